@@ -1,0 +1,28 @@
+# Every key of agent-worker's config; docs/configuration.md describes them.
+# Only constellation_root and orgs are required. A value marked * is the default.
+
+constellation_root: ~/agents             # checkouts lie at <root>/<org>/<repo>
+state_dir: ~/.local/state/agent-worker   # *
+claude_bin: claude                       # *
+claude_config_dir: ~/.claude-work        # the login to use
+agent_ctx_bin: /opt/agent-ctx/bin/agent-ctx   # memory, by `<bin> recall`
+recall_timeout_seconds: 15               # *
+env: { RUST_LOG: info }                  # added to every child; never a key
+
+task:
+  model: opus
+  allowed_tools: [Bash]                  # any shell command, as you
+  add_dirs: [~/notes]
+  permission_mode: acceptEdits           # *
+  max_turns: 100                         # *
+  max_budget_usd: 10
+  timeout_minutes: 120                   # *
+  tool_timeout_minutes: 30               # * one Bash call
+
+orgs:
+  - personal
+  - name: acme
+    tracker: local                       # *
+    recall_argv: [my-memory, search]     # in place of agent_ctx_bin
+    task:                                # laid over the block above, key by key
+      model: sonnet

@@ -1,0 +1,70 @@
+#!/usr/bin/env bash
+# Builds agent-worker and takes two tasks through the whole cycle, in a throwaway workspace.
+#
+#   scripts/demo.sh         with a scripted stand-in for claude: no login, no cost
+#   scripts/demo.sh --live  with your own claude, for at most about $0.50 a task at list price
+#
+# AGENT_WORKER_BIN names a binary to use instead of building one.
+set -euo pipefail
+project=$(realpath "$(dirname "$0")/..")
+
+case ${1:-} in
+    "") claude=$project/scripts/demo-claude.sh label="a SCRIPTED STAND-IN for claude: no model runs, and the costs are made up" ;;
+    --live) claude=claude label="your own claude, on your subscription" ;;
+    *) echo "usage: $0 [--live]" >&2; exit 2 ;;
+esac
+
+if [[ -z ${AGENT_WORKER_BIN:-} ]]; then
+    cargo build --locked --manifest-path "$project/Cargo.toml"
+    AGENT_WORKER_BIN=$(realpath "${CARGO_TARGET_DIR:-$project/target}/debug/agent-worker")
+fi
+PATH=$(dirname "$AGENT_WORKER_BIN"):$PATH
+
+space=$(mktemp -d -t agent-worker-demo.XXXXXX)
+export AGENT_WORKER_CONFIG=$space/config.yaml
+unset AGENT_WORKER_IDENTITY
+cat >"$AGENT_WORKER_CONFIG" <<EOF
+constellation_root: checkouts
+state_dir: state
+claude_bin: "$claude"
+task:
+  model: sonnet
+  allowed_tools: ["Bash(./test.sh)", "Bash(./greet.sh:*)"]
+  max_turns: 15
+  max_budget_usd: 0.5
+  timeout_minutes: 5
+orgs: [demo]
+EOF
+mkdir -p "$space/checkouts/greeter"
+cd "$space/checkouts/greeter"
+cat >greet.sh <<'EOF'
+#!/bin/sh
+echo "Helo, $1"
+EOF
+cat >test.sh <<'EOF'
+#!/bin/sh
+[ "$(./greet.sh world)" = "Hello, world" ] && echo ok
+EOF
+chmod +x greet.sh test.sh
+
+# Exit code 3 means finished, with a flag for the reviewer.
+show() {
+    printf '\n$ agent-worker %s\n' "${*@Q}" | sed -E "s/'([-a-z0-9]+)'/\1/g"
+    agent-worker "$@" || (($? == 3))
+}
+
+echo "This demo uses $label."
+show task add "Fix the greeting, so that ./test.sh passes" --workplace greeter --ready
+show task add "Write a one-line README.md" --workplace greeter --ready
+show once --dry-run
+show once
+show logs
+show once
+show runs
+show journal list
+show task "done" 1
+show status
+echo
+echo "That was $label."
+echo "Look around with: $AGENT_WORKER_BIN --config $AGENT_WORKER_CONFIG task list"
+echo "Clean up with:    rm -r $space"

@@ -1,0 +1,45 @@
+#!/usr/bin/env bash
+# Installs what the tests need, then runs the linters and every test.
+#
+#   scripts/test.sh            everything
+#   scripts/test.sh FILTER...  only the tests that match, with no linters
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+CLAUDE_VERSION=2.1.358
+tools=$PWD/target/tools
+
+# need FILE_OR_COMMAND DEBIAN_PACKAGE
+missing=()
+need() { compgen -G "$1" >/dev/null || command -v "$1" >/dev/null || missing+=("$2"); }
+need shellcheck shellcheck
+need git git
+need npm npm
+need unshare util-linux
+need script bsdutils
+need /sbin/ip iproute2
+need '/usr/lib/postgresql/*/bin/postgres' postgresql
+if ((${#missing[@]})); then
+    command -v apt-get >/dev/null || { echo "Install these first: ${missing[*]}" >&2; exit 1; }
+    as_root=()
+    ((EUID == 0)) || as_root=(sudo)
+    "${as_root[@]}" apt-get update -qq
+    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends "${missing[@]}"
+fi
+
+# The real CLI lives under target/ and never on PATH, so that nothing but a test can start it.
+cli=$tools/claude-$CLAUDE_VERSION
+if [[ ! -e $cli/.installed ]]; then
+    npm install --prefix "$cli" --ignore-scripts --no-audit --no-fund "@anthropic-ai/claude-code@$CLAUDE_VERSION"
+    touch "$cli/.installed"
+fi
+binaries=("$cli"/node_modules/@anthropic-ai/claude-code-linux-*/claude)
+export TEST_CLAUDE=${binaries[0]}
+
+if (($# == 0)); then
+    cargo fmt --check
+    cargo clippy --locked --all-targets -- -D warnings
+    shellcheck .ci/run scripts/*.sh tests/e2e/support/*.sh
+fi
+cargo test --locked --config "target.'cfg(unix)'.runner = ['$PWD/scripts/isolate.sh']" -- \
+    --include-ignored --test-threads=4 "$@"

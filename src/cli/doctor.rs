@@ -1,0 +1,25 @@
+//! `doctor`
+
+use anyhow::Result;
+
+use super::output::{self, Format, say};
+use super::{Exit, Globals};
+use crate::report::doctor::{Level, examine};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    format: Format,
+}
+
+pub async fn run(globals: &Globals, args: Args) -> Result<Exit> {
+    let findings = examine(&globals.config()?).await;
+    if args.format.json {
+        output::json(&findings)?;
+    } else {
+        for finding in &findings {
+            say(format!("{:<5} {}: {}", finding.level.to_string(), finding.check, finding.detail))?;
+        }
+    }
+    Ok(if findings.iter().any(|finding| finding.level == Level::Fail) { Exit::Failed } else { Exit::Fine })
+}

@@ -1,0 +1,16 @@
+# agent-worker's config. `agent-worker doctor` checks it.
+
+# The folder that holds your checkouts: `--workplace api` means the folder `api` in it.
+constellation_root: {root}
+
+task:
+  # Named here, because the CLI's default varies with the login.
+  model: opus
+  # Bash lets a session run any shell command as you, unasked: that is how it builds and
+  # tests, and it also reaches your files and the network. To narrow it, list rules such
+  # as "Bash(cargo test:*)". With an empty list, a session can only read and edit files.
+  allowed_tools: [Bash]
+
+# An org has one queue and one journal. This one keeps both in the state folder.
+orgs:
+  - local

@@ -1,0 +1,93 @@
+//! `journal`
+
+use std::cmp::Reverse;
+
+use anyhow::Result;
+use jiff::Timestamp;
+use serde::Serialize;
+
+use super::Globals;
+use super::output::{self, Format, OrgChoice, local_time, say};
+use crate::contract::entry;
+use crate::model::error::bad_input;
+use crate::model::journal::{Entry, token};
+use crate::process::environment::SESSION_VAR;
+use crate::process::redact::Redactor;
+use crate::store::Access;
+use crate::tracker;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// List entries, newest first
+    List {
+        /// How many entries to list
+        #[arg(long, value_name = "N", default_value_t = 50)]
+        limit: u32,
+        #[command(flatten)]
+        org: OrgChoice,
+        #[command(flatten)]
+        format: Format,
+    },
+    /// Write a run's entry straight to the tracker, as a skill's script might
+    Add {
+        /// The entry's text
+        #[arg(allow_hyphen_values = true)]
+        text: String,
+        /// The run that it is about
+        #[arg(long, value_name = "RUN", env = SESSION_VAR, hide_env_values = true)]
+        session: String,
+    },
+}
+
+#[derive(Serialize)]
+struct Listed<'a> {
+    #[serde(flatten)]
+    entry: Entry,
+    org: &'a str,
+    token: String,
+}
+
+pub async fn run(globals: &Globals, command: Command) -> Result<()> {
+    match command {
+        Command::List { limit, org, format } => list(globals, limit, &org, &format).await,
+        Command::Add { text, session } => add(globals, &text, &session).await,
+    }
+}
+
+async fn list(globals: &Globals, limit: u32, choice: &OrgChoice, format: &Format) -> Result<()> {
+    let (config, store) = globals.open(Access::Read).await?;
+    let mut listed = Vec::new();
+    for org in config.orgs(choice.name())? {
+        let entries = tracker::open(org, &store).entries(limit).await?;
+        listed.extend(entries.into_iter().map(|entry| Listed { token: token(&entry.session), entry, org: &org.name }));
+    }
+    listed.sort_by_key(|listed| Reverse(listed.entry.created_at));
+    listed.truncate(limit as usize);
+    if format.json {
+        return output::json(&listed);
+    }
+    if listed.is_empty() {
+        return say("The journal is empty.");
+    }
+    for Listed { entry, org, token } in listed {
+        let mark = if entry.draft { "[Draft] " } else { "" };
+        say(format!("{mark}{}\n{}  {org}  {token}\n", entry.title, local_time(entry.created_at)))?;
+        entry.body.lines().try_for_each(|line| say(format!("    {line}").trim_end()))?;
+        say("")?;
+    }
+    Ok(())
+}
+
+async fn add(globals: &Globals, text: &str, session: &str) -> Result<()> {
+    let (config, store) = globals.open(Access::Read).await?;
+    let run = store.find_run(session).await?;
+    let tracker = tracker::open(config.org(Some(&run.org))?, &store);
+    if text.trim().is_empty() {
+        return Err(bad_input!("the entry's text is empty; say what was done"));
+    }
+    if tracker.has_entry(&run.id).await? {
+        return Err(bad_input!("run {} already has its one journal entry", run.short_id()));
+    }
+    let body = Redactor::of_this_child().text(text.trim());
+    tracker.write_entry(&entry::from_text(&run, body, Timestamp::now())).await
+}

@@ -1,0 +1,91 @@
+//! `logs`
+
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+
+use super::Globals;
+use super::output::{Format, say};
+use crate::model::error::bad_input;
+use crate::model::run::Phase;
+use crate::process::attempt::Attempt;
+use crate::process::lines::{Piece, Tail};
+use crate::session::folder::RunFolder;
+use crate::session::readable::describe;
+use crate::store::Access;
+
+const REFRESH: Duration = Duration::from_millis(200);
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A run's id, or the start of it [default: the newest run]
+    run: Option<String>,
+    /// Keep printing until the run's process has ended
+    #[arg(short, long)]
+    follow: bool,
+    #[command(flatten)]
+    format: Format,
+}
+
+pub async fn run(globals: &Globals, args: Args) -> Result<()> {
+    let (config, store) = globals.open(Access::Read).await?;
+    let mut run = match &args.run {
+        Some(prefix) => store.find_run(prefix).await?,
+        None => store.recent_runs(None, 1).await?.pop().ok_or_else(|| bad_input!("there are no runs yet"))?,
+    };
+    let folder = RunFolder::of(&config.state, &run.id);
+    let mut shown = 0;
+    loop {
+        for number in shown + 1..=run.ledger.attempt {
+            if !folder.path().exists() {
+                bail!("the files of run {} are gone from {}", run.short_id(), folder.path().display());
+            }
+            print(&folder.attempt(number), &args).await?;
+            shown = number;
+        }
+        let may_start = matches!(run.phase, Phase::Reserved | Phase::Claimed) && config.state.lock_holder().is_some();
+        if !(args.follow && may_start) {
+            return Ok(());
+        }
+        tokio::time::sleep(REFRESH).await;
+        run = store.find_run(&run.id).await?;
+    }
+}
+
+async fn print(attempt: &Attempt, args: &Args) -> Result<()> {
+    let (mut stdout, mut stderr) = (Tail::new(attempt.stdout()), Tail::new(attempt.stderr()));
+    loop {
+        // Asked before reading, so that the last read sees everything.
+        let ended = !attempt.is_alive();
+        if args.format.json {
+            print_new(&mut stdout, ended, |piece| piece.whole.then(|| text(piece)).into_iter().collect())?;
+        } else {
+            print_new(&mut stdout, ended, |piece| {
+                if piece.whole {
+                    describe(piece.bytes)
+                } else {
+                    vec![format!("-- {} bytes of an overlong line", piece.bytes.len())]
+                }
+            })?;
+            print_new(&mut stderr, ended, |piece| vec![format!("stderr: {}", text(piece))])?;
+        }
+        if ended || !args.follow {
+            return Ok(());
+        }
+        tokio::time::sleep(REFRESH).await;
+    }
+}
+
+fn print_new(tail: &mut Tail, last: bool, lines: impl Fn(&Piece<'_>) -> Vec<String>) -> Result<()> {
+    let mut printed = Ok(());
+    tail.read(last, |piece| {
+        if printed.is_ok() {
+            printed = lines(&piece).iter().try_for_each(say);
+        }
+    })?;
+    printed
+}
+
+fn text(piece: &Piece<'_>) -> String {
+    String::from_utf8_lossy(piece.bytes).trim_end().to_owned()
+}

@@ -1,0 +1,136 @@
+//! The command line. Each command has a file that parses, calls and prints.
+
+mod doctor;
+mod init;
+mod internal;
+mod journal;
+mod logs;
+mod once;
+mod output;
+mod runs;
+mod status;
+mod task;
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{Args, Parser, Subcommand};
+
+use crate::config::location::Location;
+use crate::config::{self, Config};
+use crate::model::error::BadInput;
+use crate::model::text::printable;
+use crate::store::{Access, Store};
+
+/// Runs Claude Code unattended: takes tasks from Ready to Review, with their cost and a journal entry.
+#[derive(Parser)]
+#[command(
+    version,
+    after_help = "Exit codes: 0 fine; 1 a run failed, or the worker could not do its job; \
+                  2 bad usage or config; 3 finished, but a run is flagged."
+)]
+struct Cli {
+    #[command(flatten)]
+    globals: Globals,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Global options")]
+struct Globals {
+    /// The config file [default: $AGENT_WORKER_CONFIG, else ~/.config/agent-worker/config.yaml]
+    #[arg(long, global = true, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// Use NAME.yaml in the config folder, and the state folder agent-worker-NAME
+    #[arg(long, global = true, value_name = "NAME")]
+    identity: Option<String>,
+}
+
+impl Globals {
+    fn location(&self) -> Result<Location> {
+        Location::find(self.config.clone(), self.identity.clone())
+    }
+
+    fn config(&self) -> Result<Config> {
+        config::load(&self.location()?)
+    }
+
+    async fn open(&self, access: Access) -> Result<(Config, Store)> {
+        let config = self.config()?;
+        let store = Store::open(&config, access).await?;
+        Ok((config, store))
+    }
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Write a working config for the current folder
+    Init,
+    /// Check everything that a night needs
+    Doctor(doctor::Args),
+    /// Make one pass: settle open runs, then run one Ready task per org
+    Once(once::Args),
+    /// Add, list, release and close tasks
+    #[command(subcommand)]
+    Task(task::Command),
+    /// List runs, or show one
+    Runs(runs::Args),
+    /// Show what a run did, step by step
+    Logs(logs::Args),
+    /// Read or write the journal
+    #[command(subcommand)]
+    Journal(journal::Command),
+    /// Show what needs attention, what is running and what is queued
+    Status(status::Args),
+    #[command(flatten)]
+    Internal(internal::Command),
+}
+
+/// The process's exit code.
+#[derive(Debug, Clone, Copy)]
+enum Exit {
+    Fine = 0,
+    Failed = 1,
+    BadInput = 2,
+    Flagged = 3,
+}
+
+pub fn main() -> ExitCode {
+    config::state::keep_files_private();
+    crate::process::own_path().ok();
+    let cli = Cli::parse();
+    let outcome =
+        tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(Into::into).and_then(|runtime| {
+            let outcome = runtime.block_on(dispatch(cli));
+            // A read of stdin cannot be cancelled, and must not hold up the exit.
+            runtime.shutdown_background();
+            outcome
+        });
+    ExitCode::from(outcome.unwrap_or_else(|error| report(&error)) as u8)
+}
+
+async fn dispatch(Cli { globals, command }: Cli) -> Result<Exit> {
+    match command {
+        Command::Doctor(args) => return doctor::run(&globals, args).await,
+        Command::Once(args) => return once::run(&globals, args).await,
+        Command::Init => init::run(&globals)?,
+        Command::Task(command) => task::run(&globals, command).await?,
+        Command::Runs(args) => runs::run(&globals, args).await?,
+        Command::Logs(args) => logs::run(&globals, args).await?,
+        Command::Journal(command) => journal::run(&globals, command).await?,
+        Command::Status(args) => status::run(&globals, args).await?,
+        Command::Internal(command) => internal::run(command).await?,
+    }
+    Ok(Exit::Fine)
+}
+
+fn report(error: &anyhow::Error) -> Exit {
+    if error.is::<output::ReaderLeft>() {
+        return Exit::Fine;
+    }
+    writeln!(io::stderr(), "error: {}", printable(&format!("{error:#}"))).ok();
+    if error.is::<BadInput>() { Exit::BadInput } else { Exit::Failed }
+}

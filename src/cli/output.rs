@@ -1,0 +1,81 @@
+//! Printing. Everything goes through here, so that nobody's text can act on the terminal.
+
+use std::io::{self, ErrorKind, Write};
+
+use anyhow::{Context, Result};
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+use serde::Serialize;
+
+use crate::model::text::{one_line, printable};
+
+/// The reader closed the pipe, as `head` does. That is no failure.
+#[derive(Debug, thiserror::Error)]
+#[error("stdout was closed")]
+pub struct ReaderLeft;
+
+#[derive(clap::Args)]
+pub struct Format {
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(clap::Args)]
+pub struct OrgChoice {
+    /// The org; needed only where there are several
+    #[arg(long, value_name = "NAME")]
+    org: Option<String>,
+}
+
+impl OrgChoice {
+    pub fn name(&self) -> Option<&str> {
+        self.org.as_deref()
+    }
+}
+
+/// A result, on stdout.
+pub fn say(text: impl AsRef<str>) -> Result<()> {
+    write_line(&printable(text.as_ref()))
+}
+
+/// A diagnostic, on stderr.
+pub fn note(text: impl AsRef<str>) {
+    writeln!(io::stderr(), "{}", printable(text.as_ref())).ok();
+}
+
+pub fn json(value: &impl Serialize) -> Result<()> {
+    write_line(&serde_json::to_string_pretty(value)?)
+}
+
+/// `otherwise` is said in place of a table with no rows.
+pub fn table<const N: usize>(
+    header: [&str; N],
+    rows: impl IntoIterator<Item = [String; N]>,
+    otherwise: &str,
+) -> Result<()> {
+    let mut table = comfy_table::Table::new();
+    table.load_style(comfy_table::presets::NOTHING).set_header(header);
+    table.add_rows(rows.into_iter().map(|row| row.map(|cell| printable(&one_line(&cell, 72)))));
+    table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
+    if table.is_empty() { say(otherwise) } else { write_line(&table.trim_fmt()) }
+}
+
+/// Labelled lines about one thing. Those with nothing to say are left out.
+pub fn fields<'a>(fields: impl IntoIterator<Item = (&'a str, String)>) -> Result<()> {
+    fields
+        .into_iter()
+        .filter(|(_, value)| !value.is_empty())
+        .try_for_each(|(label, value)| say(format!("{label:<10} {value}")))
+}
+
+pub fn local_time(time: Timestamp) -> String {
+    time.to_zoned_datetime(TimeZone::system()).strftime("%Y-%m-%d %H:%M:%S").to_string()
+}
+
+fn write_line(line: &str) -> Result<()> {
+    match writeln!(io::stdout(), "{line}") {
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Err(ReaderLeft.into()),
+        written => written.context("cannot write to stdout"),
+    }
+}

@@ -1,0 +1,84 @@
+//! `runs`
+
+use anyhow::Result;
+use serde::Serialize;
+
+use super::Globals;
+use super::output::{self, Format, OrgChoice, local_time};
+use crate::config::Config;
+use crate::model::run::Run;
+use crate::model::text::duration;
+use crate::session::folder::RunFolder;
+use crate::store::{Access, Store, Transition};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A run's id, or the start of it
+    run: Option<String>,
+    /// How many runs to list, newest first
+    #[arg(long, value_name = "N", default_value_t = 50)]
+    limit: u32,
+    #[command(flatten)]
+    org: OrgChoice,
+    #[command(flatten)]
+    format: Format,
+}
+
+#[derive(Serialize)]
+struct Shown {
+    #[serde(flatten)]
+    run: Run,
+    timeline: Vec<Transition>,
+}
+
+pub async fn run(globals: &Globals, args: Args) -> Result<()> {
+    let (config, store) = globals.open(Access::Read).await?;
+    if let Some(prefix) = &args.run {
+        return show(&config, &store, store.find_run(prefix).await?, &args.format).await;
+    }
+    let org = args.org.name().map(|name| config.org(Some(name))).transpose()?;
+    let runs = store.recent_runs(org.map(|org| org.name.as_str()), args.limit).await?;
+    if args.format.json {
+        return output::json(&runs);
+    }
+    let rows = runs.iter().map(|run| {
+        let cost = run.cost.map_or_else(|| "-".to_owned(), |cost| format!("${:.2}", cost.usd));
+        let subject = format!("{} {}", run.kind, run.subject);
+        [
+            run.short_id().to_owned(),
+            local_time(run.started_at),
+            took(run),
+            subject,
+            run.standing(),
+            cost,
+            run.title.clone(),
+        ]
+    });
+    output::table(["RUN", "STARTED", "TOOK", "OF", "OUTCOME", "COST", "TITLE"], rows, "No runs yet.")
+}
+
+async fn show(config: &Config, store: &Store, run: Run, format: &Format) -> Result<()> {
+    let timeline = store.timeline(&run).await?;
+    if format.json {
+        return output::json(&Shown { run, timeline });
+    }
+    let cost = run.cost.map_or_else(|| "unpriced".to_owned(), |cost| cost.to_string().replace("cost: ", ""));
+    output::fields([
+        ("Run", run.id.clone()),
+        ("Of", format!("{} {} of {}: {}", run.kind, run.subject, run.org, run.title)),
+        ("Workplace", run.workplace.display().to_string()),
+        ("Outcome", run.standing()),
+    ])?;
+    output::fields(run.reasons.iter().map(|reason| ("Why", reason.clone())))?;
+    output::fields([
+        ("Took", took(&run)),
+        ("Model", run.model.clone().unwrap_or_default()),
+        ("Cost", cost),
+        ("Files", RunFolder::of(&config.state, &run.id).path().display().to_string()),
+    ])?;
+    output::fields(timeline.iter().map(|step| ("", format!("{}  {}", local_time(step.happened_at), step.phase))))
+}
+
+fn took(run: &Run) -> String {
+    run.ended_at.map(|end| duration(end.duration_since(run.started_at).unsigned_abs())).unwrap_or_default()
+}

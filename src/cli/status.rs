@@ -1,0 +1,54 @@
+//! `status`
+
+use anyhow::Result;
+
+use super::Globals;
+use super::output::{self, Format, local_time, say};
+use crate::model::text::one_line;
+use crate::report::status::status;
+use crate::store::Access;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    format: Format,
+}
+
+pub async fn run(globals: &Globals, args: Args) -> Result<()> {
+    let (config, store) = globals.open(Access::Read).await?;
+    let status = status(&config, &store).await?;
+    if args.format.json {
+        return output::json(&status);
+    }
+    say(if status.attention.is_empty() { "Nothing needs attention." } else { "Needs attention" })?;
+    for item in &status.attention {
+        say(format!(
+            "  {} {}: {}\n    next: {}",
+            item.kind.replace('_', " "),
+            item.subject,
+            one_line(&item.detail, 400),
+            item.next
+        ))?;
+    }
+    say("")?;
+    let running = status.current.map_or_else(
+        || "nothing".to_owned(),
+        |run| {
+            format!(
+                "{} {} since {} (run {}): {}",
+                run.kind,
+                run.subject,
+                local_time(run.started_at),
+                run.short_id(),
+                run.title
+            )
+        },
+    );
+    output::fields([("Running", running)])?;
+    output::fields(status.queues.iter().map(|(org, queue)| {
+        let count = |stage: &str| queue.get(stage).copied().unwrap_or(0);
+        let (ready, working, review, unreleased) =
+            (count("ready"), count("in_progress"), count("review"), count("unreleased"));
+        ("Tasks", format!("{org}: {ready} ready, {working} in progress, {review} in review, {unreleased} unreleased"))
+    }))
+}

@@ -1,0 +1,200 @@
+//! `task`
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail};
+use serde::Serialize;
+
+use super::Globals;
+use super::output::{self, Format, OrgChoice, local_time, note, say};
+use crate::config::{Config, Org, text_file};
+use crate::model::error::bad_input;
+use crate::model::run::{Kind, Run};
+use crate::model::task::{MAX_TEXT_BYTES, MAX_TITLE_CHARS, NewTask, Stage, Task};
+use crate::store::{Access, Store};
+use crate::tracker::{self, Tracker};
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Add a task, and print its id
+    Add(AddArgs),
+    /// List tasks
+    List {
+        #[command(flatten)]
+        org: OrgChoice,
+        #[command(flatten)]
+        format: Format,
+    },
+    /// Show a task with its text and its runs
+    Show {
+        #[command(flatten)]
+        task: TaskChoice,
+        #[command(flatten)]
+        format: Format,
+    },
+    /// Make a task Ready, for the first time or again after a review
+    Release(TaskChoice),
+    /// Mark a task Done
+    Done(TaskChoice),
+}
+
+#[derive(clap::Args)]
+pub struct AddArgs {
+    /// One line that says what is to be done
+    title: String,
+    /// The checkout to work in: a folder under the root
+    #[arg(long, value_name = "REPO")]
+    workplace: String,
+    /// The task's text
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    body: Option<String>,
+    /// Read the task's text from a file, or from stdin with `-`
+    #[arg(long, value_name = "FILE", conflicts_with = "body")]
+    body_file: Option<PathBuf>,
+    /// Release it at once
+    #[arg(long)]
+    ready: bool,
+    /// Wait until this other task is Done
+    #[arg(long, value_name = "ID")]
+    after: Option<String>,
+    /// 1 runs first; a task with no priority runs last
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    priority: Option<u32>,
+    #[command(flatten)]
+    org: OrgChoice,
+}
+
+#[derive(clap::Args)]
+pub struct TaskChoice {
+    /// The task's id
+    id: String,
+    #[command(flatten)]
+    org: OrgChoice,
+}
+
+#[derive(Serialize)]
+struct Listed<'a> {
+    #[serde(flatten)]
+    task: Task,
+    org: &'a str,
+}
+
+#[derive(Serialize)]
+struct Shown<'a> {
+    #[serde(flatten)]
+    listed: Listed<'a>,
+    body: String,
+    runs: Vec<Run>,
+}
+
+pub async fn run(globals: &Globals, command: Command) -> Result<()> {
+    match command {
+        Command::Add(args) => add(globals, args).await,
+        Command::List { org, format } => list(globals, &org, &format).await,
+        Command::Show { task, format } => show(globals, &task, &format).await,
+        Command::Release(task) => move_to(globals, &task, Stage::Ready).await,
+        Command::Done(task) => move_to(globals, &task, Stage::Done).await,
+    }
+}
+
+async fn add(globals: &Globals, args: AddArgs) -> Result<()> {
+    let config = globals.config()?;
+    let org = config.org(args.org.name())?;
+    let title = args.title.split_whitespace().collect::<Vec<_>>().join(" ");
+    if title.is_empty() || title.chars().count() > MAX_TITLE_CHARS {
+        return Err(bad_input!("a title needs 1 to {MAX_TITLE_CHARS} characters; put longer text in --body"));
+    }
+    let body = match args.body_file {
+        Some(path) if path == Path::new("-") => text_file::read_from(std::io::stdin(), "stdin")?,
+        Some(path) => text_file::read(&path)?,
+        None => args.body.unwrap_or_default(),
+    };
+    if body.len() > MAX_TEXT_BYTES {
+        return Err(bad_input!("the task's text is larger than the limit of 1 MiB; shorten it"));
+    }
+    let task = NewTask {
+        title,
+        body,
+        workplace: args.workplace,
+        ready: args.ready,
+        priority: args.priority,
+        after: args.after,
+    };
+    let store = Store::open(&config, Access::Write).await?;
+    let id = tracker::open(org, &store).add(&task).await?;
+    // Only a warning: the checkout may be made before the task's turn comes.
+    if let Err(reason) = config.workplace(org, &task.workplace) {
+        note(format!("warning: task {id} will be skipped while {reason}"));
+    }
+    say(id)
+}
+
+async fn list(globals: &Globals, choice: &OrgChoice, format: &Format) -> Result<()> {
+    let (config, store) = globals.open(Access::Read).await?;
+    let mut listed = Vec::new();
+    for org in config.orgs(choice.name())? {
+        let tasks = tracker::open(org, &store).tasks().await?;
+        listed.extend(tasks.into_iter().map(|task| Listed { task, org: &org.name }));
+    }
+    if format.json {
+        return output::json(&listed);
+    }
+    let rows = listed.into_iter().map(|Listed { task, org }| {
+        let priority = task.priority.map(|priority| priority.to_string()).unwrap_or_default();
+        [task.id, org.to_owned(), task.status.to_string(), priority, task.workplace.unwrap_or_default(), task.title]
+    });
+    output::table(["ID", "ORG", "STATUS", "PRIORITY", "WORKPLACE", "TITLE"], rows, "No tasks.")
+}
+
+async fn show(globals: &Globals, choice: &TaskChoice, format: &Format) -> Result<()> {
+    let (config, store) = globals.open(Access::Read).await?;
+    let (org, tracker, task) = find(&config, &store, choice).await?;
+    let body = tracker.text(&task.id).await?;
+    let runs = store.runs_of(&org.name, Kind::Task, &task.id, 20).await?;
+    if format.json {
+        return output::json(&Shown { listed: Listed { task, org: &org.name }, body, runs });
+    }
+    output::fields([
+        ("Task", format!("{} of {}", task.id, org.name)),
+        ("Title", task.title),
+        ("Status", task.status.to_string()),
+        ("Workplace", task.workplace.unwrap_or_default()),
+        ("Priority", task.priority.map(|priority| priority.to_string()).unwrap_or_default()),
+        ("After", task.after.join(", ")),
+        ("Created", local_time(task.created_at)),
+    ])?;
+    output::fields(
+        runs.iter()
+            .map(|run| ("Run", format!("{}  {}  {}", run.short_id(), local_time(run.started_at), run.standing()))),
+    )?;
+    if body.trim().is_empty() { Ok(()) } else { say(format!("\n{}", body.trim_end())) }
+}
+
+async fn move_to(globals: &Globals, choice: &TaskChoice, to: Stage) -> Result<()> {
+    let (config, store) = globals.open(Access::Read).await?;
+    let (org, tracker, task) = find(&config, &store, choice).await?;
+    if (task.status, to) == (Stage::InProgress, Stage::Ready)
+        && let Some(run) = store.open_runs().await?.iter().find(|run| run.is_of_task(&org.name, &task.id))
+    {
+        return Err(bad_input!(
+            "task {} is being worked on by run {}; release it once it is in review",
+            task.id,
+            run.short_id()
+        ));
+    }
+    if task.status != to && !tracker.move_task(&task.id, task.status, to).await? {
+        bail!("task {} left {} just now; look at it, and try again", task.id, task.status);
+    }
+    say(format!("Task {} is {to}.", task.id))
+}
+
+/// Without `--org`, the task is looked for in every org.
+async fn find<'a>(config: &'a Config, store: &Store, choice: &TaskChoice) -> Result<(&'a Org, Box<dyn Tracker>, Task)> {
+    for org in config.orgs(choice.org.name())? {
+        let tracker = tracker::open(org, store);
+        if let Some(task) = tracker.task(&choice.id).await? {
+            return Ok((org, tracker, task));
+        }
+    }
+    Err(bad_input!("there is no task `{}`; `agent-worker task list` shows the ids", choice.id))
+}

@@ -1,0 +1,49 @@
+//! Which environment variables could move a session off the operator's subscription.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use anyhow::Result;
+use serde_saphyr::Spanned;
+
+use super::yaml::error_at;
+
+pub const LOGIN_TOKEN: &str = "CLAUDE_CODE_OAUTH_TOKEN";
+pub const BASE_URL: &str = "ANTHROPIC_BASE_URL";
+
+/// By prefix, since each CLI release adds keys and providers. `CLAUDE_CODE_SIMPLE` makes the CLI
+/// ignore the login.
+const BILLING_PREFIXES: [&str; 8] = [
+    "ANTHROPIC_",
+    "AWS_BEARER_TOKEN_BEDROCK",
+    "CLAUDE_CODE_API_",
+    "CLAUDE_CODE_CUSTOM_",
+    "CLAUDE_CODE_GATEWAY_",
+    "CLAUDE_CODE_PROVIDER_",
+    "CLAUDE_CODE_SIMPLE",
+    "CLAUDE_CODE_USE_",
+];
+
+pub fn steers_billing(name: &str) -> bool {
+    BILLING_PREFIXES.iter().any(|prefix| name.starts_with(prefix))
+}
+
+pub(super) type EnvFile = BTreeMap<String, Spanned<String>>;
+
+/// An `env:` block, unless it holds a key, a login or a provider switch.
+pub(super) fn checked(path: &Path, env: Option<EnvFile>) -> Result<BTreeMap<String, String>> {
+    let check = |(name, value): (String, Spanned<String>)| {
+        let harmless = name == BASE_URL || (name.starts_with("ANTHROPIC_") && name.ends_with("_MODEL"));
+        let cause = if name.is_empty() || name.contains(['=', '\0']) || value.value.contains('\0') {
+            "a variable needs a name without `=`, and neither name nor value may hold a NUL".to_owned()
+        } else if name.starts_with(LOGIN_TOKEN) {
+            format!("`{name}` is a secret; set it in the worker's environment, not in this file")
+        } else if steers_billing(&name) && !harmless {
+            format!("`{name}` could move sessions off the subscription; remove it from `env`")
+        } else {
+            return Ok((name, value.value));
+        };
+        Err(error_at(path, value.referenced, cause))
+    };
+    env.unwrap_or_default().into_iter().map(check).collect()
+}

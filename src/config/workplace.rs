@@ -1,0 +1,44 @@
+//! From the name that a task gives to a checkout inside its org's folders.
+
+use std::path::{Component, Path, PathBuf};
+
+use super::{Config, Org};
+
+impl Config {
+    /// The folders that hold an org's checkouts, in the order in which they are searched.
+    pub fn org_folders(&self, org: &Org) -> Vec<PathBuf> {
+        let own = self.root.join(&org.name);
+        if self.orgs.len() == 1 { vec![own, self.root.clone()] } else { vec![own] }
+    }
+
+    /// The real path of the checkout called `repo` or `<org>/repo`, or why there is none.
+    pub fn workplace(&self, org: &Org, name: &str) -> Result<PathBuf, String> {
+        let written = Path::new(name.trim());
+        if written.components().any(|part| part == Component::ParentDir) {
+            return Err(format!("the workplace `{name}` has `..` in it, and so leaves the org's folders"));
+        }
+        if !written.components().any(|part| matches!(part, Component::Normal(_))) {
+            return Err(format!("the workplace `{name}` names no checkout; give its folder's name"));
+        }
+        let folders = self.org_folders(org);
+        let bare = written.strip_prefix(&org.name).ok().filter(|rest| !rest.as_os_str().is_empty());
+        let mut candidates: Vec<PathBuf> = [Some(written), bare]
+            .into_iter()
+            .flatten()
+            .flat_map(|name| folders.iter().map(move |folder| folder.join(name)))
+            .collect();
+        candidates.dedup();
+
+        let Some(real) = candidates.iter().filter_map(|path| path.canonicalize().ok()).find(|path| path.is_dir())
+        else {
+            let tried: Vec<_> = candidates.iter().map(|path| path.display().to_string()).collect();
+            return Err(format!("the workplace `{name}` does not exist; check it out at {}", tried.join(" or ")));
+        };
+        let inside =
+            |folder: &PathBuf| folder.canonicalize().is_ok_and(|folder| real != folder && real.starts_with(folder));
+        if !folders.iter().any(inside) {
+            return Err(format!("the workplace `{name}` leads to {}, outside the org's folders", real.display()));
+        }
+        Ok(real)
+    }
+}

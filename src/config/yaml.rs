@@ -1,0 +1,177 @@
+//! Strict YAML, with errors that give file, line and cause, and the value types that files share.
+//!
+//! Each type checks itself while it is parsed, which is what gives its error a line.
+
+use std::fmt;
+use std::path::Path;
+use std::str::FromStr;
+use std::time::Duration;
+
+use anyhow::Result;
+use serde::de::{self, DeserializeOwned};
+use serde::{Deserialize, Deserializer};
+use serde_saphyr::{Error, Location, UserMessageFormatter};
+
+use crate::model::error::bad_input;
+use crate::model::text::one_line;
+
+pub fn parse<T: DeserializeOwned>(path: &Path, text: &str) -> Result<T> {
+    let options = serde_saphyr::options! {
+        strict_booleans: true,
+        // An excerpt would copy the lines around the mistake, and any secret in them, into a log.
+        with_snippet: false,
+        budget: serde_saphyr::budget! { enforce_alias_anchor_ratio: false },
+    };
+    serde_saphyr::from_str_with_options(text, options).map_err(|error| {
+        let location = error.location().unwrap_or(Location::UNKNOWN);
+        let line = text.lines().nth((location.line() as usize).saturating_sub(1)).unwrap_or_default();
+        error_at(path, location, cause(error.original_error()) + hint(line))
+    })
+}
+
+pub fn error_at(path: &Path, location: Location, cause: impl fmt::Display) -> anyhow::Error {
+    bad_input!("{}:{}: {cause}", path.display(), location.line().max(1))
+}
+
+/// For slips that are invisible, or that the parser explains in its own terms.
+fn hint(line: &str) -> &'static str {
+    if line.contains('\u{a0}') { "; this line has a no-break space in it, so retype its spaces" } else { "" }
+}
+
+fn cause(error: &Error) -> String {
+    match error {
+        Error::SerdeUnknownField { field, expected, .. } => {
+            let field = one_line(field, 60);
+            let likeness = |key: &str| strsim::jaro_winkler(&field.to_lowercase(), key);
+            match expected.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b))) {
+                Some(nearest) => format!("unknown key `{field}`; the nearest known key is `{nearest}`"),
+                None => format!("unknown key `{field}`"),
+            }
+        }
+        Error::Eof { .. } => "the file is empty, or ends too soon".to_owned(),
+        Error::SerdeMissingField { field, .. } => format!("the key `{field}` is missing; add it"),
+        Error::Unexpected { expected: "sequence start", .. } => "expected a list here, as in [one, two]".to_owned(),
+        Error::Unexpected { expected: "mapping start", .. } => {
+            "expected keys with values here, as in `key: value`".to_owned()
+        }
+        _ => {
+            let text = error.render_with_formatter(&UserMessageFormatter);
+            one_line(text.rsplit_once(" at line ").map_or(&text, |(cause, _)| cause), 300)
+        }
+    }
+}
+
+/// Reads any scalar as text and hands it to `parse`, so that the message is ours and has a line.
+pub fn scalar<'de, D: Deserializer<'de>, T>(
+    deserializer: D,
+    parse: impl FnOnce(&str) -> Result<T, String>,
+) -> Result<T, D::Error> {
+    parse(String::deserialize(deserializer)?.trim()).map_err(de::Error::custom)
+}
+
+/// One of an enum's words, in any letter case.
+#[derive(Debug, Clone, Copy)]
+pub struct Word<T>(pub T);
+
+impl<'de, T: FromStr + strum::VariantNames> Deserialize<'de> for Word<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        scalar(deserializer, |word| {
+            word.parse().map(Word).map_err(|_| format!("`{word}` is not one of: {}", T::VARIANTS.join(", ")))
+        })
+    }
+}
+
+/// A name that is safe as a folder, a file and a systemd instance.
+#[derive(Debug, Clone, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Name(pub String);
+
+impl TryFrom<String> for Name {
+    type Error = String;
+
+    fn try_from(name: String) -> Result<Self, String> {
+        let fits = name.starts_with(char::is_alphanumeric)
+            && name.len() <= 100
+            && name.chars().all(|c| c.is_alphanumeric() || "._-".contains(c));
+        if fits {
+            return Ok(Self(name));
+        }
+        Err(format!("`{}` cannot be a name; use up to 100 letters, digits, `.`, `_` and `-`", one_line(&name, 60)))
+    }
+}
+
+/// A number above zero. The ceiling keeps every later sum with a time in range.
+#[derive(Debug, Clone, Copy)]
+pub struct Amount(pub f64);
+
+impl Amount {
+    pub fn minutes(self) -> Duration {
+        Duration::from_secs_f64(self.0 * 60.0)
+    }
+
+    pub fn seconds(self) -> Duration {
+        Duration::from_secs_f64(self.0)
+    }
+}
+
+impl<'de> Deserialize<'de> for Amount {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        scalar(deserializer, |text| match text.parse() {
+            Ok(number) if number > 0.0 && number <= 1e6 => Ok(Self(number)),
+            _ => Err(format!("`{text}` is not a number above 0 and up to 1000000, such as 30 or 0.5")),
+        })
+    }
+}
+
+/// A whole number from `MIN` up.
+#[derive(Debug, Clone, Copy)]
+pub struct Count<const MIN: u32>(pub u32);
+
+impl<'de, const MIN: u32> Deserialize<'de> for Count<MIN> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        scalar(deserializer, |text| match text.parse() {
+            Ok(number) if number >= MIN => Ok(Self(number)),
+            _ => Err(format!("`{text}` is not a whole number from {MIN} up")),
+        })
+    }
+}
+
+/// Text that can be a path or an argument.
+#[derive(Debug, Clone, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Filled(pub String);
+
+impl TryFrom<String> for Filled {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        if text.trim().is_empty() || text.contains('\0') {
+            return Err("this value is empty or holds a NUL; fill it in or remove it");
+        }
+        Ok(Self(text))
+    }
+}
+
+/// A program and its arguments.
+#[derive(Debug, Clone, Deserialize)]
+#[serde(try_from = "Vec<String>")]
+pub struct Argv(Vec<String>);
+
+impl Argv {
+    /// The words, with a program that is given as a path made absolute from `base`.
+    pub fn resolve(mut self, base: &Path) -> Result<Vec<String>> {
+        self.0[0] = super::location::expand_program(&self.0[0], base)?.to_string_lossy().into_owned();
+        Ok(self.0)
+    }
+}
+
+impl TryFrom<Vec<String>> for Argv {
+    type Error = &'static str;
+
+    fn try_from(words: Vec<String>) -> Result<Self, Self::Error> {
+        match words.first() {
+            Some(program) if !program.is_empty() => Ok(Self(words)),
+            _ => Err("this list is empty; give a program and its arguments, as in [make, test]"),
+        }
+    }
+}

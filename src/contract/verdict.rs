@@ -1,0 +1,68 @@
+//! From a keeper's exit record to an outcome. Whatever cannot be judged is not a success.
+
+use crate::model::journal::Account;
+use crate::model::run::{Flag, Outcome, Verdict};
+use crate::model::text::{duration, one_line};
+use crate::process::attempt::{Exit, Status, Stop};
+use crate::session::digest::{Digest, Ending};
+
+pub fn of_session(exit: &Exit, digest: &Digest, account: Option<&Account>) -> Verdict {
+    let (outcome, reason) = outcome(exit, digest);
+    let mut flags = Vec::new();
+    if !digest.denied_tools.is_empty() {
+        let tools = digest.denied_tools.iter().cloned().collect::<Vec<_>>().join(", ");
+        flags.push((
+            Flag::ToolsDenied,
+            format!("the session was denied {tools}; to allow a tool, add it to `allowed_tools`"),
+        ));
+    }
+    if let Some(question) = account.and_then(Account::question) {
+        flags.push((Flag::NeedsHuman, format!("the session asks: {}", one_line(question, 1000))));
+    }
+    Verdict { flags, cost: digest.cost, model: digest.model.clone(), ..Verdict::new(outcome, reason, exit.ended_at) }
+}
+
+fn outcome(exit: &Exit, digest: &Digest) -> (Outcome, Option<String>) {
+    let (outcome, reason) = match (&digest.ending, stopped(exit)) {
+        // A session that finished stays finished, whatever had to be done to its process afterwards.
+        (Some(Ending::Completed), _) => return (Outcome::Succeeded, None),
+        (Some(Ending::MaxTurns), _) => (Outcome::MaxTurns, "the session used up its turns (`max_turns`)".to_owned()),
+        (Some(Ending::MaxBudget), _) => {
+            (Outcome::MaxBudget, "the session used up its budget (`max_budget_usd`)".to_owned())
+        }
+        (_, Some(stopped)) => stopped,
+        (Some(Ending::Failed(said)), None) => (Outcome::Failed, format!("claude reported: {said}")),
+        (Some(Ending::Interrupted), None) => {
+            (Outcome::Cancelled, "something outside the worker interrupted the session".to_owned())
+        }
+        (None, None) => {
+            let outcome = match exit.status {
+                Status::NotSpawned(_) => Outcome::NotStarted,
+                Status::Unknown => Outcome::Lost,
+                Status::Code(_) | Status::Signal(_) => Outcome::Failed,
+            };
+            (outcome, format!("claude gave no result: it {}{}", exit.status, last_words(exit)))
+        }
+    };
+    (outcome, Some(reason))
+}
+
+/// The outcome that follows from the keeper having ended the process.
+fn stopped(exit: &Exit) -> Option<(Outcome, String)> {
+    Some(match exit.stop.as_ref()? {
+        Stop::TimedOut(limit) => {
+            (Outcome::TimedOut, format!("it was stopped after {} (`timeout_minutes`)", duration(*limit)))
+        }
+        Stop::Cancelled => (Outcome::Cancelled, "it was interrupted on request".to_owned()),
+        Stop::Terminated => (Outcome::Cancelled, "its keeper got SIGTERM, as at a shutdown".to_owned()),
+        Stop::OutputUnwritable(error) => {
+            (Outcome::Failed, format!("it was stopped, as its output could not be saved: {error}"))
+        }
+        Stop::OutputLimit => (Outcome::Failed, "it was stopped for printing too much".to_owned()),
+        Stop::Lingered => return None,
+    })
+}
+
+fn last_words(exit: &Exit) -> String {
+    if exit.stderr.is_empty() { String::new() } else { format!(": {}", one_line(&exit.stderr, 1000)) }
+}

@@ -1,0 +1,29 @@
+//! agent-worker runs Claude Code unattended. `docs/architecture.md` is the guided tour.
+//!
+//! Each module below may use only those listed after it, and a test holds them to that.
+
+mod cli;
+
+mod worker;
+
+mod report;
+
+mod contract;
+
+mod session;
+
+mod memory;
+
+mod process;
+
+mod tracker;
+
+mod store;
+
+mod config;
+
+mod model;
+
+fn main() -> std::process::ExitCode {
+    cli::main()
+}

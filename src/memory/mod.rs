@@ -1,0 +1,3 @@
+//! What earlier sessions learned, brought to the next one.
+
+pub mod recall;

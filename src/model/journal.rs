@@ -1,0 +1,57 @@
+//! Journal entries, and the token that ties one to its run.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+pub fn token(session: &str) -> String {
+    format!("session:{session}")
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct Entry {
+    /// The run's id, without the `session:` prefix.
+    pub session: String,
+    pub title: String,
+    /// Written by the worker on the session's behalf.
+    pub draft: bool,
+    pub body: String,
+    pub task: Option<String>,
+    pub created_at: Timestamp,
+}
+
+/// What a session says about its own work, through the `journal` tool.
+#[derive(Debug, Clone, Serialize, Deserialize, schemars::JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(description = "")]
+pub struct Account {
+    /// What you did, what you found, and what the next session should know.
+    pub summary: String,
+    /// Commands that you ran to check the work, exactly as you ran them.
+    #[serde(default)]
+    pub verified: Vec<String>,
+    /// What you did not do or did not check.
+    #[serde(default)]
+    pub not_covered: Vec<String>,
+    /// A question or decision that only a person can settle. Leave it out if there is none.
+    #[serde(default)]
+    pub needs_human: Option<String>,
+}
+
+impl Account {
+    pub fn question(&self) -> Option<&str> {
+        self.needs_human.as_deref().map(str::trim).filter(|question| !question.is_empty())
+    }
+
+    pub fn body(&self) -> String {
+        let mut body = self.summary.trim().to_owned();
+        for (heading, items) in [("Verified", &self.verified), ("Not covered", &self.not_covered)] {
+            if !items.is_empty() {
+                body += &format!("\n\n{heading}:\n- {}", items.join("\n- "));
+            }
+        }
+        if let Some(question) = self.question() {
+            body += &format!("\n\nNeeds a person: {question}");
+        }
+        body
+    }
+}

@@ -1,0 +1,9 @@
+//! Plain types and pure rules. Nothing here reads a file, a clock or the network.
+
+pub mod cost;
+pub mod error;
+pub mod journal;
+pub mod lifecycle;
+pub mod run;
+pub mod task;
+pub mod text;

@@ -1,0 +1,182 @@
+//! A run: one execution of a task or job.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::cost::Cost;
+use super::text::clip;
+
+/// Where a run stands. Each is stored before the effect that it announces.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Phase {
+    /// The row exists and locks its subject. The tracker is untouched.
+    Reserved,
+    /// The task is being moved to In progress. No process has started.
+    Claimed,
+    /// A keeper has been, or is about to be, started.
+    Running,
+    /// The process is gone; outcome and cost are stored.
+    Exited,
+    /// The journal was searched, and it is settled what the worker owes it.
+    Verified,
+    /// The journal is in order. The task is being handed back.
+    Journaled,
+    /// Nothing is owed, and the lock is free.
+    Closed,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Outcome {
+    Succeeded,
+    Failed,
+    MaxTurns,
+    MaxBudget,
+    TimedOut,
+    Cancelled,
+    /// The process vanished and left no result.
+    Lost,
+    /// No work was done, so the task goes back to Ready.
+    NotStarted,
+}
+
+/// Something that a reviewer should know, whatever the outcome.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Flag {
+    Backfilled,
+    ToolsDenied,
+    NeedsHuman,
+    Moved,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Kind {
+    Task,
+}
+
+/// The journal entry that the worker has to write.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Owed {
+    /// The session's own words, left through the `journal` tool.
+    Account,
+    Draft,
+}
+
+/// The lifecycle's own bookkeeping. It is stored as one JSON column, since no query looks inside.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Ledger {
+    /// How many keepers were launched. It names the latest one's folder.
+    pub attempt: u32,
+    pub add_dirs: Vec<PathBuf>,
+    pub owed: Option<Owed>,
+    /// When this phase last sent a tracker write whose fate may be unknown.
+    pub sent_at: Option<Timestamp>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct Run {
+    /// Also the CLI's session id.
+    pub id: String,
+    pub org: String,
+    pub kind: Kind,
+    pub subject: String,
+    pub title: String,
+    pub workplace: PathBuf,
+    pub phase: Phase,
+    pub outcome: Option<Outcome>,
+    pub flags: BTreeSet<Flag>,
+    /// Why the outcome and flags are what they are, in words.
+    pub reasons: Vec<String>,
+    /// `None` is unpriced, which is not the same as free.
+    pub cost: Option<Cost>,
+    pub model: Option<String>,
+    pub started_at: Timestamp,
+    pub ended_at: Option<Timestamp>,
+    #[serde(skip)]
+    pub ledger: Ledger,
+    /// Counts the row's writes, so that a write from a stale copy is refused.
+    #[serde(skip)]
+    pub revision: u32,
+}
+
+impl Run {
+    pub fn new(id: String, org: &str, kind: Kind, subject: &str, title: &str, now: Timestamp) -> Self {
+        Self {
+            id,
+            org: org.to_owned(),
+            kind,
+            subject: subject.to_owned(),
+            title: title.to_owned(),
+            workplace: PathBuf::new(),
+            phase: Phase::Reserved,
+            outcome: None,
+            flags: BTreeSet::new(),
+            reasons: Vec::new(),
+            cost: None,
+            model: None,
+            started_at: now,
+            ended_at: None,
+            ledger: Ledger::default(),
+            revision: 0,
+        }
+    }
+
+    pub fn short_id(&self) -> &str {
+        clip(&self.id, 8)
+    }
+
+    pub fn is_of_task(&self, org: &str, id: &str) -> bool {
+        self.kind == Kind::Task && self.org == org && self.subject == id
+    }
+
+    pub fn flag(&mut self, flag: Flag, reason: String) {
+        if self.flags.insert(flag) {
+            self.reasons.push(reason);
+        }
+    }
+
+    /// A task that was taken away before its session began is nobody's failure.
+    pub fn failed(&self) -> bool {
+        match self.outcome {
+            None | Some(Outcome::Succeeded) => false,
+            Some(Outcome::NotStarted) => !self.flags.contains(&Flag::Moved),
+            Some(_) => true,
+        }
+    }
+
+    /// The outcome, or the phase while there is none, with any flags.
+    pub fn standing(&self) -> String {
+        let state = self.outcome.map_or_else(|| self.phase.to_string(), |outcome| outcome.to_string());
+        let flags: Vec<_> = self.flags.iter().map(Flag::to_string).collect();
+        if flags.is_empty() { state } else { format!("{state} ({})", flags.join(", ")) }
+    }
+}
+
+/// The judgement on a process that has ended.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Verdict {
+    pub outcome: Outcome,
+    pub reason: Option<String>,
+    pub flags: Vec<(Flag, String)>,
+    pub cost: Option<Cost>,
+    pub model: Option<String>,
+    pub ended_at: Timestamp,
+}
+
+impl Verdict {
+    pub fn new(outcome: Outcome, reason: Option<String>, ended_at: Timestamp) -> Self {
+        Self { outcome, reason, flags: Vec::new(), cost: None, model: None, ended_at }
+    }
+}

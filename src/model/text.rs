@@ -1,0 +1,71 @@
+//! Bounding other people's text, and keeping it from acting on a terminal.
+
+/// The longest start of `text` that fits in `max_bytes`.
+pub fn clip(text: &str, max_bytes: usize) -> &str {
+    &text[..text.floor_char_boundary(max_bytes)]
+}
+
+/// `text` within `max_bytes`, followed by a mark if anything was cut.
+pub fn clip_marked(text: &str, max_bytes: usize) -> String {
+    if text.len() <= max_bytes {
+        return text.to_owned();
+    }
+    format!("{}\n[cut at {} KiB]", clip(text, max_bytes), max_bytes / 1024)
+}
+
+/// Spells out control and text-direction characters. Line feeds and tabs stay.
+pub fn printable(text: &str) -> String {
+    let mut shown = String::with_capacity(text.len());
+    for c in text.replace("\r\n", "\n").chars() {
+        let reorders = matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+        if reorders || (c.is_control() && c != '\n' && c != '\t') {
+            shown.extend(c.escape_default());
+        } else {
+            shown.push(c);
+        }
+    }
+    shown
+}
+
+/// `text` as a single line of at most `max_chars`, for a table cell or a log line.
+pub fn one_line(text: &str, max_chars: usize) -> String {
+    let mut chars = text.split_whitespace().flat_map(|word| std::iter::once(' ').chain(word.chars())).skip(1);
+    let mut line: String = chars.by_ref().take(max_chars).collect();
+    if chars.next().is_some() {
+        line.pop();
+        line.push('…');
+    }
+    line
+}
+
+/// A length of time as a person would say it: `45s`, `3m 20s`, `2h 5m`.
+pub fn duration(length: std::time::Duration) -> String {
+    match length.as_secs() {
+        0 => format!("{}ms", length.as_millis()),
+        s @ ..60 => format!("{s}s"),
+        s @ ..3600 => format!("{}m {}s", s / 60, s % 60),
+        s => format!("{}h {}m", s / 3600, s % 3600 / 60),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn clipping_never_splits_a_character() {
+        assert_eq!(clip("añb", 2), "a");
+        assert_eq!(clip("añb", 99), "añb");
+    }
+
+    #[test]
+    fn escapes_are_spelled_out() {
+        assert_eq!(printable("a\x1b[2J\r\n\tb\r\u{202e}"), "a\\u{1b}[2J\n\tb\\r\\u{202e}");
+    }
+
+    #[test]
+    fn one_line_folds_space_and_marks_a_cut() {
+        assert_eq!(one_line(" a\n\n b ", 3), "a b");
+        assert_eq!(one_line("abcd", 3), "ab…");
+    }
+}

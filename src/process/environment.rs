@@ -1,0 +1,87 @@
+//! The environment that every child gets.
+
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::path::{Path, PathBuf};
+
+use crate::config::Config;
+use crate::config::location::{CONFIG_VAR, IDENTITY_VAR};
+use crate::config::variables::{LOGIN_TOKEN, steers_billing};
+
+/// Marks every process of a run, so that they can be found when their keeper is gone.
+pub const RUN_VAR: &str = "AGENT_WORKER_RUN_ID";
+pub const SESSION_VAR: &str = "AGENT_WORKER_SESSION_ID";
+pub const ORG_VAR: &str = "AGENT_WORKER_ORG";
+/// The names of the variables whose values must not reach a file.
+pub const SECRETS_VAR: &str = "AGENT_WORKER_SECRETS";
+
+/// With these a child could speak to systemd as the service, or find its credentials.
+const SYSTEMD: [&str; 19] = [
+    "CACHE_DIRECTORY",
+    "CONFIGURATION_DIRECTORY",
+    "CREDENTIALS_DIRECTORY",
+    "FDSTORE",
+    "INVOCATION_ID",
+    "JOURNAL_STREAM",
+    "LISTEN_FDNAMES",
+    "LISTEN_FDS",
+    "LISTEN_PID",
+    "LOGS_DIRECTORY",
+    "MAINPID",
+    "MANAGERPID",
+    "MEMORY_PRESSURE_WATCH",
+    "NOTIFY_SOCKET",
+    "RUNTIME_DIRECTORY",
+    "STATE_DIRECTORY",
+    "SYSTEMD_EXEC_PID",
+    "WATCHDOG_PID",
+    "WATCHDOG_USEC",
+];
+
+#[derive(Clone)]
+pub struct Environment {
+    variables: BTreeMap<OsString, OsString>,
+}
+
+impl Environment {
+    /// The worker's own variables without keys and provider switches, plus the config's `env`.
+    pub fn new(config: &Config) -> Self {
+        let inherits =
+            |name: &str| !steers_billing(name) && !SYSTEMD.contains(&name) && !name.starts_with("AGENT_WORKER_");
+        let variables = std::env::vars_os().filter(|(name, _)| inherits(&name.to_string_lossy())).collect();
+        let mut environment = Self { variables };
+        environment.set(SECRETS_VAR, LOGIN_TOKEN);
+        environment.extend(&config.env);
+        // So that `agent-worker` in a child means this identity.
+        environment.set(CONFIG_VAR, &config.path);
+        if let Some(identity) = &config.identity {
+            environment.set(IDENTITY_VAR, identity);
+        }
+        if let Some(folder) = &config.claude_config_dir {
+            environment.set("CLAUDE_CONFIG_DIR", folder);
+        }
+        environment
+    }
+
+    pub fn set(&mut self, name: &str, value: impl AsRef<OsStr>) {
+        self.variables.insert(name.into(), value.as_ref().to_owned());
+    }
+
+    pub fn extend(&mut self, variables: &BTreeMap<String, String>) {
+        self.variables.extend(variables.iter().map(|(name, value)| (name.into(), value.into())));
+    }
+
+    pub fn get(&self, name: &str) -> Option<&str> {
+        self.variables.get(OsStr::new(name))?.to_str()
+    }
+
+    pub fn variables(&self) -> &BTreeMap<OsString, OsString> {
+        &self.variables
+    }
+
+    /// Looks a program up as the child would. Links are not followed, and the answer is not kept,
+    /// since an update may move the target at any time.
+    pub fn find(&self, program: &Path, cwd: &Path) -> Option<PathBuf> {
+        which::which_in(program, self.variables.get(OsStr::new("PATH")), cwd).ok()
+    }
+}

@@ -1,0 +1,109 @@
+//! One of the child's streams, on its way to disk.
+
+use std::fs::File;
+use std::io::{self, BufWriter, Write};
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use tokio::io::AsyncReadExt;
+use tokio::net::unix::pipe::Receiver;
+
+use super::Watcher;
+use crate::process::lines::{CHUNK_BYTES, Piece, Splitter};
+use crate::process::redact::Redactor;
+
+const ENDING_BYTES: usize = 1024;
+/// A pipe holds at most 1 MiB. The bound is for a writer outside the tree that was handed the pipe.
+const DRAIN_CHUNKS: usize = 32;
+
+pub struct Output<'a> {
+    pub watcher: Option<&'a mut dyn Watcher>,
+    /// `None` once every writer has closed it.
+    pipe: Option<Receiver>,
+    chunk: Vec<u8>,
+    splitter: Splitter,
+    sink: Sink<'a>,
+}
+
+struct Sink<'a> {
+    file: BufWriter<File>,
+    redactor: &'a Redactor,
+    bytes: u64,
+    ending: Vec<u8>,
+    error: Option<io::Error>,
+}
+
+impl<'a> Output<'a> {
+    /// Also returns the end of the pipe that the child writes to.
+    pub fn new(path: &Path, redactor: &'a Redactor) -> Result<(Self, io::PipeWriter)> {
+        let file = File::create(path).with_context(|| format!("cannot create {}", path.display()))?;
+        let (reader, writer) = io::pipe()?;
+        let sink = Sink { file: BufWriter::new(file), redactor, bytes: 0, ending: Vec::new(), error: None };
+        let pipe = Some(Receiver::from_owned_fd(reader.into())?);
+        Ok((Self { watcher: None, pipe, chunk: vec![0; CHUNK_BYTES], splitter: Splitter::default(), sink }, writer))
+    }
+
+    pub fn bytes(&self) -> u64 {
+        self.sink.bytes
+    }
+
+    pub fn error(&self) -> Option<&io::Error> {
+        self.sink.error.as_ref()
+    }
+
+    /// Takes in one chunk. After the end of the stream it never returns.
+    pub async fn read(&mut self) {
+        let Some(pipe) = &mut self.pipe else { return std::future::pending().await };
+        match pipe.read(&mut self.chunk).await {
+            Ok(count @ 1..) => self.take_in(count),
+            _ => {
+                self.pipe = None;
+                self.end_line();
+            }
+        }
+    }
+
+    /// Takes in what is left without waiting for more, and returns the last words.
+    pub fn finish(mut self) -> String {
+        if let Some(pipe) = self.pipe.take() {
+            for _ in 0..DRAIN_CHUNKS {
+                let Ok(count @ 1..) = nix::unistd::read(&pipe, &mut self.chunk) else { break };
+                self.take_in(count);
+            }
+        }
+        self.end_line();
+        String::from_utf8_lossy(&self.sink.ending).trim().to_owned()
+    }
+
+    fn take_in(&mut self, count: usize) {
+        self.sink.bytes += count as u64;
+        self.splitter.push(&self.chunk[..count], |piece| self.sink.take(piece, &mut self.watcher));
+        self.sink.flush();
+    }
+
+    fn end_line(&mut self) {
+        self.splitter.finish(|piece| self.sink.take(piece, &mut self.watcher));
+        self.sink.flush();
+    }
+}
+
+impl Sink<'_> {
+    /// The watcher is served even when the disk is not, so a full disk cannot lose the cost.
+    fn take(&mut self, piece: Piece<'_>, watcher: &mut Option<&mut dyn Watcher>) {
+        let bytes = self.redactor.bytes(piece.bytes);
+        if let Some(watcher) = watcher.as_mut().filter(|_| piece.whole) {
+            watcher.line(&bytes);
+        }
+        self.ending.extend_from_slice(&bytes[bytes.len().saturating_sub(ENDING_BYTES)..]);
+        self.ending.drain(..self.ending.len().saturating_sub(ENDING_BYTES));
+        if self.error.is_none() {
+            self.error = self.file.write_all(&bytes).err();
+        }
+    }
+
+    fn flush(&mut self) {
+        if self.error.is_none() {
+            self.error = self.file.flush().err();
+        }
+    }
+}

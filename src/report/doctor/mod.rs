@@ -1,0 +1,96 @@
+//! Checks everything that a night needs. It changes nothing.
+
+mod claude;
+mod orgs;
+
+use std::path::Path;
+
+use nix::unistd::{AccessFlags, access};
+use serde::Serialize;
+
+use crate::config::Config;
+use crate::config::location::home;
+use crate::process::environment::Environment;
+use crate::store::{Access, Store};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Level {
+    Ok,
+    /// The worker runs, but perhaps not as the operator expects.
+    Warn,
+    /// The worker cannot do its job.
+    Fail,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Finding {
+    pub check: String,
+    pub level: Level,
+    pub detail: String,
+}
+
+/// The detail of a warning or failure ends with its fix.
+#[derive(Default)]
+struct Findings(Vec<Finding>);
+
+impl Findings {
+    fn add(&mut self, level: Level, check: &str, detail: impl Into<String>) {
+        self.0.push(Finding { check: check.to_owned(), level, detail: detail.into() });
+    }
+}
+
+pub async fn examine(config: &Config) -> Vec<Finding> {
+    let mut findings = Findings::default();
+    let environment = Environment::new(config);
+    findings.add(Level::Ok, "config", config.path.display().to_string());
+    root(config, &mut findings);
+    claude::examine(config, &environment, &mut findings).await;
+    match environment.find(Path::new("git"), Path::new("/")) {
+        Some(git) => findings.add(Level::Ok, "git", git.display().to_string()),
+        None => {
+            findings.add(Level::Warn, "git", "not on PATH, so sessions cannot read a checkout's history; install git")
+        }
+    }
+    state(config, &mut findings);
+    let opened = async {
+        let store = Store::open(config, Access::Peek).await?;
+        store.check().await.map(|()| store)
+    };
+    match opened.await {
+        Ok(store) => orgs::examine(config, &store, &environment, &mut findings).await,
+        Err(error) => findings.add(Level::Fail, "store", format!("{error:#}")),
+    }
+    findings.0
+}
+
+fn root(config: &Config, findings: &mut Findings) {
+    let root = config.root.display();
+    if !config.root.is_dir() {
+        findings.add(
+            Level::Fail,
+            "root",
+            format!("{root} is not a folder; create it, or correct `constellation_root`"),
+        );
+    } else if home().is_ok_and(|home| home == config.root) {
+        let detail =
+            format!("{root} is the home folder, so a task may name any folder in it; narrow `constellation_root`");
+        findings.add(Level::Warn, "root", detail);
+    } else {
+        findings.add(Level::Ok, "root", root.to_string());
+    }
+}
+
+fn state(config: &Config, findings: &mut Findings) {
+    let path = config.state.path();
+    let existing = path.ancestors().find(|folder| folder.exists()).unwrap_or(path);
+    if !existing.is_dir() || access(existing, AccessFlags::W_OK | AccessFlags::X_OK).is_err() {
+        let detail =
+            format!("{} is not a writable folder; correct its owner or mode, or set `state_dir`", existing.display());
+        findings.add(Level::Fail, "state", detail);
+    } else {
+        let note = if existing == path { "" } else { " (created on first use)" };
+        findings.add(Level::Ok, "state", format!("{}{note}", path.display()));
+    }
+}

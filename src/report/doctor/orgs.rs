@@ -1,0 +1,83 @@
+//! Can each org's Ready tasks run?
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use anyhow::Result;
+
+use super::{Findings, Level};
+use crate::config::settings::{PermissionMode, Settings};
+use crate::config::{Config, Org};
+use crate::process::environment::Environment;
+use crate::store::Store;
+use crate::tracker;
+use crate::tracker::queue::{Queue, Standing};
+
+pub async fn examine(config: &Config, store: &Store, environment: &Environment, findings: &mut Findings) {
+    for org in &config.orgs {
+        let check = format!("org {}", org.name);
+        findings.add(Level::Ok, &check, format!("{} tracker, because {}", org.tracker, org.tracker_reason));
+        if !config.org_folders(org).iter().any(|folder| folder.is_dir()) {
+            let folder = config.root.join(&org.name);
+            findings.add(
+                Level::Warn,
+                &check,
+                format!("{} does not exist; put the org's checkouts there", folder.display()),
+            );
+        }
+        if let Some(program) = org.recall_argv.as_ref().and_then(|argv| argv.first())
+            && environment.find(Path::new(program), &config.root).is_none()
+        {
+            let fix = "correct `recall_argv` or `agent_ctx_bin`";
+            findings.add(Level::Warn, &check, format!("cannot find `{program}`, so sessions get no memory; {fix}"));
+        }
+        settings(&org.task, &check, findings);
+        if let Err(error) = workplaces(config, org, store, findings).await {
+            findings.add(Level::Fail, &check, format!("{error:#}"));
+        }
+    }
+}
+
+fn settings(settings: &Settings, check: &str, findings: &mut Findings) {
+    let bypasses = settings.permission_mode == PermissionMode::BypassPermissions;
+    if bypasses && nix::unistd::geteuid().is_root() {
+        findings.add(
+            Level::Fail,
+            check,
+            "claude refuses bypassPermissions as root; run as another user, or change `permission_mode`",
+        );
+    }
+    if settings.model.is_none() {
+        findings.add(Level::Warn, check, "no model is named, and the CLI's default varies with the login; set `model`");
+    }
+    if settings.allowed_tools.is_empty() && !bypasses {
+        findings.add(
+            Level::Warn,
+            check,
+            "sessions can edit files but cannot build or test; add Bash to `allowed_tools`",
+        );
+    }
+    for folder in settings.add_dirs.iter().filter(|folder| !folder.is_dir()) {
+        findings.add(Level::Warn, check, format!("{} does not exist; correct `add_dirs`", folder.display()));
+    }
+}
+
+async fn workplaces(config: &Config, org: &Org, store: &Store, findings: &mut Findings) -> Result<()> {
+    let (tracker, mut seen) = (tracker::open(org, store), BTreeSet::new());
+    for (task, standing) in (Queue { config, org, tracker: tracker.as_ref(), open_runs: &[] }).survey().await? {
+        match standing {
+            Standing::Runnable { workplace, .. } if seen.insert(workplace.clone()) => {
+                findings.add(Level::Ok, "workplace", workplace.display().to_string());
+            }
+            Standing::Skipped(reason) => {
+                findings.add(
+                    Level::Warn,
+                    "workplace",
+                    format!("task {} of {} will be skipped: {reason}", task.id, org.name),
+                );
+            }
+            Standing::Runnable { .. } | Standing::Waiting(_) => {}
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,175 @@
+//! A session's events, folded into the few facts that the worker acts on. Its size is bounded.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+
+use super::events::{self, Event, Lenient, Usage};
+use crate::model::cost::Cost;
+use crate::model::text::{clip, clip_marked};
+use crate::process::attempt::{Attempt, Exit};
+use crate::process::keeper::Watcher;
+use crate::process::lines::Tail;
+
+const MAX_REPORT_BYTES: usize = 1 << 20;
+const MAX_NAME_BYTES: usize = 200;
+const MAX_DENIED_TOOLS: usize = 20;
+/// Far above any real count, and low enough that sums of counts fit the store's integers.
+const MAX_TOKENS: u64 = 1 << 40;
+
+/// How the CLI itself says that the session ended.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Ending {
+    Completed,
+    MaxTurns,
+    MaxBudget,
+    Interrupted,
+    Failed(String),
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Digest {
+    pub ending: Option<Ending>,
+    pub cost: Option<Cost>,
+    pub model: Option<String>,
+    /// The final report or, while there is none, the last thing that the session said.
+    pub report: String,
+    pub denied_tools: BTreeSet<String>,
+    /// The model's replies so far.
+    pub replies: u64,
+    pub current_tool: Option<String>,
+    /// The turns of all results, since each counts only its own.
+    turns: u64,
+    last_reply: String,
+    finished: bool,
+}
+
+impl Digest {
+    /// The keeper's digest or, if the keeper died, one made from the output that it had saved.
+    pub fn of(attempt: &Attempt, exit: &Exit) -> Self {
+        Self::deserialize(&exit.summary).unwrap_or_else(|_| {
+            let mut digest = Self::default();
+            digest.catch_up(&mut Tail::new(attempt.stdout()), true);
+            digest
+        })
+    }
+
+    /// Output that cannot be read adds nothing, and a digest with no ending is never a success.
+    pub fn catch_up(&mut self, tail: &mut Tail, last: bool) {
+        tail.read(last, |piece| {
+            if piece.whole {
+                self.line(piece.bytes);
+            }
+        })
+        .ok();
+    }
+
+    fn event(&mut self, event: &Event) {
+        match (event.kind.text(), event.subtype.text()) {
+            ("system", "init") => {
+                self.finished = false;
+                self.model = event.model.0.as_deref().map(name);
+            }
+            ("system", "permission_denied") => self.deny(&event.tool_name),
+            ("assistant", _) if event.parent_tool_use_id.0.is_none() => self.reply(event),
+            ("user", _) if event.parent_tool_use_id.0.is_none() => self.current_tool = None,
+            ("result", _) => self.result(event),
+            _ => {}
+        }
+    }
+
+    fn reply(&mut self, event: &Event) {
+        self.finished = false;
+        // One reply comes as an event per content block.
+        let id = name(event.message.0.as_ref().map_or("", |message| message.id.text()));
+        if id != self.last_reply {
+            self.replies += 1;
+            self.last_reply = id;
+        }
+        for block in event.blocks() {
+            match block.kind.text() {
+                "tool_use" => self.current_tool = Some(name(block.name.text())),
+                // The CLI words an API failure as a reply, but it is not the session speaking.
+                "text" if event.error.0.is_none() => self.report = clip_marked(block.text.text(), MAX_REPORT_BYTES),
+                _ => {}
+            }
+        }
+    }
+
+    fn result(&mut self, event: &Event) {
+        let ending = ending(event);
+        if ending == Ending::Completed && !event.result.text().trim().is_empty() {
+            self.report = clip_marked(event.result.text(), MAX_REPORT_BYTES);
+        }
+        self.ending = Some(ending);
+        self.finished = true;
+        self.turns += u64::from(event.num_turns.0.unwrap_or(0));
+        self.cost = cost(event, self.turns).or(self.cost);
+        for denial in event.permission_denials.0.iter().flatten() {
+            self.deny(&denial.tool_name);
+        }
+    }
+
+    fn deny(&mut self, tool: &Lenient<String>) {
+        if self.denied_tools.len() < MAX_DENIED_TOOLS {
+            self.denied_tools.extend(tool.0.as_deref().map(name));
+        }
+    }
+}
+
+impl Watcher for Digest {
+    fn line(&mut self, line: &[u8]) {
+        events::parse(line, |event| self.event(&event));
+    }
+
+    fn finished(&self) -> bool {
+        self.finished
+    }
+
+    fn summary(&self) -> serde_json::Value {
+        serde_json::to_value(self).unwrap_or_default()
+    }
+}
+
+fn name(text: &str) -> String {
+    clip(text, MAX_NAME_BYTES).to_owned()
+}
+
+/// Neither `subtype` nor the exit code will do: an API failure has the subtype `success`, and an
+/// interrupted session exits 0.
+fn ending(result: &Event) -> Ending {
+    match (result.is_error.0, result.terminal_reason.text()) {
+        (Some(false), "completed") => Ending::Completed,
+        (_, "max_turns") => Ending::MaxTurns,
+        (_, "budget_exhausted") => Ending::MaxBudget,
+        (_, "aborted_tools" | "aborted_streaming") => Ending::Interrupted,
+        (_, reason) => {
+            let errors = result.errors.0.as_ref().map(|errors| errors.join("; ")).filter(|errors| !errors.is_empty());
+            let said = errors.as_deref().unwrap_or(result.result.text());
+            let reason = if reason.is_empty() { "no terminal_reason" } else { reason };
+            Ending::Failed(format!("{} ({})", clip(said, 1000), name(reason)).trim().to_owned())
+        }
+    }
+}
+
+/// `modelUsage` covers what `total_cost_usd` covers, subagents included. `usage` leaves them out.
+fn cost(result: &Event, turns: u64) -> Option<Cost> {
+    let usd = result.total_cost_usd.0.filter(|usd| *usd >= 0.0)?;
+    let usages: Vec<&Usage> = match &result.model_usage.0 {
+        Some(by_model) if !by_model.is_empty() => by_model.values().collect(),
+        _ => result.usage.0.iter().collect(),
+    };
+    let sum = |count: fn(&Usage) -> Option<u64>| {
+        usages.iter().filter_map(|usage| count(usage)).map(|n| n.min(MAX_TOKENS)).sum()
+    };
+    Some(Cost {
+        usd,
+        turns,
+        input_tokens: sum(|usage| usage.input_tokens.0),
+        output_tokens: sum(|usage| usage.output_tokens.0),
+        cache_read_tokens: sum(|usage| usage.cache_read_input_tokens.0),
+        cache_write_tokens: sum(|usage| usage.cache_creation_input_tokens.0),
+    })
+}

@@ -1,0 +1,134 @@
+//! The CLI's events, read leniently: an unknown event or a field of a new type costs only itself.
+
+use std::collections::BTreeMap;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Deserializer};
+use serde_json::value::RawValue;
+
+/// Every field that we read, of every kind of event.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Event {
+    #[serde(rename = "type")]
+    pub kind: Lenient<String>,
+    pub subtype: Lenient<String>,
+    pub model: Lenient<String>,
+    pub message: Lenient<Message>,
+    /// Set on a subagent's events.
+    pub parent_tool_use_id: Lenient<String>,
+    pub tool_name: Lenient<String>,
+    pub attempt: Lenient<u32>,
+    pub error: Lenient<String>,
+
+    pub is_error: Lenient<bool>,
+    pub terminal_reason: Lenient<String>,
+    pub result: Lenient<String>,
+    pub errors: Lenient<Vec<String>>,
+    pub num_turns: Lenient<u32>,
+    pub total_cost_usd: Lenient<f64>,
+    pub usage: Lenient<Usage>,
+    #[serde(rename = "modelUsage")]
+    pub model_usage: Lenient<BTreeMap<String, Usage>>,
+    pub permission_denials: Lenient<Vec<Denial>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Message {
+    pub id: Lenient<String>,
+    pub content: Lenient<Vec<Block>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Block {
+    #[serde(rename = "type")]
+    pub kind: Lenient<String>,
+    pub text: Lenient<String>,
+    pub name: Lenient<String>,
+    pub input: Lenient<ToolInput>,
+    pub is_error: Lenient<bool>,
+    pub content: Lenient<String>,
+}
+
+/// The argument that says most about a tool call.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct ToolInput {
+    command: Lenient<String>,
+    file_path: Lenient<String>,
+    pattern: Lenient<String>,
+    url: Lenient<String>,
+    skill: Lenient<String>,
+    summary: Lenient<String>,
+    description: Lenient<String>,
+}
+
+impl ToolInput {
+    pub fn subject(&self) -> &str {
+        [&self.command, &self.file_path, &self.pattern, &self.url, &self.skill, &self.summary, &self.description]
+            .into_iter()
+            .find_map(|field| field.0.as_deref())
+            .unwrap_or_default()
+    }
+}
+
+/// `usage` and `modelUsage` spell the same counts differently.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Usage {
+    #[serde(alias = "inputTokens")]
+    pub input_tokens: Lenient<u64>,
+    #[serde(alias = "outputTokens")]
+    pub output_tokens: Lenient<u64>,
+    #[serde(alias = "cacheReadInputTokens")]
+    pub cache_read_input_tokens: Lenient<u64>,
+    #[serde(alias = "cacheCreationInputTokens")]
+    pub cache_creation_input_tokens: Lenient<u64>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Denial {
+    pub tool_name: Lenient<String>,
+}
+
+/// `None` if the field is missing, null or of another type.
+pub struct Lenient<T>(pub Option<T>);
+
+impl<T> Default for Lenient<T> {
+    fn default() -> Self {
+        Self(None)
+    }
+}
+
+impl<'de, T: DeserializeOwned> Deserialize<'de> for Lenient<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Ok(Self(serde_json::from_str(<&RawValue>::deserialize(deserializer)?.get()).ok()))
+    }
+}
+
+impl Lenient<String> {
+    pub fn text(&self) -> &str {
+        self.0.as_deref().unwrap_or_default()
+    }
+}
+
+impl Event {
+    pub fn blocks(&self) -> &[Block] {
+        self.message.0.as_ref().and_then(|message| message.content.0.as_deref()).unwrap_or_default()
+    }
+}
+
+/// Hands over the events in one line: one object, or the array that `--output-format json` prints
+/// when verbose. `false` if the line is neither.
+pub fn parse(line: &[u8], mut take: impl FnMut(Event)) -> bool {
+    match line.trim_ascii_start().first() {
+        Some(b'{') => serde_json::from_slice(line).map(take).is_ok(),
+        Some(b'[') => serde_json::from_slice::<Vec<&RawValue>>(line)
+            .map(|items| items.iter().filter_map(|item| serde_json::from_str(item.get()).ok()).for_each(&mut take))
+            .is_ok(),
+        _ => false,
+    }
+}

@@ -1,0 +1,69 @@
+//! A run's folder: what the session is given, and what it leaves.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+
+use crate::config::state::{StateDir, read_json};
+use crate::model::journal::Account;
+use crate::process::attempt::Attempt;
+
+#[derive(Debug, Clone)]
+pub struct RunFolder(PathBuf);
+
+impl RunFolder {
+    pub fn of(state: &StateDir, run_id: &str) -> Self {
+        Self(state.runs().join(run_id))
+    }
+
+    pub fn at(path: PathBuf) -> Self {
+        Self(path)
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.0
+    }
+
+    pub fn create(&self) -> Result<()> {
+        fs::create_dir_all(&self.0).with_context(|| format!("cannot create {}", self.0.display()))
+    }
+
+    pub fn attempt(&self, number: u32) -> Attempt {
+        Attempt::new(self.0.join(number.to_string()))
+    }
+
+    pub fn recall(&self) -> Attempt {
+        Attempt::new(self.0.join("recall"))
+    }
+
+    pub(super) fn prompt(&self) -> PathBuf {
+        self.0.join("prompt.md")
+    }
+
+    pub(super) fn settings(&self) -> PathBuf {
+        self.0.join("settings.json")
+    }
+
+    pub(super) fn mcp_config(&self) -> PathBuf {
+        self.0.join("mcp.json")
+    }
+
+    pub(super) fn account_file(&self) -> PathBuf {
+        self.0.join("journal.json")
+    }
+
+    /// Exists once the session has been reminded to journal, and holds what it had said by then.
+    pub(super) fn reminded(&self) -> PathBuf {
+        self.0.join("report-before-reminder.md")
+    }
+
+    /// What the session told the `journal` tool. A damaged file counts as none, and leads to a Draft.
+    pub fn account(&self) -> Option<Account> {
+        read_json(&self.account_file()).ok().flatten()
+    }
+
+    pub fn report_before_reminder(&self) -> Option<String> {
+        fs::read_to_string(self.reminded()).ok().filter(|report| !report.trim().is_empty())
+    }
+}

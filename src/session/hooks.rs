@@ -1,0 +1,33 @@
+//! What the CLI's hooks do. They touch only the run's folder.
+
+use std::io::Read;
+
+use anyhow::Result;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::folder::RunFolder;
+use crate::config::state::write_whole;
+use crate::process::redact::Redactor;
+
+const MAX_INPUT_BYTES: u64 = 16 << 20;
+const REMINDER: &str = "This session has no journal entry yet. Call the `mcp__worker__journal` tool now, \
+    unless you have already written the entry to the org's journal directly. \
+    Your report is saved, so do not repeat it.";
+
+#[derive(Deserialize)]
+struct StopInput {
+    last_assistant_message: Option<String>,
+}
+
+/// The answer to a Stop hook: a reminder, once, or nothing.
+pub fn stop(folder: &RunFolder, input: impl Read) -> Result<Option<Value>> {
+    let input: StopInput = serde_json::from_reader(input.take(MAX_INPUT_BYTES))?;
+    if folder.account().is_some() || folder.reminded().exists() {
+        return Ok(None);
+    }
+    // After a reminder the CLI reports the session's later words, so the real report is kept here.
+    let report = Redactor::of_this_child().text(&input.last_assistant_message.unwrap_or_default());
+    write_whole(&folder.reminded(), report.as_bytes())?;
+    Ok(Some(json!({ "decision": "block", "reason": REMINDER })))
+}

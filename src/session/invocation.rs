@@ -1,0 +1,135 @@
+//! The command line and the files that start a session.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use serde_json::json;
+
+use super::folder::RunFolder;
+use super::pins::pins;
+use crate::config::Config;
+use crate::config::settings::Settings;
+use crate::config::state::write_plain;
+use crate::model::run::Run;
+use crate::process::attempt::Spec;
+use crate::process::environment::Environment;
+use crate::process::own_path;
+
+pub(super) const MCP_SERVER: &str = "worker";
+
+/// Each of these lets a session promise to go on later, when nobody will be there to wake it.
+const WAKE_UP_TOOLS: &str = "CronCreate,CronDelete,CronList,Monitor,RemoteTrigger,ScheduleWakeup,Workflow";
+
+/// The flags below that `claude --help` lists. (`--max-turns` works, but is not listed.)
+pub(super) const LISTED_FLAGS: [&str; 14] = [
+    "--print",
+    "--output-format",
+    "--verbose",
+    "--session-id",
+    "--permission-mode",
+    "--settings",
+    "--setting-sources",
+    "--mcp-config",
+    "--allowedTools",
+    "--disallowedTools",
+    "--exclude-dynamic-system-prompt-sections",
+    "--model",
+    "--max-budget-usd",
+    "--add-dir",
+];
+
+/// The CLI as it is found right now, or what to do about its absence.
+pub fn find_claude(config: &Config, environment: &Environment) -> Result<PathBuf, String> {
+    environment.find(&config.claude_bin, Path::new("/")).ok_or_else(|| {
+        format!(
+            "cannot find the program `{}` (PATH is {}); install Claude Code, or set `claude_bin` to its full path",
+            config.claude_bin.display(),
+            environment.get("PATH").unwrap_or_default(),
+        )
+    })
+}
+
+pub struct Invocation<'a> {
+    pub claude: &'a Path,
+    pub run: &'a Run,
+    pub folder: &'a RunFolder,
+    pub settings: &'a Settings,
+    pub environment: &'a Environment,
+    pub prompt: &'a str,
+    /// Remind the session once if it is about to stop without a journal entry.
+    pub remind: bool,
+}
+
+impl Invocation<'_> {
+    /// Writes the session's files, and returns its description for a keeper.
+    pub fn write(&self) -> Result<Spec> {
+        let (program, folder) = (own_path()?.to_string_lossy(), self.folder.path().to_string_lossy());
+        let mut pins = pins(self.environment, &self.run.workplace);
+        pins.env.extend(switches(self.settings));
+        let mut hooks = json!({});
+        if self.remind {
+            let command = shlex::try_join([&program, "__stop-hook", &folder])?;
+            hooks["Stop"] = json!([{ "hooks": [{ "type": "command", "command": command }] }]);
+        }
+        // One wrongly typed value would make the CLI drop this whole file without a word.
+        let settings = json!({ "disableAllHooks": false, "apiKeyHelper": "", "env": pins.env, "hooks": hooks });
+        let server = json!({ "type": "stdio", "command": program, "args": ["__mcp", folder], "alwaysLoad": true });
+        write_plain(&self.folder.settings(), settings.to_string())?;
+        write_plain(&self.folder.mcp_config(), json!({ "mcpServers": { MCP_SERVER: server } }).to_string())?;
+        write_plain(&self.folder.prompt(), self.prompt)?;
+
+        let mut argv = self.argv();
+        if let Some(name) = pins.unpinnable {
+            tracing::warn!(
+                "{} sets {name} in its Claude settings, so its settings and skills are left out; remove it there",
+                self.run.workplace.display()
+            );
+            argv.push("--setting-sources=user".to_owned());
+        }
+        let spec = Spec::new(argv, &self.run.workplace, self.settings.timeout);
+        Ok(Spec { stdin: Some(self.folder.prompt()), session: true, ..spec })
+    }
+
+    /// Flags that take a list are joined with `=`, or they would swallow the next argument.
+    fn argv(&self) -> Vec<String> {
+        let settings = self.settings;
+        let allowed = [&[format!("mcp__{MCP_SERVER}")], settings.allowed_tools.as_slice()].concat();
+        let mut argv = vec![self.claude.to_string_lossy().into_owned()];
+        argv.extend(["-p", "--output-format", "stream-json", "--verbose"].map(str::to_owned));
+        let valued = [
+            ("--session-id", Some(self.run.id.clone())),
+            ("--permission-mode", Some(settings.permission_mode.to_string())),
+            ("--max-turns", Some(settings.max_turns.to_string())),
+            ("--max-budget-usd", settings.max_budget_usd.map(|usd| usd.to_string())),
+            ("--model", settings.model.clone()),
+            ("--settings", Some(self.folder.settings().to_string_lossy().into_owned())),
+        ];
+        argv.extend(valued.into_iter().filter_map(|(flag, value)| Some([flag.to_owned(), value?])).flatten());
+        argv.extend([
+            format!("--mcp-config={}", self.folder.mcp_config().display()),
+            format!("--allowedTools={}", allowed.join(",")),
+            format!("--disallowedTools={WAKE_UP_TOOLS}"),
+            // Keeps the system blocks the same in every workplace, so that runs share a cache.
+            "--exclude-dynamic-system-prompt-sections".to_owned(),
+        ]);
+        let add_dirs = self.run.ledger.add_dirs.iter().chain(&settings.add_dirs);
+        argv.extend(add_dirs.map(|folder| format!("--add-dir={}", folder.display())));
+        argv
+    }
+}
+
+/// The CLI's switches for an unattended run. They go into its environment and into its settings:
+/// some are read before any settings file, and a workplace's settings would override the others.
+pub fn switches(settings: &Settings) -> BTreeMap<String, String> {
+    let tool_timeout = settings.tool_timeout.as_millis().max(1).to_string();
+    let switches = [
+        ("CLAUDE_CODE_DISABLE_BACKGROUND_TASKS", "1"),
+        ("CLAUDE_CODE_DISABLE_CRON", "1"),
+        // Otherwise `@path` in a task's text inlines that file, from anywhere on the machine.
+        ("CLAUDE_CODE_DISABLE_FILE_MENTIONS", "1"),
+        ("BASH_DEFAULT_TIMEOUT_MS", &tool_timeout),
+        ("BASH_MAX_TIMEOUT_MS", &tool_timeout),
+    ];
+    switches.into_iter().map(|(name, value)| (name.to_owned(), value.to_owned())).collect()
+}

@@ -1,0 +1,78 @@
+//! The session's MCP server. Its tools touch only the run's folder; the worker delivers from there.
+
+use anyhow::{Result, ensure};
+use rmcp::model::{
+    CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation, JsonObject, ListToolsResult,
+    PaginatedRequestParams, ServerCapabilities, ServerConfig, Tool,
+};
+use rmcp::service::RequestContext;
+use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
+
+use super::folder::RunFolder;
+use super::invocation::MCP_SERVER;
+use crate::config::state::write_json;
+use crate::model::journal::Account;
+use crate::model::task::MAX_TEXT_BYTES;
+use crate::process::redact::Redactor;
+
+const JOURNAL: &str = "Write this session's journal entry. The reviewer reads it, and later sessions recall it. \
+    Call it once, before you stop; a second call replaces the first.";
+
+/// Serves on stdin and stdout until the CLI closes them.
+pub async fn serve(folder: RunFolder) -> Result<()> {
+    Tools { folder, redactor: Redactor::of_this_child() }
+        .serve((tokio::io::stdin(), tokio::io::stdout()))
+        .await?
+        .waiting()
+        .await?;
+    Ok(())
+}
+
+struct Tools {
+    folder: RunFolder,
+    redactor: Redactor,
+}
+
+impl Tools {
+    fn journal(&self, arguments: JsonObject) -> Result<&'static str> {
+        let account: Account = serde_json::from_str(&self.redactor.text(&serde_json::to_string(&arguments)?))?;
+        ensure!(!account.summary.trim().is_empty(), "`summary` is empty; say what you did and found");
+        ensure!(account.body().len() <= MAX_TEXT_BYTES, "the entry is over the limit of 1 MiB; shorten it");
+        write_json(&self.folder.account_file(), &account)?;
+        Ok("Recorded.")
+    }
+}
+
+impl ServerHandler for Tools {
+    fn get_info(&self) -> ServerConfig {
+        ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
+            .with_server_info(Implementation::new(MCP_SERVER, env!("CARGO_PKG_VERSION")))
+    }
+
+    async fn list_tools(
+        &self,
+        _: Option<PaginatedRequestParams>,
+        _: RequestContext<RoleServer>,
+    ) -> Result<ListToolsResult, ErrorData> {
+        Ok(ListToolsResult::with_all_items(vec![
+            Tool::new("journal", JOURNAL, JsonObject::new()).with_input_schema::<Account>(),
+        ]))
+    }
+
+    async fn call_tool(
+        &self,
+        request: CallToolRequestParams,
+        _: RequestContext<RoleServer>,
+    ) -> Result<CallToolResponse, ErrorData> {
+        let arguments = request.arguments.unwrap_or_default();
+        let answer = match request.name.as_ref() {
+            "journal" => self.journal(arguments),
+            other => return Err(ErrorData::invalid_params(format!("there is no tool `{other}`"), None)),
+        };
+        // A tool's error is a result, so that the model reads it and can try again.
+        Ok(CallToolResponse::Complete(match answer {
+            Ok(text) => CallToolResult::success(vec![ContentBlock::text(text)]),
+            Err(error) => CallToolResult::error(vec![ContentBlock::text(format!("Not recorded: {error:#}"))]),
+        }))
+    }
+}

@@ -1,0 +1,12 @@
+//! Everything that knows the `claude` CLI: its prompt, flags, settings, events, hooks and tools.
+
+pub mod digest;
+mod events;
+pub mod folder;
+pub mod hooks;
+pub mod invocation;
+pub mod mcp;
+mod pins;
+pub mod probe;
+pub mod prompt;
+pub mod readable;

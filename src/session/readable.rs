@@ -1,0 +1,47 @@
+//! A session's events as lines for a person.
+
+use super::events::{self, Block, Event};
+use crate::model::text::one_line;
+
+const WIDTH: usize = 160;
+
+/// What one line of the session's stdout says. Events that tell a reader nothing give nothing.
+pub fn describe(line: &[u8]) -> Vec<String> {
+    let mut described = Vec::new();
+    if !events::parse(line, |event| described.extend(event_lines(&event))) {
+        described.push(String::from_utf8_lossy(line).trim_end().to_owned());
+    }
+    described
+}
+
+fn event_lines(event: &Event) -> Vec<String> {
+    let indent = if event.parent_tool_use_id.0.is_some() { "    " } else { "" };
+    let line = match (event.kind.text(), event.subtype.text()) {
+        ("assistant" | "user", _) => {
+            return event.blocks().iter().filter_map(block_line).map(|line| format!("{indent}{line}")).collect();
+        }
+        ("system", "init") => format!("-- session started, model {}", event.model.text()),
+        ("system", "api_retry") => format!("-- retry {} after {}", event.attempt.0.unwrap_or(1), event.error.text()),
+        ("system", "permission_denied") => format!("-- {} was denied", event.tool_name.text()),
+        ("result", _) => {
+            format!("-- session ended: {} {}", event.terminal_reason.text(), one_line(event.result.text(), WIDTH))
+        }
+        _ => return Vec::new(),
+    };
+    vec![line.trim_end().to_owned()]
+}
+
+fn block_line(block: &Block) -> Option<String> {
+    match block.kind.text() {
+        "text" => Some(block.text.text().trim().to_owned()),
+        "tool_use" => {
+            let subject = block.input.0.as_ref().map_or("", |input| input.subject());
+            Some(format!("> {} {}", block.name.text(), one_line(subject, WIDTH)))
+        }
+        "tool_result" => {
+            let mark = if block.is_error.0 == Some(true) { "failed: " } else { "" };
+            Some(format!("  {mark}{}", one_line(block.content.0.as_deref().unwrap_or("done"), WIDTH)))
+        }
+        _ => None,
+    }
+}

@@ -1,0 +1,79 @@
+-- Every statement here and in src/store runs on both SQLite and PostgreSQL.
+-- Times are milliseconds since the epoch, and booleans are 0 or 1.
+
+CREATE TABLE schema_versions (
+    version BIGINT PRIMARY KEY
+);
+
+CREATE TABLE runs (
+    id TEXT PRIMARY KEY,
+    claim_key TEXT NOT NULL,
+    org TEXT NOT NULL,
+    kind TEXT NOT NULL,
+    subject TEXT NOT NULL,
+    title TEXT NOT NULL,
+    workplace TEXT NOT NULL,
+    phase TEXT NOT NULL,
+    outcome TEXT,
+    flags TEXT NOT NULL DEFAULT '[]',
+    reasons TEXT NOT NULL DEFAULT '[]',
+    model TEXT,
+    usd DOUBLE PRECISION,
+    turns BIGINT NOT NULL DEFAULT 0,
+    input_tokens BIGINT NOT NULL DEFAULT 0,
+    output_tokens BIGINT NOT NULL DEFAULT 0,
+    cache_read_tokens BIGINT NOT NULL DEFAULT 0,
+    cache_write_tokens BIGINT NOT NULL DEFAULT 0,
+    started_at BIGINT NOT NULL,
+    ended_at BIGINT,
+    ledger TEXT NOT NULL,
+    revision BIGINT NOT NULL DEFAULT 0
+);
+-- The lock: one open run per task or job. It never expires, since a silent worker may still be at work.
+CREATE UNIQUE INDEX runs_open ON runs (claim_key) WHERE phase <> 'closed';
+CREATE INDEX runs_by_start ON runs (started_at);
+CREATE INDEX runs_by_subject ON runs (org, kind, subject, started_at);
+
+CREATE TABLE run_events (
+    run_id TEXT NOT NULL REFERENCES runs (id),
+    revision BIGINT NOT NULL,
+    phase TEXT NOT NULL,
+    happened_at BIGINT NOT NULL,
+    PRIMARY KEY (run_id, revision)
+);
+
+-- What the worker last found wrong, kept so that `status` can show it without a network.
+CREATE TABLE notices (
+    kind TEXT NOT NULL,
+    org TEXT NOT NULL,
+    subject TEXT NOT NULL,
+    detail TEXT NOT NULL,
+    since BIGINT NOT NULL,
+    PRIMARY KEY (kind, org, subject)
+);
+
+-- The embedded tracker.
+CREATE TABLE tasks (
+    id BIGINT PRIMARY KEY,
+    org TEXT NOT NULL,
+    title TEXT NOT NULL,
+    workplace TEXT NOT NULL,
+    status TEXT NOT NULL,
+    priority BIGINT,
+    after_id BIGINT REFERENCES tasks (id),
+    created_at BIGINT NOT NULL,
+    body TEXT NOT NULL
+);
+CREATE INDEX tasks_by_status ON tasks (org, status);
+
+CREATE TABLE journal (
+    org TEXT NOT NULL,
+    session TEXT NOT NULL,
+    task TEXT,
+    title TEXT NOT NULL,
+    draft BIGINT NOT NULL,
+    created_at BIGINT NOT NULL,
+    body TEXT NOT NULL,
+    PRIMARY KEY (org, session)
+);
+CREATE INDEX journal_by_time ON journal (org, created_at);

@@ -1,0 +1,191 @@
+//! Run rows: the lock on a subject, the writes still owed, and the history.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+use jiff::Timestamp;
+use jiff::fmt::serde::timestamp::millisecond;
+use serde::de::{DeserializeOwned, Error};
+use serde::{Deserialize, Deserializer, Serialize};
+
+use super::{Statement, Store, sql};
+use crate::model::cost::Cost;
+use crate::model::error::bad_input;
+use crate::model::run::{Flag, Kind, Ledger, Outcome, Phase, Run};
+
+#[derive(Deserialize)]
+struct Row {
+    id: String,
+    org: String,
+    kind: Kind,
+    subject: String,
+    title: String,
+    workplace: PathBuf,
+    phase: Phase,
+    outcome: Option<Outcome>,
+    #[serde(deserialize_with = "json_text")]
+    flags: BTreeSet<Flag>,
+    #[serde(deserialize_with = "json_text")]
+    reasons: Vec<String>,
+    model: Option<String>,
+    /// `None` where `usd` is null.
+    #[serde(flatten)]
+    cost: Option<Cost>,
+    #[serde(with = "millisecond::required")]
+    started_at: Timestamp,
+    #[serde(with = "millisecond::optional")]
+    ended_at: Option<Timestamp>,
+    #[serde(deserialize_with = "json_text")]
+    ledger: Ledger,
+    revision: u32,
+}
+
+fn json_text<'de, D: Deserializer<'de>, T: DeserializeOwned>(deserializer: D) -> Result<T, D::Error> {
+    serde_json::from_str(&String::deserialize(deserializer)?).map_err(D::Error::custom)
+}
+
+impl From<Row> for Run {
+    fn from(row: Row) -> Self {
+        Self {
+            id: row.id,
+            org: row.org,
+            kind: row.kind,
+            subject: row.subject,
+            title: row.title,
+            workplace: row.workplace,
+            phase: row.phase,
+            outcome: row.outcome,
+            flags: row.flags,
+            reasons: row.reasons,
+            cost: row.cost,
+            model: row.model,
+            started_at: row.started_at,
+            ended_at: row.ended_at,
+            ledger: row.ledger,
+            revision: row.revision,
+        }
+    }
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Transition {
+    pub phase: Phase,
+    #[serde(deserialize_with = "millisecond::required::deserialize")]
+    pub happened_at: Timestamp,
+}
+
+fn transition(run: &Run) -> Statement {
+    sql!(
+        "INSERT INTO run_events (run_id, revision, phase, happened_at) VALUES ($1, $2, $3, $4)",
+        run.id,
+        run.revision,
+        run.phase,
+        Timestamp::now().as_millisecond(),
+    )
+}
+
+impl Store {
+    /// Takes the lock on `claim_key`. `false` means that another open run holds it.
+    pub async fn reserve(&self, run: &Run, claim_key: &str) -> Result<bool> {
+        let insert = sql!(
+            "INSERT INTO runs (id, claim_key, org, kind, subject, title, workplace, phase, started_at, ledger)
+             VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10) ON CONFLICT DO NOTHING",
+            run.id,
+            claim_key,
+            run.org,
+            run.kind,
+            run.subject,
+            run.title,
+            run.workplace.to_string_lossy(),
+            run.phase,
+            run.started_at.as_millisecond(),
+            serde_json::to_string(&run.ledger)?,
+        );
+        self.change([insert, transition(run)]).await
+    }
+
+    /// Replaces `run` with `next`, here and in the store, unless the row changed since it was read.
+    pub async fn commit(&self, run: &mut Run, next: Run) -> Result<()> {
+        let next = Run { revision: run.revision + 1, ..next };
+        let cost = next.cost.unwrap_or_default();
+        let mut statements = vec![sql!(
+            "UPDATE runs SET revision = revision + 1, phase = $3, outcome = $4, flags = $5, reasons = $6,
+                 model = $7, usd = $8, turns = $9, input_tokens = $10, output_tokens = $11,
+                 cache_read_tokens = $12, cache_write_tokens = $13, ended_at = $14, ledger = $15
+             WHERE id = $1 AND revision = $2",
+            run.id,
+            run.revision,
+            next.phase,
+            next.outcome,
+            next.flags,
+            next.reasons,
+            next.model,
+            next.cost.map(|cost| cost.usd),
+            cost.turns,
+            cost.input_tokens,
+            cost.output_tokens,
+            cost.cache_read_tokens,
+            cost.cache_write_tokens,
+            next.ended_at.map(Timestamp::as_millisecond),
+            serde_json::to_string(&next.ledger)?,
+        )];
+        if next.phase != run.phase {
+            statements.push(transition(&next));
+        }
+        ensure!(self.change(statements).await?, "run {} was changed by another process, and is left to it", run.id);
+        *run = next;
+        Ok(())
+    }
+
+    /// Oldest first.
+    pub async fn open_runs(&self) -> Result<Vec<Run>> {
+        // Sorted here: an ORDER BY would tempt the planner to walk the whole history by time.
+        let mut runs = self.runs(sql!("SELECT * FROM runs WHERE phase <> 'closed'")).await?;
+        runs.sort_by_key(|run| run.started_at);
+        Ok(runs)
+    }
+
+    /// Newest first.
+    pub async fn recent_runs(&self, org: Option<&str>, limit: u32) -> Result<Vec<Run>> {
+        self.runs(sql!(
+            "SELECT * FROM runs WHERE org = COALESCE($1, org) ORDER BY started_at DESC LIMIT $2",
+            org,
+            limit
+        ))
+        .await
+    }
+
+    /// Newest first.
+    pub async fn runs_of(&self, org: &str, kind: Kind, subject: &str, limit: u32) -> Result<Vec<Run>> {
+        self.runs(sql!(
+            "SELECT * FROM runs WHERE org = $1 AND kind = $2 AND subject = $3 ORDER BY started_at DESC LIMIT $4",
+            org,
+            kind,
+            subject,
+            limit,
+        ))
+        .await
+    }
+
+    /// The one run whose id starts with `prefix`.
+    pub async fn find_run(&self, prefix: &str) -> Result<Run> {
+        let start = prefix.trim().to_lowercase();
+        let start = start.trim_start_matches("session:");
+        let mut found = self.runs(sql!("SELECT * FROM runs WHERE id >= $1 ORDER BY id LIMIT 2", start)).await?;
+        found.retain(|run| run.id.starts_with(start));
+        match (found.pop(), found.is_empty()) {
+            (Some(run), true) => Ok(run),
+            (Some(_), false) => Err(bad_input!("several runs start with `{prefix}`; give more of the id")),
+            (None, _) => Err(bad_input!("there is no run `{prefix}`; `agent-worker runs` lists them")),
+        }
+    }
+
+    pub async fn timeline(&self, run: &Run) -> Result<Vec<Transition>> {
+        self.rows(sql!("SELECT phase, happened_at FROM run_events WHERE run_id = $1 ORDER BY revision", run.id)).await
+    }
+
+    async fn runs(&self, statement: Statement) -> Result<Vec<Run>> {
+        Ok(self.rows::<Row>(statement).await?.into_iter().map(Run::from).collect())
+    }
+}

@@ -1,0 +1,204 @@
+//! The store in one SQLite file: opening, migrating, and running statements.
+
+use std::fs::File;
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail};
+use rusqlite::types::{Value as Sql, ValueRef};
+use rusqlite::{CachedStatement, Connection, ErrorCode, OpenFlags, Transaction, TransactionBehavior};
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value};
+
+use super::{Access, Statement};
+
+/// Version N is what the first N of these make. A released one is never edited.
+const MIGRATIONS: [&str; 1] = [include_str!("migrations/0001.sql")];
+const BUSY_TIMEOUT: Duration = Duration::from_secs(10);
+
+pub struct Sqlite {
+    connection: Connection,
+    path: PathBuf,
+}
+
+impl Sqlite {
+    pub fn open(path: &Path, access: Access) -> Result<Self> {
+        let connection = connect(path, access).map_err(|error| explain(path, error))?;
+        Ok(Self { connection, path: path.to_owned() })
+    }
+
+    pub fn check(&self) -> Result<()> {
+        self.attempt(|| {
+            match self.connection.query_row("PRAGMA quick_check(1)", [], |row| row.get::<_, String>(0))? {
+                finding if finding == "ok" => Ok(()),
+                finding => Err(Damaged(finding).into()),
+            }
+        })
+    }
+
+    pub fn rows<T: DeserializeOwned>(&self, statement: &Statement) -> Result<Vec<T>> {
+        self.attempt(|| {
+            let mut prepared = prepare(&self.connection, statement)?;
+            let names: Vec<String> = prepared.column_names().map(str::to_owned).collect();
+            let mut cursor = prepared.raw_query();
+            let mut rows = Vec::new();
+            while let Some(row) = cursor.next()? {
+                let mut fields = Map::new();
+                for (index, name) in names.iter().enumerate() {
+                    fields.insert(name.clone(), from_sql(row.get_ref(index)?));
+                }
+                rows.push(serde_json::from_value(Value::Object(fields)).map_err(|error| Damaged(error.to_string()))?);
+            }
+            Ok(rows)
+        })
+    }
+
+    pub fn change(&self, statements: &[Statement]) -> Result<bool> {
+        self.attempt(|| {
+            let transaction = Transaction::new_unchecked(&self.connection, TransactionBehavior::Immediate)?;
+            for (index, statement) in statements.iter().enumerate() {
+                if prepare(&transaction, statement)?.raw_execute()? == 0 && index == 0 {
+                    return Ok(false);
+                }
+            }
+            transaction.commit()?;
+            Ok(true)
+        })
+    }
+
+    fn attempt<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        work().map_err(|error| explain(&self.path, error))
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+struct Damaged(String);
+
+fn explain(path: &Path, error: anyhow::Error) -> anyhow::Error {
+    let code = error.downcast_ref::<rusqlite::Error>().and_then(rusqlite::Error::sqlite_error_code);
+    let path = path.display();
+    if error.is::<Damaged>() || matches!(code, Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase)) {
+        return anyhow!(
+            "the store {path} is damaged ({error}); it was kept as it is: restore a backup, or move it away to start afresh"
+        );
+    }
+    let fix = match code {
+        Some(ErrorCode::DiskFull | ErrorCode::SystemIoFailure) => "; check that its disk has room",
+        Some(ErrorCode::DatabaseBusy) => "; close the other program that is writing to it",
+        Some(ErrorCode::ReadOnly | ErrorCode::CannotOpen) => "; check its owner and permissions",
+        _ => "",
+    };
+    anyhow!("cannot use the store {path}: {error}{fix}")
+}
+
+fn connect(path: &Path, access: Access) -> Result<Connection> {
+    if !path.try_exists()? {
+        if access != Access::Write {
+            let mut empty = Connection::open_in_memory()?;
+            migrate(&mut empty)?;
+            return Ok(empty);
+        }
+        create(path)?;
+    }
+    let mut connection = match access {
+        Access::Peek => peek(path)?,
+        _ => Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_WRITE)?,
+    };
+    connection.busy_timeout(BUSY_TIMEOUT)?;
+    let version = version(&connection)?;
+    if version == 0 {
+        return Err(Damaged("it holds no schema".into()).into());
+    }
+    if version > MIGRATIONS.len() {
+        // Closing would otherwise fold the newer release's log into the file.
+        connection.set_db_config(rusqlite::config::DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, has_log(path))?;
+        bail!("a newer release wrote it (format {version}; this one knows {}); upgrade agent-worker", MIGRATIONS.len());
+    }
+    connection.execute_batch("PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON; PRAGMA cache_size = -512")?;
+    connection.set_prepared_statement_cache_capacity(32);
+    if version < MIGRATIONS.len() {
+        if access == Access::Peek {
+            bail!("it needs an upgrade, and this command writes nothing; run `agent-worker status` first");
+        }
+        migrate(&mut connection)?;
+    }
+    Ok(connection)
+}
+
+/// Builds the store beside its place and links it in. So two first commands cannot collide, and a
+/// file without a schema is known to be damaged rather than new.
+fn create(path: &Path) -> Result<()> {
+    let folder = path.parent().context("it has no folder")?;
+    let draft = tempfile::NamedTempFile::new_in(folder)?;
+    let mut connection = Connection::open(draft.path())?;
+    migrate(&mut connection)?;
+    connection.pragma_update(None, "journal_mode", "WAL")?;
+    drop(connection);
+    match draft.persist_noclobber(path) {
+        Err(failure) if failure.error.kind() != ErrorKind::AlreadyExists => Err(failure.error.into()),
+        _ => Ok(File::open(folder)?.sync_all()?),
+    }
+}
+
+/// A reader of a WAL database creates its side files. With no log the file itself is complete, and
+/// can be read as immutable.
+fn peek(path: &Path) -> Result<Connection> {
+    let escaped = path.to_string_lossy().replace('%', "%25").replace('?', "%3f").replace('#', "%23");
+    let uri = format!("file:{escaped}?{}", if has_log(path) { "mode=ro" } else { "immutable=1" });
+    Ok(Connection::open_with_flags(uri, OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_URI)?)
+}
+
+fn has_log(path: &Path) -> bool {
+    path.with_extension("db-wal").metadata().is_ok_and(|log| log.len() > 0)
+}
+
+fn version(connection: &Connection) -> Result<usize> {
+    if !connection.table_exists(None, "schema_versions")? {
+        return Ok(0);
+    }
+    let newest = "SELECT COALESCE(MAX(version), 0) FROM schema_versions";
+    Ok(connection.query_row(newest, [], |row| row.get::<_, u32>(0))? as usize)
+}
+
+fn migrate(connection: &mut Connection) -> Result<()> {
+    // The version is read under the write lock, since another process may be migrating too.
+    let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+    for (number, migration) in (1..).zip(MIGRATIONS).skip(version(&transaction)?) {
+        transaction.execute_batch(migration)?;
+        transaction.execute("INSERT INTO schema_versions (version) VALUES ($1)", [number])?;
+    }
+    Ok(transaction.commit()?)
+}
+
+fn prepare<'c>(connection: &'c Connection, Statement(text, parameters): &Statement) -> Result<CachedStatement<'c>> {
+    let mut prepared = connection.prepare_cached(text)?;
+    for (number, value) in (1..).zip(parameters) {
+        // To SQLite `$2` is a name, and its position is that of its first use.
+        prepared.raw_bind_parameter(format!("${number}").as_str(), to_sql(value))?;
+    }
+    Ok(prepared)
+}
+
+fn to_sql(value: &Value) -> Sql {
+    match value {
+        Value::Null => Sql::Null,
+        Value::Bool(flag) => Sql::Integer(i64::from(*flag)),
+        Value::Number(number) => {
+            number.as_i64().map(Sql::Integer).or(number.as_f64().map(Sql::Real)).unwrap_or(Sql::Null)
+        }
+        // PostgreSQL's text cannot hold a NUL, and a store must be able to move there.
+        Value::String(text) => Sql::Text(text.replace('\0', "\u{fffd}")),
+        Value::Array(_) | Value::Object(_) => Sql::Text(value.to_string()),
+    }
+}
+
+fn from_sql(value: ValueRef<'_>) -> Value {
+    match value {
+        ValueRef::Null => Value::Null,
+        ValueRef::Integer(number) => number.into(),
+        ValueRef::Real(number) => number.into(),
+        ValueRef::Text(bytes) | ValueRef::Blob(bytes) => String::from_utf8_lossy(bytes).into(),
+    }
+}

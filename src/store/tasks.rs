@@ -1,0 +1,99 @@
+//! The embedded tracker's tasks. Ids count up across all orgs.
+
+use anyhow::{Context, Result};
+use jiff::Timestamp;
+use jiff::fmt::serde::timestamp::millisecond;
+use serde::Deserialize;
+
+use super::{Statement, Store, sql};
+use crate::model::task::{NewTask, Stage, Task};
+
+#[derive(Deserialize)]
+struct Row {
+    id: i64,
+    title: String,
+    workplace: String,
+    status: Stage,
+    priority: Option<u32>,
+    after_id: Option<i64>,
+    #[serde(with = "millisecond::required")]
+    created_at: Timestamp,
+}
+
+impl Store {
+    pub async fn add_task(&self, org: &str, task: &NewTask, after: Option<i64>) -> Result<i64> {
+        self.value(sql!(
+            "INSERT INTO tasks (id, org, title, body, workplace, status, priority, after_id, created_at)
+             VALUES ((SELECT COALESCE(MAX(id), 0) + 1 FROM tasks), $1, $2, $3, $4, $5, $6, $7, $8)
+             RETURNING id AS value",
+            org,
+            task.title,
+            task.body,
+            task.workplace,
+            if task.ready { Stage::Ready } else { Stage::Unreleased },
+            task.priority,
+            after,
+            Timestamp::now().as_millisecond(),
+        ))
+        .await?
+        .context("the store gave the new task no id")
+    }
+
+    pub async fn task(&self, org: &str, id: i64) -> Result<Option<Task>> {
+        let select = sql!(
+            "SELECT id, title, workplace, status, priority, after_id, created_at FROM tasks WHERE org = $1 AND id = $2",
+            org,
+            id,
+        );
+        Ok(self.task_rows(select).await?.pop())
+    }
+
+    pub async fn task_body(&self, org: &str, id: i64) -> Result<Option<String>> {
+        self.value(sql!("SELECT body AS value FROM tasks WHERE org = $1 AND id = $2", org, id)).await
+    }
+
+    /// Oldest first.
+    pub async fn tasks(&self, org: &str) -> Result<Vec<Task>> {
+        self.task_rows(sql!(
+            "SELECT id, title, workplace, status, priority, after_id, created_at FROM tasks WHERE org = $1 ORDER BY id",
+            org,
+        ))
+        .await
+    }
+
+    /// By priority, then age.
+    pub async fn tasks_in(&self, org: &str, stage: Stage) -> Result<Vec<Task>> {
+        self.task_rows(sql!(
+            "SELECT id, title, workplace, status, priority, after_id, created_at FROM tasks
+             WHERE org = $1 AND status = $2 ORDER BY priority NULLS LAST, id",
+            org,
+            stage,
+        ))
+        .await
+    }
+
+    /// `false` if the task is not in `from`.
+    pub async fn move_task(&self, org: &str, id: i64, from: Stage, to: Stage) -> Result<bool> {
+        self.change([sql!(
+            "UPDATE tasks SET status = $4 WHERE org = $1 AND id = $2 AND status = $3",
+            org,
+            id,
+            from,
+            to
+        )])
+        .await
+    }
+
+    async fn task_rows(&self, statement: Statement) -> Result<Vec<Task>> {
+        let task = |row: Row| Task {
+            id: row.id.to_string(),
+            title: row.title,
+            status: row.status,
+            priority: row.priority,
+            after: row.after_id.iter().map(i64::to_string).collect(),
+            workplace: Some(row.workplace),
+            created_at: row.created_at,
+        };
+        Ok(self.rows(statement).await?.into_iter().map(task).collect())
+    }
+}

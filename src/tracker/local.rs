@@ -1,0 +1,78 @@
+//! The embedded tracker, which keeps tasks and journal in the worker's own store.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use async_trait::async_trait;
+
+use super::Tracker;
+use crate::model::error::bad_input;
+use crate::model::journal::Entry;
+use crate::model::task::{NewTask, Stage, Task};
+use crate::store::Store;
+
+pub struct Local {
+    pub org: String,
+    pub store: Store,
+}
+
+/// Ids start at 1, so text that is no number finds no task.
+fn number(id: &str) -> i64 {
+    id.trim().trim_start_matches('#').parse().unwrap_or(0)
+}
+
+#[async_trait(?Send)]
+impl Tracker for Local {
+    fn claim_key(&self, id: &str) -> String {
+        format!("local:{id}")
+    }
+
+    fn lag(&self) -> Duration {
+        Duration::ZERO
+    }
+
+    async fn ready(&self) -> Result<Vec<Task>> {
+        self.store.tasks_in(&self.org, Stage::Ready).await
+    }
+
+    async fn tasks(&self) -> Result<Vec<Task>> {
+        self.store.tasks(&self.org).await
+    }
+
+    async fn task(&self, id: &str) -> Result<Option<Task>> {
+        self.store.task(&self.org, number(id)).await
+    }
+
+    async fn text(&self, id: &str) -> Result<String> {
+        Ok(self.store.task_body(&self.org, number(id)).await?.unwrap_or_default())
+    }
+
+    async fn repos(&self, task: &Task) -> Result<Result<Vec<String>, String>> {
+        Ok(Ok(task.workplace.iter().cloned().collect()))
+    }
+
+    async fn add(&self, task: &NewTask) -> Result<String> {
+        if let Some(id) = &task.after
+            && self.task(id).await?.is_none()
+        {
+            return Err(bad_input!("--after: the org `{}` has no task `{id}`; see `agent-worker task list`", self.org));
+        }
+        Ok(self.store.add_task(&self.org, task, task.after.as_deref().map(number)).await?.to_string())
+    }
+
+    async fn move_task(&self, id: &str, from: Stage, to: Stage) -> Result<bool> {
+        self.store.move_task(&self.org, number(id), from, to).await
+    }
+
+    async fn has_entry(&self, session: &str) -> Result<bool> {
+        self.store.has_entry(&self.org, session).await
+    }
+
+    async fn write_entry(&self, entry: &Entry) -> Result<()> {
+        self.store.put_entry(&self.org, entry).await
+    }
+
+    async fn entries(&self, limit: u32) -> Result<Vec<Entry>> {
+        self.store.entries(&self.org, limit).await
+    }
+}

@@ -1,0 +1,65 @@
+//! Which of an org's Ready tasks can run. The loop, its preview and `doctor` all ask here.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+
+use super::Tracker;
+use crate::config::{Config, Org};
+use crate::model::run::Run;
+use crate::model::task::{Stage, Task};
+
+#[derive(Debug)]
+pub enum Standing {
+    Runnable {
+        workplace: PathBuf,
+        add_dirs: Vec<PathBuf>,
+    },
+    /// In order, and not yet its turn.
+    Waiting(String),
+    /// It cannot run until a person mends something.
+    Skipped(String),
+}
+
+pub struct Queue<'a> {
+    pub config: &'a Config,
+    pub org: &'a Org,
+    pub tracker: &'a dyn Tracker,
+    pub open_runs: &'a [Run],
+}
+
+impl Queue<'_> {
+    /// Every Ready task with its standing, in the order in which they would run.
+    pub async fn survey(&self) -> Result<Vec<(Task, Standing)>> {
+        let mut surveyed = Vec::new();
+        for task in self.tracker.ready().await? {
+            let standing = self.standing(&task).await?;
+            surveyed.push((task, standing));
+        }
+        Ok(surveyed)
+    }
+
+    pub async fn standing(&self, task: &Task) -> Result<Standing> {
+        if let Some(run) = self.open_runs.iter().find(|run| run.is_of_task(&self.org.name, &task.id)) {
+            return Ok(Standing::Waiting(format!("its run {} is still open", run.short_id())));
+        }
+        for id in &task.after {
+            match self.tracker.task(id).await?.map(|other| other.status) {
+                Some(Stage::Done) => {}
+                Some(stage) => {
+                    return Ok(Standing::Waiting(format!("it comes after task {id}, which is {stage}, not done")));
+                }
+                None => return Ok(Standing::Skipped(format!("it comes after task {id}, which cannot be found"))),
+            }
+        }
+        let resolve = |names: Vec<String>| names.iter().map(|name| self.config.workplace(self.org, name)).collect();
+        let folders: Result<Vec<PathBuf>, String> = self.tracker.repos(task).await?.and_then(resolve);
+        Ok(match folders.as_deref() {
+            Ok([workplace, add_dirs @ ..]) => {
+                Standing::Runnable { workplace: workplace.clone(), add_dirs: add_dirs.to_vec() }
+            }
+            Ok([]) => Standing::Skipped("it names no workplace".to_owned()),
+            Err(reason) => Standing::Skipped(reason.clone()),
+        })
+    }
+}

@@ -1,0 +1,28 @@
+//! A live line on the terminal while a session runs.
+
+use std::time::Duration;
+
+use indicatif::{ProgressBar, ProgressFinish};
+use jiff::Timestamp;
+
+use crate::model::run::Run;
+use crate::model::text::{duration, printable};
+use crate::process::attempt::Attempt;
+use crate::process::lines::Tail;
+use crate::session::digest::Digest;
+
+const REFRESH: Duration = Duration::from_millis(200);
+
+/// Never returns. Dropping it clears the line.
+pub async fn show(run: &Run, attempt: &Attempt) {
+    let spinner = ProgressBar::new_spinner().with_finish(ProgressFinish::AndClear);
+    let (mut tail, mut digest) = (Tail::new(attempt.stdout()), Digest::default());
+    loop {
+        digest.catch_up(&mut tail, false);
+        let seconds = Timestamp::now().duration_since(run.started_at).as_secs().max(1).unsigned_abs();
+        let doing = printable(digest.current_tool.as_deref().unwrap_or("thinking"));
+        spinner.set_message(format!("{} · turn {} · {doing}", duration(Duration::from_secs(seconds)), digest.replies));
+        spinner.tick();
+        tokio::time::sleep(REFRESH).await;
+    }
+}

@@ -1,0 +1,53 @@
+//! `doctor`, against a fake CLI that answers as the real one does.
+
+use crate::support::*;
+
+const FLAGS: &str = "--print --output-format --verbose --session-id --permission-mode --settings --setting-sources \
+    --mcp-config --allowedTools --disallowedTools --exclude-dynamic-system-prompt-sections --model --max-budget-usd \
+    --add-dir";
+
+pub fn answering(world: &World, flags: &str, login: &str) {
+    world.claude(&format!(
+        "case $1 in --version) echo 9.9.9;; --help) echo {flags};; *) cat '{PROJECT}/tests/fixtures/claude/auth-status-{login}.json';; esac"
+    ));
+}
+
+pub fn healthy() -> World {
+    let world = World::new();
+    answering(&world, FLAGS, "login");
+    world
+}
+
+#[test]
+fn warnings_exit_0_and_doctor_writes_nothing() {
+    let world = healthy();
+    let said = world.run("doctor").ok().stdout;
+    assert_has(&said, "ok    claude: 9.9.9 at");
+    assert_has(&said, "ok    org acme: local tracker, because");
+    assert_has(&said, "warn  org acme: no model is named");
+    assert!(!world.path(".local").exists());
+
+    world.run("task add t --workplace gone --ready").ok();
+    assert_has(&world.run("doctor").ok().stdout, "warn  workplace: task 1 of acme will be skipped");
+}
+
+#[test]
+fn each_hard_failure_exits_1_with_its_fix() {
+    let world = healthy();
+    let fails = |finding: &str| assert_has(&world.run("doctor").exits(1).stdout, finding);
+    world.configure("claude_bin: absent");
+    fails("install Claude Code, or set `claude_bin`");
+    world.write("file", "");
+    world.configure("state_dir: ~/file/state");
+    fails("is not a writable folder; correct its owner or mode, or set `state_dir`");
+    world.write(CONFIG, "constellation_root: ~/absent\norgs: [acme]");
+    fails("create it, or correct `constellation_root`");
+
+    world.configure("");
+    answering(&world, &FLAGS.replace("--mcp-config", ""), "login");
+    fails("it lacks --mcp-config; run `claude update`");
+    answering(&world, FLAGS, "none");
+    fails("not logged in; run `claude auth login`");
+    answering(&world, FLAGS, "api-key");
+    fails("billed by use (api_key)");
+}

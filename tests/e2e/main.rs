@@ -1,0 +1,15 @@
+//! Tests of the built binary. Those that need a real part are ignored by plain `cargo test`;
+//! `scripts/test.sh` installs the parts and runs them all.
+
+mod config;
+mod cycle;
+mod doctor;
+mod keeper;
+mod project;
+mod prompt;
+mod real_cli;
+mod reports;
+mod store;
+mod support;
+mod tasks;
+mod verdicts;

@@ -1,0 +1,54 @@
+//! The project's promises about itself.
+
+use std::fs;
+use std::path::Path;
+
+use crate::support::*;
+
+fn sources(folder: &str) -> String {
+    let files = files_in(&Path::new(PROJECT).join(folder)).into_iter();
+    files
+        .filter(|path| path.extension().is_some_and(|kind| kind == "rs"))
+        .map(|path| fs::read_to_string(path).unwrap())
+        .collect()
+}
+
+#[test]
+fn every_enforced_or_detected_contract_names_a_test_that_exists() {
+    let code = sources("tests") + &sources("src");
+    let tests: Vec<_> =
+        code.split("#[test]").skip(1).filter_map(|test| test.split_once("fn ")?.1.split('(').next()).collect();
+    let contracts = include_str!("../../CONTRACTS.md");
+    let rows: Vec<Vec<_>> = contracts.lines().map(|line| line.split('|').map(str::trim).collect()).collect();
+    let promised: Vec<_> = rows.iter().filter(|row| matches!(row.get(2), Some(&"enforced" | &"detected"))).collect();
+    assert!(promised.len() > 10);
+    for row in promised {
+        for name in row[3].split(", ") {
+            assert!(tests.contains(&name.trim_matches('`')), "no test {name} for: {}", row[1]);
+        }
+    }
+}
+
+#[test]
+fn imports_point_one_way() {
+    let main = include_str!("../../src/main.rs");
+    let layers: Vec<_> = main.lines().filter_map(|line| line.strip_prefix("mod ")?.strip_suffix(';')).collect();
+    assert!(layers.len() > 5);
+    for (depth, layer) in layers.iter().enumerate() {
+        let code = sources(&format!("src/{layer}"));
+        for above in &layers[..depth] {
+            assert!(!code.contains(&format!("crate::{above}")), "{layer} uses {above}");
+        }
+    }
+}
+
+#[test]
+fn the_demo_runs_and_leaves_the_users_config_alone() {
+    let world = World::empty();
+    let mut demo = world.other_command(format!("{PROJECT}/scripts/demo.sh"));
+    let said = run(demo.env("AGENT_WORKER_BIN", BINARY).env("TMPDIR", world.folder("tmp"))).ok().stdout;
+    assert_has(&said, "SCRIPTED STAND-IN");
+    assert_has(&said, "greet.sh misspelt Hello");
+    assert_has(&said, "[Draft] Write a one-line README.md");
+    assert!(!world.path(".config").exists() && !world.path(".local").exists());
+}

@@ -1,0 +1,42 @@
+#!/usr/bin/env bash
+# The start of every fake `claude`: it records its call, and gives a test's own lines these verbs.
+set -u
+
+call=$HOME/calls/$(date +%s%N)
+mkdir -p "$call.part"
+printf '%s\n' "$@" >"$call.part/argv"
+env >"$call.part/env"
+pwd >"$call.part/cwd"
+[[ $1 != -p ]] || cat >"$call.part/prompt"
+mv "$call.part" "$call"
+for argument; do
+    [[ $argument != --mcp-config=* ]] || run_folder=$(dirname "${argument#*=}")
+done
+
+# result [REPORT]
+result() {
+    echo '{"type":"result","subtype":"success","is_error":false,"terminal_reason":"completed","num_turns":12,"total_cost_usd":0.42131,"usage":{"input_tokens":900,"output_tokens":300,"cache_read_input_tokens":41000},"result":"'"${1:-Done.}"'"}'
+}
+
+# tool NAME ARGUMENTS_JSON: calls the worker's real MCP server, and saves its answer.
+tool() {
+    coproc SERVER { agent-worker __mcp "$run_folder"; }
+    local requests=${SERVER[1]} answer
+    printf '%s\n' \
+        '{"jsonrpc":"2.0","id":1,"method":"initialize","params":{"protocolVersion":"2025-06-18","capabilities":{},"clientInfo":{"name":"fake","version":"1"}}}' \
+        '{"jsonrpc":"2.0","method":"notifications/initialized"}' \
+        '{"jsonrpc":"2.0","id":2,"method":"tools/call","params":{"name":"'"$1"'","arguments":'"$2"'}}' >&"$requests"
+    read -r <&"${SERVER[0]}"
+    read -r answer <&"${SERVER[0]}"
+    echo "$answer" >>"$HOME/tool-answers"
+    exec {requests}>&-
+    wait "$SERVER_PID" 2>/dev/null
+}
+
+journal() { tool journal '{"summary":"'"${1:-Did the work.}"'"}'; }
+
+# Tells the test that the session is under way, and stays until the test lets it go.
+hold() {
+    touch "$HOME/held"
+    until [[ -e $HOME/go ]]; do sleep 0.02; done
+}

@@ -1,0 +1,206 @@
+//! A throwaway home with a config, a checkout called `api`, and a fake `claude`.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::os::unix::fs::{PermissionsExt, symlink};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use serde_json::Value;
+
+use super::{BINARY, Ran, Running, run, wait_until};
+
+pub const CONFIG: &str = ".config/agent-worker/config.yaml";
+pub const STATE: &str = ".local/state/agent-worker";
+
+pub struct World {
+    home: tempfile::TempDir,
+    /// The worker's whole environment.
+    pub env: BTreeMap<String, String>,
+}
+
+/// One call of the fake `claude`.
+pub struct Call {
+    pub argv: Vec<String>,
+    pub env: BTreeMap<String, String>,
+    pub cwd: PathBuf,
+    pub prompt: String,
+}
+
+impl Call {
+    /// The argument after `flag`.
+    pub fn value_of(&self, flag: &str) -> Option<&str> {
+        self.argv.iter().skip_while(|argument| *argument != flag).nth(1).map(String::as_str)
+    }
+}
+
+impl World {
+    /// With one org, `acme`, and a `claude` that journals and succeeds.
+    pub fn new() -> Self {
+        let world = Self::empty();
+        world.configure("");
+        world.folder("root/api");
+        world.claude("journal; result");
+        world
+    }
+
+    pub fn empty() -> Self {
+        // The space and the quote make every test one of quoting too.
+        let home = tempfile::Builder::new().prefix("it's home ").tempdir().unwrap();
+        let path = format!("{}/bin:/usr/bin:/bin", home.path().display());
+        let env = [("HOME", home.path().to_str().unwrap()), ("PATH", &path), ("TZ", "UTC"), ("LANG", "C.UTF-8")];
+        let world = Self { env: env.map(|(name, value)| (name.to_owned(), value.to_owned())).into(), home };
+        symlink(BINARY, world.folder("bin").join("agent-worker")).unwrap();
+        world
+    }
+
+    pub fn set(&mut self, name: &str, value: &str) {
+        self.env.insert(name.to_owned(), value.to_owned());
+    }
+
+    /// Writes the config: these keys, a root, and the org `acme` unless they list orgs.
+    pub fn configure(&self, keys: &str) {
+        let orgs = if keys.contains("orgs:") { "" } else { "orgs: [acme]\n" };
+        self.write(CONFIG, format!("constellation_root: ~/root\n{orgs}{keys}\n"));
+    }
+
+    /// Makes `claude` a script of these lines, which may use the verbs of `fake-claude.sh`.
+    pub fn claude(&self, lines: &str) {
+        self.program("bin/claude", &format!("{}\n{lines}", include_str!("fake-claude.sh")));
+    }
+
+    pub fn program(&self, path: &str, lines: &str) {
+        let shebang = if lines.starts_with("#!") { "" } else { "#!/usr/bin/env bash\n" };
+        fs::remove_file(self.path(path)).ok();
+        self.write(path, format!("{shebang}{lines}\n"));
+        fs::set_permissions(self.path(path), fs::Permissions::from_mode(0o755)).unwrap();
+    }
+
+    pub fn path(&self, path: impl AsRef<Path>) -> PathBuf {
+        self.home.path().join(path).components().collect()
+    }
+
+    pub fn state(&self, path: &str) -> PathBuf {
+        self.path(STATE).join(path)
+    }
+
+    pub fn folder(&self, path: &str) -> PathBuf {
+        fs::create_dir_all(self.path(path)).unwrap();
+        self.path(path)
+    }
+
+    pub fn write(&self, path: &str, content: impl AsRef<[u8]>) {
+        fs::create_dir_all(self.path(path).parent().unwrap()).unwrap();
+        fs::write(self.path(path), content).unwrap();
+    }
+
+    pub fn read(&self, path: impl AsRef<Path>) -> String {
+        fs::read_to_string(self.path(path)).unwrap()
+    }
+
+    /// Waits until a script has written a pid to `path`.
+    pub fn pid_in(&self, path: &str) -> i32 {
+        let pid = || fs::read_to_string(self.path(path)).ok()?.trim().parse().ok();
+        wait_until(&format!("{path} holds a pid"), || pid().is_some());
+        pid().unwrap()
+    }
+
+    pub fn other_command(&self, program: impl AsRef<Path>) -> Command {
+        let mut command = Command::new(program.as_ref());
+        command.env_clear().envs(&self.env).current_dir(self.home.path());
+        command
+    }
+
+    pub fn command(&self, arguments: &[&str]) -> Command {
+        let mut command = self.other_command(BINARY);
+        command.args(arguments);
+        command
+    }
+
+    /// Runs `agent-worker` with a line of arguments, split as a shell would.
+    #[track_caller]
+    pub fn run(&self, line: &str) -> Ran {
+        self.start(line).finish()
+    }
+
+    pub fn start(&self, line: &str) -> Running {
+        Running::start(self.command(&[]).args(shlex::split(line).unwrap()))
+    }
+
+    #[track_caller]
+    pub fn json(&self, line: &str) -> Value {
+        self.run(&format!("{line} --json")).ok().json()
+    }
+
+    /// Adds a Ready task in `api`, and returns its id.
+    #[track_caller]
+    pub fn ready(&self, title: &str) -> String {
+        run(&mut self.command(&["task", "add", title, "--workplace", "api", "--ready"])).ok().stdout.trim().to_owned()
+    }
+
+    #[track_caller]
+    pub fn stage(&self, id: &str) -> String {
+        self.json(&format!("task show {id}"))["status"].as_str().unwrap().to_owned()
+    }
+
+    pub fn runs(&self) -> Vec<Value> {
+        self.json("runs").as_array().unwrap().clone()
+    }
+
+    #[track_caller]
+    pub fn only_run(&self) -> Value {
+        only(self.runs())
+    }
+
+    pub fn entries(&self) -> Vec<Value> {
+        self.json("journal list").as_array().unwrap().clone()
+    }
+
+    /// Starts a command, and waits until the fake `claude` has come to `hold`.
+    pub fn start_and_hold(&self, line: &str) -> Running {
+        let running = self.start(line);
+        wait_until("the session is under way", || self.path("held").exists());
+        running
+    }
+
+    pub fn let_go(&self) {
+        self.write("go", "");
+    }
+
+    /// The sessions that the fake `claude` was asked for, oldest first.
+    pub fn calls(&self) -> Vec<Call> {
+        let prompts = super::files_in(&self.path("calls")).into_iter().filter(|path| path.ends_with("prompt"));
+        let call = |prompt: PathBuf| {
+            let read = |name| self.read(prompt.with_file_name(name));
+            Call {
+                argv: read("argv").lines().map(str::to_owned).collect(),
+                env: variables(&read("env")),
+                cwd: read("cwd").trim_end().into(),
+                prompt: read("prompt"),
+            }
+        };
+        prompts.filter(|path| path.parent().unwrap().extension().is_none()).map(call).collect()
+    }
+
+    /// Everything in the state folder, as text.
+    pub fn all_state(&self) -> String {
+        let files = super::files_in(&self.path(STATE)).into_iter().filter(|path| path.is_file());
+        files.map(|path| String::from_utf8_lossy(&fs::read(path).unwrap()).into_owned()).collect()
+    }
+}
+
+/// Parses what `env` prints.
+pub fn variables(text: &str) -> BTreeMap<String, String> {
+    text.lines().filter_map(|line| line.split_once('=')).map(|(name, value)| (name.into(), value.into())).collect()
+}
+
+#[track_caller]
+pub fn only<T>(mut items: Vec<T>) -> T {
+    assert_eq!(items.len(), 1, "expected exactly one");
+    items.remove(0)
+}
+
+#[track_caller]
+pub fn text(value: &Value) -> &str {
+    value.as_str().unwrap()
+}

@@ -1,0 +1,85 @@
+//! Output captured from the real CLI, replayed through the worker.
+
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+/// Each file of `tests/fixtures/claude` that holds a session's output, by its right outcome.
+const OUTCOMES: [(&str, &str); 5] = [
+    (
+        "succeeded",
+        "api-529-fallback.jsonl api-key-billing.jsonl background-two-results.jsonl hook-block.jsonl \
+         hook-crash-fail-closed.jsonl hook-stop-block.jsonl hook-timeout-fail-open.jsonl limit-allowed.jsonl \
+         limit-overage.jsonl limit-warning.jsonl mcp-failed.jsonl mcp-tool.jsonl permission-denied.jsonl \
+         recommended-invocation.jsonl resume-after-sigkill.json resume-after-sigterm.json schema-ignored.jsonl \
+         schema-ok.jsonl stream-dropped.jsonl subagent.jsonl success-verbose-array.json success.json success.jsonl \
+         tool-success.jsonl",
+    ),
+    (
+        "failed",
+        "api-400-credit.jsonl api-400-prompt-too-long.jsonl api-401.jsonl api-403-revoked.jsonl api-404-model.jsonl \
+         api-429-five-hour.json api-429-five-hour.jsonl api-429-opus.jsonl api-429-plain.jsonl \
+         api-429-retry-after.jsonl api-429-weekly-mid-run.jsonl api-500.jsonl api-529.jsonl \
+         auto-mode-unavailable.jsonl connection-refused.jsonl hook-continue-false.jsonl not-logged-in.json \
+         not-logged-in.jsonl refusal.jsonl resume-unknown-id.jsonl schema-retries.jsonl sigkill-mid-tool.jsonl \
+         sigterm-mid-request.jsonl sigterm-mid-tool.json sigterm-mid-tool.jsonl stall-default-killed.jsonl \
+         stall-timeout.jsonl",
+    ),
+    ("max_turns", "max-turns.jsonl"),
+    ("max_budget", "max-budget.jsonl max-budget-final-turn.jsonl"),
+    (
+        "cancelled",
+        "interrupt-control-request.jsonl sigint-mid-request.jsonl sigint-mid-tool.json sigint-mid-tool.jsonl",
+    ),
+];
+
+fn replay(sample: &str, exit_code: u8) -> (Ran, Value) {
+    let world = World::new();
+    world.claude(&format!("journal; cat '{PROJECT}/tests/fixtures/claude/{sample}'; exit {exit_code}"));
+    world.ready("t");
+    (world.run("once"), world.only_run())
+}
+
+#[test]
+fn every_captured_outcome_gets_its_verdict_whatever_the_exit_code() {
+    let mut judged = 0;
+    for (outcome, samples) in OUTCOMES {
+        for sample in samples.split_whitespace() {
+            let misleading_code = u8::from(outcome == "succeeded");
+            assert_eq!(replay(sample, misleading_code).1["outcome"], outcome, "{sample}");
+            judged += 1;
+        }
+    }
+    let samples = files_in(&std::path::Path::new(PROJECT).join("tests/fixtures/claude"));
+    assert_eq!(judged, samples.iter().filter(|path| !path.to_string_lossy().contains("auth-status")).count());
+}
+
+#[test]
+fn cost_covers_subagents_and_every_result() {
+    assert_eq!(replay("subagent.jsonl", 0).0.stdout, "cost: $0.0240 turns=2 in=4000 out=400 cache_read=0\n");
+    assert_eq!(
+        replay("background-two-results.jsonl", 0).0.stdout,
+        "cost: $0.0180 turns=3 in=3000 out=300 cache_read=0\n"
+    );
+}
+
+#[test]
+fn unknown_events_and_odd_fields_are_tolerated() {
+    let world = World::new();
+    world.claude(
+        r#"printf '%s\n' 'not json' '{"type":"novel","message":7}' '[1,{"type":[]}]' '{"type":"result"'; printf '\xff\n'
+        journal
+        printf '{"usage":"n/a","errors":{},"terminal_reason":"completed","is_error":false,"type":"result","total_cost_usd":1}'"#,
+    );
+    world.ready("t");
+    assert_eq!(world.run("once").ok().stdout, "cost: $1.0000 turns=0 in=0 out=0 cache_read=0\n");
+}
+
+#[test]
+fn a_run_with_no_reported_cost_is_unpriced_and_no_failure() {
+    let world = World::new();
+    world.claude(r#"journal; echo '{"type":"result","is_error":false,"terminal_reason":"completed"}'"#);
+    world.ready("t");
+    assert_eq!(world.run("once").ok().stdout, "");
+    assert_eq!((&world.only_run()["outcome"], &world.only_run()["cost"]), (&json!("succeeded"), &json!(null)));
+}
