@@ -3,6 +3,10 @@
 
 constellation_root: ~/agents             # checkouts lie at <root>/<org>/<repo>
 state_dir: ~/.local/state/agent-worker   # *
+jobs_dir: ~/.config/agent-worker/jobs
+poll_seconds: 60                         # *
+keep_runs_days: 30                       # *
+timezone: Europe/Berlin                  # unset: the system's
 claude_bin: claude                       # *
 claude_config_dir: ~/.claude-work        # the login to use
 agent_ctx_bin: /opt/agent-ctx/bin/agent-ctx   # memory, by `<bin> recall`

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Builds agent-worker and takes two tasks through the whole cycle, in a throwaway workspace.
+# Builds agent-worker and takes a job and two tasks through the whole cycle, in a throwaway workspace.
 #
 #   scripts/demo.sh         with a scripted stand-in for claude: no login, no cost
 #   scripts/demo.sh --live  with your own claude, for at most about $0.50 a task at list price
@@ -26,6 +26,7 @@ unset AGENT_WORKER_IDENTITY
 cat >"$AGENT_WORKER_CONFIG" <<EOF
 constellation_root: checkouts
 state_dir: state
+jobs_dir: jobs
 claude_bin: "$claude"
 task:
   model: sonnet
@@ -35,7 +36,14 @@ task:
   timeout_minutes: 5
 orgs: [demo]
 EOF
-mkdir -p "$space/checkouts/greeter"
+mkdir -p "$space/checkouts/greeter" "$space/jobs"
+cat >"$space/jobs/count-lines.yaml" <<'EOF'
+name: count-lines
+every_minutes: 60
+kind: command
+cwd: greeter
+argv: [wc, -l, greet.sh]
+EOF
 cd "$space/checkouts/greeter"
 cat >greet.sh <<'EOF'
 #!/bin/sh
@@ -61,6 +69,7 @@ show once
 show logs
 show once
 show runs
+show job list
 show journal list
 show task "done" 1
 show status

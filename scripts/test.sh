@@ -17,6 +17,7 @@ need git git
 need npm npm
 need unshare util-linux
 need script bsdutils
+need /lib/systemd/systemd systemd
 need /sbin/ip iproute2
 need '/usr/lib/postgresql/*/bin/postgres' postgresql
 if ((${#missing[@]})); then
@@ -39,7 +40,7 @@ export TEST_CLAUDE=${binaries[0]}
 if (($# == 0)); then
     cargo fmt --check
     cargo clippy --locked --all-targets -- -D warnings
-    shellcheck .ci/run scripts/*.sh tests/e2e/support/*.sh
+    shellcheck --external-sources .ci/run scripts/*.sh tests/e2e/support/*.sh
 fi
 cargo test --locked --config "target.'cfg(unix)'.runner = ['$PWD/scripts/isolate.sh']" -- \
     --include-ignored --test-threads=4 "$@"

@@ -3,6 +3,9 @@
 # The folder that holds your checkouts: `--workplace api` means the folder `api` in it.
 constellation_root: {root}
 
+# Scheduled jobs, one YAML file each.
+jobs_dir: {jobs}
+
 task:
   # Named here, because the CLI's default varies with the login.
   model: opus

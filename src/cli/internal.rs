@@ -1,11 +1,11 @@
-//! The hidden commands, which the worker and the CLI start and people do not.
+//! The hidden commands, which the worker, the CLI and our scripts start and people do not.
 
 use std::io;
 use std::path::PathBuf;
 
 use anyhow::Result;
 
-use super::output;
+use super::{Globals, output};
 use crate::process::attempt::Attempt;
 use crate::process::keeper;
 use crate::session::digest::Digest;
@@ -20,10 +20,17 @@ pub enum Command {
     Mcp { run: PathBuf },
     #[command(name = "__stop-hook", hide = true)]
     StopHook { run: PathBuf },
+    /// For `scripts/start.sh` and `scripts/stop.sh`, as is the next one.
+    #[command(name = "__state-dir", hide = true)]
+    StateDir,
+    #[command(name = "__lock-holder", hide = true)]
+    LockHolder,
 }
 
-pub async fn run(command: Command) -> Result<()> {
+pub async fn run(globals: &Globals, command: Command) -> Result<()> {
     match command {
+        Command::StateDir => output::say(globals.config()?.state.path().to_string_lossy()),
+        Command::LockHolder => output::say(globals.config()?.state.lock_holder().unwrap_or_default()),
         Command::Keeper { attempt } => keeper::serve(&Attempt::new(attempt), &mut Digest::default()).await,
         Command::Mcp { run } => mcp::serve(RunFolder::at(run)).await,
         Command::StopHook { run } => {

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::Globals;
-use super::output::{self, Format, OrgChoice, local_time, say};
+use super::output::{self, Format, OrgChoice, say};
 use crate::contract::entry;
 use crate::model::error::bad_input;
 use crate::model::journal::{Entry, token};
@@ -71,7 +71,7 @@ async fn list(globals: &Globals, limit: u32, choice: &OrgChoice, format: &Format
     }
     for Listed { entry, org, token } in listed {
         let mark = if entry.draft { "[Draft] " } else { "" };
-        say(format!("{mark}{}\n{}  {org}  {token}\n", entry.title, local_time(entry.created_at)))?;
+        say(format!("{mark}{}\n{}  {org}  {token}\n", entry.title, config.local_time(entry.created_at)))?;
         entry.body.lines().try_for_each(|line| say(format!("    {line}").trim_end()))?;
         say("")?;
     }

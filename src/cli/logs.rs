@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Result, bail};
+use serde_json::json;
 
 use super::Globals;
 use super::output::{Format, say};
@@ -34,13 +35,16 @@ pub async fn run(globals: &Globals, args: Args) -> Result<()> {
         None => store.recent_runs(None, 1).await?.pop().ok_or_else(|| bad_input!("there are no runs yet"))?,
     };
     let folder = RunFolder::of(&config.state, &run.id);
+    if run.ledger.failed_precheck.is_some() {
+        return print(&folder.precheck(), true, &args).await;
+    }
     let mut shown = 0;
     loop {
         for number in shown + 1..=run.ledger.attempt {
             if !folder.path().exists() {
                 bail!("the files of run {} are gone from {}", run.short_id(), folder.path().display());
             }
-            print(&folder.attempt(number), &args).await?;
+            print(&folder.attempt(number), run.ledger.command, &args).await?;
             shown = number;
         }
         let may_start = matches!(run.phase, Phase::Reserved | Phase::Claimed) && config.state.lock_holder().is_some();
@@ -52,16 +56,22 @@ pub async fn run(globals: &Globals, args: Args) -> Result<()> {
     }
 }
 
-async fn print(attempt: &Attempt, args: &Args) -> Result<()> {
+async fn print(attempt: &Attempt, is_command: bool, args: &Args) -> Result<()> {
     let (mut stdout, mut stderr) = (Tail::new(attempt.stdout()), Tail::new(attempt.stderr()));
     loop {
         // Asked before reading, so that the last read sees everything.
         let ended = !attempt.is_alive();
-        if args.format.json {
+        if args.format.json && is_command {
+            for (stream, tail) in [("stdout", &mut stdout), ("stderr", &mut stderr)] {
+                print_new(tail, ended, |piece| vec![json!({ "stream": stream, "text": text(piece) }).to_string()])?;
+            }
+        } else if args.format.json {
             print_new(&mut stdout, ended, |piece| piece.whole.then(|| text(piece)).into_iter().collect())?;
         } else {
             print_new(&mut stdout, ended, |piece| {
-                if piece.whole {
+                if is_command {
+                    vec![text(piece)]
+                } else if piece.whole {
                     describe(piece.bytes)
                 } else {
                     vec![format!("-- {} bytes of an overlong line", piece.bytes.len())]

@@ -3,11 +3,14 @@
 mod doctor;
 mod init;
 mod internal;
+mod job;
 mod journal;
 mod logs;
 mod once;
 mod output;
+mod run;
 mod runs;
+mod service;
 mod status;
 mod task;
 
@@ -71,8 +74,16 @@ enum Command {
     Init,
     /// Check everything that a night needs
     Doctor(doctor::Args),
-    /// Make one pass: settle open runs, then run one Ready task per org
+    /// Make one pass: settle open runs, run the due jobs, then one Ready task per org
     Once(once::Args),
+    /// Run the daemon, in the foreground
+    Run,
+    /// Set the daemon up under systemd
+    #[command(subcommand)]
+    Service(service::Command),
+    /// List scheduled jobs
+    #[command(subcommand)]
+    Job(job::Command),
     /// Add, list, release and close tasks
     #[command(subcommand)]
     Task(task::Command),
@@ -117,12 +128,15 @@ async fn dispatch(Cli { globals, command }: Cli) -> Result<Exit> {
         Command::Doctor(args) => return doctor::run(&globals, args).await,
         Command::Once(args) => return once::run(&globals, args).await,
         Command::Init => init::run(&globals)?,
+        Command::Run => run::run(&globals).await?,
+        Command::Service(command) => service::run(&globals, command)?,
+        Command::Job(command) => job::run(&globals, command).await?,
         Command::Task(command) => task::run(&globals, command).await?,
         Command::Runs(args) => runs::run(&globals, args).await?,
         Command::Logs(args) => logs::run(&globals, args).await?,
         Command::Journal(command) => journal::run(&globals, command).await?,
         Command::Status(args) => status::run(&globals, args).await?,
-        Command::Internal(command) => internal::run(command).await?,
+        Command::Internal(command) => internal::run(&globals, command).await?,
     }
     Ok(Exit::Fine)
 }

@@ -1,37 +1,38 @@
 //! `once`
 
-use std::io::{self, IsTerminal};
-
 use anyhow::Result;
 use serde_json::json;
 
 use super::output::{self, Format, note, say};
 use super::{Exit, Globals};
-use crate::model::run::{Outcome, Run};
+use crate::model::run::{Kind, Outcome, Run};
 use crate::model::text::one_line;
-use crate::store::{Access, Store};
-use crate::worker::control::Control;
+use crate::store::Access;
 use crate::worker::preview::preview;
-use crate::worker::{Pass, Worker, log};
+use crate::worker::{Pass, Worker};
 
 #[derive(clap::Args)]
 pub struct Args {
     /// Say what would be claimed and what skipped, and write nothing
     #[arg(long)]
     dry_run: bool,
+    /// Run this one job now, whatever its schedule says, and no task
+    #[arg(long, value_name = "NAME")]
+    job: Option<String>,
     #[command(flatten)]
     format: Format,
 }
 
 pub async fn run(globals: &Globals, args: Args) -> Result<Exit> {
     if args.dry_run {
-        return dry_run(globals, &args.format).await;
+        return dry_run(globals, &args).await;
     }
-    let config = globals.config()?;
-    let _lock = config.state.take_lock("once")?;
-    log::start(&config.state, !args.format.json);
-    let store = Store::open(&config, Access::Write).await?;
-    let pass = Worker::new(config, store, Control::listen()?, io::stderr().is_terminal()).pass().await?;
+    let worker = Worker::start(globals.config()?, "once", !args.format.json).await?;
+    let pass = match &args.job {
+        Some(name) => worker.pass_for_job(name).await?,
+        None => worker.pass().await,
+    };
+    worker.prune().await;
     if args.format.json {
         output::json(&json!({ "runs": pass.runs, "errors": pass.errors }))?;
     } else if pass.runs.is_empty() && pass.errors.is_empty() {
@@ -51,18 +52,18 @@ fn exit(pass: &Pass) -> Exit {
     }
 }
 
-async fn dry_run(globals: &Globals, format: &Format) -> Result<Exit> {
+async fn dry_run(globals: &Globals, args: &Args) -> Result<Exit> {
     let (config, store) = globals.open(Access::Peek).await?;
-    let preview = preview(&config, &store).await?;
-    if format.json {
+    let preview = preview(&config, &store, args.job.as_deref()).await?;
+    if args.format.json {
         output::json(&preview)?;
     } else {
         for intent in &preview.intents {
-            let title = one_line(&intent.title, 72);
-            say(format!(
-                "{} {} {} of {}, \"{title}\": {}",
-                intent.action, intent.kind, intent.subject, intent.org, intent.detail
-            ))?;
+            let about = match intent.kind {
+                Kind::Task => format!(" of {}, \"{}\"", intent.org, one_line(&intent.title, 72)),
+                Kind::Job => String::new(),
+            };
+            say(format!("{} {} {}{about}: {}", intent.action, intent.kind, intent.subject, intent.detail))?;
         }
         if preview.intents.is_empty() && preview.errors.is_empty() {
             say("Nothing to run.")?;

@@ -3,8 +3,6 @@
 use std::io::{self, ErrorKind, Write};
 
 use anyhow::{Context, Result};
-use jiff::Timestamp;
-use jiff::tz::TimeZone;
 use serde::Serialize;
 
 use crate::model::text::{one_line, printable};
@@ -67,10 +65,6 @@ pub fn fields<'a>(fields: impl IntoIterator<Item = (&'a str, String)>) -> Result
         .into_iter()
         .filter(|(_, value)| !value.is_empty())
         .try_for_each(|(label, value)| say(format!("{label:<10} {value}")))
-}
-
-pub fn local_time(time: Timestamp) -> String {
-    time.to_zoned_datetime(TimeZone::system()).strftime("%Y-%m-%d %H:%M:%S").to_string()
 }
 
 fn write_line(line: &str) -> Result<()> {

@@ -4,7 +4,7 @@ use anyhow::Result;
 use serde::Serialize;
 
 use super::Globals;
-use super::output::{self, Format, OrgChoice, local_time};
+use super::output::{self, Format, OrgChoice};
 use crate::config::Config;
 use crate::model::run::Run;
 use crate::model::text::duration;
@@ -46,7 +46,7 @@ pub async fn run(globals: &Globals, args: Args) -> Result<()> {
         let subject = format!("{} {}", run.kind, run.subject);
         [
             run.short_id().to_owned(),
-            local_time(run.started_at),
+            config.local_time(run.started_at),
             took(run),
             subject,
             run.standing(),
@@ -76,7 +76,7 @@ async fn show(config: &Config, store: &Store, run: Run, format: &Format) -> Resu
         ("Cost", cost),
         ("Files", RunFolder::of(&config.state, &run.id).path().display().to_string()),
     ])?;
-    output::fields(timeline.iter().map(|step| ("", format!("{}  {}", local_time(step.happened_at), step.phase))))
+    output::fields(timeline.iter().map(|step| ("", format!("{}  {}", config.local_time(step.happened_at), step.phase))))
 }
 
 fn took(run: &Run) -> String {

@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use super::Globals;
-use super::output::{self, Format, local_time, say};
+use super::output::{self, Format, say};
 use crate::model::text::one_line;
 use crate::report::status::status;
 use crate::store::Access;
@@ -38,13 +38,15 @@ pub async fn run(globals: &Globals, args: Args) -> Result<()> {
                 "{} {} since {} (run {}): {}",
                 run.kind,
                 run.subject,
-                local_time(run.started_at),
+                config.local_time(run.started_at),
                 run.short_id(),
                 run.title
             )
         },
     );
-    output::fields([("Running", running)])?;
+    let next_job = status.next_job.map(|job| format!("{} at {}", job.name, config.local_time(job.at)));
+    let worker = status.worker.unwrap_or_else(|| "not running".to_owned());
+    output::fields([("Worker", worker), ("Running", running), ("Next job", next_job.unwrap_or_default())])?;
     output::fields(status.queues.iter().map(|(org, queue)| {
         let count = |stage: &str| queue.get(stage).copied().unwrap_or(0);
         let (ready, working, review, unreleased) =

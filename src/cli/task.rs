@@ -6,7 +6,7 @@ use anyhow::{Result, bail};
 use serde::Serialize;
 
 use super::Globals;
-use super::output::{self, Format, OrgChoice, local_time, note, say};
+use super::output::{self, Format, OrgChoice, note, say};
 use crate::config::{Config, Org, text_file};
 use crate::model::error::bad_input;
 use crate::model::run::{Kind, Run};
@@ -122,6 +122,7 @@ async fn add(globals: &Globals, args: AddArgs) -> Result<()> {
     };
     let store = Store::open(&config, Access::Write).await?;
     let id = tracker::open(org, &store).add(&task).await?;
+    config.state.wake_daemon();
     // Only a warning: the checkout may be made before the task's turn comes.
     if let Err(reason) = config.workplace(org, &task.workplace) {
         note(format!("warning: task {id} will be skipped while {reason}"));
@@ -150,7 +151,7 @@ async fn show(globals: &Globals, choice: &TaskChoice, format: &Format) -> Result
     let (config, store) = globals.open(Access::Read).await?;
     let (org, tracker, task) = find(&config, &store, choice).await?;
     let body = tracker.text(&task.id).await?;
-    let runs = store.runs_of(&org.name, Kind::Task, &task.id, 20).await?;
+    let runs = store.runs_of(Some(&org.name), Kind::Task, &task.id, 20).await?;
     if format.json {
         return output::json(&Shown { listed: Listed { task, org: &org.name }, body, runs });
     }
@@ -161,11 +162,12 @@ async fn show(globals: &Globals, choice: &TaskChoice, format: &Format) -> Result
         ("Workplace", task.workplace.unwrap_or_default()),
         ("Priority", task.priority.map(|priority| priority.to_string()).unwrap_or_default()),
         ("After", task.after.join(", ")),
-        ("Created", local_time(task.created_at)),
+        ("Created", config.local_time(task.created_at)),
     ])?;
     output::fields(
-        runs.iter()
-            .map(|run| ("Run", format!("{}  {}  {}", run.short_id(), local_time(run.started_at), run.standing()))),
+        runs.iter().map(|run| {
+            ("Run", format!("{}  {}  {}", run.short_id(), config.local_time(run.started_at), run.standing()))
+        }),
     )?;
     if body.trim().is_empty() { Ok(()) } else { say(format!("\n{}", body.trim_end())) }
 }
@@ -185,6 +187,7 @@ async fn move_to(globals: &Globals, choice: &TaskChoice, to: Stage) -> Result<()
     if task.status != to && !tracker.move_task(&task.id, task.status, to).await? {
         bail!("task {} left {} just now; look at it, and try again", task.id, task.status);
     }
+    config.state.wake_daemon();
     say(format!("Task {} is {to}.", task.id))
 }
 

@@ -12,6 +12,7 @@ use serde_saphyr::Spanned;
 use super::location::{Location, expand, expand_program};
 use super::settings::{Settings, SettingsFile};
 use super::state::StateDir;
+use super::timing::Zone;
 use super::variables::{self, EnvFile};
 use super::yaml::{self, Amount, Argv, Filled, Name, Word, error_at};
 use super::{Config, Org, TrackerKind, text_file};
@@ -22,6 +23,10 @@ use crate::model::error::bad_input;
 struct ConfigFile {
     constellation_root: Spanned<Option<Filled>>,
     state_dir: Option<Filled>,
+    jobs_dir: Option<Filled>,
+    poll_seconds: Option<Amount>,
+    keep_runs_days: Option<Amount>,
+    timezone: Option<Zone>,
     claude_bin: Option<Filled>,
     claude_config_dir: Option<Filled>,
     agent_ctx_bin: Option<Filled>,
@@ -113,6 +118,10 @@ pub fn load(location: &Location) -> Result<Config> {
         identity: location.identity.clone(),
         root: folder(root)?,
         state: StateDir::new(file.state_dir.map_or_else(|| location.default_state_dir(), folder)?),
+        jobs_dir: file.jobs_dir.map(folder).transpose()?,
+        poll: file.poll_seconds.map_or(Duration::from_secs(60), Amount::seconds),
+        keep_runs: file.keep_runs_days.unwrap_or(Amount(30.0)).minutes() * 24 * 60,
+        timezone: file.timezone.map(|zone| zone.0),
         claude_bin: expand_program(file.claude_bin.as_ref().map_or("claude", |bin| &bin.0), base)?,
         claude_config_dir: file.claude_config_dir.map(folder).transpose()?,
         recall_timeout: file.recall_timeout_seconds.map_or(Duration::from_secs(15), Amount::seconds),

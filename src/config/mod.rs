@@ -1,20 +1,26 @@
 //! The operator's files, parsed into typed values, and the places that they name.
 
 mod file;
+pub mod job;
 pub mod location;
 mod lock;
+pub mod secrets;
 pub mod settings;
 pub mod state;
 pub mod text_file;
+mod timing;
+pub mod unit;
 pub mod variables;
 pub mod workplace;
 mod yaml;
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::Result;
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
 
 pub use self::file::load;
 use self::settings::Settings;
@@ -28,6 +34,11 @@ pub struct Config {
     pub identity: Option<String>,
     pub root: PathBuf,
     pub state: StateDir,
+    pub jobs_dir: Option<PathBuf>,
+    pub poll: Duration,
+    /// How long a run's folder is kept.
+    pub keep_runs: Duration,
+    timezone: Option<TimeZone>,
     /// A bare name is looked up on `PATH` at each spawn.
     pub claude_bin: PathBuf,
     pub claude_config_dir: Option<PathBuf>,
@@ -55,6 +66,20 @@ pub enum TrackerKind {
 }
 
 impl Config {
+    /// Where relative paths start.
+    pub fn folder(&self) -> &Path {
+        self.path.parent().unwrap_or(&self.path)
+    }
+
+    /// The system's zone is asked for each time, since a laptop travels.
+    pub fn zone(&self) -> TimeZone {
+        self.timezone.clone().unwrap_or_else(TimeZone::system)
+    }
+
+    pub fn local_time(&self, time: Timestamp) -> String {
+        self.zone().to_datetime(time).strftime("%Y-%m-%d %H:%M:%S").to_string()
+    }
+
     pub fn find_org(&self, name: &str) -> Option<&Org> {
         self.orgs.iter().find(|org| org.name.eq_ignore_ascii_case(name))
     }

@@ -11,6 +11,8 @@ use nix::sys::stat::{Mode, umask};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+const WAKE_FILE: &str = "wake";
+
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct StateDir(PathBuf);
 
@@ -33,6 +35,19 @@ impl StateDir {
 
     pub fn runs(&self) -> PathBuf {
         self.0.join("runs")
+    }
+
+    pub fn job_times(&self) -> PathBuf {
+        self.0.join("jobs.json")
+    }
+
+    /// Has a sleeping daemon look for work now. If this fails, its next poll does the same.
+    pub fn wake_daemon(&self) {
+        fs::write(self.0.join(WAKE_FILE), "").ok();
+    }
+
+    pub fn is_wake_up(file_name: &Path) -> bool {
+        file_name == Path::new(WAKE_FILE)
     }
 
     pub fn create(&self) -> Result<()> {

@@ -35,7 +35,13 @@ pub fn error_at(path: &Path, location: Location, cause: impl fmt::Display) -> an
 
 /// For slips that are invisible, or that the parser explains in its own terms.
 fn hint(line: &str) -> &'static str {
-    if line.contains('\u{a0}') { "; this line has a no-break space in it, so retype its spaces" } else { "" }
+    if line.contains('\u{a0}') {
+        "; this line has a no-break space in it, so retype its spaces"
+    } else if line.strip_prefix("cron:").is_some_and(|value| value.trim_start().starts_with(['*', '@'])) {
+        "; put the cron line in quotes"
+    } else {
+        ""
+    }
 }
 
 fn cause(error: &Error) -> String {
@@ -105,6 +111,13 @@ impl TryFrom<String> for Name {
 pub struct Amount(pub f64);
 
 impl Amount {
+    fn parse(text: &str) -> Result<Self, String> {
+        match text.parse() {
+            Ok(number) if number > 0.0 && number <= 1e6 => Ok(Self(number)),
+            _ => Err(format!("`{text}` is not a number above 0 and up to 1000000, such as 30 or 0.5")),
+        }
+    }
+
     pub fn minutes(self) -> Duration {
         Duration::from_secs_f64(self.0 * 60.0)
     }
@@ -116,9 +129,30 @@ impl Amount {
 
 impl<'de> Deserialize<'de> for Amount {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        scalar(deserializer, |text| match text.parse() {
-            Ok(number) if number > 0.0 && number <= 1e6 => Ok(Self(number)),
-            _ => Err(format!("`{text}` is not a number above 0 and up to 1000000, such as 30 or 0.5")),
+        scalar(deserializer, Self::parse)
+    }
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct AmountOrZero(pub Amount);
+
+impl<'de> Deserialize<'de> for AmountOrZero {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        scalar(deserializer, |text| if text.parse() == Ok(0.0) { Ok(Amount(0.0)) } else { Amount::parse(text) })
+            .map(Self)
+    }
+}
+
+/// A boolean, in any of the ways in which YAML has spelt one.
+#[derive(Debug, Clone, Copy)]
+pub struct Switch(pub bool);
+
+impl<'de> Deserialize<'de> for Switch {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        scalar(deserializer, |text| match text.to_lowercase().as_str() {
+            "true" | "yes" | "on" => Ok(Self(true)),
+            "false" | "no" | "off" => Ok(Self(false)),
+            _ => Err(format!("`{text}` is neither true nor false")),
         })
     }
 }

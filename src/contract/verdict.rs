@@ -22,6 +22,18 @@ pub fn of_session(exit: &Exit, digest: &Digest, account: Option<&Account>) -> Ve
     Verdict { flags, cost: digest.cost, model: digest.model.clone(), ..Verdict::new(outcome, reason, exit.ended_at) }
 }
 
+/// `what` names the program for the reason, as in "the precheck".
+pub fn of_command(what: &str, exit: &Exit) -> Verdict {
+    let failed = |outcome| (outcome, Some(format!("{what} {}{}", exit.status, last_words(exit))));
+    let (outcome, reason) = match (stopped(exit), &exit.status) {
+        (Some((outcome, reason)), _) => (outcome, Some(format!("{what} did not finish: {reason}"))),
+        (None, Status::Code(0)) => (Outcome::Succeeded, None),
+        (None, Status::Unknown) => failed(Outcome::Lost),
+        (None, _) => failed(Outcome::Failed),
+    };
+    Verdict::new(outcome, reason, exit.ended_at)
+}
+
 fn outcome(exit: &Exit, digest: &Digest) -> (Outcome, Option<String>) {
     let (outcome, reason) = match (&digest.ending, stopped(exit)) {
         // A session that finished stays finished, whatever had to be done to its process afterwards.

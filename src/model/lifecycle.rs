@@ -4,6 +4,8 @@
 //! reserved -> claimed -> running -> exited -> verified -> journaled -> closed
 //! ```
 //!
+//! A job has no tracker status to take, so its run begins at `claimed`.
+//!
 //! It guarantees that a process which started is never started again, that a run gets one journal
 //! entry, and that a status which a person set is left alone. Three authorities are read: the
 //! tracker for what people want, the store for what the worker is doing, and the run's folder for
@@ -18,7 +20,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::run::{Flag, Outcome, Owed, Phase, Run, Verdict};
+use super::run::{Flag, Kind, Outcome, Owed, Phase, Run, Verdict};
 use super::task::Stage;
 
 /// What has been observed since the worker picked the run up. `None` is "not looked at yet".
@@ -28,8 +30,8 @@ pub struct Facts {
     /// How long the tracker may take to show a write.
     pub lag: Duration,
     pub task: Option<Sighting>,
-    /// Whether the next attempt's files are in place, or why they cannot be.
-    pub prepared: Option<Result<(), String>>,
+    /// Whether the next attempt's files are in place, or the verdict on a run that cannot start.
+    pub prepared: Option<Result<(), Verdict>>,
     pub child: Option<Child>,
     pub entry: Option<Lookup>,
 }
@@ -119,14 +121,16 @@ fn reserved(run: &Run, facts: &Facts, now: Timestamp) -> Step {
 }
 
 fn claimed(run: &Run, facts: &Facts, now: Timestamp) -> Step {
-    let Some(task) = facts.task else { return Step::ReadTask };
-    match task.stage {
-        Some(Stage::Ready) => {
-            let claim = Effect::Move { from: Stage::Ready, to: Stage::InProgress };
-            return send(run, claim, task.asked_at, facts.lag, now);
+    if run.kind == Kind::Task {
+        let Some(task) = facts.task else { return Step::ReadTask };
+        match task.stage {
+            Some(Stage::Ready) => {
+                let claim = Effect::Move { from: Stage::Ready, to: Stage::InProgress };
+                return send(run, claim, task.asked_at, facts.lag, now);
+            }
+            Some(Stage::InProgress) if run.ledger.sent_at.is_some() => {}
+            stage => return withdraw(run, stage, now),
         }
-        Some(Stage::InProgress) if run.ledger.sent_at.is_some() => {}
-        stage => return withdraw(run, stage, now),
     }
     match &facts.prepared {
         None => Step::Prepare,
@@ -135,7 +139,7 @@ fn claimed(run: &Run, facts: &Facts, now: Timestamp) -> Step {
             run.ledger.attempt += 1;
             Step::Commit(Box::new(run), Some(Effect::Launch))
         }
-        Some(Err(reason)) => commit(judged(run, Verdict::new(Outcome::NotStarted, Some(reason.clone()), now))),
+        Some(Err(verdict)) => commit(judged(run, verdict.clone())),
     }
 }
 
@@ -154,7 +158,8 @@ fn running(run: &Run, facts: &Facts) -> Step {
 
 fn exited(run: &Run, facts: &Facts) -> Step {
     let mut verified = enter(run, Phase::Verified);
-    if run.outcome == Some(Outcome::NotStarted) {
+    let had_no_session = run.kind == Kind::Job && (run.ledger.command || run.ledger.attempt == 0);
+    if had_no_session || run.outcome == Some(Outcome::NotStarted) {
         return commit(verified);
     }
     match facts.entry {
@@ -165,10 +170,16 @@ fn exited(run: &Run, facts: &Facts) -> Step {
             if let Some(time) = unsettled(run.ended_at, asked_at, facts.lag) {
                 return Step::Wait(time);
             }
-            verified.ledger.owed = Some(if has_account { Owed::Account } else { Owed::Draft });
-            if !has_account {
-                verified
-                    .flag(Flag::Backfilled, "the session wrote no journal entry, so the worker wrote a Draft".into());
+            match (has_account, run.kind) {
+                (true, _) => verified.ledger.owed = Some(Owed::Account),
+                (false, Kind::Job) => verified.reasons.push("the job wrote no journal entry".into()),
+                (false, Kind::Task) => {
+                    verified.ledger.owed = Some(Owed::Draft);
+                    verified.flag(
+                        Flag::Backfilled,
+                        "the session wrote no journal entry, so the worker wrote a Draft".into(),
+                    );
+                }
             }
         }
     }
@@ -186,6 +197,9 @@ fn verified(run: &Run, facts: &Facts, now: Timestamp) -> Step {
 }
 
 fn journaled(run: &Run, facts: &Facts, now: Timestamp) -> Step {
+    if run.kind == Kind::Job {
+        return commit(enter(run, Phase::Closed));
+    }
     let Some(task) = facts.task else { return Step::ReadTask };
     let to = if run.outcome == Some(Outcome::NotStarted) { Stage::Ready } else { Stage::Review };
     if task.stage == Some(Stage::InProgress) {
@@ -253,7 +267,6 @@ fn commit(run: Run) -> Step {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::run::Kind;
 
     const LAG: Duration = Duration::from_secs(15);
 

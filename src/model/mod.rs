@@ -5,5 +5,6 @@ pub mod error;
 pub mod journal;
 pub mod lifecycle;
 pub mod run;
+pub mod schedule;
 pub mod task;
 pub mod text;

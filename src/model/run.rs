@@ -62,6 +62,7 @@ pub enum Flag {
 #[strum(serialize_all = "snake_case")]
 pub enum Kind {
     Task,
+    Job,
 }
 
 /// The journal entry that the worker has to write.
@@ -80,6 +81,11 @@ pub struct Ledger {
     /// How many keepers were launched. It names the latest one's folder.
     pub attempt: u32,
     pub add_dirs: Vec<PathBuf>,
+    pub job_file: Option<PathBuf>,
+    /// The run is a plain command, with no session and no journal.
+    pub command: bool,
+    /// Why the job's precheck failed, in which case the job itself never starts.
+    pub failed_precheck: Option<String>,
     pub owed: Option<Owed>,
     /// When this phase last sent a tracker write whose fate may be unknown.
     pub sent_at: Option<Timestamp>,
@@ -161,6 +167,15 @@ impl Run {
         let state = self.outcome.map_or_else(|| self.phase.to_string(), |outcome| outcome.to_string());
         let flags: Vec<_> = self.flags.iter().map(Flag::to_string).collect();
         if flags.is_empty() { state } else { format!("{state} ({})", flags.join(", ")) }
+    }
+
+    /// Its standing, with the reasons.
+    pub fn explained(&self) -> String {
+        if self.reasons.is_empty() {
+            self.standing()
+        } else {
+            format!("{}: {}", self.standing(), self.reasons.join("; "))
+        }
     }
 }
 

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
-use crate::config::Config;
 use crate::config::location::{CONFIG_VAR, IDENTITY_VAR};
 use crate::config::variables::{LOGIN_TOKEN, steers_billing};
+use crate::config::{Config, secrets};
 
 /// Marks every process of a run, so that they can be found when their keeper is gone.
 pub const RUN_VAR: &str = "AGENT_WORKER_RUN_ID";
@@ -50,7 +50,7 @@ impl Environment {
             |name: &str| !steers_billing(name) && !SYSTEMD.contains(&name) && !name.starts_with("AGENT_WORKER_");
         let variables = std::env::vars_os().filter(|(name, _)| inherits(&name.to_string_lossy())).collect();
         let mut environment = Self { variables };
-        environment.set(SECRETS_VAR, LOGIN_TOKEN);
+        environment.grant(LOGIN_TOKEN, LOGIN_TOKEN);
         environment.extend(&config.env);
         // So that `agent-worker` in a child means this identity.
         environment.set(CONFIG_VAR, &config.path);
@@ -65,6 +65,14 @@ impl Environment {
 
     pub fn set(&mut self, name: &str, value: impl AsRef<OsStr>) {
         self.variables.insert(name.into(), value.as_ref().to_owned());
+    }
+
+    /// Hands on the secret called `name`, if there is one, as the variable `as_name`.
+    pub fn grant(&mut self, name: &str, as_name: &str) {
+        if let Some(value) = secrets::read(name) {
+            self.set(as_name, value);
+            self.set(SECRETS_VAR, format!("{} {as_name}", self.get(SECRETS_VAR).unwrap_or_default()).trim());
+        }
     }
 
     pub fn extend(&mut self, variables: &BTreeMap<String, String>) {

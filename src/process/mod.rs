@@ -16,6 +16,9 @@ use std::sync::OnceLock;
 
 use anyhow::{Context, Result};
 
+/// As the program of a job, this means the running binary.
+pub const OWN_NAME: &str = "agent-worker";
+
 /// This binary's path. It is read once, because after an upgrade Linux appends ` (deleted)` to it.
 pub fn own_path() -> Result<&'static Path> {
     static PATH: OnceLock<Option<PathBuf>> = OnceLock::new();

@@ -1,4 +1,5 @@
 //! What the operator is told about the worker.
 
 pub mod doctor;
+pub mod jobs;
 pub mod status;

@@ -3,23 +3,35 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
+use jiff::Timestamp;
 use serde::Serialize;
 
+use super::jobs::Attempts;
 use crate::config::Config;
+use crate::config::job::Jobs;
 use crate::model::run::{Kind, Phase, Run};
 use crate::model::task::Stage;
 use crate::session::folder::RunFolder;
 use crate::store::Store;
 use crate::store::notices::NoticeKind;
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Default, Serialize)]
 pub struct Status {
     /// The run whose process is alive.
     pub current: Option<Run>,
     pub holds: Vec<serde_json::Value>,
     pub attention: Vec<Item>,
+    /// The `run` or `once` that holds the state folder, in words.
+    pub worker: Option<String>,
+    pub next_job: Option<NextJob>,
     /// For each org on the embedded tracker, how many tasks are in each open stage.
     pub queues: BTreeMap<String, BTreeMap<String, usize>>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct NextJob {
+    pub name: String,
+    pub at: Timestamp,
 }
 
 #[derive(Debug, Serialize)]
@@ -39,12 +51,11 @@ impl Item {
 }
 
 pub async fn status(config: &Config, store: &Store) -> Result<Status> {
-    let mut status = Status { current: None, holds: Vec::new(), attention: Vec::new(), queues: BTreeMap::new() };
-    let worker_is_up = config.state.lock_holder().is_some();
+    let mut status = Status { worker: config.state.lock_holder(), ..Status::default() };
     for run in store.open_runs().await? {
         if run.phase == Phase::Running && RunFolder::of(&config.state, &run.id).attempt(run.ledger.attempt).is_alive() {
             status.current = Some(run);
-        } else if !worker_is_up {
+        } else if status.worker.is_none() {
             let detail = format!("run {} is {}, and no worker is there to settle it", run.short_id(), run.phase);
             status.attention.push(Item::about(&run, "unsettled_run", detail, "agent-worker once".to_owned()));
         }
@@ -54,7 +65,7 @@ pub async fn status(config: &Config, store: &Store) -> Result<Status> {
             let tasks = store.tasks_in(&org.name, stage).await?;
             status.queues.entry(org.name.clone()).or_default().insert(stage.to_string(), tasks.len());
             for task in tasks.iter().filter(|_| stage == Stage::Review) {
-                let last = store.runs_of(&org.name, Kind::Task, &task.id, 1).await?;
+                let last = store.runs_of(Some(&org.name), Kind::Task, &task.id, 1).await?;
                 status.attention.extend(last.first().and_then(troubled));
             }
         }
@@ -71,7 +82,35 @@ pub async fn status(config: &Config, store: &Store) -> Result<Status> {
             status.attention.push(Item { kind, org: notice.org, subject: notice.subject, detail: notice.detail, next });
         }
     }
+    jobs(config, store, &mut status).await?;
     Ok(status)
+}
+
+async fn jobs(config: &Config, store: &Store, status: &mut Status) -> Result<()> {
+    let (jobs, attempts) = (Jobs::load(config), Attempts::read(config, store).await?);
+    status.next_job =
+        attempts.next(&jobs.jobs, Timestamp::now()).map(|(at, job)| NextJob { name: job.name.clone(), at });
+    for job in jobs.jobs.iter().filter(|job| job.enabled) {
+        if let Some(slot) = attempts.history(&job.name).and_then(|history| history.missed) {
+            let detail = format!("its slot of {} expired before the worker got to it", config.local_time(slot));
+            let next = format!("agent-worker once --job {}", shlex::try_quote(&job.name)?);
+            status.attention.push(Item {
+                kind: "missed_job".into(),
+                org: job.org.clone(),
+                subject: job.name.clone(),
+                detail,
+                next,
+            });
+        } else if let Some(run) = attempts.last(job, store).await?.and_then(|last| last.run) {
+            status.attention.extend(troubled(&run));
+        }
+    }
+    for (path, detail) in jobs.broken {
+        let (subject, next) =
+            (path.file_name().unwrap_or_default().to_string_lossy().into(), "agent-worker job list".into());
+        status.attention.push(Item { kind: "broken_job".into(), org: String::new(), subject, detail, next });
+    }
+    Ok(())
 }
 
 fn troubled(run: &Run) -> Option<Item> {
@@ -80,6 +119,5 @@ fn troubled(run: &Run) -> Option<Item> {
         (false, false) => "flagged_run",
         (false, true) => return None,
     };
-    let detail = format!("{}: {}", run.standing(), run.reasons.join("; "));
-    Some(Item::about(run, kind, detail, format!("agent-worker runs {}", run.short_id())))
+    Some(Item::about(run, kind, run.explained(), format!("agent-worker runs {}", run.short_id())))
 }

@@ -37,6 +37,10 @@ impl RunFolder {
         Attempt::new(self.0.join("recall"))
     }
 
+    pub fn precheck(&self) -> Attempt {
+        Attempt::new(self.0.join("precheck"))
+    }
+
     pub(super) fn prompt(&self) -> PathBuf {
         self.0.join("prompt.md")
     }

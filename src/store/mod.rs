@@ -2,6 +2,7 @@
 //!
 //! Each statement is one string literal, which lets a test hand all of them to PostgreSQL.
 
+mod jobs;
 mod journal;
 pub mod notices;
 mod runs;
@@ -15,6 +16,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+pub use self::jobs::JobRecord;
 pub use self::runs::Transition;
 use self::sqlite::Sqlite;
 use crate::config::Config;

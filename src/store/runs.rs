@@ -85,24 +85,28 @@ fn transition(run: &Run) -> Statement {
     )
 }
 
+pub(super) fn reservation(run: &Run, claim_key: &str) -> Result<Vec<Statement>> {
+    let insert = sql!(
+        "INSERT INTO runs (id, claim_key, org, kind, subject, title, workplace, phase, started_at, ledger)
+         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10) ON CONFLICT DO NOTHING",
+        run.id,
+        claim_key,
+        run.org,
+        run.kind,
+        run.subject,
+        run.title,
+        run.workplace.to_string_lossy(),
+        run.phase,
+        run.started_at.as_millisecond(),
+        serde_json::to_string(&run.ledger)?,
+    );
+    Ok(vec![insert, transition(run)])
+}
+
 impl Store {
     /// Takes the lock on `claim_key`. `false` means that another open run holds it.
     pub async fn reserve(&self, run: &Run, claim_key: &str) -> Result<bool> {
-        let insert = sql!(
-            "INSERT INTO runs (id, claim_key, org, kind, subject, title, workplace, phase, started_at, ledger)
-             VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10) ON CONFLICT DO NOTHING",
-            run.id,
-            claim_key,
-            run.org,
-            run.kind,
-            run.subject,
-            run.title,
-            run.workplace.to_string_lossy(),
-            run.phase,
-            run.started_at.as_millisecond(),
-            serde_json::to_string(&run.ledger)?,
-        );
-        self.change([insert, transition(run)]).await
+        self.change(reservation(run, claim_key)?).await
     }
 
     /// Replaces `run` with `next`, here and in the store, unless the row changed since it was read.
@@ -157,13 +161,24 @@ impl Store {
     }
 
     /// Newest first.
-    pub async fn runs_of(&self, org: &str, kind: Kind, subject: &str, limit: u32) -> Result<Vec<Run>> {
+    pub async fn runs_of(&self, org: Option<&str>, kind: Kind, subject: &str, limit: u32) -> Result<Vec<Run>> {
         self.runs(sql!(
-            "SELECT * FROM runs WHERE org = $1 AND kind = $2 AND subject = $3 ORDER BY started_at DESC LIMIT $4",
+            "SELECT * FROM runs WHERE org = COALESCE($1, org) AND kind = $2 AND subject = $3
+             ORDER BY started_at DESC LIMIT $4",
             org,
             kind,
             subject,
             limit,
+        ))
+        .await
+    }
+
+    /// The id of the job's run that has `newer` runs after it.
+    pub async fn job_run_before(&self, name: &str, newer: u32) -> Result<Option<String>> {
+        self.value(sql!(
+            "SELECT id AS value FROM runs WHERE kind = 'job' AND subject = $1 ORDER BY started_at DESC LIMIT 1 OFFSET $2",
+            name,
+            newer,
         ))
         .await
     }

@@ -13,6 +13,11 @@ pub enum Wish {
     Interrupt,
 }
 
+/// A step was given up because the worker is stopping. That is no failure.
+#[derive(Debug, thiserror::Error)]
+#[error("the worker is stopping, and its next start goes on from here")]
+pub struct Stopping;
+
 #[derive(Clone)]
 pub struct Control(watch::Receiver<Wish>);
 

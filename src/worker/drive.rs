@@ -9,47 +9,69 @@ use crate::contract::{entry, verdict};
 use crate::model::lifecycle::{self, Child, Effect, Facts, Lookup, Sighting, Step};
 use crate::model::run::{Owed, Phase, Run};
 use crate::process::attempt::{Attempt, State};
+use crate::process::environment::Environment;
 use crate::session::digest::Digest;
 use crate::tracker::Tracker;
 
+/// What is known about a run only while this process works on it.
+struct Drive {
+    facts: Facts,
+    /// For the prepared attempt. It holds secrets, so it is never stored.
+    environment: Option<Environment>,
+    launched: bool,
+}
+
 impl Worker {
     /// Takes `run` as far as it can go. After an error it stays in its phase for a later pass.
-    pub(super) async fn drive(&self, run: &mut Run) -> Result<()> {
-        let mut facts =
-            Facts { lag: self.org_of(run).map(|org| self.tracker(org).lag()).unwrap_or_default(), ..Facts::default() };
-        let mut launched = false;
+    pub(super) async fn drive(&self, run: &mut Run, current: bool) -> Result<()> {
+        let lag = self.tracker_of(run).map(Tracker::lag).unwrap_or_default();
+        let mut drive = Drive { facts: Facts { lag, ..Facts::default() }, environment: None, launched: false };
         loop {
-            match lifecycle::next(run, &facts, Timestamp::now()) {
-                Step::ReadTask => {
-                    let asked_at = Timestamp::now();
-                    let stage = self.tracker_of(run)?.task(&run.subject).await?.map(|task| task.status);
-                    facts.task = Some(Sighting { stage, asked_at });
-                }
-                Step::Prepare => facts.prepared = Some(self.prepare(run).await?),
-                Step::ProbeChild => match self.probe(run).await? {
-                    Child::Unstarted if launched => return Err(self.attempt(run).keeper_failure()),
-                    child => facts.child = Some(child),
-                },
-                Step::AwaitChild => {
-                    self.await_child(run).await?;
-                    facts.expire();
-                }
-                Step::LookUpEntry => facts.entry = Some(self.look_up_entry(run).await?),
-                Step::Commit(next, effect) => {
-                    self.commit(run, *next).await?;
-                    if let Some(effect) = effect {
-                        let applied = self.cause(run, effect).await?;
-                        facts.record(effect, applied, Timestamp::now());
-                        launched |= effect == Effect::Launch;
-                    }
-                }
-                Step::Wait(time) => {
-                    tokio::time::sleep(Timestamp::now().duration_until(time).try_into().unwrap_or_default()).await;
-                    facts.expire();
-                }
+            match lifecycle::next(run, &drive.facts, Timestamp::now()) {
                 Step::Done => return Ok(()),
+                // These two end by themselves, and giving them up would leave processes behind.
+                step @ (Step::AwaitChild | Step::ProbeChild) => self.take(step, run, &mut drive).await?,
+                step => self.step(current, self.take(step, run, &mut drive)).await?,
             }
         }
+    }
+
+    async fn take(&self, step: Step, run: &mut Run, drive: &mut Drive) -> Result<()> {
+        let facts = &mut drive.facts;
+        match step {
+            Step::ReadTask => {
+                let asked_at = Timestamp::now();
+                let stage = self.tracker_of(run)?.task(&run.subject).await?.map(|task| task.status);
+                facts.task = Some(Sighting { stage, asked_at });
+            }
+            Step::Prepare => {
+                facts.prepared =
+                    Some(self.prepare(run).await?.map(|environment| drive.environment = Some(environment)));
+            }
+            Step::ProbeChild => match self.probe(run).await? {
+                Child::Unstarted if drive.launched => return Err(self.attempt(run).keeper_failure()),
+                child => facts.child = Some(child),
+            },
+            Step::AwaitChild => {
+                self.await_child(run).await?;
+                facts.expire();
+            }
+            Step::LookUpEntry => facts.entry = Some(self.look_up_entry(run).await?),
+            Step::Commit(next, effect) => {
+                self.commit(run, *next).await?;
+                if let Some(effect) = effect {
+                    let applied = self.cause(run, effect, drive.environment.as_ref()).await?;
+                    facts.record(effect, applied, Timestamp::now());
+                    drive.launched |= effect == Effect::Launch;
+                }
+            }
+            Step::Wait(time) => {
+                tokio::time::sleep(Timestamp::now().duration_until(time).try_into().unwrap_or_default()).await;
+                facts.expire();
+            }
+            Step::Done => {}
+        }
+        Ok(())
     }
 
     fn tracker_of(&self, run: &Run) -> Result<&dyn Tracker> {
@@ -68,18 +90,20 @@ impl Worker {
             phase if phase == before => {}
             Phase::Running => tracing::info!("{name} starts in {}: {}", run.workplace.display(), run.title),
             Phase::Exited => run.cost.iter().for_each(|cost| tracing::info!(target: log::COST, "{cost}")),
-            Phase::Closed if run.reasons.is_empty() => tracing::info!("{name} {}", run.standing()),
-            Phase::Closed => tracing::warn!("{name} {}: {}", run.standing(), run.reasons.join("; ")),
+            Phase::Closed if run.failed() || !run.flags.is_empty() => tracing::warn!("{name} {}", run.explained()),
+            Phase::Closed => tracing::info!("{name} {}", run.explained()),
             _ => {}
         }
         Ok(())
     }
 
     /// `false` if the tracker refused a move because the task had left its stage.
-    async fn cause(&self, run: &Run, effect: Effect) -> Result<bool> {
+    async fn cause(&self, run: &Run, effect: Effect, environment: Option<&Environment>) -> Result<bool> {
         match effect {
             Effect::Move { from, to } => return self.tracker_of(run)?.move_task(&run.subject, from, to).await,
-            Effect::Launch => self.attempt(run).launch(&run.id, &self.environment(run)?)?,
+            Effect::Launch => {
+                self.attempt(run).launch(&run.id, environment.context("the attempt was not prepared")?)?
+            }
             Effect::WriteEntry(owed) => self.write_entry(run, owed).await?,
         }
         Ok(true)
@@ -90,6 +114,7 @@ impl Worker {
         Ok(match attempt.state(&run.id).await? {
             State::Unstarted => Child::Unstarted,
             State::Alive => Child::Alive,
+            State::Ended(exit) if run.ledger.command => Child::Ended(verdict::of_command("the command", &exit)),
             State::Ended(exit) => {
                 let account = self.folder(run).account();
                 Child::Ended(verdict::of_session(&exit, &Digest::of(&attempt, &exit), account.as_ref()))
@@ -99,6 +124,7 @@ impl Worker {
 
     async fn await_child(&self, run: &Run) -> Result<()> {
         let attempt = self.attempt(run);
+        self.pulse.expect(attempt.patience());
         let cancel_on_request = async {
             self.control.wished(Wish::Interrupt).await;
             attempt.cancel();

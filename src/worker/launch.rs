@@ -1,58 +1,131 @@
-//! Getting a run's process ready: its environment, its memory and its prompt.
+//! Getting a run's process ready: its environment and, for a session, its memory and prompt.
 
-use anyhow::Result;
+use std::time::Duration;
+
+use anyhow::{Result, anyhow};
+use jiff::Timestamp;
 
 use super::Worker;
 use crate::config::Org;
+use crate::config::job::{Job, Work, load_file};
+use crate::config::settings::Settings;
 use crate::memory::recall::Recall;
-use crate::model::run::Run;
+use crate::model::run::{Outcome, Run, Verdict};
+use crate::process::attempt::Spec;
 use crate::process::environment::{Environment, ORG_VAR, SESSION_VAR};
+use crate::process::{OWN_NAME, own_path};
 use crate::session::folder::RunFolder;
 use crate::session::invocation::{Invocation, find_claude, switches};
 use crate::session::prompt;
+
+/// The environment to launch a prepared attempt in, or the verdict on a run that cannot start.
+pub type Prepared = Result<Environment, Verdict>;
+
+/// What sets one session apart from another.
+struct Brief<'a> {
+    settings: &'a Settings,
+    environment: Environment,
+    query: String,
+    body: String,
+    remind: bool,
+}
+
+fn refused(outcome: Outcome, reason: String) -> Result<Prepared> {
+    Ok(Err(Verdict::new(outcome, Some(reason), Timestamp::now())))
+}
 
 impl Worker {
     pub(super) fn folder(&self, run: &Run) -> RunFolder {
         RunFolder::of(&self.config.state, &run.id)
     }
 
-    pub(super) fn environment(&self, run: &Run) -> Result<Environment> {
-        let org = self.org_of(run)?;
-        let mut environment = Environment::new(&self.config);
-        environment.extend(&switches(&org.task));
-        environment.set(SESSION_VAR, &run.id);
-        environment.set(ORG_VAR, &org.name);
-        Ok(environment)
+    /// Asked before a claim, so that a missing CLI costs no task and no slot.
+    pub(super) fn require_claude(&self) -> Result<()> {
+        find_claude(&self.config, &Environment::new(&self.config)).map(drop).map_err(|fix| anyhow!(fix))
     }
 
-    /// Lays out the next attempt. The inner error says why this run cannot start at all.
-    pub(super) async fn prepare(&self, run: &Run) -> Result<Result<(), String>> {
-        let (org, folder, environment) = (self.org_of(run)?, self.folder(run), self.environment(run)?);
-        let claude = match find_claude(&self.config, &environment) {
-            Ok(claude) => claude,
-            Err(reason) => return Ok(Err(reason)),
+    /// Lays out the run's next attempt.
+    pub(super) async fn prepare(&self, run: &Run) -> Result<Prepared> {
+        if let Some(reason) = &run.ledger.failed_precheck {
+            return refused(Outcome::Failed, reason.clone());
+        }
+        if !run.workplace.is_dir() {
+            return refused(Outcome::Failed, format!("the folder {} does not exist", run.workplace.display()));
+        }
+        let Some(job_file) = &run.ledger.job_file else { return self.prepare_task(run).await };
+        let job = match load_file(&self.config, job_file) {
+            Ok(job) if job.name == run.subject && job.is_command() == run.ledger.command => job,
+            Ok(_) => return refused(Outcome::Failed, format!("{} now holds another job", job_file.display())),
+            Err(error) => return refused(Outcome::Failed, format!("{error:#}")),
         };
-        folder.create()?;
+        match &job.work {
+            Work::Command { argv } => {
+                let (spec, environment) = self.command(argv, &job, job.settings.timeout)?;
+                self.folder(run).attempt(run.ledger.attempt + 1).prepare(&spec)?;
+                Ok(Ok(environment))
+            }
+            Work::Claude { prompt } => {
+                let (query, environment) = (format!("{}\n\n{prompt}\n", job.name), self.job_environment(&job));
+                let brief = Brief { settings: &job.settings, environment, query, body: prompt.clone(), remind: false };
+                self.prepare_session(run, brief).await
+            }
+        }
+    }
+
+    /// A job's command or precheck.
+    pub(super) fn command(&self, argv: &[String], job: &Job, time_limit: Duration) -> Result<(Spec, Environment)> {
+        let (mut argv, mut environment) = (argv.to_vec(), self.job_environment(job));
+        if argv[0] == OWN_NAME {
+            argv[0] = own_path()?.to_string_lossy().into_owned();
+            self.config.secret_names().into_iter().for_each(|name| environment.grant(name, name));
+        }
+        Ok((Spec::new(argv, &job.cwd, time_limit), environment))
+    }
+
+    fn job_environment(&self, job: &Job) -> Environment {
+        let mut environment = Environment::new(&self.config);
+        environment.extend(&job.env);
+        environment
+    }
+
+    async fn prepare_task(&self, run: &Run) -> Result<Prepared> {
+        let org = self.org_of(run)?;
         let text = self.tracker(org).text(&run.subject).await?;
-        let memory = self.recall(run, org, &environment, &format!("{}\n\n{text}\n", run.title)).await;
         let has_skill = prompt::has_skill(&run.workplace);
-        let invocation = Invocation {
-            claude: &claude,
-            run,
-            folder: &folder,
+        let brief = Brief {
             settings: &org.task,
-            environment: &environment,
-            prompt: &prompt::assemble(memory.as_deref(), &prompt::task_body(run, &text, has_skill)),
+            environment: Environment::new(&self.config),
+            query: format!("{}\n\n{text}\n", run.title),
+            body: prompt::task_body(run, &text, has_skill),
             // A skill may journal in its own way, which a hook cannot see.
             remind: !has_skill,
         };
-        folder.attempt(run.ledger.attempt + 1).prepare(&invocation.write()?).map(Ok)
+        self.prepare_session(run, brief).await
+    }
+
+    async fn prepare_session(&self, run: &Run, brief: Brief<'_>) -> Result<Prepared> {
+        let Brief { settings, mut environment, query, body, remind } = brief;
+        let (org, folder) = (self.org_of(run)?, self.folder(run));
+        environment.extend(&switches(settings));
+        environment.set(SESSION_VAR, &run.id);
+        environment.set(ORG_VAR, &org.name);
+        let claude = match find_claude(&self.config, &environment) {
+            Ok(claude) => claude,
+            Err(reason) => return refused(Outcome::NotStarted, reason),
+        };
+        folder.create()?;
+        let prompt = &prompt::assemble(self.recall(run, org, &environment, &query).await.as_deref(), &body);
+        let invocation =
+            Invocation { claude: &claude, run, folder: &folder, settings, environment: &environment, prompt, remind };
+        folder.attempt(run.ledger.attempt + 1).prepare(&invocation.write()?)?;
+        Ok(Ok(environment))
     }
 
     /// Memory helps a run and never stops one.
     async fn recall(&self, run: &Run, org: &Org, environment: &Environment, query: &str) -> Option<String> {
         let argv = org.recall_argv.as_deref()?;
         let recall = Recall { argv, time_limit: self.config.recall_timeout, workplace: &run.workplace, environment };
+        self.pulse.expect(recall.time_limit);
         let answer = recall.ask(&run.id, &self.folder(run).recall(), query).await;
         answer
             .inspect_err(|error| tracing::warn!("run {} has no memory, as recall failed: {error:#}", run.short_id()))

@@ -20,6 +20,7 @@ const KEPT_DAYS: usize = 14;
 struct Log {
     file: Option<Mutex<RollingFileAppender>>,
     cost_on_stdout: bool,
+    to_journal: bool,
 }
 
 /// A log that cannot be written never stops a run.
@@ -32,10 +33,21 @@ pub fn start(state: &StateDir, cost_on_stdout: bool) {
         Ok(file) => (Some(Mutex::new(file)), None),
         Err(error) => (None, Some(error)),
     };
-    tracing::subscriber::set_global_default(tracing_subscriber::registry().with(Log { file, cost_on_stdout })).ok();
+    tracing::subscriber::set_global_default(tracing_subscriber::registry().with(Log {
+        file,
+        cost_on_stdout,
+        to_journal: stderr_is_journal(),
+    }))
+    .ok();
     if let Some(error) = trouble {
         tracing::warn!("cannot keep a log in {}: {error}", state.logs().display());
     }
+}
+
+/// The variable alone does not say so, since a terminal started by systemd passes it on.
+fn stderr_is_journal() -> bool {
+    let stream = nix::sys::stat::fstat(io::stderr()).map(|stat| format!("{}:{}", stat.st_dev, stat.st_ino));
+    stream.is_ok_and(|stream| std::env::var("JOURNAL_STREAM") == Ok(stream))
 }
 
 impl<S: Subscriber> Layer<S> for Log {
@@ -54,9 +66,11 @@ impl<S: Subscriber> Layer<S> for Log {
             let stamp = if is_cost { String::new() } else { format!("{:.3} {level:5} ", jiff::Timestamp::now()) };
             file.write_all((stamp + &line).as_bytes()).ok();
         }
-        let label = match level {
-            Level::ERROR => "error: ",
-            Level::WARN => "warning: ",
+        let label = match (level, self.to_journal) {
+            (Level::ERROR, true) => "<3>",
+            (Level::WARN, true) => "<4>",
+            (Level::ERROR, false) => "error: ",
+            (Level::WARN, false) => "warning: ",
             _ => "",
         };
         let shown = format!("{label}{line}");

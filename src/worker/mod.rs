@@ -1,40 +1,72 @@
 //! The loop, and the I/O around the lifecycle's decisions.
 
-pub mod control;
+mod alarm;
+mod control;
+mod daemon;
 mod drive;
+mod jobs;
 mod launch;
-pub mod log;
+mod log;
 mod pass;
 pub mod preview;
 mod progress;
+mod prune;
+mod pulse;
 
 use std::cell::RefCell;
 use std::collections::{BTreeSet, HashMap};
+use std::fs::File;
+use std::io::IsTerminal;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 
-use self::control::Control;
+use self::control::{Control, Stopping, Wish};
 pub use self::pass::Pass;
+use self::pulse::Pulse;
 use crate::config::{Config, Org};
 use crate::model::run::Run;
-use crate::store::Store;
+use crate::store::{Access, Store};
 use crate::tracker::{self, Tracker};
+
+/// How long a stopping worker waits on the tracker for each step of the run that it is finishing.
+const DRAIN_GRACE: Duration = Duration::from_secs(20);
 
 pub struct Worker {
     config: Config,
     store: Store,
     trackers: HashMap<String, Box<dyn Tracker>>,
     control: Control,
+    pulse: Pulse,
     /// Whether a person is watching, who would like to see progress.
     attended: bool,
     /// The standing problems already logged, by topic.
-    warned: RefCell<HashMap<String, BTreeSet<String>>>,
+    logged: RefCell<HashMap<String, BTreeSet<String>>>,
+    _lock: File,
 }
 
 impl Worker {
-    pub fn new(config: Config, store: Store, control: Control, attended: bool) -> Self {
-        let trackers = config.orgs.iter().map(|org| (org.name.clone(), tracker::open(org, &store))).collect();
-        Self { config, store, trackers, control, attended, warned: RefCell::default() }
+    /// Takes the state folder in the name of `command`, and starts the log.
+    pub async fn start(config: Config, command: &str, cost_on_stdout: bool) -> Result<Self> {
+        let lock = config.state.take_lock(command)?;
+        log::start(&config.state, cost_on_stdout);
+        let control = Control::listen()?;
+        let store = Store::open(&config, Access::Write).await?;
+        Ok(Self {
+            trackers: open_trackers(&config, &store),
+            config,
+            store,
+            pulse: Pulse::start(&control),
+            control,
+            attended: std::io::stderr().is_terminal(),
+            logged: RefCell::default(),
+            _lock: lock,
+        })
+    }
+
+    fn configure(&mut self, config: Config) {
+        self.trackers = open_trackers(&config, &self.store);
+        self.config = config;
     }
 
     fn tracker(&self, org: &Org) -> &dyn Tracker {
@@ -50,4 +82,25 @@ impl Worker {
             )
         })
     }
+
+    /// Awaits a step that may wait on a tracker. A stopping worker gives it up, which is as safe as
+    /// a crash: at once, or after a grace if the step belongs to the `current` run.
+    async fn step<T>(&self, current: bool, step: impl Future<Output = Result<T>>) -> Result<T> {
+        self.pulse.expect(Duration::ZERO);
+        let out_of_patience = async {
+            self.control.wished(Wish::Drain).await;
+            if current {
+                tokio::time::timeout(DRAIN_GRACE, self.control.wished(Wish::Interrupt)).await.ok();
+            }
+        };
+        tokio::select! {
+            biased;
+            done = step => done,
+            () = out_of_patience => Err(Stopping.into()),
+        }
+    }
+}
+
+fn open_trackers(config: &Config, store: &Store) -> HashMap<String, Box<dyn Tracker>> {
+    config.orgs.iter().map(|org| (org.name.clone(), tracker::open(org, store))).collect()
 }

@@ -1,15 +1,16 @@
-//! One pass of the loop: settle the open runs, then take one task per org.
+//! One pass of the loop: settle the open runs, run the due jobs, then take one task per org.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 use jiff::Timestamp;
 
 use super::Worker;
+use super::control::Stopping;
 use crate::config::Org;
 use crate::model::run::{Kind, Phase, Run};
-use crate::process::environment::Environment;
-use crate::session::invocation::find_claude;
+use crate::model::schedule::History;
 use crate::store::notices::NoticeKind;
 use crate::tracker::queue::{Queue, Standing};
 
@@ -20,60 +21,108 @@ pub struct Pass {
     pub runs: Vec<Run>,
     /// What it could not do. Each has been logged.
     pub errors: Vec<String>,
-}
-
-impl Pass {
-    fn failed_at(&mut self, what: &str, error: &anyhow::Error) {
-        let error = format!("{what}: {error:#}");
-        tracing::error!("{error}");
-        self.errors.push(error);
-    }
+    /// The earliest coming slot, and its job.
+    pub next_job: Option<(Timestamp, String)>,
 }
 
 impl Worker {
-    /// Trouble with one run or one org is noted, and the others are served. An error means that
-    /// the store cannot be read, in which case nothing may start.
-    pub async fn pass(&self) -> Result<Pass> {
+    /// Trouble with one run, job or org is noted, and the others are served.
+    pub async fn pass(&self) -> Pass {
         let mut pass = Pass::default();
-        let mut open_runs = self.store.open_runs().await?;
-        // A live session comes first, so that no other starts beside it.
-        open_runs.sort_by_key(|run| run.phase != Phase::Running);
-        for run in open_runs {
-            if self.may_start(&pass) || run.phase == Phase::Running {
-                tracing::info!("run {} was left {}, and is taken up again", run.short_id(), run.phase);
-                self.settle(run, &mut pass).await;
-            }
+        if let Err(error) = self.make_pass(&mut pass).await {
+            self.note_failure(&mut pass, "nothing can start", &error);
         }
-        for org in &self.config.orgs {
-            if self.may_start(&pass) {
-                match self.reserve_next(org).await {
-                    Ok(Some(run)) => self.settle(run, &mut pass).await,
-                    Ok(None) => {}
-                    Err(error) => pass.failed_at(&format!("no task of {} was claimed", org.name), &error),
-                }
-            }
+        self.logged.borrow_mut().insert(FAILURES.to_owned(), pass.errors.iter().cloned().collect());
+        pass
+    }
+
+    /// Runs one job now, whatever its schedule says. That counts as its attempt.
+    pub async fn pass_for_job(&self, name: &str) -> Result<Pass> {
+        let mut pass = Pass::default();
+        let (jobs, mut attempts) = self.load_jobs().await?;
+        let job = jobs.find(name)?;
+        self.settle_open_runs(&mut pass).await?;
+        if self.may_start(&pass) {
+            self.attempt_job(job, History::at(Timestamp::now()), &mut attempts, &mut pass).await?;
         }
         Ok(pass)
     }
 
+    /// An error means that the store cannot be used, in which case nothing may start.
+    async fn make_pass(&self, pass: &mut Pass) -> Result<()> {
+        self.pulse.expect(Duration::ZERO);
+        self.settle_open_runs(pass).await?;
+        self.run_due_jobs(pass).await?;
+        for org in &self.config.orgs {
+            if self.may_start(pass) {
+                match self.reserve_next(org).await {
+                    Ok(Some(run)) => self.settle(run, true, pass).await,
+                    Ok(None) => {}
+                    Err(error) => self.note_failure(pass, &format!("no task of {} was claimed", org.name), &error),
+                }
+            }
+        }
+        Ok(())
+    }
+
+    async fn settle_open_runs(&self, pass: &mut Pass) -> Result<()> {
+        let mut open_runs = self.store.open_runs().await?;
+        // A live session comes first, so that no other starts beside it.
+        open_runs.sort_by_key(|run| run.phase != Phase::Running);
+        for run in open_runs {
+            let is_running = run.phase == Phase::Running;
+            if is_running {
+                tracing::info!("run {} was left running, and is taken up again", run.short_id());
+            }
+            if is_running || self.may_start(pass) {
+                self.settle(run, is_running, pass).await;
+            }
+        }
+        Ok(())
+    }
+
     /// One session at a time: a run that is stuck in `running` may still have a process.
-    fn may_start(&self, pass: &Pass) -> bool {
+    pub(super) fn may_start(&self, pass: &Pass) -> bool {
         !self.control.is_stopping() && pass.runs.iter().all(|run| run.phase != Phase::Running)
     }
 
-    /// Logs those of a topic's standing problems that this process has not yet logged.
-    fn warn_once(&self, topic: &str, messages: BTreeSet<String>) {
-        let mut warned = self.warned.borrow_mut();
-        let known = warned.entry(topic.to_owned()).or_default();
-        messages.difference(known).for_each(|message| tracing::warn!("{message}"));
-        *known = messages;
-    }
-
-    async fn settle(&self, mut run: Run, pass: &mut Pass) {
-        if let Err(error) = self.drive(&mut run).await {
-            pass.failed_at(&format!("run {} stays {}", run.short_id(), run.phase), &error);
+    /// A `current` run is one that a stopping worker still sees to its end.
+    pub(super) async fn settle(&self, mut run: Run, current: bool, pass: &mut Pass) {
+        if current {
+            let next = pass.next_job.as_ref().map(|(_, name)| format!("job {name}"));
+            let next = next.unwrap_or_else(|| "due jobs, then Ready tasks".to_owned());
+            self.pulse.status(&format!(
+                "running {} {} of {} (run {}); next: {next}",
+                run.kind,
+                run.subject,
+                run.org,
+                run.short_id()
+            ));
+        }
+        if let Err(error) = self.drive(&mut run, current).await {
+            self.note_failure(pass, &format!("run {} stays {}", run.short_id(), run.phase), &error);
         }
         pass.runs.push(run);
+    }
+
+    /// A failure that the last pass had too is not logged again.
+    pub(super) fn note_failure(&self, pass: &mut Pass, what: &str, error: &anyhow::Error) {
+        let message = format!("{what}: {error:#}");
+        if error.is::<Stopping>() {
+            return tracing::info!("{message}");
+        }
+        if !self.logged.borrow().get(FAILURES).is_some_and(|known| known.contains(&message)) {
+            tracing::error!("{message}");
+        }
+        pass.errors.push(message);
+    }
+
+    /// Logs those of a topic's standing problems that this process has not yet logged.
+    pub(super) fn warn_once(&self, topic: &str, messages: BTreeSet<String>) {
+        let mut logged = self.logged.borrow_mut();
+        let known = logged.entry(topic.to_owned()).or_default();
+        messages.difference(known).for_each(|message| tracing::warn!("{message}"));
+        *known = messages;
     }
 
     /// Reserves the org's first task that can run, and records why those before it cannot.
@@ -81,18 +130,15 @@ impl Worker {
         let (tracker, open_runs) = (self.tracker(org), self.store.open_runs().await?);
         let queue = Queue { config: &self.config, org, tracker, open_runs: &open_runs };
         let (mut skipped, mut reserved) = (BTreeMap::new(), None);
-        for task in tracker.ready().await? {
-            match queue.standing(&task).await? {
+        for task in self.step(false, tracker.ready()).await? {
+            match self.step(false, queue.standing(&task)).await? {
                 Standing::Waiting(_) => {}
                 Standing::Skipped(reason) => drop(skipped.insert(task.id, reason)),
                 Standing::Runnable { workplace, add_dirs } => {
-                    find_claude(&self.config, &Environment::new(&self.config)).map_err(|fix| anyhow!(fix))?;
+                    self.require_claude()?;
                     let id = uuid::Uuid::new_v4().to_string();
-                    let mut run = Run {
-                        workplace,
-                        ..Run::new(id, &org.name, Kind::Task, &task.id, &task.title, Timestamp::now())
-                    };
-                    run.ledger.add_dirs = add_dirs;
+                    let mut run = Run::new(id, &org.name, Kind::Task, &task.id, &task.title, Timestamp::now());
+                    (run.workplace, run.ledger.add_dirs) = (workplace, add_dirs);
                     if self.store.reserve(&run, &tracker.claim_key(&task.id)).await? {
                         reserved = Some(run);
                         break;
@@ -106,3 +152,6 @@ impl Worker {
         Ok(reserved)
     }
 }
+
+/// The topic under which the last pass's errors are remembered.
+const FAILURES: &str = "failures";

@@ -1,11 +1,15 @@
 //! What a pass would do, from the same decisions as the pass, with no effect.
 
 use anyhow::Result;
+use jiff::Timestamp;
 use serde::Serialize;
 
 use crate::config::Config;
+use crate::config::job::Jobs;
 use crate::model::run::{Kind, Phase};
+use crate::model::schedule::{Due, History};
 use crate::process::environment::Environment;
+use crate::report::jobs::Attempts;
 use crate::session::invocation::find_claude;
 use crate::store::Store;
 use crate::tracker;
@@ -16,6 +20,8 @@ use crate::tracker::queue::{Queue, Standing};
 pub enum Action {
     #[strum(to_string = "would settle")]
     Settle,
+    #[strum(to_string = "would run")]
+    Run,
     #[strum(to_string = "would claim")]
     Claim,
     #[strum(to_string = "would leave")]
@@ -41,7 +47,8 @@ pub struct Preview {
     pub errors: Vec<String>,
 }
 
-pub async fn preview(config: &Config, store: &Store) -> Result<Preview> {
+/// With `only_job`, the pass is that of `once --job`.
+pub async fn preview(config: &Config, store: &Store, only_job: Option<&str>) -> Result<Preview> {
     let mut preview = Preview::default();
     let open_runs = store.open_runs().await?;
     for run in &open_runs {
@@ -56,7 +63,8 @@ pub async fn preview(config: &Config, store: &Store) -> Result<Preview> {
         });
     }
     let obstacle = find_claude(config, &Environment::new(config)).err();
-    for org in &config.orgs {
+    preview.jobs(config, store, only_job, obstacle.as_deref()).await?;
+    for org in config.orgs.iter().filter(|_| only_job.is_none()) {
         let tracker = tracker::open(org, store);
         let queue = Queue { config, org, tracker: tracker.as_ref(), open_runs: &open_runs };
         let mut claimed: Option<String> = None;
@@ -81,4 +89,43 @@ pub async fn preview(config: &Config, store: &Store) -> Result<Preview> {
         }
     }
     Ok(preview)
+}
+
+impl Preview {
+    async fn jobs(&mut self, config: &Config, store: &Store, only: Option<&str>, obstacle: Option<&str>) -> Result<()> {
+        let (jobs, attempts, now) = (Jobs::load(config), Attempts::read(config, store).await?, Timestamp::now());
+        let mut add = |action, org: &str, name: &str, detail| {
+            let (org, subject, title) = (org.to_owned(), name.to_owned(), name.to_owned());
+            self.intents.push(Intent { action, org, kind: Kind::Job, subject, title, detail });
+        };
+        let chosen = only.map_or(Ok(jobs.jobs.as_slice()), |name| jobs.find(name).map(std::slice::from_ref))?;
+        for job in chosen {
+            let due = if only.is_some() { Due::Run(History::at(now)) } else { attempts.due(job, now) };
+            let (action, detail) = match (due, obstacle.filter(|_| !job.is_command())) {
+                (Due::Run(_), Some(obstacle)) => {
+                    self.errors = vec![obstacle.to_owned()];
+                    (Action::Wait, "no session can start".to_owned())
+                }
+                (Due::Run(History { slot, .. }), None) => {
+                    let condition = if job.precheck.is_some() { ", if its precheck agrees" } else { "" };
+                    (Action::Run, format!("it is due since {}{condition}", config.local_time(slot)))
+                }
+                (Due::Note(History { missed: Some(slot), .. }), _) => {
+                    (Action::Skip, format!("its slot of {} has expired, and is missed", config.local_time(slot)))
+                }
+                (Due::Note(_) | Due::No, _) => match attempts.coming(job, now).next() {
+                    Some(slot) => (Action::Wait, format!("its next slot is {}", config.local_time(slot))),
+                    None => (
+                        Action::Wait,
+                        if job.enabled { "its schedule never fires" } else { "it is disabled" }.to_owned(),
+                    ),
+                },
+            };
+            add(action, &job.org, &job.name, detail);
+        }
+        for (path, cause) in jobs.broken.iter().filter(|_| only.is_none()) {
+            add(Action::Skip, "", &path.file_name().unwrap_or_default().to_string_lossy(), cause.clone());
+        }
+        Ok(())
+    }
 }

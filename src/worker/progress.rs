@@ -18,10 +18,14 @@ pub async fn show(run: &Run, attempt: &Attempt) {
     let spinner = ProgressBar::new_spinner().with_finish(ProgressFinish::AndClear);
     let (mut tail, mut digest) = (Tail::new(attempt.stdout()), Digest::default());
     loop {
-        digest.catch_up(&mut tail, false);
         let seconds = Timestamp::now().duration_since(run.started_at).as_secs().max(1).unsigned_abs();
-        let doing = printable(digest.current_tool.as_deref().unwrap_or("thinking"));
-        spinner.set_message(format!("{} · turn {} · {doing}", duration(Duration::from_secs(seconds)), digest.replies));
+        let mut message = duration(Duration::from_secs(seconds));
+        if !run.ledger.command {
+            digest.catch_up(&mut tail, false);
+            message +=
+                &format!(" · turn {} · {}", digest.replies, digest.current_tool.as_deref().unwrap_or("thinking"));
+        }
+        spinner.set_message(printable(&message));
         spinner.tick();
         tokio::time::sleep(REFRESH).await;
     }

@@ -51,3 +51,21 @@ fn each_hard_failure_exits_1_with_its_fix() {
     answering(&world, FLAGS, "api-key");
     fails("billed by use (api_key)");
 }
+
+#[test]
+fn doctor_names_each_job_that_would_not_work() {
+    let world = healthy();
+    world.shell_job("npx", "at: 1:00", "npx -y @scope/tool --flag");
+    world.shell_job("pinned", "at: 1:00", "npx -y @scope/other@1.2");
+    let said = world.run("doctor").ok().stdout;
+    assert_has(&said, "warn  job npx: npx serves whichever `@scope/tool` its cache holds");
+    assert_lacks(&said, "job pinned");
+
+    world.shell_job("never", "cron: 0 0 30 2 *", "true");
+    world.job("absent", "at: 1:00\nkind: command\nargv: [no-such-program]");
+    world.job("broken", "at: noon");
+    let said = world.run("doctor").exits(1).stdout;
+    assert_has(&said, "fail  job never: `0 0 30 2 *` never fires");
+    assert_has(&said, "fail  job absent: cannot find `no-such-program`");
+    assert_has(&said, "broken.yaml:2: `noon` is not a time of day");
+}

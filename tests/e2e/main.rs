@@ -3,7 +3,9 @@
 
 mod config;
 mod cycle;
+mod daemon;
 mod doctor;
+mod jobs;
 mod keeper;
 mod project;
 mod prompt;
@@ -11,5 +13,6 @@ mod real_cli;
 mod reports;
 mod store;
 mod support;
+mod systemd;
 mod tasks;
 mod verdicts;

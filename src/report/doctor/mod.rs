@@ -1,7 +1,9 @@
 //! Checks everything that a night needs. It changes nothing.
 
 mod claude;
+mod jobs;
 mod orgs;
+mod service;
 
 use std::path::Path;
 
@@ -9,6 +11,7 @@ use nix::unistd::{AccessFlags, access};
 use serde::Serialize;
 
 use crate::config::Config;
+use crate::config::job::Jobs;
 use crate::config::location::home;
 use crate::process::environment::Environment;
 use crate::store::{Access, Store};
@@ -62,6 +65,9 @@ pub async fn examine(config: &Config) -> Vec<Finding> {
         Ok(store) => orgs::examine(config, &store, &environment, &mut findings).await,
         Err(error) => findings.add(Level::Fail, "store", format!("{error:#}")),
     }
+    let jobs = Jobs::load(config);
+    jobs::examine(config, &jobs, &environment, &mut findings);
+    service::examine(config, &jobs, &environment, &mut findings);
     findings.0
 }
 

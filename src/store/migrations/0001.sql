@@ -32,7 +32,7 @@ CREATE TABLE runs (
 -- The lock: one open run per task or job. It never expires, since a silent worker may still be at work.
 CREATE UNIQUE INDEX runs_open ON runs (claim_key) WHERE phase <> 'closed';
 CREATE INDEX runs_by_start ON runs (started_at);
-CREATE INDEX runs_by_subject ON runs (org, kind, subject, started_at);
+CREATE INDEX runs_by_subject ON runs (kind, subject, started_at);
 
 CREATE TABLE run_events (
     run_id TEXT NOT NULL REFERENCES runs (id),
@@ -40,6 +40,14 @@ CREATE TABLE run_events (
     phase TEXT NOT NULL,
     happened_at BIGINT NOT NULL,
     PRIMARY KEY (run_id, revision)
+);
+
+CREATE TABLE jobs (
+    name TEXT PRIMARY KEY,
+    attempted_at BIGINT NOT NULL,
+    slot BIGINT NOT NULL,
+    missed BIGINT,
+    skipped BIGINT NOT NULL
 );
 
 -- What the worker last found wrong, kept so that `status` can show it without a network.

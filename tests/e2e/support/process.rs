@@ -78,6 +78,13 @@ impl Running {
         wait_until(&format!("it says `{text}`"), || said(&self.stdout) || said(&self.stderr));
     }
 
+    /// Sends SIGTERM, and waits for the end.
+    #[track_caller]
+    pub fn stop(self) -> Ran {
+        signal(self.pid(), Signal::SIGTERM);
+        self.finish()
+    }
+
     #[track_caller]
     pub fn finish(mut self) -> Ran {
         wait_until("the command ends", || self.child.try_wait().unwrap().is_some());

@@ -61,7 +61,40 @@ impl World {
     /// Writes the config: these keys, a root, and the org `acme` unless they list orgs.
     pub fn configure(&self, keys: &str) {
         let orgs = if keys.contains("orgs:") { "" } else { "orgs: [acme]\n" };
-        self.write(CONFIG, format!("constellation_root: ~/root\n{orgs}{keys}\n"));
+        self.write(CONFIG, format!("constellation_root: ~/root\n{orgs}{keys}\njobs_dir: ~/jobs\n"));
+    }
+
+    /// Writes `jobs/NAME.yaml` in one step, as an editor would.
+    pub fn job(&self, name: &str, keys: &str) {
+        self.write("jobs/.draft", format!("name: {name}\n{keys}\n"));
+        fs::rename(self.path("jobs/.draft"), self.path(format!("jobs/{name}.yaml"))).unwrap();
+    }
+
+    /// A command job that runs a line of shell.
+    pub fn shell_job(&self, name: &str, schedule: &str, line: &str) {
+        self.job(name, &format!("kind: command\n{schedule}\nargv: [sh, -c, {}]", Value::from(line)));
+    }
+
+    /// Starts `run`, and waits until it is ready.
+    pub fn daemon(&self) -> Running {
+        let daemon = self.start("run");
+        daemon.wait_for("ready, with");
+        daemon
+    }
+
+    #[track_caller]
+    pub fn wait_for_stage(&self, id: &str, stage: &str) {
+        wait_until(&format!("task {id} is {stage}"), || self.stage(id) == stage);
+    }
+
+    #[track_caller]
+    pub fn wait_for_file(&self, path: &str) {
+        wait_until(&format!("{path} exists"), || self.path(path).exists());
+    }
+
+    /// The lines of a file that scripts append to.
+    pub fn lines(&self, path: &str) -> Vec<String> {
+        fs::read_to_string(self.path(path)).unwrap_or_default().lines().map(str::to_owned).collect()
     }
 
     /// Makes `claude` a script of these lines, which may use the verbs of `fake-claude.sh`.
@@ -159,7 +192,7 @@ impl World {
     /// Starts a command, and waits until the fake `claude` has come to `hold`.
     pub fn start_and_hold(&self, line: &str) -> Running {
         let running = self.start(line);
-        wait_until("the session is under way", || self.path("held").exists());
+        self.wait_for_file("held");
         running
     }
 

@@ -1,0 +1,21 @@
+//! Measures the release binary against its targets. `scripts/bench.sh` runs this.
+
+mod daemon;
+mod rig;
+
+use std::process::ExitCode;
+
+use rig::Figure;
+
+type Benchmark = fn() -> Vec<Figure>;
+
+const BENCHMARKS: &[(&str, Benchmark)] =
+    &[("idle", daemon::idle), ("lateness", daemon::lateness), ("start", daemon::start)];
+
+fn main() -> ExitCode {
+    let names: Vec<String> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
+    let chosen = BENCHMARKS.iter().filter(|(name, _)| names.is_empty() || names.iter().any(|asked| asked == name));
+    let figures: Vec<Figure> =
+        chosen.flat_map(|(_, measure)| measure()).inspect(|figure| println!("{figure}")).collect();
+    if !figures.is_empty() && figures.iter().all(Figure::is_met) { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+}

@@ -1,0 +1,61 @@
+#!/usr/bin/env bash
+# Runs a command beside a throwaway `systemd --user` and its journal, in namespaces of their own.
+# The manager's config folder is $XDG_CONFIG_HOME. It needs root and cgroup v2.
+#
+#   scripts/with-systemd.sh COMMAND [ARG...]
+set -euo pipefail
+
+fail() { echo "cannot run systemd here: $1" >&2; exit 1; }
+eventually() {
+    local deadline=$((SECONDS + 30))
+    until "$@" 2>/dev/null; do
+        ((SECONDS < deadline)) || return 1
+        sleep 0.05
+    done
+}
+
+if [[ ${1:-} != --inside ]]; then
+    ((EUID == 0)) || fail "it needs root"
+    hierarchy=$(findmnt --noheadings --first-only --types cgroup2 --output TARGET) || fail "it needs cgroup v2"
+    group=$(mktemp -d "$hierarchy$(sed -n 's/^0:://p' /proc/self/cgroup)/agent-worker-test.XXXXXX")
+    trap 'eventually find "$group" -depth -type d -delete' EXIT
+    (
+        echo "$BASHPID" >"$group/cgroup.procs"
+        exec unshare --mount --pid --cgroup --fork --kill-child --mount-proc bash "$0" --inside "$@"
+    )
+    exit
+fi
+shift
+
+# Shared, or LoadCredential= delivers an empty folder.
+mount -t tmpfs -o mode=755 none /run && mount --make-shared /run
+mount -t cgroup2 none /sys/fs/cgroup
+[[ ! -d /var/log/journal ]] || mount -t tmpfs none /var/log/journal
+[[ ! -e /dev/console ]] || mount --bind /dev/null /dev/console
+if [[ ! -s /etc/machine-id ]]; then
+    tr -d - </proc/sys/kernel/random/uuid >/run/machine-id
+    mount --bind /run/machine-id /etc/machine-id
+fi
+
+export XDG_RUNTIME_DIR=/run/user/0 XDG_CONFIG_HOME=/run/manager/.config
+# journald tells a user's units by this path.
+manager_group=/sys/fs/cgroup/user.slice/user-0.slice/user@0.service
+journal=/run/log/journal/$(</etc/machine-id)
+mkdir -p "$manager_group" "$journal" "$XDG_CONFIG_HOME/systemd/user" /sys/fs/cgroup/caller \
+    /run/systemd/{system,journal,journald@test.conf.d}
+install -d -m 700 "$XDG_RUNTIME_DIR"
+echo $$ >/sys/fs/cgroup/caller/cgroup.procs
+# An empty basic.target keeps the machine's own user units from starting.
+echo '[Unit]' | tee "$XDG_CONFIG_HOME"/systemd/user/{basic,test}.target >/dev/null
+
+# With no retention time, a journal instance exits when it is idle.
+printf '[Journal]\nMaxRetentionSec=1h\n' >/run/systemd/journald@test.conf.d/stay.conf
+RUNTIME_DIRECTORY=/run/systemd/journal LOGS_DIRECTORY=$journal /lib/systemd/systemd-journald test &>/dev/null &
+eventually test -S /run/systemd/journal/socket || fail "journald did not start"
+(
+    echo "$BASHPID" >"$manager_group/cgroup.procs"
+    exec env -i HOME=/run/manager XDG_RUNTIME_DIR="$XDG_RUNTIME_DIR" \
+        /lib/systemd/systemd --user --unit=test.target --log-target=journal
+) &>/dev/null &
+eventually systemctl --user --quiet is-active test.target || fail "the manager did not start"
+"$@" || exit

@@ -1,0 +1,39 @@
+//! `service`
+
+use std::fs;
+
+use anyhow::{Context, Result};
+
+use super::Globals;
+use super::output::say;
+use crate::config::state::write_whole;
+use crate::config::unit::Unit;
+use crate::process::own_path;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Write the systemd user unit for this binary, config and identity
+    Install {
+        /// Print the unit, and write nothing
+        #[arg(long)]
+        print: bool,
+    },
+}
+
+pub fn run(globals: &Globals, Command::Install { print }: Command) -> Result<()> {
+    let config = globals.config()?;
+    let unit = Unit::of(&config)?;
+    let text = unit.text(own_path()?)?;
+    if print {
+        return say(text.trim_end());
+    }
+    for (path, content) in [(&unit.env_file, unit.env_file_text()), (&unit.path, text)] {
+        let folder = path.parent().unwrap_or(path);
+        fs::create_dir_all(folder).with_context(|| format!("cannot create {}", folder.display()))?;
+        write_whole(path, content.as_bytes())?;
+    }
+    say(format!("Wrote {},\nand its secrets to {}. Next:\n", unit.path.display(), unit.env_file.display()))?;
+    say("  systemctl --user daemon-reload")?;
+    say(format!("  systemctl --user enable --now {}", shlex::try_quote(&unit.name)?))?;
+    say("  loginctl enable-linger \"$USER\"    # so that it runs while you are logged out")
+}

@@ -1,0 +1,140 @@
+//! When a job is due. A slot is a time at which its schedule asks for a run.
+//!
+//! Nothing here counts ticks: each answer follows from the last attempt and the present time. So a
+//! restart, a suspend or a step of the clock needs no handling of its own.
+
+use std::time::Duration;
+
+use croner::Cron;
+use croner::parser::{CronParser, FixedTimeRule, Seconds, Year};
+use jiff::tz::TimeZone;
+use jiff::{SignedDuration, Timestamp};
+
+/// A slot late in the day stays due for this long, though its day has ended.
+const MIN_CATCH_UP: SignedDuration = SignedDuration::from_hours(6);
+/// Even with no catch-up, the worker needs a moment to get to a slot.
+const REACTION: Duration = Duration::from_secs(5);
+/// An attempt further ahead than this was stamped by a wrong clock. Waiting for it could silence
+/// a job for years.
+const MAX_CLOCK_STEP: SignedDuration = SignedDuration::from_hours(48);
+
+#[derive(Debug, Clone)]
+pub enum Rhythm {
+    Calendar(Box<Cron>),
+    Every(Duration),
+}
+
+impl Rhythm {
+    pub fn cron(expression: &str) -> Result<Self, croner::CronError> {
+        let parser = CronParser::builder()
+            .seconds(Seconds::Disallowed)
+            .year(Year::Disallowed)
+            // By default `30 1,13 * * *` would run twice in autumn's repeated hour.
+            .fixed_time_rule(FixedTimeRule::NoWildcard)
+            .build();
+        Ok(Self::Calendar(Box::new(parser.parse(expression)?)))
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct Schedule {
+    pub rhythm: Rhythm,
+    pub zone: TimeZone,
+    pub catch_up: Option<Duration>,
+}
+
+/// What the store remembers of a job that has been attempted.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct History {
+    pub attempted_at: Timestamp,
+    /// The slot that the attempt used up. An interval is counted from here, so it does not drift.
+    pub slot: Timestamp,
+    /// The latest slot that expired since.
+    pub missed: Option<Timestamp>,
+}
+
+impl History {
+    /// An attempt outside the schedule.
+    pub fn at(time: Timestamp) -> Self {
+        Self { attempted_at: time, slot: time, missed: None }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Due {
+    No,
+    /// Store this history, then run.
+    Run(History),
+    /// Store this history, and do not run: a slot has expired, or the clock was set back.
+    Note(History),
+}
+
+impl Schedule {
+    pub fn due(&self, history: Option<History>, now: Timestamp) -> Due {
+        let tolerated = if matches!(self.rhythm, Rhythm::Every(_)) { SignedDuration::ZERO } else { MAX_CLOCK_STEP };
+        if history.is_some_and(|history| history.attempted_at.duration_since(now) > tolerated) {
+            return Due::Note(History::at(now));
+        }
+        let Some(slot) = self.latest(history, now) else { return Due::No };
+        let unused = match history {
+            Some(history) => history.attempted_at < slot && history.missed.is_none_or(|missed| missed != slot),
+            None => self.zone.to_datetime(slot).date() == self.zone.to_datetime(now).date(),
+        };
+        if !unused {
+            Due::No
+        } else if self.expiry(slot).is_none_or(|expiry| now < expiry) {
+            Due::Run(History { attempted_at: now, slot, missed: None })
+        } else {
+            // A job that never ran has no attempt to remember, so the start of time stands in.
+            Due::Note(History { missed: Some(slot), ..history.unwrap_or(History::at(Timestamp::UNIX_EPOCH)) })
+        }
+    }
+
+    /// The slots after `time`. Those of a new interval job begin with `time` itself.
+    pub fn coming(&self, history: Option<History>, time: Timestamp) -> impl Iterator<Item = Timestamp> {
+        let first = match (&self.rhythm, history) {
+            (Rhythm::Every(_), None) => Some(time),
+            (Rhythm::Every(_), _) => self.latest(history, time).and_then(|slot| self.after(slot)),
+            (Rhythm::Calendar(_), _) => self.after(time),
+        };
+        std::iter::successors(first, |slot| self.after(*slot))
+    }
+
+    fn latest(&self, history: Option<History>, now: Timestamp) -> Option<Timestamp> {
+        match (&self.rhythm, history) {
+            (Rhythm::Calendar(cron), _) => {
+                Some(cron.find_previous_occurrence(&self.whole_second(now)?, true).ok()?.timestamp())
+            }
+            (Rhythm::Every(_), None) => Some(now),
+            (Rhythm::Every(interval), Some(History { slot, .. })) => {
+                let interval = i64::try_from(interval.as_millis()).ok()?.max(1);
+                let passed = now.as_millisecond() - slot.as_millisecond();
+                Timestamp::from_millisecond(now.as_millisecond() - passed.rem_euclid(interval)).ok()
+            }
+        }
+    }
+
+    fn after(&self, time: Timestamp) -> Option<Timestamp> {
+        match &self.rhythm {
+            Rhythm::Calendar(cron) => {
+                Some(cron.find_next_occurrence(&self.whole_second(time)?, false).ok()?.timestamp())
+            }
+            Rhythm::Every(interval) => time.checked_add(*interval).ok(),
+        }
+    }
+
+    fn expiry(&self, slot: Timestamp) -> Option<Timestamp> {
+        if let Some(catch_up) = self.catch_up {
+            return slot.checked_add(catch_up.max(REACTION)).ok();
+        }
+        let next_day = slot.to_zoned_datetime(self.zone.clone()).tomorrow().ok()?.start_of_day().ok()?;
+        Some(next_day.timestamp().max(slot.checked_add(MIN_CATCH_UP).ok()?))
+    }
+
+    fn whole_second(&self, time: Timestamp) -> Option<jiff::ZonedDateTime> {
+        Some(Timestamp::from_second(time.as_second()).ok()?.to_zoned_datetime(self.zone.clone()))
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,69 @@
+//! Will each job fire, and find what it runs?
+
+use std::path::Path;
+
+use jiff::Timestamp;
+
+use super::{Findings, Level};
+use crate::config::Config;
+use crate::config::job::{Job, Jobs, Work};
+use crate::process::OWN_NAME;
+use crate::process::environment::Environment;
+
+pub fn examine(config: &Config, jobs: &Jobs, environment: &Environment, findings: &mut Findings) {
+    let Some(folder) = &config.jobs_dir else { return };
+    if folder.exists() {
+        findings.add(Level::Ok, "jobs", format!("{} in {}", jobs.jobs.len(), folder.display()));
+    } else {
+        findings.add(
+            Level::Warn,
+            "jobs",
+            format!("{} does not exist; create it, or correct `jobs_dir`", folder.display()),
+        );
+    }
+    jobs.broken.iter().for_each(|(_, cause)| findings.add(Level::Fail, "jobs", cause));
+    for job in jobs.jobs.iter().filter(|job| job.enabled) {
+        let mut add = |level, detail: String| {
+            findings.add(level, &format!("job {}", job.name), format!("{detail} in {}", job.path.display()))
+        };
+        if job.schedule.coming(None, Timestamp::now()).next().is_none() {
+            add(Level::Fail, format!("`{}` never fires; correct `cron`", job.when));
+        }
+        if !job.cwd.is_dir() {
+            add(Level::Fail, format!("{} does not exist; create it, or correct `cwd`", job.cwd.display()));
+        }
+        for program in missing_programs(job, environment) {
+            add(Level::Fail, format!("cannot find `{program}`; install it, or give its full path"));
+        }
+        for package in command_lines(job).filter_map(unpinned_npx_package) {
+            add(Level::Warn, format!("npx serves whichever `{package}` its cache holds; write {package}@VERSION"));
+        }
+    }
+}
+
+pub fn missing_programs<'a>(job: &'a Job, environment: &Environment) -> Vec<&'a str> {
+    let mut environment = environment.clone();
+    environment.extend(&job.env);
+    let programs = command_lines(job).map(|argv| argv[0].as_str());
+    programs
+        .filter(|program| *program != OWN_NAME && environment.find(Path::new(program), &job.cwd).is_none())
+        .collect()
+}
+
+fn command_lines(job: &Job) -> impl Iterator<Item = &[String]> {
+    let own = match &job.work {
+        Work::Command { argv } => Some(argv.as_slice()),
+        Work::Claude { .. } => None,
+    };
+    own.into_iter().chain(job.precheck.as_deref())
+}
+
+/// The package that `npx` is asked for, if it has no version. `npx` may be inside `sh -c` or `env`.
+fn unpinned_npx_package(argv: &[String]) -> Option<&str> {
+    let words = argv.iter().flat_map(|argument| argument.split_whitespace());
+    let mut after = words.skip_while(|word| !Path::new(word).ends_with("npx")).skip(1);
+    let package =
+        after.find_map(|word| word.strip_prefix("--package=").or((!word.starts_with('-')).then_some(word)))?;
+    // A scope's `@` comes first, and a version's later.
+    package.rfind('@').is_none_or(|at| at == 0).then_some(package)
+}

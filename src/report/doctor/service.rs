@@ -1,0 +1,68 @@
+//! Does the installed service have what this shell has?
+
+use std::path::Path;
+
+use nix::unistd::{User, getuid};
+
+use super::jobs::missing_programs;
+use super::{Findings, Level};
+use crate::config::job::Jobs;
+use crate::config::unit::Unit;
+use crate::config::{Config, secrets};
+use crate::process::environment::Environment;
+
+const AGAIN: &str = "run `agent-worker service install` from this shell, and restart the service";
+/// What systemd gives a unit that sets no PATH.
+const SYSTEMD_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+
+pub fn examine(config: &Config, jobs: &Jobs, shell: &Environment, findings: &mut Findings) {
+    let Ok(unit) = Unit::of(config) else { return };
+    let Some(installed) = unit.installed() else {
+        return findings.add(
+            Level::Ok,
+            "service",
+            "no user unit is installed; `agent-worker service install` writes one",
+        );
+    };
+    findings.add(Level::Ok, "service", unit.path.display().to_string());
+    if let Some(program) = installed.program.as_ref().filter(|program| program.is_absolute() && !program.exists()) {
+        findings.add(Level::Fail, "service", format!("it starts {}, which is gone; {AGAIN}", program.display()));
+    }
+    if let Ok(Some(user)) = User::from_uid(getuid())
+        && !Path::new("/var/lib/systemd/linger").join(&user.name).exists()
+    {
+        findings.add(
+            Level::Warn,
+            "service",
+            format!("it stops when you log out; run `loginctl enable-linger {}`", user.name),
+        );
+    }
+    for name in config.secret_names() {
+        if secrets::read(name).is_some() && installed.variable(name).is_none() {
+            findings.add(Level::Fail, "service", format!("this shell has {name} and the unit lacks it; {AGAIN}"));
+        }
+    }
+
+    let mut service = shell.clone();
+    service.set("PATH", installed.variable("PATH").unwrap_or(SYSTEMD_PATH));
+    service.extend(&config.env);
+    let mut lacks = |level, program: &str| {
+        findings.add(level, "service", format!("this shell finds `{program}` and the unit's PATH does not; {AGAIN}"));
+    };
+    let claude = config.claude_bin.to_string_lossy();
+    let recall = config.orgs.iter().filter_map(|org| Some(org.recall_argv.as_ref()?[0].as_str()));
+    let helpers = ["git", "cargo", "node"].into_iter().chain(recall).map(|program| (Level::Warn, program));
+    for (level, program) in [(Level::Fail, claude.as_ref())].into_iter().chain(helpers) {
+        let finds = |environment: &Environment| environment.find(Path::new(program), &config.root).is_some();
+        if finds(shell) && !finds(&service) {
+            lacks(level, program);
+        }
+    }
+    for job in jobs.jobs.iter().filter(|job| job.enabled) {
+        let everywhere = missing_programs(job, shell);
+        missing_programs(job, &service)
+            .into_iter()
+            .filter(|program| !everywhere.contains(program))
+            .for_each(|program| lacks(Level::Fail, program));
+    }
+}

@@ -1,0 +1,95 @@
+//! The loop of `run`: a pass, then a sleep until there is a reason for the next.
+
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use jiff::Timestamp;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::time::Instant;
+
+use super::alarm::Alarm;
+use super::control::Wish;
+use super::{Pass, Worker};
+use crate::config::location::Location;
+use crate::config::{self, Config};
+use crate::model::run::{Outcome, Phase};
+use crate::model::text::duration;
+
+const PRUNE_INTERVAL: Duration = Duration::from_hours(6);
+
+impl Worker {
+    /// Returns when a signal asks it to stop. No failure of a pass ends it.
+    pub async fn serve(mut self, location: &Location) -> Result<()> {
+        let (alarm, mut hangup) = (Alarm::new()?, signal(SignalKind::hangup())?);
+        let (jobs, _) = self.load_jobs().await?;
+        tracing::info!(
+            "ready, with {} jobs and {} orgs from {}",
+            jobs.jobs.len(),
+            self.config.orgs.len(),
+            location.path.display()
+        );
+        drop(jobs);
+        self.pulse.ready();
+        let (mut prune_at, mut refused_config) = (Instant::now(), None);
+        while !self.control.is_stopping() {
+            alarm.watch(&self.config);
+            let pass = self.pass().await;
+            let rest = rest_after(&pass, self.config.poll, Timestamp::now());
+            if !rest.is_zero() {
+                self.pulse.status(&self.idle_status(&pass, refused_config.as_deref()));
+                if Instant::now() >= prune_at {
+                    self.prune().await;
+                    prune_at = Instant::now() + PRUNE_INTERVAL;
+                }
+            }
+            self.pulse.expect(rest);
+            tokio::select! {
+                biased;
+                () = self.control.wished(Wish::Drain) => {}
+                _ = hangup.recv() => refused_config = self.reload(location),
+                slept = alarm.sleep(rest) => slept?,
+            }
+        }
+        tracing::info!("stopped");
+        Ok(())
+    }
+
+    /// Returns why the new config was refused, if it was.
+    fn reload(&mut self, location: &Location) -> Option<String> {
+        let usable = |config: Config| {
+            ensure!(config.state == self.config.state, "a change of `state_dir` needs a restart");
+            Ok(config)
+        };
+        match config::load(location).and_then(usable) {
+            Ok(config) => {
+                self.configure(config);
+                tracing::info!("reloaded {}", location.path.display());
+                None
+            }
+            Err(error) => {
+                tracing::error!("the last good config stays in use: {error:#}");
+                Some(format!("{error:#}"))
+            }
+        }
+    }
+
+    fn idle_status(&self, pass: &Pass, refused_config: Option<&str>) -> String {
+        let mut parts = vec!["idle".to_owned()];
+        parts.extend(
+            pass.next_job.iter().map(|(slot, name)| format!("next: job {name} at {}", self.config.local_time(*slot))),
+        );
+        parts.push(format!("looking for tasks every {}", duration(self.config.poll)));
+        parts.extend(refused_config.map(|cause| format!("reload refused: {cause}")));
+        parts.extend(pass.errors.first().cloned());
+        parts.join("; ")
+    }
+}
+
+/// No rest while there is work. A run that could not start is no work, or the loop would spin on it.
+fn rest_after(pass: &Pass, poll: Duration, now: Timestamp) -> Duration {
+    if pass.runs.iter().any(|run| run.phase == Phase::Closed && run.outcome != Some(Outcome::NotStarted)) {
+        return Duration::ZERO;
+    }
+    let until = |time: Timestamp| now.duration_until(time).try_into().unwrap_or(Duration::ZERO);
+    pass.next_job.as_ref().map_or(poll, |(slot, _)| until(*slot).min(poll))
+}

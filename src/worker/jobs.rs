@@ -1,0 +1,127 @@
+//! The jobs' part of a pass.
+
+use std::fs;
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use jiff::Timestamp;
+
+use super::{Pass, Worker};
+use crate::config::job::{Job, Jobs, load_file};
+use crate::contract::verdict;
+use crate::model::run::{Kind, Outcome, Phase, Run};
+use crate::model::schedule::{Due, History};
+use crate::process::attempt::Status;
+use crate::report::jobs::Attempts;
+use crate::store::JobRecord;
+
+/// A precheck is a quick question, whatever time its job may take.
+const PRECHECK_LIMIT: Duration = Duration::from_mins(5);
+
+impl Worker {
+    /// Reads the job files afresh, which is how an edit takes effect.
+    pub(super) async fn load_jobs(&self) -> Result<(Jobs, Attempts)> {
+        let (jobs, attempts) = (Jobs::load(&self.config), Attempts::read(&self.config, &self.store).await?);
+        let broken = jobs.broken.iter().map(|(_, cause)| format!("a job is left out: {cause}"));
+        self.warn_once("jobs", broken.chain(attempts.complaints.iter().cloned()).collect());
+        if !attempts.adopted.is_empty() {
+            self.store
+                .put_job_records(attempts.adopted.iter().map(|name| (name.as_str(), attempts.records[name])))
+                .await?;
+        }
+        Ok((jobs, attempts))
+    }
+
+    pub(super) async fn run_due_jobs(&self, pass: &mut Pass) -> Result<()> {
+        let began = Timestamp::now();
+        let (jobs, mut attempts) = self.load_jobs().await?;
+        for job in &jobs.jobs {
+            if self.may_start(pass)
+                && attempts.due(job, Timestamp::now()) != Due::No
+                && let Err(error) = self.serve_job(job, &mut attempts, pass).await
+            {
+                self.note_failure(pass, &format!("job {} did not start", job.name), &error);
+            }
+        }
+        // From before the first look, so that a slot which has come since is not slept through.
+        pass.next_job = attempts.next(&jobs.jobs, began).map(|(slot, job)| (slot, job.name.clone()));
+        Ok(())
+    }
+
+    async fn serve_job(&self, job: &Job, attempts: &mut Attempts, pass: &mut Pass) -> Result<()> {
+        // The jobs before it may have taken hours, in which it was edited or switched off.
+        let Some(job) = load_file(&self.config, &job.path).ok().filter(|fresh| fresh.name == job.name) else {
+            return Ok(());
+        };
+        match attempts.due(&job, Timestamp::now()) {
+            Due::No => Ok(()),
+            Due::Run(history) => self.attempt_job(&job, history, attempts, pass).await,
+            Due::Note(history) => {
+                match history.missed {
+                    Some(slot) => tracing::warn!("job {} missed its slot of {slot}, which has expired", job.name),
+                    None => tracing::warn!(
+                        "job {} was last tried in the future; its schedule starts again from now",
+                        job.name
+                    ),
+                }
+                self.record_job(&job, JobRecord { history, skipped: false }, attempts).await
+            }
+        }
+    }
+
+    /// Asks the precheck, uses up the slot, and runs the job.
+    pub(super) async fn attempt_job(
+        &self,
+        job: &Job,
+        history: History,
+        attempts: &mut Attempts,
+        pass: &mut Pass,
+    ) -> Result<()> {
+        if !job.is_command() {
+            self.require_claude()?;
+        }
+        let mut run =
+            Run::new(uuid::Uuid::new_v4().to_string(), &job.org, Kind::Job, &job.name, &job.name, Timestamp::now());
+        (run.phase, run.workplace) = (Phase::Claimed, job.cwd.clone());
+        (run.ledger.job_file, run.ledger.command) = (Some(job.path.clone()), job.is_command());
+
+        if let Some(argv) = &job.precheck {
+            let folder = self.folder(&run);
+            let (spec, environment) = self.command(argv, job, job.settings.timeout.min(PRECHECK_LIMIT))?;
+            self.pulse.expect(spec.time_limit);
+            let exit = folder.precheck().run(&run.id, &spec, &environment).await?;
+            let skipped = exit.stop.is_none() && exit.status == Status::Code(1);
+            if skipped || self.control.is_stopping() {
+                fs::remove_dir_all(folder.path()).ok();
+                if skipped {
+                    tracing::info!("job {} skips this slot, as its precheck says", job.name);
+                    self.record_job(job, JobRecord { history, skipped }, attempts).await?;
+                }
+                return Ok(());
+            }
+            let verdict = verdict::of_command("the precheck", &exit);
+            run.ledger.failed_precheck = verdict.reason.filter(|_| verdict.outcome != Outcome::Succeeded);
+        }
+
+        if !self.store.reserve_job(&run, history).await? {
+            bail!("its last run is still open; `agent-worker status` says why");
+        }
+        self.remember(job, JobRecord { history, skipped: false }, attempts);
+        self.settle(run, true, pass).await;
+        self.prune_job(&job.name).await
+    }
+
+    async fn record_job(&self, job: &Job, record: JobRecord, attempts: &mut Attempts) -> Result<()> {
+        self.store.put_job_records([(job.name.as_str(), record)]).await?;
+        self.remember(job, record, attempts);
+        Ok(())
+    }
+
+    /// For a record that the store already has. The file is a copy, so its failure stops nothing.
+    fn remember(&self, job: &Job, record: JobRecord, attempts: &mut Attempts) {
+        attempts.records.insert(job.name.clone(), record);
+        if let Err(error) = attempts.publish(&self.config) {
+            tracing::warn!("{error:#}");
+        }
+    }
+}
