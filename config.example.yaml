@@ -26,7 +26,14 @@ task:
 orgs:
   - personal
   - name: acme
-    tracker: local                       # *
+    tracker: notion                      # unset: notion if the layer has _schema.md, else local
+    layer: acme/agent-context            # *
+    notion_token_env: NOTION_TOKEN       # * a variable, or a systemd credential
+    share_token: true                    # * sessions get it too
+    api_url: https://api.notion.com      # *
+    api_timeout_seconds: 20              # *
+    api_lag_seconds: 15                  # *
+    api_requests_per_minute: 180         # *
     recall_argv: [my-memory, search]     # in place of agent_ctx_bin
     task:                                # laid over the block above, key by key
       model: sonnet

@@ -37,7 +37,16 @@ fi
 binaries=("$cli"/node_modules/@anthropic-ai/claude-code-linux-*/claude)
 export TEST_CLAUDE=${binaries[0]}
 
+if [[ ! tests/node/node_modules/.installed -nt tests/node/package.json ]]; then
+    npm install --prefix tests/node --ignore-scripts --no-audit --no-fund --no-package-lock
+    touch tests/node/node_modules/.installed
+fi
+# A copy, since the tests cannot see a home folder, where node may live.
+cp --update "$(node --print process.execPath)" "$tools/node"
+export TEST_NODE=$tools/node
+
 if (($# == 0)); then
+    npm run --prefix tests/node --silent lint
     cargo fmt --check
     cargo clippy --locked --all-targets -- -D warnings
     shellcheck --external-sources .ci/run scripts/*.sh tests/e2e/support/*.sh

@@ -20,6 +20,8 @@ mod tracker;
 
 mod store;
 
+mod http;
+
 mod config;
 
 mod model;

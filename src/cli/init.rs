@@ -7,13 +7,58 @@ use std::path::Path;
 use anyhow::{Context, Result};
 
 use super::Globals;
-use super::output::{note, say};
+use super::output::{OrgChoice, note, say};
+use crate::config::bindings::{NotionId, SCHEMA_FILE};
 use crate::config::location::{Location, home};
+use crate::config::state::write_whole;
+use crate::config::{Name, TrackerKind};
 use crate::model::error::bad_input;
+use crate::store::Access;
+use crate::tracker::notion;
 
 const TEMPLATE: &str = include_str!("init.yaml");
 
-pub fn run(globals: &Globals) -> Result<()> {
+#[derive(clap::Args)]
+pub struct Args {
+    /// Create an org's databases under this Notion page, and write its _schema.md
+    #[arg(long, value_name = "PAGE_URL")]
+    notion: Option<String>,
+    #[command(flatten)]
+    org: OrgChoice,
+}
+
+pub async fn run(globals: &Globals, args: Args) -> Result<()> {
+    let Some(link) = args.notion else {
+        return write_config(globals, args.org.name())?.into_iter().try_for_each(say);
+    };
+    let page = NotionId::parse_page(&link)
+        .ok_or_else(|| bad_input!("--notion: that holds no page id; paste the page's link"))?;
+    if !globals.location()?.path.exists() {
+        write_config(globals, args.org.name())?.into_iter().take(1).try_for_each(say)?;
+    }
+    let (config, store) = globals.open(Access::Peek).await?;
+    let org = config.org(args.org.name())?;
+    let path = org.layer.join(SCHEMA_FILE);
+    if org.tracker_is_named && org.tracker != TrackerKind::Notion {
+        return Err(bad_input!("the org `{}` says `tracker: {}`; remove that first", org.name, org.tracker));
+    }
+    if path.exists() {
+        return Err(bad_input!(
+            "{} already exists, and was left as it is; `agent-worker doctor` checks it",
+            path.display()
+        ));
+    }
+    let schema = notion::setup::create(org, &store, page).await?;
+    fs::create_dir_all(&org.layer).with_context(|| format!("cannot create {}", org.layer.display()))?;
+    write_whole(&path, schema.as_bytes())?;
+    say(format!("Set up Solutions, Projects, Tasks and Activity log under that page, and wrote {}.", path.display()))?;
+    say("Next, in Notion: add a solution that names a repo in Repos, and a project of that solution. Then:\n")?;
+    say("  agent-worker doctor")
+}
+
+/// Returns what to tell the user: a line on what was done, then what to do next.
+fn write_config(globals: &Globals, org: Option<&str>) -> Result<Vec<String>> {
+    let org = Name::try_from(org.unwrap_or("local").to_owned()).map_err(|cause| bad_input!("--org: {cause}"))?.0;
     let Location { path, identity } = globals.location()?;
     // Identities share a config folder, and must not run each other's jobs.
     let jobs = identity.map_or_else(|| "jobs".to_owned(), |name| format!("jobs-{name}"));
@@ -24,9 +69,9 @@ pub fn run(globals: &Globals) -> Result<()> {
     let quoted = serde_json::to_string(root).map_err(|_| bad_input!("{} is not UTF-8; rename it", root.display()))?;
 
     let written = path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| File::create_new(&path));
-    match written
-        .and_then(|mut file| file.write_all(TEMPLATE.replace("{jobs}", &jobs).replace("{root}", &quoted).as_bytes()))
-    {
+    match written.and_then(|mut file| {
+        file.write_all(TEMPLATE.replace("{org}", &org).replace("{jobs}", &jobs).replace("{root}", &quoted).as_bytes())
+    }) {
         Err(error) if error.kind() == ErrorKind::AlreadyExists => {
             return Err(bad_input!(
                 "{} already exists, and was left as it is; edit it, or pass --config",
@@ -45,8 +90,10 @@ pub fn run(globals: &Globals) -> Result<()> {
         ));
     }
     let repo = checkout.and_then(Path::file_name).map_or("REPO".into(), |name| name.to_string_lossy());
-    say(format!("Wrote {}, with the root {}. Next:\n", path.display(), root.display()))?;
-    say("  agent-worker doctor")?;
-    say(format!("  agent-worker task add \"TITLE\" --workplace {} --ready", shlex::try_quote(&repo)?))?;
-    say("  agent-worker once")
+    Ok(vec![
+        format!("Wrote {}, with the root {}.", path.display(), root.display()),
+        "Next:\n\n  agent-worker doctor".to_owned(),
+        format!("  agent-worker task add \"TITLE\" --workplace {} --ready", shlex::try_quote(&repo)?),
+        "  agent-worker once".to_owned(),
+    ])
 }

@@ -14,6 +14,7 @@ task:
   # as "Bash(cargo test:*)". With an empty list, a session can only read and edit files.
   allowed_tools: [Bash]
 
-# An org has one queue and one journal. This one keeps both in the state folder.
+# An org has one queue and one journal. They are in the state folder, unless `init --notion`
+# has bound the org to Notion.
 orgs:
-  - local
+  - "{org}"

@@ -71,7 +71,7 @@ impl Globals {
 #[derive(Subcommand)]
 enum Command {
     /// Write a working config for the current folder
-    Init,
+    Init(init::Args),
     /// Check everything that a night needs
     Doctor(doctor::Args),
     /// Make one pass: settle open runs, run the due jobs, then one Ready task per org
@@ -127,7 +127,7 @@ async fn dispatch(Cli { globals, command }: Cli) -> Result<Exit> {
     match command {
         Command::Doctor(args) => return doctor::run(&globals, args).await,
         Command::Once(args) => return once::run(&globals, args).await,
-        Command::Init => init::run(&globals)?,
+        Command::Init(args) => init::run(&globals, args).await?,
         Command::Run => run::run(&globals).await?,
         Command::Service(command) => service::run(&globals, command)?,
         Command::Job(command) => job::run(&globals, command).await?,

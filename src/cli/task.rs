@@ -8,9 +8,9 @@ use serde::Serialize;
 use super::Globals;
 use super::output::{self, Format, OrgChoice, note, say};
 use crate::config::{Config, Org, text_file};
-use crate::model::error::bad_input;
+use crate::model::error::{BadInput, bad_input};
 use crate::model::run::{Kind, Run};
-use crate::model::task::{MAX_TEXT_BYTES, MAX_TITLE_CHARS, NewTask, Stage, Task};
+use crate::model::task::{NewTask, Stage, Task, checked_title};
 use crate::store::{Access, Store};
 use crate::tracker::{self, Tracker};
 
@@ -100,31 +100,31 @@ pub async fn run(globals: &Globals, command: Command) -> Result<()> {
 async fn add(globals: &Globals, args: AddArgs) -> Result<()> {
     let config = globals.config()?;
     let org = config.org(args.org.name())?;
-    let title = args.title.split_whitespace().collect::<Vec<_>>().join(" ");
-    if title.is_empty() || title.chars().count() > MAX_TITLE_CHARS {
-        return Err(bad_input!("a title needs 1 to {MAX_TITLE_CHARS} characters; put longer text in --body"));
-    }
     let body = match args.body_file {
         Some(path) if path == Path::new("-") => text_file::read_from(std::io::stdin(), "stdin")?,
         Some(path) => text_file::read(&path)?,
         None => args.body.unwrap_or_default(),
     };
-    if body.len() > MAX_TEXT_BYTES {
-        return Err(bad_input!("the task's text is larger than the limit of 1 MiB; shorten it"));
+    let title = checked_title(&args.title, &body).map_err(BadInput)?;
+    if args.workplace.trim().is_empty() {
+        return Err(bad_input!("--workplace is empty; name a checkout"));
     }
     let task = NewTask {
         title,
         body,
         workplace: args.workplace,
+        beside: None,
         ready: args.ready,
         priority: args.priority,
         after: args.after,
     };
     let store = Store::open(&config, Access::Write).await?;
-    let id = tracker::open(org, &store).add(&task).await?;
+    let id = tracker::add_once(tracker::open(org, &store).as_ref(), &task).await?;
     config.state.wake_daemon();
     // Only a warning: the checkout may be made before the task's turn comes.
-    if let Err(reason) = config.workplace(org, &task.workplace) {
+    if org.is_local()
+        && let Err(reason) = config.workplace(org, &task.workplace)
+    {
         note(format!("warning: task {id} will be skipped while {reason}"));
     }
     say(id)
@@ -151,6 +151,8 @@ async fn show(globals: &Globals, choice: &TaskChoice, format: &Format) -> Result
     let (config, store) = globals.open(Access::Read).await?;
     let (org, tracker, task) = find(&config, &store, choice).await?;
     let body = tracker.text(&task.id).await?;
+    let repos = tracker.repos(&task).await?;
+    let task = Task { workplace: repos.ok().and_then(|repos| repos.into_iter().next()), ..task };
     let runs = store.runs_of(Some(&org.name), Kind::Task, &task.id, 20).await?;
     if format.json {
         return output::json(&Shown { listed: Listed { task, org: &org.name }, body, runs });
@@ -193,11 +195,15 @@ async fn move_to(globals: &Globals, choice: &TaskChoice, to: Stage) -> Result<()
 
 /// Without `--org`, the task is looked for in every org.
 async fn find<'a>(config: &'a Config, store: &Store, choice: &TaskChoice) -> Result<(&'a Org, Box<dyn Tracker>, Task)> {
+    let mut trouble = None;
     for org in config.orgs(choice.org.name())? {
         let tracker = tracker::open(org, store);
-        if let Some(task) = tracker.task(&choice.id).await? {
-            return Ok((org, tracker, task));
+        match tracker.task(&choice.id).await {
+            Ok(Some(task)) => return Ok((org, tracker, task)),
+            Ok(None) => {}
+            Err(error) => trouble = Some(error),
         }
     }
+    trouble.map_or(Ok(()), Err)?;
     Err(bad_input!("there is no task `{}`; `agent-worker task list` shows the ids", choice.id))
 }

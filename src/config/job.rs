@@ -14,7 +14,7 @@ use super::location::expand;
 use super::settings::{PermissionMode, Settings, SettingsFile};
 use super::timing::{CronLine, TimeOfDay, Zone};
 use super::variables::{self, EnvFile};
-use super::yaml::{self, Amount, AmountOrZero, Argv, Count, Filled, Switch, Word, error_at};
+use super::yaml::{self, Amount, AmountOrZero, Argv, Count, Filled, Placed, Switch, Word, bare, error_at, place};
 use super::{Config, text_file};
 use crate::model::error::bad_input;
 use crate::model::schedule::{Rhythm, Schedule};
@@ -115,8 +115,6 @@ enum JobKind {
     Command,
 }
 
-type Placed<T> = Option<Spanned<T>>;
-
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct JobFile {
@@ -142,14 +140,6 @@ struct JobFile {
     max_turns: Placed<Count<1>>,
     max_budget_usd: Placed<Amount>,
     tool_timeout_minutes: Placed<Amount>,
-}
-
-fn place<T>(value: &Placed<T>) -> Option<Location> {
-    value.as_ref().map(|value| value.referenced)
-}
-
-fn bare<T>(value: Placed<T>) -> Option<T> {
-    value.map(|value| value.value)
 }
 
 pub fn load_file(config: &Config, path: &Path) -> Result<Job> {
@@ -194,7 +184,7 @@ pub fn load_file(config: &Config, path: &Path) -> Result<Job> {
         },
         when,
         org: org.name.clone(),
-        env: variables::checked(path, file.env)?,
+        env: variables::checked(config, path, file.env)?,
         precheck: file.precheck.map(|argv| argv.resolve(&cwd)).transpose()?,
         cwd,
         work,

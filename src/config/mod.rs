@@ -1,9 +1,11 @@
 //! The operator's files, parsed into typed values, and the places that they name.
 
+pub mod bindings;
 mod file;
 pub mod job;
 pub mod location;
 mod lock;
+pub mod org;
 pub mod secrets;
 pub mod settings;
 pub mod state;
@@ -23,8 +25,9 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
 pub use self::file::load;
-use self::settings::Settings;
+pub use self::org::{Org, TrackerKind};
 use self::state::StateDir;
+pub use self::yaml::Name;
 use crate::model::error::bad_input;
 
 /// The config file with its defaults applied and its paths made absolute.
@@ -46,23 +49,6 @@ pub struct Config {
     pub env: BTreeMap<String, String>,
     /// Never empty.
     pub orgs: Vec<Org>,
-}
-
-#[derive(Debug)]
-pub struct Org {
-    pub name: String,
-    pub tracker: TrackerKind,
-    /// Why this tracker was chosen, for `doctor`.
-    pub tracker_reason: String,
-    /// The org's `recall_argv`, else `<agent_ctx_bin> recall`.
-    pub recall_argv: Option<Vec<String>>,
-    pub task: Settings,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, strum::Display, strum::EnumString, strum::VariantNames)]
-#[strum(serialize_all = "snake_case", ascii_case_insensitive)]
-pub enum TrackerKind {
-    Local,
 }
 
 impl Config {

@@ -1,11 +1,17 @@
 //! Secrets, which the config names and never holds.
 
+use std::collections::BTreeSet;
 use std::env;
 use std::fs;
 use std::path::Path;
 
+use serde::{Deserialize, Deserializer};
+
 use super::Config;
 use super::variables::LOGIN_TOKEN;
+use super::yaml::scalar;
+
+pub const NOTION_TOKEN: &str = "NOTION_TOKEN";
 
 /// The variable called `name`, else the systemd credential of that name.
 pub fn read(name: &str) -> Option<String> {
@@ -14,9 +20,40 @@ pub fn read(name: &str) -> Option<String> {
     env::var(name).ok().and_then(filled).or_else(|| credential().and_then(filled))
 }
 
+/// `key` is the config key that names it.
+pub fn require(name: &str, key: &str) -> anyhow::Result<String> {
+    read(name).ok_or_else(|| {
+        anyhow::anyhow!("{name} is not set (`{key}`); set that variable, or a systemd credential of that name")
+    })
+}
+
 impl Config {
     /// Every secret that the worker may need.
     pub fn secret_names(&self) -> Vec<&str> {
-        vec![LOGIN_TOKEN]
+        let tokens = self.orgs.iter().filter(|org| !org.is_local()).map(|org| org.service.token_env.as_str());
+        BTreeSet::from_iter(tokens.chain([LOGIN_TOKEN])).into_iter().collect()
+    }
+
+    /// What no child inherits: the secrets, and the names under which a token may lie about.
+    pub fn withheld_names(&self) -> Vec<&str> {
+        let configured = self.orgs.iter().map(|org| org.service.token_env.as_str());
+        self.secret_names().into_iter().chain(configured).chain([NOTION_TOKEN]).collect()
+    }
+}
+
+/// The value of a `*_env` key. A message never repeats it, in case it is the secret itself.
+pub(super) struct SecretName(pub String);
+
+impl<'de> Deserialize<'de> for SecretName {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        scalar(deserializer, |name| {
+            let is_token = ["ntn_", "secret_", "ghp_", "gho_", "ghs_", "github_pat_"]
+                .iter()
+                .any(|prefix| name.starts_with(prefix) && name.len() > 30);
+            if is_token || name.is_empty() || !name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') {
+                return Err("give the name of a variable here, with no `$`, and never the secret itself".to_owned());
+            }
+            Ok(Self(name.to_owned()))
+        })
     }
 }

@@ -11,6 +11,13 @@ impl Config {
         if self.orgs.len() == 1 { vec![own, self.root.clone()] } else { vec![own] }
     }
 
+    /// The name by which a task would name the checkout at `path`.
+    pub fn workplace_name(&self, org: &Org, path: &Path) -> Option<String> {
+        let path = path.canonicalize().ok()?;
+        let below = |folder: &PathBuf| Some(path.strip_prefix(folder.canonicalize().ok()?).ok()?.to_str()?.to_owned());
+        self.org_folders(org).iter().find_map(below)
+    }
+
     /// The real path of the checkout called `repo` or `<org>/repo`, or why there is none.
     pub fn workplace(&self, org: &Org, name: &str) -> Result<PathBuf, String> {
         let written = Path::new(name.trim());
@@ -22,7 +29,9 @@ impl Config {
         }
         let folders = self.org_folders(org);
         let bare = written.strip_prefix(&org.name).ok().filter(|rest| !rest.as_os_str().is_empty());
-        let mut candidates: Vec<PathBuf> = [Some(written), bare]
+        // A repo's owner on its git host need not be called as the org is.
+        let repo = name.trim().split_once('/').filter(|(owner, _)| !org.is_local() && self.find_org(owner).is_none());
+        let mut candidates: Vec<PathBuf> = [Some(written), bare, repo.map(|(_, repo)| Path::new(repo))]
             .into_iter()
             .flatten()
             .flat_map(|name| folders.iter().map(move |folder| folder.join(name)))

@@ -10,7 +10,7 @@ use std::time::Duration;
 use anyhow::Result;
 use serde::de::{self, DeserializeOwned};
 use serde::{Deserialize, Deserializer};
-use serde_saphyr::{Error, Location, UserMessageFormatter};
+use serde_saphyr::{Error, Location, Spanned, UserMessageFormatter};
 
 use crate::model::error::bad_input;
 use crate::model::text::one_line;
@@ -31,6 +31,17 @@ pub fn parse<T: DeserializeOwned>(path: &Path, text: &str) -> Result<T> {
 
 pub fn error_at(path: &Path, location: Location, cause: impl fmt::Display) -> anyhow::Error {
     bad_input!("{}:{}: {cause}", path.display(), location.line().max(1))
+}
+
+/// An optional key, with its line for a later error.
+pub type Placed<T> = Option<Spanned<T>>;
+
+pub fn place<T>(value: &Placed<T>) -> Option<Location> {
+    value.as_ref().map(|value| value.referenced)
+}
+
+pub fn bare<T>(value: Placed<T>) -> Option<T> {
+    value.map(|value| value.value)
 }
 
 /// For slips that are invisible, or that the parser explains in its own terms.

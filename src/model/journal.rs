@@ -7,6 +7,12 @@ pub fn token(session: &str) -> String {
     format!("session:{session}")
 }
 
+/// The session of each whole token in `text`.
+pub fn sessions_in(text: &str) -> impl Iterator<Item = String> {
+    let id = |rest: &str| rest.split(|c: char| !c.is_ascii_alphanumeric() && c != '-').next().map(str::to_owned);
+    text.to_ascii_lowercase().split("session:").skip(1).filter_map(id).collect::<Vec<_>>().into_iter()
+}
+
 #[derive(Debug, Clone, Serialize)]
 pub struct Entry {
     /// The run's id, without the `session:` prefix.

@@ -14,7 +14,8 @@
 //! The row is committed before each effect, and [`Facts`] die with the worker. After a crash the
 //! same function sees the same row with no facts, and asks for them again. That is all of recovery.
 //!
-//! It assumes that a tracker write which is going to take effect is visible within `Facts::lag`.
+//! It assumes that a tracker write which is going to take effect is visible within `Facts::lag` of
+//! the end of its request.
 
 use std::time::Duration;
 
@@ -23,23 +24,31 @@ use jiff::Timestamp;
 use super::run::{Flag, Kind, Outcome, Owed, Phase, Run, Verdict};
 use super::task::Stage;
 
+/// A write that the hand-back can do without is given up after this many failures.
+const MAX_OPTIONAL_SENDS: u32 = 3;
+
 /// What has been observed since the worker picked the run up. `None` is "not looked at yet".
 /// A look that fails leaves no fact, so "could not tell" is never taken for an answer.
 #[derive(Debug, Clone, Default)]
 pub struct Facts {
     /// How long the tracker may take to show a write.
     pub lag: Duration,
+    /// Since when no write can have been on its way: the worker's start on this run, or its last failure.
+    pub quiet_since: Timestamp,
     pub task: Option<Sighting>,
     /// Whether the next attempt's files are in place, or the verdict on a run that cannot start.
     pub prepared: Option<Result<(), Verdict>>,
     pub child: Option<Child>,
-    pub entry: Option<Lookup>,
+    /// What the session left in the run's folder.
+    pub left: Option<Left>,
+    /// Whether the journal has the session's entry or, once that is settled, the first owed write.
+    pub lookup: Option<Lookup>,
 }
 
 impl Facts {
     /// Time has passed, so everything must be looked at again.
     pub fn expire(&mut self) {
-        *self = Self { lag: self.lag, ..Self::default() };
+        *self = Self { lag: self.lag, quiet_since: self.quiet_since, ..Self::default() };
     }
 
     /// Notes an effect that got an answer. `applied` is `false` for a move that was refused.
@@ -47,7 +56,7 @@ impl Facts {
         match effect {
             Effect::Move { to, .. } => self.task = applied.then_some(Sighting { stage: Some(to), asked_at: now }),
             Effect::Launch => self.expire(),
-            Effect::WriteEntry(_) => self.entry = Some(Lookup::Found),
+            Effect::Create(_) => self.lookup = Some(Lookup::Found),
         }
     }
 }
@@ -68,14 +77,21 @@ pub enum Child {
     Ended(Verdict),
 }
 
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Left {
+    /// From the `journal` tool.
+    pub account: bool,
+    pub proposals: usize,
+}
+
+#[derive(Debug, Clone)]
 pub enum Lookup {
     Found,
     Absent {
         asked_at: Timestamp,
-        /// The session left an account through the `journal` tool.
-        has_account: bool,
     },
+    /// The tracker will not show or take it, for this reason.
+    Refused(String),
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -84,7 +100,9 @@ pub enum Step {
     Prepare,
     ProbeChild,
     AwaitChild,
+    ReadFolder,
     LookUpEntry,
+    LookUp(Owed),
     /// Store this row and, only once it is stored, cause the effect.
     Commit(Box<Run>, Option<Effect>),
     /// Nothing can be concluded before this time.
@@ -96,7 +114,7 @@ pub enum Step {
 pub enum Effect {
     Move { from: Stage, to: Stage },
     Launch,
-    WriteEntry(Owed),
+    Create(Owed),
 }
 
 pub fn next(run: &Run, facts: &Facts, now: Timestamp) -> Step {
@@ -104,7 +122,7 @@ pub fn next(run: &Run, facts: &Facts, now: Timestamp) -> Step {
         Phase::Reserved => reserved(run, facts, now),
         Phase::Claimed => claimed(run, facts, now),
         Phase::Running => running(run, facts),
-        Phase::Exited => exited(run, facts),
+        Phase::Exited => exited(run, facts, now),
         Phase::Verified => verified(run, facts, now),
         Phase::Journaled => journaled(run, facts, now),
         Phase::Closed => Step::Done,
@@ -126,7 +144,7 @@ fn claimed(run: &Run, facts: &Facts, now: Timestamp) -> Step {
         match task.stage {
             Some(Stage::Ready) => {
                 let claim = Effect::Move { from: Stage::Ready, to: Stage::InProgress };
-                return send(run, claim, task.asked_at, facts.lag, now);
+                return send(run, claim, task.asked_at, facts, now);
             }
             Some(Stage::InProgress) if run.ledger.sent_at.is_some() => {}
             stage => return withdraw(run, stage, now),
@@ -156,44 +174,54 @@ fn running(run: &Run, facts: &Facts) -> Step {
     }
 }
 
-fn exited(run: &Run, facts: &Facts) -> Step {
+fn exited(run: &Run, facts: &Facts, now: Timestamp) -> Step {
     let mut verified = enter(run, Phase::Verified);
     let had_no_session = run.kind == Kind::Job && (run.ledger.command || run.ledger.attempt == 0);
     if had_no_session || run.outcome == Some(Outcome::NotStarted) {
         return commit(verified);
     }
-    match facts.entry {
-        None => return Step::LookUpEntry,
-        Some(Lookup::Found) => {}
-        Some(Lookup::Absent { asked_at, has_account }) => {
-            // The session may have written to the tracker itself, just before it ended.
-            if let Some(time) = unsettled(run.ended_at, asked_at, facts.lag) {
-                return Step::Wait(time);
-            }
-            match (has_account, run.kind) {
-                (true, _) => verified.ledger.owed = Some(Owed::Account),
-                (false, Kind::Job) => verified.reasons.push("the job wrote no journal entry".into()),
-                (false, Kind::Task) => {
-                    verified.ledger.owed = Some(Owed::Draft);
-                    verified.flag(
-                        Flag::Backfilled,
-                        "the session wrote no journal entry, so the worker wrote a Draft".into(),
-                    );
-                }
-            }
+    let Some(left) = facts.left else { return Step::ReadFolder };
+    // The session may have written to the tracker itself, just before it ended.
+    let too_early = |time| unsettled(run.ended_at, time, facts.lag);
+    match facts.lookup {
+        // One that used the tool has hardly done that too, so a single late look will do.
+        None | Some(Lookup::Refused(_)) => {
+            return too_early(now).filter(|_| left.account).map_or(Step::LookUpEntry, Step::Wait);
         }
+        Some(Lookup::Found) => {}
+        Some(Lookup::Absent { asked_at }) => match (too_early(asked_at), left.account, run.kind) {
+            (Some(time), ..) => return Step::Wait(time),
+            (None, true, _) => verified.ledger.owed.push(Owed::Account),
+            (None, false, Kind::Job) => verified.reasons.push("the job wrote no journal entry".into()),
+            (None, false, Kind::Task) => {
+                verified.ledger.owed.push(Owed::Draft);
+                verified
+                    .flag(Flag::Backfilled, "the session wrote no journal entry, so the worker wrote a Draft".into());
+            }
+        },
     }
+    verified.ledger.owed.extend((0..left.proposals).map(Owed::Proposal));
     commit(verified)
 }
 
 fn verified(run: &Run, facts: &Facts, now: Timestamp) -> Step {
-    match (run.ledger.owed, facts.entry) {
-        (None, _) | (_, Some(Lookup::Found)) => commit(enter(run, Phase::Journaled)),
-        (Some(_), None) => Step::LookUpEntry,
-        (Some(owed), Some(Lookup::Absent { asked_at, .. })) => {
-            send(run, Effect::WriteEntry(owed), asked_at, facts.lag, now)
+    let Some(&owed) = run.ledger.owed.first() else { return commit(enter(run, Phase::Journaled)) };
+    let mut counted = run.clone();
+    counted.ledger.sends += 1;
+    let given_up = match &facts.lookup {
+        _ if run.ledger.sent_at.is_none() => return send(&counted, Effect::Create(owed), now, facts, now),
+        Some(Lookup::Found) => None,
+        Some(Lookup::Absent { asked_at }) if owed.is_required() || run.ledger.sends < MAX_OPTIONAL_SENDS => {
+            return send(&counted, Effect::Create(owed), *asked_at, facts, now);
         }
-    }
+        Some(Lookup::Absent { .. }) => Some(format!("the tracker failed {MAX_OPTIONAL_SENDS} times")),
+        Some(Lookup::Refused(reason)) if !owed.is_required() => Some(reason.clone()),
+        None | Some(Lookup::Refused(_)) => return Step::LookUp(owed),
+    };
+    let mut rest = enter(run, Phase::Verified);
+    rest.ledger.owed.remove(0);
+    rest.reasons.extend(given_up.map(|reason| format!("a proposed task was not filed: {reason}")));
+    commit(rest)
 }
 
 fn journaled(run: &Run, facts: &Facts, now: Timestamp) -> Step {
@@ -203,7 +231,7 @@ fn journaled(run: &Run, facts: &Facts, now: Timestamp) -> Step {
     let Some(task) = facts.task else { return Step::ReadTask };
     let to = if run.outcome == Some(Outcome::NotStarted) { Stage::Ready } else { Stage::Review };
     if task.stage == Some(Stage::InProgress) {
-        return send(run, Effect::Move { from: Stage::InProgress, to }, task.asked_at, facts.lag, now);
+        return send(run, Effect::Move { from: Stage::InProgress, to }, task.asked_at, facts, now);
     }
     let mut closed = enter(run, Phase::Closed);
     // Once the hand-back was sent, any other stage is just a reviewer who was quick.
@@ -214,13 +242,20 @@ fn journaled(run: &Run, facts: &Facts, now: Timestamp) -> Step {
 }
 
 /// Sends a write that a look at `asked_at` found missing, unless an earlier one may yet land.
-fn send(run: &Run, effect: Effect, asked_at: Timestamp, lag: Duration, now: Timestamp) -> Step {
-    if let Some(time) = unsettled(run.ledger.sent_at, asked_at, lag) {
+fn send(run: &Run, effect: Effect, asked_at: Timestamp, facts: &Facts, now: Timestamp) -> Step {
+    if let Some(time) = unsettled(run.ledger.sent_at.map(|time| time.max(facts.quiet_since)), asked_at, facts.lag) {
         return Step::Wait(time);
     }
     let mut run = run.clone();
     run.ledger.sent_at = Some(now);
     Step::Commit(Box::new(run), Some(effect))
+}
+
+/// The row after a write that the tracker provably did not act on.
+pub fn unsent(run: &Run) -> Run {
+    let mut run = run.clone();
+    run.ledger.sent_at = None;
+    run
 }
 
 /// The time from which a look proves that a write is absent, if `asked_at` came before it.
@@ -238,7 +273,10 @@ fn withdraw(run: &Run, stage: Option<Stage>, now: Timestamp) -> Step {
 }
 
 fn moved(stage: Option<Stage>) -> String {
-    stage.map_or_else(|| "the task was removed".to_owned(), |stage| format!("the task was moved to {stage}"))
+    stage.map_or_else(
+        || "the task was removed, or unshared,".to_owned(),
+        |stage| format!("the task was moved to {stage}"),
+    )
 }
 
 fn judged(run: &Run, verdict: Verdict) -> Run {
@@ -256,7 +294,7 @@ fn judged(run: &Run, verdict: Verdict) -> Run {
 
 fn enter(run: &Run, phase: Phase) -> Run {
     let mut run = Run { phase, ..run.clone() };
-    run.ledger.sent_at = None;
+    (run.ledger.sent_at, run.ledger.sends) = (None, 0);
     run
 }
 
@@ -283,8 +321,8 @@ mod tests {
     }
 
     fn absent(second: i64) -> Facts {
-        let entry = Lookup::Absent { asked_at: at(second), has_account: false };
-        Facts { lag: LAG, entry: Some(entry), ..Facts::default() }
+        let lookup = Some(Lookup::Absent { asked_at: at(second) });
+        Facts { lag: LAG, lookup, left: Some(Left::default()), ..Facts::default() }
     }
 
     fn committed(step: Step) -> (Run, Option<Effect>) {
@@ -321,17 +359,17 @@ mod tests {
         let run = Run { outcome: Some(Outcome::Succeeded), ended_at: Some(at(100)), ..run_in(Phase::Exited) };
         assert_eq!(next(&run, &absent(114), at(120)), Step::Wait(at(115)));
         let (run, _) = committed(next(&run, &absent(115), at(120)));
-        assert_eq!(run.ledger.owed, Some(Owed::Draft));
+        assert_eq!(run.ledger.owed, [Owed::Draft]);
         assert!(run.flags.contains(&Flag::Backfilled));
     }
 
     #[test]
     fn a_write_of_unknown_fate_is_looked_for_before_it_is_repeated() {
         let mut run = run_in(Phase::Verified);
-        run.ledger.owed = Some(Owed::Draft);
+        run.ledger.owed = vec![Owed::Draft];
         run.ledger.sent_at = Some(at(100));
-        assert_eq!(next(&run, &Facts::default(), at(101)), Step::LookUpEntry);
+        assert_eq!(next(&run, &Facts::default(), at(101)), Step::LookUp(Owed::Draft));
         assert_eq!(next(&run, &absent(101), at(101)), Step::Wait(at(115)));
-        assert_eq!(committed(next(&run, &absent(115), at(115))).1, Some(Effect::WriteEntry(Owed::Draft)));
+        assert_eq!(committed(next(&run, &absent(115), at(115))).1, Some(Effect::Create(Owed::Draft)));
     }
 }

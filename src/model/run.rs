@@ -65,13 +65,22 @@ pub enum Kind {
     Job,
 }
 
-/// The journal entry that the worker has to write.
+/// Something that the worker has to create on the tracker.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Owed {
     /// The session's own words, left through the `journal` tool.
     Account,
     Draft,
+    /// The task that the session proposed at this index.
+    Proposal(usize),
+}
+
+impl Owed {
+    /// Whether the hand-back waits for it for as long as it takes.
+    pub fn is_required(self) -> bool {
+        matches!(self, Self::Account | Self::Draft)
+    }
 }
 
 /// The lifecycle's own bookkeeping. It is stored as one JSON column, since no query looks inside.
@@ -86,7 +95,10 @@ pub struct Ledger {
     pub command: bool,
     /// Why the job's precheck failed, in which case the job itself never starts.
     pub failed_precheck: Option<String>,
-    pub owed: Option<Owed>,
+    /// In the order in which they are written.
+    pub owed: Vec<Owed>,
+    /// How often the first of them was sent.
+    pub sends: u32,
     /// When this phase last sent a tracker write whose fate may be unknown.
     pub sent_at: Option<Timestamp>,
 }

@@ -5,6 +5,8 @@ use serde::{Deserialize, Serialize};
 
 pub const MAX_TEXT_BYTES: usize = 1 << 20;
 pub const MAX_TITLE_CHARS: usize = 500;
+/// For one run, so that a session in a loop cannot flood the tracker.
+pub const MAX_PROPOSALS: usize = 20;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
@@ -16,6 +18,10 @@ pub enum Stage {
     InProgress,
     Review,
     Done,
+}
+
+impl Stage {
+    pub const ALL: [Self; 5] = [Self::Unreleased, Self::Ready, Self::InProgress, Self::Review, Self::Done];
 }
 
 #[derive(Debug, Clone, Serialize)]
@@ -32,12 +38,38 @@ pub struct Task {
     pub created_at: Timestamp,
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub struct NewTask {
     pub title: String,
     pub body: String,
+    /// Empty leaves it to whoever releases the task.
     pub workplace: String,
+    /// A task of the same workplace, for a tracker on which that is more than a name.
+    pub beside: Option<String>,
     pub ready: bool,
     pub priority: Option<u32>,
     pub after: Option<String>,
+}
+
+/// A task that a session suggests, through the `propose_task` tool.
+#[derive(Debug, Clone, Serialize, Deserialize, schemars::JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(description = "")]
+pub struct Proposal {
+    /// One line that says what is to be done.
+    pub title: String,
+    /// Why, and all that a session with no other context needs to do it.
+    pub body: String,
+}
+
+/// A title on one line, or what is wrong with the task.
+pub fn checked_title(title: &str, body: &str) -> Result<String, String> {
+    let title = title.split_whitespace().collect::<Vec<_>>().join(" ");
+    if title.is_empty() || title.chars().count() > MAX_TITLE_CHARS {
+        return Err(format!("a title needs 1 to {MAX_TITLE_CHARS} characters; put longer text in the body"));
+    }
+    if body.len() > MAX_TEXT_BYTES {
+        return Err("the task's text is larger than the limit of 1 MiB; shorten it".to_owned());
+    }
+    Ok(title)
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
+use super::redact::MIN_SECRET_BYTES;
 use crate::config::location::{CONFIG_VAR, IDENTITY_VAR};
 use crate::config::variables::{LOGIN_TOKEN, steers_billing};
 use crate::config::{Config, secrets};
@@ -44,11 +45,18 @@ pub struct Environment {
 }
 
 impl Environment {
-    /// The worker's own variables without keys and provider switches, plus the config's `env`.
+    /// The worker's own variables without keys, tokens and provider switches, plus the config's `env`.
     pub fn new(config: &Config) -> Self {
-        let inherits =
-            |name: &str| !steers_billing(name) && !SYSTEMD.contains(&name) && !name.starts_with("AGENT_WORKER_");
-        let variables = std::env::vars_os().filter(|(name, _)| inherits(&name.to_string_lossy())).collect();
+        let withheld = config.withheld_names();
+        let tokens: Vec<String> = withheld.iter().filter_map(|name| secrets::read(name)).collect();
+        let inherits = |name: &str, value: &str| {
+            let is_secret = withheld.contains(&name)
+                || (value.len() >= MIN_SECRET_BYTES && tokens.iter().any(|token| token == value));
+            !is_secret && !steers_billing(name) && !SYSTEMD.contains(&name) && !name.starts_with("AGENT_WORKER_")
+        };
+        let variables = std::env::vars_os()
+            .filter(|(name, value)| inherits(&name.to_string_lossy(), &value.to_string_lossy()))
+            .collect();
         let mut environment = Self { variables };
         environment.grant(LOGIN_TOKEN, LOGIN_TOKEN);
         environment.extend(&config.env);

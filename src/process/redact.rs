@@ -9,7 +9,7 @@ use super::environment::SECRETS_VAR;
 
 const MARK: &[u8] = b"[redacted]";
 /// A shorter value is no real token, and would match ordinary text.
-const MIN_SECRET_BYTES: usize = 8;
+pub(super) const MIN_SECRET_BYTES: usize = 8;
 
 pub struct Redactor(Option<AhoCorasick>);
 

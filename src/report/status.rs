@@ -13,7 +13,7 @@ use crate::model::run::{Kind, Phase, Run};
 use crate::model::task::Stage;
 use crate::session::folder::RunFolder;
 use crate::store::Store;
-use crate::store::notices::NoticeKind;
+use crate::store::notices::{Notice, NoticeKind};
 
 #[derive(Debug, Default, Serialize)]
 pub struct Status {
@@ -52,7 +52,8 @@ impl Item {
 
 pub async fn status(config: &Config, store: &Store) -> Result<Status> {
     let mut status = Status { worker: config.state.lock_holder(), ..Status::default() };
-    for run in store.open_runs().await? {
+    let open_runs = store.open_runs().await?;
+    for run in open_runs.iter().cloned() {
         if run.phase == Phase::Running && RunFolder::of(&config.state, &run.id).attempt(run.ledger.attempt).is_alive() {
             status.current = Some(run);
         } else if status.worker.is_none() {
@@ -60,7 +61,7 @@ pub async fn status(config: &Config, store: &Store) -> Result<Status> {
             status.attention.push(Item::about(&run, "unsettled_run", detail, "agent-worker once".to_owned()));
         }
     }
-    for org in &config.orgs {
+    for org in config.orgs.iter().filter(|org| org.is_local()) {
         for stage in [Stage::Unreleased, Stage::Ready, Stage::InProgress, Stage::Review] {
             let tasks = store.tasks_in(&org.name, stage).await?;
             status.queues.entry(org.name.clone()).or_default().insert(stage.to_string(), tasks.len());
@@ -71,16 +72,30 @@ pub async fn status(config: &Config, store: &Store) -> Result<Status> {
         }
     }
     for notice in store.notices().await? {
-        let still_holds = match notice.kind {
-            NoticeKind::SkippedTask => {
-                let task = store.task(&notice.org, notice.subject.parse().unwrap_or(0)).await?;
-                config.find_org(&notice.org).is_some() && task.is_none_or(|task| task.status == Stage::Ready)
-            }
+        let (kind, Notice { org, subject, detail, .. }) = (notice.kind.to_string(), &notice);
+        let item = |next: &str| Item {
+            kind: kind.clone(),
+            org: org.clone(),
+            subject: subject.clone(),
+            detail: detail.clone(),
+            next: next.to_owned(),
         };
-        if still_holds {
-            let (kind, next) = (notice.kind.to_string(), "agent-worker once --dry-run".to_owned());
-            status.attention.push(Item { kind, org: notice.org, subject: notice.subject, detail: notice.detail, next });
-        }
+        status.attention.extend(match notice.kind {
+            NoticeKind::OwedWrite => open_runs.iter().find(|run| run.id == *subject).map(|run| {
+                Item::about(
+                    run,
+                    &kind,
+                    format!("run {} is {}: {detail}", run.short_id(), run.phase),
+                    "agent-worker doctor".into(),
+                )
+            }),
+            _ if config.find_org(org).is_none() => None,
+            NoticeKind::TrackerFailing => Some(item("agent-worker doctor")),
+            NoticeKind::SkippedTask => {
+                let task = store.task(org, subject.parse().unwrap_or(0)).await?;
+                task.is_none_or(|task| task.status == Stage::Ready).then(|| item("agent-worker once --dry-run"))
+            }
+        });
     }
     jobs(config, store, &mut status).await?;
     Ok(status)

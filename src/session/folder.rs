@@ -7,6 +7,7 @@ use anyhow::{Context, Result};
 
 use crate::config::state::{StateDir, read_json};
 use crate::model::journal::Account;
+use crate::model::task::{MAX_PROPOSALS, Proposal};
 use crate::process::attempt::Attempt;
 
 #[derive(Debug, Clone)]
@@ -57,6 +58,10 @@ impl RunFolder {
         self.0.join("journal.json")
     }
 
+    pub(super) fn proposals_file(&self) -> PathBuf {
+        self.0.join("proposals.json")
+    }
+
     /// Exists once the session has been reminded to journal, and holds what it had said by then.
     pub(super) fn reminded(&self) -> PathBuf {
         self.0.join("report-before-reminder.md")
@@ -65,6 +70,12 @@ impl RunFolder {
     /// What the session told the `journal` tool. A damaged file counts as none, and leads to a Draft.
     pub fn account(&self) -> Option<Account> {
         read_json(&self.account_file()).ok().flatten()
+    }
+
+    pub fn proposals(&self) -> Vec<Proposal> {
+        let mut proposals: Vec<Proposal> = read_json(&self.proposals_file()).ok().flatten().unwrap_or_default();
+        proposals.truncate(MAX_PROPOSALS);
+        proposals
     }
 
     pub fn report_before_reminder(&self) -> Option<String> {

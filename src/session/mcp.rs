@@ -7,16 +7,18 @@ use rmcp::model::{
 };
 use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
+use serde::de::DeserializeOwned;
 
 use super::folder::RunFolder;
 use super::invocation::MCP_SERVER;
 use crate::config::state::write_json;
 use crate::model::journal::Account;
-use crate::model::task::MAX_TEXT_BYTES;
+use crate::model::task::{MAX_PROPOSALS, MAX_TEXT_BYTES, Proposal, checked_title};
 use crate::process::redact::Redactor;
 
 const JOURNAL: &str = "Write this session's journal entry. The reviewer reads it, and later sessions recall it. \
     Call it once, before you stop; a second call replaces the first.";
+const PROPOSE: &str = "Propose follow-up work that is outside this task. A person decides whether it is released.";
 
 /// Serves on stdin and stdout until the CLI closes them.
 pub async fn serve(folder: RunFolder) -> Result<()> {
@@ -35,11 +37,29 @@ struct Tools {
 
 impl Tools {
     fn journal(&self, arguments: JsonObject) -> Result<&'static str> {
-        let account: Account = serde_json::from_str(&self.redactor.text(&serde_json::to_string(&arguments)?))?;
+        let account: Account = self.read(&arguments)?;
         ensure!(!account.summary.trim().is_empty(), "`summary` is empty; say what you did and found");
         ensure!(account.body().len() <= MAX_TEXT_BYTES, "the entry is over the limit of 1 MiB; shorten it");
         write_json(&self.folder.account_file(), &account)?;
         Ok("Recorded.")
+    }
+
+    fn propose_task(&self, arguments: JsonObject) -> Result<&'static str> {
+        let Proposal { title, body } = self.read(&arguments)?;
+        let title = checked_title(&title, &body).map_err(anyhow::Error::msg)?;
+        let mut proposals = self.folder.proposals();
+        proposals.retain(|earlier| earlier.title != title);
+        ensure!(
+            proposals.len() < MAX_PROPOSALS,
+            "a run may propose {MAX_PROPOSALS} tasks; put the rest in the journal"
+        );
+        proposals.push(Proposal { title, body });
+        write_json(&self.folder.proposals_file(), &proposals)?;
+        Ok("Recorded. It is filed, unreleased, when this session ends.")
+    }
+
+    fn read<T: DeserializeOwned>(&self, arguments: &JsonObject) -> Result<T> {
+        Ok(serde_json::from_str(&self.redactor.text(&serde_json::to_string(arguments)?))?)
     }
 }
 
@@ -56,6 +76,7 @@ impl ServerHandler for Tools {
     ) -> Result<ListToolsResult, ErrorData> {
         Ok(ListToolsResult::with_all_items(vec![
             Tool::new("journal", JOURNAL, JsonObject::new()).with_input_schema::<Account>(),
+            Tool::new("propose_task", PROPOSE, JsonObject::new()).with_input_schema::<Proposal>(),
         ]))
     }
 
@@ -67,6 +88,7 @@ impl ServerHandler for Tools {
         let arguments = request.arguments.unwrap_or_default();
         let answer = match request.name.as_ref() {
             "journal" => self.journal(arguments),
+            "propose_task" => self.propose_task(arguments),
             other => return Err(ErrorData::invalid_params(format!("there is no tool `{other}`"), None)),
         };
         // A tool's error is a result, so that the model reads it and can try again.

@@ -4,6 +4,7 @@
 
 mod jobs;
 mod journal;
+mod memos;
 pub mod notices;
 mod runs;
 mod sqlite;

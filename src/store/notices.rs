@@ -13,6 +13,10 @@ use super::{Store, sql};
 #[strum(serialize_all = "snake_case")]
 pub enum NoticeKind {
     SkippedTask,
+    /// An open run that could not be taken further. The subject is its id.
+    OwedWrite,
+    /// An org whose Ready gate could not be read.
+    TrackerFailing,
 }
 
 #[derive(Debug, Deserialize)]
@@ -23,45 +27,51 @@ pub struct Notice {
     pub detail: String,
 }
 
+/// From subject to detail.
+type Details = BTreeMap<String, String>;
+
 impl Store {
     pub async fn notices(&self) -> Result<Vec<Notice>> {
         self.rows(sql!("SELECT kind, org, subject, detail FROM notices ORDER BY since, subject")).await
     }
 
-    /// Makes `found` (subject to detail) the org's notices of one kind. Nothing is written if
-    /// nothing changed, which keeps an idle poll off the disk.
-    pub async fn replace_notices(
-        &self,
-        kind: NoticeKind,
-        org: &str,
-        mut found: BTreeMap<String, String>,
-    ) -> Result<()> {
-        let known: Vec<Notice> = self
-            .rows(sql!("SELECT kind, org, subject, detail FROM notices WHERE kind = $1 AND org = $2", kind, org))
-            .await?;
-        let mut statements = Vec::new();
-        for Notice { subject, detail, .. } in known {
-            if found.get(&subject) == Some(&detail) {
-                found.remove(&subject);
-            } else {
-                statements.push(sql!(
-                    "DELETE FROM notices WHERE kind = $1 AND org = $2 AND subject = $3",
-                    kind,
-                    org,
-                    subject
-                ));
-            }
-        }
-        statements.extend(found.iter().map(|(subject, detail)| {
+    /// Sets or clears one notice.
+    pub async fn set_notice(&self, kind: NoticeKind, org: &str, subject: &str, detail: Option<String>) -> Result<()> {
+        let mut known = self.notices_of(kind, org).await?;
+        known.retain(|known, _| known == subject);
+        self.update_notices(kind, org, known, detail.map(|detail| (subject.to_owned(), detail)).into_iter().collect())
+            .await
+    }
+
+    /// Makes `found` the org's notices of one kind.
+    pub async fn replace_notices(&self, kind: NoticeKind, org: &str, found: Details) -> Result<()> {
+        self.update_notices(kind, org, self.notices_of(kind, org).await?, found).await
+    }
+
+    async fn notices_of(&self, kind: NoticeKind, org: &str) -> Result<Details> {
+        let select = sql!("SELECT kind, org, subject, detail FROM notices WHERE kind = $1 AND org = $2", kind, org);
+        Ok(self.rows::<Notice>(select).await?.into_iter().map(|notice| (notice.subject, notice.detail)).collect())
+    }
+
+    /// Nothing is written if nothing changed, which keeps an idle poll off the disk.
+    async fn update_notices(&self, kind: NoticeKind, org: &str, known: Details, found: Details) -> Result<()> {
+        let changed = found.iter().filter(|(subject, detail)| known.get(*subject) != Some(detail));
+        let upserts = changed.map(|(subject, detail)| {
             sql!(
-                "INSERT INTO notices (kind, org, subject, detail, since) VALUES ($1, $2, $3, $4, $5)",
+                "INSERT INTO notices (kind, org, subject, detail, since) VALUES ($1, $2, $3, $4, $5)
+                 ON CONFLICT (kind, org, subject) DO UPDATE SET detail = $4",
                 kind,
                 org,
                 subject,
                 detail,
                 Timestamp::now().as_millisecond(),
             )
-        }));
+        });
+        let gone = known.keys().filter(|subject| !found.contains_key(*subject));
+        let deletes = gone.map(|subject| {
+            sql!("DELETE FROM notices WHERE kind = $1 AND org = $2 AND subject = $3", kind, org, subject)
+        });
+        let statements: Vec<_> = upserts.chain(deletes).collect();
         if !statements.is_empty() {
             self.change(statements).await?;
         }

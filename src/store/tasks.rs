@@ -72,6 +72,16 @@ impl Store {
         .await
     }
 
+    pub async fn tasks_titled(&self, org: &str, title: &str) -> Result<Vec<Task>> {
+        self.task_rows(sql!(
+            "SELECT id, title, workplace, status, priority, after_id, created_at FROM tasks
+             WHERE org = $1 AND title = $2 ORDER BY id",
+            org,
+            title,
+        ))
+        .await
+    }
+
     /// `false` if the task is not in `from`.
     pub async fn move_task(&self, org: &str, id: i64, from: Stage, to: Stage) -> Result<bool> {
         self.change([sql!(
@@ -91,7 +101,7 @@ impl Store {
             status: row.status,
             priority: row.priority,
             after: row.after_id.iter().map(i64::to_string).collect(),
-            workplace: Some(row.workplace),
+            workplace: Some(row.workplace).filter(|name| !name.is_empty()),
             created_at: row.created_at,
         };
         Ok(self.rows(statement).await?.into_iter().map(task).collect())

@@ -6,7 +6,6 @@ use anyhow::Result;
 use async_trait::async_trait;
 
 use super::Tracker;
-use crate::model::error::bad_input;
 use crate::model::journal::Entry;
 use crate::model::task::{NewTask, Stage, Task};
 use crate::store::Store;
@@ -31,8 +30,16 @@ impl Tracker for Local {
         Duration::ZERO
     }
 
-    async fn ready(&self) -> Result<Vec<Task>> {
-        self.store.tasks_in(&self.org, Stage::Ready).await
+    async fn shared_names(&self) -> Result<Vec<String>> {
+        Ok(Vec::new())
+    }
+
+    async fn tasks_in(&self, stage: Stage) -> Result<Vec<Task>> {
+        self.store.tasks_in(&self.org, stage).await
+    }
+
+    async fn tasks_titled(&self, title: &str) -> Result<Vec<Task>> {
+        self.store.tasks_titled(&self.org, title).await
     }
 
     async fn tasks(&self) -> Result<Vec<Task>> {
@@ -52,10 +59,8 @@ impl Tracker for Local {
     }
 
     async fn add(&self, task: &NewTask) -> Result<String> {
-        if let Some(id) = &task.after
-            && self.task(id).await?.is_none()
-        {
-            return Err(bad_input!("--after: the org `{}` has no task `{id}`; see `agent-worker task list`", self.org));
+        if let Some(id) = &task.after {
+            super::blocker(self, id).await?;
         }
         Ok(self.store.add_task(&self.org, task, task.after.as_deref().map(number)).await?.to_string())
     }

@@ -1,14 +1,21 @@
 //! An org's tasks and journal, wherever they are kept.
 
+mod http;
 mod local;
+pub mod notion;
+pub mod ownership;
+mod pace;
 pub mod queue;
 
 use std::time::Duration;
 
 use anyhow::Result;
 use async_trait::async_trait;
+use jiff::{SignedDuration, Timestamp};
 
+pub use self::http::{Fault, FaultKind};
 use crate::config::{Org, TrackerKind};
+use crate::model::error::bad_input;
 use crate::model::journal::Entry;
 use crate::model::task::{NewTask, Stage, Task};
 use crate::store::Store;
@@ -22,9 +29,15 @@ pub trait Tracker {
     /// How long a write may take to show in a later read.
     fn lag(&self) -> Duration;
 
-    /// The Ready gate, by priority and then age. It may be stale.
-    async fn ready(&self) -> Result<Vec<Task>>;
+    /// Names for what the worker would claim from, if other stores could be on it too.
+    async fn shared_names(&self) -> Result<Vec<String>>;
 
+    /// By priority and then age. It may be stale.
+    async fn tasks_in(&self, stage: Stage) -> Result<Vec<Task>>;
+
+    async fn tasks_titled(&self, title: &str) -> Result<Vec<Task>>;
+
+    /// Oldest first.
     async fn tasks(&self) -> Result<Vec<Task>>;
 
     /// A fresh read. `None` if there is no such task in this org.
@@ -35,7 +48,7 @@ pub trait Tracker {
     /// The names of the task's checkouts, the workplace first, or why it has none.
     async fn repos(&self, task: &Task) -> Result<Result<Vec<String>, String>>;
 
-    /// Returns the new task's id.
+    /// Returns the new task's id. After a passing [`Fault`] the task may exist all the same.
     async fn add(&self, task: &NewTask) -> Result<String>;
 
     /// Moves a task that was just read in `from`. `false` if the tracker can tell that it has left.
@@ -43,14 +56,54 @@ pub trait Tracker {
 
     async fn has_entry(&self, session: &str) -> Result<bool>;
 
+    /// Whether all of an entry that the worker sent has arrived.
+    async fn has_whole_entry(&self, entry: &Entry) -> Result<bool> {
+        self.has_entry(&entry.session).await
+    }
+
     async fn write_entry(&self, entry: &Entry) -> Result<()>;
 
     /// Newest first.
     async fn entries(&self, limit: u32) -> Result<Vec<Entry>>;
+
+    /// What is wrong with the tracker's set-up, each with its fix. It writes nothing.
+    async fn problems(&self) -> Vec<String> {
+        Vec::new()
+    }
 }
 
 pub fn open(org: &Org, store: &Store) -> Box<dyn Tracker> {
     match org.tracker {
         TrackerKind::Local => Box::new(local::Local { org: org.name.clone(), store: store.clone() }),
+        TrackerKind::Notion => Box::new(notion::Notion::new(org, store)),
     }
+}
+
+/// Adds a task once, though a reply may be lost. A run's writes have the lifecycle for this.
+pub async fn add_once(tracker: &dyn Tracker, task: &NewTask) -> Result<String> {
+    // Notion cuts its times to the minute.
+    let since = Timestamp::now() - SignedDuration::from_mins(1);
+    let mut tries = 0;
+    loop {
+        let error = match tracker.add(task).await {
+            Err(error) if Fault::may_have_landed(&error) && tries < 2 => error,
+            added => return added,
+        };
+        tries += 1;
+        tokio::time::sleep(tracker.lag()).await;
+        let found = tracker.tasks_titled(&task.title).await;
+        let found =
+            found.map_err(|_| error.context("the task may have been added; see `task list` before you repeat this"))?;
+        if let Some(added) = found.into_iter().rfind(|added| added.created_at >= since) {
+            return Ok(added.id);
+        }
+    }
+}
+
+/// The task that a new one is to come after.
+async fn blocker(tracker: &dyn Tracker, id: &str) -> Result<Task> {
+    tracker
+        .task(id)
+        .await?
+        .ok_or_else(|| bad_input!("--after: the org has no task `{id}`; see `agent-worker task list`"))
 }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use super::Tracker;
+use super::{Tracker, ownership};
 use crate::config::{Config, Org};
 use crate::model::run::Run;
 use crate::model::task::{Stage, Task};
@@ -29,10 +29,18 @@ pub struct Queue<'a> {
 }
 
 impl Queue<'_> {
+    /// The Ready gate, unless the tracker is another store's. With `to_claim`, it becomes this one's.
+    pub async fn ready(&self, to_claim: bool) -> Result<Vec<Task>> {
+        for name in self.tracker.shared_names().await? {
+            ownership::check(self.config, &name, to_claim)?;
+        }
+        self.tracker.tasks_in(Stage::Ready).await
+    }
+
     /// Every Ready task with its standing, in the order in which they would run.
     pub async fn survey(&self) -> Result<Vec<(Task, Standing)>> {
         let mut surveyed = Vec::new();
-        for task in self.tracker.ready().await? {
+        for task in self.ready(false).await? {
             let standing = self.standing(&task).await?;
             surveyed.push((task, standing));
         }

@@ -5,13 +5,16 @@ use jiff::Timestamp;
 
 use super::control::Wish;
 use super::{Worker, log, progress};
-use crate::contract::{entry, verdict};
-use crate::model::lifecycle::{self, Child, Effect, Facts, Lookup, Sighting, Step};
+use crate::contract::verdict;
+use crate::model::lifecycle::{self, Child, Effect, Facts, Left, Lookup, Sighting, Step};
 use crate::model::run::{Owed, Phase, Run};
 use crate::process::attempt::{Attempt, State};
 use crate::process::environment::Environment;
 use crate::session::digest::Digest;
-use crate::tracker::Tracker;
+use crate::tracker::{Fault, FaultKind, Tracker};
+
+/// After this many failed writes, a run is left for a later pass.
+const MAX_FAULTS: u32 = 4;
 
 /// What is known about a run only while this process works on it.
 struct Drive {
@@ -19,13 +22,27 @@ struct Drive {
     /// For the prepared attempt. It holds secrets, so it is never stored.
     environment: Option<Environment>,
     launched: bool,
+    faults: u32,
+}
+
+/// A refusal settles a write that the run can do without. Anything else stays an error.
+fn refusal(owed: Owed, error: anyhow::Error) -> Result<Lookup> {
+    if owed.is_required() || Fault::kind_of(&error) != Some(FaultKind::Refused) {
+        return Err(error);
+    }
+    Ok(Lookup::Refused(format!("{error:#}")))
 }
 
 impl Worker {
     /// Takes `run` as far as it can go. After an error it stays in its phase for a later pass.
     pub(super) async fn drive(&self, run: &mut Run, current: bool) -> Result<()> {
         let lag = self.tracker_of(run).map(Tracker::lag).unwrap_or_default();
-        let mut drive = Drive { facts: Facts { lag, ..Facts::default() }, environment: None, launched: false };
+        let mut drive = Drive {
+            facts: Facts { lag, quiet_since: Timestamp::now(), ..Facts::default() },
+            environment: None,
+            launched: false,
+            faults: 0,
+        };
         loop {
             match lifecycle::next(run, &drive.facts, Timestamp::now()) {
                 Step::Done => return Ok(()),
@@ -56,16 +73,26 @@ impl Worker {
                 self.await_child(run).await?;
                 facts.expire();
             }
-            Step::LookUpEntry => facts.entry = Some(self.look_up_entry(run).await?),
-            Step::Commit(next, effect) => {
+            Step::ReadFolder => {
+                let folder = self.folder(run);
+                facts.left = Some(Left { account: folder.account().is_some(), proposals: folder.proposals().len() });
+            }
+            Step::LookUpEntry => facts.lookup = Some(self.look_up_entry(run).await?),
+            Step::LookUp(owed) => {
+                let found = self.look_up(run, owed).await;
+                facts.lookup = Some(found.or_else(|error| refusal(owed, error))?);
+            }
+            Step::Commit(next, None) => self.commit(run, *next).await?,
+            Step::Commit(next, Some(effect)) => {
                 self.commit(run, *next).await?;
-                if let Some(effect) = effect {
-                    let applied = self.cause(run, effect, drive.environment.as_ref()).await?;
-                    facts.record(effect, applied, Timestamp::now());
-                    drive.launched |= effect == Effect::Launch;
+                match self.cause(run, effect, drive.environment.as_ref()).await {
+                    Ok(applied) => facts.record(effect, applied, Timestamp::now()),
+                    Err(error) => self.after_failed(effect, error, run, drive).await?,
                 }
+                drive.launched |= effect == Effect::Launch;
             }
             Step::Wait(time) => {
+                self.pulse.expect(facts.lag);
                 tokio::time::sleep(Timestamp::now().duration_until(time).try_into().unwrap_or_default()).await;
                 facts.expire();
             }
@@ -74,11 +101,34 @@ impl Worker {
         Ok(())
     }
 
-    fn tracker_of(&self, run: &Run) -> Result<&dyn Tracker> {
+    /// `Ok` if the run can go on in this pass. The lifecycle looks before it writes again.
+    async fn after_failed(&self, effect: Effect, error: anyhow::Error, run: &mut Run, drive: &mut Drive) -> Result<()> {
+        drive.facts.quiet_since = Timestamp::now();
+        match (Fault::kind_of(&error), effect) {
+            (Some(FaultKind::Refused), Effect::Create(owed)) if !owed.is_required() => {
+                drive.facts.lookup = Some(refusal(owed, error)?);
+                return Ok(());
+            }
+            // A create may take several requests, and only the last of them was deferred.
+            (Some(FaultKind::Refused), _) | (Some(FaultKind::Deferred), Effect::Move { .. }) => {
+                self.commit(run, lifecycle::unsent(run)).await?;
+            }
+            _ => {}
+        }
+        drive.faults += 1;
+        if matches!(Fault::kind_of(&error), None | Some(FaultKind::Refused)) || drive.faults > MAX_FAULTS {
+            return Err(error);
+        }
+        tracing::warn!("run {} will look, and try again: {error:#}", run.short_id());
+        drive.facts.expire();
+        Ok(())
+    }
+
+    pub(super) fn tracker_of(&self, run: &Run) -> Result<&dyn Tracker> {
         Ok(self.tracker(self.org_of(run)?))
     }
 
-    fn attempt(&self, run: &Run) -> Attempt {
+    pub(super) fn attempt(&self, run: &Run) -> Attempt {
         self.folder(run).attempt(run.ledger.attempt)
     }
 
@@ -104,7 +154,7 @@ impl Worker {
             Effect::Launch => {
                 self.attempt(run).launch(&run.id, environment.context("the attempt was not prepared")?)?
             }
-            Effect::WriteEntry(owed) => self.write_entry(run, owed).await?,
+            Effect::Create(owed) => self.create(run, owed).await?,
         }
         Ok(true)
     }
@@ -135,35 +185,5 @@ impl Worker {
             () = cancel_on_request => Ok(()),
             () = progress::show(run, &attempt), if self.attended => Ok(()),
         }
-    }
-
-    async fn look_up_entry(&self, run: &Run) -> Result<Lookup> {
-        let asked_at = Timestamp::now();
-        Ok(
-            match self.tracker_of(run)?.has_entry(&run.id).await.context("cannot tell whether the session journaled")? {
-                true => Lookup::Found,
-                false => Lookup::Absent { asked_at, has_account: self.folder(run).account().is_some() },
-            },
-        )
-    }
-
-    async fn write_entry(&self, run: &Run, owed: Owed) -> Result<()> {
-        let (folder, now) = (self.folder(run), Timestamp::now());
-        let entry = match folder.account().filter(|_| owed == Owed::Account) {
-            Some(account) => entry::from_account(run, &account, now),
-            None => entry::draft(run, &self.report(run).await?, now),
-        };
-        self.tracker_of(run)?.write_entry(&entry).await
-    }
-
-    async fn report(&self, run: &Run) -> Result<String> {
-        if let Some(report) = self.folder(run).report_before_reminder() {
-            return Ok(report);
-        }
-        let attempt = self.attempt(run);
-        Ok(match attempt.state(&run.id).await? {
-            State::Ended(exit) => Digest::of(&attempt, &exit).report,
-            State::Unstarted | State::Alive => String::new(),
-        })
     }
 }

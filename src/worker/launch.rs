@@ -109,6 +109,7 @@ impl Worker {
         environment.extend(&switches(settings));
         environment.set(SESSION_VAR, &run.id);
         environment.set(ORG_VAR, &org.name);
+        org.shared_token_names().into_iter().for_each(|name| environment.grant(&org.service.token_env, name));
         let claude = match find_claude(&self.config, &environment) {
             Ok(claude) => claude,
             Err(reason) => return refused(Outcome::NotStarted, reason),

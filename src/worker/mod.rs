@@ -3,6 +3,7 @@
 mod alarm;
 mod control;
 mod daemon;
+mod deliver;
 mod drive;
 mod jobs;
 mod launch;

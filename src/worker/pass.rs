@@ -55,7 +55,9 @@ impl Worker {
         self.run_due_jobs(pass).await?;
         for org in &self.config.orgs {
             if self.may_start(pass) {
-                match self.reserve_next(org).await {
+                let reserved = self.reserve_next(org).await;
+                self.keep_notice(NoticeKind::TrackerFailing, &org.name, &org.name, reserved.as_ref().err()).await;
+                match reserved {
                     Ok(Some(run)) => self.settle(run, true, pass).await,
                     Ok(None) => {}
                     Err(error) => self.note_failure(pass, &format!("no task of {} was claimed", org.name), &error),
@@ -99,10 +101,20 @@ impl Worker {
                 run.short_id()
             ));
         }
-        if let Err(error) = self.drive(&mut run, current).await {
+        let driven = self.drive(&mut run, current).await;
+        self.keep_notice(NoticeKind::OwedWrite, &run.org, &run.id, driven.as_ref().err()).await;
+        if let Err(error) = driven {
             self.note_failure(pass, &format!("run {} stays {}", run.short_id(), run.phase), &error);
         }
         pass.runs.push(run);
+    }
+
+    /// Leaves a failure where `status` finds it, or clears it.
+    async fn keep_notice(&self, kind: NoticeKind, org: &str, subject: &str, error: Option<&anyhow::Error>) {
+        if !error.is_some_and(|error| error.is::<Stopping>()) {
+            // A store that fails here fails the pass's next step too, and is reported there.
+            self.store.set_notice(kind, org, subject, error.map(|error| format!("{error:#}"))).await.ok();
+        }
     }
 
     /// A failure that the last pass had too is not logged again.
@@ -130,7 +142,7 @@ impl Worker {
         let (tracker, open_runs) = (self.tracker(org), self.store.open_runs().await?);
         let queue = Queue { config: &self.config, org, tracker, open_runs: &open_runs };
         let (mut skipped, mut reserved) = (BTreeMap::new(), None);
-        for task in self.step(false, tracker.ready()).await? {
+        for task in self.step(false, queue.ready(true)).await? {
             match self.step(false, queue.standing(&task)).await? {
                 Standing::Waiting(_) => {}
                 Standing::Skipped(reason) => drop(skipped.insert(task.id, reason)),

@@ -68,12 +68,16 @@ pub async fn preview(config: &Config, store: &Store, only_job: Option<&str>) -> 
         let tracker = tracker::open(org, store);
         let queue = Queue { config, org, tracker: tracker.as_ref(), open_runs: &open_runs };
         let mut claimed: Option<String> = None;
-        for (task, standing) in queue.survey().await? {
+        let surveyed = queue.survey().await.unwrap_or_else(|error| {
+            preview.errors.push(format!("no task of {} would be claimed: {error:#}", org.name));
+            Vec::new()
+        });
+        for (task, standing) in surveyed {
             let (action, detail) = match (standing, &obstacle, &claimed) {
                 (Standing::Waiting(reason), ..) => (Action::Wait, reason),
                 (Standing::Skipped(reason), ..) => (Action::Skip, reason),
                 (Standing::Runnable { .. }, Some(obstacle), _) => {
-                    preview.errors = vec![obstacle.clone()];
+                    preview.errors.push(obstacle.clone());
                     (Action::Wait, "no session can start".to_owned())
                 }
                 (Standing::Runnable { .. }, None, Some(first)) => {
@@ -88,6 +92,7 @@ pub async fn preview(config: &Config, store: &Store, only_job: Option<&str>) -> 
             preview.intents.push(Intent { action, org, kind: Kind::Task, subject: task.id, title: task.title, detail });
         }
     }
+    preview.errors.dedup();
     Ok(preview)
 }
 
@@ -103,7 +108,7 @@ impl Preview {
             let due = if only.is_some() { Due::Run(History::at(now)) } else { attempts.due(job, now) };
             let (action, detail) = match (due, obstacle.filter(|_| !job.is_command())) {
                 (Due::Run(_), Some(obstacle)) => {
-                    self.errors = vec![obstacle.to_owned()];
+                    self.errors.push(obstacle.to_owned());
                     (Action::Wait, "no session can start".to_owned())
                 }
                 (Due::Run(History { slot, .. }), None) => {

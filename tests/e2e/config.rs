@@ -27,7 +27,7 @@ fn init_warns_when_the_root_is_the_home_folder() {
 
 #[test]
 fn the_example_config_loads() {
-    World::empty().run(&format!("--config '{PROJECT}/config.example.yaml' task list")).ok();
+    World::empty().run(&format!("--config '{PROJECT}/config.example.yaml' runs")).ok();
 }
 
 #[test]
@@ -72,6 +72,13 @@ fn a_bad_config_gets_file_line_and_cause_and_nothing_is_claimed() {
         ("orgs:\n  - a\n  - A", ":4: the org `A` is listed twice"),
         ("orgs:\n  - a\n  - ../up", ":4: `../up` cannot be a name"),
         ("orgs:\n  - name: a\n    recall_argv: []", ":4: this list is empty"),
+        ("orgs:\n  - name: a\n    api_url: http://example.com", ":4: this URL must be https"),
+        ("orgs:\n  - name: a\n    notion_token_env: sk-secret", ":4: give the name of a variable"),
+        (
+            "orgs:\n  - { name: a, tracker: local, share_token: no }",
+            ":3: `share_token` does nothing on the local tracker",
+        ),
+        ("env:\n  NOTION_TOKEN: sk-secret", ":4: `NOTION_TOKEN` is a secret"),
         ("task:\n\tmodel: x", ":4: tabs"),
         (&nested, ":3: "),
         (&"#".repeat(1 << 20), " is larger than the limit of 1 MiB"),

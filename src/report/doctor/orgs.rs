@@ -6,12 +6,13 @@ use std::path::Path;
 use anyhow::Result;
 
 use super::{Findings, Level};
+use crate::config::bindings::SCHEMA_FILE;
 use crate::config::settings::{PermissionMode, Settings};
-use crate::config::{Config, Org};
+use crate::config::{Config, Org, secrets};
 use crate::process::environment::Environment;
 use crate::store::Store;
-use crate::tracker;
 use crate::tracker::queue::{Queue, Standing};
+use crate::tracker::{self, Tracker};
 
 pub async fn examine(config: &Config, store: &Store, environment: &Environment, findings: &mut Findings) {
     for org in &config.orgs {
@@ -32,7 +33,17 @@ pub async fn examine(config: &Config, store: &Store, environment: &Environment, 
             findings.add(Level::Warn, &check, format!("cannot find `{program}`, so sessions get no memory; {fix}"));
         }
         settings(&org.task, &check, findings);
-        if let Err(error) = workplaces(config, org, store, findings).await {
+        if org.is_local() && !org.tracker_is_named && secrets::read(&org.service.token_env).is_some() {
+            let fix = "write it (`agent-worker init --notion PAGE_URL` can), or say `tracker: local`";
+            let (token, schema) = (&org.service.token_env, org.layer.join(SCHEMA_FILE));
+            findings.add(Level::Warn, &check, format!("{token} is set, but there is no {}; {fix}", schema.display()));
+        }
+        let tracker = tracker::open(org, store);
+        let problems = tracker.problems().await;
+        problems.iter().for_each(|problem| findings.add(Level::Fail, &check, problem));
+        if problems.is_empty()
+            && let Err(error) = workplaces(config, org, tracker.as_ref(), findings).await
+        {
             findings.add(Level::Fail, &check, format!("{error:#}"));
         }
     }
@@ -62,9 +73,9 @@ fn settings(settings: &Settings, check: &str, findings: &mut Findings) {
     }
 }
 
-async fn workplaces(config: &Config, org: &Org, store: &Store, findings: &mut Findings) -> Result<()> {
-    let (tracker, mut seen) = (tracker::open(org, store), BTreeSet::new());
-    for (task, standing) in (Queue { config, org, tracker: tracker.as_ref(), open_runs: &[] }).survey().await? {
+async fn workplaces(config: &Config, org: &Org, tracker: &dyn Tracker, findings: &mut Findings) -> Result<()> {
+    let mut seen = BTreeSet::new();
+    for (task, standing) in (Queue { config, org, tracker, open_runs: &[] }).survey().await? {
         match standing {
             Standing::Runnable { workplace, .. } if seen.insert(workplace.clone()) => {
                 findings.add(Level::Ok, "workplace", workplace.display().to_string());

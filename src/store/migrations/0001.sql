@@ -85,3 +85,9 @@ CREATE TABLE journal (
     PRIMARY KEY (org, session)
 );
 CREATE INDEX journal_by_time ON journal (org, created_at);
+
+-- What can be asked for again, and is kept only to spare a tracker the request.
+CREATE TABLE memos (
+    name TEXT PRIMARY KEY,
+    value TEXT NOT NULL
+);

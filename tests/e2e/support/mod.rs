@@ -1,7 +1,9 @@
 //! What the tests stand on: a throwaway home with the real binary in it, and servers on loopback.
 
+pub mod faults;
 pub mod http;
 pub mod model;
+pub mod notion;
 mod process;
 mod world;
 

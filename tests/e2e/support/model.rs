@@ -60,6 +60,12 @@ impl Model {
         Self { url, requests }
     }
 
+    /// The config keys that lead the real CLI here, and then `keys`.
+    pub fn keys(&self, keys: &str) -> String {
+        let task = if keys.contains("task:") { "" } else { "task: { model: opus, allowed_tools: [Bash] }\n" };
+        format!("env: {{ ANTHROPIC_BASE_URL: \"{}\" }}\n{task}{keys}", self.url)
+    }
+
     pub fn requests(&self) -> Vec<Request> {
         self.requests.lock().unwrap().clone()
     }
@@ -129,8 +135,7 @@ impl World {
         world.set("AWS_EC2_METADATA_DISABLED", "true");
         world.set("METADATA_SERVER_DETECTION", "none");
         world.set("SHELL", "/bin/bash");
-        let task = if keys.contains("task:") { "" } else { "task: { model: opus, allowed_tools: [Bash] }\n" };
-        world.configure(&format!("env: {{ ANTHROPIC_BASE_URL: \"{}\" }}\n{task}{keys}", model.url));
+        world.configure(&model.keys(keys));
         world
     }
 }

@@ -1,0 +1,209 @@
+//! An org as the config file writes it, and its way to an [`Org`].
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::Result;
+use serde::de::{self, MapAccess, Visitor, value::MapAccessDeserializer};
+use serde::{Deserialize, Deserializer};
+use serde_saphyr::Location;
+
+use super::bindings::SCHEMA_FILE;
+use super::location::expand;
+use super::secrets::{NOTION_TOKEN, SecretName};
+use super::settings::{Settings, SettingsFile};
+use super::yaml::{Amount, AmountOrZero, Argv, Count, Filled, Name, Placed, Switch, Word, error_at, place, scalar};
+
+const LAYER: &str = "agent-context";
+
+#[derive(Debug)]
+pub struct Org {
+    pub name: String,
+    pub tracker: TrackerKind,
+    /// Why this tracker was chosen, for `doctor`.
+    pub tracker_reason: String,
+    pub tracker_is_named: bool,
+    pub service: Service,
+    pub layer: PathBuf,
+    /// The org's `recall_argv`, else `<agent_ctx_bin> recall`.
+    pub recall_argv: Option<Vec<String>>,
+    pub task: Settings,
+}
+
+/// How a tracker that is not the embedded one is reached.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Service {
+    pub token_env: String,
+    /// Whether the org's sessions get the token too.
+    pub share_token: bool,
+    /// With no `/` at its end.
+    pub url: String,
+    pub timeout: Duration,
+    /// How long a write may take to show in a query.
+    pub lag: Duration,
+    pub requests_per_minute: u32,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, strum::Display, strum::EnumString, strum::VariantNames)]
+#[strum(serialize_all = "snake_case", ascii_case_insensitive)]
+pub enum TrackerKind {
+    Local,
+    Notion,
+}
+
+impl Org {
+    pub fn is_local(&self) -> bool {
+        self.tracker == TrackerKind::Local
+    }
+
+    /// The variables under which the org's sessions get its tracker's token.
+    pub fn shared_token_names(&self) -> Vec<&str> {
+        match self.tracker {
+            TrackerKind::Notion if self.service.share_token => vec![&self.service.token_env, NOTION_TOKEN],
+            TrackerKind::Notion | TrackerKind::Local => Vec::new(),
+        }
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct OrgFile {
+    name: Option<Name>,
+    tracker: Option<Word<TrackerKind>>,
+    layer: Option<Filled>,
+    notion_token_env: Placed<SecretName>,
+    share_token: Placed<Switch>,
+    api_url: Placed<ApiUrl>,
+    api_timeout_seconds: Placed<Amount>,
+    api_lag_seconds: Placed<AmountOrZero>,
+    api_requests_per_minute: Placed<Count<6>>,
+    recall_argv: Option<Argv>,
+    task: Option<SettingsFile>,
+}
+
+/// What an org takes from the rest of the config.
+pub(super) struct Surroundings<'a> {
+    pub path: &'a Path,
+    pub root: &'a Path,
+    pub is_only_org: bool,
+    pub task: &'a Settings,
+    pub recall_argv: Option<&'a Vec<String>>,
+}
+
+impl OrgFile {
+    pub fn resolve(mut self, start: Location, around: &Surroundings<'_>) -> Result<Org> {
+        let base = around.path.parent().unwrap_or(around.path);
+        let Some(Name(name)) = self.name.take() else {
+            return Err(error_at(around.path, start, "this org has no `name`; add one"));
+        };
+        let own_layer = around.root.join(&name).join(LAYER);
+        let layer = match self.layer.take() {
+            Some(written) => expand(Path::new(&written.0), around.root)?,
+            None if around.is_only_org && !own_layer.exists() => around.root.join(LAYER),
+            None => own_layer,
+        };
+        let schema = layer.join(SCHEMA_FILE);
+        let (tracker, tracker_reason) = match self.tracker {
+            Some(Word(kind)) => (kind, "the config says so".to_owned()),
+            None if self.notion_token_env.is_some() => (TrackerKind::Notion, "`notion_token_env` is set".to_owned()),
+            None if schema.exists() => (TrackerKind::Notion, format!("there is a {}", schema.display())),
+            None => (TrackerKind::Local, format!("there is no {}", schema.display())),
+        };
+        if let Some((key, place)) = self.foreign_key() {
+            return Err(error_at(
+                around.path,
+                place,
+                format!("`{key}` does nothing on the {tracker} tracker; remove it"),
+            ));
+        }
+        let service = Service {
+            token_env: self.notion_token_env.map_or_else(|| NOTION_TOKEN.to_owned(), |name| name.value.0),
+            share_token: self.share_token.is_none_or(|share| share.value.0),
+            url: self.api_url.map_or_else(|| "https://api.notion.com".to_owned(), |url| url.value.0),
+            timeout: self.api_timeout_seconds.map_or(Duration::from_secs(20), |time| time.value.seconds()),
+            lag: self.api_lag_seconds.map_or(Duration::from_secs(15), |time| time.value.0.seconds()),
+            requests_per_minute: self.api_requests_per_minute.map_or(180, |count| count.value.0),
+        };
+        let recall_argv = self.recall_argv.map(|argv| argv.resolve(base)).transpose()?;
+        Ok(Org {
+            name,
+            tracker,
+            tracker_reason,
+            tracker_is_named: self.tracker.is_some(),
+            service,
+            layer,
+            recall_argv: recall_argv.or_else(|| around.recall_argv.cloned()),
+            task: self.task.unwrap_or_default().over(around.task.clone(), base)?,
+        })
+    }
+
+    /// An org that names no tracker may have Notion's keys, since `init --notion` will bind it.
+    fn foreign_key(&self) -> Option<(&'static str, Location)> {
+        let remote = [
+            ("notion_token_env", place(&self.notion_token_env)),
+            ("share_token", place(&self.share_token)),
+            ("api_url", place(&self.api_url)),
+            ("api_timeout_seconds", place(&self.api_timeout_seconds)),
+            ("api_lag_seconds", place(&self.api_lag_seconds)),
+            ("api_requests_per_minute", place(&self.api_requests_per_minute)),
+        ];
+        let foreign = match self.tracker {
+            Some(Word(TrackerKind::Local)) => &remote[..],
+            Some(Word(TrackerKind::Notion)) | None => &[],
+        };
+        foreign.iter().find_map(|(key, place)| Some((*key, (*place)?)))
+    }
+}
+
+/// An org's keys, or just its name. `#[serde(untagged)]` would lose the line and cause of errors.
+pub(super) struct OrgEntry(pub OrgFile);
+
+impl<'de> Deserialize<'de> for OrgEntry {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct Either;
+        impl<'de> Visitor<'de> for Either {
+            type Value = OrgFile;
+
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("an org's name (in quotes, if it is a number), or its keys")
+            }
+
+            fn visit_str<E: de::Error>(self, name: &str) -> Result<OrgFile, E> {
+                Ok(OrgFile { name: Some(Name::try_from(name.to_owned()).map_err(E::custom)?), ..OrgFile::default() })
+            }
+
+            fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<OrgFile, A::Error> {
+                OrgFile::deserialize(MapAccessDeserializer::new(map))
+            }
+        }
+        deserializer.deserialize_any(Either).map(Self)
+    }
+}
+
+/// A token is sent there, so it must not travel in the clear.
+struct ApiUrl(String);
+
+impl<'de> Deserialize<'de> for ApiUrl {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        scalar(deserializer, |text| {
+            let url = url::Url::parse(text).map_err(|error| format!("this is not a URL: {error}"))?;
+            if !url.username().is_empty() || url.password().is_some() || url.query().is_some() {
+                return Err("this URL holds a login or a query; remove it".to_owned());
+            }
+            if url.scheme() != "https" && !(url.scheme() == "http" && is_loopback(&url)) {
+                return Err("this URL must be https; plain http is for loopback only".to_owned());
+            }
+            Ok(Self(url.as_str().trim_end_matches('/').to_owned()))
+        })
+    }
+}
+
+pub fn is_loopback(url: &url::Url) -> bool {
+    match url.host() {
+        Some(url::Host::Domain(name)) => name == "localhost",
+        Some(url::Host::Ipv4(address)) => address.is_loopback(),
+        Some(url::Host::Ipv6(address)) => address.is_loopback(),
+        None => false,
+    }
+}

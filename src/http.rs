@@ -1,0 +1,32 @@
+//! The one way in which this program makes an HTTP client.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+
+use crate::config::org::is_loopback;
+
+/// For requests to `url`'s server. It follows no redirect, which could lead a secret elsewhere.
+pub fn client(url: &url::Url, timeout: Duration) -> Result<reqwest::Client> {
+    let mut builder = reqwest::Client::builder()
+        .user_agent(concat!("agent-worker/", env!("CARGO_PKG_VERSION")))
+        .timeout(timeout)
+        .redirect(reqwest::redirect::Policy::none())
+        .retry(reqwest::retry::never());
+    if is_loopback(url) {
+        builder = builder.no_proxy();
+    }
+    if is_loopback(url) && url.scheme() == "http" {
+        // Loading the system's certificates takes time and memory, and fails where there are none.
+        builder = builder.tls_certs_only([]);
+    }
+    builder.build().context("cannot set up HTTPS; install the system's CA certificates")
+}
+
+/// Why a request failed, without its URL, which may be a secret.
+pub fn cause(error: reqwest::Error) -> String {
+    if error.is_timeout() {
+        return "no answer came in time".to_owned();
+    }
+    anyhow::Error::new(error.without_url()).root_cause().to_string()
+}

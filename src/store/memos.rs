@@ -1,0 +1,27 @@
+//! What can be found out again, and is kept only to spare a tracker the request. So a store that
+//! cannot be written, as in a dry run, is no failure here.
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::{Store, sql};
+
+impl Store {
+    pub async fn memo<T: DeserializeOwned>(&self, name: &str) -> Option<T> {
+        let text: String = self.value(sql!("SELECT value FROM memos WHERE name = $1", name)).await.ok()??;
+        serde_json::from_str(&text).ok()
+    }
+
+    pub async fn keep_memo(&self, name: &str, value: &impl Serialize) {
+        let upsert = sql!(
+            "INSERT INTO memos (name, value) VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET value = $2",
+            name,
+            serde_json::to_string(value).unwrap_or_default(),
+        );
+        self.change([upsert]).await.ok();
+    }
+
+    pub async fn drop_memo(&self, name: &str) {
+        self.change([sql!("DELETE FROM memos WHERE name = $1", name)]).await.ok();
+    }
+}

@@ -1,0 +1,261 @@
+//! Requests to a tracker's service: paced, bounded in time and size, and repeated only where safe.
+
+use std::cell::{Cell, OnceCell, RefCell};
+use std::time::Duration;
+
+use anyhow::Result;
+use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
+use jiff::Timestamp;
+use reqwest::Method;
+use reqwest::header::HeaderMap;
+use serde_json::Value;
+use tokio::time::{Instant, sleep};
+
+use super::pace::Pace;
+use crate::config::org::Service;
+use crate::config::secrets;
+use crate::model::text::one_line;
+use crate::store::Store;
+
+/// A longer `Retry-After` is not waited out in place, so that other orgs are served meanwhile.
+const MAX_WAIT: Duration = Duration::from_secs(10);
+/// A wrong header must not silence a tracker for good.
+const MAX_RETRY_AFTER: Duration = Duration::from_hours(24);
+const MAX_REPLY_BYTES: usize = 32 << 20;
+const RETRIES: ExponentialBuilder =
+    ExponentialBuilder::new().with_min_delay(Duration::from_millis(250)).with_factor(3.0).with_max_times(2);
+const OUTAGE: ExponentialBuilder = ExponentialBuilder::new().with_max_delay(Duration::from_mins(1)).without_max_times();
+
+/// A request that did not succeed.
+#[derive(Debug, Clone, thiserror::Error)]
+#[error("{message}")]
+pub struct Fault {
+    pub kind: FaultKind,
+    pub status: Option<u16>,
+    message: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum FaultKind {
+    /// The service said no, and would again.
+    Refused,
+    /// It was not acted on, and may work later.
+    Deferred,
+    /// If it was a write, it may have been saved.
+    Unknown,
+}
+
+impl Fault {
+    pub fn kind_of(error: &anyhow::Error) -> Option<FaultKind> {
+        error.downcast_ref::<Self>().map(|fault| fault.kind)
+    }
+
+    pub fn may_have_landed(error: &anyhow::Error) -> bool {
+        Self::kind_of(error) == Some(FaultKind::Unknown)
+    }
+
+    pub fn has_status(error: &anyhow::Error, statuses: &[u16]) -> bool {
+        error.downcast_ref::<Self>().and_then(|fault| fault.status).is_some_and(|status| statuses.contains(&status))
+    }
+}
+
+/// What makes one service's HTTP differ from another's.
+pub struct Dialect {
+    pub name: &'static str,
+    pub token_key: &'static str,
+    pub headers: &'static [(&'static str, &'static str)],
+    /// How long a reply asks us to stay away, if it is a throttle.
+    pub throttle: fn(&Reply) -> Option<Duration>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Effect {
+    Reads,
+    /// It is repeated only after a throttle, which proves that it was not acted on.
+    Creates,
+    /// It is never repeated here: after any wait, what it would overwrite must be read again.
+    Overwrites,
+}
+
+pub struct Request {
+    pub effect: Effect,
+    pub method: Method,
+    /// From the service's URL on.
+    pub path: String,
+    pub body: Option<Value>,
+}
+
+impl Request {
+    pub fn get(path: String) -> Self {
+        Self { effect: Effect::Reads, method: Method::GET, path, body: None }
+    }
+
+    pub fn new(effect: Effect, method: Method, path: String, body: Value) -> Self {
+        Self { effect, method, path, body: Some(body) }
+    }
+}
+
+pub struct Reply {
+    pub status: u16,
+    pub headers: HeaderMap,
+    /// Null if it is not JSON, as a proxy's error page is not.
+    pub body: Value,
+}
+
+impl Reply {
+    pub fn header(&self, name: &str) -> Option<&str> {
+        self.headers.get(name)?.to_str().ok()
+    }
+
+    pub fn retry_after(&self) -> Option<Duration> {
+        let value = self.header("retry-after")?.trim();
+        let date = || jiff::fmt::rfc2822::parse(value).ok().map(|time| until(time.timestamp()));
+        value.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()).or_else(date)
+    }
+}
+
+pub fn until(time: Timestamp) -> Duration {
+    Timestamp::now().duration_until(time).try_into().unwrap_or_default()
+}
+
+pub struct Http {
+    dialect: &'static Dialect,
+    pub service: Service,
+    store: Store,
+    client: OnceCell<reqwest::Client>,
+    pace: Pace,
+    throttled_until: Cell<Option<Timestamp>>,
+    /// While reads fail, requests fail at once until this time, and the pauses grow.
+    outage: RefCell<Option<(Instant, Fault, ExponentialBackoff)>>,
+}
+
+impl Http {
+    pub fn new(dialect: &'static Dialect, service: &Service, store: &Store) -> Self {
+        let pace = Pace::per_minute(budget(service), service.requests_per_minute);
+        let (service, store) = (service.clone(), store.clone());
+        Self {
+            dialect,
+            service,
+            store,
+            client: OnceCell::new(),
+            pace,
+            throttled_until: Cell::default(),
+            outage: RefCell::default(),
+        }
+    }
+
+    pub async fn send(&self, request: &Request) -> Result<Reply> {
+        if let Some((_, fault, _)) = self.outage.borrow().as_ref().filter(|(end, ..)| Instant::now() < *end) {
+            return Err(Fault { kind: FaultKind::Deferred, ..fault.clone() }.into());
+        }
+        let mut delays = RETRIES.build();
+        loop {
+            self.obey_throttle().await?;
+            self.pace.wait().await;
+            let began = Instant::now();
+            let fault = match self.exchange(request).await? {
+                Ok(reply) if reply.status == 304 || (reply.status < 300 && !reply.body.is_null()) => {
+                    self.outage.take();
+                    return Ok(reply);
+                }
+                Ok(reply) => self.judge(&reply).await,
+                Err(fault) => fault,
+            };
+            let repeatable = match (request.effect, fault.kind) {
+                (_, FaultKind::Refused) | (Effect::Overwrites, _) | (Effect::Creates, FaultKind::Unknown) => false,
+                (Effect::Creates, FaultKind::Deferred) | (Effect::Reads, _) => began.elapsed() < self.service.timeout,
+            };
+            match delays.next().filter(|_| repeatable) {
+                Some(delay) => sleep(delay).await,
+                None if request.effect == Effect::Reads && fault.kind != FaultKind::Refused => {
+                    let mut pauses = self.outage.take().map_or_else(|| OUTAGE.build(), |(.., pauses)| pauses);
+                    let end = Instant::now() + pauses.next().unwrap_or_default();
+                    self.outage.replace(Some((end, fault.clone(), pauses)));
+                    return Err(fault.into());
+                }
+                None => return Err(fault.into()),
+            }
+        }
+    }
+
+    /// The time is in the store, so that a restart or another command obeys it too.
+    async fn obey_throttle(&self) -> Result<(), Fault> {
+        let stored = self.store.memo::<Timestamp>(&self.throttle_memo()).await;
+        let Some(end) = stored.max(self.throttled_until.get()) else { return Ok(()) };
+        let wait = until(end);
+        if wait > MAX_WAIT && wait <= MAX_RETRY_AFTER {
+            let message = format!("{} asks for no requests until {end:.0}; work goes on then", self.dialect.name);
+            return Err(Fault { kind: FaultKind::Deferred, status: Some(429), message });
+        }
+        sleep(wait.min(MAX_WAIT)).await;
+        self.throttled_until.take();
+        self.store.drop_memo(&self.throttle_memo()).await;
+        Ok(())
+    }
+
+    fn throttle_memo(&self) -> String {
+        format!("throttle {}", budget(&self.service))
+    }
+
+    async fn judge(&self, reply: &Reply) -> Fault {
+        let Dialect { name, token_key, throttle, .. } = self.dialect;
+        let throttle = throttle(reply);
+        if let Some(wait) = throttle.or(reply.retry_after()) {
+            let end = Timestamp::now() + wait.min(MAX_RETRY_AFTER);
+            self.throttled_until.set(Some(end));
+            self.store.keep_memo(&self.throttle_memo(), &end).await;
+        }
+        let kind = match reply.status {
+            _ if throttle.is_some() => FaultKind::Deferred,
+            408 | 409 | 500.. | ..300 => FaultKind::Unknown,
+            _ => FaultKind::Refused,
+        };
+        let token = secrets::read(&self.service.token_env).unwrap_or_default();
+        let said = reply.body["message"].as_str().unwrap_or("no explanation").replace(&token, "[redacted]");
+        let fix = match reply.status {
+            401 => format!("; put a valid token in {} (`{token_key}`)", self.service.token_env),
+            _ => String::new(),
+        };
+        let message = format!("{name} answered {}: {}{fix}", reply.status, one_line(&said, 400));
+        Fault { kind, status: Some(reply.status).filter(|_| throttle.is_none()), message }
+    }
+
+    async fn exchange(&self, request: &Request) -> Result<Result<Reply, Fault>> {
+        let token = secrets::require(&self.service.token_env, self.dialect.token_key)?;
+        let url = url::Url::parse(&format!("{}{}", self.service.url, request.path))?;
+        let client = match self.client.get() {
+            Some(client) => client.clone(),
+            None => crate::http::client(&url, self.service.timeout)?,
+        };
+        let mut builder = self.client.get_or_init(|| client).request(request.method.clone(), url).bearer_auth(token);
+        for (name, value) in self.dialect.headers {
+            builder = builder.header(*name, *value);
+        }
+        if let Some(body) = &request.body {
+            builder = builder.json(body);
+        }
+        let receive = async {
+            let (mut response, mut bytes) = (builder.send().await?, Vec::new());
+            while bytes.len() <= MAX_REPLY_BYTES
+                && let Some(chunk) = response.chunk().await?
+            {
+                bytes.extend_from_slice(&chunk);
+            }
+            let body = serde_json::from_slice(&bytes).unwrap_or_default();
+            Ok(Reply { status: response.status().as_u16(), headers: std::mem::take(response.headers_mut()), body })
+        };
+        Ok(receive.await.map_err(|error: reqwest::Error| {
+            let kind = if error.is_connect() { FaultKind::Deferred } else { FaultKind::Unknown };
+            Fault {
+                kind,
+                status: None,
+                message: format!("cannot reach {}: {}", self.dialect.name, crate::http::cause(error)),
+            }
+        }))
+    }
+}
+
+/// A rate limit belongs to a token on a service.
+pub fn budget(service: &Service) -> String {
+    format!("{} {}", service.url, service.token_env)
+}

@@ -1,0 +1,269 @@
+//! Notion as tracker and journal. Nothing outside this module knows its API.
+
+mod api;
+mod blocks;
+mod journal;
+mod page;
+mod schema;
+pub mod setup;
+mod shape;
+mod workplace;
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::rc::Rc;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use async_trait::async_trait;
+use reqwest::Method;
+use serde_json::{Value, json};
+
+use self::api::{Api, Query};
+use self::blocks::{blocks, first_batch};
+use self::page::Page;
+use self::shape::Shape;
+use super::http::Effect;
+use super::{Fault, Tracker};
+use crate::config::Org;
+use crate::config::bindings::{Bindings, NotionId, SCHEMA_FILE};
+use crate::model::error::bad_input;
+use crate::model::journal::Entry;
+use crate::model::task::{MAX_TEXT_BYTES, NewTask, Stage, Task};
+use crate::model::text::clip_marked;
+use crate::store::Store;
+
+const CUT: &str = "\n\n[This text is cut: Notion left out part of the page, which is too long or not shared.]";
+
+pub struct Notion {
+    api: Api,
+    store: Store,
+    layer: PathBuf,
+    /// The memo in which the two schemas are kept, so that a poll costs one request.
+    memo: String,
+    shape: RefCell<Option<Rc<Shape>>>,
+    /// The pages seen since the last list of tasks. No status is ever taken from here.
+    pages: RefCell<HashMap<String, Option<Page>>>,
+}
+
+impl Notion {
+    pub fn new(org: &Org, store: &Store) -> Self {
+        Self {
+            api: Api::new(&org.service, store),
+            store: store.clone(),
+            layer: org.layer.clone(),
+            memo: format!("notion schemas {} {}", org.name, org.service.url),
+            shape: RefCell::default(),
+            pages: RefCell::default(),
+        }
+    }
+
+    /// The bindings are read each time, which is how an edit takes effect.
+    async fn shape(&self) -> Result<Rc<Shape>> {
+        let bindings = Bindings::load(&self.layer)?;
+        if let Some(known) = self.shape.borrow().clone().filter(|known| known.bindings == bindings) {
+            return Ok(known);
+        }
+        let ids = format!("{} {}", bindings.tracker, bindings.activity_log);
+        let kept = self.store.memo::<(String, _, _)>(&self.memo).await.filter(|(kept, ..)| *kept == ids);
+        let kept = kept.map(|(_, tasks, log)| Shape { bindings: bindings.clone(), tasks, log });
+        let shape = match kept.filter(|shape| shape.misfits().is_empty()) {
+            Some(shape) => shape,
+            None => {
+                let shape = Shape::discover(&self.api, bindings).await?;
+                shape.misfits().into_iter().next().map_or(Ok(()), Err)?;
+                self.store.keep_memo(&self.memo, &(ids, &shape.tasks, &shape.log)).await;
+                shape
+            }
+        };
+        Ok(self.shape.borrow_mut().insert(Rc::new(shape)).clone())
+    }
+
+    async fn forget_shape(&self) {
+        self.shape.take();
+        self.store.drop_memo(&self.memo).await;
+    }
+
+    /// A refusal may mean that a column has changed, so the schemas are then read again.
+    async fn with_shape<T>(&self, work: impl AsyncFnOnce(&Shape) -> Result<T>) -> Result<T> {
+        let done = work(&*self.shape().await?).await;
+        if done.as_ref().is_err_and(|error| Fault::kind_of(error).is_none() || Fault::has_status(error, &[400, 404])) {
+            self.forget_shape().await;
+        }
+        done
+    }
+
+    /// A read can be tried again at once, against the fresh schemas.
+    async fn read<T>(&self, work: impl AsyncFn(&Shape) -> Result<T>) -> Result<T> {
+        match self.with_shape(&work).await {
+            Err(error) if Fault::has_status(&error, &[400, 404]) => self.with_shape(&work).await,
+            done => done,
+        }
+    }
+
+    async fn recent_page(&self, id: &str) -> Result<Option<Page>> {
+        if let Some(page) = self.pages.borrow().get(id) {
+            return Ok(page.clone());
+        }
+        let page = self.api.page(id).await?;
+        self.pages.borrow_mut().insert(id.to_owned(), page.clone());
+        Ok(page)
+    }
+
+    async fn body(&self, id: &str) -> Result<String> {
+        let (text, is_cut) = self.api.markdown(id).await?;
+        Ok(clip_marked(&text, MAX_TEXT_BYTES) + if is_cut { CUT } else { "" })
+    }
+
+    async fn select(&self, shape: &Shape, filter: Option<Value>, by_rank: bool) -> Result<Vec<Task>> {
+        let query = Query { source: &shape.tasks, filter, columns: shape.task_columns()?, newest: None };
+        let mut pages = self.api.query(query).await?;
+        if by_rank {
+            let rank = |page: &Page| shape.rank(page).unwrap_or(f64::INFINITY);
+            pages.sort_by(|one, other| rank(one).total_cmp(&rank(other)));
+        }
+        let mut tasks = Vec::new();
+        for page in &pages {
+            tasks.push(shape.task(&self.api, page).await?);
+        }
+        self.pages.replace(pages.into_iter().map(|page| (page.id.clone(), Some(page))).collect());
+        Ok(tasks)
+    }
+
+    async fn properties_of(&self, shape: &Shape, task: &NewTask) -> Result<Value> {
+        let mut properties = json!({});
+        let unbound =
+            |flag: &str, key: &str| bad_input!("{flag} needs a column for it; name one as `{key}` in {SCHEMA_FILE}");
+        shape.tasks.title_column()?.set(&mut properties, &task.title);
+        if let Some(priority) = task.priority {
+            let column = shape.priority()?.ok_or_else(|| unbound("--priority", "priority"))?;
+            let option = column.options.get(priority as usize - 1).or(column.options.last());
+            column.set(&mut properties, option.unwrap_or(&priority.to_string()));
+        }
+        if let Some(id) = &task.after {
+            let column = shape.blocked_by()?.ok_or_else(|| unbound("--after", "blocked_by"))?;
+            column.set(&mut properties, &super::blocker(self, id).await?.id);
+        }
+        self.place(shape, task, &mut properties).await?;
+        Ok(properties)
+    }
+}
+
+#[async_trait(?Send)]
+impl Tracker for Notion {
+    fn claim_key(&self, id: &str) -> String {
+        format!("notion:{id}")
+    }
+
+    fn lag(&self) -> Duration {
+        self.api.http.service.lag
+    }
+
+    async fn shared_names(&self) -> Result<Vec<String>> {
+        Ok(vec![format!("notion-{}", self.shape().await?.tasks.id)])
+    }
+
+    async fn tasks_in(&self, stage: Stage) -> Result<Vec<Task>> {
+        let filter = |shape: &Shape| anyhow::Ok(shape.status()?.filter("equals", shape.stage_option(stage)?));
+        let mut tasks = self.read(async |shape| self.select(shape, Some(filter(shape)?), true).await).await?;
+        // `equals` also matches the name of a group of options.
+        tasks.retain(|task| task.status == stage);
+        Ok(tasks)
+    }
+
+    async fn tasks_titled(&self, title: &str) -> Result<Vec<Task>> {
+        let filter = |shape: &Shape| anyhow::Ok(shape.tasks.title_column()?.filter("equals", title));
+        self.read(async |shape| self.select(shape, Some(filter(shape)?), false).await).await
+    }
+
+    async fn tasks(&self) -> Result<Vec<Task>> {
+        self.read(async |shape| self.select(shape, None, false).await).await
+    }
+
+    async fn task(&self, id: &str) -> Result<Option<Task>> {
+        let Some(id) = NotionId::parse_page(id) else { return Ok(None) };
+        self.with_shape(async |shape| match self.api.page(&id.to_string()).await {
+            // Notion turns away an id that it could not have issued, or that is a database's.
+            Err(error) if Fault::has_status(&error, &[400]) => Ok(None),
+            Ok(Some(page)) if page.is_in(&shape.tasks.id) => shape.task(&self.api, &page).await.map(Some),
+            other => other.map(|_| None),
+        })
+        .await
+    }
+
+    async fn text(&self, id: &str) -> Result<String> {
+        self.body(id).await
+    }
+
+    async fn repos(&self, task: &Task) -> Result<Result<Vec<String>, String>> {
+        self.walk(&*self.shape().await?, &task.id).await
+    }
+
+    async fn add(&self, task: &NewTask) -> Result<String> {
+        self.with_shape(async |shape| {
+            let (mut properties, body) = (self.properties_of(shape, task).await?, blocks(&task.body));
+            let (first, rest) = first_batch(&body);
+            // A task is never Ready with half of its text.
+            let stage = if task.ready && rest.is_empty() { Stage::Ready } else { Stage::Unreleased };
+            shape.status()?.set(&mut properties, shape.stage_option(stage)?);
+            let id = self.api.create(&shape.tasks, &properties, first).await?;
+            let complete = async {
+                self.api.append(&id, rest).await?;
+                if task.ready && stage != Stage::Ready {
+                    self.move_task(&id, stage, Stage::Ready).await?;
+                }
+                anyhow::Ok(())
+            };
+            // As plain text, so that nobody takes it for a create that may be repeated.
+            let partial =
+                |error| anyhow::anyhow!("task {id} was added, unreleased, and its text may be cut: {error:#}");
+            complete.await.map_err(partial)?;
+            Ok(id)
+        })
+        .await
+    }
+
+    async fn move_task(&self, id: &str, _: Stage, to: Stage) -> Result<bool> {
+        self.with_shape(async |shape| {
+            let mut properties = json!({});
+            shape.status()?.set(&mut properties, shape.stage_option(to)?);
+            let body = json!({ "properties": properties });
+            let moved = self.api.send(Effect::Overwrites, Method::PATCH, &format!("pages/{id}"), body).await;
+            moved.map(|_| true).with_context(|| format!("cannot move the task to {to}"))
+        })
+        .await
+    }
+
+    async fn has_entry(&self, session: &str) -> Result<bool> {
+        Ok(self.read(async |shape| self.find_entry(shape, session).await).await?.is_some())
+    }
+
+    async fn has_whole_entry(&self, entry: &Entry) -> Result<bool> {
+        let all = blocks(&entry.body);
+        if first_batch(&all).1.is_empty() {
+            return self.has_entry(&entry.session).await;
+        }
+        let progress = self.read(async |shape| self.progress(shape, entry).await).await?;
+        Ok(progress.is_some_and(|(_, written)| written >= all.len()))
+    }
+
+    async fn write_entry(&self, entry: &Entry) -> Result<()> {
+        self.with_shape(async |shape| self.create_entry(shape, entry).await).await
+    }
+
+    async fn entries(&self, limit: u32) -> Result<Vec<Entry>> {
+        self.read(async |shape| self.newest_entries(shape, limit).await).await
+    }
+
+    async fn problems(&self) -> Vec<String> {
+        let examine = async {
+            let shape = Shape::discover(&self.api, Bindings::load(&self.layer)?).await?;
+            let mut problems = shape.misfits();
+            problems.extend([shape.log_task().err(), self.check_way(&shape).await.err()].into_iter().flatten());
+            self.shape.replace(Some(Rc::new(shape)));
+            anyhow::Ok(problems)
+        };
+        examine.await.unwrap_or_else(|error| vec![error]).iter().map(|error| format!("{error:#}")).collect()
+    }
+}

@@ -1,0 +1,61 @@
+//! Creating an org's databases, for a team that has none.
+
+use anyhow::{Context, Result};
+use reqwest::Method;
+use serde_json::{Value, json};
+
+use super::api::Api;
+use super::blocks::rich_text;
+use super::schema::{RELATION, Source};
+use crate::config::Org;
+use crate::config::bindings::{LogNames, NotionId, StatusNames};
+use crate::model::task::Stage;
+use crate::store::Store;
+use crate::tracker::http::Effect;
+
+const TEMPLATE: &str = include_str!("schema_template.md");
+
+/// Returns the text of a `_schema.md` that binds them. A database that is already under the page
+/// by its title is kept, so this can be repeated after a failure.
+pub async fn create(org: &Org, store: &Store, page: NotionId) -> Result<String> {
+    let api = Api::new(&org.service, store);
+    let children = api.children(&page.to_string()).await;
+    let children = children.context("cannot read that page; add the integration to it under ••• > Connections")?;
+    let database = async |title: &str, mut columns: Value| {
+        let id = match children.iter().find(|block| block["child_database"]["title"] == title) {
+            Some(existing) => existing["id"].clone(),
+            None => {
+                columns["Name"] = json!({ "title": {} });
+                let body = json!({
+                    "parent": { "type": "page_id", "page_id": page.to_string() },
+                    "title": rich_text(title),
+                    "initial_data_source": { "properties": columns },
+                });
+                let created = api.send(Effect::Creates, Method::POST, "databases", body).await;
+                created.with_context(|| format!("cannot create `{title}`; it is safe to run this again"))?["id"].clone()
+            }
+        };
+        Source::locate(&api, id.as_str().unwrap_or_default(), &format!("`{title}`")).await
+    };
+    let relation = |to: &Source| json!({ "relation": { "data_source_id": to.id, "type": "single_property", "single_property": {} } });
+    // Whether the API can set up a status column is unsettled, and a select serves as well.
+    let select = |names: &[&str]| json!({ "select": { "options": names.iter().map(|name| json!({ "name": name })).collect::<Vec<_>>() } });
+    let (stages, names) = (StatusNames::default(), LogNames::default());
+
+    let solutions = database("Solutions", json!({ "Repos": { "rich_text": {} } })).await?;
+    let projects = database("Projects", json!({ "Solution": relation(&solutions) })).await?;
+    let status = select(&Stage::ALL.map(|stage| stages.of(stage)));
+    let columns = json!({ &stages.property: status, "Project": relation(&projects), "Priority": { "number": {} } });
+    let tasks = database("Tasks", columns).await?;
+    if tasks.column("Blocked by", RELATION).is_err() {
+        let body = json!({ "properties": { "Blocked by": relation(&tasks) } });
+        api.send(Effect::Creates, Method::PATCH, &format!("data_sources/{}", tasks.id), body).await?;
+    }
+    let columns = json!({
+        names.session: { "rich_text": {} },
+        names.status: select(&[&names.draft, &names.r#final]),
+        names.task: relation(&tasks),
+    });
+    let log = database("Activity log", columns).await?;
+    Ok(TEMPLATE.replace("{tracker}", &tasks.id).replace("{activity_log}", &log.id))
+}

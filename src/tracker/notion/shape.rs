@@ -1,0 +1,117 @@
+//! An org's bindings, laid against its two databases.
+
+use anyhow::Result;
+
+use super::api::Api;
+use super::page::Page;
+use super::schema::{CHOICE, Column, RELATION, REPOS, Source};
+use crate::config::bindings::{Bindings, SCHEMA_FILE, same_name};
+use crate::model::task::{Stage, Task};
+use crate::model::text::one_line;
+
+pub struct Shape {
+    pub bindings: Bindings,
+    pub tasks: Source,
+    pub log: Source,
+}
+
+impl Shape {
+    pub async fn discover(api: &Api, bindings: Bindings) -> Result<Self> {
+        let locate = async |id: String, key| Source::locate(api, &id, &format!("`{key}` in {SCHEMA_FILE}")).await;
+        let tasks = locate(bindings.tracker.to_string(), "tracker").await?;
+        let log = locate(bindings.activity_log.to_string(), "activity_log").await?;
+        Ok(Self { bindings, tasks, log })
+    }
+
+    /// What would keep a run from being claimed, journaled or handed back.
+    pub fn misfits(&self) -> Vec<anyhow::Error> {
+        let mut found = vec![self.session().err(), self.priority().err(), self.blocked_by().err()];
+        found.extend(Stage::ALL.map(|stage| self.status().and_then(|_| self.stage_option(stage)).err()));
+        found.extend([true, false].map(|draft| self.log_status().and_then(|_| self.log_option(draft)).err()));
+        let mut found: Vec<_> = found.into_iter().flatten().collect();
+        found.dedup_by_key(|error| error.to_string());
+        found
+    }
+
+    pub fn status(&self) -> Result<&Column> {
+        self.tasks.column(&self.bindings.status.property, CHOICE)
+    }
+
+    pub fn stage_option(&self, stage: Stage) -> Result<&str> {
+        self.status()?.option(self.bindings.status.of(stage))
+    }
+
+    pub fn priority(&self) -> Result<Option<&Column>> {
+        self.bindings.priority.as_ref().map(|name| self.tasks.column(name, &["number", "select", "status"])).transpose()
+    }
+
+    pub fn blocked_by(&self) -> Result<Option<&Column>> {
+        self.bindings.blocked_by.as_ref().map(|name| self.tasks.column(name, RELATION)).transpose()
+    }
+
+    /// The task's own column on the way to its repos.
+    pub fn first_hop(&self) -> Result<&Column> {
+        let path = &self.bindings.workplace;
+        self.tasks.column(&path[0], if path.len() == 1 { REPOS } else { RELATION })
+    }
+
+    pub fn session(&self) -> Result<&Column> {
+        self.log.column(&self.bindings.log.session, &["rich_text", "title"])
+    }
+
+    pub fn log_status(&self) -> Result<&Column> {
+        self.log.column(&self.bindings.log.status, CHOICE)
+    }
+
+    pub fn log_option(&self, draft: bool) -> Result<&str> {
+        self.log_status()?.option(if draft { &self.bindings.log.draft } else { &self.bindings.log.r#final })
+    }
+
+    pub fn log_task(&self) -> Result<&Column> {
+        self.log.column(&self.bindings.log.task, RELATION)
+    }
+
+    pub fn task_columns(&self) -> Result<Vec<&Column>> {
+        Ok([Some(self.status()?), self.priority()?, self.blocked_by()?, self.first_hop().ok()]
+            .into_iter()
+            .flatten()
+            .collect())
+    }
+
+    /// An option of the team's own, such as Cancelled or Blocked, counts by its group.
+    fn stage(&self, page: &Page) -> Result<Stage> {
+        let column = self.status()?;
+        anyhow::ensure!(
+            !page.value(&column.name).is_null(),
+            "`{}` has lost its column `{}`",
+            self.tasks.title,
+            column.name
+        );
+        let option = page.text(&column.name);
+        let bound = Stage::ALL.into_iter().find(|stage| same_name(self.bindings.status.of(*stage), &option));
+        Ok(bound.unwrap_or(if column.complete.contains(&option) { Stage::Done } else { Stage::Unreleased }))
+    }
+
+    /// A number as it is, or an option's place in its column. Lowest runs first.
+    pub fn rank(&self, page: &Page) -> Option<f64> {
+        let column = self.priority().ok()??;
+        let place = || column.options.iter().position(|option| *option == page.text(&column.name));
+        page.value(&column.name)["number"].as_f64().or_else(|| place().map(|index| index as f64 + 1.0))
+    }
+
+    pub async fn task(&self, api: &Api, page: &Page) -> Result<Task> {
+        let after = match self.blocked_by()? {
+            Some(column) => api.related(page, &column.name).await?,
+            None => Vec::new(),
+        };
+        Ok(Task {
+            id: page.id.clone(),
+            title: one_line(&page.title(), crate::model::task::MAX_TITLE_CHARS),
+            status: self.stage(page)?,
+            priority: self.rank(page).map(|rank| rank as u32),
+            after,
+            workplace: page.repos(&self.bindings.workplace[0]).into_iter().next(),
+            created_at: page.created_time,
+        })
+    }
+}

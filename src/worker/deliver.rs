@@ -1,0 +1,96 @@
+//! What a run owes the tracker: finding out whether it is there, and creating it.
+
+use anyhow::{Context, Result};
+use jiff::Timestamp;
+
+use super::Worker;
+use crate::contract::entry;
+use crate::model::error::BadInput;
+use crate::model::journal::{Entry, token};
+use crate::model::lifecycle::Lookup;
+use crate::model::run::{Kind, Owed, Run};
+use crate::model::task::{NewTask, Stage};
+use crate::process::attempt::State;
+use crate::session::digest::Digest;
+
+fn lookup(found: bool, asked_at: Timestamp) -> Lookup {
+    if found { Lookup::Found } else { Lookup::Absent { asked_at } }
+}
+
+impl Worker {
+    pub(super) async fn look_up_entry(&self, run: &Run) -> Result<Lookup> {
+        let asked_at = Timestamp::now();
+        let found =
+            self.tracker_of(run)?.has_entry(&run.id).await.context("cannot tell whether the session journaled")?;
+        Ok(lookup(found, asked_at))
+    }
+
+    pub(super) async fn look_up(&self, run: &Run, owed: Owed) -> Result<Lookup> {
+        let (tracker, asked_at) = (self.tracker_of(run)?, Timestamp::now());
+        let found = match owed {
+            Owed::Account | Owed::Draft => tracker.has_whole_entry(&self.entry(run, owed).await?).await?,
+            Owed::Proposal(index) => match self.proposal(run, index)? {
+                Some(task) => tracker.tasks_titled(&task.title).await?.iter().any(|task| task.status != Stage::Done),
+                None => true,
+            },
+        };
+        Ok(lookup(found, asked_at))
+    }
+
+    pub(super) async fn create(&self, run: &Run, owed: Owed) -> Result<()> {
+        let tracker = self.tracker_of(run)?;
+        match owed {
+            Owed::Account | Owed::Draft => {
+                tracker.write_entry(&self.entry(run, owed).await?).await.context("cannot write the journal entry")
+            }
+            Owed::Proposal(index) => {
+                // A nightly job tends to propose the same thing each night.
+                let is_open = matches!(self.look_up(run, owed).await?, Lookup::Found);
+                let Some(task) = self.proposal(run, index)?.filter(|_| !is_open) else { return Ok(()) };
+                match tracker.add(&task).await {
+                    Err(error) if error.is::<BadInput>() => {
+                        tracker.add(&NewTask { workplace: String::new(), ..task }).await?
+                    }
+                    added => added?,
+                };
+                Ok(())
+            }
+        }
+    }
+
+    fn proposal(&self, run: &Run, index: usize) -> Result<Option<NewTask>> {
+        let workplace = self.config.workplace_name(self.org_of(run)?, &run.workplace).unwrap_or_default();
+        Ok(self.folder(run).proposals().into_iter().nth(index).map(|proposal| NewTask {
+            title: proposal.title,
+            body: format!(
+                "{}\n\nProposed by {} {}, in {}",
+                proposal.body.trim(),
+                run.kind,
+                run.subject,
+                token(&run.id)
+            ),
+            workplace,
+            beside: (run.kind == Kind::Task).then(|| run.subject.clone()),
+            ..NewTask::default()
+        }))
+    }
+
+    async fn entry(&self, run: &Run, owed: Owed) -> Result<Entry> {
+        let now = Timestamp::now();
+        Ok(match self.folder(run).account().filter(|_| owed == Owed::Account) {
+            Some(account) => entry::from_account(run, &account, now),
+            None => entry::draft(run, &self.report(run).await?, now),
+        })
+    }
+
+    async fn report(&self, run: &Run) -> Result<String> {
+        if let Some(report) = self.folder(run).report_before_reminder() {
+            return Ok(report);
+        }
+        let attempt = self.attempt(run);
+        Ok(match attempt.state(&run.id).await? {
+            State::Ended(exit) => Digest::of(&attempt, &exit).report,
+            State::Unstarted | State::Alive => String::new(),
+        })
+    }
+}

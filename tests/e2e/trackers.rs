@@ -1,0 +1,153 @@
+//! One suite that every tracker must pass.
+
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+macro_rules! on_every_tracker {
+    ($($test:ident),* $(,)?) => {
+        mod local {
+            $(#[test] fn $test() { super::$test(super::World::new()) })*
+        }
+        mod notion {
+            $(#[test] fn $test() {
+                let mut world = super::World::new();
+                world.on_notion("");
+                super::$test(world)
+            })*
+        }
+    };
+}
+
+on_every_tracker![
+    a_task_is_added_released_run_and_closed,
+    order_is_priority_then_age_and_after_waits_for_done,
+    a_silent_session_gets_one_draft_linked_to_its_task,
+    an_entry_that_the_session_wrote_itself_is_the_only_one,
+    a_status_that_a_person_set_stands,
+    proposals_are_filed_unreleased_once_and_twenty_at_most,
+    text_of_any_length_and_script_arrives_whole,
+];
+
+fn add(world: &World, arguments: &str) -> String {
+    world.run(&format!("task add --workplace api {arguments}")).ok().stdout.trim().to_owned()
+}
+
+/// A list may lag behind a write.
+fn listed(world: &World, what: &str, is_current: impl Fn(&[Value]) -> bool) -> Vec<Value> {
+    let list = || world.json(&format!("{what} list")).as_array().unwrap().clone();
+    wait_until(&format!("`{what} list` has caught up"), || is_current(&list()));
+    list()
+}
+
+fn await_ready(world: &World, count: usize) {
+    listed(world, "task", |tasks| tasks.iter().filter(|task| task["status"] == "ready").count() == count);
+}
+
+fn only_entry(world: &World) -> Value {
+    only(listed(world, "journal", |entries| !entries.is_empty()))
+}
+
+fn a_task_is_added_released_run_and_closed(world: World) {
+    let id = add(&world, "'Fix it' --body 'The details.'");
+    let task = only(listed(&world, "task", |tasks| !tasks.is_empty()));
+    assert_eq!((&task["id"], &task["title"], &task["status"]), (&json!(id), &json!("Fix it"), &json!("unreleased")));
+    world.run("once").ok();
+    assert_eq!(world.calls().len(), 0);
+
+    world.run(&format!("task release {id}")).ok();
+    await_ready(&world, 1);
+    world.claude("agent-worker task show $(cat ~/id) --json >~/seen; journal 'Fixed.'; result");
+    world.write("id", &id);
+    world.run("once").ok();
+    assert_has(&world.read("seen"), r#""status": "in_progress""#);
+    let (call, shown) = (only(world.calls()), world.json(&format!("task show {id}")));
+    assert_has(&call.prompt, "# Fix it\n\nThe details.");
+    assert_eq!(call.cwd, world.path("root/api"));
+    assert_eq!((text(&shown["status"]), text(&shown["body"])), ("review", "The details."));
+    let entry = only_entry(&world);
+    assert_eq!(
+        (&entry["session"], text(&entry["body"]), &entry["draft"]),
+        (&world.only_run()["id"], "Fixed.", &json!(false))
+    );
+
+    world.run(&format!("task done {id}")).ok();
+    assert_eq!(world.stage(&id), "done");
+    assert_has(&world.run("task show 99").exits(2).stderr, "there is no task");
+}
+
+fn order_is_priority_then_age_and_after_waits_for_done(world: World) {
+    let none = add(&world, "none --ready");
+    add(&world, &format!("blocked --ready --priority 1 --after {none}"));
+    ["two --priority 2", "one --priority 1", "one-later --priority 1"]
+        .iter()
+        .for_each(|task| _ = add(&world, &format!("{task} --ready")));
+    await_ready(&world, 5);
+    (0..5).for_each(|_| _ = world.run("once").ok());
+    assert_eq!(world.calls().len(), 4);
+    world.run(&format!("task done {none}")).ok();
+    world.run("once").ok();
+    let titles: Vec<_> = world.runs().iter().rev().map(|run| run["title"].clone()).collect();
+    assert_eq!(titles, ["one", "one-later", "two", "none", "blocked"]);
+}
+
+fn a_silent_session_gets_one_draft_linked_to_its_task(world: World) {
+    world.claude("result 'My report.'");
+    let id = add(&world, "t --ready");
+    await_ready(&world, 1);
+    world.run("once").exits(3);
+    let entry = only_entry(&world);
+    assert_eq!((&entry["draft"], text(&entry["task"]), &world.stage(&id)[..]), (&json!(true), &id[..], "review"));
+    assert_has(text(&entry["body"]), "My report.");
+}
+
+fn an_entry_that_the_session_wrote_itself_is_the_only_one(world: World) {
+    for (count, also) in [(1, "true"), (2, "journal 'Through the tool.'")] {
+        world.claude(&format!("{also}; agent-worker journal add 'Written directly.'; result"));
+        add(&world, "t --ready");
+        await_ready(&world, 1);
+        world.run("once").ok();
+        let entries = listed(&world, "journal", |entries| entries.len() >= count);
+        assert_eq!(
+            entries.iter().map(|entry| text(&entry["body"])).collect::<Vec<_>>(),
+            vec!["Written directly."; count]
+        );
+    }
+}
+
+fn a_status_that_a_person_set_stands(world: World) {
+    world.claude("journal; hold; result");
+    let id = add(&world, "t --ready");
+    await_ready(&world, 1);
+    let once = world.start_and_hold("once");
+    world.run(&format!("task done {id}")).ok();
+    world.let_go();
+    once.finish();
+    assert_eq!((&world.stage(&id)[..], &world.only_run()["flags"]), ("done", &json!(["moved"])));
+}
+
+fn proposals_are_filed_unreleased_once_and_twenty_at_most(world: World) {
+    world.claude(
+        r#"for n in 1 {1..21}; do tool propose_task '{"title":"Idea '$n'","body":"Why."}'; done; journal; result"#,
+    );
+    for round in 1..=2 {
+        add(&world, "t --ready");
+        await_ready(&world, 1);
+        world.run("once").ok();
+        listed(&world, "task", |tasks| tasks.len() >= 20 + round);
+    }
+    assert_eq!(world.read("tool-answers").matches("a run may propose 20 tasks").count(), 2);
+    let ideas: Vec<_> =
+        listed(&world, "task", |_| true).into_iter().filter(|task| task["status"] == "unreleased").collect();
+    let first = world.json(&format!("task show {}", text(&ideas[0]["id"])));
+    assert_eq!((ideas.len(), text(&first["title"]), text(&first["workplace"])), (20, "Idea 1", "api"));
+    assert!(text(&first["body"]).starts_with("Why.\n\nProposed by task"));
+}
+
+fn text_of_any_length_and_script_arrives_whole(world: World) {
+    let body = format!("x{}\n\n\"quoted\" \\ 日本語", "🦀".repeat(3000));
+    world.write("body.md", &body);
+    let id = add(&world, "'日本語 🦀 <b>' --body-file body.md");
+    let shown = world.json(&format!("task show {id}"));
+    assert_eq!((text(&shown["title"]), text(&shown["body"])), ("日本語 🦀 <b>", &body[..]));
+}
