@@ -22,6 +22,19 @@ task:
   max_budget_usd: 10
   timeout_minutes: 120                   # *
   tool_timeout_minutes: 30               # * one Bash call
+  stall_minutes: 15                      # *
+
+limits:
+  daily_usd: 40                          # over the last 24 hours
+  weekly_usd: 200
+  five_hour_percent: 80
+  weekly_percent: 70
+  task_hours: "22:00-07:00"
+  max_in_review: 10
+  max_resumes: 3                         # *
+  max_runs_per_task: 5                   # * in 24 hours
+  min_free_gb: 0.2                       # *
+  allow_overage: false                   # *
 
 orgs:
   - personal

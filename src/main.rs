@@ -24,6 +24,8 @@ mod http;
 
 mod config;
 
+mod kill_point;
+
 mod model;
 
 fn main() -> std::process::ExitCode {

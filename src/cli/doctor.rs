@@ -8,12 +8,15 @@ use crate::report::doctor::{Level, examine};
 
 #[derive(clap::Args)]
 pub struct Args {
+    /// Also prove the login, with one tiny session
+    #[arg(long)]
+    live: bool,
     #[command(flatten)]
     format: Format,
 }
 
 pub async fn run(globals: &Globals, args: Args) -> Result<Exit> {
-    let findings = examine(&globals.config()?).await;
+    let findings = examine(&globals.config()?, args.live).await;
     if args.format.json {
         output::json(&findings)?;
     } else {

@@ -47,7 +47,7 @@ pub async fn run(globals: &Globals, args: Args) -> Result<()> {
             print(&folder.attempt(number), run.ledger.command, &args).await?;
             shown = number;
         }
-        let may_start = matches!(run.phase, Phase::Reserved | Phase::Claimed) && config.state.lock_holder().is_some();
+        let may_start = run.phase < Phase::Exited && config.state.lock_holder().is_some();
         if !(args.follow && may_start) {
             return Ok(());
         }

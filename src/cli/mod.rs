@@ -1,5 +1,6 @@
 //! The command line. Each command has a file that parses, calls and prints.
 
+mod control;
 mod doctor;
 mod init;
 mod internal;
@@ -97,6 +98,8 @@ enum Command {
     /// Show what needs attention, what is running and what is queued
     Status(status::Args),
     #[command(flatten)]
+    Control(control::Command),
+    #[command(flatten)]
     Internal(internal::Command),
 }
 
@@ -136,6 +139,7 @@ async fn dispatch(Cli { globals, command }: Cli) -> Result<Exit> {
         Command::Logs(args) => logs::run(&globals, args).await?,
         Command::Journal(command) => journal::run(&globals, command).await?,
         Command::Status(args) => status::run(&globals, args).await?,
+        Command::Control(command) => control::run(&globals, command).await?,
         Command::Internal(command) => internal::run(&globals, command).await?,
     }
     Ok(Exit::Fine)

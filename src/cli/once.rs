@@ -5,8 +5,10 @@ use serde_json::json;
 
 use super::output::{self, Format, note, say};
 use super::{Exit, Globals};
+use crate::model::admission::Refusal;
 use crate::model::run::{Kind, Outcome, Run};
 use crate::model::text::one_line;
+use crate::report::admission::explain;
 use crate::store::Access;
 use crate::worker::preview::preview;
 use crate::worker::{Pass, Worker};
@@ -34,16 +36,22 @@ pub async fn run(globals: &Globals, args: Args) -> Result<Exit> {
     };
     worker.prune().await;
     if args.format.json {
-        output::json(&json!({ "runs": pass.runs, "errors": pass.errors }))?;
+        output::json(
+            &json!({ "runs": pass.runs, "errors": pass.errors, "refusals": pass.refusals.iter().map(ToString::to_string).collect::<Vec<_>>() }),
+        )?;
     } else if pass.runs.is_empty() && pass.errors.is_empty() {
-        note("Nothing to run.");
+        note(
+            pass.refusals
+                .first()
+                .map_or_else(|| "Nothing to run.".to_owned(), |refusal| format!("Nothing started, as {refusal}")),
+        );
     }
     Ok(exit(&pass))
 }
 
 fn exit(pass: &Pass) -> Exit {
     let flagged = |run: &Run| !run.flags.is_empty() && run.outcome != Some(Outcome::NotStarted);
-    if !pass.errors.is_empty() || pass.runs.iter().any(Run::failed) {
+    if !pass.errors.is_empty() || pass.refusals.iter().any(Refusal::is_a_fault) || pass.runs.iter().any(Run::failed) {
         Exit::Failed
     } else if pass.runs.iter().any(flagged) {
         Exit::Flagged
@@ -58,6 +66,7 @@ async fn dry_run(globals: &Globals, args: &Args) -> Result<Exit> {
     if args.format.json {
         output::json(&preview)?;
     } else {
+        preview.holds.iter().try_for_each(|hold| say(explain(&config, &Refusal::Held(hold.clone()))))?;
         for intent in &preview.intents {
             let about = match intent.kind {
                 Kind::Task => format!(" of {}, \"{}\"", intent.org, one_line(&intent.title, 72)),

@@ -42,7 +42,7 @@ pub async fn run(globals: &Globals, args: Args) -> Result<()> {
         return output::json(&runs);
     }
     let rows = runs.iter().map(|run| {
-        let cost = run.cost.map_or_else(|| "-".to_owned(), |cost| format!("${:.2}", cost.usd));
+        let cost = run.cost.and_then(|cost| cost.usd).map_or_else(|| "-".to_owned(), |usd| format!("${usd:.2}"));
         let subject = format!("{} {}", run.kind, run.subject);
         [
             run.short_id().to_owned(),
@@ -62,7 +62,7 @@ async fn show(config: &Config, store: &Store, run: Run, format: &Format) -> Resu
     if format.json {
         return output::json(&Shown { run, timeline });
     }
-    let cost = run.cost.map_or_else(|| "unpriced".to_owned(), |cost| cost.to_string().replace("cost: ", ""));
+    let cost = run.cost.map_or_else(|| "unpriced".to_owned(), |cost| cost.to_string());
     output::fields([
         ("Run", run.id.clone()),
         ("Of", format!("{} {} of {}: {}", run.kind, run.subject, run.org, run.title)),

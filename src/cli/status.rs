@@ -4,7 +4,9 @@ use anyhow::Result;
 
 use super::Globals;
 use super::output::{self, Format, say};
+use crate::model::admission::Refusal;
 use crate::model::text::one_line;
+use crate::report::admission::explain;
 use crate::report::status::status;
 use crate::store::Access;
 
@@ -47,6 +49,10 @@ pub async fn run(globals: &Globals, args: Args) -> Result<()> {
     let next_job = status.next_job.map(|job| format!("{} at {}", job.name, config.local_time(job.at)));
     let worker = status.worker.unwrap_or_else(|| "not running".to_owned());
     output::fields([("Worker", worker), ("Running", running), ("Next job", next_job.unwrap_or_default())])?;
+    output::fields(
+        status.waiting.iter().map(|run| ("Waiting", format!("{} {}: {}", run.kind, run.subject, run.explained()))),
+    )?;
+    output::fields(status.holds.into_iter().map(|hold| ("Hold", explain(&config, &Refusal::Held(hold)))))?;
     output::fields(status.queues.iter().map(|(org, queue)| {
         let count = |stage: &str| queue.get(stage).copied().unwrap_or(0);
         let (ready, working, review, unreleased) =

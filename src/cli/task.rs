@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use serde::Serialize;
 
 use super::Globals;
@@ -13,6 +13,7 @@ use crate::model::run::{Kind, Run};
 use crate::model::task::{NewTask, Stage, Task, checked_title};
 use crate::store::{Access, Store};
 use crate::tracker::{self, Tracker};
+use crate::worker::operator::Operator;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -177,20 +178,7 @@ async fn show(globals: &Globals, choice: &TaskChoice, format: &Format) -> Result
 async fn move_to(globals: &Globals, choice: &TaskChoice, to: Stage) -> Result<()> {
     let (config, store) = globals.open(Access::Read).await?;
     let (org, tracker, task) = find(&config, &store, choice).await?;
-    if (task.status, to) == (Stage::InProgress, Stage::Ready)
-        && let Some(run) = store.open_runs().await?.iter().find(|run| run.is_of_task(&org.name, &task.id))
-    {
-        return Err(bad_input!(
-            "task {} is being worked on by run {}; release it once it is in review",
-            task.id,
-            run.short_id()
-        ));
-    }
-    if task.status != to && !tracker.move_task(&task.id, task.status, to).await? {
-        bail!("task {} left {} just now; look at it, and try again", task.id, task.status);
-    }
-    config.state.wake_daemon();
-    say(format!("Task {} is {to}.", task.id))
+    say(Operator { config: &config, store: &store }.move_task(org, tracker.as_ref(), &task, to).await?)
 }
 
 /// Without `--org`, the task is looked for in every org.

@@ -7,6 +7,7 @@ use anyhow::Result;
 use serde::Deserialize;
 use serde_saphyr::Spanned;
 
+use super::limits::LimitsFile;
 use super::location::{Location, expand, expand_program};
 use super::org::{OrgEntry, Surroundings};
 use super::settings::{Settings, SettingsFile};
@@ -32,6 +33,7 @@ struct ConfigFile {
     recall_timeout_seconds: Option<Amount>,
     env: Option<EnvFile>,
     task: Option<SettingsFile>,
+    limits: Option<LimitsFile>,
     orgs: Spanned<Vec<Spanned<OrgEntry>>>,
 }
 
@@ -82,6 +84,7 @@ pub fn load(location: &Location) -> Result<Config> {
         claude_config_dir: file.claude_config_dir.map(folder).transpose()?,
         recall_timeout: file.recall_timeout_seconds.map_or(Duration::from_secs(15), Amount::seconds),
         env: Default::default(),
+        limits: file.limits.unwrap_or_default().into(),
         orgs,
     };
     config.env = variables::checked(&config, path, file.env)?;

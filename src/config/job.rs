@@ -16,6 +16,7 @@ use super::timing::{CronLine, TimeOfDay, Zone};
 use super::variables::{self, EnvFile};
 use super::yaml::{self, Amount, AmountOrZero, Argv, Count, Filled, Placed, Switch, Word, bare, error_at, place};
 use super::{Config, text_file};
+use crate::model::admission::Want;
 use crate::model::error::bad_input;
 use crate::model::schedule::{Rhythm, Schedule};
 
@@ -49,6 +50,10 @@ pub enum Work {
 impl Job {
     pub fn is_command(&self) -> bool {
         matches!(self.work, Work::Command { .. })
+    }
+
+    pub fn want(&self) -> Want {
+        if self.is_command() { Want::Command } else { Want::JobSession }
     }
 }
 
@@ -140,6 +145,7 @@ struct JobFile {
     max_turns: Placed<Count<1>>,
     max_budget_usd: Placed<Amount>,
     tool_timeout_minutes: Placed<Amount>,
+    stall_minutes: Placed<Amount>,
 }
 
 pub fn load_file(config: &Config, path: &Path) -> Result<Job> {
@@ -172,6 +178,7 @@ pub fn load_file(config: &Config, path: &Path) -> Result<Job> {
         max_budget_usd: bare(file.max_budget_usd),
         timeout_minutes: file.timeout_minutes,
         tool_timeout_minutes: bare(file.tool_timeout_minutes),
+        stall_minutes: bare(file.stall_minutes),
     };
     Ok(Job {
         name,
@@ -236,6 +243,7 @@ impl JobFile {
             ("max_turns", place(&self.max_turns)),
             ("max_budget_usd", place(&self.max_budget_usd)),
             ("tool_timeout_minutes", place(&self.tool_timeout_minutes)),
+            ("stall_minutes", place(&self.stall_minutes)),
         ];
         let (kind, needed, foreign) = match self.kind.value.0 {
             JobKind::Claude => ("claude", "prompt", vec![("argv", place(&self.argv))]),

@@ -3,6 +3,7 @@
 pub mod bindings;
 mod file;
 pub mod job;
+mod limits;
 pub mod location;
 mod lock;
 pub mod org;
@@ -28,6 +29,7 @@ pub use self::file::load;
 pub use self::org::{Org, TrackerKind};
 use self::state::StateDir;
 pub use self::yaml::Name;
+use crate::model::admission::Limits;
 use crate::model::error::bad_input;
 
 /// The config file with its defaults applied and its paths made absolute.
@@ -47,6 +49,7 @@ pub struct Config {
     pub claude_config_dir: Option<PathBuf>,
     pub recall_timeout: Duration,
     pub env: BTreeMap<String, String>,
+    pub limits: Limits,
     /// Never empty.
     pub orgs: Vec<Org>,
 }

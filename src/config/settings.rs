@@ -31,6 +31,7 @@ pub struct Settings {
     pub max_budget_usd: Option<f64>,
     pub timeout: Duration,
     pub tool_timeout: Duration,
+    pub stall: Duration,
 }
 
 impl Default for Settings {
@@ -44,6 +45,7 @@ impl Default for Settings {
             max_budget_usd: None,
             timeout: Duration::from_mins(120),
             tool_timeout: Duration::from_mins(30),
+            stall: Duration::from_mins(15),
         }
     }
 }
@@ -60,6 +62,7 @@ pub(super) struct SettingsFile {
     pub max_budget_usd: Option<Amount>,
     pub timeout_minutes: Option<Amount>,
     pub tool_timeout_minutes: Option<Amount>,
+    pub stall_minutes: Option<Amount>,
 }
 
 impl SettingsFile {
@@ -80,6 +83,7 @@ impl SettingsFile {
             max_budget_usd: self.max_budget_usd.map(|usd| usd.0).or(below.max_budget_usd),
             timeout: self.timeout_minutes.map_or(below.timeout, Amount::minutes),
             tool_timeout: self.tool_timeout_minutes.map_or(below.tool_timeout, Amount::minutes),
+            stall: self.stall_minutes.map_or(below.stall, Amount::minutes),
         })
     }
 }

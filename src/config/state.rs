@@ -12,6 +12,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 const WAKE_FILE: &str = "wake";
+const STOP_FILE: &str = "STOP";
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct StateDir(PathBuf);
@@ -41,13 +42,18 @@ impl StateDir {
         self.0.join("jobs.json")
     }
 
+    /// While it exists, nothing starts.
+    pub fn stop_file(&self) -> PathBuf {
+        self.0.join(STOP_FILE)
+    }
+
     /// Has a sleeping daemon look for work now. If this fails, its next poll does the same.
     pub fn wake_daemon(&self) {
         fs::write(self.0.join(WAKE_FILE), "").ok();
     }
 
     pub fn is_wake_up(file_name: &Path) -> bool {
-        file_name == Path::new(WAKE_FILE)
+        file_name == Path::new(WAKE_FILE) || file_name == Path::new(STOP_FILE)
     }
 
     pub fn create(&self) -> Result<()> {

@@ -2,12 +2,23 @@
 
 use crate::model::journal::Account;
 use crate::model::run::{Flag, Outcome, Verdict};
+use crate::model::setback::Setback;
 use crate::model::text::{duration, one_line};
 use crate::process::attempt::{Exit, Status, Stop};
 use crate::session::digest::{Digest, Ending};
 
+/// Its cost is that of this attempt's report alone.
 pub fn of_session(exit: &Exit, digest: &Digest, account: Option<&Account>) -> Verdict {
-    let (outcome, reason) = outcome(exit, digest);
+    let (outcome, mut reason) = outcome(exit, digest);
+    let is_over = matches!(outcome, Outcome::Succeeded | Outcome::MaxTurns | Outcome::MaxBudget | Outcome::TimedOut);
+    let setback = match digest.trouble.billing() {
+        _ if is_over || exit.stop == Some(Stop::Cancelled) => None,
+        Some((setback, detail)) => {
+            reason = Some(detail);
+            Some(setback)
+        }
+        None => setback(exit, digest),
+    };
     let mut flags = Vec::new();
     if !digest.denied_tools.is_empty() {
         let tools = digest.denied_tools.iter().cloned().collect::<Vec<_>>().join(", ");
@@ -19,7 +30,35 @@ pub fn of_session(exit: &Exit, digest: &Digest, account: Option<&Account>) -> Ve
     if let Some(question) = account.and_then(Account::question) {
         flags.push((Flag::NeedsHuman, format!("the session asks: {}", one_line(question, 1000))));
     }
-    Verdict { flags, cost: digest.cost, model: digest.model.clone(), ..Verdict::new(outcome, reason, exit.ended_at) }
+    Verdict {
+        setback,
+        flags,
+        worked: digest.called_a_tool || account.is_some(),
+        ran: exit.ran,
+        cost: digest.cost,
+        model: digest.model.clone(),
+        ..Verdict::new(outcome, reason, exit.ended_at)
+    }
+}
+
+fn setback(exit: &Exit, digest: &Digest) -> Option<Setback> {
+    // An update that drops a flag, or a broken install, would otherwise fail every task in turn.
+    let rejects_us = ["unknown option", "cannot be used with root"].iter().any(|words| exit.stderr.contains(words));
+    match (&exit.stop, &exit.status) {
+        _ if digest.trouble.dead_server.is_some() => None,
+        (Some(Stop::Stalled(_)), _) => {
+            digest.trouble.setback().filter(|setback| *setback != Setback::ApiFailure).or(Some(Setback::Stall))
+        }
+        (Some(Stop::Terminated | Stop::OutputUnwritable(_)), _) => Some(Setback::Vanished),
+        (_, Status::Unknown) if digest.ending.is_none() || digest.ending == Some(Ending::Interrupted) => {
+            Some(Setback::Vanished)
+        }
+        (_, Status::NotSpawned(_)) => Some(Setback::ClaudeUnavailable),
+        (_, Status::Code(code)) if !digest.has_events && (rejects_us || matches!(code, 126 | 127)) => {
+            Some(Setback::ClaudeUnavailable)
+        }
+        _ => digest.trouble.setback().filter(|_| digest.ending != Some(Ending::Interrupted)),
+    }
 }
 
 /// `what` names the program for the reason, as in "the precheck".
@@ -35,6 +74,12 @@ pub fn of_command(what: &str, exit: &Exit) -> Verdict {
 }
 
 fn outcome(exit: &Exit, digest: &Digest) -> (Outcome, Option<String>) {
+    if let Some(server) = &digest.trouble.dead_server {
+        let reason = format!(
+            "the MCP server `{server}` did not start, and the session needs it; mend it, or correct `allowed_tools`"
+        );
+        return (Outcome::Failed, Some(reason));
+    }
     let (outcome, reason) = match (&digest.ending, stopped(exit)) {
         // A session that finished stays finished, whatever had to be done to its process afterwards.
         (Some(Ending::Completed), _) => return (Outcome::Succeeded, None),
@@ -62,16 +107,15 @@ fn outcome(exit: &Exit, digest: &Digest) -> (Outcome, Option<String>) {
 /// The outcome that follows from the keeper having ended the process.
 fn stopped(exit: &Exit) -> Option<(Outcome, String)> {
     Some(match exit.stop.as_ref()? {
-        Stop::TimedOut(limit) => {
-            (Outcome::TimedOut, format!("it was stopped after {} (`timeout_minutes`)", duration(*limit)))
-        }
+        Stop::TimedOut(_) => (Outcome::TimedOut, "it was stopped at its time limit (`timeout_minutes`)".to_owned()),
+        Stop::Stalled(limit) => (Outcome::Stalled, format!("it was silent for {} (`stall_minutes`)", duration(*limit))),
         Stop::Cancelled => (Outcome::Cancelled, "it was interrupted on request".to_owned()),
         Stop::Terminated => (Outcome::Cancelled, "its keeper got SIGTERM, as at a shutdown".to_owned()),
         Stop::OutputUnwritable(error) => {
             (Outcome::Failed, format!("it was stopped, as its output could not be saved: {error}"))
         }
         Stop::OutputLimit => (Outcome::Failed, "it was stopped for printing too much".to_owned()),
-        Stop::Lingered => return None,
+        Stop::Lingered | Stop::Alarmed => return None,
     })
 }
 

@@ -1,3 +1,4 @@
 //! What earlier sessions learned, brought to the next one.
 
 pub mod recall;
+pub mod transcript;

@@ -1,12 +1,18 @@
 //! What a run cost, at the list prices that the CLI reports.
 
 use std::fmt;
+use std::ops::Add;
 
 use serde::{Deserialize, Serialize};
 
+/// The CLI's price for an input token of its default Opus. It stands in for an unknown one.
+const ASSUMED_USD_PER_TOKEN: f64 = 4e-6;
+
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Cost {
-    pub usd: f64,
+    /// `None` where only the tokens are known.
+    pub usd: Option<f64>,
     pub turns: u64,
     pub input_tokens: u64,
     pub output_tokens: u64,
@@ -14,13 +20,79 @@ pub struct Cost {
     pub cache_write_tokens: u64,
 }
 
-/// The cost line. People's scripts parse it, so its form is a contract.
+/// What a session's transcript says that it used.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Transcribed {
+    /// The sum of its replies. They carry no price.
+    pub replies: Cost,
+    /// The running total that the CLI last saved.
+    pub saved: Option<Cost>,
+}
+
+impl Cost {
+    /// In input tokens, by the ratios of the list prices.
+    fn weight(&self) -> f64 {
+        let Self { input_tokens, output_tokens, cache_read_tokens, cache_write_tokens, .. } = *self;
+        input_tokens as f64
+            + 5.0 * output_tokens as f64
+            + 0.1 * cache_read_tokens as f64
+            + 2.0 * cache_write_tokens as f64
+    }
+
+    /// What it counts for in a budget. Unpriced is not free.
+    pub fn budgeted(&self) -> f64 {
+        self.usd.unwrap_or(self.weight() * ASSUMED_USD_PER_TOKEN)
+    }
+
+    /// A session's cost, from what each of its attempts reported.
+    ///
+    /// A report is a running total, so only the last counts. A killed attempt is in no total, and
+    /// its tokens are priced as the run's others were.
+    pub fn of_session(reports: &[Option<Self>], transcript: impl FnOnce() -> Transcribed) -> Option<Self> {
+        let (mut earlier, mut running) = (Self::default(), None::<Self>);
+        for report in reports.iter().flatten() {
+            // A total that falls has started again from nothing.
+            earlier = earlier + running.filter(|running| report.usd < running.usd).unwrap_or_default();
+            running = Some(*report);
+        }
+        let turns = reports.iter().flatten().map(|report| report.turns).sum();
+        let reported = running.map(|running| Self { turns, ..earlier + running });
+        if reports.iter().all(Option::is_some) {
+            return reported;
+        }
+        let Transcribed { replies, saved } = transcript();
+        let priced = reported.into_iter().chain(saved).max_by(|one, other| one.budgeted().total_cmp(&other.budgeted()));
+        let cost = match priced {
+            Some(priced) if priced.weight() >= replies.weight() => priced,
+            Some(priced) if priced.weight() > 0.0 => {
+                Self { usd: priced.usd.map(|usd| usd * replies.weight() / priced.weight()), ..replies }
+            }
+            _ => replies,
+        };
+        Some(Self { turns: turns.max(replies.turns), ..cost }).filter(|cost| *cost != Self::default())
+    }
+}
+
+impl Add for Cost {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self {
+            usd: self.usd.into_iter().chain(other.usd).reduce(f64::add),
+            turns: self.turns.saturating_add(other.turns),
+            input_tokens: self.input_tokens.saturating_add(other.input_tokens),
+            output_tokens: self.output_tokens.saturating_add(other.output_tokens),
+            cache_read_tokens: self.cache_read_tokens.saturating_add(other.cache_read_tokens),
+            cache_write_tokens: self.cache_write_tokens.saturating_add(other.cache_write_tokens),
+        }
+    }
+}
+
+/// The cost line, less its `cost: `. People's scripts parse it, so its form is a contract.
 impl fmt::Display for Cost {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(
-            f,
-            "cost: ${:.4} turns={} in={} out={} cache_read={}",
-            self.usd, self.turns, self.input_tokens, self.output_tokens, self.cache_read_tokens
-        )
+        let usd = self.usd.map_or_else(|| "unpriced".to_owned(), |usd| format!("${usd:.4}"));
+        let Self { turns, input_tokens, output_tokens, cache_read_tokens, .. } = self;
+        write!(f, "{usd} turns={turns} in={input_tokens} out={output_tokens} cache_read={cache_read_tokens}")
     }
 }

@@ -1,12 +1,12 @@
 //! The life of a run, as a pure function from its stored row and fresh facts to the next step.
 //!
 //! ```text
-//! reserved -> claimed -> running -> exited -> verified -> journaled -> closed
+//! reserved -> claimed -> running <-> waiting -> exited -> verified -> journaled -> closed
 //! ```
 //!
 //! A job has no tracker status to take, so its run begins at `claimed`.
 //!
-//! It guarantees that a process which started is never started again, that a run gets one journal
+//! It guarantees that a run has one process at a time, that a finished one is never repeated, that a run gets one journal
 //! entry, and that a status which a person set is left alone. Three authorities are read: the
 //! tracker for what people want, the store for what the worker is doing, and the run's folder for
 //! what the process did.
@@ -17,111 +17,29 @@
 //! It assumes that a tracker write which is going to take effect is visible within `Facts::lag` of
 //! the end of its request.
 
+mod terms;
+
 use std::time::Duration;
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 
+pub use self::terms::*;
+use super::hold::backoff;
 use super::run::{Flag, Kind, Outcome, Owed, Phase, Run, Verdict};
+use super::setback::{Progress, Response};
 use super::task::Stage;
 
 /// A write that the hand-back can do without is given up after this many failures.
 const MAX_OPTIONAL_SENDS: u32 = 3;
-
-/// What has been observed since the worker picked the run up. `None` is "not looked at yet".
-/// A look that fails leaves no fact, so "could not tell" is never taken for an answer.
-#[derive(Debug, Clone, Default)]
-pub struct Facts {
-    /// How long the tracker may take to show a write.
-    pub lag: Duration,
-    /// Since when no write can have been on its way: the worker's start on this run, or its last failure.
-    pub quiet_since: Timestamp,
-    pub task: Option<Sighting>,
-    /// Whether the next attempt's files are in place, or the verdict on a run that cannot start.
-    pub prepared: Option<Result<(), Verdict>>,
-    pub child: Option<Child>,
-    /// What the session left in the run's folder.
-    pub left: Option<Left>,
-    /// Whether the journal has the session's entry or, once that is settled, the first owed write.
-    pub lookup: Option<Lookup>,
-}
-
-impl Facts {
-    /// Time has passed, so everything must be looked at again.
-    pub fn expire(&mut self) {
-        *self = Self { lag: self.lag, quiet_since: self.quiet_since, ..Self::default() };
-    }
-
-    /// Notes an effect that got an answer. `applied` is `false` for a move that was refused.
-    pub fn record(&mut self, effect: Effect, applied: bool, now: Timestamp) {
-        match effect {
-            Effect::Move { to, .. } => self.task = applied.then_some(Sighting { stage: Some(to), asked_at: now }),
-            Effect::Launch => self.expire(),
-            Effect::Create(_) => self.lookup = Some(Lookup::Found),
-        }
-    }
-}
-
-#[derive(Debug, Clone, Copy)]
-pub struct Sighting {
-    /// `None` if the task is gone.
-    pub stage: Option<Stage>,
-    pub asked_at: Timestamp,
-}
-
-#[derive(Debug, Clone)]
-pub enum Child {
-    /// The attempt was prepared, and provably never began.
-    Unstarted,
-    Alive,
-    /// Nothing of the attempt lives any more.
-    Ended(Verdict),
-}
-
-#[derive(Debug, Clone, Copy, Default)]
-pub struct Left {
-    /// From the `journal` tool.
-    pub account: bool,
-    pub proposals: usize,
-}
-
-#[derive(Debug, Clone)]
-pub enum Lookup {
-    Found,
-    Absent {
-        asked_at: Timestamp,
-    },
-    /// The tracker will not show or take it, for this reason.
-    Refused(String),
-}
-
-#[derive(Debug, Clone, PartialEq)]
-pub enum Step {
-    ReadTask,
-    Prepare,
-    ProbeChild,
-    AwaitChild,
-    ReadFolder,
-    LookUpEntry,
-    LookUp(Owed),
-    /// Store this row and, only once it is stored, cause the effect.
-    Commit(Box<Run>, Option<Effect>),
-    /// Nothing can be concluded before this time.
-    Wait(Timestamp),
-    Done,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Effect {
-    Move { from: Stage, to: Stage },
-    Launch,
-    Create(Owed),
-}
+/// A longer pause before a resume is left to a later pass, so that other work goes on.
+const MAX_PAUSE_IN_PLACE: SignedDuration = SignedDuration::from_secs(30);
 
 pub fn next(run: &Run, facts: &Facts, now: Timestamp) -> Step {
     match run.phase {
         Phase::Reserved => reserved(run, facts, now),
         Phase::Claimed => claimed(run, facts, now),
         Phase::Running => running(run, facts),
+        Phase::Waiting => waiting(run, facts, now),
         Phase::Exited => exited(run, facts, now),
         Phase::Verified => verified(run, facts, now),
         Phase::Journaled => journaled(run, facts, now),
@@ -144,21 +62,44 @@ fn claimed(run: &Run, facts: &Facts, now: Timestamp) -> Step {
         match task.stage {
             Some(Stage::Ready) => {
                 let claim = Effect::Move { from: Stage::Ready, to: Stage::InProgress };
-                return send(run, claim, task.asked_at, facts, now);
+                return unless_admitted(facts).unwrap_or_else(|| send(run, claim, task.asked_at, facts, now));
             }
             Some(Stage::InProgress) if run.ledger.sent_at.is_some() => {}
             stage => return withdraw(run, stage, now),
         }
     }
-    match &facts.prepared {
+    launch(run, facts, now)
+}
+
+fn unless_admitted(facts: &Facts) -> Option<Step> {
+    facts.admitted.as_ref().map_or(Some(Step::Admit), |admitted| admitted.is_err().then_some(Step::Park))
+}
+
+/// The way to every process, a first one or a resumed one.
+fn launch(run: &Run, facts: &Facts, now: Timestamp) -> Step {
+    let Some(left) = facts.left else { return Step::ReadFolder };
+    if left.cancelled {
+        return commit(judged(
+            run,
+            &Verdict::new(Outcome::Cancelled, Some("it was cancelled on request".into()), now),
+            facts,
+        ));
+    }
+    match run.ledger.resume_at.map(|time| (time, now.duration_until(time))) {
+        Some((time, pause)) if pause.is_positive() && pause <= MAX_PAUSE_IN_PLACE => return Step::Wait(time),
+        // Any longer, and the clock was set back.
+        Some((_, pause)) if pause.is_positive() && pause.as_hours() < 1 => return Step::Park,
+        _ => {}
+    }
+    unless_admitted(facts).unwrap_or_else(|| match &facts.prepared {
         None => Step::Prepare,
         Some(Ok(())) => {
             let mut run = Run { phase: Phase::Running, ..run.clone() };
             run.ledger.attempt += 1;
             Step::Commit(Box::new(run), Some(Effect::Launch))
         }
-        Some(Err(verdict)) => commit(judged(run, verdict.clone())),
-    }
+        Some(Err(verdict)) => commit(judged(run, verdict, facts)),
+    })
 }
 
 fn running(run: &Run, facts: &Facts) -> Step {
@@ -166,11 +107,22 @@ fn running(run: &Run, facts: &Facts) -> Step {
         None => Step::ProbeChild,
         Some(Child::Alive) => Step::AwaitChild,
         Some(Child::Unstarted) => {
-            let mut run = Run { phase: Phase::Claimed, ..run.clone() };
+            let mut run =
+                Run { phase: if run.ledger.attempt > 1 { Phase::Waiting } else { Phase::Claimed }, ..run.clone() };
             run.ledger.attempt = run.ledger.attempt.saturating_sub(1);
             commit(run)
         }
-        Some(Child::Ended(verdict)) => commit(judged(run, verdict.clone())),
+        Some(Child::Ended(verdict)) => commit(judged(run, verdict, facts)),
+    }
+}
+
+fn waiting(run: &Run, facts: &Facts, now: Timestamp) -> Step {
+    match facts.task.map(|task| task.stage) {
+        _ if run.kind == Kind::Job => launch(run, facts, now),
+        None => Step::ReadTask,
+        // A session may move its own task to Review, and still have work to finish.
+        Some(Some(Stage::InProgress | Stage::Review)) => launch(run, facts, now),
+        Some(_) => commit(judged(run, &Verdict::new(Outcome::Cancelled, None, now), facts)),
     }
 }
 
@@ -182,7 +134,7 @@ fn exited(run: &Run, facts: &Facts, now: Timestamp) -> Step {
     }
     let Some(left) = facts.left else { return Step::ReadFolder };
     // The session may have written to the tracker itself, just before it ended.
-    let too_early = |time| unsettled(run.ended_at, time, facts.lag);
+    let too_early = |time| unsettled(run.ended_at, time, facts.policy.lag);
     match facts.lookup {
         // One that used the tool has hardly done that too, so a single late look will do.
         None | Some(Lookup::Refused(_)) => {
@@ -243,7 +195,9 @@ fn journaled(run: &Run, facts: &Facts, now: Timestamp) -> Step {
 
 /// Sends a write that a look at `asked_at` found missing, unless an earlier one may yet land.
 fn send(run: &Run, effect: Effect, asked_at: Timestamp, facts: &Facts, now: Timestamp) -> Step {
-    if let Some(time) = unsettled(run.ledger.sent_at.map(|time| time.max(facts.quiet_since)), asked_at, facts.lag) {
+    if let Some(time) =
+        unsettled(run.ledger.sent_at.map(|time| time.max(facts.quiet_since)), asked_at, facts.policy.lag)
+    {
         return Step::Wait(time);
     }
     let mut run = run.clone();
@@ -279,17 +233,42 @@ fn moved(stage: Option<Stage>) -> String {
     )
 }
 
-fn judged(run: &Run, verdict: Verdict) -> Run {
-    let mut run = enter(run, Phase::Exited);
-    run.outcome = Some(verdict.outcome);
-    run.reasons.extend(verdict.reason);
-    run.cost = verdict.cost;
-    run.model = verdict.model;
-    run.ended_at = Some(verdict.ended_at);
-    for (flag, reason) in verdict.flags {
-        run.flag(flag, reason);
+pub fn progress(run: &Run, verdict: &Verdict, policy: Policy) -> Progress {
+    Progress { worked: run.ledger.worked || verdict.worked, has_resumes_left: run.ledger.resumes < policy.max_resumes }
+}
+
+fn judged(run: &Run, verdict: &Verdict, facts: &Facts) -> Run {
+    let (mut run, progress) = (enter(run, Phase::Waiting), progress(run, verdict, facts.policy));
+    if verdict.cost.is_some() && verdict.cost != run.cost {
+        (run.cost, run.ledger.spent_at) = (verdict.cost, Some(verdict.ended_at));
     }
-    run
+    run.model = verdict.model.clone().or(run.model);
+    run.ledger.worked = progress.worked;
+    run.ledger.ran += verdict.ran;
+    run.ledger.resume_at = None;
+    run.ledger.interruption = verdict.reason.clone();
+    verdict.flags.iter().for_each(|(flag, reason)| run.flag(*flag, reason.clone()));
+    // A limit that is hit every hour for days must not grow the row without end.
+    if let Some(reason) = verdict.reason.as_ref().filter(|reason| !run.reasons.contains(reason)) {
+        run.reasons.push(reason.clone());
+    }
+    let outcome = match verdict.setback.map(|setback| setback.response(progress)) {
+        None => verdict.outcome,
+        Some(Response::GiveUp(outcome)) => outcome,
+        Some(Response::Undo) => Outcome::NotStarted,
+        Some(Response::AwaitHold) => return run,
+        Some(Response::StartAfresh) => {
+            run.ledger.interruption = None;
+            return run;
+        }
+        Some(Response::Resume { pause }) => {
+            run.ledger.resume_at =
+                pause.then(|| verdict.ended_at + backoff(facts.policy.first_pause, 2 * run.ledger.resumes));
+            run.ledger.resumes += 1;
+            return run;
+        }
+    };
+    Run { phase: Phase::Exited, outcome: Some(outcome), ended_at: Some(verdict.ended_at), ..run }
 }
 
 fn enter(run: &Run, phase: Phase) -> Run {
@@ -303,73 +282,6 @@ fn commit(run: Run) -> Step {
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-
-    const LAG: Duration = Duration::from_secs(15);
-
-    fn at(second: i64) -> Timestamp {
-        Timestamp::from_second(second).unwrap()
-    }
-
-    fn run_in(phase: Phase) -> Run {
-        Run { phase, ..Run::new("id".into(), "acme", Kind::Task, "1", "title", at(0)) }
-    }
-
-    fn seeing(stage: Option<Stage>) -> Facts {
-        Facts { task: Some(Sighting { stage, asked_at: at(0) }), ..Facts::default() }
-    }
-
-    fn absent(second: i64) -> Facts {
-        let lookup = Some(Lookup::Absent { asked_at: at(second) });
-        Facts { lag: LAG, lookup, left: Some(Left::default()), ..Facts::default() }
-    }
-
-    fn committed(step: Step) -> (Run, Option<Effect>) {
-        match step {
-            Step::Commit(run, effect) => (*run, effect),
-            other => panic!("expected a commit, got {other:?}"),
-        }
-    }
-
-    #[test]
-    fn a_task_that_left_ready_is_not_claimed() {
-        for phase in [Phase::Reserved, Phase::Claimed] {
-            for stage in [None, Some(Stage::Unreleased), Some(Stage::InProgress), Some(Stage::Done)] {
-                let (run, effect) = committed(next(&run_in(phase), &seeing(stage), at(0)));
-                assert_eq!((run.phase, run.outcome, effect), (Phase::Closed, Some(Outcome::NotStarted), None));
-                assert!(!run.failed());
-            }
-        }
-    }
-
-    #[test]
-    fn only_an_attempt_that_never_began_is_prepared_again() {
-        let mut run = run_in(Phase::Running);
-        run.ledger.attempt = 1;
-        let with = |child| Facts { child: Some(child), ..Facts::default() };
-        assert_eq!(committed(next(&run, &with(Child::Unstarted), at(0))).0.phase, Phase::Claimed);
-        assert_eq!(next(&run, &with(Child::Alive), at(0)), Step::AwaitChild);
-        let lost = Child::Ended(Verdict::new(Outcome::Lost, None, at(0)));
-        assert_eq!(committed(next(&run, &with(lost), at(0))).0.phase, Phase::Exited);
-    }
-
-    #[test]
-    fn an_entry_is_absent_only_after_the_lag() {
-        let run = Run { outcome: Some(Outcome::Succeeded), ended_at: Some(at(100)), ..run_in(Phase::Exited) };
-        assert_eq!(next(&run, &absent(114), at(120)), Step::Wait(at(115)));
-        let (run, _) = committed(next(&run, &absent(115), at(120)));
-        assert_eq!(run.ledger.owed, [Owed::Draft]);
-        assert!(run.flags.contains(&Flag::Backfilled));
-    }
-
-    #[test]
-    fn a_write_of_unknown_fate_is_looked_for_before_it_is_repeated() {
-        let mut run = run_in(Phase::Verified);
-        run.ledger.owed = vec![Owed::Draft];
-        run.ledger.sent_at = Some(at(100));
-        assert_eq!(next(&run, &Facts::default(), at(101)), Step::LookUp(Owed::Draft));
-        assert_eq!(next(&run, &absent(101), at(101)), Step::Wait(at(115)));
-        assert_eq!(committed(next(&run, &absent(115), at(115))).1, Some(Effect::Create(Owed::Draft)));
-    }
-}
+mod simulation;
+#[cfg(test)]
+mod tests;

@@ -1,10 +1,13 @@
 //! Plain types and pure rules. Nothing here reads a file, a clock or the network.
 
+pub mod admission;
 pub mod cost;
 pub mod error;
+pub mod hold;
 pub mod journal;
 pub mod lifecycle;
 pub mod run;
 pub mod schedule;
+pub mod setback;
 pub mod task;
 pub mod text;

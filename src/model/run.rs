@@ -2,15 +2,18 @@
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::admission::Want;
 use super::cost::Cost;
+use super::setback::Setback;
 use super::text::clip;
 
 /// Where a run stands. Each is stored before the effect that it announces.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum Phase {
@@ -20,6 +23,8 @@ pub enum Phase {
     Claimed,
     /// A keeper has been, or is about to be, started.
     Running,
+    /// The session was cut short, and is to be resumed. No process is alive.
+    Waiting,
     /// The process is gone; outcome and cost are stored.
     Exited,
     /// The journal was searched, and it is settled what the worker owes it.
@@ -39,6 +44,8 @@ pub enum Outcome {
     MaxTurns,
     MaxBudget,
     TimedOut,
+    /// It went silent, and did so again on each resume.
+    Stalled,
     Cancelled,
     /// The process vanished and left no result.
     Lost,
@@ -89,6 +96,17 @@ impl Owed {
 pub struct Ledger {
     /// How many keepers were launched. It names the latest one's folder.
     pub attempt: u32,
+    /// Whether any attempt called a tool.
+    pub worked: bool,
+    /// The running time of all attempts.
+    pub ran: Duration,
+    /// How many of `max_resumes` are used.
+    pub resumes: u32,
+    pub resume_at: Option<Timestamp>,
+    /// Why the next attempt resumes the session. With none, it starts one.
+    pub interruption: Option<String>,
+    /// When the cost last grew.
+    pub spent_at: Option<Timestamp>,
     pub add_dirs: Vec<PathBuf>,
     pub job_file: Option<PathBuf>,
     /// The run is a plain command, with no session and no journal.
@@ -155,6 +173,14 @@ impl Run {
         clip(&self.id, 8)
     }
 
+    pub fn want(&self) -> Want {
+        match (self.kind, self.ledger.command) {
+            (Kind::Task, _) => Want::TaskSession,
+            (Kind::Job, false) => Want::JobSession,
+            (Kind::Job, true) => Want::Command,
+        }
+    }
+
     pub fn is_of_task(&self, org: &str, id: &str) -> bool {
         self.kind == Kind::Task && self.org == org && self.subject == id
     }
@@ -165,11 +191,11 @@ impl Run {
         }
     }
 
-    /// A task that was taken away before its session began is nobody's failure.
+    /// A task that a person took away is nobody's failure.
     pub fn failed(&self) -> bool {
         match self.outcome {
             None | Some(Outcome::Succeeded) => false,
-            Some(Outcome::NotStarted) => !self.flags.contains(&Flag::Moved),
+            Some(Outcome::NotStarted | Outcome::Cancelled) => !self.flags.contains(&Flag::Moved),
             Some(_) => true,
         }
     }
@@ -196,7 +222,12 @@ impl Run {
 pub struct Verdict {
     pub outcome: Outcome,
     pub reason: Option<String>,
+    /// Set where the task is not to blame. It overrides the outcome.
+    pub setback: Option<Setback>,
     pub flags: Vec<(Flag, String)>,
+    pub worked: bool,
+    pub ran: Duration,
+    /// Of the whole run so far.
     pub cost: Option<Cost>,
     pub model: Option<String>,
     pub ended_at: Timestamp,
@@ -204,6 +235,16 @@ pub struct Verdict {
 
 impl Verdict {
     pub fn new(outcome: Outcome, reason: Option<String>, ended_at: Timestamp) -> Self {
-        Self { outcome, reason, flags: Vec::new(), cost: None, model: None, ended_at }
+        Self {
+            outcome,
+            reason,
+            setback: None,
+            flags: Vec::new(),
+            worked: false,
+            ran: Duration::ZERO,
+            cost: None,
+            model: None,
+            ended_at,
+        }
     }
 }

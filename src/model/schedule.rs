@@ -51,12 +51,14 @@ pub struct History {
     pub slot: Timestamp,
     /// The latest slot that expired since.
     pub missed: Option<Timestamp>,
+    /// The attempt did no work, through no fault of the job's, so its slot is still open.
+    pub undone: bool,
 }
 
 impl History {
     /// An attempt outside the schedule.
     pub fn at(time: Timestamp) -> Self {
-        Self { attempted_at: time, slot: time, missed: None }
+        Self { attempted_at: time, slot: time, missed: None, undone: false }
     }
 }
 
@@ -77,13 +79,16 @@ impl Schedule {
         }
         let Some(slot) = self.latest(history, now) else { return Due::No };
         let unused = match history {
-            Some(history) => history.attempted_at < slot && history.missed.is_none_or(|missed| missed != slot),
+            Some(history) => {
+                let is_open = history.attempted_at < slot || (history.undone && history.slot == slot);
+                is_open && history.missed.is_none_or(|missed| missed != slot)
+            }
             None => self.zone.to_datetime(slot).date() == self.zone.to_datetime(now).date(),
         };
         if !unused {
             Due::No
         } else if self.expiry(slot).is_none_or(|expiry| now < expiry) {
-            Due::Run(History { attempted_at: now, slot, missed: None })
+            Due::Run(History { attempted_at: now, slot, missed: None, undone: false })
         } else {
             // A job that never ran has no attempt to remember, so the start of time stands in.
             Due::Note(History { missed: Some(slot), ..history.unwrap_or(History::at(Timestamp::UNIX_EPOCH)) })

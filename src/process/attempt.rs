@@ -41,8 +41,10 @@ pub struct Spec {
     pub time_limit: Duration,
     /// The child is stopped once it has printed more than this on either stream.
     pub max_output_bytes: Option<u64>,
-    /// The output is a Claude session's events.
-    pub session: bool,
+    /// The child is stopped once stdout has been silent for this long.
+    pub silence_limit: Option<Duration>,
+    /// If the output is a Claude session's events, what its watcher is to look out for.
+    pub session: Option<serde_json::Value>,
     pub umask: u32,
 }
 
@@ -54,7 +56,8 @@ impl Spec {
             stdin: None,
             time_limit,
             max_output_bytes: None,
-            session: false,
+            silence_limit: None,
+            session: None,
             umask: keep_files_private(),
         }
     }
@@ -65,6 +68,9 @@ impl Spec {
 #[serde(rename_all = "snake_case")]
 pub enum Stop {
     TimedOut(Duration),
+    Stalled(Duration),
+    /// Its watcher saw something that must not go on.
+    Alarmed,
     Cancelled,
     /// The keeper itself was told to end, as at shutdown.
     Terminated,
@@ -100,6 +106,7 @@ pub struct Exit {
     pub status: Status,
     pub stop: Option<Stop>,
     pub ended_at: Timestamp,
+    pub ran: Duration,
     /// The end of what it printed on stderr.
     pub stderr: String,
     /// What the keeper's watcher made of stdout.
@@ -190,10 +197,13 @@ impl Attempt {
         self.connect().is_some_and(|control| nix::unistd::write(control, b"\n").is_ok())
     }
 
+    pub fn spec(&self) -> Option<Spec> {
+        [self.pending(), self.started()].iter().find_map(|path| read_json(path).ok().flatten())
+    }
+
     /// How long [`Self::wait`] may take.
     pub fn patience(&self) -> Duration {
-        let spec = |path: PathBuf| read_json::<Spec>(&path).ok().flatten();
-        spec(self.pending()).or_else(|| spec(self.started())).map_or(Duration::ZERO, |spec| spec.time_limit) + WIND_UP
+        self.spec().map_or(Duration::ZERO, |spec| spec.time_limit) + WIND_UP
     }
 
     /// Returns when the keeper is gone. One that outstays its own time limit is killed.
@@ -206,21 +216,29 @@ impl Attempt {
         Ok(())
     }
 
+    pub fn exit_record(&self) -> Option<Exit> {
+        read_json(&self.exit()).ok().flatten()
+    }
+
     /// `Ended` is only ever said once nothing of the attempt lives.
     pub async fn state(&self, run_id: &str) -> Result<State> {
         if self.is_alive() {
             return Ok(State::Alive);
         }
         fs::remove_file(self.control()).ok();
-        if let Ok(Some(exit)) = read_json(&self.exit()) {
+        if let Some(exit) = self.exit_record() {
             return Ok(State::Ended(exit));
         }
         if self.pending().exists() {
             return Ok(State::Unstarted);
         }
         end_strays(run_id).await?;
-        let (status, summary) = (Status::Unknown, serde_json::Value::Null);
-        Ok(State::Ended(Exit { status, stop: None, ended_at: Timestamp::now(), stderr: String::new(), summary }))
+        let modified = |path: PathBuf| path.metadata().and_then(|file| file.modified()).ok();
+        let ran = modified(self.stdout())
+            .zip(modified(self.started()))
+            .and_then(|(last, first)| last.duration_since(first).ok());
+        let (status, summary, ran) = (Status::Unknown, serde_json::Value::Null, ran.unwrap_or_default());
+        Ok(State::Ended(Exit { status, stop: None, ended_at: Timestamp::now(), ran, stderr: String::new(), summary }))
     }
 
     /// Runs a short helper to its end. One left over from before a crash is ended first.

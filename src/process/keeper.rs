@@ -6,7 +6,7 @@
 mod output;
 
 use std::fs::{self, File};
-use std::io;
+use std::io::{self, Write};
 use std::os::fd::AsFd;
 use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
@@ -40,10 +40,15 @@ const TERMINATE_GRACE: Duration = Duration::from_secs(2);
 /// SIGKILL is repeated, because a process may fork between the scan and the signal.
 const KILL_INTERVAL: Duration = Duration::from_millis(50);
 const KILL_ROUNDS: u32 = 200;
+const BALLAST_BYTES: usize = 64 << 10;
 
 /// Reads the child's stdout as it comes.
 pub trait Watcher {
+    /// Before any output, with the description's `session`.
+    fn brief(&mut self, orders: &serde_json::Value);
     fn line(&mut self, line: &[u8]);
+    /// The child must be stopped at once.
+    fn alarmed(&self) -> bool;
     /// The child has said its last word, and should now exit.
     fn finished(&self) -> bool;
     fn summary(&self) -> serde_json::Value;
@@ -60,20 +65,36 @@ pub async fn serve(attempt: &Attempt, session_watcher: &mut dyn Watcher) -> Resu
     let (mut stdout, stdout_end) = Output::new(&attempt.stdout(), &redactor)?;
     let (mut stderr, stderr_end) = Output::new(&attempt.stderr(), &redactor)?;
 
+    // Room for the exit record, should the child fill the disk.
+    let mut ballast = tempfile::tempfile_in(attempt.folder())?;
+    ballast.write_all(&[1; BALLAST_BYTES])?;
+
     // On the disk before the child exists, so that no power cut can make it look unstarted.
     fs::rename(attempt.pending(), attempt.started())?;
     File::open(attempt.folder())?.sync_all()?;
 
+    let began = Instant::now();
     let (status, stop) = match spawn(&spec, stdout_end, stderr_end) {
         Ok(child) => {
-            stdout.watcher = spec.session.then_some(&mut *session_watcher);
+            if let Some(orders) = &spec.session {
+                session_watcher.brief(orders);
+                stdout.watcher = Some(&mut *session_watcher);
+            }
             Watch::new(child, &spec).until_all_are_gone(inputs, &mut stdout, &mut stderr).await
         }
         Err(error) => (Status::NotSpawned(error.to_string()), None),
     };
     stdout.finish();
     let stderr = stderr.finish();
-    let exit = Exit { status, stop, ended_at: Timestamp::now(), stderr, summary: session_watcher.summary() };
+    let exit = Exit {
+        status,
+        stop,
+        ended_at: Timestamp::now(),
+        ran: began.elapsed(),
+        stderr,
+        summary: session_watcher.summary(),
+    };
+    drop(ballast);
     write_json(&attempt.exit(), &exit)?;
     Ok(fs::remove_file(attempt.control())?)
 }
@@ -136,12 +157,22 @@ struct Watch<'a> {
     /// When the next degree of force is due.
     deadline: Instant,
     finished_at: Option<Instant>,
+    heard_at: Instant,
 }
 
 impl<'a> Watch<'a> {
     fn new(child: Pid, spec: &'a Spec) -> Self {
         let deadline = Instant::now() + spec.time_limit;
-        Self { child, spec, status: None, stop: None, force: Force::None, deadline, finished_at: None }
+        Self {
+            child,
+            spec,
+            status: None,
+            stop: None,
+            force: Force::None,
+            deadline,
+            finished_at: None,
+            heard_at: Instant::now(),
+        }
     }
 
     async fn until_all_are_gone(
@@ -152,8 +183,15 @@ impl<'a> Watch<'a> {
     ) -> (Status, Option<Stop>) {
         while self.force != (Force::Killed { rounds: KILL_ROUNDS }) {
             let lingers_at = self.finished_at.filter(|_| self.force == Force::None).map(|time| time + LINGER_GRACE);
+            let silence = self.spec.silence_limit.filter(|_| self.force == Force::None && lingers_at.is_none());
             tokio::select! {
-                () = stdout.read() => self.judge_output(stdout),
+                () = stdout.read() => {
+                    self.heard_at = Instant::now();
+                    self.judge_output(stdout);
+                }
+                () = sleep_until(self.heard_at + silence.unwrap_or_default()), if silence.is_some() => {
+                    self.interrupt(Stop::Stalled(silence.unwrap_or_default()));
+                }
                 () = stderr.read() => self.judge_output(stderr),
                 Ok(_) = inputs.control.read_u8() => self.interrupt(Stop::Cancelled),
                 _ = inputs.terminate.recv() => self.interrupt(Stop::Terminated),
@@ -179,6 +217,9 @@ impl<'a> Watch<'a> {
     fn judge_output(&mut self, output: &Output<'_>) {
         if let Some(watcher) = &output.watcher {
             self.finished_at = watcher.finished().then(|| self.finished_at.unwrap_or_else(Instant::now));
+            if watcher.alarmed() {
+                self.interrupt(Stop::Alarmed);
+            }
         }
         if let Some(error) = output.error() {
             self.interrupt(Stop::OutputUnwritable(error.to_string()));

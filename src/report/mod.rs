@@ -1,5 +1,6 @@
 //! What the operator is told about the worker.
 
+pub mod admission;
 pub mod doctor;
 pub mod jobs;
 pub mod status;

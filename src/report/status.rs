@@ -9,6 +9,7 @@ use serde::Serialize;
 use super::jobs::Attempts;
 use crate::config::Config;
 use crate::config::job::Jobs;
+use crate::model::hold::{Hold, HoldReason};
 use crate::model::run::{Kind, Phase, Run};
 use crate::model::task::Stage;
 use crate::session::folder::RunFolder;
@@ -19,7 +20,9 @@ use crate::store::notices::{Notice, NoticeKind};
 pub struct Status {
     /// The run whose process is alive.
     pub current: Option<Run>,
-    pub holds: Vec<serde_json::Value>,
+    pub holds: Vec<Hold>,
+    /// The runs that are to be resumed.
+    pub waiting: Vec<Run>,
     pub attention: Vec<Item>,
     /// The `run` or `once` that holds the state folder, in words.
     pub worker: Option<String>,
@@ -52,10 +55,22 @@ impl Item {
 
 pub async fn status(config: &Config, store: &Store) -> Result<Status> {
     let mut status = Status { worker: config.state.lock_holder(), ..Status::default() };
+    status.holds = super::admission::read(config, store).await?.holds;
+    for hold in status.holds.iter().filter(|hold| hold.needs_a_person()) {
+        let next = match hold.reason {
+            HoldReason::Stop | HoldReason::Billing => "agent-worker resume",
+            HoldReason::Login | HoldReason::ClaudeUnavailable => "agent-worker doctor --live",
+            _ => "agent-worker doctor",
+        };
+        let (subject, detail) = (hold.reason.to_string(), hold.detail.clone());
+        status.attention.push(Item { kind: "hold".into(), org: String::new(), subject, detail, next: next.into() });
+    }
     let open_runs = store.open_runs().await?;
     for run in open_runs.iter().cloned() {
         if run.phase == Phase::Running && RunFolder::of(&config.state, &run.id).attempt(run.ledger.attempt).is_alive() {
             status.current = Some(run);
+        } else if run.phase == Phase::Waiting {
+            status.waiting.push(run);
         } else if status.worker.is_none() {
             let detail = format!("run {} is {}, and no worker is there to settle it", run.short_id(), run.phase);
             status.attention.push(Item::about(&run, "unsettled_run", detail, "agent-worker once".to_owned()));
@@ -91,7 +106,7 @@ pub async fn status(config: &Config, store: &Store) -> Result<Status> {
             }),
             _ if config.find_org(org).is_none() => None,
             NoticeKind::TrackerFailing => Some(item("agent-worker doctor")),
-            NoticeKind::SkippedTask => {
+            NoticeKind::SkippedTask | NoticeKind::ParkedTask => {
                 let task = store.task(org, subject.parse().unwrap_or(0)).await?;
                 task.is_none_or(|task| task.status == Stage::Ready).then(|| item("agent-worker once --dry-run"))
             }

@@ -5,9 +5,10 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 
 use super::events::{self, Event, Lenient, Usage};
+use super::trouble::{Orders, Trouble};
 use crate::model::cost::Cost;
 use crate::model::text::{clip, clip_marked};
-use crate::process::attempt::{Attempt, Exit};
+use crate::process::attempt::Attempt;
 use crate::process::keeper::Watcher;
 use crate::process::lines::Tail;
 
@@ -40,6 +41,9 @@ pub struct Digest {
     /// The model's replies so far.
     pub replies: u64,
     pub current_tool: Option<String>,
+    pub called_a_tool: bool,
+    pub has_events: bool,
+    pub trouble: Trouble,
     /// The turns of all results, since each counts only its own.
     turns: u64,
     last_reply: String,
@@ -48,9 +52,10 @@ pub struct Digest {
 
 impl Digest {
     /// The keeper's digest or, if the keeper died, one made from the output that it had saved.
-    pub fn of(attempt: &Attempt, exit: &Exit) -> Self {
-        Self::deserialize(&exit.summary).unwrap_or_else(|_| {
+    pub fn of(attempt: &Attempt) -> Self {
+        attempt.exit_record().and_then(|exit| Self::deserialize(&exit.summary).ok()).unwrap_or_else(|| {
             let mut digest = Self::default();
+            attempt.spec().and_then(|spec| spec.session).iter().for_each(|orders| digest.brief(orders));
             digest.catch_up(&mut Tail::new(attempt.stdout()), true);
             digest
         })
@@ -67,6 +72,8 @@ impl Digest {
     }
 
     fn event(&mut self, event: &Event) {
+        self.has_events = true;
+        self.trouble.event(event);
         match (event.kind.text(), event.subtype.text()) {
             ("system", "init") => {
                 self.finished = false;
@@ -90,7 +97,7 @@ impl Digest {
         }
         for block in event.blocks() {
             match block.kind.text() {
-                "tool_use" => self.current_tool = Some(name(block.name.text())),
+                "tool_use" => (self.current_tool, self.called_a_tool) = (Some(name(block.name.text())), true),
                 // The CLI words an API failure as a reply, but it is not the session speaking.
                 "text" if event.error.0.is_none() => self.report = clip_marked(block.text.text(), MAX_REPORT_BYTES),
                 _ => {}
@@ -120,6 +127,14 @@ impl Digest {
 }
 
 impl Watcher for Digest {
+    fn brief(&mut self, orders: &serde_json::Value) {
+        self.trouble.orders = Orders::deserialize(orders).unwrap_or_default();
+    }
+
+    fn alarmed(&self) -> bool {
+        !self.finished && self.trouble.is_alarming()
+    }
+
     fn line(&mut self, line: &[u8]) {
         events::parse(line, |event| self.event(&event));
     }
@@ -165,7 +180,7 @@ fn cost(result: &Event, turns: u64) -> Option<Cost> {
         usages.iter().filter_map(|usage| count(usage)).map(|n| n.min(MAX_TOKENS)).sum()
     };
     Some(Cost {
-        usd,
+        usd: Some(usd),
         turns,
         input_tokens: sum(|usage| usage.input_tokens.0),
         output_tokens: sum(|usage| usage.output_tokens.0),

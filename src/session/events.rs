@@ -20,9 +20,14 @@ pub struct Event {
     pub tool_name: Lenient<String>,
     pub attempt: Lenient<u32>,
     pub error: Lenient<String>,
+    #[serde(rename = "apiKeySource")]
+    pub api_key_source: Lenient<String>,
+    pub mcp_servers: Lenient<Vec<McpServer>>,
+    pub rate_limit_info: Lenient<RateLimit>,
 
     pub is_error: Lenient<bool>,
     pub terminal_reason: Lenient<String>,
+    pub api_error_status: Lenient<u16>,
     pub result: Lenient<String>,
     pub errors: Lenient<Vec<String>>,
     pub num_turns: Lenient<u32>,
@@ -78,6 +83,7 @@ impl ToolInput {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct Usage {
+    pub provider: Lenient<String>,
     #[serde(alias = "inputTokens")]
     pub input_tokens: Lenient<u64>,
     #[serde(alias = "outputTokens")]
@@ -92,6 +98,25 @@ pub struct Usage {
 #[serde(default)]
 pub struct Denial {
     pub tool_name: Lenient<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct McpServer {
+    pub name: Lenient<String>,
+    pub status: Lenient<String>,
+}
+
+/// The login's standing as a whole, or in one window.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct RateLimit {
+    pub status: Lenient<String>,
+    pub resets_at: Lenient<i64>,
+    pub rate_limit_type: Lenient<String>,
+    pub utilization: Lenient<f64>,
+    pub is_using_overage: Lenient<bool>,
+    pub unified_windows: Lenient<BTreeMap<String, Self>>,
 }
 
 /// `None` if the field is missing, null or of another type.

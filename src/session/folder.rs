@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
-use crate::config::state::{StateDir, read_json};
+use crate::config::state::{StateDir, read_json, write_plain};
 use crate::model::journal::Account;
 use crate::model::task::{MAX_PROPOSALS, Proposal};
 use crate::process::attempt::Attempt;
@@ -42,8 +42,8 @@ impl RunFolder {
         Attempt::new(self.0.join("precheck"))
     }
 
-    pub(super) fn prompt(&self) -> PathBuf {
-        self.0.join("prompt.md")
+    pub(super) fn prompt(&self, attempt: u32) -> PathBuf {
+        self.0.join(if attempt == 1 { "prompt.md".to_owned() } else { format!("prompt-{attempt}.md") })
     }
 
     pub(super) fn settings(&self) -> PathBuf {
@@ -70,6 +70,18 @@ impl RunFolder {
     /// What the session told the `journal` tool. A damaged file counts as none, and leads to a Draft.
     pub fn account(&self) -> Option<Account> {
         read_json(&self.account_file()).ok().flatten()
+    }
+
+    /// Ends the run gracefully, whether its process is alive or is yet to start.
+    pub fn cancel(&self, attempt: u32) -> Result<()> {
+        self.create()?;
+        write_plain(&self.0.join("cancelled"), "")?;
+        self.attempt(attempt).cancel();
+        Ok(())
+    }
+
+    pub fn is_cancelled(&self) -> bool {
+        self.0.join("cancelled").exists()
     }
 
     pub fn proposals(&self) -> Vec<Proposal> {

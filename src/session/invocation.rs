@@ -8,6 +8,7 @@ use serde_json::json;
 
 use super::folder::RunFolder;
 use super::pins::pins;
+use super::trouble::Orders;
 use crate::config::Config;
 use crate::config::settings::Settings;
 use crate::config::state::write_plain;
@@ -22,11 +23,12 @@ pub(super) const MCP_SERVER: &str = "worker";
 const WAKE_UP_TOOLS: &str = "CronCreate,CronDelete,CronList,Monitor,RemoteTrigger,ScheduleWakeup,Workflow";
 
 /// The flags below that `claude --help` lists. (`--max-turns` works, but is not listed.)
-pub(super) const LISTED_FLAGS: [&str; 14] = [
+pub(super) const LISTED_FLAGS: [&str; 15] = [
     "--print",
     "--output-format",
     "--verbose",
     "--session-id",
+    "--resume",
     "--permission-mode",
     "--settings",
     "--setting-sources",
@@ -59,6 +61,7 @@ pub struct Invocation<'a> {
     pub prompt: &'a str,
     /// Remind the session once if it is about to stop without a journal entry.
     pub remind: bool,
+    pub allow_overage: bool,
 }
 
 impl Invocation<'_> {
@@ -77,7 +80,8 @@ impl Invocation<'_> {
         let server = json!({ "type": "stdio", "command": program, "args": ["__mcp", folder], "alwaysLoad": true });
         write_plain(&self.folder.settings(), settings.to_string())?;
         write_plain(&self.folder.mcp_config(), json!({ "mcpServers": { MCP_SERVER: server } }).to_string())?;
-        write_plain(&self.folder.prompt(), self.prompt)?;
+        let prompt = self.folder.prompt(self.run.ledger.attempt + 1);
+        write_plain(&prompt, self.prompt)?;
 
         let mut argv = self.argv();
         if let Some(name) = pins.unpinnable {
@@ -87,8 +91,15 @@ impl Invocation<'_> {
             );
             argv.push("--setting-sources=user".to_owned());
         }
-        let spec = Spec::new(argv, &self.run.workplace, self.settings.timeout);
-        Ok(Spec { stdin: Some(self.folder.prompt()), session: true, ..spec })
+        let named = self.settings.allowed_tools.iter().flat_map(|tools| tools.split([',', ' ']));
+        let servers = named.filter_map(|tool| tool.strip_prefix("mcp__")?.split("__").next()).chain([MCP_SERVER]);
+        let orders = Orders { allow_overage: self.allow_overage, servers: servers.map(str::to_owned).collect() };
+        Ok(Spec {
+            stdin: Some(prompt),
+            silence_limit: Some(self.settings.stall),
+            session: Some(json!(orders)),
+            ..Spec::new(argv, &self.run.workplace, self.settings.timeout.saturating_sub(self.run.ledger.ran))
+        })
     }
 
     /// Flags that take a list are joined with `=`, or they would swallow the next argument.
@@ -97,11 +108,16 @@ impl Invocation<'_> {
         let allowed = [&[format!("mcp__{MCP_SERVER}")], settings.allowed_tools.as_slice()].concat();
         let mut argv = vec![self.claude.to_string_lossy().into_owned()];
         argv.extend(["-p", "--output-format", "stream-json", "--verbose"].map(str::to_owned));
+        // The CLI counts its limits for each invocation, and they are meant for the run.
+        let used = self.run.cost.unwrap_or_default();
         let valued = [
-            ("--session-id", Some(self.run.id.clone())),
+            (
+                if self.run.ledger.interruption.is_some() { "--resume" } else { "--session-id" },
+                Some(self.run.id.clone()),
+            ),
             ("--permission-mode", Some(settings.permission_mode.to_string())),
-            ("--max-turns", Some(settings.max_turns.to_string())),
-            ("--max-budget-usd", settings.max_budget_usd.map(|usd| usd.to_string())),
+            ("--max-turns", Some(u64::from(settings.max_turns).saturating_sub(used.turns).max(1).to_string())),
+            ("--max-budget-usd", settings.max_budget_usd.map(|usd| (usd - used.budgeted()).max(0.0001).to_string())),
             ("--model", settings.model.clone()),
             ("--settings", Some(self.folder.settings().to_string_lossy().into_owned())),
         ];

@@ -10,3 +10,4 @@ mod pins;
 pub mod probe;
 pub mod prompt;
 pub mod readable;
+pub mod trouble;

@@ -46,7 +46,7 @@ pub struct Pins {
 }
 
 pub fn pins(environment: &Environment, workplace: &Path) -> Pins {
-    let by_user = variables_set_in(user_folder(environment).map(|folder| folder.join("settings.json")));
+    let by_user = variables_set_in(environment.claude_folder().map(|folder| folder.join("settings.json")));
     let by_workplace =
         variables_set_in(["settings.json", "settings.local.json"].map(|name| workplace.join(".claude").join(name)));
     let routes = |name: &str| name.starts_with("CLAUDE_CODE_OAUTH_") || ROUTES.contains(&name.to_uppercase().as_str());
@@ -69,12 +69,6 @@ pub fn pins(environment: &Environment, workplace: &Path) -> Pins {
     }
     pins.env.insert(BASE_URL.to_owned(), environment.get(BASE_URL).unwrap_or(DEFAULT_BASE_URL).to_owned());
     pins
-}
-
-/// The CLI's own folder: its login, its user settings and its transcripts.
-fn user_folder(environment: &Environment) -> Option<PathBuf> {
-    let in_home = || environment.get("HOME").map(|home| Path::new(home).join(".claude"));
-    environment.get("CLAUDE_CONFIG_DIR").map(PathBuf::from).or_else(in_home)
 }
 
 /// The CLI ignores a settings file that is not valid JSON, and so do we.

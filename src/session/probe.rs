@@ -1,17 +1,28 @@
-//! Asking the CLI about itself. None of this reaches the model or costs anything.
+//! Asking the CLI about itself. Only [`Probe::tiny_session`] reaches the model.
 
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::Path;
 use std::process::Stdio;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use serde::Deserialize;
+use serde_json::json;
 
-use super::invocation::LISTED_FLAGS;
+use super::digest::Digest;
+use super::invocation::{LISTED_FLAGS, find_claude};
+use super::pins::pins;
+use super::trouble::Orders;
+use crate::config::state::write_plain;
+use crate::config::variables::LOGIN_TOKEN;
+use crate::config::{Config, secrets};
 use crate::model::text::one_line;
+use crate::process::attempt::{Attempt, Exit, Spec};
 use crate::process::environment::Environment;
 
 const TIME_LIMIT: Duration = Duration::from_secs(20);
+const TINY_SESSION: &str = "-p --output-format stream-json --verbose --model haiku --max-turns 1 --tools= \
+    --strict-mcp-config --no-session-persistence --settings";
 
 /// What the CLI has stored. It does not check that the login is still valid.
 #[derive(Debug, PartialEq)]
@@ -43,6 +54,27 @@ impl Probe<'_> {
         login(&self.ask(&["--setting-sources=", "auth", "status"]).await?)
     }
 
+    /// One turn of the smallest model, with no tools. Nothing less proves that a login is valid.
+    pub async fn tiny_session(&self, allow_overage: bool) -> Result<(Exit, Digest)> {
+        let folder = tempfile::Builder::new()
+            .prefix("agent-worker-probe")
+            .tempdir()
+            .context("cannot create a temporary folder")?;
+        let (settings, prompt) = (folder.path().join("settings.json"), folder.path().join("prompt"));
+        let pinned =
+            json!({ "apiKeyHelper": "", "disableAllHooks": true, "env": pins(self.environment, folder.path()).env });
+        write_plain(&settings, pinned.to_string())?;
+        write_plain(&prompt, "Reply with the word ok.")?;
+        let mut argv = vec![self.claude.to_string_lossy().into_owned()];
+        argv.extend(TINY_SESSION.split(' ').chain([settings.to_string_lossy().as_ref()]).map(str::to_owned));
+        let session = Some(json!(Orders { allow_overage, servers: Vec::new() }));
+        let spec = Spec { stdin: Some(prompt), session, ..Spec::new(argv, folder.path(), 3 * TIME_LIMIT) };
+        let (attempt, mut environment) = (Attempt::new(folder.path().join("attempt")), self.environment.clone());
+        environment.set("CLAUDE_CODE_MAX_RETRIES", "1");
+        let exit = attempt.run(&uuid::Uuid::new_v4().to_string(), &spec, &environment).await?;
+        Ok((exit, Digest::of(&attempt)))
+    }
+
     async fn ask(&self, arguments: &[&str]) -> Result<String> {
         let asked = format!("`{} {}`", self.claude.display(), arguments.join(" "));
         let mut command = tokio::process::Command::new(self.claude);
@@ -72,4 +104,25 @@ fn login(answer: &str) -> Result<Login> {
         (true, "claude.ai" | "oauth_token") => Login::Subscription(status.auth_method),
         (true, _) => Login::Metered(status.auth_method),
     })
+}
+
+/// How to log this identity in.
+pub fn login_fix(config: &Config) -> String {
+    let folder = config.claude_config_dir.as_ref().map(|folder| format!("CLAUDE_CONFIG_DIR={} ", folder.display()));
+    match secrets::read(LOGIN_TOKEN) {
+        Some(_) => format!("put a new token from `claude setup-token` in {LOGIN_TOKEN}, and restart the worker"),
+        None => format!("run `{}claude auth login` with a subscription", folder.unwrap_or_default()),
+    }
+}
+
+/// Changes when the login or the CLI does. It is too short to say anything about the token.
+pub fn setup_mark(config: &Config) -> u32 {
+    let (environment, mut hasher) = (Environment::new(config), DefaultHasher::new());
+    let files = [
+        find_claude(config, &environment).ok(),
+        environment.claude_folder().map(|folder| folder.join(".credentials.json")),
+    ];
+    (files.map(|path| path?.metadata().ok()?.modified().ok()), environment.get(LOGIN_TOKEN), &config.env)
+        .hash(&mut hasher);
+    hasher.finish() as u32
 }

@@ -23,6 +23,15 @@ pub fn assemble(recall: Option<&str>, body: &str) -> String {
     format!("{recall}\n\n{body}\n\n{DISCIPLINE}")
 }
 
+/// For a session that is resumed, and has its task already.
+pub fn resumption(why: &str) -> String {
+    format!(
+        "<!-- resumed -->\n\nThis session was cut short: {}.\n\nGo on from where you were, under the same instructions. \
+         Your last tool call may or may not have taken effect, so check before you repeat it.\n\n{DISCIPLINE}",
+        as_data(why)
+    )
+}
+
 pub fn has_skill(workplace: &Path) -> bool {
     workplace.join(".claude/skills").join(SKILL).join("SKILL.md").is_file()
 }

@@ -21,6 +21,7 @@ struct Row {
     #[serde(with = "millisecond::optional")]
     missed: Option<Timestamp>,
     skipped: i64,
+    undone: i64,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -32,20 +33,27 @@ pub struct JobRecord {
 
 fn upsert(name: &str, history: History, skipped: bool) -> Statement {
     sql!(
-        "INSERT INTO jobs (name, attempted_at, slot, missed, skipped) VALUES ($1, $2, $3, $4, $5)
-         ON CONFLICT (name) DO UPDATE SET attempted_at = $2, slot = $3, missed = $4, skipped = $5",
+        "INSERT INTO jobs (name, attempted_at, slot, missed, skipped, undone) VALUES ($1, $2, $3, $4, $5, $6)
+         ON CONFLICT (name) DO UPDATE SET attempted_at = $2, slot = $3, missed = $4, skipped = $5, undone = $6",
         name,
         history.attempted_at.as_millisecond(),
         history.slot.as_millisecond(),
         history.missed.map(Timestamp::as_millisecond),
         skipped,
+        history.undone,
     )
 }
 
 impl Store {
     pub async fn job_records(&self) -> Result<BTreeMap<String, JobRecord>> {
-        let record = |Row { name, attempted_at, slot, missed, skipped }| {
-            (name, JobRecord { history: History { attempted_at, slot, missed }, skipped: skipped != 0 })
+        let record = |Row { name, attempted_at, slot, missed, skipped, undone }| {
+            (
+                name,
+                JobRecord {
+                    history: History { attempted_at, slot, missed, undone: undone != 0 },
+                    skipped: skipped != 0,
+                },
+            )
         };
         Ok(self.rows(sql!("SELECT * FROM jobs")).await?.into_iter().map(record).collect())
     }
@@ -58,7 +66,7 @@ impl Store {
 
     /// Uses up the slot and opens its run, both or neither. `false` if the job has an open run.
     pub async fn reserve_job(&self, run: &Run, history: History) -> Result<bool> {
-        let mut statements = runs::reservation(run, &format!("job:{}", run.subject))?;
+        let mut statements = runs::reservation(&self.worker, run, &format!("job:{}", run.subject))?;
         statements.push(upsert(&run.subject, history, false));
         self.change(statements).await
     }

@@ -2,6 +2,7 @@
 //!
 //! Each statement is one string literal, which lets a test hand all of them to PostgreSQL.
 
+mod holds;
 mod jobs;
 mod journal;
 mod memos;
@@ -13,8 +14,8 @@ mod tasks;
 use std::rc::Rc;
 
 use anyhow::Result;
-use serde::Deserialize;
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, Error};
+use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
 pub use self::jobs::JobRecord;
@@ -33,7 +34,11 @@ pub enum Access {
 }
 
 #[derive(Clone)]
-pub struct Store(Rc<Sqlite>);
+pub struct Store {
+    backend: Rc<Sqlite>,
+    /// Whose runs, holds and job attempts these are.
+    worker: Rc<str>,
+}
 
 /// SQL with `$1`-style parameters, and their values: null, number, boolean or text.
 struct Statement(&'static str, Vec<Value>);
@@ -51,22 +56,26 @@ struct Single<T> {
     value: T,
 }
 
+fn json_text<'de, D: Deserializer<'de>, T: DeserializeOwned>(deserializer: D) -> Result<T, D::Error> {
+    serde_json::from_str(&String::deserialize(deserializer)?).map_err(D::Error::custom)
+}
+
 /// These are async so that callers stay as they are with a store across the network.
 impl Store {
     pub async fn open(config: &Config, access: Access) -> Result<Self> {
         if access == Access::Write {
             config.state.create()?;
         }
-        Ok(Self(Rc::new(Sqlite::open(&config.state.store(), access)?)))
+        Ok(Self { backend: Rc::new(Sqlite::open(&config.state.store(), access)?), worker: "".into() })
     }
 
     /// Reads every page, so it is for `doctor` and not for the loop.
     pub async fn check(&self) -> Result<()> {
-        self.0.check()
+        self.backend.check()
     }
 
     async fn rows<T: DeserializeOwned>(&self, statement: Statement) -> Result<Vec<T>> {
-        self.0.rows(&statement)
+        self.backend.rows(&statement)
     }
 
     async fn row<T: DeserializeOwned>(&self, statement: Statement) -> Result<Option<T>> {
@@ -80,6 +89,9 @@ impl Store {
     /// One transaction. If the first statement changes no row, the rest are skipped and the
     /// answer is `false`. Nothing can be awaited in between, so none spans a process or a request.
     async fn change(&self, statements: impl AsRef<[Statement]>) -> Result<bool> {
-        self.0.change(statements.as_ref())
+        crate::kill_point::pass();
+        let changed = self.backend.change(statements.as_ref());
+        crate::kill_point::pass();
+        changed
     }
 }

@@ -13,6 +13,7 @@ use super::{Store, sql};
 #[strum(serialize_all = "snake_case")]
 pub enum NoticeKind {
     SkippedTask,
+    ParkedTask,
     /// An open run that could not be taken further. The subject is its id.
     OwedWrite,
     /// An org whose Ready gate could not be read.

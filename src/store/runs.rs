@@ -6,10 +6,9 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 use jiff::Timestamp;
 use jiff::fmt::serde::timestamp::millisecond;
-use serde::de::{DeserializeOwned, Error};
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::{Deserialize, Serialize};
 
-use super::{Statement, Store, sql};
+use super::{Statement, Store, json_text, sql};
 use crate::model::cost::Cost;
 use crate::model::error::bad_input;
 use crate::model::run::{Flag, Kind, Ledger, Outcome, Phase, Run};
@@ -29,9 +28,8 @@ struct Row {
     #[serde(deserialize_with = "json_text")]
     reasons: Vec<String>,
     model: Option<String>,
-    /// `None` where `usd` is null.
     #[serde(flatten)]
-    cost: Option<Cost>,
+    cost: Cost,
     #[serde(with = "millisecond::required")]
     started_at: Timestamp,
     #[serde(with = "millisecond::optional")]
@@ -39,10 +37,6 @@ struct Row {
     #[serde(deserialize_with = "json_text")]
     ledger: Ledger,
     revision: u32,
-}
-
-fn json_text<'de, D: Deserializer<'de>, T: DeserializeOwned>(deserializer: D) -> Result<T, D::Error> {
-    serde_json::from_str(&String::deserialize(deserializer)?).map_err(D::Error::custom)
 }
 
 impl From<Row> for Run {
@@ -58,7 +52,7 @@ impl From<Row> for Run {
             outcome: row.outcome,
             flags: row.flags,
             reasons: row.reasons,
-            cost: row.cost,
+            cost: Some(row.cost).filter(|cost| *cost != Cost::default()),
             model: row.model,
             started_at: row.started_at,
             ended_at: row.ended_at,
@@ -85,10 +79,10 @@ fn transition(run: &Run) -> Statement {
     )
 }
 
-pub(super) fn reservation(run: &Run, claim_key: &str) -> Result<Vec<Statement>> {
+pub(super) fn reservation(worker: &str, run: &Run, claim_key: &str) -> Result<Vec<Statement>> {
     let insert = sql!(
-        "INSERT INTO runs (id, claim_key, org, kind, subject, title, workplace, phase, started_at, ledger)
-         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10) ON CONFLICT DO NOTHING",
+        "INSERT INTO runs (id, claim_key, org, kind, subject, title, workplace, phase, started_at, ledger, worker)
+         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11) ON CONFLICT DO NOTHING",
         run.id,
         claim_key,
         run.org,
@@ -99,6 +93,7 @@ pub(super) fn reservation(run: &Run, claim_key: &str) -> Result<Vec<Statement>> 
         run.phase,
         run.started_at.as_millisecond(),
         serde_json::to_string(&run.ledger)?,
+        worker,
     );
     Ok(vec![insert, transition(run)])
 }
@@ -106,7 +101,7 @@ pub(super) fn reservation(run: &Run, claim_key: &str) -> Result<Vec<Statement>> 
 impl Store {
     /// Takes the lock on `claim_key`. `false` means that another open run holds it.
     pub async fn reserve(&self, run: &Run, claim_key: &str) -> Result<bool> {
-        self.change(reservation(run, claim_key)?).await
+        self.change(reservation(&self.worker, run, claim_key)?).await
     }
 
     /// Replaces `run` with `next`, here and in the store, unless the row changed since it was read.
@@ -116,7 +111,7 @@ impl Store {
         let mut statements = vec![sql!(
             "UPDATE runs SET revision = revision + 1, phase = $3, outcome = $4, flags = $5, reasons = $6,
                  model = $7, usd = $8, turns = $9, input_tokens = $10, output_tokens = $11,
-                 cache_read_tokens = $12, cache_write_tokens = $13, ended_at = $14, ledger = $15
+                 cache_read_tokens = $12, cache_write_tokens = $13, ended_at = $14, ledger = $15, spent_at = $16
              WHERE id = $1 AND revision = $2",
             run.id,
             run.revision,
@@ -125,7 +120,7 @@ impl Store {
             next.flags,
             next.reasons,
             next.model,
-            next.cost.map(|cost| cost.usd),
+            cost.usd,
             cost.turns,
             cost.input_tokens,
             cost.output_tokens,
@@ -133,9 +128,13 @@ impl Store {
             cost.cache_write_tokens,
             next.ended_at.map(Timestamp::as_millisecond),
             serde_json::to_string(&next.ledger)?,
+            next.ledger.spent_at.map(Timestamp::as_millisecond),
         )];
         if next.phase != run.phase {
             statements.push(transition(&next));
+        }
+        if (next.kind, next.phase, next.outcome) == (Kind::Job, Phase::Closed, Some(Outcome::NotStarted)) {
+            statements.push(sql!("UPDATE jobs SET undone = 1 WHERE name = $1", run.subject));
         }
         ensure!(self.change(statements).await?, "run {} was changed by another process, and is left to it", run.id);
         *run = next;
@@ -171,6 +170,36 @@ impl Store {
             limit,
         ))
         .await
+    }
+
+    /// When each of this worker's runs last spent, and what it counts for. Newest first.
+    pub async fn spending(&self, since: Timestamp) -> Result<Vec<(Timestamp, f64)>> {
+        #[derive(Deserialize)]
+        struct Spent {
+            #[serde(with = "millisecond::required")]
+            spent_at: Timestamp,
+            #[serde(flatten)]
+            cost: Cost,
+        }
+        let select = sql!(
+            "SELECT spent_at, usd, input_tokens, output_tokens, cache_read_tokens, cache_write_tokens FROM runs
+             WHERE spent_at > $1 AND worker = $2 ORDER BY spent_at DESC",
+            since.as_millisecond(),
+            *self.worker,
+        );
+        Ok(self.rows::<Spent>(select).await?.into_iter().map(|row| (row.spent_at, row.cost.budgeted())).collect())
+    }
+
+    /// When the task's run began that has `newer` runs after it, counting only those with a session.
+    pub async fn task_run_before(&self, org: &str, id: &str, newer: u32) -> Result<Option<Timestamp>> {
+        let select = sql!(
+            "SELECT started_at AS value FROM runs WHERE kind = 'task' AND subject = $2 AND org = $1 AND outcome <> 'not_started'
+             ORDER BY started_at DESC LIMIT 1 OFFSET $3",
+            org,
+            id,
+            newer,
+        );
+        Ok(self.value(select).await?.map(Timestamp::from_millisecond).transpose()?)
     }
 
     /// The id of the job's run that has `newer` runs after it.

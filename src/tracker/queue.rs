@@ -1,13 +1,18 @@
 //! Which of an org's Ready tasks can run. The loop, its preview and `doctor` all ask here.
 
+use std::cell::{Cell, RefCell};
+use std::collections::HashMap;
 use std::path::PathBuf;
 
 use anyhow::Result;
+use jiff::Timestamp;
 
 use super::{Tracker, ownership};
 use crate::config::{Config, Org};
-use crate::model::run::Run;
+use crate::model::admission::DAY;
+use crate::model::run::{Kind, Phase, Run};
 use crate::model::task::{Stage, Task};
+use crate::store::Store;
 
 #[derive(Debug)]
 pub enum Standing {
@@ -19,22 +24,35 @@ pub enum Standing {
     Waiting(String),
     /// It cannot run until a person mends something.
     Skipped(String),
+    /// It has run too often.
+    Parked(String),
 }
 
+/// One look at the queue. What it learns is kept for that look only.
 pub struct Queue<'a> {
-    pub config: &'a Config,
-    pub org: &'a Org,
-    pub tracker: &'a dyn Tracker,
-    pub open_runs: &'a [Run],
+    config: &'a Config,
+    org: &'a Org,
+    tracker: &'a dyn Tracker,
+    store: &'a Store,
+    open_runs: Vec<Run>,
+    stages: RefCell<HashMap<String, Option<Stage>>>,
+    in_review: Cell<Option<usize>>,
 }
 
-impl Queue<'_> {
+impl<'a> Queue<'a> {
+    pub async fn new(config: &'a Config, org: &'a Org, tracker: &'a dyn Tracker, store: &'a Store) -> Result<Self> {
+        let open_runs = store.open_runs().await?;
+        Ok(Self { config, org, tracker, store, open_runs, stages: RefCell::default(), in_review: Cell::default() })
+    }
+
     /// The Ready gate, unless the tracker is another store's. With `to_claim`, it becomes this one's.
     pub async fn ready(&self, to_claim: bool) -> Result<Vec<Task>> {
         for name in self.tracker.shared_names().await? {
             ownership::check(self.config, &name, to_claim)?;
         }
-        self.tracker.tasks_in(Stage::Ready).await
+        let ready = self.tracker.tasks_in(Stage::Ready).await?;
+        self.stages.borrow_mut().extend(ready.iter().map(|task| (task.id.clone(), Some(Stage::Ready))));
+        Ok(ready)
     }
 
     /// Every Ready task with its standing, in the order in which they would run.
@@ -52,7 +70,7 @@ impl Queue<'_> {
             return Ok(Standing::Waiting(format!("its run {} is still open", run.short_id())));
         }
         for id in &task.after {
-            match self.tracker.task(id).await?.map(|other| other.status) {
+            match self.stage_of(id).await? {
                 Some(Stage::Done) => {}
                 Some(stage) => {
                     return Ok(Standing::Waiting(format!("it comes after task {id}, which is {stage}, not done")));
@@ -60,14 +78,68 @@ impl Queue<'_> {
                 None => return Ok(Standing::Skipped(format!("it comes after task {id}, which cannot be found"))),
             }
         }
+        // A list that lags may still hold the task that has just been run.
+        if self
+            .store
+            .task_run_before(&self.org.name, &task.id, 0)
+            .await?
+            .is_some_and(|last| Timestamp::now() < last + DAY)
+            && self.tracker.task(&task.id).await?.is_none_or(|fresh| fresh.status != Stage::Ready)
+        {
+            return Ok(Standing::Waiting("it has just left Ready".to_owned()));
+        }
+        let most = self.config.limits.max_runs_per_task;
+        if let Some(oldest) = self.store.task_run_before(&self.org.name, &task.id, most - 1).await?
+            && Timestamp::now() < oldest + DAY
+        {
+            let until = self.config.local_time(oldest + DAY);
+            return Ok(Standing::Parked(format!(
+                "it has run {most} times in 24 hours (`max_runs_per_task`), and is parked until {until}"
+            )));
+        }
         let resolve = |names: Vec<String>| names.iter().map(|name| self.config.workplace(self.org, name)).collect();
         let folders: Result<Vec<PathBuf>, String> = self.tracker.repos(task).await?.and_then(resolve);
-        Ok(match folders.as_deref() {
-            Ok([workplace, add_dirs @ ..]) => {
-                Standing::Runnable { workplace: workplace.clone(), add_dirs: add_dirs.to_vec() }
+        let (workplace, add_dirs) = match folders.as_deref() {
+            Ok([workplace, add_dirs @ ..]) => (workplace.clone(), add_dirs.to_vec()),
+            Ok([]) => return Ok(Standing::Skipped("it names no workplace".to_owned())),
+            Err(reason) => return Ok(Standing::Skipped(reason.clone())),
+        };
+        let is_at_work = |run: &&Run| run.kind == Kind::Task && run.workplace == workplace && run.phase < Phase::Exited;
+        if let Some(run) = self.open_runs.iter().find(is_at_work) {
+            return Ok(Standing::Waiting(format!("run {} has unfinished work in its workplace", run.short_id())));
+        }
+        if let Some(most) = self.config.limits.max_in_review
+            && self.count_in_review().await? >= most as usize
+        {
+            return Ok(Standing::Waiting(format!("{most} or more tasks are in review (`max_in_review`)")));
+        }
+        Ok(Standing::Runnable { workplace, add_dirs })
+    }
+
+    async fn stage_of(&self, id: &str) -> Result<Option<Stage>> {
+        if let Some(stage) = self.stages.borrow().get(id) {
+            return Ok(*stage);
+        }
+        let stage = self.tracker.task(id).await?.map(|task| task.status);
+        self.stages.borrow_mut().insert(id.to_owned(), stage);
+        Ok(stage)
+    }
+
+    async fn count_in_review(&self) -> Result<usize> {
+        if self.in_review.get().is_none() {
+            let mut ids: Vec<String> =
+                self.tracker.tasks_in(Stage::Review).await?.into_iter().map(|task| task.id).collect();
+            // The list lags, and so may lack the task that was handed back a moment ago.
+            for run in self.store.recent_runs(Some(&self.org.name), 3).await? {
+                if run.kind == Kind::Task
+                    && !ids.contains(&run.subject)
+                    && self.stage_of(&run.subject).await? == Some(Stage::Review)
+                {
+                    ids.push(run.subject);
+                }
             }
-            Ok([]) => Standing::Skipped("it names no workplace".to_owned()),
-            Err(reason) => Standing::Skipped(reason.clone()),
-        })
+            self.in_review.set(Some(ids.len()));
+        }
+        Ok(self.in_review.get().unwrap_or_default())
     }
 }

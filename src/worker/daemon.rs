@@ -12,8 +12,10 @@ use super::control::Wish;
 use super::{Pass, Worker};
 use crate::config::location::Location;
 use crate::config::{self, Config};
+use crate::model::admission::Refusal;
 use crate::model::run::{Outcome, Phase};
 use crate::model::text::duration;
+use crate::report::admission;
 
 const PRUNE_INTERVAL: Duration = Duration::from_hours(6);
 
@@ -36,7 +38,7 @@ impl Worker {
             let pass = self.pass().await;
             let rest = rest_after(&pass, self.config.poll, Timestamp::now());
             if !rest.is_zero() {
-                self.pulse.status(&self.idle_status(&pass, refused_config.as_deref()));
+                self.pulse.status(&self.idle_status(&pass, refused_config.as_deref()).await);
                 if Instant::now() >= prune_at {
                     self.prune().await;
                     prune_at = Instant::now() + PRUNE_INTERVAL;
@@ -73,8 +75,13 @@ impl Worker {
         }
     }
 
-    fn idle_status(&self, pass: &Pass, refused_config: Option<&str>) -> String {
+    async fn idle_status(&self, pass: &Pass, refused_config: Option<&str>) -> String {
+        let holds = admission::read(&self.config, &self.store).await.into_iter().flat_map(|admission| admission.holds);
+        let until = |time| format!(" until {}", self.config.local_time(time));
         let mut parts = vec!["idle".to_owned()];
+        parts.extend(
+            holds.map(|hold| format!("on hold ({}){}", hold.reason, hold.until.map(until).unwrap_or_default())),
+        );
         parts.extend(
             pass.next_job.iter().map(|(slot, name)| format!("next: job {name} at {}", self.config.local_time(*slot))),
         );
@@ -91,5 +98,14 @@ fn rest_after(pass: &Pass, poll: Duration, now: Timestamp) -> Duration {
         return Duration::ZERO;
     }
     let until = |time: Timestamp| now.duration_until(time).try_into().unwrap_or(Duration::ZERO);
-    pass.next_job.as_ref().map_or(poll, |(slot, _)| until(*slot).min(poll))
+    let lifts =
+        pass.refusals.iter().filter_map(Refusal::until).chain(pass.runs.iter().filter_map(|run| run.ledger.resume_at));
+    // A session that met a hold has refused nothing yet, so one more pass finds out until when.
+    let undone = pass
+        .runs
+        .iter()
+        .any(|run| run.outcome == Some(Outcome::NotStarted) && run.failed())
+        .then_some(now + Duration::from_secs(1));
+    let times = lifts.filter(|time| *time > now).chain(undone).chain(pass.next_job.as_ref().map(|(slot, _)| *slot));
+    times.map(until).fold(poll, Duration::min)
 }

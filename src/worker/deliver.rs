@@ -10,7 +10,6 @@ use crate::model::journal::{Entry, token};
 use crate::model::lifecycle::Lookup;
 use crate::model::run::{Kind, Owed, Run};
 use crate::model::task::{NewTask, Stage};
-use crate::process::attempt::State;
 use crate::session::digest::Digest;
 
 fn lookup(found: bool, asked_at: Timestamp) -> Lookup {
@@ -28,7 +27,7 @@ impl Worker {
     pub(super) async fn look_up(&self, run: &Run, owed: Owed) -> Result<Lookup> {
         let (tracker, asked_at) = (self.tracker_of(run)?, Timestamp::now());
         let found = match owed {
-            Owed::Account | Owed::Draft => tracker.has_whole_entry(&self.entry(run, owed).await?).await?,
+            Owed::Account | Owed::Draft => tracker.has_whole_entry(&self.entry(run, owed)).await?,
             Owed::Proposal(index) => match self.proposal(run, index)? {
                 Some(task) => tracker.tasks_titled(&task.title).await?.iter().any(|task| task.status != Stage::Done),
                 None => true,
@@ -41,7 +40,7 @@ impl Worker {
         let tracker = self.tracker_of(run)?;
         match owed {
             Owed::Account | Owed::Draft => {
-                tracker.write_entry(&self.entry(run, owed).await?).await.context("cannot write the journal entry")
+                tracker.write_entry(&self.entry(run, owed)).await.context("cannot write the journal entry")
             }
             Owed::Proposal(index) => {
                 // A nightly job tends to propose the same thing each night.
@@ -75,22 +74,18 @@ impl Worker {
         }))
     }
 
-    async fn entry(&self, run: &Run, owed: Owed) -> Result<Entry> {
-        let now = Timestamp::now();
-        Ok(match self.folder(run).account().filter(|_| owed == Owed::Account) {
-            Some(account) => entry::from_account(run, &account, now),
-            None => entry::draft(run, &self.report(run).await?, now),
-        })
+    fn entry(&self, run: &Run, owed: Owed) -> Entry {
+        match self.folder(run).account().filter(|_| owed == Owed::Account) {
+            Some(account) => entry::from_account(run, &account, Timestamp::now()),
+            None => entry::draft(run, &self.report(run), Timestamp::now()),
+        }
     }
 
-    async fn report(&self, run: &Run) -> Result<String> {
+    fn report(&self, run: &Run) -> String {
         if let Some(report) = self.folder(run).report_before_reminder() {
-            return Ok(report);
+            return report;
         }
-        let attempt = self.attempt(run);
-        Ok(match attempt.state(&run.id).await? {
-            State::Ended(exit) => Digest::of(&attempt, &exit).report,
-            State::Unstarted | State::Alive => String::new(),
-        })
+        let reports = (1..=run.ledger.attempt).rev().map(|number| Digest::of(&self.folder(run).attempt(number)).report);
+        reports.into_iter().find(|report| !report.is_empty()).unwrap_or_default()
     }
 }

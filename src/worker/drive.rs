@@ -1,20 +1,21 @@
 //! Carries out the lifecycle's steps. New runs and runs found after a crash take the same path.
 
+use std::time::Duration;
+
 use anyhow::{Context, Result};
 use jiff::Timestamp;
 
-use super::control::Wish;
-use super::{Worker, log, progress};
-use crate::contract::verdict;
-use crate::model::lifecycle::{self, Child, Effect, Facts, Left, Lookup, Sighting, Step};
+use super::{Worker, log};
+use crate::kill_point;
+use crate::model::lifecycle::{self, Child, Effect, Facts, Left, Lookup, Policy, Sighting, Step};
 use crate::model::run::{Owed, Phase, Run};
-use crate::process::attempt::{Attempt, State};
 use crate::process::environment::Environment;
-use crate::session::digest::Digest;
 use crate::tracker::{Fault, FaultKind, Tracker};
 
 /// After this many failed writes, a run is left for a later pass.
 const MAX_FAULTS: u32 = 4;
+/// Before a first resume; or one poll, if that is shorter.
+const FIRST_PAUSE: Duration = Duration::from_secs(5);
 
 /// What is known about a run only while this process works on it.
 struct Drive {
@@ -37,15 +38,18 @@ impl Worker {
     /// Takes `run` as far as it can go. After an error it stays in its phase for a later pass.
     pub(super) async fn drive(&self, run: &mut Run, current: bool) -> Result<()> {
         let lag = self.tracker_of(run).map(Tracker::lag).unwrap_or_default();
+        let policy =
+            Policy { lag, max_resumes: self.config.limits.max_resumes, first_pause: self.config.poll.min(FIRST_PAUSE) };
         let mut drive = Drive {
-            facts: Facts { lag, quiet_since: Timestamp::now(), ..Facts::default() },
+            facts: Facts { policy, quiet_since: Timestamp::now(), ..Facts::default() },
             environment: None,
             launched: false,
             faults: 0,
         };
         loop {
             match lifecycle::next(run, &drive.facts, Timestamp::now()) {
-                Step::Done => return Ok(()),
+                Step::Done | Step::Park => return Ok(()),
+                _ if run.phase == Phase::Waiting && self.control.is_stopping() => return Ok(()),
                 // These two end by themselves, and giving them up would leave processes behind.
                 step @ (Step::AwaitChild | Step::ProbeChild) => self.take(step, run, &mut drive).await?,
                 step => self.step(current, self.take(step, run, &mut drive)).await?,
@@ -61,11 +65,12 @@ impl Worker {
                 let stage = self.tracker_of(run)?.task(&run.subject).await?.map(|task| task.status);
                 facts.task = Some(Sighting { stage, asked_at });
             }
+            Step::Admit => facts.admitted = Some(self.admit(run.want()).await?),
             Step::Prepare => {
                 facts.prepared =
                     Some(self.prepare(run).await?.map(|environment| drive.environment = Some(environment)));
             }
-            Step::ProbeChild => match self.probe(run).await? {
+            Step::ProbeChild => match self.probe(run, facts.policy).await? {
                 Child::Unstarted if drive.launched => return Err(self.attempt(run).keeper_failure()),
                 child => facts.child = Some(child),
             },
@@ -75,28 +80,34 @@ impl Worker {
             }
             Step::ReadFolder => {
                 let folder = self.folder(run);
-                facts.left = Some(Left { account: folder.account().is_some(), proposals: folder.proposals().len() });
+                let (account, proposals) = (folder.account().is_some(), folder.proposals().len());
+                facts.left = Some(Left { account, proposals, cancelled: folder.is_cancelled() });
             }
             Step::LookUpEntry => facts.lookup = Some(self.look_up_entry(run).await?),
             Step::LookUp(owed) => {
                 let found = self.look_up(run, owed).await;
                 facts.lookup = Some(found.or_else(|error| refusal(owed, error))?);
             }
-            Step::Commit(next, None) => self.commit(run, *next).await?,
+            Step::Commit(next, None) => {
+                facts.committed(&next);
+                self.commit(run, *next).await?;
+            }
             Step::Commit(next, Some(effect)) => {
                 self.commit(run, *next).await?;
-                match self.cause(run, effect, drive.environment.as_ref()).await {
+                let caused = self.cause(run, effect, drive.environment.as_ref()).await;
+                kill_point::pass();
+                match caused {
                     Ok(applied) => facts.record(effect, applied, Timestamp::now()),
                     Err(error) => self.after_failed(effect, error, run, drive).await?,
                 }
                 drive.launched |= effect == Effect::Launch;
             }
             Step::Wait(time) => {
-                self.pulse.expect(facts.lag);
+                self.pulse.expect(facts.policy.lag);
                 tokio::time::sleep(Timestamp::now().duration_until(time).try_into().unwrap_or_default()).await;
                 facts.expire();
             }
-            Step::Done => {}
+            Step::Done | Step::Park => {}
         }
         Ok(())
     }
@@ -128,18 +139,22 @@ impl Worker {
         Ok(self.tracker(self.org_of(run)?))
     }
 
-    pub(super) fn attempt(&self, run: &Run) -> Attempt {
-        self.folder(run).attempt(run.ledger.attempt)
-    }
-
     async fn commit(&self, run: &mut Run, next: Run) -> Result<()> {
         let before = run.phase;
         self.store.commit(run, next).await?;
         let name = format!("run {} ({} {})", run.short_id(), run.kind, run.subject);
         match run.phase {
             phase if phase == before => {}
+            Phase::Running if before == Phase::Waiting => tracing::info!("{name} is resumed"),
+            Phase::Waiting => {
+                tracing::warn!("{name} waits to be resumed: {}", run.reasons.last().map_or("", String::as_str))
+            }
             Phase::Running => tracing::info!("{name} starts in {}: {}", run.workplace.display(), run.title),
-            Phase::Exited => run.cost.iter().for_each(|cost| tracing::info!(target: log::COST, "{cost}")),
+            Phase::Exited => run
+                .cost
+                .iter()
+                .filter(|cost| cost.usd.is_some())
+                .for_each(|cost| tracing::info!(target: log::COST, "cost: {cost}")),
             Phase::Closed if run.failed() || !run.flags.is_empty() => tracing::warn!("{name} {}", run.explained()),
             Phase::Closed => tracing::info!("{name} {}", run.explained()),
             _ => {}
@@ -157,33 +172,5 @@ impl Worker {
             Effect::Create(owed) => self.create(run, owed).await?,
         }
         Ok(true)
-    }
-
-    async fn probe(&self, run: &Run) -> Result<Child> {
-        let attempt = self.attempt(run);
-        Ok(match attempt.state(&run.id).await? {
-            State::Unstarted => Child::Unstarted,
-            State::Alive => Child::Alive,
-            State::Ended(exit) if run.ledger.command => Child::Ended(verdict::of_command("the command", &exit)),
-            State::Ended(exit) => {
-                let account = self.folder(run).account();
-                Child::Ended(verdict::of_session(&exit, &Digest::of(&attempt, &exit), account.as_ref()))
-            }
-        })
-    }
-
-    async fn await_child(&self, run: &Run) -> Result<()> {
-        let attempt = self.attempt(run);
-        self.pulse.expect(attempt.patience());
-        let cancel_on_request = async {
-            self.control.wished(Wish::Interrupt).await;
-            attempt.cancel();
-            std::future::pending().await
-        };
-        tokio::select! {
-            ended = attempt.wait(&run.id) => ended,
-            () = cancel_on_request => Ok(()),
-            () = progress::show(run, &attempt), if self.attended => Ok(()),
-        }
     }
 }

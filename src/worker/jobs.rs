@@ -77,8 +77,8 @@ impl Worker {
         attempts: &mut Attempts,
         pass: &mut Pass,
     ) -> Result<()> {
-        if !job.is_command() {
-            self.require_claude()?;
+        if self.step(false, self.admit(job.want())).await?.is_err() {
+            return Ok(());
         }
         let mut run =
             Run::new(uuid::Uuid::new_v4().to_string(), &job.org, Kind::Job, &job.name, &job.name, Timestamp::now());

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 use jiff::Timestamp;
 
 use super::Worker;
@@ -11,6 +11,7 @@ use crate::config::job::{Job, Work, load_file};
 use crate::config::settings::Settings;
 use crate::memory::recall::Recall;
 use crate::model::run::{Outcome, Run, Verdict};
+use crate::model::setback::Setback;
 use crate::process::attempt::Spec;
 use crate::process::environment::{Environment, ORG_VAR, SESSION_VAR};
 use crate::process::{OWN_NAME, own_path};
@@ -37,11 +38,6 @@ fn refused(outcome: Outcome, reason: String) -> Result<Prepared> {
 impl Worker {
     pub(super) fn folder(&self, run: &Run) -> RunFolder {
         RunFolder::of(&self.config.state, &run.id)
-    }
-
-    /// Asked before a claim, so that a missing CLI costs no task and no slot.
-    pub(super) fn require_claude(&self) -> Result<()> {
-        find_claude(&self.config, &Environment::new(&self.config)).map(drop).map_err(|fix| anyhow!(fix))
     }
 
     /// Lays out the run's next attempt.
@@ -112,12 +108,27 @@ impl Worker {
         org.shared_token_names().into_iter().for_each(|name| environment.grant(&org.service.token_env, name));
         let claude = match find_claude(&self.config, &environment) {
             Ok(claude) => claude,
-            Err(reason) => return refused(Outcome::NotStarted, reason),
+            Err(reason) => {
+                let verdict = Verdict::new(Outcome::NotStarted, Some(reason), Timestamp::now());
+                return Ok(Err(Verdict { setback: Some(Setback::ClaudeUnavailable), ..verdict }));
+            }
         };
         folder.create()?;
-        let prompt = &prompt::assemble(self.recall(run, org, &environment, &query).await.as_deref(), &body);
-        let invocation =
-            Invocation { claude: &claude, run, folder: &folder, settings, environment: &environment, prompt, remind };
+        let prompt = &match &run.ledger.interruption {
+            Some(why) => prompt::resumption(why),
+            None => prompt::assemble(self.recall(run, org, &environment, &query).await.as_deref(), &body),
+        };
+        let allow_overage = self.config.limits.allow_overage;
+        let invocation = Invocation {
+            claude: &claude,
+            run,
+            folder: &folder,
+            settings,
+            environment: &environment,
+            prompt,
+            remind,
+            allow_overage,
+        };
         folder.attempt(run.ledger.attempt + 1).prepare(&invocation.write()?)?;
         Ok(Ok(environment))
     }

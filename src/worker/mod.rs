@@ -1,13 +1,16 @@
 //! The loop, and the I/O around the lifecycle's decisions.
 
 mod alarm;
+mod child;
 mod control;
 mod daemon;
 mod deliver;
 mod drive;
+mod holds;
 mod jobs;
 mod launch;
 mod log;
+pub mod operator;
 mod pass;
 pub mod preview;
 mod progress;
@@ -26,6 +29,8 @@ use self::control::{Control, Stopping, Wish};
 pub use self::pass::Pass;
 use self::pulse::Pulse;
 use crate::config::{Config, Org};
+use crate::model::admission::Refusal;
+use crate::model::hold::HoldReason;
 use crate::model::run::Run;
 use crate::store::{Access, Store};
 use crate::tracker::{self, Tracker};
@@ -43,6 +48,9 @@ pub struct Worker {
     attended: bool,
     /// The standing problems already logged, by topic.
     logged: RefCell<HashMap<String, BTreeSet<String>>>,
+    /// What kept something from starting, in this pass.
+    refusals: RefCell<Vec<Refusal>>,
+    announced: RefCell<BTreeSet<HoldReason>>,
     _lock: File,
 }
 
@@ -61,6 +69,8 @@ impl Worker {
             control,
             attended: std::io::stderr().is_terminal(),
             logged: RefCell::default(),
+            refusals: RefCell::default(),
+            announced: RefCell::default(),
             _lock: lock,
         })
     }

@@ -9,6 +9,7 @@ use jiff::Timestamp;
 use super::Worker;
 use super::control::Stopping;
 use crate::config::Org;
+use crate::model::admission::{Refusal, Want};
 use crate::model::run::{Kind, Phase, Run};
 use crate::model::schedule::History;
 use crate::store::notices::NoticeKind;
@@ -21,6 +22,8 @@ pub struct Pass {
     pub runs: Vec<Run>,
     /// What it could not do. Each has been logged.
     pub errors: Vec<String>,
+    /// What kept something from starting.
+    pub refusals: Vec<Refusal>,
     /// The earliest coming slot, and its job.
     pub next_job: Option<(Timestamp, String)>,
 }
@@ -32,6 +35,8 @@ impl Worker {
         if let Err(error) = self.make_pass(&mut pass).await {
             self.note_failure(&mut pass, "nothing can start", &error);
         }
+        pass.refusals = self.refusals.take();
+        self.announce(&pass.refusals).await.ok();
         self.logged.borrow_mut().insert(FAILURES.to_owned(), pass.errors.iter().cloned().collect());
         pass
     }
@@ -45,6 +50,9 @@ impl Worker {
         if self.may_start(&pass) {
             self.attempt_job(job, History::at(Timestamp::now()), &mut attempts, &mut pass).await?;
         }
+        pass.refusals = self.refusals.take();
+        pass.errors.extend(pass.refusals.first().filter(|_| pass.runs.is_empty()).map(ToString::to_string));
+        self.announce(&pass.refusals).await?;
         Ok(pass)
     }
 
@@ -139,15 +147,18 @@ impl Worker {
 
     /// Reserves the org's first task that can run, and records why those before it cannot.
     async fn reserve_next(&self, org: &Org) -> Result<Option<Run>> {
-        let (tracker, open_runs) = (self.tracker(org), self.store.open_runs().await?);
-        let queue = Queue { config: &self.config, org, tracker, open_runs: &open_runs };
-        let (mut skipped, mut reserved) = (BTreeMap::new(), None);
+        let tracker = self.tracker(org);
+        let queue = Queue::new(&self.config, org, tracker, &self.store).await?;
+        let (mut skipped, mut parked, mut reserved) = (BTreeMap::new(), BTreeMap::new(), None);
         for task in self.step(false, queue.ready(true)).await? {
             match self.step(false, queue.standing(&task)).await? {
                 Standing::Waiting(_) => {}
                 Standing::Skipped(reason) => drop(skipped.insert(task.id, reason)),
+                Standing::Parked(reason) => drop(parked.insert(task.id, reason)),
                 Standing::Runnable { workplace, add_dirs } => {
-                    self.require_claude()?;
+                    if self.step(false, self.admit(Want::TaskSession)).await?.is_err() {
+                        break;
+                    }
                     let id = uuid::Uuid::new_v4().to_string();
                     let mut run = Run::new(id, &org.name, Kind::Task, &task.id, &task.title, Timestamp::now());
                     (run.workplace, run.ledger.add_dirs) = (workplace, add_dirs);
@@ -158,9 +169,11 @@ impl Worker {
                 }
             }
         }
-        let messages = skipped.iter().map(|(id, reason)| format!("task {id} of {} is skipped: {reason}", org.name));
+        let messages =
+            skipped.iter().chain(&parked).map(|(id, reason)| format!("task {id} of {} is skipped: {reason}", org.name));
         self.warn_once(&format!("skipped in {}", org.name), messages.collect());
         self.store.replace_notices(NoticeKind::SkippedTask, &org.name, skipped).await?;
+        self.store.replace_notices(NoticeKind::ParkedTask, &org.name, parked).await?;
         Ok(reserved)
     }
 }

@@ -6,11 +6,12 @@ use serde::Serialize;
 
 use crate::config::Config;
 use crate::config::job::Jobs;
+use crate::model::admission::{Admission, Refusal, Want};
+use crate::model::hold::Hold;
 use crate::model::run::{Kind, Phase};
 use crate::model::schedule::{Due, History};
-use crate::process::environment::Environment;
+use crate::report::admission;
 use crate::report::jobs::Attempts;
-use crate::session::invocation::find_claude;
 use crate::store::Store;
 use crate::tracker;
 use crate::tracker::queue::{Queue, Standing};
@@ -43,6 +44,7 @@ pub struct Intent {
 #[derive(Debug, Default, Serialize)]
 pub struct Preview {
     pub intents: Vec<Intent>,
+    pub holds: Vec<Hold>,
     /// What would keep the pass from doing its job.
     pub errors: Vec<String>,
 }
@@ -62,11 +64,13 @@ pub async fn preview(config: &Config, store: &Store, only_job: Option<&str>) -> 
             detail: format!("{verb} run {}, which is {}", run.short_id(), run.phase),
         });
     }
-    let obstacle = find_claude(config, &Environment::new(config)).err();
-    preview.jobs(config, store, only_job, obstacle.as_deref()).await?;
+    let admission = admission::read(config, store).await?;
+    preview.holds = admission.holds.clone();
+    let obstacle = admission.refusal(Want::TaskSession);
+    preview.jobs(config, store, only_job, &admission).await?;
     for org in config.orgs.iter().filter(|_| only_job.is_none()) {
         let tracker = tracker::open(org, store);
-        let queue = Queue { config, org, tracker: tracker.as_ref(), open_runs: &open_runs };
+        let queue = Queue::new(config, org, tracker.as_ref(), store).await?;
         let mut claimed: Option<String> = None;
         let surveyed = queue.survey().await.unwrap_or_else(|error| {
             preview.errors.push(format!("no task of {} would be claimed: {error:#}", org.name));
@@ -75,11 +79,8 @@ pub async fn preview(config: &Config, store: &Store, only_job: Option<&str>) -> 
         for (task, standing) in surveyed {
             let (action, detail) = match (standing, &obstacle, &claimed) {
                 (Standing::Waiting(reason), ..) => (Action::Wait, reason),
-                (Standing::Skipped(reason), ..) => (Action::Skip, reason),
-                (Standing::Runnable { .. }, Some(obstacle), _) => {
-                    preview.errors.push(obstacle.clone());
-                    (Action::Wait, "no session can start".to_owned())
-                }
+                (Standing::Skipped(reason) | Standing::Parked(reason), ..) => (Action::Skip, reason),
+                (Standing::Runnable { .. }, Some(obstacle), _) => preview.refused(config, obstacle),
                 (Standing::Runnable { .. }, None, Some(first)) => {
                     (Action::Wait, format!("it is queued behind task {first}"))
                 }
@@ -97,20 +98,23 @@ pub async fn preview(config: &Config, store: &Store, only_job: Option<&str>) -> 
 }
 
 impl Preview {
-    async fn jobs(&mut self, config: &Config, store: &Store, only: Option<&str>, obstacle: Option<&str>) -> Result<()> {
+    fn refused(&mut self, config: &Config, refusal: &Refusal) -> (Action, String) {
+        self.errors.extend(refusal.is_a_fault().then(|| refusal.to_string()));
+        (Action::Wait, admission::explain(config, refusal))
+    }
+
+    fn add_job(&mut self, action: Action, org: &str, name: &str, detail: String) {
+        let (org, subject, title) = (org.to_owned(), name.to_owned(), name.to_owned());
+        self.intents.push(Intent { action, org, kind: Kind::Job, subject, title, detail });
+    }
+
+    async fn jobs(&mut self, config: &Config, store: &Store, only: Option<&str>, admission: &Admission) -> Result<()> {
         let (jobs, attempts, now) = (Jobs::load(config), Attempts::read(config, store).await?, Timestamp::now());
-        let mut add = |action, org: &str, name: &str, detail| {
-            let (org, subject, title) = (org.to_owned(), name.to_owned(), name.to_owned());
-            self.intents.push(Intent { action, org, kind: Kind::Job, subject, title, detail });
-        };
         let chosen = only.map_or(Ok(jobs.jobs.as_slice()), |name| jobs.find(name).map(std::slice::from_ref))?;
         for job in chosen {
             let due = if only.is_some() { Due::Run(History::at(now)) } else { attempts.due(job, now) };
-            let (action, detail) = match (due, obstacle.filter(|_| !job.is_command())) {
-                (Due::Run(_), Some(obstacle)) => {
-                    self.errors.push(obstacle.to_owned());
-                    (Action::Wait, "no session can start".to_owned())
-                }
+            let (action, detail) = match (due, admission.refusal(job.want())) {
+                (Due::Run(_), Some(obstacle)) => self.refused(config, &obstacle),
                 (Due::Run(History { slot, .. }), None) => {
                     let condition = if job.precheck.is_some() { ", if its precheck agrees" } else { "" };
                     (Action::Run, format!("it is due since {}{condition}", config.local_time(slot)))
@@ -126,10 +130,10 @@ impl Preview {
                     ),
                 },
             };
-            add(action, &job.org, &job.name, detail);
+            self.add_job(action, &job.org, &job.name, detail);
         }
         for (path, cause) in jobs.broken.iter().filter(|_| only.is_none()) {
-            add(Action::Skip, "", &path.file_name().unwrap_or_default().to_string_lossy(), cause.clone());
+            self.add_job(Action::Skip, "", &path.file_name().unwrap_or_default().to_string_lossy(), cause.clone());
         }
         Ok(())
     }

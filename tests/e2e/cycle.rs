@@ -82,20 +82,6 @@ fn the_journal_tool_refuses_an_empty_entry_and_keeps_the_last_good_one() {
 }
 
 #[test]
-fn hand_back_leaves_a_moved_task_alone() {
-    let world = World::new();
-    world.claude("journal; hold; result");
-    let id = world.ready("t");
-    let once = world.start_and_hold("once");
-    assert_has(&world.run(&format!("task release {id}")).exits(2).stderr, "being worked on");
-    world.run(&format!("task done {id}")).ok();
-    world.let_go();
-    once.finish().exits(3);
-    assert_eq!(world.stage(&id), "done");
-    assert_eq!(world.only_run()["flags"], json!(["moved"]));
-}
-
-#[test]
 fn a_bad_workplace_is_skipped_and_blocks_nothing() {
     let world = World::new();
     world.configure("orgs: [acme, other]");

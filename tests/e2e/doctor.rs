@@ -4,7 +4,7 @@ use crate::support::*;
 
 const FLAGS: &str = "--print --output-format --verbose --session-id --permission-mode --settings --setting-sources \
     --mcp-config --allowedTools --disallowedTools --exclude-dynamic-system-prompt-sections --model --max-budget-usd \
-    --add-dir";
+    --add-dir --resume";
 
 pub fn answering(world: &World, flags: &str, login: &str) {
     world.claude(&format!(

@@ -74,6 +74,7 @@ fn the_next_once_collects_a_session_that_ended_meanwhile() {
 #[test]
 fn a_run_whose_keeper_is_killed_leaves_nothing_running() {
     let world = World::new();
+    world.configure("limits: { max_resumes: 0 }");
     world.claude(&format!("trap '' TERM; echo $PPID >~/keeper; {STUBBORN}; hold"));
     let id = world.ready("t");
     let once = world.start_and_hold("once");
@@ -82,19 +83,6 @@ fn a_run_whose_keeper_is_killed_leaves_nothing_running() {
     wait_until("its orphan is reaped", || !is_alive(world.pid_in("stubborn")));
     assert_eq!((world.stage(&id).as_str(), &world.only_run()["outcome"]), ("review", &json!("lost")));
     assert_eq!(only(world.entries())["draft"], true);
-}
-
-#[test]
-fn a_second_signal_interrupts_the_session_and_keeps_its_cost() {
-    let world = World::new();
-    world.claude(&format!("trap 'cat {PROJECT}/tests/fixtures/claude/sigint-mid-tool.jsonl; exit' INT; hold"));
-    world.ready("t");
-    let once = world.start_and_hold("once");
-    signal(once.pid(), Signal::SIGINT);
-    once.wait_for("signal again");
-    signal(once.pid(), Signal::SIGINT);
-    assert_has(&once.finish().exits(1).stdout, "cost: $0.0180");
-    assert_eq!(world.only_run()["outcome"], "cancelled");
 }
 
 #[test]

@@ -2,9 +2,11 @@
 //! `scripts/test.sh` installs the parts and runs them all.
 
 mod config;
+mod crash_matrix;
 mod cycle;
 mod daemon;
 mod doctor;
+mod holds;
 mod jobs;
 mod keeper;
 mod notion;
@@ -13,7 +15,10 @@ mod notion_setup;
 mod project;
 mod prompt;
 mod real_cli;
+mod real_night;
+mod recovery;
 mod reports;
+mod soak;
 mod store;
 mod support;
 mod systemd;

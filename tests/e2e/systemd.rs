@@ -117,13 +117,17 @@ fn two_identities_run_side_by_side_under_systemd() {
     assert_has(&work.world.only_run()["reasons"].to_string(), "SIGKILL");
     assert_eq!(work.show("OOMPolicy"), "continue");
 
+    work.world.run("pause").ok();
+    work.wait_for("StatusText", "on hold (stop)");
+    work.world.run("resume").ok();
+
     home.control("reload").ok();
     home.wait_for_log("reloaded");
 
     // A loop that is stuck, here on the store's lock, starves the watchdog.
     home.world.run("task add t --workplace later --ready").ok();
     home.wait_for_log("is skipped");
-    wait_until("the pass is over", || home.world.json("status")["attention"][0]["kind"] == "skipped_task");
+    wait_until("the pass is over", || home.world.run("status").stdout.contains("skipped task"));
     let store = rusqlite::Connection::open(home.world.state("store.db")).unwrap();
     store.execute_batch("BEGIN IMMEDIATE").unwrap();
     home.world.folder("root/later");

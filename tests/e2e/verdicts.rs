@@ -1,30 +1,34 @@
 //! Output captured from the real CLI, replayed through the worker.
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::support::*;
 
-/// Each file of `tests/fixtures/claude` that holds a session's output, by its right outcome.
-const OUTCOMES: [(&str, &str); 5] = [
+/// Each file of `tests/fixtures/claude` that holds a session's output, by its right outcome and hold.
+const OUTCOMES: [(&str, &str); 11] = [
     (
         "succeeded",
-        "api-529-fallback.jsonl api-key-billing.jsonl background-two-results.jsonl hook-block.jsonl \
-         hook-crash-fail-closed.jsonl hook-stop-block.jsonl hook-timeout-fail-open.jsonl limit-allowed.jsonl \
-         limit-overage.jsonl limit-warning.jsonl mcp-failed.jsonl mcp-tool.jsonl permission-denied.jsonl \
-         recommended-invocation.jsonl resume-after-sigkill.json resume-after-sigterm.json schema-ignored.jsonl \
-         schema-ok.jsonl stream-dropped.jsonl subagent.jsonl success-verbose-array.json success.json success.jsonl \
-         tool-success.jsonl",
+        "api-529-fallback.jsonl background-two-results.jsonl hook-block.jsonl hook-crash-fail-closed.jsonl \
+         hook-stop-block.jsonl hook-timeout-fail-open.jsonl limit-allowed.jsonl limit-warning.jsonl mcp-tool.jsonl \
+         permission-denied.jsonl recommended-invocation.jsonl resume-after-sigkill.json resume-after-sigterm.json \
+         schema-ignored.jsonl schema-ok.jsonl stream-dropped.jsonl subagent.jsonl success-verbose-array.json \
+         success.json success.jsonl tool-success.jsonl",
     ),
+    ("succeeded billing", "api-key-billing.jsonl limit-overage.jsonl"),
     (
         "failed",
-        "api-400-credit.jsonl api-400-prompt-too-long.jsonl api-401.jsonl api-403-revoked.jsonl api-404-model.jsonl \
-         api-429-five-hour.json api-429-five-hour.jsonl api-429-opus.jsonl api-429-plain.jsonl \
-         api-429-retry-after.jsonl api-429-weekly-mid-run.jsonl api-500.jsonl api-529.jsonl \
-         auto-mode-unavailable.jsonl connection-refused.jsonl hook-continue-false.jsonl not-logged-in.json \
-         not-logged-in.jsonl refusal.jsonl resume-unknown-id.jsonl schema-retries.jsonl sigkill-mid-tool.jsonl \
-         sigterm-mid-request.jsonl sigterm-mid-tool.json sigterm-mid-tool.jsonl stall-default-killed.jsonl \
-         stall-timeout.jsonl",
+        "api-400-prompt-too-long.jsonl api-404-model.jsonl auto-mode-unavailable.jsonl hook-continue-false.jsonl \
+         mcp-failed.jsonl refusal.jsonl resume-unknown-id.jsonl schema-retries.jsonl sigkill-mid-tool.jsonl \
+         sigterm-mid-request.jsonl sigterm-mid-tool.json sigterm-mid-tool.jsonl stall-default-killed.jsonl",
     ),
+    ("failed claude_unavailable", "api-500.jsonl api-529.jsonl connection-refused.jsonl stall-timeout.jsonl"),
+    (
+        "not_started usage_limit",
+        "api-429-five-hour.json api-429-five-hour.jsonl api-429-opus.jsonl api-429-plain.jsonl api-429-retry-after.jsonl",
+    ),
+    ("waiting usage_limit", "api-429-weekly-mid-run.jsonl"),
+    ("not_started login", "api-401.jsonl api-403-revoked.jsonl not-logged-in.json not-logged-in.jsonl"),
+    ("not_started billing", "api-400-credit.jsonl"),
     ("max_turns", "max-turns.jsonl"),
     ("max_budget", "max-budget.jsonl max-budget-final-turn.jsonl"),
     (
@@ -33,11 +37,14 @@ const OUTCOMES: [(&str, &str); 5] = [
     ),
 ];
 
-fn replay(sample: &str, exit_code: u8) -> (Ran, Value) {
+fn replay(sample: &str, exit_code: u8) -> (Ran, String) {
     let world = World::new();
-    world.claude(&format!("journal; cat '{PROJECT}/tests/fixtures/claude/{sample}'; exit {exit_code}"));
+    world.configure("limits: { max_resumes: 0 }");
+    world.claude(&format!("trap '' INT; cat '{PROJECT}/tests/fixtures/claude/{sample}'; exit {exit_code}"));
     world.ready("t");
-    (world.run("once"), world.only_run())
+    let (ran, run) = (world.run("once"), world.only_run());
+    let outcome = run["outcome"].as_str().unwrap_or(text(&run["phase"]));
+    (ran, [vec![outcome.to_owned()], world.holds()].concat().join(" "))
 }
 
 #[test]
@@ -45,8 +52,8 @@ fn every_captured_outcome_gets_its_verdict_whatever_the_exit_code() {
     let mut judged = 0;
     for (outcome, samples) in OUTCOMES {
         for sample in samples.split_whitespace() {
-            let misleading_code = u8::from(outcome == "succeeded");
-            assert_eq!(replay(sample, misleading_code).1["outcome"], outcome, "{sample}");
+            let misleading_code = u8::from(outcome.starts_with("succeeded"));
+            assert_eq!(replay(sample, misleading_code).1, outcome, "{sample}");
             judged += 1;
         }
     }

@@ -3,13 +3,17 @@
 use super::{Findings, Level};
 use crate::config::Config;
 use crate::config::variables::steers_billing;
+use crate::contract::verdict;
+use crate::model::run::{Outcome, Verdict};
+use crate::model::setback::Setback;
 use crate::process::environment::Environment;
+use crate::session::digest::Digest;
 use crate::session::invocation::find_claude;
-use crate::session::probe::{Login, Probe};
+use crate::session::probe::{Login, Probe, login_fix};
 
 const UPDATE: &str = "run `claude update`, or correct `claude_bin`";
 
-pub async fn examine(config: &Config, environment: &Environment, findings: &mut Findings) {
+pub async fn examine(config: &Config, environment: &Environment, live: bool, findings: &mut Findings) {
     let claude = match find_claude(config, environment) {
         Ok(claude) => claude,
         Err(fix) => return findings.add(Level::Fail, "claude", fix),
@@ -25,8 +29,7 @@ pub async fn examine(config: &Config, environment: &Environment, findings: &mut 
         Err(error) => findings.add(Level::Fail, "claude flags", format!("{error:#}; {UPDATE}")),
     }
 
-    let folder = config.claude_config_dir.as_ref().map(|folder| format!("CLAUDE_CONFIG_DIR={} ", folder.display()));
-    let log_in = format!("run `{}claude auth login` with a subscription", folder.unwrap_or_default());
+    let log_in = login_fix(config);
     match probe.login().await {
         Ok(Login::Subscription(method)) => {
             findings.add(Level::Ok, "login", format!("a subscription login is stored ({method})"))
@@ -36,6 +39,21 @@ pub async fn examine(config: &Config, environment: &Environment, findings: &mut 
         }
         Ok(Login::Missing) => findings.add(Level::Fail, "login", format!("not logged in; {log_in}")),
         Err(error) => findings.add(Level::Fail, "login", format!("{error:#}; {UPDATE}")),
+    }
+
+    if live {
+        let judge = |(exit, digest): (_, Digest)| (verdict::of_session(&exit, &digest, None), digest.trouble.billing());
+        match probe.tiny_session(config.limits.allow_overage).await.map(judge) {
+            Ok((_, Some((_, detail)))) => findings.add(Level::Fail, "live", detail),
+            Ok((Verdict { outcome: Outcome::Succeeded, cost, .. }, _)) => {
+                findings.add(Level::Ok, "live", format!("a session ran on the login: {}", cost.unwrap_or_default()));
+            }
+            Ok((Verdict { reason, setback, .. }, _)) => {
+                let fix = if setback == Some(Setback::Login) { &log_in } else { "try again later" };
+                findings.add(Level::Fail, "live", format!("{}; {fix}", reason.unwrap_or_default()));
+            }
+            Err(error) => findings.add(Level::Fail, "live", format!("{error:#}")),
+        }
     }
 
     let withheld = |name: &String| steers_billing(name) && !config.env.contains_key(name);

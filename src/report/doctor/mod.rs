@@ -10,9 +10,12 @@ use std::path::Path;
 use nix::unistd::{AccessFlags, access};
 use serde::Serialize;
 
+use super::admission;
 use crate::config::Config;
 use crate::config::job::Jobs;
 use crate::config::location::home;
+use crate::model::admission::Refusal;
+use crate::model::hold::HoldReason;
 use crate::process::environment::Environment;
 use crate::store::{Access, Store};
 
@@ -44,12 +47,13 @@ impl Findings {
     }
 }
 
-pub async fn examine(config: &Config) -> Vec<Finding> {
+/// With `live`, one tiny session proves the login.
+pub async fn examine(config: &Config, live: bool) -> Vec<Finding> {
     let mut findings = Findings::default();
     let environment = Environment::new(config);
     findings.add(Level::Ok, "config", config.path.display().to_string());
     root(config, &mut findings);
-    claude::examine(config, &environment, &mut findings).await;
+    claude::examine(config, &environment, live, &mut findings).await;
     match environment.find(Path::new("git"), Path::new("/")) {
         Some(git) => findings.add(Level::Ok, "git", git.display().to_string()),
         None => {
@@ -62,13 +66,23 @@ pub async fn examine(config: &Config) -> Vec<Finding> {
         store.check().await.map(|()| store)
     };
     match opened.await {
-        Ok(store) => orgs::examine(config, &store, &environment, &mut findings).await,
+        Ok(store) => {
+            holds(config, &store, &mut findings).await;
+            orgs::examine(config, &store, &environment, &mut findings).await;
+        }
         Err(error) => findings.add(Level::Fail, "store", format!("{error:#}")),
     }
     let jobs = Jobs::load(config);
     jobs::examine(config, &jobs, &environment, &mut findings);
     service::examine(config, &jobs, &environment, &mut findings);
     findings.0
+}
+
+async fn holds(config: &Config, store: &Store, findings: &mut Findings) {
+    for hold in admission::read(config, store).await.into_iter().flat_map(|admission| admission.holds) {
+        let level = if hold.reason == HoldReason::Disk { Level::Fail } else { Level::Warn };
+        findings.add(level, "hold", admission::explain(config, &Refusal::Held(hold)));
+    }
 }
 
 fn root(config: &Config, findings: &mut Findings) {

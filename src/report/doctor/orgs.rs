@@ -42,7 +42,7 @@ pub async fn examine(config: &Config, store: &Store, environment: &Environment, 
         let problems = tracker.problems().await;
         problems.iter().for_each(|problem| findings.add(Level::Fail, &check, problem));
         if problems.is_empty()
-            && let Err(error) = workplaces(config, org, tracker.as_ref(), findings).await
+            && let Err(error) = workplaces(config, org, tracker.as_ref(), store, findings).await
         {
             findings.add(Level::Fail, &check, format!("{error:#}"));
         }
@@ -73,14 +73,20 @@ fn settings(settings: &Settings, check: &str, findings: &mut Findings) {
     }
 }
 
-async fn workplaces(config: &Config, org: &Org, tracker: &dyn Tracker, findings: &mut Findings) -> Result<()> {
+async fn workplaces(
+    config: &Config,
+    org: &Org,
+    tracker: &dyn Tracker,
+    store: &Store,
+    findings: &mut Findings,
+) -> Result<()> {
     let mut seen = BTreeSet::new();
-    for (task, standing) in (Queue { config, org, tracker, open_runs: &[] }).survey().await? {
+    for (task, standing) in Queue::new(config, org, tracker, store).await?.survey().await? {
         match standing {
             Standing::Runnable { workplace, .. } if seen.insert(workplace.clone()) => {
                 findings.add(Level::Ok, "workplace", workplace.display().to_string());
             }
-            Standing::Skipped(reason) => {
+            Standing::Skipped(reason) | Standing::Parked(reason) => {
                 findings.add(
                     Level::Warn,
                     "workplace",

@@ -8,6 +8,7 @@ CREATE TABLE schema_versions (
 CREATE TABLE runs (
     id TEXT PRIMARY KEY,
     claim_key TEXT NOT NULL,
+    worker TEXT NOT NULL,
     org TEXT NOT NULL,
     kind TEXT NOT NULL,
     subject TEXT NOT NULL,
@@ -26,12 +27,14 @@ CREATE TABLE runs (
     cache_write_tokens BIGINT NOT NULL DEFAULT 0,
     started_at BIGINT NOT NULL,
     ended_at BIGINT,
+    spent_at BIGINT,
     ledger TEXT NOT NULL,
     revision BIGINT NOT NULL DEFAULT 0
 );
 -- The lock: one open run per task or job. It never expires, since a silent worker may still be at work.
 CREATE UNIQUE INDEX runs_open ON runs (claim_key) WHERE phase <> 'closed';
 CREATE INDEX runs_by_start ON runs (started_at);
+CREATE INDEX runs_by_spending ON runs (spent_at);
 CREATE INDEX runs_by_subject ON runs (kind, subject, started_at);
 
 CREATE TABLE run_events (
@@ -47,7 +50,24 @@ CREATE TABLE jobs (
     attempted_at BIGINT NOT NULL,
     slot BIGINT NOT NULL,
     missed BIGINT,
-    skipped BIGINT NOT NULL
+    skipped BIGINT NOT NULL,
+    undone BIGINT NOT NULL
+);
+
+CREATE TABLE holds (
+    worker TEXT NOT NULL,
+    reason TEXT NOT NULL,
+    state TEXT NOT NULL,
+    PRIMARY KEY (worker, reason)
+);
+
+CREATE TABLE quota_readings (
+    worker TEXT NOT NULL,
+    span TEXT NOT NULL,
+    read_at BIGINT NOT NULL,
+    percent DOUBLE PRECISION NOT NULL,
+    resets_at BIGINT NOT NULL,
+    PRIMARY KEY (worker, span, read_at)
 );
 
 -- What the worker last found wrong, kept so that `status` can show it without a network.

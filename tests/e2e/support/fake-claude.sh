@@ -7,7 +7,10 @@ mkdir -p "$call.part"
 printf '%s\n' "$@" >"$call.part/argv"
 env >"$call.part/env"
 pwd >"$call.part/cwd"
-[[ $1 != -p ]] || cat >"$call.part/prompt"
+is_probe() { [[ $arguments == *--no-session-persistence* ]]; }
+is_resumed() { [[ $arguments == *--resume* ]]; }
+arguments=$*
+[[ $1 != -p ]] || cat >"$call.part/$(is_probe && echo probe || echo prompt)"
 mv "$call.part" "$call"
 for argument; do
     [[ $argument != --mcp-config=* ]] || run_folder=$(dirname "${argument#*=}")
@@ -17,6 +20,20 @@ done
 result() {
     echo '{"type":"result","subtype":"success","is_error":false,"terminal_reason":"completed","num_turns":12,"total_cost_usd":0.42131,"usage":{"input_tokens":900,"output_tokens":300,"cache_read_input_tokens":41000},"result":"'"${1:-Done.}"'"}'
 }
+
+# Says that the session has called a tool.
+work() { echo '{"type":"assistant","message":{"id":"1","content":[{"type":"tool_use","name":"Edit"}]}}'; }
+
+# api_error KIND [RATE_LIMIT_INFO]: ends as the CLI does on a failure of the API.
+api_error() {
+    [[ -z ${2:-} ]] || echo '{"type":"rate_limit_event","rate_limit_info":'"$2"'}'
+    echo '{"type":"assistant","error":"'"$1"'"}'
+    echo '{"type":"result","subtype":"success","is_error":true,"terminal_reason":"api_error","total_cost_usd":0.1,"result":"API Error"}'
+    exit 1
+}
+
+# limit SECONDS: hits a usage limit that resets after that time.
+limit() { api_error rate_limit '{"status":"rejected","resetsAt":'"$(($(date +%s) + $1))"'}'; }
 
 # tool NAME ARGUMENTS_JSON: calls the worker's real MCP server, and saves its answer.
 tool() {

@@ -15,6 +15,26 @@ pub const LOGIN: &str = "made-up-login-token";
 pub enum Turn {
     Say(String),
     Call(String, Value),
+    Fail(u16),
+    /// With these of the subscription's headers, less their `anthropic-ratelimit-unified-`.
+    Metered(Box<Turn>, Vec<(&'static str, String)>),
+    Silence,
+}
+
+/// `turn`, with the headers of a five-hour window that is `used` and resets after `seconds`.
+pub fn metered(turn: Turn, used: f64, seconds: i64, overage: &str) -> Turn {
+    let (reset, status) =
+        ((jiff::Timestamp::now().as_second() + seconds).to_string(), if used < 1.0 { "allowed" } else { "rejected" });
+    let headers = vec![
+        ("status", status.into()),
+        ("reset", reset.clone()),
+        ("representative-claim", "five_hour".into()),
+        ("5h-status", status.into()),
+        ("5h-utilization", used.to_string()),
+        ("5h-reset", reset),
+        ("overage-status", overage.into()),
+    ];
+    Turn::Metered(Box::new(turn), headers)
 }
 
 pub fn say(text: &str) -> Turn {
@@ -49,12 +69,16 @@ impl Model {
             if request.method != "POST" || !request.path.starts_with("/v1/messages") {
                 return Some(Response::json(404, &json!({})));
             }
+            if request.headers.get("authorization").is_some_and(|login| login.contains("expired")) {
+                return Some(reply(&Turn::Fail(401), &request));
+            }
             let mut turns = turns.lock().unwrap();
             let turn = match (is_turn(&request), turns.len()) {
                 (false, _) => say("side answer"),
                 (true, 1) => turns[0].clone(),
                 (true, _) => turns.pop_front()?,
             };
+            drop(turns);
             Some(reply(&turn, &request))
         });
         Self { url, requests }
@@ -94,6 +118,27 @@ fn is_turn(request: &Request) -> bool {
 fn reply(turn: &Turn, request: &Request) -> Response {
     let id = uuid::Uuid::new_v4().simple();
     let (block, delta, stop_reason) = match turn {
+        Turn::Fail(status) => {
+            let kind = match status {
+                401 => "authentication_error",
+                429 => "rate_limit_error",
+                _ => "api_error",
+            };
+            return Response::json(
+                *status,
+                &json!({ "type": "error", "error": { "type": kind, "message": "Scripted." } }),
+            );
+        }
+        Turn::Metered(turn, headers) => {
+            let mut response = reply(turn, request);
+            response.headers.extend(
+                headers.iter().map(|(name, value)| (format!("anthropic-ratelimit-unified-{name}"), value.clone())),
+            );
+            return response;
+        }
+        Turn::Silence => loop {
+            std::thread::park();
+        },
         Turn::Say(text) => {
             (json!({ "type": "text", "text": "" }), json!({ "type": "text_delta", "text": text }), "end_turn")
         }
@@ -134,6 +179,7 @@ impl World {
         world.set("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1");
         world.set("AWS_EC2_METADATA_DISABLED", "true");
         world.set("METADATA_SERVER_DETECTION", "none");
+        world.set("CLAUDE_CODE_MAX_RETRIES", "0");
         world.set("SHELL", "/bin/bash");
         world.configure(&model.keys(keys));
         world

@@ -6,6 +6,7 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use nix::sys::signal::Signal;
 use serde_json::Value;
 
 use super::{BINARY, Ran, Running, run, wait_until};
@@ -213,6 +214,30 @@ impl World {
             }
         };
         prompts.filter(|path| path.parent().unwrap().extension().is_none()).map(call).collect()
+    }
+
+    pub fn probes(&self) -> usize {
+        super::files_in(&self.path("calls")).iter().filter(|path| path.ends_with("probe")).count()
+    }
+
+    /// The reasons of the holds in `status`.
+    pub fn holds(&self) -> Vec<String> {
+        self.json("status")["holds"].as_array().unwrap().iter().map(|hold| text(&hold["reason"]).to_owned()).collect()
+    }
+
+    /// Kills a run's keeper and all below it at once, as a power cut would.
+    pub fn kill_everything(&self, worker: Running) {
+        let run = self.json("status")["current"]["id"].clone();
+        drop(worker);
+        let is_its = |process: &procfs::process::Process| {
+            process.environ().is_ok_and(|variables| variables.values().any(|value| value == text(&run)))
+        };
+        for signal in [Signal::SIGSTOP, Signal::SIGKILL] {
+            for process in procfs::process::all_processes().unwrap().flatten().filter(is_its) {
+                nix::sys::signal::kill(nix::unistd::Pid::from_raw(process.pid), signal).ok();
+            }
+        }
+        wait_until("the keeper is gone", || self.json("status")["current"].is_null());
     }
 
     /// Everything in the state folder, as text.

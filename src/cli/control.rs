@@ -1,0 +1,35 @@
+//! `pause`, `resume` and `cancel`
+
+use anyhow::Result;
+
+use super::Globals;
+use super::output::say;
+use crate::store::{Access, Store};
+use crate::worker::operator::{self, Operator};
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Start nothing more until `resume`
+    Pause,
+    /// Lift a pause, and any billing, login or claude_unavailable hold
+    Resume {
+        /// Also forget a usage limit and the quota readings, as after a change of subscription
+        #[arg(long)]
+        force: bool,
+    },
+    /// End a run gracefully, keeping its cost and its files
+    Cancel {
+        /// A run's id, or the start of it [default: the one under way]
+        run: Option<String>,
+    },
+}
+
+pub async fn run(globals: &Globals, command: Command) -> Result<()> {
+    let config = &globals.config()?;
+    let open = async || Store::open(config, Access::Read).await;
+    say(match command {
+        Command::Pause => operator::pause(config)?,
+        Command::Resume { force } => Operator { config, store: &open().await? }.resume(force).await?,
+        Command::Cancel { run } => Operator { config, store: &open().await? }.cancel(run.as_deref()).await?,
+    })
+}

@@ -1,0 +1,64 @@
+//! The `limits:` block.
+
+use serde::{Deserialize, Deserializer};
+
+use super::timing::TimeOfDay;
+use super::yaml::{Amount, AmountOrZero, Count, Switch, scalar};
+use crate::model::admission::{Hours, Limits};
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct LimitsFile {
+    daily_usd: Option<Amount>,
+    weekly_usd: Option<Amount>,
+    five_hour_percent: Option<Percent>,
+    weekly_percent: Option<Percent>,
+    task_hours: Option<HoursText>,
+    max_in_review: Option<Count<1>>,
+    max_resumes: Option<Count<0>>,
+    max_runs_per_task: Option<Count<1>>,
+    min_free_gb: Option<AmountOrZero>,
+    allow_overage: Option<Switch>,
+}
+
+impl From<LimitsFile> for Limits {
+    fn from(file: LimitsFile) -> Self {
+        Self {
+            daily_usd: file.daily_usd.map(|usd| usd.0),
+            weekly_usd: file.weekly_usd.map(|usd| usd.0),
+            five_hour_percent: file.five_hour_percent.map(|percent| percent.0),
+            weekly_percent: file.weekly_percent.map(|percent| percent.0),
+            task_hours: file.task_hours.map(|hours| hours.0),
+            max_in_review: file.max_in_review.map(|count| count.0),
+            max_resumes: file.max_resumes.map_or(3, |count| count.0),
+            max_runs_per_task: file.max_runs_per_task.map_or(5, |count| count.0),
+            min_free_gb: file.min_free_gb.map_or(0.2, |gigabytes| gigabytes.0.0),
+            allow_overage: file.allow_overage.is_some_and(|allow| allow.0),
+        }
+    }
+}
+
+struct Percent(f64);
+
+impl<'de> Deserialize<'de> for Percent {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        // Below 1, a fraction was meant.
+        scalar(deserializer, |text| match text.trim_end_matches('%').trim().parse() {
+            Ok(percent) if (1.0..=100.0).contains(&percent) => Ok(Self(percent)),
+            _ => Err(format!("`{text}` is not a percentage from 1 to 100, such as 80")),
+        })
+    }
+}
+
+struct HoursText(Hours);
+
+impl<'de> Deserialize<'de> for HoursText {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        scalar(deserializer, |text| {
+            let (opens, closes) =
+                text.split_once(['-', '–']).ok_or(format!("`{text}` is not a span such as 22:00-07:00"))?;
+            let time = |text: &str| TimeOfDay::parse(&text.trim().replace("24:00", "0:00")).map(|time| time.0);
+            Ok(Self(Hours { opens: time(opens)?, closes: time(closes)? }))
+        })
+    }
+}

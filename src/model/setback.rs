@@ -1,0 +1,100 @@
+//! What each failure does that is not the task's fault: one table, matched exhaustively.
+//!
+//! A session that fails at its task is no setback. It is journaled and handed to Review, once.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::hold::{Hold, HoldReason, backoff};
+use super::run::Outcome;
+
+/// No window of a subscription is longer, so a later reset is a wrong one.
+const MAX_RESET: Duration = Duration::from_hours(8 * 24);
+const FIRST_LIMIT_PAUSE: Duration = Duration::from_mins(1);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Setback {
+    UsageLimit {
+        resets_at: Option<Timestamp>,
+    },
+    Overage {
+        resets_at: Option<Timestamp>,
+    },
+    /// The session was billed by use.
+    Billing,
+    Login,
+    ClaudeUnavailable,
+    Stall,
+    ApiFailure,
+    /// Its keeper was killed, or its output could not be saved.
+    Vanished,
+    /// The CLI has nothing to resume, since the last attempt ended before it had saved anything.
+    NoConversation,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Response {
+    /// Nothing was done, so the task goes back to Ready and a job keeps its slot.
+    Undo,
+    /// Resume once the hold has lifted, which uses up no resume.
+    AwaitHold,
+    Resume {
+        pause: bool,
+    },
+    StartAfresh,
+    GiveUp(Outcome),
+}
+
+/// How far a run has got.
+#[derive(Debug, Clone, Copy)]
+pub struct Progress {
+    pub worked: bool,
+    pub has_resumes_left: bool,
+}
+
+impl Setback {
+    pub fn response(self, Progress { worked, has_resumes_left }: Progress) -> Response {
+        let resume =
+            |pause, outcome| if has_resumes_left { Response::Resume { pause } } else { Response::GiveUp(outcome) };
+        match self {
+            Self::UsageLimit { .. } | Self::Overage { .. } | Self::Billing | Self::Login | Self::ClaudeUnavailable => {
+                if worked {
+                    Response::AwaitHold
+                } else {
+                    Response::Undo
+                }
+            }
+            Self::Stall => resume(true, Outcome::Stalled),
+            Self::ApiFailure => resume(true, Outcome::Failed),
+            Self::Vanished => resume(false, Outcome::Lost),
+            Self::NoConversation if worked => Response::GiveUp(Outcome::Lost),
+            Self::NoConversation => Response::StartAfresh,
+        }
+    }
+
+    pub fn hold_reason(self, progress: Progress) -> Option<HoldReason> {
+        match self {
+            Self::UsageLimit { .. } => Some(HoldReason::UsageLimit),
+            Self::Overage { .. } | Self::Billing => Some(HoldReason::Billing),
+            Self::Login => Some(HoldReason::Login),
+            Self::ClaudeUnavailable => Some(HoldReason::ClaudeUnavailable),
+            // An outage that outlasts one task's resumes must not fail the whole queue.
+            Self::ApiFailure => (!progress.has_resumes_left).then_some(HoldReason::ClaudeUnavailable),
+            Self::Stall | Self::Vanished | Self::NoConversation => None,
+        }
+    }
+
+    /// `strikes` is how often in a row this hold was set before.
+    pub fn hold(self, reason: HoldReason, detail: String, strikes: u32, first_probe: Duration, now: Timestamp) -> Hold {
+        let until = match self {
+            Self::UsageLimit { resets_at } | Self::Overage { resets_at } => Some(match resets_at {
+                Some(time) if time > now => time.min(now + MAX_RESET),
+                _ => now + backoff(FIRST_LIMIT_PAUSE, strikes),
+            }),
+            Self::Billing => None,
+            _ => Some(now + backoff(first_probe, strikes)),
+        };
+        Hold { reason, until, detail }
+    }
+}

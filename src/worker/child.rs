@@ -1,0 +1,77 @@
+//! A run's live process: waiting for it, and judging it once it has ended.
+
+use anyhow::Result;
+
+use super::control::Wish;
+use super::{Worker, progress};
+use crate::contract::verdict;
+use crate::memory::transcript::Transcript;
+use crate::model::cost::Cost;
+use crate::model::lifecycle::{self, Child, Policy};
+use crate::model::run::{Kind, Run};
+use crate::model::setback::Setback;
+use crate::model::task::Stage;
+use crate::process::attempt::{Attempt, State};
+use crate::process::environment::Environment;
+use crate::session::digest::Digest;
+
+impl Worker {
+    pub(super) fn attempt(&self, run: &Run) -> Attempt {
+        self.folder(run).attempt(run.ledger.attempt)
+    }
+
+    pub(super) async fn probe(&self, run: &Run, policy: Policy) -> Result<Child> {
+        let (folder, attempt) = (self.folder(run), self.attempt(run));
+        let exit = match attempt.state(&run.id).await? {
+            State::Unstarted => return Ok(Child::Unstarted),
+            State::Alive => return Ok(Child::Alive),
+            State::Ended(exit) if run.ledger.command => {
+                return Ok(Child::Ended(verdict::of_command("the command", &exit)));
+            }
+            State::Ended(exit) => exit,
+        };
+        let digest = Digest::of(&attempt);
+        let mut verdict = verdict::of_session(&exit, &digest, folder.account().as_ref());
+        // A first attempt resumes nothing, so starting it afresh would only repeat it.
+        verdict.setback.take_if(|setback| *setback == Setback::NoConversation && run.ledger.interruption.is_none());
+        let earlier = (1..run.ledger.attempt).map(|number| Digest::of(&folder.attempt(number)).cost);
+        verdict.cost = Cost::of_session(&earlier.chain([digest.cost]).collect::<Vec<_>>(), || {
+            let transcript =
+                Environment::new(&self.config).claude_folder().and_then(|folder| Transcript::find(&folder, &run.id));
+            transcript.map(Transcript::usage).unwrap_or_default()
+        });
+        self.learn_from(&verdict, &digest, lifecycle::progress(run, &verdict, policy)).await?;
+        Ok(Child::Ended(verdict))
+    }
+
+    pub(super) async fn await_child(&self, run: &Run) -> Result<()> {
+        let attempt = self.attempt(run);
+        self.pulse.expect(attempt.patience());
+        let cancel_on_request = async {
+            tokio::select! {
+                () = self.control.wished(Wish::Interrupt) => {}
+                () = self.taken_away(run) => {}
+            }
+            attempt.cancel();
+            std::future::pending().await
+        };
+        tokio::select! {
+            ended = attempt.wait(&run.id) => ended,
+            () = cancel_on_request => Ok(()),
+            () = progress::show(run, &attempt), if self.attended => Ok(()),
+        }
+    }
+
+    /// Returns once a person has cancelled the run or moved its task. A session may itself move it to Review.
+    async fn taken_away(&self, run: &Run) {
+        while !self.folder(run).is_cancelled() {
+            tokio::time::sleep(self.config.poll).await;
+            if let (Kind::Task, Ok(tracker)) = (run.kind, self.tracker_of(run))
+                && let Ok(task) = tracker.task(&run.subject).await
+                && !task.is_some_and(|task| matches!(task.status, Stage::InProgress | Stage::Review))
+            {
+                return;
+            }
+        }
+    }
+}

@@ -1,0 +1,102 @@
+//! What a person can ask of the worker, from the command line or the board. Each returns what to tell them.
+
+use std::fs;
+use std::io::ErrorKind;
+
+use anyhow::{Context, Result, bail};
+use jiff::Timestamp;
+
+use crate::config::state::write_plain;
+use crate::config::{Config, Org};
+use crate::model::admission::Refusal;
+use crate::model::error::bad_input;
+use crate::model::hold::HoldReason;
+use crate::model::run::{Phase, Run};
+use crate::model::task::{Stage, Task};
+use crate::report::admission;
+use crate::session::folder::RunFolder;
+use crate::store::Store;
+use crate::tracker::Tracker;
+
+/// It needs no store, so that it works when little else does.
+pub fn pause(config: &Config) -> Result<String> {
+    config.state.create()?;
+    write_plain(&config.state.stop_file(), "")?;
+    Ok("Paused: a run that is under way finishes, and nothing else starts.".to_owned())
+}
+
+pub struct Operator<'a> {
+    pub config: &'a Config,
+    pub store: &'a Store,
+}
+
+impl Operator<'_> {
+    /// A usage limit stays unless `force`d, since no wish lifts it.
+    pub async fn resume(&self, force: bool) -> Result<String> {
+        let (Self { config, store }, stop_file) = (self, self.config.state.stop_file());
+        match fs::remove_file(&stop_file) {
+            Err(error) if error.kind() == ErrorKind::NotFound => {}
+            removed => removed.with_context(|| format!("cannot remove {}", stop_file.display()))?,
+        }
+        for kept in store.kept_holds().await? {
+            if force || kept.hold.reason != HoldReason::UsageLimit || !kept.is_in_force(Timestamp::now()) {
+                store.drop_hold(kept.hold.reason).await?;
+            }
+        }
+        if force {
+            store.lapse_readings().await?;
+        }
+        config.state.wake_daemon();
+        let holds = admission::read(config, store).await?.holds.into_iter();
+        Ok(holds.fold("Resumed.".to_owned(), |said, hold| {
+            format!("{said}\nBut {}", admission::explain(config, &Refusal::Held(hold)))
+        }))
+    }
+
+    /// With no `prefix`, the run that is live or else the one that is waiting.
+    pub async fn cancel(&self, prefix: Option<&str>) -> Result<String> {
+        let run = match prefix {
+            Some(prefix) => self.store.find_run(prefix).await?,
+            None => self
+                .unfinished_run()
+                .await?
+                .ok_or_else(|| bad_input!("no run is under way, so there is nothing to cancel"))?,
+        };
+        if run.phase >= Phase::Exited {
+            return Err(bad_input!("run {} has already ended: {}", run.short_id(), run.standing()));
+        }
+        self.end(&run)?;
+        Ok(format!("Run {} is asked to end. Its cost and its files are kept.", run.short_id()))
+    }
+
+    pub async fn unfinished_run(&self) -> Result<Option<Run>> {
+        let unfinished = self.store.open_runs().await?.into_iter().filter(|run| run.phase < Phase::Exited);
+        Ok(unfinished.min_by_key(|run| run.phase != Phase::Running))
+    }
+
+    fn end(&self, run: &Run) -> Result<()> {
+        RunFolder::of(&self.config.state, &run.id).cancel(run.ledger.attempt)?;
+        self.config.state.wake_daemon();
+        Ok(())
+    }
+
+    pub async fn move_task(&self, org: &Org, tracker: &dyn Tracker, task: &Task, to: Stage) -> Result<String> {
+        let open_run = self.store.open_runs().await?.into_iter().find(|run| run.is_of_task(&org.name, &task.id));
+        if let (Some(run), Stage::InProgress, Stage::Ready) = (&open_run, task.status, to) {
+            return Err(bad_input!(
+                "task {} is being worked on by run {}; `agent-worker cancel` ends that",
+                task.id,
+                run.short_id()
+            ));
+        }
+        if task.status != to && !tracker.move_task(&task.id, task.status, to).await? {
+            bail!("task {} left {} just now; look at it, and try again", task.id, task.status);
+        }
+        // The worker would notice at its next poll.
+        if let Some(run) = open_run.filter(|run| run.phase == Phase::Running && to == Stage::Done) {
+            self.end(&run)?;
+        }
+        self.config.state.wake_daemon();
+        Ok(format!("Task {} is {to}.", task.id))
+    }
+}

@@ -1,0 +1,66 @@
+//! The real binary, killed before and after every commit and effect in turn.
+
+use serde_json::json;
+
+use crate::support::*;
+
+/// A session that fails once in passing and is resumed, and that notices any twin.
+const SESSION: &str = r#"exec 9>~/session.lock; flock -n 9 || touch ~/twins
+    is_resumed || { work; api_error server_error; }
+    tool propose_task '{"title":"Idea","body":""}'; journal; echo >>~/finished; result"#;
+
+/// `set_up` queues one task, and returns its id and a way to count the entries and tasks there are.
+fn kill_at_every_point<Count: Fn(&World) -> [usize; 2]>(set_up: impl Fn(&mut World) -> (String, Count)) {
+    for point in 1.. {
+        let mut world = World::new();
+        world.claude(SESSION);
+        let (id, count) = set_up(&mut world);
+        if run(world.command(&["once"]).env("AGENT_WORKER_KILL_AT", point.to_string())).code.is_some() {
+            return assert!(point > 30, "a debug build has more than {point} kill points");
+        }
+        world.run("once").ok();
+        let run = world.only_run();
+        assert!(!world.path("twins").exists(), "point {point}");
+        assert_eq!(
+            (world.calls().len(), world.lines("finished").len(), count(&world)),
+            (2, 1, [1, 2]),
+            "point {point}"
+        );
+        assert_eq!((&run["cost"]["usd"], text(&run["phase"])), (&json!(0.42131), "closed"), "point {point}");
+        assert_eq!(world.stage(&id), "review", "point {point}");
+    }
+}
+
+#[test]
+fn a_kill_at_any_point_is_settled_on_the_local_tracker() {
+    kill_at_every_point(|world| {
+        world.configure("poll_seconds: 0.01");
+        (world.ready("t"), |world: &World| [world.entries().len(), world.json("task list").as_array().unwrap().len()])
+    });
+}
+
+#[test]
+fn a_kill_at_any_point_is_settled_on_notion() {
+    kill_at_every_point(|world| {
+        let notion = world.on_notion("poll_seconds: 0.01");
+        (notion.ready("t", ""), move |_: &World| ["Log", "Tasks"].map(|source| notion.rows(source).len()))
+    });
+}
+
+#[test]
+fn of_workers_that_race_for_one_task_on_one_store_exactly_one_wins() {
+    let world = World::new();
+    world.claude("hold; journal; result");
+    world.ready("t");
+    let workers: Vec<_> = (0..6).map(|_| world.start("once")).collect();
+    world.wait_for_file("held");
+    // Past the state folder's lock, the store itself admits no second open run.
+    let store = rusqlite::Connection::open(world.state("store.db")).unwrap();
+    let twin =
+        "INSERT INTO runs (id, claim_key, worker, org, kind, subject, title, workplace, phase, started_at, ledger)
+        SELECT 'twin', claim_key, 'other', org, kind, subject, title, workplace, 'reserved', 0, '{}' FROM runs";
+    assert_has(&store.execute(twin, []).unwrap_err().to_string(), "UNIQUE");
+    world.let_go();
+    workers.into_iter().for_each(|worker| _ = worker.finish());
+    assert_eq!((world.calls().len(), world.runs().len()), (1, 1));
+}
