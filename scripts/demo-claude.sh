@@ -23,7 +23,7 @@ journal() {
 }
 
 say '{"type":"system","subtype":"init","model":"scripted-stand-in"}'
-if [[ $prompt == *"Fix the greeting"* ]]; then
+if [[ $prompt == *"# Fix the greeting"* ]]; then
     tool Bash "sed -i s/Helo/Hello/ greet.sh && ./test.sh"
     sed -i s/Helo/Hello/ greet.sh && ./test.sh >/dev/null
     journal '{"summary":"Stand-in: greet.sh misspelt Hello. Corrected it.","verified":["./test.sh"]}'

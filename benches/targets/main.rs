@@ -1,6 +1,7 @@
 //! Measures the release binary against its targets. `scripts/bench.sh` runs this.
 
 mod daemon;
+mod memory;
 mod rig;
 
 use std::process::ExitCode;
@@ -9,8 +10,13 @@ use rig::Figure;
 
 type Benchmark = fn() -> Vec<Figure>;
 
-const BENCHMARKS: &[(&str, Benchmark)] =
-    &[("idle", daemon::idle), ("lateness", daemon::lateness), ("start", daemon::start)];
+const BENCHMARKS: &[(&str, Benchmark)] = &[
+    ("idle", daemon::idle),
+    ("lateness", daemon::lateness),
+    ("start", daemon::start),
+    ("recall", memory::recall),
+    ("transcripts", memory::transcripts),
+];
 
 fn main() -> ExitCode {
     let names: Vec<String> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();

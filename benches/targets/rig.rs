@@ -11,23 +11,29 @@ pub struct Figure {
     value: f64,
     unit: &'static str,
     limit: f64,
+    is_floor: bool,
 }
 
 impl Figure {
     pub fn at_most(what: impl Into<String>, value: f64, unit: &'static str, limit: f64) -> Self {
-        Self { what: what.into(), value, unit, limit }
+        Self { what: what.into(), value, unit, limit, is_floor: false }
+    }
+
+    pub fn at_least(what: impl Into<String>, value: f64, unit: &'static str, limit: f64) -> Self {
+        Self { is_floor: true, ..Self::at_most(what, value, unit, limit) }
     }
 
     pub fn is_met(&self) -> bool {
-        self.value <= self.limit
+        if self.is_floor { self.value >= self.limit } else { self.value <= self.limit }
     }
 }
 
 impl fmt::Display for Figure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { what, value, unit, limit } = self;
+        let Self { what, value, unit, limit, is_floor } = self;
+        let bound = if *is_floor { "at least" } else { "at most" };
         let verdict = if self.is_met() { "met" } else { "MISSED" };
-        write!(f, "{what:<56} {value:>9.2} {unit:<6} at most {limit:<6} {verdict}")
+        write!(f, "{what:<56} {value:>9.2} {unit:<6} {bound} {limit:<6} {verdict}")
     }
 }
 
@@ -40,6 +46,11 @@ pub fn milliseconds(work: impl FnOnce()) -> f64 {
     let began = Instant::now();
     work();
     began.elapsed().as_secs_f64() * 1e3
+}
+
+pub fn succeed(command: &mut Command) {
+    let output = command.output().unwrap();
+    assert!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
 }
 
 pub struct Rig(tempfile::TempDir);
@@ -68,6 +79,29 @@ impl Rig {
         command.env_clear().env("HOME", self.0.path()).env("PATH", "/usr/bin:/bin").env("TZ", "Europe/Berlin");
         command.env("AGENT_WORKER_CONFIG", self.path("config.yaml")).args(arguments);
         command
+    }
+
+    /// The milliseconds that a command takes, from spawn to exit.
+    pub fn time(&self, arguments: &[&str]) -> f64 {
+        milliseconds(|| succeed(&mut self.command(arguments)))
+    }
+
+    pub fn peak_mib(&self, arguments: &[&str]) -> f64 {
+        let (mut child, mut peak) = (self.command(arguments).stdout(Stdio::null()).spawn().unwrap(), 0);
+        let process = procfs::process::Process::new(child.id().cast_signed()).unwrap();
+        while child.try_wait().unwrap().is_none() {
+            peak = process.status().ok().and_then(|status| status.vmhwm).unwrap_or(peak);
+        }
+        peak as f64 / 1024.0
+    }
+
+    /// Creates the store, and writes to it in one transaction.
+    pub fn fill_store(&self, fill: impl FnOnce(&rusqlite::Connection)) {
+        self.time(&["once"]);
+        let mut store = rusqlite::Connection::open(self.path("state/store.db")).unwrap();
+        let transaction = store.transaction().unwrap();
+        fill(&transaction);
+        transaction.commit().unwrap();
     }
 
     /// Returns once the daemon says that it is ready.

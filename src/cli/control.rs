@@ -1,4 +1,4 @@
-//! `pause`, `resume` and `cancel`
+//! `pause`, `resume`, `cancel` and `steer`
 
 use anyhow::Result;
 
@@ -22,6 +22,12 @@ pub enum Command {
         /// A run's id, or the start of it [default: the one under way]
         run: Option<String>,
     },
+    /// Tell the live session something, at its next tool boundary
+    Steer {
+        /// What to tell it
+        #[arg(allow_hyphen_values = true)]
+        text: String,
+    },
 }
 
 pub async fn run(globals: &Globals, command: Command) -> Result<()> {
@@ -30,6 +36,7 @@ pub async fn run(globals: &Globals, command: Command) -> Result<()> {
     say(match command {
         Command::Pause => operator::pause(config)?,
         Command::Resume { force } => Operator { config, store: &open().await? }.resume(force).await?,
+        Command::Steer { text } => Operator { config, store: &open().await? }.steer(&text).await?,
         Command::Cancel { run } => Operator { config, store: &open().await? }.cancel(run.as_deref()).await?,
     })
 }

@@ -19,7 +19,13 @@ pub enum Command {
     #[command(name = "__mcp", hide = true)]
     Mcp { run: PathBuf },
     #[command(name = "__stop-hook", hide = true)]
-    StopHook { run: PathBuf },
+    StopHook {
+        run: PathBuf,
+        #[arg(long)]
+        remind: bool,
+    },
+    #[command(name = "__tools-hook", hide = true)]
+    ToolsHook { run: PathBuf },
     /// For `scripts/start.sh` and `scripts/stop.sh`, as is the next one.
     #[command(name = "__state-dir", hide = true)]
     StateDir,
@@ -33,8 +39,11 @@ pub async fn run(globals: &Globals, command: Command) -> Result<()> {
         Command::LockHolder => output::say(globals.config()?.state.lock_holder().unwrap_or_default()),
         Command::Keeper { attempt } => keeper::serve(&Attempt::new(attempt), &mut Digest::default()).await,
         Command::Mcp { run } => mcp::serve(RunFolder::at(run)).await,
-        Command::StopHook { run } => {
-            hooks::stop(&RunFolder::at(run), io::stdin().lock())?.iter().try_for_each(output::json)
+        Command::ToolsHook { run } => {
+            hooks::after_tools(&RunFolder::at(run), io::stdin().lock())?.iter().try_for_each(output::json)
+        }
+        Command::StopHook { run, remind } => {
+            hooks::stop(&RunFolder::at(run), remind, io::stdin().lock())?.iter().try_for_each(output::json)
         }
     }
 }

@@ -10,7 +10,7 @@ use super::Globals;
 use super::output::{self, Format, OrgChoice, say};
 use crate::contract::entry;
 use crate::model::error::bad_input;
-use crate::model::journal::{Entry, token};
+use crate::model::journal::{Entry, Selection, token};
 use crate::process::environment::SESSION_VAR;
 use crate::process::redact::Redactor;
 use crate::store::Access;
@@ -58,8 +58,11 @@ async fn list(globals: &Globals, limit: u32, choice: &OrgChoice, format: &Format
     let (config, store) = globals.open(Access::Read).await?;
     let mut listed = Vec::new();
     for org in config.orgs(choice.name())? {
-        let entries = tracker::open(org, &store).entries(limit).await?;
-        listed.extend(entries.into_iter().map(|entry| Listed { token: token(&entry.session), entry, org: &org.name }));
+        let tracker = tracker::open(org, &store);
+        for head in tracker.entry_heads(Selection::Newest(limit)).await? {
+            let entry = Entry { body: tracker.entry_body(&head).await?, ..head };
+            listed.push(Listed { token: token(&entry.session), entry, org: &org.name });
+        }
     }
     listed.sort_by_key(|listed| Reverse(listed.entry.created_at));
     listed.truncate(limit as usize);

@@ -7,11 +7,13 @@ mod internal;
 mod job;
 mod journal;
 mod logs;
+mod memory;
 mod once;
 mod output;
 mod run;
 mod runs;
 mod service;
+mod signal;
 mod status;
 mod task;
 
@@ -99,6 +101,11 @@ enum Command {
     Status(status::Args),
     #[command(flatten)]
     Control(control::Command),
+    /// Add, list and remove standing guidance
+    #[command(subcommand)]
+    Signal(signal::Command),
+    #[command(flatten)]
+    Memory(memory::Command),
     #[command(flatten)]
     Internal(internal::Command),
 }
@@ -130,6 +137,8 @@ async fn dispatch(Cli { globals, command }: Cli) -> Result<Exit> {
     match command {
         Command::Doctor(args) => return doctor::run(&globals, args).await,
         Command::Once(args) => return once::run(&globals, args).await,
+        Command::Memory(command) => return memory::run(&globals, command).await,
+        Command::Signal(command) => signal::run(&globals, command).await?,
         Command::Init(args) => init::run(&globals, args).await?,
         Command::Run => run::run(&globals).await?,
         Command::Service(command) => service::run(&globals, command)?,

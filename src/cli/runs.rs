@@ -70,6 +70,7 @@ async fn show(config: &Config, store: &Store, run: Run, format: &Format) -> Resu
         ("Outcome", run.standing()),
     ])?;
     output::fields(run.reasons.iter().map(|reason| ("Why", reason.clone())))?;
+    output::fields(run.record.steered.iter().map(|text| ("Steered", text.clone())))?;
     output::fields([
         ("Took", took(&run)),
         ("Model", run.model.clone().unwrap_or_default()),

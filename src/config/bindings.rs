@@ -98,6 +98,10 @@ pub fn same_name(one: &str, other: &str) -> bool {
 }
 
 impl Bindings {
+    pub fn ids(&self) -> String {
+        format!("{} {}", self.tracker, self.activity_log)
+    }
+
     pub fn load(layer: &Path) -> Result<Self> {
         let path = layer.join(SCHEMA_FILE);
         if !path.is_file() {

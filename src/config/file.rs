@@ -9,7 +9,7 @@ use serde_saphyr::Spanned;
 
 use super::limits::LimitsFile;
 use super::location::{Location, expand, expand_program};
-use super::org::{OrgEntry, Surroundings};
+use super::org::{Memory, OrgEntry, Surroundings};
 use super::settings::{Settings, SettingsFile};
 use super::state::StateDir;
 use super::timing::Zone;
@@ -51,14 +51,13 @@ pub fn load(location: &Location) -> Result<Config> {
         return Err(error_at(path, file.constellation_root.referenced, cause));
     };
     let task = file.task.unwrap_or_default().over(Settings::default(), base)?;
-    let recall_argv = match file.agent_ctx_bin {
-        Some(bin) => Some(vec![expand_program(&bin.0, base)?.to_string_lossy().into_owned(), "recall".to_owned()]),
-        None => None,
+    let memory = match file.agent_ctx_bin {
+        Some(bin) => Memory::AgentCtx(expand_program(&bin.0, base)?.to_string_lossy().into_owned()),
+        None => Memory::BuiltIn,
     };
-
     let root = folder(root)?;
     let is_only_org = file.orgs.value.len() == 1;
-    let around = Surroundings { path, root: &root, is_only_org, task: &task, recall_argv: recall_argv.as_ref() };
+    let around = Surroundings { path, root: &root, is_only_org, task: &task, memory: &memory };
     let mut orgs: Vec<Org> = Vec::new();
     for Spanned { value: OrgEntry(org), referenced, .. } in file.orgs.value {
         let org = org.resolve(referenced, &around)?;

@@ -36,7 +36,7 @@ impl Location {
 
     pub fn default_state_dir(&self) -> Result<PathBuf> {
         let name = self.identity.as_ref().map_or_else(|| "agent-worker".into(), |name| format!("agent-worker-{name}"));
-        Ok(state_home()?.join(name))
+        Ok(xdg("XDG_STATE_HOME", ".local/state")?.join(name))
     }
 }
 
@@ -46,10 +46,6 @@ pub fn home() -> Result<PathBuf> {
 
 pub fn config_home() -> Result<PathBuf> {
     xdg("XDG_CONFIG_HOME", ".config")
-}
-
-pub fn state_home() -> Result<PathBuf> {
-    xdg("XDG_STATE_HOME", ".local/state")
 }
 
 fn xdg(variable: &str, in_home: &str) -> Result<PathBuf> {

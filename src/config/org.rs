@@ -26,9 +26,27 @@ pub struct Org {
     pub tracker_is_named: bool,
     pub service: Service,
     pub layer: PathBuf,
-    /// The org's `recall_argv`, else `<agent_ctx_bin> recall`.
-    pub recall_argv: Option<Vec<String>>,
+    pub memory: Memory,
     pub task: Settings,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Memory {
+    BuiltIn,
+    /// The org's `recall_argv`.
+    Command(Vec<String>),
+    /// `agent_ctx_bin`, which mirrors as well.
+    AgentCtx(String),
+}
+
+impl Memory {
+    pub fn recall_argv(&self) -> Option<Vec<String>> {
+        match self {
+            Self::BuiltIn => None,
+            Self::Command(argv) => Some(argv.clone()),
+            Self::AgentCtx(program) => Some(vec![program.clone(), "recall".to_owned()]),
+        }
+    }
 }
 
 /// How a tracker that is not the embedded one is reached.
@@ -88,7 +106,7 @@ pub(super) struct Surroundings<'a> {
     pub root: &'a Path,
     pub is_only_org: bool,
     pub task: &'a Settings,
-    pub recall_argv: Option<&'a Vec<String>>,
+    pub memory: &'a Memory,
 }
 
 impl OrgFile {
@@ -133,7 +151,7 @@ impl OrgFile {
             tracker_is_named: self.tracker.is_some(),
             service,
             layer,
-            recall_argv: recall_argv.or_else(|| around.recall_argv.cloned()),
+            memory: recall_argv.map_or_else(|| around.memory.clone(), Memory::Command),
             task: self.task.unwrap_or_default().over(around.task.clone(), base)?,
         })
     }

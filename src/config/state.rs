@@ -38,6 +38,10 @@ impl StateDir {
         self.0.join("runs")
     }
 
+    pub fn mirror(&self, org: &str) -> PathBuf {
+        self.0.join(format!("mirror/{org}.db"))
+    }
+
     pub fn job_times(&self) -> PathBuf {
         self.0.join("jobs.json")
     }

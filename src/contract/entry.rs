@@ -19,5 +19,5 @@ pub fn draft(run: &Run, report: &str, now: Timestamp) -> Entry {
 
 pub fn from_text(run: &Run, body: String, now: Timestamp) -> Entry {
     let task = (run.kind == Kind::Task).then(|| run.subject.clone());
-    Entry { session: run.id.clone(), title: run.title.clone(), draft: false, body, task, created_at: now }
+    Entry { task, ..Entry::new(&run.id, &run.title, body, now) }
 }

@@ -1,4 +1,27 @@
-//! What earlier sessions learned, brought to the next one.
+//! What earlier sessions learned, brought to the next one. None of its upkeep costs a token.
 
+pub mod external;
+pub mod health;
+mod index;
+mod layer;
+mod loops;
+pub mod mirror;
 pub mod recall;
+mod secrets;
+mod sessions;
+pub mod sweep;
+mod terms;
 pub mod transcript;
+pub mod waste;
+
+use crate::config::{Config, Org};
+use crate::store::Store;
+use crate::tracker::Tracker;
+
+/// One org's memory.
+pub struct OrgMemory<'a> {
+    pub config: &'a Config,
+    pub org: &'a Org,
+    pub tracker: &'a dyn Tracker,
+    pub store: &'a Store,
+}

@@ -3,9 +3,13 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::fs;
+use std::io::{BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
+use jiff::Timestamp;
 use serde::Deserialize;
+use serde_json::value::RawValue;
 
 use crate::model::cost::{Cost, Transcribed};
 use crate::process::lines::Tail;
@@ -17,6 +21,12 @@ pub struct Line<'a> {
     pub kind: Cow<'a, str>,
     #[serde(borrow)]
     pub message: Option<Message<'a>>,
+    #[serde(borrow)]
+    pub cwd: Cow<'a, str>,
+    pub timestamp: Option<Timestamp>,
+    /// The CLI's own words in the user's turn.
+    #[serde(rename = "isMeta")]
+    pub is_meta: bool,
     #[serde(rename = "totalCostUSD")]
     total_usd: Option<f64>,
     #[serde(rename = "modelUsage")]
@@ -29,6 +39,42 @@ pub struct Message<'a> {
     #[serde(borrow)]
     id: Cow<'a, str>,
     usage: Option<Usage>,
+    #[serde(borrow)]
+    content: Option<&'a RawValue>,
+}
+
+/// Its long fields are left unparsed until they are wanted.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Block<'a> {
+    #[serde(rename = "type", borrow)]
+    pub kind: Cow<'a, str>,
+    /// Of a tool call, in the call and in its result.
+    #[serde(alias = "tool_use_id", borrow)]
+    pub id: Cow<'a, str>,
+    #[serde(borrow)]
+    pub name: Cow<'a, str>,
+    #[serde(borrow)]
+    pub input: Option<&'a RawValue>,
+    pub is_error: Option<bool>,
+    #[serde(alias = "content", borrow)]
+    text: Option<&'a RawValue>,
+}
+
+impl<'a> Line<'a> {
+    pub fn blocks(&self) -> Vec<Block<'a>> {
+        let Some(content) = self.message.as_ref().and_then(|message| message.content) else { return Vec::new() };
+        if content.get().starts_with('"') {
+            return vec![Block { kind: "text".into(), text: Some(content), ..Block::default() }];
+        }
+        serde_json::from_str(content.get()).unwrap_or_default()
+    }
+}
+
+impl Block<'_> {
+    pub fn text(&self) -> String {
+        self.text.and_then(|text| serde_json::from_str(text.get()).ok()).unwrap_or_default()
+    }
 }
 
 #[derive(Default, Clone, Copy, Deserialize)]
@@ -64,6 +110,45 @@ impl Transcript {
     pub fn find(claude_folder: &Path, session: &str) -> Option<Self> {
         let paths = entries(&claude_folder.join("projects")).map(|project| project.join(format!("{session}.jsonl")));
         paths.into_iter().find(|path| path.is_file()).map(Self)
+    }
+
+    /// Those that were written to within `span`, in a fixed order.
+    pub fn recent(claude_folder: &Path, span: Duration) -> Vec<Self> {
+        let paths = entries(&claude_folder.join("projects")).flat_map(|project| entries(&project));
+        let mut found: Vec<Self> =
+            paths.filter(|path| is_transcript(path)).map(Self).filter(|file| file.age() < span).collect();
+        found.sort_by(|one, other| one.0.cmp(&other.0));
+        found
+    }
+
+    pub fn session(&self) -> String {
+        self.0.file_stem().unwrap_or_default().to_string_lossy().to_lowercase()
+    }
+
+    pub fn age(&self) -> Duration {
+        self.0
+            .metadata()
+            .and_then(|file| file.modified())
+            .map_or(Duration::MAX, |time| time.elapsed().unwrap_or_default())
+    }
+
+    /// The folder in which the session began. Only the start of the file is read.
+    pub fn working_folder(&self) -> Option<PathBuf> {
+        let mut lines = BufReader::new(fs::File::open(&self.0).ok()?.take(16 << 20)).split(b'\n').map_while(Result::ok);
+        lines.find_map(|line| {
+            Some(serde_json::from_slice::<Line<'_>>(&line).ok()?.cwd)
+                .filter(|cwd| !cwd.is_empty())
+                .map(|cwd| cwd.as_ref().into())
+        })
+    }
+
+    /// Whether the CLI has saved its cost since the last reply, as it does when it ends.
+    pub fn is_closed(&self) -> bool {
+        let mut is_closed = false;
+        self.read(|line| {
+            is_closed = line.kind == "cost-state" || (is_closed && line.kind != "assistant" && line.kind != "user")
+        });
+        is_closed
     }
 
     pub fn subagents(&self) -> impl Iterator<Item = Self> + use<> {
@@ -106,4 +191,17 @@ fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
 
 fn is_transcript(path: &Path) -> bool {
     path.extension().is_some_and(|extension| extension == "jsonl") && path.is_file()
+}
+
+/// The sessions that the CLI lists as running, if their process is there.
+pub fn live_sessions(claude_folder: &Path) -> Vec<String> {
+    let session = |path: PathBuf| {
+        let note: serde_json::Value = serde_json::from_slice(&fs::read(path).ok()?).ok()?;
+        procfs::process::Process::new(note["pid"].as_i64()?.try_into().ok()?).ok()?;
+        Some(note["sessionId"].as_str()?.to_owned())
+    };
+    entries(&claude_folder.join("sessions"))
+        .filter(|path| path.extension().is_some_and(|kind| kind == "json"))
+        .filter_map(session)
+        .collect()
 }

@@ -8,13 +8,15 @@ pub fn token(session: &str) -> String {
 }
 
 /// The session of each whole token in `text`.
-pub fn sessions_in(text: &str) -> impl Iterator<Item = String> {
+pub fn sessions_in(text: &str) -> impl Iterator<Item = String> + use<> {
     let id = |rest: &str| rest.split(|c: char| !c.is_ascii_alphanumeric() && c != '-').next().map(str::to_owned);
     text.to_ascii_lowercase().split("session:").skip(1).filter_map(id).collect::<Vec<_>>().into_iter()
 }
 
 #[derive(Debug, Clone, Serialize)]
 pub struct Entry {
+    /// The tracker's own.
+    pub id: String,
     /// The run's id, without the `session:` prefix.
     pub session: String,
     pub title: String,
@@ -23,6 +25,24 @@ pub struct Entry {
     pub body: String,
     pub task: Option<String>,
     pub created_at: Timestamp,
+    #[serde(skip)]
+    pub edited_at: Timestamp,
+}
+
+impl Entry {
+    pub fn new(session: &str, title: &str, body: String, now: Timestamp) -> Self {
+        let (session, title) = (session.to_owned(), title.to_owned());
+        Self { id: session.clone(), session, title, draft: false, body, task: None, created_at: now, edited_at: now }
+    }
+}
+
+/// Which of a journal's entries to list.
+#[derive(Debug, Clone, Copy)]
+pub enum Selection<'a> {
+    /// Newest first. The others come oldest first.
+    Newest(u32),
+    EditedSince(Timestamp),
+    OfSession(&'a str),
 }
 
 /// What a session says about its own work, through the `journal` tool.

@@ -244,6 +244,7 @@ fn judged(run: &Run, verdict: &Verdict, facts: &Facts) -> Run {
     }
     run.model = verdict.model.clone().or(run.model);
     run.ledger.worked = progress.worked;
+    run.record.steered.extend(verdict.steered.iter().skip(run.record.steered.len()).cloned());
     run.ledger.ran += verdict.ran;
     run.ledger.resume_at = None;
     run.ledger.interruption = verdict.reason.clone();

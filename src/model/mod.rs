@@ -9,5 +9,7 @@ pub mod lifecycle;
 pub mod run;
 pub mod schedule;
 pub mod setback;
+pub mod shell;
+pub mod signal;
 pub mod task;
 pub mod text;

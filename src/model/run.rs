@@ -121,6 +121,14 @@ pub struct Ledger {
     pub sent_at: Option<Timestamp>,
 }
 
+/// What a reviewer may want to know beyond the outcome. It is stored as one JSON column.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Record {
+    /// The steers and signals that reached the session while it ran.
+    pub steered: Vec<String>,
+}
+
 #[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct Run {
     /// Also the CLI's session id.
@@ -140,6 +148,8 @@ pub struct Run {
     pub model: Option<String>,
     pub started_at: Timestamp,
     pub ended_at: Option<Timestamp>,
+    #[serde(flatten)]
+    pub record: Record,
     #[serde(skip)]
     pub ledger: Ledger,
     /// Counts the row's writes, so that a write from a stale copy is refused.
@@ -164,6 +174,7 @@ impl Run {
             model: None,
             started_at: now,
             ended_at: None,
+            record: Record::default(),
             ledger: Ledger::default(),
             revision: 0,
         }
@@ -226,6 +237,8 @@ pub struct Verdict {
     pub setback: Option<Setback>,
     pub flags: Vec<(Flag, String)>,
     pub worked: bool,
+    /// In all attempts so far.
+    pub steered: Vec<String>,
     pub ran: Duration,
     /// Of the whole run so far.
     pub cost: Option<Cost>,
@@ -241,6 +254,7 @@ impl Verdict {
             setback: None,
             flags: Vec::new(),
             worked: false,
+            steered: Vec::new(),
             ran: Duration::ZERO,
             cost: None,
             model: None,

@@ -38,6 +38,16 @@ pub fn one_line(text: &str, max_chars: usize) -> String {
     line
 }
 
+/// `text` with the paragraph that starts with `opening` replaced, or with `paragraph` added.
+pub fn with_paragraph(text: &str, opening: &str, paragraph: &str) -> String {
+    let mut paragraphs: Vec<&str> = text.split("\n\n").collect();
+    match paragraphs.iter_mut().find(|old| old.starts_with(opening)) {
+        Some(old) => *old = paragraph,
+        None => paragraphs.push(paragraph),
+    }
+    paragraphs.join("\n\n")
+}
+
 /// A length of time as a person would say it: `45s`, `3m 20s`, `2h 5m`.
 pub fn duration(length: std::time::Duration) -> String {
     match length.as_secs() {

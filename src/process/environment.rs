@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use super::redact::MIN_SECRET_BYTES;
 use crate::config::location::{CONFIG_VAR, IDENTITY_VAR};
 use crate::config::variables::{LOGIN_TOKEN, steers_billing};
-use crate::config::{Config, secrets};
+use crate::config::{Config, Org, secrets};
 
 /// Marks every process of a run, so that they can be found when their keeper is gone.
 pub const RUN_VAR: &str = "AGENT_WORKER_RUN_ID";
@@ -68,6 +68,14 @@ impl Environment {
         if let Some(folder) = &config.claude_config_dir {
             environment.set("CLAUDE_CONFIG_DIR", folder);
         }
+        environment
+    }
+
+    /// For a child that works for one org, and so may get that org's token.
+    pub fn for_org(config: &Config, org: &Org) -> Self {
+        let mut environment = Self::new(config);
+        environment.set(ORG_VAR, &org.name);
+        org.shared_token_names().into_iter().for_each(|name| environment.grant(&org.service.token_env, name));
         environment
     }
 

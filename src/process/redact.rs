@@ -20,7 +20,7 @@ impl Redactor {
         Self::new(names.split_whitespace().filter_map(|name| env::var(name).ok()))
     }
 
-    fn new(secrets: impl IntoIterator<Item = impl AsRef<[u8]>>) -> Self {
+    pub fn new(secrets: impl IntoIterator<Item = impl AsRef<[u8]>>) -> Self {
         let secrets = secrets.into_iter().filter(|secret| secret.as_ref().len() >= MIN_SECRET_BYTES);
         Self(AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(secrets).ok())
     }

@@ -3,4 +3,5 @@
 pub mod admission;
 pub mod doctor;
 pub mod jobs;
+pub mod signals;
 pub mod status;

@@ -9,6 +9,7 @@ use serde::Serialize;
 use super::jobs::Attempts;
 use crate::config::Config;
 use crate::config::job::Jobs;
+use crate::memory::health;
 use crate::model::hold::{Hold, HoldReason};
 use crate::model::run::{Kind, Phase, Run};
 use crate::model::task::Stage;
@@ -105,12 +106,23 @@ pub async fn status(config: &Config, store: &Store) -> Result<Status> {
                 )
             }),
             _ if config.find_org(org).is_none() => None,
+            NoticeKind::MemoryFailing => None,
             NoticeKind::TrackerFailing => Some(item("agent-worker doctor")),
             NoticeKind::SkippedTask | NoticeKind::ParkedTask => {
                 let task = store.task(org, subject.parse().unwrap_or(0)).await?;
                 task.is_none_or(|task| task.status == Stage::Ready).then(|| item("agent-worker once --dry-run"))
             }
         });
+    }
+    for org in &config.orgs {
+        let item = |detail| Item {
+            kind: "dead_memory".into(),
+            org: org.name.clone(),
+            subject: org.name.clone(),
+            detail,
+            next: "agent-worker mirror".into(),
+        };
+        status.attention.extend(health::problems(config, org, store).await?.into_iter().map(item));
     }
     jobs(config, store, &mut status).await?;
     Ok(status)

@@ -70,11 +70,13 @@ impl Invocation<'_> {
         let (program, folder) = (own_path()?.to_string_lossy(), self.folder.path().to_string_lossy());
         let mut pins = pins(self.environment, &self.run.workplace);
         pins.env.extend(switches(self.settings));
-        let mut hooks = json!({});
-        if self.remind {
-            let command = shlex::try_join([&program, "__stop-hook", &folder])?;
-            hooks["Stop"] = json!([{ "hooks": [{ "type": "command", "command": command }] }]);
-        }
+        let hook = |words: &[&str]| {
+            let command =
+                shlex::try_join([&*program, words[0], &folder].into_iter().chain(words[1..].iter().copied()))?;
+            anyhow::Ok(json!([{ "hooks": [{ "type": "command", "command": command }] }]))
+        };
+        let stop: &[&str] = if self.remind { &["__stop-hook", "--remind"] } else { &["__stop-hook"] };
+        let hooks = json!({ "Stop": hook(stop)?, "PostToolBatch": hook(&["__tools-hook"])? });
         // One wrongly typed value would make the CLI drop this whole file without a word.
         let settings = json!({ "disableAllHooks": false, "apiKeyHelper": "", "env": pins.env, "hooks": hooks });
         let server = json!({ "type": "stdio", "command": program, "args": ["__mcp", folder], "alwaysLoad": true });

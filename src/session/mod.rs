@@ -10,4 +10,5 @@ mod pins;
 pub mod probe;
 pub mod prompt;
 pub mod readable;
+mod steering;
 pub mod trouble;

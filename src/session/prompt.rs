@@ -2,8 +2,6 @@
 
 use std::path::Path;
 
-use aho_corasick::AhoCorasick;
-
 use crate::model::journal::token;
 use crate::model::run::Run;
 
@@ -12,15 +10,28 @@ const DISCIPLINE: &str = include_str!("discipline.md");
 const NO_MEMORY: &str = "<!-- no memory available -->";
 const SKILL: &str = "execute-task";
 /// The tags that mark the prompt's parts.
-const TAGS: [&str; 6] = ["<recall>", "</recall>", "<task>", "</task>", "<output-discipline>", "</output-discipline>"];
+const TAGS: [&str; 4] = ["recall", "task", "output-discipline", "system-reminder"];
+
+pub struct Recalled {
+    pub guidance: Option<String>,
+    pub notes: String,
+}
+
+impl Recalled {
+    /// The prompt's first part.
+    pub fn part(&self) -> String {
+        let notes = if self.notes.is_empty() { NO_MEMORY.to_owned() } else { as_data(&self.notes) };
+        match &self.guidance {
+            Some(guidance) => format!("<recall>\n{}\n\n{notes}\n</recall>", as_data(guidance)),
+            None if self.notes.is_empty() => notes,
+            None => format!("<recall>\n{notes}\n</recall>"),
+        }
+    }
+}
 
 /// It always opens with `<`, so the CLI never takes it for a slash command.
-pub fn assemble(recall: Option<&str>, body: &str) -> String {
-    let recall = match recall.filter(|text| !text.is_empty()) {
-        Some(text) => format!("<recall>\n{}\n</recall>", as_data(text)),
-        None => NO_MEMORY.to_owned(),
-    };
-    format!("{recall}\n\n{body}\n\n{DISCIPLINE}")
+pub fn assemble(recalled: &Recalled, body: &str) -> String {
+    format!("{}\n\n{body}\n\n{DISCIPLINE}", recalled.part())
 }
 
 /// For a session that is resumed, and has its task already.
@@ -57,11 +68,14 @@ pub fn task_body(run: &Run, text: &str, has_skill: bool) -> String {
 
 /// Other people's text cannot open or close a part of the prompt.
 fn as_data(text: &str) -> String {
-    let mut data = String::with_capacity(text.len());
-    let tags = AhoCorasick::builder().ascii_case_insensitive(true).build(TAGS).expect("six short patterns always fit");
-    tags.replace_all_with(text, &mut data, |_, tag, data| {
-        data.push_str(&tag.replacen('<', "&lt;", 1));
-        true
-    });
-    data
+    let opens_a_tag = |rest: &str| {
+        let rest = rest.trim_start().trim_start_matches('/').trim_start();
+        let (name, after) =
+            rest.split_at(rest.find(|c: char| !c.is_ascii_alphanumeric() && c != '-').unwrap_or(rest.len()));
+        TAGS.iter().any(|tag| name.eq_ignore_ascii_case(tag))
+            && after.starts_with(|c: char| c == '>' || c.is_whitespace())
+    };
+    let mut parts = text.split('<');
+    let first = parts.next().unwrap_or_default().to_owned();
+    parts.fold(first, |data, rest| data + if opens_a_tag(rest) { "&lt;" } else { "<" } + rest)
 }

@@ -6,7 +6,7 @@ use jiff::fmt::serde::timestamp::millisecond;
 use serde::Deserialize;
 
 use super::{Store, sql};
-use crate::model::journal::Entry;
+use crate::model::journal::{Entry, Selection};
 
 #[derive(Deserialize)]
 struct Row {
@@ -14,16 +14,18 @@ struct Row {
     task: Option<String>,
     title: String,
     draft: i64,
-    body: String,
     #[serde(with = "millisecond::required")]
     created_at: Timestamp,
+    #[serde(with = "millisecond::required")]
+    edited_at: Timestamp,
 }
 
 impl Store {
     pub async fn put_entry(&self, org: &str, entry: &Entry) -> Result<()> {
         let upsert = sql!(
-            "INSERT INTO journal (org, session, task, title, draft, body, created_at) VALUES ($1, $2, $3, $4, $5, $6, $7)
-             ON CONFLICT (org, session) DO UPDATE SET title = $4, draft = $5, body = $6",
+            "INSERT INTO journal (org, session, task, title, draft, body, created_at, edited_at)
+             VALUES ($1, $2, $3, $4, $5, $6, $7, $8)
+             ON CONFLICT (org, session) DO UPDATE SET title = $4, draft = $5, body = $6, edited_at = $8",
             org,
             entry.session,
             entry.task,
@@ -31,25 +33,39 @@ impl Store {
             entry.draft,
             entry.body,
             entry.created_at.as_millisecond(),
+            Timestamp::now().as_millisecond(),
         );
         self.change([upsert]).await.map(drop)
     }
 
-    pub async fn has_entry(&self, org: &str, session: &str) -> Result<bool> {
-        let select = sql!("SELECT draft AS value FROM journal WHERE org = $1 AND session = $2", org, session);
-        Ok(self.value::<i64>(select).await?.is_some())
+    pub async fn entry_body(&self, org: &str, session: &str) -> Result<Option<String>> {
+        self.value(sql!("SELECT body AS value FROM journal WHERE org = $1 AND session = $2", org, session)).await
     }
 
-    /// Newest first.
-    pub async fn entries(&self, org: &str, limit: u32) -> Result<Vec<Entry>> {
-        let select = sql!("SELECT * FROM journal WHERE org = $1 ORDER BY created_at DESC LIMIT $2", org, limit);
+    /// Without their bodies.
+    pub async fn entry_heads(&self, org: &str, selection: Selection<'_>) -> Result<Vec<Entry>> {
+        let select = match selection {
+            Selection::Newest(limit) => sql!(
+                "SELECT session, task, title, draft, created_at, edited_at FROM journal WHERE org = $1 ORDER BY created_at DESC LIMIT $2",
+                org,
+                limit,
+            ),
+            Selection::EditedSince(time) => sql!(
+                "SELECT session, task, title, draft, created_at, edited_at FROM journal WHERE org = $1 AND edited_at >= $2 ORDER BY edited_at",
+                org,
+                time.as_millisecond(),
+            ),
+            Selection::OfSession(session) => sql!(
+                "SELECT session, task, title, draft, created_at, edited_at FROM journal WHERE org = $1 AND session = $2",
+                org,
+                session,
+            ),
+        };
         let entry = |row: Row| Entry {
-            session: row.session,
-            title: row.title,
             draft: row.draft != 0,
-            body: row.body,
             task: row.task,
-            created_at: row.created_at,
+            edited_at: row.edited_at,
+            ..Entry::new(&row.session, &row.title, String::new(), row.created_at)
         };
         Ok(self.rows(select).await?.into_iter().map(entry).collect())
     }

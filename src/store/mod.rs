@@ -8,6 +8,7 @@ mod journal;
 mod memos;
 pub mod notices;
 mod runs;
+mod signals;
 mod sqlite;
 mod tasks;
 

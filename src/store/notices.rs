@@ -14,6 +14,8 @@ use super::{Store, sql};
 pub enum NoticeKind {
     SkippedTask,
     ParkedTask,
+    /// The subject is `recall` or `mirror`.
+    MemoryFailing,
     /// An open run that could not be taken further. The subject is its id.
     OwedWrite,
     /// An org whose Ready gate could not be read.
@@ -49,7 +51,7 @@ impl Store {
         self.update_notices(kind, org, self.notices_of(kind, org).await?, found).await
     }
 
-    async fn notices_of(&self, kind: NoticeKind, org: &str) -> Result<Details> {
+    pub async fn notices_of(&self, kind: NoticeKind, org: &str) -> Result<Details> {
         let select = sql!("SELECT kind, org, subject, detail FROM notices WHERE kind = $1 AND org = $2", kind, org);
         Ok(self.rows::<Notice>(select).await?.into_iter().map(|notice| (notice.subject, notice.detail)).collect())
     }

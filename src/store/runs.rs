@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::{Statement, Store, json_text, sql};
 use crate::model::cost::Cost;
 use crate::model::error::bad_input;
-use crate::model::run::{Flag, Kind, Ledger, Outcome, Phase, Run};
+use crate::model::run::{Flag, Kind, Ledger, Outcome, Phase, Record, Run};
 
 #[derive(Deserialize)]
 struct Row {
@@ -35,6 +35,8 @@ struct Row {
     #[serde(with = "millisecond::optional")]
     ended_at: Option<Timestamp>,
     #[serde(deserialize_with = "json_text")]
+    record: Record,
+    #[serde(deserialize_with = "json_text")]
     ledger: Ledger,
     revision: u32,
 }
@@ -56,6 +58,7 @@ impl From<Row> for Run {
             model: row.model,
             started_at: row.started_at,
             ended_at: row.ended_at,
+            record: row.record,
             ledger: row.ledger,
             revision: row.revision,
         }
@@ -111,7 +114,7 @@ impl Store {
         let mut statements = vec![sql!(
             "UPDATE runs SET revision = revision + 1, phase = $3, outcome = $4, flags = $5, reasons = $6,
                  model = $7, usd = $8, turns = $9, input_tokens = $10, output_tokens = $11,
-                 cache_read_tokens = $12, cache_write_tokens = $13, ended_at = $14, ledger = $15, spent_at = $16
+                 cache_read_tokens = $12, cache_write_tokens = $13, ended_at = $14, ledger = $15, spent_at = $16, record = $17
              WHERE id = $1 AND revision = $2",
             run.id,
             run.revision,
@@ -129,6 +132,7 @@ impl Store {
             next.ended_at.map(Timestamp::as_millisecond),
             serde_json::to_string(&next.ledger)?,
             next.ledger.spent_at.map(Timestamp::as_millisecond),
+ next.record,
         )];
         if next.phase != run.phase {
             statements.push(transition(&next));
@@ -210,6 +214,16 @@ impl Store {
             newer,
         ))
         .await
+    }
+
+    pub async fn run(&self, id: &str) -> Result<Option<Run>> {
+        Ok(self.runs(sql!("SELECT * FROM runs WHERE id = $1", id)).await?.pop())
+    }
+
+    /// Every folder in which a task of the org has run.
+    pub async fn workplaces(&self, org: &str) -> Result<Vec<PathBuf>> {
+        let select = sql!("SELECT DISTINCT workplace AS value FROM runs WHERE kind = 'task' AND org = $1", org);
+        Ok(self.rows::<super::Single<PathBuf>>(select).await?.into_iter().map(|row| row.value).collect())
     }
 
     /// The one run whose id starts with `prefix`.

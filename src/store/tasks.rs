@@ -82,6 +82,10 @@ impl Store {
         .await
     }
 
+    pub async fn set_task_body(&self, org: &str, id: i64, body: &str) -> Result<()> {
+        self.change([sql!("UPDATE tasks SET body = $3 WHERE org = $1 AND id = $2", org, id, body)]).await.map(drop)
+    }
+
     /// `false` if the task is not in `from`.
     pub async fn move_task(&self, org: &str, id: i64, from: Stage, to: Stage) -> Result<bool> {
         self.change([sql!(

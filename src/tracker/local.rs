@@ -6,8 +6,9 @@ use anyhow::Result;
 use async_trait::async_trait;
 
 use super::Tracker;
-use crate::model::journal::Entry;
+use crate::model::journal::{Entry, Selection};
 use crate::model::task::{NewTask, Stage, Task};
+use crate::model::text::with_paragraph;
 use crate::store::Store;
 
 pub struct Local {
@@ -69,15 +70,21 @@ impl Tracker for Local {
         self.store.move_task(&self.org, number(id), from, to).await
     }
 
-    async fn has_entry(&self, session: &str) -> Result<bool> {
-        self.store.has_entry(&self.org, session).await
+    async fn set_paragraph(&self, id: &str, opening: &str, paragraph: &str) -> Result<()> {
+        self.store
+            .set_task_body(&self.org, number(id), &with_paragraph(&self.text(id).await?, opening, paragraph))
+            .await
+    }
+
+    async fn entry_heads(&self, selection: Selection<'_>) -> Result<Vec<Entry>> {
+        self.store.entry_heads(&self.org, selection).await
+    }
+
+    async fn entry_body(&self, head: &Entry) -> Result<String> {
+        Ok(self.store.entry_body(&self.org, &head.session).await?.unwrap_or_default())
     }
 
     async fn write_entry(&self, entry: &Entry) -> Result<()> {
         self.store.put_entry(&self.org, entry).await
-    }
-
-    async fn entries(&self, limit: u32) -> Result<Vec<Entry>> {
-        self.store.entries(&self.org, limit).await
     }
 }

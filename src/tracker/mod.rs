@@ -15,8 +15,8 @@ use jiff::{SignedDuration, Timestamp};
 
 pub use self::http::{Fault, FaultKind};
 use crate::config::{Org, TrackerKind};
-use crate::model::error::bad_input;
-use crate::model::journal::Entry;
+use crate::model::error::{BadInput, bad_input};
+use crate::model::journal::{Entry, Selection};
 use crate::model::task::{NewTask, Stage, Task};
 use crate::store::Store;
 
@@ -54,7 +54,17 @@ pub trait Tracker {
     /// Moves a task that was just read in `from`. `false` if the tracker can tell that it has left.
     async fn move_task(&self, id: &str, from: Stage, to: Stage) -> Result<bool>;
 
-    async fn has_entry(&self, session: &str) -> Result<bool>;
+    /// Replaces the paragraph of the task's text that starts with `opening`, or adds it.
+    async fn set_paragraph(&self, id: &str, opening: &str, paragraph: &str) -> Result<()>;
+
+    /// Their bodies may be left out, since each can cost a request.
+    async fn entry_heads(&self, selection: Selection<'_>) -> Result<Vec<Entry>>;
+
+    async fn entry_body(&self, head: &Entry) -> Result<String>;
+
+    async fn has_entry(&self, session: &str) -> Result<bool> {
+        Ok(!self.entry_heads(Selection::OfSession(session)).await?.is_empty())
+    }
 
     /// Whether all of an entry that the worker sent has arrived.
     async fn has_whole_entry(&self, entry: &Entry) -> Result<bool> {
@@ -62,9 +72,6 @@ pub trait Tracker {
     }
 
     async fn write_entry(&self, entry: &Entry) -> Result<()>;
-
-    /// Newest first.
-    async fn entries(&self, limit: u32) -> Result<Vec<Entry>>;
 
     /// What is wrong with the tracker's set-up, each with its fix. It writes nothing.
     async fn problems(&self) -> Vec<String> {
@@ -106,4 +113,12 @@ async fn blocker(tracker: &dyn Tracker, id: &str) -> Result<Task> {
         .task(id)
         .await?
         .ok_or_else(|| bad_input!("--after: the org has no task `{id}`; see `agent-worker task list`"))
+}
+
+/// A proposal whose workplace the tracker does not know is filed without one.
+pub async fn placed_if_possible(task: NewTask, add: impl AsyncFn(&NewTask) -> Result<String>) -> Result<String> {
+    match add(&task).await {
+        Err(error) if error.is::<BadInput>() => add(&NewTask { workplace: String::new(), ..task }).await,
+        added => added,
+    }
 }

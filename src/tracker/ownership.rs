@@ -1,7 +1,7 @@
 //! One store per tracker.
 //!
 //! No tracker can settle a race between two claimants, so the store's lock is the only one, and two
-//! stores on one tracker would run a task twice. A note in the user's state home says whose it is.
+//! stores on one tracker would run a task twice. A note in the user's home says whose it is.
 
 use std::fs;
 use std::io::Write;
@@ -11,7 +11,7 @@ use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize};
 
 use crate::config::Config;
-use crate::config::location::state_home;
+use crate::config::location::home;
 use crate::config::state::{read_json, write_json};
 
 #[derive(Serialize, Deserialize)]
@@ -22,7 +22,8 @@ struct Owner {
 
 /// Fails if the tracker called `name` is another store's. With `take`, it otherwise becomes ours.
 pub fn check(config: &Config, name: &str, take: bool) -> Result<()> {
-    let folder = state_home()?.join("agent-worker.trackers");
+    // Not XDG_STATE_HOME, which may be the very thing that sets two identities apart.
+    let folder = home()?.join(".local/state/agent-worker.trackers");
     let (path, state) = (folder.join(name.replace('/', "+")), config.state.path());
     let ours = Owner { config: config.path.clone(), state: state.canonicalize().unwrap_or_else(|_| state.to_owned()) };
     match read_json::<Owner>(&path)? {

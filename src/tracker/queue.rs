@@ -7,12 +7,24 @@ use std::path::PathBuf;
 use anyhow::Result;
 use jiff::Timestamp;
 
-use super::{Tracker, ownership};
+use super::{Fault, Tracker, ownership};
 use crate::config::{Config, Org};
 use crate::model::admission::DAY;
 use crate::model::run::{Kind, Phase, Run};
 use crate::model::task::{Stage, Task};
 use crate::store::Store;
+use crate::store::notices::NoticeKind;
+
+/// One may be its own page's fault. With a second, further sessions would only be stuck too.
+const MAX_STUCK_RUNS: usize = 2;
+
+/// Why a task is skipped, if the tracker refuses to show some of it. Anything else stays an error.
+pub fn skip_reason(error: anyhow::Error) -> Result<String> {
+    if !Fault::has_status(&error, &[400, 403, 404, 410]) {
+        return Err(error);
+    }
+    Ok(format!("it cannot be read whole: {error:#}"))
+}
 
 #[derive(Debug)]
 pub enum Standing {
@@ -35,6 +47,7 @@ pub struct Queue<'a> {
     tracker: &'a dyn Tracker,
     store: &'a Store,
     open_runs: Vec<Run>,
+    stuck_runs: usize,
     stages: RefCell<HashMap<String, Option<Stage>>>,
     in_review: Cell<Option<usize>>,
 }
@@ -42,7 +55,22 @@ pub struct Queue<'a> {
 impl<'a> Queue<'a> {
     pub async fn new(config: &'a Config, org: &'a Org, tracker: &'a dyn Tracker, store: &'a Store) -> Result<Self> {
         let open_runs = store.open_runs().await?;
-        Ok(Self { config, org, tracker, store, open_runs, stages: RefCell::default(), in_review: Cell::default() })
+        let owing = if open_runs.is_empty() {
+            Default::default()
+        } else {
+            store.notices_of(NoticeKind::OwedWrite, &org.name).await?
+        };
+        let stuck_runs = open_runs.iter().filter(|run| owing.contains_key(&run.id)).count();
+        Ok(Self {
+            config,
+            org,
+            tracker,
+            store,
+            open_runs,
+            stuck_runs,
+            stages: RefCell::default(),
+            in_review: Cell::default(),
+        })
     }
 
     /// The Ready gate, unless the tracker is another store's. With `to_claim`, it becomes this one's.
@@ -65,9 +93,17 @@ impl<'a> Queue<'a> {
         Ok(surveyed)
     }
 
+    /// A refusal that concerns one task must not keep the others from their turn.
     pub async fn standing(&self, task: &Task) -> Result<Standing> {
+        self.judge(task).await.or_else(|error| skip_reason(error).map(Standing::Skipped))
+    }
+
+    async fn judge(&self, task: &Task) -> Result<Standing> {
         if let Some(run) = self.open_runs.iter().find(|run| run.is_of_task(&self.org.name, &task.id)) {
             return Ok(Standing::Waiting(format!("its run {} is still open", run.short_id())));
+        }
+        if self.stuck_runs >= MAX_STUCK_RUNS {
+            return Ok(Standing::Waiting(format!("{} runs of its org are stuck on the tracker", self.stuck_runs)));
         }
         for id in &task.after {
             match self.stage_of(id).await? {
@@ -104,7 +140,9 @@ impl<'a> Queue<'a> {
             Ok([]) => return Ok(Standing::Skipped("it names no workplace".to_owned())),
             Err(reason) => return Ok(Standing::Skipped(reason.clone())),
         };
-        let is_at_work = |run: &&Run| run.kind == Kind::Task && run.workplace == workplace && run.phase < Phase::Exited;
+        let is_at_work = |run: &&Run| {
+            run.kind == Kind::Task && run.workplace == workplace && matches!(run.phase, Phase::Running | Phase::Waiting)
+        };
         if let Some(run) = self.open_runs.iter().find(is_at_work) {
             return Ok(Standing::Waiting(format!("run {} has unfinished work in its workplace", run.short_id())));
         }

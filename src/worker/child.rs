@@ -26,7 +26,7 @@ impl Worker {
             State::Unstarted => return Ok(Child::Unstarted),
             State::Alive => return Ok(Child::Alive),
             State::Ended(exit) if run.ledger.command => {
-                return Ok(Child::Ended(verdict::of_command("the command", &exit)));
+                return Ok(Child::Ended(verdict::of_command("the command", &exit).into()));
             }
             State::Ended(exit) => exit,
         };
@@ -34,6 +34,7 @@ impl Worker {
         let mut verdict = verdict::of_session(&exit, &digest, folder.account().as_ref());
         // A first attempt resumes nothing, so starting it afresh would only repeat it.
         verdict.setback.take_if(|setback| *setback == Setback::NoConversation && run.ledger.interruption.is_none());
+        verdict.steered = folder.delivered_steers();
         let earlier = (1..run.ledger.attempt).map(|number| Digest::of(&folder.attempt(number)).cost);
         verdict.cost = Cost::of_session(&earlier.chain([digest.cost]).collect::<Vec<_>>(), || {
             let transcript =
@@ -41,7 +42,7 @@ impl Worker {
             transcript.map(Transcript::usage).unwrap_or_default()
         });
         self.learn_from(&verdict, &digest, lifecycle::progress(run, &verdict, policy)).await?;
-        Ok(Child::Ended(verdict))
+        Ok(Child::Ended(verdict.into()))
     }
 
     pub(super) async fn await_child(&self, run: &Run) -> Result<()> {
@@ -62,10 +63,20 @@ impl Worker {
         }
     }
 
+    /// For a signal that was added from another worker. `signal add` passes its own on at once.
+    async fn pass_on_signals(&self, run: &Run) -> Result<()> {
+        let signals = self.store.signals(&run.org).await?;
+        signals
+            .iter()
+            .filter(|signal| signal.created_at > run.started_at && !run.ledger.command)
+            .try_for_each(|signal| self.folder(run).pass_on(signal))
+    }
+
     /// Returns once a person has cancelled the run or moved its task. A session may itself move it to Review.
     async fn taken_away(&self, run: &Run) {
         while !self.folder(run).is_cancelled() {
             tokio::time::sleep(self.config.poll).await;
+            self.pass_on_signals(run).await.ok();
             if let (Kind::Task, Ok(tracker)) = (run.kind, self.tracker_of(run))
                 && let Ok(task) = tracker.task(&run.subject).await
                 && !task.is_some_and(|task| matches!(task.status, Stage::InProgress | Stage::Review))

@@ -5,12 +5,12 @@ use jiff::Timestamp;
 
 use super::Worker;
 use crate::contract::entry;
-use crate::model::error::BadInput;
-use crate::model::journal::{Entry, token};
+use crate::model::journal::{Entry, Selection, token};
 use crate::model::lifecycle::Lookup;
 use crate::model::run::{Kind, Owed, Run};
 use crate::model::task::{NewTask, Stage};
 use crate::session::digest::Digest;
+use crate::tracker::placed_if_possible;
 
 fn lookup(found: bool, asked_at: Timestamp) -> Lookup {
     if found { Lookup::Found } else { Lookup::Absent { asked_at } }
@@ -19,9 +19,13 @@ fn lookup(found: bool, asked_at: Timestamp) -> Lookup {
 impl Worker {
     pub(super) async fn look_up_entry(&self, run: &Run) -> Result<Lookup> {
         let asked_at = Timestamp::now();
-        let found =
-            self.tracker_of(run)?.has_entry(&run.id).await.context("cannot tell whether the session journaled")?;
-        Ok(lookup(found, asked_at))
+        let heads = self.tracker_of(run)?.entry_heads(Selection::OfSession(&run.id)).await;
+        let head = heads.context("cannot tell whether the session journaled")?.pop();
+        let found = lookup(head.is_some(), asked_at);
+        if let Some(head) = head {
+            self.remember_entry(run, head).await;
+        }
+        Ok(found)
     }
 
     pub(super) async fn look_up(&self, run: &Run, owed: Owed) -> Result<Lookup> {
@@ -40,20 +44,25 @@ impl Worker {
         let tracker = self.tracker_of(run)?;
         match owed {
             Owed::Account | Owed::Draft => {
-                tracker.write_entry(&self.entry(run, owed)).await.context("cannot write the journal entry")
+                // First, since a write whose reply is lost is not made again.
+                let entry = self.entry(run, owed);
+                self.remember_entry(run, entry.clone()).await;
+                tracker.write_entry(&entry).await.context("cannot write the journal entry")
             }
             Owed::Proposal(index) => {
                 // A nightly job tends to propose the same thing each night.
                 let is_open = matches!(self.look_up(run, owed).await?, Lookup::Found);
                 let Some(task) = self.proposal(run, index)?.filter(|_| !is_open) else { return Ok(()) };
-                match tracker.add(&task).await {
-                    Err(error) if error.is::<BadInput>() => {
-                        tracker.add(&NewTask { workplace: String::new(), ..task }).await?
-                    }
-                    added => added?,
-                };
-                Ok(())
+                placed_if_possible(task, async |task| tracker.add(task).await).await.map(drop)
             }
+        }
+    }
+
+    /// Memory never stops a run, and the next `mirror` takes in what is missed here.
+    async fn remember_entry(&self, run: &Run, entry: Entry) {
+        let remember = async { self.memory(self.org_of(run)?).remember(entry).await };
+        if let Err(error) = remember.await {
+            tracing::warn!("the entry of run {} is not yet in the mirror: {error:#}", run.short_id());
         }
     }
 

@@ -12,8 +12,6 @@ use crate::model::run::{Owed, Phase, Run};
 use crate::process::environment::Environment;
 use crate::tracker::{Fault, FaultKind, Tracker};
 
-/// After this many failed writes, a run is left for a later pass.
-const MAX_FAULTS: u32 = 4;
 /// Before a first resume; or one poll, if that is shorter.
 const FIRST_PAUSE: Duration = Duration::from_secs(5);
 
@@ -23,7 +21,8 @@ struct Drive {
     /// For the prepared attempt. It holds secrets, so it is never stored.
     environment: Option<Environment>,
     launched: bool,
-    faults: u32,
+    /// Each write gets one more try in place. After that the run is left for a later pass.
+    may_retry: bool,
 }
 
 /// A refusal settles a write that the run can do without. Anything else stays an error.
@@ -40,11 +39,12 @@ impl Worker {
         let lag = self.tracker_of(run).map(Tracker::lag).unwrap_or_default();
         let policy =
             Policy { lag, max_resumes: self.config.limits.max_resumes, first_pause: self.config.poll.min(FIRST_PAUSE) };
+        let failed_at = self.stuck.borrow().get(&run.id).map(|stuck| stuck.failed_at);
         let mut drive = Drive {
-            facts: Facts { policy, quiet_since: Timestamp::now(), ..Facts::default() },
+            facts: Facts { policy, quiet_since: failed_at.unwrap_or_else(Timestamp::now), ..Facts::default() },
             environment: None,
             launched: false,
-            faults: 0,
+            may_retry: failed_at.is_none(),
         };
         loop {
             match lifecycle::next(run, &drive.facts, Timestamp::now()) {
@@ -90,6 +90,7 @@ impl Worker {
             }
             Step::Commit(next, None) => {
                 facts.committed(&next);
+                drive.may_retry |= next.ledger.sent_at.is_none();
                 self.commit(run, *next).await?;
             }
             Step::Commit(next, Some(effect)) => {
@@ -126,8 +127,8 @@ impl Worker {
             }
             _ => {}
         }
-        drive.faults += 1;
-        if matches!(Fault::kind_of(&error), None | Some(FaultKind::Refused)) || drive.faults > MAX_FAULTS {
+        let may_retry = std::mem::take(&mut drive.may_retry) && !self.control.is_stopping();
+        if matches!(Fault::kind_of(&error), None | Some(FaultKind::Refused)) || !may_retry {
             return Err(error);
         }
         tracing::warn!("run {} will look, and try again: {error:#}", run.short_id());

@@ -9,15 +9,17 @@ use super::Worker;
 use crate::config::Org;
 use crate::config::job::{Job, Work, load_file};
 use crate::config::settings::Settings;
-use crate::memory::recall::Recall;
-use crate::model::run::{Outcome, Run, Verdict};
+use crate::memory::health;
+use crate::memory::recall::Question;
+use crate::model::run::{Kind, Outcome, Run, Verdict};
 use crate::model::setback::Setback;
 use crate::process::attempt::Spec;
-use crate::process::environment::{Environment, ORG_VAR, SESSION_VAR};
+use crate::process::environment::{Environment, SESSION_VAR};
 use crate::process::{OWN_NAME, own_path};
 use crate::session::folder::RunFolder;
 use crate::session::invocation::{Invocation, find_claude, switches};
-use crate::session::prompt;
+use crate::session::prompt::{self, Recalled};
+use crate::tracker::queue::skip_reason;
 
 /// The environment to launch a prepared attempt in, or the verdict on a run that cannot start.
 pub type Prepared = Result<Environment, Verdict>;
@@ -61,7 +63,9 @@ impl Worker {
                 Ok(Ok(environment))
             }
             Work::Claude { prompt } => {
-                let (query, environment) = (format!("{}\n\n{prompt}\n", job.name), self.job_environment(&job));
+                let (query, mut environment) =
+                    (format!("{}\n\n{prompt}\n", job.name), Environment::for_org(&self.config, self.org_of(run)?));
+                environment.extend(&job.env);
                 let brief = Brief { settings: &job.settings, environment, query, body: prompt.clone(), remind: false };
                 self.prepare_session(run, brief).await
             }
@@ -70,7 +74,8 @@ impl Worker {
 
     /// A job's command or precheck.
     pub(super) fn command(&self, argv: &[String], job: &Job, time_limit: Duration) -> Result<(Spec, Environment)> {
-        let (mut argv, mut environment) = (argv.to_vec(), self.job_environment(job));
+        let (mut argv, mut environment) = (argv.to_vec(), Environment::new(&self.config));
+        environment.extend(&job.env);
         if argv[0] == OWN_NAME {
             argv[0] = own_path()?.to_string_lossy().into_owned();
             self.config.secret_names().into_iter().for_each(|name| environment.grant(name, name));
@@ -78,19 +83,20 @@ impl Worker {
         Ok((Spec::new(argv, &job.cwd, time_limit), environment))
     }
 
-    fn job_environment(&self, job: &Job) -> Environment {
-        let mut environment = Environment::new(&self.config);
-        environment.extend(&job.env);
-        environment
-    }
-
     async fn prepare_task(&self, run: &Run) -> Result<Prepared> {
         let org = self.org_of(run)?;
-        let text = self.tracker(org).text(&run.subject).await?;
+        let text = match self.task_text.take().filter(|(id, _)| *id == run.id) {
+            Some((_, text)) => text,
+            None if run.ledger.interruption.is_some() => String::new(),
+            None => match self.tracker(org).text(&run.subject).await {
+                Ok(text) => text,
+                Err(error) => return refused(Outcome::Failed, skip_reason(error)?),
+            },
+        };
         let has_skill = prompt::has_skill(&run.workplace);
         let brief = Brief {
             settings: &org.task,
-            environment: Environment::new(&self.config),
+            environment: Environment::for_org(&self.config, org),
             query: format!("{}\n\n{text}\n", run.title),
             body: prompt::task_body(run, &text, has_skill),
             // A skill may journal in its own way, which a hook cannot see.
@@ -104,8 +110,7 @@ impl Worker {
         let (org, folder) = (self.org_of(run)?, self.folder(run));
         environment.extend(&switches(settings));
         environment.set(SESSION_VAR, &run.id);
-        environment.set(ORG_VAR, &org.name);
-        org.shared_token_names().into_iter().for_each(|name| environment.grant(&org.service.token_env, name));
+
         let claude = match find_claude(&self.config, &environment) {
             Ok(claude) => claude,
             Err(reason) => {
@@ -116,7 +121,7 @@ impl Worker {
         folder.create()?;
         let prompt = &match &run.ledger.interruption {
             Some(why) => prompt::resumption(why),
-            None => prompt::assemble(self.recall(run, org, &environment, &query).await.as_deref(), &body),
+            None => prompt::assemble(&self.recall(run, org, &environment, &query).await?, &body),
         };
         let allow_overage = self.config.limits.allow_overage;
         let invocation = Invocation {
@@ -134,13 +139,20 @@ impl Worker {
     }
 
     /// Memory helps a run and never stops one.
-    async fn recall(&self, run: &Run, org: &Org, environment: &Environment, query: &str) -> Option<String> {
-        let argv = org.recall_argv.as_deref()?;
-        let recall = Recall { argv, time_limit: self.config.recall_timeout, workplace: &run.workplace, environment };
-        self.pulse.expect(recall.time_limit);
-        let answer = recall.ask(&run.id, &self.folder(run).recall(), query).await;
-        answer
-            .inspect_err(|error| tracing::warn!("run {} has no memory, as recall failed: {error:#}", run.short_id()))
-            .ok()
+    async fn recall(&self, run: &Run, org: &Org, environment: &Environment, text: &str) -> Result<Recalled> {
+        let (memory, task) = (self.memory(org), (run.kind == Kind::Task).then_some(run.subject.as_str()));
+        self.pulse.expect(self.config.recall_timeout);
+        let notes = memory
+            .recall(
+                &Question { text, workplace: &run.workplace, task },
+                environment,
+                &run.id,
+                &self.folder(run).recall(),
+            )
+            .await;
+        health::note_recall(org, &self.store, notes.as_ref().err()).await?;
+        let notes = notes
+            .inspect_err(|error| tracing::warn!("run {} has no memory, as recall failed: {error:#}", run.short_id()));
+        Ok(Recalled { guidance: memory.guidance().await?, notes: notes.unwrap_or_default() })
     }
 }

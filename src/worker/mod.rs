@@ -17,7 +17,7 @@ mod progress;
 mod prune;
 mod pulse;
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::{BTreeSet, HashMap};
 use std::fs::File;
 use std::io::IsTerminal;
@@ -29,6 +29,7 @@ use self::control::{Control, Stopping, Wish};
 pub use self::pass::Pass;
 use self::pulse::Pulse;
 use crate::config::{Config, Org};
+use crate::memory::OrgMemory;
 use crate::model::admission::Refusal;
 use crate::model::hold::HoldReason;
 use crate::model::run::Run;
@@ -51,6 +52,10 @@ pub struct Worker {
     /// What kept something from starting, in this pass.
     refusals: RefCell<Vec<Refusal>>,
     announced: RefCell<BTreeSet<HoldReason>>,
+    /// By run id.
+    stuck: RefCell<HashMap<String, pass::Stuck>>,
+    /// The id of the run that was last reserved, and its task's text as it was read for that.
+    task_text: Cell<Option<(String, String)>>,
     _lock: File,
 }
 
@@ -71,6 +76,8 @@ impl Worker {
             logged: RefCell::default(),
             refusals: RefCell::default(),
             announced: RefCell::default(),
+            stuck: RefCell::default(),
+            task_text: Cell::default(),
             _lock: lock,
         })
     }
@@ -82,6 +89,10 @@ impl Worker {
 
     fn tracker(&self, org: &Org) -> &dyn Tracker {
         self.trackers[&org.name].as_ref()
+    }
+
+    fn memory<'a>(&'a self, org: &'a Org) -> OrgMemory<'a> {
+        OrgMemory { config: &self.config, org, tracker: self.tracker(org), store: &self.store }
     }
 
     fn org_of(&self, run: &Run) -> Result<&Org> {

@@ -12,11 +12,15 @@ use crate::model::admission::Refusal;
 use crate::model::error::bad_input;
 use crate::model::hold::HoldReason;
 use crate::model::run::{Phase, Run};
+use crate::model::signal::{MAX_SIGNAL_CHARS, Signal, SignalKind};
 use crate::model::task::{Stage, Task};
 use crate::report::admission;
 use crate::session::folder::RunFolder;
 use crate::store::Store;
 use crate::tracker::Tracker;
+
+/// The CLI cuts a longer answer from a hook.
+const MAX_STEER_BYTES: usize = 8000;
 
 /// It needs no store, so that it works when little else does.
 pub fn pause(config: &Config) -> Result<String> {
@@ -69,7 +73,33 @@ impl Operator<'_> {
         Ok(format!("Run {} is asked to end. Its cost and its files are kept.", run.short_id()))
     }
 
-    pub async fn unfinished_run(&self) -> Result<Option<Run>> {
+    pub async fn steer(&self, text: &str) -> Result<String> {
+        if text.trim().is_empty() || text.len() > MAX_STEER_BYTES {
+            return Err(bad_input!("a steer needs 1 to {MAX_STEER_BYTES} bytes of text"));
+        }
+        let run = self.unfinished_run().await?.filter(|run| !run.ledger.command);
+        let run =
+            run.ok_or_else(|| bad_input!("no session is under way; `agent-worker signal add` reaches later ones"))?;
+        RunFolder::of(&self.config.state, &run.id).steer(&uuid::Uuid::new_v4().to_string(), text.trim())?;
+        Ok(format!("Run {} gets it at its next tool boundary.", run.short_id()))
+    }
+
+    pub async fn add_signal(&self, org: &Org, kind: SignalKind, text: &str, strength: f64) -> Result<Signal> {
+        if text.trim().is_empty() || text.chars().count() > MAX_SIGNAL_CHARS {
+            return Err(bad_input!(
+                "a signal needs 1 to {MAX_SIGNAL_CHARS} characters; put longer guidance in the org's layer"
+            ));
+        }
+        let signal = self.store.add_signal(&org.name, kind, text.trim(), strength).await?;
+        if let Some(run) =
+            self.unfinished_run().await?.filter(|run| run.org == org.name && !run.ledger.command && strength > 0.0)
+        {
+            RunFolder::of(&self.config.state, &run.id).pass_on(&signal)?;
+        }
+        Ok(signal)
+    }
+
+    async fn unfinished_run(&self) -> Result<Option<Run>> {
         let unfinished = self.store.open_runs().await?.into_iter().filter(|run| run.phase < Phase::Exited);
         Ok(unfinished.min_by_key(|run| run.phase != Phase::Running))
     }

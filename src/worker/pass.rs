@@ -1,7 +1,7 @@
 //! One pass of the loop: settle the open runs, run the due jobs, then take one task per org.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use jiff::Timestamp;
@@ -10,10 +10,24 @@ use super::Worker;
 use super::control::Stopping;
 use crate::config::Org;
 use crate::model::admission::{Refusal, Want};
+use crate::model::hold::backoff;
 use crate::model::run::{Kind, Phase, Run};
 use crate::model::schedule::History;
 use crate::store::notices::NoticeKind;
-use crate::tracker::queue::{Queue, Standing};
+use crate::tracker::queue::{Queue, Standing, skip_reason};
+
+/// The topic under which the last pass's errors are remembered.
+const FAILURES: &str = "failures";
+const FIRST_RETRY: Duration = Duration::from_millis(500);
+const MAX_RETRY: Duration = Duration::from_mins(2);
+
+/// A run whose last step failed. It rests for longer each time, and is never waited for in place.
+pub(super) struct Stuck {
+    pub failed_at: Timestamp,
+    retry_at: Instant,
+    strikes: u32,
+    message: String,
+}
 
 /// What a pass did.
 #[derive(Default)]
@@ -84,7 +98,15 @@ impl Worker {
             if is_running {
                 tracing::info!("run {} was left running, and is taken up again", run.short_id());
             }
-            if is_running || self.may_start(pass) {
+            let resting = self
+                .stuck
+                .borrow()
+                .get(&run.id)
+                .filter(|stuck| Instant::now() < stuck.retry_at)
+                .map(|stuck| stuck.message.clone());
+            if let Some(message) = resting.filter(|_| !is_running) {
+                pass.errors.push(message);
+            } else if is_running || self.may_start(pass) {
                 self.settle(run, is_running, pass).await;
             }
         }
@@ -111,8 +133,15 @@ impl Worker {
         }
         let driven = self.drive(&mut run, current).await;
         self.keep_notice(NoticeKind::OwedWrite, &run.org, &run.id, driven.as_ref().err()).await;
+        let strikes = self.stuck.borrow_mut().remove(&run.id).map_or(0, |stuck| stuck.strikes + 1);
         if let Err(error) = driven {
             self.note_failure(pass, &format!("run {} stays {}", run.short_id(), run.phase), &error);
+            let lag = self.tracker_of(&run).map(|tracker| tracker.lag()).unwrap_or_default();
+            let retry_at = Instant::now() + backoff(FIRST_RETRY, strikes).min(MAX_RETRY).max(lag);
+            let message = pass.errors.last().cloned().unwrap_or_default();
+            self.stuck
+                .borrow_mut()
+                .insert(run.id.clone(), Stuck { failed_at: Timestamp::now(), retry_at, strikes, message });
         }
         pass.runs.push(run);
     }
@@ -159,7 +188,16 @@ impl Worker {
                     if self.step(false, self.admit(Want::TaskSession)).await?.is_err() {
                         break;
                     }
+                    // Before the claim, so that a task with no readable text stays Ready.
+                    let text = match self.step(false, tracker.text(&task.id)).await {
+                        Ok(text) => text,
+                        Err(error) => {
+                            skipped.insert(task.id, skip_reason(error)?);
+                            continue;
+                        }
+                    };
                     let id = uuid::Uuid::new_v4().to_string();
+                    self.task_text.set(Some((id.clone(), text)));
                     let mut run = Run::new(id, &org.name, Kind::Task, &task.id, &task.title, Timestamp::now());
                     (run.workplace, run.ledger.add_dirs) = (workplace, add_dirs);
                     if self.store.reserve(&run, &tracker.claim_key(&task.id)).await? {
@@ -177,6 +215,3 @@ impl Worker {
         Ok(reserved)
     }
 }
-
-/// The topic under which the last pass's errors are remembered.
-const FAILURES: &str = "failures";

@@ -115,7 +115,7 @@ fn a_claude_job_gets_its_prompt_verbatim_and_its_own_settings_and_no_draft() {
     assert_has(&call.argv.join(" "), "--permission-mode plan --max-turns 3 --max-budget-usd 2 --model haiku");
     assert_has(&call.argv.join(" "), "--allowedTools=mcp__worker,Read ");
     assert_has(&call.argv.join(" "), "--add-dir=/srv");
-    assert_lacks(&world.read(call.value_of("--settings").unwrap()), "stop-hook");
+    assert_lacks(&world.read(call.value_of("--settings").unwrap()), "--remind");
     assert_eq!((&run["org"], &run["kind"], &run["flags"]), (&json!("second"), &json!("job"), &json!([])));
     assert_eq!(world.entries().len(), 0);
 

@@ -101,8 +101,10 @@ fn a_gigabyte_of_output_grows_neither_worker_nor_keeper() {
     world.ready("t");
     let once = world.start_and_hold("once");
     for pid in [once.pid(), world.pid_in("keeper")] {
-        let peak_kib = procfs::process::Process::new(pid).unwrap().status().unwrap().vmhwm.unwrap();
-        assert!(peak_kib < 32 << 10, "{peak_kib} KiB");
+        let status = procfs::process::Process::new(pid).unwrap().status().unwrap();
+        // Without the program's own pages: a debug build has many, and a release build under 10 MiB.
+        let peak_kib = status.vmhwm.unwrap() - status.rssfile.unwrap();
+        assert!(peak_kib < 22 << 10, "{peak_kib} KiB");
     }
     world.let_go();
     assert_has(&once.finish().ok().stdout, "cost: $0.4213");

@@ -135,3 +135,42 @@ fn a_column_that_changes_type_is_read_again() {
     world.run("once").ok();
     assert_eq!(notion.status(&id), "Review");
 }
+
+#[test]
+fn a_renamed_option_is_noticed_and_never_made_again() {
+    let (world, notion) = team();
+    let select = |names: [&str; 5]| serde_json::json!({ "select": { "options": names.map(|name| serde_json::json!({ "name": name })) } });
+    notion.column("Tasks", "Status", select(["Not started", "Ready", "In progress", "Review", "Done"]));
+    world.run("once").ok();
+    notion.column("Tasks", "Status", select(["Not started", "Ready", "Doing", "Review", "Done"]));
+    let id = notion.ready("t", "");
+    assert_has(&world.run("once").exits(1).stderr, "has no option `In progress`");
+    assert_eq!(notion.status(&id), "Ready");
+}
+
+#[test]
+fn a_task_that_cannot_be_read_whole_stays_ready_and_blocks_nothing() {
+    let (world, notion) = team();
+    let ids = [notion.ready("no project", ""), notion.ready("no text", ""), notion.ready("fine", "")];
+    notion.fail(text(&notion.rows("Solutions")[0]["id"]), Fault::Refused(403));
+    notion.fail("/markdown", Fault::Refused(400));
+    assert_eq!(world.run("once").ok().stderr.matches("cannot be read whole").count(), 2);
+    assert_eq!(ids.map(|id| notion.status(&id)), ["Ready", "Ready", "Review"]);
+}
+
+#[test]
+fn a_journal_that_takes_no_entry_costs_two_sessions_at_most_and_starves_no_job() {
+    for fault in [Fault::Refused(403), Fault::NotApplied] {
+        let mut world = World::new();
+        let notion = world.on_notion("poll_seconds: 0.05");
+        let ids: Vec<_> = (0..4).map(|_| notion.ready("t", "")).collect();
+        notion.server().always = Some((ENTRY.into(), fault));
+        world.shell_job("tick", "every_minutes: 0.002", "echo >>~/ticks");
+        let _daemon = world.daemon();
+        wait_until("the job has kept its pace", || world.lines("ticks").len() > 15 && world.calls().len() >= 2);
+        assert_eq!(world.calls().len(), 2);
+        notion.server().always = None;
+        wait_until("all are in review", || ids.iter().all(|id| notion.status(id) == "Review"));
+        assert_eq!(notion.rows("Log").len(), 4);
+    }
+}

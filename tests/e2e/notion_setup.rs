@@ -110,3 +110,11 @@ fn either_id_works_and_a_real_choice_is_put_to_the_user() {
     world.run("once").ok();
     assert_eq!(notion.status(&id), "Review");
 }
+
+#[test]
+fn init_leaves_a_teams_own_database_of_the_same_title_alone() {
+    let (world, notion) = crate::notion::team();
+    std::fs::remove_file(world.path("root/agent-context/_schema.md")).unwrap();
+    assert_has(&world.run(&format!("init --notion {}", notion.home)).exits(1).stderr, "already has another `Tasks`");
+    assert!(!world.path("root/agent-context/_schema.md").exists());
+}

@@ -49,7 +49,7 @@ fn postgresql_accepts_every_migration_and_statement() {
     for path in sources {
         let source = fs::read_to_string(&path).unwrap();
         if path.extension().unwrap() == "sql" {
-            commands.push(source.lines().filter(|line| !line.starts_with("--")).collect::<Vec<_>>().join(" "));
+            commands.push(source.lines().filter(|line| !line.trim().starts_with("--")).collect::<Vec<_>>().join(" "));
         }
         for call in source.split("sql!(").skip(1) {
             let statement = call.split('"').nth(1).unwrap().replace('\n', " ");

@@ -27,6 +27,7 @@ on_every_tracker![
     a_status_that_a_person_set_stands,
     proposals_are_filed_unreleased_once_and_twenty_at_most,
     text_of_any_length_and_script_arrives_whole,
+    an_entry_is_recalled_by_the_very_next_run_however_it_was_written,
 ];
 
 fn add(world: &World, arguments: &str) -> String {
@@ -150,4 +151,17 @@ fn text_of_any_length_and_script_arrives_whole(world: World) {
     let id = add(&world, "'日本語 🦀 <b>' --body-file body.md");
     let shown = world.json(&format!("task show {id}"));
     assert_eq!((text(&shown["title"]), text(&shown["body"])), ("日本語 🦀 <b>", &body[..]));
+}
+
+fn an_entry_is_recalled_by_the_very_next_run_however_it_was_written(world: World) {
+    for script in ["journal 'By the tool.'", "agent-worker journal add 'Directly.'", "journal"] {
+        world.claude(&format!("{script}; result"));
+        add(&world, "t --ready");
+        await_ready(&world, 1);
+        world.run("once").ok();
+    }
+    assert_has(&world.calls()[1].prompt, "By the tool.");
+    assert_has(&world.calls()[2].prompt, "Directly.");
+    world.run("mirror").ok();
+    assert_eq!(world.run("recall tool").ok().stdout.matches("By the tool.").count(), 1);
 }

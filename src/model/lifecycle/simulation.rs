@@ -161,7 +161,7 @@ impl Night {
                 if child.setback.and_then(|setback| setback.hold_reason(progress)).is_some() {
                     self.held_until = child.ended_at + Duration::from_mins(20);
                 }
-                Child::Ended(child.clone())
+                Child::Ended(child.clone().into())
             }
         }
     }

@@ -72,7 +72,7 @@ pub enum Child {
     Unstarted,
     Alive,
     /// Nothing of the attempt lives any more.
-    Ended(Verdict),
+    Ended(Box<Verdict>),
 }
 
 #[derive(Debug, Clone, Copy, Default)]

@@ -49,7 +49,7 @@ fn only_an_attempt_that_never_began_is_prepared_again() {
     let with = |child| Facts { child: Some(child), ..Facts::default() };
     assert_eq!(committed(next(&run, &with(Child::Unstarted), at(0))).0.phase, Phase::Claimed);
     assert_eq!(next(&run, &with(Child::Alive), at(0)), Step::AwaitChild);
-    let lost = Child::Ended(Verdict::new(Outcome::Lost, None, at(0)));
+    let lost = Child::Ended(Verdict::new(Outcome::Lost, None, at(0)).into());
     assert_eq!(committed(next(&run, &with(lost), at(0))).0.phase, Phase::Exited);
 }
 

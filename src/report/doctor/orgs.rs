@@ -9,6 +9,7 @@ use super::{Findings, Level};
 use crate::config::bindings::SCHEMA_FILE;
 use crate::config::settings::{PermissionMode, Settings};
 use crate::config::{Config, Org, secrets};
+use crate::memory::health;
 use crate::process::environment::Environment;
 use crate::store::Store;
 use crate::tracker::queue::{Queue, Standing};
@@ -26,11 +27,14 @@ pub async fn examine(config: &Config, store: &Store, environment: &Environment, 
                 format!("{} does not exist; put the org's checkouts there", folder.display()),
             );
         }
-        if let Some(program) = org.recall_argv.as_ref().and_then(|argv| argv.first())
-            && environment.find(Path::new(program), &config.root).is_none()
+        if let Some(program) = org.memory.recall_argv().and_then(|argv| argv.into_iter().next())
+            && environment.find(Path::new(&program), &config.root).is_none()
         {
             let fix = "correct `recall_argv` or `agent_ctx_bin`";
             findings.add(Level::Warn, &check, format!("cannot find `{program}`, so sessions get no memory; {fix}"));
+        }
+        for problem in health::problems(config, org, store).await.unwrap_or_default() {
+            findings.add(Level::Warn, &check, problem);
         }
         settings(&org.task, &check, findings);
         if org.is_local() && !org.tracker_is_named && secrets::read(&org.service.token_env).is_some() {

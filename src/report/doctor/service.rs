@@ -50,8 +50,11 @@ pub fn examine(config: &Config, jobs: &Jobs, shell: &Environment, findings: &mut
         findings.add(level, "service", format!("this shell finds `{program}` and the unit's PATH does not; {AGAIN}"));
     };
     let claude = config.claude_bin.to_string_lossy();
-    let recall = config.orgs.iter().filter_map(|org| Some(org.recall_argv.as_ref()?[0].as_str()));
-    let helpers = ["git", "cargo", "node"].into_iter().chain(recall).map(|program| (Level::Warn, program));
+    let recall: Vec<_> = config.orgs.iter().filter_map(|org| org.memory.recall_argv()).collect();
+    let helpers = ["git", "cargo", "node"]
+        .into_iter()
+        .chain(recall.iter().map(|argv| argv[0].as_str()))
+        .map(|program| (Level::Warn, program));
     for (level, program) in [(Level::Fail, claude.as_ref())].into_iter().chain(helpers) {
         let finds = |environment: &Environment| environment.find(Path::new(program), &config.root).is_some();
         if finds(shell) && !finds(&service) {

@@ -28,6 +28,7 @@ CREATE TABLE runs (
     started_at BIGINT NOT NULL,
     ended_at BIGINT,
     spent_at BIGINT,
+    record TEXT NOT NULL DEFAULT '{}',
     ledger TEXT NOT NULL,
     revision BIGINT NOT NULL DEFAULT 0
 );
@@ -101,10 +102,23 @@ CREATE TABLE journal (
     title TEXT NOT NULL,
     draft BIGINT NOT NULL,
     created_at BIGINT NOT NULL,
+    edited_at BIGINT NOT NULL,
     body TEXT NOT NULL,
     PRIMARY KEY (org, session)
 );
 CREATE INDEX journal_by_time ON journal (org, created_at);
+CREATE INDEX journal_by_edit ON journal (org, edited_at);
+
+CREATE TABLE signals (
+    id BIGINT PRIMARY KEY,
+    org TEXT NOT NULL,
+    kind TEXT NOT NULL,
+    body TEXT NOT NULL,
+    strength DOUBLE PRECISION NOT NULL,
+    created_at BIGINT NOT NULL,
+    -- The row stays, so that its id is never another signal's.
+    removed BIGINT NOT NULL DEFAULT 0
+);
 
 -- What can be asked for again, and is kept only to spare a tracker the request.
 CREATE TABLE memos (

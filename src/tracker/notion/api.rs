@@ -58,7 +58,7 @@ impl Api {
     pub async fn find(&self, path: &str) -> Result<Option<Value>> {
         match self.get(path).await {
             Err(error) if Fault::has_status(&error, &[404]) => Ok(None),
-            found => Ok(Some(found?).filter(|object| object["in_trash"] != true && object["is_archived"] != true)),
+            found => Ok(Some(found?).filter(|object| object["in_trash"] != true)),
         }
     }
 

@@ -7,31 +7,61 @@ use super::Notion;
 use super::api::Query;
 use super::blocks::{blocks, first_batch};
 use super::page::Page;
+use super::schema::Column;
 use super::shape::Shape;
 use crate::config::bindings::same_name;
-use crate::model::journal::{Entry, sessions_in, token};
+use crate::model::journal::{Entry, Selection, sessions_in, token};
 use crate::tracker::Fault;
 
-/// A session's own skill may put the token in the title as well as in its column.
-fn marks(shape: &Shape, page: &Page) -> String {
-    format!("{} {}", page.text(&shape.bindings.log.session), page.title())
-}
-
 impl Notion {
-    pub(super) async fn find_entry(&self, shape: &Shape, session: &str) -> Result<Option<Page>> {
-        let columns = [shape.session()?, shape.log.title_column()?];
-        let tests =
-            columns.map(|column| json!({ "property": column.name, "rich_text": { "contains": token(session) } }));
-        let query =
-            Query { source: &shape.log, filter: Some(json!({ "or": tests })), columns: vec![columns[0]], newest: None };
-        // `contains` also finds a longer token that starts with this one.
-        let is_its = |page: &Page| sessions_in(&marks(shape, page)).any(|found| found == session);
-        Ok(self.api.query(query).await?.into_iter().find(is_its))
+    pub(super) async fn select_entries(&self, shape: &Shape, selection: Selection<'_>) -> Result<Vec<Entry>> {
+        let (names, mut newest) = (&shape.bindings.log, None);
+        let filter = match selection {
+            Selection::Newest(limit) => {
+                newest = Some(limit as usize);
+                None
+            }
+            Selection::EditedSince(time) => Some(
+                json!({ "timestamp": "last_edited_time", "last_edited_time": { "on_or_after": format!("{time:.0}") } }),
+            ),
+            // A session's own skill may put the token in the title as well as in its column.
+            Selection::OfSession(session) => {
+                let has_token =
+                    |column: &Column| json!({ "property": column.name, "rich_text": { "contains": token(session) } });
+                Some(json!({ "or": [has_token(shape.session()?), has_token(shape.log.title_column()?)] }))
+            }
+        };
+        let columns =
+            [shape.session().ok(), shape.log_status().ok(), shape.log_task().ok()].into_iter().flatten().collect();
+        let head = |page: Page| {
+            let mut sessions = sessions_in(&format!("{} {}", page.text(&names.session), page.title()));
+            let session = match selection {
+                // `contains` also finds a longer token that starts with this one.
+                Selection::OfSession(wanted) => sessions.find(|session| session == wanted)?,
+                _ => sessions.next().unwrap_or_default(),
+            };
+            Some(Entry {
+                draft: same_name(&page.text(&names.status), &names.draft),
+                task: page.related(&names.task).into_iter().next(),
+                edited_at: page.last_edited_time,
+                id: page.id.clone(),
+                ..Entry::new(&session, &page.title(), String::new(), page.created_time)
+            })
+        };
+        Ok(self
+            .api
+            .query(Query { source: &shape.log, filter, columns, newest })
+            .await?
+            .into_iter()
+            .filter_map(head)
+            .collect())
     }
 
     /// The entry's page, and how many of its blocks it has, for one that takes several requests.
     pub(super) async fn progress(&self, shape: &Shape, entry: &Entry) -> Result<Option<(String, usize)>> {
-        let Some(page) = self.find_entry(shape, &entry.session).await? else { return Ok(None) };
+        let Some(page) = self.select_entries(shape, Selection::OfSession(&entry.session)).await?.pop() else {
+            return Ok(None);
+        };
         let written = self.api.children(&page.id).await?.len();
         Ok(Some((page.id, written)))
     }
@@ -61,25 +91,5 @@ impl Notion {
             created => created?,
         };
         self.api.append(&id, rest).await
-    }
-
-    pub(super) async fn newest_entries(&self, shape: &Shape, limit: u32) -> Result<Vec<Entry>> {
-        let columns =
-            [shape.session().ok(), shape.log_status().ok(), shape.log_task().ok()].into_iter().flatten().collect();
-        let mut entries = Vec::new();
-        for page in
-            self.api.query(Query { source: &shape.log, filter: None, columns, newest: Some(limit as usize) }).await?
-        {
-            let names = &shape.bindings.log;
-            entries.push(Entry {
-                session: sessions_in(&marks(shape, &page)).next().unwrap_or_default(),
-                title: page.title(),
-                draft: same_name(&page.text(&names.status), &names.draft),
-                body: self.body(&page.id).await?,
-                task: page.related(&names.task).into_iter().next(),
-                created_at: page.created_time,
-            });
-        }
-        Ok(entries)
     }
 }

@@ -21,19 +21,20 @@ use reqwest::Method;
 use serde_json::{Value, json};
 
 use self::api::{Api, Query};
-use self::blocks::{blocks, first_batch};
-use self::page::Page;
+use self::blocks::{blocks, first_batch, rich_text};
+use self::page::{Page, plain_text};
 use self::shape::Shape;
 use super::http::Effect;
 use super::{Fault, Tracker};
 use crate::config::Org;
 use crate::config::bindings::{Bindings, NotionId, SCHEMA_FILE};
 use crate::model::error::bad_input;
-use crate::model::journal::Entry;
+use crate::model::journal::{Entry, Selection};
 use crate::model::task::{MAX_TEXT_BYTES, NewTask, Stage, Task};
 use crate::model::text::clip_marked;
 use crate::store::Store;
 
+const MAX_SCHEMA_AGE: Duration = Duration::from_mins(5);
 const CUT: &str = "\n\n[This text is cut: Notion left out part of the page, which is too long or not shared.]";
 
 pub struct Notion {
@@ -59,24 +60,36 @@ impl Notion {
         }
     }
 
-    /// The bindings are read each time, which is how an edit takes effect.
-    async fn shape(&self) -> Result<Rc<Shape>> {
+    /// The bindings are read each time, which is how an edit takes effect. The schemas may be old.
+    async fn any_shape(&self) -> Result<Rc<Shape>> {
         let bindings = Bindings::load(&self.layer)?;
         if let Some(known) = self.shape.borrow().clone().filter(|known| known.bindings == bindings) {
             return Ok(known);
         }
-        let ids = format!("{} {}", bindings.tracker, bindings.activity_log);
-        let kept = self.store.memo::<(String, _, _)>(&self.memo).await.filter(|(kept, ..)| *kept == ids);
-        let kept = kept.map(|(_, tasks, log)| Shape { bindings: bindings.clone(), tasks, log });
-        let shape = match kept.filter(|shape| shape.misfits().is_empty()) {
-            Some(shape) => shape,
-            None => {
-                let shape = Shape::discover(&self.api, bindings).await?;
-                shape.misfits().into_iter().next().map_or(Ok(()), Err)?;
-                self.store.keep_memo(&self.memo, &(ids, &shape.tasks, &shape.log)).await;
-                shape
-            }
-        };
+        let kept = self.store.memo::<(String, _, _)>(&self.memo).await.filter(|(ids, ..)| *ids == bindings.ids());
+        let kept = kept.map(|(_, tasks, log)| Shape { bindings: bindings.clone(), tasks, log, read_at: None });
+        match kept.filter(|shape| shape.misfits().is_empty()) {
+            Some(shape) => Ok(self.shape.borrow_mut().insert(Rc::new(shape)).clone()),
+            None => self.adopt(Shape::discover(&self.api, bindings).await?).await,
+        }
+    }
+
+    /// With schemas that this process has read, no longer ago than `max_age`.
+    async fn shape(&self, max_age: Duration) -> Result<Rc<Shape>> {
+        let shape = self.any_shape().await?;
+        if shape.read_at.is_some_and(|time| time.elapsed() <= max_age) {
+            return Ok(shape);
+        }
+        self.shape.take();
+        self.adopt(shape.read_again(&self.api).await?).await
+    }
+
+    async fn adopt(&self, shape: Shape) -> Result<Rc<Shape>> {
+        if let Some(misfit) = shape.misfits().into_iter().next() {
+            self.forget_shape().await;
+            return Err(misfit);
+        }
+        self.store.keep_memo(&self.memo, &(shape.bindings.ids(), &shape.tasks, &shape.log)).await;
         Ok(self.shape.borrow_mut().insert(Rc::new(shape)).clone())
     }
 
@@ -87,7 +100,7 @@ impl Notion {
 
     /// A refusal may mean that a column has changed, so the schemas are then read again.
     async fn with_shape<T>(&self, work: impl AsyncFnOnce(&Shape) -> Result<T>) -> Result<T> {
-        let done = work(&*self.shape().await?).await;
+        let done = work(&*self.shape(Duration::MAX).await?).await;
         if done.as_ref().is_err_and(|error| Fault::kind_of(error).is_none() || Fault::has_status(error, &[400, 404])) {
             self.forget_shape().await;
         }
@@ -116,9 +129,15 @@ impl Notion {
         Ok(clip_marked(&text, MAX_TEXT_BYTES) + if is_cut { CUT } else { "" })
     }
 
-    async fn select(&self, shape: &Shape, filter: Option<Value>, by_rank: bool) -> Result<Vec<Task>> {
-        let query = Query { source: &shape.tasks, filter, columns: shape.task_columns()?, newest: None };
-        let mut pages = self.api.query(query).await?;
+    async fn rows(&self, shape: &Shape, filter: Option<Value>) -> Result<Vec<Page>> {
+        self.api.query(Query { source: &shape.tasks, filter, columns: shape.task_columns()?, newest: None }).await
+    }
+
+    async fn select(&self, shape: &Shape, filter: Option<Value>) -> Result<Vec<Task>> {
+        self.as_tasks(shape, self.rows(shape, filter).await?, false).await
+    }
+
+    async fn as_tasks(&self, shape: &Shape, mut pages: Vec<Page>, by_rank: bool) -> Result<Vec<Task>> {
         if by_rank {
             let rank = |page: &Page| shape.rank(page).unwrap_or(f64::INFINITY);
             pages.sort_by(|one, other| rank(one).total_cmp(&rank(other)));
@@ -161,12 +180,24 @@ impl Tracker for Notion {
     }
 
     async fn shared_names(&self) -> Result<Vec<String>> {
-        Ok(vec![format!("notion-{}", self.shape().await?.tasks.id)])
+        Ok(vec![format!("notion-{}", self.any_shape().await?.tasks.id)])
     }
 
     async fn tasks_in(&self, stage: Stage) -> Result<Vec<Task>> {
         let filter = |shape: &Shape| anyhow::Ok(shape.status()?.filter("equals", shape.stage_option(stage)?));
-        let mut tasks = self.read(async |shape| self.select(shape, Some(filter(shape)?), true).await).await?;
+        let rows = async |shape: &Shape| self.rows(shape, Some(filter(shape)?)).await;
+        let pages = match rows(&*self.any_shape().await?).await {
+            Err(error) if Fault::has_status(&error, &[400, 404]) => {
+                self.forget_shape().await;
+                self.with_shape(rows).await?
+            }
+            pages => pages?,
+        };
+        // An idle poll costs one request. Before any work, the schemas are checked for edits.
+        if pages.is_empty() {
+            return Ok(Vec::new());
+        }
+        let mut tasks = self.as_tasks(&*self.shape(MAX_SCHEMA_AGE).await?, pages, true).await?;
         // `equals` also matches the name of a group of options.
         tasks.retain(|task| task.status == stage);
         Ok(tasks)
@@ -174,11 +205,11 @@ impl Tracker for Notion {
 
     async fn tasks_titled(&self, title: &str) -> Result<Vec<Task>> {
         let filter = |shape: &Shape| anyhow::Ok(shape.tasks.title_column()?.filter("equals", title));
-        self.read(async |shape| self.select(shape, Some(filter(shape)?), false).await).await
+        self.read(async |shape| self.select(shape, Some(filter(shape)?)).await).await
     }
 
     async fn tasks(&self) -> Result<Vec<Task>> {
-        self.read(async |shape| self.select(shape, None, false).await).await
+        self.read(async |shape| self.select(shape, None).await).await
     }
 
     async fn task(&self, id: &str) -> Result<Option<Task>> {
@@ -186,7 +217,9 @@ impl Tracker for Notion {
         self.with_shape(async |shape| match self.api.page(&id.to_string()).await {
             // Notion turns away an id that it could not have issued, or that is a database's.
             Err(error) if Fault::has_status(&error, &[400]) => Ok(None),
-            Ok(Some(page)) if page.is_in(&shape.tasks.id) => shape.task(&self.api, &page).await.map(Some),
+            // An archived task is out of the queue, and still counts as Done if it was.
+            Ok(Some(page)) if page.is_in(&shape.tasks.id) => Ok(Some(shape.task(&self.api, &page).await?)
+                .filter(|task| !page.is_archived || task.status == Stage::Done)),
             other => other.map(|_| None),
         })
         .await
@@ -197,7 +230,7 @@ impl Tracker for Notion {
     }
 
     async fn repos(&self, task: &Task) -> Result<Result<Vec<String>, String>> {
-        self.walk(&*self.shape().await?, &task.id).await
+        self.walk(&*self.shape(Duration::MAX).await?, &task.id).await
     }
 
     async fn add(&self, task: &NewTask) -> Result<String> {
@@ -235,8 +268,23 @@ impl Tracker for Notion {
         .await
     }
 
-    async fn has_entry(&self, session: &str) -> Result<bool> {
-        Ok(self.read(async |shape| self.find_entry(shape, session).await).await?.is_some())
+    async fn set_paragraph(&self, id: &str, opening: &str, paragraph: &str) -> Result<()> {
+        let opens = |block: &&Value| plain_text(&block["paragraph"]["rich_text"]).starts_with(opening);
+        match self.api.children(id).await?.iter().find(opens).and_then(|block| block["id"].as_str()) {
+            Some(block) => {
+                let body = json!({ "paragraph": { "rich_text": rich_text(paragraph) } });
+                self.api.send(Effect::Overwrites, Method::PATCH, &format!("blocks/{block}"), body).await.map(drop)
+            }
+            None => self.api.append(id, &blocks(paragraph)).await,
+        }
+    }
+
+    async fn entry_heads(&self, selection: Selection<'_>) -> Result<Vec<Entry>> {
+        self.read(async |shape| self.select_entries(shape, selection).await).await
+    }
+
+    async fn entry_body(&self, head: &Entry) -> Result<String> {
+        self.body(&head.id).await
     }
 
     async fn has_whole_entry(&self, entry: &Entry) -> Result<bool> {
@@ -250,10 +298,6 @@ impl Tracker for Notion {
 
     async fn write_entry(&self, entry: &Entry) -> Result<()> {
         self.with_shape(async |shape| self.create_entry(shape, entry).await).await
-    }
-
-    async fn entries(&self, limit: u32) -> Result<Vec<Entry>> {
-        self.read(async |shape| self.newest_entries(shape, limit).await).await
     }
 
     async fn problems(&self) -> Vec<String> {

@@ -13,7 +13,11 @@ pub struct Page {
     pub id: String,
     pub created_time: Timestamp,
     #[serde(default)]
+    pub last_edited_time: Timestamp,
+    #[serde(default)]
     pub in_trash: bool,
+    #[serde(default)]
+    pub is_archived: bool,
     #[serde(default)]
     parent: Value,
     properties: BTreeMap<String, Value>,

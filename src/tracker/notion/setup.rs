@@ -35,7 +35,10 @@ pub async fn create(org: &Org, store: &Store, page: NotionId) -> Result<String> 
                 created.with_context(|| format!("cannot create `{title}`; it is safe to run this again"))?["id"].clone()
             }
         };
-        Source::locate(&api, id.as_str().unwrap_or_default(), &format!("`{title}`")).await
+        let source = Source::locate(&api, id.as_str().unwrap_or_default(), &format!("`{title}`")).await?;
+        check_is_ours(&source, &columns)
+            .with_context(|| format!("the page already has another `{title}`; use an empty page"))?;
+        anyhow::Ok(source)
     };
     let relation = |to: &Source| json!({ "relation": { "data_source_id": to.id, "type": "single_property", "single_property": {} } });
     // Whether the API can set up a status column is unsettled, and a select serves as well.
@@ -58,4 +61,17 @@ pub async fn create(org: &Org, store: &Store, page: NotionId) -> Result<String> 
     });
     let log = database("Activity log", columns).await?;
     Ok(TEMPLATE.replace("{tracker}", &tasks.id).replace("{activity_log}", &log.id))
+}
+
+/// A team's own database may have the same title, and must not be altered.
+fn check_is_ours(source: &Source, columns: &Value) -> Result<()> {
+    for (name, described) in columns.as_object().into_iter().flatten() {
+        for (kind, detail) in described.as_object().into_iter().flatten() {
+            let column = source.column(name, &[kind])?;
+            for option in detail["options"].as_array().into_iter().flatten() {
+                column.option(option["name"].as_str().unwrap_or_default())?;
+            }
+        }
+    }
+    Ok(())
 }

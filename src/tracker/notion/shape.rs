@@ -1,18 +1,22 @@
 //! An org's bindings, laid against its two databases.
 
+use std::time::Instant;
+
 use anyhow::Result;
 
 use super::api::Api;
 use super::page::Page;
 use super::schema::{CHOICE, Column, RELATION, REPOS, Source};
 use crate::config::bindings::{Bindings, SCHEMA_FILE, same_name};
-use crate::model::task::{Stage, Task};
+use crate::model::task::{MAX_TITLE_CHARS, Stage, Task};
 use crate::model::text::one_line;
 
 pub struct Shape {
     pub bindings: Bindings,
     pub tasks: Source,
     pub log: Source,
+    /// `None` for schemas that came from the store.
+    pub read_at: Option<Instant>,
 }
 
 impl Shape {
@@ -20,7 +24,16 @@ impl Shape {
         let locate = async |id: String, key| Source::locate(api, &id, &format!("`{key}` in {SCHEMA_FILE}")).await;
         let tasks = locate(bindings.tracker.to_string(), "tracker").await?;
         let log = locate(bindings.activity_log.to_string(), "activity_log").await?;
-        Ok(Self { bindings, tasks, log })
+        Ok(Self { bindings, tasks, log, read_at: Some(Instant::now()) })
+    }
+
+    pub async fn read_again(&self, api: &Api) -> Result<Self> {
+        match (Source::fetch(api, &self.tasks.id).await?, Source::fetch(api, &self.log.id).await?) {
+            (Some(tasks), Some(log)) => {
+                Ok(Self { bindings: self.bindings.clone(), tasks, log, read_at: Some(Instant::now()) })
+            }
+            _ => Self::discover(api, self.bindings.clone()).await,
+        }
     }
 
     /// What would keep a run from being claimed, journaled or handed back.
@@ -106,7 +119,7 @@ impl Shape {
         };
         Ok(Task {
             id: page.id.clone(),
-            title: one_line(&page.title(), crate::model::task::MAX_TITLE_CHARS),
+            title: one_line(&page.title(), MAX_TITLE_CHARS),
             status: self.stage(page)?,
             priority: self.rank(page).map(|rank| rank as u32),
             after,

@@ -106,6 +106,12 @@ impl Workspace {
                 self.editable(id)?.blocks.extend(blocks.clone());
                 Ok(json!({ "object": "list", "results": blocks, "has_more": false, "next_cursor": null }))
             }
+            ("PATCH", ["blocks", id]) => {
+                let block =
+                    self.pages.iter_mut().flat_map(|page| &mut page.blocks).find(|block| block["id"] == *id).unwrap();
+                block["paragraph"]["rich_text"] = rich_text(&body["paragraph"]["rich_text"])?;
+                Ok(block.clone())
+            }
             _ => invalid("Invalid request URL."),
         }
     }

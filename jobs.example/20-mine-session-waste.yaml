@@ -1,0 +1,5 @@
+# Proposes a task for each call on which sessions went in circles. It costs no tokens.
+name: mine-session-waste
+at: "03:27"
+kind: command
+argv: [agent-worker, waste]

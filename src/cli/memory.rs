@@ -1,0 +1,191 @@
+//! `recall`, `mirror`, `sweep` and `waste`
+
+use std::time::Duration;
+
+use anyhow::Result;
+use indicatif::{ProgressBar, ProgressFinish};
+use serde_json::json;
+
+use super::output::{self, Format, OrgChoice, note, say};
+use super::{Exit, Globals};
+use crate::memory::OrgMemory;
+use crate::memory::recall::Question;
+use crate::model::error::BadInput;
+use crate::process::attempt::Attempt;
+use crate::process::environment::{Environment, RUN_VAR};
+use crate::session::prompt::Recalled;
+use crate::store::Access;
+use crate::tracker;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Show what a session would be told for a task with this text
+    Recall(RecallArgs),
+    /// Refresh the memory's index from the journal and the layer
+    Mirror {
+        #[command(flatten)]
+        org: OrgChoice,
+        #[command(flatten)]
+        format: Format,
+    },
+    /// Write a Draft for each recent session of the org that left no journal entry
+    Sweep(Upkeep),
+    /// Propose a task for each call on which recent sessions went in circles
+    Waste(Upkeep),
+}
+
+#[derive(clap::Args)]
+pub struct RecallArgs {
+    /// A task's title or text
+    #[arg(allow_hyphen_values = true)]
+    query: String,
+    /// As for a task in this checkout
+    #[arg(long, value_name = "REPO")]
+    workplace: Option<String>,
+    /// As for this task, with its earlier runs
+    #[arg(long, value_name = "ID")]
+    task: Option<String>,
+    #[command(flatten)]
+    org: OrgChoice,
+    #[command(flatten)]
+    format: Format,
+}
+
+#[derive(clap::Args)]
+pub struct Upkeep {
+    /// How far back to read transcripts
+    #[arg(long, value_name = "N", default_value_t = 7, value_parser = clap::value_parser!(u16).range(1..))]
+    days: u16,
+    /// Say what would be written, and write nothing
+    #[arg(long)]
+    dry_run: bool,
+    #[command(flatten)]
+    org: OrgChoice,
+    #[command(flatten)]
+    format: Format,
+}
+
+impl Upkeep {
+    fn span(&self) -> Duration {
+        Duration::from_hours(24 * u64::from(self.days))
+    }
+
+    fn verb(&self) -> &'static str {
+        if self.dry_run { "would be " } else { "" }
+    }
+
+    fn access(&self) -> Access {
+        if self.dry_run { Access::Peek } else { Access::Write }
+    }
+}
+
+pub async fn run(globals: &Globals, command: Command) -> Result<Exit> {
+    match command {
+        Command::Recall(args) => recall(globals, args).await.map(|()| Exit::Fine),
+        Command::Mirror { org, format } => mirror(globals, &org, &format).await,
+        Command::Sweep(args) => {
+            let mut swept = Vec::new();
+            let sweep = async |memory: &OrgMemory<'_>| {
+                memory.sweep(args.span(), args.dry_run, &mut |one| swept.push(one)).await
+            };
+            let exit = for_each_org(globals, &args.org, args.access(), sweep).await?;
+            let lines = swept
+                .iter()
+                .map(|one| format!("{}backfilled: session:{} of {}: {}", args.verb(), one.session, one.org, one.title));
+            print(&args.format, &swept, lines, "Nothing to backfill.", exit)
+        }
+        Command::Waste(args) => {
+            let (mut found, session) =
+                (Vec::new(), std::env::var(RUN_VAR).unwrap_or_else(|_| uuid::Uuid::new_v4().to_string()));
+            let waste = async |memory: &OrgMemory<'_>| {
+                memory.waste(args.span(), args.dry_run, &session, &mut |one| found.push(one)).await
+            };
+            let exit = for_each_org(globals, &args.org, args.access(), waste).await?;
+            let lines = found.iter().map(|one| {
+                format!("{}{} in {}: {} ({} repeats)", args.verb(), one.action, one.org, one.title, one.repeats)
+            });
+            print(&args.format, &found, lines, "No loops found.", exit)
+        }
+    }
+}
+
+/// One org's failure is reported, and the others are served.
+async fn for_each_org(
+    globals: &Globals,
+    choice: &OrgChoice,
+    access: Access,
+    mut work: impl AsyncFnMut(&OrgMemory<'_>) -> Result<()>,
+) -> Result<Exit> {
+    let ((config, store), mut exit) = (globals.open(access).await?, Exit::Fine);
+    for org in config.orgs(choice.name())? {
+        let tracker = tracker::open(org, &store);
+        if let Err(error) = work(&OrgMemory { config: &config, org, tracker: tracker.as_ref(), store: &store }).await {
+            note(format!("error: {}: {error:#}", org.name));
+            exit = Exit::Failed;
+        }
+    }
+    Ok(exit)
+}
+
+fn print<T: serde::Serialize>(
+    format: &Format,
+    items: &[T],
+    mut lines: impl Iterator<Item = String>,
+    otherwise: &str,
+    exit: Exit,
+) -> Result<Exit> {
+    match exit {
+        _ if format.json => output::json(&items)?,
+        Exit::Fine if items.is_empty() => say(otherwise)?,
+        _ => lines.try_for_each(say)?,
+    }
+    Ok(exit)
+}
+
+async fn mirror(globals: &Globals, choice: &OrgChoice, format: &Format) -> Result<Exit> {
+    let (mut items, mut lines) = (Vec::new(), Vec::new());
+    let exit = for_each_org(globals, choice, Access::Write, async |memory| {
+        let (org, bar) = (&memory.org.name, ProgressBar::no_length().with_finish(ProgressFinish::AndClear));
+        let refreshed = memory
+            .refresh(&|done, total| {
+                bar.set_length(total as u64);
+                bar.set_position(done as u64);
+            })
+            .await?;
+        lines.push(refreshed.as_ref().map_or_else(
+            || format!("{org}: its memory is an external command's"),
+            |done| {
+                done.warnings.iter().for_each(|warning| note(format!("warning: left out: {warning}")));
+                format!(
+                    "{org}: {} entries, {} updated, {} removed; {} layer files changed",
+                    done.entries, done.updated, done.removed, done.files_changed
+                )
+            },
+        ));
+        items.push(json!({ "org": org, "refreshed": refreshed }));
+        Ok(())
+    });
+    let exit = exit.await?;
+    print(format, &items, lines.into_iter(), "", exit)
+}
+
+async fn recall(globals: &Globals, args: RecallArgs) -> Result<()> {
+    let (config, store) = globals.open(Access::Read).await?;
+    let org = config.org(args.org.name())?;
+    let (tracker, scratch) = (tracker::open(org, &store), tempfile::tempdir()?);
+    let workplace = args
+        .workplace
+        .map_or_else(|| Ok(config.root.clone()), |name| config.workplace(org, &name))
+        .map_err(BadInput)?;
+    let memory = OrgMemory { config: &config, org, tracker: tracker.as_ref(), store: &store };
+    let question = Question { text: &args.query, workplace: &workplace, task: args.task.as_deref() };
+    let (mark, attempt) = (uuid::Uuid::new_v4().to_string(), Attempt::new(scratch.path().join("recall")));
+    let notes = memory.recall(&question, &Environment::for_org(&config, org), &mark, &attempt).await?;
+    let recalled = Recalled { guidance: memory.guidance().await?, notes };
+    if args.format.json {
+        return output::json(
+            &json!({ "text": recalled.part(), "guidance": recalled.guidance, "notes": recalled.notes }),
+        );
+    }
+    say(recalled.part())
+}

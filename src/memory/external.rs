@@ -1,0 +1,64 @@
+//! Memory through the operator's own commands.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+use std::process::Stdio;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+
+use crate::config::state::write_plain;
+use crate::model::text::{clip_marked, duration, one_line};
+use crate::process::attempt::{Attempt, Spec, Status, Stop};
+use crate::process::environment::Environment;
+
+const MAX_BYTES: usize = 64 << 10;
+/// A command that prints this much is stopped, so that it cannot fill the disk.
+const MAX_OUTPUT_BYTES: u64 = 1 << 20;
+const MIRROR_LIMIT: Duration = Duration::from_hours(1);
+
+pub struct Recall<'a> {
+    pub argv: &'a [String],
+    pub time_limit: Duration,
+    pub workplace: &'a Path,
+    pub environment: &'a Environment,
+}
+
+impl Recall<'_> {
+    /// What the command prints for `query`, cut with a mark. Its files go into `attempt`.
+    pub async fn ask(&self, run_id: &str, attempt: &Attempt, query: &str) -> Result<String> {
+        let query_file = attempt.folder().with_extension("query");
+        write_plain(&query_file, query)?;
+        let spec = Spec {
+            stdin: Some(query_file),
+            max_output_bytes: Some(MAX_OUTPUT_BYTES),
+            ..Spec::new(self.argv.to_vec(), self.workplace, self.time_limit)
+        };
+        let exit = attempt.run(run_id, &spec, self.environment).await?;
+        match (exit.stop, exit.status) {
+            (Some(Stop::TimedOut(limit)), _) => {
+                bail!("it took longer than {} (`recall_timeout_seconds`)", duration(limit))
+            }
+            (Some(Stop::OutputLimit), _) | (None, Status::Code(0)) => {}
+            (_, status) => bail!("it {status}: {}", one_line(&exit.stderr, 300)),
+        }
+        let mut bytes = Vec::new();
+        File::open(attempt.stdout())?.take(MAX_OUTPUT_BYTES).read_to_end(&mut bytes)?;
+        Ok(clip_marked(String::from_utf8_lossy(&bytes).trim(), MAX_BYTES))
+    }
+}
+
+/// Runs `<program> mirror <layer>`, with its output on our stderr.
+pub async fn mirror(program: &str, layer: &Path, environment: &Environment) -> Result<()> {
+    let mut command = tokio::process::Command::new(program);
+    command.arg("mirror").arg(layer).env_clear().envs(environment.variables());
+    command.stdin(Stdio::null()).stdout(std::io::stderr()).kill_on_drop(true);
+    let status = tokio::time::timeout(MIRROR_LIMIT, command.status()).await;
+    let status = status.with_context(|| format!("`{program} mirror` took over {}", duration(MIRROR_LIMIT)))?;
+    let status = status.with_context(|| format!("cannot run `{program}` (`agent_ctx_bin`)"))?;
+    if !status.success() {
+        bail!("`{program} mirror` failed ({status})");
+    }
+    Ok(())
+}

@@ -1,0 +1,68 @@
+//! Memory never stops a run, so it could die unnoticed. This notices.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use jiff::Timestamp;
+
+use crate::config::org::Memory;
+use crate::config::{Config, Org};
+use crate::store::Store;
+use crate::store::notices::NoticeKind;
+
+const FAILURES_IN_A_ROW: u32 = 3;
+/// One nightly refresh may fail without anybody being called.
+const STALE_AFTER: Duration = Duration::from_hours(48);
+
+fn refresh_memo(org: &Org) -> String {
+    format!("mirror refreshed {}", org.name)
+}
+
+pub async fn note_recall(org: &Org, store: &Store, failure: Option<&anyhow::Error>) -> Result<()> {
+    let memo = format!("recall failures {}", org.name);
+    let before: u32 = store.memo(&memo).await.unwrap_or(0);
+    let count = failure.map_or(0, |_| before + 1);
+    if count != before {
+        store.keep_memo(&memo, &count).await;
+    }
+    // A mirror that was never refreshed is as old as its first use.
+    if org.memory == Memory::BuiltIn && !org.is_local() && store.memo::<Timestamp>(&refresh_memo(org)).await.is_none() {
+        store.keep_memo(&refresh_memo(org), &Timestamp::now()).await;
+    }
+    let detail = failure
+        .filter(|_| count >= FAILURES_IN_A_ROW)
+        .map(|error| format!("recall has failed {count} runs in a row: {error:#}"));
+    store.set_notice(NoticeKind::MemoryFailing, &org.name, "recall", detail).await
+}
+
+pub(super) async fn note_refresh(org: &Org, store: &Store, failure: Option<&anyhow::Error>) -> Result<()> {
+    if failure.is_none() {
+        store.keep_memo(&refresh_memo(org), &Timestamp::now()).await;
+    }
+    let detail = failure.map(|error| format!("the mirror is stale, as its last refresh failed: {error:#}"));
+    store.set_notice(NoticeKind::MemoryFailing, &org.name, "mirror", detail).await
+}
+
+pub async fn problems(config: &Config, org: &Org, store: &Store) -> Result<Vec<String>> {
+    let notices = store.notices().await?.into_iter();
+    let mut problems: Vec<String> = notices
+        .filter(|notice| notice.kind == NoticeKind::MemoryFailing && notice.org == org.name)
+        .map(|notice| notice.detail)
+        .collect();
+    // The embedded tracker's journal is read afresh at each recall.
+    let can_be_stale = match org.memory {
+        Memory::BuiltIn => !org.is_local(),
+        Memory::AgentCtx(_) => true,
+        Memory::Command(_) => false,
+    };
+    if let Some(time) = store
+        .memo::<Timestamp>(&refresh_memo(org))
+        .await
+        .filter(|time| can_be_stale && *time + STALE_AFTER < Timestamp::now())
+    {
+        let fix = "run `agent-worker mirror`, and schedule it as a job";
+        problems
+            .push(format!("the mirror is stale: it has not been refreshed since {}; {fix}", config.local_time(time)));
+    }
+    Ok(problems)
+}

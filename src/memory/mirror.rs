@@ -1,0 +1,142 @@
+//! Keeping an org's index in step with its journal and its layer.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use jiff::Timestamp;
+use serde::Serialize;
+
+use super::index::{Doc, Index};
+use super::{OrgMemory, external, health, layer};
+use crate::config::org::Memory;
+use crate::model::journal::{Entry, Selection};
+use crate::model::run::Kind;
+use crate::model::text::clip;
+use crate::process::environment::Environment;
+
+/// Only this much of an entry is searched.
+const MAX_BODY_BYTES: usize = 64 << 10;
+const BATCH: usize = 500;
+/// For clocks that differ, and for a tracker that cuts its times to the minute.
+const OVERLAP: Duration = Duration::from_mins(2);
+
+#[derive(Debug, Default, Serialize)]
+pub struct Refreshed {
+    pub entries: usize,
+    pub updated: usize,
+    pub removed: usize,
+    pub files_changed: usize,
+    pub warnings: Vec<String>,
+}
+
+impl OrgMemory<'_> {
+    pub(super) fn index(&self) -> Result<Index> {
+        self.config.state.create()?;
+        Index::open(&self.config.state.mirror(&self.org.name))
+    }
+
+    /// What `mirror` does. `None` if the memory is not the built-in one. `progress` is told how many
+    /// entries are done, of how many.
+    pub async fn refresh(&self, progress: &dyn Fn(usize, usize)) -> Result<Option<Refreshed>> {
+        let refreshed = match &self.org.memory {
+            Memory::Command(_) => return Ok(None),
+            Memory::AgentCtx(program) => {
+                external::mirror(program, &self.org.layer, &Environment::for_org(self.config, self.org))
+                    .await
+                    .map(|()| None)
+            }
+            Memory::BuiltIn => self.refresh_all(progress).await.map(Some),
+        };
+        health::note_refresh(self.org, self.store, refreshed.as_ref().err()).await?;
+        refreshed
+    }
+
+    async fn refresh_all(&self, progress: &dyn Fn(usize, usize)) -> Result<Refreshed> {
+        let (index, began) = (self.index()?, Timestamp::now());
+        let (files_changed, warnings) = layer::refresh(&self.org.layer, &index)?;
+        let mut unlisted = index.versions(true)?;
+        let heads = self.tracker.entry_heads(Selection::EditedSince(Timestamp::UNIX_EPOCH)).await?;
+        heads.iter().flat_map(|head| [&head.id, &head.session]).for_each(|origin| _ = unlisted.remove(origin));
+        let (entries, updated) = (heads.len(), self.take_in(&index, heads, progress).await?);
+        // Only a whole list shows what is gone, and even that lacks what was written a moment ago.
+        let is_new = |version: &str| {
+            version
+                .strip_prefix("own ")
+                .and_then(|time| time.parse::<Timestamp>().ok())
+                .is_some_and(|time| began < time + self.tracker.lag())
+        };
+        let gone: Vec<String> =
+            unlisted.into_iter().filter(|(_, version)| !is_new(version)).map(|(origin, _)| origin).collect();
+        index.update(true, &gone, &[])?;
+        index.set_cursor(began)?;
+        if updated > 0 {
+            index.tidy()?;
+        }
+        Ok(Refreshed { entries, updated, removed: gone.len(), files_changed, warnings })
+    }
+
+    /// Takes in what costs no request: the layer, and the embedded tracker's journal.
+    pub(super) async fn catch_up(&self, index: &Index) -> Result<()> {
+        layer::refresh(&self.org.layer, index)?;
+        if self.org.is_local() {
+            let heads = self.tracker.entry_heads(Selection::EditedSince(index.cursor()? - OVERLAP)).await?;
+            if self.take_in(index, heads, &|_, _| ()).await? > 0 {
+                index.set_cursor(Timestamp::now())?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Makes an entry recallable by the next run. It is whole if the worker wrote it, and else a head.
+    pub async fn remember(&self, entry: Entry) -> Result<()> {
+        if self.org.memory != Memory::BuiltIn || self.org.is_local() {
+            return Ok(());
+        }
+        let index = self.index()?;
+        if entry.body.is_empty() {
+            return self.take_in(&index, vec![entry], &|_, _| ()).await.map(drop);
+        }
+        index.update(true, &[], &[self.doc(entry, format!("own {}", Timestamp::now())).await?])
+    }
+
+    /// Returns how many had changed. What was fetched before a failure is kept.
+    async fn take_in(&self, index: &Index, heads: Vec<Entry>, progress: &dyn Fn(usize, usize)) -> Result<usize> {
+        let (total, mut batch, mut updated) = (heads.len(), Vec::new(), 0);
+        for (done, head) in heads.into_iter().enumerate() {
+            progress(done, total);
+            let version = head.edited_at.to_string();
+            if index.entry_version(&head.id)?.as_ref() == Some(&version) {
+                continue;
+            }
+            // A further edit within the same minute would not change the version.
+            let may_change = !self.org.is_local() && Timestamp::now() < head.edited_at + OVERLAP;
+            let body = match self.tracker.entry_body(&head).await {
+                Ok(body) => body,
+                Err(error) => return index.update(true, &[], &batch).and(Err(error)),
+            };
+            batch.push(self.doc(Entry { body, ..head }, if may_change { String::new() } else { version }).await?);
+            updated += 1;
+            if batch.len() == BATCH {
+                index.update(true, &[], &std::mem::take(&mut batch))?;
+            }
+        }
+        index.update(true, &[], &batch).map(|()| updated)
+    }
+
+    async fn doc(&self, entry: Entry, version: String) -> Result<Doc> {
+        let run = self.store.run(&entry.session).await?.filter(|run| run.org == self.org.name);
+        let task = run.as_ref().filter(|run| run.kind == Kind::Task).map(|run| run.subject.clone());
+        Ok(Doc {
+            origin: entry.id,
+            version,
+            is_entry: true,
+            draft: entry.draft,
+            session: entry.session,
+            task: entry.task.or(task),
+            workplace: run.map(|run| run.workplace.to_string_lossy().into_owned()),
+            at: entry.created_at,
+            title: entry.title,
+            body: clip(&entry.body, MAX_BODY_BYTES).to_owned(),
+        })
+    }
+}

@@ -1,0 +1,87 @@
+//! Backfilling the journal from the transcripts of sessions that left no entry.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use jiff::Timestamp;
+use serde::Serialize;
+
+use super::OrgMemory;
+use super::secrets::Scrubber;
+use super::sessions::Session;
+use crate::model::journal::Entry;
+use crate::model::text::{clip_marked, one_line};
+
+const QUOTED_BYTES: usize = 4 << 10;
+
+#[derive(Debug, Serialize)]
+pub struct Swept {
+    pub org: String,
+    pub session: String,
+    pub title: String,
+}
+
+impl OrgMemory<'_> {
+    /// Tells `report` of each Draft as it is written.
+    pub async fn sweep(&self, span: Duration, dry_run: bool, report: &mut dyn FnMut(Swept)) -> Result<()> {
+        let scrubber = Scrubber::new(self.config);
+        for session in self.sessions(span).await? {
+            // A query would not yet show what a sweep has only just sent.
+            let memo = format!("swept {} {}", self.org.name, session.id);
+            let is_pending = self
+                .store
+                .memo::<Timestamp>(&memo)
+                .await
+                .is_some_and(|sent| Timestamp::now() < sent + self.org.service.timeout + self.tracker.lag());
+            if is_pending || self.tracker.has_entry(&session.id).await? {
+                continue;
+            }
+            let Some(entry) = draft(&session, &scrubber) else { continue };
+            let swept = Swept { org: self.org.name.clone(), session: session.id.clone(), title: entry.title.clone() };
+            if !dry_run {
+                if !self.org.is_local() {
+                    self.store.keep_memo(&memo, &Timestamp::now()).await;
+                }
+                self.tracker.write_entry(&entry).await?;
+                self.remember(entry).await?;
+            }
+            report(swept);
+        }
+        Ok(())
+    }
+}
+
+/// `None` for a session that never got a reply.
+fn draft(session: &Session, scrubber: &Scrubber) -> Option<Entry> {
+    let (mut asked, mut said, mut calls, mut time, mut has_reply) = (String::new(), String::new(), 0, None, false);
+    session.transcript.read(|line| {
+        time = line.timestamp.or(time);
+        has_reply |= line.kind == "assistant";
+        for block in line.blocks() {
+            match (line.kind.as_ref(), block.kind.as_ref()) {
+                ("user", "text") if asked.is_empty() && !line.is_meta => {
+                    asked = Some(block.text())
+                        .filter(|text| !text.starts_with("<local-command") && !text.starts_with("<command-"))
+                        .unwrap_or_default();
+                }
+                ("assistant", "text") => said = block.text(),
+                ("assistant", "tool_use") => calls += 1,
+                _ => {}
+            }
+        }
+    });
+    // Cleaned before it is cut, since half of a secret no longer looks like one.
+    let quote = |text: &str| clip_marked(scrubber.clean(text).trim(), QUOTED_BYTES);
+    let asked = quote(session.run.as_ref().map_or(&asked, |run| &run.title));
+    let (folder, said) = (session.folder.display(), quote(&said));
+    let body = format!(
+        "Backfilled from the transcript of a session in {folder}, with {calls} tool calls.\n\nAsked:\n{asked}\n\nLast said:\n{said}"
+    );
+    let title = if asked.is_empty() { format!("A session in {folder}") } else { one_line(&asked, 100) };
+    let task = session.run.as_ref().map(|run| run.subject.clone());
+    has_reply.then(|| Entry {
+        draft: true,
+        task,
+        ..Entry::new(&session.id, &title, body, time.unwrap_or_else(Timestamp::now))
+    })
+}

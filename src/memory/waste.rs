@@ -1,0 +1,195 @@
+//! From the loops in sessions to proposals for the rules that would prevent them.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::Result;
+use jiff::Timestamp;
+use serde::Serialize;
+
+use super::OrgMemory;
+use super::loops::{self, Loop, LoopKind};
+use super::secrets::Scrubber;
+use crate::model::journal::{Entry, token};
+use crate::model::task::{MAX_PROPOSALS, NewTask, Stage, Task};
+use crate::model::text::one_line;
+use crate::tracker;
+
+const EVIDENCE: &str = "Evidence, from `agent-worker waste`:";
+const EXAMPLES: usize = 5;
+const REQUEST: &str = "Sessions went in circles on this call. Find out why, and write down what would have spared them, \
+    in the workplace's CLAUDE.md or in a skill.";
+
+#[derive(Debug, Serialize)]
+pub struct Finding {
+    pub org: String,
+    pub title: String,
+    pub kind: LoopKind,
+    pub repeats: u32,
+    pub sessions: usize,
+    /// `filed` or `refreshed`.
+    pub action: &'static str,
+    /// `None` for one that a dry run would file.
+    pub task: Option<String>,
+}
+
+/// One signature's loops over all sessions.
+struct Pattern {
+    first: Loop,
+    folder: PathBuf,
+    repeats: u32,
+    sessions: usize,
+    examples: Vec<String>,
+    last_at: Timestamp,
+}
+
+impl OrgMemory<'_> {
+    /// `session` is the token of the journal entry that lists what was found.
+    pub async fn waste(
+        &self,
+        span: Duration,
+        dry_run: bool,
+        session: &str,
+        report: &mut dyn FnMut(Finding),
+    ) -> Result<()> {
+        let (scrubber, mut titles) = (Scrubber::new(self.config), Vec::new());
+        for pattern in self.patterns(span).await? {
+            if titles.len() == MAX_PROPOSALS {
+                break;
+            }
+            let call = scrubber.clean(&pattern.first.signature);
+            let title = rule(pattern.first.kind, &call);
+            let earlier = self.proposed(&call).await?;
+            let open = earlier.iter().find(|task| task.status != Stage::Done);
+            // What a person has closed comes back only if it happens again.
+            let is_settled =
+                open.is_none() && earlier.iter().any(|task| pattern.last_at < task.created_at + Duration::from_mins(1));
+            if is_settled || titles.contains(&title) {
+                continue;
+            }
+            let (mut task, evidence) = (open.map(|task| task.id.clone()), evidence(&pattern, &call, &scrubber));
+            match &task {
+                _ if dry_run => {}
+                Some(id) => self.tracker.set_paragraph(id, EVIDENCE, &evidence).await?,
+                None => task = Some(self.file(&pattern, &title, &call, &evidence).await?),
+            }
+            let (action, Pattern { repeats, sessions, .. }) =
+                (if open.is_some() { "refreshed" } else { "filed" }, &pattern);
+            report(Finding {
+                org: self.org.name.clone(),
+                title: title.clone(),
+                kind: pattern.first.kind,
+                repeats: *repeats,
+                sessions: *sessions,
+                action,
+                task,
+            });
+            titles.push(title);
+        }
+        if dry_run || titles.is_empty() {
+            return Ok(());
+        }
+        let body = format!("Loops in recent sessions, each with a proposed task:\n- {}", titles.join("\n- "));
+        self.tracker.write_entry(&Entry::new(session, "Where sessions went in circles", body, Timestamp::now())).await
+    }
+
+    /// The most repeated first.
+    async fn patterns(&self, span: Duration) -> Result<Vec<Pattern>> {
+        let mut patterns: BTreeMap<String, Pattern> = BTreeMap::new();
+        for session in self.sessions(span).await? {
+            let folder = session.run.map_or(session.folder, |run| run.workplace);
+            for found in session
+                .transcript
+                .subagents()
+                .chain([session.transcript])
+                .flat_map(|transcript| loops::find(&transcript))
+            {
+                let (repeats, last_at, example) =
+                    (found.repeats, found.last_at, format!("{} times in {}", found.repeats, token(&session.id)));
+                let pattern = patterns.entry(found.signature.clone()).or_insert_with(|| Pattern {
+                    first: found,
+                    folder: folder.clone(),
+                    repeats: 0,
+                    sessions: 0,
+                    examples: Vec::new(),
+                    last_at,
+                });
+                (pattern.repeats, pattern.sessions, pattern.last_at) =
+                    (pattern.repeats + repeats, pattern.sessions + 1, pattern.last_at.max(last_at));
+                pattern.examples.extend((pattern.sessions <= EXAMPLES).then_some(example));
+            }
+        }
+        let mut patterns: Vec<Pattern> = patterns.into_values().collect();
+        patterns.sort_by_key(|pattern| Reverse(pattern.repeats));
+        Ok(patterns)
+    }
+
+    fn memo(&self, call: &str) -> String {
+        format!("waste {} {}", self.org.name, shortened(call))
+    }
+
+    /// The tasks for this call, of either kind. The memo finds one that is renamed, or too new for a query.
+    async fn proposed(&self, call: &str) -> Result<Vec<Task>> {
+        if let Some(id) = self.store.memo::<String>(&self.memo(call)).await
+            && let Some(task) = self.tracker.task(&id).await?
+        {
+            return Ok(vec![task]);
+        }
+        let failing = self.tracker.tasks_titled(&rule(LoopKind::Failing, call)).await?;
+        Ok([failing, self.tracker.tasks_titled(&rule(LoopKind::Refetching, call)).await?].concat())
+    }
+
+    async fn file(&self, pattern: &Pattern, title: &str, call: &str, evidence: &str) -> Result<String> {
+        let checkout = pattern
+            .folder
+            .ancestors()
+            .find(|folder| folder.join(".git").exists() && folder.starts_with(&self.config.root));
+        let workplace = self.config.workplace_name(self.org, checkout.unwrap_or(&pattern.folder)).unwrap_or_default();
+        let task = NewTask {
+            title: title.to_owned(),
+            body: format!("{REQUEST}\n\n{evidence}"),
+            workplace,
+            ..NewTask::default()
+        };
+        let id = tracker::placed_if_possible(task, async |task| tracker::add_once(self.tracker, task).await).await?;
+        self.store.keep_memo(&self.memo(call), &id).await;
+        Ok(id)
+    }
+}
+
+fn rule(kind: LoopKind, call: &str) -> String {
+    match kind {
+        LoopKind::Failing => format!("When `{}` fails, find the cause before you try it again", shortened(call)),
+        LoopKind::Refetching => format!("Do `{}` once, and reuse what it returned", shortened(call)),
+    }
+}
+
+/// Both ends, since that is where long calls differ.
+fn shortened(call: &str) -> String {
+    let chars: Vec<char> = one_line(call, usize::MAX).chars().collect();
+    if chars.len() <= 200 {
+        chars.iter().collect()
+    } else {
+        chars[..120].iter().chain(&['…']).chain(&chars[chars.len() - 79..]).collect()
+    }
+}
+
+/// One paragraph, so that a refresh leaves alone what a person has added to the task.
+fn evidence(pattern: &Pattern, call: &str, scrubber: &Scrubber) -> String {
+    let what = if pattern.first.kind == LoopKind::Failing { "failed" } else { "fetched the same thing" };
+    let mut lines = vec![format!(
+        "{EVIDENCE} `{}` {what} {} times in {} session(s).",
+        one_line(call, 600),
+        pattern.repeats,
+        pattern.sessions
+    )];
+    lines.extend(pattern.examples.iter().map(|example| format!("- {example}")));
+    lines.extend(
+        Some(one_line(&scrubber.clean(&pattern.first.last_error), 500))
+            .filter(|error| !error.is_empty())
+            .map(|error| format!("- It said: {error}")),
+    );
+    lines.join("\n")
+}

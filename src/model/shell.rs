@@ -1,0 +1,350 @@
+//! A line of shell, as the commands that it would run.
+//!
+//! This reads what is written. It cannot see into a script file, or know a variable's value.
+
+use tree_sitter::{Node, Parser};
+
+const MAX_BYTES: usize = 256 << 10;
+const MAX_DEPTH: usize = 200;
+const SHELLS: [&str; 5] = ["sh", "bash", "dash", "zsh", "ksh"];
+/// Programs that run their arguments, each with those of its flags that take a value.
+const WRAPPERS: [(&str, &[&str]); 13] = [
+    ("builtin", &[]),
+    ("command", &[]),
+    ("doas", &["-u"]),
+    ("env", &["-u", "--unset", "-C", "--chdir"]),
+    ("exec", &["-a"]),
+    ("nice", &["-n"]),
+    ("nohup", &[]),
+    ("setsid", &[]),
+    ("stdbuf", &["-i", "-o", "-e"]),
+    ("sudo", &["-u", "-g", "-D"]),
+    ("time", &["-f", "-o"]),
+    ("timeout", &["-s", "-k"]),
+    ("xargs", &["-n", "-I", "-P", "-d", "-L", "-a"]),
+];
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Command {
+    /// Without quotes, and without wrappers such as `env` and `sudo`.
+    pub words: Vec<String>,
+    /// `NAME=value`, for this command or from here on.
+    pub assignments: Vec<String>,
+    /// The files that its output is redirected to.
+    pub outputs: Vec<String>,
+    pub reads_a_pipe: bool,
+    /// If the whole line succeeded, then so did this.
+    pub decides: bool,
+    /// Which subshells it is in, outermost first. A `cd` ends with its subshell.
+    pub scope: Vec<usize>,
+}
+
+#[derive(Debug, PartialEq, thiserror::Error)]
+#[error("the command is too long, too deeply nested or not valid shell")]
+pub struct Unreadable;
+
+impl Command {
+    /// Without its folder.
+    pub fn program(&self) -> &str {
+        self.words.first().and_then(|word| word.rsplit('/').next()).unwrap_or_default()
+    }
+
+    pub fn arguments(&self) -> &[String] {
+        self.words.get(1..).unwrap_or_default()
+    }
+
+    pub fn line(&self) -> String {
+        [self.program()].into_iter().chain(self.arguments().iter().map(String::as_str)).collect::<Vec<_>>().join(" ")
+    }
+
+    /// The files that it plainly writes, moves or removes.
+    pub fn written(&self) -> Vec<&str> {
+        let arguments = self.arguments().iter().map(String::as_str);
+        let mut operands: Vec<&str> = arguments.clone().filter(|word| !word.starts_with('-')).collect();
+        let in_place = |word: &str| {
+            word.starts_with("--in-place") || (word.starts_with('-') && !word.starts_with("--") && word.contains('i'))
+        };
+        match self.program() {
+            "tee" | "rm" | "rmdir" | "unlink" | "mv" | "touch" | "mkdir" | "truncate" | "chmod" | "shred" => {}
+            "cp" | "ln" | "install" | "rsync" => operands = operands.pop().into_iter().collect(),
+            "sed" | "perl" if arguments.clone().any(in_place) => operands = operands.into_iter().skip(1).collect(),
+            "dd" => operands = operands.into_iter().filter_map(|word| word.strip_prefix("of=")).collect(),
+            _ => operands.clear(),
+        }
+        operands.extend(self.outputs.iter().map(String::as_str));
+        operands.retain(|path| !path.starts_with("/dev/"));
+        operands
+    }
+
+    /// Whether it rewrites files that it does not name.
+    pub fn rewrites_the_checkout(&self) -> bool {
+        let changes = [
+            "apply",
+            "checkout",
+            "cherry-pick",
+            "merge",
+            "mv",
+            "pull",
+            "rebase",
+            "reset",
+            "restore",
+            "revert",
+            "rm",
+            "switch",
+        ];
+        self.program() == "patch"
+            || self.git().is_some_and(|(_, rest)| rest.first().is_some_and(|verb| changes.contains(&verb.as_str())))
+    }
+
+    /// If it is git: the options before its verb, and the rest.
+    pub fn git(&self) -> Option<(&[String], &[String])> {
+        let valued = ["-C", "-c", "--git-dir", "--work-tree", "--namespace", "--config-env"];
+        (self.program() == "git").then(|| self.arguments().split_at(count_flags(self.arguments(), &valued)))
+    }
+}
+
+/// How many of the first words are flags, or the values of `valued` ones.
+pub fn count_flags(words: &[String], valued: &[&str]) -> usize {
+    let mut count = 0;
+    while let Some(word) = words.get(count).filter(|word| word.starts_with('-')) {
+        count += 1 + usize::from(valued.contains(&word.as_str()));
+    }
+    count.min(words.len())
+}
+
+/// In the order in which they are written, those in `$(…)`, `sh -c` and `eval` included.
+pub fn commands(script: &str) -> Result<Vec<Command>, Unreadable> {
+    let mut reader = Reader {
+        parser: Parser::new(),
+        found: Vec::new(),
+        scope: Vec::new(),
+        scopes: 0,
+        errexit: false,
+        pipefail: false,
+        budget: 4 * MAX_BYTES,
+    };
+    reader.parser.set_language(&tree_sitter_bash::LANGUAGE.into()).map_err(|_| Unreadable)?;
+    reader.script(script, Place { decides: true, reads_a_pipe: false, depth: 0 })?;
+    Ok(reader.found)
+}
+
+#[derive(Clone, Copy)]
+struct Place {
+    decides: bool,
+    reads_a_pipe: bool,
+    depth: usize,
+}
+
+struct Reader {
+    parser: Parser,
+    found: Vec<Command>,
+    scope: Vec<usize>,
+    scopes: usize,
+    errexit: bool,
+    pipefail: bool,
+    /// How many more bytes may be parsed, since `eval eval eval …` parses its text again each time.
+    budget: usize,
+}
+
+fn children(node: Node<'_>) -> Vec<Node<'_>> {
+    node.named_children(&mut node.walk()).filter(|child| child.kind() != "comment").collect()
+}
+
+fn word(node: Node<'_>, source: &str) -> String {
+    let text = source.get(node.byte_range()).unwrap_or_default();
+    let text = if node.kind() == "ansi_c_string" { text.trim_start_matches('$') } else { text };
+    shlex::split(text).map_or_else(|| text.to_owned(), |words| words.join(" "))
+}
+
+impl Reader {
+    fn script(&mut self, source: &str, place: Place) -> Result<(), Unreadable> {
+        self.budget = self.budget.checked_sub(source.len()).filter(|_| source.len() <= MAX_BYTES).ok_or(Unreadable)?;
+        let tree = self.parser.parse(source, None).filter(|tree| !tree.root_node().has_error()).ok_or(Unreadable)?;
+        self.node(tree.root_node(), source, place)
+    }
+
+    fn node(&mut self, node: Node<'_>, source: &str, place: Place) -> Result<(), Unreadable> {
+        let place = Place { depth: place.depth + 1, ..place };
+        if place.depth > MAX_DEPTH {
+            return Err(Unreadable);
+        }
+        let (kind, parts) = (node.kind(), children(node));
+        let is_subshell = matches!(kind, "program" | "subshell" | "command_substitution" | "process_substitution");
+        if is_subshell {
+            self.scopes += 1;
+            self.scope.push(self.scopes);
+        }
+        for (index, part) in parts.iter().enumerate() {
+            let is_last = index + 1 == parts.len();
+            let passes_on = match kind {
+                "program" | "subshell" | "compound_statement" => {
+                    // With `set -e`, the shell still goes on after the left side of `&&` has failed.
+                    let stops_it = self.errexit && part.kind() != "list";
+                    (is_last || stops_it) && part.next_sibling().is_none_or(|next| next.kind() != "&")
+                }
+                "list" => node.children(&mut node.walk()).all(|token| token.kind() != "||"),
+                "pipeline" => is_last || self.pipefail,
+                "redirected_statement" => {
+                    index == 0
+                        && parts.iter().all(|part| part.kind() != "heredoc_redirect" || children(*part).len() <= 3)
+                }
+                _ => false,
+            };
+            let reads_a_pipe = if kind == "pipeline" { index > 0 } else { place.reads_a_pipe };
+            if !(kind == "command" && part.kind() == "file_redirect") {
+                self.node(*part, source, Place { decides: place.decides && passes_on, reads_a_pipe, ..place })?;
+            }
+        }
+        match kind {
+            "command" => {
+                self.command(node, source, place)?;
+                parts
+                    .iter()
+                    .filter(|part| part.kind() == "file_redirect")
+                    .for_each(|part| self.redirect(*part, source));
+            }
+            "file_redirect" => self.redirect(node, source),
+            "variable_assignment" if node.parent().is_some_and(|parent| parent.kind() != "command") => {
+                self.found.push(Command {
+                    assignments: vec![word(node, source)],
+                    scope: self.scope.clone(),
+                    ..Command::default()
+                });
+            }
+            "heredoc_body" | "herestring_redirect"
+                if self.found.last().is_some_and(|last| SHELLS.contains(&last.program())) =>
+            {
+                let text = if kind == "heredoc_body" {
+                    source[node.byte_range()].to_owned()
+                } else {
+                    parts.last().map(|part| word(*part, source)).unwrap_or_default()
+                };
+                self.script(&text, place)?;
+            }
+            _ => {}
+        }
+        if is_subshell {
+            self.scope.pop();
+        }
+        Ok(())
+    }
+
+    fn redirect(&mut self, node: Node<'_>, source: &str) {
+        let mut words = node
+            .children_by_field_name("destination", &mut node.walk())
+            .map(|part| word(part, source))
+            .collect::<Vec<_>>()
+            .into_iter();
+        let writes =
+            node.children(&mut node.walk()).any(|token| matches!(token.kind(), ">" | ">>" | "&>" | "&>>" | ">|"));
+        if self.found.is_empty() {
+            self.found.push(Command { scope: self.scope.clone(), ..Command::default() });
+        }
+        if let Some(command) = self.found.last_mut() {
+            command.outputs.extend(words.next().filter(|_| writes));
+            // The grammar takes the arguments after a redirection for more of its target.
+            command.words.extend(words);
+        }
+    }
+
+    fn command(&mut self, node: Node<'_>, source: &str, place: Place) -> Result<(), Unreadable> {
+        let mut command = Command {
+            decides: place.decides,
+            reads_a_pipe: place.reads_a_pipe,
+            scope: self.scope.clone(),
+            ..Command::default()
+        };
+        for part in children(node).into_iter().filter(|part| !part.kind().ends_with("_redirect")) {
+            let list = if part.kind() == "variable_assignment" { &mut command.assignments } else { &mut command.words };
+            list.push(word(part, source));
+        }
+        while let Some((name, valued)) = WRAPPERS.iter().find(|(name, _)| *name == command.program()) {
+            if *name == "command" && command.arguments().first().is_some_and(|flag| flag.eq_ignore_ascii_case("-v")) {
+                break;
+            }
+            let own = 1 + count_flags(command.arguments(), valued) + usize::from(*name == "timeout");
+            command.words.drain(..own.min(command.words.len()));
+            let assigned = command.words.iter().take_while(|word| word.contains('=')).count();
+            command.assignments.extend(command.words.drain(..assigned));
+            self.budget = self.budget.checked_sub(command.words.len()).ok_or(Unreadable)?;
+        }
+        let arguments = command.arguments();
+        let has_short = |letter| {
+            arguments.iter().position(|word| word.starts_with('-') && !word.starts_with("--") && word.contains(letter))
+        };
+        let inner = match command.program() {
+            "eval" => Some(arguments.join(" ")),
+            shell if SHELLS.contains(&shell) => {
+                has_short('c').and_then(|at| arguments[at..].iter().find(|word| !word.starts_with('-'))).cloned()
+            }
+            "set" => {
+                self.errexit |= has_short('e').is_some();
+                self.pipefail |= arguments.iter().any(|word| word == "pipefail");
+                None
+            }
+            _ => None,
+        };
+        match inner {
+            Some(script) => self.script(&script, place)?,
+            None => self.found.push(command),
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn lines(script: &str, wanted: impl Fn(&Command) -> bool) -> Vec<String> {
+        commands(script).unwrap().iter().filter(|command| wanted(command)).map(Command::line).collect()
+    }
+
+    #[test]
+    fn a_command_is_found_however_it_is_wrapped_and_a_mention_is_not() {
+        for script in [
+            "true && /usr/bin/git 'pu'sh",
+            "A=1 sudo -u x env B=2 timeout 5 git push",
+            r#"bash -lc "eval 'git push'""#,
+            "echo \"$(git push)\"",
+            "for x in 1; do (git >/dev/null push); done",
+            "sh <<'END'\ngit push\nEND",
+        ] {
+            assert!(lines(script, |_| true).contains(&"git push".to_owned()), "{script}");
+        }
+        for script in ["echo git push", "cat <<END\ngit push\nEND", "true # git push", "command -v git"] {
+            assert!(lines(script, |command| command.program() == "git").is_empty(), "{script}");
+        }
+    }
+
+    #[test]
+    fn only_a_command_that_can_fail_the_line_decides_it() {
+        for (script, deciding) in [
+            ("a && b 2>&1", "a b"),
+            ("a; b", "b"),
+            ("a || b", ""),
+            ("a | b", "b"),
+            ("set -o pipefail; a | b", "a b"),
+            ("set -e\na\nb", "a b"),
+            ("! a", ""),
+            ("a &", ""),
+            ("b $(a)", "b $(a)"),
+            ("sh -c 'a && b'", "a b"),
+        ] {
+            assert_eq!(lines(script, |command| command.decides).join(" "), deciding, "{script}");
+        }
+    }
+
+    #[test]
+    fn written_files_are_named() {
+        let found = commands("cat a >b 2>/dev/null; cp c d; sed -i s/x/y/ e; sed -n 1p f; tee -a g <h 2>&1").unwrap();
+        assert_eq!(found.iter().flat_map(Command::written).collect::<Vec<_>>(), ["b", "d", "e", "g"]);
+    }
+
+    #[test]
+    fn what_cannot_be_read_is_refused() {
+        for script in ["echo 'open".to_owned(), "$(".repeat(5000) + &")".repeat(5000), "eval ".repeat(40_000)] {
+            assert_eq!(commands(&script), Err(Unreadable));
+        }
+    }
+}

@@ -1,0 +1,54 @@
+//! Words for a session that is under way. Each is a file in the run's folder, and the rename that
+//! marks it as delivered has one winner, so it is delivered once.
+
+use std::fs;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+
+use super::folder::RunFolder;
+use crate::config::state::write_whole;
+use crate::model::signal::Signal;
+
+const WAITING: &str = "waiting";
+const DELIVERED: &str = "delivered";
+
+impl RunFolder {
+    /// A second one of the same `name` is ignored.
+    pub fn steer(&self, name: &str, text: &str) -> Result<()> {
+        let path = self.path().join("steering").join(name);
+        if [WAITING, DELIVERED].iter().any(|state| path.with_extension(state).exists()) {
+            return Ok(());
+        }
+        fs::create_dir_all(self.path().join("steering"))
+            .with_context(|| format!("cannot write into {}", self.path().display()))?;
+        write_whole(&path.with_extension(WAITING), text.as_bytes())
+    }
+
+    pub fn pass_on(&self, signal: &Signal) -> Result<()> {
+        self.steer(&format!("signal-{}", signal.id), &format!("New standing guidance: {}", signal.worded()))
+    }
+
+    pub fn delivered_steers(&self) -> Vec<String> {
+        self.steers(DELIVERED).iter().filter_map(|path| fs::read_to_string(path).ok()).collect()
+    }
+
+    /// What is waiting, as one message. It counts as delivered from here on.
+    pub(super) fn take_steers(&self) -> Option<String> {
+        let take = |path: PathBuf| {
+            fs::rename(&path, path.with_extension(DELIVERED)).ok()?;
+            fs::read_to_string(path.with_extension(DELIVERED)).ok()
+        };
+        let texts: Vec<String> = self.steers(WAITING).into_iter().filter_map(take).collect();
+        (!texts.is_empty()).then(|| format!("A message from the operator who queued this work:\n{}", texts.join("\n")))
+    }
+
+    /// Oldest first.
+    fn steers(&self, state: &str) -> Vec<PathBuf> {
+        let paths =
+            fs::read_dir(self.path().join("steering")).into_iter().flatten().flatten().map(|entry| entry.path());
+        let mut paths: Vec<PathBuf> = paths.filter(|path| path.extension().is_some_and(|own| own == state)).collect();
+        paths.sort_by_cached_key(|path| (path.metadata().and_then(|file| file.modified()).ok(), path.clone()));
+        paths
+    }
+}
