@@ -50,3 +50,17 @@ orgs:
     recall_argv: [my-memory, search]     # in place of agent_ctx_bin
     task:                                # laid over the block above, key by key
       model: sonnet
+    isolation: worktree                  # none (*) or worktree
+    setup: [npm, ci]                     # run in a new worktree
+    evidence: [verified, not_covered]
+    checks:
+      - { name: tests, argv: [npm, test], timeout_minutes: 15 }
+    repair_rounds: 1                     # *
+    guard:
+      allow_git: [commit]                # any of commit, tag, push
+      rules:
+        - { name: keep-migrations, immutable: "migrations/**", reason: Ask for a new migration instead. }
+        - { name: no-skipped-tests, forbid: '#\[ignore\]', in: "**/*.rs" }
+        - { name: no-deploys, forbid_command: "^kubectl apply" }
+        - { name: test-first, require_precedent: "^cargo test", before: "^cargo package", mode: warn }
+        - { name: house-rules, covenant: [/opt/rules/judge] }

@@ -14,6 +14,8 @@ mod session;
 
 mod memory;
 
+mod checkout;
+
 mod process;
 
 mod tracker;

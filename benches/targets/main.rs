@@ -3,6 +3,7 @@
 mod daemon;
 mod memory;
 mod rig;
+mod verify;
 
 use std::process::ExitCode;
 
@@ -16,6 +17,8 @@ const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("start", daemon::start),
     ("recall", memory::recall),
     ("transcripts", memory::transcripts),
+    ("hook", verify::hook),
+    ("diff", verify::diff),
 ];
 
 fn main() -> ExitCode {

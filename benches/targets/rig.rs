@@ -1,6 +1,7 @@
 //! A throwaway home to measure in, and the figures that come out.
 
 use std::io::{BufRead, BufReader};
+use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 use std::time::Instant;
@@ -48,20 +49,31 @@ pub fn milliseconds(work: impl FnOnce()) -> f64 {
     began.elapsed().as_secs_f64() * 1e3
 }
 
+/// Exit 3 is a run with a flag.
 pub fn succeed(command: &mut Command) {
     let output = command.output().unwrap();
-    assert!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
+    assert!(matches!(output.status.code(), Some(0 | 3)), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
 }
 
 pub struct Rig(tempfile::TempDir);
 
 impl Rig {
     pub fn new(keys: &str) -> Self {
-        let rig = Self(tempfile::tempdir().unwrap());
+        Self::with_orgs("[acme]", keys)
+    }
+
+    /// Its `claude` changes a file and succeeds, unless `keys` name another.
+    pub fn with_orgs(orgs: &str, keys: &str) -> Self {
+        let (rig, claude) = (
+            Self(tempfile::tempdir().unwrap()),
+            if keys.contains("claude_bin") { "" } else { "claude_bin: ./claude\n" },
+        );
         rig.write(
             "config.yaml",
-            format!("constellation_root: .\nstate_dir: state\njobs_dir: jobs\norgs: [acme]\n{keys}"),
+            format!("constellation_root: .\nstate_dir: state\njobs_dir: jobs\norgs: {orgs}\n{claude}{keys}"),
         );
+        rig.write("claude", "#!/bin/sh\ndate +%s%N >>changed\necho '{\"type\":\"result\",\"is_error\":false,\"terminal_reason\":\"completed\"}'");
+        fs::set_permissions(rig.path("claude"), fs::Permissions::from_mode(0o755)).unwrap();
         rig
     }
 
@@ -84,6 +96,13 @@ impl Rig {
     /// The milliseconds that a command takes, from spawn to exit.
     pub fn time(&self, arguments: &[&str]) -> f64 {
         milliseconds(|| succeed(&mut self.command(arguments)))
+    }
+
+    /// Queues a task, and returns the milliseconds that `once` takes on it.
+    pub fn run_task(&self, workplace: &str) -> f64 {
+        fs::create_dir_all(self.path(workplace)).unwrap();
+        self.time(&["task", "add", "Work", "--ready", "--workplace", workplace]);
+        self.time(&["once"])
     }
 
     pub fn peak_mib(&self, arguments: &[&str]) -> f64 {

@@ -6,6 +6,8 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 use super::{Globals, output};
+use crate::contract::guard;
+use crate::model::terms::Evidence;
 use crate::process::attempt::Attempt;
 use crate::process::keeper;
 use crate::session::digest::Digest;
@@ -17,7 +19,15 @@ pub enum Command {
     #[command(name = "__keeper", hide = true)]
     Keeper { attempt: PathBuf },
     #[command(name = "__mcp", hide = true)]
-    Mcp { run: PathBuf },
+    Mcp {
+        run: PathBuf,
+        #[arg(long)]
+        require: Vec<Evidence>,
+    },
+    #[command(name = "__guard-hook", hide = true)]
+    GuardHook { run: PathBuf },
+    #[command(name = "__success-hook", hide = true)]
+    SuccessHook { run: PathBuf },
     #[command(name = "__stop-hook", hide = true)]
     StopHook {
         run: PathBuf,
@@ -38,7 +48,11 @@ pub async fn run(globals: &Globals, command: Command) -> Result<()> {
         Command::StateDir => output::say(globals.config()?.state.path().to_string_lossy()),
         Command::LockHolder => output::say(globals.config()?.state.lock_holder().unwrap_or_default()),
         Command::Keeper { attempt } => keeper::serve(&Attempt::new(attempt), &mut Digest::default()).await,
-        Command::Mcp { run } => mcp::serve(RunFolder::at(run)).await,
+        Command::Mcp { run, require } => mcp::serve(RunFolder::at(run), require).await,
+        Command::GuardHook { run } => {
+            guard::log::before_tool(&RunFolder::at(run), io::stdin()).await?.iter().try_for_each(output::json)
+        }
+        Command::SuccessHook { run } => guard::log::after_success(&RunFolder::at(run), io::stdin()),
         Command::ToolsHook { run } => {
             hooks::after_tools(&RunFolder::at(run), io::stdin().lock())?.iter().try_for_each(output::json)
         }

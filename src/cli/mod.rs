@@ -1,7 +1,9 @@
 //! The command line. Each command has a file that parses, calls and prints.
 
 mod control;
+mod diff;
 mod doctor;
+mod guard;
 mod init;
 mod internal;
 mod job;
@@ -29,6 +31,7 @@ use crate::config::{self, Config};
 use crate::model::error::BadInput;
 use crate::model::text::printable;
 use crate::store::{Access, Store};
+use crate::worker::operator::require_a_person;
 
 /// Runs Claude Code unattended: takes tasks from Ready to Review, with their cost and a journal entry.
 #[derive(Parser)]
@@ -94,6 +97,11 @@ enum Command {
     Runs(runs::Args),
     /// Show what a run did, step by step
     Logs(logs::Args),
+    /// Print what a run changed, as a patch that `git apply` takes
+    Diff(diff::Args),
+    /// Try the guard's rules, or count their verdicts
+    #[command(subcommand)]
+    Guard(guard::Command),
     /// Read or write the journal
     #[command(subcommand)]
     Journal(journal::Command),
@@ -133,12 +141,33 @@ pub fn main() -> ExitCode {
     ExitCode::from(outcome.unwrap_or_else(|error| report(&error)) as u8)
 }
 
+impl Command {
+    /// Its name, if only a person may run it.
+    fn persons_verb(&self) -> Option<&'static str> {
+        Some(match self {
+            Self::Task(task::Command::Release { .. }) => "task release",
+            Self::Task(task::Command::Done(_)) => "task done",
+            Self::Task(task::Command::Add(args)) if args.ready => "task add --ready",
+            Self::Control(control::Command::Resume { .. }) => "resume",
+            Self::Control(control::Command::Steer { .. }) => "steer",
+            Self::Signal(signal::Command::Add { .. }) => "signal add",
+            Self::Signal(signal::Command::Rm { .. }) => "signal rm",
+            _ => return None,
+        })
+    }
+}
+
 async fn dispatch(Cli { globals, command }: Cli) -> Result<Exit> {
+    if let Some(verb) = command.persons_verb() {
+        require_a_person(&globals.location()?.path, verb)?;
+    }
     match command {
         Command::Doctor(args) => return doctor::run(&globals, args).await,
         Command::Once(args) => return once::run(&globals, args).await,
         Command::Memory(command) => return memory::run(&globals, command).await,
         Command::Signal(command) => signal::run(&globals, command).await?,
+        Command::Guard(command) => return guard::run(&globals, command).await,
+        Command::Diff(args) => diff::run(&globals, args).await?,
         Command::Init(args) => init::run(&globals, args).await?,
         Command::Run => run::run(&globals).await?,
         Command::Service(command) => service::run(&globals, command)?,

@@ -1,6 +1,6 @@
 //! Printing. Everything goes through here, so that nobody's text can act on the terminal.
 
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, ErrorKind, IsTerminal, Write};
 
 use anyhow::{Context, Result};
 use serde::Serialize;
@@ -64,11 +64,25 @@ pub fn fields<'a>(fields: impl IntoIterator<Item = (&'a str, String)>) -> Result
     fields
         .into_iter()
         .filter(|(_, value)| !value.is_empty())
-        .try_for_each(|(label, value)| say(format!("{label:<10} {value}")))
+        .try_for_each(|(label, value)| say(format!("{label:<11} {value}")))
+}
+
+/// Byte for byte into a pipe or a file. A terminal gets it as text.
+pub fn bytes(mut source: impl io::Read) -> Result<()> {
+    if io::stdout().is_terminal() {
+        let mut bytes = Vec::new();
+        source.read_to_end(&mut bytes)?;
+        return say(String::from_utf8_lossy(&bytes).trim_end());
+    }
+    written(io::copy(&mut source, &mut io::stdout()).map(drop))
 }
 
 fn write_line(line: &str) -> Result<()> {
-    match writeln!(io::stdout(), "{line}") {
+    written(writeln!(io::stdout(), "{line}"))
+}
+
+fn written(outcome: io::Result<()>) -> Result<()> {
+    match outcome {
         Err(error) if error.kind() == ErrorKind::BrokenPipe => Err(ReaderLeft.into()),
         written => written.context("cannot write to stdout"),
     }

@@ -6,6 +6,7 @@ use serde::Serialize;
 use super::Globals;
 use super::output::{self, Format, OrgChoice};
 use crate::config::Config;
+use crate::contract::receipt;
 use crate::model::run::Run;
 use crate::model::text::duration;
 use crate::session::folder::RunFolder;
@@ -28,6 +29,7 @@ pub struct Args {
 struct Shown {
     #[serde(flatten)]
     run: Run,
+    receipt: String,
     timeline: Vec<Transition>,
 }
 
@@ -60,21 +62,17 @@ pub async fn run(globals: &Globals, args: Args) -> Result<()> {
 async fn show(config: &Config, store: &Store, run: Run, format: &Format) -> Result<()> {
     let timeline = store.timeline(&run).await?;
     if format.json {
-        return output::json(&Shown { run, timeline });
+        return output::json(&Shown { receipt: receipt::text(&run, config), run, timeline });
     }
-    let cost = run.cost.map_or_else(|| "unpriced".to_owned(), |cost| cost.to_string());
     output::fields([
         ("Run", run.id.clone()),
         ("Of", format!("{} {} of {}: {}", run.kind, run.subject, run.org, run.title)),
-        ("Workplace", run.workplace.display().to_string()),
-        ("Outcome", run.standing()),
+        ("Workplace", run.folder().display().to_string()),
     ])?;
-    output::fields(run.reasons.iter().map(|reason| ("Why", reason.clone())))?;
-    output::fields(run.record.steered.iter().map(|text| ("Steered", text.clone())))?;
+    output::fields(receipt::fields(&run, config))?;
     output::fields([
         ("Took", took(&run)),
         ("Model", run.model.clone().unwrap_or_default()),
-        ("Cost", cost),
         ("Files", RunFolder::of(&config.state, &run.id).path().display().to_string()),
     ])?;
     output::fields(timeline.iter().map(|step| ("", format!("{}  {}", config.local_time(step.happened_at), step.phase))))

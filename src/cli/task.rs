@@ -10,7 +10,7 @@ use super::output::{self, Format, OrgChoice, note, say};
 use crate::config::{Config, Org, text_file};
 use crate::model::error::{BadInput, bad_input};
 use crate::model::run::{Kind, Run};
-use crate::model::task::{NewTask, Stage, Task, checked_title};
+use crate::model::task::{Comment, NewTask, Stage, Task, checked_title};
 use crate::store::{Access, Store};
 use crate::tracker::{self, Tracker};
 use crate::worker::operator::Operator;
@@ -34,7 +34,13 @@ pub enum Command {
         format: Format,
     },
     /// Make a task Ready, for the first time or again after a review
-    Release(TaskChoice),
+    Release {
+        #[command(flatten)]
+        task: TaskChoice,
+        /// What the next session should know
+        #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+        comment: Option<String>,
+    },
     /// Mark a task Done
     Done(TaskChoice),
 }
@@ -54,7 +60,7 @@ pub struct AddArgs {
     body_file: Option<PathBuf>,
     /// Release it at once
     #[arg(long)]
-    ready: bool,
+    pub ready: bool,
     /// Wait until this other task is Done
     #[arg(long, value_name = "ID")]
     after: Option<String>,
@@ -85,6 +91,7 @@ struct Shown<'a> {
     #[serde(flatten)]
     listed: Listed<'a>,
     body: String,
+    comments: Vec<Comment>,
     runs: Vec<Run>,
 }
 
@@ -93,8 +100,8 @@ pub async fn run(globals: &Globals, command: Command) -> Result<()> {
         Command::Add(args) => add(globals, args).await,
         Command::List { org, format } => list(globals, &org, &format).await,
         Command::Show { task, format } => show(globals, &task, &format).await,
-        Command::Release(task) => move_to(globals, &task, Stage::Ready).await,
-        Command::Done(task) => move_to(globals, &task, Stage::Done).await,
+        Command::Release { task, comment } => move_to(globals, &task, Stage::Ready, comment.as_deref()).await,
+        Command::Done(task) => move_to(globals, &task, Stage::Done, None).await,
     }
 }
 
@@ -152,11 +159,16 @@ async fn show(globals: &Globals, choice: &TaskChoice, format: &Format) -> Result
     let (config, store) = globals.open(Access::Read).await?;
     let (org, tracker, task) = find(&config, &store, choice).await?;
     let body = tracker.text(&task.id).await?;
+    let comments = tracker
+        .comments(&task.id)
+        .await
+        .inspect_err(|error| note(format!("warning: cannot read its comments: {error:#}")))
+        .unwrap_or_default();
     let repos = tracker.repos(&task).await?;
     let task = Task { workplace: repos.ok().and_then(|repos| repos.into_iter().next()), ..task };
     let runs = store.runs_of(Some(&org.name), Kind::Task, &task.id, 20).await?;
     if format.json {
-        return output::json(&Shown { listed: Listed { task, org: &org.name }, body, runs });
+        return output::json(&Shown { listed: Listed { task, org: &org.name }, body, comments, runs });
     }
     output::fields([
         ("Task", format!("{} of {}", task.id, org.name)),
@@ -172,13 +184,19 @@ async fn show(globals: &Globals, choice: &TaskChoice, format: &Format) -> Result
             ("Run", format!("{}  {}  {}", run.short_id(), config.local_time(run.started_at), run.standing()))
         }),
     )?;
-    if body.trim().is_empty() { Ok(()) } else { say(format!("\n{}", body.trim_end())) }
+    let comments =
+        comments.iter().map(|comment| format!("--- {}\n{}", config.local_time(comment.created_at), comment.text));
+    [body]
+        .into_iter()
+        .chain(comments)
+        .filter(|text| !text.trim().is_empty())
+        .try_for_each(|text| say(format!("\n{}", text.trim_end())))
 }
 
-async fn move_to(globals: &Globals, choice: &TaskChoice, to: Stage) -> Result<()> {
+async fn move_to(globals: &Globals, choice: &TaskChoice, to: Stage, comment: Option<&str>) -> Result<()> {
     let (config, store) = globals.open(Access::Read).await?;
     let (org, tracker, task) = find(&config, &store, choice).await?;
-    say(Operator { config: &config, store: &store }.move_task(org, tracker.as_ref(), &task, to).await?)
+    say(Operator { config: &config, store: &store }.move_task(org, tracker.as_ref(), &task, to, comment).await?)
 }
 
 /// Without `--org`, the task is looked for in every org.

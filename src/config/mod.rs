@@ -2,6 +2,7 @@
 
 pub mod bindings;
 mod file;
+mod guard;
 pub mod job;
 mod limits;
 pub mod location;

@@ -7,13 +7,15 @@ use std::time::Duration;
 use anyhow::Result;
 use serde::de::{self, MapAccess, Visitor, value::MapAccessDeserializer};
 use serde::{Deserialize, Deserializer};
-use serde_saphyr::Location;
+use serde_saphyr::{Location, Spanned};
 
 use super::bindings::SCHEMA_FILE;
+use super::guard::{self, CheckFile, GuardFile};
 use super::location::expand;
 use super::secrets::{NOTION_TOKEN, SecretName};
 use super::settings::{Settings, SettingsFile};
 use super::yaml::{Amount, AmountOrZero, Argv, Count, Filled, Name, Placed, Switch, Word, error_at, place, scalar};
+use crate::model::terms::{Evidence, Isolation, Terms};
 
 const LAYER: &str = "agent-context";
 
@@ -28,6 +30,7 @@ pub struct Org {
     pub layer: PathBuf,
     pub memory: Memory,
     pub task: Settings,
+    pub terms: Terms,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -98,6 +101,12 @@ pub(super) struct OrgFile {
     api_requests_per_minute: Placed<Count<6>>,
     recall_argv: Option<Argv>,
     task: Option<SettingsFile>,
+    isolation: Option<Word<Isolation>>,
+    setup: Placed<Argv>,
+    evidence: Option<Vec<Word<Evidence>>>,
+    checks: Option<Vec<Spanned<CheckFile>>>,
+    repair_rounds: Option<Count<0>>,
+    guard: Option<GuardFile>,
 }
 
 /// What an org takes from the rest of the config.
@@ -135,6 +144,22 @@ impl OrgFile {
                 format!("`{key}` does nothing on the {tracker} tracker; remove it"),
             ));
         }
+        let isolation = self.isolation.map(|isolation| isolation.0).unwrap_or_default();
+        if let Some(place) = place(&self.setup).filter(|_| isolation == Isolation::None) {
+            return Err(error_at(
+                around.path,
+                place,
+                "`setup` runs in a new worktree; add `isolation: worktree`, or remove it",
+            ));
+        }
+        let terms = Terms {
+            isolation,
+            setup: self.setup.map(|argv| argv.value.in_workplace()).transpose()?,
+            evidence: self.evidence.into_iter().flatten().map(|field| field.0).collect(),
+            checks: guard::checks(self.checks.unwrap_or_default(), around.path)?,
+            repair_rounds: self.repair_rounds.map_or(1, |count| count.0),
+            guard: self.guard.unwrap_or_default().resolve(around.path)?,
+        };
         let service = Service {
             token_env: self.notion_token_env.map_or_else(|| NOTION_TOKEN.to_owned(), |name| name.value.0),
             share_token: self.share_token.is_none_or(|share| share.value.0),
@@ -151,6 +176,7 @@ impl OrgFile {
             tracker_is_named: self.tracker.is_some(),
             service,
             layer,
+            terms,
             memory: recall_argv.map_or_else(|| around.memory.clone(), Memory::Command),
             task: self.task.unwrap_or_default().over(around.task.clone(), base)?,
         })

@@ -42,6 +42,14 @@ impl StateDir {
         self.0.join(format!("mirror/{org}.db"))
     }
 
+    pub fn worktrees(&self, org: &str) -> PathBuf {
+        self.0.join("worktrees").join(org)
+    }
+
+    pub fn patches(&self, org: &str) -> PathBuf {
+        self.0.join("patches").join(org)
+    }
+
     pub fn job_times(&self) -> PathBuf {
         self.0.join("jobs.json")
     }

@@ -11,6 +11,13 @@ impl Config {
         if self.orgs.len() == 1 { vec![own, self.root.clone()] } else { vec![own] }
     }
 
+    /// The top of the repository that `folder` is in. One that holds the whole root is no checkout.
+    pub fn repository_of(&self, folder: &Path) -> Option<PathBuf> {
+        let root = self.root.canonicalize().ok()?;
+        let is_top = |top: &&Path| top.join(".git").exists();
+        folder.ancestors().take_while(|top| !root.starts_with(top)).find(is_top).map(Path::to_owned)
+    }
+
     /// The name by which a task would name the checkout at `path`.
     pub fn workplace_name(&self, org: &Org, path: &Path) -> Option<String> {
         let path = path.canonicalize().ok()?;

@@ -208,6 +208,11 @@ impl Argv {
         self.0[0] = super::location::expand_program(&self.0[0], base)?.to_string_lossy().into_owned();
         Ok(self.0)
     }
+
+    /// The words, for a program whose relative path starts wherever it is run.
+    pub fn in_workplace(self) -> Result<Vec<String>> {
+        if self.0[0].starts_with('~') { self.resolve(Path::new("/")) } else { Ok(self.0) }
+    }
 }
 
 impl TryFrom<Vec<String>> for Argv {

@@ -1,4 +1,9 @@
-//! What a run owes its reviewer: an honest verdict and one journal entry.
+//! What a run owes its reviewer: a guarded session, an honest verdict, evidence, and one journal entry.
 
+pub mod checks;
 pub mod entry;
+pub mod guard;
+pub mod inspection;
+pub mod receipt;
 pub mod verdict;
+mod witness;

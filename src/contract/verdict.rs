@@ -1,7 +1,7 @@
 //! From a keeper's exit record to an outcome. Whatever cannot be judged is not a success.
 
 use crate::model::journal::Account;
-use crate::model::run::{Flag, Outcome, Verdict};
+use crate::model::run::{Outcome, Verdict};
 use crate::model::setback::Setback;
 use crate::model::text::{duration, one_line};
 use crate::process::attempt::{Exit, Status, Stop};
@@ -19,20 +19,8 @@ pub fn of_session(exit: &Exit, digest: &Digest, account: Option<&Account>) -> Ve
         }
         None => setback(exit, digest),
     };
-    let mut flags = Vec::new();
-    if !digest.denied_tools.is_empty() {
-        let tools = digest.denied_tools.iter().cloned().collect::<Vec<_>>().join(", ");
-        flags.push((
-            Flag::ToolsDenied,
-            format!("the session was denied {tools}; to allow a tool, add it to `allowed_tools`"),
-        ));
-    }
-    if let Some(question) = account.and_then(Account::question) {
-        flags.push((Flag::NeedsHuman, format!("the session asks: {}", one_line(question, 1000))));
-    }
     Verdict {
         setback,
-        flags,
         worked: digest.called_a_tool || account.is_some(),
         ran: exit.ran,
         cost: digest.cost,
@@ -46,6 +34,7 @@ fn setback(exit: &Exit, digest: &Digest) -> Option<Setback> {
     let rejects_us = ["unknown option", "cannot be used with root"].iter().any(|words| exit.stderr.contains(words));
     match (&exit.stop, &exit.status) {
         _ if digest.trouble.dead_server.is_some() => None,
+        _ if digest.trouble.is_unguarded => Some(Setback::ClaudeUnavailable),
         (Some(Stop::Stalled(_)), _) => {
             digest.trouble.setback().filter(|setback| *setback != Setback::ApiFailure).or(Some(Setback::Stall))
         }
@@ -79,6 +68,11 @@ fn outcome(exit: &Exit, digest: &Digest) -> (Outcome, Option<String>) {
             "the MCP server `{server}` did not start, and the session needs it; mend it, or correct `allowed_tools`"
         );
         return (Outcome::Failed, Some(reason));
+    }
+    if digest.trouble.is_unguarded {
+        let reason =
+            "claude did not run the worker's hooks, so the guard was off; see whether managed settings forbid hooks";
+        return (Outcome::Failed, Some(reason.to_owned()));
     }
     let (outcome, reason) = match (&digest.ending, stopped(exit)) {
         // A session that finished stays finished, whatever had to be done to its process afterwards.

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::{Map, Value};
 
-use super::transcript::{Block, Transcript};
+use super::transcript::{Block, EDIT_TOOLS, Transcript};
 use crate::model::shell::{self, Command};
 use crate::model::text::clip;
 
@@ -28,7 +28,6 @@ const PAGING: [&str; 11] = [
     "max_count",
     "skip",
 ];
-const EDITS: [&str; 4] = ["Edit", "Write", "MultiEdit", "NotebookEdit"];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -151,7 +150,7 @@ fn reduce(block: &Block<'_>) -> Call {
     let (detail, effect) = match name {
         "Bash" => reduce_shell(&text("command").unwrap_or_default()),
         "Read" => (file.clone().unwrap_or_default(), Effect::Fetches(file)),
-        _ if EDITS.contains(&name) => (file.clone().unwrap_or_default(), Effect::Changes(file)),
+        _ if EDIT_TOOLS.contains(&name) => (file.clone().unwrap_or_default(), Effect::Changes(file)),
         "WebFetch" => (text("url").unwrap_or_default(), Effect::FetchesRemotely),
         "Grep" | "Glob" => (Value::Object(input).to_string(), Effect::Fetches(None)),
         // A subagent may have changed anything.

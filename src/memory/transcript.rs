@@ -12,7 +12,9 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use crate::model::cost::{Cost, Transcribed};
-use crate::process::lines::Tail;
+use crate::process::lines::{Tail, ending};
+
+pub const EDIT_TOOLS: [&str; 4] = ["Edit", "Write", "MultiEdit", "NotebookEdit"];
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -144,11 +146,12 @@ impl Transcript {
 
     /// Whether the CLI has saved its cost since the last reply, as it does when it ends.
     pub fn is_closed(&self) -> bool {
-        let mut is_closed = false;
-        self.read(|line| {
-            is_closed = line.kind == "cost-state" || (is_closed && line.kind != "assistant" && line.kind != "user")
-        });
-        is_closed
+        let lines = ending(&self.0, 256 << 10);
+        let kinds = lines.lines().rev().filter_map(|line| Some(serde_json::from_str::<Line<'_>>(line).ok()?.kind));
+        kinds
+            .into_iter()
+            .find(|kind| ["cost-state", "assistant", "user"].contains(&kind.as_ref()))
+            .is_some_and(|kind| kind == "cost-state")
     }
 
     pub fn subagents(&self) -> impl Iterator<Item = Self> + use<> {

@@ -142,11 +142,9 @@ impl OrgMemory<'_> {
     }
 
     async fn file(&self, pattern: &Pattern, title: &str, call: &str, evidence: &str) -> Result<String> {
-        let checkout = pattern
-            .folder
-            .ancestors()
-            .find(|folder| folder.join(".git").exists() && folder.starts_with(&self.config.root));
-        let workplace = self.config.workplace_name(self.org, checkout.unwrap_or(&pattern.folder)).unwrap_or_default();
+        let checkout = self.config.repository_of(&pattern.folder);
+        let workplace =
+            self.config.workplace_name(self.org, checkout.as_ref().unwrap_or(&pattern.folder)).unwrap_or_default();
         let task = NewTask {
             title: title.to_owned(),
             body: format!("{REQUEST}\n\n{evidence}"),

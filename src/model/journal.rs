@@ -3,6 +3,8 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::terms::Evidence;
+
 pub fn token(session: &str) -> String {
     format!("session:{session}")
 }
@@ -53,17 +55,33 @@ pub struct Account {
     /// What you did, what you found, and what the next session should know.
     pub summary: String,
     /// Commands that you ran to check the work, exactly as you ran them.
-    #[serde(default)]
-    pub verified: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Vec<String>")]
+    pub verified: Option<Vec<String>>,
     /// What you did not do or did not check.
-    #[serde(default)]
-    pub not_covered: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Vec<String>")]
+    pub not_covered: Option<Vec<String>>,
     /// A question or decision that only a person can settle. Leave it out if there is none.
-    #[serde(default)]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub needs_human: Option<String>,
 }
 
 impl Account {
+    /// An empty list is an answer, except that verifying nothing is no evidence.
+    pub fn lacks(&self, evidence: Evidence) -> bool {
+        match evidence {
+            Evidence::Summary => false,
+            Evidence::Verified => self.claims().next().is_none(),
+            Evidence::NotCovered => self.not_covered.is_none(),
+            Evidence::NeedsHuman => self.needs_human.is_none(),
+        }
+    }
+
+    pub fn claims(&self) -> impl Iterator<Item = &str> {
+        self.verified.iter().flatten().map(|claim| claim.trim().trim_matches('`')).filter(|claim| !claim.is_empty())
+    }
+
     pub fn question(&self) -> Option<&str> {
         self.needs_human.as_deref().map(str::trim).filter(|question| !question.is_empty())
     }
@@ -71,7 +89,7 @@ impl Account {
     pub fn body(&self) -> String {
         let mut body = self.summary.trim().to_owned();
         for (heading, items) in [("Verified", &self.verified), ("Not covered", &self.not_covered)] {
-            if !items.is_empty() {
+            if let Some(items) = items.as_ref().filter(|items| !items.is_empty()) {
                 body += &format!("\n\n{heading}:\n- {}", items.join("\n- "));
             }
         }

@@ -4,7 +4,7 @@
 //! reserved -> claimed -> running <-> waiting -> exited -> verified -> journaled -> closed
 //! ```
 //!
-//! A job has no tracker status to take, so its run begins at `claimed`.
+//! A failed check leads from `exited` back to `waiting`, for a repair. A job has no tracker status to take, so its run begins at `claimed`.
 //!
 //! It guarantees that a run has one process at a time, that a finished one is never repeated, that a run gets one journal
 //! entry, and that a status which a person set is left alone. Three authorities are read: the
@@ -17,13 +17,13 @@
 //! It assumes that a tracker write which is going to take effect is visible within `Facts::lag` of
 //! the end of its request.
 
-mod terms;
+mod facts;
 
 use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
 
-pub use self::terms::*;
+pub use self::facts::*;
 use super::hold::backoff;
 use super::run::{Flag, Kind, Outcome, Owed, Phase, Run, Verdict};
 use super::setback::{Progress, Response};
@@ -132,6 +132,9 @@ fn exited(run: &Run, facts: &Facts, now: Timestamp) -> Step {
     if had_no_session || run.outcome == Some(Outcome::NotStarted) {
         return commit(verified);
     }
+    if !run.ledger.inspected {
+        return facts.inspection.as_ref().map_or(Step::Inspect, |inspection| commit(inspected(run, inspection)));
+    }
     let Some(left) = facts.left else { return Step::ReadFolder };
     // The session may have written to the tracker itself, just before it ended.
     let too_early = |time| unsettled(run.ended_at, time, facts.policy.lag);
@@ -153,7 +156,22 @@ fn exited(run: &Run, facts: &Facts, now: Timestamp) -> Step {
         },
     }
     verified.ledger.owed.extend((0..left.proposals).map(Owed::Proposal));
+    verified.ledger.owed.extend((run.kind == Kind::Task).then_some(Owed::Receipt));
     commit(verified)
+}
+
+fn inspected(run: &Run, inspection: &Inspection) -> Run {
+    let mut run = Run { record: inspection.record.clone(), ..run.clone() };
+    let may_repair = run.outcome == Some(Outcome::Succeeded) && run.record.repairs < run.ledger.terms.repair_rounds;
+    if let Some(repair) = inspection.repair.clone().filter(|_| may_repair) {
+        run.record.repairs += 1;
+        (run.ledger.repair, run.ledger.interruption) = (Some(repair), Some("a check failed".to_owned()));
+        return Run { phase: Phase::Waiting, outcome: None, ended_at: None, ..run };
+    }
+    inspection.flags.iter().for_each(|(flag, reason)| run.flag(*flag, reason.clone()));
+    run.reasons.extend(inspection.remarks.iter().cloned());
+    run.ledger.inspected = true;
+    run
 }
 
 fn verified(run: &Run, facts: &Facts, now: Timestamp) -> Step {
@@ -172,7 +190,8 @@ fn verified(run: &Run, facts: &Facts, now: Timestamp) -> Step {
     };
     let mut rest = enter(run, Phase::Verified);
     rest.ledger.owed.remove(0);
-    rest.reasons.extend(given_up.map(|reason| format!("a proposed task was not filed: {reason}")));
+    let what = if owed == Owed::Receipt { "the receipt was not posted" } else { "a proposed task was not filed" };
+    rest.reasons.extend(given_up.map(|reason| format!("{what}: {reason}")));
     commit(rest)
 }
 
@@ -244,11 +263,11 @@ fn judged(run: &Run, verdict: &Verdict, facts: &Facts) -> Run {
     }
     run.model = verdict.model.clone().or(run.model);
     run.ledger.worked = progress.worked;
-    run.record.steered.extend(verdict.steered.iter().skip(run.record.steered.len()).cloned());
+    run.ledger.repair = None;
     run.ledger.ran += verdict.ran;
     run.ledger.resume_at = None;
     run.ledger.interruption = verdict.reason.clone();
-    verdict.flags.iter().for_each(|(flag, reason)| run.flag(*flag, reason.clone()));
+
     // A limit that is hit every hour for days must not grow the row without end.
     if let Some(reason) = verdict.reason.as_ref().filter(|reason| !run.reasons.contains(reason)) {
         run.reasons.push(reason.clone());

@@ -1,7 +1,7 @@
 //! A run: one execution of a task or job.
 
 use std::collections::BTreeSet;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -9,7 +9,9 @@ use serde::{Deserialize, Serialize};
 
 use super::admission::Want;
 use super::cost::Cost;
+use super::record::Record;
 use super::setback::Setback;
+use super::terms::Terms;
 use super::text::clip;
 
 /// Where a run stands. Each is stored before the effect that it announces.
@@ -61,6 +63,11 @@ pub enum Flag {
     Backfilled,
     ToolsDenied,
     NeedsHuman,
+    EvidenceMissing,
+    Unwitnessed,
+    CheckFailed,
+    Unjudged,
+    BoundaryCrossed,
     Moved,
 }
 
@@ -81,6 +88,7 @@ pub enum Owed {
     Draft,
     /// The task that the session proposed at this index.
     Proposal(usize),
+    Receipt,
 }
 
 impl Owed {
@@ -105,6 +113,11 @@ pub struct Ledger {
     pub resume_at: Option<Timestamp>,
     /// Why the next attempt resumes the session. With none, it starts one.
     pub interruption: Option<String>,
+    /// What the next attempt is to mend, in place of going on.
+    pub repair: Option<String>,
+    /// Whether the finished work has been held against the terms.
+    pub inspected: bool,
+    pub terms: Terms,
     /// When the cost last grew.
     pub spent_at: Option<Timestamp>,
     pub add_dirs: Vec<PathBuf>,
@@ -119,14 +132,6 @@ pub struct Ledger {
     pub sends: u32,
     /// When this phase last sent a tracker write whose fate may be unknown.
     pub sent_at: Option<Timestamp>,
-}
-
-/// What a reviewer may want to know beyond the outcome. It is stored as one JSON column.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Record {
-    /// The steers and signals that reached the session while it ran.
-    pub steered: Vec<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize)]
@@ -184,6 +189,16 @@ impl Run {
         clip(&self.id, 8)
     }
 
+    /// Where its processes run.
+    pub fn folder(&self) -> &Path {
+        self.record.worktree.as_deref().unwrap_or(&self.workplace)
+    }
+
+    /// Whether a process of it may yet run: its session, or its checks.
+    pub fn is_under_way(&self) -> bool {
+        self.phase < Phase::Exited || (self.phase == Phase::Exited && !self.ledger.inspected)
+    }
+
     pub fn want(&self) -> Want {
         match (self.kind, self.ledger.command) {
             (Kind::Task, _) => Want::TaskSession,
@@ -197,7 +212,8 @@ impl Run {
     }
 
     pub fn flag(&mut self, flag: Flag, reason: String) {
-        if self.flags.insert(flag) {
+        self.flags.insert(flag);
+        if !self.reasons.contains(&reason) {
             self.reasons.push(reason);
         }
     }
@@ -235,10 +251,8 @@ pub struct Verdict {
     pub reason: Option<String>,
     /// Set where the task is not to blame. It overrides the outcome.
     pub setback: Option<Setback>,
-    pub flags: Vec<(Flag, String)>,
     pub worked: bool,
-    /// In all attempts so far.
-    pub steered: Vec<String>,
+
     pub ran: Duration,
     /// Of the whole run so far.
     pub cost: Option<Cost>,
@@ -248,17 +262,6 @@ pub struct Verdict {
 
 impl Verdict {
     pub fn new(outcome: Outcome, reason: Option<String>, ended_at: Timestamp) -> Self {
-        Self {
-            outcome,
-            reason,
-            setback: None,
-            flags: Vec::new(),
-            worked: false,
-            steered: Vec::new(),
-            ran: Duration::ZERO,
-            cost: None,
-            model: None,
-            ended_at,
-        }
+        Self { outcome, reason, setback: None, worked: false, ran: Duration::ZERO, cost: None, model: None, ended_at }
     }
 }

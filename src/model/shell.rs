@@ -35,6 +35,8 @@ pub struct Command {
     pub reads_a_pipe: bool,
     /// If the whole line succeeded, then so did this.
     pub decides: bool,
+    /// It runs only if the earlier commands of the same chain of `&&` have succeeded.
+    pub chain: Option<usize>,
     /// Which subshells it is in, outermost first. A `cd` ends with its subshell.
     pub scope: Vec<usize>,
 }
@@ -124,12 +126,13 @@ pub fn commands(script: &str) -> Result<Vec<Command>, Unreadable> {
         budget: 4 * MAX_BYTES,
     };
     reader.parser.set_language(&tree_sitter_bash::LANGUAGE.into()).map_err(|_| Unreadable)?;
-    reader.script(script, Place { decides: true, reads_a_pipe: false, depth: 0 })?;
+    reader.script(script, Place { decides: true, chain: None, reads_a_pipe: false, depth: 0 })?;
     Ok(reader.found)
 }
 
 #[derive(Clone, Copy)]
 struct Place {
+    chain: Option<usize>,
     decides: bool,
     reads_a_pipe: bool,
     depth: usize,
@@ -192,7 +195,8 @@ impl Reader {
             };
             let reads_a_pipe = if kind == "pipeline" { index > 0 } else { place.reads_a_pipe };
             if !(kind == "command" && part.kind() == "file_redirect") {
-                self.node(*part, source, Place { decides: place.decides && passes_on, reads_a_pipe, ..place })?;
+                let chain = place.chain.or((kind == "list").then(|| node.id())).filter(|_| passes_on);
+                self.node(*part, source, Place { decides: place.decides && passes_on, chain, reads_a_pipe, ..place })?;
             }
         }
         match kind {
@@ -250,6 +254,7 @@ impl Reader {
     fn command(&mut self, node: Node<'_>, source: &str, place: Place) -> Result<(), Unreadable> {
         let mut command = Command {
             decides: place.decides,
+            chain: place.chain,
             reads_a_pipe: place.reads_a_pipe,
             scope: self.scope.clone(),
             ..Command::default()

@@ -5,6 +5,8 @@ use serde::{Deserialize, Serialize};
 
 pub const MAX_TEXT_BYTES: usize = 1 << 20;
 pub const MAX_TITLE_CHARS: usize = 500;
+/// Within what every tracker takes in one request.
+pub const MAX_COMMENT_BYTES: usize = 60 << 10;
 /// For one run, so that a session in a loop cannot flood the tracker.
 pub const MAX_PROPOSALS: usize = 20;
 
@@ -72,4 +74,10 @@ pub fn checked_title(title: &str, body: &str) -> Result<String, String> {
         return Err("the task's text is larger than the limit of 1 MiB; shorten it".to_owned());
     }
     Ok(title)
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Comment {
+    pub text: String,
+    pub created_at: Timestamp,
 }

@@ -91,6 +91,14 @@ impl Environment {
         }
     }
 
+    /// Adds to the config that git takes from its environment, which outranks every file.
+    pub fn add_git_config(&mut self, key: &str, value: &str) {
+        let count: usize = self.get("GIT_CONFIG_COUNT").and_then(|count| count.parse().ok()).unwrap_or(0);
+        self.set(&format!("GIT_CONFIG_KEY_{count}"), key);
+        self.set(&format!("GIT_CONFIG_VALUE_{count}"), value);
+        self.set("GIT_CONFIG_COUNT", (count + 1).to_string());
+    }
+
     pub fn extend(&mut self, variables: &BTreeMap<String, String>) {
         self.variables.extend(variables.iter().map(|(name, value)| (name.into(), value.into())));
     }

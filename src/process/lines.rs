@@ -1,8 +1,8 @@
 //! Splitting output into lines in bounded memory, however long a line is.
 
 use std::fs::File;
-use std::io::{self, ErrorKind, Read};
-use std::path::PathBuf;
+use std::io::{self, ErrorKind, Read, Seek, SeekFrom};
+use std::path::{Path, PathBuf};
 
 /// A longer line is kept on disk but not interpreted.
 const MAX_LINE_BYTES: usize = 4 << 20;
@@ -87,6 +87,18 @@ impl Tail {
         }
         Ok(())
     }
+}
+
+/// The last `max_bytes` of a file, or nothing if it cannot be read.
+pub fn ending(path: &Path, max_bytes: u64) -> String {
+    let mut bytes = Vec::new();
+    let mut read = || {
+        let mut file = File::open(path)?;
+        file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(max_bytes)))?;
+        file.read_to_end(&mut bytes)
+    };
+    read().ok();
+    String::from_utf8_lossy(&bytes).into_owned()
 }
 
 #[cfg(test)]

@@ -9,7 +9,7 @@ pub mod environment;
 pub mod keeper;
 pub mod lines;
 pub mod redact;
-mod tree;
+pub mod tree;
 
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;

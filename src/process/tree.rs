@@ -2,12 +2,14 @@
 
 use std::collections::{BTreeSet, HashMap};
 use std::ffi::OsStr;
+use std::path::Path;
 
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::{Pid, getpid};
 use procfs::process::{Process, all_processes};
 
-use super::environment::RUN_VAR;
+use super::environment::{RUN_VAR, SESSION_VAR};
+use crate::config::location::CONFIG_VAR;
 
 /// The live descendants of this process.
 pub fn descendants() -> BTreeSet<i32> {
@@ -19,6 +21,17 @@ pub fn marked(run_id: &str) -> BTreeSet<i32> {
     family(|process| {
         process.environ().is_ok_and(|variables| variables.get(OsStr::new(RUN_VAR)).is_some_and(|id| id == run_id))
     })
+}
+
+/// Whether this process is a session's, or descends from a session of the worker with this config.
+pub fn is_in_a_session(config: &Path) -> bool {
+    let parent = |process: &Process| Process::new(process.stat().ok()?.ppid).ok();
+    let is_session = |process: Process| {
+        let Ok(variables) = process.environ() else { return false };
+        variables.contains_key(OsStr::new(SESSION_VAR))
+            && variables.get(OsStr::new(CONFIG_VAR)).is_some_and(|own| own == config)
+    };
+    std::env::var_os(SESSION_VAR).is_some() || std::iter::successors(Process::myself().ok(), parent).any(is_session)
 }
 
 pub fn signal(pids: &BTreeSet<i32>, signal: Signal) {

@@ -68,7 +68,11 @@ pub async fn status(config: &Config, store: &Store) -> Result<Status> {
     }
     let open_runs = store.open_runs().await?;
     for run in open_runs.iter().cloned() {
-        if run.phase == Phase::Running && RunFolder::of(&config.state, &run.id).attempt(run.ledger.attempt).is_alive() {
+        let folder = RunFolder::of(&config.state, &run.id);
+        let mut attempts = (0..run.ledger.terms.checks.len())
+            .map(|index| folder.check(index))
+            .chain([folder.attempt(run.ledger.attempt), folder.setup()]);
+        if attempts.any(|attempt| attempt.is_alive()) {
             status.current = Some(run);
         } else if run.phase == Phase::Waiting {
             status.waiting.push(run);

@@ -1,10 +1,11 @@
 //! A session's events, folded into the few facts that the worker acts on. Its size is bounded.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
 use super::events::{self, Event, Lenient, Usage};
+use super::hooks::REFUSAL;
 use super::trouble::{Orders, Trouble};
 use crate::model::cost::Cost;
 use crate::model::text::{clip, clip_marked};
@@ -14,7 +15,7 @@ use crate::process::lines::Tail;
 
 const MAX_REPORT_BYTES: usize = 1 << 20;
 const MAX_NAME_BYTES: usize = 200;
-const MAX_DENIED_TOOLS: usize = 20;
+const MAX_DENIALS: usize = 200;
 /// Far above any real count, and low enough that sums of counts fit the store's integers.
 const MAX_TOKENS: u64 = 1 << 40;
 
@@ -37,7 +38,10 @@ pub struct Digest {
     pub model: Option<String>,
     /// The final report or, while there is none, the last thing that the session said.
     pub report: String,
-    pub denied_tools: BTreeSet<String>,
+    /// From the id of a call to its tool.
+    denied: BTreeMap<String, String>,
+    /// The ids of the calls that our own guard refused.
+    refused: BTreeSet<String>,
     /// The model's replies so far.
     pub replies: u64,
     pub current_tool: Option<String>,
@@ -79,9 +83,18 @@ impl Digest {
                 self.finished = false;
                 self.model = event.model.0.as_deref().map(name);
             }
-            ("system", "permission_denied") => self.deny(&event.tool_name),
+            ("system", "permission_denied") => self.deny(&event.tool_use_id, &event.tool_name),
             ("assistant", _) if event.parent_tool_use_id.0.is_none() => self.reply(event),
-            ("user", _) if event.parent_tool_use_id.0.is_none() => self.current_tool = None,
+            ("user", _) => {
+                self.current_tool.take_if(|_| event.parent_tool_use_id.0.is_none());
+                let refusals = event
+                    .blocks()
+                    .iter()
+                    .filter(|block| block.is_error.0 == Some(true) && block.content.text().contains(REFUSAL));
+                self.refused.extend(
+                    refusals.take(MAX_DENIALS.saturating_sub(self.refused.len())).map(|block| name(block.id.text())),
+                );
+            }
             ("result", _) => self.result(event),
             _ => {}
         }
@@ -115,14 +128,19 @@ impl Digest {
         self.turns += u64::from(event.num_turns.0.unwrap_or(0));
         self.cost = cost(event, self.turns).or(self.cost);
         for denial in event.permission_denials.0.iter().flatten() {
-            self.deny(&denial.tool_name);
+            self.deny(&denial.tool_use_id, &denial.tool_name);
         }
     }
 
-    fn deny(&mut self, tool: &Lenient<String>) {
-        if self.denied_tools.len() < MAX_DENIED_TOOLS {
-            self.denied_tools.extend(tool.0.as_deref().map(name));
+    fn deny(&mut self, id: &Lenient<String>, tool: &Lenient<String>) {
+        if self.denied.len() < MAX_DENIALS {
+            self.denied.insert(name(id.0.as_deref().unwrap_or(tool.text())), name(tool.text()));
         }
+    }
+
+    /// Those that the CLI's permissions turned down, and not the guard.
+    pub fn denied_tools(&self) -> impl Iterator<Item = String> {
+        self.denied.iter().filter(|(id, _)| !self.refused.contains(*id)).map(|(_, tool)| tool.clone())
     }
 }
 

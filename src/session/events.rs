@@ -13,11 +13,16 @@ pub struct Event {
     #[serde(rename = "type")]
     pub kind: Lenient<String>,
     pub subtype: Lenient<String>,
+    pub session_id: Lenient<String>,
     pub model: Lenient<String>,
     pub message: Lenient<Message>,
     /// Set on a subagent's events.
     pub parent_tool_use_id: Lenient<String>,
     pub tool_name: Lenient<String>,
+    pub tool_use_id: Lenient<String>,
+    pub timestamp: Lenient<jiff::Timestamp>,
+    /// Of a hook.
+    pub stderr: Lenient<String>,
     pub attempt: Lenient<u32>,
     pub error: Lenient<String>,
     #[serde(rename = "apiKeySource")]
@@ -50,6 +55,9 @@ pub struct Message {
 pub struct Block {
     #[serde(rename = "type")]
     pub kind: Lenient<String>,
+    /// Of a tool call, in the call and in its result.
+    #[serde(alias = "tool_use_id")]
+    pub id: Lenient<String>,
     pub text: Lenient<String>,
     pub name: Lenient<String>,
     pub input: Lenient<ToolInput>,
@@ -62,6 +70,7 @@ pub struct Block {
 #[serde(default)]
 pub struct ToolInput {
     command: Lenient<String>,
+    #[serde(alias = "notebook_path")]
     file_path: Lenient<String>,
     pattern: Lenient<String>,
     url: Lenient<String>,
@@ -97,6 +106,7 @@ pub struct Usage {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct Denial {
+    pub tool_use_id: Lenient<String>,
     pub tool_name: Lenient<String>,
 }
 

@@ -38,6 +38,23 @@ impl RunFolder {
         Attempt::new(self.0.join("recall"))
     }
 
+    pub fn setup(&self) -> Attempt {
+        Attempt::new(self.0.join("setup"))
+    }
+
+    pub fn check(&self, index: usize) -> Attempt {
+        Attempt::new(self.0.join(format!("check-{}", index + 1)))
+    }
+
+    /// The checkout as it was before the first attempt.
+    pub fn snapshot(&self) -> PathBuf {
+        self.0.join("snapshot")
+    }
+
+    pub fn patch(&self) -> PathBuf {
+        self.0.join("changes.patch")
+    }
+
     pub fn precheck(&self) -> Attempt {
         Attempt::new(self.0.join("precheck"))
     }
@@ -73,10 +90,10 @@ impl RunFolder {
     }
 
     /// Ends the run gracefully, whether its process is alive or is yet to start.
-    pub fn cancel(&self, attempt: u32) -> Result<()> {
+    pub fn cancel(&self) -> Result<()> {
         self.create()?;
         write_plain(&self.0.join("cancelled"), "")?;
-        self.attempt(attempt).cancel();
+        fs::read_dir(&self.0)?.flatten().for_each(|entry| _ = Attempt::new(entry.path()).cancel());
         Ok(())
     }
 

@@ -1,22 +1,34 @@
 //! What the CLI's hooks do. They touch only the run's folder.
 
 use std::io::{BufReader, Read};
+use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::folder::RunFolder;
 use crate::config::state::write_whole;
+use crate::config::text_file;
+use crate::memory::transcript::EDIT_TOOLS;
+use crate::model::terms::{Change, ToolCall};
 use crate::process::redact::Redactor;
 
+/// What our SessionStart hook prints. One wrong value makes the CLI drop a whole settings file without a word.
+pub(super) const CANARY: &str = "agent-worker-settings-loaded";
+/// How each of the guard's refusals starts.
+pub(super) const REFUSAL: &str = "Refused by the agent-worker guard";
 const MAX_INPUT_BYTES: u64 = 16 << 20;
 const REMINDER: &str = "This session has no journal entry yet. Call the `mcp__worker__journal` tool now, \
     unless you have already written the entry to the org's journal directly. \
     Your report is saved, so do not repeat it.";
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
+#[serde(default)]
 struct Input {
+    tool_name: String,
+    tool_input: Value,
+    cwd: PathBuf,
     last_assistant_message: Option<String>,
     /// Set inside a subagent.
     agent_id: Option<String>,
@@ -24,6 +36,47 @@ struct Input {
 
 fn read(input: impl Read) -> Result<Input> {
     Ok(serde_json::from_reader(BufReader::new(input.take(MAX_INPUT_BYTES)))?)
+}
+
+/// The call that a PreToolUse or PostToolUse hook is about.
+pub fn tool_call(input: impl Read) -> Result<ToolCall> {
+    let Input { tool_name: tool, tool_input: input, cwd, .. } = read(input)?;
+    ensure!(!tool.is_empty(), "the hook was told of no tool");
+    let text = |value: &Value, key: &str| value[key].as_str().unwrap_or_default().to_owned();
+    let change = EDIT_TOOLS.contains(&tool.as_str()).then(|| {
+        let path = cwd.join(text(&input, "file_path") + &text(&input, "notebook_path"));
+        let edits = input["edits"].as_array().map_or(std::slice::from_ref(&input), Vec::as_slice);
+        let all = |keys: &[&str]| {
+            edits
+                .iter()
+                .map(|edit| keys.iter().map(|key| text(edit, key)).collect::<String>())
+                .collect::<Vec<_>>()
+                .join("\n")
+        };
+        let removed = if tool == "Write" && path.is_file() {
+            text_file::read(&path).unwrap_or_default()
+        } else {
+            all(&["old_string"])
+        };
+        Change { path, removed, added: all(&["new_string", "content", "new_source"]) }
+    });
+    Ok(ToolCall { command: (tool == "Bash").then(|| text(&input, "command")), change, tool, input, cwd })
+}
+
+/// The call with which a session would run `command`, or else write `content` to `file`.
+pub fn sample_call(cwd: &Path, command: Option<&str>, file: Option<&Path>, content: &str) -> Result<ToolCall> {
+    let (tool, input) = match command {
+        Some(command) => ("Bash", json!({ "command": command })),
+        None => {
+            ("Write", json!({ "file_path": file.map(|file| cwd.join(file).display().to_string()), "content": content }))
+        }
+    };
+    tool_call(json!({ "tool_name": tool, "tool_input": input, "cwd": cwd.to_string_lossy() }).to_string().as_bytes())
+}
+
+pub fn refusal(why: &str) -> Value {
+    let reason = format!("{REFUSAL}. {why} Do not work around it; if the task needs this, say so under `needs_human`.");
+    json!({ "hookSpecificOutput": { "hookEventName": "PreToolUse", "permissionDecision": "deny", "permissionDecisionReason": reason } })
 }
 
 /// The answer after a batch of tool calls: whatever the operator has said meanwhile.

@@ -4,15 +4,18 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::folder::RunFolder;
+use super::hooks::CANARY;
 use super::pins::pins;
 use super::trouble::Orders;
 use crate::config::Config;
 use crate::config::settings::Settings;
 use crate::config::state::write_plain;
+use crate::memory::transcript::EDIT_TOOLS;
 use crate::model::run::Run;
+use crate::model::terms::Predicate;
 use crate::process::attempt::Spec;
 use crate::process::environment::Environment;
 use crate::process::own_path;
@@ -68,18 +71,14 @@ impl Invocation<'_> {
     /// Writes the session's files, and returns its description for a keeper.
     pub fn write(&self) -> Result<Spec> {
         let (program, folder) = (own_path()?.to_string_lossy(), self.folder.path().to_string_lossy());
-        let mut pins = pins(self.environment, &self.run.workplace);
+        let mut pins = pins(self.environment, self.run.folder());
         pins.env.extend(switches(self.settings));
-        let hook = |words: &[&str]| {
-            let command =
-                shlex::try_join([&*program, words[0], &folder].into_iter().chain(words[1..].iter().copied()))?;
-            anyhow::Ok(json!([{ "hooks": [{ "type": "command", "command": command }] }]))
-        };
-        let stop: &[&str] = if self.remind { &["__stop-hook", "--remind"] } else { &["__stop-hook"] };
-        let hooks = json!({ "Stop": hook(stop)?, "PostToolBatch": hook(&["__tools-hook"])? });
+        let hooks = self.hooks(&program, &folder)?;
         // One wrongly typed value would make the CLI drop this whole file without a word.
         let settings = json!({ "disableAllHooks": false, "apiKeyHelper": "", "env": pins.env, "hooks": hooks });
-        let server = json!({ "type": "stdio", "command": program, "args": ["__mcp", folder], "alwaysLoad": true });
+        let required = self.run.ledger.terms.evidence.iter().map(|field| format!("--require={field}"));
+        let arguments: Vec<String> = ["__mcp".to_owned(), folder.to_string()].into_iter().chain(required).collect();
+        let server = json!({ "type": "stdio", "command": program, "args": arguments, "alwaysLoad": true });
         write_plain(&self.folder.settings(), settings.to_string())?;
         write_plain(&self.folder.mcp_config(), json!({ "mcpServers": { MCP_SERVER: server } }).to_string())?;
         let prompt = self.folder.prompt(self.run.ledger.attempt + 1);
@@ -95,13 +94,42 @@ impl Invocation<'_> {
         }
         let named = self.settings.allowed_tools.iter().flat_map(|tools| tools.split([',', ' ']));
         let servers = named.filter_map(|tool| tool.strip_prefix("mcp__")?.split("__").next()).chain([MCP_SERVER]);
-        let orders = Orders { allow_overage: self.allow_overage, servers: servers.map(str::to_owned).collect() };
+        let orders = Orders {
+            guarded: Some(self.run.id.clone()),
+            allow_overage: self.allow_overage,
+            servers: servers.map(str::to_owned).collect(),
+        };
         Ok(Spec {
             stdin: Some(prompt),
             silence_limit: Some(self.settings.stall),
             session: Some(json!(orders)),
-            ..Spec::new(argv, &self.run.workplace, self.settings.timeout.saturating_sub(self.run.ledger.ran))
+            ..Spec::new(argv, self.run.folder(), self.settings.timeout.saturating_sub(self.run.ledger.ran))
         })
+    }
+
+    fn hooks(&self, program: &str, folder: &str) -> Result<Value> {
+        let own = |verb, flags: &[&str]| shlex::try_join([&[program, verb, folder], flags].concat());
+        let hook = |command: String| json!([{ "hooks": [{ "type": "command", "command": command }] }]);
+        let mut hooks = json!({
+            "SessionStart": hook(format!("echo {CANARY} >&2")),
+            "PreToolUse": hook(own("__guard-hook", &[])?),
+            "PostToolBatch": hook(own("__tools-hook", &[])?),
+            "Stop": hook(own("__stop-hook", if self.remind { &["--remind"] } else { &[] })?),
+        });
+        // Otherwise a hook that crashes, hangs or is missing lets the call through.
+        hooks["PreToolUse"][0]["hooks"][0]["onFailure"] = json!("block");
+        hooks["PreToolUse"][0]["hooks"][0]["timeout"] = json!(120);
+        let has_rule =
+            |is_it: fn(&Predicate) -> bool| self.run.ledger.terms.guard.rules.iter().any(|rule| is_it(&rule.predicate));
+        if !has_rule(|predicate| matches!(predicate, Predicate::Covenant(_))) {
+            hooks["PreToolUse"][0]["matcher"] = json!(format!("Bash|{}", EDIT_TOOLS.join("|")));
+        }
+        if has_rule(|predicate| matches!(predicate, Predicate::RequirePrecedent { .. })) {
+            // It fires only for a call that succeeded.
+            hooks["PostToolUse"] = hook(own("__success-hook", &[])?);
+            hooks["PostToolUse"][0]["matcher"] = json!("Bash");
+        }
+        Ok(hooks)
     }
 
     /// Flags that take a list are joined with `=`, or they would swallow the next argument.

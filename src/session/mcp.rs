@@ -1,5 +1,7 @@
 //! The session's MCP server. Its tools touch only the run's folder; the worker delivers from there.
 
+use std::sync::Arc;
+
 use anyhow::{Result, ensure};
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation, JsonObject, ListToolsResult,
@@ -14,6 +16,7 @@ use super::invocation::MCP_SERVER;
 use crate::config::state::write_json;
 use crate::model::journal::Account;
 use crate::model::task::{MAX_PROPOSALS, MAX_TEXT_BYTES, Proposal, checked_title};
+use crate::model::terms::Evidence;
 use crate::process::redact::Redactor;
 
 const JOURNAL: &str = "Write this session's journal entry. The reviewer reads it, and later sessions recall it. \
@@ -21,8 +24,8 @@ const JOURNAL: &str = "Write this session's journal entry. The reviewer reads it
 const PROPOSE: &str = "Propose follow-up work that is outside this task. A person decides whether it is released.";
 
 /// Serves on stdin and stdout until the CLI closes them.
-pub async fn serve(folder: RunFolder) -> Result<()> {
-    Tools { folder, redactor: Redactor::of_this_child() }
+pub async fn serve(folder: RunFolder, required: Vec<Evidence>) -> Result<()> {
+    Tools { folder, required, redactor: Redactor::of_this_child() }
         .serve((tokio::io::stdin(), tokio::io::stdout()))
         .await?
         .waiting()
@@ -32,6 +35,7 @@ pub async fn serve(folder: RunFolder) -> Result<()> {
 
 struct Tools {
     folder: RunFolder,
+    required: Vec<Evidence>,
     redactor: Redactor,
 }
 
@@ -40,7 +44,15 @@ impl Tools {
         let account: Account = self.read(&arguments)?;
         ensure!(!account.summary.trim().is_empty(), "`summary` is empty; say what you did and found");
         ensure!(account.body().len() <= MAX_TEXT_BYTES, "the entry is over the limit of 1 MiB; shorten it");
+        // It is kept all the same, since an entry that lacks a field is better than none.
         write_json(&self.folder.account_file(), &account)?;
+        let lacking: Vec<_> =
+            self.required.iter().filter(|field| account.lacks(**field)).map(|field| format!("`{field}`")).collect();
+        ensure!(
+            lacking.is_empty(),
+            "this org requires {}; call again with that, but list no command that you did not run",
+            lacking.join(" and ")
+        );
         Ok("Recorded.")
     }
 
@@ -74,8 +86,12 @@ impl ServerHandler for Tools {
         _: Option<PaginatedRequestParams>,
         _: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
+        let mut journal = Tool::new("journal", JOURNAL, JsonObject::new()).with_input_schema::<Account>();
+        let required = self.required.iter().filter(|field| **field != Evidence::Summary);
+        let required: Vec<_> = [&Evidence::Summary].into_iter().chain(required).collect();
+        Arc::make_mut(&mut journal.input_schema).insert("required".to_owned(), serde_json::json!(required));
         Ok(ListToolsResult::with_all_items(vec![
-            Tool::new("journal", JOURNAL, JsonObject::new()).with_input_schema::<Account>(),
+            journal,
             Tool::new("propose_task", PROPOSE, JsonObject::new()).with_input_schema::<Proposal>(),
         ]))
     }
@@ -94,7 +110,7 @@ impl ServerHandler for Tools {
         // A tool's error is a result, so that the model reads it and can try again.
         Ok(CallToolResponse::Complete(match answer {
             Ok(text) => CallToolResult::success(vec![ContentBlock::text(text)]),
-            Err(error) => CallToolResult::error(vec![ContentBlock::text(format!("Not recorded: {error:#}"))]),
+            Err(error) => CallToolResult::error(vec![ContentBlock::text(format!("Not accepted: {error:#}"))]),
         }))
     }
 }

@@ -1,5 +1,6 @@
 //! Everything that knows the `claude` CLI: its prompt, flags, settings, events, hooks and tools.
 
+pub mod calls;
 pub mod digest;
 mod events;
 pub mod folder;

@@ -67,7 +67,7 @@ impl Probe<'_> {
         write_plain(&prompt, "Reply with the word ok.")?;
         let mut argv = vec![self.claude.to_string_lossy().into_owned()];
         argv.extend(TINY_SESSION.split(' ').chain([settings.to_string_lossy().as_ref()]).map(str::to_owned));
-        let session = Some(json!(Orders { allow_overage, servers: Vec::new() }));
+        let session = Some(json!(Orders { allow_overage, ..Orders::default() }));
         let spec = Spec { stdin: Some(prompt), session, ..Spec::new(argv, folder.path(), 3 * TIME_LIMIT) };
         let (attempt, mut environment) = (Attempt::new(folder.path().join("attempt")), self.environment.clone());
         environment.set("CLAUDE_CODE_MAX_RETRIES", "1");

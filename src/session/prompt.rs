@@ -4,13 +4,14 @@ use std::path::Path;
 
 use crate::model::journal::token;
 use crate::model::run::Run;
+use crate::model::terms::GitVerb;
 
 /// Part of the contract: the same bytes end every prompt.
 const DISCIPLINE: &str = include_str!("discipline.md");
 const NO_MEMORY: &str = "<!-- no memory available -->";
 const SKILL: &str = "execute-task";
 /// The tags that mark the prompt's parts.
-const TAGS: [&str; 4] = ["recall", "task", "output-discipline", "system-reminder"];
+const TAGS: [&str; 6] = ["recall", "task", "review", "check-output", "output-discipline", "system-reminder"];
 
 pub struct Recalled {
     pub guidance: Option<String>,
@@ -43,23 +44,41 @@ pub fn resumption(why: &str) -> String {
     )
 }
 
+/// For a session whose work has failed the operator's checks.
+pub fn repair(output: &str) -> String {
+    format!(
+        "<!-- resumed -->\n\nThe operator's checks failed on your work.\n\n<check-output>\n{}\n</check-output>\n\n\
+         Mend the cause, and not the check. They run again when you stop. Before that, call the `mcp__worker__journal` \
+         tool again with the whole account, since a second call replaces the first.\n\n{DISCIPLINE}",
+        as_data(output)
+    )
+}
+
 pub fn has_skill(workplace: &Path) -> bool {
     workplace.join(".claude/skills").join(SKILL).join("SKILL.md").is_file()
 }
 
-pub fn task_body(run: &Run, text: &str, has_skill: bool) -> String {
+pub fn task_body(run: &Run, text: &str, review: &str, has_skill: bool) -> String {
+    let review =
+        if review.is_empty() { String::new() } else { format!("<review>\n{}\n</review>\n\n", as_data(review)) };
+    let commits = if run.ledger.terms.guard.allow_git.contains(&GitVerb::Commit) {
+        "Leave"
+    } else {
+        "Leave your changes uncommitted, and leave"
+    };
     let token = token(&run.id);
     let task = as_data(format!("# {}\n\n{text}", run.title).trim_end());
     let skill = if has_skill { format!(" Use this workplace's `{SKILL}` skill to do it.") } else { String::new() };
     format!(
         "Carry out task {id}, below, in the current folder.{skill}\n\n\
          <task>\n{task}\n</task>\n\n\
-         You are running unattended, and nobody can answer a question. Leave your changes uncommitted, \
-         and leave the task's status as it is: a person reviews the work.\n\n\
+         {review}You are running unattended, and nobody can answer a question. \
+         {commits} the task's status as it is: a person reviews the work.\n\n\
          This session's token is {token}\n\
          Before you stop, whether or not the task is finished, write one journal entry. Call the \
          `mcp__worker__journal` tool with what you did and found, the commands that verified it, what you \
-         did not cover, and anything that only a person can decide. If your instructions have you write \
+         did not cover, and anything that only a person can decide. A command counts as verification only if it \
+         succeeded after your last edit, with no pipe to hide its exit status. If your instructions have you write \
          to the org's journal directly instead, that entry must hold the whole token. \
          Then end with a short report for the reviewer.",
         id = run.subject,

@@ -5,6 +5,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::events::{Event, RateLimit};
+use super::hooks::CANARY;
+use super::invocation::MCP_SERVER;
 use crate::model::hold::{Reading, Window};
 use crate::model::setback::Setback;
 use crate::model::text::one_line;
@@ -13,6 +15,8 @@ use crate::model::text::one_line;
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Orders {
+    /// The id of the session that must prove its guard.
+    pub guarded: Option<String>,
     pub allow_overage: bool,
     /// The MCP servers that `allowed_tools` names.
     pub servers: Vec<String>,
@@ -24,6 +28,10 @@ pub struct Trouble {
     pub(super) orders: Orders,
     pub readings: Vec<Reading>,
     pub dead_server: Option<String>,
+    /// Our SessionStart hook answered, so our settings, and with them the guard, were loaded.
+    pub is_guarded: bool,
+    /// The CLI began with our server and without our settings.
+    pub is_unguarded: bool,
     /// The key source or provider that would bill by use.
     metered_by: Option<String>,
     overage: bool,
@@ -39,7 +47,11 @@ pub struct Trouble {
 impl Trouble {
     pub(super) fn event(&mut self, event: &Event) {
         match (event.kind.text(), event.subtype.text()) {
+            ("system", "hook_response") => self.is_guarded |= event.stderr.text().contains(CANARY),
             ("system", "init") => {
+                self.is_unguarded = !self.is_guarded
+                    && self.orders.guarded.as_deref() == Some(event.session_id.text())
+                    && event.mcp_servers.0.iter().flatten().any(|server| server.name.text() == MCP_SERVER);
                 let source = event.api_key_source.0.as_deref().filter(|source| !["none", ""].contains(source));
                 self.metered_by = source.map(|source| format!("the key source {}", one_line(source, 80)));
                 let dead = event
@@ -97,7 +109,7 @@ impl Trouble {
     }
 
     pub(super) fn is_alarming(&self) -> bool {
-        self.billing().is_some() || self.dead_server.is_some()
+        self.billing().is_some() || self.dead_server.is_some() || self.is_unguarded
     }
 
     /// Holds whether or not the session finished.

@@ -11,7 +11,8 @@ use serde::{Deserialize, Serialize};
 use super::{Statement, Store, json_text, sql};
 use crate::model::cost::Cost;
 use crate::model::error::bad_input;
-use crate::model::run::{Flag, Kind, Ledger, Outcome, Phase, Record, Run};
+use crate::model::record::Record;
+use crate::model::run::{Flag, Kind, Ledger, Outcome, Phase, Run};
 
 #[derive(Deserialize)]
 struct Row {
@@ -84,8 +85,8 @@ fn transition(run: &Run) -> Statement {
 
 pub(super) fn reservation(worker: &str, run: &Run, claim_key: &str) -> Result<Vec<Statement>> {
     let insert = sql!(
-        "INSERT INTO runs (id, claim_key, org, kind, subject, title, workplace, phase, started_at, ledger, worker)
-         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11) ON CONFLICT DO NOTHING",
+        "INSERT INTO runs (id, claim_key, org, kind, subject, title, workplace, phase, started_at, ledger, worker, record)
+         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12) ON CONFLICT DO NOTHING",
         run.id,
         claim_key,
         run.org,
@@ -97,6 +98,7 @@ pub(super) fn reservation(worker: &str, run: &Run, claim_key: &str) -> Result<Ve
         run.started_at.as_millisecond(),
         serde_json::to_string(&run.ledger)?,
         worker,
+ run.record,
     );
     Ok(vec![insert, transition(run)])
 }

@@ -6,7 +6,7 @@ use jiff::fmt::serde::timestamp::millisecond;
 use serde::Deserialize;
 
 use super::{Statement, Store, sql};
-use crate::model::task::{NewTask, Stage, Task};
+use crate::model::task::{Comment, NewTask, Stage, Task};
 
 #[derive(Deserialize)]
 struct Row {
@@ -84,6 +84,30 @@ impl Store {
 
     pub async fn set_task_body(&self, org: &str, id: i64, body: &str) -> Result<()> {
         self.change([sql!("UPDATE tasks SET body = $3 WHERE org = $1 AND id = $2", org, id, body)]).await.map(drop)
+    }
+
+    pub async fn add_comment(&self, task: i64, text: &str) -> Result<()> {
+        let insert = sql!(
+            "INSERT INTO comments (task, number, created_at, body)
+             VALUES ($1, (SELECT COUNT(*) + 1 FROM comments WHERE task = $1), $2, $3)",
+            task,
+            Timestamp::now().as_millisecond(),
+            text,
+        );
+        self.change([insert]).await.map(drop)
+    }
+
+    /// Oldest first.
+    pub async fn comments(&self, task: i64) -> Result<Vec<Comment>> {
+        #[derive(Deserialize)]
+        struct Said {
+            body: String,
+            #[serde(with = "millisecond::required")]
+            created_at: Timestamp,
+        }
+        let rows =
+            self.rows(sql!("SELECT body, created_at FROM comments WHERE task = $1 ORDER BY number", task)).await?;
+        Ok(rows.into_iter().map(|Said { body, created_at }| Comment { text: body, created_at }).collect())
     }
 
     /// `false` if the task is not in `from`.

@@ -7,7 +7,7 @@ use async_trait::async_trait;
 
 use super::Tracker;
 use crate::model::journal::{Entry, Selection};
-use crate::model::task::{NewTask, Stage, Task};
+use crate::model::task::{Comment, NewTask, Stage, Task};
 use crate::model::text::with_paragraph;
 use crate::store::Store;
 
@@ -68,6 +68,14 @@ impl Tracker for Local {
 
     async fn move_task(&self, id: &str, from: Stage, to: Stage) -> Result<bool> {
         self.store.move_task(&self.org, number(id), from, to).await
+    }
+
+    async fn comments(&self, id: &str) -> Result<Vec<Comment>> {
+        self.store.comments(number(id)).await
+    }
+
+    async fn comment(&self, id: &str, text: &str) -> Result<()> {
+        self.store.add_comment(number(id), text).await
     }
 
     async fn set_paragraph(&self, id: &str, opening: &str, paragraph: &str) -> Result<()> {

@@ -17,7 +17,7 @@ pub use self::http::{Fault, FaultKind};
 use crate::config::{Org, TrackerKind};
 use crate::model::error::{BadInput, bad_input};
 use crate::model::journal::{Entry, Selection};
-use crate::model::task::{NewTask, Stage, Task};
+use crate::model::task::{Comment, NewTask, Stage, Task};
 use crate::store::Store;
 
 /// An error from any method means "could not tell", never "no".
@@ -53,6 +53,11 @@ pub trait Tracker {
 
     /// Moves a task that was just read in `from`. `false` if the tracker can tell that it has left.
     async fn move_task(&self, id: &str, from: Stage, to: Stage) -> Result<bool>;
+
+    /// Oldest first.
+    async fn comments(&self, id: &str) -> Result<Vec<Comment>>;
+
+    async fn comment(&self, id: &str, text: &str) -> Result<()>;
 
     /// Replaces the paragraph of the task's text that starts with `opening`, or adds it.
     async fn set_paragraph(&self, id: &str, opening: &str, paragraph: &str) -> Result<()>;

@@ -141,7 +141,7 @@ impl<'a> Queue<'a> {
             Err(reason) => return Ok(Standing::Skipped(reason.clone())),
         };
         let is_at_work = |run: &&Run| {
-            run.kind == Kind::Task && run.workplace == workplace && matches!(run.phase, Phase::Running | Phase::Waiting)
+            run.kind == Kind::Task && run.folder() == workplace && matches!(run.phase, Phase::Running | Phase::Waiting)
         };
         if let Some(run) = self.open_runs.iter().find(is_at_work) {
             return Ok(Standing::Waiting(format!("run {} has unfinished work in its workplace", run.short_id())));

@@ -34,7 +34,7 @@ impl Worker {
         let mut verdict = verdict::of_session(&exit, &digest, folder.account().as_ref());
         // A first attempt resumes nothing, so starting it afresh would only repeat it.
         verdict.setback.take_if(|setback| *setback == Setback::NoConversation && run.ledger.interruption.is_none());
-        verdict.steered = folder.delivered_steers();
+
         let earlier = (1..run.ledger.attempt).map(|number| Digest::of(&folder.attempt(number)).cost);
         verdict.cost = Cost::of_session(&earlier.chain([digest.cost]).collect::<Vec<_>>(), || {
             let transcript =

@@ -49,6 +49,10 @@ impl Control {
         *self.0.borrow() > Wish::Work
     }
 
+    pub fn is_interrupted(&self) -> bool {
+        *self.0.borrow() == Wish::Interrupt
+    }
+
     /// Returns once `wish`, or more, has been asked.
     pub async fn wished(&self, wish: Wish) {
         self.0.clone().wait_for(|asked| *asked >= wish).await.ok();

@@ -4,7 +4,7 @@ use anyhow::{Context, Result};
 use jiff::Timestamp;
 
 use super::Worker;
-use crate::contract::entry;
+use crate::contract::{entry, receipt};
 use crate::model::journal::{Entry, Selection, token};
 use crate::model::lifecycle::Lookup;
 use crate::model::run::{Kind, Owed, Run};
@@ -32,6 +32,11 @@ impl Worker {
         let (tracker, asked_at) = (self.tracker_of(run)?, Timestamp::now());
         let found = match owed {
             Owed::Account | Owed::Draft => tracker.has_whole_entry(&self.entry(run, owed)).await?,
+            Owed::Receipt => tracker
+                .comments(&run.subject)
+                .await?
+                .iter()
+                .any(|comment| comment.text.contains(&receipt::opening(run))),
             Owed::Proposal(index) => match self.proposal(run, index)? {
                 Some(task) => tracker.tasks_titled(&task.title).await?.iter().any(|task| task.status != Stage::Done),
                 None => true,
@@ -49,6 +54,7 @@ impl Worker {
                 self.remember_entry(run, entry.clone()).await;
                 tracker.write_entry(&entry).await.context("cannot write the journal entry")
             }
+            Owed::Receipt => tracker.comment(&run.subject, &receipt::text(run, &self.config)).await,
             Owed::Proposal(index) => {
                 // A nightly job tends to propose the same thing each night.
                 let is_open = matches!(self.look_up(run, owed).await?, Lookup::Found);

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use super::{Worker, log};
 use crate::kill_point;
 use crate::model::lifecycle::{self, Child, Effect, Facts, Left, Lookup, Policy, Sighting, Step};
-use crate::model::run::{Owed, Phase, Run};
+use crate::model::run::{Outcome, Owed, Phase, Run};
 use crate::process::environment::Environment;
 use crate::tracker::{Fault, FaultKind, Tracker};
 
@@ -47,11 +47,14 @@ impl Worker {
             may_retry: failed_at.is_none(),
         };
         loop {
+            self.pulse.expect(Duration::ZERO);
             match lifecycle::next(run, &drive.facts, Timestamp::now()) {
                 Step::Done | Step::Park => return Ok(()),
                 _ if run.phase == Phase::Waiting && self.control.is_stopping() => return Ok(()),
-                // These two end by themselves, and giving them up would leave processes behind.
-                step @ (Step::AwaitChild | Step::ProbeChild) => self.take(step, run, &mut drive).await?,
+                // These end by themselves, and giving them up would leave processes behind.
+                step @ (Step::AwaitChild | Step::ProbeChild | Step::Prepare | Step::Inspect) => {
+                    self.take(step, run, &mut drive).await?
+                }
                 step => self.step(current, self.take(step, run, &mut drive)).await?,
             }
         }
@@ -78,6 +81,7 @@ impl Worker {
                 self.await_child(run).await?;
                 facts.expire();
             }
+            Step::Inspect => facts.inspection = Some(self.inspect(run).await?),
             Step::ReadFolder => {
                 let folder = self.folder(run);
                 let (account, proposals) = (folder.account().is_some(), folder.proposals().len());
@@ -141,21 +145,28 @@ impl Worker {
     }
 
     async fn commit(&self, run: &mut Run, next: Run) -> Result<()> {
-        let before = run.phase;
+        let (before, was_inspected) = (run.phase, run.ledger.inspected);
         self.store.commit(run, next).await?;
         let name = format!("run {} ({} {})", run.short_id(), run.kind, run.subject);
+        let is_final = (run.ledger.inspected && !was_inspected)
+            || (run.phase != before && run.phase == Phase::Exited && run.outcome == Some(Outcome::NotStarted));
+        if is_final {
+            run.cost
+                .iter()
+                .filter(|cost| cost.usd.is_some())
+                .for_each(|cost| tracing::info!(target: log::COST, "cost: {cost}"));
+            self.redirect(run).await?;
+        }
         match run.phase {
             phase if phase == before => {}
             Phase::Running if before == Phase::Waiting => tracing::info!("{name} is resumed"),
             Phase::Waiting => {
-                tracing::warn!("{name} waits to be resumed: {}", run.reasons.last().map_or("", String::as_str))
+                tracing::warn!(
+                    "{name} waits to be resumed: {}",
+                    run.ledger.interruption.as_deref().unwrap_or("it starts afresh")
+                )
             }
-            Phase::Running => tracing::info!("{name} starts in {}: {}", run.workplace.display(), run.title),
-            Phase::Exited => run
-                .cost
-                .iter()
-                .filter(|cost| cost.usd.is_some())
-                .for_each(|cost| tracing::info!(target: log::COST, "cost: {cost}")),
+            Phase::Running => tracing::info!("{name} starts in {}: {}", run.folder().display(), run.title),
             Phase::Closed if run.failed() || !run.flags.is_empty() => tracing::warn!("{name} {}", run.explained()),
             Phase::Closed => tracing::info!("{name} {}", run.explained()),
             _ => {}

@@ -85,6 +85,8 @@ impl Worker {
         (run.phase, run.workplace) = (Phase::Claimed, job.cwd.clone());
         (run.ledger.job_file, run.ledger.command) = (Some(job.path.clone()), job.is_command());
 
+        run.ledger.terms.guard = self.org_of(&run)?.terms.guard.clone();
+
         if let Some(argv) = &job.precheck {
             let folder = self.folder(&run);
             let (spec, environment) = self.command(argv, job, job.settings.timeout.min(PRECHECK_LIMIT))?;

@@ -1,20 +1,24 @@
 //! Getting a run's process ready: its environment and, for a session, its memory and prompt.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use anyhow::Result;
 use jiff::Timestamp;
 
 use super::Worker;
+use super::operator::commented_memo;
 use crate::config::Org;
 use crate::config::job::{Job, Work, load_file};
 use crate::config::settings::Settings;
+use crate::contract::guard::log::give_orders;
+use crate::contract::receipt;
 use crate::memory::health;
 use crate::memory::recall::Question;
 use crate::model::run::{Kind, Outcome, Run, Verdict};
 use crate::model::setback::Setback;
 use crate::process::attempt::Spec;
-use crate::process::environment::{Environment, SESSION_VAR};
+use crate::process::environment::Environment;
 use crate::process::{OWN_NAME, own_path};
 use crate::session::folder::RunFolder;
 use crate::session::invocation::{Invocation, find_claude, switches};
@@ -27,7 +31,7 @@ pub type Prepared = Result<Environment, Verdict>;
 /// What sets one session apart from another.
 struct Brief<'a> {
     settings: &'a Settings,
-    environment: Environment,
+    variables: &'a BTreeMap<String, String>,
     query: String,
     body: String,
     remind: bool,
@@ -63,10 +67,9 @@ impl Worker {
                 Ok(Ok(environment))
             }
             Work::Claude { prompt } => {
-                let (query, mut environment) =
-                    (format!("{}\n\n{prompt}\n", job.name), Environment::for_org(&self.config, self.org_of(run)?));
-                environment.extend(&job.env);
-                let brief = Brief { settings: &job.settings, environment, query, body: prompt.clone(), remind: false };
+                let query = format!("{}\n\n{prompt}\n", job.name);
+                let brief =
+                    Brief { settings: &job.settings, variables: &job.env, query, body: prompt.clone(), remind: false };
                 self.prepare_session(run, brief).await
             }
         }
@@ -96,20 +99,38 @@ impl Worker {
         let has_skill = prompt::has_skill(&run.workplace);
         let brief = Brief {
             settings: &org.task,
-            environment: Environment::for_org(&self.config, org),
+            variables: &BTreeMap::new(),
             query: format!("{}\n\n{text}\n", run.title),
-            body: prompt::task_body(run, &text, has_skill),
+            body: prompt::task_body(run, &text, &self.review(run).await?, has_skill),
             // A skill may journal in its own way, which a hook cannot see.
             remind: !has_skill,
         };
         self.prepare_session(run, brief).await
     }
 
+    /// The last receipt and the comments since. A first run is spared the request, unless it was released with one.
+    async fn review(&self, run: &Run) -> Result<String> {
+        let earlier = self.store.runs_of(Some(&run.org), Kind::Task, &run.subject, 50).await?;
+        let last = earlier.iter().find(|other| other.id != run.id && other.outcome != Some(Outcome::NotStarted));
+        let has_comments =
+            last.is_some() || self.store.memo::<bool>(&commented_memo(&run.org, &run.subject)).await.is_some();
+        if run.ledger.interruption.is_some() || !has_comments {
+            return Ok(String::new());
+        }
+        let comments = self.tracker_of(run)?.comments(&run.subject).await.or_else(|error| {
+            skip_reason(error)
+                .map(|reason| tracing::warn!("run {} gets no comments on its task: {reason}", run.short_id()))
+                .map(|()| Vec::new())
+        })?;
+        Ok(receipt::review(last, &comments, &self.config))
+    }
+
     async fn prepare_session(&self, run: &Run, brief: Brief<'_>) -> Result<Prepared> {
-        let Brief { settings, mut environment, query, body, remind } = brief;
+        let Brief { settings, variables, query, body, remind } = brief;
         let (org, folder) = (self.org_of(run)?, self.folder(run));
+        let mut environment = self.environment(run).await?;
+        environment.extend(variables);
         environment.extend(&switches(settings));
-        environment.set(SESSION_VAR, &run.id);
 
         let claude = match find_claude(&self.config, &environment) {
             Ok(claude) => claude,
@@ -119,9 +140,16 @@ impl Worker {
             }
         };
         folder.create()?;
-        let prompt = &match &run.ledger.interruption {
-            Some(why) => prompt::resumption(why),
-            None => prompt::assemble(&self.recall(run, org, &environment, &query).await?, &body),
+        if run.ledger.attempt == 0
+            && let Err(error) = self.ready_workplace(run, &environment).await
+        {
+            return refused(Outcome::Failed, format!("its worktree could not be set up: {error:#}"));
+        }
+        give_orders(&folder, &self.orders(run))?;
+        let prompt = &match (&run.ledger.repair, &run.ledger.interruption) {
+            (Some(output), _) => prompt::repair(output),
+            (None, Some(why)) => prompt::resumption(why),
+            (None, None) => prompt::assemble(&self.recall(run, org, &environment, &query).await?, &body),
         };
         let allow_overage = self.config.limits.allow_overage;
         let invocation = Invocation {

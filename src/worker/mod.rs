@@ -7,6 +7,7 @@ mod daemon;
 mod deliver;
 mod drive;
 mod holds;
+mod inspect;
 mod jobs;
 mod launch;
 mod log;
@@ -16,6 +17,7 @@ pub mod preview;
 mod progress;
 mod prune;
 mod pulse;
+mod workplace;
 
 use std::cell::{Cell, RefCell};
 use std::collections::{BTreeSet, HashMap};

@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::io::ErrorKind;
+use std::path::Path;
 
 use anyhow::{Context, Result, bail};
 use jiff::Timestamp;
@@ -13,7 +14,8 @@ use crate::model::error::bad_input;
 use crate::model::hold::HoldReason;
 use crate::model::run::{Phase, Run};
 use crate::model::signal::{MAX_SIGNAL_CHARS, Signal, SignalKind};
-use crate::model::task::{Stage, Task};
+use crate::model::task::{MAX_COMMENT_BYTES, Stage, Task};
+use crate::process::tree;
 use crate::report::admission;
 use crate::session::folder::RunFolder;
 use crate::store::Store;
@@ -27,6 +29,19 @@ pub fn pause(config: &Config) -> Result<String> {
     config.state.create()?;
     write_plain(&config.state.stop_file(), "")?;
     Ok("Paused: a run that is under way finishes, and nothing else starts.".to_owned())
+}
+
+/// A session may run this program, and must not open its own gate or lift its own hold. It stays
+/// its keeper's descendant, whatever it does to its environment.
+pub fn require_a_person(config: &Path, verb: &str) -> Result<()> {
+    if tree::is_in_a_session(config) {
+        return Err(bad_input!("`{verb}` belongs to a person, and does not work from inside a session"));
+    }
+    Ok(())
+}
+
+pub(super) fn commented_memo(org: &str, task: &str) -> String {
+    format!("commented {org} {task}")
 }
 
 pub struct Operator<'a> {
@@ -66,7 +81,7 @@ impl Operator<'_> {
                 .await?
                 .ok_or_else(|| bad_input!("no run is under way, so there is nothing to cancel"))?,
         };
-        if run.phase >= Phase::Exited {
+        if !run.is_under_way() {
             return Err(bad_input!("run {} has already ended: {}", run.short_id(), run.standing()));
         }
         self.end(&run)?;
@@ -100,17 +115,24 @@ impl Operator<'_> {
     }
 
     async fn unfinished_run(&self) -> Result<Option<Run>> {
-        let unfinished = self.store.open_runs().await?.into_iter().filter(|run| run.phase < Phase::Exited);
+        let unfinished = self.store.open_runs().await?.into_iter().filter(Run::is_under_way);
         Ok(unfinished.min_by_key(|run| run.phase != Phase::Running))
     }
 
     fn end(&self, run: &Run) -> Result<()> {
-        RunFolder::of(&self.config.state, &run.id).cancel(run.ledger.attempt)?;
+        RunFolder::of(&self.config.state, &run.id).cancel()?;
         self.config.state.wake_daemon();
         Ok(())
     }
 
-    pub async fn move_task(&self, org: &Org, tracker: &dyn Tracker, task: &Task, to: Stage) -> Result<String> {
+    pub async fn move_task(
+        &self,
+        org: &Org,
+        tracker: &dyn Tracker,
+        task: &Task,
+        to: Stage,
+        comment: Option<&str>,
+    ) -> Result<String> {
         let open_run = self.store.open_runs().await?.into_iter().find(|run| run.is_of_task(&org.name, &task.id));
         if let (Some(run), Stage::InProgress, Stage::Ready) = (&open_run, task.status, to) {
             return Err(bad_input!(
@@ -118,6 +140,14 @@ impl Operator<'_> {
                 task.id,
                 run.short_id()
             ));
+        }
+        // Before the move, so that a worker which wakes at once finds it.
+        if let Some(text) = comment.map(str::trim).filter(|text| !text.is_empty()) {
+            if text.len() > MAX_COMMENT_BYTES {
+                return Err(bad_input!("the comment is over the limit of {} KiB; shorten it", MAX_COMMENT_BYTES >> 10));
+            }
+            tracker.comment(&task.id, text).await.context("cannot post the comment, so the task was left as it is")?;
+            self.store.keep_memo(&commented_memo(&org.name, &task.id), &true).await;
         }
         if task.status != to && !tracker.move_task(&task.id, task.status, to).await? {
             bail!("task {} left {} just now; look at it, and try again", task.id, task.status);

@@ -75,6 +75,7 @@ impl Worker {
         self.pulse.expect(Duration::ZERO);
         self.settle_open_runs(pass).await?;
         self.run_due_jobs(pass).await?;
+        self.retire_worktrees(Org::is_local).await;
         for org in &self.config.orgs {
             if self.may_start(pass) {
                 let reserved = self.reserve_next(org).await;
@@ -199,7 +200,8 @@ impl Worker {
                     let id = uuid::Uuid::new_v4().to_string();
                     self.task_text.set(Some((id.clone(), text)));
                     let mut run = Run::new(id, &org.name, Kind::Task, &task.id, &task.title, Timestamp::now());
-                    (run.workplace, run.ledger.add_dirs) = (workplace, add_dirs);
+                    (run.workplace, run.ledger.add_dirs, run.ledger.terms) = (workplace, add_dirs, org.terms.clone());
+                    run.record.worktree = self.plan_worktree(&run).await;
                     if self.store.reserve(&run, &tracker.claim_key(&task.id)).await? {
                         reserved = Some(run);
                         break;

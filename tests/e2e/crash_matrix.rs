@@ -27,7 +27,8 @@ fn kill_at_every_point<Count: Fn(&World) -> [usize; 2]>(set_up: impl Fn(&mut Wor
             "point {point}"
         );
         assert_eq!((&run["cost"]["usd"], text(&run["phase"])), (&json!(0.42131), "closed"), "point {point}");
-        assert_eq!(world.stage(&id), "review", "point {point}");
+        let task = world.json(&format!("task show {id}"));
+        assert_eq!((text(&task["status"]), task["comments"].as_array().unwrap().len()), ("review", 1), "point {point}");
     }
 }
 

@@ -124,6 +124,9 @@ fn old_run_folders_and_logs_go_and_the_cost_history_stays() {
     assert!(files_in(&world.state("logs")).len() <= 14);
     world.configure("keep_runs_days: 0.00000000001");
     world.run("once").ok();
+    assert!(!files_in(&world.state("runs")).is_empty(), "a task that is not Done keeps its files");
+    world.run("task done 1").ok();
+    world.run("once").ok();
     assert_eq!(files_in(&world.state("runs")).len(), 0);
     assert_eq!(world.only_run()["cost"]["usd"], 0.42131);
     assert_has(&world.run("logs").exits(1).stderr, "are gone");

@@ -17,11 +17,13 @@ fn each_write_may_fail_in_each_way_and_is_made_once() {
         let (world, notion) = team();
         world.claude(r#"tool propose_task '{"title":"Idea","body":""}'; journal; result"#);
         let id = notion.ready("t", "");
-        [CLAIM, ENTRY, PROPOSAL, HAND_BACK].iter().for_each(|write| notion.fail(write, fault));
+        [CLAIM, ENTRY, PROPOSAL, "POST /v1/comments", HAND_BACK].iter().for_each(|write| notion.fail(write, fault));
         world.run("once").ok();
         assert_eq!(notion.server().planned, []);
         let counts = (world.calls().len(), notion.rows("Log").len(), notion.rows("Tasks").len());
         assert_eq!((&notion.status(&id)[..], counts), ("Review", (1, 1, 2)), "{fault:?}");
+
+        notion.edit(&id, |page| assert_eq!(page.comments.len(), 1, "{fault:?}"));
 
         notion.fail(PROPOSAL, fault);
         let added = world.run("task add another --workplace api").ok().stdout;
@@ -116,11 +118,12 @@ fn a_trashed_task_or_project_gives_a_reason_and_no_loop() {
 }
 
 #[test]
-fn a_refused_proposal_does_not_hold_up_the_hand_back() {
+fn a_refused_proposal_or_receipt_does_not_hold_up_the_hand_back() {
     let (world, notion) = team();
     world.claude(r#"tool propose_task '{"title":"Idea","body":""}'; journal; result"#);
     let id = notion.ready("t", "");
     notion.fail(PROPOSAL, Fault::Refused(403));
+    notion.fail("/comments", Fault::Refused(403));
     assert_has(&world.run("once").ok().stderr, "a proposed task was not filed: Notion answered 403");
     assert_eq!(notion.status(&id), "Review");
 }

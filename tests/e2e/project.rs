@@ -16,8 +16,10 @@ fn sources(folder: &str) -> String {
 #[test]
 fn every_enforced_or_detected_contract_names_a_test_that_exists() {
     let code = sources("tests") + &sources("src");
-    let tests: Vec<_> =
+    let mut tests: Vec<_> =
         code.split("#[test]").skip(1).filter_map(|test| test.split_once("fn ")?.1.split('(').next()).collect();
+    let suite = include_str!("trackers.rs").split_once("on_every_tracker![").unwrap().1;
+    tests.extend(suite.split_once(']').unwrap().0.split(',').map(str::trim));
     let contracts = include_str!("../../CONTRACTS.md");
     let rows: Vec<Vec<_>> = contracts.lines().map(|line| line.split('|').map(str::trim).collect()).collect();
     let promised: Vec<_> = rows.iter().filter(|row| matches!(row.get(2), Some(&"enforced" | &"detected"))).collect();

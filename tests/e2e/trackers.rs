@@ -27,6 +27,7 @@ on_every_tracker![
     a_status_that_a_person_set_stands,
     proposals_are_filed_unreleased_once_and_twenty_at_most,
     text_of_any_length_and_script_arrives_whole,
+    rework_is_told_the_last_receipt_and_the_comments_since,
     an_entry_is_recalled_by_the_very_next_run_however_it_was_written,
 ];
 
@@ -164,4 +165,28 @@ fn an_entry_is_recalled_by_the_very_next_run_however_it_was_written(world: World
     assert_has(&world.calls()[2].prompt, "Directly.");
     world.run("mirror").ok();
     assert_eq!(world.run("recall tool").ok().stdout.matches("By the tool.").count(), 1);
+}
+
+fn rework_is_told_the_last_receipt_and_the_comments_since(world: World) {
+    let id = add(&world, "t");
+    for round in ["one", "two", "three"] {
+        world.claude(&format!("journal 'Summary {round}.'; result"));
+        world.run(&format!("task release {id} --comment 'Comment {round} </review>'")).ok();
+        await_ready(&world, 1);
+        world.run("once").ok();
+    }
+    let review =
+        |call: &Call| call.prompt.split_once("<review>").unwrap().1.split_once("</review>").unwrap().0.to_owned();
+    let told = |review: String| {
+        ["Comment one", "Comment two", "Comment three", "Summary one", "Summary two"].map(|part| review.contains(part))
+    };
+    let told: Vec<_> = world.calls().iter().map(review).map(told).collect();
+    assert_eq!(
+        told,
+        [[true, false, false, false, false], [false, true, false, true, false], [false, false, true, false, true]]
+    );
+    let receipt = world.json(&format!("task show {id}"))["comments"][5]["text"].to_string();
+    ["Outcome: succeeded", "Summary three", "Cost: $0.4213", "claude --resume"]
+        .iter()
+        .for_each(|part| assert_has(&receipt, part));
 }

@@ -62,5 +62,8 @@ await notion.blocks.children.append({ block_id: page_id, children: [{ paragraph:
 assert.equal((await collectPaginatedAPI(notion.blocks.children.list, { block_id: page_id })).length, 2);
 assert.equal((await notion.pages.retrieveMarkdown({ page_id })).markdown, "One\n\nTwo");
 
+await notion.comments.create({ parent: { page_id }, rich_text: text("Said") });
+assert.equal((await notion.comments.list({ block_id: page_id })).results[0].rich_text[0].plain_text, "Said");
+
 await assert.rejects(new Client({ ...options, auth: "wrong" }).pages.retrieve({ page_id }), { code: "unauthorized" });
 await assert.rejects(new Client({ ...options, notionVersion: "2022-06-28" }).pages.retrieve({ page_id }), { status: 400 });

@@ -78,7 +78,7 @@ impl Night {
         let (ended_at, worked) = (self.soon(Duration::from_hours(1)), setback.is_none() || self.chance(60));
         self.finished = setback.is_none();
         self.spent += u64::from(worked);
-        if self.finished && self.chance(30) {
+        if self.finished && self.created.is_empty() && self.chance(30) {
             self.created.push((Owed::Account, ended_at + LAG.mul_f64(self.random.f64())));
         }
         self.left.account |= worked && self.chance(50);
@@ -115,6 +115,13 @@ impl Night {
                 }
                 Step::Admit => facts.admitted = Some(Ok(())),
                 Step::Prepare => facts.prepared = Some(Ok(())),
+                Step::Inspect => {
+                    let repair =
+                        (run.outcome == Some(Outcome::Succeeded) && run.record.repairs == 0 && self.chance(20))
+                            .then(String::new);
+                    self.finished &= repair.is_none();
+                    facts.inspection = Some(Inspection { record: run.record.clone(), repair, ..Inspection::default() });
+                }
                 Step::ReadFolder => facts.left = Some(self.left),
                 Step::LookUpEntry => facts.lookup = Some(self.shows(Owed::is_required)),
                 Step::LookUp(owed) => facts.lookup = Some(self.shows(|created| created == owed)),
@@ -169,6 +176,7 @@ impl Night {
     fn pass(seed: u64, decide: Decide) -> Result<Run, &'static str> {
         let mut night = Self { random: Rng::with_seed(seed), stage: Some(Stage::Ready), ..Self::default() };
         let mut run = Run::new("id".into(), "acme", Kind::Task, "1", "title", night.now);
+        run.ledger.terms.repair_rounds = 1;
         for _ in 0..5000 {
             night.drive(&mut run, decide)?;
             let restart = night.soon(Duration::from_secs(if run.phase == Phase::Waiting { 600 } else { 10 }));

@@ -55,10 +55,11 @@ fn only_an_attempt_that_never_began_is_prepared_again() {
 
 #[test]
 fn an_entry_is_absent_only_after_the_lag() {
-    let run = Run { outcome: Some(Outcome::Succeeded), ended_at: Some(at(100)), ..run_in(Phase::Exited) };
+    let mut run = Run { outcome: Some(Outcome::Succeeded), ended_at: Some(at(100)), ..run_in(Phase::Exited) };
+    run.ledger.inspected = true;
     assert_eq!(next(&run, &absent(114), at(120)), Step::Wait(at(115)));
     let (run, _) = committed(next(&run, &absent(115), at(120)));
-    assert_eq!(run.ledger.owed, [Owed::Draft]);
+    assert_eq!(run.ledger.owed, [Owed::Draft, Owed::Receipt]);
     assert!(run.flags.contains(&Flag::Backfilled));
 }
 

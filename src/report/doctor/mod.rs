@@ -56,9 +56,7 @@ pub async fn examine(config: &Config, live: bool) -> Vec<Finding> {
     claude::examine(config, &environment, live, &mut findings).await;
     match environment.find(Path::new("git"), Path::new("/")) {
         Some(git) => findings.add(Level::Ok, "git", git.display().to_string()),
-        None => {
-            findings.add(Level::Warn, "git", "not on PATH, so sessions cannot read a checkout's history; install git")
-        }
+        None => findings.add(Level::Warn, "git", "not on PATH, so runs get no diff; install git"),
     }
     state(config, &mut findings);
     let opened = async {

@@ -10,6 +10,7 @@ use crate::config::bindings::SCHEMA_FILE;
 use crate::config::settings::{PermissionMode, Settings};
 use crate::config::{Config, Org, secrets};
 use crate::memory::health;
+use crate::model::terms::Predicate;
 use crate::process::environment::Environment;
 use crate::store::Store;
 use crate::tracker::queue::{Queue, Standing};
@@ -35,6 +36,24 @@ pub async fn examine(config: &Config, store: &Store, environment: &Environment, 
         }
         for problem in health::problems(config, org, store).await.unwrap_or_default() {
             findings.add(Level::Warn, &check, problem);
+        }
+        let covenants = org
+            .terms
+            .guard
+            .rules
+            .iter()
+            .filter_map(|rule| if let Predicate::Covenant(argv) = &rule.predicate { Some(argv) } else { None });
+        for argv in org.terms.checks.iter().map(|check| &check.argv).chain(&org.terms.setup).chain(covenants) {
+            // A relative path is a workplace's own file.
+            if (argv[0].starts_with('/') || !argv[0].contains('/'))
+                && environment.find(Path::new(&argv[0]), &config.root).is_none()
+            {
+                findings.add(
+                    Level::Fail,
+                    &check,
+                    format!("cannot find `{}`, which a check, a rule or `setup` runs; install it", argv[0]),
+                );
+            }
         }
         settings(&org.task, &check, findings);
         if org.is_local() && !org.tracker_is_named && secrets::read(&org.service.token_env).is_some() {

@@ -95,6 +95,14 @@ CREATE TABLE tasks (
 );
 CREATE INDEX tasks_by_status ON tasks (org, status);
 
+CREATE TABLE comments (
+    task BIGINT NOT NULL REFERENCES tasks (id),
+    number BIGINT NOT NULL,
+    created_at BIGINT NOT NULL,
+    body TEXT NOT NULL,
+    PRIMARY KEY (task, number)
+);
+
 CREATE TABLE journal (
     org TEXT NOT NULL,
     session TEXT NOT NULL,

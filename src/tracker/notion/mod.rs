@@ -30,7 +30,7 @@ use crate::config::Org;
 use crate::config::bindings::{Bindings, NotionId, SCHEMA_FILE};
 use crate::model::error::bad_input;
 use crate::model::journal::{Entry, Selection};
-use crate::model::task::{MAX_TEXT_BYTES, NewTask, Stage, Task};
+use crate::model::task::{Comment, MAX_COMMENT_BYTES, MAX_TEXT_BYTES, NewTask, Stage, Task};
 use crate::model::text::clip_marked;
 use crate::store::Store;
 
@@ -266,6 +266,20 @@ impl Tracker for Notion {
             moved.map(|_| true).with_context(|| format!("cannot move the task to {to}"))
         })
         .await
+    }
+
+    async fn comments(&self, id: &str) -> Result<Vec<Comment>> {
+        let comment = |listed: Value| {
+            let created_at = listed["created_time"].as_str().and_then(|time| time.parse().ok()).unwrap_or_default();
+            Comment { text: plain_text(&listed["rich_text"]), created_at }
+        };
+        Ok(self.api.list(&format!("comments?block_id={id}")).await?.into_iter().map(comment).collect())
+    }
+
+    async fn comment(&self, id: &str, text: &str) -> Result<()> {
+        let body =
+            json!({ "parent": { "page_id": id }, "rich_text": rich_text(&clip_marked(text, MAX_COMMENT_BYTES)) });
+        self.api.send(Effect::Creates, Method::POST, "comments", body).await.map(drop)
     }
 
     async fn set_paragraph(&self, id: &str, opening: &str, paragraph: &str) -> Result<()> {

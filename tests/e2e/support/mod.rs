@@ -1,6 +1,7 @@
 //! What the tests stand on: a throwaway home with the real binary in it, and servers on loopback.
 
 pub mod faults;
+mod git;
 pub mod http;
 pub mod model;
 pub mod notion;

@@ -112,6 +112,14 @@ impl Workspace {
                 block["paragraph"]["rich_text"] = rich_text(&body["paragraph"]["rich_text"])?;
                 Ok(block.clone())
             }
+            ("GET", ["comments"]) => {
+                Ok(self.paged(self.page(&dashed(&parameters("block_id").concat()))?.comments.clone(), &cursor))
+            }
+            ("POST", ["comments"]) => {
+                let comment = json!({ "object": "comment", "id": new_id(), "created_time": this_minute(), "rich_text": rich_text(&body["rich_text"])? });
+                self.editable(text(&body["parent"]["page_id"]))?.comments.push(comment.clone());
+                Ok(comment)
+            }
             _ => invalid("Invalid request URL."),
         }
     }

@@ -43,6 +43,7 @@ pub struct Page {
     /// Each state of its values, and when it began. Queries see an older one.
     pub versions: Vec<(Instant, Map<String, Value>)>,
     pub blocks: Vec<Value>,
+    pub comments: Vec<Value>,
     pub created: String,
     pub edited: String,
     pub in_trash: bool,

@@ -5,7 +5,8 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use crate::model::admission::Refusal;
-use crate::model::run::{Owed, Phase, Run, Verdict};
+use crate::model::record::Record;
+use crate::model::run::{Flag, Owed, Phase, Run, Verdict};
 use crate::model::task::Stage;
 
 /// What holds for a run from start to end.
@@ -30,6 +31,7 @@ pub struct Facts {
     /// Whether the next attempt's files are in place, or the verdict on a run that cannot start.
     pub prepared: Option<Result<(), Verdict>>,
     pub child: Option<Child>,
+    pub inspection: Option<Inspection>,
     /// What has been left in the run's folder.
     pub left: Option<Left>,
     /// Whether the journal has the session's entry or, once that is settled, the first owed write.
@@ -75,6 +77,17 @@ pub enum Child {
     Ended(Box<Verdict>),
 }
 
+/// The finished work, held against the run's terms.
+#[derive(Debug, Clone, Default)]
+pub struct Inspection {
+    pub record: Record,
+    pub flags: Vec<(Flag, String)>,
+    /// What could not be recorded.
+    pub remarks: Vec<String>,
+    /// If a check failed, what to tell the session.
+    pub repair: Option<String>,
+}
+
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Left {
     /// From the `journal` tool.
@@ -101,6 +114,7 @@ pub enum Step {
     Prepare,
     ProbeChild,
     AwaitChild,
+    Inspect,
     ReadFolder,
     LookUpEntry,
     LookUp(Owed),

@@ -1,0 +1,43 @@
+//! The operator's own checks, run in the workplace after the session.
+
+use anyhow::Result;
+
+use super::verdict;
+use crate::model::record::{CheckResult, Judgement};
+use crate::model::run::Run;
+use crate::model::terms::Check;
+use crate::process::attempt::{Attempt, Spec, Status};
+use crate::process::environment::Environment;
+use crate::process::lines::ending;
+
+/// Of each stream, for the session that is to mend it.
+const TAIL_BYTES: u64 = 4 << 10;
+
+/// Its result and, if it failed, the end of its output.
+pub async fn run(
+    check: &Check,
+    run: &Run,
+    attempt: &Attempt,
+    environment: &Environment,
+) -> Result<(CheckResult, Option<String>)> {
+    let exit = attempt.run(&run.id, &Spec::new(check.argv.clone(), run.folder(), check.timeout), environment).await?;
+    let result = match (&exit.stop, &exit.status) {
+        (None, Status::Code(0)) => Judgement::Passed,
+        // A shell's way of saying that a program is missing.
+        (None, Status::Code(126 | 127)) => Judgement::Unjudged,
+        (None, Status::Code(_) | Status::Signal(_)) => Judgement::Failed,
+        _ => Judgement::Unjudged,
+    };
+    let detail = verdict::of_command("it", &exit).reason.unwrap_or_default();
+    let output = (result == Judgement::Failed).then(|| {
+        format!(
+            "The check `{}` ({}) {}:\n{}{}",
+            check.name,
+            check.argv.join(" "),
+            exit.status,
+            ending(&attempt.stdout(), TAIL_BYTES),
+            ending(&attempt.stderr(), TAIL_BYTES)
+        )
+    });
+    Ok((CheckResult { name: check.name.clone(), result, detail }, output))
+}

@@ -1,0 +1,125 @@
+//! The org's own rules.
+
+use std::path::Path;
+use std::process::Stdio;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use serde_json::json;
+use tokio::io::AsyncWriteExt;
+
+use super::{Case, Finding, Orders, Ruling};
+use crate::model::shell::{self, Command};
+use crate::model::terms::{Predicate, Rule, glob, regex};
+use crate::model::text::one_line;
+
+const COVENANT_LIMIT: Duration = Duration::from_secs(20);
+
+/// `None` if the rule is not about such a call.
+pub async fn judge(
+    rule: &Rule,
+    orders: &Orders,
+    case: &Case<'_>,
+    succeeded: &impl Fn() -> Vec<String>,
+) -> Option<Ruling> {
+    let (verdict, why) = match breach(&rule.predicate, orders, case, succeeded).await.transpose()? {
+        Ok(None) => return Some(Ruling::new(&rule.name, None)),
+        Ok(Some(why)) => {
+            (Finding::Broken, [Some(why), rule.reason.clone()].into_iter().flatten().collect::<Vec<_>>().join(" "))
+        }
+        Err(error) => (Finding::Unjudged, format!("it could not be judged: {error:#}.")),
+    };
+    Some(Ruling { rule: rule.name.clone(), verdict: if rule.warns { Finding::Warned } else { verdict }, why })
+}
+
+/// Nothing if the predicate does not apply, and else why it is broken, if it is.
+async fn breach(
+    predicate: &Predicate,
+    orders: &Orders,
+    case: &Case<'_>,
+    succeeded: &impl Fn() -> Vec<String>,
+) -> Result<Option<Option<String>>> {
+    let matches = |pattern: &str, path: &Path| {
+        let (glob, own) = (glob(pattern)?, path.strip_prefix(&orders.top).unwrap_or(path));
+        anyhow::Ok(own.ancestors().any(|path| glob.is_match(path)) && (own != path || pattern.starts_with('/')))
+    };
+    let shown = |path: &Path| path.strip_prefix(&orders.top).unwrap_or(path).display().to_string();
+    Ok(Some(match (predicate, &case.call.change, &case.call.command) {
+        (Predicate::Immutable(pattern), ..) if !case.written.is_empty() => {
+            for (path, removes) in &case.written {
+                if matches(pattern, path)?
+                    || (*removes && pattern.ends_with("**") && matches(pattern, &path.join("any"))?)
+                {
+                    return Ok(Some(Some(format!("{} matches `{pattern}`, which must not change.", shown(path)))));
+                }
+            }
+            None
+        }
+        (Predicate::Forbid { pattern, within }, Some(change), _) => {
+            let (regex, path) = (regex(pattern)?, &case.written[0].0);
+            let is_added = regex.find_iter(&change.added).count() > regex.find_iter(&change.removed).count();
+            let is_covered = within.as_ref().map_or(Ok(true), |within| matches(within, path))?;
+            (is_added && is_covered)
+                .then(|| format!("the change to {} adds text that matches `{pattern}`.", shown(path)))
+        }
+        (Predicate::ForbidCommand(pattern), _, Some(script)) => {
+            let regex = regex(pattern)?;
+            // A pattern may span a pipe. Otherwise only commands count, and not the text that they are given.
+            let is_piped = case.commands.iter().any(|placed| placed.command.reads_a_pipe) && pattern.contains(r"\|");
+            let is_run = case.commands.iter().any(|placed| is_match(&regex, &placed.command))
+                || (is_piped && regex.is_match(script));
+            is_run.then(|| format!("commands that match `{pattern}` are forbidden."))
+        }
+        (Predicate::RequirePrecedent { precedent, before }, _, Some(_)) => {
+            let (earlier, later) = (regex(precedent)?, regex(before)?);
+            let Some(at) = case.commands.iter().position(|placed| is_match(&later, &placed.command)) else {
+                return Ok(None);
+            };
+            let is_precedent = |command: &Command| command.decides && is_match(&earlier, command);
+            let is_chained = |command: &Command| {
+                command.chain.is_some()
+                    && command.chain == case.commands[at].command.chain
+                    && is_match(&earlier, command)
+            };
+            let is_met =
+                case.commands[..at].iter().any(|placed| is_precedent(&placed.command) || is_chained(&placed.command))
+                    || succeeded()
+                        .iter()
+                        .flat_map(|script| shell::commands(script).unwrap_or_default())
+                        .any(|command| is_precedent(&command));
+            (!is_met).then(|| format!("a command that matches `{precedent}` must have succeeded first, with no pipe to hide its exit status."))
+        }
+        (Predicate::Covenant(argv), ..) if !case.call.tool.starts_with("mcp__worker__") => {
+            covenant(argv, orders, case).await?
+        }
+        _ => return Ok(None),
+    }))
+}
+
+/// As it is written, and without its program's folder.
+fn is_match(regex: &regex::Regex, command: &Command) -> bool {
+    [command.line(), command.words.join(" ")].iter().any(|line| regex.is_match(&line.replace('\n', " ")))
+}
+
+async fn covenant(argv: &[String], orders: &Orders, case: &Case<'_>) -> Result<Option<String>> {
+    let mut input = serde_json::to_value(case.call)?;
+    input["workplace"] = json!(orders.top.to_string_lossy());
+    let mut command = tokio::process::Command::new(&argv[0]);
+    command.args(&argv[1..]).current_dir(&orders.top).kill_on_drop(true);
+    if let Some(environment) = &orders.environment {
+        command.env_clear().envs(environment.variables());
+    }
+    let child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
+    let mut child = child.with_context(|| format!("cannot run {}", argv[0]))?;
+    let (stdin, input) = (child.stdin.take(), input.to_string());
+    // It may decide without reading all of this.
+    let feed = async { Some(stdin?.write_all(input.as_bytes()).await) };
+    let both = tokio::time::timeout(COVENANT_LIMIT, async { tokio::join!(feed, child.wait_with_output()).1 });
+    let output = both.await.with_context(|| format!("{} gave no answer in 20 s", argv[0]))??;
+    let said = one_line(&String::from_utf8_lossy(&[output.stdout, output.stderr].join(&b' ')), 600);
+    match output.status.code() {
+        Some(0) => Ok(None),
+        Some(1) => Ok(Some(if said.is_empty() { "its program says no.".to_owned() } else { said })),
+        _ => bail!("{} ended with {}: {said}", argv[0], output.status),
+    }
+}

@@ -1,0 +1,119 @@
+//! The receipt: one short comment from which a reviewer can judge a run, and what rework is told.
+
+use crate::config::Config;
+use crate::model::record::{Claim, Record};
+use crate::model::run::Run;
+use crate::model::task::Comment;
+use crate::model::text::{clip_marked, one_line};
+
+const OPENING: &str = "Receipt of run ";
+const MAX_COMMENTS_BYTES: usize = 32 << 10;
+
+/// How a run's receipt starts. It holds no `session:` token, which would make it a journal entry.
+pub fn opening(run: &Run) -> String {
+    format!("{OPENING}{}", run.id)
+}
+
+pub fn text(run: &Run, config: &Config) -> String {
+    let lines = fields(run, config).into_iter().map(|(label, value)| format!("\n{label}: {value}"));
+    lines.fold(opening(run), |text, line| text + &line)
+}
+
+/// Its labelled lines. Those with nothing to say are left out.
+pub fn fields(run: &Run, config: &Config) -> Vec<(&'static str, String)> {
+    let Record {
+        summary,
+        not_covered,
+        question,
+        claims,
+        checks,
+        repairs,
+        diff,
+        denied_tools,
+        refusals,
+        steered,
+        worktree,
+        ..
+    } = &run.record;
+    let claimed = |doubted: bool| {
+        let worded = |Claim { command, doubt }: &Claim| {
+            format!("`{command}`{}", doubt.as_ref().map(|doubt| format!(" ({doubt})")).unwrap_or_default())
+        };
+        claims.iter().filter(|claim| claim.doubt.is_some() == doubted).map(worded).collect::<Vec<_>>().join("; ")
+    };
+    let mut checked: Vec<_> = checks.iter().map(|check| format!("{} {}", check.name, check.result)).collect();
+    checked.extend((*repairs > 0).then(|| format!("after {repairs} repair round(s)")));
+    // These have lines of their own.
+    let is_told =
+        |reason: &&String| ["the session claims", "the session asks"].iter().any(|start| reason.starts_with(start));
+    let mut fields = vec![("Outcome", run.standing())];
+    fields.extend(run.reasons.iter().filter(|reason| !is_told(reason)).map(|reason| ("Why", one_line(reason, 400))));
+    fields.extend([
+        ("Question", question.clone().unwrap_or_default()),
+        ("Summary", summary.clone().unwrap_or_default()),
+        ("Witnessed", claimed(false)),
+        ("Unwitnessed", claimed(true)),
+        ("Not covered", not_covered.join("; ")),
+        ("Checks", checked.join(", ")),
+    ]);
+    if let Some(diff) = diff {
+        let more = diff.inherited_count - diff.inherited.len();
+        let inherited = diff.inherited.join(", ") + &if more > 0 { format!(" and {more} more") } else { String::new() };
+        let stat = format!(
+            "{} file(s), +{} -{} (`agent-worker diff {}`)",
+            diff.files,
+            diff.added,
+            diff.removed,
+            run.short_id()
+        );
+        fields.push(("Diff", if diff.files == 0 { "no file changed".to_owned() } else { stat }));
+        fields.push(("Not in diff", diff.left_out.join(", ")));
+        fields.push((
+            "Inherited",
+            if worktree.is_some() || inherited.is_empty() {
+                String::new()
+            } else {
+                format!("uncommitted changes in {inherited}")
+            },
+        ));
+    }
+    fields.push(("Denied", denied_tools.iter().cloned().collect::<Vec<_>>().join(", ")));
+    fields.extend(refusals.iter().map(|refusal| ("Guard", refusal.clone())));
+    fields.extend(steered.iter().map(|text| ("Steered", one_line(text, 200))));
+    if !run.ledger.command {
+        fields.push(("Cost", run.cost.map_or_else(|| "unpriced".to_owned(), |cost| cost.to_string())));
+        fields.push(("Reopen", reopen(run, config).filter(|_| run.ledger.attempt > 0).unwrap_or_default()));
+    }
+    fields.retain(|(_, value)| !value.is_empty());
+    fields
+}
+
+fn reopen(run: &Run, config: &Config) -> Option<String> {
+    let quote = |path: &std::path::Path| shlex::try_quote(path.to_str()?).ok().map(|quoted| quoted.into_owned());
+    let login =
+        config.claude_config_dir.as_deref().and_then(quote).map(|folder| format!("CLAUDE_CONFIG_DIR={folder} "));
+    Some(format!("`cd {} && {}claude --resume {}`", quote(run.folder())?, login.unwrap_or_default(), run.id))
+}
+
+/// What a session is told of the `last` run of its task, and of what people have said since.
+pub fn review(last: Option<&Run>, comments: &[Comment], config: &Config) -> String {
+    let is_receipt = |comment: &Comment| comment.text.trim_start_matches(['`', '\n']).starts_with(OPENING);
+    let receipt_at = last
+        .and_then(|last| comments.iter().position(|comment| is_receipt(comment) && comment.text.contains(&last.id)));
+    // A tracker's times may be too coarse to tell, and its order is not.
+    let is_new = |(at, comment): &(usize, &Comment)| {
+        !is_receipt(comment)
+            && last.is_none_or(|last| {
+                comment.created_at >= last.started_at || receipt_at.is_none_or(|receipt| *at > receipt)
+            })
+    };
+    let said: Vec<&str> = comments.iter().enumerate().filter(is_new).map(|(_, comment)| comment.text.trim()).collect();
+    let parts = [
+        last.map(|last| {
+            format!("This task has been run before, and was released again. The last run:\n{}", text(last, config))
+        }),
+        (!said.is_empty())
+            .then(|| format!("The reviewer's comments:\n- {}", clip_marked(&said.join("\n- "), MAX_COMMENTS_BYTES))),
+    ];
+    parts.into_iter().flatten().collect::<Vec<_>>().join("\n\n")
+}

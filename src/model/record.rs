@@ -1,0 +1,77 @@
+//! What a reviewer may want to know of a run, beyond its outcome.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+/// It is stored as one JSON column, since no query looks inside.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Record {
+    pub worktree: Option<PathBuf>,
+    /// The start of the session's own account.
+    pub summary: Option<String>,
+    pub not_covered: Vec<String>,
+    pub question: Option<String>,
+    pub claims: Vec<Claim>,
+    pub checks: Vec<CheckResult>,
+    pub repairs: u32,
+    /// `None` where no diff was recorded.
+    pub diff: Option<DiffStat>,
+    pub denied_tools: BTreeSet<String>,
+    /// What the guard refused or warned of.
+    pub refusals: Vec<String>,
+    pub guard: BTreeMap<String, Tally>,
+    /// Each rule that was broken and each check that failed at any time, as `rule NAME` or `check NAME`.
+    pub tripped: BTreeSet<String>,
+    /// The steers and signals that reached the session while it ran.
+    pub steered: Vec<String>,
+}
+
+/// A command that the session says it verified its work with.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Claim {
+    pub command: String,
+    /// Why the session's own tool calls do not bear it out. `None` if they do.
+    pub doubt: Option<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct CheckResult {
+    pub name: String,
+    pub result: Judgement,
+    pub detail: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Judgement {
+    Passed,
+    Failed,
+    Unjudged,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct DiffStat {
+    pub files: usize,
+    pub added: usize,
+    pub removed: usize,
+    /// The first of the files that were uncommitted before the run, and how many there were.
+    pub inherited: Vec<String>,
+    pub inherited_count: usize,
+    /// Changed, and not in the patch: very large files, and nested repositories.
+    pub left_out: Vec<String>,
+}
+
+/// One rule's verdicts.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Tally {
+    pub upheld: u64,
+    pub broken: u64,
+    pub warned: u64,
+    pub unjudged: u64,
+}

@@ -1,0 +1,113 @@
+//! The terms that a run is held to. They are copied into the run at its claim, so that no later
+//! edit of the config changes them.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Terms {
+    pub isolation: Isolation,
+    pub setup: Option<Vec<String>>,
+    pub evidence: Vec<Evidence>,
+    pub checks: Vec<Check>,
+    pub repair_rounds: u32,
+    pub guard: Guard,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, strum::EnumString, strum::VariantNames)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case", ascii_case_insensitive)]
+pub enum Isolation {
+    #[default]
+    None,
+    Worktree,
+}
+
+/// A field of the `journal` tool.
+#[derive(
+    Debug, Clone, Copy, PartialEq, Serialize, Deserialize, strum::Display, strum::EnumString, strum::VariantNames,
+)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case", ascii_case_insensitive)]
+pub enum Evidence {
+    Summary,
+    Verified,
+    NotCovered,
+    NeedsHuman,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Check {
+    pub name: String,
+    pub argv: Vec<String>,
+    pub timeout: Duration,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Guard {
+    pub allow_git: Vec<GitVerb>,
+    pub rules: Vec<Rule>,
+}
+
+#[derive(
+    Debug, Clone, Copy, PartialEq, Serialize, Deserialize, strum::Display, strum::EnumString, strum::VariantNames,
+)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case", ascii_case_insensitive)]
+pub enum GitVerb {
+    Commit,
+    Tag,
+    Push,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Rule {
+    pub name: String,
+    pub predicate: Predicate,
+    /// A breach is recorded, and not blocked.
+    pub warns: bool,
+    /// The operator's own words, for the session.
+    pub reason: Option<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Predicate {
+    Immutable(String),
+    Forbid { pattern: String, within: Option<String> },
+    ForbidCommand(String),
+    RequirePrecedent { precedent: String, before: String },
+    Covenant(Vec<String>),
+}
+
+pub fn glob(pattern: &str) -> Result<globset::GlobMatcher, globset::Error> {
+    let pattern = pattern.trim_start_matches("./");
+    let whole = if pattern.ends_with('/') { format!("{pattern}**") } else { pattern.to_owned() };
+    Ok(globset::Glob::new(&whole)?.compile_matcher())
+}
+
+/// `^` and `$` mean a line's ends.
+pub fn regex(pattern: &str) -> Result<regex::Regex, regex::Error> {
+    regex::RegexBuilder::new(pattern).multi_line(true).crlf(true).build()
+}
+
+/// A tool call that is about to be made, or a change in the final diff.
+#[derive(Debug, Clone, Default, Serialize)]
+pub struct ToolCall {
+    pub tool: String,
+    pub input: serde_json::Value,
+    pub cwd: PathBuf,
+    pub command: Option<String>,
+    pub change: Option<Change>,
+}
+
+#[derive(Debug, Clone, Default, Serialize)]
+pub struct Change {
+    pub path: PathBuf,
+    pub removed: String,
+    pub added: String,
+}

@@ -1,0 +1,106 @@
+//! Getting a run's checkout ready: its worktree, its snapshot, and the bar on pushing.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use walkdir::WalkDir;
+
+use super::Worker;
+use crate::checkout::Git;
+use crate::checkout::snapshot::Snapshot;
+use crate::checkout::worktree::Worktree;
+use crate::contract::guard::Orders;
+use crate::contract::verdict;
+use crate::model::run::{Kind, Run};
+use crate::model::terms::{GitVerb, Isolation};
+use crate::process::attempt::Spec;
+use crate::process::environment::{Environment, SESSION_VAR};
+
+const SETUP_LIMIT: Duration = Duration::from_mins(30);
+
+impl Worker {
+    /// Where a task is to run, if not in its workplace. That takes a repository with a commit.
+    pub(super) async fn plan_worktree(&self, run: &Run) -> Option<PathBuf> {
+        let worktree = self.worktree(run).filter(|_| run.ledger.terms.isolation == Isolation::Worktree)?;
+        // If git cannot tell, making the worktree fails and says why.
+        if Git::new(&worktree.repository, &Environment::new(&self.config))
+            .refs()
+            .await
+            .is_ok_and(|refs| !refs.contains_key("HEAD"))
+        {
+            return None;
+        }
+        Some(worktree.path.join(run.workplace.strip_prefix(&worktree.repository).ok()?).components().collect())
+    }
+
+    fn worktree(&self, run: &Run) -> Option<Worktree> {
+        let worktrees = self.config.state.worktrees(&run.org);
+        let real =
+            self.config.state.path().canonicalize().ok()?.join(worktrees.strip_prefix(self.config.state.path()).ok()?);
+        Some(Worktree::of(&real, &self.config.repository_of(&run.workplace)?, &run.subject))
+    }
+
+    pub(super) fn orders(&self, run: &Run) -> Orders {
+        let others: Vec<PathBuf> = run.ledger.add_dirs.iter().chain([&run.workplace]).cloned().collect();
+        Orders::new(&self.config, &run.ledger.terms.guard, run.folder(), &others)
+    }
+
+    /// The repository of which the run gets a diff.
+    pub(super) fn git(&self, run: &Run) -> Option<Git> {
+        let top = self.config.repository_of(&run.folder().canonicalize().ok()?)?;
+        Some(Git::new(&top, &Environment::new(&self.config)))
+    }
+
+    /// For the session, and for what runs code that the session may have written.
+    pub(super) async fn environment(&self, run: &Run) -> Result<Environment> {
+        let mut environment = Environment::for_org(&self.config, self.org_of(run)?);
+        environment.set(SESSION_VAR, &run.id);
+        if run.ledger.terms.guard.allow_git.contains(&GitVerb::Push) {
+            return Ok(environment);
+        }
+        let mut tops: Vec<PathBuf> = run
+            .ledger
+            .add_dirs
+            .iter()
+            .chain([&run.workplace])
+            .filter_map(|folder| self.config.repository_of(folder))
+            .collect();
+        if run.kind == Kind::Job && tops.is_empty() {
+            // A job may run in a folder of checkouts.
+            let below = WalkDir::new(&run.workplace).max_depth(2).into_iter().flatten();
+            tops.extend(below.map(walkdir::DirEntry::into_path).filter(|folder| folder.join(".git").exists()));
+        }
+        for top in tops {
+            // A repository that git cannot read is one that it cannot push from either.
+            for (key, url) in Git::new(&top, &environment).push_barriers().await.unwrap_or_default() {
+                environment.add_git_config(&key, &url);
+            }
+        }
+        Ok(environment)
+    }
+
+    /// Before the first attempt. An error is the reason why the run cannot start.
+    pub(super) async fn ready_workplace(&self, run: &Run, environment: &Environment) -> Result<()> {
+        if let Some(worktree) =
+            run.record.worktree.as_ref().and(self.worktree(run)).filter(|worktree| !worktree.is_ready())
+        {
+            worktree.create(environment).await?;
+            if let Some(argv) = &run.ledger.terms.setup {
+                self.pulse.expect(SETUP_LIMIT);
+                let spec = Spec::new(argv.clone(), run.folder(), SETUP_LIMIT);
+                let exit = self.folder(run).setup().run(&run.id, &spec, environment).await?;
+                if let Some(reason) = verdict::of_command("`setup`", &exit).reason {
+                    bail!(reason);
+                }
+            }
+            worktree.mark_ready(environment).await?;
+        }
+        if let Some(git) = self.git(run)
+            && let Err(error) = Snapshot::take(&git, &self.folder(run).snapshot()).await
+        {
+            tracing::warn!("run {} will have no diff: {error:#}", run.short_id());
+        }
+        Ok(())
+    }
+}
