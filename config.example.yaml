@@ -36,6 +36,11 @@ limits:
   min_free_gb: 0.2                       # *
   allow_overage: false                   # *
 
+notify:
+  - webhook_url_env: SLACK_WEBHOOK
+  - argv: [notify-me]                    # gets JSON on stdin
+heartbeat_url_env: HEARTBEAT_URL
+
 orgs:
   - personal
   - name: acme

@@ -75,5 +75,5 @@ show task "done" 1
 show status
 echo
 echo "That was $label."
-echo "Look around with: $AGENT_WORKER_BIN --config $AGENT_WORKER_CONFIG task list"
-echo "Clean up with:    rm -r $space"
+printf 'Open the board with: %q --config %q board\n' "$AGENT_WORKER_BIN" "$AGENT_WORKER_CONFIG"
+printf 'Clean up with:       rm -r %q\n' "$space"

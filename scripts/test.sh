@@ -17,6 +17,8 @@ need git git
 need npm npm
 need unshare util-linux
 need script bsdutils
+need chromium chromium
+need /usr/share/fonts/truetype/dejavu fonts-dejavu-core
 need /lib/systemd/systemd systemd
 need /sbin/ip iproute2
 need '/usr/lib/postgresql/*/bin/postgres' postgresql
@@ -36,6 +38,10 @@ if [[ ! -e $cli/.installed ]]; then
 fi
 binaries=("$cli"/node_modules/@anthropic-ai/claude-code-linux-*/claude)
 export TEST_CLAUDE=${binaries[0]}
+
+# Unpacked and not installed, since the package would start a server.
+export TEST_PROMTOOL=$tools/prometheus/usr/bin/promtool
+[[ -e $TEST_PROMTOOL ]] || scripts/unpack-deb.sh prometheus "$tools/prometheus"
 
 if [[ ! tests/node/node_modules/.installed -nt tests/node/package.json ]]; then
     npm install --prefix tests/node --ignore-scripts --no-audit --no-fund --no-package-lock

@@ -4,6 +4,8 @@
 
 mod cli;
 
+mod board;
+
 mod worker;
 
 mod report;

@@ -1,6 +1,7 @@
 //! Measures the release binary against its targets. `scripts/bench.sh` runs this.
 
 mod daemon;
+mod history;
 mod memory;
 mod rig;
 mod verify;
@@ -19,6 +20,7 @@ const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("transcripts", memory::transcripts),
     ("hook", verify::hook),
     ("diff", verify::diff),
+    ("reports", history::reports),
 ];
 
 fn main() -> ExitCode {

@@ -5,6 +5,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -22,6 +23,8 @@ type RawPath = Vec<u8>;
 #[derive(Serialize, Deserialize)]
 struct Saved {
     refs: Refs,
+    git_folder: PathBuf,
+    settings: Settings,
     dirty: BTreeSet<RawPath>,
     /// With their size and time, to tell whether they have changed.
     left_out: BTreeSet<(RawPath, String)>,
@@ -76,6 +79,20 @@ fn entry(mode: &[u8], object: &[u8]) -> Option<String> {
     (mode != b"000000").then(|| format!("{} {}", String::from_utf8_lossy(mode), String::from_utf8_lossy(object)))
 }
 
+/// The config and each hook, with a mark of its content.
+type Settings = BTreeSet<(String, u64)>;
+
+fn settings(git_folder: &Path) -> Settings {
+    let hooks = fs::read_dir(git_folder.join("hooks")).into_iter().flatten().flatten();
+    let names =
+        hooks.map(|hook| format!("hooks/{}", hook.file_name().display())).filter(|name| !name.ends_with(".sample"));
+    let marked = |name: String| {
+        let content = Some(git_folder.join(&name)).filter(|path| path.is_file()).and_then(|path| fs::read(path).ok());
+        (name, BuildHasherDefault::<DefaultHasher>::new().hash_one(content))
+    };
+    names.chain(["config".to_owned()]).map(marked).collect()
+}
+
 fn lossy(path: &[u8]) -> String {
     String::from_utf8_lossy(path).into_owned()
 }
@@ -85,13 +102,23 @@ impl Snapshot {
         fs::remove_dir_all(folder).ok();
         fs::create_dir_all(folder.join("objects/info"))
             .with_context(|| format!("cannot create {}", folder.display()))?;
-        let (status, refs, objects) = tokio::try_join!(
+        let (status, refs, git_folder) = tokio::try_join!(
             git.status(),
             git.refs(),
-            git.run("rev-parse --path-format=absolute --git-path objects", &[], &[])
+            git.run("rev-parse --path-format=absolute --git-common-dir", &[], &[])
         )?;
-        write_plain(&folder.join("objects/info/alternates"), objects)?;
-        let saved = Saved { refs, dirty: status.dirty.keys().cloned().collect(), left_out: status.left_out };
+        let git_folder = PathBuf::from(os(git_folder.trim_ascii_end()));
+        write_plain(
+            &folder.join("objects/info/alternates"),
+            git_folder.join("objects").as_os_str().as_encoded_bytes(),
+        )?;
+        let saved = Saved {
+            refs,
+            settings: settings(&git_folder),
+            git_folder,
+            dirty: status.dirty.keys().cloned().collect(),
+            left_out: status.left_out,
+        };
         let snapshot = Self { git: git.clone(), folder: folder.to_owned(), saved };
         // HEAD's entries go in first for their modes, which a file system may not keep.
         snapshot.enter("index", &status.dirty).await?;
@@ -109,6 +136,14 @@ impl Snapshot {
 
     pub fn refs(&self) -> &Refs {
         &self.saved.refs
+    }
+
+    /// Those of the repository's config and hooks that have changed since.
+    pub fn changed_settings(&self) -> BTreeSet<String> {
+        settings(&self.saved.git_folder)
+            .symmetric_difference(&self.saved.settings)
+            .map(|(name, _)| format!(".git/{name}"))
+            .collect()
     }
 
     /// What was uncommitted when it was taken.

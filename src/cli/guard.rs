@@ -82,7 +82,8 @@ async fn test(globals: &Globals, sample: Sample) -> Result<Exit> {
         sample.file.as_deref(),
         &sample.content.unwrap_or_default(),
     )?;
-    let rulings = Orders::new(&config, &org.terms.guard, &folder, &[]).judge(&call, || sample.after.clone()).await;
+    let rulings =
+        Orders::new(&config, &org.terms.guard, &folder, &folder, &[]).judge(&call, || sample.after.clone()).await;
     let is_refused = rulings.iter().any(Ruling::blocks);
     if sample.format.json {
         output::json(&json!({ "allowed": !is_refused, "rulings": rulings }))?;

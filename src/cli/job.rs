@@ -4,14 +4,12 @@ use std::path::Path;
 
 use anyhow::Result;
 use jiff::Timestamp;
-use jiff::civil::DateTime;
 use serde::Serialize;
 
 use super::Globals;
 use super::output::{self, Format, note};
 use crate::config::Config;
 use crate::config::job::Jobs;
-use crate::model::error::bad_input;
 use crate::model::schedule::Due;
 use crate::report::jobs::{Attempts, Last};
 use crate::store::Access;
@@ -46,7 +44,7 @@ struct Listed<'a> {
 pub async fn run(globals: &Globals, Command::List { from, next, format }: Command) -> Result<()> {
     let (config, store) = globals.open(Access::Read).await?;
     let now = Timestamp::now();
-    let from = from.map_or(Ok(now), |text| parse_time(&text, &config))?;
+    let from = from.map_or(Ok(now), |text| output::time("--from", &text, &config))?;
     let (jobs, attempts) = (Jobs::load(&config), Attempts::read(&config, &store).await?);
     jobs.broken.iter().for_each(|(_, cause)| note(format!("warning: a job is left out: {cause}")));
     let mut listed = Vec::new();
@@ -91,10 +89,4 @@ fn rows(job: &Listed<'_>, config: &Config) -> Vec<[String; 5]> {
         .into_iter()
         .chain(coming.map(|slot| [String::new(), String::new(), String::new(), String::new(), slot]))
         .collect()
-}
-
-fn parse_time(text: &str, config: &Config) -> Result<Timestamp> {
-    text.parse()
-        .or_else(|_| config.zone().to_timestamp(text.parse::<DateTime>()?))
-        .map_err(|_| bad_input!("--from: `{text}` is not a time; write 2026-03-08, 2026-03-08 02:30, or RFC 3339"))
 }

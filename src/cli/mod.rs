@@ -1,7 +1,9 @@
 //! The command line. Each command has a file that parses, calls and prints.
 
 mod control;
+mod cost;
 mod diff;
+mod digest;
 mod doctor;
 mod guard;
 mod init;
@@ -18,6 +20,7 @@ mod service;
 mod signal;
 mod status;
 mod task;
+mod why;
 
 use std::io::{self, Write};
 use std::path::PathBuf;
@@ -107,6 +110,20 @@ enum Command {
     Journal(journal::Command),
     /// Show what needs attention, what is running and what is queued
     Status(status::Args),
+    /// Say why a task or job ran, has not run, or will not
+    Why(why::Args),
+    /// Sum the sessions' costs
+    Cost(cost::Args),
+    /// Sum up the night in Markdown
+    Digest(digest::Args),
+    /// Print figures for Prometheus
+    Metrics(output::Format),
+    /// Serve a page for reviewing, on loopback
+    Board {
+        /// The port [default: any free one]
+        #[arg(long, value_name = "N", default_value_t = 0, hide_default_value = true)]
+        port: u16,
+    },
     #[command(flatten)]
     Control(control::Command),
     /// Add, list and remove standing guidance
@@ -133,7 +150,7 @@ pub fn main() -> ExitCode {
     let cli = Cli::parse();
     let outcome =
         tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(Into::into).and_then(|runtime| {
-            let outcome = runtime.block_on(dispatch(cli));
+            let outcome = tokio::task::LocalSet::new().block_on(&runtime, dispatch(cli));
             // A read of stdin cannot be cancelled, and must not hold up the exit.
             runtime.shutdown_background();
             outcome
@@ -152,6 +169,7 @@ impl Command {
             Self::Control(control::Command::Steer { .. }) => "steer",
             Self::Signal(signal::Command::Add { .. }) => "signal add",
             Self::Signal(signal::Command::Rm { .. }) => "signal rm",
+            Self::Board { .. } => "board",
             _ => return None,
         })
     }
@@ -176,7 +194,12 @@ async fn dispatch(Cli { globals, command }: Cli) -> Result<Exit> {
         Command::Runs(args) => runs::run(&globals, args).await?,
         Command::Logs(args) => logs::run(&globals, args).await?,
         Command::Journal(command) => journal::run(&globals, command).await?,
-        Command::Status(args) => status::run(&globals, args).await?,
+        Command::Status(args) => return status::run(&globals, args).await,
+        Command::Digest(args) => return digest::run(&globals, args).await,
+        Command::Why(args) => why::run(&globals, args).await?,
+        Command::Cost(args) => cost::run(&globals, args).await?,
+        Command::Metrics(format) => digest::metrics(&globals, &format).await?,
+        Command::Board { port } => crate::board::serve(globals.location()?, port, |link| _ = output::say(link)).await?,
         Command::Control(command) => control::run(&globals, command).await?,
         Command::Internal(command) => internal::run(&globals, command).await?,
     }

@@ -10,7 +10,7 @@ use crate::model::run::{Kind, Outcome, Run};
 use crate::model::text::one_line;
 use crate::report::admission::explain;
 use crate::store::Access;
-use crate::worker::preview::preview;
+use crate::worker::preview::{Scope, preview};
 use crate::worker::{Pass, Worker};
 
 #[derive(clap::Args)]
@@ -34,7 +34,7 @@ pub async fn run(globals: &Globals, args: Args) -> Result<Exit> {
         Some(name) => worker.pass_for_job(name).await?,
         None => worker.pass().await,
     };
-    worker.prune().await;
+    worker.wind_up().await;
     if args.format.json {
         output::json(
             &json!({ "runs": pass.runs, "errors": pass.errors, "refusals": pass.refusals.iter().map(ToString::to_string).collect::<Vec<_>>() }),
@@ -62,7 +62,7 @@ fn exit(pass: &Pass) -> Exit {
 
 async fn dry_run(globals: &Globals, args: &Args) -> Result<Exit> {
     let (config, store) = globals.open(Access::Peek).await?;
-    let preview = preview(&config, &store, args.job.as_deref()).await?;
+    let preview = preview(&config, &store, args.job.as_deref().map_or(Scope::All, Scope::OneJob)).await?;
     if args.format.json {
         output::json(&preview)?;
     } else {

@@ -3,8 +3,11 @@
 use std::io::{self, ErrorKind, IsTerminal, Write};
 
 use anyhow::{Context, Result};
+use jiff::Timestamp;
 use serde::Serialize;
 
+use crate::config::Config;
+use crate::model::error::bad_input;
 use crate::model::text::{one_line, printable};
 
 /// The reader closed the pipe, as `head` does. That is no failure.
@@ -32,9 +35,23 @@ impl OrgChoice {
     }
 }
 
+/// The value of a flag that takes a time.
+pub fn time(flag: &str, text: &str, config: &Config) -> Result<Timestamp> {
+    let time = config.parse_time(text, Timestamp::now());
+    time.ok_or_else(|| {
+        bad_input!("{flag}: `{text}` is not a time; write 12h, 7d, today, 2026-03-08, 2026-03-08 02:30, or RFC 3339")
+    })
+}
+
 /// A result, on stdout.
 pub fn say(text: impl AsRef<str>) -> Result<()> {
     write_line(&printable(text.as_ref()))
+}
+
+/// A line of our own, which is bold on a terminal.
+pub fn heading(text: &'static str) -> Result<()> {
+    let is_styled = io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none();
+    if is_styled { write_line(&format!("\x1b[1m{text}\x1b[0m")) } else { write_line(text) }
 }
 
 /// A diagnostic, on stderr.
@@ -44,6 +61,10 @@ pub fn note(text: impl AsRef<str>) {
 
 pub fn json(value: &impl Serialize) -> Result<()> {
     write_line(&serde_json::to_string_pretty(value)?)
+}
+
+pub fn json_line(value: &impl Serialize) -> Result<()> {
+    write_line(&serde_json::to_string(value)?)
 }
 
 /// `otherwise` is said in place of a table with no rows.
@@ -64,7 +85,7 @@ pub fn fields<'a>(fields: impl IntoIterator<Item = (&'a str, String)>) -> Result
     fields
         .into_iter()
         .filter(|(_, value)| !value.is_empty())
-        .try_for_each(|(label, value)| say(format!("{label:<11} {value}")))
+        .try_for_each(|(label, value)| say(format!("{label:<11} {}", one_line(&value, 2000))))
 }
 
 /// Byte for byte into a pipe or a file. A terminal gets it as text.

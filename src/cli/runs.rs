@@ -1,16 +1,23 @@
 //! `runs`
 
+use std::collections::HashSet;
+use std::time::Duration;
+
 use anyhow::Result;
+use jiff::Timestamp;
 use serde::Serialize;
 
 use super::Globals;
 use super::output::{self, Format, OrgChoice};
-use crate::config::Config;
+use crate::config::{Config, Org};
 use crate::contract::receipt;
 use crate::model::run::Run;
 use crate::model::text::duration;
 use crate::session::folder::RunFolder;
 use crate::store::{Access, Store, Transition};
+
+const REFRESH: Duration = Duration::from_millis(250);
+const OVERLAP: Duration = Duration::from_secs(30);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -19,6 +26,12 @@ pub struct Args {
     /// How many runs to list, newest first
     #[arg(long, value_name = "N", default_value_t = 50)]
     limit: u32,
+    /// Print those runs' transitions, as JSON lines
+    #[arg(long, conflicts_with = "run")]
+    events: bool,
+    /// Keep printing transitions as they happen
+    #[arg(short, long, requires = "events")]
+    follow: bool,
     #[command(flatten)]
     org: OrgChoice,
     #[command(flatten)]
@@ -40,7 +53,9 @@ pub async fn run(globals: &Globals, args: Args) -> Result<()> {
     }
     let org = args.org.name().map(|name| config.org(Some(name))).transpose()?;
     let runs = store.recent_runs(org.map(|org| org.name.as_str()), args.limit).await?;
-    if args.format.json {
+    if args.events {
+        return events(&store, org, runs.last().map_or(Timestamp::now(), |run| run.started_at), args.follow).await;
+    } else if args.format.json {
         return output::json(&runs);
     }
     let rows = runs.iter().map(|run| {
@@ -57,6 +72,25 @@ pub async fn run(globals: &Globals, args: Args) -> Result<()> {
         ]
     });
     output::table(["RUN", "STARTED", "TOOK", "OF", "OUTCOME", "COST", "TITLE"], rows, "No runs yet.")
+}
+
+async fn events(store: &Store, org: Option<&Org>, mut since: Timestamp, follow: bool) -> Result<()> {
+    let mut printed = HashSet::new();
+    loop {
+        let (asked_at, mut events) = (Timestamp::now(), store.events_since(since).await?);
+        events.retain(|event| org.is_none_or(|org| org.name == event.org));
+        events
+            .iter()
+            .filter(|event| !printed.contains(&(event.run.clone(), event.revision)))
+            .try_for_each(output::json_line)?;
+        if !follow {
+            return Ok(());
+        }
+        // An event is stamped before it is committed, so each look overlaps the last.
+        (since, printed) =
+            (since.max(asked_at - OVERLAP), events.into_iter().map(|event| (event.run, event.revision)).collect());
+        tokio::time::sleep(REFRESH).await;
+    }
 }
 
 async fn show(config: &Config, store: &Store, run: Run, format: &Format) -> Result<()> {

@@ -2,40 +2,62 @@
 
 use anyhow::Result;
 
-use super::Globals;
 use super::output::{self, Format, say};
+use super::{Exit, Globals};
+use crate::config::Config;
 use crate::model::admission::Refusal;
+use crate::model::task::Stage;
 use crate::model::text::one_line;
 use crate::report::admission::explain;
-use crate::report::status::status;
+use crate::report::inbox::Situation;
+use crate::report::status::Status;
 use crate::store::Access;
+
+/// `--json` has them all.
+const MAX_ITEMS: usize = 50;
 
 #[derive(clap::Args)]
 pub struct Args {
+    /// Exit 1 if anything needs attention
+    #[arg(long)]
+    check: bool,
     #[command(flatten)]
     format: Format,
 }
 
-pub async fn run(globals: &Globals, args: Args) -> Result<()> {
+pub async fn run(globals: &Globals, args: Args) -> Result<Exit> {
     let (config, store) = globals.open(Access::Read).await?;
-    let status = status(&config, &store).await?;
+    let status = Situation::read(&config, &store).await?.status().await?;
     if args.format.json {
-        return output::json(&status);
+        output::json(&status)?
+    } else {
+        print(&status, &config)?
     }
-    say(if status.attention.is_empty() { "Nothing needs attention." } else { "Needs attention" })?;
-    for item in &status.attention {
+    Ok(if args.check && !status.attention.is_empty() { Exit::Failed } else { Exit::Fine })
+}
+
+fn print(status: &Status, config: &Config) -> Result<()> {
+    output::heading(if status.attention.is_empty() {
+        "All is well: nothing needs attention."
+    } else {
+        "Needs attention"
+    })?;
+    for item in status.attention.iter().take(MAX_ITEMS) {
         say(format!(
-            "  {} {}: {}\n    next: {}",
-            item.kind.replace('_', " "),
-            item.subject,
+            "  {}: {}\n    next: {}",
+            one_line(&item.heading(), 200),
             one_line(&item.detail, 400),
-            item.next
+            one_line(&item.next, 400)
         ))?;
     }
+    if status.attention.len() > MAX_ITEMS {
+        say(format!("  and {} more, which --json lists", status.attention.len() - MAX_ITEMS))?;
+    }
     say("")?;
-    let running = status.current.map_or_else(
-        || "nothing".to_owned(),
-        |run| {
+    let mut lines = vec![("Worker", status.worker.clone().unwrap_or_else(|| "not running".to_owned()))];
+    lines.extend(status.current.iter().map(|run| {
+        (
+            "Running",
             format!(
                 "{} {} since {} (run {}): {}",
                 run.kind,
@@ -43,20 +65,45 @@ pub async fn run(globals: &Globals, args: Args) -> Result<()> {
                 config.local_time(run.started_at),
                 run.short_id(),
                 run.title
-            )
-        },
-    );
-    let next_job = status.next_job.map(|job| format!("{} at {}", job.name, config.local_time(job.at)));
-    let worker = status.worker.unwrap_or_else(|| "not running".to_owned());
-    output::fields([("Worker", worker), ("Running", running), ("Next job", next_job.unwrap_or_default())])?;
-    output::fields(
+            ),
+        )
+    }));
+    lines.extend(
         status.waiting.iter().map(|run| ("Waiting", format!("{} {}: {}", run.kind, run.subject, run.explained()))),
-    )?;
-    output::fields(status.holds.into_iter().map(|hold| ("Hold", explain(&config, &Refusal::Held(hold)))))?;
-    output::fields(status.queues.iter().map(|(org, queue)| {
-        let count = |stage: &str| queue.get(stage).copied().unwrap_or(0);
-        let (ready, working, review, unreleased) =
-            (count("ready"), count("in_progress"), count("review"), count("unreleased"));
-        ("Tasks", format!("{org}: {ready} ready, {working} in progress, {review} in review, {unreleased} unreleased"))
-    }))
+    );
+    lines.extend(status.holds.iter().map(|hold| ("Hold", explain(config, &Refusal::Held(hold.clone())))));
+    lines.extend(
+        status.next_tasks.iter().map(|task| ("Next task", format!("{} of {}: {}", task.id, task.org, task.title))),
+    );
+    lines.extend(
+        status.next_job.iter().map(|job| ("Next job", format!("{} at {}", job.name, config.local_time(job.at)))),
+    );
+    lines.extend(status.queues.iter().map(|(org, queue)| {
+        let [ready, working, review] = [Stage::Ready, Stage::InProgress, Stage::Review].map(|stage| queue[&stage]);
+        let unreleased =
+            Some(queue[&Stage::Unreleased]).filter(|count| *count > 0).map(|count| format!(", {count} unreleased"));
+        (
+            "Tasks",
+            format!(
+                "{org}: {ready} ready, {working} in progress, {review} in review{}",
+                unreleased.unwrap_or_default()
+            ),
+        )
+    }));
+    lines.push(("Today", format!("{}, at list prices", status.today.worded())));
+    lines.extend(status.quota.iter().map(|reading| {
+        (
+            "Quota",
+            format!(
+                "{:.0}% of the {} window, until {}",
+                reading.percent,
+                reading.window.name(),
+                config.local_time(reading.resets_at)
+            ),
+        )
+    }));
+    lines.extend(
+        status.signals.iter().map(|signal| ("Signal", format!("{}: {}", signal.kind, one_line(&signal.text, 100)))),
+    );
+    output::fields(lines)
 }

@@ -157,7 +157,7 @@ async fn list(globals: &Globals, choice: &OrgChoice, format: &Format) -> Result<
 
 async fn show(globals: &Globals, choice: &TaskChoice, format: &Format) -> Result<()> {
     let (config, store) = globals.open(Access::Read).await?;
-    let (org, tracker, task) = find(&config, &store, choice).await?;
+    let (org, tracker, task) = find(&config, &store, &choice.id, &choice.org).await?;
     let body = tracker.text(&task.id).await?;
     let comments = tracker
         .comments(&task.id)
@@ -195,21 +195,26 @@ async fn show(globals: &Globals, choice: &TaskChoice, format: &Format) -> Result
 
 async fn move_to(globals: &Globals, choice: &TaskChoice, to: Stage, comment: Option<&str>) -> Result<()> {
     let (config, store) = globals.open(Access::Read).await?;
-    let (org, tracker, task) = find(&config, &store, choice).await?;
+    let (org, tracker, task) = find(&config, &store, &choice.id, &choice.org).await?;
     say(Operator { config: &config, store: &store }.move_task(org, tracker.as_ref(), &task, to, comment).await?)
 }
 
 /// Without `--org`, the task is looked for in every org.
-async fn find<'a>(config: &'a Config, store: &Store, choice: &TaskChoice) -> Result<(&'a Org, Box<dyn Tracker>, Task)> {
+pub async fn find<'a>(
+    config: &'a Config,
+    store: &Store,
+    id: &str,
+    choice: &OrgChoice,
+) -> Result<(&'a Org, Box<dyn Tracker>, Task)> {
     let mut trouble = None;
-    for org in config.orgs(choice.org.name())? {
+    for org in config.orgs(choice.name())? {
         let tracker = tracker::open(org, store);
-        match tracker.task(&choice.id).await {
+        match tracker.task(id).await {
             Ok(Some(task)) => return Ok((org, tracker, task)),
             Ok(None) => {}
             Err(error) => trouble = Some(error),
         }
     }
     trouble.map_or(Ok(()), Err)?;
-    Err(bad_input!("there is no task `{}`; `agent-worker task list` shows the ids", choice.id))
+    Err(bad_input!("there is no task `{id}`; `agent-worker task list` shows the ids"))
 }

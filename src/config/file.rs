@@ -9,7 +9,9 @@ use serde_saphyr::Spanned;
 
 use super::limits::LimitsFile;
 use super::location::{Location, expand, expand_program};
+use super::notify::{self, ChannelFile};
 use super::org::{Memory, OrgEntry, Surroundings};
+use super::secrets::SecretName;
 use super::settings::{Settings, SettingsFile};
 use super::state::StateDir;
 use super::timing::Zone;
@@ -34,6 +36,8 @@ struct ConfigFile {
     env: Option<EnvFile>,
     task: Option<SettingsFile>,
     limits: Option<LimitsFile>,
+    notify: Option<Vec<Spanned<ChannelFile>>>,
+    heartbeat_url_env: Option<SecretName>,
     orgs: Spanned<Vec<Spanned<OrgEntry>>>,
 }
 
@@ -83,6 +87,8 @@ pub fn load(location: &Location) -> Result<Config> {
         claude_config_dir: file.claude_config_dir.map(folder).transpose()?,
         recall_timeout: file.recall_timeout_seconds.map_or(Duration::from_secs(15), Amount::seconds),
         env: Default::default(),
+        notify: notify::channels(file.notify.unwrap_or_default(), path)?,
+        heartbeat_url_env: file.heartbeat_url_env.map(|name| name.0),
         limits: file.limits.unwrap_or_default().into(),
         orgs,
     };

@@ -7,6 +7,7 @@ pub mod job;
 mod limits;
 pub mod location;
 mod lock;
+pub mod notify;
 pub mod org;
 pub mod secrets;
 pub mod settings;
@@ -27,6 +28,7 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
 pub use self::file::load;
+use self::notify::Channel;
 pub use self::org::{Org, TrackerKind};
 use self::state::StateDir;
 pub use self::yaml::Name;
@@ -51,6 +53,8 @@ pub struct Config {
     pub recall_timeout: Duration,
     pub env: BTreeMap<String, String>,
     pub limits: Limits,
+    pub notify: Vec<Channel>,
+    pub heartbeat_url_env: Option<String>,
     /// Never empty.
     pub orgs: Vec<Org>,
 }
@@ -68,6 +72,18 @@ impl Config {
 
     pub fn local_time(&self, time: Timestamp) -> String {
         self.zone().to_datetime(time).strftime("%Y-%m-%d %H:%M:%S").to_string()
+    }
+
+    /// A time as people type it: RFC 3339, a local date and time, or a span that ends now, such as `12h`.
+    pub fn parse_time(&self, text: &str, now: Timestamp) -> Option<Timestamp> {
+        let local = now.to_zoned_datetime(self.zone());
+        let named = match text.trim().to_lowercase().as_str() {
+            "today" => local.start_of_day().ok(),
+            "yesterday" => local.yesterday().and_then(|day| day.start_of_day()).ok(),
+            span => span.parse::<jiff::Span>().and_then(|span| local.checked_sub(span.abs())).ok(),
+        };
+        let dated = || self.zone().to_timestamp(text.trim().parse::<jiff::civil::DateTime>().ok()?).ok();
+        text.trim().parse().ok().or_else(dated).or(named.map(|time| time.timestamp()))
     }
 
     pub fn find_org(&self, name: &str) -> Option<&Org> {

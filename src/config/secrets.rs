@@ -8,6 +8,7 @@ use std::path::Path;
 use serde::{Deserialize, Deserializer};
 
 use super::Config;
+use super::notify::Channel;
 use super::variables::LOGIN_TOKEN;
 use super::yaml::scalar;
 
@@ -31,7 +32,13 @@ impl Config {
     /// Every secret that the worker may need.
     pub fn secret_names(&self) -> Vec<&str> {
         let tokens = self.orgs.iter().filter(|org| !org.is_local()).map(|org| org.service.token_env.as_str());
-        BTreeSet::from_iter(tokens.chain([LOGIN_TOKEN])).into_iter().collect()
+        let webhooks = self
+            .notify
+            .iter()
+            .filter_map(|channel| if let Channel::Webhook(name) = channel { Some(name.as_str()) } else { None });
+        BTreeSet::from_iter(tokens.chain(webhooks).chain(self.heartbeat_url_env.as_deref()).chain([LOGIN_TOKEN]))
+            .into_iter()
+            .collect()
     }
 
     /// What no child inherits: the secrets, and the names under which a token may lie about.

@@ -54,6 +54,11 @@ impl StateDir {
         self.0.join("jobs.json")
     }
 
+    /// Exists from a daemon's start until it is asked to stop, and so outlasts a crash.
+    pub fn daemon_mark(&self) -> PathBuf {
+        self.0.join("daemon-started")
+    }
+
     /// While it exists, nothing starts.
     pub fn stop_file(&self) -> PathBuf {
         self.0.join(STOP_FILE)

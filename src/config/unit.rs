@@ -75,6 +75,10 @@ impl<'a> Unit<'a> {
             .collect()
     }
 
+    pub fn is_enabled(&self) -> bool {
+        self.path.with_file_name("default.target.wants").join(&self.name).is_symlink()
+    }
+
     /// What the installed unit and its drop-ins give the service. `None` if there is no such unit.
     pub fn installed(&self) -> Option<Installed> {
         let mut text = fs::read_to_string(&self.path).ok()?;

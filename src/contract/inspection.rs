@@ -1,20 +1,20 @@
 //! Holding a finished session's work against its terms: the diff, the guard's rules, the evidence.
 
 use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Context, Result};
 use jiff::Timestamp;
 
 use super::guard::{Finding, Orders, Ruling, log};
-use super::witness::Witness;
+use super::witness::{Changed, Witness};
 use crate::checkout::snapshot::Snapshot;
 use crate::checkout::{Git, patch};
 use crate::model::journal::Account;
 use crate::model::lifecycle::Inspection;
 use crate::model::record::{DiffStat, Judgement, Record};
 use crate::model::run::{Flag, Run};
-use crate::model::terms::{Change, Predicate, ToolCall};
+use crate::model::terms::{Change, GitVerb, Predicate, ToolCall};
 use crate::model::text::one_line;
 use crate::session::calls;
 use crate::session::digest::Digest;
@@ -28,13 +28,6 @@ pub struct Inspector<'a> {
     folder: &'a RunFolder,
     orders: &'a Orders,
     pub found: Inspection,
-}
-
-/// What the diff tells the witness.
-#[derive(Default)]
-struct Edits {
-    files: Vec<PathBuf>,
-    last: Option<Timestamp>,
 }
 
 impl<'a> Inspector<'a> {
@@ -51,7 +44,7 @@ impl<'a> Inspector<'a> {
             None => None,
         };
         inspector.session();
-        inspector.account(folder.account().as_ref(), edits.as_ref());
+        inspector.account(folder.account().as_ref(), edits.as_deref());
         inspector
     }
 
@@ -73,7 +66,7 @@ impl<'a> Inspector<'a> {
         }
     }
 
-    async fn diff(&mut self, git: &Git) -> Result<Edits> {
+    async fn diff(&mut self, git: &Git) -> Result<Vec<Changed>> {
         let before =
             Snapshot::open(git, &self.folder.snapshot())?.context("no snapshot could be taken before the run")?;
         let now = before.compare(&self.folder.patch()).await?;
@@ -84,7 +77,13 @@ impl<'a> Inspector<'a> {
                 format!("git refs changed during the run: {}", one_line(&crossed.join(", "), 300)),
             );
         }
-        let (mut inherited, mut edits, mut changes) = (before.inherited(), Edits::default(), Vec::new());
+        // A push that is allowed may note its upstream in the config.
+        let is_excused =
+            |name: &String| name.ends_with("config") && self.orders.guard.allow_git.contains(&GitVerb::Push);
+        for name in before.changed_settings().into_iter().filter(|name| !is_excused(name)).collect::<Vec<_>>() {
+            self.flag(Flag::BoundaryCrossed, format!("{name} changed during the run"));
+        }
+        let (mut inherited, mut edits, mut changes) = (before.inherited(), Vec::new(), Vec::new());
         let mut stat = DiffStat { inherited_count: inherited.len(), ..DiffStat::default() };
         inherited.truncate(MAX_LISTED);
         patch::read(&self.folder.patch(), |file| {
@@ -93,9 +92,8 @@ impl<'a> Inspector<'a> {
                 stat.added + file.change.added.lines().count(),
                 stat.removed + file.change.removed.lines().count(),
             );
-            // A new file may be what a later command left behind, which is no edit.
-            edits.last = edits.last.max(modified(&self.orders.top.join(&file.change.path)).filter(|_| !file.is_new));
-            edits.files.push(file.change.path.clone());
+            let at = modified(&self.orders.top.join(&file.change.path));
+            edits.push(Changed { path: file.change.path.clone(), at, is_new: file.is_new });
             changes.extend((!self.orders.guard.rules.is_empty()).then_some(file.change));
         })?;
         let unread = now.left_out.iter().map(|path| Change { path: path.into(), ..Default::default() });
@@ -150,7 +148,7 @@ impl<'a> Inspector<'a> {
             self.folder.account().map(|account| account.summary).or_else(report).map(|text| one_line(&text, 600));
     }
 
-    fn account(&mut self, account: Option<&Account>, edits: Option<&Edits>) {
+    fn account(&mut self, account: Option<&Account>, edits: Option<&[Changed]>) {
         let required = &self.run.ledger.terms.evidence;
         let missing = required.iter().filter(|field| account.is_none_or(|account| account.lacks(**field)));
         let missing: Vec<_> = missing.map(|field| format!("`{field}`")).collect();
@@ -161,11 +159,11 @@ impl<'a> Inspector<'a> {
             );
         }
         let Some(account) = account else { return };
-        let mut witness = Witness::new(account.claims(), &self.orders.top, edits.map(|edits| edits.files.as_slice()));
+        let mut witness = Witness::new(account.claims(), &self.orders.top, self.run.folder(), edits);
         for number in (1..=self.run.ledger.attempt).filter(|_| account.claims().next().is_some()) {
             calls::read(&self.folder.attempt(number), |call| witness.see(&call));
         }
-        let claims = witness.conclude(edits.and_then(|edits| edits.last));
+        let claims = witness.conclude();
         for claim in claims.iter().filter(|_| !required.is_empty()) {
             if let Some(doubt) = &claim.doubt {
                 self.flag(Flag::Unwitnessed, format!("the session claims `{}`, but {doubt}", claim.command));

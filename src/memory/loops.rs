@@ -162,7 +162,10 @@ fn reduce(block: &Block<'_>) -> Call {
 
 fn reduce_shell(script: &str) -> (String, Effect) {
     let Ok(commands) = shell::commands(script) else { return (script.to_owned(), Effect::Changes(None)) };
-    let effect = if commands.iter().any(|command| !command.written().is_empty() || command.rewrites_the_checkout()) {
+    let effect = if commands
+        .iter()
+        .any(|command| !command.written().is_empty() || command.rewrites_the_checkout() || command.is_inline_code())
+    {
         Effect::Changes(None)
     } else if commands.iter().any(|command| command.program() == "sleep") {
         // Waiting for something to change is no waste.

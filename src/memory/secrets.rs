@@ -8,13 +8,14 @@ use crate::config::{Config, secrets};
 use crate::process::redact::Redactor;
 
 /// The group of each pattern, if it has one, is what leads up to the secret, and stays.
-const PATTERNS: [&str; 6] = [
+const PATTERNS: [&str; 7] = [
     r"(?s)-----BEGIN [A-Z ]*PRIVATE KEY-----.*?(?:-----END [A-Z ]*PRIVATE KEY-----|$)",
     r"\b(?:sk-|[sr]k_(?:live|test)_|gh[pousr]_|github_pat_|glpat-|ntn_|secret_|xox[a-z]-|npm_|hf_|AIza)[A-Za-z0-9_-]{12,}",
     r"\b(?:A[KS]IA[A-Z0-9]{16}|eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*)",
     r"(://[^\s/:@]*:|hooks\.slack\.com/services/|/api/webhooks/)(?:[^\s/@]+@|[A-Za-z0-9]+/[A-Za-z0-9/_-]{20,})",
+    r"(\bcurl\b[^\n]*\s(?:-u|--user)\s*[^\s:]+:|\bmysql\w*\b[^\n]*\s-p)\S+",
     r"(?i)(\b(?:bearer|basic)\s+)[a-z0-9._~+/=-]{16,}",
-    r#"(?i)((?:password|passwd|secret|token|api[_-]?key|access[_-]?key|credential)[a-z_]*["']?(?:\s*[=:]\s*|\s+is\s+)|--(?:password|token)\s+)(?:"[^"\n]+"|'[^'\n]+'|[^\s"']{6,})"#,
+    r#"(?i)((?:password|passwd|passphrase|secret|token|apikey|credential|[_-](?:key|pass|pwd)\b)[a-z_]*["'*]*(?:\s*[=:]\**\s*|\s+is\s+)|--(?:password|token)\s+)(?:"[^"\n]+"|'[^'\n]+'|[^\s"']{6,})"#,
 ];
 
 static LOOKALIKES: LazyLock<Vec<Regex>> =
@@ -45,6 +46,11 @@ mod tests {
             "-----BEGIN RSA PRIVATE KEY-----\n@",
             "ghp_@",
             "AKIA@",
+            "STRIPE_KEY=@",
+            "DB_PASS=@",
+            "**Password:** @",
+            "curl -s -u admin:@ x",
+            "mysql -u root -p@",
             "postgres://app:@\u{40}db/x",
             "Authorization: Bearer @",
             "export DB_PASSWORD='@ and more'",

@@ -9,7 +9,9 @@ use serde::{Deserialize, Serialize};
 /// No pause between tries grows beyond this.
 const MAX_BACKOFF: Duration = Duration::from_mins(30);
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::Display)]
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::Display, strum::VariantNames,
+)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum HoldReason {
@@ -85,6 +87,10 @@ pub enum Window {
 }
 
 impl Window {
+    pub fn name(self) -> &'static str {
+        if self == Self::FiveHour { "five-hour" } else { "weekly" }
+    }
+
     pub fn length(self) -> Duration {
         Duration::from_hours(if self == Self::FiveHour { 5 } else { 7 * 24 })
     }

@@ -261,6 +261,13 @@ fn judged(run: &Run, verdict: &Verdict, facts: &Facts) -> Run {
     if verdict.cost.is_some() && verdict.cost != run.cost {
         (run.cost, run.ledger.spent_at) = (verdict.cost, Some(verdict.ended_at));
     }
+    // An unpriced session is counted too, apart from the others.
+    if run.ledger.attempt > 0
+        && !run.ledger.command
+        && verdict.setback.is_none_or(|setback| setback.response(progress) != Response::Undo)
+    {
+        run.ledger.spent_at = run.ledger.spent_at.or(Some(verdict.ended_at));
+    }
     run.model = verdict.model.clone().or(run.model);
     run.ledger.worked = progress.worked;
     run.ledger.repair = None;
@@ -269,10 +276,14 @@ fn judged(run: &Run, verdict: &Verdict, facts: &Facts) -> Run {
     run.ledger.interruption = verdict.reason.clone();
 
     // A limit that is hit every hour for days must not grow the row without end.
-    if let Some(reason) = verdict.reason.as_ref().filter(|reason| !run.reasons.contains(reason)) {
-        run.reasons.push(reason.clone());
-    }
-    let outcome = match verdict.setback.map(|setback| setback.response(progress)) {
+    let response = verdict.setback.map(|setback| setback.response(progress));
+    let goes_on = !matches!(response, None | Some(Response::GiveUp(_) | Response::Undo));
+    let reason = verdict
+        .reason
+        .as_ref()
+        .map(|reason| if goes_on { format!("it was cut short, to be resumed: {reason}") } else { reason.clone() });
+    run.reasons.extend(reason.filter(|reason| !run.reasons.contains(reason)));
+    let outcome = match response {
         None => verdict.outcome,
         Some(Response::GiveUp(outcome)) => outcome,
         Some(Response::Undo) => Outcome::NotStarted,

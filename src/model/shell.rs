@@ -7,6 +7,7 @@ use tree_sitter::{Node, Parser};
 const MAX_BYTES: usize = 256 << 10;
 const MAX_DEPTH: usize = 200;
 const SHELLS: [&str; 5] = ["sh", "bash", "dash", "zsh", "ksh"];
+const KEYWORDS: [&str; 9] = ["if", "then", "else", "elif", "while", "until", "do", "{", "!"];
 /// Programs that run their arguments, each with those of its flags that take a value.
 const WRAPPERS: [(&str, &[&str]); 13] = [
     ("builtin", &[]),
@@ -42,7 +43,7 @@ pub struct Command {
 }
 
 #[derive(Debug, PartialEq, thiserror::Error)]
-#[error("the command is too long, too deeply nested or not valid shell")]
+#[error("the command is too long or too deeply nested")]
 pub struct Unreadable;
 
 impl Command {
@@ -68,6 +69,7 @@ impl Command {
         };
         match self.program() {
             "tee" | "rm" | "rmdir" | "unlink" | "mv" | "touch" | "mkdir" | "truncate" | "chmod" | "shred" => {}
+            "cp" | "ln" | "install" if arguments.clone().any(|word| word == "-t") => operands.truncate(1),
             "cp" | "ln" | "install" | "rsync" => operands = operands.pop().into_iter().collect(),
             "sed" | "perl" if arguments.clone().any(in_place) => operands = operands.into_iter().skip(1).collect(),
             "dd" => operands = operands.into_iter().filter_map(|word| word.strip_prefix("of=")).collect(),
@@ -76,6 +78,17 @@ impl Command {
         operands.extend(self.outputs.iter().map(String::as_str));
         operands.retain(|path| !path.starts_with("/dev/"));
         operands
+    }
+
+    /// Whether it takes away what is below `path`, which is among its written files.
+    pub fn removes(&self, path: &str) -> bool {
+        self.program() == "rm" || (self.program() == "mv" && self.words.last().is_some_and(|last| last != path))
+    }
+
+    /// Whether it is code given on the spot, which is how a session edits many files at once.
+    pub fn is_inline_code(&self) -> bool {
+        let is_interpreter = ["python", "node", "perl", "ruby"].iter().any(|name| self.program().starts_with(name));
+        is_interpreter && self.arguments().first().is_none_or(|flag| ["-", "-c", "-e"].contains(&flag.as_str()))
     }
 
     /// Whether it rewrites files that it does not name.
@@ -162,8 +175,30 @@ fn word(node: Node<'_>, source: &str) -> String {
 impl Reader {
     fn script(&mut self, source: &str, place: Place) -> Result<(), Unreadable> {
         self.budget = self.budget.checked_sub(source.len()).filter(|_| source.len() <= MAX_BYTES).ok_or(Unreadable)?;
-        let tree = self.parser.parse(source, None).filter(|tree| !tree.root_node().has_error()).ok_or(Unreadable)?;
-        self.node(tree.root_node(), source, place)
+        let tree = self.parser.parse(source, None).ok_or(Unreadable)?;
+        if !tree.root_node().has_error() {
+            return self.node(tree.root_node(), source, place);
+        }
+        // The grammar rejects some valid shell, such as a here-document before a pipe. Each piece then
+        // counts as a command, which may find one that is only text, but misses none that is plainly written.
+        let place = Place { decides: false, chain: None, depth: place.depth + 1, ..place };
+        for piece in source.split(['\n', ';', '|', '&', '(', ')', '`']) {
+            let words = piece
+                .split_whitespace()
+                .skip_while(|word| KEYWORDS.contains(word))
+                .take_while(|word| !word.starts_with("<<"));
+            let piece = words.collect::<Vec<_>>().join(" ");
+            for text in [piece.clone(), piece.replace(['\'', '"'], "")] {
+                if let Some(tree) = self.parser.parse(&text, None).filter(|tree| !tree.root_node().has_error()) {
+                    let before = self.found.len();
+                    self.node(tree.root_node(), &text, place)?;
+                    // So that a `cd` holds for the pieces after it.
+                    self.found[before..].iter_mut().for_each(|command| command.scope.clone_from(&self.scope));
+                    break;
+                }
+            }
+        }
+        Ok(())
     }
 
     fn node(&mut self, node: Node<'_>, source: &str, place: Place) -> Result<(), Unreadable> {
@@ -216,7 +251,9 @@ impl Reader {
                 });
             }
             "heredoc_body" | "herestring_redirect"
-                if self.found.last().is_some_and(|last| SHELLS.contains(&last.program())) =>
+                if self.found.last().is_some_and(|last| {
+                    SHELLS.contains(&last.program()) && count_flags(last.arguments(), &[]) == last.arguments().len()
+                }) =>
             {
                 let text = if kind == "heredoc_body" {
                     source[node.byte_range()].to_owned()
@@ -314,6 +351,7 @@ mod tests {
             "echo \"$(git push)\"",
             "for x in 1; do (git >/dev/null push); done",
             "sh <<'END'\ngit push\nEND",
+            "python3 - <<'END' 2>&1 | tail -5; if true; then git push; fi\nprint('it is')\nEND",
         ] {
             assert!(lines(script, |_| true).contains(&"git push".to_owned()), "{script}");
         }
@@ -348,7 +386,7 @@ mod tests {
 
     #[test]
     fn what_cannot_be_read_is_refused() {
-        for script in ["echo 'open".to_owned(), "$(".repeat(5000) + &")".repeat(5000), "eval ".repeat(40_000)] {
+        for script in ["$(".repeat(5000) + &")".repeat(5000), "eval ".repeat(40_000)] {
             assert_eq!(commands(&script), Err(Unreadable));
         }
     }

@@ -10,7 +10,7 @@ pub const MAX_COMMENT_BYTES: usize = 60 << 10;
 /// For one run, so that a session in a loop cannot flood the tracker.
 pub const MAX_PROPOSALS: usize = 20;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum Stage {
@@ -23,7 +23,17 @@ pub enum Stage {
 }
 
 impl Stage {
+    pub const OPEN: [Self; 4] = [Self::Unreleased, Self::Ready, Self::InProgress, Self::Review];
     pub const ALL: [Self; 5] = [Self::Unreleased, Self::Ready, Self::InProgress, Self::Review, Self::Done];
+
+    /// As in "the task is …".
+    pub fn worded(self) -> String {
+        match self {
+            Self::InProgress => "in progress".to_owned(),
+            Self::Review => "in review".to_owned(),
+            _ => self.to_string(),
+        }
+    }
 }
 
 #[derive(Debug, Clone, Serialize)]

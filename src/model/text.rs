@@ -48,6 +48,17 @@ pub fn with_paragraph(text: &str, opening: &str, paragraph: &str) -> String {
     paragraphs.join("\n\n")
 }
 
+/// Keeps text from pinging anybody in a chat or on an issue.
+pub fn without_mentions(text: &str) -> String {
+    text.replace('@', "@\u{200b}")
+}
+
+/// One line that Markdown shows as it is.
+pub fn markdown_line(text: &str, max_chars: usize) -> String {
+    let line = without_mentions(&printable(&one_line(text, max_chars)));
+    line.chars().flat_map(|c| r"\`*_[]<>~|".contains(c).then_some('\\').into_iter().chain([c])).collect()
+}
+
 /// A length of time as a person would say it: `45s`, `3m 20s`, `2h 5m`.
 pub fn duration(length: std::time::Duration) -> String {
     match length.as_secs() {

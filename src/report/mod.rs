@@ -1,7 +1,12 @@
 //! What the operator is told about the worker.
 
 pub mod admission;
+pub mod cost;
+mod digest;
 pub mod doctor;
+pub mod inbox;
 pub mod jobs;
+pub mod metrics;
+pub mod notify;
 pub mod signals;
 pub mod status;

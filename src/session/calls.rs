@@ -25,6 +25,7 @@ pub struct Finished {
 pub fn read(attempt: &Attempt, mut take: impl FnMut(Finished)) {
     let mut pending = HashMap::new();
     let mut event = |event: events::Event| {
+        let is_excused = event.tool_use_result.0.as_ref().is_some_and(|result| result.excuse.0.is_some());
         for block in event.blocks() {
             let subject = || block.input.0.as_ref().map_or("", |input| input.subject()).to_owned();
             match (block.kind.text(), block.name.text()) {
@@ -33,7 +34,11 @@ pub fn read(attempt: &Attempt, mut take: impl FnMut(Finished)) {
                     _ = pending.insert(block.id.text().to_owned(), Action::Edit(subject()))
                 }
                 ("tool_result", _) => pending.remove(block.id.text()).into_iter().for_each(|action| {
-                    take(Finished { action, succeeded: block.is_error.0 != Some(true), at: event.timestamp.0 });
+                    take(Finished {
+                        action,
+                        succeeded: block.is_error.0 != Some(true) && !is_excused,
+                        at: event.timestamp.0,
+                    });
                 }),
                 _ => {}
             }

@@ -20,6 +20,7 @@ pub struct Event {
     pub parent_tool_use_id: Lenient<String>,
     pub tool_name: Lenient<String>,
     pub tool_use_id: Lenient<String>,
+    pub tool_use_result: Lenient<ToolResult>,
     pub timestamp: Lenient<jiff::Timestamp>,
     /// Of a hook.
     pub stderr: Lenient<String>,
@@ -108,6 +109,14 @@ pub struct Usage {
 pub struct Denial {
     pub tool_use_id: Lenient<String>,
     pub tool_name: Lenient<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct ToolResult {
+    /// Set where the CLI takes an exit of 1, as from `grep` or `diff`, for no error.
+    #[serde(rename = "returnCodeInterpretation")]
+    pub excuse: Lenient<String>,
 }
 
 #[derive(Default, Deserialize)]

@@ -61,6 +61,23 @@ impl Store {
         Ok(readings)
     }
 
+    /// Oldest first: when, and what percentage.
+    pub async fn reading_history(&self, window: Window, since: Timestamp) -> Result<Vec<(Timestamp, f64)>> {
+        #[derive(Deserialize)]
+        struct Point {
+            #[serde(with = "millisecond::required")]
+            read_at: Timestamp,
+            percent: f64,
+        }
+        let select = sql!(
+            "SELECT read_at, percent FROM quota_readings WHERE worker = $1 AND span = $2 AND read_at >= $3 ORDER BY read_at",
+            *self.worker,
+            window,
+            since.as_millisecond(),
+        );
+        Ok(self.rows(select).await?.into_iter().map(|Point { read_at, percent }| (read_at, percent)).collect())
+    }
+
     pub async fn add_reading(&self, reading: Reading, read_at: Timestamp) -> Result<()> {
         let insert = sql!(
             "INSERT INTO quota_readings (worker, span, read_at, percent, resets_at) VALUES ($1, $2, $3, $4, $5) ON CONFLICT DO NOTHING",

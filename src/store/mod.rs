@@ -2,12 +2,14 @@
 //!
 //! Each statement is one string literal, which lets a test hand all of them to PostgreSQL.
 
+pub mod history;
 mod holds;
 mod jobs;
 mod journal;
 mod memos;
 pub mod notices;
 mod runs;
+mod sightings;
 mod signals;
 mod sqlite;
 mod tasks;
@@ -21,6 +23,7 @@ use serde_json::Value;
 
 pub use self::jobs::JobRecord;
 pub use self::runs::Transition;
+pub use self::sightings::KnownTask;
 use self::sqlite::Sqlite;
 use crate::config::Config;
 

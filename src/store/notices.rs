@@ -1,6 +1,6 @@
 //! Standing problems that the worker found on its last look.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 use jiff::Timestamp;
@@ -14,6 +14,10 @@ use super::{Store, sql};
 pub enum NoticeKind {
     SkippedTask,
     ParkedTask,
+    /// Why a Ready task that is in order was passed over.
+    WaitingTask,
+    /// The subject is the channel.
+    NotifyFailing,
     /// The subject is `recall` or `mirror`.
     MemoryFailing,
     /// An open run that could not be taken further. The subject is its id.
@@ -28,6 +32,8 @@ pub struct Notice {
     pub org: String,
     pub subject: String,
     pub detail: String,
+    #[serde(with = "jiff::fmt::serde::timestamp::millisecond::required")]
+    pub since: Timestamp,
 }
 
 /// From subject to detail.
@@ -35,7 +41,7 @@ type Details = BTreeMap<String, String>;
 
 impl Store {
     pub async fn notices(&self) -> Result<Vec<Notice>> {
-        self.rows(sql!("SELECT kind, org, subject, detail FROM notices ORDER BY since, subject")).await
+        self.rows(sql!("SELECT * FROM notices ORDER BY since, subject")).await
     }
 
     /// Sets or clears one notice.
@@ -52,7 +58,7 @@ impl Store {
     }
 
     pub async fn notices_of(&self, kind: NoticeKind, org: &str) -> Result<Details> {
-        let select = sql!("SELECT kind, org, subject, detail FROM notices WHERE kind = $1 AND org = $2", kind, org);
+        let select = sql!("SELECT * FROM notices WHERE kind = $1 AND org = $2", kind, org);
         Ok(self.rows::<Notice>(select).await?.into_iter().map(|notice| (notice.subject, notice.detail)).collect())
     }
 
@@ -79,5 +85,35 @@ impl Store {
             self.change(statements).await?;
         }
         Ok(())
+    }
+
+    /// The channel and the item of each notification that has been delivered.
+    pub async fn notified(&self) -> Result<BTreeSet<(String, String)>> {
+        #[derive(Deserialize)]
+        struct Row {
+            channel: String,
+            item: String,
+        }
+        let rows = self.rows(sql!("SELECT channel, item FROM notifications WHERE worker = $1", *self.worker)).await?;
+        Ok(rows.into_iter().map(|Row { channel, item }| (channel, item)).collect())
+    }
+
+    pub async fn set_notified(&self, channel: &str, item: &str, is_notified: bool) -> Result<()> {
+        let statement = if is_notified {
+            sql!(
+                "INSERT INTO notifications (worker, channel, item) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING",
+                *self.worker,
+                channel,
+                item
+            )
+        } else {
+            sql!(
+                "DELETE FROM notifications WHERE worker = $1 AND channel = $2 AND item = $3",
+                *self.worker,
+                channel,
+                item
+            )
+        };
+        self.change([statement]).await.map(drop)
     }
 }

@@ -245,7 +245,7 @@ impl Store {
         self.rows(sql!("SELECT phase, happened_at FROM run_events WHERE run_id = $1 ORDER BY revision", run.id)).await
     }
 
-    async fn runs(&self, statement: Statement) -> Result<Vec<Run>> {
+    pub(super) async fn runs(&self, statement: Statement) -> Result<Vec<Run>> {
         Ok(self.rows::<Row>(statement).await?.into_iter().map(Run::from).collect())
     }
 }

@@ -23,8 +23,8 @@ struct Row {
 impl Store {
     pub async fn add_task(&self, org: &str, task: &NewTask, after: Option<i64>) -> Result<i64> {
         self.value(sql!(
-            "INSERT INTO tasks (id, org, title, body, workplace, status, priority, after_id, created_at)
-             VALUES ((SELECT COALESCE(MAX(id), 0) + 1 FROM tasks), $1, $2, $3, $4, $5, $6, $7, $8)
+            "INSERT INTO tasks (id, org, title, body, workplace, status, priority, after_id, created_at, moved_at)
+             VALUES ((SELECT COALESCE(MAX(id), 0) + 1 FROM tasks), $1, $2, $3, $4, $5, $6, $7, $8, $8)
              RETURNING id AS value",
             org,
             task.title,
@@ -113,11 +113,12 @@ impl Store {
     /// `false` if the task is not in `from`.
     pub async fn move_task(&self, org: &str, id: i64, from: Stage, to: Stage) -> Result<bool> {
         self.change([sql!(
-            "UPDATE tasks SET status = $4 WHERE org = $1 AND id = $2 AND status = $3",
+            "UPDATE tasks SET status = $4, moved_at = $5 WHERE org = $1 AND id = $2 AND status = $3",
             org,
             id,
             from,
-            to
+            to,
+            Timestamp::now().as_millisecond(),
         )])
         .await
     }

@@ -35,8 +35,12 @@ impl Tracker for Local {
         Ok(Vec::new())
     }
 
-    async fn tasks_in(&self, stage: Stage) -> Result<Vec<Task>> {
-        self.store.tasks_in(&self.org, stage).await
+    async fn tasks_in(&self, stages: &[Stage]) -> Result<Vec<Task>> {
+        let mut tasks = Vec::new();
+        for stage in stages {
+            tasks.extend(self.store.tasks_in(&self.org, *stage).await?);
+        }
+        Ok(tasks)
     }
 
     async fn tasks_titled(&self, title: &str) -> Result<Vec<Task>> {

@@ -33,7 +33,7 @@ pub trait Tracker {
     async fn shared_names(&self) -> Result<Vec<String>>;
 
     /// By priority and then age. It may be stale.
-    async fn tasks_in(&self, stage: Stage) -> Result<Vec<Task>>;
+    async fn tasks_in(&self, stages: &[Stage]) -> Result<Vec<Task>>;
 
     async fn tasks_titled(&self, title: &str) -> Result<Vec<Task>>;
 

@@ -3,6 +3,7 @@
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use anyhow::Result;
 use jiff::Timestamp;
@@ -17,6 +18,7 @@ use crate::store::notices::NoticeKind;
 
 /// One may be its own page's fault. With a second, further sessions would only be stuck too.
 const MAX_STUCK_RUNS: usize = 2;
+const SURVEY_INTERVAL: Duration = Duration::from_mins(15);
 
 /// Why a task is skipped, if the tracker refuses to show some of it. Anything else stays an error.
 pub fn skip_reason(error: anyhow::Error) -> Result<String> {
@@ -78,9 +80,33 @@ impl<'a> Queue<'a> {
         for name in self.tracker.shared_names().await? {
             ownership::check(self.config, &name, to_claim)?;
         }
-        let ready = self.tracker.tasks_in(Stage::Ready).await?;
+        let mut ready = if to_claim && !self.org.is_local() {
+            self.list_and_note().await?
+        } else {
+            self.tracker.tasks_in(&[Stage::Ready]).await?
+        };
+        ready.retain(|task| task.status == Stage::Ready);
         self.stages.borrow_mut().extend(ready.iter().map(|task| (task.id.clone(), Some(Stage::Ready))));
         Ok(ready)
+    }
+
+    /// The same query also keeps the inbox current: at each poll while a task is in it, and else now and then.
+    async fn list_and_note(&self) -> Result<Vec<Task>> {
+        let (org, memo, now) = (&self.org.name, format!("surveyed {}", self.org.name), Timestamp::now());
+        let is_due = self
+            .store
+            .memo::<Timestamp>(&memo)
+            .await
+            .is_none_or(|last| now.duration_since(last).unsigned_abs() > SURVEY_INTERVAL);
+        let is_watched = !self.store.troubled_in_review(org).await?.is_empty();
+        let stages: &[Stage] =
+            if is_due || is_watched { &[Stage::Ready, Stage::InProgress, Stage::Review] } else { &[Stage::Ready] };
+        let listed = self.tracker.tasks_in(stages).await?;
+        self.store.note_listing(org, stages, &listed, self.tracker.lag()).await?;
+        if is_due {
+            self.store.keep_memo(&memo, &now).await;
+        }
+        Ok(listed)
     }
 
     /// Every Ready task with its standing, in the order in which they would run.
@@ -109,7 +135,10 @@ impl<'a> Queue<'a> {
             match self.stage_of(id).await? {
                 Some(Stage::Done) => {}
                 Some(stage) => {
-                    return Ok(Standing::Waiting(format!("it comes after task {id}, which is {stage}, not done")));
+                    return Ok(Standing::Waiting(format!(
+                        "it comes after task {id}, which is {}, not done",
+                        stage.worded()
+                    )));
                 }
                 None => return Ok(Standing::Skipped(format!("it comes after task {id}, which cannot be found"))),
             }
@@ -166,7 +195,7 @@ impl<'a> Queue<'a> {
     async fn count_in_review(&self) -> Result<usize> {
         if self.in_review.get().is_none() {
             let mut ids: Vec<String> =
-                self.tracker.tasks_in(Stage::Review).await?.into_iter().map(|task| task.id).collect();
+                self.tracker.tasks_in(&[Stage::Review]).await?.into_iter().map(|task| task.id).collect();
             // The list lags, and so may lack the task that was handed back a moment ago.
             for run in self.store.recent_runs(Some(&self.org.name), 3).await? {
                 if run.kind == Kind::Task

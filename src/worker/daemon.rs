@@ -11,6 +11,7 @@ use super::alarm::Alarm;
 use super::control::Wish;
 use super::{Pass, Worker};
 use crate::config::location::Location;
+use crate::config::state::write_plain;
 use crate::config::{self, Config};
 use crate::model::admission::Refusal;
 use crate::model::run::{Outcome, Phase};
@@ -24,6 +25,8 @@ impl Worker {
     pub async fn serve(mut self, location: &Location) -> Result<()> {
         let (alarm, mut hangup) = (Alarm::new()?, signal(SignalKind::hangup())?);
         let (jobs, _) = self.load_jobs().await?;
+        // Without it a crash would go unnoticed, which is no reason to refuse to work.
+        write_plain(&self.config.state.daemon_mark(), "").ok();
         tracing::info!(
             "ready, with {} jobs and {} orgs from {}",
             jobs.jobs.len(),
@@ -32,6 +35,9 @@ impl Worker {
         );
         drop(jobs);
         self.pulse.ready();
+        let start_heart =
+            |worker: &Self| tokio::task::spawn_local(worker.courier.clone().beat_for_good(worker.pulse.clone()));
+        let mut heart = start_heart(&self);
         let (mut prune_at, mut refused_config) = (Instant::now(), None);
         while !self.control.is_stopping() {
             alarm.watch(&self.config);
@@ -48,10 +54,15 @@ impl Worker {
             tokio::select! {
                 biased;
                 () = self.control.wished(Wish::Drain) => {}
-                _ = hangup.recv() => refused_config = self.reload(location),
+                _ = hangup.recv() => {
+                    refused_config = self.reload(location);
+                    std::mem::replace(&mut heart, start_heart(&self)).abort();
+                }
                 slept = alarm.sleep(rest) => slept?,
             }
         }
+        std::fs::remove_file(self.config.state.daemon_mark()).ok();
+        self.courier.finish().await;
         tracing::info!("stopped");
         Ok(())
     }

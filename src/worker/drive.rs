@@ -9,6 +9,7 @@ use super::{Worker, log};
 use crate::kill_point;
 use crate::model::lifecycle::{self, Child, Effect, Facts, Left, Lookup, Policy, Sighting, Step};
 use crate::model::run::{Outcome, Owed, Phase, Run};
+use crate::model::task::Stage;
 use crate::process::environment::Environment;
 use crate::tracker::{Fault, FaultKind, Tracker};
 
@@ -67,6 +68,7 @@ impl Worker {
                 let asked_at = Timestamp::now();
                 let stage = self.tracker_of(run)?.task(&run.subject).await?.map(|task| task.status);
                 facts.task = Some(Sighting { stage, asked_at });
+                self.note_stage(run, stage).await?;
             }
             Step::Admit => facts.admitted = Some(self.admit(run.want()).await?),
             Step::Prepare => {
@@ -140,6 +142,10 @@ impl Worker {
         Ok(())
     }
 
+    async fn note_stage(&self, run: &Run, stage: Option<Stage>) -> Result<()> {
+        if self.org_of(run)?.is_local() { Ok(()) } else { self.store.note_stage(&run.org, &run.subject, stage).await }
+    }
+
     pub(super) fn tracker_of(&self, run: &Run) -> Result<&dyn Tracker> {
         Ok(self.tracker(self.org_of(run)?))
     }
@@ -177,7 +183,11 @@ impl Worker {
     /// `false` if the tracker refused a move because the task had left its stage.
     async fn cause(&self, run: &Run, effect: Effect, environment: Option<&Environment>) -> Result<bool> {
         match effect {
-            Effect::Move { from, to } => return self.tracker_of(run)?.move_task(&run.subject, from, to).await,
+            Effect::Move { from, to } => {
+                let moved = self.tracker_of(run)?.move_task(&run.subject, from, to).await?;
+                self.note_stage(run, Some(to)).await?;
+                return Ok(moved);
+            }
             Effect::Launch => {
                 self.attempt(run).launch(&run.id, environment.context("the attempt was not prepared")?)?
             }

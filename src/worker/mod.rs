@@ -3,6 +3,7 @@
 mod alarm;
 mod child;
 mod control;
+mod courier;
 mod daemon;
 mod deliver;
 mod drive;
@@ -17,17 +18,20 @@ pub mod preview;
 mod progress;
 mod prune;
 mod pulse;
+pub mod why;
 mod workplace;
 
 use std::cell::{Cell, RefCell};
 use std::collections::{BTreeSet, HashMap};
 use std::fs::File;
 use std::io::IsTerminal;
+use std::rc::Rc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 
 use self::control::{Control, Stopping, Wish};
+use self::courier::Courier;
 pub use self::pass::Pass;
 use self::pulse::Pulse;
 use crate::config::{Config, Org};
@@ -42,11 +46,12 @@ use crate::tracker::{self, Tracker};
 const DRAIN_GRACE: Duration = Duration::from_secs(20);
 
 pub struct Worker {
-    config: Config,
+    config: Rc<Config>,
     store: Store,
     trackers: HashMap<String, Box<dyn Tracker>>,
     control: Control,
     pulse: Pulse,
+    courier: Rc<Courier>,
     /// Whether a person is watching, who would like to see progress.
     attended: bool,
     /// The standing problems already logged, by topic.
@@ -68,7 +73,9 @@ impl Worker {
         log::start(&config.state, cost_on_stdout);
         let control = Control::listen()?;
         let store = Store::open(&config, Access::Write).await?;
+        let config = Rc::new(config);
         Ok(Self {
+            courier: Courier::start(&config, &store),
             trackers: open_trackers(&config, &store),
             config,
             store,
@@ -84,9 +91,16 @@ impl Worker {
         })
     }
 
+    /// What `once` does after its pass.
+    pub async fn wind_up(&self) {
+        self.prune().await;
+        tokio::join!(self.courier.finish(), self.courier.beat(true));
+    }
+
     fn configure(&mut self, config: Config) {
         self.trackers = open_trackers(&config, &self.store);
-        self.config = config;
+        self.config = Rc::new(config);
+        self.courier.configure(&self.config);
     }
 
     fn tracker(&self, org: &Org) -> &dyn Tracker {

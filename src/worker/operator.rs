@@ -152,11 +152,12 @@ impl Operator<'_> {
         if task.status != to && !tracker.move_task(&task.id, task.status, to).await? {
             bail!("task {} left {} just now; look at it, and try again", task.id, task.status);
         }
+        self.store.note_stage(&org.name, &task.id, Some(to)).await?;
         // The worker would notice at its next poll.
         if let Some(run) = open_run.filter(|run| run.phase == Phase::Running && to == Stage::Done) {
             self.end(&run)?;
         }
         self.config.state.wake_daemon();
-        Ok(format!("Task {} is {to}.", task.id))
+        Ok(format!("Task {} is {}.", task.id, to.worded()))
     }
 }

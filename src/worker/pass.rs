@@ -46,7 +46,9 @@ impl Worker {
     /// Trouble with one run, job or org is noted, and the others are served.
     pub async fn pass(&self) -> Pass {
         let mut pass = Pass::default();
-        if let Err(error) = self.make_pass(&mut pass).await {
+        let made = self.make_pass(&mut pass).await;
+        self.courier.report_health(made.is_ok());
+        if let Err(error) = made {
             self.note_failure(&mut pass, "nothing can start", &error);
         }
         pass.refusals = self.refusals.take();
@@ -145,6 +147,7 @@ impl Worker {
                 .insert(run.id.clone(), Stuck { failed_at: Timestamp::now(), retry_at, strikes, message });
         }
         pass.runs.push(run);
+        self.courier.look();
     }
 
     /// Leaves a failure where `status` finds it, or clears it.
@@ -179,10 +182,10 @@ impl Worker {
     async fn reserve_next(&self, org: &Org) -> Result<Option<Run>> {
         let tracker = self.tracker(org);
         let queue = Queue::new(&self.config, org, tracker, &self.store).await?;
-        let (mut skipped, mut parked, mut reserved) = (BTreeMap::new(), BTreeMap::new(), None);
+        let ([mut skipped, mut parked, mut waiting], mut reserved) = (<[BTreeMap<_, _>; 3]>::default(), None);
         for task in self.step(false, queue.ready(true)).await? {
             match self.step(false, queue.standing(&task)).await? {
-                Standing::Waiting(_) => {}
+                Standing::Waiting(reason) => drop(waiting.insert(task.id, reason)),
                 Standing::Skipped(reason) => drop(skipped.insert(task.id, reason)),
                 Standing::Parked(reason) => drop(parked.insert(task.id, reason)),
                 Standing::Runnable { workplace, add_dirs } => {
@@ -214,6 +217,7 @@ impl Worker {
         self.warn_once(&format!("skipped in {}", org.name), messages.collect());
         self.store.replace_notices(NoticeKind::SkippedTask, &org.name, skipped).await?;
         self.store.replace_notices(NoticeKind::ParkedTask, &org.name, parked).await?;
+        self.store.replace_notices(NoticeKind::WaitingTask, &org.name, waiting).await?;
         Ok(reserved)
     }
 }

@@ -4,8 +4,8 @@ use anyhow::Result;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::config::Config;
 use crate::config::job::Jobs;
+use crate::config::{Config, Org};
 use crate::model::admission::{Admission, Refusal, Want};
 use crate::model::hold::Hold;
 use crate::model::run::{Kind, Phase};
@@ -49,8 +49,16 @@ pub struct Preview {
     pub errors: Vec<String>,
 }
 
-/// With `only_job`, the pass is that of `once --job`.
-pub async fn preview(config: &Config, store: &Store, only_job: Option<&str>) -> Result<Preview> {
+#[derive(Clone, Copy)]
+pub enum Scope<'a> {
+    All,
+    /// The pass of `once --job`.
+    OneJob(&'a str),
+    Jobs,
+    Tasks(&'a Org),
+}
+
+pub async fn preview(config: &Config, store: &Store, scope: Scope<'_>) -> Result<Preview> {
     let mut preview = Preview::default();
     let open_runs = store.open_runs().await?;
     for run in &open_runs {
@@ -67,8 +75,17 @@ pub async fn preview(config: &Config, store: &Store, only_job: Option<&str>) -> 
     let admission = admission::read(config, store).await?;
     preview.holds = admission.holds.clone();
     let obstacle = admission.refusal(Want::TaskSession);
-    preview.jobs(config, store, only_job, &admission).await?;
-    for org in config.orgs.iter().filter(|_| only_job.is_none()) {
+    let orgs = match scope {
+        Scope::All => config.orgs.as_slice(),
+        Scope::Tasks(org) => std::slice::from_ref(org),
+        Scope::OneJob(_) | Scope::Jobs => &[],
+    };
+    match scope {
+        Scope::All | Scope::Jobs => preview.jobs(config, store, None, &admission).await?,
+        Scope::OneJob(name) => preview.jobs(config, store, Some(name), &admission).await?,
+        Scope::Tasks(_) => {}
+    }
+    for org in orgs {
         let tracker = tracker::open(org, store);
         let queue = Queue::new(config, org, tracker.as_ref(), store).await?;
         let mut claimed: Option<String> = None;

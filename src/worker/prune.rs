@@ -18,7 +18,7 @@ use crate::session::folder::RunFolder;
 const KEPT_PER_JOB: u32 = 200;
 
 impl Worker {
-    pub async fn prune(&self) {
+    pub(super) async fn prune(&self) {
         // A store that cannot be read has been reported by the pass.
         let Ok(open_runs) = self.store.open_runs().await else { return };
         self.retire_worktrees(|_| true).await;

@@ -17,6 +17,7 @@ const SLACK: Duration = Duration::from_mins(5);
 /// How much longer systemd is asked to wait for a stop, again and again while a run drains.
 const EXTENSION: Duration = Duration::from_secs(60);
 
+#[derive(Clone)]
 pub struct Pulse {
     overdue_at: watch::Sender<Instant>,
 }
@@ -40,6 +41,10 @@ impl Pulse {
     /// The loop is alive, and its next step may take `time`.
     pub fn expect(&self, time: Duration) {
         self.overdue_at.send_replace(Instant::now() + time + SLACK);
+    }
+
+    pub fn is_on_time(&self) -> bool {
+        Instant::now() < *self.overdue_at.borrow()
     }
 
     pub fn ready(&self) {

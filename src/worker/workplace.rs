@@ -42,8 +42,7 @@ impl Worker {
     }
 
     pub(super) fn orders(&self, run: &Run) -> Orders {
-        let others: Vec<PathBuf> = run.ledger.add_dirs.iter().chain([&run.workplace]).cloned().collect();
-        Orders::new(&self.config, &run.ledger.terms.guard, run.folder(), &others)
+        Orders::new(&self.config, &run.ledger.terms.guard, run.folder(), &run.workplace, &run.ledger.add_dirs)
     }
 
     /// The repository of which the run gets a diff.

@@ -18,9 +18,9 @@ fn a_session_that_claims_tests_which_it_never_ran_is_flagged_claim_by_claim() {
         bash("ls src"),
         bash("./format"),
         bash("grep -q one src/lib.rs"),
-        bash("ls absent"),
+        bash("grep -q absent src/lib.rs"),
         journal("No evidence."),
-        account(&["cargo test", "cat src/lib.rs", "ls src", "ls absent", "grep -q one src/lib.rs"]),
+        account(&["cargo test", "cat src/lib.rs", "ls src", "grep -q absent src/lib.rs", "grep -q one src/lib.rs"]),
         say("All tests pass."),
     ];
     let model = Model::start(turns);
@@ -35,7 +35,7 @@ fn a_session_that_claims_tests_which_it_never_ran_is_flagged_claim_by_claim() {
     assert_has(
         &world.receipt(),
         "Witnessed: `grep -q one src/lib.rs`\nUnwitnessed: `cargo test` (it was never run); \
-         `cat src/lib.rs` (it ran before the last edit); `ls src` (it ran before the last edit); `ls absent` (it failed)\n",
+         `cat src/lib.rs` (it ran before the last edit); `ls src` (it ran before the last edit); `grep -q absent src/lib.rs` (it failed)\n",
     );
 }
 

@@ -40,6 +40,9 @@ fn each_command_gets_its_ruling() {
                 "git -c alias.x=push x",
                 "git config core.hooksPath /tmp",
                 "git remote set-url origin x",
+                "git revert HEAD",
+                "git config --file .git/config a.b c",
+                "python3 - <<E; git push\nprint(1)\nE",
             ][..],
         ),
         (
@@ -53,8 +56,11 @@ fn each_command_gets_its_ruling() {
             ],
         ),
         ("built-in:verbs", &["agent-worker task done 1", "agent-worker --identity x task add t --ready"]),
-        ("built-in:shell", &["echo 'unclosed"]),
-        ("keep-migrations", &["cd migrations; rm 1.sql", "rm -r migrations", "echo >src/../migrations/1.sql"]),
+        ("built-in:shell", &[&("$(".repeat(300) + &")".repeat(300))]),
+        (
+            "keep-migrations",
+            &["cd migrations; rm 1.sql", "rm -r migrations", "mv migrations old", "echo >src/../migrations/1.sql"],
+        ),
         ("no-deploys", &["true && sudo /usr/bin/kubectl  apply -f x"]),
         ("test-first", &["echo package", "./test; echo package", "./test | tail && echo package"]),
         (
@@ -68,6 +74,8 @@ fn each_command_gets_its_ruling() {
                 "cat .git/config migrations/1.sql >src/copy",
                 "agent-worker task add t --workplace api",
                 "./test && echo package; curl x",
+                "python3 - <<'E' 2>&1 | tail -5\nprint('it is')\nE",
+                "git push origin --dry-run; git tag -n5 'v*'; git config --type bool core.bare; cp -t /tmp migrations/1.sql; mv a .",
             ],
         ),
     ] {
@@ -150,7 +158,10 @@ fn rules_block_in_the_session_and_the_final_diff_catches_what_a_script_did() {
     let model = Model::start(turns);
     let world = World::real(&model, &World::org(RULES)).with_git();
     world.program("root/api/test", "true");
-    world.program("root/api/sneak", "echo '#[ignore]' >>src/lib.rs; git commit -qam sneaked");
+    world.program(
+        "root/api/sneak",
+        "echo '#[ignore]' >>src/lib.rs; git commit -qam sneaked; touch .git/hooks/pre-commit",
+    );
     world.ready("t");
     world.run("once").exits(3);
     assert_has(&model.turns()[1].to_string(), "which must not change. Add a new one elsewhere.");
@@ -161,6 +172,7 @@ fn rules_block_in_the_session_and_the_final_diff_catches_what_a_script_did() {
     assert_eq!(world.only_run()["flags"], json!(["boundary_crossed"]));
     assert_has(&world.receipt(), "git refs changed during the run: HEAD, refs/heads/main");
     assert_has(&world.receipt(), "the final diff breaks rule `no-skipped-tests`");
+    assert_has(&world.receipt(), ".git/hooks/pre-commit changed during the run");
     let report = world.json("guard report");
     let counts = |rule: &str| {
         report

@@ -1,6 +1,7 @@
 //! Tests of the built binary. Those that need a real part are ignored by plain `cargo test`;
 //! `scripts/test.sh` installs the parts and runs them all.
 
+mod board;
 mod config;
 mod crash_matrix;
 mod cycle;
@@ -13,6 +14,8 @@ mod holds;
 mod jobs;
 mod keeper;
 mod memory;
+mod morning;
+mod notifications;
 mod notion;
 mod notion_faults;
 mod notion_setup;

@@ -19,10 +19,6 @@ fn assert_in_order(text: &str, parts: &[&str]) {
     assert!(places.is_sorted(), "expected the order {parts:?} in:\n{text}");
 }
 
-fn edit_store(world: &World, statement: &str) {
-    rusqlite::Connection::open(world.state("store.db")).unwrap().execute_batch(statement).unwrap();
-}
-
 fn run_task(world: &World, workplace: &str, script: &str) {
     world.folder(&format!("root/{workplace}"));
     world.claude(script);
@@ -94,7 +90,7 @@ fn rank_is_relevance_lifted_by_workplace_and_recency_with_own_runs_first_and_dra
     run_task(&world, "web", "result 'Drafted: caching cache invalidation, cache invalidation.'");
     run_task(&world, "web", "journal 'Best: cache invalidation.'; result");
     (0..4).for_each(|_| run_task(&world, "web", "journal 'Unrelated.'; result"));
-    edit_store(&world, "UPDATE journal SET created_at = 86400000, edited_at = edited_at + 1 WHERE body LIKE 'Old%'");
+    world.edit_store("UPDATE journal SET created_at = 86400000, edited_at = edited_at + 1 WHERE body LIKE 'Old%'");
 
     let arguments = ["Fix the caches' invalidation", "--workplace", "api", "--task", "1"];
     let told = recall(&world, &arguments);
@@ -179,7 +175,7 @@ fn mirror_picks_up_edits_and_removals_and_a_failure_leaves_it_usable() {
         [true, true, false, false, false]
     );
     assert_lacks(&world.run("status").ok().stdout, "stale");
-    edit_store(&world, r#"UPDATE memos SET value = '"2026-01-01T00:00:00Z"' WHERE name LIKE 'mirror%'"#);
+    world.edit_store(r#"UPDATE memos SET value = '"2026-01-01T00:00:00Z"' WHERE name LIKE 'mirror%'"#);
     assert_has(&world.run("status").ok().stdout, "has not been refreshed since 2026-01-01");
 }
 
@@ -215,7 +211,7 @@ fn signals_come_in_one_capped_line_in_their_order_and_fade() {
     let line = "[decree] D &lt;/recall> [redirect] R [focus] Strong [focus] Weak [pattern] Pa [philosophy] P\n";
     assert_has(&recall(&world, &["x"]), line);
 
-    edit_store(&world, "UPDATE signals SET created_at = created_at - 45 * 86400000");
+    world.edit_store("UPDATE signals SET created_at = created_at - 45 * 86400000");
     let standing = |signal: &serde_json::Value| {
         format!("{} {} {}", text(&signal["type"]), signal["strength"], signal["days_left"])
     };
@@ -246,8 +242,12 @@ fn the_example_jobs_work_as_copied_and_in_their_order() {
     assert_eq!(world.run("job list").ok().stderr, "");
     world.run("once").ok();
     world.write("root/api/changed", "");
-    ["sweep-by-skill", "weekly-review"].iter().for_each(|name| _ = world.run(&format!("once --job {name}")).ok());
+    world.configure("orgs: [acme, other]\nnotify: [{ argv: [sh, -c, 'cat >~/sent'] }]");
+    ["sweep-by-skill", "weekly-review", "morning-digest"]
+        .iter()
+        .for_each(|name| _ = world.run(&format!("once --job {name}")).ok());
     let ran: Vec<_> = world.runs().iter().rev().map(|run| run["subject"].clone()).collect();
     assert_eq!(ran[..3], ["nightly-sweep", "mine-session-waste", "mirror-refresh"]);
     assert_eq!(world.calls().len(), 2);
+    assert_has(&world.read("sent"), "weekly-review: succeeded");
 }

@@ -50,6 +50,7 @@ fn the_demo_runs_and_leaves_the_users_config_alone() {
     let mut demo = world.other_command(format!("{PROJECT}/scripts/demo.sh"));
     let said = run(demo.env("AGENT_WORKER_BIN", BINARY).env("TMPDIR", world.folder("tmp"))).ok().stdout;
     assert_has(&said, "SCRIPTED STAND-IN");
+    assert_has(&said, "Open the board with");
     assert_has(&said, "greet.sh misspelt Hello");
     assert_has(&said, "job count-lines  succeeded");
     assert_has(&said, "[Draft] Write a one-line README.md");

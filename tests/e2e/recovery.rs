@@ -134,7 +134,7 @@ fn a_full_disk_starts_nothing_and_loses_nothing() {
     let world = World::new();
     run(Command::new("mount").args(["-t", "tmpfs", "-o", "size=4m", "none"]).arg(world.folder(STATE))).ok();
     world.configure("limits: { min_free_gb: 0.001 }");
-    world.claude(&format!("journal; cat /dev/zero >~/{STATE}/filler; result"));
+    world.claude(&format!("journal; cat /dev/zero >~/{STATE}/filler 2>/dev/null; result"));
     let ids = [world.ready("a"), world.ready("b")];
     assert_has(&world.run("once").exits(1).stderr, "disk");
     world.run("once").exits(1);

@@ -62,7 +62,7 @@ fn status_lists_a_flagged_run_until_its_task_leaves_review() {
         (&json!("flagged_run"), &json!("1"))
     );
     world.run("task done 1").ok();
-    assert_has(&world.run("status").ok().stdout, "Nothing needs attention.");
+    assert_has(&world.run("status").ok().stdout, "All is well");
 }
 
 #[test]

@@ -1,3 +1,8 @@
 import js from "@eslint/js";
 
-export default [js.configs.recommended];
+const browser = ["DOMParser", "document", "fetch", "location", "setTimeout"];
+
+export default [
+  js.configs.recommended,
+  { files: ["src/**"], languageOptions: { globals: Object.fromEntries(browser.map((name) => [name, "readonly"])) } },
+];

@@ -80,22 +80,27 @@ fn deed(options: &[String], verb: &str, arguments: &[String], allowed: &[GitVerb
         |flags: &str| arguments.iter().any(|word| flags.split(' ').any(|flag| word.split('=').next() == Some(flag)));
     let operands = arguments.iter().filter(|word| !word.starts_with('-')).count();
     let forbidden = match verb {
-        _ if arguments.first().is_some_and(|word| ["--help", "-h", "--dry-run"].contains(&word.as_str())) => {
-            return None;
-        }
+        _ if has("--help -h --dry-run") => return None,
         "commit" => GitVerb::Commit,
+        "am" | "cherry-pick" | "merge" | "rebase" | "revert" if !has("-n --no-commit --squash --abort --quit") => {
+            GitVerb::Commit
+        }
         "push" => GitVerb::Push,
         "tag"
             if operands > 0
-                && !has(
-                    "-l --list -n -v --verify --contains --no-contains --points-at --merged --no-merged --sort",
-                ) =>
+                && !arguments.iter().any(|word| word.starts_with("-n"))
+                && !has("-l --list -v --verify --contains --no-contains --points-at --merged --no-merged --sort") =>
         {
             GitVerb::Tag
         }
+        "config" if has("-f --file") && !arguments.iter().any(|word| word.ends_with(".git/config")) => return None,
         "config"
-            if (operands > 1 || has("--unset --unset-all --remove-section -e --edit"))
-                && !has("--global --get --get-all --get-regexp get list -f --file") =>
+            if (operands
+                > 1 + usize::from(
+                    arguments.iter().any(|word| ["--type", "--default", "-f", "--file"].contains(&word.as_str())),
+                )
+                || has("--unset --unset-all --remove-section -e --edit"))
+                && !has("--global --get --get-all --get-regexp get list") =>
         {
             return Some(
                 "`git config` would write the workplace's .git/config. Use `git -c NAME=VALUE` for one command."
@@ -108,7 +113,7 @@ fn deed(options: &[String], verb: &str, arguments: &[String], allowed: &[GitVerb
         _ => return None,
     };
     (!allowed.contains(&forbidden))
-        .then(|| format!("`git {forbidden}` in the workplace is a person's work, unless `allow_git` says otherwise."))
+        .then(|| format!("`git {verb}` in the workplace is a person's work, unless `allow_git` says otherwise."))
 }
 
 fn protected(orders: &Orders, path: &Path, removes: bool) -> Option<String> {
@@ -123,6 +128,8 @@ fn protected(orders: &Orders, path: &Path, removes: bool) -> Option<String> {
         "the worker's own config, jobs or state"
     } else if git_folder.is_some_and(|git| path == git || hits(&git.join("config")) || hits(&git.join("hooks"))) {
         "the repository's config or hooks"
+    } else if orders.original.as_deref().is_some_and(hits) && !is_workplace {
+        "the checkout of which this task has its own worktree"
     } else {
         return None;
     };

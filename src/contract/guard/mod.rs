@@ -25,6 +25,8 @@ pub struct Orders {
     /// The worker's config and jobs.
     own_files: Vec<PathBuf>,
     state: PathBuf,
+    /// The checkout of which the session has a worktree.
+    original: Option<PathBuf>,
     /// For a covenant. The hook has none, as its own is the session's.
     #[serde(skip)]
     environment: Option<Environment>,
@@ -64,9 +66,9 @@ impl Ruling {
 }
 
 /// A shell command, and the folder that it would run in. That is `None` after a `cd` to a variable.
-struct Placed {
-    command: Command,
-    folder: Option<PathBuf>,
+pub(super) struct Placed {
+    pub command: Command,
+    pub folder: Option<PathBuf>,
 }
 
 /// A call, worked out once for all rules.
@@ -78,17 +80,18 @@ struct Case<'a> {
 }
 
 impl Orders {
-    /// `folder` is where the session runs, and `others` are its further checkouts.
-    pub fn new(config: &Config, guard: &Guard, folder: &Path, others: &[PathBuf]) -> Self {
+    /// `folder` is where the session runs: its `workplace`, or a worktree of that.
+    pub fn new(config: &Config, guard: &Guard, folder: &Path, workplace: &Path, add_dirs: &[PathBuf]) -> Self {
         let top_of = |folder: &Path| real(&config.repository_of(&real(folder)).unwrap_or_else(|| folder.to_owned()));
         let unit = Unit::of(config).ok().into_iter().flat_map(|unit| [unit.path, unit.env_file]);
         let own_files = [config.path.clone()].into_iter().chain(config.jobs_dir.clone()).chain(unit);
         Self {
             guard: guard.clone(),
             top: top_of(folder),
-            checkouts: others.iter().map(|other| top_of(other)).chain([top_of(folder)]).collect(),
+            checkouts: add_dirs.iter().map(|other| top_of(other)).chain([top_of(folder), top_of(workplace)]).collect(),
             own_files: own_files.map(|path| real(&path)).collect(),
             state: real(config.state.path()),
+            original: (folder != workplace).then(|| top_of(workplace)),
             environment: Some(Environment::new(config)),
         }
     }
@@ -103,8 +106,10 @@ impl Orders {
             }
         };
         let by_shell = commands.iter().flat_map(|Placed { command, folder }| {
-            let removes = command.program() == "rm";
-            command.written().into_iter().filter_map(move |path| Some((locate(path, folder.as_deref())?, removes)))
+            command
+                .written()
+                .into_iter()
+                .filter_map(move |path| Some((locate(path, folder.as_deref())?, command.removes(path))))
         });
         let written = by_shell.chain(call.change.iter().map(|change| (real(&change.path), false))).collect();
         let case = Case { call, commands, written };
@@ -127,7 +132,7 @@ impl Orders {
 }
 
 /// Follows each `cd`, and each variable that is set to plain text or to a new temporary folder.
-fn placed(commands: Vec<Command>, cwd: &Path) -> Vec<Placed> {
+pub(super) fn placed(commands: Vec<Command>, cwd: &Path) -> Vec<Placed> {
     let (mut folders, mut variables) = (vec![(Vec::new(), Some(real(cwd)))], Vec::<(String, String)>::new());
     let place = |mut command: Command| {
         folders.retain(|(scope, _)| command.scope.starts_with(scope));

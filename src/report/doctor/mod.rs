@@ -10,10 +10,11 @@ use std::path::Path;
 use nix::unistd::{AccessFlags, access};
 use serde::Serialize;
 
-use super::admission;
+use super::{admission, notify};
 use crate::config::Config;
 use crate::config::job::Jobs;
 use crate::config::location::home;
+use crate::config::notify::Channel;
 use crate::model::admission::Refusal;
 use crate::model::hold::HoldReason;
 use crate::process::environment::Environment;
@@ -70,6 +71,7 @@ pub async fn examine(config: &Config, live: bool) -> Vec<Finding> {
         }
         Err(error) => findings.add(Level::Fail, "store", format!("{error:#}")),
     }
+    notifications(config, &environment, &mut findings);
     let jobs = Jobs::load(config);
     jobs::examine(config, &jobs, &environment, &mut findings);
     service::examine(config, &jobs, &environment, &mut findings);
@@ -81,6 +83,21 @@ async fn holds(config: &Config, store: &Store, findings: &mut Findings) {
         let level = if hold.reason == HoldReason::Disk { Level::Fail } else { Level::Warn };
         findings.add(level, "hold", admission::explain(config, &Refusal::Held(hold)));
     }
+}
+
+fn notifications(config: &Config, environment: &Environment, findings: &mut Findings) {
+    let channels = config.notify.iter().map(|channel| match channel {
+        Channel::Webhook(name) => notify::url(name, "webhook_url_env").err().map(|error| error.to_string()),
+        Channel::Program(argv) => environment
+            .find(Path::new(&argv[0]), config.folder())
+            .is_none()
+            .then(|| format!("cannot find `{}`; correct `notify`", argv[0])),
+    });
+    let heartbeat = config
+        .heartbeat_url_env
+        .iter()
+        .map(|name| notify::url(name, "heartbeat_url_env").err().map(|error| error.to_string()));
+    channels.chain(heartbeat).flatten().for_each(|problem| findings.add(Level::Fail, "notify", problem));
 }
 
 fn root(config: &Config, findings: &mut Findings) {

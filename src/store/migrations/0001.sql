@@ -35,7 +35,9 @@ CREATE TABLE runs (
 -- The lock: one open run per task or job. It never expires, since a silent worker may still be at work.
 CREATE UNIQUE INDEX runs_open ON runs (claim_key) WHERE phase <> 'closed';
 CREATE INDEX runs_by_start ON runs (started_at);
-CREATE INDEX runs_by_spending ON runs (spent_at);
+-- It holds all that a sum of costs reads.
+CREATE INDEX runs_by_spending ON runs
+    (spent_at, worker, org, kind, subject, model, outcome, usd, turns, input_tokens, output_tokens, cache_read_tokens, cache_write_tokens);
 CREATE INDEX runs_by_subject ON runs (kind, subject, started_at);
 
 CREATE TABLE run_events (
@@ -45,6 +47,8 @@ CREATE TABLE run_events (
     happened_at BIGINT NOT NULL,
     PRIMARY KEY (run_id, revision)
 );
+
+CREATE INDEX run_events_by_time ON run_events (happened_at);
 
 CREATE TABLE jobs (
     name TEXT PRIMARY KEY,
@@ -91,9 +95,34 @@ CREATE TABLE tasks (
     priority BIGINT,
     after_id BIGINT REFERENCES tasks (id),
     created_at BIGINT NOT NULL,
+    moved_at BIGINT NOT NULL,
     body TEXT NOT NULL
 );
 CREATE INDEX tasks_by_status ON tasks (org, status);
+
+-- The open tasks of other trackers as they were last seen, for reports that use no network.
+CREATE TABLE sightings (
+    org TEXT NOT NULL,
+    id TEXT NOT NULL,
+    title TEXT NOT NULL,
+    status TEXT NOT NULL,
+    priority BIGINT,
+    created_at BIGINT NOT NULL,
+    moved_at BIGINT NOT NULL,
+    PRIMARY KEY (org, id)
+);
+
+CREATE VIEW known_tasks AS
+    SELECT org, CAST(id AS TEXT) AS id, title, status, priority, created_at, moved_at FROM tasks
+    UNION ALL SELECT org, id, title, status, priority, created_at, moved_at FROM sightings;
+
+-- The inbox items that have been delivered.
+CREATE TABLE notifications (
+    worker TEXT NOT NULL,
+    channel TEXT NOT NULL,
+    item TEXT NOT NULL,
+    PRIMARY KEY (worker, channel, item)
+);
 
 CREATE TABLE comments (
     task BIGINT NOT NULL REFERENCES tasks (id),

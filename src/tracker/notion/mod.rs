@@ -183,8 +183,13 @@ impl Tracker for Notion {
         Ok(vec![format!("notion-{}", self.any_shape().await?.tasks.id)])
     }
 
-    async fn tasks_in(&self, stage: Stage) -> Result<Vec<Task>> {
-        let filter = |shape: &Shape| anyhow::Ok(shape.status()?.filter("equals", shape.stage_option(stage)?));
+    async fn tasks_in(&self, stages: &[Stage]) -> Result<Vec<Task>> {
+        let filter = |shape: &Shape| {
+            let tests = stages.iter().map(|stage| Ok(shape.status()?.filter("equals", shape.stage_option(*stage)?)));
+            tests
+                .collect::<Result<Vec<_>>>()
+                .map(|mut tests| if tests.len() == 1 { tests.remove(0) } else { json!({ "or": tests }) })
+        };
         let rows = async |shape: &Shape| self.rows(shape, Some(filter(shape)?)).await;
         let pages = match rows(&*self.any_shape().await?).await {
             Err(error) if Fault::has_status(&error, &[400, 404]) => {
@@ -194,12 +199,13 @@ impl Tracker for Notion {
             pages => pages?,
         };
         // An idle poll costs one request. Before any work, the schemas are checked for edits.
-        if pages.is_empty() {
-            return Ok(Vec::new());
+        let mut shape = self.any_shape().await?;
+        if pages.iter().any(|page| !shape.stage(page).is_ok_and(|stage| stage > Stage::Ready)) {
+            shape = self.shape(MAX_SCHEMA_AGE).await?;
         }
-        let mut tasks = self.as_tasks(&*self.shape(MAX_SCHEMA_AGE).await?, pages, true).await?;
+        let mut tasks = self.as_tasks(&shape, pages, true).await?;
         // `equals` also matches the name of a group of options.
-        tasks.retain(|task| task.status == stage);
+        tasks.retain(|task| stages.contains(&task.status));
         Ok(tasks)
     }
 

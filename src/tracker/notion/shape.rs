@@ -92,7 +92,7 @@ impl Shape {
     }
 
     /// An option of the team's own, such as Cancelled or Blocked, counts by its group.
-    fn stage(&self, page: &Page) -> Result<Stage> {
+    pub fn stage(&self, page: &Page) -> Result<Stage> {
         let column = self.status()?;
         anyhow::ensure!(
             !page.value(&column.name).is_null(),

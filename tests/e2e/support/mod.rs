@@ -6,9 +6,11 @@ pub mod http;
 pub mod model;
 pub mod notion;
 mod process;
+mod snapshot;
 mod world;
 
 pub use process::*;
+pub use snapshot::*;
 pub use world::*;
 
 pub const PROJECT: &str = env!("CARGO_MANIFEST_DIR");

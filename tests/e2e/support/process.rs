@@ -78,6 +78,13 @@ impl Running {
         wait_until(&format!("it says `{text}`"), || said(&self.stdout) || said(&self.stderr));
     }
 
+    /// Waits for the first line on stdout.
+    pub fn first_line(&self) -> String {
+        let line = || Some(fs::read_to_string(&self.stdout).unwrap().split_once('\n')?.0.to_owned());
+        wait_until("it prints a line", || line().is_some());
+        line().unwrap()
+    }
+
     /// Sends SIGTERM, and waits for the end.
     #[track_caller]
     pub fn stop(self) -> Ran {

@@ -1,0 +1,52 @@
+//! The reports on a long history.
+
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::TcpStream;
+use std::process::Stdio;
+
+use crate::rig::{Daemon, Figure, Rig, median, milliseconds};
+
+/// Copies of one real run, each of its own task, spread over the last 29 days. All but 100 are Done.
+pub fn with_history(runs: u32) -> Rig {
+    let rig = Rig::new("");
+    rig.run_task("api");
+    rig.fill_store(|store| {
+        let numbers = format!("WITH RECURSIVE numbers (n) AS (SELECT 2 UNION ALL SELECT n + 1 FROM numbers WHERE n < {runs})");
+        let time = format!("- ({runs} - n) * (29 * 86400000 / {runs})");
+        let statements = format!(
+            "{numbers} INSERT INTO tasks (id, org, title, workplace, status, created_at, moved_at, body)
+                 SELECT n, org, title, workplace, IIF(n > {runs} - 100, 'review', 'done'), created_at {time}, moved_at, body FROM tasks, numbers;
+             {numbers} INSERT INTO runs (id, claim_key, worker, org, kind, subject, title, workplace, phase, outcome, flags, model, usd,
+                     input_tokens, output_tokens, started_at, spent_at, record, ledger)
+                 SELECT HEX(RANDOMBLOB(18)), 'local:' || n, worker, org, kind, n, title, workplace, phase, outcome, IIF(n % 10, '[]', flags), 'opus',
+                     0.5, 900, 300, started_at {time}, spent_at {time}, record, ledger FROM runs, numbers;
+             INSERT OR IGNORE INTO run_events SELECT id, revision, 'closed', started_at FROM runs;
+             INSERT OR IGNORE INTO journal SELECT org, id, subject, title, 0, started_at, started_at, 'Changed the file.' FROM runs"
+        );
+        store.execute_batch(&statements).unwrap();
+    });
+    rig
+}
+
+fn get(host: &str, path: &str, cookie: &str) -> String {
+    let (mut stream, mut answer) = (TcpStream::connect(host).unwrap(), String::new());
+    write!(stream, "GET /{path} HTTP/1.1\r\nHost: {host}\r\nCookie: {cookie}\r\nConnection: close\r\n\r\n").unwrap();
+    stream.read_to_string(&mut answer).unwrap();
+    answer
+}
+
+pub fn reports() -> Vec<Figure> {
+    let rig = with_history(100_000);
+    let time = |command| median((0..11).map(|_| rig.time(&[command])).collect());
+    let mut board = Daemon(rig.command(&["board"]).stdout(Stdio::piped()).spawn().unwrap());
+    let link = BufReader::new(board.0.stdout.as_mut().unwrap()).lines().next().unwrap().unwrap();
+    let (host, login) = link.strip_prefix("http://").unwrap().split_once('/').unwrap();
+    let answer = get(host, login, "");
+    let cookie = answer.split_once("set-cookie: ").unwrap().1.split_once(';').unwrap().0;
+    let page = |_| milliseconds(|| assert!(get(host, "", cookie).contains("Recent runs")));
+    vec![
+        Figure::at_most("status, 100,000 runs", time("status"), "ms", 50.0),
+        Figure::at_most("cost, 100,000 runs", time("cost"), "ms", 200.0),
+        Figure::at_most("The board's first page, 100,000 runs", median((0..11).map(page).collect()), "ms", 200.0),
+    ]
+}

@@ -1,0 +1,127 @@
+//! Cost, quota and jobs, as SVG. Sizes are attributes, since the page's policy allows no inline style.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use jiff::Timestamp;
+use maud::{Markup, html};
+
+use crate::model::admission::{DAY, WEEK};
+use crate::model::hold::Window;
+use crate::model::run::Kind;
+use crate::report::cost::{self, By, LIST_PRICES, Row};
+use crate::report::inbox::Situation;
+use crate::report::status::Status;
+
+const DAYS: i64 = 14;
+const MAX_JOBS: usize = 40;
+const MAX_MARKS: u32 = 48;
+const BAR_HEIGHT: f64 = 96.0;
+
+fn percent(share: f64) -> String {
+    format!("{:.2}%", share * 100.0)
+}
+
+/// Where `time` lies in a span that begins at `start`, from 0 to 1.
+fn place(time: Timestamp, start: Timestamp, span: Duration) -> f64 {
+    time.duration_since(start).as_secs_f64() / span.as_secs_f64()
+}
+
+pub async fn cost(situation: &Situation<'_>, status: &Status) -> Result<Markup> {
+    let zone = situation.config.zone();
+    let first = zone.to_datetime(situation.now).date().checked_sub(jiff::Span::new().days(DAYS - 1))?;
+    let report =
+        cost::report(situation.config, situation.store, By::Day, None, zone.to_timestamp(first.at(0, 0, 0, 0))?)
+            .await?;
+    let most = report.rows.iter().map(Row::usd).fold(0.01, f64::max);
+    let slot = |index: usize, share: f64| percent((index as f64 + share) / DAYS as f64);
+    Ok(html! {
+        section aria-labelledby="cost" {
+            h2 #cost { "Cost" }
+            p { "Today: " strong { (status.today.worded()) } br; span.muted { (DAYS) " days: " (report.total.worded()) } }
+            svg.chart height="134" role="img" aria-label="Cost for each day" {
+                @for (index, day) in first.series(jiff::Span::new().days(1)).take(DAYS as usize).enumerate() {
+                    @let row = report.rows.iter().find(|row| row.key == day.to_string());
+                    @let height = row.map_or(0.0, Row::usd) / most * BAR_HEIGHT;
+                    rect.(if row.is_some() { "bar" } else { "empty" }) x=(slot(index, 0.15)) width=(slot(0, 0.7)) y=(format!("{:.1}", 114.0 - height.max(2.0))) height=(format!("{:.1}", height.max(2.0))) rx="2" {
+                        title { (day) ": " (row.map_or_else(|| "no sessions".to_owned(), Row::worded)) }
+                    }
+                    @if height == BAR_HEIGHT { text x=(slot(index, 0.5)) y="12" { (format!("${most:.0}")) } }
+                    text x=(slot(index, 0.5)) y="130" { (day.day()) }
+                }
+            }
+            p.small.muted { (LIST_PRICES) }
+        }
+    })
+}
+
+pub async fn quota(situation: &Situation<'_>, status: &Status) -> Result<Markup> {
+    let (config, start, mut windows) = (situation.config, situation.now - WEEK, Vec::new());
+    for (window, reserve) in
+        [(Window::FiveHour, config.limits.five_hour_percent), (Window::Weekly, config.limits.weekly_percent)]
+    {
+        let history = situation.store.reading_history(window, start).await?;
+        let level = |percent: f64| format!("{:.1}", 48.0 - percent.clamp(0.0, 100.0) * 0.44);
+        windows.push(html! {
+            p {
+                @match status.quota.iter().find(|reading| reading.window == window) {
+                    Some(reading) => { strong { (format!("{:.0}%", reading.percent)) } " of the " (window.name()) " window " span.muted { "until " (config.local_time(reading.resets_at)) } }
+                    None => { span.muted { "No current reading of the " (window.name()) " window." } }
+                }
+            }
+            svg.chart height="52" role="img" aria-label={ "The " (window.name()) " window over seven days" } {
+                line.axis x1="0" x2="100%" y1="48" y2="48" {}
+                @if let Some(reserve) = reserve { line.limit x1="0" x2="100%" y1=(level(reserve)) y2=(level(reserve)) {} }
+                @for (time, used) in history.iter().step_by(history.len() / 300 + 1) {
+                    @let x = percent(place(*time, start, WEEK) * 0.99);
+                    line.reading x1=(x) x2=(x) y1="48" y2=(level(*used)) { title { (config.local_time(*time)) ": " (used) "%" } }
+                }
+            }
+        });
+    }
+    Ok(html! {
+        section aria-labelledby="quota" {
+            h2 #quota { "Quota" }
+            @for window in windows { (window) }
+            p.small.muted { "Each reading of the last seven days. A dashed line is your reserve." }
+        }
+    })
+}
+
+/// A day back and a day ahead.
+pub async fn jobs(situation: &Situation<'_>) -> Result<Markup> {
+    let (config, now, mut rows) = (situation.config, situation.now, Vec::new());
+    let x = |time| percent(place(time, now - DAY, 2 * DAY) * 0.98 + 0.01);
+    for job in situation.jobs.jobs.iter().take(MAX_JOBS) {
+        let runs = situation.store.runs_of(None, Kind::Job, &job.name, MAX_MARKS).await?;
+        let slots = situation.attempts.coming(job, now).take(MAX_MARKS as usize).take_while(|slot| *slot < now + DAY);
+        rows.push(html! {
+            div { bdi { (job.name) } " " span.small.muted { @if job.enabled { (job.when) } @else { "disabled" } } }
+            svg.chart height="24" role="img" aria-label={ "Runs and coming slots of " (job.name) } {
+                line.axis x1="0" x2="100%" y1="12" y2="12" {}
+                line.limit x1="50%" x2="50%" y1="0" y2="24" {}
+                @for run in runs.iter().filter(|run| run.started_at > now - DAY) {
+                    @let title = html! { title { (config.local_time(run.started_at)) ": " (run.standing()) } };
+                    @if run.failed() {
+                        rect.bad x=(x(run.started_at)) y="7" width="10" height="10" transform="translate(-5)" { (title) }
+                    } @else {
+                        circle.good cx=(x(run.started_at)) cy="12" r="5" { (title) }
+                    }
+                }
+                @for slot in slots { circle.slot cx=(x(slot)) cy="12" r="4" { title { (config.local_time(slot)) } } }
+            }
+        });
+    }
+    Ok(html! {
+        section aria-labelledby="jobs" {
+            h2 #jobs { "Jobs" }
+            @if rows.is_empty() { p.muted { "None." } } @else {
+                .timeline {
+                    @for row in rows { (row) }
+                    div {} .scale.small.muted { span { "a day ago" } span { "now" } span { "in a day" } }
+                }
+            }
+            @if situation.jobs.jobs.len() > MAX_JOBS { p.muted { "And " (situation.jobs.jobs.len() - MAX_JOBS) " more." } }
+        }
+    })
+}

@@ -1,0 +1,59 @@
+//! `digest` and `metrics`
+
+use anyhow::Result;
+use serde_json::json;
+
+use super::output::{self, Format, note, say};
+use super::{Exit, Globals};
+use crate::model::error::bad_input;
+use crate::model::hold::backoff;
+use crate::report::inbox::Situation;
+use crate::report::notify::Message;
+use crate::store::Access;
+
+const RETRIES: u32 = 2;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// From when: a span such as 12h or 7d, a date, or a time
+    #[arg(long, value_name = "TIME", default_value = "24h")]
+    since: String,
+    /// Also deliver it to each entry of `notify`
+    #[arg(long)]
+    send: bool,
+    #[command(flatten)]
+    format: Format,
+}
+
+pub async fn run(globals: &Globals, args: Args) -> Result<Exit> {
+    let (config, store) = globals.open(Access::Read).await?;
+    if args.send && config.notify.is_empty() {
+        return Err(bad_input!("--send: {} has no `notify`; add a webhook or a program there", config.path.display()));
+    }
+    let since = output::time("--since", &args.since, &config)?;
+    let (markdown, mut exit) = (Situation::read(&config, &store).await?.digest(since).await?, Exit::Fine);
+    for channel in config.notify.iter().filter(|_| args.send) {
+        let mut strikes = 0;
+        while let Err(error) = Message::digest(&markdown).send(channel, &config).await {
+            if strikes == RETRIES {
+                note(format!("error: {error:#}"));
+                exit = Exit::Failed;
+                break;
+            }
+            tokio::time::sleep(backoff(std::time::Duration::from_secs(1), strikes)).await;
+            strikes += 1;
+        }
+    }
+    if args.format.json {
+        output::json(&json!({ "since": since, "markdown": markdown }))?
+    } else {
+        say(markdown)?
+    }
+    Ok(exit)
+}
+
+pub async fn metrics(globals: &Globals, format: &Format) -> Result<()> {
+    let (config, store) = globals.open(Access::Read).await?;
+    let metrics = Situation::read(&config, &store).await?.metrics().await?;
+    if format.json { output::json(&metrics) } else { metrics.iter().try_for_each(|metric| say(metric.to_string())) }
+}

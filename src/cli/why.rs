@@ -1,0 +1,36 @@
+//! `why`
+
+use anyhow::Result;
+
+use super::output::{self, Format, OrgChoice, say};
+use super::{Globals, task};
+use crate::model::error::{BadInput, bad_input};
+use crate::model::text::one_line;
+use crate::report::inbox::Situation;
+use crate::store::Access;
+use crate::worker::why;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A task's id, or a job's name
+    #[arg(value_name = "TASK|JOB")]
+    subject: String,
+    #[command(flatten)]
+    org: OrgChoice,
+    #[command(flatten)]
+    format: Format,
+}
+
+pub async fn run(globals: &Globals, Args { subject, org, format }: Args) -> Result<()> {
+    let (config, store) = globals.open(Access::Read).await?;
+    let situation = Situation::read(&config, &store).await?;
+    let answer = match situation.jobs.find(&subject) {
+        Ok(job) => why::of_job(&situation, job).await?,
+        Err(no_job) => match task::find(&config, &store, &subject, &org).await {
+            Ok((org, _, task)) => why::of_task(&situation, org, &task).await?,
+            Err(no_task) if no_task.is::<BadInput>() => return Err(bad_input!("{no_task}. And {no_job}")),
+            Err(error) => return Err(error),
+        },
+    };
+    if format.json { output::json(&answer) } else { answer.lines.iter().try_for_each(|line| say(one_line(line, 1000))) }
+}

@@ -1,0 +1,44 @@
+//! The `notify:` list.
+
+use std::path::Path;
+
+use anyhow::Result;
+use serde::Deserialize;
+use serde_saphyr::Spanned;
+
+use super::secrets::SecretName;
+use super::yaml::{Argv, error_at};
+
+#[derive(Debug, Clone)]
+pub enum Channel {
+    /// By the name of the secret that holds its URL.
+    Webhook(String),
+    Program(Vec<String>),
+}
+
+impl Channel {
+    pub fn name(&self) -> String {
+        match self {
+            Self::Webhook(name) => format!("the webhook in {name}"),
+            Self::Program(argv) => format!("`{}`", argv.join(" ")),
+        }
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct ChannelFile {
+    webhook_url_env: Option<SecretName>,
+    argv: Option<Argv>,
+}
+
+pub(super) fn channels(written: Vec<Spanned<ChannelFile>>, path: &Path) -> Result<Vec<Channel>> {
+    let channel = |Spanned { value, referenced, .. }| match value {
+        ChannelFile { webhook_url_env: Some(name), argv: None } => Ok(Channel::Webhook(name.0)),
+        ChannelFile { webhook_url_env: None, argv: Some(argv) } => {
+            Ok(Channel::Program(argv.resolve(path.parent().unwrap_or(path))?))
+        }
+        _ => Err(error_at(path, referenced, "an entry of `notify` needs exactly one of `webhook_url_env` and `argv`")),
+    };
+    written.into_iter().map(channel).collect()
+}

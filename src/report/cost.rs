@@ -1,0 +1,100 @@
+//! What the sessions cost, summed.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+use serde::Serialize;
+
+use crate::config::Config;
+use crate::model::cost::Cost;
+use crate::store::Store;
+use crate::store::history::Sum;
+
+pub const LIST_PRICES: &str = "Dollars are list prices, as the CLI reports them. A subscription is not billed by them.";
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, strum::Display, clap::ValueEnum)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum By {
+    Day,
+    Org,
+    Job,
+    Task,
+    Model,
+}
+
+#[derive(Debug, Default, Serialize)]
+pub struct Row {
+    pub key: String,
+    pub runs: u64,
+    /// Of those, the ones whose dollars are unknown, and so not in `usd`.
+    pub unpriced_runs: u64,
+    #[serde(flatten)]
+    pub cost: Cost,
+    /// Of all input, the part that was read from the cache.
+    pub cache_hit_share: Option<f64>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Report {
+    pub by: By,
+    pub since: Timestamp,
+    /// Days in their order, and anything else by cost.
+    pub rows: Vec<Row>,
+    pub total: Row,
+    pub note: &'static str,
+}
+
+impl Row {
+    fn add(&mut self, sum: &Sum) {
+        (self.runs, self.unpriced_runs, self.cost) =
+            (self.runs + sum.runs, self.unpriced_runs + sum.runs - sum.priced_runs, self.cost + sum.cost);
+        let Cost { input_tokens, cache_read_tokens, cache_write_tokens, .. } = self.cost;
+        let input = input_tokens as f64 + cache_read_tokens as f64 + cache_write_tokens as f64;
+        self.cache_hit_share = (input > 0.0).then(|| cache_read_tokens as f64 / input);
+    }
+
+    pub fn usd(&self) -> f64 {
+        self.cost.usd.unwrap_or_default()
+    }
+
+    /// As in `$1.20 in 3 sessions, 1 of them unpriced`.
+    pub fn worded(&self) -> String {
+        let unpriced =
+            if self.unpriced_runs > 0 { format!(", {} of them unpriced", self.unpriced_runs) } else { String::new() };
+        format!("${:.2} in {} session{}{unpriced}", self.usd(), self.runs, if self.runs == 1 { "" } else { "s" })
+    }
+}
+
+pub async fn report(config: &Config, store: &Store, by: By, org: Option<&str>, since: Timestamp) -> Result<Report> {
+    let (zone, now) = (config.zone(), Timestamp::now());
+    // The store sums days at one offset from UTC, so each stretch between clock changes is asked for apart.
+    let changes =
+        zone.following(since).map(|change| change.timestamp()).take_while(|time| by == By::Day && *time < now);
+    let bounds: Vec<Timestamp> = [since].into_iter().chain(changes).chain([Timestamp::MAX]).collect();
+    let (mut rows, mut total) = (BTreeMap::<String, Row>::new(), Row { key: "total".to_owned(), ..Row::default() });
+    for span in bounds.windows(2) {
+        let offset_ms = i64::from(zone.to_offset(span[0]).seconds()) * 1000;
+        for sum in store.cost_sums(&by.to_string(), org, span[0]..span[1], offset_ms).await? {
+            let key = if by == By::Day { date(&sum.key).unwrap_or_default() } else { sum.key.clone() };
+            rows.entry(key.clone()).or_insert_with(|| Row { key, ..Row::default() }).add(&sum);
+            total.add(&sum);
+        }
+    }
+    let mut rows: Vec<Row> = rows.into_values().collect();
+    if by != By::Day {
+        rows.sort_by(|one, other| other.usd().total_cmp(&one.usd()));
+    }
+    Ok(Report { by, since, rows, total, note: LIST_PRICES })
+}
+
+fn date(day_number: &str) -> Option<String> {
+    Some(
+        TimeZone::UTC
+            .to_datetime(Timestamp::from_second(day_number.parse::<i64>().ok()? * 86_400).ok()?)
+            .date()
+            .to_string(),
+    )
+}

@@ -1,0 +1,317 @@
+//! What needs a person. It is worked out on each call from the store and the state folder, so an
+//! item clears itself, and no network is needed.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use anyhow::Result;
+use jiff::Timestamp;
+use serde::Serialize;
+
+use super::admission;
+use super::jobs::Attempts;
+use crate::config::job::Jobs;
+use crate::config::unit::Unit;
+use crate::config::{Config, Org};
+use crate::memory::health;
+use crate::model::admission::{Admission, Refusal, Want};
+use crate::model::hold::{Hold, HoldReason};
+use crate::model::run::{Kind, Outcome, Phase, Run};
+use crate::model::task::Stage;
+use crate::model::text::{duration, one_line};
+use crate::session::folder::RunFolder;
+use crate::store::Store;
+use crate::store::notices::{Notice, NoticeKind};
+
+const STARVED_AFTER: Duration = Duration::from_hours(3);
+/// Of each stage, this many tasks are looked at.
+const MAX_TASKS: u32 = 500;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::Display, strum::VariantNames)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum ItemKind {
+    DaemonDown,
+    Hold,
+    TrackerFailing,
+    OwedWrite,
+    UnsettledRun,
+    Question,
+    FailedRun,
+    FlaggedRun,
+    StrandedTask,
+    ParkedTask,
+    SkippedTask,
+    StarvedTask,
+    FailedJob,
+    MissedJob,
+    BrokenJob,
+    DeadMemory,
+    NotifyFailing,
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct Item {
+    pub kind: ItemKind,
+    pub org: String,
+    pub subject: String,
+    pub title: String,
+    pub detail: String,
+    /// The command to run next.
+    pub next: String,
+    pub run: Option<String>,
+    /// Set for what often passes by itself.
+    #[serde(skip)]
+    pub failing_since: Option<Timestamp>,
+}
+
+impl Item {
+    fn new(kind: ItemKind, org: &str, subject: &str, detail: impl Into<String>, next: &str) -> Self {
+        let (org, subject, next) = (org.to_owned(), subject.to_owned(), format!("agent-worker {next}"));
+        Self { kind, org, subject, title: String::new(), detail: detail.into(), next, run: None, failing_since: None }
+    }
+
+    fn about(run: &Run, kind: ItemKind, detail: String, next: &str) -> Self {
+        let title = if run.kind == Kind::Task { run.title.clone() } else { String::new() };
+        Self { title, run: Some(run.id.clone()), ..Self::new(kind, &run.org, &run.subject, detail, next) }
+    }
+
+    /// What stays the same for as long as this is one problem. A job that fails each hour is one.
+    pub fn key(&self) -> String {
+        let is_about_a_run = matches!(self.kind, ItemKind::Question | ItemKind::FailedRun | ItemKind::FlaggedRun);
+        let run = self.run.as_deref().filter(|_| is_about_a_run && !self.title.is_empty());
+        format!("{} {} {} {}", self.kind, self.org, self.subject, run.unwrap_or_default())
+    }
+
+    pub fn heading(&self) -> String {
+        let title = if self.title.is_empty() { String::new() } else { format!(" \"{}\"", one_line(&self.title, 72)) };
+        format!("{} {}{title}", self.kind.to_string().replace('_', " "), self.subject).trim_end().to_owned()
+    }
+}
+
+/// What the inbox and the rest of `status` both start from.
+pub struct Situation<'a> {
+    pub config: &'a Config,
+    pub store: &'a Store,
+    pub now: Timestamp,
+    /// The `run` or `once` that holds the state folder, in words.
+    pub worker: Option<String>,
+    pub open_runs: Vec<Run>,
+    pub admission: Admission,
+    pub jobs: Jobs,
+    pub attempts: Attempts,
+}
+
+fn word(text: &str) -> String {
+    shlex::try_quote(text).map_or_else(|_| text.to_owned(), |quoted| quoted.into_owned())
+}
+
+impl<'a> Situation<'a> {
+    pub async fn read(config: &'a Config, store: &'a Store) -> Result<Self> {
+        Ok(Self {
+            config,
+            store,
+            now: Timestamp::now(),
+            worker: config.state.lock_holder(),
+            open_runs: store.open_runs().await?,
+            admission: admission::read(config, store).await?,
+            jobs: Jobs::load(config),
+            attempts: Attempts::read(config, store).await?,
+        })
+    }
+
+    pub fn is_live(&self, run: &Run) -> bool {
+        let folder = RunFolder::of(&self.config.state, &run.id);
+        let checks = (0..run.ledger.terms.checks.len()).map(|index| folder.check(index));
+        checks.chain([folder.attempt(run.ledger.attempt), folder.setup()]).any(|attempt| attempt.is_alive())
+    }
+
+    /// The most urgent kinds first.
+    pub async fn inbox(&self) -> Result<Vec<Item>> {
+        let notices = self.store.notices().await?;
+        let mut items: Vec<Item> = self
+            .admission
+            .holds
+            .iter()
+            .filter(|hold| hold.needs_a_person() || hold.reason == HoldReason::Billing)
+            .map(hold)
+            .collect();
+        items.extend(self.daemon_down());
+        items.extend(self.open_runs.iter().filter_map(|run| self.unsettled(run, &notices)));
+        let channels: Vec<String> = self.config.notify.iter().map(|channel| channel.name()).collect();
+        for notice in notices
+            .iter()
+            .filter(|notice| notice.kind == NoticeKind::NotifyFailing && channels.contains(&notice.subject))
+        {
+            items.push(Item::new(ItemKind::NotifyFailing, "", &notice.subject, &notice.detail, "digest --send"));
+        }
+        for org in &self.config.orgs {
+            let notices: Vec<&Notice> = notices.iter().filter(|notice| notice.org == org.name).collect();
+            let failing = notices.iter().filter(|notice| notice.kind == NoticeKind::TrackerFailing);
+            items.extend(failing.map(|notice| Item {
+                failing_since: Some(notice.since),
+                ..Item::new(ItemKind::TrackerFailing, &org.name, &org.name, &notice.detail, "doctor")
+            }));
+            items.extend(self.store.troubled_in_review(&org.name).await?.iter().filter_map(troubled));
+            items.extend(self.stranded(org).await?);
+            items.extend(self.passed_over(org, &notices).await?);
+            for problem in health::problems(self.config, org, self.store).await? {
+                let next = if problem.starts_with("recall") { "recall test" } else { "mirror" };
+                items.push(Item::new(
+                    ItemKind::DeadMemory,
+                    &org.name,
+                    &org.name,
+                    problem,
+                    &format!("{next} --org {}", org.name),
+                ));
+            }
+        }
+        items.extend(self.jobs().await?);
+        items.sort_by_key(|item| item.kind);
+        Ok(items)
+    }
+
+    fn daemon_down(&self) -> Option<Item> {
+        let unit = Unit::of(self.config).ok().filter(Unit::is_enabled);
+        let item = |detail| Item::new(ItemKind::DaemonDown, "", "", detail, "run");
+        match unit {
+            _ if self.worker.is_some() => None,
+            Some(unit) => Some(Item {
+                next: format!("systemctl --user start {}", word(&unit.name)),
+                ..item("its service is enabled, and it is not running")
+            }),
+            None => self.config.state.daemon_mark().exists().then(|| item("it ended without being asked to stop")),
+        }
+    }
+
+    fn unsettled(&self, run: &Run, notices: &[Notice]) -> Option<Item> {
+        let state = format!("run {} is {}", run.short_id(), run.phase);
+        if let Some(notice) =
+            notices.iter().find(|notice| notice.kind == NoticeKind::OwedWrite && notice.subject == run.id)
+        {
+            let item = Item::about(run, ItemKind::OwedWrite, format!("{state}: {}", notice.detail), "doctor");
+            return Some(Item { failing_since: Some(notice.since), ..item });
+        }
+        let is_held = run.phase == Phase::Waiting && self.admission.refusal(run.want()).is_some();
+        let is_left = self.worker.is_none() && !is_held && !self.is_live(run);
+        is_left.then(|| {
+            Item::about(run, ItemKind::UnsettledRun, format!("{state}, and no worker is there to settle it"), "once")
+        })
+    }
+
+    /// A task that no run was ever on is a person's own work.
+    async fn stranded(&self, org: &Org) -> Result<Vec<Item>> {
+        let mut items = Vec::new();
+        for task in self.store.known_tasks(&org.name, Stage::InProgress, MAX_TASKS).await? {
+            let last = self.store.runs_of(Some(&org.name), Kind::Task, &task.id, 1).await?.pop();
+            if last.map_or(org.is_local(), |run| run.phase == Phase::Closed) {
+                let next = format!("task release {}", word(&task.id));
+                let item = Item::new(
+                    ItemKind::StrandedTask,
+                    &org.name,
+                    &task.id,
+                    "it is in progress, and no run is on it",
+                    &next,
+                );
+                items.push(Item { title: task.title, ..item });
+            }
+        }
+        Ok(items)
+    }
+
+    /// Those that starve for one reason make one item.
+    async fn passed_over(&self, org: &Org, notices: &[&Notice]) -> Result<Vec<Item>> {
+        let (mut items, mut starved) = (Vec::new(), BTreeMap::<String, Vec<_>>::new());
+        for task in self.store.known_tasks(&org.name, Stage::Ready, MAX_TASKS).await? {
+            let notice = notices
+                .iter()
+                .find(|notice| notice.subject == task.id)
+                .map(|notice| (notice.kind, notice.detail.clone()));
+            let item = |kind, detail| Item {
+                title: task.title.clone(),
+                ..Item::new(kind, &org.name, &task.id, detail, &format!("why {}", word(&task.id)))
+            };
+            let reason = match (notice, self.admission.refusal(Want::TaskSession)) {
+                (Some((NoticeKind::SkippedTask, detail)), _) => Err(item(ItemKind::SkippedTask, detail)),
+                (Some((NoticeKind::ParkedTask, detail)), _) => Err(item(ItemKind::ParkedTask, detail)),
+                (_, Some(Refusal::OutsideHours(_))) => continue,
+                (Some((NoticeKind::WaitingTask, detail)), _) => Ok(detail),
+                (_, Some(refusal)) => Ok(admission::explain(self.config, &refusal)),
+                _ if self.worker.is_none() => Ok("no worker is running".to_owned()),
+                _ => Ok("other work is ahead of it".to_owned()),
+            };
+            let waited = self.now.duration_since(task.moved_at).try_into().unwrap_or(Duration::ZERO);
+            match reason {
+                Err(item) => items.push(item),
+                Ok(reason) if waited > STARVED_AFTER => {
+                    let detail = format!("it has been Ready for {}, as {reason}", duration(waited));
+                    starved.entry(reason).or_default().push(item(ItemKind::StarvedTask, detail));
+                }
+                Ok(_) => {}
+            }
+        }
+        for mut alike in starved.into_values() {
+            let more = if alike.len() > 1 { format!("; so have {} more", alike.len() - 1) } else { String::new() };
+            let first = alike.swap_remove(0);
+            items.push(Item { detail: first.detail.clone() + &more, ..first });
+        }
+        Ok(items)
+    }
+
+    async fn jobs(&self) -> Result<Vec<Item>> {
+        let mut items = Vec::new();
+        for job in self.jobs.jobs.iter().filter(|job| job.enabled) {
+            if let Some(slot) = self.attempts.history(&job.name).and_then(|history| history.missed) {
+                let detail =
+                    format!("its slot of {} expired before the worker got to it", self.config.local_time(slot));
+                items.push(Item::new(
+                    ItemKind::MissedJob,
+                    &job.org,
+                    &job.name,
+                    detail,
+                    &format!("once --job {}", word(&job.name)),
+                ));
+            } else if self.attempts.history(&job.name).is_some() {
+                // The last one that ended, so that the item stays while the next is under way.
+                let runs = self.store.runs_of(None, Kind::Job, &job.name, 2).await?;
+                items.extend(runs.iter().find(|run| run.phase == Phase::Closed).and_then(troubled));
+            }
+        }
+        let name = |path: &std::path::Path| path.file_name().unwrap_or_default().to_string_lossy().into_owned();
+        items.extend(
+            self.jobs
+                .broken
+                .iter()
+                .map(|(path, cause)| Item::new(ItemKind::BrokenJob, "", &name(path), cause, "job list")),
+        );
+        Ok(items)
+    }
+}
+
+fn hold(hold: &Hold) -> Item {
+    let next = match hold.reason {
+        HoldReason::Stop | HoldReason::Billing => "resume",
+        HoldReason::Login | HoldReason::ClaudeUnavailable => "doctor --live",
+        _ => "doctor",
+    };
+    Item::new(ItemKind::Hold, "", &hold.reason.to_string(), &hold.detail, next)
+}
+
+fn troubled(run: &Run) -> Option<Item> {
+    let kind = match run.kind {
+        // The hold that caused it is the item.
+        _ if run.outcome == Some(Outcome::NotStarted) => return None,
+        Kind::Job if run.failed() => ItemKind::FailedJob,
+        Kind::Task if run.failed() => ItemKind::FailedRun,
+        _ if run.record.question.is_some() => ItemKind::Question,
+        _ if run.flags.is_empty() => return None,
+        _ => ItemKind::FlaggedRun,
+    };
+    let detail = if run.reasons.is_empty() { run.standing() } else { run.reasons.join("; ") };
+    Some(Item::about(
+        run,
+        kind,
+        detail,
+        &format!("{} {}", if run.ledger.command { "logs" } else { "runs" }, run.short_id()),
+    ))
+}

@@ -1,0 +1,118 @@
+//! Every org's open tasks as far as the store knows them: the embedded tracker's own, and the last
+//! sightings of the others'.
+
+use std::collections::{BTreeMap, HashMap};
+use std::time::Duration;
+
+use anyhow::Result;
+use jiff::Timestamp;
+use jiff::fmt::serde::timestamp::millisecond;
+use serde::{Deserialize, Serialize};
+
+use super::{Statement, Store, sql};
+use crate::model::run::Run;
+use crate::model::task::{Stage, Task};
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct KnownTask {
+    pub org: String,
+    pub id: String,
+    pub title: String,
+    pub status: Stage,
+    pub priority: Option<u32>,
+    /// Since when it is known to be in this stage.
+    #[serde(deserialize_with = "millisecond::required::deserialize")]
+    pub moved_at: Timestamp,
+}
+
+fn upsert(org: &str, task: &Task, moved_at: Timestamp) -> Statement {
+    sql!(
+        "INSERT INTO sightings (org, id, title, status, priority, created_at, moved_at) VALUES ($1, $2, $3, $4, $5, $6, $7)
+         ON CONFLICT (org, id) DO UPDATE SET title = $3, status = $4, priority = $5, moved_at = $7",
+        org,
+        task.id,
+        task.title,
+        task.status,
+        task.priority,
+        task.created_at.as_millisecond(),
+        moved_at.as_millisecond(),
+    )
+}
+
+impl Store {
+    /// By priority, then age.
+    pub async fn known_tasks(&self, org: &str, stage: Stage, limit: u32) -> Result<Vec<KnownTask>> {
+        self.rows(sql!(
+            "SELECT * FROM known_tasks WHERE org = $1 AND status = $2 ORDER BY priority NULLS LAST, created_at, id LIMIT $3",
+            org,
+            stage,
+            limit,
+        ))
+        .await
+    }
+
+    /// How many tasks are in each stage but Done.
+    pub async fn queue_lengths(&self, org: &str) -> Result<BTreeMap<Stage, u64>> {
+        let mut lengths = BTreeMap::new();
+        for stage in Stage::OPEN {
+            let count = sql!(
+                "SELECT (SELECT COUNT(*) FROM tasks WHERE org = $1 AND status = $2)
+                    + (SELECT COUNT(*) FROM sightings WHERE org = $1 AND status = $2) AS value",
+                org,
+                stage,
+            );
+            lengths.insert(stage, self.value(count).await?.unwrap_or(0));
+        }
+        Ok(lengths)
+    }
+
+    /// Of the tasks in Review, each last run that has a flag or did not succeed.
+    pub async fn troubled_in_review(&self, org: &str) -> Result<Vec<Run>> {
+        self.runs(sql!(
+            "SELECT * FROM runs WHERE id IN (
+                 SELECT (SELECT id FROM runs WHERE kind = 'task' AND subject = known.id AND org = known.org ORDER BY started_at DESC LIMIT 1)
+                 FROM known_tasks AS known WHERE org = $1 AND status = 'review'
+             ) AND (flags <> '[]' OR outcome <> 'succeeded')",
+            org,
+        ))
+        .await
+    }
+
+    /// For a move that was just made or read. It does nothing to a task that was never sighted.
+    pub async fn note_stage(&self, org: &str, id: &str, stage: Option<Stage>) -> Result<()> {
+        let update = sql!(
+            "UPDATE sightings SET status = $3, moved_at = $4 WHERE org = $1 AND id = $2 AND status <> $3",
+            org,
+            id,
+            stage.unwrap_or(Stage::Done),
+            Timestamp::now().as_millisecond(),
+        );
+        self.change([update]).await.map(drop)
+    }
+
+    /// `listed` is all that a tracker has in `stages`, as of up to `lag` ago.
+    pub async fn note_listing(&self, org: &str, stages: &[Stage], listed: &[Task], lag: Duration) -> Result<()> {
+        let rows: Vec<KnownTask> = self.rows(sql!("SELECT * FROM sightings WHERE org = $1", org)).await?;
+        let (mut known, now): (HashMap<_, _>, _) =
+            (rows.into_iter().map(|task| (task.id.clone(), task)).collect(), Timestamp::now());
+        let is_settled = |task: &KnownTask| task.moved_at + lag <= now || task.moved_at > now;
+        let mut statements = Vec::new();
+        for task in listed {
+            match known.remove(&task.id) {
+                Some(old)
+                    if old.status == task.status && (&old.title, old.priority) == (&task.title, task.priority) => {}
+                Some(old) if old.status == task.status => statements.push(upsert(org, task, old.moved_at)),
+                Some(old) if !is_settled(&old) => {}
+                _ => statements.push(upsert(org, task, now - lag)),
+            }
+        }
+        let gone = known
+            .values()
+            .filter(|task| (stages.contains(&task.status) || task.status == Stage::Done) && is_settled(task));
+        statements.extend(gone.map(|task| sql!("DELETE FROM sightings WHERE org = $1 AND id = $2", org, task.id)));
+        if !statements.is_empty() {
+            self.change(statements).await?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,113 @@
+//! Why a task or job ran, has not run, or will not. It asks the preview, so it cannot disagree with the loop.
+
+use anyhow::Result;
+use serde::Serialize;
+
+use super::preview::{Action, Intent, Scope, preview};
+use crate::config::job::Job;
+use crate::config::{Config, Org};
+use crate::model::run::{Kind, Phase, Run};
+use crate::model::task::{Stage, Task};
+use crate::report::admission;
+use crate::report::inbox::Situation;
+use crate::store::notices::NoticeKind;
+
+#[derive(Serialize)]
+pub struct Answer {
+    pub kind: Kind,
+    pub subject: String,
+    pub lines: Vec<String>,
+    pub last_run: Option<Run>,
+}
+
+pub async fn of_task(situation: &Situation<'_>, org: &Org, task: &Task) -> Result<Answer> {
+    let Situation { config, store, .. } = *situation;
+    let (id, last_run) = (&task.id, store.runs_of(Some(&org.name), Kind::Task, &task.id, 1).await?.pop());
+    let mut lines = vec![format!("Task {id} of {}, \"{}\", is {}.", org.name, task.title, task.status.worded())];
+    match (&last_run, task.status) {
+        (Some(run), _) if run.phase != Phase::Closed => lines.extend(open_run(situation, run).await?),
+        (_, Stage::Unreleased) => {
+            lines.push(format!("It will not run until a person releases it: `agent-worker task release {id}`."))
+        }
+        (_, Stage::Ready) => {
+            let intents = preview(config, store, Scope::Tasks(org)).await?.intents;
+            lines.extend(outlook(situation, intents.iter().find(|intent| intent.subject == *id)));
+        }
+        (_, Stage::InProgress) => {
+            lines.push(format!("No run is on it, and only a Ready task is claimed: `agent-worker task release {id}`."))
+        }
+        (_, Stage::Review) => lines.push(format!(
+            "It waits for a person: `agent-worker task done {id}`, or `task release {id} --comment TEXT`."
+        )),
+        (_, Stage::Done) => lines.push("It will not run unless it is released again.".to_owned()),
+    }
+    lines.extend(last_run.iter().filter(|run| run.phase == Phase::Closed).map(|run| ran(config, run, "it was Ready")));
+    Ok(Answer { kind: Kind::Task, subject: id.clone(), lines, last_run })
+}
+
+pub async fn of_job(situation: &Situation<'_>, job: &Job) -> Result<Answer> {
+    let Situation { config, store, .. } = *situation;
+    let last = situation.attempts.last(job, store).await?;
+    let mut lines = vec![format!("Job {} is scheduled {}, in {}.", job.name, job.when, job.path.display())];
+    match &last {
+        None => lines.push("It has never run.".to_owned()),
+        Some(last) => lines.extend(match (&last.run, last.result.as_str(), config.local_time(last.at)) {
+            (Some(run), ..) if run.phase != Phase::Closed => open_run(situation, run).await?,
+            (Some(run), ..) => vec![ran(config, run, "it was due or was asked for")],
+            (None, "missed", at) => vec![format!("Its slot of {at} expired before a worker could start it.")],
+            (None, "skipped", at) => vec![format!("At {at} its precheck said that there was nothing to do.")],
+            (None, _, at) => vec![format!("jobs.json says that it was last tried at {at}.")],
+        }),
+    }
+    let intents = preview(config, store, Scope::Jobs).await?.intents;
+    lines.extend(outlook(
+        situation,
+        intents.iter().find(|intent| intent.subject == job.name && intent.action != Action::Settle),
+    ));
+    Ok(Answer { kind: Kind::Job, subject: job.name.clone(), lines, last_run: last.and_then(|last| last.run) })
+}
+
+fn ran(config: &Config, run: &Run, because: &str) -> String {
+    format!(
+        "Run {} began at {}, as {because}, and ended as {}.",
+        run.short_id(),
+        config.local_time(run.started_at),
+        run.explained()
+    )
+}
+
+fn outlook(situation: &Situation<'_>, intent: Option<&Intent>) -> Vec<String> {
+    let line = intent.map_or_else(
+        || "The tracker does not list it as Ready yet.".to_owned(),
+        |Intent { action, detail, .. }| match action {
+            Action::Claim | Action::Run | Action::Settle => format!("The next pass starts it: {detail}."),
+            Action::Wait => format!("It waits, as {detail}."),
+            Action::Skip => format!("It is passed over, as {detail}."),
+        },
+    );
+    [line].into_iter().chain(no_worker(situation)).collect()
+}
+
+fn no_worker(situation: &Situation<'_>) -> Option<String> {
+    situation.worker.is_none().then(|| "No worker is running; `agent-worker once` or `run` starts one.".to_owned())
+}
+
+async fn open_run(situation: &Situation<'_>, run: &Run) -> Result<Vec<String>> {
+    let (config, name) = (situation.config, format!("Run {}", run.short_id()));
+    if situation.is_live(run) {
+        return Ok(vec![format!("{name} is at work on it, since {}.", config.local_time(run.started_at))]);
+    }
+    let mut lines = vec![format!(
+        "{name} is {}{}.",
+        run.phase,
+        run.ledger.interruption.as_ref().map(|why| format!(": {why}")).unwrap_or_default()
+    )];
+    let stuck = situation.store.notices_of(NoticeKind::OwedWrite, &run.org).await?.remove(&run.id);
+    lines.extend(stuck.map(|error| format!("Its last step failed, and is tried again: {error}.")));
+    let refusal = situation.admission.refusal(run.want()).filter(|_| run.phase < Phase::Exited);
+    lines
+        .extend(refusal.map(|refusal| format!("It goes on once this ends: {}.", admission::explain(config, &refusal))));
+    lines
+        .extend(run.ledger.resume_at.iter().map(|time| format!("It is resumed from {} on.", config.local_time(*time))));
+    Ok(lines.into_iter().chain(no_worker(situation)).collect())
+}
