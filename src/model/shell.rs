@@ -386,7 +386,7 @@ mod tests {
 
     #[test]
     fn what_cannot_be_read_is_refused() {
-        for script in ["$(".repeat(5000) + &")".repeat(5000), "eval ".repeat(40_000)] {
+        for script in ["$(".repeat(5000) + "git push" + &")".repeat(5000), "eval ".repeat(40_000)] {
             assert_eq!(commands(&script), Err(Unreadable));
         }
     }

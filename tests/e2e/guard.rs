@@ -56,7 +56,7 @@ fn each_command_gets_its_ruling() {
             ],
         ),
         ("built-in:verbs", &["agent-worker task done 1", "agent-worker --identity x task add t --ready"]),
-        ("built-in:shell", &[&("$(".repeat(300) + &")".repeat(300))]),
+        ("built-in:shell", &[&("$(".repeat(300) + "git push" + &")".repeat(300))]),
         (
             "keep-migrations",
             &["cd migrations; rm 1.sql", "rm -r migrations", "mv migrations old", "echo >src/../migrations/1.sql"],
