@@ -17,6 +17,8 @@ need git git
 need npm npm
 need unshare util-linux
 need script bsdutils
+need openssl openssl
+need '/usr/lib/*/faketime' libfaketime
 need chromium chromium
 need /usr/share/fonts/truetype/dejavu fonts-dejavu-core
 need /lib/systemd/systemd systemd

@@ -1,8 +1,11 @@
 //! Measures the release binary against its targets. `scripts/bench.sh` runs this.
 
 mod daemon;
+mod fleet;
 mod history;
 mod memory;
+#[path = "../../tests/e2e/support/postgres.rs"]
+mod postgres;
 mod rig;
 mod verify;
 
@@ -21,6 +24,7 @@ const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("hook", verify::hook),
     ("diff", verify::diff),
     ("reports", history::reports),
+    ("claims", fleet::claims),
 ];
 
 fn main() -> ExitCode {

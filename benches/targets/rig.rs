@@ -24,6 +24,11 @@ impl Figure {
         Self { is_floor: true, ..Self::at_most(what, value, unit, limit) }
     }
 
+    /// One with no target.
+    pub fn plain(what: impl Into<String>, value: f64, unit: &'static str) -> Self {
+        Self::at_most(what, value, unit, f64::INFINITY)
+    }
+
     pub fn is_met(&self) -> bool {
         if self.is_floor { self.value >= self.limit } else { self.value <= self.limit }
     }
@@ -32,9 +37,13 @@ impl Figure {
 impl fmt::Display for Figure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { what, value, unit, limit, is_floor } = self;
+        write!(f, "{what:<64} {value:>9.2} {unit:<6}")?;
+        if limit.is_infinite() {
+            return Ok(());
+        }
         let bound = if *is_floor { "at least" } else { "at most" };
         let verdict = if self.is_met() { "met" } else { "MISSED" };
-        write!(f, "{what:<56} {value:>9.2} {unit:<6} {bound} {limit:<6} {verdict}")
+        write!(f, " {bound} {limit:<6} {verdict}")
     }
 }
 

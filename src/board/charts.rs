@@ -8,7 +8,6 @@ use maud::{Markup, html};
 
 use crate::model::admission::{DAY, WEEK};
 use crate::model::hold::Window;
-use crate::model::run::Kind;
 use crate::report::cost::{self, By, LIST_PRICES, Row};
 use crate::report::inbox::Situation;
 use crate::report::status::Status;
@@ -93,7 +92,7 @@ pub async fn jobs(situation: &Situation<'_>) -> Result<Markup> {
     let (config, now, mut rows) = (situation.config, situation.now, Vec::new());
     let x = |time| percent(place(time, now - DAY, 2 * DAY) * 0.98 + 0.01);
     for job in situation.jobs.jobs.iter().take(MAX_JOBS) {
-        let runs = situation.store.runs_of(None, Kind::Job, &job.name, MAX_MARKS).await?;
+        let runs = situation.store.runs_of_job(job, MAX_MARKS).await?;
         let slots = situation.attempts.coming(job, now).take(MAX_MARKS as usize).take_while(|slot| *slot < now + DAY);
         rows.push(html! {
             div { bdi { (job.name) } " " span.small.muted { @if job.enabled { (job.when) } @else { "disabled" } } }

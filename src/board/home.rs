@@ -13,6 +13,7 @@ use crate::model::run::Kind;
 use crate::model::task::Stage;
 use crate::model::text::{duration, one_line};
 use crate::report::admission::explain;
+use crate::report::fleet::State;
 use crate::report::inbox::{Item, Situation};
 use crate::report::status::Status;
 
@@ -35,6 +36,7 @@ pub async fn page(situation: &Situation<'_>, notice: Option<String>) -> Result<M
             (inbox(&status.attention))
             section aria-labelledby="now" { h2 #now { "Now" } (now(situation, &status).await?) }
         }
+        (fleet(situation, &status))
         (queue(situation, &status).await?)
         .pair { (charts::cost(situation, &status).await?) (charts::quota(situation, &status).await?) }
         (charts::jobs(situation).await?)
@@ -105,6 +107,27 @@ async fn now(situation: &Situation<'_>, status: &Status) -> Result<Markup> {
             }
         }
     })
+}
+
+fn fleet(situation: &Situation<'_>, status: &Status) -> Markup {
+    html! {
+        @if !status.workers.is_empty() {
+            section #fleet aria-labelledby="workers" {
+                h2 #workers { "Workers" }
+                table {
+                    @for worker in &status.workers {
+                        @let tone = match worker.state { State::Running | State::Idle => "good", State::Stopped => "plain", State::Held | State::Silent => "warn" };
+                        @let detail = worker.detail(situation.config);
+                        tr {
+                            td { bdi { (worker.name) } @if worker.is_this { span.muted { " (this one)" } } }
+                            td { span.pill.(tone) { (worker.state) } }
+                            td { @if let Some(run) = &worker.current { a href={ "/runs/" (run.id) } { bdi { (detail) } } } @else { (detail) } }
+                        }
+                    }
+                }
+            }
+        }
+    }
 }
 
 async fn queue(situation: &Situation<'_>, status: &Status) -> Result<Markup> {

@@ -43,8 +43,12 @@ pub async fn page(config: &Config, store: &Store, run: &Run) -> Result<Markup> {
                 dl { @for step in &timeline { dt { (step.phase) } dd { (config.local_time(step.happened_at)) } } }
             }
         }
-        @if run.record.diff.as_ref().is_some_and(|diff| diff.files > 0) { section #diff { h2 { "Diff" } (diff(config, run)) } }
-        section #log { h2 { "Log" } pre tabindex="0" { (log(config, run, LOG_LINES)) } }
+        @if let Some(worker) = store.elsewhere(run) {
+            section { p.muted { "Its diff and log are with the worker " bdi { (worker) } "." } }
+        } @else {
+            @if run.record.diff.as_ref().is_some_and(|diff| diff.files > 0) { section #diff { h2 { "Diff" } (diff(config, run)) } }
+            section #log { h2 { "Log" } pre tabindex="0" { (log(config, run, LOG_LINES)) } }
+        }
     };
     Ok(frame(config, &run.title, html! {}, content))
 }

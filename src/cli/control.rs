@@ -1,10 +1,11 @@
-//! `pause`, `resume`, `cancel` and `steer`
+//! `pause`, `resume`, `cancel`, `abandon` and `steer`
 
 use anyhow::Result;
 
 use super::Globals;
 use super::output::say;
 use crate::store::{Access, Store};
+use crate::worker::Worker;
 use crate::worker::operator::{self, Operator};
 
 #[derive(clap::Subcommand)]
@@ -22,6 +23,11 @@ pub enum Command {
         /// A run's id, or the start of it [default: the one under way]
         run: Option<String>,
     },
+    /// Take a run from a fleet's silent worker, and hand its task to Review
+    Abandon {
+        /// A run's id, or the start of it
+        run: String,
+    },
     /// Tell the live session something, at its next tool boundary
     Steer {
         /// What to tell it
@@ -34,6 +40,10 @@ pub async fn run(globals: &Globals, command: Command) -> Result<()> {
     let config = &globals.config()?;
     let open = async || Store::open(config, Access::Read).await;
     say(match command {
+        Command::Abandon { run } => {
+            let run = Worker::abandon(globals.config()?, &run).await?;
+            format!("Run {} is closed, as {}.", run.short_id(), run.explained())
+        }
         Command::Pause => operator::pause(config)?,
         Command::Resume { force } => Operator { config, store: &open().await? }.resume(force).await?,
         Command::Steer { text } => Operator { config, store: &open().await? }.steer(&text).await?,

@@ -25,6 +25,7 @@ pub async fn run(globals: &Globals, args: Args) -> Result<()> {
         let why = if run.is_under_way() { "it has not ended" } else { "it had no session in a git checkout" };
         bail!("run {} has no diff: {why}", run.short_id());
     };
+    store.require_files(&run)?;
     let path = RunFolder::of(&config.state, &run.id).patch();
     let gone = || format!("the patch of run {} is gone from {}", run.short_id(), path.display());
     if args.format.json {

@@ -13,6 +13,7 @@ use crate::process::keeper;
 use crate::session::digest::Digest;
 use crate::session::folder::RunFolder;
 use crate::session::{hooks, mcp};
+use crate::worker::Worker;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -41,12 +42,16 @@ pub enum Command {
     StateDir,
     #[command(name = "__lock-holder", hide = true)]
     LockHolder,
+    /// It acts only on an org called `benchmark`.
+    #[command(name = "__claim-all", hide = true)]
+    ClaimAll,
 }
 
 pub async fn run(globals: &Globals, command: Command) -> Result<()> {
     match command {
         Command::StateDir => output::say(globals.config()?.state.path().to_string_lossy()),
         Command::LockHolder => output::say(globals.config()?.state.lock_holder().unwrap_or_default()),
+        Command::ClaimAll => Worker::start(globals.config()?, "once", false).await?.claim_all("benchmark").await,
         Command::Keeper { attempt } => keeper::serve(&Attempt::new(attempt), &mut Digest::default()).await,
         Command::Mcp { run, require } => mcp::serve(RunFolder::at(run), require).await,
         Command::GuardHook { run } => {

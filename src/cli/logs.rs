@@ -34,6 +34,7 @@ pub async fn run(globals: &Globals, args: Args) -> Result<()> {
         Some(prefix) => store.find_run(prefix).await?,
         None => store.recent_runs(None, 1).await?.pop().ok_or_else(|| bad_input!("there are no runs yet"))?,
     };
+    store.require_files(&run)?;
     let folder = RunFolder::of(&config.state, &run.id);
     if run.ledger.failed_precheck.is_some() {
         return print(&folder.precheck(), true, &args).await;

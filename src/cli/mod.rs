@@ -19,6 +19,7 @@ mod runs;
 mod service;
 mod signal;
 mod status;
+mod store;
 mod task;
 mod why;
 
@@ -131,6 +132,9 @@ enum Command {
     Signal(signal::Command),
     #[command(flatten)]
     Memory(memory::Command),
+    /// Move the store
+    #[command(subcommand)]
+    Store(store::Command),
     #[command(flatten)]
     Internal(internal::Command),
 }
@@ -169,6 +173,8 @@ impl Command {
             Self::Control(control::Command::Steer { .. }) => "steer",
             Self::Signal(signal::Command::Add { .. }) => "signal add",
             Self::Signal(signal::Command::Rm { .. }) => "signal rm",
+            Self::Control(control::Command::Abandon { .. }) => "abandon",
+            Self::Store(_) => "store copy",
             Self::Board { .. } => "board",
             _ => return None,
         })
@@ -196,6 +202,7 @@ async fn dispatch(Cli { globals, command }: Cli) -> Result<Exit> {
         Command::Journal(command) => journal::run(&globals, command).await?,
         Command::Status(args) => return status::run(&globals, args).await,
         Command::Digest(args) => return digest::run(&globals, args).await,
+        Command::Store(command) => store::run(&globals, command).await?,
         Command::Why(args) => why::run(&globals, args).await?,
         Command::Cost(args) => cost::run(&globals, args).await?,
         Command::Metrics(format) => digest::metrics(&globals, &format).await?,

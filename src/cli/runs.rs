@@ -107,7 +107,15 @@ async fn show(config: &Config, store: &Store, run: Run, format: &Format) -> Resu
     output::fields([
         ("Took", took(&run)),
         ("Model", run.model.clone().unwrap_or_default()),
-        ("Files", RunFolder::of(&config.state, &run.id).path().display().to_string()),
+        ("Worker", run.worker.clone().unwrap_or_default()),
+        (
+            "Files",
+            if store.elsewhere(&run).is_some() {
+                String::new()
+            } else {
+                RunFolder::of(&config.state, &run.id).path().display().to_string()
+            },
+        ),
     ])?;
     output::fields(timeline.iter().map(|step| ("", format!("{}  {}", config.local_time(step.happened_at), step.phase))))
 }

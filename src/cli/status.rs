@@ -71,6 +71,15 @@ fn print(status: &Status, config: &Config) -> Result<()> {
     lines.extend(
         status.waiting.iter().map(|run| ("Waiting", format!("{} {}: {}", run.kind, run.subject, run.explained()))),
     );
+    lines.extend(status.workers.iter().map(|worker| {
+        let this = if worker.is_this { " (this one)" } else { "" };
+        (
+            "Fleet",
+            format!("{}{this} is {}; {}", worker.name, worker.state, worker.detail(config))
+                .trim_end_matches([';', ' '])
+                .to_owned(),
+        )
+    }));
     lines.extend(status.holds.iter().map(|hold| ("Hold", explain(config, &Refusal::Held(hold.clone())))));
     lines.extend(
         status.next_tasks.iter().map(|task| ("Next task", format!("{} of {}: {}", task.id, task.org, task.title))),

@@ -25,6 +25,7 @@ use crate::model::error::bad_input;
 struct ConfigFile {
     constellation_root: Spanned<Option<Filled>>,
     state_dir: Option<Filled>,
+    store_url_env: Option<SecretName>,
     jobs_dir: Option<Filled>,
     poll_seconds: Option<Amount>,
     keep_runs_days: Option<Amount>,
@@ -79,6 +80,7 @@ pub fn load(location: &Location) -> Result<Config> {
         identity: location.identity.clone(),
         root,
         state: StateDir::new(file.state_dir.map_or_else(|| location.default_state_dir(), folder)?),
+        store_url_env: file.store_url_env.map(|name| name.0),
         jobs_dir: file.jobs_dir.map(folder).transpose()?,
         poll: file.poll_seconds.map_or(Duration::from_secs(60), Amount::seconds),
         keep_runs: file.keep_runs_days.unwrap_or(Amount(30.0)).minutes() * 24 * 60,

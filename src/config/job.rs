@@ -29,6 +29,7 @@ pub struct Job {
     pub name: String,
     pub path: PathBuf,
     pub enabled: bool,
+    pub scope: Scope,
     pub schedule: Schedule,
     /// The schedule in the file's own words.
     pub when: String,
@@ -39,6 +40,15 @@ pub struct Job {
     pub work: Work,
     /// A command uses only the time limit.
     pub settings: Settings,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, strum::EnumString, strum::VariantNames)]
+#[strum(serialize_all = "snake_case", ascii_case_insensitive)]
+pub enum Scope {
+    /// Each worker that has the file runs it.
+    Host,
+    /// One of them does, in each slot.
+    Fleet,
 }
 
 #[derive(Debug, Clone)]
@@ -126,6 +136,7 @@ struct JobFile {
     name: Spanned<Filled>,
     kind: Spanned<Word<JobKind>>,
     enabled: Option<Switch>,
+    scope: Option<Word<Scope>>,
     at: Placed<TimeOfDay>,
     every_minutes: Placed<Amount>,
     cron: Placed<CronLine>,
@@ -184,6 +195,7 @@ pub fn load_file(config: &Config, path: &Path) -> Result<Job> {
         name,
         path: path.to_owned(),
         enabled: file.enabled.is_none_or(|enabled| enabled.0),
+        scope: file.scope.map_or(Scope::Host, |scope| scope.0),
         schedule: Schedule {
             rhythm,
             zone: file.timezone.map_or_else(|| config.zone(), |zone| zone.0),

@@ -7,6 +7,7 @@ pub mod job;
 mod limits;
 pub mod location;
 mod lock;
+pub mod member;
 pub mod notify;
 pub mod org;
 pub mod secrets;
@@ -42,6 +43,7 @@ pub struct Config {
     pub identity: Option<String>,
     pub root: PathBuf,
     pub state: StateDir,
+    pub store_url_env: Option<String>,
     pub jobs_dir: Option<PathBuf>,
     pub poll: Duration,
     /// How long a run's folder is kept.

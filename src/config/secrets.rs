@@ -36,9 +36,15 @@ impl Config {
             .notify
             .iter()
             .filter_map(|channel| if let Channel::Webhook(name) = channel { Some(name.as_str()) } else { None });
-        BTreeSet::from_iter(tokens.chain(webhooks).chain(self.heartbeat_url_env.as_deref()).chain([LOGIN_TOKEN]))
-            .into_iter()
-            .collect()
+        BTreeSet::from_iter(
+            tokens
+                .chain(webhooks)
+                .chain(self.heartbeat_url_env.as_deref())
+                .chain(self.store_url_env.as_deref())
+                .chain([LOGIN_TOKEN]),
+        )
+        .into_iter()
+        .collect()
     }
 
     /// What no child inherits: the secrets, and the names under which a token may lie about.

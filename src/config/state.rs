@@ -30,6 +30,10 @@ impl StateDir {
         self.0.join("store.db")
     }
 
+    pub fn worker_name(&self) -> PathBuf {
+        self.0.join("worker")
+    }
+
     pub fn logs(&self) -> PathBuf {
         self.0.join("logs")
     }
@@ -113,6 +117,23 @@ pub fn write_plain(path: &Path, content: impl AsRef<[u8]>) -> Result<()> {
 
 pub fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {
     write_whole(path, &serde_json::to_vec(value)?)
+}
+
+/// Of processes that race to create the file, one wins. `false` if it was there.
+pub fn write_json_once(path: &Path, value: &impl Serialize) -> Result<bool> {
+    let write = || {
+        let folder = path.parent().unwrap_or(path);
+        fs::create_dir_all(folder)?;
+        let mut draft = tempfile::NamedTempFile::new_in(folder)?;
+        draft.write_all(&serde_json::to_vec(value)?)?;
+        draft.as_file().sync_data()?;
+        draft.persist_noclobber(path)?;
+        fs::File::open(folder)?.sync_all()
+    };
+    match write() {
+        Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(false),
+        written => written.map(|()| true).with_context(|| format!("cannot write {}", path.display())),
+    }
 }
 
 /// `None` if there is no such file.

@@ -14,20 +14,23 @@ const FAILURES_IN_A_ROW: u32 = 3;
 /// One nightly refresh may fail without anybody being called.
 const STALE_AFTER: Duration = Duration::from_hours(48);
 
-fn refresh_memo(org: &Org) -> String {
-    format!("mirror refreshed {}", org.name)
+fn refresh_memo(org: &Org, store: &Store) -> String {
+    store.own(&format!("mirror refreshed {}", org.name))
 }
 
 pub async fn note_recall(org: &Org, store: &Store, failure: Option<&anyhow::Error>) -> Result<()> {
-    let memo = format!("recall failures {}", org.name);
+    let memo = store.own(&format!("recall failures {}", org.name));
     let before: u32 = store.memo(&memo).await.unwrap_or(0);
     let count = failure.map_or(0, |_| before + 1);
     if count != before {
         store.keep_memo(&memo, &count).await;
     }
     // A mirror that was never refreshed is as old as its first use.
-    if org.memory == Memory::BuiltIn && !org.is_local() && store.memo::<Timestamp>(&refresh_memo(org)).await.is_none() {
-        store.keep_memo(&refresh_memo(org), &Timestamp::now()).await;
+    if org.memory == Memory::BuiltIn
+        && !org.is_local()
+        && store.memo::<Timestamp>(&refresh_memo(org, store)).await.is_none()
+    {
+        store.keep_memo(&refresh_memo(org, store), &Timestamp::now()).await;
     }
     let detail = failure
         .filter(|_| count >= FAILURES_IN_A_ROW)
@@ -37,7 +40,7 @@ pub async fn note_recall(org: &Org, store: &Store, failure: Option<&anyhow::Erro
 
 pub(super) async fn note_refresh(org: &Org, store: &Store, failure: Option<&anyhow::Error>) -> Result<()> {
     if failure.is_none() {
-        store.keep_memo(&refresh_memo(org), &Timestamp::now()).await;
+        store.keep_memo(&refresh_memo(org, store), &Timestamp::now()).await;
     }
     let detail = failure.map(|error| format!("the mirror is stale, as its last refresh failed: {error:#}"));
     store.set_notice(NoticeKind::MemoryFailing, &org.name, "mirror", detail).await
@@ -56,7 +59,7 @@ pub async fn problems(config: &Config, org: &Org, store: &Store) -> Result<Vec<S
         Memory::Command(_) => false,
     };
     if let Some(time) = store
-        .memo::<Timestamp>(&refresh_memo(org))
+        .memo::<Timestamp>(&refresh_memo(org, store))
         .await
         .filter(|time| can_be_stale && *time + STALE_AFTER < Timestamp::now())
     {

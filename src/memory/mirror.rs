@@ -68,7 +68,7 @@ impl OrgMemory<'_> {
         let gone: Vec<String> =
             unlisted.into_iter().filter(|(_, version)| !is_new(version)).map(|(origin, _)| origin).collect();
         index.update(true, &gone, &[])?;
-        index.set_cursor(began)?;
+        index.set_cursor(self.store.stamp(began))?;
         if updated > 0 {
             index.tidy()?;
         }
@@ -81,7 +81,7 @@ impl OrgMemory<'_> {
         if self.org.is_local() {
             let heads = self.tracker.entry_heads(Selection::EditedSince(index.cursor()? - OVERLAP)).await?;
             if self.take_in(index, heads, &|_, _| ()).await? > 0 {
-                index.set_cursor(Timestamp::now())?;
+                index.set_cursor(self.store.now())?;
             }
         }
         Ok(())

@@ -231,6 +231,35 @@ pub fn unsent(run: &Run) -> Run {
     run
 }
 
+/// The row of a run that is taken from its silent worker. Nothing more is started for it, and it is
+/// settled without that worker's files.
+pub fn abandoned(run: &Run, now: Timestamp) -> Run {
+    let mut run = run.clone();
+    if !std::mem::replace(&mut run.ledger.abandoned, true) {
+        run.reasons.push(format!(
+            "it was abandoned, as its worker {} had gone silent",
+            run.worker.as_deref().unwrap_or_default()
+        ));
+    }
+    if run.ledger.attempt == 0 && run.phase < Phase::Exited {
+        let phase = if run.phase == Phase::Reserved { Phase::Closed } else { Phase::Exited };
+        return Run { outcome: Some(Outcome::NotStarted), ended_at: Some(now), ..enter(&run, phase) };
+    }
+    if run.is_under_way() && run.outcome != Some(Outcome::NotStarted) {
+        run = Run {
+            outcome: run.outcome.or(Some(Outcome::Lost)),
+            ended_at: run.ended_at.or(Some(now)),
+            ..enter(&run, Phase::Exited)
+        };
+        run.ledger.inspected = true;
+        if !run.ledger.command {
+            run.ledger.spent_at = run.ledger.spent_at.or(Some(now));
+            run.flag(Flag::Unjudged, "its work was not looked at, and lies on that worker's host".into());
+        }
+    }
+    run
+}
+
 /// The time from which a look proves that a write is absent, if `asked_at` came before it.
 fn unsettled(written_at: Option<Timestamp>, asked_at: Timestamp, lag: Duration) -> Option<Timestamp> {
     // A look from before the write means that the clock was set back, by any amount.

@@ -126,6 +126,8 @@ pub struct Ledger {
     pub command: bool,
     /// Why the job's precheck failed, in which case the job itself never starts.
     pub failed_precheck: Option<String>,
+    /// A person has taken the run from its worker, which must leave it alone.
+    pub abandoned: bool,
     /// In the order in which they are written.
     pub owed: Vec<Owed>,
     /// How often the first of them was sent.
@@ -138,6 +140,14 @@ pub struct Ledger {
 pub struct Run {
     /// Also the CLI's session id.
     pub id: String,
+    /// Names its task or job the same way for every worker. Only one open run has it.
+    #[serde(skip)]
+    pub claim_key: String,
+    /// The host and folder that it keeps to itself while it is under way.
+    #[serde(skip)]
+    pub checkout: Option<String>,
+    /// `None` outside a fleet.
+    pub worker: Option<String>,
     pub org: String,
     pub kind: Kind,
     pub subject: String,
@@ -166,6 +176,9 @@ impl Run {
     pub fn new(id: String, org: &str, kind: Kind, subject: &str, title: &str, now: Timestamp) -> Self {
         Self {
             id,
+            claim_key: String::new(),
+            checkout: None,
+            worker: None,
             org: org.to_owned(),
             kind,
             subject: subject.to_owned(),

@@ -23,6 +23,7 @@ pub enum By {
     Job,
     Task,
     Model,
+    Worker,
 }
 
 #[derive(Debug, Default, Serialize)]
@@ -78,7 +79,11 @@ pub async fn report(config: &Config, store: &Store, by: By, org: Option<&str>, s
     for span in bounds.windows(2) {
         let offset_ms = i64::from(zone.to_offset(span[0]).seconds()) * 1000;
         for sum in store.cost_sums(&by.to_string(), org, span[0]..span[1], offset_ms).await? {
-            let key = if by == By::Day { date(&sum.key).unwrap_or_default() } else { sum.key.clone() };
+            let key = match by {
+                By::Day => date(&sum.key).unwrap_or_default(),
+                By::Worker if sum.key.is_empty() => config.identity.clone().unwrap_or_else(|| "worker".to_owned()),
+                _ => sum.key.clone(),
+            };
             rows.entry(key.clone()).or_insert_with(|| Row { key, ..Row::default() }).add(&sum);
             total.add(&sum);
         }

@@ -21,6 +21,7 @@ use crate::model::task::Stage;
 use crate::model::text::{duration, one_line};
 use crate::session::folder::RunFolder;
 use crate::store::Store;
+use crate::store::fleet::Member;
 use crate::store::notices::{Notice, NoticeKind};
 
 const STARVED_AFTER: Duration = Duration::from_hours(3);
@@ -36,6 +37,7 @@ pub enum ItemKind {
     TrackerFailing,
     OwedWrite,
     UnsettledRun,
+    SilentWorker,
     Question,
     FailedRun,
     FlaggedRun,
@@ -60,6 +62,8 @@ pub struct Item {
     /// The command to run next.
     pub next: String,
     pub run: Option<String>,
+    /// In a fleet, the worker that it is about.
+    pub worker: Option<String>,
     /// Set for what often passes by itself.
     #[serde(skip)]
     pub failing_since: Option<Timestamp>,
@@ -68,12 +72,27 @@ pub struct Item {
 impl Item {
     fn new(kind: ItemKind, org: &str, subject: &str, detail: impl Into<String>, next: &str) -> Self {
         let (org, subject, next) = (org.to_owned(), subject.to_owned(), format!("agent-worker {next}"));
-        Self { kind, org, subject, title: String::new(), detail: detail.into(), next, run: None, failing_since: None }
+        Self {
+            kind,
+            org,
+            subject,
+            title: String::new(),
+            detail: detail.into(),
+            next,
+            run: None,
+            worker: None,
+            failing_since: None,
+        }
     }
 
-    fn about(run: &Run, kind: ItemKind, detail: String, next: &str) -> Self {
+    pub(super) fn about(run: &Run, kind: ItemKind, detail: String, next: &str) -> Self {
         let title = if run.kind == Kind::Task { run.title.clone() } else { String::new() };
-        Self { title, run: Some(run.id.clone()), ..Self::new(kind, &run.org, &run.subject, detail, next) }
+        Self {
+            title,
+            run: Some(run.id.clone()),
+            worker: run.worker.clone(),
+            ..Self::new(kind, &run.org, &run.subject, detail, next)
+        }
     }
 
     /// What stays the same for as long as this is one problem. A job that fails each hour is one.
@@ -96,7 +115,10 @@ pub struct Situation<'a> {
     pub now: Timestamp,
     /// The `run` or `once` that holds the state folder, in words.
     pub worker: Option<String>,
+    /// Those that this worker has to settle.
     pub open_runs: Vec<Run>,
+    pub others_runs: Vec<Run>,
+    pub members: Vec<Member>,
     pub admission: Admission,
     pub jobs: Jobs,
     pub attempts: Attempts,
@@ -108,12 +130,16 @@ fn word(text: &str) -> String {
 
 impl<'a> Situation<'a> {
     pub async fn read(config: &'a Config, store: &'a Store) -> Result<Self> {
+        let (open_runs, others_runs) =
+            store.all_open_runs().await?.into_iter().partition(|run| store.is_to_settle(run));
         Ok(Self {
             config,
             store,
             now: Timestamp::now(),
             worker: config.state.lock_holder(),
-            open_runs: store.open_runs().await?,
+            open_runs,
+            others_runs,
+            members: store.members().await?,
             admission: admission::read(config, store).await?,
             jobs: Jobs::load(config),
             attempts: Attempts::read(config, store).await?,
@@ -129,15 +155,10 @@ impl<'a> Situation<'a> {
     /// The most urgent kinds first.
     pub async fn inbox(&self) -> Result<Vec<Item>> {
         let notices = self.store.notices().await?;
-        let mut items: Vec<Item> = self
-            .admission
-            .holds
-            .iter()
-            .filter(|hold| hold.needs_a_person() || hold.reason == HoldReason::Billing)
-            .map(hold)
-            .collect();
+        let mut items: Vec<Item> = self.admission.holds.iter().filter_map(hold).collect();
         items.extend(self.daemon_down());
-        items.extend(self.open_runs.iter().filter_map(|run| self.unsettled(run, &notices)));
+        items.extend(self.others_items().await?);
+        items.extend(self.open_runs.iter().filter_map(|run| owed_write(run, &notices).or_else(|| self.unsettled(run))));
         let channels: Vec<String> = self.config.notify.iter().map(|channel| channel.name()).collect();
         for notice in notices
             .iter()
@@ -184,18 +205,16 @@ impl<'a> Situation<'a> {
         }
     }
 
-    fn unsettled(&self, run: &Run, notices: &[Notice]) -> Option<Item> {
-        let state = format!("run {} is {}", run.short_id(), run.phase);
-        if let Some(notice) =
-            notices.iter().find(|notice| notice.kind == NoticeKind::OwedWrite && notice.subject == run.id)
-        {
-            let item = Item::about(run, ItemKind::OwedWrite, format!("{state}: {}", notice.detail), "doctor");
-            return Some(Item { failing_since: Some(notice.since), ..item });
-        }
+    fn unsettled(&self, run: &Run) -> Option<Item> {
         let is_held = run.phase == Phase::Waiting && self.admission.refusal(run.want()).is_some();
         let is_left = self.worker.is_none() && !is_held && !self.is_live(run);
         is_left.then(|| {
-            Item::about(run, ItemKind::UnsettledRun, format!("{state}, and no worker is there to settle it"), "once")
+            Item::about(
+                run,
+                ItemKind::UnsettledRun,
+                format!("run {} is {}, and no worker is there to settle it", run.short_id(), run.phase),
+                "once",
+            )
         })
     }
 
@@ -204,7 +223,9 @@ impl<'a> Situation<'a> {
         let mut items = Vec::new();
         for task in self.store.known_tasks(&org.name, Stage::InProgress, MAX_TASKS).await? {
             let last = self.store.runs_of(Some(&org.name), Kind::Task, &task.id, 1).await?.pop();
-            if last.map_or(org.is_local(), |run| run.phase == Phase::Closed) {
+            // Another worker may know the org by another name.
+            let is_taken = self.others_runs.iter().any(|run| run.kind == Kind::Task && run.subject == task.id);
+            if !is_taken && last.map_or(org.is_local(), |run| run.phase == Phase::Closed) {
                 let next = format!("task release {}", word(&task.id));
                 let item = Item::new(
                     ItemKind::StrandedTask,
@@ -222,6 +243,7 @@ impl<'a> Situation<'a> {
     /// Those that starve for one reason make one item.
     async fn passed_over(&self, org: &Org, notices: &[&Notice]) -> Result<Vec<Item>> {
         let (mut items, mut starved) = (Vec::new(), BTreeMap::<String, Vec<_>>::new());
+        let skips = self.store.others_notices(NoticeKind::SkippedTask).await?;
         for task in self.store.known_tasks(&org.name, Stage::Ready, MAX_TASKS).await? {
             let notice = notices
                 .iter()
@@ -232,15 +254,20 @@ impl<'a> Situation<'a> {
                 ..Item::new(kind, &org.name, &task.id, detail, &format!("why {}", word(&task.id)))
             };
             let reason = match (notice, self.admission.refusal(Want::TaskSession)) {
+                (Some((NoticeKind::SkippedTask, _)), _) if self.is_for_another(&org.name, &task.id, &skips) => {
+                    Ok("it is left to another worker".to_owned())
+                }
                 (Some((NoticeKind::SkippedTask, detail)), _) => Err(item(ItemKind::SkippedTask, detail)),
                 (Some((NoticeKind::ParkedTask, detail)), _) => Err(item(ItemKind::ParkedTask, detail)),
                 (_, Some(Refusal::OutsideHours(_))) => continue,
                 (Some((NoticeKind::WaitingTask, detail)), _) => Ok(detail),
                 (_, Some(refusal)) => Ok(admission::explain(self.config, &refusal)),
-                _ if self.worker.is_none() => Ok("no worker is running".to_owned()),
+                _ if self.worker.is_none() && self.live_others().next().is_none() => {
+                    Ok("no worker is running".to_owned())
+                }
                 _ => Ok("other work is ahead of it".to_owned()),
             };
-            let waited = self.now.duration_since(task.moved_at).try_into().unwrap_or(Duration::ZERO);
+            let waited = self.store.stamp(self.now).duration_since(task.moved_at).try_into().unwrap_or(Duration::ZERO);
             match reason {
                 Err(item) => items.push(item),
                 Ok(reason) if waited > STARVED_AFTER => {
@@ -273,7 +300,7 @@ impl<'a> Situation<'a> {
                 ));
             } else if self.attempts.history(&job.name).is_some() {
                 // The last one that ended, so that the item stays while the next is under way.
-                let runs = self.store.runs_of(None, Kind::Job, &job.name, 2).await?;
+                let runs = self.store.runs_of_job(job, 2).await?;
                 items.extend(runs.iter().find(|run| run.phase == Phase::Closed).and_then(troubled));
             }
         }
@@ -288,13 +315,20 @@ impl<'a> Situation<'a> {
     }
 }
 
-fn hold(hold: &Hold) -> Item {
+pub(super) fn owed_write(run: &Run, notices: &[Notice]) -> Option<Item> {
+    let notice = notices.iter().find(|notice| notice.kind == NoticeKind::OwedWrite && notice.subject == run.id)?;
+    let detail = format!("run {} is {}: {}", run.short_id(), run.phase, notice.detail);
+    Some(Item { failing_since: Some(notice.since), ..Item::about(run, ItemKind::OwedWrite, detail, "doctor") })
+}
+
+pub(super) fn hold(hold: &Hold) -> Option<Item> {
     let next = match hold.reason {
         HoldReason::Stop | HoldReason::Billing => "resume",
         HoldReason::Login | HoldReason::ClaudeUnavailable => "doctor --live",
         _ => "doctor",
     };
-    Item::new(ItemKind::Hold, "", &hold.reason.to_string(), &hold.detail, next)
+    (hold.needs_a_person() || hold.reason == HoldReason::Billing)
+        .then(|| Item::new(ItemKind::Hold, "", &hold.reason.to_string(), &hold.detail, next))
 }
 
 fn troubled(run: &Run) -> Option<Item> {

@@ -3,14 +3,14 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 
 use crate::config::Config;
-use crate::config::job::Job;
+use crate::config::job::{Job, Scope};
 use crate::config::state::write_whole;
 use crate::config::text_file;
-use crate::model::run::{Kind, Run};
+use crate::model::run::Run;
 use crate::model::schedule::{Due, History};
 use crate::store::{JobRecord, Store};
 
@@ -21,6 +21,8 @@ pub struct Attempts {
     pub adopted: Vec<String>,
     /// Why the file, or a part of it, was of no use.
     pub complaints: Vec<String>,
+    /// How far the database's clock is ahead of this host's.
+    skew: SignedDuration,
 }
 
 /// How a job's latest slot went.
@@ -34,7 +36,12 @@ pub struct Last {
 
 impl Attempts {
     pub async fn read(config: &Config, store: &Store) -> Result<Self> {
-        let mut attempts = Self { records: store.job_records().await?, adopted: Vec::new(), complaints: Vec::new() };
+        let mut attempts = Self {
+            records: store.job_records().await?,
+            adopted: Vec::new(),
+            complaints: Vec::new(),
+            skew: store.skew().await?,
+        };
         let path = config.state.job_times();
         let read =
             || anyhow::Ok(serde_json::from_str::<BTreeMap<String, serde_json::Value>>(&text_file::read(&path)?)?);
@@ -53,7 +60,10 @@ impl Attempts {
                 continue;
             };
             if attempts.history(&name).is_none_or(|known| known.attempted_at.as_millisecond() < time.as_millisecond()) {
-                attempts.records.insert(name.clone(), JobRecord { history: History::at(time), skipped: false });
+                let shared_at = attempts.records.get(&name).and_then(|record| record.shared_at);
+                attempts
+                    .records
+                    .insert(name.clone(), JobRecord { history: History::at(time), skipped: false, shared_at });
                 attempts.adopted.push(name);
             }
         }
@@ -72,8 +82,18 @@ impl Attempts {
         self.records.get(name).map(|record| record.history)
     }
 
+    /// What is to follow the job's present record.
+    pub fn record(&self, job: &Job, history: History, skipped: bool) -> JobRecord {
+        JobRecord { history, skipped, shared_at: self.records.get(&job.name).and_then(|record| record.shared_at) }
+    }
+
+    /// A job of the fleet goes by the database's clock, so that all workers agree on its slots.
+    pub fn skew_of(&self, job: &Job) -> SignedDuration {
+        if job.scope == Scope::Fleet { self.skew } else { SignedDuration::ZERO }
+    }
+
     pub fn due(&self, job: &Job, now: Timestamp) -> Due {
-        if job.enabled { job.schedule.due(self.history(&job.name), now) } else { Due::No }
+        if job.enabled { job.schedule.due(self.history(&job.name), now + self.skew_of(job)) } else { Due::No }
     }
 
     pub fn coming(&self, job: &Job, from: Timestamp) -> impl Iterator<Item = Timestamp> {
@@ -82,19 +102,22 @@ impl Attempts {
 
     /// The earliest slot after `now`, and its job.
     pub fn next<'a>(&self, jobs: &'a [Job], now: Timestamp) -> Option<(Timestamp, &'a Job)> {
-        let first = |job| Some((self.coming(job, now).find(|slot| *slot > now)?, job));
+        let first = |job| {
+            let now = now + self.skew_of(job);
+            Some((self.coming(job, now).find(|slot| *slot > now)?, job))
+        };
         jobs.iter().filter_map(first).min_by_key(|(slot, _)| *slot)
     }
 
     pub async fn last(&self, job: &Job, store: &Store) -> Result<Option<Last>> {
-        let Some(JobRecord { history, skipped }) = self.records.get(&job.name) else { return Ok(None) };
+        let Some(JobRecord { history, skipped, .. }) = self.records.get(&job.name) else { return Ok(None) };
         let without_run = |at, result: &str| Ok(Some(Last { at, result: result.to_owned(), run: None }));
         match history.missed {
             Some(slot) => return without_run(slot, "missed"),
             None if *skipped => return without_run(history.attempted_at, "skipped"),
             None => {}
         }
-        match store.runs_of(None, Kind::Job, &job.name, 1).await?.pop() {
+        match store.runs_of_job(job, 1).await?.pop() {
             Some(run) => Ok(Some(Last { at: run.started_at, result: run.standing(), run: Some(run) })),
             None => without_run(history.attempted_at, "attempted"),
         }

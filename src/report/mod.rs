@@ -4,6 +4,7 @@ pub mod admission;
 pub mod cost;
 mod digest;
 pub mod doctor;
+pub mod fleet;
 pub mod inbox;
 pub mod jobs;
 pub mod metrics;

@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::cost::{self, By, Row};
 use super::inbox::{Item, Situation};
-use super::signals;
+use super::{fleet, signals};
 use crate::model::hold::{Hold, Reading};
 use crate::model::run::{Phase, Run};
 use crate::model::task::Stage;
@@ -24,6 +24,8 @@ pub struct Status {
     pub holds: Vec<Hold>,
     /// The `run` or `once` that holds the state folder, in words.
     pub worker: Option<String>,
+    /// Empty outside a fleet.
+    pub workers: Vec<fleet::Listed>,
     pub next_job: Option<NextJob>,
     /// Each org's first Ready task.
     pub next_tasks: Vec<KnownTask>,
@@ -55,6 +57,7 @@ impl Situation<'_> {
             waiting: self.open_runs.iter().filter(|run| run.phase == Phase::Waiting).cloned().collect(),
             holds: self.admission.holds.clone(),
             worker: self.worker.clone(),
+            workers: self.workers(),
             next_job: self.attempts.next(&self.jobs.jobs, now).map(|(at, job)| NextJob { name: job.name.clone(), at }),
             next_tasks,
             queues,

@@ -7,12 +7,16 @@ use jiff::Timestamp;
 use jiff::fmt::serde::timestamp::millisecond;
 use serde::Deserialize;
 
-use super::{Statement, Store, runs, sql};
+use super::{Statement, Store, sql};
+use crate::config::job::{Job, Scope};
 use crate::model::run::Run;
 use crate::model::schedule::History;
 
+const FLEET: &str = "*";
+
 #[derive(Deserialize)]
 struct Row {
+    worker: String,
     name: String,
     #[serde(with = "millisecond::required")]
     attempted_at: Timestamp,
@@ -29,45 +33,93 @@ pub struct JobRecord {
     pub history: History,
     /// The last attempt ended at its precheck, and so has no run.
     pub skipped: bool,
+    /// The fleet's last attempt, as it was read. A write for the fleet counts only if that still holds.
+    pub shared_at: Option<Timestamp>,
 }
 
-fn upsert(name: &str, history: History, skipped: bool) -> Statement {
+pub(super) fn claim_key(worker: &str, job: &str) -> String {
+    format!("job:{worker}:{job}")
+}
+
+/// Gives the run's slot back.
+pub(super) fn reopening(run: &Run) -> Statement {
+    let is_shared = run.claim_key == claim_key(FLEET, &run.subject);
+    let worker = if is_shared { FLEET } else { run.worker.as_deref().unwrap_or_default() };
+    sql!("UPDATE jobs SET undone = 1 WHERE worker = $1 AND name = $2", worker, run.subject)
+}
+
+fn upsert(worker: &str, name: &str, JobRecord { history, skipped, shared_at }: JobRecord) -> Statement {
     sql!(
-        "INSERT INTO jobs (name, attempted_at, slot, missed, skipped, undone) VALUES ($1, $2, $3, $4, $5, $6)
-         ON CONFLICT (name) DO UPDATE SET attempted_at = $2, slot = $3, missed = $4, skipped = $5, undone = $6",
+        "INSERT INTO jobs (worker, name, attempted_at, slot, missed, skipped, undone) VALUES ($1, $2, $3, $4, $5, $6, $7)
+         ON CONFLICT (worker, name) DO UPDATE SET attempted_at = $3, slot = $4, missed = $5, skipped = $6, undone = $7
+         WHERE jobs.worker <> '*' OR jobs.attempted_at = $8",
+        worker,
         name,
         history.attempted_at.as_millisecond(),
         history.slot.as_millisecond(),
         history.missed.map(Timestamp::as_millisecond),
         skipped,
         history.undone,
+        shared_at.map(Timestamp::as_millisecond),
     )
 }
 
 impl Store {
-    pub async fn job_records(&self) -> Result<BTreeMap<String, JobRecord>> {
-        let record = |Row { name, attempted_at, slot, missed, skipped, undone }| {
-            (
-                name,
-                JobRecord {
-                    history: History { attempted_at, slot, missed, undone: undone != 0 },
-                    skipped: skipped != 0,
-                },
-            )
-        };
-        Ok(self.rows(sql!("SELECT * FROM jobs")).await?.into_iter().map(record).collect())
+    fn owner_of(&self, job: &Job) -> &str {
+        if job.scope == Scope::Fleet { FLEET } else { &self.worker }
     }
 
-    pub async fn put_job_records(&self, records: impl IntoIterator<Item = (&str, JobRecord)>) -> Result<()> {
-        let statements: Vec<_> =
-            records.into_iter().map(|(name, record)| upsert(name, record.history, record.skipped)).collect();
+    /// The later of this worker's and the fleet's, so that a change of `scope` makes no second run.
+    pub async fn job_records(&self) -> Result<BTreeMap<String, JobRecord>> {
+        let mut rows: Vec<Row> = self.rows(sql!("SELECT * FROM jobs WHERE worker IN ($1, '*')", *self.worker)).await?;
+        rows.sort_by_key(|row| (row.attempted_at, row.missed));
+        let mut records = BTreeMap::<String, JobRecord>::new();
+        for Row { worker, name, attempted_at, slot, missed, skipped, undone } in rows {
+            let shared_at = (worker == FLEET).then_some(attempted_at).or_else(|| records.get(&name)?.shared_at);
+            let history = History { attempted_at, slot, missed, undone: undone != 0 };
+            records.insert(name, JobRecord { history, skipped: skipped != 0, shared_at });
+        }
+        Ok(records)
+    }
+
+    pub async fn adopt_job_records(&self, records: impl IntoIterator<Item = (&str, JobRecord)>) -> Result<()> {
+        let statements: Vec<_> = records.into_iter().map(|(name, record)| upsert(&self.worker, name, record)).collect();
         self.change(statements).await.map(drop)
     }
 
-    /// Uses up the slot and opens its run, both or neither. `false` if the job has an open run.
-    pub async fn reserve_job(&self, run: &Run, history: History) -> Result<bool> {
-        let mut statements = runs::reservation(&self.worker, run, &format!("job:{}", run.subject))?;
-        statements.push(upsert(&run.subject, history, false));
+    /// `false` if another worker was quicker.
+    pub async fn put_job_record(&self, job: &Job, record: JobRecord) -> Result<bool> {
+        self.change([upsert(self.owner_of(job), &job.name, record)]).await
+    }
+
+    /// Uses up the slot and opens its run, both or neither. `false` if the job has an open run, or
+    /// another worker was quicker.
+    pub async fn reserve_job(&self, job: &Job, run: &mut Run, record: JobRecord) -> Result<bool> {
+        (run.claim_key, run.worker) = (claim_key(self.owner_of(job), &job.name), self.worker().map(str::to_owned));
+        let mut statements = self.reservation(run)?;
+        statements.push(upsert(self.owner_of(job), &job.name, record).required());
         self.change(statements).await
+    }
+
+    /// This worker's or, for a job of the fleet, anybody's. Newest first.
+    pub async fn runs_of_job(&self, job: &Job, limit: u32) -> Result<Vec<Run>> {
+        self.runs(sql!(
+            "SELECT * FROM runs WHERE kind = 'job' AND subject = $1 AND $2 IN (worker, '*') ORDER BY started_at DESC LIMIT $3",
+            job.name,
+            self.owner_of(job),
+            limit,
+        ))
+        .await
+    }
+
+    /// The id of this worker's run of the job that has `newer` runs after it.
+    pub async fn job_run_before(&self, name: &str, newer: u32) -> Result<Option<String>> {
+        self.value(sql!(
+            "SELECT id AS value FROM runs WHERE kind = 'job' AND subject = $1 AND worker = $3 ORDER BY started_at DESC LIMIT 1 OFFSET $2",
+            name,
+            newer,
+            *self.worker,
+        ))
+        .await
     }
 }

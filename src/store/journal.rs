@@ -33,7 +33,7 @@ impl Store {
             entry.draft,
             entry.body,
             entry.created_at.as_millisecond(),
-            Timestamp::now().as_millisecond(),
+            self.now().as_millisecond(),
         );
         self.change([upsert]).await.map(drop)
     }

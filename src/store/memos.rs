@@ -7,6 +7,11 @@ use serde::de::DeserializeOwned;
 use super::{Store, sql};
 
 impl Store {
+    /// The name for a memo that holds for this worker alone.
+    pub fn own(&self, name: &str) -> String {
+        format!("{name} {}", self.worker)
+    }
+
     pub async fn memo<T: DeserializeOwned>(&self, name: &str) -> Option<T> {
         let text: String = self.value(sql!("SELECT value FROM memos WHERE name = $1", name)).await.ok()??;
         serde_json::from_str(&text).ok()

@@ -1,34 +1,46 @@
 //! What the worker is doing and has done, and the embedded tracker's tasks and journal.
 //!
-//! Each statement is one string literal, which lets a test hand all of them to PostgreSQL.
+//! Each statement is one string literal, and runs on both SQLite and PostgreSQL.
 
+pub mod fleet;
 pub mod history;
 mod holds;
 mod jobs;
 mod journal;
 mod memos;
+mod migrations;
 pub mod notices;
+mod postgres;
 mod runs;
 mod sightings;
 mod signals;
 mod sqlite;
-mod tasks;
+pub mod tasks;
 
 use std::rc::Rc;
 
 use anyhow::Result;
+use jiff::{SignedDuration, Timestamp};
 use serde::de::{DeserializeOwned, Error};
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
 pub use self::jobs::JobRecord;
-pub use self::runs::Transition;
+use self::postgres::Postgres;
+pub use self::postgres::Unreachable;
+pub use self::postgres::copy::copy;
+pub use self::runs::{Superseded, Transition};
 pub use self::sightings::KnownTask;
 use self::sqlite::Sqlite;
 use crate::config::Config;
 
+/// Clocks that differ by less than this count as one.
+const CLOCK_TOLERANCE: SignedDuration = SignedDuration::from_secs(2);
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Access {
+    /// As `Write`, for the worker itself, which holds the state folder's lock.
+    Serve,
     /// Creates the store if there is none, and brings it up to date.
     Write,
     /// A store that does not exist reads as empty.
@@ -39,17 +51,46 @@ pub enum Access {
 
 #[derive(Clone)]
 pub struct Store {
-    backend: Rc<Sqlite>,
-    /// Whose runs, holds and job attempts these are.
+    backend: Rc<Backend>,
+    /// Whose runs, holds and job attempts these are. In SQLite the only worker has no name.
     worker: Rc<str>,
 }
 
-/// SQL with `$1`-style parameters, and their values: null, number, boolean or text.
-struct Statement(&'static str, Vec<Value>);
+enum Backend {
+    Sqlite(Sqlite),
+    Postgres(Box<Postgres>),
+}
+
+struct Statement {
+    /// With `$1`-style parameters.
+    text: &'static str,
+    parameters: Vec<Value>,
+    /// If it changes no row, its whole transaction is given up.
+    is_required: bool,
+}
+
+impl Statement {
+    fn new(text: &'static str, parameters: Vec<Value>) -> Self {
+        Self { text, parameters, is_required: false }
+    }
+
+    fn required(self) -> Self {
+        Self { is_required: true, ..self }
+    }
+}
+
+fn as_text(parameter: &Value) -> Option<String> {
+    match parameter {
+        Value::Null => None,
+        // PostgreSQL's text cannot hold a NUL, and a store must be able to move there.
+        Value::String(text) => Some(text.replace('\0', "\u{fffd}")),
+        other => Some(other.to_string()),
+    }
+}
 
 macro_rules! sql {
     ($text:literal $(, $parameter:expr)* $(,)?) => {
-        $crate::store::Statement($text, vec![$(serde_json::json!($parameter)),*])
+        $crate::store::Statement::new($text, vec![$(serde_json::json!($parameter)),*])
     };
 }
 use sql;
@@ -64,22 +105,70 @@ fn json_text<'de, D: Deserializer<'de>, T: DeserializeOwned>(deserializer: D) ->
     serde_json::from_str(&String::deserialize(deserializer)?).map_err(D::Error::custom)
 }
 
-/// These are async so that callers stay as they are with a store across the network.
 impl Store {
     pub async fn open(config: &Config, access: Access) -> Result<Self> {
-        if access == Access::Write {
+        let writes = matches!(access, Access::Write | Access::Serve);
+        if writes {
             config.state.create()?;
         }
-        Ok(Self { backend: Rc::new(Sqlite::open(&config.state.store(), access)?), worker: "".into() })
+        let alone = |sqlite| Self { backend: Rc::new(Backend::Sqlite(sqlite)), worker: "".into() };
+        let Some(variable) = &config.store_url_env else {
+            return Ok(alone(Sqlite::open(&config.state.store(), access)?));
+        };
+        let worker = if writes { config.take_worker_name()? } else { config.worker_name()?.unwrap_or_default() };
+        let postgres = Postgres::new(variable, access, (access == Access::Serve).then(|| worker.clone()))?;
+        if access == Access::Peek && postgres.is_blank().await? {
+            return Ok(alone(Sqlite::empty()?));
+        }
+        Ok(Self { backend: Rc::new(Backend::Postgres(Box::new(postgres))), worker: worker.into() })
     }
 
-    /// Reads every page, so it is for `doctor` and not for the loop.
+    /// For SQLite this reads every page, so it is for `doctor` and not for the loop.
     pub async fn check(&self) -> Result<()> {
-        self.backend.check()
+        match &*self.backend {
+            Backend::Sqlite(sqlite) => sqlite.check(),
+            Backend::Postgres(postgres) => postgres.read_clock().await,
+        }
+    }
+
+    fn postgres(&self) -> Option<&Postgres> {
+        if let Backend::Postgres(postgres) = &*self.backend { Some(postgres) } else { None }
+    }
+
+    /// Whether other workers may be using it too.
+    pub fn is_shared(&self) -> bool {
+        self.postgres().is_some()
+    }
+
+    /// How far the database's clock is ahead of this host's, freshly measured.
+    pub async fn skew(&self) -> Result<SignedDuration> {
+        let Some(postgres) = self.postgres() else { return Ok(SignedDuration::ZERO) };
+        postgres.read_clock().await.map(|()| postgres.skew.get())
+    }
+
+    /// The last measured skew, if it is more than the noise of measuring it.
+    fn drift(&self) -> SignedDuration {
+        self.postgres()
+            .map(|postgres| postgres.skew.get())
+            .filter(|skew| skew.abs() > CLOCK_TOLERANCE)
+            .unwrap_or_default()
+    }
+
+    /// What this host's clock calls `time`, by the database's.
+    pub fn stamp(&self, time: Timestamp) -> Timestamp {
+        time.checked_add(self.drift()).unwrap_or(time)
+    }
+
+    /// By the database's clock.
+    pub fn now(&self) -> Timestamp {
+        self.stamp(Timestamp::now())
     }
 
     async fn rows<T: DeserializeOwned>(&self, statement: Statement) -> Result<Vec<T>> {
-        self.backend.rows(&statement)
+        match &*self.backend {
+            Backend::Sqlite(sqlite) => sqlite.rows(&statement),
+            Backend::Postgres(postgres) => postgres.rows(&statement).await,
+        }
     }
 
     async fn row<T: DeserializeOwned>(&self, statement: Statement) -> Result<Option<T>> {
@@ -90,11 +179,22 @@ impl Store {
         Ok(self.row::<Single<T>>(statement).await?.map(|row| row.value))
     }
 
-    /// One transaction. If the first statement changes no row, the rest are skipped and the
-    /// answer is `false`. Nothing can be awaited in between, so none spans a process or a request.
+    /// With nothing to change, an idle poll stays off the disk.
+    async fn write_if_any(&self, statements: Vec<Statement>) -> Result<()> {
+        if !statements.is_empty() {
+            self.change(statements).await?;
+        }
+        Ok(())
+    }
+
+    /// One transaction. `false` if a required statement, or the only one, changed no row. Nothing else
+    /// can be awaited in between, so none spans a process or a request.
     async fn change(&self, statements: impl AsRef<[Statement]>) -> Result<bool> {
         crate::kill_point::pass();
-        let changed = self.backend.change(statements.as_ref());
+        let changed = match &*self.backend {
+            Backend::Sqlite(sqlite) => sqlite.change(statements.as_ref()),
+            Backend::Postgres(postgres) => postgres.change(statements.as_ref()).await,
+        };
         crate::kill_point::pass();
         changed
     }

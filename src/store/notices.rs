@@ -6,7 +6,7 @@ use anyhow::Result;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Store, sql};
+use super::{Statement, Store, sql};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
@@ -28,6 +28,7 @@ pub enum NoticeKind {
 
 #[derive(Debug, Deserialize)]
 pub struct Notice {
+    pub worker: String,
     pub kind: NoticeKind,
     pub org: String,
     pub subject: String,
@@ -41,50 +42,67 @@ type Details = BTreeMap<String, String>;
 
 impl Store {
     pub async fn notices(&self) -> Result<Vec<Notice>> {
-        self.rows(sql!("SELECT * FROM notices ORDER BY since, subject")).await
+        self.rows(sql!("SELECT * FROM notices WHERE worker = $1 ORDER BY since, subject", *self.worker)).await
+    }
+
+    pub async fn others_notices(&self, kind: NoticeKind) -> Result<Vec<Notice>> {
+        self.rows(sql!("SELECT * FROM notices WHERE worker <> $1 AND kind = $2", *self.worker, kind)).await
     }
 
     /// Sets or clears one notice.
     pub async fn set_notice(&self, kind: NoticeKind, org: &str, subject: &str, detail: Option<String>) -> Result<()> {
         let mut known = self.notices_of(kind, org).await?;
         known.retain(|known, _| known == subject);
-        self.update_notices(kind, org, known, detail.map(|detail| (subject.to_owned(), detail)).into_iter().collect())
-            .await
+        let found = detail.map(|detail| (subject.to_owned(), detail)).into_iter().collect();
+        self.write_if_any(self.notice_changes(kind, org, &known, &found)).await
     }
 
-    /// Makes `found` the org's notices of one kind.
-    pub async fn replace_notices(&self, kind: NoticeKind, org: &str, found: Details) -> Result<()> {
-        self.update_notices(kind, org, self.notices_of(kind, org).await?, found).await
+    /// Makes what was `found` the org's notices of those kinds.
+    pub async fn replace_notices(
+        &self,
+        org: &str,
+        found: impl IntoIterator<Item = (NoticeKind, Details)>,
+    ) -> Result<()> {
+        let (notices, mut statements) = (self.notices().await?, Vec::new());
+        for (kind, found) in found {
+            let known = notices.iter().filter(|notice| notice.kind == kind && notice.org == org);
+            let known = known.map(|notice| (notice.subject.clone(), notice.detail.clone())).collect();
+            statements.extend(self.notice_changes(kind, org, &known, &found));
+        }
+        self.write_if_any(statements).await
     }
 
     pub async fn notices_of(&self, kind: NoticeKind, org: &str) -> Result<Details> {
-        let select = sql!("SELECT * FROM notices WHERE kind = $1 AND org = $2", kind, org);
+        let select =
+            sql!("SELECT * FROM notices WHERE worker = $1 AND kind = $2 AND org = $3", *self.worker, kind, org);
         Ok(self.rows::<Notice>(select).await?.into_iter().map(|notice| (notice.subject, notice.detail)).collect())
     }
 
-    /// Nothing is written if nothing changed, which keeps an idle poll off the disk.
-    async fn update_notices(&self, kind: NoticeKind, org: &str, known: Details, found: Details) -> Result<()> {
+    fn notice_changes(&self, kind: NoticeKind, org: &str, known: &Details, found: &Details) -> Vec<Statement> {
         let changed = found.iter().filter(|(subject, detail)| known.get(*subject) != Some(detail));
         let upserts = changed.map(|(subject, detail)| {
             sql!(
-                "INSERT INTO notices (kind, org, subject, detail, since) VALUES ($1, $2, $3, $4, $5)
-                 ON CONFLICT (kind, org, subject) DO UPDATE SET detail = $4",
+                "INSERT INTO notices (kind, org, subject, detail, since, worker) VALUES ($1, $2, $3, $4, $5, $6)
+                 ON CONFLICT (worker, kind, org, subject) DO UPDATE SET detail = $4",
                 kind,
                 org,
                 subject,
                 detail,
                 Timestamp::now().as_millisecond(),
+                *self.worker,
             )
         });
         let gone = known.keys().filter(|subject| !found.contains_key(*subject));
         let deletes = gone.map(|subject| {
-            sql!("DELETE FROM notices WHERE kind = $1 AND org = $2 AND subject = $3", kind, org, subject)
+            sql!(
+                "DELETE FROM notices WHERE kind = $1 AND org = $2 AND subject = $3 AND worker = $4",
+                kind,
+                org,
+                subject,
+                *self.worker
+            )
         });
-        let statements: Vec<_> = upserts.chain(deletes).collect();
-        if !statements.is_empty() {
-            self.change(statements).await?;
-        }
-        Ok(())
+        upserts.chain(deletes).collect()
     }
 
     /// The channel and the item of each notification that has been delivered.

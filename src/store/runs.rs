@@ -3,20 +3,28 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use jiff::Timestamp;
 use jiff::fmt::serde::timestamp::millisecond;
 use serde::{Deserialize, Serialize};
 
-use super::{Statement, Store, json_text, sql};
+use super::{Statement, Store, fleet, jobs, json_text, sql};
 use crate::model::cost::Cost;
 use crate::model::error::bad_input;
 use crate::model::record::Record;
 use crate::model::run::{Flag, Kind, Ledger, Outcome, Phase, Run};
 
+/// The row has changed since it was read, so the run is no longer this process's to write.
+#[derive(Debug, thiserror::Error)]
+#[error("it was taken over by another process, and is left to that")]
+pub struct Superseded;
+
 #[derive(Deserialize)]
 struct Row {
     id: String,
+    claim_key: String,
+    checkout: Option<String>,
+    worker: String,
     org: String,
     kind: Kind,
     subject: String,
@@ -46,6 +54,9 @@ impl From<Row> for Run {
     fn from(row: Row) -> Self {
         Self {
             id: row.id,
+            claim_key: row.claim_key,
+            checkout: row.checkout,
+            worker: Some(row.worker).filter(|name| !name.is_empty()),
             org: row.org,
             kind: row.kind,
             subject: row.subject,
@@ -73,50 +84,57 @@ pub struct Transition {
     pub happened_at: Timestamp,
 }
 
-fn transition(run: &Run) -> Statement {
-    sql!(
-        "INSERT INTO run_events (run_id, revision, phase, happened_at) VALUES ($1, $2, $3, $4)",
-        run.id,
-        run.revision,
-        run.phase,
-        Timestamp::now().as_millisecond(),
-    )
-}
+impl Store {
+    fn transition(&self, run: &Run) -> Statement {
+        sql!(
+            "INSERT INTO run_events (run_id, revision, phase, happened_at) VALUES ($1, $2, $3, $4)",
+            run.id,
+            run.revision,
+            run.phase,
+            self.now().as_millisecond(),
+        )
+    }
 
-pub(super) fn reservation(worker: &str, run: &Run, claim_key: &str) -> Result<Vec<Statement>> {
-    let insert = sql!(
-        "INSERT INTO runs (id, claim_key, org, kind, subject, title, workplace, phase, started_at, ledger, worker, record)
-         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12) ON CONFLICT DO NOTHING",
+    /// An embedded task that another worker has taken since it was listed leaves no run behind.
+    pub(super) fn reservation(&self, run: &Run) -> Result<Vec<Statement>> {
+        let insert = sql!(
+        "INSERT INTO runs (id, claim_key, org, kind, subject, title, workplace, phase, started_at, ledger, worker, record, checkout)
+         SELECT $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13
+         WHERE NOT EXISTS (SELECT 1 FROM tasks WHERE id = $14 AND status <> 'ready') ON CONFLICT DO NOTHING",
         run.id,
-        claim_key,
+        run.claim_key,
         run.org,
         run.kind,
         run.subject,
         run.title,
         run.workplace.to_string_lossy(),
         run.phase,
-        run.started_at.as_millisecond(),
+        self.stamp(run.started_at).as_millisecond(),
         serde_json::to_string(&run.ledger)?,
-        worker,
- run.record,
+        *self.worker,
+        run.record,
+        run.checkout,
+        super::tasks::claimed_id(&run.claim_key),
     );
-    Ok(vec![insert, transition(run)])
-}
+        Ok(vec![insert.required(), self.transition(run)])
+    }
 
-impl Store {
-    /// Takes the lock on `claim_key`. `false` means that another open run holds it.
-    pub async fn reserve(&self, run: &Run, claim_key: &str) -> Result<bool> {
-        self.change(reservation(&self.worker, run, claim_key)?).await
+    /// Takes the locks on the run's claim key and its checkout. `false` means that another run holds one.
+    pub async fn reserve(&self, run: &mut Run) -> Result<bool> {
+        run.worker = self.worker().map(str::to_owned);
+        self.change(self.reservation(run)?).await
     }
 
     /// Replaces `run` with `next`, here and in the store, unless the row changed since it was read.
     pub async fn commit(&self, run: &mut Run, next: Run) -> Result<()> {
-        let next = Run { revision: run.revision + 1, ..next };
+        let next =
+            Run { revision: run.revision + 1, checkout: next.checkout.clone().filter(|_| next.is_under_way()), ..next };
         let cost = next.cost.unwrap_or_default();
         let mut statements = vec![sql!(
             "UPDATE runs SET revision = revision + 1, phase = $3, outcome = $4, flags = $5, reasons = $6,
                  model = $7, usd = $8, turns = $9, input_tokens = $10, output_tokens = $11,
-                 cache_read_tokens = $12, cache_write_tokens = $13, ended_at = $14, ledger = $15, spent_at = $16, record = $17
+                 cache_read_tokens = $12, cache_write_tokens = $13, ended_at = $14, ledger = $15, spent_at = $16, record = $17,
+                 checkout = $18
              WHERE id = $1 AND revision = $2",
             run.id,
             run.revision,
@@ -131,24 +149,39 @@ impl Store {
             cost.output_tokens,
             cost.cache_read_tokens,
             cost.cache_write_tokens,
-            next.ended_at.map(Timestamp::as_millisecond),
+            next.ended_at.map(|time| self.stamp(time).as_millisecond()),
             serde_json::to_string(&next.ledger)?,
             next.ledger.spent_at.map(Timestamp::as_millisecond),
  next.record,
-        )];
+ next.checkout,
+        ).required()];
         if next.phase != run.phase {
-            statements.push(transition(&next));
+            statements.push(self.transition(&next));
         }
-        if (next.kind, next.phase, next.outcome) == (Kind::Job, Phase::Closed, Some(Outcome::NotStarted)) {
-            statements.push(sql!("UPDATE jobs SET undone = 1 WHERE name = $1", run.subject));
+        let is_undone = (next.phase, next.outcome) == (Phase::Closed, Some(Outcome::NotStarted));
+        statements.extend((is_undone && next.kind == Kind::Job).then(|| jobs::reopening(run)));
+        statements.extend((next.ledger.abandoned && !run.ledger.abandoned).then(|| fleet::cancellation(run)));
+        if !self.change(statements).await? {
+            return Err(Superseded.into());
         }
-        ensure!(self.change(statements).await?, "run {} was changed by another process, and is left to it", run.id);
         *run = next;
+        if is_undone {
+            self.announce().await;
+        }
         Ok(())
     }
 
-    /// Oldest first.
+    /// Those that this worker has to settle, oldest first.
     pub async fn open_runs(&self) -> Result<Vec<Run>> {
+        Ok(self.all_open_runs().await?.into_iter().filter(|run| self.is_to_settle(run)).collect())
+    }
+
+    pub fn is_to_settle(&self, run: &Run) -> bool {
+        self.elsewhere(run).is_none() && !run.ledger.abandoned
+    }
+
+    /// Every worker's, oldest first.
+    pub async fn all_open_runs(&self) -> Result<Vec<Run>> {
         // Sorted here: an ORDER BY would tempt the planner to walk the whole history by time.
         let mut runs = self.runs(sql!("SELECT * FROM runs WHERE phase <> 'closed'")).await?;
         runs.sort_by_key(|run| run.started_at);
@@ -196,24 +229,14 @@ impl Store {
         Ok(self.rows::<Spent>(select).await?.into_iter().map(|row| (row.spent_at, row.cost.budgeted())).collect())
     }
 
-    /// When the task's run began that has `newer` runs after it, counting only those with a session.
-    pub async fn task_run_before(&self, org: &str, id: &str, newer: u32) -> Result<Option<Timestamp>> {
-        let select = sql!(
-            "SELECT started_at AS value FROM runs WHERE kind = 'task' AND subject = $2 AND org = $1 AND outcome <> 'not_started'
-             ORDER BY started_at DESC LIMIT 1 OFFSET $3",
-            org,
-            id,
-            newer,
-        );
-        Ok(self.value(select).await?.map(Timestamp::from_millisecond).transpose()?)
-    }
-
-    /// The id of the job's run that has `newer` runs after it.
-    pub async fn job_run_before(&self, name: &str, newer: u32) -> Result<Option<String>> {
-        self.value(sql!(
-            "SELECT id AS value FROM runs WHERE kind = 'job' AND subject = $1 ORDER BY started_at DESC LIMIT 1 OFFSET $2",
-            name,
-            newer,
+    /// A task's runs that had a session, under whichever name a worker knows its org. Newest first.
+    pub async fn sessions_of(&self, task: &str, claim_key: &str, limit: u32) -> Result<Vec<Run>> {
+        self.runs(sql!(
+            "SELECT * FROM runs WHERE kind = 'task' AND subject = $1 AND claim_key = $2 AND outcome <> 'not_started'
+             ORDER BY started_at DESC LIMIT $3",
+            task,
+            claim_key,
+            limit,
         ))
         .await
     }
@@ -246,6 +269,13 @@ impl Store {
     }
 
     pub(super) async fn runs(&self, statement: Statement) -> Result<Vec<Run>> {
-        Ok(self.rows::<Row>(statement).await?.into_iter().map(Run::from).collect())
+        let (rows, drift) = (self.rows::<Row>(statement).await?, self.drift());
+        // A run's times are stored by the database's clock, and used by this host's.
+        let local = |row: Row| Row {
+            started_at: row.started_at - drift,
+            ended_at: row.ended_at.map(|time| time - drift),
+            ..row
+        };
+        Ok(rows.into_iter().map(local).map(Run::from).collect())
     }
 }

@@ -70,7 +70,8 @@ impl Store {
     pub async fn troubled_in_review(&self, org: &str) -> Result<Vec<Run>> {
         self.runs(sql!(
             "SELECT * FROM runs WHERE id IN (
-                 SELECT (SELECT id FROM runs WHERE kind = 'task' AND subject = known.id AND org = known.org ORDER BY started_at DESC LIMIT 1)
+                 SELECT (SELECT id FROM runs WHERE kind = 'task' AND subject = known.id AND org = known.org
+                         AND COALESCE(outcome, '') <> 'not_started' ORDER BY started_at DESC LIMIT 1)
                  FROM known_tasks AS known WHERE org = $1 AND status = 'review'
              ) AND (flags <> '[]' OR outcome <> 'succeeded')",
             org,
@@ -85,7 +86,7 @@ impl Store {
             org,
             id,
             stage.unwrap_or(Stage::Done),
-            Timestamp::now().as_millisecond(),
+            self.now().as_millisecond(),
         );
         self.change([update]).await.map(drop)
     }
@@ -94,7 +95,7 @@ impl Store {
     pub async fn note_listing(&self, org: &str, stages: &[Stage], listed: &[Task], lag: Duration) -> Result<()> {
         let rows: Vec<KnownTask> = self.rows(sql!("SELECT * FROM sightings WHERE org = $1", org)).await?;
         let (mut known, now): (HashMap<_, _>, _) =
-            (rows.into_iter().map(|task| (task.id.clone(), task)).collect(), Timestamp::now());
+            (rows.into_iter().map(|task| (task.id.clone(), task)).collect(), self.now());
         let is_settled = |task: &KnownTask| task.moved_at + lag <= now || task.moved_at > now;
         let mut statements = Vec::new();
         for task in listed {
@@ -110,9 +111,6 @@ impl Store {
             .values()
             .filter(|task| (stages.contains(&task.status) || task.status == Stage::Done) && is_settled(task));
         statements.extend(gone.map(|task| sql!("DELETE FROM sightings WHERE org = $1 AND id = $2", org, task.id)));
-        if !statements.is_empty() {
-            self.change(statements).await?;
-        }
-        Ok(())
+        self.write_if_any(statements).await
     }
 }

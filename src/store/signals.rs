@@ -20,7 +20,7 @@ struct Row {
 
 impl Store {
     pub async fn add_signal(&self, org: &str, kind: SignalKind, text: &str, strength: f64) -> Result<Signal> {
-        let created_at = Timestamp::now();
+        let created_at = self.now();
         let insert = sql!(
             "INSERT INTO signals (id, org, kind, body, strength, created_at)
              VALUES ((SELECT COALESCE(MAX(id), 0) + 1 FROM signals), $1, $2, $3, $4, $5) RETURNING id AS value",

@@ -5,16 +5,14 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow};
 use rusqlite::types::{Value as Sql, ValueRef};
 use rusqlite::{CachedStatement, Connection, ErrorCode, OpenFlags, Transaction, TransactionBehavior};
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
-use super::{Access, Statement};
+use super::{Access, Statement, as_text, migrations};
 
-/// Version N is what the first N of these make. A released one is never edited.
-const MIGRATIONS: [&str; 1] = [include_str!("migrations/0001.sql")];
 const BUSY_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub struct Sqlite {
@@ -28,6 +26,10 @@ impl Sqlite {
         Ok(Self { connection, path: path.to_owned() })
     }
 
+    pub fn empty() -> Result<Self> {
+        Ok(Self { connection: in_memory()?, path: PathBuf::new() })
+    }
+
     pub fn check(&self) -> Result<()> {
         self.attempt(|| {
             match self.connection.query_row("PRAGMA quick_check(1)", [], |row| row.get::<_, String>(0))? {
@@ -38,27 +40,34 @@ impl Sqlite {
     }
 
     pub fn rows<T: DeserializeOwned>(&self, statement: &Statement) -> Result<Vec<T>> {
+        self.attempt(|| read(prepare(&self.connection, statement)?))
+    }
+
+    /// Each after those that it refers to. All later reads see the store as it is now.
+    pub fn tables(&self) -> Result<Vec<String>> {
         self.attempt(|| {
-            let mut prepared = prepare(&self.connection, statement)?;
-            let names: Vec<String> = prepared.column_names().map(str::to_owned).collect();
-            let mut cursor = prepared.raw_query();
-            let mut rows = Vec::new();
-            while let Some(row) = cursor.next()? {
-                let mut fields = Map::new();
-                for (index, name) in names.iter().enumerate() {
-                    fields.insert(name.clone(), from_sql(row.get_ref(index)?));
-                }
-                rows.push(serde_json::from_value(Value::Object(fields)).map_err(|error| Damaged(error.to_string()))?);
-            }
-            Ok(rows)
+            self.connection.execute_batch("BEGIN")?;
+            let select = "SELECT name FROM sqlite_schema WHERE type = 'table' AND name NOT LIKE 'sqlite%' AND name <> 'schema_versions' ORDER BY rowid";
+            Ok(self.connection.prepare(select)?.query_map([], |row| row.get(0))?.collect::<Result<_, _>>()?)
         })
+    }
+
+    /// The next rows of a table, in the order in which they were added.
+    pub fn page(&self, table: &str, cursor: &mut i64, size: i32) -> Result<Vec<Map<String, Value>>> {
+        let select =
+            format!("SELECT rowid AS cursor, * FROM {table} WHERE rowid > {cursor} ORDER BY rowid LIMIT {size}");
+        let mut rows: Vec<Map<String, Value>> = self.attempt(|| read(self.connection.prepare_cached(&select)?))?;
+        rows.iter_mut().filter_map(|row| row.remove("cursor")?.as_i64()).for_each(|id| *cursor = id);
+        Ok(rows)
     }
 
     pub fn change(&self, statements: &[Statement]) -> Result<bool> {
         self.attempt(|| {
             let transaction = Transaction::new_unchecked(&self.connection, TransactionBehavior::Immediate)?;
-            for (index, statement) in statements.iter().enumerate() {
-                if prepare(&transaction, statement)?.raw_execute()? == 0 && index == 0 {
+            for statement in statements {
+                if prepare(&transaction, statement)?.raw_execute()? == 0
+                    && (statement.is_required || statements.len() == 1)
+                {
                     return Ok(false);
                 }
             }
@@ -95,10 +104,8 @@ fn explain(path: &Path, error: anyhow::Error) -> anyhow::Error {
 
 fn connect(path: &Path, access: Access) -> Result<Connection> {
     if !path.try_exists()? {
-        if access != Access::Write {
-            let mut empty = Connection::open_in_memory()?;
-            migrate(&mut empty)?;
-            return Ok(empty);
+        if matches!(access, Access::Read | Access::Peek) {
+            return in_memory();
         }
         create(path)?;
     }
@@ -111,20 +118,24 @@ fn connect(path: &Path, access: Access) -> Result<Connection> {
     if version == 0 {
         return Err(Damaged("it holds no schema".into()).into());
     }
-    if version > MIGRATIONS.len() {
-        // Closing would otherwise fold the newer release's log into the file.
+    let pending = migrations::pending(version, access);
+    if pending.is_err() {
+        // Closing would otherwise fold a newer release's log into the file.
         connection.set_db_config(rusqlite::config::DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, has_log(path))?;
-        bail!("a newer release wrote it (format {version}; this one knows {}); upgrade agent-worker", MIGRATIONS.len());
     }
+    let is_current = pending?.is_empty();
     connection.execute_batch("PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON; PRAGMA cache_size = -512")?;
     connection.set_prepared_statement_cache_capacity(32);
-    if version < MIGRATIONS.len() {
-        if access == Access::Peek {
-            bail!("it needs an upgrade, and this command writes nothing; run `agent-worker status` first");
-        }
+    if !is_current {
         migrate(&mut connection)?;
     }
     Ok(connection)
+}
+
+fn in_memory() -> Result<Connection> {
+    let mut empty = Connection::open_in_memory()?;
+    migrate(&mut empty)?;
+    Ok(empty)
 }
 
 /// Builds the store beside its place and links it in. So two first commands cannot collide, and a
@@ -158,27 +169,42 @@ fn version(connection: &Connection) -> Result<usize> {
     if !connection.table_exists(None, "schema_versions")? {
         return Ok(0);
     }
-    let newest = "SELECT COALESCE(MAX(version), 0) FROM schema_versions";
-    Ok(connection.query_row(newest, [], |row| row.get::<_, u32>(0))? as usize)
+    Ok(connection.query_row(migrations::NEWEST, [], |row| row.get::<_, u32>(0))? as usize)
 }
 
 fn migrate(connection: &mut Connection) -> Result<()> {
     // The version is read under the write lock, since another process may be migrating too.
     let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-    for (number, migration) in (1..).zip(MIGRATIONS).skip(version(&transaction)?) {
+    for (number, migration) in migrations::pending(version(&transaction)?, Access::Write)? {
         transaction.execute_batch(migration)?;
         transaction.execute("INSERT INTO schema_versions (version) VALUES ($1)", [number])?;
     }
     Ok(transaction.commit()?)
 }
 
-fn prepare<'c>(connection: &'c Connection, Statement(text, parameters): &Statement) -> Result<CachedStatement<'c>> {
+fn prepare<'c>(
+    connection: &'c Connection,
+    Statement { text, parameters, .. }: &Statement,
+) -> Result<CachedStatement<'c>> {
     let mut prepared = connection.prepare_cached(text)?;
     for (number, value) in (1..).zip(parameters) {
         // To SQLite `$2` is a name, and its position is that of its first use.
         prepared.raw_bind_parameter(format!("${number}").as_str(), to_sql(value))?;
     }
     Ok(prepared)
+}
+
+fn read<T: DeserializeOwned>(mut prepared: CachedStatement<'_>) -> Result<Vec<T>> {
+    let names: Vec<String> = prepared.column_names().map(str::to_owned).collect();
+    let (mut cursor, mut rows) = (prepared.raw_query(), Vec::new());
+    while let Some(row) = cursor.next()? {
+        let mut fields = Map::new();
+        for (index, name) in names.iter().enumerate() {
+            fields.insert(name.clone(), from_sql(row.get_ref(index)?));
+        }
+        rows.push(serde_json::from_value(Value::Object(fields)).map_err(|error| Damaged(error.to_string()))?);
+    }
+    Ok(rows)
 }
 
 fn to_sql(value: &Value) -> Sql {
@@ -188,9 +214,7 @@ fn to_sql(value: &Value) -> Sql {
         Value::Number(number) => {
             number.as_i64().map(Sql::Integer).or(number.as_f64().map(Sql::Real)).unwrap_or(Sql::Null)
         }
-        // PostgreSQL's text cannot hold a NUL, and a store must be able to move there.
-        Value::String(text) => Sql::Text(text.replace('\0', "\u{fffd}")),
-        Value::Array(_) | Value::Object(_) => Sql::Text(value.to_string()),
+        _ => as_text(value).into(),
     }
 }
 

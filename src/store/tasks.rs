@@ -20,9 +20,19 @@ struct Row {
     created_at: Timestamp,
 }
 
+const CLAIM_PREFIX: &str = "local:";
+
+pub fn claim_key(id: &str) -> String {
+    format!("{CLAIM_PREFIX}{id}")
+}
+
+pub(super) fn claimed_id(claim_key: &str) -> Option<i64> {
+    claim_key.strip_prefix(CLAIM_PREFIX)?.parse().ok()
+}
+
 impl Store {
     pub async fn add_task(&self, org: &str, task: &NewTask, after: Option<i64>) -> Result<i64> {
-        self.value(sql!(
+        let insert = sql!(
             "INSERT INTO tasks (id, org, title, body, workplace, status, priority, after_id, created_at, moved_at)
              VALUES ((SELECT COALESCE(MAX(id), 0) + 1 FROM tasks), $1, $2, $3, $4, $5, $6, $7, $8, $8)
              RETURNING id AS value",
@@ -33,10 +43,13 @@ impl Store {
             if task.ready { Stage::Ready } else { Stage::Unreleased },
             task.priority,
             after,
-            Timestamp::now().as_millisecond(),
-        ))
-        .await?
-        .context("the store gave the new task no id")
+            self.now().as_millisecond(),
+        );
+        let id = self.value(insert).await?.context("the store gave the new task no id")?;
+        if task.ready {
+            self.announce().await;
+        }
+        Ok(id)
     }
 
     pub async fn task(&self, org: &str, id: i64) -> Result<Option<Task>> {
@@ -62,12 +75,13 @@ impl Store {
     }
 
     /// By priority, then age.
-    pub async fn tasks_in(&self, org: &str, stage: Stage) -> Result<Vec<Task>> {
+    pub async fn tasks_in(&self, org: &str, stage: Stage, limit: u32) -> Result<Vec<Task>> {
         self.task_rows(sql!(
             "SELECT id, title, workplace, status, priority, after_id, created_at FROM tasks
-             WHERE org = $1 AND status = $2 ORDER BY priority NULLS LAST, id",
+             WHERE org = $1 AND status = $2 ORDER BY priority NULLS LAST, id LIMIT $3",
             org,
             stage,
+            limit,
         ))
         .await
     }
@@ -91,7 +105,7 @@ impl Store {
             "INSERT INTO comments (task, number, created_at, body)
              VALUES ($1, (SELECT COUNT(*) + 1 FROM comments WHERE task = $1), $2, $3)",
             task,
-            Timestamp::now().as_millisecond(),
+            self.now().as_millisecond(),
             text,
         );
         self.change([insert]).await.map(drop)
@@ -112,15 +126,20 @@ impl Store {
 
     /// `false` if the task is not in `from`.
     pub async fn move_task(&self, org: &str, id: i64, from: Stage, to: Stage) -> Result<bool> {
-        self.change([sql!(
+        let update = sql!(
             "UPDATE tasks SET status = $4, moved_at = $5 WHERE org = $1 AND id = $2 AND status = $3",
             org,
             id,
             from,
             to,
-            Timestamp::now().as_millisecond(),
-        )])
-        .await
+            self.now().as_millisecond(),
+        );
+        let moved = self.change([update]).await?;
+        // A task may have been waiting for one that is now Done.
+        if moved && matches!(to, Stage::Ready | Stage::Done) {
+            self.announce().await;
+        }
+        Ok(moved)
     }
 
     async fn task_rows(&self, statement: Statement) -> Result<Vec<Task>> {

@@ -194,7 +194,7 @@ impl Http {
     }
 
     fn throttle_memo(&self) -> String {
-        format!("throttle {}", budget(&self.service))
+        self.store.own(&format!("throttle {}", budget(&self.service)))
     }
 
     async fn judge(&self, reply: &Reply) -> Fault {

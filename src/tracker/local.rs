@@ -24,7 +24,7 @@ fn number(id: &str) -> i64 {
 #[async_trait(?Send)]
 impl Tracker for Local {
     fn claim_key(&self, id: &str) -> String {
-        format!("local:{id}")
+        crate::store::tasks::claim_key(id)
     }
 
     fn lag(&self) -> Duration {
@@ -38,7 +38,7 @@ impl Tracker for Local {
     async fn tasks_in(&self, stages: &[Stage]) -> Result<Vec<Task>> {
         let mut tasks = Vec::new();
         for stage in stages {
-            tasks.extend(self.store.tasks_in(&self.org, *stage).await?);
+            tasks.extend(self.store.tasks_in(&self.org, *stage, u32::MAX).await?);
         }
         Ok(tasks)
     }

@@ -2,22 +2,25 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::Result;
 use jiff::Timestamp;
 
 use super::{Fault, Tracker, ownership};
-use crate::config::{Config, Org};
+use crate::config::{Config, Org, member};
 use crate::model::admission::DAY;
-use crate::model::run::{Kind, Phase, Run};
+use crate::model::run::{Kind, Run};
 use crate::model::task::{Stage, Task};
 use crate::store::Store;
+use crate::store::fleet::Member;
 use crate::store::notices::NoticeKind;
 
 /// One may be its own page's fault. With a second, further sessions would only be stuck too.
 const MAX_STUCK_RUNS: usize = 2;
+/// A look at the embedded tracker begins with this many tasks, so that a claim costs the same in a long queue.
+const FRONT: u32 = 64;
 const SURVEY_INTERVAL: Duration = Duration::from_mins(15);
 
 /// Why a task is skipped, if the tracker refuses to show some of it. Anything else stays an error.
@@ -48,6 +51,7 @@ pub struct Queue<'a> {
     org: &'a Org,
     tracker: &'a dyn Tracker,
     store: &'a Store,
+    /// Every worker's.
     open_runs: Vec<Run>,
     stuck_runs: usize,
     stages: RefCell<HashMap<String, Option<Stage>>>,
@@ -56,7 +60,7 @@ pub struct Queue<'a> {
 
 impl<'a> Queue<'a> {
     pub async fn new(config: &'a Config, org: &'a Org, tracker: &'a dyn Tracker, store: &'a Store) -> Result<Self> {
-        let open_runs = store.open_runs().await?;
+        let open_runs = store.all_open_runs().await?;
         let owing = if open_runs.is_empty() {
             Default::default()
         } else {
@@ -75,10 +79,19 @@ impl<'a> Queue<'a> {
         })
     }
 
+    /// The first Ready tasks, where they can be had for less than all of them.
+    pub async fn front(&self) -> Result<Option<Vec<Task>>> {
+        if !self.org.is_local() {
+            return Ok(None);
+        }
+        Ok(Some(self.store.tasks_in(&self.org.name, Stage::Ready, FRONT).await?)
+            .filter(|front| front.len() == FRONT as usize))
+    }
+
     /// The Ready gate, unless the tracker is another store's. With `to_claim`, it becomes this one's.
     pub async fn ready(&self, to_claim: bool) -> Result<Vec<Task>> {
         for name in self.tracker.shared_names().await? {
-            ownership::check(self.config, &name, to_claim)?;
+            ownership::check(self.config, self.store.fleet_id().await?, &name, to_claim)?;
         }
         let mut ready = if to_claim && !self.org.is_local() {
             self.list_and_note().await?
@@ -125,7 +138,8 @@ impl<'a> Queue<'a> {
     }
 
     async fn judge(&self, task: &Task) -> Result<Standing> {
-        if let Some(run) = self.open_runs.iter().find(|run| run.is_of_task(&self.org.name, &task.id)) {
+        let claim_key = self.tracker.claim_key(&task.id);
+        if let Some(run) = self.open_runs.iter().find(|run| run.claim_key == claim_key) {
             return Ok(Standing::Waiting(format!("its run {} is still open", run.short_id())));
         }
         if self.stuck_runs >= MAX_STUCK_RUNS {
@@ -143,21 +157,17 @@ impl<'a> Queue<'a> {
                 None => return Ok(Standing::Skipped(format!("it comes after task {id}, which cannot be found"))),
             }
         }
+        let most = self.config.limits.max_runs_per_task;
+        let sessions = self.store.sessions_of(&task.id, &claim_key, most).await?;
+        let is_recent = |run: &&Run| Timestamp::now() < run.started_at + DAY;
         // A list that lags may still hold the task that has just been run.
-        if self
-            .store
-            .task_run_before(&self.org.name, &task.id, 0)
-            .await?
-            .is_some_and(|last| Timestamp::now() < last + DAY)
+        if sessions.first().filter(is_recent).is_some()
             && self.tracker.task(&task.id).await?.is_none_or(|fresh| fresh.status != Stage::Ready)
         {
             return Ok(Standing::Waiting("it has just left Ready".to_owned()));
         }
-        let most = self.config.limits.max_runs_per_task;
-        if let Some(oldest) = self.store.task_run_before(&self.org.name, &task.id, most - 1).await?
-            && Timestamp::now() < oldest + DAY
-        {
-            let until = self.config.local_time(oldest + DAY);
+        if let Some(oldest) = sessions.get(most as usize - 1).filter(is_recent) {
+            let until = self.config.local_time(oldest.started_at + DAY);
             return Ok(Standing::Parked(format!(
                 "it has run {most} times in 24 hours (`max_runs_per_task`), and is parked until {until}"
             )));
@@ -169,11 +179,12 @@ impl<'a> Queue<'a> {
             Ok([]) => return Ok(Standing::Skipped("it names no workplace".to_owned())),
             Err(reason) => return Ok(Standing::Skipped(reason.clone())),
         };
-        let is_at_work = |run: &&Run| {
-            run.kind == Kind::Task && run.folder() == workplace && matches!(run.phase, Phase::Running | Phase::Waiting)
-        };
-        if let Some(run) = self.open_runs.iter().find(is_at_work) {
+        let checkout = self.config.checkout_key(&workplace);
+        if let Some(run) = self.open_runs.iter().find(|run| run.checkout.as_ref() == Some(&checkout)) {
             return Ok(Standing::Waiting(format!("run {} has unfinished work in its workplace", run.short_id())));
+        }
+        if let Some(worker) = self.keeper_of_earlier_work(&sessions, &workplace).await? {
+            return Ok(Standing::Waiting(format!("its earlier changes are with the worker {worker}, which takes it")));
         }
         if let Some(most) = self.config.limits.max_in_review
             && self.count_in_review().await? >= most as usize
@@ -181,6 +192,17 @@ impl<'a> Queue<'a> {
             return Ok(Standing::Waiting(format!("{most} or more tasks are in review (`max_in_review`)")));
         }
         Ok(Standing::Runnable { workplace, add_dirs })
+    }
+
+    /// A task that is sent back goes on from its uncommitted work, for as long as that can be had.
+    async fn keeper_of_earlier_work(&self, sessions: &[Run], workplace: &Path) -> Result<Option<String>> {
+        let changed = sessions.iter().find(|run| run.record.diff.as_ref().is_some_and(|diff| diff.files > 0));
+        let Some((run, worker)) = changed.and_then(|run| Some((run, self.store.elsewhere(run)?))) else {
+            return Ok(None);
+        };
+        let is_here = |member: &Member| member.report.host == member::host() && run.folder() == workplace;
+        let keeper = self.store.members().await?.into_iter().find(|member| member.name == worker);
+        Ok(keeper.filter(|member| member.is_alive && !is_here(member)).map(|member| member.name))
     }
 
     async fn stage_of(&self, id: &str) -> Result<Option<Stage>> {

@@ -1,6 +1,7 @@
 //! A run's live process: waiting for it, and judging it once it has ended.
 
 use anyhow::Result;
+use tokio::time::{Instant, MissedTickBehavior, interval_at};
 
 use super::control::Wish;
 use super::{Worker, progress};
@@ -68,14 +69,25 @@ impl Worker {
         let signals = self.store.signals(&run.org).await?;
         signals
             .iter()
-            .filter(|signal| signal.created_at > run.started_at && !run.ledger.command)
+            .filter(|signal| signal.created_at > self.store.stamp(run.started_at) && !run.ledger.command)
             .try_for_each(|signal| self.folder(run).pass_on(signal))
     }
 
     /// Returns once a person has cancelled the run or moved its task. A session may itself move it to Review.
     async fn taken_away(&self, run: &Run) {
+        let mut polls = interval_at(Instant::now() + self.config.poll, self.config.poll);
+        polls.set_missed_tick_behavior(MissedTickBehavior::Delay);
         while !self.folder(run).is_cancelled() {
-            tokio::time::sleep(self.config.poll).await;
+            let is_poll = tokio::select! {
+                _ = polls.tick() => true,
+                () = self.store.news() => false,
+            };
+            if self.store.cancellations().await.is_ok_and(|ids| ids.contains(&run.id)) {
+                self.folder(run).cancel().ok();
+                return;
+            } else if !is_poll {
+                continue;
+            }
             self.pass_on_signals(run).await.ok();
             if let (Kind::Task, Ok(tracker)) = (run.kind, self.tracker_of(run))
                 && let Ok(task) = tracker.task(&run.subject).await

@@ -97,7 +97,11 @@ impl Courier {
     async fn deliver(&self, config: &Config) -> Result<bool> {
         let (mut items, notified) =
             (Situation::read(config, &self.store).await?.inbox().await?, self.store.notified().await?);
-        items.retain(|item| item.kind != ItemKind::NotifyFailing);
+        // Each worker tells of its own runs and holds.
+        items.retain(|item| {
+            item.kind != ItemKind::NotifyFailing
+                && item.worker.as_deref().is_none_or(|worker| self.store.worker() == Some(worker))
+        });
         // Once an item has cleared, the same problem is news again.
         for (channel, key) in notified.iter().filter(|(_, key)| items.iter().all(|item| item.key() != *key)) {
             self.store.set_notified(channel, key, false).await?;

@@ -10,6 +10,7 @@ use tokio::time::Instant;
 use super::alarm::Alarm;
 use super::control::Wish;
 use super::{Pass, Worker};
+use crate::config::job::Jobs;
 use crate::config::location::Location;
 use crate::config::state::write_plain;
 use crate::config::{self, Config};
@@ -17,14 +18,21 @@ use crate::model::admission::Refusal;
 use crate::model::run::{Outcome, Phase};
 use crate::model::text::duration;
 use crate::report::admission;
+use crate::store::Unreachable;
 
 const PRUNE_INTERVAL: Duration = Duration::from_hours(6);
+/// Or one poll, if that is shorter.
+const RECONNECT_INTERVAL: Duration = Duration::from_secs(5);
 
 impl Worker {
     /// Returns when a signal asks it to stop. No failure of a pass ends it.
     pub async fn serve(mut self, location: &Location) -> Result<()> {
         let (alarm, mut hangup) = (Alarm::new()?, signal(SignalKind::hangup())?);
-        let (jobs, _) = self.load_jobs().await?;
+        // A database that is away, as just after a boot, is waited for.
+        let jobs = match self.load_jobs().await {
+            Err(error) if error.is::<Unreachable>() => Jobs::load(&self.config),
+            loaded => loaded?.0,
+        };
         // Without it a crash would go unnoticed, which is no reason to refuse to work.
         write_plain(&self.config.state.daemon_mark(), "").ok();
         tracing::info!(
@@ -52,30 +60,33 @@ impl Worker {
             }
             self.pulse.expect(rest);
             tokio::select! {
-                biased;
-                () = self.control.wished(Wish::Drain) => {}
-                _ = hangup.recv() => {
-                    refused_config = self.reload(location);
-                    std::mem::replace(&mut heart, start_heart(&self)).abort();
-                }
-                slept = alarm.sleep(rest) => slept?,
-            }
+                           biased;
+                           () = self.control.wished(Wish::Drain) => {}
+                           _ = hangup.recv() => {
+                               refused_config = self.reload(location).await;
+                               std::mem::replace(&mut heart, start_heart(&self)).abort();
+                           }
+                           slept = alarm.sleep(rest) => slept?,
+            () = self.store.news() => {}
+                       }
         }
         std::fs::remove_file(self.config.state.daemon_mark()).ok();
         self.courier.finish().await;
+        self.sign_off().await;
         tracing::info!("stopped");
         Ok(())
     }
 
     /// Returns why the new config was refused, if it was.
-    fn reload(&mut self, location: &Location) -> Option<String> {
+    async fn reload(&mut self, location: &Location) -> Option<String> {
         let usable = |config: Config| {
             ensure!(config.state == self.config.state, "a change of `state_dir` needs a restart");
+            ensure!(config.store_url_env == self.config.store_url_env, "a change of `store_url_env` needs a restart");
             Ok(config)
         };
         match config::load(location).and_then(usable) {
             Ok(config) => {
-                self.configure(config);
+                self.configure(config).await;
                 tracing::info!("reloaded {}", location.path.display());
                 None
             }
@@ -118,5 +129,5 @@ fn rest_after(pass: &Pass, poll: Duration, now: Timestamp) -> Duration {
         .any(|run| run.outcome == Some(Outcome::NotStarted) && run.failed())
         .then_some(now + Duration::from_secs(1));
     let times = lifts.filter(|time| *time > now).chain(undone).chain(pass.next_job.as_ref().map(|(slot, _)| *slot));
-    times.map(until).fold(poll, Duration::min)
+    times.map(until).chain(pass.lost_store.then_some(RECONNECT_INTERVAL)).fold(poll, Duration::min)
 }

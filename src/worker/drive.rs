@@ -61,6 +61,22 @@ impl Worker {
         }
     }
 
+    /// For the benchmark: claims the org's Ready tasks as a pass does, and closes each run where its session would start.
+    pub async fn claim_all(&self, org: &str) -> Result<()> {
+        while let Some(mut run) = self.reserve_next(self.config.org(Some(org))?).await? {
+            let mut drive = Drive { facts: Facts::default(), environment: None, launched: false, may_retry: false };
+            loop {
+                match lifecycle::next(&run, &drive.facts, Timestamp::now()) {
+                    Step::ReadFolder | Step::Done | Step::Park => break,
+                    step => self.take(step, &mut run, &mut drive).await?,
+                }
+            }
+            let closed = Run { phase: Phase::Closed, outcome: Some(Outcome::Cancelled), ..run.clone() };
+            self.store.commit(&mut run, closed).await?;
+        }
+        Ok(())
+    }
+
     async fn take(&self, step: Step, run: &mut Run, drive: &mut Drive) -> Result<()> {
         let facts = &mut drive.facts;
         match step {

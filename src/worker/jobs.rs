@@ -3,11 +3,11 @@
 use std::fs;
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, ensure};
 use jiff::Timestamp;
 
 use super::{Pass, Worker};
-use crate::config::job::{Job, Jobs, load_file};
+use crate::config::job::{Job, Jobs, Scope, load_file};
 use crate::contract::verdict;
 use crate::model::run::{Kind, Outcome, Phase, Run};
 use crate::model::schedule::{Due, History};
@@ -26,7 +26,7 @@ impl Worker {
         self.warn_once("jobs", broken.chain(attempts.complaints.iter().cloned()).collect());
         if !attempts.adopted.is_empty() {
             self.store
-                .put_job_records(attempts.adopted.iter().map(|name| (name.as_str(), attempts.records[name])))
+                .adopt_job_records(attempts.adopted.iter().map(|name| (name.as_str(), attempts.records[name])))
                 .await?;
         }
         Ok((jobs, attempts))
@@ -44,15 +44,19 @@ impl Worker {
             }
         }
         // From before the first look, so that a slot which has come since is not slept through.
-        pass.next_job = attempts.next(&jobs.jobs, began).map(|(slot, job)| (slot, job.name.clone()));
+        pass.next_job =
+            attempts.next(&jobs.jobs, began).map(|(slot, job)| (slot - attempts.skew_of(job), job.name.clone()));
         Ok(())
     }
 
     async fn serve_job(&self, job: &Job, attempts: &mut Attempts, pass: &mut Pass) -> Result<()> {
-        // The jobs before it may have taken hours, in which it was edited or switched off.
+        // The jobs before it may have taken hours, in which it was edited, switched off, or run by another worker.
         let Some(job) = load_file(&self.config, &job.path).ok().filter(|fresh| fresh.name == job.name) else {
             return Ok(());
         };
+        if job.scope == Scope::Fleet {
+            *attempts = Attempts::read(&self.config, &self.store).await?;
+        }
         match attempts.due(&job, Timestamp::now()) {
             Due::No => Ok(()),
             Due::Run(history) => self.attempt_job(&job, history, attempts, pass).await,
@@ -64,7 +68,7 @@ impl Worker {
                         job.name
                     ),
                 }
-                self.record_job(&job, JobRecord { history, skipped: false }, attempts).await
+                self.record_job(&job, attempts.record(&job, history, false), attempts).await
             }
         }
     }
@@ -97,7 +101,7 @@ impl Worker {
                 fs::remove_dir_all(folder.path()).ok();
                 if skipped {
                     tracing::info!("job {} skips this slot, as its precheck says", job.name);
-                    self.record_job(job, JobRecord { history, skipped }, attempts).await?;
+                    self.record_job(job, attempts.record(job, history, true), attempts).await?;
                 }
                 return Ok(());
             }
@@ -105,17 +109,22 @@ impl Worker {
             run.ledger.failed_precheck = verdict.reason.filter(|_| verdict.outcome != Outcome::Succeeded);
         }
 
-        if !self.store.reserve_job(&run, history).await? {
-            bail!("its last run is still open; `agent-worker status` says why");
+        let record = attempts.record(job, history, false);
+        if !self.store.reserve_job(job, &mut run, record).await? {
+            let is_ours = self.store.open_runs().await?.iter().any(|open| open.claim_key == run.claim_key);
+            ensure!(!is_ours, "its last run is still open; `agent-worker status` says why");
+            fs::remove_dir_all(self.folder(&run).path()).ok();
+            return Ok(());
         }
-        self.remember(job, JobRecord { history, skipped: false }, attempts);
+        self.remember(job, record, attempts);
         self.settle(run, true, pass).await;
         self.prune_job(&job.name).await
     }
 
     async fn record_job(&self, job: &Job, record: JobRecord, attempts: &mut Attempts) -> Result<()> {
-        self.store.put_job_records([(job.name.as_str(), record)]).await?;
-        self.remember(job, record, attempts);
+        if self.store.put_job_record(job, record).await? {
+            self.remember(job, record, attempts);
+        }
         Ok(())
     }
 

@@ -110,10 +110,8 @@ impl Worker {
 
     /// The last receipt and the comments since. A first run is spared the request, unless it was released with one.
     async fn review(&self, run: &Run) -> Result<String> {
-        let earlier = self.store.runs_of(Some(&run.org), Kind::Task, &run.subject, 50).await?;
-        let last = earlier.iter().find(|other| other.id != run.id && other.outcome != Some(Outcome::NotStarted));
-        let has_comments =
-            last.is_some() || self.store.memo::<bool>(&commented_memo(&run.org, &run.subject)).await.is_some();
+        let last = self.store.sessions_of(&run.subject, &run.claim_key, 1).await?.pop();
+        let has_comments = last.is_some() || self.store.memo::<bool>(&commented_memo(&run.claim_key)).await.is_some();
         if run.ledger.interruption.is_some() || !has_comments {
             return Ok(String::new());
         }
@@ -122,7 +120,7 @@ impl Worker {
                 .map(|reason| tracing::warn!("run {} gets no comments on its task: {reason}", run.short_id()))
                 .map(|()| Vec::new())
         })?;
-        Ok(receipt::review(last, &comments, &self.config))
+        Ok(receipt::review(last.as_ref(), &comments, &self.config))
     }
 
     async fn prepare_session(&self, run: &Run, brief: Brief<'_>) -> Result<Prepared> {

@@ -7,6 +7,7 @@ mod courier;
 mod daemon;
 mod deliver;
 mod drive;
+mod fleet;
 mod holds;
 mod inspect;
 mod jobs;
@@ -18,6 +19,7 @@ pub mod preview;
 mod progress;
 mod prune;
 mod pulse;
+mod reserve;
 pub mod why;
 mod workplace;
 
@@ -32,6 +34,7 @@ use anyhow::{Context, Result};
 
 use self::control::{Control, Stopping, Wish};
 use self::courier::Courier;
+use self::fleet::Heartbeat;
 pub use self::pass::Pass;
 use self::pulse::Pulse;
 use crate::config::{Config, Org};
@@ -63,7 +66,8 @@ pub struct Worker {
     stuck: RefCell<HashMap<String, pass::Stuck>>,
     /// The id of the run that was last reserved, and its task's text as it was read for that.
     task_text: Cell<Option<(String, String)>>,
-    _lock: File,
+    heartbeat: Option<Heartbeat>,
+    _lock: Option<File>,
 }
 
 impl Worker {
@@ -71,9 +75,14 @@ impl Worker {
     pub async fn start(config: Config, command: &str, cost_on_stdout: bool) -> Result<Self> {
         let lock = config.state.take_lock(command)?;
         log::start(&config.state, cost_on_stdout);
-        let control = Control::listen()?;
-        let store = Store::open(&config, Access::Write).await?;
-        let config = Rc::new(config);
+        let store = Store::open(&config, Access::Serve).await?;
+        let mut worker = Self::assemble(config, store, Some(lock))?;
+        worker.heartbeat = Heartbeat::start(&worker.config, &worker.store).await;
+        Ok(worker)
+    }
+
+    fn assemble(config: Config, store: Store, lock: Option<File>) -> Result<Self> {
+        let (config, control) = (Rc::new(config), Control::listen()?);
         Ok(Self {
             courier: Courier::start(&config, &store),
             trackers: open_trackers(&config, &store),
@@ -87,20 +96,23 @@ impl Worker {
             announced: RefCell::default(),
             stuck: RefCell::default(),
             task_text: Cell::default(),
+            heartbeat: None,
             _lock: lock,
         })
     }
 
     /// What `once` does after its pass.
-    pub async fn wind_up(&self) {
+    pub async fn wind_up(mut self) {
         self.prune().await;
         tokio::join!(self.courier.finish(), self.courier.beat(true));
+        self.sign_off().await;
     }
 
-    fn configure(&mut self, config: Config) {
+    async fn configure(&mut self, config: Config) {
         self.trackers = open_trackers(&config, &self.store);
         self.config = Rc::new(config);
         self.courier.configure(&self.config);
+        self.heartbeat = Heartbeat::start(&self.config, &self.store).await;
     }
 
     fn tracker(&self, org: &Org) -> &dyn Tracker {

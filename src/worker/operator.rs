@@ -40,8 +40,8 @@ pub fn require_a_person(config: &Path, verb: &str) -> Result<()> {
     Ok(())
 }
 
-pub(super) fn commented_memo(org: &str, task: &str) -> String {
-    format!("commented {org} {task}")
+pub(super) fn commented_memo(claim_key: &str) -> String {
+    format!("commented {claim_key}")
 }
 
 pub struct Operator<'a> {
@@ -84,7 +84,7 @@ impl Operator<'_> {
         if !run.is_under_way() {
             return Err(bad_input!("run {} has already ended: {}", run.short_id(), run.standing()));
         }
-        self.end(&run)?;
+        self.end(&run).await?;
         Ok(format!("Run {} is asked to end. Its cost and its files are kept.", run.short_id()))
     }
 
@@ -119,7 +119,10 @@ impl Operator<'_> {
         Ok(unfinished.min_by_key(|run| run.phase != Phase::Running))
     }
 
-    fn end(&self, run: &Run) -> Result<()> {
+    async fn end(&self, run: &Run) -> Result<()> {
+        if self.store.elsewhere(run).is_some() {
+            return self.store.ask_to_cancel(run).await;
+        }
         RunFolder::of(&self.config.state, &run.id).cancel()?;
         self.config.state.wake_daemon();
         Ok(())
@@ -133,10 +136,11 @@ impl Operator<'_> {
         to: Stage,
         comment: Option<&str>,
     ) -> Result<String> {
-        let open_run = self.store.open_runs().await?.into_iter().find(|run| run.is_of_task(&org.name, &task.id));
+        let claim_key = tracker.claim_key(&task.id);
+        let open_run = self.store.all_open_runs().await?.into_iter().find(|run| run.claim_key == claim_key);
         if let (Some(run), Stage::InProgress, Stage::Ready) = (&open_run, task.status, to) {
             return Err(bad_input!(
-                "task {} is being worked on by run {}; `agent-worker cancel` ends that",
+                "task {0} is being worked on by run {1}; `agent-worker cancel {1}` ends that",
                 task.id,
                 run.short_id()
             ));
@@ -147,7 +151,7 @@ impl Operator<'_> {
                 return Err(bad_input!("the comment is over the limit of {} KiB; shorten it", MAX_COMMENT_BYTES >> 10));
             }
             tracker.comment(&task.id, text).await.context("cannot post the comment, so the task was left as it is")?;
-            self.store.keep_memo(&commented_memo(&org.name, &task.id), &true).await;
+            self.store.keep_memo(&commented_memo(&claim_key), &true).await;
         }
         if task.status != to && !tracker.move_task(&task.id, task.status, to).await? {
             bail!("task {} left {} just now; look at it, and try again", task.id, task.status);
@@ -155,7 +159,7 @@ impl Operator<'_> {
         self.store.note_stage(&org.name, &task.id, Some(to)).await?;
         // The worker would notice at its next poll.
         if let Some(run) = open_run.filter(|run| run.phase == Phase::Running && to == Stage::Done) {
-            self.end(&run)?;
+            self.end(&run).await?;
         }
         self.config.state.wake_daemon();
         Ok(format!("Task {} is {}.", task.id, to.worded()))

@@ -1,6 +1,6 @@
 //! One pass of the loop: settle the open runs, run the due jobs, then take one task per org.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
@@ -9,12 +9,12 @@ use jiff::Timestamp;
 use super::Worker;
 use super::control::Stopping;
 use crate::config::Org;
-use crate::model::admission::{Refusal, Want};
+use crate::model::admission::Refusal;
 use crate::model::hold::backoff;
-use crate::model::run::{Kind, Phase, Run};
+use crate::model::run::{Phase, Run};
 use crate::model::schedule::History;
 use crate::store::notices::NoticeKind;
-use crate::tracker::queue::{Queue, Standing, skip_reason};
+use crate::store::{Superseded, Unreachable};
 
 /// The topic under which the last pass's errors are remembered.
 const FAILURES: &str = "failures";
@@ -38,6 +38,8 @@ pub struct Pass {
     pub errors: Vec<String>,
     /// What kept something from starting.
     pub refusals: Vec<Refusal>,
+    /// Whether the database could not be reached.
+    pub lost_store: bool,
     /// The earliest coming slot, and its job.
     pub next_job: Option<(Timestamp, String)>,
 }
@@ -64,7 +66,8 @@ impl Worker {
         let job = jobs.find(name)?;
         self.settle_open_runs(&mut pass).await?;
         if self.may_start(&pass) {
-            self.attempt_job(job, History::at(Timestamp::now()), &mut attempts, &mut pass).await?;
+            self.attempt_job(job, History::at(Timestamp::now() + attempts.skew_of(job)), &mut attempts, &mut pass)
+                .await?;
         }
         pass.refusals = self.refusals.take();
         pass.errors.extend(pass.refusals.first().filter(|_| pass.runs.is_empty()).map(ToString::to_string));
@@ -93,6 +96,7 @@ impl Worker {
     }
 
     async fn settle_open_runs(&self, pass: &mut Pass) -> Result<()> {
+        self.follow_cancellations().await?;
         let mut open_runs = self.store.open_runs().await?;
         // A live session comes first, so that no other starts beside it.
         open_runs.sort_by_key(|run| run.phase != Phase::Running);
@@ -135,6 +139,9 @@ impl Worker {
             ));
         }
         let driven = self.drive(&mut run, current).await;
+        if driven.as_ref().is_err_and(|error| error.is::<Superseded>()) {
+            return tracing::warn!("run {} was abandoned, so nothing more is written for it", run.short_id());
+        }
         self.keep_notice(NoticeKind::OwedWrite, &run.org, &run.id, driven.as_ref().err()).await;
         let strikes = self.stuck.borrow_mut().remove(&run.id).map_or(0, |stuck| stuck.strikes + 1);
         if let Err(error) = driven {
@@ -161,6 +168,7 @@ impl Worker {
     /// A failure that the last pass had too is not logged again.
     pub(super) fn note_failure(&self, pass: &mut Pass, what: &str, error: &anyhow::Error) {
         let message = format!("{what}: {error:#}");
+        pass.lost_store |= error.is::<Unreachable>();
         if error.is::<Stopping>() {
             return tracing::info!("{message}");
         }
@@ -176,48 +184,5 @@ impl Worker {
         let known = logged.entry(topic.to_owned()).or_default();
         messages.difference(known).for_each(|message| tracing::warn!("{message}"));
         *known = messages;
-    }
-
-    /// Reserves the org's first task that can run, and records why those before it cannot.
-    async fn reserve_next(&self, org: &Org) -> Result<Option<Run>> {
-        let tracker = self.tracker(org);
-        let queue = Queue::new(&self.config, org, tracker, &self.store).await?;
-        let ([mut skipped, mut parked, mut waiting], mut reserved) = (<[BTreeMap<_, _>; 3]>::default(), None);
-        for task in self.step(false, queue.ready(true)).await? {
-            match self.step(false, queue.standing(&task)).await? {
-                Standing::Waiting(reason) => drop(waiting.insert(task.id, reason)),
-                Standing::Skipped(reason) => drop(skipped.insert(task.id, reason)),
-                Standing::Parked(reason) => drop(parked.insert(task.id, reason)),
-                Standing::Runnable { workplace, add_dirs } => {
-                    if self.step(false, self.admit(Want::TaskSession)).await?.is_err() {
-                        break;
-                    }
-                    // Before the claim, so that a task with no readable text stays Ready.
-                    let text = match self.step(false, tracker.text(&task.id)).await {
-                        Ok(text) => text,
-                        Err(error) => {
-                            skipped.insert(task.id, skip_reason(error)?);
-                            continue;
-                        }
-                    };
-                    let id = uuid::Uuid::new_v4().to_string();
-                    self.task_text.set(Some((id.clone(), text)));
-                    let mut run = Run::new(id, &org.name, Kind::Task, &task.id, &task.title, Timestamp::now());
-                    (run.workplace, run.ledger.add_dirs, run.ledger.terms) = (workplace, add_dirs, org.terms.clone());
-                    run.record.worktree = self.plan_worktree(&run).await;
-                    if self.store.reserve(&run, &tracker.claim_key(&task.id)).await? {
-                        reserved = Some(run);
-                        break;
-                    }
-                }
-            }
-        }
-        let messages =
-            skipped.iter().chain(&parked).map(|(id, reason)| format!("task {id} of {} is skipped: {reason}", org.name));
-        self.warn_once(&format!("skipped in {}", org.name), messages.collect());
-        self.store.replace_notices(NoticeKind::SkippedTask, &org.name, skipped).await?;
-        self.store.replace_notices(NoticeKind::ParkedTask, &org.name, parked).await?;
-        self.store.replace_notices(NoticeKind::WaitingTask, &org.name, waiting).await?;
-        Ok(reserved)
     }
 }

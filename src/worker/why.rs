@@ -89,12 +89,17 @@ fn outlook(situation: &Situation<'_>, intent: Option<&Intent>) -> Vec<String> {
 }
 
 fn no_worker(situation: &Situation<'_>) -> Option<String> {
-    situation.worker.is_none().then(|| "No worker is running; `agent-worker once` or `run` starts one.".to_owned())
+    (situation.worker.is_none() && situation.live_others().next().is_none())
+        .then(|| "No worker is running; `agent-worker once` or `run` starts one.".to_owned())
 }
 
 async fn open_run(situation: &Situation<'_>, run: &Run) -> Result<Vec<String>> {
     let (config, name) = (situation.config, format!("Run {}", run.short_id()));
-    if situation.is_live(run) {
+    if !situation.store.is_to_settle(run) {
+        let silence = situation.silence(run).map(|item| format!("Its {}: `{}`.", item.detail, item.next));
+        let worker = run.worker.as_deref().unwrap_or_default();
+        return Ok(vec![silence.unwrap_or_else(|| format!("{name} is {} at the worker {worker}.", run.phase))]);
+    } else if situation.is_live(run) {
         return Ok(vec![format!("{name} is at work on it, since {}.", config.local_time(run.started_at))]);
     }
     let mut lines = vec![format!(

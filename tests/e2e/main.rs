@@ -9,6 +9,7 @@ mod daemon;
 mod diffs;
 mod doctor;
 mod evidence;
+mod fleet;
 mod guard;
 mod holds;
 mod jobs;

@@ -3,6 +3,7 @@
 use std::fs;
 use std::path::Path;
 
+use crate::support::postgres::PASSWORD;
 use crate::support::*;
 
 #[test]
@@ -42,26 +43,125 @@ fn first_commands_that_race_all_get_their_own_id() {
 
 #[test]
 #[ignore = "needs PostgreSQL: run scripts/test.sh"]
-fn postgresql_accepts_every_migration_and_statement() {
+fn postgresql_accepts_every_statement() {
+    let world = World::on(shared_server(), "");
+    world.ready("t");
     let mut commands = Vec::new();
-    let mut sources = files_in(&Path::new(PROJECT).join("src/store"));
-    sources.sort_by_key(|path| path.extension().unwrap() != "sql");
-    for path in sources {
-        let source = fs::read_to_string(&path).unwrap();
-        if path.extension().unwrap() == "sql" {
-            commands.push(source.lines().filter(|line| !line.trim().starts_with("--")).collect::<Vec<_>>().join(" "));
-        }
-        for call in source.split("sql!(").skip(1) {
-            let statement = call.split('"').nth(1).unwrap().replace('\n', " ");
-            commands.push(format!("PREPARE s{} AS {statement}", commands.len()));
+    for path in files_in(&Path::new(PROJECT).join("src/store")) {
+        for call in fs::read_to_string(&path).unwrap().split("sql!(").skip(1) {
+            commands.push(format!("PREPARE s{} AS {};", commands.len(), call.split('"').nth(1).unwrap()));
         }
     }
-    assert!(commands.len() > 15);
+    assert!(commands.len() > 50);
+    world.sql(&commands.concat());
+}
 
-    let world = World::empty();
-    world.write("all.sql", commands.join("\n") + "\n");
-    let script = "bin=$(ls -d /usr/lib/postgresql/*/bin | tail -n 1); $bin/initdb -N -D db >/dev/null &&
-        $bin/postgres --single -D db -c exit_on_error=on postgres <all.sql";
-    // PostgreSQL refuses to run as root.
-    run(world.other_command("unshare").args(["--map-user=65534", "--map-group=65534", "sh", "-c", script])).ok();
+#[test]
+#[ignore = "needs PostgreSQL: run scripts/test.sh"]
+fn a_database_is_left_blank_by_a_dry_run_and_refused_if_it_is_newer() {
+    let world = World::on(shared_server(), "");
+    world.run("once --dry-run").ok();
+    world.run("doctor");
+    assert_eq!(world.sql("SELECT COUNT(*) FROM pg_tables WHERE schemaname = 'public'"), "0");
+    assert!(!world.state("").exists());
+    world.ready("t");
+    world.sql("INSERT INTO schema_versions VALUES (999)");
+    for line in ["run", "once", "once --dry-run", "task list", "task add t --workplace api"] {
+        assert_has(&world.run(line).exits(1).stderr, "a newer release wrote it");
+    }
+    assert_eq!(world.sql("SELECT COUNT(*) FROM tasks UNION ALL SELECT COUNT(*) FROM workers"), "1\n0");
+}
+
+#[test]
+#[ignore = "needs PostgreSQL: run scripts/test.sh"]
+fn a_bad_url_is_named_and_its_password_never_is() {
+    let mut world = World::on(shared_server(), "");
+    let good = world.env[STORE].clone();
+    for (url, code, cause) in [
+        (good.replace(PASSWORD, "wrong-made-up"), 1, "password authentication failed"),
+        (format!("{good}x"), 1, "does not exist"),
+        (format!("{good}?sslmode=require"), 1, "does not support TLS"),
+        (format!("{good}?sslmode=sure"), 2, "`sslmode` must be"),
+        (good.replace(PASSWORD, "x@made-up"), 2, "%40"),
+        (good.replace("postgresql", "mysql"), 2, "must look like"),
+        (String::new(), 1, "STORE_URL is not set"),
+    ] {
+        world.set(STORE, &url);
+        let said = world.run("task list").exits(code).stderr;
+        assert_has(&said, cause);
+        assert_lacks(&said, "made-up");
+    }
+    world.set(STORE, &good);
+    world.ready("t");
+    world.run("once").ok();
+    assert_lacks(&(world.all_state() + &format!("{:?}", only(world.calls()).env)), PASSWORD);
+}
+
+#[test]
+#[ignore = "needs PostgreSQL: run scripts/test.sh"]
+fn tls_is_used_and_verified_as_the_url_asks() {
+    let keys = World::empty();
+    let script = "new() { openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=$1 -keyout $1.key -out $1.crt ${@:2}; }
+        new ca && new other && new server -CA ca.crt -CAkey ca.key -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE";
+    run(keys.other_command("bash").args(["-c", script])).ok();
+    let file = |name: &str| keys.path(name).display().to_string();
+    let [certificate, key] = ["server.crt", "server.key"].map(|name| file(name).replace('\'', "''"));
+    let server = own_server(&format!("ssl = on\nssl_cert_file = '{certificate}'\nssl_key_file = '{key}'"));
+    let mut world = World::on(&server, "");
+    let url = world.env[STORE].clone();
+    let trusting = |name: &str| format!("?sslmode=verify-full&sslrootcert={}", file(name).replace(' ', "%20"));
+    for (url, code) in [
+        (url.clone() + "?sslmode=require", 0),
+        (url.clone() + &trusting("ca.crt"), 0),
+        (url.clone() + &trusting("server.crt"), 0),
+        (url.clone() + &trusting("other.crt"), 1),
+        (url.replace("127.0.0.1", "localhost") + &trusting("ca.crt"), 1),
+        (url.clone() + "?sslmode=verify-full", 1),
+    ] {
+        world.set(STORE, &url);
+        let ran = world.run("task list").exits(code);
+        assert!(code == 0 || ran.stderr.contains("certificate"), "{}", ran.stderr);
+    }
+    world.set(STORE, &url);
+    let _daemon = world.daemon();
+    assert_eq!(world.sql("SELECT ssl FROM pg_stat_ssl JOIN pg_stat_activity USING (pid) WHERE application_name = 'agent-worker' LIMIT 1"), "t");
+}
+
+#[test]
+#[ignore = "needs PostgreSQL: run scripts/test.sh"]
+fn a_copied_store_reads_the_same_and_its_work_goes_on() {
+    let mut world = World::new();
+    world.shell_job("nightly", "every_minutes: 600", "echo >>~/job");
+    world.run("signal add focus 'Mind 日本語.'").ok();
+    let first = world.ready("first");
+    world.run(&format!("task add second --workplace api --after {first}")).ok();
+    world.run("once").ok();
+    world.claude("is_resumed || { work; limit 9999; }; journal; result");
+    let waiting = world.ready("waiting");
+    world.run("once");
+    world.edit_store(
+        "WITH RECURSIVE numbers (n) AS (SELECT 10 UNION ALL SELECT n + 1 FROM numbers WHERE n < 509)
+        INSERT INTO tasks SELECT n, 'acme', 'old', 'api', 'done', NULL, NULL, n, n, '' FROM numbers",
+    );
+    let reports = |world: &World| {
+        let lines =
+            ["task list", "task show 1", "runs", "journal list", "job list --next 0", "cost --since 2026-01-01"];
+        let reports = lines.map(|line| world.json(line).to_string()).concat();
+        regex::Regex::new(r#""worker":[^,}]*"#).unwrap().replace_all(&reports, "").into_owned()
+    };
+    let (before, source) = (reports(&world), fs::read(world.state("store.db")).unwrap());
+    assert_has(&world.run("store copy").exits(2).stderr, "has no `store_url_env`");
+
+    world.set(STORE, &shared_server().new_database());
+    world.configure("");
+    assert_has(&world.run("doctor").stdout, "store copy");
+    assert_eq!(world.json("store copy")["rows"]["tasks"], 503);
+    assert_eq!(reports(&world), before);
+    assert!(fs::read(world.state("store.db")).unwrap() == source);
+    assert_has(&world.run("store copy").exits(1).stderr, "cannot be merged");
+
+    assert_eq!(world.holds(), ["usage_limit"]);
+    world.run("resume --force").ok();
+    world.run("once").ok();
+    assert_eq!((&world.stage(&waiting)[..], world.lines("job").len(), &world.ready("next")[..]), ("review", 1, "510"));
 }

@@ -145,6 +145,7 @@ fn persons_verb(command: &Command) -> Option<String> {
     let is_a_persons = match words[..] {
         _ if words.contains(&"--help") => false,
         ["task", "release" | "done", ..]
+        | ["store", "copy", ..]
         | ["resume" | "abandon" | "steer" | "board", ..]
         | ["signal", "add" | "rm", ..] => true,
         ["task", "add", ..] => words.contains(&"--ready"),

@@ -6,6 +6,7 @@ mod orgs;
 mod service;
 
 use std::path::Path;
+use std::time::Duration;
 
 use nix::unistd::{AccessFlags, access};
 use serde::Serialize;
@@ -17,8 +18,11 @@ use crate::config::location::home;
 use crate::config::notify::Channel;
 use crate::model::admission::Refusal;
 use crate::model::hold::HoldReason;
+use crate::model::text::duration;
 use crate::process::environment::Environment;
 use crate::store::{Access, Store};
+
+const MAX_SKEW: Duration = Duration::from_secs(5);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
@@ -66,6 +70,7 @@ pub async fn examine(config: &Config, live: bool) -> Vec<Finding> {
     };
     match opened.await {
         Ok(store) => {
+            fleet(config, &store, &mut findings).await;
             holds(config, &store, &mut findings).await;
             orgs::examine(config, &store, &environment, &mut findings).await;
         }
@@ -76,6 +81,26 @@ pub async fn examine(config: &Config, live: bool) -> Vec<Finding> {
     jobs::examine(config, &jobs, &environment, &mut findings);
     service::examine(config, &jobs, &environment, &mut findings);
     findings.0
+}
+
+async fn fleet(config: &Config, store: &Store, findings: &mut Findings) {
+    let Some(variable) = &config.store_url_env else { return };
+    let name = store.worker().map(|name| format!(", as the worker {name}")).unwrap_or_default();
+    findings.add(Level::Ok, "store", format!("PostgreSQL at the URL in {variable}{name}"));
+    if config.state.store().exists() && store.recent_runs(None, 1).await.is_ok_and(|runs| runs.is_empty()) {
+        let detail = format!(
+            "it has no runs, and {} is no longer used; `agent-worker store copy` brings that over",
+            config.state.store().display()
+        );
+        findings.add(Level::Warn, "store", detail);
+    }
+    if let Some(skew) = store.skew().await.ok().map(|skew| skew.unsigned_abs()).filter(|skew| *skew > MAX_SKEW) {
+        findings.add(
+            Level::Warn,
+            "clock",
+            format!("this host's and the database's differ by {}; synchronise them", duration(skew)),
+        );
+    }
 }
 
 async fn holds(config: &Config, store: &Store, findings: &mut Findings) {

@@ -8,6 +8,8 @@ CREATE TABLE schema_versions (
 CREATE TABLE runs (
     id TEXT PRIMARY KEY,
     claim_key TEXT NOT NULL,
+    -- The host and folder of a task, for as long as a process of the run may work there.
+    checkout TEXT,
     worker TEXT NOT NULL,
     org TEXT NOT NULL,
     kind TEXT NOT NULL,
@@ -34,6 +36,7 @@ CREATE TABLE runs (
 );
 -- The lock: one open run per task or job. It never expires, since a silent worker may still be at work.
 CREATE UNIQUE INDEX runs_open ON runs (claim_key) WHERE phase <> 'closed';
+CREATE UNIQUE INDEX runs_by_checkout ON runs (checkout) WHERE checkout IS NOT NULL;
 CREATE INDEX runs_by_start ON runs (started_at);
 -- It holds all that a sum of costs reads.
 CREATE INDEX runs_by_spending ON runs
@@ -50,13 +53,30 @@ CREATE TABLE run_events (
 
 CREATE INDEX run_events_by_time ON run_events (happened_at);
 
+-- The worker of a job with `scope: fleet` is '*'.
 CREATE TABLE jobs (
-    name TEXT PRIMARY KEY,
+    worker TEXT NOT NULL,
+    name TEXT NOT NULL,
     attempted_at BIGINT NOT NULL,
     slot BIGINT NOT NULL,
     missed BIGINT,
     skipped BIGINT NOT NULL,
-    undone BIGINT NOT NULL
+    undone BIGINT NOT NULL,
+    PRIMARY KEY (worker, name)
+);
+
+-- A fleet's workers. The times are by the database's clock.
+CREATE TABLE workers (
+    name TEXT PRIMARY KEY,
+    seen_at BIGINT NOT NULL,
+    silent_from BIGINT NOT NULL,
+    report TEXT NOT NULL
+);
+
+-- Runs whose processes their worker is asked to end, by a person at another worker.
+CREATE TABLE cancellations (
+    run_id TEXT PRIMARY KEY REFERENCES runs (id),
+    worker TEXT NOT NULL
 );
 
 CREATE TABLE holds (
@@ -77,12 +97,13 @@ CREATE TABLE quota_readings (
 
 -- What the worker last found wrong, kept so that `status` can show it without a network.
 CREATE TABLE notices (
+    worker TEXT NOT NULL,
     kind TEXT NOT NULL,
     org TEXT NOT NULL,
     subject TEXT NOT NULL,
     detail TEXT NOT NULL,
     since BIGINT NOT NULL,
-    PRIMARY KEY (kind, org, subject)
+    PRIMARY KEY (worker, kind, org, subject)
 );
 
 -- The embedded tracker.
@@ -98,7 +119,7 @@ CREATE TABLE tasks (
     moved_at BIGINT NOT NULL,
     body TEXT NOT NULL
 );
-CREATE INDEX tasks_by_status ON tasks (org, status);
+CREATE INDEX tasks_by_status ON tasks (org, status, priority, id);
 
 -- The open tasks of other trackers as they were last seen, for reports that use no network.
 CREATE TABLE sightings (

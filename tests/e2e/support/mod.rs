@@ -1,14 +1,17 @@
 //! What the tests stand on: a throwaway home with the real binary in it, and servers on loopback.
 
 pub mod faults;
+mod fleet;
 mod git;
 pub mod http;
 pub mod model;
 pub mod notion;
+pub mod postgres;
 mod process;
 mod snapshot;
 mod world;
 
+pub use fleet::*;
 pub use process::*;
 pub use snapshot::*;
 pub use world::*;

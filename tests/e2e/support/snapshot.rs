@@ -47,8 +47,4 @@ impl World {
             .iter()
             .fold(text, |text, (pattern, mask)| Regex::new(pattern).unwrap().replace_all(&text, *mask).into_owned())
     }
-
-    pub fn edit_store(&self, statements: &str) {
-        rusqlite::Connection::open(self.state("store.db")).unwrap().execute_batch(statements).unwrap();
-    }
 }

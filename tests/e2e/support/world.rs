@@ -9,7 +9,7 @@ use std::process::Command;
 use nix::sys::signal::Signal;
 use serde_json::Value;
 
-use super::{BINARY, Ran, Running, run, wait_until};
+use super::{BINARY, Ran, Running, STORE, is_on_postgres, run, shared_server, wait_until};
 
 pub const CONFIG: &str = ".config/agent-worker/config.yaml";
 pub const STATE: &str = ".local/state/agent-worker";
@@ -38,7 +38,10 @@ impl Call {
 impl World {
     /// With one org, `acme`, and a `claude` that journals and succeeds.
     pub fn new() -> Self {
-        let world = Self::empty();
+        let mut world = Self::empty();
+        if is_on_postgres() {
+            world.set(STORE, &shared_server().new_database());
+        }
         world.configure("");
         world.folder("root/api");
         world.claude("journal; result");
@@ -62,7 +65,8 @@ impl World {
     /// Writes the config: these keys, a root, and the org `acme` unless they list orgs.
     pub fn configure(&self, keys: &str) {
         let orgs = if keys.contains("orgs:") { "" } else { "orgs: [acme]\n" };
-        self.write(CONFIG, format!("constellation_root: ~/root\n{orgs}{keys}\njobs_dir: ~/jobs\n"));
+        let store = if self.env.contains_key(STORE) { format!("store_url_env: {STORE}\n") } else { String::new() };
+        self.write(CONFIG, format!("constellation_root: ~/root\n{orgs}{keys}\njobs_dir: ~/jobs\n{store}"));
     }
 
     /// Writes `jobs/NAME.yaml` in one step, as an editor would.

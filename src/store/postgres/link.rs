@@ -1,0 +1,163 @@
+//! One connection to PostgreSQL: setting it up, migrating, and running statements on it.
+
+use std::cell::Cell;
+use std::collections::HashMap;
+use std::rc::Rc;
+
+use anyhow::{Context, Result, bail};
+use serde_json::{Map, Value};
+use tokio::sync::Notify;
+use tokio::task::JoinHandle;
+use tokio_postgres::error::SqlState;
+use tokio_postgres::types::{ToSql, Type};
+use tokio_postgres::{AsyncMessage, Client, GenericClient, Row};
+
+use super::address::Address;
+use crate::store::{Access, Statement, migrations};
+
+/// The first two make the server let go of a client that has frozen or vanished, and of its locks.
+const SETTINGS: &str = "SET idle_in_transaction_session_timeout = '10s';
+    SET tcp_keepalives_idle = 60; SET tcp_keepalives_interval = 10; SET tcp_keepalives_count = 3;
+    SET client_min_messages = error; SET default_transaction_isolation = 'read committed'";
+
+pub struct Link {
+    pub client: Client,
+    prepared: HashMap<&'static str, tokio_postgres::Statement>,
+    driver: JoinHandle<()>,
+    /// Its process on the server.
+    pid: Rc<Cell<i32>>,
+}
+
+impl Drop for Link {
+    fn drop(&mut self) {
+        // Left alone, it would wait for the answers of a server that is gone.
+        self.driver.abort();
+    }
+}
+
+impl Link {
+    /// `news` is told of each announcement by another process, and of the end of the connection.
+    pub async fn open(address: &Address, news: Rc<Notify>) -> Result<Self> {
+        let (client, mut connection) = address.config.connect(address.tls.clone()).await?;
+        let pid = Rc::new(Cell::new(0));
+        let own_pid = pid.clone();
+        let driver = tokio::task::spawn_local(async move {
+            while let Some(Ok(message)) = std::future::poll_fn(|context| connection.poll_message(context)).await {
+                if matches!(message, AsyncMessage::Notification(notice) if notice.process_id() != own_pid.get()) {
+                    news.notify_one();
+                }
+            }
+            news.notify_one();
+        });
+        let link = Self { client, prepared: HashMap::new(), driver, pid };
+        link.client.batch_execute(SETTINGS).await?;
+        Ok(link)
+    }
+
+    /// Two processes under one name would each take the other's runs for their own, and start them again.
+    pub async fn serve_as(&self, worker: &str) -> Result<()> {
+        self.client.batch_execute("SET lock_timeout = '5s'").await?;
+        let lock = "SELECT pg_backend_pid(), pg_advisory_lock(hashtext(current_schema()), hashtext($1))";
+        match self.client.query_one(lock, &[&worker]).await {
+            Err(error) if error.code() == Some(&SqlState::LOCK_NOT_AVAILABLE) => bail!(
+                "another process is connected as the worker {worker}; if this state folder is a copy, delete its file `worker`"
+            ),
+            locked => self.pid.set(locked?.try_get(0)?),
+        }
+        Ok(self.client.batch_execute("RESET lock_timeout; LISTEN agent_worker").await?)
+    }
+
+    pub async fn version(&self) -> Result<usize> {
+        version(&self.client).await
+    }
+
+    pub async fn bring_up_to_date(&mut self, access: Access) -> Result<()> {
+        let is_current = migrations::pending(self.version().await?, access)?.is_empty();
+        if access == Access::Peek {
+            return Ok(self.client.batch_execute("SET default_transaction_read_only = on").await?);
+        } else if is_current {
+            return Ok(());
+        }
+        // The version is read again under the lock, since other workers may be starting too.
+        let transaction = self.client.transaction().await?;
+        transaction.batch_execute("SELECT pg_advisory_xact_lock(hashtext('agent-worker migrations'))").await?;
+        for (number, migration) in migrations::pending(version(&transaction).await?, access)? {
+            transaction
+                .batch_execute(migration)
+                .await
+                .context("cannot create its tables; give it a database of its own")?;
+            transaction.execute("INSERT INTO schema_versions (version) VALUES ($1)", &[&number]).await?;
+        }
+        Ok(transaction.commit().await?)
+    }
+
+    pub async fn rows(&mut self, statement: &Statement) -> Result<Vec<Map<String, Value>>> {
+        let (prepared, values) = self.bind(statement).await?;
+        self.client.query(&prepared, &borrowed(&values)).await?.iter().map(fields).collect()
+    }
+
+    pub async fn change(&mut self, statements: &[Statement]) -> Result<bool> {
+        let mut bound = Vec::new();
+        for statement in statements {
+            bound.push(self.bind(statement).await?);
+        }
+        if let [(prepared, values)] = bound.as_slice() {
+            return Ok(self.client.execute(prepared, &borrowed(values)).await? > 0);
+        }
+        let transaction = self.client.transaction().await?;
+        for ((prepared, values), statement) in bound.iter().zip(statements) {
+            if transaction.execute(prepared, &borrowed(values)).await? == 0 && statement.is_required {
+                return Ok(false);
+            }
+        }
+        transaction.commit().await?;
+        Ok(true)
+    }
+
+    async fn bind(&mut self, statement: &Statement) -> Result<(tokio_postgres::Statement, Vec<Parameter>)> {
+        if !self.prepared.contains_key(statement.text) {
+            self.prepared.insert(statement.text, self.client.prepare(statement.text).await?);
+        }
+        let prepared = self.prepared[statement.text].clone();
+        let values =
+            statement.parameters.iter().zip(prepared.params()).map(|(value, kind)| parameter(value, kind)).collect();
+        Ok((prepared, values))
+    }
+}
+
+async fn version(client: &impl GenericClient) -> Result<usize> {
+    // Not `to_regclass`, whose cache may be from before the wait for the lock.
+    let table = "SELECT 1 FROM pg_tables WHERE tablename = 'schema_versions' AND schemaname = current_schema()";
+    if client.query_opt(table, &[]).await?.is_none() {
+        return Ok(0);
+    }
+    Ok(client.query_one(migrations::NEWEST, &[]).await?.try_get::<_, i64>(0)?.try_into()?)
+}
+
+type Parameter = Box<dyn ToSql + Sync>;
+
+fn borrowed(values: &[Parameter]) -> Vec<&(dyn ToSql + Sync)> {
+    values.iter().map(Box::as_ref).collect()
+}
+
+fn parameter(value: &Value, kind: &Type) -> Parameter {
+    let whole = value.as_i64().or(value.as_bool().map(i64::from));
+    match *kind {
+        Type::INT8 => Box::new(whole),
+        Type::INT4 => Box::new(whole.and_then(|number| i32::try_from(number).ok())),
+        Type::FLOAT8 => Box::new(value.as_f64()),
+        _ => Box::new(crate::store::as_text(value)),
+    }
+}
+
+pub fn fields(row: &Row) -> Result<Map<String, Value>> {
+    let field = |(index, column): (usize, &tokio_postgres::Column)| {
+        let value = match *column.type_() {
+            Type::INT8 => row.try_get::<_, Option<i64>>(index)?.into(),
+            Type::FLOAT8 => row.try_get::<_, Option<f64>>(index)?.into(),
+            _ => row.try_get::<_, Option<String>>(index)?.into(),
+        };
+        Ok((column.name().to_owned(), value))
+    };
+    row.columns().iter().enumerate().map(field).collect()
+}

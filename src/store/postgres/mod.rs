@@ -1,0 +1,179 @@
+//! The store in PostgreSQL, which a fleet shares. It connects when it is first used, and again after a loss.
+
+mod address;
+pub mod copy;
+mod link;
+
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+use std::time::Duration;
+
+use anyhow::{Result, anyhow};
+use jiff::{SignedDuration, Timestamp};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use tokio::sync::{Mutex, Notify};
+use tokio::time::{Instant, timeout};
+use tokio_postgres::error::SqlState;
+
+use self::address::Address;
+use self::link::Link;
+use super::{Access, Statement};
+use crate::config::secrets;
+use crate::model::error::bad_input;
+
+const TIME_LIMIT: Duration = Duration::from_secs(15);
+/// After a time-out, calls fail at once for this long, so that a pass does not wait once for each.
+const RESPITE: Duration = Duration::from_secs(3);
+/// Ids count up from the highest, so of writers that race, all but one have to try again.
+const MAX_RACES: u32 = 100;
+
+/// The database is away, which waiting may mend.
+#[derive(Debug, Clone, thiserror::Error)]
+#[error("cannot reach the store {place}: {cause}; check that its server is up, and the URL in {variable}")]
+pub struct Unreachable {
+    place: String,
+    variable: String,
+    cause: String,
+}
+
+pub struct Postgres {
+    address: Address,
+    variable: String,
+    access: Access,
+    /// The worker that this process is, as opposed to a command that acts for it.
+    serves_as: Option<String>,
+    link: Mutex<Option<Link>>,
+    timed_out: RefCell<Option<(Instant, Unreachable)>>,
+    pub news: Rc<Notify>,
+    /// How far the database's clock is ahead of ours.
+    pub skew: Cell<SignedDuration>,
+}
+
+impl Postgres {
+    /// `variable` holds the URL.
+    pub fn new(variable: &str, access: Access, serves_as: Option<String>) -> Result<Self> {
+        let url = secrets::require(variable, "store_url_env")?;
+        Ok(Self {
+            address: Address::parse(&url)
+                .map_err(|error| bad_input!("cannot use the URL in {variable} (`store_url_env`): {error:#}"))?,
+            variable: variable.to_owned(),
+            access,
+            serves_as,
+            link: Mutex::default(),
+            timed_out: RefCell::default(),
+            news: Rc::default(),
+            skew: Cell::default(),
+        })
+    }
+
+    pub fn place(&self) -> &str {
+        &self.address.place
+    }
+
+    /// Whether it has no tables yet. It creates none.
+    pub async fn is_blank(&self) -> Result<bool> {
+        let ask = async { Link::open(&self.address, Rc::default()).await?.version().await };
+        Ok(self.in_time(ask).await? == 0)
+    }
+
+    pub async fn rows<T: DeserializeOwned>(&self, statement: &Statement) -> Result<Vec<T>> {
+        let rows = self.attempt(async |link| link.rows(statement).await).await?.into_iter();
+        let damaged = |error| anyhow!("the store {} is damaged ({error}); restore a backup", self.place());
+        rows.map(|row| serde_json::from_value(Value::Object(row)).map_err(damaged)).collect()
+    }
+
+    pub async fn change(&self, statements: &[Statement]) -> Result<bool> {
+        self.attempt(async |link| link.change(statements).await).await
+    }
+
+    /// If this is lost, the others' next poll does the same.
+    pub async fn announce(&self) {
+        self.attempt(async |link| Ok(link.client.batch_execute("NOTIFY agent_worker").await?)).await.ok();
+    }
+
+    pub async fn read_clock(&self) -> Result<()> {
+        self.attempt(async |link| self.measure_skew(link).await).await
+    }
+
+    async fn measure_skew(&self, link: &mut Link) -> Result<()> {
+        let clock =
+            Statement::new("SELECT CAST(EXTRACT(EPOCH FROM clock_timestamp()) * 1000000 AS BIGINT) AS now", Vec::new());
+        let asked_at = Timestamp::now();
+        let theirs = link.rows(&clock).await?.first().and_then(|row| row["now"].as_i64()).unwrap_or_default();
+        // Never behind, so that a time which another worker has just stored is not in our future.
+        self.skew.set(Timestamp::from_microsecond(theirs)?.duration_since(asked_at));
+        Ok(())
+    }
+
+    async fn connect(&self) -> Result<Link> {
+        let mut link = Link::open(&self.address, self.news.clone()).await?;
+        link.bring_up_to_date(self.access).await?;
+        if let Some(worker) = &self.serves_as {
+            link.serve_as(worker).await?;
+        }
+        self.measure_skew(&mut link).await?;
+        Ok(link)
+    }
+
+    async fn attempt<T>(&self, work: impl AsyncFn(&mut Link) -> Result<T>) -> Result<T> {
+        let mut kept = self.link.lock().await;
+        let attempts = async {
+            let link = match kept.take().filter(|link| !link.client.is_closed()) {
+                Some(link) => kept.insert(link),
+                None => kept.insert(self.connect().await?),
+            };
+            let mut races = 0;
+            loop {
+                match work(link).await {
+                    Err(error) if is_a_race(&error) && races < MAX_RACES => races += 1,
+                    done => return done,
+                }
+            }
+        };
+        self.in_time(attempts).await.inspect_err(|error| _ = kept.take_if(|_| error.is::<Unreachable>()))
+    }
+
+    async fn in_time<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
+        if let Some((_, error)) = self.timed_out.borrow().as_ref().filter(|(at, _)| at.elapsed() < RESPITE) {
+            return Err(error.clone().into());
+        }
+        let Ok(done) = timeout(TIME_LIMIT, work).await else {
+            let error = self.unreachable("no answer came in time".to_owned());
+            self.timed_out.replace(Some((Instant::now(), error.clone())));
+            return Err(error.into());
+        };
+        done.map_err(|error| self.explain(error))
+    }
+
+    fn unreachable(&self, cause: String) -> Unreachable {
+        Unreachable { place: self.place().to_owned(), variable: self.variable.clone(), cause }
+    }
+
+    fn explain(&self, error: anyhow::Error) -> anyhow::Error {
+        let (place, driver) = (self.place(), error.downcast_ref::<tokio_postgres::Error>());
+        let root = error.root_cause();
+        let is_io =
+            root.downcast_ref::<std::io::Error>().is_some_and(|io| io.kind() != std::io::ErrorKind::InvalidData);
+        match driver.map(|driver| (driver, driver.as_db_error())) {
+            // The classes: connection, resources, and the operator's doing.
+            Some((_, Some(said))) if ["08", "53", "57"].contains(&&said.code().code()[..2]) => {
+                self.unreachable(said.message().to_owned()).into()
+            }
+            Some((_, Some(said))) if error.chain().next().is_some_and(|first| first.is::<tokio_postgres::Error>()) => {
+                anyhow!(
+                    "cannot use the store {place}: {}; check the URL in {}, and the rights of its user",
+                    said.message(),
+                    self.variable
+                )
+            }
+            Some((driver, None)) if driver.is_closed() || is_io => self.unreachable(root.to_string()).into(),
+            _ => anyhow!("cannot use the store {place}: {error:#}"),
+        }
+    }
+}
+
+fn is_a_race(error: &anyhow::Error) -> bool {
+    let code = error.downcast_ref::<tokio_postgres::Error>().and_then(tokio_postgres::Error::code);
+    [SqlState::UNIQUE_VIOLATION, SqlState::T_R_DEADLOCK_DETECTED].iter().any(|race| code == Some(race))
+}
