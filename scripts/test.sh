@@ -2,7 +2,7 @@
 # Installs what the tests need, then runs the linters and every test.
 #
 #   scripts/test.sh            everything
-#   scripts/test.sh FILTER...  only the tests that match, with no linters
+#   scripts/test.sh FILTER...  only the tests that match, with no linters; TEST_STORE=postgres picks the store
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -59,5 +59,19 @@ if (($# == 0)); then
     cargo clippy --locked --all-targets -- -D warnings
     shellcheck --external-sources .ci/run scripts/*.sh tests/e2e/support/*.sh
 fi
-cargo test --locked --config "target.'cfg(unix)'.runner = ['$PWD/scripts/isolate.sh']" -- \
-    --include-ignored --test-threads=4 "$@"
+run_tests() {
+    cargo test --locked --config "target.'cfg(unix)'.runner = ['$PWD/scripts/isolate.sh']" "$@"
+}
+run_tests -- --include-ignored --test-threads=4 "$@"
+(($# == 0)) || exit 0
+
+# The suite again, with every store on PostgreSQL.
+left_out=(
+    # These choose their own store.
+    fleet:: store::
+    # Slow, and about other parts.
+    real_ systemd:: soak:: package:: _on_notion _on_github trackers::github notion_faults:: whichever_write_fails
+    # About SQLite's file, or a config that names no store.
+    a_config_as_windows_saves_it of_workers_that_race each_reports_output_is_pinned a_second_store_is_refused a_full_disk
+)
+TEST_STORE=postgres run_tests --test e2e -- --include-ignored --test-threads=4 "${left_out[@]/#/--skip=}"

@@ -39,7 +39,7 @@ pub async fn run(globals: &Globals, args: Args) -> Result<()> {
     let (config, store) = globals.open(Access::Peek).await?;
     let org = config.org(args.org.name())?;
     let path = org.layer.join(SCHEMA_FILE);
-    if org.tracker_is_named && org.tracker != TrackerKind::Notion {
+    if org.tracker == TrackerKind::Github || (org.tracker_is_named && org.is_local()) {
         return Err(bad_input!("the org `{}` says `tracker: {}`; remove that first", org.name, org.tracker));
     }
     if path.exists() {

@@ -86,7 +86,7 @@ pub async fn run(globals: &Globals, command: Command) -> Result<Exit> {
         Command::Sweep(args) => {
             let mut swept = Vec::new();
             let sweep = async |memory: &OrgMemory<'_>| {
-                memory.sweep(args.span(), args.dry_run, &mut |one| swept.push(one)).await
+                unless_public(memory, memory.sweep(args.span(), args.dry_run, &mut |one| swept.push(one))).await
             };
             let exit = for_each_org(globals, &args.org, args.access(), sweep).await?;
             let lines = swept
@@ -98,7 +98,8 @@ pub async fn run(globals: &Globals, command: Command) -> Result<Exit> {
             let (mut found, session) =
                 (Vec::new(), std::env::var(RUN_VAR).unwrap_or_else(|_| uuid::Uuid::new_v4().to_string()));
             let waste = async |memory: &OrgMemory<'_>| {
-                memory.waste(args.span(), args.dry_run, &session, &mut |one| found.push(one)).await
+                unless_public(memory, memory.waste(args.span(), args.dry_run, &session, &mut |one| found.push(one)))
+                    .await
             };
             let exit = for_each_org(globals, &args.org, args.access(), waste).await?;
             let lines = found.iter().map(|one| {
@@ -107,6 +108,15 @@ pub async fn run(globals: &Globals, command: Command) -> Result<Exit> {
             print(&args.format, &found, lines, "No loops found.", exit)
         }
     }
+}
+
+/// For work that quotes transcripts on the tracker.
+async fn unless_public(memory: &OrgMemory<'_>, work: impl Future<Output = Result<()>>) -> Result<()> {
+    if memory.tracker.is_public().await? {
+        note(format!("{} is left out: it has a public repo, and transcripts are private", memory.org.name));
+        return Ok(());
+    }
+    work.await
 }
 
 /// One org's failure is reported, and the others are served.

@@ -123,6 +123,7 @@ async fn add(globals: &Globals, args: AddArgs) -> Result<()> {
         workplace: args.workplace,
         beside: None,
         ready: args.ready,
+        is_proposal: false,
         priority: args.priority,
         after: args.after,
     };
@@ -199,22 +200,25 @@ async fn move_to(globals: &Globals, choice: &TaskChoice, to: Stage, comment: Opt
     say(Operator { config: &config, store: &store }.move_task(org, tracker.as_ref(), &task, to, comment).await?)
 }
 
-/// Without `--org`, the task is looked for in every org.
+/// Without `--org`, the task is looked for in every org. A short form of its id must fit in only one.
 pub async fn find<'a>(
     config: &'a Config,
     store: &Store,
     id: &str,
     choice: &OrgChoice,
 ) -> Result<(&'a Org, Box<dyn Tracker>, Task)> {
-    let mut trouble = None;
+    let (mut found, mut trouble) = (Vec::new(), None);
     for org in config.orgs(choice.name())? {
         let tracker = tracker::open(org, store);
         match tracker.task(id).await {
-            Ok(Some(task)) => return Ok((org, tracker, task)),
-            Ok(None) => {}
+            Ok(Some(task)) if task.id == id => return Ok((org, tracker, task)),
+            Ok(task) => found.extend(task.map(|task| (org, tracker, task))),
             Err(error) => trouble = Some(error),
         }
     }
+    if let [(.., one), (.., other), ..] = &found[..] {
+        return Err(bad_input!("`{id}` could be task {} or {}; give the whole id, or --org", one.id, other.id));
+    }
     trouble.map_or(Ok(()), Err)?;
-    Err(bad_input!("there is no task `{id}`; `agent-worker task list` shows the ids"))
+    found.pop().ok_or_else(|| bad_input!("there is no task `{id}`; `agent-worker task list` shows the ids"))
 }

@@ -1,5 +1,6 @@
 //! An org as the config file writes it, and its way to an [`Org`].
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -12,7 +13,7 @@ use serde_saphyr::{Location, Spanned};
 use super::bindings::SCHEMA_FILE;
 use super::guard::{self, CheckFile, GuardFile};
 use super::location::expand;
-use super::secrets::{NOTION_TOKEN, SecretName};
+use super::secrets::{GITHUB_TOKENS, NOTION_TOKEN, SecretName};
 use super::settings::{Settings, SettingsFile};
 use super::yaml::{Amount, AmountOrZero, Argv, Count, Filled, Name, Placed, Switch, Word, error_at, place, scalar};
 use crate::model::terms::{Evidence, Isolation, Terms};
@@ -27,6 +28,8 @@ pub struct Org {
     pub tracker_reason: String,
     pub tracker_is_named: bool,
     pub service: Service,
+    /// On GitHub: each as `owner/name`, and at least one.
+    pub repos: Vec<String>,
     pub layer: PathBuf,
     pub memory: Memory,
     pub task: Settings,
@@ -71,6 +74,7 @@ pub struct Service {
 pub enum TrackerKind {
     Local,
     Notion,
+    Github,
 }
 
 impl Org {
@@ -82,7 +86,10 @@ impl Org {
     pub fn shared_token_names(&self) -> Vec<&str> {
         match self.tracker {
             TrackerKind::Notion if self.service.share_token => vec![&self.service.token_env, NOTION_TOKEN],
-            TrackerKind::Notion | TrackerKind::Local => Vec::new(),
+            TrackerKind::Github if self.service.share_token => {
+                vec![&self.service.token_env, GITHUB_TOKENS[0], GITHUB_TOKENS[1]]
+            }
+            TrackerKind::Notion | TrackerKind::Github | TrackerKind::Local => Vec::new(),
         }
     }
 }
@@ -94,6 +101,8 @@ pub(super) struct OrgFile {
     tracker: Option<Word<TrackerKind>>,
     layer: Option<Filled>,
     notion_token_env: Placed<SecretName>,
+    github_token_env: Placed<SecretName>,
+    repos: Placed<Vec<RepoName>>,
     share_token: Placed<Switch>,
     api_url: Placed<ApiUrl>,
     api_timeout_seconds: Placed<Amount>,
@@ -133,17 +142,23 @@ impl OrgFile {
         let schema = layer.join(SCHEMA_FILE);
         let (tracker, tracker_reason) = match self.tracker {
             Some(Word(kind)) => (kind, "the config says so".to_owned()),
+            None if self.repos.is_some() || self.github_token_env.is_some() => {
+                (TrackerKind::Github, "it has GitHub's keys".to_owned())
+            }
             None if self.notion_token_env.is_some() => (TrackerKind::Notion, "`notion_token_env` is set".to_owned()),
             None if schema.exists() => (TrackerKind::Notion, format!("there is a {}", schema.display())),
             None => (TrackerKind::Local, format!("there is no {}", schema.display())),
         };
-        if let Some((key, place)) = self.foreign_key() {
+        if let Some((key, place)) = self.foreign_key(tracker) {
             return Err(error_at(
                 around.path,
                 place,
                 format!("`{key}` does nothing on the {tracker} tracker; remove it"),
             ));
         }
+        let repos =
+            self.repos(tracker).map_err(|cause| error_at(around.path, place(&self.repos).unwrap_or(start), cause))?;
+        let service = self.service(tracker);
         let isolation = self.isolation.map(|isolation| isolation.0).unwrap_or_default();
         if let Some(place) = place(&self.setup).filter(|_| isolation == Isolation::None) {
             return Err(error_at(
@@ -160,14 +175,6 @@ impl OrgFile {
             repair_rounds: self.repair_rounds.map_or(1, |count| count.0),
             guard: self.guard.unwrap_or_default().resolve(around.path)?,
         };
-        let service = Service {
-            token_env: self.notion_token_env.map_or_else(|| NOTION_TOKEN.to_owned(), |name| name.value.0),
-            share_token: self.share_token.is_none_or(|share| share.value.0),
-            url: self.api_url.map_or_else(|| "https://api.notion.com".to_owned(), |url| url.value.0),
-            timeout: self.api_timeout_seconds.map_or(Duration::from_secs(20), |time| time.value.seconds()),
-            lag: self.api_lag_seconds.map_or(Duration::from_secs(15), |time| time.value.0.seconds()),
-            requests_per_minute: self.api_requests_per_minute.map_or(180, |count| count.value.0),
-        };
         let recall_argv = self.recall_argv.map(|argv| argv.resolve(base)).transpose()?;
         Ok(Org {
             name,
@@ -175,6 +182,7 @@ impl OrgFile {
             tracker_reason,
             tracker_is_named: self.tracker.is_some(),
             service,
+            repos,
             layer,
             terms,
             memory: recall_argv.map_or_else(|| around.memory.clone(), Memory::Command),
@@ -182,21 +190,51 @@ impl OrgFile {
         })
     }
 
-    /// An org that names no tracker may have Notion's keys, since `init --notion` will bind it.
-    fn foreign_key(&self) -> Option<(&'static str, Location)> {
-        let remote = [
-            ("notion_token_env", place(&self.notion_token_env)),
-            ("share_token", place(&self.share_token)),
-            ("api_url", place(&self.api_url)),
-            ("api_timeout_seconds", place(&self.api_timeout_seconds)),
-            ("api_lag_seconds", place(&self.api_lag_seconds)),
-            ("api_requests_per_minute", place(&self.api_requests_per_minute)),
-        ];
-        let foreign = match self.tracker {
-            Some(Word(TrackerKind::Local)) => &remote[..],
-            Some(Word(TrackerKind::Notion)) | None => &[],
+    fn repos(&self, tracker: TrackerKind) -> Result<Vec<String>, String> {
+        let repos: Vec<String> = self.repos.iter().flat_map(|repos| &repos.value).map(|repo| repo.0.clone()).collect();
+        if tracker == TrackerKind::Github && repos.is_empty() {
+            return Err("a github org needs `repos`, as in `repos: [acme/api]`".to_owned());
+        }
+        let mut names = BTreeSet::new();
+        match repos.iter().find(|repo| !names.insert(repo.split('/').nth(1).map(str::to_lowercase))) {
+            Some(twin) => Err(format!(
+                "`{twin}` would share its checkout with a repo of the same name; give it an org of its own"
+            )),
+            None => Ok(repos),
+        }
+    }
+
+    fn service(&mut self, tracker: TrackerKind) -> Service {
+        let (token_env, url, lag_seconds, requests_per_minute) = match tracker {
+            TrackerKind::Github => (GITHUB_TOKENS[0], "https://api.github.com", 5, 600),
+            TrackerKind::Notion | TrackerKind::Local => (NOTION_TOKEN, "https://api.notion.com", 15, 180),
         };
-        foreign.iter().find_map(|(key, place)| Some((*key, (*place)?)))
+        let named = self.notion_token_env.take().or(self.github_token_env.take());
+        Service {
+            token_env: named.map_or_else(|| token_env.to_owned(), |name| name.value.0),
+            share_token: self.share_token.take().map_or(tracker != TrackerKind::Github, |share| share.value.0),
+            url: self.api_url.take().map_or_else(|| url.to_owned(), |url| url.value.0),
+            timeout: self.api_timeout_seconds.take().map_or(Duration::from_secs(20), |time| time.value.seconds()),
+            lag: self.api_lag_seconds.take().map_or(Duration::from_secs(lag_seconds), |time| time.value.0.seconds()),
+            requests_per_minute: self.api_requests_per_minute.take().map_or(requests_per_minute, |count| count.value.0),
+        }
+    }
+
+    /// An org that names no tracker may have Notion's keys, since `init --notion` will bind it.
+    fn foreign_key(&self, tracker: TrackerKind) -> Option<(&'static str, Location)> {
+        let (is_github, is_local) =
+            (tracker == TrackerKind::Github, tracker == TrackerKind::Local && self.tracker.is_some());
+        let keys = [
+            ("notion_token_env", place(&self.notion_token_env), is_github || is_local),
+            ("github_token_env", place(&self.github_token_env), !is_github),
+            ("repos", place(&self.repos), !is_github),
+            ("share_token", place(&self.share_token), is_local),
+            ("api_url", place(&self.api_url), is_local),
+            ("api_timeout_seconds", place(&self.api_timeout_seconds), is_local),
+            ("api_lag_seconds", place(&self.api_lag_seconds), is_local),
+            ("api_requests_per_minute", place(&self.api_requests_per_minute), is_local),
+        ];
+        keys.into_iter().find_map(|(key, place, is_foreign)| Some((key, place.filter(|_| is_foreign)?)))
     }
 }
 
@@ -223,6 +261,29 @@ impl<'de> Deserialize<'de> for OrgEntry {
         }
         deserializer.deserialize_any(Either).map(Self)
     }
+}
+
+/// `owner/name`, which may be written as the repo's URL.
+struct RepoName(String);
+
+impl<'de> Deserialize<'de> for RepoName {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        scalar(deserializer, |text| {
+            let url = url::Url::parse(text).ok().filter(|url| url.has_host());
+            let path = url.as_ref().map_or_else(|| text.rsplit(':').next().unwrap_or(text), |url| url.path());
+            let repo = Some(path.trim_matches('/').trim_end_matches(".git")).filter(|repo| is_repo(repo));
+            repo.map(|repo| Self(repo.to_owned()))
+                .ok_or_else(|| "name a repo with its owner, as in acme/api".to_owned())
+        })
+    }
+}
+
+/// Whether `text` is an `owner/name`, and so is safe in a URL's path.
+pub fn is_repo(text: &str) -> bool {
+    let fits = |part: &str| {
+        !matches!(part, "" | "." | "..") && part.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c))
+    };
+    text.split_once('/').is_some_and(|(owner, name)| fits(owner) && fits(name))
 }
 
 /// A token is sent there, so it must not travel in the clear.

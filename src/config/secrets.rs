@@ -13,6 +13,8 @@ use super::variables::LOGIN_TOKEN;
 use super::yaml::scalar;
 
 pub const NOTION_TOKEN: &str = "NOTION_TOKEN";
+/// The default, and the others that `gh` reads.
+pub const GITHUB_TOKENS: [&str; 4] = ["GITHUB_TOKEN", "GH_TOKEN", "GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN"];
 
 /// The variable called `name`, else the systemd credential of that name.
 pub fn read(name: &str) -> Option<String> {
@@ -50,7 +52,9 @@ impl Config {
     /// What no child inherits: the secrets, and the names under which a token may lie about.
     pub fn withheld_names(&self) -> Vec<&str> {
         let configured = self.orgs.iter().map(|org| org.service.token_env.as_str());
-        self.secret_names().into_iter().chain(configured).chain([NOTION_TOKEN]).collect()
+        // With one of these, a session could open its own gate.
+        let github = GITHUB_TOKENS.into_iter().filter(|_| self.orgs.iter().any(|org| !org.repos.is_empty()));
+        self.secret_names().into_iter().chain(configured).chain([NOTION_TOKEN]).chain(github).collect()
     }
 }
 

@@ -1,17 +1,16 @@
 //! The receipt: one short comment from which a reviewer can judge a run, and what rework is told.
 
 use crate::config::Config;
+use crate::model::journal::RECEIPT_OPENING;
 use crate::model::record::{Claim, Record};
 use crate::model::run::Run;
 use crate::model::task::Comment;
 use crate::model::text::{clip_marked, one_line};
 
-const OPENING: &str = "Receipt of run ";
 const MAX_COMMENTS_BYTES: usize = 32 << 10;
 
-/// How a run's receipt starts. It holds no `session:` token, which would make it a journal entry.
 pub fn opening(run: &Run) -> String {
-    format!("{OPENING}{}", run.id)
+    format!("{RECEIPT_OPENING}{}", run.id)
 }
 
 pub fn text(run: &Run, config: &Config) -> String {
@@ -97,7 +96,7 @@ fn reopen(run: &Run, config: &Config) -> Option<String> {
 
 /// What a session is told of the `last` run of its task, and of what people have said since.
 pub fn review(last: Option<&Run>, comments: &[Comment], config: &Config) -> String {
-    let is_receipt = |comment: &Comment| comment.text.trim_start_matches(['`', '\n']).starts_with(OPENING);
+    let is_receipt = |comment: &Comment| comment.text.starts_with(RECEIPT_OPENING);
     let receipt_at = last
         .and_then(|last| comments.iter().position(|comment| is_receipt(comment) && comment.text.contains(&last.id)));
     // A tracker's times may be too coarse to tell, and its order is not.

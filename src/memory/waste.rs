@@ -149,6 +149,7 @@ impl OrgMemory<'_> {
             title: title.to_owned(),
             body: format!("{REQUEST}\n\n{evidence}"),
             workplace,
+            is_proposal: true,
             ..NewTask::default()
         };
         let id = tracker::placed_if_possible(task, async |task| tracker::add_once(self.tracker, task).await).await?;

@@ -5,6 +5,9 @@ use serde::{Deserialize, Serialize};
 
 use super::terms::Evidence;
 
+/// A receipt goes on with its run's id. It holds no token, which would make it an entry.
+pub const RECEIPT_OPENING: &str = "Receipt of run ";
+
 pub fn token(session: &str) -> String {
     format!("session:{session}")
 }

@@ -59,6 +59,8 @@ pub struct NewTask {
     /// A task of the same workplace, for a tracker on which that is more than a name.
     pub beside: Option<String>,
     pub ready: bool,
+    /// Its words are not a person's, so a tracker may cut them, and must ping nobody with them.
+    pub is_proposal: bool,
     pub priority: Option<u32>,
     pub after: Option<String>,
 }

@@ -54,6 +54,11 @@ impl Fault {
         Self::kind_of(error) == Some(FaultKind::Unknown)
     }
 
+    /// For a write of several requests, of which the first has landed.
+    pub fn half_done(error: anyhow::Error) -> anyhow::Error {
+        Self { kind: FaultKind::Unknown, status: None, message: format!("{error:#}") }.into()
+    }
+
     pub fn has_status(error: &anyhow::Error, statuses: &[u16]) -> bool {
         error.downcast_ref::<Self>().and_then(|fault| fault.status).is_some_and(|status| statuses.contains(&status))
     }
@@ -64,8 +69,8 @@ pub struct Dialect {
     pub name: &'static str,
     pub token_key: &'static str,
     pub headers: &'static [(&'static str, &'static str)],
-    /// How long a reply asks us to stay away, if it is a throttle.
-    pub throttle: fn(&Reply) -> Option<Duration>,
+    /// How long a reply asks us to stay away, after so many throttles in a row.
+    pub throttle: fn(&Reply, u32) -> Option<Duration>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -83,15 +88,17 @@ pub struct Request {
     /// From the service's URL on.
     pub path: String,
     pub body: Option<Value>,
+    /// Of the reply that a 304 would stand for.
+    pub etag: Option<String>,
 }
 
 impl Request {
     pub fn get(path: String) -> Self {
-        Self { effect: Effect::Reads, method: Method::GET, path, body: None }
+        Self { effect: Effect::Reads, method: Method::GET, path, body: None, etag: None }
     }
 
     pub fn new(effect: Effect, method: Method, path: String, body: Value) -> Self {
-        Self { effect, method, path, body: Some(body) }
+        Self { effect, method, path, body: Some(body), etag: None }
     }
 }
 
@@ -125,6 +132,7 @@ pub struct Http {
     client: OnceCell<reqwest::Client>,
     pace: Pace,
     throttled_until: Cell<Option<Timestamp>>,
+    strikes: Cell<u32>,
     /// While reads fail, requests fail at once until this time, and the pauses grow.
     outage: RefCell<Option<(Instant, Fault, ExponentialBackoff)>>,
 }
@@ -140,6 +148,7 @@ impl Http {
             client: OnceCell::new(),
             pace,
             throttled_until: Cell::default(),
+            strikes: Cell::default(),
             outage: RefCell::default(),
         }
     }
@@ -156,6 +165,9 @@ impl Http {
             let fault = match self.exchange(request).await? {
                 Ok(reply) if reply.status == 304 || (reply.status < 300 && !reply.body.is_null()) => {
                     self.outage.take();
+                    self.strikes.take();
+                    // It may have been the last of the quota.
+                    self.stay_away((self.dialect.throttle)(&reply, 0)).await;
                     return Ok(reply);
                 }
                 Ok(reply) => self.judge(&reply).await,
@@ -197,14 +209,19 @@ impl Http {
         self.store.own(&format!("throttle {}", budget(&self.service)))
     }
 
-    async fn judge(&self, reply: &Reply) -> Fault {
-        let Dialect { name, token_key, throttle, .. } = self.dialect;
-        let throttle = throttle(reply);
-        if let Some(wait) = throttle.or(reply.retry_after()) {
+    async fn stay_away(&self, wait: Option<Duration>) {
+        if let Some(wait) = wait {
             let end = Timestamp::now() + wait.min(MAX_RETRY_AFTER);
             self.throttled_until.set(Some(end));
             self.store.keep_memo(&self.throttle_memo(), &end).await;
         }
+    }
+
+    async fn judge(&self, reply: &Reply) -> Fault {
+        let Dialect { name, token_key, throttle, .. } = self.dialect;
+        let throttle = throttle(reply, self.strikes.get()).filter(|_| reply.status >= 400);
+        self.strikes.update(|strikes| strikes + u32::from(throttle.is_some()));
+        self.stay_away(throttle.or(reply.retry_after())).await;
         let kind = match reply.status {
             _ if throttle.is_some() => FaultKind::Deferred,
             408 | 409 | 500.. | ..300 => FaultKind::Unknown,
@@ -230,6 +247,9 @@ impl Http {
         let mut builder = self.client.get_or_init(|| client).request(request.method.clone(), url).bearer_auth(token);
         for (name, value) in self.dialect.headers {
             builder = builder.header(*name, *value);
+        }
+        if let Some(etag) = &request.etag {
+            builder = builder.header("If-None-Match", etag);
         }
         if let Some(body) = &request.body {
             builder = builder.json(body);

@@ -1,5 +1,6 @@
 //! An org's tasks and journal, wherever they are kept.
 
+mod github;
 mod http;
 mod local;
 pub mod notion;
@@ -19,6 +20,11 @@ use crate::model::error::{BadInput, bad_input};
 use crate::model::journal::{Entry, Selection};
 use crate::model::task::{Comment, NewTask, Stage, Task};
 use crate::store::Store;
+
+/// The gate is open, but not by someone who may open it, or not for the text as it now stands.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct NotReleased(String);
 
 /// An error from any method means "could not tell", never "no".
 #[async_trait(?Send)]
@@ -45,6 +51,26 @@ pub trait Tracker {
 
     async fn text(&self, id: &str) -> Result<String>;
 
+    /// The text for a session. It fails with [`NotReleased`].
+    async fn released_text(&self, id: &str) -> Result<String> {
+        self.text(id).await
+    }
+
+    /// The same verdict, cheaply enough for each poll.
+    async fn check_release(&self, _id: &str) -> Result<()> {
+        Ok(())
+    }
+
+    /// Has a person vouch for a Ready task's text as it now stands.
+    async fn renew_release(&self, _id: &str) -> Result<()> {
+        Ok(())
+    }
+
+    /// Whether anybody at all can read some of it.
+    async fn is_public(&self) -> Result<bool> {
+        Ok(false)
+    }
+
     /// The names of the task's checkouts, the workplace first, or why it has none.
     async fn repos(&self, task: &Task) -> Result<Result<Vec<String>, String>>;
 
@@ -53,6 +79,11 @@ pub trait Tracker {
 
     /// Moves a task that was just read in `from`. `false` if the tracker can tell that it has left.
     async fn move_task(&self, id: &str, from: Stage, to: Stage) -> Result<bool>;
+
+    /// Whether people work a task out in its comments, so that even its first run needs them.
+    fn is_a_thread(&self) -> bool {
+        false
+    }
 
     /// Oldest first.
     async fn comments(&self, id: &str) -> Result<Vec<Comment>>;
@@ -88,6 +119,7 @@ pub fn open(org: &Org, store: &Store) -> Box<dyn Tracker> {
     match org.tracker {
         TrackerKind::Local => Box::new(local::Local { org: org.name.clone(), store: store.clone() }),
         TrackerKind::Notion => Box::new(notion::Notion::new(org, store)),
+        TrackerKind::Github => Box::new(github::Github::new(org, store)),
     }
 }
 

@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::Result;
 use jiff::Timestamp;
 
-use super::{Fault, Tracker, ownership};
+use super::{Fault, NotReleased, Tracker, ownership};
 use crate::config::{Config, Org, member};
 use crate::model::admission::DAY;
 use crate::model::run::{Kind, Run};
@@ -23,9 +23,12 @@ const MAX_STUCK_RUNS: usize = 2;
 const FRONT: u32 = 64;
 const SURVEY_INTERVAL: Duration = Duration::from_mins(15);
 
-/// Why a task is skipped, if the tracker refuses to show some of it. Anything else stays an error.
+/// Why a task is skipped, if its release is void or the tracker refuses to show some of it. Anything else stays an error.
 pub fn skip_reason(error: anyhow::Error) -> Result<String> {
-    if !Fault::has_status(&error, &[400, 403, 404, 410]) {
+    if error.is::<NotReleased>() {
+        return Ok(error.to_string());
+    }
+    if !Fault::has_status(&error, &[301, 400, 403, 404, 410]) {
         return Err(error);
     }
     Ok(format!("it cannot be read whole: {error:#}"))
@@ -179,6 +182,7 @@ impl<'a> Queue<'a> {
             Ok([]) => return Ok(Standing::Skipped("it names no workplace".to_owned())),
             Err(reason) => return Ok(Standing::Skipped(reason.clone())),
         };
+        self.tracker.check_release(&task.id).await?;
         let checkout = self.config.checkout_key(&workplace);
         if let Some(run) = self.open_runs.iter().find(|run| run.checkout.as_ref() == Some(&checkout)) {
             return Ok(Standing::Waiting(format!("run {} has unfinished work in its workplace", run.short_id())));

@@ -85,6 +85,7 @@ impl Worker {
             ),
             workplace,
             beside: (run.kind == Kind::Task).then(|| run.subject.clone()),
+            is_proposal: true,
             ..NewTask::default()
         }))
     }

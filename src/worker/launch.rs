@@ -91,7 +91,7 @@ impl Worker {
         let text = match self.task_text.take().filter(|(id, _)| *id == run.id) {
             Some((_, text)) => text,
             None if run.ledger.interruption.is_some() => String::new(),
-            None => match self.tracker(org).text(&run.subject).await {
+            None => match self.tracker(org).released_text(&run.subject).await {
                 Ok(text) => text,
                 Err(error) => return refused(Outcome::Failed, skip_reason(error)?),
             },
@@ -108,10 +108,12 @@ impl Worker {
         self.prepare_session(run, brief).await
     }
 
-    /// The last receipt and the comments since. A first run is spared the request, unless it was released with one.
+    /// The last receipt and the comments since. A first run is spared the request, where there can hardly be any.
     async fn review(&self, run: &Run) -> Result<String> {
         let last = self.store.sessions_of(&run.subject, &run.claim_key, 1).await?.pop();
-        let has_comments = last.is_some() || self.store.memo::<bool>(&commented_memo(&run.claim_key)).await.is_some();
+        let has_comments = last.is_some()
+            || self.tracker_of(run)?.is_a_thread()
+            || self.store.memo::<bool>(&commented_memo(&run.claim_key)).await.is_some();
         if run.ledger.interruption.is_some() || !has_comments {
             return Ok(String::new());
         }

@@ -47,6 +47,8 @@ use crate::tracker::{self, Tracker};
 
 /// How long a stopping worker waits on the tracker for each step of the run that it is finishing.
 const DRAIN_GRACE: Duration = Duration::from_secs(20);
+/// And once it is interrupted: enough for a shared store to take the run's cost.
+const INTERRUPT_GRACE: Duration = Duration::from_secs(1);
 
 pub struct Worker {
     config: Rc<Config>,
@@ -141,6 +143,7 @@ impl Worker {
             self.control.wished(Wish::Drain).await;
             if current {
                 tokio::time::timeout(DRAIN_GRACE, self.control.wished(Wish::Interrupt)).await.ok();
+                tokio::time::sleep(INTERRUPT_GRACE).await;
             }
         };
         tokio::select! {

@@ -156,6 +156,9 @@ impl Operator<'_> {
         if task.status != to && !tracker.move_task(&task.id, task.status, to).await? {
             bail!("task {} left {} just now; look at it, and try again", task.id, task.status);
         }
+        if to == Stage::Ready && !matches!(task.status, Stage::Unreleased | Stage::Review) {
+            tracker.renew_release(&task.id).await?;
+        }
         self.store.note_stage(&org.name, &task.id, Some(to)).await?;
         // The worker would notice at its next poll.
         if let Some(run) = open_run.filter(|run| run.phase == Phase::Running && to == Stage::Done) {

@@ -82,7 +82,7 @@ impl Worker {
             return Ok(());
         }
         // Before the claim, so that a task with no readable text stays Ready.
-        match self.step(false, self.tracker(org).text(&run.subject)).await {
+        match self.step(false, self.tracker(org).released_text(&run.subject)).await {
             Ok(text) => self.task_text.set(Some((run.id.clone(), text))),
             Err(error) => return skip_reason(error).map(|reason| _ = walk.skipped.insert(run.subject, reason)),
         }

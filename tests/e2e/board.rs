@@ -68,8 +68,8 @@ fn chromium_takes_the_board_through_a_review() {
          INSERT INTO runs (id, claim_key, worker, org, kind, subject, title, workplace, phase, outcome, usd, started_at, spent_at, ledger)
          SELECT 'old' || n, '', '', org, kind, 'old', 'Earlier work', workplace, phase, outcome, 1 + n * 7 % 5, started_at - n * 86400000,
              spent_at - n * 86400000, '{}' FROM runs, days WHERE subject = '1' AND n % 6 <> 0;
-         INSERT INTO quota_readings SELECT worker, span, runs.spent_at, percent * usd / 5, 0 FROM runs JOIN
-             (SELECT DISTINCT span, percent FROM quota_readings) WHERE subject = 'old'",
+         INSERT INTO quota_readings SELECT worker, span, runs.spent_at, percent * usd / 5, 0 FROM runs,
+             (SELECT DISTINCT span, percent FROM quota_readings) AS last WHERE subject = 'old'",
     );
     let call = r#"{"type":"assistant","message":{"id":"1","content":[{"type":"tool_use","name":"Bash","input":{"command":"cargo test orders"}}]}}"#;
     world.claude(&format!(

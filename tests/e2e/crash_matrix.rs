@@ -49,6 +49,18 @@ fn a_kill_at_any_point_is_settled_on_notion() {
 }
 
 #[test]
+fn a_kill_at_any_point_is_settled_on_github() {
+    kill_at_every_point(|world| {
+        let github = world.on_github("");
+        world.configure(&format!("poll_seconds: 0.01\norgs: [{}]", github.org("acme", "")));
+        (github.ready("t"), move |_: &World| {
+            let entries = github.comments().iter().filter(|comment| comment.starts_with("**Journal")).count();
+            [entries, github.server().service.issues.len()]
+        })
+    });
+}
+
+#[test]
 fn of_workers_that_race_for_one_task_on_one_store_exactly_one_wins() {
     let world = World::new();
     world.claude("hold; journal; result");

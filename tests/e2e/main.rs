@@ -10,6 +10,7 @@ mod diffs;
 mod doctor;
 mod evidence;
 mod fleet;
+mod github;
 mod guard;
 mod holds;
 mod jobs;

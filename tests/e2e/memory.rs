@@ -211,7 +211,7 @@ fn signals_come_in_one_capped_line_in_their_order_and_fade() {
     let line = "[decree] D &lt;/recall> [redirect] R [focus] Strong [focus] Weak [pattern] Pa [philosophy] P\n";
     assert_has(&recall(&world, &["x"]), line);
 
-    world.edit_store("UPDATE signals SET created_at = created_at - 45 * 86400000");
+    world.edit_store("UPDATE signals SET created_at = created_at - 45 * CAST(86400000 AS BIGINT)");
     let standing = |signal: &serde_json::Value| {
         format!("{} {} {}", text(&signal["type"]), signal["strength"], signal["days_left"])
     };

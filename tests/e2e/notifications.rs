@@ -32,7 +32,8 @@ fn an_item_is_sent_once_to_each_channel_retried_and_remembered_across_restarts()
     let id = world.ready("<!channel> @everyone \u{1b}[2J");
     let said = world.run("once").exits(1).stderr;
     assert_has(&said, "cannot notify through the webhook in HOOK: it answered 500");
-    assert_has(&world.run("status").stdout, "notify failing");
+    // Unless the last round, as `once` ended, has got through already.
+    assert_eq!(world.run("status").stdout.contains("notify failing"), received().len() == 1);
     (0..2).for_each(|_| _ = world.run("once").ok());
     assert_eq!((received().len(), world.lines("told").len()), (2, 1));
     assert_lacks(

@@ -16,6 +16,14 @@ macro_rules! on_every_tracker {
                 super::$test(world)
             })*
         }
+        mod github {
+            $(#[test] #[ignore = "needs GitHub's API description: run scripts/test.sh"] fn $test() {
+                let mut world = super::World::new();
+                let github = world.on_github("share_token: true");
+                super::$test(world);
+                github.check_against_spec().unwrap_or_else(|misfit| panic!("{misfit}"))
+            })*
+        }
     };
 }
 
@@ -142,7 +150,10 @@ fn proposals_are_filed_unreleased_once_and_twenty_at_most(world: World) {
     let ideas: Vec<_> =
         listed(&world, "task", |_| true).into_iter().filter(|task| task["status"] == "unreleased").collect();
     let first = world.json(&format!("task show {}", text(&ideas[0]["id"])));
-    assert_eq!((ideas.len(), text(&first["title"]), text(&first["workplace"])), (20, "Idea 1", "api"));
+    assert_eq!(
+        (ideas.len(), text(&first["title"]), text(&first["workplace"]).trim_start_matches("acme/")),
+        (20, "Idea 1", "api")
+    );
     assert!(text(&first["body"]).starts_with("Why.\n\nProposed by task"));
 }
 

@@ -19,7 +19,7 @@ use crate::tracker::pace::Pace;
 static DIALECT: Dialect =
     Dialect { name: "Notion", token_key: "notion_token_env", headers: &[("Notion-Version", "2026-03-11")], throttle };
 
-fn throttle(reply: &Reply) -> Option<Duration> {
+fn throttle(reply: &Reply, _strikes: u32) -> Option<Duration> {
     let is_final = reply.body["additional_data"]["rate_limit_reason"] == "public_api_request_blocked";
     (matches!(reply.status, 429 | 529) && !is_final).then(|| reply.retry_after().unwrap_or(Duration::from_secs(1)))
 }

@@ -12,6 +12,8 @@ is_resumed() { [[ $arguments == *--resume* ]]; }
 arguments=$*
 [[ $1 != -p ]] || cat >"$call.part/$(is_probe && echo probe || echo prompt)"
 mv "$call.part" "$call"
+# A session is never given a shared store's URL, but some tests have theirs run `agent-worker`.
+[[ ! -e $HOME/store-url ]] || export "$(<"$HOME/store-url")"
 for argument; do
     [[ $argument != --mcp-config=* ]] || run_folder=$(dirname "${argument#*=}")
 done

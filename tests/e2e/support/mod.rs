@@ -3,6 +3,7 @@
 pub mod faults;
 mod fleet;
 mod git;
+pub mod github;
 pub mod http;
 pub mod model;
 pub mod notion;

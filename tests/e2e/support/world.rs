@@ -65,6 +65,9 @@ impl World {
     /// Writes the config: these keys, a root, and the org `acme` unless they list orgs.
     pub fn configure(&self, keys: &str) {
         let orgs = if keys.contains("orgs:") { "" } else { "orgs: [acme]\n" };
+        if let Some(url) = self.env.get(STORE).filter(|_| is_on_postgres()) {
+            self.write("store-url", format!("{STORE}={url}"));
+        }
         let store = if self.env.contains_key(STORE) { format!("store_url_env: {STORE}\n") } else { String::new() };
         self.write(CONFIG, format!("constellation_root: ~/root\n{orgs}{keys}\njobs_dir: ~/jobs\n{store}"));
     }
