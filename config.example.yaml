@@ -1,8 +1,10 @@
-# Every key of agent-worker's config; docs/configuration.md describes them.
+# yaml-language-server: $schema=config.schema.json
+# Every key of agent-worker's config; docs/keys.md describes them.
 # Only constellation_root and orgs are required. A value marked * is the default.
 
 constellation_root: ~/agents             # checkouts lie at <root>/<org>/<repo>
 state_dir: ~/.local/state/agent-worker   # *
+# store_url_env: AGENT_WORKER_STORE      # a PostgreSQL URL, for a fleet
 jobs_dir: ~/.config/agent-worker/jobs
 poll_seconds: 60                         # *
 keep_runs_days: 30                       # *
@@ -69,3 +71,7 @@ orgs:
         - { name: no-deploys, forbid_command: "^kubectl apply" }
         - { name: test-first, require_precedent: "^cargo test", before: "^cargo package", mode: warn }
         - { name: house-rules, covenant: [/opt/rules/judge] }
+  - name: widgets
+    tracker: github
+    repos: [widgets/api, widgets/web]
+    github_token_env: GITHUB_TOKEN       # *

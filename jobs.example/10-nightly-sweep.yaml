@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../job.schema.json
 # The numbers in these files' names keep their order when all are due at once, as after a night
 # with the machine off: the mirror comes last, so that it takes in what the other two wrote.
 

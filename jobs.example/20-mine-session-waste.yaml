@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../job.schema.json
 # Proposes a task for each call on which sessions went in circles. It costs no tokens.
 name: mine-session-waste
 at: "03:27"

@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../job.schema.json
 # In place of nightly-sweep, for an org with a skill of its own that writes better entries.
 # Set `cwd` to the folder whose .claude/skills holds it. This one is a session, and uses quota.
 name: sweep-by-skill

@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../job.schema.json
 # The precheck spares the session in a week in which no file changed.
 name: weekly-review
 enabled: false

@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../job.schema.json
 # Sends the night's digest to each entry of `notify` in the config. Enable it once there is one.
 name: morning-digest
 enabled: false

@@ -1,7 +1,18 @@
 #!/usr/bin/env bash
-# Measures the release binary against the targets in docs/performance.md. Exits 1 if one is missed.
+# Measures the release binary beside cron, pueue and pm2, against the targets in docs/performance.md.
+# Exits 1 if one is missed. It needs root, and a machine that is doing nothing else.
 #
 #   scripts/bench.sh [NAME...]   all benchmarks, or those named
 set -euo pipefail
 cd "$(dirname "$0")/.."
-exec cargo bench --locked --bench targets --config "target.'cfg(unix)'.runner = ['$PWD/scripts/isolate.sh']" -- "$@"
+# shellcheck source=scripts/tools.sh
+source scripts/tools.sh
+install_tools
+
+PUEUE_VERSION=4.0.3 PM2_VERSION=7.0.4
+export TEST_CRON=$tools/cron TEST_PUEUE=$tools/pueue-$PUEUE_VERSION TEST_PM2=$tools/pm2-$PM2_VERSION
+[[ -e $TEST_CRON/usr/sbin/cron ]] || scripts/unpack-deb.sh cron "$TEST_CRON"
+[[ -e $TEST_PUEUE/bin/pueued ]] || cargo install --locked pueue --version "$PUEUE_VERSION" --root "$TEST_PUEUE"
+npm_tool "$TEST_PM2" "pm2@$PM2_VERSION"
+
+isolated bench --bench targets -- "$@"

@@ -12,13 +12,14 @@ if [[ ${1:-} != --inside ]]; then
     kept=()
     for name in "${!TEST_@}"; do kept+=("$name=${!name}"); done
     exec env -i PATH=/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin LANG=C.UTF-8 TEST_ISOLATED=1 "${kept[@]}" \
-        unshare "${as_root[@]}" --net --mount --pid --fork --kill-child --mount-proc \
+        unshare "${as_root[@]}" --net --uts --mount --pid --fork --kill-child --mount-proc \
         bash "$0" --inside "$(realpath "$(dirname "$0")/..")" "$(realpath "${CARGO_TARGET_DIR:-$(dirname "$0")/../target}")" "$@"
 fi
 
 project=$2 target=$3
 shift 3
 ip link set lo up
+hostname localhost
 # The project may itself lie in a home folder, so it is held open and put back.
 exec 8<"$project" 9<"$target"
 for folder in /home /root /run /etc/claude-code; do

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 
-use crate::config::org::is_loopback;
+use crate::config::service::is_loopback;
 
 /// For requests to `url`'s server. It follows no redirect, which could lead a secret elsewhere.
 pub fn client(url: &url::Url, timeout: Duration) -> Result<reqwest::Client> {

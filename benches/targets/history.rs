@@ -1,14 +1,19 @@
-//! The reports on a long history.
+//! The loop and the reports on a long history.
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
 use std::process::Stdio;
+use std::thread::sleep;
+use std::time::Duration;
 
+use procfs::process::Process;
+
+use crate::daemon::release_to_spawn;
 use crate::rig::{Daemon, Figure, Rig, median, milliseconds};
 
 /// Copies of one real run, each of its own task, spread over the last 29 days. All but 100 are Done.
-pub fn with_history(runs: u32) -> Rig {
-    let rig = Rig::new("");
+fn with_history(runs: u32) -> Rig {
+    let rig = Rig::with_orgs("[benchmark]", "");
     rig.run_task("api");
     rig.fill_store(|store| {
         let numbers = format!("WITH RECURSIVE numbers (n) AS (SELECT 2 UNION ALL SELECT n + 1 FROM numbers WHERE n < {runs})");
@@ -26,6 +31,46 @@ pub fn with_history(runs: u32) -> Rig {
         store.execute_batch(&statements).unwrap();
     });
     rig
+}
+
+/// Microseconds of processor time, in a daemon that polls a hundred times a second.
+fn idle_poll(rig: &Rig) -> f64 {
+    let config = std::fs::read_to_string(rig.path("config.yaml")).unwrap();
+    rig.write("config.yaml", format!("{config}\npoll_seconds: 0.01"));
+    let daemon = rig.daemon();
+    let process = Process::new(daemon.0.id().cast_signed()).unwrap();
+    let after = |seconds| {
+        sleep(Duration::from_secs(seconds));
+        (process.schedstat().unwrap().sum_exec_runtime, process.status().unwrap().voluntary_ctxt_switches.unwrap())
+    };
+    let (from, to) = (after(1), after(2));
+    rig.write("config.yaml", config);
+    (to.0 - from.0) as f64 / 1e3 / (to.1 - from.1) as f64
+}
+
+/// Milliseconds, with the run closed where its session would start.
+fn claim(rig: &Rig) -> f64 {
+    const TASKS: u32 = 200;
+    let insert = "INSERT INTO tasks VALUES ((SELECT MAX(id) + 1 FROM tasks), 'benchmark', 't', 'api', 'ready', NULL, NULL, 0, 0, '')";
+    rig.fill_store(|store| (0..TASKS).for_each(|_| _ = store.execute(insert, []).unwrap()));
+    rig.time(&["__claim-all"]) / f64::from(TASKS)
+}
+
+pub fn growth() -> Vec<Figure> {
+    let rigs = [1000, 100_000].map(with_history);
+    let compared = |what: &str, unit, measure: fn(&Rig) -> f64| {
+        let (short, long) = (0..5).map(|_| (measure(&rigs[0]), measure(&rigs[1]))).unzip();
+        let (short, long) = (median(short), median(long));
+        [
+            Figure::plain(format!("{what}, 100,000 runs"), long, unit),
+            Figure::at_most("  against 1,000 runs", long / short, "times", 1.5),
+        ]
+    };
+    let mut figures = Vec::from(compared("An idle poll", "µs", idle_poll));
+    figures.extend(compared("A claim", "ms", claim));
+    rigs[1].time(&["mirror"]);
+    figures.push(Figure::at_most("Local release to spawn, 100,000 runs", release_to_spawn(&rigs[1]), "ms", 100.0));
+    figures
 }
 
 fn get(host: &str, path: &str, cookie: &str) -> String {

@@ -3,10 +3,16 @@
 mod daemon;
 mod fleet;
 mod history;
+#[path = "../../tests/e2e/support/http.rs"]
+mod http;
 mod memory;
+#[path = "../../tests/e2e/support/messages.rs"]
+mod messages;
+mod peers;
 #[path = "../../tests/e2e/support/postgres.rs"]
 mod postgres;
 mod rig;
+mod session;
 mod verify;
 
 use std::process::ExitCode;
@@ -16,9 +22,12 @@ use rig::Figure;
 type Benchmark = fn() -> Vec<Figure>;
 
 const BENCHMARKS: &[(&str, Benchmark)] = &[
-    ("idle", daemon::idle),
-    ("lateness", daemon::lateness),
+    ("idle", peers::idle),
+    ("lateness", peers::lateness),
     ("start", daemon::start),
+    ("release", daemon::release),
+    ("session", session::overhead),
+    ("history", history::growth),
     ("recall", memory::recall),
     ("transcripts", memory::transcripts),
     ("hook", verify::hook),

@@ -1,11 +1,14 @@
 //! A throwaway home to measure in, and the figures that come out.
 
+use std::ffi::OsStr;
 use std::io::{BufRead, BufReader};
 use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 use std::time::Instant;
 use std::{fmt, fs};
+
+use jiff::Timestamp;
 
 pub struct Figure {
     what: String,
@@ -37,7 +40,7 @@ impl Figure {
 impl fmt::Display for Figure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { what, value, unit, limit, is_floor } = self;
-        write!(f, "{what:<64} {value:>9.2} {unit:<6}")?;
+        write!(f, "{what:<64} {value:>9.3} {unit:<6}")?;
         if limit.is_infinite() {
             return Ok(());
         }
@@ -95,11 +98,40 @@ impl Rig {
         fs::write(self.path(path), content).unwrap();
     }
 
-    pub fn command(&self, arguments: &[&str]) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_agent-worker"));
+    /// Where `scripts/bench.sh` has put a program.
+    pub fn tool(variable: &str) -> PathBuf {
+        let is_isolated = std::env::var_os("TEST_ISOLATED").is_some();
+        std::env::var_os(variable).filter(|_| is_isolated).expect("run this through scripts/bench.sh").into()
+    }
+
+    pub fn other_command(&self, program: impl AsRef<OsStr>) -> Command {
+        let mut command = Command::new(program);
         command.env_clear().env("HOME", self.0.path()).env("PATH", "/usr/bin:/bin").env("TZ", "Europe/Berlin");
+        command.env("XDG_RUNTIME_DIR", self.0.path()).current_dir(self.0.path());
+        command
+    }
+
+    pub fn command(&self, arguments: &[&str]) -> Command {
+        let mut command = self.other_command(env!("CARGO_BIN_EXE_agent-worker"));
         command.env("AGENT_WORKER_CONFIG", self.path("config.yaml")).args(arguments);
         command
+    }
+
+    pub fn git(&self, folder: &str, line: &str) {
+        succeed(self.other_command("git").args(["-C", folder]).args(line.split(' ')));
+    }
+
+    /// Makes `folder` a repository, with its files in one commit.
+    pub fn checkout(&self, folder: &str) {
+        self.write(&format!("{folder}/README"), folder);
+        let commit = "-c user.name=a -c user.email=a@example.com -c gc.auto=0 commit -qm files";
+        ["init", "add .", commit].iter().for_each(|line| self.git(folder, line));
+    }
+
+    /// The times that `date +%s%N` has appended to a file.
+    pub fn stamps(&self, path: &str) -> Vec<Timestamp> {
+        let stamp = |line: &str| Timestamp::from_nanosecond(line.parse().unwrap()).unwrap();
+        fs::read_to_string(self.path(path)).unwrap().lines().map(stamp).collect()
     }
 
     /// The milliseconds that a command takes, from spawn to exit.

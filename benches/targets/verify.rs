@@ -1,7 +1,6 @@
 //! What the guard and the diff add to a run.
 
 use std::fs::{self, File};
-use std::process::Command;
 
 use serde_json::json;
 
@@ -30,18 +29,11 @@ pub fn hook() -> Vec<Figure> {
 pub fn diff() -> Vec<Figure> {
     let rig = Rig::new("");
     (0..50_000).for_each(|n| rig.write(&format!("big/{}/{n}", n % 500), n.to_string()));
-    let git = |line: &str| {
-        succeed(
-            Command::new("git").env_clear().env("PATH", "/usr/bin").args(line.split(' ')).current_dir(rig.path("big")),
-        )
-    };
-    ["init", "add .", "-c user.name=a -c user.email=a@example.com -c gc.auto=0 commit -qm files"]
-        .into_iter()
-        .for_each(git);
+    rig.checkout("big");
     // git reads every file again that is as new as the index.
     std::thread::sleep(std::time::Duration::from_secs(2));
-    git("status");
-    let round = |_| (rig.run_task("big") - rig.run_task("plain"), milliseconds(|| git("status")));
+    rig.git("big", "status");
+    let round = |_| (rig.run_task("big") - rig.run_task("plain"), milliseconds(|| rig.git("big", "status")));
     let (recording, status): (Vec<_>, Vec<_>) = (0..11).map(round).unzip();
     vec![Figure::at_most(
         "Diff in 50,000 files, against git status twice",

@@ -9,7 +9,7 @@ use maud::{Markup, html};
 use crate::model::admission::{DAY, WEEK};
 use crate::model::hold::Window;
 use crate::report::cost::{self, By, LIST_PRICES, Row};
-use crate::report::inbox::Situation;
+use crate::report::situation::Situation;
 use crate::report::status::Status;
 
 const DAYS: i64 = 14;

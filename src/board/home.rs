@@ -14,7 +14,8 @@ use crate::model::task::Stage;
 use crate::model::text::{duration, one_line};
 use crate::report::admission::explain;
 use crate::report::fleet::State;
-use crate::report::inbox::{Item, Situation};
+use crate::report::item::Item;
+use crate::report::situation::Situation;
 use crate::report::status::Status;
 
 const MAX_CARDS: u32 = 25;

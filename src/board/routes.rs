@@ -16,7 +16,7 @@ use super::{Board, READ_LIMIT, home, run};
 use crate::config::{self, Config};
 use crate::model::error::{BadInput, bad_input};
 use crate::model::task::Stage;
-use crate::report::inbox::Situation;
+use crate::report::situation::Situation;
 use crate::store::{Access, Store};
 use crate::tracker;
 use crate::worker::operator::{self, Operator};

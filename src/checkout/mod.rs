@@ -12,9 +12,9 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-use tokio::io::AsyncWriteExt;
 
 use crate::model::text::one_line;
+use crate::process;
 use crate::process::environment::Environment;
 
 /// Under the watchdog's slack, so that a git which hangs is a failed step and no restart.
@@ -53,21 +53,11 @@ impl Git {
     async fn run_to(&self, words: &str, more: &[&OsStr], input: &[u8], stdout: Stdio) -> Result<Vec<u8>> {
         let mut command = tokio::process::Command::new("git");
         command.args(["-c", "core.splitIndex=false", "-c", "core.quotePath=false"]).args(words.split(' ')).args(more);
-        command
-            .current_dir(&self.top)
-            .env_clear()
-            .envs(self.environment.variables())
-            .kill_on_drop(true)
-            .process_group(0);
-        command.stdin(Stdio::piped()).stdout(stdout).stderr(Stdio::piped());
+        command.current_dir(&self.top).env_clear().envs(self.environment.variables()).process_group(0);
+        command.stdout(stdout).stderr(Stdio::piped());
         let name = format!("`git {}` in {}", words.split(' ').next().unwrap_or_default(), self.top.display());
-        let mut child = command.spawn().with_context(|| format!("cannot run {name}"))?;
-        let stdin = child.stdin.take();
-        // If git stops reading, its exit says why.
-        let feed = async { Some(stdin?.write_all(input).await) };
-        let both = async { tokio::join!(feed, child.wait_with_output()).1 };
         let output =
-            tokio::time::timeout(TIME_LIMIT, both).await.with_context(|| format!("{name} took too long"))??;
+            process::ask(&mut command, input, TIME_LIMIT).await.with_context(|| format!("cannot run {name}"))?;
         if !output.status.success() && (output.status.code() != Some(1) || !output.stderr.is_empty()) {
             bail!("{name} failed: {}", one_line(&String::from_utf8_lossy(&output.stderr), 300));
         }

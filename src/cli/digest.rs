@@ -1,4 +1,4 @@
-//! `digest` and `metrics`
+//! `digest`
 
 use anyhow::Result;
 use serde_json::json;
@@ -7,8 +7,8 @@ use super::output::{self, Format, note, say};
 use super::{Exit, Globals};
 use crate::model::error::bad_input;
 use crate::model::hold::backoff;
-use crate::report::inbox::Situation;
 use crate::report::notify::Message;
+use crate::report::situation::Situation;
 use crate::store::Access;
 
 const RETRIES: u32 = 2;
@@ -50,10 +50,4 @@ pub async fn run(globals: &Globals, args: Args) -> Result<Exit> {
         say(markdown)?
     }
     Ok(exit)
-}
-
-pub async fn metrics(globals: &Globals, format: &Format) -> Result<()> {
-    let (config, store) = globals.open(Access::Read).await?;
-    let metrics = Situation::read(&config, &store).await?.metrics().await?;
-    if format.json { output::json(&metrics) } else { metrics.iter().try_for_each(|metric| say(metric.to_string())) }
 }

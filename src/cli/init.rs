@@ -1,5 +1,6 @@
 //! `init`
 
+use crate::config::schema::FileKind;
 use std::fs::{self, File};
 use std::io::{ErrorKind, Write};
 use std::path::Path;
@@ -10,7 +11,7 @@ use super::Globals;
 use super::output::{OrgChoice, note, say};
 use crate::config::bindings::{NotionId, SCHEMA_FILE};
 use crate::config::location::{Location, home};
-use crate::config::state::write_whole;
+use crate::config::state::{write_json_once, write_whole};
 use crate::config::{Name, TrackerKind};
 use crate::model::error::bad_input;
 use crate::store::Access;
@@ -82,6 +83,9 @@ fn write_config(globals: &Globals, org: Option<&str>) -> Result<Vec<String>> {
     }
     let jobs = path.with_file_name(jobs);
     fs::create_dir_all(&jobs).with_context(|| format!("cannot create {}", jobs.display()))?;
+    for kind in [FileKind::Config, FileKind::Job] {
+        write_json_once(&path.with_file_name(kind.schema_file()), &kind.schema())?;
+    }
     if home().and_then(|home| Ok(home.canonicalize()?)).is_ok_and(|home| home.starts_with(root)) {
         note(format!(
             "warning: the root {} is or holds your home folder, so a task could name any folder there; \

@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=config.schema.json
 # agent-worker's config. `agent-worker doctor` checks it.
 
 # The folder that holds your checkouts: `--workplace api` means the folder `api` in it.

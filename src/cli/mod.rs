@@ -12,8 +12,10 @@ mod job;
 mod journal;
 mod logs;
 mod memory;
+mod metrics;
 mod once;
 mod output;
+mod reference;
 mod run;
 mod runs;
 mod service;
@@ -23,12 +25,13 @@ mod store;
 mod task;
 mod why;
 
+use crate::model::terms::persons_verb;
 use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::{Args, Parser, Subcommand};
+use clap::{ArgMatches, Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::config::location::Location;
 use crate::config::{self, Config};
@@ -136,6 +139,8 @@ enum Command {
     #[command(subcommand)]
     Store(store::Command),
     #[command(flatten)]
+    Reference(reference::Command),
+    #[command(flatten)]
     Internal(internal::Command),
 }
 
@@ -151,10 +156,10 @@ enum Exit {
 pub fn main() -> ExitCode {
     config::state::keep_files_private();
     crate::process::own_path().ok();
-    let cli = Cli::parse();
+    let matches = Cli::command().get_matches();
     let outcome =
         tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(Into::into).and_then(|runtime| {
-            let outcome = tokio::task::LocalSet::new().block_on(&runtime, dispatch(cli));
+            let outcome = tokio::task::LocalSet::new().block_on(&runtime, dispatch(&matches));
             // A read of stdin cannot be cancelled, and must not hold up the exit.
             runtime.shutdown_background();
             outcome
@@ -162,27 +167,16 @@ pub fn main() -> ExitCode {
     ExitCode::from(outcome.unwrap_or_else(|error| report(&error)) as u8)
 }
 
-impl Command {
-    /// Its name, if only a person may run it.
-    fn persons_verb(&self) -> Option<&'static str> {
-        Some(match self {
-            Self::Task(task::Command::Release { .. }) => "task release",
-            Self::Task(task::Command::Done(_)) => "task done",
-            Self::Task(task::Command::Add(args)) if args.ready => "task add --ready",
-            Self::Control(control::Command::Resume { .. }) => "resume",
-            Self::Control(control::Command::Steer { .. }) => "steer",
-            Self::Signal(signal::Command::Add { .. }) => "signal add",
-            Self::Signal(signal::Command::Rm { .. }) => "signal rm",
-            Self::Control(control::Command::Abandon { .. }) => "abandon",
-            Self::Store(_) => "store copy",
-            Self::Board { .. } => "board",
-            _ => return None,
-        })
-    }
+/// The command's name in words, with the one flag that changes whose it is.
+fn words(matches: &ArgMatches) -> Vec<&str> {
+    let levels = std::iter::successors(matches.subcommand(), |(_, inner)| inner.subcommand());
+    let is_ready = levels.clone().any(|(_, given)| matches!(given.try_get_one("ready"), Ok(Some(true))));
+    levels.map(|(name, _)| name).chain(is_ready.then_some("--ready")).collect()
 }
 
-async fn dispatch(Cli { globals, command }: Cli) -> Result<Exit> {
-    if let Some(verb) = command.persons_verb() {
+async fn dispatch(matches: &ArgMatches) -> Result<Exit> {
+    let Cli { globals, command } = Cli::from_arg_matches(matches)?;
+    if let Some(verb) = persons_verb(&words(matches)) {
         require_a_person(&globals.location()?.path, verb)?;
     }
     match command {
@@ -205,9 +199,10 @@ async fn dispatch(Cli { globals, command }: Cli) -> Result<Exit> {
         Command::Store(command) => store::run(&globals, command).await?,
         Command::Why(args) => why::run(&globals, args).await?,
         Command::Cost(args) => cost::run(&globals, args).await?,
-        Command::Metrics(format) => digest::metrics(&globals, &format).await?,
+        Command::Metrics(format) => metrics::run(&globals, &format).await?,
         Command::Board { port } => crate::board::serve(globals.location()?, port, |link| _ = output::say(link)).await?,
         Command::Control(command) => control::run(&globals, command).await?,
+        Command::Reference(command) => reference::run(command)?,
         Command::Internal(command) => internal::run(&globals, command).await?,
     }
     Ok(Exit::Fine)

@@ -60,7 +60,7 @@ pub struct AddArgs {
     body_file: Option<PathBuf>,
     /// Release it at once
     #[arg(long)]
-    pub ready: bool,
+    ready: bool,
     /// Wait until this other task is Done
     #[arg(long, value_name = "ID")]
     after: Option<String>,

@@ -4,8 +4,8 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::Result;
+use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_saphyr::Spanned;
 
 use super::limits::LimitsFile;
 use super::location::{Location, expand, expand_program};
@@ -16,29 +16,52 @@ use super::settings::{Settings, SettingsFile};
 use super::state::StateDir;
 use super::timing::Zone;
 use super::variables::{self, EnvFile};
-use super::yaml::{self, Amount, Filled, error_at};
+use super::yaml::{self, Amount, Filled, Spanned, error_at};
 use super::{Config, Org, text_file};
 use crate::model::error::bad_input;
 
-#[derive(Deserialize)]
+/// The config of one identity.
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct ConfigFile {
+#[schemars(rename = "config")]
+pub(super) struct ConfigFile {
+    /// The folder that holds the checkouts: `<root>/<org>/<repo>`, or with one org `<root>/<repo>`.
     constellation_root: Spanned<Option<Filled>>,
+    /// Store, logs and run folders. Unset: `~/.local/state/agent-worker`, with `-NAME` added for an identity.
     state_dir: Option<Filled>,
+    /// The variable that holds a PostgreSQL URL, for a fleet. Unset: SQLite in `state_dir`.
     store_url_env: Option<SecretName>,
+    /// The folder of job files.
     jobs_dir: Option<Filled>,
+    /// How often an idle daemon looks at the trackers.
+    #[schemars(extend("default" = 60))]
     poll_seconds: Option<Amount>,
+    /// How long a run's folder is kept; for a job, only the newest 200. Its record and cost stay.
+    #[schemars(extend("default" = 30))]
     keep_runs_days: Option<Amount>,
+    /// For schedules, and for the times that are shown. Unset: the system's.
     timezone: Option<Zone>,
+    /// The CLI. It is looked up at each spawn.
+    #[schemars(extend("default" = "claude"))]
     claude_bin: Option<Filled>,
+    /// The folder with the login to use. Unset: the CLI's own.
     claude_config_dir: Option<Filled>,
+    /// Memory by `<bin> recall` and `<bin> mirror`. Unset: the built-in memory.
     agent_ctx_bin: Option<Filled>,
+    /// How long a recall command may take.
+    #[schemars(extend("default" = 15))]
     recall_timeout_seconds: Option<Amount>,
+    /// Variables for every child. Of `ANTHROPIC_*`, only `ANTHROPIC_BASE_URL` and `ANTHROPIC_*_MODEL` are accepted.
     env: Option<EnvFile>,
+    /// The settings of task sessions.
     task: Option<SettingsFile>,
+    /// What keeps a session from starting.
     limits: Option<LimitsFile>,
+    /// Where each new inbox item is sent.
     notify: Option<Vec<Spanned<ChannelFile>>>,
+    /// The variable that holds a URL to GET each minute while all is well.
     heartbeat_url_env: Option<SecretName>,
+    /// Each a name, or a block of keys.
     orgs: Spanned<Vec<Spanned<OrgEntry>>>,
 }
 
@@ -64,7 +87,7 @@ pub fn load(location: &Location) -> Result<Config> {
     let is_only_org = file.orgs.value.len() == 1;
     let around = Surroundings { path, root: &root, is_only_org, task: &task, memory: &memory };
     let mut orgs: Vec<Org> = Vec::new();
-    for Spanned { value: OrgEntry(org), referenced, .. } in file.orgs.value {
+    for Spanned { value: OrgEntry(org), referenced } in file.orgs.value {
         let org = org.resolve(referenced, &around)?;
         if orgs.iter().any(|other| other.name.eq_ignore_ascii_case(&org.name)) {
             return Err(error_at(path, referenced, format!("the org `{}` is listed twice; remove one", org.name)));

@@ -3,32 +3,52 @@
 use std::path::Path;
 
 use anyhow::Result;
+use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, de};
-use serde_saphyr::Spanned;
 
-use super::yaml::{Amount, Argv, Filled, Word, error_at, scalar};
+use super::yaml::{Amount, Argv, Filled, Spanned, Word, error_at, scalar};
 use crate::model::terms::{self, Check, GitVerb, Guard, Predicate, Rule};
 use crate::model::text::one_line;
 
-#[derive(Default, Deserialize)]
+/// An org's guard.
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
+#[schemars(rename = "guard")]
 pub(super) struct GuardFile {
+    /// What a session may do with git in its workplace.
+    #[schemars(extend("default" = []))]
     allow_git: Option<Vec<Word<GitVerb>>>,
+    /// The org's own rules.
+    #[schemars(extend("default" = []))]
     rules: Option<Vec<Spanned<RuleFile>>>,
 }
 
-#[derive(Deserialize)]
+/// A rule of the guard. It has exactly one predicate.
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct RuleFile {
+#[schemars(rename = "rule")]
+pub(super) struct RuleFile {
+    /// Unique in the org.
     name: Filled,
+    /// A predicate: no file that matches this glob is written, added or removed. It starts at the repository's top.
     immutable: Option<Glob>,
+    /// A predicate: no edit adds a match of this regular expression.
     forbid: Option<Pattern>,
+    /// A glob that narrows `forbid` to some files.
     r#in: Option<Glob>,
+    /// A predicate: no command matches this regular expression, with quotes and wrappers such as `sudo` taken off.
     forbid_command: Option<Pattern>,
+    /// A predicate: a command that matches this has succeeded before any that matches `before` runs.
     require_precedent: Option<Pattern>,
+    /// The regular expression that goes with `require_precedent`.
     before: Option<Pattern>,
+    /// A predicate: this program exits 0. Exit 1 breaks the rule, and what it prints is the reason. Anything else, or
+    /// 20 s, blocks too.
     covenant: Option<Argv>,
+    /// `warn` records a breach without blocking.
+    #[schemars(extend("default" = "block"))]
     mode: Option<Word<Mode>>,
+    /// What the session is told when it breaks the rule.
     reason: Option<Filled>,
 }
 
@@ -39,18 +59,24 @@ enum Mode {
     Warn,
 }
 
-#[derive(Deserialize)]
+/// An entry of `checks`.
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
+#[schemars(rename = "check")]
 pub(super) struct CheckFile {
+    /// Unique in the org.
     name: Filled,
+    /// The program and its arguments. Exit 0 passes.
     argv: Argv,
+    /// After this it counts as unjudged.
+    #[schemars(extend("default" = 15))]
     timeout_minutes: Option<Amount>,
 }
 
 impl GuardFile {
     pub fn resolve(self, path: &Path) -> Result<Guard> {
         let mut rules: Vec<Rule> = Vec::new();
-        for Spanned { value: rule, referenced, .. } in self.rules.unwrap_or_default() {
+        for Spanned { value: rule, referenced } in self.rules.unwrap_or_default() {
             let name = one_line(&rule.name.0, 100);
             if rules.iter().any(|other| other.name == name) || name.starts_with("built-in") {
                 return Err(error_at(path, referenced, format!("the rule name `{name}` is taken; choose another")));
@@ -94,7 +120,7 @@ impl GuardFile {
 
 pub(super) fn checks(written: Vec<Spanned<CheckFile>>, path: &Path) -> Result<Vec<Check>> {
     let mut checks: Vec<Check> = Vec::new();
-    for Spanned { value: CheckFile { name, argv, timeout_minutes }, referenced, .. } in written {
+    for Spanned { value: CheckFile { name, argv, timeout_minutes }, referenced } in written {
         let name = one_line(&name.0, 100);
         if checks.iter().any(|other| other.name == name) {
             return Err(error_at(path, referenced, format!("the check name `{name}` is taken; choose another")));
@@ -108,7 +134,7 @@ pub(super) fn checks(written: Vec<Spanned<CheckFile>>, path: &Path) -> Result<Ve
     Ok(checks)
 }
 
-struct Glob(String);
+pub(super) struct Glob(String);
 
 impl<'de> Deserialize<'de> for Glob {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
@@ -116,7 +142,7 @@ impl<'de> Deserialize<'de> for Glob {
     }
 }
 
-struct Pattern(String);
+pub(super) struct Pattern(String);
 
 impl<'de> Deserialize<'de> for Pattern {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {

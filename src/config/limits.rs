@@ -1,23 +1,40 @@
 //! The `limits:` block.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer};
 
 use super::timing::TimeOfDay;
 use super::yaml::{Amount, AmountOrZero, Count, Switch, scalar};
 use crate::model::admission::{Hours, Limits};
 
-#[derive(Default, Deserialize)]
+/// An identity's budgets and bounds.
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
+#[schemars(rename = "limits")]
 pub(super) struct LimitsFile {
+    /// List-price cost over the last 24 hours. It is checked between sessions, so bound each with `max_budget_usd`.
     daily_usd: Option<Amount>,
+    /// The same over the last 7 days.
     weekly_usd: Option<Amount>,
+    /// No session starts once this much of the five-hour quota is used. With no reading, nothing is held.
     five_hour_percent: Option<Percent>,
+    /// The same for the weekly quota.
     weekly_percent: Option<Percent>,
+    /// When task sessions may start or resume, as in `22:00-07:00`. Unset: always.
     task_hours: Option<HoursText>,
+    /// An org with this many tasks in Review gets no more claims.
     max_in_review: Option<Count<1>>,
+    /// After a stall, an API failure or a kill. Waiting for a hold uses none.
+    #[schemars(extend("default" = 3))]
     max_resumes: Option<Count<0>>,
+    /// In 24 hours. A task that is released again after that is parked.
+    #[schemars(extend("default" = 5))]
     max_runs_per_task: Option<Count<1>>,
+    /// On the disks of the state folder and of the root.
+    #[schemars(extend("default" = 0.2))]
     min_free_gb: Option<AmountOrZero>,
+    /// Whether a session may go into paid overage.
+    #[schemars(extend("default" = false))]
     allow_overage: Option<Switch>,
 }
 
@@ -38,7 +55,7 @@ impl From<LimitsFile> for Limits {
     }
 }
 
-struct Percent(f64);
+pub(super) struct Percent(f64);
 
 impl<'de> Deserialize<'de> for Percent {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
@@ -50,7 +67,7 @@ impl<'de> Deserialize<'de> for Percent {
     }
 }
 
-struct HoursText(Hours);
+pub(super) struct HoursText(Hours);
 
 impl<'de> Deserialize<'de> for HoursText {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {

@@ -1,21 +1,23 @@
 //! An org as the config file writes it, and its way to an [`Org`].
 
+use super::service::{ApiUrl, RepoName, Service};
 use std::collections::BTreeSet;
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::Result;
+use schemars::JsonSchema;
 use serde::de::{self, MapAccess, Visitor, value::MapAccessDeserializer};
 use serde::{Deserialize, Deserializer};
-use serde_saphyr::{Location, Spanned};
+use serde_saphyr::Location;
 
 use super::bindings::SCHEMA_FILE;
 use super::guard::{self, CheckFile, GuardFile};
 use super::location::expand;
 use super::secrets::{GITHUB_TOKENS, NOTION_TOKEN, SecretName};
 use super::settings::{Settings, SettingsFile};
-use super::yaml::{Amount, AmountOrZero, Argv, Count, Filled, Name, Placed, Switch, Word, error_at, place, scalar};
+use super::yaml::{Amount, AmountOrZero, Argv, Count, Filled, Name, Placed, Spanned, Switch, Word, error_at, place};
 use crate::model::terms::{Evidence, Isolation, Terms};
 
 const LAYER: &str = "agent-context";
@@ -55,20 +57,6 @@ impl Memory {
     }
 }
 
-/// How a tracker that is not the embedded one is reached.
-#[derive(Debug, Clone, PartialEq)]
-pub struct Service {
-    pub token_env: String,
-    /// Whether the org's sessions get the token too.
-    pub share_token: bool,
-    /// With no `/` at its end.
-    pub url: String,
-    pub timeout: Duration,
-    /// How long a write may take to show in a query.
-    pub lag: Duration,
-    pub requests_per_minute: u32,
-}
-
 #[derive(Debug, Clone, Copy, PartialEq, Eq, strum::Display, strum::EnumString, strum::VariantNames)]
 #[strum(serialize_all = "snake_case", ascii_case_insensitive)]
 pub enum TrackerKind {
@@ -94,27 +82,54 @@ impl Org {
     }
 }
 
-#[derive(Default, Deserialize)]
+/// One tracker, one journal, one memory, and the workplaces that belong to them.
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
+#[schemars(rename = "org", extend("required" = ["name"]))]
 pub(super) struct OrgFile {
+    /// Letters, digits, `.`, `_` and `-`.
     name: Option<Name>,
+    /// Unset: `github` if there is `repos`; `notion` if the layer has a `_schema.md` or there is `notion_token_env`;
+    /// else `local`.
     tracker: Option<Word<TrackerKind>>,
+    /// The org's bindings and knowledge, from the root. Unset: `<org>/agent-context`, or with one org `agent-context`.
     layer: Option<Filled>,
+    /// The variable that holds the token. Unset: `NOTION_TOKEN`.
     notion_token_env: Placed<SecretName>,
+    /// The variable that holds the token. Unset: `GITHUB_TOKEN`.
     github_token_env: Placed<SecretName>,
+    /// On GitHub: each as `owner/name` or as its URL.
     repos: Placed<Vec<RepoName>>,
+    /// Whether the org's sessions get the token. Unset: true on Notion, false on GitHub.
     share_token: Placed<Switch>,
+    /// Plain `http` on loopback only. Unset: the service's own.
     api_url: Placed<ApiUrl>,
+    /// For one request.
+    #[schemars(extend("default" = 20))]
     api_timeout_seconds: Placed<Amount>,
+    /// How long a write may take to show in a query. Unset: 15 on Notion, 5 on GitHub.
     api_lag_seconds: Placed<AmountOrZero>,
+    /// Unset: 180 on Notion, whose Business and Enterprise plans allow 600; 600 on GitHub.
     api_requests_per_minute: Placed<Count<6>>,
+    /// A recall command, in place of `agent_ctx_bin`.
     recall_argv: Option<Argv>,
+    /// Laid over the top-level `task`, key by key. A list replaces the list above it.
     task: Option<SettingsFile>,
+    /// Whether each task gets a git worktree of its own.
+    #[schemars(extend("default" = "none"))]
     isolation: Option<Word<Isolation>>,
+    /// A command that is run once in a new worktree.
     setup: Placed<Argv>,
+    /// The fields that the `journal` tool requires.
+    #[schemars(extend("default" = []))]
     evidence: Option<Vec<Word<Evidence>>>,
+    /// Commands that are run in the workplace after the session.
+    #[schemars(extend("default" = []))]
     checks: Option<Vec<Spanned<CheckFile>>>,
+    /// How often the session is resumed to mend a failed check.
+    #[schemars(extend("default" = 1))]
     repair_rounds: Option<Count<0>>,
+    /// What a session may not do.
     guard: Option<GuardFile>,
 }
 
@@ -260,55 +275,5 @@ impl<'de> Deserialize<'de> for OrgEntry {
             }
         }
         deserializer.deserialize_any(Either).map(Self)
-    }
-}
-
-/// `owner/name`, which may be written as the repo's URL.
-struct RepoName(String);
-
-impl<'de> Deserialize<'de> for RepoName {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        scalar(deserializer, |text| {
-            let url = url::Url::parse(text).ok().filter(|url| url.has_host());
-            let path = url.as_ref().map_or_else(|| text.rsplit(':').next().unwrap_or(text), |url| url.path());
-            let repo = Some(path.trim_matches('/').trim_end_matches(".git")).filter(|repo| is_repo(repo));
-            repo.map(|repo| Self(repo.to_owned()))
-                .ok_or_else(|| "name a repo with its owner, as in acme/api".to_owned())
-        })
-    }
-}
-
-/// Whether `text` is an `owner/name`, and so is safe in a URL's path.
-pub fn is_repo(text: &str) -> bool {
-    let fits = |part: &str| {
-        !matches!(part, "" | "." | "..") && part.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c))
-    };
-    text.split_once('/').is_some_and(|(owner, name)| fits(owner) && fits(name))
-}
-
-/// A token is sent there, so it must not travel in the clear.
-struct ApiUrl(String);
-
-impl<'de> Deserialize<'de> for ApiUrl {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        scalar(deserializer, |text| {
-            let url = url::Url::parse(text).map_err(|error| format!("this is not a URL: {error}"))?;
-            if !url.username().is_empty() || url.password().is_some() || url.query().is_some() {
-                return Err("this URL holds a login or a query; remove it".to_owned());
-            }
-            if url.scheme() != "https" && !(url.scheme() == "http" && is_loopback(&url)) {
-                return Err("this URL must be https; plain http is for loopback only".to_owned());
-            }
-            Ok(Self(url.as_str().trim_end_matches('/').to_owned()))
-        })
-    }
-}
-
-pub fn is_loopback(url: &url::Url) -> bool {
-    match url.host() {
-        Some(url::Host::Domain(name)) => name == "localhost",
-        Some(url::Host::Ipv4(address)) => address.is_loopback(),
-        Some(url::Host::Ipv6(address)) => address.is_loopback(),
-        None => false,
     }
 }

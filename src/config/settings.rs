@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::Result;
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::location::expand;
@@ -50,18 +51,35 @@ impl Default for Settings {
     }
 }
 
-/// A `task:` block as it is written.
-#[derive(Debug, Default, Deserialize)]
+/// The settings of a session.
+#[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
+#[schemars(rename = "task")]
 pub(super) struct SettingsFile {
+    /// Unset: the CLI's, which varies with the login.
     pub model: Option<Filled>,
+    /// Tools or rules that need no approval, such as `Bash` or `Bash(cargo test:*)`.
+    #[schemars(extend("default" = []))]
     pub allowed_tools: Option<Vec<Filled>>,
+    /// Further folders that the session may use.
+    #[schemars(extend("default" = []))]
     pub add_dirs: Option<Vec<Filled>>,
+    /// The CLI's permission mode.
+    #[schemars(extend("default" = "acceptEdits"))]
     pub permission_mode: Option<Word<PermissionMode>>,
+    /// Over all of a run's attempts.
+    #[schemars(extend("default" = 100))]
     pub max_turns: Option<Count<1>>,
+    /// For one run. The CLI checks it after each reply, so a session can overshoot.
     pub max_budget_usd: Option<Amount>,
+    /// Running time, without time spent waiting.
+    #[schemars(extend("default" = 120))]
     pub timeout_minutes: Option<Amount>,
+    /// For one Bash call.
+    #[schemars(extend("default" = 30))]
     pub tool_timeout_minutes: Option<Amount>,
+    /// How long a session may be silent before it is interrupted and resumed.
+    #[schemars(extend("default" = 15))]
     pub stall_minutes: Option<Amount>,
 }
 

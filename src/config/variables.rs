@@ -4,10 +4,9 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use anyhow::Result;
-use serde_saphyr::Spanned;
 
 use super::Config;
-use super::yaml::error_at;
+use super::yaml::{Spanned, error_at};
 
 pub const LOGIN_TOKEN: &str = "CLAUDE_CODE_OAUTH_TOKEN";
 pub const BASE_URL: &str = "ANTHROPIC_BASE_URL";
@@ -29,7 +28,9 @@ pub fn steers_billing(name: &str) -> bool {
     BILLING_PREFIXES.iter().any(|prefix| name.starts_with(prefix))
 }
 
-pub(super) type EnvFile = BTreeMap<String, Spanned<String>>;
+#[derive(Default, serde::Deserialize)]
+#[serde(transparent)]
+pub(super) struct EnvFile(BTreeMap<String, Spanned<String>>);
 
 /// An `env:` block, unless it holds a key, a login or a provider switch.
 pub(super) fn checked(config: &Config, path: &Path, env: Option<EnvFile>) -> Result<BTreeMap<String, String>> {
@@ -46,5 +47,5 @@ pub(super) fn checked(config: &Config, path: &Path, env: Option<EnvFile>) -> Res
         };
         Err(error_at(path, value.referenced, cause))
     };
-    env.unwrap_or_default().into_iter().map(check).collect()
+    env.unwrap_or_default().0.into_iter().map(check).collect()
 }

@@ -10,7 +10,7 @@ use std::time::Duration;
 use anyhow::Result;
 use serde::de::{self, DeserializeOwned};
 use serde::{Deserialize, Deserializer};
-use serde_saphyr::{Error, Location, Spanned, UserMessageFormatter};
+use serde_saphyr::{Error, Location, UserMessageFormatter};
 
 use crate::model::error::bad_input;
 use crate::model::text::one_line;
@@ -31,6 +31,20 @@ pub fn parse<T: DeserializeOwned>(path: &Path, text: &str) -> Result<T> {
 
 pub fn error_at(path: &Path, location: Location, cause: impl fmt::Display) -> anyhow::Error {
     bad_input!("{}:{}: {cause}", path.display(), location.line().max(1))
+}
+
+/// A value with its line. The parser's own type cannot be given a schema.
+#[derive(Deserialize)]
+#[serde(from = "serde_saphyr::Spanned<T>")]
+pub struct Spanned<T> {
+    pub value: T,
+    pub referenced: Location,
+}
+
+impl<T> From<serde_saphyr::Spanned<T>> for Spanned<T> {
+    fn from(parsed: serde_saphyr::Spanned<T>) -> Self {
+        Self { value: parsed.value, referenced: parsed.referenced }
+    }
 }
 
 /// An optional key, with its line for a later error.
@@ -117,15 +131,18 @@ impl TryFrom<String> for Name {
     }
 }
 
-/// A number above zero. The ceiling keeps every later sum with a time in range.
+/// It keeps every later sum with a time in range.
+pub const MAX_AMOUNT: f64 = 1e6;
+
+/// A number above zero.
 #[derive(Debug, Clone, Copy)]
 pub struct Amount(pub f64);
 
 impl Amount {
     fn parse(text: &str) -> Result<Self, String> {
         match text.parse() {
-            Ok(number) if number > 0.0 && number <= 1e6 => Ok(Self(number)),
-            _ => Err(format!("`{text}` is not a number above 0 and up to 1000000, such as 30 or 0.5")),
+            Ok(number) if number > 0.0 && number <= MAX_AMOUNT => Ok(Self(number)),
+            _ => Err(format!("`{text}` is not a number above 0 and up to {MAX_AMOUNT}, such as 30 or 0.5")),
         }
     }
 

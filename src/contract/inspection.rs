@@ -17,8 +17,8 @@ use crate::model::run::{Flag, Run};
 use crate::model::terms::{Change, GitVerb, Predicate, ToolCall};
 use crate::model::text::one_line;
 use crate::session::calls;
-use crate::session::digest::Digest;
 use crate::session::folder::RunFolder;
+use crate::session::recap::Recap;
 
 /// Of any list in a record, so that a run's row stays small.
 const MAX_LISTED: usize = 10;
@@ -133,16 +133,16 @@ impl<'a> Inspector<'a> {
     }
 
     fn session(&mut self) {
-        let digests: Vec<Digest> =
-            (1..=self.run.ledger.attempt).map(|number| Digest::of(&self.folder.attempt(number))).collect();
-        self.found.record.denied_tools = digests.iter().flat_map(Digest::denied_tools).collect::<BTreeSet<_>>();
-        if digests.iter().any(|digest| digest.called_a_tool && !digest.trouble.is_guarded) {
+        let recaps: Vec<Recap> =
+            (1..=self.run.ledger.attempt).map(|number| Recap::of(&self.folder.attempt(number))).collect();
+        self.found.record.denied_tools = recaps.iter().flat_map(Recap::denied_tools).collect::<BTreeSet<_>>();
+        if recaps.iter().any(|recap| recap.called_a_tool && !recap.trouble.is_guarded) {
             self.found.remarks.push("the CLI gave no proof that the guard was loaded".to_owned());
         }
         let report = || {
             self.folder
                 .report_before_reminder()
-                .or(digests.iter().map(|digest| digest.report.clone()).rfind(|report| !report.is_empty()))
+                .or(recaps.iter().map(|recap| recap.report.clone()).rfind(|report| !report.is_empty()))
         };
         self.found.record.summary =
             self.folder.account().map(|account| account.summary).or_else(report).map(|text| one_line(&text, 600));

@@ -5,48 +5,48 @@ use crate::model::run::{Outcome, Verdict};
 use crate::model::setback::Setback;
 use crate::model::text::{duration, one_line};
 use crate::process::attempt::{Exit, Status, Stop};
-use crate::session::digest::{Digest, Ending};
+use crate::session::recap::{Ending, Recap};
 
 /// Its cost is that of this attempt's report alone.
-pub fn of_session(exit: &Exit, digest: &Digest, account: Option<&Account>) -> Verdict {
-    let (outcome, mut reason) = outcome(exit, digest);
+pub fn of_session(exit: &Exit, recap: &Recap, account: Option<&Account>) -> Verdict {
+    let (outcome, mut reason) = outcome(exit, recap);
     let is_over = matches!(outcome, Outcome::Succeeded | Outcome::MaxTurns | Outcome::MaxBudget | Outcome::TimedOut);
-    let setback = match digest.trouble.billing() {
+    let setback = match recap.trouble.billing() {
         _ if is_over || exit.stop == Some(Stop::Cancelled) => None,
         Some((setback, detail)) => {
             reason = Some(detail);
             Some(setback)
         }
-        None => setback(exit, digest),
+        None => setback(exit, recap),
     };
     Verdict {
         setback,
-        worked: digest.called_a_tool || account.is_some(),
+        worked: recap.called_a_tool || account.is_some(),
         ran: exit.ran,
-        cost: digest.cost,
-        model: digest.model.clone(),
+        cost: recap.cost,
+        model: recap.model.clone(),
         ..Verdict::new(outcome, reason, exit.ended_at)
     }
 }
 
-fn setback(exit: &Exit, digest: &Digest) -> Option<Setback> {
+fn setback(exit: &Exit, recap: &Recap) -> Option<Setback> {
     // An update that drops a flag, or a broken install, would otherwise fail every task in turn.
     let rejects_us = ["unknown option", "cannot be used with root"].iter().any(|words| exit.stderr.contains(words));
     match (&exit.stop, &exit.status) {
-        _ if digest.trouble.dead_server.is_some() => None,
-        _ if digest.trouble.is_unguarded => Some(Setback::ClaudeUnavailable),
+        _ if recap.trouble.dead_server.is_some() => None,
+        _ if recap.trouble.is_unguarded => Some(Setback::ClaudeUnavailable),
         (Some(Stop::Stalled(_)), _) => {
-            digest.trouble.setback().filter(|setback| *setback != Setback::ApiFailure).or(Some(Setback::Stall))
+            recap.trouble.setback().filter(|setback| *setback != Setback::ApiFailure).or(Some(Setback::Stall))
         }
         (Some(Stop::Terminated | Stop::OutputUnwritable(_)), _) => Some(Setback::Vanished),
-        (_, Status::Unknown) if digest.ending.is_none() || digest.ending == Some(Ending::Interrupted) => {
+        (_, Status::Unknown) if recap.ending.is_none() || recap.ending == Some(Ending::Interrupted) => {
             Some(Setback::Vanished)
         }
         (_, Status::NotSpawned(_)) => Some(Setback::ClaudeUnavailable),
-        (_, Status::Code(code)) if !digest.has_events && (rejects_us || matches!(code, 126 | 127)) => {
+        (_, Status::Code(code)) if !recap.has_events && (rejects_us || matches!(code, 126 | 127)) => {
             Some(Setback::ClaudeUnavailable)
         }
-        _ => digest.trouble.setback().filter(|_| digest.ending != Some(Ending::Interrupted)),
+        _ => recap.trouble.setback().filter(|_| recap.ending != Some(Ending::Interrupted)),
     }
 }
 
@@ -62,19 +62,19 @@ pub fn of_command(what: &str, exit: &Exit) -> Verdict {
     Verdict::new(outcome, reason, exit.ended_at)
 }
 
-fn outcome(exit: &Exit, digest: &Digest) -> (Outcome, Option<String>) {
-    if let Some(server) = &digest.trouble.dead_server {
+fn outcome(exit: &Exit, recap: &Recap) -> (Outcome, Option<String>) {
+    if let Some(server) = &recap.trouble.dead_server {
         let reason = format!(
             "the MCP server `{server}` did not start, and the session needs it; mend it, or correct `allowed_tools`"
         );
         return (Outcome::Failed, Some(reason));
     }
-    if digest.trouble.is_unguarded {
+    if recap.trouble.is_unguarded {
         let reason =
             "claude did not run the worker's hooks, so the guard was off; see whether managed settings forbid hooks";
         return (Outcome::Failed, Some(reason.to_owned()));
     }
-    let (outcome, reason) = match (&digest.ending, stopped(exit)) {
+    let (outcome, reason) = match (&recap.ending, stopped(exit)) {
         // A session that finished stays finished, whatever had to be done to its process afterwards.
         (Some(Ending::Completed), _) => return (Outcome::Succeeded, None),
         (Some(Ending::MaxTurns), _) => (Outcome::MaxTurns, "the session used up its turns (`max_turns`)".to_owned()),

@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 use jiff::Timestamp;
 use rusqlite::{Connection, ErrorCode, OptionalExtension, Params, TransactionBehavior, params};
 
-use super::terms::indexable;
+use super::words::indexable;
 
 /// A mirror of any other version is thrown away.
 const VERSION: i64 = 1;

@@ -10,9 +10,9 @@ pub mod recall;
 mod secrets;
 mod sessions;
 pub mod sweep;
-mod terms;
 pub mod transcript;
 pub mod waste;
+mod words;
 
 use crate::config::{Config, Org};
 use crate::store::Store;

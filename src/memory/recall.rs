@@ -9,7 +9,7 @@ use jiff::tz::TimeZone;
 
 use super::external::Recall;
 use super::index::{Doc, Index};
-use super::{OrgMemory, terms};
+use super::{OrgMemory, words};
 use crate::model::journal::token;
 use crate::model::signal::condense;
 use crate::model::text::{clip, one_line};
@@ -61,7 +61,7 @@ impl OrgMemory<'_> {
         }
         let index = self.index()?;
         self.catch_up(&index).await?;
-        let terms = terms::of_query(question.text);
+        let terms = words::of_query(question.text);
         let own = docs(&index, question.task.map_or(Ok(Vec::new()), |task| index.of_task(task, MAX_OWN_RUNS))?)?;
         let mut others = ranked(&index, question, &terms)?;
         others.retain(|doc| question.task.is_none() || doc.task.as_deref() != question.task);

@@ -95,6 +95,28 @@ pub fn regex(pattern: &str) -> Result<regex::Regex, regex::Error> {
     regex::RegexBuilder::new(pattern).multi_line(true).crlf(true).build()
 }
 
+/// This program's commands that would let a session open its own gate, lift its own hold or steer itself.
+const PERSONS_VERBS: [&str; 10] = [
+    "task release",
+    "task done",
+    "task add --ready",
+    "resume",
+    "abandon",
+    "steer",
+    "signal add",
+    "signal rm",
+    "store copy",
+    "board",
+];
+
+/// Which of them `words` is. They start with the command's name.
+pub fn persons_verb(words: &[&str]) -> Option<&'static str> {
+    PERSONS_VERBS.into_iter().find(|verb| {
+        let (flags, name): (Vec<_>, Vec<_>) = verb.split(' ').partition(|word| word.starts_with('-'));
+        words.starts_with(&name) && flags.iter().all(|flag| words.contains(flag))
+    })
+}
+
 /// A tool call that is about to be made, or a change in the final diff.
 #[derive(Debug, Clone, Default, Serialize)]
 pub struct ToolCall {

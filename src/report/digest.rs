@@ -7,7 +7,7 @@ use jiff::Timestamp;
 
 use super::admission;
 use super::cost::{self, By};
-use super::inbox::Situation;
+use super::situation::Situation;
 use crate::model::admission::Refusal;
 use crate::model::run::{Kind, Run};
 use crate::model::task::Stage;

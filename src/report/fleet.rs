@@ -6,7 +6,9 @@ use anyhow::Result;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::inbox::{self, Item, ItemKind, Situation};
+use super::inbox;
+use super::item::{Item, ItemKind};
+use super::situation::Situation;
 use crate::config::Config;
 use crate::model::hold::Hold;
 use crate::model::run::{Phase, Run};

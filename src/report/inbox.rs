@@ -5,153 +5,29 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use anyhow::Result;
-use jiff::Timestamp;
-use serde::Serialize;
 
 use super::admission;
-use super::jobs::Attempts;
-use crate::config::job::Jobs;
+use super::item::{Item, ItemKind};
+use super::situation::Situation;
+use crate::config::Org;
 use crate::config::unit::Unit;
-use crate::config::{Config, Org};
 use crate::memory::health;
-use crate::model::admission::{Admission, Refusal, Want};
+use crate::model::admission::{Refusal, Want};
 use crate::model::hold::{Hold, HoldReason};
 use crate::model::run::{Kind, Outcome, Phase, Run};
 use crate::model::task::Stage;
-use crate::model::text::{duration, one_line};
-use crate::session::folder::RunFolder;
-use crate::store::Store;
-use crate::store::fleet::Member;
+use crate::model::text::duration;
 use crate::store::notices::{Notice, NoticeKind};
 
 const STARVED_AFTER: Duration = Duration::from_hours(3);
 /// Of each stage, this many tasks are looked at.
 const MAX_TASKS: u32 = 500;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::Display, strum::VariantNames)]
-#[serde(rename_all = "snake_case")]
-#[strum(serialize_all = "snake_case")]
-pub enum ItemKind {
-    DaemonDown,
-    Hold,
-    TrackerFailing,
-    OwedWrite,
-    UnsettledRun,
-    SilentWorker,
-    Question,
-    FailedRun,
-    FlaggedRun,
-    StrandedTask,
-    ParkedTask,
-    SkippedTask,
-    StarvedTask,
-    FailedJob,
-    MissedJob,
-    BrokenJob,
-    DeadMemory,
-    NotifyFailing,
-}
-
-#[derive(Debug, Clone, Serialize)]
-pub struct Item {
-    pub kind: ItemKind,
-    pub org: String,
-    pub subject: String,
-    pub title: String,
-    pub detail: String,
-    /// The command to run next.
-    pub next: String,
-    pub run: Option<String>,
-    /// In a fleet, the worker that it is about.
-    pub worker: Option<String>,
-    /// Set for what often passes by itself.
-    #[serde(skip)]
-    pub failing_since: Option<Timestamp>,
-}
-
-impl Item {
-    fn new(kind: ItemKind, org: &str, subject: &str, detail: impl Into<String>, next: &str) -> Self {
-        let (org, subject, next) = (org.to_owned(), subject.to_owned(), format!("agent-worker {next}"));
-        Self {
-            kind,
-            org,
-            subject,
-            title: String::new(),
-            detail: detail.into(),
-            next,
-            run: None,
-            worker: None,
-            failing_since: None,
-        }
-    }
-
-    pub(super) fn about(run: &Run, kind: ItemKind, detail: String, next: &str) -> Self {
-        let title = if run.kind == Kind::Task { run.title.clone() } else { String::new() };
-        Self {
-            title,
-            run: Some(run.id.clone()),
-            worker: run.worker.clone(),
-            ..Self::new(kind, &run.org, &run.subject, detail, next)
-        }
-    }
-
-    /// What stays the same for as long as this is one problem. A job that fails each hour is one.
-    pub fn key(&self) -> String {
-        let is_about_a_run = matches!(self.kind, ItemKind::Question | ItemKind::FailedRun | ItemKind::FlaggedRun);
-        let run = self.run.as_deref().filter(|_| is_about_a_run && !self.title.is_empty());
-        format!("{} {} {} {}", self.kind, self.org, self.subject, run.unwrap_or_default())
-    }
-
-    pub fn heading(&self) -> String {
-        let title = if self.title.is_empty() { String::new() } else { format!(" \"{}\"", one_line(&self.title, 72)) };
-        format!("{} {}{title}", self.kind.to_string().replace('_', " "), self.subject).trim_end().to_owned()
-    }
-}
-
-/// What the inbox and the rest of `status` both start from.
-pub struct Situation<'a> {
-    pub config: &'a Config,
-    pub store: &'a Store,
-    pub now: Timestamp,
-    /// The `run` or `once` that holds the state folder, in words.
-    pub worker: Option<String>,
-    /// Those that this worker has to settle.
-    pub open_runs: Vec<Run>,
-    pub others_runs: Vec<Run>,
-    pub members: Vec<Member>,
-    pub admission: Admission,
-    pub jobs: Jobs,
-    pub attempts: Attempts,
-}
-
 fn word(text: &str) -> String {
     shlex::try_quote(text).map_or_else(|_| text.to_owned(), |quoted| quoted.into_owned())
 }
 
-impl<'a> Situation<'a> {
-    pub async fn read(config: &'a Config, store: &'a Store) -> Result<Self> {
-        let (open_runs, others_runs) =
-            store.all_open_runs().await?.into_iter().partition(|run| store.is_to_settle(run));
-        Ok(Self {
-            config,
-            store,
-            now: Timestamp::now(),
-            worker: config.state.lock_holder(),
-            open_runs,
-            others_runs,
-            members: store.members().await?,
-            admission: admission::read(config, store).await?,
-            jobs: Jobs::load(config),
-            attempts: Attempts::read(config, store).await?,
-        })
-    }
-
-    pub fn is_live(&self, run: &Run) -> bool {
-        let folder = RunFolder::of(&self.config.state, &run.id);
-        let checks = (0..run.ledger.terms.checks.len()).map(|index| folder.check(index));
-        checks.chain([folder.attempt(run.ledger.attempt), folder.setup()]).any(|attempt| attempt.is_alive())
-    }
-
+impl Situation<'_> {
     /// The most urgent kinds first.
     pub async fn inbox(&self) -> Result<Vec<Item>> {
         let notices = self.store.notices().await?;

@@ -8,7 +8,8 @@ use serde::Serialize;
 use strum::VariantNames;
 
 use super::cost::{self, By};
-use super::inbox::{ItemKind, Situation};
+use super::item::ItemKind;
+use super::situation::Situation;
 use crate::model::hold::HoldReason;
 use crate::model::text::printable;
 

@@ -5,13 +5,13 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use serde_json::{Value, json};
-use tokio::io::AsyncWriteExt;
 
-use super::inbox::Item;
+use super::item::Item;
 use crate::config::notify::Channel;
 use crate::config::{Config, secrets};
 use crate::http;
 use crate::model::text::{clip, markdown_line, one_line, printable, without_mentions};
+use crate::process;
 use crate::process::environment::Environment;
 
 const TIME_LIMIT: Duration = Duration::from_secs(10);
@@ -78,18 +78,8 @@ impl Message {
         let (mut input, mut command) = (self.data.clone(), tokio::process::Command::new(&argv[0]));
         input["text"] = json!(self.plain);
         command.args(&argv[1..]).current_dir(config.folder()).env_clear().envs(Environment::new(config).variables());
-        let mut child = command
-            .stdin(Stdio::piped())
-            .stdout(Stdio::null())
-            .stderr(Stdio::null())
-            .process_group(0)
-            .kill_on_drop(true)
-            .spawn()?;
-        let stdin = child.stdin.take();
-        let feed = async { Some(stdin?.write_all(format!("{input}\n").as_bytes()).await) };
-        let status = tokio::time::timeout(TIME_LIMIT, async { tokio::join!(feed, child.wait()).1 })
-            .await
-            .context("it took over 10 s")??;
+        command.stdout(Stdio::null()).stderr(Stdio::null()).process_group(0);
+        let status = process::ask(&mut command, format!("{input}\n").as_bytes(), TIME_LIMIT).await?.status;
         ensure!(status.success(), "it ended with {status}");
         Ok(())
     }

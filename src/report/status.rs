@@ -7,7 +7,8 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::cost::{self, By, Row};
-use super::inbox::{Item, Situation};
+use super::item::Item;
+use super::situation::Situation;
 use super::{fleet, signals};
 use crate::model::hold::{Hold, Reading};
 use crate::model::run::{Phase, Run};

@@ -1,7 +1,6 @@
 //! Everything that knows the `claude` CLI: its prompt, flags, settings, events, hooks and tools.
 
 pub mod calls;
-pub mod digest;
 mod events;
 pub mod folder;
 pub mod hooks;
@@ -11,5 +10,6 @@ mod pins;
 pub mod probe;
 pub mod prompt;
 pub mod readable;
+pub mod recap;
 mod steering;
 pub mod trouble;

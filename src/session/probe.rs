@@ -9,14 +9,15 @@ use anyhow::{Context, Result};
 use serde::Deserialize;
 use serde_json::json;
 
-use super::digest::Digest;
 use super::invocation::{LISTED_FLAGS, find_claude};
 use super::pins::pins;
+use super::recap::Recap;
 use super::trouble::Orders;
 use crate::config::state::write_plain;
 use crate::config::variables::LOGIN_TOKEN;
 use crate::config::{Config, secrets};
 use crate::model::text::one_line;
+use crate::process;
 use crate::process::attempt::{Attempt, Exit, Spec};
 use crate::process::environment::Environment;
 
@@ -55,7 +56,7 @@ impl Probe<'_> {
     }
 
     /// One turn of the smallest model, with no tools. Nothing less proves that a login is valid.
-    pub async fn tiny_session(&self, allow_overage: bool) -> Result<(Exit, Digest)> {
+    pub async fn tiny_session(&self, allow_overage: bool) -> Result<(Exit, Recap)> {
         let folder = tempfile::Builder::new()
             .prefix("agent-worker-probe")
             .tempdir()
@@ -72,17 +73,16 @@ impl Probe<'_> {
         let (attempt, mut environment) = (Attempt::new(folder.path().join("attempt")), self.environment.clone());
         environment.set("CLAUDE_CODE_MAX_RETRIES", "1");
         let exit = attempt.run(&uuid::Uuid::new_v4().to_string(), &spec, &environment).await?;
-        Ok((exit, Digest::of(&attempt)))
+        Ok((exit, Recap::of(&attempt)))
     }
 
     async fn ask(&self, arguments: &[&str]) -> Result<String> {
         let asked = format!("`{} {}`", self.claude.display(), arguments.join(" "));
         let mut command = tokio::process::Command::new(self.claude);
         command.args(arguments).env_clear().envs(self.environment.variables()).current_dir("/");
-        let output = tokio::time::timeout(TIME_LIMIT, command.stdin(Stdio::null()).kill_on_drop(true).output())
-            .await
-            .with_context(|| format!("{asked} gave no answer"))?
-            .with_context(|| format!("cannot run {asked}"))?;
+        command.stdout(Stdio::piped()).stderr(Stdio::piped());
+        let output =
+            process::ask(&mut command, &[], TIME_LIMIT).await.with_context(|| format!("cannot run {asked}"))?;
         // `auth status` answers on stdout and exits 1 when there is no login.
         let said = one_line(&String::from_utf8_lossy(&output.stderr), 200);
         anyhow::ensure!(!output.stdout.is_empty(), "{asked} printed no answer ({}): {said}", output.status);

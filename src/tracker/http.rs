@@ -12,8 +12,8 @@ use serde_json::Value;
 use tokio::time::{Instant, sleep};
 
 use super::pace::Pace;
-use crate::config::org::Service;
 use crate::config::secrets;
+use crate::config::service::Service;
 use crate::model::text::one_line;
 use crate::store::Store;
 

@@ -14,7 +14,7 @@ use crate::model::setback::Setback;
 use crate::model::task::Stage;
 use crate::process::attempt::{Attempt, State};
 use crate::process::environment::Environment;
-use crate::session::digest::Digest;
+use crate::session::recap::Recap;
 
 impl Worker {
     pub(super) fn attempt(&self, run: &Run) -> Attempt {
@@ -31,18 +31,18 @@ impl Worker {
             }
             State::Ended(exit) => exit,
         };
-        let digest = Digest::of(&attempt);
-        let mut verdict = verdict::of_session(&exit, &digest, folder.account().as_ref());
+        let recap = Recap::of(&attempt);
+        let mut verdict = verdict::of_session(&exit, &recap, folder.account().as_ref());
         // A first attempt resumes nothing, so starting it afresh would only repeat it.
         verdict.setback.take_if(|setback| *setback == Setback::NoConversation && run.ledger.interruption.is_none());
 
-        let earlier = (1..run.ledger.attempt).map(|number| Digest::of(&folder.attempt(number)).cost);
-        verdict.cost = Cost::of_session(&earlier.chain([digest.cost]).collect::<Vec<_>>(), || {
+        let earlier = (1..run.ledger.attempt).map(|number| Recap::of(&folder.attempt(number)).cost);
+        verdict.cost = Cost::of_session(&earlier.chain([recap.cost]).collect::<Vec<_>>(), || {
             let transcript =
                 Environment::new(&self.config).claude_folder().and_then(|folder| Transcript::find(&folder, &run.id));
             transcript.map(Transcript::usage).unwrap_or_default()
         });
-        self.learn_from(&verdict, &digest, lifecycle::progress(run, &verdict, policy)).await?;
+        self.learn_from(&verdict, &recap, lifecycle::progress(run, &verdict, policy)).await?;
         Ok(Child::Ended(verdict.into()))
     }
 

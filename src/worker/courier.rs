@@ -12,8 +12,9 @@ use tokio::time::{sleep, timeout};
 use super::pulse::Pulse;
 use crate::config::Config;
 use crate::model::hold::backoff;
-use crate::report::inbox::{Item, ItemKind, Situation};
+use crate::report::item::{Item, ItemKind};
 use crate::report::notify::{self, Message};
+use crate::report::situation::Situation;
 use crate::store::Store;
 use crate::store::notices::NoticeKind;
 

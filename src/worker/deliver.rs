@@ -9,7 +9,7 @@ use crate::model::journal::{Entry, Selection, token};
 use crate::model::lifecycle::Lookup;
 use crate::model::run::{Kind, Owed, Run};
 use crate::model::task::{NewTask, Stage};
-use crate::session::digest::Digest;
+use crate::session::recap::Recap;
 use crate::tracker::placed_if_possible;
 
 fn lookup(found: bool, asked_at: Timestamp) -> Lookup {
@@ -101,7 +101,7 @@ impl Worker {
         if let Some(report) = self.folder(run).report_before_reminder() {
             return report;
         }
-        let reports = (1..=run.ledger.attempt).rev().map(|number| Digest::of(&self.folder(run).attempt(number)).report);
+        let reports = (1..=run.ledger.attempt).rev().map(|number| Recap::of(&self.folder(run).attempt(number)).report);
         reports.into_iter().find(|report| !report.is_empty()).unwrap_or_default()
     }
 }

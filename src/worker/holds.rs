@@ -13,9 +13,9 @@ use crate::model::run::Verdict;
 use crate::model::setback::{Progress, Setback};
 use crate::process::environment::Environment;
 use crate::report::admission;
-use crate::session::digest::Digest;
 use crate::session::invocation::find_claude;
 use crate::session::probe::{Probe, login_fix, setup_mark};
+use crate::session::recap::Recap;
 
 /// Or one poll, if that is shorter.
 const FIRST_PROBE: Duration = Duration::from_mins(1);
@@ -40,13 +40,13 @@ impl Worker {
         let environment = Environment::new(&self.config);
         let claude = find_claude(&self.config, &environment).map_err(anyhow::Error::msg)?;
         let probe = Probe { claude: &claude, environment: &environment };
-        let (exit, digest) = probe.tiny_session(self.config.limits.allow_overage).await?;
-        let mut verdict = verdict::of_session(&exit, &digest, None);
-        if digest.ending.is_none() {
+        let (exit, recap) = probe.tiny_session(self.config.limits.allow_overage).await?;
+        let mut verdict = verdict::of_session(&exit, &recap, None);
+        if recap.ending.is_none() {
             verdict.setback =
                 verdict.setback.filter(|setback| *setback != Setback::Vanished).or(Some(Setback::ClaudeUnavailable));
         }
-        let found = self.set_hold(&verdict, &digest, Progress { worked: false, has_resumes_left: false }).await?;
+        let found = self.set_hold(&verdict, &recap, Progress { worked: false, has_resumes_left: false }).await?;
         if found != Some(kept.hold.reason) {
             tracing::info!("the {} hold is lifted", kept.hold.reason);
             self.store.keep_hold(&KeptHold { lifted: true, ..kept }).await?;
@@ -56,11 +56,11 @@ impl Worker {
 
     /// Stores what a session has shown about the login. It comes before the run's own row, so that no
     /// crash can leave a task Ready again with no hold in its way.
-    pub(super) async fn learn_from(&self, verdict: &Verdict, digest: &Digest, progress: Progress) -> Result<()> {
-        for reading in &digest.trouble.readings {
+    pub(super) async fn learn_from(&self, verdict: &Verdict, recap: &Recap, progress: Progress) -> Result<()> {
+        for reading in &recap.trouble.readings {
             self.store.add_reading(*reading, verdict.ended_at).await?;
         }
-        if self.set_hold(verdict, digest, progress).await?.is_none() && verdict.setback.is_none() {
+        if self.set_hold(verdict, recap, progress).await?.is_none() && verdict.setback.is_none() {
             for kept in self.store.kept_holds().await?.iter().filter(|kept| !kept.is_in_force(Timestamp::now())) {
                 self.store.drop_hold(kept.hold.reason).await?;
             }
@@ -68,14 +68,14 @@ impl Worker {
         Ok(())
     }
 
-    async fn set_hold(&self, verdict: &Verdict, digest: &Digest, progress: Progress) -> Result<Option<HoldReason>> {
+    async fn set_hold(&self, verdict: &Verdict, recap: &Recap, progress: Progress) -> Result<Option<HoldReason>> {
         let said = verdict.reason.clone().unwrap_or_default();
         let described = verdict.setback.map(|setback| match setback {
             Setback::Login => (setback, format!("{said}; {}", login_fix(&self.config))),
             Setback::Billing => (setback, format!("{said}; mend that, then run `agent-worker resume`")),
             _ => (setback, said),
         });
-        let Some((setback, detail)) = digest.trouble.billing().or(described) else { return Ok(None) };
+        let Some((setback, detail)) = recap.trouble.billing().or(described) else { return Ok(None) };
         let Some(reason) = setback.hold_reason(progress) else { return Ok(None) };
         let strikes = self.kept(reason).await?.map_or(0, |kept| kept.strikes);
         let hold = setback.hold(reason, detail, strikes, self.config.poll.min(FIRST_PROBE), Timestamp::now());

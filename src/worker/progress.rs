@@ -9,21 +9,20 @@ use crate::model::run::Run;
 use crate::model::text::{duration, printable};
 use crate::process::attempt::Attempt;
 use crate::process::lines::Tail;
-use crate::session::digest::Digest;
+use crate::session::recap::Recap;
 
 const REFRESH: Duration = Duration::from_millis(200);
 
 /// Never returns. Dropping it clears the line.
 pub async fn show(run: &Run, attempt: &Attempt) {
     let spinner = ProgressBar::new_spinner().with_finish(ProgressFinish::AndClear);
-    let (mut tail, mut digest) = (Tail::new(attempt.stdout()), Digest::default());
+    let (mut tail, mut recap) = (Tail::new(attempt.stdout()), Recap::default());
     loop {
         let seconds = Timestamp::now().duration_since(run.started_at).as_secs().max(1).unsigned_abs();
         let mut message = duration(Duration::from_secs(seconds));
         if !run.ledger.command {
-            digest.catch_up(&mut tail, false);
-            message +=
-                &format!(" · turn {} · {}", digest.replies, digest.current_tool.as_deref().unwrap_or("thinking"));
+            recap.catch_up(&mut tail, false);
+            message += &format!(" · turn {} · {}", recap.replies, recap.current_tool.as_deref().unwrap_or("thinking"));
         }
         spinner.set_message(printable(&message));
         spinner.tick();

@@ -9,7 +9,7 @@ use crate::config::{Config, Org};
 use crate::model::run::{Kind, Phase, Run};
 use crate::model::task::{Stage, Task};
 use crate::report::admission;
-use crate::report::inbox::Situation;
+use crate::report::situation::Situation;
 use crate::store::notices::NoticeKind;
 
 #[derive(Serialize)]

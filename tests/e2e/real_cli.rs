@@ -1,5 +1,6 @@
 //! The real `claude` CLI against a scripted model.
 
+use crate::support::messages::cached_blocks;
 use serde_json::{Value, json};
 
 use crate::support::model::*;
@@ -169,4 +170,21 @@ fn doctor_accepts_the_real_cli_and_notices_a_missing_login() {
     world.env.remove("CLAUDE_CODE_OAUTH_TOKEN");
     assert_has(&world.run("doctor").exits(1).stdout, "fail  login: not logged in; run `claude auth login`");
     assert_eq!(model.turns().len(), 0);
+}
+
+#[test]
+#[ignore = "needs the real CLI: run scripts/test.sh"]
+fn tasks_in_two_workplaces_send_the_same_tools_and_system_blocks() {
+    let model = Model::start([journal("One."), say("Done."), journal("Two."), say("Done.")]);
+    let world = World::real(&model, "");
+    world.write("root/web/CLAUDE.md", "House rules.");
+    run(world.other_command("git").args(["init", "-q", "root/web"])).ok();
+    for workplace in ["api", "web"] {
+        world.run(&format!("task add 'Work on {workplace}' --workplace {workplace} --ready")).ok();
+        world.run("once").ok();
+    }
+    let turns = model.turns();
+    assert_has(&messages(&turns[2]), "House rules.");
+    assert_has(&cached_blocks(&turns[0]), "cache_control");
+    assert_eq!(cached_blocks(&turns[0]), cached_blocks(&turns[2]));
 }

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::{Case, Orders, Placed, Ruling, locate};
 use crate::model::shell::{Command, count_flags};
-use crate::model::terms::GitVerb;
+use crate::model::terms::{GitVerb, persons_verb};
 use crate::process::OWN_NAME;
 
 pub fn judge(orders: &Orders, case: &Case<'_>) -> Vec<Ruling> {
@@ -21,7 +21,7 @@ pub fn judge(orders: &Orders, case: &Case<'_>) -> Vec<Ruling> {
     let own: Vec<_> =
         case.commands.iter().map(|placed| &placed.command).filter(|command| command.program() == OWN_NAME).collect();
     if !own.is_empty() {
-        rulings.push(Ruling::new("built-in:verbs", own.into_iter().find_map(persons_verb)));
+        rulings.push(Ruling::new("built-in:verbs", own.into_iter().find_map(own_command)));
     }
     rulings
 }
@@ -137,19 +137,11 @@ fn protected(orders: &Orders, path: &Path, removes: bool) -> Option<String> {
 }
 
 /// The commands refuse by themselves too, which also covers a script. This says why sooner.
-fn persons_verb(command: &Command) -> Option<String> {
+fn own_command(command: &Command) -> Option<String> {
     let words: Vec<&str> = command.arguments()[count_flags(command.arguments(), &["--config", "--identity"])..]
         .iter()
         .map(String::as_str)
         .collect();
-    let is_a_persons = match words[..] {
-        _ if words.contains(&"--help") => false,
-        ["task", "release" | "done", ..]
-        | ["store", "copy", ..]
-        | ["resume" | "abandon" | "steer" | "board", ..]
-        | ["signal", "add" | "rm", ..] => true,
-        ["task", "add", ..] => words.contains(&"--ready"),
-        _ => false,
-    };
+    let is_a_persons = !words.contains(&"--help") && persons_verb(&words).is_some();
     is_a_persons.then(|| "that command belongs to a person. To suggest work, use the `propose_task` tool.".to_owned())
 }

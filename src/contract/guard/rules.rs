@@ -6,12 +6,12 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use serde_json::json;
-use tokio::io::AsyncWriteExt;
 
 use super::{Case, Finding, Orders, Ruling};
 use crate::model::shell::{self, Command};
 use crate::model::terms::{Predicate, Rule, glob, regex};
 use crate::model::text::one_line;
+use crate::process;
 
 const COVENANT_LIMIT: Duration = Duration::from_secs(20);
 
@@ -105,17 +105,12 @@ async fn covenant(argv: &[String], orders: &Orders, case: &Case<'_>) -> Result<O
     let mut input = serde_json::to_value(case.call)?;
     input["workplace"] = json!(orders.top.to_string_lossy());
     let mut command = tokio::process::Command::new(&argv[0]);
-    command.args(&argv[1..]).current_dir(&orders.top).kill_on_drop(true);
+    command.args(&argv[1..]).current_dir(&orders.top).stdout(Stdio::piped()).stderr(Stdio::piped());
     if let Some(environment) = &orders.environment {
         command.env_clear().envs(environment.variables());
     }
-    let child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
-    let mut child = child.with_context(|| format!("cannot run {}", argv[0]))?;
-    let (stdin, input) = (child.stdin.take(), input.to_string());
-    // It may decide without reading all of this.
-    let feed = async { Some(stdin?.write_all(input.as_bytes()).await) };
-    let both = tokio::time::timeout(COVENANT_LIMIT, async { tokio::join!(feed, child.wait_with_output()).1 });
-    let output = both.await.with_context(|| format!("{} gave no answer in 20 s", argv[0]))??;
+    let output = process::ask(&mut command, input.to_string().as_bytes(), COVENANT_LIMIT).await;
+    let output = output.with_context(|| format!("cannot run {}", argv[0]))?;
     let said = one_line(&String::from_utf8_lossy(&[output.stdout, output.stderr].join(&b' ')), 600);
     match output.status.code() {
         Some(0) => Ok(None),

@@ -7,9 +7,9 @@ use crate::contract::verdict;
 use crate::model::run::{Outcome, Verdict};
 use crate::model::setback::Setback;
 use crate::process::environment::Environment;
-use crate::session::digest::Digest;
 use crate::session::invocation::find_claude;
 use crate::session::probe::{Login, Probe, login_fix};
+use crate::session::recap::Recap;
 
 const UPDATE: &str = "run `claude update`, or correct `claude_bin`";
 
@@ -42,7 +42,7 @@ pub async fn examine(config: &Config, environment: &Environment, live: bool, fin
     }
 
     if live {
-        let judge = |(exit, digest): (_, Digest)| (verdict::of_session(&exit, &digest, None), digest.trouble.billing());
+        let judge = |(exit, recap): (_, Recap)| (verdict::of_session(&exit, &recap, None), recap.trouble.billing());
         match probe.tiny_session(config.limits.allow_overage).await.map(judge) {
             Ok((_, Some((_, detail)))) => findings.add(Level::Fail, "live", detail),
             Ok((Verdict { outcome: Outcome::Succeeded, cost, .. }, _)) => {

@@ -11,7 +11,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::config::org::Service;
+use crate::config::service::Service;
 use crate::store::Store;
 use crate::tracker::Fault;
 use crate::tracker::http::{Dialect, Effect, Http, Reply, Request, budget, until};

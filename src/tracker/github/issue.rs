@@ -5,7 +5,7 @@ use std::fmt;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::config::org::is_repo;
+use crate::config::service::is_repo;
 use crate::model::task::{Stage, Task};
 
 pub const READY: &str = "agent:ready";

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::page::Page;
 use super::schema::{Column, Source};
-use crate::config::org::Service;
+use crate::config::service::Service;
 use crate::store::Store;
 use crate::tracker::Fault;
 use crate::tracker::http::{Dialect, Effect, Http, Reply, Request, budget};

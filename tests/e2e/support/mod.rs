@@ -5,6 +5,7 @@ mod fleet;
 mod git;
 pub mod github;
 pub mod http;
+pub mod messages;
 pub mod model;
 pub mod notion;
 pub mod postgres;

@@ -1,5 +1,6 @@
 //! A scripted Messages API, and a world in which the real CLI talks to it.
 
+use super::messages::{CLI_SWITCHES, calling, is_turn, saying};
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex};
 
@@ -111,58 +112,29 @@ impl Model {
     }
 }
 
-fn is_turn(request: &Request) -> bool {
-    request.body["tools"].as_array().is_some_and(|tools| !tools.is_empty())
-}
-
 fn reply(turn: &Turn, request: &Request) -> Response {
-    let id = uuid::Uuid::new_v4().simple();
-    let (block, delta, stop_reason) = match turn {
+    match turn {
         Turn::Fail(status) => {
             let kind = match status {
                 401 => "authentication_error",
                 429 => "rate_limit_error",
                 _ => "api_error",
             };
-            return Response::json(
-                *status,
-                &json!({ "type": "error", "error": { "type": kind, "message": "Scripted." } }),
-            );
+            Response::json(*status, &json!({ "type": "error", "error": { "type": kind, "message": "Scripted." } }))
         }
         Turn::Metered(turn, headers) => {
             let mut response = reply(turn, request);
             response.headers.extend(
                 headers.iter().map(|(name, value)| (format!("anthropic-ratelimit-unified-{name}"), value.clone())),
             );
-            return response;
+            response
         }
         Turn::Silence => loop {
             std::thread::park();
         },
-        Turn::Say(text) => {
-            (json!({ "type": "text", "text": "" }), json!({ "type": "text_delta", "text": text }), "end_turn")
-        }
-        Turn::Call(name, input) => (
-            json!({ "type": "tool_use", "id": format!("toolu_{id}"), "name": name, "input": {} }),
-            json!({ "type": "input_json_delta", "partial_json": input.to_string() }),
-            "tool_use",
-        ),
-    };
-    let message = json!({
-        "id": format!("msg_{id}"), "type": "message", "role": "assistant", "model": request.body["model"],
-        "content": [], "usage": { "input_tokens": 1000, "output_tokens": 1 },
-    });
-    let events = [
-        json!({ "type": "message_start", "message": message }),
-        json!({ "type": "content_block_start", "index": 0, "content_block": block }),
-        json!({ "type": "content_block_delta", "index": 0, "delta": delta }),
-        json!({ "type": "content_block_stop", "index": 0 }),
-        json!({ "type": "message_delta", "delta": { "stop_reason": stop_reason }, "usage": { "output_tokens": 100 } }),
-        json!({ "type": "message_stop" }),
-    ];
-    let body =
-        events.iter().map(|event| format!("event: {}\ndata: {event}\n\n", super::text(&event["type"]))).collect();
-    Response { status: 200, headers: vec![("content-type".into(), "text/event-stream".into())], body }
+        Turn::Say(text) => saying(text, request),
+        Turn::Call(name, input) => calling(name, input, request),
+    }
 }
 
 impl World {
@@ -176,11 +148,7 @@ impl World {
         std::fs::remove_file(world.path("bin/claude")).unwrap();
         std::os::unix::fs::symlink(claude, world.path("bin/claude")).unwrap();
         world.set("CLAUDE_CODE_OAUTH_TOKEN", LOGIN);
-        world.set("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1");
-        world.set("AWS_EC2_METADATA_DISABLED", "true");
-        world.set("METADATA_SERVER_DETECTION", "none");
-        world.set("CLAUDE_CODE_MAX_RETRIES", "0");
-        world.set("SHELL", "/bin/bash");
+        CLI_SWITCHES.iter().for_each(|(name, value)| world.set(name, value));
         world.configure(&model.keys(keys));
         world
     }

@@ -32,7 +32,7 @@ pub enum Ending {
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Digest {
+pub struct Recap {
     pub ending: Option<Ending>,
     pub cost: Option<Cost>,
     pub model: Option<String>,
@@ -54,18 +54,18 @@ pub struct Digest {
     finished: bool,
 }
 
-impl Digest {
-    /// The keeper's digest or, if the keeper died, one made from the output that it had saved.
+impl Recap {
+    /// The keeper's recap or, if the keeper died, one made from the output that it had saved.
     pub fn of(attempt: &Attempt) -> Self {
         attempt.exit_record().and_then(|exit| Self::deserialize(&exit.summary).ok()).unwrap_or_else(|| {
-            let mut digest = Self::default();
-            attempt.spec().and_then(|spec| spec.session).iter().for_each(|orders| digest.brief(orders));
-            digest.catch_up(&mut Tail::new(attempt.stdout()), true);
-            digest
+            let mut recap = Self::default();
+            attempt.spec().and_then(|spec| spec.session).iter().for_each(|orders| recap.brief(orders));
+            recap.catch_up(&mut Tail::new(attempt.stdout()), true);
+            recap
         })
     }
 
-    /// Output that cannot be read adds nothing, and a digest with no ending is never a success.
+    /// Output that cannot be read adds nothing, and a recap with no ending is never a success.
     pub fn catch_up(&mut self, tail: &mut Tail, last: bool) {
         tail.read(last, |piece| {
             if piece.whole {
@@ -144,7 +144,7 @@ impl Digest {
     }
 }
 
-impl Watcher for Digest {
+impl Watcher for Recap {
     fn brief(&mut self, orders: &serde_json::Value) {
         self.trouble.orders = Orders::deserialize(orders).unwrap_or_default();
     }

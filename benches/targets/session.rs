@@ -1,0 +1,86 @@
+//! What the worker adds to a session of the real CLI, whose model answers at once.
+
+use std::fs::File;
+use std::process::Command;
+use std::sync::mpsc;
+
+use serde_json::{Value, json};
+
+use crate::http::{self, Response};
+use crate::messages::{CLI_SWITCHES, cached_blocks, calling, is_turn, saying};
+use crate::rig::{Figure, Rig, median, milliseconds, succeed};
+
+const ROUNDS: usize = 15;
+const BARE: &str =
+    "-p --output-format stream-json --verbose --permission-mode acceptEdits --model opus --allowedTools=Bash";
+
+/// Returns its URL, and the body of each request of the agent loop.
+fn scripted_model() -> (String, mpsc::Receiver<Value>) {
+    let calls = [
+        ("Bash", json!({ "command": "git status --short" })),
+        ("Read", json!({ "file_path": "README" })),
+        ("Edit", json!({ "file_path": "README", "old_string": "a", "new_string": "aa" })),
+        ("Bash", json!({ "command": "git checkout README && date +%s%N >>changed" })),
+        // The bare CLI has no such tool, and is quick to say so.
+        ("mcp__worker__journal", json!({ "summary": "Changed it." })),
+    ];
+    let (sender, seen) = mpsc::channel();
+    let url = http::serve(move |request| {
+        if request.method != "POST"
+            || !request.path.starts_with("/v1/messages")
+            || !request.headers.contains_key("authorization")
+        {
+            return Some(Response::json(404, &json!({})));
+        }
+        let replies =
+            request.body["messages"].as_array()?.iter().filter(|message| message["role"] == "assistant").count();
+        let call = calls.get(replies).filter(|_| is_turn(&request));
+        let reply = call.map_or_else(|| saying("Done.", &request), |(tool, input)| calling(tool, input, &request));
+        is_turn(&request).then(|| sender.send(request.body));
+        Some(reply)
+    });
+    (url, seen)
+}
+
+pub fn overhead() -> Vec<Figure> {
+    let ((url, seen), claude) = (scripted_model(), Rig::tool("TEST_CLAUDE"));
+    let task = "task: { model: opus, allowed_tools: [Bash] }";
+    let rig = Rig::new(&format!("claude_bin: {}\nenv: {{ ANTHROPIC_BASE_URL: '{url}' }}\n{task}", claude.display()));
+    let workplaces = ["api", "app"];
+    workplaces.iter().for_each(|name| rig.checkout(name));
+    rig.write("prompt", "Work");
+    let session = |command: &mut Command| {
+        command
+            .envs(CLI_SWITCHES)
+            .envs([("ANTHROPIC_BASE_URL", &url[..]), ("CLAUDE_CODE_OAUTH_TOKEN", "made-up-login-token")]);
+        let time = milliseconds(|| succeed(command));
+        let mut requests: Vec<Value> = seen.try_iter().collect();
+        assert_eq!(requests.len(), 6);
+        (time, requests.swap_remove(0))
+    };
+    let (mut ours, mut bare, mut first_requests) = (Vec::new(), Vec::new(), Vec::new());
+    for workplace in workplaces.into_iter().cycle().take(ROUNDS) {
+        rig.time(&["task", "add", "Work", "--ready", "--workplace", workplace]);
+        let (time, request) = session(&mut rig.command(&["once"]));
+        ours.push(time);
+        first_requests.push(cached_blocks(&request));
+        let mut cli = rig.other_command(&claude);
+        bare.push(
+            session(
+                cli.args(BARE.split(' '))
+                    .current_dir(rig.path(workplace))
+                    .stdin(File::open(rig.path("prompt")).unwrap()),
+            )
+            .0,
+        );
+    }
+    assert_eq!(workplaces.map(|name| rig.stamps(&format!("{name}/changed")).len()).iter().sum::<usize>(), 2 * ROUNDS);
+    let differing = first_requests.iter().filter(|blocks| **blocks != first_requests[0]).count();
+    let (ours, bare) = (median(ours), median(bare));
+    vec![
+        Figure::plain("once, on six scripted turns", ours, "ms"),
+        Figure::plain("  the bare CLI", bare, "ms"),
+        Figure::at_most("  ours against the bare CLI", ours / bare, "times", 1.2),
+        Figure::at_most("Tasks whose tools or system blocks differ from the first's", differing as f64, "", 0.0),
+    ]
+}

@@ -1,0 +1,54 @@
+//! One look at the store and the state folder, which the reports share.
+
+use anyhow::Result;
+use jiff::Timestamp;
+
+use super::admission;
+use super::jobs::Attempts;
+use crate::config::Config;
+use crate::config::job::Jobs;
+use crate::model::admission::Admission;
+use crate::model::run::Run;
+use crate::session::folder::RunFolder;
+use crate::store::Store;
+use crate::store::fleet::Member;
+
+pub struct Situation<'a> {
+    pub config: &'a Config,
+    pub store: &'a Store,
+    pub now: Timestamp,
+    /// The `run` or `once` that holds the state folder, in words.
+    pub worker: Option<String>,
+    /// Those that this worker has to settle.
+    pub open_runs: Vec<Run>,
+    pub others_runs: Vec<Run>,
+    pub members: Vec<Member>,
+    pub admission: Admission,
+    pub jobs: Jobs,
+    pub attempts: Attempts,
+}
+
+impl<'a> Situation<'a> {
+    pub async fn read(config: &'a Config, store: &'a Store) -> Result<Self> {
+        let (open_runs, others_runs) =
+            store.all_open_runs().await?.into_iter().partition(|run| store.is_to_settle(run));
+        Ok(Self {
+            config,
+            store,
+            now: Timestamp::now(),
+            worker: config.state.lock_holder(),
+            open_runs,
+            others_runs,
+            members: store.members().await?,
+            admission: admission::read(config, store).await?,
+            jobs: Jobs::load(config),
+            attempts: Attempts::read(config, store).await?,
+        })
+    }
+
+    pub fn is_live(&self, run: &Run) -> bool {
+        let folder = RunFolder::of(&self.config.state, &run.id);
+        let checks = (0..run.ledger.terms.checks.len()).map(|index| folder.check(index));
+        checks.chain([folder.attempt(run.ledger.attempt), folder.setup()]).any(|attempt| attempt.is_alive())
+    }
+}
