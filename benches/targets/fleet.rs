@@ -31,7 +31,9 @@ pub fn claims() -> Vec<Figure> {
             let children: Vec<_> = (0..workers).map(start).collect();
             children.into_iter().for_each(|mut child| assert!(child.wait().unwrap().success()));
         });
-        assert_eq!(psql(&url, "SELECT COUNT(*), COUNT(DISTINCT subject) FROM runs"), format!("{TASKS}|{TASKS}"));
+        // A worker that loses a race may leave a run that never claimed.
+        let claimed = "SELECT COUNT(*), COUNT(DISTINCT subject) FROM runs JOIN run_events ON run_id = id WHERE run_events.phase = 'claimed'";
+        assert_eq!(psql(&url, claimed), format!("{TASKS}|{TASKS}"));
         let (what, rate) = (format!("Claims, {workers} at work"), f64::from(TASKS) / time * 1e3);
         if workers == 8 { Figure::at_least(what, rate, "/s", 200.0) } else { Figure::plain(what, rate, "/s") }
     };

@@ -177,6 +177,8 @@ pub fn idle() -> Vec<Figure> {
         10.0,
         [None, None, Some(0.2)],
     );
+    let anonymous = all[0].process.status().unwrap().rssanon.unwrap() as f64 / 1024.0;
+    figures.insert(1, Figure::plain("  of that, heap and stack", anonymous, "MiB"));
     figures.extend(compared("Idle context switches, all threads", "/min", switches, 10.0, [None, Some(0.02), None]));
     figures
 }

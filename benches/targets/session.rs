@@ -1,8 +1,9 @@
-//! What the worker adds to a session of the real CLI, whose model answers at once.
+//! What the worker adds to a session of the real CLI, on a scripted model.
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::process::Command;
 use std::sync::mpsc;
+use std::time::Duration;
 
 use serde_json::{Value, json};
 
@@ -15,7 +16,7 @@ const BARE: &str =
     "-p --output-format stream-json --verbose --permission-mode acceptEdits --model opus --allowedTools=Bash";
 
 /// Returns its URL, and the body of each request of the agent loop.
-fn scripted_model() -> (String, mpsc::Receiver<Value>) {
+fn scripted_model(delay: Duration) -> (String, mpsc::Receiver<Value>) {
     let calls = [
         ("Bash", json!({ "command": "git status --short" })),
         ("Read", json!({ "file_path": "README" })),
@@ -37,13 +38,28 @@ fn scripted_model() -> (String, mpsc::Receiver<Value>) {
         let call = calls.get(replies).filter(|_| is_turn(&request));
         let reply = call.map_or_else(|| saying("Done.", &request), |(tool, input)| calling(tool, input, &request));
         is_turn(&request).then(|| sender.send(request.body));
+        std::thread::sleep(delay);
         Some(reply)
     });
     (url, seen)
 }
 
+/// The milliseconds of each session, by its keeper's record.
+fn in_cli(rig: &Rig) -> Vec<f64> {
+    let ran = |run: fs::DirEntry| {
+        let exit: Value = serde_json::from_slice(&fs::read(run.path().join("1/exit.json")).unwrap()).unwrap();
+        serde_json::from_value::<Duration>(exit["ran"].clone()).unwrap().as_secs_f64() * 1e3
+    };
+    fs::read_dir(rig.path("state/runs")).unwrap().flatten().map(ran).collect()
+}
+
+/// A model that answers at once shows the worker's cost at its worst. A real one takes seconds.
 pub fn overhead() -> Vec<Figure> {
-    let ((url, seen), claude) = (scripted_model(), Rig::tool("TEST_CLAUDE"));
+    [0, 100].into_iter().flat_map(|delay| against_the_bare_cli(Duration::from_millis(delay))).collect()
+}
+
+fn against_the_bare_cli(delay: Duration) -> Vec<Figure> {
+    let ((url, seen), claude) = (scripted_model(delay), Rig::tool("TEST_CLAUDE"));
     let task = "task: { model: opus, allowed_tools: [Bash] }";
     let rig = Rig::new(&format!("claude_bin: {}\nenv: {{ ANTHROPIC_BASE_URL: '{url}' }}\n{task}", claude.display()));
     let workplaces = ["api", "app"];
@@ -78,9 +94,10 @@ pub fn overhead() -> Vec<Figure> {
     let differing = first_requests.iter().filter(|blocks| **blocks != first_requests[0]).count();
     let (ours, bare) = (median(ours), median(bare));
     vec![
-        Figure::plain("once, on six scripted turns", ours, "ms"),
+        Figure::plain(format!("once, on six replies of {} ms each", delay.as_millis()), ours, "ms"),
+        Figure::plain("  of that, in the CLI with its hooks and tools", median(in_cli(&rig)), "ms"),
         Figure::plain("  the bare CLI", bare, "ms"),
         Figure::at_most("  ours against the bare CLI", ours / bare, "times", 1.2),
-        Figure::at_most("Tasks whose tools or system blocks differ from the first's", differing as f64, "", 0.0),
+        Figure::at_most("  tasks whose tools or system blocks differ from the first's", differing as f64, "", 0.0),
     ]
 }

@@ -51,7 +51,10 @@ impl Git {
     }
 
     async fn run_to(&self, words: &str, more: &[&OsStr], input: &[u8], stdout: Stdio) -> Result<Vec<u8>> {
-        let mut command = tokio::process::Command::new("git");
+        // By its whole path it is spawned without a fork, which is much quicker.
+        let program =
+            self.environment.find(Path::new("git"), Path::new("/")).context("cannot find git on PATH; install it")?;
+        let mut command = tokio::process::Command::new(program);
         command.args(["-c", "core.splitIndex=false", "-c", "core.quotePath=false"]).args(words.split(' ')).args(more);
         command.current_dir(&self.top).env_clear().envs(self.environment.variables()).process_group(0);
         command.stdout(stdout).stderr(Stdio::piped());

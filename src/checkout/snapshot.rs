@@ -177,10 +177,9 @@ impl Snapshot {
         let before = self.own("work").text("write-tree").await?;
         let skipped: BTreeSet<_> = unread().collect();
         self.read_files("work", touched.keys().chain(&self.saved.dirty).filter(|path| !skipped.contains(path))).await?;
-        let after = self.own("work").text("write-tree").await?;
 
         let draft = tempfile::NamedTempFile::new_in(patch.parent().unwrap_or(patch))?;
-        let words = format!("diff-tree -r -p --binary --no-renames --no-ext-diff --no-textconv {before} {after}");
+        let words = format!("diff-index --cached -p --binary --no-renames --no-ext-diff --no-textconv {before} --");
         self.own("work").run_to(&words, &[], &[], draft.reopen()?.into()).await?;
         draft.as_file().sync_data()?;
         draft.persist(patch).with_context(|| format!("cannot write {}", patch.display()))?;

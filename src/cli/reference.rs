@@ -40,7 +40,7 @@ pub fn run(command: Command) -> Result<()> {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut public(), OWN_NAME, &mut script);
             // For bash, clap_complete spells a `-` in the program's name in two ways, and so matches no command.
-output::bytes(String::from_utf8(script)?.replace("agent__subcmd__worker", "agent__worker").as_bytes())
+            output::bytes(String::from_utf8(script)?.replace("agent__subcmd__worker", "agent__worker").as_bytes())
         }
         Command::Man { folder } => std::fs::create_dir_all(&folder)
             .and_then(|()| clap_mangen::generate_to(Cli::command(), &folder))

@@ -110,10 +110,12 @@ impl Invocation<'_> {
     fn hooks(&self, program: &str, folder: &str) -> Result<Value> {
         let own = |verb, flags: &[&str]| shlex::try_join([&[program, verb, folder], flags].concat());
         let hook = |command: String| json!([{ "hooks": [{ "type": "command", "command": command }] }]);
+        // Most sessions are never steered, and are spared a start of this program after each batch.
+        let steering = self.folder.steering().to_string_lossy().into_owned();
         let mut hooks = json!({
             "SessionStart": hook(format!("echo {CANARY} >&2")),
             "PreToolUse": hook(own("__guard-hook", &[])?),
-            "PostToolBatch": hook(own("__tools-hook", &[])?),
+            "PostToolBatch": hook(format!("{} || {}", shlex::try_join(["test", "!", "-e", &steering])?, own("__tools-hook", &[])?)),
             "Stop": hook(own("__stop-hook", if self.remind { &["--remind"] } else { &[] })?),
         });
         // Otherwise a hook that crashes, hangs or is missing lets the call through.

@@ -14,14 +14,18 @@ const WAITING: &str = "waiting";
 const DELIVERED: &str = "delivered";
 
 impl RunFolder {
+    /// It exists from the first steer on.
+    pub(super) fn steering(&self) -> PathBuf {
+        self.path().join("steering")
+    }
+
     /// A second one of the same `name` is ignored.
     pub fn steer(&self, name: &str, text: &str) -> Result<()> {
-        let path = self.path().join("steering").join(name);
+        let path = self.steering().join(name);
         if [WAITING, DELIVERED].iter().any(|state| path.with_extension(state).exists()) {
             return Ok(());
         }
-        fs::create_dir_all(self.path().join("steering"))
-            .with_context(|| format!("cannot write into {}", self.path().display()))?;
+        fs::create_dir_all(self.steering()).with_context(|| format!("cannot write into {}", self.path().display()))?;
         write_whole(&path.with_extension(WAITING), text.as_bytes())
     }
 
@@ -45,8 +49,7 @@ impl RunFolder {
 
     /// Oldest first.
     fn steers(&self, state: &str) -> Vec<PathBuf> {
-        let paths =
-            fs::read_dir(self.path().join("steering")).into_iter().flatten().flatten().map(|entry| entry.path());
+        let paths = fs::read_dir(self.steering()).into_iter().flatten().flatten().map(|entry| entry.path());
         let mut paths: Vec<PathBuf> = paths.filter(|path| path.extension().is_some_and(|own| own == state)).collect();
         paths.sort_by_cached_key(|path| (path.metadata().and_then(|file| file.modified()).ok(), path.clone()));
         paths

@@ -9,7 +9,7 @@ use tokio::time::Instant;
 
 use super::alarm::Alarm;
 use super::control::Wish;
-use super::{Pass, Worker};
+use super::{Pass, Worker, footprint};
 use crate::config::job::Jobs;
 use crate::config::location::Location;
 use crate::config::state::write_plain;
@@ -20,6 +20,7 @@ use crate::model::text::duration;
 use crate::report::admission;
 use crate::store::Unreachable;
 
+const LONG_REST: Duration = Duration::from_secs(30);
 const PRUNE_INTERVAL: Duration = Duration::from_hours(6);
 /// Or one poll, if that is shorter.
 const RECONNECT_INTERVAL: Duration = Duration::from_secs(5);
@@ -46,17 +47,21 @@ impl Worker {
         let start_heart =
             |worker: &Self| tokio::task::spawn_local(worker.courier.clone().beat_for_good(worker.pulse.clone()));
         let mut heart = start_heart(&self);
-        let (mut prune_at, mut refused_config) = (Instant::now(), None);
+        let (mut prune_at, mut refused_config, mut has_worked) = (Instant::now(), None, true);
         while !self.control.is_stopping() {
             alarm.watch(&self.config);
             let pass = self.pass().await;
             let rest = rest_after(&pass, self.config.poll, Timestamp::now());
+            has_worked |= !pass.runs.is_empty();
             if !rest.is_zero() {
                 self.pulse.status(&self.idle_status(&pass, refused_config.as_deref()).await);
                 if Instant::now() >= prune_at {
                     self.prune().await;
                     prune_at = Instant::now() + PRUNE_INTERVAL;
                 }
+            }
+            if rest >= LONG_REST && std::mem::take(&mut has_worked) {
+                footprint::release_code();
             }
             self.pulse.expect(rest);
             tokio::select! {

@@ -8,6 +8,7 @@ mod daemon;
 mod deliver;
 mod drive;
 mod fleet;
+mod footprint;
 mod holds;
 mod inspect;
 mod jobs;

@@ -4,6 +4,7 @@ mod built_in;
 pub mod log;
 mod rules;
 
+use std::collections::HashMap;
 use std::path::{Component, Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -133,7 +134,7 @@ impl Orders {
 
 /// Follows each `cd`, and each variable that is set to plain text or to a new temporary folder.
 pub(super) fn placed(commands: Vec<Command>, cwd: &Path) -> Vec<Placed> {
-    let (mut folders, mut variables) = (vec![(Vec::new(), Some(real(cwd)))], Vec::<(String, String)>::new());
+    let (mut folders, mut variables) = (vec![(Vec::new(), Some(real(cwd)))], HashMap::<String, String>::new());
     let place = |mut command: Command| {
         folders.retain(|(scope, _)| command.scope.starts_with(scope));
         let folder = folders.last().and_then(|(_, folder)| folder.clone());
@@ -157,13 +158,13 @@ pub(super) fn placed(commands: Vec<Command>, cwd: &Path) -> Vec<Placed> {
     commands.into_iter().map(place).collect()
 }
 
-fn expand(word: &str, variables: &[(String, String)], folder: Option<&Path>) -> String {
+fn expand(word: &str, variables: &HashMap<String, String>, folder: Option<&Path>) -> String {
     let word = match word.split_once("$(mktemp").and_then(|(before, rest)| Some((before, rest.split_once(')')?.1))) {
         Some((before, after)) => format!("{before}{}{after}", std::env::temp_dir().join("tmp.new").display()),
         None => word.to_owned(),
     };
     let value = |name: &str| {
-        let own = variables.iter().rfind(|(own, _)| own == name).map(|(_, value)| value.clone());
+        let own = variables.get(name).cloned();
         let is_a_place = ["HOME", "TMPDIR", "AGENT_WORKER_CONFIG"].contains(&name) || name.starts_with("XDG_");
         own.or_else(|| {
             if name == "PWD" {
