@@ -115,6 +115,7 @@ impl Bindings {
 
     pub fn parse(path: &Path, text: &str) -> Result<Self> {
         let refuse = |cause: &str| error_at(path, Location::UNKNOWN, cause);
+        let text = text.replace('\r', "\n");
         let mut fences = text.lines().enumerate().filter(|(_, line)| line.trim() == "---").map(|(index, _)| index);
         let (true, Some(start), Some(end)) = (text.trim_start().starts_with("---"), fences.next(), fences.next())
         else {
@@ -170,6 +171,18 @@ impl<'de> Deserialize<'de> for NotionId {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn any_line_end_will_do() {
+        let id = "1f2e3d4c5b6a47988796a5b4c3d2e1f0";
+        let parse = |end| {
+            Bindings::parse(
+                Path::new("a"),
+                &["---", &format!("tracker: {id}"), &format!("activity_log: {id}"), "---"].join(end),
+            )
+        };
+        assert_eq!(parse("\r").unwrap(), parse("\n").unwrap());
+    }
 
     #[test]
     fn an_id_is_found_in_whatever_people_paste() {

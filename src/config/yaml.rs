@@ -64,6 +64,8 @@ fn hint(line: &str) -> &'static str {
         "; this line has a no-break space in it, so retype its spaces"
     } else if line.strip_prefix("cron:").is_some_and(|value| value.trim_start().starts_with(['*', '@'])) {
         "; put the cron line in quotes"
+    } else if line.starts_with("```") {
+        "; this is a Markdown fence, so remove it and the one that closes it"
     } else {
         ""
     }
@@ -80,6 +82,7 @@ fn cause(error: &Error) -> String {
             }
         }
         Error::Eof { .. } => "the file is empty, or ends too soon".to_owned(),
+        Error::NullIntoString { .. } => "this key has no value; fill it in".to_owned(),
         Error::SerdeMissingField { field, .. } => format!("the key `{field}` is missing; add it"),
         Error::Unexpected { expected: "sequence start", .. } => "expected a list here, as in [one, two]".to_owned(),
         Error::Unexpected { expected: "mapping start", .. } => {

@@ -80,6 +80,8 @@ fn a_bad_config_gets_file_line_and_cause_and_nothing_is_claimed() {
         ),
         ("env:\n  NOTION_TOKEN: sk-secret", ":4: `NOTION_TOKEN` is a secret"),
         ("task:\n\tmodel: x", ":4: tabs"),
+        ("```", ":3: unexpected character: ``'; this is a Markdown fence"),
+        ("orgs:\n  - name: a\n    checks:\n      - name:", ":5: this key has no value"),
         (&nested, ":3: "),
         (&"#".repeat(1 << 20), " is larger than the limit of 1 MiB"),
     ] {

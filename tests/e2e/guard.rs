@@ -229,3 +229,15 @@ fn a_persons_verbs_refuse_to_work_from_inside_a_session() {
     world.run("once").ok();
     assert_eq!(world.lines("codes").concat(), "222220");
 }
+
+#[test]
+fn a_huge_line_of_broken_or_wandering_shell_still_gets_its_verdict() {
+    let world = World::new().with_git();
+    for start in ["a (;", "cd a;"] {
+        let line = start.repeat(24_000) + "git push";
+        assert_has(
+            &run(&mut world.command(&["guard", "test", &line, "--workplace", "api"])).exits(1).stdout,
+            "`git push`",
+        );
+    }
+}

@@ -7,6 +7,7 @@ mod rules;
 use std::collections::HashMap;
 use std::path::{Component, Path, PathBuf};
 
+use nix::libc::PATH_MAX;
 use serde::{Deserialize, Serialize};
 
 use crate::config::Config;
@@ -179,18 +180,19 @@ fn expand(word: &str, variables: &HashMap<String, String>, folder: Option<&Path>
     if expanded.len() > word.len() + 4096 { word.clone() } else { expanded.into_owned() }
 }
 
-/// `None` if only the shell can tell.
+/// `None` if only the shell can tell, or if no path can be that long.
 fn locate(word: &str, folder: Option<&Path>) -> Option<PathBuf> {
     let folder = if word.starts_with('/') { Path::new("/") } else { folder? };
-    (!word.contains(['$', '`'])).then(|| real(&folder.join(word)))
+    let path = Some(folder.join(word)).filter(|path| path.as_os_str().len() < PATH_MAX as usize)?;
+    (!word.contains(['$', '`'])).then(|| real(&path))
 }
 
 /// With links followed as far as the path exists.
 pub(super) fn real(path: &Path) -> PathBuf {
-    let (mut real, rest) = path
-        .ancestors()
-        .find_map(|known| Some((known.canonicalize().ok()?, path.strip_prefix(known).ok()?)))
-        .unwrap_or((PathBuf::new(), path));
+    let ancestors: Vec<&Path> = path.ancestors().collect();
+    let known = ancestors.get(ancestors.partition_point(|ancestor| !ancestor.exists()));
+    let resolved = known.and_then(|known| Some((known.canonicalize().ok()?, path.strip_prefix(known).ok()?)));
+    let (mut real, rest) = resolved.unwrap_or((PathBuf::new(), path));
     rest.components().for_each(|part| if part == Component::ParentDir { _ = real.pop() } else { real.push(part) });
     real
 }

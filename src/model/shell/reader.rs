@@ -1,6 +1,8 @@
 //! From the grammar's tree to a flat list of commands.
 
-use tree_sitter::{Node, Parser};
+use std::ops::ControlFlow;
+
+use tree_sitter::{Node, ParseOptions, ParseState, Parser, Tree};
 
 use super::{Command, count_flags};
 
@@ -75,10 +77,20 @@ fn word(node: Node<'_>, source: &str) -> String {
 }
 
 impl Reader {
+    /// `None` if the grammar rejects it. It gives up at once, since recovering takes quadratic time.
+    fn parse(&mut self, source: &str) -> Option<Tree> {
+        let mut watch =
+            |state: &ParseState| if state.has_error() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) };
+        let mut text = |offset, _| source.as_bytes().get(offset..).unwrap_or_default();
+        self.parser.reset();
+        let tree =
+            self.parser.parse_with_options(&mut text, None, Some(ParseOptions::new().progress_callback(&mut watch)));
+        tree.filter(|tree| !tree.root_node().has_error())
+    }
+
     fn script(&mut self, source: &str, place: Place) -> Result<(), Unreadable> {
         self.budget = self.budget.checked_sub(source.len()).filter(|_| source.len() <= MAX_BYTES).ok_or(Unreadable)?;
-        let tree = self.parser.parse(source, None).ok_or(Unreadable)?;
-        if !tree.root_node().has_error() {
+        if let Some(tree) = self.parse(source) {
             return self.node(tree.root_node(), source, place);
         }
         // The grammar rejects some valid shell, such as a here-document before a pipe. Each piece then
@@ -91,7 +103,7 @@ impl Reader {
                 .take_while(|word| !word.starts_with("<<"));
             let piece = words.collect::<Vec<_>>().join(" ");
             for text in [piece.clone(), piece.replace(['\'', '"'], "")] {
-                if let Some(tree) = self.parser.parse(&text, None).filter(|tree| !tree.root_node().has_error()) {
+                if let Some(tree) = self.parse(&text) {
                     let before = self.found.len();
                     self.node(tree.root_node(), &text, place)?;
                     // So that a `cd` holds for the pieces after it.
