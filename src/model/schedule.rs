@@ -18,6 +18,11 @@ const REACTION: Duration = Duration::from_secs(5);
 /// a job for years.
 const MAX_CLOCK_STEP: SignedDuration = SignedDuration::from_hours(48);
 
+/// Nothing, for a time that has passed.
+pub fn time_until(time: Timestamp, now: Timestamp) -> Duration {
+    now.duration_until(time).try_into().unwrap_or_default()
+}
+
 #[derive(Debug, Clone)]
 pub enum Rhythm {
     Calendar(Box<Cron>),

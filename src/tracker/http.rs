@@ -14,6 +14,7 @@ use tokio::time::{Instant, sleep};
 use super::pace::Pace;
 use crate::config::secrets;
 use crate::config::service::Service;
+use crate::model::schedule::time_until;
 use crate::model::text::one_line;
 use crate::store::Store;
 
@@ -122,7 +123,7 @@ impl Reply {
 }
 
 pub fn until(time: Timestamp) -> Duration {
-    Timestamp::now().duration_until(time).try_into().unwrap_or_default()
+    time_until(time, Timestamp::now())
 }
 
 pub struct Http {

@@ -16,6 +16,7 @@ use crate::config::state::write_plain;
 use crate::config::{self, Config};
 use crate::model::admission::Refusal;
 use crate::model::run::{Outcome, Phase};
+use crate::model::schedule::time_until;
 use crate::model::text::duration;
 use crate::report::admission;
 use crate::store::Unreachable;
@@ -124,7 +125,7 @@ fn rest_after(pass: &Pass, poll: Duration, now: Timestamp) -> Duration {
     if pass.runs.iter().any(|run| run.phase == Phase::Closed && run.outcome != Some(Outcome::NotStarted)) {
         return Duration::ZERO;
     }
-    let until = |time: Timestamp| now.duration_until(time).try_into().unwrap_or(Duration::ZERO);
+    let until = |time| time_until(time, now);
     let lifts =
         pass.refusals.iter().filter_map(Refusal::until).chain(pass.runs.iter().filter_map(|run| run.ledger.resume_at));
     // A session that met a hold has refused nothing yet, so one more pass finds out until when.

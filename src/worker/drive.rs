@@ -9,6 +9,7 @@ use super::{Worker, log};
 use crate::kill_point;
 use crate::model::lifecycle::{self, Child, Effect, Facts, Left, Lookup, Policy, Sighting, Step};
 use crate::model::run::{Outcome, Owed, Phase, Run};
+use crate::model::schedule::time_until;
 use crate::model::task::Stage;
 use crate::process::environment::Environment;
 use crate::tracker::{Fault, FaultKind, Tracker};
@@ -127,7 +128,7 @@ impl Worker {
             }
             Step::Wait(time) => {
                 self.pulse.expect(facts.policy.lag);
-                tokio::time::sleep(Timestamp::now().duration_until(time).try_into().unwrap_or_default()).await;
+                tokio::time::sleep(time_until(time, Timestamp::now())).await;
                 facts.expire();
             }
             Step::Done | Step::Park => {}

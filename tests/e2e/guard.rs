@@ -222,7 +222,7 @@ fn a_persons_verbs_refuse_to_work_from_inside_a_session() {
     let world = World::new();
     world.claude(
         r#"for line in "task done 1" "task release 1" "task add t --workplace api --ready" resume "signal add decree x" "task add t --workplace api"; do
-            env -i HOME="$HOME" "$(command -v agent-worker)" $line >/dev/null 2>&1; echo $? >>~/codes
+            env -i HOME="$HOME" STORE_URL="${STORE_URL:-}" "$(command -v agent-worker)" $line >/dev/null 2>&1; echo $? >>~/codes
         done; journal; result"#,
     );
     world.ready("t");
