@@ -155,6 +155,15 @@ mod tests {
     }
 
     #[test]
+    fn a_long_line_in_any_script_is_read_whole() {
+        let word = "é日本😀".repeat(500);
+        assert_eq!(
+            lines(&format!("echo '{word}' && make"), |command| command.decides),
+            [format!("echo {word}"), "make".into()]
+        );
+    }
+
+    #[test]
     fn what_cannot_be_read_is_refused() {
         for script in ["$(".repeat(5000) + "git push" + &")".repeat(5000), "eval ".repeat(40_000)] {
             assert_eq!(commands(&script), Err(reader::Unreadable));

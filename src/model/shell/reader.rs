@@ -1,12 +1,11 @@
 //! From the grammar's tree to a flat list of commands.
 
-use std::ops::ControlFlow;
-
-use tree_sitter::{Node, ParseOptions, ParseState, Parser, Tree};
+use tree_sitter::{Node, Parser, Tree};
 
 use super::{Command, count_flags};
 
 const MAX_BYTES: usize = 256 << 10;
+const PART_BYTES: usize = 128;
 const MAX_DEPTH: usize = 200;
 const SHELLS: [&str; 5] = ["sh", "bash", "dash", "zsh", "ksh"];
 const KEYWORDS: [&str; 9] = ["if", "then", "else", "elif", "while", "until", "do", "{", "!"];
@@ -77,15 +76,17 @@ fn word(node: Node<'_>, source: &str) -> String {
 }
 
 impl Reader {
-    /// `None` if the grammar rejects it. It gives up at once, since recovering takes quadratic time.
+    /// `None` if the grammar rejects it. On some broken shell its scanner reads to the end again for
+    /// each token, so the text is handed out in small parts, and only so many times over.
     fn parse(&mut self, source: &str) -> Option<Tree> {
-        let mut watch =
-            |state: &ParseState| if state.has_error() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) };
-        let mut text = |offset, _| source.as_bytes().get(offset..).unwrap_or_default();
-        self.parser.reset();
-        let tree =
-            self.parser.parse_with_options(&mut text, None, Some(ParseOptions::new().progress_callback(&mut watch)));
-        tree.filter(|tree| !tree.root_node().has_error())
+        let mut parts_left = source.len() + 100;
+        let mut part = |offset, _| {
+            parts_left = parts_left.saturating_sub(1);
+            let rest = source.as_bytes().get(offset..).filter(|_| parts_left > 0).unwrap_or_default();
+            &rest[..rest.len().min(PART_BYTES)]
+        };
+        let tree = self.parser.parse_with_options(&mut part, None, None);
+        tree.filter(|tree| parts_left > 0 && !tree.root_node().has_error())
     }
 
     fn script(&mut self, source: &str, place: Place) -> Result<(), Unreadable> {
