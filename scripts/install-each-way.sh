@@ -22,6 +22,12 @@ git -C "$work/git" init --quiet
 git -C "$work/git" add --all
 git -C "$work/git" -c user.name=test -c user.email=test@example.com -c commit.gpgsign=false commit --quiet -m files
 
-cargo install --locked "$@" --root "$installed/path" --path .
-cargo install --locked "$@" --root "$installed/git" --git "file://$work/git"
-cargo install --locked "$@" --root "$installed/archive" --path "$work/archive"
+# install_as WAY CARGO_FLAG...
+install_as() {
+    # The dependencies are shared. Cargo would take the last way's binary for this one's too.
+    for profile in dev release; do cargo clean --quiet --profile "$profile" --package agent-worker; done
+    cargo install --locked --root "$installed/$1" "${@:2}"
+}
+install_as path "$@" --path .
+install_as git "$@" --git "file://$work/git"
+install_as archive "$@" --path "$work/archive"
