@@ -76,8 +76,8 @@ fn chromium_takes_the_board_through_a_review() {
         "echo '{call}'; until [[ -e ~/go ]]; do sleep 0.05; done; echo 'later <b>output</b>'; sleep 600"
     ));
     let (_daemon, board) = (world.daemon(), world.start("board"));
-    let mut node = world.other_command(std::env::var("TEST_NODE").unwrap());
-    node.arg(format!("{PROJECT}/tests/node/board.mjs")).arg(board.first_line()).args(std::env::var("TEST_SCREENSHOTS"));
+    let mut node = world.node("board.mjs");
+    node.arg(board.first_line()).args(std::env::var("TEST_SCREENSHOTS"));
     run(&mut node).ok();
 
     assert_eq!(["1", "2", "4", "5"].map(|id| world.stage(id)), ["done", "ready", "review", "ready"]);

@@ -186,7 +186,7 @@ fn a_second_store_is_refused_on_one_tracker() {
 #[ignore = "needs Notion's own client: run scripts/test.sh"]
 fn notions_own_client_can_drive_the_stand_in() {
     let (world, notion) = (World::empty(), Notion::empty(TOKEN));
-    let mut node = world.other_command(std::env::var("TEST_NODE").unwrap());
-    run(node.arg(format!("{PROJECT}/tests/node/notion-client.mjs")).args([&notion.url, TOKEN, &notion.home])).ok();
+    let mut node = world.node("notion-client.mjs");
+    run(node.args([&notion.url, TOKEN, &notion.home])).ok();
     assert_eq!(notion.rows("Tasks").len(), 7);
 }

@@ -108,8 +108,8 @@ fn each_example_points_an_editor_to_a_schema_that_takes_it_and_no_misspelling() 
         let mut bad = good.clone();
         bad["timezome"] = json!("UTC");
         world.write("values.json", json!([good, bad]).to_string());
-        let mut node = world.other_command(std::env::var("TEST_NODE").expect("run this through scripts/test.sh"));
-        node.arg(format!("{PROJECT}/tests/node/validate.mjs")).arg(path.with_file_name(schema)).arg("values.json");
+        let mut node = world.node("validate.mjs");
+        node.arg(path.with_file_name(schema)).arg("values.json");
         assert_eq!(
             run(&mut node).ok().stdout,
             "valid\ndata must NOT have additional properties\n",

@@ -9,7 +9,7 @@ use std::process::Command;
 use nix::sys::signal::Signal;
 use serde_json::Value;
 
-use super::{BINARY, Ran, Running, STORE, is_on_postgres, run, shared_server, wait_until};
+use super::{BINARY, PROJECT, Ran, Running, STORE, is_on_postgres, run, shared_server, wait_until};
 
 pub const CONFIG: &str = ".config/agent-worker/config.yaml";
 pub const STATE: &str = ".local/state/agent-worker";
@@ -150,6 +150,13 @@ impl World {
         let mut command = Command::new(program.as_ref());
         command.env_clear().envs(&self.env).current_dir(self.home.path());
         command
+    }
+
+    /// One of the scripts in `tests/node`.
+    pub fn node(&self, script: &str) -> Command {
+        let mut node = self.other_command(std::env::var("TEST_NODE").expect("run this through scripts/test.sh"));
+        node.arg(format!("{PROJECT}/tests/node/{script}"));
+        node
     }
 
     pub fn command(&self, arguments: &[&str]) -> Command {

@@ -13,7 +13,7 @@ use serde_json::json;
 
 use self::repos::{Issue, Repos};
 use super::faults::{Fault, LAG, QUICK_API, Server};
-use super::{PROJECT, World, run};
+use super::{World, run};
 
 pub const TOKEN: &str = "made-up-github-token";
 pub const REPOS: [&str; 2] = ["acme/api", "acme/web"];
@@ -91,8 +91,8 @@ impl Github {
     pub fn check_against_spec(&self) -> Result<(), String> {
         let world = World::empty();
         world.write("exchanges.json", json!(self.server().service.exchanges).to_string());
-        let mut node = world.other_command(std::env::var("TEST_NODE").expect("run this through scripts/test.sh"));
-        let ran = run(node.arg(format!("{PROJECT}/tests/node/github-spec.mjs")).arg("exchanges.json"));
+        let mut node = world.node("github-spec.mjs");
+        let ran = run(node.arg("exchanges.json"));
         if ran.code == Some(0) { Ok(()) } else { Err(ran.stderr) }
     }
 }
