@@ -28,6 +28,8 @@ mod http;
 
 mod config;
 
+mod files;
+
 mod kill_point;
 
 mod model;

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use super::refs::Refs;
 use super::{Git, os};
-use crate::config::state::{read_json, write_json, write_plain};
+use crate::files::{read_json, write_json, write_plain};
 
 /// A larger file is named, and not read.
 const MAX_FILE_BYTES: u64 = 50 << 20;

@@ -9,7 +9,7 @@ use walkdir::WalkDir;
 
 use super::Git;
 use super::snapshot::Snapshot;
-use crate::config::state::{read_json, write_json};
+use crate::files::{read_json, write_json};
 use crate::process::environment::Environment;
 
 const NOTES: &str = ".notes";

@@ -1,6 +1,7 @@
 //! `init`
 
 use crate::config::schema::FileKind;
+use crate::files::{write_json_once, write_whole};
 use std::fs::{self, File};
 use std::io::{ErrorKind, Write};
 use std::path::Path;
@@ -11,7 +12,6 @@ use super::Globals;
 use super::output::{OrgChoice, note, say};
 use crate::config::bindings::{NotionId, SCHEMA_FILE};
 use crate::config::location::{Location, home};
-use crate::config::state::{write_json_once, write_whole};
 use crate::config::{Name, TrackerKind};
 use crate::model::error::bad_input;
 use crate::store::Access;

@@ -154,7 +154,7 @@ enum Exit {
 }
 
 pub fn main() -> ExitCode {
-    config::state::keep_files_private();
+    crate::files::keep_files_private();
     crate::process::own_path().ok();
     let matches = Cli::command().get_matches();
     let outcome =

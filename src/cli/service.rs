@@ -6,8 +6,8 @@ use anyhow::{Context, Result};
 
 use super::Globals;
 use super::output::say;
-use crate::config::state::write_whole;
 use crate::config::unit::Unit;
+use crate::files::write_whole;
 use crate::process::own_path;
 
 #[derive(clap::Subcommand)]

@@ -7,7 +7,8 @@ use serde::Serialize;
 
 use super::Globals;
 use super::output::{self, Format, OrgChoice, note, say};
-use crate::config::{Config, Org, text_file};
+use crate::config::{Config, Org};
+use crate::files::text_file;
 use crate::model::error::{BadInput, bad_input};
 use crate::model::run::{Kind, Run};
 use crate::model::task::{Comment, NewTask, Stage, Task, checked_title};

@@ -7,8 +7,8 @@ use serde::{Deserialize, Deserializer};
 use serde_saphyr::Location;
 use uuid::Uuid;
 
-use super::text_file;
 use super::yaml::{self, error_at, scalar};
+use crate::files::text_file;
 use crate::model::error::bad_input;
 use crate::model::task::Stage;
 

@@ -17,7 +17,8 @@ use super::state::StateDir;
 use super::timing::Zone;
 use super::variables::{self, EnvFile};
 use super::yaml::{self, Amount, Filled, Spanned, error_at};
-use super::{Config, Org, text_file};
+use super::{Config, Org};
+use crate::files::text_file;
 use crate::model::error::bad_input;
 
 /// The config of one identity.

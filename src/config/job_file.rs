@@ -8,6 +8,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_saphyr::Location;
 
+use super::Config;
 use super::job::{Job, Scope, Work};
 use super::location::expand;
 use super::settings::{PermissionMode, Settings, SettingsFile};
@@ -16,7 +17,7 @@ use super::variables::{self, EnvFile};
 use super::yaml::{
     self, Amount, AmountOrZero, Argv, Count, Filled, Placed, Spanned, Switch, Word, bare, error_at, place,
 };
-use super::{Config, text_file};
+use crate::files::text_file;
 use crate::model::error::bad_input;
 use crate::model::schedule::{Rhythm, Schedule};
 

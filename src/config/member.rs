@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::Result;
 
 use super::Config;
-use super::state::{read_json, write_json_once};
+use crate::files::{read_json, write_json_once};
 use crate::model::text::clip;
 
 pub fn host() -> String {

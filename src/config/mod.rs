@@ -16,7 +16,6 @@ pub mod secrets;
 pub mod service;
 pub mod settings;
 pub mod state;
-pub mod text_file;
 mod timing;
 pub mod unit;
 pub mod variables;

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 
-use crate::config::state::write_plain;
+use crate::files::write_plain;
 use crate::model::text::{clip_marked, duration, one_line};
 use crate::process::attempt::{Attempt, Spec, Status, Stop};
 use crate::process::environment::Environment;

@@ -8,7 +8,7 @@ use walkdir::WalkDir;
 
 use super::index::{Doc, Index};
 use crate::config::bindings::SCHEMA_FILE;
-use crate::config::text_file;
+use crate::files::text_file;
 
 const SECTION_BYTES: usize = 1400;
 

@@ -27,7 +27,7 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::environment::{Environment, RUN_VAR};
 use super::{own_path, tree};
-use crate::config::state::{keep_files_private, read_json, write_plain};
+use crate::files::{keep_files_private, read_json, write_plain};
 
 /// How long past its time limit a keeper may take to wind up, before it counts as stuck.
 const WIND_UP: Duration = Duration::from_secs(60);

@@ -29,7 +29,7 @@ use self::output::Output;
 use super::attempt::{Attempt, Exit, Spec, Status, Stop};
 use super::redact::Redactor;
 use super::tree;
-use crate::config::state::{read_json, write_json};
+use crate::files::{read_json, write_json};
 
 /// From SIGINT, on which the CLI still reports its cost, to SIGTERM.
 const INTERRUPT_GRACE: Duration = Duration::from_secs(5);

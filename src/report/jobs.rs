@@ -8,8 +8,8 @@ use serde::Serialize;
 
 use crate::config::Config;
 use crate::config::job::{Job, Scope};
-use crate::config::state::write_whole;
-use crate::config::text_file;
+use crate::files::text_file;
+use crate::files::write_whole;
 use crate::model::run::Run;
 use crate::model::schedule::{Due, History};
 use crate::store::{JobRecord, Store};

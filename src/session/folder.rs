@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
-use crate::config::state::{StateDir, read_json, write_plain};
+use crate::config::state::StateDir;
+use crate::files::{read_json, write_plain};
 use crate::model::journal::Account;
 use crate::model::task::{MAX_PROPOSALS, Proposal};
 use crate::process::attempt::Attempt;

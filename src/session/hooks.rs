@@ -8,8 +8,8 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::folder::RunFolder;
-use crate::config::state::write_whole;
-use crate::config::text_file;
+use crate::files::text_file;
+use crate::files::write_whole;
 use crate::memory::transcript::EDIT_TOOLS;
 use crate::model::terms::{Change, ToolCall};
 use crate::process::redact::Redactor;

@@ -12,7 +12,7 @@ use super::pins::pins;
 use super::trouble::Orders;
 use crate::config::Config;
 use crate::config::settings::Settings;
-use crate::config::state::write_plain;
+use crate::files::write_plain;
 use crate::memory::transcript::EDIT_TOOLS;
 use crate::model::run::Run;
 use crate::model::terms::Predicate;

@@ -13,7 +13,7 @@ use serde::de::DeserializeOwned;
 
 use super::folder::RunFolder;
 use super::invocation::MCP_SERVER;
-use crate::config::state::write_json;
+use crate::files::write_json;
 use crate::model::journal::Account;
 use crate::model::task::{MAX_PROPOSALS, MAX_TEXT_BYTES, Proposal, checked_title};
 use crate::model::terms::Evidence;

@@ -6,8 +6,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use crate::config::text_file;
 use crate::config::variables::{BASE_URL, steers_billing};
+use crate::files::text_file;
 use crate::process::environment::Environment;
 
 const DEFAULT_BASE_URL: &str = "https://api.anthropic.com";

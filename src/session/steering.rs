@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 
 use super::folder::RunFolder;
-use crate::config::state::write_whole;
+use crate::files::write_whole;
 use crate::model::signal::Signal;
 
 const WAITING: &str = "waiting";

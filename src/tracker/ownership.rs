@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::config::Config;
 use crate::config::location::home;
-use crate::config::state::{read_json, write_json, write_json_once};
+use crate::files::{read_json, write_json, write_json_once};
 
 #[derive(Serialize, Deserialize)]
 struct Owner {

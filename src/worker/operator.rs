@@ -7,8 +7,8 @@ use std::path::Path;
 use anyhow::{Context, Result, bail};
 use jiff::Timestamp;
 
-use crate::config::state::write_plain;
 use crate::config::{Config, Org};
+use crate::files::write_plain;
 use crate::model::admission::Refusal;
 use crate::model::error::bad_input;
 use crate::model::hold::HoldReason;

@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::{Orders, Ruling};
-use crate::config::state::{read_json, write_plain};
+use crate::files::{read_json, write_plain};
 use crate::process::redact::Redactor;
 use crate::session::folder::RunFolder;
 use crate::session::hooks;

@@ -1,0 +1,69 @@
+//! Reading and writing files: privately, and whole where that matters.
+
+pub mod text_file;
+
+use std::fs;
+use std::io::{ErrorKind, Write};
+use std::path::Path;
+use std::sync::OnceLock;
+
+use anyhow::{Context, Result};
+use nix::sys::stat::{Mode, umask};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+/// Makes every file that this process creates private, whichever library creates it. Returns the
+/// mask that the process started with, which children get back for their work in a checkout.
+pub fn keep_files_private() -> u32 {
+    static INHERITED: OnceLock<u32> = OnceLock::new();
+    *INHERITED.get_or_init(|| umask(Mode::from_bits_truncate(0o077)).bits())
+}
+
+/// Replaces a file so that a reader, or a restart after a power cut, sees all of it or the old one.
+pub fn write_whole(path: &Path, content: &[u8]) -> Result<()> {
+    let write = || {
+        let mut file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
+        file.write_all(content)?;
+        file.as_file().sync_data()?;
+        file.persist(path)?;
+        std::io::Result::Ok(())
+    };
+    write().with_context(|| format!("cannot write {}", path.display()))
+}
+
+/// For a file that is worthless after a power cut, and so need not wait for the disk.
+pub fn write_plain(path: &Path, content: impl AsRef<[u8]>) -> Result<()> {
+    fs::write(path, content).with_context(|| format!("cannot write {}", path.display()))
+}
+
+pub fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {
+    write_whole(path, &serde_json::to_vec(value)?)
+}
+
+/// Of processes that race to create the file, one wins. `false` if it was there.
+pub fn write_json_once(path: &Path, value: &impl Serialize) -> Result<bool> {
+    let write = || {
+        let folder = path.parent().unwrap_or(path);
+        fs::create_dir_all(folder)?;
+        let mut draft = tempfile::NamedTempFile::new_in(folder)?;
+        draft.write_all(&serde_json::to_vec(value)?)?;
+        draft.as_file().sync_data()?;
+        draft.persist_noclobber(path)?;
+        fs::File::open(folder)?.sync_all()
+    };
+    match write() {
+        Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(false),
+        written => written.map(|()| true).with_context(|| format!("cannot write {}", path.display())),
+    }
+}
+
+/// `None` if there is no such file.
+pub fn read_json<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
+    match fs::read(path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        bytes => {
+            let bytes = bytes.with_context(|| format!("cannot read {}", path.display()))?;
+            serde_json::from_slice(&bytes).with_context(|| format!("{} is damaged", path.display()))
+        }
+    }
+}
