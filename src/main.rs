@@ -10,6 +10,8 @@ mod worker;
 
 mod report;
 
+mod readiness;
+
 mod contract;
 
 mod session;

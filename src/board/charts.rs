@@ -93,7 +93,7 @@ pub async fn jobs(situation: &Situation<'_>) -> Result<Markup> {
     let x = |time| percent(place(time, now - DAY, 2 * DAY) * 0.98 + 0.01);
     for job in situation.jobs.jobs.iter().take(MAX_JOBS) {
         let runs = situation.store.runs_of_job(job, MAX_MARKS).await?;
-        let slots = situation.attempts.coming(job, now).take(MAX_MARKS as usize).take_while(|slot| *slot < now + DAY);
+        let slots = situation.timetable.coming(job, now).take(MAX_MARKS as usize).take_while(|slot| *slot < now + DAY);
         rows.push(html! {
             div { bdi { (job.name) } " " span.small.muted { @if job.enabled { (job.when) } @else { "disabled" } } }
             svg.chart height="24" role="img" aria-label={ "Runs and coming slots of " (job.name) } {

@@ -12,7 +12,7 @@ use crate::model::hold::HoldReason;
 use crate::model::run::Kind;
 use crate::model::task::Stage;
 use crate::model::text::{duration, one_line};
-use crate::report::admission::explain;
+use crate::readiness::admission::explain;
 use crate::report::fleet::State;
 use crate::report::item::Item;
 use crate::report::situation::Situation;

@@ -11,7 +11,7 @@ use super::output::{self, Format, note};
 use crate::config::Config;
 use crate::config::job::Jobs;
 use crate::model::schedule::Due;
-use crate::report::jobs::{Attempts, Last};
+use crate::readiness::timetable::{Last, Timetable};
 use crate::store::Access;
 
 #[derive(clap::Subcommand)]
@@ -45,7 +45,7 @@ pub async fn run(globals: &Globals, Command::List { from, next, format }: Comman
     let (config, store) = globals.open(Access::Read).await?;
     let now = Timestamp::now();
     let from = from.map_or(Ok(now), |text| output::time("--from", &text, &config))?;
-    let (jobs, attempts) = (Jobs::load(&config), Attempts::read(&config, &store).await?);
+    let (jobs, timetable) = (Jobs::load(&config), Timetable::read(&config, &store).await?);
     jobs.broken.iter().for_each(|(_, cause)| note(format!("warning: a job is left out: {cause}")));
     let mut listed = Vec::new();
     for job in &jobs.jobs {
@@ -55,9 +55,9 @@ pub async fn run(globals: &Globals, Command::List { from, next, format }: Comman
             kind: if job.is_command() { "command" } else { "claude" },
             schedule: &job.when,
             enabled: job.enabled,
-            due: matches!(attempts.due(job, now), Due::Run(_)),
-            last: attempts.last(job, &store).await?,
-            next: attempts.coming(job, from).take(next.into()).collect(),
+            due: matches!(timetable.due(job, now), Due::Run(_)),
+            last: timetable.last(job, &store).await?,
+            next: timetable.coming(job, from).take(next.into()).collect(),
         });
     }
     if format.json {

@@ -8,7 +8,7 @@ use super::{Exit, Globals};
 use crate::model::admission::Refusal;
 use crate::model::run::{Kind, Outcome, Run};
 use crate::model::text::one_line;
-use crate::report::admission::explain;
+use crate::readiness::admission::explain;
 use crate::store::Access;
 use crate::worker::preview::{Scope, preview};
 use crate::worker::{Pass, Worker};

@@ -8,7 +8,7 @@ use crate::config::Config;
 use crate::model::admission::Refusal;
 use crate::model::task::Stage;
 use crate::model::text::one_line;
-use crate::report::admission::explain;
+use crate::readiness::admission::explain;
 use crate::report::situation::Situation;
 use crate::report::status::Status;
 use crate::store::Access;

@@ -5,13 +5,13 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use jiff::Timestamp;
 
-use super::admission;
 use super::cost::{self, By};
 use super::situation::Situation;
 use crate::model::admission::Refusal;
 use crate::model::run::{Kind, Run};
 use crate::model::task::Stage;
 use crate::model::text::markdown_line;
+use crate::readiness::admission;
 
 const MAX_RUNS: u32 = 200;
 

@@ -6,7 +6,6 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::admission;
 use super::item::{Item, ItemKind};
 use super::situation::Situation;
 use crate::config::Org;
@@ -17,6 +16,7 @@ use crate::model::hold::{Hold, HoldReason};
 use crate::model::run::{Kind, Outcome, Phase, Run};
 use crate::model::task::Stage;
 use crate::model::text::duration;
+use crate::readiness::admission;
 use crate::store::notices::{Notice, NoticeKind};
 
 const STARVED_AFTER: Duration = Duration::from_hours(3);
@@ -164,7 +164,7 @@ impl Situation<'_> {
     async fn jobs(&self) -> Result<Vec<Item>> {
         let mut items = Vec::new();
         for job in self.jobs.jobs.iter().filter(|job| job.enabled) {
-            if let Some(slot) = self.attempts.history(&job.name).and_then(|history| history.missed) {
+            if let Some(slot) = self.timetable.history(&job.name).and_then(|history| history.missed) {
                 let detail =
                     format!("its slot of {} expired before the worker got to it", self.config.local_time(slot));
                 items.push(Item::new(
@@ -174,7 +174,7 @@ impl Situation<'_> {
                     detail,
                     &format!("once --job {}", word(&job.name)),
                 ));
-            } else if self.attempts.history(&job.name).is_some() {
+            } else if self.timetable.history(&job.name).is_some() {
                 // The last one that ended, so that the item stays while the next is under way.
                 let runs = self.store.runs_of_job(job, 2).await?;
                 items.extend(runs.iter().find(|run| run.phase == Phase::Closed).and_then(troubled));

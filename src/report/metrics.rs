@@ -60,7 +60,7 @@ impl Situation<'_> {
             queue.iter().map(move |(stage, count)| sample([("org", org), ("stage", stage)], *count as f64))
         });
         let attempted = self.jobs.jobs.iter().filter_map(|job| {
-            Some(sample([("name", &job.name)], self.attempts.history(&job.name)?.attempted_at.as_second() as f64))
+            Some(sample([("name", &job.name)], self.timetable.history(&job.name)?.attempted_at.as_second() as f64))
         });
         Ok(vec![
             metric("up", "Whether a worker holds the state folder.", [sample([], status.worker.is_some().into())]),

@@ -1,13 +1,11 @@
 //! What the operator is told about the worker.
 
-pub mod admission;
 pub mod cost;
 mod digest;
 pub mod doctor;
 pub mod fleet;
 mod inbox;
 pub mod item;
-pub mod jobs;
 pub mod metrics;
 pub mod notify;
 pub mod signals;

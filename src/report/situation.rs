@@ -3,12 +3,12 @@
 use anyhow::Result;
 use jiff::Timestamp;
 
-use super::admission;
-use super::jobs::Attempts;
 use crate::config::Config;
 use crate::config::job::Jobs;
 use crate::model::admission::Admission;
 use crate::model::run::Run;
+use crate::readiness::admission;
+use crate::readiness::timetable::Timetable;
 use crate::session::folder::RunFolder;
 use crate::store::Store;
 use crate::store::fleet::Member;
@@ -25,7 +25,7 @@ pub struct Situation<'a> {
     pub members: Vec<Member>,
     pub admission: Admission,
     pub jobs: Jobs,
-    pub attempts: Attempts,
+    pub timetable: Timetable,
 }
 
 impl<'a> Situation<'a> {
@@ -42,7 +42,7 @@ impl<'a> Situation<'a> {
             members: store.members().await?,
             admission: admission::read(config, store).await?,
             jobs: Jobs::load(config),
-            attempts: Attempts::read(config, store).await?,
+            timetable: Timetable::read(config, store).await?,
         })
     }
 

@@ -59,7 +59,7 @@ impl Situation<'_> {
             holds: self.admission.holds.clone(),
             worker: self.worker.clone(),
             workers: self.workers(),
-            next_job: self.attempts.next(&self.jobs.jobs, now).map(|(at, job)| NextJob { name: job.name.clone(), at }),
+            next_job: self.timetable.next(&self.jobs.jobs, now).map(|(at, job)| NextJob { name: job.name.clone(), at }),
             next_tasks,
             queues,
             today: cost::report(config, store, By::Org, None, midnight).await?.total,

@@ -18,7 +18,7 @@ use crate::model::admission::Refusal;
 use crate::model::run::{Outcome, Phase};
 use crate::model::schedule::time_until;
 use crate::model::text::duration;
-use crate::report::admission;
+use crate::readiness::admission;
 use crate::store::Unreachable;
 
 const LONG_REST: Duration = Duration::from_secs(30);

@@ -12,7 +12,7 @@ use crate::config::{Config, member};
 use crate::model::error::bad_input;
 use crate::model::lifecycle;
 use crate::model::run::{Phase, Run};
-use crate::report::admission;
+use crate::readiness::admission;
 use crate::store::fleet::{Member, Report};
 use crate::store::{Access, Store};
 

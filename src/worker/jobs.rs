@@ -12,7 +12,7 @@ use crate::contract::verdict;
 use crate::model::run::{Kind, Outcome, Phase, Run};
 use crate::model::schedule::{Due, History};
 use crate::process::attempt::Status;
-use crate::report::jobs::Attempts;
+use crate::readiness::timetable::Timetable;
 use crate::store::JobRecord;
 
 /// A precheck is a quick question, whatever time its job may take.
@@ -20,46 +20,46 @@ const PRECHECK_LIMIT: Duration = Duration::from_mins(5);
 
 impl Worker {
     /// Reads the job files afresh, which is how an edit takes effect.
-    pub(super) async fn load_jobs(&self) -> Result<(Jobs, Attempts)> {
-        let (jobs, attempts) = (Jobs::load(&self.config), Attempts::read(&self.config, &self.store).await?);
+    pub(super) async fn load_jobs(&self) -> Result<(Jobs, Timetable)> {
+        let (jobs, timetable) = (Jobs::load(&self.config), Timetable::read(&self.config, &self.store).await?);
         let broken = jobs.broken.iter().map(|(_, cause)| format!("a job is left out: {cause}"));
-        self.warn_once("jobs", broken.chain(attempts.complaints.iter().cloned()).collect());
-        if !attempts.adopted.is_empty() {
+        self.warn_once("jobs", broken.chain(timetable.complaints.iter().cloned()).collect());
+        if !timetable.adopted.is_empty() {
             self.store
-                .adopt_job_records(attempts.adopted.iter().map(|name| (name.as_str(), attempts.records[name])))
+                .adopt_job_records(timetable.adopted.iter().map(|name| (name.as_str(), timetable.records[name])))
                 .await?;
         }
-        Ok((jobs, attempts))
+        Ok((jobs, timetable))
     }
 
     pub(super) async fn run_due_jobs(&self, pass: &mut Pass) -> Result<()> {
         let began = Timestamp::now();
-        let (jobs, mut attempts) = self.load_jobs().await?;
+        let (jobs, mut timetable) = self.load_jobs().await?;
         for job in &jobs.jobs {
             if self.may_start(pass)
-                && attempts.due(job, Timestamp::now()) != Due::No
-                && let Err(error) = self.serve_job(job, &mut attempts, pass).await
+                && timetable.due(job, Timestamp::now()) != Due::No
+                && let Err(error) = self.serve_job(job, &mut timetable, pass).await
             {
                 self.note_failure(pass, &format!("job {} did not start", job.name), &error);
             }
         }
         // From before the first look, so that a slot which has come since is not slept through.
         pass.next_job =
-            attempts.next(&jobs.jobs, began).map(|(slot, job)| (slot - attempts.skew_of(job), job.name.clone()));
+            timetable.next(&jobs.jobs, began).map(|(slot, job)| (slot - timetable.skew_of(job), job.name.clone()));
         Ok(())
     }
 
-    async fn serve_job(&self, job: &Job, attempts: &mut Attempts, pass: &mut Pass) -> Result<()> {
+    async fn serve_job(&self, job: &Job, timetable: &mut Timetable, pass: &mut Pass) -> Result<()> {
         // The jobs before it may have taken hours, in which it was edited, switched off, or run by another worker.
         let Some(job) = load_file(&self.config, &job.path).ok().filter(|fresh| fresh.name == job.name) else {
             return Ok(());
         };
         if job.scope == Scope::Fleet {
-            *attempts = Attempts::read(&self.config, &self.store).await?;
+            *timetable = Timetable::read(&self.config, &self.store).await?;
         }
-        match attempts.due(&job, Timestamp::now()) {
+        match timetable.due(&job, Timestamp::now()) {
             Due::No => Ok(()),
-            Due::Run(history) => self.attempt_job(&job, history, attempts, pass).await,
+            Due::Run(history) => self.attempt_job(&job, history, timetable, pass).await,
             Due::Note(history) => {
                 match history.missed {
                     Some(slot) => tracing::warn!("job {} missed its slot of {slot}, which has expired", job.name),
@@ -68,7 +68,7 @@ impl Worker {
                         job.name
                     ),
                 }
-                self.record_job(&job, attempts.record(&job, history, false), attempts).await
+                self.record_job(&job, timetable.record(&job, history, false), timetable).await
             }
         }
     }
@@ -78,7 +78,7 @@ impl Worker {
         &self,
         job: &Job,
         history: History,
-        attempts: &mut Attempts,
+        timetable: &mut Timetable,
         pass: &mut Pass,
     ) -> Result<()> {
         if self.step(false, self.admit(job.want())).await?.is_err() {
@@ -101,7 +101,7 @@ impl Worker {
                 fs::remove_dir_all(folder.path()).ok();
                 if skipped {
                     tracing::info!("job {} skips this slot, as its precheck says", job.name);
-                    self.record_job(job, attempts.record(job, history, true), attempts).await?;
+                    self.record_job(job, timetable.record(job, history, true), timetable).await?;
                 }
                 return Ok(());
             }
@@ -109,29 +109,29 @@ impl Worker {
             run.ledger.failed_precheck = verdict.reason.filter(|_| verdict.outcome != Outcome::Succeeded);
         }
 
-        let record = attempts.record(job, history, false);
+        let record = timetable.record(job, history, false);
         if !self.store.reserve_job(job, &mut run, record).await? {
             let is_ours = self.store.open_runs().await?.iter().any(|open| open.claim_key == run.claim_key);
             ensure!(!is_ours, "its last run is still open; `agent-worker status` says why");
             fs::remove_dir_all(self.folder(&run).path()).ok();
             return Ok(());
         }
-        self.remember(job, record, attempts);
+        self.remember(job, record, timetable);
         self.settle(run, true, pass).await;
         self.prune_job(&job.name).await
     }
 
-    async fn record_job(&self, job: &Job, record: JobRecord, attempts: &mut Attempts) -> Result<()> {
+    async fn record_job(&self, job: &Job, record: JobRecord, timetable: &mut Timetable) -> Result<()> {
         if self.store.put_job_record(job, record).await? {
-            self.remember(job, record, attempts);
+            self.remember(job, record, timetable);
         }
         Ok(())
     }
 
     /// For a record that the store already has. The file is a copy, so its failure stops nothing.
-    fn remember(&self, job: &Job, record: JobRecord, attempts: &mut Attempts) {
-        attempts.records.insert(job.name.clone(), record);
-        if let Err(error) = attempts.publish(&self.config) {
+    fn remember(&self, job: &Job, record: JobRecord, timetable: &mut Timetable) {
+        timetable.records.insert(job.name.clone(), record);
+        if let Err(error) = timetable.publish(&self.config) {
             tracing::warn!("{error:#}");
         }
     }

@@ -16,7 +16,7 @@ use crate::model::run::{Phase, Run};
 use crate::model::signal::{MAX_SIGNAL_CHARS, Signal, SignalKind};
 use crate::model::task::{MAX_COMMENT_BYTES, Stage, Task};
 use crate::process::tree;
-use crate::report::admission;
+use crate::readiness::admission;
 use crate::session::folder::RunFolder;
 use crate::store::Store;
 use crate::tracker::Tracker;

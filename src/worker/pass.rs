@@ -62,11 +62,11 @@ impl Worker {
     /// Runs one job now, whatever its schedule says. That counts as its attempt.
     pub async fn pass_for_job(&self, name: &str) -> Result<Pass> {
         let mut pass = Pass::default();
-        let (jobs, mut attempts) = self.load_jobs().await?;
+        let (jobs, mut timetable) = self.load_jobs().await?;
         let job = jobs.find(name)?;
         self.settle_open_runs(&mut pass).await?;
         if self.may_start(&pass) {
-            self.attempt_job(job, History::at(Timestamp::now() + attempts.skew_of(job)), &mut attempts, &mut pass)
+            self.attempt_job(job, History::at(Timestamp::now() + timetable.skew_of(job)), &mut timetable, &mut pass)
                 .await?;
         }
         pass.refusals = self.refusals.take();

@@ -10,8 +10,8 @@ use crate::model::admission::{Admission, Refusal, Want};
 use crate::model::hold::Hold;
 use crate::model::run::{Kind, Phase};
 use crate::model::schedule::{Due, History};
-use crate::report::admission;
-use crate::report::jobs::Attempts;
+use crate::readiness::admission;
+use crate::readiness::timetable::Timetable;
 use crate::store::Store;
 use crate::tracker;
 use crate::tracker::queue::{Queue, Standing};
@@ -126,10 +126,10 @@ impl Preview {
     }
 
     async fn jobs(&mut self, config: &Config, store: &Store, only: Option<&str>, admission: &Admission) -> Result<()> {
-        let (jobs, attempts, now) = (Jobs::load(config), Attempts::read(config, store).await?, Timestamp::now());
+        let (jobs, timetable, now) = (Jobs::load(config), Timetable::read(config, store).await?, Timestamp::now());
         let chosen = only.map_or(Ok(jobs.jobs.as_slice()), |name| jobs.find(name).map(std::slice::from_ref))?;
         for job in chosen {
-            let due = if only.is_some() { Due::Run(History::at(now)) } else { attempts.due(job, now) };
+            let due = if only.is_some() { Due::Run(History::at(now)) } else { timetable.due(job, now) };
             let (action, detail) = match (due, admission.refusal(job.want())) {
                 (Due::Run(_), Some(obstacle)) => self.refused(config, &obstacle),
                 (Due::Run(History { slot, .. }), None) => {
@@ -139,7 +139,7 @@ impl Preview {
                 (Due::Note(History { missed: Some(slot), .. }), _) => {
                     (Action::Skip, format!("its slot of {} has expired, and is missed", config.local_time(slot)))
                 }
-                (Due::Note(_) | Due::No, _) => match attempts.coming(job, now).next() {
+                (Due::Note(_) | Due::No, _) => match timetable.coming(job, now).next() {
                     Some(slot) => (Action::Wait, format!("its next slot is {}", config.local_time(slot))),
                     None => (
                         Action::Wait,

@@ -8,7 +8,7 @@ use crate::config::job::Job;
 use crate::config::{Config, Org};
 use crate::model::run::{Kind, Phase, Run};
 use crate::model::task::{Stage, Task};
-use crate::report::admission;
+use crate::readiness::admission;
 use crate::report::situation::Situation;
 use crate::store::notices::NoticeKind;
 
@@ -47,7 +47,7 @@ pub async fn of_task(situation: &Situation<'_>, org: &Org, task: &Task) -> Resul
 
 pub async fn of_job(situation: &Situation<'_>, job: &Job) -> Result<Answer> {
     let Situation { config, store, .. } = *situation;
-    let last = situation.attempts.last(job, store).await?;
+    let last = situation.timetable.last(job, store).await?;
     let mut lines = vec![format!("Job {} is scheduled {}, in {}.", job.name, job.when, job.path.display())];
     match &last {
         None => lines.push("It has never run.".to_owned()),

@@ -11,7 +11,7 @@ use std::time::Duration;
 use nix::unistd::{AccessFlags, access};
 use serde::Serialize;
 
-use super::{admission, notify};
+use super::notify;
 use crate::config::Config;
 use crate::config::job::Jobs;
 use crate::config::location::home;
@@ -20,6 +20,7 @@ use crate::model::admission::Refusal;
 use crate::model::hold::HoldReason;
 use crate::model::text::duration;
 use crate::process::environment::Environment;
+use crate::readiness::admission;
 use crate::store::{Access, Store};
 
 const MAX_SKEW: Duration = Duration::from_secs(5);

@@ -15,7 +15,7 @@ use crate::model::schedule::{Due, History};
 use crate::store::{JobRecord, Store};
 
 /// The store's record of each job, with any later time in `jobs.json` laid over it.
-pub struct Attempts {
+pub struct Timetable {
     pub records: BTreeMap<String, JobRecord>,
     /// The jobs whose time came from the file, and is not yet in the store.
     pub adopted: Vec<String>,
@@ -34,9 +34,9 @@ pub struct Last {
     pub run: Option<Run>,
 }
 
-impl Attempts {
+impl Timetable {
     pub async fn read(config: &Config, store: &Store) -> Result<Self> {
-        let mut attempts = Self {
+        let mut timetable = Self {
             records: store.job_records().await?,
             adopted: Vec::new(),
             complaints: Vec::new(),
@@ -47,27 +47,28 @@ impl Attempts {
             || anyhow::Ok(serde_json::from_str::<BTreeMap<String, serde_json::Value>>(&text_file::read(&path)?)?);
         let times = if path.is_file() { read() } else { Ok(BTreeMap::new()) };
         let times = times.unwrap_or_else(|error| {
-            attempts
+            timetable
                 .complaints
                 .push(format!("{} is ignored, as it does not map job names to times: {error}", path.display()));
             BTreeMap::new()
         });
         for (name, time) in times {
             let Some(time) = time.as_str().and_then(|time| time.parse::<Timestamp>().ok()) else {
-                attempts
+                timetable
                     .complaints
                     .push(format!("{}: the time of `{name}` is ignored, as it is not RFC 3339", path.display()));
                 continue;
             };
-            if attempts.history(&name).is_none_or(|known| known.attempted_at.as_millisecond() < time.as_millisecond()) {
-                let shared_at = attempts.records.get(&name).and_then(|record| record.shared_at);
-                attempts
+            if timetable.history(&name).is_none_or(|known| known.attempted_at.as_millisecond() < time.as_millisecond())
+            {
+                let shared_at = timetable.records.get(&name).and_then(|record| record.shared_at);
+                timetable
                     .records
                     .insert(name.clone(), JobRecord { history: History::at(time), skipped: false, shared_at });
-                attempts.adopted.push(name);
+                timetable.adopted.push(name);
             }
         }
-        Ok(attempts)
+        Ok(timetable)
     }
 
     /// Rewrites `jobs.json`, for people's scripts.
