@@ -14,9 +14,9 @@ mod readiness;
 
 mod contract;
 
-mod session;
-
 mod memory;
+
+mod session;
 
 mod checkout;
 

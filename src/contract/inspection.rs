@@ -139,11 +139,7 @@ impl<'a> Inspector<'a> {
         if recaps.iter().any(|recap| recap.called_a_tool && !recap.trouble.is_guarded) {
             self.found.remarks.push("the CLI gave no proof that the guard was loaded".to_owned());
         }
-        let report = || {
-            self.folder
-                .report_before_reminder()
-                .or(recaps.iter().map(|recap| recap.report.clone()).rfind(|report| !report.is_empty()))
-        };
+        let report = || self.folder.last_report(self.run.ledger.attempt);
         self.found.record.summary =
             self.folder.account().map(|account| account.summary).or_else(report).map(|text| one_line(&text, 600));
     }

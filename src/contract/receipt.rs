@@ -6,6 +6,7 @@ use crate::model::record::{Claim, Record};
 use crate::model::run::Run;
 use crate::model::task::Comment;
 use crate::model::text::{clip_marked, one_line};
+use crate::session::install::reopen_command;
 
 const MAX_COMMENTS_BYTES: usize = 32 << 10;
 
@@ -81,17 +82,14 @@ pub fn fields(run: &Run, config: &Config) -> Vec<(&'static str, String)> {
     fields.extend(steered.iter().map(|text| ("Steered", one_line(text, 200))));
     if !run.ledger.command {
         fields.push(("Cost", run.cost.map_or_else(|| "unpriced".to_owned(), |cost| cost.to_string())));
-        fields.push(("Reopen", reopen(run, config).filter(|_| run.ledger.attempt > 0).unwrap_or_default()));
+        if run.ledger.attempt > 0
+            && let Some(command) = reopen_command(run, config)
+        {
+            fields.push(("Reopen", format!("`{command}`")));
+        }
     }
     fields.retain(|(_, value)| !value.is_empty());
     fields
-}
-
-fn reopen(run: &Run, config: &Config) -> Option<String> {
-    let quote = |path: &std::path::Path| shlex::try_quote(path.to_str()?).ok().map(|quoted| quoted.into_owned());
-    let login =
-        config.claude_config_dir.as_deref().and_then(quote).map(|folder| format!("CLAUDE_CONFIG_DIR={folder} "));
-    Some(format!("`cd {} && {}claude --resume {}`", quote(run.folder())?, login.unwrap_or_default(), run.id))
 }
 
 /// What a session is told of the `last` run of its task, and of what people have said since.

@@ -5,6 +5,7 @@ use crate::model::run::{Outcome, Verdict};
 use crate::model::setback::Setback;
 use crate::model::text::{duration, one_line};
 use crate::process::attempt::{Exit, Status, Stop};
+use crate::session::install::refused_to_start;
 use crate::session::recap::{Ending, Recap};
 
 /// Its cost is that of this attempt's report alone.
@@ -30,8 +31,6 @@ pub fn of_session(exit: &Exit, recap: &Recap, account: Option<&Account>) -> Verd
 }
 
 fn setback(exit: &Exit, recap: &Recap) -> Option<Setback> {
-    // An update that drops a flag, or a broken install, would otherwise fail every task in turn.
-    let rejects_us = ["unknown option", "cannot be used with root"].iter().any(|words| exit.stderr.contains(words));
     match (&exit.stop, &exit.status) {
         _ if recap.trouble.dead_server.is_some() => None,
         _ if recap.trouble.is_unguarded => Some(Setback::ClaudeUnavailable),
@@ -43,9 +42,8 @@ fn setback(exit: &Exit, recap: &Recap) -> Option<Setback> {
             Some(Setback::Vanished)
         }
         (_, Status::NotSpawned(_)) => Some(Setback::ClaudeUnavailable),
-        (_, Status::Code(code)) if !recap.has_events && (rejects_us || matches!(code, 126 | 127)) => {
-            Some(Setback::ClaudeUnavailable)
-        }
+        // An update that drops a flag, or a broken install, would otherwise fail every task in turn.
+        _ if !recap.has_events && refused_to_start(exit) => Some(Setback::ClaudeUnavailable),
         _ => recap.trouble.setback().filter(|_| recap.ending != Some(Ending::Interrupted)),
     }
 }

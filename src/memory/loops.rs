@@ -6,9 +6,9 @@ use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::{Map, Value};
 
-use super::transcript::{Block, EDIT_TOOLS, Transcript};
 use crate::model::shell::{self, Command};
 use crate::model::text::clip;
+use crate::session::transcript::{Block, EDIT_TOOLS, Transcript};
 
 const REPEATS: u32 = 3;
 /// Past this many different calls, a session's counts start again, so that memory stays flat.

@@ -10,7 +10,6 @@ pub mod recall;
 mod secrets;
 mod sessions;
 pub mod sweep;
-pub mod transcript;
 pub mod waste;
 mod words;
 

@@ -7,9 +7,10 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::OrgMemory;
-use super::transcript::{Transcript, live_sessions};
 use crate::model::run::{Kind, Outcome, Phase, Run};
 use crate::process::environment::Environment;
+use crate::session::install::claude_folder;
+use crate::session::transcript::{Transcript, live_sessions};
 
 /// A transcript that was neither closed nor written to for this long was killed.
 const QUIET: Duration = Duration::from_mins(30);
@@ -24,7 +25,7 @@ pub struct Session {
 
 impl OrgMemory<'_> {
     pub(super) async fn sessions(&self, span: Duration) -> Result<Vec<Session>> {
-        let Some(claude_folder) = Environment::new(self.config).claude_folder() else { return Ok(Vec::new()) };
+        let Some(claude_folder) = claude_folder(&Environment::new(self.config)) else { return Ok(Vec::new()) };
         let (transcripts, live) = (Transcript::recent(&claude_folder, span), live_sessions(&claude_folder));
         let (folders, mut sessions) = (self.folders().await?, Vec::new());
         for transcript in transcripts {

@@ -111,12 +111,6 @@ impl Environment {
         &self.variables
     }
 
-    /// The CLI's own folder: its login, its user settings and its transcripts.
-    pub fn claude_folder(&self) -> Option<PathBuf> {
-        let in_home = || self.get("HOME").map(|home| Path::new(home).join(".claude"));
-        self.get("CLAUDE_CONFIG_DIR").map(PathBuf::from).or_else(in_home)
-    }
-
     /// Looks a program up as the child would. Links are not followed, and the answer is not kept,
     /// since an update may move the target at any time.
     pub fn find(&self, program: &Path, cwd: &Path) -> Option<PathBuf> {

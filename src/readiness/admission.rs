@@ -9,7 +9,7 @@ use nix::sys::statvfs::statvfs;
 use crate::config::Config;
 use crate::model::admission::{Admission, Circumstances, DAY, Refusal, WEEK};
 use crate::process::environment::Environment;
-use crate::session::invocation::find_claude;
+use crate::session::install::find_claude;
 use crate::store::Store;
 
 pub async fn read(config: &Config, store: &Store) -> Result<Admission> {

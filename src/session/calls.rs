@@ -5,9 +5,9 @@ use std::collections::HashMap;
 use jiff::Timestamp;
 
 use super::events;
-use crate::memory::transcript::EDIT_TOOLS;
 use crate::process::attempt::Attempt;
 use crate::process::lines::Tail;
+use crate::session::transcript::EDIT_TOOLS;
 
 #[derive(Debug, Clone)]
 pub enum Action {

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
+use super::recap::Recap;
 use crate::config::state::StateDir;
 use crate::files::{read_json, write_plain};
 use crate::model::journal::Account;
@@ -108,7 +109,11 @@ impl RunFolder {
         proposals
     }
 
-    pub fn report_before_reminder(&self) -> Option<String> {
-        fs::read_to_string(self.reminded()).ok().filter(|report| !report.trim().is_empty())
+    /// The session's report to the reviewer, after this many attempts. What it says once it has
+    /// been reminded to journal is no report.
+    pub fn last_report(&self, attempts: u32) -> Option<String> {
+        let before_reminder = fs::read_to_string(self.reminded()).ok();
+        let newest_first = (1..=attempts).rev().map(|number| Recap::of(&self.attempt(number)).report);
+        before_reminder.into_iter().chain(newest_first).find(|report| !report.trim().is_empty())
     }
 }

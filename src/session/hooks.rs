@@ -10,9 +10,9 @@ use serde_json::{Value, json};
 use super::folder::RunFolder;
 use crate::files::text_file;
 use crate::files::write_whole;
-use crate::memory::transcript::EDIT_TOOLS;
 use crate::model::terms::{Change, ToolCall};
 use crate::process::redact::Redactor;
+use crate::session::transcript::EDIT_TOOLS;
 
 /// What our SessionStart hook prints. One wrong value makes the CLI drop a whole settings file without a word.
 pub(super) const CANARY: &str = "agent-worker-settings-loaded";

@@ -1,7 +1,7 @@
 //! The command line and the files that start a session.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::Result;
 use serde_json::{Value, json};
@@ -10,15 +10,14 @@ use super::folder::RunFolder;
 use super::hooks::CANARY;
 use super::pins::pins;
 use super::trouble::Orders;
-use crate::config::Config;
 use crate::config::settings::Settings;
 use crate::files::write_plain;
-use crate::memory::transcript::EDIT_TOOLS;
 use crate::model::run::Run;
 use crate::model::terms::Predicate;
 use crate::process::attempt::Spec;
 use crate::process::environment::Environment;
 use crate::process::own_path;
+use crate::session::transcript::EDIT_TOOLS;
 
 pub(super) const MCP_SERVER: &str = "worker";
 
@@ -43,17 +42,6 @@ pub(super) const LISTED_FLAGS: [&str; 15] = [
     "--max-budget-usd",
     "--add-dir",
 ];
-
-/// The CLI as it is found right now, or what to do about its absence.
-pub fn find_claude(config: &Config, environment: &Environment) -> Result<PathBuf, String> {
-    environment.find(&config.claude_bin, Path::new("/")).ok_or_else(|| {
-        format!(
-            "cannot find the program `{}` (PATH is {}); install Claude Code, or set `claude_bin` to its full path",
-            config.claude_bin.display(),
-            environment.get("PATH").unwrap_or_default(),
-        )
-    })
-}
 
 pub struct Invocation<'a> {
     pub claude: &'a Path,

@@ -23,6 +23,11 @@ const JOURNAL: &str = "Write this session's journal entry. The reviewer reads it
     Call it once, before you stop; a second call replaces the first.";
 const PROPOSE: &str = "Propose follow-up work that is outside this task. A person decides whether it is released.";
 
+/// Whether the CLI's name for a tool is one of this server's.
+pub fn is_own_tool(name: &str) -> bool {
+    name.starts_with(&format!("mcp__{MCP_SERVER}__"))
+}
+
 /// Serves on stdin and stdout until the CLI closes them.
 pub async fn serve(folder: RunFolder, required: Vec<Evidence>) -> Result<()> {
     Tools { folder, required, redactor: Redactor::of_this_child() }

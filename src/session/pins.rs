@@ -6,6 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
+use super::install::claude_folder;
 use crate::config::variables::{BASE_URL, steers_billing};
 use crate::files::text_file;
 use crate::process::environment::Environment;
@@ -46,7 +47,7 @@ pub struct Pins {
 }
 
 pub fn pins(environment: &Environment, workplace: &Path) -> Pins {
-    let by_user = variables_set_in(environment.claude_folder().map(|folder| folder.join("settings.json")));
+    let by_user = variables_set_in(claude_folder(environment).map(|folder| folder.join("settings.json")));
     let by_workplace =
         variables_set_in(["settings.json", "settings.local.json"].map(|name| workplace.join(".claude").join(name)));
     let routes = |name: &str| name.starts_with("CLAUDE_CODE_OAUTH_") || ROUTES.contains(&name.to_uppercase().as_str());

@@ -9,7 +9,8 @@ use anyhow::{Context, Result};
 use serde::Deserialize;
 use serde_json::json;
 
-use super::invocation::{LISTED_FLAGS, find_claude};
+use super::install::{claude_folder, find_claude};
+use super::invocation::LISTED_FLAGS;
 use super::pins::pins;
 use super::recap::Recap;
 use super::trouble::Orders;
@@ -120,7 +121,7 @@ pub fn setup_mark(config: &Config) -> u32 {
     let (environment, mut hasher) = (Environment::new(config), DefaultHasher::new());
     let files = [
         find_claude(config, &environment).ok(),
-        environment.claude_folder().map(|folder| folder.join(".credentials.json")),
+        claude_folder(&environment).map(|folder| folder.join(".credentials.json")),
     ];
     (files.map(|path| path?.metadata().ok()?.modified().ok()), environment.get(LOGIN_TOKEN), &config.env)
         .hash(&mut hasher);

@@ -6,7 +6,6 @@ use tokio::time::{Instant, MissedTickBehavior, interval_at};
 use super::control::Wish;
 use super::{Worker, progress};
 use crate::contract::verdict;
-use crate::memory::transcript::Transcript;
 use crate::model::cost::Cost;
 use crate::model::lifecycle::{self, Child, Policy};
 use crate::model::run::{Kind, Run};
@@ -14,7 +13,9 @@ use crate::model::setback::Setback;
 use crate::model::task::Stage;
 use crate::process::attempt::{Attempt, State};
 use crate::process::environment::Environment;
+use crate::session::install::claude_folder;
 use crate::session::recap::Recap;
+use crate::session::transcript::Transcript;
 
 impl Worker {
     pub(super) fn attempt(&self, run: &Run) -> Attempt {
@@ -39,7 +40,7 @@ impl Worker {
         let earlier = (1..run.ledger.attempt).map(|number| Recap::of(&folder.attempt(number)).cost);
         verdict.cost = Cost::of_session(&earlier.chain([recap.cost]).collect::<Vec<_>>(), || {
             let transcript =
-                Environment::new(&self.config).claude_folder().and_then(|folder| Transcript::find(&folder, &run.id));
+                claude_folder(&Environment::new(&self.config)).and_then(|folder| Transcript::find(&folder, &run.id));
             transcript.map(Transcript::usage).unwrap_or_default()
         });
         self.learn_from(&verdict, &recap, lifecycle::progress(run, &verdict, policy)).await?;

@@ -9,7 +9,6 @@ use crate::model::journal::{Entry, Selection, token};
 use crate::model::lifecycle::Lookup;
 use crate::model::run::{Kind, Owed, Run};
 use crate::model::task::{NewTask, Stage};
-use crate::session::recap::Recap;
 use crate::tracker::placed_if_possible;
 
 fn lookup(found: bool, asked_at: Timestamp) -> Lookup {
@@ -93,15 +92,11 @@ impl Worker {
     fn entry(&self, run: &Run, owed: Owed) -> Entry {
         match self.folder(run).account().filter(|_| owed == Owed::Account) {
             Some(account) => entry::from_account(run, &account, Timestamp::now()),
-            None => entry::draft(run, &self.report(run), Timestamp::now()),
+            None => entry::draft(
+                run,
+                &self.folder(run).last_report(run.ledger.attempt).unwrap_or_default(),
+                Timestamp::now(),
+            ),
         }
-    }
-
-    fn report(&self, run: &Run) -> String {
-        if let Some(report) = self.folder(run).report_before_reminder() {
-            return report;
-        }
-        let reports = (1..=run.ledger.attempt).rev().map(|number| Recap::of(&self.folder(run).attempt(number)).report);
-        reports.into_iter().find(|report| !report.is_empty()).unwrap_or_default()
     }
 }

@@ -13,7 +13,7 @@ use crate::model::run::Verdict;
 use crate::model::setback::{Progress, Setback};
 use crate::process::environment::Environment;
 use crate::readiness::admission;
-use crate::session::invocation::find_claude;
+use crate::session::install::find_claude;
 use crate::session::probe::{Probe, login_fix, setup_mark};
 use crate::session::recap::Recap;
 

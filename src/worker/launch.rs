@@ -21,7 +21,8 @@ use crate::process::attempt::Spec;
 use crate::process::environment::Environment;
 use crate::process::{OWN_NAME, own_path};
 use crate::session::folder::RunFolder;
-use crate::session::invocation::{Invocation, find_claude, switches};
+use crate::session::install::find_claude;
+use crate::session::invocation::{Invocation, switches};
 use crate::session::prompt::{self, Recalled};
 use crate::tracker::queue::skip_reason;
 

@@ -12,6 +12,7 @@ use crate::model::shell::{self, Command};
 use crate::model::terms::{Predicate, Rule, glob, regex};
 use crate::model::text::one_line;
 use crate::process;
+use crate::session::mcp;
 
 const COVENANT_LIMIT: Duration = Duration::from_secs(20);
 
@@ -89,9 +90,7 @@ async fn breach(
                         .any(|command| is_precedent(&command));
             (!is_met).then(|| format!("a command that matches `{precedent}` must have succeeded first, with no pipe to hide its exit status."))
         }
-        (Predicate::Covenant(argv), ..) if !case.call.tool.starts_with("mcp__worker__") => {
-            covenant(argv, orders, case).await?
-        }
+        (Predicate::Covenant(argv), ..) if !mcp::is_own_tool(&case.call.tool) => covenant(argv, orders, case).await?,
         _ => return Ok(None),
     }))
 }

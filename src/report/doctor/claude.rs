@@ -7,7 +7,7 @@ use crate::contract::verdict;
 use crate::model::run::{Outcome, Verdict};
 use crate::model::setback::Setback;
 use crate::process::environment::Environment;
-use crate::session::invocation::find_claude;
+use crate::session::install::find_claude;
 use crate::session::probe::{Login, Probe, login_fix};
 use crate::session::recap::Recap;
 

@@ -1,0 +1,52 @@
+//! The CLI as it is installed on this machine: its program and its own folder.
+
+use std::path::{Path, PathBuf};
+
+use crate::config::Config;
+use crate::model::run::Run;
+use crate::process::attempt::{Exit, Status};
+use crate::process::environment::Environment;
+
+/// The CLI as it is found right now, or what to do about its absence.
+pub fn find_claude(config: &Config, environment: &Environment) -> Result<PathBuf, String> {
+    environment.find(&config.claude_bin, Path::new("/")).ok_or_else(|| {
+        format!(
+            "cannot find the program `{}` (PATH is {}); install Claude Code, or set `claude_bin` to its full path",
+            config.claude_bin.display(),
+            environment.get("PATH").unwrap_or_default(),
+        )
+    })
+}
+
+/// The CLI's own folder: its login, its user settings and its transcripts.
+pub fn claude_folder(environment: &Environment) -> Option<PathBuf> {
+    match environment.get("CLAUDE_CONFIG_DIR") {
+        Some(folder) => Some(PathBuf::from(folder)),
+        None => Some(Path::new(environment.get("HOME")?).join(".claude")),
+    }
+}
+
+/// Whether the CLI ended because it is broken, or will not take the worker's command line.
+pub fn refused_to_start(exit: &Exit) -> bool {
+    const COMPLAINTS: [&str; 2] = ["unknown option", "cannot be used with root"];
+    match exit.status {
+        // A shell's way of saying that a program cannot be run.
+        Status::Code(126 | 127) => true,
+        Status::Code(_) => COMPLAINTS.iter().any(|words| exit.stderr.contains(words)),
+        _ => false,
+    }
+}
+
+/// The line of shell with which a person goes on with the run's conversation.
+pub fn reopen_command(run: &Run, config: &Config) -> Option<String> {
+    let folder = quoted(run.folder())?;
+    let login = match &config.claude_config_dir {
+        Some(login_folder) => format!("CLAUDE_CONFIG_DIR={} ", quoted(login_folder)?),
+        None => String::new(),
+    };
+    Some(format!("cd {folder} && {login}claude --resume {}", run.id))
+}
+
+fn quoted(path: &Path) -> Option<String> {
+    Some(shlex::try_quote(path.to_str()?).ok()?.into_owned())
+}
