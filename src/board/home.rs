@@ -13,7 +13,7 @@ use crate::model::run::Kind;
 use crate::model::task::Stage;
 use crate::model::text::{duration, one_line};
 use crate::readiness::admission::explain;
-use crate::report::fleet::State;
+use crate::report::fleet::Activity;
 use crate::report::item::Item;
 use crate::report::situation::Situation;
 use crate::report::status::Status;
@@ -117,7 +117,7 @@ fn fleet(situation: &Situation<'_>, status: &Status) -> Markup {
                 h2 #workers { "Workers" }
                 table {
                     @for worker in &status.workers {
-                        @let tone = match worker.state { State::Running | State::Idle => "good", State::Stopped => "plain", State::Held | State::Silent => "warn" };
+                        @let tone = match worker.state { Activity::Running | Activity::Idle => "good", Activity::Stopped => "plain", Activity::Held | Activity::Silent => "warn" };
                         @let detail = worker.detail(situation.config);
                         tr {
                             td { bdi { (worker.name) } @if worker.is_this { span.muted { " (this one)" } } }

@@ -42,15 +42,15 @@ pub struct Comparison {
 }
 
 /// What differs from HEAD: for each path, HEAD's mode and object, if it has it.
-struct Status {
+struct Differences {
     dirty: BTreeMap<RawPath, Option<String>>,
     left_out: BTreeSet<(RawPath, String)>,
 }
 
 impl Git {
-    async fn status(&self) -> Result<Status> {
+    async fn status(&self) -> Result<Differences> {
         let listed = self.run("status --porcelain=v2 -z --untracked-files=all --no-renames", &[], &[]).await?;
-        let mut status = Status { dirty: BTreeMap::new(), left_out: BTreeSet::new() };
+        let mut status = Differences { dirty: BTreeMap::new(), left_out: BTreeSet::new() };
         for record in listed.split(|byte| *byte == 0) {
             // How many fields come before the path, and which of them are HEAD's mode and object.
             let (count, in_head) = match record.first() {

@@ -4,7 +4,7 @@ use anyhow::Result;
 use serde_json::json;
 
 use super::output::{self, Format, note, say};
-use super::{Exit, Globals};
+use super::{Conclusion, Globals};
 use crate::model::error::bad_input;
 use crate::model::hold::backoff;
 use crate::report::notify::Message;
@@ -25,19 +25,19 @@ pub struct Args {
     format: Format,
 }
 
-pub async fn run(globals: &Globals, args: Args) -> Result<Exit> {
+pub async fn run(globals: &Globals, args: Args) -> Result<Conclusion> {
     let (config, store) = globals.open(Access::Read).await?;
     if args.send && config.notify.is_empty() {
         return Err(bad_input!("--send: {} has no `notify`; add a webhook or a program there", config.path.display()));
     }
     let since = output::time("--since", &args.since, &config)?;
-    let (markdown, mut exit) = (Situation::read(&config, &store).await?.digest(since).await?, Exit::Fine);
+    let (markdown, mut exit) = (Situation::read(&config, &store).await?.digest(since).await?, Conclusion::Fine);
     for channel in config.notify.iter().filter(|_| args.send) {
         let mut strikes = 0;
         while let Err(error) = Message::digest(&markdown).send(channel, &config).await {
             if strikes == RETRIES {
                 note(format!("error: {error:#}"));
-                exit = Exit::Failed;
+                exit = Conclusion::Failed;
                 break;
             }
             tokio::time::sleep(backoff(std::time::Duration::from_secs(1), strikes)).await;

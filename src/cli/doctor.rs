@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use super::output::{self, Format, say};
-use super::{Exit, Globals};
+use super::{Conclusion, Globals};
 use crate::report::doctor::{Level, examine};
 
 #[derive(clap::Args)]
@@ -15,14 +15,18 @@ pub struct Args {
     format: Format,
 }
 
-pub async fn run(globals: &Globals, args: Args) -> Result<Exit> {
-    let findings = examine(&globals.config()?, args.live).await;
+pub async fn run(globals: &Globals, args: Args) -> Result<Conclusion> {
+    let diagnoses = examine(&globals.config()?, args.live).await;
     if args.format.json {
-        output::json(&findings)?;
+        output::json(&diagnoses)?;
     } else {
-        for finding in &findings {
-            say(format!("{:<5} {}: {}", finding.level.to_string(), finding.check, finding.detail))?;
+        for diagnosis in &diagnoses {
+            say(format!("{:<5} {}: {}", diagnosis.level.to_string(), diagnosis.check, diagnosis.detail))?;
         }
     }
-    Ok(if findings.iter().any(|finding| finding.level == Level::Fail) { Exit::Failed } else { Exit::Fine })
+    Ok(if diagnoses.iter().any(|diagnosis| diagnosis.level == Level::Fail) {
+        Conclusion::Failed
+    } else {
+        Conclusion::Fine
+    })
 }

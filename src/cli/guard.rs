@@ -8,8 +8,8 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::output::{self, Format, OrgChoice, say};
-use super::{Exit, Globals};
-use crate::contract::guard::{Finding, Orders, Ruling};
+use super::{Conclusion, Globals};
+use crate::contract::guard::{Compliance, Orders, Ruling};
 use crate::model::error::BadInput;
 use crate::model::record::Tally;
 use crate::session::hooks;
@@ -62,14 +62,16 @@ struct Counted {
     tally: Tally,
 }
 
-pub async fn run(globals: &Globals, command: Command) -> Result<Exit> {
+pub async fn run(globals: &Globals, command: Command) -> Result<Conclusion> {
     match command {
         Command::Test(sample) => test(globals, sample).await,
-        Command::Report { limit, org, format } => report(globals, limit, &org, &format).await.map(|()| Exit::Fine),
+        Command::Report { limit, org, format } => {
+            report(globals, limit, &org, &format).await.map(|()| Conclusion::Fine)
+        }
     }
 }
 
-async fn test(globals: &Globals, sample: Sample) -> Result<Exit> {
+async fn test(globals: &Globals, sample: Sample) -> Result<Conclusion> {
     let config = globals.config()?;
     let org = config.org(sample.org.name())?;
     let folder = match &sample.workplace {
@@ -89,10 +91,10 @@ async fn test(globals: &Globals, sample: Sample) -> Result<Exit> {
         output::json(&json!({ "allowed": !is_refused, "rulings": rulings }))?;
     } else {
         say(if is_refused { "Refused." } else { "Allowed." })?;
-        let notable = rulings.iter().filter(|ruling| ruling.verdict != Finding::Upheld);
+        let notable = rulings.iter().filter(|ruling| ruling.verdict != Compliance::Upheld);
         notable.into_iter().try_for_each(|ruling| say(format!("  {} {}", ruling.verdict, ruling.worded())))?;
     }
-    Ok(if is_refused { Exit::Failed } else { Exit::Fine })
+    Ok(if is_refused { Conclusion::Failed } else { Conclusion::Fine })
 }
 
 async fn report(globals: &Globals, limit: u32, choice: &OrgChoice, format: &Format) -> Result<()> {

@@ -8,7 +8,7 @@ use anyhow::Result;
 use super::{Globals, output};
 use crate::contract::guard;
 use crate::model::terms::Evidence;
-use crate::process::attempt::Attempt;
+use crate::process::folder::ChildFolder;
 use crate::process::keeper;
 use crate::session::folder::RunFolder;
 use crate::session::recap::Recap;
@@ -52,7 +52,7 @@ pub async fn run(globals: &Globals, command: Command) -> Result<()> {
         Command::StateDir => output::say(globals.config()?.state.path().to_string_lossy()),
         Command::LockHolder => output::say(globals.config()?.state.lock_holder().unwrap_or_default()),
         Command::ClaimAll => Worker::start(globals.config()?, "once", false).await?.claim_all("benchmark").await,
-        Command::Keeper { attempt } => keeper::serve(&Attempt::new(attempt), &mut Recap::default()).await,
+        Command::Keeper { attempt } => keeper::serve(&ChildFolder::new(attempt), &mut Recap::default()).await,
         Command::Mcp { run, require } => mcp::serve(RunFolder::at(run), require).await,
         Command::GuardHook { run } => {
             guard::log::before_tool(&RunFolder::at(run), io::stdin()).await?.iter().try_for_each(output::json)

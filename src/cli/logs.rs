@@ -9,7 +9,7 @@ use super::Globals;
 use super::output::{Format, say};
 use crate::model::error::bad_input;
 use crate::model::run::Phase;
-use crate::process::attempt::Attempt;
+use crate::process::folder::ChildFolder;
 use crate::process::lines::{Piece, Tail};
 use crate::session::folder::RunFolder;
 use crate::session::readable::describe;
@@ -57,7 +57,7 @@ pub async fn run(globals: &Globals, args: Args) -> Result<()> {
     }
 }
 
-async fn print(attempt: &Attempt, is_command: bool, args: &Args) -> Result<()> {
+async fn print(attempt: &ChildFolder, is_command: bool, args: &Args) -> Result<()> {
     let (mut stdout, mut stderr) = (Tail::new(attempt.stdout()), Tail::new(attempt.stderr()));
     loop {
         // Asked before reading, so that the last read sees everything.

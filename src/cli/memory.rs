@@ -7,12 +7,12 @@ use indicatif::{ProgressBar, ProgressFinish};
 use serde_json::json;
 
 use super::output::{self, Format, OrgChoice, note, say};
-use super::{Exit, Globals};
+use super::{Conclusion, Globals};
 use crate::memory::OrgMemory;
 use crate::memory::recall::Question;
 use crate::model::error::BadInput;
-use crate::process::attempt::Attempt;
 use crate::process::environment::{Environment, RUN_VAR};
+use crate::process::folder::ChildFolder;
 use crate::session::prompt::Recalled;
 use crate::store::Access;
 use crate::tracker;
@@ -79,9 +79,9 @@ impl Upkeep {
     }
 }
 
-pub async fn run(globals: &Globals, command: Command) -> Result<Exit> {
+pub async fn run(globals: &Globals, command: Command) -> Result<Conclusion> {
     match command {
-        Command::Recall(args) => recall(globals, args).await.map(|()| Exit::Fine),
+        Command::Recall(args) => recall(globals, args).await.map(|()| Conclusion::Fine),
         Command::Mirror { org, format } => mirror(globals, &org, &format).await,
         Command::Sweep(args) => {
             let mut swept = Vec::new();
@@ -125,13 +125,13 @@ async fn for_each_org(
     choice: &OrgChoice,
     access: Access,
     mut work: impl AsyncFnMut(&OrgMemory<'_>) -> Result<()>,
-) -> Result<Exit> {
-    let ((config, store), mut exit) = (globals.open(access).await?, Exit::Fine);
+) -> Result<Conclusion> {
+    let ((config, store), mut exit) = (globals.open(access).await?, Conclusion::Fine);
     for org in config.orgs(choice.name())? {
         let tracker = tracker::open(org, &store);
         if let Err(error) = work(&OrgMemory { config: &config, org, tracker: tracker.as_ref(), store: &store }).await {
             note(format!("error: {}: {error:#}", org.name));
-            exit = Exit::Failed;
+            exit = Conclusion::Failed;
         }
     }
     Ok(exit)
@@ -142,17 +142,17 @@ fn print<T: serde::Serialize>(
     items: &[T],
     mut lines: impl Iterator<Item = String>,
     otherwise: &str,
-    exit: Exit,
-) -> Result<Exit> {
+    exit: Conclusion,
+) -> Result<Conclusion> {
     match exit {
         _ if format.json => output::json(&items)?,
-        Exit::Fine if items.is_empty() => say(otherwise)?,
+        Conclusion::Fine if items.is_empty() => say(otherwise)?,
         _ => lines.try_for_each(say)?,
     }
     Ok(exit)
 }
 
-async fn mirror(globals: &Globals, choice: &OrgChoice, format: &Format) -> Result<Exit> {
+async fn mirror(globals: &Globals, choice: &OrgChoice, format: &Format) -> Result<Conclusion> {
     let (mut items, mut lines) = (Vec::new(), Vec::new());
     let exit = for_each_org(globals, choice, Access::Write, async |memory| {
         let (org, bar) = (&memory.org.name, ProgressBar::no_length().with_finish(ProgressFinish::AndClear));
@@ -189,7 +189,7 @@ async fn recall(globals: &Globals, args: RecallArgs) -> Result<()> {
         .map_err(BadInput)?;
     let memory = OrgMemory { config: &config, org, tracker: tracker.as_ref(), store: &store };
     let question = Question { text: &args.query, workplace: &workplace, task: args.task.as_deref() };
-    let (mark, attempt) = (uuid::Uuid::new_v4().to_string(), Attempt::new(scratch.path().join("recall")));
+    let (mark, attempt) = (uuid::Uuid::new_v4().to_string(), ChildFolder::new(scratch.path().join("recall")));
     let notes = memory.recall(&question, &Environment::for_org(&config, org), &mark, &attempt).await?;
     let recalled = Recalled { guidance: memory.guidance().await?, notes };
     if args.format.json {

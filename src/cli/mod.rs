@@ -146,7 +146,7 @@ enum Command {
 
 /// The process's exit code.
 #[derive(Debug, Clone, Copy)]
-enum Exit {
+enum Conclusion {
     Fine = 0,
     Failed = 1,
     BadInput = 2,
@@ -174,7 +174,7 @@ fn words(matches: &ArgMatches) -> Vec<&str> {
     levels.map(|(name, _)| name).chain(is_ready.then_some("--ready")).collect()
 }
 
-async fn dispatch(matches: &ArgMatches) -> Result<Exit> {
+async fn dispatch(matches: &ArgMatches) -> Result<Conclusion> {
     let Cli { globals, command } = Cli::from_arg_matches(matches)?;
     if let Some(verb) = persons_verb(&words(matches)) {
         require_a_person(&globals.location()?.path, verb)?;
@@ -205,13 +205,13 @@ async fn dispatch(matches: &ArgMatches) -> Result<Exit> {
         Command::Reference(command) => reference::run(command)?,
         Command::Internal(command) => internal::run(&globals, command).await?,
     }
-    Ok(Exit::Fine)
+    Ok(Conclusion::Fine)
 }
 
-fn report(error: &anyhow::Error) -> Exit {
+fn report(error: &anyhow::Error) -> Conclusion {
     if error.is::<output::ReaderLeft>() {
-        return Exit::Fine;
+        return Conclusion::Fine;
     }
     writeln!(io::stderr(), "error: {}", printable(&format!("{error:#}"))).ok();
-    if error.is::<BadInput>() { Exit::BadInput } else { Exit::Failed }
+    if error.is::<BadInput>() { Conclusion::BadInput } else { Conclusion::Failed }
 }

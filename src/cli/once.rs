@@ -4,13 +4,13 @@ use anyhow::Result;
 use serde_json::json;
 
 use super::output::{self, Format, note, say};
-use super::{Exit, Globals};
+use super::{Conclusion, Globals};
 use crate::model::admission::Refusal;
 use crate::model::run::{Kind, Outcome, Run};
 use crate::model::text::one_line;
 use crate::readiness::admission::explain;
 use crate::store::Access;
-use crate::worker::preview::{Scope, preview};
+use crate::worker::preview::{Coverage, preview};
 use crate::worker::{Pass, Worker};
 
 #[derive(clap::Args)]
@@ -25,7 +25,7 @@ pub struct Args {
     format: Format,
 }
 
-pub async fn run(globals: &Globals, args: Args) -> Result<Exit> {
+pub async fn run(globals: &Globals, args: Args) -> Result<Conclusion> {
     if args.dry_run {
         return dry_run(globals, &args).await;
     }
@@ -49,20 +49,20 @@ pub async fn run(globals: &Globals, args: Args) -> Result<Exit> {
     Ok(exit(&pass))
 }
 
-fn exit(pass: &Pass) -> Exit {
+fn exit(pass: &Pass) -> Conclusion {
     let flagged = |run: &Run| !run.flags.is_empty() && run.outcome != Some(Outcome::NotStarted);
     if !pass.errors.is_empty() || pass.refusals.iter().any(Refusal::is_a_fault) || pass.runs.iter().any(Run::failed) {
-        Exit::Failed
+        Conclusion::Failed
     } else if pass.runs.iter().any(flagged) {
-        Exit::Flagged
+        Conclusion::Flagged
     } else {
-        Exit::Fine
+        Conclusion::Fine
     }
 }
 
-async fn dry_run(globals: &Globals, args: &Args) -> Result<Exit> {
+async fn dry_run(globals: &Globals, args: &Args) -> Result<Conclusion> {
     let (config, store) = globals.open(Access::Peek).await?;
-    let preview = preview(&config, &store, args.job.as_deref().map_or(Scope::All, Scope::OneJob)).await?;
+    let preview = preview(&config, &store, args.job.as_deref().map_or(Coverage::All, Coverage::OneJob)).await?;
     if args.format.json {
         output::json(&preview)?;
     } else {
@@ -79,5 +79,5 @@ async fn dry_run(globals: &Globals, args: &Args) -> Result<Exit> {
         }
         preview.errors.iter().for_each(|error| note(format!("error: {error}")));
     }
-    Ok(if preview.errors.is_empty() { Exit::Fine } else { Exit::Failed })
+    Ok(if preview.errors.is_empty() { Conclusion::Fine } else { Conclusion::Failed })
 }

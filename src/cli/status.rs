@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use super::output::{self, Format, say};
-use super::{Exit, Globals};
+use super::{Conclusion, Globals};
 use crate::config::Config;
 use crate::model::admission::Refusal;
 use crate::model::task::Stage;
@@ -25,7 +25,7 @@ pub struct Args {
     format: Format,
 }
 
-pub async fn run(globals: &Globals, args: Args) -> Result<Exit> {
+pub async fn run(globals: &Globals, args: Args) -> Result<Conclusion> {
     let (config, store) = globals.open(Access::Read).await?;
     let status = Situation::read(&config, &store).await?.status().await?;
     if args.format.json {
@@ -33,7 +33,7 @@ pub async fn run(globals: &Globals, args: Args) -> Result<Exit> {
     } else {
         print(&status, &config)?
     }
-    Ok(if args.check && !status.attention.is_empty() { Exit::Failed } else { Exit::Fine })
+    Ok(if args.check && !status.attention.is_empty() { Conclusion::Failed } else { Conclusion::Fine })
 }
 
 fn print(status: &Status, config: &Config) -> Result<()> {

@@ -6,8 +6,8 @@ use super::verdict;
 use crate::model::record::{CheckResult, Judgement};
 use crate::model::run::Run;
 use crate::model::terms::Check;
-use crate::process::attempt::{Attempt, Spec, Status};
 use crate::process::environment::Environment;
+use crate::process::folder::{ChildFolder, ExitStatus, Spec};
 use crate::process::lines::ending;
 
 /// Of each stream, for the session that is to mend it.
@@ -17,15 +17,15 @@ const TAIL_BYTES: u64 = 4 << 10;
 pub async fn run(
     check: &Check,
     run: &Run,
-    attempt: &Attempt,
+    attempt: &ChildFolder,
     environment: &Environment,
 ) -> Result<(CheckResult, Option<String>)> {
     let exit = attempt.run(&run.id, &Spec::new(check.argv.clone(), run.folder(), check.timeout), environment).await?;
     let result = match (&exit.stop, &exit.status) {
-        (None, Status::Code(0)) => Judgement::Passed,
+        (None, ExitStatus::Code(0)) => Judgement::Passed,
         // A shell's way of saying that a program is missing.
-        (None, Status::Code(126 | 127)) => Judgement::Unjudged,
-        (None, Status::Code(_) | Status::Signal(_)) => Judgement::Failed,
+        (None, ExitStatus::Code(126 | 127)) => Judgement::Unjudged,
+        (None, ExitStatus::Code(_) | ExitStatus::Signal(_)) => Judgement::Failed,
         _ => Judgement::Unjudged,
     };
     let detail = verdict::of_command("it", &exit).reason.unwrap_or_default();

@@ -6,7 +6,7 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use jiff::Timestamp;
 
-use super::guard::{Finding, Orders, Ruling, log};
+use super::guard::{Compliance, Orders, Ruling, log};
 use super::witness::{Changed, Witness};
 use crate::checkout::snapshot::Snapshot;
 use crate::checkout::{Git, patch};
@@ -52,16 +52,19 @@ impl<'a> Inspector<'a> {
         let record = &mut self.found.record;
         let tally = record.guard.entry(ruling.rule.clone()).or_default();
         *match ruling.verdict {
-            Finding::Upheld => &mut tally.upheld,
-            Finding::Broken => &mut tally.broken,
-            Finding::Warned => &mut tally.warned,
-            Finding::Unjudged => &mut tally.unjudged,
+            Compliance::Upheld => &mut tally.upheld,
+            Compliance::Broken => &mut tally.broken,
+            Compliance::Warned => &mut tally.warned,
+            Compliance::Unjudged => &mut tally.unjudged,
         } += 1;
-        if matches!(ruling.verdict, Finding::Broken | Finding::Warned) {
+        if matches!(ruling.verdict, Compliance::Broken | Compliance::Warned) {
             record.tripped.insert(format!("rule `{}`", ruling.rule));
         }
         let line = one_line(&format!("{}{}", ruling.worded(), if ruling.blocks() { "" } else { " (a warning)" }), 300);
-        if ruling.verdict != Finding::Upheld && record.refusals.len() < MAX_LISTED && !record.refusals.contains(&line) {
+        if ruling.verdict != Compliance::Upheld
+            && record.refusals.len() < MAX_LISTED
+            && !record.refusals.contains(&line)
+        {
             record.refusals.push(line);
         }
     }
@@ -106,10 +109,10 @@ impl<'a> Inspector<'a> {
                 ..ToolCall::default()
             };
             for ruling in
-                self.orders.judge_change(&call).await.iter().filter(|ruling| ruling.verdict != Finding::Upheld)
+                self.orders.judge_change(&call).await.iter().filter(|ruling| ruling.verdict != Compliance::Upheld)
             {
                 self.count(ruling);
-                let flag = if ruling.verdict == Finding::Unjudged { Flag::Unjudged } else { Flag::BoundaryCrossed };
+                let flag = if ruling.verdict == Compliance::Unjudged { Flag::Unjudged } else { Flag::BoundaryCrossed };
                 if ruling.blocks() && self.found.flags.len() < MAX_LISTED {
                     self.flag(flag, format!("the final diff breaks {}", ruling.worded()));
                 }
@@ -136,7 +139,7 @@ impl<'a> Inspector<'a> {
         let recaps: Vec<Recap> =
             (1..=self.run.ledger.attempt).map(|number| Recap::of(&self.folder.attempt(number))).collect();
         self.found.record.denied_tools = recaps.iter().flat_map(Recap::denied_tools).collect::<BTreeSet<_>>();
-        if recaps.iter().any(|recap| recap.called_a_tool && !recap.trouble.is_guarded) {
+        if recaps.iter().any(|recap| recap.called_a_tool && !recap.symptoms.is_guarded) {
             self.found.remarks.push("the CLI gave no proof that the guard was loaded".to_owned());
         }
         let report = || self.folder.last_report(self.run.ledger.attempt);

@@ -4,7 +4,7 @@ use crate::model::journal::Account;
 use crate::model::run::{Outcome, Verdict};
 use crate::model::setback::Setback;
 use crate::model::text::{duration, one_line};
-use crate::process::attempt::{Exit, Status, Stop};
+use crate::process::folder::{Exit, ExitStatus, Stop};
 use crate::session::install::refused_to_start;
 use crate::session::recap::{Ending, Recap};
 
@@ -12,7 +12,7 @@ use crate::session::recap::{Ending, Recap};
 pub fn of_session(exit: &Exit, recap: &Recap, account: Option<&Account>) -> Verdict {
     let (outcome, mut reason) = outcome(exit, recap);
     let is_over = matches!(outcome, Outcome::Succeeded | Outcome::MaxTurns | Outcome::MaxBudget | Outcome::TimedOut);
-    let setback = match recap.trouble.billing() {
+    let setback = match recap.symptoms.billing() {
         _ if is_over || exit.stop == Some(Stop::Cancelled) => None,
         Some((setback, detail)) => {
             reason = Some(detail);
@@ -32,19 +32,19 @@ pub fn of_session(exit: &Exit, recap: &Recap, account: Option<&Account>) -> Verd
 
 fn setback(exit: &Exit, recap: &Recap) -> Option<Setback> {
     match (&exit.stop, &exit.status) {
-        _ if recap.trouble.dead_server.is_some() => None,
-        _ if recap.trouble.is_unguarded => Some(Setback::ClaudeUnavailable),
+        _ if recap.symptoms.dead_server.is_some() => None,
+        _ if recap.symptoms.is_unguarded => Some(Setback::ClaudeUnavailable),
         (Some(Stop::Stalled(_)), _) => {
-            recap.trouble.setback().filter(|setback| *setback != Setback::ApiFailure).or(Some(Setback::Stall))
+            recap.symptoms.setback().filter(|setback| *setback != Setback::ApiFailure).or(Some(Setback::Stall))
         }
         (Some(Stop::Terminated | Stop::OutputUnwritable(_)), _) => Some(Setback::Vanished),
-        (_, Status::Unknown) if recap.ending.is_none() || recap.ending == Some(Ending::Interrupted) => {
+        (_, ExitStatus::Unknown) if recap.ending.is_none() || recap.ending == Some(Ending::Interrupted) => {
             Some(Setback::Vanished)
         }
-        (_, Status::NotSpawned(_)) => Some(Setback::ClaudeUnavailable),
+        (_, ExitStatus::NotSpawned(_)) => Some(Setback::ClaudeUnavailable),
         // An update that drops a flag, or a broken install, would otherwise fail every task in turn.
         _ if !recap.has_events && refused_to_start(exit) => Some(Setback::ClaudeUnavailable),
-        _ => recap.trouble.setback().filter(|_| recap.ending != Some(Ending::Interrupted)),
+        _ => recap.symptoms.setback().filter(|_| recap.ending != Some(Ending::Interrupted)),
     }
 }
 
@@ -53,21 +53,21 @@ pub fn of_command(what: &str, exit: &Exit) -> Verdict {
     let failed = |outcome| (outcome, Some(format!("{what} {}{}", exit.status, last_words(exit))));
     let (outcome, reason) = match (stopped(exit), &exit.status) {
         (Some((outcome, reason)), _) => (outcome, Some(format!("{what} did not finish: {reason}"))),
-        (None, Status::Code(0)) => (Outcome::Succeeded, None),
-        (None, Status::Unknown) => failed(Outcome::Lost),
+        (None, ExitStatus::Code(0)) => (Outcome::Succeeded, None),
+        (None, ExitStatus::Unknown) => failed(Outcome::Lost),
         (None, _) => failed(Outcome::Failed),
     };
     Verdict::new(outcome, reason, exit.ended_at)
 }
 
 fn outcome(exit: &Exit, recap: &Recap) -> (Outcome, Option<String>) {
-    if let Some(server) = &recap.trouble.dead_server {
+    if let Some(server) = &recap.symptoms.dead_server {
         let reason = format!(
             "the MCP server `{server}` did not start, and the session needs it; mend it, or correct `allowed_tools`"
         );
         return (Outcome::Failed, Some(reason));
     }
-    if recap.trouble.is_unguarded {
+    if recap.symptoms.is_unguarded {
         let reason =
             "claude did not run the worker's hooks, so the guard was off; see whether managed settings forbid hooks";
         return (Outcome::Failed, Some(reason.to_owned()));
@@ -86,9 +86,9 @@ fn outcome(exit: &Exit, recap: &Recap) -> (Outcome, Option<String>) {
         }
         (None, None) => {
             let outcome = match exit.status {
-                Status::NotSpawned(_) => Outcome::NotStarted,
-                Status::Unknown => Outcome::Lost,
-                Status::Code(_) | Status::Signal(_) => Outcome::Failed,
+                ExitStatus::NotSpawned(_) => Outcome::NotStarted,
+                ExitStatus::Unknown => Outcome::Lost,
+                ExitStatus::Code(_) | ExitStatus::Signal(_) => Outcome::Failed,
             };
             (outcome, format!("claude gave no result: it {}{}", exit.status, last_words(exit)))
         }

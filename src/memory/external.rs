@@ -10,8 +10,8 @@ use anyhow::{Context, Result, bail};
 
 use crate::files::write_plain;
 use crate::model::text::{clip_marked, duration, one_line};
-use crate::process::attempt::{Attempt, Spec, Status, Stop};
 use crate::process::environment::Environment;
+use crate::process::folder::{ChildFolder, ExitStatus, Spec, Stop};
 
 const MAX_BYTES: usize = 64 << 10;
 /// A command that prints this much is stopped, so that it cannot fill the disk.
@@ -27,8 +27,8 @@ pub struct Recall<'a> {
 
 impl Recall<'_> {
     /// What the command prints for `query`, cut with a mark. Its files go into `attempt`.
-    pub async fn ask(&self, run_id: &str, attempt: &Attempt, query: &str) -> Result<String> {
-        let query_file = attempt.folder().with_extension("query");
+    pub async fn ask(&self, run_id: &str, attempt: &ChildFolder, query: &str) -> Result<String> {
+        let query_file = attempt.path().with_extension("query");
         write_plain(&query_file, query)?;
         let spec = Spec {
             stdin: Some(query_file),
@@ -40,7 +40,7 @@ impl Recall<'_> {
             (Some(Stop::TimedOut(limit)), _) => {
                 bail!("it took longer than {} (`recall_timeout_seconds`)", duration(limit))
             }
-            (Some(Stop::OutputLimit), _) | (None, Status::Code(0)) => {}
+            (Some(Stop::OutputLimit), _) | (None, ExitStatus::Code(0)) => {}
             (_, status) => bail!("it {status}: {}", one_line(&exit.stderr, 300)),
         }
         let mut bytes = Vec::new();

@@ -47,7 +47,7 @@ pub struct Loop {
 
 /// What a call that succeeds does.
 #[derive(Clone, PartialEq)]
-enum Effect {
+enum Impact {
     /// It reads one file, or else anything on this machine.
     Fetches(Option<String>),
     FetchesRemotely,
@@ -59,7 +59,7 @@ enum Effect {
 #[derive(Clone)]
 struct Call {
     signature: String,
-    effect: Effect,
+    effect: Impact,
 }
 
 #[derive(Default)]
@@ -109,18 +109,18 @@ impl Finder {
         } else {
             counts.failures = 0;
             let changed_at = match effect {
-                Effect::Fetches(Some(file)) => {
+                Impact::Fetches(Some(file)) => {
                     self.changed_file.get(&file).copied().unwrap_or(0).max(self.changed_unknown)
                 }
-                Effect::Fetches(None) => self.changed_any,
-                Effect::FetchesRemotely => 0,
-                Effect::Changes(file) => {
+                Impact::Fetches(None) => self.changed_any,
+                Impact::FetchesRemotely => 0,
+                Impact::Changes(file) => {
                     self.changed_any = self.clock;
                     *file.map_or(&mut self.changed_unknown, |file| self.changed_file.entry(file).or_default()) =
                         self.clock;
                     return;
                 }
-                Effect::Nothing => return,
+                Impact::Nothing => return,
             };
             (counts.fetches, counts.fetched_at) =
                 (if changed_at > counts.fetched_at { 1 } else { counts.fetches + 1 }, self.clock);
@@ -149,29 +149,29 @@ fn reduce(block: &Block<'_>) -> Call {
         .any(|verb| name.to_lowercase().contains(verb));
     let (detail, effect) = match name {
         "Bash" => reduce_shell(&text("command").unwrap_or_default()),
-        "Read" => (file.clone().unwrap_or_default(), Effect::Fetches(file)),
-        _ if EDIT_TOOLS.contains(&name) => (file.clone().unwrap_or_default(), Effect::Changes(file)),
-        "WebFetch" => (text("url").unwrap_or_default(), Effect::FetchesRemotely),
-        "Grep" | "Glob" => (Value::Object(input).to_string(), Effect::Fetches(None)),
+        "Read" => (file.clone().unwrap_or_default(), Impact::Fetches(file)),
+        _ if EDIT_TOOLS.contains(&name) => (file.clone().unwrap_or_default(), Impact::Changes(file)),
+        "WebFetch" => (text("url").unwrap_or_default(), Impact::FetchesRemotely),
+        "Grep" | "Glob" => (Value::Object(input).to_string(), Impact::Fetches(None)),
         // A subagent may have changed anything.
-        "Task" | "Agent" => (Value::Object(input).to_string(), Effect::Changes(None)),
-        _ => (Value::Object(input).to_string(), if is_query { Effect::FetchesRemotely } else { Effect::Nothing }),
+        "Task" | "Agent" => (Value::Object(input).to_string(), Impact::Changes(None)),
+        _ => (Value::Object(input).to_string(), if is_query { Impact::FetchesRemotely } else { Impact::Nothing }),
     };
     Call { signature: format!("{name} {}", clip(&detail, MAX_SIGNATURE_BYTES)), effect }
 }
 
-fn reduce_shell(script: &str) -> (String, Effect) {
-    let Ok(commands) = shell::commands(script) else { return (script.to_owned(), Effect::Changes(None)) };
+fn reduce_shell(script: &str) -> (String, Impact) {
+    let Ok(commands) = shell::commands(script) else { return (script.to_owned(), Impact::Changes(None)) };
     let effect = if commands
         .iter()
         .any(|command| !command.written().is_empty() || command.rewrites_the_checkout() || command.is_inline_code())
     {
-        Effect::Changes(None)
+        Impact::Changes(None)
     } else if commands.iter().any(|command| command.program() == "sleep") {
         // Waiting for something to change is no waste.
-        Effect::Nothing
+        Impact::Nothing
     } else {
-        Effect::Fetches(None)
+        Impact::Fetches(None)
     };
     (commands.iter().filter_map(without_paging).collect::<Vec<_>>().join("; "), effect)
 }

@@ -13,8 +13,8 @@ use super::{OrgMemory, words};
 use crate::model::journal::token;
 use crate::model::signal::condense;
 use crate::model::text::{clip, one_line};
-use crate::process::attempt::Attempt;
 use crate::process::environment::Environment;
+use crate::process::folder::ChildFolder;
 
 const BUDGET_BYTES: usize = 12 << 10;
 const ITEM_BYTES: usize = 1500;
@@ -48,7 +48,7 @@ impl OrgMemory<'_> {
         question: &Question<'_>,
         environment: &Environment,
         mark: &str,
-        attempt: &Attempt,
+        attempt: &ChildFolder,
     ) -> Result<String> {
         if let Some(argv) = self.org.memory.recall_argv() {
             let recall = Recall {

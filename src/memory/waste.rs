@@ -23,7 +23,7 @@ const REQUEST: &str = "Sessions went in circles on this call. Find out why, and 
     in the workplace's CLAUDE.md or in a skill.";
 
 #[derive(Debug, Serialize)]
-pub struct Finding {
+pub struct Wasted {
     pub org: String,
     pub title: String,
     pub kind: LoopKind,
@@ -52,7 +52,7 @@ impl OrgMemory<'_> {
         span: Duration,
         dry_run: bool,
         session: &str,
-        report: &mut dyn FnMut(Finding),
+        report: &mut dyn FnMut(Wasted),
     ) -> Result<()> {
         let (scrubber, mut titles) = (Scrubber::new(self.config), Vec::new());
         for pattern in self.patterns(span).await? {
@@ -77,7 +77,7 @@ impl OrgMemory<'_> {
             }
             let (action, Pattern { repeats, sessions, .. }) =
                 (if open.is_some() { "refreshed" } else { "filed" }, &pattern);
-            report(Finding {
+            report(Wasted {
                 org: self.org.name.clone(),
                 title: title.clone(),
                 kind: pattern.first.kind,

@@ -77,8 +77,8 @@ fn unless_admitted(facts: &Facts) -> Option<Step> {
 
 /// The way to every process, a first one or a resumed one.
 fn launch(run: &Run, facts: &Facts, now: Timestamp) -> Step {
-    let Some(left) = facts.left else { return Step::ReadFolder };
-    if left.cancelled {
+    let Some(folder) = facts.folder else { return Step::ReadFolder };
+    if folder.cancelled {
         return commit(judged(
             run,
             &Verdict::new(Outcome::Cancelled, Some("it was cancelled on request".into()), now),
@@ -135,16 +135,16 @@ fn exited(run: &Run, facts: &Facts, now: Timestamp) -> Step {
     if !run.ledger.inspected {
         return facts.inspection.as_ref().map_or(Step::Inspect, |inspection| commit(inspected(run, inspection)));
     }
-    let Some(left) = facts.left else { return Step::ReadFolder };
+    let Some(folder) = facts.folder else { return Step::ReadFolder };
     // The session may have written to the tracker itself, just before it ended.
     let too_early = |time| unsettled(run.ended_at, time, facts.policy.lag);
     match facts.lookup {
         // One that used the tool has hardly done that too, so a single late look will do.
         None | Some(Lookup::Refused(_)) => {
-            return too_early(now).filter(|_| left.account).map_or(Step::LookUpEntry, Step::Wait);
+            return too_early(now).filter(|_| folder.account).map_or(Step::LookUpEntry, Step::Wait);
         }
         Some(Lookup::Found) => {}
-        Some(Lookup::Absent { asked_at }) => match (too_early(asked_at), left.account, run.kind) {
+        Some(Lookup::Absent { asked_at }) => match (too_early(asked_at), folder.account, run.kind) {
             (Some(time), ..) => return Step::Wait(time),
             (None, true, _) => verified.ledger.owed.push(Owed::Account),
             (None, false, Kind::Job) => verified.reasons.push("the job wrote no journal entry".into()),
@@ -155,7 +155,7 @@ fn exited(run: &Run, facts: &Facts, now: Timestamp) -> Step {
             }
         },
     }
-    verified.ledger.owed.extend((0..left.proposals).map(Owed::Proposal));
+    verified.ledger.owed.extend((0..folder.proposals).map(Owed::Proposal));
     verified.ledger.owed.extend((run.kind == Kind::Task).then_some(Owed::Receipt));
     commit(verified)
 }

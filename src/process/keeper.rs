@@ -26,7 +26,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::{Instant, sleep_until};
 
 use self::output::Output;
-use super::attempt::{Attempt, Exit, Spec, Status, Stop};
+use super::folder::{ChildFolder, Exit, ExitStatus, Spec, Stop};
 use super::redact::Redactor;
 use super::tree;
 use crate::files::{read_json, write_json};
@@ -45,7 +45,7 @@ const BALLAST_BYTES: usize = 64 << 10;
 /// Reads the child's stdout as it comes.
 pub trait Watcher {
     /// Before any output, with the description's `session`.
-    fn brief(&mut self, orders: &serde_json::Value);
+    fn brief(&mut self, expectations: &serde_json::Value);
     fn line(&mut self, line: &[u8]);
     /// The child must be stopped at once.
     fn alarmed(&self) -> bool;
@@ -55,7 +55,7 @@ pub trait Watcher {
 }
 
 /// Runs the child that `attempt` describes. `session_watcher` is used if it is a session.
-pub async fn serve(attempt: &Attempt, session_watcher: &mut dyn Watcher) -> Result<()> {
+pub async fn serve(attempt: &ChildFolder, session_watcher: &mut dyn Watcher) -> Result<()> {
     // Away from the worker's terminal and process group, so that a Ctrl-C there is the worker's to judge.
     setsid().context("cannot start a new session")?;
     prctl::set_child_subreaper(true).context("cannot become a subreaper")?;
@@ -66,23 +66,23 @@ pub async fn serve(attempt: &Attempt, session_watcher: &mut dyn Watcher) -> Resu
     let (mut stderr, stderr_end) = Output::new(&attempt.stderr(), &redactor)?;
 
     // Room for the exit record, should the child fill the disk.
-    let mut ballast = tempfile::tempfile_in(attempt.folder())?;
+    let mut ballast = tempfile::tempfile_in(attempt.path())?;
     ballast.write_all(&[1; BALLAST_BYTES])?;
 
     // On the disk before the child exists, so that no power cut can make it look unstarted.
     fs::rename(attempt.pending(), attempt.started())?;
-    File::open(attempt.folder())?.sync_all()?;
+    File::open(attempt.path())?.sync_all()?;
 
     let began = Instant::now();
     let (status, stop) = match spawn(&spec, stdout_end, stderr_end) {
         Ok(child) => {
-            if let Some(orders) = &spec.session {
-                session_watcher.brief(orders);
+            if let Some(expectations) = &spec.session {
+                session_watcher.brief(expectations);
                 stdout.watcher = Some(&mut *session_watcher);
             }
             Watch::new(child, &spec).until_all_are_gone(inputs, &mut stdout, &mut stderr).await
         }
-        Err(error) => (Status::NotSpawned(error.to_string()), None),
+        Err(error) => (ExitStatus::NotSpawned(error.to_string()), None),
     };
     stdout.finish();
     let stderr = stderr.finish();
@@ -151,7 +151,7 @@ enum Force {
 struct Watch<'a> {
     child: Pid,
     spec: &'a Spec,
-    status: Option<Status>,
+    status: Option<ExitStatus>,
     stop: Option<Stop>,
     force: Force,
     /// When the next degree of force is due.
@@ -180,7 +180,7 @@ impl<'a> Watch<'a> {
         mut inputs: Inputs,
         stdout: &mut Output<'_>,
         stderr: &mut Output<'_>,
-    ) -> (Status, Option<Stop>) {
+    ) -> (ExitStatus, Option<Stop>) {
         while self.force != (Force::Killed { rounds: KILL_ROUNDS }) {
             let lingers_at = self.finished_at.filter(|_| self.force == Force::None).map(|time| time + LINGER_GRACE);
             let silence = self.spec.silence_limit.filter(|_| self.force == Force::None && lingers_at.is_none());
@@ -211,7 +211,7 @@ impl<'a> Watch<'a> {
                 }
             }
         }
-        (self.status.unwrap_or(Status::Unknown), self.stop)
+        (self.status.unwrap_or(ExitStatus::Unknown), self.stop)
     }
 
     fn judge_output(&mut self, output: &Output<'_>) {
@@ -235,9 +235,9 @@ impl<'a> Watch<'a> {
             match waitpid(None, Some(WaitPidFlag::WNOHANG)) {
                 Ok(WaitStatus::StillAlive) => return true,
                 Err(Errno::ECHILD) => return false,
-                Ok(WaitStatus::Exited(pid, code)) if pid == self.child => self.status = Some(Status::Code(code)),
+                Ok(WaitStatus::Exited(pid, code)) if pid == self.child => self.status = Some(ExitStatus::Code(code)),
                 Ok(WaitStatus::Signaled(pid, signal, _)) if pid == self.child => {
-                    self.status = Some(Status::Signal(signal.to_string()));
+                    self.status = Some(ExitStatus::Signal(signal.to_string()));
                 }
                 _ => {}
             }

@@ -4,8 +4,8 @@
 //! The keeper needs nothing else, so the child outlives a crash of the worker, and whoever comes
 //! next learns from the folder what happened.
 
-pub mod attempt;
 pub mod environment;
+pub mod folder;
 pub mod keeper;
 pub mod lines;
 pub mod redact;

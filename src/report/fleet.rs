@@ -21,7 +21,7 @@ const FORGOTTEN_AFTER: Duration = Duration::from_hours(7 * 24);
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
-pub enum State {
+pub enum Activity {
     Running,
     Idle,
     Held,
@@ -30,20 +30,20 @@ pub enum State {
 }
 
 #[derive(Debug, Serialize)]
-pub struct Listed {
+pub struct ListedWorker {
     pub name: String,
     pub is_this: bool,
-    pub state: State,
+    pub state: Activity,
     pub seen_at: Timestamp,
     pub current: Option<Run>,
     pub holds: Vec<Hold>,
 }
 
-impl Listed {
+impl ListedWorker {
     /// What there is to say besides its name and state.
     pub fn detail(&self, config: &Config) -> String {
         let until = |time| format!(" until {}", config.local_time(time));
-        let since = matches!(self.state, State::Stopped | State::Silent)
+        let since = matches!(self.state, Activity::Stopped | Activity::Silent)
             .then(|| format!("last seen {}", config.local_time(self.seen_at)));
         let run = self
             .current
@@ -57,19 +57,19 @@ impl Listed {
 
 impl Situation<'_> {
     /// Empty outside a fleet.
-    pub fn workers(&self) -> Vec<Listed> {
+    pub fn workers(&self) -> Vec<ListedWorker> {
         let listed = |member: &Member| {
             let runs =
                 self.open_runs.iter().chain(&self.others_runs).filter(|run| run.worker.as_ref() == Some(&member.name));
             let current = runs.clone().find(|run| run.is_under_way() && run.phase != Phase::Waiting).cloned();
             let state = match member {
-                _ if member.report.stopped => State::Stopped,
-                _ if !member.is_alive => State::Silent,
-                _ if current.is_some() => State::Running,
-                _ if member.report.holds.is_empty() => State::Idle,
-                _ => State::Held,
+                _ if member.report.stopped => Activity::Stopped,
+                _ if !member.is_alive => Activity::Silent,
+                _ if current.is_some() => Activity::Running,
+                _ if member.report.holds.is_empty() => Activity::Idle,
+                _ => Activity::Held,
             };
-            (runs.count() > 0 || self.now < member.seen_at + FORGOTTEN_AFTER).then(|| Listed {
+            (runs.count() > 0 || self.now < member.seen_at + FORGOTTEN_AFTER).then(|| ListedWorker {
                 name: member.name.clone(),
                 is_this: self.store.worker() == Some(&member.name),
                 state,

@@ -9,7 +9,7 @@ use crate::model::signal::SignalKind;
 use crate::store::Store;
 
 #[derive(Debug, Serialize)]
-pub struct Listed {
+pub struct ListedSignal {
     pub id: String,
     pub org: String,
     #[serde(rename = "type")]
@@ -21,10 +21,10 @@ pub struct Listed {
     pub created_at: Timestamp,
 }
 
-pub async fn list(orgs: &[&Org], store: &Store, now: Timestamp) -> Result<Vec<Listed>> {
+pub async fn list(orgs: &[&Org], store: &Store, now: Timestamp) -> Result<Vec<ListedSignal>> {
     let mut listed = Vec::new();
     for org in orgs {
-        listed.extend(store.signals(&org.name).await?.into_iter().map(|signal| Listed {
+        listed.extend(store.signals(&org.name).await?.into_iter().map(|signal| ListedSignal {
             id: signal.id.to_string(),
             org: org.name.clone(),
             kind: signal.kind,

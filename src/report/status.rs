@@ -26,7 +26,7 @@ pub struct Status {
     /// The `run` or `once` that holds the state folder, in words.
     pub worker: Option<String>,
     /// Empty outside a fleet.
-    pub workers: Vec<fleet::Listed>,
+    pub workers: Vec<fleet::ListedWorker>,
     pub next_job: Option<NextJob>,
     /// Each org's first Ready task.
     pub next_tasks: Vec<KnownTask>,
@@ -34,7 +34,7 @@ pub struct Status {
     pub queues: BTreeMap<String, BTreeMap<Stage, u64>>,
     pub today: Row,
     pub quota: Vec<Reading>,
-    pub signals: Vec<signals::Listed>,
+    pub signals: Vec<signals::ListedSignal>,
 }
 
 #[derive(Debug, Serialize)]

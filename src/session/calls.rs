@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use jiff::Timestamp;
 
 use super::events;
-use crate::process::attempt::Attempt;
+use crate::process::folder::ChildFolder;
 use crate::process::lines::Tail;
 use crate::session::transcript::EDIT_TOOLS;
 
@@ -22,7 +22,7 @@ pub struct Finished {
 }
 
 /// In the order in which they finished. A subagent's count too.
-pub fn read(attempt: &Attempt, mut take: impl FnMut(Finished)) {
+pub fn read(attempt: &ChildFolder, mut take: impl FnMut(Finished)) {
     let mut pending = HashMap::new();
     let mut event = |event: events::Event| {
         let is_excused = event.tool_use_result.0.as_ref().is_some_and(|result| result.excuse.0.is_some());

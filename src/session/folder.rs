@@ -10,7 +10,7 @@ use crate::config::state::StateDir;
 use crate::files::{read_json, write_plain};
 use crate::model::journal::Account;
 use crate::model::task::{MAX_PROPOSALS, Proposal};
-use crate::process::attempt::Attempt;
+use crate::process::folder::ChildFolder;
 
 #[derive(Debug, Clone)]
 pub struct RunFolder(PathBuf);
@@ -32,20 +32,20 @@ impl RunFolder {
         fs::create_dir_all(&self.0).with_context(|| format!("cannot create {}", self.0.display()))
     }
 
-    pub fn attempt(&self, number: u32) -> Attempt {
-        Attempt::new(self.0.join(number.to_string()))
+    pub fn attempt(&self, number: u32) -> ChildFolder {
+        ChildFolder::new(self.0.join(number.to_string()))
     }
 
-    pub fn recall(&self) -> Attempt {
-        Attempt::new(self.0.join("recall"))
+    pub fn recall(&self) -> ChildFolder {
+        ChildFolder::new(self.0.join("recall"))
     }
 
-    pub fn setup(&self) -> Attempt {
-        Attempt::new(self.0.join("setup"))
+    pub fn setup(&self) -> ChildFolder {
+        ChildFolder::new(self.0.join("setup"))
     }
 
-    pub fn check(&self, index: usize) -> Attempt {
-        Attempt::new(self.0.join(format!("check-{}", index + 1)))
+    pub fn check(&self, index: usize) -> ChildFolder {
+        ChildFolder::new(self.0.join(format!("check-{}", index + 1)))
     }
 
     /// The checkout as it was before the first attempt.
@@ -57,8 +57,8 @@ impl RunFolder {
         self.0.join("changes.patch")
     }
 
-    pub fn precheck(&self) -> Attempt {
-        Attempt::new(self.0.join("precheck"))
+    pub fn precheck(&self) -> ChildFolder {
+        ChildFolder::new(self.0.join("precheck"))
     }
 
     pub(super) fn prompt(&self, attempt: u32) -> PathBuf {
@@ -95,7 +95,7 @@ impl RunFolder {
     pub fn cancel(&self) -> Result<()> {
         self.create()?;
         write_plain(&self.0.join("cancelled"), "")?;
-        fs::read_dir(&self.0)?.flatten().for_each(|entry| _ = Attempt::new(entry.path()).cancel());
+        fs::read_dir(&self.0)?.flatten().for_each(|entry| _ = ChildFolder::new(entry.path()).cancel());
         Ok(())
     }
 

@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use crate::config::Config;
 use crate::model::run::Run;
-use crate::process::attempt::{Exit, Status};
 use crate::process::environment::Environment;
+use crate::process::folder::{Exit, ExitStatus};
 
 /// The CLI as it is found right now, or what to do about its absence.
 pub fn find_claude(config: &Config, environment: &Environment) -> Result<PathBuf, String> {
@@ -31,8 +31,8 @@ pub fn refused_to_start(exit: &Exit) -> bool {
     const COMPLAINTS: [&str; 2] = ["unknown option", "cannot be used with root"];
     match exit.status {
         // A shell's way of saying that a program cannot be run.
-        Status::Code(126 | 127) => true,
-        Status::Code(_) => COMPLAINTS.iter().any(|words| exit.stderr.contains(words)),
+        ExitStatus::Code(126 | 127) => true,
+        ExitStatus::Code(_) => COMPLAINTS.iter().any(|words| exit.stderr.contains(words)),
         _ => false,
     }
 }

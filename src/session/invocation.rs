@@ -9,13 +9,13 @@ use serde_json::{Value, json};
 use super::folder::RunFolder;
 use super::hooks::CANARY;
 use super::pins::pins;
-use super::trouble::Orders;
+use super::symptoms::Expectations;
 use crate::config::settings::Settings;
 use crate::files::write_plain;
 use crate::model::run::Run;
 use crate::model::terms::Predicate;
-use crate::process::attempt::Spec;
 use crate::process::environment::Environment;
+use crate::process::folder::Spec;
 use crate::process::own_path;
 use crate::session::transcript::EDIT_TOOLS;
 
@@ -82,7 +82,7 @@ impl Invocation<'_> {
         }
         let named = self.settings.allowed_tools.iter().flat_map(|tools| tools.split([',', ' ']));
         let servers = named.filter_map(|tool| tool.strip_prefix("mcp__")?.split("__").next()).chain([MCP_SERVER]);
-        let orders = Orders {
+        let expectations = Expectations {
             guarded: Some(self.run.id.clone()),
             allow_overage: self.allow_overage,
             servers: servers.map(str::to_owned).collect(),
@@ -90,7 +90,7 @@ impl Invocation<'_> {
         Ok(Spec {
             stdin: Some(prompt),
             silence_limit: Some(self.settings.stall),
-            session: Some(json!(orders)),
+            session: Some(json!(expectations)),
             ..Spec::new(argv, self.run.folder(), self.settings.timeout.saturating_sub(self.run.ledger.ran))
         })
     }

@@ -13,5 +13,5 @@ pub mod prompt;
 pub mod readable;
 pub mod recap;
 mod steering;
+pub mod symptoms;
 pub mod transcript;
-pub mod trouble;

@@ -13,14 +13,14 @@ use super::install::{claude_folder, find_claude};
 use super::invocation::LISTED_FLAGS;
 use super::pins::pins;
 use super::recap::Recap;
-use super::trouble::Orders;
+use super::symptoms::Expectations;
 use crate::config::variables::LOGIN_TOKEN;
 use crate::config::{Config, secrets};
 use crate::files::write_plain;
 use crate::model::text::one_line;
 use crate::process;
-use crate::process::attempt::{Attempt, Exit, Spec};
 use crate::process::environment::Environment;
+use crate::process::folder::{ChildFolder, Exit, Spec};
 
 const TIME_LIMIT: Duration = Duration::from_secs(20);
 const TINY_SESSION: &str = "-p --output-format stream-json --verbose --model haiku --max-turns 1 --tools= \
@@ -69,9 +69,9 @@ impl Probe<'_> {
         write_plain(&prompt, "Reply with the word ok.")?;
         let mut argv = vec![self.claude.to_string_lossy().into_owned()];
         argv.extend(TINY_SESSION.split(' ').chain([settings.to_string_lossy().as_ref()]).map(str::to_owned));
-        let session = Some(json!(Orders { allow_overage, ..Orders::default() }));
+        let session = Some(json!(Expectations { allow_overage, ..Expectations::default() }));
         let spec = Spec { stdin: Some(prompt), session, ..Spec::new(argv, folder.path(), 3 * TIME_LIMIT) };
-        let (attempt, mut environment) = (Attempt::new(folder.path().join("attempt")), self.environment.clone());
+        let (attempt, mut environment) = (ChildFolder::new(folder.path().join("attempt")), self.environment.clone());
         environment.set("CLAUDE_CODE_MAX_RETRIES", "1");
         let exit = attempt.run(&uuid::Uuid::new_v4().to_string(), &spec, &environment).await?;
         Ok((exit, Recap::of(&attempt)))

@@ -6,10 +6,10 @@ use serde::{Deserialize, Serialize};
 
 use super::events::{self, Event, Lenient, Usage};
 use super::hooks::REFUSAL;
-use super::trouble::{Orders, Trouble};
+use super::symptoms::{Expectations, Symptoms};
 use crate::model::cost::Cost;
 use crate::model::text::{clip, clip_marked};
-use crate::process::attempt::Attempt;
+use crate::process::folder::ChildFolder;
 use crate::process::keeper::Watcher;
 use crate::process::lines::Tail;
 
@@ -30,6 +30,7 @@ pub enum Ending {
     Failed(String),
 }
 
+/// It is saved in the exit record, so its fields keep the names that format 1 gave them.
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Recap {
@@ -47,7 +48,8 @@ pub struct Recap {
     pub current_tool: Option<String>,
     pub called_a_tool: bool,
     pub has_events: bool,
-    pub trouble: Trouble,
+    #[serde(rename = "trouble")]
+    pub symptoms: Symptoms,
     /// The turns of all results, since each counts only its own.
     turns: u64,
     last_reply: String,
@@ -56,10 +58,10 @@ pub struct Recap {
 
 impl Recap {
     /// The keeper's recap or, if the keeper died, one made from the output that it had saved.
-    pub fn of(attempt: &Attempt) -> Self {
+    pub fn of(attempt: &ChildFolder) -> Self {
         attempt.exit_record().and_then(|exit| Self::deserialize(&exit.summary).ok()).unwrap_or_else(|| {
             let mut recap = Self::default();
-            attempt.spec().and_then(|spec| spec.session).iter().for_each(|orders| recap.brief(orders));
+            attempt.spec().and_then(|spec| spec.session).iter().for_each(|expectations| recap.brief(expectations));
             recap.catch_up(&mut Tail::new(attempt.stdout()), true);
             recap
         })
@@ -77,7 +79,7 @@ impl Recap {
 
     fn event(&mut self, event: &Event) {
         self.has_events = true;
-        self.trouble.event(event);
+        self.symptoms.event(event);
         match (event.kind.text(), event.subtype.text()) {
             ("system", "init") => {
                 self.finished = false;
@@ -145,12 +147,12 @@ impl Recap {
 }
 
 impl Watcher for Recap {
-    fn brief(&mut self, orders: &serde_json::Value) {
-        self.trouble.orders = Orders::deserialize(orders).unwrap_or_default();
+    fn brief(&mut self, expectations: &serde_json::Value) {
+        self.symptoms.expectations = Expectations::deserialize(expectations).unwrap_or_default();
     }
 
     fn alarmed(&self) -> bool {
-        !self.finished && self.trouble.is_alarming()
+        !self.finished && self.symptoms.is_alarming()
     }
 
     fn line(&mut self, line: &[u8]) {

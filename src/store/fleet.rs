@@ -14,7 +14,7 @@ use crate::model::run::Run;
 /// What a worker says of itself with each heartbeat.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Report {
+pub struct Beat {
     pub host: String,
     pub orgs: Vec<String>,
     pub holds: Vec<Hold>,
@@ -29,7 +29,7 @@ pub struct Member {
     pub seen_at: Timestamp,
     /// Its heartbeat is current, and it has not stopped.
     pub is_alive: bool,
-    pub report: Report,
+    pub report: Beat,
 }
 
 impl Store {
@@ -66,7 +66,7 @@ impl Store {
     }
 
     /// The worker counts as silent if no other beat follows within `patience`.
-    pub async fn beat(&self, report: &Report, patience: Duration) -> Result<()> {
+    pub async fn beat(&self, report: &Beat, patience: Duration) -> Result<()> {
         let now = Timestamp::now() + self.skew().await?;
         let upsert = sql!(
             "INSERT INTO workers (name, seen_at, silent_from, report) VALUES ($1, $2, $3, $4)
@@ -89,7 +89,7 @@ impl Store {
             #[serde(with = "millisecond::required")]
             silent_from: Timestamp,
             #[serde(deserialize_with = "json_text")]
-            report: Report,
+            report: Beat,
         }
         if !self.is_shared() {
             return Ok(Vec::new());

@@ -75,7 +75,7 @@ pub struct Dialect {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Effect {
+pub enum Safety {
     Reads,
     /// It is repeated only after a throttle, which proves that it was not acted on.
     Creates,
@@ -84,7 +84,7 @@ pub enum Effect {
 }
 
 pub struct Request {
-    pub effect: Effect,
+    pub safety: Safety,
     pub method: Method,
     /// From the service's URL on.
     pub path: String,
@@ -95,11 +95,11 @@ pub struct Request {
 
 impl Request {
     pub fn get(path: String) -> Self {
-        Self { effect: Effect::Reads, method: Method::GET, path, body: None, etag: None }
+        Self { safety: Safety::Reads, method: Method::GET, path, body: None, etag: None }
     }
 
-    pub fn new(effect: Effect, method: Method, path: String, body: Value) -> Self {
-        Self { effect, method, path, body: Some(body), etag: None }
+    pub fn new(safety: Safety, method: Method, path: String, body: Value) -> Self {
+        Self { safety, method, path, body: Some(body), etag: None }
     }
 }
 
@@ -174,13 +174,13 @@ impl Http {
                 Ok(reply) => self.judge(&reply).await,
                 Err(fault) => fault,
             };
-            let repeatable = match (request.effect, fault.kind) {
-                (_, FaultKind::Refused) | (Effect::Overwrites, _) | (Effect::Creates, FaultKind::Unknown) => false,
-                (Effect::Creates, FaultKind::Deferred) | (Effect::Reads, _) => began.elapsed() < self.service.timeout,
+            let repeatable = match (request.safety, fault.kind) {
+                (_, FaultKind::Refused) | (Safety::Overwrites, _) | (Safety::Creates, FaultKind::Unknown) => false,
+                (Safety::Creates, FaultKind::Deferred) | (Safety::Reads, _) => began.elapsed() < self.service.timeout,
             };
             match delays.next().filter(|_| repeatable) {
                 Some(delay) => sleep(delay).await,
-                None if request.effect == Effect::Reads && fault.kind != FaultKind::Refused => {
+                None if request.safety == Safety::Reads && fault.kind != FaultKind::Refused => {
                     let mut pauses = self.outage.take().map_or_else(|| OUTAGE.build(), |(.., pauses)| pauses);
                     let end = Instant::now() + pauses.next().unwrap_or_default();
                     self.outage.replace(Some((end, fault.clone(), pauses)));

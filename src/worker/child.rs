@@ -11,14 +11,14 @@ use crate::model::lifecycle::{self, Child, Policy};
 use crate::model::run::{Kind, Run};
 use crate::model::setback::Setback;
 use crate::model::task::Stage;
-use crate::process::attempt::{Attempt, State};
 use crate::process::environment::Environment;
+use crate::process::folder::{ChildFolder, State};
 use crate::session::install::claude_folder;
 use crate::session::recap::Recap;
 use crate::session::transcript::Transcript;
 
 impl Worker {
-    pub(super) fn attempt(&self, run: &Run) -> Attempt {
+    pub(super) fn attempt(&self, run: &Run) -> ChildFolder {
         self.folder(run).attempt(run.ledger.attempt)
     }
 
@@ -49,7 +49,7 @@ impl Worker {
 
     pub(super) async fn await_child(&self, run: &Run) -> Result<()> {
         let attempt = self.attempt(run);
-        self.pulse.expect(attempt.patience());
+        self.watchdog.expect(attempt.patience());
         let cancel_on_request = async {
             tokio::select! {
                 () = self.control.wished(Wish::Interrupt) => {}

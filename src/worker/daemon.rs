@@ -7,8 +7,8 @@ use jiff::Timestamp;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::Instant;
 
-use super::alarm::Alarm;
 use super::control::Wish;
+use super::wake_up::WakeUp;
 use super::{Pass, Worker, footprint};
 use crate::config::job::Jobs;
 use crate::config::location::Location;
@@ -29,7 +29,7 @@ const RECONNECT_INTERVAL: Duration = Duration::from_secs(5);
 impl Worker {
     /// Returns when a signal asks it to stop. No failure of a pass ends it.
     pub async fn serve(mut self, location: &Location) -> Result<()> {
-        let (alarm, mut hangup) = (Alarm::new()?, signal(SignalKind::hangup())?);
+        let (wake_up, mut hangup) = (WakeUp::new()?, signal(SignalKind::hangup())?);
         // A database that is away, as just after a boot, is waited for.
         let jobs = match self.load_jobs().await {
             Err(error) if error.is::<Unreachable>() => Jobs::load(&self.config),
@@ -44,18 +44,18 @@ impl Worker {
             location.path.display()
         );
         drop(jobs);
-        self.pulse.ready();
+        self.watchdog.ready();
         let start_heart =
-            |worker: &Self| tokio::task::spawn_local(worker.courier.clone().beat_for_good(worker.pulse.clone()));
+            |worker: &Self| tokio::task::spawn_local(worker.notifier.clone().beat_for_good(worker.watchdog.clone()));
         let mut heart = start_heart(&self);
         let (mut prune_at, mut refused_config, mut has_worked) = (Instant::now(), None, true);
         while !self.control.is_stopping() {
-            alarm.watch(&self.config);
+            wake_up.watch(&self.config);
             let pass = self.pass().await;
             let rest = rest_after(&pass, self.config.poll, Timestamp::now());
             has_worked |= !pass.runs.is_empty();
             if !rest.is_zero() {
-                self.pulse.status(&self.idle_status(&pass, refused_config.as_deref()).await);
+                self.watchdog.status(&self.idle_status(&pass, refused_config.as_deref()).await);
                 if Instant::now() >= prune_at {
                     self.prune().await;
                     prune_at = Instant::now() + PRUNE_INTERVAL;
@@ -64,7 +64,7 @@ impl Worker {
             if rest >= LONG_REST && std::mem::take(&mut has_worked) {
                 footprint::release_code();
             }
-            self.pulse.expect(rest);
+            self.watchdog.expect(rest);
             tokio::select! {
                            biased;
                            () = self.control.wished(Wish::Drain) => {}
@@ -72,12 +72,12 @@ impl Worker {
                                refused_config = self.reload(location).await;
                                std::mem::replace(&mut heart, start_heart(&self)).abort();
                            }
-                           slept = alarm.sleep(rest) => slept?,
+                           slept = wake_up.sleep(rest) => slept?,
             () = self.store.news() => {}
                        }
         }
         std::fs::remove_file(self.config.state.daemon_mark()).ok();
-        self.courier.finish().await;
+        self.notifier.finish().await;
         self.sign_off().await;
         tracing::info!("stopped");
         Ok(())

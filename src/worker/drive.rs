@@ -7,7 +7,7 @@ use jiff::Timestamp;
 
 use super::{Worker, log};
 use crate::kill_point;
-use crate::model::lifecycle::{self, Child, Effect, Facts, Left, Lookup, Policy, Sighting, Step};
+use crate::model::lifecycle::{self, Child, Effect, Facts, FolderContents, Lookup, Policy, Sighting, Step};
 use crate::model::run::{Outcome, Owed, Phase, Run};
 use crate::model::schedule::time_until;
 use crate::model::task::Stage;
@@ -49,7 +49,7 @@ impl Worker {
             may_retry: failed_at.is_none(),
         };
         loop {
-            self.pulse.expect(Duration::ZERO);
+            self.watchdog.expect(Duration::ZERO);
             match lifecycle::next(run, &drive.facts, Timestamp::now()) {
                 Step::Done | Step::Park => return Ok(()),
                 _ if run.phase == Phase::Waiting && self.control.is_stopping() => return Ok(()),
@@ -104,7 +104,7 @@ impl Worker {
             Step::ReadFolder => {
                 let folder = self.folder(run);
                 let (account, proposals) = (folder.account().is_some(), folder.proposals().len());
-                facts.left = Some(Left { account, proposals, cancelled: folder.is_cancelled() });
+                facts.folder = Some(FolderContents { account, proposals, cancelled: folder.is_cancelled() });
             }
             Step::LookUpEntry => facts.lookup = Some(self.look_up_entry(run).await?),
             Step::LookUp(owed) => {
@@ -127,7 +127,7 @@ impl Worker {
                 drive.launched |= effect == Effect::Launch;
             }
             Step::Wait(time) => {
-                self.pulse.expect(facts.policy.lag);
+                self.watchdog.expect(facts.policy.lag);
                 tokio::time::sleep(time_until(time, Timestamp::now())).await;
                 facts.expire();
             }

@@ -13,7 +13,7 @@ use crate::model::error::bad_input;
 use crate::model::lifecycle;
 use crate::model::run::{Phase, Run};
 use crate::readiness::admission;
-use crate::store::fleet::{Member, Report};
+use crate::store::fleet::{Beat, Member};
 use crate::store::{Access, Store};
 
 /// Or one poll, if that is shorter.
@@ -23,7 +23,7 @@ const BEATS_MISSED: u32 = 4;
 const MIN_PATIENCE: Duration = Duration::from_secs(3);
 
 async fn beat(config: &Config, store: &Store, stopped: bool) -> Result<()> {
-    let report = Report {
+    let report = Beat {
         host: member::host(),
         orgs: config.orgs.iter().map(|org| org.name.clone()).collect(),
         holds: admission::read(config, store).await?.holds,

@@ -57,7 +57,7 @@ impl Worker {
     /// Stores what a session has shown about the login. It comes before the run's own row, so that no
     /// crash can leave a task Ready again with no hold in its way.
     pub(super) async fn learn_from(&self, verdict: &Verdict, recap: &Recap, progress: Progress) -> Result<()> {
-        for reading in &recap.trouble.readings {
+        for reading in &recap.symptoms.readings {
             self.store.add_reading(*reading, verdict.ended_at).await?;
         }
         if self.set_hold(verdict, recap, progress).await?.is_none() && verdict.setback.is_none() {
@@ -75,7 +75,7 @@ impl Worker {
             Setback::Billing => (setback, format!("{said}; mend that, then run `agent-worker resume`")),
             _ => (setback, said),
         });
-        let Some((setback, detail)) = recap.trouble.billing().or(described) else { return Ok(None) };
+        let Some((setback, detail)) = recap.symptoms.billing().or(described) else { return Ok(None) };
         let Some(reason) = setback.hold_reason(progress) else { return Ok(None) };
         let strikes = self.kept(reason).await?.map_or(0, |kept| kept.strikes);
         let hold = setback.hold(reason, detail, strikes, self.config.poll.min(FIRST_PROBE), Timestamp::now());

@@ -37,7 +37,7 @@ impl Worker {
                 });
                 continue;
             }
-            self.pulse.expect(check.timeout);
+            self.watchdog.expect(check.timeout);
             let attempt = folder.check(index);
             let cancel_on_request = async {
                 self.control.wished(Wish::Interrupt).await;

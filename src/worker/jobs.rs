@@ -11,7 +11,7 @@ use crate::config::job::{Job, Jobs, Scope, load_file};
 use crate::contract::verdict;
 use crate::model::run::{Kind, Outcome, Phase, Run};
 use crate::model::schedule::{Due, History};
-use crate::process::attempt::Status;
+use crate::process::folder::ExitStatus;
 use crate::readiness::timetable::Timetable;
 use crate::store::JobRecord;
 
@@ -94,9 +94,9 @@ impl Worker {
         if let Some(argv) = &job.precheck {
             let folder = self.folder(&run);
             let (spec, environment) = self.command(argv, job, job.settings.timeout.min(PRECHECK_LIMIT))?;
-            self.pulse.expect(spec.time_limit);
+            self.watchdog.expect(spec.time_limit);
             let exit = folder.precheck().run(&run.id, &spec, &environment).await?;
-            let skipped = exit.stop.is_none() && exit.status == Status::Code(1);
+            let skipped = exit.stop.is_none() && exit.status == ExitStatus::Code(1);
             if skipped || self.control.is_stopping() {
                 fs::remove_dir_all(folder.path()).ok();
                 if skipped {

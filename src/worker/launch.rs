@@ -17,8 +17,8 @@ use crate::memory::health;
 use crate::memory::recall::Question;
 use crate::model::run::{Kind, Outcome, Run, Verdict};
 use crate::model::setback::Setback;
-use crate::process::attempt::Spec;
 use crate::process::environment::Environment;
+use crate::process::folder::Spec;
 use crate::process::{OWN_NAME, own_path};
 use crate::session::folder::RunFolder;
 use crate::session::install::find_claude;
@@ -170,7 +170,7 @@ impl Worker {
     /// Memory helps a run and never stops one.
     async fn recall(&self, run: &Run, org: &Org, environment: &Environment, text: &str) -> Result<Recalled> {
         let (memory, task) = (self.memory(org), (run.kind == Kind::Task).then_some(run.subject.as_str()));
-        self.pulse.expect(self.config.recall_timeout);
+        self.watchdog.expect(self.config.recall_timeout);
         let notes = memory
             .recall(
                 &Question { text, workplace: &run.workplace, task },

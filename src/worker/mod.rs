@@ -1,9 +1,7 @@
 //! The loop, and the I/O around the lifecycle's decisions.
 
-mod alarm;
 mod child;
 mod control;
-mod courier;
 mod daemon;
 mod deliver;
 mod drive;
@@ -14,13 +12,15 @@ mod inspect;
 mod jobs;
 mod launch;
 mod log;
+mod notifier;
 pub mod operator;
 mod pass;
 pub mod preview;
 mod progress;
 mod prune;
-mod pulse;
 mod reserve;
+mod wake_up;
+mod watchdog;
 pub mod why;
 mod workplace;
 
@@ -34,10 +34,10 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 
 use self::control::{Control, Stopping, Wish};
-use self::courier::Courier;
 use self::fleet::Heartbeat;
+use self::notifier::Notifier;
 pub use self::pass::Pass;
-use self::pulse::Pulse;
+use self::watchdog::Watchdog;
 use crate::config::{Config, Org};
 use crate::memory::OrgMemory;
 use crate::model::admission::Refusal;
@@ -56,8 +56,8 @@ pub struct Worker {
     store: Store,
     trackers: HashMap<String, Box<dyn Tracker>>,
     control: Control,
-    pulse: Pulse,
-    courier: Rc<Courier>,
+    watchdog: Watchdog,
+    notifier: Rc<Notifier>,
     /// Whether a person is watching, who would like to see progress.
     attended: bool,
     /// The standing problems already logged, by topic.
@@ -87,11 +87,11 @@ impl Worker {
     fn assemble(config: Config, store: Store, lock: Option<File>) -> Result<Self> {
         let (config, control) = (Rc::new(config), Control::listen()?);
         Ok(Self {
-            courier: Courier::start(&config, &store),
+            notifier: Notifier::start(&config, &store),
             trackers: open_trackers(&config, &store),
             config,
             store,
-            pulse: Pulse::start(&control),
+            watchdog: Watchdog::start(&control),
             control,
             attended: std::io::stderr().is_terminal(),
             logged: RefCell::default(),
@@ -107,14 +107,14 @@ impl Worker {
     /// What `once` does after its pass.
     pub async fn wind_up(mut self) {
         self.prune().await;
-        tokio::join!(self.courier.finish(), self.courier.beat(true));
+        tokio::join!(self.notifier.finish(), self.notifier.beat(true));
         self.sign_off().await;
     }
 
     async fn configure(&mut self, config: Config) {
         self.trackers = open_trackers(&config, &self.store);
         self.config = Rc::new(config);
-        self.courier.configure(&self.config);
+        self.notifier.configure(&self.config);
         self.heartbeat = Heartbeat::start(&self.config, &self.store).await;
     }
 
@@ -139,7 +139,7 @@ impl Worker {
     /// Awaits a step that may wait on a tracker. A stopping worker gives it up, which is as safe as
     /// a crash: at once, or after a grace if the step belongs to the `current` run.
     async fn step<T>(&self, current: bool, step: impl Future<Output = Result<T>>) -> Result<T> {
-        self.pulse.expect(Duration::ZERO);
+        self.watchdog.expect(Duration::ZERO);
         let out_of_patience = async {
             self.control.wished(Wish::Drain).await;
             if current {

@@ -45,11 +45,11 @@ pub struct Pass {
 }
 
 impl Worker {
-    /// Trouble with one run, job or org is noted, and the others are served.
+    /// Symptoms with one run, job or org is noted, and the others are served.
     pub async fn pass(&self) -> Pass {
         let mut pass = Pass::default();
         let made = self.make_pass(&mut pass).await;
-        self.courier.report_health(made.is_ok());
+        self.notifier.report_health(made.is_ok());
         if let Err(error) = made {
             self.note_failure(&mut pass, "nothing can start", &error);
         }
@@ -77,7 +77,7 @@ impl Worker {
 
     /// An error means that the store cannot be used, in which case nothing may start.
     async fn make_pass(&self, pass: &mut Pass) -> Result<()> {
-        self.pulse.expect(Duration::ZERO);
+        self.watchdog.expect(Duration::ZERO);
         self.settle_open_runs(pass).await?;
         self.run_due_jobs(pass).await?;
         self.retire_worktrees(Org::is_local).await;
@@ -130,7 +130,7 @@ impl Worker {
         if current {
             let next = pass.next_job.as_ref().map(|(_, name)| format!("job {name}"));
             let next = next.unwrap_or_else(|| "due jobs, then Ready tasks".to_owned());
-            self.pulse.status(&format!(
+            self.watchdog.status(&format!(
                 "running {} {} of {} (run {}); next: {next}",
                 run.kind,
                 run.subject,
@@ -154,7 +154,7 @@ impl Worker {
                 .insert(run.id.clone(), Stuck { failed_at: Timestamp::now(), retry_at, strikes, message });
         }
         pass.runs.push(run);
-        self.courier.look();
+        self.notifier.look();
     }
 
     /// Leaves a failure where `status` finds it, or clears it.

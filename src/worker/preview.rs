@@ -50,7 +50,7 @@ pub struct Preview {
 }
 
 #[derive(Clone, Copy)]
-pub enum Scope<'a> {
+pub enum Coverage<'a> {
     All,
     /// The pass of `once --job`.
     OneJob(&'a str),
@@ -58,7 +58,7 @@ pub enum Scope<'a> {
     Tasks(&'a Org),
 }
 
-pub async fn preview(config: &Config, store: &Store, scope: Scope<'_>) -> Result<Preview> {
+pub async fn preview(config: &Config, store: &Store, coverage: Coverage<'_>) -> Result<Preview> {
     let mut preview = Preview::default();
     let open_runs = store.open_runs().await?;
     for run in &open_runs {
@@ -75,15 +75,15 @@ pub async fn preview(config: &Config, store: &Store, scope: Scope<'_>) -> Result
     let admission = admission::read(config, store).await?;
     preview.holds = admission.holds.clone();
     let obstacle = admission.refusal(Want::TaskSession);
-    let orgs = match scope {
-        Scope::All => config.orgs.as_slice(),
-        Scope::Tasks(org) => std::slice::from_ref(org),
-        Scope::OneJob(_) | Scope::Jobs => &[],
+    let orgs = match coverage {
+        Coverage::All => config.orgs.as_slice(),
+        Coverage::Tasks(org) => std::slice::from_ref(org),
+        Coverage::OneJob(_) | Coverage::Jobs => &[],
     };
-    match scope {
-        Scope::All | Scope::Jobs => preview.jobs(config, store, None, &admission).await?,
-        Scope::OneJob(name) => preview.jobs(config, store, Some(name), &admission).await?,
-        Scope::Tasks(_) => {}
+    match coverage {
+        Coverage::All | Coverage::Jobs => preview.jobs(config, store, None, &admission).await?,
+        Coverage::OneJob(name) => preview.jobs(config, store, Some(name), &admission).await?,
+        Coverage::Tasks(_) => {}
     }
     for org in orgs {
         let tracker = tracker::open(org, store);

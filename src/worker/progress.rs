@@ -7,14 +7,14 @@ use jiff::Timestamp;
 
 use crate::model::run::Run;
 use crate::model::text::{duration, printable};
-use crate::process::attempt::Attempt;
+use crate::process::folder::ChildFolder;
 use crate::process::lines::Tail;
 use crate::session::recap::Recap;
 
 const REFRESH: Duration = Duration::from_millis(200);
 
 /// Never returns. Dropping it clears the line.
-pub async fn show(run: &Run, attempt: &Attempt) {
+pub async fn show(run: &Run, attempt: &ChildFolder) {
     let spinner = ProgressBar::new_spinner().with_finish(ProgressFinish::AndClear);
     let (mut tail, mut recap) = (Tail::new(attempt.stdout()), Recap::default());
     loop {

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use serde::Serialize;
 
-use super::preview::{Action, Intent, Scope, preview};
+use super::preview::{Action, Coverage, Intent, preview};
 use crate::config::job::Job;
 use crate::config::{Config, Org};
 use crate::model::run::{Kind, Phase, Run};
@@ -30,7 +30,7 @@ pub async fn of_task(situation: &Situation<'_>, org: &Org, task: &Task) -> Resul
             lines.push(format!("It will not run until a person releases it: `agent-worker task release {id}`."))
         }
         (_, Stage::Ready) => {
-            let intents = preview(config, store, Scope::Tasks(org)).await?.intents;
+            let intents = preview(config, store, Coverage::Tasks(org)).await?.intents;
             lines.extend(outlook(situation, intents.iter().find(|intent| intent.subject == *id)));
         }
         (_, Stage::InProgress) => {
@@ -59,7 +59,7 @@ pub async fn of_job(situation: &Situation<'_>, job: &Job) -> Result<Answer> {
             (None, _, at) => vec![format!("jobs.json says that it was last tried at {at}.")],
         }),
     }
-    let intents = preview(config, store, Scope::Jobs).await?.intents;
+    let intents = preview(config, store, Coverage::Jobs).await?.intents;
     lines.extend(outlook(
         situation,
         intents.iter().find(|intent| intent.subject == job.name && intent.action != Action::Settle),

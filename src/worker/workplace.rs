@@ -14,8 +14,8 @@ use crate::contract::guard::Orders;
 use crate::contract::verdict;
 use crate::model::run::{Kind, Run};
 use crate::model::terms::{GitVerb, Isolation};
-use crate::process::attempt::Spec;
 use crate::process::environment::{Environment, SESSION_VAR};
+use crate::process::folder::Spec;
 
 const SETUP_LIMIT: Duration = Duration::from_mins(30);
 
@@ -86,7 +86,7 @@ impl Worker {
         {
             worktree.create(environment).await?;
             if let Some(argv) = &run.ledger.terms.setup {
-                self.pulse.expect(SETUP_LIMIT);
+                self.watchdog.expect(SETUP_LIMIT);
                 let spec = Spec::new(argv.clone(), run.folder(), SETUP_LIMIT);
                 let exit = self.folder(run).setup().run(&run.id, &spec, environment).await?;
                 if let Some(reason) = verdict::of_command("`setup`", &exit).reason {

@@ -37,7 +37,7 @@ pub struct Orders {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Ruling {
     pub rule: String,
-    pub verdict: Finding,
+    pub verdict: Compliance,
     /// Empty for one that is upheld.
     pub why: String,
 }
@@ -45,7 +45,7 @@ pub struct Ruling {
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
-pub enum Finding {
+pub enum Compliance {
     Upheld,
     Broken,
     Warned,
@@ -54,12 +54,12 @@ pub enum Finding {
 
 impl Ruling {
     fn new(rule: &str, breach: Option<String>) -> Self {
-        let verdict = if breach.is_some() { Finding::Broken } else { Finding::Upheld };
+        let verdict = if breach.is_some() { Compliance::Broken } else { Compliance::Upheld };
         Self { rule: rule.to_owned(), verdict, why: breach.unwrap_or_default() }
     }
 
     pub fn blocks(&self) -> bool {
-        matches!(self.verdict, Finding::Broken | Finding::Unjudged)
+        matches!(self.verdict, Compliance::Broken | Compliance::Unjudged)
     }
 
     pub fn worded(&self) -> String {
@@ -104,7 +104,7 @@ impl Orders {
             Ok(commands) => placed(commands, &call.cwd),
             Err(error) => {
                 let why = format!("{error}, so it cannot be judged. Write it more plainly.");
-                return vec![Ruling { rule: "built-in:shell".into(), verdict: Finding::Unjudged, why }];
+                return vec![Ruling { rule: "built-in:shell".into(), verdict: Compliance::Unjudged, why }];
             }
         };
         let by_shell = commands.iter().flat_map(|Placed { command, folder }| {

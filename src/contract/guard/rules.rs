@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use serde_json::json;
 
-use super::{Case, Finding, Orders, Ruling};
+use super::{Case, Compliance, Orders, Ruling};
 use crate::model::shell::{self, Command};
 use crate::model::terms::{Predicate, Rule, glob, regex};
 use crate::model::text::one_line;
@@ -26,11 +26,11 @@ pub async fn judge(
     let (verdict, why) = match breach(&rule.predicate, orders, case, succeeded).await.transpose()? {
         Ok(None) => return Some(Ruling::new(&rule.name, None)),
         Ok(Some(why)) => {
-            (Finding::Broken, [Some(why), rule.reason.clone()].into_iter().flatten().collect::<Vec<_>>().join(" "))
+            (Compliance::Broken, [Some(why), rule.reason.clone()].into_iter().flatten().collect::<Vec<_>>().join(" "))
         }
-        Err(error) => (Finding::Unjudged, format!("it could not be judged: {error:#}.")),
+        Err(error) => (Compliance::Unjudged, format!("it could not be judged: {error:#}.")),
     };
-    Some(Ruling { rule: rule.name.clone(), verdict: if rule.warns { Finding::Warned } else { verdict }, why })
+    Some(Ruling { rule: rule.name.clone(), verdict: if rule.warns { Compliance::Warned } else { verdict }, why })
 }
 
 /// Nothing if the predicate does not apply, and else why it is broken, if it is.

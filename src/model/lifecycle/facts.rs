@@ -33,7 +33,7 @@ pub struct Facts {
     pub child: Option<Child>,
     pub inspection: Option<Inspection>,
     /// What has been left in the run's folder.
-    pub left: Option<Left>,
+    pub folder: Option<FolderContents>,
     /// Whether the journal has the session's entry or, once that is settled, the first owed write.
     pub lookup: Option<Lookup>,
 }
@@ -89,7 +89,7 @@ pub struct Inspection {
 }
 
 #[derive(Debug, Clone, Copy, Default)]
-pub struct Left {
+pub struct FolderContents {
     /// From the `journal` tool.
     pub account: bool,
     pub proposals: usize,

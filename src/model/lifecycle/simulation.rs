@@ -35,7 +35,7 @@ struct Night {
     created: Vec<(Owed, Timestamp)>,
     /// By attempt: when its process ends, and how.
     children: BTreeMap<u32, Verdict>,
-    left: Left,
+    folder: FolderContents,
     finished: bool,
     spent: u64,
     held_until: Timestamp,
@@ -81,8 +81,8 @@ impl Night {
         if self.finished && self.created.is_empty() && self.chance(30) {
             self.created.push((Owed::Account, ended_at + LAG.mul_f64(self.random.f64())));
         }
-        self.left.account |= worked && self.chance(50);
-        self.left.proposals += usize::from(worked && self.chance(20));
+        self.folder.account |= worked && self.chance(50);
+        self.folder.proposals += usize::from(worked && self.chance(20));
         let cost = Some(Cost { turns: self.spent, ..Cost::default() });
         let verdict = Verdict::new(Outcome::Succeeded, Some("why".into()), ended_at);
         self.children.insert(attempt, Verdict { setback, worked, cost, ..verdict });
@@ -122,7 +122,7 @@ impl Night {
                     self.finished &= repair.is_none();
                     facts.inspection = Some(Inspection { record: run.record.clone(), repair, ..Inspection::default() });
                 }
-                Step::ReadFolder => facts.left = Some(self.left),
+                Step::ReadFolder => facts.folder = Some(self.folder),
                 Step::LookUpEntry => facts.lookup = Some(self.shows(Owed::is_required)),
                 Step::LookUp(owed) => facts.lookup = Some(self.shows(|created| created == owed)),
                 Step::ProbeChild => facts.child = Some(self.probe(run.ledger.attempt)),

@@ -14,14 +14,19 @@ fn seeing(stage: Option<Stage>) -> Facts {
     Facts {
         task: Some(Sighting { stage, asked_at: at(0) }),
         admitted: Some(Ok(())),
-        left: Some(Left::default()),
+        folder: Some(FolderContents::default()),
         ..Facts::default()
     }
 }
 
 fn absent(second: i64) -> Facts {
     let lookup = Some(Lookup::Absent { asked_at: at(second) });
-    Facts { policy: Policy { lag: LAG, ..Policy::default() }, lookup, left: Some(Left::default()), ..Facts::default() }
+    Facts {
+        policy: Policy { lag: LAG, ..Policy::default() },
+        lookup,
+        folder: Some(FolderContents::default()),
+        ..Facts::default()
+    }
 }
 
 fn committed(step: Step) -> (Run, Option<Effect>) {

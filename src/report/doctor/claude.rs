@@ -1,6 +1,6 @@
 //! Is there a `claude` that can run a session on the subscription?
 
-use super::{Findings, Level};
+use super::{Diagnoses, Level};
 use crate::config::Config;
 use crate::config::variables::steers_billing;
 use crate::contract::verdict;
@@ -13,46 +13,48 @@ use crate::session::recap::Recap;
 
 const UPDATE: &str = "run `claude update`, or correct `claude_bin`";
 
-pub async fn examine(config: &Config, environment: &Environment, live: bool, findings: &mut Findings) {
+pub async fn examine(config: &Config, environment: &Environment, live: bool, diagnoses: &mut Diagnoses) {
     let claude = match find_claude(config, environment) {
         Ok(claude) => claude,
-        Err(fix) => return findings.add(Level::Fail, "claude", fix),
+        Err(fix) => return diagnoses.add(Level::Fail, "claude", fix),
     };
     let probe = Probe { claude: &claude, environment };
     match probe.version().await {
-        Ok(version) => findings.add(Level::Ok, "claude", format!("{version} at {}", claude.display())),
-        Err(error) => return findings.add(Level::Fail, "claude", format!("{error:#}; {UPDATE}")),
+        Ok(version) => diagnoses.add(Level::Ok, "claude", format!("{version} at {}", claude.display())),
+        Err(error) => return diagnoses.add(Level::Fail, "claude", format!("{error:#}; {UPDATE}")),
     }
     match probe.missing_flags().await {
-        Ok(missing) if missing.is_empty() => findings.add(Level::Ok, "claude flags", "it has all that a session needs"),
-        Ok(missing) => findings.add(Level::Fail, "claude flags", format!("it lacks {}; {UPDATE}", missing.join(", "))),
-        Err(error) => findings.add(Level::Fail, "claude flags", format!("{error:#}; {UPDATE}")),
+        Ok(missing) if missing.is_empty() => {
+            diagnoses.add(Level::Ok, "claude flags", "it has all that a session needs")
+        }
+        Ok(missing) => diagnoses.add(Level::Fail, "claude flags", format!("it lacks {}; {UPDATE}", missing.join(", "))),
+        Err(error) => diagnoses.add(Level::Fail, "claude flags", format!("{error:#}; {UPDATE}")),
     }
 
     let log_in = login_fix(config);
     match probe.login().await {
         Ok(Login::Subscription(method)) => {
-            findings.add(Level::Ok, "login", format!("a subscription login is stored ({method})"))
+            diagnoses.add(Level::Ok, "login", format!("a subscription login is stored ({method})"))
         }
         Ok(Login::Metered(method)) => {
-            findings.add(Level::Fail, "login", format!("it is billed by use ({method}); {log_in}"))
+            diagnoses.add(Level::Fail, "login", format!("it is billed by use ({method}); {log_in}"))
         }
-        Ok(Login::Missing) => findings.add(Level::Fail, "login", format!("not logged in; {log_in}")),
-        Err(error) => findings.add(Level::Fail, "login", format!("{error:#}; {UPDATE}")),
+        Ok(Login::Missing) => diagnoses.add(Level::Fail, "login", format!("not logged in; {log_in}")),
+        Err(error) => diagnoses.add(Level::Fail, "login", format!("{error:#}; {UPDATE}")),
     }
 
     if live {
-        let judge = |(exit, recap): (_, Recap)| (verdict::of_session(&exit, &recap, None), recap.trouble.billing());
+        let judge = |(exit, recap): (_, Recap)| (verdict::of_session(&exit, &recap, None), recap.symptoms.billing());
         match probe.tiny_session(config.limits.allow_overage).await.map(judge) {
-            Ok((_, Some((_, detail)))) => findings.add(Level::Fail, "live", detail),
+            Ok((_, Some((_, detail)))) => diagnoses.add(Level::Fail, "live", detail),
             Ok((Verdict { outcome: Outcome::Succeeded, cost, .. }, _)) => {
-                findings.add(Level::Ok, "live", format!("a session ran on the login: {}", cost.unwrap_or_default()));
+                diagnoses.add(Level::Ok, "live", format!("a session ran on the login: {}", cost.unwrap_or_default()));
             }
             Ok((Verdict { reason, setback, .. }, _)) => {
                 let fix = if setback == Some(Setback::Login) { &log_in } else { "try again later" };
-                findings.add(Level::Fail, "live", format!("{}; {fix}", reason.unwrap_or_default()));
+                diagnoses.add(Level::Fail, "live", format!("{}; {fix}", reason.unwrap_or_default()));
             }
-            Err(error) => findings.add(Level::Fail, "live", format!("{error:#}")),
+            Err(error) => diagnoses.add(Level::Fail, "live", format!("{error:#}")),
         }
     }
 
@@ -60,6 +62,6 @@ pub async fn examine(config: &Config, environment: &Environment, live: bool, fin
     let names: Vec<String> =
         std::env::vars_os().map(|(name, _)| name.to_string_lossy().into_owned()).filter(withheld).collect();
     if !names.is_empty() {
-        findings.add(Level::Ok, "billing", format!("set here, and withheld from sessions: {}", names.join(", ")));
+        diagnoses.add(Level::Ok, "billing", format!("set here, and withheld from sessions: {}", names.join(", ")));
     }
 }

@@ -4,27 +4,27 @@ use std::path::Path;
 
 use jiff::Timestamp;
 
-use super::{Findings, Level};
+use super::{Diagnoses, Level};
 use crate::config::Config;
 use crate::config::job::{Job, Jobs, Work};
 use crate::process::OWN_NAME;
 use crate::process::environment::Environment;
 
-pub fn examine(config: &Config, jobs: &Jobs, environment: &Environment, findings: &mut Findings) {
+pub fn examine(config: &Config, jobs: &Jobs, environment: &Environment, diagnoses: &mut Diagnoses) {
     let Some(folder) = &config.jobs_dir else { return };
     if folder.exists() {
-        findings.add(Level::Ok, "jobs", format!("{} in {}", jobs.jobs.len(), folder.display()));
+        diagnoses.add(Level::Ok, "jobs", format!("{} in {}", jobs.jobs.len(), folder.display()));
     } else {
-        findings.add(
+        diagnoses.add(
             Level::Warn,
             "jobs",
             format!("{} does not exist; create it, or correct `jobs_dir`", folder.display()),
         );
     }
-    jobs.broken.iter().for_each(|(_, cause)| findings.add(Level::Fail, "jobs", cause));
+    jobs.broken.iter().for_each(|(_, cause)| diagnoses.add(Level::Fail, "jobs", cause));
     for job in jobs.jobs.iter().filter(|job| job.enabled) {
         let mut add = |level, detail: String| {
-            findings.add(level, &format!("job {}", job.name), format!("{detail} in {}", job.path.display()))
+            diagnoses.add(level, &format!("job {}", job.name), format!("{detail} in {}", job.path.display()))
         };
         if job.schedule.coming(None, Timestamp::now()).next().is_none() {
             add(Level::Fail, format!("`{}` never fires; correct `cron`", job.when));

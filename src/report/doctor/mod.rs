@@ -37,7 +37,7 @@ pub enum Level {
 }
 
 #[derive(Debug, Serialize)]
-pub struct Finding {
+pub struct Diagnosis {
     pub check: String,
     pub level: Level,
     pub detail: String,
@@ -45,58 +45,58 @@ pub struct Finding {
 
 /// The detail of a warning or failure ends with its fix.
 #[derive(Default)]
-struct Findings(Vec<Finding>);
+struct Diagnoses(Vec<Diagnosis>);
 
-impl Findings {
+impl Diagnoses {
     fn add(&mut self, level: Level, check: &str, detail: impl Into<String>) {
-        self.0.push(Finding { check: check.to_owned(), level, detail: detail.into() });
+        self.0.push(Diagnosis { check: check.to_owned(), level, detail: detail.into() });
     }
 }
 
 /// With `live`, one tiny session proves the login.
-pub async fn examine(config: &Config, live: bool) -> Vec<Finding> {
-    let mut findings = Findings::default();
+pub async fn examine(config: &Config, live: bool) -> Vec<Diagnosis> {
+    let mut diagnoses = Diagnoses::default();
     let environment = Environment::new(config);
-    findings.add(Level::Ok, "config", config.path.display().to_string());
-    root(config, &mut findings);
-    claude::examine(config, &environment, live, &mut findings).await;
+    diagnoses.add(Level::Ok, "config", config.path.display().to_string());
+    root(config, &mut diagnoses);
+    claude::examine(config, &environment, live, &mut diagnoses).await;
     match environment.find(Path::new("git"), Path::new("/")) {
-        Some(git) => findings.add(Level::Ok, "git", git.display().to_string()),
-        None => findings.add(Level::Warn, "git", "not on PATH, so runs get no diff; install git"),
+        Some(git) => diagnoses.add(Level::Ok, "git", git.display().to_string()),
+        None => diagnoses.add(Level::Warn, "git", "not on PATH, so runs get no diff; install git"),
     }
-    state(config, &mut findings);
+    state(config, &mut diagnoses);
     let opened = async {
         let store = Store::open(config, Access::Peek).await?;
         store.check().await.map(|()| store)
     };
     match opened.await {
         Ok(store) => {
-            fleet(config, &store, &mut findings).await;
-            holds(config, &store, &mut findings).await;
-            orgs::examine(config, &store, &environment, &mut findings).await;
+            fleet(config, &store, &mut diagnoses).await;
+            holds(config, &store, &mut diagnoses).await;
+            orgs::examine(config, &store, &environment, &mut diagnoses).await;
         }
-        Err(error) => findings.add(Level::Fail, "store", format!("{error:#}")),
+        Err(error) => diagnoses.add(Level::Fail, "store", format!("{error:#}")),
     }
-    notifications(config, &environment, &mut findings);
+    notifications(config, &environment, &mut diagnoses);
     let jobs = Jobs::load(config);
-    jobs::examine(config, &jobs, &environment, &mut findings);
-    service::examine(config, &jobs, &environment, &mut findings);
-    findings.0
+    jobs::examine(config, &jobs, &environment, &mut diagnoses);
+    service::examine(config, &jobs, &environment, &mut diagnoses);
+    diagnoses.0
 }
 
-async fn fleet(config: &Config, store: &Store, findings: &mut Findings) {
+async fn fleet(config: &Config, store: &Store, diagnoses: &mut Diagnoses) {
     let Some(variable) = &config.store_url_env else { return };
     let name = store.worker().map(|name| format!(", as the worker {name}")).unwrap_or_default();
-    findings.add(Level::Ok, "store", format!("PostgreSQL at the URL in {variable}{name}"));
+    diagnoses.add(Level::Ok, "store", format!("PostgreSQL at the URL in {variable}{name}"));
     if config.state.store().exists() && store.recent_runs(None, 1).await.is_ok_and(|runs| runs.is_empty()) {
         let detail = format!(
             "it has no runs, and {} is no longer used; `agent-worker store copy` brings that over",
             config.state.store().display()
         );
-        findings.add(Level::Warn, "store", detail);
+        diagnoses.add(Level::Warn, "store", detail);
     }
     if let Some(skew) = store.skew().await.ok().map(|skew| skew.unsigned_abs()).filter(|skew| *skew > MAX_SKEW) {
-        findings.add(
+        diagnoses.add(
             Level::Warn,
             "clock",
             format!("this host's and the database's differ by {}; synchronise them", duration(skew)),
@@ -104,14 +104,14 @@ async fn fleet(config: &Config, store: &Store, findings: &mut Findings) {
     }
 }
 
-async fn holds(config: &Config, store: &Store, findings: &mut Findings) {
+async fn holds(config: &Config, store: &Store, diagnoses: &mut Diagnoses) {
     for hold in admission::read(config, store).await.into_iter().flat_map(|admission| admission.holds) {
         let level = if hold.reason == HoldReason::Disk { Level::Fail } else { Level::Warn };
-        findings.add(level, "hold", admission::explain(config, &Refusal::Held(hold)));
+        diagnoses.add(level, "hold", admission::explain(config, &Refusal::Held(hold)));
     }
 }
 
-fn notifications(config: &Config, environment: &Environment, findings: &mut Findings) {
+fn notifications(config: &Config, environment: &Environment, diagnoses: &mut Diagnoses) {
     let channels = config.notify.iter().map(|channel| match channel {
         Channel::Webhook(name) => notify::url(name, "webhook_url_env").err().map(|error| error.to_string()),
         Channel::Program(argv) => environment
@@ -123,13 +123,13 @@ fn notifications(config: &Config, environment: &Environment, findings: &mut Find
         .heartbeat_url_env
         .iter()
         .map(|name| notify::url(name, "heartbeat_url_env").err().map(|error| error.to_string()));
-    channels.chain(heartbeat).flatten().for_each(|problem| findings.add(Level::Fail, "notify", problem));
+    channels.chain(heartbeat).flatten().for_each(|problem| diagnoses.add(Level::Fail, "notify", problem));
 }
 
-fn root(config: &Config, findings: &mut Findings) {
+fn root(config: &Config, diagnoses: &mut Diagnoses) {
     let root = config.root.display();
     if !config.root.is_dir() {
-        findings.add(
+        diagnoses.add(
             Level::Fail,
             "root",
             format!("{root} is not a folder; create it, or correct `constellation_root`"),
@@ -137,21 +137,21 @@ fn root(config: &Config, findings: &mut Findings) {
     } else if home().is_ok_and(|home| home == config.root) {
         let detail =
             format!("{root} is the home folder, so a task may name any folder in it; narrow `constellation_root`");
-        findings.add(Level::Warn, "root", detail);
+        diagnoses.add(Level::Warn, "root", detail);
     } else {
-        findings.add(Level::Ok, "root", root.to_string());
+        diagnoses.add(Level::Ok, "root", root.to_string());
     }
 }
 
-fn state(config: &Config, findings: &mut Findings) {
+fn state(config: &Config, diagnoses: &mut Diagnoses) {
     let path = config.state.path();
     let existing = path.ancestors().find(|folder| folder.exists()).unwrap_or(path);
     if !existing.is_dir() || access(existing, AccessFlags::W_OK | AccessFlags::X_OK).is_err() {
         let detail =
             format!("{} is not a writable folder; correct its owner or mode, or set `state_dir`", existing.display());
-        findings.add(Level::Fail, "state", detail);
+        diagnoses.add(Level::Fail, "state", detail);
     } else {
         let note = if existing == path { "" } else { " (created on first use)" };
-        findings.add(Level::Ok, "state", format!("{}{note}", path.display()));
+        diagnoses.add(Level::Ok, "state", format!("{}{note}", path.display()));
     }
 }

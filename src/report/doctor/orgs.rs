@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use super::{Findings, Level};
+use super::{Diagnoses, Level};
 use crate::config::bindings::SCHEMA_FILE;
 use crate::config::settings::{PermissionMode, Settings};
 use crate::config::{Config, Org, secrets};
@@ -16,13 +16,13 @@ use crate::store::Store;
 use crate::tracker::queue::{Queue, Standing};
 use crate::tracker::{self, Tracker};
 
-pub async fn examine(config: &Config, store: &Store, environment: &Environment, findings: &mut Findings) {
+pub async fn examine(config: &Config, store: &Store, environment: &Environment, diagnoses: &mut Diagnoses) {
     for org in &config.orgs {
         let check = format!("org {}", org.name);
-        findings.add(Level::Ok, &check, format!("{} tracker, because {}", org.tracker, org.tracker_reason));
+        diagnoses.add(Level::Ok, &check, format!("{} tracker, because {}", org.tracker, org.tracker_reason));
         if !config.org_folders(org).iter().any(|folder| folder.is_dir()) {
             let folder = config.root.join(&org.name);
-            findings.add(
+            diagnoses.add(
                 Level::Warn,
                 &check,
                 format!("{} does not exist; put the org's checkouts there", folder.display()),
@@ -32,10 +32,10 @@ pub async fn examine(config: &Config, store: &Store, environment: &Environment, 
             && environment.find(Path::new(&program), &config.root).is_none()
         {
             let fix = "correct `recall_argv` or `agent_ctx_bin`";
-            findings.add(Level::Warn, &check, format!("cannot find `{program}`, so sessions get no memory; {fix}"));
+            diagnoses.add(Level::Warn, &check, format!("cannot find `{program}`, so sessions get no memory; {fix}"));
         }
         for problem in health::problems(config, org, store).await.unwrap_or_default() {
-            findings.add(Level::Warn, &check, problem);
+            diagnoses.add(Level::Warn, &check, problem);
         }
         let covenants = org
             .terms
@@ -48,51 +48,55 @@ pub async fn examine(config: &Config, store: &Store, environment: &Environment, 
             if (argv[0].starts_with('/') || !argv[0].contains('/'))
                 && environment.find(Path::new(&argv[0]), &config.root).is_none()
             {
-                findings.add(
+                diagnoses.add(
                     Level::Fail,
                     &check,
                     format!("cannot find `{}`, which a check, a rule or `setup` runs; install it", argv[0]),
                 );
             }
         }
-        settings(&org.task, &check, findings);
+        settings(&org.task, &check, diagnoses);
         if org.is_local() && !org.tracker_is_named && secrets::read(&org.service.token_env).is_some() {
             let fix = "write it (`agent-worker init --notion PAGE_URL` can), or say `tracker: local`";
             let (token, schema) = (&org.service.token_env, org.layer.join(SCHEMA_FILE));
-            findings.add(Level::Warn, &check, format!("{token} is set, but there is no {}; {fix}", schema.display()));
+            diagnoses.add(Level::Warn, &check, format!("{token} is set, but there is no {}; {fix}", schema.display()));
         }
         let tracker = tracker::open(org, store);
         let problems = tracker.problems().await;
-        problems.iter().for_each(|problem| findings.add(Level::Fail, &check, problem));
+        problems.iter().for_each(|problem| diagnoses.add(Level::Fail, &check, problem));
         if problems.is_empty()
-            && let Err(error) = workplaces(config, org, tracker.as_ref(), store, findings).await
+            && let Err(error) = workplaces(config, org, tracker.as_ref(), store, diagnoses).await
         {
-            findings.add(Level::Fail, &check, format!("{error:#}"));
+            diagnoses.add(Level::Fail, &check, format!("{error:#}"));
         }
     }
 }
 
-fn settings(settings: &Settings, check: &str, findings: &mut Findings) {
+fn settings(settings: &Settings, check: &str, diagnoses: &mut Diagnoses) {
     let bypasses = settings.permission_mode == PermissionMode::BypassPermissions;
     if bypasses && nix::unistd::geteuid().is_root() {
-        findings.add(
+        diagnoses.add(
             Level::Fail,
             check,
             "claude refuses bypassPermissions as root; run as another user, or change `permission_mode`",
         );
     }
     if settings.model.is_none() {
-        findings.add(Level::Warn, check, "no model is named, and the CLI's default varies with the login; set `model`");
+        diagnoses.add(
+            Level::Warn,
+            check,
+            "no model is named, and the CLI's default varies with the login; set `model`",
+        );
     }
     if settings.allowed_tools.is_empty() && !bypasses {
-        findings.add(
+        diagnoses.add(
             Level::Warn,
             check,
             "sessions can edit files but cannot build or test; add Bash to `allowed_tools`",
         );
     }
     for folder in settings.add_dirs.iter().filter(|folder| !folder.is_dir()) {
-        findings.add(Level::Warn, check, format!("{} does not exist; correct `add_dirs`", folder.display()));
+        diagnoses.add(Level::Warn, check, format!("{} does not exist; correct `add_dirs`", folder.display()));
     }
 }
 
@@ -101,16 +105,16 @@ async fn workplaces(
     org: &Org,
     tracker: &dyn Tracker,
     store: &Store,
-    findings: &mut Findings,
+    diagnoses: &mut Diagnoses,
 ) -> Result<()> {
     let mut seen = BTreeSet::new();
     for (task, standing) in Queue::new(config, org, tracker, store).await?.survey().await? {
         match standing {
             Standing::Runnable { workplace, .. } if seen.insert(workplace.clone()) => {
-                findings.add(Level::Ok, "workplace", workplace.display().to_string());
+                diagnoses.add(Level::Ok, "workplace", workplace.display().to_string());
             }
             Standing::Skipped(reason) | Standing::Parked(reason) => {
-                findings.add(
+                diagnoses.add(
                     Level::Warn,
                     "workplace",
                     format!("task {} of {} will be skipped: {reason}", task.id, org.name),

@@ -5,7 +5,7 @@ use std::path::Path;
 use nix::unistd::{User, getuid};
 
 use super::jobs::missing_programs;
-use super::{Findings, Level};
+use super::{Diagnoses, Level};
 use crate::config::job::Jobs;
 use crate::config::unit::Unit;
 use crate::config::{Config, secrets};
@@ -15,23 +15,23 @@ const AGAIN: &str = "run `agent-worker service install` from this shell, and res
 /// What systemd gives a unit that sets no PATH.
 const SYSTEMD_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
-pub fn examine(config: &Config, jobs: &Jobs, shell: &Environment, findings: &mut Findings) {
+pub fn examine(config: &Config, jobs: &Jobs, shell: &Environment, diagnoses: &mut Diagnoses) {
     let Ok(unit) = Unit::of(config) else { return };
     let Some(installed) = unit.installed() else {
-        return findings.add(
+        return diagnoses.add(
             Level::Ok,
             "service",
             "no user unit is installed; `agent-worker service install` writes one",
         );
     };
-    findings.add(Level::Ok, "service", unit.path.display().to_string());
+    diagnoses.add(Level::Ok, "service", unit.path.display().to_string());
     if let Some(program) = installed.program.as_ref().filter(|program| program.is_absolute() && !program.exists()) {
-        findings.add(Level::Fail, "service", format!("it starts {}, which is gone; {AGAIN}", program.display()));
+        diagnoses.add(Level::Fail, "service", format!("it starts {}, which is gone; {AGAIN}", program.display()));
     }
     if let Ok(Some(user)) = User::from_uid(getuid())
         && !Path::new("/var/lib/systemd/linger").join(&user.name).exists()
     {
-        findings.add(
+        diagnoses.add(
             Level::Warn,
             "service",
             format!("it stops when you log out; run `loginctl enable-linger {}`", user.name),
@@ -39,7 +39,7 @@ pub fn examine(config: &Config, jobs: &Jobs, shell: &Environment, findings: &mut
     }
     for name in config.secret_names() {
         if secrets::read(name).is_some() && installed.variable(name).is_none() {
-            findings.add(Level::Fail, "service", format!("this shell has {name} and the unit lacks it; {AGAIN}"));
+            diagnoses.add(Level::Fail, "service", format!("this shell has {name} and the unit lacks it; {AGAIN}"));
         }
     }
 
@@ -47,7 +47,7 @@ pub fn examine(config: &Config, jobs: &Jobs, shell: &Environment, findings: &mut
     service.set("PATH", installed.variable("PATH").unwrap_or(SYSTEMD_PATH));
     service.extend(&config.env);
     let mut lacks = |level, program: &str| {
-        findings.add(level, "service", format!("this shell finds `{program}` and the unit's PATH does not; {AGAIN}"));
+        diagnoses.add(level, "service", format!("this shell finds `{program}` and the unit's PATH does not; {AGAIN}"));
     };
     let claude = config.claude_bin.to_string_lossy();
     let recall: Vec<_> = config.orgs.iter().filter_map(|org| org.memory.recall_argv()).collect();

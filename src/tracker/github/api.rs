@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 use crate::config::service::Service;
 use crate::store::Store;
 use crate::tracker::Fault;
-use crate::tracker::http::{Dialect, Effect, Http, Reply, Request, budget, until};
+use crate::tracker::http::{Dialect, Http, Reply, Request, Safety, budget, until};
 use crate::tracker::pace::Pace;
 
 /// Deleted, transferred and hidden issues, which are all out of reach alike.
@@ -138,13 +138,13 @@ impl Api {
 
     pub async fn write<T: DeserializeOwned>(
         &self,
-        effect: Effect,
+        safety: Safety,
         method: Method,
         path: &str,
         body: Option<Value>,
     ) -> Result<T> {
         self.writes.wait().await;
-        let reply = self.http.send(&Request { effect, method, body, ..Request::get(path.to_owned()) }).await?;
+        let reply = self.http.send(&Request { safety, method, body, ..Request::get(path.to_owned()) }).await?;
         understood(&reply.body, path)
     }
 
@@ -153,7 +153,7 @@ impl Api {
         // An Enterprise server has it beside `/api/v3`, not below.
         let path = if self.http.service.url.ends_with("/v3") { "/../graphql" } else { "/graphql" };
         let body = json!({ "query": query, "variables": variables });
-        let mut reply = match self.http.send(&Request::new(Effect::Reads, Method::POST, path.to_owned(), body)).await {
+        let mut reply = match self.http.send(&Request::new(Safety::Reads, Method::POST, path.to_owned(), body)).await {
             Err(error) if Fault::has_status(&error, &[403, 404]) => return Ok(None),
             reply => reply?.body,
         };

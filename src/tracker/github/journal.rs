@@ -15,7 +15,7 @@ use super::note::{self, Note};
 use crate::model::journal::{Entry, Selection};
 use crate::model::run::Kind;
 use crate::tracker::Fault;
-use crate::tracker::http::Effect;
+use crate::tracker::http::Safety;
 
 /// Between this host's clock and GitHub's.
 const SKEW: SignedDuration = SignedDuration::from_hours(1);
@@ -137,7 +137,7 @@ impl Github {
             "labels": [JOURNAL],
         });
         let path = format!("/repos/{repo}/issues");
-        let Issue { number, .. } = self.api.write(Effect::Creates, Method::POST, &path, Some(body)).await?;
+        let Issue { number, .. } = self.api.write(Safety::Creates, Method::POST, &path, Some(body)).await?;
         self.store.keep_memo(&self.journal_memo(repo), &number).await;
         self.post(&IssueId { repo: repo.clone(), number }, &text).await
     }

@@ -20,7 +20,7 @@ use serde_json::{Value, json};
 use self::api::{Api, GONE, encoded};
 use self::issue::{BLOCKED_BY, Issue, IssueId, Label, PRIORITY, READY, STAGE_LABELS, has, label_of, login, named};
 use self::note::Note;
-use super::http::Effect;
+use super::http::Safety;
 use super::{Fault, NotReleased, Tracker};
 use crate::config::Org;
 use crate::model::error::bad_input;
@@ -39,7 +39,7 @@ pub struct Github {
     repos: Vec<String>,
     /// By repo and login: when it was asked, and whether they may write.
     access: RefCell<HashMap<String, (Instant, bool)>>,
-    verdicts: RefCell<HashMap<String, trust::Verdict>>,
+    verdicts: RefCell<HashMap<String, trust::Trust>>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -84,24 +84,24 @@ impl Github {
 
     async fn post(&self, id: &IssueId, text: &str) -> Result<()> {
         let (path, body) = (format!("{}/comments", id.path()), json!({ "body": text }));
-        self.api.write::<Value>(Effect::Creates, Method::POST, &path, Some(body)).await.map(drop)
+        self.api.write::<Value>(Safety::Creates, Method::POST, &path, Some(body)).await.map(drop)
     }
 
     async fn edit(&self, id: &IssueId, change: Value) -> Result<Issue> {
-        self.api.write(Effect::Overwrites, Method::PATCH, &id.path(), Some(change)).await
+        self.api.write(Safety::Overwrites, Method::PATCH, &id.path(), Some(change)).await
     }
 
     /// Returns all that the issue then has. Setting the whole list would overwrite other people's.
     async fn add_label(&self, id: &IssueId, label: &str) -> Result<Vec<Label>> {
         let (path, body) = (format!("{}/labels", id.path()), json!({ "labels": [label] }));
-        let labels: Vec<Label> = self.api.write(Effect::Overwrites, Method::POST, &path, Some(body)).await?;
+        let labels: Vec<Label> = self.api.write(Safety::Overwrites, Method::POST, &path, Some(body)).await?;
         ensure!(has(&labels, label), "GitHub did not apply `{label}`; give the token write access to {}", id.repo);
         Ok(labels)
     }
 
     async fn remove_label(&self, id: &IssueId, label: &str) -> Result<()> {
         let path = format!("{}/labels/{}", id.path(), encoded(label));
-        match self.api.write::<Value>(Effect::Overwrites, Method::DELETE, &path, None).await {
+        match self.api.write::<Value>(Safety::Overwrites, Method::DELETE, &path, None).await {
             Err(error) if Fault::has_status(&error, &[404]) => Ok(()),
             removed => removed.map(drop),
         }
@@ -258,7 +258,7 @@ impl Tracker for Github {
         let labels: Vec<String> = priority.into_iter().chain(task.ready.then(|| READY.to_owned())).collect();
         let new = json!({ "title": one_line(&task.title, MAX_TITLE_CHARS), "body": body, "labels": labels });
         let path = format!("/repos/{repo}/issues");
-        let issue: Issue = self.api.write(Effect::Creates, Method::POST, &path, Some(new)).await?;
+        let issue: Issue = self.api.write(Safety::Creates, Method::POST, &path, Some(new)).await?;
         let id = IssueId { repo, number: issue.number };
         ensure!(
             labels.iter().all(|label| has(&issue.labels, label)),

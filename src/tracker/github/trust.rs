@@ -32,7 +32,7 @@ struct Access {
     role_name: Option<String>,
 }
 
-pub struct Verdict {
+pub struct Trust {
     reached_at: Instant,
     updated_at: Timestamp,
     objection: Option<String>,
@@ -75,7 +75,7 @@ impl Github {
                 let acts = gate::acts(events, self.edits(id, issue).await?)
                     .ok_or_else(|| not_released(id, &format!("GitHub does not show who applied `{READY}`")))?;
                 let objection = self.objection(&id.repo, acts).await?;
-                Verdict { reached_at: Instant::now(), updated_at: issue.updated_at, objection }
+                Trust { reached_at: Instant::now(), updated_at: issue.updated_at, objection }
             }
         };
         let objection = verdict.objection.clone();

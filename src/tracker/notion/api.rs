@@ -13,7 +13,7 @@ use super::schema::{Column, Source};
 use crate::config::service::Service;
 use crate::store::Store;
 use crate::tracker::Fault;
-use crate::tracker::http::{Dialect, Effect, Http, Reply, Request, budget};
+use crate::tracker::http::{Dialect, Http, Reply, Request, Safety, budget};
 use crate::tracker::pace::Pace;
 
 static DIALECT: Dialect =
@@ -46,8 +46,8 @@ impl Api {
         Self { http: Http::new(&DIALECT, service, store), queries }
     }
 
-    pub async fn send(&self, effect: Effect, method: Method, path: &str, body: Value) -> Result<Value> {
-        Ok(self.http.send(&Request::new(effect, method, format!("/v1/{path}"), body)).await?.body)
+    pub async fn send(&self, safety: Safety, method: Method, path: &str, body: Value) -> Result<Value> {
+        Ok(self.http.send(&Request::new(safety, method, format!("/v1/{path}"), body)).await?.body)
     }
 
     pub async fn get(&self, path: &str) -> Result<Value> {
@@ -105,7 +105,7 @@ impl Api {
             }
             cursor.iter().for_each(|cursor| body["start_cursor"] = json!(cursor));
             self.queries.wait().await;
-            let mut reply = self.send(Effect::Reads, Method::POST, &path, body).await?;
+            let mut reply = self.send(Safety::Reads, Method::POST, &path, body).await?;
             // Among the results may be partial objects and, in a wiki, data sources.
             let whole = results(&mut reply)?.drain(..).filter(|row| row["object"] == "page");
             let whole = whole.filter_map(|row| Page::deserialize(row).ok());
@@ -150,13 +150,13 @@ impl Api {
     /// Creates a row with the first batch of blocks, and returns its id.
     pub async fn create(&self, source: &Source, properties: &Value, blocks: &[Value]) -> Result<String> {
         let body = json!({ "parent": { "data_source_id": source.id }, "properties": properties, "children": blocks });
-        let created = self.send(Effect::Creates, Method::POST, "pages", body).await?;
+        let created = self.send(Safety::Creates, Method::POST, "pages", body).await?;
         Ok(created["id"].as_str().context("Notion gave the new page no id")?.to_owned())
     }
 
     pub async fn append(&self, id: &str, blocks: &[Value]) -> Result<()> {
         for batch in super::blocks::batches(blocks) {
-            self.send(Effect::Creates, Method::PATCH, &format!("blocks/{id}/children"), json!({ "children": batch }))
+            self.send(Safety::Creates, Method::PATCH, &format!("blocks/{id}/children"), json!({ "children": batch }))
                 .await?;
         }
         Ok(())

@@ -24,7 +24,7 @@ use self::api::{Api, Query};
 use self::blocks::{blocks, first_batch, rich_text};
 use self::page::{Page, plain_text};
 use self::shape::Shape;
-use super::http::Effect;
+use super::http::Safety;
 use super::{Fault, Tracker};
 use crate::config::Org;
 use crate::config::bindings::{Bindings, NotionId, SCHEMA_FILE};
@@ -268,7 +268,7 @@ impl Tracker for Notion {
             let mut properties = json!({});
             shape.status()?.set(&mut properties, shape.stage_option(to)?);
             let body = json!({ "properties": properties });
-            let moved = self.api.send(Effect::Overwrites, Method::PATCH, &format!("pages/{id}"), body).await;
+            let moved = self.api.send(Safety::Overwrites, Method::PATCH, &format!("pages/{id}"), body).await;
             moved.map(|_| true).with_context(|| format!("cannot move the task to {to}"))
         })
         .await
@@ -285,7 +285,7 @@ impl Tracker for Notion {
     async fn comment(&self, id: &str, text: &str) -> Result<()> {
         let body =
             json!({ "parent": { "page_id": id }, "rich_text": rich_text(&clip_marked(text, MAX_COMMENT_BYTES)) });
-        self.api.send(Effect::Creates, Method::POST, "comments", body).await.map(drop)
+        self.api.send(Safety::Creates, Method::POST, "comments", body).await.map(drop)
     }
 
     async fn set_paragraph(&self, id: &str, opening: &str, paragraph: &str) -> Result<()> {
@@ -293,7 +293,7 @@ impl Tracker for Notion {
         match self.api.children(id).await?.iter().find(opens).and_then(|block| block["id"].as_str()) {
             Some(block) => {
                 let body = json!({ "paragraph": { "rich_text": rich_text(paragraph) } });
-                self.api.send(Effect::Overwrites, Method::PATCH, &format!("blocks/{block}"), body).await.map(drop)
+                self.api.send(Safety::Overwrites, Method::PATCH, &format!("blocks/{block}"), body).await.map(drop)
             }
             None => self.api.append(id, &blocks(paragraph)).await,
         }

@@ -11,7 +11,7 @@ use crate::config::Org;
 use crate::config::bindings::{LogNames, NotionId, StatusNames};
 use crate::model::task::Stage;
 use crate::store::Store;
-use crate::tracker::http::Effect;
+use crate::tracker::http::Safety;
 
 const TEMPLATE: &str = include_str!("schema_template.md");
 
@@ -31,7 +31,7 @@ pub async fn create(org: &Org, store: &Store, page: NotionId) -> Result<String> 
                     "title": rich_text(title),
                     "initial_data_source": { "properties": columns },
                 });
-                let created = api.send(Effect::Creates, Method::POST, "databases", body).await;
+                let created = api.send(Safety::Creates, Method::POST, "databases", body).await;
                 created.with_context(|| format!("cannot create `{title}`; it is safe to run this again"))?["id"].clone()
             }
         };
@@ -52,7 +52,7 @@ pub async fn create(org: &Org, store: &Store, page: NotionId) -> Result<String> 
     let tasks = database("Tasks", columns).await?;
     if tasks.column("Blocked by", RELATION).is_err() {
         let body = json!({ "properties": { "Blocked by": relation(&tasks) } });
-        api.send(Effect::Creates, Method::PATCH, &format!("data_sources/{}", tasks.id), body).await?;
+        api.send(Safety::Creates, Method::PATCH, &format!("data_sources/{}", tasks.id), body).await?;
     }
     let columns = json!({
         names.session: { "rich_text": {} },

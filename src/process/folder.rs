@@ -82,7 +82,7 @@ pub enum Stop {
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Status {
+pub enum ExitStatus {
     Code(i32),
     Signal(String),
     NotSpawned(String),
@@ -90,7 +90,7 @@ pub enum Status {
     Unknown,
 }
 
-impl std::fmt::Display for Status {
+impl std::fmt::Display for ExitStatus {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
             Self::Code(code) => write!(f, "exited with code {code}"),
@@ -103,7 +103,7 @@ impl std::fmt::Display for Status {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Exit {
-    pub status: Status,
+    pub status: ExitStatus,
     pub stop: Option<Stop>,
     pub ended_at: Timestamp,
     pub ran: Duration,
@@ -120,14 +120,14 @@ pub enum State {
 }
 
 #[derive(Debug, Clone)]
-pub struct Attempt(PathBuf);
+pub struct ChildFolder(PathBuf);
 
-impl Attempt {
+impl ChildFolder {
     pub fn new(folder: PathBuf) -> Self {
         Self(folder)
     }
 
-    pub fn folder(&self) -> &Path {
+    pub fn path(&self) -> &Path {
         &self.0
     }
 
@@ -237,7 +237,7 @@ impl Attempt {
         let ran = modified(self.stdout())
             .zip(modified(self.started()))
             .and_then(|(last, first)| last.duration_since(first).ok());
-        let (status, summary, ran) = (Status::Unknown, serde_json::Value::Null, ran.unwrap_or_default());
+        let (status, summary, ran) = (ExitStatus::Unknown, serde_json::Value::Null, ran.unwrap_or_default());
         Ok(State::Ended(Exit { status, stop: None, ended_at: Timestamp::now(), ran, stderr: String::new(), summary }))
     }
 

@@ -18,11 +18,11 @@ const SLACK: Duration = Duration::from_mins(5);
 const EXTENSION: Duration = Duration::from_secs(60);
 
 #[derive(Clone)]
-pub struct Pulse {
+pub struct Watchdog {
     overdue_at: watch::Sender<Instant>,
 }
 
-impl Pulse {
+impl Watchdog {
     pub fn start(control: &Control) -> Self {
         let (overdue_at, overdue) = watch::channel(Instant::now() + SLACK);
         if let Some(period) = sd_notify::watchdog_enabled() {
@@ -79,9 +79,9 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn beats_last_as_long_as_the_step_was_announced_to() {
-        let (pulse, beats) = (Pulse { overdue_at: watch::Sender::new(Instant::now()) }, Cell::new(0));
-        pulse.expect(Duration::from_hours(1));
-        let beating = repeat(Duration::from_mins(1), pulse.overdue_at.subscribe(), || beats.set(beats.get() + 1));
+        let (watchdog, beats) = (Watchdog { overdue_at: watch::Sender::new(Instant::now()) }, Cell::new(0));
+        watchdog.expect(Duration::from_hours(1));
+        let beating = repeat(Duration::from_mins(1), watchdog.overdue_at.subscribe(), || beats.set(beats.get() + 1));
         tokio::time::timeout(Duration::from_hours(3), beating).await.unwrap_err();
         assert_eq!(beats.get(), 65);
     }

@@ -18,7 +18,7 @@ use crate::config::state::StateDir;
 /// Any time that never comes will do.
 const YEAR_2200: Duration = Duration::from_secs(7_258_118_400);
 
-pub struct Alarm {
+pub struct WakeUp {
     /// A timerfd, because epoll's own time-out may be late by a thousandth of its length, and
     /// stands still during a suspend.
     timer: Source<TimerFd>,
@@ -47,12 +47,12 @@ impl<T: AsFd> Source<T> {
     }
 }
 
-impl Alarm {
+impl WakeUp {
     pub fn new() -> Result<Self> {
         let timer = |clock| Source::new(TimerFd::new(clock, TimerFlags::TFD_NONBLOCK | TimerFlags::TFD_CLOEXEC)?);
         let files =
             Inotify::init(InitFlags::IN_NONBLOCK | InitFlags::IN_CLOEXEC).map_err(Into::into).and_then(Source::new);
-        let alarm = Self {
+        let wake_up = Self {
             timer: timer(ClockId::CLOCK_BOOTTIME).context("cannot create a timer")?,
             clock: timer(ClockId::CLOCK_REALTIME).context("cannot create a timer")?,
             files: files
@@ -60,8 +60,8 @@ impl Alarm {
                 .ok(),
         };
         let flags = TimerSetTimeFlags::TFD_TIMER_ABSTIME | TimerSetTimeFlags::TFD_TIMER_CANCEL_ON_SET;
-        alarm.clock.inner.set(Expiration::OneShot(TimeSpec::from_duration(YEAR_2200)), flags)?;
-        Ok(alarm)
+        wake_up.clock.inner.set(Expiration::OneShot(TimeSpec::from_duration(YEAR_2200)), flags)?;
+        Ok(wake_up)
     }
 
     /// Called before each pass, so that a folder made since is watched, and no change falls between

@@ -11,10 +11,10 @@ use crate::model::hold::{Reading, Window};
 use crate::model::setback::Setback;
 use crate::model::text::one_line;
 
-/// What a keeper is to stop a session for.
+/// What must be true of a session, or its keeper stops it.
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Orders {
+pub struct Expectations {
     /// The id of the session that must prove its guard.
     pub guarded: Option<String>,
     pub allow_overage: bool,
@@ -24,8 +24,9 @@ pub struct Orders {
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Trouble {
-    pub(super) orders: Orders,
+pub struct Symptoms {
+    #[serde(rename = "orders")]
+    pub(super) expectations: Expectations,
     pub readings: Vec<Reading>,
     pub dead_server: Option<String>,
     /// Our SessionStart hook answered, so our settings, and with them the guard, were loaded.
@@ -44,13 +45,13 @@ pub struct Trouble {
     no_conversation: bool,
 }
 
-impl Trouble {
+impl Symptoms {
     pub(super) fn event(&mut self, event: &Event) {
         match (event.kind.text(), event.subtype.text()) {
             ("system", "hook_response") => self.is_guarded |= event.stderr.text().contains(CANARY),
             ("system", "init") => {
                 self.is_unguarded = !self.is_guarded
-                    && self.orders.guarded.as_deref() == Some(event.session_id.text())
+                    && self.expectations.guarded.as_deref() == Some(event.session_id.text())
                     && event.mcp_servers.0.iter().flatten().any(|server| server.name.text() == MCP_SERVER);
                 let source = event.api_key_source.0.as_deref().filter(|source| !["none", ""].contains(source));
                 self.metered_by = source.map(|source| format!("the key source {}", one_line(source, 80)));
@@ -64,7 +65,7 @@ impl Trouble {
                 let in_tool_name = |name: &str| name.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_");
                 let mut names = dead.map(|server| server.name.text());
                 self.dead_server =
-                    names.find(|name| self.orders.servers.contains(&in_tool_name(name))).map(str::to_owned);
+                    names.find(|name| self.expectations.servers.contains(&in_tool_name(name))).map(str::to_owned);
             }
             ("rate_limit_event", _) => event.rate_limit_info.0.iter().for_each(|limit| self.rate_limit(limit)),
             ("assistant", _) if event.parent_tool_use_id.0.is_none() => {
@@ -89,7 +90,7 @@ impl Trouble {
     fn rate_limit(&mut self, limit: &RateLimit) {
         let time = |limit: &RateLimit| Timestamp::from_second(limit.resets_at.0?).ok();
         let is_overage = limit.is_using_overage.0 == Some(true);
-        self.overage |= is_overage && !self.orders.allow_overage;
+        self.overage |= is_overage && !self.expectations.allow_overage;
         self.rejected = limit.status.text() == "rejected" && !is_overage;
         self.resets_at = time(limit);
         let windows = limit.unified_windows.0.iter().flatten().map(|(name, window)| (name.as_str(), window));

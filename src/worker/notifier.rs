@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use tokio::sync::{Mutex, Notify};
 use tokio::time::{sleep, timeout};
 
-use super::pulse::Pulse;
+use super::watchdog::Watchdog;
 use crate::config::Config;
 use crate::model::hold::backoff;
 use crate::report::item::{Item, ItemKind};
@@ -30,7 +30,7 @@ const HEARTBEAT_INTERVAL: Duration = Duration::from_mins(1);
 /// How long a worker that is ending waits for its last deliveries.
 const LAST_CALL: Duration = Duration::from_secs(12);
 
-pub struct Courier {
+pub struct Notifier {
     config: RefCell<Rc<Config>>,
     store: Store,
     asked: Notify,
@@ -39,13 +39,13 @@ pub struct Courier {
     is_healthy: Cell<bool>,
 }
 
-impl Courier {
+impl Notifier {
     pub fn start(config: &Rc<Config>, store: &Store) -> Rc<Self> {
         let (config, store) = (RefCell::new(config.clone()), store.clone());
-        let courier =
+        let notifier =
             Rc::new(Self { config, store, asked: Notify::new(), turn: Mutex::new(()), is_healthy: Cell::new(true) });
-        tokio::task::spawn_local(courier.clone().deliver_for_good());
-        courier
+        tokio::task::spawn_local(notifier.clone().deliver_for_good());
+        notifier
     }
 
     fn config(&self) -> Rc<Config> {
@@ -130,14 +130,14 @@ impl Courier {
     }
 
     /// Pings for as long as the store works and the loop is not overdue, so also through a long session.
-    pub async fn beat_for_good(self: Rc<Self>, pulse: Pulse) {
+    pub async fn beat_for_good(self: Rc<Self>, watchdog: Watchdog) {
         let mut was_heard = true;
         loop {
             let config = self.config();
             if config.heartbeat_url_env.is_none() {
                 return;
             }
-            if pulse.is_on_time() {
+            if watchdog.is_on_time() {
                 was_heard = self.beat(was_heard).await;
             }
             sleep(config.poll.min(HEARTBEAT_INTERVAL)).await;
