@@ -170,15 +170,10 @@ pub fn idle() -> Vec<Figure> {
     let before = all.each_ref().map(Scheduler::switches);
     sleep(Duration::from_secs(60));
     let switches = std::array::from_fn(|n| (all[n].name, all[n].switches() - before[n]));
-    let mut figures = compared(
-        "Idle RSS, 10 jobs",
-        "MiB",
-        all.each_ref().map(|one| (one.name, one.rss_mib())),
-        10.0,
-        [None, None, Some(0.2)],
-    );
+    let mut figures =
+        compared("Idle RSS, 10 jobs", "MiB", all.each_ref().map(|one| (one.name, one.rss_mib())), 16.0, [None; 3]);
     let anonymous = all[0].process.status().unwrap().rssanon.unwrap() as f64 / 1024.0;
-    figures.insert(1, Figure::plain("  of that, heap and stack", anonymous, "MiB"));
+    figures.insert(1, Figure::at_most("  of that, heap and stack", anonymous, "MiB", 2.0));
     figures.extend(compared("Idle context switches, all threads", "/min", switches, 10.0, [None, Some(0.02), None]));
     figures
 }

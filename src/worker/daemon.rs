@@ -9,7 +9,7 @@ use tokio::time::Instant;
 
 use super::control::Wish;
 use super::wake_up::WakeUp;
-use super::{Pass, Worker, footprint};
+use super::{Pass, Worker};
 use crate::config::job::Jobs;
 use crate::config::location::Location;
 use crate::config::{self, Config};
@@ -21,7 +21,6 @@ use crate::model::text::duration;
 use crate::readiness::admission;
 use crate::store::Unreachable;
 
-const LONG_REST: Duration = Duration::from_secs(30);
 const PRUNE_INTERVAL: Duration = Duration::from_hours(6);
 /// Or one poll, if that is shorter.
 const RECONNECT_INTERVAL: Duration = Duration::from_secs(5);
@@ -48,21 +47,18 @@ impl Worker {
         let start_heart =
             |worker: &Self| tokio::task::spawn_local(worker.notifier.clone().beat_for_good(worker.watchdog.clone()));
         let mut heart = start_heart(&self);
-        let (mut prune_at, mut refused_config, mut has_worked) = (Instant::now(), None, true);
+        let mut prune_at = Instant::now();
+        let mut refused_config = None;
         while !self.control.is_stopping() {
             wake_up.watch(&self.config);
             let pass = self.pass().await;
             let rest = rest_after(&pass, self.config.poll, Timestamp::now());
-            has_worked |= !pass.runs.is_empty();
             if !rest.is_zero() {
                 self.watchdog.status(&self.idle_status(&pass, refused_config.as_deref()).await);
                 if Instant::now() >= prune_at {
                     self.prune().await;
                     prune_at = Instant::now() + PRUNE_INTERVAL;
                 }
-            }
-            if rest >= LONG_REST && std::mem::take(&mut has_worked) {
-                footprint::release_code();
             }
             self.watchdog.expect(rest);
             tokio::select! {

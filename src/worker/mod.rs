@@ -6,7 +6,6 @@ mod daemon;
 mod deliver;
 mod drive;
 mod fleet;
-mod footprint;
 mod holds;
 mod inspect;
 mod jobs;
