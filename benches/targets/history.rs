@@ -22,9 +22,9 @@ fn with_history(runs: u32) -> Rig {
             "{numbers} INSERT INTO tasks (id, org, title, workplace, status, created_at, moved_at, body)
                  SELECT n, org, title, workplace, IIF(n > {runs} - 100, 'review', 'done'), created_at {time}, moved_at, body FROM tasks, numbers;
              {numbers} INSERT INTO runs (id, claim_key, worker, org, kind, subject, title, workplace, phase, outcome, flags, model, usd,
-                     input_tokens, output_tokens, started_at, spent_at, record, ledger)
+                     input_tokens, output_tokens, started_at, spent_at, record, ledger, plan, attempts, outbox)
                  SELECT HEX(RANDOMBLOB(18)), 'local:' || n, worker, org, kind, n, title, workplace, phase, outcome, IIF(n % 10, '[]', flags), 'opus',
-                     0.5, 900, 300, started_at {time}, spent_at {time}, record, ledger FROM runs, numbers;
+                     0.5, 900, 300, started_at {time}, spent_at {time}, record, ledger, plan, attempts, outbox FROM runs, numbers;
              INSERT OR IGNORE INTO run_events SELECT id, revision, 'closed', started_at FROM runs;
              INSERT OR IGNORE INTO journal SELECT org, id, subject, title, 0, started_at, started_at, 'Changed the file.' FROM runs"
         );

@@ -85,12 +85,12 @@ fn diff(config: &Config, run: &Run) -> Markup {
 /// The last `count` lines of what the run has said and done.
 pub fn log(config: &Config, run: &Run, count: usize) -> String {
     let (folder, mut lines) = (RunFolder::of(&config.state, &run.id), Vec::new());
-    for attempt in (1..=run.ledger.attempt).map(|number| folder.attempt(number)) {
+    for attempt in (1..=run.attempts.count).map(|number| folder.attempt(number)) {
         let stdout = ending(&attempt.stdout(), MAX_LOG_BYTES);
         let is_cut = stdout.len() as u64 >= MAX_LOG_BYTES;
         let whole = stdout.lines().skip(is_cut.into());
         lines.extend(
-            whole.flat_map(|line| if run.ledger.command { vec![line.to_owned()] } else { describe(line.as_bytes()) }),
+            whole.flat_map(|line| if run.is_command() { vec![line.to_owned()] } else { describe(line.as_bytes()) }),
         );
         lines.extend(ending(&attempt.stderr(), 4 << 10).lines().map(|line| format!("stderr: {line}")));
     }

@@ -52,7 +52,7 @@ pub async fn run(globals: &Globals, Command::List { from, next, format }: Comman
         listed.push(Listed {
             name: &job.name,
             file: &job.path,
-            kind: if job.is_command() { "command" } else { "claude" },
+            kind: if job.work.is_command() { "command" } else { "claude" },
             schedule: &job.when,
             enabled: job.enabled,
             due: matches!(timetable.due(job, now), Due::Run(_)),

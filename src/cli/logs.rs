@@ -36,16 +36,16 @@ pub async fn run(globals: &Globals, args: Args) -> Result<()> {
     };
     store.require_files(&run)?;
     let folder = RunFolder::of(&config.state, &run.id);
-    if run.ledger.failed_precheck.is_some() {
+    if run.attempts.failed_precheck.is_some() {
         return print(&folder.precheck(), true, &args).await;
     }
     let mut shown = 0;
     loop {
-        for number in shown + 1..=run.ledger.attempt {
+        for number in shown + 1..=run.attempts.count {
             if !folder.path().exists() {
                 bail!("the files of run {} are gone from {}", run.short_id(), folder.path().display());
             }
-            print(&folder.attempt(number), run.ledger.command, &args).await?;
+            print(&folder.attempt(number), run.is_command(), &args).await?;
             shown = number;
         }
         let may_start = run.phase < Phase::Exited && config.state.lock_holder().is_some();

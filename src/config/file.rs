@@ -12,7 +12,7 @@ use super::location::{Location, expand, expand_program};
 use super::notify::{self, ChannelFile};
 use super::org::{Memory, OrgEntry, Surroundings};
 use super::secrets::SecretName;
-use super::settings::{Settings, SettingsFile};
+use super::settings::SettingsFile;
 use super::state::StateDir;
 use super::timing::Zone;
 use super::variables::{self, EnvFile};
@@ -20,6 +20,7 @@ use super::yaml::{self, Amount, Filled, Spanned, error_at};
 use super::{Config, Org};
 use crate::files::text_file;
 use crate::model::error::bad_input;
+use crate::model::settings::Settings;
 
 /// The config of one identity.
 #[derive(Deserialize, JsonSchema)]

@@ -9,10 +9,10 @@ use anyhow::Result;
 
 use super::Config;
 pub use super::job_file::load_file;
-use super::settings::Settings;
-use crate::model::admission::Want;
 use crate::model::error::bad_input;
+use crate::model::plan::Work;
 use crate::model::schedule::Schedule;
+use crate::model::settings::Settings;
 
 #[derive(Debug, Clone)]
 pub struct Job {
@@ -27,6 +27,7 @@ pub struct Job {
     pub cwd: PathBuf,
     pub env: BTreeMap<String, String>,
     pub precheck: Option<Vec<String>>,
+    /// Never `Work::Task`.
     pub work: Work,
     /// A command uses only the time limit.
     pub settings: Settings,
@@ -39,22 +40,6 @@ pub enum Scope {
     Host,
     /// One of them does, in each slot.
     Fleet,
-}
-
-#[derive(Debug, Clone)]
-pub enum Work {
-    Claude { prompt: String },
-    Command { argv: Vec<String> },
-}
-
-impl Job {
-    pub fn is_command(&self) -> bool {
-        matches!(self.work, Work::Command { .. })
-    }
-
-    pub fn want(&self) -> Want {
-        if self.is_command() { Want::Command } else { Want::JobSession }
-    }
 }
 
 #[derive(Debug, Default)]

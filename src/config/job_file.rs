@@ -9,9 +9,9 @@ use serde::Deserialize;
 use serde_saphyr::Location;
 
 use super::Config;
-use super::job::{Job, Scope, Work};
+use super::job::{Job, Scope};
 use super::location::expand;
-use super::settings::{PermissionMode, Settings, SettingsFile};
+use super::settings::SettingsFile;
 use super::timing::{CronLine, TimeOfDay, Zone};
 use super::variables::{self, EnvFile};
 use super::yaml::{
@@ -19,7 +19,9 @@ use super::yaml::{
 };
 use crate::files::text_file;
 use crate::model::error::bad_input;
+use crate::model::plan::Work;
 use crate::model::schedule::{Rhythm, Schedule};
+use crate::model::settings::{PermissionMode, Settings};
 
 const MAX_NAME_CHARS: usize = 100;
 /// An interval below this would keep the worker from ever resting.

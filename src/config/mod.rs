@@ -14,7 +14,7 @@ pub mod org;
 pub mod schema;
 pub mod secrets;
 pub mod service;
-pub mod settings;
+mod settings;
 pub mod state;
 mod timing;
 pub mod unit;

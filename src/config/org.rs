@@ -1,6 +1,7 @@
 //! An org as the config file writes it, and its way to an [`Org`].
 
 use super::service::{ApiUrl, RepoName, Service};
+use crate::model::settings::Settings;
 use std::collections::BTreeSet;
 use std::fmt;
 use std::path::{Path, PathBuf};
@@ -16,7 +17,7 @@ use super::bindings::SCHEMA_FILE;
 use super::guard::{self, CheckFile, GuardFile};
 use super::location::expand;
 use super::secrets::{GITHUB_TOKENS, NOTION_TOKEN, SecretName};
-use super::settings::{Settings, SettingsFile};
+use super::settings::SettingsFile;
 use super::yaml::{Amount, AmountOrZero, Argv, Count, Filled, Name, Placed, Spanned, Switch, Word, error_at, place};
 use crate::model::terms::{Evidence, Isolation, Terms};
 

@@ -1,7 +1,6 @@
-//! The settings of one session.
+//! The `task:` block, and the same keys in a job file.
 
-use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::path::Path;
 
 use anyhow::Result;
 use schemars::JsonSchema;
@@ -9,47 +8,7 @@ use serde::Deserialize;
 
 use super::location::expand;
 use super::yaml::{Amount, Count, Filled, Word};
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, strum::Display, strum::EnumString, strum::VariantNames)]
-#[strum(serialize_all = "camelCase", ascii_case_insensitive)]
-pub enum PermissionMode {
-    AcceptEdits,
-    Auto,
-    BypassPermissions,
-    Default,
-    DontAsk,
-    Manual,
-    Plan,
-}
-
-#[derive(Debug, Clone)]
-pub struct Settings {
-    pub model: Option<String>,
-    pub allowed_tools: Vec<String>,
-    pub add_dirs: Vec<PathBuf>,
-    pub permission_mode: PermissionMode,
-    pub max_turns: u32,
-    pub max_budget_usd: Option<f64>,
-    pub timeout: Duration,
-    pub tool_timeout: Duration,
-    pub stall: Duration,
-}
-
-impl Default for Settings {
-    fn default() -> Self {
-        Self {
-            model: None,
-            allowed_tools: Vec::new(),
-            add_dirs: Vec::new(),
-            permission_mode: PermissionMode::AcceptEdits,
-            max_turns: 100,
-            max_budget_usd: None,
-            timeout: Duration::from_mins(120),
-            tool_timeout: Duration::from_mins(30),
-            stall: Duration::from_mins(15),
-        }
-    }
-}
+use crate::model::settings::{PermissionMode, Settings};
 
 /// The settings of a session.
 #[derive(Debug, Default, Deserialize, JsonSchema)]

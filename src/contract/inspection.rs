@@ -137,18 +137,18 @@ impl<'a> Inspector<'a> {
 
     fn session(&mut self) {
         let recaps: Vec<Recap> =
-            (1..=self.run.ledger.attempt).map(|number| Recap::of(&self.folder.attempt(number))).collect();
+            (1..=self.run.attempts.count).map(|number| Recap::of(&self.folder.attempt(number))).collect();
         self.found.record.denied_tools = recaps.iter().flat_map(Recap::denied_tools).collect::<BTreeSet<_>>();
         if recaps.iter().any(|recap| recap.called_a_tool && !recap.symptoms.is_guarded) {
             self.found.remarks.push("the CLI gave no proof that the guard was loaded".to_owned());
         }
-        let report = || self.folder.last_report(self.run.ledger.attempt);
+        let report = || self.folder.last_report(self.run.attempts.count);
         self.found.record.summary =
             self.folder.account().map(|account| account.summary).or_else(report).map(|text| one_line(&text, 600));
     }
 
     fn account(&mut self, account: Option<&Account>, edits: Option<&[Changed]>) {
-        let required = &self.run.ledger.terms.evidence;
+        let required = &self.run.plan.terms.evidence;
         let missing = required.iter().filter(|field| account.is_none_or(|account| account.lacks(**field)));
         let missing: Vec<_> = missing.map(|field| format!("`{field}`")).collect();
         if !missing.is_empty() {
@@ -159,7 +159,7 @@ impl<'a> Inspector<'a> {
         }
         let Some(account) = account else { return };
         let mut witness = Witness::new(account.claims(), &self.orders.top, self.run.folder(), edits);
-        for number in (1..=self.run.ledger.attempt).filter(|_| account.claims().next().is_some()) {
+        for number in (1..=self.run.attempts.count).filter(|_| account.claims().next().is_some()) {
             calls::read(&self.folder.attempt(number), |call| witness.see(&call));
         }
         let claims = witness.conclude();

@@ -80,9 +80,9 @@ pub fn fields(run: &Run, config: &Config) -> Vec<(&'static str, String)> {
     fields.push(("Denied", denied_tools.iter().cloned().collect::<Vec<_>>().join(", ")));
     fields.extend(refusals.iter().map(|refusal| ("Guard", refusal.clone())));
     fields.extend(steered.iter().map(|text| ("Steered", one_line(text, 200))));
-    if !run.ledger.command {
+    if !run.is_command() {
         fields.push(("Cost", run.cost.map_or_else(|| "unpriced".to_owned(), |cost| cost.to_string())));
-        if run.ledger.attempt > 0
+        if run.attempts.count > 0
             && let Some(command) = reopen_command(run, config)
         {
             fields.push(("Reopen", format!("`{command}`")));

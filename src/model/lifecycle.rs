@@ -25,7 +25,8 @@ use jiff::{SignedDuration, Timestamp};
 
 pub use self::facts::*;
 use super::hold::backoff;
-use super::run::{Flag, Kind, Outcome, Owed, Phase, Run, Verdict};
+use super::outbox::Owed;
+use super::run::{Flag, Kind, Outcome, Phase, Run, Verdict};
 use super::setback::{Progress, Response};
 use super::task::Stage;
 
@@ -64,7 +65,7 @@ fn claimed(run: &Run, facts: &Facts, now: Timestamp) -> Step {
                 let claim = Effect::Move { from: Stage::Ready, to: Stage::InProgress };
                 return unless_admitted(facts).unwrap_or_else(|| send(run, claim, task.asked_at, facts, now));
             }
-            Some(Stage::InProgress) if run.ledger.sent_at.is_some() => {}
+            Some(Stage::InProgress) if run.outbox.sent_at.is_some() => {}
             stage => return withdraw(run, stage, now),
         }
     }
@@ -85,7 +86,7 @@ fn launch(run: &Run, facts: &Facts, now: Timestamp) -> Step {
             facts,
         ));
     }
-    match run.ledger.resume_at.map(|time| (time, now.duration_until(time))) {
+    match run.attempts.resume_at.map(|time| (time, now.duration_until(time))) {
         Some((time, pause)) if pause.is_positive() && pause <= MAX_PAUSE_IN_PLACE => return Step::Wait(time),
         // Any longer, and the clock was set back.
         Some((_, pause)) if pause.is_positive() && pause.as_hours() < 1 => return Step::Park,
@@ -95,7 +96,7 @@ fn launch(run: &Run, facts: &Facts, now: Timestamp) -> Step {
         None => Step::Prepare,
         Some(Ok(())) => {
             let mut run = Run { phase: Phase::Running, ..run.clone() };
-            run.ledger.attempt += 1;
+            run.attempts.count += 1;
             Step::Commit(Box::new(run), Some(Effect::Launch))
         }
         Some(Err(verdict)) => commit(judged(run, verdict, facts)),
@@ -108,8 +109,8 @@ fn running(run: &Run, facts: &Facts) -> Step {
         Some(Child::Alive) => Step::AwaitChild,
         Some(Child::Unstarted) => {
             let mut run =
-                Run { phase: if run.ledger.attempt > 1 { Phase::Waiting } else { Phase::Claimed }, ..run.clone() };
-            run.ledger.attempt = run.ledger.attempt.saturating_sub(1);
+                Run { phase: if run.attempts.count > 1 { Phase::Waiting } else { Phase::Claimed }, ..run.clone() };
+            run.attempts.count = run.attempts.count.saturating_sub(1);
             commit(run)
         }
         Some(Child::Ended(verdict)) => commit(judged(run, verdict, facts)),
@@ -128,11 +129,11 @@ fn waiting(run: &Run, facts: &Facts, now: Timestamp) -> Step {
 
 fn exited(run: &Run, facts: &Facts, now: Timestamp) -> Step {
     let mut verified = enter(run, Phase::Verified);
-    let had_no_session = run.kind == Kind::Job && (run.ledger.command || run.ledger.attempt == 0);
+    let had_no_session = run.kind == Kind::Job && (run.is_command() || run.attempts.count == 0);
     if had_no_session || run.outcome == Some(Outcome::NotStarted) {
         return commit(verified);
     }
-    if !run.ledger.inspected {
+    if !run.attempts.inspected {
         return facts.inspection.as_ref().map_or(Step::Inspect, |inspection| commit(inspected(run, inspection)));
     }
     let Some(folder) = facts.folder else { return Step::ReadFolder };
@@ -146,42 +147,42 @@ fn exited(run: &Run, facts: &Facts, now: Timestamp) -> Step {
         Some(Lookup::Found) => {}
         Some(Lookup::Absent { asked_at }) => match (too_early(asked_at), folder.account, run.kind) {
             (Some(time), ..) => return Step::Wait(time),
-            (None, true, _) => verified.ledger.owed.push(Owed::Account),
+            (None, true, _) => verified.outbox.owed.push(Owed::Account),
             (None, false, Kind::Job) => verified.reasons.push("the job wrote no journal entry".into()),
             (None, false, Kind::Task) => {
-                verified.ledger.owed.push(Owed::Draft);
+                verified.outbox.owed.push(Owed::Draft);
                 verified
                     .flag(Flag::Backfilled, "the session wrote no journal entry, so the worker wrote a Draft".into());
             }
         },
     }
-    verified.ledger.owed.extend((0..folder.proposals).map(Owed::Proposal));
-    verified.ledger.owed.extend((run.kind == Kind::Task).then_some(Owed::Receipt));
+    verified.outbox.owed.extend((0..folder.proposals).map(Owed::Proposal));
+    verified.outbox.owed.extend((run.kind == Kind::Task).then_some(Owed::Receipt));
     commit(verified)
 }
 
 fn inspected(run: &Run, inspection: &Inspection) -> Run {
     let mut run = Run { record: inspection.record.clone(), ..run.clone() };
-    let may_repair = run.outcome == Some(Outcome::Succeeded) && run.record.repairs < run.ledger.terms.repair_rounds;
+    let may_repair = run.outcome == Some(Outcome::Succeeded) && run.record.repairs < run.plan.terms.repair_rounds;
     if let Some(repair) = inspection.repair.clone().filter(|_| may_repair) {
         run.record.repairs += 1;
-        (run.ledger.repair, run.ledger.interruption) = (Some(repair), Some("a check failed".to_owned()));
+        (run.attempts.repair, run.attempts.interruption) = (Some(repair), Some("a check failed".to_owned()));
         return Run { phase: Phase::Waiting, outcome: None, ended_at: None, ..run };
     }
     inspection.flags.iter().for_each(|(flag, reason)| run.flag(*flag, reason.clone()));
     run.reasons.extend(inspection.remarks.iter().cloned());
-    run.ledger.inspected = true;
+    run.attempts.inspected = true;
     run
 }
 
 fn verified(run: &Run, facts: &Facts, now: Timestamp) -> Step {
-    let Some(&owed) = run.ledger.owed.first() else { return commit(enter(run, Phase::Journaled)) };
+    let Some(&owed) = run.outbox.owed.first() else { return commit(enter(run, Phase::Journaled)) };
     let mut counted = run.clone();
-    counted.ledger.sends += 1;
+    counted.outbox.sends += 1;
     let given_up = match &facts.lookup {
-        _ if run.ledger.sent_at.is_none() => return send(&counted, Effect::Create(owed), now, facts, now),
+        _ if run.outbox.sent_at.is_none() => return send(&counted, Effect::Create(owed), now, facts, now),
         Some(Lookup::Found) => None,
-        Some(Lookup::Absent { asked_at }) if owed.is_required() || run.ledger.sends < MAX_OPTIONAL_SENDS => {
+        Some(Lookup::Absent { asked_at }) if owed.is_required() || run.outbox.sends < MAX_OPTIONAL_SENDS => {
             return send(&counted, Effect::Create(owed), *asked_at, facts, now);
         }
         Some(Lookup::Absent { .. }) => Some(format!("the tracker failed {MAX_OPTIONAL_SENDS} times")),
@@ -189,7 +190,7 @@ fn verified(run: &Run, facts: &Facts, now: Timestamp) -> Step {
         None | Some(Lookup::Refused(_)) => return Step::LookUp(owed),
     };
     let mut rest = enter(run, Phase::Verified);
-    rest.ledger.owed.remove(0);
+    rest.outbox.owed.remove(0);
     let what = if owed == Owed::Receipt { "the receipt was not posted" } else { "a proposed task was not filed" };
     rest.reasons.extend(given_up.map(|reason| format!("{what}: {reason}")));
     commit(rest)
@@ -206,7 +207,7 @@ fn journaled(run: &Run, facts: &Facts, now: Timestamp) -> Step {
     }
     let mut closed = enter(run, Phase::Closed);
     // Once the hand-back was sent, any other stage is just a reviewer who was quick.
-    if task.stage != Some(to) && run.ledger.sent_at.is_none() {
+    if task.stage != Some(to) && run.outbox.sent_at.is_none() {
         closed.flag(Flag::Moved, format!("{} during the run, and was left so", moved(task.stage)));
     }
     commit(closed)
@@ -215,19 +216,19 @@ fn journaled(run: &Run, facts: &Facts, now: Timestamp) -> Step {
 /// Sends a write that a look at `asked_at` found missing, unless an earlier one may yet land.
 fn send(run: &Run, effect: Effect, asked_at: Timestamp, facts: &Facts, now: Timestamp) -> Step {
     if let Some(time) =
-        unsettled(run.ledger.sent_at.map(|time| time.max(facts.quiet_since)), asked_at, facts.policy.lag)
+        unsettled(run.outbox.sent_at.map(|time| time.max(facts.quiet_since)), asked_at, facts.policy.lag)
     {
         return Step::Wait(time);
     }
     let mut run = run.clone();
-    run.ledger.sent_at = Some(now);
+    run.outbox.sent_at = Some(now);
     Step::Commit(Box::new(run), Some(effect))
 }
 
 /// The row after a write that the tracker provably did not act on.
 pub fn unsent(run: &Run) -> Run {
     let mut run = run.clone();
-    run.ledger.sent_at = None;
+    run.outbox.sent_at = None;
     run
 }
 
@@ -235,13 +236,13 @@ pub fn unsent(run: &Run) -> Run {
 /// settled without that worker's files.
 pub fn abandoned(run: &Run, now: Timestamp) -> Run {
     let mut run = run.clone();
-    if !std::mem::replace(&mut run.ledger.abandoned, true) {
+    if !std::mem::replace(&mut run.attempts.abandoned, true) {
         run.reasons.push(format!(
             "it was abandoned, as its worker {} had gone silent",
             run.worker.as_deref().unwrap_or_default()
         ));
     }
-    if run.ledger.attempt == 0 && run.phase < Phase::Exited {
+    if run.attempts.count == 0 && run.phase < Phase::Exited {
         let phase = if run.phase == Phase::Reserved { Phase::Closed } else { Phase::Exited };
         return Run { outcome: Some(Outcome::NotStarted), ended_at: Some(now), ..enter(&run, phase) };
     }
@@ -251,9 +252,9 @@ pub fn abandoned(run: &Run, now: Timestamp) -> Run {
             ended_at: run.ended_at.or(Some(now)),
             ..enter(&run, Phase::Exited)
         };
-        run.ledger.inspected = true;
-        if !run.ledger.command {
-            run.ledger.spent_at = run.ledger.spent_at.or(Some(now));
+        run.attempts.inspected = true;
+        if !run.is_command() {
+            run.attempts.spent_at = run.attempts.spent_at.or(Some(now));
             run.flag(Flag::Unjudged, "its work was not looked at, and lies on that worker's host".into());
         }
     }
@@ -282,27 +283,30 @@ fn moved(stage: Option<Stage>) -> String {
 }
 
 pub fn progress(run: &Run, verdict: &Verdict, policy: Policy) -> Progress {
-    Progress { worked: run.ledger.worked || verdict.worked, has_resumes_left: run.ledger.resumes < policy.max_resumes }
+    Progress {
+        worked: run.attempts.worked || verdict.worked,
+        has_resumes_left: run.attempts.resumes < policy.max_resumes,
+    }
 }
 
 fn judged(run: &Run, verdict: &Verdict, facts: &Facts) -> Run {
     let (mut run, progress) = (enter(run, Phase::Waiting), progress(run, verdict, facts.policy));
     if verdict.cost.is_some() && verdict.cost != run.cost {
-        (run.cost, run.ledger.spent_at) = (verdict.cost, Some(verdict.ended_at));
+        (run.cost, run.attempts.spent_at) = (verdict.cost, Some(verdict.ended_at));
     }
     // An unpriced session is counted too, apart from the others.
-    if run.ledger.attempt > 0
-        && !run.ledger.command
+    if run.attempts.count > 0
+        && !run.is_command()
         && verdict.setback.is_none_or(|setback| setback.response(progress) != Response::Undo)
     {
-        run.ledger.spent_at = run.ledger.spent_at.or(Some(verdict.ended_at));
+        run.attempts.spent_at = run.attempts.spent_at.or(Some(verdict.ended_at));
     }
     run.model = verdict.model.clone().or(run.model);
-    run.ledger.worked = progress.worked;
-    run.ledger.repair = None;
-    run.ledger.ran += verdict.ran;
-    run.ledger.resume_at = None;
-    run.ledger.interruption = verdict.reason.clone();
+    run.attempts.worked = progress.worked;
+    run.attempts.repair = None;
+    run.attempts.ran += verdict.ran;
+    run.attempts.resume_at = None;
+    run.attempts.interruption = verdict.reason.clone();
 
     // A limit that is hit every hour for days must not grow the row without end.
     let response = verdict.setback.map(|setback| setback.response(progress));
@@ -318,13 +322,13 @@ fn judged(run: &Run, verdict: &Verdict, facts: &Facts) -> Run {
         Some(Response::Undo) => Outcome::NotStarted,
         Some(Response::AwaitHold) => return run,
         Some(Response::StartAfresh) => {
-            run.ledger.interruption = None;
+            run.attempts.interruption = None;
             return run;
         }
         Some(Response::Resume { pause }) => {
-            run.ledger.resume_at =
-                pause.then(|| verdict.ended_at + backoff(facts.policy.first_pause, 2 * run.ledger.resumes));
-            run.ledger.resumes += 1;
+            run.attempts.resume_at =
+                pause.then(|| verdict.ended_at + backoff(facts.policy.first_pause, 2 * run.attempts.resumes));
+            run.attempts.resumes += 1;
             return run;
         }
     };
@@ -333,7 +337,7 @@ fn judged(run: &Run, verdict: &Verdict, facts: &Facts) -> Run {
 
 fn enter(run: &Run, phase: Phase) -> Run {
     let mut run = Run { phase, ..run.clone() };
-    (run.ledger.sent_at, run.ledger.sends) = (None, 0);
+    (run.outbox.sent_at, run.outbox.sends) = (None, 0);
     run
 }
 

@@ -1,15 +1,19 @@
 //! Plain types and pure rules. Nothing here reads a file, a clock or the network.
 
 pub mod admission;
+pub mod attempts;
 pub mod cost;
 pub mod error;
 pub mod hold;
 pub mod journal;
 pub mod lifecycle;
+pub mod outbox;
+pub mod plan;
 pub mod record;
 pub mod run;
 pub mod schedule;
 pub mod setback;
+pub mod settings;
 pub mod shell;
 pub mod signal;
 pub mod task;

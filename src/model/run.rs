@@ -8,10 +8,12 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::admission::Want;
+use super::attempts::Attempts;
 use super::cost::Cost;
+use super::outbox::Outbox;
+use super::plan::Plan;
 use super::record::Record;
 use super::setback::Setback;
-use super::terms::Terms;
 use super::text::clip;
 
 /// Where a run stands. Each is stored before the effect that it announces.
@@ -79,63 +81,6 @@ pub enum Kind {
     Job,
 }
 
-/// Something that the worker has to create on the tracker.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Owed {
-    /// The session's own words, left through the `journal` tool.
-    Account,
-    Draft,
-    /// The task that the session proposed at this index.
-    Proposal(usize),
-    Receipt,
-}
-
-impl Owed {
-    /// Whether the hand-back waits for it for as long as it takes.
-    pub fn is_required(self) -> bool {
-        matches!(self, Self::Account | Self::Draft)
-    }
-}
-
-/// The lifecycle's own bookkeeping. It is stored as one JSON column, since no query looks inside.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Ledger {
-    /// How many keepers were launched. It names the latest one's folder.
-    pub attempt: u32,
-    /// Whether any attempt called a tool.
-    pub worked: bool,
-    /// The running time of all attempts.
-    pub ran: Duration,
-    /// How many of `max_resumes` are used.
-    pub resumes: u32,
-    pub resume_at: Option<Timestamp>,
-    /// Why the next attempt resumes the session. With none, it starts one.
-    pub interruption: Option<String>,
-    /// What the next attempt is to mend, in place of going on.
-    pub repair: Option<String>,
-    /// Whether the finished work has been held against the terms.
-    pub inspected: bool,
-    pub terms: Terms,
-    /// When the cost last grew.
-    pub spent_at: Option<Timestamp>,
-    pub add_dirs: Vec<PathBuf>,
-    pub job_file: Option<PathBuf>,
-    /// The run is a plain command, with no session and no journal.
-    pub command: bool,
-    /// Why the job's precheck failed, in which case the job itself never starts.
-    pub failed_precheck: Option<String>,
-    /// A person has taken the run from its worker, which must leave it alone.
-    pub abandoned: bool,
-    /// In the order in which they are written.
-    pub owed: Vec<Owed>,
-    /// How often the first of them was sent.
-    pub sends: u32,
-    /// When this phase last sent a tracker write whose fate may be unknown.
-    pub sent_at: Option<Timestamp>,
-}
-
 #[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct Run {
     /// Also the CLI's session id.
@@ -166,7 +111,11 @@ pub struct Run {
     #[serde(flatten)]
     pub record: Record,
     #[serde(skip)]
-    pub ledger: Ledger,
+    pub plan: Plan,
+    #[serde(skip)]
+    pub attempts: Attempts,
+    #[serde(skip)]
+    pub outbox: Outbox,
     /// Counts the row's writes, so that a write from a stale copy is refused.
     #[serde(skip)]
     pub revision: u32,
@@ -193,7 +142,9 @@ impl Run {
             started_at: now,
             ended_at: None,
             record: Record::default(),
-            ledger: Ledger::default(),
+            plan: Plan::default(),
+            attempts: Attempts::default(),
+            outbox: Outbox::default(),
             revision: 0,
         }
     }
@@ -209,15 +160,15 @@ impl Run {
 
     /// Whether a process of it may yet run: its session, or its checks.
     pub fn is_under_way(&self) -> bool {
-        self.phase < Phase::Exited || (self.phase == Phase::Exited && !self.ledger.inspected)
+        self.phase < Phase::Exited || (self.phase == Phase::Exited && !self.attempts.inspected)
     }
 
     pub fn want(&self) -> Want {
-        match (self.kind, self.ledger.command) {
-            (Kind::Task, _) => Want::TaskSession,
-            (Kind::Job, false) => Want::JobSession,
-            (Kind::Job, true) => Want::Command,
-        }
+        self.plan.work.want()
+    }
+
+    pub fn is_command(&self) -> bool {
+        self.plan.work.is_command()
     }
 
     pub fn is_of_task(&self, org: &str, id: &str) -> bool {

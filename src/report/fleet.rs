@@ -89,7 +89,7 @@ impl Situation<'_> {
     pub fn silence(&self, run: &Run) -> Option<Item> {
         let member = self.members.iter().find(|member| run.worker.as_ref() == Some(&member.name));
         let cause = match member {
-            _ if run.ledger.abandoned => "it was abandoned and is not yet handed back".to_owned(),
+            _ if run.attempts.abandoned => "it was abandoned and is not yet handed back".to_owned(),
             Some(member) if member.is_alive => return None,
             Some(member) => {
                 format!("its worker {} has been silent since {}", member.name, self.config.local_time(member.seen_at))

@@ -222,6 +222,6 @@ fn troubled(run: &Run) -> Option<Item> {
         run,
         kind,
         detail,
-        &format!("{} {}", if run.ledger.command { "logs" } else { "runs" }, run.short_id()),
+        &format!("{} {}", if run.is_command() { "logs" } else { "runs" }, run.short_id()),
     ))
 }

@@ -48,7 +48,7 @@ impl<'a> Situation<'a> {
 
     pub fn is_live(&self, run: &Run) -> bool {
         let folder = RunFolder::of(&self.config.state, &run.id);
-        let checks = (0..run.ledger.terms.checks.len()).map(|index| folder.check(index));
-        checks.chain([folder.attempt(run.ledger.attempt), folder.setup()]).any(|attempt| attempt.is_alive())
+        let checks = (0..run.plan.terms.checks.len()).map(|index| folder.check(index));
+        checks.chain([folder.attempt(run.attempts.count), folder.setup()]).any(|attempt| attempt.is_alive())
     }
 }

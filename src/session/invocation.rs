@@ -10,9 +10,9 @@ use super::folder::RunFolder;
 use super::hooks::CANARY;
 use super::pins::pins;
 use super::symptoms::Expectations;
-use crate::config::settings::Settings;
 use crate::files::write_plain;
 use crate::model::run::Run;
+use crate::model::settings::Settings;
 use crate::model::terms::Predicate;
 use crate::process::environment::Environment;
 use crate::process::folder::Spec;
@@ -64,12 +64,12 @@ impl Invocation<'_> {
         let hooks = self.hooks(&program, &folder)?;
         // One wrongly typed value would make the CLI drop this whole file without a word.
         let settings = json!({ "disableAllHooks": false, "apiKeyHelper": "", "env": pins.env, "hooks": hooks });
-        let required = self.run.ledger.terms.evidence.iter().map(|field| format!("--require={field}"));
+        let required = self.run.plan.terms.evidence.iter().map(|field| format!("--require={field}"));
         let arguments: Vec<String> = ["__mcp".to_owned(), folder.to_string()].into_iter().chain(required).collect();
         let server = json!({ "type": "stdio", "command": program, "args": arguments, "alwaysLoad": true });
         write_plain(&self.folder.settings(), settings.to_string())?;
         write_plain(&self.folder.mcp_config(), json!({ "mcpServers": { MCP_SERVER: server } }).to_string())?;
-        let prompt = self.folder.prompt(self.run.ledger.attempt + 1);
+        let prompt = self.folder.prompt(self.run.attempts.count + 1);
         write_plain(&prompt, self.prompt)?;
 
         let mut argv = self.argv();
@@ -91,7 +91,7 @@ impl Invocation<'_> {
             stdin: Some(prompt),
             silence_limit: Some(self.settings.stall),
             session: Some(json!(expectations)),
-            ..Spec::new(argv, self.run.folder(), self.settings.timeout.saturating_sub(self.run.ledger.ran))
+            ..Spec::new(argv, self.run.folder(), self.settings.timeout.saturating_sub(self.run.attempts.ran))
         })
     }
 
@@ -110,7 +110,7 @@ impl Invocation<'_> {
         hooks["PreToolUse"][0]["hooks"][0]["onFailure"] = json!("block");
         hooks["PreToolUse"][0]["hooks"][0]["timeout"] = json!(120);
         let has_rule =
-            |is_it: fn(&Predicate) -> bool| self.run.ledger.terms.guard.rules.iter().any(|rule| is_it(&rule.predicate));
+            |is_it: fn(&Predicate) -> bool| self.run.plan.terms.guard.rules.iter().any(|rule| is_it(&rule.predicate));
         if !has_rule(|predicate| matches!(predicate, Predicate::Covenant(_))) {
             hooks["PreToolUse"][0]["matcher"] = json!(format!("Bash|{}", EDIT_TOOLS.join("|")));
         }
@@ -132,7 +132,7 @@ impl Invocation<'_> {
         let used = self.run.cost.unwrap_or_default();
         let valued = [
             (
-                if self.run.ledger.interruption.is_some() { "--resume" } else { "--session-id" },
+                if self.run.attempts.interruption.is_some() { "--resume" } else { "--session-id" },
                 Some(self.run.id.clone()),
             ),
             ("--permission-mode", Some(settings.permission_mode.to_string())),
@@ -149,7 +149,7 @@ impl Invocation<'_> {
             // Keeps the system blocks the same in every workplace, so that runs share a cache.
             "--exclude-dynamic-system-prompt-sections".to_owned(),
         ]);
-        let add_dirs = self.run.ledger.add_dirs.iter().chain(&settings.add_dirs);
+        let add_dirs = self.run.plan.further_workplaces.iter().chain(&settings.add_dirs);
         argv.extend(add_dirs.map(|folder| format!("--add-dir={}", folder.display())));
         argv
     }

@@ -61,7 +61,7 @@ pub fn has_skill(workplace: &Path) -> bool {
 pub fn task_body(run: &Run, text: &str, review: &str, has_skill: bool) -> String {
     let review =
         if review.is_empty() { String::new() } else { format!("<review>\n{}\n</review>\n\n", as_data(review)) };
-    let commits = if run.ledger.terms.guard.allow_git.contains(&GitVerb::Commit) {
+    let commits = if run.plan.terms.guard.allow_git.contains(&GitVerb::Commit) {
         "Leave"
     } else {
         "Leave your changes uncommitted, and leave"

@@ -3,6 +3,7 @@
 //! Each statement is one string literal, and runs on both SQLite and PostgreSQL.
 
 pub mod fleet;
+mod format_1;
 pub mod history;
 mod holds;
 mod jobs;
@@ -103,6 +104,11 @@ struct Single<T> {
 
 fn json_text<'de, D: Deserializer<'de>, T: DeserializeOwned>(deserializer: D) -> Result<T, D::Error> {
     serde_json::from_str(&String::deserialize(deserializer)?).map_err(D::Error::custom)
+}
+
+fn optional_json_text<'de, D: Deserializer<'de>, T: DeserializeOwned>(deserializer: D) -> Result<Option<T>, D::Error> {
+    let text = Option::<String>::deserialize(deserializer)?;
+    text.map(|text| serde_json::from_str(&text).map_err(D::Error::custom)).transpose()
 }
 
 impl Store {

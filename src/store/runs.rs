@@ -8,11 +8,15 @@ use jiff::Timestamp;
 use jiff::fmt::serde::timestamp::millisecond;
 use serde::{Deserialize, Serialize};
 
-use super::{Statement, Store, fleet, jobs, json_text, sql};
+use super::format_1::{self, Ledger};
+use super::{Statement, Store, fleet, jobs, json_text, optional_json_text, sql};
+use crate::model::attempts::Attempts;
 use crate::model::cost::Cost;
 use crate::model::error::bad_input;
+use crate::model::outbox::Outbox;
+use crate::model::plan::Plan;
 use crate::model::record::Record;
-use crate::model::run::{Flag, Kind, Ledger, Outcome, Phase, Run};
+use crate::model::run::{Flag, Kind, Outcome, Phase, Run};
 
 /// The row has changed since it was read, so the run is no longer this process's to write.
 #[derive(Debug, thiserror::Error)]
@@ -45,6 +49,12 @@ struct Row {
     ended_at: Option<Timestamp>,
     #[serde(deserialize_with = "json_text")]
     record: Record,
+    #[serde(default, deserialize_with = "optional_json_text")]
+    plan: Option<Plan>,
+    #[serde(default, deserialize_with = "optional_json_text")]
+    attempts: Option<Attempts>,
+    #[serde(default, deserialize_with = "optional_json_text")]
+    outbox: Option<Outbox>,
     #[serde(deserialize_with = "json_text")]
     ledger: Ledger,
     revision: u32,
@@ -52,7 +62,8 @@ struct Row {
 
 impl From<Row> for Run {
     fn from(row: Row) -> Self {
-        Self {
+        let is_format_1 = row.plan.is_none();
+        let mut run = Self {
             id: row.id,
             claim_key: row.claim_key,
             checkout: row.checkout,
@@ -71,9 +82,15 @@ impl From<Row> for Run {
             started_at: row.started_at,
             ended_at: row.ended_at,
             record: row.record,
-            ledger: row.ledger,
+            plan: row.plan.unwrap_or_default(),
+            attempts: row.attempts.unwrap_or_default(),
+            outbox: row.outbox.unwrap_or_default(),
             revision: row.revision,
+        };
+        if is_format_1 {
+            format_1::convert(&mut run, row.ledger);
         }
+        run
     }
 }
 
@@ -98,24 +115,26 @@ impl Store {
     /// An embedded task that another worker has taken since it was listed leaves no run behind.
     pub(super) fn reservation(&self, run: &Run) -> Result<Vec<Statement>> {
         let insert = sql!(
-        "INSERT INTO runs (id, claim_key, org, kind, subject, title, workplace, phase, started_at, ledger, worker, record, checkout)
-         SELECT $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13
-         WHERE NOT EXISTS (SELECT 1 FROM tasks WHERE id = $14 AND status <> 'ready') ON CONFLICT DO NOTHING",
-        run.id,
-        run.claim_key,
-        run.org,
-        run.kind,
-        run.subject,
-        run.title,
-        run.workplace.to_string_lossy(),
-        run.phase,
-        self.stamp(run.started_at).as_millisecond(),
-        serde_json::to_string(&run.ledger)?,
-        *self.worker,
-        run.record,
-        run.checkout,
-        super::tasks::claimed_id(&run.claim_key),
-    );
+            "INSERT INTO runs (id, claim_key, org, kind, subject, title, workplace, phase,
+                 started_at, plan, worker, record, checkout, ledger)
+             SELECT $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, '{}'
+             WHERE NOT EXISTS (SELECT 1 FROM tasks WHERE id = $14 AND status <> 'ready')
+             ON CONFLICT DO NOTHING",
+            run.id,
+            run.claim_key,
+            run.org,
+            run.kind,
+            run.subject,
+            run.title,
+            run.workplace.to_string_lossy(),
+            run.phase,
+            self.stamp(run.started_at).as_millisecond(),
+            serde_json::to_string(&run.plan)?,
+            *self.worker,
+            run.record,
+            run.checkout,
+            super::tasks::claimed_id(&run.claim_key),
+        );
         Ok(vec![insert.required(), self.transition(run)])
     }
 
@@ -130,11 +149,12 @@ impl Store {
         let next =
             Run { revision: run.revision + 1, checkout: next.checkout.clone().filter(|_| next.is_under_way()), ..next };
         let cost = next.cost.unwrap_or_default();
-        let mut statements = vec![sql!(
-            "UPDATE runs SET revision = revision + 1, phase = $3, outcome = $4, flags = $5, reasons = $6,
-                 model = $7, usd = $8, turns = $9, input_tokens = $10, output_tokens = $11,
-                 cache_read_tokens = $12, cache_write_tokens = $13, ended_at = $14, ledger = $15, spent_at = $16, record = $17,
-                 checkout = $18
+        let update = sql!(
+            "UPDATE runs SET revision = revision + 1, phase = $3, outcome = $4, flags = $5,
+                 reasons = $6, model = $7, usd = $8, turns = $9, input_tokens = $10,
+                 output_tokens = $11, cache_read_tokens = $12, cache_write_tokens = $13,
+                 ended_at = $14, spent_at = $15, record = $16, checkout = $17,
+                 plan = $18, attempts = $19, outbox = $20
              WHERE id = $1 AND revision = $2",
             run.id,
             run.revision,
@@ -150,17 +170,20 @@ impl Store {
             cost.cache_read_tokens,
             cost.cache_write_tokens,
             next.ended_at.map(|time| self.stamp(time).as_millisecond()),
-            serde_json::to_string(&next.ledger)?,
-            next.ledger.spent_at.map(Timestamp::as_millisecond),
- next.record,
- next.checkout,
-        ).required()];
+            next.attempts.spent_at.map(Timestamp::as_millisecond),
+            next.record,
+            next.checkout,
+            serde_json::to_string(&next.plan)?,
+            next.attempts,
+            next.outbox,
+        );
+        let mut statements = vec![update.required()];
         if next.phase != run.phase {
             statements.push(self.transition(&next));
         }
         let is_undone = (next.phase, next.outcome) == (Phase::Closed, Some(Outcome::NotStarted));
         statements.extend((is_undone && next.kind == Kind::Job).then(|| jobs::reopening(run)));
-        statements.extend((next.ledger.abandoned && !run.ledger.abandoned).then(|| fleet::cancellation(run)));
+        statements.extend((next.attempts.abandoned && !run.attempts.abandoned).then(|| fleet::cancellation(run)));
         if !self.change(statements).await? {
             return Err(Superseded.into());
         }
@@ -177,7 +200,7 @@ impl Store {
     }
 
     pub fn is_to_settle(&self, run: &Run) -> bool {
-        self.elsewhere(run).is_none() && !run.ledger.abandoned
+        self.elsewhere(run).is_none() && !run.attempts.abandoned
     }
 
     /// Every worker's, oldest first.

@@ -118,7 +118,7 @@ fn connect(path: &Path, access: Access) -> Result<Connection> {
     if version == 0 {
         return Err(Damaged("it holds no schema".into()).into());
     }
-    let pending = migrations::pending(version, access);
+    let pending = migrations::pending(version);
     if pending.is_err() {
         // Closing would otherwise fold a newer release's log into the file.
         connection.set_db_config(rusqlite::config::DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, has_log(path))?;
@@ -126,7 +126,10 @@ fn connect(path: &Path, access: Access) -> Result<Connection> {
     let is_current = pending?.is_empty();
     connection.execute_batch("PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON; PRAGMA cache_size = -512")?;
     connection.set_prepared_statement_cache_capacity(32);
-    if !is_current {
+    if access == Access::Peek {
+        connection.execute_batch("PRAGMA temp_store = MEMORY")?;
+        connection.execute_batch(&migrations::stand_ins(version)?)?;
+    } else if !is_current {
         migrate(&mut connection)?;
     }
     Ok(connection)
@@ -175,7 +178,7 @@ fn version(connection: &Connection) -> Result<usize> {
 fn migrate(connection: &mut Connection) -> Result<()> {
     // The version is read under the write lock, since another process may be migrating too.
     let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-    for (number, migration) in migrations::pending(version(&transaction)?, Access::Write)? {
+    for (number, migration) in migrations::pending(version(&transaction)?)? {
         transaction.execute_batch(migration)?;
         transaction.execute("INSERT INTO schema_versions (version) VALUES ($1)", [number])?;
     }

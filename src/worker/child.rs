@@ -19,7 +19,7 @@ use crate::session::transcript::Transcript;
 
 impl Worker {
     pub(super) fn attempt(&self, run: &Run) -> ChildFolder {
-        self.folder(run).attempt(run.ledger.attempt)
+        self.folder(run).attempt(run.attempts.count)
     }
 
     pub(super) async fn probe(&self, run: &Run, policy: Policy) -> Result<Child> {
@@ -27,7 +27,7 @@ impl Worker {
         let exit = match attempt.state(&run.id).await? {
             State::Unstarted => return Ok(Child::Unstarted),
             State::Alive => return Ok(Child::Alive),
-            State::Ended(exit) if run.ledger.command => {
+            State::Ended(exit) if run.is_command() => {
                 return Ok(Child::Ended(verdict::of_command("the command", &exit).into()));
             }
             State::Ended(exit) => exit,
@@ -35,9 +35,9 @@ impl Worker {
         let recap = Recap::of(&attempt);
         let mut verdict = verdict::of_session(&exit, &recap, folder.account().as_ref());
         // A first attempt resumes nothing, so starting it afresh would only repeat it.
-        verdict.setback.take_if(|setback| *setback == Setback::NoConversation && run.ledger.interruption.is_none());
+        verdict.setback.take_if(|setback| *setback == Setback::NoConversation && run.attempts.interruption.is_none());
 
-        let earlier = (1..run.ledger.attempt).map(|number| Recap::of(&folder.attempt(number)).cost);
+        let earlier = (1..run.attempts.count).map(|number| Recap::of(&folder.attempt(number)).cost);
         verdict.cost = Cost::of_session(&earlier.chain([recap.cost]).collect::<Vec<_>>(), || {
             let transcript =
                 claude_folder(&Environment::new(&self.config)).and_then(|folder| Transcript::find(&folder, &run.id));
@@ -70,7 +70,7 @@ impl Worker {
         let signals = self.store.signals(&run.org).await?;
         signals
             .iter()
-            .filter(|signal| signal.created_at > self.store.stamp(run.started_at) && !run.ledger.command)
+            .filter(|signal| signal.created_at > self.store.stamp(run.started_at) && !run.is_command())
             .try_for_each(|signal| self.folder(run).pass_on(signal))
     }
 

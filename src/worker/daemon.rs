@@ -122,8 +122,11 @@ fn rest_after(pass: &Pass, poll: Duration, now: Timestamp) -> Duration {
         return Duration::ZERO;
     }
     let until = |time| time_until(time, now);
-    let lifts =
-        pass.refusals.iter().filter_map(Refusal::until).chain(pass.runs.iter().filter_map(|run| run.ledger.resume_at));
+    let lifts = pass
+        .refusals
+        .iter()
+        .filter_map(Refusal::until)
+        .chain(pass.runs.iter().filter_map(|run| run.attempts.resume_at));
     // A session that met a hold has refused nothing yet, so one more pass finds out until when.
     let undone = pass
         .runs

@@ -7,7 +7,8 @@ use super::Worker;
 use crate::contract::{entry, receipt};
 use crate::model::journal::{Entry, Selection, token};
 use crate::model::lifecycle::Lookup;
-use crate::model::run::{Kind, Owed, Run};
+use crate::model::outbox::Owed;
+use crate::model::run::{Kind, Run};
 use crate::model::task::{NewTask, Stage};
 use crate::tracker::placed_if_possible;
 
@@ -94,7 +95,7 @@ impl Worker {
             Some(account) => entry::from_account(run, &account, Timestamp::now()),
             None => entry::draft(
                 run,
-                &self.folder(run).last_report(run.ledger.attempt).unwrap_or_default(),
+                &self.folder(run).last_report(run.attempts.count).unwrap_or_default(),
                 Timestamp::now(),
             ),
         }

@@ -8,7 +8,8 @@ use jiff::Timestamp;
 use super::{Worker, log};
 use crate::kill_point;
 use crate::model::lifecycle::{self, Child, Effect, Facts, FolderContents, Lookup, Policy, Sighting, Step};
-use crate::model::run::{Outcome, Owed, Phase, Run};
+use crate::model::outbox::Owed;
+use crate::model::run::{Outcome, Phase, Run};
 use crate::model::schedule::time_until;
 use crate::model::task::Stage;
 use crate::process::environment::Environment;
@@ -113,7 +114,7 @@ impl Worker {
             }
             Step::Commit(next, None) => {
                 facts.committed(&next);
-                drive.may_retry |= next.ledger.sent_at.is_none();
+                drive.may_retry |= next.outbox.sent_at.is_none();
                 self.commit(run, *next).await?;
             }
             Step::Commit(next, Some(effect)) => {
@@ -168,10 +169,10 @@ impl Worker {
     }
 
     async fn commit(&self, run: &mut Run, next: Run) -> Result<()> {
-        let (before, was_inspected) = (run.phase, run.ledger.inspected);
+        let (before, was_inspected) = (run.phase, run.attempts.inspected);
         self.store.commit(run, next).await?;
         let name = format!("run {} ({} {})", run.short_id(), run.kind, run.subject);
-        let is_final = (run.ledger.inspected && !was_inspected)
+        let is_final = (run.attempts.inspected && !was_inspected)
             || (run.phase != before && run.phase == Phase::Exited && run.outcome == Some(Outcome::NotStarted));
         if is_final {
             run.cost
@@ -186,7 +187,7 @@ impl Worker {
             Phase::Waiting => {
                 tracing::warn!(
                     "{name} waits to be resumed: {}",
-                    run.ledger.interruption.as_deref().unwrap_or("it starts afresh")
+                    run.attempts.interruption.as_deref().unwrap_or("it starts afresh")
                 )
             }
             Phase::Running => tracing::info!("{name} starts in {}: {}", run.folder().display(), run.title),

@@ -67,7 +67,7 @@ impl Worker {
         for id in self.store.cancellations().await? {
             if let Some(run) = self.store.run(&id).await? {
                 self.folder(&run).cancel()?;
-                if run.ledger.abandoned && self.attempt(&run).is_alive() {
+                if run.attempts.abandoned && self.attempt(&run).is_alive() {
                     tracing::warn!("run {} was abandoned, so its process is ended", run.short_id());
                     self.attempt(&run).wait(&run.id).await?;
                 }
@@ -91,7 +91,7 @@ impl Worker {
         }
         let is_its = |member: &Member| run.worker.as_ref() == Some(&member.name);
         if let Some(member) =
-            store.members().await?.into_iter().find(is_its).filter(|member| member.is_alive && !run.ledger.abandoned)
+            store.members().await?.into_iter().find(is_its).filter(|member| member.is_alive && !run.attempts.abandoned)
         {
             return Err(bad_input!(
                 "the worker of {name}, {}, is not silent; `agent-worker cancel {}` ends the run",

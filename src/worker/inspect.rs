@@ -18,12 +18,12 @@ const RUNS_CONSIDERED: u32 = 200;
 
 impl Worker {
     pub(super) async fn inspect(&self, run: &Run) -> Result<Inspection> {
-        if run.ledger.attempt == 0 {
+        if run.attempts.count == 0 {
             return Ok(Inspection { record: run.record.clone(), ..Inspection::default() });
         }
         let (folder, orders) = (self.folder(run), self.orders(run));
         let mut inspector = Inspector::examine(run, &folder, &orders, self.git(run).as_ref()).await;
-        let checks = &run.ledger.terms.checks;
+        let checks = &run.plan.terms.checks;
         if checks.is_empty() || run.outcome == Some(Outcome::Cancelled) {
             return Ok(inspector.conclude());
         }

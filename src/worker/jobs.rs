@@ -81,15 +81,15 @@ impl Worker {
         timetable: &mut Timetable,
         pass: &mut Pass,
     ) -> Result<()> {
-        if self.step(false, self.admit(job.want())).await?.is_err() {
+        if self.step(false, self.admit(job.work.want())).await?.is_err() {
             return Ok(());
         }
         let mut run =
             Run::new(uuid::Uuid::new_v4().to_string(), &job.org, Kind::Job, &job.name, &job.name, Timestamp::now());
         (run.phase, run.workplace) = (Phase::Claimed, job.cwd.clone());
-        (run.ledger.job_file, run.ledger.command) = (Some(job.path.clone()), job.is_command());
+        (run.plan.job_file, run.plan.work) = (Some(job.path.clone()), job.work.clone());
 
-        run.ledger.terms.guard = self.org_of(&run)?.terms.guard.clone();
+        run.plan.terms.guard = self.org_of(&run)?.terms.guard.clone();
 
         if let Some(argv) = &job.precheck {
             let folder = self.folder(&run);
@@ -106,7 +106,7 @@ impl Worker {
                 return Ok(());
             }
             let verdict = verdict::of_command("the precheck", &exit);
-            run.ledger.failed_precheck = verdict.reason.filter(|_| verdict.outcome != Outcome::Succeeded);
+            run.attempts.failed_precheck = verdict.reason.filter(|_| verdict.outcome != Outcome::Succeeded);
         }
 
         let record = timetable.record(job, history, false);

@@ -9,14 +9,15 @@ use jiff::Timestamp;
 use super::Worker;
 use super::operator::commented_memo;
 use crate::config::Org;
-use crate::config::job::{Job, Work, load_file};
-use crate::config::settings::Settings;
+use crate::config::job::{Job, load_file};
 use crate::contract::guard::log::give_orders;
 use crate::contract::receipt;
 use crate::memory::health;
 use crate::memory::recall::Question;
+use crate::model::plan::Work;
 use crate::model::run::{Kind, Outcome, Run, Verdict};
 use crate::model::setback::Setback;
+use crate::model::settings::Settings;
 use crate::process::environment::Environment;
 use crate::process::folder::Spec;
 use crate::process::{OWN_NAME, own_path};
@@ -49,24 +50,25 @@ impl Worker {
 
     /// Lays out the run's next attempt.
     pub(super) async fn prepare(&self, run: &Run) -> Result<Prepared> {
-        if let Some(reason) = &run.ledger.failed_precheck {
+        if let Some(reason) = &run.attempts.failed_precheck {
             return refused(Outcome::Failed, reason.clone());
         }
         if !run.workplace.is_dir() {
             return refused(Outcome::Failed, format!("the folder {} does not exist", run.workplace.display()));
         }
-        let Some(job_file) = &run.ledger.job_file else { return self.prepare_task(run).await };
+        let Some(job_file) = &run.plan.job_file else { return self.prepare_task(run).await };
         let job = match load_file(&self.config, job_file) {
-            Ok(job) if job.name == run.subject && job.is_command() == run.ledger.command => job,
+            Ok(job) if job.name == run.subject && job.work.is_command() == run.is_command() => job,
             Ok(_) => return refused(Outcome::Failed, format!("{} now holds another job", job_file.display())),
             Err(error) => return refused(Outcome::Failed, format!("{error:#}")),
         };
         match &job.work {
             Work::Command { argv } => {
                 let (spec, environment) = self.command(argv, &job, job.settings.timeout)?;
-                self.folder(run).attempt(run.ledger.attempt + 1).prepare(&spec)?;
+                self.folder(run).attempt(run.attempts.count + 1).prepare(&spec)?;
                 Ok(Ok(environment))
             }
+            Work::Task => self.prepare_task(run).await,
             Work::Claude { prompt } => {
                 let query = format!("{}\n\n{prompt}\n", job.name);
                 let brief =
@@ -91,7 +93,7 @@ impl Worker {
         let org = self.org_of(run)?;
         let text = match self.task_text.take().filter(|(id, _)| *id == run.id) {
             Some((_, text)) => text,
-            None if run.ledger.interruption.is_some() => String::new(),
+            None if run.attempts.interruption.is_some() => String::new(),
             None => match self.tracker(org).released_text(&run.subject).await {
                 Ok(text) => text,
                 Err(error) => return refused(Outcome::Failed, skip_reason(error)?),
@@ -115,7 +117,7 @@ impl Worker {
         let has_comments = last.is_some()
             || self.tracker_of(run)?.is_a_thread()
             || self.store.memo::<bool>(&commented_memo(&run.claim_key)).await.is_some();
-        if run.ledger.interruption.is_some() || !has_comments {
+        if run.attempts.interruption.is_some() || !has_comments {
             return Ok(String::new());
         }
         let comments = self.tracker_of(run)?.comments(&run.subject).await.or_else(|error| {
@@ -141,13 +143,13 @@ impl Worker {
             }
         };
         folder.create()?;
-        if run.ledger.attempt == 0
+        if run.attempts.count == 0
             && let Err(error) = self.ready_workplace(run, &environment).await
         {
             return refused(Outcome::Failed, format!("its worktree could not be set up: {error:#}"));
         }
         give_orders(&folder, &self.orders(run))?;
-        let prompt = &match (&run.ledger.repair, &run.ledger.interruption) {
+        let prompt = &match (&run.attempts.repair, &run.attempts.interruption) {
             (Some(output), _) => prompt::repair(output),
             (None, Some(why)) => prompt::resumption(why),
             (None, None) => prompt::assemble(&self.recall(run, org, &environment, &query).await?, &body),
@@ -163,7 +165,7 @@ impl Worker {
             remind,
             allow_overage,
         };
-        folder.attempt(run.ledger.attempt + 1).prepare(&invocation.write()?)?;
+        folder.attempt(run.attempts.count + 1).prepare(&invocation.write()?)?;
         Ok(Ok(environment))
     }
 

@@ -92,7 +92,7 @@ impl Operator<'_> {
         if text.trim().is_empty() || text.len() > MAX_STEER_BYTES {
             return Err(bad_input!("a steer needs 1 to {MAX_STEER_BYTES} bytes of text"));
         }
-        let run = self.unfinished_run().await?.filter(|run| !run.ledger.command);
+        let run = self.unfinished_run().await?.filter(|run| !run.is_command());
         let run =
             run.ok_or_else(|| bad_input!("no session is under way; `agent-worker signal add` reaches later ones"))?;
         RunFolder::of(&self.config.state, &run.id).steer(&uuid::Uuid::new_v4().to_string(), text.trim())?;
@@ -107,7 +107,7 @@ impl Operator<'_> {
         }
         let signal = self.store.add_signal(&org.name, kind, text.trim(), strength).await?;
         if let Some(run) =
-            self.unfinished_run().await?.filter(|run| run.org == org.name && !run.ledger.command && strength > 0.0)
+            self.unfinished_run().await?.filter(|run| run.org == org.name && !run.is_command() && strength > 0.0)
         {
             RunFolder::of(&self.config.state, &run.id).pass_on(&signal)?;
         }

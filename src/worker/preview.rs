@@ -130,7 +130,7 @@ impl Preview {
         let chosen = only.map_or(Ok(jobs.jobs.as_slice()), |name| jobs.find(name).map(std::slice::from_ref))?;
         for job in chosen {
             let due = if only.is_some() { Due::Run(History::at(now)) } else { timetable.due(job, now) };
-            let (action, detail) = match (due, admission.refusal(job.want())) {
+            let (action, detail) = match (due, admission.refusal(job.work.want())) {
                 (Due::Run(_), Some(obstacle)) => self.refused(config, &obstacle),
                 (Due::Run(History { slot, .. }), None) => {
                     let condition = if job.precheck.is_some() { ", if its precheck agrees" } else { "" };

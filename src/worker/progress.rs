@@ -20,7 +20,7 @@ pub async fn show(run: &Run, attempt: &ChildFolder) {
     loop {
         let seconds = Timestamp::now().duration_since(run.started_at).as_secs().max(1).unsigned_abs();
         let mut message = duration(Duration::from_secs(seconds));
-        if !run.ledger.command {
+        if !run.is_command() {
             recap.catch_up(&mut tail, false);
             message += &format!(" · turn {} · {}", recap.replies, recap.current_tool.as_deref().unwrap_or("thinking"));
         }

@@ -63,7 +63,8 @@ impl Worker {
                         &task.title,
                         Timestamp::now(),
                     );
-                    (run.workplace, run.ledger.add_dirs, run.ledger.terms) = (workplace, add_dirs, org.terms.clone());
+                    (run.workplace, run.plan.further_workplaces, run.plan.terms) =
+                        (workplace, add_dirs, org.terms.clone());
                     self.try_to_reserve(org, run, walk).await?;
                 }
             }

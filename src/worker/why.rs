@@ -105,14 +105,15 @@ async fn open_run(situation: &Situation<'_>, run: &Run) -> Result<Vec<String>> {
     let mut lines = vec![format!(
         "{name} is {}{}.",
         run.phase,
-        run.ledger.interruption.as_ref().map(|why| format!(": {why}")).unwrap_or_default()
+        run.attempts.interruption.as_ref().map(|why| format!(": {why}")).unwrap_or_default()
     )];
     let stuck = situation.store.notices_of(NoticeKind::OwedWrite, &run.org).await?.remove(&run.id);
     lines.extend(stuck.map(|error| format!("Its last step failed, and is tried again: {error}.")));
     let refusal = situation.admission.refusal(run.want()).filter(|_| run.phase < Phase::Exited);
     lines
         .extend(refusal.map(|refusal| format!("It goes on once this ends: {}.", admission::explain(config, &refusal))));
-    lines
-        .extend(run.ledger.resume_at.iter().map(|time| format!("It is resumed from {} on.", config.local_time(*time))));
+    lines.extend(
+        run.attempts.resume_at.iter().map(|time| format!("It is resumed from {} on.", config.local_time(*time))),
+    );
     Ok(lines.into_iter().chain(no_worker(situation)).collect())
 }

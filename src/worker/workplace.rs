@@ -22,7 +22,7 @@ const SETUP_LIMIT: Duration = Duration::from_mins(30);
 impl Worker {
     /// Where a task is to run, if not in its workplace. That takes a repository with a commit.
     pub(super) async fn plan_worktree(&self, run: &Run) -> Option<PathBuf> {
-        let worktree = self.worktree(run).filter(|_| run.ledger.terms.isolation == Isolation::Worktree)?;
+        let worktree = self.worktree(run).filter(|_| run.plan.terms.isolation == Isolation::Worktree)?;
         // If git cannot tell, making the worktree fails and says why.
         if Git::new(&worktree.repository, &Environment::new(&self.config))
             .refs()
@@ -42,7 +42,7 @@ impl Worker {
     }
 
     pub(super) fn orders(&self, run: &Run) -> Orders {
-        Orders::new(&self.config, &run.ledger.terms.guard, run.folder(), &run.workplace, &run.ledger.add_dirs)
+        Orders::new(&self.config, &run.plan.terms.guard, run.folder(), &run.workplace, &run.plan.further_workplaces)
     }
 
     /// The repository of which the run gets a diff.
@@ -55,12 +55,12 @@ impl Worker {
     pub(super) async fn environment(&self, run: &Run) -> Result<Environment> {
         let mut environment = Environment::for_org(&self.config, self.org_of(run)?);
         environment.set(SESSION_VAR, &run.id);
-        if run.ledger.terms.guard.allow_git.contains(&GitVerb::Push) {
+        if run.plan.terms.guard.allow_git.contains(&GitVerb::Push) {
             return Ok(environment);
         }
         let mut tops: Vec<PathBuf> = run
-            .ledger
-            .add_dirs
+            .plan
+            .further_workplaces
             .iter()
             .chain([&run.workplace])
             .filter_map(|folder| self.config.repository_of(folder))
@@ -85,7 +85,7 @@ impl Worker {
             run.record.worktree.as_ref().and(self.worktree(run)).filter(|worktree| !worktree.is_ready())
         {
             worktree.create(environment).await?;
-            if let Some(argv) = &run.ledger.terms.setup {
+            if let Some(argv) = &run.plan.terms.setup {
                 self.watchdog.expect(SETUP_LIMIT);
                 let spec = Spec::new(argv.clone(), run.folder(), SETUP_LIMIT);
                 let exit = self.folder(run).setup().run(&run.id, &spec, environment).await?;

@@ -106,6 +106,13 @@ fn open(fixture: &Path, on_postgres: bool) {
         world.sql(&read("postgres.sql"));
         configure(&world);
     }
+    // A command that writes nothing reads the store as it is.
+    let saved_store = || fs::read(Path::new(PLACE).join("state/store.db")).unwrap();
+    let before = saved_store();
+    world.claude("journal; result");
+    assert_has(&world.run("once --dry-run").ok().stdout, "would settle task 3");
+    assert!(saved_store() == before);
+
     let reports: BTreeMap<String, Value> = serde_json::from_str(&read("reports.json")).unwrap();
     assert!(reports.len() > 10);
     reports.iter().for_each(|(line, saved)| assert_holds(&world.json(line), saved, line));
@@ -113,7 +120,6 @@ fn open(fixture: &Path, on_postgres: bool) {
     assert_eq!(world.run(&format!("logs {}", text(&job_run))).ok().stdout, "ran\n");
     assert_has(&world.run("recall café").ok().stdout, "Fixed.");
 
-    world.claude("journal; result");
     world.run("resume --force").ok();
     world.run("once").exits(3);
     assert!(only(world.calls()).value_of("--resume").is_some());

@@ -5,8 +5,9 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use crate::model::admission::Refusal;
+use crate::model::outbox::Owed;
 use crate::model::record::Record;
-use crate::model::run::{Flag, Owed, Phase, Run, Verdict};
+use crate::model::run::{Flag, Phase, Run, Verdict};
 use crate::model::task::Stage;
 
 /// What holds for a run from start to end.

@@ -125,13 +125,13 @@ impl Night {
                 Step::ReadFolder => facts.folder = Some(self.folder),
                 Step::LookUpEntry => facts.lookup = Some(self.shows(Owed::is_required)),
                 Step::LookUp(owed) => facts.lookup = Some(self.shows(|created| created == owed)),
-                Step::ProbeChild => facts.child = Some(self.probe(run.ledger.attempt)),
+                Step::ProbeChild => facts.child = Some(self.probe(run.attempts.count)),
                 Step::AwaitChild => {
                     if self.late_moves.is_empty() && self.chance(5) {
                         self.set_by_person = self.random.choice([Stage::Done, Stage::Unreleased]);
                         self.stage = self.set_by_person;
                     }
-                    self.advance(self.children[&run.ledger.attempt].ended_at);
+                    self.advance(self.children[&run.attempts.count].ended_at);
                     facts.expire();
                 }
                 Step::Wait(time) => {
@@ -147,7 +147,7 @@ impl Night {
                     if self.chance(10) {
                         break;
                     } else if effect == Effect::Launch {
-                        self.launch(run.ledger.attempt)?;
+                        self.launch(run.attempts.count)?;
                     } else if !self.write(effect) {
                         break;
                     }
@@ -176,7 +176,7 @@ impl Night {
     fn pass(seed: u64, decide: Decide) -> Result<Run, &'static str> {
         let mut night = Self { random: Rng::with_seed(seed), stage: Some(Stage::Ready), ..Self::default() };
         let mut run = Run::new("id".into(), "acme", Kind::Task, "1", "title", night.now);
-        run.ledger.terms.repair_rounds = 1;
+        run.plan.terms.repair_rounds = 1;
         for _ in 0..5000 {
             night.drive(&mut run, decide)?;
             let restart = night.soon(Duration::from_secs(if run.phase == Phase::Waiting { 600 } else { 10 }));
@@ -193,7 +193,7 @@ impl Night {
         check!(night.created.iter().all(|(owed, _)| count(&|other| other == *owed) == 1), "a write was made twice");
         check!(run.cost.unwrap_or_default().turns == night.spent, "the cost is not counted once");
         check!(started || night.spent == 0, "work was done and called not started");
-        check!(run.ledger.resumes <= POLICY.max_resumes, "too many resumes");
+        check!(run.attempts.resumes <= POLICY.max_resumes, "too many resumes");
         let expected = night.set_by_person.unwrap_or(if started { Stage::Review } else { Stage::Ready });
         check!(night.stage == Some(expected), "the task is in the wrong stage");
         Ok(run)

@@ -50,7 +50,7 @@ fn a_task_that_left_ready_is_not_claimed() {
 #[test]
 fn only_an_attempt_that_never_began_is_prepared_again() {
     let mut run = run_in(Phase::Running);
-    run.ledger.attempt = 1;
+    run.attempts.count = 1;
     let with = |child| Facts { child: Some(child), ..Facts::default() };
     assert_eq!(committed(next(&run, &with(Child::Unstarted), at(0))).0.phase, Phase::Claimed);
     assert_eq!(next(&run, &with(Child::Alive), at(0)), Step::AwaitChild);
@@ -61,18 +61,18 @@ fn only_an_attempt_that_never_began_is_prepared_again() {
 #[test]
 fn an_entry_is_absent_only_after_the_lag() {
     let mut run = Run { outcome: Some(Outcome::Succeeded), ended_at: Some(at(100)), ..run_in(Phase::Exited) };
-    run.ledger.inspected = true;
+    run.attempts.inspected = true;
     assert_eq!(next(&run, &absent(114), at(120)), Step::Wait(at(115)));
     let (run, _) = committed(next(&run, &absent(115), at(120)));
-    assert_eq!(run.ledger.owed, [Owed::Draft, Owed::Receipt]);
+    assert_eq!(run.outbox.owed, [Owed::Draft, Owed::Receipt]);
     assert!(run.flags.contains(&Flag::Backfilled));
 }
 
 #[test]
 fn a_write_of_unknown_fate_is_looked_for_before_it_is_repeated() {
     let mut run = run_in(Phase::Verified);
-    run.ledger.owed = vec![Owed::Draft];
-    run.ledger.sent_at = Some(at(100));
+    run.outbox.owed = vec![Owed::Draft];
+    run.outbox.sent_at = Some(at(100));
     assert_eq!(next(&run, &Facts::default(), at(101)), Step::LookUp(Owed::Draft));
     assert_eq!(next(&run, &absent(101), at(101)), Step::Wait(at(115)));
     assert_eq!(committed(next(&run, &absent(115), at(115))).1, Some(Effect::Create(Owed::Draft)));

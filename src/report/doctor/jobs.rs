@@ -6,7 +6,8 @@ use jiff::Timestamp;
 
 use super::{Diagnoses, Level};
 use crate::config::Config;
-use crate::config::job::{Job, Jobs, Work};
+use crate::config::job::{Job, Jobs};
+use crate::model::plan::Work;
 use crate::process::OWN_NAME;
 use crate::process::environment::Environment;
 
@@ -53,7 +54,7 @@ pub fn missing_programs<'a>(job: &'a Job, environment: &Environment) -> Vec<&'a 
 fn command_lines(job: &Job) -> impl Iterator<Item = &[String]> {
     let own = match &job.work {
         Work::Command { argv } => Some(argv.as_slice()),
-        Work::Claude { .. } => None,
+        Work::Claude { .. } | Work::Task => None,
     };
     own.into_iter().chain(job.precheck.as_deref())
 }

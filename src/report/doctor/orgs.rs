@@ -7,9 +7,9 @@ use anyhow::Result;
 
 use super::{Diagnoses, Level};
 use crate::config::bindings::SCHEMA_FILE;
-use crate::config::settings::{PermissionMode, Settings};
 use crate::config::{Config, Org, secrets};
 use crate::memory::health;
+use crate::model::settings::{PermissionMode, Settings};
 use crate::model::terms::Predicate;
 use crate::process::environment::Environment;
 use crate::store::Store;

@@ -72,16 +72,17 @@ impl Link {
     }
 
     pub async fn bring_up_to_date(&mut self, access: Access) -> Result<()> {
-        let is_current = migrations::pending(self.version().await?, access)?.is_empty();
+        let found = self.version().await?;
         if access == Access::Peek {
+            self.client.batch_execute(&migrations::stand_ins(found)?).await?;
             return Ok(self.client.batch_execute("SET default_transaction_read_only = on").await?);
-        } else if is_current {
+        } else if migrations::pending(found)?.is_empty() {
             return Ok(());
         }
         // The version is read again under the lock, since other workers may be starting too.
         let transaction = self.client.transaction().await?;
         transaction.batch_execute("SELECT pg_advisory_xact_lock(hashtext('agent-worker migrations'))").await?;
-        for (number, migration) in migrations::pending(version(&transaction).await?, access)? {
+        for (number, migration) in migrations::pending(version(&transaction).await?)? {
             transaction
                 .batch_execute(migration)
                 .await

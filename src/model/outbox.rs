@@ -1,0 +1,34 @@
+//! What a run still owes its tracker.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Outbox {
+    /// In the order in which they are written.
+    pub owed: Vec<Owed>,
+    /// How often the first of them was sent.
+    pub sends: u32,
+    /// When this phase last sent a tracker write whose fate may be unknown.
+    pub sent_at: Option<Timestamp>,
+}
+
+/// Something that the worker has to create on the tracker.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Owed {
+    /// The session's own words, left through the `journal` tool.
+    Account,
+    Draft,
+    /// The task that the session proposed at this index.
+    Proposal(usize),
+    Receipt,
+}
+
+impl Owed {
+    /// Whether the hand-back waits for it for as long as it takes.
+    pub fn is_required(self) -> bool {
+        matches!(self, Self::Account | Self::Draft)
+    }
+}

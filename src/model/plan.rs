@@ -1,0 +1,54 @@
+//! What a run is to do, and on which terms. It is frozen at the claim, so that no later edit of
+//! the config or of a job file changes a run that is under way.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use super::admission::Want;
+use super::settings::Settings;
+use super::terms::Terms;
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Plan {
+    pub work: Work,
+    /// A command uses only the time limit.
+    pub settings: Settings,
+    pub terms: Terms,
+    /// The checkouts that a task names besides its workplace.
+    pub further_workplaces: Vec<PathBuf>,
+    pub job_file: Option<PathBuf>,
+    /// Whether the job file has an `env`. Its values may be secrets, so they are not stored, and
+    /// are read from that file at each start.
+    pub has_variables: bool,
+    /// Format 1 stored neither the settings nor a job's prompt or command. For a run in that
+    /// format they are taken from the config and the job file at each start.
+    pub is_partial: bool,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Work {
+    /// A session on a task, whose text is the tracker's.
+    #[default]
+    Task,
+    /// A session on a job's prompt.
+    Claude { prompt: String },
+    /// A plain command, with no session and no journal entry.
+    Command { argv: Vec<String> },
+}
+
+impl Work {
+    pub fn is_command(&self) -> bool {
+        matches!(self, Self::Command { .. })
+    }
+
+    pub fn want(&self) -> Want {
+        match self {
+            Self::Task => Want::TaskSession,
+            Self::Claude { .. } => Want::JobSession,
+            Self::Command { .. } => Want::Command,
+        }
+    }
+}

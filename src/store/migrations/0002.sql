@@ -1,0 +1,7 @@
+-- A command that writes nothing does not migrate. It skips the new columns, and makes the new
+-- tables for itself alone. So such a command must not name a new column in a statement.
+
+-- These take the place of `ledger`. A row that has no plan is in format 1.
+ALTER TABLE runs ADD COLUMN plan TEXT;
+ALTER TABLE runs ADD COLUMN attempts TEXT;
+ALTER TABLE runs ADD COLUMN outbox TEXT;
