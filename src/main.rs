@@ -8,6 +8,8 @@ mod board;
 
 mod worker;
 
+mod run;
+
 mod report;
 
 mod readiness;

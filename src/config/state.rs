@@ -21,6 +21,11 @@ impl StateDir {
         &self.0
     }
 
+    /// The same folder with its links followed. `None` if it does not exist.
+    pub fn resolved(&self) -> Option<Self> {
+        self.0.canonicalize().ok().map(Self)
+    }
+
     pub fn store(&self) -> PathBuf {
         self.0.join("store.db")
     }

@@ -1,5 +1,4 @@
-//! The terms that a run is held to. They are copied into the run at its claim, so that no later
-//! edit of the config changes them.
+//! The terms that a run is held to. They are a part of its plan.
 
 use std::path::PathBuf;
 use std::time::Duration;

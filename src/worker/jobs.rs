@@ -9,10 +9,11 @@ use jiff::Timestamp;
 use super::{Pass, Worker};
 use crate::config::job::{Job, Jobs, Scope, load_file};
 use crate::contract::verdict;
-use crate::model::run::{Kind, Outcome, Phase, Run};
+use crate::model::run::Outcome;
 use crate::model::schedule::{Due, History};
 use crate::process::folder::ExitStatus;
 use crate::readiness::timetable::Timetable;
+use crate::run::plan::{self, Subject};
 use crate::store::JobRecord;
 
 /// A precheck is a quick question, whatever time its job may take.
@@ -84,16 +85,11 @@ impl Worker {
         if self.step(false, self.admit(job.work.want())).await?.is_err() {
             return Ok(());
         }
-        let mut run =
-            Run::new(uuid::Uuid::new_v4().to_string(), &job.org, Kind::Job, &job.name, &job.name, Timestamp::now());
-        (run.phase, run.workplace) = (Phase::Claimed, job.cwd.clone());
-        (run.plan.job_file, run.plan.work) = (Some(job.path.clone()), job.work.clone());
-
-        run.plan.terms.guard = self.org_of(&run)?.terms.guard.clone();
+        let mut run = plan::new_run(&self.config, self.config.org(Some(&job.org))?, Subject::Job(job)).await;
 
         if let Some(argv) = &job.precheck {
             let folder = self.folder(&run);
-            let (spec, environment) = self.command(argv, job, job.settings.timeout.min(PRECHECK_LIMIT))?;
+            let (spec, environment) = self.command(argv, &run, &job.env, job.settings.timeout.min(PRECHECK_LIMIT))?;
             self.watchdog.expect(spec.time_limit);
             let exit = folder.precheck().run(&run.id, &spec, &environment).await?;
             let skipped = exit.stop.is_none() && exit.status == ExitStatus::Code(1);

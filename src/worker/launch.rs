@@ -9,7 +9,6 @@ use jiff::Timestamp;
 use super::Worker;
 use super::operator::commented_memo;
 use crate::config::Org;
-use crate::config::job::{Job, load_file};
 use crate::contract::guard::log::give_orders;
 use crate::contract::receipt;
 use crate::memory::health;
@@ -21,6 +20,7 @@ use crate::model::settings::Settings;
 use crate::process::environment::Environment;
 use crate::process::folder::Spec;
 use crate::process::{OWN_NAME, own_path};
+use crate::run::plan::{self, Completed};
 use crate::session::folder::RunFolder;
 use crate::session::install::find_claude;
 use crate::session::invocation::{Invocation, switches};
@@ -56,37 +56,41 @@ impl Worker {
         if !run.workplace.is_dir() {
             return refused(Outcome::Failed, format!("the folder {} does not exist", run.workplace.display()));
         }
-        let Some(job_file) = &run.plan.job_file else { return self.prepare_task(run).await };
-        let job = match load_file(&self.config, job_file) {
-            Ok(job) if job.name == run.subject && job.work.is_command() == run.is_command() => job,
-            Ok(_) => return refused(Outcome::Failed, format!("{} now holds another job", job_file.display())),
+        let Completed { run, variables } = &match plan::complete(&self.config, self.org_of(run)?, run) {
+            Ok(completed) => completed,
             Err(error) => return refused(Outcome::Failed, format!("{error:#}")),
         };
-        match &job.work {
+        match &run.plan.work {
             Work::Command { argv } => {
-                let (spec, environment) = self.command(argv, &job, job.settings.timeout)?;
+                let (spec, environment) = self.command(argv, run, variables, run.plan.settings.timeout)?;
                 self.folder(run).attempt(run.attempts.count + 1).prepare(&spec)?;
                 Ok(Ok(environment))
             }
             Work::Task => self.prepare_task(run).await,
             Work::Claude { prompt } => {
-                let query = format!("{}\n\n{prompt}\n", job.name);
+                let query = format!("{}\n\n{prompt}\n", run.subject);
                 let brief =
-                    Brief { settings: &job.settings, variables: &job.env, query, body: prompt.clone(), remind: false };
+                    Brief { settings: &run.plan.settings, variables, query, body: prompt.clone(), remind: false };
                 self.prepare_session(run, brief).await
             }
         }
     }
 
     /// A job's command or precheck.
-    pub(super) fn command(&self, argv: &[String], job: &Job, time_limit: Duration) -> Result<(Spec, Environment)> {
+    pub(super) fn command(
+        &self,
+        argv: &[String],
+        run: &Run,
+        variables: &BTreeMap<String, String>,
+        time_limit: Duration,
+    ) -> Result<(Spec, Environment)> {
         let (mut argv, mut environment) = (argv.to_vec(), Environment::new(&self.config));
-        environment.extend(&job.env);
+        environment.extend(variables);
         if argv[0] == OWN_NAME {
             argv[0] = own_path()?.to_string_lossy().into_owned();
             self.config.secret_names().into_iter().for_each(|name| environment.grant(name, name));
         }
-        Ok((Spec::new(argv, &job.cwd, time_limit), environment))
+        Ok((Spec::new(argv, &run.workplace, time_limit), environment))
     }
 
     async fn prepare_task(&self, run: &Run) -> Result<Prepared> {
@@ -101,7 +105,7 @@ impl Worker {
         };
         let has_skill = prompt::has_skill(&run.workplace);
         let brief = Brief {
-            settings: &org.task,
+            settings: &run.plan.settings,
             variables: &BTreeMap::new(),
             query: format!("{}\n\n{text}\n", run.title),
             body: prompt::task_body(run, &text, &self.review(run).await?, has_skill),

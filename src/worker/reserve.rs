@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use jiff::Timestamp;
 
 use super::Worker;
 use crate::config::Org;
 use crate::model::admission::Want;
-use crate::model::run::{Kind, Run};
+use crate::model::run::Run;
 use crate::model::task::Task;
+use crate::run::plan::{self, Subject};
 use crate::store::notices::NoticeKind;
 use crate::tracker::queue::{Queue, Standing, skip_reason};
 
@@ -55,17 +55,7 @@ impl Worker {
                 Standing::Skipped(reason) => drop(walk.skipped.insert(task.id, reason)),
                 Standing::Parked(reason) => drop(walk.parked.insert(task.id, reason)),
                 Standing::Runnable { workplace, add_dirs } => {
-                    let mut run = Run::new(
-                        uuid::Uuid::new_v4().to_string(),
-                        &org.name,
-                        Kind::Task,
-                        &task.id,
-                        &task.title,
-                        Timestamp::now(),
-                    );
-                    (run.workplace, run.plan.further_workplaces, run.plan.terms) =
-                        (workplace, add_dirs, org.terms.clone());
-                    self.try_to_reserve(org, run, walk).await?;
+                    self.try_to_reserve(org, &task, workplace, add_dirs, walk).await?;
                 }
             }
             if walk.is_over() {
@@ -75,7 +65,14 @@ impl Worker {
         Ok(())
     }
 
-    async fn try_to_reserve(&self, org: &Org, mut run: Run, walk: &mut Walk) -> Result<()> {
+    async fn try_to_reserve(
+        &self,
+        org: &Org,
+        task: &Task,
+        workplace: std::path::PathBuf,
+        further_workplaces: Vec<std::path::PathBuf>,
+        walk: &mut Walk,
+    ) -> Result<()> {
         if walk.is_admitted.is_none() {
             walk.is_admitted = Some(self.step(false, self.admit(Want::TaskSession)).await?.is_ok());
         }
@@ -83,13 +80,13 @@ impl Worker {
             return Ok(());
         }
         // Before the claim, so that a task with no readable text stays Ready.
-        match self.step(false, self.tracker(org).released_text(&run.subject)).await {
-            Ok(text) => self.task_text.set(Some((run.id.clone(), text))),
-            Err(error) => return skip_reason(error).map(|reason| _ = walk.skipped.insert(run.subject, reason)),
-        }
-        run.record.worktree = self.plan_worktree(&run).await;
-        (run.claim_key, run.checkout) =
-            (self.tracker(org).claim_key(&run.subject), Some(self.config.checkout_key(run.folder())));
+        let text = match self.step(false, self.tracker(org).released_text(&task.id)).await {
+            Ok(text) => text,
+            Err(error) => return skip_reason(error).map(|reason| _ = walk.skipped.insert(task.id.clone(), reason)),
+        };
+        let mut run = plan::new_run(&self.config, org, Subject::Task { task, workplace, further_workplaces }).await;
+        run.claim_key = self.tracker(org).claim_key(&task.id);
+        self.task_text.set(Some((run.id.clone(), text)));
         walk.reserved = self.store.reserve(&mut run).await?.then_some(run);
         Ok(())
     }

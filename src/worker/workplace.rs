@@ -9,38 +9,17 @@ use walkdir::WalkDir;
 use super::Worker;
 use crate::checkout::Git;
 use crate::checkout::snapshot::Snapshot;
-use crate::checkout::worktree::Worktree;
 use crate::contract::guard::Orders;
 use crate::contract::verdict;
 use crate::model::run::{Kind, Run};
-use crate::model::terms::{GitVerb, Isolation};
+use crate::model::terms::GitVerb;
 use crate::process::environment::{Environment, SESSION_VAR};
 use crate::process::folder::Spec;
+use crate::run::plan;
 
 const SETUP_LIMIT: Duration = Duration::from_mins(30);
 
 impl Worker {
-    /// Where a task is to run, if not in its workplace. That takes a repository with a commit.
-    pub(super) async fn plan_worktree(&self, run: &Run) -> Option<PathBuf> {
-        let worktree = self.worktree(run).filter(|_| run.plan.terms.isolation == Isolation::Worktree)?;
-        // If git cannot tell, making the worktree fails and says why.
-        if Git::new(&worktree.repository, &Environment::new(&self.config))
-            .refs()
-            .await
-            .is_ok_and(|refs| !refs.contains_key("HEAD"))
-        {
-            return None;
-        }
-        Some(worktree.path.join(run.workplace.strip_prefix(&worktree.repository).ok()?).components().collect())
-    }
-
-    fn worktree(&self, run: &Run) -> Option<Worktree> {
-        let worktrees = self.config.state.worktrees(&run.org);
-        let real =
-            self.config.state.path().canonicalize().ok()?.join(worktrees.strip_prefix(self.config.state.path()).ok()?);
-        Some(Worktree::of(&real, &self.config.repository_of(&run.workplace)?, &run.subject))
-    }
-
     pub(super) fn orders(&self, run: &Run) -> Orders {
         Orders::new(&self.config, &run.plan.terms.guard, run.folder(), &run.workplace, &run.plan.further_workplaces)
     }
@@ -81,8 +60,12 @@ impl Worker {
 
     /// Before the first attempt. An error is the reason why the run cannot start.
     pub(super) async fn ready_workplace(&self, run: &Run, environment: &Environment) -> Result<()> {
-        if let Some(worktree) =
-            run.record.worktree.as_ref().and(self.worktree(run)).filter(|worktree| !worktree.is_ready())
+        if let Some(worktree) = run
+            .record
+            .worktree
+            .as_ref()
+            .and(plan::worktree_of(&self.config, run))
+            .filter(|worktree| !worktree.is_ready())
         {
             worktree.create(environment).await?;
             if let Some(argv) = &run.plan.terms.setup {

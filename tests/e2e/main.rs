@@ -29,6 +29,7 @@ mod real_night;
 mod recovery;
 mod reference;
 mod reports;
+mod scheduling;
 mod soak;
 mod store;
 mod support;

@@ -1,0 +1,3 @@
+//! One run, from its claim to its hand-back.
+
+pub mod plan;

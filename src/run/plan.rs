@@ -1,0 +1,110 @@
+//! Making a new run, with its plan frozen. Tasks and jobs both come through here.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+use jiff::Timestamp;
+
+use crate::checkout::Git;
+use crate::checkout::worktree::Worktree;
+use crate::config::job::{Job, load_file};
+use crate::config::{Config, Org};
+use crate::model::plan::{Plan, Work};
+use crate::model::run::{Kind, Phase, Run};
+use crate::model::task::Task;
+use crate::model::terms::{Isolation, Terms};
+use crate::process::environment::Environment;
+
+/// What a run is to be of.
+pub enum Subject<'a> {
+    Task { task: &'a Task, workplace: PathBuf, further_workplaces: Vec<PathBuf> },
+    Job(&'a Job),
+}
+
+/// A run that is not yet stored, and so has no claim key.
+pub async fn new_run(config: &Config, org: &Org, subject: Subject<'_>) -> Run {
+    let id = uuid::Uuid::new_v4().to_string();
+    let now = Timestamp::now();
+    match subject {
+        Subject::Task { task, workplace, further_workplaces } => {
+            let mut run = Run::new(id, &org.name, Kind::Task, &task.id, &task.title, now);
+            run.workplace = workplace;
+            run.plan = Plan {
+                work: Work::Task,
+                settings: org.task.clone(),
+                terms: org.terms.clone(),
+                further_workplaces,
+                ..Plan::default()
+            };
+            run.record.worktree = folder_in_worktree(config, &run).await;
+            run.checkout = Some(config.checkout_key(run.folder()));
+            run
+        }
+        Subject::Job(job) => {
+            let mut run = Run::new(id, &org.name, Kind::Job, &job.name, &job.name, now);
+            run.phase = Phase::Claimed;
+            run.workplace = job.cwd.clone();
+            run.plan = Plan {
+                work: job.work.clone(),
+                settings: job.settings.clone(),
+                terms: Terms { guard: org.terms.guard.clone(), ..Terms::default() },
+                job_file: Some(job.path.clone()),
+                has_variables: !job.env.is_empty(),
+                ..Plan::default()
+            };
+            run
+        }
+    }
+}
+
+/// A run with all that its next start needs, also what its row does not hold.
+pub struct Completed {
+    pub run: Run,
+    /// The job's `env`.
+    pub variables: BTreeMap<String, String>,
+}
+
+/// An error is the reason why the run cannot start.
+pub fn complete(config: &Config, org: &Org, run: &Run) -> Result<Completed> {
+    let mut run = run.clone();
+    let mut variables = BTreeMap::new();
+    match &run.plan.job_file {
+        None if run.plan.is_partial => run.plan.settings = org.task.clone(),
+        Some(path) if run.plan.is_partial || run.plan.has_variables => {
+            let job = load_file(config, path)?;
+            let is_same_job = job.name == run.subject && job.work.is_command() == run.is_command();
+            ensure!(is_same_job, "{} now holds another job", path.display());
+            variables = job.env;
+            if run.plan.is_partial {
+                run.plan.work = job.work;
+                run.plan.settings = job.settings;
+            }
+        }
+        _ => {}
+    }
+    Ok(Completed { run, variables })
+}
+
+/// The worktree that the run's task would have, whether or not it exists.
+pub fn worktree_of(config: &Config, run: &Run) -> Option<Worktree> {
+    let worktrees = config.state.resolved()?.worktrees(&run.org);
+    let repository = config.repository_of(&run.workplace)?;
+    Some(Worktree::of(&worktrees, &repository, &run.subject))
+}
+
+/// Where a task is to run, if not in its workplace. That takes a repository with a commit.
+async fn folder_in_worktree(config: &Config, run: &Run) -> Option<PathBuf> {
+    if run.plan.terms.isolation != Isolation::Worktree {
+        return None;
+    }
+    let worktree = worktree_of(config, run)?;
+    let git = Git::new(&worktree.repository, &Environment::new(config));
+    // If git cannot tell, making the worktree fails and says why.
+    if git.refs().await.is_ok_and(|refs| !refs.contains_key("HEAD")) {
+        return None;
+    }
+    let subfolder = run.workplace.strip_prefix(&worktree.repository).ok()?;
+    // Joining an empty path would leave a slash at the end.
+    Some(worktree.path.join(subfolder).components().collect())
+}
