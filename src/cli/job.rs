@@ -11,7 +11,7 @@ use super::output::{self, Format, note};
 use crate::config::Config;
 use crate::config::job::Jobs;
 use crate::model::schedule::Due;
-use crate::readiness::timetable::{Last, Timetable};
+use crate::readiness::timetable::{LastSlot, Timetable};
 use crate::store::Access;
 
 #[derive(clap::Subcommand)]
@@ -37,7 +37,7 @@ struct Listed<'a> {
     schedule: &'a str,
     enabled: bool,
     due: bool,
-    last: Option<Last>,
+    last: Option<LastSlot>,
     next: Vec<Timestamp>,
 }
 
@@ -83,7 +83,7 @@ fn rows(job: &Listed<'_>, config: &Config) -> Vec<[String; 5]> {
     let last = job
         .last
         .as_ref()
-        .map_or_else(|| "-".to_owned(), |last| format!("{} {}", config.local_time(last.at), last.result));
+        .map_or_else(|| "-".to_owned(), |last| format!("{} {}", config.local_time(last.at), last.result()));
     let head = [job.name.to_owned(), job.kind.to_owned(), job.schedule.to_owned(), last, first];
     [head]
         .into_iter()

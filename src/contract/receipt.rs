@@ -3,7 +3,7 @@
 use crate::config::Config;
 use crate::model::journal::RECEIPT_OPENING;
 use crate::model::record::{Claim, Record};
-use crate::model::run::Run;
+use crate::model::run::{Flag, Run};
 use crate::model::task::Comment;
 use crate::model::text::{clip_marked, one_line};
 use crate::session::install::reopen_command;
@@ -43,11 +43,13 @@ pub fn fields(run: &Run, config: &Config) -> Vec<(&'static str, String)> {
     };
     let mut checked: Vec<_> = checks.iter().map(|check| format!("{} {}", check.name, check.result)).collect();
     checked.extend((*repairs > 0).then(|| format!("after {repairs} repair round(s)")));
-    // These have lines of their own.
-    let is_told =
-        |reason: &&String| ["the session claims", "the session asks"].iter().any(|start| reason.starts_with(start));
     let mut fields = vec![("Outcome", run.standing())];
-    fields.extend(run.reasons.iter().filter(|reason| !is_told(reason)).map(|reason| ("Why", one_line(reason, 400))));
+    for reason in &run.reasons {
+        let has_its_own_line = matches!(reason.flag, Some(Flag::Unwitnessed | Flag::NeedsHuman));
+        if !has_its_own_line {
+            fields.push(("Why", one_line(&reason.text, 400)));
+        }
+    }
     fields.extend([
         ("Question", question.clone().unwrap_or_default()),
         ("Summary", summary.clone().unwrap_or_default()),

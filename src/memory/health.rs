@@ -14,6 +14,19 @@ const FAILURES_IN_A_ROW: u32 = 3;
 /// One nightly refresh may fail without anybody being called.
 const STALE_AFTER: Duration = Duration::from_hours(48);
 
+/// The part of an org's memory that has a problem. It is the subject of a notice.
+#[derive(Debug, Clone, Copy, strum::AsRefStr, strum::EnumString)]
+#[strum(serialize_all = "snake_case")]
+pub enum Part {
+    Recall,
+    Mirror,
+}
+
+pub struct Problem {
+    pub part: Part,
+    pub detail: String,
+}
+
 fn refresh_memo(org: &Org, store: &Store) -> String {
     store.own(&format!("mirror refreshed {}", org.name))
 }
@@ -35,7 +48,7 @@ pub async fn note_recall(org: &Org, store: &Store, failure: Option<&anyhow::Erro
     let detail = failure
         .filter(|_| count >= FAILURES_IN_A_ROW)
         .map(|error| format!("recall has failed {count} runs in a row: {error:#}"));
-    store.set_notice(NoticeKind::MemoryFailing, &org.name, "recall", detail).await
+    store.set_notice(NoticeKind::MemoryFailing, &org.name, Part::Recall.as_ref(), detail).await
 }
 
 pub(super) async fn note_refresh(org: &Org, store: &Store, failure: Option<&anyhow::Error>) -> Result<()> {
@@ -43,14 +56,14 @@ pub(super) async fn note_refresh(org: &Org, store: &Store, failure: Option<&anyh
         store.keep_memo(&refresh_memo(org, store), &Timestamp::now()).await;
     }
     let detail = failure.map(|error| format!("the mirror is stale, as its last refresh failed: {error:#}"));
-    store.set_notice(NoticeKind::MemoryFailing, &org.name, "mirror", detail).await
+    store.set_notice(NoticeKind::MemoryFailing, &org.name, Part::Mirror.as_ref(), detail).await
 }
 
-pub async fn problems(config: &Config, org: &Org, store: &Store) -> Result<Vec<String>> {
+pub async fn problems(config: &Config, org: &Org, store: &Store) -> Result<Vec<Problem>> {
     let notices = store.notices().await?.into_iter();
-    let mut problems: Vec<String> = notices
+    let mut problems: Vec<Problem> = notices
         .filter(|notice| notice.kind == NoticeKind::MemoryFailing && notice.org == org.name)
-        .map(|notice| notice.detail)
+        .filter_map(|notice| Some(Problem { part: notice.subject.parse().ok()?, detail: notice.detail }))
         .collect();
     // The embedded tracker's journal is read afresh at each recall.
     let can_be_stale = match org.memory {
@@ -64,8 +77,8 @@ pub async fn problems(config: &Config, org: &Org, store: &Store) -> Result<Vec<S
         .filter(|time| can_be_stale && *time + STALE_AFTER < Timestamp::now())
     {
         let fix = "run `agent-worker mirror`, and schedule it as a job";
-        problems
-            .push(format!("the mirror is stale: it has not been refreshed since {}; {fix}", config.local_time(time)));
+        let detail = format!("the mirror is stale: it has not been refreshed since {}; {fix}", config.local_time(time));
+        problems.push(Problem { part: Part::Mirror, detail });
     }
     Ok(problems)
 }

@@ -148,7 +148,7 @@ fn exited(run: &Run, facts: &Facts, now: Timestamp) -> Step {
         Some(Lookup::Absent { asked_at }) => match (too_early(asked_at), folder.account, run.kind) {
             (Some(time), ..) => return Step::Wait(time),
             (None, true, _) => verified.outbox.owed.push(Owed::Account),
-            (None, false, Kind::Job) => verified.reasons.push("the job wrote no journal entry".into()),
+            (None, false, Kind::Job) => verified.remark("the job wrote no journal entry".into()),
             (None, false, Kind::Task) => {
                 verified.outbox.owed.push(Owed::Draft);
                 verified
@@ -170,7 +170,9 @@ fn inspected(run: &Run, inspection: &Inspection) -> Run {
         return Run { phase: Phase::Waiting, outcome: None, ended_at: None, ..run };
     }
     inspection.flags.iter().for_each(|(flag, reason)| run.flag(*flag, reason.clone()));
-    run.reasons.extend(inspection.remarks.iter().cloned());
+    for remark in &inspection.remarks {
+        run.remark(remark.clone());
+    }
     run.attempts.inspected = true;
     run
 }
@@ -192,7 +194,9 @@ fn verified(run: &Run, facts: &Facts, now: Timestamp) -> Step {
     let mut rest = enter(run, Phase::Verified);
     rest.outbox.owed.remove(0);
     let what = if owed == Owed::Receipt { "the receipt was not posted" } else { "a proposed task was not filed" };
-    rest.reasons.extend(given_up.map(|reason| format!("{what}: {reason}")));
+    if let Some(reason) = given_up {
+        rest.remark(format!("{what}: {reason}"));
+    }
     commit(rest)
 }
 
@@ -237,7 +241,7 @@ pub fn unsent(run: &Run) -> Run {
 pub fn abandoned(run: &Run, now: Timestamp) -> Run {
     let mut run = run.clone();
     if !std::mem::replace(&mut run.attempts.abandoned, true) {
-        run.reasons.push(format!(
+        run.remark(format!(
             "it was abandoned, as its worker {} had gone silent",
             run.worker.as_deref().unwrap_or_default()
         ));
@@ -308,14 +312,13 @@ fn judged(run: &Run, verdict: &Verdict, facts: &Facts) -> Run {
     run.attempts.resume_at = None;
     run.attempts.interruption = verdict.reason.clone();
 
-    // A limit that is hit every hour for days must not grow the row without end.
     let response = verdict.setback.map(|setback| setback.response(progress));
     let goes_on = !matches!(response, None | Some(Response::GiveUp(_) | Response::Undo));
-    let reason = verdict
-        .reason
-        .as_ref()
-        .map(|reason| if goes_on { format!("it was cut short, to be resumed: {reason}") } else { reason.clone() });
-    run.reasons.extend(reason.filter(|reason| !run.reasons.contains(reason)));
+    match &verdict.reason {
+        Some(reason) if goes_on => run.remark(format!("it was cut short, to be resumed: {reason}")),
+        Some(reason) => run.remark(reason.clone()),
+        None => {}
+    }
     let outcome = match response {
         None => verdict.outcome,
         Some(Response::GiveUp(outcome)) => outcome,

@@ -81,6 +81,16 @@ pub enum Kind {
     Job,
 }
 
+/// Why a run's outcome or one of its flags is what it is. In JSON it is just its text.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[serde(transparent)]
+pub struct Reason {
+    /// The flag that it explains, if any.
+    #[serde(skip)]
+    pub flag: Option<Flag>,
+    pub text: String,
+}
+
 #[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct Run {
     /// Also the CLI's session id.
@@ -101,8 +111,7 @@ pub struct Run {
     pub phase: Phase,
     pub outcome: Option<Outcome>,
     pub flags: BTreeSet<Flag>,
-    /// Why the outcome and flags are what they are, in words.
-    pub reasons: Vec<String>,
+    pub reasons: Vec<Reason>,
     /// `None` is unpriced, which is not the same as free.
     pub cost: Option<Cost>,
     pub model: Option<String>,
@@ -175,11 +184,26 @@ impl Run {
         self.kind == Kind::Task && self.org == org && self.subject == id
     }
 
-    pub fn flag(&mut self, flag: Flag, reason: String) {
+    pub fn flag(&mut self, flag: Flag, text: String) {
         self.flags.insert(flag);
+        self.add_reason(Reason { flag: Some(flag), text });
+    }
+
+    /// Adds a reason that explains no flag.
+    pub fn remark(&mut self, text: String) {
+        self.add_reason(Reason { flag: None, text });
+    }
+
+    /// Each is kept once, so that a limit which is hit every hour for days cannot grow the row.
+    fn add_reason(&mut self, reason: Reason) {
         if !self.reasons.contains(&reason) {
             self.reasons.push(reason);
         }
+    }
+
+    pub fn joined_reasons(&self, separator: &str) -> String {
+        let texts: Vec<&str> = self.reasons.iter().map(|reason| reason.text.as_str()).collect();
+        texts.join(separator)
     }
 
     /// A task that a person took away is nobody's failure.
@@ -203,7 +227,7 @@ impl Run {
         if self.reasons.is_empty() {
             self.standing()
         } else {
-            format!("{}: {}", self.standing(), self.reasons.join("; "))
+            format!("{}: {}", self.standing(), self.joined_reasons("; "))
         }
     }
 }

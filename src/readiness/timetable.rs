@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use jiff::{SignedDuration, Timestamp};
-use serde::Serialize;
+use serde::ser::{Serialize, SerializeStruct, Serializer};
 
 use crate::config::Config;
 use crate::config::job::{Job, Scope};
@@ -26,12 +26,50 @@ pub struct Timetable {
 }
 
 /// How a job's latest slot went.
-#[derive(Debug, Serialize)]
-pub struct Last {
+#[derive(Debug)]
+pub struct LastSlot {
     pub at: Timestamp,
-    /// `missed`, `skipped`, `attempted` (by another worker), or the run's standing.
-    pub result: String,
-    pub run: Option<Run>,
+    pub fate: Fate,
+}
+
+#[derive(Debug)]
+pub enum Fate {
+    Ran(Box<Run>),
+    /// It expired before a worker could start it.
+    Missed,
+    /// Its precheck said that there was nothing to do.
+    Skipped,
+    /// Only `jobs.json` knows of the attempt.
+    Attempted,
+}
+
+impl LastSlot {
+    pub fn run(&self) -> Option<&Run> {
+        match &self.fate {
+            Fate::Ran(run) => Some(run),
+            Fate::Missed | Fate::Skipped | Fate::Attempted => None,
+        }
+    }
+
+    /// Its fate in a word or, if it ran, the run's standing.
+    pub fn result(&self) -> String {
+        match &self.fate {
+            Fate::Ran(run) => run.standing(),
+            Fate::Missed => "missed".to_owned(),
+            Fate::Skipped => "skipped".to_owned(),
+            Fate::Attempted => "attempted".to_owned(),
+        }
+    }
+}
+
+impl Serialize for LastSlot {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut fields = serializer.serialize_struct("LastSlot", 3)?;
+        fields.serialize_field("at", &self.at)?;
+        fields.serialize_field("result", &self.result())?;
+        fields.serialize_field("run", &self.run())?;
+        fields.end()
+    }
 }
 
 impl Timetable {
@@ -110,17 +148,17 @@ impl Timetable {
         jobs.iter().filter_map(first).min_by_key(|(slot, _)| *slot)
     }
 
-    pub async fn last(&self, job: &Job, store: &Store) -> Result<Option<Last>> {
+    pub async fn last(&self, job: &Job, store: &Store) -> Result<Option<LastSlot>> {
         let Some(JobRecord { history, skipped, .. }) = self.records.get(&job.name) else { return Ok(None) };
-        let without_run = |at, result: &str| Ok(Some(Last { at, result: result.to_owned(), run: None }));
-        match history.missed {
-            Some(slot) => return without_run(slot, "missed"),
-            None if *skipped => return without_run(history.attempted_at, "skipped"),
-            None => {}
-        }
-        match store.runs_of_job(job, 1).await?.pop() {
-            Some(run) => Ok(Some(Last { at: run.started_at, result: run.standing(), run: Some(run) })),
-            None => without_run(history.attempted_at, "attempted"),
-        }
+        let (at, fate) = if let Some(slot) = history.missed {
+            (slot, Fate::Missed)
+        } else if *skipped {
+            (history.attempted_at, Fate::Skipped)
+        } else if let Some(run) = store.runs_of_job(job, 1).await?.pop() {
+            (run.started_at, Fate::Ran(Box::new(run)))
+        } else {
+            (history.attempted_at, Fate::Attempted)
+        };
+        Ok(Some(LastSlot { at, fate }))
     }
 }

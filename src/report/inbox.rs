@@ -53,12 +53,15 @@ impl Situation<'_> {
             items.extend(self.stranded(org).await?);
             items.extend(self.passed_over(org, &notices).await?);
             for problem in health::problems(self.config, org, self.store).await? {
-                let next = if problem.starts_with("recall") { "recall test" } else { "mirror" };
+                let next = match problem.part {
+                    health::Part::Recall => "recall test",
+                    health::Part::Mirror => "mirror",
+                };
                 items.push(Item::new(
                     ItemKind::DeadMemory,
                     &org.name,
                     &org.name,
-                    problem,
+                    problem.detail,
                     &format!("{next} --org {}", org.name),
                 ));
             }
@@ -217,7 +220,7 @@ fn troubled(run: &Run) -> Option<Item> {
         _ if run.flags.is_empty() => return None,
         _ => ItemKind::FlaggedRun,
     };
-    let detail = if run.reasons.is_empty() { run.standing() } else { run.reasons.join("; ") };
+    let detail = if run.reasons.is_empty() { run.standing() } else { run.joined_reasons("; ") };
     Some(Item::about(
         run,
         kind,

@@ -10,7 +10,7 @@ use serde::Deserialize;
 use crate::model::attempts::Attempts;
 use crate::model::outbox::Outbox;
 use crate::model::plan::{Plan, Work};
-use crate::model::run::{Kind, Run};
+use crate::model::run::{Flag, Kind, Run};
 use crate::model::terms::Terms;
 
 /// The one column that held a run's plan, attempts and outbox.
@@ -44,4 +44,13 @@ pub fn convert(run: &mut Run, ledger: Ledger) {
     };
     run.attempts = Attempts { count: ledger.attempt, ..ledger.attempts };
     run.outbox = ledger.outbox;
+
+    // A reason was only text. These are the two whose flag the receipt needs to know.
+    for reason in &mut run.reasons {
+        if reason.text.starts_with("the session claims") {
+            reason.flag = Some(Flag::Unwitnessed);
+        } else if reason.text.starts_with("the session asks") {
+            reason.flag = Some(Flag::NeedsHuman);
+        }
+    }
 }

@@ -16,7 +16,7 @@ use crate::model::error::bad_input;
 use crate::model::outbox::Outbox;
 use crate::model::plan::Plan;
 use crate::model::record::Record;
-use crate::model::run::{Flag, Kind, Outcome, Phase, Run};
+use crate::model::run::{Flag, Kind, Outcome, Phase, Reason, Run};
 
 /// The row has changed since it was read, so the run is no longer this process's to write.
 #[derive(Debug, thiserror::Error)]
@@ -40,6 +40,8 @@ struct Row {
     flags: BTreeSet<Flag>,
     #[serde(deserialize_with = "json_text")]
     reasons: Vec<String>,
+    #[serde(default, deserialize_with = "optional_json_text")]
+    reason_flags: Option<Vec<Option<Flag>>>,
     model: Option<String>,
     #[serde(flatten)]
     cost: Cost,
@@ -63,6 +65,8 @@ struct Row {
 impl From<Row> for Run {
     fn from(row: Row) -> Self {
         let is_format_1 = row.plan.is_none();
+        let mut flags_of_reasons = row.reason_flags.into_iter().flatten();
+        let reasons = row.reasons.into_iter().map(|text| Reason { flag: flags_of_reasons.next().flatten(), text });
         let mut run = Self {
             id: row.id,
             claim_key: row.claim_key,
@@ -76,7 +80,7 @@ impl From<Row> for Run {
             phase: row.phase,
             outcome: row.outcome,
             flags: row.flags,
-            reasons: row.reasons,
+            reasons: reasons.collect(),
             cost: Some(row.cost).filter(|cost| *cost != Cost::default()),
             model: row.model,
             started_at: row.started_at,
@@ -149,12 +153,13 @@ impl Store {
         let next =
             Run { revision: run.revision + 1, checkout: next.checkout.clone().filter(|_| next.is_under_way()), ..next };
         let cost = next.cost.unwrap_or_default();
+        let reason_flags: Vec<Option<Flag>> = next.reasons.iter().map(|reason| reason.flag).collect();
         let update = sql!(
             "UPDATE runs SET revision = revision + 1, phase = $3, outcome = $4, flags = $5,
                  reasons = $6, model = $7, usd = $8, turns = $9, input_tokens = $10,
                  output_tokens = $11, cache_read_tokens = $12, cache_write_tokens = $13,
                  ended_at = $14, spent_at = $15, record = $16, checkout = $17,
-                 plan = $18, attempts = $19, outbox = $20
+                 plan = $18, attempts = $19, outbox = $20, reason_flags = $21
              WHERE id = $1 AND revision = $2",
             run.id,
             run.revision,
@@ -176,6 +181,7 @@ impl Store {
             serde_json::to_string(&next.plan)?,
             next.attempts,
             next.outbox,
+            reason_flags,
         );
         let mut statements = vec![update.required()];
         if next.phase != run.phase {

@@ -9,6 +9,7 @@ use crate::config::{Config, Org};
 use crate::model::run::{Kind, Phase, Run};
 use crate::model::task::{Stage, Task};
 use crate::readiness::admission;
+use crate::readiness::timetable::Fate;
 use crate::report::situation::Situation;
 use crate::store::notices::NoticeKind;
 
@@ -51,20 +52,28 @@ pub async fn of_job(situation: &Situation<'_>, job: &Job) -> Result<Answer> {
     let mut lines = vec![format!("Job {} is scheduled {}, in {}.", job.name, job.when, job.path.display())];
     match &last {
         None => lines.push("It has never run.".to_owned()),
-        Some(last) => lines.extend(match (&last.run, last.result.as_str(), config.local_time(last.at)) {
-            (Some(run), ..) if run.phase != Phase::Closed => open_run(situation, run).await?,
-            (Some(run), ..) => vec![ran(config, run, "it was due or was asked for")],
-            (None, "missed", at) => vec![format!("Its slot of {at} expired before a worker could start it.")],
-            (None, "skipped", at) => vec![format!("At {at} its precheck said that there was nothing to do.")],
-            (None, _, at) => vec![format!("jobs.json says that it was last tried at {at}.")],
-        }),
+        Some(last) => {
+            let at = config.local_time(last.at);
+            match &last.fate {
+                Fate::Ran(run) if run.phase != Phase::Closed => lines.extend(open_run(situation, run).await?),
+                Fate::Ran(run) => lines.push(ran(config, run, "it was due or was asked for")),
+                Fate::Missed => lines.push(format!("Its slot of {at} expired before a worker could start it.")),
+                Fate::Skipped => lines.push(format!("At {at} its precheck said that there was nothing to do.")),
+                Fate::Attempted => lines.push(format!("jobs.json says that it was last tried at {at}.")),
+            }
+        }
     }
     let intents = preview(config, store, Coverage::Jobs).await?.intents;
     lines.extend(outlook(
         situation,
         intents.iter().find(|intent| intent.subject == job.name && intent.action != Action::Settle),
     ));
-    Ok(Answer { kind: Kind::Job, subject: job.name.clone(), lines, last_run: last.and_then(|last| last.run) })
+    Ok(Answer {
+        kind: Kind::Job,
+        subject: job.name.clone(),
+        lines,
+        last_run: last.and_then(|last| last.run().cloned()),
+    })
 }
 
 fn ran(config: &Config, run: &Run, because: &str) -> String {

@@ -35,7 +35,7 @@ pub async fn examine(config: &Config, store: &Store, environment: &Environment, 
             diagnoses.add(Level::Warn, &check, format!("cannot find `{program}`, so sessions get no memory; {fix}"));
         }
         for problem in health::problems(config, org, store).await.unwrap_or_default() {
-            diagnoses.add(Level::Warn, &check, problem);
+            diagnoses.add(Level::Warn, &check, problem.detail);
         }
         let covenants = org
             .terms

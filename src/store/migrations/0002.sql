@@ -5,3 +5,6 @@
 ALTER TABLE runs ADD COLUMN plan TEXT;
 ALTER TABLE runs ADD COLUMN attempts TEXT;
 ALTER TABLE runs ADD COLUMN outbox TEXT;
+
+-- For each of `reasons`, the flag that it explains or null.
+ALTER TABLE runs ADD COLUMN reason_flags TEXT;
