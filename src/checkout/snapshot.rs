@@ -17,6 +17,7 @@ use crate::files::{read_json, write_json, write_plain};
 
 /// A larger file is named, and not read.
 const MAX_FILE_BYTES: u64 = 50 << 20;
+const MAX_PATCH_BYTES: u64 = 4 << 30;
 
 type RawPath = Vec<u8>;
 
@@ -178,9 +179,9 @@ impl Snapshot {
         let skipped: BTreeSet<_> = unread().collect();
         self.read_files("work", touched.keys().chain(&self.saved.dirty).filter(|path| !skipped.contains(path))).await?;
 
-        let draft = tempfile::NamedTempFile::new_in(patch.parent().unwrap_or(patch))?;
+        let mut draft = tempfile::NamedTempFile::new_in(patch.parent().unwrap_or(patch))?;
         let words = format!("diff-index --cached -p --binary --no-renames --no-ext-diff --no-textconv {before} --");
-        self.own("work").run_to(&words, &[], &[], draft.reopen()?.into()).await?;
+        self.own("work").run_into(&words, &[], &[], &mut draft, MAX_PATCH_BYTES).await?;
         draft.as_file().sync_data()?;
         draft.persist(patch).with_context(|| format!("cannot write {}", patch.display()))?;
         let changed: BTreeSet<_> =

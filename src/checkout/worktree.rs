@@ -11,6 +11,7 @@ use super::Git;
 use super::snapshot::Snapshot;
 use crate::files::{read_json, write_json};
 use crate::process::environment::Environment;
+use crate::process::parent::Parent;
 
 const NOTES: &str = ".notes";
 
@@ -45,7 +46,7 @@ impl Worktree {
     }
 
     /// Makes it afresh at the checkout's HEAD, with the checkout's untracked `.claude` files.
-    pub async fn create(&self, environment: &Environment) -> Result<()> {
+    pub async fn create(&self, environment: &Environment, parent: &Parent) -> Result<()> {
         let was_used = self.notes().join("ready").exists() && self.path.exists();
         ensure!(!was_used, "{} has lost its .git file; move it away", self.path.display());
         fs::remove_dir_all(self.notes()).ok();
@@ -53,7 +54,7 @@ impl Worktree {
         write_json(&self.notes().join("worktree.json"), self)?;
         fs::remove_dir_all(&self.path).ok();
         let more = [self.path.as_os_str(), "HEAD".as_ref()];
-        Git::new(&self.repository, environment)
+        Git::new(&self.repository, environment, parent)
             .run("worktree add --quiet --force --force --detach", &more, &[])
             .await?;
         let from = self.repository.join(".claude");
@@ -74,17 +75,17 @@ impl Worktree {
     }
 
     /// Its whole patch is counted from here.
-    pub async fn mark_ready(&self, environment: &Environment) -> Result<()> {
-        Snapshot::take(&Git::new(&self.path, environment), &self.notes().join("start")).await?;
+    pub async fn mark_ready(&self, environment: &Environment, parent: &Parent) -> Result<()> {
+        Snapshot::take(&Git::new(&self.path, environment, parent), &self.notes().join("start")).await?;
         write_json(&self.notes().join("ready"), &true)
     }
 
     /// Removes it, once all that it holds is in a patch in `patches`. Returns that patch.
-    pub async fn retire(&self, patches: &Path, environment: &Environment) -> Result<Option<PathBuf>> {
+    pub async fn retire(&self, patches: &Path, environment: &Environment, parent: &Parent) -> Result<Option<PathBuf>> {
         let mut saved = None;
         // `retiring` means that the patch is saved, and that what is left may be half removed.
         if self.notes().join("ready").exists() && self.path.exists() && !self.notes().join("retiring").exists() {
-            let start = Snapshot::open(&Git::new(&self.path, environment), &self.notes().join("start"))?;
+            let start = Snapshot::open(&Git::new(&self.path, environment, parent), &self.notes().join("start"))?;
             let name = self.path.file_name().unwrap_or_default().display();
             // A task that is reopened gets a new worktree, whose patch must not replace the first.
             let names = (1..).map(|number| {
@@ -101,7 +102,7 @@ impl Worktree {
             fs::rename(self.notes().join("ready"), self.notes().join("retiring"))?;
             saved = Some(patch);
         }
-        let git = Git::new(&self.repository, environment);
+        let git = Git::new(&self.repository, environment, parent);
         if git.run("worktree remove --force --force", &[self.path.as_os_str()], &[]).await.is_err()
             && self.path.exists()
         {

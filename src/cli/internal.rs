@@ -10,6 +10,7 @@ use crate::contract::guard;
 use crate::model::terms::Evidence;
 use crate::process::folder::ChildFolder;
 use crate::process::keeper;
+use crate::process::launch::{FOLDER_VERB, HELPER_VERB};
 use crate::session::folder::RunFolder;
 use crate::session::recap::Recap;
 use crate::session::{hooks, mcp};
@@ -17,8 +18,10 @@ use crate::worker::Worker;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    #[command(name = "__keeper", hide = true)]
-    Keeper { attempt: PathBuf },
+    #[command(name = FOLDER_VERB, hide = true)]
+    Keeper { folder: PathBuf },
+    #[command(name = HELPER_VERB, hide = true)]
+    HelperKeeper { request: String },
     #[command(name = "__mcp", hide = true)]
     Mcp {
         run: PathBuf,
@@ -52,7 +55,8 @@ pub async fn run(globals: &Globals, command: Command) -> Result<()> {
         Command::StateDir => output::say(globals.config()?.state.path().to_string_lossy()),
         Command::LockHolder => output::say(globals.config()?.state.lock_holder().unwrap_or_default()),
         Command::ClaimAll => Worker::start(globals.config()?, "once", false).await?.claim_all("benchmark").await,
-        Command::Keeper { attempt } => keeper::serve(&ChildFolder::new(attempt), &mut Recap::default()).await,
+        Command::Keeper { folder } => keeper::serve_folder(&ChildFolder::new(folder), &mut Recap::default()).await,
+        Command::HelperKeeper { request } => keeper::serve_helper(&request).await,
         Command::Mcp { run, require } => mcp::serve(RunFolder::at(run), require).await,
         Command::GuardHook { run } => {
             guard::log::before_tool(&RunFolder::at(run), io::stdin()).await?.iter().try_for_each(output::json)

@@ -13,6 +13,7 @@ use crate::memory::recall::Question;
 use crate::model::error::BadInput;
 use crate::process::environment::{Environment, RUN_VAR};
 use crate::process::folder::ChildFolder;
+use crate::process::parent::Parent;
 use crate::session::prompt::Recalled;
 use crate::store::Access;
 use crate::tracker;
@@ -190,7 +191,8 @@ async fn recall(globals: &Globals, args: RecallArgs) -> Result<()> {
     let memory = OrgMemory { config: &config, org, tracker: tracker.as_ref(), store: &store };
     let question = Question { text: &args.query, workplace: &workplace, task: args.task.as_deref() };
     let (mark, attempt) = (uuid::Uuid::new_v4().to_string(), ChildFolder::new(scratch.path().join("recall")));
-    let notes = memory.recall(&question, &Environment::for_org(&config, org), &mark, &attempt).await?;
+    let notes =
+        memory.recall(&question, &Environment::for_org(&config, org), &mark, &attempt, &Parent::default()).await?;
     let recalled = Recalled { guidance: memory.guidance().await?, notes };
     if args.format.json {
         return output::json(

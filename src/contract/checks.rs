@@ -6,9 +6,11 @@ use super::verdict;
 use crate::model::record::{CheckResult, Judgement};
 use crate::model::run::Run;
 use crate::model::terms::Check;
+use crate::process::child::{ExitStatus, Spec};
 use crate::process::environment::Environment;
-use crate::process::folder::{ChildFolder, ExitStatus, Spec};
+use crate::process::folder::ChildFolder;
 use crate::process::lines::ending;
+use crate::process::parent::Parent;
 
 /// Of each stream, for the session that is to mend it.
 const TAIL_BYTES: u64 = 4 << 10;
@@ -17,10 +19,12 @@ const TAIL_BYTES: u64 = 4 << 10;
 pub async fn run(
     check: &Check,
     run: &Run,
-    attempt: &ChildFolder,
+    folder: &ChildFolder,
     environment: &Environment,
+    parent: &Parent,
 ) -> Result<(CheckResult, Option<String>)> {
-    let exit = attempt.run(&run.id, &Spec::new(check.argv.clone(), run.folder(), check.timeout), environment).await?;
+    let exit =
+        folder.run(&run.id, &Spec::new(check.argv.clone(), run.folder(), check.timeout), environment, parent).await?;
     let result = match (&exit.stop, &exit.status) {
         (None, ExitStatus::Code(0)) => Judgement::Passed,
         // A shell's way of saying that a program is missing.
@@ -35,8 +39,8 @@ pub async fn run(
             check.name,
             check.argv.join(" "),
             exit.status,
-            ending(&attempt.stdout(), TAIL_BYTES),
-            ending(&attempt.stderr(), TAIL_BYTES)
+            ending(&folder.stdout(), TAIL_BYTES),
+            ending(&folder.stderr(), TAIL_BYTES)
         )
     });
     Ok((CheckResult { name: check.name.clone(), result, detail }, output))

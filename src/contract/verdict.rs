@@ -4,7 +4,7 @@ use crate::model::journal::Account;
 use crate::model::run::{Outcome, Verdict};
 use crate::model::setback::Setback;
 use crate::model::text::{duration, one_line};
-use crate::process::folder::{Exit, ExitStatus, Stop};
+use crate::process::child::{Exit, ExitStatus, Stop};
 use crate::session::install::refused_to_start;
 use crate::session::recap::{Ending, Recap};
 

@@ -12,11 +12,14 @@ use nix::sys::stat::{Mode, umask};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+/// Takes every right from the group and from others.
+pub const PRIVATE_UMASK: u32 = 0o077;
+
 /// Makes every file that this process creates private, whichever library creates it. Returns the
 /// mask that the process started with, which children get back for their work in a checkout.
 pub fn keep_files_private() -> u32 {
     static INHERITED: OnceLock<u32> = OnceLock::new();
-    *INHERITED.get_or_init(|| umask(Mode::from_bits_truncate(0o077)).bits())
+    *INHERITED.get_or_init(|| umask(Mode::from_bits_truncate(PRIVATE_UMASK)).bits())
 }
 
 /// Replaces a file so that a reader, or a restart after a power cut, sees all of it or the old one.

@@ -3,15 +3,17 @@
 use std::fs::File;
 use std::io::Read;
 use std::path::Path;
-use std::process::Stdio;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 
 use crate::files::write_plain;
 use crate::model::text::{clip_marked, duration, one_line};
+use crate::process::child::{ExitStatus, Spec, Stop};
 use crate::process::environment::Environment;
-use crate::process::folder::{ChildFolder, ExitStatus, Spec, Stop};
+use crate::process::folder::ChildFolder;
+use crate::process::helper::Helper;
+use crate::process::parent::Parent;
 
 const MAX_BYTES: usize = 64 << 10;
 /// A command that prints this much is stopped, so that it cannot fill the disk.
@@ -23,19 +25,20 @@ pub struct Recall<'a> {
     pub time_limit: Duration,
     pub workplace: &'a Path,
     pub environment: &'a Environment,
+    pub parent: &'a Parent,
 }
 
 impl Recall<'_> {
-    /// What the command prints for `query`, cut with a mark. Its files go into `attempt`.
-    pub async fn ask(&self, run_id: &str, attempt: &ChildFolder, query: &str) -> Result<String> {
-        let query_file = attempt.path().with_extension("query");
+    /// What the command prints for `query`, cut with a mark. Its files go into `folder`.
+    pub async fn ask(&self, run_id: &str, folder: &ChildFolder, query: &str) -> Result<String> {
+        let query_file = folder.path().with_extension("query");
         write_plain(&query_file, query)?;
         let spec = Spec {
             stdin: Some(query_file),
             max_output_bytes: Some(MAX_OUTPUT_BYTES),
             ..Spec::new(self.argv.to_vec(), self.workplace, self.time_limit)
         };
-        let exit = attempt.run(run_id, &spec, self.environment).await?;
+        let exit = folder.run(run_id, &spec, self.environment, self.parent).await?;
         match (exit.stop, exit.status) {
             (Some(Stop::TimedOut(limit)), _) => {
                 bail!("it took longer than {} (`recall_timeout_seconds`)", duration(limit))
@@ -44,21 +47,25 @@ impl Recall<'_> {
             (_, status) => bail!("it {status}: {}", one_line(&exit.stderr, 300)),
         }
         let mut bytes = Vec::new();
-        File::open(attempt.stdout())?.take(MAX_OUTPUT_BYTES).read_to_end(&mut bytes)?;
+        File::open(folder.stdout())?.take(MAX_OUTPUT_BYTES).read_to_end(&mut bytes)?;
         Ok(clip_marked(String::from_utf8_lossy(&bytes).trim(), MAX_BYTES))
     }
 }
 
 /// Runs `<program> mirror <layer>`, with its output on our stderr.
 pub async fn mirror(program: &str, layer: &Path, environment: &Environment) -> Result<()> {
-    let mut command = tokio::process::Command::new(program);
-    command.arg("mirror").arg(layer).env_clear().envs(environment.variables());
-    command.stdin(Stdio::null()).stdout(std::io::stderr()).kill_on_drop(true);
-    let status = tokio::time::timeout(MIRROR_LIMIT, command.status()).await;
-    let status = status.with_context(|| format!("`{program} mirror` took over {}", duration(MIRROR_LIMIT)))?;
-    let status = status.with_context(|| format!("cannot run `{program}` (`agent_ctx_bin`)"))?;
-    if !status.success() {
-        bail!("`{program} mirror` failed ({status})");
+    let argv = vec![program.to_owned(), "mirror".to_owned(), layer.to_string_lossy().into_owned()];
+    let helper = Helper {
+        spec: Spec::new(argv, &std::env::current_dir()?, MIRROR_LIMIT),
+        environment,
+        input: &[],
+        merges_streams: true,
+        kept_output_bytes: MAX_OUTPUT_BYTES,
+    };
+    let answer = helper.run(&Parent::default(), &mut std::io::stderr()).await;
+    let answer = answer.with_context(|| format!("cannot run `{program}` (`agent_ctx_bin`)"))?;
+    if answer.status != ExitStatus::Code(0) {
+        bail!("`{program} mirror` failed: it {}", answer.status);
     }
     Ok(())
 }

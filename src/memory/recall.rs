@@ -15,6 +15,7 @@ use crate::model::signal::condense;
 use crate::model::text::{clip, one_line};
 use crate::process::environment::Environment;
 use crate::process::folder::ChildFolder;
+use crate::process::parent::Parent;
 
 const BUDGET_BYTES: usize = 12 << 10;
 const ITEM_BYTES: usize = 1500;
@@ -42,13 +43,14 @@ impl OrgMemory<'_> {
         Ok(condense(&self.store.signals(&self.org.name).await?, Timestamp::now()))
     }
 
-    /// An external command runs in `environment`, under `mark`, and leaves its files in `attempt`.
+    /// An external command runs in `environment`, under `mark`, and leaves its files in `folder`.
     pub async fn recall(
         &self,
         question: &Question<'_>,
         environment: &Environment,
         mark: &str,
-        attempt: &ChildFolder,
+        folder: &ChildFolder,
+        parent: &Parent,
     ) -> Result<String> {
         if let Some(argv) = self.org.memory.recall_argv() {
             let recall = Recall {
@@ -56,8 +58,9 @@ impl OrgMemory<'_> {
                 time_limit: self.config.recall_timeout,
                 workplace: question.workplace,
                 environment,
+                parent,
             };
-            return recall.ask(mark, attempt, question.text).await;
+            return recall.ask(mark, folder, question.text).await;
         }
         let index = self.index()?;
         self.catch_up(&index).await?;

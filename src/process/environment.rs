@@ -71,6 +71,11 @@ impl Environment {
         environment
     }
 
+    /// This process's own, for a child of a hook. The session has already been given no more than it may have.
+    pub fn inherited() -> Self {
+        Self { variables: std::env::vars_os().collect() }
+    }
+
     /// For a child that works for one org, and so may get that org's token.
     pub fn for_org(config: &Config, org: &Org) -> Self {
         let mut environment = Self::new(config);

@@ -1,4 +1,5 @@
-//! One child's folder, and the worker's side of the talk with its keeper.
+//! A child whose output is saved and who outlives the worker: its folder, and the worker's side of
+//! the talk with its keeper.
 //!
 //! | File | Meaning |
 //! |---|---|
@@ -16,102 +17,17 @@ use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
-use jiff::Timestamp;
-use nix::sys::signal::Signal;
+use anyhow::{Context, Result};
 use nix::sys::stat::Mode;
-use serde::{Deserialize, Serialize};
 use tokio::io::Interest;
 use tokio::net::unix::pipe;
-use tokio::time::{Instant, sleep, timeout};
 
-use super::environment::{Environment, RUN_VAR};
-use super::{own_path, tree};
-use crate::files::{keep_files_private, read_json, write_plain};
-
-/// How long past its time limit a keeper may take to wind up, before it counts as stuck.
-const WIND_UP: Duration = Duration::from_secs(60);
-
-/// The child's environment is not here: it may hold secrets, so the keeper inherits it instead.
-#[derive(Debug, Serialize, Deserialize)]
-pub struct Spec {
-    pub argv: Vec<String>,
-    pub cwd: PathBuf,
-    pub stdin: Option<PathBuf>,
-    pub time_limit: Duration,
-    /// The child is stopped once it has printed more than this on either stream.
-    pub max_output_bytes: Option<u64>,
-    /// The child is stopped once stdout has been silent for this long.
-    pub silence_limit: Option<Duration>,
-    /// If the output is a Claude session's events, what its watcher is to look out for.
-    pub session: Option<serde_json::Value>,
-    pub umask: u32,
-}
-
-impl Spec {
-    pub fn new(argv: Vec<String>, cwd: &Path, time_limit: Duration) -> Self {
-        Self {
-            argv,
-            cwd: cwd.to_owned(),
-            stdin: None,
-            time_limit,
-            max_output_bytes: None,
-            silence_limit: None,
-            session: None,
-            umask: keep_files_private(),
-        }
-    }
-}
-
-/// Why the keeper ended a child that had not ended by itself.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Stop {
-    TimedOut(Duration),
-    Stalled(Duration),
-    /// Its watcher saw something that must not go on.
-    Alarmed,
-    Cancelled,
-    /// The keeper itself was told to end, as at shutdown.
-    Terminated,
-    /// It had said its last word, and stayed.
-    Lingered,
-    OutputLimit,
-    OutputUnwritable(String),
-}
-
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum ExitStatus {
-    Code(i32),
-    Signal(String),
-    NotSpawned(String),
-    /// It outlasted SIGKILL, or its keeper did not live to see it end.
-    Unknown,
-}
-
-impl std::fmt::Display for ExitStatus {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        match self {
-            Self::Code(code) => write!(f, "exited with code {code}"),
-            Self::Signal(signal) => write!(f, "was killed by {signal}"),
-            Self::NotSpawned(cause) => write!(f, "could not be started: {cause}"),
-            Self::Unknown => f.write_str("vanished"),
-        }
-    }
-}
-
-#[derive(Debug, Serialize, Deserialize)]
-pub struct Exit {
-    pub status: ExitStatus,
-    pub stop: Option<Stop>,
-    pub ended_at: Timestamp,
-    pub ran: Duration,
-    /// The end of what it printed on stderr.
-    pub stderr: String,
-    /// What the keeper's watcher made of stdout.
-    pub summary: serde_json::Value,
-}
+use super::child::{Exit, ExitStatus, Spec};
+use super::environment::Environment;
+use super::launch::{self, FOLDER_VERB, LiveKeeper};
+use super::parent::Parent;
+use super::tree::{self, Mark};
+use crate::files::{read_json, write_plain};
 
 pub enum State {
     Unstarted,
@@ -162,18 +78,14 @@ impl ChildFolder {
         write_plain(&self.pending(), serde_json::to_vec(spec)?)
     }
 
+    /// Starts the keeper of a prepared child. It outlives this process.
     pub fn launch(&self, run_id: &str, environment: &Environment) -> Result<()> {
         let start = || {
             nix::unistd::mkfifo(&self.control(), Mode::S_IRUSR | Mode::S_IWUSR)?;
             // Opened here and inherited, so there is no moment when a live keeper looks dead.
             let control = fs::OpenOptions::new().read(true).write(true).open(self.control())?;
-            let mut keeper = tokio::process::Command::new(own_path()?)
-                .arg("__keeper")
+            let mut keeper = launch::keeper_command(FOLDER_VERB, environment, &Mark::of_run(run_id))?
                 .arg(&self.0)
-                .current_dir("/")
-                .env_clear()
-                .envs(environment.variables())
-                .env(RUN_VAR, run_id)
                 .stdin(control)
                 .stdout(Stdio::null())
                 .stderr(fs::File::create(self.0.join("keeper.log"))?)
@@ -201,18 +113,15 @@ impl ChildFolder {
         [self.pending(), self.started()].iter().find_map(|path| read_json(path).ok().flatten())
     }
 
-    /// How long [`Self::wait`] may take.
-    pub fn patience(&self) -> Duration {
-        self.spec().map_or(Duration::ZERO, |spec| spec.time_limit) + WIND_UP
-    }
-
-    /// Returns when the keeper is gone. One that outstays its own time limit is killed.
-    pub async fn wait(&self, run_id: &str) -> Result<()> {
-        if let Some(control) = self.connect()
-            && timeout(self.patience(), control.ready(Interest::ERROR)).await.is_err()
-        {
-            end_strays(run_id).await?;
-        }
+    /// Returns when the keeper is gone.
+    pub async fn wait(&self, run_id: &str, parent: &Parent) -> Result<()> {
+        let Some(control) = self.connect() else { return Ok(()) };
+        let keeper = LiveKeeper {
+            mark: &Mark::of_run(run_id),
+            time_limit: self.spec().map_or(Duration::ZERO, |spec| spec.time_limit),
+            ask_to_stop: &|| _ = self.cancel(),
+        };
+        keeper.wait(control.ready(Interest::ERROR), parent).await?;
         Ok(())
     }
 
@@ -232,23 +141,28 @@ impl ChildFolder {
         if self.pending().exists() {
             return Ok(State::Unstarted);
         }
-        end_strays(run_id).await?;
-        let modified = |path: PathBuf| path.metadata().and_then(|file| file.modified()).ok();
-        let ran = modified(self.stdout())
-            .zip(modified(self.started()))
-            .and_then(|(last, first)| last.duration_since(first).ok());
-        let (status, summary, ran) = (ExitStatus::Unknown, serde_json::Value::Null, ran.unwrap_or_default());
-        Ok(State::Ended(Exit { status, stop: None, ended_at: Timestamp::now(), ran, stderr: String::new(), summary }))
+        tree::end_marked(&Mark::of_run(run_id)).await?;
+        let ran = self.time_until_last_output().unwrap_or_default();
+        Ok(State::Ended(Exit { ran, ..Exit::unreported(ExitStatus::Unknown, None) }))
     }
 
-    /// Runs a short helper to its end. One left over from before a crash is ended first.
-    pub async fn run(&self, run_id: &str, spec: &Spec, environment: &Environment) -> Result<Exit> {
+    fn time_until_last_output(&self) -> Option<Duration> {
+        let started_at = self.started().metadata().ok()?.modified().ok()?;
+        let printed_at = self.stdout().metadata().ok()?.modified().ok()?;
+        printed_at.duration_since(started_at).ok()
+    }
+
+    /// Runs a child to its end. One that is left over from before a crash is ended first.
+    pub async fn run(&self, run_id: &str, spec: &Spec, environment: &Environment, parent: &Parent) -> Result<Exit> {
         if self.cancel() {
-            self.wait(run_id).await?;
+            self.wait(run_id, parent).await?;
+        }
+        if parent.is_cancelled() {
+            return Ok(Exit::cancelled_before_its_start());
         }
         self.prepare(spec)?;
         self.launch(run_id, environment)?;
-        self.wait(run_id).await?;
+        self.wait(run_id, parent).await?;
         match self.state(run_id).await? {
             State::Ended(exit) => Ok(exit),
             State::Unstarted | State::Alive => Err(self.keeper_failure()),
@@ -259,23 +173,4 @@ impl ChildFolder {
         let said = fs::read_to_string(self.0.join("keeper.log")).unwrap_or_default();
         anyhow::anyhow!("the keeper in {} ended before it began: {}", self.0.display(), said.trim())
     }
-}
-
-/// Ends what a dead keeper left behind. SIGTERM comes first, since it lets the CLI save its state.
-async fn end_strays(run_id: &str) -> Result<()> {
-    let began = Instant::now();
-    let mut strays = tree::marked(run_id);
-    tree::signal(&strays, Signal::SIGTERM);
-    while !strays.is_empty() {
-        sleep(Duration::from_millis(50)).await;
-        strays = tree::marked(run_id);
-        match began.elapsed().as_secs() {
-            ..2 => {}
-            2..12 => tree::signal(&strays, Signal::SIGKILL),
-            _ => bail!(
-                "processes of run {run_id} outlast SIGKILL (pids {strays:?}); end them, and the run will be settled"
-            ),
-        }
-    }
-    Ok(())
 }

@@ -4,42 +4,27 @@
 //! child left, therefore, it has no descendant left either.
 
 mod output;
+mod watch;
 
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::os::fd::AsFd;
-use std::os::unix::process::CommandExt;
-use std::process::{Command, Stdio};
-use std::time::Duration;
+use std::process::Stdio;
 
-use anyhow::{Context, Result};
-use jiff::Timestamp;
-use nix::errno::Errno;
+use anyhow::{Context, Result, ensure};
 use nix::sys::prctl;
-use nix::sys::signal::{Signal, killpg};
-use nix::sys::stat::{Mode, umask};
-use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
-use nix::unistd::{Pid, setsid};
-use tokio::io::AsyncReadExt;
+use nix::sys::signal::Signal;
+use nix::unistd::{getppid, setsid};
 use tokio::net::unix::pipe::Receiver;
-use tokio::signal::unix::{SignalKind, signal};
-use tokio::time::{Instant, sleep_until};
 
 use self::output::Output;
-use super::folder::{ChildFolder, Exit, ExitStatus, Spec, Stop};
+use self::watch::{ChildEnds, Events};
+use super::child::Spec;
+use super::folder::ChildFolder;
+use super::helper::Request;
 use super::redact::Redactor;
-use super::tree;
 use crate::files::{read_json, write_json};
 
-/// From SIGINT, on which the CLI still reports its cost, to SIGTERM.
-const INTERRUPT_GRACE: Duration = Duration::from_secs(5);
-/// How long a child may stay after its last word.
-const LINGER_GRACE: Duration = Duration::from_secs(5);
-/// From SIGTERM to SIGKILL.
-const TERMINATE_GRACE: Duration = Duration::from_secs(2);
-/// SIGKILL is repeated, because a process may fork between the scan and the signal.
-const KILL_INTERVAL: Duration = Duration::from_millis(50);
-const KILL_ROUNDS: u32 = 200;
 const BALLAST_BYTES: usize = 64 << 10;
 
 /// Reads the child's stdout as it comes.
@@ -54,221 +39,49 @@ pub trait Watcher {
     fn summary(&self) -> serde_json::Value;
 }
 
-/// Runs the child that `attempt` describes. `session_watcher` is used if it is a session.
-pub async fn serve(attempt: &ChildFolder, session_watcher: &mut dyn Watcher) -> Result<()> {
+/// Runs the child that `folder` describes. `session_watcher` is used if it is a session.
+pub async fn serve_folder(folder: &ChildFolder, session_watcher: &mut dyn Watcher) -> Result<()> {
     // Away from the worker's terminal and process group, so that a Ctrl-C there is the worker's to judge.
     setsid().context("cannot start a new session")?;
-    prctl::set_child_subreaper(true).context("cannot become a subreaper")?;
-    let inputs = Inputs::new()?;
-    let spec: Spec = read_json(&attempt.pending())?.context("there is nothing to start")?;
+    let control = Receiver::from_owned_fd(io::stdin().as_fd().try_clone_to_owned()?)?;
+    let events = Events::listen(Some(control))?;
+    let spec: Spec = read_json(&folder.pending())?.context("there is nothing to start")?;
     let redactor = Redactor::of_this_child();
-    let (mut stdout, stdout_end) = Output::new(&attempt.stdout(), &redactor)?;
-    let (mut stderr, stderr_end) = Output::new(&attempt.stderr(), &redactor)?;
+    let (mut stdout, stdout_end) = Output::saved(&folder.stdout(), &redactor)?;
+    let (stderr, stderr_end) = Output::saved(&folder.stderr(), &redactor)?;
+    if let Some(expectations) = &spec.session {
+        session_watcher.brief(expectations);
+        stdout.watcher = Some(&mut *session_watcher);
+    }
 
     // Room for the exit record, should the child fill the disk.
-    let mut ballast = tempfile::tempfile_in(attempt.path())?;
+    let mut ballast = tempfile::tempfile_in(folder.path())?;
     ballast.write_all(&[1; BALLAST_BYTES])?;
 
     // On the disk before the child exists, so that no power cut can make it look unstarted.
-    fs::rename(attempt.pending(), attempt.started())?;
-    File::open(attempt.path())?.sync_all()?;
+    fs::rename(folder.pending(), folder.started())?;
+    File::open(folder.path())?.sync_all()?;
 
-    let began = Instant::now();
-    let (status, stop) = match spawn(&spec, stdout_end, stderr_end) {
-        Ok(child) => {
-            if let Some(expectations) = &spec.session {
-                session_watcher.brief(expectations);
-                stdout.watcher = Some(&mut *session_watcher);
-            }
-            Watch::new(child, &spec).until_all_are_gone(inputs, &mut stdout, &mut stderr).await
-        }
-        Err(error) => (ExitStatus::NotSpawned(error.to_string()), None),
-    };
-    stdout.finish();
-    let stderr = stderr.finish();
-    let exit = Exit {
-        status,
-        stop,
-        ended_at: Timestamp::now(),
-        ran: began.elapsed(),
-        stderr,
-        summary: session_watcher.summary(),
-    };
+    let ends = ChildEnds { stdin: Stdio::null(), stdout: stdout_end.into(), stderr: stderr_end.into() };
+    let mut exit = watch::run(&spec, ends, events, stdout, stderr).await;
+    exit.summary = session_watcher.summary();
     drop(ballast);
-    write_json(&attempt.exit(), &exit)?;
-    Ok(fs::remove_file(attempt.control())?)
+    write_json(&folder.exit(), &exit)?;
+    Ok(fs::remove_file(folder.control())?)
 }
 
-fn spawn(spec: &Spec, stdout: io::PipeWriter, stderr: io::PipeWriter) -> Result<Pid> {
-    let (program, arguments) = spec.argv.split_first().context("no program was named")?;
-    let stdin = spec.stdin.as_ref().map_or(Ok(Stdio::null()), |path| File::open(path).map(Stdio::from))?;
-    anyhow::ensure!(spec.cwd.is_dir(), "the folder {} does not exist", spec.cwd.display());
-    let mut command = Command::new(program);
-    command.args(arguments).current_dir(&spec.cwd).env("PWD", &spec.cwd);
-    command.stdin(stdin).stdout(stdout).stderr(stderr).process_group(0);
-    let mask = Mode::from_bits_truncate(spec.umask);
-    #[expect(unsafe_code, reason = "both settings must be made between fork and exec")]
-    // SAFETY: the closure makes two async-signal-safe system calls and allocates nothing.
-    unsafe {
-        command.pre_exec(move || {
-            umask(mask);
-            // With nobody reading its output, the CLI would go on running tools and spending.
-            Ok(prctl::set_pdeathsig(Signal::SIGTERM)?)
-        });
-    }
-    let child = command.spawn().map_err(|error| anyhow::anyhow!("{program}: {error}"))?;
-    Ok(Pid::from_raw(child.id().cast_signed()))
-}
+/// Runs the helper that `request` describes on this process's stdin and stdout, and prints its exit
+/// record on stderr.
+pub async fn serve_helper(request: &str) -> Result<()> {
+    let Request { spec, merges_streams, parent_pid } = serde_json::from_str(request)?;
+    let events = Events::listen(None)?;
+    prctl::set_pdeathsig(Signal::SIGTERM).context("cannot follow its parent")?;
+    ensure!(getppid().as_raw() == parent_pid, "its parent has ended");
 
-/// What can happen to a keeper, other than output. Set up before the spawn, so that none is missed.
-struct Inputs {
-    control: Receiver,
-    child: tokio::signal::unix::Signal,
-    terminate: tokio::signal::unix::Signal,
-    interrupt: tokio::signal::unix::Signal,
-}
-
-impl Inputs {
-    fn new() -> Result<Self> {
-        Ok(Self {
-            control: Receiver::from_owned_fd(io::stdin().as_fd().try_clone_to_owned()?)?,
-            child: signal(SignalKind::child())?,
-            terminate: signal(SignalKind::terminate())?,
-            interrupt: signal(SignalKind::interrupt())?,
-        })
-    }
-}
-
-/// Ask, wait, then force.
-#[derive(Clone, Copy, PartialEq)]
-enum Force {
-    None,
-    Interrupted,
-    Terminated,
-    Killed { rounds: u32 },
-}
-
-struct Watch<'a> {
-    child: Pid,
-    spec: &'a Spec,
-    status: Option<ExitStatus>,
-    stop: Option<Stop>,
-    force: Force,
-    /// When the next degree of force is due.
-    deadline: Instant,
-    finished_at: Option<Instant>,
-    heard_at: Instant,
-}
-
-impl<'a> Watch<'a> {
-    fn new(child: Pid, spec: &'a Spec) -> Self {
-        let deadline = Instant::now() + spec.time_limit;
-        Self {
-            child,
-            spec,
-            status: None,
-            stop: None,
-            force: Force::None,
-            deadline,
-            finished_at: None,
-            heard_at: Instant::now(),
-        }
-    }
-
-    async fn until_all_are_gone(
-        mut self,
-        mut inputs: Inputs,
-        stdout: &mut Output<'_>,
-        stderr: &mut Output<'_>,
-    ) -> (ExitStatus, Option<Stop>) {
-        while self.force != (Force::Killed { rounds: KILL_ROUNDS }) {
-            let lingers_at = self.finished_at.filter(|_| self.force == Force::None).map(|time| time + LINGER_GRACE);
-            let silence = self.spec.silence_limit.filter(|_| self.force == Force::None && lingers_at.is_none());
-            tokio::select! {
-                () = stdout.read() => {
-                    self.heard_at = Instant::now();
-                    self.judge_output(stdout);
-                }
-                () = sleep_until(self.heard_at + silence.unwrap_or_default()), if silence.is_some() => {
-                    self.interrupt(Stop::Stalled(silence.unwrap_or_default()));
-                }
-                () = stderr.read() => self.judge_output(stderr),
-                Ok(_) = inputs.control.read_u8() => self.interrupt(Stop::Cancelled),
-                _ = inputs.terminate.recv() => self.interrupt(Stop::Terminated),
-                _ = inputs.interrupt.recv() => self.interrupt(Stop::Cancelled),
-                () = sleep_until(self.deadline) => self.escalate(),
-                () = sleep_until(lingers_at.unwrap_or(self.deadline)), if lingers_at.is_some() => {
-                    self.stop = Some(Stop::Lingered);
-                    self.terminate();
-                }
-                _ = inputs.child.recv() => {
-                    if !self.reap() {
-                        break;
-                    }
-                    if self.status.is_some() && matches!(self.force, Force::None | Force::Interrupted) {
-                        self.terminate();
-                    }
-                }
-            }
-        }
-        (self.status.unwrap_or(ExitStatus::Unknown), self.stop)
-    }
-
-    fn judge_output(&mut self, output: &Output<'_>) {
-        if let Some(watcher) = &output.watcher {
-            self.finished_at = watcher.finished().then(|| self.finished_at.unwrap_or_else(Instant::now));
-            if watcher.alarmed() {
-                self.interrupt(Stop::Alarmed);
-            }
-        }
-        if let Some(error) = output.error() {
-            self.interrupt(Stop::OutputUnwritable(error.to_string()));
-        } else if self.spec.max_output_bytes.is_some_and(|max| output.bytes() > max) && self.force == Force::None {
-            self.stop = Some(Stop::OutputLimit);
-            self.terminate();
-        }
-    }
-
-    /// Collects every child that has ended. `false` when none is left.
-    fn reap(&mut self) -> bool {
-        loop {
-            match waitpid(None, Some(WaitPidFlag::WNOHANG)) {
-                Ok(WaitStatus::StillAlive) => return true,
-                Err(Errno::ECHILD) => return false,
-                Ok(WaitStatus::Exited(pid, code)) if pid == self.child => self.status = Some(ExitStatus::Code(code)),
-                Ok(WaitStatus::Signaled(pid, signal, _)) if pid == self.child => {
-                    self.status = Some(ExitStatus::Signal(signal.to_string()));
-                }
-                _ => {}
-            }
-        }
-    }
-
-    fn escalate(&mut self) {
-        match self.force {
-            Force::None => self.interrupt(Stop::TimedOut(self.spec.time_limit)),
-            Force::Interrupted => self.terminate(),
-            Force::Terminated => self.kill(1),
-            Force::Killed { rounds } => self.kill(rounds + 1),
-        }
-    }
-
-    fn interrupt(&mut self, why: Stop) {
-        if self.force == Force::None {
-            // The child is not yet reaped, so its group's id is still its own.
-            killpg(self.child, Signal::SIGINT).ok();
-            self.stop = Some(why);
-            (self.force, self.deadline) = (Force::Interrupted, Instant::now() + INTERRUPT_GRACE);
-        }
-    }
-
-    fn terminate(&mut self) {
-        tree::signal(&tree::descendants(), Signal::SIGTERM);
-        (self.force, self.deadline) = (Force::Terminated, Instant::now() + TERMINATE_GRACE);
-    }
-
-    fn kill(&mut self, rounds: u32) {
-        tree::signal(&tree::descendants(), Signal::SIGKILL);
-        (self.force, self.deadline) = (Force::Killed { rounds }, Instant::now() + KILL_INTERVAL);
-    }
+    let redactor = Redactor::of_this_child();
+    let (stderr, stderr_end) = Output::unsaved(&redactor)?;
+    let stderr_end = if merges_streams { io::stdout().into() } else { stderr_end.into() };
+    let ends = ChildEnds { stdin: Stdio::inherit(), stdout: Stdio::inherit(), stderr: stderr_end };
+    let exit = watch::run(&spec, ends, events, Output::unread(&redactor), stderr).await;
+    Ok(io::stderr().write_all(&serde_json::to_vec(&exit)?)?)
 }

@@ -3,10 +3,13 @@
 use std::collections::{BTreeSet, HashMap};
 use std::ffi::OsStr;
 use std::path::Path;
+use std::time::Duration;
 
+use anyhow::{Result, bail};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::{Pid, getpid};
 use procfs::process::{Process, all_processes};
+use tokio::time::{Instant, sleep};
 
 use super::environment::{RUN_VAR, SESSION_VAR};
 use crate::config::location::CONFIG_VAR;
@@ -16,11 +19,45 @@ pub fn descendants() -> BTreeSet<i32> {
     family(|process| process.pid == getpid().as_raw())
 }
 
-/// The live processes that carry a run's mark, and their descendants, which may have dropped it.
-pub fn marked(run_id: &str) -> BTreeSet<i32> {
-    family(|process| {
-        process.environ().is_ok_and(|variables| variables.get(OsStr::new(RUN_VAR)).is_some_and(|id| id == run_id))
-    })
+/// A variable that every process below one keeper inherits, by which they can be found once that
+/// keeper is gone.
+pub struct Mark {
+    pub variable: &'static str,
+    pub value: String,
+}
+
+impl Mark {
+    pub fn of_run(run_id: &str) -> Self {
+        Self { variable: RUN_VAR, value: run_id.to_owned() }
+    }
+
+    pub fn of_new_helper() -> Self {
+        Self { variable: "AGENT_WORKER_HELPER_ID", value: uuid::Uuid::new_v4().to_string() }
+    }
+
+    fn is_on(&self, process: &Process) -> bool {
+        let Ok(variables) = process.environ() else { return false };
+        variables.get(OsStr::new(self.variable)).is_some_and(|value| *value == *self.value)
+    }
+}
+
+/// Ends the processes that carry `mark`, and their descendants, which may have dropped it. SIGTERM
+/// comes first, since it lets the CLI save its state.
+pub async fn end_marked(mark: &Mark) -> Result<()> {
+    let marked = || family(|process| mark.is_on(process));
+    let began = Instant::now();
+    let mut strays = marked();
+    signal(&strays, Signal::SIGTERM);
+    while !strays.is_empty() {
+        sleep(Duration::from_millis(50)).await;
+        strays = marked();
+        match began.elapsed().as_secs() {
+            ..2 => {}
+            2..12 => signal(&strays, Signal::SIGKILL),
+            _ => bail!("processes outlast SIGKILL (pids {strays:?}); end them, and the worker goes on"),
+        }
+    }
+    Ok(())
 }
 
 /// Whether this process is a session's, or descends from a session of the worker with this config.

@@ -1,6 +1,5 @@
 //! Telling a person, through a webhook or a program. A webhook's URL is a secret, and is in no message.
 
-use std::process::Stdio;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
@@ -11,8 +10,10 @@ use crate::config::notify::Channel;
 use crate::config::{Config, secrets};
 use crate::http;
 use crate::model::text::{clip, markdown_line, one_line, printable, without_mentions};
-use crate::process;
+use crate::process::child::{ExitStatus, Spec};
 use crate::process::environment::Environment;
+use crate::process::helper::Helper;
+use crate::process::parent::Parent;
 
 const TIME_LIMIT: Duration = Duration::from_secs(10);
 /// The three services' limits, in bytes, which are never fewer than characters.
@@ -75,12 +76,18 @@ impl Message {
     }
 
     async fn hand_to(&self, argv: &[String], config: &Config) -> Result<()> {
-        let (mut input, mut command) = (self.data.clone(), tokio::process::Command::new(&argv[0]));
+        let mut input = self.data.clone();
         input["text"] = json!(self.plain);
-        command.args(&argv[1..]).current_dir(config.folder()).env_clear().envs(Environment::new(config).variables());
-        command.stdout(Stdio::null()).stderr(Stdio::null()).process_group(0);
-        let status = process::ask(&mut command, format!("{input}\n").as_bytes(), TIME_LIMIT).await?.status;
-        ensure!(status.success(), "it ended with {status}");
+        let line = format!("{input}\n");
+        let helper = Helper {
+            spec: Spec::new(argv.to_vec(), config.folder(), TIME_LIMIT),
+            environment: &Environment::new(config),
+            input: line.as_bytes(),
+            merges_streams: true,
+            kept_output_bytes: 0,
+        };
+        let answer = helper.run(&Parent::default(), &mut std::io::sink()).await?;
+        ensure!(answer.status == ExitStatus::Code(0), "it {}", answer.status);
         Ok(())
     }
 }

@@ -15,6 +15,7 @@ use crate::model::run::{Kind, Phase, Run};
 use crate::model::task::Task;
 use crate::model::terms::{Isolation, Terms};
 use crate::process::environment::Environment;
+use crate::process::parent::Parent;
 
 /// What a run is to be of.
 pub enum Subject<'a> {
@@ -23,7 +24,7 @@ pub enum Subject<'a> {
 }
 
 /// A run that is not yet stored, and so has no claim key.
-pub async fn new_run(config: &Config, org: &Org, subject: Subject<'_>) -> Run {
+pub async fn new_run(config: &Config, org: &Org, subject: Subject<'_>, parent: &Parent) -> Run {
     let id = uuid::Uuid::new_v4().to_string();
     let now = Timestamp::now();
     match subject {
@@ -37,7 +38,7 @@ pub async fn new_run(config: &Config, org: &Org, subject: Subject<'_>) -> Run {
                 further_workplaces,
                 ..Plan::default()
             };
-            run.record.worktree = folder_in_worktree(config, &run).await;
+            run.record.worktree = folder_in_worktree(config, &run, parent).await;
             run.checkout = Some(config.checkout_key(run.folder()));
             run
         }
@@ -94,12 +95,12 @@ pub fn worktree_of(config: &Config, run: &Run) -> Option<Worktree> {
 }
 
 /// Where a task is to run, if not in its workplace. That takes a repository with a commit.
-async fn folder_in_worktree(config: &Config, run: &Run) -> Option<PathBuf> {
+async fn folder_in_worktree(config: &Config, run: &Run, parent: &Parent) -> Option<PathBuf> {
     if run.plan.terms.isolation != Isolation::Worktree {
         return None;
     }
     let worktree = worktree_of(config, run)?;
-    let git = Git::new(&worktree.repository, &Environment::new(config));
+    let git = Git::new(&worktree.repository, &Environment::new(config), parent);
     // If git cannot tell, making the worktree fails and says why.
     if git.refs().await.is_ok_and(|refs| !refs.contains_key("HEAD")) {
         return None;

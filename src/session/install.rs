@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use crate::config::Config;
 use crate::model::run::Run;
+use crate::process::child::{Exit, ExitStatus};
 use crate::process::environment::Environment;
-use crate::process::folder::{Exit, ExitStatus};
 
 /// The CLI as it is found right now, or what to do about its absence.
 pub fn find_claude(config: &Config, environment: &Environment) -> Result<PathBuf, String> {

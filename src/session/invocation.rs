@@ -14,8 +14,8 @@ use crate::files::write_plain;
 use crate::model::run::Run;
 use crate::model::settings::Settings;
 use crate::model::terms::Predicate;
+use crate::process::child::Spec;
 use crate::process::environment::Environment;
-use crate::process::folder::Spec;
 use crate::process::own_path;
 use crate::session::transcript::EDIT_TOOLS;
 

@@ -2,7 +2,6 @@
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::Path;
-use std::process::Stdio;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -18,11 +17,14 @@ use crate::config::variables::LOGIN_TOKEN;
 use crate::config::{Config, secrets};
 use crate::files::write_plain;
 use crate::model::text::one_line;
-use crate::process;
+use crate::process::child::{Exit, Spec};
 use crate::process::environment::Environment;
-use crate::process::folder::{ChildFolder, Exit, Spec};
+use crate::process::folder::ChildFolder;
+use crate::process::helper::Helper;
+use crate::process::parent::Parent;
 
 const TIME_LIMIT: Duration = Duration::from_secs(20);
+const MAX_ANSWER_BYTES: u64 = 1 << 20;
 const TINY_SESSION: &str = "-p --output-format stream-json --verbose --model haiku --max-turns 1 --tools= \
     --strict-mcp-config --no-session-persistence --settings";
 
@@ -38,6 +40,7 @@ pub enum Login {
 pub struct Probe<'a> {
     pub claude: &'a Path,
     pub environment: &'a Environment,
+    pub parent: &'a Parent,
 }
 
 impl Probe<'_> {
@@ -73,21 +76,28 @@ impl Probe<'_> {
         let spec = Spec { stdin: Some(prompt), session, ..Spec::new(argv, folder.path(), 3 * TIME_LIMIT) };
         let (attempt, mut environment) = (ChildFolder::new(folder.path().join("attempt")), self.environment.clone());
         environment.set("CLAUDE_CODE_MAX_RETRIES", "1");
-        let exit = attempt.run(&uuid::Uuid::new_v4().to_string(), &spec, &environment).await?;
+        let exit = attempt.run(&uuid::Uuid::new_v4().to_string(), &spec, &environment, self.parent).await?;
         Ok((exit, Recap::of(&attempt)))
     }
 
     async fn ask(&self, arguments: &[&str]) -> Result<String> {
         let asked = format!("`{} {}`", self.claude.display(), arguments.join(" "));
-        let mut command = tokio::process::Command::new(self.claude);
-        command.args(arguments).env_clear().envs(self.environment.variables()).current_dir("/");
-        command.stdout(Stdio::piped()).stderr(Stdio::piped());
-        let output =
-            process::ask(&mut command, &[], TIME_LIMIT).await.with_context(|| format!("cannot run {asked}"))?;
-        // `auth status` answers on stdout and exits 1 when there is no login.
-        let said = one_line(&String::from_utf8_lossy(&output.stderr), 200);
-        anyhow::ensure!(!output.stdout.is_empty(), "{asked} printed no answer ({}): {said}", output.status);
-        Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+        let mut argv = vec![self.claude.to_string_lossy().into_owned()];
+        argv.extend(arguments.iter().map(ToString::to_string));
+        let helper = Helper {
+            spec: Spec::new(argv, Path::new("/"), TIME_LIMIT),
+            environment: self.environment,
+            input: &[],
+            merges_streams: false,
+            kept_output_bytes: MAX_ANSWER_BYTES,
+        };
+        let mut stdout = Vec::new();
+        let answer = helper.run(self.parent, &mut stdout).await;
+        let answer = answer.with_context(|| format!("cannot run {asked}"))?;
+        // The exit code says nothing: `auth status` answers, and exits 1 when there is no login.
+        let said = one_line(&answer.stderr, 200);
+        anyhow::ensure!(!stdout.is_empty(), "{asked} printed no answer, and {}: {said}", answer.status);
+        Ok(String::from_utf8_lossy(&stdout).into_owned())
     }
 }
 

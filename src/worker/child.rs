@@ -49,7 +49,6 @@ impl Worker {
 
     pub(super) async fn await_child(&self, run: &Run) -> Result<()> {
         let attempt = self.attempt(run);
-        self.watchdog.expect(attempt.patience());
         let cancel_on_request = async {
             tokio::select! {
                 () = self.control.wished(Wish::Interrupt) => {}
@@ -58,8 +57,9 @@ impl Worker {
             attempt.cancel();
             std::future::pending().await
         };
+        let parent = self.watchdog.parent();
         tokio::select! {
-            ended = attempt.wait(&run.id) => ended,
+            ended = attempt.wait(&run.id, &parent) => ended,
             () = cancel_on_request => Ok(()),
             () = progress::show(run, &attempt), if self.attended => Ok(()),
         }

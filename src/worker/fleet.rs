@@ -69,7 +69,7 @@ impl Worker {
                 self.folder(&run).cancel()?;
                 if run.attempts.abandoned && self.attempt(&run).is_alive() {
                     tracing::warn!("run {} was abandoned, so its process is ended", run.short_id());
-                    self.attempt(&run).wait(&run.id).await?;
+                    self.attempt(&run).wait(&run.id, &self.watchdog.parent()).await?;
                 }
             }
             self.store.drop_cancellation(&id).await?;

@@ -39,7 +39,7 @@ impl Worker {
     async fn probe_login(&self, kept: KeptHold) -> Result<()> {
         let environment = Environment::new(&self.config);
         let claude = find_claude(&self.config, &environment).map_err(anyhow::Error::msg)?;
-        let probe = Probe { claude: &claude, environment: &environment };
+        let probe = Probe { claude: &claude, environment: &environment, parent: &self.watchdog.parent() };
         let (exit, recap) = probe.tiny_session(self.config.limits.allow_overage).await?;
         let mut verdict = verdict::of_session(&exit, &recap, None);
         if recap.ending.is_none() {

@@ -37,16 +37,16 @@ impl Worker {
                 });
                 continue;
             }
-            self.watchdog.expect(check.timeout);
             let attempt = folder.check(index);
             let cancel_on_request = async {
                 self.control.wished(Wish::Interrupt).await;
                 attempt.cancel();
                 std::future::pending().await
             };
+            let parent = self.watchdog.parent();
             let (result, output) = tokio::select! {
                 biased;
-                checked = checks::run(check, run, &attempt, &environment) => checked?,
+                checked = checks::run(check, run, &attempt, &environment, &parent) => checked?,
                 never = cancel_on_request => never,
             };
             results.push(result);

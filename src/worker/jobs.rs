@@ -11,7 +11,7 @@ use crate::config::job::{Job, Jobs, Scope, load_file};
 use crate::contract::verdict;
 use crate::model::run::Outcome;
 use crate::model::schedule::{Due, History};
-use crate::process::folder::ExitStatus;
+use crate::process::child::ExitStatus;
 use crate::readiness::timetable::Timetable;
 use crate::run::plan::{self, Subject};
 use crate::store::JobRecord;
@@ -85,13 +85,14 @@ impl Worker {
         if self.step(false, self.admit(job.work.want())).await?.is_err() {
             return Ok(());
         }
-        let mut run = plan::new_run(&self.config, self.config.org(Some(&job.org))?, Subject::Job(job)).await;
+        let mut run =
+            plan::new_run(&self.config, self.config.org(Some(&job.org))?, Subject::Job(job), &self.watchdog.parent())
+                .await;
 
         if let Some(argv) = &job.precheck {
             let folder = self.folder(&run);
             let (spec, environment) = self.command(argv, &run, &job.env, job.settings.timeout.min(PRECHECK_LIMIT))?;
-            self.watchdog.expect(spec.time_limit);
-            let exit = folder.precheck().run(&run.id, &spec, &environment).await?;
+            let exit = folder.precheck().run(&run.id, &spec, &environment, &self.watchdog.parent()).await?;
             let skipped = exit.stop.is_none() && exit.status == ExitStatus::Code(1);
             if skipped || self.control.is_stopping() {
                 fs::remove_dir_all(folder.path()).ok();

@@ -17,8 +17,8 @@ use crate::model::plan::Work;
 use crate::model::run::{Kind, Outcome, Run, Verdict};
 use crate::model::setback::Setback;
 use crate::model::settings::Settings;
+use crate::process::child::Spec;
 use crate::process::environment::Environment;
-use crate::process::folder::Spec;
 use crate::process::{OWN_NAME, own_path};
 use crate::run::plan::{self, Completed};
 use crate::session::folder::RunFolder;
@@ -176,13 +176,13 @@ impl Worker {
     /// Memory helps a run and never stops one.
     async fn recall(&self, run: &Run, org: &Org, environment: &Environment, text: &str) -> Result<Recalled> {
         let (memory, task) = (self.memory(org), (run.kind == Kind::Task).then_some(run.subject.as_str()));
-        self.watchdog.expect(self.config.recall_timeout);
         let notes = memory
             .recall(
                 &Question { text, workplace: &run.workplace, task },
                 environment,
                 &run.id,
                 &self.folder(run).recall(),
+                &self.watchdog.parent(),
             )
             .await;
         health::note_recall(org, &self.store, notes.as_ref().err()).await?;

@@ -63,7 +63,14 @@ impl Worker {
                 if !is_free || !matches!(self.stage(org, &worktree.task).await, Ok(Some(Stage::Done))) {
                     continue;
                 }
-                match worktree.retire(&self.config.state.patches(&org.name), &Environment::new(&self.config)).await {
+                match worktree
+                    .retire(
+                        &self.config.state.patches(&org.name),
+                        &Environment::new(&self.config),
+                        &self.watchdog.parent(),
+                    )
+                    .await
+                {
                     Ok(patch) => patch.iter().for_each(|patch| {
                         tracing::info!("the worktree of task {} is now {}", worktree.task, patch.display())
                     }),

@@ -84,7 +84,13 @@ impl Worker {
             Ok(text) => text,
             Err(error) => return skip_reason(error).map(|reason| _ = walk.skipped.insert(task.id.clone(), reason)),
         };
-        let mut run = plan::new_run(&self.config, org, Subject::Task { task, workplace, further_workplaces }).await;
+        let mut run = plan::new_run(
+            &self.config,
+            org,
+            Subject::Task { task, workplace, further_workplaces },
+            &self.watchdog.parent(),
+        )
+        .await;
         run.claim_key = self.tracker(org).claim_key(&task.id);
         self.task_text.set(Some((run.id.clone(), text)));
         walk.reserved = self.store.reserve(&mut run).await?.then_some(run);

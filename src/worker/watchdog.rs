@@ -6,45 +6,50 @@
 use std::time::Duration;
 
 use sd_notify::NotifyState;
-use tokio::sync::watch;
-use tokio::time::{Instant, sleep};
+use tokio::task::spawn_local;
+use tokio::time::sleep;
 
 use super::control::{Control, Wish};
 use crate::model::text::{one_line, printable};
+use crate::process::parent::{Deadline, Deadlines, Parent};
 
-/// What any step may take beyond the time that it announces.
-const SLACK: Duration = Duration::from_mins(5);
 /// How much longer systemd is asked to wait for a stop, again and again while a run drains.
 const EXTENSION: Duration = Duration::from_secs(60);
 
 #[derive(Clone)]
 pub struct Watchdog {
-    overdue_at: watch::Sender<Instant>,
+    deadlines: Deadlines,
+    deadline: Deadline,
 }
 
 impl Watchdog {
     pub fn start(control: &Control) -> Self {
-        let (overdue_at, overdue) = watch::channel(Instant::now() + SLACK);
+        let deadlines = Deadlines::default();
         if let Some(period) = sd_notify::watchdog_enabled() {
-            tokio::spawn(repeat(period / 3, overdue.clone(), || tell(&[NotifyState::Watchdog])));
+            spawn_local(repeat(period / 3, deadlines.clone(), || tell(&[NotifyState::Watchdog])));
         }
         let control = control.clone();
-        tokio::spawn(async move {
+        let watched = deadlines.clone();
+        spawn_local(async move {
             control.wished(Wish::Drain).await;
             tell(&[NotifyState::Stopping]);
-            repeat(EXTENSION / 3, overdue, || tell(&[NotifyState::ExtendTimeoutUsec(EXTENSION.as_micros() as u32)]))
+            repeat(EXTENSION / 3, watched, || tell(&[NotifyState::ExtendTimeoutUsec(EXTENSION.as_micros() as u32)]))
                 .await;
         });
-        Self { overdue_at }
+        Self { deadline: deadlines.add(), deadlines }
     }
 
     /// The loop is alive, and its next step may take `time`.
     pub fn expect(&self, time: Duration) {
-        self.overdue_at.send_replace(Instant::now() + time + SLACK);
+        self.deadline.expect(time);
+    }
+
+    pub fn parent(&self) -> Parent {
+        Parent::new(Default::default(), self.deadline.clone())
     }
 
     pub fn is_on_time(&self) -> bool {
-        Instant::now() < *self.overdue_at.borrow()
+        self.deadlines.are_met()
     }
 
     pub fn ready(&self) {
@@ -57,9 +62,9 @@ impl Watchdog {
     }
 }
 
-async fn repeat(period: Duration, overdue_at: watch::Receiver<Instant>, beat: impl Fn()) {
+async fn repeat(period: Duration, deadlines: Deadlines, beat: impl Fn()) {
     loop {
-        if Instant::now() < *overdue_at.borrow() {
+        if deadlines.are_met() {
             beat();
         }
         sleep(period).await;
@@ -79,9 +84,11 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn beats_last_as_long_as_the_step_was_announced_to() {
-        let (watchdog, beats) = (Watchdog { overdue_at: watch::Sender::new(Instant::now()) }, Cell::new(0));
-        watchdog.expect(Duration::from_hours(1));
-        let beating = repeat(Duration::from_mins(1), watchdog.overdue_at.subscribe(), || beats.set(beats.get() + 1));
+        let deadlines = Deadlines::default();
+        let deadline = deadlines.add();
+        deadline.expect(Duration::from_hours(1));
+        let beats = Cell::new(0);
+        let beating = repeat(Duration::from_mins(1), deadlines, || beats.set(beats.get() + 1));
         tokio::time::timeout(Duration::from_hours(3), beating).await.unwrap_err();
         assert_eq!(beats.get(), 65);
     }

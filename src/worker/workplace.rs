@@ -13,21 +13,29 @@ use crate::contract::guard::Orders;
 use crate::contract::verdict;
 use crate::model::run::{Kind, Run};
 use crate::model::terms::GitVerb;
+use crate::process::child::Spec;
 use crate::process::environment::{Environment, SESSION_VAR};
-use crate::process::folder::Spec;
 use crate::run::plan;
 
 const SETUP_LIMIT: Duration = Duration::from_mins(30);
 
 impl Worker {
     pub(super) fn orders(&self, run: &Run) -> Orders {
-        Orders::new(&self.config, &run.plan.terms.guard, run.folder(), &run.workplace, &run.plan.further_workplaces)
+        let mut orders = Orders::new(
+            &self.config,
+            &run.plan.terms.guard,
+            run.folder(),
+            &run.workplace,
+            &run.plan.further_workplaces,
+        );
+        orders.parent = self.watchdog.parent();
+        orders
     }
 
     /// The repository of which the run gets a diff.
     pub(super) fn git(&self, run: &Run) -> Option<Git> {
         let top = self.config.repository_of(&run.folder().canonicalize().ok()?)?;
-        Some(Git::new(&top, &Environment::new(&self.config)))
+        Some(Git::new(&top, &Environment::new(&self.config), &self.watchdog.parent()))
     }
 
     /// For the session, and for what runs code that the session may have written.
@@ -51,7 +59,9 @@ impl Worker {
         }
         for top in tops {
             // A repository that git cannot read is one that it cannot push from either.
-            for (key, url) in Git::new(&top, &environment).push_barriers().await.unwrap_or_default() {
+            for (key, url) in
+                Git::new(&top, &environment, &self.watchdog.parent()).push_barriers().await.unwrap_or_default()
+            {
                 environment.add_git_config(&key, &url);
             }
         }
@@ -67,16 +77,15 @@ impl Worker {
             .and(plan::worktree_of(&self.config, run))
             .filter(|worktree| !worktree.is_ready())
         {
-            worktree.create(environment).await?;
+            worktree.create(environment, &self.watchdog.parent()).await?;
             if let Some(argv) = &run.plan.terms.setup {
-                self.watchdog.expect(SETUP_LIMIT);
                 let spec = Spec::new(argv.clone(), run.folder(), SETUP_LIMIT);
-                let exit = self.folder(run).setup().run(&run.id, &spec, environment).await?;
+                let exit = self.folder(run).setup().run(&run.id, &spec, environment, &self.watchdog.parent()).await?;
                 if let Some(reason) = verdict::of_command("`setup`", &exit).reason {
                     bail!(reason);
                 }
             }
-            worktree.mark_ready(environment).await?;
+            worktree.mark_ready(environment, &self.watchdog.parent()).await?;
         }
         if let Some(git) = self.git(run)
             && let Err(error) = Snapshot::take(&git, &self.folder(run).snapshot()).await

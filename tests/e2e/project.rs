@@ -1,7 +1,7 @@
 //! The project's promises about itself.
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use crate::support::*;
 
@@ -42,6 +42,17 @@ fn imports_point_one_way() {
             assert!(!code.contains(&format!("crate::{above}")), "{layer} uses {above}");
         }
     }
+}
+
+#[test]
+fn one_function_spawns_every_child_and_one_starts_its_keeper() {
+    let source = Path::new(PROJECT).join("src");
+    let starts_a_process = |path: &PathBuf| {
+        let code = fs::read_to_string(path).unwrap();
+        code.replace("clap::Command::new", "").contains("Command::new(")
+    };
+    let spawners: Vec<_> = files_in(&source).into_iter().filter(starts_a_process).collect();
+    assert_eq!(spawners, [source.join("process/keeper/watch.rs"), source.join("process/launch.rs")]);
 }
 
 #[test]

@@ -15,6 +15,7 @@ use crate::config::unit::Unit;
 use crate::model::shell::{self, Command};
 use crate::model::terms::{Guard, ToolCall};
 use crate::process::environment::Environment;
+use crate::process::parent::Parent;
 
 /// All that the hook needs, which is why it is a file in the run's folder.
 #[derive(Serialize, Deserialize)]
@@ -29,9 +30,11 @@ pub struct Orders {
     state: PathBuf,
     /// The checkout of which the session has a worktree.
     original: Option<PathBuf>,
-    /// For a covenant. The hook has none, as its own is the session's.
+    /// For a covenant. In the hook, that is the session's.
+    #[serde(skip, default = "Environment::inherited")]
+    environment: Environment,
     #[serde(skip)]
-    environment: Option<Environment>,
+    pub parent: Parent,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -94,7 +97,8 @@ impl Orders {
             own_files: own_files.map(|path| real(&path)).collect(),
             state: real(config.state.path()),
             original: (folder != workplace).then(|| top_of(workplace)),
-            environment: Some(Environment::new(config)),
+            environment: Environment::new(config),
+            parent: Parent::default(),
         }
     }
 

@@ -1,7 +1,6 @@
 //! The org's own rules.
 
 use std::path::Path;
-use std::process::Stdio;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
@@ -11,10 +10,12 @@ use super::{Case, Compliance, Orders, Ruling};
 use crate::model::shell::{self, Command};
 use crate::model::terms::{Predicate, Rule, glob, regex};
 use crate::model::text::one_line;
-use crate::process;
+use crate::process::child::{ExitStatus, Spec};
+use crate::process::helper::Helper;
 use crate::session::mcp;
 
 const COVENANT_LIMIT: Duration = Duration::from_secs(20);
+const MAX_REASON_BYTES: u64 = 16 << 10;
 
 /// `None` if the rule is not about such a call.
 pub async fn judge(
@@ -103,17 +104,21 @@ fn is_match(regex: &regex::Regex, command: &Command) -> bool {
 async fn covenant(argv: &[String], orders: &Orders, case: &Case<'_>) -> Result<Option<String>> {
     let mut input = serde_json::to_value(case.call)?;
     input["workplace"] = json!(orders.top.to_string_lossy());
-    let mut command = tokio::process::Command::new(&argv[0]);
-    command.args(&argv[1..]).current_dir(&orders.top).stdout(Stdio::piped()).stderr(Stdio::piped());
-    if let Some(environment) = &orders.environment {
-        command.env_clear().envs(environment.variables());
-    }
-    let output = process::ask(&mut command, input.to_string().as_bytes(), COVENANT_LIMIT).await;
-    let output = output.with_context(|| format!("cannot run {}", argv[0]))?;
-    let said = one_line(&String::from_utf8_lossy(&[output.stdout, output.stderr].join(&b' ')), 600);
-    match output.status.code() {
-        Some(0) => Ok(None),
-        Some(1) => Ok(Some(if said.is_empty() { "its program says no.".to_owned() } else { said })),
-        _ => bail!("{} ended with {}: {said}", argv[0], output.status),
+    let helper = Helper {
+        spec: Spec::new(argv.to_vec(), &orders.top, COVENANT_LIMIT),
+        environment: &orders.environment,
+        input: &serde_json::to_vec(&input)?,
+        merges_streams: true,
+        kept_output_bytes: MAX_REASON_BYTES,
+    };
+    let mut output = Vec::new();
+    let answer = helper.run(&orders.parent, &mut output).await;
+    let answer = answer.with_context(|| format!("cannot run {}", argv[0]))?;
+    let said = one_line(&String::from_utf8_lossy(&output), 600);
+    match answer.status {
+        ExitStatus::Code(0) => Ok(None),
+        ExitStatus::Code(1) if said.is_empty() => Ok(Some("its program says no.".to_owned())),
+        ExitStatus::Code(1) => Ok(Some(said)),
+        status => bail!("{} {status}: {said}", argv[0]),
     }
 }

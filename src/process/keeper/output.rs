@@ -26,7 +26,7 @@ pub struct Output<'a> {
 }
 
 struct Sink<'a> {
-    file: BufWriter<File>,
+    file: Option<BufWriter<File>>,
     redactor: &'a Redactor,
     bytes: u64,
     ending: Vec<u8>,
@@ -34,13 +34,25 @@ struct Sink<'a> {
 }
 
 impl<'a> Output<'a> {
-    /// Also returns the end of the pipe that the child writes to.
-    pub fn new(path: &Path, redactor: &'a Redactor) -> Result<(Self, io::PipeWriter)> {
+    /// A stream that is saved to `path`. Also returns the end of the pipe that the child writes to.
+    pub fn saved(path: &Path, redactor: &'a Redactor) -> Result<(Self, io::PipeWriter)> {
         let file = File::create(path).with_context(|| format!("cannot create {}", path.display()))?;
+        let (mut output, writer) = Self::unsaved(redactor)?;
+        output.sink.file = Some(BufWriter::new(file));
+        Ok((output, writer))
+    }
+
+    /// As [`Self::saved`], for a stream of which only the last words are wanted.
+    pub fn unsaved(redactor: &'a Redactor) -> Result<(Self, io::PipeWriter)> {
         let (reader, writer) = io::pipe()?;
-        let sink = Sink { file: BufWriter::new(file), redactor, bytes: 0, ending: Vec::new(), error: None };
         let pipe = Some(Receiver::from_owned_fd(reader.into())?);
-        Ok((Self { watcher: None, pipe, chunk: vec![0; CHUNK_BYTES], splitter: Splitter::default(), sink }, writer))
+        Ok((Self { pipe, chunk: vec![0; CHUNK_BYTES], ..Self::unread(redactor) }, writer))
+    }
+
+    /// Stands in for a stream that does not pass through the keeper.
+    pub fn unread(redactor: &'a Redactor) -> Self {
+        let sink = Sink { file: None, redactor, bytes: 0, ending: Vec::new(), error: None };
+        Self { watcher: None, pipe: None, chunk: Vec::new(), splitter: Splitter::default(), sink }
     }
 
     pub fn bytes(&self) -> u64 {
@@ -96,14 +108,18 @@ impl Sink<'_> {
         }
         self.ending.extend_from_slice(&bytes[bytes.len().saturating_sub(ENDING_BYTES)..]);
         self.ending.drain(..self.ending.len().saturating_sub(ENDING_BYTES));
-        if self.error.is_none() {
-            self.error = self.file.write_all(&bytes).err();
+        if self.error.is_none()
+            && let Some(file) = &mut self.file
+        {
+            self.error = file.write_all(&bytes).err();
         }
     }
 
     fn flush(&mut self) {
-        if self.error.is_none() {
-            self.error = self.file.flush().err();
+        if self.error.is_none()
+            && let Some(file) = &mut self.file
+        {
+            self.error = file.flush().err();
         }
     }
 }

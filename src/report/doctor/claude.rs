@@ -7,6 +7,7 @@ use crate::contract::verdict;
 use crate::model::run::{Outcome, Verdict};
 use crate::model::setback::Setback;
 use crate::process::environment::Environment;
+use crate::process::parent::Parent;
 use crate::session::install::find_claude;
 use crate::session::probe::{Login, Probe, login_fix};
 use crate::session::recap::Recap;
@@ -18,7 +19,7 @@ pub async fn examine(config: &Config, environment: &Environment, live: bool, dia
         Ok(claude) => claude,
         Err(fix) => return diagnoses.add(Level::Fail, "claude", fix),
     };
-    let probe = Probe { claude: &claude, environment };
+    let probe = Probe { claude: &claude, environment, parent: &Parent::default() };
     match probe.version().await {
         Ok(version) => diagnoses.add(Level::Ok, "claude", format!("{version} at {}", claude.display())),
         Err(error) => return diagnoses.add(Level::Fail, "claude", format!("{error:#}; {UPDATE}")),

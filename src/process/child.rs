@@ -1,0 +1,110 @@
+//! What a child is to be, and how it ended. Both pass between a worker and a keeper as JSON, also
+//! from one release to the next, so their fields are only ever added to.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::files::keep_files_private;
+
+/// The child's environment is not here: it may hold secrets, so the keeper inherits it instead.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Spec {
+    pub argv: Vec<String>,
+    pub cwd: PathBuf,
+    pub stdin: Option<PathBuf>,
+    pub time_limit: Duration,
+    /// The child is stopped once it has printed more than this on either stream.
+    pub max_output_bytes: Option<u64>,
+    /// The child is stopped once stdout has been silent for this long.
+    pub silence_limit: Option<Duration>,
+    /// If the output is a Claude session's events, what its watcher is to look out for.
+    pub session: Option<serde_json::Value>,
+    pub umask: u32,
+}
+
+impl Spec {
+    pub fn new(argv: Vec<String>, cwd: &Path, time_limit: Duration) -> Self {
+        Self {
+            argv,
+            cwd: cwd.to_owned(),
+            stdin: None,
+            time_limit,
+            max_output_bytes: None,
+            silence_limit: None,
+            session: None,
+            umask: keep_files_private(),
+        }
+    }
+}
+
+/// Why the keeper ended a child that had not ended by itself.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Stop {
+    TimedOut(Duration),
+    Stalled(Duration),
+    /// Its watcher saw something that must not go on.
+    Alarmed,
+    Cancelled,
+    /// The keeper itself was told to end, as at shutdown.
+    Terminated,
+    /// It had said its last word, and stayed.
+    Lingered,
+    OutputLimit,
+    OutputUnwritable(String),
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ExitStatus {
+    Code(i32),
+    Signal(String),
+    NotSpawned(String),
+    /// It outlasted SIGKILL, or its keeper did not live to see it end.
+    Unknown,
+}
+
+impl std::fmt::Display for ExitStatus {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Code(code) => write!(f, "exited with code {code}"),
+            Self::Signal(signal) => write!(f, "was killed by {signal}"),
+            Self::NotSpawned(cause) => write!(f, "could not be started: {cause}"),
+            Self::Unknown => f.write_str("vanished"),
+        }
+    }
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Exit {
+    pub status: ExitStatus,
+    pub stop: Option<Stop>,
+    pub ended_at: Timestamp,
+    pub ran: Duration,
+    /// The end of what it printed on stderr.
+    pub stderr: String,
+    /// What the keeper's watcher made of stdout.
+    pub summary: serde_json::Value,
+}
+
+impl Exit {
+    /// For a child that no keeper has reported on.
+    pub(super) fn unreported(status: ExitStatus, stop: Option<Stop>) -> Self {
+        Self {
+            status,
+            stop,
+            ended_at: Timestamp::now(),
+            ran: Duration::ZERO,
+            stderr: String::new(),
+            summary: serde_json::Value::Null,
+        }
+    }
+
+    pub(super) fn cancelled_before_its_start() -> Self {
+        let status = ExitStatus::NotSpawned("it was cancelled".to_owned());
+        Self::unreported(status, Some(Stop::Cancelled))
+    }
+}
