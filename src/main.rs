@@ -6,6 +6,8 @@ mod cli;
 
 mod board;
 
+mod ops;
+
 mod worker;
 
 mod run;

@@ -16,10 +16,10 @@ use super::{Board, READ_LIMIT, home, run};
 use crate::config::{self, Config};
 use crate::model::error::{BadInput, bad_input};
 use crate::model::task::Stage;
+use crate::ops::operator::{self, Operator};
 use crate::report::situation::Situation;
 use crate::store::{Access, Store};
 use crate::tracker;
-use crate::worker::operator::{self, Operator};
 
 type Response = hyper::Response<Full<Bytes>>;
 type Form = HashMap<String, String>;

@@ -4,9 +4,9 @@ use anyhow::Result;
 
 use super::Globals;
 use super::output::say;
+use crate::ops::operator::{self, Operator};
 use crate::store::{Access, Store};
 use crate::worker::Worker;
-use crate::worker::operator::{self, Operator};
 
 #[derive(clap::Subcommand)]
 pub enum Command {

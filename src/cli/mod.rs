@@ -37,8 +37,8 @@ use crate::config::location::Location;
 use crate::config::{self, Config};
 use crate::model::error::BadInput;
 use crate::model::text::printable;
+use crate::ops::operator::require_a_person;
 use crate::store::{Access, Store};
-use crate::worker::operator::require_a_person;
 
 /// Runs Claude Code unattended: takes tasks from Ready to Review, with their cost and a journal entry.
 #[derive(Parser)]

@@ -8,9 +8,9 @@ use super::{Conclusion, Globals};
 use crate::model::admission::Refusal;
 use crate::model::run::{Kind, Outcome, Run};
 use crate::model::text::one_line;
+use crate::ops::preview::{Coverage, preview};
 use crate::readiness::admission::explain;
 use crate::store::Access;
-use crate::worker::preview::{Coverage, preview};
 use crate::worker::{Pass, Worker};
 
 #[derive(clap::Args)]

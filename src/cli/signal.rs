@@ -7,9 +7,9 @@ use super::Globals;
 use super::output::{self, Format, OrgChoice, say};
 use crate::model::error::bad_input;
 use crate::model::signal::SignalKind;
+use crate::ops::operator::Operator;
 use crate::report::signals;
 use crate::store::Access;
-use crate::worker::operator::Operator;
 
 #[derive(clap::Subcommand)]
 pub enum Command {

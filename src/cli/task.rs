@@ -12,9 +12,9 @@ use crate::files::text_file;
 use crate::model::error::{BadInput, bad_input};
 use crate::model::run::{Kind, Run};
 use crate::model::task::{Comment, NewTask, Stage, Task, checked_title};
+use crate::ops::operator::Operator;
 use crate::store::{Access, Store};
 use crate::tracker::{self, Tracker};
-use crate::worker::operator::Operator;
 
 #[derive(clap::Subcommand)]
 pub enum Command {

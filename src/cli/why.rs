@@ -6,9 +6,9 @@ use super::output::{self, Format, OrgChoice, say};
 use super::{Globals, task};
 use crate::model::error::{BadInput, bad_input};
 use crate::model::text::one_line;
+use crate::ops::why;
 use crate::report::situation::Situation;
 use crate::store::Access;
-use crate::worker::why;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -26,6 +26,15 @@ impl Store {
         self.change([upsert]).await.ok();
     }
 
+    /// Notes that a person has commented on a task through this program.
+    pub async fn note_comment(&self, claim_key: &str) {
+        self.keep_memo(&format!("commented {claim_key}"), &true).await;
+    }
+
+    pub async fn was_commented_on(&self, claim_key: &str) -> bool {
+        self.memo::<bool>(&format!("commented {claim_key}")).await.is_some()
+    }
+
     pub async fn drop_memo(&self, name: &str) {
         self.change([sql!("DELETE FROM memos WHERE name = $1", name)]).await.ok();
     }

@@ -7,7 +7,6 @@ use anyhow::Result;
 use jiff::Timestamp;
 
 use super::Worker;
-use super::operator::commented_memo;
 use crate::config::Org;
 use crate::contract::guard::log::give_orders;
 use crate::contract::receipt;
@@ -118,9 +117,8 @@ impl Worker {
     /// The last receipt and the comments since. A first run is spared the request, where there can hardly be any.
     async fn review(&self, run: &Run) -> Result<String> {
         let last = self.store.sessions_of(&run.subject, &run.claim_key, 1).await?.pop();
-        let has_comments = last.is_some()
-            || self.tracker_of(run)?.is_a_thread()
-            || self.store.memo::<bool>(&commented_memo(&run.claim_key)).await.is_some();
+        let has_comments =
+            last.is_some() || self.tracker_of(run)?.is_a_thread() || self.store.was_commented_on(&run.claim_key).await;
         if run.attempts.interruption.is_some() || !has_comments {
             return Ok(String::new());
         }

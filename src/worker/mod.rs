@@ -12,15 +12,12 @@ mod jobs;
 mod launch;
 mod log;
 mod notifier;
-pub mod operator;
 mod pass;
-pub mod preview;
 mod progress;
 mod prune;
 mod reserve;
 mod wake_up;
 mod watchdog;
-pub mod why;
 mod workplace;
 
 use std::cell::{Cell, RefCell};

@@ -40,10 +40,6 @@ pub fn require_a_person(config: &Path, verb: &str) -> Result<()> {
     Ok(())
 }
 
-pub(super) fn commented_memo(claim_key: &str) -> String {
-    format!("commented {claim_key}")
-}
-
 pub struct Operator<'a> {
     pub config: &'a Config,
     pub store: &'a Store,
@@ -151,7 +147,7 @@ impl Operator<'_> {
                 return Err(bad_input!("the comment is over the limit of {} KiB; shorten it", MAX_COMMENT_BYTES >> 10));
             }
             tracker.comment(&task.id, text).await.context("cannot post the comment, so the task was left as it is")?;
-            self.store.keep_memo(&commented_memo(&claim_key), &true).await;
+            self.store.note_comment(&claim_key).await;
         }
         if task.status != to && !tracker.move_task(&task.id, task.status, to).await? {
             bail!("task {} left {} just now; look at it, and try again", task.id, task.status);

@@ -1,0 +1,5 @@
+//! What a person asks for, from the command line or the board.
+
+pub mod operator;
+pub mod preview;
+pub mod why;
