@@ -31,7 +31,7 @@ fi
 if (($# == 0)); then
     npm run --prefix tests/node --silent lint
     cargo fmt --check
-    cargo clippy --locked --all-targets -- -D warnings
+    cargo clippy --locked --all-targets --all-features -- -D warnings
     shellcheck --external-sources .ci/run scripts/*.sh tests/e2e/support/*.sh
 fi
 if [[ $# == 0 || $* == *package* ]]; then

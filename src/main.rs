@@ -8,6 +8,8 @@ mod board;
 
 mod ops;
 
+mod daemon;
+
 mod worker;
 
 mod run;

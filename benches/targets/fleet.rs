@@ -16,7 +16,7 @@ pub fn claims() -> Vec<Figure> {
         (0..64).for_each(|n| rig.write(&format!("repo{n}/README"), ""));
         let start = |n: u32| {
             rig.write(&format!("{n}.yaml"), config.replace("state_dir: state", &format!("state_dir: state{n}")));
-            let mut command = rig.command(&["__claim-all"]);
+            let mut command = rig.claim_all();
             command.env("STORE", &url).env("AGENT_WORKER_CONFIG", rig.path(&format!("{n}.yaml")));
             command.stderr(Stdio::null()).spawn().unwrap()
         };

@@ -9,7 +9,7 @@ use std::time::Duration;
 use procfs::process::Process;
 
 use crate::daemon::release_to_spawn;
-use crate::rig::{Daemon, Figure, Rig, median, milliseconds};
+use crate::rig::{Daemon, Figure, Rig, median, milliseconds, succeed};
 
 /// Copies of one real run, each of its own task, spread over the last 29 days. All but 100 are Done.
 fn with_history(runs: u32) -> Rig {
@@ -53,7 +53,7 @@ fn claim(rig: &Rig) -> f64 {
     const TASKS: u32 = 200;
     let insert = "INSERT INTO tasks VALUES ((SELECT MAX(id) + 1 FROM tasks), 'benchmark', 't', 'api', 'ready', NULL, NULL, 0, 0, '')";
     rig.fill_store(|store| (0..TASKS).for_each(|_| _ = store.execute(insert, []).unwrap()));
-    rig.time(&["__claim-all"]) / f64::from(TASKS)
+    milliseconds(|| succeed(&mut rig.claim_all())) / f64::from(TASKS)
 }
 
 pub fn growth() -> Vec<Figure> {

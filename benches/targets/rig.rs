@@ -117,6 +117,13 @@ impl Rig {
         command
     }
 
+    /// Claims all tasks with the one command that the released program does not have.
+    pub fn claim_all(&self) -> Command {
+        let mut command = self.other_command(Self::tool("TEST_CLAIMER"));
+        command.env("AGENT_WORKER_CONFIG", self.path("config.yaml")).arg("__claim-all");
+        command
+    }
+
     pub fn git(&self, folder: &str, line: &str) {
         succeed(self.other_command("git").args(["-C", folder]).args(line.split(' ')));
     }

@@ -9,7 +9,7 @@ use walkdir::WalkDir;
 
 use super::Git;
 use super::snapshot::Snapshot;
-use crate::files::{read_json, write_json};
+use crate::files::{read_json, remove_folder, write_json};
 use crate::process::environment::Environment;
 use crate::process::parent::Parent;
 
@@ -52,7 +52,7 @@ impl Worktree {
         fs::remove_dir_all(self.notes()).ok();
         fs::create_dir_all(self.notes()).with_context(|| format!("cannot create {}", self.notes().display()))?;
         write_json(&self.notes().join("worktree.json"), self)?;
-        fs::remove_dir_all(&self.path).ok();
+        remove_folder(&self.path).await?;
         let more = [self.path.as_os_str(), "HEAD".as_ref()];
         Git::new(&self.repository, environment, parent)
             .run("worktree add --quiet --force --force --detach", &more, &[])
@@ -106,7 +106,7 @@ impl Worktree {
         if git.run("worktree remove --force --force", &[self.path.as_os_str()], &[]).await.is_err()
             && self.path.exists()
         {
-            fs::remove_dir_all(&self.path)?;
+            remove_folder(&self.path).await?;
         }
         fs::remove_dir_all(self.notes())?;
         Ok(saved)

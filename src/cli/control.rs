@@ -4,9 +4,9 @@ use anyhow::Result;
 
 use super::Globals;
 use super::output::say;
+use crate::ops::abandon::abandon;
 use crate::ops::operator::{self, Operator};
 use crate::store::{Access, Store};
-use crate::worker::Worker;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -41,7 +41,7 @@ pub async fn run(globals: &Globals, command: Command) -> Result<()> {
     let open = async || Store::open(config, Access::Read).await;
     say(match command {
         Command::Abandon { run } => {
-            let run = Worker::abandon(globals.config()?, &run).await?;
+            let run = abandon(globals.config()?, &run).await?;
             format!("Run {} is closed, as {}.", run.short_id(), run.explained())
         }
         Command::Pause => operator::pause(config)?,

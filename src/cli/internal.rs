@@ -14,7 +14,6 @@ use crate::process::launch::{FOLDER_VERB, HELPER_VERB};
 use crate::session::folder::RunFolder;
 use crate::session::recap::Recap;
 use crate::session::{hooks, mcp};
-use crate::worker::Worker;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -46,6 +45,7 @@ pub enum Command {
     #[command(name = "__lock-holder", hide = true)]
     LockHolder,
     /// It acts only on an org called `benchmark`.
+    #[cfg(feature = "benchmark")]
     #[command(name = "__claim-all", hide = true)]
     ClaimAll,
 }
@@ -54,7 +54,8 @@ pub async fn run(globals: &Globals, command: Command) -> Result<()> {
     match command {
         Command::StateDir => output::say(globals.config()?.state.path().to_string_lossy()),
         Command::LockHolder => output::say(globals.config()?.state.lock_holder().unwrap_or_default()),
-        Command::ClaimAll => Worker::start(globals.config()?, "once", false).await?.claim_all("benchmark").await,
+        #[cfg(feature = "benchmark")]
+        Command::ClaimAll => crate::worker::benchmark::claim_all(globals.config()?).await,
         Command::Keeper { folder } => keeper::serve_folder(&ChildFolder::new(folder), &mut Recap::default()).await,
         Command::HelperKeeper { request } => keeper::serve_helper(&request).await,
         Command::Mcp { run, require } => mcp::serve(RunFolder::at(run), require).await,

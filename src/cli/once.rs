@@ -5,13 +5,14 @@ use serde_json::json;
 
 use super::output::{self, Format, note, say};
 use super::{Conclusion, Globals};
+use crate::daemon::Daemon;
 use crate::model::admission::Refusal;
 use crate::model::run::{Kind, Outcome, Run};
 use crate::model::text::one_line;
 use crate::ops::preview::{Coverage, preview};
 use crate::readiness::admission::explain;
 use crate::store::Access;
-use crate::worker::{Pass, Worker};
+use crate::worker::Pass;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -29,12 +30,8 @@ pub async fn run(globals: &Globals, args: Args) -> Result<Conclusion> {
     if args.dry_run {
         return dry_run(globals, &args).await;
     }
-    let worker = Worker::start(globals.config()?, "once", !args.format.json).await?;
-    let pass = match &args.job {
-        Some(name) => worker.pass_for_job(name).await?,
-        None => worker.pass().await,
-    };
-    worker.wind_up().await;
+    let daemon = Daemon::start(globals.config()?, "once", !args.format.json).await?;
+    let pass = daemon.once(args.job.as_deref()).await?;
     if args.format.json {
         output::json(
             &json!({ "runs": pass.runs, "errors": pass.errors, "refusals": pass.refusals.iter().map(ToString::to_string).collect::<Vec<_>>() }),

@@ -3,8 +3,8 @@
 use anyhow::Result;
 
 use super::Globals;
-use crate::worker::Worker;
+use crate::daemon::Daemon;
 
 pub async fn run(globals: &Globals) -> Result<()> {
-    Worker::start(globals.config()?, "run", true).await?.serve(&globals.location()?).await
+    Daemon::start(globals.config()?, "run", true).await?.serve().await
 }

@@ -70,3 +70,14 @@ pub fn read_json<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
         }
     }
 }
+
+/// Removes a folder with all that is in it, if it is there. That may take seconds, so it is done
+/// on another thread.
+pub async fn remove_folder(path: &Path) -> Result<()> {
+    if path.symlink_metadata().is_err() {
+        return Ok(());
+    }
+    let folder = path.to_owned();
+    let removed = tokio::task::spawn_blocking(|| fs::remove_dir_all(folder)).await?;
+    removed.with_context(|| format!("cannot remove {}", path.display()))
+}

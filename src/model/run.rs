@@ -252,4 +252,9 @@ impl Verdict {
     pub fn new(outcome: Outcome, reason: Option<String>, ended_at: Timestamp) -> Self {
         Self { outcome, reason, setback: None, worked: false, ran: Duration::ZERO, cost: None, model: None, ended_at }
     }
+
+    /// For a run that a setback keeps from starting.
+    pub fn of_setback(setback: Setback, reason: String, now: Timestamp) -> Self {
+        Self { setback: Some(setback), ..Self::new(Outcome::NotStarted, Some(reason), now) }
+    }
 }

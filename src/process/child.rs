@@ -107,4 +107,8 @@ impl Exit {
         let status = ExitStatus::NotSpawned("it was cancelled".to_owned());
         Self::unreported(status, Some(Stop::Cancelled))
     }
+
+    pub fn is_cancelled(&self) -> bool {
+        self.stop == Some(Stop::Cancelled)
+    }
 }

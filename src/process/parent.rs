@@ -25,6 +25,15 @@ impl Parent {
         Self { cancellation, grace: Duration::ZERO, deadline }
     }
 
+    /// The same parent, for children whose work is wanted even of a cancelled run.
+    pub fn with_grace(&self, grace: Duration) -> Self {
+        Self { grace, ..self.clone() }
+    }
+
+    pub fn cancel(&self) {
+        self.cancellation.cancel();
+    }
+
     /// Whether there is no point in starting a child.
     pub fn is_cancelled(&self) -> bool {
         self.cancellation.is_cancelled() && self.grace.is_zero()

@@ -25,6 +25,12 @@ pub struct Timetable {
     skew: SignedDuration,
 }
 
+#[derive(Debug, serde::Serialize)]
+pub struct NextJob {
+    pub name: String,
+    pub at: Timestamp,
+}
+
 /// How a job's latest slot went.
 #[derive(Debug)]
 pub struct LastSlot {
@@ -139,13 +145,15 @@ impl Timetable {
         job.enabled.then(|| job.schedule.coming(self.history(&job.name), from)).into_iter().flatten()
     }
 
-    /// The earliest slot after `now`, and its job.
-    pub fn next<'a>(&self, jobs: &'a [Job], now: Timestamp) -> Option<(Timestamp, &'a Job)> {
-        let first = |job| {
-            let now = now + self.skew_of(job);
-            Some((self.coming(job, now).find(|slot| *slot > now)?, job))
+    /// The earliest slot after `now`, by this host's clock.
+    pub fn next<'a>(&self, jobs: impl IntoIterator<Item = &'a Job>, now: Timestamp) -> Option<NextJob> {
+        let first_slot = |job: &'a Job| {
+            let skew = self.skew_of(job);
+            let slot = self.coming(job, now + skew).find(|slot| *slot > now + skew)?;
+            Some((slot - skew, job))
         };
-        jobs.iter().filter_map(first).min_by_key(|(slot, _)| *slot)
+        let (at, job) = jobs.into_iter().filter_map(first_slot).min_by_key(|(at, _)| *at)?;
+        Some(NextJob { name: job.name.clone(), at })
     }
 
     pub async fn last(&self, job: &Job, store: &Store) -> Result<Option<LastSlot>> {

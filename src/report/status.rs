@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use jiff::Timestamp;
 use serde::Serialize;
 
 use super::cost::{self, By, Row};
@@ -13,6 +12,7 @@ use super::{fleet, signals};
 use crate::model::hold::{Hold, Reading};
 use crate::model::run::{Phase, Run};
 use crate::model::task::Stage;
+use crate::readiness::timetable::NextJob;
 use crate::store::KnownTask;
 
 #[derive(Debug, Serialize)]
@@ -37,12 +37,6 @@ pub struct Status {
     pub signals: Vec<signals::ListedSignal>,
 }
 
-#[derive(Debug, Serialize)]
-pub struct NextJob {
-    pub name: String,
-    pub at: Timestamp,
-}
-
 impl Situation<'_> {
     pub async fn status(&self) -> Result<Status> {
         let (config, store, now) = (self.config, self.store, self.now);
@@ -59,7 +53,7 @@ impl Situation<'_> {
             holds: self.admission.holds.clone(),
             worker: self.worker.clone(),
             workers: self.workers(),
-            next_job: self.timetable.next(&self.jobs.jobs, now).map(|(at, job)| NextJob { name: job.name.clone(), at }),
+            next_job: self.timetable.next(&self.jobs.jobs, now),
             next_tasks,
             queues,
             today: cost::report(config, store, By::Org, None, midnight).await?.total,

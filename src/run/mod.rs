@@ -1,3 +1,25 @@
-//! One run, from its claim to its hand-back.
+//! One run, from its row to its hand-back.
+//!
+//! `model::lifecycle` decides each step, [`driver`] is the loop around it, and a [`Runner`] carries
+//! the steps out. A new run and one that is found after a crash take the same path.
 
+mod child;
+mod context;
+mod driver;
+mod hand_back;
+pub mod holds;
+mod inspect;
 pub mod plan;
+pub mod prepare;
+mod progress;
+mod resources;
+mod runner;
+mod shutdown;
+mod workplace;
+
+pub use self::resources::Resources;
+pub use self::runner::{Driven, Origin, Runner};
+pub use self::shutdown::{Shutdown, Stopping};
+
+/// The log target of the cost line, which is written bare, and to stdout.
+pub const COST_LOG: &str = "cost";

@@ -95,8 +95,16 @@ impl RunFolder {
     pub fn cancel(&self) -> Result<()> {
         self.create()?;
         write_plain(&self.0.join("cancelled"), "")?;
-        fs::read_dir(&self.0)?.flatten().for_each(|entry| _ = ChildFolder::new(entry.path()).cancel());
+        for child in self.live_children() {
+            child.cancel();
+        }
         Ok(())
+    }
+
+    /// Those of the run's children whose keeper is alive.
+    pub fn live_children(&self) -> impl Iterator<Item = ChildFolder> + use<> {
+        let entries = fs::read_dir(&self.0).into_iter().flatten().flatten();
+        entries.map(|entry| ChildFolder::new(entry.path())).filter(ChildFolder::is_alive)
     }
 
     pub fn is_cancelled(&self) -> bool {

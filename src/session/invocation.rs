@@ -47,7 +47,6 @@ pub struct Invocation<'a> {
     pub claude: &'a Path,
     pub run: &'a Run,
     pub folder: &'a RunFolder,
-    pub settings: &'a Settings,
     pub environment: &'a Environment,
     pub prompt: &'a str,
     /// Remind the session once if it is about to stop without a journal entry.
@@ -60,7 +59,7 @@ impl Invocation<'_> {
     pub fn write(&self) -> Result<Spec> {
         let (program, folder) = (own_path()?.to_string_lossy(), self.folder.path().to_string_lossy());
         let mut pins = pins(self.environment, self.run.folder());
-        pins.env.extend(switches(self.settings));
+        pins.env.extend(switches(&self.run.plan.settings));
         let hooks = self.hooks(&program, &folder)?;
         // One wrongly typed value would make the CLI drop this whole file without a word.
         let settings = json!({ "disableAllHooks": false, "apiKeyHelper": "", "env": pins.env, "hooks": hooks });
@@ -80,7 +79,7 @@ impl Invocation<'_> {
             );
             argv.push("--setting-sources=user".to_owned());
         }
-        let named = self.settings.allowed_tools.iter().flat_map(|tools| tools.split([',', ' ']));
+        let named = self.run.plan.settings.allowed_tools.iter().flat_map(|tools| tools.split([',', ' ']));
         let servers = named.filter_map(|tool| tool.strip_prefix("mcp__")?.split("__").next()).chain([MCP_SERVER]);
         let expectations = Expectations {
             guarded: Some(self.run.id.clone()),
@@ -89,9 +88,9 @@ impl Invocation<'_> {
         };
         Ok(Spec {
             stdin: Some(prompt),
-            silence_limit: Some(self.settings.stall),
+            silence_limit: Some(self.run.plan.settings.stall),
             session: Some(json!(expectations)),
-            ..Spec::new(argv, self.run.folder(), self.settings.timeout.saturating_sub(self.run.attempts.ran))
+            ..Spec::new(argv, self.run.folder(), self.run.plan.settings.timeout.saturating_sub(self.run.attempts.ran))
         })
     }
 
@@ -124,7 +123,7 @@ impl Invocation<'_> {
 
     /// Flags that take a list are joined with `=`, or they would swallow the next argument.
     fn argv(&self) -> Vec<String> {
-        let settings = self.settings;
+        let settings = &self.run.plan.settings;
         let allowed = [&[format!("mcp__{MCP_SERVER}")], settings.allowed_tools.as_slice()].concat();
         let mut argv = vec![self.claude.to_string_lossy().into_owned()];
         argv.extend(["-p", "--output-format", "stream-json", "--verbose"].map(str::to_owned));

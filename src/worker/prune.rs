@@ -1,100 +1,109 @@
 //! Removing old run folders and finished worktrees. The runs' rows, and with them the cost history, stay.
 
 use std::collections::BTreeSet;
-use std::fs;
+use std::fs::{self, DirEntry};
 use std::path::Path;
+use std::time::Duration;
 
 use anyhow::Result;
 
-use super::Worker;
+use super::claim::Errand;
 use crate::checkout::worktree::Worktree;
 use crate::config::Org;
-use crate::model::run::Kind;
+use crate::files::remove_folder;
+use crate::model::run::{Kind, Phase};
 use crate::model::task::Stage;
 use crate::process::environment::Environment;
+use crate::run::Resources;
 use crate::session::folder::RunFolder;
 
 /// A job that runs every minute would otherwise leave tens of thousands of folders.
 const KEPT_PER_JOB: u32 = 200;
 
-impl Worker {
-    pub(super) async fn prune(&self) {
-        // A store that cannot be read has been reported by the pass.
-        let Ok(open_runs) = self.store.open_runs().await else { return };
-        self.retire_worktrees(|_| true).await;
-        for entry in fs::read_dir(self.config.state.runs()).into_iter().flatten().flatten() {
-            let name = entry.file_name().to_string_lossy().into_owned();
-            let age =
-                entry.metadata().and_then(|metadata| metadata.modified()).ok().and_then(|time| time.elapsed().ok());
-            if age.is_some_and(|age| age > self.config.keep_runs)
-                && uuid::Uuid::try_parse(&name).is_ok()
-                && !open_runs.iter().any(|run| run.id == name)
-                && !self.is_awaited(&name).await
-            {
-                remove(&entry.path());
-            }
-        }
+pub async fn everything(errand: &Errand) {
+    let config = &errand.resources.config;
+    for org in &config.orgs {
+        retire_worktrees(errand, org).await;
     }
-
-    /// Whether the run is of a task that is not Done, or of which that cannot be told.
-    async fn is_awaited(&self, id: &str) -> bool {
-        match self.store.run(id).await {
-            Ok(Some(run)) if run.kind == Kind::Task => match self.config.find_org(&run.org) {
-                Some(org) => !matches!(self.stage(org, &run.subject).await, Ok(None | Some(Stage::Done))),
-                None => true,
-            },
-            found => found.is_err(),
+    for entry in fs::read_dir(config.state.runs()).into_iter().flatten().flatten() {
+        // What cannot be told is kept. A store or a tracker that fails is the pass's to report.
+        if !errand.shutdown.is_stopping() && has_expired(errand, &entry).await.unwrap_or(false) {
+            remove(&entry.path()).await;
         }
-    }
-
-    async fn stage(&self, org: &Org, task: &str) -> Result<Option<Stage>> {
-        Ok(self.step(false, self.tracker(org).task(task)).await?.map(|task| task.status))
-    }
-
-    pub(super) async fn retire_worktrees(&self, of: impl Fn(&Org) -> bool) {
-        for org in self.config.orgs.iter().filter(|org| of(org)) {
-            let mut complaints = BTreeSet::new();
-            for worktree in Worktree::all(&self.config.state.worktrees(&org.name)) {
-                let is_free = self
-                    .store
-                    .open_runs()
-                    .await
-                    .is_ok_and(|open| !open.iter().any(|run| run.is_of_task(&org.name, &worktree.task)));
-                if !is_free || !matches!(self.stage(org, &worktree.task).await, Ok(Some(Stage::Done))) {
-                    continue;
-                }
-                match worktree
-                    .retire(
-                        &self.config.state.patches(&org.name),
-                        &Environment::new(&self.config),
-                        &self.watchdog.parent(),
-                    )
-                    .await
-                {
-                    Ok(patch) => patch.iter().for_each(|patch| {
-                        tracing::info!("the worktree of task {} is now {}", worktree.task, patch.display())
-                    }),
-                    Err(error) => {
-                        _ = complaints.insert(format!("the worktree {} is kept: {error:#}", worktree.path.display()))
-                    }
-                }
-            }
-            self.warn_once(&format!("worktrees of {}", org.name), complaints);
-        }
-    }
-
-    pub(super) async fn prune_job(&self, name: &str) -> Result<()> {
-        if let Some(id) = self.store.job_run_before(name, KEPT_PER_JOB).await? {
-            remove(RunFolder::of(&self.config.state, &id).path());
-        }
-        Ok(())
     }
 }
 
-fn remove(folder: &Path) {
-    if let Err(error) = fs::remove_dir_all(folder)
-        && folder.exists()
-    {
-        tracing::warn!("cannot remove the old run folder {}: {error}", folder.display());
+/// The embedded tracker costs nothing to ask, so its orgs' worktrees go with the next pass.
+pub async fn local_worktrees(errand: &Errand) {
+    for org in errand.resources.config.orgs.iter().filter(|org| org.is_local()) {
+        retire_worktrees(errand, org).await;
+    }
+}
+
+/// Removes the folder of the one run that the job's newest has made too many.
+pub async fn oldest_run_of_job(resources: &Resources, name: &str) -> Result<()> {
+    if let Some(id) = resources.store.job_run_before(name, KEPT_PER_JOB).await? {
+        remove(RunFolder::of(&resources.config.state, &id).path()).await;
+    }
+    Ok(())
+}
+
+/// Whether a folder is old enough, and is of no run that is open or whose task is not Done.
+async fn has_expired(errand: &Errand, folder: &DirEntry) -> Result<bool> {
+    let Resources { config, store, .. } = &*errand.resources;
+    let id = folder.file_name().to_string_lossy().into_owned();
+    let age = folder.metadata()?.modified()?.elapsed()?;
+    if age <= config.keep_runs || uuid::Uuid::try_parse(&id).is_err() {
+        return Ok(false);
+    }
+    let Some(run) = store.run(&id).await? else { return Ok(true) };
+    if run.phase != Phase::Closed {
+        return Ok(false);
+    }
+    match (run.kind, config.find_org(&run.org)) {
+        (Kind::Job, _) => Ok(true),
+        (Kind::Task, Some(org)) => Ok(matches!(stage(errand, org, &run.subject).await?, None | Some(Stage::Done))),
+        (Kind::Task, None) => Ok(false),
+    }
+}
+
+async fn stage(errand: &Errand, org: &Org, task: &str) -> Result<Option<Stage>> {
+    // Each of these is progress, however many folders there are.
+    errand.parent.expect(Duration::ZERO);
+    let read = errand.resources.tracker(org).task(task);
+    Ok(errand.shutdown.unless_stopping(read).await?.map(|task| task.status))
+}
+
+async fn retire_worktrees(errand: &Errand, org: &Org) {
+    let config = &errand.resources.config;
+    let mut complaints = BTreeSet::new();
+    for worktree in Worktree::all(&config.state.worktrees(&org.name)) {
+        if errand.shutdown.is_stopping() || !is_finished(errand, org, &worktree).await.unwrap_or(false) {
+            continue;
+        }
+        let patches = config.state.patches(&org.name);
+        match worktree.retire(&patches, &Environment::new(config), &errand.parent).await {
+            Ok(Some(patch)) => tracing::info!("the worktree of task {} is now {}", worktree.task, patch.display()),
+            Ok(None) => {}
+            Err(error) => {
+                complaints.insert(format!("the worktree {} is kept: {error:#}", worktree.path.display()));
+            }
+        }
+    }
+    errand.problems.warn(&format!("worktrees of {}", org.name), complaints);
+}
+
+/// Whether its task is Done, with no run open.
+async fn is_finished(errand: &Errand, org: &Org, worktree: &Worktree) -> Result<bool> {
+    let open_runs = errand.resources.store.open_runs().await?;
+    if open_runs.iter().any(|run| run.is_of_task(&org.name, &worktree.task)) {
+        return Ok(false);
+    }
+    Ok(stage(errand, org, &worktree.task).await? == Some(Stage::Done))
+}
+
+async fn remove(folder: &Path) {
+    if let Err(error) = remove_folder(folder).await {
+        tracing::warn!("an old run folder stays: {error:#}");
     }
 }

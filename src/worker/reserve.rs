@@ -1,99 +1,118 @@
 //! Choosing an org's next task, and taking the lock on it.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 
 use anyhow::Result;
 
-use super::Worker;
+use super::claim::{Claim, Errand};
 use crate::config::Org;
 use crate::model::admission::Want;
-use crate::model::run::Run;
 use crate::model::task::Task;
+use crate::run::Resources;
 use crate::run::plan::{self, Subject};
 use crate::store::notices::NoticeKind;
 use crate::tracker::queue::{Queue, Standing, skip_reason};
 
+/// Reserves the org's first task that can run, and records why those before it cannot.
+pub async fn next_task(errand: &Errand, org_name: &str) -> Result<Claim> {
+    let Resources { config, store, .. } = &*errand.resources;
+    // A reload may have taken the org away since the pass began.
+    let Some(org) = config.find_org(org_name) else { return Ok(Claim::Nothing) };
+    let queue = Queue::new(config, org, errand.resources.tracker(org), store).await?;
+    let mut walk = Walk {
+        errand,
+        org,
+        queue: &queue,
+        is_admitted: false,
+        skipped: BTreeMap::new(),
+        parked: BTreeMap::new(),
+        waiting: BTreeMap::new(),
+    };
+    let mut claim = walk.through(queue.front().await?.unwrap_or_default()).await?;
+    if matches!(claim, Claim::Nothing) {
+        let ready = errand.shutdown.unless_stopping(queue.ready(true)).await?;
+        claim = walk.through(ready).await?;
+    }
+    walk.record().await?;
+    Ok(claim)
+}
+
 /// One walk down the queue. Each map is from a task's id to why it was passed over.
-#[derive(Default)]
-struct Walk {
+struct Walk<'a> {
+    errand: &'a Errand,
+    org: &'a Org,
+    queue: &'a Queue<'a>,
+    /// It is asked once, when the first task is found that could run.
+    is_admitted: bool,
     skipped: BTreeMap<String, String>,
     parked: BTreeMap<String, String>,
     waiting: BTreeMap<String, String>,
-    /// Asked when the first task is found that could run.
-    is_admitted: Option<bool>,
-    reserved: Option<Run>,
 }
 
-impl Walk {
-    fn is_over(&self) -> bool {
-        self.reserved.is_some() || self.is_admitted == Some(false)
-    }
-}
-
-impl Worker {
-    /// Reserves the org's first task that can run, and records why those before it cannot.
-    pub(super) async fn reserve_next(&self, org: &Org) -> Result<Option<Run>> {
-        let (queue, mut walk) = (Queue::new(&self.config, org, self.tracker(org), &self.store).await?, Walk::default());
-        self.walk(org, &queue, queue.front().await?.unwrap_or_default(), &mut walk).await?;
-        if !walk.is_over() {
-            self.walk(org, &queue, self.step(false, queue.ready(true)).await?, &mut walk).await?;
-        }
-        let Walk { skipped, parked, waiting, reserved, .. } = walk;
-        let messages =
-            skipped.iter().chain(&parked).map(|(id, reason)| format!("task {id} of {} is skipped: {reason}", org.name));
-        self.warn_once(&format!("skipped in {}", org.name), messages.collect());
-        let found =
-            [(NoticeKind::SkippedTask, skipped), (NoticeKind::ParkedTask, parked), (NoticeKind::WaitingTask, waiting)];
-        self.store.replace_notices(&org.name, found).await?;
-        Ok(reserved)
-    }
-
-    async fn walk(&self, org: &Org, queue: &Queue<'_>, tasks: Vec<Task>, walk: &mut Walk) -> Result<()> {
+impl Walk<'_> {
+    async fn through(&mut self, tasks: Vec<Task>) -> Result<Claim> {
         for task in tasks {
-            match self.step(false, queue.standing(&task)).await? {
-                Standing::Waiting(reason) => drop(walk.waiting.insert(task.id, reason)),
-                Standing::Skipped(reason) => drop(walk.skipped.insert(task.id, reason)),
-                Standing::Parked(reason) => drop(walk.parked.insert(task.id, reason)),
+            let standing = self.errand.shutdown.unless_stopping(self.queue.standing(&task)).await?;
+            let (passed_over, reason) = match standing {
+                Standing::Waiting(reason) => (&mut self.waiting, reason),
+                Standing::Skipped(reason) => (&mut self.skipped, reason),
+                Standing::Parked(reason) => (&mut self.parked, reason),
                 Standing::Runnable { workplace, add_dirs } => {
-                    self.try_to_reserve(org, &task, workplace, add_dirs, walk).await?;
+                    match self.try_to_reserve(&task, workplace, add_dirs).await? {
+                        Claim::Nothing => continue,
+                        claim => return Ok(claim),
+                    }
                 }
-            }
-            if walk.is_over() {
-                break;
-            }
+            };
+            passed_over.insert(task.id, reason);
         }
-        Ok(())
+        Ok(Claim::Nothing)
     }
 
     async fn try_to_reserve(
-        &self,
-        org: &Org,
+        &mut self,
         task: &Task,
-        workplace: std::path::PathBuf,
-        further_workplaces: Vec<std::path::PathBuf>,
-        walk: &mut Walk,
-    ) -> Result<()> {
-        if walk.is_admitted.is_none() {
-            walk.is_admitted = Some(self.step(false, self.admit(Want::TaskSession)).await?.is_ok());
+        workplace: PathBuf,
+        further_workplaces: Vec<PathBuf>,
+    ) -> Result<Claim> {
+        let Errand { resources, shutdown, parent, .. } = self.errand;
+        if !self.is_admitted
+            && let Err(refusal) = self.errand.admit(Want::TaskSession).await?
+        {
+            return Ok(Claim::Refused(refusal));
         }
-        if walk.is_over() {
-            return Ok(());
-        }
+        self.is_admitted = true;
+
         // Before the claim, so that a task with no readable text stays Ready.
-        let text = match self.step(false, self.tracker(org).released_text(&task.id)).await {
+        let tracker = resources.tracker(self.org);
+        let text = match shutdown.unless_stopping(tracker.released_text(&task.id)).await {
             Ok(text) => text,
-            Err(error) => return skip_reason(error).map(|reason| _ = walk.skipped.insert(task.id.clone(), reason)),
+            Err(error) => {
+                self.skipped.insert(task.id.clone(), skip_reason(error)?);
+                return Ok(Claim::Nothing);
+            }
         };
-        let mut run = plan::new_run(
-            &self.config,
-            org,
-            Subject::Task { task, workplace, further_workplaces },
-            &self.watchdog.parent(),
-        )
-        .await;
-        run.claim_key = self.tracker(org).claim_key(&task.id);
-        self.task_text.set(Some((run.id.clone(), text)));
-        walk.reserved = self.store.reserve(&mut run).await?.then_some(run);
-        Ok(())
+        let subject = Subject::Task { task, workplace, further_workplaces };
+        let mut run = plan::new_run(&resources.config, self.org, subject, parent).await;
+        run.claim_key = tracker.claim_key(&task.id);
+        if shutdown.is_stopping() || !resources.store.reserve(&mut run).await? {
+            return Ok(Claim::Nothing);
+        }
+        Ok(Claim::Reserved { run: run.into(), task_text: Some(text) })
+    }
+
+    /// Leaves what was passed over in the log, and where `status` finds it.
+    async fn record(self) -> Result<()> {
+        let org = &self.org.name;
+        let worded = |(id, reason)| format!("task {id} of {org} is skipped: {reason}");
+        let messages = self.skipped.iter().chain(&self.parked).map(worded).collect();
+        self.errand.problems.warn(&format!("skipped in {org}"), messages);
+        let found = [
+            (NoticeKind::SkippedTask, self.skipped),
+            (NoticeKind::ParkedTask, self.parked),
+            (NoticeKind::WaitingTask, self.waiting),
+        ];
+        self.errand.resources.store.replace_notices(org, found).await
     }
 }

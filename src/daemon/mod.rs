@@ -1,0 +1,236 @@
+//! The process around the scheduler: its loop, its signals, and what it tells the outside.
+//!
+//! The loop never waits for a run. It waits for whatever happens next, of which a run's end is one.
+
+mod heartbeat;
+mod log;
+mod notifier;
+mod presence;
+mod signals;
+mod status_line;
+mod wake_up;
+mod watchdog;
+
+use std::fs::File;
+use std::rc::Rc;
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use jiff::Timestamp;
+use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio::time::Instant;
+
+use self::heartbeat::Heartbeat;
+use self::notifier::Notifier;
+use self::presence::Presence;
+use self::wake_up::{Cause, WakeUp};
+use crate::config::location::Location;
+use crate::config::{self, Config};
+use crate::files::write_plain;
+use crate::process::parent::{Deadline, Deadlines};
+use crate::run::{Resources, Shutdown};
+use crate::store::{Access, Store};
+use crate::worker::{Pass, Scheduler};
+
+const PRUNE_INTERVAL: Duration = Duration::from_hours(6);
+
+pub struct Daemon {
+    resources: Rc<Resources>,
+    scheduler: Scheduler,
+    shutdown: Shutdown,
+    /// The loop's own. Each run has one too.
+    deadline: Deadline,
+    wake_up: WakeUp,
+    notifier: Rc<Notifier>,
+    heartbeat: Heartbeat,
+    presence: Option<Presence>,
+    /// `None` for `once`, which does not reload.
+    hangup: Option<Signal>,
+    /// Why the last reload was refused.
+    refused_config: Option<String>,
+    /// Something has happened that the last pass may not have seen.
+    is_pass_wanted: bool,
+    _lock: File,
+}
+
+impl Daemon {
+    /// Takes the state folder in the name of `command`, and starts the log.
+    pub async fn start(config: Config, command: &str, cost_on_stdout: bool) -> Result<Self> {
+        let lock = config.state.take_lock(command)?;
+        log::start(&config.state, cost_on_stdout);
+        let store = Store::open(&config, Access::Serve).await?;
+        let resources = Resources::new(config, store);
+        let shutdown = signals::listen()?;
+        let deadlines = Deadlines::default();
+        watchdog::start(&deadlines, &shutdown);
+        Ok(Self {
+            scheduler: Scheduler::new(&resources, &shutdown, &deadlines),
+            shutdown,
+            deadline: deadlines.add(),
+            wake_up: WakeUp::new()?,
+            notifier: Notifier::start(&resources),
+            heartbeat: Heartbeat::new(&deadlines),
+            presence: Presence::start(&resources).await,
+            hangup: None,
+            refused_config: None,
+            is_pass_wanted: false,
+            resources,
+            _lock: lock,
+        })
+    }
+
+    /// Makes one pass, or runs only `job`, whatever its schedule says.
+    pub async fn once(mut self, job: Option<&str>) -> Result<Pass> {
+        self.wake_up.watch(&self.resources.config);
+        match job {
+            Some(name) => self.scheduler.begin_pass_for_job(name).await?,
+            None => self.scheduler.begin_pass().await,
+        }
+        self.work_while(Scheduler::is_busy).await?;
+        let mut pass = self.end_pass().await;
+        // A job that was asked for by name must not be turned away in silence.
+        if job.is_some() && pass.runs.is_empty() {
+            pass.errors.extend(pass.refusals.first().map(ToString::to_string));
+        }
+        self.scheduler.begin_pruning();
+        self.work_while(Scheduler::is_busy).await?;
+        tokio::join!(self.notifier.finish(), self.heartbeat.beat_once(&self.resources.config));
+        self.sign_off().await;
+        Ok(pass)
+    }
+
+    /// Makes pass after pass, until a signal asks it to stop. No failure of a pass ends it.
+    pub async fn serve(mut self) -> Result<()> {
+        self.hangup = Some(signal(SignalKind::hangup())?);
+        self.announce_ready().await?;
+        let mut prune_at = Instant::now();
+        while !self.shutdown.is_stopping() {
+            self.is_pass_wanted = false;
+            self.wake_up.watch(&self.resources.config);
+            self.scheduler.begin_pass().await;
+            self.work_while(Scheduler::is_in_a_pass).await?;
+            let pass = self.end_pass().await;
+            let rest = pass.rest(self.resources.config.poll, Timestamp::now());
+            if rest.is_zero() {
+                continue;
+            }
+            self.wake_up.set_timer(rest)?;
+            let refused_config = self.refused_config.as_deref();
+            watchdog::tell_status(&status_line::idle(&self.resources, &pass, refused_config).await);
+            if Instant::now() >= prune_at {
+                self.scheduler.begin_pruning();
+                prune_at = Instant::now() + PRUNE_INTERVAL;
+            }
+            self.rest().await;
+        }
+        self.work_while(Scheduler::is_busy).await?;
+        std::fs::remove_file(self.resources.config.state.daemon_mark()).ok();
+        self.notifier.finish().await;
+        self.sign_off().await;
+        tracing::info!("stopped");
+        Ok(())
+    }
+
+    async fn announce_ready(&mut self) -> Result<()> {
+        let jobs = self.scheduler.count_jobs().await?;
+        let config = &self.resources.config;
+        // Without it a crash would go unnoticed, which is no reason to refuse to work.
+        write_plain(&config.state.daemon_mark(), "").ok();
+        tracing::info!("ready, with {jobs} jobs and {} orgs from {}", config.orgs.len(), config.path.display());
+        watchdog::tell_ready();
+        self.heartbeat.start(config);
+        Ok(())
+    }
+
+    /// Has the scheduler take its turns, and stays awake beside them.
+    async fn work_while(&mut self, condition: fn(&Scheduler) -> bool) -> Result<()> {
+        loop {
+            self.scheduler.advance().await;
+            if !condition(&self.scheduler) {
+                return Ok(());
+            }
+            if let Some(run) = self.scheduler.current_run() {
+                watchdog::tell_status(&status_line::running(run, self.scheduler.pass()));
+            }
+            self.wake_up.set_timer(self.scheduler.time_until_next_look())?;
+            if self.next_event().await.is_some() {
+                self.scheduler.look_up_from_work().await;
+            }
+        }
+    }
+
+    /// Returns at the timer, or when there is another reason for a pass.
+    async fn rest(&mut self) {
+        let stop = self.shutdown.stop.clone();
+        while !self.is_pass_wanted && !stop.is_cancelled() {
+            if self.next_event().await.is_some() {
+                return;
+            }
+        }
+    }
+
+    /// Waits for one thing to happen. Returns its cause if it calls for a look at the outside.
+    async fn next_event(&mut self) -> Option<Cause> {
+        self.deadline.expect(self.resources.config.poll);
+        let is_stopping = self.shutdown.is_stopping();
+        let cause = tokio::select! {
+            biased;
+            ending = self.scheduler.next_ending() => {
+                if self.scheduler.note(ending).await {
+                    self.notifier.look();
+                }
+                None
+            }
+            () = self.shutdown.stop.cancelled(), if !is_stopping => None,
+            Some(()) = async { self.hangup.as_mut()?.recv().await } => {
+                self.reload().await;
+                Some(Cause::Change)
+            }
+            cause = self.wake_up.wait() => Some(cause),
+            () = self.resources.store.news() => Some(Cause::Change),
+        };
+        self.is_pass_wanted |= cause == Some(Cause::Change);
+        self.deadline.expect(Duration::ZERO);
+        cause
+    }
+
+    async fn end_pass(&mut self) -> Pass {
+        let pass = self.scheduler.end_pass().await;
+        self.heartbeat.note_store(!pass.has_store_failed);
+        self.notifier.look();
+        pass
+    }
+
+    /// A live run goes on with the config that it began with.
+    async fn reload(&mut self) {
+        match reloaded(&self.resources.config) {
+            Ok(config) => {
+                self.resources = Resources::new(config, self.resources.store.clone());
+                self.scheduler.reload(&self.resources);
+                self.notifier.reload(&self.resources);
+                self.heartbeat.start(&self.resources.config);
+                self.wake_up.watch(&self.resources.config);
+                self.presence = Presence::start(&self.resources).await;
+                self.refused_config = None;
+                tracing::info!("reloaded {}", self.resources.config.path.display());
+            }
+            Err(error) => {
+                tracing::error!("the last good config stays in use: {error:#}");
+                self.refused_config = Some(format!("{error:#}"));
+            }
+        }
+    }
+
+    async fn sign_off(self) {
+        if let Some(presence) = self.presence {
+            presence.sign_off().await;
+        }
+    }
+}
+
+fn reloaded(old: &Config) -> Result<Config> {
+    let new = config::load(&Location { path: old.path.clone(), identity: old.identity.clone() })?;
+    ensure!(new.state == old.state, "a change of `state_dir` needs a restart");
+    ensure!(new.store_url_env == old.store_url_env, "a change of `store_url_env` needs a restart");
+    Ok(new)
+}

@@ -1,0 +1,129 @@
+//! Sending inbox items to the operator. It is a task beside the loop, so it never holds up a run.
+
+use std::cell::RefCell;
+use std::collections::BTreeSet;
+use std::rc::Rc;
+use std::time::Duration;
+
+use anyhow::Result;
+use jiff::Timestamp;
+use tokio::sync::{Mutex, Notify};
+use tokio::time::{sleep, timeout};
+
+use crate::config::notify::Channel;
+use crate::model::hold::backoff;
+use crate::report::item::{Item, ItemKind};
+use crate::report::notify::Message;
+use crate::report::situation::Situation;
+use crate::run::Resources;
+use crate::store::notices::NoticeKind;
+
+/// A tracker that fails for less than this wakes nobody.
+const PASSING_FAULT: Duration = Duration::from_mins(5);
+/// After so many failures in a round, a channel's other items wait for the next.
+const MAX_FAILURES: usize = 3;
+const FIRST_RETRY: Duration = Duration::from_secs(2);
+/// During a long run the loop asks for no looks, and a hold or an outage may still begin.
+const LOOK_INTERVAL: Duration = Duration::from_mins(5);
+/// How long a worker that is ending waits for its last deliveries.
+const LAST_CALL: Duration = Duration::from_secs(12);
+
+pub struct Notifier {
+    resources: RefCell<Rc<Resources>>,
+    asked: Notify,
+    /// Held for a round, so that no two send the same item.
+    round: Mutex<()>,
+}
+
+impl Notifier {
+    pub fn start(resources: &Rc<Resources>) -> Rc<Self> {
+        let notifier =
+            Rc::new(Self { resources: RefCell::new(resources.clone()), asked: Notify::new(), round: Mutex::new(()) });
+        tokio::task::spawn_local(notifier.clone().deliver_for_good());
+        notifier
+    }
+
+    pub fn reload(&self, resources: &Rc<Resources>) {
+        self.resources.replace(resources.clone());
+    }
+
+    /// The inbox may have changed.
+    pub fn look(&self) {
+        self.asked.notify_one();
+    }
+
+    /// What fails now is tried again by the next worker to start.
+    pub async fn finish(&self) {
+        timeout(LAST_CALL, self.make_a_round()).await.ok();
+    }
+
+    async fn deliver_for_good(self: Rc<Self>) {
+        self.asked.notified().await;
+        loop {
+            let mut strikes = 0;
+            while !self.make_a_round().await {
+                sleep(backoff(FIRST_RETRY, strikes).min(LOOK_INTERVAL)).await;
+                strikes += 1;
+            }
+            let has_channels = !self.resources.borrow().config.notify.is_empty();
+            tokio::select! {
+                () = self.asked.notified() => {}
+                () = sleep(LOOK_INTERVAL), if has_channels => {}
+            }
+        }
+    }
+
+    /// `false` if something is left to try again.
+    async fn make_a_round(&self) -> bool {
+        let _round = self.round.lock().await;
+        let resources = self.resources.borrow().clone();
+        // A store that fails is the pass's to report, and silences the heartbeat.
+        resources.config.notify.is_empty() || deliver(&resources).await.unwrap_or(false)
+    }
+}
+
+/// `false` if something is left to try again.
+async fn deliver(resources: &Resources) -> Result<bool> {
+    let Resources { config, store, .. } = resources;
+    let mut items = Situation::read(config, store).await?.inbox().await?;
+    // Each worker tells of its own runs and holds.
+    let is_ours = |item: &Item| item.worker.as_deref().is_none_or(|worker| store.worker() == Some(worker));
+    items.retain(|item| item.kind != ItemKind::NotifyFailing && is_ours(item));
+
+    // Once an item has cleared, the same problem is news again.
+    let keys: BTreeSet<String> = items.iter().map(Item::key).collect();
+    let notified = store.notified().await?;
+    for (channel, key) in notified.iter().filter(|(_, key)| !keys.contains(key)) {
+        store.set_notified(channel, key, false).await?;
+    }
+
+    items.retain(|item| item.failing_since.is_none_or(|since| since + PASSING_FAULT < Timestamp::now()));
+    let mut is_done = true;
+    for channel in &config.notify {
+        let news = items.iter().filter(|item| !notified.contains(&(channel.name(), item.key())));
+        is_done &= deliver_to(channel, news, resources).await?;
+    }
+    Ok(is_done)
+}
+
+async fn deliver_to(channel: &Channel, items: impl Iterator<Item = &Item>, resources: &Resources) -> Result<bool> {
+    let Resources { config, store, .. } = resources;
+    let name = channel.name();
+    let mut failures = Vec::new();
+    for item in items {
+        match Message::about(item, config).send(channel, config).await {
+            Ok(()) => store.set_notified(&name, &item.key(), true).await?,
+            Err(error) => failures.push(format!("{error:#}")),
+        }
+        if failures.len() == MAX_FAILURES {
+            break;
+        }
+    }
+    let was_failing = store.notices_of(NoticeKind::NotifyFailing, "").await?.contains_key(&name);
+    if !was_failing && let Some(failure) = failures.first() {
+        tracing::warn!("{failure}; it will be tried again");
+    }
+    let is_done = failures.is_empty();
+    store.set_notice(NoticeKind::NotifyFailing, "", &name, failures.pop()).await?;
+    Ok(is_done)
+}

@@ -1,0 +1,94 @@
+//! A run's session or command: waiting for it, and judging it once it has ended.
+
+use std::io::IsTerminal;
+
+use anyhow::Result;
+use tokio::time::sleep;
+
+use super::context::RunContext;
+use super::holds::Holds;
+use super::progress;
+use crate::contract::verdict;
+use crate::model::cost::Cost;
+use crate::model::lifecycle::{self, Child, Policy};
+use crate::model::run::{Kind, Run};
+use crate::model::setback::Setback;
+use crate::model::task::Stage;
+use crate::process::environment::Environment;
+use crate::process::folder::State;
+use crate::session::install::claude_folder;
+use crate::session::recap::Recap;
+use crate::session::transcript::Transcript;
+
+pub async fn probe(context: &RunContext<'_>, run: &Run, policy: Policy) -> Result<Child> {
+    let attempt = context.folder.attempt(run.attempts.count);
+    let exit = match attempt.state(&run.id).await? {
+        State::Unstarted => return Ok(Child::Unstarted),
+        State::Alive => return Ok(Child::Alive),
+        State::Ended(exit) => exit,
+    };
+    if run.is_command() {
+        return Ok(Child::Ended(verdict::of_command("the command", &exit).into()));
+    }
+    let recap = Recap::of(&attempt);
+    let mut verdict = verdict::of_session(&exit, &recap, context.folder.account().as_ref());
+    // A first attempt resumes nothing, so starting it afresh would only repeat it.
+    if verdict.setback == Some(Setback::NoConversation) && run.attempts.interruption.is_none() {
+        verdict.setback = None;
+    }
+    verdict.cost = cost_so_far(context, run, &recap);
+
+    let holds = Holds { config: context.config, store: context.store };
+    holds.learn_from(&verdict, &recap, lifecycle::progress(run, &verdict, policy)).await?;
+    Ok(Child::Ended(verdict.into()))
+}
+
+fn cost_so_far(context: &RunContext<'_>, run: &Run, latest: &Recap) -> Option<Cost> {
+    let earlier = (1..run.attempts.count).map(|number| Recap::of(&context.folder.attempt(number)).cost);
+    let reports: Vec<Option<Cost>> = earlier.chain([latest.cost]).collect();
+    Cost::of_session(&reports, || {
+        let folder = claude_folder(&Environment::new(context.config));
+        let transcript = folder.and_then(|folder| Transcript::find(&folder, &run.id));
+        transcript.map(Transcript::usage).unwrap_or_default()
+    })
+}
+
+pub async fn wait(context: &RunContext<'_>, run: &Run) -> Result<()> {
+    let attempt = context.folder.attempt(run.attempts.count);
+    let is_attended = std::io::stderr().is_terminal();
+    tokio::select! {
+        ended = attempt.wait(&run.id, context.parent) => ended,
+        () = follow_people(context, run) => Ok(()),
+        () = progress::show(run, &attempt), if is_attended => Ok(()),
+    }
+}
+
+/// Looks at each poll for what people have done elsewhere. It never returns.
+async fn follow_people(context: &RunContext<'_>, run: &Run) {
+    while !run.is_command() && !context.parent.is_cancelled() {
+        sleep(context.config.poll).await;
+        // What fails here is tried again at the next poll.
+        pass_on_signals(context, run).await.ok();
+        if run.kind == Kind::Task && is_taken_away(context, run).await.unwrap_or(false) {
+            context.folder.cancel().ok();
+            context.parent.cancel();
+        }
+    }
+    std::future::pending().await
+}
+
+/// For a signal that was added from another worker. `signal add` passes its own on at once.
+async fn pass_on_signals(context: &RunContext<'_>, run: &Run) -> Result<()> {
+    for signal in context.store.signals(&run.org).await? {
+        if signal.created_at > context.store.stamp(run.started_at) {
+            context.folder.pass_on(&signal)?;
+        }
+    }
+    Ok(())
+}
+
+/// A session may itself move its task to Review.
+async fn is_taken_away(context: &RunContext<'_>, run: &Run) -> Result<bool> {
+    let stage = context.tracker()?.task(&run.subject).await?.map(|task| task.status);
+    Ok(!matches!(stage, Some(Stage::InProgress | Stage::Review)))
+}

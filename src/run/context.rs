@@ -1,0 +1,82 @@
+//! What the steps of one run work with. It is looked up once.
+
+use std::cell::Cell;
+
+use anyhow::{Context, Result};
+
+use super::{Resources, Shutdown};
+use crate::config::{Config, Org};
+use crate::memory::OrgMemory;
+use crate::model::run::Run;
+use crate::process::parent::Parent;
+use crate::session::folder::RunFolder;
+use crate::store::Store;
+use crate::tracker::Tracker;
+
+pub struct RunContext<'a> {
+    pub config: &'a Config,
+    pub store: &'a Store,
+    pub folder: RunFolder,
+    pub parent: &'a Parent,
+    pub shutdown: &'a Shutdown,
+    org_name: String,
+    /// `None` if the org has left the config. The run's process is still waited for, and its cost stored.
+    org: Option<(&'a Org, &'a dyn Tracker)>,
+    /// Whether a stopping worker still sees the run to its end.
+    is_current: Cell<bool>,
+}
+
+impl<'a> RunContext<'a> {
+    pub fn new(resources: &'a Resources, run: &Run, parent: &'a Parent, shutdown: &'a Shutdown) -> Self {
+        let org = resources.config.find_org(&run.org);
+        Self {
+            config: &resources.config,
+            store: &resources.store,
+            folder: RunFolder::of(&resources.config.state, &run.id),
+            parent,
+            shutdown,
+            org_name: run.org.clone(),
+            org: org.map(|org| (org, resources.tracker(org))),
+            is_current: Cell::new(false),
+        }
+    }
+
+    pub fn org(&self) -> Result<&'a Org> {
+        Ok(self.org_and_tracker()?.0)
+    }
+
+    pub fn tracker(&self) -> Result<&'a dyn Tracker> {
+        Ok(self.org_and_tracker()?.1)
+    }
+
+    pub fn memory(&self) -> Result<OrgMemory<'a>> {
+        let (org, tracker) = self.org_and_tracker()?;
+        Ok(OrgMemory { config: self.config, org, tracker, store: self.store })
+    }
+
+    fn org_and_tracker(&self) -> Result<(&'a Org, &'a dyn Tracker)> {
+        self.org.with_context(|| {
+            let (name, path) = (&self.org_name, self.config.path.display());
+            format!("its org `{name}` is not in {path}; put it back, so that the run can be settled")
+        })
+    }
+
+    /// `cancel` leaves its mark in the folder a moment before the worker hears of it.
+    pub fn is_cancelled(&self) -> bool {
+        self.parent.is_cancelled() || self.folder.is_cancelled()
+    }
+
+    /// From now on a stopping worker sees the run to its end.
+    pub fn make_current(&self) {
+        self.is_current.set(true);
+    }
+
+    /// Awaits a step that starts no child, and that a stopping worker may therefore give up.
+    pub async fn interruptible<T>(&self, step: impl Future<Output = Result<T>>) -> Result<T> {
+        if self.is_current.get() {
+            self.shutdown.with_grace(step).await
+        } else {
+            self.shutdown.unless_stopping(step).await
+        }
+    }
+}

@@ -1,0 +1,144 @@
+//! The loop around the lifecycle: ask for the next step, have it carried out, note what came of it.
+//!
+//! It does no I/O of its own, so the simulation runs this same loop.
+
+use anyhow::Result;
+use jiff::Timestamp;
+
+use crate::model::admission::Refusal;
+use crate::model::lifecycle::{self, Child, Effect, Facts, FolderContents, Inspection, Lookup, Policy, Sighting, Step};
+use crate::model::outbox::Owed;
+use crate::model::run::{Phase, Run, Verdict};
+use crate::model::task::Stage;
+use crate::tracker::{Fault, FaultKind};
+
+/// Each of the lifecycle's steps, carried out. An error leaves the run in its phase.
+pub trait Steps {
+    fn now(&self) -> Timestamp;
+    fn is_stopping(&self) -> bool;
+    /// `None` if the task is gone.
+    async fn read_task(&mut self, run: &Run) -> Result<Option<Stage>>;
+    async fn admit(&mut self, run: &Run) -> Result<Result<(), Refusal>>;
+    /// Lays out the next attempt, or gives the verdict on a run that cannot start.
+    async fn prepare(&mut self, run: &Run) -> Result<Result<(), Verdict>>;
+    async fn probe_child(&mut self, run: &Run, policy: Policy) -> Result<Child>;
+    async fn await_child(&mut self, run: &Run) -> Result<()>;
+    async fn inspect(&mut self, run: &Run) -> Result<Inspection>;
+    fn read_folder(&mut self) -> FolderContents;
+    /// Whether the session has written its entry to the tracker itself.
+    async fn has_entry(&mut self, run: &Run) -> Result<bool>;
+    async fn has_arrived(&mut self, run: &Run, owed: Owed) -> Result<bool>;
+    /// Stores `next`, and then replaces `run` with it.
+    async fn commit(&mut self, run: &mut Run, next: Run) -> Result<()>;
+    /// `false` if the tracker refused a move because the task had left its stage.
+    async fn cause(&mut self, run: &Run, effect: Effect) -> Result<bool>;
+    async fn wait_until(&mut self, run: &Run, time: Timestamp) -> Result<()>;
+}
+
+pub struct Driver<'a, S> {
+    steps: &'a mut S,
+    facts: Facts,
+    /// Each write gets one more try in place. After that the run is left for a later pass.
+    may_retry: bool,
+}
+
+impl<'a, S: Steps> Driver<'a, S> {
+    /// `failed_at` is when this process last failed to take the run further, if it has.
+    pub fn new(steps: &'a mut S, policy: Policy, failed_at: Option<Timestamp>) -> Self {
+        let quiet_since = failed_at.unwrap_or_else(|| steps.now());
+        Self { steps, facts: Facts { policy, quiet_since, ..Facts::default() }, may_retry: failed_at.is_none() }
+    }
+
+    /// Takes `run` as far as it can go. `decide` is `lifecycle::next`, unless a test plants a bug.
+    pub async fn drive(mut self, run: &mut Run, decide: impl Fn(&Run, &Facts, Timestamp) -> Step) -> Result<()> {
+        loop {
+            // A stopping worker resumes no session.
+            if run.phase == Phase::Waiting && self.steps.is_stopping() {
+                return Ok(());
+            }
+            match decide(run, &self.facts, self.steps.now()) {
+                Step::Done | Step::Park => return Ok(()),
+                step => self.take(step, run).await?,
+            }
+        }
+    }
+
+    async fn take(&mut self, step: Step, run: &mut Run) -> Result<()> {
+        let Self { steps, facts, .. } = self;
+        let asked_at = steps.now();
+        let lookup = |is_there| if is_there { Lookup::Found } else { Lookup::Absent { asked_at } };
+        match step {
+            Step::ReadTask => {
+                let stage = steps.read_task(run).await?;
+                facts.task = Some(Sighting { stage, asked_at });
+            }
+            Step::Admit => facts.admitted = Some(steps.admit(run).await?),
+            Step::Prepare => facts.prepared = Some(steps.prepare(run).await?),
+            Step::ProbeChild => facts.child = Some(steps.probe_child(run, facts.policy).await?),
+            Step::AwaitChild => {
+                steps.await_child(run).await?;
+                facts.expire();
+            }
+            Step::Inspect => facts.inspection = Some(steps.inspect(run).await?),
+            Step::ReadFolder => facts.folder = Some(steps.read_folder()),
+            Step::LookUpEntry => facts.lookup = Some(lookup(steps.has_entry(run).await?)),
+            Step::LookUp(owed) => {
+                facts.lookup = Some(match steps.has_arrived(run, owed).await {
+                    Ok(is_there) => lookup(is_there),
+                    Err(error) if settles(owed, &error) => Lookup::Refused(format!("{error:#}")),
+                    Err(error) => return Err(error),
+                });
+            }
+            Step::Commit(next, None) => {
+                facts.committed(&next);
+                // The last write is settled, so the next has a retry of its own.
+                self.may_retry |= next.outbox.sent_at.is_none();
+                steps.commit(run, *next).await?;
+            }
+            Step::Commit(next, Some(effect)) => {
+                steps.commit(run, *next).await?;
+                match steps.cause(run, effect).await {
+                    Ok(applied) => facts.record(effect, applied, steps.now()),
+                    Err(error) => self.after_failed(effect, error, run).await?,
+                }
+            }
+            Step::Wait(time) => {
+                steps.wait_until(run, time).await?;
+                facts.expire();
+            }
+            Step::Done | Step::Park => {}
+        }
+        Ok(())
+    }
+
+    /// `Ok` if the run can go on in this pass. The lifecycle looks before it writes again.
+    async fn after_failed(&mut self, effect: Effect, error: anyhow::Error, run: &mut Run) -> Result<()> {
+        self.facts.quiet_since = self.steps.now();
+        if matches!(effect, Effect::Create(owed) if settles(owed, &error)) {
+            self.facts.lookup = Some(Lookup::Refused(format!("{error:#}")));
+            return Ok(());
+        }
+        let Some(kind) = Fault::kind_of(&error) else { return Err(error) };
+        let did_nothing = match kind {
+            FaultKind::Refused => true,
+            // A create may take several requests, of which only the last was deferred.
+            FaultKind::Deferred => matches!(effect, Effect::Move { .. }),
+            FaultKind::Unknown => false,
+        };
+        if did_nothing {
+            self.steps.commit(run, lifecycle::unsent(run)).await?;
+        }
+        let may_retry = std::mem::take(&mut self.may_retry);
+        if !may_retry || kind == FaultKind::Refused || self.steps.is_stopping() {
+            return Err(error);
+        }
+        tracing::warn!("run {} will look, and try again: {error:#}", run.short_id());
+        self.facts.expire();
+        Ok(())
+    }
+}
+
+/// A refusal settles a write that the run can do without.
+fn settles(owed: Owed, error: &anyhow::Error) -> bool {
+    !owed.is_required() && Fault::kind_of(error) == Some(FaultKind::Refused)
+}

@@ -1,0 +1,113 @@
+//! A run's dealings with its tracker: the task's stage, and what the run owes.
+
+use anyhow::{Context, Result};
+use jiff::Timestamp;
+
+use super::context::RunContext;
+use crate::contract::{entry, receipt};
+use crate::model::journal::{Entry, Selection, token};
+use crate::model::outbox::Owed;
+use crate::model::run::{Kind, Run};
+use crate::model::task::{NewTask, Stage};
+use crate::tracker::placed_if_possible;
+
+/// `None` if the task is gone.
+pub async fn read_stage(context: &RunContext<'_>, run: &Run) -> Result<Option<Stage>> {
+    let task = context.tracker()?.task(&run.subject).await?;
+    let stage = task.map(|task| task.status);
+    note_stage(context, run, stage).await?;
+    Ok(stage)
+}
+
+/// `false` if the tracker refused, because the task had left `from`.
+pub async fn move_task(context: &RunContext<'_>, run: &Run, from: Stage, to: Stage) -> Result<bool> {
+    let is_moved = context.tracker()?.move_task(&run.subject, from, to).await?;
+    note_stage(context, run, Some(to)).await?;
+    Ok(is_moved)
+}
+
+/// For `status`, which asks no tracker but the embedded one.
+async fn note_stage(context: &RunContext<'_>, run: &Run, stage: Option<Stage>) -> Result<()> {
+    if context.org()?.is_local() {
+        return Ok(());
+    }
+    context.store.note_stage(&run.org, &run.subject, stage).await
+}
+
+/// Whether the session has written its entry to the tracker itself.
+pub async fn has_entry(context: &RunContext<'_>, run: &Run) -> Result<bool> {
+    let heads = context.tracker()?.entry_heads(Selection::OfSession(&run.id)).await;
+    let Some(head) = heads.context("cannot tell whether the session journaled")?.pop() else { return Ok(false) };
+    remember(context, run, head).await;
+    Ok(true)
+}
+
+pub async fn has_arrived(context: &RunContext<'_>, run: &Run, owed: Owed) -> Result<bool> {
+    let tracker = context.tracker()?;
+    match owed {
+        Owed::Account | Owed::Draft => tracker.has_whole_entry(&entry_for(context, run, owed)).await,
+        Owed::Receipt => {
+            let opening = receipt::opening(run);
+            let comments = tracker.comments(&run.subject).await?;
+            Ok(comments.iter().any(|comment| comment.text.contains(&opening)))
+        }
+        Owed::Proposal(index) => {
+            let Some(proposed) = proposal(context, run, index)? else { return Ok(true) };
+            let namesakes = tracker.tasks_titled(&proposed.title).await?;
+            Ok(namesakes.iter().any(|task| task.status != Stage::Done))
+        }
+    }
+}
+
+pub async fn create(context: &RunContext<'_>, run: &Run, owed: Owed) -> Result<()> {
+    let tracker = context.tracker()?;
+    match owed {
+        Owed::Account | Owed::Draft => {
+            let entry = entry_for(context, run, owed);
+            // Before the write, since one whose reply is lost is not made again.
+            remember(context, run, entry.clone()).await;
+            tracker.write_entry(&entry).await.context("cannot write the journal entry")
+        }
+        Owed::Receipt => tracker.comment(&run.subject, &receipt::text(run, context.config)).await,
+        Owed::Proposal(index) => {
+            // A nightly job tends to propose the same thing each night.
+            let is_open_already = has_arrived(context, run, owed).await?;
+            if !is_open_already && let Some(task) = proposal(context, run, index)? {
+                placed_if_possible(task, async |task| tracker.add(task).await).await?;
+            }
+            Ok(())
+        }
+    }
+}
+
+/// Memory never stops a run, and the next `mirror` takes in what is missed here.
+async fn remember(context: &RunContext<'_>, run: &Run, entry: Entry) {
+    let remembered = async { context.memory()?.remember(entry).await };
+    if let Err(error) = remembered.await {
+        tracing::warn!("the entry of run {} is not yet in the mirror: {error:#}", run.short_id());
+    }
+}
+
+fn proposal(context: &RunContext<'_>, run: &Run, index: usize) -> Result<Option<NewTask>> {
+    let Some(proposal) = context.folder.proposals().into_iter().nth(index) else { return Ok(None) };
+    let workplace = context.config.workplace_name(context.org()?, &run.workplace);
+    let credit = format!("Proposed by {} {}, in {}", run.kind, run.subject, token(&run.id));
+    Ok(Some(NewTask {
+        title: proposal.title,
+        body: format!("{}\n\n{credit}", proposal.body.trim()),
+        workplace: workplace.unwrap_or_default(),
+        beside: (run.kind == Kind::Task).then(|| run.subject.clone()),
+        is_proposal: true,
+        ..NewTask::default()
+    }))
+}
+
+fn entry_for(context: &RunContext<'_>, run: &Run, owed: Owed) -> Entry {
+    if owed == Owed::Account
+        && let Some(account) = context.folder.account()
+    {
+        return entry::from_account(run, &account, Timestamp::now());
+    }
+    let report = context.folder.last_report(run.attempts.count);
+    entry::draft(run, &report.unwrap_or_default(), Timestamp::now())
+}

@@ -1,0 +1,134 @@
+//! Asking for admission, and setting and lifting the holds that sessions report.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use jiff::Timestamp;
+
+use crate::config::Config;
+use crate::contract::verdict;
+use crate::model::admission::{Refusal, Want};
+use crate::model::hold::{HoldReason, KeptHold};
+use crate::model::run::Verdict;
+use crate::model::setback::{Progress, Setback};
+use crate::process::environment::Environment;
+use crate::process::parent::Parent;
+use crate::readiness::admission;
+use crate::session::install::find_claude;
+use crate::session::probe::{Probe, login_fix, setup_mark};
+use crate::session::recap::Recap;
+use crate::store::Store;
+
+/// Or one poll, if that is shorter.
+const FIRST_PROBE: Duration = Duration::from_mins(1);
+
+pub struct Holds<'a> {
+    pub config: &'a Config,
+    pub store: &'a Store,
+}
+
+impl Holds<'_> {
+    /// A hold is probed only when something wants to start, and nothing else is in its way.
+    pub async fn admit(&self, want: Want, parent: &Parent) -> Result<Result<(), Refusal>> {
+        let Some(refusal) = self.refusal(want).await? else { return Ok(Ok(())) };
+        let Some(kept) = self.due_for_a_probe(&refusal).await? else { return Ok(Err(refusal)) };
+        self.probe_login(kept, parent).await?;
+        Ok(self.refusal(want).await?.map_or(Ok(()), Err))
+    }
+
+    async fn refusal(&self, want: Want) -> Result<Option<Refusal>> {
+        Ok(admission::read(self.config, self.store).await?.refusal(want))
+    }
+
+    async fn due_for_a_probe(&self, refusal: &Refusal) -> Result<Option<KeptHold>> {
+        let Refusal::Held(hold) = refusal else { return Ok(None) };
+        let Some(kept) = self.kept(hold.reason).await? else { return Ok(None) };
+        if !hold.is_probed() || kept.hold != *hold {
+            return Ok(None);
+        }
+        let is_time = hold.until <= Some(Timestamp::now());
+        let has_setup_changed = kept.setup != setup_mark(self.config);
+        Ok((is_time || has_setup_changed).then_some(kept))
+    }
+
+    async fn probe_login(&self, kept: KeptHold, parent: &Parent) -> Result<()> {
+        let environment = Environment::new(self.config);
+        let claude = find_claude(self.config, &environment).map_err(anyhow::Error::msg)?;
+        let probe = Probe { claude: &claude, environment: &environment, parent };
+        let (exit, recap) = probe.tiny_session(self.config.limits.allow_overage).await?;
+        if exit.is_cancelled() {
+            return Ok(());
+        }
+        let mut verdict = verdict::of_session(&exit, &recap, None);
+        // A probe that gives no result, for no reason that sets a hold, has still not passed.
+        if recap.ending.is_none() && matches!(verdict.setback, None | Some(Setback::Vanished)) {
+            verdict.setback = Some(Setback::ClaudeUnavailable);
+        }
+        let progress = Progress { worked: false, has_resumes_left: false };
+        let found = self.set_hold(&verdict, &recap, progress).await?;
+        if found != Some(kept.hold.reason) {
+            tracing::info!("the {} hold is lifted", kept.hold.reason);
+            self.store.keep_hold(&KeptHold { lifted: true, ..kept }).await?;
+        }
+        Ok(())
+    }
+
+    /// Stores what a session has shown about the login. It comes before the run's own row, so that no
+    /// crash can leave a task Ready again with no hold in its way.
+    pub async fn learn_from(&self, verdict: &Verdict, recap: &Recap, progress: Progress) -> Result<()> {
+        for reading in &recap.symptoms.readings {
+            self.store.add_reading(*reading, verdict.ended_at).await?;
+        }
+        let hold = self.set_hold(verdict, recap, progress).await?;
+        if hold.is_none() && verdict.setback.is_none() {
+            self.forget_strikes().await?;
+        }
+        Ok(())
+    }
+
+    /// A hold that has lapsed is kept for its count of strikes, until a session goes well.
+    async fn forget_strikes(&self) -> Result<()> {
+        for kept in self.store.kept_holds().await? {
+            if !kept.is_in_force(Timestamp::now()) {
+                self.store.drop_hold(kept.hold.reason).await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn set_hold(&self, verdict: &Verdict, recap: &Recap, progress: Progress) -> Result<Option<HoldReason>> {
+        let found = recap.symptoms.billing().or_else(|| self.setback_with_its_fix(verdict));
+        let Some((setback, detail)) = found else { return Ok(None) };
+        let Some(reason) = setback.hold_reason(progress) else { return Ok(None) };
+        let strikes = self.kept(reason).await?.map_or(0, |kept| kept.strikes);
+        let first_probe = self.config.poll.min(FIRST_PROBE);
+        let hold = setback.hold(reason, detail, strikes, first_probe, Timestamp::now());
+        let kept = KeptHold { hold: hold.clone(), strikes: strikes + 1, lifted: false, setup: setup_mark(self.config) };
+        self.store.keep_hold(&kept).await?;
+
+        // One alert, however many probes and restarts it takes.
+        let news = admission::explain(self.config, &Refusal::Held(hold));
+        if strikes == 0 {
+            tracing::error!("{news}");
+        } else {
+            tracing::info!("{news}");
+        }
+        Ok(Some(reason))
+    }
+
+    fn setback_with_its_fix(&self, verdict: &Verdict) -> Option<(Setback, String)> {
+        let setback = verdict.setback?;
+        let said = verdict.reason.clone().unwrap_or_default();
+        let detail = match setback {
+            Setback::Login => format!("{said}; {}", login_fix(self.config)),
+            Setback::Billing => format!("{said}; mend that, then run `agent-worker resume`"),
+            _ => said,
+        };
+        Some((setback, detail))
+    }
+
+    async fn kept(&self, reason: HoldReason) -> Result<Option<KeptHold>> {
+        let all = self.store.kept_holds().await?;
+        Ok(all.into_iter().find(|kept| kept.hold.reason == reason))
+    }
+}

@@ -1,0 +1,76 @@
+//! After a session: the inspection, the checks, and what a repeated failure leaves behind.
+
+use anyhow::Result;
+use jiff::Timestamp;
+
+use super::context::RunContext;
+use super::workplace;
+use crate::contract::checks;
+use crate::contract::inspection::Inspector;
+use crate::model::lifecycle::Inspection;
+use crate::model::record::{CheckResult, Judgement};
+use crate::model::run::{Outcome, Run};
+use crate::model::signal::SignalKind;
+use crate::store::Store;
+
+const TRIPS_FOR_A_SIGNAL: usize = 3;
+/// How many of an org's runs are looked through for them.
+const RUNS_CONSIDERED: u32 = 200;
+
+pub async fn work(context: &RunContext<'_>, run: &Run) -> Result<Inspection> {
+    if run.attempts.count == 0 {
+        return Ok(Inspection { record: run.record.clone(), ..Inspection::default() });
+    }
+    let orders = workplace::orders(context, run);
+    let git = workplace::git(context, run);
+    let mut inspector = Inspector::examine(run, &context.folder, &orders, git.as_ref()).await;
+    if !run.plan.terms.checks.is_empty() && run.outcome != Some(Outcome::Cancelled) {
+        run_checks(context, run, &mut inspector.found).await?;
+    }
+    Ok(inspector.conclude())
+}
+
+async fn run_checks(context: &RunContext<'_>, run: &Run, found: &mut Inspection) -> Result<()> {
+    let environment = workplace::environment(context, run).await?;
+    let mut results = Vec::new();
+    let mut failures = Vec::new();
+    for (index, check) in run.plan.terms.checks.iter().enumerate() {
+        if context.is_cancelled() {
+            let detail = "it was cancelled".to_owned();
+            results.push(CheckResult { name: check.name.clone(), result: Judgement::Unjudged, detail });
+            continue;
+        }
+        let folder = context.folder.check(index);
+        let (result, failure) = checks::run(check, run, &folder, &environment, context.parent).await?;
+        results.push(result);
+        failures.extend(failure);
+    }
+    found.record.checks = results;
+    found.repair = (!failures.is_empty()).then(|| failures.join("\n"));
+    Ok(())
+}
+
+/// Leaves a `redirect` signal for each rule or check that has now tripped in several runs. Its words
+/// are fixed, so that nothing a session wrote becomes guidance for the next.
+pub async fn redirect_after_repeated_trips(store: &Store, run: &Run) -> Result<()> {
+    for what in &run.record.tripped {
+        let memo = format!("redirected {} {what}", run.org);
+        let last_redirect: Timestamp = store.memo(&memo).await.unwrap_or_default();
+        let has_tripped = |other: &&Run| other.started_at > last_redirect && other.record.tripped.contains(what);
+        let recent = store.recent_runs(Some(&run.org), RUNS_CONSIDERED).await?;
+        if recent.iter().filter(has_tripped).count() < TRIPS_FOR_A_SIGNAL {
+            continue;
+        }
+        let text = format!(
+            "The {what} has tripped in {TRIPS_FOR_A_SIGNAL} runs. \
+             Find out what it asks for before you start, and keep to that."
+        );
+        let now = Timestamp::now();
+        let signals = store.signals(&run.org).await?;
+        if !signals.iter().any(|signal| signal.text == text && signal.is_live(now)) {
+            store.add_signal(&run.org, SignalKind::Redirect, &text, 1.0).await?;
+            store.keep_memo(&memo, &now).await;
+        }
+    }
+    Ok(())
+}

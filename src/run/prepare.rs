@@ -1,0 +1,192 @@
+//! Getting a run's process ready: its environment and, for a session, its memory and prompt.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use anyhow::Result;
+use jiff::Timestamp;
+
+use super::context::RunContext;
+use super::plan::{self, Completed};
+use super::workplace;
+use crate::config::Config;
+use crate::contract::guard::log::give_orders;
+use crate::contract::receipt;
+use crate::memory::health;
+use crate::memory::recall::Question;
+use crate::model::plan::Work;
+use crate::model::run::{Kind, Outcome, Run, Verdict};
+use crate::model::setback::Setback;
+use crate::model::task::Comment;
+use crate::process::child::Spec;
+use crate::process::environment::Environment;
+use crate::process::{OWN_NAME, own_path};
+use crate::session::install::find_claude;
+use crate::session::invocation::{Invocation, switches};
+use crate::session::prompt::{self, Recalled};
+use crate::tracker::queue::skip_reason;
+
+/// The environment to launch a prepared attempt in, or the verdict on a run that cannot start.
+pub type Prepared = Result<Environment, Verdict>;
+
+/// What a session is asked to do.
+struct Brief {
+    /// For recall.
+    query: String,
+    body: String,
+    /// Whether it is reminded once, if it is about to stop without a journal entry.
+    remind: bool,
+}
+
+fn failure(reason: String) -> Verdict {
+    Verdict::new(Outcome::Failed, Some(reason), Timestamp::now())
+}
+
+/// Lays out the run's next attempt. `task_text` is the text as it was read for the claim.
+pub async fn attempt(context: &RunContext<'_>, run: &Run, task_text: Option<String>) -> Result<Prepared> {
+    if let Some(reason) = &run.attempts.failed_precheck {
+        return Ok(Err(failure(reason.clone())));
+    }
+    if !run.workplace.is_dir() {
+        return Ok(Err(failure(format!("the folder {} does not exist", run.workplace.display()))));
+    }
+    let Completed { run, variables } = match plan::complete(context.config, context.org()?, run) {
+        Ok(completed) => completed,
+        Err(error) => return Ok(Err(failure(format!("{error:#}")))),
+    };
+    let brief = match &run.plan.work {
+        Work::Command { argv } => {
+            let (spec, environment) = command(context.config, argv, &run, &variables, run.plan.settings.timeout)?;
+            context.folder.attempt(run.attempts.count + 1).prepare(&spec)?;
+            return Ok(Ok(environment));
+        }
+        Work::Claude { prompt } => {
+            Brief { query: format!("{}\n\n{prompt}\n", run.subject), body: prompt.clone(), remind: false }
+        }
+        Work::Task => match context.interruptible(task_brief(context, &run, task_text)).await {
+            Ok(brief) => brief,
+            Err(error) => return Ok(Err(failure(skip_reason(error)?))),
+        },
+    };
+    session(context, &run, &variables, brief).await
+}
+
+/// A job's command or precheck.
+pub fn command(
+    config: &Config,
+    argv: &[String],
+    run: &Run,
+    variables: &BTreeMap<String, String>,
+    time_limit: Duration,
+) -> Result<(Spec, Environment)> {
+    let mut argv = argv.to_vec();
+    let mut environment = Environment::new(config);
+    environment.extend(variables);
+    if let Some(program) = argv.first_mut().filter(|program| *program == OWN_NAME) {
+        *program = own_path()?.to_string_lossy().into_owned();
+        for name in config.secret_names() {
+            environment.grant(name, name);
+        }
+    }
+    Ok((Spec::new(argv, &run.workplace, time_limit), environment))
+}
+
+async fn task_brief(context: &RunContext<'_>, run: &Run, task_text: Option<String>) -> Result<Brief> {
+    let has_skill = prompt::has_skill(&run.workplace);
+    // A skill may journal in its own way, which a hook cannot see.
+    let remind = !has_skill;
+    if run.attempts.interruption.is_some() {
+        // A session that is resumed has been told its task.
+        return Ok(Brief { query: String::new(), body: String::new(), remind });
+    }
+    let text = match task_text {
+        Some(text) => text,
+        None => context.tracker()?.released_text(&run.subject).await?,
+    };
+    let review = review(context, run).await?;
+    Ok(Brief {
+        query: format!("{}\n\n{text}\n", run.title),
+        body: prompt::task_body(run, &text, &review, has_skill),
+        remind,
+    })
+}
+
+/// The last receipt, and the comments since.
+async fn review(context: &RunContext<'_>, run: &Run) -> Result<String> {
+    let last = context.store.sessions_of(&run.subject, &run.claim_key, 1).await?.pop();
+    // Most first runs have no comments, and are spared the request.
+    let may_have_comments =
+        last.is_some() || context.tracker()?.is_a_thread() || context.store.was_commented_on(&run.claim_key).await;
+    if !may_have_comments {
+        return Ok(String::new());
+    }
+    Ok(receipt::review(last.as_ref(), &comments(context, run).await?, context.config))
+}
+
+/// Comments that the tracker will never show do not keep the task from running.
+async fn comments(context: &RunContext<'_>, run: &Run) -> Result<Vec<Comment>> {
+    match context.tracker()?.comments(&run.subject).await {
+        Ok(comments) => Ok(comments),
+        Err(error) => {
+            let reason = skip_reason(error)?;
+            tracing::warn!("run {} gets no comments on its task: {reason}", run.short_id());
+            Ok(Vec::new())
+        }
+    }
+}
+
+async fn session(
+    context: &RunContext<'_>,
+    run: &Run,
+    variables: &BTreeMap<String, String>,
+    brief: Brief,
+) -> Result<Prepared> {
+    let folder = &context.folder;
+    let mut environment = workplace::environment(context, run).await?;
+    environment.extend(variables);
+    environment.extend(&switches(&run.plan.settings));
+
+    let claude = match find_claude(context.config, &environment) {
+        Ok(claude) => claude,
+        Err(reason) => return Ok(Err(Verdict::of_setback(Setback::ClaudeUnavailable, reason, Timestamp::now()))),
+    };
+    folder.create()?;
+    if run.attempts.count == 0
+        && let Err(error) = workplace::make_ready(context, run, &environment).await
+    {
+        return Ok(Err(failure(format!("its worktree could not be set up: {error:#}"))));
+    }
+    give_orders(folder, &workplace::orders(context, run))?;
+    let prompt = match (&run.attempts.repair, &run.attempts.interruption) {
+        (Some(output), _) => prompt::repair(output),
+        (None, Some(why)) => prompt::resumption(why),
+        (None, None) => {
+            let recalled = recall(context, run, &environment, &brief.query).await?;
+            prompt::assemble(&recalled, &brief.body)
+        }
+    };
+    let invocation = Invocation {
+        claude: &claude,
+        run,
+        folder,
+        environment: &environment,
+        prompt: &prompt,
+        remind: brief.remind,
+        allow_overage: context.config.limits.allow_overage,
+    };
+    folder.attempt(run.attempts.count + 1).prepare(&invocation.write()?)?;
+    Ok(Ok(environment))
+}
+
+/// Memory helps a run and never stops one.
+async fn recall(context: &RunContext<'_>, run: &Run, environment: &Environment, query: &str) -> Result<Recalled> {
+    let memory = context.memory()?;
+    let task = (run.kind == Kind::Task).then_some(run.subject.as_str());
+    let question = Question { text: query, workplace: &run.workplace, task };
+    let notes = memory.recall(&question, environment, &run.id, &context.folder.recall(), context.parent).await;
+    health::note_recall(memory.org, context.store, notes.as_ref().err()).await?;
+    if let Err(error) = &notes {
+        tracing::warn!("run {} has no memory, as recall failed: {error:#}", run.short_id());
+    }
+    Ok(Recalled { guidance: memory.guidance().await?, notes: notes.unwrap_or_default() })
+}

@@ -1,0 +1,234 @@
+//! The owner of one run: it carries out the lifecycle's steps against the real world.
+
+use std::rc::Rc;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use jiff::Timestamp;
+
+use super::context::RunContext;
+use super::driver::{Driver, Steps};
+use super::holds::Holds;
+use super::{COST_LOG, Resources, Shutdown, child, hand_back, inspect, prepare};
+use crate::kill_point;
+use crate::model::admission::Refusal;
+use crate::model::lifecycle::{self, Child, Effect, FolderContents, Inspection, Policy};
+use crate::model::outbox::Owed;
+use crate::model::run::{Outcome, Phase, Run, Verdict};
+use crate::model::schedule::time_until;
+use crate::model::task::Stage;
+use crate::process::environment::Environment;
+use crate::process::parent::Parent;
+
+/// Before a first resume; or one poll, if that is shorter.
+const FIRST_PAUSE: Duration = Duration::from_secs(5);
+
+pub struct Runner {
+    pub resources: Rc<Resources>,
+    pub shutdown: Shutdown,
+    /// Of all the run's children. Cancelling it ends the run.
+    pub parent: Parent,
+}
+
+/// How a run has come to its runner.
+pub enum Origin {
+    /// It has just been reserved. A task's text was read for that.
+    Claim { task_text: Option<String> },
+    /// It was open in the store. `failed_at` is when this process last failed to take it further.
+    Store { failed_at: Option<Timestamp> },
+}
+
+/// A run as its runner left it.
+pub struct Driven {
+    pub run: Run,
+    /// What kept its process from starting.
+    pub refusal: Option<Refusal>,
+    /// After an error the run stays in its phase, for a later pass.
+    pub result: Result<()>,
+}
+
+impl Runner {
+    /// Takes `run` as far as it can go.
+    pub async fn run(self, mut run: Run, origin: Origin) -> Driven {
+        let context = RunContext::new(&self.resources, &run, &self.parent, &self.shutdown);
+        if matches!(origin, Origin::Claim { .. }) || run.phase == Phase::Running {
+            context.make_current();
+        }
+        let (task_text, failed_at) = match origin {
+            Origin::Claim { task_text } => (task_text, None),
+            Origin::Store { failed_at } => (None, failed_at),
+        };
+        let policy = Policy {
+            lag: context.tracker().map(|tracker| tracker.lag()).unwrap_or_default(),
+            max_resumes: context.config.limits.max_resumes,
+            first_pause: context.config.poll.min(FIRST_PAUSE),
+        };
+        let mut steps = RealSteps::new(&context, task_text);
+        let decide = |run: &Run, facts: &_, now| {
+            // Each step is progress, which feeds the watchdog.
+            self.parent.expect(Duration::ZERO);
+            lifecycle::next(run, facts, now)
+        };
+        let result = Driver::new(&mut steps, policy, failed_at).drive(&mut run, decide).await;
+        Driven { run, refusal: steps.refusal, result }
+    }
+
+    /// Claims a reserved task, and closes its run where the session would start.
+    #[cfg(feature = "benchmark")]
+    pub async fn claim_only(self, mut run: Run) -> Result<()> {
+        use crate::model::lifecycle::Step;
+
+        let context = RunContext::new(&self.resources, &run, &self.parent, &self.shutdown);
+        let mut steps = RealSteps::new(&context, None);
+        let decide = |run: &Run, facts: &_, now| match lifecycle::next(run, facts, now) {
+            Step::ReadFolder => Step::Park,
+            step => step,
+        };
+        Driver::new(&mut steps, Policy::default(), None).drive(&mut run, decide).await?;
+        let closed = Run { phase: Phase::Closed, outcome: Some(Outcome::Cancelled), ..run.clone() };
+        context.store.commit(&mut run, closed).await
+    }
+}
+
+struct RealSteps<'a> {
+    context: &'a RunContext<'a>,
+    task_text: Option<String>,
+    /// For the prepared attempt. It holds secrets, so it is never stored.
+    environment: Option<Environment>,
+    has_launched: bool,
+    refusal: Option<Refusal>,
+}
+
+impl<'a> RealSteps<'a> {
+    fn new(context: &'a RunContext<'a>, task_text: Option<String>) -> Self {
+        Self { context, task_text, environment: None, has_launched: false, refusal: None }
+    }
+
+    fn launch(&mut self, run: &Run) -> Result<()> {
+        let environment = self.environment.as_ref().context("the attempt was not prepared")?;
+        self.context.folder.attempt(run.attempts.count).launch(&run.id, environment)?;
+        self.has_launched = true;
+        self.context.make_current();
+        Ok(())
+    }
+}
+
+impl Steps for RealSteps<'_> {
+    fn now(&self) -> Timestamp {
+        Timestamp::now()
+    }
+
+    fn is_stopping(&self) -> bool {
+        self.context.shutdown.is_stopping()
+    }
+
+    async fn read_task(&mut self, run: &Run) -> Result<Option<Stage>> {
+        self.context.interruptible(hand_back::read_stage(self.context, run)).await
+    }
+
+    async fn admit(&mut self, run: &Run) -> Result<Result<(), Refusal>> {
+        let RunContext { config, store, parent, .. } = *self.context;
+        let admitted = Holds { config, store }.admit(run.want(), parent).await?;
+        self.refusal = admitted.clone().err();
+        Ok(admitted)
+    }
+
+    async fn prepare(&mut self, run: &Run) -> Result<Result<(), Verdict>> {
+        let prepared = prepare::attempt(self.context, run, self.task_text.take()).await?;
+        Ok(prepared.map(|environment| self.environment = Some(environment)))
+    }
+
+    async fn probe_child(&mut self, run: &Run, policy: Policy) -> Result<Child> {
+        match child::probe(self.context, run, policy).await? {
+            // Launching it again and again would come to the same.
+            Child::Unstarted if self.has_launched => {
+                Err(self.context.folder.attempt(run.attempts.count).keeper_failure())
+            }
+            child => Ok(child),
+        }
+    }
+
+    async fn await_child(&mut self, run: &Run) -> Result<()> {
+        child::wait(self.context, run).await
+    }
+
+    async fn inspect(&mut self, run: &Run) -> Result<Inspection> {
+        inspect::work(self.context, run).await
+    }
+
+    fn read_folder(&mut self) -> FolderContents {
+        let folder = &self.context.folder;
+        FolderContents {
+            account: folder.account().is_some(),
+            proposals: folder.proposals().len(),
+            cancelled: folder.is_cancelled(),
+        }
+    }
+
+    async fn has_entry(&mut self, run: &Run) -> Result<bool> {
+        self.context.interruptible(hand_back::has_entry(self.context, run)).await
+    }
+
+    async fn has_arrived(&mut self, run: &Run, owed: Owed) -> Result<bool> {
+        self.context.interruptible(hand_back::has_arrived(self.context, run, owed)).await
+    }
+
+    async fn commit(&mut self, run: &mut Run, next: Run) -> Result<()> {
+        let before = run.phase;
+        let is_newly_inspected = next.attempts.inspected && !run.attempts.inspected;
+        let is_newly_undone =
+            before != Phase::Exited && next.phase == Phase::Exited && next.outcome == Some(Outcome::NotStarted);
+        self.context.interruptible(self.context.store.commit(run, next)).await?;
+        // Either way no further attempt follows, so the cost is final.
+        if is_newly_inspected || is_newly_undone {
+            if let Some(cost) = run.cost.filter(|cost| cost.usd.is_some()) {
+                tracing::info!(target: COST_LOG, "cost: {cost}");
+            }
+            inspect::redirect_after_repeated_trips(self.context.store, run).await?;
+        }
+        log_transition(before, run);
+        Ok(())
+    }
+
+    async fn cause(&mut self, run: &Run, effect: Effect) -> Result<bool> {
+        let context = self.context;
+        let caused = match effect {
+            Effect::Move { from, to } => context.interruptible(hand_back::move_task(context, run, from, to)).await,
+            Effect::Launch => self.launch(run).map(|()| true),
+            Effect::Create(owed) => context.interruptible(hand_back::create(context, run, owed)).await.map(|()| true),
+        };
+        kill_point::pass();
+        caused
+    }
+
+    async fn wait_until(&mut self, run: &Run, time: Timestamp) -> Result<()> {
+        let pause = time_until(time, Timestamp::now());
+        self.context.parent.expect(pause);
+        let is_before_a_resume = run.phase == Phase::Waiting;
+        let wait = async {
+            tokio::select! {
+                () = tokio::time::sleep(pause) => {}
+                () = self.context.parent.cancelled(), if is_before_a_resume => {}
+                () = self.context.shutdown.stop.cancelled(), if is_before_a_resume => {}
+            }
+            Ok(())
+        };
+        self.context.interruptible(wait).await
+    }
+}
+
+fn log_transition(before: Phase, run: &Run) {
+    let name = format!("run {} ({} {})", run.short_id(), run.kind, run.subject);
+    match run.phase {
+        phase if phase == before => {}
+        Phase::Running if before == Phase::Waiting => tracing::info!("{name} is resumed"),
+        Phase::Running => tracing::info!("{name} starts in {}: {}", run.folder().display(), run.title),
+        Phase::Waiting => {
+            let why = run.attempts.interruption.as_deref().unwrap_or("it starts afresh");
+            tracing::warn!("{name} waits to be resumed: {why}");
+        }
+        Phase::Closed if run.failed() || !run.flags.is_empty() => tracing::warn!("{name} {}", run.explained()),
+        Phase::Closed => tracing::info!("{name} {}", run.explained()),
+        _ => {}
+    }
+}

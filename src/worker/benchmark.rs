@@ -1,0 +1,28 @@
+//! Claims with no sessions, for `scripts/bench.sh`. No release has this.
+
+use anyhow::Result;
+
+use super::claim::{Claim, Errand};
+use super::problems::Problems;
+use super::reserve;
+use crate::config::Config;
+use crate::process::parent::Parent;
+use crate::run::{Resources, Runner, Shutdown};
+use crate::store::{Access, Store};
+
+/// Claims the Ready tasks of the org `benchmark` as a pass does, and closes each run at once.
+pub async fn claim_all(config: Config) -> Result<()> {
+    let store = Store::open(&config, Access::Serve).await?;
+    let errand = Errand {
+        resources: Resources::new(config, store),
+        shutdown: Shutdown::default(),
+        parent: Parent::default(),
+        problems: Problems::default(),
+    };
+    while let Claim::Reserved { run, .. } = reserve::next_task(&errand, "benchmark").await? {
+        let runner =
+            Runner { resources: errand.resources.clone(), shutdown: Shutdown::default(), parent: Parent::default() };
+        runner.claim_only(*run).await?;
+    }
+    Ok(())
+}

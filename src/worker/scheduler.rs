@@ -1,0 +1,404 @@
+//! The scheduler: it starts each turn of a pass as a task, and takes note when that has ended.
+//!
+//! It waits for nothing but the store, so its caller stays awake while a run is live. One turn is
+//! taken at a time, and so there is one session at a time.
+
+use std::collections::HashMap;
+use std::rc::Rc;
+use std::time::Duration;
+
+use anyhow::Result;
+use jiff::Timestamp;
+use tokio::task::JoinSet;
+
+use super::agenda::{Agenda, Turn};
+use super::claim::{Claim, Errand};
+use super::pass::Pass;
+use super::problems::Problems;
+use super::stuck::StuckRuns;
+use super::{jobs, prune, reserve};
+use crate::config::job::Jobs;
+use crate::model::admission::Refusal;
+use crate::model::hold::HoldReason;
+use crate::model::run::{Kind, Phase, Run};
+use crate::model::schedule::Due;
+use crate::process::parent::{Deadlines, Parent};
+use crate::readiness::admission;
+use crate::run::{Driven, Origin, Resources, Runner, Shutdown, Stopping};
+use crate::session::folder::RunFolder;
+use crate::store::notices::NoticeKind;
+use crate::store::{Superseded, Unreachable};
+
+/// Topics of `Problems`.
+const FAILURES: &str = "failures";
+const HOLDS: &str = "holds";
+
+pub struct Scheduler {
+    resources: Rc<Resources>,
+    shutdown: Shutdown,
+    deadlines: Deadlines,
+    agenda: Agenda,
+    /// The task of the turn that is being taken, if any.
+    turn: JoinSet<Ending>,
+    /// By run id.
+    live: HashMap<String, LiveRun>,
+    stuck: StuckRuns,
+    problems: Problems,
+    pass: Pass,
+}
+
+struct LiveRun {
+    /// As it was when its runner began.
+    run: Run,
+    parent: Parent,
+}
+
+/// How a task of the scheduler's has ended.
+pub enum Ending {
+    TaskClaim {
+        org: String,
+        claim: Result<Claim>,
+    },
+    JobClaim {
+        job: String,
+        claim: Result<Claim>,
+    },
+    Run(Box<Driven>),
+    /// Anything else. If it has failed, nothing more may start.
+    Chore(Result<()>),
+}
+
+impl Scheduler {
+    pub fn new(resources: &Rc<Resources>, shutdown: &Shutdown, deadlines: &Deadlines) -> Self {
+        Self {
+            resources: resources.clone(),
+            shutdown: shutdown.clone(),
+            deadlines: deadlines.clone(),
+            agenda: Agenda::default(),
+            turn: JoinSet::new(),
+            live: HashMap::new(),
+            stuck: StuckRuns::default(),
+            problems: Problems::default(),
+            pass: Pass::default(),
+        }
+    }
+
+    pub fn reload(&mut self, resources: &Rc<Resources>) {
+        self.resources = resources.clone();
+    }
+
+    /// An error means that the store will never do. One that is only away, as just after a boot, is waited for.
+    pub async fn count_jobs(&self) -> Result<usize> {
+        match jobs::load(&self.resources, &self.problems).await {
+            Ok((jobs, _)) => Ok(jobs.jobs.len()),
+            Err(error) if error.is::<Unreachable>() => Ok(Jobs::load(&self.resources.config).jobs.len()),
+            Err(error) => Err(error),
+        }
+    }
+
+    pub async fn begin_pass(&mut self) {
+        match self.full_agenda().await {
+            Ok(agenda) => self.agenda = agenda,
+            Err(error) => self.note_store_failure(&error),
+        }
+    }
+
+    /// A pass that settles the open runs, and then runs this job alone.
+    pub async fn begin_pass_for_job(&mut self, name: &str) -> Result<()> {
+        let (jobs, _) = jobs::load(&self.resources, &self.problems).await?;
+        let job = jobs.find(name)?.clone();
+        self.agenda = self.agenda_of_open_runs().await?;
+        self.agenda.add(Turn::AskedJob(job.into()));
+        Ok(())
+    }
+
+    /// Between passes.
+    pub fn begin_pruning(&mut self) {
+        let errand = self.errand();
+        self.spawn(async move {
+            prune::everything(&errand).await;
+            Ending::Chore(Ok(()))
+        });
+    }
+
+    async fn agenda_of_open_runs(&mut self) -> Result<Agenda> {
+        let abandoned = self.follow_cancellations().await?;
+        Ok(Agenda::new(abandoned, self.resources.store.open_runs().await?))
+    }
+
+    async fn full_agenda(&mut self) -> Result<Agenda> {
+        let mut agenda = self.agenda_of_open_runs().await?;
+        let now = Timestamp::now();
+        let (Jobs { mut jobs, .. }, timetable) = jobs::load(&self.resources, &self.problems).await?;
+        self.pass.next_job = timetable.next(&jobs, now);
+        jobs.retain(|job| timetable.due(job, now) != Due::No);
+        agenda.add_jobs(jobs);
+        agenda.add(Turn::RetireWorktrees);
+        for org in &self.resources.config.orgs {
+            agenda.add(Turn::Task(org.name.clone()));
+        }
+        Ok(agenda)
+    }
+
+    pub fn is_in_a_pass(&self) -> bool {
+        !self.turn.is_empty() || !self.agenda.is_empty()
+    }
+
+    pub fn is_busy(&self) -> bool {
+        self.is_in_a_pass()
+    }
+
+    /// What the pass has done so far.
+    pub fn pass(&self) -> &Pass {
+        &self.pass
+    }
+
+    pub fn current_run(&self) -> Option<&Run> {
+        self.live.values().map(|live| &live.run).next()
+    }
+
+    pub async fn end_pass(&mut self) -> Pass {
+        let pass = std::mem::take(&mut self.pass);
+        self.problems.replace(FAILURES, pass.errors.iter().cloned().collect());
+        self.announce_holds(&pass.refusals).await;
+        pass
+    }
+
+    /// Starts the next turn, unless one is being taken.
+    pub async fn advance(&mut self) {
+        if self.shutdown.is_stopping() {
+            self.agenda.start_nothing_more();
+        }
+        while self.turn.is_empty()
+            && let Some(turn) = self.agenda.take_next()
+        {
+            self.start(turn);
+        }
+    }
+
+    fn start(&mut self, turn: Turn) {
+        let errand = self.errand();
+        match turn {
+            Turn::Settle(run) => self.settle(*run),
+            Turn::AwaitAbandoned(run) => self.spawn(async move { Ending::Chore(await_abandoned(&errand, &run).await) }),
+            Turn::Job(job) => self.spawn(async move {
+                let claim = jobs::claim_if_due(&errand, &job).await;
+                Ending::JobClaim { job: job.name, claim }
+            }),
+            Turn::AskedJob(job) => self.spawn(async move {
+                let claim = jobs::claim_now(&errand, &job).await;
+                Ending::JobClaim { job: job.name, claim }
+            }),
+            Turn::RetireWorktrees => self.spawn(async move {
+                prune::local_worktrees(&errand).await;
+                Ending::Chore(Ok(()))
+            }),
+            Turn::Task(org) => self.spawn(async move {
+                let claim = reserve::next_task(&errand, &org).await;
+                Ending::TaskClaim { org, claim }
+            }),
+        }
+    }
+
+    fn spawn(&mut self, task: impl Future<Output = Ending> + 'static) {
+        self.turn.spawn_local(task);
+    }
+
+    fn errand(&self) -> Errand {
+        Errand {
+            resources: self.resources.clone(),
+            shutdown: self.shutdown.clone(),
+            parent: Parent::new(self.shutdown.stop.child_token(), self.deadlines.add()),
+            problems: self.problems.clone(),
+        }
+    }
+
+    /// Takes up a run that was open in the store, unless it is resting after a failure.
+    fn settle(&mut self, run: Run) {
+        if run.phase == Phase::Running {
+            tracing::info!("run {} was left running, and is taken up again", run.short_id());
+        } else if let Some(failure) = self.stuck.resting(&run.id) {
+            return self.pass.errors.push(failure.to_owned());
+        }
+        let failed_at = self.stuck.failed_at(&run.id);
+        self.start_runner(run, Origin::Store { failed_at });
+    }
+
+    fn start_runner(&mut self, run: Run, origin: Origin) {
+        let parent = Parent::new(self.shutdown.interrupt.child_token(), self.deadlines.add());
+        if self.folder_of(&run).is_cancelled() {
+            parent.cancel();
+        }
+        self.live.insert(run.id.clone(), LiveRun { run: run.clone(), parent: parent.clone() });
+        let runner = Runner { resources: self.resources.clone(), shutdown: self.shutdown.clone(), parent };
+        self.spawn(async move { Ending::Run(runner.run(run, origin).await.into()) });
+    }
+
+    fn folder_of(&self, run: &Run) -> RunFolder {
+        RunFolder::of(&self.resources.config.state, &run.id)
+    }
+
+    /// Waits for a task to end, for ever if there is none. Nothing is lost if this is given up.
+    pub async fn next_ending(&mut self) -> Ending {
+        match self.turn.join_next().await {
+            Some(Ok(ending)) => ending,
+            Some(Err(failure)) => std::panic::resume_unwind(failure.into_panic()),
+            None => std::future::pending().await,
+        }
+    }
+
+    /// Trouble with one run, job or org is noted, and the others are served. `true` if it was a run
+    /// that ended.
+    pub async fn note(&mut self, ending: Ending) -> bool {
+        match ending {
+            Ending::TaskClaim { org, claim } => {
+                self.keep_notice(NoticeKind::TrackerFailing, &org, &org, claim.as_ref().err()).await;
+                self.note_claim(claim, &format!("no task of {org} was claimed"));
+            }
+            Ending::JobClaim { job, claim } => self.note_claim(claim, &format!("job {job} did not start")),
+            Ending::Run(driven) => {
+                self.note_run(*driven).await;
+                return true;
+            }
+            Ending::Chore(Ok(())) => {}
+            Ending::Chore(Err(error)) => self.note_store_failure(&error),
+        }
+        false
+    }
+
+    fn note_claim(&mut self, claim: Result<Claim>, what_failed: &str) {
+        match claim {
+            Ok(Claim::Nothing) => {}
+            Ok(Claim::Refused(refusal)) => self.pass.refusals.push(refusal),
+            Ok(Claim::Reserved { run, task_text }) => self.start_runner(*run, Origin::Claim { task_text }),
+            Err(error) => _ = self.note_failure(what_failed, &error),
+        }
+    }
+
+    async fn note_run(&mut self, Driven { run, refusal, result }: Driven) {
+        self.live.remove(&run.id);
+        self.pass.refusals.extend(refusal);
+        if result.as_ref().is_err_and(|error| error.is::<Superseded>()) {
+            return tracing::warn!("run {} was abandoned, so nothing more is written for it", run.short_id());
+        }
+        self.keep_notice(NoticeKind::OwedWrite, &run.org, &run.id, result.as_ref().err()).await;
+        match result {
+            Ok(()) => self.stuck.forget(&run.id),
+            Err(error) => {
+                let message = self.note_failure(&format!("run {} stays {}", run.short_id(), run.phase), &error);
+                let org = self.resources.config.find_org(&run.org);
+                let lag = org.map(|org| self.resources.tracker(org).lag());
+                self.stuck.note_failure(&run.id, message, lag.unwrap_or_default());
+            }
+        }
+        // One session at a time: a run that is stuck in this phase may still have a process.
+        if run.phase == Phase::Running {
+            self.agenda.start_nothing_more();
+        }
+        if run.kind == Kind::Job {
+            // A store that fails here fails the next turn too, and is reported there.
+            prune::oldest_run_of_job(&self.resources, &run.subject).await.ok();
+        }
+        self.pass.runs.push(run);
+    }
+
+    /// How long the scheduler can do without `look_up_from_work`, if nothing wakes its caller.
+    pub fn time_until_next_look(&self) -> Duration {
+        self.resources.config.poll
+    }
+
+    /// Sees to what cannot wait until the turn is over.
+    pub async fn look_up_from_work(&mut self) {
+        // A store that is away is the next pass's to report. The live runs go on without it.
+        self.follow_cancellations().await.ok();
+    }
+
+    /// Passes on each request to end a run. Returns the runs that were abandoned and still have a process.
+    async fn follow_cancellations(&self) -> Result<Vec<Run>> {
+        for live in self.live.values() {
+            if self.folder_of(&live.run).is_cancelled() {
+                live.parent.cancel();
+            }
+        }
+        // Those from a person at another worker come through the store.
+        let store = &self.resources.store;
+        let mut abandoned = Vec::new();
+        for id in store.cancellations().await? {
+            if let Some(live) = self.live.get(&id) {
+                live.parent.cancel();
+            }
+            if let Some(run) = store.run(&id).await? {
+                let folder = self.folder_of(&run);
+                folder.cancel()?;
+                if run.attempts.abandoned && folder.live_children().next().is_some() {
+                    // The request stays until the process has ended, so that a restart waits too.
+                    abandoned.push(run);
+                    continue;
+                }
+            }
+            store.drop_cancellation(&id).await?;
+        }
+        Ok(abandoned)
+    }
+
+    /// Leaves a failure where `status` finds it, or clears it.
+    async fn keep_notice(&self, kind: NoticeKind, org: &str, subject: &str, error: Option<&anyhow::Error>) {
+        if !error.is_some_and(|error| error.is::<Stopping>()) {
+            let detail = error.map(|error| format!("{error:#}"));
+            // A store that fails here fails the pass's next step too, and is reported there.
+            self.resources.store.set_notice(kind, org, subject, detail).await.ok();
+        }
+    }
+
+    fn note_store_failure(&mut self, error: &anyhow::Error) {
+        self.agenda.start_nothing_more();
+        self.pass.has_store_failed = true;
+        self.note_failure("nothing can start", error);
+    }
+
+    /// Returns it in words. A failure that the last pass had too is not logged again.
+    fn note_failure(&mut self, what: &str, error: &anyhow::Error) -> String {
+        let message = format!("{what}: {error:#}");
+        if error.is::<Stopping>() {
+            tracing::info!("{message}");
+            return message;
+        }
+        if self.problems.add(FAILURES, &message) {
+            tracing::error!("{message}");
+        }
+        self.pass.is_store_unreachable |= error.is::<Unreachable>();
+        self.pass.errors.push(message.clone());
+        message
+    }
+
+    /// Logs each hold that has turned something away, once for as long as it lasts.
+    async fn announce_holds(&self, refusals: &[Refusal]) {
+        let mut holds = HashMap::new();
+        for refusal in refusals {
+            if let Refusal::Held(hold) = refusal {
+                holds.entry(hold.reason.to_string()).or_insert(hold);
+            }
+        }
+        for reason in self.problems.replace(HOLDS, holds.keys().cloned().collect()) {
+            let hold = holds[&reason];
+            let text = admission::explain(&self.resources.config, &Refusal::Held(hold.clone()));
+            // A hold that a session reported had its alert then, and a pause needs none.
+            let kept = self.resources.store.kept_holds().await.unwrap_or_default();
+            if hold.reason == HoldReason::Stop || kept.iter().any(|kept| kept.hold == *hold) {
+                tracing::info!("{text}");
+            } else {
+                tracing::error!("{text}");
+            }
+        }
+    }
+}
+
+/// Nothing but this would keep a second session from starting beside an abandoned run's.
+async fn await_abandoned(errand: &Errand, run: &Run) -> Result<()> {
+    let Resources { config, store, .. } = &*errand.resources;
+    tracing::warn!("run {} was abandoned, so its process is ended", run.short_id());
+    for child in RunFolder::of(&config.state, &run.id).live_children() {
+        child.wait(&run.id, &errand.parent).await?;
+    }
+    store.drop_cancellation(&run.id).await
+}
