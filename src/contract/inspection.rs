@@ -113,7 +113,8 @@ impl<'a> Inspector<'a> {
             {
                 self.count(ruling);
                 let flag = if ruling.verdict == Compliance::Unjudged { Flag::Unjudged } else { Flag::BoundaryCrossed };
-                if ruling.blocks() && self.found.flags.len() < MAX_LISTED {
+                let has_room = self.found.flags.iter().filter(|(known, _)| *known == flag).count() < MAX_LISTED;
+                if ruling.blocks() && has_room {
                     self.flag(flag, format!("the final diff breaks {}", ruling.worded()));
                 }
             }

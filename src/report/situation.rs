@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use crate::config::Config;
 use crate::config::job::Jobs;
 use crate::model::admission::Admission;
-use crate::model::run::Run;
+use crate::model::run::{Phase, Run};
 use crate::readiness::admission;
 use crate::readiness::timetable::Timetable;
 use crate::session::folder::RunFolder;
@@ -46,9 +46,9 @@ impl<'a> Situation<'a> {
         })
     }
 
+    /// Whether one of the run's own processes is alive, or the worker is inspecting its work.
     pub fn is_live(&self, run: &Run) -> bool {
-        let folder = RunFolder::of(&self.config.state, &run.id);
-        let checks = (0..run.plan.terms.checks.len()).map(|index| folder.check(index));
-        checks.chain([folder.attempt(run.attempts.count), folder.setup()]).any(|attempt| attempt.is_alive())
+        let is_being_inspected = self.worker.is_some() && run.phase == Phase::Exited && !run.attempts.inspected;
+        is_being_inspected || RunFolder::of(&self.config.state, &run.id).live_children().next().is_some()
     }
 }

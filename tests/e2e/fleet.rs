@@ -26,18 +26,6 @@ fn inbox(world: &World) -> Vec<String> {
     world.json("status")["attention"].as_array().unwrap().iter().map(|item| text(&item["kind"]).to_owned()).collect()
 }
 
-/// Its processes see a clock that is off by `offset`.
-fn set_clock(world: &mut World, offset: &str) {
-    let library = std::fs::read_dir("/usr/lib")
-        .unwrap()
-        .map(|entry| entry.unwrap().path().join("faketime/libfaketimeMT.so.1"))
-        .find(|path| path.exists())
-        .unwrap();
-    world.set("LD_PRELOAD", library.to_str().unwrap());
-    world.set("FAKETIME", offset);
-    world.set("FAKETIME_DONT_FAKE_MONOTONIC", "1");
-}
-
 #[test]
 #[ignore = "needs PostgreSQL: run scripts/test.sh"]
 fn eight_workers_take_a_thousand_tasks_once_each_through_kills_and_restarts() {
@@ -193,8 +181,8 @@ fn workers_on_one_tracker_exclude_each_other_whatever_they_call_the_org() {
 fn a_job_runs_on_each_worker_or_once_per_slot_of_the_database_clock() {
     let first = World::on(shared_server(), QUICK);
     let mut worlds = [first.beside(QUICK), first.beside(QUICK), first];
-    set_clock(&mut worlds[0], "+3h");
-    set_clock(&mut worlds[1], "-3h");
+    worlds[0].set_clock("+3h");
+    worlds[1].set_clock("-3h");
     for world in &worlds {
         world.shell_job("each", "every_minutes: 60", "echo >>~/each");
         world.shell_job("hourly", "every_minutes: 60\nscope: fleet", "echo >>~/hourly");
