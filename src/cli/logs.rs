@@ -8,7 +8,7 @@ use serde_json::json;
 use super::Globals;
 use super::output::{Format, say};
 use crate::model::error::bad_input;
-use crate::model::run::Phase;
+use crate::model::run::{Kind, Phase};
 use crate::process::folder::ChildFolder;
 use crate::process::lines::{Piece, Tail};
 use crate::session::folder::RunFolder;
@@ -36,8 +36,9 @@ pub async fn run(globals: &Globals, args: Args) -> Result<()> {
     };
     store.require_files(&run)?;
     let folder = RunFolder::of(&config.state, &run.id);
-    if run.attempts.failed_precheck.is_some() {
-        return print(&folder.precheck(), true, &args).await;
+    // A job that has not started has nothing to show but its precheck.
+    if run.kind == Kind::Job && run.attempts.count == 0 {
+        print(&folder.precheck(), true, &args).await?;
     }
     let mut shown = 0;
     loop {
@@ -53,7 +54,9 @@ pub async fn run(globals: &Globals, args: Args) -> Result<()> {
             return Ok(());
         }
         tokio::time::sleep(REFRESH).await;
-        run = store.find_run(&run.id).await?;
+        // A run whose precheck finds nothing to do is removed.
+        let Some(fresh) = store.run(&run.id).await? else { return Ok(()) };
+        run = fresh;
     }
 }
 

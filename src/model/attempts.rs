@@ -25,8 +25,6 @@ pub struct Attempts {
     pub inspected: bool,
     /// When the cost last grew.
     pub spent_at: Option<Timestamp>,
-    /// Why the job's precheck failed, in which case the job itself never starts.
-    pub failed_precheck: Option<String>,
     /// A person has taken the run from its worker, which must leave it alone.
     pub abandoned: bool,
 }

@@ -4,7 +4,8 @@
 //! reserved -> claimed -> running <-> waiting -> exited -> verified -> journaled -> closed
 //! ```
 //!
-//! A failed check leads from `exited` back to `waiting`, for a repair. A job has no tracker status to take, so its run begins at `claimed`.
+//! A failed check leads from `exited` back to `waiting`, for a repair. A job's run is `reserved` while its precheck is
+//! asked, and without one begins at `claimed`.
 //!
 //! It guarantees that a run has one process at a time, that a finished one is never repeated, that a run gets one journal
 //! entry, and that a status which a person set is left alone. Three authorities are read: the
@@ -37,6 +38,7 @@ const MAX_PAUSE_IN_PLACE: SignedDuration = SignedDuration::from_secs(30);
 
 pub fn next(run: &Run, facts: &Facts, now: Timestamp) -> Step {
     match run.phase {
+        Phase::Reserved if run.kind == Kind::Job => precheck(run, facts, now),
         Phase::Reserved => reserved(run, facts, now),
         Phase::Claimed => claimed(run, facts, now),
         Phase::Running => running(run, facts),
@@ -57,6 +59,15 @@ fn reserved(run: &Run, facts: &Facts, now: Timestamp) -> Step {
     }
 }
 
+fn precheck(run: &Run, facts: &Facts, now: Timestamp) -> Step {
+    match &facts.precheck {
+        None => unless_cancelled(run, facts, now).or_else(|| unless_admitted(facts)).unwrap_or(Step::Precheck),
+        Some(Precheck::Passed) => commit(enter(run, Phase::Claimed)),
+        Some(Precheck::NotToRun(slot)) => Step::Discard(*slot),
+        Some(Precheck::Failed(verdict)) => commit(judged(run, verdict, facts)),
+    }
+}
+
 fn claimed(run: &Run, facts: &Facts, now: Timestamp) -> Step {
     if run.kind == Kind::Task {
         let Some(task) = facts.task else { return Step::ReadTask };
@@ -72,27 +83,46 @@ fn claimed(run: &Run, facts: &Facts, now: Timestamp) -> Step {
     launch(run, facts, now)
 }
 
+/// The step to take instead, unless the run is known to be admitted.
 fn unless_admitted(facts: &Facts) -> Option<Step> {
-    facts.admitted.as_ref().map_or(Some(Step::Admit), |admitted| admitted.is_err().then_some(Step::Park))
+    match &facts.admitted {
+        None => Some(Step::Admit),
+        Some(Err(_)) => Some(Step::Park),
+        Some(Ok(())) => None,
+    }
 }
 
-/// The way to every process, a first one or a resumed one.
+/// The step to take instead, unless the run is known not to be cancelled.
+fn unless_cancelled(run: &Run, facts: &Facts, now: Timestamp) -> Option<Step> {
+    match facts.folder {
+        None => Some(Step::ReadFolder),
+        Some(folder) if folder.cancelled => Some(commit(judged(run, &Verdict::cancelled(now), facts))),
+        Some(_) => None,
+    }
+}
+
+/// The step to take instead, unless the pause before a resume is over.
+fn unless_rested(run: &Run, now: Timestamp) -> Option<Step> {
+    let resume_at = run.attempts.resume_at?;
+    let pause = now.duration_until(resume_at);
+    // No pause is as long as an hour, so the clock was set back.
+    if !pause.is_positive() || pause.as_hours() >= 1 {
+        None
+    } else if pause <= MAX_PAUSE_IN_PLACE {
+        Some(Step::Wait(resume_at))
+    } else {
+        Some(Step::Park)
+    }
+}
+
+/// The way to every session and command, a first one or a resumed one.
 fn launch(run: &Run, facts: &Facts, now: Timestamp) -> Step {
-    let Some(folder) = facts.folder else { return Step::ReadFolder };
-    if folder.cancelled {
-        return commit(judged(
-            run,
-            &Verdict::new(Outcome::Cancelled, Some("it was cancelled on request".into()), now),
-            facts,
-        ));
+    let instead =
+        unless_cancelled(run, facts, now).or_else(|| unless_rested(run, now)).or_else(|| unless_admitted(facts));
+    if let Some(step) = instead {
+        return step;
     }
-    match run.attempts.resume_at.map(|time| (time, now.duration_until(time))) {
-        Some((time, pause)) if pause.is_positive() && pause <= MAX_PAUSE_IN_PLACE => return Step::Wait(time),
-        // Any longer, and the clock was set back.
-        Some((_, pause)) if pause.is_positive() && pause.as_hours() < 1 => return Step::Park,
-        _ => {}
-    }
-    unless_admitted(facts).unwrap_or_else(|| match &facts.prepared {
+    match &facts.prepared {
         None => Step::Prepare,
         Some(Ok(())) => {
             let mut run = Run { phase: Phase::Running, ..run.clone() };
@@ -100,7 +130,7 @@ fn launch(run: &Run, facts: &Facts, now: Timestamp) -> Step {
             Step::Commit(Box::new(run), Some(Effect::Launch))
         }
         Some(Err(verdict)) => commit(judged(run, verdict, facts)),
-    })
+    }
 }
 
 fn running(run: &Run, facts: &Facts) -> Step {

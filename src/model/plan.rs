@@ -18,6 +18,7 @@ pub struct Plan {
     pub terms: Terms,
     /// The checkouts that a task names besides its workplace.
     pub further_workplaces: Vec<PathBuf>,
+    pub precheck: Option<Vec<String>>,
     pub job_file: Option<PathBuf>,
     /// Whether the job file has an `env`. Its values may be secrets, so they are not stored, and
     /// are read from that file at each start.

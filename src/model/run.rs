@@ -21,7 +21,7 @@ use super::text::clip;
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum Phase {
-    /// The row exists and locks its subject. The tracker is untouched.
+    /// The row exists and locks its subject. The tracker is untouched, and a job's precheck is asked.
     Reserved,
     /// The task is being moved to In progress. No process has started.
     Claimed,
@@ -251,6 +251,15 @@ pub struct Verdict {
 impl Verdict {
     pub fn new(outcome: Outcome, reason: Option<String>, ended_at: Timestamp) -> Self {
         Self { outcome, reason, setback: None, worked: false, ran: Duration::ZERO, cost: None, model: None, ended_at }
+    }
+
+    pub fn failed(reason: String, now: Timestamp) -> Self {
+        Self::new(Outcome::Failed, Some(reason), now)
+    }
+
+    /// For a run that is cancelled while it has no process.
+    pub fn cancelled(now: Timestamp) -> Self {
+        Self::new(Outcome::Cancelled, Some("it was cancelled on request".to_owned()), now)
     }
 
     /// For a run that a setback keeps from starting.

@@ -112,7 +112,7 @@ impl Operator<'_> {
 
     async fn unfinished_run(&self) -> Result<Option<Run>> {
         let unfinished = self.store.open_runs().await?.into_iter().filter(Run::is_under_way);
-        Ok(unfinished.min_by_key(|run| run.phase != Phase::Running))
+        Ok(unfinished.min_by_key(|run| (run.phase == Phase::Waiting, run.phase != Phase::Running)))
     }
 
     async fn end(&self, run: &Run) -> Result<()> {

@@ -128,8 +128,12 @@ impl Timetable {
     }
 
     /// What is to follow the job's present record.
-    pub fn record(&self, job: &Job, history: History, skipped: bool) -> JobRecord {
-        JobRecord { history, skipped, shared_at: self.records.get(&job.name).and_then(|record| record.shared_at) }
+    pub fn record(&self, job: &Job, history: History) -> JobRecord {
+        JobRecord {
+            history,
+            skipped: false,
+            shared_at: self.records.get(&job.name).and_then(|record| record.shared_at),
+        }
     }
 
     /// A job of the fleet goes by the database's clock, so that all workers agree on its slots.

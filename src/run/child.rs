@@ -1,5 +1,6 @@
 //! A run's session or command: waiting for it, and judging it once it has ended.
 
+use std::convert::Infallible;
 use std::io::IsTerminal;
 
 use anyhow::Result;
@@ -58,13 +59,13 @@ pub async fn wait(context: &RunContext<'_>, run: &Run) -> Result<()> {
     let is_attended = std::io::stderr().is_terminal();
     tokio::select! {
         ended = attempt.wait(&run.id, context.parent) => ended,
-        () = follow_people(context, run) => Ok(()),
+        never = follow_people(context, run) => match never {},
         () = progress::show(run, &attempt), if is_attended => Ok(()),
     }
 }
 
 /// Looks at each poll for what people have done elsewhere. It never returns.
-async fn follow_people(context: &RunContext<'_>, run: &Run) {
+pub async fn follow_people(context: &RunContext<'_>, run: &Run) -> Infallible {
     while !run.is_command() && !context.parent.is_cancelled() {
         sleep(context.config.poll).await;
         // What fails here is tried again at the next poll.

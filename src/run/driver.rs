@@ -6,7 +6,9 @@ use anyhow::Result;
 use jiff::Timestamp;
 
 use crate::model::admission::Refusal;
-use crate::model::lifecycle::{self, Child, Effect, Facts, FolderContents, Inspection, Lookup, Policy, Sighting, Step};
+use crate::model::lifecycle::{
+    self, Child, Effect, Facts, FolderContents, Inspection, Lookup, Policy, Precheck, Sighting, Step, UnusedSlot,
+};
 use crate::model::outbox::Owed;
 use crate::model::run::{Phase, Run, Verdict};
 use crate::model::task::Stage;
@@ -19,6 +21,8 @@ pub trait Steps {
     /// `None` if the task is gone.
     async fn read_task(&mut self, run: &Run) -> Result<Option<Stage>>;
     async fn admit(&mut self, run: &Run) -> Result<Result<(), Refusal>>;
+    async fn precheck(&mut self, run: &Run) -> Result<Precheck>;
+    async fn discard(&mut self, run: &Run, slot: UnusedSlot) -> Result<()>;
     /// Lays out the next attempt, or gives the verdict on a run that cannot start.
     async fn prepare(&mut self, run: &Run) -> Result<Result<(), Verdict>>;
     async fn probe_child(&mut self, run: &Run, policy: Policy) -> Result<Child>;
@@ -58,6 +62,7 @@ impl<'a, S: Steps> Driver<'a, S> {
             }
             match decide(run, &self.facts, self.steps.now()) {
                 Step::Done | Step::Park => return Ok(()),
+                Step::Discard(slot) => return self.steps.discard(run, slot).await,
                 step => self.take(step, run).await?,
             }
         }
@@ -73,6 +78,11 @@ impl<'a, S: Steps> Driver<'a, S> {
                 facts.task = Some(Sighting { stage, asked_at });
             }
             Step::Admit => facts.admitted = Some(steps.admit(run).await?),
+            Step::Precheck => {
+                let precheck = steps.precheck(run).await?;
+                facts.expire();
+                facts.precheck = Some(precheck);
+            }
             Step::Prepare => facts.prepared = Some(steps.prepare(run).await?),
             Step::ProbeChild => facts.child = Some(steps.probe_child(run, facts.policy).await?),
             Step::AwaitChild => {
@@ -106,7 +116,7 @@ impl<'a, S: Steps> Driver<'a, S> {
                 steps.wait_until(run, time).await?;
                 facts.expire();
             }
-            Step::Done | Step::Park => {}
+            Step::Done | Step::Park | Step::Discard(_) => {}
         }
         Ok(())
     }

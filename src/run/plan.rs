@@ -44,12 +44,15 @@ pub async fn new_run(config: &Config, org: &Org, subject: Subject<'_>, parent: &
         }
         Subject::Job(job) => {
             let mut run = Run::new(id, &org.name, Kind::Job, &job.name, &job.name, now);
-            run.phase = Phase::Claimed;
+            if job.precheck.is_none() {
+                run.phase = Phase::Claimed;
+            }
             run.workplace = job.cwd.clone();
             run.plan = Plan {
                 work: job.work.clone(),
                 settings: job.settings.clone(),
                 terms: Terms { guard: org.terms.guard.clone(), ..Terms::default() },
+                precheck: job.precheck.clone(),
                 job_file: Some(job.path.clone()),
                 has_variables: !job.env.is_empty(),
                 ..Plan::default()

@@ -15,7 +15,7 @@ use crate::contract::receipt;
 use crate::memory::health;
 use crate::memory::recall::Question;
 use crate::model::plan::Work;
-use crate::model::run::{Kind, Outcome, Run, Verdict};
+use crate::model::run::{Kind, Run, Verdict};
 use crate::model::setback::Setback;
 use crate::model::task::Comment;
 use crate::process::child::Spec;
@@ -39,14 +39,20 @@ struct Brief {
 }
 
 fn failure(reason: String) -> Verdict {
-    Verdict::new(Outcome::Failed, Some(reason), Timestamp::now())
+    Verdict::failed(reason, Timestamp::now())
 }
 
 /// Lays out the run's next attempt. `task_text` is the text as it was read for the claim.
 pub async fn attempt(context: &RunContext<'_>, run: &Run, task_text: Option<String>) -> Result<Prepared> {
-    if let Some(reason) = &run.attempts.failed_precheck {
-        return Ok(Err(failure(reason.clone())));
+    let prepared = lay_out(context, run, task_text).await?;
+    // Whatever came of a child that was cancelled, that is the reason why the run does not start.
+    if context.is_cancelled() {
+        return Ok(Err(Verdict::cancelled(Timestamp::now())));
     }
+    Ok(prepared)
+}
+
+async fn lay_out(context: &RunContext<'_>, run: &Run, task_text: Option<String>) -> Result<Prepared> {
     if !run.workplace.is_dir() {
         return Ok(Err(failure(format!("the folder {} does not exist", run.workplace.display()))));
     }
@@ -184,9 +190,11 @@ async fn recall(context: &RunContext<'_>, run: &Run, environment: &Environment, 
     let task = (run.kind == Kind::Task).then_some(run.subject.as_str());
     let question = Question { text: query, workplace: &run.workplace, task };
     let notes = memory.recall(&question, environment, &run.id, &context.folder.recall(), context.parent).await;
-    health::note_recall(memory.org, context.store, notes.as_ref().err()).await?;
-    if let Err(error) = &notes {
-        tracing::warn!("run {} has no memory, as recall failed: {error:#}", run.short_id());
+    if !context.is_cancelled() {
+        health::note_recall(memory.org, context.store, notes.as_ref().err()).await?;
+        if let Err(error) = &notes {
+            tracing::warn!("run {} has no memory, as recall failed: {error:#}", run.short_id());
+        }
     }
     Ok(Recalled { guidance: memory.guidance().await?, notes: notes.unwrap_or_default() })
 }

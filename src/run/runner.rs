@@ -9,10 +9,10 @@ use jiff::Timestamp;
 use super::context::RunContext;
 use super::driver::{Driver, Steps};
 use super::holds::Holds;
-use super::{COST_LOG, Resources, Shutdown, child, hand_back, inspect, prepare};
+use super::{COST_LOG, Resources, Shutdown, child, hand_back, inspect, precheck, prepare};
 use crate::kill_point;
 use crate::model::admission::Refusal;
-use crate::model::lifecycle::{self, Child, Effect, FolderContents, Inspection, Policy};
+use crate::model::lifecycle::{self, Child, Effect, FolderContents, Inspection, Policy, Precheck, UnusedSlot};
 use crate::model::outbox::Owed;
 use crate::model::run::{Outcome, Phase, Run, Verdict};
 use crate::model::schedule::time_until;
@@ -43,6 +43,8 @@ pub struct Driven {
     pub run: Run,
     /// What kept its process from starting.
     pub refusal: Option<Refusal>,
+    /// It is no longer in the store, since its precheck found nothing to do.
+    pub is_discarded: bool,
     /// After an error the run stays in its phase, for a later pass.
     pub result: Result<()>,
 }
@@ -70,7 +72,7 @@ impl Runner {
             lifecycle::next(run, facts, now)
         };
         let result = Driver::new(&mut steps, policy, failed_at).drive(&mut run, decide).await;
-        Driven { run, refusal: steps.refusal, result }
+        Driven { run, refusal: steps.refusal, is_discarded: steps.is_discarded, result }
     }
 
     /// Claims a reserved task, and closes its run where the session would start.
@@ -96,12 +98,13 @@ struct RealSteps<'a> {
     /// For the prepared attempt. It holds secrets, so it is never stored.
     environment: Option<Environment>,
     has_launched: bool,
+    is_discarded: bool,
     refusal: Option<Refusal>,
 }
 
 impl<'a> RealSteps<'a> {
     fn new(context: &'a RunContext<'a>, task_text: Option<String>) -> Self {
-        Self { context, task_text, environment: None, has_launched: false, refusal: None }
+        Self { context, task_text, environment: None, has_launched: false, is_discarded: false, refusal: None }
     }
 
     fn launch(&mut self, run: &Run) -> Result<()> {
@@ -133,8 +136,22 @@ impl Steps for RealSteps<'_> {
         Ok(admitted)
     }
 
+    async fn precheck(&mut self, run: &Run) -> Result<Precheck> {
+        precheck::ask(self.context, run).await
+    }
+
+    async fn discard(&mut self, run: &Run, slot: UnusedSlot) -> Result<()> {
+        precheck::discard(self.context, run, slot).await?;
+        self.is_discarded = true;
+        Ok(())
+    }
+
     async fn prepare(&mut self, run: &Run) -> Result<Result<(), Verdict>> {
-        let prepared = prepare::attempt(self.context, run, self.task_text.take()).await?;
+        let preparing = prepare::attempt(self.context, run, self.task_text.take());
+        let prepared = tokio::select! {
+            prepared = preparing => prepared?,
+            never = child::follow_people(self.context, run) => match never {},
+        };
         Ok(prepared.map(|environment| self.environment = Some(environment)))
     }
 

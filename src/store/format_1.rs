@@ -10,7 +10,7 @@ use serde::Deserialize;
 use crate::model::attempts::Attempts;
 use crate::model::outbox::Outbox;
 use crate::model::plan::{Plan, Work};
-use crate::model::run::{Flag, Kind, Run};
+use crate::model::run::{Flag, Kind, Outcome, Phase, Run};
 use crate::model::terms::Terms;
 
 /// The one column that held a run's plan, attempts and outbox.
@@ -21,6 +21,7 @@ pub struct Ledger {
     add_dirs: Vec<PathBuf>,
     job_file: Option<PathBuf>,
     command: bool,
+    failed_precheck: Option<String>,
     attempt: u32,
     #[serde(flatten)]
     attempts: Attempts,
@@ -44,6 +45,16 @@ pub fn convert(run: &mut Run, ledger: Ledger) {
     };
     run.attempts = Attempts { count: ledger.attempt, ..ledger.attempts };
     run.outbox = ledger.outbox;
+
+    // The precheck came before the run, which was then opened only to be failed.
+    if run.phase == Phase::Claimed
+        && let Some(reason) = ledger.failed_precheck
+    {
+        run.phase = Phase::Exited;
+        run.outcome = Some(Outcome::Failed);
+        run.ended_at = Some(run.started_at);
+        run.remark(reason);
+    }
 
     // A reason was only text. These are the two whose flag the receipt needs to know.
     for reason in &mut run.reasons {

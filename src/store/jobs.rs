@@ -7,8 +7,9 @@ use jiff::Timestamp;
 use jiff::fmt::serde::timestamp::millisecond;
 use serde::Deserialize;
 
-use super::{Statement, Store, sql};
+use super::{Statement, Store, Superseded, sql};
 use crate::config::job::{Job, Scope};
+use crate::model::lifecycle::UnusedSlot;
 use crate::model::run::Run;
 use crate::model::schedule::History;
 
@@ -41,11 +42,15 @@ pub(super) fn claim_key(worker: &str, job: &str) -> String {
     format!("job:{worker}:{job}")
 }
 
+/// Whose record of the job holds the run's slot.
+fn owner_of_slot(run: &Run) -> &str {
+    let is_shared = run.claim_key == claim_key(FLEET, &run.subject);
+    if is_shared { FLEET } else { run.worker.as_deref().unwrap_or_default() }
+}
+
 /// Gives the run's slot back.
 pub(super) fn reopening(run: &Run) -> Statement {
-    let is_shared = run.claim_key == claim_key(FLEET, &run.subject);
-    let worker = if is_shared { FLEET } else { run.worker.as_deref().unwrap_or_default() };
-    sql!("UPDATE jobs SET undone = 1 WHERE worker = $1 AND name = $2", worker, run.subject)
+    sql!("UPDATE jobs SET undone = 1 WHERE worker = $1 AND name = $2", owner_of_slot(run), run.subject)
 }
 
 fn upsert(worker: &str, name: &str, JobRecord { history, skipped, shared_at }: JobRecord) -> Statement {
@@ -99,6 +104,23 @@ impl Store {
         let mut statements = self.reservation(run)?;
         statements.push(upsert(self.owner_of(job), &job.name, record).required());
         self.change(statements).await
+    }
+
+    /// Removes a run that got no further than its precheck.
+    pub async fn discard_job_run(&self, run: &Run, slot: UnusedSlot) -> Result<()> {
+        let of_slot = match slot {
+            UnusedSlot::Skipped => {
+                sql!("UPDATE jobs SET skipped = 1 WHERE worker = $1 AND name = $2", owner_of_slot(run), run.subject)
+            }
+            UnusedSlot::Reopened => reopening(run),
+        };
+        let statements = [
+            sql!("DELETE FROM run_events WHERE run_id = $1", run.id),
+            sql!("DELETE FROM cancellations WHERE run_id = $1", run.id),
+            sql!("DELETE FROM runs WHERE id = $1 AND revision = $2", run.id, run.revision).required(),
+            of_slot,
+        ];
+        if self.change(statements).await? { Ok(()) } else { Err(Superseded.into()) }
     }
 
     /// This worker's or, for a job of the fleet, anybody's. Newest first.

@@ -1,26 +1,16 @@
 //! Finding the jobs that are due, and claiming a job's slot.
 
-use std::fs;
-use std::time::Duration;
-
 use anyhow::{Result, ensure};
 use jiff::Timestamp;
 
 use super::claim::{Claim, Errand};
 use super::problems::Problems;
 use crate::config::job::{Job, Jobs, load_file};
-use crate::contract::verdict;
-use crate::model::run::Outcome;
 use crate::model::schedule::{Due, History};
-use crate::process::child::ExitStatus;
 use crate::readiness::timetable::Timetable;
 use crate::run::Resources;
 use crate::run::plan::{self, Subject};
-use crate::session::folder::RunFolder;
 use crate::store::JobRecord;
-
-/// A precheck is a quick question, whatever time its job may take.
-const PRECHECK_LIMIT: Duration = Duration::from_mins(5);
 
 /// Reads the job files afresh, which is how an edit takes effect.
 pub async fn load(resources: &Resources, problems: &Problems) -> Result<(Jobs, Timetable)> {
@@ -55,7 +45,7 @@ pub async fn claim_if_due(errand: &Errand, found: &Job) -> Result<Claim> {
                     tracing::warn!("job {} was last tried in the future; its schedule starts again from now", job.name)
                 }
             }
-            let record = timetable.record(&job, history, false);
+            let record = timetable.record(&job, history);
             if store.put_job_record(&job, record).await? {
                 publish(errand, &mut timetable, &job, record);
             }
@@ -79,30 +69,11 @@ async fn claim(errand: &Errand, job: &Job, history: History, mut timetable: Time
     }
     let org = config.org(Some(&job.org))?;
     let mut run = plan::new_run(config, org, Subject::Job(job), &errand.parent).await;
-    let folder = RunFolder::of(&config.state, &run.id);
-    if let Some(argv) = &job.precheck {
-        let time_limit = job.settings.timeout.min(PRECHECK_LIMIT);
-        let (spec, environment) = crate::run::prepare::command(config, argv, &run, &job.env, time_limit)?;
-        let exit = folder.precheck().run(&run.id, &spec, &environment, &errand.parent).await?;
-        let skipped = exit.stop.is_none() && exit.status == ExitStatus::Code(1);
-        if skipped || errand.shutdown.is_stopping() {
-            fs::remove_dir_all(folder.path()).ok();
-            let record = timetable.record(job, history, true);
-            if skipped && store.put_job_record(job, record).await? {
-                tracing::info!("job {} skips this slot, as its precheck says", job.name);
-                publish(errand, &mut timetable, job, record);
-            }
-            return Ok(Claim::Nothing);
-        }
-        let verdict = verdict::of_command("the precheck", &exit);
-        run.attempts.failed_precheck = verdict.reason.filter(|_| verdict.outcome != Outcome::Succeeded);
-    }
-    let record = timetable.record(job, history, false);
+    let record = timetable.record(job, history);
     if !store.reserve_job(job, &mut run, record).await? {
         let open_runs = store.open_runs().await?;
         let is_ours = open_runs.iter().any(|open| open.claim_key == run.claim_key);
         ensure!(!is_ours, "its last run is still open; `agent-worker status` says why");
-        fs::remove_dir_all(folder.path()).ok();
         return Ok(Claim::Nothing);
     }
     publish(errand, &mut timetable, job, record);

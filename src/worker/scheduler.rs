@@ -275,7 +275,7 @@ impl Scheduler {
         }
     }
 
-    async fn note_run(&mut self, Driven { run, refusal, result }: Driven) {
+    async fn note_run(&mut self, Driven { run, refusal, is_discarded, result }: Driven) {
         self.live.remove(&run.id);
         self.pass.refusals.extend(refusal);
         if result.as_ref().is_err_and(|error| error.is::<Superseded>()) {
@@ -294,6 +294,9 @@ impl Scheduler {
         // One session at a time: a run that is stuck in this phase may still have a process.
         if run.phase == Phase::Running {
             self.agenda.start_nothing_more();
+        }
+        if is_discarded {
+            return;
         }
         if run.kind == Kind::Job {
             // A store that fails here fails the next turn too, and is reported there.

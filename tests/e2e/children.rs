@@ -133,3 +133,44 @@ fn the_watchdog_is_fed_for_as_long_as_children_come_and_go() {
     }
     assert_eq!(world.only_run()["phase"], "exited");
 }
+
+#[test]
+fn a_setup_a_precheck_or_a_recall_that_hangs_is_shown_and_can_be_cancelled() {
+    let in_a_task = |world: &World, keys: &str| {
+        world.configure(&format!("poll_seconds: 3600\nrecall_timeout_seconds: 600\n{}", World::org(keys)));
+        world.ready("t");
+    };
+    let places: [&dyn Fn(&World); 3] = [
+        &|world| in_a_task(world, "isolation: worktree, setup: [hang]"),
+        &|world| in_a_task(world, "recall_argv: [hang]"),
+        &|world| world.shell_job("1", "at: 0:00\nprecheck: [hang]", "touch ~/ran"),
+    ];
+    for put_it_in_place in places {
+        for end in WAYS_TO_END {
+            let world = World::new().with_git();
+            world.program("bin/hang", HANGS);
+            put_it_in_place(&world);
+            let daemon = world.start_and_hold("run");
+            assert_eq!(world.json("status")["current"]["subject"], "1");
+            end(&world, daemon);
+            assert_eq!(world.only_run()["outcome"], "cancelled");
+            assert!(world.calls().is_empty() && !world.path("ran").exists());
+            assert_nothing_is_left(&world);
+        }
+    }
+}
+
+#[test]
+fn a_stop_during_a_precheck_starts_no_job_and_leaves_its_slot_open() {
+    let world = World::new();
+    world.program("bin/ask", "touch ~/held; until [[ -e ~/go ]]; do sleep 0.02; done");
+    world.shell_job("j", "at: 0:00\nprecheck: [ask]", "echo >>~/ran");
+    let daemon = world.start_and_hold("run");
+    signal(daemon.pid(), Signal::SIGTERM);
+    daemon.wait_for("stopping once");
+    world.let_go();
+    daemon.finish().ok();
+    assert_eq!((world.runs().len(), world.lines("ran").len()), (0, 0));
+    world.run("once").ok();
+    assert_eq!((world.runs().len(), world.lines("ran").len()), (1, 1));
+}

@@ -29,6 +29,7 @@ pub struct Facts {
     pub quiet_since: Timestamp,
     pub task: Option<Sighting>,
     pub admitted: Option<Result<(), Refusal>>,
+    pub precheck: Option<Precheck>,
     /// Whether the next attempt's files are in place, or the verdict on a run that cannot start.
     pub prepared: Option<Result<(), Verdict>>,
     pub child: Option<Child>,
@@ -67,6 +68,24 @@ pub struct Sighting {
     /// `None` if the task is gone.
     pub stage: Option<Stage>,
     pub asked_at: Timestamp,
+}
+
+/// What came of a job's precheck.
+#[derive(Debug, Clone)]
+pub enum Precheck {
+    Passed,
+    NotToRun(UnusedSlot),
+    /// It broke, ran out of time or was cancelled.
+    Failed(Box<Verdict>),
+}
+
+/// What becomes of a slot in which the job does not run after all.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum UnusedSlot {
+    /// The precheck said that there is nothing to do.
+    Skipped,
+    /// The worker is stopping, and its next start is to ask again.
+    Reopened,
 }
 
 #[derive(Debug, Clone)]
@@ -112,6 +131,7 @@ pub enum Lookup {
 pub enum Step {
     ReadTask,
     Admit,
+    Precheck,
     Prepare,
     ProbeChild,
     AwaitChild,
@@ -121,6 +141,8 @@ pub enum Step {
     LookUp(Owed),
     /// Store this row and, only once it is stored, cause the effect.
     Commit(Box<Run>, Option<Effect>),
+    /// Remove the run of a job that has nothing to do, as if it had never been.
+    Discard(UnusedSlot),
     /// Nothing can be concluded before this time.
     Wait(Timestamp),
     /// Nothing can be done in this pass.

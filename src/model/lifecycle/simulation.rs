@@ -153,7 +153,7 @@ impl Night {
                     }
                     facts.record(effect, true, self.now);
                 }
-                Step::Park | Step::Done => break,
+                Step::Park | Step::Done | Step::Precheck | Step::Discard(_) => break,
             }
         }
         Ok(())

@@ -1,0 +1,51 @@
+//! Asking a job's precheck whether the job has anything to do.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use jiff::Timestamp;
+
+use super::context::RunContext;
+use super::{plan, prepare};
+use crate::contract::verdict;
+use crate::files::remove_folder;
+use crate::model::lifecycle::{Precheck, UnusedSlot};
+use crate::model::run::{Outcome, Run, Verdict};
+use crate::process::child::ExitStatus;
+
+/// A precheck is a quick question, whatever time its job may take.
+const TIME_LIMIT: Duration = Duration::from_mins(5);
+
+pub async fn ask(context: &RunContext<'_>, run: &Run) -> Result<Precheck> {
+    let Some(argv) = &run.plan.precheck else { return Ok(Precheck::Passed) };
+    let variables = match plan::complete(context.config, context.org()?, run) {
+        Ok(completed) => completed.variables,
+        Err(error) => return Ok(Precheck::Failed(Verdict::failed(format!("{error:#}"), Timestamp::now()).into())),
+    };
+    let time_limit = run.plan.settings.timeout.min(TIME_LIMIT);
+    let (spec, environment) = prepare::command(context.config, argv, run, &variables, time_limit)?;
+    let exit = context.folder.precheck().run(&run.id, &spec, &environment, context.parent).await?;
+
+    let verdict = verdict::of_command("the precheck", &exit);
+    Ok(if exit.is_cancelled() {
+        Precheck::Failed(verdict.into())
+    } else if exit.stop.is_none() && exit.status == ExitStatus::Code(1) {
+        Precheck::NotToRun(UnusedSlot::Skipped)
+    } else if context.shutdown.is_stopping() {
+        Precheck::NotToRun(UnusedSlot::Reopened)
+    } else if verdict.outcome == Outcome::Succeeded {
+        Precheck::Passed
+    } else {
+        Precheck::Failed(Verdict { outcome: Outcome::Failed, ..verdict }.into())
+    })
+}
+
+/// A precheck may say no each minute, so that leaves neither a row nor a folder.
+pub async fn discard(context: &RunContext<'_>, run: &Run, slot: UnusedSlot) -> Result<()> {
+    remove_folder(context.folder.path()).await?;
+    context.store.discard_job_run(run, slot).await?;
+    if slot == UnusedSlot::Skipped {
+        tracing::info!("job {} skips this slot, as its precheck says", run.subject);
+    }
+    Ok(())
+}
