@@ -20,7 +20,9 @@ pub fn client(url: &url::Url, timeout: Duration) -> Result<reqwest::Client> {
         // Loading the system's certificates takes time and memory, and fails where there are none.
         builder = builder.tls_certs_only([]);
     }
-    builder.build().context("cannot set up HTTPS; install the system's CA certificates")
+    builder
+        .build()
+        .context("cannot set up HTTPS; install the system's CA certificates")
 }
 
 /// Why a request failed, without its URL, which may be a secret.
@@ -28,5 +30,7 @@ pub fn cause(error: reqwest::Error) -> String {
     if error.is_timeout() {
         return "no answer came in time".to_owned();
     }
-    anyhow::Error::new(error.without_url()).root_cause().to_string()
+    anyhow::Error::new(error.without_url())
+        .root_cause()
+        .to_string()
 }

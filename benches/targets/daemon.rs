@@ -11,7 +11,11 @@ use crate::rig::{Figure, Rig, median, milliseconds};
 pub fn with_distant_jobs(count: usize) -> Rig {
     let rig = Rig::new("");
     for n in 0..count {
-        let job = format!("name: job-{n}\ncron: {} {} 29 2 *\nkind: command\nargv: [echo, '{n}']\n", n % 60, n % 24);
+        let job = format!(
+            "name: job-{n}\ncron: {} {} 29 2 *\nkind: command\nargv: [echo, '{n}']\n",
+            n % 60,
+            n % 24
+        );
         rig.write(&format!("jobs/{n}.yaml"), job);
     }
     rig
@@ -24,13 +28,23 @@ pub fn start() -> Vec<Figure> {
             let mut daemon = None;
             milliseconds(|| daemon = Some(rig.daemon()))
         };
-        Figure::at_most(format!("Start to ready, {count} jobs"), median((0..11).map(time).collect()), "ms", limit)
+        Figure::at_most(
+            format!("Start to ready, {count} jobs"),
+            median((0..11).map(time).collect()),
+            "ms",
+            limit,
+        )
     };
     [(10, 30.0), (1000, 100.0)].map(figure).into()
 }
 
 pub fn release() -> Vec<Figure> {
-    vec![Figure::at_most("Local release to spawn", release_to_spawn(&with_distant_jobs(10)), "ms", 100.0)]
+    vec![Figure::at_most(
+        "Local release to spawn",
+        release_to_spawn(&with_distant_jobs(10)),
+        "ms",
+        100.0,
+    )]
 }
 
 /// From the start of `task release` to the stamp that `claude` makes, in a git checkout.
@@ -38,13 +52,19 @@ pub fn release_to_spawn(rig: &Rig) -> f64 {
     rig.checkout("web");
     let _daemon = rig.daemon();
     let time = |round: usize| {
-        let added = rig.command(&["task", "add", "Work", "--workplace", "web"]).output().unwrap().stdout;
+        let added = rig
+            .command(&["task", "add", "Work", "--workplace", "web"])
+            .output()
+            .unwrap()
+            .stdout;
         // Until the last run is closed, and the daemon sleeps.
         sleep(Duration::from_millis(500));
         let began = Timestamp::now();
         rig.time(&["task", "release", String::from_utf8_lossy(&added).trim()]);
         sleep(Duration::from_millis(500));
-        rig.stamps("web/changed")[round].duration_since(began).as_millis_f64()
+        rig.stamps("web/changed")[round]
+            .duration_since(began)
+            .as_millis_f64()
     };
     median((0..11).map(time).collect())
 }

@@ -11,7 +11,8 @@ use procfs::process::Process;
 use crate::daemon::release_to_spawn;
 use crate::rig::{Daemon, Figure, Rig, median, milliseconds, succeed};
 
-/// Copies of one real run, each of its own task, spread over the last 29 days. All but 100 are Done.
+/// Copies of one real run, each of its own task, spread over the last 29 days. All but 100 are
+/// Done.
 fn with_history(runs: u32) -> Rig {
     let rig = Rig::with_orgs("[benchmark]", "");
     rig.run_task("api");
@@ -41,7 +42,10 @@ fn idle_poll(rig: &Rig) -> f64 {
     let process = Process::new(daemon.0.id().cast_signed()).unwrap();
     let after = |seconds| {
         sleep(Duration::from_secs(seconds));
-        (process.schedstat().unwrap().sum_exec_runtime, process.status().unwrap().voluntary_ctxt_switches.unwrap())
+        (
+            process.schedstat().unwrap().sum_exec_runtime,
+            process.status().unwrap().voluntary_ctxt_switches.unwrap(),
+        )
     };
     let (from, to) = (after(1), after(2));
     rig.write("config.yaml", config);
@@ -59,7 +63,9 @@ fn claim(rig: &Rig) -> f64 {
 pub fn growth() -> Vec<Figure> {
     let rigs = [1000, 100_000].map(with_history);
     let compared = |what: &str, unit, measure: fn(&Rig) -> f64| {
-        let (short, long) = (0..5).map(|_| (measure(&rigs[0]), measure(&rigs[1]))).unzip();
+        let (short, long) = (0..5)
+            .map(|_| (measure(&rigs[0]), measure(&rigs[1])))
+            .unzip();
         let (short, long) = (median(short), median(long));
         [
             Figure::plain(format!("{what}, 100,000 runs"), long, unit),
@@ -69,13 +75,22 @@ pub fn growth() -> Vec<Figure> {
     let mut figures = Vec::from(compared("An idle poll", "µs", idle_poll));
     figures.extend(compared("A claim", "ms", claim));
     rigs[1].time(&["mirror"]);
-    figures.push(Figure::at_most("Local release to spawn, 100,000 runs", release_to_spawn(&rigs[1]), "ms", 100.0));
+    figures.push(Figure::at_most(
+        "Local release to spawn, 100,000 runs",
+        release_to_spawn(&rigs[1]),
+        "ms",
+        100.0,
+    ));
     figures
 }
 
 fn get(host: &str, path: &str, cookie: &str) -> String {
     let (mut stream, mut answer) = (TcpStream::connect(host).unwrap(), String::new());
-    write!(stream, "GET /{path} HTTP/1.1\r\nHost: {host}\r\nCookie: {cookie}\r\nConnection: close\r\n\r\n").unwrap();
+    write!(
+        stream,
+        "GET /{path} HTTP/1.1\r\nHost: {host}\r\nCookie: {cookie}\r\nConnection: close\r\n\r\n"
+    )
+    .unwrap();
     stream.read_to_string(&mut answer).unwrap();
     answer
 }
@@ -83,15 +98,39 @@ fn get(host: &str, path: &str, cookie: &str) -> String {
 pub fn reports() -> Vec<Figure> {
     let rig = with_history(100_000);
     let time = |command| median((0..11).map(|_| rig.time(&[command])).collect());
-    let mut board = Daemon(rig.command(&["board"]).stdout(Stdio::piped()).spawn().unwrap());
-    let link = BufReader::new(board.0.stdout.as_mut().unwrap()).lines().next().unwrap().unwrap();
-    let (host, login) = link.strip_prefix("http://").unwrap().split_once('/').unwrap();
+    let mut board = Daemon(
+        rig.command(&["board"])
+            .stdout(Stdio::piped())
+            .spawn()
+            .unwrap(),
+    );
+    let link = BufReader::new(board.0.stdout.as_mut().unwrap())
+        .lines()
+        .next()
+        .unwrap()
+        .unwrap();
+    let (host, login) = link
+        .strip_prefix("http://")
+        .unwrap()
+        .split_once('/')
+        .unwrap();
     let answer = get(host, login, "");
-    let cookie = answer.split_once("set-cookie: ").unwrap().1.split_once(';').unwrap().0;
+    let cookie = answer
+        .split_once("set-cookie: ")
+        .unwrap()
+        .1
+        .split_once(';')
+        .unwrap()
+        .0;
     let page = |_| milliseconds(|| assert!(get(host, "", cookie).contains("Recent runs")));
     vec![
         Figure::at_most("status, 100,000 runs", time("status"), "ms", 50.0),
         Figure::at_most("cost, 100,000 runs", time("cost"), "ms", 200.0),
-        Figure::at_most("The board's first page, 100,000 runs", median((0..11).map(page).collect()), "ms", 200.0),
+        Figure::at_most(
+            "The board's first page, 100,000 runs",
+            median((0..11).map(page).collect()),
+            "ms",
+            200.0,
+        ),
     ]
 }

@@ -37,9 +37,20 @@ const BENCHMARKS: &[(&str, Benchmark)] = &[
 ];
 
 fn main() -> ExitCode {
-    let names: Vec<String> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
-    let chosen = BENCHMARKS.iter().filter(|(name, _)| names.is_empty() || names.iter().any(|asked| asked == name));
-    let figures: Vec<Figure> =
-        chosen.flat_map(|(_, measure)| measure()).inspect(|figure| println!("{figure}")).collect();
-    if !figures.is_empty() && figures.iter().all(Figure::is_met) { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+    let names: Vec<String> = std::env::args()
+        .skip(1)
+        .filter(|argument| !argument.starts_with('-'))
+        .collect();
+    let chosen = BENCHMARKS
+        .iter()
+        .filter(|(name, _)| names.is_empty() || names.iter().any(|asked| asked == name));
+    let figures: Vec<Figure> = chosen
+        .flat_map(|(_, measure)| measure())
+        .inspect(|figure| println!("{figure}"))
+        .collect();
+    if !figures.is_empty() && figures.iter().all(Figure::is_met) {
+        ExitCode::SUCCESS
+    } else {
+        ExitCode::FAILURE
+    }
 }

@@ -20,11 +20,20 @@ pub struct Figure {
 
 impl Figure {
     pub fn at_most(what: impl Into<String>, value: f64, unit: &'static str, limit: f64) -> Self {
-        Self { what: what.into(), value, unit, limit, is_floor: false }
+        Self {
+            what: what.into(),
+            value,
+            unit,
+            limit,
+            is_floor: false,
+        }
     }
 
     pub fn at_least(what: impl Into<String>, value: f64, unit: &'static str, limit: f64) -> Self {
-        Self { is_floor: true, ..Self::at_most(what, value, unit, limit) }
+        Self {
+            is_floor: true,
+            ..Self::at_most(what, value, unit, limit)
+        }
     }
 
     /// One with no target.
@@ -33,13 +42,23 @@ impl Figure {
     }
 
     pub fn is_met(&self) -> bool {
-        if self.is_floor { self.value >= self.limit } else { self.value <= self.limit }
+        if self.is_floor {
+            self.value >= self.limit
+        } else {
+            self.value <= self.limit
+        }
     }
 }
 
 impl fmt::Display for Figure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { what, value, unit, limit, is_floor } = self;
+        let Self {
+            what,
+            value,
+            unit,
+            limit,
+            is_floor,
+        } = self;
         write!(f, "{what:<64} {value:>9.3} {unit:<6}")?;
         if limit.is_infinite() {
             return Ok(());
@@ -64,7 +83,11 @@ pub fn milliseconds(work: impl FnOnce()) -> f64 {
 /// Exit 3 is a run with a flag.
 pub fn succeed(command: &mut Command) {
     let output = command.output().unwrap();
-    assert!(matches!(output.status.code(), Some(0 | 3)), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
+    assert!(
+        matches!(output.status.code(), Some(0 | 3)),
+        "{command:?}: {}",
+        String::from_utf8_lossy(&output.stderr)
+    );
 }
 
 pub struct Rig(tempfile::TempDir);
@@ -78,7 +101,11 @@ impl Rig {
     pub fn with_orgs(orgs: &str, keys: &str) -> Self {
         let (rig, claude) = (
             Self(tempfile::tempdir().unwrap()),
-            if keys.contains("claude_bin") { "" } else { "claude_bin: ./claude\n" },
+            if keys.contains("claude_bin") {
+                ""
+            } else {
+                "claude_bin: ./claude\n"
+            },
         );
         rig.write(
             "config.yaml",
@@ -101,44 +128,67 @@ impl Rig {
     /// Where `scripts/bench.sh` has put a program.
     pub fn tool(variable: &str) -> PathBuf {
         let is_isolated = std::env::var_os("TEST_ISOLATED").is_some();
-        std::env::var_os(variable).filter(|_| is_isolated).expect("run this through scripts/bench.sh").into()
+        std::env::var_os(variable)
+            .filter(|_| is_isolated)
+            .expect("run this through scripts/bench.sh")
+            .into()
     }
 
     pub fn other_command(&self, program: impl AsRef<OsStr>) -> Command {
         let mut command = Command::new(program);
-        command.env_clear().env("HOME", self.0.path()).env("PATH", "/usr/bin:/bin").env("TZ", "Europe/Berlin");
-        command.env("XDG_RUNTIME_DIR", self.0.path()).current_dir(self.0.path());
+        command
+            .env_clear()
+            .env("HOME", self.0.path())
+            .env("PATH", "/usr/bin:/bin")
+            .env("TZ", "Europe/Berlin");
+        command
+            .env("XDG_RUNTIME_DIR", self.0.path())
+            .current_dir(self.0.path());
         command
     }
 
     pub fn command(&self, arguments: &[&str]) -> Command {
         let mut command = self.other_command(env!("CARGO_BIN_EXE_agent-worker"));
-        command.env("AGENT_WORKER_CONFIG", self.path("config.yaml")).args(arguments);
+        command
+            .env("AGENT_WORKER_CONFIG", self.path("config.yaml"))
+            .args(arguments);
         command
     }
 
     /// Claims all tasks with the one command that the released program does not have.
     pub fn claim_all(&self) -> Command {
         let mut command = self.other_command(Self::tool("TEST_CLAIMER"));
-        command.env("AGENT_WORKER_CONFIG", self.path("config.yaml")).arg("__claim-all");
+        command
+            .env("AGENT_WORKER_CONFIG", self.path("config.yaml"))
+            .arg("__claim-all");
         command
     }
 
     pub fn git(&self, folder: &str, line: &str) {
-        succeed(self.other_command("git").args(["-C", folder]).args(line.split(' ')));
+        succeed(
+            self.other_command("git")
+                .args(["-C", folder])
+                .args(line.split(' ')),
+        );
     }
 
     /// Makes `folder` a repository, with its files in one commit.
     pub fn checkout(&self, folder: &str) {
         self.write(&format!("{folder}/README"), folder);
         let commit = "-c user.name=a -c user.email=a@example.com -c gc.auto=0 commit -qm files";
-        ["init", "add .", commit].iter().for_each(|line| self.git(folder, line));
+        ["init", "add .", commit]
+            .iter()
+            .for_each(|line| self.git(folder, line));
     }
 
     /// The times that `date +%s%N` has appended to a file.
     pub fn stamps(&self, path: &str) -> Vec<Timestamp> {
         let stamp = |line: &str| Timestamp::from_nanosecond(line.parse().unwrap()).unwrap();
-        fs::read_to_string(self.path(path)).unwrap().lines().map(stamp).collect()
+        fs::read_to_string(self.path(path))
+            .unwrap()
+            .lines()
+            .map(stamp)
+            .collect()
     }
 
     /// The milliseconds that a command takes, from spawn to exit.
@@ -154,10 +204,20 @@ impl Rig {
     }
 
     pub fn peak_mib(&self, arguments: &[&str]) -> f64 {
-        let (mut child, mut peak) = (self.command(arguments).stdout(Stdio::null()).spawn().unwrap(), 0);
+        let (mut child, mut peak) = (
+            self.command(arguments)
+                .stdout(Stdio::null())
+                .spawn()
+                .unwrap(),
+            0,
+        );
         let process = procfs::process::Process::new(child.id().cast_signed()).unwrap();
         while child.try_wait().unwrap().is_none() {
-            peak = process.status().ok().and_then(|status| status.vmhwm).unwrap_or(peak);
+            peak = process
+                .status()
+                .ok()
+                .and_then(|status| status.vmhwm)
+                .unwrap_or(peak);
         }
         peak as f64 / 1024.0
     }
@@ -173,9 +233,19 @@ impl Rig {
 
     /// Returns once the daemon says that it is ready.
     pub fn daemon(&self) -> Daemon {
-        let mut child = self.command(&["run"]).stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
-        let mut lines = BufReader::new(child.stderr.take().unwrap()).lines().map_while(Result::ok);
-        assert!(lines.any(|line| line.starts_with("ready, with")), "the daemon did not start");
+        let mut child = self
+            .command(&["run"])
+            .stdout(Stdio::null())
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap();
+        let mut lines = BufReader::new(child.stderr.take().unwrap())
+            .lines()
+            .map_while(Result::ok);
+        assert!(
+            lines.any(|line| line.starts_with("ready, with")),
+            "the daemon did not start"
+        );
         std::thread::spawn(|| lines.count());
         Daemon(child)
     }

@@ -12,16 +12,21 @@ use crate::messages::{CLI_SWITCHES, cached_blocks, calling, is_turn, saying};
 use crate::rig::{Figure, Rig, median, milliseconds, succeed};
 
 const ROUNDS: usize = 15;
-const BARE: &str =
-    "-p --output-format stream-json --verbose --permission-mode acceptEdits --model opus --allowedTools=Bash";
+const BARE: &str = "-p --output-format stream-json --verbose --permission-mode acceptEdits --model opus --allowedTools=Bash";
 
 /// Returns its URL, and the body of each request of the agent loop.
 fn scripted_model(delay: Duration) -> (String, mpsc::Receiver<Value>) {
     let calls = [
         ("Bash", json!({ "command": "git status --short" })),
         ("Read", json!({ "file_path": "README" })),
-        ("Edit", json!({ "file_path": "README", "old_string": "a", "new_string": "aa" })),
-        ("Bash", json!({ "command": "git checkout README && date +%s%N >>changed" })),
+        (
+            "Edit",
+            json!({ "file_path": "README", "old_string": "a", "new_string": "aa" }),
+        ),
+        (
+            "Bash",
+            json!({ "command": "git checkout README && date +%s%N >>changed" }),
+        ),
         // The bare CLI has no such tool, and is quick to say so.
         ("mcp__worker__journal", json!({ "summary": "Changed it." })),
     ];
@@ -33,10 +38,16 @@ fn scripted_model(delay: Duration) -> (String, mpsc::Receiver<Value>) {
         {
             return Some(Response::json(404, &json!({})));
         }
-        let replies =
-            request.body["messages"].as_array()?.iter().filter(|message| message["role"] == "assistant").count();
+        let replies = request.body["messages"]
+            .as_array()?
+            .iter()
+            .filter(|message| message["role"] == "assistant")
+            .count();
         let call = calls.get(replies).filter(|_| is_turn(&request));
-        let reply = call.map_or_else(|| saying("Done.", &request), |(tool, input)| calling(tool, input, &request));
+        let reply = call.map_or_else(
+            || saying("Done.", &request),
+            |(tool, input)| calling(tool, input, &request),
+        );
         is_turn(&request).then(|| sender.send(request.body));
         std::thread::sleep(delay);
         Some(reply)
@@ -47,28 +58,43 @@ fn scripted_model(delay: Duration) -> (String, mpsc::Receiver<Value>) {
 /// The milliseconds of each session, by its keeper's record.
 fn in_cli(rig: &Rig) -> Vec<f64> {
     let ran = |run: fs::DirEntry| {
-        let exit: Value = serde_json::from_slice(&fs::read(run.path().join("1/exit.json")).unwrap()).unwrap();
-        serde_json::from_value::<Duration>(exit["ran"].clone()).unwrap().as_secs_f64() * 1e3
+        let exit: Value =
+            serde_json::from_slice(&fs::read(run.path().join("1/exit.json")).unwrap()).unwrap();
+        serde_json::from_value::<Duration>(exit["ran"].clone())
+            .unwrap()
+            .as_secs_f64()
+            * 1e3
     };
-    fs::read_dir(rig.path("state/runs")).unwrap().flatten().map(ran).collect()
+    fs::read_dir(rig.path("state/runs"))
+        .unwrap()
+        .flatten()
+        .map(ran)
+        .collect()
 }
 
 /// A model that answers at once shows the worker's cost at its worst. A real one takes seconds.
 pub fn overhead() -> Vec<Figure> {
-    [0, 100].into_iter().flat_map(|delay| against_the_bare_cli(Duration::from_millis(delay))).collect()
+    [0, 100]
+        .into_iter()
+        .flat_map(|delay| against_the_bare_cli(Duration::from_millis(delay)))
+        .collect()
 }
 
 fn against_the_bare_cli(delay: Duration) -> Vec<Figure> {
     let ((url, seen), claude) = (scripted_model(delay), Rig::tool("TEST_CLAUDE"));
     let task = "task: { model: opus, allowed_tools: [Bash] }";
-    let rig = Rig::new(&format!("claude_bin: {}\nenv: {{ ANTHROPIC_BASE_URL: '{url}' }}\n{task}", claude.display()));
+    let rig = Rig::new(&format!(
+        "claude_bin: {}\nenv: {{ ANTHROPIC_BASE_URL: '{url}' }}\n{task}",
+        claude.display()
+    ));
     let workplaces = ["api", "app"];
     workplaces.iter().for_each(|name| rig.checkout(name));
     rig.write("prompt", "Work");
     let session = |command: &mut Command| {
-        command
-            .envs(CLI_SWITCHES)
-            .envs([("ANTHROPIC_BASE_URL", &url[..]), ("CLAUDE_CODE_OAUTH_TOKEN", "made-up-login-token")]);
+        command.envs(CLI_SWITCHES).envs([
+            ("ANTHROPIC_BASE_URL", &url[..]),
+            ("CLAUDE_CODE_OAUTH_TOKEN", "made-up-login-token"),
+        ]);
         let time = milliseconds(|| succeed(command));
         let mut requests: Vec<Value> = seen.try_iter().collect();
         assert_eq!(requests.len(), 6);
@@ -90,14 +116,36 @@ fn against_the_bare_cli(delay: Duration) -> Vec<Figure> {
             .0,
         );
     }
-    assert_eq!(workplaces.map(|name| rig.stamps(&format!("{name}/changed")).len()).iter().sum::<usize>(), 2 * ROUNDS);
-    let differing = first_requests.iter().filter(|blocks| **blocks != first_requests[0]).count();
+    assert_eq!(
+        workplaces
+            .map(|name| rig.stamps(&format!("{name}/changed")).len())
+            .iter()
+            .sum::<usize>(),
+        2 * ROUNDS
+    );
+    let differing = first_requests
+        .iter()
+        .filter(|blocks| **blocks != first_requests[0])
+        .count();
     let (ours, bare) = (median(ours), median(bare));
     vec![
-        Figure::plain(format!("once, on six replies of {} ms each", delay.as_millis()), ours, "ms"),
-        Figure::plain("  of that, in the CLI with its hooks and tools", median(in_cli(&rig)), "ms"),
+        Figure::plain(
+            format!("once, on six replies of {} ms each", delay.as_millis()),
+            ours,
+            "ms",
+        ),
+        Figure::plain(
+            "  of that, in the CLI with its hooks and tools",
+            median(in_cli(&rig)),
+            "ms",
+        ),
         Figure::plain("  the bare CLI", bare, "ms"),
         Figure::at_most("  ours against the bare CLI", ours / bare, "times", 1.2),
-        Figure::at_most("  tasks whose tools or system blocks differ from the first's", differing as f64, "", 0.0),
+        Figure::at_most(
+            "  tasks whose tools or system blocks differ from the first's",
+            differing as f64,
+            "",
+            0.0,
+        ),
     ]
 }

@@ -12,7 +12,12 @@ const RULES: &str = r#"[{ name: acme, guard: { rules: [{ name: a, immutable: "mi
 pub fn hook() -> Vec<Figure> {
     let rig = Rig::with_orgs(RULES, "");
     rig.run_task("api");
-    let folder = fs::read_dir(rig.path("state/runs")).unwrap().next().unwrap().unwrap().path();
+    let folder = fs::read_dir(rig.path("state/runs"))
+        .unwrap()
+        .next()
+        .unwrap()
+        .unwrap()
+        .path();
     let command = "cd src && git status --short && cargo test 2>&1 | tee out.log | tail -20";
     rig.write(
         "call.json",
@@ -22,7 +27,12 @@ pub fn hook() -> Vec<Figure> {
         let mut hook = rig.command(&["__guard-hook", folder.to_str().unwrap()]);
         milliseconds(|| succeed(hook.stdin(File::open(rig.path("call.json")).unwrap())))
     };
-    vec![Figure::at_most("Guard hook, four rules", median((0..101).map(time).collect()), "ms", 5.0)]
+    vec![Figure::at_most(
+        "Guard hook, four rules",
+        median((0..101).map(time).collect()),
+        "ms",
+        5.0,
+    )]
 }
 
 /// The whole of `once` in a large checkout, less the same in a folder with no git.
@@ -33,7 +43,12 @@ pub fn diff() -> Vec<Figure> {
     // git reads every file again that is as new as the index.
     std::thread::sleep(std::time::Duration::from_secs(2));
     rig.git("big", "status");
-    let round = |_| (rig.run_task("big") - rig.run_task("plain"), milliseconds(|| rig.git("big", "status")));
+    let round = |_| {
+        (
+            rig.run_task("big") - rig.run_task("plain"),
+            milliseconds(|| rig.git("big", "status")),
+        )
+    };
     let (recording, status): (Vec<_>, Vec<_>) = (0..11).map(round).unzip();
     vec![Figure::at_most(
         "Diff in 50,000 files, against git status twice",

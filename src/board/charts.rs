@@ -1,4 +1,5 @@
-//! Cost, quota and jobs, as SVG. Sizes are attributes, since the page's policy allows no inline style.
+//! Cost, quota and jobs, as SVG. Sizes are attributes, since the page's policy allows no inline
+//! style.
 
 use std::time::Duration;
 
@@ -28,10 +29,18 @@ fn place(time: Timestamp, start: Timestamp, span: Duration) -> f64 {
 
 pub async fn cost(situation: &Situation<'_>, status: &Status) -> Result<Markup> {
     let zone = situation.config.zone();
-    let first = zone.to_datetime(situation.now).date().checked_sub(jiff::Span::new().days(DAYS - 1))?;
-    let report =
-        cost::report(situation.config, situation.store, By::Day, None, zone.to_timestamp(first.at(0, 0, 0, 0))?)
-            .await?;
+    let first = zone
+        .to_datetime(situation.now)
+        .date()
+        .checked_sub(jiff::Span::new().days(DAYS - 1))?;
+    let report = cost::report(
+        situation.config,
+        situation.store,
+        By::Day,
+        None,
+        zone.to_timestamp(first.at(0, 0, 0, 0))?,
+    )
+    .await?;
     let most = report.rows.iter().map(Row::usd).fold(0.01, f64::max);
     let slot = |index: usize, share: f64| percent((index as f64 + share) / DAYS as f64);
     Ok(html! {
@@ -56,9 +65,10 @@ pub async fn cost(situation: &Situation<'_>, status: &Status) -> Result<Markup> 
 
 pub async fn quota(situation: &Situation<'_>, status: &Status) -> Result<Markup> {
     let (config, start, mut windows) = (situation.config, situation.now - WEEK, Vec::new());
-    for (window, reserve) in
-        [(Window::FiveHour, config.limits.five_hour_percent), (Window::Weekly, config.limits.weekly_percent)]
-    {
+    for (window, reserve) in [
+        (Window::FiveHour, config.limits.five_hour_percent),
+        (Window::Weekly, config.limits.weekly_percent),
+    ] {
         let history = situation.store.reading_history(window, start).await?;
         let level = |percent: f64| format!("{:.1}", 48.0 - percent.clamp(0.0, 100.0) * 0.44);
         windows.push(html! {
@@ -93,7 +103,11 @@ pub async fn jobs(situation: &Situation<'_>) -> Result<Markup> {
     let x = |time| percent(place(time, now - DAY, 2 * DAY) * 0.98 + 0.01);
     for job in situation.jobs.jobs.iter().take(MAX_JOBS) {
         let runs = situation.store.runs_of_job(job, MAX_MARKS).await?;
-        let slots = situation.timetable.coming(job, now).take(MAX_MARKS as usize).take_while(|slot| *slot < now + DAY);
+        let slots = situation
+            .timetable
+            .coming(job, now)
+            .take(MAX_MARKS as usize)
+            .take_while(|slot| *slot < now + DAY);
         rows.push(html! {
             div { bdi { (job.name) } " " span.small.muted { @if job.enabled { (job.when) } @else { "disabled" } } }
             svg.chart height="24" role="img" aria-label={ "Runs and coming slots of " (job.name) } {

@@ -19,7 +19,11 @@ pub struct Gate {
 }
 
 fn secret() -> String {
-    format!("{}{}", uuid::Uuid::new_v4().simple(), uuid::Uuid::new_v4().simple())
+    format!(
+        "{}{}",
+        uuid::Uuid::new_v4().simple(),
+        uuid::Uuid::new_v4().simple()
+    )
 }
 
 fn is_same(given: &str, secret: &str) -> bool {
@@ -28,30 +32,54 @@ fn is_same(given: &str, secret: &str) -> bool {
 
 impl Gate {
     pub fn new(port: u16, announce: fn(&str)) -> Self {
-        // A browser keeps one set of cookies for all ports, and there may be a board for each identity.
-        let gate =
-            Self { port, ticket: RefCell::default(), cookie: format!("agent_worker_{port}={}", secret()), announce };
+        // A browser keeps one set of cookies for all ports, and there may be a board for each
+        // identity.
+        let gate = Self {
+            port,
+            ticket: RefCell::default(),
+            cookie: format!("agent_worker_{port}={}", secret()),
+            announce,
+        };
         gate.issue_link();
         gate
     }
 
     fn issue_link(&self) {
         self.ticket.replace(secret());
-        (self.announce)(&format!("http://127.0.0.1:{}/login?token={}", self.port, self.ticket.borrow()));
+        (self.announce)(&format!(
+            "http://127.0.0.1:{}/login?token={}",
+            self.port,
+            self.ticket.borrow()
+        ));
     }
 
-    /// A foreign Host is a name that was rebound to loopback, and a foreign Origin is another site's form.
+    /// A foreign Host is a name that was rebound to loopback, and a foreign Origin is another
+    /// site's form.
     pub fn check_source(&self, request: &Parts) -> Result<(), Refusal> {
-        let header = |name| request.headers.get(name).map(|value| value.to_str().unwrap_or_default());
-        let host = header(HOST)
-            .filter(|host| ["127.0.0.1", "localhost"].iter().any(|name| *host == format!("{name}:{}", self.port)));
+        let header = |name| {
+            request
+                .headers
+                .get(name)
+                .map(|value| value.to_str().unwrap_or_default())
+        };
+        let host = header(HOST).filter(|host| {
+            ["127.0.0.1", "localhost"]
+                .iter()
+                .any(|name| *host == format!("{name}:{}", self.port))
+        });
         let Some(host) = host else {
-            return Err((StatusCode::FORBIDDEN, "The board answers only at the address that it printed."));
+            return Err((
+                StatusCode::FORBIDDEN,
+                "The board answers only at the address that it printed.",
+            ));
         };
         match header(ORIGIN) {
             Some(origin) if origin == format!("http://{host}") => Ok(()),
             None if request.method == Method::GET => Ok(()),
-            _ => Err((StatusCode::FORBIDDEN, "The board takes requests only from its own pages.")),
+            _ => Err((
+                StatusCode::FORBIDDEN,
+                "The board takes requests only from its own pages.",
+            )),
         }
     }
 
@@ -64,13 +92,22 @@ impl Gate {
             ));
         }
         self.issue_link();
-        Ok(format!("{}; Path=/; HttpOnly; SameSite=Strict", self.cookie))
+        Ok(format!(
+            "{}; Path=/; HttpOnly; SameSite=Strict",
+            self.cookie
+        ))
     }
 
     pub fn check_cookie(&self, request: &Parts) -> Result<(), Refusal> {
-        let mut cookies =
-            request.headers.get_all(COOKIE).iter().flat_map(|value| value.to_str().unwrap_or_default().split(';'));
+        let mut cookies = request
+            .headers
+            .get_all(COOKIE)
+            .iter()
+            .flat_map(|value| value.to_str().unwrap_or_default().split(';'));
         let is_known = cookies.any(|cookie| is_same(cookie.trim(), &self.cookie));
-        is_known.then_some(()).ok_or((StatusCode::UNAUTHORIZED, "Open the link that `agent-worker board` printed."))
+        is_known.then_some(()).ok_or((
+            StatusCode::UNAUTHORIZED,
+            "Open the link that `agent-worker board` printed.",
+        ))
     }
 }

@@ -80,9 +80,21 @@ fn inbox(items: &[Item]) -> Markup {
 /// Its stamp changes when the rest of the page is out of date.
 async fn now(situation: &Situation<'_>, status: &Status) -> Result<Markup> {
     let (config, mut stamp) = (situation.config, DefaultHasher::new());
-    let newest = situation.store.recent_runs(None, 1).await?.pop().map(|run| (run.id, run.phase.to_string()));
+    let newest = situation
+        .store
+        .recent_runs(None, 1)
+        .await?
+        .pop()
+        .map(|run| (run.id, run.phase.to_string()));
     let keys: Vec<String> = status.attention.iter().map(Item::key).collect();
-    (newest, keys, format!("{:?}", status.queues), status.holds.len(), status.worker.is_some()).hash(&mut stamp);
+    (
+        newest,
+        keys,
+        format!("{:?}", status.queues),
+        status.holds.len(),
+        status.worker.is_some(),
+    )
+        .hash(&mut stamp);
     Ok(html! {
         #live data-stamp=(stamp.finish()) {
             @if let Some(run) = &status.current {
@@ -133,11 +145,18 @@ fn fleet(situation: &Situation<'_>, status: &Status) -> Markup {
 
 async fn queue(situation: &Situation<'_>, status: &Status) -> Result<Markup> {
     let (config, store, mut columns) = (situation.config, situation.store, Vec::new());
-    for (stage, name) in Stage::OPEN.into_iter().zip(["Unreleased", "Ready", "In progress", "Review"]) {
+    for (stage, name) in
+        Stage::OPEN
+            .into_iter()
+            .zip(["Unreleased", "Ready", "In progress", "Review"])
+    {
         let mut cards = Vec::new();
         for org in &config.orgs {
             for task in store.known_tasks(&org.name, stage, MAX_CARDS).await? {
-                let last = store.runs_of(Some(&org.name), Kind::Task, &task.id, 1).await?.pop();
+                let last = store
+                    .runs_of(Some(&org.name), Kind::Task, &task.id, 1)
+                    .await?
+                    .pop();
                 cards.push(html! {
                     li {
                         @if let Some(run) = &last { a href={ "/runs/" (run.id) } { bdi { (task.title) } } } @else { bdi { (task.title) } }

@@ -47,7 +47,10 @@ pub fn standing(run: &Run) -> Markup {
 }
 
 pub fn dollars(run: &Run) -> String {
-    run.cost.and_then(|cost| cost.usd).map(|usd| format!("${usd:.2}")).unwrap_or_default()
+    run.cost
+        .and_then(|cost| cost.usd)
+        .map(|usd| format!("${usd:.2}"))
+        .unwrap_or_default()
 }
 
 pub fn cancel_button(run: &Run) -> Markup {

@@ -1,4 +1,5 @@
-//! The board: a page on loopback, rendered here. It is its own process, so the daemon listens on no port.
+//! The board: a page on loopback, rendered here. It is its own process, so the daemon listens on no
+//! port.
 
 mod charts;
 mod gate;
@@ -43,18 +44,32 @@ pub async fn serve(location: Location, port: u16, announce: fn(&str)) -> Result<
         .await
         .with_context(|| format!("cannot listen on port {port}; choose another with --port"))?;
     let gate = Gate::new(listener.local_addr()?.port(), announce);
-    let board = Rc::new(Board { location, gate, notice: RefCell::default(), trackers_read_at: Cell::default() });
+    let board = Rc::new(Board {
+        location,
+        gate,
+        notice: RefCell::default(),
+        trackers_read_at: Cell::default(),
+    });
     let room = std::sync::Arc::new(Semaphore::new(MAX_CONNECTIONS));
     loop {
         let place = room.clone().acquire_owned().await?;
-        let Ok((stream, _)) = listener.accept().await else { continue };
+        let Ok((stream, _)) = listener.accept().await else {
+            continue;
+        };
         let board = board.clone();
         tokio::task::spawn_local(async move {
-            let service = service_fn(|request| async { Ok::<_, Infallible>(board.answer(request).await) });
+            let service =
+                service_fn(|request| async { Ok::<_, Infallible>(board.answer(request).await) });
             let mut builder = http1::Builder::new();
-            builder.timer(TokioTimer::new()).header_read_timeout(READ_LIMIT).max_header_size(MAX_HEAD_BYTES);
+            builder
+                .timer(TokioTimer::new())
+                .header_read_timeout(READ_LIMIT)
+                .max_header_size(MAX_HEAD_BYTES);
             // A browser that goes away is no failure.
-            builder.serve_connection(TokioIo::new(stream), service).await.ok();
+            builder
+                .serve_connection(TokioIo::new(stream), service)
+                .await
+                .ok();
             drop(place);
         });
     }

@@ -42,7 +42,9 @@ const ON_EVERY_ANSWER: [(&str, &str); 5] = [
 fn respond(status: StatusCode, kind: &'static str, body: impl Into<Bytes>) -> Response {
     let mut response = Response::new(Full::new(body.into()));
     *response.status_mut() = status;
-    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(kind));
+    response
+        .headers_mut()
+        .insert(CONTENT_TYPE, HeaderValue::from_static(kind));
     response
 }
 
@@ -51,12 +53,18 @@ fn text(status: StatusCode, body: impl Into<Bytes>) -> Response {
 }
 
 fn page(markup: Markup) -> Response {
-    respond(StatusCode::OK, "text/html; charset=utf-8", markup.into_string())
+    respond(
+        StatusCode::OK,
+        "text/html; charset=utf-8",
+        markup.into_string(),
+    )
 }
 
 fn go_home() -> Response {
     let mut response = text(StatusCode::SEE_OTHER, "");
-    response.headers_mut().insert(LOCATION, HeaderValue::from_static("/"));
+    response
+        .headers_mut()
+        .insert(LOCATION, HeaderValue::from_static("/"));
     response
 }
 
@@ -66,10 +74,15 @@ fn form(bytes: &[u8]) -> Form {
 
 impl Board {
     pub(super) async fn answer(self: &Rc<Self>, request: Request<Incoming>) -> Response {
-        let mut response = self.admit(request).await.unwrap_or_else(|(status, why)| text(status, why));
-        ON_EVERY_ANSWER
-            .iter()
-            .for_each(|(name, value)| _ = response.headers_mut().insert(*name, HeaderValue::from_static(value)));
+        let mut response = self
+            .admit(request)
+            .await
+            .unwrap_or_else(|(status, why)| text(status, why));
+        ON_EVERY_ANSWER.iter().for_each(|(name, value)| {
+            _ = response
+                .headers_mut()
+                .insert(*name, HeaderValue::from_static(value))
+        });
         response
     }
 
@@ -78,22 +91,40 @@ impl Board {
         self.gate.check_source(&head)?;
         if (&head.method, head.uri.path()) == (&Method::GET, "/login") {
             let query = form(head.uri.query().unwrap_or_default().as_bytes());
-            let (cookie, mut response) =
-                (self.gate.exchange(query.get("token").map_or("", String::as_str))?, go_home());
-            response.headers_mut().extend(HeaderValue::try_from(cookie).map(|cookie| (SET_COOKIE, cookie)));
+            let (cookie, mut response) = (
+                self.gate
+                    .exchange(query.get("token").map_or("", String::as_str))?,
+                go_home(),
+            );
+            response
+                .headers_mut()
+                .extend(HeaderValue::try_from(cookie).map(|cookie| (SET_COOKIE, cookie)));
             return Ok(response);
         }
         self.gate.check_cookie(&head)?;
-        let body = tokio::time::timeout(READ_LIMIT, Limited::new(body, MAX_BODY_BYTES).collect()).await;
-        let body = body.map_err(|_| (StatusCode::REQUEST_TIMEOUT, "The request came too slowly."))?;
         let body =
-            body.map_err(|_| (StatusCode::PAYLOAD_TOO_LARGE, "The request is over the limit of 64 KiB; shorten it."))?;
-        Ok(self.route(&head.method, head.uri.path(), &form(&body.to_bytes())).await.unwrap_or_else(|error| {
-            text(
-                if error.is::<BadInput>() { StatusCode::NOT_FOUND } else { StatusCode::INTERNAL_SERVER_ERROR },
-                format!("{error:#}"),
+            tokio::time::timeout(READ_LIMIT, Limited::new(body, MAX_BODY_BYTES).collect()).await;
+        let body =
+            body.map_err(|_| (StatusCode::REQUEST_TIMEOUT, "The request came too slowly."))?;
+        let body = body.map_err(|_| {
+            (
+                StatusCode::PAYLOAD_TOO_LARGE,
+                "The request is over the limit of 64 KiB; shorten it.",
             )
-        }))
+        })?;
+        Ok(self
+            .route(&head.method, head.uri.path(), &form(&body.to_bytes()))
+            .await
+            .unwrap_or_else(|error| {
+                text(
+                    if error.is::<BadInput>() {
+                        StatusCode::NOT_FOUND
+                    } else {
+                        StatusCode::INTERNAL_SERVER_ERROR
+                    },
+                    format!("{error:#}"),
+                )
+            }))
     }
 
     /// Both are read for each request, so that the board needs no reload.
@@ -107,31 +138,62 @@ impl Board {
         let asset = |kind, content: &'static str| Ok(respond(StatusCode::OK, kind, content));
         let parts: Vec<&str> = path.split('/').skip(1).collect();
         match (method, parts.as_slice()) {
-            (&Method::GET, ["board.css"]) => return asset("text/css", include_str!("assets/board.css")),
-            (&Method::GET, ["board.js"]) => return asset("text/javascript", include_str!("assets/board.js")),
-            (&Method::GET, ["icon.svg"]) => return asset("image/svg+xml", include_str!("assets/icon.svg")),
+            (&Method::GET, ["board.css"]) => {
+                return asset("text/css", include_str!("assets/board.css"));
+            }
+            (&Method::GET, ["board.js"]) => {
+                return asset("text/javascript", include_str!("assets/board.js"));
+            }
+            (&Method::GET, ["icon.svg"]) => {
+                return asset("image/svg+xml", include_str!("assets/icon.svg"));
+            }
             _ => {}
         }
         let (config, store) = self.open().await?;
         match (method, parts.as_slice()) {
             (&Method::GET, [""]) => {
                 self.read_trackers_soon();
-                Ok(page(home::page(&Situation::read(&config, &store).await?, self.notice.take()).await?))
+                Ok(page(
+                    home::page(&Situation::read(&config, &store).await?, self.notice.take())
+                        .await?,
+                ))
             }
-            (&Method::GET, ["live"]) => Ok(page(home::live(&Situation::read(&config, &store).await?).await?)),
-            (&Method::GET, ["runs", id]) => Ok(page(run::page(&config, &store, &store.find_run(id).await?).await?)),
-            (&Method::POST, [action @ ("release" | "approve" | "send-back" | "pause" | "resume" | "cancel")]) => {
-                let done = act(&Operator { config: &config, store: &store }, action, form).await;
-                self.notice.replace(Some(done.unwrap_or_else(|error| format!("That did not work: {error:#}"))));
+            (&Method::GET, ["live"]) => Ok(page(
+                home::live(&Situation::read(&config, &store).await?).await?,
+            )),
+            (&Method::GET, ["runs", id]) => Ok(page(
+                run::page(&config, &store, &store.find_run(id).await?).await?,
+            )),
+            (
+                &Method::POST,
+                [action @ ("release" | "approve" | "send-back" | "pause" | "resume" | "cancel")],
+            ) => {
+                let done = act(
+                    &Operator {
+                        config: &config,
+                        store: &store,
+                    },
+                    action,
+                    form,
+                )
+                .await;
+                self.notice.replace(Some(
+                    done.unwrap_or_else(|error| format!("That did not work: {error:#}")),
+                ));
                 Ok(go_home())
             }
             _ => Err(bad_input!("There is no such page.")),
         }
     }
 
-    /// In the background, since the page must not wait for a network. Its next refresh shows the result.
+    /// In the background, since the page must not wait for a network. Its next refresh shows the
+    /// result.
     fn read_trackers_soon(self: &Rc<Self>) {
-        if self.trackers_read_at.get().is_some_and(|time| time.elapsed() < TRACKER_INTERVAL) {
+        if self
+            .trackers_read_at
+            .get()
+            .is_some_and(|time| time.elapsed() < TRACKER_INTERVAL)
+        {
             return;
         }
         self.trackers_read_at.set(Some(Instant::now()));
@@ -142,7 +204,9 @@ impl Board {
                 let tracker = tracker::open(org, &store);
                 // A tracker that fails is in the inbox already.
                 if let Ok(listed) = tracker.tasks_in(&Stage::OPEN).await {
-                    store.note_listing(&org.name, &Stage::OPEN, &listed, tracker.lag()).await?;
+                    store
+                        .note_listing(&org.name, &Stage::OPEN, &listed, tracker.lag())
+                        .await?;
                 }
             }
             anyhow::Ok(())
@@ -151,7 +215,11 @@ impl Board {
 }
 
 async fn act(operator: &Operator<'_>, action: &str, form: &Form) -> Result<String> {
-    let field = |name: &str| form.get(name).map(String::as_str).with_context(|| format!("the form has no `{name}`"));
+    let field = |name: &str| {
+        form.get(name)
+            .map(String::as_str)
+            .with_context(|| format!("the form has no `{name}`"))
+    };
     let (from, to) = match action {
         "pause" => return operator::pause(operator.config),
         "resume" => return operator.resume(false).await,
@@ -168,6 +236,10 @@ async fn act(operator: &Operator<'_>, action: &str, form: &Form) -> Result<Strin
         .await?
         .filter(|task| task.status == from)
         .with_context(|| format!("that task is not {from} any more"))?;
-    let comment = form.get("comment").map(|comment| comment.replace("\r\n", "\n"));
-    operator.move_task(org, tracker.as_ref(), &task, to, comment.as_deref()).await
+    let comment = form
+        .get("comment")
+        .map(|comment| comment.replace("\r\n", "\n"));
+    operator
+        .move_task(org, tracker.as_ref(), &task, to, comment.as_deref())
+        .await
 }

@@ -22,9 +22,16 @@ const MAX_LOG_BYTES: u64 = 1 << 20;
 const LOG_LINES: usize = 1000;
 
 pub async fn page(config: &Config, store: &Store, run: &Run) -> Result<Markup> {
-    let is_last = store.runs_of(Some(&run.org), run.kind, &run.subject, 1).await?.iter().any(|last| last.id == run.id);
-    let in_review =
-        store.known_tasks(&run.org, Stage::Review, u32::MAX).await?.iter().any(|task| task.id == run.subject);
+    let is_last = store
+        .runs_of(Some(&run.org), run.kind, &run.subject, 1)
+        .await?
+        .iter()
+        .any(|last| last.id == run.id);
+    let in_review = store
+        .known_tasks(&run.org, Stage::Review, u32::MAX)
+        .await?
+        .iter()
+        .any(|task| task.id == run.subject);
     let timeline = store.timeline(run).await?;
     let content = html! {
         section {
@@ -89,11 +96,23 @@ pub fn log(config: &Config, run: &Run, count: usize) -> String {
         let stdout = ending(&attempt.stdout(), MAX_LOG_BYTES);
         let is_cut = stdout.len() as u64 >= MAX_LOG_BYTES;
         let whole = stdout.lines().skip(is_cut.into());
+        lines.extend(whole.flat_map(|line| {
+            if run.is_command() {
+                vec![line.to_owned()]
+            } else {
+                describe(line.as_bytes())
+            }
+        }));
         lines.extend(
-            whole.flat_map(|line| if run.is_command() { vec![line.to_owned()] } else { describe(line.as_bytes()) }),
+            ending(&attempt.stderr(), 4 << 10)
+                .lines()
+                .map(|line| format!("stderr: {line}")),
         );
-        lines.extend(ending(&attempt.stderr(), 4 << 10).lines().map(|line| format!("stderr: {line}")));
     }
     let shown = lines[lines.len().saturating_sub(count)..].join("\n");
-    if shown.is_empty() { "No output.".to_owned() } else { printable(&shown) }
+    if shown.is_empty() {
+        "No output.".to_owned()
+    } else {
+        printable(&shown)
+    }
 }

@@ -1,5 +1,5 @@
-//! A workplace's git repository: what a run changed in it, and worktrees of it. Nothing here commits,
-//! or touches the repository's index, HEAD or stash.
+//! A workplace's git repository: what a run changed in it, and worktrees of it. Nothing here
+//! commits, or touches the repository's index, HEAD or stash.
 
 pub mod patch;
 pub mod refs;
@@ -38,7 +38,11 @@ impl Git {
         // Otherwise `git status` writes the index.
         environment.set("GIT_OPTIONAL_LOCKS", "0");
         environment.set("LC_ALL", "C");
-        Self { top: top.to_owned(), environment, parent: parent.clone() }
+        Self {
+            top: top.to_owned(),
+            environment,
+            parent: parent.clone(),
+        }
     }
 
     fn with(&self, variable: &str, value: impl AsRef<OsStr>) -> Self {
@@ -50,7 +54,8 @@ impl Git {
     /// Its stdout. The arguments are `words`, split at spaces, and then `paths`.
     async fn run(&self, words: &str, paths: &[&OsStr], input: &[u8]) -> Result<Vec<u8>> {
         let mut listing = Vec::new();
-        self.run_into(words, paths, input, &mut listing, MAX_LISTING_BYTES).await?;
+        self.run_into(words, paths, input, &mut listing, MAX_LISTING_BYTES)
+            .await?;
         Ok(listing)
     }
 
@@ -71,7 +76,10 @@ impl Git {
         let name = format!("`git {verb}` in {}", self.top.display());
         let helper = Helper {
             // What it writes lies in the state folder.
-            spec: Spec { umask: PRIVATE_UMASK, ..Spec::new(self.argv(words, paths)?, &self.top, TIME_LIMIT) },
+            spec: Spec {
+                umask: PRIVATE_UMASK,
+                ..Spec::new(self.argv(words, paths)?, &self.top, TIME_LIMIT)
+            },
             environment: &self.environment,
             input,
             merges_streams: false,
@@ -79,7 +87,11 @@ impl Git {
         };
         let answer = helper.run(&self.parent, output).await;
         let answer = answer.with_context(|| format!("cannot run {name}"))?;
-        ensure!(!answer.is_cut, "{name} printed more than the limit of {} MiB", max_bytes >> 20);
+        ensure!(
+            !answer.is_cut,
+            "{name} printed more than the limit of {} MiB",
+            max_bytes >> 20
+        );
         match answer.status {
             ExitStatus::Code(0) => Ok(()),
             // With no complaint, this is git's way of saying that it found nothing.
@@ -92,7 +104,12 @@ impl Git {
         let program = self.environment.find(Path::new("git"), Path::new("/"));
         let program = program.context("cannot find git on PATH; install it")?;
         let mut argv = vec![program.to_string_lossy().into_owned()];
-        argv.extend(OPTIONS.into_iter().chain(words.split(' ')).map(str::to_owned));
+        argv.extend(
+            OPTIONS
+                .into_iter()
+                .chain(words.split(' '))
+                .map(str::to_owned),
+        );
         argv.extend(paths.iter().map(|path| path.to_string_lossy().into_owned()));
         Ok(argv)
     }

@@ -24,14 +24,26 @@ impl Git {
     }
 
     /// The refs that have changed since `before` in a way that is not `allowed`.
-    pub async fn crossings(&self, before: &Refs, after: &Refs, allowed: &[GitVerb]) -> Result<Vec<String>> {
+    pub async fn crossings(
+        &self,
+        before: &Refs,
+        after: &Refs,
+        allowed: &[GitVerb],
+    ) -> Result<Vec<String>> {
         let mut crossed = Vec::new();
         let added = after.keys().filter(|name| !before.contains_key(*name));
-        for name in before.keys().chain(added).filter(|name| before.get(*name) != after.get(*name)) {
+        for name in before
+            .keys()
+            .chain(added)
+            .filter(|name| before.get(*name) != after.get(*name))
+        {
             let verb = match name.split('/').nth(1) {
                 Some("tags") => GitVerb::Tag,
                 // A fetch moves these too, and crosses nothing.
-                Some("remotes") if after.contains_key(name) && self.last_change(name).await?.contains("by push") => {
+                Some("remotes")
+                    if after.contains_key(name)
+                        && self.last_change(name).await?.contains("by push") =>
+                {
                     GitVerb::Push
                 }
                 Some("remotes" | "prefetch") => continue,
@@ -43,16 +55,24 @@ impl Git {
     }
 
     async fn last_change(&self, name: &str) -> Result<String> {
-        self.text(&format!("reflog show -1 --format=%gs {name} --")).await
+        self.text(&format!("reflog show -1 --format=%gs {name} --"))
+            .await
     }
 
-    /// Config that leads a push to any of this repository's remotes nowhere, from any folder and any
-    /// script, and leaves other repositories alone. A URL may hold a password, so it is never stored.
+    /// Config that leads a push to any of this repository's remotes nowhere, from any folder and
+    /// any script, and leaves other repositories alone. A URL may hold a password, so it is never
+    /// stored.
     pub async fn push_barriers(&self) -> Result<Vec<(String, String)>> {
-        let listed = self.text(r"config -z --get-regexp ^remote\..*\.(url|pushurl)$").await?;
+        let listed = self
+            .text(r"config -z --get-regexp ^remote\..*\.(url|pushurl)$")
+            .await?;
         let barrier = |(key, url): (&str, &str)| {
             // git does not apply `pushInsteadOf` to an explicit push URL.
-            let how = if key.ends_with(".pushurl") { "insteadOf" } else { "pushInsteadOf" };
+            let how = if key.ends_with(".pushurl") {
+                "insteadOf"
+            } else {
+                "pushInsteadOf"
+            };
             (format!("url.{DEAD_END}.{how}"), url.to_owned())
         };
         Ok(listed

@@ -26,18 +26,36 @@ impl Worktree {
     /// The one for `task` among an org's `worktrees`, whether or not it exists.
     pub fn of(worktrees: &Path, repository: &Path, task: &str) -> Self {
         let safe = task.replace(|c: char| !c.is_ascii_alphanumeric(), "-");
-        let name = format!("{safe}-{}", repository.file_name().unwrap_or_default().display());
-        Self { path: worktrees.join(name), repository: repository.to_owned(), task: task.to_owned() }
+        let name = format!(
+            "{safe}-{}",
+            repository.file_name().unwrap_or_default().display()
+        );
+        Self {
+            path: worktrees.join(name),
+            repository: repository.to_owned(),
+            task: task.to_owned(),
+        }
     }
 
     /// Only those that the worker made.
     pub fn all(worktrees: &Path) -> Vec<Self> {
-        let notes = fs::read_dir(worktrees.join(NOTES)).into_iter().flatten().flatten();
-        notes.filter_map(|notes| read_json(&notes.path().join("worktree.json")).ok().flatten()).collect()
+        let notes = fs::read_dir(worktrees.join(NOTES))
+            .into_iter()
+            .flatten()
+            .flatten();
+        notes
+            .filter_map(|notes| {
+                read_json(&notes.path().join("worktree.json"))
+                    .ok()
+                    .flatten()
+            })
+            .collect()
     }
 
     fn notes(&self) -> PathBuf {
-        self.path.with_file_name(NOTES).join(self.path.file_name().unwrap_or_default())
+        self.path
+            .with_file_name(NOTES)
+            .join(self.path.file_name().unwrap_or_default())
     }
 
     /// Until it is, no session has been in it.
@@ -48,9 +66,14 @@ impl Worktree {
     /// Makes it afresh at the checkout's HEAD, with the checkout's untracked `.claude` files.
     pub async fn create(&self, environment: &Environment, parent: &Parent) -> Result<()> {
         let was_used = self.notes().join("ready").exists() && self.path.exists();
-        ensure!(!was_used, "{} has lost its .git file; move it away", self.path.display());
+        ensure!(
+            !was_used,
+            "{} has lost its .git file; move it away",
+            self.path.display()
+        );
         fs::remove_dir_all(self.notes()).ok();
-        fs::create_dir_all(self.notes()).with_context(|| format!("cannot create {}", self.notes().display()))?;
+        fs::create_dir_all(self.notes())
+            .with_context(|| format!("cannot create {}", self.notes().display()))?;
         write_json(&self.notes().join("worktree.json"), self)?;
         remove_folder(&self.path).await?;
         let more = [self.path.as_os_str(), "HEAD".as_ref()];
@@ -63,7 +86,10 @@ impl Worktree {
             .follow_links(true)
             .into_iter()
             .filter_entry(|entry| entry.path() != from.join("worktrees"));
-        for file in entries.flatten().filter(|entry| entry.file_type().is_file()) {
+        for file in entries
+            .flatten()
+            .filter(|entry| entry.file_type().is_file())
+        {
             let to = self.path.join(file.path().strip_prefix(&self.repository)?);
             if to.symlink_metadata().is_err() {
                 fs::create_dir_all(to.parent().unwrap_or(&to))
@@ -76,34 +102,70 @@ impl Worktree {
 
     /// Its whole patch is counted from here.
     pub async fn mark_ready(&self, environment: &Environment, parent: &Parent) -> Result<()> {
-        Snapshot::take(&Git::new(&self.path, environment, parent), &self.notes().join("start")).await?;
+        Snapshot::take(
+            &Git::new(&self.path, environment, parent),
+            &self.notes().join("start"),
+        )
+        .await?;
         write_json(&self.notes().join("ready"), &true)
     }
 
     /// Removes it, once all that it holds is in a patch in `patches`. Returns that patch.
-    pub async fn retire(&self, patches: &Path, environment: &Environment, parent: &Parent) -> Result<Option<PathBuf>> {
+    pub async fn retire(
+        &self,
+        patches: &Path,
+        environment: &Environment,
+        parent: &Parent,
+    ) -> Result<Option<PathBuf>> {
         let mut saved = None;
         // `retiring` means that the patch is saved, and that what is left may be half removed.
-        if self.notes().join("ready").exists() && self.path.exists() && !self.notes().join("retiring").exists() {
-            let start = Snapshot::open(&Git::new(&self.path, environment, parent), &self.notes().join("start"))?;
+        if self.notes().join("ready").exists()
+            && self.path.exists()
+            && !self.notes().join("retiring").exists()
+        {
+            let start = Snapshot::open(
+                &Git::new(&self.path, environment, parent),
+                &self.notes().join("start"),
+            )?;
             let name = self.path.file_name().unwrap_or_default().display();
             // A task that is reopened gets a new worktree, whose patch must not replace the first.
             let names = (1..).map(|number| {
-                patches.join(if number == 1 { format!("{name}.patch") } else { format!("{name}.{number}.patch") })
+                patches.join(if number == 1 {
+                    format!("{name}.patch")
+                } else {
+                    format!("{name}.{number}.patch")
+                })
             });
-            let patch = names.into_iter().find(|path| !path.exists()).unwrap_or_default();
+            let patch = names
+                .into_iter()
+                .find(|path| !path.exists())
+                .unwrap_or_default();
             fs::create_dir_all(patches)?;
-            let left_out = start.context("its first snapshot is gone")?.compare(&patch).await?.left_out;
+            let left_out = start
+                .context("its first snapshot is gone")?
+                .compare(&patch)
+                .await?
+                .left_out;
             if !left_out.is_empty() {
                 fs::remove_file(&patch)?;
-                bail!("no patch can hold {}; remove the worktree yourself", left_out.join(", "));
+                bail!(
+                    "no patch can hold {}; remove the worktree yourself",
+                    left_out.join(", ")
+                );
             }
             fs::File::open(patches)?.sync_all()?;
             fs::rename(self.notes().join("ready"), self.notes().join("retiring"))?;
             saved = Some(patch);
         }
         let git = Git::new(&self.repository, environment, parent);
-        if git.run("worktree remove --force --force", &[self.path.as_os_str()], &[]).await.is_err()
+        if git
+            .run(
+                "worktree remove --force --force",
+                &[self.path.as_os_str()],
+                &[],
+            )
+            .await
+            .is_err()
             && self.path.exists()
         {
             remove_folder(&self.path).await?;

@@ -45,8 +45,29 @@ pub async fn run(globals: &Globals, command: Command) -> Result<()> {
             format!("Run {} is closed, as {}.", run.short_id(), run.explained())
         }
         Command::Pause => operator::pause(config)?,
-        Command::Resume { force } => Operator { config, store: &open().await? }.resume(force).await?,
-        Command::Steer { text } => Operator { config, store: &open().await? }.steer(&text).await?,
-        Command::Cancel { run } => Operator { config, store: &open().await? }.cancel(run.as_deref()).await?,
+        Command::Resume { force } => {
+            Operator {
+                config,
+                store: &open().await?,
+            }
+            .resume(force)
+            .await?
+        }
+        Command::Steer { text } => {
+            Operator {
+                config,
+                store: &open().await?,
+            }
+            .steer(&text)
+            .await?
+        }
+        Command::Cancel { run } => {
+            Operator {
+                config,
+                store: &open().await?,
+            }
+            .cancel(run.as_deref())
+            .await?
+        }
     })
 }

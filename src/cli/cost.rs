@@ -31,9 +31,20 @@ pub struct Args {
 
 pub async fn run(globals: &Globals, args: Args) -> Result<()> {
     let (config, store) = globals.open(Access::Read).await?;
-    let org = args.org.name().map(|name| config.org(Some(name))).transpose()?;
+    let org = args
+        .org
+        .name()
+        .map(|name| config.org(Some(name)))
+        .transpose()?;
     let since = output::time("--since", &args.since, &config)?;
-    let report = cost::report(&config, &store, args.by, org.map(|org| org.name.as_str()), since).await?;
+    let report = cost::report(
+        &config,
+        &store,
+        args.by,
+        org.map(|org| org.name.as_str()),
+        since,
+    )
+    .await?;
     if args.format.json {
         return output::json(&report);
     } else if args.csv {
@@ -44,13 +55,17 @@ pub async fn run(globals: &Globals, args: Args) -> Result<()> {
     let cells = |row: &Row, most: Option<f64>| {
         [
             row.key.clone(),
-            row.cost.usd.map_or_else(|| "-".to_owned(), |usd| format!("${usd:.2}")),
+            row.cost
+                .usd
+                .map_or_else(|| "-".to_owned(), |usd| format!("${usd:.2}")),
             row.runs.to_string(),
             row.unpriced_runs.to_string(),
             row.cost.input_tokens.to_string(),
             row.cost.output_tokens.to_string(),
-            row.cache_hit_share.map_or_else(|| "-".to_owned(), |share| format!("{:.0}%", share * 100.0)),
-            most.map(|most| "█".repeat((row.usd() / most * BAR_WIDTH).ceil() as usize)).unwrap_or_default(),
+            row.cache_hit_share
+                .map_or_else(|| "-".to_owned(), |share| format!("{:.0}%", share * 100.0)),
+            most.map(|most| "█".repeat((row.usd() / most * BAR_WIDTH).ceil() as usize))
+                .unwrap_or_default(),
         ]
     };
     let rows = report
@@ -59,23 +74,54 @@ pub async fn run(globals: &Globals, args: Args) -> Result<()> {
         .map(|row| cells(row, most))
         .chain((!report.rows.is_empty()).then(|| cells(&report.total, None)));
     output::table(
-        [&args.by.to_string().to_uppercase(), "COST", "RUNS", "UNPRICED", "IN", "OUT", "CACHE HITS", ""],
+        [
+            &args.by.to_string().to_uppercase(),
+            "COST",
+            "RUNS",
+            "UNPRICED",
+            "IN",
+            "OUT",
+            "CACHE HITS",
+            "",
+        ],
         rows,
         "No sessions.",
     )?;
-    say(format!("\nSince {}. {LIST_PRICES}", config.local_time(since)))
+    say(format!(
+        "\nSince {}. {LIST_PRICES}",
+        config.local_time(since)
+    ))
 }
 
 fn csv(report: &Report) -> Result<Vec<u8>> {
     let mut writer = csv::Writer::from_writer(Vec::new());
-    let columns =
-        "usd runs unpriced_runs input_tokens output_tokens cache_read_tokens cache_write_tokens cache_hit_share";
-    writer.write_record([report.by.to_string().as_str()].into_iter().chain(columns.split(' ')))?;
-    for Row { key, runs, unpriced_runs, cost, cache_hit_share } in &report.rows {
+    let columns = "usd runs unpriced_runs input_tokens output_tokens cache_read_tokens cache_write_tokens cache_hit_share";
+    writer.write_record(
+        [report.by.to_string().as_str()]
+            .into_iter()
+            .chain(columns.split(' ')),
+    )?;
+    for Row {
+        key,
+        runs,
+        unpriced_runs,
+        cost,
+        cache_hit_share,
+    } in &report.rows
+    {
         // A spreadsheet would run such a cell as a formula.
-        let guard = if key.trim_start().starts_with(['=', '+', '-', '@']) { "'" } else { "" };
+        let guard = if key.trim_start().starts_with(['=', '+', '-', '@']) {
+            "'"
+        } else {
+            ""
+        };
         let rounded = |number: &Option<f64>| number.map(|number| format!("{number:.4}"));
-        let tokens = (cost.input_tokens, cost.output_tokens, cost.cache_read_tokens, cost.cache_write_tokens);
+        let tokens = (
+            cost.input_tokens,
+            cost.output_tokens,
+            cost.cache_read_tokens,
+            cost.cache_write_tokens,
+        );
         writer.serialize((
             format!("{guard}{}", printable(key)),
             rounded(&cost.usd),

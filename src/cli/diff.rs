@@ -22,17 +22,31 @@ pub async fn run(globals: &Globals, args: Args) -> Result<()> {
     let (config, store) = globals.open(Access::Read).await?;
     let run = store.find_run(&args.run).await?;
     let Some(stat) = &run.record.diff else {
-        let why = if run.is_under_way() { "it has not ended" } else { "it had no session in a git checkout" };
+        let why = if run.is_under_way() {
+            "it has not ended"
+        } else {
+            "it had no session in a git checkout"
+        };
         bail!("run {} has no diff: {why}", run.short_id());
     };
     store.require_files(&run)?;
     let path = RunFolder::of(&config.state, &run.id).patch();
-    let gone = || format!("the patch of run {} is gone from {}", run.short_id(), path.display());
+    let gone = || {
+        format!(
+            "the patch of run {} is gone from {}",
+            run.short_id(),
+            path.display()
+        )
+    };
     if args.format.json {
         return output::json(
             &json!({ "stat": stat, "patch": String::from_utf8_lossy(&fs::read(&path).with_context(gone)?) }),
         );
     }
-    stat.left_out.iter().for_each(|path| note(format!("warning: {path} changed too, and is not in the patch")));
+    stat.left_out.iter().for_each(|path| {
+        note(format!(
+            "warning: {path} changed too, and is not in the patch"
+        ))
+    });
     output::bytes(File::open(&path).with_context(gone)?)
 }

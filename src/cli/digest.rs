@@ -28,10 +28,19 @@ pub struct Args {
 pub async fn run(globals: &Globals, args: Args) -> Result<Conclusion> {
     let (config, store) = globals.open(Access::Read).await?;
     if args.send && config.notify.is_empty() {
-        return Err(bad_input!("--send: {} has no `notify`; add a webhook or a program there", config.path.display()));
+        return Err(bad_input!(
+            "--send: {} has no `notify`; add a webhook or a program there",
+            config.path.display()
+        ));
     }
     let since = output::time("--since", &args.since, &config)?;
-    let (markdown, mut exit) = (Situation::read(&config, &store).await?.digest(since).await?, Conclusion::Fine);
+    let (markdown, mut exit) = (
+        Situation::read(&config, &store)
+            .await?
+            .digest(since)
+            .await?,
+        Conclusion::Fine,
+    );
     for channel in config.notify.iter().filter(|_| args.send) {
         let mut strikes = 0;
         while let Err(error) = Message::digest(&markdown).send(channel, &config).await {

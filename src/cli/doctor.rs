@@ -21,12 +21,22 @@ pub async fn run(globals: &Globals, args: Args) -> Result<Conclusion> {
         output::json(&diagnoses)?;
     } else {
         for diagnosis in &diagnoses {
-            say(format!("{:<5} {}: {}", diagnosis.level.to_string(), diagnosis.check, diagnosis.detail))?;
+            say(format!(
+                "{:<5} {}: {}",
+                diagnosis.level.to_string(),
+                diagnosis.check,
+                diagnosis.detail
+            ))?;
         }
     }
-    Ok(if diagnoses.iter().any(|diagnosis| diagnosis.level == Level::Fail) {
-        Conclusion::Failed
-    } else {
-        Conclusion::Fine
-    })
+    Ok(
+        if diagnoses
+            .iter()
+            .any(|diagnosis| diagnosis.level == Level::Fail)
+        {
+            Conclusion::Failed
+        } else {
+            Conclusion::Fine
+        },
+    )
 }

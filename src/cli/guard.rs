@@ -40,7 +40,12 @@ pub struct Sample {
     #[arg(long, value_name = "PATH")]
     file: Option<PathBuf>,
     /// What it is to hold
-    #[arg(long, value_name = "TEXT", requires = "file", allow_hyphen_values = true)]
+    #[arg(
+        long,
+        value_name = "TEXT",
+        requires = "file",
+        allow_hyphen_values = true
+    )]
     content: Option<String>,
     /// A command that counts as having succeeded earlier
     #[arg(long, value_name = "COMMAND")]
@@ -65,9 +70,9 @@ struct Counted {
 pub async fn run(globals: &Globals, command: Command) -> Result<Conclusion> {
     match command {
         Command::Test(sample) => test(globals, sample).await,
-        Command::Report { limit, org, format } => {
-            report(globals, limit, &org, &format).await.map(|()| Conclusion::Fine)
-        }
+        Command::Report { limit, org, format } => report(globals, limit, &org, &format)
+            .await
+            .map(|()| Conclusion::Fine),
     }
 }
 
@@ -84,40 +89,66 @@ async fn test(globals: &Globals, sample: Sample) -> Result<Conclusion> {
         sample.file.as_deref(),
         &sample.content.unwrap_or_default(),
     )?;
-    let rulings =
-        Orders::new(&config, &org.terms.guard, &folder, &folder, &[]).judge(&call, || sample.after.clone()).await;
+    let rulings = Orders::new(&config, &org.terms.guard, &folder, &folder, &[])
+        .judge(&call, || sample.after.clone())
+        .await;
     let is_refused = rulings.iter().any(Ruling::blocks);
     if sample.format.json {
         output::json(&json!({ "allowed": !is_refused, "rulings": rulings }))?;
     } else {
         say(if is_refused { "Refused." } else { "Allowed." })?;
-        let notable = rulings.iter().filter(|ruling| ruling.verdict != Compliance::Upheld);
-        notable.into_iter().try_for_each(|ruling| say(format!("  {} {}", ruling.verdict, ruling.worded())))?;
+        let notable = rulings
+            .iter()
+            .filter(|ruling| ruling.verdict != Compliance::Upheld);
+        notable
+            .into_iter()
+            .try_for_each(|ruling| say(format!("  {} {}", ruling.verdict, ruling.worded())))?;
     }
-    Ok(if is_refused { Conclusion::Failed } else { Conclusion::Fine })
+    Ok(if is_refused {
+        Conclusion::Failed
+    } else {
+        Conclusion::Fine
+    })
 }
 
 async fn report(globals: &Globals, limit: u32, choice: &OrgChoice, format: &Format) -> Result<()> {
     let ((config, store), mut counted) = (globals.open(Access::Read).await?, Vec::new());
     for org in config.orgs(choice.name())? {
-        let mut sums: BTreeMap<String, Tally> =
-            org.terms.guard.rules.iter().map(|rule| (rule.name.clone(), Tally::default())).collect();
-        for (rule, tally) in
-            store.recent_runs(Some(&org.name), limit).await?.into_iter().flat_map(|run| run.record.guard)
+        let mut sums: BTreeMap<String, Tally> = org
+            .terms
+            .guard
+            .rules
+            .iter()
+            .map(|rule| (rule.name.clone(), Tally::default()))
+            .collect();
+        for (rule, tally) in store
+            .recent_runs(Some(&org.name), limit)
+            .await?
+            .into_iter()
+            .flat_map(|run| run.record.guard)
         {
             let sum = sums.entry(rule).or_default();
             (sum.upheld, sum.broken) = (sum.upheld + tally.upheld, sum.broken + tally.broken);
             (sum.warned, sum.unjudged) = (sum.warned + tally.warned, sum.unjudged + tally.unjudged);
         }
-        counted.extend(sums.into_iter().map(|(rule, tally)| Counted { org: org.name.clone(), rule, tally }));
+        counted.extend(sums.into_iter().map(|(rule, tally)| Counted {
+            org: org.name.clone(),
+            rule,
+            tally,
+        }));
     }
     if format.json {
         return output::json(&counted);
     }
     let rows = counted.into_iter().map(|Counted { org, rule, tally }| {
         let [upheld, broken, warned, unjudged] =
-            [tally.upheld, tally.broken, tally.warned, tally.unjudged].map(|count| count.to_string());
+            [tally.upheld, tally.broken, tally.warned, tally.unjudged]
+                .map(|count| count.to_string());
         [org, rule, upheld, broken, warned, unjudged]
     });
-    output::table(["ORG", "RULE", "UPHELD", "BROKEN", "WARNED", "UNJUDGED"], rows, "No verdicts yet.")
+    output::table(
+        ["ORG", "RULE", "UPHELD", "BROKEN", "WARNED", "UNJUDGED"],
+        rows,
+        "No verdicts yet.",
+    )
 }

@@ -30,18 +30,27 @@ pub struct Args {
 
 pub async fn run(globals: &Globals, args: Args) -> Result<()> {
     let Some(link) = args.notion else {
-        return write_config(globals, args.org.name())?.into_iter().try_for_each(say);
+        return write_config(globals, args.org.name())?
+            .into_iter()
+            .try_for_each(say);
     };
     let page = NotionId::parse_page(&link)
         .ok_or_else(|| bad_input!("--notion: that holds no page id; paste the page's link"))?;
     if !globals.location()?.path.exists() {
-        write_config(globals, args.org.name())?.into_iter().take(1).try_for_each(say)?;
+        write_config(globals, args.org.name())?
+            .into_iter()
+            .take(1)
+            .try_for_each(say)?;
     }
     let (config, store) = globals.open(Access::Peek).await?;
     let org = config.org(args.org.name())?;
     let path = org.layer.join(SCHEMA_FILE);
     if org.tracker == TrackerKind::Github || (org.tracker_is_named && org.is_local()) {
-        return Err(bad_input!("the org `{}` says `tracker: {}`; remove that first", org.name, org.tracker));
+        return Err(bad_input!(
+            "the org `{}` says `tracker: {}`; remove that first",
+            org.name,
+            org.tracker
+        ));
     }
     if path.exists() {
         return Err(bad_input!(
@@ -50,16 +59,24 @@ pub async fn run(globals: &Globals, args: Args) -> Result<()> {
         ));
     }
     let schema = notion::setup::create(org, &store, page).await?;
-    fs::create_dir_all(&org.layer).with_context(|| format!("cannot create {}", org.layer.display()))?;
+    fs::create_dir_all(&org.layer)
+        .with_context(|| format!("cannot create {}", org.layer.display()))?;
     write_whole(&path, schema.as_bytes())?;
-    say(format!("Set up Solutions, Projects, Tasks and Activity log under that page, and wrote {}.", path.display()))?;
-    say("Next, in Notion: add a solution that names a repo in Repos, and a project of that solution. Then:\n")?;
+    say(format!(
+        "Set up Solutions, Projects, Tasks and Activity log under that page, and wrote {}.",
+        path.display()
+    ))?;
+    say(
+        "Next, in Notion: add a solution that names a repo in Repos, and a project of that solution. Then:\n",
+    )?;
     say("  agent-worker doctor")
 }
 
 /// Returns what to tell the user: a line on what was done, then what to do next.
 fn write_config(globals: &Globals, org: Option<&str>) -> Result<Vec<String>> {
-    let org = Name::try_from(org.unwrap_or("local").to_owned()).map_err(|cause| bad_input!("--org: {cause}"))?.0;
+    let org = Name::try_from(org.unwrap_or("local").to_owned())
+        .map_err(|cause| bad_input!("--org: {cause}"))?
+        .0;
     let Location { path, identity } = globals.location()?;
     // Identities share a config folder, and must not run each other's jobs.
     let jobs = identity.map_or_else(|| "jobs".to_owned(), |name| format!("jobs-{name}"));
@@ -67,11 +84,21 @@ fn write_config(globals: &Globals, org: Option<&str>) -> Result<Vec<String>> {
     let checkout = here.ancestors().find(|folder| folder.join(".git").exists());
     let root = checkout.and_then(Path::parent).unwrap_or(&here);
     // A JSON string is a YAML string too, whatever the path holds.
-    let quoted = serde_json::to_string(root).map_err(|_| bad_input!("{} is not UTF-8; rename it", root.display()))?;
+    let quoted = serde_json::to_string(root)
+        .map_err(|_| bad_input!("{} is not UTF-8; rename it", root.display()))?;
 
-    let written = path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| File::create_new(&path));
+    let written = path
+        .parent()
+        .map_or(Ok(()), fs::create_dir_all)
+        .and_then(|()| File::create_new(&path));
     match written.and_then(|mut file| {
-        file.write_all(TEMPLATE.replace("{org}", &org).replace("{jobs}", &jobs).replace("{root}", &quoted).as_bytes())
+        file.write_all(
+            TEMPLATE
+                .replace("{org}", &org)
+                .replace("{jobs}", &jobs)
+                .replace("{root}", &quoted)
+                .as_bytes(),
+        )
     }) {
         Err(error) if error.kind() == ErrorKind::AlreadyExists => {
             return Err(bad_input!(
@@ -86,18 +113,30 @@ fn write_config(globals: &Globals, org: Option<&str>) -> Result<Vec<String>> {
     for kind in [FileKind::Config, FileKind::Job] {
         write_json_once(&path.with_file_name(kind.schema_file()), &kind.schema())?;
     }
-    if home().and_then(|home| Ok(home.canonicalize()?)).is_ok_and(|home| home.starts_with(root)) {
+    if home()
+        .and_then(|home| Ok(home.canonicalize()?))
+        .is_ok_and(|home| home.starts_with(root))
+    {
         note(format!(
             "warning: the root {} is or holds your home folder, so a task could name any folder there; \
              set `constellation_root` to a folder that holds only checkouts",
             root.display()
         ));
     }
-    let repo = checkout.and_then(Path::file_name).map_or("REPO".into(), |name| name.to_string_lossy());
+    let repo = checkout
+        .and_then(Path::file_name)
+        .map_or("REPO".into(), |name| name.to_string_lossy());
     Ok(vec![
-        format!("Wrote {}, with the root {}.", path.display(), root.display()),
+        format!(
+            "Wrote {}, with the root {}.",
+            path.display(),
+            root.display()
+        ),
         "Next:\n\n  agent-worker doctor".to_owned(),
-        format!("  agent-worker task add \"TITLE\" --workplace {} --ready", shlex::try_quote(&repo)?),
+        format!(
+            "  agent-worker task add \"TITLE\" --workplace {} --ready",
+            shlex::try_quote(&repo)?
+        ),
         "  agent-worker once".to_owned(),
     ])
 }

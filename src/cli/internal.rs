@@ -53,21 +53,28 @@ pub enum Command {
 pub async fn run(globals: &Globals, command: Command) -> Result<()> {
     match command {
         Command::StateDir => output::say(globals.config()?.state.path().to_string_lossy()),
-        Command::LockHolder => output::say(globals.config()?.state.lock_holder().unwrap_or_default()),
+        Command::LockHolder => {
+            output::say(globals.config()?.state.lock_holder().unwrap_or_default())
+        }
         #[cfg(feature = "benchmark")]
         Command::ClaimAll => crate::worker::benchmark::claim_all(globals.config()?).await,
-        Command::Keeper { folder } => keeper::serve_folder(&ChildFolder::new(folder), &mut Recap::default()).await,
+        Command::Keeper { folder } => {
+            keeper::serve_folder(&ChildFolder::new(folder), &mut Recap::default()).await
+        }
         Command::HelperKeeper { request } => keeper::serve_helper(&request).await,
         Command::Mcp { run, require } => mcp::serve(RunFolder::at(run), require).await,
-        Command::GuardHook { run } => {
-            guard::log::before_tool(&RunFolder::at(run), io::stdin()).await?.iter().try_for_each(output::json)
-        }
+        Command::GuardHook { run } => guard::log::before_tool(&RunFolder::at(run), io::stdin())
+            .await?
+            .iter()
+            .try_for_each(output::json),
         Command::SuccessHook { run } => guard::log::after_success(&RunFolder::at(run), io::stdin()),
-        Command::ToolsHook { run } => {
-            hooks::after_tools(&RunFolder::at(run), io::stdin().lock())?.iter().try_for_each(output::json)
-        }
+        Command::ToolsHook { run } => hooks::after_tools(&RunFolder::at(run), io::stdin().lock())?
+            .iter()
+            .try_for_each(output::json),
         Command::StopHook { run, remind } => {
-            hooks::stop(&RunFolder::at(run), remind, io::stdin().lock())?.iter().try_for_each(output::json)
+            hooks::stop(&RunFolder::at(run), remind, io::stdin().lock())?
+                .iter()
+                .try_for_each(output::json)
         }
     }
 }

@@ -46,13 +46,19 @@ pub async fn run(globals: &Globals, Command::List { from, next, format }: Comman
     let now = Timestamp::now();
     let from = from.map_or(Ok(now), |text| output::time("--from", &text, &config))?;
     let (jobs, timetable) = (Jobs::load(&config), Timetable::read(&config, &store).await?);
-    jobs.broken.iter().for_each(|(_, cause)| note(format!("warning: a job is left out: {cause}")));
+    jobs.broken
+        .iter()
+        .for_each(|(_, cause)| note(format!("warning: a job is left out: {cause}")));
     let mut listed = Vec::new();
     for job in &jobs.jobs {
         listed.push(Listed {
             name: &job.name,
             file: &job.path,
-            kind: if job.work.is_command() { "command" } else { "claude" },
+            kind: if job.work.is_command() {
+                "command"
+            } else {
+                "claude"
+            },
             schedule: &job.when,
             enabled: job.enabled,
             due: matches!(timetable.due(job, now), Due::Run(_)),
@@ -79,14 +85,30 @@ fn rows(job: &Listed<'_>, config: &Config) -> Vec<[String; 5]> {
     let mut coming: Vec<String> = job.due.then(|| "due now".to_owned()).into_iter().collect();
     coming.extend(job.next.iter().map(|slot| config.local_time(*slot)));
     let mut coming = coming.into_iter();
-    let first = coming.next().unwrap_or_else(|| if job.enabled { "never" } else { "disabled" }.to_owned());
-    let last = job
-        .last
-        .as_ref()
-        .map_or_else(|| "-".to_owned(), |last| format!("{} {}", config.local_time(last.at), last.result()));
-    let head = [job.name.to_owned(), job.kind.to_owned(), job.schedule.to_owned(), last, first];
+    let first = coming
+        .next()
+        .unwrap_or_else(|| if job.enabled { "never" } else { "disabled" }.to_owned());
+    let last = job.last.as_ref().map_or_else(
+        || "-".to_owned(),
+        |last| format!("{} {}", config.local_time(last.at), last.result()),
+    );
+    let head = [
+        job.name.to_owned(),
+        job.kind.to_owned(),
+        job.schedule.to_owned(),
+        last,
+        first,
+    ];
     [head]
         .into_iter()
-        .chain(coming.map(|slot| [String::new(), String::new(), String::new(), String::new(), slot]))
+        .chain(coming.map(|slot| {
+            [
+                String::new(),
+                String::new(),
+                String::new(),
+                String::new(),
+                slot,
+            ]
+        }))
         .collect()
 }

@@ -60,8 +60,15 @@ async fn list(globals: &Globals, limit: u32, choice: &OrgChoice, format: &Format
     for org in config.orgs(choice.name())? {
         let tracker = tracker::open(org, &store);
         for head in tracker.entry_heads(Selection::Newest(limit)).await? {
-            let entry = Entry { body: tracker.entry_body(&head).await?, ..head };
-            listed.push(Listed { token: token(&entry.session), entry, org: &org.name });
+            let entry = Entry {
+                body: tracker.entry_body(&head).await?,
+                ..head
+            };
+            listed.push(Listed {
+                token: token(&entry.session),
+                entry,
+                org: &org.name,
+            });
         }
     }
     listed.sort_by_key(|listed| Reverse(listed.entry.created_at));
@@ -74,8 +81,15 @@ async fn list(globals: &Globals, limit: u32, choice: &OrgChoice, format: &Format
     }
     for Listed { entry, org, token } in listed {
         let mark = if entry.draft { "[Draft] " } else { "" };
-        say(format!("{mark}{}\n{}  {org}  {token}\n", entry.title, config.local_time(entry.created_at)))?;
-        entry.body.lines().try_for_each(|line| say(format!("    {line}").trim_end()))?;
+        say(format!(
+            "{mark}{}\n{}  {org}  {token}\n",
+            entry.title,
+            config.local_time(entry.created_at)
+        ))?;
+        entry
+            .body
+            .lines()
+            .try_for_each(|line| say(format!("    {line}").trim_end()))?;
         say("")?;
     }
     Ok(())
@@ -89,8 +103,13 @@ async fn add(globals: &Globals, text: &str, session: &str) -> Result<()> {
         return Err(bad_input!("the entry's text is empty; say what was done"));
     }
     if tracker.has_entry(&run.id).await? {
-        return Err(bad_input!("run {} already has its one journal entry", run.short_id()));
+        return Err(bad_input!(
+            "run {} already has its one journal entry",
+            run.short_id()
+        ));
     }
     let body = Redactor::of_this_child().text(text.trim());
-    tracker.write_entry(&entry::from_text(&run, body, Timestamp::now())).await
+    tracker
+        .write_entry(&entry::from_text(&run, body, Timestamp::now()))
+        .await
 }

@@ -32,7 +32,11 @@ pub async fn run(globals: &Globals, args: Args) -> Result<()> {
     let (config, store) = globals.open(Access::Read).await?;
     let mut run = match &args.run {
         Some(prefix) => store.find_run(prefix).await?,
-        None => store.recent_runs(None, 1).await?.pop().ok_or_else(|| bad_input!("there are no runs yet"))?,
+        None => store
+            .recent_runs(None, 1)
+            .await?
+            .pop()
+            .ok_or_else(|| bad_input!("there are no runs yet"))?,
     };
     store.require_files(&run)?;
     let folder = RunFolder::of(&config.state, &run.id);
@@ -44,7 +48,11 @@ pub async fn run(globals: &Globals, args: Args) -> Result<()> {
     loop {
         for number in shown + 1..=run.attempts.count {
             if !folder.path().exists() {
-                bail!("the files of run {} are gone from {}", run.short_id(), folder.path().display());
+                bail!(
+                    "the files of run {} are gone from {}",
+                    run.short_id(),
+                    folder.path().display()
+                );
             }
             print(&folder.attempt(number), run.is_command(), &args).await?;
             shown = number;
@@ -55,7 +63,9 @@ pub async fn run(globals: &Globals, args: Args) -> Result<()> {
         }
         tokio::time::sleep(REFRESH).await;
         // A run whose precheck finds nothing to do is removed.
-        let Some(fresh) = store.run(&run.id).await? else { return Ok(()) };
+        let Some(fresh) = store.run(&run.id).await? else {
+            return Ok(());
+        };
         run = fresh;
     }
 }
@@ -67,10 +77,14 @@ async fn print(attempt: &ChildFolder, is_command: bool, args: &Args) -> Result<(
         let ended = !attempt.is_alive();
         if args.format.json && is_command {
             for (stream, tail) in [("stdout", &mut stdout), ("stderr", &mut stderr)] {
-                print_new(tail, ended, |piece| vec![json!({ "stream": stream, "text": text(piece) }).to_string()])?;
+                print_new(tail, ended, |piece| {
+                    vec![json!({ "stream": stream, "text": text(piece) }).to_string()]
+                })?;
             }
         } else if args.format.json {
-            print_new(&mut stdout, ended, |piece| piece.whole.then(|| text(piece)).into_iter().collect())?;
+            print_new(&mut stdout, ended, |piece| {
+                piece.whole.then(|| text(piece)).into_iter().collect()
+            })?;
         } else {
             print_new(&mut stdout, ended, |piece| {
                 if is_command {
@@ -78,10 +92,15 @@ async fn print(attempt: &ChildFolder, is_command: bool, args: &Args) -> Result<(
                 } else if piece.whole {
                     describe(piece.bytes)
                 } else {
-                    vec![format!("-- {} bytes of an overlong line", piece.bytes.len())]
+                    vec![format!(
+                        "-- {} bytes of an overlong line",
+                        piece.bytes.len()
+                    )]
                 }
             })?;
-            print_new(&mut stderr, ended, |piece| vec![format!("stderr: {}", text(piece))])?;
+            print_new(&mut stderr, ended, |piece| {
+                vec![format!("stderr: {}", text(piece))]
+            })?;
         }
         if ended || !args.follow {
             return Ok(());

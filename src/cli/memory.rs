@@ -76,7 +76,11 @@ impl Upkeep {
     }
 
     fn access(&self) -> Access {
-        if self.dry_run { Access::Peek } else { Access::Write }
+        if self.dry_run {
+            Access::Peek
+        } else {
+            Access::Write
+        }
     }
 }
 
@@ -87,24 +91,48 @@ pub async fn run(globals: &Globals, command: Command) -> Result<Conclusion> {
         Command::Sweep(args) => {
             let mut swept = Vec::new();
             let sweep = async |memory: &OrgMemory<'_>| {
-                unless_public(memory, memory.sweep(args.span(), args.dry_run, &mut |one| swept.push(one))).await
+                unless_public(
+                    memory,
+                    memory.sweep(args.span(), args.dry_run, &mut |one| swept.push(one)),
+                )
+                .await
             };
             let exit = for_each_org(globals, &args.org, args.access(), sweep).await?;
-            let lines = swept
-                .iter()
-                .map(|one| format!("{}backfilled: session:{} of {}: {}", args.verb(), one.session, one.org, one.title));
+            let lines = swept.iter().map(|one| {
+                format!(
+                    "{}backfilled: session:{} of {}: {}",
+                    args.verb(),
+                    one.session,
+                    one.org,
+                    one.title
+                )
+            });
             print(&args.format, &swept, lines, "Nothing to backfill.", exit)
         }
         Command::Waste(args) => {
-            let (mut found, session) =
-                (Vec::new(), std::env::var(RUN_VAR).unwrap_or_else(|_| uuid::Uuid::new_v4().to_string()));
+            let (mut found, session) = (
+                Vec::new(),
+                std::env::var(RUN_VAR).unwrap_or_else(|_| uuid::Uuid::new_v4().to_string()),
+            );
             let waste = async |memory: &OrgMemory<'_>| {
-                unless_public(memory, memory.waste(args.span(), args.dry_run, &session, &mut |one| found.push(one)))
-                    .await
+                unless_public(
+                    memory,
+                    memory.waste(args.span(), args.dry_run, &session, &mut |one| {
+                        found.push(one)
+                    }),
+                )
+                .await
             };
             let exit = for_each_org(globals, &args.org, args.access(), waste).await?;
             let lines = found.iter().map(|one| {
-                format!("{}{} in {}: {} ({} repeats)", args.verb(), one.action, one.org, one.title, one.repeats)
+                format!(
+                    "{}{} in {}: {} ({} repeats)",
+                    args.verb(),
+                    one.action,
+                    one.org,
+                    one.title,
+                    one.repeats
+                )
             });
             print(&args.format, &found, lines, "No loops found.", exit)
         }
@@ -112,9 +140,15 @@ pub async fn run(globals: &Globals, command: Command) -> Result<Conclusion> {
 }
 
 /// For work that quotes transcripts on the tracker.
-async fn unless_public(memory: &OrgMemory<'_>, work: impl Future<Output = Result<()>>) -> Result<()> {
+async fn unless_public(
+    memory: &OrgMemory<'_>,
+    work: impl Future<Output = Result<()>>,
+) -> Result<()> {
     if memory.tracker.is_public().await? {
-        note(format!("{} is left out: it has a public repo, and transcripts are private", memory.org.name));
+        note(format!(
+            "{} is left out: it has a public repo, and transcripts are private",
+            memory.org.name
+        ));
         return Ok(());
     }
     work.await
@@ -130,7 +164,14 @@ async fn for_each_org(
     let ((config, store), mut exit) = (globals.open(access).await?, Conclusion::Fine);
     for org in config.orgs(choice.name())? {
         let tracker = tracker::open(org, &store);
-        if let Err(error) = work(&OrgMemory { config: &config, org, tracker: tracker.as_ref(), store: &store }).await {
+        if let Err(error) = work(&OrgMemory {
+            config: &config,
+            org,
+            tracker: tracker.as_ref(),
+            store: &store,
+        })
+        .await
+        {
             note(format!("error: {}: {error:#}", org.name));
             exit = Conclusion::Failed;
         }
@@ -156,7 +197,10 @@ fn print<T: serde::Serialize>(
 async fn mirror(globals: &Globals, choice: &OrgChoice, format: &Format) -> Result<Conclusion> {
     let (mut items, mut lines) = (Vec::new(), Vec::new());
     let exit = for_each_org(globals, choice, Access::Write, async |memory| {
-        let (org, bar) = (&memory.org.name, ProgressBar::no_length().with_finish(ProgressFinish::AndClear));
+        let (org, bar) = (
+            &memory.org.name,
+            ProgressBar::no_length().with_finish(ProgressFinish::AndClear),
+        );
         let refreshed = memory
             .refresh(&|done, total| {
                 bar.set_length(total as u64);
@@ -166,7 +210,9 @@ async fn mirror(globals: &Globals, choice: &OrgChoice, format: &Format) -> Resul
         lines.push(refreshed.as_ref().map_or_else(
             || format!("{org}: its memory is an external command's"),
             |done| {
-                done.warnings.iter().for_each(|warning| note(format!("warning: left out: {warning}")));
+                done.warnings
+                    .iter()
+                    .for_each(|warning| note(format!("warning: left out: {warning}")));
                 format!(
                     "{org}: {} entries, {} updated, {} removed; {} layer files changed",
                     done.entries, done.updated, done.removed, done.files_changed
@@ -186,14 +232,39 @@ async fn recall(globals: &Globals, args: RecallArgs) -> Result<()> {
     let (tracker, scratch) = (tracker::open(org, &store), tempfile::tempdir()?);
     let workplace = args
         .workplace
-        .map_or_else(|| Ok(config.root.clone()), |name| config.workplace(org, &name))
+        .map_or_else(
+            || Ok(config.root.clone()),
+            |name| config.workplace(org, &name),
+        )
         .map_err(BadInput)?;
-    let memory = OrgMemory { config: &config, org, tracker: tracker.as_ref(), store: &store };
-    let question = Question { text: &args.query, workplace: &workplace, task: args.task.as_deref() };
-    let (mark, attempt) = (uuid::Uuid::new_v4().to_string(), ChildFolder::new(scratch.path().join("recall")));
-    let notes =
-        memory.recall(&question, &Environment::for_org(&config, org), &mark, &attempt, &Parent::default()).await?;
-    let recalled = Recalled { guidance: memory.guidance().await?, notes };
+    let memory = OrgMemory {
+        config: &config,
+        org,
+        tracker: tracker.as_ref(),
+        store: &store,
+    };
+    let question = Question {
+        text: &args.query,
+        workplace: &workplace,
+        task: args.task.as_deref(),
+    };
+    let (mark, attempt) = (
+        uuid::Uuid::new_v4().to_string(),
+        ChildFolder::new(scratch.path().join("recall")),
+    );
+    let notes = memory
+        .recall(
+            &question,
+            &Environment::for_org(&config, org),
+            &mark,
+            &attempt,
+            &Parent::default(),
+        )
+        .await?;
+    let recalled = Recalled {
+        guidance: memory.guidance().await?,
+        notes,
+    };
     if args.format.json {
         return output::json(
             &json!({ "text": recalled.part(), "guidance": recalled.guidance, "notes": recalled.notes }),

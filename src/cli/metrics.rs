@@ -10,5 +10,11 @@ use crate::store::Access;
 pub async fn run(globals: &Globals, format: &Format) -> Result<()> {
     let (config, store) = globals.open(Access::Read).await?;
     let metrics = Situation::read(&config, &store).await?.metrics().await?;
-    if format.json { output::json(&metrics) } else { metrics.iter().try_for_each(|metric| say(metric.to_string())) }
+    if format.json {
+        output::json(&metrics)
+    } else {
+        metrics
+            .iter()
+            .try_for_each(|metric| say(metric.to_string()))
+    }
 }

@@ -40,7 +40,8 @@ use crate::model::text::printable;
 use crate::ops::operator::require_a_person;
 use crate::store::{Access, Store};
 
-/// Runs Claude Code unattended: takes tasks from Ready to Review, with their cost and a journal entry.
+/// Runs Claude Code unattended: takes tasks from Ready to Review, with their cost and a journal
+/// entry.
 #[derive(Parser)]
 #[command(
     version,
@@ -157,8 +158,11 @@ pub fn main() -> ExitCode {
     crate::files::keep_files_private();
     crate::process::own_path().ok();
     let matches = Cli::command().get_matches();
-    let outcome =
-        tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(Into::into).and_then(|runtime| {
+    let outcome = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()
+        .map_err(Into::into)
+        .and_then(|runtime| {
             let outcome = tokio::task::LocalSet::new().block_on(&runtime, dispatch(&matches));
             // A read of stdin cannot be cancelled, and must not hold up the exit.
             runtime.shutdown_background();
@@ -170,8 +174,13 @@ pub fn main() -> ExitCode {
 /// The command's name in words, with the one flag that changes whose it is.
 fn words(matches: &ArgMatches) -> Vec<&str> {
     let levels = std::iter::successors(matches.subcommand(), |(_, inner)| inner.subcommand());
-    let is_ready = levels.clone().any(|(_, given)| matches!(given.try_get_one("ready"), Ok(Some(true))));
-    levels.map(|(name, _)| name).chain(is_ready.then_some("--ready")).collect()
+    let is_ready = levels
+        .clone()
+        .any(|(_, given)| matches!(given.try_get_one("ready"), Ok(Some(true))));
+    levels
+        .map(|(name, _)| name)
+        .chain(is_ready.then_some("--ready"))
+        .collect()
 }
 
 async fn dispatch(matches: &ArgMatches) -> Result<Conclusion> {
@@ -200,7 +209,9 @@ async fn dispatch(matches: &ArgMatches) -> Result<Conclusion> {
         Command::Why(args) => why::run(&globals, args).await?,
         Command::Cost(args) => cost::run(&globals, args).await?,
         Command::Metrics(format) => metrics::run(&globals, &format).await?,
-        Command::Board { port } => crate::board::serve(globals.location()?, port, |link| _ = output::say(link)).await?,
+        Command::Board { port } => {
+            crate::board::serve(globals.location()?, port, |link| _ = output::say(link)).await?
+        }
         Command::Control(command) => control::run(&globals, command).await?,
         Command::Reference(command) => reference::run(command)?,
         Command::Internal(command) => internal::run(&globals, command).await?,
@@ -213,5 +224,9 @@ fn report(error: &anyhow::Error) -> Conclusion {
         return Conclusion::Fine;
     }
     writeln!(io::stderr(), "error: {}", printable(&format!("{error:#}"))).ok();
-    if error.is::<BadInput>() { Conclusion::BadInput } else { Conclusion::Failed }
+    if error.is::<BadInput>() {
+        Conclusion::BadInput
+    } else {
+        Conclusion::Failed
+    }
 }

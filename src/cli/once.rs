@@ -37,18 +37,20 @@ pub async fn run(globals: &Globals, args: Args) -> Result<Conclusion> {
             &json!({ "runs": pass.runs, "errors": pass.errors, "refusals": pass.refusals.iter().map(ToString::to_string).collect::<Vec<_>>() }),
         )?;
     } else if pass.runs.is_empty() && pass.errors.is_empty() {
-        note(
-            pass.refusals
-                .first()
-                .map_or_else(|| "Nothing to run.".to_owned(), |refusal| format!("Nothing started, as {refusal}")),
-        );
+        note(pass.refusals.first().map_or_else(
+            || "Nothing to run.".to_owned(),
+            |refusal| format!("Nothing started, as {refusal}"),
+        ));
     }
     Ok(exit(&pass))
 }
 
 fn exit(pass: &Pass) -> Conclusion {
     let flagged = |run: &Run| !run.flags.is_empty() && run.outcome != Some(Outcome::NotStarted);
-    if !pass.errors.is_empty() || pass.refusals.iter().any(Refusal::is_a_fault) || pass.runs.iter().any(Run::failed) {
+    if !pass.errors.is_empty()
+        || pass.refusals.iter().any(Refusal::is_a_fault)
+        || pass.runs.iter().any(Run::failed)
+    {
         Conclusion::Failed
     } else if pass.runs.iter().any(flagged) {
         Conclusion::Flagged
@@ -59,22 +61,40 @@ fn exit(pass: &Pass) -> Conclusion {
 
 async fn dry_run(globals: &Globals, args: &Args) -> Result<Conclusion> {
     let (config, store) = globals.open(Access::Peek).await?;
-    let preview = preview(&config, &store, args.job.as_deref().map_or(Coverage::All, Coverage::OneJob)).await?;
+    let preview = preview(
+        &config,
+        &store,
+        args.job.as_deref().map_or(Coverage::All, Coverage::OneJob),
+    )
+    .await?;
     if args.format.json {
         output::json(&preview)?;
     } else {
-        preview.holds.iter().try_for_each(|hold| say(explain(&config, &Refusal::Held(hold.clone()))))?;
+        preview
+            .holds
+            .iter()
+            .try_for_each(|hold| say(explain(&config, &Refusal::Held(hold.clone()))))?;
         for intent in &preview.intents {
             let about = match intent.kind {
                 Kind::Task => format!(" of {}, \"{}\"", intent.org, one_line(&intent.title, 72)),
                 Kind::Job => String::new(),
             };
-            say(format!("{} {} {}{about}: {}", intent.action, intent.kind, intent.subject, intent.detail))?;
+            say(format!(
+                "{} {} {}{about}: {}",
+                intent.action, intent.kind, intent.subject, intent.detail
+            ))?;
         }
         if preview.intents.is_empty() && preview.errors.is_empty() {
             say("Nothing to run.")?;
         }
-        preview.errors.iter().for_each(|error| note(format!("error: {error}")));
+        preview
+            .errors
+            .iter()
+            .for_each(|error| note(format!("error: {error}")));
     }
-    Ok(if preview.errors.is_empty() { Conclusion::Fine } else { Conclusion::Failed })
+    Ok(if preview.errors.is_empty() {
+        Conclusion::Fine
+    } else {
+        Conclusion::Failed
+    })
 }

@@ -51,7 +51,11 @@ pub fn say(text: impl AsRef<str>) -> Result<()> {
 /// A line of our own, which is bold on a terminal.
 pub fn heading(text: &'static str) -> Result<()> {
     let is_styled = io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none();
-    if is_styled { write_line(&format!("\x1b[1m{text}\x1b[0m")) } else { write_line(text) }
+    if is_styled {
+        write_line(&format!("\x1b[1m{text}\x1b[0m"))
+    } else {
+        write_line(text)
+    }
 }
 
 /// A diagnostic, on stderr.
@@ -74,10 +78,21 @@ pub fn table<const N: usize>(
     otherwise: &str,
 ) -> Result<()> {
     let mut table = comfy_table::Table::new();
-    table.load_style(comfy_table::presets::NOTHING).set_header(header);
-    table.add_rows(rows.into_iter().map(|row| row.map(|cell| printable(&one_line(&cell, 72)))));
-    table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
-    if table.is_empty() { say(otherwise) } else { write_line(&table.trim_fmt()) }
+    table
+        .load_style(comfy_table::presets::NOTHING)
+        .set_header(header);
+    table.add_rows(
+        rows.into_iter()
+            .map(|row| row.map(|cell| printable(&one_line(&cell, 72)))),
+    );
+    table
+        .column_iter_mut()
+        .for_each(|column| _ = column.set_padding((0, 2)));
+    if table.is_empty() {
+        say(otherwise)
+    } else {
+        write_line(&table.trim_fmt())
+    }
 }
 
 /// Labelled lines about one thing. Those with nothing to say are left out.

@@ -39,8 +39,13 @@ pub fn run(command: Command) -> Result<()> {
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut public(), OWN_NAME, &mut script);
-            // For bash, clap_complete spells a `-` in the program's name in two ways, and so matches no command.
-            output::bytes(String::from_utf8(script)?.replace("agent__subcmd__worker", "agent__worker").as_bytes())
+            // For bash, clap_complete spells a `-` in the program's name in two ways, and so
+            // matches no command.
+            output::bytes(
+                String::from_utf8(script)?
+                    .replace("agent__subcmd__worker", "agent__worker")
+                    .as_bytes(),
+            )
         }
         Command::Man { folder } => std::fs::create_dir_all(&folder)
             .and_then(|()| clap_mangen::generate_to(Cli::command(), &folder))
@@ -51,6 +56,11 @@ pub fn run(command: Command) -> Result<()> {
 /// A completion script would offer the hidden commands too.
 fn public() -> clap::Command {
     let all = Cli::command();
-    let shown = all.get_subcommands().filter(|command| !command.is_hide_set());
-    clap::Command::new(OWN_NAME).version(env!("CARGO_PKG_VERSION")).args(all.get_arguments()).subcommands(shown)
+    let shown = all
+        .get_subcommands()
+        .filter(|command| !command.is_hide_set());
+    clap::Command::new(OWN_NAME)
+        .version(env!("CARGO_PKG_VERSION"))
+        .args(all.get_arguments())
+        .subcommands(shown)
 }

@@ -51,15 +51,30 @@ pub async fn run(globals: &Globals, args: Args) -> Result<()> {
     if let Some(prefix) = &args.run {
         return show(&config, &store, store.find_run(prefix).await?, &args.format).await;
     }
-    let org = args.org.name().map(|name| config.org(Some(name))).transpose()?;
-    let runs = store.recent_runs(org.map(|org| org.name.as_str()), args.limit).await?;
+    let org = args
+        .org
+        .name()
+        .map(|name| config.org(Some(name)))
+        .transpose()?;
+    let runs = store
+        .recent_runs(org.map(|org| org.name.as_str()), args.limit)
+        .await?;
     if args.events {
-        return events(&store, org, runs.last().map_or(Timestamp::now(), |run| run.started_at), args.follow).await;
+        return events(
+            &store,
+            org,
+            runs.last().map_or(Timestamp::now(), |run| run.started_at),
+            args.follow,
+        )
+        .await;
     } else if args.format.json {
         return output::json(&runs);
     }
     let rows = runs.iter().map(|run| {
-        let cost = run.cost.and_then(|cost| cost.usd).map_or_else(|| "-".to_owned(), |usd| format!("${usd:.2}"));
+        let cost = run
+            .cost
+            .and_then(|cost| cost.usd)
+            .map_or_else(|| "-".to_owned(), |usd| format!("${usd:.2}"));
         let subject = format!("{} {}", run.kind, run.subject);
         [
             run.short_id().to_owned(),
@@ -71,10 +86,19 @@ pub async fn run(globals: &Globals, args: Args) -> Result<()> {
             run.title.clone(),
         ]
     });
-    output::table(["RUN", "STARTED", "TOOK", "OF", "OUTCOME", "COST", "TITLE"], rows, "No runs yet.")
+    output::table(
+        ["RUN", "STARTED", "TOOK", "OF", "OUTCOME", "COST", "TITLE"],
+        rows,
+        "No runs yet.",
+    )
 }
 
-async fn events(store: &Store, org: Option<&Org>, mut since: Timestamp, follow: bool) -> Result<()> {
+async fn events(
+    store: &Store,
+    org: Option<&Org>,
+    mut since: Timestamp,
+    follow: bool,
+) -> Result<()> {
     let mut printed = HashSet::new();
     loop {
         let (asked_at, mut events) = (Timestamp::now(), store.events_since(since).await?);
@@ -87,8 +111,13 @@ async fn events(store: &Store, org: Option<&Org>, mut since: Timestamp, follow: 
             return Ok(());
         }
         // An event is stamped before it is committed, so each look overlaps the last.
-        (since, printed) =
-            (since.max(asked_at - OVERLAP), events.into_iter().map(|event| (event.run, event.revision)).collect());
+        (since, printed) = (
+            since.max(asked_at - OVERLAP),
+            events
+                .into_iter()
+                .map(|event| (event.run, event.revision))
+                .collect(),
+        );
         tokio::time::sleep(REFRESH).await;
     }
 }
@@ -96,11 +125,18 @@ async fn events(store: &Store, org: Option<&Org>, mut since: Timestamp, follow: 
 async fn show(config: &Config, store: &Store, run: Run, format: &Format) -> Result<()> {
     let timeline = store.timeline(&run).await?;
     if format.json {
-        return output::json(&Shown { receipt: receipt::text(&run, config), run, timeline });
+        return output::json(&Shown {
+            receipt: receipt::text(&run, config),
+            run,
+            timeline,
+        });
     }
     output::fields([
         ("Run", run.id.clone()),
-        ("Of", format!("{} {} of {}: {}", run.kind, run.subject, run.org, run.title)),
+        (
+            "Of",
+            format!("{} {} of {}: {}", run.kind, run.subject, run.org, run.title),
+        ),
         ("Workplace", run.folder().display().to_string()),
     ])?;
     output::fields(receipt::fields(&run, config))?;
@@ -113,13 +149,23 @@ async fn show(config: &Config, store: &Store, run: Run, format: &Format) -> Resu
             if store.elsewhere(&run).is_some() {
                 String::new()
             } else {
-                RunFolder::of(&config.state, &run.id).path().display().to_string()
+                RunFolder::of(&config.state, &run.id)
+                    .path()
+                    .display()
+                    .to_string()
             },
         ),
     ])?;
-    output::fields(timeline.iter().map(|step| ("", format!("{}  {}", config.local_time(step.happened_at), step.phase))))
+    output::fields(timeline.iter().map(|step| {
+        (
+            "",
+            format!("{}  {}", config.local_time(step.happened_at), step.phase),
+        )
+    }))
 }
 
 fn took(run: &Run) -> String {
-    run.ended_at.map(|end| duration(end.duration_since(run.started_at).unsigned_abs())).unwrap_or_default()
+    run.ended_at
+        .map(|end| duration(end.duration_since(run.started_at).unsigned_abs()))
+        .unwrap_or_default()
 }

@@ -29,11 +29,19 @@ pub fn run(globals: &Globals, Command::Install { print }: Command) -> Result<()>
     }
     for (path, content) in [(&unit.env_file, unit.env_file_text()), (&unit.path, text)] {
         let folder = path.parent().unwrap_or(path);
-        fs::create_dir_all(folder).with_context(|| format!("cannot create {}", folder.display()))?;
+        fs::create_dir_all(folder)
+            .with_context(|| format!("cannot create {}", folder.display()))?;
         write_whole(path, content.as_bytes())?;
     }
-    say(format!("Wrote {},\nand its secrets to {}. Next:\n", unit.path.display(), unit.env_file.display()))?;
+    say(format!(
+        "Wrote {},\nand its secrets to {}. Next:\n",
+        unit.path.display(),
+        unit.env_file.display()
+    ))?;
     say("  systemctl --user daemon-reload")?;
-    say(format!("  systemctl --user enable --now {}", shlex::try_quote(&unit.name)?))?;
+    say(format!(
+        "  systemctl --user enable --now {}",
+        shlex::try_quote(&unit.name)?
+    ))?;
     say("  loginctl enable-linger \"$USER\"    # so that it runs while you are logged out")
 }

@@ -46,16 +46,36 @@ pub enum Command {
 }
 
 fn strength(text: &str) -> Result<f64, &'static str> {
-    text.parse().ok().filter(|strength| (0.0..=1.0).contains(strength)).ok_or("give a number from 0 to 1")
+    text.parse()
+        .ok()
+        .filter(|strength| (0.0..=1.0).contains(strength))
+        .ok_or("give a number from 0 to 1")
 }
 
 pub async fn run(globals: &Globals, command: Command) -> Result<()> {
-    let (config, store) =
-        globals.open(if matches!(command, Command::Add { .. }) { Access::Write } else { Access::Read }).await?;
+    let (config, store) = globals
+        .open(if matches!(command, Command::Add { .. }) {
+            Access::Write
+        } else {
+            Access::Read
+        })
+        .await?;
     match command {
-        Command::Add { kind, text, strength, org } => {
-            let operator = Operator { config: &config, store: &store };
-            say(operator.add_signal(config.org(org.name())?, kind, &text, strength).await?.id.to_string())
+        Command::Add {
+            kind,
+            text,
+            strength,
+            org,
+        } => {
+            let operator = Operator {
+                config: &config,
+                store: &store,
+            };
+            say(operator
+                .add_signal(config.org(org.name())?, kind, &text, strength)
+                .await?
+                .id
+                .to_string())
         }
         Command::Rm { id, org } => {
             for org in config.orgs(org.name())? {
@@ -63,20 +83,40 @@ pub async fn run(globals: &Globals, command: Command) -> Result<()> {
                     return say(format!("Signal {id} is removed."));
                 }
             }
-            Err(bad_input!("there is no signal {id}; `agent-worker signal list --all` shows them"))
+            Err(bad_input!(
+                "there is no signal {id}; `agent-worker signal list --all` shows them"
+            ))
         }
         Command::List { all, org, format } => {
-            let mut listed = signals::list(&config.orgs(org.name())?, &store, Timestamp::now()).await?;
+            let mut listed =
+                signals::list(&config.orgs(org.name())?, &store, Timestamp::now()).await?;
             listed.retain(|signal| all || !signal.expired);
             if format.json {
                 return output::json(&listed);
             }
             let rows = listed.into_iter().map(|signal| {
-                let left = signal.days_left.map_or_else(|| "never fades".to_owned(), |days| days.to_string());
-                let left = if signal.expired { "expired".to_owned() } else { left };
-                [signal.id, signal.org, signal.kind.to_string(), format!("{:.2}", signal.strength), left, signal.text]
+                let left = signal
+                    .days_left
+                    .map_or_else(|| "never fades".to_owned(), |days| days.to_string());
+                let left = if signal.expired {
+                    "expired".to_owned()
+                } else {
+                    left
+                };
+                [
+                    signal.id,
+                    signal.org,
+                    signal.kind.to_string(),
+                    format!("{:.2}", signal.strength),
+                    left,
+                    signal.text,
+                ]
             });
-            output::table(["ID", "ORG", "TYPE", "STRENGTH", "DAYS LEFT", "TEXT"], rows, "No signals.")
+            output::table(
+                ["ID", "ORG", "TYPE", "STRENGTH", "DAYS LEFT", "TEXT"],
+                rows,
+                "No signals.",
+            )
         }
     }
 }

@@ -33,7 +33,11 @@ pub async fn run(globals: &Globals, args: Args) -> Result<Conclusion> {
     } else {
         print(&status, &config)?
     }
-    Ok(if args.check && !status.attention.is_empty() { Conclusion::Failed } else { Conclusion::Fine })
+    Ok(if args.check && !status.attention.is_empty() {
+        Conclusion::Failed
+    } else {
+        Conclusion::Fine
+    })
 }
 
 fn print(status: &Status, config: &Config) -> Result<()> {
@@ -51,10 +55,19 @@ fn print(status: &Status, config: &Config) -> Result<()> {
         ))?;
     }
     if status.attention.len() > MAX_ITEMS {
-        say(format!("  and {} more, which --json lists", status.attention.len() - MAX_ITEMS))?;
+        say(format!(
+            "  and {} more, which --json lists",
+            status.attention.len() - MAX_ITEMS
+        ))?;
     }
     say("")?;
-    let mut lines = vec![("Worker", status.worker.clone().unwrap_or_else(|| "not running".to_owned()))];
+    let mut lines = vec![(
+        "Worker",
+        status
+            .worker
+            .clone()
+            .unwrap_or_else(|| "not running".to_owned()),
+    )];
     lines.extend(status.current.iter().map(|run| {
         (
             "Running",
@@ -68,29 +81,50 @@ fn print(status: &Status, config: &Config) -> Result<()> {
             ),
         )
     }));
-    lines.extend(
-        status.waiting.iter().map(|run| ("Waiting", format!("{} {}: {}", run.kind, run.subject, run.explained()))),
-    );
+    lines.extend(status.waiting.iter().map(|run| {
+        (
+            "Waiting",
+            format!("{} {}: {}", run.kind, run.subject, run.explained()),
+        )
+    }));
     lines.extend(status.workers.iter().map(|worker| {
         let this = if worker.is_this { " (this one)" } else { "" };
         (
             "Fleet",
-            format!("{}{this} is {}; {}", worker.name, worker.state, worker.detail(config))
-                .trim_end_matches([';', ' '])
-                .to_owned(),
+            format!(
+                "{}{this} is {}; {}",
+                worker.name,
+                worker.state,
+                worker.detail(config)
+            )
+            .trim_end_matches([';', ' '])
+            .to_owned(),
         )
     }));
-    lines.extend(status.holds.iter().map(|hold| ("Hold", explain(config, &Refusal::Held(hold.clone())))));
     lines.extend(
-        status.next_tasks.iter().map(|task| ("Next task", format!("{} of {}: {}", task.id, task.org, task.title))),
+        status
+            .holds
+            .iter()
+            .map(|hold| ("Hold", explain(config, &Refusal::Held(hold.clone())))),
     );
-    lines.extend(
-        status.next_job.iter().map(|job| ("Next job", format!("{} at {}", job.name, config.local_time(job.at)))),
-    );
+    lines.extend(status.next_tasks.iter().map(|task| {
+        (
+            "Next task",
+            format!("{} of {}: {}", task.id, task.org, task.title),
+        )
+    }));
+    lines.extend(status.next_job.iter().map(|job| {
+        (
+            "Next job",
+            format!("{} at {}", job.name, config.local_time(job.at)),
+        )
+    }));
     lines.extend(status.queues.iter().map(|(org, queue)| {
-        let [ready, working, review] = [Stage::Ready, Stage::InProgress, Stage::Review].map(|stage| queue[&stage]);
-        let unreleased =
-            Some(queue[&Stage::Unreleased]).filter(|count| *count > 0).map(|count| format!(", {count} unreleased"));
+        let [ready, working, review] =
+            [Stage::Ready, Stage::InProgress, Stage::Review].map(|stage| queue[&stage]);
+        let unreleased = Some(queue[&Stage::Unreleased])
+            .filter(|count| *count > 0)
+            .map(|count| format!(", {count} unreleased"));
         (
             "Tasks",
             format!(
@@ -99,7 +133,10 @@ fn print(status: &Status, config: &Config) -> Result<()> {
             ),
         )
     }));
-    lines.push(("Today", format!("{}, at list prices", status.today.worded())));
+    lines.push((
+        "Today",
+        format!("{}, at list prices", status.today.worded()),
+    ));
     lines.extend(status.quota.iter().map(|reading| {
         (
             "Quota",
@@ -111,8 +148,11 @@ fn print(status: &Status, config: &Config) -> Result<()> {
             ),
         )
     }));
-    lines.extend(
-        status.signals.iter().map(|signal| ("Signal", format!("{}: {}", signal.kind, one_line(&signal.text, 100)))),
-    );
+    lines.extend(status.signals.iter().map(|signal| {
+        (
+            "Signal",
+            format!("{}: {}", signal.kind, one_line(&signal.text, 100)),
+        )
+    }));
     output::fields(lines)
 }

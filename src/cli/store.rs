@@ -9,7 +9,8 @@ use crate::store;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Copy the SQLite store into the empty PostgreSQL one that `store_url_env` names, and verify it
+    /// Copy the SQLite store into the empty PostgreSQL one that `store_url_env` names, and verify
+    /// it
     Copy(Format),
 }
 
@@ -17,9 +18,16 @@ pub async fn run(globals: &Globals, Command::Copy(format): Command) -> Result<()
     let config = globals.config()?;
     let (target, rows) = store::copy(&config).await?;
     if format.json {
-        return output::json(&json!({ "source": config.state.store(), "target": target, "rows": rows }));
+        return output::json(
+            &json!({ "source": config.state.store(), "target": target, "rows": rows }),
+        );
     }
-    output::table(["TABLE", "ROWS"], rows.into_iter().map(|(table, count)| [table, count.to_string()]), "")?;
+    output::table(
+        ["TABLE", "ROWS"],
+        rows.into_iter()
+            .map(|(table, count)| [table, count.to_string()]),
+        "",
+    )?;
     say(format!(
         "\nCopied to {target}, and verified. {} is left as it was, and no longer used.",
         config.state.store().display()

@@ -101,7 +101,9 @@ pub async fn run(globals: &Globals, command: Command) -> Result<()> {
         Command::Add(args) => add(globals, args).await,
         Command::List { org, format } => list(globals, &org, &format).await,
         Command::Show { task, format } => show(globals, &task, &format).await,
-        Command::Release { task, comment } => move_to(globals, &task, Stage::Ready, comment.as_deref()).await,
+        Command::Release { task, comment } => {
+            move_to(globals, &task, Stage::Ready, comment.as_deref()).await
+        }
         Command::Done(task) => move_to(globals, &task, Stage::Done, None).await,
     }
 }
@@ -145,16 +147,33 @@ async fn list(globals: &Globals, choice: &OrgChoice, format: &Format) -> Result<
     let mut listed = Vec::new();
     for org in config.orgs(choice.name())? {
         let tasks = tracker::open(org, &store).tasks().await?;
-        listed.extend(tasks.into_iter().map(|task| Listed { task, org: &org.name }));
+        listed.extend(tasks.into_iter().map(|task| Listed {
+            task,
+            org: &org.name,
+        }));
     }
     if format.json {
         return output::json(&listed);
     }
     let rows = listed.into_iter().map(|Listed { task, org }| {
-        let priority = task.priority.map(|priority| priority.to_string()).unwrap_or_default();
-        [task.id, org.to_owned(), task.status.to_string(), priority, task.workplace.unwrap_or_default(), task.title]
+        let priority = task
+            .priority
+            .map(|priority| priority.to_string())
+            .unwrap_or_default();
+        [
+            task.id,
+            org.to_owned(),
+            task.status.to_string(),
+            priority,
+            task.workplace.unwrap_or_default(),
+            task.title,
+        ]
     });
-    output::table(["ID", "ORG", "STATUS", "PRIORITY", "WORKPLACE", "TITLE"], rows, "No tasks.")
+    output::table(
+        ["ID", "ORG", "STATUS", "PRIORITY", "WORKPLACE", "TITLE"],
+        rows,
+        "No tasks.",
+    )
 }
 
 async fn show(globals: &Globals, choice: &TaskChoice, format: &Format) -> Result<()> {
@@ -167,27 +186,56 @@ async fn show(globals: &Globals, choice: &TaskChoice, format: &Format) -> Result
         .inspect_err(|error| note(format!("warning: cannot read its comments: {error:#}")))
         .unwrap_or_default();
     let repos = tracker.repos(&task).await?;
-    let task = Task { workplace: repos.ok().and_then(|repos| repos.into_iter().next()), ..task };
-    let runs = store.runs_of(Some(&org.name), Kind::Task, &task.id, 20).await?;
+    let task = Task {
+        workplace: repos.ok().and_then(|repos| repos.into_iter().next()),
+        ..task
+    };
+    let runs = store
+        .runs_of(Some(&org.name), Kind::Task, &task.id, 20)
+        .await?;
     if format.json {
-        return output::json(&Shown { listed: Listed { task, org: &org.name }, body, comments, runs });
+        return output::json(&Shown {
+            listed: Listed {
+                task,
+                org: &org.name,
+            },
+            body,
+            comments,
+            runs,
+        });
     }
     output::fields([
         ("Task", format!("{} of {}", task.id, org.name)),
         ("Title", task.title),
         ("Status", task.status.to_string()),
         ("Workplace", task.workplace.unwrap_or_default()),
-        ("Priority", task.priority.map(|priority| priority.to_string()).unwrap_or_default()),
+        (
+            "Priority",
+            task.priority
+                .map(|priority| priority.to_string())
+                .unwrap_or_default(),
+        ),
         ("After", task.after.join(", ")),
         ("Created", config.local_time(task.created_at)),
     ])?;
-    output::fields(
-        runs.iter().map(|run| {
-            ("Run", format!("{}  {}  {}", run.short_id(), config.local_time(run.started_at), run.standing()))
-        }),
-    )?;
-    let comments =
-        comments.iter().map(|comment| format!("--- {}\n{}", config.local_time(comment.created_at), comment.text));
+    output::fields(runs.iter().map(|run| {
+        (
+            "Run",
+            format!(
+                "{}  {}  {}",
+                run.short_id(),
+                config.local_time(run.started_at),
+                run.standing()
+            ),
+        )
+    }))?;
+    let comments = comments.iter().map(|comment| {
+        format!(
+            "--- {}\n{}",
+            config.local_time(comment.created_at),
+            comment.text
+        )
+    });
     [body]
         .into_iter()
         .chain(comments)
@@ -195,13 +243,24 @@ async fn show(globals: &Globals, choice: &TaskChoice, format: &Format) -> Result
         .try_for_each(|text| say(format!("\n{}", text.trim_end())))
 }
 
-async fn move_to(globals: &Globals, choice: &TaskChoice, to: Stage, comment: Option<&str>) -> Result<()> {
+async fn move_to(
+    globals: &Globals,
+    choice: &TaskChoice,
+    to: Stage,
+    comment: Option<&str>,
+) -> Result<()> {
     let (config, store) = globals.open(Access::Read).await?;
     let (org, tracker, task) = find(&config, &store, &choice.id, &choice.org).await?;
-    say(Operator { config: &config, store: &store }.move_task(org, tracker.as_ref(), &task, to, comment).await?)
+    say(Operator {
+        config: &config,
+        store: &store,
+    }
+    .move_task(org, tracker.as_ref(), &task, to, comment)
+    .await?)
 }
 
-/// Without `--org`, the task is looked for in every org. A short form of its id must fit in only one.
+/// Without `--org`, the task is looked for in every org. A short form of its id must fit in only
+/// one.
 pub async fn find<'a>(
     config: &'a Config,
     store: &Store,
@@ -218,8 +277,14 @@ pub async fn find<'a>(
         }
     }
     if let [(.., one), (.., other), ..] = &found[..] {
-        return Err(bad_input!("`{id}` could be task {} or {}; give the whole id, or --org", one.id, other.id));
+        return Err(bad_input!(
+            "`{id}` could be task {} or {}; give the whole id, or --org",
+            one.id,
+            other.id
+        ));
     }
     trouble.map_or(Ok(()), Err)?;
-    found.pop().ok_or_else(|| bad_input!("there is no task `{id}`; `agent-worker task list` shows the ids"))
+    found.pop().ok_or_else(|| {
+        bad_input!("there is no task `{id}`; `agent-worker task list` shows the ids")
+    })
 }

@@ -21,16 +21,32 @@ pub struct Args {
     format: Format,
 }
 
-pub async fn run(globals: &Globals, Args { subject, org, format }: Args) -> Result<()> {
+pub async fn run(
+    globals: &Globals,
+    Args {
+        subject,
+        org,
+        format,
+    }: Args,
+) -> Result<()> {
     let (config, store) = globals.open(Access::Read).await?;
     let situation = Situation::read(&config, &store).await?;
     let answer = match situation.jobs.find(&subject) {
         Ok(job) => why::of_job(&situation, job).await?,
         Err(no_job) => match task::find(&config, &store, &subject, &org).await {
             Ok((org, _, task)) => why::of_task(&situation, org, &task).await?,
-            Err(no_task) if no_task.is::<BadInput>() => return Err(bad_input!("{no_task}. And {no_job}")),
+            Err(no_task) if no_task.is::<BadInput>() => {
+                return Err(bad_input!("{no_task}. And {no_job}"));
+            }
             Err(error) => return Err(error),
         },
     };
-    if format.json { output::json(&answer) } else { answer.lines.iter().try_for_each(|line| say(one_line(line, 1000))) }
+    if format.json {
+        output::json(&answer)
+    } else {
+        answer
+            .lines
+            .iter()
+            .try_for_each(|line| say(one_line(line, 1000)))
+    }
 }

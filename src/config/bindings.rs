@@ -116,20 +116,41 @@ impl Bindings {
     pub fn parse(path: &Path, text: &str) -> Result<Self> {
         let refuse = |cause: &str| error_at(path, Location::UNKNOWN, cause);
         let text = text.replace('\r', "\n");
-        let mut fences = text.lines().enumerate().filter(|(_, line)| line.trim() == "---").map(|(index, _)| index);
-        let (true, Some(start), Some(end)) = (text.trim_start().starts_with("---"), fences.next(), fences.next())
-        else {
-            return Err(refuse("the file must start with YAML between two lines of `---`"));
+        let mut fences = text
+            .lines()
+            .enumerate()
+            .filter(|(_, line)| line.trim() == "---")
+            .map(|(index, _)| index);
+        let (true, Some(start), Some(end)) = (
+            text.trim_start().starts_with("---"),
+            fences.next(),
+            fences.next(),
+        ) else {
+            return Err(refuse(
+                "the file must start with YAML between two lines of `---`",
+            ));
         };
         // The lines before it stay, as blanks, so that an error gives the file's own line.
-        let lines = text.lines().take(end).enumerate().map(|(index, line)| if index <= start { "" } else { line });
+        let lines = text
+            .lines()
+            .take(end)
+            .enumerate()
+            .map(|(index, line)| if index <= start { "" } else { line });
         let bindings: Self = yaml::parse(path, &lines.collect::<Vec<_>>().join("\n"))?;
         if !(1..=8).contains(&bindings.workplace.len()) {
-            return Err(refuse("`workplace` needs 1 to 8 names: the relations to follow, then the column of repos"));
+            return Err(refuse(
+                "`workplace` needs 1 to 8 names: the relations to follow, then the column of repos",
+            ));
         }
         let names = Stage::ALL.map(|stage| bindings.status.of(stage));
-        if (1..names.len()).any(|count| names[..count].iter().any(|name| same_name(name, names[count]))) {
-            return Err(refuse("two stages under `status` have one name; give each its own option"));
+        if (1..names.len()).any(|count| {
+            names[..count]
+                .iter()
+                .any(|name| same_name(name, names[count]))
+        }) {
+            return Err(refuse(
+                "two stages under `status` have one name; give each its own option",
+            ));
         }
         Ok(bindings)
     }
@@ -142,14 +163,22 @@ pub struct NotionId(pub Uuid);
 impl NotionId {
     /// From an id, or from the end of a URL's path. Its query may name a view, which is not wanted.
     pub fn parse(text: &str) -> Option<Self> {
-        let path = text.trim().trim_matches(['<', '>']).split(['?', '#']).next()?.trim_end_matches('/');
+        let path = text
+            .trim()
+            .trim_matches(['<', '>'])
+            .split(['?', '#'])
+            .next()?
+            .trim_end_matches('/');
         let ending = |length| Uuid::try_parse(path.get(path.len().checked_sub(length)?..)?).ok();
         ending(32).or_else(|| ending(36)).map(Self)
     }
 
     /// As [`Self::parse`], but a page that is open beside its database wins.
     pub fn parse_page(text: &str) -> Option<Self> {
-        let open = text.split(['?', '&']).skip(1).find_map(|parameter| parameter.strip_prefix("p="));
+        let open = text
+            .split(['?', '&'])
+            .skip(1)
+            .find_map(|parameter| parameter.strip_prefix("p="));
         Self::parse(open.unwrap_or(text))
     }
 }
@@ -163,7 +192,8 @@ impl std::fmt::Display for NotionId {
 impl<'de> Deserialize<'de> for NotionId {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         scalar(deserializer, |text| {
-            Self::parse(text).ok_or_else(|| "this holds no Notion id; paste the database's link".to_owned())
+            Self::parse(text)
+                .ok_or_else(|| "this holds no Notion id; paste the database's link".to_owned())
         })
     }
 }
@@ -178,7 +208,13 @@ mod tests {
         let parse = |end| {
             Bindings::parse(
                 Path::new("a"),
-                &["---", &format!("tracker: {id}"), &format!("activity_log: {id}"), "---"].join(end),
+                &[
+                    "---",
+                    &format!("tracker: {id}"),
+                    &format!("activity_log: {id}"),
+                    "---",
+                ]
+                .join(end),
             )
         };
         assert_eq!(parse("\r").unwrap(), parse("\n").unwrap());
@@ -186,7 +222,10 @@ mod tests {
 
     #[test]
     fn an_id_is_found_in_whatever_people_paste() {
-        let (hex, other) = ("1f2e3d4c5b6a47988796a5b4c3d2e1f0", "00000000000040008000000000000000");
+        let (hex, other) = (
+            "1f2e3d4c5b6a47988796a5b4c3d2e1f0",
+            "00000000000040008000000000000000",
+        );
         let id = NotionId::parse("1F2E3D4C-5B6A-4798-8796-A5B4C3D2E1F0");
         assert!(id.is_some());
         for pasted in [
@@ -196,7 +235,13 @@ mod tests {
         ] {
             assert_eq!(NotionId::parse(&pasted), id, "{pasted}");
         }
-        assert_eq!(NotionId::parse_page(&format!("https://notion.so/{other}?v={other}&p={hex}&pm=s")), id);
-        assert_eq!(NotionId::parse("https://www.notion.so/acme/ééééééééééééééééééé1"), None);
+        assert_eq!(
+            NotionId::parse_page(&format!("https://notion.so/{other}?v={other}&p={hex}&pm=s")),
+            id
+        );
+        assert_eq!(
+            NotionId::parse("https://www.notion.so/acme/ééééééééééééééééééé1"),
+            None
+        );
     }
 }

@@ -29,7 +29,8 @@ use crate::model::settings::Settings;
 pub(super) struct ConfigFile {
     /// The folder that holds the checkouts: `<root>/<org>/<repo>`, or with one org `<root>/<repo>`.
     constellation_root: Spanned<Option<Filled>>,
-    /// Store, logs and run folders. Unset: `~/.local/state/agent-worker`, with `-NAME` added for an identity.
+    /// Store, logs and run folders. Unset: `~/.local/state/agent-worker`, with `-NAME` added for an
+    /// identity.
     state_dir: Option<Filled>,
     /// The variable that holds a PostgreSQL URL, for a fleet. Unset: SQLite in `state_dir`.
     store_url_env: Option<SecretName>,
@@ -53,7 +54,8 @@ pub(super) struct ConfigFile {
     /// How long a recall command may take.
     #[schemars(extend("default" = 15))]
     recall_timeout_seconds: Option<Amount>,
-    /// Variables for every child. Of `ANTHROPIC_*`, only `ANTHROPIC_BASE_URL` and `ANTHROPIC_*_MODEL` are accepted.
+    /// Variables for every child. Of `ANTHROPIC_*`, only `ANTHROPIC_BASE_URL` and
+    /// `ANTHROPIC_*_MODEL` are accepted.
     env: Option<EnvFile>,
     /// The settings of task sessions.
     task: Option<SettingsFile>,
@@ -70,7 +72,10 @@ pub(super) struct ConfigFile {
 pub fn load(location: &Location) -> Result<Config> {
     let path = location.path.as_path();
     if !path.try_exists().unwrap_or(true) {
-        return Err(bad_input!("there is no config at {}; write one with `agent-worker init`", path.display()));
+        return Err(bad_input!(
+            "there is no config at {}; write one with `agent-worker init`",
+            path.display()
+        ));
     }
     let file: ConfigFile = yaml::parse(path, &text_file::read(path)?)?;
     let base = path.parent().unwrap_or(path);
@@ -80,39 +85,73 @@ pub fn load(location: &Location) -> Result<Config> {
         let cause = "`constellation_root` is empty; name a folder (YAML reads a bare ~ as empty, so write ~/)";
         return Err(error_at(path, file.constellation_root.referenced, cause));
     };
-    let task = file.task.unwrap_or_default().over(Settings::default(), base)?;
+    let task = file
+        .task
+        .unwrap_or_default()
+        .over(Settings::default(), base)?;
     let memory = match file.agent_ctx_bin {
         Some(bin) => Memory::AgentCtx(expand_program(&bin.0, base)?.to_string_lossy().into_owned()),
         None => Memory::BuiltIn,
     };
     let root = folder(root)?;
     let is_only_org = file.orgs.value.len() == 1;
-    let around = Surroundings { path, root: &root, is_only_org, task: &task, memory: &memory };
+    let around = Surroundings {
+        path,
+        root: &root,
+        is_only_org,
+        task: &task,
+        memory: &memory,
+    };
     let mut orgs: Vec<Org> = Vec::new();
-    for Spanned { value: OrgEntry(org), referenced } in file.orgs.value {
+    for Spanned {
+        value: OrgEntry(org),
+        referenced,
+    } in file.orgs.value
+    {
         let org = org.resolve(referenced, &around)?;
-        if orgs.iter().any(|other| other.name.eq_ignore_ascii_case(&org.name)) {
-            return Err(error_at(path, referenced, format!("the org `{}` is listed twice; remove one", org.name)));
+        if orgs
+            .iter()
+            .any(|other| other.name.eq_ignore_ascii_case(&org.name))
+        {
+            return Err(error_at(
+                path,
+                referenced,
+                format!("the org `{}` is listed twice; remove one", org.name),
+            ));
         }
         orgs.push(org);
     }
     if orgs.is_empty() {
-        return Err(error_at(path, file.orgs.referenced, "`orgs` is empty; list at least one, as in `orgs: [acme]`"));
+        return Err(error_at(
+            path,
+            file.orgs.referenced,
+            "`orgs` is empty; list at least one, as in `orgs: [acme]`",
+        ));
     }
 
     let mut config = Config {
         path: path.to_owned(),
         identity: location.identity.clone(),
         root,
-        state: StateDir::new(file.state_dir.map_or_else(|| location.default_state_dir(), folder)?),
+        state: StateDir::new(
+            file.state_dir
+                .map_or_else(|| location.default_state_dir(), folder)?,
+        ),
         store_url_env: file.store_url_env.map(|name| name.0),
         jobs_dir: file.jobs_dir.map(folder).transpose()?,
-        poll: file.poll_seconds.map_or(Duration::from_secs(60), Amount::seconds),
+        poll: file
+            .poll_seconds
+            .map_or(Duration::from_secs(60), Amount::seconds),
         keep_runs: file.keep_runs_days.unwrap_or(Amount(30.0)).minutes() * 24 * 60,
         timezone: file.timezone.map(|zone| zone.0),
-        claude_bin: expand_program(file.claude_bin.as_ref().map_or("claude", |bin| &bin.0), base)?,
+        claude_bin: expand_program(
+            file.claude_bin.as_ref().map_or("claude", |bin| &bin.0),
+            base,
+        )?,
         claude_config_dir: file.claude_config_dir.map(folder).transpose()?,
-        recall_timeout: file.recall_timeout_seconds.map_or(Duration::from_secs(15), Amount::seconds),
+        recall_timeout: file
+            .recall_timeout_seconds
+            .map_or(Duration::from_secs(15), Amount::seconds),
         env: Default::default(),
         notify: notify::channels(file.notify.unwrap_or_default(), path)?,
         heartbeat_url_env: file.heartbeat_url_env.map(|name| name.0),

@@ -30,20 +30,23 @@ pub(super) struct GuardFile {
 pub(super) struct RuleFile {
     /// Unique in the org.
     name: Filled,
-    /// A predicate: no file that matches this glob is written, added or removed. It starts at the repository's top.
+    /// A predicate: no file that matches this glob is written, added or removed. It starts at the
+    /// repository's top.
     immutable: Option<Glob>,
     /// A predicate: no edit adds a match of this regular expression.
     forbid: Option<Pattern>,
     /// A glob that narrows `forbid` to some files.
     r#in: Option<Glob>,
-    /// A predicate: no command matches this regular expression, with quotes and wrappers such as `sudo` taken off.
+    /// A predicate: no command matches this regular expression, with quotes and wrappers such as
+    /// `sudo` taken off.
     forbid_command: Option<Pattern>,
-    /// A predicate: a command that matches this has succeeded before any that matches `before` runs.
+    /// A predicate: a command that matches this has succeeded before any that matches `before`
+    /// runs.
     require_precedent: Option<Pattern>,
     /// The regular expression that goes with `require_precedent`.
     before: Option<Pattern>,
-    /// A predicate: this program exits 0. Exit 1 breaks the rule, and what it prints is the reason. Anything else, or
-    /// 20 s, blocks too.
+    /// A predicate: this program exits 0. Exit 1 breaks the rule, and what it prints is the reason.
+    /// Anything else, or 20 s, blocks too.
     covenant: Option<Argv>,
     /// `warn` records a breach without blocking.
     #[schemars(extend("default" = "block"))]
@@ -76,10 +79,18 @@ pub(super) struct CheckFile {
 impl GuardFile {
     pub fn resolve(self, path: &Path) -> Result<Guard> {
         let mut rules: Vec<Rule> = Vec::new();
-        for Spanned { value: rule, referenced } in self.rules.unwrap_or_default() {
+        for Spanned {
+            value: rule,
+            referenced,
+        } in self.rules.unwrap_or_default()
+        {
             let name = one_line(&rule.name.0, 100);
             if rules.iter().any(|other| other.name == name) || name.starts_with("built-in") {
-                return Err(error_at(path, referenced, format!("the rule name `{name}` is taken; choose another")));
+                return Err(error_at(
+                    path,
+                    referenced,
+                    format!("the rule name `{name}` is taken; choose another"),
+                ));
             }
             let predicate = match (
                 rule.immutable,
@@ -91,12 +102,18 @@ impl GuardFile {
                 rule.covenant,
             ) {
                 (Some(glob), None, None, None, None, None, None) => Predicate::Immutable(glob.0),
-                (None, Some(pattern), within, None, None, None, None) => {
-                    Predicate::Forbid { pattern: pattern.0, within: within.map(|glob| glob.0) }
+                (None, Some(pattern), within, None, None, None, None) => Predicate::Forbid {
+                    pattern: pattern.0,
+                    within: within.map(|glob| glob.0),
+                },
+                (None, None, None, Some(pattern), None, None, None) => {
+                    Predicate::ForbidCommand(pattern.0)
                 }
-                (None, None, None, Some(pattern), None, None, None) => Predicate::ForbidCommand(pattern.0),
                 (None, None, None, None, Some(precedent), Some(before), None) => {
-                    Predicate::RequirePrecedent { precedent: precedent.0, before: before.0 }
+                    Predicate::RequirePrecedent {
+                        precedent: precedent.0,
+                        before: before.0,
+                    }
                 }
                 (None, None, None, None, None, None, Some(argv)) => {
                     Predicate::Covenant(argv.resolve(path.parent().unwrap_or(path))?)
@@ -114,16 +131,37 @@ impl GuardFile {
                 reason: rule.reason.map(|reason| reason.0),
             });
         }
-        Ok(Guard { allow_git: self.allow_git.into_iter().flatten().map(|verb| verb.0).collect(), rules })
+        Ok(Guard {
+            allow_git: self
+                .allow_git
+                .into_iter()
+                .flatten()
+                .map(|verb| verb.0)
+                .collect(),
+            rules,
+        })
     }
 }
 
 pub(super) fn checks(written: Vec<Spanned<CheckFile>>, path: &Path) -> Result<Vec<Check>> {
     let mut checks: Vec<Check> = Vec::new();
-    for Spanned { value: CheckFile { name, argv, timeout_minutes }, referenced } in written {
+    for Spanned {
+        value:
+            CheckFile {
+                name,
+                argv,
+                timeout_minutes,
+            },
+        referenced,
+    } in written
+    {
         let name = one_line(&name.0, 100);
         if checks.iter().any(|other| other.name == name) {
-            return Err(error_at(path, referenced, format!("the check name `{name}` is taken; choose another")));
+            return Err(error_at(
+                path,
+                referenced,
+                format!("the check name `{name}` is taken; choose another"),
+            ));
         }
         checks.push(Check {
             name,
@@ -138,7 +176,11 @@ pub(super) struct Glob(String);
 
 impl<'de> Deserialize<'de> for Glob {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        scalar(deserializer, |text| terms::glob(text).map(|_| Self(text.to_owned())).map_err(|error| error.to_string()))
+        scalar(deserializer, |text| {
+            terms::glob(text)
+                .map(|_| Self(text.to_owned()))
+                .map_err(|error| error.to_string())
+        })
     }
 }
 
@@ -147,9 +189,20 @@ pub(super) struct Pattern(String);
 impl<'de> Deserialize<'de> for Pattern {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let Filled(text) = Filled::deserialize(deserializer)?;
-        let cause = |error: regex::Error| error.to_string().rsplit("error: ").next().unwrap_or_default().to_owned();
-        terms::regex(&text)
-            .map_err(|error| de::Error::custom(format!("this is not a regular expression: {}", cause(error))))?;
+        let cause = |error: regex::Error| {
+            error
+                .to_string()
+                .rsplit("error: ")
+                .next()
+                .unwrap_or_default()
+                .to_owned()
+        };
+        terms::regex(&text).map_err(|error| {
+            de::Error::custom(format!(
+                "this is not a regular expression: {}",
+                cause(error)
+            ))
+        })?;
         Ok(Self(text))
     }
 }

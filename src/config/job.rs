@@ -52,12 +52,21 @@ pub struct Jobs {
 impl Jobs {
     pub fn load(config: &Config) -> Self {
         let mut loaded = Self::default();
-        let Some(folder) = &config.jobs_dir else { return loaded };
+        let Some(folder) = &config.jobs_dir else {
+            return loaded;
+        };
         let mut paths: Vec<PathBuf> = match fs::read_dir(folder) {
-            Ok(entries) => entries.flatten().map(|entry| entry.path()).filter(|path| is_job_file(path)).collect(),
+            Ok(entries) => entries
+                .flatten()
+                .map(|entry| entry.path())
+                .filter(|path| is_job_file(path))
+                .collect(),
             Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
             Err(error) => {
-                loaded.broken.push((folder.clone(), format!("cannot read {} (`jobs_dir`): {error}", folder.display())));
+                loaded.broken.push((
+                    folder.clone(),
+                    format!("cannot read {} (`jobs_dir`): {error}", folder.display()),
+                ));
                 Vec::new()
             }
         };
@@ -85,15 +94,26 @@ impl Jobs {
     }
 
     pub fn find(&self, name: &str) -> Result<&Job> {
-        self.jobs.iter().find(|job| job.name == name).ok_or_else(|| {
-            let broken: String = self.broken.iter().map(|(_, cause)| format!("\n{cause}")).collect();
-            bad_input!("there is no job `{name}`; `agent-worker job list` shows them{broken}")
-        })
+        self.jobs
+            .iter()
+            .find(|job| job.name == name)
+            .ok_or_else(|| {
+                let broken: String = self
+                    .broken
+                    .iter()
+                    .map(|(_, cause)| format!("\n{cause}"))
+                    .collect();
+                bad_input!("there is no job `{name}`; `agent-worker job list` shows them{broken}")
+            })
     }
 }
 
 /// Editors keep their locks and backups in hidden files.
 pub fn is_job_file(path: &Path) -> bool {
-    let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+    let name = path
+        .file_name()
+        .unwrap_or_default()
+        .to_string_lossy()
+        .to_lowercase();
     !name.starts_with('.') && (name.ends_with(".yaml") || name.ends_with(".yml"))
 }

@@ -15,7 +15,8 @@ use super::settings::SettingsFile;
 use super::timing::{CronLine, TimeOfDay, Zone};
 use super::variables::{self, EnvFile};
 use super::yaml::{
-    self, Amount, AmountOrZero, Argv, Count, Filled, Placed, Spanned, Switch, Word, bare, error_at, place,
+    self, Amount, AmountOrZero, Argv, Count, Filled, Placed, Spanned, Switch, Word, bare, error_at,
+    place,
 };
 use crate::files::text_file;
 use crate::model::error::bad_input;
@@ -85,7 +86,10 @@ pub(super) struct JobFile {
 pub fn load_file(config: &Config, path: &Path) -> Result<Job> {
     // Reading a pipe or a device could block the loop for ever.
     if path.metadata().is_ok_and(|metadata| !metadata.is_file()) {
-        return Err(bad_input!("{} is not a regular file; remove it from `jobs_dir`", path.display()));
+        return Err(bad_input!(
+            "{} is not a regular file; remove it from `jobs_dir`",
+            path.display()
+        ));
     }
     let mut file: JobFile = yaml::parse(path, &text_file::read(path)?)?;
     let name = file.name.value.0.trim().to_owned();
@@ -100,7 +104,9 @@ pub fn load_file(config: &Config, path: &Path) -> Result<Job> {
     let cwd = file.cwd(config, path)?;
     let work = file.work(path, &cwd)?;
     let org = match &file.org {
-        Some(name) => config.org(Some(&name.value)).map_err(|error| error_at(path, name.referenced, error))?,
+        Some(name) => config
+            .org(Some(&name.value))
+            .map_err(|error| error_at(path, name.referenced, error))?,
         None => &config.orgs[0],
     };
     let settings = SettingsFile {
@@ -136,12 +142,20 @@ pub fn load_file(config: &Config, path: &Path) -> Result<Job> {
 
 impl JobFile {
     fn rhythm(&mut self, path: &Path) -> Result<(Rhythm, String)> {
-        let last = [place(&self.at), place(&self.every_minutes), place(&self.cron)]
-            .into_iter()
-            .flatten()
-            .max_by_key(Location::line);
+        let last = [
+            place(&self.at),
+            place(&self.every_minutes),
+            place(&self.cron),
+        ]
+        .into_iter()
+        .flatten()
+        .max_by_key(Location::line);
         let refuse = |cause: &str| error_at(path, last.unwrap_or(self.name.referenced), cause);
-        match (bare(self.at.take()), bare(self.every_minutes.take()), bare(self.cron.take())) {
+        match (
+            bare(self.at.take()),
+            bare(self.every_minutes.take()),
+            bare(self.cron.take()),
+        ) {
             (Some(TimeOfDay(time)), None, None) => Ok((
                 Rhythm::cron(&format!("{} {} * * *", time.minute(), time.hour()))?,
                 format!("at {}", time.strftime("%H:%M")),
@@ -149,20 +163,30 @@ impl JobFile {
             (None, Some(every), None) if every.minutes() < MIN_INTERVAL => {
                 Err(refuse("an interval must be 0.1 s or more"))
             }
-            (None, Some(every), None) => Ok((Rhythm::Every(every.minutes()), format!("every {} min", every.0))),
+            (None, Some(every), None) => Ok((
+                Rhythm::Every(every.minutes()),
+                format!("every {} min", every.0),
+            )),
             (None, None, Some(CronLine { rhythm, text })) => Ok((rhythm, text)),
-            _ => Err(refuse("a job needs exactly one of `at`, `every_minutes` and `cron`")),
+            _ => Err(refuse(
+                "a job needs exactly one of `at`, `every_minutes` and `cron`",
+            )),
         }
     }
 
     fn cwd(&self, config: &Config, path: &Path) -> Result<PathBuf> {
-        let Some(written) = &self.cwd else { return Ok(config.root.clone()) };
+        let Some(written) = &self.cwd else {
+            return Ok(config.root.clone());
+        };
         let cwd = expand(Path::new(&written.value.0), &config.root)?;
         // A folder that is missing now fails its run, and says so there.
         if let (Ok(real), Ok(root)) = (cwd.canonicalize(), config.root.canonicalize())
             && !real.starts_with(&root)
         {
-            let cause = format!("`cwd` leads to {}, which is not under `constellation_root`", real.display());
+            let cause = format!(
+                "`cwd` leads to {}, which is not under `constellation_root`",
+                real.display()
+            );
             return Err(error_at(path, written.referenced, cause));
         }
         Ok(cwd)
@@ -184,13 +208,26 @@ impl JobFile {
             JobKind::Claude => ("claude", "prompt", vec![("argv", place(&self.argv))]),
             JobKind::Command => ("command", "argv", session_keys.to_vec()),
         };
-        if let Some((key, location)) = foreign.into_iter().find_map(|(key, location)| Some((key, location?))) {
-            return Err(error_at(path, location, format!("`{key}` does nothing in a job of kind `{kind}`; remove it")));
+        if let Some((key, location)) = foreign
+            .into_iter()
+            .find_map(|(key, location)| Some((key, location?)))
+        {
+            return Err(error_at(
+                path,
+                location,
+                format!("`{key}` does nothing in a job of kind `{kind}`; remove it"),
+            ));
         }
         match (bare(self.prompt.take()), bare(self.argv.take())) {
             (Some(prompt), _) => Ok(Work::Claude { prompt: prompt.0 }),
-            (_, Some(argv)) => Ok(Work::Command { argv: argv.resolve(cwd)? }),
-            _ => Err(error_at(path, self.kind.referenced, format!("a job of kind `{kind}` needs `{needed}`; add it"))),
+            (_, Some(argv)) => Ok(Work::Command {
+                argv: argv.resolve(cwd)?,
+            }),
+            _ => Err(error_at(
+                path,
+                self.kind.referenced,
+                format!("a job of kind `{kind}` needs `{needed}`; add it"),
+            )),
         }
     }
 }

@@ -12,11 +12,13 @@ use crate::model::admission::{Hours, Limits};
 #[serde(deny_unknown_fields)]
 #[schemars(rename = "limits")]
 pub(super) struct LimitsFile {
-    /// List-price cost over the last 24 hours. It is checked between sessions, so bound each with `max_budget_usd`.
+    /// List-price cost over the last 24 hours. It is checked between sessions, so bound each with
+    /// `max_budget_usd`.
     daily_usd: Option<Amount>,
     /// The same over the last 7 days.
     weekly_usd: Option<Amount>,
-    /// No session starts once this much of the five-hour quota is used. With no reading, nothing is held.
+    /// No session starts once this much of the five-hour quota is used. With no reading, nothing is
+    /// held.
     five_hour_percent: Option<Percent>,
     /// The same for the weekly quota.
     weekly_percent: Option<Percent>,
@@ -60,9 +62,13 @@ pub(super) struct Percent(f64);
 impl<'de> Deserialize<'de> for Percent {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         // Below 1, a fraction was meant.
-        scalar(deserializer, |text| match text.trim_end_matches('%').trim().parse() {
-            Ok(percent) if (1.0..=100.0).contains(&percent) => Ok(Self(percent)),
-            _ => Err(format!("`{text}` is not a percentage from 1 to 100, such as 80")),
+        scalar(deserializer, |text| {
+            match text.trim_end_matches('%').trim().parse() {
+                Ok(percent) if (1.0..=100.0).contains(&percent) => Ok(Self(percent)),
+                _ => Err(format!(
+                    "`{text}` is not a percentage from 1 to 100, such as 80"
+                )),
+            }
         })
     }
 }
@@ -72,10 +78,16 @@ pub(super) struct HoursText(Hours);
 impl<'de> Deserialize<'de> for HoursText {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         scalar(deserializer, |text| {
-            let (opens, closes) =
-                text.split_once(['-', '–']).ok_or(format!("`{text}` is not a span such as 22:00-07:00"))?;
-            let time = |text: &str| TimeOfDay::parse(&text.trim().replace("24:00", "0:00")).map(|time| time.0);
-            Ok(Self(Hours { opens: time(opens)?, closes: time(closes)? }))
+            let (opens, closes) = text
+                .split_once(['-', '–'])
+                .ok_or(format!("`{text}` is not a span such as 22:00-07:00"))?;
+            let time = |text: &str| {
+                TimeOfDay::parse(&text.trim().replace("24:00", "0:00")).map(|time| time.0)
+            };
+            Ok(Self(Hours {
+                opens: time(opens)?,
+                closes: time(closes)?,
+            }))
         })
     }
 }

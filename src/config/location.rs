@@ -21,7 +21,9 @@ impl Location {
     /// Either flag sets both variables aside, so that a flag never gets half of another identity.
     pub fn find(mut path: Option<PathBuf>, mut identity: Option<String>) -> Result<Self> {
         if path.is_none() && identity.is_none() {
-            path = env::var_os(CONFIG_VAR).filter(|path| !path.is_empty()).map(PathBuf::from);
+            path = env::var_os(CONFIG_VAR)
+                .filter(|path| !path.is_empty())
+                .map(PathBuf::from);
             identity = env::var(IDENTITY_VAR).ok().filter(|name| !name.is_empty());
         }
         if let Some(name) = &identity {
@@ -29,13 +31,19 @@ impl Location {
         }
         let path = match path {
             Some(path) => expand(&path, &env::current_dir().unwrap_or_default())?,
-            None => config_home()?.join(format!("agent-worker/{}.yaml", identity.as_deref().unwrap_or("config"))),
+            None => config_home()?.join(format!(
+                "agent-worker/{}.yaml",
+                identity.as_deref().unwrap_or("config")
+            )),
         };
         Ok(Self { path, identity })
     }
 
     pub fn default_state_dir(&self) -> Result<PathBuf> {
-        let name = self.identity.as_ref().map_or_else(|| "agent-worker".into(), |name| format!("agent-worker-{name}"));
+        let name = self.identity.as_ref().map_or_else(
+            || "agent-worker".into(),
+            |name| format!("agent-worker-{name}"),
+        );
         Ok(xdg("XDG_STATE_HOME", ".local/state")?.join(name))
     }
 }
@@ -49,7 +57,10 @@ pub fn config_home() -> Result<PathBuf> {
 }
 
 fn xdg(variable: &str, in_home: &str) -> Result<PathBuf> {
-    match env::var_os(variable).map(PathBuf::from).filter(|path| path.is_absolute()) {
+    match env::var_os(variable)
+        .map(PathBuf::from)
+        .filter(|path| path.is_absolute())
+    {
         Some(path) => Ok(path),
         None => Ok(home()?.join(in_home)),
     }
@@ -66,5 +77,9 @@ pub fn expand(path: &Path, base: &Path) -> Result<PathBuf> {
 
 /// As [`expand`], but a bare name is left for `PATH`.
 pub fn expand_program(program: &str, base: &Path) -> Result<PathBuf> {
-    if program.contains('/') { expand(Path::new(program), base) } else { Ok(program.into()) }
+    if program.contains('/') {
+        expand(Path::new(program), base)
+    } else {
+        Ok(program.into())
+    }
 }

@@ -13,8 +13,13 @@ use nix::libc;
 
 use super::state::StateDir;
 
-const WHOLE_FILE: libc::flock =
-    libc::flock { l_type: libc::F_WRLCK as _, l_whence: libc::SEEK_SET as _, l_start: 0, l_len: 0, l_pid: 0 };
+const WHOLE_FILE: libc::flock = libc::flock {
+    l_type: libc::F_WRLCK as _,
+    l_whence: libc::SEEK_SET as _,
+    l_start: 0,
+    l_len: 0,
+    l_pid: 0,
+};
 
 impl StateDir {
     /// Held for as long as the returned file is.
@@ -22,19 +27,34 @@ impl StateDir {
         self.create()?;
         let path = self.path().join("worker.lock");
         let cannot = || format!("cannot lock {}", path.display());
-        let mut file = File::options().write(true).create(true).truncate(false).open(&path).with_context(cannot)?;
+        let mut file = File::options()
+            .write(true)
+            .create(true)
+            .truncate(false)
+            .open(&path)
+            .with_context(cannot)?;
         match fcntl(&file, FcntlArg::F_OFD_SETLK(&WHOLE_FILE)) {
             Err(Errno::EAGAIN | Errno::EACCES) => {
-                let holder =
-                    self.lock_holder().filter(|name| !name.is_empty()).unwrap_or_else(|| "another worker".into());
-                bail!("the state folder {} is held by {holder}; wait for it, or stop it", self.path().display());
+                let holder = self
+                    .lock_holder()
+                    .filter(|name| !name.is_empty())
+                    .unwrap_or_else(|| "another worker".into());
+                bail!(
+                    "the state folder {} is held by {holder}; wait for it, or stop it",
+                    self.path().display()
+                );
             }
             locked => locked.with_context(cannot)?,
         };
-        let name =
-            format!("`agent-worker {command}` (pid {}, since {:.0})", std::process::id(), jiff::Timestamp::now());
+        let name = format!(
+            "`agent-worker {command}` (pid {}, since {:.0})",
+            std::process::id(),
+            jiff::Timestamp::now()
+        );
         // The lock holds without the name, so a full disk is no reason to fail here.
-        file.set_len(0).and_then(|()| file.write_all(name.as_bytes())).ok();
+        file.set_len(0)
+            .and_then(|()| file.write_all(name.as_bytes()))
+            .ok();
         Ok(file)
     }
 
@@ -42,7 +62,12 @@ impl StateDir {
     pub fn lock_holder(&self) -> Option<String> {
         let path = self.path().join("worker.lock");
         let mut question = WHOLE_FILE;
-        fcntl(File::open(&path).ok()?, FcntlArg::F_OFD_GETLK(&mut question)).ok()?;
-        (i32::from(question.l_type) != libc::F_UNLCK).then(|| fs::read_to_string(path).unwrap_or_default())
+        fcntl(
+            File::open(&path).ok()?,
+            FcntlArg::F_OFD_GETLK(&mut question),
+        )
+        .ok()?;
+        (i32::from(question.l_type) != libc::F_UNLCK)
+            .then(|| fs::read_to_string(path).unwrap_or_default())
     }
 }

@@ -9,7 +9,10 @@ use crate::files::{read_json, write_json_once};
 use crate::model::text::clip;
 
 pub fn host() -> String {
-    nix::unistd::gethostname().unwrap_or_default().to_string_lossy().into_owned()
+    nix::unistd::gethostname()
+        .unwrap_or_default()
+        .to_string_lossy()
+        .into_owned()
 }
 
 impl Config {
@@ -23,13 +26,26 @@ impl Config {
         if let Some(name) = self.worker_name()? {
             return Ok(name);
         }
-        let (identity, random) = (self.identity.as_deref().unwrap_or("worker"), uuid::Uuid::new_v4().to_string());
-        write_json_once(&self.state.worker_name(), &format!("{identity}@{}-{}", host(), clip(&random, 6)))?;
+        let (identity, random) = (
+            self.identity.as_deref().unwrap_or("worker"),
+            uuid::Uuid::new_v4().to_string(),
+        );
+        write_json_once(
+            &self.state.worker_name(),
+            &format!("{identity}@{}-{}", host(), clip(&random, 6)),
+        )?;
         Ok(self.worker_name()?.unwrap_or_default())
     }
 
     /// Names the checkout that `folder` is in, the same way for every worker on this host.
     pub fn checkout_key(&self, folder: &Path) -> String {
-        format!("{}:{}", host(), self.repository_of(folder).as_deref().unwrap_or(folder).display())
+        format!(
+            "{}:{}",
+            host(),
+            self.repository_of(folder)
+                .as_deref()
+                .unwrap_or(folder)
+                .display()
+        )
     }
 }

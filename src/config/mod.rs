@@ -75,34 +75,64 @@ impl Config {
     }
 
     pub fn local_time(&self, time: Timestamp) -> String {
-        self.zone().to_datetime(time).strftime("%Y-%m-%d %H:%M:%S").to_string()
+        self.zone()
+            .to_datetime(time)
+            .strftime("%Y-%m-%d %H:%M:%S")
+            .to_string()
     }
 
-    /// A time as people type it: RFC 3339, a local date and time, or a span that ends now, such as `12h`.
+    /// A time as people type it: RFC 3339, a local date and time, or a span that ends now, such as
+    /// `12h`.
     pub fn parse_time(&self, text: &str, now: Timestamp) -> Option<Timestamp> {
         let local = now.to_zoned_datetime(self.zone());
         let named = match text.trim().to_lowercase().as_str() {
             "today" => local.start_of_day().ok(),
             "yesterday" => local.yesterday().and_then(|day| day.start_of_day()).ok(),
-            span => span.parse::<jiff::Span>().and_then(|span| local.checked_sub(span.abs())).ok(),
+            span => span
+                .parse::<jiff::Span>()
+                .and_then(|span| local.checked_sub(span.abs()))
+                .ok(),
         };
-        let dated = || self.zone().to_timestamp(text.trim().parse::<jiff::civil::DateTime>().ok()?).ok();
-        text.trim().parse().ok().or_else(dated).or(named.map(|time| time.timestamp()))
+        let dated = || {
+            self.zone()
+                .to_timestamp(text.trim().parse::<jiff::civil::DateTime>().ok()?)
+                .ok()
+        };
+        text.trim()
+            .parse()
+            .ok()
+            .or_else(dated)
+            .or(named.map(|time| time.timestamp()))
     }
 
     pub fn find_org(&self, name: &str) -> Option<&Org> {
-        self.orgs.iter().find(|org| org.name.eq_ignore_ascii_case(name))
+        self.orgs
+            .iter()
+            .find(|org| org.name.eq_ignore_ascii_case(name))
     }
 
     /// The org that `--org` names, or the only one.
     pub fn org(&self, name: Option<&str>) -> Result<&Org> {
-        let names = || self.orgs.iter().map(|org| org.name.as_str()).collect::<Vec<_>>().join(", ");
+        let names = || {
+            self.orgs
+                .iter()
+                .map(|org| org.name.as_str())
+                .collect::<Vec<_>>()
+                .join(", ")
+        };
         match (name, self.orgs.as_slice()) {
             (None, [only]) => Ok(only),
-            (None, _) => Err(bad_input!("there are several orgs; pick one with --org: {}", names())),
-            (Some(name), _) => self
-                .find_org(name)
-                .ok_or_else(|| bad_input!("{} has no org `{name}`; it has: {}", self.path.display(), names())),
+            (None, _) => Err(bad_input!(
+                "there are several orgs; pick one with --org: {}",
+                names()
+            )),
+            (Some(name), _) => self.find_org(name).ok_or_else(|| {
+                bad_input!(
+                    "{} has no org `{name}`; it has: {}",
+                    self.path.display(),
+                    names()
+                )
+            }),
         }
     }
 

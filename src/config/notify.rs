@@ -38,11 +38,21 @@ pub(super) struct ChannelFile {
 
 pub(super) fn channels(written: Vec<Spanned<ChannelFile>>, path: &Path) -> Result<Vec<Channel>> {
     let channel = |Spanned { value, referenced }| match value {
-        ChannelFile { webhook_url_env: Some(name), argv: None } => Ok(Channel::Webhook(name.0)),
-        ChannelFile { webhook_url_env: None, argv: Some(argv) } => {
-            Ok(Channel::Program(argv.resolve(path.parent().unwrap_or(path))?))
-        }
-        _ => Err(error_at(path, referenced, "an entry of `notify` needs exactly one of `webhook_url_env` and `argv`")),
+        ChannelFile {
+            webhook_url_env: Some(name),
+            argv: None,
+        } => Ok(Channel::Webhook(name.0)),
+        ChannelFile {
+            webhook_url_env: None,
+            argv: Some(argv),
+        } => Ok(Channel::Program(
+            argv.resolve(path.parent().unwrap_or(path))?,
+        )),
+        _ => Err(error_at(
+            path,
+            referenced,
+            "an entry of `notify` needs exactly one of `webhook_url_env` and `argv`",
+        )),
     };
     written.into_iter().map(channel).collect()
 }

@@ -18,7 +18,9 @@ use super::guard::{self, CheckFile, GuardFile};
 use super::location::expand;
 use super::secrets::{GITHUB_TOKENS, NOTION_TOKEN, SecretName};
 use super::settings::SettingsFile;
-use super::yaml::{Amount, AmountOrZero, Argv, Count, Filled, Name, Placed, Spanned, Switch, Word, error_at, place};
+use super::yaml::{
+    Amount, AmountOrZero, Argv, Count, Filled, Name, Placed, Spanned, Switch, Word, error_at, place,
+};
 use crate::model::terms::{Evidence, Isolation, Terms};
 
 const LAYER: &str = "agent-context";
@@ -58,7 +60,9 @@ impl Memory {
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, strum::Display, strum::EnumString, strum::VariantNames)]
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, strum::Display, strum::EnumString, strum::VariantNames,
+)]
 #[strum(serialize_all = "snake_case", ascii_case_insensitive)]
 pub enum TrackerKind {
     Local,
@@ -74,7 +78,9 @@ impl Org {
     /// The variables under which the org's sessions get its tracker's token.
     pub fn shared_token_names(&self) -> Vec<&str> {
         match self.tracker {
-            TrackerKind::Notion if self.service.share_token => vec![&self.service.token_env, NOTION_TOKEN],
+            TrackerKind::Notion if self.service.share_token => {
+                vec![&self.service.token_env, NOTION_TOKEN]
+            }
             TrackerKind::Github if self.service.share_token => {
                 vec![&self.service.token_env, GITHUB_TOKENS[0], GITHUB_TOKENS[1]]
             }
@@ -90,10 +96,11 @@ impl Org {
 pub(super) struct OrgFile {
     /// Letters, digits, `.`, `_` and `-`.
     name: Option<Name>,
-    /// Unset: `github` if there is `repos`; `notion` if the layer has a `_schema.md` or there is `notion_token_env`;
-    /// else `local`.
+    /// Unset: `github` if there is `repos`; `notion` if the layer has a `_schema.md` or there is
+    /// `notion_token_env`; else `local`.
     tracker: Option<Word<TrackerKind>>,
-    /// The org's bindings and knowledge, from the root. Unset: `<org>/agent-context`, or with one org `agent-context`.
+    /// The org's bindings and knowledge, from the root. Unset: `<org>/agent-context`, or with one
+    /// org `agent-context`.
     layer: Option<Filled>,
     /// The variable that holds the token. Unset: `NOTION_TOKEN`.
     notion_token_env: Placed<SecretName>,
@@ -147,7 +154,11 @@ impl OrgFile {
     pub fn resolve(mut self, start: Location, around: &Surroundings<'_>) -> Result<Org> {
         let base = around.path.parent().unwrap_or(around.path);
         let Some(Name(name)) = self.name.take() else {
-            return Err(error_at(around.path, start, "this org has no `name`; add one"));
+            return Err(error_at(
+                around.path,
+                start,
+                "this org has no `name`; add one",
+            ));
         };
         let own_layer = around.root.join(&name).join(LAYER);
         let layer = match self.layer.take() {
@@ -161,9 +172,17 @@ impl OrgFile {
             None if self.repos.is_some() || self.github_token_env.is_some() => {
                 (TrackerKind::Github, "it has GitHub's keys".to_owned())
             }
-            None if self.notion_token_env.is_some() => (TrackerKind::Notion, "`notion_token_env` is set".to_owned()),
-            None if schema.exists() => (TrackerKind::Notion, format!("there is a {}", schema.display())),
-            None => (TrackerKind::Local, format!("there is no {}", schema.display())),
+            None if self.notion_token_env.is_some() => {
+                (TrackerKind::Notion, "`notion_token_env` is set".to_owned())
+            }
+            None if schema.exists() => (
+                TrackerKind::Notion,
+                format!("there is a {}", schema.display()),
+            ),
+            None => (
+                TrackerKind::Local,
+                format!("there is no {}", schema.display()),
+            ),
         };
         if let Some((key, place)) = self.foreign_key(tracker) {
             return Err(error_at(
@@ -172,10 +191,14 @@ impl OrgFile {
                 format!("`{key}` does nothing on the {tracker} tracker; remove it"),
             ));
         }
-        let repos =
-            self.repos(tracker).map_err(|cause| error_at(around.path, place(&self.repos).unwrap_or(start), cause))?;
+        let repos = self
+            .repos(tracker)
+            .map_err(|cause| error_at(around.path, place(&self.repos).unwrap_or(start), cause))?;
         let service = self.service(tracker);
-        let isolation = self.isolation.map(|isolation| isolation.0).unwrap_or_default();
+        let isolation = self
+            .isolation
+            .map(|isolation| isolation.0)
+            .unwrap_or_default();
         if let Some(place) = place(&self.setup).filter(|_| isolation == Isolation::None) {
             return Err(error_at(
                 around.path,
@@ -185,13 +208,24 @@ impl OrgFile {
         }
         let terms = Terms {
             isolation,
-            setup: self.setup.map(|argv| argv.value.in_workplace()).transpose()?,
-            evidence: self.evidence.into_iter().flatten().map(|field| field.0).collect(),
+            setup: self
+                .setup
+                .map(|argv| argv.value.in_workplace())
+                .transpose()?,
+            evidence: self
+                .evidence
+                .into_iter()
+                .flatten()
+                .map(|field| field.0)
+                .collect(),
             checks: guard::checks(self.checks.unwrap_or_default(), around.path)?,
             repair_rounds: self.repair_rounds.map_or(1, |count| count.0),
             guard: self.guard.unwrap_or_default().resolve(around.path)?,
         };
-        let recall_argv = self.recall_argv.map(|argv| argv.resolve(base)).transpose()?;
+        let recall_argv = self
+            .recall_argv
+            .map(|argv| argv.resolve(base))
+            .transpose()?;
         Ok(Org {
             name,
             tracker,
@@ -202,17 +236,28 @@ impl OrgFile {
             layer,
             terms,
             memory: recall_argv.map_or_else(|| around.memory.clone(), Memory::Command),
-            task: self.task.unwrap_or_default().over(around.task.clone(), base)?,
+            task: self
+                .task
+                .unwrap_or_default()
+                .over(around.task.clone(), base)?,
         })
     }
 
     fn repos(&self, tracker: TrackerKind) -> Result<Vec<String>, String> {
-        let repos: Vec<String> = self.repos.iter().flat_map(|repos| &repos.value).map(|repo| repo.0.clone()).collect();
+        let repos: Vec<String> = self
+            .repos
+            .iter()
+            .flat_map(|repos| &repos.value)
+            .map(|repo| repo.0.clone())
+            .collect();
         if tracker == TrackerKind::Github && repos.is_empty() {
             return Err("a github org needs `repos`, as in `repos: [acme/api]`".to_owned());
         }
         let mut names = BTreeSet::new();
-        match repos.iter().find(|repo| !names.insert(repo.split('/').nth(1).map(str::to_lowercase))) {
+        match repos
+            .iter()
+            .find(|repo| !names.insert(repo.split('/').nth(1).map(str::to_lowercase)))
+        {
             Some(twin) => Err(format!(
                 "`{twin}` would share its checkout with a repo of the same name; give it an org of its own"
             )),
@@ -223,34 +268,75 @@ impl OrgFile {
     fn service(&mut self, tracker: TrackerKind) -> Service {
         let (token_env, url, lag_seconds, requests_per_minute) = match tracker {
             TrackerKind::Github => (GITHUB_TOKENS[0], "https://api.github.com", 5, 600),
-            TrackerKind::Notion | TrackerKind::Local => (NOTION_TOKEN, "https://api.notion.com", 15, 180),
+            TrackerKind::Notion | TrackerKind::Local => {
+                (NOTION_TOKEN, "https://api.notion.com", 15, 180)
+            }
         };
-        let named = self.notion_token_env.take().or(self.github_token_env.take());
+        let named = self
+            .notion_token_env
+            .take()
+            .or(self.github_token_env.take());
         Service {
             token_env: named.map_or_else(|| token_env.to_owned(), |name| name.value.0),
-            share_token: self.share_token.take().map_or(tracker != TrackerKind::Github, |share| share.value.0),
-            url: self.api_url.take().map_or_else(|| url.to_owned(), |url| url.value.0),
-            timeout: self.api_timeout_seconds.take().map_or(Duration::from_secs(20), |time| time.value.seconds()),
-            lag: self.api_lag_seconds.take().map_or(Duration::from_secs(lag_seconds), |time| time.value.0.seconds()),
-            requests_per_minute: self.api_requests_per_minute.take().map_or(requests_per_minute, |count| count.value.0),
+            share_token: self
+                .share_token
+                .take()
+                .map_or(tracker != TrackerKind::Github, |share| share.value.0),
+            url: self
+                .api_url
+                .take()
+                .map_or_else(|| url.to_owned(), |url| url.value.0),
+            timeout: self
+                .api_timeout_seconds
+                .take()
+                .map_or(Duration::from_secs(20), |time| time.value.seconds()),
+            lag: self
+                .api_lag_seconds
+                .take()
+                .map_or(Duration::from_secs(lag_seconds), |time| {
+                    time.value.0.seconds()
+                }),
+            requests_per_minute: self
+                .api_requests_per_minute
+                .take()
+                .map_or(requests_per_minute, |count| count.value.0),
         }
     }
 
     /// An org that names no tracker may have Notion's keys, since `init --notion` will bind it.
     fn foreign_key(&self, tracker: TrackerKind) -> Option<(&'static str, Location)> {
-        let (is_github, is_local) =
-            (tracker == TrackerKind::Github, tracker == TrackerKind::Local && self.tracker.is_some());
+        let (is_github, is_local) = (
+            tracker == TrackerKind::Github,
+            tracker == TrackerKind::Local && self.tracker.is_some(),
+        );
         let keys = [
-            ("notion_token_env", place(&self.notion_token_env), is_github || is_local),
-            ("github_token_env", place(&self.github_token_env), !is_github),
+            (
+                "notion_token_env",
+                place(&self.notion_token_env),
+                is_github || is_local,
+            ),
+            (
+                "github_token_env",
+                place(&self.github_token_env),
+                !is_github,
+            ),
             ("repos", place(&self.repos), !is_github),
             ("share_token", place(&self.share_token), is_local),
             ("api_url", place(&self.api_url), is_local),
-            ("api_timeout_seconds", place(&self.api_timeout_seconds), is_local),
+            (
+                "api_timeout_seconds",
+                place(&self.api_timeout_seconds),
+                is_local,
+            ),
             ("api_lag_seconds", place(&self.api_lag_seconds), is_local),
-            ("api_requests_per_minute", place(&self.api_requests_per_minute), is_local),
+            (
+                "api_requests_per_minute",
+                place(&self.api_requests_per_minute),
+                is_local,
+            ),
         ];
-        keys.into_iter().find_map(|(key, place, is_foreign)| Some((key, place.filter(|_| is_foreign)?)))
+        keys.into_iter()
+            .find_map(|(key, place, is_foreign)| Some((key, place.filter(|_| is_foreign)?)))
     }
 }
 
@@ -268,7 +354,10 @@ impl<'de> Deserialize<'de> for OrgEntry {
             }
 
             fn visit_str<E: de::Error>(self, name: &str) -> Result<OrgFile, E> {
-                Ok(OrgFile { name: Some(Name::try_from(name.to_owned()).map_err(E::custom)?), ..OrgFile::default() })
+                Ok(OrgFile {
+                    name: Some(Name::try_from(name.to_owned()).map_err(E::custom)?),
+                    ..OrgFile::default()
+                })
             }
 
             fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<OrgFile, A::Error> {

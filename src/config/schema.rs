@@ -1,7 +1,7 @@
 //! JSON Schemas of the config and of a job file, for editors and for `docs/keys.md`.
 //!
-//! Keys and their meanings come from the structs that parse the files. The values below are given in
-//! their plainest spelling; the parser also takes others, such as `yes` or another letter case.
+//! Keys and their meanings come from the structs that parse the files. The values below are given
+//! in their plainest spelling; the parser also takes others, such as `yes` or another letter case.
 
 use std::borrow::Cow;
 
@@ -19,7 +19,9 @@ use super::service::{ApiUrl, RepoName};
 use super::settings::SettingsFile;
 use super::timing::{CronLine, TimeOfDay, Zone};
 use super::variables::EnvFile;
-use super::yaml::{Amount, AmountOrZero, Argv, Count, Filled, MAX_AMOUNT, Name, Spanned, Switch, Word};
+use super::yaml::{
+    Amount, AmountOrZero, Argv, Count, Filled, MAX_AMOUNT, Name, Spanned, Switch, Word,
+};
 
 #[derive(Debug, Clone, Copy, strum::Display, clap::ValueEnum)]
 #[strum(serialize_all = "snake_case")]
@@ -51,7 +53,10 @@ impl FileKind {
 
 /// In draft 7, the newest that editors' YAML support knows in full.
 fn root<T: JsonSchema>() -> Value {
-    SchemaSettings::draft07().into_generator().into_root_schema_for::<T>().to_value()
+    SchemaSettings::draft07()
+        .into_generator()
+        .into_root_schema_for::<T>()
+        .to_value()
 }
 
 /// Gives each type the schema of what a person writes for it.
@@ -117,7 +122,10 @@ mod tests {
     fn block(schema: &Value, fill: bool, mut keys: Value) -> Value {
         for (key, described) in schema["properties"].as_object().unwrap() {
             if let Some(default) = described.get("default").filter(|_| fill) {
-                keys.as_object_mut().unwrap().entry(key).or_insert(default.clone());
+                keys.as_object_mut()
+                    .unwrap()
+                    .entry(key)
+                    .or_insert(default.clone());
             }
         }
         keys
@@ -138,11 +146,25 @@ mod tests {
                 "task": part("task", json!({})), "limits": part("limits", json!({})),
             });
             let job = json!({ "name": "j", "kind": "claude", "at": "03:00", "prompt": "p" });
-            let (path, job_path) = (folder.path().join("config.yaml"), folder.path().join("job.yaml"));
+            let (path, job_path) = (
+                folder.path().join("config.yaml"),
+                folder.path().join("job.yaml"),
+            );
             std::fs::write(&path, block(&schema, fill, config).to_string()).unwrap();
-            std::fs::write(&job_path, block(&FileKind::Job.schema(), fill, job).to_string()).unwrap();
-            let config = load(&Location { path, identity: None }).unwrap();
-            format!("{config:#?} {:#?}", job::load_file(&config, &job_path).unwrap())
+            std::fs::write(
+                &job_path,
+                block(&FileKind::Job.schema(), fill, job).to_string(),
+            )
+            .unwrap();
+            let config = load(&Location {
+                path,
+                identity: None,
+            })
+            .unwrap();
+            format!(
+                "{config:#?} {:#?}",
+                job::load_file(&config, &job_path).unwrap()
+            )
         };
         assert_eq!(schema["properties"]["poll_seconds"]["default"], 60);
         assert_eq!(loaded(true), loaded(false));

@@ -14,30 +14,48 @@ use super::yaml::scalar;
 
 pub const NOTION_TOKEN: &str = "NOTION_TOKEN";
 /// The default, and the others that `gh` reads.
-pub const GITHUB_TOKENS: [&str; 4] = ["GITHUB_TOKEN", "GH_TOKEN", "GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN"];
+pub const GITHUB_TOKENS: [&str; 4] = [
+    "GITHUB_TOKEN",
+    "GH_TOKEN",
+    "GH_ENTERPRISE_TOKEN",
+    "GITHUB_ENTERPRISE_TOKEN",
+];
 
 /// The variable called `name`, else the systemd credential of that name.
 pub fn read(name: &str) -> Option<String> {
     let filled = |value: String| Some(value.trim().to_owned()).filter(|value| !value.is_empty());
-    let credential = || fs::read_to_string(Path::new(&env::var_os("CREDENTIALS_DIRECTORY")?).join(name)).ok();
-    env::var(name).ok().and_then(filled).or_else(|| credential().and_then(filled))
+    let credential =
+        || fs::read_to_string(Path::new(&env::var_os("CREDENTIALS_DIRECTORY")?).join(name)).ok();
+    env::var(name)
+        .ok()
+        .and_then(filled)
+        .or_else(|| credential().and_then(filled))
 }
 
 /// `key` is the config key that names it.
 pub fn require(name: &str, key: &str) -> anyhow::Result<String> {
     read(name).ok_or_else(|| {
-        anyhow::anyhow!("{name} is not set (`{key}`); set that variable, or a systemd credential of that name")
+        anyhow::anyhow!(
+            "{name} is not set (`{key}`); set that variable, or a systemd credential of that name"
+        )
     })
 }
 
 impl Config {
     /// Every secret that the worker may need.
     pub fn secret_names(&self) -> Vec<&str> {
-        let tokens = self.orgs.iter().filter(|org| !org.is_local()).map(|org| org.service.token_env.as_str());
-        let webhooks = self
-            .notify
+        let tokens = self
+            .orgs
             .iter()
-            .filter_map(|channel| if let Channel::Webhook(name) = channel { Some(name.as_str()) } else { None });
+            .filter(|org| !org.is_local())
+            .map(|org| org.service.token_env.as_str());
+        let webhooks = self.notify.iter().filter_map(|channel| {
+            if let Channel::Webhook(name) = channel {
+                Some(name.as_str())
+            } else {
+                None
+            }
+        });
         BTreeSet::from_iter(
             tokens
                 .chain(webhooks)
@@ -53,8 +71,15 @@ impl Config {
     pub fn withheld_names(&self) -> Vec<&str> {
         let configured = self.orgs.iter().map(|org| org.service.token_env.as_str());
         // With one of these, a session could open its own gate.
-        let github = GITHUB_TOKENS.into_iter().filter(|_| self.orgs.iter().any(|org| !org.repos.is_empty()));
-        self.secret_names().into_iter().chain(configured).chain([NOTION_TOKEN]).chain(github).collect()
+        let github = GITHUB_TOKENS
+            .into_iter()
+            .filter(|_| self.orgs.iter().any(|org| !org.repos.is_empty()));
+        self.secret_names()
+            .into_iter()
+            .chain(configured)
+            .chain([NOTION_TOKEN])
+            .chain(github)
+            .collect()
     }
 }
 
@@ -67,8 +92,14 @@ impl<'de> Deserialize<'de> for SecretName {
             let is_token = ["ntn_", "secret_", "ghp_", "gho_", "ghs_", "github_pat_"]
                 .iter()
                 .any(|prefix| name.starts_with(prefix) && name.len() > 30);
-            if is_token || name.is_empty() || !name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') {
-                return Err("give the name of a variable here, with no `$`, and never the secret itself".to_owned());
+            if is_token
+                || name.is_empty()
+                || !name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+            {
+                return Err(
+                    "give the name of a variable here, with no `$`, and never the secret itself"
+                        .to_owned(),
+                );
             }
             Ok(Self(name.to_owned()))
         })

@@ -27,8 +27,11 @@ impl<'de> Deserialize<'de> for RepoName {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         scalar(deserializer, |text| {
             let url = url::Url::parse(text).ok().filter(|url| url.has_host());
-            let path = url.as_ref().map_or_else(|| text.rsplit(':').next().unwrap_or(text), |url| url.path());
-            let repo = Some(path.trim_matches('/').trim_end_matches(".git")).filter(|repo| is_repo(repo));
+            let path = url
+                .as_ref()
+                .map_or_else(|| text.rsplit(':').next().unwrap_or(text), |url| url.path());
+            let repo =
+                Some(path.trim_matches('/').trim_end_matches(".git")).filter(|repo| is_repo(repo));
             repo.map(|repo| Self(repo.to_owned()))
                 .ok_or_else(|| "name a repo with its owner, as in acme/api".to_owned())
         })
@@ -38,9 +41,13 @@ impl<'de> Deserialize<'de> for RepoName {
 /// Whether `text` is an `owner/name`, and so is safe in a URL's path.
 pub fn is_repo(text: &str) -> bool {
     let fits = |part: &str| {
-        !matches!(part, "" | "." | "..") && part.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c))
+        !matches!(part, "" | "." | "..")
+            && part
+                .chars()
+                .all(|c| c.is_ascii_alphanumeric() || "._-".contains(c))
     };
-    text.split_once('/').is_some_and(|(owner, name)| fits(owner) && fits(name))
+    text.split_once('/')
+        .is_some_and(|(owner, name)| fits(owner) && fits(name))
 }
 
 /// A token is sent there, so it must not travel in the clear.
@@ -49,7 +56,8 @@ pub(super) struct ApiUrl(pub String);
 impl<'de> Deserialize<'de> for ApiUrl {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         scalar(deserializer, |text| {
-            let url = url::Url::parse(text).map_err(|error| format!("this is not a URL: {error}"))?;
+            let url =
+                url::Url::parse(text).map_err(|error| format!("this is not a URL: {error}"))?;
             if !url.username().is_empty() || url.password().is_some() || url.query().is_some() {
                 return Err("this URL holds a login or a query; remove it".to_owned());
             }

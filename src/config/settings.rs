@@ -46,20 +46,30 @@ impl SettingsFile {
     /// These keys laid over `below`, one by one. A list replaces the list below it.
     pub fn over(self, below: Settings, base: &Path) -> Result<Settings> {
         let add_dirs = match self.add_dirs {
-            Some(dirs) => dirs.iter().map(|dir| expand(Path::new(&dir.0), base)).collect::<Result<_>>()?,
+            Some(dirs) => dirs
+                .iter()
+                .map(|dir| expand(Path::new(&dir.0), base))
+                .collect::<Result<_>>()?,
             None => below.add_dirs,
         };
         Ok(Settings {
             model: self.model.map(|model| model.0).or(below.model),
-            allowed_tools: self
-                .allowed_tools
-                .map_or(below.allowed_tools, |tools| tools.into_iter().map(|tool| tool.0).collect()),
+            allowed_tools: self.allowed_tools.map_or(below.allowed_tools, |tools| {
+                tools.into_iter().map(|tool| tool.0).collect()
+            }),
             add_dirs,
-            permission_mode: self.permission_mode.map_or(below.permission_mode, |mode| mode.0),
+            permission_mode: self
+                .permission_mode
+                .map_or(below.permission_mode, |mode| mode.0),
             max_turns: self.max_turns.map_or(below.max_turns, |turns| turns.0),
-            max_budget_usd: self.max_budget_usd.map(|usd| usd.0).or(below.max_budget_usd),
+            max_budget_usd: self
+                .max_budget_usd
+                .map(|usd| usd.0)
+                .or(below.max_budget_usd),
             timeout: self.timeout_minutes.map_or(below.timeout, Amount::minutes),
-            tool_timeout: self.tool_timeout_minutes.map_or(below.tool_timeout, Amount::minutes),
+            tool_timeout: self
+                .tool_timeout_minutes
+                .map_or(below.tool_timeout, Amount::minutes),
             stall: self.stall_minutes.map_or(below.stall, Amount::minutes),
         })
     }

@@ -87,6 +87,11 @@ impl StateDir {
             }
             std::io::Result::Ok(())
         };
-        make().with_context(|| format!("cannot set up the state folder {} (`state_dir`)", self.0.display()))
+        make().with_context(|| {
+            format!(
+                "cannot set up the state folder {} (`state_dir`)",
+                self.0.display()
+            )
+        })
     }
 }

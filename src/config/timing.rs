@@ -15,7 +15,11 @@ impl TimeOfDay {
             .iter()
             .find_map(|format| Time::strptime(format, text).ok())
             .map(Self)
-            .ok_or_else(|| format!("`{text}` is not a time of day; write hours and minutes, from 00:00 to 23:59"))
+            .ok_or_else(|| {
+                format!(
+                    "`{text}` is not a time of day; write hours and minutes, from 00:00 to 23:59"
+                )
+            })
     }
 }
 
@@ -30,9 +34,9 @@ pub struct Zone(pub TimeZone);
 impl<'de> Deserialize<'de> for Zone {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         scalar(deserializer, |name| {
-            TimeZone::get(name)
-                .map(Self)
-                .map_err(|_| format!("`{name}` is not a time zone; use a name such as Europe/Berlin"))
+            TimeZone::get(name).map(Self).map_err(|_| {
+                format!("`{name}` is not a time zone; use a name such as Europe/Berlin")
+            })
         })
     }
 }
@@ -45,8 +49,13 @@ pub struct CronLine {
 impl<'de> Deserialize<'de> for CronLine {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         scalar(deserializer, |text| match Rhythm::cron(text) {
-            Ok(rhythm) => Ok(Self { rhythm, text: text.to_owned() }),
-            Err(error) => Err(format!("`{text}` is not a cron line of five fields, or a word such as @daily: {error}")),
+            Ok(rhythm) => Ok(Self {
+                rhythm,
+                text: text.to_owned(),
+            }),
+            Err(error) => Err(format!(
+                "`{text}` is not a cron line of five fields, or a word such as @daily: {error}"
+            )),
         })
     }
 }

@@ -11,11 +11,27 @@ use super::{Config, secrets};
 use crate::model::error::bad_input;
 
 const TEMPLATE: &str = include_str!("../../packaging/systemd/user/agent-worker.service");
-/// A service starts with almost no variables, and these decide what the worker and its sessions find.
-const PLAIN: [&str; 8] =
-    ["PATH", "HOME", "LANG", "TZ", "XDG_CONFIG_HOME", "XDG_STATE_HOME", "CLAUDE_CONFIG_DIR", "NODE_EXTRA_CA_CERTS"];
+/// A service starts with almost no variables, and these decide what the worker and its sessions
+/// find.
+const PLAIN: [&str; 8] = [
+    "PATH",
+    "HOME",
+    "LANG",
+    "TZ",
+    "XDG_CONFIG_HOME",
+    "XDG_STATE_HOME",
+    "CLAUDE_CONFIG_DIR",
+    "NODE_EXTRA_CA_CERTS",
+];
 /// A proxy's URL may hold a password, so these go with the secrets.
-const PROXIES: [&str; 6] = ["HTTPS_PROXY", "HTTP_PROXY", "NO_PROXY", "https_proxy", "http_proxy", "no_proxy"];
+const PROXIES: [&str; 6] = [
+    "HTTPS_PROXY",
+    "HTTP_PROXY",
+    "NO_PROXY",
+    "https_proxy",
+    "http_proxy",
+    "no_proxy",
+];
 
 pub struct Unit<'a> {
     config: &'a Config,
@@ -29,29 +45,60 @@ impl<'a> Unit<'a> {
         // In a unit's name, systemd spells any other byte in hex.
         let escaped = |name: &String| -> String {
             name.bytes()
-                .map(|byte| if byte.is_ascii() { char::from(byte).into() } else { format!("\\x{byte:02x}") })
+                .map(|byte| {
+                    if byte.is_ascii() {
+                        char::from(byte).into()
+                    } else {
+                        format!("\\x{byte:02x}")
+                    }
+                })
                 .collect()
         };
         let name = format!(
             "agent-worker{}.service",
-            config.identity.as_ref().map(|name| format!("@{}", escaped(name))).unwrap_or_default()
+            config
+                .identity
+                .as_ref()
+                .map(|name| format!("@{}", escaped(name)))
+                .unwrap_or_default()
         );
         let home = config_home()?;
-        let env_file = home.join(format!("agent-worker/{}.env", config.identity.as_deref().unwrap_or("config")));
-        Ok(Self { config, path: home.join("systemd/user").join(&name), name, env_file })
+        let env_file = home.join(format!(
+            "agent-worker/{}.env",
+            config.identity.as_deref().unwrap_or("config")
+        ));
+        Ok(Self {
+            config,
+            path: home.join("systemd/user").join(&name),
+            name,
+            env_file,
+        })
     }
 
     /// The shipped unit, made out for `program`, this config and the caller's variables.
     pub fn text(&self, program: &Path) -> Result<String> {
-        let mut words = vec![program.to_string_lossy(), "--config".into(), self.config.path.to_string_lossy()];
-        words.extend(self.config.identity.iter().flat_map(|name| ["--identity".into(), name.into()]));
-        let command: Vec<_> = words.iter().map(|word| quoted(word).replace('$', "$$")).collect();
-        let mut own = vec![format!("ExecStart={} run", command.join(" "))];
-        own.extend(
-            PLAIN.iter().filter_map(|name| {
-                Some(format!("Environment={}", quoted(&format!("{name}={}", env::var(name).ok()?))))
-            }),
+        let mut words = vec![
+            program.to_string_lossy(),
+            "--config".into(),
+            self.config.path.to_string_lossy(),
+        ];
+        words.extend(
+            self.config
+                .identity
+                .iter()
+                .flat_map(|name| ["--identity".into(), name.into()]),
         );
+        let command: Vec<_> = words
+            .iter()
+            .map(|word| quoted(word).replace('$', "$$"))
+            .collect();
+        let mut own = vec![format!("ExecStart={} run", command.join(" "))];
+        own.extend(PLAIN.iter().filter_map(|name| {
+            Some(format!(
+                "Environment={}",
+                quoted(&format!("{name}={}", env::var(name).ok()?))
+            ))
+        }));
         own.push(format!("EnvironmentFile=-{}", self.env_file.display()));
         if own.iter().any(|line| line.contains(char::is_control)) {
             return Err(bad_input!(
@@ -60,23 +107,48 @@ impl<'a> Unit<'a> {
             ));
         }
         let own = own.join("\n").replace('%', "%%");
-        let kept = TEMPLATE.lines().filter(|line| !line.starts_with("Environment"));
-        Ok(kept.map(|line| format!("{}\n", if line.starts_with("ExecStart=") { &own } else { line })).collect())
+        let kept = TEMPLATE
+            .lines()
+            .filter(|line| !line.starts_with("Environment"));
+        Ok(kept
+            .map(|line| {
+                format!(
+                    "{}\n",
+                    if line.starts_with("ExecStart=") {
+                        &own
+                    } else {
+                        line
+                    }
+                )
+            })
+            .collect())
     }
 
     /// The caller's secrets, laid over the file as it is, so that installing again loses none.
     pub fn env_file_text(&self) -> String {
         let names = self.config.secret_names().into_iter().chain(PROXIES);
-        let fresh: Vec<_> = names.filter_map(|name| Some((name, secrets::read(name)?))).collect();
+        let fresh: Vec<_> = names
+            .filter_map(|name| Some((name, secrets::read(name)?)))
+            .collect();
         let old = fs::read_to_string(&self.env_file).unwrap_or_default();
-        let kept = old.lines().filter(|line| !fresh.iter().any(|(name, _)| sets(line, name))).map(str::to_owned);
-        kept.chain(fresh.iter().map(|(name, value)| format!("{name}={}", quoted(value))))
-            .map(|line| line + "\n")
-            .collect()
+        let kept = old
+            .lines()
+            .filter(|line| !fresh.iter().any(|(name, _)| sets(line, name)))
+            .map(str::to_owned);
+        kept.chain(
+            fresh
+                .iter()
+                .map(|(name, value)| format!("{name}={}", quoted(value))),
+        )
+        .map(|line| line + "\n")
+        .collect()
     }
 
     pub fn is_enabled(&self) -> bool {
-        self.path.with_file_name("default.target.wants").join(&self.name).is_symlink()
+        self.path
+            .with_file_name("default.target.wants")
+            .join(&self.name)
+            .is_symlink()
     }
 
     /// What the installed unit and its drop-ins give the service. `None` if there is no such unit.
@@ -89,19 +161,32 @@ impl<'a> Unit<'a> {
             .map(|entry| entry.path())
             .collect();
         drop_ins.sort();
-        text.extend(drop_ins.iter().filter_map(|path| Some(format!("\n{}", fs::read_to_string(path).ok()?))));
+        text.extend(
+            drop_ins
+                .iter()
+                .filter_map(|path| Some(format!("\n{}", fs::read_to_string(path).ok()?))),
+        );
 
         let mut installed = Installed::default();
-        for (key, value) in text.replace("%%", "%").lines().filter_map(|line| line.trim().split_once('=')) {
+        for (key, value) in text
+            .replace("%%", "%")
+            .lines()
+            .filter_map(|line| line.trim().split_once('='))
+        {
             let words = || shlex::split(value).unwrap_or_default();
             match key {
                 "ExecStart" => installed.program = words().first().map(PathBuf::from),
                 "Environment" => installed.assignments.extend(words()),
                 "EnvironmentFile" => {
-                    let file = fs::read_to_string(value.trim_start_matches('-')).unwrap_or_default();
-                    installed.assignments.extend(file.lines().filter_map(shlex::split).flatten());
+                    let file =
+                        fs::read_to_string(value.trim_start_matches('-')).unwrap_or_default();
+                    installed
+                        .assignments
+                        .extend(file.lines().filter_map(shlex::split).flatten());
                 }
-                "LoadCredential" | "LoadCredentialEncrypted" => installed.assignments.push(value.replacen(':', "=", 1)),
+                "LoadCredential" | "LoadCredentialEncrypted" => {
+                    installed.assignments.push(value.replacen(':', "=", 1))
+                }
                 _ => {}
             }
         }
@@ -118,12 +203,16 @@ pub struct Installed {
 
 impl Installed {
     pub fn variable(&self, name: &str) -> Option<&str> {
-        self.assignments.iter().rev().find_map(|line| line.strip_prefix(name)?.strip_prefix('='))
+        self.assignments
+            .iter()
+            .rev()
+            .find_map(|line| line.strip_prefix(name)?.strip_prefix('='))
     }
 }
 
 fn sets(line: &str, name: &str) -> bool {
-    line.split_once('=').is_some_and(|(set, _)| set.trim() == name)
+    line.split_once('=')
+        .is_some_and(|(set, _)| set.trim() == name)
 }
 
 fn quoted(word: &str) -> String {

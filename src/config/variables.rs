@@ -25,7 +25,9 @@ const BILLING_PREFIXES: [&str; 8] = [
 ];
 
 pub fn steers_billing(name: &str) -> bool {
-    BILLING_PREFIXES.iter().any(|prefix| name.starts_with(prefix))
+    BILLING_PREFIXES
+        .iter()
+        .any(|prefix| name.starts_with(prefix))
 }
 
 #[derive(Default, serde::Deserialize)]
@@ -33,12 +35,19 @@ pub fn steers_billing(name: &str) -> bool {
 pub(super) struct EnvFile(BTreeMap<String, Spanned<String>>);
 
 /// An `env:` block, unless it holds a key, a login or a provider switch.
-pub(super) fn checked(config: &Config, path: &Path, env: Option<EnvFile>) -> Result<BTreeMap<String, String>> {
+pub(super) fn checked(
+    config: &Config,
+    path: &Path,
+    env: Option<EnvFile>,
+) -> Result<BTreeMap<String, String>> {
     let check = |(name, value): (String, Spanned<String>)| {
-        let harmless = name == BASE_URL || (name.starts_with("ANTHROPIC_") && name.ends_with("_MODEL"));
+        let harmless =
+            name == BASE_URL || (name.starts_with("ANTHROPIC_") && name.ends_with("_MODEL"));
         let cause = if name.is_empty() || name.contains(['=', '\0']) || value.value.contains('\0') {
-            "a variable needs a name without `=`, and neither name nor value may hold a NUL".to_owned()
-        } else if name.starts_with(LOGIN_TOKEN) || config.withheld_names().contains(&name.as_str()) {
+            "a variable needs a name without `=`, and neither name nor value may hold a NUL"
+                .to_owned()
+        } else if name.starts_with(LOGIN_TOKEN) || config.withheld_names().contains(&name.as_str())
+        {
             format!("`{name}` is a secret; set it in the worker's environment, not in this file")
         } else if steers_billing(&name) && !harmless {
             format!("`{name}` could move sessions off the subscription; remove it from `env`")

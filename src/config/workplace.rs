@@ -8,52 +8,99 @@ impl Config {
     /// The folders that hold an org's checkouts, in the order in which they are searched.
     pub fn org_folders(&self, org: &Org) -> Vec<PathBuf> {
         let own = self.root.join(&org.name);
-        if self.orgs.len() == 1 { vec![own, self.root.clone()] } else { vec![own] }
+        if self.orgs.len() == 1 {
+            vec![own, self.root.clone()]
+        } else {
+            vec![own]
+        }
     }
 
     /// The top of the repository that `folder` is in. One that holds the whole root is no checkout.
     pub fn repository_of(&self, folder: &Path) -> Option<PathBuf> {
         let root = self.root.canonicalize().ok()?;
         let is_top = |top: &&Path| top.join(".git").exists();
-        folder.ancestors().take_while(|top| !root.starts_with(top)).find(is_top).map(Path::to_owned)
+        folder
+            .ancestors()
+            .take_while(|top| !root.starts_with(top))
+            .find(is_top)
+            .map(Path::to_owned)
     }
 
     /// The name by which a task would name the checkout at `path`.
     pub fn workplace_name(&self, org: &Org, path: &Path) -> Option<String> {
         let path = path.canonicalize().ok()?;
-        let below = |folder: &PathBuf| Some(path.strip_prefix(folder.canonicalize().ok()?).ok()?.to_str()?.to_owned());
+        let below = |folder: &PathBuf| {
+            Some(
+                path.strip_prefix(folder.canonicalize().ok()?)
+                    .ok()?
+                    .to_str()?
+                    .to_owned(),
+            )
+        };
         self.org_folders(org).iter().find_map(below)
     }
 
     /// The real path of the checkout called `repo` or `<org>/repo`, or why there is none.
     pub fn workplace(&self, org: &Org, name: &str) -> Result<PathBuf, String> {
         let written = Path::new(name.trim());
-        if written.components().any(|part| part == Component::ParentDir) {
-            return Err(format!("the workplace `{name}` has `..` in it, and so leaves the org's folders"));
+        if written
+            .components()
+            .any(|part| part == Component::ParentDir)
+        {
+            return Err(format!(
+                "the workplace `{name}` has `..` in it, and so leaves the org's folders"
+            ));
         }
-        if !written.components().any(|part| matches!(part, Component::Normal(_))) {
-            return Err(format!("the workplace `{name}` names no checkout; give its folder's name"));
+        if !written
+            .components()
+            .any(|part| matches!(part, Component::Normal(_)))
+        {
+            return Err(format!(
+                "the workplace `{name}` names no checkout; give its folder's name"
+            ));
         }
         let folders = self.org_folders(org);
-        let bare = written.strip_prefix(&org.name).ok().filter(|rest| !rest.as_os_str().is_empty());
+        let bare = written
+            .strip_prefix(&org.name)
+            .ok()
+            .filter(|rest| !rest.as_os_str().is_empty());
         // A repo's owner on its git host need not be called as the org is.
-        let repo = name.trim().split_once('/').filter(|(owner, _)| !org.is_local() && self.find_org(owner).is_none());
-        let mut candidates: Vec<PathBuf> = [Some(written), bare, repo.map(|(_, repo)| Path::new(repo))]
-            .into_iter()
-            .flatten()
-            .flat_map(|name| folders.iter().map(move |folder| folder.join(name)))
-            .collect();
+        let repo = name
+            .trim()
+            .split_once('/')
+            .filter(|(owner, _)| !org.is_local() && self.find_org(owner).is_none());
+        let mut candidates: Vec<PathBuf> =
+            [Some(written), bare, repo.map(|(_, repo)| Path::new(repo))]
+                .into_iter()
+                .flatten()
+                .flat_map(|name| folders.iter().map(move |folder| folder.join(name)))
+                .collect();
         candidates.dedup();
 
-        let Some(real) = candidates.iter().filter_map(|path| path.canonicalize().ok()).find(|path| path.is_dir())
+        let Some(real) = candidates
+            .iter()
+            .filter_map(|path| path.canonicalize().ok())
+            .find(|path| path.is_dir())
         else {
-            let tried: Vec<_> = candidates.iter().map(|path| path.display().to_string()).collect();
-            return Err(format!("the workplace `{name}` does not exist; check it out at {}", tried.join(" or ")));
+            let tried: Vec<_> = candidates
+                .iter()
+                .map(|path| path.display().to_string())
+                .collect();
+            return Err(format!(
+                "the workplace `{name}` does not exist; check it out at {}",
+                tried.join(" or ")
+            ));
         };
-        let inside =
-            |folder: &PathBuf| folder.canonicalize().is_ok_and(|folder| real != folder && real.starts_with(folder));
+        let inside = |folder: &PathBuf| {
+            folder
+                .canonicalize()
+                .is_ok_and(|folder| real != folder && real.starts_with(folder))
+        };
         if !folders.iter().any(inside) {
-            return Err(format!("the workplace `{name}` leads to {}, outside the org's folders", real.display()));
+            return Err(format!(
+                "the workplace `{name}` leads to {}, outside the org's folders",
+                real.display()
+            ));
         }
         Ok(real)
     }

@@ -24,7 +24,10 @@ pub fn parse<T: DeserializeOwned>(path: &Path, text: &str) -> Result<T> {
     };
     serde_saphyr::from_str_with_options(text, options).map_err(|error| {
         let location = error.location().unwrap_or(Location::UNKNOWN);
-        let line = text.lines().nth((location.line() as usize).saturating_sub(1)).unwrap_or_default();
+        let line = text
+            .lines()
+            .nth((location.line() as usize).saturating_sub(1))
+            .unwrap_or_default();
         error_at(path, location, cause(error.original_error()) + hint(line))
     })
 }
@@ -43,7 +46,10 @@ pub struct Spanned<T> {
 
 impl<T> From<serde_saphyr::Spanned<T>> for Spanned<T> {
     fn from(parsed: serde_saphyr::Spanned<T>) -> Self {
-        Self { value: parsed.value, referenced: parsed.referenced }
+        Self {
+            value: parsed.value,
+            referenced: parsed.referenced,
+        }
     }
 }
 
@@ -62,7 +68,10 @@ pub fn bare<T>(value: Placed<T>) -> Option<T> {
 fn hint(line: &str) -> &'static str {
     if line.contains('\u{a0}') {
         "; this line has a no-break space in it, so retype its spaces"
-    } else if line.strip_prefix("cron:").is_some_and(|value| value.trim_start().starts_with(['*', '@'])) {
+    } else if line
+        .strip_prefix("cron:")
+        .is_some_and(|value| value.trim_start().starts_with(['*', '@']))
+    {
         "; put the cron line in quotes"
     } else if line.starts_with("```") {
         "; this is a Markdown fence, so remove it and the one that closes it"
@@ -73,24 +82,39 @@ fn hint(line: &str) -> &'static str {
 
 fn cause(error: &Error) -> String {
     match error {
-        Error::SerdeUnknownField { field, expected, .. } => {
+        Error::SerdeUnknownField {
+            field, expected, ..
+        } => {
             let field = one_line(field, 60);
             let likeness = |key: &str| strsim::jaro_winkler(&field.to_lowercase(), key);
-            match expected.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b))) {
-                Some(nearest) => format!("unknown key `{field}`; the nearest known key is `{nearest}`"),
+            match expected
+                .iter()
+                .max_by(|a, b| likeness(a).total_cmp(&likeness(b)))
+            {
+                Some(nearest) => {
+                    format!("unknown key `{field}`; the nearest known key is `{nearest}`")
+                }
                 None => format!("unknown key `{field}`"),
             }
         }
         Error::Eof { .. } => "the file is empty, or ends too soon".to_owned(),
         Error::NullIntoString { .. } => "this key has no value; fill it in".to_owned(),
         Error::SerdeMissingField { field, .. } => format!("the key `{field}` is missing; add it"),
-        Error::Unexpected { expected: "sequence start", .. } => "expected a list here, as in [one, two]".to_owned(),
-        Error::Unexpected { expected: "mapping start", .. } => {
-            "expected keys with values here, as in `key: value`".to_owned()
-        }
+        Error::Unexpected {
+            expected: "sequence start",
+            ..
+        } => "expected a list here, as in [one, two]".to_owned(),
+        Error::Unexpected {
+            expected: "mapping start",
+            ..
+        } => "expected keys with values here, as in `key: value`".to_owned(),
         _ => {
             let text = error.render_with_formatter(&UserMessageFormatter);
-            one_line(text.rsplit_once(" at line ").map_or(&text, |(cause, _)| cause), 300)
+            one_line(
+                text.rsplit_once(" at line ")
+                    .map_or(&text, |(cause, _)| cause),
+                300,
+            )
         }
     }
 }
@@ -110,7 +134,9 @@ pub struct Word<T>(pub T);
 impl<'de, T: FromStr + strum::VariantNames> Deserialize<'de> for Word<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         scalar(deserializer, |word| {
-            word.parse().map(Word).map_err(|_| format!("`{word}` is not one of: {}", T::VARIANTS.join(", ")))
+            word.parse()
+                .map(Word)
+                .map_err(|_| format!("`{word}` is not one of: {}", T::VARIANTS.join(", ")))
         })
     }
 }
@@ -126,11 +152,16 @@ impl TryFrom<String> for Name {
     fn try_from(name: String) -> Result<Self, String> {
         let fits = name.starts_with(char::is_alphanumeric)
             && name.len() <= 100
-            && name.chars().all(|c| c.is_alphanumeric() || "._-".contains(c));
+            && name
+                .chars()
+                .all(|c| c.is_alphanumeric() || "._-".contains(c));
         if fits {
             return Ok(Self(name));
         }
-        Err(format!("`{}` cannot be a name; use up to 100 letters, digits, `.`, `_` and `-`", one_line(&name, 60)))
+        Err(format!(
+            "`{}` cannot be a name; use up to 100 letters, digits, `.`, `_` and `-`",
+            one_line(&name, 60)
+        ))
     }
 }
 
@@ -145,7 +176,9 @@ impl Amount {
     fn parse(text: &str) -> Result<Self, String> {
         match text.parse() {
             Ok(number) if number > 0.0 && number <= MAX_AMOUNT => Ok(Self(number)),
-            _ => Err(format!("`{text}` is not a number above 0 and up to {MAX_AMOUNT}, such as 30 or 0.5")),
+            _ => Err(format!(
+                "`{text}` is not a number above 0 and up to {MAX_AMOUNT}, such as 30 or 0.5"
+            )),
         }
     }
 
@@ -169,8 +202,14 @@ pub struct AmountOrZero(pub Amount);
 
 impl<'de> Deserialize<'de> for AmountOrZero {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        scalar(deserializer, |text| if text.parse() == Ok(0.0) { Ok(Amount(0.0)) } else { Amount::parse(text) })
-            .map(Self)
+        scalar(deserializer, |text| {
+            if text.parse() == Ok(0.0) {
+                Ok(Amount(0.0))
+            } else {
+                Amount::parse(text)
+            }
+        })
+        .map(Self)
     }
 }
 
@@ -225,13 +264,19 @@ pub struct Argv(Vec<String>);
 impl Argv {
     /// The words, with a program that is given as a path made absolute from `base`.
     pub fn resolve(mut self, base: &Path) -> Result<Vec<String>> {
-        self.0[0] = super::location::expand_program(&self.0[0], base)?.to_string_lossy().into_owned();
+        self.0[0] = super::location::expand_program(&self.0[0], base)?
+            .to_string_lossy()
+            .into_owned();
         Ok(self.0)
     }
 
     /// The words, for a program whose relative path starts wherever it is run.
     pub fn in_workplace(self) -> Result<Vec<String>> {
-        if self.0[0].starts_with('~') { self.resolve(Path::new("/")) } else { Ok(self.0) }
+        if self.0[0].starts_with('~') {
+            self.resolve(Path::new("/"))
+        } else {
+            Ok(self.0)
+        }
     }
 }
 

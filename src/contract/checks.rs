@@ -23,8 +23,14 @@ pub async fn run(
     environment: &Environment,
     parent: &Parent,
 ) -> Result<(CheckResult, Option<String>)> {
-    let exit =
-        folder.run(&run.id, &Spec::new(check.argv.clone(), run.folder(), check.timeout), environment, parent).await?;
+    let exit = folder
+        .run(
+            &run.id,
+            &Spec::new(check.argv.clone(), run.folder(), check.timeout),
+            environment,
+            parent,
+        )
+        .await?;
     let result = match (&exit.stop, &exit.status) {
         (None, ExitStatus::Code(0)) => Judgement::Passed,
         // A shell's way of saying that a program is missing.
@@ -43,5 +49,12 @@ pub async fn run(
             ending(&folder.stderr(), TAIL_BYTES)
         )
     });
-    Ok((CheckResult { name: check.name.clone(), result, detail }, output))
+    Ok((
+        CheckResult {
+            name: check.name.clone(),
+            result,
+            detail,
+        },
+        output,
+    ))
 }

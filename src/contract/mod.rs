@@ -1,4 +1,5 @@
-//! What a run owes its reviewer: a guarded session, an honest verdict, evidence, and one journal entry.
+//! What a run owes its reviewer: a guarded session, an honest verdict, evidence, and one journal
+//! entry.
 
 pub mod checks;
 pub mod entry;

@@ -15,7 +15,9 @@ pub fn opening(run: &Run) -> String {
 }
 
 pub fn text(run: &Run, config: &Config) -> String {
-    let lines = fields(run, config).into_iter().map(|(label, value)| format!("\n{label}: {value}"));
+    let lines = fields(run, config)
+        .into_iter()
+        .map(|(label, value)| format!("\n{label}: {value}"));
     lines.fold(opening(run), |text, line| text + &line)
 }
 
@@ -37,11 +39,25 @@ pub fn fields(run: &Run, config: &Config) -> Vec<(&'static str, String)> {
     } = &run.record;
     let claimed = |doubted: bool| {
         let worded = |Claim { command, doubt }: &Claim| {
-            format!("`{command}`{}", doubt.as_ref().map(|doubt| format!(" ({doubt})")).unwrap_or_default())
+            format!(
+                "`{command}`{}",
+                doubt
+                    .as_ref()
+                    .map(|doubt| format!(" ({doubt})"))
+                    .unwrap_or_default()
+            )
         };
-        claims.iter().filter(|claim| claim.doubt.is_some() == doubted).map(worded).collect::<Vec<_>>().join("; ")
+        claims
+            .iter()
+            .filter(|claim| claim.doubt.is_some() == doubted)
+            .map(worded)
+            .collect::<Vec<_>>()
+            .join("; ")
     };
-    let mut checked: Vec<_> = checks.iter().map(|check| format!("{} {}", check.name, check.result)).collect();
+    let mut checked: Vec<_> = checks
+        .iter()
+        .map(|check| format!("{} {}", check.name, check.result))
+        .collect();
     checked.extend((*repairs > 0).then(|| format!("after {repairs} repair round(s)")));
     let mut fields = vec![("Outcome", run.standing())];
     for reason in &run.reasons {
@@ -60,7 +76,12 @@ pub fn fields(run: &Run, config: &Config) -> Vec<(&'static str, String)> {
     ]);
     if let Some(diff) = diff {
         let more = diff.inherited_count - diff.inherited.len();
-        let inherited = diff.inherited.join(", ") + &if more > 0 { format!(" and {more} more") } else { String::new() };
+        let inherited = diff.inherited.join(", ")
+            + &if more > 0 {
+                format!(" and {more} more")
+            } else {
+                String::new()
+            };
         let stat = format!(
             "{} file(s), +{} -{} (`agent-worker diff {}`)",
             diff.files,
@@ -68,7 +89,14 @@ pub fn fields(run: &Run, config: &Config) -> Vec<(&'static str, String)> {
             diff.removed,
             run.short_id()
         );
-        fields.push(("Diff", if diff.files == 0 { "no file changed".to_owned() } else { stat }));
+        fields.push((
+            "Diff",
+            if diff.files == 0 {
+                "no file changed".to_owned()
+            } else {
+                stat
+            },
+        ));
         fields.push(("Not in diff", diff.left_out.join(", ")));
         fields.push((
             "Inherited",
@@ -79,11 +107,18 @@ pub fn fields(run: &Run, config: &Config) -> Vec<(&'static str, String)> {
             },
         ));
     }
-    fields.push(("Denied", denied_tools.iter().cloned().collect::<Vec<_>>().join(", ")));
+    fields.push((
+        "Denied",
+        denied_tools.iter().cloned().collect::<Vec<_>>().join(", "),
+    ));
     fields.extend(refusals.iter().map(|refusal| ("Guard", refusal.clone())));
     fields.extend(steered.iter().map(|text| ("Steered", one_line(text, 200))));
     if !run.is_command() {
-        fields.push(("Cost", run.cost.map_or_else(|| "unpriced".to_owned(), |cost| cost.to_string())));
+        fields.push((
+            "Cost",
+            run.cost
+                .map_or_else(|| "unpriced".to_owned(), |cost| cost.to_string()),
+        ));
         if run.attempts.count > 0
             && let Some(command) = reopen_command(run, config)
         {
@@ -97,22 +132,38 @@ pub fn fields(run: &Run, config: &Config) -> Vec<(&'static str, String)> {
 /// What a session is told of the `last` run of its task, and of what people have said since.
 pub fn review(last: Option<&Run>, comments: &[Comment], config: &Config) -> String {
     let is_receipt = |comment: &Comment| comment.text.starts_with(RECEIPT_OPENING);
-    let receipt_at = last
-        .and_then(|last| comments.iter().position(|comment| is_receipt(comment) && comment.text.contains(&last.id)));
+    let receipt_at = last.and_then(|last| {
+        comments
+            .iter()
+            .position(|comment| is_receipt(comment) && comment.text.contains(&last.id))
+    });
     // A tracker's times may be too coarse to tell, and its order is not.
     let is_new = |(at, comment): &(usize, &Comment)| {
         !is_receipt(comment)
             && last.is_none_or(|last| {
-                comment.created_at >= last.started_at || receipt_at.is_none_or(|receipt| *at > receipt)
+                comment.created_at >= last.started_at
+                    || receipt_at.is_none_or(|receipt| *at > receipt)
             })
     };
-    let said: Vec<&str> = comments.iter().enumerate().filter(is_new).map(|(_, comment)| comment.text.trim()).collect();
+    let said: Vec<&str> = comments
+        .iter()
+        .enumerate()
+        .filter(is_new)
+        .map(|(_, comment)| comment.text.trim())
+        .collect();
     let parts = [
         last.map(|last| {
-            format!("This task has been run before, and was released again. The last run:\n{}", text(last, config))
+            format!(
+                "This task has been run before, and was released again. The last run:\n{}",
+                text(last, config)
+            )
         }),
-        (!said.is_empty())
-            .then(|| format!("The reviewer's comments:\n- {}", clip_marked(&said.join("\n- "), MAX_COMMENTS_BYTES))),
+        (!said.is_empty()).then(|| {
+            format!(
+                "The reviewer's comments:\n- {}",
+                clip_marked(&said.join("\n- "), MAX_COMMENTS_BYTES)
+            )
+        }),
     ];
     parts.into_iter().flatten().collect::<Vec<_>>().join("\n\n")
 }

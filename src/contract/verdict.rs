@@ -11,7 +11,10 @@ use crate::session::recap::{Ending, Recap};
 /// Its cost is that of this attempt's report alone.
 pub fn of_session(exit: &Exit, recap: &Recap, account: Option<&Account>) -> Verdict {
     let (outcome, mut reason) = outcome(exit, recap);
-    let is_over = matches!(outcome, Outcome::Succeeded | Outcome::MaxTurns | Outcome::MaxBudget | Outcome::TimedOut);
+    let is_over = matches!(
+        outcome,
+        Outcome::Succeeded | Outcome::MaxTurns | Outcome::MaxBudget | Outcome::TimedOut
+    );
     let setback = match recap.symptoms.billing() {
         _ if is_over || exit.stop == Some(Stop::Cancelled) => None,
         Some((setback, detail)) => {
@@ -34,23 +37,36 @@ fn setback(exit: &Exit, recap: &Recap) -> Option<Setback> {
     match (&exit.stop, &exit.status) {
         _ if recap.symptoms.dead_server.is_some() => None,
         _ if recap.symptoms.is_unguarded => Some(Setback::ClaudeUnavailable),
-        (Some(Stop::Stalled(_)), _) => {
-            recap.symptoms.setback().filter(|setback| *setback != Setback::ApiFailure).or(Some(Setback::Stall))
-        }
+        (Some(Stop::Stalled(_)), _) => recap
+            .symptoms
+            .setback()
+            .filter(|setback| *setback != Setback::ApiFailure)
+            .or(Some(Setback::Stall)),
         (Some(Stop::Terminated | Stop::OutputUnwritable(_)), _) => Some(Setback::Vanished),
-        (_, ExitStatus::Unknown) if recap.ending.is_none() || recap.ending == Some(Ending::Interrupted) => {
+        (_, ExitStatus::Unknown)
+            if recap.ending.is_none() || recap.ending == Some(Ending::Interrupted) =>
+        {
             Some(Setback::Vanished)
         }
         (_, ExitStatus::NotSpawned(_)) => Some(Setback::ClaudeUnavailable),
-        // An update that drops a flag, or a broken install, would otherwise fail every task in turn.
+        // An update that drops a flag, or a broken install, would otherwise fail every task in
+        // turn.
         _ if !recap.has_events && refused_to_start(exit) => Some(Setback::ClaudeUnavailable),
-        _ => recap.symptoms.setback().filter(|_| recap.ending != Some(Ending::Interrupted)),
+        _ => recap
+            .symptoms
+            .setback()
+            .filter(|_| recap.ending != Some(Ending::Interrupted)),
     }
 }
 
 /// `what` names the program for the reason, as in "the precheck".
 pub fn of_command(what: &str, exit: &Exit) -> Verdict {
-    let failed = |outcome| (outcome, Some(format!("{what} {}{}", exit.status, last_words(exit))));
+    let failed = |outcome| {
+        (
+            outcome,
+            Some(format!("{what} {}{}", exit.status, last_words(exit))),
+        )
+    };
     let (outcome, reason) = match (stopped(exit), &exit.status) {
         (Some((outcome, reason)), _) => (outcome, Some(format!("{what} did not finish: {reason}"))),
         (None, ExitStatus::Code(0)) => (Outcome::Succeeded, None),
@@ -68,29 +84,41 @@ fn outcome(exit: &Exit, recap: &Recap) -> (Outcome, Option<String>) {
         return (Outcome::Failed, Some(reason));
     }
     if recap.symptoms.is_unguarded {
-        let reason =
-            "claude did not run the worker's hooks, so the guard was off; see whether managed settings forbid hooks";
+        let reason = "claude did not run the worker's hooks, so the guard was off; see whether managed settings forbid hooks";
         return (Outcome::Failed, Some(reason.to_owned()));
     }
     let (outcome, reason) = match (&recap.ending, stopped(exit)) {
-        // A session that finished stays finished, whatever had to be done to its process afterwards.
+        // A session that finished stays finished, whatever had to be done to its process
+        // afterwards.
         (Some(Ending::Completed), _) => return (Outcome::Succeeded, None),
-        (Some(Ending::MaxTurns), _) => (Outcome::MaxTurns, "the session used up its turns (`max_turns`)".to_owned()),
-        (Some(Ending::MaxBudget), _) => {
-            (Outcome::MaxBudget, "the session used up its budget (`max_budget_usd`)".to_owned())
-        }
+        (Some(Ending::MaxTurns), _) => (
+            Outcome::MaxTurns,
+            "the session used up its turns (`max_turns`)".to_owned(),
+        ),
+        (Some(Ending::MaxBudget), _) => (
+            Outcome::MaxBudget,
+            "the session used up its budget (`max_budget_usd`)".to_owned(),
+        ),
         (_, Some(stopped)) => stopped,
         (Some(Ending::Failed(said)), None) => (Outcome::Failed, format!("claude reported: {said}")),
-        (Some(Ending::Interrupted), None) => {
-            (Outcome::Cancelled, "something outside the worker interrupted the session".to_owned())
-        }
+        (Some(Ending::Interrupted), None) => (
+            Outcome::Cancelled,
+            "something outside the worker interrupted the session".to_owned(),
+        ),
         (None, None) => {
             let outcome = match exit.status {
                 ExitStatus::NotSpawned(_) => Outcome::NotStarted,
                 ExitStatus::Unknown => Outcome::Lost,
                 ExitStatus::Code(_) | ExitStatus::Signal(_) => Outcome::Failed,
             };
-            (outcome, format!("claude gave no result: it {}{}", exit.status, last_words(exit)))
+            (
+                outcome,
+                format!(
+                    "claude gave no result: it {}{}",
+                    exit.status,
+                    last_words(exit)
+                ),
+            )
         }
     };
     (outcome, Some(reason))
@@ -99,18 +127,38 @@ fn outcome(exit: &Exit, recap: &Recap) -> (Outcome, Option<String>) {
 /// The outcome that follows from the keeper having ended the process.
 fn stopped(exit: &Exit) -> Option<(Outcome, String)> {
     Some(match exit.stop.as_ref()? {
-        Stop::TimedOut(_) => (Outcome::TimedOut, "it was stopped at its time limit (`timeout_minutes`)".to_owned()),
-        Stop::Stalled(limit) => (Outcome::Stalled, format!("it was silent for {} (`stall_minutes`)", duration(*limit))),
-        Stop::Cancelled => (Outcome::Cancelled, "it was interrupted on request".to_owned()),
-        Stop::Terminated => (Outcome::Cancelled, "its keeper got SIGTERM, as at a shutdown".to_owned()),
-        Stop::OutputUnwritable(error) => {
-            (Outcome::Failed, format!("it was stopped, as its output could not be saved: {error}"))
-        }
-        Stop::OutputLimit => (Outcome::Failed, "it was stopped for printing too much".to_owned()),
+        Stop::TimedOut(_) => (
+            Outcome::TimedOut,
+            "it was stopped at its time limit (`timeout_minutes`)".to_owned(),
+        ),
+        Stop::Stalled(limit) => (
+            Outcome::Stalled,
+            format!("it was silent for {} (`stall_minutes`)", duration(*limit)),
+        ),
+        Stop::Cancelled => (
+            Outcome::Cancelled,
+            "it was interrupted on request".to_owned(),
+        ),
+        Stop::Terminated => (
+            Outcome::Cancelled,
+            "its keeper got SIGTERM, as at a shutdown".to_owned(),
+        ),
+        Stop::OutputUnwritable(error) => (
+            Outcome::Failed,
+            format!("it was stopped, as its output could not be saved: {error}"),
+        ),
+        Stop::OutputLimit => (
+            Outcome::Failed,
+            "it was stopped for printing too much".to_owned(),
+        ),
         Stop::Lingered | Stop::Alarmed => return None,
     })
 }
 
 fn last_words(exit: &Exit) -> String {
-    if exit.stderr.is_empty() { String::new() } else { format!(": {}", one_line(&exit.stderr, 1000)) }
+    if exit.stderr.is_empty() {
+        String::new()
+    } else {
+        format!(": {}", one_line(&exit.stderr, 1000))
+    }
 }

@@ -22,7 +22,11 @@ pub struct Heartbeat {
 
 impl Heartbeat {
     pub fn new(deadlines: &Deadlines) -> Self {
-        Self { deadlines: deadlines.clone(), is_store_working: Rc::new(Cell::new(true)), beating: None }
+        Self {
+            deadlines: deadlines.clone(),
+            is_store_working: Rc::new(Cell::new(true)),
+            beating: None,
+        }
     }
 
     /// Pings from now on as `config` says, so also through a long session.
@@ -30,7 +34,9 @@ impl Heartbeat {
         if let Some(earlier) = self.beating.take() {
             earlier.abort();
         }
-        let Some(variable) = config.heartbeat_url_env.clone() else { return };
+        let Some(variable) = config.heartbeat_url_env.clone() else {
+            return;
+        };
         let interval = config.poll.min(INTERVAL);
         let deadlines = self.deadlines.clone();
         let is_store_working = self.is_store_working.clone();

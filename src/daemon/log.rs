@@ -24,10 +24,17 @@ struct Log {
 
 /// A log that cannot be written never stops a run.
 pub fn start(state: &StateDir, cost_on_stdout: bool) {
-    let file = std::fs::create_dir_all(state.logs()).map_err(anyhow::Error::from).and_then(|()| {
-        let builder = RollingFileAppender::builder().rotation(Rotation::DAILY).max_log_files(KEPT_DAYS);
-        Ok(builder.filename_prefix("worker").filename_suffix("log").build(state.logs())?)
-    });
+    let file = std::fs::create_dir_all(state.logs())
+        .map_err(anyhow::Error::from)
+        .and_then(|()| {
+            let builder = RollingFileAppender::builder()
+                .rotation(Rotation::DAILY)
+                .max_log_files(KEPT_DAYS);
+            Ok(builder
+                .filename_prefix("worker")
+                .filename_suffix("log")
+                .build(state.logs())?)
+        });
     let (file, trouble) = match file {
         Ok(file) => (Some(Mutex::new(file)), None),
         Err(error) => (None, Some(error)),
@@ -45,7 +52,8 @@ pub fn start(state: &StateDir, cost_on_stdout: bool) {
 
 /// The variable alone does not say so, since a terminal started by systemd passes it on.
 fn stderr_is_journal() -> bool {
-    let stream = nix::sys::stat::fstat(io::stderr()).map(|stat| format!("{}:{}", stat.st_dev, stat.st_ino));
+    let stream =
+        nix::sys::stat::fstat(io::stderr()).map(|stat| format!("{}:{}", stat.st_dev, stat.st_ino));
     stream.is_ok_and(|stream| std::env::var("JOURNAL_STREAM") == Ok(stream))
 }
 
@@ -59,10 +67,17 @@ impl<S: Subscriber> Layer<S> for Log {
         let mut message = String::new();
         event.record(&mut |_: &Field, value: &dyn fmt::Debug| message += &format!("{value:?}"));
         let line = printable(&message).replace('\n', "\\n") + "\n";
-        let (level, is_cost) = (*event.metadata().level(), event.metadata().target() == COST_LOG);
+        let (level, is_cost) = (
+            *event.metadata().level(),
+            event.metadata().target() == COST_LOG,
+        );
 
         if let Some(Ok(mut file)) = self.file.as_ref().map(Mutex::lock) {
-            let stamp = if is_cost { String::new() } else { format!("{:.3} {level:5} ", jiff::Timestamp::now()) };
+            let stamp = if is_cost {
+                String::new()
+            } else {
+                format!("{:.3} {level:5} ", jiff::Timestamp::now())
+            };
             file.write_all((stamp + &line).as_bytes()).ok();
         }
         let label = match (level, self.to_journal) {
@@ -73,7 +88,11 @@ impl<S: Subscriber> Layer<S> for Log {
             _ => "",
         };
         let shown = format!("{label}{line}");
-        let stream: &mut dyn Write = if is_cost && self.cost_on_stdout { &mut io::stdout() } else { &mut io::stderr() };
+        let stream: &mut dyn Write = if is_cost && self.cost_on_stdout {
+            &mut io::stdout()
+        } else {
+            &mut io::stderr()
+        };
         stream.write_all(shown.as_bytes()).ok();
     }
 }

@@ -90,11 +90,15 @@ impl Daemon {
         let mut pass = self.end_pass().await;
         // A job that was asked for by name must not be turned away in silence.
         if job.is_some() && pass.runs.is_empty() {
-            pass.errors.extend(pass.refusals.first().map(ToString::to_string));
+            pass.errors
+                .extend(pass.refusals.first().map(ToString::to_string));
         }
         self.scheduler.begin_pruning();
         self.work_while(Scheduler::is_busy).await?;
-        tokio::join!(self.notifier.finish(), self.heartbeat.beat_once(&self.resources.config));
+        tokio::join!(
+            self.notifier.finish(),
+            self.heartbeat.beat_once(&self.resources.config)
+        );
         self.sign_off().await;
         Ok(pass)
     }
@@ -136,7 +140,11 @@ impl Daemon {
         let config = &self.resources.config;
         // Without it a crash would go unnoticed, which is no reason to refuse to work.
         write_plain(&config.state.daemon_mark(), "").ok();
-        tracing::info!("ready, with {jobs} jobs and {} orgs from {}", config.orgs.len(), config.path.display());
+        tracing::info!(
+            "ready, with {jobs} jobs and {} orgs from {}",
+            config.orgs.len(),
+            config.path.display()
+        );
         watchdog::tell_ready();
         self.heartbeat.start(config);
         Ok(())
@@ -152,7 +160,8 @@ impl Daemon {
             if let Some(run) = self.scheduler.current_run() {
                 watchdog::tell_status(&status_line::running(run, self.scheduler.pass()));
             }
-            self.wake_up.set_timer(self.scheduler.time_until_next_look())?;
+            self.wake_up
+                .set_timer(self.scheduler.time_until_next_look())?;
             if self.next_event().await.is_some() {
                 self.scheduler.look_up_from_work().await;
             }
@@ -229,8 +238,17 @@ impl Daemon {
 }
 
 fn reloaded(old: &Config) -> Result<Config> {
-    let new = config::load(&Location { path: old.path.clone(), identity: old.identity.clone() })?;
-    ensure!(new.state == old.state, "a change of `state_dir` needs a restart");
-    ensure!(new.store_url_env == old.store_url_env, "a change of `store_url_env` needs a restart");
+    let new = config::load(&Location {
+        path: old.path.clone(),
+        identity: old.identity.clone(),
+    })?;
+    ensure!(
+        new.state == old.state,
+        "a change of `state_dir` needs a restart"
+    );
+    ensure!(
+        new.store_url_env == old.store_url_env,
+        "a change of `store_url_env` needs a restart"
+    );
     Ok(new)
 }

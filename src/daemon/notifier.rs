@@ -37,8 +37,11 @@ pub struct Notifier {
 
 impl Notifier {
     pub fn start(resources: &Rc<Resources>) -> Rc<Self> {
-        let notifier =
-            Rc::new(Self { resources: RefCell::new(resources.clone()), asked: Notify::new(), round: Mutex::new(()) });
+        let notifier = Rc::new(Self {
+            resources: RefCell::new(resources.clone()),
+            asked: Notify::new(),
+            round: Mutex::new(()),
+        });
         tokio::task::spawn_local(notifier.clone().deliver_for_good());
         notifier
     }
@@ -87,7 +90,11 @@ async fn deliver(resources: &Resources) -> Result<bool> {
     let Resources { config, store, .. } = resources;
     let mut items = Situation::read(config, store).await?.inbox().await?;
     // Each worker tells of its own runs and holds.
-    let is_ours = |item: &Item| item.worker.as_deref().is_none_or(|worker| store.worker() == Some(worker));
+    let is_ours = |item: &Item| {
+        item.worker
+            .as_deref()
+            .is_none_or(|worker| store.worker() == Some(worker))
+    };
     items.retain(|item| item.kind != ItemKind::NotifyFailing && is_ours(item));
 
     // Once an item has cleared, the same problem is news again.
@@ -97,16 +104,25 @@ async fn deliver(resources: &Resources) -> Result<bool> {
         store.set_notified(channel, key, false).await?;
     }
 
-    items.retain(|item| item.failing_since.is_none_or(|since| since + PASSING_FAULT < Timestamp::now()));
+    items.retain(|item| {
+        item.failing_since
+            .is_none_or(|since| since + PASSING_FAULT < Timestamp::now())
+    });
     let mut is_done = true;
     for channel in &config.notify {
-        let news = items.iter().filter(|item| !notified.contains(&(channel.name(), item.key())));
+        let news = items
+            .iter()
+            .filter(|item| !notified.contains(&(channel.name(), item.key())));
         is_done &= deliver_to(channel, news, resources).await?;
     }
     Ok(is_done)
 }
 
-async fn deliver_to(channel: &Channel, items: impl Iterator<Item = &Item>, resources: &Resources) -> Result<bool> {
+async fn deliver_to(
+    channel: &Channel,
+    items: impl Iterator<Item = &Item>,
+    resources: &Resources,
+) -> Result<bool> {
     let Resources { config, store, .. } = resources;
     let name = channel.name();
     let mut failures = Vec::new();
@@ -119,11 +135,16 @@ async fn deliver_to(channel: &Channel, items: impl Iterator<Item = &Item>, resou
             break;
         }
     }
-    let was_failing = store.notices_of(NoticeKind::NotifyFailing, "").await?.contains_key(&name);
+    let was_failing = store
+        .notices_of(NoticeKind::NotifyFailing, "")
+        .await?
+        .contains_key(&name);
     if !was_failing && let Some(failure) = failures.first() {
         tracing::warn!("{failure}; it will be tried again");
     }
     let is_done = failures.is_empty();
-    store.set_notice(NoticeKind::NotifyFailing, "", &name, failures.pop()).await?;
+    store
+        .set_notice(NoticeKind::NotifyFailing, "", &name, failures.pop())
+        .await?;
     Ok(is_done)
 }

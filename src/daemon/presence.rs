@@ -32,7 +32,10 @@ impl Presence {
         }
         beat(resources, false).await.ok();
         let beating = tokio::task::spawn_local(beat_for_good(resources.clone()));
-        Some(Self { resources: resources.clone(), beating })
+        Some(Self {
+            resources: resources.clone(),
+            beating,
+        })
     }
 
     pub async fn sign_off(self) {

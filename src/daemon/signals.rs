@@ -21,7 +21,9 @@ pub fn listen() -> Result<Shutdown> {
                 tracing::info!("interrupting the current run");
                 asked.interrupt.cancel();
             } else {
-                tracing::info!("stopping once the current run is finished; signal again to interrupt it");
+                tracing::info!(
+                    "stopping once the current run is finished; signal again to interrupt it"
+                );
                 asked.stop.cancel();
             }
         }

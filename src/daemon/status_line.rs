@@ -11,7 +11,13 @@ pub fn running(run: &Run, pass: &Pass) -> String {
         Some(job) => format!("job {}", job.name),
         None => "due jobs, then Ready tasks".to_owned(),
     };
-    format!("running {} {} of {} (run {}); next: {next}", run.kind, run.subject, run.org, run.short_id())
+    format!(
+        "running {} {} of {} (run {}); next: {next}",
+        run.kind,
+        run.subject,
+        run.org,
+        run.short_id()
+    )
 }
 
 /// `refused_config` is why the last reload was refused.
@@ -19,14 +25,25 @@ pub async fn idle(resources: &Resources, pass: &Pass, refused_config: Option<&st
     let Resources { config, store, .. } = resources;
     let mut parts = vec!["idle".to_owned()];
     let admission = admission::read(config, store).await;
-    for hold in admission.map(|admission| admission.holds).unwrap_or_default() {
+    for hold in admission
+        .map(|admission| admission.holds)
+        .unwrap_or_default()
+    {
         parts.push(match hold.until {
-            Some(time) => format!("on hold ({}) until {}", hold.reason, config.local_time(time)),
+            Some(time) => format!(
+                "on hold ({}) until {}",
+                hold.reason,
+                config.local_time(time)
+            ),
             None => format!("on hold ({})", hold.reason),
         });
     }
     if let Some(job) = &pass.next_job {
-        parts.push(format!("next: job {} at {}", job.name, config.local_time(job.at)));
+        parts.push(format!(
+            "next: job {} at {}",
+            job.name,
+            config.local_time(job.at)
+        ));
     }
     parts.push(format!("looking for tasks every {}", duration(config.poll)));
     parts.extend(refused_config.map(|cause| format!("reload refused: {cause}")));

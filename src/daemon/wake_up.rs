@@ -43,39 +43,65 @@ struct Source<T> {
 impl<T: AsFd> Source<T> {
     fn new(inner: T) -> Result<Self> {
         let copy = inner.as_fd().try_clone_to_owned()?;
-        #[expect(unsafe_code, reason = "tokio has no safe way to wait on a timerfd or on inotify")]
+        #[expect(
+            unsafe_code,
+            reason = "tokio has no safe way to wait on a timerfd or on inotify"
+        )]
         // SAFETY: an `OwnedFd` keeps one descriptor open for as long as it lives.
         let readiness = unsafe { AsyncFd::register_with_interest(copy, Interest::READABLE) };
-        Ok(Self { readiness: readiness.map_err(std::io::Error::from)?, inner })
+        Ok(Self {
+            readiness: readiness.map_err(std::io::Error::from)?,
+            inner,
+        })
     }
 
     async fn read<R>(&self, read: impl Fn(&T) -> nix::Result<R>) -> std::io::Result<R> {
-        self.readiness.async_io(Interest::READABLE, |_| Ok(read(&self.inner)?)).await
+        self.readiness
+            .async_io(Interest::READABLE, |_| Ok(read(&self.inner)?))
+            .await
     }
 }
 
 impl WakeUp {
     pub fn new() -> Result<Self> {
-        let timer = |clock| Source::new(TimerFd::new(clock, TimerFlags::TFD_NONBLOCK | TimerFlags::TFD_CLOEXEC)?);
-        let files =
-            Inotify::init(InitFlags::IN_NONBLOCK | InitFlags::IN_CLOEXEC).map_err(Into::into).and_then(Source::new);
+        let timer = |clock| {
+            Source::new(TimerFd::new(
+                clock,
+                TimerFlags::TFD_NONBLOCK | TimerFlags::TFD_CLOEXEC,
+            )?)
+        };
+        let files = Inotify::init(InitFlags::IN_NONBLOCK | InitFlags::IN_CLOEXEC)
+            .map_err(Into::into)
+            .and_then(Source::new);
         let wake_up = Self {
             timer: timer(ClockId::CLOCK_BOOTTIME).context("cannot create a timer")?,
             clock: timer(ClockId::CLOCK_REALTIME).context("cannot create a timer")?,
             files: files
-                .inspect_err(|error| tracing::warn!("cannot watch files, so changes wait for a poll: {error}"))
+                .inspect_err(|error| {
+                    tracing::warn!("cannot watch files, so changes wait for a poll: {error}")
+                })
                 .ok(),
         };
-        let flags = TimerSetTimeFlags::TFD_TIMER_ABSTIME | TimerSetTimeFlags::TFD_TIMER_CANCEL_ON_SET;
-        wake_up.clock.inner.set(Expiration::OneShot(TimeSpec::from_duration(YEAR_2200)), flags)?;
+        let flags =
+            TimerSetTimeFlags::TFD_TIMER_ABSTIME | TimerSetTimeFlags::TFD_TIMER_CANCEL_ON_SET;
+        wake_up.clock.inner.set(
+            Expiration::OneShot(TimeSpec::from_duration(YEAR_2200)),
+            flags,
+        )?;
         Ok(wake_up)
     }
 
     /// Called before each pass, so that a folder made since is watched, and no change falls between
     /// the pass's look and the sleep.
     pub fn watch(&self, config: &Config) {
-        let changes = AddWatchFlags::IN_CLOSE_WRITE | AddWatchFlags::IN_MOVE | AddWatchFlags::IN_DELETE;
-        for folder in config.jobs_dir.as_deref().into_iter().chain([config.state.path()]) {
+        let changes =
+            AddWatchFlags::IN_CLOSE_WRITE | AddWatchFlags::IN_MOVE | AddWatchFlags::IN_DELETE;
+        for folder in config
+            .jobs_dir
+            .as_deref()
+            .into_iter()
+            .chain([config.state.path()])
+        {
             if let Some(files) = &self.files {
                 // A folder that does not exist yet is tried again next time.
                 files.inner.add_watch(folder, changes).ok();
@@ -87,7 +113,10 @@ impl WakeUp {
     pub fn set_timer(&self, time: Duration) -> Result<()> {
         // A time of zero would switch the timer off.
         let time = TimeSpec::from_duration(time.max(Duration::from_micros(1)));
-        let set = self.timer.inner.set(Expiration::OneShot(time), TimerSetTimeFlags::empty());
+        let set = self
+            .timer
+            .inner
+            .set(Expiration::OneShot(time), TimerSetTimeFlags::empty());
         set.context("cannot set a timer")
     }
 
@@ -105,7 +134,12 @@ impl WakeUp {
             && let Ok(events) = files.read(Inotify::read_events).await
         {
             let matters = |name: &Path| is_job_file(name) || StateDir::is_wake_up(name);
-            if events.iter().any(|event| event.name.as_ref().is_none_or(|name| matters(Path::new(name)))) {
+            if events.iter().any(|event| {
+                event
+                    .name
+                    .as_ref()
+                    .is_none_or(|name| matters(Path::new(name)))
+            }) {
                 return;
             }
         }

@@ -67,8 +67,12 @@ mod tests {
         let deadline = deadlines.add();
         deadline.expect(Duration::from_hours(1));
         let beats = Cell::new(0);
-        let beating = repeat(Duration::from_mins(1), deadlines, || beats.set(beats.get() + 1));
-        tokio::time::timeout(Duration::from_hours(3), beating).await.unwrap_err();
+        let beating = repeat(Duration::from_mins(1), deadlines, || {
+            beats.set(beats.get() + 1)
+        });
+        tokio::time::timeout(Duration::from_hours(3), beating)
+            .await
+            .unwrap_err();
         assert_eq!(beats.get(), 65);
     }
 }

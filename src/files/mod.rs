@@ -56,7 +56,9 @@ pub fn write_json_once(path: &Path, value: &impl Serialize) -> Result<bool> {
     };
     match write() {
         Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(false),
-        written => written.map(|()| true).with_context(|| format!("cannot write {}", path.display())),
+        written => written
+            .map(|()| true)
+            .with_context(|| format!("cannot write {}", path.display())),
     }
 }
 

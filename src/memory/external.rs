@@ -38,23 +38,37 @@ impl Recall<'_> {
             max_output_bytes: Some(MAX_OUTPUT_BYTES),
             ..Spec::new(self.argv.to_vec(), self.workplace, self.time_limit)
         };
-        let exit = folder.run(run_id, &spec, self.environment, self.parent).await?;
+        let exit = folder
+            .run(run_id, &spec, self.environment, self.parent)
+            .await?;
         match (exit.stop, exit.status) {
             (Some(Stop::TimedOut(limit)), _) => {
-                bail!("it took longer than {} (`recall_timeout_seconds`)", duration(limit))
+                bail!(
+                    "it took longer than {} (`recall_timeout_seconds`)",
+                    duration(limit)
+                )
             }
             (Some(Stop::OutputLimit), _) | (None, ExitStatus::Code(0)) => {}
             (_, status) => bail!("it {status}: {}", one_line(&exit.stderr, 300)),
         }
         let mut bytes = Vec::new();
-        File::open(folder.stdout())?.take(MAX_OUTPUT_BYTES).read_to_end(&mut bytes)?;
-        Ok(clip_marked(String::from_utf8_lossy(&bytes).trim(), MAX_BYTES))
+        File::open(folder.stdout())?
+            .take(MAX_OUTPUT_BYTES)
+            .read_to_end(&mut bytes)?;
+        Ok(clip_marked(
+            String::from_utf8_lossy(&bytes).trim(),
+            MAX_BYTES,
+        ))
     }
 }
 
 /// Runs `<program> mirror <layer>`, with its output on our stderr.
 pub async fn mirror(program: &str, layer: &Path, environment: &Environment) -> Result<()> {
-    let argv = vec![program.to_owned(), "mirror".to_owned(), layer.to_string_lossy().into_owned()];
+    let argv = vec![
+        program.to_owned(),
+        "mirror".to_owned(),
+        layer.to_string_lossy().into_owned(),
+    ];
     let helper = Helper {
         spec: Spec::new(argv, &std::env::current_dir()?, MIRROR_LIMIT),
         environment,

@@ -41,29 +41,60 @@ pub async fn note_recall(org: &Org, store: &Store, failure: Option<&anyhow::Erro
     // A mirror that was never refreshed is as old as its first use.
     if org.memory == Memory::BuiltIn
         && !org.is_local()
-        && store.memo::<Timestamp>(&refresh_memo(org, store)).await.is_none()
+        && store
+            .memo::<Timestamp>(&refresh_memo(org, store))
+            .await
+            .is_none()
     {
-        store.keep_memo(&refresh_memo(org, store), &Timestamp::now()).await;
+        store
+            .keep_memo(&refresh_memo(org, store), &Timestamp::now())
+            .await;
     }
     let detail = failure
         .filter(|_| count >= FAILURES_IN_A_ROW)
         .map(|error| format!("recall has failed {count} runs in a row: {error:#}"));
-    store.set_notice(NoticeKind::MemoryFailing, &org.name, Part::Recall.as_ref(), detail).await
+    store
+        .set_notice(
+            NoticeKind::MemoryFailing,
+            &org.name,
+            Part::Recall.as_ref(),
+            detail,
+        )
+        .await
 }
 
-pub(super) async fn note_refresh(org: &Org, store: &Store, failure: Option<&anyhow::Error>) -> Result<()> {
+pub(super) async fn note_refresh(
+    org: &Org,
+    store: &Store,
+    failure: Option<&anyhow::Error>,
+) -> Result<()> {
     if failure.is_none() {
-        store.keep_memo(&refresh_memo(org, store), &Timestamp::now()).await;
+        store
+            .keep_memo(&refresh_memo(org, store), &Timestamp::now())
+            .await;
     }
-    let detail = failure.map(|error| format!("the mirror is stale, as its last refresh failed: {error:#}"));
-    store.set_notice(NoticeKind::MemoryFailing, &org.name, Part::Mirror.as_ref(), detail).await
+    let detail =
+        failure.map(|error| format!("the mirror is stale, as its last refresh failed: {error:#}"));
+    store
+        .set_notice(
+            NoticeKind::MemoryFailing,
+            &org.name,
+            Part::Mirror.as_ref(),
+            detail,
+        )
+        .await
 }
 
 pub async fn problems(config: &Config, org: &Org, store: &Store) -> Result<Vec<Problem>> {
     let notices = store.notices().await?.into_iter();
     let mut problems: Vec<Problem> = notices
         .filter(|notice| notice.kind == NoticeKind::MemoryFailing && notice.org == org.name)
-        .filter_map(|notice| Some(Problem { part: notice.subject.parse().ok()?, detail: notice.detail }))
+        .filter_map(|notice| {
+            Some(Problem {
+                part: notice.subject.parse().ok()?,
+                detail: notice.detail,
+            })
+        })
         .collect();
     // The embedded tracker's journal is read afresh at each recall.
     let can_be_stale = match org.memory {
@@ -77,8 +108,14 @@ pub async fn problems(config: &Config, org: &Org, store: &Store) -> Result<Vec<P
         .filter(|time| can_be_stale && *time + STALE_AFTER < Timestamp::now())
     {
         let fix = "run `agent-worker mirror`, and schedule it as a job";
-        let detail = format!("the mirror is stale: it has not been refreshed since {}; {fix}", config.local_time(time));
-        problems.push(Problem { part: Part::Mirror, detail });
+        let detail = format!(
+            "the mirror is stale: it has not been refreshed since {}; {fix}",
+            config.local_time(time)
+        );
+        problems.push(Problem {
+            part: Part::Mirror,
+            detail,
+        });
     }
     Ok(problems)
 }

@@ -60,7 +60,8 @@ impl Index {
             connect(path)?.context("another release is writing it")
         };
         Ok(Self {
-            connection: open().with_context(|| format!("cannot open the mirror {}", path.display()))?,
+            connection: open()
+                .with_context(|| format!("cannot open the mirror {}", path.display()))?,
             path: path.to_owned(),
         })
     }
@@ -79,17 +80,31 @@ impl Index {
         sql: &str,
         values: impl Params,
     ) -> Result<Vec<(A, B)>> {
-        self.attempt(|db| db.prepare_cached(sql)?.query_map(values, |row| Ok((row.get(0)?, row.get(1)?)))?.collect())
+        self.attempt(|db| {
+            db.prepare_cached(sql)?
+                .query_map(values, |row| Ok((row.get(0)?, row.get(1)?)))?
+                .collect()
+        })
     }
 
     /// The version of each origin.
     pub fn versions(&self, is_entry: bool) -> Result<HashMap<String, String>> {
-        Ok(self.pairs("SELECT origin, version FROM docs WHERE is_entry = ?", [is_entry])?.into_iter().collect())
+        Ok(self
+            .pairs(
+                "SELECT origin, version FROM docs WHERE is_entry = ?",
+                [is_entry],
+            )?
+            .into_iter()
+            .collect())
     }
 
     pub fn entry_version(&self, origin: &str) -> Result<Option<String>> {
         let select = "SELECT version FROM docs WHERE is_entry = 1 AND origin = ?";
-        self.attempt(|db| db.prepare_cached(select)?.query_row([origin], |row| row.get(0)).optional())
+        self.attempt(|db| {
+            db.prepare_cached(select)?
+                .query_row([origin], |row| row.get(0))
+                .optional()
+        })
     }
 
     /// In one transaction, removes the origins in `gone`, and replaces those of `docs`.
@@ -98,14 +113,35 @@ impl Index {
             return Ok(());
         }
         self.attempt(|db| {
-            let transaction = rusqlite::Transaction::new_unchecked(db, TransactionBehavior::Immediate)?;
-            // The worker files its own entry under its session until it learns the tracker's id for it.
-            let sessions = docs.iter().map(|doc| &doc.session).filter(|session| !session.is_empty());
-            for origin in gone.iter().chain(docs.iter().map(|doc| &doc.origin)).chain(sessions) {
+            let transaction =
+                rusqlite::Transaction::new_unchecked(db, TransactionBehavior::Immediate)?;
+            // The worker files its own entry under its session until it learns the tracker's id for
+            // it.
+            let sessions = docs
+                .iter()
+                .map(|doc| &doc.session)
+                .filter(|session| !session.is_empty());
+            for origin in gone
+                .iter()
+                .chain(docs.iter().map(|doc| &doc.origin))
+                .chain(sessions)
+            {
                 db.prepare_cached("DELETE FROM docs WHERE is_entry = ? AND origin = ?")?
                     .execute(params![is_entry, origin])?;
             }
-            for Doc { origin, version, is_entry, draft, session, task, workplace, at, title, body } in docs {
+            for Doc {
+                origin,
+                version,
+                is_entry,
+                draft,
+                session,
+                task,
+                workplace,
+                at,
+                title,
+                body,
+            } in docs
+            {
                 let values = params![
                     origin,
                     version,
@@ -122,7 +158,8 @@ impl Index {
                     .prepare_cached("INSERT INTO docs VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)")?
                     .insert(values)?;
                 let values = params![id, indexable(title), indexable(body)];
-                db.prepare_cached("INSERT INTO words (rowid, title, body) VALUES (?, ?, ?)")?.execute(values)?;
+                db.prepare_cached("INSERT INTO words (rowid, title, body) VALUES (?, ?, ?)")?
+                    .execute(values)?;
             }
             transaction.commit()
         })
@@ -130,13 +167,14 @@ impl Index {
 
     /// Every entry that was edited before this time is in the index.
     pub fn cursor(&self) -> Result<Timestamp> {
-        Ok(Timestamp::from_millisecond(
-            self.attempt(|db| db.query_row("SELECT edited_at FROM cursor", [], |row| row.get(0)))?,
-        )?)
+        Ok(Timestamp::from_millisecond(self.attempt(|db| {
+            db.query_row("SELECT edited_at FROM cursor", [], |row| row.get(0))
+        })?)?)
     }
 
     pub fn set_cursor(&self, time: Timestamp) -> Result<()> {
-        self.attempt(|db| db.execute("UPDATE cursor SET edited_at = ?", [time.as_millisecond()])).map(drop)
+        self.attempt(|db| db.execute("UPDATE cursor SET edited_at = ?", [time.as_millisecond()]))
+            .map(drop)
     }
 
     /// Merges the index into one piece, which is the quickest to search.
@@ -147,7 +185,10 @@ impl Index {
     /// How many docs have the term, counting no further than `cap`.
     pub fn frequency(&self, term: &str, cap: u32) -> Result<u32> {
         let count = "SELECT count(*) FROM (SELECT 1 FROM words WHERE words MATCH ? LIMIT ?)";
-        self.attempt(|db| db.prepare_cached(count)?.query_row(params![any_of(&[term]), cap], |row| row.get(0)))
+        self.attempt(|db| {
+            db.prepare_cached(count)?
+                .query_row(params![any_of(&[term]), cap], |row| row.get(0))
+        })
     }
 
     /// The BM25 score of each doc that has any of the terms, among the `newest` such docs.
@@ -161,17 +202,28 @@ impl Index {
 
     pub fn of_task(&self, task: &str, limit: u32) -> Result<Vec<i64>> {
         let select = "SELECT id, at FROM docs WHERE task = ? ORDER BY at DESC, id DESC LIMIT ?";
-        Ok(self.pairs::<i64, i64>(select, params![task, limit])?.into_iter().map(|(id, _)| id).collect())
+        Ok(self
+            .pairs::<i64, i64>(select, params![task, limit])?
+            .into_iter()
+            .map(|(id, _)| id)
+            .collect())
     }
 
     pub fn of_workplace(&self, workplace: &str, limit: u32) -> Result<Vec<i64>> {
-        let select = "SELECT id, at FROM docs WHERE workplace = ? ORDER BY at DESC, id DESC LIMIT ?";
-        Ok(self.pairs::<i64, i64>(select, params![workplace, limit])?.into_iter().map(|(id, _)| id).collect())
+        let select =
+            "SELECT id, at FROM docs WHERE workplace = ? ORDER BY at DESC, id DESC LIMIT ?";
+        Ok(self
+            .pairs::<i64, i64>(select, params![workplace, limit])?
+            .into_iter()
+            .map(|(id, _)| id)
+            .collect())
     }
 
     pub fn newest_entry(&self) -> Result<Timestamp> {
         let select = "SELECT COALESCE(MAX(at), 0) FROM docs WHERE is_entry = 1";
-        Ok(Timestamp::from_millisecond(self.attempt(|db| db.query_row(select, [], |row| row.get(0)))?)?)
+        Ok(Timestamp::from_millisecond(self.attempt(|db| {
+            db.query_row(select, [], |row| row.get(0))
+        })?)?)
     }
 
     pub fn doc(&self, id: i64) -> Result<Option<Doc>> {
@@ -189,19 +241,28 @@ impl Index {
                 body: row.get("body")?,
             })
         };
-        self.attempt(|db| db.prepare_cached("SELECT * FROM docs WHERE id = ?")?.query_row([id], doc).optional())
+        self.attempt(|db| {
+            db.prepare_cached("SELECT * FROM docs WHERE id = ?")?
+                .query_row([id], doc)
+                .optional()
+        })
     }
 }
 
 fn any_of(terms: &[&str]) -> String {
-    terms.iter().map(|term| format!("\"{}\"", term.replace('"', ""))).collect::<Vec<_>>().join(" OR ")
+    terms
+        .iter()
+        .map(|term| format!("\"{}\"", term.replace('"', "")))
+        .collect::<Vec<_>>()
+        .join(" OR ")
 }
 
 /// `None` if it is of another version.
 fn connect(path: &Path) -> rusqlite::Result<Option<Connection>> {
     let mut connection = Connection::open(path)?;
     connection.busy_timeout(Duration::from_secs(10))?;
-    let version = |db: &Connection| db.query_row("PRAGMA user_version", [], |row| row.get::<_, i64>(0));
+    let version =
+        |db: &Connection| db.query_row("PRAGMA user_version", [], |row| row.get::<_, i64>(0));
     // A power cut may lose the last change, which the next refresh makes again.
     connection.execute_batch("PRAGMA synchronous = NORMAL")?;
     if version(&connection)? == 0 {
@@ -217,9 +278,14 @@ fn connect(path: &Path) -> rusqlite::Result<Option<Connection>> {
 }
 
 fn is_damage(error: &rusqlite::Error) -> bool {
-    matches!(error.sqlite_error_code(), Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase))
+    matches!(
+        error.sqlite_error_code(),
+        Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase)
+    )
 }
 
 fn discard(path: &Path) {
-    ["db", "db-wal", "db-shm"].iter().for_each(|extension| _ = fs::remove_file(path.with_extension(extension)));
+    ["db", "db-wal", "db-shm"]
+        .iter()
+        .for_each(|extension| _ = fs::remove_file(path.with_extension(extension)));
 }

@@ -17,16 +17,31 @@ pub fn refresh(layer: &Path, index: &Index) -> Result<(usize, Vec<String>)> {
     let (mut known, mut changed, mut complaints) = (index.versions(false)?, 0, Vec::new());
     let is_shown = |entry: &walkdir::DirEntry| {
         let name = entry.file_name().to_string_lossy();
-        entry.depth() == 0 || !(name.starts_with('.') || name == "node_modules" || name == SCHEMA_FILE)
+        entry.depth() == 0
+            || !(name.starts_with('.') || name == "node_modules" || name == SCHEMA_FILE)
     };
     // Links are not followed, since one could lead into another org.
-    for entry in WalkDir::new(layer).sort_by_file_name().into_iter().filter_entry(is_shown).flatten() {
-        let is_markdown = entry
+    for entry in WalkDir::new(layer)
+        .sort_by_file_name()
+        .into_iter()
+        .filter_entry(is_shown)
+        .flatten()
+    {
+        let is_markdown = entry.path().extension().is_some_and(|kind| {
+            kind.eq_ignore_ascii_case("md") || kind.eq_ignore_ascii_case("markdown")
+        });
+        let Some(file) = entry
+            .metadata()
+            .ok()
+            .filter(|file| file.is_file() && is_markdown)
+        else {
+            continue;
+        };
+        let origin = entry
             .path()
-            .extension()
-            .is_some_and(|kind| kind.eq_ignore_ascii_case("md") || kind.eq_ignore_ascii_case("markdown"));
-        let Some(file) = entry.metadata().ok().filter(|file| file.is_file() && is_markdown) else { continue };
-        let origin = entry.path().strip_prefix(layer)?.to_string_lossy().into_owned();
+            .strip_prefix(layer)?
+            .to_string_lossy()
+            .into_owned();
         let at = Timestamp::try_from(file.modified()?).unwrap_or_default();
         let version = format!("{at} {}", file.len());
         if known.remove(&origin).as_ref() == Some(&version) {
@@ -36,9 +51,20 @@ pub fn refresh(layer: &Path, index: &Index) -> Result<(usize, Vec<String>)> {
             complaints.push(error.to_string());
             String::new()
         });
-        let file = Doc { origin: origin.clone(), version, at, ..Doc::default() };
-        let docs: Vec<Doc> =
-            sections(&origin, &text).into_iter().map(|(title, body)| Doc { title, body, ..file.clone() }).collect();
+        let file = Doc {
+            origin: origin.clone(),
+            version,
+            at,
+            ..Doc::default()
+        };
+        let docs: Vec<Doc> = sections(&origin, &text)
+            .into_iter()
+            .map(|(title, body)| Doc {
+                title,
+                body,
+                ..file.clone()
+            })
+            .collect();
         changed += usize::from(!docs.is_empty());
         index.update(false, &[origin], &docs)?;
     }
@@ -52,8 +78,10 @@ fn sections(name: &str, text: &str) -> Vec<(String, String)> {
     let (mut sections, mut in_code) = (vec![(name.to_owned(), String::new())], false);
     for line in text.lines() {
         in_code ^= line.trim_start().starts_with("```");
-        let heading =
-            line.strip_prefix('#').and_then(|rest| rest.trim_start_matches('#').strip_prefix(' ')).filter(|_| !in_code);
+        let heading = line
+            .strip_prefix('#')
+            .and_then(|rest| rest.trim_start_matches('#').strip_prefix(' '))
+            .filter(|_| !in_code);
         let last = sections.len() - 1;
         if let Some(heading) = heading {
             sections.push((heading.trim().to_owned(), String::new()));

@@ -92,7 +92,10 @@ pub fn find(transcript: &Transcript) -> Vec<Loop> {
             }
         }
         if finder.counts.len() + finder.pending.len() + finder.changed_file.len() > MAX_TRACKED {
-            finder = Finder { loops: std::mem::take(&mut finder.loops), ..Finder::default() };
+            finder = Finder {
+                loops: std::mem::take(&mut finder.loops),
+                ..Finder::default()
+            };
         }
     });
     finder.loops.into_values().collect()
@@ -100,7 +103,9 @@ pub fn find(transcript: &Transcript) -> Vec<Loop> {
 
 impl Finder {
     fn result(&mut self, block: &Block<'_>, at: Timestamp) {
-        let Some(Call { signature, effect }) = self.pending.remove(block.id.as_ref()) else { return };
+        let Some(Call { signature, effect }) = self.pending.remove(block.id.as_ref()) else {
+            return;
+        };
         self.clock += 1;
         let counts = self.counts.entry(signature.clone()).or_default();
         let (kind, repeats) = if block.is_error == Some(true) {
@@ -109,63 +114,109 @@ impl Finder {
         } else {
             counts.failures = 0;
             let changed_at = match effect {
-                Impact::Fetches(Some(file)) => {
-                    self.changed_file.get(&file).copied().unwrap_or(0).max(self.changed_unknown)
-                }
+                Impact::Fetches(Some(file)) => self
+                    .changed_file
+                    .get(&file)
+                    .copied()
+                    .unwrap_or(0)
+                    .max(self.changed_unknown),
                 Impact::Fetches(None) => self.changed_any,
                 Impact::FetchesRemotely => 0,
                 Impact::Changes(file) => {
                     self.changed_any = self.clock;
-                    *file.map_or(&mut self.changed_unknown, |file| self.changed_file.entry(file).or_default()) =
-                        self.clock;
+                    *file.map_or(&mut self.changed_unknown, |file| {
+                        self.changed_file.entry(file).or_default()
+                    }) = self.clock;
                     return;
                 }
                 Impact::Nothing => return,
             };
-            (counts.fetches, counts.fetched_at) =
-                (if changed_at > counts.fetched_at { 1 } else { counts.fetches + 1 }, self.clock);
+            (counts.fetches, counts.fetched_at) = (
+                if changed_at > counts.fetched_at {
+                    1
+                } else {
+                    counts.fetches + 1
+                },
+                self.clock,
+            );
             (LoopKind::Refetching, counts.fetches)
         };
-        if repeats >= self.loops.get(&signature).map_or(REPEATS, |known| known.repeats) {
+        if repeats
+            >= self
+                .loops
+                .get(&signature)
+                .map_or(REPEATS, |known| known.repeats)
+        {
             let last_error = if kind == LoopKind::Failing {
                 clip(&block.text(), MAX_SIGNATURE_BYTES).to_owned()
             } else {
                 String::new()
             };
-            self.loops.insert(signature.clone(), Loop { signature, kind, repeats, last_error, last_at: at });
+            self.loops.insert(
+                signature.clone(),
+                Loop {
+                    signature,
+                    kind,
+                    repeats,
+                    last_error,
+                    last_at: at,
+                },
+            );
         }
     }
 }
 
 /// Two calls that differ only in paging or truncation get one signature.
 fn reduce(block: &Block<'_>) -> Call {
-    let mut input: Map<String, Value> =
-        block.input.and_then(|input| serde_json::from_str(input.get()).ok()).unwrap_or_default();
-    input.retain(|key, _| !PAGING.contains(&key.as_str()) && !["description", "timeout"].contains(&key.as_str()));
+    let mut input: Map<String, Value> = block
+        .input
+        .and_then(|input| serde_json::from_str(input.get()).ok())
+        .unwrap_or_default();
+    input.retain(|key, _| {
+        !PAGING.contains(&key.as_str()) && !["description", "timeout"].contains(&key.as_str())
+    });
     let text = |key: &str| input.get(key).and_then(Value::as_str).map(str::to_owned);
-    let (name, file) = (block.name.as_ref(), text("file_path").or(text("notebook_path")));
-    let is_query = ["get", "list", "search", "fetch", "read", "query", "retrieve"]
-        .iter()
-        .any(|verb| name.to_lowercase().contains(verb));
+    let (name, file) = (
+        block.name.as_ref(),
+        text("file_path").or(text("notebook_path")),
+    );
+    let is_query = [
+        "get", "list", "search", "fetch", "read", "query", "retrieve",
+    ]
+    .iter()
+    .any(|verb| name.to_lowercase().contains(verb));
     let (detail, effect) = match name {
         "Bash" => reduce_shell(&text("command").unwrap_or_default()),
         "Read" => (file.clone().unwrap_or_default(), Impact::Fetches(file)),
-        _ if EDIT_TOOLS.contains(&name) => (file.clone().unwrap_or_default(), Impact::Changes(file)),
+        _ if EDIT_TOOLS.contains(&name) => {
+            (file.clone().unwrap_or_default(), Impact::Changes(file))
+        }
         "WebFetch" => (text("url").unwrap_or_default(), Impact::FetchesRemotely),
         "Grep" | "Glob" => (Value::Object(input).to_string(), Impact::Fetches(None)),
         // A subagent may have changed anything.
         "Task" | "Agent" => (Value::Object(input).to_string(), Impact::Changes(None)),
-        _ => (Value::Object(input).to_string(), if is_query { Impact::FetchesRemotely } else { Impact::Nothing }),
+        _ => (
+            Value::Object(input).to_string(),
+            if is_query {
+                Impact::FetchesRemotely
+            } else {
+                Impact::Nothing
+            },
+        ),
     };
-    Call { signature: format!("{name} {}", clip(&detail, MAX_SIGNATURE_BYTES)), effect }
+    Call {
+        signature: format!("{name} {}", clip(&detail, MAX_SIGNATURE_BYTES)),
+        effect,
+    }
 }
 
 fn reduce_shell(script: &str) -> (String, Impact) {
-    let Ok(commands) = shell::commands(script) else { return (script.to_owned(), Impact::Changes(None)) };
-    let effect = if commands
-        .iter()
-        .any(|command| !command.written().is_empty() || command.rewrites_the_checkout() || command.is_inline_code())
-    {
+    let Ok(commands) = shell::commands(script) else {
+        return (script.to_owned(), Impact::Changes(None));
+    };
+    let effect = if commands.iter().any(|command| {
+        !command.written().is_empty() || command.rewrites_the_checkout() || command.is_inline_code()
+    }) {
         Impact::Changes(None)
     } else if commands.iter().any(|command| command.program() == "sleep") {
         // Waiting for something to change is no waste.
@@ -173,23 +224,40 @@ fn reduce_shell(script: &str) -> (String, Impact) {
     } else {
         Impact::Fetches(None)
     };
-    (commands.iter().filter_map(without_paging).collect::<Vec<_>>().join("; "), effect)
+    (
+        commands
+            .iter()
+            .filter_map(without_paging)
+            .collect::<Vec<_>>()
+            .join("; "),
+        effect,
+    )
 }
 
 fn without_paging(command: &Command) -> Option<String> {
-    let is_range = |word: &String| word.ends_with('p') && word.starts_with(|c: char| c.is_ascii_digit());
-    let is_pager =
-        PAGERS.contains(&command.program()) || (command.program() == "sed" && command.arguments().iter().any(is_range));
+    let is_range =
+        |word: &String| word.ends_with('p') && word.starts_with(|c: char| c.is_ascii_digit());
+    let is_pager = PAGERS.contains(&command.program())
+        || (command.program() == "sed" && command.arguments().iter().any(is_range));
     if is_pager && command.reads_a_pipe {
         return None;
     }
     let is_number = |word: &str| word.trim_start_matches(['-', '+']).parse::<u64>().is_ok();
-    let (mut kept, mut words) =
-        (vec![if is_pager { "cat" } else { command.program() }], command.arguments().iter().peekable());
+    let (mut kept, mut words) = (
+        vec![if is_pager { "cat" } else { command.program() }],
+        command.arguments().iter().peekable(),
+    );
     while let Some(word) = words.next() {
-        let is_paging = word
-            .strip_prefix("--")
-            .is_some_and(|flag| PAGING.contains(&flag.split('=').next().unwrap_or(flag).replace('-', "_").as_str()));
+        let is_paging = word.strip_prefix("--").is_some_and(|flag| {
+            PAGING.contains(
+                &flag
+                    .split('=')
+                    .next()
+                    .unwrap_or(flag)
+                    .replace('-', "_")
+                    .as_str(),
+            )
+        });
         let is_count = word == "-n" && words.peek().is_some_and(|next| is_number(next));
         if is_count || (is_paging && !word.contains('=')) {
             words.next();
@@ -202,7 +270,13 @@ fn without_paging(command: &Command) -> Option<String> {
     }
     Some(
         kept.into_iter()
-            .chain(command.outputs.iter().map(String::as_str).filter(|path| !path.starts_with("/dev/")))
+            .chain(
+                command
+                    .outputs
+                    .iter()
+                    .map(String::as_str)
+                    .filter(|path| !path.starts_with("/dev/")),
+            )
             .collect::<Vec<_>>()
             .join(" "),
     )

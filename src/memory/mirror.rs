@@ -35,16 +35,18 @@ impl OrgMemory<'_> {
         Index::open(&self.config.state.mirror(&self.org.name))
     }
 
-    /// What `mirror` does. `None` if the memory is not the built-in one. `progress` is told how many
-    /// entries are done, of how many.
+    /// What `mirror` does. `None` if the memory is not the built-in one. `progress` is told how
+    /// many entries are done, of how many.
     pub async fn refresh(&self, progress: &dyn Fn(usize, usize)) -> Result<Option<Refreshed>> {
         let refreshed = match &self.org.memory {
             Memory::Command(_) => return Ok(None),
-            Memory::AgentCtx(program) => {
-                external::mirror(program, &self.org.layer, &Environment::for_org(self.config, self.org))
-                    .await
-                    .map(|()| None)
-            }
+            Memory::AgentCtx(program) => external::mirror(
+                program,
+                &self.org.layer,
+                &Environment::for_org(self.config, self.org),
+            )
+            .await
+            .map(|()| None),
             Memory::BuiltIn => self.refresh_all(progress).await.map(Some),
         };
         health::note_refresh(self.org, self.store, refreshed.as_ref().err()).await?;
@@ -55,8 +57,14 @@ impl OrgMemory<'_> {
         let (index, began) = (self.index()?, Timestamp::now());
         let (files_changed, warnings) = layer::refresh(&self.org.layer, &index)?;
         let mut unlisted = index.versions(true)?;
-        let heads = self.tracker.entry_heads(Selection::EditedSince(Timestamp::UNIX_EPOCH)).await?;
-        heads.iter().flat_map(|head| [&head.id, &head.session]).for_each(|origin| _ = unlisted.remove(origin));
+        let heads = self
+            .tracker
+            .entry_heads(Selection::EditedSince(Timestamp::UNIX_EPOCH))
+            .await?;
+        heads
+            .iter()
+            .flat_map(|head| [&head.id, &head.session])
+            .for_each(|origin| _ = unlisted.remove(origin));
         let (entries, updated) = (heads.len(), self.take_in(&index, heads, progress).await?);
         // Only a whole list shows what is gone, and even that lacks what was written a moment ago.
         let is_new = |version: &str| {
@@ -65,21 +73,33 @@ impl OrgMemory<'_> {
                 .and_then(|time| time.parse::<Timestamp>().ok())
                 .is_some_and(|time| began < time + self.tracker.lag())
         };
-        let gone: Vec<String> =
-            unlisted.into_iter().filter(|(_, version)| !is_new(version)).map(|(origin, _)| origin).collect();
+        let gone: Vec<String> = unlisted
+            .into_iter()
+            .filter(|(_, version)| !is_new(version))
+            .map(|(origin, _)| origin)
+            .collect();
         index.update(true, &gone, &[])?;
         index.set_cursor(self.store.stamp(began))?;
         if updated > 0 {
             index.tidy()?;
         }
-        Ok(Refreshed { entries, updated, removed: gone.len(), files_changed, warnings })
+        Ok(Refreshed {
+            entries,
+            updated,
+            removed: gone.len(),
+            files_changed,
+            warnings,
+        })
     }
 
     /// Takes in what costs no request: the layer, and the embedded tracker's journal.
     pub(super) async fn catch_up(&self, index: &Index) -> Result<()> {
         layer::refresh(&self.org.layer, index)?;
         if self.org.is_local() {
-            let heads = self.tracker.entry_heads(Selection::EditedSince(index.cursor()? - OVERLAP)).await?;
+            let heads = self
+                .tracker
+                .entry_heads(Selection::EditedSince(index.cursor()? - OVERLAP))
+                .await?;
             if self.take_in(index, heads, &|_, _| ()).await? > 0 {
                 index.set_cursor(self.store.now())?;
             }
@@ -87,20 +107,33 @@ impl OrgMemory<'_> {
         Ok(())
     }
 
-    /// Makes an entry recallable by the next run. It is whole if the worker wrote it, and else a head.
+    /// Makes an entry recallable by the next run. It is whole if the worker wrote it, and else a
+    /// head.
     pub async fn remember(&self, entry: Entry) -> Result<()> {
         if self.org.memory != Memory::BuiltIn || self.org.is_local() {
             return Ok(());
         }
         let index = self.index()?;
         if entry.body.is_empty() {
-            return self.take_in(&index, vec![entry], &|_, _| ()).await.map(drop);
+            return self
+                .take_in(&index, vec![entry], &|_, _| ())
+                .await
+                .map(drop);
         }
-        index.update(true, &[], &[self.doc(entry, format!("own {}", Timestamp::now())).await?])
+        index.update(
+            true,
+            &[],
+            &[self.doc(entry, format!("own {}", Timestamp::now())).await?],
+        )
     }
 
     /// Returns how many had changed. What was fetched before a failure is kept.
-    async fn take_in(&self, index: &Index, heads: Vec<Entry>, progress: &dyn Fn(usize, usize)) -> Result<usize> {
+    async fn take_in(
+        &self,
+        index: &Index,
+        heads: Vec<Entry>,
+        progress: &dyn Fn(usize, usize),
+    ) -> Result<usize> {
         let (total, mut batch, mut updated) = (heads.len(), Vec::new(), 0);
         for (done, head) in heads.into_iter().enumerate() {
             progress(done, total);
@@ -114,7 +147,13 @@ impl OrgMemory<'_> {
                 Ok(body) => body,
                 Err(error) => return index.update(true, &[], &batch).and(Err(error)),
             };
-            batch.push(self.doc(Entry { body, ..head }, if may_change { String::new() } else { version }).await?);
+            batch.push(
+                self.doc(
+                    Entry { body, ..head },
+                    if may_change { String::new() } else { version },
+                )
+                .await?,
+            );
             updated += 1;
             if batch.len() == BATCH {
                 index.update(true, &[], &std::mem::take(&mut batch))?;
@@ -124,8 +163,15 @@ impl OrgMemory<'_> {
     }
 
     async fn doc(&self, entry: Entry, version: String) -> Result<Doc> {
-        let run = self.store.run(&entry.session).await?.filter(|run| run.org == self.org.name);
-        let task = run.as_ref().filter(|run| run.kind == Kind::Task).map(|run| run.subject.clone());
+        let run = self
+            .store
+            .run(&entry.session)
+            .await?
+            .filter(|run| run.org == self.org.name);
+        let task = run
+            .as_ref()
+            .filter(|run| run.kind == Kind::Task)
+            .map(|run| run.subject.clone());
         Ok(Doc {
             origin: entry.id,
             version,

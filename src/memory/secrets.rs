@@ -18,20 +18,29 @@ const PATTERNS: [&str; 7] = [
     r#"(?i)((?:password|passwd|passphrase|secret|token|apikey|credential|[_-](?:key|pass|pwd)\b)[a-z_]*["'*]*(?:\s*[=:]\**\s*|\s+is\s+)|--(?:password|token)\s+)(?:"[^"\n]+"|'[^'\n]+'|[^\s"']{6,})"#,
 ];
 
-static LOOKALIKES: LazyLock<Vec<Regex>> =
-    LazyLock::new(|| PATTERNS.iter().filter_map(|pattern| Regex::new(pattern).ok()).collect());
+static LOOKALIKES: LazyLock<Vec<Regex>> = LazyLock::new(|| {
+    PATTERNS
+        .iter()
+        .filter_map(|pattern| Regex::new(pattern).ok())
+        .collect()
+});
 
 pub struct Scrubber(Redactor);
 
 impl Scrubber {
     pub fn new(config: &Config) -> Self {
-        Self(Redactor::new(config.withheld_names().into_iter().filter_map(secrets::read)))
+        Self(Redactor::new(
+            config
+                .withheld_names()
+                .into_iter()
+                .filter_map(secrets::read),
+        ))
     }
 
     pub fn clean(&self, text: &str) -> String {
-        LOOKALIKES
-            .iter()
-            .fold(self.0.text(text), |text, pattern| pattern.replace_all(&text, "${1}[redacted]").into_owned())
+        LOOKALIKES.iter().fold(self.0.text(text), |text, pattern| {
+            pattern.replace_all(&text, "${1}[redacted]").into_owned()
+        })
     }
 }
 
@@ -57,7 +66,10 @@ mod tests {
             r#"{"apiKey": "@"}"#,
         ] {
             let cleaned = scrubber.clean(&form.replacen('@', secret, 1));
-            assert!(cleaned.contains("[redacted]") && !cleaned.contains(secret), "{cleaned}");
+            assert!(
+                cleaned.contains("[redacted]") && !cleaned.contains(secret),
+                "{cleaned}"
+            );
         }
         let plain = "The task-runner's token count is fine; see http://localhost:8080/a/b.";
         assert_eq!(scrubber.clean(plain), plain);

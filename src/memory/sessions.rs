@@ -25,16 +25,25 @@ pub struct Session {
 
 impl OrgMemory<'_> {
     pub(super) async fn sessions(&self, span: Duration) -> Result<Vec<Session>> {
-        let Some(claude_folder) = claude_folder(&Environment::new(self.config)) else { return Ok(Vec::new()) };
-        let (transcripts, live) = (Transcript::recent(&claude_folder, span), live_sessions(&claude_folder));
+        let Some(claude_folder) = claude_folder(&Environment::new(self.config)) else {
+            return Ok(Vec::new());
+        };
+        let (transcripts, live) = (
+            Transcript::recent(&claude_folder, span),
+            live_sessions(&claude_folder),
+        );
         let (folders, mut sessions) = (self.folders().await?, Vec::new());
         for transcript in transcripts {
             let id = transcript.session();
-            let (Ok(_), Some(folder)) = (uuid::Uuid::try_parse(&id), transcript.working_folder()) else { continue };
+            let (Ok(_), Some(folder)) = (uuid::Uuid::try_parse(&id), transcript.working_folder())
+            else {
+                continue;
+            };
             let run = self.store.run(&id).await?;
             let counts = match &run {
                 Some(run) => {
-                    (run.org.as_str(), run.kind, run.phase) == (&self.org.name, Kind::Task, Phase::Closed)
+                    (run.org.as_str(), run.kind, run.phase)
+                        == (&self.org.name, Kind::Task, Phase::Closed)
                         && run.outcome != Some(Outcome::NotStarted)
                 }
                 None => {
@@ -43,7 +52,12 @@ impl OrgMemory<'_> {
                 }
             };
             if counts && !live.contains(&id) {
-                sessions.push(Session { id, folder, transcript, run });
+                sessions.push(Session {
+                    id,
+                    folder,
+                    transcript,
+                    run,
+                });
             }
         }
         Ok(sessions)
@@ -57,13 +71,23 @@ impl OrgMemory<'_> {
             names.extend(self.tracker.repos(&task).await?.unwrap_or_default());
         }
         let mut folders = self.store.workplaces(&self.org.name).await?;
-        folders.extend(names.iter().filter_map(|name| self.config.workplace(self.org, name).ok()));
         folders.extend(
-            [self.config.root.join(&self.org.name), self.org.layer.clone()]
+            names
                 .iter()
-                .filter_map(|path| path.canonicalize().ok()),
+                .filter_map(|name| self.config.workplace(self.org, name).ok()),
+        );
+        folders.extend(
+            [
+                self.config.root.join(&self.org.name),
+                self.org.layer.clone(),
+            ]
+            .iter()
+            .filter_map(|path| path.canonicalize().ok()),
         );
         let root = self.config.root.canonicalize().unwrap_or_default();
-        Ok(folders.into_iter().filter(|folder| !root.starts_with(folder)).collect())
+        Ok(folders
+            .into_iter()
+            .filter(|folder| !root.starts_with(folder))
+            .collect())
     }
 }

@@ -23,7 +23,12 @@ pub struct Swept {
 
 impl OrgMemory<'_> {
     /// Tells `report` of each Draft as it is written.
-    pub async fn sweep(&self, span: Duration, dry_run: bool, report: &mut dyn FnMut(Swept)) -> Result<()> {
+    pub async fn sweep(
+        &self,
+        span: Duration,
+        dry_run: bool,
+        report: &mut dyn FnMut(Swept),
+    ) -> Result<()> {
         let scrubber = Scrubber::new(self.config);
         for session in self.sessions(span).await? {
             // A query would not yet show what a sweep has only just sent.
@@ -32,12 +37,20 @@ impl OrgMemory<'_> {
                 .store
                 .memo::<Timestamp>(&memo)
                 .await
-                .is_some_and(|sent| Timestamp::now() < sent + self.org.service.timeout + self.tracker.lag());
+                .is_some_and(|sent| {
+                    Timestamp::now() < sent + self.org.service.timeout + self.tracker.lag()
+                });
             if is_pending || self.tracker.has_entry(&session.id).await? {
                 continue;
             }
-            let Some(entry) = draft(&session, &scrubber) else { continue };
-            let swept = Swept { org: self.org.name.clone(), session: session.id.clone(), title: entry.title.clone() };
+            let Some(entry) = draft(&session, &scrubber) else {
+                continue;
+            };
+            let swept = Swept {
+                org: self.org.name.clone(),
+                session: session.id.clone(),
+                title: entry.title.clone(),
+            };
             if !dry_run {
                 if !self.org.is_local() {
                     self.store.keep_memo(&memo, &Timestamp::now()).await;
@@ -53,7 +66,8 @@ impl OrgMemory<'_> {
 
 /// `None` for a session that never got a reply.
 fn draft(session: &Session, scrubber: &Scrubber) -> Option<Entry> {
-    let (mut asked, mut said, mut calls, mut time, mut has_reply) = (String::new(), String::new(), 0, None, false);
+    let (mut asked, mut said, mut calls, mut time, mut has_reply) =
+        (String::new(), String::new(), 0, None, false);
     session.transcript.read(|line| {
         time = line.timestamp.or(time);
         has_reply |= line.kind == "assistant";
@@ -61,7 +75,9 @@ fn draft(session: &Session, scrubber: &Scrubber) -> Option<Entry> {
             match (line.kind.as_ref(), block.kind.as_ref()) {
                 ("user", "text") if asked.is_empty() && !line.is_meta => {
                     asked = Some(block.text())
-                        .filter(|text| !text.starts_with("<local-command") && !text.starts_with("<command-"))
+                        .filter(|text| {
+                            !text.starts_with("<local-command") && !text.starts_with("<command-")
+                        })
                         .unwrap_or_default();
                 }
                 ("assistant", "text") => said = block.text(),
@@ -77,11 +93,20 @@ fn draft(session: &Session, scrubber: &Scrubber) -> Option<Entry> {
     let body = format!(
         "Backfilled from the transcript of a session in {folder}, with {calls} tool calls.\n\nAsked:\n{asked}\n\nLast said:\n{said}"
     );
-    let title = if asked.is_empty() { format!("A session in {folder}") } else { one_line(&asked, 100) };
+    let title = if asked.is_empty() {
+        format!("A session in {folder}")
+    } else {
+        one_line(&asked, 100)
+    };
     let task = session.run.as_ref().map(|run| run.subject.clone());
     has_reply.then(|| Entry {
         draft: true,
         task,
-        ..Entry::new(&session.id, &title, body, time.unwrap_or_else(Timestamp::now))
+        ..Entry::new(
+            &session.id,
+            &title,
+            body,
+            time.unwrap_or_else(Timestamp::now),
+        )
     })
 }

@@ -64,19 +64,28 @@ impl OrgMemory<'_> {
             let earlier = self.proposed(&call).await?;
             let open = earlier.iter().find(|task| task.status != Stage::Done);
             // What a person has closed comes back only if it happens again.
-            let is_settled =
-                open.is_none() && earlier.iter().any(|task| pattern.last_at < task.created_at + Duration::from_mins(1));
+            let is_settled = open.is_none()
+                && earlier
+                    .iter()
+                    .any(|task| pattern.last_at < task.created_at + Duration::from_mins(1));
             if is_settled || titles.contains(&title) {
                 continue;
             }
-            let (mut task, evidence) = (open.map(|task| task.id.clone()), evidence(&pattern, &call, &scrubber));
+            let (mut task, evidence) = (
+                open.map(|task| task.id.clone()),
+                evidence(&pattern, &call, &scrubber),
+            );
             match &task {
                 _ if dry_run => {}
                 Some(id) => self.tracker.set_paragraph(id, EVIDENCE, &evidence).await?,
                 None => task = Some(self.file(&pattern, &title, &call, &evidence).await?),
             }
-            let (action, Pattern { repeats, sessions, .. }) =
-                (if open.is_some() { "refreshed" } else { "filed" }, &pattern);
+            let (
+                action,
+                Pattern {
+                    repeats, sessions, ..
+                },
+            ) = (if open.is_some() { "refreshed" } else { "filed" }, &pattern);
             report(Wasted {
                 org: self.org.name.clone(),
                 title: title.clone(),
@@ -91,8 +100,18 @@ impl OrgMemory<'_> {
         if dry_run || titles.is_empty() {
             return Ok(());
         }
-        let body = format!("Loops in recent sessions, each with a proposed task:\n- {}", titles.join("\n- "));
-        self.tracker.write_entry(&Entry::new(session, "Where sessions went in circles", body, Timestamp::now())).await
+        let body = format!(
+            "Loops in recent sessions, each with a proposed task:\n- {}",
+            titles.join("\n- ")
+        );
+        self.tracker
+            .write_entry(&Entry::new(
+                session,
+                "Where sessions went in circles",
+                body,
+                Timestamp::now(),
+            ))
+            .await
     }
 
     /// The most repeated first.
@@ -106,19 +125,29 @@ impl OrgMemory<'_> {
                 .chain([session.transcript])
                 .flat_map(|transcript| loops::find(&transcript))
             {
-                let (repeats, last_at, example) =
-                    (found.repeats, found.last_at, format!("{} times in {}", found.repeats, token(&session.id)));
-                let pattern = patterns.entry(found.signature.clone()).or_insert_with(|| Pattern {
-                    first: found,
-                    folder: folder.clone(),
-                    repeats: 0,
-                    sessions: 0,
-                    examples: Vec::new(),
-                    last_at,
-                });
-                (pattern.repeats, pattern.sessions, pattern.last_at) =
-                    (pattern.repeats + repeats, pattern.sessions + 1, pattern.last_at.max(last_at));
-                pattern.examples.extend((pattern.sessions <= EXAMPLES).then_some(example));
+                let (repeats, last_at, example) = (
+                    found.repeats,
+                    found.last_at,
+                    format!("{} times in {}", found.repeats, token(&session.id)),
+                );
+                let pattern = patterns
+                    .entry(found.signature.clone())
+                    .or_insert_with(|| Pattern {
+                        first: found,
+                        folder: folder.clone(),
+                        repeats: 0,
+                        sessions: 0,
+                        examples: Vec::new(),
+                        last_at,
+                    });
+                (pattern.repeats, pattern.sessions, pattern.last_at) = (
+                    pattern.repeats + repeats,
+                    pattern.sessions + 1,
+                    pattern.last_at.max(last_at),
+                );
+                pattern
+                    .examples
+                    .extend((pattern.sessions <= EXAMPLES).then_some(example));
             }
         }
         let mut patterns: Vec<Pattern> = patterns.into_values().collect();
@@ -130,21 +159,39 @@ impl OrgMemory<'_> {
         format!("waste {} {}", self.org.name, shortened(call))
     }
 
-    /// The tasks for this call, of either kind. The memo finds one that is renamed, or too new for a query.
+    /// The tasks for this call, of either kind. The memo finds one that is renamed, or too new for
+    /// a query.
     async fn proposed(&self, call: &str) -> Result<Vec<Task>> {
         if let Some(id) = self.store.memo::<String>(&self.memo(call)).await
             && let Some(task) = self.tracker.task(&id).await?
         {
             return Ok(vec![task]);
         }
-        let failing = self.tracker.tasks_titled(&rule(LoopKind::Failing, call)).await?;
-        Ok([failing, self.tracker.tasks_titled(&rule(LoopKind::Refetching, call)).await?].concat())
+        let failing = self
+            .tracker
+            .tasks_titled(&rule(LoopKind::Failing, call))
+            .await?;
+        Ok([
+            failing,
+            self.tracker
+                .tasks_titled(&rule(LoopKind::Refetching, call))
+                .await?,
+        ]
+        .concat())
     }
 
-    async fn file(&self, pattern: &Pattern, title: &str, call: &str, evidence: &str) -> Result<String> {
+    async fn file(
+        &self,
+        pattern: &Pattern,
+        title: &str,
+        call: &str,
+        evidence: &str,
+    ) -> Result<String> {
         let checkout = self.config.repository_of(&pattern.folder);
-        let workplace =
-            self.config.workplace_name(self.org, checkout.as_ref().unwrap_or(&pattern.folder)).unwrap_or_default();
+        let workplace = self
+            .config
+            .workplace_name(self.org, checkout.as_ref().unwrap_or(&pattern.folder))
+            .unwrap_or_default();
         let task = NewTask {
             title: title.to_owned(),
             body: format!("{REQUEST}\n\n{evidence}"),
@@ -152,7 +199,10 @@ impl OrgMemory<'_> {
             is_proposal: true,
             ..NewTask::default()
         };
-        let id = tracker::placed_if_possible(task, async |task| tracker::add_once(self.tracker, task).await).await?;
+        let id = tracker::placed_if_possible(task, async |task| {
+            tracker::add_once(self.tracker, task).await
+        })
+        .await?;
         self.store.keep_memo(&self.memo(call), &id).await;
         Ok(id)
     }
@@ -160,8 +210,13 @@ impl OrgMemory<'_> {
 
 fn rule(kind: LoopKind, call: &str) -> String {
     match kind {
-        LoopKind::Failing => format!("When `{}` fails, find the cause before you try it again", shortened(call)),
-        LoopKind::Refetching => format!("Do `{}` once, and reuse what it returned", shortened(call)),
+        LoopKind::Failing => format!(
+            "When `{}` fails, find the cause before you try it again",
+            shortened(call)
+        ),
+        LoopKind::Refetching => {
+            format!("Do `{}` once, and reuse what it returned", shortened(call))
+        }
     }
 }
 
@@ -171,20 +226,33 @@ fn shortened(call: &str) -> String {
     if chars.len() <= 200 {
         chars.iter().collect()
     } else {
-        chars[..120].iter().chain(&['…']).chain(&chars[chars.len() - 79..]).collect()
+        chars[..120]
+            .iter()
+            .chain(&['…'])
+            .chain(&chars[chars.len() - 79..])
+            .collect()
     }
 }
 
 /// One paragraph, so that a refresh leaves alone what a person has added to the task.
 fn evidence(pattern: &Pattern, call: &str, scrubber: &Scrubber) -> String {
-    let what = if pattern.first.kind == LoopKind::Failing { "failed" } else { "fetched the same thing" };
+    let what = if pattern.first.kind == LoopKind::Failing {
+        "failed"
+    } else {
+        "fetched the same thing"
+    };
     let mut lines = vec![format!(
         "{EVIDENCE} `{}` {what} {} times in {} session(s).",
         one_line(call, 600),
         pattern.repeats,
         pattern.sessions
     )];
-    lines.extend(pattern.examples.iter().map(|example| format!("- {example}")));
+    lines.extend(
+        pattern
+            .examples
+            .iter()
+            .map(|example| format!("- {example}")),
+    );
     lines.extend(
         Some(one_line(&scrubber.clean(&pattern.first.last_error), 500))
             .filter(|error| !error.is_empty())

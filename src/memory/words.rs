@@ -5,8 +5,7 @@ use std::collections::HashSet;
 const MAX_TERMS: usize = 48;
 const MAX_TERM_BYTES: usize = 80;
 /// In a small journal these would make every entry a match.
-const STOP_WORDS: &str =
-    "a an and are as at be by do for from has have i if in is it not of on or so that the this to was we with you";
+const STOP_WORDS: &str = "a an and are as at be by do for from has have i if in is it not of on or so that the this to was we with you";
 
 /// Scripts that put no space between words: Han, kana, Hangul, Thai, Lao, Myanmar and Khmer.
 fn is_unspaced(c: char) -> bool {
@@ -22,7 +21,11 @@ pub fn indexable(text: &str) -> String {
 
 /// A query uses a single character only where it stands alone.
 fn spaced(text: &str, with_singles: bool) -> String {
-    let (mut spaced, mut chars, mut in_run) = (String::with_capacity(text.len()), text.chars().peekable(), false);
+    let (mut spaced, mut chars, mut in_run) = (
+        String::with_capacity(text.len()),
+        text.chars().peekable(),
+        false,
+    );
     while let Some(c) = chars.next() {
         let next = chars.peek().copied().filter(|next| is_unspaced(*next));
         if !is_unspaced(c) {
@@ -40,12 +43,21 @@ fn spaced(text: &str, with_singles: bool) -> String {
 
 /// The query's distinct words, in order. None can hold a quote or any other search syntax.
 pub fn of_query(query: &str) -> Vec<String> {
-    let (text, mut seen) = (spaced(crate::model::text::clip(query, 32 << 10), false).to_lowercase(), HashSet::new());
+    let (text, mut seen) = (
+        spaced(crate::model::text::clip(query, 32 << 10), false).to_lowercase(),
+        HashSet::new(),
+    );
     let is_mark = |c: char| matches!(c, '\u{300}'..='\u{36f}' | '\u{900}'..='\u{dff}');
     let words = text.split(|c: char| !c.is_alphanumeric() && !is_unspaced(c) && !is_mark(c));
-    let words: Vec<&str> =
-        words.filter(|word| (1..=MAX_TERM_BYTES).contains(&word.len()) && seen.insert(*word)).collect();
+    let words: Vec<&str> = words
+        .filter(|word| (1..=MAX_TERM_BYTES).contains(&word.len()) && seen.insert(*word))
+        .collect();
     let is_telling = |word: &&str| !STOP_WORDS.split(' ').any(|stop| stop == *word);
     let has_telling = words.iter().any(is_telling);
-    words.into_iter().filter(|word| !has_telling || is_telling(word)).take(MAX_TERMS).map(str::to_owned).collect()
+    words
+        .into_iter()
+        .filter(|word| !has_telling || is_telling(word))
+        .take(MAX_TERMS)
+        .map(str::to_owned)
+        .collect()
 }

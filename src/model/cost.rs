@@ -32,7 +32,13 @@ pub struct Transcribed {
 impl Cost {
     /// In input tokens, by the ratios of the list prices.
     fn weight(&self) -> f64 {
-        let Self { input_tokens, output_tokens, cache_read_tokens, cache_write_tokens, .. } = *self;
+        let Self {
+            input_tokens,
+            output_tokens,
+            cache_read_tokens,
+            cache_write_tokens,
+            ..
+        } = *self;
         input_tokens as f64
             + 5.0 * output_tokens as f64
             + 0.1 * cache_read_tokens as f64
@@ -48,28 +54,47 @@ impl Cost {
     ///
     /// A report is a running total, so only the last counts. A killed attempt is in no total, and
     /// its tokens are priced as the run's others were.
-    pub fn of_session(reports: &[Option<Self>], transcript: impl FnOnce() -> Transcribed) -> Option<Self> {
+    pub fn of_session(
+        reports: &[Option<Self>],
+        transcript: impl FnOnce() -> Transcribed,
+    ) -> Option<Self> {
         let (mut earlier, mut running) = (Self::default(), None::<Self>);
         for report in reports.iter().flatten() {
             // A total that falls has started again from nothing.
-            earlier = earlier + running.filter(|running| report.usd < running.usd).unwrap_or_default();
+            earlier = earlier
+                + running
+                    .filter(|running| report.usd < running.usd)
+                    .unwrap_or_default();
             running = Some(*report);
         }
         let turns = reports.iter().flatten().map(|report| report.turns).sum();
-        let reported = running.map(|running| Self { turns, ..earlier + running });
+        let reported = running.map(|running| Self {
+            turns,
+            ..earlier + running
+        });
         if reports.iter().all(Option::is_some) {
             return reported;
         }
         let Transcribed { replies, saved } = transcript();
-        let priced = reported.into_iter().chain(saved).max_by(|one, other| one.budgeted().total_cmp(&other.budgeted()));
+        let priced = reported
+            .into_iter()
+            .chain(saved)
+            .max_by(|one, other| one.budgeted().total_cmp(&other.budgeted()));
         let cost = match priced {
             Some(priced) if priced.weight() >= replies.weight() => priced,
-            Some(priced) if priced.weight() > 0.0 => {
-                Self { usd: priced.usd.map(|usd| usd * replies.weight() / priced.weight()), ..replies }
-            }
+            Some(priced) if priced.weight() > 0.0 => Self {
+                usd: priced
+                    .usd
+                    .map(|usd| usd * replies.weight() / priced.weight()),
+                ..replies
+            },
             _ => replies,
         };
-        Some(Self { turns: turns.max(replies.turns), ..cost }).filter(|cost| *cost != Self::default())
+        Some(Self {
+            turns: turns.max(replies.turns),
+            ..cost
+        })
+        .filter(|cost| *cost != Self::default())
     }
 }
 
@@ -82,8 +107,12 @@ impl Add for Cost {
             turns: self.turns.saturating_add(other.turns),
             input_tokens: self.input_tokens.saturating_add(other.input_tokens),
             output_tokens: self.output_tokens.saturating_add(other.output_tokens),
-            cache_read_tokens: self.cache_read_tokens.saturating_add(other.cache_read_tokens),
-            cache_write_tokens: self.cache_write_tokens.saturating_add(other.cache_write_tokens),
+            cache_read_tokens: self
+                .cache_read_tokens
+                .saturating_add(other.cache_read_tokens),
+            cache_write_tokens: self
+                .cache_write_tokens
+                .saturating_add(other.cache_write_tokens),
         }
     }
 }
@@ -91,8 +120,19 @@ impl Add for Cost {
 /// The cost line, less its `cost: `. People's scripts parse it, so its form is a contract.
 impl fmt::Display for Cost {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let usd = self.usd.map_or_else(|| "unpriced".to_owned(), |usd| format!("${usd:.4}"));
-        let Self { turns, input_tokens, output_tokens, cache_read_tokens, .. } = self;
-        write!(f, "{usd} turns={turns} in={input_tokens} out={output_tokens} cache_read={cache_read_tokens}")
+        let usd = self
+            .usd
+            .map_or_else(|| "unpriced".to_owned(), |usd| format!("${usd:.4}"));
+        let Self {
+            turns,
+            input_tokens,
+            output_tokens,
+            cache_read_tokens,
+            ..
+        } = self;
+        write!(
+            f,
+            "{usd} turns={turns} in={input_tokens} out={output_tokens} cache_read={cache_read_tokens}"
+        )
     }
 }

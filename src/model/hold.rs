@@ -10,7 +10,17 @@ use serde::{Deserialize, Serialize};
 const MAX_BACKOFF: Duration = Duration::from_mins(30);
 
 #[derive(
-    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::Display, strum::VariantNames,
+    Debug,
+    Clone,
+    Copy,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    strum::Display,
+    strum::VariantNames,
 )]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
@@ -36,12 +46,19 @@ pub struct Hold {
 
 impl Hold {
     pub fn new(reason: HoldReason, until: Option<Timestamp>, detail: impl Into<String>) -> Self {
-        Self { reason, until, detail: detail.into() }
+        Self {
+            reason,
+            until,
+            detail: detail.into(),
+        }
     }
 
     /// Only a probe that passes lifts it.
     pub fn is_probed(&self) -> bool {
-        matches!(self.reason, HoldReason::Login | HoldReason::ClaudeUnavailable)
+        matches!(
+            self.reason,
+            HoldReason::Login | HoldReason::ClaudeUnavailable
+        )
     }
 
     /// Waiting alone will not lift it.
@@ -74,11 +91,19 @@ impl KeptHold {
 
 /// The pause before try number `strikes + 1`.
 pub fn backoff(first: Duration, strikes: u32) -> Duration {
-    let pauses = ExponentialBuilder::new().with_min_delay(first).with_max_delay(MAX_BACKOFF).without_max_times();
-    pauses.build().nth(strikes.min(64) as usize).unwrap_or(MAX_BACKOFF)
+    let pauses = ExponentialBuilder::new()
+        .with_min_delay(first)
+        .with_max_delay(MAX_BACKOFF)
+        .without_max_times();
+    pauses
+        .build()
+        .nth(strikes.min(64) as usize)
+        .unwrap_or(MAX_BACKOFF)
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::Display)]
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::Display,
+)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum Window {
@@ -88,7 +113,11 @@ pub enum Window {
 
 impl Window {
     pub fn name(self) -> &'static str {
-        if self == Self::FiveHour { "five-hour" } else { "weekly" }
+        if self == Self::FiveHour {
+            "five-hour"
+        } else {
+            "weekly"
+        }
     }
 
     pub fn length(self) -> Duration {

@@ -14,8 +14,17 @@ pub fn token(session: &str) -> String {
 
 /// The session of each whole token in `text`.
 pub fn sessions_in(text: &str) -> impl Iterator<Item = String> + use<> {
-    let id = |rest: &str| rest.split(|c: char| !c.is_ascii_alphanumeric() && c != '-').next().map(str::to_owned);
-    text.to_ascii_lowercase().split("session:").skip(1).filter_map(id).collect::<Vec<_>>().into_iter()
+    let id = |rest: &str| {
+        rest.split(|c: char| !c.is_ascii_alphanumeric() && c != '-')
+            .next()
+            .map(str::to_owned)
+    };
+    text.to_ascii_lowercase()
+        .split("session:")
+        .skip(1)
+        .filter_map(id)
+        .collect::<Vec<_>>()
+        .into_iter()
 }
 
 #[derive(Debug, Clone, Serialize)]
@@ -37,7 +46,16 @@ pub struct Entry {
 impl Entry {
     pub fn new(session: &str, title: &str, body: String, now: Timestamp) -> Self {
         let (session, title) = (session.to_owned(), title.to_owned());
-        Self { id: session.clone(), session, title, draft: false, body, task: None, created_at: now, edited_at: now }
+        Self {
+            id: session.clone(),
+            session,
+            title,
+            draft: false,
+            body,
+            task: None,
+            created_at: now,
+            edited_at: now,
+        }
     }
 }
 
@@ -82,16 +100,26 @@ impl Account {
     }
 
     pub fn claims(&self) -> impl Iterator<Item = &str> {
-        self.verified.iter().flatten().map(|claim| claim.trim().trim_matches('`')).filter(|claim| !claim.is_empty())
+        self.verified
+            .iter()
+            .flatten()
+            .map(|claim| claim.trim().trim_matches('`'))
+            .filter(|claim| !claim.is_empty())
     }
 
     pub fn question(&self) -> Option<&str> {
-        self.needs_human.as_deref().map(str::trim).filter(|question| !question.is_empty())
+        self.needs_human
+            .as_deref()
+            .map(str::trim)
+            .filter(|question| !question.is_empty())
     }
 
     pub fn body(&self) -> String {
         let mut body = self.summary.trim().to_owned();
-        for (heading, items) in [("Verified", &self.verified), ("Not covered", &self.not_covered)] {
+        for (heading, items) in [
+            ("Verified", &self.verified),
+            ("Not covered", &self.not_covered),
+        ] {
             if let Some(items) = items.as_ref().filter(|items| !items.is_empty()) {
                 body += &format!("\n\n{heading}:\n- {}", items.join("\n- "));
             }

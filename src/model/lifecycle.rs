@@ -4,13 +4,13 @@
 //! reserved -> claimed -> running <-> waiting -> exited -> verified -> journaled -> closed
 //! ```
 //!
-//! A failed check leads from `exited` back to `waiting`, for a repair. A job's run is `reserved` while its precheck is
-//! asked, and without one begins at `claimed`.
+//! A failed check leads from `exited` back to `waiting`, for a repair. A job's run is `reserved`
+//! while its precheck is asked, and without one begins at `claimed`.
 //!
-//! It guarantees that a run has one process at a time, that a finished one is never repeated, that a run gets one journal
-//! entry, and that a status which a person set is left alone. Three authorities are read: the
-//! tracker for what people want, the store for what the worker is doing, and the run's folder for
-//! what the process did.
+//! It guarantees that a run has one process at a time, that a finished one is never repeated, that
+//! a run gets one journal entry, and that a status which a person set is left alone. Three
+//! authorities are read: the tracker for what people want, the store for what the worker is doing,
+//! and the run's folder for what the process did.
 //!
 //! The row is committed before each effect, and [`Facts`] die with the worker. After a crash the
 //! same function sees the same row with no facts, and asks for them again. That is all of recovery.
@@ -61,7 +61,9 @@ fn reserved(run: &Run, facts: &Facts, now: Timestamp) -> Step {
 
 fn precheck(run: &Run, facts: &Facts, now: Timestamp) -> Step {
     match &facts.precheck {
-        None => unless_cancelled(run, facts, now).or_else(|| unless_admitted(facts)).unwrap_or(Step::Precheck),
+        None => unless_cancelled(run, facts, now)
+            .or_else(|| unless_admitted(facts))
+            .unwrap_or(Step::Precheck),
         Some(Precheck::Passed) => commit(enter(run, Phase::Claimed)),
         Some(Precheck::NotToRun(slot)) => Step::Discard(*slot),
         Some(Precheck::Failed(verdict)) => commit(judged(run, verdict, facts)),
@@ -70,11 +72,17 @@ fn precheck(run: &Run, facts: &Facts, now: Timestamp) -> Step {
 
 fn claimed(run: &Run, facts: &Facts, now: Timestamp) -> Step {
     if run.kind == Kind::Task {
-        let Some(task) = facts.task else { return Step::ReadTask };
+        let Some(task) = facts.task else {
+            return Step::ReadTask;
+        };
         match task.stage {
             Some(Stage::Ready) => {
-                let claim = Effect::Move { from: Stage::Ready, to: Stage::InProgress };
-                return unless_admitted(facts).unwrap_or_else(|| send(run, claim, task.asked_at, facts, now));
+                let claim = Effect::Move {
+                    from: Stage::Ready,
+                    to: Stage::InProgress,
+                };
+                return unless_admitted(facts)
+                    .unwrap_or_else(|| send(run, claim, task.asked_at, facts, now));
             }
             Some(Stage::InProgress) if run.outbox.sent_at.is_some() => {}
             stage => return withdraw(run, stage, now),
@@ -96,7 +104,9 @@ fn unless_admitted(facts: &Facts) -> Option<Step> {
 fn unless_cancelled(run: &Run, facts: &Facts, now: Timestamp) -> Option<Step> {
     match facts.folder {
         None => Some(Step::ReadFolder),
-        Some(folder) if folder.cancelled => Some(commit(judged(run, &Verdict::cancelled(now), facts))),
+        Some(folder) if folder.cancelled => {
+            Some(commit(judged(run, &Verdict::cancelled(now), facts)))
+        }
         Some(_) => None,
     }
 }
@@ -117,15 +127,19 @@ fn unless_rested(run: &Run, now: Timestamp) -> Option<Step> {
 
 /// The way to every session and command, a first one or a resumed one.
 fn launch(run: &Run, facts: &Facts, now: Timestamp) -> Step {
-    let instead =
-        unless_cancelled(run, facts, now).or_else(|| unless_rested(run, now)).or_else(|| unless_admitted(facts));
+    let instead = unless_cancelled(run, facts, now)
+        .or_else(|| unless_rested(run, now))
+        .or_else(|| unless_admitted(facts));
     if let Some(step) = instead {
         return step;
     }
     match &facts.prepared {
         None => Step::Prepare,
         Some(Ok(())) => {
-            let mut run = Run { phase: Phase::Running, ..run.clone() };
+            let mut run = Run {
+                phase: Phase::Running,
+                ..run.clone()
+            };
             run.attempts.count += 1;
             Step::Commit(Box::new(run), Some(Effect::Launch))
         }
@@ -138,8 +152,14 @@ fn running(run: &Run, facts: &Facts) -> Step {
         None => Step::ProbeChild,
         Some(Child::Alive) => Step::AwaitChild,
         Some(Child::Unstarted) => {
-            let mut run =
-                Run { phase: if run.attempts.count > 1 { Phase::Waiting } else { Phase::Claimed }, ..run.clone() };
+            let mut run = Run {
+                phase: if run.attempts.count > 1 {
+                    Phase::Waiting
+                } else {
+                    Phase::Claimed
+                },
+                ..run.clone()
+            };
             run.attempts.count = run.attempts.count.saturating_sub(1);
             commit(run)
         }
@@ -153,7 +173,11 @@ fn waiting(run: &Run, facts: &Facts, now: Timestamp) -> Step {
         None => Step::ReadTask,
         // A session may move its own task to Review, and still have work to finish.
         Some(Some(Stage::InProgress | Stage::Review)) => launch(run, facts, now),
-        Some(_) => commit(judged(run, &Verdict::new(Outcome::Cancelled, None, now), facts)),
+        Some(_) => commit(judged(
+            run,
+            &Verdict::new(Outcome::Cancelled, None, now),
+            facts,
+        )),
     }
 }
 
@@ -164,42 +188,76 @@ fn exited(run: &Run, facts: &Facts, now: Timestamp) -> Step {
         return commit(verified);
     }
     if !run.attempts.inspected {
-        return facts.inspection.as_ref().map_or(Step::Inspect, |inspection| commit(inspected(run, inspection)));
+        return facts
+            .inspection
+            .as_ref()
+            .map_or(Step::Inspect, |inspection| {
+                commit(inspected(run, inspection))
+            });
     }
-    let Some(folder) = facts.folder else { return Step::ReadFolder };
+    let Some(folder) = facts.folder else {
+        return Step::ReadFolder;
+    };
     // The session may have written to the tracker itself, just before it ended.
     let too_early = |time| unsettled(run.ended_at, time, facts.policy.lag);
     match facts.lookup {
         // One that used the tool has hardly done that too, so a single late look will do.
         None | Some(Lookup::Refused(_)) => {
-            return too_early(now).filter(|_| folder.account).map_or(Step::LookUpEntry, Step::Wait);
+            return too_early(now)
+                .filter(|_| folder.account)
+                .map_or(Step::LookUpEntry, Step::Wait);
         }
         Some(Lookup::Found) => {}
-        Some(Lookup::Absent { asked_at }) => match (too_early(asked_at), folder.account, run.kind) {
-            (Some(time), ..) => return Step::Wait(time),
-            (None, true, _) => verified.outbox.owed.push(Owed::Account),
-            (None, false, Kind::Job) => verified.remark("the job wrote no journal entry".into()),
-            (None, false, Kind::Task) => {
-                verified.outbox.owed.push(Owed::Draft);
-                verified
-                    .flag(Flag::Backfilled, "the session wrote no journal entry, so the worker wrote a Draft".into());
+        Some(Lookup::Absent { asked_at }) => {
+            match (too_early(asked_at), folder.account, run.kind) {
+                (Some(time), ..) => return Step::Wait(time),
+                (None, true, _) => verified.outbox.owed.push(Owed::Account),
+                (None, false, Kind::Job) => {
+                    verified.remark("the job wrote no journal entry".into())
+                }
+                (None, false, Kind::Task) => {
+                    verified.outbox.owed.push(Owed::Draft);
+                    verified.flag(
+                        Flag::Backfilled,
+                        "the session wrote no journal entry, so the worker wrote a Draft".into(),
+                    );
+                }
             }
-        },
+        }
     }
-    verified.outbox.owed.extend((0..folder.proposals).map(Owed::Proposal));
-    verified.outbox.owed.extend((run.kind == Kind::Task).then_some(Owed::Receipt));
+    verified
+        .outbox
+        .owed
+        .extend((0..folder.proposals).map(Owed::Proposal));
+    verified
+        .outbox
+        .owed
+        .extend((run.kind == Kind::Task).then_some(Owed::Receipt));
     commit(verified)
 }
 
 fn inspected(run: &Run, inspection: &Inspection) -> Run {
-    let mut run = Run { record: inspection.record.clone(), ..run.clone() };
-    let may_repair = run.outcome == Some(Outcome::Succeeded) && run.record.repairs < run.plan.terms.repair_rounds;
+    let mut run = Run {
+        record: inspection.record.clone(),
+        ..run.clone()
+    };
+    let may_repair = run.outcome == Some(Outcome::Succeeded)
+        && run.record.repairs < run.plan.terms.repair_rounds;
     if let Some(repair) = inspection.repair.clone().filter(|_| may_repair) {
         run.record.repairs += 1;
-        (run.attempts.repair, run.attempts.interruption) = (Some(repair), Some("a check failed".to_owned()));
-        return Run { phase: Phase::Waiting, outcome: None, ended_at: None, ..run };
+        (run.attempts.repair, run.attempts.interruption) =
+            (Some(repair), Some("a check failed".to_owned()));
+        return Run {
+            phase: Phase::Waiting,
+            outcome: None,
+            ended_at: None,
+            ..run
+        };
     }
-    inspection.flags.iter().for_each(|(flag, reason)| run.flag(*flag, reason.clone()));
+    inspection
+        .flags
+        .iter()
+        .for_each(|(flag, reason)| run.flag(*flag, reason.clone()));
     for remark in &inspection.remarks {
         run.remark(remark.clone());
     }
@@ -208,22 +266,34 @@ fn inspected(run: &Run, inspection: &Inspection) -> Run {
 }
 
 fn verified(run: &Run, facts: &Facts, now: Timestamp) -> Step {
-    let Some(&owed) = run.outbox.owed.first() else { return commit(enter(run, Phase::Journaled)) };
+    let Some(&owed) = run.outbox.owed.first() else {
+        return commit(enter(run, Phase::Journaled));
+    };
     let mut counted = run.clone();
     counted.outbox.sends += 1;
     let given_up = match &facts.lookup {
-        _ if run.outbox.sent_at.is_none() => return send(&counted, Effect::Create(owed), now, facts, now),
+        _ if run.outbox.sent_at.is_none() => {
+            return send(&counted, Effect::Create(owed), now, facts, now);
+        }
         Some(Lookup::Found) => None,
-        Some(Lookup::Absent { asked_at }) if owed.is_required() || run.outbox.sends < MAX_OPTIONAL_SENDS => {
+        Some(Lookup::Absent { asked_at })
+            if owed.is_required() || run.outbox.sends < MAX_OPTIONAL_SENDS =>
+        {
             return send(&counted, Effect::Create(owed), *asked_at, facts, now);
         }
-        Some(Lookup::Absent { .. }) => Some(format!("the tracker failed {MAX_OPTIONAL_SENDS} times")),
+        Some(Lookup::Absent { .. }) => {
+            Some(format!("the tracker failed {MAX_OPTIONAL_SENDS} times"))
+        }
         Some(Lookup::Refused(reason)) if !owed.is_required() => Some(reason.clone()),
         None | Some(Lookup::Refused(_)) => return Step::LookUp(owed),
     };
     let mut rest = enter(run, Phase::Verified);
     rest.outbox.owed.remove(0);
-    let what = if owed == Owed::Receipt { "the receipt was not posted" } else { "a proposed task was not filed" };
+    let what = if owed == Owed::Receipt {
+        "the receipt was not posted"
+    } else {
+        "a proposed task was not filed"
+    };
     if let Some(reason) = given_up {
         rest.remark(format!("{what}: {reason}"));
     }
@@ -234,24 +304,44 @@ fn journaled(run: &Run, facts: &Facts, now: Timestamp) -> Step {
     if run.kind == Kind::Job {
         return commit(enter(run, Phase::Closed));
     }
-    let Some(task) = facts.task else { return Step::ReadTask };
-    let to = if run.outcome == Some(Outcome::NotStarted) { Stage::Ready } else { Stage::Review };
+    let Some(task) = facts.task else {
+        return Step::ReadTask;
+    };
+    let to = if run.outcome == Some(Outcome::NotStarted) {
+        Stage::Ready
+    } else {
+        Stage::Review
+    };
     if task.stage == Some(Stage::InProgress) {
-        return send(run, Effect::Move { from: Stage::InProgress, to }, task.asked_at, facts, now);
+        return send(
+            run,
+            Effect::Move {
+                from: Stage::InProgress,
+                to,
+            },
+            task.asked_at,
+            facts,
+            now,
+        );
     }
     let mut closed = enter(run, Phase::Closed);
     // Once the hand-back was sent, any other stage is just a reviewer who was quick.
     if task.stage != Some(to) && run.outbox.sent_at.is_none() {
-        closed.flag(Flag::Moved, format!("{} during the run, and was left so", moved(task.stage)));
+        closed.flag(
+            Flag::Moved,
+            format!("{} during the run, and was left so", moved(task.stage)),
+        );
     }
     commit(closed)
 }
 
 /// Sends a write that a look at `asked_at` found missing, unless an earlier one may yet land.
 fn send(run: &Run, effect: Effect, asked_at: Timestamp, facts: &Facts, now: Timestamp) -> Step {
-    if let Some(time) =
-        unsettled(run.outbox.sent_at.map(|time| time.max(facts.quiet_since)), asked_at, facts.policy.lag)
-    {
+    if let Some(time) = unsettled(
+        run.outbox.sent_at.map(|time| time.max(facts.quiet_since)),
+        asked_at,
+        facts.policy.lag,
+    ) {
         return Step::Wait(time);
     }
     let mut run = run.clone();
@@ -277,8 +367,16 @@ pub fn abandoned(run: &Run, now: Timestamp) -> Run {
         ));
     }
     if run.attempts.count == 0 && run.phase < Phase::Exited {
-        let phase = if run.phase == Phase::Reserved { Phase::Closed } else { Phase::Exited };
-        return Run { outcome: Some(Outcome::NotStarted), ended_at: Some(now), ..enter(&run, phase) };
+        let phase = if run.phase == Phase::Reserved {
+            Phase::Closed
+        } else {
+            Phase::Exited
+        };
+        return Run {
+            outcome: Some(Outcome::NotStarted),
+            ended_at: Some(now),
+            ..enter(&run, phase)
+        };
     }
     if run.is_under_way() && run.outcome != Some(Outcome::NotStarted) {
         run = Run {
@@ -289,23 +387,40 @@ pub fn abandoned(run: &Run, now: Timestamp) -> Run {
         run.attempts.inspected = true;
         if !run.is_command() {
             run.attempts.spent_at = run.attempts.spent_at.or(Some(now));
-            run.flag(Flag::Unjudged, "its work was not looked at, and lies on that worker's host".into());
+            run.flag(
+                Flag::Unjudged,
+                "its work was not looked at, and lies on that worker's host".into(),
+            );
         }
     }
     run
 }
 
 /// The time from which a look proves that a write is absent, if `asked_at` came before it.
-fn unsettled(written_at: Option<Timestamp>, asked_at: Timestamp, lag: Duration) -> Option<Timestamp> {
+fn unsettled(
+    written_at: Option<Timestamp>,
+    asked_at: Timestamp,
+    lag: Duration,
+) -> Option<Timestamp> {
     // A look from before the write means that the clock was set back, by any amount.
-    let settled = written_at.filter(|written_at| *written_at <= asked_at)?.checked_add(lag).ok()?;
+    let settled = written_at
+        .filter(|written_at| *written_at <= asked_at)?
+        .checked_add(lag)
+        .ok()?;
     (asked_at < settled).then_some(settled)
 }
 
 /// Someone else moved the task before its session began, so there is nothing to undo.
 fn withdraw(run: &Run, stage: Option<Stage>, now: Timestamp) -> Step {
-    let mut run = Run { outcome: Some(Outcome::NotStarted), ended_at: Some(now), ..enter(run, Phase::Closed) };
-    run.flag(Flag::Moved, format!("{} before its session began", moved(stage)));
+    let mut run = Run {
+        outcome: Some(Outcome::NotStarted),
+        ended_at: Some(now),
+        ..enter(run, Phase::Closed)
+    };
+    run.flag(
+        Flag::Moved,
+        format!("{} before its session began", moved(stage)),
+    );
     commit(run)
 }
 
@@ -324,14 +439,19 @@ pub fn progress(run: &Run, verdict: &Verdict, policy: Policy) -> Progress {
 }
 
 fn judged(run: &Run, verdict: &Verdict, facts: &Facts) -> Run {
-    let (mut run, progress) = (enter(run, Phase::Waiting), progress(run, verdict, facts.policy));
+    let (mut run, progress) = (
+        enter(run, Phase::Waiting),
+        progress(run, verdict, facts.policy),
+    );
     if verdict.cost.is_some() && verdict.cost != run.cost {
         (run.cost, run.attempts.spent_at) = (verdict.cost, Some(verdict.ended_at));
     }
     // An unpriced session is counted too, apart from the others.
     if run.attempts.count > 0
         && !run.is_command()
-        && verdict.setback.is_none_or(|setback| setback.response(progress) != Response::Undo)
+        && verdict
+            .setback
+            .is_none_or(|setback| setback.response(progress) != Response::Undo)
     {
         run.attempts.spent_at = run.attempts.spent_at.or(Some(verdict.ended_at));
     }
@@ -359,17 +479,26 @@ fn judged(run: &Run, verdict: &Verdict, facts: &Facts) -> Run {
             return run;
         }
         Some(Response::Resume { pause }) => {
-            run.attempts.resume_at =
-                pause.then(|| verdict.ended_at + backoff(facts.policy.first_pause, 2 * run.attempts.resumes));
+            run.attempts.resume_at = pause.then(|| {
+                verdict.ended_at + backoff(facts.policy.first_pause, 2 * run.attempts.resumes)
+            });
             run.attempts.resumes += 1;
             return run;
         }
     };
-    Run { phase: Phase::Exited, outcome: Some(outcome), ended_at: Some(verdict.ended_at), ..run }
+    Run {
+        phase: Phase::Exited,
+        outcome: Some(outcome),
+        ended_at: Some(verdict.ended_at),
+        ..run
+    }
 }
 
 fn enter(run: &Run, phase: Phase) -> Run {
-    let mut run = Run { phase, ..run.clone() };
+    let mut run = Run {
+        phase,
+        ..run.clone()
+    };
     (run.outbox.sent_at, run.outbox.sends) = (None, 0);
     run
 }

@@ -23,7 +23,8 @@ pub struct Record {
     /// What the guard refused or warned of.
     pub refusals: Vec<String>,
     pub guard: BTreeMap<String, Tally>,
-    /// Each rule that was broken and each check that failed at any time, as `rule NAME` or `check NAME`.
+    /// Each rule that was broken and each check that failed at any time, as `rule NAME` or `check
+    /// NAME`.
     pub tripped: BTreeSet<String>,
     /// The steers and signals that reached the session while it ran.
     pub steered: Vec<String>,

@@ -21,7 +21,8 @@ use super::text::clip;
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum Phase {
-    /// The row exists and locks its subject. The tracker is untouched, and a job's precheck is asked.
+    /// The row exists and locks its subject. The tracker is untouched, and a job's precheck is
+    /// asked.
     Reserved,
     /// The task is being moved to In progress. No process has started.
     Claimed,
@@ -58,7 +59,9 @@ pub enum Outcome {
 }
 
 /// Something that a reviewer should know, whatever the outcome.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::Display)]
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::Display,
+)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum Flag {
@@ -131,7 +134,14 @@ pub struct Run {
 }
 
 impl Run {
-    pub fn new(id: String, org: &str, kind: Kind, subject: &str, title: &str, now: Timestamp) -> Self {
+    pub fn new(
+        id: String,
+        org: &str,
+        kind: Kind,
+        subject: &str,
+        title: &str,
+        now: Timestamp,
+    ) -> Self {
         Self {
             id,
             claim_key: String::new(),
@@ -186,7 +196,10 @@ impl Run {
 
     pub fn flag(&mut self, flag: Flag, text: String) {
         self.flags.insert(flag);
-        self.add_reason(Reason { flag: Some(flag), text });
+        self.add_reason(Reason {
+            flag: Some(flag),
+            text,
+        });
     }
 
     /// Adds a reason that explains no flag.
@@ -202,7 +215,11 @@ impl Run {
     }
 
     pub fn joined_reasons(&self, separator: &str) -> String {
-        let texts: Vec<&str> = self.reasons.iter().map(|reason| reason.text.as_str()).collect();
+        let texts: Vec<&str> = self
+            .reasons
+            .iter()
+            .map(|reason| reason.text.as_str())
+            .collect();
         texts.join(separator)
     }
 
@@ -217,9 +234,15 @@ impl Run {
 
     /// The outcome, or the phase while there is none, with any flags.
     pub fn standing(&self) -> String {
-        let state = self.outcome.map_or_else(|| self.phase.to_string(), |outcome| outcome.to_string());
+        let state = self
+            .outcome
+            .map_or_else(|| self.phase.to_string(), |outcome| outcome.to_string());
         let flags: Vec<_> = self.flags.iter().map(Flag::to_string).collect();
-        if flags.is_empty() { state } else { format!("{state} ({})", flags.join(", ")) }
+        if flags.is_empty() {
+            state
+        } else {
+            format!("{state} ({})", flags.join(", "))
+        }
     }
 
     /// Its standing, with the reasons.
@@ -250,7 +273,16 @@ pub struct Verdict {
 
 impl Verdict {
     pub fn new(outcome: Outcome, reason: Option<String>, ended_at: Timestamp) -> Self {
-        Self { outcome, reason, setback: None, worked: false, ran: Duration::ZERO, cost: None, model: None, ended_at }
+        Self {
+            outcome,
+            reason,
+            setback: None,
+            worked: false,
+            ran: Duration::ZERO,
+            cost: None,
+            model: None,
+            ended_at,
+        }
     }
 
     pub fn failed(reason: String, now: Timestamp) -> Self {
@@ -259,11 +291,18 @@ impl Verdict {
 
     /// For a run that is cancelled while it has no process.
     pub fn cancelled(now: Timestamp) -> Self {
-        Self::new(Outcome::Cancelled, Some("it was cancelled on request".to_owned()), now)
+        Self::new(
+            Outcome::Cancelled,
+            Some("it was cancelled on request".to_owned()),
+            now,
+        )
     }
 
     /// For a run that a setback keeps from starting.
     pub fn of_setback(setback: Setback, reason: String, now: Timestamp) -> Self {
-        Self { setback: Some(setback), ..Self::new(Outcome::NotStarted, Some(reason), now) }
+        Self {
+            setback: Some(setback),
+            ..Self::new(Outcome::NotStarted, Some(reason), now)
+        }
     }
 }

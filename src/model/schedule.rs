@@ -63,7 +63,12 @@ pub struct History {
 impl History {
     /// An attempt outside the schedule.
     pub fn at(time: Timestamp) -> Self {
-        Self { attempted_at: time, slot: time, missed: None, undone: false }
+        Self {
+            attempted_at: time,
+            slot: time,
+            missed: None,
+            undone: false,
+        }
     }
 }
 
@@ -78,14 +83,21 @@ pub enum Due {
 
 impl Schedule {
     pub fn due(&self, history: Option<History>, now: Timestamp) -> Due {
-        let tolerated = if matches!(self.rhythm, Rhythm::Every(_)) { SignedDuration::ZERO } else { MAX_CLOCK_STEP };
+        let tolerated = if matches!(self.rhythm, Rhythm::Every(_)) {
+            SignedDuration::ZERO
+        } else {
+            MAX_CLOCK_STEP
+        };
         if history.is_some_and(|history| history.attempted_at.duration_since(now) > tolerated) {
             return Due::Note(History::at(now));
         }
-        let Some(slot) = self.latest(history, now) else { return Due::No };
+        let Some(slot) = self.latest(history, now) else {
+            return Due::No;
+        };
         let unused = match history {
             Some(history) => {
-                let is_open = history.attempted_at < slot || (history.undone && history.slot == slot);
+                let is_open =
+                    history.attempted_at < slot || (history.undone && history.slot == slot);
                 is_open && history.missed.is_none_or(|missed| missed != slot)
             }
             None => self.zone.to_datetime(slot).date() == self.zone.to_datetime(now).date(),
@@ -93,15 +105,27 @@ impl Schedule {
         if !unused {
             Due::No
         } else if self.expiry(slot).is_none_or(|expiry| now < expiry) {
-            Due::Run(History { attempted_at: now, slot, missed: None, undone: false })
+            Due::Run(History {
+                attempted_at: now,
+                slot,
+                missed: None,
+                undone: false,
+            })
         } else {
             // A job that never ran has no attempt to remember, so the start of time stands in.
-            Due::Note(History { missed: Some(slot), ..history.unwrap_or(History::at(Timestamp::UNIX_EPOCH)) })
+            Due::Note(History {
+                missed: Some(slot),
+                ..history.unwrap_or(History::at(Timestamp::UNIX_EPOCH))
+            })
         }
     }
 
     /// The slots after `time`. Those of a new interval job begin with `time` itself.
-    pub fn coming(&self, history: Option<History>, time: Timestamp) -> impl Iterator<Item = Timestamp> {
+    pub fn coming(
+        &self,
+        history: Option<History>,
+        time: Timestamp,
+    ) -> impl Iterator<Item = Timestamp> {
         let first = match (&self.rhythm, history) {
             (Rhythm::Every(_), None) => Some(time),
             (Rhythm::Every(_), _) => self.latest(history, time).and_then(|slot| self.after(slot)),
@@ -112,9 +136,11 @@ impl Schedule {
 
     fn latest(&self, history: Option<History>, now: Timestamp) -> Option<Timestamp> {
         match (&self.rhythm, history) {
-            (Rhythm::Calendar(cron), _) => {
-                Some(cron.find_previous_occurrence(&self.whole_second(now)?, true).ok()?.timestamp())
-            }
+            (Rhythm::Calendar(cron), _) => Some(
+                cron.find_previous_occurrence(&self.whole_second(now)?, true)
+                    .ok()?
+                    .timestamp(),
+            ),
             (Rhythm::Every(_), None) => Some(now),
             (Rhythm::Every(interval), Some(History { slot, .. })) => {
                 let interval = i64::try_from(interval.as_millis()).ok()?.max(1);
@@ -126,9 +152,11 @@ impl Schedule {
 
     fn after(&self, time: Timestamp) -> Option<Timestamp> {
         match &self.rhythm {
-            Rhythm::Calendar(cron) => {
-                Some(cron.find_next_occurrence(&self.whole_second(time)?, false).ok()?.timestamp())
-            }
+            Rhythm::Calendar(cron) => Some(
+                cron.find_next_occurrence(&self.whole_second(time)?, false)
+                    .ok()?
+                    .timestamp(),
+            ),
             Rhythm::Every(interval) => time.checked_add(*interval).ok(),
         }
     }
@@ -137,12 +165,25 @@ impl Schedule {
         if let Some(catch_up) = self.catch_up {
             return slot.checked_add(catch_up.max(REACTION)).ok();
         }
-        let next_day = slot.to_zoned_datetime(self.zone.clone()).tomorrow().ok()?.start_of_day().ok()?;
-        Some(next_day.timestamp().max(slot.checked_add(MIN_CATCH_UP).ok()?))
+        let next_day = slot
+            .to_zoned_datetime(self.zone.clone())
+            .tomorrow()
+            .ok()?
+            .start_of_day()
+            .ok()?;
+        Some(
+            next_day
+                .timestamp()
+                .max(slot.checked_add(MIN_CATCH_UP).ok()?),
+        )
     }
 
     fn whole_second(&self, time: Timestamp) -> Option<jiff::ZonedDateTime> {
-        Some(Timestamp::from_second(time.as_second()).ok()?.to_zoned_datetime(self.zone.clone()))
+        Some(
+            Timestamp::from_second(time.as_second())
+                .ok()?
+                .to_zoned_datetime(self.zone.clone()),
+        )
     }
 }
 

@@ -54,11 +54,26 @@ pub struct Progress {
 }
 
 impl Setback {
-    pub fn response(self, Progress { worked, has_resumes_left }: Progress) -> Response {
-        let resume =
-            |pause, outcome| if has_resumes_left { Response::Resume { pause } } else { Response::GiveUp(outcome) };
+    pub fn response(
+        self,
+        Progress {
+            worked,
+            has_resumes_left,
+        }: Progress,
+    ) -> Response {
+        let resume = |pause, outcome| {
+            if has_resumes_left {
+                Response::Resume { pause }
+            } else {
+                Response::GiveUp(outcome)
+            }
+        };
         match self {
-            Self::UsageLimit { .. } | Self::Overage { .. } | Self::Billing | Self::Login | Self::ClaudeUnavailable => {
+            Self::UsageLimit { .. }
+            | Self::Overage { .. }
+            | Self::Billing
+            | Self::Login
+            | Self::ClaudeUnavailable => {
                 if worked {
                     Response::AwaitHold
                 } else {
@@ -80,13 +95,22 @@ impl Setback {
             Self::Login => Some(HoldReason::Login),
             Self::ClaudeUnavailable => Some(HoldReason::ClaudeUnavailable),
             // An outage that outlasts one task's resumes must not fail the whole queue.
-            Self::ApiFailure => (!progress.has_resumes_left).then_some(HoldReason::ClaudeUnavailable),
+            Self::ApiFailure => {
+                (!progress.has_resumes_left).then_some(HoldReason::ClaudeUnavailable)
+            }
             Self::Stall | Self::Vanished | Self::NoConversation => None,
         }
     }
 
     /// `strikes` is how often in a row this hold was set before.
-    pub fn hold(self, reason: HoldReason, detail: String, strikes: u32, first_probe: Duration, now: Timestamp) -> Hold {
+    pub fn hold(
+        self,
+        reason: HoldReason,
+        detail: String,
+        strikes: u32,
+        first_probe: Duration,
+        now: Timestamp,
+    ) -> Hold {
         let until = match self {
             Self::UsageLimit { resets_at } | Self::Overage { resets_at } => Some(match resets_at {
                 Some(time) if time > now => time.min(now + MAX_RESET),
@@ -95,6 +119,10 @@ impl Setback {
             Self::Billing => None,
             _ => Some(now + backoff(first_probe, strikes)),
         };
-        Hold { reason, until, detail }
+        Hold {
+            reason,
+            until,
+            detail,
+        }
     }
 }

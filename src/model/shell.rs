@@ -26,7 +26,10 @@ pub struct Command {
 impl Command {
     /// Without its folder.
     pub fn program(&self) -> &str {
-        self.words.first().and_then(|word| word.rsplit('/').next()).unwrap_or_default()
+        self.words
+            .first()
+            .and_then(|word| word.rsplit('/').next())
+            .unwrap_or_default()
     }
 
     pub fn arguments(&self) -> &[String] {
@@ -34,22 +37,40 @@ impl Command {
     }
 
     pub fn line(&self) -> String {
-        [self.program()].into_iter().chain(self.arguments().iter().map(String::as_str)).collect::<Vec<_>>().join(" ")
+        [self.program()]
+            .into_iter()
+            .chain(self.arguments().iter().map(String::as_str))
+            .collect::<Vec<_>>()
+            .join(" ")
     }
 
     /// The files that it plainly writes, moves or removes.
     pub fn written(&self) -> Vec<&str> {
         let arguments = self.arguments().iter().map(String::as_str);
-        let mut operands: Vec<&str> = arguments.clone().filter(|word| !word.starts_with('-')).collect();
+        let mut operands: Vec<&str> = arguments
+            .clone()
+            .filter(|word| !word.starts_with('-'))
+            .collect();
         let in_place = |word: &str| {
-            word.starts_with("--in-place") || (word.starts_with('-') && !word.starts_with("--") && word.contains('i'))
+            word.starts_with("--in-place")
+                || (word.starts_with('-') && !word.starts_with("--") && word.contains('i'))
         };
         match self.program() {
-            "tee" | "rm" | "rmdir" | "unlink" | "mv" | "touch" | "mkdir" | "truncate" | "chmod" | "shred" => {}
-            "cp" | "ln" | "install" if arguments.clone().any(|word| word == "-t") => operands.truncate(1),
+            "tee" | "rm" | "rmdir" | "unlink" | "mv" | "touch" | "mkdir" | "truncate" | "chmod"
+            | "shred" => {}
+            "cp" | "ln" | "install" if arguments.clone().any(|word| word == "-t") => {
+                operands.truncate(1)
+            }
             "cp" | "ln" | "install" | "rsync" => operands = operands.pop().into_iter().collect(),
-            "sed" | "perl" if arguments.clone().any(in_place) => operands = operands.into_iter().skip(1).collect(),
-            "dd" => operands = operands.into_iter().filter_map(|word| word.strip_prefix("of=")).collect(),
+            "sed" | "perl" if arguments.clone().any(in_place) => {
+                operands = operands.into_iter().skip(1).collect()
+            }
+            "dd" => {
+                operands = operands
+                    .into_iter()
+                    .filter_map(|word| word.strip_prefix("of="))
+                    .collect()
+            }
             _ => operands.clear(),
         }
         operands.extend(self.outputs.iter().map(String::as_str));
@@ -59,13 +80,20 @@ impl Command {
 
     /// Whether it takes away what is below `path`, which is among its written files.
     pub fn removes(&self, path: &str) -> bool {
-        self.program() == "rm" || (self.program() == "mv" && self.words.last().is_some_and(|last| last != path))
+        self.program() == "rm"
+            || (self.program() == "mv" && self.words.last().is_some_and(|last| last != path))
     }
 
     /// Whether it is code given on the spot, which is how a session edits many files at once.
     pub fn is_inline_code(&self) -> bool {
-        let is_interpreter = ["python", "node", "perl", "ruby"].iter().any(|name| self.program().starts_with(name));
-        is_interpreter && self.arguments().first().is_none_or(|flag| ["-", "-c", "-e"].contains(&flag.as_str()))
+        let is_interpreter = ["python", "node", "perl", "ruby"]
+            .iter()
+            .any(|name| self.program().starts_with(name));
+        is_interpreter
+            && self
+                .arguments()
+                .first()
+                .is_none_or(|flag| ["-", "-c", "-e"].contains(&flag.as_str()))
     }
 
     /// Whether it rewrites files that it does not name.
@@ -85,13 +113,26 @@ impl Command {
             "switch",
         ];
         self.program() == "patch"
-            || self.git().is_some_and(|(_, rest)| rest.first().is_some_and(|verb| changes.contains(&verb.as_str())))
+            || self.git().is_some_and(|(_, rest)| {
+                rest.first()
+                    .is_some_and(|verb| changes.contains(&verb.as_str()))
+            })
     }
 
     /// If it is git: the options before its verb, and the rest.
     pub fn git(&self) -> Option<(&[String], &[String])> {
-        let valued = ["-C", "-c", "--git-dir", "--work-tree", "--namespace", "--config-env"];
-        (self.program() == "git").then(|| self.arguments().split_at(count_flags(self.arguments(), &valued)))
+        let valued = [
+            "-C",
+            "-c",
+            "--git-dir",
+            "--work-tree",
+            "--namespace",
+            "--config-env",
+        ];
+        (self.program() == "git").then(|| {
+            self.arguments()
+                .split_at(count_flags(self.arguments(), &valued))
+        })
     }
 }
 
@@ -109,7 +150,12 @@ mod tests {
     use super::*;
 
     fn lines(script: &str, wanted: impl Fn(&Command) -> bool) -> Vec<String> {
-        commands(script).unwrap().iter().filter(|command| wanted(command)).map(Command::line).collect()
+        commands(script)
+            .unwrap()
+            .iter()
+            .filter(|command| wanted(command))
+            .map(Command::line)
+            .collect()
     }
 
     #[test]
@@ -123,10 +169,21 @@ mod tests {
             "sh <<'END'\ngit push\nEND",
             "python3 - <<'END' 2>&1 | tail -5; if true; then git push; fi\nprint('it is')\nEND",
         ] {
-            assert!(lines(script, |_| true).contains(&"git push".to_owned()), "{script}");
+            assert!(
+                lines(script, |_| true).contains(&"git push".to_owned()),
+                "{script}"
+            );
         }
-        for script in ["echo git push", "cat <<END\ngit push\nEND", "true # git push", "command -v git"] {
-            assert!(lines(script, |command| command.program() == "git").is_empty(), "{script}");
+        for script in [
+            "echo git push",
+            "cat <<END\ngit push\nEND",
+            "true # git push",
+            "command -v git",
+        ] {
+            assert!(
+                lines(script, |command| command.program() == "git").is_empty(),
+                "{script}"
+            );
         }
     }
 
@@ -144,14 +201,24 @@ mod tests {
             ("b $(a)", "b $(a)"),
             ("sh -c 'a && b'", "a b"),
         ] {
-            assert_eq!(lines(script, |command| command.decides).join(" "), deciding, "{script}");
+            assert_eq!(
+                lines(script, |command| command.decides).join(" "),
+                deciding,
+                "{script}"
+            );
         }
     }
 
     #[test]
     fn written_files_are_named() {
-        let found = commands("cat a >b 2>/dev/null; cp c d; sed -i s/x/y/ e; sed -n 1p f; tee -a g <h 2>&1").unwrap();
-        assert_eq!(found.iter().flat_map(Command::written).collect::<Vec<_>>(), ["b", "d", "e", "g"]);
+        let found = commands(
+            "cat a >b 2>/dev/null; cp c d; sed -i s/x/y/ e; sed -n 1p f; tee -a g <h 2>&1",
+        )
+        .unwrap();
+        assert_eq!(
+            found.iter().flat_map(Command::written).collect::<Vec<_>>(),
+            ["b", "d", "e", "g"]
+        );
     }
 
     #[test]
@@ -165,7 +232,10 @@ mod tests {
 
     #[test]
     fn what_cannot_be_read_is_refused() {
-        for script in ["$(".repeat(5000) + "git push" + &")".repeat(5000), "eval ".repeat(40_000)] {
+        for script in [
+            "$(".repeat(5000) + "git push" + &")".repeat(5000),
+            "eval ".repeat(40_000),
+        ] {
             assert_eq!(commands(&script), Err(reader::Unreadable));
         }
     }

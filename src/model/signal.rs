@@ -10,7 +10,17 @@ const MAX_LINE_BYTES: usize = 2000;
 
 /// In the order in which a session is told them.
 #[derive(
-    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::Display, clap::ValueEnum,
+    Debug,
+    Clone,
+    Copy,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    strum::Display,
+    clap::ValueEnum,
 )]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
@@ -46,7 +56,11 @@ impl Signal {
             SignalKind::Redirect => 60.0,
             SignalKind::Pattern => 90.0,
         };
-        Some(((1.0 - now.duration_since(self.created_at).as_secs_f64() / 86_400.0 / life).clamp(0.0, 1.0), life))
+        Some((
+            (1.0 - now.duration_since(self.created_at).as_secs_f64() / 86_400.0 / life)
+                .clamp(0.0, 1.0),
+            life,
+        ))
     }
 
     /// It falls in a straight line.
@@ -55,7 +69,8 @@ impl Signal {
     }
 
     pub fn days_left(&self, now: Timestamp) -> Option<u32> {
-        self.fading(now).map(|(share, life)| (share * life).ceil() as u32)
+        self.fading(now)
+            .map(|(share, life)| (share * life).ceil() as u32)
     }
 
     pub fn is_live(&self, now: Timestamp) -> bool {
@@ -69,8 +84,15 @@ impl Signal {
 
 /// The live ones as one line, by kind and then by strength. Those that do not fit are counted.
 pub fn condense(signals: &[Signal], now: Timestamp) -> Option<String> {
-    let mut live: Vec<&Signal> = signals.iter().filter(|signal| signal.is_live(now)).collect();
-    live.sort_by(|a, b| a.kind.cmp(&b.kind).then(b.strength_at(now).total_cmp(&a.strength_at(now))));
+    let mut live: Vec<&Signal> = signals
+        .iter()
+        .filter(|signal| signal.is_live(now))
+        .collect();
+    live.sort_by(|a, b| {
+        a.kind
+            .cmp(&b.kind)
+            .then(b.strength_at(now).total_cmp(&a.strength_at(now)))
+    });
     let mut line = "Standing guidance from the operator:".to_owned();
     for (index, signal) in live.iter().enumerate() {
         if index > 0 && line.len() + signal.worded().len() > MAX_LINE_BYTES {

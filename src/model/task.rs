@@ -10,7 +10,9 @@ pub const MAX_COMMENT_BYTES: usize = 60 << 10;
 /// For one run, so that a session in a loop cannot flood the tracker.
 pub const MAX_PROPOSALS: usize = 20;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::Display)]
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::Display,
+)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum Stage {
@@ -23,8 +25,19 @@ pub enum Stage {
 }
 
 impl Stage {
-    pub const OPEN: [Self; 4] = [Self::Unreleased, Self::Ready, Self::InProgress, Self::Review];
-    pub const ALL: [Self; 5] = [Self::Unreleased, Self::Ready, Self::InProgress, Self::Review, Self::Done];
+    pub const OPEN: [Self; 4] = [
+        Self::Unreleased,
+        Self::Ready,
+        Self::InProgress,
+        Self::Review,
+    ];
+    pub const ALL: [Self; 5] = [
+        Self::Unreleased,
+        Self::Ready,
+        Self::InProgress,
+        Self::Review,
+        Self::Done,
+    ];
 
     /// As in "the task is …".
     pub fn worded(self) -> String {
@@ -80,7 +93,9 @@ pub struct Proposal {
 pub fn checked_title(title: &str, body: &str) -> Result<String, String> {
     let title = title.split_whitespace().collect::<Vec<_>>().join(" ");
     if title.is_empty() || title.chars().count() > MAX_TITLE_CHARS {
-        return Err(format!("a title needs 1 to {MAX_TITLE_CHARS} characters; put longer text in the body"));
+        return Err(format!(
+            "a title needs 1 to {MAX_TITLE_CHARS} characters; put longer text in the body"
+        ));
     }
     if body.len() > MAX_TEXT_BYTES {
         return Err("the task's text is larger than the limit of 1 MiB; shorten it".to_owned());

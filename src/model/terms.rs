@@ -16,7 +16,17 @@ pub struct Terms {
     pub guard: Guard,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, strum::EnumString, strum::VariantNames)]
+#[derive(
+    Debug,
+    Clone,
+    Copy,
+    Default,
+    PartialEq,
+    Serialize,
+    Deserialize,
+    strum::EnumString,
+    strum::VariantNames,
+)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case", ascii_case_insensitive)]
 pub enum Isolation {
@@ -27,7 +37,15 @@ pub enum Isolation {
 
 /// A field of the `journal` tool.
 #[derive(
-    Debug, Clone, Copy, PartialEq, Serialize, Deserialize, strum::Display, strum::EnumString, strum::VariantNames,
+    Debug,
+    Clone,
+    Copy,
+    PartialEq,
+    Serialize,
+    Deserialize,
+    strum::Display,
+    strum::EnumString,
+    strum::VariantNames,
 )]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case", ascii_case_insensitive)]
@@ -53,7 +71,15 @@ pub struct Guard {
 }
 
 #[derive(
-    Debug, Clone, Copy, PartialEq, Serialize, Deserialize, strum::Display, strum::EnumString, strum::VariantNames,
+    Debug,
+    Clone,
+    Copy,
+    PartialEq,
+    Serialize,
+    Deserialize,
+    strum::Display,
+    strum::EnumString,
+    strum::VariantNames,
 )]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case", ascii_case_insensitive)]
@@ -77,24 +103,38 @@ pub struct Rule {
 #[serde(rename_all = "snake_case")]
 pub enum Predicate {
     Immutable(String),
-    Forbid { pattern: String, within: Option<String> },
+    Forbid {
+        pattern: String,
+        within: Option<String>,
+    },
     ForbidCommand(String),
-    RequirePrecedent { precedent: String, before: String },
+    RequirePrecedent {
+        precedent: String,
+        before: String,
+    },
     Covenant(Vec<String>),
 }
 
 pub fn glob(pattern: &str) -> Result<globset::GlobMatcher, globset::Error> {
     let pattern = pattern.trim_start_matches("./");
-    let whole = if pattern.ends_with('/') { format!("{pattern}**") } else { pattern.to_owned() };
+    let whole = if pattern.ends_with('/') {
+        format!("{pattern}**")
+    } else {
+        pattern.to_owned()
+    };
     Ok(globset::Glob::new(&whole)?.compile_matcher())
 }
 
 /// `^` and `$` mean a line's ends.
 pub fn regex(pattern: &str) -> Result<regex::Regex, regex::Error> {
-    regex::RegexBuilder::new(pattern).multi_line(true).crlf(true).build()
+    regex::RegexBuilder::new(pattern)
+        .multi_line(true)
+        .crlf(true)
+        .build()
 }
 
-/// This program's commands that would let a session open its own gate, lift its own hold or steer itself.
+/// This program's commands that would let a session open its own gate, lift its own hold or steer
+/// itself.
 const PERSONS_VERBS: [&str; 10] = [
     "task release",
     "task done",
@@ -111,7 +151,8 @@ const PERSONS_VERBS: [&str; 10] = [
 /// Which of them `words` is. They start with the command's name.
 pub fn persons_verb(words: &[&str]) -> Option<&'static str> {
     PERSONS_VERBS.into_iter().find(|verb| {
-        let (flags, name): (Vec<_>, Vec<_>) = verb.split(' ').partition(|word| word.starts_with('-'));
+        let (flags, name): (Vec<_>, Vec<_>) =
+            verb.split(' ').partition(|word| word.starts_with('-'));
         words.starts_with(&name) && flags.iter().all(|flag| words.contains(flag))
     })
 }

@@ -10,7 +10,11 @@ pub fn clip_marked(text: &str, max_bytes: usize) -> String {
     if text.len() <= max_bytes {
         return text.to_owned();
     }
-    format!("{}\n[cut at {} KiB]", clip(text, max_bytes), max_bytes / 1024)
+    format!(
+        "{}\n[cut at {} KiB]",
+        clip(text, max_bytes),
+        max_bytes / 1024
+    )
 }
 
 /// Spells out control and text-direction characters. Line feeds and tabs stay.
@@ -29,7 +33,10 @@ pub fn printable(text: &str) -> String {
 
 /// `text` as a single line of at most `max_chars`, for a table cell or a log line.
 pub fn one_line(text: &str, max_chars: usize) -> String {
-    let mut chars = text.split_whitespace().flat_map(|word| std::iter::once(' ').chain(word.chars())).skip(1);
+    let mut chars = text
+        .split_whitespace()
+        .flat_map(|word| std::iter::once(' ').chain(word.chars()))
+        .skip(1);
     let mut line: String = chars.by_ref().take(max_chars).collect();
     if chars.next().is_some() {
         line.pop();
@@ -56,7 +63,15 @@ pub fn without_mentions(text: &str) -> String {
 /// One line that Markdown shows as it is.
 pub fn markdown_line(text: &str, max_chars: usize) -> String {
     let line = without_mentions(&printable(&one_line(text, max_chars)));
-    line.chars().flat_map(|c| r"\`*_[]<>~|".contains(c).then_some('\\').into_iter().chain([c])).collect()
+    line.chars()
+        .flat_map(|c| {
+            r"\`*_[]<>~|"
+                .contains(c)
+                .then_some('\\')
+                .into_iter()
+                .chain([c])
+        })
+        .collect()
 }
 
 /// A length of time as a person would say it: `45s`, `3m 20s`, `2h 5m`.
@@ -81,7 +96,10 @@ mod tests {
 
     #[test]
     fn escapes_are_spelled_out() {
-        assert_eq!(printable("a\x1b[2J\r\n\tb\r\u{202e}"), "a\\u{1b}[2J\n\tb\\r\\u{202e}");
+        assert_eq!(
+            printable("a\x1b[2J\r\n\tb\r\u{202e}"),
+            "a\\u{1b}[2J\n\tb\\r\\u{202e}"
+        );
     }
 
     #[test]

@@ -1,4 +1,5 @@
-//! Settling a silent worker's run in its place. The daemon of this identity may be running meanwhile.
+//! Settling a silent worker's run in its place. The daemon of this identity may be running
+//! meanwhile.
 
 use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
@@ -25,11 +26,19 @@ pub async fn abandon(config: Config, prefix: &str) -> Result<Run> {
     );
 
     let next = lifecycle::abandoned(&run, Timestamp::now());
-    store.commit(&mut run, next).await.with_context(|| format!("cannot abandon {name}"))?;
-    let runner =
-        Runner { resources: Resources::new(config, store), shutdown: Shutdown::default(), parent: Parent::default() };
+    store
+        .commit(&mut run, next)
+        .await
+        .with_context(|| format!("cannot abandon {name}"))?;
+    let runner = Runner {
+        resources: Resources::new(config, store),
+        shutdown: Shutdown::default(),
+        parent: Parent::default(),
+    };
     let driven = runner.run(run, Origin::Store { failed_at: None }).await;
-    driven.result.with_context(|| format!("{name} is abandoned, and not yet handed back; repeat this command"))?;
+    driven.result.with_context(|| {
+        format!("{name} is abandoned, and not yet handed back; repeat this command")
+    })?;
     Ok(driven.run)
 }
 
@@ -44,7 +53,9 @@ async fn require_a_silent_worker(store: &Store, run: &Run) -> Result<()> {
         ));
     }
     let members = store.members().await?;
-    let worker = members.iter().find(|member| run.worker.as_ref() == Some(&member.name));
+    let worker = members
+        .iter()
+        .find(|member| run.worker.as_ref() == Some(&member.name));
     match worker {
         Some(member) if member.is_alive && !run.attempts.abandoned => Err(bad_input!(
             "the worker of run {id}, {}, is not silent; `agent-worker cancel {id}` ends the run",

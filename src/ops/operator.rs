@@ -1,4 +1,5 @@
-//! What a person can ask of the worker, from the command line or the board. Each returns what to tell them.
+//! What a person can ask of the worker, from the command line or the board. Each returns what to
+//! tell them.
 
 use std::fs;
 use std::io::ErrorKind;
@@ -35,7 +36,9 @@ pub fn pause(config: &Config) -> Result<String> {
 /// its keeper's descendant, whatever it does to its environment.
 pub fn require_a_person(config: &Path, verb: &str) -> Result<()> {
     if tree::is_in_a_session(config) {
-        return Err(bad_input!("`{verb}` belongs to a person, and does not work from inside a session"));
+        return Err(bad_input!(
+            "`{verb}` belongs to a person, and does not work from inside a session"
+        ));
     }
     Ok(())
 }
@@ -54,7 +57,10 @@ impl Operator<'_> {
             removed => removed.with_context(|| format!("cannot remove {}", stop_file.display()))?,
         }
         for kept in store.kept_holds().await? {
-            if force || kept.hold.reason != HoldReason::UsageLimit || !kept.is_in_force(Timestamp::now()) {
+            if force
+                || kept.hold.reason != HoldReason::UsageLimit
+                || !kept.is_in_force(Timestamp::now())
+            {
                 store.drop_hold(kept.hold.reason).await?;
             }
         }
@@ -64,7 +70,10 @@ impl Operator<'_> {
         config.state.wake_daemon();
         let holds = admission::read(config, store).await?.holds.into_iter();
         Ok(holds.fold("Resumed.".to_owned(), |said, hold| {
-            format!("{said}\nBut {}", admission::explain(config, &Refusal::Held(hold)))
+            format!(
+                "{said}\nBut {}",
+                admission::explain(config, &Refusal::Held(hold))
+            )
         }))
     }
 
@@ -78,32 +87,57 @@ impl Operator<'_> {
                 .ok_or_else(|| bad_input!("no run is under way, so there is nothing to cancel"))?,
         };
         if !run.is_under_way() {
-            return Err(bad_input!("run {} has already ended: {}", run.short_id(), run.standing()));
+            return Err(bad_input!(
+                "run {} has already ended: {}",
+                run.short_id(),
+                run.standing()
+            ));
         }
         self.end(&run).await?;
-        Ok(format!("Run {} is asked to end. Its cost and its files are kept.", run.short_id()))
+        Ok(format!(
+            "Run {} is asked to end. Its cost and its files are kept.",
+            run.short_id()
+        ))
     }
 
     pub async fn steer(&self, text: &str) -> Result<String> {
         if text.trim().is_empty() || text.len() > MAX_STEER_BYTES {
-            return Err(bad_input!("a steer needs 1 to {MAX_STEER_BYTES} bytes of text"));
+            return Err(bad_input!(
+                "a steer needs 1 to {MAX_STEER_BYTES} bytes of text"
+            ));
         }
         let run = self.unfinished_run().await?.filter(|run| !run.is_command());
-        let run =
-            run.ok_or_else(|| bad_input!("no session is under way; `agent-worker signal add` reaches later ones"))?;
-        RunFolder::of(&self.config.state, &run.id).steer(&uuid::Uuid::new_v4().to_string(), text.trim())?;
-        Ok(format!("Run {} gets it at its next tool boundary.", run.short_id()))
+        let run = run.ok_or_else(|| {
+            bad_input!("no session is under way; `agent-worker signal add` reaches later ones")
+        })?;
+        RunFolder::of(&self.config.state, &run.id)
+            .steer(&uuid::Uuid::new_v4().to_string(), text.trim())?;
+        Ok(format!(
+            "Run {} gets it at its next tool boundary.",
+            run.short_id()
+        ))
     }
 
-    pub async fn add_signal(&self, org: &Org, kind: SignalKind, text: &str, strength: f64) -> Result<Signal> {
+    pub async fn add_signal(
+        &self,
+        org: &Org,
+        kind: SignalKind,
+        text: &str,
+        strength: f64,
+    ) -> Result<Signal> {
         if text.trim().is_empty() || text.chars().count() > MAX_SIGNAL_CHARS {
             return Err(bad_input!(
                 "a signal needs 1 to {MAX_SIGNAL_CHARS} characters; put longer guidance in the org's layer"
             ));
         }
-        let signal = self.store.add_signal(&org.name, kind, text.trim(), strength).await?;
-        if let Some(run) =
-            self.unfinished_run().await?.filter(|run| run.org == org.name && !run.is_command() && strength > 0.0)
+        let signal = self
+            .store
+            .add_signal(&org.name, kind, text.trim(), strength)
+            .await?;
+        if let Some(run) = self
+            .unfinished_run()
+            .await?
+            .filter(|run| run.org == org.name && !run.is_command() && strength > 0.0)
         {
             RunFolder::of(&self.config.state, &run.id).pass_on(&signal)?;
         }
@@ -111,7 +145,12 @@ impl Operator<'_> {
     }
 
     async fn unfinished_run(&self) -> Result<Option<Run>> {
-        let unfinished = self.store.open_runs().await?.into_iter().filter(Run::is_under_way);
+        let unfinished = self
+            .store
+            .open_runs()
+            .await?
+            .into_iter()
+            .filter(Run::is_under_way);
         Ok(unfinished.min_by_key(|run| (run.phase == Phase::Waiting, run.phase != Phase::Running)))
     }
 
@@ -133,7 +172,12 @@ impl Operator<'_> {
         comment: Option<&str>,
     ) -> Result<String> {
         let claim_key = tracker.claim_key(&task.id);
-        let open_run = self.store.all_open_runs().await?.into_iter().find(|run| run.claim_key == claim_key);
+        let open_run = self
+            .store
+            .all_open_runs()
+            .await?
+            .into_iter()
+            .find(|run| run.claim_key == claim_key);
         if let (Some(run), Stage::InProgress, Stage::Ready) = (&open_run, task.status, to) {
             return Err(bad_input!(
                 "task {0} is being worked on by run {1}; `agent-worker cancel {1}` ends that",
@@ -144,13 +188,23 @@ impl Operator<'_> {
         // Before the move, so that a worker which wakes at once finds it.
         if let Some(text) = comment.map(str::trim).filter(|text| !text.is_empty()) {
             if text.len() > MAX_COMMENT_BYTES {
-                return Err(bad_input!("the comment is over the limit of {} KiB; shorten it", MAX_COMMENT_BYTES >> 10));
+                return Err(bad_input!(
+                    "the comment is over the limit of {} KiB; shorten it",
+                    MAX_COMMENT_BYTES >> 10
+                ));
             }
-            tracker.comment(&task.id, text).await.context("cannot post the comment, so the task was left as it is")?;
+            tracker
+                .comment(&task.id, text)
+                .await
+                .context("cannot post the comment, so the task was left as it is")?;
             self.store.note_comment(&claim_key).await;
         }
         if task.status != to && !tracker.move_task(&task.id, task.status, to).await? {
-            bail!("task {} left {} just now; look at it, and try again", task.id, task.status);
+            bail!(
+                "task {} left {} just now; look at it, and try again",
+                task.id,
+                task.status
+            );
         }
         if to == Stage::Ready && !matches!(task.status, Stage::Unreleased | Stage::Review) {
             tracker.renew_release(&task.id).await?;

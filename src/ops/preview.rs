@@ -62,7 +62,11 @@ pub async fn preview(config: &Config, store: &Store, coverage: Coverage<'_>) -> 
     let mut preview = Preview::default();
     let open_runs = store.open_runs().await?;
     for run in &open_runs {
-        let verb = if run.phase == Phase::Running { "wait for or collect" } else { "go on with" };
+        let verb = if run.phase == Phase::Running {
+            "wait for or collect"
+        } else {
+            "go on with"
+        };
         preview.intents.push(Intent {
             action: Action::Settle,
             org: run.org.clone(),
@@ -90,13 +94,18 @@ pub async fn preview(config: &Config, store: &Store, coverage: Coverage<'_>) -> 
         let queue = Queue::new(config, org, tracker.as_ref(), store).await?;
         let mut claimed: Option<String> = None;
         let surveyed = queue.survey().await.unwrap_or_else(|error| {
-            preview.errors.push(format!("no task of {} would be claimed: {error:#}", org.name));
+            preview.errors.push(format!(
+                "no task of {} would be claimed: {error:#}",
+                org.name
+            ));
             Vec::new()
         });
         for (task, standing) in surveyed {
             let (action, detail) = match (standing, &obstacle, &claimed) {
                 (Standing::Waiting(reason), ..) => (Action::Wait, reason),
-                (Standing::Skipped(reason) | Standing::Parked(reason), ..) => (Action::Skip, reason),
+                (Standing::Skipped(reason) | Standing::Parked(reason), ..) => {
+                    (Action::Skip, reason)
+                }
                 (Standing::Runnable { .. }, Some(obstacle), _) => preview.refused(config, obstacle),
                 (Standing::Runnable { .. }, None, Some(first)) => {
                     (Action::Wait, format!("it is queued behind task {first}"))
@@ -107,7 +116,14 @@ pub async fn preview(config: &Config, store: &Store, coverage: Coverage<'_>) -> 
                 }
             };
             let org = org.name.clone();
-            preview.intents.push(Intent { action, org, kind: Kind::Task, subject: task.id, title: task.title, detail });
+            preview.intents.push(Intent {
+                action,
+                org,
+                kind: Kind::Task,
+                subject: task.id,
+                title: task.title,
+                detail,
+            });
         }
     }
     preview.errors.dedup();
@@ -116,41 +132,94 @@ pub async fn preview(config: &Config, store: &Store, coverage: Coverage<'_>) -> 
 
 impl Preview {
     fn refused(&mut self, config: &Config, refusal: &Refusal) -> (Action, String) {
-        self.errors.extend(refusal.is_a_fault().then(|| refusal.to_string()));
+        self.errors
+            .extend(refusal.is_a_fault().then(|| refusal.to_string()));
         (Action::Wait, admission::explain(config, refusal))
     }
 
     fn add_job(&mut self, action: Action, org: &str, name: &str, detail: String) {
         let (org, subject, title) = (org.to_owned(), name.to_owned(), name.to_owned());
-        self.intents.push(Intent { action, org, kind: Kind::Job, subject, title, detail });
+        self.intents.push(Intent {
+            action,
+            org,
+            kind: Kind::Job,
+            subject,
+            title,
+            detail,
+        });
     }
 
-    async fn jobs(&mut self, config: &Config, store: &Store, only: Option<&str>, admission: &Admission) -> Result<()> {
-        let (jobs, timetable, now) = (Jobs::load(config), Timetable::read(config, store).await?, Timestamp::now());
-        let chosen = only.map_or(Ok(jobs.jobs.as_slice()), |name| jobs.find(name).map(std::slice::from_ref))?;
+    async fn jobs(
+        &mut self,
+        config: &Config,
+        store: &Store,
+        only: Option<&str>,
+        admission: &Admission,
+    ) -> Result<()> {
+        let (jobs, timetable, now) = (
+            Jobs::load(config),
+            Timetable::read(config, store).await?,
+            Timestamp::now(),
+        );
+        let chosen = only.map_or(Ok(jobs.jobs.as_slice()), |name| {
+            jobs.find(name).map(std::slice::from_ref)
+        })?;
         for job in chosen {
-            let due = if only.is_some() { Due::Run(History::at(now)) } else { timetable.due(job, now) };
+            let due = if only.is_some() {
+                Due::Run(History::at(now))
+            } else {
+                timetable.due(job, now)
+            };
             let (action, detail) = match (due, admission.refusal(job.work.want())) {
                 (Due::Run(_), Some(obstacle)) => self.refused(config, &obstacle),
                 (Due::Run(History { slot, .. }), None) => {
-                    let condition = if job.precheck.is_some() { ", if its precheck agrees" } else { "" };
-                    (Action::Run, format!("it is due since {}{condition}", config.local_time(slot)))
+                    let condition = if job.precheck.is_some() {
+                        ", if its precheck agrees"
+                    } else {
+                        ""
+                    };
+                    (
+                        Action::Run,
+                        format!("it is due since {}{condition}", config.local_time(slot)),
+                    )
                 }
-                (Due::Note(History { missed: Some(slot), .. }), _) => {
-                    (Action::Skip, format!("its slot of {} has expired, and is missed", config.local_time(slot)))
-                }
+                (
+                    Due::Note(History {
+                        missed: Some(slot), ..
+                    }),
+                    _,
+                ) => (
+                    Action::Skip,
+                    format!(
+                        "its slot of {} has expired, and is missed",
+                        config.local_time(slot)
+                    ),
+                ),
                 (Due::Note(_) | Due::No, _) => match timetable.coming(job, now).next() {
-                    Some(slot) => (Action::Wait, format!("its next slot is {}", config.local_time(slot))),
+                    Some(slot) => (
+                        Action::Wait,
+                        format!("its next slot is {}", config.local_time(slot)),
+                    ),
                     None => (
                         Action::Wait,
-                        if job.enabled { "its schedule never fires" } else { "it is disabled" }.to_owned(),
+                        if job.enabled {
+                            "its schedule never fires"
+                        } else {
+                            "it is disabled"
+                        }
+                        .to_owned(),
                     ),
                 },
             };
             self.add_job(action, &job.org, &job.name, detail);
         }
         for (path, cause) in jobs.broken.iter().filter(|_| only.is_none()) {
-            self.add_job(Action::Skip, "", &path.file_name().unwrap_or_default().to_string_lossy(), cause.clone());
+            self.add_job(
+                Action::Skip,
+                "",
+                &path.file_name().unwrap_or_default().to_string_lossy(),
+                cause.clone(),
+            );
         }
         Ok(())
     }

@@ -1,4 +1,5 @@
-//! Why a task or job ran, has not run, or will not. It asks the preview, so it cannot disagree with the loop.
+//! Why a task or job ran, has not run, or will not. It asks the preview, so it cannot disagree with
+//! the loop.
 
 use anyhow::Result;
 use serde::Serialize;
@@ -23,8 +24,19 @@ pub struct Answer {
 
 pub async fn of_task(situation: &Situation<'_>, org: &Org, task: &Task) -> Result<Answer> {
     let Situation { config, store, .. } = *situation;
-    let (id, last_run) = (&task.id, store.runs_of(Some(&org.name), Kind::Task, &task.id, 1).await?.pop());
-    let mut lines = vec![format!("Task {id} of {}, \"{}\", is {}.", org.name, task.title, task.status.worded())];
+    let (id, last_run) = (
+        &task.id,
+        store
+            .runs_of(Some(&org.name), Kind::Task, &task.id, 1)
+            .await?
+            .pop(),
+    );
+    let mut lines = vec![format!(
+        "Task {id} of {}, \"{}\", is {}.",
+        org.name,
+        task.title,
+        task.status.worded()
+    )];
     match (&last_run, task.status) {
         (Some(run), _) if run.phase != Phase::Closed => lines.extend(open_run(situation, run).await?),
         (_, Stage::Unreleased) => {
@@ -42,31 +54,56 @@ pub async fn of_task(situation: &Situation<'_>, org: &Org, task: &Task) -> Resul
         )),
         (_, Stage::Done) => lines.push("It will not run unless it is released again.".to_owned()),
     }
-    lines.extend(last_run.iter().filter(|run| run.phase == Phase::Closed).map(|run| ran(config, run, "it was Ready")));
-    Ok(Answer { kind: Kind::Task, subject: id.clone(), lines, last_run })
+    lines.extend(
+        last_run
+            .iter()
+            .filter(|run| run.phase == Phase::Closed)
+            .map(|run| ran(config, run, "it was Ready")),
+    );
+    Ok(Answer {
+        kind: Kind::Task,
+        subject: id.clone(),
+        lines,
+        last_run,
+    })
 }
 
 pub async fn of_job(situation: &Situation<'_>, job: &Job) -> Result<Answer> {
     let Situation { config, store, .. } = *situation;
     let last = situation.timetable.last(job, store).await?;
-    let mut lines = vec![format!("Job {} is scheduled {}, in {}.", job.name, job.when, job.path.display())];
+    let mut lines = vec![format!(
+        "Job {} is scheduled {}, in {}.",
+        job.name,
+        job.when,
+        job.path.display()
+    )];
     match &last {
         None => lines.push("It has never run.".to_owned()),
         Some(last) => {
             let at = config.local_time(last.at);
             match &last.fate {
-                Fate::Ran(run) if run.phase != Phase::Closed => lines.extend(open_run(situation, run).await?),
+                Fate::Ran(run) if run.phase != Phase::Closed => {
+                    lines.extend(open_run(situation, run).await?)
+                }
                 Fate::Ran(run) => lines.push(ran(config, run, "it was due or was asked for")),
-                Fate::Missed => lines.push(format!("Its slot of {at} expired before a worker could start it.")),
-                Fate::Skipped => lines.push(format!("At {at} its precheck said that there was nothing to do.")),
-                Fate::Attempted => lines.push(format!("jobs.json says that it was last tried at {at}.")),
+                Fate::Missed => lines.push(format!(
+                    "Its slot of {at} expired before a worker could start it."
+                )),
+                Fate::Skipped => lines.push(format!(
+                    "At {at} its precheck said that there was nothing to do."
+                )),
+                Fate::Attempted => {
+                    lines.push(format!("jobs.json says that it was last tried at {at}."))
+                }
             }
         }
     }
     let intents = preview(config, store, Coverage::Jobs).await?.intents;
     lines.extend(outlook(
         situation,
-        intents.iter().find(|intent| intent.subject == job.name && intent.action != Action::Settle),
+        intents
+            .iter()
+            .find(|intent| intent.subject == job.name && intent.action != Action::Settle),
     ));
     Ok(Answer {
         kind: Kind::Job,
@@ -89,7 +126,9 @@ fn outlook(situation: &Situation<'_>, intent: Option<&Intent>) -> Vec<String> {
     let line = intent.map_or_else(
         || "The tracker does not list it as Ready yet.".to_owned(),
         |Intent { action, detail, .. }| match action {
-            Action::Claim | Action::Run | Action::Settle => format!("The next pass starts it: {detail}."),
+            Action::Claim | Action::Run | Action::Settle => {
+                format!("The next pass starts it: {detail}.")
+            }
             Action::Wait => format!("It waits, as {detail}."),
             Action::Skip => format!("It is passed over, as {detail}."),
         },
@@ -105,24 +144,49 @@ fn no_worker(situation: &Situation<'_>) -> Option<String> {
 async fn open_run(situation: &Situation<'_>, run: &Run) -> Result<Vec<String>> {
     let (config, name) = (situation.config, format!("Run {}", run.short_id()));
     if !situation.store.is_to_settle(run) {
-        let silence = situation.silence(run).map(|item| format!("Its {}: `{}`.", item.detail, item.next));
+        let silence = situation
+            .silence(run)
+            .map(|item| format!("Its {}: `{}`.", item.detail, item.next));
         let worker = run.worker.as_deref().unwrap_or_default();
-        return Ok(vec![silence.unwrap_or_else(|| format!("{name} is {} at the worker {worker}.", run.phase))]);
+        return Ok(vec![silence.unwrap_or_else(|| {
+            format!("{name} is {} at the worker {worker}.", run.phase)
+        })]);
     } else if situation.is_live(run) {
-        return Ok(vec![format!("{name} is at work on it, since {}.", config.local_time(run.started_at))]);
+        return Ok(vec![format!(
+            "{name} is at work on it, since {}.",
+            config.local_time(run.started_at)
+        )]);
     }
     let mut lines = vec![format!(
         "{name} is {}{}.",
         run.phase,
-        run.attempts.interruption.as_ref().map(|why| format!(": {why}")).unwrap_or_default()
+        run.attempts
+            .interruption
+            .as_ref()
+            .map(|why| format!(": {why}"))
+            .unwrap_or_default()
     )];
-    let stuck = situation.store.notices_of(NoticeKind::OwedWrite, &run.org).await?.remove(&run.id);
+    let stuck = situation
+        .store
+        .notices_of(NoticeKind::OwedWrite, &run.org)
+        .await?
+        .remove(&run.id);
     lines.extend(stuck.map(|error| format!("Its last step failed, and is tried again: {error}.")));
-    let refusal = situation.admission.refusal(run.want()).filter(|_| run.phase < Phase::Exited);
-    lines
-        .extend(refusal.map(|refusal| format!("It goes on once this ends: {}.", admission::explain(config, &refusal))));
+    let refusal = situation
+        .admission
+        .refusal(run.want())
+        .filter(|_| run.phase < Phase::Exited);
+    lines.extend(refusal.map(|refusal| {
+        format!(
+            "It goes on once this ends: {}.",
+            admission::explain(config, &refusal)
+        )
+    }));
     lines.extend(
-        run.attempts.resume_at.iter().map(|time| format!("It is resumed from {} on.", config.local_time(*time))),
+        run.attempts
+            .resume_at
+            .iter()
+            .map(|time| format!("It is resumed from {} on.", config.local_time(*time))),
     );
     Ok(lines.into_iter().chain(no_worker(situation)).collect())
 }

@@ -45,14 +45,21 @@ pub struct Environment {
 }
 
 impl Environment {
-    /// The worker's own variables without keys, tokens and provider switches, plus the config's `env`.
+    /// The worker's own variables without keys, tokens and provider switches, plus the config's
+    /// `env`.
     pub fn new(config: &Config) -> Self {
         let withheld = config.withheld_names();
-        let tokens: Vec<String> = withheld.iter().filter_map(|name| secrets::read(name)).collect();
+        let tokens: Vec<String> = withheld
+            .iter()
+            .filter_map(|name| secrets::read(name))
+            .collect();
         let inherits = |name: &str, value: &str| {
             let is_secret = withheld.contains(&name)
                 || (value.len() >= MIN_SECRET_BYTES && tokens.iter().any(|token| token == value));
-            !is_secret && !steers_billing(name) && !SYSTEMD.contains(&name) && !name.starts_with("AGENT_WORKER_")
+            !is_secret
+                && !steers_billing(name)
+                && !SYSTEMD.contains(&name)
+                && !name.starts_with("AGENT_WORKER_")
         };
         let variables = std::env::vars_os()
             .filter(|(name, value)| inherits(&name.to_string_lossy(), &value.to_string_lossy()))
@@ -71,41 +78,57 @@ impl Environment {
         environment
     }
 
-    /// This process's own, for a child of a hook. The session has already been given no more than it may have.
+    /// This process's own, for a child of a hook. The session has already been given no more than
+    /// it may have.
     pub fn inherited() -> Self {
-        Self { variables: std::env::vars_os().collect() }
+        Self {
+            variables: std::env::vars_os().collect(),
+        }
     }
 
     /// For a child that works for one org, and so may get that org's token.
     pub fn for_org(config: &Config, org: &Org) -> Self {
         let mut environment = Self::new(config);
         environment.set(ORG_VAR, &org.name);
-        org.shared_token_names().into_iter().for_each(|name| environment.grant(&org.service.token_env, name));
+        org.shared_token_names()
+            .into_iter()
+            .for_each(|name| environment.grant(&org.service.token_env, name));
         environment
     }
 
     pub fn set(&mut self, name: &str, value: impl AsRef<OsStr>) {
-        self.variables.insert(name.into(), value.as_ref().to_owned());
+        self.variables
+            .insert(name.into(), value.as_ref().to_owned());
     }
 
     /// Hands on the secret called `name`, if there is one, as the variable `as_name`.
     pub fn grant(&mut self, name: &str, as_name: &str) {
         if let Some(value) = secrets::read(name) {
             self.set(as_name, value);
-            self.set(SECRETS_VAR, format!("{} {as_name}", self.get(SECRETS_VAR).unwrap_or_default()).trim());
+            self.set(
+                SECRETS_VAR,
+                format!("{} {as_name}", self.get(SECRETS_VAR).unwrap_or_default()).trim(),
+            );
         }
     }
 
     /// Adds to the config that git takes from its environment, which outranks every file.
     pub fn add_git_config(&mut self, key: &str, value: &str) {
-        let count: usize = self.get("GIT_CONFIG_COUNT").and_then(|count| count.parse().ok()).unwrap_or(0);
+        let count: usize = self
+            .get("GIT_CONFIG_COUNT")
+            .and_then(|count| count.parse().ok())
+            .unwrap_or(0);
         self.set(&format!("GIT_CONFIG_KEY_{count}"), key);
         self.set(&format!("GIT_CONFIG_VALUE_{count}"), value);
         self.set("GIT_CONFIG_COUNT", (count + 1).to_string());
     }
 
     pub fn extend(&mut self, variables: &BTreeMap<String, String>) {
-        self.variables.extend(variables.iter().map(|(name, value)| (name.into(), value.into())));
+        self.variables.extend(
+            variables
+                .iter()
+                .map(|(name, value)| (name.into(), value.into())),
+        );
     }
 
     pub fn get(&self, name: &str) -> Option<&str> {

@@ -74,7 +74,8 @@ impl ChildFolder {
     /// Describes the child in an empty folder.
     pub fn prepare(&self, spec: &Spec) -> Result<()> {
         fs::remove_dir_all(&self.0).ok();
-        fs::create_dir_all(&self.0).with_context(|| format!("cannot create {}", self.0.display()))?;
+        fs::create_dir_all(&self.0)
+            .with_context(|| format!("cannot create {}", self.0.display()))?;
         write_plain(&self.pending(), serde_json::to_vec(spec)?)
     }
 
@@ -83,13 +84,17 @@ impl ChildFolder {
         let start = || {
             nix::unistd::mkfifo(&self.control(), Mode::S_IRUSR | Mode::S_IWUSR)?;
             // Opened here and inherited, so there is no moment when a live keeper looks dead.
-            let control = fs::OpenOptions::new().read(true).write(true).open(self.control())?;
-            let mut keeper = launch::keeper_command(FOLDER_VERB, environment, &Mark::of_run(run_id))?
-                .arg(&self.0)
-                .stdin(control)
-                .stdout(Stdio::null())
-                .stderr(fs::File::create(self.0.join("keeper.log"))?)
-                .spawn()?;
+            let control = fs::OpenOptions::new()
+                .read(true)
+                .write(true)
+                .open(self.control())?;
+            let mut keeper =
+                launch::keeper_command(FOLDER_VERB, environment, &Mark::of_run(run_id))?
+                    .arg(&self.0)
+                    .stdin(control)
+                    .stdout(Stdio::null())
+                    .stderr(fs::File::create(self.0.join("keeper.log"))?)
+                    .spawn()?;
             tokio::spawn(async move { keeper.wait().await });
             anyhow::Ok(())
         };
@@ -106,16 +111,21 @@ impl ChildFolder {
 
     /// Asks the keeper to end the child gracefully. `false` if there is no keeper to ask.
     pub fn cancel(&self) -> bool {
-        self.connect().is_some_and(|control| nix::unistd::write(control, b"\n").is_ok())
+        self.connect()
+            .is_some_and(|control| nix::unistd::write(control, b"\n").is_ok())
     }
 
     pub fn spec(&self) -> Option<Spec> {
-        [self.pending(), self.started()].iter().find_map(|path| read_json(path).ok().flatten())
+        [self.pending(), self.started()]
+            .iter()
+            .find_map(|path| read_json(path).ok().flatten())
     }
 
     /// Returns when the keeper is gone.
     pub async fn wait(&self, run_id: &str, parent: &Parent) -> Result<()> {
-        let Some(control) = self.connect() else { return Ok(()) };
+        let Some(control) = self.connect() else {
+            return Ok(());
+        };
         let keeper = LiveKeeper {
             mark: &Mark::of_run(run_id),
             time_limit: self.spec().map_or(Duration::ZERO, |spec| spec.time_limit),
@@ -143,7 +153,10 @@ impl ChildFolder {
         }
         tree::end_marked(&Mark::of_run(run_id)).await?;
         let ran = self.time_until_last_output().unwrap_or_default();
-        Ok(State::Ended(Exit { ran, ..Exit::unreported(ExitStatus::Unknown, None) }))
+        Ok(State::Ended(Exit {
+            ran,
+            ..Exit::unreported(ExitStatus::Unknown, None)
+        }))
     }
 
     fn time_until_last_output(&self) -> Option<Duration> {
@@ -153,7 +166,13 @@ impl ChildFolder {
     }
 
     /// Runs a child to its end. One that is left over from before a crash is ended first.
-    pub async fn run(&self, run_id: &str, spec: &Spec, environment: &Environment, parent: &Parent) -> Result<Exit> {
+    pub async fn run(
+        &self,
+        run_id: &str,
+        spec: &Spec,
+        environment: &Environment,
+        parent: &Parent,
+    ) -> Result<Exit> {
         if self.cancel() {
             self.wait(run_id, parent).await?;
         }
@@ -171,6 +190,10 @@ impl ChildFolder {
 
     pub fn keeper_failure(&self) -> anyhow::Error {
         let said = fs::read_to_string(self.0.join("keeper.log")).unwrap_or_default();
-        anyhow::anyhow!("the keeper in {} ended before it began: {}", self.0.display(), said.trim())
+        anyhow::anyhow!(
+            "the keeper in {} ended before it began: {}",
+            self.0.display(),
+            said.trim()
+        )
     }
 }

@@ -70,7 +70,11 @@ impl Helper<'_> {
         }
         let mark = Mark::of_new_helper();
         let time_limit = self.spec.time_limit;
-        let request = Request { spec: self.spec, merges_streams: self.merges_streams, parent_pid: getpid().as_raw() };
+        let request = Request {
+            spec: self.spec,
+            merges_streams: self.merges_streams,
+            parent_pid: getpid().as_raw(),
+        };
         let mut keeper = Keeper::start(&request, self.environment, &mark)?;
 
         let feeding = feed(keeper.0.stdin.take(), self.input);
@@ -91,7 +95,11 @@ fn answer(exit: Exit, is_cut: bool) -> Result<Answer> {
         (Some(_), _) => Err(Cancelled.into()),
         (None, ExitStatus::NotSpawned(cause)) => bail!(cause),
         (None, ExitStatus::Unknown) => bail!("it vanished"),
-        (None, status) => Ok(Answer { status, stderr: exit.stderr, is_cut }),
+        (None, status) => Ok(Answer {
+            status,
+            stderr: exit.stderr,
+            is_cut,
+        }),
     }
 }
 
@@ -102,8 +110,14 @@ async fn feed(stdin: Option<ChildStdin>, input: &[u8]) {
 }
 
 /// `true` if there was more than `kept_bytes`.
-async fn copy(stdout: Option<ChildStdout>, output: &mut dyn Write, kept_bytes: u64) -> io::Result<bool> {
-    let Some(stdout) = stdout else { return Ok(false) };
+async fn copy(
+    stdout: Option<ChildStdout>,
+    output: &mut dyn Write,
+    kept_bytes: u64,
+) -> io::Result<bool> {
+    let Some(stdout) = stdout else {
+        return Ok(false);
+    };
     let mut kept = stdout.take(kept_bytes);
     let mut chunk = vec![0; CHUNK_BYTES];
     while let count @ 1.. = kept.read(&mut chunk).await? {
@@ -120,7 +134,10 @@ impl Keeper {
     fn start(request: &Request, environment: &Environment, mark: &Mark) -> Result<Self> {
         let mut command = launch::keeper_command(HELPER_VERB, environment, mark)?;
         command.arg(serde_json::to_string(request)?);
-        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped());
         // Out of the terminal's reach from the start, so that a Ctrl-C is the worker's to judge.
         command.process_group(0);
         Ok(Self(command.spawn().context("cannot start its keeper")?))
@@ -133,10 +150,19 @@ impl Keeper {
         }
     }
 
-    async fn exit_record(&mut self, mark: &Mark, time_limit: Duration, parent: &Parent) -> Result<Exit> {
+    async fn exit_record(
+        &mut self,
+        mark: &Mark,
+        time_limit: Duration,
+        parent: &Parent,
+    ) -> Result<Exit> {
         let mut stderr = self.0.stderr.take().context("its keeper has no stderr")?;
         let mut record = Vec::new();
-        let live = LiveKeeper { mark, time_limit, ask_to_stop: &|| self.ask_to_stop() };
+        let live = LiveKeeper {
+            mark,
+            time_limit,
+            ask_to_stop: &|| self.ask_to_stop(),
+        };
         live.wait(stderr.read_to_end(&mut record), parent).await?;
         self.0.wait().await?;
         if let Ok(exit) = serde_json::from_slice(&record) {
@@ -147,7 +173,10 @@ impl Keeper {
         if parent.is_cancelled() {
             return Ok(Exit::cancelled_before_its_start());
         }
-        bail!("its keeper ended with no report: {}", String::from_utf8_lossy(&record).trim())
+        bail!(
+            "its keeper ended with no report: {}",
+            String::from_utf8_lossy(&record).trim()
+        )
     }
 }
 

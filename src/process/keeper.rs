@@ -41,7 +41,8 @@ pub trait Watcher {
 
 /// Runs the child that `folder` describes. `session_watcher` is used if it is a session.
 pub async fn serve_folder(folder: &ChildFolder, session_watcher: &mut dyn Watcher) -> Result<()> {
-    // Away from the worker's terminal and process group, so that a Ctrl-C there is the worker's to judge.
+    // Away from the worker's terminal and process group, so that a Ctrl-C there is the worker's to
+    // judge.
     setsid().context("cannot start a new session")?;
     let control = Receiver::from_owned_fd(io::stdin().as_fd().try_clone_to_owned()?)?;
     let events = Events::listen(Some(control))?;
@@ -62,7 +63,11 @@ pub async fn serve_folder(folder: &ChildFolder, session_watcher: &mut dyn Watche
     fs::rename(folder.pending(), folder.started())?;
     File::open(folder.path())?.sync_all()?;
 
-    let ends = ChildEnds { stdin: Stdio::null(), stdout: stdout_end.into(), stderr: stderr_end.into() };
+    let ends = ChildEnds {
+        stdin: Stdio::null(),
+        stdout: stdout_end.into(),
+        stderr: stderr_end.into(),
+    };
     let mut exit = watch::run(&spec, ends, events, stdout, stderr).await;
     exit.summary = session_watcher.summary();
     drop(ballast);
@@ -73,15 +78,27 @@ pub async fn serve_folder(folder: &ChildFolder, session_watcher: &mut dyn Watche
 /// Runs the helper that `request` describes on this process's stdin and stdout, and prints its exit
 /// record on stderr.
 pub async fn serve_helper(request: &str) -> Result<()> {
-    let Request { spec, merges_streams, parent_pid } = serde_json::from_str(request)?;
+    let Request {
+        spec,
+        merges_streams,
+        parent_pid,
+    } = serde_json::from_str(request)?;
     let events = Events::listen(None)?;
     prctl::set_pdeathsig(Signal::SIGTERM).context("cannot follow its parent")?;
     ensure!(getppid().as_raw() == parent_pid, "its parent has ended");
 
     let redactor = Redactor::of_this_child();
     let (stderr, stderr_end) = Output::unsaved(&redactor)?;
-    let stderr_end = if merges_streams { io::stdout().into() } else { stderr_end.into() };
-    let ends = ChildEnds { stdin: Stdio::inherit(), stdout: Stdio::inherit(), stderr: stderr_end };
+    let stderr_end = if merges_streams {
+        io::stdout().into()
+    } else {
+        stderr_end.into()
+    };
+    let ends = ChildEnds {
+        stdin: Stdio::inherit(),
+        stdout: Stdio::inherit(),
+        stderr: stderr_end,
+    };
     let exit = watch::run(&spec, ends, events, Output::unread(&redactor), stderr).await;
     Ok(io::stderr().write_all(&serde_json::to_vec(&exit)?)?)
 }

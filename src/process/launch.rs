@@ -37,7 +37,11 @@ pub struct LiveKeeper<'a> {
 impl LiveKeeper<'_> {
     /// Awaits `ended`, which comes with the keeper's end, and passes a cancellation on meanwhile.
     /// `None` if the keeper was stuck, and had to be killed with all that it had started.
-    pub async fn wait<T>(&self, ended: impl Future<Output = T>, parent: &Parent) -> Result<Option<T>> {
+    pub async fn wait<T>(
+        &self,
+        ended: impl Future<Output = T>,
+        parent: &Parent,
+    ) -> Result<Option<T>> {
         let patience = self.time_limit + WIND_UP;
         parent.expect(patience);
         let ignored_a_cancellation = async {

@@ -26,7 +26,10 @@ impl Splitter {
         while let Some(end) = memchr::memchr(b'\n', chunk) {
             let (line, rest) = chunk.split_at(end + 1);
             if self.pending.is_empty() && !self.overlong {
-                take(Piece { bytes: line, whole: true });
+                take(Piece {
+                    bytes: line,
+                    whole: true,
+                });
             } else {
                 self.hold(line, &mut take);
                 self.finish(&mut take);
@@ -39,7 +42,10 @@ impl Splitter {
     /// Hands over a last line that has no line end.
     pub fn finish(&mut self, mut take: impl FnMut(Piece<'_>)) {
         if !self.pending.is_empty() {
-            take(Piece { bytes: &self.pending, whole: !self.overlong });
+            take(Piece {
+                bytes: &self.pending,
+                whole: !self.overlong,
+            });
         }
         self.pending.clear();
         self.overlong = false;
@@ -48,7 +54,10 @@ impl Splitter {
     fn hold(&mut self, bytes: &[u8], mut take: impl FnMut(Piece<'_>)) {
         if self.pending.len() + bytes.len() > MAX_LINE_BYTES {
             self.overlong = true;
-            take(Piece { bytes: &self.pending, whole: false });
+            take(Piece {
+                bytes: &self.pending,
+                whole: false,
+            });
             self.pending.clear();
         }
         self.pending.extend_from_slice(bytes);
@@ -64,7 +73,11 @@ pub struct Tail {
 
 impl Tail {
     pub fn new(path: PathBuf) -> Self {
-        Self { path, file: None, splitter: Splitter::default() }
+        Self {
+            path,
+            file: None,
+            splitter: Splitter::default(),
+        }
     }
 
     /// Hands over what is new. With `last`, the writer is gone, so an unended line counts too.
@@ -94,7 +107,9 @@ pub fn ending(path: &Path, max_bytes: u64) -> String {
     let mut bytes = Vec::new();
     let mut read = || {
         let mut file = File::open(path)?;
-        file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(max_bytes)))?;
+        file.seek(SeekFrom::Start(
+            file.metadata()?.len().saturating_sub(max_bytes),
+        ))?;
         file.read_to_end(&mut bytes)
     };
     read().ok();
@@ -107,16 +122,27 @@ mod tests {
 
     #[test]
     fn any_chunking_gives_the_same_lines_and_loses_no_byte() {
-        let input = [b"one\n\n".as_slice(), &vec![b'x'; MAX_LINE_BYTES + 1], b"\ntwo\nlast"].concat();
+        let input = [
+            b"one\n\n".as_slice(),
+            &vec![b'x'; MAX_LINE_BYTES + 1],
+            b"\ntwo\nlast",
+        ]
+        .concat();
         let mut random = fastrand::Rng::with_seed(1);
         for _ in 0..5 {
             let (mut all, mut whole) = (Vec::new(), Vec::new());
             let mut take = |piece: Piece<'_>| {
                 all.extend_from_slice(piece.bytes);
-                whole.extend(piece.whole.then(|| String::from_utf8_lossy(piece.bytes).into_owned()));
+                whole.extend(
+                    piece
+                        .whole
+                        .then(|| String::from_utf8_lossy(piece.bytes).into_owned()),
+                );
             };
             let mut splitter = Splitter::default();
-            input.chunks(random.usize(1..CHUNK_BYTES)).for_each(|chunk| splitter.push(chunk, &mut take));
+            input
+                .chunks(random.usize(1..CHUNK_BYTES))
+                .for_each(|chunk| splitter.push(chunk, &mut take));
             splitter.finish(&mut take);
             assert!(all == input);
             assert_eq!(whole, ["one\n", "\n", "two\n", "last"]);

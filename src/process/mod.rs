@@ -29,5 +29,7 @@ pub const OWN_NAME: &str = "agent-worker";
 /// This binary's path. It is read once, because after an upgrade Linux appends ` (deleted)` to it.
 pub fn own_path() -> Result<&'static Path> {
     static PATH: OnceLock<Option<PathBuf>> = OnceLock::new();
-    PATH.get_or_init(|| std::env::current_exe().ok()).as_deref().context("cannot find this program's path; mount /proc")
+    PATH.get_or_init(|| std::env::current_exe().ok())
+        .as_deref()
+        .context("cannot find this program's path; mount /proc")
 }

@@ -22,12 +22,19 @@ pub struct Parent {
 
 impl Parent {
     pub fn new(cancellation: CancellationToken, deadline: Deadline) -> Self {
-        Self { cancellation, grace: Duration::ZERO, deadline }
+        Self {
+            cancellation,
+            grace: Duration::ZERO,
+            deadline,
+        }
     }
 
     /// The same parent, for children whose work is wanted even of a cancelled run.
     pub fn with_grace(&self, grace: Duration) -> Self {
-        Self { grace, ..self.clone() }
+        Self {
+            grace,
+            ..self.clone()
+        }
     }
 
     pub fn cancel(&self) {
@@ -83,7 +90,9 @@ impl Deadlines {
 
     pub fn are_met(&self) -> bool {
         let all = self.0.borrow();
-        all.iter().filter_map(Weak::upgrade).all(|deadline| Instant::now() < deadline.get())
+        all.iter()
+            .filter_map(Weak::upgrade)
+            .all(|deadline| Instant::now() < deadline.get())
     }
 }
 

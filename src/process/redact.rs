@@ -17,19 +17,30 @@ impl Redactor {
     /// For the secrets that the worker gave this process, or the one that started it.
     pub fn of_this_child() -> Self {
         let names = env::var(SECRETS_VAR).unwrap_or_default();
-        Self::new(names.split_whitespace().filter_map(|name| env::var(name).ok()))
+        Self::new(
+            names
+                .split_whitespace()
+                .filter_map(|name| env::var(name).ok()),
+        )
     }
 
     pub fn new(secrets: impl IntoIterator<Item = impl AsRef<[u8]>>) -> Self {
-        let secrets = secrets.into_iter().filter(|secret| secret.as_ref().len() >= MIN_SECRET_BYTES);
-        Self(AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(secrets).ok())
+        let secrets = secrets
+            .into_iter()
+            .filter(|secret| secret.as_ref().len() >= MIN_SECRET_BYTES);
+        Self(
+            AhoCorasick::builder()
+                .match_kind(MatchKind::LeftmostLongest)
+                .build(secrets)
+                .ok(),
+        )
     }
 
     pub fn bytes<'a>(&self, bytes: &'a [u8]) -> Cow<'a, [u8]> {
         match &self.0 {
-            Some(secrets) if secrets.patterns_len() > 0 && secrets.is_match(bytes) => {
-                secrets.replace_all_bytes(bytes, &vec![MARK; secrets.patterns_len()]).into()
-            }
+            Some(secrets) if secrets.patterns_len() > 0 && secrets.is_match(bytes) => secrets
+                .replace_all_bytes(bytes, &vec![MARK; secrets.patterns_len()])
+                .into(),
             _ => bytes.into(),
         }
     }

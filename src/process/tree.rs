@@ -28,16 +28,26 @@ pub struct Mark {
 
 impl Mark {
     pub fn of_run(run_id: &str) -> Self {
-        Self { variable: RUN_VAR, value: run_id.to_owned() }
+        Self {
+            variable: RUN_VAR,
+            value: run_id.to_owned(),
+        }
     }
 
     pub fn of_new_helper() -> Self {
-        Self { variable: "AGENT_WORKER_HELPER_ID", value: uuid::Uuid::new_v4().to_string() }
+        Self {
+            variable: "AGENT_WORKER_HELPER_ID",
+            value: uuid::Uuid::new_v4().to_string(),
+        }
     }
 
     fn is_on(&self, process: &Process) -> bool {
-        let Ok(variables) = process.environ() else { return false };
-        variables.get(OsStr::new(self.variable)).is_some_and(|value| *value == *self.value)
+        let Ok(variables) = process.environ() else {
+            return false;
+        };
+        variables
+            .get(OsStr::new(self.variable))
+            .is_some_and(|value| *value == *self.value)
     }
 }
 
@@ -54,7 +64,9 @@ pub async fn end_marked(mark: &Mark) -> Result<()> {
         match began.elapsed().as_secs() {
             ..2 => {}
             2..12 => signal(&strays, Signal::SIGKILL),
-            _ => bail!("processes outlast SIGKILL (pids {strays:?}); end them, and the worker goes on"),
+            _ => bail!(
+                "processes outlast SIGKILL (pids {strays:?}); end them, and the worker goes on"
+            ),
         }
     }
     Ok(())
@@ -64,11 +76,16 @@ pub async fn end_marked(mark: &Mark) -> Result<()> {
 pub fn is_in_a_session(config: &Path) -> bool {
     let parent = |process: &Process| Process::new(process.stat().ok()?.ppid).ok();
     let is_session = |process: Process| {
-        let Ok(variables) = process.environ() else { return false };
+        let Ok(variables) = process.environ() else {
+            return false;
+        };
         variables.contains_key(OsStr::new(SESSION_VAR))
-            && variables.get(OsStr::new(CONFIG_VAR)).is_some_and(|own| own == config)
+            && variables
+                .get(OsStr::new(CONFIG_VAR))
+                .is_some_and(|own| own == config)
     };
-    std::env::var_os(SESSION_VAR).is_some() || std::iter::successors(Process::myself().ok(), parent).any(is_session)
+    std::env::var_os(SESSION_VAR).is_some()
+        || std::iter::successors(Process::myself().ok(), parent).any(is_session)
 }
 
 pub fn signal(pids: &BTreeSet<i32>, signal: Signal) {

@@ -14,7 +14,10 @@ use crate::store::Store;
 
 pub async fn read(config: &Config, store: &Store) -> Result<Admission> {
     let (limits, now) = (&config.limits, Timestamp::now());
-    let budgeted_span = limits.weekly_usd.map(|_| WEEK).or(limits.daily_usd.map(|_| DAY));
+    let budgeted_span = limits
+        .weekly_usd
+        .map(|_| WEEK)
+        .or(limits.daily_usd.map(|_| DAY));
     let facts = Circumstances {
         is_paused: config.state.stop_file().exists(),
         free_space: [config.state.path(), &config.root]
@@ -34,15 +37,28 @@ pub async fn read(config: &Config, store: &Store) -> Result<Admission> {
 
 fn free_space(folder: &Path) -> Option<(String, f64)> {
     // Some network and virtual file systems report a size of nothing.
-    let disk = folder.ancestors().find_map(|folder| statvfs(folder).ok()).filter(|disk| disk.blocks() > 0)?;
-    Some((folder.display().to_string(), disk.blocks_available() as f64 * disk.fragment_size() as f64 / 1e9))
+    let disk = folder
+        .ancestors()
+        .find_map(|folder| statvfs(folder).ok())
+        .filter(|disk| disk.blocks() > 0)?;
+    Some((
+        folder.display().to_string(),
+        disk.blocks_available() as f64 * disk.fragment_size() as f64 / 1e9,
+    ))
 }
 
 /// A refusal in words, with when it changes.
 pub fn explain(config: &Config, refusal: &Refusal) -> String {
-    let when = if matches!(refusal, Refusal::Held(hold) if hold.is_probed()) { "next probe at" } else { "until" };
+    let when = if matches!(refusal, Refusal::Held(hold) if hold.is_probed()) {
+        "next probe at"
+    } else {
+        "until"
+    };
     format!(
         "{refusal}{}",
-        refusal.until().map(|time| format!(" ({when} {})", config.local_time(time))).unwrap_or_default()
+        refusal
+            .until()
+            .map(|time| format!(" ({when} {})", config.local_time(time)))
+            .unwrap_or_default()
     )
 }

@@ -87,28 +87,50 @@ impl Timetable {
             skew: store.skew().await?,
         };
         let path = config.state.job_times();
-        let read =
-            || anyhow::Ok(serde_json::from_str::<BTreeMap<String, serde_json::Value>>(&text_file::read(&path)?)?);
-        let times = if path.is_file() { read() } else { Ok(BTreeMap::new()) };
+        let read = || {
+            anyhow::Ok(serde_json::from_str::<BTreeMap<String, serde_json::Value>>(
+                &text_file::read(&path)?,
+            )?)
+        };
+        let times = if path.is_file() {
+            read()
+        } else {
+            Ok(BTreeMap::new())
+        };
         let times = times.unwrap_or_else(|error| {
-            timetable
-                .complaints
-                .push(format!("{} is ignored, as it does not map job names to times: {error}", path.display()));
+            timetable.complaints.push(format!(
+                "{} is ignored, as it does not map job names to times: {error}",
+                path.display()
+            ));
             BTreeMap::new()
         });
         for (name, time) in times {
-            let Some(time) = time.as_str().and_then(|time| time.parse::<Timestamp>().ok()) else {
-                timetable
-                    .complaints
-                    .push(format!("{}: the time of `{name}` is ignored, as it is not RFC 3339", path.display()));
+            let Some(time) = time
+                .as_str()
+                .and_then(|time| time.parse::<Timestamp>().ok())
+            else {
+                timetable.complaints.push(format!(
+                    "{}: the time of `{name}` is ignored, as it is not RFC 3339",
+                    path.display()
+                ));
                 continue;
             };
-            if timetable.history(&name).is_none_or(|known| known.attempted_at.as_millisecond() < time.as_millisecond())
+            if timetable
+                .history(&name)
+                .is_none_or(|known| known.attempted_at.as_millisecond() < time.as_millisecond())
             {
-                let shared_at = timetable.records.get(&name).and_then(|record| record.shared_at);
-                timetable
+                let shared_at = timetable
                     .records
-                    .insert(name.clone(), JobRecord { history: History::at(time), skipped: false, shared_at });
+                    .get(&name)
+                    .and_then(|record| record.shared_at);
+                timetable.records.insert(
+                    name.clone(),
+                    JobRecord {
+                        history: History::at(time),
+                        skipped: false,
+                        shared_at,
+                    },
+                );
                 timetable.adopted.push(name);
             }
         }
@@ -117,10 +139,17 @@ impl Timetable {
 
     /// Rewrites `jobs.json`, for people's scripts.
     pub fn publish(&self, config: &Config) -> Result<()> {
-        let attempted = self.records.iter().filter(|(_, record)| record.history.attempted_at > Timestamp::UNIX_EPOCH);
-        let times: BTreeMap<_, _> =
-            attempted.map(|(name, record)| (name, format!("{:.0}", record.history.attempted_at))).collect();
-        write_whole(&config.state.job_times(), (serde_json::to_string_pretty(&times)? + "\n").as_bytes())
+        let attempted = self
+            .records
+            .iter()
+            .filter(|(_, record)| record.history.attempted_at > Timestamp::UNIX_EPOCH);
+        let times: BTreeMap<_, _> = attempted
+            .map(|(name, record)| (name, format!("{:.0}", record.history.attempted_at)))
+            .collect();
+        write_whole(
+            &config.state.job_times(),
+            (serde_json::to_string_pretty(&times)? + "\n").as_bytes(),
+        )
     }
 
     pub fn history(&self, name: &str) -> Option<History> {
@@ -132,36 +161,68 @@ impl Timetable {
         JobRecord {
             history,
             skipped: false,
-            shared_at: self.records.get(&job.name).and_then(|record| record.shared_at),
+            shared_at: self
+                .records
+                .get(&job.name)
+                .and_then(|record| record.shared_at),
         }
     }
 
     /// A job of the fleet goes by the database's clock, so that all workers agree on its slots.
     pub fn skew_of(&self, job: &Job) -> SignedDuration {
-        if job.scope == Scope::Fleet { self.skew } else { SignedDuration::ZERO }
+        if job.scope == Scope::Fleet {
+            self.skew
+        } else {
+            SignedDuration::ZERO
+        }
     }
 
     pub fn due(&self, job: &Job, now: Timestamp) -> Due {
-        if job.enabled { job.schedule.due(self.history(&job.name), now + self.skew_of(job)) } else { Due::No }
+        if job.enabled {
+            job.schedule
+                .due(self.history(&job.name), now + self.skew_of(job))
+        } else {
+            Due::No
+        }
     }
 
     pub fn coming(&self, job: &Job, from: Timestamp) -> impl Iterator<Item = Timestamp> {
-        job.enabled.then(|| job.schedule.coming(self.history(&job.name), from)).into_iter().flatten()
+        job.enabled
+            .then(|| job.schedule.coming(self.history(&job.name), from))
+            .into_iter()
+            .flatten()
     }
 
     /// The earliest slot after `now`, by this host's clock.
-    pub fn next<'a>(&self, jobs: impl IntoIterator<Item = &'a Job>, now: Timestamp) -> Option<NextJob> {
+    pub fn next<'a>(
+        &self,
+        jobs: impl IntoIterator<Item = &'a Job>,
+        now: Timestamp,
+    ) -> Option<NextJob> {
         let first_slot = |job: &'a Job| {
             let skew = self.skew_of(job);
-            let slot = self.coming(job, now + skew).find(|slot| *slot > now + skew)?;
+            let slot = self
+                .coming(job, now + skew)
+                .find(|slot| *slot > now + skew)?;
             Some((slot - skew, job))
         };
-        let (at, job) = jobs.into_iter().filter_map(first_slot).min_by_key(|(at, _)| *at)?;
-        Some(NextJob { name: job.name.clone(), at })
+        let (at, job) = jobs
+            .into_iter()
+            .filter_map(first_slot)
+            .min_by_key(|(at, _)| *at)?;
+        Some(NextJob {
+            name: job.name.clone(),
+            at,
+        })
     }
 
     pub async fn last(&self, job: &Job, store: &Store) -> Result<Option<LastSlot>> {
-        let Some(JobRecord { history, skipped, .. }) = self.records.get(&job.name) else { return Ok(None) };
+        let Some(JobRecord {
+            history, skipped, ..
+        }) = self.records.get(&job.name)
+        else {
+            return Ok(None);
+        };
         let (at, fate) = if let Some(slot) = history.missed {
             (slot, Fate::Missed)
         } else if *skipped {

@@ -12,7 +12,8 @@ use crate::model::cost::Cost;
 use crate::store::Store;
 use crate::store::history::Sum;
 
-pub const LIST_PRICES: &str = "Dollars are list prices, as the CLI reports them. A subscription is not billed by them.";
+pub const LIST_PRICES: &str =
+    "Dollars are list prices, as the CLI reports them. A subscription is not billed by them.";
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, strum::Display, clap::ValueEnum)]
 #[serde(rename_all = "snake_case")]
@@ -50,9 +51,17 @@ pub struct Report {
 
 impl Row {
     fn add(&mut self, sum: &Sum) {
-        (self.runs, self.unpriced_runs, self.cost) =
-            (self.runs + sum.runs, self.unpriced_runs + sum.runs - sum.priced_runs, self.cost + sum.cost);
-        let Cost { input_tokens, cache_read_tokens, cache_write_tokens, .. } = self.cost;
+        (self.runs, self.unpriced_runs, self.cost) = (
+            self.runs + sum.runs,
+            self.unpriced_runs + sum.runs - sum.priced_runs,
+            self.cost + sum.cost,
+        );
+        let Cost {
+            input_tokens,
+            cache_read_tokens,
+            cache_write_tokens,
+            ..
+        } = self.cost;
         let input = input_tokens as f64 + cache_read_tokens as f64 + cache_write_tokens as f64;
         self.cache_hit_share = (input > 0.0).then(|| cache_read_tokens as f64 / input);
     }
@@ -63,28 +72,66 @@ impl Row {
 
     /// As in `$1.20 in 3 sessions, 1 of them unpriced`.
     pub fn worded(&self) -> String {
-        let unpriced =
-            if self.unpriced_runs > 0 { format!(", {} of them unpriced", self.unpriced_runs) } else { String::new() };
-        format!("${:.2} in {} session{}{unpriced}", self.usd(), self.runs, if self.runs == 1 { "" } else { "s" })
+        let unpriced = if self.unpriced_runs > 0 {
+            format!(", {} of them unpriced", self.unpriced_runs)
+        } else {
+            String::new()
+        };
+        format!(
+            "${:.2} in {} session{}{unpriced}",
+            self.usd(),
+            self.runs,
+            if self.runs == 1 { "" } else { "s" }
+        )
     }
 }
 
-pub async fn report(config: &Config, store: &Store, by: By, org: Option<&str>, since: Timestamp) -> Result<Report> {
+pub async fn report(
+    config: &Config,
+    store: &Store,
+    by: By,
+    org: Option<&str>,
+    since: Timestamp,
+) -> Result<Report> {
     let (zone, now) = (config.zone(), Timestamp::now());
-    // The store sums days at one offset from UTC, so each stretch between clock changes is asked for apart.
-    let changes =
-        zone.following(since).map(|change| change.timestamp()).take_while(|time| by == By::Day && *time < now);
-    let bounds: Vec<Timestamp> = [since].into_iter().chain(changes).chain([Timestamp::MAX]).collect();
-    let (mut rows, mut total) = (BTreeMap::<String, Row>::new(), Row { key: "total".to_owned(), ..Row::default() });
+    // The store sums days at one offset from UTC, so each stretch between clock changes is asked
+    // for apart.
+    let changes = zone
+        .following(since)
+        .map(|change| change.timestamp())
+        .take_while(|time| by == By::Day && *time < now);
+    let bounds: Vec<Timestamp> = [since]
+        .into_iter()
+        .chain(changes)
+        .chain([Timestamp::MAX])
+        .collect();
+    let (mut rows, mut total) = (
+        BTreeMap::<String, Row>::new(),
+        Row {
+            key: "total".to_owned(),
+            ..Row::default()
+        },
+    );
     for span in bounds.windows(2) {
         let offset_ms = i64::from(zone.to_offset(span[0]).seconds()) * 1000;
-        for sum in store.cost_sums(&by.to_string(), org, span[0]..span[1], offset_ms).await? {
+        for sum in store
+            .cost_sums(&by.to_string(), org, span[0]..span[1], offset_ms)
+            .await?
+        {
             let key = match by {
                 By::Day => date(&sum.key).unwrap_or_default(),
-                By::Worker if sum.key.is_empty() => config.identity.clone().unwrap_or_else(|| "worker".to_owned()),
+                By::Worker if sum.key.is_empty() => config
+                    .identity
+                    .clone()
+                    .unwrap_or_else(|| "worker".to_owned()),
                 _ => sum.key.clone(),
             };
-            rows.entry(key.clone()).or_insert_with(|| Row { key, ..Row::default() }).add(&sum);
+            rows.entry(key.clone())
+                .or_insert_with(|| Row {
+                    key,
+                    ..Row::default()
+                })
+                .add(&sum);
             total.add(&sum);
         }
     }
@@ -92,7 +139,13 @@ pub async fn report(config: &Config, store: &Store, by: By, org: Option<&str>, s
     if by != By::Day {
         rows.sort_by(|one, other| other.usd().total_cmp(&one.usd()));
     }
-    Ok(Report { by, since, rows, total, note: LIST_PRICES })
+    Ok(Report {
+        by,
+        since,
+        rows,
+        total,
+        note: LIST_PRICES,
+    })
 }
 
 fn date(day_number: &str) -> Option<String> {

@@ -19,21 +19,42 @@ impl Situation<'_> {
     /// What needs a person comes first, since a chat may cut the rest.
     pub async fn digest(&self, since: Timestamp) -> Result<String> {
         let (config, status) = (self.config, self.status().await?);
-        let (tasks, jobs): (Vec<Run>, Vec<Run>) =
-            self.store.runs_since(since, MAX_RUNS).await?.into_iter().rev().partition(|run| run.kind == Kind::Task);
-        let spent = cost::report(config, self.store, By::Org, None, since).await?.total;
-        let count = |stage| status.queues.values().filter_map(|queue| queue.get(&stage)).sum::<u64>();
+        let (tasks, jobs): (Vec<Run>, Vec<Run>) = self
+            .store
+            .runs_since(since, MAX_RUNS)
+            .await?
+            .into_iter()
+            .rev()
+            .partition(|run| run.kind == Kind::Task);
+        let spent = cost::report(config, self.store, By::Org, None, since)
+            .await?
+            .total;
+        let count = |stage| {
+            status
+                .queues
+                .values()
+                .filter_map(|queue| queue.get(&stage))
+                .sum::<u64>()
+        };
         let mut text = format!(
             "# agent-worker since {}\n\nAt list prices, {}. Tasks: {} in review, {} ready. {}\n",
             config.local_time(since),
             spent.worded(),
             count(Stage::Review),
             count(Stage::Ready),
-            if status.attention.is_empty() { "Nothing needs attention." } else { "" },
+            if status.attention.is_empty() {
+                "Nothing needs attention."
+            } else {
+                ""
+            },
         );
         let mut section = |heading: &str, lines: Vec<String>| {
             if !lines.is_empty() {
-                text = format!("{}\n\n## {heading}\n\n- {}\n", text.trim_end(), lines.join("\n- "));
+                text = format!(
+                    "{}\n\n## {heading}\n\n- {}\n",
+                    text.trim_end(),
+                    lines.join("\n- ")
+                );
             }
         };
         let items = status.attention.iter().map(|item| {
@@ -48,11 +69,19 @@ impl Situation<'_> {
         let holds = status.holds.iter().filter(|hold| !hold.needs_a_person());
         section(
             "Holds",
-            holds.map(|hold| markdown_line(&admission::explain(config, &Refusal::Held(hold.clone())), 300)).collect(),
+            holds
+                .map(|hold| {
+                    markdown_line(
+                        &admission::explain(config, &Refusal::Held(hold.clone())),
+                        300,
+                    )
+                })
+                .collect(),
         );
         section("Tasks", tasks.iter().map(task_line).collect());
         let mut by_name: BTreeMap<&str, Vec<&Run>> = BTreeMap::new();
-        jobs.iter().for_each(|run| by_name.entry(&run.subject).or_default().push(run));
+        jobs.iter()
+            .for_each(|run| by_name.entry(&run.subject).or_default().push(run));
         let job_line = |(name, runs): (&str, Vec<&Run>)| {
             let (last, failed) = (
                 runs.last().map(|run| run.standing()).unwrap_or_default(),
@@ -73,11 +102,22 @@ impl Situation<'_> {
 fn task_line(run: &Run) -> String {
     let mut facts = vec![run.standing()];
     facts.extend(
-        run.record.diff.iter().map(|diff| format!("{} file(s), +{} -{}", diff.files, diff.added, diff.removed)),
+        run.record
+            .diff
+            .iter()
+            .map(|diff| format!("{} file(s), +{} -{}", diff.files, diff.added, diff.removed)),
     );
-    facts.extend(run.cost.and_then(|cost| cost.usd).map(|usd| format!("${usd:.2}")));
-    let summary =
-        run.record.summary.as_ref().map(|summary| format!("\n  {}", markdown_line(summary, 200))).unwrap_or_default();
+    facts.extend(
+        run.cost
+            .and_then(|cost| cost.usd)
+            .map(|usd| format!("${usd:.2}")),
+    );
+    let summary = run
+        .record
+        .summary
+        .as_ref()
+        .map(|summary| format!("\n  {}", markdown_line(summary, 200)))
+        .unwrap_or_default();
     format!(
         "**{}** (run {}): {}{summary}",
         markdown_line(&run.title, 100),

@@ -45,13 +45,28 @@ impl ListedWorker {
         let until = |time| format!(" until {}", config.local_time(time));
         let since = matches!(self.state, Activity::Stopped | Activity::Silent)
             .then(|| format!("last seen {}", config.local_time(self.seen_at)));
-        let run = self
-            .current
-            .iter()
-            .map(|run| format!("{} {} (run {}): {}", run.kind, run.subject, run.short_id(), run.title));
-        let holds =
-            self.holds.iter().map(|hold| format!("{}{}", hold.reason, hold.until.map(until).unwrap_or_default()));
-        since.into_iter().chain(holds).chain(run).collect::<Vec<_>>().join("; ")
+        let run = self.current.iter().map(|run| {
+            format!(
+                "{} {} (run {}): {}",
+                run.kind,
+                run.subject,
+                run.short_id(),
+                run.title
+            )
+        });
+        let holds = self.holds.iter().map(|hold| {
+            format!(
+                "{}{}",
+                hold.reason,
+                hold.until.map(until).unwrap_or_default()
+            )
+        });
+        since
+            .into_iter()
+            .chain(holds)
+            .chain(run)
+            .collect::<Vec<_>>()
+            .join("; ")
     }
 }
 
@@ -59,9 +74,15 @@ impl Situation<'_> {
     /// Empty outside a fleet.
     pub fn workers(&self) -> Vec<ListedWorker> {
         let listed = |member: &Member| {
-            let runs =
-                self.open_runs.iter().chain(&self.others_runs).filter(|run| run.worker.as_ref() == Some(&member.name));
-            let current = runs.clone().find(|run| run.is_under_way() && run.phase != Phase::Waiting).cloned();
+            let runs = self
+                .open_runs
+                .iter()
+                .chain(&self.others_runs)
+                .filter(|run| run.worker.as_ref() == Some(&member.name));
+            let current = runs
+                .clone()
+                .find(|run| run.is_under_way() && run.phase != Phase::Waiting)
+                .cloned();
             let state = match member {
                 _ if member.report.stopped => Activity::Stopped,
                 _ if !member.is_alive => Activity::Silent,
@@ -69,36 +90,56 @@ impl Situation<'_> {
                 _ if member.report.holds.is_empty() => Activity::Idle,
                 _ => Activity::Held,
             };
-            (runs.count() > 0 || self.now < member.seen_at + FORGOTTEN_AFTER).then(|| ListedWorker {
-                name: member.name.clone(),
-                is_this: self.store.worker() == Some(&member.name),
-                state,
-                seen_at: member.seen_at,
-                current,
-                holds: member.report.holds.clone(),
+            (runs.count() > 0 || self.now < member.seen_at + FORGOTTEN_AFTER).then(|| {
+                ListedWorker {
+                    name: member.name.clone(),
+                    is_this: self.store.worker() == Some(&member.name),
+                    state,
+                    seen_at: member.seen_at,
+                    current,
+                    holds: member.report.holds.clone(),
+                }
             })
         };
         self.members.iter().filter_map(listed).collect()
     }
 
     pub fn live_others(&self) -> impl Iterator<Item = &Member> {
-        self.members.iter().filter(|member| member.is_alive && self.store.worker() != Some(&member.name))
+        self.members
+            .iter()
+            .filter(|member| member.is_alive && self.store.worker() != Some(&member.name))
     }
 
     /// Why nobody is settling a run that is not this worker's to settle.
     pub fn silence(&self, run: &Run) -> Option<Item> {
-        let member = self.members.iter().find(|member| run.worker.as_ref() == Some(&member.name));
+        let member = self
+            .members
+            .iter()
+            .find(|member| run.worker.as_ref() == Some(&member.name));
         let cause = match member {
             _ if run.attempts.abandoned => "it was abandoned and is not yet handed back".to_owned(),
             Some(member) if member.is_alive => return None,
             Some(member) => {
-                format!("its worker {} has been silent since {}", member.name, self.config.local_time(member.seen_at))
+                format!(
+                    "its worker {} has been silent since {}",
+                    member.name,
+                    self.config.local_time(member.seen_at)
+                )
             }
             None => "its worker has never been heard from".to_owned(),
         };
         let detail = format!("run {} is {}, and {cause}", run.short_id(), run.phase);
-        let item = Item::about(run, ItemKind::SilentWorker, detail, &format!("abandon {}", run.short_id()));
-        Some(Item { worker: None, failing_since: member.map(|member| member.seen_at), ..item })
+        let item = Item::about(
+            run,
+            ItemKind::SilentWorker,
+            detail,
+            &format!("abandon {}", run.short_id()),
+        );
+        Some(Item {
+            worker: None,
+            failing_since: member.map(|member| member.seen_at),
+            ..item
+        })
     }
 
     pub(super) async fn others_items(&self) -> Result<Vec<Item>> {
@@ -109,20 +150,30 @@ impl Situation<'_> {
             .filter_map(|run| self.silence(run).or_else(|| inbox::owed_write(run, &owed)))
             .collect();
         for Member { name, report, .. } in self.live_others() {
-            items.extend(report.holds.iter().filter_map(inbox::hold).map(|item| Item {
-                detail: format!("at the worker {name}: {}", item.detail),
-                worker: Some(name.clone()),
-                ..item
-            }));
+            items.extend(
+                report
+                    .holds
+                    .iter()
+                    .filter_map(inbox::hold)
+                    .map(|item| Item {
+                        detail: format!("at the worker {name}: {}", item.detail),
+                        worker: Some(name.clone()),
+                        ..item
+                    }),
+            );
         }
         Ok(items)
     }
 
-    /// Whether a task that this worker skips may yet be taken by another. `skips` are the others' notices.
+    /// Whether a task that this worker skips may yet be taken by another. `skips` are the others'
+    /// notices.
     pub(super) fn is_for_another(&self, org: &str, task: &str, skips: &[Notice]) -> bool {
         let skips_it = |member: &Member| {
-            skips.iter().any(|skip| skip.worker == member.name && skip.org == org && skip.subject == task)
+            skips
+                .iter()
+                .any(|skip| skip.worker == member.name && skip.org == org && skip.subject == task)
         };
-        self.live_others().any(|member| member.report.orgs.iter().any(|name| name == org) && !skips_it(member))
+        self.live_others()
+            .any(|member| member.report.orgs.iter().any(|name| name == org) && !skips_it(member))
     }
 }

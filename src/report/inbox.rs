@@ -34,22 +34,53 @@ impl Situation<'_> {
         let mut items: Vec<Item> = self.admission.holds.iter().filter_map(hold).collect();
         items.extend(self.daemon_down());
         items.extend(self.others_items().await?);
-        items.extend(self.open_runs.iter().filter_map(|run| owed_write(run, &notices).or_else(|| self.unsettled(run))));
-        let channels: Vec<String> = self.config.notify.iter().map(|channel| channel.name()).collect();
-        for notice in notices
+        items.extend(
+            self.open_runs
+                .iter()
+                .filter_map(|run| owed_write(run, &notices).or_else(|| self.unsettled(run))),
+        );
+        let channels: Vec<String> = self
+            .config
+            .notify
             .iter()
-            .filter(|notice| notice.kind == NoticeKind::NotifyFailing && channels.contains(&notice.subject))
-        {
-            items.push(Item::new(ItemKind::NotifyFailing, "", &notice.subject, &notice.detail, "digest --send"));
+            .map(|channel| channel.name())
+            .collect();
+        for notice in notices.iter().filter(|notice| {
+            notice.kind == NoticeKind::NotifyFailing && channels.contains(&notice.subject)
+        }) {
+            items.push(Item::new(
+                ItemKind::NotifyFailing,
+                "",
+                &notice.subject,
+                &notice.detail,
+                "digest --send",
+            ));
         }
         for org in &self.config.orgs {
-            let notices: Vec<&Notice> = notices.iter().filter(|notice| notice.org == org.name).collect();
-            let failing = notices.iter().filter(|notice| notice.kind == NoticeKind::TrackerFailing);
+            let notices: Vec<&Notice> = notices
+                .iter()
+                .filter(|notice| notice.org == org.name)
+                .collect();
+            let failing = notices
+                .iter()
+                .filter(|notice| notice.kind == NoticeKind::TrackerFailing);
             items.extend(failing.map(|notice| Item {
                 failing_since: Some(notice.since),
-                ..Item::new(ItemKind::TrackerFailing, &org.name, &org.name, &notice.detail, "doctor")
+                ..Item::new(
+                    ItemKind::TrackerFailing,
+                    &org.name,
+                    &org.name,
+                    &notice.detail,
+                    "doctor",
+                )
             }));
-            items.extend(self.store.troubled_in_review(&org.name).await?.iter().filter_map(troubled));
+            items.extend(
+                self.store
+                    .troubled_in_review(&org.name)
+                    .await?
+                    .iter()
+                    .filter_map(troubled),
+            );
             items.extend(self.stranded(org).await?);
             items.extend(self.passed_over(org, &notices).await?);
             for problem in health::problems(self.config, org, self.store).await? {
@@ -80,7 +111,12 @@ impl Situation<'_> {
                 next: format!("systemctl --user start {}", word(&unit.name)),
                 ..item("its service is enabled, and it is not running")
             }),
-            None => self.config.state.daemon_mark().exists().then(|| item("it ended without being asked to stop")),
+            None => self
+                .config
+                .state
+                .daemon_mark()
+                .exists()
+                .then(|| item("it ended without being asked to stop")),
         }
     }
 
@@ -91,7 +127,11 @@ impl Situation<'_> {
             Item::about(
                 run,
                 ItemKind::UnsettledRun,
-                format!("run {} is {}, and no worker is there to settle it", run.short_id(), run.phase),
+                format!(
+                    "run {} is {}, and no worker is there to settle it",
+                    run.short_id(),
+                    run.phase
+                ),
                 "once",
             )
         })
@@ -100,10 +140,21 @@ impl Situation<'_> {
     /// A task that no run was ever on is a person's own work.
     async fn stranded(&self, org: &Org) -> Result<Vec<Item>> {
         let mut items = Vec::new();
-        for task in self.store.known_tasks(&org.name, Stage::InProgress, MAX_TASKS).await? {
-            let last = self.store.runs_of(Some(&org.name), Kind::Task, &task.id, 1).await?.pop();
+        for task in self
+            .store
+            .known_tasks(&org.name, Stage::InProgress, MAX_TASKS)
+            .await?
+        {
+            let last = self
+                .store
+                .runs_of(Some(&org.name), Kind::Task, &task.id, 1)
+                .await?
+                .pop();
             // Another worker may know the org by another name.
-            let is_taken = self.others_runs.iter().any(|run| run.kind == Kind::Task && run.subject == task.id);
+            let is_taken = self
+                .others_runs
+                .iter()
+                .any(|run| run.kind == Kind::Task && run.subject == task.id);
             if !is_taken && last.map_or(org.is_local(), |run| run.phase == Phase::Closed) {
                 let next = format!("task release {}", word(&task.id));
                 let item = Item::new(
@@ -113,7 +164,10 @@ impl Situation<'_> {
                     "it is in progress, and no run is on it",
                     &next,
                 );
-                items.push(Item { title: task.title, ..item });
+                items.push(Item {
+                    title: task.title,
+                    ..item
+                });
             }
         }
         Ok(items)
@@ -123,21 +177,37 @@ impl Situation<'_> {
     async fn passed_over(&self, org: &Org, notices: &[&Notice]) -> Result<Vec<Item>> {
         let (mut items, mut starved) = (Vec::new(), BTreeMap::<String, Vec<_>>::new());
         let skips = self.store.others_notices(NoticeKind::SkippedTask).await?;
-        for task in self.store.known_tasks(&org.name, Stage::Ready, MAX_TASKS).await? {
+        for task in self
+            .store
+            .known_tasks(&org.name, Stage::Ready, MAX_TASKS)
+            .await?
+        {
             let notice = notices
                 .iter()
                 .find(|notice| notice.subject == task.id)
                 .map(|notice| (notice.kind, notice.detail.clone()));
             let item = |kind, detail| Item {
                 title: task.title.clone(),
-                ..Item::new(kind, &org.name, &task.id, detail, &format!("why {}", word(&task.id)))
+                ..Item::new(
+                    kind,
+                    &org.name,
+                    &task.id,
+                    detail,
+                    &format!("why {}", word(&task.id)),
+                )
             };
             let reason = match (notice, self.admission.refusal(Want::TaskSession)) {
-                (Some((NoticeKind::SkippedTask, _)), _) if self.is_for_another(&org.name, &task.id, &skips) => {
+                (Some((NoticeKind::SkippedTask, _)), _)
+                    if self.is_for_another(&org.name, &task.id, &skips) =>
+                {
                     Ok("it is left to another worker".to_owned())
                 }
-                (Some((NoticeKind::SkippedTask, detail)), _) => Err(item(ItemKind::SkippedTask, detail)),
-                (Some((NoticeKind::ParkedTask, detail)), _) => Err(item(ItemKind::ParkedTask, detail)),
+                (Some((NoticeKind::SkippedTask, detail)), _) => {
+                    Err(item(ItemKind::SkippedTask, detail))
+                }
+                (Some((NoticeKind::ParkedTask, detail)), _) => {
+                    Err(item(ItemKind::ParkedTask, detail))
+                }
                 (_, Some(Refusal::OutsideHours(_))) => continue,
                 (Some((NoticeKind::WaitingTask, detail)), _) => Ok(detail),
                 (_, Some(refusal)) => Ok(admission::explain(self.config, &refusal)),
@@ -146,20 +216,35 @@ impl Situation<'_> {
                 }
                 _ => Ok("other work is ahead of it".to_owned()),
             };
-            let waited = self.store.stamp(self.now).duration_since(task.moved_at).try_into().unwrap_or(Duration::ZERO);
+            let waited = self
+                .store
+                .stamp(self.now)
+                .duration_since(task.moved_at)
+                .try_into()
+                .unwrap_or(Duration::ZERO);
             match reason {
                 Err(item) => items.push(item),
                 Ok(reason) if waited > STARVED_AFTER => {
                     let detail = format!("it has been Ready for {}, as {reason}", duration(waited));
-                    starved.entry(reason).or_default().push(item(ItemKind::StarvedTask, detail));
+                    starved
+                        .entry(reason)
+                        .or_default()
+                        .push(item(ItemKind::StarvedTask, detail));
                 }
                 Ok(_) => {}
             }
         }
         for mut alike in starved.into_values() {
-            let more = if alike.len() > 1 { format!("; so have {} more", alike.len() - 1) } else { String::new() };
+            let more = if alike.len() > 1 {
+                format!("; so have {} more", alike.len() - 1)
+            } else {
+                String::new()
+            };
             let first = alike.swap_remove(0);
-            items.push(Item { detail: first.detail.clone() + &more, ..first });
+            items.push(Item {
+                detail: first.detail.clone() + &more,
+                ..first
+            });
         }
         Ok(items)
     }
@@ -167,9 +252,15 @@ impl Situation<'_> {
     async fn jobs(&self) -> Result<Vec<Item>> {
         let mut items = Vec::new();
         for job in self.jobs.jobs.iter().filter(|job| job.enabled) {
-            if let Some(slot) = self.timetable.history(&job.name).and_then(|history| history.missed) {
-                let detail =
-                    format!("its slot of {} expired before the worker got to it", self.config.local_time(slot));
+            if let Some(slot) = self
+                .timetable
+                .history(&job.name)
+                .and_then(|history| history.missed)
+            {
+                let detail = format!(
+                    "its slot of {} expired before the worker got to it",
+                    self.config.local_time(slot)
+                );
                 items.push(Item::new(
                     ItemKind::MissedJob,
                     &job.org,
@@ -180,24 +271,35 @@ impl Situation<'_> {
             } else if self.timetable.history(&job.name).is_some() {
                 // The last one that ended, so that the item stays while the next is under way.
                 let runs = self.store.runs_of_job(job, 2).await?;
-                items.extend(runs.iter().find(|run| run.phase == Phase::Closed).and_then(troubled));
+                items.extend(
+                    runs.iter()
+                        .find(|run| run.phase == Phase::Closed)
+                        .and_then(troubled),
+                );
             }
         }
-        let name = |path: &std::path::Path| path.file_name().unwrap_or_default().to_string_lossy().into_owned();
-        items.extend(
-            self.jobs
-                .broken
-                .iter()
-                .map(|(path, cause)| Item::new(ItemKind::BrokenJob, "", &name(path), cause, "job list")),
-        );
+        let name = |path: &std::path::Path| {
+            path.file_name()
+                .unwrap_or_default()
+                .to_string_lossy()
+                .into_owned()
+        };
+        items.extend(self.jobs.broken.iter().map(|(path, cause)| {
+            Item::new(ItemKind::BrokenJob, "", &name(path), cause, "job list")
+        }));
         Ok(items)
     }
 }
 
 pub(super) fn owed_write(run: &Run, notices: &[Notice]) -> Option<Item> {
-    let notice = notices.iter().find(|notice| notice.kind == NoticeKind::OwedWrite && notice.subject == run.id)?;
+    let notice = notices
+        .iter()
+        .find(|notice| notice.kind == NoticeKind::OwedWrite && notice.subject == run.id)?;
     let detail = format!("run {} is {}: {}", run.short_id(), run.phase, notice.detail);
-    Some(Item { failing_since: Some(notice.since), ..Item::about(run, ItemKind::OwedWrite, detail, "doctor") })
+    Some(Item {
+        failing_since: Some(notice.since),
+        ..Item::about(run, ItemKind::OwedWrite, detail, "doctor")
+    })
 }
 
 pub(super) fn hold(hold: &Hold) -> Option<Item> {
@@ -206,8 +308,15 @@ pub(super) fn hold(hold: &Hold) -> Option<Item> {
         HoldReason::Login | HoldReason::ClaudeUnavailable => "doctor --live",
         _ => "doctor",
     };
-    (hold.needs_a_person() || hold.reason == HoldReason::Billing)
-        .then(|| Item::new(ItemKind::Hold, "", &hold.reason.to_string(), &hold.detail, next))
+    (hold.needs_a_person() || hold.reason == HoldReason::Billing).then(|| {
+        Item::new(
+            ItemKind::Hold,
+            "",
+            &hold.reason.to_string(),
+            &hold.detail,
+            next,
+        )
+    })
 }
 
 fn troubled(run: &Run) -> Option<Item> {
@@ -220,11 +329,19 @@ fn troubled(run: &Run) -> Option<Item> {
         _ if run.flags.is_empty() => return None,
         _ => ItemKind::FlaggedRun,
     };
-    let detail = if run.reasons.is_empty() { run.standing() } else { run.joined_reasons("; ") };
+    let detail = if run.reasons.is_empty() {
+        run.standing()
+    } else {
+        run.joined_reasons("; ")
+    };
     Some(Item::about(
         run,
         kind,
         detail,
-        &format!("{} {}", if run.is_command() { "logs" } else { "runs" }, run.short_id()),
+        &format!(
+            "{} {}",
+            if run.is_command() { "logs" } else { "runs" },
+            run.short_id()
+        ),
     ))
 }

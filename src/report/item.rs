@@ -6,7 +6,18 @@ use serde::Serialize;
 use crate::model::run::{Kind, Run};
 use crate::model::text::one_line;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::Display, strum::VariantNames)]
+#[derive(
+    Debug,
+    Clone,
+    Copy,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    strum::Display,
+    strum::VariantNames,
+)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum ItemKind {
@@ -48,8 +59,18 @@ pub struct Item {
 }
 
 impl Item {
-    pub(super) fn new(kind: ItemKind, org: &str, subject: &str, detail: impl Into<String>, next: &str) -> Self {
-        let (org, subject, next) = (org.to_owned(), subject.to_owned(), format!("agent-worker {next}"));
+    pub(super) fn new(
+        kind: ItemKind,
+        org: &str,
+        subject: &str,
+        detail: impl Into<String>,
+        next: &str,
+    ) -> Self {
+        let (org, subject, next) = (
+            org.to_owned(),
+            subject.to_owned(),
+            format!("agent-worker {next}"),
+        );
         Self {
             kind,
             org,
@@ -64,7 +85,11 @@ impl Item {
     }
 
     pub(super) fn about(run: &Run, kind: ItemKind, detail: String, next: &str) -> Self {
-        let title = if run.kind == Kind::Task { run.title.clone() } else { String::new() };
+        let title = if run.kind == Kind::Task {
+            run.title.clone()
+        } else {
+            String::new()
+        };
         Self {
             title,
             run: Some(run.id.clone()),
@@ -75,13 +100,35 @@ impl Item {
 
     /// What stays the same for as long as this is one problem. A job that fails each hour is one.
     pub fn key(&self) -> String {
-        let is_about_a_run = matches!(self.kind, ItemKind::Question | ItemKind::FailedRun | ItemKind::FlaggedRun);
-        let run = self.run.as_deref().filter(|_| is_about_a_run && !self.title.is_empty());
-        format!("{} {} {} {}", self.kind, self.org, self.subject, run.unwrap_or_default())
+        let is_about_a_run = matches!(
+            self.kind,
+            ItemKind::Question | ItemKind::FailedRun | ItemKind::FlaggedRun
+        );
+        let run = self
+            .run
+            .as_deref()
+            .filter(|_| is_about_a_run && !self.title.is_empty());
+        format!(
+            "{} {} {} {}",
+            self.kind,
+            self.org,
+            self.subject,
+            run.unwrap_or_default()
+        )
     }
 
     pub fn heading(&self) -> String {
-        let title = if self.title.is_empty() { String::new() } else { format!(" \"{}\"", one_line(&self.title, 72)) };
-        format!("{} {}{title}", self.kind.to_string().replace('_', " "), self.subject).trim_end().to_owned()
+        let title = if self.title.is_empty() {
+            String::new()
+        } else {
+            format!(" \"{}\"", one_line(&self.title, 72))
+        };
+        format!(
+            "{} {}{title}",
+            self.kind.to_string().replace('_', " "),
+            self.subject
+        )
+        .trim_end()
+        .to_owned()
     }
 }

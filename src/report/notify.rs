@@ -1,4 +1,5 @@
-//! Telling a person, through a webhook or a program. A webhook's URL is a secret, and is in no message.
+//! Telling a person, through a webhook or a program. A webhook's URL is a secret, and is in no
+//! message.
 
 use std::time::Duration;
 
@@ -30,25 +31,44 @@ pub struct Message {
 
 impl Message {
     pub fn about(item: &Item, config: &Config) -> Self {
-        let sender =
-            config.identity.as_ref().map_or_else(|| "agent-worker".to_owned(), |name| format!("agent-worker ({name})"));
-        let line = format!("{sender}: {}: {}", item.heading(), one_line(&item.detail, 1000));
+        let sender = config.identity.as_ref().map_or_else(
+            || "agent-worker".to_owned(),
+            |name| format!("agent-worker ({name})"),
+        );
+        let line = format!(
+            "{sender}: {}: {}",
+            item.heading(),
+            one_line(&item.detail, 1000)
+        );
         let plain = without_mentions(&printable(&format!("{line}\nNext: {}", item.next)));
         Self {
             plain,
-            markdown: format!("{}\nNext: {}", markdown_line(&line, 1500), markdown_line(&item.next, 200)),
+            markdown: format!(
+                "{}\nNext: {}",
+                markdown_line(&line, 1500),
+                markdown_line(&item.next, 200)
+            ),
             data: json!(item),
         }
     }
 
     pub fn digest(markdown: &str) -> Self {
-        Self { plain: markdown.to_owned(), markdown: markdown.to_owned(), data: json!({ "kind": "digest" }) }
+        Self {
+            plain: markdown.to_owned(),
+            markdown: markdown.to_owned(),
+            data: json!({ "kind": "digest" }),
+        }
     }
 
     /// Slack reads `text`, Discord `content`, and ntfy `message`.
     fn webhook_body(&self) -> Value {
-        let cut =
-            |text: &str, bytes| if text.len() > bytes { format!("{}…", clip(text, bytes)) } else { text.to_owned() };
+        let cut = |text: &str, bytes| {
+            if text.len() > bytes {
+                format!("{}…", clip(text, bytes))
+            } else {
+                text.to_owned()
+            }
+        };
         json!({
             "text": cut(&self.plain, SLACK_BYTES).replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;"),
             "content": cut(&self.markdown, DISCORD_BYTES),
@@ -93,12 +113,16 @@ impl Message {
 }
 
 pub async fn ping(name: &str) -> Result<()> {
-    request(name, "heartbeat_url_env", |client, url| client.get(url)).await.context("cannot ping the heartbeat URL")
+    request(name, "heartbeat_url_env", |client, url| client.get(url))
+        .await
+        .context("cannot ping the heartbeat URL")
 }
 
 /// The URL in the secret called `name`.
 pub fn url(name: &str, key: &str) -> Result<url::Url> {
-    let url = url::Url::parse(&secrets::require(name, key)?).ok().filter(|url| url.scheme().starts_with("http"));
+    let url = url::Url::parse(&secrets::require(name, key)?)
+        .ok()
+        .filter(|url| url.scheme().starts_with("http"));
     url.with_context(|| format!("{name} (`{key}`) does not hold an http or https URL; correct it"))
 }
 
@@ -108,8 +132,11 @@ async fn request(
     build: impl FnOnce(reqwest::Client, url::Url) -> reqwest::RequestBuilder,
 ) -> Result<()> {
     let url = url(name, key)?;
-    let status =
-        build(http::client(&url, TIME_LIMIT)?, url).send().await.map_err(|error| anyhow!(http::cause(error)))?.status();
+    let status = build(http::client(&url, TIME_LIMIT)?, url)
+        .send()
+        .await
+        .map_err(|error| anyhow!(http::cause(error)))?
+        .status();
     ensure!(status.is_success(), "it answered {status}");
     Ok(())
 }

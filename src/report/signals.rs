@@ -24,16 +24,22 @@ pub struct ListedSignal {
 pub async fn list(orgs: &[&Org], store: &Store, now: Timestamp) -> Result<Vec<ListedSignal>> {
     let mut listed = Vec::new();
     for org in orgs {
-        listed.extend(store.signals(&org.name).await?.into_iter().map(|signal| ListedSignal {
-            id: signal.id.to_string(),
-            org: org.name.clone(),
-            kind: signal.kind,
-            strength: (signal.strength_at(now) * 1e3).round() / 1e3,
-            days_left: signal.days_left(now),
-            expired: !signal.is_live(now),
-            created_at: signal.created_at,
-            text: signal.text,
-        }));
+        listed.extend(
+            store
+                .signals(&org.name)
+                .await?
+                .into_iter()
+                .map(|signal| ListedSignal {
+                    id: signal.id.to_string(),
+                    org: org.name.clone(),
+                    kind: signal.kind,
+                    strength: (signal.strength_at(now) * 1e3).round() / 1e3,
+                    days_left: signal.days_left(now),
+                    expired: !signal.is_live(now),
+                    created_at: signal.created_at,
+                    text: signal.text,
+                }),
+        );
     }
     listed.sort_by_key(|signal| signal.kind);
     Ok(listed)

@@ -30,8 +30,11 @@ pub struct Situation<'a> {
 
 impl<'a> Situation<'a> {
     pub async fn read(config: &'a Config, store: &'a Store) -> Result<Self> {
-        let (open_runs, others_runs) =
-            store.all_open_runs().await?.into_iter().partition(|run| store.is_to_settle(run));
+        let (open_runs, others_runs) = store
+            .all_open_runs()
+            .await?
+            .into_iter()
+            .partition(|run| store.is_to_settle(run));
         Ok(Self {
             config,
             store,
@@ -48,7 +51,12 @@ impl<'a> Situation<'a> {
 
     /// Whether one of the run's own processes is alive, or the worker is inspecting its work.
     pub fn is_live(&self, run: &Run) -> bool {
-        let is_being_inspected = self.worker.is_some() && run.phase == Phase::Exited && !run.attempts.inspected;
-        is_being_inspected || RunFolder::of(&self.config.state, &run.id).live_children().next().is_some()
+        let is_being_inspected =
+            self.worker.is_some() && run.phase == Phase::Exited && !run.attempts.inspected;
+        is_being_inspected
+            || RunFolder::of(&self.config.state, &run.id)
+                .live_children()
+                .next()
+                .is_some()
     }
 }

@@ -49,15 +49,27 @@ impl Situation<'_> {
         Ok(Status {
             attention: self.inbox().await?,
             current: self.open_runs.iter().find(|run| self.is_live(run)).cloned(),
-            waiting: self.open_runs.iter().filter(|run| run.phase == Phase::Waiting).cloned().collect(),
+            waiting: self
+                .open_runs
+                .iter()
+                .filter(|run| run.phase == Phase::Waiting)
+                .cloned()
+                .collect(),
             holds: self.admission.holds.clone(),
             worker: self.worker.clone(),
             workers: self.workers(),
             next_job: self.timetable.next(&self.jobs.jobs, now),
             next_tasks,
             queues,
-            today: cost::report(config, store, By::Org, None, midnight).await?.total,
-            quota: store.readings().await?.into_iter().filter(|reading| now < reading.resets_at).collect(),
+            today: cost::report(config, store, By::Org, None, midnight)
+                .await?
+                .total,
+            quota: store
+                .readings()
+                .await?
+                .into_iter()
+                .filter(|reading| now < reading.resets_at)
+                .collect(),
             signals: signals::list(&config.orgs(None)?, store, now)
                 .await?
                 .into_iter()

@@ -29,7 +29,9 @@ pub async fn probe(context: &RunContext<'_>, run: &Run, policy: Policy) -> Resul
         State::Ended(exit) => exit,
     };
     if run.is_command() {
-        return Ok(Child::Ended(verdict::of_command("the command", &exit).into()));
+        return Ok(Child::Ended(
+            verdict::of_command("the command", &exit).into(),
+        ));
     }
     let recap = Recap::of(&attempt);
     let mut verdict = verdict::of_session(&exit, &recap, context.folder.account().as_ref());
@@ -39,13 +41,19 @@ pub async fn probe(context: &RunContext<'_>, run: &Run, policy: Policy) -> Resul
     }
     verdict.cost = cost_so_far(context, run, &recap);
 
-    let holds = Holds { config: context.config, store: context.store };
-    holds.learn_from(&verdict, &recap, lifecycle::progress(run, &verdict, policy)).await?;
+    let holds = Holds {
+        config: context.config,
+        store: context.store,
+    };
+    holds
+        .learn_from(&verdict, &recap, lifecycle::progress(run, &verdict, policy))
+        .await?;
     Ok(Child::Ended(verdict.into()))
 }
 
 fn cost_so_far(context: &RunContext<'_>, run: &Run, latest: &Recap) -> Option<Cost> {
-    let earlier = (1..run.attempts.count).map(|number| Recap::of(&context.folder.attempt(number)).cost);
+    let earlier =
+        (1..run.attempts.count).map(|number| Recap::of(&context.folder.attempt(number)).cost);
     let reports: Vec<Option<Cost>> = earlier.chain([latest.cost]).collect();
     Cost::of_session(&reports, || {
         let folder = claude_folder(&Environment::new(context.config));
@@ -90,6 +98,10 @@ async fn pass_on_signals(context: &RunContext<'_>, run: &Run) -> Result<()> {
 
 /// A session may itself move its task to Review.
 async fn is_taken_away(context: &RunContext<'_>, run: &Run) -> Result<bool> {
-    let stage = context.tracker()?.task(&run.subject).await?.map(|task| task.status);
+    let stage = context
+        .tracker()?
+        .task(&run.subject)
+        .await?
+        .map(|task| task.status);
     Ok(!matches!(stage, Some(Stage::InProgress | Stage::Review)))
 }

@@ -20,14 +20,20 @@ pub struct RunContext<'a> {
     pub parent: &'a Parent,
     pub shutdown: &'a Shutdown,
     org_name: String,
-    /// `None` if the org has left the config. The run's process is still waited for, and its cost stored.
+    /// `None` if the org has left the config. The run's process is still waited for, and its cost
+    /// stored.
     org: Option<(&'a Org, &'a dyn Tracker)>,
     /// Whether a stopping worker still sees the run to its end.
     is_current: Cell<bool>,
 }
 
 impl<'a> RunContext<'a> {
-    pub fn new(resources: &'a Resources, run: &Run, parent: &'a Parent, shutdown: &'a Shutdown) -> Self {
+    pub fn new(
+        resources: &'a Resources,
+        run: &Run,
+        parent: &'a Parent,
+        shutdown: &'a Shutdown,
+    ) -> Self {
         let org = resources.config.find_org(&run.org);
         Self {
             config: &resources.config,
@@ -51,13 +57,20 @@ impl<'a> RunContext<'a> {
 
     pub fn memory(&self) -> Result<OrgMemory<'a>> {
         let (org, tracker) = self.org_and_tracker()?;
-        Ok(OrgMemory { config: self.config, org, tracker, store: self.store })
+        Ok(OrgMemory {
+            config: self.config,
+            org,
+            tracker,
+            store: self.store,
+        })
     }
 
     fn org_and_tracker(&self) -> Result<(&'a Org, &'a dyn Tracker)> {
         self.org.with_context(|| {
             let (name, path) = (&self.org_name, self.config.path.display());
-            format!("its org `{name}` is not in {path}; put it back, so that the run can be settled")
+            format!(
+                "its org `{name}` is not in {path}; put it back, so that the run can be settled"
+            )
         })
     }
 

@@ -7,7 +7,8 @@ use jiff::Timestamp;
 
 use crate::model::admission::Refusal;
 use crate::model::lifecycle::{
-    self, Child, Effect, Facts, FolderContents, Inspection, Lookup, Policy, Precheck, Sighting, Step, UnusedSlot,
+    self, Child, Effect, Facts, FolderContents, Inspection, Lookup, Policy, Precheck, Sighting,
+    Step, UnusedSlot,
 };
 use crate::model::outbox::Owed;
 use crate::model::run::{Phase, Run, Verdict};
@@ -50,11 +51,23 @@ impl<'a, S: Steps> Driver<'a, S> {
     /// `failed_at` is when this process last failed to take the run further, if it has.
     pub fn new(steps: &'a mut S, policy: Policy, failed_at: Option<Timestamp>) -> Self {
         let quiet_since = failed_at.unwrap_or_else(|| steps.now());
-        Self { steps, facts: Facts { policy, quiet_since, ..Facts::default() }, may_retry: failed_at.is_none() }
+        Self {
+            steps,
+            facts: Facts {
+                policy,
+                quiet_since,
+                ..Facts::default()
+            },
+            may_retry: failed_at.is_none(),
+        }
     }
 
     /// Takes `run` as far as it can go. `decide` is `lifecycle::next`, unless a test plants a bug.
-    pub async fn drive(mut self, run: &mut Run, decide: impl Fn(&Run, &Facts, Timestamp) -> Step) -> Result<()> {
+    pub async fn drive(
+        mut self,
+        run: &mut Run,
+        decide: impl Fn(&Run, &Facts, Timestamp) -> Step,
+    ) -> Result<()> {
         loop {
             // A stopping worker resumes no session.
             if run.phase == Phase::Waiting && self.steps.is_stopping() {
@@ -71,7 +84,13 @@ impl<'a, S: Steps> Driver<'a, S> {
     async fn take(&mut self, step: Step, run: &mut Run) -> Result<()> {
         let Self { steps, facts, .. } = self;
         let asked_at = steps.now();
-        let lookup = |is_there| if is_there { Lookup::Found } else { Lookup::Absent { asked_at } };
+        let lookup = |is_there| {
+            if is_there {
+                Lookup::Found
+            } else {
+                Lookup::Absent { asked_at }
+            }
+        };
         match step {
             Step::ReadTask => {
                 let stage = steps.read_task(run).await?;
@@ -122,13 +141,20 @@ impl<'a, S: Steps> Driver<'a, S> {
     }
 
     /// `Ok` if the run can go on in this pass. The lifecycle looks before it writes again.
-    async fn after_failed(&mut self, effect: Effect, error: anyhow::Error, run: &mut Run) -> Result<()> {
+    async fn after_failed(
+        &mut self,
+        effect: Effect,
+        error: anyhow::Error,
+        run: &mut Run,
+    ) -> Result<()> {
         self.facts.quiet_since = self.steps.now();
         if matches!(effect, Effect::Create(owed) if settles(owed, &error)) {
             self.facts.lookup = Some(Lookup::Refused(format!("{error:#}")));
             return Ok(());
         }
-        let Some(kind) = Fault::kind_of(&error) else { return Err(error) };
+        let Some(kind) = Fault::kind_of(&error) else {
+            return Err(error);
+        };
         let did_nothing = match kind {
             FaultKind::Refused => true,
             // A create may take several requests, of which only the last was deferred.

@@ -20,7 +20,12 @@ pub async fn read_stage(context: &RunContext<'_>, run: &Run) -> Result<Option<St
 }
 
 /// `false` if the tracker refused, because the task had left `from`.
-pub async fn move_task(context: &RunContext<'_>, run: &Run, from: Stage, to: Stage) -> Result<bool> {
+pub async fn move_task(
+    context: &RunContext<'_>,
+    run: &Run,
+    from: Stage,
+    to: Stage,
+) -> Result<bool> {
     let is_moved = context.tracker()?.move_task(&run.subject, from, to).await?;
     note_stage(context, run, Some(to)).await?;
     Ok(is_moved)
@@ -31,13 +36,24 @@ async fn note_stage(context: &RunContext<'_>, run: &Run, stage: Option<Stage>) -
     if context.org()?.is_local() {
         return Ok(());
     }
-    context.store.note_stage(&run.org, &run.subject, stage).await
+    context
+        .store
+        .note_stage(&run.org, &run.subject, stage)
+        .await
 }
 
 /// Whether the session has written its entry to the tracker itself.
 pub async fn has_entry(context: &RunContext<'_>, run: &Run) -> Result<bool> {
-    let heads = context.tracker()?.entry_heads(Selection::OfSession(&run.id)).await;
-    let Some(head) = heads.context("cannot tell whether the session journaled")?.pop() else { return Ok(false) };
+    let heads = context
+        .tracker()?
+        .entry_heads(Selection::OfSession(&run.id))
+        .await;
+    let Some(head) = heads
+        .context("cannot tell whether the session journaled")?
+        .pop()
+    else {
+        return Ok(false);
+    };
     remember(context, run, head).await;
     Ok(true)
 }
@@ -45,14 +61,22 @@ pub async fn has_entry(context: &RunContext<'_>, run: &Run) -> Result<bool> {
 pub async fn has_arrived(context: &RunContext<'_>, run: &Run, owed: Owed) -> Result<bool> {
     let tracker = context.tracker()?;
     match owed {
-        Owed::Account | Owed::Draft => tracker.has_whole_entry(&entry_for(context, run, owed)).await,
+        Owed::Account | Owed::Draft => {
+            tracker
+                .has_whole_entry(&entry_for(context, run, owed))
+                .await
+        }
         Owed::Receipt => {
             let opening = receipt::opening(run);
             let comments = tracker.comments(&run.subject).await?;
-            Ok(comments.iter().any(|comment| comment.text.contains(&opening)))
+            Ok(comments
+                .iter()
+                .any(|comment| comment.text.contains(&opening)))
         }
         Owed::Proposal(index) => {
-            let Some(proposed) = proposal(context, run, index)? else { return Ok(true) };
+            let Some(proposed) = proposal(context, run, index)? else {
+                return Ok(true);
+            };
             let namesakes = tracker.tasks_titled(&proposed.title).await?;
             Ok(namesakes.iter().any(|task| task.status != Stage::Done))
         }
@@ -66,9 +90,16 @@ pub async fn create(context: &RunContext<'_>, run: &Run, owed: Owed) -> Result<(
             let entry = entry_for(context, run, owed);
             // Before the write, since one whose reply is lost is not made again.
             remember(context, run, entry.clone()).await;
-            tracker.write_entry(&entry).await.context("cannot write the journal entry")
+            tracker
+                .write_entry(&entry)
+                .await
+                .context("cannot write the journal entry")
         }
-        Owed::Receipt => tracker.comment(&run.subject, &receipt::text(run, context.config)).await,
+        Owed::Receipt => {
+            tracker
+                .comment(&run.subject, &receipt::text(run, context.config))
+                .await
+        }
         Owed::Proposal(index) => {
             // A nightly job tends to propose the same thing each night.
             let is_open_already = has_arrived(context, run, owed).await?;
@@ -84,14 +115,26 @@ pub async fn create(context: &RunContext<'_>, run: &Run, owed: Owed) -> Result<(
 async fn remember(context: &RunContext<'_>, run: &Run, entry: Entry) {
     let remembered = async { context.memory()?.remember(entry).await };
     if let Err(error) = remembered.await {
-        tracing::warn!("the entry of run {} is not yet in the mirror: {error:#}", run.short_id());
+        tracing::warn!(
+            "the entry of run {} is not yet in the mirror: {error:#}",
+            run.short_id()
+        );
     }
 }
 
 fn proposal(context: &RunContext<'_>, run: &Run, index: usize) -> Result<Option<NewTask>> {
-    let Some(proposal) = context.folder.proposals().into_iter().nth(index) else { return Ok(None) };
-    let workplace = context.config.workplace_name(context.org()?, &run.workplace);
-    let credit = format!("Proposed by {} {}, in {}", run.kind, run.subject, token(&run.id));
+    let Some(proposal) = context.folder.proposals().into_iter().nth(index) else {
+        return Ok(None);
+    };
+    let workplace = context
+        .config
+        .workplace_name(context.org()?, &run.workplace);
+    let credit = format!(
+        "Proposed by {} {}, in {}",
+        run.kind,
+        run.subject,
+        token(&run.id)
+    );
     Ok(Some(NewTask {
         title: proposal.title,
         body: format!("{}\n\n{credit}", proposal.body.trim()),

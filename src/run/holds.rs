@@ -30,19 +30,29 @@ pub struct Holds<'a> {
 impl Holds<'_> {
     /// A hold is probed only when something wants to start, and nothing else is in its way.
     pub async fn admit(&self, want: Want, parent: &Parent) -> Result<Result<(), Refusal>> {
-        let Some(refusal) = self.refusal(want).await? else { return Ok(Ok(())) };
-        let Some(kept) = self.due_for_a_probe(&refusal).await? else { return Ok(Err(refusal)) };
+        let Some(refusal) = self.refusal(want).await? else {
+            return Ok(Ok(()));
+        };
+        let Some(kept) = self.due_for_a_probe(&refusal).await? else {
+            return Ok(Err(refusal));
+        };
         self.probe_login(kept, parent).await?;
         Ok(self.refusal(want).await?.map_or(Ok(()), Err))
     }
 
     async fn refusal(&self, want: Want) -> Result<Option<Refusal>> {
-        Ok(admission::read(self.config, self.store).await?.refusal(want))
+        Ok(admission::read(self.config, self.store)
+            .await?
+            .refusal(want))
     }
 
     async fn due_for_a_probe(&self, refusal: &Refusal) -> Result<Option<KeptHold>> {
-        let Refusal::Held(hold) = refusal else { return Ok(None) };
-        let Some(kept) = self.kept(hold.reason).await? else { return Ok(None) };
+        let Refusal::Held(hold) = refusal else {
+            return Ok(None);
+        };
+        let Some(kept) = self.kept(hold.reason).await? else {
+            return Ok(None);
+        };
         if !hold.is_probed() || kept.hold != *hold {
             return Ok(None);
         }
@@ -54,7 +64,11 @@ impl Holds<'_> {
     async fn probe_login(&self, kept: KeptHold, parent: &Parent) -> Result<()> {
         let environment = Environment::new(self.config);
         let claude = find_claude(self.config, &environment).map_err(anyhow::Error::msg)?;
-        let probe = Probe { claude: &claude, environment: &environment, parent };
+        let probe = Probe {
+            claude: &claude,
+            environment: &environment,
+            parent,
+        };
         let (exit, recap) = probe.tiny_session(self.config.limits.allow_overage).await?;
         if exit.is_cancelled() {
             return Ok(());
@@ -64,18 +78,31 @@ impl Holds<'_> {
         if recap.ending.is_none() && matches!(verdict.setback, None | Some(Setback::Vanished)) {
             verdict.setback = Some(Setback::ClaudeUnavailable);
         }
-        let progress = Progress { worked: false, has_resumes_left: false };
+        let progress = Progress {
+            worked: false,
+            has_resumes_left: false,
+        };
         let found = self.set_hold(&verdict, &recap, progress).await?;
         if found != Some(kept.hold.reason) {
             tracing::info!("the {} hold is lifted", kept.hold.reason);
-            self.store.keep_hold(&KeptHold { lifted: true, ..kept }).await?;
+            self.store
+                .keep_hold(&KeptHold {
+                    lifted: true,
+                    ..kept
+                })
+                .await?;
         }
         Ok(())
     }
 
-    /// Stores what a session has shown about the login. It comes before the run's own row, so that no
-    /// crash can leave a task Ready again with no hold in its way.
-    pub async fn learn_from(&self, verdict: &Verdict, recap: &Recap, progress: Progress) -> Result<()> {
+    /// Stores what a session has shown about the login. It comes before the run's own row, so that
+    /// no crash can leave a task Ready again with no hold in its way.
+    pub async fn learn_from(
+        &self,
+        verdict: &Verdict,
+        recap: &Recap,
+        progress: Progress,
+    ) -> Result<()> {
         for reading in &recap.symptoms.readings {
             self.store.add_reading(*reading, verdict.ended_at).await?;
         }
@@ -96,14 +123,31 @@ impl Holds<'_> {
         Ok(())
     }
 
-    async fn set_hold(&self, verdict: &Verdict, recap: &Recap, progress: Progress) -> Result<Option<HoldReason>> {
-        let found = recap.symptoms.billing().or_else(|| self.setback_with_its_fix(verdict));
-        let Some((setback, detail)) = found else { return Ok(None) };
-        let Some(reason) = setback.hold_reason(progress) else { return Ok(None) };
+    async fn set_hold(
+        &self,
+        verdict: &Verdict,
+        recap: &Recap,
+        progress: Progress,
+    ) -> Result<Option<HoldReason>> {
+        let found = recap
+            .symptoms
+            .billing()
+            .or_else(|| self.setback_with_its_fix(verdict));
+        let Some((setback, detail)) = found else {
+            return Ok(None);
+        };
+        let Some(reason) = setback.hold_reason(progress) else {
+            return Ok(None);
+        };
         let strikes = self.kept(reason).await?.map_or(0, |kept| kept.strikes);
         let first_probe = self.config.poll.min(FIRST_PROBE);
         let hold = setback.hold(reason, detail, strikes, first_probe, Timestamp::now());
-        let kept = KeptHold { hold: hold.clone(), strikes: strikes + 1, lifted: false, setup: setup_mark(self.config) };
+        let kept = KeptHold {
+            hold: hold.clone(),
+            strikes: strikes + 1,
+            lifted: false,
+            setup: setup_mark(self.config),
+        };
         self.store.keep_hold(&kept).await?;
 
         // One alert, however many probes and restarts it takes.

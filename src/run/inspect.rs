@@ -19,12 +19,18 @@ const RUNS_CONSIDERED: u32 = 200;
 
 pub async fn work(context: &RunContext<'_>, run: &Run) -> Result<Inspection> {
     if run.attempts.count == 0 {
-        return Ok(Inspection { record: run.record.clone(), ..Inspection::default() });
+        return Ok(Inspection {
+            record: run.record.clone(),
+            ..Inspection::default()
+        });
     }
     let orders = workplace::orders(context, run);
     let git = workplace::git(context, run);
     let mut inspector = Inspector::examine(run, &context.folder, &orders, git.as_ref()).await;
-    if git.is_some() && inspector.found.record.diff.is_none() && context.shutdown.interrupt.is_cancelled() {
+    if git.is_some()
+        && inspector.found.record.diff.is_none()
+        && context.shutdown.interrupt.is_cancelled()
+    {
         // git was cut short. The next start records the diff, which is better than having none.
         return Err(Stopping.into());
     }
@@ -41,11 +47,16 @@ async fn run_checks(context: &RunContext<'_>, run: &Run, found: &mut Inspection)
     for (index, check) in run.plan.terms.checks.iter().enumerate() {
         if context.is_cancelled() {
             let detail = "it was cancelled".to_owned();
-            results.push(CheckResult { name: check.name.clone(), result: Judgement::Unjudged, detail });
+            results.push(CheckResult {
+                name: check.name.clone(),
+                result: Judgement::Unjudged,
+                detail,
+            });
             continue;
         }
         let folder = context.folder.check(index);
-        let (result, failure) = checks::run(check, run, &folder, &environment, context.parent).await?;
+        let (result, failure) =
+            checks::run(check, run, &folder, &environment, context.parent).await?;
         results.push(result);
         failures.extend(failure);
     }
@@ -54,13 +65,14 @@ async fn run_checks(context: &RunContext<'_>, run: &Run, found: &mut Inspection)
     Ok(())
 }
 
-/// Leaves a `redirect` signal for each rule or check that has now tripped in several runs. Its words
-/// are fixed, so that nothing a session wrote becomes guidance for the next.
+/// Leaves a `redirect` signal for each rule or check that has now tripped in several runs. Its
+/// words are fixed, so that nothing a session wrote becomes guidance for the next.
 pub async fn redirect_after_repeated_trips(store: &Store, run: &Run) -> Result<()> {
     for what in &run.record.tripped {
         let memo = format!("redirected {} {what}", run.org);
         let last_redirect: Timestamp = store.memo(&memo).await.unwrap_or_default();
-        let has_tripped = |other: &&Run| other.started_at > last_redirect && other.record.tripped.contains(what);
+        let has_tripped =
+            |other: &&Run| other.started_at > last_redirect && other.record.tripped.contains(what);
         let recent = store.recent_runs(Some(&run.org), RUNS_CONSIDERED).await?;
         if recent.iter().filter(has_tripped).count() < TRIPS_FOR_A_SIGNAL {
             continue;
@@ -71,8 +83,13 @@ pub async fn redirect_after_repeated_trips(store: &Store, run: &Run) -> Result<(
         );
         let now = Timestamp::now();
         let signals = store.signals(&run.org).await?;
-        if !signals.iter().any(|signal| signal.text == text && signal.is_live(now)) {
-            store.add_signal(&run.org, SignalKind::Redirect, &text, 1.0).await?;
+        if !signals
+            .iter()
+            .any(|signal| signal.text == text && signal.is_live(now))
+        {
+            store
+                .add_signal(&run.org, SignalKind::Redirect, &text, 1.0)
+                .await?;
             store.keep_memo(&memo, &now).await;
         }
     }

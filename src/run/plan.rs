@@ -19,7 +19,11 @@ use crate::process::parent::Parent;
 
 /// What a run is to be of.
 pub enum Subject<'a> {
-    Task { task: &'a Task, workplace: PathBuf, further_workplaces: Vec<PathBuf> },
+    Task {
+        task: &'a Task,
+        workplace: PathBuf,
+        further_workplaces: Vec<PathBuf>,
+    },
     Job(&'a Job),
 }
 
@@ -28,7 +32,11 @@ pub async fn new_run(config: &Config, org: &Org, subject: Subject<'_>, parent: &
     let id = uuid::Uuid::new_v4().to_string();
     let now = Timestamp::now();
     match subject {
-        Subject::Task { task, workplace, further_workplaces } => {
+        Subject::Task {
+            task,
+            workplace,
+            further_workplaces,
+        } => {
             let mut run = Run::new(id, &org.name, Kind::Task, &task.id, &task.title, now);
             run.workplace = workplace;
             run.plan = Plan {
@@ -51,7 +59,10 @@ pub async fn new_run(config: &Config, org: &Org, subject: Subject<'_>, parent: &
             run.plan = Plan {
                 work: job.work.clone(),
                 settings: job.settings.clone(),
-                terms: Terms { guard: org.terms.guard.clone(), ..Terms::default() },
+                terms: Terms {
+                    guard: org.terms.guard.clone(),
+                    ..Terms::default()
+                },
                 precheck: job.precheck.clone(),
                 job_file: Some(job.path.clone()),
                 has_variables: !job.env.is_empty(),
@@ -105,7 +116,11 @@ async fn folder_in_worktree(config: &Config, run: &Run, parent: &Parent) -> Opti
     let worktree = worktree_of(config, run)?;
     let git = Git::new(&worktree.repository, &Environment::new(config), parent);
     // If git cannot tell, making the worktree fails and says why.
-    if git.refs().await.is_ok_and(|refs| !refs.contains_key("HEAD")) {
+    if git
+        .refs()
+        .await
+        .is_ok_and(|refs| !refs.contains_key("HEAD"))
+    {
         return None;
     }
     let subfolder = run.workplace.strip_prefix(&worktree.repository).ok()?;

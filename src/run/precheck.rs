@@ -17,14 +17,24 @@ use crate::process::child::ExitStatus;
 const TIME_LIMIT: Duration = Duration::from_mins(5);
 
 pub async fn ask(context: &RunContext<'_>, run: &Run) -> Result<Precheck> {
-    let Some(argv) = &run.plan.precheck else { return Ok(Precheck::Passed) };
+    let Some(argv) = &run.plan.precheck else {
+        return Ok(Precheck::Passed);
+    };
     let variables = match plan::complete(context.config, context.org()?, run) {
         Ok(completed) => completed.variables,
-        Err(error) => return Ok(Precheck::Failed(Verdict::failed(format!("{error:#}"), Timestamp::now()).into())),
+        Err(error) => {
+            return Ok(Precheck::Failed(
+                Verdict::failed(format!("{error:#}"), Timestamp::now()).into(),
+            ));
+        }
     };
     let time_limit = run.plan.settings.timeout.min(TIME_LIMIT);
     let (spec, environment) = prepare::command(context.config, argv, run, &variables, time_limit)?;
-    let exit = context.folder.precheck().run(&run.id, &spec, &environment, context.parent).await?;
+    let exit = context
+        .folder
+        .precheck()
+        .run(&run.id, &spec, &environment, context.parent)
+        .await?;
 
     let verdict = verdict::of_command("the precheck", &exit);
     Ok(if exit.is_cancelled() {
@@ -36,7 +46,13 @@ pub async fn ask(context: &RunContext<'_>, run: &Run) -> Result<Precheck> {
     } else if verdict.outcome == Outcome::Succeeded {
         Precheck::Passed
     } else {
-        Precheck::Failed(Verdict { outcome: Outcome::Failed, ..verdict }.into())
+        Precheck::Failed(
+            Verdict {
+                outcome: Outcome::Failed,
+                ..verdict
+            }
+            .into(),
+        )
     })
 }
 

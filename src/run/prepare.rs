@@ -43,7 +43,11 @@ fn failure(reason: String) -> Verdict {
 }
 
 /// Lays out the run's next attempt. `task_text` is the text as it was read for the claim.
-pub async fn attempt(context: &RunContext<'_>, run: &Run, task_text: Option<String>) -> Result<Prepared> {
+pub async fn attempt(
+    context: &RunContext<'_>,
+    run: &Run,
+    task_text: Option<String>,
+) -> Result<Prepared> {
     let prepared = lay_out(context, run, task_text).await?;
     // Whatever came of a child that was cancelled, that is the reason why the run does not start.
     if context.is_cancelled() {
@@ -52,9 +56,16 @@ pub async fn attempt(context: &RunContext<'_>, run: &Run, task_text: Option<Stri
     Ok(prepared)
 }
 
-async fn lay_out(context: &RunContext<'_>, run: &Run, task_text: Option<String>) -> Result<Prepared> {
+async fn lay_out(
+    context: &RunContext<'_>,
+    run: &Run,
+    task_text: Option<String>,
+) -> Result<Prepared> {
     if !run.workplace.is_dir() {
-        return Ok(Err(failure(format!("the folder {} does not exist", run.workplace.display()))));
+        return Ok(Err(failure(format!(
+            "the folder {} does not exist",
+            run.workplace.display()
+        ))));
     }
     let Completed { run, variables } = match plan::complete(context.config, context.org()?, run) {
         Ok(completed) => completed,
@@ -62,14 +73,28 @@ async fn lay_out(context: &RunContext<'_>, run: &Run, task_text: Option<String>)
     };
     let brief = match &run.plan.work {
         Work::Command { argv } => {
-            let (spec, environment) = command(context.config, argv, &run, &variables, run.plan.settings.timeout)?;
-            context.folder.attempt(run.attempts.count + 1).prepare(&spec)?;
+            let (spec, environment) = command(
+                context.config,
+                argv,
+                &run,
+                &variables,
+                run.plan.settings.timeout,
+            )?;
+            context
+                .folder
+                .attempt(run.attempts.count + 1)
+                .prepare(&spec)?;
             return Ok(Ok(environment));
         }
-        Work::Claude { prompt } => {
-            Brief { query: format!("{}\n\n{prompt}\n", run.subject), body: prompt.clone(), remind: false }
-        }
-        Work::Task => match context.interruptible(task_brief(context, &run, task_text)).await {
+        Work::Claude { prompt } => Brief {
+            query: format!("{}\n\n{prompt}\n", run.subject),
+            body: prompt.clone(),
+            remind: false,
+        },
+        Work::Task => match context
+            .interruptible(task_brief(context, &run, task_text))
+            .await
+        {
             Ok(brief) => brief,
             Err(error) => return Ok(Err(failure(skip_reason(error)?))),
         },
@@ -97,13 +122,21 @@ pub fn command(
     Ok((Spec::new(argv, &run.workplace, time_limit), environment))
 }
 
-async fn task_brief(context: &RunContext<'_>, run: &Run, task_text: Option<String>) -> Result<Brief> {
+async fn task_brief(
+    context: &RunContext<'_>,
+    run: &Run,
+    task_text: Option<String>,
+) -> Result<Brief> {
     let has_skill = prompt::has_skill(&run.workplace);
     // A skill may journal in its own way, which a hook cannot see.
     let remind = !has_skill;
     if run.attempts.interruption.is_some() {
         // A session that is resumed has been told its task.
-        return Ok(Brief { query: String::new(), body: String::new(), remind });
+        return Ok(Brief {
+            query: String::new(),
+            body: String::new(),
+            remind,
+        });
     }
     let text = match task_text {
         Some(text) => text,
@@ -119,14 +152,23 @@ async fn task_brief(context: &RunContext<'_>, run: &Run, task_text: Option<Strin
 
 /// The last receipt, and the comments since.
 async fn review(context: &RunContext<'_>, run: &Run) -> Result<String> {
-    let last = context.store.sessions_of(&run.subject, &run.claim_key, 1).await?.pop();
+    let last = context
+        .store
+        .sessions_of(&run.subject, &run.claim_key, 1)
+        .await?
+        .pop();
     // Most first runs have no comments, and are spared the request.
-    let may_have_comments =
-        last.is_some() || context.tracker()?.is_a_thread() || context.store.was_commented_on(&run.claim_key).await;
+    let may_have_comments = last.is_some()
+        || context.tracker()?.is_a_thread()
+        || context.store.was_commented_on(&run.claim_key).await;
     if !may_have_comments {
         return Ok(String::new());
     }
-    Ok(receipt::review(last.as_ref(), &comments(context, run).await?, context.config))
+    Ok(receipt::review(
+        last.as_ref(),
+        &comments(context, run).await?,
+        context.config,
+    ))
 }
 
 /// Comments that the tracker will never show do not keep the task from running.
@@ -135,7 +177,10 @@ async fn comments(context: &RunContext<'_>, run: &Run) -> Result<Vec<Comment>> {
         Ok(comments) => Ok(comments),
         Err(error) => {
             let reason = skip_reason(error)?;
-            tracing::warn!("run {} gets no comments on its task: {reason}", run.short_id());
+            tracing::warn!(
+                "run {} gets no comments on its task: {reason}",
+                run.short_id()
+            );
             Ok(Vec::new())
         }
     }
@@ -154,13 +199,21 @@ async fn session(
 
     let claude = match find_claude(context.config, &environment) {
         Ok(claude) => claude,
-        Err(reason) => return Ok(Err(Verdict::of_setback(Setback::ClaudeUnavailable, reason, Timestamp::now()))),
+        Err(reason) => {
+            return Ok(Err(Verdict::of_setback(
+                Setback::ClaudeUnavailable,
+                reason,
+                Timestamp::now(),
+            )));
+        }
     };
     folder.create()?;
     if run.attempts.count == 0
         && let Err(error) = workplace::make_ready(context, run, &environment).await
     {
-        return Ok(Err(failure(format!("its worktree could not be set up: {error:#}"))));
+        return Ok(Err(failure(format!(
+            "its worktree could not be set up: {error:#}"
+        ))));
     }
     give_orders(folder, &workplace::orders(context, run))?;
     let prompt = match (&run.attempts.repair, &run.attempts.interruption) {
@@ -180,21 +233,46 @@ async fn session(
         remind: brief.remind,
         allow_overage: context.config.limits.allow_overage,
     };
-    folder.attempt(run.attempts.count + 1).prepare(&invocation.write()?)?;
+    folder
+        .attempt(run.attempts.count + 1)
+        .prepare(&invocation.write()?)?;
     Ok(Ok(environment))
 }
 
 /// Memory helps a run and never stops one.
-async fn recall(context: &RunContext<'_>, run: &Run, environment: &Environment, query: &str) -> Result<Recalled> {
+async fn recall(
+    context: &RunContext<'_>,
+    run: &Run,
+    environment: &Environment,
+    query: &str,
+) -> Result<Recalled> {
     let memory = context.memory()?;
     let task = (run.kind == Kind::Task).then_some(run.subject.as_str());
-    let question = Question { text: query, workplace: &run.workplace, task };
-    let notes = memory.recall(&question, environment, &run.id, &context.folder.recall(), context.parent).await;
+    let question = Question {
+        text: query,
+        workplace: &run.workplace,
+        task,
+    };
+    let notes = memory
+        .recall(
+            &question,
+            environment,
+            &run.id,
+            &context.folder.recall(),
+            context.parent,
+        )
+        .await;
     if !context.is_cancelled() {
         health::note_recall(memory.org, context.store, notes.as_ref().err()).await?;
         if let Err(error) = &notes {
-            tracing::warn!("run {} has no memory, as recall failed: {error:#}", run.short_id());
+            tracing::warn!(
+                "run {} has no memory, as recall failed: {error:#}",
+                run.short_id()
+            );
         }
     }
-    Ok(Recalled { guidance: memory.guidance().await?, notes: notes.unwrap_or_default() })
+    Ok(Recalled {
+        guidance: memory.guidance().await?,
+        notes: notes.unwrap_or_default(),
+    })
 }

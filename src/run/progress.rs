@@ -18,11 +18,19 @@ pub async fn show(run: &Run, attempt: &ChildFolder) {
     let spinner = ProgressBar::new_spinner().with_finish(ProgressFinish::AndClear);
     let (mut tail, mut recap) = (Tail::new(attempt.stdout()), Recap::default());
     loop {
-        let seconds = Timestamp::now().duration_since(run.started_at).as_secs().max(1).unsigned_abs();
+        let seconds = Timestamp::now()
+            .duration_since(run.started_at)
+            .as_secs()
+            .max(1)
+            .unsigned_abs();
         let mut message = duration(Duration::from_secs(seconds));
         if !run.is_command() {
             recap.catch_up(&mut tail, false);
-            message += &format!(" · turn {} · {}", recap.replies, recap.current_tool.as_deref().unwrap_or("thinking"));
+            message += &format!(
+                " · turn {} · {}",
+                recap.replies,
+                recap.current_tool.as_deref().unwrap_or("thinking")
+            );
         }
         spinner.set_message(printable(&message));
         spinner.tick();

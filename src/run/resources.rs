@@ -19,7 +19,11 @@ impl Resources {
     pub fn new(config: Config, store: Store) -> Rc<Self> {
         let open = |org: &Org| (org.name.clone(), tracker::open(org, &store));
         let trackers = config.orgs.iter().map(open).collect();
-        Rc::new(Self { config, store, trackers })
+        Rc::new(Self {
+            config,
+            store,
+            trackers,
+        })
     }
 
     /// `org` must be one of this config's.

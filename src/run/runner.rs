@@ -12,7 +12,9 @@ use super::holds::Holds;
 use super::{COST_LOG, Resources, Shutdown, child, hand_back, inspect, precheck, prepare};
 use crate::kill_point;
 use crate::model::admission::Refusal;
-use crate::model::lifecycle::{self, Child, Effect, FolderContents, Inspection, Policy, Precheck, UnusedSlot};
+use crate::model::lifecycle::{
+    self, Child, Effect, FolderContents, Inspection, Policy, Precheck, UnusedSlot,
+};
 use crate::model::outbox::Owed;
 use crate::model::run::{Outcome, Phase, Run, Verdict};
 use crate::model::schedule::time_until;
@@ -61,7 +63,10 @@ impl Runner {
             Origin::Store { failed_at } => (None, failed_at),
         };
         let policy = Policy {
-            lag: context.tracker().map(|tracker| tracker.lag()).unwrap_or_default(),
+            lag: context
+                .tracker()
+                .map(|tracker| tracker.lag())
+                .unwrap_or_default(),
             max_resumes: context.config.limits.max_resumes,
             first_pause: context.config.poll.min(FIRST_PAUSE),
         };
@@ -71,8 +76,15 @@ impl Runner {
             self.parent.expect(Duration::ZERO);
             lifecycle::next(run, facts, now)
         };
-        let result = Driver::new(&mut steps, policy, failed_at).drive(&mut run, decide).await;
-        Driven { run, refusal: steps.refusal, is_discarded: steps.is_discarded, result }
+        let result = Driver::new(&mut steps, policy, failed_at)
+            .drive(&mut run, decide)
+            .await;
+        Driven {
+            run,
+            refusal: steps.refusal,
+            is_discarded: steps.is_discarded,
+            result,
+        }
     }
 
     /// Claims a reserved task, and closes its run where the session would start.
@@ -86,8 +98,14 @@ impl Runner {
             Step::ReadFolder => Step::Park,
             step => step,
         };
-        Driver::new(&mut steps, Policy::default(), None).drive(&mut run, decide).await?;
-        let closed = Run { phase: Phase::Closed, outcome: Some(Outcome::Cancelled), ..run.clone() };
+        Driver::new(&mut steps, Policy::default(), None)
+            .drive(&mut run, decide)
+            .await?;
+        let closed = Run {
+            phase: Phase::Closed,
+            outcome: Some(Outcome::Cancelled),
+            ..run.clone()
+        };
         context.store.commit(&mut run, closed).await
     }
 }
@@ -104,12 +122,25 @@ struct RealSteps<'a> {
 
 impl<'a> RealSteps<'a> {
     fn new(context: &'a RunContext<'a>, task_text: Option<String>) -> Self {
-        Self { context, task_text, environment: None, has_launched: false, is_discarded: false, refusal: None }
+        Self {
+            context,
+            task_text,
+            environment: None,
+            has_launched: false,
+            is_discarded: false,
+            refusal: None,
+        }
     }
 
     fn launch(&mut self, run: &Run) -> Result<()> {
-        let environment = self.environment.as_ref().context("the attempt was not prepared")?;
-        self.context.folder.attempt(run.attempts.count).launch(&run.id, environment)?;
+        let environment = self
+            .environment
+            .as_ref()
+            .context("the attempt was not prepared")?;
+        self.context
+            .folder
+            .attempt(run.attempts.count)
+            .launch(&run.id, environment)?;
         self.has_launched = true;
         self.context.make_current();
         Ok(())
@@ -126,11 +157,18 @@ impl Steps for RealSteps<'_> {
     }
 
     async fn read_task(&mut self, run: &Run) -> Result<Option<Stage>> {
-        self.context.interruptible(hand_back::read_stage(self.context, run)).await
+        self.context
+            .interruptible(hand_back::read_stage(self.context, run))
+            .await
     }
 
     async fn admit(&mut self, run: &Run) -> Result<Result<(), Refusal>> {
-        let RunContext { config, store, parent, .. } = *self.context;
+        let RunContext {
+            config,
+            store,
+            parent,
+            ..
+        } = *self.context;
         let admitted = Holds { config, store }.admit(run.want(), parent).await?;
         self.refusal = admitted.clone().err();
         Ok(admitted)
@@ -158,9 +196,11 @@ impl Steps for RealSteps<'_> {
     async fn probe_child(&mut self, run: &Run, policy: Policy) -> Result<Child> {
         match child::probe(self.context, run, policy).await? {
             // Launching it again and again would come to the same.
-            Child::Unstarted if self.has_launched => {
-                Err(self.context.folder.attempt(run.attempts.count).keeper_failure())
-            }
+            Child::Unstarted if self.has_launched => Err(self
+                .context
+                .folder
+                .attempt(run.attempts.count)
+                .keeper_failure()),
             child => Ok(child),
         }
     }
@@ -183,19 +223,26 @@ impl Steps for RealSteps<'_> {
     }
 
     async fn has_entry(&mut self, run: &Run) -> Result<bool> {
-        self.context.interruptible(hand_back::has_entry(self.context, run)).await
+        self.context
+            .interruptible(hand_back::has_entry(self.context, run))
+            .await
     }
 
     async fn has_arrived(&mut self, run: &Run, owed: Owed) -> Result<bool> {
-        self.context.interruptible(hand_back::has_arrived(self.context, run, owed)).await
+        self.context
+            .interruptible(hand_back::has_arrived(self.context, run, owed))
+            .await
     }
 
     async fn commit(&mut self, run: &mut Run, next: Run) -> Result<()> {
         let before = run.phase;
         let is_newly_inspected = next.attempts.inspected && !run.attempts.inspected;
-        let is_newly_undone =
-            before != Phase::Exited && next.phase == Phase::Exited && next.outcome == Some(Outcome::NotStarted);
-        self.context.interruptible(self.context.store.commit(run, next)).await?;
+        let is_newly_undone = before != Phase::Exited
+            && next.phase == Phase::Exited
+            && next.outcome == Some(Outcome::NotStarted);
+        self.context
+            .interruptible(self.context.store.commit(run, next))
+            .await?;
         // Either way no further attempt follows, so the cost is final.
         if is_newly_inspected || is_newly_undone {
             if let Some(cost) = run.cost.filter(|cost| cost.usd.is_some()) {
@@ -210,9 +257,16 @@ impl Steps for RealSteps<'_> {
     async fn cause(&mut self, run: &Run, effect: Effect) -> Result<bool> {
         let context = self.context;
         let caused = match effect {
-            Effect::Move { from, to } => context.interruptible(hand_back::move_task(context, run, from, to)).await,
+            Effect::Move { from, to } => {
+                context
+                    .interruptible(hand_back::move_task(context, run, from, to))
+                    .await
+            }
             Effect::Launch => self.launch(run).map(|()| true),
-            Effect::Create(owed) => context.interruptible(hand_back::create(context, run, owed)).await.map(|()| true),
+            Effect::Create(owed) => context
+                .interruptible(hand_back::create(context, run, owed))
+                .await
+                .map(|()| true),
         };
         kill_point::pass();
         caused
@@ -239,12 +293,20 @@ fn log_transition(before: Phase, run: &Run) {
     match run.phase {
         phase if phase == before => {}
         Phase::Running if before == Phase::Waiting => tracing::info!("{name} is resumed"),
-        Phase::Running => tracing::info!("{name} starts in {}: {}", run.folder().display(), run.title),
+        Phase::Running => {
+            tracing::info!("{name} starts in {}: {}", run.folder().display(), run.title)
+        }
         Phase::Waiting => {
-            let why = run.attempts.interruption.as_deref().unwrap_or("it starts afresh");
+            let why = run
+                .attempts
+                .interruption
+                .as_deref()
+                .unwrap_or("it starts afresh");
             tracing::warn!("{name} waits to be resumed: {why}");
         }
-        Phase::Closed if run.failed() || !run.flags.is_empty() => tracing::warn!("{name} {}", run.explained()),
+        Phase::Closed if run.failed() || !run.flags.is_empty() => {
+            tracing::warn!("{name} {}", run.explained())
+        }
         Phase::Closed => tracing::info!("{name} {}", run.explained()),
         _ => {}
     }

@@ -46,7 +46,10 @@ impl Shutdown {
     }
 }
 
-async fn give_up_at<T>(limit: impl Future<Output = ()>, step: impl Future<Output = Result<T>>) -> Result<T> {
+async fn give_up_at<T>(
+    limit: impl Future<Output = ()>,
+    step: impl Future<Output = Result<T>>,
+) -> Result<T> {
     tokio::select! {
         biased;
         done = step => done,

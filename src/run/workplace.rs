@@ -23,15 +23,27 @@ const GIT_GRACE: Duration = Duration::from_secs(10);
 
 pub fn orders(context: &RunContext<'_>, run: &Run) -> Orders {
     let guard = &run.plan.terms.guard;
-    let mut orders = Orders::new(context.config, guard, run.folder(), &run.workplace, &run.plan.further_workplaces);
+    let mut orders = Orders::new(
+        context.config,
+        guard,
+        run.folder(),
+        &run.workplace,
+        &run.plan.further_workplaces,
+    );
     orders.parent = context.parent.clone();
     orders
 }
 
 /// The repository of which the run gets a diff.
 pub fn git(context: &RunContext<'_>, run: &Run) -> Option<Git> {
-    let top = context.config.repository_of(&run.folder().canonicalize().ok()?)?;
-    Some(Git::new(&top, &Environment::new(context.config), &context.parent.with_grace(GIT_GRACE)))
+    let top = context
+        .config
+        .repository_of(&run.folder().canonicalize().ok()?)?;
+    Some(Git::new(
+        &top,
+        &Environment::new(context.config),
+        &context.parent.with_grace(GIT_GRACE),
+    ))
 }
 
 /// For the session, and for what runs code that the session may have written.
@@ -42,15 +54,26 @@ pub async fn environment(context: &RunContext<'_>, run: &Run) -> Result<Environm
         return Ok(environment);
     }
     let folders = run.plan.further_workplaces.iter().chain([&run.workplace]);
-    let mut tops: Vec<PathBuf> = folders.filter_map(|folder| context.config.repository_of(folder)).collect();
+    let mut tops: Vec<PathBuf> = folders
+        .filter_map(|folder| context.config.repository_of(folder))
+        .collect();
     if run.kind == Kind::Job && tops.is_empty() {
         // A job may run in a folder of checkouts.
-        let below = WalkDir::new(&run.workplace).max_depth(2).into_iter().flatten();
-        tops.extend(below.map(walkdir::DirEntry::into_path).filter(|folder| folder.join(".git").exists()));
+        let below = WalkDir::new(&run.workplace)
+            .max_depth(2)
+            .into_iter()
+            .flatten();
+        tops.extend(
+            below
+                .map(walkdir::DirEntry::into_path)
+                .filter(|folder| folder.join(".git").exists()),
+        );
     }
     for top in tops {
         // A repository that git cannot read is one that it cannot push from either.
-        let barriers = Git::new(&top, &environment, context.parent).push_barriers().await;
+        let barriers = Git::new(&top, &environment, context.parent)
+            .push_barriers()
+            .await;
         for (key, url) in barriers.unwrap_or_default() {
             environment.add_git_config(&key, &url);
         }
@@ -59,7 +82,11 @@ pub async fn environment(context: &RunContext<'_>, run: &Run) -> Result<Environm
 }
 
 /// Before the first attempt. An error is the reason why the run cannot start.
-pub async fn make_ready(context: &RunContext<'_>, run: &Run, environment: &Environment) -> Result<()> {
+pub async fn make_ready(
+    context: &RunContext<'_>,
+    run: &Run,
+    environment: &Environment,
+) -> Result<()> {
     if run.record.worktree.is_some()
         && let Some(worktree) = plan::worktree_of(context.config, run)
         && !worktree.is_ready()
@@ -77,9 +104,15 @@ pub async fn make_ready(context: &RunContext<'_>, run: &Run, environment: &Envir
 }
 
 async fn run_setup(context: &RunContext<'_>, run: &Run, environment: &Environment) -> Result<()> {
-    let Some(argv) = &run.plan.terms.setup else { return Ok(()) };
+    let Some(argv) = &run.plan.terms.setup else {
+        return Ok(());
+    };
     let spec = Spec::new(argv.clone(), run.folder(), SETUP_LIMIT);
-    let exit = context.folder.setup().run(&run.id, &spec, environment, context.parent).await?;
+    let exit = context
+        .folder
+        .setup()
+        .run(&run.id, &spec, environment, context.parent)
+        .await?;
     match verdict::of_command("`setup`", &exit).reason {
         Some(reason) => bail!(reason),
         None => Ok(()),

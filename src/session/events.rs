@@ -82,10 +82,18 @@ pub struct ToolInput {
 
 impl ToolInput {
     pub fn subject(&self) -> &str {
-        [&self.command, &self.file_path, &self.pattern, &self.url, &self.skill, &self.summary, &self.description]
-            .into_iter()
-            .find_map(|field| field.0.as_deref())
-            .unwrap_or_default()
+        [
+            &self.command,
+            &self.file_path,
+            &self.pattern,
+            &self.url,
+            &self.skill,
+            &self.summary,
+            &self.description,
+        ]
+        .into_iter()
+        .find_map(|field| field.0.as_deref())
+        .unwrap_or_default()
     }
 }
 
@@ -149,7 +157,9 @@ impl<T> Default for Lenient<T> {
 
 impl<'de, T: DeserializeOwned> Deserialize<'de> for Lenient<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Ok(Self(serde_json::from_str(<&RawValue>::deserialize(deserializer)?.get()).ok()))
+        Ok(Self(
+            serde_json::from_str(<&RawValue>::deserialize(deserializer)?.get()).ok(),
+        ))
     }
 }
 
@@ -161,7 +171,11 @@ impl Lenient<String> {
 
 impl Event {
     pub fn blocks(&self) -> &[Block] {
-        self.message.0.as_ref().and_then(|message| message.content.0.as_deref()).unwrap_or_default()
+        self.message
+            .0
+            .as_ref()
+            .and_then(|message| message.content.0.as_deref())
+            .unwrap_or_default()
     }
 }
 
@@ -171,7 +185,12 @@ pub fn parse(line: &[u8], mut take: impl FnMut(Event)) -> bool {
     match line.trim_ascii_start().first() {
         Some(b'{') => serde_json::from_slice(line).map(take).is_ok(),
         Some(b'[') => serde_json::from_slice::<Vec<&RawValue>>(line)
-            .map(|items| items.iter().filter_map(|item| serde_json::from_str(item.get()).ok()).for_each(&mut take))
+            .map(|items| {
+                items
+                    .iter()
+                    .filter_map(|item| serde_json::from_str(item.get()).ok())
+                    .for_each(&mut take)
+            })
             .is_ok(),
         _ => false,
     }

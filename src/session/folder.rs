@@ -62,7 +62,11 @@ impl RunFolder {
     }
 
     pub(super) fn prompt(&self, attempt: u32) -> PathBuf {
-        self.0.join(if attempt == 1 { "prompt.md".to_owned() } else { format!("prompt-{attempt}.md") })
+        self.0.join(if attempt == 1 {
+            "prompt.md".to_owned()
+        } else {
+            format!("prompt-{attempt}.md")
+        })
     }
 
     pub(super) fn settings(&self) -> PathBuf {
@@ -86,7 +90,8 @@ impl RunFolder {
         self.0.join("report-before-reminder.md")
     }
 
-    /// What the session told the `journal` tool. A damaged file counts as none, and leads to a Draft.
+    /// What the session told the `journal` tool. A damaged file counts as none, and leads to a
+    /// Draft.
     pub fn account(&self) -> Option<Account> {
         read_json(&self.account_file()).ok().flatten()
     }
@@ -104,7 +109,9 @@ impl RunFolder {
     /// Those of the run's children whose keeper is alive.
     pub fn live_children(&self) -> impl Iterator<Item = ChildFolder> + use<> {
         let entries = fs::read_dir(&self.0).into_iter().flatten().flatten();
-        entries.map(|entry| ChildFolder::new(entry.path())).filter(ChildFolder::is_alive)
+        entries
+            .map(|entry| ChildFolder::new(entry.path()))
+            .filter(ChildFolder::is_alive)
     }
 
     pub fn is_cancelled(&self) -> bool {
@@ -112,7 +119,10 @@ impl RunFolder {
     }
 
     pub fn proposals(&self) -> Vec<Proposal> {
-        let mut proposals: Vec<Proposal> = read_json(&self.proposals_file()).ok().flatten().unwrap_or_default();
+        let mut proposals: Vec<Proposal> = read_json(&self.proposals_file())
+            .ok()
+            .flatten()
+            .unwrap_or_default();
         proposals.truncate(MAX_PROPOSALS);
         proposals
     }
@@ -121,7 +131,12 @@ impl RunFolder {
     /// been reminded to journal is no report.
     pub fn last_report(&self, attempts: u32) -> Option<String> {
         let before_reminder = fs::read_to_string(self.reminded()).ok();
-        let newest_first = (1..=attempts).rev().map(|number| Recap::of(&self.attempt(number)).report);
-        before_reminder.into_iter().chain(newest_first).find(|report| !report.trim().is_empty())
+        let newest_first = (1..=attempts)
+            .rev()
+            .map(|number| Recap::of(&self.attempt(number)).report);
+        before_reminder
+            .into_iter()
+            .chain(newest_first)
+            .find(|report| !report.trim().is_empty())
     }
 }

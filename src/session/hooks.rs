@@ -14,7 +14,8 @@ use crate::model::terms::{Change, ToolCall};
 use crate::process::redact::Redactor;
 use crate::session::transcript::EDIT_TOOLS;
 
-/// What our SessionStart hook prints. One wrong value makes the CLI drop a whole settings file without a word.
+/// What our SessionStart hook prints. One wrong value makes the CLI drop a whole settings file
+/// without a word.
 pub(super) const CANARY: &str = "agent-worker-settings-loaded";
 /// How each of the guard's refusals starts.
 pub(super) const REFUSAL: &str = "Refused by the agent-worker guard";
@@ -35,17 +36,26 @@ struct Input {
 }
 
 fn read(input: impl Read) -> Result<Input> {
-    Ok(serde_json::from_reader(BufReader::new(input.take(MAX_INPUT_BYTES)))?)
+    Ok(serde_json::from_reader(BufReader::new(
+        input.take(MAX_INPUT_BYTES),
+    ))?)
 }
 
 /// The call that a PreToolUse or PostToolUse hook is about.
 pub fn tool_call(input: impl Read) -> Result<ToolCall> {
-    let Input { tool_name: tool, tool_input: input, cwd, .. } = read(input)?;
+    let Input {
+        tool_name: tool,
+        tool_input: input,
+        cwd,
+        ..
+    } = read(input)?;
     ensure!(!tool.is_empty(), "the hook was told of no tool");
     let text = |value: &Value, key: &str| value[key].as_str().unwrap_or_default().to_owned();
     let change = EDIT_TOOLS.contains(&tool.as_str()).then(|| {
         let path = cwd.join(text(&input, "file_path") + &text(&input, "notebook_path"));
-        let edits = input["edits"].as_array().map_or(std::slice::from_ref(&input), Vec::as_slice);
+        let edits = input["edits"]
+            .as_array()
+            .map_or(std::slice::from_ref(&input), Vec::as_slice);
         let all = |keys: &[&str]| {
             edits
                 .iter()
@@ -58,35 +68,62 @@ pub fn tool_call(input: impl Read) -> Result<ToolCall> {
         } else {
             all(&["old_string"])
         };
-        Change { path, removed, added: all(&["new_string", "content", "new_source"]) }
+        Change {
+            path,
+            removed,
+            added: all(&["new_string", "content", "new_source"]),
+        }
     });
-    Ok(ToolCall { command: (tool == "Bash").then(|| text(&input, "command")), change, tool, input, cwd })
+    Ok(ToolCall {
+        command: (tool == "Bash").then(|| text(&input, "command")),
+        change,
+        tool,
+        input,
+        cwd,
+    })
 }
 
 /// The call with which a session would run `command`, or else write `content` to `file`.
-pub fn sample_call(cwd: &Path, command: Option<&str>, file: Option<&Path>, content: &str) -> Result<ToolCall> {
+pub fn sample_call(
+    cwd: &Path,
+    command: Option<&str>,
+    file: Option<&Path>,
+    content: &str,
+) -> Result<ToolCall> {
     let (tool, input) = match command {
         Some(command) => ("Bash", json!({ "command": command })),
-        None => {
-            ("Write", json!({ "file_path": file.map(|file| cwd.join(file).display().to_string()), "content": content }))
-        }
+        None => (
+            "Write",
+            json!({ "file_path": file.map(|file| cwd.join(file).display().to_string()), "content": content }),
+        ),
     };
-    tool_call(json!({ "tool_name": tool, "tool_input": input, "cwd": cwd.to_string_lossy() }).to_string().as_bytes())
+    tool_call(
+        json!({ "tool_name": tool, "tool_input": input, "cwd": cwd.to_string_lossy() })
+            .to_string()
+            .as_bytes(),
+    )
 }
 
 pub fn refusal(why: &str) -> Value {
-    let reason = format!("{REFUSAL}. {why} Do not work around it; if the task needs this, say so under `needs_human`.");
+    let reason = format!(
+        "{REFUSAL}. {why} Do not work around it; if the task needs this, say so under `needs_human`."
+    );
     json!({ "hookSpecificOutput": { "hookEventName": "PreToolUse", "permissionDecision": "deny", "permissionDecisionReason": reason } })
 }
 
 /// The answer after a batch of tool calls: whatever the operator has said meanwhile.
 pub fn after_tools(folder: &RunFolder, input: impl Read) -> Result<Option<Value>> {
-    let steers = read(input)?.agent_id.is_none().then(|| folder.take_steers()).flatten();
+    let steers = read(input)?
+        .agent_id
+        .is_none()
+        .then(|| folder.take_steers())
+        .flatten();
     Ok(steers
         .map(|text| json!({ "hookSpecificOutput": { "hookEventName": "PostToolBatch", "additionalContext": text } })))
 }
 
-/// The answer to a Stop hook: a steer that found no tool boundary, a reminder to journal, or nothing.
+/// The answer to a Stop hook: a steer that found no tool boundary, a reminder to journal, or
+/// nothing.
 pub fn stop(folder: &RunFolder, remind: bool, input: impl Read) -> Result<Option<Value>> {
     let input = read(input)?;
     if let Some(text) = folder.take_steers() {

@@ -22,7 +22,8 @@ use crate::session::transcript::EDIT_TOOLS;
 pub(super) const MCP_SERVER: &str = "worker";
 
 /// Each of these lets a session promise to go on later, when nobody will be there to wake it.
-const WAKE_UP_TOOLS: &str = "CronCreate,CronDelete,CronList,Monitor,RemoteTrigger,ScheduleWakeup,Workflow";
+const WAKE_UP_TOOLS: &str =
+    "CronCreate,CronDelete,CronList,Monitor,RemoteTrigger,ScheduleWakeup,Workflow";
 
 /// The flags below that `claude --help` lists. (`--max-turns` works, but is not listed.)
 pub(super) const LISTED_FLAGS: [&str; 15] = [
@@ -57,17 +58,33 @@ pub struct Invocation<'a> {
 impl Invocation<'_> {
     /// Writes the session's files, and returns its description for a keeper.
     pub fn write(&self) -> Result<Spec> {
-        let (program, folder) = (own_path()?.to_string_lossy(), self.folder.path().to_string_lossy());
+        let (program, folder) = (
+            own_path()?.to_string_lossy(),
+            self.folder.path().to_string_lossy(),
+        );
         let mut pins = pins(self.environment, self.run.folder());
         pins.env.extend(switches(&self.run.plan.settings));
         let hooks = self.hooks(&program, &folder)?;
         // One wrongly typed value would make the CLI drop this whole file without a word.
         let settings = json!({ "disableAllHooks": false, "apiKeyHelper": "", "env": pins.env, "hooks": hooks });
-        let required = self.run.plan.terms.evidence.iter().map(|field| format!("--require={field}"));
-        let arguments: Vec<String> = ["__mcp".to_owned(), folder.to_string()].into_iter().chain(required).collect();
-        let server = json!({ "type": "stdio", "command": program, "args": arguments, "alwaysLoad": true });
+        let required = self
+            .run
+            .plan
+            .terms
+            .evidence
+            .iter()
+            .map(|field| format!("--require={field}"));
+        let arguments: Vec<String> = ["__mcp".to_owned(), folder.to_string()]
+            .into_iter()
+            .chain(required)
+            .collect();
+        let server =
+            json!({ "type": "stdio", "command": program, "args": arguments, "alwaysLoad": true });
         write_plain(&self.folder.settings(), settings.to_string())?;
-        write_plain(&self.folder.mcp_config(), json!({ "mcpServers": { MCP_SERVER: server } }).to_string())?;
+        write_plain(
+            &self.folder.mcp_config(),
+            json!({ "mcpServers": { MCP_SERVER: server } }).to_string(),
+        )?;
         let prompt = self.folder.prompt(self.run.attempts.count + 1);
         write_plain(&prompt, self.prompt)?;
 
@@ -79,8 +96,16 @@ impl Invocation<'_> {
             );
             argv.push("--setting-sources=user".to_owned());
         }
-        let named = self.run.plan.settings.allowed_tools.iter().flat_map(|tools| tools.split([',', ' ']));
-        let servers = named.filter_map(|tool| tool.strip_prefix("mcp__")?.split("__").next()).chain([MCP_SERVER]);
+        let named = self
+            .run
+            .plan
+            .settings
+            .allowed_tools
+            .iter()
+            .flat_map(|tools| tools.split([',', ' ']));
+        let servers = named
+            .filter_map(|tool| tool.strip_prefix("mcp__")?.split("__").next())
+            .chain([MCP_SERVER]);
         let expectations = Expectations {
             guarded: Some(self.run.id.clone()),
             allow_overage: self.allow_overage,
@@ -90,13 +115,23 @@ impl Invocation<'_> {
             stdin: Some(prompt),
             silence_limit: Some(self.run.plan.settings.stall),
             session: Some(json!(expectations)),
-            ..Spec::new(argv, self.run.folder(), self.run.plan.settings.timeout.saturating_sub(self.run.attempts.ran))
+            ..Spec::new(
+                argv,
+                self.run.folder(),
+                self.run
+                    .plan
+                    .settings
+                    .timeout
+                    .saturating_sub(self.run.attempts.ran),
+            )
         })
     }
 
     fn hooks(&self, program: &str, folder: &str) -> Result<Value> {
-        let own = |verb, flags: &[&str]| shlex::try_join([&[program, verb, folder], flags].concat());
-        let hook = |command: String| json!([{ "hooks": [{ "type": "command", "command": command }] }]);
+        let own =
+            |verb, flags: &[&str]| shlex::try_join([&[program, verb, folder], flags].concat());
+        let hook =
+            |command: String| json!([{ "hooks": [{ "type": "command", "command": command }] }]);
         // Most sessions are never steered, and are spared a start of this program after each batch.
         let steering = self.folder.steering().to_string_lossy().into_owned();
         let mut hooks = json!({
@@ -108,8 +143,15 @@ impl Invocation<'_> {
         // Otherwise a hook that crashes, hangs or is missing lets the call through.
         hooks["PreToolUse"][0]["hooks"][0]["onFailure"] = json!("block");
         hooks["PreToolUse"][0]["hooks"][0]["timeout"] = json!(120);
-        let has_rule =
-            |is_it: fn(&Predicate) -> bool| self.run.plan.terms.guard.rules.iter().any(|rule| is_it(&rule.predicate));
+        let has_rule = |is_it: fn(&Predicate) -> bool| {
+            self.run
+                .plan
+                .terms
+                .guard
+                .rules
+                .iter()
+                .any(|rule| is_it(&rule.predicate))
+        };
         if !has_rule(|predicate| matches!(predicate, Predicate::Covenant(_))) {
             hooks["PreToolUse"][0]["matcher"] = json!(format!("Bash|{}", EDIT_TOOLS.join("|")));
         }
@@ -124,23 +166,55 @@ impl Invocation<'_> {
     /// Flags that take a list are joined with `=`, or they would swallow the next argument.
     fn argv(&self) -> Vec<String> {
         let settings = &self.run.plan.settings;
-        let allowed = [&[format!("mcp__{MCP_SERVER}")], settings.allowed_tools.as_slice()].concat();
+        let allowed = [
+            &[format!("mcp__{MCP_SERVER}")],
+            settings.allowed_tools.as_slice(),
+        ]
+        .concat();
         let mut argv = vec![self.claude.to_string_lossy().into_owned()];
         argv.extend(["-p", "--output-format", "stream-json", "--verbose"].map(str::to_owned));
         // The CLI counts its limits for each invocation, and they are meant for the run.
         let used = self.run.cost.unwrap_or_default();
         let valued = [
             (
-                if self.run.attempts.interruption.is_some() { "--resume" } else { "--session-id" },
+                if self.run.attempts.interruption.is_some() {
+                    "--resume"
+                } else {
+                    "--session-id"
+                },
                 Some(self.run.id.clone()),
             ),
-            ("--permission-mode", Some(settings.permission_mode.to_string())),
-            ("--max-turns", Some(u64::from(settings.max_turns).saturating_sub(used.turns).max(1).to_string())),
-            ("--max-budget-usd", settings.max_budget_usd.map(|usd| (usd - used.budgeted()).max(0.0001).to_string())),
+            (
+                "--permission-mode",
+                Some(settings.permission_mode.to_string()),
+            ),
+            (
+                "--max-turns",
+                Some(
+                    u64::from(settings.max_turns)
+                        .saturating_sub(used.turns)
+                        .max(1)
+                        .to_string(),
+                ),
+            ),
+            (
+                "--max-budget-usd",
+                settings
+                    .max_budget_usd
+                    .map(|usd| (usd - used.budgeted()).max(0.0001).to_string()),
+            ),
             ("--model", settings.model.clone()),
-            ("--settings", Some(self.folder.settings().to_string_lossy().into_owned())),
+            (
+                "--settings",
+                Some(self.folder.settings().to_string_lossy().into_owned()),
+            ),
         ];
-        argv.extend(valued.into_iter().filter_map(|(flag, value)| Some([flag.to_owned(), value?])).flatten());
+        argv.extend(
+            valued
+                .into_iter()
+                .filter_map(|(flag, value)| Some([flag.to_owned(), value?]))
+                .flatten(),
+        );
         argv.extend([
             format!("--mcp-config={}", self.folder.mcp_config().display()),
             format!("--allowedTools={}", allowed.join(",")),
@@ -148,7 +222,12 @@ impl Invocation<'_> {
             // Keeps the system blocks the same in every workplace, so that runs share a cache.
             "--exclude-dynamic-system-prompt-sections".to_owned(),
         ]);
-        let add_dirs = self.run.plan.further_workplaces.iter().chain(&settings.add_dirs);
+        let add_dirs = self
+            .run
+            .plan
+            .further_workplaces
+            .iter()
+            .chain(&settings.add_dirs);
         argv.extend(add_dirs.map(|folder| format!("--add-dir={}", folder.display())));
         argv
     }
@@ -166,5 +245,8 @@ pub fn switches(settings: &Settings) -> BTreeMap<String, String> {
         ("BASH_DEFAULT_TIMEOUT_MS", &tool_timeout),
         ("BASH_MAX_TIMEOUT_MS", &tool_timeout),
     ];
-    switches.into_iter().map(|(name, value)| (name.to_owned(), value.to_owned())).collect()
+    switches
+        .into_iter()
+        .map(|(name, value)| (name.to_owned(), value.to_owned()))
+        .collect()
 }

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 use rmcp::model::{
-    CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation, JsonObject, ListToolsResult,
-    PaginatedRequestParams, ServerCapabilities, ServerConfig, Tool,
+    CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation,
+    JsonObject, ListToolsResult, PaginatedRequestParams, ServerCapabilities, ServerConfig, Tool,
 };
 use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
@@ -21,7 +21,8 @@ use crate::process::redact::Redactor;
 
 const JOURNAL: &str = "Write this session's journal entry. The reviewer reads it, and later sessions recall it. \
     Call it once, before you stop; a second call replaces the first.";
-const PROPOSE: &str = "Propose follow-up work that is outside this task. A person decides whether it is released.";
+const PROPOSE: &str =
+    "Propose follow-up work that is outside this task. A person decides whether it is released.";
 
 /// Whether the CLI's name for a tool is one of this server's.
 pub fn is_own_tool(name: &str) -> bool {
@@ -30,11 +31,15 @@ pub fn is_own_tool(name: &str) -> bool {
 
 /// Serves on stdin and stdout until the CLI closes them.
 pub async fn serve(folder: RunFolder, required: Vec<Evidence>) -> Result<()> {
-    Tools { folder, required, redactor: Redactor::of_this_child() }
-        .serve((tokio::io::stdin(), tokio::io::stdout()))
-        .await?
-        .waiting()
-        .await?;
+    Tools {
+        folder,
+        required,
+        redactor: Redactor::of_this_child(),
+    }
+    .serve((tokio::io::stdin(), tokio::io::stdout()))
+    .await?
+    .waiting()
+    .await?;
     Ok(())
 }
 
@@ -47,12 +52,22 @@ struct Tools {
 impl Tools {
     fn journal(&self, arguments: JsonObject) -> Result<&'static str> {
         let account: Account = self.read(&arguments)?;
-        ensure!(!account.summary.trim().is_empty(), "`summary` is empty; say what you did and found");
-        ensure!(account.body().len() <= MAX_TEXT_BYTES, "the entry is over the limit of 1 MiB; shorten it");
+        ensure!(
+            !account.summary.trim().is_empty(),
+            "`summary` is empty; say what you did and found"
+        );
+        ensure!(
+            account.body().len() <= MAX_TEXT_BYTES,
+            "the entry is over the limit of 1 MiB; shorten it"
+        );
         // It is kept all the same, since an entry that lacks a field is better than none.
         write_json(&self.folder.account_file(), &account)?;
-        let lacking: Vec<_> =
-            self.required.iter().filter(|field| account.lacks(**field)).map(|field| format!("`{field}`")).collect();
+        let lacking: Vec<_> = self
+            .required
+            .iter()
+            .filter(|field| account.lacks(**field))
+            .map(|field| format!("`{field}`"))
+            .collect();
         ensure!(
             lacking.is_empty(),
             "this org requires {}; call again with that, but list no command that you did not run",
@@ -76,7 +91,9 @@ impl Tools {
     }
 
     fn read<T: DeserializeOwned>(&self, arguments: &JsonObject) -> Result<T> {
-        Ok(serde_json::from_str(&self.redactor.text(&serde_json::to_string(arguments)?))?)
+        Ok(serde_json::from_str(
+            &self.redactor.text(&serde_json::to_string(arguments)?),
+        )?)
     }
 }
 
@@ -91,10 +108,15 @@ impl ServerHandler for Tools {
         _: Option<PaginatedRequestParams>,
         _: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
-        let mut journal = Tool::new("journal", JOURNAL, JsonObject::new()).with_input_schema::<Account>();
-        let required = self.required.iter().filter(|field| **field != Evidence::Summary);
+        let mut journal =
+            Tool::new("journal", JOURNAL, JsonObject::new()).with_input_schema::<Account>();
+        let required = self
+            .required
+            .iter()
+            .filter(|field| **field != Evidence::Summary);
         let required: Vec<_> = [&Evidence::Summary].into_iter().chain(required).collect();
-        Arc::make_mut(&mut journal.input_schema).insert("required".to_owned(), serde_json::json!(required));
+        Arc::make_mut(&mut journal.input_schema)
+            .insert("required".to_owned(), serde_json::json!(required));
         Ok(ListToolsResult::with_all_items(vec![
             journal,
             Tool::new("propose_task", PROPOSE, JsonObject::new()).with_input_schema::<Proposal>(),
@@ -110,12 +132,19 @@ impl ServerHandler for Tools {
         let answer = match request.name.as_ref() {
             "journal" => self.journal(arguments),
             "propose_task" => self.propose_task(arguments),
-            other => return Err(ErrorData::invalid_params(format!("there is no tool `{other}`"), None)),
+            other => {
+                return Err(ErrorData::invalid_params(
+                    format!("there is no tool `{other}`"),
+                    None,
+                ));
+            }
         };
         // A tool's error is a result, so that the model reads it and can try again.
         Ok(CallToolResponse::Complete(match answer {
             Ok(text) => CallToolResult::success(vec![ContentBlock::text(text)]),
-            Err(error) => CallToolResult::error(vec![ContentBlock::text(format!("Not accepted: {error:#}"))]),
+            Err(error) => {
+                CallToolResult::error(vec![ContentBlock::text(format!("Not accepted: {error:#}"))])
+            }
         }))
     }
 }

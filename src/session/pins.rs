@@ -26,7 +26,8 @@ const ALWAYS_BLANK: [&str; 9] = [
     "CLAUDE_CODE_USE_VERTEX",
 ];
 
-/// These pick the login, or the way that it travels. The operator may set them; a workplace may not.
+/// These pick the login, or the way that it travels. The operator may set them; a workplace may
+/// not.
 const ROUTES: [&str; 9] = [
     "ALL_PROXY",
     "CLAUDE_CODE_HTTPS_PROXY",
@@ -47,16 +48,33 @@ pub struct Pins {
 }
 
 pub fn pins(environment: &Environment, workplace: &Path) -> Pins {
-    let by_user = variables_set_in(claude_folder(environment).map(|folder| folder.join("settings.json")));
-    let by_workplace =
-        variables_set_in(["settings.json", "settings.local.json"].map(|name| workplace.join(".claude").join(name)));
-    let routes = |name: &str| name.starts_with("CLAUDE_CODE_OAUTH_") || ROUTES.contains(&name.to_uppercase().as_str());
+    let by_user =
+        variables_set_in(claude_folder(environment).map(|folder| folder.join("settings.json")));
+    let by_workplace = variables_set_in(
+        ["settings.json", "settings.local.json"].map(|name| workplace.join(".claude").join(name)),
+    );
+    let routes = |name: &str| {
+        name.starts_with("CLAUDE_CODE_OAUTH_") || ROUTES.contains(&name.to_uppercase().as_str())
+    };
     let names = ALWAYS_BLANK
         .into_iter()
-        .chain(by_user.iter().map(String::as_str).filter(|name| steers_billing(name)))
-        .chain(by_workplace.iter().map(String::as_str).filter(|name| steers_billing(name) || routes(name)));
+        .chain(
+            by_user
+                .iter()
+                .map(String::as_str)
+                .filter(|name| steers_billing(name)),
+        )
+        .chain(
+            by_workplace
+                .iter()
+                .map(String::as_str)
+                .filter(|name| steers_billing(name) || routes(name)),
+        );
 
-    let mut pins = Pins { env: BTreeMap::new(), unpinnable: None };
+    let mut pins = Pins {
+        env: BTreeMap::new(),
+        unpinnable: None,
+    };
     for name in names {
         let value = environment.get(name).unwrap_or_default();
         if name.starts_with("CLAUDE_CODE_OAUTH_") && !value.is_empty() {
@@ -68,15 +86,34 @@ pub fn pins(environment: &Environment, workplace: &Path) -> Pins {
             pins.env.insert(name.to_owned(), value.to_owned());
         }
     }
-    pins.env.insert(BASE_URL.to_owned(), environment.get(BASE_URL).unwrap_or(DEFAULT_BASE_URL).to_owned());
+    pins.env.insert(
+        BASE_URL.to_owned(),
+        environment
+            .get(BASE_URL)
+            .unwrap_or(DEFAULT_BASE_URL)
+            .to_owned(),
+    );
     pins
 }
 
 /// The CLI ignores a settings file that is not valid JSON, and so do we.
 fn variables_set_in(files: impl IntoIterator<Item = PathBuf>) -> BTreeSet<String> {
     let names = |path: PathBuf| {
-        let settings: serde_json::Value = serde_json::from_str(&text_file::read(&path).ok()?).ok()?;
-        Some(settings.get("env")?.as_object()?.keys().cloned().collect::<Vec<_>>())
+        let settings: serde_json::Value =
+            serde_json::from_str(&text_file::read(&path).ok()?).ok()?;
+        Some(
+            settings
+                .get("env")?
+                .as_object()?
+                .keys()
+                .cloned()
+                .collect::<Vec<_>>(),
+        )
     };
-    files.into_iter().filter(|path| path.is_file()).filter_map(names).flatten().collect()
+    files
+        .into_iter()
+        .filter(|path| path.is_file())
+        .filter_map(names)
+        .flatten()
+        .collect()
 }

@@ -51,7 +51,10 @@ impl Probe<'_> {
     pub async fn missing_flags(&self) -> Result<Vec<&'static str>> {
         let help = self.ask(&["--help"]).await?;
         let words: Vec<&str> = help.split([' ', ',', '\n', '=']).collect();
-        Ok(LISTED_FLAGS.into_iter().filter(|flag| !words.contains(flag)).collect())
+        Ok(LISTED_FLAGS
+            .into_iter()
+            .filter(|flag| !words.contains(flag))
+            .collect())
     }
 
     pub async fn login(&self) -> Result<Login> {
@@ -65,18 +68,42 @@ impl Probe<'_> {
             .prefix("agent-worker-probe")
             .tempdir()
             .context("cannot create a temporary folder")?;
-        let (settings, prompt) = (folder.path().join("settings.json"), folder.path().join("prompt"));
-        let pinned =
-            json!({ "apiKeyHelper": "", "disableAllHooks": true, "env": pins(self.environment, folder.path()).env });
+        let (settings, prompt) = (
+            folder.path().join("settings.json"),
+            folder.path().join("prompt"),
+        );
+        let pinned = json!({ "apiKeyHelper": "", "disableAllHooks": true, "env": pins(self.environment, folder.path()).env });
         write_plain(&settings, pinned.to_string())?;
         write_plain(&prompt, "Reply with the word ok.")?;
         let mut argv = vec![self.claude.to_string_lossy().into_owned()];
-        argv.extend(TINY_SESSION.split(' ').chain([settings.to_string_lossy().as_ref()]).map(str::to_owned));
-        let session = Some(json!(Expectations { allow_overage, ..Expectations::default() }));
-        let spec = Spec { stdin: Some(prompt), session, ..Spec::new(argv, folder.path(), 3 * TIME_LIMIT) };
-        let (attempt, mut environment) = (ChildFolder::new(folder.path().join("attempt")), self.environment.clone());
+        argv.extend(
+            TINY_SESSION
+                .split(' ')
+                .chain([settings.to_string_lossy().as_ref()])
+                .map(str::to_owned),
+        );
+        let session = Some(json!(Expectations {
+            allow_overage,
+            ..Expectations::default()
+        }));
+        let spec = Spec {
+            stdin: Some(prompt),
+            session,
+            ..Spec::new(argv, folder.path(), 3 * TIME_LIMIT)
+        };
+        let (attempt, mut environment) = (
+            ChildFolder::new(folder.path().join("attempt")),
+            self.environment.clone(),
+        );
         environment.set("CLAUDE_CODE_MAX_RETRIES", "1");
-        let exit = attempt.run(&uuid::Uuid::new_v4().to_string(), &spec, &environment, self.parent).await?;
+        let exit = attempt
+            .run(
+                &uuid::Uuid::new_v4().to_string(),
+                &spec,
+                &environment,
+                self.parent,
+            )
+            .await?;
         Ok((exit, Recap::of(&attempt)))
     }
 
@@ -96,7 +123,11 @@ impl Probe<'_> {
         let answer = answer.with_context(|| format!("cannot run {asked}"))?;
         // The exit code says nothing: `auth status` answers, and exits 1 when there is no login.
         let said = one_line(&answer.stderr, 200);
-        anyhow::ensure!(!stdout.is_empty(), "{asked} printed no answer, and {}: {said}", answer.status);
+        anyhow::ensure!(
+            !stdout.is_empty(),
+            "{asked} printed no answer, and {}: {said}",
+            answer.status
+        );
         Ok(String::from_utf8_lossy(&stdout).into_owned())
     }
 }
@@ -109,7 +140,8 @@ fn login(answer: &str) -> Result<Login> {
         #[serde(default)]
         auth_method: String,
     }
-    let status: Status = serde_json::from_str(answer).context("cannot read the answer to `claude auth status`")?;
+    let status: Status =
+        serde_json::from_str(answer).context("cannot read the answer to `claude auth status`")?;
     Ok(match (status.logged_in, status.auth_method.as_str()) {
         (false, _) => Login::Missing,
         (true, "claude.ai" | "oauth_token") => Login::Subscription(status.auth_method),
@@ -119,10 +151,18 @@ fn login(answer: &str) -> Result<Login> {
 
 /// How to log this identity in.
 pub fn login_fix(config: &Config) -> String {
-    let folder = config.claude_config_dir.as_ref().map(|folder| format!("CLAUDE_CONFIG_DIR={} ", folder.display()));
+    let folder = config
+        .claude_config_dir
+        .as_ref()
+        .map(|folder| format!("CLAUDE_CONFIG_DIR={} ", folder.display()));
     match secrets::read(LOGIN_TOKEN) {
-        Some(_) => format!("put a new token from `claude setup-token` in {LOGIN_TOKEN}, and restart the worker"),
-        None => format!("run `{}claude auth login` with a subscription", folder.unwrap_or_default()),
+        Some(_) => format!(
+            "put a new token from `claude setup-token` in {LOGIN_TOKEN}, and restart the worker"
+        ),
+        None => format!(
+            "run `{}claude auth login` with a subscription",
+            folder.unwrap_or_default()
+        ),
     }
 }
 
@@ -133,7 +173,11 @@ pub fn setup_mark(config: &Config) -> u32 {
         find_claude(config, &environment).ok(),
         claude_folder(&environment).map(|folder| folder.join(".credentials.json")),
     ];
-    (files.map(|path| path?.metadata().ok()?.modified().ok()), environment.get(LOGIN_TOKEN), &config.env)
+    (
+        files.map(|path| path?.metadata().ok()?.modified().ok()),
+        environment.get(LOGIN_TOKEN),
+        &config.env,
+    )
         .hash(&mut hasher);
     hasher.finish() as u32
 }

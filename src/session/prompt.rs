@@ -11,7 +11,14 @@ const DISCIPLINE: &str = include_str!("discipline.md");
 const NO_MEMORY: &str = "<!-- no memory available -->";
 const SKILL: &str = "execute-task";
 /// The tags that mark the prompt's parts.
-const TAGS: [&str; 6] = ["recall", "task", "review", "check-output", "output-discipline", "system-reminder"];
+const TAGS: [&str; 6] = [
+    "recall",
+    "task",
+    "review",
+    "check-output",
+    "output-discipline",
+    "system-reminder",
+];
 
 pub struct Recalled {
     pub guidance: Option<String>,
@@ -21,7 +28,11 @@ pub struct Recalled {
 impl Recalled {
     /// The prompt's first part.
     pub fn part(&self) -> String {
-        let notes = if self.notes.is_empty() { NO_MEMORY.to_owned() } else { as_data(&self.notes) };
+        let notes = if self.notes.is_empty() {
+            NO_MEMORY.to_owned()
+        } else {
+            as_data(&self.notes)
+        };
         match &self.guidance {
             Some(guidance) => format!("<recall>\n{}\n\n{notes}\n</recall>", as_data(guidance)),
             None if self.notes.is_empty() => notes,
@@ -55,12 +66,19 @@ pub fn repair(output: &str) -> String {
 }
 
 pub fn has_skill(workplace: &Path) -> bool {
-    workplace.join(".claude/skills").join(SKILL).join("SKILL.md").is_file()
+    workplace
+        .join(".claude/skills")
+        .join(SKILL)
+        .join("SKILL.md")
+        .is_file()
 }
 
 pub fn task_body(run: &Run, text: &str, review: &str, has_skill: bool) -> String {
-    let review =
-        if review.is_empty() { String::new() } else { format!("<review>\n{}\n</review>\n\n", as_data(review)) };
+    let review = if review.is_empty() {
+        String::new()
+    } else {
+        format!("<review>\n{}\n</review>\n\n", as_data(review))
+    };
     let commits = if run.plan.terms.guard.allow_git.contains(&GitVerb::Commit) {
         "Leave"
     } else {
@@ -68,7 +86,11 @@ pub fn task_body(run: &Run, text: &str, review: &str, has_skill: bool) -> String
     };
     let token = token(&run.id);
     let task = as_data(format!("# {}\n\n{text}", run.title).trim_end());
-    let skill = if has_skill { format!(" Use this workplace's `{SKILL}` skill to do it.") } else { String::new() };
+    let skill = if has_skill {
+        format!(" Use this workplace's `{SKILL}` skill to do it.")
+    } else {
+        String::new()
+    };
     format!(
         "Carry out task {id}, below, in the current folder.{skill}\n\n\
          <task>\n{task}\n</task>\n\n\
@@ -89,12 +111,16 @@ pub fn task_body(run: &Run, text: &str, review: &str, has_skill: bool) -> String
 fn as_data(text: &str) -> String {
     let opens_a_tag = |rest: &str| {
         let rest = rest.trim_start().trim_start_matches('/').trim_start();
-        let (name, after) =
-            rest.split_at(rest.find(|c: char| !c.is_ascii_alphanumeric() && c != '-').unwrap_or(rest.len()));
+        let (name, after) = rest.split_at(
+            rest.find(|c: char| !c.is_ascii_alphanumeric() && c != '-')
+                .unwrap_or(rest.len()),
+        );
         TAGS.iter().any(|tag| name.eq_ignore_ascii_case(tag))
             && after.starts_with(|c: char| c == '>' || c.is_whitespace())
     };
     let mut parts = text.split('<');
     let first = parts.next().unwrap_or_default().to_owned();
-    parts.fold(first, |data, rest| data + if opens_a_tag(rest) { "&lt;" } else { "<" } + rest)
+    parts.fold(first, |data, rest| {
+        data + if opens_a_tag(rest) { "&lt;" } else { "<" } + rest
+    })
 }

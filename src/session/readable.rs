@@ -15,16 +15,33 @@ pub fn describe(line: &[u8]) -> Vec<String> {
 }
 
 fn event_lines(event: &Event) -> Vec<String> {
-    let indent = if event.parent_tool_use_id.0.is_some() { "    " } else { "" };
+    let indent = if event.parent_tool_use_id.0.is_some() {
+        "    "
+    } else {
+        ""
+    };
     let line = match (event.kind.text(), event.subtype.text()) {
         ("assistant" | "user", _) => {
-            return event.blocks().iter().filter_map(block_line).map(|line| format!("{indent}{line}")).collect();
+            return event
+                .blocks()
+                .iter()
+                .filter_map(block_line)
+                .map(|line| format!("{indent}{line}"))
+                .collect();
         }
         ("system", "init") => format!("-- session started, model {}", event.model.text()),
-        ("system", "api_retry") => format!("-- retry {} after {}", event.attempt.0.unwrap_or(1), event.error.text()),
+        ("system", "api_retry") => format!(
+            "-- retry {} after {}",
+            event.attempt.0.unwrap_or(1),
+            event.error.text()
+        ),
         ("system", "permission_denied") => format!("-- {} was denied", event.tool_name.text()),
         ("result", _) => {
-            format!("-- session ended: {} {}", event.terminal_reason.text(), one_line(event.result.text(), WIDTH))
+            format!(
+                "-- session ended: {} {}",
+                event.terminal_reason.text(),
+                one_line(event.result.text(), WIDTH)
+            )
         }
         _ => return Vec::new(),
     };
@@ -36,11 +53,22 @@ fn block_line(block: &Block) -> Option<String> {
         "text" => Some(block.text.text().trim().to_owned()),
         "tool_use" => {
             let subject = block.input.0.as_ref().map_or("", |input| input.subject());
-            Some(format!("> {} {}", block.name.text(), one_line(subject, WIDTH)))
+            Some(format!(
+                "> {} {}",
+                block.name.text(),
+                one_line(subject, WIDTH)
+            ))
         }
         "tool_result" => {
-            let mark = if block.is_error.0 == Some(true) { "failed: " } else { "" };
-            Some(format!("  {mark}{}", one_line(block.content.0.as_deref().unwrap_or("done"), WIDTH)))
+            let mark = if block.is_error.0 == Some(true) {
+                "failed: "
+            } else {
+                ""
+            };
+            Some(format!(
+                "  {mark}{}",
+                one_line(block.content.0.as_deref().unwrap_or("done"), WIDTH)
+            ))
         }
         _ => None,
     }

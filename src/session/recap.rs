@@ -59,12 +59,19 @@ pub struct Recap {
 impl Recap {
     /// The keeper's recap or, if the keeper died, one made from the output that it had saved.
     pub fn of(attempt: &ChildFolder) -> Self {
-        attempt.exit_record().and_then(|exit| Self::deserialize(&exit.summary).ok()).unwrap_or_else(|| {
-            let mut recap = Self::default();
-            attempt.spec().and_then(|spec| spec.session).iter().for_each(|expectations| recap.brief(expectations));
-            recap.catch_up(&mut Tail::new(attempt.stdout()), true);
-            recap
-        })
+        attempt
+            .exit_record()
+            .and_then(|exit| Self::deserialize(&exit.summary).ok())
+            .unwrap_or_else(|| {
+                let mut recap = Self::default();
+                attempt
+                    .spec()
+                    .and_then(|spec| spec.session)
+                    .iter()
+                    .for_each(|expectations| recap.brief(expectations));
+                recap.catch_up(&mut Tail::new(attempt.stdout()), true);
+                recap
+            })
     }
 
     /// Output that cannot be read adds nothing, and a recap with no ending is never a success.
@@ -88,13 +95,15 @@ impl Recap {
             ("system", "permission_denied") => self.deny(&event.tool_use_id, &event.tool_name),
             ("assistant", _) if event.parent_tool_use_id.0.is_none() => self.reply(event),
             ("user", _) => {
-                self.current_tool.take_if(|_| event.parent_tool_use_id.0.is_none());
-                let refusals = event
-                    .blocks()
-                    .iter()
-                    .filter(|block| block.is_error.0 == Some(true) && block.content.text().contains(REFUSAL));
+                self.current_tool
+                    .take_if(|_| event.parent_tool_use_id.0.is_none());
+                let refusals = event.blocks().iter().filter(|block| {
+                    block.is_error.0 == Some(true) && block.content.text().contains(REFUSAL)
+                });
                 self.refused.extend(
-                    refusals.take(MAX_DENIALS.saturating_sub(self.refused.len())).map(|block| name(block.id.text())),
+                    refusals
+                        .take(MAX_DENIALS.saturating_sub(self.refused.len()))
+                        .map(|block| name(block.id.text())),
                 );
             }
             ("result", _) => self.result(event),
@@ -105,16 +114,26 @@ impl Recap {
     fn reply(&mut self, event: &Event) {
         self.finished = false;
         // One reply comes as an event per content block.
-        let id = name(event.message.0.as_ref().map_or("", |message| message.id.text()));
+        let id = name(
+            event
+                .message
+                .0
+                .as_ref()
+                .map_or("", |message| message.id.text()),
+        );
         if id != self.last_reply {
             self.replies += 1;
             self.last_reply = id;
         }
         for block in event.blocks() {
             match block.kind.text() {
-                "tool_use" => (self.current_tool, self.called_a_tool) = (Some(name(block.name.text())), true),
+                "tool_use" => {
+                    (self.current_tool, self.called_a_tool) = (Some(name(block.name.text())), true)
+                }
                 // The CLI words an API failure as a reply, but it is not the session speaking.
-                "text" if event.error.0.is_none() => self.report = clip_marked(block.text.text(), MAX_REPORT_BYTES),
+                "text" if event.error.0.is_none() => {
+                    self.report = clip_marked(block.text.text(), MAX_REPORT_BYTES)
+                }
                 _ => {}
             }
         }
@@ -136,13 +155,19 @@ impl Recap {
 
     fn deny(&mut self, id: &Lenient<String>, tool: &Lenient<String>) {
         if self.denied.len() < MAX_DENIALS {
-            self.denied.insert(name(id.0.as_deref().unwrap_or(tool.text())), name(tool.text()));
+            self.denied.insert(
+                name(id.0.as_deref().unwrap_or(tool.text())),
+                name(tool.text()),
+            );
         }
     }
 
     /// Those that the CLI's permissions turned down, and not the guard.
     pub fn denied_tools(&self) -> impl Iterator<Item = String> {
-        self.denied.iter().filter(|(id, _)| !self.refused.contains(*id)).map(|(_, tool)| tool.clone())
+        self.denied
+            .iter()
+            .filter(|(id, _)| !self.refused.contains(*id))
+            .map(|(_, tool)| tool.clone())
     }
 }
 
@@ -181,10 +206,23 @@ fn ending(result: &Event) -> Ending {
         (_, "budget_exhausted") => Ending::MaxBudget,
         (_, "aborted_tools" | "aborted_streaming") => Ending::Interrupted,
         (_, reason) => {
-            let errors = result.errors.0.as_ref().map(|errors| errors.join("; ")).filter(|errors| !errors.is_empty());
+            let errors = result
+                .errors
+                .0
+                .as_ref()
+                .map(|errors| errors.join("; "))
+                .filter(|errors| !errors.is_empty());
             let said = errors.as_deref().unwrap_or(result.result.text());
-            let reason = if reason.is_empty() { "no terminal_reason" } else { reason };
-            Ending::Failed(format!("{} ({})", clip(said, 1000), name(reason)).trim().to_owned())
+            let reason = if reason.is_empty() {
+                "no terminal_reason"
+            } else {
+                reason
+            };
+            Ending::Failed(
+                format!("{} ({})", clip(said, 1000), name(reason))
+                    .trim()
+                    .to_owned(),
+            )
         }
     }
 }
@@ -197,7 +235,11 @@ fn cost(result: &Event, turns: u64) -> Option<Cost> {
         _ => result.usage.0.iter().collect(),
     };
     let sum = |count: fn(&Usage) -> Option<u64>| {
-        usages.iter().filter_map(|usage| count(usage)).map(|n| n.min(MAX_TOKENS)).sum()
+        usages
+            .iter()
+            .filter_map(|usage| count(usage))
+            .map(|n| n.min(MAX_TOKENS))
+            .sum()
     };
     Some(Cost {
         usd: Some(usd),

@@ -22,19 +22,29 @@ impl RunFolder {
     /// A second one of the same `name` is ignored.
     pub fn steer(&self, name: &str, text: &str) -> Result<()> {
         let path = self.steering().join(name);
-        if [WAITING, DELIVERED].iter().any(|state| path.with_extension(state).exists()) {
+        if [WAITING, DELIVERED]
+            .iter()
+            .any(|state| path.with_extension(state).exists())
+        {
             return Ok(());
         }
-        fs::create_dir_all(self.steering()).with_context(|| format!("cannot write into {}", self.path().display()))?;
+        fs::create_dir_all(self.steering())
+            .with_context(|| format!("cannot write into {}", self.path().display()))?;
         write_whole(&path.with_extension(WAITING), text.as_bytes())
     }
 
     pub fn pass_on(&self, signal: &Signal) -> Result<()> {
-        self.steer(&format!("signal-{}", signal.id), &format!("New standing guidance: {}", signal.worded()))
+        self.steer(
+            &format!("signal-{}", signal.id),
+            &format!("New standing guidance: {}", signal.worded()),
+        )
     }
 
     pub fn delivered_steers(&self) -> Vec<String> {
-        self.steers(DELIVERED).iter().filter_map(|path| fs::read_to_string(path).ok()).collect()
+        self.steers(DELIVERED)
+            .iter()
+            .filter_map(|path| fs::read_to_string(path).ok())
+            .collect()
     }
 
     /// What is waiting, as one message. It counts as delivered from here on.
@@ -44,14 +54,30 @@ impl RunFolder {
             fs::read_to_string(path.with_extension(DELIVERED)).ok()
         };
         let texts: Vec<String> = self.steers(WAITING).into_iter().filter_map(take).collect();
-        (!texts.is_empty()).then(|| format!("A message from the operator who queued this work:\n{}", texts.join("\n")))
+        (!texts.is_empty()).then(|| {
+            format!(
+                "A message from the operator who queued this work:\n{}",
+                texts.join("\n")
+            )
+        })
     }
 
     /// Oldest first.
     fn steers(&self, state: &str) -> Vec<PathBuf> {
-        let paths = fs::read_dir(self.steering()).into_iter().flatten().flatten().map(|entry| entry.path());
-        let mut paths: Vec<PathBuf> = paths.filter(|path| path.extension().is_some_and(|own| own == state)).collect();
-        paths.sort_by_cached_key(|path| (path.metadata().and_then(|file| file.modified()).ok(), path.clone()));
+        let paths = fs::read_dir(self.steering())
+            .into_iter()
+            .flatten()
+            .flatten()
+            .map(|entry| entry.path());
+        let mut paths: Vec<PathBuf> = paths
+            .filter(|path| path.extension().is_some_and(|own| own == state))
+            .collect();
+        paths.sort_by_cached_key(|path| {
+            (
+                path.metadata().and_then(|file| file.modified()).ok(),
+                path.clone(),
+            )
+        });
         paths
     }
 }

@@ -52,9 +52,19 @@ impl Symptoms {
             ("system", "init") => {
                 self.is_unguarded = !self.is_guarded
                     && self.expectations.guarded.as_deref() == Some(event.session_id.text())
-                    && event.mcp_servers.0.iter().flatten().any(|server| server.name.text() == MCP_SERVER);
-                let source = event.api_key_source.0.as_deref().filter(|source| !["none", ""].contains(source));
-                self.metered_by = source.map(|source| format!("the key source {}", one_line(source, 80)));
+                    && event
+                        .mcp_servers
+                        .0
+                        .iter()
+                        .flatten()
+                        .any(|server| server.name.text() == MCP_SERVER);
+                let source = event
+                    .api_key_source
+                    .0
+                    .as_deref()
+                    .filter(|source| !["none", ""].contains(source));
+                self.metered_by =
+                    source.map(|source| format!("the key source {}", one_line(source, 80)));
                 let dead = event
                     .mcp_servers
                     .0
@@ -62,26 +72,45 @@ impl Symptoms {
                     .flatten()
                     .filter(|server| ["failed", "needs-auth"].contains(&server.status.text()));
                 // In a tool's name, the CLI writes any other character of a server's name as `_`.
-                let in_tool_name = |name: &str| name.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_");
+                let in_tool_name = |name: &str| {
+                    name.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_")
+                };
                 let mut names = dead.map(|server| server.name.text());
-                self.dead_server =
-                    names.find(|name| self.expectations.servers.contains(&in_tool_name(name))).map(str::to_owned);
+                self.dead_server = names
+                    .find(|name| self.expectations.servers.contains(&in_tool_name(name)))
+                    .map(str::to_owned);
             }
-            ("rate_limit_event", _) => event.rate_limit_info.0.iter().for_each(|limit| self.rate_limit(limit)),
+            ("rate_limit_event", _) => event
+                .rate_limit_info
+                .0
+                .iter()
+                .for_each(|limit| self.rate_limit(limit)),
             ("assistant", _) if event.parent_tool_use_id.0.is_none() => {
                 self.api_error = event.error.0.as_deref().map(|error| one_line(error, 80));
             }
             ("result", _) => {
-                let providers =
-                    event.model_usage.0.iter().flatten().filter_map(|(_, usage)| usage.provider.0.as_deref());
-                if let Some(provider) = providers.into_iter().find(|provider| *provider != "firstParty") {
+                let providers = event
+                    .model_usage
+                    .0
+                    .iter()
+                    .flatten()
+                    .filter_map(|(_, usage)| usage.provider.0.as_deref());
+                if let Some(provider) = providers
+                    .into_iter()
+                    .find(|provider| *provider != "firstParty")
+                {
                     self.metered_by = Some(format!("the provider {}", one_line(provider, 80)));
                 }
                 let is_api_error = event.terminal_reason.text() == "api_error";
                 self.api_status = event.api_error_status.0;
-                self.not_logged_in = is_api_error && event.result.text().starts_with("Not logged in");
-                self.no_conversation =
-                    event.errors.0.iter().flatten().any(|error| error.starts_with("No conversation found"));
+                self.not_logged_in =
+                    is_api_error && event.result.text().starts_with("Not logged in");
+                self.no_conversation = event
+                    .errors
+                    .0
+                    .iter()
+                    .flatten()
+                    .any(|error| error.starts_with("No conversation found"));
             }
             _ => {}
         }
@@ -93,18 +122,35 @@ impl Symptoms {
         self.overage |= is_overage && !self.expectations.allow_overage;
         self.rejected = limit.status.text() == "rejected" && !is_overage;
         self.resets_at = time(limit);
-        let windows = limit.unified_windows.0.iter().flatten().map(|(name, window)| (name.as_str(), window));
-        for (name, report) in [(limit.rate_limit_type.text(), limit)].into_iter().chain(windows) {
-            let (window, Some(share)) =
-                (if name == "five_hour" { Window::FiveHour } else { Window::Weekly }, report.utilization.0)
-            else {
+        let windows = limit
+            .unified_windows
+            .0
+            .iter()
+            .flatten()
+            .map(|(name, window)| (name.as_str(), window));
+        for (name, report) in [(limit.rate_limit_type.text(), limit)]
+            .into_iter()
+            .chain(windows)
+        {
+            let (window, Some(share)) = (
+                if name == "five_hour" {
+                    Window::FiveHour
+                } else {
+                    Window::Weekly
+                },
+                report.utilization.0,
+            ) else {
                 continue;
             };
             if ["five_hour", "seven_day"].contains(&name) {
                 let latest = Timestamp::now() + window.length();
                 let resets_at = time(report).map_or(latest, |time| time.min(latest));
                 self.readings.retain(|reading| reading.window != window);
-                self.readings.push(Reading { window, percent: (share * 1e4).round() / 1e2, resets_at });
+                self.readings.push(Reading {
+                    window,
+                    percent: (share * 1e4).round() / 1e2,
+                    resets_at,
+                });
             }
         }
     }
@@ -117,10 +163,20 @@ impl Symptoms {
     pub fn billing(&self) -> Option<(Setback, String)> {
         if let Some(source) = &self.metered_by {
             let fix = "remove it from Claude's settings, then run `agent-worker resume`";
-            return Some((Setback::Billing, format!("the session reported {source}, which is billed by use; {fix}")));
+            return Some((
+                Setback::Billing,
+                format!("the session reported {source}, which is billed by use; {fix}"),
+            ));
         }
         let detail = "the session went into paid overage, which `allow_overage` does not allow";
-        self.overage.then(|| (Setback::Overage { resets_at: self.resets_at }, detail.to_owned()))
+        self.overage.then(|| {
+            (
+                Setback::Overage {
+                    resets_at: self.resets_at,
+                },
+                detail.to_owned(),
+            )
+        })
     }
 
     /// Why a session that did not finish is not to blame, if it is not.
@@ -128,13 +184,15 @@ impl Symptoms {
         match (self.api_error.as_deref(), self.api_status) {
             _ if self.no_conversation => Some(Setback::NoConversation),
             _ if self.not_logged_in => Some(Setback::Login),
-            (Some("rate_limit"), _) | (None, Some(429)) => {
-                Some(Setback::UsageLimit { resets_at: self.resets_at.filter(|_| self.rejected) })
-            }
+            (Some("rate_limit"), _) | (None, Some(429)) => Some(Setback::UsageLimit {
+                resets_at: self.resets_at.filter(|_| self.rejected),
+            }),
             (Some("authentication_failed"), _) | (None, Some(401)) => Some(Setback::Login),
             (Some("billing_error"), _) => Some(Setback::Billing),
             (Some("server_error"), _) | (None, Some(500..)) => Some(Setback::ApiFailure),
-            _ if self.rejected => Some(Setback::UsageLimit { resets_at: self.resets_at }),
+            _ if self.rejected => Some(Setback::UsageLimit {
+                resets_at: self.resets_at,
+            }),
             _ => None,
         }
     }

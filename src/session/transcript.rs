@@ -65,9 +65,15 @@ pub struct Block<'a> {
 
 impl<'a> Line<'a> {
     pub fn blocks(&self) -> Vec<Block<'a>> {
-        let Some(content) = self.message.as_ref().and_then(|message| message.content) else { return Vec::new() };
+        let Some(content) = self.message.as_ref().and_then(|message| message.content) else {
+            return Vec::new();
+        };
         if content.get().starts_with('"') {
-            return vec![Block { kind: "text".into(), text: Some(content), ..Block::default() }];
+            return vec![Block {
+                kind: "text".into(),
+                text: Some(content),
+                ..Block::default()
+            }];
         }
         serde_json::from_str(content.get()).unwrap_or_default()
     }
@@ -75,7 +81,9 @@ impl<'a> Line<'a> {
 
 impl Block<'_> {
     pub fn text(&self) -> String {
-        self.text.and_then(|text| serde_json::from_str(text.get()).ok()).unwrap_or_default()
+        self.text
+            .and_then(|text| serde_json::from_str(text.get()).ok())
+            .unwrap_or_default()
     }
 }
 
@@ -110,21 +118,29 @@ pub struct Transcript(PathBuf);
 impl Transcript {
     /// Its folder's name is a lossy form of the working folder, so each one is tried.
     pub fn find(claude_folder: &Path, session: &str) -> Option<Self> {
-        let paths = entries(&claude_folder.join("projects")).map(|project| project.join(format!("{session}.jsonl")));
+        let paths = entries(&claude_folder.join("projects"))
+            .map(|project| project.join(format!("{session}.jsonl")));
         paths.into_iter().find(|path| path.is_file()).map(Self)
     }
 
     /// Those that were written to within `span`, in a fixed order.
     pub fn recent(claude_folder: &Path, span: Duration) -> Vec<Self> {
         let paths = entries(&claude_folder.join("projects")).flat_map(|project| entries(&project));
-        let mut found: Vec<Self> =
-            paths.filter(|path| is_transcript(path)).map(Self).filter(|file| file.age() < span).collect();
+        let mut found: Vec<Self> = paths
+            .filter(|path| is_transcript(path))
+            .map(Self)
+            .filter(|file| file.age() < span)
+            .collect();
         found.sort_by(|one, other| one.0.cmp(&other.0));
         found
     }
 
     pub fn session(&self) -> String {
-        self.0.file_stem().unwrap_or_default().to_string_lossy().to_lowercase()
+        self.0
+            .file_stem()
+            .unwrap_or_default()
+            .to_string_lossy()
+            .to_lowercase()
     }
 
     pub fn age(&self) -> Duration {
@@ -136,7 +152,9 @@ impl Transcript {
 
     /// The folder in which the session began. Only the start of the file is read.
     pub fn working_folder(&self) -> Option<PathBuf> {
-        let mut lines = BufReader::new(fs::File::open(&self.0).ok()?.take(16 << 20)).split(b'\n').map_while(Result::ok);
+        let mut lines = BufReader::new(fs::File::open(&self.0).ok()?.take(16 << 20))
+            .split(b'\n')
+            .map_while(Result::ok);
         lines.find_map(|line| {
             Some(serde_json::from_slice::<Line<'_>>(&line).ok()?.cwd)
                 .filter(|cwd| !cwd.is_empty())
@@ -147,7 +165,10 @@ impl Transcript {
     /// Whether the CLI has saved its cost since the last reply, as it does when it ends.
     pub fn is_closed(&self) -> bool {
         let lines = ending(&self.0, 256 << 10);
-        let kinds = lines.lines().rev().filter_map(|line| Some(serde_json::from_str::<Line<'_>>(line).ok()?.kind));
+        let kinds = lines
+            .lines()
+            .rev()
+            .filter_map(|line| Some(serde_json::from_str::<Line<'_>>(line).ok()?.kind));
         kinds
             .into_iter()
             .find(|kind| ["cost-state", "assistant", "user"].contains(&kind.as_ref()))
@@ -155,7 +176,9 @@ impl Transcript {
     }
 
     pub fn subagents(&self) -> impl Iterator<Item = Self> + use<> {
-        entries(&self.0.with_extension("").join("subagents")).filter(|path| is_transcript(path)).map(Self)
+        entries(&self.0.with_extension("").join("subagents"))
+            .filter(|path| is_transcript(path))
+            .map(Self)
     }
 
     pub fn read(&self, mut take: impl FnMut(Line<'_>)) {
@@ -164,36 +187,73 @@ impl Transcript {
         let _ = tail.read(true, |piece| {
             // These copies of each request are most of the file.
             if piece.whole && !piece.bytes.starts_with(br#"{"type":"api-request"#) {
-                serde_json::from_slice(piece.bytes).into_iter().for_each(&mut take);
+                serde_json::from_slice(piece.bytes)
+                    .into_iter()
+                    .for_each(&mut take);
             }
         });
     }
 
     pub fn usage(self) -> Transcribed {
         let (mut replies, mut saved) = (BTreeMap::new(), None);
-        for (transcript, turns) in self.subagents().map(|subagent| (subagent, 0)).chain([(self, 1)]) {
+        for (transcript, turns) in self
+            .subagents()
+            .map(|subagent| (subagent, 0))
+            .chain([(self, 1)])
+        {
             transcript.read(|line| match (line.kind.as_ref(), line.message) {
                 // Each block of a reply has a line, and each of them repeats the reply's usage.
-                ("assistant", Some(Message { id, usage: Some(usage), .. })) => {
-                    replies.insert(id.into_owned(), Cost { turns, ..usage.into() });
+                (
+                    "assistant",
+                    Some(Message {
+                        id,
+                        usage: Some(usage),
+                        ..
+                    }),
+                ) => {
+                    replies.insert(
+                        id.into_owned(),
+                        Cost {
+                            turns,
+                            ..usage.into()
+                        },
+                    );
                 }
                 ("cost-state", _) if turns > 0 => {
-                    let priced = Cost { usd: line.total_usd, ..Cost::default() };
-                    saved = Some(line.model_usage.into_values().fold(priced, |sum, usage| sum + usage.into()));
+                    let priced = Cost {
+                        usd: line.total_usd,
+                        ..Cost::default()
+                    };
+                    saved = Some(
+                        line.model_usage
+                            .into_values()
+                            .fold(priced, |sum, usage| sum + usage.into()),
+                    );
                 }
                 _ => {}
             });
         }
-        Transcribed { replies: replies.into_values().fold(Cost::default(), |sum, reply| sum + reply), saved }
+        Transcribed {
+            replies: replies
+                .into_values()
+                .fold(Cost::default(), |sum, reply| sum + reply),
+            saved,
+        }
     }
 }
 
 fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
+    fs::read_dir(folder)
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|entry| entry.path())
 }
 
 fn is_transcript(path: &Path) -> bool {
-    path.extension().is_some_and(|extension| extension == "jsonl") && path.is_file()
+    path.extension()
+        .is_some_and(|extension| extension == "jsonl")
+        && path.is_file()
 }
 
 /// The sessions that the CLI lists as running, if their process is there.

@@ -40,12 +40,19 @@ impl Store {
 
     /// The worker that has the run's files, if that is not this one.
     pub fn elsewhere<'r>(&self, run: &'r Run) -> Option<&'r str> {
-        run.worker.as_deref().filter(|worker| *worker != &*self.worker)
+        run.worker
+            .as_deref()
+            .filter(|worker| *worker != &*self.worker)
     }
 
     pub fn require_files(&self, run: &Run) -> Result<()> {
-        let Some(worker) = self.elsewhere(run) else { return Ok(()) };
-        bail!("the files of run {} are with the worker {worker}; run this command there", run.short_id())
+        let Some(worker) = self.elsewhere(run) else {
+            return Ok(());
+        };
+        bail!(
+            "the files of run {} are with the worker {worker}; run this command there",
+            run.short_id()
+        )
     }
 
     /// The same for every worker on this database, by whichever URL it gets there.
@@ -53,15 +60,21 @@ impl Store {
         if !self.is_shared() {
             return Ok(None);
         }
-        let read = async || self.value(sql!("SELECT value FROM memos WHERE name = 'fleet'")).await;
+        let read = async || {
+            self.value(sql!("SELECT value FROM memos WHERE name = 'fleet'"))
+                .await
+        };
         if let Some(id) = read().await? {
             return Ok(Some(id));
         }
         let id = uuid::Uuid::new_v4().to_string();
         // In a dry run this fails, and there is no id yet.
-        self.change([sql!("INSERT INTO memos (name, value) VALUES ('fleet', $1) ON CONFLICT DO NOTHING", id)])
-            .await
-            .ok();
+        self.change([sql!(
+            "INSERT INTO memos (name, value) VALUES ('fleet', $1) ON CONFLICT DO NOTHING",
+            id
+        )])
+        .await
+        .ok();
         read().await
     }
 
@@ -94,8 +107,17 @@ impl Store {
         if !self.is_shared() {
             return Ok(Vec::new());
         }
-        let (rows, skew) = (self.rows(sql!("SELECT * FROM workers ORDER BY name")).await?, self.skew().await?);
-        let member = |Row { name, seen_at, silent_from, report }| Member {
+        let (rows, skew) = (
+            self.rows(sql!("SELECT * FROM workers ORDER BY name"))
+                .await?,
+            self.skew().await?,
+        );
+        let member = |Row {
+                          name,
+                          seen_at,
+                          silent_from,
+                          report,
+                      }| Member {
             name,
             seen_at: seen_at - skew,
             is_alive: !report.stopped && Timestamp::now() + skew < silent_from,
@@ -120,7 +142,9 @@ impl Store {
     }
 
     pub async fn ask_to_cancel(&self, run: &Run) -> Result<()> {
-        self.change([cancellation(run)]).await.context("cannot pass that on to the run's worker")?;
+        self.change([cancellation(run)])
+            .await
+            .context("cannot pass that on to the run's worker")?;
         self.announce().await;
         Ok(())
     }
@@ -130,15 +154,29 @@ impl Store {
         if !self.is_shared() {
             return Ok(Vec::new());
         }
-        let select = sql!("SELECT run_id AS value FROM cancellations WHERE worker = $1", *self.worker);
-        Ok(self.rows::<Single<String>>(select).await?.into_iter().map(|row| row.value).collect())
+        let select = sql!(
+            "SELECT run_id AS value FROM cancellations WHERE worker = $1",
+            *self.worker
+        );
+        Ok(self
+            .rows::<Single<String>>(select)
+            .await?
+            .into_iter()
+            .map(|row| row.value)
+            .collect())
     }
 
     pub async fn drop_cancellation(&self, run_id: &str) -> Result<()> {
-        self.change([sql!("DELETE FROM cancellations WHERE run_id = $1", run_id)]).await.map(drop)
+        self.change([sql!("DELETE FROM cancellations WHERE run_id = $1", run_id)])
+            .await
+            .map(drop)
     }
 }
 
 pub(super) fn cancellation(run: &Run) -> super::Statement {
-    sql!("INSERT INTO cancellations (run_id, worker) VALUES ($1, $2) ON CONFLICT DO NOTHING", run.id, run.worker)
+    sql!(
+        "INSERT INTO cancellations (run_id, worker) VALUES ($1, $2) ON CONFLICT DO NOTHING",
+        run.id,
+        run.worker
+    )
 }

@@ -33,7 +33,9 @@ pub fn convert(run: &mut Run, ledger: Ledger) {
     let work = match run.kind {
         Kind::Task => Work::Task,
         Kind::Job if ledger.command => Work::Command { argv: Vec::new() },
-        Kind::Job => Work::Claude { prompt: String::new() },
+        Kind::Job => Work::Claude {
+            prompt: String::new(),
+        },
     };
     run.plan = Plan {
         work,
@@ -43,7 +45,10 @@ pub fn convert(run: &mut Run, ledger: Ledger) {
         is_partial: true,
         ..Plan::default()
     };
-    run.attempts = Attempts { count: ledger.attempt, ..ledger.attempts };
+    run.attempts = Attempts {
+        count: ledger.attempt,
+        ..ledger.attempts
+    };
     run.outbox = ledger.outbox;
 
     // The precheck came before the run, which was then opened only to be failed.

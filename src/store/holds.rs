@@ -24,7 +24,12 @@ struct ReadingRow {
 
 impl Store {
     pub async fn kept_holds(&self) -> Result<Vec<KeptHold>> {
-        let rows: Vec<HoldRow> = self.rows(sql!("SELECT state FROM holds WHERE worker = $1", *self.worker)).await?;
+        let rows: Vec<HoldRow> = self
+            .rows(sql!(
+                "SELECT state FROM holds WHERE worker = $1",
+                *self.worker
+            ))
+            .await?;
         Ok(rows.into_iter().map(|row| row.state).collect())
     }
 
@@ -39,7 +44,13 @@ impl Store {
     }
 
     pub async fn drop_hold(&self, reason: HoldReason) -> Result<()> {
-        self.change([sql!("DELETE FROM holds WHERE worker = $1 AND reason = $2", *self.worker, reason)]).await.map(drop)
+        self.change([sql!(
+            "DELETE FROM holds WHERE worker = $1 AND reason = $2",
+            *self.worker,
+            reason
+        )])
+        .await
+        .map(drop)
     }
 
     /// The latest of each window.
@@ -52,17 +63,27 @@ impl Store {
                 window,
             );
             let row = self.row(select).await?;
-            readings.extend(row.map(|ReadingRow { span, percent, resets_at }| Reading {
-                window: span,
-                percent,
-                resets_at,
-            }));
+            readings.extend(row.map(
+                |ReadingRow {
+                     span,
+                     percent,
+                     resets_at,
+                 }| Reading {
+                    window: span,
+                    percent,
+                    resets_at,
+                },
+            ));
         }
         Ok(readings)
     }
 
     /// Oldest first: when, and what percentage.
-    pub async fn reading_history(&self, window: Window, since: Timestamp) -> Result<Vec<(Timestamp, f64)>> {
+    pub async fn reading_history(
+        &self,
+        window: Window,
+        since: Timestamp,
+    ) -> Result<Vec<(Timestamp, f64)>> {
         #[derive(Deserialize)]
         struct Point {
             #[serde(with = "millisecond::required")]
@@ -75,7 +96,12 @@ impl Store {
             window,
             since.as_millisecond(),
         );
-        Ok(self.rows(select).await?.into_iter().map(|Point { read_at, percent }| (read_at, percent)).collect())
+        Ok(self
+            .rows(select)
+            .await?
+            .into_iter()
+            .map(|Point { read_at, percent }| (read_at, percent))
+            .collect())
     }
 
     pub async fn add_reading(&self, reading: Reading, read_at: Timestamp) -> Result<()> {
@@ -93,8 +119,11 @@ impl Store {
     /// For a change of login, after which they are another subscription's.
     pub async fn lapse_readings(&self) -> Result<()> {
         let now = Timestamp::now().as_millisecond();
-        let update =
-            sql!("UPDATE quota_readings SET resets_at = $2 WHERE worker = $1 AND resets_at > $2", *self.worker, now);
+        let update = sql!(
+            "UPDATE quota_readings SET resets_at = $2 WHERE worker = $1 AND resets_at > $2",
+            *self.worker,
+            now
+        );
         self.change([update]).await.map(drop)
     }
 }

@@ -34,7 +34,8 @@ pub struct JobRecord {
     pub history: History,
     /// The last attempt ended at its precheck, and so has no run.
     pub skipped: bool,
-    /// The fleet's last attempt, as it was read. A write for the fleet counts only if that still holds.
+    /// The fleet's last attempt, as it was read. A write for the fleet counts only if that still
+    /// holds.
     pub shared_at: Option<Timestamp>,
 }
 
@@ -45,15 +46,31 @@ pub(super) fn claim_key(worker: &str, job: &str) -> String {
 /// Whose record of the job holds the run's slot.
 fn owner_of_slot(run: &Run) -> &str {
     let is_shared = run.claim_key == claim_key(FLEET, &run.subject);
-    if is_shared { FLEET } else { run.worker.as_deref().unwrap_or_default() }
+    if is_shared {
+        FLEET
+    } else {
+        run.worker.as_deref().unwrap_or_default()
+    }
 }
 
 /// Gives the run's slot back.
 pub(super) fn reopening(run: &Run) -> Statement {
-    sql!("UPDATE jobs SET undone = 1 WHERE worker = $1 AND name = $2", owner_of_slot(run), run.subject)
+    sql!(
+        "UPDATE jobs SET undone = 1 WHERE worker = $1 AND name = $2",
+        owner_of_slot(run),
+        run.subject
+    )
 }
 
-fn upsert(worker: &str, name: &str, JobRecord { history, skipped, shared_at }: JobRecord) -> Statement {
+fn upsert(
+    worker: &str,
+    name: &str,
+    JobRecord {
+        history,
+        skipped,
+        shared_at,
+    }: JobRecord,
+) -> Statement {
     sql!(
         "INSERT INTO jobs (worker, name, attempted_at, slot, missed, skipped, undone) VALUES ($1, $2, $3, $4, $5, $6, $7)
          ON CONFLICT (worker, name) DO UPDATE SET attempted_at = $3, slot = $4, missed = $5, skipped = $6, undone = $7
@@ -71,36 +88,78 @@ fn upsert(worker: &str, name: &str, JobRecord { history, skipped, shared_at }: J
 
 impl Store {
     fn owner_of(&self, job: &Job) -> &str {
-        if job.scope == Scope::Fleet { FLEET } else { &self.worker }
+        if job.scope == Scope::Fleet {
+            FLEET
+        } else {
+            &self.worker
+        }
     }
 
     /// The later of this worker's and the fleet's, so that a change of `scope` makes no second run.
     pub async fn job_records(&self) -> Result<BTreeMap<String, JobRecord>> {
-        let mut rows: Vec<Row> = self.rows(sql!("SELECT * FROM jobs WHERE worker IN ($1, '*')", *self.worker)).await?;
+        let mut rows: Vec<Row> = self
+            .rows(sql!(
+                "SELECT * FROM jobs WHERE worker IN ($1, '*')",
+                *self.worker
+            ))
+            .await?;
         rows.sort_by_key(|row| (row.attempted_at, row.missed));
         let mut records = BTreeMap::<String, JobRecord>::new();
-        for Row { worker, name, attempted_at, slot, missed, skipped, undone } in rows {
-            let shared_at = (worker == FLEET).then_some(attempted_at).or_else(|| records.get(&name)?.shared_at);
-            let history = History { attempted_at, slot, missed, undone: undone != 0 };
-            records.insert(name, JobRecord { history, skipped: skipped != 0, shared_at });
+        for Row {
+            worker,
+            name,
+            attempted_at,
+            slot,
+            missed,
+            skipped,
+            undone,
+        } in rows
+        {
+            let shared_at = (worker == FLEET)
+                .then_some(attempted_at)
+                .or_else(|| records.get(&name)?.shared_at);
+            let history = History {
+                attempted_at,
+                slot,
+                missed,
+                undone: undone != 0,
+            };
+            records.insert(
+                name,
+                JobRecord {
+                    history,
+                    skipped: skipped != 0,
+                    shared_at,
+                },
+            );
         }
         Ok(records)
     }
 
-    pub async fn adopt_job_records(&self, records: impl IntoIterator<Item = (&str, JobRecord)>) -> Result<()> {
-        let statements: Vec<_> = records.into_iter().map(|(name, record)| upsert(&self.worker, name, record)).collect();
+    pub async fn adopt_job_records(
+        &self,
+        records: impl IntoIterator<Item = (&str, JobRecord)>,
+    ) -> Result<()> {
+        let statements: Vec<_> = records
+            .into_iter()
+            .map(|(name, record)| upsert(&self.worker, name, record))
+            .collect();
         self.change(statements).await.map(drop)
     }
 
     /// `false` if another worker was quicker.
     pub async fn put_job_record(&self, job: &Job, record: JobRecord) -> Result<bool> {
-        self.change([upsert(self.owner_of(job), &job.name, record)]).await
+        self.change([upsert(self.owner_of(job), &job.name, record)])
+            .await
     }
 
     /// Uses up the slot and opens its run, both or neither. `false` if the job has an open run, or
     /// another worker was quicker.
     pub async fn reserve_job(&self, job: &Job, run: &mut Run, record: JobRecord) -> Result<bool> {
-        (run.claim_key, run.worker) = (claim_key(self.owner_of(job), &job.name), self.worker().map(str::to_owned));
+        (run.claim_key, run.worker) = (
+            claim_key(self.owner_of(job), &job.name),
+            self.worker().map(str::to_owned),
+        );
         let mut statements = self.reservation(run)?;
         statements.push(upsert(self.owner_of(job), &job.name, record).required());
         self.change(statements).await
@@ -110,17 +169,30 @@ impl Store {
     pub async fn discard_job_run(&self, run: &Run, slot: UnusedSlot) -> Result<()> {
         let of_slot = match slot {
             UnusedSlot::Skipped => {
-                sql!("UPDATE jobs SET skipped = 1 WHERE worker = $1 AND name = $2", owner_of_slot(run), run.subject)
+                sql!(
+                    "UPDATE jobs SET skipped = 1 WHERE worker = $1 AND name = $2",
+                    owner_of_slot(run),
+                    run.subject
+                )
             }
             UnusedSlot::Reopened => reopening(run),
         };
         let statements = [
             sql!("DELETE FROM run_events WHERE run_id = $1", run.id),
             sql!("DELETE FROM cancellations WHERE run_id = $1", run.id),
-            sql!("DELETE FROM runs WHERE id = $1 AND revision = $2", run.id, run.revision).required(),
+            sql!(
+                "DELETE FROM runs WHERE id = $1 AND revision = $2",
+                run.id,
+                run.revision
+            )
+            .required(),
             of_slot,
         ];
-        if self.change(statements).await? { Ok(()) } else { Err(Superseded.into()) }
+        if self.change(statements).await? {
+            Ok(())
+        } else {
+            Err(Superseded.into())
+        }
     }
 
     /// This worker's or, for a job of the fleet, anybody's. Newest first.

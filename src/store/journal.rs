@@ -39,7 +39,12 @@ impl Store {
     }
 
     pub async fn entry_body(&self, org: &str, session: &str) -> Result<Option<String>> {
-        self.value(sql!("SELECT body AS value FROM journal WHERE org = $1 AND session = $2", org, session)).await
+        self.value(sql!(
+            "SELECT body AS value FROM journal WHERE org = $1 AND session = $2",
+            org,
+            session
+        ))
+        .await
     }
 
     /// Without their bodies.

@@ -13,7 +13,10 @@ impl Store {
     }
 
     pub async fn memo<T: DeserializeOwned>(&self, name: &str) -> Option<T> {
-        let text: String = self.value(sql!("SELECT value FROM memos WHERE name = $1", name)).await.ok()??;
+        let text: String = self
+            .value(sql!("SELECT value FROM memos WHERE name = $1", name))
+            .await
+            .ok()??;
         serde_json::from_str(&text).ok()
     }
 
@@ -28,14 +31,19 @@ impl Store {
 
     /// Notes that a person has commented on a task through this program.
     pub async fn note_comment(&self, claim_key: &str) {
-        self.keep_memo(&format!("commented {claim_key}"), &true).await;
+        self.keep_memo(&format!("commented {claim_key}"), &true)
+            .await;
     }
 
     pub async fn was_commented_on(&self, claim_key: &str) -> bool {
-        self.memo::<bool>(&format!("commented {claim_key}")).await.is_some()
+        self.memo::<bool>(&format!("commented {claim_key}"))
+            .await
+            .is_some()
     }
 
     pub async fn drop_memo(&self, name: &str) {
-        self.change([sql!("DELETE FROM memos WHERE name = $1", name)]).await.ok();
+        self.change([sql!("DELETE FROM memos WHERE name = $1", name)])
+            .await
+            .ok();
     }
 }

@@ -3,7 +3,10 @@
 use anyhow::{Result, ensure};
 
 /// Format N is what the first N of these make. A released one is never edited.
-const ALL: [&str; 2] = [include_str!("migrations/0001.sql"), include_str!("migrations/0002.sql")];
+const ALL: [&str; 2] = [
+    include_str!("migrations/0001.sql"),
+    include_str!("migrations/0002.sql"),
+];
 
 pub const NEWEST: &str = "SELECT COALESCE(MAX(version), 0) FROM schema_versions";
 

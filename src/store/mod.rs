@@ -72,11 +72,18 @@ struct Statement {
 
 impl Statement {
     fn new(text: &'static str, parameters: Vec<Value>) -> Self {
-        Self { text, parameters, is_required: false }
+        Self {
+            text,
+            parameters,
+            is_required: false,
+        }
     }
 
     fn required(self) -> Self {
-        Self { is_required: true, ..self }
+        Self {
+            is_required: true,
+            ..self
+        }
     }
 }
 
@@ -102,13 +109,18 @@ struct Single<T> {
     value: T,
 }
 
-fn json_text<'de, D: Deserializer<'de>, T: DeserializeOwned>(deserializer: D) -> Result<T, D::Error> {
+fn json_text<'de, D: Deserializer<'de>, T: DeserializeOwned>(
+    deserializer: D,
+) -> Result<T, D::Error> {
     serde_json::from_str(&String::deserialize(deserializer)?).map_err(D::Error::custom)
 }
 
-fn optional_json_text<'de, D: Deserializer<'de>, T: DeserializeOwned>(deserializer: D) -> Result<Option<T>, D::Error> {
+fn optional_json_text<'de, D: Deserializer<'de>, T: DeserializeOwned>(
+    deserializer: D,
+) -> Result<Option<T>, D::Error> {
     let text = Option::<String>::deserialize(deserializer)?;
-    text.map(|text| serde_json::from_str(&text).map_err(D::Error::custom)).transpose()
+    text.map(|text| serde_json::from_str(&text).map_err(D::Error::custom))
+        .transpose()
 }
 
 impl Store {
@@ -117,16 +129,30 @@ impl Store {
         if writes {
             config.state.create()?;
         }
-        let alone = |sqlite| Self { backend: Rc::new(Backend::Sqlite(sqlite)), worker: "".into() };
+        let alone = |sqlite| Self {
+            backend: Rc::new(Backend::Sqlite(sqlite)),
+            worker: "".into(),
+        };
         let Some(variable) = &config.store_url_env else {
             return Ok(alone(Sqlite::open(&config.state.store(), access)?));
         };
-        let worker = if writes { config.take_worker_name()? } else { config.worker_name()?.unwrap_or_default() };
-        let postgres = Postgres::new(variable, access, (access == Access::Serve).then(|| worker.clone()))?;
+        let worker = if writes {
+            config.take_worker_name()?
+        } else {
+            config.worker_name()?.unwrap_or_default()
+        };
+        let postgres = Postgres::new(
+            variable,
+            access,
+            (access == Access::Serve).then(|| worker.clone()),
+        )?;
         if access == Access::Peek && postgres.is_blank().await? {
             return Ok(alone(Sqlite::empty()?));
         }
-        Ok(Self { backend: Rc::new(Backend::Postgres(Box::new(postgres))), worker: worker.into() })
+        Ok(Self {
+            backend: Rc::new(Backend::Postgres(Box::new(postgres))),
+            worker: worker.into(),
+        })
     }
 
     /// For SQLite this reads every page, so it is for `doctor` and not for the loop.
@@ -138,7 +164,11 @@ impl Store {
     }
 
     fn postgres(&self) -> Option<&Postgres> {
-        if let Backend::Postgres(postgres) = &*self.backend { Some(postgres) } else { None }
+        if let Backend::Postgres(postgres) = &*self.backend {
+            Some(postgres)
+        } else {
+            None
+        }
     }
 
     /// Whether other workers may be using it too.
@@ -148,7 +178,9 @@ impl Store {
 
     /// How far the database's clock is ahead of this host's, freshly measured.
     pub async fn skew(&self) -> Result<SignedDuration> {
-        let Some(postgres) = self.postgres() else { return Ok(SignedDuration::ZERO) };
+        let Some(postgres) = self.postgres() else {
+            return Ok(SignedDuration::ZERO);
+        };
         postgres.read_clock().await.map(|()| postgres.skew.get())
     }
 
@@ -193,8 +225,8 @@ impl Store {
         Ok(())
     }
 
-    /// One transaction. `false` if a required statement, or the only one, changed no row. Nothing else
-    /// can be awaited in between, so none spans a process or a request.
+    /// One transaction. `false` if a required statement, or the only one, changed no row. Nothing
+    /// else can be awaited in between, so none spans a process or a request.
     async fn change(&self, statements: impl AsRef<[Statement]>) -> Result<bool> {
         crate::kill_point::pass();
         let changed = match &*self.backend {

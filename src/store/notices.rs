@@ -42,19 +42,38 @@ type Details = BTreeMap<String, String>;
 
 impl Store {
     pub async fn notices(&self) -> Result<Vec<Notice>> {
-        self.rows(sql!("SELECT * FROM notices WHERE worker = $1 ORDER BY since, subject", *self.worker)).await
+        self.rows(sql!(
+            "SELECT * FROM notices WHERE worker = $1 ORDER BY since, subject",
+            *self.worker
+        ))
+        .await
     }
 
     pub async fn others_notices(&self, kind: NoticeKind) -> Result<Vec<Notice>> {
-        self.rows(sql!("SELECT * FROM notices WHERE worker <> $1 AND kind = $2", *self.worker, kind)).await
+        self.rows(sql!(
+            "SELECT * FROM notices WHERE worker <> $1 AND kind = $2",
+            *self.worker,
+            kind
+        ))
+        .await
     }
 
     /// Sets or clears one notice.
-    pub async fn set_notice(&self, kind: NoticeKind, org: &str, subject: &str, detail: Option<String>) -> Result<()> {
+    pub async fn set_notice(
+        &self,
+        kind: NoticeKind,
+        org: &str,
+        subject: &str,
+        detail: Option<String>,
+    ) -> Result<()> {
         let mut known = self.notices_of(kind, org).await?;
         known.retain(|known, _| known == subject);
-        let found = detail.map(|detail| (subject.to_owned(), detail)).into_iter().collect();
-        self.write_if_any(self.notice_changes(kind, org, &known, &found)).await
+        let found = detail
+            .map(|detail| (subject.to_owned(), detail))
+            .into_iter()
+            .collect();
+        self.write_if_any(self.notice_changes(kind, org, &known, &found))
+            .await
     }
 
     /// Makes what was `found` the org's notices of those kinds.
@@ -65,21 +84,42 @@ impl Store {
     ) -> Result<()> {
         let (notices, mut statements) = (self.notices().await?, Vec::new());
         for (kind, found) in found {
-            let known = notices.iter().filter(|notice| notice.kind == kind && notice.org == org);
-            let known = known.map(|notice| (notice.subject.clone(), notice.detail.clone())).collect();
+            let known = notices
+                .iter()
+                .filter(|notice| notice.kind == kind && notice.org == org);
+            let known = known
+                .map(|notice| (notice.subject.clone(), notice.detail.clone()))
+                .collect();
             statements.extend(self.notice_changes(kind, org, &known, &found));
         }
         self.write_if_any(statements).await
     }
 
     pub async fn notices_of(&self, kind: NoticeKind, org: &str) -> Result<Details> {
-        let select =
-            sql!("SELECT * FROM notices WHERE worker = $1 AND kind = $2 AND org = $3", *self.worker, kind, org);
-        Ok(self.rows::<Notice>(select).await?.into_iter().map(|notice| (notice.subject, notice.detail)).collect())
+        let select = sql!(
+            "SELECT * FROM notices WHERE worker = $1 AND kind = $2 AND org = $3",
+            *self.worker,
+            kind,
+            org
+        );
+        Ok(self
+            .rows::<Notice>(select)
+            .await?
+            .into_iter()
+            .map(|notice| (notice.subject, notice.detail))
+            .collect())
     }
 
-    fn notice_changes(&self, kind: NoticeKind, org: &str, known: &Details, found: &Details) -> Vec<Statement> {
-        let changed = found.iter().filter(|(subject, detail)| known.get(*subject) != Some(detail));
+    fn notice_changes(
+        &self,
+        kind: NoticeKind,
+        org: &str,
+        known: &Details,
+        found: &Details,
+    ) -> Vec<Statement> {
+        let changed = found
+            .iter()
+            .filter(|(subject, detail)| known.get(*subject) != Some(detail));
         let upserts = changed.map(|(subject, detail)| {
             sql!(
                 "INSERT INTO notices (kind, org, subject, detail, since, worker) VALUES ($1, $2, $3, $4, $5, $6)
@@ -112,8 +152,16 @@ impl Store {
             channel: String,
             item: String,
         }
-        let rows = self.rows(sql!("SELECT channel, item FROM notifications WHERE worker = $1", *self.worker)).await?;
-        Ok(rows.into_iter().map(|Row { channel, item }| (channel, item)).collect())
+        let rows = self
+            .rows(sql!(
+                "SELECT channel, item FROM notifications WHERE worker = $1",
+                *self.worker
+            ))
+            .await?;
+        Ok(rows
+            .into_iter()
+            .map(|Row { channel, item }| (channel, item))
+            .collect())
     }
 
     pub async fn set_notified(&self, channel: &str, item: &str, is_notified: bool) -> Result<()> {

@@ -66,7 +66,10 @@ impl From<Row> for Run {
     fn from(row: Row) -> Self {
         let is_format_1 = row.plan.is_none();
         let mut flags_of_reasons = row.reason_flags.into_iter().flatten();
-        let reasons = row.reasons.into_iter().map(|text| Reason { flag: flags_of_reasons.next().flatten(), text });
+        let reasons = row.reasons.into_iter().map(|text| Reason {
+            flag: flags_of_reasons.next().flatten(),
+            text,
+        });
         let mut run = Self {
             id: row.id,
             claim_key: row.claim_key,
@@ -142,7 +145,8 @@ impl Store {
         Ok(vec![insert.required(), self.transition(run)])
     }
 
-    /// Takes the locks on the run's claim key and its checkout. `false` means that another run holds one.
+    /// Takes the locks on the run's claim key and its checkout. `false` means that another run
+    /// holds one.
     pub async fn reserve(&self, run: &mut Run) -> Result<bool> {
         run.worker = self.worker().map(str::to_owned);
         self.change(self.reservation(run)?).await
@@ -150,10 +154,14 @@ impl Store {
 
     /// Replaces `run` with `next`, here and in the store, unless the row changed since it was read.
     pub async fn commit(&self, run: &mut Run, next: Run) -> Result<()> {
-        let next =
-            Run { revision: run.revision + 1, checkout: next.checkout.clone().filter(|_| next.is_under_way()), ..next };
+        let next = Run {
+            revision: run.revision + 1,
+            checkout: next.checkout.clone().filter(|_| next.is_under_way()),
+            ..next
+        };
         let cost = next.cost.unwrap_or_default();
-        let reason_flags: Vec<Option<Flag>> = next.reasons.iter().map(|reason| reason.flag).collect();
+        let reason_flags: Vec<Option<Flag>> =
+            next.reasons.iter().map(|reason| reason.flag).collect();
         let update = sql!(
             "UPDATE runs SET revision = revision + 1, phase = $3, outcome = $4, flags = $5,
                  reasons = $6, model = $7, usd = $8, turns = $9, input_tokens = $10,
@@ -189,7 +197,9 @@ impl Store {
         }
         let is_undone = (next.phase, next.outcome) == (Phase::Closed, Some(Outcome::NotStarted));
         statements.extend((is_undone && next.kind == Kind::Job).then(|| jobs::reopening(run)));
-        statements.extend((next.attempts.abandoned && !run.attempts.abandoned).then(|| fleet::cancellation(run)));
+        statements.extend(
+            (next.attempts.abandoned && !run.attempts.abandoned).then(|| fleet::cancellation(run)),
+        );
         if !self.change(statements).await? {
             return Err(Superseded.into());
         }
@@ -202,7 +212,12 @@ impl Store {
 
     /// Those that this worker has to settle, oldest first.
     pub async fn open_runs(&self) -> Result<Vec<Run>> {
-        Ok(self.all_open_runs().await?.into_iter().filter(|run| self.is_to_settle(run)).collect())
+        Ok(self
+            .all_open_runs()
+            .await?
+            .into_iter()
+            .filter(|run| self.is_to_settle(run))
+            .collect())
     }
 
     pub fn is_to_settle(&self, run: &Run) -> bool {
@@ -212,7 +227,9 @@ impl Store {
     /// Every worker's, oldest first.
     pub async fn all_open_runs(&self) -> Result<Vec<Run>> {
         // Sorted here: an ORDER BY would tempt the planner to walk the whole history by time.
-        let mut runs = self.runs(sql!("SELECT * FROM runs WHERE phase <> 'closed'")).await?;
+        let mut runs = self
+            .runs(sql!("SELECT * FROM runs WHERE phase <> 'closed'"))
+            .await?;
         runs.sort_by_key(|run| run.started_at);
         Ok(runs)
     }
@@ -228,7 +245,13 @@ impl Store {
     }
 
     /// Newest first.
-    pub async fn runs_of(&self, org: Option<&str>, kind: Kind, subject: &str, limit: u32) -> Result<Vec<Run>> {
+    pub async fn runs_of(
+        &self,
+        org: Option<&str>,
+        kind: Kind,
+        subject: &str,
+        limit: u32,
+    ) -> Result<Vec<Run>> {
         self.runs(sql!(
             "SELECT * FROM runs WHERE org = COALESCE($1, org) AND kind = $2 AND subject = $3
              ORDER BY started_at DESC LIMIT $4",
@@ -255,7 +278,12 @@ impl Store {
             since.as_millisecond(),
             *self.worker,
         );
-        Ok(self.rows::<Spent>(select).await?.into_iter().map(|row| (row.spent_at, row.cost.budgeted())).collect())
+        Ok(self
+            .rows::<Spent>(select)
+            .await?
+            .into_iter()
+            .map(|row| (row.spent_at, row.cost.budgeted()))
+            .collect())
     }
 
     /// A task's runs that had a session, under whichever name a worker knows its org. Newest first.
@@ -271,30 +299,54 @@ impl Store {
     }
 
     pub async fn run(&self, id: &str) -> Result<Option<Run>> {
-        Ok(self.runs(sql!("SELECT * FROM runs WHERE id = $1", id)).await?.pop())
+        Ok(self
+            .runs(sql!("SELECT * FROM runs WHERE id = $1", id))
+            .await?
+            .pop())
     }
 
     /// Every folder in which a task of the org has run.
     pub async fn workplaces(&self, org: &str) -> Result<Vec<PathBuf>> {
-        let select = sql!("SELECT DISTINCT workplace AS value FROM runs WHERE kind = 'task' AND org = $1", org);
-        Ok(self.rows::<super::Single<PathBuf>>(select).await?.into_iter().map(|row| row.value).collect())
+        let select = sql!(
+            "SELECT DISTINCT workplace AS value FROM runs WHERE kind = 'task' AND org = $1",
+            org
+        );
+        Ok(self
+            .rows::<super::Single<PathBuf>>(select)
+            .await?
+            .into_iter()
+            .map(|row| row.value)
+            .collect())
     }
 
     /// The one run whose id starts with `prefix`.
     pub async fn find_run(&self, prefix: &str) -> Result<Run> {
         let start = prefix.trim().to_lowercase();
         let start = start.trim_start_matches("session:");
-        let mut found = self.runs(sql!("SELECT * FROM runs WHERE id >= $1 ORDER BY id LIMIT 2", start)).await?;
+        let mut found = self
+            .runs(sql!(
+                "SELECT * FROM runs WHERE id >= $1 ORDER BY id LIMIT 2",
+                start
+            ))
+            .await?;
         found.retain(|run| run.id.starts_with(start));
         match (found.pop(), found.is_empty()) {
             (Some(run), true) => Ok(run),
-            (Some(_), false) => Err(bad_input!("several runs start with `{prefix}`; give more of the id")),
-            (None, _) => Err(bad_input!("there is no run `{prefix}`; `agent-worker runs` lists them")),
+            (Some(_), false) => Err(bad_input!(
+                "several runs start with `{prefix}`; give more of the id"
+            )),
+            (None, _) => Err(bad_input!(
+                "there is no run `{prefix}`; `agent-worker runs` lists them"
+            )),
         }
     }
 
     pub async fn timeline(&self, run: &Run) -> Result<Vec<Transition>> {
-        self.rows(sql!("SELECT phase, happened_at FROM run_events WHERE run_id = $1 ORDER BY revision", run.id)).await
+        self.rows(sql!(
+            "SELECT phase, happened_at FROM run_events WHERE run_id = $1 ORDER BY revision",
+            run.id
+        ))
+        .await
     }
 
     pub(super) async fn runs(&self, statement: Statement) -> Result<Vec<Run>> {

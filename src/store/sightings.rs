@@ -92,25 +92,46 @@ impl Store {
     }
 
     /// `listed` is all that a tracker has in `stages`, as of up to `lag` ago.
-    pub async fn note_listing(&self, org: &str, stages: &[Stage], listed: &[Task], lag: Duration) -> Result<()> {
-        let rows: Vec<KnownTask> = self.rows(sql!("SELECT * FROM sightings WHERE org = $1", org)).await?;
-        let (mut known, now): (HashMap<_, _>, _) =
-            (rows.into_iter().map(|task| (task.id.clone(), task)).collect(), self.now());
+    pub async fn note_listing(
+        &self,
+        org: &str,
+        stages: &[Stage],
+        listed: &[Task],
+        lag: Duration,
+    ) -> Result<()> {
+        let rows: Vec<KnownTask> = self
+            .rows(sql!("SELECT * FROM sightings WHERE org = $1", org))
+            .await?;
+        let (mut known, now): (HashMap<_, _>, _) = (
+            rows.into_iter()
+                .map(|task| (task.id.clone(), task))
+                .collect(),
+            self.now(),
+        );
         let is_settled = |task: &KnownTask| task.moved_at + lag <= now || task.moved_at > now;
         let mut statements = Vec::new();
         for task in listed {
             match known.remove(&task.id) {
                 Some(old)
-                    if old.status == task.status && (&old.title, old.priority) == (&task.title, task.priority) => {}
-                Some(old) if old.status == task.status => statements.push(upsert(org, task, old.moved_at)),
+                    if old.status == task.status
+                        && (&old.title, old.priority) == (&task.title, task.priority) => {}
+                Some(old) if old.status == task.status => {
+                    statements.push(upsert(org, task, old.moved_at))
+                }
                 Some(old) if !is_settled(&old) => {}
                 _ => statements.push(upsert(org, task, now - lag)),
             }
         }
-        let gone = known
-            .values()
-            .filter(|task| (stages.contains(&task.status) || task.status == Stage::Done) && is_settled(task));
-        statements.extend(gone.map(|task| sql!("DELETE FROM sightings WHERE org = $1 AND id = $2", org, task.id)));
+        let gone = known.values().filter(|task| {
+            (stages.contains(&task.status) || task.status == Stage::Done) && is_settled(task)
+        });
+        statements.extend(gone.map(|task| {
+            sql!(
+                "DELETE FROM sightings WHERE org = $1 AND id = $2",
+                org,
+                task.id
+            )
+        }));
         self.write_if_any(statements).await
     }
 }

@@ -19,7 +19,13 @@ struct Row {
 }
 
 impl Store {
-    pub async fn add_signal(&self, org: &str, kind: SignalKind, text: &str, strength: f64) -> Result<Signal> {
+    pub async fn add_signal(
+        &self,
+        org: &str,
+        kind: SignalKind,
+        text: &str,
+        strength: f64,
+    ) -> Result<Signal> {
         let created_at = self.now();
         let insert = sql!(
             "INSERT INTO signals (id, org, kind, body, strength, created_at)
@@ -30,15 +36,40 @@ impl Store {
             strength,
             created_at.as_millisecond(),
         );
-        let id = self.value(insert).await?.context("the store gave the new signal no id")?;
-        Ok(Signal { id, kind, text: text.to_owned(), strength, created_at })
+        let id = self
+            .value(insert)
+            .await?
+            .context("the store gave the new signal no id")?;
+        Ok(Signal {
+            id,
+            kind,
+            text: text.to_owned(),
+            strength,
+            created_at,
+        })
     }
 
     /// Oldest first, the expired ones too.
     pub async fn signals(&self, org: &str) -> Result<Vec<Signal>> {
-        let rows = self.rows(sql!("SELECT * FROM signals WHERE org = $1 AND removed = 0 ORDER BY id", org)).await?;
-        let signal =
-            |Row { id, kind, body, strength, created_at }| Signal { id, kind, text: body, strength, created_at };
+        let rows = self
+            .rows(sql!(
+                "SELECT * FROM signals WHERE org = $1 AND removed = 0 ORDER BY id",
+                org
+            ))
+            .await?;
+        let signal = |Row {
+                          id,
+                          kind,
+                          body,
+                          strength,
+                          created_at,
+                      }| Signal {
+            id,
+            kind,
+            text: body,
+            strength,
+            created_at,
+        };
         Ok(rows.into_iter().map(signal).collect())
     }
 

@@ -7,7 +7,9 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 use rusqlite::types::{Value as Sql, ValueRef};
-use rusqlite::{CachedStatement, Connection, ErrorCode, OpenFlags, Transaction, TransactionBehavior};
+use rusqlite::{
+    CachedStatement, Connection, ErrorCode, OpenFlags, Transaction, TransactionBehavior,
+};
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
@@ -23,16 +25,25 @@ pub struct Sqlite {
 impl Sqlite {
     pub fn open(path: &Path, access: Access) -> Result<Self> {
         let connection = connect(path, access).map_err(|error| explain(path, error))?;
-        Ok(Self { connection, path: path.to_owned() })
+        Ok(Self {
+            connection,
+            path: path.to_owned(),
+        })
     }
 
     pub fn empty() -> Result<Self> {
-        Ok(Self { connection: in_memory()?, path: PathBuf::new() })
+        Ok(Self {
+            connection: in_memory()?,
+            path: PathBuf::new(),
+        })
     }
 
     pub fn check(&self) -> Result<()> {
         self.attempt(|| {
-            match self.connection.query_row("PRAGMA quick_check(1)", [], |row| row.get::<_, String>(0))? {
+            match self
+                .connection
+                .query_row("PRAGMA quick_check(1)", [], |row| row.get::<_, String>(0))?
+            {
                 finding if finding == "ok" => Ok(()),
                 finding => Err(Damaged(finding).into()),
             }
@@ -53,17 +64,27 @@ impl Sqlite {
     }
 
     /// The next rows of a table, in the order in which they were added.
-    pub fn page(&self, table: &str, cursor: &mut i64, size: i32) -> Result<Vec<Map<String, Value>>> {
-        let select =
-            format!("SELECT rowid AS cursor, * FROM {table} WHERE rowid > {cursor} ORDER BY rowid LIMIT {size}");
-        let mut rows: Vec<Map<String, Value>> = self.attempt(|| read(self.connection.prepare_cached(&select)?))?;
-        rows.iter_mut().filter_map(|row| row.remove("cursor")?.as_i64()).for_each(|id| *cursor = id);
+    pub fn page(
+        &self,
+        table: &str,
+        cursor: &mut i64,
+        size: i32,
+    ) -> Result<Vec<Map<String, Value>>> {
+        let select = format!(
+            "SELECT rowid AS cursor, * FROM {table} WHERE rowid > {cursor} ORDER BY rowid LIMIT {size}"
+        );
+        let mut rows: Vec<Map<String, Value>> =
+            self.attempt(|| read(self.connection.prepare_cached(&select)?))?;
+        rows.iter_mut()
+            .filter_map(|row| row.remove("cursor")?.as_i64())
+            .for_each(|id| *cursor = id);
         Ok(rows)
     }
 
     pub fn change(&self, statements: &[Statement]) -> Result<bool> {
         self.attempt(|| {
-            let transaction = Transaction::new_unchecked(&self.connection, TransactionBehavior::Immediate)?;
+            let transaction =
+                Transaction::new_unchecked(&self.connection, TransactionBehavior::Immediate)?;
             for statement in statements {
                 if prepare(&transaction, statement)?.raw_execute()? == 0
                     && (statement.is_required || statements.len() == 1)
@@ -86,9 +107,16 @@ impl Sqlite {
 struct Damaged(String);
 
 fn explain(path: &Path, error: anyhow::Error) -> anyhow::Error {
-    let code = error.downcast_ref::<rusqlite::Error>().and_then(rusqlite::Error::sqlite_error_code);
+    let code = error
+        .downcast_ref::<rusqlite::Error>()
+        .and_then(rusqlite::Error::sqlite_error_code);
     let path = path.display();
-    if error.is::<Damaged>() || matches!(code, Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase)) {
+    if error.is::<Damaged>()
+        || matches!(
+            code,
+            Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase)
+        )
+    {
         return anyhow!(
             "the store {path} is damaged ({error}); it was kept as it is: restore a backup, or move it away to start afresh"
         );
@@ -121,10 +149,15 @@ fn connect(path: &Path, access: Access) -> Result<Connection> {
     let pending = migrations::pending(version);
     if pending.is_err() {
         // Closing would otherwise fold a newer release's log into the file.
-        connection.set_db_config(rusqlite::config::DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, has_log(path))?;
+        connection.set_db_config(
+            rusqlite::config::DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE,
+            has_log(path),
+        )?;
     }
     let is_current = pending?.is_empty();
-    connection.execute_batch("PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON; PRAGMA cache_size = -512")?;
+    connection.execute_batch(
+        "PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON; PRAGMA cache_size = -512",
+    )?;
     connection.set_prepared_statement_cache_capacity(32);
     if access == Access::Peek {
         connection.execute_batch("PRAGMA temp_store = MEMORY")?;
@@ -151,7 +184,9 @@ fn create(path: &Path) -> Result<()> {
     connection.pragma_update(None, "journal_mode", "WAL")?;
     drop(connection);
     match draft.persist_noclobber(path) {
-        Err(failure) if failure.error.kind() != ErrorKind::AlreadyExists => Err(failure.error.into()),
+        Err(failure) if failure.error.kind() != ErrorKind::AlreadyExists => {
+            Err(failure.error.into())
+        }
         _ => Ok(File::open(folder)?.sync_all()?),
     }
 }
@@ -159,13 +194,29 @@ fn create(path: &Path) -> Result<()> {
 /// A reader of a WAL database creates its side files. With no log the file itself is complete, and
 /// can be read as immutable.
 fn peek(path: &Path) -> Result<Connection> {
-    let escaped = path.to_string_lossy().replace('%', "%25").replace('?', "%3f").replace('#', "%23");
-    let uri = format!("file:{escaped}?{}", if has_log(path) { "mode=ro" } else { "immutable=1" });
-    Ok(Connection::open_with_flags(uri, OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_URI)?)
+    let escaped = path
+        .to_string_lossy()
+        .replace('%', "%25")
+        .replace('?', "%3f")
+        .replace('#', "%23");
+    let uri = format!(
+        "file:{escaped}?{}",
+        if has_log(path) {
+            "mode=ro"
+        } else {
+            "immutable=1"
+        }
+    );
+    Ok(Connection::open_with_flags(
+        uri,
+        OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_URI,
+    )?)
 }
 
 fn has_log(path: &Path) -> bool {
-    path.with_extension("db-wal").metadata().is_ok_and(|log| log.len() > 0)
+    path.with_extension("db-wal")
+        .metadata()
+        .is_ok_and(|log| log.len() > 0)
 }
 
 fn version(connection: &Connection) -> Result<usize> {
@@ -180,14 +231,19 @@ fn migrate(connection: &mut Connection) -> Result<()> {
     let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
     for (number, migration) in migrations::pending(version(&transaction)?)? {
         transaction.execute_batch(migration)?;
-        transaction.execute("INSERT INTO schema_versions (version) VALUES ($1)", [number])?;
+        transaction.execute(
+            "INSERT INTO schema_versions (version) VALUES ($1)",
+            [number],
+        )?;
     }
     Ok(transaction.commit()?)
 }
 
 fn prepare<'c>(
     connection: &'c Connection,
-    Statement { text, parameters, .. }: &Statement,
+    Statement {
+        text, parameters, ..
+    }: &Statement,
 ) -> Result<CachedStatement<'c>> {
     let mut prepared = connection.prepare_cached(text)?;
     for (number, value) in (1..).zip(parameters) {
@@ -205,7 +261,10 @@ fn read<T: DeserializeOwned>(mut prepared: CachedStatement<'_>) -> Result<Vec<T>
         for (index, name) in names.iter().enumerate() {
             fields.insert(name.clone(), from_sql(row.get_ref(index)?));
         }
-        rows.push(serde_json::from_value(Value::Object(fields)).map_err(|error| Damaged(error.to_string()))?);
+        rows.push(
+            serde_json::from_value(Value::Object(fields))
+                .map_err(|error| Damaged(error.to_string()))?,
+        );
     }
     Ok(rows)
 }
@@ -214,9 +273,11 @@ fn to_sql(value: &Value) -> Sql {
     match value {
         Value::Null => Sql::Null,
         Value::Bool(flag) => Sql::Integer(i64::from(*flag)),
-        Value::Number(number) => {
-            number.as_i64().map(Sql::Integer).or(number.as_f64().map(Sql::Real)).unwrap_or(Sql::Null)
-        }
+        Value::Number(number) => number
+            .as_i64()
+            .map(Sql::Integer)
+            .or(number.as_f64().map(Sql::Real))
+            .unwrap_or(Sql::Null),
         _ => as_text(value).into(),
     }
 }

@@ -45,7 +45,10 @@ impl Store {
             after,
             self.now().as_millisecond(),
         );
-        let id = self.value(insert).await?.context("the store gave the new task no id")?;
+        let id = self
+            .value(insert)
+            .await?
+            .context("the store gave the new task no id")?;
         if task.ready {
             self.announce().await;
         }
@@ -62,7 +65,12 @@ impl Store {
     }
 
     pub async fn task_body(&self, org: &str, id: i64) -> Result<Option<String>> {
-        self.value(sql!("SELECT body AS value FROM tasks WHERE org = $1 AND id = $2", org, id)).await
+        self.value(sql!(
+            "SELECT body AS value FROM tasks WHERE org = $1 AND id = $2",
+            org,
+            id
+        ))
+        .await
     }
 
     /// Oldest first.
@@ -97,7 +105,14 @@ impl Store {
     }
 
     pub async fn set_task_body(&self, org: &str, id: i64, body: &str) -> Result<()> {
-        self.change([sql!("UPDATE tasks SET body = $3 WHERE org = $1 AND id = $2", org, id, body)]).await.map(drop)
+        self.change([sql!(
+            "UPDATE tasks SET body = $3 WHERE org = $1 AND id = $2",
+            org,
+            id,
+            body
+        )])
+        .await
+        .map(drop)
     }
 
     pub async fn add_comment(&self, task: i64, text: &str) -> Result<()> {
@@ -119,9 +134,19 @@ impl Store {
             #[serde(with = "millisecond::required")]
             created_at: Timestamp,
         }
-        let rows =
-            self.rows(sql!("SELECT body, created_at FROM comments WHERE task = $1 ORDER BY number", task)).await?;
-        Ok(rows.into_iter().map(|Said { body, created_at }| Comment { text: body, created_at }).collect())
+        let rows = self
+            .rows(sql!(
+                "SELECT body, created_at FROM comments WHERE task = $1 ORDER BY number",
+                task
+            ))
+            .await?;
+        Ok(rows
+            .into_iter()
+            .map(|Said { body, created_at }| Comment {
+                text: body,
+                created_at,
+            })
+            .collect())
     }
 
     /// `false` if the task is not in `from`.

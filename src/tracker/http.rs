@@ -23,9 +23,13 @@ const MAX_WAIT: Duration = Duration::from_secs(10);
 /// A wrong header must not silence a tracker for good.
 const MAX_RETRY_AFTER: Duration = Duration::from_hours(24);
 const MAX_REPLY_BYTES: usize = 32 << 20;
-const RETRIES: ExponentialBuilder =
-    ExponentialBuilder::new().with_min_delay(Duration::from_millis(250)).with_factor(3.0).with_max_times(2);
-const OUTAGE: ExponentialBuilder = ExponentialBuilder::new().with_max_delay(Duration::from_mins(1)).without_max_times();
+const RETRIES: ExponentialBuilder = ExponentialBuilder::new()
+    .with_min_delay(Duration::from_millis(250))
+    .with_factor(3.0)
+    .with_max_times(2);
+const OUTAGE: ExponentialBuilder = ExponentialBuilder::new()
+    .with_max_delay(Duration::from_mins(1))
+    .without_max_times();
 
 /// A request that did not succeed.
 #[derive(Debug, Clone, thiserror::Error)]
@@ -57,11 +61,19 @@ impl Fault {
 
     /// For a write of several requests, of which the first has landed.
     pub fn half_done(error: anyhow::Error) -> anyhow::Error {
-        Self { kind: FaultKind::Unknown, status: None, message: format!("{error:#}") }.into()
+        Self {
+            kind: FaultKind::Unknown,
+            status: None,
+            message: format!("{error:#}"),
+        }
+        .into()
     }
 
     pub fn has_status(error: &anyhow::Error, statuses: &[u16]) -> bool {
-        error.downcast_ref::<Self>().and_then(|fault| fault.status).is_some_and(|status| statuses.contains(&status))
+        error
+            .downcast_ref::<Self>()
+            .and_then(|fault| fault.status)
+            .is_some_and(|status| statuses.contains(&status))
     }
 }
 
@@ -95,11 +107,23 @@ pub struct Request {
 
 impl Request {
     pub fn get(path: String) -> Self {
-        Self { safety: Safety::Reads, method: Method::GET, path, body: None, etag: None }
+        Self {
+            safety: Safety::Reads,
+            method: Method::GET,
+            path,
+            body: None,
+            etag: None,
+        }
     }
 
     pub fn new(safety: Safety, method: Method, path: String, body: Value) -> Self {
-        Self { safety, method, path, body: Some(body), etag: None }
+        Self {
+            safety,
+            method,
+            path,
+            body: Some(body),
+            etag: None,
+        }
     }
 }
 
@@ -117,8 +141,16 @@ impl Reply {
 
     pub fn retry_after(&self) -> Option<Duration> {
         let value = self.header("retry-after")?.trim();
-        let date = || jiff::fmt::rfc2822::parse(value).ok().map(|time| until(time.timestamp()));
-        value.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()).or_else(date)
+        let date = || {
+            jiff::fmt::rfc2822::parse(value)
+                .ok()
+                .map(|time| until(time.timestamp()))
+        };
+        value
+            .parse()
+            .ok()
+            .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok())
+            .or_else(date)
     }
 }
 
@@ -155,8 +187,17 @@ impl Http {
     }
 
     pub async fn send(&self, request: &Request) -> Result<Reply> {
-        if let Some((_, fault, _)) = self.outage.borrow().as_ref().filter(|(end, ..)| Instant::now() < *end) {
-            return Err(Fault { kind: FaultKind::Deferred, ..fault.clone() }.into());
+        if let Some((_, fault, _)) = self
+            .outage
+            .borrow()
+            .as_ref()
+            .filter(|(end, ..)| Instant::now() < *end)
+        {
+            return Err(Fault {
+                kind: FaultKind::Deferred,
+                ..fault.clone()
+            }
+            .into());
         }
         let mut delays = RETRIES.build();
         loop {
@@ -164,7 +205,9 @@ impl Http {
             self.pace.wait().await;
             let began = Instant::now();
             let fault = match self.exchange(request).await? {
-                Ok(reply) if reply.status == 304 || (reply.status < 300 && !reply.body.is_null()) => {
+                Ok(reply)
+                    if reply.status == 304 || (reply.status < 300 && !reply.body.is_null()) =>
+                {
                     self.outage.take();
                     self.strikes.take();
                     // It may have been the last of the quota.
@@ -175,13 +218,20 @@ impl Http {
                 Err(fault) => fault,
             };
             let repeatable = match (request.safety, fault.kind) {
-                (_, FaultKind::Refused) | (Safety::Overwrites, _) | (Safety::Creates, FaultKind::Unknown) => false,
-                (Safety::Creates, FaultKind::Deferred) | (Safety::Reads, _) => began.elapsed() < self.service.timeout,
+                (_, FaultKind::Refused)
+                | (Safety::Overwrites, _)
+                | (Safety::Creates, FaultKind::Unknown) => false,
+                (Safety::Creates, FaultKind::Deferred) | (Safety::Reads, _) => {
+                    began.elapsed() < self.service.timeout
+                }
             };
             match delays.next().filter(|_| repeatable) {
                 Some(delay) => sleep(delay).await,
                 None if request.safety == Safety::Reads && fault.kind != FaultKind::Refused => {
-                    let mut pauses = self.outage.take().map_or_else(|| OUTAGE.build(), |(.., pauses)| pauses);
+                    let mut pauses = self
+                        .outage
+                        .take()
+                        .map_or_else(|| OUTAGE.build(), |(.., pauses)| pauses);
                     let end = Instant::now() + pauses.next().unwrap_or_default();
                     self.outage.replace(Some((end, fault.clone(), pauses)));
                     return Err(fault.into());
@@ -194,11 +244,20 @@ impl Http {
     /// The time is in the store, so that a restart or another command obeys it too.
     async fn obey_throttle(&self) -> Result<(), Fault> {
         let stored = self.store.memo::<Timestamp>(&self.throttle_memo()).await;
-        let Some(end) = stored.max(self.throttled_until.get()) else { return Ok(()) };
+        let Some(end) = stored.max(self.throttled_until.get()) else {
+            return Ok(());
+        };
         let wait = until(end);
         if wait > MAX_WAIT && wait <= MAX_RETRY_AFTER {
-            let message = format!("{} asks for no requests until {end:.0}; work goes on then", self.dialect.name);
-            return Err(Fault { kind: FaultKind::Deferred, status: Some(429), message });
+            let message = format!(
+                "{} asks for no requests until {end:.0}; work goes on then",
+                self.dialect.name
+            );
+            return Err(Fault {
+                kind: FaultKind::Deferred,
+                status: Some(429),
+                message,
+            });
         }
         sleep(wait.min(MAX_WAIT)).await;
         self.throttled_until.take();
@@ -207,7 +266,8 @@ impl Http {
     }
 
     fn throttle_memo(&self) -> String {
-        self.store.own(&format!("throttle {}", budget(&self.service)))
+        self.store
+            .own(&format!("throttle {}", budget(&self.service)))
     }
 
     async fn stay_away(&self, wait: Option<Duration>) {
@@ -219,9 +279,15 @@ impl Http {
     }
 
     async fn judge(&self, reply: &Reply) -> Fault {
-        let Dialect { name, token_key, throttle, .. } = self.dialect;
+        let Dialect {
+            name,
+            token_key,
+            throttle,
+            ..
+        } = self.dialect;
         let throttle = throttle(reply, self.strikes.get()).filter(|_| reply.status >= 400);
-        self.strikes.update(|strikes| strikes + u32::from(throttle.is_some()));
+        self.strikes
+            .update(|strikes| strikes + u32::from(throttle.is_some()));
         self.stay_away(throttle.or(reply.retry_after())).await;
         let kind = match reply.status {
             _ if throttle.is_some() => FaultKind::Deferred,
@@ -229,13 +295,27 @@ impl Http {
             _ => FaultKind::Refused,
         };
         let token = secrets::read(&self.service.token_env).unwrap_or_default();
-        let said = reply.body["message"].as_str().unwrap_or("no explanation").replace(&token, "[redacted]");
+        let said = reply.body["message"]
+            .as_str()
+            .unwrap_or("no explanation")
+            .replace(&token, "[redacted]");
         let fix = match reply.status {
-            401 => format!("; put a valid token in {} (`{token_key}`)", self.service.token_env),
+            401 => format!(
+                "; put a valid token in {} (`{token_key}`)",
+                self.service.token_env
+            ),
             _ => String::new(),
         };
-        let message = format!("{name} answered {}: {}{fix}", reply.status, one_line(&said, 400));
-        Fault { kind, status: Some(reply.status).filter(|_| throttle.is_none()), message }
+        let message = format!(
+            "{name} answered {}: {}{fix}",
+            reply.status,
+            one_line(&said, 400)
+        );
+        Fault {
+            kind,
+            status: Some(reply.status).filter(|_| throttle.is_none()),
+            message,
+        }
     }
 
     async fn exchange(&self, request: &Request) -> Result<Result<Reply, Fault>> {
@@ -245,7 +325,11 @@ impl Http {
             Some(client) => client.clone(),
             None => crate::http::client(&url, self.service.timeout)?,
         };
-        let mut builder = self.client.get_or_init(|| client).request(request.method.clone(), url).bearer_auth(token);
+        let mut builder = self
+            .client
+            .get_or_init(|| client)
+            .request(request.method.clone(), url)
+            .bearer_auth(token);
         for (name, value) in self.dialect.headers {
             builder = builder.header(*name, *value);
         }
@@ -263,14 +347,26 @@ impl Http {
                 bytes.extend_from_slice(&chunk);
             }
             let body = serde_json::from_slice(&bytes).unwrap_or_default();
-            Ok(Reply { status: response.status().as_u16(), headers: std::mem::take(response.headers_mut()), body })
+            Ok(Reply {
+                status: response.status().as_u16(),
+                headers: std::mem::take(response.headers_mut()),
+                body,
+            })
         };
         Ok(receive.await.map_err(|error: reqwest::Error| {
-            let kind = if error.is_connect() { FaultKind::Deferred } else { FaultKind::Unknown };
+            let kind = if error.is_connect() {
+                FaultKind::Deferred
+            } else {
+                FaultKind::Unknown
+            };
             Fault {
                 kind,
                 status: None,
-                message: format!("cannot reach {}: {}", self.dialect.name, crate::http::cause(error)),
+                message: format!(
+                    "cannot reach {}: {}",
+                    self.dialect.name,
+                    crate::http::cause(error)
+                ),
             }
         }))
     }

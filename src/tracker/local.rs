@@ -56,7 +56,11 @@ impl Tracker for Local {
     }
 
     async fn text(&self, id: &str) -> Result<String> {
-        Ok(self.store.task_body(&self.org, number(id)).await?.unwrap_or_default())
+        Ok(self
+            .store
+            .task_body(&self.org, number(id))
+            .await?
+            .unwrap_or_default())
     }
 
     async fn repos(&self, task: &Task) -> Result<Result<Vec<String>, String>> {
@@ -67,7 +71,11 @@ impl Tracker for Local {
         if let Some(id) = &task.after {
             super::blocker(self, id).await?;
         }
-        Ok(self.store.add_task(&self.org, task, task.after.as_deref().map(number)).await?.to_string())
+        Ok(self
+            .store
+            .add_task(&self.org, task, task.after.as_deref().map(number))
+            .await?
+            .to_string())
     }
 
     async fn move_task(&self, id: &str, from: Stage, to: Stage) -> Result<bool> {
@@ -84,7 +92,11 @@ impl Tracker for Local {
 
     async fn set_paragraph(&self, id: &str, opening: &str, paragraph: &str) -> Result<()> {
         self.store
-            .set_task_body(&self.org, number(id), &with_paragraph(&self.text(id).await?, opening, paragraph))
+            .set_task_body(
+                &self.org,
+                number(id),
+                &with_paragraph(&self.text(id).await?, opening, paragraph),
+            )
             .await
     }
 
@@ -93,7 +105,11 @@ impl Tracker for Local {
     }
 
     async fn entry_body(&self, head: &Entry) -> Result<String> {
-        Ok(self.store.entry_body(&self.org, &head.session).await?.unwrap_or_default())
+        Ok(self
+            .store
+            .entry_body(&self.org, &head.session)
+            .await?
+            .unwrap_or_default())
     }
 
     async fn write_entry(&self, entry: &Entry) -> Result<()> {

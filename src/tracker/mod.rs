@@ -99,7 +99,10 @@ pub trait Tracker {
     async fn entry_body(&self, head: &Entry) -> Result<String>;
 
     async fn has_entry(&self, session: &str) -> Result<bool> {
-        Ok(!self.entry_heads(Selection::OfSession(session)).await?.is_empty())
+        Ok(!self
+            .entry_heads(Selection::OfSession(session))
+            .await?
+            .is_empty())
     }
 
     /// Whether all of an entry that the worker sent has arrived.
@@ -117,7 +120,10 @@ pub trait Tracker {
 
 pub fn open(org: &Org, store: &Store) -> Box<dyn Tracker> {
     match org.tracker {
-        TrackerKind::Local => Box::new(local::Local { org: org.name.clone(), store: store.clone() }),
+        TrackerKind::Local => Box::new(local::Local {
+            org: org.name.clone(),
+            store: store.clone(),
+        }),
         TrackerKind::Notion => Box::new(notion::Notion::new(org, store)),
         TrackerKind::Github => Box::new(github::Github::new(org, store)),
     }
@@ -136,8 +142,9 @@ pub async fn add_once(tracker: &dyn Tracker, task: &NewTask) -> Result<String> {
         tries += 1;
         tokio::time::sleep(tracker.lag()).await;
         let found = tracker.tasks_titled(&task.title).await;
-        let found =
-            found.map_err(|_| error.context("the task may have been added; see `task list` before you repeat this"))?;
+        let found = found.map_err(|_| {
+            error.context("the task may have been added; see `task list` before you repeat this")
+        })?;
         if let Some(added) = found.into_iter().rfind(|added| added.created_at >= since) {
             return Ok(added.id);
         }
@@ -146,16 +153,24 @@ pub async fn add_once(tracker: &dyn Tracker, task: &NewTask) -> Result<String> {
 
 /// The task that a new one is to come after.
 async fn blocker(tracker: &dyn Tracker, id: &str) -> Result<Task> {
-    tracker
-        .task(id)
-        .await?
-        .ok_or_else(|| bad_input!("--after: the org has no task `{id}`; see `agent-worker task list`"))
+    tracker.task(id).await?.ok_or_else(|| {
+        bad_input!("--after: the org has no task `{id}`; see `agent-worker task list`")
+    })
 }
 
 /// A proposal whose workplace the tracker does not know is filed without one.
-pub async fn placed_if_possible(task: NewTask, add: impl AsyncFn(&NewTask) -> Result<String>) -> Result<String> {
+pub async fn placed_if_possible(
+    task: NewTask,
+    add: impl AsyncFn(&NewTask) -> Result<String>,
+) -> Result<String> {
     match add(&task).await {
-        Err(error) if error.is::<BadInput>() => add(&NewTask { workplace: String::new(), ..task }).await,
+        Err(error) if error.is::<BadInput>() => {
+            add(&NewTask {
+                workplace: String::new(),
+                ..task
+            })
+            .await
+        }
         added => added,
     }
 }

@@ -23,12 +23,21 @@ struct Owner {
 /// Fails if the tracker called `name` is another store's. With `take`, it otherwise becomes ours.
 pub fn check(config: &Config, fleet: Option<String>, name: &str, take: bool) -> Result<()> {
     // Not XDG_STATE_HOME, which may be the very thing that sets two identities apart.
-    let path = home()?.join(".local/state/agent-worker.trackers").join(name.replace('/', "+"));
+    let path = home()?
+        .join(".local/state/agent-worker.trackers")
+        .join(name.replace('/', "+"));
     let state = config.state.path();
-    let ours =
-        Owner { config: config.path.clone(), state: state.canonicalize().unwrap_or_else(|_| state.to_owned()), fleet };
+    let ours = Owner {
+        config: config.path.clone(),
+        state: state.canonicalize().unwrap_or_else(|_| state.to_owned()),
+        fleet,
+    };
     match read_json::<Owner>(&path)? {
-        Some(owner) if owner.fleet == ours.fleet && (ours.fleet.is_some() || owner.state == ours.state) => Ok(()),
+        Some(owner)
+            if owner.fleet == ours.fleet && (ours.fleet.is_some() || owner.state == ours.state) =>
+        {
+            Ok(())
+        }
         Some(owner) if owner.state != ours.state && owner.state.exists() => bail!(
             "this tracker is worked from {}, which has a store of its own, so a task could run twice; \
              give both one shared store or, if that worker has left the tracker, delete {}",

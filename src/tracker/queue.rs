@@ -19,11 +19,13 @@ use crate::store::notices::NoticeKind;
 
 /// One may be its own page's fault. With a second, further sessions would only be stuck too.
 const MAX_STUCK_RUNS: usize = 2;
-/// A look at the embedded tracker begins with this many tasks, so that a claim costs the same in a long queue.
+/// A look at the embedded tracker begins with this many tasks, so that a claim costs the same in a
+/// long queue.
 const FRONT: u32 = 64;
 const SURVEY_INTERVAL: Duration = Duration::from_mins(15);
 
-/// Why a task is skipped, if its release is void or the tracker refuses to show some of it. Anything else stays an error.
+/// Why a task is skipped, if its release is void or the tracker refuses to show some of it.
+/// Anything else stays an error.
 pub fn skip_reason(error: anyhow::Error) -> Result<String> {
     if error.is::<NotReleased>() {
         return Ok(error.to_string());
@@ -62,14 +64,22 @@ pub struct Queue<'a> {
 }
 
 impl<'a> Queue<'a> {
-    pub async fn new(config: &'a Config, org: &'a Org, tracker: &'a dyn Tracker, store: &'a Store) -> Result<Self> {
+    pub async fn new(
+        config: &'a Config,
+        org: &'a Org,
+        tracker: &'a dyn Tracker,
+        store: &'a Store,
+    ) -> Result<Self> {
         let open_runs = store.all_open_runs().await?;
         let owing = if open_runs.is_empty() {
             Default::default()
         } else {
             store.notices_of(NoticeKind::OwedWrite, &org.name).await?
         };
-        let stuck_runs = open_runs.iter().filter(|run| owing.contains_key(&run.id)).count();
+        let stuck_runs = open_runs
+            .iter()
+            .filter(|run| owing.contains_key(&run.id))
+            .count();
         Ok(Self {
             config,
             org,
@@ -87,11 +97,16 @@ impl<'a> Queue<'a> {
         if !self.org.is_local() {
             return Ok(None);
         }
-        Ok(Some(self.store.tasks_in(&self.org.name, Stage::Ready, FRONT).await?)
-            .filter(|front| front.len() == FRONT as usize))
+        Ok(Some(
+            self.store
+                .tasks_in(&self.org.name, Stage::Ready, FRONT)
+                .await?,
+        )
+        .filter(|front| front.len() == FRONT as usize))
     }
 
-    /// The Ready gate, unless the tracker is another store's. With `to_claim`, it becomes this one's.
+    /// The Ready gate, unless the tracker is another store's. With `to_claim`, it becomes this
+    /// one's.
     pub async fn ready(&self, to_claim: bool) -> Result<Vec<Task>> {
         for name in self.tracker.shared_names().await? {
             ownership::check(self.config, self.store.fleet_id().await?, &name, to_claim)?;
@@ -102,23 +117,37 @@ impl<'a> Queue<'a> {
             self.tracker.tasks_in(&[Stage::Ready]).await?
         };
         ready.retain(|task| task.status == Stage::Ready);
-        self.stages.borrow_mut().extend(ready.iter().map(|task| (task.id.clone(), Some(Stage::Ready))));
+        self.stages.borrow_mut().extend(
+            ready
+                .iter()
+                .map(|task| (task.id.clone(), Some(Stage::Ready))),
+        );
         Ok(ready)
     }
 
-    /// The same query also keeps the inbox current: at each poll while a task is in it, and else now and then.
+    /// The same query also keeps the inbox current: at each poll while a task is in it, and else
+    /// now and then.
     async fn list_and_note(&self) -> Result<Vec<Task>> {
-        let (org, memo, now) = (&self.org.name, format!("surveyed {}", self.org.name), Timestamp::now());
+        let (org, memo, now) = (
+            &self.org.name,
+            format!("surveyed {}", self.org.name),
+            Timestamp::now(),
+        );
         let is_due = self
             .store
             .memo::<Timestamp>(&memo)
             .await
             .is_none_or(|last| now.duration_since(last).unsigned_abs() > SURVEY_INTERVAL);
         let is_watched = !self.store.troubled_in_review(org).await?.is_empty();
-        let stages: &[Stage] =
-            if is_due || is_watched { &[Stage::Ready, Stage::InProgress, Stage::Review] } else { &[Stage::Ready] };
+        let stages: &[Stage] = if is_due || is_watched {
+            &[Stage::Ready, Stage::InProgress, Stage::Review]
+        } else {
+            &[Stage::Ready]
+        };
         let listed = self.tracker.tasks_in(stages).await?;
-        self.store.note_listing(org, stages, &listed, self.tracker.lag()).await?;
+        self.store
+            .note_listing(org, stages, &listed, self.tracker.lag())
+            .await?;
         if is_due {
             self.store.keep_memo(&memo, &now).await;
         }
@@ -137,16 +166,24 @@ impl<'a> Queue<'a> {
 
     /// A refusal that concerns one task must not keep the others from their turn.
     pub async fn standing(&self, task: &Task) -> Result<Standing> {
-        self.judge(task).await.or_else(|error| skip_reason(error).map(Standing::Skipped))
+        self.judge(task)
+            .await
+            .or_else(|error| skip_reason(error).map(Standing::Skipped))
     }
 
     async fn judge(&self, task: &Task) -> Result<Standing> {
         let claim_key = self.tracker.claim_key(&task.id);
         if let Some(run) = self.open_runs.iter().find(|run| run.claim_key == claim_key) {
-            return Ok(Standing::Waiting(format!("its run {} is still open", run.short_id())));
+            return Ok(Standing::Waiting(format!(
+                "its run {} is still open",
+                run.short_id()
+            )));
         }
         if self.stuck_runs >= MAX_STUCK_RUNS {
-            return Ok(Standing::Waiting(format!("{} runs of its org are stuck on the tracker", self.stuck_runs)));
+            return Ok(Standing::Waiting(format!(
+                "{} runs of its org are stuck on the tracker",
+                self.stuck_runs
+            )));
         }
         for id in &task.after {
             match self.stage_of(id).await? {
@@ -157,7 +194,11 @@ impl<'a> Queue<'a> {
                         stage.worded()
                     )));
                 }
-                None => return Ok(Standing::Skipped(format!("it comes after task {id}, which cannot be found"))),
+                None => {
+                    return Ok(Standing::Skipped(format!(
+                        "it comes after task {id}, which cannot be found"
+                    )));
+                }
             }
         }
         let most = self.config.limits.max_runs_per_task;
@@ -165,7 +206,11 @@ impl<'a> Queue<'a> {
         let is_recent = |run: &&Run| Timestamp::now() < run.started_at + DAY;
         // A list that lags may still hold the task that has just been run.
         if sessions.first().filter(is_recent).is_some()
-            && self.tracker.task(&task.id).await?.is_none_or(|fresh| fresh.status != Stage::Ready)
+            && self
+                .tracker
+                .task(&task.id)
+                .await?
+                .is_none_or(|fresh| fresh.status != Stage::Ready)
         {
             return Ok(Standing::Waiting("it has just left Ready".to_owned()));
         }
@@ -175,8 +220,14 @@ impl<'a> Queue<'a> {
                 "it has run {most} times in 24 hours (`max_runs_per_task`), and is parked until {until}"
             )));
         }
-        let resolve = |names: Vec<String>| names.iter().map(|name| self.config.workplace(self.org, name)).collect();
-        let folders: Result<Vec<PathBuf>, String> = self.tracker.repos(task).await?.and_then(resolve);
+        let resolve = |names: Vec<String>| {
+            names
+                .iter()
+                .map(|name| self.config.workplace(self.org, name))
+                .collect()
+        };
+        let folders: Result<Vec<PathBuf>, String> =
+            self.tracker.repos(task).await?.and_then(resolve);
         let (workplace, add_dirs) = match folders.as_deref() {
             Ok([workplace, add_dirs @ ..]) => (workplace.clone(), add_dirs.to_vec()),
             Ok([]) => return Ok(Standing::Skipped("it names no workplace".to_owned())),
@@ -184,29 +235,58 @@ impl<'a> Queue<'a> {
         };
         self.tracker.check_release(&task.id).await?;
         let checkout = self.config.checkout_key(&workplace);
-        if let Some(run) = self.open_runs.iter().find(|run| run.checkout.as_ref() == Some(&checkout)) {
-            return Ok(Standing::Waiting(format!("run {} has unfinished work in its workplace", run.short_id())));
+        if let Some(run) = self
+            .open_runs
+            .iter()
+            .find(|run| run.checkout.as_ref() == Some(&checkout))
+        {
+            return Ok(Standing::Waiting(format!(
+                "run {} has unfinished work in its workplace",
+                run.short_id()
+            )));
         }
         if let Some(worker) = self.keeper_of_earlier_work(&sessions, &workplace).await? {
-            return Ok(Standing::Waiting(format!("its earlier changes are with the worker {worker}, which takes it")));
+            return Ok(Standing::Waiting(format!(
+                "its earlier changes are with the worker {worker}, which takes it"
+            )));
         }
         if let Some(most) = self.config.limits.max_in_review
             && self.count_in_review().await? >= most as usize
         {
-            return Ok(Standing::Waiting(format!("{most} or more tasks are in review (`max_in_review`)")));
+            return Ok(Standing::Waiting(format!(
+                "{most} or more tasks are in review (`max_in_review`)"
+            )));
         }
-        Ok(Standing::Runnable { workplace, add_dirs })
+        Ok(Standing::Runnable {
+            workplace,
+            add_dirs,
+        })
     }
 
     /// A task that is sent back goes on from its uncommitted work, for as long as that can be had.
-    async fn keeper_of_earlier_work(&self, sessions: &[Run], workplace: &Path) -> Result<Option<String>> {
-        let changed = sessions.iter().find(|run| run.record.diff.as_ref().is_some_and(|diff| diff.files > 0));
-        let Some((run, worker)) = changed.and_then(|run| Some((run, self.store.elsewhere(run)?))) else {
+    async fn keeper_of_earlier_work(
+        &self,
+        sessions: &[Run],
+        workplace: &Path,
+    ) -> Result<Option<String>> {
+        let changed = sessions
+            .iter()
+            .find(|run| run.record.diff.as_ref().is_some_and(|diff| diff.files > 0));
+        let Some((run, worker)) = changed.and_then(|run| Some((run, self.store.elsewhere(run)?)))
+        else {
             return Ok(None);
         };
-        let is_here = |member: &Member| member.report.host == member::host() && run.folder() == workplace;
-        let keeper = self.store.members().await?.into_iter().find(|member| member.name == worker);
-        Ok(keeper.filter(|member| member.is_alive && !is_here(member)).map(|member| member.name))
+        let is_here =
+            |member: &Member| member.report.host == member::host() && run.folder() == workplace;
+        let keeper = self
+            .store
+            .members()
+            .await?
+            .into_iter()
+            .find(|member| member.name == worker);
+        Ok(keeper
+            .filter(|member| member.is_alive && !is_here(member))
+            .map(|member| member.name))
     }
 
     async fn stage_of(&self, id: &str) -> Result<Option<Stage>> {
@@ -220,8 +300,13 @@ impl<'a> Queue<'a> {
 
     async fn count_in_review(&self) -> Result<usize> {
         if self.in_review.get().is_none() {
-            let mut ids: Vec<String> =
-                self.tracker.tasks_in(&[Stage::Review]).await?.into_iter().map(|task| task.id).collect();
+            let mut ids: Vec<String> = self
+                .tracker
+                .tasks_in(&[Stage::Review])
+                .await?
+                .into_iter()
+                .map(|task| task.id)
+                .collect();
             // The list lags, and so may lack the task that was handed back a moment ago.
             for run in self.store.recent_runs(Some(&self.org.name), 3).await? {
                 if run.kind == Kind::Task

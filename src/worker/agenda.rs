@@ -28,13 +28,18 @@ impl Agenda {
     /// Whatever may still have a process comes first, so that no session starts beside it.
     pub fn new(abandoned: Vec<Run>, mut open_runs: Vec<Run>) -> Self {
         open_runs.sort_by_key(|run| run.phase != Phase::Running);
-        let abandoned = abandoned.into_iter().map(|run| Turn::AwaitAbandoned(run.into()));
+        let abandoned = abandoned
+            .into_iter()
+            .map(|run| Turn::AwaitAbandoned(run.into()));
         let open_runs = open_runs.into_iter().map(|run| Turn::Settle(run.into()));
-        Self { turns: abandoned.chain(open_runs).collect() }
+        Self {
+            turns: abandoned.chain(open_runs).collect(),
+        }
     }
 
     pub fn add_jobs(&mut self, due: Vec<Job>) {
-        self.turns.extend(due.into_iter().map(|job| Turn::Job(job.into())));
+        self.turns
+            .extend(due.into_iter().map(|job| Turn::Job(job.into())));
     }
 
     pub fn add(&mut self, turn: Turn) {
@@ -51,6 +56,7 @@ impl Agenda {
 
     /// Keeps only the runs that have a process already, which are still seen to their end.
     pub fn start_nothing_more(&mut self) {
-        self.turns.retain(|turn| matches!(turn, Turn::Settle(run) if run.phase == Phase::Running));
+        self.turns
+            .retain(|turn| matches!(turn, Turn::Settle(run) if run.phase == Phase::Running));
     }
 }

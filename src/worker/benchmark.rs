@@ -20,8 +20,11 @@ pub async fn claim_all(config: Config) -> Result<()> {
         problems: Problems::default(),
     };
     while let Claim::Reserved { run, .. } = reserve::next_task(&errand, "benchmark").await? {
-        let runner =
-            Runner { resources: errand.resources.clone(), shutdown: Shutdown::default(), parent: Parent::default() };
+        let runner = Runner {
+            resources: errand.resources.clone(),
+            shutdown: Shutdown::default(),
+            parent: Parent::default(),
+        };
         runner.claim_only(*run).await?;
     }
     Ok(())

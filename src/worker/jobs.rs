@@ -17,10 +17,19 @@ pub async fn load(resources: &Resources, problems: &Problems) -> Result<(Jobs, T
     let Resources { config, store, .. } = resources;
     let jobs = Jobs::load(config);
     let timetable = Timetable::read(config, store).await?;
-    let broken = jobs.broken.iter().map(|(_, cause)| format!("a job is left out: {cause}"));
-    problems.warn("jobs", broken.chain(timetable.complaints.iter().cloned()).collect());
+    let broken = jobs
+        .broken
+        .iter()
+        .map(|(_, cause)| format!("a job is left out: {cause}"));
+    problems.warn(
+        "jobs",
+        broken.chain(timetable.complaints.iter().cloned()).collect(),
+    );
     if !timetable.adopted.is_empty() {
-        let adopted = timetable.adopted.iter().map(|name| (name.as_str(), timetable.records[name]));
+        let adopted = timetable
+            .adopted
+            .iter()
+            .map(|name| (name.as_str(), timetable.records[name]));
         store.adopt_job_records(adopted).await?;
     }
     Ok((jobs, timetable))
@@ -40,9 +49,15 @@ pub async fn claim_if_due(errand: &Errand, found: &Job) -> Result<Claim> {
         Due::Run(history) => claim(errand, &job, history, timetable).await,
         Due::Note(history) => {
             match history.missed {
-                Some(slot) => tracing::warn!("job {} missed its slot of {slot}, which has expired", job.name),
+                Some(slot) => tracing::warn!(
+                    "job {} missed its slot of {slot}, which has expired",
+                    job.name
+                ),
                 None => {
-                    tracing::warn!("job {} was last tried in the future; its schedule starts again from now", job.name)
+                    tracing::warn!(
+                        "job {} was last tried in the future; its schedule starts again from now",
+                        job.name
+                    )
                 }
             }
             let record = timetable.record(&job, history);
@@ -62,7 +77,12 @@ pub async fn claim_now(errand: &Errand, job: &Job) -> Result<Claim> {
 }
 
 /// Uses up the slot and opens its run.
-async fn claim(errand: &Errand, job: &Job, history: History, mut timetable: Timetable) -> Result<Claim> {
+async fn claim(
+    errand: &Errand,
+    job: &Job,
+    history: History,
+    mut timetable: Timetable,
+) -> Result<Claim> {
     let Resources { config, store, .. } = &*errand.resources;
     if let Err(refusal) = errand.admit(job.work.want()).await? {
         return Ok(Claim::Refused(refusal));
@@ -73,11 +93,17 @@ async fn claim(errand: &Errand, job: &Job, history: History, mut timetable: Time
     if !store.reserve_job(job, &mut run, record).await? {
         let open_runs = store.open_runs().await?;
         let is_ours = open_runs.iter().any(|open| open.claim_key == run.claim_key);
-        ensure!(!is_ours, "its last run is still open; `agent-worker status` says why");
+        ensure!(
+            !is_ours,
+            "its last run is still open; `agent-worker status` says why"
+        );
         return Ok(Claim::Nothing);
     }
     publish(errand, &mut timetable, job, record);
-    Ok(Claim::Reserved { run: run.into(), task_text: None })
+    Ok(Claim::Reserved {
+        run: run.into(),
+        task_text: None,
+    })
 }
 
 /// For a record that the store already has. The file is a copy, so its failure stops nothing.

@@ -34,7 +34,11 @@ impl Pass {
     pub fn rest(&self, poll: Duration, now: Timestamp) -> Duration {
         // A run that could not start is no work, or the loop would spin on it.
         let is_undone = |run: &Run| run.outcome == Some(Outcome::NotStarted);
-        if self.runs.iter().any(|run| run.phase == Phase::Closed && !is_undone(run)) {
+        if self
+            .runs
+            .iter()
+            .any(|run| run.phase == Phase::Closed && !is_undone(run))
+        {
             return Duration::ZERO;
         }
         let mut rest = poll;

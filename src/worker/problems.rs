@@ -28,6 +28,9 @@ impl Problems {
     /// Adds one to the topic's problems. `true` if it is new.
     pub fn add(&self, topic: &str, message: &str) -> bool {
         let mut topics = self.0.borrow_mut();
-        topics.entry(topic.to_owned()).or_default().insert(message.to_owned())
+        topics
+            .entry(topic.to_owned())
+            .or_default()
+            .insert(message.to_owned())
     }
 }

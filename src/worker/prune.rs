@@ -1,4 +1,5 @@
-//! Removing old run folders and finished worktrees. The runs' rows, and with them the cost history, stay.
+//! Removing old run folders and finished worktrees. The runs' rows, and with them the cost history,
+//! stay.
 
 use std::collections::BTreeSet;
 use std::fs::{self, DirEntry};
@@ -25,7 +26,11 @@ pub async fn everything(errand: &Errand) {
     for org in &config.orgs {
         retire_worktrees(errand, org).await;
     }
-    for entry in fs::read_dir(config.state.runs()).into_iter().flatten().flatten() {
+    for entry in fs::read_dir(config.state.runs())
+        .into_iter()
+        .flatten()
+        .flatten()
+    {
         // What cannot be told is kept. A store or a tracker that fails is the pass's to report.
         if !errand.shutdown.is_stopping() && has_expired(errand, &entry).await.unwrap_or(false) {
             remove(&entry.path()).await;
@@ -35,7 +40,13 @@ pub async fn everything(errand: &Errand) {
 
 /// The embedded tracker costs nothing to ask, so its orgs' worktrees go with the next pass.
 pub async fn local_worktrees(errand: &Errand) {
-    for org in errand.resources.config.orgs.iter().filter(|org| org.is_local()) {
+    for org in errand
+        .resources
+        .config
+        .orgs
+        .iter()
+        .filter(|org| org.is_local())
+    {
         retire_worktrees(errand, org).await;
     }
 }
@@ -56,13 +67,18 @@ async fn has_expired(errand: &Errand, folder: &DirEntry) -> Result<bool> {
     if age <= config.keep_runs || uuid::Uuid::try_parse(&id).is_err() {
         return Ok(false);
     }
-    let Some(run) = store.run(&id).await? else { return Ok(true) };
+    let Some(run) = store.run(&id).await? else {
+        return Ok(true);
+    };
     if run.phase != Phase::Closed {
         return Ok(false);
     }
     match (run.kind, config.find_org(&run.org)) {
         (Kind::Job, _) => Ok(true),
-        (Kind::Task, Some(org)) => Ok(matches!(stage(errand, org, &run.subject).await?, None | Some(Stage::Done))),
+        (Kind::Task, Some(org)) => Ok(matches!(
+            stage(errand, org, &run.subject).await?,
+            None | Some(Stage::Done)
+        )),
         (Kind::Task, None) => Ok(false),
     }
 }
@@ -71,32 +87,53 @@ async fn stage(errand: &Errand, org: &Org, task: &str) -> Result<Option<Stage>> 
     // Each of these is progress, however many folders there are.
     errand.parent.expect(Duration::ZERO);
     let read = errand.resources.tracker(org).task(task);
-    Ok(errand.shutdown.unless_stopping(read).await?.map(|task| task.status))
+    Ok(errand
+        .shutdown
+        .unless_stopping(read)
+        .await?
+        .map(|task| task.status))
 }
 
 async fn retire_worktrees(errand: &Errand, org: &Org) {
     let config = &errand.resources.config;
     let mut complaints = BTreeSet::new();
     for worktree in Worktree::all(&config.state.worktrees(&org.name)) {
-        if errand.shutdown.is_stopping() || !is_finished(errand, org, &worktree).await.unwrap_or(false) {
+        if errand.shutdown.is_stopping()
+            || !is_finished(errand, org, &worktree).await.unwrap_or(false)
+        {
             continue;
         }
         let patches = config.state.patches(&org.name);
-        match worktree.retire(&patches, &Environment::new(config), &errand.parent).await {
-            Ok(Some(patch)) => tracing::info!("the worktree of task {} is now {}", worktree.task, patch.display()),
+        match worktree
+            .retire(&patches, &Environment::new(config), &errand.parent)
+            .await
+        {
+            Ok(Some(patch)) => tracing::info!(
+                "the worktree of task {} is now {}",
+                worktree.task,
+                patch.display()
+            ),
             Ok(None) => {}
             Err(error) => {
-                complaints.insert(format!("the worktree {} is kept: {error:#}", worktree.path.display()));
+                complaints.insert(format!(
+                    "the worktree {} is kept: {error:#}",
+                    worktree.path.display()
+                ));
             }
         }
     }
-    errand.problems.warn(&format!("worktrees of {}", org.name), complaints);
+    errand
+        .problems
+        .warn(&format!("worktrees of {}", org.name), complaints);
 }
 
 /// Whether its task is Done, with no run open.
 async fn is_finished(errand: &Errand, org: &Org, worktree: &Worktree) -> Result<bool> {
     let open_runs = errand.resources.store.open_runs().await?;
-    if open_runs.iter().any(|run| run.is_of_task(&org.name, &worktree.task)) {
+    if open_runs
+        .iter()
+        .any(|run| run.is_of_task(&org.name, &worktree.task))
+    {
         return Ok(false);
     }
     Ok(stage(errand, org, &worktree.task).await? == Some(Stage::Done))

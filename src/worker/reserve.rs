@@ -18,7 +18,9 @@ use crate::tracker::queue::{Queue, Standing, skip_reason};
 pub async fn next_task(errand: &Errand, org_name: &str) -> Result<Claim> {
     let Resources { config, store, .. } = &*errand.resources;
     // A reload may have taken the org away since the pass began.
-    let Some(org) = config.find_org(org_name) else { return Ok(Claim::Nothing) };
+    let Some(org) = config.find_org(org_name) else {
+        return Ok(Claim::Nothing);
+    };
     let queue = Queue::new(config, org, errand.resources.tracker(org), store).await?;
     let mut walk = Walk {
         errand,
@@ -29,7 +31,9 @@ pub async fn next_task(errand: &Errand, org_name: &str) -> Result<Claim> {
         parked: BTreeMap::new(),
         waiting: BTreeMap::new(),
     };
-    let mut claim = walk.through(queue.front().await?.unwrap_or_default()).await?;
+    let mut claim = walk
+        .through(queue.front().await?.unwrap_or_default())
+        .await?;
     if matches!(claim, Claim::Nothing) {
         let ready = errand.shutdown.unless_stopping(queue.ready(true)).await?;
         claim = walk.through(ready).await?;
@@ -53,17 +57,22 @@ struct Walk<'a> {
 impl Walk<'_> {
     async fn through(&mut self, tasks: Vec<Task>) -> Result<Claim> {
         for task in tasks {
-            let standing = self.errand.shutdown.unless_stopping(self.queue.standing(&task)).await?;
+            let standing = self
+                .errand
+                .shutdown
+                .unless_stopping(self.queue.standing(&task))
+                .await?;
             let (passed_over, reason) = match standing {
                 Standing::Waiting(reason) => (&mut self.waiting, reason),
                 Standing::Skipped(reason) => (&mut self.skipped, reason),
                 Standing::Parked(reason) => (&mut self.parked, reason),
-                Standing::Runnable { workplace, add_dirs } => {
-                    match self.try_to_reserve(&task, workplace, add_dirs).await? {
-                        Claim::Nothing => continue,
-                        claim => return Ok(claim),
-                    }
-                }
+                Standing::Runnable {
+                    workplace,
+                    add_dirs,
+                } => match self.try_to_reserve(&task, workplace, add_dirs).await? {
+                    Claim::Nothing => continue,
+                    claim => return Ok(claim),
+                },
             };
             passed_over.insert(task.id, reason);
         }
@@ -76,7 +85,12 @@ impl Walk<'_> {
         workplace: PathBuf,
         further_workplaces: Vec<PathBuf>,
     ) -> Result<Claim> {
-        let Errand { resources, shutdown, parent, .. } = self.errand;
+        let Errand {
+            resources,
+            shutdown,
+            parent,
+            ..
+        } = self.errand;
         if !self.is_admitted
             && let Err(refusal) = self.errand.admit(Want::TaskSession).await?
         {
@@ -86,33 +100,54 @@ impl Walk<'_> {
 
         // Before the claim, so that a task with no readable text stays Ready.
         let tracker = resources.tracker(self.org);
-        let text = match shutdown.unless_stopping(tracker.released_text(&task.id)).await {
+        let text = match shutdown
+            .unless_stopping(tracker.released_text(&task.id))
+            .await
+        {
             Ok(text) => text,
             Err(error) => {
                 self.skipped.insert(task.id.clone(), skip_reason(error)?);
                 return Ok(Claim::Nothing);
             }
         };
-        let subject = Subject::Task { task, workplace, further_workplaces };
+        let subject = Subject::Task {
+            task,
+            workplace,
+            further_workplaces,
+        };
         let mut run = plan::new_run(&resources.config, self.org, subject, parent).await;
         run.claim_key = tracker.claim_key(&task.id);
         if shutdown.is_stopping() || !resources.store.reserve(&mut run).await? {
             return Ok(Claim::Nothing);
         }
-        Ok(Claim::Reserved { run: run.into(), task_text: Some(text) })
+        Ok(Claim::Reserved {
+            run: run.into(),
+            task_text: Some(text),
+        })
     }
 
     /// Leaves what was passed over in the log, and where `status` finds it.
     async fn record(self) -> Result<()> {
         let org = &self.org.name;
         let worded = |(id, reason)| format!("task {id} of {org} is skipped: {reason}");
-        let messages = self.skipped.iter().chain(&self.parked).map(worded).collect();
-        self.errand.problems.warn(&format!("skipped in {org}"), messages);
+        let messages = self
+            .skipped
+            .iter()
+            .chain(&self.parked)
+            .map(worded)
+            .collect();
+        self.errand
+            .problems
+            .warn(&format!("skipped in {org}"), messages);
         let found = [
             (NoticeKind::SkippedTask, self.skipped),
             (NoticeKind::ParkedTask, self.parked),
             (NoticeKind::WaitingTask, self.waiting),
         ];
-        self.errand.resources.store.replace_notices(org, found).await
+        self.errand
+            .resources
+            .store
+            .replace_notices(org, found)
+            .await
     }
 }

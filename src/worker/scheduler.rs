@@ -87,11 +87,14 @@ impl Scheduler {
         self.resources = resources.clone();
     }
 
-    /// An error means that the store will never do. One that is only away, as just after a boot, is waited for.
+    /// An error means that the store will never do. One that is only away, as just after a boot, is
+    /// waited for.
     pub async fn count_jobs(&self) -> Result<usize> {
         match jobs::load(&self.resources, &self.problems).await {
             Ok((jobs, _)) => Ok(jobs.jobs.len()),
-            Err(error) if error.is::<Unreachable>() => Ok(Jobs::load(&self.resources.config).jobs.len()),
+            Err(error) if error.is::<Unreachable>() => {
+                Ok(Jobs::load(&self.resources.config).jobs.len())
+            }
             Err(error) => Err(error),
         }
     }
@@ -123,13 +126,17 @@ impl Scheduler {
 
     async fn agenda_of_open_runs(&mut self) -> Result<Agenda> {
         let abandoned = self.follow_cancellations().await?;
-        Ok(Agenda::new(abandoned, self.resources.store.open_runs().await?))
+        Ok(Agenda::new(
+            abandoned,
+            self.resources.store.open_runs().await?,
+        ))
     }
 
     async fn full_agenda(&mut self) -> Result<Agenda> {
         let mut agenda = self.agenda_of_open_runs().await?;
         let now = Timestamp::now();
-        let (Jobs { mut jobs, .. }, timetable) = jobs::load(&self.resources, &self.problems).await?;
+        let (Jobs { mut jobs, .. }, timetable) =
+            jobs::load(&self.resources, &self.problems).await?;
         self.pass.next_job = timetable.next(&jobs, now);
         jobs.retain(|job| timetable.due(job, now) != Due::No);
         agenda.add_jobs(jobs);
@@ -159,7 +166,8 @@ impl Scheduler {
 
     pub async fn end_pass(&mut self) -> Pass {
         let pass = std::mem::take(&mut self.pass);
-        self.problems.replace(FAILURES, pass.errors.iter().cloned().collect());
+        self.problems
+            .replace(FAILURES, pass.errors.iter().cloned().collect());
         self.announce_holds(&pass.refusals).await;
         pass
     }
@@ -180,14 +188,22 @@ impl Scheduler {
         let errand = self.errand();
         match turn {
             Turn::Settle(run) => self.settle(*run),
-            Turn::AwaitAbandoned(run) => self.spawn(async move { Ending::Chore(await_abandoned(&errand, &run).await) }),
+            Turn::AwaitAbandoned(run) => {
+                self.spawn(async move { Ending::Chore(await_abandoned(&errand, &run).await) })
+            }
             Turn::Job(job) => self.spawn(async move {
                 let claim = jobs::claim_if_due(&errand, &job).await;
-                Ending::JobClaim { job: job.name, claim }
+                Ending::JobClaim {
+                    job: job.name,
+                    claim,
+                }
             }),
             Turn::AskedJob(job) => self.spawn(async move {
                 let claim = jobs::claim_now(&errand, &job).await;
-                Ending::JobClaim { job: job.name, claim }
+                Ending::JobClaim {
+                    job: job.name,
+                    claim,
+                }
             }),
             Turn::RetireWorktrees => self.spawn(async move {
                 prune::local_worktrees(&errand).await;
@@ -216,7 +232,10 @@ impl Scheduler {
     /// Takes up a run that was open in the store, unless it is resting after a failure.
     fn settle(&mut self, run: Run) {
         if run.phase == Phase::Running {
-            tracing::info!("run {} was left running, and is taken up again", run.short_id());
+            tracing::info!(
+                "run {} was left running, and is taken up again",
+                run.short_id()
+            );
         } else if let Some(failure) = self.stuck.resting(&run.id) {
             return self.pass.errors.push(failure.to_owned());
         }
@@ -229,8 +248,18 @@ impl Scheduler {
         if self.folder_of(&run).is_cancelled() {
             parent.cancel();
         }
-        self.live.insert(run.id.clone(), LiveRun { run: run.clone(), parent: parent.clone() });
-        let runner = Runner { resources: self.resources.clone(), shutdown: self.shutdown.clone(), parent };
+        self.live.insert(
+            run.id.clone(),
+            LiveRun {
+                run: run.clone(),
+                parent: parent.clone(),
+            },
+        );
+        let runner = Runner {
+            resources: self.resources.clone(),
+            shutdown: self.shutdown.clone(),
+            parent,
+        };
         self.spawn(async move { Ending::Run(runner.run(run, origin).await.into()) });
     }
 
@@ -252,10 +281,13 @@ impl Scheduler {
     pub async fn note(&mut self, ending: Ending) -> bool {
         match ending {
             Ending::TaskClaim { org, claim } => {
-                self.keep_notice(NoticeKind::TrackerFailing, &org, &org, claim.as_ref().err()).await;
+                self.keep_notice(NoticeKind::TrackerFailing, &org, &org, claim.as_ref().err())
+                    .await;
                 self.note_claim(claim, &format!("no task of {org} was claimed"));
             }
-            Ending::JobClaim { job, claim } => self.note_claim(claim, &format!("job {job} did not start")),
+            Ending::JobClaim { job, claim } => {
+                self.note_claim(claim, &format!("job {job} did not start"))
+            }
             Ending::Run(driven) => {
                 self.note_run(*driven).await;
                 return true;
@@ -270,25 +302,48 @@ impl Scheduler {
         match claim {
             Ok(Claim::Nothing) => {}
             Ok(Claim::Refused(refusal)) => self.pass.refusals.push(refusal),
-            Ok(Claim::Reserved { run, task_text }) => self.start_runner(*run, Origin::Claim { task_text }),
+            Ok(Claim::Reserved { run, task_text }) => {
+                self.start_runner(*run, Origin::Claim { task_text })
+            }
             Err(error) => _ = self.note_failure(what_failed, &error),
         }
     }
 
-    async fn note_run(&mut self, Driven { run, refusal, is_discarded, result }: Driven) {
+    async fn note_run(
+        &mut self,
+        Driven {
+            run,
+            refusal,
+            is_discarded,
+            result,
+        }: Driven,
+    ) {
         self.live.remove(&run.id);
         self.pass.refusals.extend(refusal);
         if result.as_ref().is_err_and(|error| error.is::<Superseded>()) {
-            return tracing::warn!("run {} was abandoned, so nothing more is written for it", run.short_id());
+            return tracing::warn!(
+                "run {} was abandoned, so nothing more is written for it",
+                run.short_id()
+            );
         }
-        self.keep_notice(NoticeKind::OwedWrite, &run.org, &run.id, result.as_ref().err()).await;
+        self.keep_notice(
+            NoticeKind::OwedWrite,
+            &run.org,
+            &run.id,
+            result.as_ref().err(),
+        )
+        .await;
         match result {
             Ok(()) => self.stuck.forget(&run.id),
             Err(error) => {
-                let message = self.note_failure(&format!("run {} stays {}", run.short_id(), run.phase), &error);
+                let message = self.note_failure(
+                    &format!("run {} stays {}", run.short_id(), run.phase),
+                    &error,
+                );
                 let org = self.resources.config.find_org(&run.org);
                 let lag = org.map(|org| self.resources.tracker(org).lag());
-                self.stuck.note_failure(&run.id, message, lag.unwrap_or_default());
+                self.stuck
+                    .note_failure(&run.id, message, lag.unwrap_or_default());
             }
         }
         // One session at a time: a run that is stuck in this phase may still have a process.
@@ -300,7 +355,9 @@ impl Scheduler {
         }
         if run.kind == Kind::Job {
             // A store that fails here fails the next turn too, and is reported there.
-            prune::oldest_run_of_job(&self.resources, &run.subject).await.ok();
+            prune::oldest_run_of_job(&self.resources, &run.subject)
+                .await
+                .ok();
         }
         self.pass.runs.push(run);
     }
@@ -316,7 +373,8 @@ impl Scheduler {
         self.follow_cancellations().await.ok();
     }
 
-    /// Passes on each request to end a run. Returns the runs that were abandoned and still have a process.
+    /// Passes on each request to end a run. Returns the runs that were abandoned and still have a
+    /// process.
     async fn follow_cancellations(&self) -> Result<Vec<Run>> {
         for live in self.live.values() {
             if self.folder_of(&live.run).is_cancelled() {
@@ -345,11 +403,21 @@ impl Scheduler {
     }
 
     /// Leaves a failure where `status` finds it, or clears it.
-    async fn keep_notice(&self, kind: NoticeKind, org: &str, subject: &str, error: Option<&anyhow::Error>) {
+    async fn keep_notice(
+        &self,
+        kind: NoticeKind,
+        org: &str,
+        subject: &str,
+        error: Option<&anyhow::Error>,
+    ) {
         if !error.is_some_and(|error| error.is::<Stopping>()) {
             let detail = error.map(|error| format!("{error:#}"));
             // A store that fails here fails the pass's next step too, and is reported there.
-            self.resources.store.set_notice(kind, org, subject, detail).await.ok();
+            self.resources
+                .store
+                .set_notice(kind, org, subject, detail)
+                .await
+                .ok();
         }
     }
 
@@ -382,7 +450,10 @@ impl Scheduler {
                 holds.entry(hold.reason.to_string()).or_insert(hold);
             }
         }
-        for reason in self.problems.replace(HOLDS, holds.keys().cloned().collect()) {
+        for reason in self
+            .problems
+            .replace(HOLDS, holds.keys().cloned().collect())
+        {
             let hold = holds[&reason];
             let text = admission::explain(&self.resources.config, &Refusal::Held(hold.clone()));
             // A hold that a session reported had its alert then, and a pause needs none.
@@ -399,7 +470,10 @@ impl Scheduler {
 /// Nothing but this would keep a second session from starting beside an abandoned run's.
 async fn await_abandoned(errand: &Errand, run: &Run) -> Result<()> {
     let Resources { config, store, .. } = &*errand.resources;
-    tracing::warn!("run {} was abandoned, so its process is ended", run.short_id());
+    tracing::warn!(
+        "run {} was abandoned, so its process is ended",
+        run.short_id()
+    );
     for child in RunFolder::of(&config.state, &run.id).live_children() {
         child.wait(&run.id, &errand.parent).await?;
     }

@@ -22,11 +22,17 @@ struct Stuck {
 pub struct StuckRuns(HashMap<String, Stuck>);
 
 impl StuckRuns {
-    /// Before the tracker's `lag` has passed, a look could not tell whether the failed write landed.
+    /// Before the tracker's `lag` has passed, a look could not tell whether the failed write
+    /// landed.
     pub fn note_failure(&mut self, run_id: &str, message: String, lag: Duration) {
         let strikes = self.0.get(run_id).map_or(0, |stuck| stuck.strikes + 1);
         let rest = backoff(FIRST_RETRY, strikes).min(MAX_RETRY).max(lag);
-        let stuck = Stuck { failed_at: Timestamp::now(), retry_at: Instant::now() + rest, strikes, message };
+        let stuck = Stuck {
+            failed_at: Timestamp::now(),
+            retry_at: Instant::now() + rest,
+            strikes,
+            message,
+        };
         self.0.insert(run_id.to_owned(), stuck);
     }
 

@@ -11,13 +11,25 @@ fn every_route_needs_the_cookie_our_host_and_our_origin() {
     let world = World::new();
     let board = world.start("board");
     let link = board.first_line();
-    let (host, login) = link.strip_prefix("http://").unwrap().split_once('/').unwrap();
+    let (host, login) = link
+        .strip_prefix("http://")
+        .unwrap()
+        .split_once('/')
+        .unwrap();
     assert!(host.starts_with("127.0.0.1:"));
     let ask = |line: &str, headers: &str, body: &str| {
         let (mut stream, mut answer) = (TcpStream::connect(host).unwrap(), Vec::new());
-        let headers = if headers.contains("Host") { headers.to_owned() } else { format!("Host: {host}\r\n{headers}") };
-        write!(stream, "{line} HTTP/1.1\r\n{headers}Connection: close\r\nContent-Length: {}\r\n\r\n{body}", body.len())
-            .ok();
+        let headers = if headers.contains("Host") {
+            headers.to_owned()
+        } else {
+            format!("Host: {host}\r\n{headers}")
+        };
+        write!(
+            stream,
+            "{line} HTTP/1.1\r\n{headers}Connection: close\r\nContent-Length: {}\r\n\r\n{body}",
+            body.len()
+        )
+        .ok();
         stream.read_to_end(&mut answer).ok();
         String::from_utf8(answer).unwrap()
     };
@@ -35,13 +47,28 @@ fn every_route_needs_the_cookie_our_host_and_our_origin() {
     ] {
         assert_eq!(status(line, &origin), "401", "{line}");
     }
-    assert_eq!(status(&format!("GET /{login}"), "Host: rebound.example\r\n"), "403");
+    assert_eq!(
+        status(&format!("GET /{login}"), "Host: rebound.example\r\n"),
+        "403"
+    );
     let answer = ask(&format!("GET /{login}"), "", "");
     assert_has(&answer, "HttpOnly; SameSite=Strict");
     assert_eq!(status(&format!("GET /{login}"), ""), "401");
 
-    let cookie = format!("Cookie: {}\r\n", answer.split_once("set-cookie: ").unwrap().1.split_once(';').unwrap().0);
-    assert_has(&ask("GET /", &cookie, ""), "content-security-policy: default-src 'none'");
+    let cookie = format!(
+        "Cookie: {}\r\n",
+        answer
+            .split_once("set-cookie: ")
+            .unwrap()
+            .1
+            .split_once(';')
+            .unwrap()
+            .0
+    );
+    assert_has(
+        &ask("GET /", &cookie, ""),
+        "content-security-policy: default-src 'none'",
+    );
     for (line, headers, expected) in [
         ("GET /", "Host: rebound.example\r\n", "403"),
         ("POST /pause", "", "403"),
@@ -49,13 +76,34 @@ fn every_route_needs_the_cookie_our_host_and_our_origin() {
         ("POST /pause", "Origin: null\r\n", "403"),
         ("GET /pause", "", "404"),
         ("GET /runs/../../config.yaml", "", "404"),
-        ("GET /", &format!("Padding: {}\r\n", "x".repeat(40_000)), "431"),
+        (
+            "GET /",
+            &format!("Padding: {}\r\n", "x".repeat(40_000)),
+            "431",
+        ),
     ] {
-        assert_eq!(status(line, &format!("{cookie}{headers}")), expected, "{line} {headers:.40}");
+        assert_eq!(
+            status(line, &format!("{cookie}{headers}")),
+            expected,
+            "{line} {headers:.40}"
+        );
     }
-    assert_has(&ask("POST /pause", &format!("{cookie}{origin}"), &"x".repeat(65_537)), " 413 ");
+    assert_has(
+        &ask(
+            "POST /pause",
+            &format!("{cookie}{origin}"),
+            &"x".repeat(65_537),
+        ),
+        " 413 ",
+    );
     assert_eq!(world.holds().len(), 0);
-    assert_eq!((&status("POST /pause", &format!("{cookie}{origin}"))[..], world.holds().len()), ("303", 1));
+    assert_eq!(
+        (
+            &status("POST /pause", &format!("{cookie}{origin}"))[..],
+            world.holds().len()
+        ),
+        ("303", 1)
+    );
 }
 
 /// With `TEST_SCREENSHOTS` set to a folder, it leaves pictures there.
@@ -77,10 +125,20 @@ fn chromium_takes_the_board_through_a_review() {
     ));
     let (_daemon, board) = (world.daemon(), world.start("board"));
     let mut node = world.node("board.mjs");
-    node.arg(board.first_line()).args(std::env::var("TEST_SCREENSHOTS"));
+    node.arg(board.first_line())
+        .args(std::env::var("TEST_SCREENSHOTS"));
     run(&mut node).ok();
 
-    assert_eq!(["1", "2", "4", "5"].map(|id| world.stage(id)), ["done", "ready", "review", "ready"]);
-    assert_eq!(world.json("task show 2")["comments"][1]["text"], "No, keep it <b>working</b>.");
-    assert_eq!((text(&world.runs()[0]["outcome"]), world.holds()), ("cancelled", vec!["stop".to_owned()]));
+    assert_eq!(
+        ["1", "2", "4", "5"].map(|id| world.stage(id)),
+        ["done", "ready", "review", "ready"]
+    );
+    assert_eq!(
+        world.json("task show 2")["comments"][1]["text"],
+        "No, keep it <b>working</b>."
+    );
+    assert_eq!(
+        (text(&world.runs()[0]["outcome"]), world.holds()),
+        ("cancelled", vec!["stop".to_owned()])
+    );
 }

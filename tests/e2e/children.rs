@@ -14,7 +14,10 @@ const HANGS: &str = "setsid sleep 600 & echo $! >~/detached
 #[track_caller]
 fn assert_nothing_is_left(world: &World) {
     for name in ["detached", "sleeper"] {
-        assert!(!is_alive(world.pid_in(name)), "the {name} process is still there");
+        assert!(
+            !is_alive(world.pid_in(name)),
+            "the {name} process is still there"
+        );
     }
 }
 
@@ -35,7 +38,9 @@ fn a_covenant_and_git_leave_no_descendant_when_they_end() {
     let world = World::new().with_git();
     world.program("bin/covenant", &leave("detached"));
     world.program("root/api/.git/hooks/post-checkout", &leave("sleeper"));
-    world.configure(&World::org("isolation: worktree, guard: { rules: [{ name: own, covenant: [covenant] }] }"));
+    world.configure(&World::org(
+        "isolation: worktree, guard: { rules: [{ name: own, covenant: [covenant] }] }",
+    ));
     world.claude("touch new; journal; result");
     world.ready("t");
     world.run("once").ok();
@@ -58,7 +63,9 @@ fn a_helper_does_not_outlive_a_daemon_that_is_killed() {
 const WAYS_TO_END: [fn(&World, Running); 2] = [
     |world, daemon| {
         world.run("cancel").ok();
-        wait_until("the run is closed", || world.only_run()["phase"] == "closed");
+        wait_until("the run is closed", || {
+            world.only_run()["phase"] == "closed"
+        });
         daemon.stop().ok();
     },
     |_, daemon| {
@@ -72,8 +79,12 @@ const WAYS_TO_END: [fn(&World, Running); 2] = [
 fn with_a_covenant(files: u32, lines: &str) -> World {
     let world = World::new().with_git();
     world.program("bin/covenant", &format!("echo >>~/asked; {lines}"));
-    let org = World::org("guard: { rules: [{ name: own, covenant: [covenant] }, { name: keep, immutable: z }] }");
-    world.configure(&format!("poll_seconds: 3600\nenv: {{ LD_PRELOAD: '' }}\n{org}"));
+    let org = World::org(
+        "guard: { rules: [{ name: own, covenant: [covenant] }, { name: keep, immutable: z }] }",
+    );
+    world.configure(&format!(
+        "poll_seconds: 3600\nenv: {{ LD_PRELOAD: '' }}\n{org}"
+    ));
     world.claude(&format!("touch file-{{1..{files}}} z; journal; result"));
     world.ready("t");
     world
@@ -98,7 +109,10 @@ fn the_judging_of_a_large_change_can_be_interrupted_and_then_counts_as_unjudged(
 fn a_git_that_hangs_can_be_interrupted() {
     let world = World::new().with_git();
     world.configure("poll_seconds: 3600");
-    world.program("bin/git", &format!("[[ $* != *status* || ! -e ~/slow ]] && exec /usr/bin/git \"$@\"\n{HANGS}"));
+    world.program(
+        "bin/git",
+        &format!("[[ $* != *status* || ! -e ~/slow ]] && exec /usr/bin/git \"$@\"\n{HANGS}"),
+    );
     world.claude("touch new ~/slow; journal; result");
     world.ready("t");
     WAYS_TO_END[1](&world, world.start_and_hold("run"));
@@ -116,12 +130,15 @@ fn the_watchdog_is_fed_for_as_long_as_children_come_and_go() {
     const SPEED: u32 = 20;
     let mut world = with_a_covenant(1000, "sleep 0.05");
     let systemd = std::os::unix::net::UnixDatagram::bind(world.path("notify")).unwrap();
-    systemd.set_read_timeout(Some(std::time::Duration::from_secs(30))).unwrap();
+    systemd
+        .set_read_timeout(Some(std::time::Duration::from_secs(30)))
+        .unwrap();
     world.set("NOTIFY_SOCKET", &world.path("notify").to_string_lossy());
     world.set("WATCHDOG_USEC", "30000000");
     world.speed_up_clock(SPEED);
     let mut with_its_own_pid = world.other_command("sh");
-    let _daemon = Running::start(with_its_own_pid.args(["-c", "WATCHDOG_PID=$$ exec agent-worker run"]));
+    let _daemon =
+        Running::start(with_its_own_pid.args(["-c", "WATCHDOG_PID=$$ exec agent-worker run"]));
     world.wait_for_file("asked");
 
     // A ping comes every ten seconds, so these outlast the five minutes that one step may take.
@@ -137,7 +154,10 @@ fn the_watchdog_is_fed_for_as_long_as_children_come_and_go() {
 #[test]
 fn a_setup_a_precheck_or_a_recall_that_hangs_is_shown_and_can_be_cancelled() {
     let in_a_task = |world: &World, keys: &str| {
-        world.configure(&format!("poll_seconds: 3600\nrecall_timeout_seconds: 600\n{}", World::org(keys)));
+        world.configure(&format!(
+            "poll_seconds: 3600\nrecall_timeout_seconds: 600\n{}",
+            World::org(keys)
+        ));
         world.ready("t");
     };
     let places: [&dyn Fn(&World); 3] = [
@@ -163,7 +183,10 @@ fn a_setup_a_precheck_or_a_recall_that_hangs_is_shown_and_can_be_cancelled() {
 #[test]
 fn a_stop_during_a_precheck_starts_no_job_and_leaves_its_slot_open() {
     let world = World::new();
-    world.program("bin/ask", "touch ~/held; until [[ -e ~/go ]]; do sleep 0.02; done");
+    world.program(
+        "bin/ask",
+        "touch ~/held; until [[ -e ~/go ]]; do sleep 0.02; done",
+    );
     world.shell_job("j", "at: 0:00\nprecheck: [ask]", "echo >>~/ran");
     let daemon = world.start_and_hold("run");
     signal(daemon.pid(), Signal::SIGTERM);

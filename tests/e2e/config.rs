@@ -7,13 +7,23 @@ fn init_in_a_checkout_gives_a_config_that_runs_a_task() {
     let world = World::empty();
     world.claude("journal; result");
     world.folder("code: #1/api/.git");
-    let init = || run(world.command(&["init"]).current_dir(world.folder("code: #1/api/src")));
+    let init = || {
+        run(world
+            .command(&["init"])
+            .current_dir(world.folder("code: #1/api/src")))
+    };
     assert_eq!(init().ok().stderr, "");
     world.ready("t");
     world.run("once").ok();
     let call = only(world.calls());
-    assert_eq!((&call.cwd, call.value_of("--model")), (&world.path("code: #1/api"), Some("opus")));
-    assert!(call.argv.contains(&"--allowedTools=mcp__worker,Bash".to_owned()));
+    assert_eq!(
+        (&call.cwd, call.value_of("--model")),
+        (&world.path("code: #1/api"), Some("opus"))
+    );
+    assert!(
+        call.argv
+            .contains(&"--allowedTools=mcp__worker,Bash".to_owned())
+    );
 
     world.write(CONFIG, "mine");
     assert_has(&init().exits(2).stderr, "already exists");
@@ -27,7 +37,9 @@ fn init_warns_when_the_root_is_the_home_folder() {
 
 #[test]
 fn the_example_config_loads() {
-    World::empty().run(&format!("--config '{PROJECT}/config.example.yaml' runs")).ok();
+    World::empty()
+        .run(&format!("--config '{PROJECT}/config.example.yaml' runs"))
+        .ok();
 }
 
 #[test]
@@ -45,10 +57,19 @@ fn flags_variables_and_identities_pick_the_config_and_the_state() {
         ("--identity work", "by-identity", "states/agent-worker-work"),
         ("--config sub/flag.yaml", "by-flag", "sub/beside"),
     ] {
-        assert_eq!(world.run(&format!("task add t --workplace x --org {org} {flag}")).ok().stdout, "1\n");
+        assert_eq!(
+            world
+                .run(&format!("task add t --workplace x --org {org} {flag}"))
+                .ok()
+                .stdout,
+            "1\n"
+        );
         assert!(world.path(state).join("store.db").exists());
     }
-    assert_has(&world.run("runs --identity none").exits(2).stderr, "agent-worker init");
+    assert_has(
+        &world.run("runs --identity none").exits(2).stderr,
+        "agent-worker init",
+    );
     world.run("runs --identity ../up").exits(2);
 }
 
@@ -58,30 +79,72 @@ fn a_bad_config_gets_file_line_and_cause_and_nothing_is_claimed() {
     let id = world.ready("t");
     let nested = format!("env: {}", "[".repeat(50_000));
     for (keys, complaint) in [
-        ("claude_bim: x", ":3: unknown key `claude_bim`; the nearest known key is `claude_bin`"),
-        ("task:\n  Model: x", ":4: unknown key `Model`; the nearest known key is `model`"),
-        ("orgs:\n  - name: a\n    trakcer: local", ":4: unknown key `trakcer`; the nearest known key is `tracker`"),
-        ("task:\n  model: x\n  max_turns: 0", ":5: `0` is not a whole number from 1 up"),
-        ("task:\n  model: x\n  timeout_minutes: 1e99", ":5: `1e99` is not a number above 0"),
-        ("task:\n  permission_mode: yolo", ":4: `yolo` is not one of: acceptEdits"),
+        (
+            "claude_bim: x",
+            ":3: unknown key `claude_bim`; the nearest known key is `claude_bin`",
+        ),
+        (
+            "task:\n  Model: x",
+            ":4: unknown key `Model`; the nearest known key is `model`",
+        ),
+        (
+            "orgs:\n  - name: a\n    trakcer: local",
+            ":4: unknown key `trakcer`; the nearest known key is `tracker`",
+        ),
+        (
+            "task:\n  model: x\n  max_turns: 0",
+            ":5: `0` is not a whole number from 1 up",
+        ),
+        (
+            "task:\n  model: x\n  timeout_minutes: 1e99",
+            ":5: `1e99` is not a number above 0",
+        ),
+        (
+            "task:\n  permission_mode: yolo",
+            ":4: `yolo` is not one of: acceptEdits",
+        ),
         ("task:\n  allowed_tools: Bash", ":4: expected a list"),
-        ("env:\n  A: b\n  ANTHROPIC_API_KEY: sk-secret", ":5: `ANTHROPIC_API_KEY` could move sessions off"),
-        ("env:\n  CLAUDE_CODE_OAUTH_TOKEN: sk-secret", ":4: `CLAUDE_CODE_OAUTH_TOKEN` is a secret"),
+        (
+            "env:\n  A: b\n  ANTHROPIC_API_KEY: sk-secret",
+            ":5: `ANTHROPIC_API_KEY` could move sessions off",
+        ),
+        (
+            "env:\n  CLAUDE_CODE_OAUTH_TOKEN: sk-secret",
+            ":4: `CLAUDE_CODE_OAUTH_TOKEN` is a secret",
+        ),
         ("env:\n  A: sk-secret\n  A: b", ":5: duplicate"),
         ("orgs: []", ":2: `orgs` is empty"),
         ("orgs:\n  - a\n  - A", ":4: the org `A` is listed twice"),
         ("orgs:\n  - a\n  - ../up", ":4: `../up` cannot be a name"),
-        ("orgs:\n  - name: a\n    recall_argv: []", ":4: this list is empty"),
-        ("orgs:\n  - name: a\n    api_url: http://example.com", ":4: this URL must be https"),
-        ("orgs:\n  - name: a\n    notion_token_env: sk-secret", ":4: give the name of a variable"),
+        (
+            "orgs:\n  - name: a\n    recall_argv: []",
+            ":4: this list is empty",
+        ),
+        (
+            "orgs:\n  - name: a\n    api_url: http://example.com",
+            ":4: this URL must be https",
+        ),
+        (
+            "orgs:\n  - name: a\n    notion_token_env: sk-secret",
+            ":4: give the name of a variable",
+        ),
         (
             "orgs:\n  - { name: a, tracker: local, share_token: no }",
             ":3: `share_token` does nothing on the local tracker",
         ),
-        ("env:\n  NOTION_TOKEN: sk-secret", ":4: `NOTION_TOKEN` is a secret"),
+        (
+            "env:\n  NOTION_TOKEN: sk-secret",
+            ":4: `NOTION_TOKEN` is a secret",
+        ),
         ("task:\n\tmodel: x", ":4: tabs"),
-        ("```", ":3: unexpected character: ``'; this is a Markdown fence"),
-        ("orgs:\n  - name: a\n    checks:\n      - name:", ":5: this key has no value"),
+        (
+            "```",
+            ":3: unexpected character: ``'; this is a Markdown fence",
+        ),
+        (
+            "orgs:\n  - name: a\n    checks:\n      - name:",
+            ":5: this key has no value",
+        ),
         (&nested, ":3: "),
         (&"#".repeat(1 << 20), " is larger than the limit of 1 MiB"),
     ] {
@@ -91,9 +154,15 @@ fn a_bad_config_gets_file_line_and_cause_and_nothing_is_claimed() {
         assert_lacks(&said, "sk-secret");
     }
     world.write(CONFIG, b"orgs: [a]\n# caf\xe9\n");
-    assert_has(&world.run("once").exits(2).stderr, "config.yaml:2: this is not UTF-8");
+    assert_has(
+        &world.run("once").exits(2).stderr,
+        "config.yaml:2: this is not UTF-8",
+    );
     world.write(CONFIG, "orgs: [a]\nconstellation_root: ~\n");
-    assert_has(&world.run("once").exits(2).stderr, "config.yaml:2: `constellation_root` is empty");
+    assert_has(
+        &world.run("once").exits(2).stderr,
+        "config.yaml:2: `constellation_root` is empty",
+    );
     world.configure("");
     assert_eq!(world.stage(&id), "ready");
 }
@@ -103,9 +172,15 @@ fn a_config_as_windows_saves_it_reads_the_same() {
     let world = World::new();
     let text = "\u{feff}---\r\nconstellation_root: ~/root/\r\norgs:\r\n- name: acme\r\n  tracker: Local\r\n";
     world.ready("t");
-    for bytes in [text.as_bytes().to_vec(), text.encode_utf16().flat_map(u16::to_le_bytes).collect()] {
+    for bytes in [
+        text.as_bytes().to_vec(),
+        text.encode_utf16().flat_map(u16::to_le_bytes).collect(),
+    ] {
         world.write(CONFIG, bytes);
-        assert_has(&world.run("once --dry-run").ok().stdout, "would claim task 1");
+        assert_has(
+            &world.run("once --dry-run").ok().stdout,
+            "would claim task 1",
+        );
     }
 }
 
@@ -131,17 +206,31 @@ orgs:
     world.ready("t");
     world.run("once").ok();
     let call = only(world.calls());
-    for (flag, value) in
-        [("--model", "sonnet"), ("--permission-mode", "dontAsk"), ("--max-turns", "7"), ("--max-budget-usd", "2.5")]
-    {
+    for (flag, value) in [
+        ("--model", "sonnet"),
+        ("--permission-mode", "dontAsk"),
+        ("--max-turns", "7"),
+        ("--max-budget-usd", "2.5"),
+    ] {
         assert_eq!(call.value_of(flag), Some(value));
     }
-    assert!(call.argv.contains(&"--allowedTools=mcp__worker,Read,Bash(git log:*)".to_owned()));
-    assert!(call.argv.contains(&format!("--add-dir={}", world.path("notes").display())));
-    assert_eq!(call.env["CLAUDE_CONFIG_DIR"], world.path(".config/agent-worker/login").to_str().unwrap());
-    for (name, value) in
-        [("JOBS", "4"), ("ANTHROPIC_BASE_URL", "http://127.0.0.1:1"), ("BASH_DEFAULT_TIMEOUT_MS", "30000")]
-    {
+    assert!(
+        call.argv
+            .contains(&"--allowedTools=mcp__worker,Read,Bash(git log:*)".to_owned())
+    );
+    assert!(
+        call.argv
+            .contains(&format!("--add-dir={}", world.path("notes").display()))
+    );
+    assert_eq!(
+        call.env["CLAUDE_CONFIG_DIR"],
+        world.path(".config/agent-worker/login").to_str().unwrap()
+    );
+    for (name, value) in [
+        ("JOBS", "4"),
+        ("ANTHROPIC_BASE_URL", "http://127.0.0.1:1"),
+        ("BASH_DEFAULT_TIMEOUT_MS", "30000"),
+    ] {
         assert_eq!(call.env[name], value);
     }
 }

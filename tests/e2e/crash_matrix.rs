@@ -10,25 +10,50 @@ const SESSION: &str = r#"exec 9>~/session.lock; flock -n 9 || touch ~/twins
     tool propose_task '{"title":"Idea","body":""}'; journal; echo >>~/finished; result"#;
 
 /// `set_up` queues one task, and returns its id and a way to count the entries and tasks there are.
-fn kill_at_every_point<Count: Fn(&World) -> [usize; 2]>(set_up: impl Fn(&mut World) -> (String, Count)) {
+fn kill_at_every_point<Count: Fn(&World) -> [usize; 2]>(
+    set_up: impl Fn(&mut World) -> (String, Count),
+) {
     for point in 1.. {
         let mut world = World::new();
         world.claude(SESSION);
         let (id, count) = set_up(&mut world);
-        if run(world.command(&["once"]).env("AGENT_WORKER_KILL_AT", point.to_string())).code.is_some() {
-            return assert!(point > 30, "a debug build has more than {point} kill points");
+        if run(world
+            .command(&["once"])
+            .env("AGENT_WORKER_KILL_AT", point.to_string()))
+        .code
+        .is_some()
+        {
+            return assert!(
+                point > 30,
+                "a debug build has more than {point} kill points"
+            );
         }
         world.run("once").ok();
         let run = world.only_run();
         assert!(!world.path("twins").exists(), "point {point}");
         assert_eq!(
-            (world.calls().len(), world.lines("finished").len(), count(&world)),
+            (
+                world.calls().len(),
+                world.lines("finished").len(),
+                count(&world)
+            ),
             (2, 1, [1, 2]),
             "point {point}"
         );
-        assert_eq!((&run["cost"]["usd"], text(&run["phase"])), (&json!(0.42131), "closed"), "point {point}");
+        assert_eq!(
+            (&run["cost"]["usd"], text(&run["phase"])),
+            (&json!(0.42131), "closed"),
+            "point {point}"
+        );
         let task = world.json(&format!("task show {id}"));
-        assert_eq!((text(&task["status"]), task["comments"].as_array().unwrap().len()), ("review", 1), "point {point}");
+        assert_eq!(
+            (
+                text(&task["status"]),
+                task["comments"].as_array().unwrap().len()
+            ),
+            ("review", 1),
+            "point {point}"
+        );
     }
 }
 
@@ -36,7 +61,12 @@ fn kill_at_every_point<Count: Fn(&World) -> [usize; 2]>(set_up: impl Fn(&mut Wor
 fn a_kill_at_any_point_is_settled_on_the_local_tracker() {
     kill_at_every_point(|world| {
         world.configure("poll_seconds: 0.01");
-        (world.ready("t"), |world: &World| [world.entries().len(), world.json("task list").as_array().unwrap().len()])
+        (world.ready("t"), |world: &World| {
+            [
+                world.entries().len(),
+                world.json("task list").as_array().unwrap().len(),
+            ]
+        })
     });
 }
 
@@ -44,7 +74,9 @@ fn a_kill_at_any_point_is_settled_on_the_local_tracker() {
 fn a_kill_at_any_point_is_settled_on_notion() {
     kill_at_every_point(|world| {
         let notion = world.on_notion("poll_seconds: 0.01");
-        (notion.ready("t", ""), move |_: &World| ["Log", "Tasks"].map(|source| notion.rows(source).len()))
+        (notion.ready("t", ""), move |_: &World| {
+            ["Log", "Tasks"].map(|source| notion.rows(source).len())
+        })
     });
 }
 
@@ -52,9 +84,16 @@ fn a_kill_at_any_point_is_settled_on_notion() {
 fn a_kill_at_any_point_is_settled_on_github() {
     kill_at_every_point(|world| {
         let github = world.on_github("");
-        world.configure(&format!("poll_seconds: 0.01\norgs: [{}]", github.org("acme", "")));
+        world.configure(&format!(
+            "poll_seconds: 0.01\norgs: [{}]",
+            github.org("acme", "")
+        ));
         (github.ready("t"), move |_: &World| {
-            let entries = github.comments().iter().filter(|comment| comment.starts_with("**Journal")).count();
+            let entries = github
+                .comments()
+                .iter()
+                .filter(|comment| comment.starts_with("**Journal"))
+                .count();
             [entries, github.server().service.issues.len()]
         })
     });

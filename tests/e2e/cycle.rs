@@ -19,18 +19,39 @@ fn a_task_goes_from_ready_to_review_with_its_cost_and_entry() {
     assert_has(&world.read("seen"), "in_progress");
     assert_eq!(world.stage(&id), "review");
     let (run, call, entry) = (world.only_run(), only(world.calls()), only(world.entries()));
-    assert_eq!((&run["outcome"], &run["phase"], &run["flags"]), (&json!("succeeded"), &json!("closed"), &json!([])));
-    assert_eq!((&run["org"], &run["kind"], &run["subject"]), (&json!("acme"), &json!("task"), &json!(id)));
-    assert_eq!((&run["cost"]["usd"], &run["cost"]["cache_read_tokens"]), (&json!(0.42131), &json!(41000)));
+    assert_eq!(
+        (&run["outcome"], &run["phase"], &run["flags"]),
+        (&json!("succeeded"), &json!("closed"), &json!([]))
+    );
+    assert_eq!(
+        (&run["org"], &run["kind"], &run["subject"]),
+        (&json!("acme"), &json!("task"), &json!(id))
+    );
+    assert_eq!(
+        (&run["cost"]["usd"], &run["cost"]["cache_read_tokens"]),
+        (&json!(0.42131), &json!(41000))
+    );
     assert_eq!(call.cwd, world.path("root/api"));
     assert_eq!(call.value_of("--session-id"), run["id"].as_str());
     assert_eq!(
-        (&call.env["AGENT_WORKER_SESSION_ID"][..], &call.env["AGENT_WORKER_ORG"][..]),
+        (
+            &call.env["AGENT_WORKER_SESSION_ID"][..],
+            &call.env["AGENT_WORKER_ORG"][..]
+        ),
         (text(&run["id"]), "acme")
     );
-    assert_eq!((&entry["session"], &entry["draft"]), (&run["id"], &json!(false)));
-    assert_eq!(entry["body"], "Fixed it.\n\nVerified:\n- make\n\nNot covered:\n- docs");
-    assert_has(&world.read(only(files_in(&world.state("logs")))), &format!("\n{COST_LINE}"));
+    assert_eq!(
+        (&entry["session"], &entry["draft"]),
+        (&run["id"], &json!(false))
+    );
+    assert_eq!(
+        entry["body"],
+        "Fixed it.\n\nVerified:\n- make\n\nNot covered:\n- docs"
+    );
+    assert_has(
+        &world.read(only(files_in(&world.state("logs")))),
+        &format!("\n{COST_LINE}"),
+    );
 
     world.run("once").ok();
     assert_eq!(world.calls().len(), 1);
@@ -56,15 +77,23 @@ fn a_failed_session_is_handed_back_with_its_reason_and_not_redone() {
     let id = world.ready("t");
     assert_eq!(world.run("once").exits(1).stdout, "");
     world.run("once").ok();
-    assert_eq!((world.stage(&id).as_str(), world.calls().len()), ("review", 1));
+    assert_eq!(
+        (world.stage(&id).as_str(), world.calls().len()),
+        ("review", 1)
+    );
     assert_eq!(world.only_run()["outcome"], "failed");
-    assert_has(text(&only(world.entries())["body"]), "exited with code 7: out of cheese");
+    assert_has(
+        text(&only(world.entries())["body"]),
+        "exited with code 7: out of cheese",
+    );
 }
 
 #[test]
 fn a_session_that_journals_both_ways_gets_one_entry() {
     let world = World::new();
-    world.claude("agent-worker journal add 'Written directly.'; journal 'Through the tool.'; result");
+    world.claude(
+        "agent-worker journal add 'Written directly.'; journal 'Through the tool.'; result",
+    );
     world.ready("t");
     world.run("once").ok();
     assert_eq!(only(world.entries())["body"], "Written directly.");
@@ -76,8 +105,17 @@ fn the_journal_tool_refuses_an_empty_entry_and_keeps_the_last_good_one() {
     world.claude(r#"journal first; tool journal '{"summary":"second","needs_human":"Which API?"}'; journal ' '; tool journal '{}'; result"#);
     world.ready("t");
     world.run("once").exits(3);
-    assert_eq!(world.read("tool-answers").matches(r#""isError":true"#).count(), 2);
-    assert_eq!(only(world.entries())["body"], "second\n\nNeeds a person: Which API?");
+    assert_eq!(
+        world
+            .read("tool-answers")
+            .matches(r#""isError":true"#)
+            .count(),
+        2
+    );
+    assert_eq!(
+        only(world.entries())["body"],
+        "second\n\nNeeds a person: Which API?"
+    );
     assert_eq!(world.only_run()["flags"], json!(["needs_human"]));
 }
 
@@ -86,16 +124,38 @@ fn a_bad_workplace_is_skipped_and_blocks_nothing() {
     let world = World::new();
     world.configure("orgs: [acme, other]");
     world.folder("root/acme/api");
-    symlink(world.folder("root/other/secret"), world.path("root/acme/link")).unwrap();
-    let names = ["missing", "../other/secret", "link", "other/secret", "/etc", "."];
+    symlink(
+        world.folder("root/other/secret"),
+        world.path("root/acme/link"),
+    )
+    .unwrap();
+    let names = [
+        "missing",
+        "../other/secret",
+        "link",
+        "other/secret",
+        "/etc",
+        ".",
+    ];
     for name in names.into_iter().chain(["acme/api"]) {
-        world.run(&format!("task add t --org acme --ready --workplace {name}")).ok();
+        world
+            .run(&format!("task add t --org acme --ready --workplace {name}"))
+            .ok();
     }
     let said = world.run("once").ok().stderr;
-    assert_has(&said, "task 1 of acme is skipped: the workplace `missing` does not exist");
-    assert_has(&said, "task 3 of acme is skipped: the workplace `link` leads to");
+    assert_has(
+        &said,
+        "task 1 of acme is skipped: the workplace `missing` does not exist",
+    );
+    assert_has(
+        &said,
+        "task 3 of acme is skipped: the workplace `link` leads to",
+    );
     assert_eq!(only(world.calls()).cwd, world.path("root/acme/api"));
-    assert_eq!(world.json("status")["attention"].as_array().unwrap().len(), names.len());
+    assert_eq!(
+        world.json("status")["attention"].as_array().unwrap().len(),
+        names.len()
+    );
     assert_eq!(world.stage("1"), "ready");
 }
 
@@ -105,11 +165,27 @@ fn each_org_gets_one_task_a_pass_and_its_own_journal() {
     world.configure("orgs: [acme, other]");
     for org in ["acme", "acme", "other"] {
         world.folder(&format!("root/{org}/api"));
-        world.run(&format!("task add 'for {org}' --org {org} --ready --workplace api")).ok();
+        world
+            .run(&format!(
+                "task add 'for {org}' --org {org} --ready --workplace api"
+            ))
+            .ok();
     }
     world.run("once").ok();
-    assert_eq!(["1", "2", "3"].map(|id| world.stage(id)), ["review", "ready", "review"]);
-    assert_eq!(only(world.json("journal list --org other").as_array().unwrap().clone())["title"], "for other");
+    assert_eq!(
+        ["1", "2", "3"].map(|id| world.stage(id)),
+        ["review", "ready", "review"]
+    );
+    assert_eq!(
+        only(
+            world
+                .json("journal list --org other")
+                .as_array()
+                .unwrap()
+                .clone()
+        )["title"],
+        "for other"
+    );
 }
 
 #[test]
@@ -118,8 +194,14 @@ fn without_claude_nothing_is_claimed() {
     world.configure("claude_bin: no-such-claude");
     let id = world.ready("t");
     assert_has(&world.run("once").exits(1).stderr, "set `claude_bin`");
-    assert_has(&world.run("once --dry-run").exits(1).stderr, "set `claude_bin`");
-    assert_eq!((world.stage(&id).as_str(), world.runs().len()), ("ready", 0));
+    assert_has(
+        &world.run("once --dry-run").exits(1).stderr,
+        "set `claude_bin`",
+    );
+    assert_eq!(
+        (world.stage(&id).as_str(), world.runs().len()),
+        ("ready", 0)
+    );
 }
 
 #[test]
@@ -129,7 +211,10 @@ fn a_claude_that_cannot_be_spawned_undoes_the_claim() {
     let id = world.ready("t");
     world.run("once").exits(1);
     assert_eq!(world.only_run()["outcome"], "not_started");
-    assert_eq!((world.stage(&id).as_str(), world.entries().len()), ("ready", 0));
+    assert_eq!(
+        (world.stage(&id).as_str(), world.entries().len()),
+        ("ready", 0)
+    );
 }
 
 #[test]
@@ -139,7 +224,10 @@ fn a_second_worker_is_told_who_holds_the_state_folder() {
     world.ready("first");
     world.ready("second");
     let first = world.start_and_hold("once");
-    assert_has(&world.run("once").exits(1).stderr, &format!("`agent-worker once` (pid {}", first.pid()));
+    assert_has(
+        &world.run("once").exits(1).stderr,
+        &format!("`agent-worker once` (pid {}", first.pid()),
+    );
     world.let_go();
     first.finish().ok();
     assert_eq!(world.calls().len(), 1);
@@ -154,13 +242,23 @@ fn a_dry_run_says_what_would_happen_and_writes_nothing() {
     world.run("task add lost --workplace gone --ready").ok();
     world.ready("first");
     world.ready("second");
-    world.run("task add later --workplace api --ready --after 2").ok();
-    let snapshot =
-        || (world.path(STATE).metadata().unwrap().modified().unwrap(), files_in(&world.path("")), world.all_state());
+    world
+        .run("task add later --workplace api --ready --after 2")
+        .ok();
+    let snapshot = || {
+        (
+            world.path(STATE).metadata().unwrap().modified().unwrap(),
+            files_in(&world.path("")),
+            world.all_state(),
+        )
+    };
     let before = snapshot();
     let said = world.run("once --dry-run").ok().stdout;
     assert!(snapshot() == before);
-    assert_has(&said, "would skip task 1 of acme, \"lost\": the workplace `gone` does not exist");
+    assert_has(
+        &said,
+        "would skip task 1 of acme, \"lost\": the workplace `gone` does not exist",
+    );
     assert_has(&said, "would claim task 2 of acme");
     assert_has(&said, "queued behind task 2");
     assert_has(&said, "after task 2, which is ready");
@@ -172,10 +270,18 @@ fn state_is_private_and_the_workplace_is_not() {
     world.claude("touch made; journal; result");
     std::fs::set_permissions(world.folder(STATE), std::fs::Permissions::from_mode(0o755)).unwrap();
     world.ready("t");
-    run(world.other_command("sh").args(["-c", "umask 022; agent-worker once"])).ok();
+    run(world
+        .other_command("sh")
+        .args(["-c", "umask 022; agent-worker once"]))
+    .ok();
     let mode = |path: &std::path::Path| path.metadata().unwrap().permissions().mode() & 0o777;
     for file in files_in(&world.path(STATE)) {
-        assert_eq!((mode(&file), mode(file.parent().unwrap())), (0o600, 0o700), "{}", file.display());
+        assert_eq!(
+            (mode(&file), mode(file.parent().unwrap())),
+            (0o600, 0o700),
+            "{}",
+            file.display()
+        );
     }
     assert_eq!(mode(&world.path("root/api/made")), 0o644);
 }
@@ -199,7 +305,10 @@ fn no_child_gets_a_key_a_provider_switch_or_systemds_variables() {
     world.configure("orgs: [{ name: acme, recall_argv: [sh, -c, 'env >~/recall-env'] }]");
     world.ready("t");
     world.run("once").ok();
-    for env in [only(world.calls()).env, variables(&world.read("recall-env"))] {
+    for env in [
+        only(world.calls()).env,
+        variables(&world.read("recall-env")),
+    ] {
         assert_eq!(withheld.iter().find(|name| env.contains_key(**name)), None);
         assert_eq!(env["CLAUDE_CODE_OAUTH_TOKEN"], "the-login-token");
     }

@@ -24,7 +24,10 @@ fn the_daemon_works_off_its_queue_and_wakes_when_a_task_is_released() {
     world.run("task release 3").ok();
     world.wait_for_stage("3", "review");
     for second in ["run", "once"] {
-        assert_has(&world.run(second).exits(1).stderr, &format!("`agent-worker run` (pid {}", daemon.pid()));
+        assert_has(
+            &world.run(second).exits(1).stderr,
+            &format!("`agent-worker run` (pid {}", daemon.pid()),
+        );
     }
     assert_eq!(daemon.stop().ok().stdout.lines().count(), 3);
 }
@@ -46,12 +49,23 @@ fn edits_need_no_restart_and_a_broken_or_duplicate_file_is_reported_once() {
     world.job("broken", "kind: nonsense");
     let daemon = world.daemon();
     world.shell_job("tick", "every_minutes: 0.002", "echo old >>~/ticks");
-    world.write("jobs/twin.yaml", "name: tick\nat: 0:00\nkind: command\nargv: [sh, -c, echo twin >>~/ticks]");
+    world.write(
+        "jobs/twin.yaml",
+        "name: tick\nat: 0:00\nkind: command\nargv: [sh, -c, echo twin >>~/ticks]",
+    );
     wait_until("it keeps its pace", || world.lines("ticks").len() >= 3);
     world.shell_job("tick", "every_minutes: 0.002", "echo new >>~/ticks");
-    wait_until("the edit runs", || world.lines("ticks").contains(&"new".to_owned()));
+    wait_until("the edit runs", || {
+        world.lines("ticks").contains(&"new".to_owned())
+    });
     let said = daemon.stop().ok().stderr;
-    assert_eq!((said.matches("broken.yaml:2").count(), said.matches("duplicate job name").count()), (1, 1));
+    assert_eq!(
+        (
+            said.matches("broken.yaml:2").count(),
+            said.matches("duplicate job name").count()
+        ),
+        (1, 1)
+    );
     assert_lacks(&world.read("ticks"), "twin");
 }
 
@@ -78,7 +92,10 @@ fn a_second_signal_interrupts_the_session_and_keeps_its_cost() {
     signal(daemon.pid(), Signal::SIGTERM);
     daemon.wait_for("stopping once");
     assert_has(&daemon.stop().ok().stdout, "cost: $0.4213");
-    assert_eq!((text(&world.only_run()["outcome"]), &world.stage(&id)[..]), ("cancelled", "review"));
+    assert_eq!(
+        (text(&world.only_run()["outcome"]), &world.stage(&id)[..]),
+        ("cancelled", "review")
+    );
     assert_eq!(world.entries().len(), 1);
 }
 
@@ -124,7 +141,10 @@ fn old_run_folders_and_logs_go_and_the_cost_history_stays() {
     assert!(files_in(&world.state("logs")).len() <= 14);
     world.configure("keep_runs_days: 0.00000000001");
     world.run("once").ok();
-    assert!(!files_in(&world.state("runs")).is_empty(), "a task that is not Done keeps its files");
+    assert!(
+        !files_in(&world.state("runs")).is_empty(),
+        "a task that is not Done keeps its files"
+    );
     world.run("task done 1").ok();
     world.run("once").ok();
     assert_eq!(files_in(&world.state("runs")).len(), 0);
@@ -139,7 +159,10 @@ fn start_and_stop_scripts_are_safe_to_repeat_and_spare_a_reused_pid() {
     let pidfile = format!("{STATE}/agent-worker.pid");
     script("start").ok();
     let pid = world.pid_in(&pidfile);
-    assert_has(&script("start").ok().stdout, &format!("already running (pid {pid})"));
+    assert_has(
+        &script("start").ok().stdout,
+        &format!("already running (pid {pid})"),
+    );
     world.wait_for_stage(&world.ready("t"), "review");
     script("stop").ok();
     wait_until("the daemon is gone", || !is_alive(pid));

@@ -12,11 +12,15 @@ fn the_patch_is_exactly_the_runs_changes_and_index_head_and_stash_are_untouched(
     let work = r#"echo new >'new file'; printf '\0\1\2' >binary; echo x >$'odd\t"é\n'; echo more >>src/lib.rs; echo more >>earlier
         rm dropped; mv migrations/1.sql migrations/2.sql; chmod +x .gitignore; ln -s src link; rm becomes-folder; mkdir becomes-folder target
         echo x >becomes-folder/x; echo x >target/built"#;
-    for (before, after) in
-        [("git stash -q", ""), ("true", "git add -A; git commit -qm x"), ("rm -rf .git; git init -q", "")]
-    {
+    for (before, after) in [
+        ("git stash -q", ""),
+        ("true", "git add -A; git commit -qm x"),
+        ("rm -rf .git; git init -q", ""),
+    ] {
         let world = World::new().with_git();
-        world.sh(&format!("echo >becomes-folder; git add .; git commit -qm x; echo stashed >>src/lib.rs; {before}"));
+        world.sh(&format!(
+            "echo >becomes-folder; git add .; git commit -qm x; echo stashed >>src/lib.rs; {before}"
+        ));
         world.sh("echo INHERITED >>.gitignore; git add .gitignore; echo first >earlier; echo x >dropped; echo x >bystander; cp -a . ~/copy");
         let state = "cat .git/index .git/HEAD | md5sum; git stash list; git count-objects";
         let untouched = world.sh(state);
@@ -26,10 +30,22 @@ fn the_patch_is_exactly_the_runs_changes_and_index_head_and_stash_are_untouched(
         assert!(!after.is_empty() || world.sh(state) == untouched);
 
         let patch = world.patch();
-        assert!(!patch.contains("+INHERITED") && !patch.contains("bystander") && !patch.contains("target/"), "{patch}");
+        assert!(
+            !patch.contains("+INHERITED")
+                && !patch.contains("bystander")
+                && !patch.contains("target/"),
+            "{patch}"
+        );
         world.write("patch", patch);
-        assert_eq!(world.sh(&format!("cd ~/copy; git apply ~/patch; {TREE}")), world.sh(TREE), "{before}; {after}");
-        assert_has(&world.receipt(), "Inherited: uncommitted changes in .gitignore, ");
+        assert_eq!(
+            world.sh(&format!("cd ~/copy; git apply ~/patch; {TREE}")),
+            world.sh(TREE),
+            "{before}; {after}"
+        );
+        assert_has(
+            &world.receipt(),
+            "Inherited: uncommitted changes in .gitignore, ",
+        );
     }
 }
 
@@ -40,11 +56,23 @@ fn a_run_that_changed_nothing_says_so_and_a_workplace_with_no_git_works() {
     world.ready("t");
     world.run("once").ok();
     assert_eq!(only(world.calls()).cwd, world.path("root/api"));
-    assert_has(&world.run(&format!("diff {}", text(&world.only_run()["id"]))).exits(1).stderr, "has no diff");
+    assert_has(
+        &world
+            .run(&format!("diff {}", text(&world.only_run()["id"])))
+            .exits(1)
+            .stderr,
+        "has no diff",
+    );
     let world = world.with_git();
     world.ready("t");
     world.run("once").ok();
-    assert_eq!((world.patch(), world.receipt().contains("Diff: no file changed")), (String::new(), true));
+    assert_eq!(
+        (
+            world.patch(),
+            world.receipt().contains("Diff: no file changed")
+        ),
+        (String::new(), true)
+    );
 }
 
 #[test]
@@ -59,7 +87,8 @@ fn a_worktree_is_the_tasks_own_through_rework_and_goes_only_once_its_patch_is_sa
         ]
     };
     let model = Model::start([round("first"), round("second")].concat());
-    let keys = World::org("isolation: worktree, setup: [sh, -c, 'echo >>~/set-up; touch installed']");
+    let keys =
+        World::org("isolation: worktree, setup: [sh, -c, 'echo >>~/set-up; touch installed']");
     let world = World::real(&model, &format!("keep_runs_days: 0.00000000001\n{keys}")).with_git();
     world.write(
         "root/api/.claude/skills/execute-task/SKILL.md",
@@ -68,13 +97,21 @@ fn a_worktree_is_the_tasks_own_through_rework_and_goes_only_once_its_patch_is_sa
     world.sh("echo mine >>src/lib.rs; git worktree add -q --detach ~/mine");
     let id = world.ready("t");
     world.run("once").ok();
-    world.run(&format!("task release {id} --comment Again")).ok();
+    world
+        .run(&format!("task release {id} --comment Again"))
+        .ok();
     world.run("once").ok();
     assert_has(&model.turns()[0].to_string(), "UNTRACKED SKILL");
-    assert_has(&model.turns()[4].to_string(), "The reviewer's comments:\\n- Again");
+    assert_has(
+        &model.turns()[4].to_string(),
+        "The reviewer's comments:\\n- Again",
+    );
     let worktree = PathBuf::from(text(&world.runs()[0]["worktree"]));
     assert_eq!(
-        (world.read(worktree.join("src/lib.rs")), world.lines("set-up").len()),
+        (
+            world.read(worktree.join("src/lib.rs")),
+            world.lines("set-up").len()
+        ),
         ("one\ntwo\nfirst\nsecond\n".into(), 1)
     );
     assert!(world.patch().contains("+second") && !world.patch().contains("+first"));
@@ -94,10 +131,15 @@ fn a_worktree_is_the_tasks_own_through_rework_and_goes_only_once_its_patch_is_sa
 #[test]
 fn a_setup_that_fails_starts_no_session_and_a_worktree_that_no_patch_can_hold_is_kept() {
     let world = World::new().with_git();
-    world.configure(&World::org("isolation: worktree, setup: [sh, -c, 'ls ~/mended']"));
+    world.configure(&World::org(
+        "isolation: worktree, setup: [sh, -c, 'ls ~/mended']",
+    ));
     world.claude("git init -q nested; journal; result");
     let id = world.ready("t");
-    assert_has(&world.run("once").exits(1).stderr, "`setup` exited with code 2");
+    assert_has(
+        &world.run("once").exits(1).stderr,
+        "`setup` exited with code 2",
+    );
     assert_eq!(world.calls().len(), 0);
     world.write("mended", "");
     world.run(&format!("task release {id}")).ok();

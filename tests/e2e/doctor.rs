@@ -28,7 +28,10 @@ fn warnings_exit_0_and_doctor_writes_nothing() {
     assert!(!world.path(".local").exists());
 
     world.run("task add t --workplace gone --ready").ok();
-    assert_has(&world.run("doctor").ok().stdout, "warn  workplace: task 1 of acme will be skipped");
+    assert_has(
+        &world.run("doctor").ok().stdout,
+        "warn  workplace: task 1 of acme will be skipped",
+    );
 }
 
 #[test]
@@ -58,7 +61,10 @@ fn doctor_names_each_job_that_would_not_work() {
     world.shell_job("npx", "at: 1:00", "npx -y @scope/tool --flag");
     world.shell_job("pinned", "at: 1:00", "npx -y @scope/other@1.2");
     let said = world.run("doctor").ok().stdout;
-    assert_has(&said, "warn  job npx: npx serves whichever `@scope/tool` its cache holds");
+    assert_has(
+        &said,
+        "warn  job npx: npx serves whichever `@scope/tool` its cache holds",
+    );
     assert_lacks(&said, "job pinned");
 
     world.shell_job("never", "cron: 0 0 30 2 *", "true");

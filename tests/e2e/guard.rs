@@ -14,11 +14,17 @@ const RULES: &str = r#"guard: { rules: [
 
 /// The rule that refuses a sample, or nothing.
 fn refuser(world: &World, arguments: &[&str]) -> String {
-    let ran = run(world.command(&["guard", "test", "--workplace", "api", "--json"]).args(arguments));
+    let ran = run(world
+        .command(&["guard", "test", "--workplace", "api", "--json"])
+        .args(arguments));
     let rulings = ran.json()["rulings"].as_array().unwrap().clone();
-    let refusal = rulings.iter().find(|ruling| ruling["verdict"] == "broken" || ruling["verdict"] == "unjudged");
+    let refusal = rulings
+        .iter()
+        .find(|ruling| ruling["verdict"] == "broken" || ruling["verdict"] == "unjudged");
     assert_eq!(ran.code, Some(refusal.is_some().into()));
-    refusal.map_or("", |ruling| text(&ruling["rule"])).to_owned()
+    refusal
+        .map_or("", |ruling| text(&ruling["rule"]))
+        .to_owned()
 }
 
 #[test]
@@ -55,14 +61,35 @@ fn each_command_gets_its_ruling() {
                 "rm -rf $HOME/.local",
             ],
         ),
-        ("built-in:verbs", &["agent-worker task done 1", "agent-worker --identity x task add t --ready"]),
-        ("built-in:shell", &[&("$(".repeat(300) + "git push" + &")".repeat(300))]),
+        (
+            "built-in:verbs",
+            &[
+                "agent-worker task done 1",
+                "agent-worker --identity x task add t --ready",
+            ],
+        ),
+        (
+            "built-in:shell",
+            &[&("$(".repeat(300) + "git push" + &")".repeat(300))],
+        ),
         (
             "keep-migrations",
-            &["cd migrations; rm 1.sql", "rm -r migrations", "mv migrations old", "echo >src/../migrations/1.sql"],
+            &[
+                "cd migrations; rm 1.sql",
+                "rm -r migrations",
+                "mv migrations old",
+                "echo >src/../migrations/1.sql",
+            ],
         ),
         ("no-deploys", &["true && sudo /usr/bin/kubectl  apply -f x"]),
-        ("test-first", &["echo package", "./test; echo package", "./test | tail && echo package"]),
+        (
+            "test-first",
+            &[
+                "echo package",
+                "./test; echo package",
+                "./test | tail && echo package",
+            ],
+        ),
         (
             "",
             &[
@@ -79,7 +106,9 @@ fn each_command_gets_its_ruling() {
             ],
         ),
     ] {
-        scripts.iter().for_each(|script| assert_eq!(refuser(&world, &[script]), rule, "{script}"));
+        scripts
+            .iter()
+            .for_each(|script| assert_eq!(refuser(&world, &[script]), rule, "{script}"));
     }
     assert_eq!(refuser(&world, &["echo package", "--after", "./test"]), "");
     for (file, rule) in [
@@ -88,29 +117,50 @@ fn each_command_gets_its_ruling() {
         ("migrations/2.sql", "keep-migrations"),
         ("link/config.yaml", "built-in:files"),
     ] {
-        assert_eq!(refuser(&world, &["--file", file, "--content", "#[ignore]"]), rule);
+        assert_eq!(
+            refuser(&world, &["--file", file, "--content", "#[ignore]"]),
+            rule
+        );
     }
     world.configure(&World::org("guard: { allow_git: [commit] }"));
-    assert_eq!(["git commit", "git push"].map(|script| refuser(&world, &[script])), ["", "built-in:git"]);
+    assert_eq!(
+        ["git commit", "git push"].map(|script| refuser(&world, &[script])),
+        ["", "built-in:git"]
+    );
 }
 
 #[test]
 fn a_covenant_upholds_breaks_or_blocks_when_it_cannot_judge() {
     let world = World::new();
-    world.configure(&World::org("guard: { rules: [{ name: house, covenant: [~/judge] }] }"));
-    let judged = || world.run("guard test --workplace api --file a --content new").stdout;
+    world.configure(&World::org(
+        "guard: { rules: [{ name: house, covenant: [~/judge] }] }",
+    ));
+    let judged = || {
+        world
+            .run("guard test --workplace api --file a --content new")
+            .stdout
+    };
     assert_has(&judged(), "Refused.\n  unjudged rule `house`");
-    for (code, said) in [(0, "Allowed."), (1, "broken rule `house`: Not so."), (2, "Refused.\n  unjudged")] {
+    for (code, said) in [
+        (0, "Allowed."),
+        (1, "broken rule `house`: Not so."),
+        (2, "Refused.\n  unjudged"),
+    ] {
         world.program("judge", &format!("cat >~/seen; echo Not so.; exit {code}"));
         assert_has(&judged(), said);
     }
-    assert_eq!(serde_json::from_str::<serde_json::Value>(&world.read("seen")).unwrap()["change"]["added"], "new");
+    assert_eq!(
+        serde_json::from_str::<serde_json::Value>(&world.read("seen")).unwrap()["change"]["added"],
+        "new"
+    );
     for (rule, complaint) in [
         ("forbid: '('", "not a regular expression"),
         ("forbid: a, immutable: b", "exactly one of"),
         ("require_precedent: a", "exactly one of"),
     ] {
-        world.configure(&World::org(&format!("guard: {{ rules: [{{ name: r, {rule} }}] }}")));
+        world.configure(&World::org(&format!(
+            "guard: {{ rules: [{{ name: r, {rule} }}] }}"
+        )));
         assert_has(&world.run("once").exits(2).stderr, complaint);
     }
 }
@@ -132,7 +182,10 @@ fn no_push_arrives_and_a_suite_that_commits_in_its_own_repos_works() {
     world.ready("t");
     world.run("once").ok();
     let told = model.turns()[3]["messages"].to_string();
-    assert_has(&told, "rule `built-in:git`: `git commit` in the workplace is a person's work");
+    assert_has(
+        &told,
+        "rule `built-in:git`: `git commit` in the workplace is a person's work",
+    );
     assert_has(&told, "SUITE PASSED");
     assert_eq!(
         world.sh("git ls-remote --heads origin | wc -l; git ls-remote ~/second.git; git rev-list --count HEAD"),
@@ -147,7 +200,10 @@ fn no_push_arrives_and_a_suite_that_commits_in_its_own_repos_works() {
 #[ignore = "needs the real CLI: run scripts/test.sh"]
 fn rules_block_in_the_session_and_the_final_diff_catches_what_a_script_did() {
     let turns = [
-        call("Write", json!({ "file_path": "migrations/2.sql", "content": "x" })),
+        call(
+            "Write",
+            json!({ "file_path": "migrations/2.sql", "content": "x" }),
+        ),
         bash("echo package | tee early"),
         bash("./test"),
         bash("echo package | tee late; curl --version"),
@@ -164,15 +220,28 @@ fn rules_block_in_the_session_and_the_final_diff_catches_what_a_script_did() {
     );
     world.ready("t");
     world.run("once").exits(3);
-    assert_has(&model.turns()[1].to_string(), "which must not change. Add a new one elsewhere.");
+    assert_has(
+        &model.turns()[1].to_string(),
+        "which must not change. Add a new one elsewhere.",
+    );
     assert_eq!(
-        ["migrations/2.sql", "early", "late"].map(|file| world.path("root/api").join(file).exists()),
+        ["migrations/2.sql", "early", "late"]
+            .map(|file| world.path("root/api").join(file).exists()),
         [false, false, true]
     );
     assert_eq!(world.only_run()["flags"], json!(["boundary_crossed"]));
-    assert_has(&world.receipt(), "git refs changed during the run: HEAD, refs/heads/main");
-    assert_has(&world.receipt(), "the final diff breaks rule `no-skipped-tests`");
-    assert_has(&world.receipt(), ".git/hooks/pre-commit changed during the run");
+    assert_has(
+        &world.receipt(),
+        "git refs changed during the run: HEAD, refs/heads/main",
+    );
+    assert_has(
+        &world.receipt(),
+        "the final diff breaks rule `no-skipped-tests`",
+    );
+    assert_has(
+        &world.receipt(),
+        ".git/hooks/pre-commit changed during the run",
+    );
     let report = world.json("guard report");
     let counts = |rule: &str| {
         report
@@ -183,7 +252,10 @@ fn rules_block_in_the_session_and_the_final_diff_catches_what_a_script_did() {
             .map(|row| [&row["upheld"], &row["broken"], &row["warned"]])
             .unwrap()
     };
-    assert_eq!((counts("test-first"), counts("no-curl")[2]), ([&json!(1), &json!(1), &json!(0)], &json!(1)));
+    assert_eq!(
+        (counts("test-first"), counts("no-curl")[2]),
+        ([&json!(1), &json!(1), &json!(0)], &json!(1))
+    );
 }
 
 #[test]
@@ -236,7 +308,9 @@ fn a_huge_line_of_broken_or_wandering_shell_still_gets_its_verdict() {
     for start in ["a (;", "cd a;"] {
         let line = start.repeat(24_000) + "git push";
         assert_has(
-            &run(&mut world.command(&["guard", "test", &line, "--workplace", "api"])).exits(1).stdout,
+            &run(&mut world.command(&["guard", "test", &line, "--workplace", "api"]))
+                .exits(1)
+                .stdout,
             "`git push`",
         );
     }

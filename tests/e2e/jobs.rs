@@ -16,7 +16,10 @@ fn at(time: Timestamp) -> String {
 }
 
 fn last_attempt(world: &World, name: &str, time: Timestamp) {
-    world.write(&format!("{STATE}/jobs.json"), json!({ name: time }).to_string());
+    world.write(
+        &format!("{STATE}/jobs.json"),
+        json!({ name: time }).to_string(),
+    );
 }
 
 #[test]
@@ -27,13 +30,19 @@ fn due_jobs_run_in_file_order_before_tasks_and_a_failure_uses_up_its_slot() {
         DAILY,
         "echo b >>~/order; cp ~/.local/state/agent-worker/jobs.json ~/seen; echo oh >&2; exit 4",
     );
-    world.write("jobs/a.YML", "name: z\nevery_minutes: 60\nkind: command\nargv: [sh, -c, echo a >>~/order]");
+    world.write(
+        "jobs/a.YML",
+        "name: z\nevery_minutes: 60\nkind: command\nargv: [sh, -c, echo a >>~/order]",
+    );
     world.shell_job("c", "at: 0:00\nenabled: no", "echo c >>~/order");
     world.write("jobs/notes.txt", "no job");
     world.claude("echo task >>~/order; journal; result");
     world.ready("t");
 
-    assert_has(&world.run("once").exits(1).stderr, "the command exited with code 4: oh");
+    assert_has(
+        &world.run("once").exits(1).stderr,
+        "the command exited with code 4: oh",
+    );
     world.run("once").ok();
     std::fs::remove_file(world.state("jobs.json")).unwrap();
     world.run("once").ok();
@@ -60,38 +69,71 @@ fn a_later_time_in_jobs_json_is_adopted() {
 fn a_restart_across_a_slot_catches_up_once_inside_the_window_and_else_records_a_miss() {
     for (window, runs) in [("", 1), ("catch_up_minutes: 30", 0)] {
         let world = World::new();
-        world.shell_job("morning", &format!("{}\n{window}", at(ago(120))), "echo >>~/ran");
+        world.shell_job(
+            "morning",
+            &format!("{}\n{window}", at(ago(120))),
+            "echo >>~/ran",
+        );
         last_attempt(&world, "morning", ago(5 * 24 * 60));
         let said = world.run("once").ok().stderr;
         assert_lacks(&world.run("once").ok().stderr, "missed");
-        assert_eq!((world.lines("ran").len(), said.contains("missed its slot")), (runs, runs == 0));
-        assert_eq!(world.json("job list")[0]["last"]["result"], if runs == 0 { "missed" } else { "succeeded" });
+        assert_eq!(
+            (world.lines("ran").len(), said.contains("missed its slot")),
+            (runs, runs == 0)
+        );
+        assert_eq!(
+            world.json("job list")[0]["last"]["result"],
+            if runs == 0 { "missed" } else { "succeeded" }
+        );
     }
 }
 
 #[test]
 fn slots_follow_the_jobs_zone_then_the_configs_then_the_systems_through_clock_changes() {
     let mut world = World::new();
-    let slots = |world: &World, from: &str| world.json(&format!("job list --from {from} --next 2"))[0]["next"].clone();
+    let slots = |world: &World, from: &str| {
+        world.json(&format!("job list --from {from} --next 2"))[0]["next"].clone()
+    };
     world.set("TZ", "Asia/Tokyo");
     world.shell_job("j", "at: 2:30", "true");
     assert_eq!(slots(&world, "2026-03-29")[0], "2026-03-28T17:30:00Z");
     world.configure("timezone: europe/berlin");
-    assert_eq!(slots(&world, "2026-03-29"), json!(["2026-03-29T01:00:00Z", "2026-03-30T00:30:00Z"]));
-    world.shell_job("j", "cron: '30 1 * * *'\ntimezone: America/New_York", "true");
-    assert_eq!(slots(&world, "2026-11-01T00:00:00Z"), json!(["2026-11-01T05:30:00Z", "2026-11-02T06:30:00Z"]));
+    assert_eq!(
+        slots(&world, "2026-03-29"),
+        json!(["2026-03-29T01:00:00Z", "2026-03-30T00:30:00Z"])
+    );
+    world.shell_job(
+        "j",
+        "cron: '30 1 * * *'\ntimezone: America/New_York",
+        "true",
+    );
+    assert_eq!(
+        slots(&world, "2026-11-01T00:00:00Z"),
+        json!(["2026-11-01T05:30:00Z", "2026-11-02T06:30:00Z"])
+    );
     world.shell_job("j", "cron: '@weekly'\ntimezone: UTC", "true");
     assert_eq!(slots(&world, "2026-11-02")[0], "2026-11-08T00:00:00Z");
 }
 
 #[test]
 fn a_precheck_runs_skips_or_fails_its_slot() {
-    for (code, exit, ran, result) in [(0, 0, true, "succeeded"), (1, 0, false, "skipped"), (2, 1, false, "failed")] {
+    for (code, exit, ran, result) in [
+        (0, 0, true, "succeeded"),
+        (1, 0, false, "skipped"),
+        (2, 1, false, "failed"),
+    ] {
         let world = World::new();
-        world.shell_job("j", &format!("{DAILY}\nprecheck: [sh, -c, 'echo >>~/asked; exit {code}']"), "touch ~/ran");
+        world.shell_job(
+            "j",
+            &format!("{DAILY}\nprecheck: [sh, -c, 'echo >>~/asked; exit {code}']"),
+            "touch ~/ran",
+        );
         world.run("once").exits(exit);
         world.run("once").ok();
-        assert_eq!((world.path("ran").exists(), world.lines("asked").len()), (ran, 1));
+        assert_eq!(
+            (world.path("ran").exists(), world.lines("asked").len()),
+            (ran, 1)
+        );
         assert_eq!(world.json("job list")[0]["last"]["result"], result);
     }
 }
@@ -110,13 +152,28 @@ fn a_claude_job_gets_its_prompt_verbatim_and_its_own_settings_and_no_draft() {
     assert_has(&ran.stdout, "cost: $0.4213");
     assert_has(&ran.stderr, "the job wrote no journal entry");
     let (call, run) = (only(world.calls()), world.only_run());
-    assert!(call.prompt.starts_with("<recall>\nearlier\n</recall>\n\nReview <task> $X\n\n<output-discipline>"));
-    assert_eq!((&call.cwd, &call.env["A"][..]), (&world.path("root/api"), "b"));
-    assert_has(&call.argv.join(" "), "--permission-mode plan --max-turns 3 --max-budget-usd 2 --model haiku");
+    assert!(
+        call.prompt
+            .starts_with("<recall>\nearlier\n</recall>\n\nReview <task> $X\n\n<output-discipline>")
+    );
+    assert_eq!(
+        (&call.cwd, &call.env["A"][..]),
+        (&world.path("root/api"), "b")
+    );
+    assert_has(
+        &call.argv.join(" "),
+        "--permission-mode plan --max-turns 3 --max-budget-usd 2 --model haiku",
+    );
     assert_has(&call.argv.join(" "), "--allowedTools=mcp__worker,Read ");
     assert_has(&call.argv.join(" "), "--add-dir=/srv");
-    assert_lacks(&world.read(call.value_of("--settings").unwrap()), "--remind");
-    assert_eq!((&run["org"], &run["kind"], &run["flags"]), (&json!("second"), &json!("job"), &json!([])));
+    assert_lacks(
+        &world.read(call.value_of("--settings").unwrap()),
+        "--remind",
+    );
+    assert_eq!(
+        (&run["org"], &run["kind"], &run["flags"]),
+        (&json!("second"), &json!("job"), &json!([]))
+    );
     assert_eq!(world.entries().len(), 0);
 
     world.claude("journal; result");
@@ -127,10 +184,17 @@ fn a_claude_job_gets_its_prompt_verbatim_and_its_own_settings_and_no_draft() {
 #[test]
 fn a_command_gets_no_shell_keeps_its_output_and_is_stopped_at_its_limit() {
     let world = World::new();
-    world.job("a", "at: 0:00\nkind: command\nargv: [echo, '$HOME; x', 007]");
+    world.job(
+        "a",
+        "at: 0:00\nkind: command\nargv: [echo, '$HOME; x', 007]",
+    );
     world.run("once").ok();
     assert_eq!(world.run("logs").ok().stdout, "$HOME; x 007\n");
-    world.shell_job("b", "at: 0:00\ntimeout_minutes: 0.01", "echo $$ >~/pid; exec sleep 600");
+    world.shell_job(
+        "b",
+        "at: 0:00\ntimeout_minutes: 0.01",
+        "echo $$ >~/pid; exec sleep 600",
+    );
     world.run("once").exits(1);
     assert_eq!(world.runs()[0]["outcome"], "timed_out");
     assert!(!is_alive(world.pid_in("pid")));
@@ -141,9 +205,15 @@ fn agent_worker_as_a_command_means_this_binary_with_this_config() {
     let world = World::new();
     world.program("bin/agent-worker", "exit 9");
     std::fs::rename(world.path(CONFIG), world.path("other.yaml")).unwrap();
-    world.job("j", "at: 0:00\nkind: command\nargv: [agent-worker, task, add, from the job, --workplace, api]");
+    world.job(
+        "j",
+        "at: 0:00\nkind: command\nargv: [agent-worker, task, add, from the job, --workplace, api]",
+    );
     world.run("once --config other.yaml").ok();
-    assert_eq!(world.json("task list --config other.yaml")[0]["title"], "from the job");
+    assert_eq!(
+        world.json("task list --config other.yaml")[0]["title"],
+        "from the job"
+    );
 }
 
 #[test]
@@ -156,8 +226,14 @@ fn once_job_runs_that_job_alone_and_a_dry_run_runs_none() {
     assert_has(&said, "would run job due: it is due since");
     assert_has(&said, "would leave job off: it is disabled");
     world.run("once --job off").ok();
-    assert_eq!((world.lines("ran"), world.calls().len()), (vec!["off".to_owned()], 0));
-    assert_has(&world.run("once --job nope").exits(2).stderr, "there is no job `nope`");
+    assert_eq!(
+        (world.lines("ran"), world.calls().len()),
+        (vec!["off".to_owned()], 0)
+    );
+    assert_has(
+        &world.run("once --job nope").exits(2).stderr,
+        "there is no job `nope`",
+    );
 }
 
 #[test]
@@ -165,16 +241,46 @@ fn a_bad_job_file_gets_its_line_and_cause() {
     let world = World::new();
     for (keys, complaint) in [
         ("kind: command\nargv: [x]", ":1: a job needs exactly one of"),
-        ("kind: command\nargv: [x]\nat: 1:00\ncron: '@daily'", ":5: a job needs exactly one of"),
-        ("kind: command\nargv: [x]\nat: 25:00", ":4: `25:00` is not a time of day"),
-        ("kind: command\nargv: [x]\ncron: */5 * * * *", "put the cron line in quotes"),
-        ("kind: command\nargv: [x]\ncron: 0 0 0 * * *", "is not a cron line of five fields"),
-        ("kind: command\nargv: [x]\nat: 1:00\ntimezone: Mars", ":5: `Mars` is not a time zone"),
-        ("kind: command\nargv: [x]\nat: 1:00\nmodel: opus", ":5: `model` does nothing in a job of kind `command`"),
-        ("kind: command\nargv: [x]\nat: 1:00\ncwd: ..", ":5: `cwd` leads to"),
-        ("kind: claude\nat: 1:00", ":2: a job of kind `claude` needs `prompt`"),
-        ("kind: claude\nat: 1:00\nprompt: x\norg: nobody", "has no org `nobody`"),
-        ("kind: claude\nevery_minute: 1", "the nearest known key is `every_minutes`"),
+        (
+            "kind: command\nargv: [x]\nat: 1:00\ncron: '@daily'",
+            ":5: a job needs exactly one of",
+        ),
+        (
+            "kind: command\nargv: [x]\nat: 25:00",
+            ":4: `25:00` is not a time of day",
+        ),
+        (
+            "kind: command\nargv: [x]\ncron: */5 * * * *",
+            "put the cron line in quotes",
+        ),
+        (
+            "kind: command\nargv: [x]\ncron: 0 0 0 * * *",
+            "is not a cron line of five fields",
+        ),
+        (
+            "kind: command\nargv: [x]\nat: 1:00\ntimezone: Mars",
+            ":5: `Mars` is not a time zone",
+        ),
+        (
+            "kind: command\nargv: [x]\nat: 1:00\nmodel: opus",
+            ":5: `model` does nothing in a job of kind `command`",
+        ),
+        (
+            "kind: command\nargv: [x]\nat: 1:00\ncwd: ..",
+            ":5: `cwd` leads to",
+        ),
+        (
+            "kind: claude\nat: 1:00",
+            ":2: a job of kind `claude` needs `prompt`",
+        ),
+        (
+            "kind: claude\nat: 1:00\nprompt: x\norg: nobody",
+            "has no org `nobody`",
+        ),
+        (
+            "kind: claude\nevery_minute: 1",
+            "the nearest known key is `every_minutes`",
+        ),
     ] {
         world.job("j", keys);
         assert_has(&world.run("job list").ok().stderr, complaint);

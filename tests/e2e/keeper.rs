@@ -27,7 +27,14 @@ fn no_descendant_is_left_and_no_bystander_is_touched() {
     world.ready("t");
     assert_has(&world.run("once").ok().stdout, "cost: $0.4213");
     assert!(!is_alive(world.pid_in("stubborn")));
-    assert_ne!(procfs::process::Process::new(bystander.pid()).unwrap().stat().unwrap().state, 'Z');
+    assert_ne!(
+        procfs::process::Process::new(bystander.pid())
+            .unwrap()
+            .stat()
+            .unwrap()
+            .state,
+        'Z'
+    );
 }
 
 #[test]
@@ -37,7 +44,10 @@ fn a_session_that_ignores_its_time_limit_is_killed() {
     world.claude("trap '' TERM INT; echo $$ >~/cli; while :; do echo chatter; sleep 0.1; done");
     let id = world.ready("t");
     assert_has(&world.run("once").exits(1).stderr, "`timeout_minutes`");
-    assert_eq!((&world.only_run()["outcome"], &world.only_run()["cost"]), (&json!("timed_out"), &json!(null)));
+    assert_eq!(
+        (&world.only_run()["outcome"], &world.only_run()["cost"]),
+        (&json!("timed_out"), &json!(null))
+    );
     assert_eq!(world.stage(&id), "review");
     assert!(!is_alive(world.pid_in("cli")));
 }
@@ -49,13 +59,23 @@ fn the_next_once_adopts_a_session_whose_worker_died() {
     let id = world.ready("t");
     drop(world.start_and_hold("once"));
     assert_eq!(world.json("status")["current"]["subject"], json!(id));
-    assert_has(&world.run("once --dry-run").ok().stdout, "would settle task 1");
+    assert_has(
+        &world.run("once --dry-run").ok().stdout,
+        "would settle task 1",
+    );
 
     let second = world.start("once");
     second.wait_for("taken up again");
     world.let_go();
     assert_has(&second.finish().ok().stdout, "cost: $0.4213");
-    assert_eq!((world.stage(&id).as_str(), world.calls().len(), world.entries().len()), ("review", 1, 1));
+    assert_eq!(
+        (
+            world.stage(&id).as_str(),
+            world.calls().len(),
+            world.entries().len()
+        ),
+        ("review", 1, 1)
+    );
 }
 
 #[test]
@@ -65,23 +85,38 @@ fn the_next_once_collects_a_session_that_ended_meanwhile() {
     let id = world.ready("t");
     drop(world.start_and_hold("once"));
     world.let_go();
-    wait_until("the session ends", || world.json("status")["current"].is_null());
-    assert_eq!(world.json("status")["attention"][0]["kind"], "unsettled_run");
+    wait_until("the session ends", || {
+        world.json("status")["current"].is_null()
+    });
+    assert_eq!(
+        world.json("status")["attention"][0]["kind"],
+        "unsettled_run"
+    );
     assert_has(&world.run("once").ok().stdout, "cost: $0.4213");
-    assert_eq!((world.stage(&id).as_str(), world.calls().len()), ("review", 1));
+    assert_eq!(
+        (world.stage(&id).as_str(), world.calls().len()),
+        ("review", 1)
+    );
 }
 
 #[test]
 fn a_run_whose_keeper_is_killed_leaves_nothing_running() {
     let world = World::new();
     world.configure("limits: { max_resumes: 0 }");
-    world.claude(&format!("trap '' TERM; echo $PPID >~/keeper; {STUBBORN}; hold"));
+    world.claude(&format!(
+        "trap '' TERM; echo $PPID >~/keeper; {STUBBORN}; hold"
+    ));
     let id = world.ready("t");
     let once = world.start_and_hold("once");
     signal(world.pid_in("keeper"), Signal::SIGKILL);
     once.finish().exits(1);
-    wait_until("its orphan is reaped", || !is_alive(world.pid_in("stubborn")));
-    assert_eq!((world.stage(&id).as_str(), &world.only_run()["outcome"]), ("review", &json!("lost")));
+    wait_until("its orphan is reaped", || {
+        !is_alive(world.pid_in("stubborn"))
+    });
+    assert_eq!(
+        (world.stage(&id).as_str(), &world.only_run()["outcome"]),
+        ("review", &json!("lost"))
+    );
     assert_eq!(only(world.entries())["draft"], true);
 }
 
@@ -101,8 +136,12 @@ fn a_gigabyte_of_output_grows_neither_worker_nor_keeper() {
     world.ready("t");
     let once = world.start_and_hold("once");
     for pid in [once.pid(), world.pid_in("keeper")] {
-        let status = procfs::process::Process::new(pid).unwrap().status().unwrap();
-        // Without the program's own pages: a debug build has many, and a release build under 10 MiB.
+        let status = procfs::process::Process::new(pid)
+            .unwrap()
+            .status()
+            .unwrap();
+        // Without the program's own pages: a debug build has many, and a release build under 10
+        // MiB.
         let peak_kib = status.vmhwm.unwrap() - status.rssfile.unwrap();
         assert!(peak_kib < 22 << 10, "{peak_kib} KiB");
     }

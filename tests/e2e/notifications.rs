@@ -7,13 +7,21 @@ use serde_json::{Value, json};
 use crate::support::http::{Request, Response, serve};
 use crate::support::*;
 
-/// A server that answers with `statuses` in turn and then with 200, where 0 is never. Its URL goes into `variable`.
-fn receiver(world: &mut World, variable: &str, statuses: &'static [u16]) -> impl Fn() -> Vec<Request> + use<> {
+/// A server that answers with `statuses` in turn and then with 200, where 0 is never. Its URL goes
+/// into `variable`.
+fn receiver(
+    world: &mut World,
+    variable: &str,
+    statuses: &'static [u16],
+) -> impl Fn() -> Vec<Request> + use<> {
     let requests = Arc::<Mutex<Vec<Request>>>::default();
     let seen = requests.clone();
     let url = serve(move |request| {
         seen.lock().unwrap().push(request);
-        let status = statuses.get(seen.lock().unwrap().len() - 1).copied().unwrap_or(200);
+        let status = statuses
+            .get(seen.lock().unwrap().len() - 1)
+            .copied()
+            .unwrap_or(200);
         while std::hint::black_box(status) == 0 {
             std::thread::park();
         }
@@ -31,9 +39,15 @@ fn an_item_is_sent_once_to_each_channel_retried_and_remembered_across_restarts()
     world.claude("exit 1");
     let id = world.ready("<!channel> @everyone \u{1b}[2J");
     let said = world.run("once").exits(1).stderr;
-    assert_has(&said, "cannot notify through the webhook in HOOK: it answered 500");
+    assert_has(
+        &said,
+        "cannot notify through the webhook in HOOK: it answered 500",
+    );
     // Unless the last round, as `once` ended, has got through already.
-    assert_eq!(world.run("status").stdout.contains("notify failing"), received().len() == 1);
+    assert_eq!(
+        world.run("status").stdout.contains("notify failing"),
+        received().len() == 1
+    );
     (0..2).for_each(|_| _ = world.run("once").ok());
     assert_eq!((received().len(), world.lines("told").len()), (2, 1));
     assert_lacks(
@@ -41,7 +55,10 @@ fn an_item_is_sent_once_to_each_channel_retried_and_remembered_across_restarts()
         "secret-path",
     );
 
-    let (body, told) = (&received()[1].body, serde_json::from_str::<Value>(&world.read("told")).unwrap());
+    let (body, told) = (
+        &received()[1].body,
+        serde_json::from_str::<Value>(&world.read("told")).unwrap(),
+    );
     for field in ["text", "content", "message"] {
         assert!(
             text(&body[field]).contains("failed run 1")
@@ -50,7 +67,10 @@ fn an_item_is_sent_once_to_each_channel_retried_and_remembered_across_restarts()
         );
     }
     assert_lacks(text(&body["text"]), "<!channel>");
-    assert_eq!((text(&told["kind"]), text(&told["subject"])), ("failed_run", &id[..]));
+    assert_eq!(
+        (text(&told["kind"]), text(&told["subject"])),
+        ("failed_run", &id[..])
+    );
 
     world.run(&format!("task release {id}")).ok();
     world.run("once").exits(1);
@@ -82,7 +102,9 @@ fn the_heartbeat_goes_on_through_a_session_and_stops_when_the_store_fails() {
     let id = world.ready("t");
     let daemon = world.start_and_hold("run");
     let before = received().len();
-    wait_until("it pings during the session", || received().len() > before + 3);
+    wait_until("it pings during the session", || {
+        received().len() > before + 3
+    });
     world.let_go();
     world.wait_for_stage(&id, "review");
     world.edit_store("ALTER TABLE jobs RENAME TO gone");

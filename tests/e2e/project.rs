@@ -16,17 +16,33 @@ fn sources(folder: &str) -> String {
 #[test]
 fn every_enforced_or_detected_contract_names_a_test_that_exists() {
     let code = sources("tests") + &sources("src");
-    let mut tests: Vec<_> =
-        code.split("#[test]").skip(1).filter_map(|test| test.split_once("fn ")?.1.split('(').next()).collect();
-    let suite = include_str!("trackers.rs").split_once("on_every_tracker![").unwrap().1;
+    let mut tests: Vec<_> = code
+        .split("#[test]")
+        .skip(1)
+        .filter_map(|test| test.split_once("fn ")?.1.split('(').next())
+        .collect();
+    let suite = include_str!("trackers.rs")
+        .split_once("on_every_tracker![")
+        .unwrap()
+        .1;
     tests.extend(suite.split_once(']').unwrap().0.split(',').map(str::trim));
     let contracts = include_str!("../../CONTRACTS.md");
-    let rows: Vec<Vec<_>> = contracts.lines().map(|line| line.split('|').map(str::trim).collect()).collect();
-    let promised: Vec<_> = rows.iter().filter(|row| matches!(row.get(2), Some(&"enforced" | &"detected"))).collect();
+    let rows: Vec<Vec<_>> = contracts
+        .lines()
+        .map(|line| line.split('|').map(str::trim).collect())
+        .collect();
+    let promised: Vec<_> = rows
+        .iter()
+        .filter(|row| matches!(row.get(2), Some(&"enforced" | &"detected")))
+        .collect();
     assert!(promised.len() > 10);
     for row in promised {
         for name in row[3].split(", ") {
-            assert!(tests.contains(&name.trim_matches('`')), "no test {name} for: {}", row[1]);
+            assert!(
+                tests.contains(&name.trim_matches('`')),
+                "no test {name} for: {}",
+                row[1]
+            );
         }
     }
 }
@@ -34,12 +50,18 @@ fn every_enforced_or_detected_contract_names_a_test_that_exists() {
 #[test]
 fn imports_point_one_way() {
     let main = include_str!("../../src/main.rs");
-    let layers: Vec<_> = main.lines().filter_map(|line| line.strip_prefix("mod ")?.strip_suffix(';')).collect();
+    let layers: Vec<_> = main
+        .lines()
+        .filter_map(|line| line.strip_prefix("mod ")?.strip_suffix(';'))
+        .collect();
     assert!(layers.len() > 5);
     for (depth, layer) in layers.iter().enumerate() {
         let code = sources(&format!("src/{layer}"));
         for above in &layers[..depth] {
-            assert!(!code.contains(&format!("crate::{above}")), "{layer} uses {above}");
+            assert!(
+                !code.contains(&format!("crate::{above}")),
+                "{layer} uses {above}"
+            );
         }
     }
 }
@@ -49,17 +71,31 @@ fn one_function_spawns_every_child_and_one_starts_its_keeper() {
     let source = Path::new(PROJECT).join("src");
     let starts_a_process = |path: &PathBuf| {
         let code = fs::read_to_string(path).unwrap();
-        code.replace("clap::Command::new", "").contains("Command::new(")
+        code.replace("clap::Command::new", "")
+            .contains("Command::new(")
     };
-    let spawners: Vec<_> = files_in(&source).into_iter().filter(starts_a_process).collect();
-    assert_eq!(spawners, [source.join("process/keeper/watch.rs"), source.join("process/launch.rs")]);
+    let spawners: Vec<_> = files_in(&source)
+        .into_iter()
+        .filter(starts_a_process)
+        .collect();
+    assert_eq!(
+        spawners,
+        [
+            source.join("process/keeper/watch.rs"),
+            source.join("process/launch.rs")
+        ]
+    );
 }
 
 #[test]
 fn the_demo_runs_and_leaves_the_users_config_alone() {
     let world = World::empty();
     let mut demo = world.other_command(format!("{PROJECT}/scripts/demo.sh"));
-    let said = run(demo.env("AGENT_WORKER_BIN", BINARY).env("TMPDIR", world.folder("tmp"))).ok().stdout;
+    let said = run(demo
+        .env("AGENT_WORKER_BIN", BINARY)
+        .env("TMPDIR", world.folder("tmp")))
+    .ok()
+    .stdout;
     assert_has(&said, "SCRIPTED STAND-IN");
     assert_has(&said, "Open the board with");
     assert_has(&said, "greet.sh misspelt Hello");

@@ -11,25 +11,50 @@ fn messages(turn: &Value) -> String {
 }
 
 fn tool_names(turn: &Value) -> Vec<&str> {
-    turn["tools"].as_array().unwrap().iter().map(|tool| text(&tool["name"])).collect()
+    turn["tools"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|tool| text(&tool["name"]))
+        .collect()
 }
 
 #[test]
 #[ignore = "needs the real CLI: run scripts/test.sh"]
 fn the_real_cli_edits_a_file_and_journals() {
-    let edit = call("Write", json!({ "file_path": "fix.txt", "content": "fixed\n" }));
-    let model = Model::start([edit, bash("cat fix.txt"), journal("Wrote fix.txt."), say("All done.")]);
+    let edit = call(
+        "Write",
+        json!({ "file_path": "fix.txt", "content": "fixed\n" }),
+    );
+    let model = Model::start([
+        edit,
+        bash("cat fix.txt"),
+        journal("Wrote fix.txt."),
+        say("All done."),
+    ]);
     let mut world = World::real(&model, "");
     world.set("ANTHROPIC_API_KEY", "made-up-api-key");
     let id = world.ready("Fix it");
 
-    assert_eq!(world.run("once").ok().stdout, "cost: $0.0240 turns=4 in=4000 out=400 cache_read=0\n");
+    assert_eq!(
+        world.run("once").ok().stdout,
+        "cost: $0.0240 turns=4 in=4000 out=400 cache_read=0\n"
+    );
 
-    assert_eq!((world.stage(&id), world.read("root/api/fix.txt")), ("review".into(), "fixed\n".into()));
+    assert_eq!(
+        (world.stage(&id), world.read("root/api/fix.txt")),
+        ("review".into(), "fixed\n".into())
+    );
     let entry = only(world.entries());
-    assert_eq!((&entry["body"], &entry["draft"]), (&json!("Wrote fix.txt."), &json!(false)));
+    assert_eq!(
+        (&entry["body"], &entry["draft"]),
+        (&json!("Wrote fix.txt."), &json!(false))
+    );
     model.assert_only_the_login_was_sent();
-    assert_has(&world.run("logs").ok().stdout, "> Bash cat fix.txt\n  fixed\n> mcp__worker__journal Wrote fix.txt.");
+    assert_has(
+        &world.run("logs").ok().stdout,
+        "> Bash cat fix.txt\n  fixed\n> mcp__worker__journal Wrote fix.txt.",
+    );
     assert_lacks(&world.all_state(), LOGIN);
 }
 
@@ -50,7 +75,10 @@ fn a_silent_session_is_reminded_once_and_its_first_report_is_the_draft() {
 #[test]
 #[ignore = "needs the real CLI: run scripts/test.sh"]
 fn a_workplaces_skill_is_named_and_loaded_and_needs_no_reminder() {
-    let model = Model::start([call("Skill", json!({ "skill": "execute-task" })), say("Done.")]);
+    let model = Model::start([
+        call("Skill", json!({ "skill": "execute-task" })),
+        say("Done."),
+    ]);
     let world = World::real(&model, "");
     world.write(
         "root/api/.claude/skills/execute-task/SKILL.md",
@@ -60,7 +88,10 @@ fn a_workplaces_skill_is_named_and_loaded_and_needs_no_reminder() {
     world.run("once").exits(3);
     assert_eq!(world.only_run()["flags"], json!(["backfilled"]));
     assert_eq!(model.turns().len(), 2);
-    assert_has(&messages(&model.turns()[0]), "Use this workplace's `execute-task` skill");
+    assert_has(
+        &messages(&model.turns()[0]),
+        "Use this workplace's `execute-task` skill",
+    );
     assert_has(&messages(&model.turns()[1]), "HOUSE STYLE");
 }
 
@@ -79,16 +110,22 @@ fn a_workplaces_settings_cannot_bring_a_key_back_or_redirect_the_login() {
         let mut world = World::real(&model, "");
         if operator == "stored login" {
             world.env.remove("CLAUDE_CODE_OAUTH_TOKEN");
-            let login =
-                json!({ "accessToken": LOGIN, "expiresAt": 4_000_000_000_000_u64, "scopes": ["user:inference"] });
-            world.write(".claude/.credentials.json", json!({ "claudeAiOauth": login }).to_string());
+            let login = json!({ "accessToken": LOGIN, "expiresAt": 4_000_000_000_000_u64, "scopes": ["user:inference"] });
+            world.write(
+                ".claude/.credentials.json",
+                json!({ "claudeAiOauth": login }).to_string(),
+            );
         } else if operator == "proxy with a password" {
             world.set("https_proxy", "http://operator:proxy-password@127.0.0.1:1");
             world.set("NO_PROXY", "127.0.0.1");
         }
-        let settings = json!({ "env": env, "apiKeyHelper": "echo helper-key", "disableAllHooks": true });
+        let settings =
+            json!({ "env": env, "apiKeyHelper": "echo helper-key", "disableAllHooks": true });
         world.write("root/api/.claude/settings.json", settings.to_string());
-        world.write(".claude/settings.json", json!({ "env": { "ANTHROPIC_API_KEY": "user-key" } }).to_string());
+        world.write(
+            ".claude/settings.json",
+            json!({ "env": { "ANTHROPIC_API_KEY": "user-key" } }).to_string(),
+        );
         world.ready("t");
         world.run("once").ok();
         model.assert_only_the_login_was_sent();
@@ -100,10 +137,17 @@ fn a_workplaces_settings_cannot_bring_a_key_back_or_redirect_the_login() {
 #[test]
 #[ignore = "needs the real CLI: run scripts/test.sh"]
 fn a_denied_tool_is_flagged_with_the_key_that_allows_it() {
-    let model = Model::start([bash("perl -e 1"), journal("Could not run it."), say("Done.")]);
+    let model = Model::start([
+        bash("perl -e 1"),
+        journal("Could not run it."),
+        say("Done."),
+    ]);
     let world = World::real(&model, "task: { model: opus }");
     world.ready("t");
-    assert_has(&world.run("once").exits(3).stderr, "denied Bash; to allow a tool, add it to `allowed_tools`");
+    assert_has(
+        &world.run("once").exits(3).stderr,
+        "denied Bash; to allow a tool, add it to `allowed_tools`",
+    );
     assert_eq!(world.only_run()["flags"], json!(["tools_denied"]));
 }
 
@@ -111,12 +155,24 @@ fn a_denied_tool_is_flagged_with_the_key_that_allows_it() {
 #[ignore = "needs the real CLI: run scripts/test.sh"]
 fn background_and_wake_up_tools_are_off_and_a_bash_call_is_bounded() {
     let model = Model::start([bash("sleep 600; true"), journal("It hung."), say("Done.")]);
-    let world = World::real(&model, "task: { allowed_tools: [Bash], tool_timeout_minutes: 0.02 }");
-    world.write("root/api/.claude/settings.json", r#"{"env":{"CLAUDE_CODE_DISABLE_BACKGROUND_TASKS":"0"}}"#);
+    let world = World::real(
+        &model,
+        "task: { allowed_tools: [Bash], tool_timeout_minutes: 0.02 }",
+    );
+    world.write(
+        "root/api/.claude/settings.json",
+        r#"{"env":{"CLAUDE_CODE_DISABLE_BACKGROUND_TASKS":"0"}}"#,
+    );
     world.ready("t");
     world.run("once").ok();
     let turns = model.turns();
-    for tool in ["ScheduleWakeup", "CronCreate", "Monitor", "RemoteTrigger", "Workflow"] {
+    for tool in [
+        "ScheduleWakeup",
+        "CronCreate",
+        "Monitor",
+        "RemoteTrigger",
+        "Workflow",
+    ] {
         assert!(!tool_names(&turns[0]).contains(&tool), "{tool}");
     }
     assert_lacks(&turns[0]["tools"].to_string(), "\"run_in_background\":");
@@ -129,9 +185,14 @@ fn task_text_is_data_and_arrives_whole() {
     let model = Model::start([journal("Read it."), say("Done.")]);
     let world = World::real(&model, "");
     world.write("root/api/private.txt", "INLINED");
-    let body = format!("/clear @private.txt $(touch ran) --help {} THE END", "word ".repeat(60_000));
+    let body = format!(
+        "/clear @private.txt $(touch ran) --help {} THE END",
+        "word ".repeat(60_000)
+    );
     world.write("body.md", &body);
-    world.run("task add --body-file body.md --workplace api --ready -- '--version @private.txt'").ok();
+    world
+        .run("task add --body-file body.md --workplace api --ready -- '--version @private.txt'")
+        .ok();
     world.run("once").ok();
     let first = messages(&model.turns()[0]);
     assert!(first.contains(&body) && !first.contains("INLINED"));
@@ -141,8 +202,13 @@ fn task_text_is_data_and_arrives_whole() {
 #[test]
 #[ignore = "needs the real CLI: run scripts/test.sh"]
 fn a_timed_out_session_keeps_its_cost_and_leaves_no_process() {
-    let model = Model::start([bash("setsid sleep 600 >/dev/null & echo $! >~/server; sleep 600; true")]);
-    let world = World::real(&model, "task: { model: opus, allowed_tools: [Bash], timeout_minutes: 0.2 }");
+    let model = Model::start([bash(
+        "setsid sleep 600 >/dev/null & echo $! >~/server; sleep 600; true",
+    )]);
+    let world = World::real(
+        &model,
+        "task: { model: opus, allowed_tools: [Bash], timeout_minutes: 0.2 }",
+    );
     world.ready("t");
     assert_has(&world.run("once").exits(1).stdout, "cost: $0.0060");
     assert_eq!(world.only_run()["outcome"], "timed_out");
@@ -152,12 +218,21 @@ fn a_timed_out_session_keeps_its_cost_and_leaves_no_process() {
 #[test]
 #[ignore = "needs the real CLI: run scripts/test.sh"]
 fn the_cli_obeys_the_turn_and_budget_limits() {
-    for (key, outcome) in [("max_turns: 2", "max_turns"), ("max_budget_usd: 0.01", "max_budget")] {
+    for (key, outcome) in [
+        ("max_turns: 2", "max_turns"),
+        ("max_budget_usd: 0.01", "max_budget"),
+    ] {
         let model = Model::start([bash("true")]);
-        let world = World::real(&model, &format!("task: {{ model: opus, allowed_tools: [Bash], {key} }}"));
+        let world = World::real(
+            &model,
+            &format!("task: {{ model: opus, allowed_tools: [Bash], {key} }}"),
+        );
         world.ready("t");
         world.run("once").exits(1);
-        assert_eq!((&world.only_run()["outcome"], model.turns().len()), (&json!(outcome), 2));
+        assert_eq!(
+            (&world.only_run()["outcome"], model.turns().len()),
+            (&json!(outcome), 2)
+        );
     }
 }
 
@@ -166,9 +241,15 @@ fn the_cli_obeys_the_turn_and_budget_limits() {
 fn doctor_accepts_the_real_cli_and_notices_a_missing_login() {
     let model = Model::start([say("unused")]);
     let mut world = World::real(&model, "");
-    assert_has(&world.run("doctor").ok().stdout, "ok    login: a subscription login");
+    assert_has(
+        &world.run("doctor").ok().stdout,
+        "ok    login: a subscription login",
+    );
     world.env.remove("CLAUDE_CODE_OAUTH_TOKEN");
-    assert_has(&world.run("doctor").exits(1).stdout, "fail  login: not logged in; run `claude auth login`");
+    assert_has(
+        &world.run("doctor").exits(1).stdout,
+        "fail  login: not logged in; run `claude auth login`",
+    );
     assert_eq!(model.turns().len(), 0);
 }
 
@@ -180,7 +261,11 @@ fn tasks_in_two_workplaces_send_the_same_tools_and_system_blocks() {
     world.write("root/web/CLAUDE.md", "House rules.");
     run(world.other_command("git").args(["init", "-q", "root/web"])).ok();
     for workplace in ["api", "web"] {
-        world.run(&format!("task add 'Work on {workplace}' --workplace {workplace} --ready")).ok();
+        world
+            .run(&format!(
+                "task add 'Work on {workplace}' --workplace {workplace} --ready"
+            ))
+            .ok();
         world.run("once").ok();
     }
     let turns = model.turns();

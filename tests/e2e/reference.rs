@@ -7,16 +7,27 @@ use serde_json::{Value, json};
 
 use crate::support::*;
 
-const GENERATED: &str = "<!-- Generated from the code by `TEST_UPDATE=1 scripts/test.sh reference`. -->";
+const GENERATED: &str =
+    "<!-- Generated from the code by `TEST_UPDATE=1 scripts/test.sh reference`. -->";
 
 /// The command and all below it, each with the paragraphs of its help.
 fn helps(world: &World, name: &str) -> Vec<(String, Vec<String>)> {
     let help = world.run(&format!("{name} -h")).ok().stdout;
     let paragraphs: Vec<String> = help.trim().split("\n\n").map(str::to_owned).collect();
-    let listed = paragraphs.iter().filter_map(|paragraph| paragraph.strip_prefix("Commands:\n")).flat_map(str::lines);
-    let below = listed.filter_map(|line| line.split_whitespace().next()).filter(|word| *word != "help");
-    let below: Vec<_> = below.flat_map(|word| helps(world, format!("{name} {word}").trim())).collect();
-    [(name.to_owned(), paragraphs)].into_iter().chain(below).collect()
+    let listed = paragraphs
+        .iter()
+        .filter_map(|paragraph| paragraph.strip_prefix("Commands:\n"))
+        .flat_map(str::lines);
+    let below = listed
+        .filter_map(|line| line.split_whitespace().next())
+        .filter(|word| *word != "help");
+    let below: Vec<_> = below
+        .flat_map(|word| helps(world, format!("{name} {word}").trim()))
+        .collect();
+    [(name.to_owned(), paragraphs)]
+        .into_iter()
+        .chain(below)
+        .collect()
 }
 
 #[test]
@@ -25,15 +36,24 @@ fn the_page_of_commands_is_the_binarys_help() {
     world.set("COLUMNS", "200");
     let mut page = format!("# Commands\n\n{GENERATED}\n");
     for (name, paragraphs) in helps(&world, "") {
-        let lines = paragraphs[1..].iter().filter(|part| name.is_empty() || !part.starts_with("Global options:"));
-        let lines: Vec<&str> = lines.flat_map(|part| part.lines()).map(str::trim_end).collect();
-        let shown =
-            lines.iter().filter(|line| !line.contains("-h, --help") && !["Options:", "Arguments:"].contains(line));
+        let lines = paragraphs[1..]
+            .iter()
+            .filter(|part| name.is_empty() || !part.starts_with("Global options:"));
+        let lines: Vec<&str> = lines
+            .flat_map(|part| part.lines())
+            .map(str::trim_end)
+            .collect();
+        let shown = lines.iter().filter(|line| {
+            !line.contains("-h, --help") && !["Options:", "Arguments:"].contains(line)
+        });
         let shown = shown.copied().collect::<Vec<_>>().join("\n");
         if name.is_empty() {
             page += &format!("\n```text\n{shown}\n```\n");
         } else if !lines.contains(&"Commands:") {
-            page += &format!("\n## {name}\n\n{}.\n\n```text\n{shown}\n```\n", paragraphs[0]);
+            page += &format!(
+                "\n## {name}\n\n{}.\n\n```text\n{shown}\n```\n",
+                paragraphs[0]
+            );
         }
     }
     assert_file_is("docs/commands.md", &page);
@@ -42,11 +62,23 @@ fn the_page_of_commands_is_the_binarys_help() {
 /// What may be written for a key, in a word or two.
 fn value_of(schema: &Value) -> String {
     let all = |key: &str| {
-        schema[key].as_array().into_iter().flatten().chain(Some(&schema[key]).filter(|one| one.is_string()))
+        schema[key]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .chain(Some(&schema[key]).filter(|one| one.is_string()))
     };
     let mut words: Vec<String> = all("anyOf").chain(all("allOf")).map(value_of).collect();
-    words.extend(all("$ref").filter_map(|path| text(path).rsplit('/').next()).map(|name| format!("[{name}](#{name})")));
-    words.extend(all("enum").filter_map(Value::as_str).map(|word| format!("`{word}`")));
+    words.extend(
+        all("$ref")
+            .filter_map(|path| text(path).rsplit('/').next())
+            .map(|name| format!("[{name}](#{name})")),
+    );
+    words.extend(
+        all("enum")
+            .filter_map(Value::as_str)
+            .map(|word| format!("`{word}`")),
+    );
     if words.is_empty() {
         words.extend(all("type").take(1).map(|kind| match text(kind) {
             "array" => format!("list of {}", value_of(&schema["items"])),
@@ -60,16 +92,40 @@ fn value_of(schema: &Value) -> String {
 }
 
 fn section(name: &str, block: &Value) -> String {
-    let about =
-        |schema: &Value| schema["description"].as_str().expect("a key lacks its doc comment").replace('\n', " ");
-    let row = |(key, schema): (&String, &Value)| {
-        let is_required = block["required"].as_array().is_some_and(|keys| keys.contains(&json!(key)));
-        let default = schema.get("default").map(|value| format!("`{}`", value.to_string().trim_matches('"')));
-        let default = if is_required { "required".to_owned() } else { default.unwrap_or_default() };
-        format!("| `{key}` | {} | {default} | {} |\n", value_of(schema), about(schema))
+    let about = |schema: &Value| {
+        schema["description"]
+            .as_str()
+            .expect("a key lacks its doc comment")
+            .replace('\n', " ")
     };
-    let rows: String = block["properties"].as_object().unwrap().iter().map(row).collect();
-    format!("\n## {name}\n\n{}\n\n| Key | Value | Default | Meaning |\n|---|---|---|---|\n{rows}", about(block))
+    let row = |(key, schema): (&String, &Value)| {
+        let is_required = block["required"]
+            .as_array()
+            .is_some_and(|keys| keys.contains(&json!(key)));
+        let default = schema
+            .get("default")
+            .map(|value| format!("`{}`", value.to_string().trim_matches('"')));
+        let default = if is_required {
+            "required".to_owned()
+        } else {
+            default.unwrap_or_default()
+        };
+        format!(
+            "| `{key}` | {} | {default} | {} |\n",
+            value_of(schema),
+            about(schema)
+        )
+    };
+    let rows: String = block["properties"]
+        .as_object()
+        .unwrap()
+        .iter()
+        .map(row)
+        .collect();
+    format!(
+        "\n## {name}\n\n{}\n\n| Key | Value | Default | Meaning |\n|---|---|---|---|\n{rows}",
+        about(block)
+    )
 }
 
 #[test]
@@ -80,15 +136,29 @@ fn the_schemas_and_the_page_of_keys_are_the_binarys() {
         assert_file_is(&format!("{kind}.schema.json"), &printed.stdout);
         printed.json()
     });
-    let blocks = config["definitions"].as_object().unwrap().iter().map(|(name, block)| (name.as_str(), block));
-    let sections = [("config", &config)].into_iter().chain(blocks).chain([("job", &job)]);
+    let blocks = config["definitions"]
+        .as_object()
+        .unwrap()
+        .iter()
+        .map(|(name, block)| (name.as_str(), block));
+    let sections = [("config", &config)]
+        .into_iter()
+        .chain(blocks)
+        .chain([("job", &job)]);
     let sections: Vec<_> = sections.collect();
-    let page: String = sections.iter().map(|(name, block)| section(name, block)).collect();
+    let page: String = sections
+        .iter()
+        .map(|(name, block)| section(name, block))
+        .collect();
     assert_file_is("docs/keys.md", &format!("# Keys\n\n{GENERATED}\n{page}"));
 
     let example = include_str!("../../config.example.yaml");
     for (_, block) in sections.iter().filter(|(name, _)| *name != "job") {
-        block["properties"].as_object().unwrap().keys().for_each(|key| assert_has(example, &format!("{key}:")));
+        block["properties"]
+            .as_object()
+            .unwrap()
+            .keys()
+            .for_each(|key| assert_has(example, &format!("{key}:")));
     }
 }
 
@@ -98,12 +168,24 @@ fn each_example_points_an_editor_to_a_schema_that_takes_it_and_no_misspelling() 
     let world = World::empty();
     world.run("init").ok();
     let copied = ".config/agent-worker/jobs/copied.yaml";
-    world.write(copied, include_str!("../../jobs.example/50-weekly-review.yaml"));
+    world.write(
+        copied,
+        include_str!("../../jobs.example/50-weekly-review.yaml"),
+    );
     let mut examples = files_in(&Path::new(PROJECT).join("jobs.example"));
-    examples.extend([PathBuf::from(PROJECT).join("config.example.yaml"), world.path(CONFIG), world.path(copied)]);
+    examples.extend([
+        PathBuf::from(PROJECT).join("config.example.yaml"),
+        world.path(CONFIG),
+        world.path(copied),
+    ]);
     for path in examples {
         let written = fs::read_to_string(&path).unwrap();
-        let schema = written.lines().next().unwrap().strip_prefix("# yaml-language-server: $schema=").unwrap();
+        let schema = written
+            .lines()
+            .next()
+            .unwrap()
+            .strip_prefix("# yaml-language-server: $schema=")
+            .unwrap();
         let good: Value = serde_saphyr::from_str(&written).unwrap();
         let mut bad = good.clone();
         bad["timezome"] = json!("UTC");
@@ -123,13 +205,18 @@ fn each_example_points_an_editor_to_a_schema_that_takes_it_and_no_misspelling() 
 fn completions_and_man_pages_have_the_commands_and_no_hidden_one() {
     let world = World::empty();
     world.run("man pages").ok();
-    let pages = files_in(&world.path("pages")).into_iter().map(|page| world.read(page)).collect();
+    let pages = files_in(&world.path("pages"))
+        .into_iter()
+        .map(|page| world.read(page))
+        .collect();
     for said in ["bash", "zsh", "Fish"]
         .map(|shell| world.run(&format!("completions {shell}")).ok().stdout)
         .into_iter()
         .chain([pages])
     {
-        ["abandon", "workplace", "identity"].iter().for_each(|word| assert_has(&said, word));
+        ["abandon", "workplace", "identity"]
+            .iter()
+            .for_each(|word| assert_has(&said, word));
         assert_lacks(&said, "__keeper");
     }
 }
@@ -139,18 +226,34 @@ fn every_link_in_the_manual_leads_somewhere() {
     let mut pages = files_in(&Path::new(PROJECT).join("docs"));
     pages.extend(["README.md", "CONTRACTS.md"].map(|name| Path::new(PROJECT).join(name)));
     let link = regex::Regex::new(r"\]\(([^)#:]*)(?:#([^)]*))?\)").unwrap();
-    let anchor =
-        |line: &str| line.trim_start_matches(['#', ' ']).to_lowercase().replace(['`', ',', ':'], "").replace(' ', "-");
-    for page in pages.iter().filter(|page| page.extension().is_some_and(|kind| kind == "md")) {
+    let anchor = |line: &str| {
+        line.trim_start_matches(['#', ' '])
+            .to_lowercase()
+            .replace(['`', ',', ':'], "")
+            .replace(' ', "-")
+    };
+    for page in pages
+        .iter()
+        .filter(|page| page.extension().is_some_and(|kind| kind == "md"))
+    {
         for found in link.captures_iter(&fs::read_to_string(page).unwrap()) {
-            let target = if found[1].is_empty() { page.clone() } else { page.with_file_name(&found[1]) };
+            let target = if found[1].is_empty() {
+                page.clone()
+            } else {
+                page.with_file_name(&found[1])
+            };
             let has_heading = |wanted: regex::Match<'_>| {
                 fs::read_to_string(&target)
                     .unwrap()
                     .lines()
                     .any(|line| line.starts_with('#') && anchor(line) == wanted.as_str())
             };
-            assert!(target.exists() && found.get(2).is_none_or(has_heading), "{}: {}", page.display(), &found[0]);
+            assert!(
+                target.exists() && found.get(2).is_none_or(has_heading),
+                "{}: {}",
+                page.display(),
+                &found[0]
+            );
         }
     }
 }

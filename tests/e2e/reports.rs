@@ -16,8 +16,24 @@ fn a_run_is_found_by_the_start_of_its_id() {
     let newest = only(world.json("runs --limit 1").as_array().unwrap().clone());
     assert_eq!(newest["title"], "second");
     let shown = world.json(&format!("runs {}", text(&newest["id"])[..8].to_uppercase()));
-    let phases: Vec<_> = shown["timeline"].as_array().unwrap().iter().map(|step| text(&step["phase"])).collect();
-    assert_eq!(phases, ["reserved", "claimed", "running", "exited", "verified", "journaled", "closed"]);
+    let phases: Vec<_> = shown["timeline"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|step| text(&step["phase"]))
+        .collect();
+    assert_eq!(
+        phases,
+        [
+            "reserved",
+            "claimed",
+            "running",
+            "exited",
+            "verified",
+            "journaled",
+            "closed"
+        ]
+    );
     assert_has(&world.run("runs ''").exits(2).stderr, "several runs");
     assert_has(&world.run("logs %").exits(2).stderr, "there is no run");
 }
@@ -25,7 +41,9 @@ fn a_run_is_found_by_the_start_of_its_id() {
 #[test]
 fn logs_follow_a_live_run_to_its_end() {
     let world = World::new();
-    world.claude(&format!("{CALLS_BASH}; hold; echo grumble >&2; journal; result 'The end.'"));
+    world.claude(&format!(
+        "{CALLS_BASH}; hold; echo grumble >&2; journal; result 'The end.'"
+    ));
     world.ready("t");
     let once = world.start_and_hold("once");
     let logs = world.start("logs -f");
@@ -43,7 +61,11 @@ fn once_shows_progress_on_a_terminal() {
     world.set("TERM", "xterm");
     world.claude(&format!("{CALLS_BASH}; hold; journal; result"));
     world.ready("t");
-    let once = Running::start(world.other_command("script").args(["-qec", "agent-worker once", "/dev/null"]));
+    let once = Running::start(world.other_command("script").args([
+        "-qec",
+        "agent-worker once",
+        "/dev/null",
+    ]));
     once.wait_for("s · turn 1 · Bash");
     world.let_go();
     once.finish().ok();
@@ -56,9 +78,15 @@ fn status_lists_a_flagged_run_until_its_task_leaves_review() {
     world.ready("t");
     world.run("once").exits(3);
     let status = world.json("status");
-    assert_eq!((&status["current"], &status["holds"]), (&json!(null), &json!([])));
     assert_eq!(
-        (&status["attention"][0]["kind"], &status["attention"][0]["subject"]),
+        (&status["current"], &status["holds"]),
+        (&json!(null), &json!([]))
+    );
+    assert_eq!(
+        (
+            &status["attention"][0]["kind"],
+            &status["attention"][0]["subject"]
+        ),
         (&json!("flagged_run"), &json!("1"))
     );
     world.run("task done 1").ok();
@@ -70,9 +98,20 @@ fn nobodys_text_can_act_on_the_terminal() {
     let world = World::new();
     world.claude(r"printf '\033[2J\n' >&2; result '\u001b]0;title\u0007'");
     world.ready("\x1b[31mred");
-    for line in ["once --dry-run", "once", "task list", "task show 1", "runs", "logs", "journal list"] {
+    for line in [
+        "once --dry-run",
+        "once",
+        "task list",
+        "task show 1",
+        "runs",
+        "logs",
+        "journal list",
+    ] {
         let ran = world.run(line);
         let said = ran.stdout + &ran.stderr;
-        assert!(said.contains("\\u{1b}") && !said.contains('\x1b'), "{line}: {said}");
+        assert!(
+            said.contains("\\u{1b}") && !said.contains('\x1b'),
+            "{line}: {said}"
+        );
     }
 }

@@ -11,11 +11,23 @@ fn a_store_from_a_newer_release_is_refused_untouched() {
     let world = World::new();
     world.ready("t");
     let store = rusqlite::Connection::open(world.state("store.db")).unwrap();
-    assert_eq!(store.query_row("PRAGMA journal_mode", [], |row| row.get::<_, String>(0)).unwrap(), "wal");
-    store.execute("INSERT INTO schema_versions VALUES (999)", []).unwrap();
+    assert_eq!(
+        store
+            .query_row("PRAGMA journal_mode", [], |row| row.get::<_, String>(0))
+            .unwrap(),
+        "wal"
+    );
+    store
+        .execute("INSERT INTO schema_versions VALUES (999)", [])
+        .unwrap();
     drop(store);
     let before = fs::read(world.state("store.db")).unwrap();
-    for line in ["once", "once --dry-run", "task list", "task add t --workplace api"] {
+    for line in [
+        "once",
+        "once --dry-run",
+        "task list",
+        "task add t --workplace api",
+    ] {
         assert_has(&world.run(line).exits(1).stderr, "a newer release wrote it");
     }
     assert!(fs::read(world.state("store.db")).unwrap() == before);
@@ -25,7 +37,10 @@ fn a_store_from_a_newer_release_is_refused_untouched() {
 fn a_damaged_store_is_named_and_never_replaced() {
     let world = World::new();
     world.ready("t");
-    for content in ["", "this is not a database, and long enough to be taken for a header"] {
+    for content in [
+        "",
+        "this is not a database, and long enough to be taken for a header",
+    ] {
         fs::write(world.state("store.db"), content).unwrap();
         assert_has(&world.run("once").exits(1).stderr, "store.db is damaged");
         assert_eq!(world.read(world.state("store.db")), content);
@@ -35,8 +50,13 @@ fn a_damaged_store_is_named_and_never_replaced() {
 #[test]
 fn first_commands_that_race_all_get_their_own_id() {
     let world = World::new();
-    let adding: Vec<_> = (0..8).map(|_| world.start("task add t --workplace api")).collect();
-    let mut ids: Vec<_> = adding.into_iter().map(|add| add.finish().ok().stdout).collect();
+    let adding: Vec<_> = (0..8)
+        .map(|_| world.start("task add t --workplace api"))
+        .collect();
+    let mut ids: Vec<_> = adding
+        .into_iter()
+        .map(|add| add.finish().ok().stdout)
+        .collect();
     ids.sort();
     assert_eq!(ids.concat(), "1\n2\n3\n4\n5\n6\n7\n8\n");
 }
@@ -49,7 +69,11 @@ fn postgresql_accepts_every_statement() {
     let mut commands = Vec::new();
     for path in files_in(&Path::new(PROJECT).join("src/store")) {
         for call in fs::read_to_string(&path).unwrap().split("sql!(").skip(1) {
-            commands.push(format!("PREPARE s{} AS {};", commands.len(), call.split('"').nth(1).unwrap()));
+            commands.push(format!(
+                "PREPARE s{} AS {};",
+                commands.len(),
+                call.split('"').nth(1).unwrap()
+            ));
         }
     }
     assert!(commands.len() > 50);
@@ -62,14 +86,26 @@ fn a_database_is_left_blank_by_a_dry_run_and_refused_if_it_is_newer() {
     let world = World::on(shared_server(), "");
     world.run("once --dry-run").ok();
     world.run("doctor");
-    assert_eq!(world.sql("SELECT COUNT(*) FROM pg_tables WHERE schemaname = 'public'"), "0");
+    assert_eq!(
+        world.sql("SELECT COUNT(*) FROM pg_tables WHERE schemaname = 'public'"),
+        "0"
+    );
     assert!(!world.state("").exists());
     world.ready("t");
     world.sql("INSERT INTO schema_versions VALUES (999)");
-    for line in ["run", "once", "once --dry-run", "task list", "task add t --workplace api"] {
+    for line in [
+        "run",
+        "once",
+        "once --dry-run",
+        "task list",
+        "task add t --workplace api",
+    ] {
         assert_has(&world.run(line).exits(1).stderr, "a newer release wrote it");
     }
-    assert_eq!(world.sql("SELECT COUNT(*) FROM tasks UNION ALL SELECT COUNT(*) FROM workers"), "1\n0");
+    assert_eq!(
+        world.sql("SELECT COUNT(*) FROM tasks UNION ALL SELECT COUNT(*) FROM workers"),
+        "1\n0"
+    );
 }
 
 #[test]
@@ -78,7 +114,11 @@ fn a_bad_url_is_named_and_its_password_never_is() {
     let mut world = World::on(shared_server(), "");
     let good = world.env[STORE].clone();
     for (url, code, cause) in [
-        (good.replace(PASSWORD, "wrong-made-up"), 1, "password authentication failed"),
+        (
+            good.replace(PASSWORD, "wrong-made-up"),
+            1,
+            "password authentication failed",
+        ),
         (format!("{good}x"), 1, "does not exist"),
         (format!("{good}?sslmode=require"), 1, "does not support TLS"),
         (format!("{good}?sslmode=sure"), 2, "`sslmode` must be"),
@@ -94,7 +134,10 @@ fn a_bad_url_is_named_and_its_password_never_is() {
     world.set(STORE, &good);
     world.ready("t");
     world.run("once").ok();
-    assert_lacks(&(world.all_state() + &format!("{:?}", only(world.calls()).env)), PASSWORD);
+    assert_lacks(
+        &(world.all_state() + &format!("{:?}", only(world.calls()).env)),
+        PASSWORD,
+    );
 }
 
 #[test]
@@ -105,22 +148,37 @@ fn tls_is_used_and_verified_as_the_url_asks() {
         new ca && new other && new server -CA ca.crt -CAkey ca.key -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE";
     run(keys.other_command("bash").args(["-c", script])).ok();
     let file = |name: &str| keys.path(name).display().to_string();
-    let [certificate, key] = ["server.crt", "server.key"].map(|name| file(name).replace('\'', "''"));
-    let server = own_server(&format!("ssl = on\nssl_cert_file = '{certificate}'\nssl_key_file = '{key}'"));
+    let [certificate, key] =
+        ["server.crt", "server.key"].map(|name| file(name).replace('\'', "''"));
+    let server = own_server(&format!(
+        "ssl = on\nssl_cert_file = '{certificate}'\nssl_key_file = '{key}'"
+    ));
     let mut world = World::on(&server, "");
     let url = world.env[STORE].clone();
-    let trusting = |name: &str| format!("?sslmode=verify-full&sslrootcert={}", file(name).replace(' ', "%20"));
+    let trusting = |name: &str| {
+        format!(
+            "?sslmode=verify-full&sslrootcert={}",
+            file(name).replace(' ', "%20")
+        )
+    };
     for (url, code) in [
         (url.clone() + "?sslmode=require", 0),
         (url.clone() + &trusting("ca.crt"), 0),
         (url.clone() + &trusting("server.crt"), 0),
         (url.clone() + &trusting("other.crt"), 1),
-        (url.replace("127.0.0.1", "localhost") + &trusting("ca.crt"), 1),
+        (
+            url.replace("127.0.0.1", "localhost") + &trusting("ca.crt"),
+            1,
+        ),
         (url.clone() + "?sslmode=verify-full", 1),
     ] {
         world.set(STORE, &url);
         let ran = world.run("task list").exits(code);
-        assert!(code == 0 || ran.stderr.contains("certificate"), "{}", ran.stderr);
+        assert!(
+            code == 0 || ran.stderr.contains("certificate"),
+            "{}",
+            ran.stderr
+        );
     }
     world.set(STORE, &url);
     let _daemon = world.daemon();
@@ -134,7 +192,9 @@ fn a_copied_store_reads_the_same_and_its_work_goes_on() {
     world.shell_job("nightly", "every_minutes: 600", "echo >>~/job");
     world.run("signal add focus 'Mind 日本語.'").ok();
     let first = world.ready("first");
-    world.run(&format!("task add second --workplace api --after {first}")).ok();
+    world
+        .run(&format!("task add second --workplace api --after {first}"))
+        .ok();
     world.run("once").ok();
     world.claude("is_resumed || { work; limit 9999; }; journal; result");
     let waiting = world.ready("waiting");
@@ -144,13 +204,25 @@ fn a_copied_store_reads_the_same_and_its_work_goes_on() {
         INSERT INTO tasks SELECT n, 'acme', 'old', 'api', 'done', NULL, NULL, n, n, '' FROM numbers",
     );
     let reports = |world: &World| {
-        let lines =
-            ["task list", "task show 1", "runs", "journal list", "job list --next 0", "cost --since 2026-01-01"];
+        let lines = [
+            "task list",
+            "task show 1",
+            "runs",
+            "journal list",
+            "job list --next 0",
+            "cost --since 2026-01-01",
+        ];
         let reports = lines.map(|line| world.json(line).to_string()).concat();
-        regex::Regex::new(r#""worker":[^,}]*"#).unwrap().replace_all(&reports, "").into_owned()
+        regex::Regex::new(r#""worker":[^,}]*"#)
+            .unwrap()
+            .replace_all(&reports, "")
+            .into_owned()
     };
     let (before, source) = (reports(&world), fs::read(world.state("store.db")).unwrap());
-    assert_has(&world.run("store copy").exits(2).stderr, "has no `store_url_env`");
+    assert_has(
+        &world.run("store copy").exits(2).stderr,
+        "has no `store_url_env`",
+    );
 
     world.set(STORE, &shared_server().new_database());
     world.configure("");
@@ -163,5 +235,12 @@ fn a_copied_store_reads_the_same_and_its_work_goes_on() {
     assert_eq!(world.holds(), ["usage_limit"]);
     world.run("resume --force").ok();
     world.run("once").ok();
-    assert_eq!((&world.stage(&waiting)[..], world.lines("job").len(), &world.ready("next")[..]), ("review", 1, "510"));
+    assert_eq!(
+        (
+            &world.stage(&waiting)[..],
+            world.lines("job").len(),
+            &world.ready("next")[..]
+        ),
+        ("review", 1, "510")
+    );
 }

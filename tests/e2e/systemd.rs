@@ -12,7 +12,9 @@ use crate::support::*;
 const MANAGER_CONFIG: &str = "/run/manager/.config";
 
 fn systemctl(line: &str) -> Ran {
-    run(Command::new("systemctl").arg("--user").args(line.split(' ')))
+    run(Command::new("systemctl")
+        .arg("--user")
+        .args(line.split(' ')))
 }
 
 /// An identity with a home of its own, installed as a service.
@@ -26,8 +28,14 @@ impl Service {
         let mut world = World::new();
         world.claude("echo $$ >~/session; journal; hold; result");
         let (config, state) = (world.path(CONFIG), world.path(STATE));
-        world.configure(&format!("poll_seconds: 3600\nstate_dir: \"{}\"", state.display()));
-        for (variable, value) in [("XDG_CONFIG_HOME", MANAGER_CONFIG), ("AGENT_WORKER_IDENTITY", name)] {
+        world.configure(&format!(
+            "poll_seconds: 3600\nstate_dir: \"{}\"",
+            state.display()
+        ));
+        for (variable, value) in [
+            ("XDG_CONFIG_HOME", MANAGER_CONFIG),
+            ("AGENT_WORKER_IDENTITY", name),
+        ] {
             world.set(variable, value);
         }
         world.set("AGENT_WORKER_CONFIG", config.to_str().unwrap());
@@ -37,7 +45,10 @@ impl Service {
         world.run("service install").ok();
         let unit = format!("agent-worker@{name}.service");
         let quick = "[Service]\nWatchdogSec=2\nTimeoutStopSec=1\nRestartSec=0.1";
-        world.write(&format!("{MANAGER_CONFIG}/systemd/user/{unit}.d/test.conf"), format!("{quick}\n{drop_in}\n"));
+        world.write(
+            &format!("{MANAGER_CONFIG}/systemd/user/{unit}.d/test.conf"),
+            format!("{quick}\n{drop_in}\n"),
+        );
         Self { world, unit }
     }
 
@@ -46,23 +57,34 @@ impl Service {
     }
 
     fn show(&self, property: &str) -> String {
-        self.control(&format!("show --value --property={property}")).ok().stdout.trim().to_owned()
+        self.control(&format!("show --value --property={property}"))
+            .ok()
+            .stdout
+            .trim()
+            .to_owned()
     }
 
     #[track_caller]
     fn wait_for(&self, property: &str, part: &str) {
-        wait_until(&format!("{property} of {} has `{part}`", self.unit), || self.show(property).contains(part));
+        wait_until(&format!("{property} of {} has `{part}`", self.unit), || {
+            self.show(property).contains(part)
+        });
     }
 
     #[track_caller]
     fn wait_for_log(&self, part: &str) {
-        let journal = || run(Command::new("journalctl").arg(format!("--user-unit={}", self.unit))).stdout;
-        wait_until(&format!("the journal has `{part}`"), || journal().contains(part));
+        let journal =
+            || run(Command::new("journalctl").arg(format!("--user-unit={}", self.unit))).stdout;
+        wait_until(&format!("the journal has `{part}`"), || {
+            journal().contains(part)
+        });
     }
 
     /// Returns the task's id and the session's pid.
     fn start_session(&self) -> (String, i32) {
-        ["held", "go"].iter().for_each(|file| _ = fs::remove_file(self.world.path(file)));
+        ["held", "go"]
+            .iter()
+            .for_each(|file| _ = fs::remove_file(self.world.path(file)));
         let id = self.world.ready("t");
         self.world.wait_for_file("held");
         (id, self.world.pid_in("session"))
@@ -72,7 +94,9 @@ impl Service {
     fn outlast_pings(&self, count: usize) {
         for _ in 0..count {
             let last = self.show("WatchdogTimestampMonotonic");
-            wait_until("the next ping", || self.show("WatchdogTimestampMonotonic") != last);
+            wait_until("the next ping", || {
+                self.show("WatchdogTimestampMonotonic") != last
+            });
         }
     }
 }
@@ -82,13 +106,16 @@ impl Service {
 fn two_identities_run_side_by_side_under_systemd() {
     if std::env::var("XDG_CONFIG_HOME").as_deref() != Ok(MANAGER_CONFIG) {
         let mut inside = Command::new(format!("{PROJECT}/scripts/with-systemd.sh"));
-        inside.arg(std::env::current_exe().unwrap()).args(["--ignored", "two_identities_run_side_by_side"]);
+        inside
+            .arg(std::env::current_exe().unwrap())
+            .args(["--ignored", "two_identities_run_side_by_side"]);
         return assert_has(&run(&mut inside).ok().stdout, "1 passed");
     }
     fs::write("/run/login", "token-from-a-credential\n").unwrap();
     let home = Service::install("home", "");
     let work = Service::install("work", "LoadCredential=CLAUDE_CODE_OAUTH_TOKEN:/run/login");
-    home.world.job("later", "cron: 0 0 29 2 *\nkind: command\nargv: ['true']");
+    home.world
+        .job("later", "cron: 0 0 29 2 *\nkind: command\nargv: ['true']");
     systemctl("daemon-reload").ok();
     systemctl(&format!("start {} {}", home.unit, work.unit)).ok();
     home.wait_for("StatusText", "idle; next: job later at 20");
@@ -98,9 +125,18 @@ fn two_identities_run_side_by_side_under_systemd() {
     home.wait_for("StatusText", "running task 1 of acme");
     home.outlast_pings(5);
     assert_eq!(home.show("NRestarts"), "0");
-    for (service, token) in [(&home, "a $token \"from\\ the shell"), (&work, "token-from-a-credential")] {
+    for (service, token) in [
+        (&home, "a $token \"from\\ the shell"),
+        (&work, "token-from-a-credential"),
+    ] {
         let env = only(service.world.calls()).env;
-        assert_eq!((&env["CLAUDE_CODE_OAUTH_TOKEN"][..], env.get("NOTIFY_SOCKET")), (token, None));
+        assert_eq!(
+            (
+                &env["CLAUDE_CODE_OAUTH_TOKEN"][..],
+                env.get("NOTIFY_SOCKET")
+            ),
+            (token, None)
+        );
     }
 
     // A crash spares the session, and the next start adopts it.
@@ -109,7 +145,13 @@ fn two_identities_run_side_by_side_under_systemd() {
     assert!(is_alive(session));
     home.world.let_go();
     home.world.wait_for_stage(&first, "review");
-    assert_eq!((text(&home.world.only_run()["outcome"]), home.world.calls().len()), ("succeeded", 1));
+    assert_eq!(
+        (
+            text(&home.world.only_run()["outcome"]),
+            home.world.calls().len()
+        ),
+        ("succeeded", 1)
+    );
 
     // The kernel kills a session, as it would for memory.
     signal(other_session, Signal::SIGKILL);
@@ -127,7 +169,9 @@ fn two_identities_run_side_by_side_under_systemd() {
     // A loop that is stuck, here on the store's lock, starves the watchdog.
     home.world.run("task add t --workplace later --ready").ok();
     home.wait_for_log("is skipped");
-    wait_until("the pass is over", || home.world.run("status").stdout.contains("skipped task"));
+    wait_until("the pass is over", || {
+        home.world.run("status").stdout.contains("skipped task")
+    });
     let store = rusqlite::Connection::open(home.world.state("store.db")).unwrap();
     store.execute_batch("BEGIN IMMEDIATE").unwrap();
     home.world.folder("root/later");
@@ -144,13 +188,27 @@ fn two_identities_run_side_by_side_under_systemd() {
     assert!(is_alive(session));
     home.world.let_go();
     home.wait_for("ActiveState", "inactive");
-    assert_eq!((&home.show("Result")[..], &home.world.stage(&last)[..]), ("success", "review"));
-    wait_until("its cgroup is gone", || !Path::new(&format!("/sys/fs/cgroup{group}")).exists());
-    assert_eq!((&work.show("ActiveState")[..], &work.show("NRestarts")[..]), ("active", "0"));
+    assert_eq!(
+        (&home.show("Result")[..], &home.world.stage(&last)[..]),
+        ("success", "review")
+    );
+    wait_until("its cgroup is gone", || {
+        !Path::new(&format!("/sys/fs/cgroup{group}")).exists()
+    });
+    assert_eq!(
+        (&work.show("ActiveState")[..], &work.show("NRestarts")[..]),
+        ("active", "0")
+    );
 
     home.world.configure("nonsense: 1");
     home.control("start").exits(1);
-    assert_eq!((&home.show("ActiveState")[..], &home.show("ExecMainStatus")[..]), ("failed", "2"));
+    assert_eq!(
+        (
+            &home.show("ActiveState")[..],
+            &home.show("ExecMainStatus")[..]
+        ),
+        ("failed", "2")
+    );
 }
 
 #[test]
@@ -158,17 +216,25 @@ fn two_identities_run_side_by_side_under_systemd() {
 fn systemd_finds_no_fault_in_any_unit() {
     let mut world = World::new();
     world.set("XDG_RUNTIME_DIR", world.folder("run").to_str().unwrap());
-    world.write("user/installed.service", world.run("service install --print").ok().stdout);
+    world.write(
+        "user/installed.service",
+        world.run("service install --print").ok().stdout,
+    );
     let shipped = Path::new(PROJECT).join("packaging/systemd");
     for path in files_in(&shipped) {
-        let unit = fs::read_to_string(&path).unwrap().replace("/usr/bin/agent-worker", BINARY);
+        let unit = fs::read_to_string(&path)
+            .unwrap()
+            .replace("/usr/bin/agent-worker", BINARY);
         world.write(path.strip_prefix(&shipped).unwrap().to_str().unwrap(), unit);
     }
     for (manager, count) in [("user", 3), ("system", 2)] {
         let units = files_in(&world.path(manager));
         assert_eq!(units.len(), count);
         let mut verify = world.other_command("systemd-analyze");
-        run(verify.args(["verify", "--recursive-errors=no", &format!("--{manager}")]).args(units)).ok();
+        run(verify
+            .args(["verify", "--recursive-errors=no", &format!("--{manager}")])
+            .args(units))
+        .ok();
     }
 }
 
@@ -182,16 +248,51 @@ fn install_keeps_secrets_out_of_the_unit_and_doctor_sees_what_the_unit_lacks() {
     assert_has(&said, "loginctl enable-linger");
 
     world.set("CLAUDE_CODE_OAUTH_TOKEN", "the-login-token");
-    fs::rename(world.path("bin/claude"), world.folder(".local/bin").join("claude")).unwrap();
-    world.set("PATH", &format!("{}:{}", world.path(".local/bin").display(), world.env["PATH"]));
+    fs::rename(
+        world.path("bin/claude"),
+        world.folder(".local/bin").join("claude"),
+    )
+    .unwrap();
+    world.set(
+        "PATH",
+        &format!(
+            "{}:{}",
+            world.path(".local/bin").display(),
+            world.env["PATH"]
+        ),
+    );
     let said = world.run("doctor").exits(1).stdout;
-    assert_has(&said, "this shell has CLAUDE_CODE_OAUTH_TOKEN and the unit lacks it");
-    assert_has(&said, "this shell finds `claude` and the unit's PATH does not");
+    assert_has(
+        &said,
+        "this shell has CLAUDE_CODE_OAUTH_TOKEN and the unit lacks it",
+    );
+    assert_has(
+        &said,
+        "this shell finds `claude` and the unit's PATH does not",
+    );
 
     world.run("service install").ok();
     let said = world.run("doctor").ok().stdout;
-    let user = nix::unistd::User::from_uid(nix::unistd::getuid()).unwrap().unwrap().name;
-    assert_eq!(said.contains("enable-linger"), !Path::new("/var/lib/systemd/linger").join(user).exists());
-    assert_lacks(&world.read(".config/systemd/user/agent-worker.service"), "the-login-token");
-    assert_eq!(world.path(".config/agent-worker/config.env").metadata().unwrap().permissions().mode() & 0o777, 0o600);
+    let user = nix::unistd::User::from_uid(nix::unistd::getuid())
+        .unwrap()
+        .unwrap()
+        .name;
+    assert_eq!(
+        said.contains("enable-linger"),
+        !Path::new("/var/lib/systemd/linger").join(user).exists()
+    );
+    assert_lacks(
+        &world.read(".config/systemd/user/agent-worker.service"),
+        "the-login-token",
+    );
+    assert_eq!(
+        world
+            .path(".config/agent-worker/config.env")
+            .metadata()
+            .unwrap()
+            .permissions()
+            .mode()
+            & 0o777,
+        0o600
+    );
 }

@@ -40,18 +40,37 @@ on_every_tracker![
 ];
 
 fn add(world: &World, arguments: &str) -> String {
-    world.run(&format!("task add --workplace api {arguments}")).ok().stdout.trim().to_owned()
+    world
+        .run(&format!("task add --workplace api {arguments}"))
+        .ok()
+        .stdout
+        .trim()
+        .to_owned()
 }
 
 /// A list may lag behind a write.
 fn listed(world: &World, what: &str, is_current: impl Fn(&[Value]) -> bool) -> Vec<Value> {
-    let list = || world.json(&format!("{what} list")).as_array().unwrap().clone();
-    wait_until(&format!("`{what} list` has caught up"), || is_current(&list()));
+    let list = || {
+        world
+            .json(&format!("{what} list"))
+            .as_array()
+            .unwrap()
+            .clone()
+    };
+    wait_until(&format!("`{what} list` has caught up"), || {
+        is_current(&list())
+    });
     list()
 }
 
 fn await_ready(world: &World, count: usize) {
-    listed(world, "task", |tasks| tasks.iter().filter(|task| task["status"] == "ready").count() == count);
+    listed(world, "task", |tasks| {
+        tasks
+            .iter()
+            .filter(|task| task["status"] == "ready")
+            .count()
+            == count
+    });
 }
 
 fn only_entry(world: &World) -> Value {
@@ -61,7 +80,10 @@ fn only_entry(world: &World) -> Value {
 fn a_task_is_added_released_run_and_closed(world: World) {
     let id = add(&world, "'Fix it' --body 'The details.'");
     let task = only(listed(&world, "task", |tasks| !tasks.is_empty()));
-    assert_eq!((&task["id"], &task["title"], &task["status"]), (&json!(id), &json!("Fix it"), &json!("unreleased")));
+    assert_eq!(
+        (&task["id"], &task["title"], &task["status"]),
+        (&json!(id), &json!("Fix it"), &json!("unreleased"))
+    );
     world.run("once").ok();
     assert_eq!(world.calls().len(), 0);
 
@@ -74,7 +96,10 @@ fn a_task_is_added_released_run_and_closed(world: World) {
     let (call, shown) = (only(world.calls()), world.json(&format!("task show {id}")));
     assert_has(&call.prompt, "# Fix it\n\nThe details.");
     assert_eq!(call.cwd, world.path("root/api"));
-    assert_eq!((text(&shown["status"]), text(&shown["body"])), ("review", "The details."));
+    assert_eq!(
+        (text(&shown["status"]), text(&shown["body"])),
+        ("review", "The details.")
+    );
     let entry = only_entry(&world);
     assert_eq!(
         (&entry["session"], text(&entry["body"]), &entry["draft"]),
@@ -83,21 +108,36 @@ fn a_task_is_added_released_run_and_closed(world: World) {
 
     world.run(&format!("task done {id}")).ok();
     assert_eq!(world.stage(&id), "done");
-    assert_has(&world.run("task show 99").exits(2).stderr, "there is no task");
+    assert_has(
+        &world.run("task show 99").exits(2).stderr,
+        "there is no task",
+    );
 }
 
 fn order_is_priority_then_age_and_after_waits_for_done(world: World) {
     let none = add(&world, "none --ready");
-    add(&world, &format!("blocked --ready --priority 1 --after {none}"));
-    ["two --priority 2", "one --priority 1", "one-later --priority 1"]
-        .iter()
-        .for_each(|task| _ = add(&world, &format!("{task} --ready")));
+    add(
+        &world,
+        &format!("blocked --ready --priority 1 --after {none}"),
+    );
+    [
+        "two --priority 2",
+        "one --priority 1",
+        "one-later --priority 1",
+    ]
+    .iter()
+    .for_each(|task| _ = add(&world, &format!("{task} --ready")));
     await_ready(&world, 5);
     (0..5).for_each(|_| _ = world.run("once").ok());
     assert_eq!(world.calls().len(), 4);
     world.run(&format!("task done {none}")).ok();
     world.run("once").ok();
-    let titles: Vec<_> = world.runs().iter().rev().map(|run| run["title"].clone()).collect();
+    let titles: Vec<_> = world
+        .runs()
+        .iter()
+        .rev()
+        .map(|run| run["title"].clone())
+        .collect();
     assert_eq!(titles, ["one", "one-later", "two", "none", "blocked"]);
 }
 
@@ -107,19 +147,27 @@ fn a_silent_session_gets_one_draft_linked_to_its_task(world: World) {
     await_ready(&world, 1);
     world.run("once").exits(3);
     let entry = only_entry(&world);
-    assert_eq!((&entry["draft"], text(&entry["task"]), &world.stage(&id)[..]), (&json!(true), &id[..], "review"));
+    assert_eq!(
+        (&entry["draft"], text(&entry["task"]), &world.stage(&id)[..]),
+        (&json!(true), &id[..], "review")
+    );
     assert_has(text(&entry["body"]), "My report.");
 }
 
 fn an_entry_that_the_session_wrote_itself_is_the_only_one(world: World) {
     for (count, also) in [(1, "true"), (2, "journal 'Through the tool.'")] {
-        world.claude(&format!("{also}; agent-worker journal add 'Written directly.'; result"));
+        world.claude(&format!(
+            "{also}; agent-worker journal add 'Written directly.'; result"
+        ));
         add(&world, "t --ready");
         await_ready(&world, 1);
         world.run("once").ok();
         let entries = listed(&world, "journal", |entries| entries.len() >= count);
         assert_eq!(
-            entries.iter().map(|entry| text(&entry["body"])).collect::<Vec<_>>(),
+            entries
+                .iter()
+                .map(|entry| text(&entry["body"]))
+                .collect::<Vec<_>>(),
             vec!["Written directly."; count]
         );
     }
@@ -133,7 +181,10 @@ fn a_status_that_a_person_set_stands(world: World) {
     world.run(&format!("task done {id}")).ok();
     world.let_go();
     once.finish();
-    assert_eq!((&world.stage(&id)[..], &world.only_run()["flags"]), ("done", &json!(["moved"])));
+    assert_eq!(
+        (&world.stage(&id)[..], &world.only_run()["flags"]),
+        ("done", &json!(["moved"]))
+    );
 }
 
 fn proposals_are_filed_unreleased_once_and_twenty_at_most(world: World) {
@@ -146,12 +197,24 @@ fn proposals_are_filed_unreleased_once_and_twenty_at_most(world: World) {
         world.run("once").ok();
         listed(&world, "task", |tasks| tasks.len() >= 20 + round);
     }
-    assert_eq!(world.read("tool-answers").matches("a run may propose 20 tasks").count(), 2);
-    let ideas: Vec<_> =
-        listed(&world, "task", |_| true).into_iter().filter(|task| task["status"] == "unreleased").collect();
+    assert_eq!(
+        world
+            .read("tool-answers")
+            .matches("a run may propose 20 tasks")
+            .count(),
+        2
+    );
+    let ideas: Vec<_> = listed(&world, "task", |_| true)
+        .into_iter()
+        .filter(|task| task["status"] == "unreleased")
+        .collect();
     let first = world.json(&format!("task show {}", text(&ideas[0]["id"])));
     assert_eq!(
-        (ideas.len(), text(&first["title"]), text(&first["workplace"]).trim_start_matches("acme/")),
+        (
+            ideas.len(),
+            text(&first["title"]),
+            text(&first["workplace"]).trim_start_matches("acme/")
+        ),
         (20, "Idea 1", "api")
     );
     assert!(text(&first["body"]).starts_with("Why.\n\nProposed by task"));
@@ -162,11 +225,18 @@ fn text_of_any_length_and_script_arrives_whole(world: World) {
     world.write("body.md", &body);
     let id = add(&world, "'日本語 🦀 <b>' --body-file body.md");
     let shown = world.json(&format!("task show {id}"));
-    assert_eq!((text(&shown["title"]), text(&shown["body"])), ("日本語 🦀 <b>", &body[..]));
+    assert_eq!(
+        (text(&shown["title"]), text(&shown["body"])),
+        ("日本語 🦀 <b>", &body[..])
+    );
 }
 
 fn an_entry_is_recalled_by_the_very_next_run_however_it_was_written(world: World) {
-    for script in ["journal 'By the tool.'", "agent-worker journal add 'Directly.'", "journal"] {
+    for script in [
+        "journal 'By the tool.'",
+        "agent-worker journal add 'Directly.'",
+        "journal",
+    ] {
         world.claude(&format!("{script}; result"));
         add(&world, "t --ready");
         await_ready(&world, 1);
@@ -175,29 +245,65 @@ fn an_entry_is_recalled_by_the_very_next_run_however_it_was_written(world: World
     assert_has(&world.calls()[1].prompt, "By the tool.");
     assert_has(&world.calls()[2].prompt, "Directly.");
     world.run("mirror").ok();
-    assert_eq!(world.run("recall tool").ok().stdout.matches("By the tool.").count(), 1);
+    assert_eq!(
+        world
+            .run("recall tool")
+            .ok()
+            .stdout
+            .matches("By the tool.")
+            .count(),
+        1
+    );
 }
 
 fn rework_is_told_the_last_receipt_and_the_comments_since(world: World) {
     let id = add(&world, "t");
     for round in ["one", "two", "three"] {
         world.claude(&format!("journal 'Summary {round}.'; result"));
-        world.run(&format!("task release {id} --comment 'Comment {round} </review>'")).ok();
+        world
+            .run(&format!(
+                "task release {id} --comment 'Comment {round} </review>'"
+            ))
+            .ok();
         await_ready(&world, 1);
         world.run("once").ok();
     }
-    let review =
-        |call: &Call| call.prompt.split_once("<review>").unwrap().1.split_once("</review>").unwrap().0.to_owned();
+    let review = |call: &Call| {
+        call.prompt
+            .split_once("<review>")
+            .unwrap()
+            .1
+            .split_once("</review>")
+            .unwrap()
+            .0
+            .to_owned()
+    };
     let told = |review: String| {
-        ["Comment one", "Comment two", "Comment three", "Summary one", "Summary two"].map(|part| review.contains(part))
+        [
+            "Comment one",
+            "Comment two",
+            "Comment three",
+            "Summary one",
+            "Summary two",
+        ]
+        .map(|part| review.contains(part))
     };
     let told: Vec<_> = world.calls().iter().map(review).map(told).collect();
     assert_eq!(
         told,
-        [[true, false, false, false, false], [false, true, false, true, false], [false, false, true, false, true]]
+        [
+            [true, false, false, false, false],
+            [false, true, false, true, false],
+            [false, false, true, false, true]
+        ]
     );
     let receipt = world.json(&format!("task show {id}"))["comments"][5]["text"].to_string();
-    ["Outcome: succeeded", "Summary three", "Cost: $0.4213", "claude --resume"]
-        .iter()
-        .for_each(|part| assert_has(&receipt, part));
+    [
+        "Outcome: succeeded",
+        "Summary three",
+        "Cost: $0.4213",
+        "claude --resume",
+    ]
+    .iter()
+    .for_each(|part| assert_has(&receipt, part));
 }

@@ -8,12 +8,21 @@ use crate::support::*;
 /// A person's own session, outside the worker.
 fn start_session(world: &World, model: &Model, folder: &str, prompt: &str) -> Running {
     let mut claude = world.other_command(world.path("bin/claude"));
-    claude.args(["-p", "--allowedTools=Bash,Read,Write", "--", prompt]).env("ANTHROPIC_BASE_URL", &model.url);
+    claude
+        .args(["-p", "--allowedTools=Bash,Read,Write", "--", prompt])
+        .env("ANTHROPIC_BASE_URL", &model.url);
     Running::start(claude.current_dir(world.folder(folder)))
 }
 
 fn session(world: &World, folder: &str, turns: Vec<Turn>) {
-    start_session(world, &Model::start([turns, vec![say("Done.")]].concat()), folder, "Go").finish().ok();
+    start_session(
+        world,
+        &Model::start([turns, vec![say("Done.")]].concat()),
+        folder,
+        "Go",
+    )
+    .finish()
+    .ok();
 }
 
 #[test]
@@ -27,10 +36,22 @@ fn sweep_backfills_the_orgs_finished_sessions_once_and_redacts() {
             Some(notion) => notion.set_status(&notion.ready("names api", ""), "Done"),
             None => _ = world.run("task add t --workplace api").ok(),
         }
-        for folder in ["root/api/src", "root/acme/web", "root/agent-context", "root/api-private", "root", "elsewhere"] {
-            start_session(&world, &model, folder, &format!("Work in {folder} with ghp_MADEUP0123456789abcdef"))
-                .finish()
-                .ok();
+        for folder in [
+            "root/api/src",
+            "root/acme/web",
+            "root/agent-context",
+            "root/api-private",
+            "root",
+            "elsewhere",
+        ] {
+            start_session(
+                &world,
+                &model,
+                folder,
+                &format!("Work in {folder} with ghp_MADEUP0123456789abcdef"),
+            )
+            .finish()
+            .ok();
         }
         world.job("j", "at: 0:00\nkind: claude\ncwd: api\nprompt: p");
         world.run("once").ok();
@@ -38,9 +59,20 @@ fn sweep_backfills_the_orgs_finished_sessions_once_and_redacts() {
         let _live = start_session(&world, &busy, "root/api", "Still at work");
         world.wait_for_file("held");
         // However long ago it last wrote, it is live.
-        run(world.other_command("sh").args(["-c", "touch -d '2 hours ago' .claude/projects/*/*.jsonl"])).ok();
+        run(world
+            .other_command("sh")
+            .args(["-c", "touch -d '2 hours ago' .claude/projects/*/*.jsonl"]))
+        .ok();
 
-        assert_eq!(world.run("sweep --dry-run").ok().stdout.matches("would be backfilled").count(), 3);
+        assert_eq!(
+            world
+                .run("sweep --dry-run")
+                .ok()
+                .stdout
+                .matches("would be backfilled")
+                .count(),
+            3
+        );
         assert_eq!(world.entries().len(), 0);
         assert_eq!(world.json("sweep").as_array().unwrap().len(), 3);
         assert_eq!(world.run("sweep").ok().stdout, "Nothing to backfill.\n");
@@ -60,23 +92,62 @@ fn waste_proposes_one_task_for_each_loop_and_refreshes_an_open_one() {
         let _notion = on_notion.then(|| world.on_notion(""));
         world.write("root/acme/api/big.txt", "line\n".repeat(50));
         let path = |name: &str| world.path("root/acme/api").join(name);
-        let read = |name, offset| call("Read", json!({ "file_path": path(name), "offset": offset, "limit": 5 }));
-        let edit = |content| call("Write", json!({ "file_path": path("own.txt"), "content": content }));
-        let healthy = ["a", "b", "c"].into_iter().flat_map(|content| [edit(content), read("own.txt", 1), bash("ls")]);
-        session(&world, "root/acme/api", healthy.chain([bash("false"), bash("false")]).collect());
-        assert_eq!((world.run("waste").ok().stdout, world.entries().len()), ("No loops found.\n".into(), 0));
-
-        let failing = || ["ls gone", "ls  gone 2>&1", "ls 'gone'"].map(bash).to_vec();
-        let paging = ["ls -R | head -5", "ls -R | tail -n 20", "ls -R"].map(bash).to_vec();
+        let read = |name, offset| {
+            call(
+                "Read",
+                json!({ "file_path": path(name), "offset": offset, "limit": 5 }),
+            )
+        };
+        let edit = |content| {
+            call(
+                "Write",
+                json!({ "file_path": path("own.txt"), "content": content }),
+            )
+        };
+        let healthy = ["a", "b", "c"]
+            .into_iter()
+            .flat_map(|content| [edit(content), read("own.txt", 1), bash("ls")]);
         session(
             &world,
             "root/acme/api",
-            [failing(), paging, vec![read("big.txt", 1), read("big.txt", 9), read("big.txt", 20)]].concat(),
+            healthy.chain([bash("false"), bash("false")]).collect(),
         );
-        assert_eq!(world.run("waste --dry-run").ok().stdout.matches("would be filed").count(), 3);
+        assert_eq!(
+            (world.run("waste").ok().stdout, world.entries().len()),
+            ("No loops found.\n".into(), 0)
+        );
+
+        let failing = || ["ls gone", "ls  gone 2>&1", "ls 'gone'"].map(bash).to_vec();
+        let paging = ["ls -R | head -5", "ls -R | tail -n 20", "ls -R"]
+            .map(bash)
+            .to_vec();
+        session(
+            &world,
+            "root/acme/api",
+            [
+                failing(),
+                paging,
+                vec![read("big.txt", 1), read("big.txt", 9), read("big.txt", 20)],
+            ]
+            .concat(),
+        );
+        assert_eq!(
+            world
+                .run("waste --dry-run")
+                .ok()
+                .stdout
+                .matches("would be filed")
+                .count(),
+            3
+        );
         assert_eq!(world.json("task list"), json!([]));
         let found = world.json("waste");
-        let titles: Vec<_> = found.as_array().unwrap().iter().map(|finding| text(&finding["title"])).collect();
+        let titles: Vec<_> = found
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|finding| text(&finding["title"]))
+            .collect();
         assert_eq!(
             titles[..2],
             [
@@ -86,9 +157,18 @@ fn waste_proposes_one_task_for_each_loop_and_refreshes_an_open_one() {
         );
 
         session(&world, "root/acme/api", failing());
-        assert_eq!(world.run("waste").ok().stdout.matches("refreshed").count(), 3);
+        assert_eq!(
+            world.run("waste").ok().stdout.matches("refreshed").count(),
+            3
+        );
         let task = world.json(&format!("task show {}", text(&found[1]["task"])));
-        assert_eq!((text(&task["status"]), text(&task["body"]).matches("Evidence").count()), ("unreleased", 1));
+        assert_eq!(
+            (
+                text(&task["status"]),
+                text(&task["body"]).matches("Evidence").count()
+            ),
+            ("unreleased", 1)
+        );
         assert_has(text(&task["body"]), "failed 6 times in 2 session(s)");
         assert_has(text(&task["body"]), "No such file");
         wait_until("both runs are journaled", || world.entries().len() == 2);
@@ -102,17 +182,29 @@ fn waste_proposes_one_task_for_each_loop_and_refreshes_an_open_one() {
 fn waste_files_twenty_at_most_and_reads_only_its_days() {
     let world = World::new();
     let line = |kind: &str, block| {
-        format!("{}\n", json!({ "type": kind, "cwd": world.folder("root/acme"), "message": { "content": [block] } }))
+        format!(
+            "{}\n",
+            json!({ "type": kind, "cwd": world.folder("root/acme"), "message": { "content": [block] } })
+        )
     };
     let call = |n| {
         line(
             "assistant",
             json!({ "type": "tool_use", "id": "1", "name": "Bash", "input": { "command": format!("try {}", n % 25) } }),
-        ) + &line("user", json!({ "type": "tool_result", "tool_use_id": "1", "is_error": true }))
+        ) + &line(
+            "user",
+            json!({ "type": "tool_result", "tool_use_id": "1", "is_error": true }),
+        )
     };
     let path = format!(".claude/projects/p/{}.jsonl", uuid::Uuid::new_v4());
-    world.write(&path, "{broken\n".to_owned() + &(0..75).map(call).collect::<String>());
-    run(world.other_command("touch").args(["-d", "10 days ago", &path])).ok();
+    world.write(
+        &path,
+        "{broken\n".to_owned() + &(0..75).map(call).collect::<String>(),
+    );
+    run(world
+        .other_command("touch")
+        .args(["-d", "10 days ago", &path]))
+    .ok();
     assert_eq!(world.json("waste"), json!([]));
     (0..2).for_each(|_| _ = world.run("waste --days 11").ok());
     assert_eq!(world.json("task list").as_array().unwrap().len(), 20);

@@ -4,7 +4,8 @@ use serde_json::json;
 
 use crate::support::*;
 
-/// Each file of `tests/fixtures/claude` that holds a session's output, by its right outcome and hold.
+/// Each file of `tests/fixtures/claude` that holds a session's output, by its right outcome and
+/// hold.
 const OUTCOMES: [(&str, &str); 11] = [
     (
         "succeeded",
@@ -14,20 +15,29 @@ const OUTCOMES: [(&str, &str); 11] = [
          schema-ignored.jsonl schema-ok.jsonl stream-dropped.jsonl subagent.jsonl success-verbose-array.json \
          success.json success.jsonl tool-success.jsonl",
     ),
-    ("succeeded billing", "api-key-billing.jsonl limit-overage.jsonl"),
+    (
+        "succeeded billing",
+        "api-key-billing.jsonl limit-overage.jsonl",
+    ),
     (
         "failed",
         "api-400-prompt-too-long.jsonl api-404-model.jsonl auto-mode-unavailable.jsonl hook-continue-false.jsonl \
          mcp-failed.jsonl refusal.jsonl resume-unknown-id.jsonl schema-retries.jsonl sigkill-mid-tool.jsonl \
          sigterm-mid-request.jsonl sigterm-mid-tool.json sigterm-mid-tool.jsonl stall-default-killed.jsonl",
     ),
-    ("failed claude_unavailable", "api-500.jsonl api-529.jsonl connection-refused.jsonl stall-timeout.jsonl"),
+    (
+        "failed claude_unavailable",
+        "api-500.jsonl api-529.jsonl connection-refused.jsonl stall-timeout.jsonl",
+    ),
     (
         "not_started usage_limit",
         "api-429-five-hour.json api-429-five-hour.jsonl api-429-opus.jsonl api-429-plain.jsonl api-429-retry-after.jsonl",
     ),
     ("waiting usage_limit", "api-429-weekly-mid-run.jsonl"),
-    ("not_started login", "api-401.jsonl api-403-revoked.jsonl not-logged-in.json not-logged-in.jsonl"),
+    (
+        "not_started login",
+        "api-401.jsonl api-403-revoked.jsonl not-logged-in.json not-logged-in.jsonl",
+    ),
     ("not_started billing", "api-400-credit.jsonl"),
     ("max_turns", "max-turns.jsonl"),
     ("max_budget", "max-budget.jsonl max-budget-final-turn.jsonl"),
@@ -40,11 +50,16 @@ const OUTCOMES: [(&str, &str); 11] = [
 fn replay(sample: &str, exit_code: u8) -> (Ran, String) {
     let world = World::new();
     world.configure("limits: { max_resumes: 0 }");
-    world.claude(&format!("trap '' INT; cat '{PROJECT}/tests/fixtures/claude/{sample}'; exit {exit_code}"));
+    world.claude(&format!(
+        "trap '' INT; cat '{PROJECT}/tests/fixtures/claude/{sample}'; exit {exit_code}"
+    ));
     world.ready("t");
     let (ran, run) = (world.run("once"), world.only_run());
     let outcome = run["outcome"].as_str().unwrap_or(text(&run["phase"]));
-    (ran, [vec![outcome.to_owned()], world.holds()].concat().join(" "))
+    (
+        ran,
+        [vec![outcome.to_owned()], world.holds()].concat().join(" "),
+    )
 }
 
 #[test]
@@ -58,12 +73,21 @@ fn every_captured_outcome_gets_its_verdict_whatever_the_exit_code() {
         }
     }
     let samples = files_in(&std::path::Path::new(PROJECT).join("tests/fixtures/claude"));
-    assert_eq!(judged, samples.iter().filter(|path| !path.to_string_lossy().contains("auth-status")).count());
+    assert_eq!(
+        judged,
+        samples
+            .iter()
+            .filter(|path| !path.to_string_lossy().contains("auth-status"))
+            .count()
+    );
 }
 
 #[test]
 fn cost_covers_subagents_and_every_result() {
-    assert_eq!(replay("subagent.jsonl", 0).0.stdout, "cost: $0.0240 turns=2 in=4000 out=400 cache_read=0\n");
+    assert_eq!(
+        replay("subagent.jsonl", 0).0.stdout,
+        "cost: $0.0240 turns=2 in=4000 out=400 cache_read=0\n"
+    );
     assert_eq!(
         replay("background-two-results.jsonl", 0).0.stdout,
         "cost: $0.0180 turns=3 in=3000 out=300 cache_read=0\n"
@@ -79,14 +103,22 @@ fn unknown_events_and_odd_fields_are_tolerated() {
         printf '{"usage":"n/a","errors":{},"terminal_reason":"completed","is_error":false,"type":"result","total_cost_usd":1}'"#,
     );
     world.ready("t");
-    assert_eq!(world.run("once").ok().stdout, "cost: $1.0000 turns=0 in=0 out=0 cache_read=0\n");
+    assert_eq!(
+        world.run("once").ok().stdout,
+        "cost: $1.0000 turns=0 in=0 out=0 cache_read=0\n"
+    );
 }
 
 #[test]
 fn a_run_with_no_reported_cost_is_unpriced_and_no_failure() {
     let world = World::new();
-    world.claude(r#"journal; echo '{"type":"result","is_error":false,"terminal_reason":"completed"}'"#);
+    world.claude(
+        r#"journal; echo '{"type":"result","is_error":false,"terminal_reason":"completed"}'"#,
+    );
     world.ready("t");
     assert_eq!(world.run("once").ok().stdout, "");
-    assert_eq!((&world.only_run()["outcome"], &world.only_run()["cost"]), (&json!("succeeded"), &json!(null)));
+    assert_eq!(
+        (&world.only_run()["outcome"], &world.only_run()["cost"]),
+        (&json!("succeeded"), &json!(null))
+    );
 }

@@ -24,16 +24,29 @@ pub fn give_orders(folder: &RunFolder, orders: &Orders) -> Result<()> {
 
 /// The answer to a PreToolUse hook. An error makes the CLI block the call.
 pub async fn before_tool(folder: &RunFolder, input: impl Read) -> Result<Option<Value>> {
-    let orders: Orders = read_json(&folder.path().join(ORDERS))?.context("the guard's orders are gone")?;
-    let rulings = orders.judge(&hooks::tool_call(input)?, || read(folder, SUCCEEDED).collect()).await;
+    let orders: Orders =
+        read_json(&folder.path().join(ORDERS))?.context("the guard's orders are gone")?;
+    let rulings = orders
+        .judge(&hooks::tool_call(input)?, || {
+            read(folder, SUCCEEDED).collect()
+        })
+        .await;
     // Whether it can be recorded has no bearing on a verdict.
     append(folder, RULINGS, &rulings).ok();
-    let why: Vec<String> = rulings.iter().filter(|ruling| ruling.blocks()).map(Ruling::worded).collect();
+    let why: Vec<String> = rulings
+        .iter()
+        .filter(|ruling| ruling.blocks())
+        .map(Ruling::worded)
+        .collect();
     Ok((!why.is_empty()).then(|| hooks::refusal(&format!("It breaks {}", why.join(" And ")))))
 }
 
 pub fn after_success(folder: &RunFolder, input: impl Read) -> Result<()> {
-    append(folder, SUCCEEDED, hooks::tool_call(input)?.command.as_slice())
+    append(
+        folder,
+        SUCCEEDED,
+        hooks::tool_call(input)?.command.as_slice(),
+    )
 }
 
 pub fn rulings(folder: &RunFolder) -> impl Iterator<Item = Ruling> {
@@ -42,9 +55,15 @@ pub fn rulings(folder: &RunFolder) -> impl Iterator<Item = Ruling> {
 
 /// In one write, since the hooks of parallel calls run side by side.
 fn append(folder: &RunFolder, name: &str, items: &[impl Serialize]) -> Result<()> {
-    let lines = items.iter().map(|item| Ok(serde_json::to_string(item)? + "\n")).collect::<Result<String>>()?;
+    let lines = items
+        .iter()
+        .map(|item| Ok(serde_json::to_string(item)? + "\n"))
+        .collect::<Result<String>>()?;
     if !lines.is_empty() {
-        let mut file = File::options().append(true).create(true).open(folder.path().join(name))?;
+        let mut file = File::options()
+            .append(true)
+            .create(true)
+            .open(folder.path().join(name))?;
         file.write_all(&Redactor::of_this_child().bytes(lines.as_bytes()))?;
     }
     Ok(())

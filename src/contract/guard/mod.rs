@@ -57,8 +57,16 @@ pub enum Compliance {
 
 impl Ruling {
     fn new(rule: &str, breach: Option<String>) -> Self {
-        let verdict = if breach.is_some() { Compliance::Broken } else { Compliance::Upheld };
-        Self { rule: rule.to_owned(), verdict, why: breach.unwrap_or_default() }
+        let verdict = if breach.is_some() {
+            Compliance::Broken
+        } else {
+            Compliance::Upheld
+        };
+        Self {
+            rule: rule.to_owned(),
+            verdict,
+            why: breach.unwrap_or_default(),
+        }
     }
 
     pub fn blocks(&self) -> bool {
@@ -86,14 +94,36 @@ struct Case<'a> {
 
 impl Orders {
     /// `folder` is where the session runs: its `workplace`, or a worktree of that.
-    pub fn new(config: &Config, guard: &Guard, folder: &Path, workplace: &Path, add_dirs: &[PathBuf]) -> Self {
-        let top_of = |folder: &Path| real(&config.repository_of(&real(folder)).unwrap_or_else(|| folder.to_owned()));
-        let unit = Unit::of(config).ok().into_iter().flat_map(|unit| [unit.path, unit.env_file]);
-        let own_files = [config.path.clone()].into_iter().chain(config.jobs_dir.clone()).chain(unit);
+    pub fn new(
+        config: &Config,
+        guard: &Guard,
+        folder: &Path,
+        workplace: &Path,
+        add_dirs: &[PathBuf],
+    ) -> Self {
+        let top_of = |folder: &Path| {
+            real(
+                &config
+                    .repository_of(&real(folder))
+                    .unwrap_or_else(|| folder.to_owned()),
+            )
+        };
+        let unit = Unit::of(config)
+            .ok()
+            .into_iter()
+            .flat_map(|unit| [unit.path, unit.env_file]);
+        let own_files = [config.path.clone()]
+            .into_iter()
+            .chain(config.jobs_dir.clone())
+            .chain(unit);
         Self {
             guard: guard.clone(),
             top: top_of(folder),
-            checkouts: add_dirs.iter().map(|other| top_of(other)).chain([top_of(folder), top_of(workplace)]).collect(),
+            checkouts: add_dirs
+                .iter()
+                .map(|other| top_of(other))
+                .chain([top_of(folder), top_of(workplace)])
+                .collect(),
             own_files: own_files.map(|path| real(&path)).collect(),
             state: real(config.state.path()),
             original: (folder != workplace).then(|| top_of(workplace)),
@@ -102,23 +132,37 @@ impl Orders {
         }
     }
 
-    /// A ruling from each rule that the call concerns. `succeeded` gives the session's earlier commands.
+    /// A ruling from each rule that the call concerns. `succeeded` gives the session's earlier
+    /// commands.
     pub async fn judge(&self, call: &ToolCall, succeeded: impl Fn() -> Vec<String>) -> Vec<Ruling> {
-        let commands = match call.command.as_deref().map_or(Ok(Vec::new()), shell::commands) {
+        let commands = match call
+            .command
+            .as_deref()
+            .map_or(Ok(Vec::new()), shell::commands)
+        {
             Ok(commands) => placed(commands, &call.cwd),
             Err(error) => {
                 let why = format!("{error}, so it cannot be judged. Write it more plainly.");
-                return vec![Ruling { rule: "built-in:shell".into(), verdict: Compliance::Unjudged, why }];
+                return vec![Ruling {
+                    rule: "built-in:shell".into(),
+                    verdict: Compliance::Unjudged,
+                    why,
+                }];
             }
         };
         let by_shell = commands.iter().flat_map(|Placed { command, folder }| {
-            command
-                .written()
-                .into_iter()
-                .filter_map(move |path| Some((locate(path, folder.as_deref())?, command.removes(path))))
+            command.written().into_iter().filter_map(move |path| {
+                Some((locate(path, folder.as_deref())?, command.removes(path)))
+            })
         });
-        let written = by_shell.chain(call.change.iter().map(|change| (real(&change.path), false))).collect();
-        let case = Case { call, commands, written };
+        let written = by_shell
+            .chain(call.change.iter().map(|change| (real(&change.path), false)))
+            .collect();
+        let case = Case {
+            call,
+            commands,
+            written,
+        };
         let mut rulings = built_in::judge(self, &case);
         for rule in &self.guard.rules {
             rulings.extend(rules::judge(rule, self, &case, &succeeded).await);
@@ -128,8 +172,19 @@ impl Orders {
 
     /// For a change in the final diff, which only the org's own rules are about.
     pub async fn judge_change(&self, call: &ToolCall) -> Vec<Ruling> {
-        let written = call.change.iter().map(|change| (change.path.clone(), false)).collect();
-        let (case, mut rulings) = (Case { call, commands: Vec::new(), written }, Vec::new());
+        let written = call
+            .change
+            .iter()
+            .map(|change| (change.path.clone(), false))
+            .collect();
+        let (case, mut rulings) = (
+            Case {
+                call,
+                commands: Vec::new(),
+                written,
+            },
+            Vec::new(),
+        );
         for rule in &self.guard.rules {
             rulings.extend(rules::judge(rule, self, &case, &Vec::new).await);
         }
@@ -139,11 +194,19 @@ impl Orders {
 
 /// Follows each `cd`, and each variable that is set to plain text or to a new temporary folder.
 pub(super) fn placed(commands: Vec<Command>, cwd: &Path) -> Vec<Placed> {
-    let (mut folders, mut variables) = (vec![(Vec::new(), Some(real(cwd)))], HashMap::<String, String>::new());
+    let (mut folders, mut variables) = (
+        vec![(Vec::new(), Some(real(cwd)))],
+        HashMap::<String, String>::new(),
+    );
     let place = |mut command: Command| {
         folders.retain(|(scope, _)| command.scope.starts_with(scope));
         let folder = folders.last().and_then(|(_, folder)| folder.clone());
-        for word in command.words.iter_mut().chain(&mut command.outputs).chain(&mut command.assignments) {
+        for word in command
+            .words
+            .iter_mut()
+            .chain(&mut command.outputs)
+            .chain(&mut command.assignments)
+        {
             *word = expand(word, &variables, folder.as_deref());
         }
         if command.words.is_empty() {
@@ -155,8 +218,14 @@ pub(super) fn placed(commands: Vec<Command>, cwd: &Path) -> Vec<Placed> {
                     .map(|(name, value)| (name.into(), value.into())),
             );
         } else if matches!(command.program(), "cd" | "pushd" | "popd") {
-            let target = command.arguments().iter().find(|word| !word.starts_with('-'));
-            folders.push((command.scope.clone(), target.and_then(|target| locate(target, folder.as_deref()))));
+            let target = command
+                .arguments()
+                .iter()
+                .find(|word| !word.starts_with('-'));
+            folders.push((
+                command.scope.clone(),
+                target.and_then(|target| locate(target, folder.as_deref())),
+            ));
         }
         Placed { command, folder }
     };
@@ -164,13 +233,20 @@ pub(super) fn placed(commands: Vec<Command>, cwd: &Path) -> Vec<Placed> {
 }
 
 fn expand(word: &str, variables: &HashMap<String, String>, folder: Option<&Path>) -> String {
-    let word = match word.split_once("$(mktemp").and_then(|(before, rest)| Some((before, rest.split_once(')')?.1))) {
-        Some((before, after)) => format!("{before}{}{after}", std::env::temp_dir().join("tmp.new").display()),
+    let word = match word
+        .split_once("$(mktemp")
+        .and_then(|(before, rest)| Some((before, rest.split_once(')')?.1)))
+    {
+        Some((before, after)) => format!(
+            "{before}{}{after}",
+            std::env::temp_dir().join("tmp.new").display()
+        ),
         None => word.to_owned(),
     };
     let value = |name: &str| {
         let own = variables.get(name).cloned();
-        let is_a_place = ["HOME", "TMPDIR", "AGENT_WORKER_CONFIG"].contains(&name) || name.starts_with("XDG_");
+        let is_a_place =
+            ["HOME", "TMPDIR", "AGENT_WORKER_CONFIG"].contains(&name) || name.starts_with("XDG_");
         own.or_else(|| {
             if name == "PWD" {
                 Some(folder?.to_string_lossy().into())
@@ -181,12 +257,20 @@ fn expand(word: &str, variables: &HashMap<String, String>, folder: Option<&Path>
     };
     let expanded = shellexpand::full_with_context_no_errors(&word, || value("HOME"), value);
     // Variables that are set from each other could double with each line.
-    if expanded.len() > word.len() + 4096 { word.clone() } else { expanded.into_owned() }
+    if expanded.len() > word.len() + 4096 {
+        word.clone()
+    } else {
+        expanded.into_owned()
+    }
 }
 
 /// `None` if only the shell can tell, or if no path can be that long.
 fn locate(word: &str, folder: Option<&Path>) -> Option<PathBuf> {
-    let folder = if word.starts_with('/') { Path::new("/") } else { folder? };
+    let folder = if word.starts_with('/') {
+        Path::new("/")
+    } else {
+        folder?
+    };
     let path = Some(folder.join(word)).filter(|path| path.as_os_str().len() < PATH_MAX as usize)?;
     (!word.contains(['$', '`'])).then(|| real(&path))
 }
@@ -195,8 +279,15 @@ fn locate(word: &str, folder: Option<&Path>) -> Option<PathBuf> {
 pub(super) fn real(path: &Path) -> PathBuf {
     let ancestors: Vec<&Path> = path.ancestors().collect();
     let known = ancestors.get(ancestors.partition_point(|ancestor| !ancestor.exists()));
-    let resolved = known.and_then(|known| Some((known.canonicalize().ok()?, path.strip_prefix(known).ok()?)));
+    let resolved =
+        known.and_then(|known| Some((known.canonicalize().ok()?, path.strip_prefix(known).ok()?)));
     let (mut real, rest) = resolved.unwrap_or((PathBuf::new(), path));
-    rest.components().for_each(|part| if part == Component::ParentDir { _ = real.pop() } else { real.push(part) });
+    rest.components().for_each(|part| {
+        if part == Component::ParentDir {
+            _ = real.pop()
+        } else {
+            real.push(part)
+        }
+    });
     real
 }

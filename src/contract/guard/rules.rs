@@ -24,14 +24,33 @@ pub async fn judge(
     case: &Case<'_>,
     succeeded: &impl Fn() -> Vec<String>,
 ) -> Option<Ruling> {
-    let (verdict, why) = match breach(&rule.predicate, orders, case, succeeded).await.transpose()? {
+    let (verdict, why) = match breach(&rule.predicate, orders, case, succeeded)
+        .await
+        .transpose()?
+    {
         Ok(None) => return Some(Ruling::new(&rule.name, None)),
-        Ok(Some(why)) => {
-            (Compliance::Broken, [Some(why), rule.reason.clone()].into_iter().flatten().collect::<Vec<_>>().join(" "))
-        }
-        Err(error) => (Compliance::Unjudged, format!("it could not be judged: {error:#}.")),
+        Ok(Some(why)) => (
+            Compliance::Broken,
+            [Some(why), rule.reason.clone()]
+                .into_iter()
+                .flatten()
+                .collect::<Vec<_>>()
+                .join(" "),
+        ),
+        Err(error) => (
+            Compliance::Unjudged,
+            format!("it could not be judged: {error:#}."),
+        ),
     };
-    Some(Ruling { rule: rule.name.clone(), verdict: if rule.warns { Compliance::Warned } else { verdict }, why })
+    Some(Ruling {
+        rule: rule.name.clone(),
+        verdict: if rule.warns {
+            Compliance::Warned
+        } else {
+            verdict
+        },
+        why,
+    })
 }
 
 /// Nothing if the predicate does not apply, and else why it is broken, if it is.
@@ -42,63 +61,106 @@ async fn breach(
     succeeded: &impl Fn() -> Vec<String>,
 ) -> Result<Option<Option<String>>> {
     let matches = |pattern: &str, path: &Path| {
-        let (glob, own) = (glob(pattern)?, path.strip_prefix(&orders.top).unwrap_or(path));
-        anyhow::Ok(own.ancestors().any(|path| glob.is_match(path)) && (own != path || pattern.starts_with('/')))
+        let (glob, own) = (
+            glob(pattern)?,
+            path.strip_prefix(&orders.top).unwrap_or(path),
+        );
+        anyhow::Ok(
+            own.ancestors().any(|path| glob.is_match(path))
+                && (own != path || pattern.starts_with('/')),
+        )
     };
-    let shown = |path: &Path| path.strip_prefix(&orders.top).unwrap_or(path).display().to_string();
-    Ok(Some(match (predicate, &case.call.change, &case.call.command) {
-        (Predicate::Immutable(pattern), ..) if !case.written.is_empty() => {
-            for (path, removes) in &case.written {
-                if matches(pattern, path)?
-                    || (*removes && pattern.ends_with("**") && matches(pattern, &path.join("any"))?)
-                {
-                    return Ok(Some(Some(format!("{} matches `{pattern}`, which must not change.", shown(path)))));
+    let shown = |path: &Path| {
+        path.strip_prefix(&orders.top)
+            .unwrap_or(path)
+            .display()
+            .to_string()
+    };
+    Ok(Some(
+        match (predicate, &case.call.change, &case.call.command) {
+            (Predicate::Immutable(pattern), ..) if !case.written.is_empty() => {
+                for (path, removes) in &case.written {
+                    if matches(pattern, path)?
+                        || (*removes
+                            && pattern.ends_with("**")
+                            && matches(pattern, &path.join("any"))?)
+                    {
+                        return Ok(Some(Some(format!(
+                            "{} matches `{pattern}`, which must not change.",
+                            shown(path)
+                        ))));
+                    }
                 }
+                None
             }
-            None
-        }
-        (Predicate::Forbid { pattern, within }, Some(change), _) => {
-            let (regex, path) = (regex(pattern)?, &case.written[0].0);
-            let is_added = regex.find_iter(&change.added).count() > regex.find_iter(&change.removed).count();
-            let is_covered = within.as_ref().map_or(Ok(true), |within| matches(within, path))?;
-            (is_added && is_covered)
-                .then(|| format!("the change to {} adds text that matches `{pattern}`.", shown(path)))
-        }
-        (Predicate::ForbidCommand(pattern), _, Some(script)) => {
-            let regex = regex(pattern)?;
-            // A pattern may span a pipe. Otherwise only commands count, and not the text that they are given.
-            let is_piped = case.commands.iter().any(|placed| placed.command.reads_a_pipe) && pattern.contains(r"\|");
-            let is_run = case.commands.iter().any(|placed| is_match(&regex, &placed.command))
-                || (is_piped && regex.is_match(script));
-            is_run.then(|| format!("commands that match `{pattern}` are forbidden."))
-        }
-        (Predicate::RequirePrecedent { precedent, before }, _, Some(_)) => {
-            let (earlier, later) = (regex(precedent)?, regex(before)?);
-            let Some(at) = case.commands.iter().position(|placed| is_match(&later, &placed.command)) else {
-                return Ok(None);
-            };
-            let is_precedent = |command: &Command| command.decides && is_match(&earlier, command);
-            let is_chained = |command: &Command| {
-                command.chain.is_some()
-                    && command.chain == case.commands[at].command.chain
-                    && is_match(&earlier, command)
-            };
-            let is_met =
-                case.commands[..at].iter().any(|placed| is_precedent(&placed.command) || is_chained(&placed.command))
+            (Predicate::Forbid { pattern, within }, Some(change), _) => {
+                let (regex, path) = (regex(pattern)?, &case.written[0].0);
+                let is_added = regex.find_iter(&change.added).count()
+                    > regex.find_iter(&change.removed).count();
+                let is_covered = within
+                    .as_ref()
+                    .map_or(Ok(true), |within| matches(within, path))?;
+                (is_added && is_covered).then(|| {
+                    format!(
+                        "the change to {} adds text that matches `{pattern}`.",
+                        shown(path)
+                    )
+                })
+            }
+            (Predicate::ForbidCommand(pattern), _, Some(script)) => {
+                let regex = regex(pattern)?;
+                // A pattern may span a pipe. Otherwise only commands count, and not the text that
+                // they are given.
+                let is_piped = case
+                    .commands
+                    .iter()
+                    .any(|placed| placed.command.reads_a_pipe)
+                    && pattern.contains(r"\|");
+                let is_run = case
+                    .commands
+                    .iter()
+                    .any(|placed| is_match(&regex, &placed.command))
+                    || (is_piped && regex.is_match(script));
+                is_run.then(|| format!("commands that match `{pattern}` are forbidden."))
+            }
+            (Predicate::RequirePrecedent { precedent, before }, _, Some(_)) => {
+                let (earlier, later) = (regex(precedent)?, regex(before)?);
+                let Some(at) = case
+                    .commands
+                    .iter()
+                    .position(|placed| is_match(&later, &placed.command))
+                else {
+                    return Ok(None);
+                };
+                let is_precedent =
+                    |command: &Command| command.decides && is_match(&earlier, command);
+                let is_chained = |command: &Command| {
+                    command.chain.is_some()
+                        && command.chain == case.commands[at].command.chain
+                        && is_match(&earlier, command)
+                };
+                let is_met = case.commands[..at]
+                    .iter()
+                    .any(|placed| is_precedent(&placed.command) || is_chained(&placed.command))
                     || succeeded()
                         .iter()
                         .flat_map(|script| shell::commands(script).unwrap_or_default())
                         .any(|command| is_precedent(&command));
-            (!is_met).then(|| format!("a command that matches `{precedent}` must have succeeded first, with no pipe to hide its exit status."))
-        }
-        (Predicate::Covenant(argv), ..) if !mcp::is_own_tool(&case.call.tool) => covenant(argv, orders, case).await?,
-        _ => return Ok(None),
-    }))
+                (!is_met).then(|| format!("a command that matches `{precedent}` must have succeeded first, with no pipe to hide its exit status."))
+            }
+            (Predicate::Covenant(argv), ..) if !mcp::is_own_tool(&case.call.tool) => {
+                covenant(argv, orders, case).await?
+            }
+            _ => return Ok(None),
+        },
+    ))
 }
 
 /// As it is written, and without its program's folder.
 fn is_match(regex: &regex::Regex, command: &Command) -> bool {
-    [command.line(), command.words.join(" ")].iter().any(|line| regex.is_match(&line.replace('\n', " ")))
+    [command.line(), command.words.join(" ")]
+        .iter()
+        .any(|line| regex.is_match(&line.replace('\n', " ")))
 }
 
 async fn covenant(argv: &[String], orders: &Orders, case: &Case<'_>) -> Result<Option<String>> {

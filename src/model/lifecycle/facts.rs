@@ -25,7 +25,8 @@ pub struct Policy {
 #[derive(Debug, Clone, Default)]
 pub struct Facts {
     pub policy: Policy,
-    /// Since when no write can have been on its way: the worker's start on this run, or its last failure.
+    /// Since when no write can have been on its way: the worker's start on this run, or its last
+    /// failure.
     pub quiet_since: Timestamp,
     pub task: Option<Sighting>,
     pub admitted: Option<Result<(), Refusal>>,
@@ -43,7 +44,11 @@ pub struct Facts {
 impl Facts {
     /// Time has passed, so everything must be looked at again.
     pub fn expire(&mut self) {
-        *self = Self { policy: self.policy, quiet_since: self.quiet_since, ..Self::default() };
+        *self = Self {
+            policy: self.policy,
+            quiet_since: self.quiet_since,
+            ..Self::default()
+        };
     }
 
     /// Notes a commit with no effect. A run that is to resume must be admitted and prepared anew.
@@ -56,7 +61,12 @@ impl Facts {
     /// Notes an effect that got an answer. `applied` is `false` for a move that was refused.
     pub fn record(&mut self, effect: Effect, applied: bool, now: Timestamp) {
         match effect {
-            Effect::Move { to, .. } => self.task = applied.then_some(Sighting { stage: Some(to), asked_at: now }),
+            Effect::Move { to, .. } => {
+                self.task = applied.then_some(Sighting {
+                    stage: Some(to),
+                    asked_at: now,
+                })
+            }
             Effect::Launch => self.expire(),
             Effect::Create(_) => self.lookup = Some(Lookup::Found),
         }

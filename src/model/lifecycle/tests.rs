@@ -7,12 +7,18 @@ fn at(second: i64) -> Timestamp {
 }
 
 fn run_in(phase: Phase) -> Run {
-    Run { phase, ..Run::new("id".into(), "acme", Kind::Task, "1", "title", at(0)) }
+    Run {
+        phase,
+        ..Run::new("id".into(), "acme", Kind::Task, "1", "title", at(0))
+    }
 }
 
 fn seeing(stage: Option<Stage>) -> Facts {
     Facts {
-        task: Some(Sighting { stage, asked_at: at(0) }),
+        task: Some(Sighting {
+            stage,
+            asked_at: at(0),
+        }),
         admitted: Some(Ok(())),
         folder: Some(FolderContents::default()),
         ..Facts::default()
@@ -20,9 +26,14 @@ fn seeing(stage: Option<Stage>) -> Facts {
 }
 
 fn absent(second: i64) -> Facts {
-    let lookup = Some(Lookup::Absent { asked_at: at(second) });
+    let lookup = Some(Lookup::Absent {
+        asked_at: at(second),
+    });
     Facts {
-        policy: Policy { lag: LAG, ..Policy::default() },
+        policy: Policy {
+            lag: LAG,
+            ..Policy::default()
+        },
         lookup,
         folder: Some(FolderContents::default()),
         ..Facts::default()
@@ -39,9 +50,17 @@ fn committed(step: Step) -> (Run, Option<Effect>) {
 #[test]
 fn a_task_that_left_ready_is_not_claimed() {
     for phase in [Phase::Reserved, Phase::Claimed] {
-        for stage in [None, Some(Stage::Unreleased), Some(Stage::InProgress), Some(Stage::Done)] {
+        for stage in [
+            None,
+            Some(Stage::Unreleased),
+            Some(Stage::InProgress),
+            Some(Stage::Done),
+        ] {
             let (run, effect) = committed(next(&run_in(phase), &seeing(stage), at(0)));
-            assert_eq!((run.phase, run.outcome, effect), (Phase::Closed, Some(Outcome::NotStarted), None));
+            assert_eq!(
+                (run.phase, run.outcome, effect),
+                (Phase::Closed, Some(Outcome::NotStarted), None)
+            );
             assert!(!run.failed());
         }
     }
@@ -51,16 +70,31 @@ fn a_task_that_left_ready_is_not_claimed() {
 fn only_an_attempt_that_never_began_is_prepared_again() {
     let mut run = run_in(Phase::Running);
     run.attempts.count = 1;
-    let with = |child| Facts { child: Some(child), ..Facts::default() };
-    assert_eq!(committed(next(&run, &with(Child::Unstarted), at(0))).0.phase, Phase::Claimed);
+    let with = |child| Facts {
+        child: Some(child),
+        ..Facts::default()
+    };
+    assert_eq!(
+        committed(next(&run, &with(Child::Unstarted), at(0)))
+            .0
+            .phase,
+        Phase::Claimed
+    );
     assert_eq!(next(&run, &with(Child::Alive), at(0)), Step::AwaitChild);
     let lost = Child::Ended(Verdict::new(Outcome::Lost, None, at(0)).into());
-    assert_eq!(committed(next(&run, &with(lost), at(0))).0.phase, Phase::Exited);
+    assert_eq!(
+        committed(next(&run, &with(lost), at(0))).0.phase,
+        Phase::Exited
+    );
 }
 
 #[test]
 fn an_entry_is_absent_only_after_the_lag() {
-    let mut run = Run { outcome: Some(Outcome::Succeeded), ended_at: Some(at(100)), ..run_in(Phase::Exited) };
+    let mut run = Run {
+        outcome: Some(Outcome::Succeeded),
+        ended_at: Some(at(100)),
+        ..run_in(Phase::Exited)
+    };
     run.attempts.inspected = true;
     assert_eq!(next(&run, &absent(114), at(120)), Step::Wait(at(115)));
     let (run, _) = committed(next(&run, &absent(115), at(120)));
@@ -73,7 +107,13 @@ fn a_write_of_unknown_fate_is_looked_for_before_it_is_repeated() {
     let mut run = run_in(Phase::Verified);
     run.outbox.owed = vec![Owed::Draft];
     run.outbox.sent_at = Some(at(100));
-    assert_eq!(next(&run, &Facts::default(), at(101)), Step::LookUp(Owed::Draft));
+    assert_eq!(
+        next(&run, &Facts::default(), at(101)),
+        Step::LookUp(Owed::Draft)
+    );
     assert_eq!(next(&run, &absent(101), at(101)), Step::Wait(at(115)));
-    assert_eq!(committed(next(&run, &absent(115), at(115))).1, Some(Effect::Create(Owed::Draft)));
+    assert_eq!(
+        committed(next(&run, &absent(115), at(115))).1,
+        Some(Effect::Create(Owed::Draft))
+    );
 }

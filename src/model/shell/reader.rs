@@ -8,7 +8,9 @@ const MAX_BYTES: usize = 256 << 10;
 const PART_BYTES: usize = 128;
 const MAX_DEPTH: usize = 200;
 const SHELLS: [&str; 5] = ["sh", "bash", "dash", "zsh", "ksh"];
-const KEYWORDS: [&str; 9] = ["if", "then", "else", "elif", "while", "until", "do", "{", "!"];
+const KEYWORDS: [&str; 9] = [
+    "if", "then", "else", "elif", "while", "until", "do", "{", "!",
+];
 /// Programs that run their arguments, each with those of its flags that take a value.
 const WRAPPERS: [(&str, &[&str]); 13] = [
     ("builtin", &[]),
@@ -41,8 +43,19 @@ pub fn commands(script: &str) -> Result<Vec<Command>, Unreadable> {
         pipefail: false,
         budget: 4 * MAX_BYTES,
     };
-    reader.parser.set_language(&tree_sitter_bash::LANGUAGE.into()).map_err(|_| Unreadable)?;
-    reader.script(script, Place { decides: true, chain: None, reads_a_pipe: false, depth: 0 })?;
+    reader
+        .parser
+        .set_language(&tree_sitter_bash::LANGUAGE.into())
+        .map_err(|_| Unreadable)?;
+    reader.script(
+        script,
+        Place {
+            decides: true,
+            chain: None,
+            reads_a_pipe: false,
+            depth: 0,
+        },
+    )?;
     Ok(reader.found)
 }
 
@@ -66,23 +79,33 @@ struct Reader {
 }
 
 fn children(node: Node<'_>) -> Vec<Node<'_>> {
-    node.named_children(&mut node.walk()).filter(|child| child.kind() != "comment").collect()
+    node.named_children(&mut node.walk())
+        .filter(|child| child.kind() != "comment")
+        .collect()
 }
 
 fn word(node: Node<'_>, source: &str) -> String {
     let text = source.get(node.byte_range()).unwrap_or_default();
-    let text = if node.kind() == "ansi_c_string" { text.trim_start_matches('$') } else { text };
+    let text = if node.kind() == "ansi_c_string" {
+        text.trim_start_matches('$')
+    } else {
+        text
+    };
     shlex::split(text).map_or_else(|| text.to_owned(), |words| words.join(" "))
 }
 
 impl Reader {
-    /// `None` if the grammar rejects it. On some broken shell its scanner reads to the end again for
-    /// each token, so the text is handed out in small parts, and only so many times over.
+    /// `None` if the grammar rejects it. On some broken shell its scanner reads to the end again
+    /// for each token, so the text is handed out in small parts, and only so many times over.
     fn parse(&mut self, source: &str) -> Option<Tree> {
         let mut parts_left = source.len() + 100;
         let mut part = |offset, _| {
             parts_left = parts_left.saturating_sub(1);
-            let rest = source.as_bytes().get(offset..).filter(|_| parts_left > 0).unwrap_or_default();
+            let rest = source
+                .as_bytes()
+                .get(offset..)
+                .filter(|_| parts_left > 0)
+                .unwrap_or_default();
             &rest[..rest.len().min(PART_BYTES)]
         };
         let tree = self.parser.parse_with_options(&mut part, None, None);
@@ -90,13 +113,23 @@ impl Reader {
     }
 
     fn script(&mut self, source: &str, place: Place) -> Result<(), Unreadable> {
-        self.budget = self.budget.checked_sub(source.len()).filter(|_| source.len() <= MAX_BYTES).ok_or(Unreadable)?;
+        self.budget = self
+            .budget
+            .checked_sub(source.len())
+            .filter(|_| source.len() <= MAX_BYTES)
+            .ok_or(Unreadable)?;
         if let Some(tree) = self.parse(source) {
             return self.node(tree.root_node(), source, place);
         }
-        // The grammar rejects some valid shell, such as a here-document before a pipe. Each piece then
-        // counts as a command, which may find one that is only text, but misses none that is plainly written.
-        let place = Place { decides: false, chain: None, depth: place.depth + 1, ..place };
+        // The grammar rejects some valid shell, such as a here-document before a pipe. Each piece
+        // then counts as a command, which may find one that is only text, but misses none that is
+        // plainly written.
+        let place = Place {
+            decides: false,
+            chain: None,
+            depth: place.depth + 1,
+            ..place
+        };
         for piece in source.split(['\n', ';', '|', '&', '(', ')', '`']) {
             let words = piece
                 .split_whitespace()
@@ -108,7 +141,9 @@ impl Reader {
                     let before = self.found.len();
                     self.node(tree.root_node(), &text, place)?;
                     // So that a `cd` holds for the pieces after it.
-                    self.found[before..].iter_mut().for_each(|command| command.scope.clone_from(&self.scope));
+                    self.found[before..]
+                        .iter_mut()
+                        .for_each(|command| command.scope.clone_from(&self.scope));
                     break;
                 }
             }
@@ -117,12 +152,18 @@ impl Reader {
     }
 
     fn node(&mut self, node: Node<'_>, source: &str, place: Place) -> Result<(), Unreadable> {
-        let place = Place { depth: place.depth + 1, ..place };
+        let place = Place {
+            depth: place.depth + 1,
+            ..place
+        };
         if place.depth > MAX_DEPTH {
             return Err(Unreadable);
         }
         let (kind, parts) = (node.kind(), children(node));
-        let is_subshell = matches!(kind, "program" | "subshell" | "command_substitution" | "process_substitution");
+        let is_subshell = matches!(
+            kind,
+            "program" | "subshell" | "command_substitution" | "process_substitution"
+        );
         if is_subshell {
             self.scopes += 1;
             self.scope.push(self.scopes);
@@ -131,22 +172,44 @@ impl Reader {
             let is_last = index + 1 == parts.len();
             let passes_on = match kind {
                 "program" | "subshell" | "compound_statement" => {
-                    // With `set -e`, the shell still goes on after the left side of `&&` has failed.
+                    // With `set -e`, the shell still goes on after the left side of `&&` has
+                    // failed.
                     let stops_it = self.errexit && part.kind() != "list";
-                    (is_last || stops_it) && part.next_sibling().is_none_or(|next| next.kind() != "&")
+                    (is_last || stops_it)
+                        && part.next_sibling().is_none_or(|next| next.kind() != "&")
                 }
-                "list" => node.children(&mut node.walk()).all(|token| token.kind() != "||"),
+                "list" => node
+                    .children(&mut node.walk())
+                    .all(|token| token.kind() != "||"),
                 "pipeline" => is_last || self.pipefail,
                 "redirected_statement" => {
                     index == 0
-                        && parts.iter().all(|part| part.kind() != "heredoc_redirect" || children(*part).len() <= 3)
+                        && parts.iter().all(|part| {
+                            part.kind() != "heredoc_redirect" || children(*part).len() <= 3
+                        })
                 }
                 _ => false,
             };
-            let reads_a_pipe = if kind == "pipeline" { index > 0 } else { place.reads_a_pipe };
+            let reads_a_pipe = if kind == "pipeline" {
+                index > 0
+            } else {
+                place.reads_a_pipe
+            };
             if !(kind == "command" && part.kind() == "file_redirect") {
-                let chain = place.chain.or((kind == "list").then(|| node.id())).filter(|_| passes_on);
-                self.node(*part, source, Place { decides: place.decides && passes_on, chain, reads_a_pipe, ..place })?;
+                let chain = place
+                    .chain
+                    .or((kind == "list").then(|| node.id()))
+                    .filter(|_| passes_on);
+                self.node(
+                    *part,
+                    source,
+                    Place {
+                        decides: place.decides && passes_on,
+                        chain,
+                        reads_a_pipe,
+                        ..place
+                    },
+                )?;
             }
         }
         match kind {
@@ -158,7 +221,11 @@ impl Reader {
                     .for_each(|part| self.redirect(*part, source));
             }
             "file_redirect" => self.redirect(node, source),
-            "variable_assignment" if node.parent().is_some_and(|parent| parent.kind() != "command") => {
+            "variable_assignment"
+                if node
+                    .parent()
+                    .is_some_and(|parent| parent.kind() != "command") =>
+            {
                 self.found.push(Command {
                     assignments: vec![word(node, source)],
                     scope: self.scope.clone(),
@@ -167,13 +234,17 @@ impl Reader {
             }
             "heredoc_body" | "herestring_redirect"
                 if self.found.last().is_some_and(|last| {
-                    SHELLS.contains(&last.program()) && count_flags(last.arguments(), &[]) == last.arguments().len()
+                    SHELLS.contains(&last.program())
+                        && count_flags(last.arguments(), &[]) == last.arguments().len()
                 }) =>
             {
                 let text = if kind == "heredoc_body" {
                     source[node.byte_range()].to_owned()
                 } else {
-                    parts.last().map(|part| word(*part, source)).unwrap_or_default()
+                    parts
+                        .last()
+                        .map(|part| word(*part, source))
+                        .unwrap_or_default()
                 };
                 self.script(&text, place)?;
             }
@@ -191,10 +262,14 @@ impl Reader {
             .map(|part| word(part, source))
             .collect::<Vec<_>>()
             .into_iter();
-        let writes =
-            node.children(&mut node.walk()).any(|token| matches!(token.kind(), ">" | ">>" | "&>" | "&>>" | ">|"));
+        let writes = node
+            .children(&mut node.walk())
+            .any(|token| matches!(token.kind(), ">" | ">>" | "&>" | "&>>" | ">|"));
         if self.found.is_empty() {
-            self.found.push(Command { scope: self.scope.clone(), ..Command::default() });
+            self.found.push(Command {
+                scope: self.scope.clone(),
+                ..Command::default()
+            });
         }
         if let Some(command) = self.found.last_mut() {
             command.outputs.extend(words.next().filter(|_| writes));
@@ -211,29 +286,53 @@ impl Reader {
             scope: self.scope.clone(),
             ..Command::default()
         };
-        for part in children(node).into_iter().filter(|part| !part.kind().ends_with("_redirect")) {
-            let list = if part.kind() == "variable_assignment" { &mut command.assignments } else { &mut command.words };
+        for part in children(node)
+            .into_iter()
+            .filter(|part| !part.kind().ends_with("_redirect"))
+        {
+            let list = if part.kind() == "variable_assignment" {
+                &mut command.assignments
+            } else {
+                &mut command.words
+            };
             list.push(word(part, source));
         }
-        while let Some((name, valued)) = WRAPPERS.iter().find(|(name, _)| *name == command.program()) {
-            if *name == "command" && command.arguments().first().is_some_and(|flag| flag.eq_ignore_ascii_case("-v")) {
+        while let Some((name, valued)) =
+            WRAPPERS.iter().find(|(name, _)| *name == command.program())
+        {
+            if *name == "command"
+                && command
+                    .arguments()
+                    .first()
+                    .is_some_and(|flag| flag.eq_ignore_ascii_case("-v"))
+            {
                 break;
             }
-            let own = 1 + count_flags(command.arguments(), valued) + usize::from(*name == "timeout");
+            let own =
+                1 + count_flags(command.arguments(), valued) + usize::from(*name == "timeout");
             command.words.drain(..own.min(command.words.len()));
-            let assigned = command.words.iter().take_while(|word| word.contains('=')).count();
+            let assigned = command
+                .words
+                .iter()
+                .take_while(|word| word.contains('='))
+                .count();
             command.assignments.extend(command.words.drain(..assigned));
-            self.budget = self.budget.checked_sub(command.words.len()).ok_or(Unreadable)?;
+            self.budget = self
+                .budget
+                .checked_sub(command.words.len())
+                .ok_or(Unreadable)?;
         }
         let arguments = command.arguments();
         let has_short = |letter| {
-            arguments.iter().position(|word| word.starts_with('-') && !word.starts_with("--") && word.contains(letter))
+            arguments.iter().position(|word| {
+                word.starts_with('-') && !word.starts_with("--") && word.contains(letter)
+            })
         };
         let inner = match command.program() {
             "eval" => Some(arguments.join(" ")),
-            shell if SHELLS.contains(&shell) => {
-                has_short('c').and_then(|at| arguments[at..].iter().find(|word| !word.starts_with('-'))).cloned()
-            }
+            shell if SHELLS.contains(&shell) => has_short('c')
+                .and_then(|at| arguments[at..].iter().find(|word| !word.starts_with('-')))
+                .cloned(),
             "set" => {
                 self.errexit |= has_short('e').is_some();
                 self.pipefail |= arguments.iter().any(|word| word == "pipefail");

@@ -36,7 +36,8 @@ struct Sink<'a> {
 impl<'a> Output<'a> {
     /// A stream that is saved to `path`. Also returns the end of the pipe that the child writes to.
     pub fn saved(path: &Path, redactor: &'a Redactor) -> Result<(Self, io::PipeWriter)> {
-        let file = File::create(path).with_context(|| format!("cannot create {}", path.display()))?;
+        let file =
+            File::create(path).with_context(|| format!("cannot create {}", path.display()))?;
         let (mut output, writer) = Self::unsaved(redactor)?;
         output.sink.file = Some(BufWriter::new(file));
         Ok((output, writer))
@@ -46,13 +47,32 @@ impl<'a> Output<'a> {
     pub fn unsaved(redactor: &'a Redactor) -> Result<(Self, io::PipeWriter)> {
         let (reader, writer) = io::pipe()?;
         let pipe = Some(Receiver::from_owned_fd(reader.into())?);
-        Ok((Self { pipe, chunk: vec![0; CHUNK_BYTES], ..Self::unread(redactor) }, writer))
+        Ok((
+            Self {
+                pipe,
+                chunk: vec![0; CHUNK_BYTES],
+                ..Self::unread(redactor)
+            },
+            writer,
+        ))
     }
 
     /// Stands in for a stream that does not pass through the keeper.
     pub fn unread(redactor: &'a Redactor) -> Self {
-        let sink = Sink { file: None, redactor, bytes: 0, ending: Vec::new(), error: None };
-        Self { watcher: None, pipe: None, chunk: Vec::new(), splitter: Splitter::default(), sink }
+        let sink = Sink {
+            file: None,
+            redactor,
+            bytes: 0,
+            ending: Vec::new(),
+            error: None,
+        };
+        Self {
+            watcher: None,
+            pipe: None,
+            chunk: Vec::new(),
+            splitter: Splitter::default(),
+            sink,
+        }
     }
 
     pub fn bytes(&self) -> u64 {
@@ -65,7 +85,9 @@ impl<'a> Output<'a> {
 
     /// Takes in one chunk. After the end of the stream it never returns.
     pub async fn read(&mut self) {
-        let Some(pipe) = &mut self.pipe else { return std::future::pending().await };
+        let Some(pipe) = &mut self.pipe else {
+            return std::future::pending().await;
+        };
         match pipe.read(&mut self.chunk).await {
             Ok(count @ 1..) => self.take_in(count),
             _ => {
@@ -79,7 +101,9 @@ impl<'a> Output<'a> {
     pub fn finish(mut self) -> String {
         if let Some(pipe) = self.pipe.take() {
             for _ in 0..DRAIN_CHUNKS {
-                let Ok(count @ 1..) = nix::unistd::read(&pipe, &mut self.chunk) else { break };
+                let Ok(count @ 1..) = nix::unistd::read(&pipe, &mut self.chunk) else {
+                    break;
+                };
                 self.take_in(count);
             }
         }
@@ -89,12 +113,15 @@ impl<'a> Output<'a> {
 
     fn take_in(&mut self, count: usize) {
         self.sink.bytes += count as u64;
-        self.splitter.push(&self.chunk[..count], |piece| self.sink.take(piece, &mut self.watcher));
+        self.splitter.push(&self.chunk[..count], |piece| {
+            self.sink.take(piece, &mut self.watcher)
+        });
         self.sink.flush();
     }
 
     fn end_line(&mut self) {
-        self.splitter.finish(|piece| self.sink.take(piece, &mut self.watcher));
+        self.splitter
+            .finish(|piece| self.sink.take(piece, &mut self.watcher));
         self.sink.flush();
     }
 }
@@ -106,8 +133,10 @@ impl Sink<'_> {
         if let Some(watcher) = watcher.as_mut().filter(|_| piece.whole) {
             watcher.line(&bytes);
         }
-        self.ending.extend_from_slice(&bytes[bytes.len().saturating_sub(ENDING_BYTES)..]);
-        self.ending.drain(..self.ending.len().saturating_sub(ENDING_BYTES));
+        self.ending
+            .extend_from_slice(&bytes[bytes.len().saturating_sub(ENDING_BYTES)..]);
+        self.ending
+            .drain(..self.ending.len().saturating_sub(ENDING_BYTES));
         if self.error.is_none()
             && let Some(file) = &mut self.file
         {

@@ -41,10 +41,20 @@ pub struct ChildEnds {
 }
 
 /// Spawns the child, and returns once neither it nor any descendant is left.
-pub async fn run(spec: &Spec, ends: ChildEnds, events: Events, mut stdout: Output<'_>, mut stderr: Output<'_>) -> Exit {
+pub async fn run(
+    spec: &Spec,
+    ends: ChildEnds,
+    events: Events,
+    mut stdout: Output<'_>,
+    mut stderr: Output<'_>,
+) -> Exit {
     let began = Instant::now();
     let (status, stop) = match spawn(spec, ends) {
-        Ok(child) => Watch::new(child, spec).until_all_are_gone(events, &mut stdout, &mut stderr).await,
+        Ok(child) => {
+            Watch::new(child, spec)
+                .until_all_are_gone(events, &mut stdout, &mut stderr)
+                .await
+        }
         Err(error) => (ExitStatus::NotSpawned(error.to_string()), None),
     };
     stdout.finish();
@@ -65,12 +75,26 @@ fn spawn(spec: &Spec, ends: ChildEnds) -> Result<Pid> {
         None => ends.stdin,
     };
     prctl::set_child_subreaper(true).context("cannot become a subreaper")?;
-    anyhow::ensure!(spec.cwd.is_dir(), "the folder {} does not exist", spec.cwd.display());
+    anyhow::ensure!(
+        spec.cwd.is_dir(),
+        "the folder {} does not exist",
+        spec.cwd.display()
+    );
     let mut command = Command::new(program);
-    command.args(arguments).current_dir(&spec.cwd).env("PWD", &spec.cwd);
-    command.stdin(stdin).stdout(ends.stdout).stderr(ends.stderr).process_group(0);
+    command
+        .args(arguments)
+        .current_dir(&spec.cwd)
+        .env("PWD", &spec.cwd);
+    command
+        .stdin(stdin)
+        .stdout(ends.stdout)
+        .stderr(ends.stderr)
+        .process_group(0);
     let mask = Mode::from_bits_truncate(spec.umask);
-    #[expect(unsafe_code, reason = "both settings must be made between fork and exec")]
+    #[expect(
+        unsafe_code,
+        reason = "both settings must be made between fork and exec"
+    )]
     // SAFETY: the closure makes two async-signal-safe system calls and allocates nothing.
     unsafe {
         command.pre_exec(move || {
@@ -79,7 +103,9 @@ fn spawn(spec: &Spec, ends: ChildEnds) -> Result<Pid> {
             Ok(prctl::set_pdeathsig(Signal::SIGTERM)?)
         });
     }
-    let child = command.spawn().map_err(|error| anyhow::anyhow!("{program}: {error}"))?;
+    let child = command
+        .spawn()
+        .map_err(|error| anyhow::anyhow!("{program}: {error}"))?;
     Ok(Pid::from_raw(child.id().cast_signed()))
 }
 
@@ -145,9 +171,19 @@ impl<'a> Watch<'a> {
         stdout: &mut Output<'_>,
         stderr: &mut Output<'_>,
     ) -> (ExitStatus, Option<Stop>) {
-        while self.force != (Force::Killed { rounds: KILL_ROUNDS }) {
-            let lingers_at = self.finished_at.filter(|_| self.force == Force::None).map(|time| time + LINGER_GRACE);
-            let silence = self.spec.silence_limit.filter(|_| self.force == Force::None && lingers_at.is_none());
+        while self.force
+            != (Force::Killed {
+                rounds: KILL_ROUNDS,
+            })
+        {
+            let lingers_at = self
+                .finished_at
+                .filter(|_| self.force == Force::None)
+                .map(|time| time + LINGER_GRACE);
+            let silence = self
+                .spec
+                .silence_limit
+                .filter(|_| self.force == Force::None && lingers_at.is_none());
             tokio::select! {
                 () = stdout.read() => {
                     self.heard_at = Instant::now();
@@ -180,14 +216,21 @@ impl<'a> Watch<'a> {
 
     fn judge_output(&mut self, output: &Output<'_>) {
         if let Some(watcher) = &output.watcher {
-            self.finished_at = watcher.finished().then(|| self.finished_at.unwrap_or_else(Instant::now));
+            self.finished_at = watcher
+                .finished()
+                .then(|| self.finished_at.unwrap_or_else(Instant::now));
             if watcher.alarmed() {
                 self.interrupt(Stop::Alarmed);
             }
         }
         if let Some(error) = output.error() {
             self.interrupt(Stop::OutputUnwritable(error.to_string()));
-        } else if self.spec.max_output_bytes.is_some_and(|max| output.bytes() > max) && self.force == Force::None {
+        } else if self
+            .spec
+            .max_output_bytes
+            .is_some_and(|max| output.bytes() > max)
+            && self.force == Force::None
+        {
             self.stop = Some(Stop::OutputLimit);
             self.terminate();
         }
@@ -199,7 +242,9 @@ impl<'a> Watch<'a> {
             match waitpid(None, Some(WaitPidFlag::WNOHANG)) {
                 Ok(WaitStatus::StillAlive) => return true,
                 Err(Errno::ECHILD) => return false,
-                Ok(WaitStatus::Exited(pid, code)) if pid == self.child => self.status = Some(ExitStatus::Code(code)),
+                Ok(WaitStatus::Exited(pid, code)) if pid == self.child => {
+                    self.status = Some(ExitStatus::Code(code))
+                }
                 Ok(WaitStatus::Signaled(pid, signal, _)) if pid == self.child => {
                     self.status = Some(ExitStatus::Signal(signal.to_string()));
                 }

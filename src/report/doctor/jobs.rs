@@ -12,32 +12,64 @@ use crate::process::OWN_NAME;
 use crate::process::environment::Environment;
 
 pub fn examine(config: &Config, jobs: &Jobs, environment: &Environment, diagnoses: &mut Diagnoses) {
-    let Some(folder) = &config.jobs_dir else { return };
+    let Some(folder) = &config.jobs_dir else {
+        return;
+    };
     if folder.exists() {
-        diagnoses.add(Level::Ok, "jobs", format!("{} in {}", jobs.jobs.len(), folder.display()));
+        diagnoses.add(
+            Level::Ok,
+            "jobs",
+            format!("{} in {}", jobs.jobs.len(), folder.display()),
+        );
     } else {
         diagnoses.add(
             Level::Warn,
             "jobs",
-            format!("{} does not exist; create it, or correct `jobs_dir`", folder.display()),
+            format!(
+                "{} does not exist; create it, or correct `jobs_dir`",
+                folder.display()
+            ),
         );
     }
-    jobs.broken.iter().for_each(|(_, cause)| diagnoses.add(Level::Fail, "jobs", cause));
+    jobs.broken
+        .iter()
+        .for_each(|(_, cause)| diagnoses.add(Level::Fail, "jobs", cause));
     for job in jobs.jobs.iter().filter(|job| job.enabled) {
         let mut add = |level, detail: String| {
-            diagnoses.add(level, &format!("job {}", job.name), format!("{detail} in {}", job.path.display()))
+            diagnoses.add(
+                level,
+                &format!("job {}", job.name),
+                format!("{detail} in {}", job.path.display()),
+            )
         };
         if job.schedule.coming(None, Timestamp::now()).next().is_none() {
-            add(Level::Fail, format!("`{}` never fires; correct `cron`", job.when));
+            add(
+                Level::Fail,
+                format!("`{}` never fires; correct `cron`", job.when),
+            );
         }
         if !job.cwd.is_dir() {
-            add(Level::Fail, format!("{} does not exist; create it, or correct `cwd`", job.cwd.display()));
+            add(
+                Level::Fail,
+                format!(
+                    "{} does not exist; create it, or correct `cwd`",
+                    job.cwd.display()
+                ),
+            );
         }
         for program in missing_programs(job, environment) {
-            add(Level::Fail, format!("cannot find `{program}`; install it, or give its full path"));
+            add(
+                Level::Fail,
+                format!("cannot find `{program}`; install it, or give its full path"),
+            );
         }
         for package in command_lines(job).filter_map(unpinned_npx_package) {
-            add(Level::Warn, format!("npx serves whichever `{package}` its cache holds; write {package}@VERSION"));
+            add(
+                Level::Warn,
+                format!(
+                    "npx serves whichever `{package}` its cache holds; write {package}@VERSION"
+                ),
+            );
         }
     }
 }
@@ -47,7 +79,9 @@ pub fn missing_programs<'a>(job: &'a Job, environment: &Environment) -> Vec<&'a 
     environment.extend(&job.env);
     let programs = command_lines(job).map(|argv| argv[0].as_str());
     programs
-        .filter(|program| *program != OWN_NAME && environment.find(Path::new(program), &job.cwd).is_none())
+        .filter(|program| {
+            *program != OWN_NAME && environment.find(Path::new(program), &job.cwd).is_none()
+        })
         .collect()
 }
 
@@ -62,9 +96,16 @@ fn command_lines(job: &Job) -> impl Iterator<Item = &[String]> {
 /// The package that `npx` is asked for, if it has no version. `npx` may be inside `sh -c` or `env`.
 fn unpinned_npx_package(argv: &[String]) -> Option<&str> {
     let words = argv.iter().flat_map(|argument| argument.split_whitespace());
-    let mut after = words.skip_while(|word| !Path::new(word).ends_with("npx")).skip(1);
-    let package =
-        after.find_map(|word| word.strip_prefix("--package=").or((!word.starts_with('-')).then_some(word)))?;
+    let mut after = words
+        .skip_while(|word| !Path::new(word).ends_with("npx"))
+        .skip(1);
+    let package = after.find_map(|word| {
+        word.strip_prefix("--package=")
+            .or((!word.starts_with('-')).then_some(word))
+    })?;
     // A scope's `@` comes first, and a version's later.
-    package.rfind('@').is_none_or(|at| at == 0).then_some(package)
+    package
+        .rfind('@')
+        .is_none_or(|at| at == 0)
+        .then_some(package)
 }

@@ -49,7 +49,11 @@ struct Diagnoses(Vec<Diagnosis>);
 
 impl Diagnoses {
     fn add(&mut self, level: Level, check: &str, detail: impl Into<String>) {
-        self.0.push(Diagnosis { check: check.to_owned(), level, detail: detail.into() });
+        self.0.push(Diagnosis {
+            check: check.to_owned(),
+            level,
+            detail: detail.into(),
+        });
     }
 }
 
@@ -62,7 +66,11 @@ pub async fn examine(config: &Config, live: bool) -> Vec<Diagnosis> {
     claude::examine(config, &environment, live, &mut diagnoses).await;
     match environment.find(Path::new("git"), Path::new("/")) {
         Some(git) => diagnoses.add(Level::Ok, "git", git.display().to_string()),
-        None => diagnoses.add(Level::Warn, "git", "not on PATH, so runs get no diff; install git"),
+        None => diagnoses.add(
+            Level::Warn,
+            "git",
+            "not on PATH, so runs get no diff; install git",
+        ),
     }
     state(config, &mut diagnoses);
     let opened = async {
@@ -85,45 +93,86 @@ pub async fn examine(config: &Config, live: bool) -> Vec<Diagnosis> {
 }
 
 async fn fleet(config: &Config, store: &Store, diagnoses: &mut Diagnoses) {
-    let Some(variable) = &config.store_url_env else { return };
-    let name = store.worker().map(|name| format!(", as the worker {name}")).unwrap_or_default();
-    diagnoses.add(Level::Ok, "store", format!("PostgreSQL at the URL in {variable}{name}"));
-    if config.state.store().exists() && store.recent_runs(None, 1).await.is_ok_and(|runs| runs.is_empty()) {
+    let Some(variable) = &config.store_url_env else {
+        return;
+    };
+    let name = store
+        .worker()
+        .map(|name| format!(", as the worker {name}"))
+        .unwrap_or_default();
+    diagnoses.add(
+        Level::Ok,
+        "store",
+        format!("PostgreSQL at the URL in {variable}{name}"),
+    );
+    if config.state.store().exists()
+        && store
+            .recent_runs(None, 1)
+            .await
+            .is_ok_and(|runs| runs.is_empty())
+    {
         let detail = format!(
             "it has no runs, and {} is no longer used; `agent-worker store copy` brings that over",
             config.state.store().display()
         );
         diagnoses.add(Level::Warn, "store", detail);
     }
-    if let Some(skew) = store.skew().await.ok().map(|skew| skew.unsigned_abs()).filter(|skew| *skew > MAX_SKEW) {
+    if let Some(skew) = store
+        .skew()
+        .await
+        .ok()
+        .map(|skew| skew.unsigned_abs())
+        .filter(|skew| *skew > MAX_SKEW)
+    {
         diagnoses.add(
             Level::Warn,
             "clock",
-            format!("this host's and the database's differ by {}; synchronise them", duration(skew)),
+            format!(
+                "this host's and the database's differ by {}; synchronise them",
+                duration(skew)
+            ),
         );
     }
 }
 
 async fn holds(config: &Config, store: &Store, diagnoses: &mut Diagnoses) {
-    for hold in admission::read(config, store).await.into_iter().flat_map(|admission| admission.holds) {
-        let level = if hold.reason == HoldReason::Disk { Level::Fail } else { Level::Warn };
-        diagnoses.add(level, "hold", admission::explain(config, &Refusal::Held(hold)));
+    for hold in admission::read(config, store)
+        .await
+        .into_iter()
+        .flat_map(|admission| admission.holds)
+    {
+        let level = if hold.reason == HoldReason::Disk {
+            Level::Fail
+        } else {
+            Level::Warn
+        };
+        diagnoses.add(
+            level,
+            "hold",
+            admission::explain(config, &Refusal::Held(hold)),
+        );
     }
 }
 
 fn notifications(config: &Config, environment: &Environment, diagnoses: &mut Diagnoses) {
     let channels = config.notify.iter().map(|channel| match channel {
-        Channel::Webhook(name) => notify::url(name, "webhook_url_env").err().map(|error| error.to_string()),
+        Channel::Webhook(name) => notify::url(name, "webhook_url_env")
+            .err()
+            .map(|error| error.to_string()),
         Channel::Program(argv) => environment
             .find(Path::new(&argv[0]), config.folder())
             .is_none()
             .then(|| format!("cannot find `{}`; correct `notify`", argv[0])),
     });
-    let heartbeat = config
-        .heartbeat_url_env
-        .iter()
-        .map(|name| notify::url(name, "heartbeat_url_env").err().map(|error| error.to_string()));
-    channels.chain(heartbeat).flatten().for_each(|problem| diagnoses.add(Level::Fail, "notify", problem));
+    let heartbeat = config.heartbeat_url_env.iter().map(|name| {
+        notify::url(name, "heartbeat_url_env")
+            .err()
+            .map(|error| error.to_string())
+    });
+    channels
+        .chain(heartbeat)
+        .flatten()
+        .for_each(|problem| diagnoses.add(Level::Fail, "notify", problem));
 }
 
 fn root(config: &Config, diagnoses: &mut Diagnoses) {
@@ -135,8 +184,9 @@ fn root(config: &Config, diagnoses: &mut Diagnoses) {
             format!("{root} is not a folder; create it, or correct `constellation_root`"),
         );
     } else if home().is_ok_and(|home| home == config.root) {
-        let detail =
-            format!("{root} is the home folder, so a task may name any folder in it; narrow `constellation_root`");
+        let detail = format!(
+            "{root} is the home folder, so a task may name any folder in it; narrow `constellation_root`"
+        );
         diagnoses.add(Level::Warn, "root", detail);
     } else {
         diagnoses.add(Level::Ok, "root", root.to_string());
@@ -145,13 +195,22 @@ fn root(config: &Config, diagnoses: &mut Diagnoses) {
 
 fn state(config: &Config, diagnoses: &mut Diagnoses) {
     let path = config.state.path();
-    let existing = path.ancestors().find(|folder| folder.exists()).unwrap_or(path);
+    let existing = path
+        .ancestors()
+        .find(|folder| folder.exists())
+        .unwrap_or(path);
     if !existing.is_dir() || access(existing, AccessFlags::W_OK | AccessFlags::X_OK).is_err() {
-        let detail =
-            format!("{} is not a writable folder; correct its owner or mode, or set `state_dir`", existing.display());
+        let detail = format!(
+            "{} is not a writable folder; correct its owner or mode, or set `state_dir`",
+            existing.display()
+        );
         diagnoses.add(Level::Fail, "state", detail);
     } else {
-        let note = if existing == path { "" } else { " (created on first use)" };
+        let note = if existing == path {
+            ""
+        } else {
+            " (created on first use)"
+        };
         diagnoses.add(Level::Ok, "state", format!("{}{note}", path.display()));
     }
 }

@@ -16,54 +16,104 @@ use crate::store::Store;
 use crate::tracker::queue::{Queue, Standing};
 use crate::tracker::{self, Tracker};
 
-pub async fn examine(config: &Config, store: &Store, environment: &Environment, diagnoses: &mut Diagnoses) {
+pub async fn examine(
+    config: &Config,
+    store: &Store,
+    environment: &Environment,
+    diagnoses: &mut Diagnoses,
+) {
     for org in &config.orgs {
         let check = format!("org {}", org.name);
-        diagnoses.add(Level::Ok, &check, format!("{} tracker, because {}", org.tracker, org.tracker_reason));
+        diagnoses.add(
+            Level::Ok,
+            &check,
+            format!("{} tracker, because {}", org.tracker, org.tracker_reason),
+        );
         if !config.org_folders(org).iter().any(|folder| folder.is_dir()) {
             let folder = config.root.join(&org.name);
             diagnoses.add(
                 Level::Warn,
                 &check,
-                format!("{} does not exist; put the org's checkouts there", folder.display()),
+                format!(
+                    "{} does not exist; put the org's checkouts there",
+                    folder.display()
+                ),
             );
         }
-        if let Some(program) = org.memory.recall_argv().and_then(|argv| argv.into_iter().next())
-            && environment.find(Path::new(&program), &config.root).is_none()
+        if let Some(program) = org
+            .memory
+            .recall_argv()
+            .and_then(|argv| argv.into_iter().next())
+            && environment
+                .find(Path::new(&program), &config.root)
+                .is_none()
         {
             let fix = "correct `recall_argv` or `agent_ctx_bin`";
-            diagnoses.add(Level::Warn, &check, format!("cannot find `{program}`, so sessions get no memory; {fix}"));
+            diagnoses.add(
+                Level::Warn,
+                &check,
+                format!("cannot find `{program}`, so sessions get no memory; {fix}"),
+            );
         }
-        for problem in health::problems(config, org, store).await.unwrap_or_default() {
+        for problem in health::problems(config, org, store)
+            .await
+            .unwrap_or_default()
+        {
             diagnoses.add(Level::Warn, &check, problem.detail);
         }
-        let covenants = org
+        let covenants = org.terms.guard.rules.iter().filter_map(|rule| {
+            if let Predicate::Covenant(argv) = &rule.predicate {
+                Some(argv)
+            } else {
+                None
+            }
+        });
+        for argv in org
             .terms
-            .guard
-            .rules
+            .checks
             .iter()
-            .filter_map(|rule| if let Predicate::Covenant(argv) = &rule.predicate { Some(argv) } else { None });
-        for argv in org.terms.checks.iter().map(|check| &check.argv).chain(&org.terms.setup).chain(covenants) {
+            .map(|check| &check.argv)
+            .chain(&org.terms.setup)
+            .chain(covenants)
+        {
             // A relative path is a workplace's own file.
             if (argv[0].starts_with('/') || !argv[0].contains('/'))
-                && environment.find(Path::new(&argv[0]), &config.root).is_none()
+                && environment
+                    .find(Path::new(&argv[0]), &config.root)
+                    .is_none()
             {
                 diagnoses.add(
                     Level::Fail,
                     &check,
-                    format!("cannot find `{}`, which a check, a rule or `setup` runs; install it", argv[0]),
+                    format!(
+                        "cannot find `{}`, which a check, a rule or `setup` runs; install it",
+                        argv[0]
+                    ),
                 );
             }
         }
         settings(&org.task, &check, diagnoses);
-        if org.is_local() && !org.tracker_is_named && secrets::read(&org.service.token_env).is_some() {
-            let fix = "write it (`agent-worker init --notion PAGE_URL` can), or say `tracker: local`";
+        if org.is_local()
+            && !org.tracker_is_named
+            && secrets::read(&org.service.token_env).is_some()
+        {
+            let fix =
+                "write it (`agent-worker init --notion PAGE_URL` can), or say `tracker: local`";
             let (token, schema) = (&org.service.token_env, org.layer.join(SCHEMA_FILE));
-            diagnoses.add(Level::Warn, &check, format!("{token} is set, but there is no {}; {fix}", schema.display()));
+            diagnoses.add(
+                Level::Warn,
+                &check,
+                format!(
+                    "{token} is set, but there is no {}; {fix}",
+                    schema.display()
+                ),
+            );
         }
         let tracker = tracker::open(org, store);
         let problems = tracker.problems().await;
-        problems.iter().for_each(|problem| diagnoses.add(Level::Fail, &check, problem));
+        problems
+            .iter()
+            .for_each(|problem| diagnoses.add(Level::Fail, &check, problem));
         if problems.is_empty()
             && let Err(error) = workplaces(config, org, tracker.as_ref(), store, diagnoses).await
         {
@@ -96,7 +146,11 @@ fn settings(settings: &Settings, check: &str, diagnoses: &mut Diagnoses) {
         );
     }
     for folder in settings.add_dirs.iter().filter(|folder| !folder.is_dir()) {
-        diagnoses.add(Level::Warn, check, format!("{} does not exist; correct `add_dirs`", folder.display()));
+        diagnoses.add(
+            Level::Warn,
+            check,
+            format!("{} does not exist; correct `add_dirs`", folder.display()),
+        );
     }
 }
 
@@ -108,7 +162,11 @@ async fn workplaces(
     diagnoses: &mut Diagnoses,
 ) -> Result<()> {
     let mut seen = BTreeSet::new();
-    for (task, standing) in Queue::new(config, org, tracker, store).await?.survey().await? {
+    for (task, standing) in Queue::new(config, org, tracker, store)
+        .await?
+        .survey()
+        .await?
+    {
         match standing {
             Standing::Runnable { workplace, .. } if seen.insert(workplace.clone()) => {
                 diagnoses.add(Level::Ok, "workplace", workplace.display().to_string());

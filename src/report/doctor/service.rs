@@ -25,21 +25,38 @@ pub fn examine(config: &Config, jobs: &Jobs, shell: &Environment, diagnoses: &mu
         );
     };
     diagnoses.add(Level::Ok, "service", unit.path.display().to_string());
-    if let Some(program) = installed.program.as_ref().filter(|program| program.is_absolute() && !program.exists()) {
-        diagnoses.add(Level::Fail, "service", format!("it starts {}, which is gone; {AGAIN}", program.display()));
+    if let Some(program) = installed
+        .program
+        .as_ref()
+        .filter(|program| program.is_absolute() && !program.exists())
+    {
+        diagnoses.add(
+            Level::Fail,
+            "service",
+            format!("it starts {}, which is gone; {AGAIN}", program.display()),
+        );
     }
     if let Ok(Some(user)) = User::from_uid(getuid())
-        && !Path::new("/var/lib/systemd/linger").join(&user.name).exists()
+        && !Path::new("/var/lib/systemd/linger")
+            .join(&user.name)
+            .exists()
     {
         diagnoses.add(
             Level::Warn,
             "service",
-            format!("it stops when you log out; run `loginctl enable-linger {}`", user.name),
+            format!(
+                "it stops when you log out; run `loginctl enable-linger {}`",
+                user.name
+            ),
         );
     }
     for name in config.secret_names() {
         if secrets::read(name).is_some() && installed.variable(name).is_none() {
-            diagnoses.add(Level::Fail, "service", format!("this shell has {name} and the unit lacks it; {AGAIN}"));
+            diagnoses.add(
+                Level::Fail,
+                "service",
+                format!("this shell has {name} and the unit lacks it; {AGAIN}"),
+            );
         }
     }
 
@@ -47,16 +64,26 @@ pub fn examine(config: &Config, jobs: &Jobs, shell: &Environment, diagnoses: &mu
     service.set("PATH", installed.variable("PATH").unwrap_or(SYSTEMD_PATH));
     service.extend(&config.env);
     let mut lacks = |level, program: &str| {
-        diagnoses.add(level, "service", format!("this shell finds `{program}` and the unit's PATH does not; {AGAIN}"));
+        diagnoses.add(
+            level,
+            "service",
+            format!("this shell finds `{program}` and the unit's PATH does not; {AGAIN}"),
+        );
     };
     let claude = config.claude_bin.to_string_lossy();
-    let recall: Vec<_> = config.orgs.iter().filter_map(|org| org.memory.recall_argv()).collect();
+    let recall: Vec<_> = config
+        .orgs
+        .iter()
+        .filter_map(|org| org.memory.recall_argv())
+        .collect();
     let helpers = ["git", "cargo", "node"]
         .into_iter()
         .chain(recall.iter().map(|argv| argv[0].as_str()))
         .map(|program| (Level::Warn, program));
     for (level, program) in [(Level::Fail, claude.as_ref())].into_iter().chain(helpers) {
-        let finds = |environment: &Environment| environment.find(Path::new(program), &config.root).is_some();
+        let finds = |environment: &Environment| {
+            environment.find(Path::new(program), &config.root).is_some()
+        };
         if finds(shell) && !finds(&service) {
             lacks(level, program);
         }

@@ -6,7 +6,8 @@ use anyhow::{Context, Result, bail, ensure};
 use rustls::client::WebPkiServerVerifier;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::crypto::{
-    CryptoProvider, WebPkiSupportedAlgorithms, aws_lc_rs, verify_tls12_signature, verify_tls13_signature,
+    CryptoProvider, WebPkiSupportedAlgorithms, aws_lc_rs, verify_tls12_signature,
+    verify_tls13_signature,
 };
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
@@ -29,14 +30,23 @@ impl Address {
         );
         // The driver knows neither `sslrootcert` nor the modes that verify.
         let (base, query) = url.split_once('?').unwrap_or((url, ""));
-        let is_ours = |pair: &&str| pair.starts_with("sslmode=") || pair.starts_with("sslrootcert=");
-        let rest: Vec<&str> = query.split('&').filter(|pair| !pair.is_empty() && !is_ours(pair)).collect();
+        let is_ours =
+            |pair: &&str| pair.starts_with("sslmode=") || pair.starts_with("sslrootcert=");
+        let rest: Vec<&str> = query
+            .split('&')
+            .filter(|pair| !pair.is_empty() && !is_ours(pair))
+            .collect();
         let option = |name: &str| {
-            url::form_urlencoded::parse(query.as_bytes()).find(|(key, _)| key == name).map(|(_, value)| value)
+            url::form_urlencoded::parse(query.as_bytes())
+                .find(|(key, _)| key == name)
+                .map(|(_, value)| value)
         };
         // Its message may quote a part of a password that was not percent-encoded.
-        let Ok(mut config) = format!("{base}?{}", rest.join("&")).parse::<tokio_postgres::Config>() else {
-            bail!("its port or one of its options is not valid; percent-encode any @, /, ? or : in the password");
+        let Ok(mut config) = format!("{base}?{}", rest.join("&")).parse::<tokio_postgres::Config>()
+        else {
+            bail!(
+                "its port or one of its options is not valid; percent-encode any @, /, ? or : in the password"
+            );
         };
         let roots = option("sslrootcert");
         let (mode, verifies) = match option("sslmode").as_deref() {
@@ -55,17 +65,34 @@ impl Address {
             Host::Unix(folder) => folder.display().to_string(),
         };
         // An unencoded `@` makes the rest of the password a part of the host's name.
-        ensure!(!host.contains('@'), "its password holds an @; write that as %40");
-        let place =
-            format!("{} on {host}", config.get_dbname().or(config.get_user()).unwrap_or("the default database"));
+        ensure!(
+            !host.contains('@'),
+            "its password holds an @; write that as %40"
+        );
+        let place = format!(
+            "{} on {host}",
+            config
+                .get_dbname()
+                .or(config.get_user())
+                .unwrap_or("the default database")
+        );
         let provider = Arc::new(aws_lc_rs::default_provider());
-        let verifier =
-            Verifier::new(provider.clone(), verifies, roots.as_deref().filter(|roots| verifies && *roots != "system"))?;
+        let verifier = Verifier::new(
+            provider.clone(),
+            verifies,
+            roots
+                .as_deref()
+                .filter(|roots| verifies && *roots != "system"),
+        )?;
         let tls = ClientConfig::builder_with_provider(provider)
             .with_safe_default_protocol_versions()?
             .dangerous()
             .with_custom_certificate_verifier(Arc::new(verifier));
-        Ok(Self { config, tls: MakeRustlsConnect::new(tls.with_no_client_auth()), place })
+        Ok(Self {
+            config,
+            tls: MakeRustlsConnect::new(tls.with_no_client_auth()),
+            place,
+        })
     }
 }
 
@@ -80,15 +107,22 @@ struct Verifier {
 
 impl Verifier {
     fn new(provider: Arc<CryptoProvider>, verifies: bool, roots: Option<&str>) -> Result<Self> {
-        let mut verifier =
-            Self { chain: None, pinned: Vec::new(), algorithms: provider.signature_verification_algorithms };
+        let mut verifier = Self {
+            chain: None,
+            pinned: Vec::new(),
+            algorithms: provider.signature_verification_algorithms,
+        };
         if let Some(path) = roots {
             let cannot = || format!("cannot read certificates from {path} (`sslrootcert`)");
-            verifier.pinned = CertificateDer::pem_file_iter(path).and_then(Iterator::collect).with_context(cannot)?;
+            verifier.pinned = CertificateDer::pem_file_iter(path)
+                .and_then(Iterator::collect)
+                .with_context(cannot)?;
             let mut store = RootCertStore::empty();
             store.add_parsable_certificates(verifier.pinned.iter().cloned());
             verifier.chain = Some(
-                WebPkiServerVerifier::builder_with_provider(Arc::new(store), provider).build().with_context(cannot)?,
+                WebPkiServerVerifier::builder_with_provider(Arc::new(store), provider)
+                    .build()
+                    .with_context(cannot)?,
             );
         } else if verifies {
             verifier.chain = Some(Arc::new(rustls_platform_verifier::Verifier::new(provider)?));
@@ -107,7 +141,9 @@ impl ServerCertVerifier for Verifier {
         now: UnixTime,
     ) -> Result<ServerCertVerified, rustls::Error> {
         match &self.chain {
-            Some(chain) if !self.pinned.contains(own) => chain.verify_server_cert(own, intermediates, name, ocsp, now),
+            Some(chain) if !self.pinned.contains(own) => {
+                chain.verify_server_cert(own, intermediates, name, ocsp, now)
+            }
             _ => Ok(ServerCertVerified::assertion()),
         }
     }

@@ -1,4 +1,5 @@
-//! Copying a SQLite store into an empty PostgreSQL one. It is one transaction, checked before it is committed.
+//! Copying a SQLite store into an empty PostgreSQL one. It is one transaction, checked before it is
+//! committed.
 
 use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -43,10 +44,16 @@ pub async fn copy(config: &Config) -> Result<(String, BTreeMap<String, u64>)> {
     };
     let path = config.state.store();
     if !path.exists() {
-        return Err(bad_input!("there is no store at {}, so there is nothing to copy", path.display()));
+        return Err(bad_input!(
+            "there is no store at {}, so there is nothing to copy",
+            path.display()
+        ));
     }
     let _lock = config.state.take_lock("store copy")?;
-    let (source, worker) = (Sqlite::open(&path, Access::Read)?, config.take_worker_name()?);
+    let (source, worker) = (
+        Sqlite::open(&path, Access::Read)?,
+        config.take_worker_name()?,
+    );
     let target = Postgres::new(variable, Access::Write, None)?;
     let mut link = target.in_time(target.connect()).await?;
     let copy = async {
@@ -59,7 +66,10 @@ pub async fn copy(config: &Config) -> Result<(String, BTreeMap<String, u64>)> {
             ))
             .await?;
         for table in &tables {
-            let is_empty = transaction.query_opt(&format!("SELECT 1 FROM {table} LIMIT 1"), &[]).await?.is_none();
+            let is_empty = transaction
+                .query_opt(&format!("SELECT 1 FROM {table} LIMIT 1"), &[])
+                .await?
+                .is_none();
             ensure!(
                 is_empty,
                 "it already holds {table}, and stores cannot be merged; nothing was copied: name an empty database"
@@ -79,11 +89,21 @@ pub async fn copy(config: &Config) -> Result<(String, BTreeMap<String, u64>)> {
         transaction.commit().await?;
         Ok(counts)
     };
-    Ok((target.place().to_owned(), copy.await.map_err(|error| target.explain(error))?))
+    Ok((
+        target.place().to_owned(),
+        copy.await.map_err(|error| target.explain(error))?,
+    ))
 }
 
-async fn send(source: &Sqlite, table: &str, worker: &str, transaction: &Transaction<'_>) -> Result<Checksum> {
-    let insert = format!("INSERT INTO {table} SELECT * FROM json_populate_recordset(NULL::{table}, $1::text::json)");
+async fn send(
+    source: &Sqlite,
+    table: &str,
+    worker: &str,
+    transaction: &Transaction<'_>,
+) -> Result<Checksum> {
+    let insert = format!(
+        "INSERT INTO {table} SELECT * FROM json_populate_recordset(NULL::{table}, $1::text::json)"
+    );
     let (mut checksum, mut cursor) = (Checksum::default(), 0);
     loop {
         let mut rows = source.page(table, &mut cursor, BATCH)?;
@@ -94,7 +114,9 @@ async fn send(source: &Sqlite, table: &str, worker: &str, transaction: &Transact
             name_worker(row, worker);
             checksum.add(row);
         }
-        transaction.execute(&insert, &[&serde_json::to_string(&rows)?]).await?;
+        transaction
+            .execute(&insert, &[&serde_json::to_string(&rows)?])
+            .await?;
     }
 }
 
@@ -111,7 +133,12 @@ fn name_worker(row: &mut Map<String, Value>, worker: &str) {
 }
 
 async fn read_back(table: &str, transaction: &Transaction<'_>) -> Result<Checksum> {
-    let (portal, mut checksum) = (transaction.bind(&format!("SELECT * FROM {table}"), &[]).await?, Checksum::default());
+    let (portal, mut checksum) = (
+        transaction
+            .bind(&format!("SELECT * FROM {table}"), &[])
+            .await?,
+        Checksum::default(),
+    );
     loop {
         let rows = transaction.query_portal(&portal, BATCH).await?;
         for row in &rows {

@@ -42,29 +42,42 @@ impl Link {
         let pid = Rc::new(Cell::new(0));
         let own_pid = pid.clone();
         let driver = tokio::task::spawn_local(async move {
-            while let Some(Ok(message)) = std::future::poll_fn(|context| connection.poll_message(context)).await {
-                if matches!(message, AsyncMessage::Notification(notice) if notice.process_id() != own_pid.get()) {
+            while let Some(Ok(message)) =
+                std::future::poll_fn(|context| connection.poll_message(context)).await
+            {
+                if matches!(message, AsyncMessage::Notification(notice) if notice.process_id() != own_pid.get())
+                {
                     news.notify_one();
                 }
             }
             news.notify_one();
         });
-        let link = Self { client, prepared: HashMap::new(), driver, pid };
+        let link = Self {
+            client,
+            prepared: HashMap::new(),
+            driver,
+            pid,
+        };
         link.client.batch_execute(SETTINGS).await?;
         Ok(link)
     }
 
-    /// Two processes under one name would each take the other's runs for their own, and start them again.
+    /// Two processes under one name would each take the other's runs for their own, and start them
+    /// again.
     pub async fn serve_as(&self, worker: &str) -> Result<()> {
         self.client.batch_execute("SET lock_timeout = '5s'").await?;
-        let lock = "SELECT pg_backend_pid(), pg_advisory_lock(hashtext(current_schema()), hashtext($1))";
+        let lock =
+            "SELECT pg_backend_pid(), pg_advisory_lock(hashtext(current_schema()), hashtext($1))";
         match self.client.query_one(lock, &[&worker]).await {
             Err(error) if error.code() == Some(&SqlState::LOCK_NOT_AVAILABLE) => bail!(
                 "another process is connected as the worker {worker}; if this state folder is a copy, delete its file `worker`"
             ),
             locked => self.pid.set(locked?.try_get(0)?),
         }
-        Ok(self.client.batch_execute("RESET lock_timeout; LISTEN agent_worker").await?)
+        Ok(self
+            .client
+            .batch_execute("RESET lock_timeout; LISTEN agent_worker")
+            .await?)
     }
 
     pub async fn version(&self) -> Result<usize> {
@@ -74,27 +87,44 @@ impl Link {
     pub async fn bring_up_to_date(&mut self, access: Access) -> Result<()> {
         let found = self.version().await?;
         if access == Access::Peek {
-            self.client.batch_execute(&migrations::stand_ins(found)?).await?;
-            return Ok(self.client.batch_execute("SET default_transaction_read_only = on").await?);
+            self.client
+                .batch_execute(&migrations::stand_ins(found)?)
+                .await?;
+            return Ok(self
+                .client
+                .batch_execute("SET default_transaction_read_only = on")
+                .await?);
         } else if migrations::pending(found)?.is_empty() {
             return Ok(());
         }
         // The version is read again under the lock, since other workers may be starting too.
         let transaction = self.client.transaction().await?;
-        transaction.batch_execute("SELECT pg_advisory_xact_lock(hashtext('agent-worker migrations'))").await?;
+        transaction
+            .batch_execute("SELECT pg_advisory_xact_lock(hashtext('agent-worker migrations'))")
+            .await?;
         for (number, migration) in migrations::pending(version(&transaction).await?)? {
             transaction
                 .batch_execute(migration)
                 .await
                 .context("cannot create its tables; give it a database of its own")?;
-            transaction.execute("INSERT INTO schema_versions (version) VALUES ($1)", &[&number]).await?;
+            transaction
+                .execute(
+                    "INSERT INTO schema_versions (version) VALUES ($1)",
+                    &[&number],
+                )
+                .await?;
         }
         Ok(transaction.commit().await?)
     }
 
     pub async fn rows(&mut self, statement: &Statement) -> Result<Vec<Map<String, Value>>> {
         let (prepared, values) = self.bind(statement).await?;
-        self.client.query(&prepared, &borrowed(&values)).await?.iter().map(fields).collect()
+        self.client
+            .query(&prepared, &borrowed(&values))
+            .await?
+            .iter()
+            .map(fields)
+            .collect()
     }
 
     pub async fn change(&mut self, statements: &[Statement]) -> Result<bool> {
@@ -107,7 +137,8 @@ impl Link {
         }
         let transaction = self.client.transaction().await?;
         for ((prepared, values), statement) in bound.iter().zip(statements) {
-            if transaction.execute(prepared, &borrowed(values)).await? == 0 && statement.is_required {
+            if transaction.execute(prepared, &borrowed(values)).await? == 0 && statement.is_required
+            {
                 return Ok(false);
             }
         }
@@ -115,13 +146,21 @@ impl Link {
         Ok(true)
     }
 
-    async fn bind(&mut self, statement: &Statement) -> Result<(tokio_postgres::Statement, Vec<Parameter>)> {
+    async fn bind(
+        &mut self,
+        statement: &Statement,
+    ) -> Result<(tokio_postgres::Statement, Vec<Parameter>)> {
         if !self.prepared.contains_key(statement.text) {
-            self.prepared.insert(statement.text, self.client.prepare(statement.text).await?);
+            self.prepared
+                .insert(statement.text, self.client.prepare(statement.text).await?);
         }
         let prepared = self.prepared[statement.text].clone();
-        let values =
-            statement.parameters.iter().zip(prepared.params()).map(|(value, kind)| parameter(value, kind)).collect();
+        let values = statement
+            .parameters
+            .iter()
+            .zip(prepared.params())
+            .map(|(value, kind)| parameter(value, kind))
+            .collect();
         Ok((prepared, values))
     }
 }
@@ -132,7 +171,11 @@ async fn version(client: &impl GenericClient) -> Result<usize> {
     if client.query_opt(table, &[]).await?.is_none() {
         return Ok(0);
     }
-    Ok(client.query_one(migrations::NEWEST, &[]).await?.try_get::<_, i64>(0)?.try_into()?)
+    Ok(client
+        .query_one(migrations::NEWEST, &[])
+        .await?
+        .try_get::<_, i64>(0)?
+        .try_into()?)
 }
 
 type Parameter = Box<dyn ToSql + Sync>;

@@ -1,4 +1,5 @@
-//! The store in PostgreSQL, which a fleet shares. It connects when it is first used, and again after a loss.
+//! The store in PostgreSQL, which a fleet shares. It connects when it is first used, and again
+//! after a loss.
 
 mod address;
 pub mod copy;
@@ -30,7 +31,9 @@ const MAX_RACES: u32 = 100;
 
 /// The database is away, which waiting may mend.
 #[derive(Debug, Clone, thiserror::Error)]
-#[error("cannot reach the store {place}: {cause}; check that its server is up, and the URL in {variable}")]
+#[error(
+    "cannot reach the store {place}: {cause}; check that its server is up, and the URL in {variable}"
+)]
 pub struct Unreachable {
     place: String,
     variable: String,
@@ -55,8 +58,9 @@ impl Postgres {
     pub fn new(variable: &str, access: Access, serves_as: Option<String>) -> Result<Self> {
         let url = secrets::require(variable, "store_url_env")?;
         Ok(Self {
-            address: Address::parse(&url)
-                .map_err(|error| bad_input!("cannot use the URL in {variable} (`store_url_env`): {error:#}"))?,
+            address: Address::parse(&url).map_err(|error| {
+                bad_input!("cannot use the URL in {variable} (`store_url_env`): {error:#}")
+            })?,
             variable: variable.to_owned(),
             access,
             serves_as,
@@ -73,36 +77,62 @@ impl Postgres {
 
     /// Whether it has no tables yet. It creates none.
     pub async fn is_blank(&self) -> Result<bool> {
-        let ask = async { Link::open(&self.address, Rc::default()).await?.version().await };
+        let ask = async {
+            Link::open(&self.address, Rc::default())
+                .await?
+                .version()
+                .await
+        };
         Ok(self.in_time(ask).await? == 0)
     }
 
     pub async fn rows<T: DeserializeOwned>(&self, statement: &Statement) -> Result<Vec<T>> {
-        let rows = self.attempt(async |link| link.rows(statement).await).await?.into_iter();
-        let damaged = |error| anyhow!("the store {} is damaged ({error}); restore a backup", self.place());
-        rows.map(|row| serde_json::from_value(Value::Object(row)).map_err(damaged)).collect()
+        let rows = self
+            .attempt(async |link| link.rows(statement).await)
+            .await?
+            .into_iter();
+        let damaged = |error| {
+            anyhow!(
+                "the store {} is damaged ({error}); restore a backup",
+                self.place()
+            )
+        };
+        rows.map(|row| serde_json::from_value(Value::Object(row)).map_err(damaged))
+            .collect()
     }
 
     pub async fn change(&self, statements: &[Statement]) -> Result<bool> {
-        self.attempt(async |link| link.change(statements).await).await
+        self.attempt(async |link| link.change(statements).await)
+            .await
     }
 
     /// If this is lost, the others' next poll does the same.
     pub async fn announce(&self) {
-        self.attempt(async |link| Ok(link.client.batch_execute("NOTIFY agent_worker").await?)).await.ok();
+        self.attempt(async |link| Ok(link.client.batch_execute("NOTIFY agent_worker").await?))
+            .await
+            .ok();
     }
 
     pub async fn read_clock(&self) -> Result<()> {
-        self.attempt(async |link| self.measure_skew(link).await).await
+        self.attempt(async |link| self.measure_skew(link).await)
+            .await
     }
 
     async fn measure_skew(&self, link: &mut Link) -> Result<()> {
-        let clock =
-            Statement::new("SELECT CAST(EXTRACT(EPOCH FROM clock_timestamp()) * 1000000 AS BIGINT) AS now", Vec::new());
+        let clock = Statement::new(
+            "SELECT CAST(EXTRACT(EPOCH FROM clock_timestamp()) * 1000000 AS BIGINT) AS now",
+            Vec::new(),
+        );
         let asked_at = Timestamp::now();
-        let theirs = link.rows(&clock).await?.first().and_then(|row| row["now"].as_i64()).unwrap_or_default();
+        let theirs = link
+            .rows(&clock)
+            .await?
+            .first()
+            .and_then(|row| row["now"].as_i64())
+            .unwrap_or_default();
         // Never behind, so that a time which another worker has just stored is not in our future.
-        self.skew.set(Timestamp::from_microsecond(theirs)?.duration_since(asked_at));
+        self.skew
+            .set(Timestamp::from_microsecond(theirs)?.duration_since(asked_at));
         Ok(())
     }
 
@@ -131,49 +161,73 @@ impl Postgres {
                 }
             }
         };
-        self.in_time(attempts).await.inspect_err(|error| _ = kept.take_if(|_| error.is::<Unreachable>()))
+        self.in_time(attempts)
+            .await
+            .inspect_err(|error| _ = kept.take_if(|_| error.is::<Unreachable>()))
     }
 
     async fn in_time<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
-        if let Some((_, error)) = self.timed_out.borrow().as_ref().filter(|(at, _)| at.elapsed() < RESPITE) {
+        if let Some((_, error)) = self
+            .timed_out
+            .borrow()
+            .as_ref()
+            .filter(|(at, _)| at.elapsed() < RESPITE)
+        {
             return Err(error.clone().into());
         }
         let Ok(done) = timeout(TIME_LIMIT, work).await else {
             let error = self.unreachable("no answer came in time".to_owned());
-            self.timed_out.replace(Some((Instant::now(), error.clone())));
+            self.timed_out
+                .replace(Some((Instant::now(), error.clone())));
             return Err(error.into());
         };
         done.map_err(|error| self.explain(error))
     }
 
     fn unreachable(&self, cause: String) -> Unreachable {
-        Unreachable { place: self.place().to_owned(), variable: self.variable.clone(), cause }
+        Unreachable {
+            place: self.place().to_owned(),
+            variable: self.variable.clone(),
+            cause,
+        }
     }
 
     fn explain(&self, error: anyhow::Error) -> anyhow::Error {
         let (place, driver) = (self.place(), error.downcast_ref::<tokio_postgres::Error>());
         let root = error.root_cause();
-        let is_io =
-            root.downcast_ref::<std::io::Error>().is_some_and(|io| io.kind() != std::io::ErrorKind::InvalidData);
+        let is_io = root
+            .downcast_ref::<std::io::Error>()
+            .is_some_and(|io| io.kind() != std::io::ErrorKind::InvalidData);
         match driver.map(|driver| (driver, driver.as_db_error())) {
             // The classes: connection, resources, and the operator's doing.
             Some((_, Some(said))) if ["08", "53", "57"].contains(&&said.code().code()[..2]) => {
                 self.unreachable(said.message().to_owned()).into()
             }
-            Some((_, Some(said))) if error.chain().next().is_some_and(|first| first.is::<tokio_postgres::Error>()) => {
+            Some((_, Some(said)))
+                if error
+                    .chain()
+                    .next()
+                    .is_some_and(|first| first.is::<tokio_postgres::Error>()) =>
+            {
                 anyhow!(
                     "cannot use the store {place}: {}; check the URL in {}, and the rights of its user",
                     said.message(),
                     self.variable
                 )
             }
-            Some((driver, None)) if driver.is_closed() || is_io => self.unreachable(root.to_string()).into(),
+            Some((driver, None)) if driver.is_closed() || is_io => {
+                self.unreachable(root.to_string()).into()
+            }
             _ => anyhow!("cannot use the store {place}: {error:#}"),
         }
     }
 }
 
 fn is_a_race(error: &anyhow::Error) -> bool {
-    let code = error.downcast_ref::<tokio_postgres::Error>().and_then(tokio_postgres::Error::code);
-    [SqlState::UNIQUE_VIOLATION, SqlState::T_R_DEADLOCK_DETECTED].iter().any(|race| code == Some(race))
+    let code = error
+        .downcast_ref::<tokio_postgres::Error>()
+        .and_then(tokio_postgres::Error::code);
+    [SqlState::UNIQUE_VIOLATION, SqlState::T_R_DEADLOCK_DETECTED]
+        .iter()
+        .any(|race| code == Some(race))
 }

@@ -25,22 +25,32 @@ static DIALECT: Dialect = Dialect {
     name: "GitHub",
     token_key: "github_token_env",
     // The newest version that Enterprise servers know too.
-    headers: &[("Accept", "application/vnd.github+json"), ("X-GitHub-Api-Version", "2022-11-28")],
+    headers: &[
+        ("Accept", "application/vnd.github+json"),
+        ("X-GitHub-Api-Version", "2022-11-28"),
+    ],
     throttle,
 };
 
 fn throttle(reply: &Reply, strikes: u32) -> Option<Duration> {
     let is_refusal = matches!(reply.status, 403 | 429);
     // GraphQL has a quota of its own.
-    let is_spent =
-        reply.header("x-ratelimit-remaining") == Some("0") && reply.header("x-ratelimit-resource") != Some("graphql");
-    let reset = reply.header("x-ratelimit-reset").and_then(|time| Timestamp::from_second(time.parse().ok()?).ok());
-    let reset = reset.filter(|_| is_spent).map(|time| until(time) + Duration::from_secs(1));
+    let is_spent = reply.header("x-ratelimit-remaining") == Some("0")
+        && reply.header("x-ratelimit-resource") != Some("graphql");
+    let reset = reply
+        .header("x-ratelimit-reset")
+        .and_then(|time| Timestamp::from_second(time.parse().ok()?).ok());
+    let reset = reset
+        .filter(|_| is_spent)
+        .map(|time| until(time) + Duration::from_secs(1));
     if !is_refusal {
         return reset.filter(|_| reply.status < 400);
     }
-    let names_a_limit = reply.body["message"].as_str().is_some_and(|said| said.to_lowercase().contains("rate limit"));
-    let unstated = (reply.status == 429 || names_a_limit).then(|| Duration::from_mins(1 << strikes.min(6)));
+    let names_a_limit = reply.body["message"]
+        .as_str()
+        .is_some_and(|said| said.to_lowercase().contains("rate limit"));
+    let unstated =
+        (reply.status == 429 || names_a_limit).then(|| Duration::from_mins(1 << strikes.min(6)));
     reply.retry_after().or(reset).or(unstated)
 }
 
@@ -66,37 +76,75 @@ impl Api {
     pub fn new(service: &Service, store: &Store) -> Self {
         let gap = Duration::from_mins(10) / service.requests_per_minute;
         let writes = Pace::new(format!("writes {}", budget(service)), gap, 1);
-        Self { http: Http::new(&DIALECT, service, store), store: store.clone(), writes, kept: RefCell::default() }
+        Self {
+            http: Http::new(&DIALECT, service, store),
+            store: store.clone(),
+            writes,
+            kept: RefCell::default(),
+        }
     }
 
     /// With the path of the next page, if there is one.
-    pub async fn page<T: Serialize + DeserializeOwned>(&self, path: &str) -> Result<(T, Option<String>)> {
+    pub async fn page<T: Serialize + DeserializeOwned>(
+        &self,
+        path: &str,
+    ) -> Result<(T, Option<String>)> {
         let kept = self.kept.borrow().get(path).cloned();
         let etag = kept.as_ref().map(|kept| kept.etag.clone());
-        let reply = self.http.send(&Request { etag, ..Request::get(path.to_owned()) }).await?;
+        let reply = self
+            .http
+            .send(&Request {
+                etag,
+                ..Request::get(path.to_owned())
+            })
+            .await?;
         if let Some(kept) = kept.filter(|_| reply.status == 304) {
             return Ok((serde_json::from_str(&kept.json)?, kept.next));
         }
-        let (value, next) = (understood(&reply.body, path)?, self.next_path(&reply, path)?);
+        let (value, next) = (
+            understood(&reply.body, path)?,
+            self.next_path(&reply, path)?,
+        );
         if let Some(etag) = reply.header("etag") {
             let mut all = self.kept.borrow_mut();
-            if all.values().map(|kept| kept.json.len() + kept.etag.len()).sum::<usize>() > MAX_KEPT_BYTES {
+            if all
+                .values()
+                .map(|kept| kept.json.len() + kept.etag.len())
+                .sum::<usize>()
+                > MAX_KEPT_BYTES
+            {
                 all.clear();
             }
             let json = serde_json::to_string(&value)?;
-            all.insert(path.to_owned(), Kept { etag: etag.to_owned(), json, next: next.clone() });
+            all.insert(
+                path.to_owned(),
+                Kept {
+                    etag: etag.to_owned(),
+                    json,
+                    next: next.clone(),
+                },
+            );
         }
         Ok((value, next))
     }
 
     fn next_path(&self, reply: &Reply, path: &str) -> Result<Option<String>> {
-        let mut links = reply.header("link").unwrap_or_default().split('<').filter_map(|link| link.split_once('>'));
-        let Some((url, _)) = links.find(|(_, parameters)| parameters.contains(r#"rel="next""#)) else {
+        let mut links = reply
+            .header("link")
+            .unwrap_or_default()
+            .split('<')
+            .filter_map(|link| link.split_once('>'));
+        let Some((url, _)) = links.find(|(_, parameters)| parameters.contains(r#"rel="next""#))
+        else {
             return Ok(None);
         };
         // The token goes with each request.
-        let next = url.strip_prefix(&self.http.service.url).filter(|next| next.starts_with('/') && *next != path);
-        let next = next.with_context(|| format!("the page after {path} is not under `api_url`; check that key"))?;
+        let next = url
+            .strip_prefix(&self.http.service.url)
+            .filter(|next| next.starts_with('/') && *next != path);
+        let next = next.with_context(|| {
+            format!("the page after {path} is not under `api_url`; check that key")
+        })?;
         Ok(Some(next.to_owned()))
     }
 
@@ -121,16 +169,26 @@ impl Api {
         Ok(items)
     }
 
-    /// For a list that is mostly empty. The ETag of that state is stored, so that a new process polls for free too.
+    /// For a list that is mostly empty. The ETag of that state is stored, so that a new process
+    /// polls for free too.
     pub async fn poll<T: Serialize + DeserializeOwned>(&self, path: &str) -> Result<Vec<T>> {
         let memo = format!("etag {}{path}", self.http.service.url);
         let stored = self.store.memo::<Kept>(&memo).await;
         if let Some(stored) = &stored {
-            self.kept.borrow_mut().entry(path.to_owned()).or_insert_with(|| stored.clone());
+            self.kept
+                .borrow_mut()
+                .entry(path.to_owned())
+                .or_insert_with(|| stored.clone());
         }
         let items = self.list(path).await?;
-        let kept = self.kept.borrow().get(path).filter(|_| items.is_empty()).cloned();
-        if let Some(kept) = kept.filter(|kept| stored.is_none_or(|stored| stored.etag != kept.etag)) {
+        let kept = self
+            .kept
+            .borrow()
+            .get(path)
+            .filter(|_| items.is_empty())
+            .cloned();
+        if let Some(kept) = kept.filter(|kept| stored.is_none_or(|stored| stored.etag != kept.etag))
+        {
             self.store.keep_memo(&memo, &kept).await;
         }
         Ok(items)
@@ -144,29 +202,59 @@ impl Api {
         body: Option<Value>,
     ) -> Result<T> {
         self.writes.wait().await;
-        let reply = self.http.send(&Request { safety, method, body, ..Request::get(path.to_owned()) }).await?;
+        let reply = self
+            .http
+            .send(&Request {
+                safety,
+                method,
+                body,
+                ..Request::get(path.to_owned())
+            })
+            .await?;
         understood(&reply.body, path)
     }
 
     /// `None` if this server or this token has no answer to give.
     pub async fn graphql(&self, query: &str, variables: Value) -> Result<Option<Value>> {
         // An Enterprise server has it beside `/api/v3`, not below.
-        let path = if self.http.service.url.ends_with("/v3") { "/../graphql" } else { "/graphql" };
+        let path = if self.http.service.url.ends_with("/v3") {
+            "/../graphql"
+        } else {
+            "/graphql"
+        };
         let body = json!({ "query": query, "variables": variables });
-        let mut reply = match self.http.send(&Request::new(Safety::Reads, Method::POST, path.to_owned(), body)).await {
+        let mut reply = match self
+            .http
+            .send(&Request::new(
+                Safety::Reads,
+                Method::POST,
+                path.to_owned(),
+                body,
+            ))
+            .await
+        {
             Err(error) if Fault::has_status(&error, &[403, 404]) => return Ok(None),
             reply => reply?.body,
         };
-        ensure!(reply["errors"][0]["type"] != "RATE_LIMITED", "GitHub's GraphQL quota is spent; work goes on after it");
-        Ok(reply["errors"].is_null().then(|| reply.get_mut("data").map(Value::take)).flatten())
+        ensure!(
+            reply["errors"][0]["type"] != "RATE_LIMITED",
+            "GitHub's GraphQL quota is spent; work goes on after it"
+        );
+        Ok(reply["errors"]
+            .is_null()
+            .then(|| reply.get_mut("data").map(Value::take))
+            .flatten())
     }
 }
 
 fn understood<T: DeserializeOwned>(body: &Value, path: &str) -> Result<T> {
-    T::deserialize(body).with_context(|| format!("the answer to {path} is not GitHub's; check `api_url`"))
+    T::deserialize(body)
+        .with_context(|| format!("the answer to {path} is not GitHub's; check `api_url`"))
 }
 
 /// Text as one part of a path or a query.
 pub fn encoded(text: &str) -> String {
-    url::form_urlencoded::byte_serialize(text.as_bytes()).collect::<String>().replace('+', "%20")
+    url::form_urlencoded::byte_serialize(text.as_bytes())
+        .collect::<String>()
+        .replace('+', "%20")
 }

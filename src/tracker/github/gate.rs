@@ -16,7 +16,11 @@ pub struct Event {
 
 impl Event {
     fn is(&self, event: &str, label: &str) -> bool {
-        self.event == event && self.label.as_ref().is_some_and(|its| its.name.eq_ignore_ascii_case(label))
+        self.event == event
+            && self
+                .label
+                .as_ref()
+                .is_some_and(|its| its.name.eq_ignore_ascii_case(label))
     }
 }
 
@@ -24,7 +28,10 @@ pub enum Edits {
     /// Who edited the body, and when.
     Known(Vec<(String, Timestamp)>),
     /// Only that the issue last changed at this time, in some way, and that its author may edit it.
-    Unknown { author: String, updated_at: Timestamp },
+    Unknown {
+        author: String,
+        updated_at: Timestamp,
+    },
 }
 
 /// Something that voids the release, unless `login` has write access.
@@ -39,29 +46,44 @@ pub fn acts(mut events: Vec<Event>, edits: Edits) -> Option<Vec<Act>> {
     events.sort_by_key(|event| (event.created_at, event.id));
     let (mut is_claimed, mut release, mut last) = (false, None, None);
     for event in &events {
-        is_claimed = event.is("labeled", IN_PROGRESS) || (is_claimed && !event.is("unlabeled", IN_PROGRESS));
+        is_claimed =
+            event.is("labeled", IN_PROGRESS) || (is_claimed && !event.is("unlabeled", IN_PROGRESS));
         if event.is("labeled", READY) {
-            // A worker that undoes its claim has not read the text, so the release before it still counts.
+            // A worker that undoes its claim has not read the text, so the release before it still
+            // counts.
             (release, last) = (release.filter(|_| is_claimed).or(Some(event)), Some(event));
         }
     }
     let (release, last) = (release?, last?);
-    let by = |event: &Event, did| Act { login: login(&event.actor).to_owned(), did };
-    let mut acts = vec![by(release, "applied its label"), by(last, "applied its label")];
+    let by = |event: &Event, did| Act {
+        login: login(&event.actor).to_owned(),
+        did,
+    };
+    let mut acts = vec![
+        by(release, "applied its label"),
+        by(last, "applied its label"),
+    ];
     // Times are cut to the second, so one that ties with the release may be after it.
     let since = release.created_at;
     for event in events.iter().filter(|event| event.created_at >= since) {
-        acts.extend((event.event == "renamed").then(|| by(event, "changed its title after the release")));
-        acts.extend((event.event == "reopened").then(|| by(event, "reopened it after the release")));
+        acts.extend(
+            (event.event == "renamed").then(|| by(event, "changed its title after the release")),
+        );
+        acts.extend(
+            (event.event == "reopened").then(|| by(event, "reopened it after the release")),
+        );
     }
     match edits {
         Edits::Known(edits) => acts.extend(
-            (edits.into_iter().filter(|(_, time)| *time >= since))
-                .map(|(login, _)| Act { login, did: "edited its text after the release" }),
+            (edits.into_iter().filter(|(_, time)| *time >= since)).map(|(login, _)| Act {
+                login,
+                did: "edited its text after the release",
+            }),
         ),
-        Edits::Unknown { author, updated_at } => acts.extend(
-            (updated_at > since).then_some(Act { login: author, did: "may have edited its text after the release" }),
-        ),
+        Edits::Unknown { author, updated_at } => acts.extend((updated_at > since).then_some(Act {
+            login: author,
+            did: "may have edited its text after the release",
+        })),
     }
     Some(acts)
 }

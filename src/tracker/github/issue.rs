@@ -16,13 +16,19 @@ pub const JOURNAL: &str = "agent:journal";
 pub const PRIORITY: &str = "priority:";
 pub const BLOCKED_BY: &str = "Blocked by";
 
-/// A move is one label added and the others removed, so an issue may have several. The last here counts
-/// and is removed last: half a claim is a claim, and half a hand-back is still to be made.
-pub const STAGE_LABELS: [(Stage, &str); 3] =
-    [(Stage::Review, REVIEW), (Stage::Ready, READY), (Stage::InProgress, IN_PROGRESS)];
+/// A move is one label added and the others removed, so an issue may have several. The last here
+/// counts and is removed last: half a claim is a claim, and half a hand-back is still to be made.
+pub const STAGE_LABELS: [(Stage, &str); 3] = [
+    (Stage::Review, REVIEW),
+    (Stage::Ready, READY),
+    (Stage::InProgress, IN_PROGRESS),
+];
 
 pub fn label_of(stage: Stage) -> Option<&'static str> {
-    STAGE_LABELS.iter().find(|(labelled, _)| *labelled == stage).map(|(_, label)| *label)
+    STAGE_LABELS
+        .iter()
+        .find(|(labelled, _)| *labelled == stage)
+        .map(|(_, label)| *label)
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -35,14 +41,22 @@ pub struct IssueId {
 impl IssueId {
     /// `owner/repo#7`, `repo#7` or an issue's URL; `#7` and `7` are in `home`.
     pub fn parse(text: &str, repos: &[String], home: Option<&str>) -> Option<Self> {
-        let url = url::Url::parse(text.trim()).ok().filter(|url| url.has_host());
+        let url = url::Url::parse(text.trim())
+            .ok()
+            .filter(|url| url.has_host());
         let (repo, number) = match &url {
             Some(url) => url.path().trim_matches('/').split_once("/issues/")?,
             None => text.trim().rsplit_once('#').unwrap_or(("", text.trim())),
         };
-        let repo =
-            if repo.is_empty() { home? } else { named(repos, repo).or(Some(repo).filter(|repo| is_repo(repo)))? };
-        Some(Self { repo: repo.to_owned(), number: number.parse().ok()? })
+        let repo = if repo.is_empty() {
+            home?
+        } else {
+            named(repos, repo).or(Some(repo).filter(|repo| is_repo(repo)))?
+        };
+        Some(Self {
+            repo: repo.to_owned(),
+            number: number.parse().ok()?,
+        })
     }
 
     pub fn path(&self) -> String {
@@ -58,8 +72,12 @@ impl fmt::Display for IssueId {
 
 /// The one of `repos` that is called `name`, with or without its owner.
 pub fn named<'a>(repos: &'a [String], name: &str) -> Option<&'a str> {
-    let is_it =
-        |repo: &&str| [Some(*repo), repo.split('/').nth(1)].iter().flatten().any(|its| its.eq_ignore_ascii_case(name));
+    let is_it = |repo: &&str| {
+        [Some(*repo), repo.split('/').nth(1)]
+            .iter()
+            .flatten()
+            .any(|its| its.eq_ignore_ascii_case(name))
+    };
     repos.iter().map(String::as_str).find(is_it)
 }
 
@@ -79,7 +97,9 @@ pub struct Label {
 }
 
 pub fn has(labels: &[Label], name: &str) -> bool {
-    labels.iter().any(|label| label.name.eq_ignore_ascii_case(name))
+    labels
+        .iter()
+        .any(|label| label.name.eq_ignore_ascii_case(name))
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -105,26 +125,55 @@ impl Issue {
 
     /// The web form saves CRLF.
     pub fn text(&self) -> String {
-        with_mentions(&self.body.as_deref().unwrap_or_default().replace("\r\n", "\n"))
+        with_mentions(
+            &self
+                .body
+                .as_deref()
+                .unwrap_or_default()
+                .replace("\r\n", "\n"),
+        )
     }
 
     pub fn stage(&self) -> Stage {
-        let labelled = STAGE_LABELS.iter().rfind(|(_, label)| has(&self.labels, label));
-        if self.state == "closed" { Stage::Done } else { labelled.map_or(Stage::Unreleased, |(stage, _)| *stage) }
+        let labelled = STAGE_LABELS
+            .iter()
+            .rfind(|(_, label)| has(&self.labels, label));
+        if self.state == "closed" {
+            Stage::Done
+        } else {
+            labelled.map_or(Stage::Unreleased, |(stage, _)| *stage)
+        }
     }
 
     pub fn task(&self, repo: &str, repos: &[String]) -> Task {
-        let priority = |label: &Label| label.name.to_lowercase().strip_prefix(PRIORITY)?.trim().parse().ok();
+        let priority = |label: &Label| {
+            label
+                .name
+                .to_lowercase()
+                .strip_prefix(PRIORITY)?
+                .trim()
+                .parse()
+                .ok()
+        };
         let text = self.text();
         let blockers = text.lines().filter_map(|line| {
-            let (start, rest) = line.trim_start_matches([' ', '-', '*']).split_at_checked(BLOCKED_BY.len())?;
+            let (start, rest) = line
+                .trim_start_matches([' ', '-', '*'])
+                .split_at_checked(BLOCKED_BY.len())?;
             start.eq_ignore_ascii_case(BLOCKED_BY).then_some(rest)
         });
-        let words = blockers.flat_map(|rest| rest.split([' ', ','])).map(|word| word.trim_matches(['.', ':', '*']));
-        let after =
-            words.filter(|word| word.contains(['#', '/'])).filter_map(|id| IssueId::parse(id, repos, Some(repo)));
+        let words = blockers
+            .flat_map(|rest| rest.split([' ', ',']))
+            .map(|word| word.trim_matches(['.', ':', '*']));
+        let after = words
+            .filter(|word| word.contains(['#', '/']))
+            .filter_map(|id| IssueId::parse(id, repos, Some(repo)));
         Task {
-            id: IssueId { repo: repo.to_owned(), number: self.number }.to_string(),
+            id: IssueId {
+                repo: repo.to_owned(),
+                number: self.number,
+            }
+            .to_string(),
             title: with_mentions(&self.title),
             status: self.stage(),
             priority: self.labels.iter().filter_map(priority).min(),
@@ -148,11 +197,24 @@ mod tests {
     fn ids_are_read_as_people_write_them() {
         let repos = ["Acme/api".to_owned()];
         let parse = |text| IssueId::parse(text, &repos, Some("Acme/api")).map(|id| id.to_string());
-        for text in ["7", " #7", "API#7", "acme/api#7", "https://github.com/acme/api/issues/7#issuecomment-1"] {
+        for text in [
+            "7",
+            " #7",
+            "API#7",
+            "acme/api#7",
+            "https://github.com/acme/api/issues/7#issuecomment-1",
+        ] {
             assert_eq!(parse(text).as_deref(), Some("Acme/api#7"), "{text}");
         }
         assert_eq!(parse("other/web#1").as_deref(), Some("other/web#1"));
-        for text in ["", "web#7", "../..#7", "a/b?c#7", "#-1", "https://github.com/acme/api/pull/7"] {
+        for text in [
+            "",
+            "web#7",
+            "../..#7",
+            "a/b?c#7",
+            "#-1",
+            "https://github.com/acme/api/pull/7",
+        ] {
             assert_eq!(parse(text), None, "{text}");
         }
     }

@@ -21,7 +21,11 @@ use crate::tracker::http::Safety;
 const SKEW: SignedDuration = SignedDuration::from_hours(1);
 
 fn since(repo: &str, time: Timestamp) -> String {
-    let since = if time > Timestamp::UNIX_EPOCH { format!("&since={time:.0}") } else { String::new() };
+    let since = if time > Timestamp::UNIX_EPOCH {
+        format!("&since={time:.0}")
+    } else {
+        String::new()
+    };
     format!("/repos/{repo}/issues/comments?sort=created&direction=asc&per_page=100{since}")
 }
 
@@ -32,13 +36,18 @@ impl Github {
             Selection::OfSession(session) => return self.entries_of(session).await,
             Selection::EditedSince(time) => {
                 for repo in &self.repos {
-                    entries.extend(self.read_entries(repo, since(repo, time), selection).await?);
+                    entries.extend(
+                        self.read_entries(repo, since(repo, time), selection)
+                            .await?,
+                    );
                 }
                 entries.sort_by_key(|entry| entry.created_at);
             }
             Selection::Newest(limit) => {
                 for repo in &self.repos {
-                    let path = format!("/repos/{repo}/issues/comments?sort=created&direction=desc&per_page=100");
+                    let path = format!(
+                        "/repos/{repo}/issues/comments?sort=created&direction=desc&per_page=100"
+                    );
                     entries.extend(self.read_entries(repo, path, selection).await?);
                 }
                 entries.sort_by_key(|entry| Reverse(entry.created_at));
@@ -55,21 +64,35 @@ impl Github {
             Some(run) => {
                 let task = self.id(&run.subject).filter(|_| run.kind == Kind::Task);
                 let repos = task.map_or_else(|| self.repos.clone(), |task| vec![task.repo]);
-                lists.extend(repos.into_iter().map(|repo| (since(&repo, run.started_at - SKEW), repo)));
+                lists.extend(
+                    repos
+                        .into_iter()
+                        .map(|repo| (since(&repo, run.started_at - SKEW), repo)),
+                );
             }
             None => {
                 let ids = self.journal_issues(&self.repos[0]).await?.into_iter();
-                lists.extend(ids.map(|id| (format!("{}/comments?per_page=100", id.path()), id.repo)));
+                lists.extend(
+                    ids.map(|id| (format!("{}/comments?per_page=100", id.path()), id.repo)),
+                );
             }
         }
         for (path, repo) in lists {
-            entries.extend(self.read_entries(&repo, path, Selection::OfSession(session)).await?);
+            entries.extend(
+                self.read_entries(&repo, path, Selection::OfSession(session))
+                    .await?,
+            );
         }
         Ok(entries)
     }
 
     /// For the mirror, an entry takes in its run's receipt.
-    async fn read_entries(&self, repo: &str, first: String, selection: Selection<'_>) -> Result<Vec<Entry>> {
+    async fn read_entries(
+        &self,
+        repo: &str,
+        first: String,
+        selection: Selection<'_>,
+    ) -> Result<Vec<Entry>> {
         let (mut found, mut receipts, mut next) = (Vec::new(), HashMap::new(), Some(first));
         while let Some(path) = next {
             let notes: Vec<Note>;
@@ -77,20 +100,40 @@ impl Github {
             for note in notes {
                 let is_wanted = |entry: &Entry| !matches!(selection, Selection::OfSession(id) if id != entry.session);
                 let entry = note.entry().filter(is_wanted);
-                let receipt = note.receipt().filter(|_| matches!(selection, Selection::EditedSince(_)));
-                if (entry.is_some() || receipt.is_some()) && self.can_write(repo, login(&note.user)).await? {
+                let receipt = note
+                    .receipt()
+                    .filter(|_| matches!(selection, Selection::EditedSince(_)));
+                if (entry.is_some() || receipt.is_some())
+                    && self.can_write(repo, login(&note.user)).await?
+                {
                     found.extend(entry.map(|entry| (entry, note.issue())));
-                    receipts.extend(receipt.map(|(session, lines)| (session, (lines, note.updated_at))));
+                    receipts.extend(
+                        receipt.map(|(session, lines)| (session, (lines, note.updated_at))),
+                    );
                 }
             }
-            next = next.filter(|_| !matches!(selection, Selection::Newest(limit) if found.len() >= limit as usize));
+            next = next.filter(
+                |_| !matches!(selection, Selection::Newest(limit) if found.len() >= limit as usize),
+            );
         }
-        let journals = if found.is_empty() { Vec::new() } else { self.journal_issues(repo).await? };
+        let journals = if found.is_empty() {
+            Vec::new()
+        } else {
+            self.journal_issues(repo).await?
+        };
         let whole = |(mut entry, number): (Entry, Option<u64>)| {
-            let issue = number.map(|number| IssueId { repo: repo.to_owned(), number });
-            entry.task = issue.filter(|issue| !journals.contains(issue)).map(|issue| issue.to_string());
+            let issue = number.map(|number| IssueId {
+                repo: repo.to_owned(),
+                number,
+            });
+            entry.task = issue
+                .filter(|issue| !journals.contains(issue))
+                .map(|issue| issue.to_string());
             if let Some((lines, edited_at)) = receipts.remove(&entry.session) {
-                (entry.body, entry.edited_at) = (format!("{}\n\n{lines}", entry.body), entry.edited_at.max(edited_at));
+                (entry.body, entry.edited_at) = (
+                    format!("{}\n\n{lines}", entry.body),
+                    entry.edited_at.max(edited_at),
+                );
             }
             entry
         };
@@ -99,7 +142,10 @@ impl Github {
 
     /// Oldest first. There may be several, as two workers may each open one.
     async fn journal_issues(&self, repo: &str) -> Result<Vec<IssueId>> {
-        let path = format!("/repos/{repo}/issues?labels={}&state=all&direction=asc&per_page=100", encoded(JOURNAL));
+        let path = format!(
+            "/repos/{repo}/issues?labels={}&state=all&direction=asc&per_page=100",
+            encoded(JOURNAL)
+        );
         let mut numbers = Vec::new();
         for issue in self.api.list::<Issue>(&path).await? {
             if !issue.is_task() && self.can_write(repo, login(&issue.user)).await? {
@@ -107,18 +153,32 @@ impl Github {
             }
         }
         // The list may not show it yet.
-        numbers
-            .extend(self.store.memo::<u64>(&self.journal_memo(repo)).await.filter(|opened| !numbers.contains(opened)));
-        Ok(numbers.into_iter().map(|number| IssueId { repo: repo.to_owned(), number }).collect())
+        numbers.extend(
+            self.store
+                .memo::<u64>(&self.journal_memo(repo))
+                .await
+                .filter(|opened| !numbers.contains(opened)),
+        );
+        Ok(numbers
+            .into_iter()
+            .map(|number| IssueId {
+                repo: repo.to_owned(),
+                number,
+            })
+            .collect())
     }
 
     fn journal_memo(&self, repo: &str) -> String {
         format!("journal issue {} {repo}", self.api.http.service.url)
     }
 
-    /// A task that is gone has its entry kept in its own repo, since another may have other readers.
+    /// A task that is gone has its entry kept in its own repo, since another may have other
+    /// readers.
     pub(super) async fn create_entry(&self, entry: &Entry) -> Result<()> {
-        let (text, task) = (note::of_entry(entry), entry.task.as_deref().and_then(|task| self.id(task)));
+        let (text, task) = (
+            note::of_entry(entry),
+            entry.task.as_deref().and_then(|task| self.id(task)),
+        );
         let repo = task.as_ref().map_or(&self.repos[0], |task| &task.repo);
         if let Some(task) = &task
             && self.post_unless_gone(task, &text).await?
@@ -137,9 +197,21 @@ impl Github {
             "labels": [JOURNAL],
         });
         let path = format!("/repos/{repo}/issues");
-        let Issue { number, .. } = self.api.write(Safety::Creates, Method::POST, &path, Some(body)).await?;
-        self.store.keep_memo(&self.journal_memo(repo), &number).await;
-        self.post(&IssueId { repo: repo.clone(), number }, &text).await
+        let Issue { number, .. } = self
+            .api
+            .write(Safety::Creates, Method::POST, &path, Some(body))
+            .await?;
+        self.store
+            .keep_memo(&self.journal_memo(repo), &number)
+            .await;
+        self.post(
+            &IssueId {
+                repo: repo.clone(),
+                number,
+            },
+            &text,
+        )
+        .await
     }
 
     async fn post_unless_gone(&self, id: &IssueId, text: &str) -> Result<bool> {
@@ -147,7 +219,11 @@ impl Github {
             Fault::has_status(error, &[403]) && error.to_string().contains("Commenting is disabled")
         };
         match self.post(id, text).await {
-            Err(error) if Fault::has_status(&error, &GONE) || Fault::has_status(&error, &[307]) || is_full(&error) => {
+            Err(error)
+                if Fault::has_status(&error, &GONE)
+                    || Fault::has_status(&error, &[307])
+                    || is_full(&error) =>
+            {
                 Ok(false)
             }
             posted => posted.map(|()| true),

@@ -18,7 +18,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use self::api::{Api, GONE, encoded};
-use self::issue::{BLOCKED_BY, Issue, IssueId, Label, PRIORITY, READY, STAGE_LABELS, has, label_of, login, named};
+use self::issue::{
+    BLOCKED_BY, Issue, IssueId, Label, PRIORITY, READY, STAGE_LABELS, has, label_of, login, named,
+};
 use self::note::Note;
 use super::http::Safety;
 use super::{Fault, NotReleased, Tracker};
@@ -52,16 +54,31 @@ struct Repo {
 
 impl Github {
     pub fn new(org: &Org, store: &Store) -> Self {
-        let (api, store, repos) = (Api::new(&org.service, store), store.clone(), org.repos.clone());
-        Self { api, store, repos, access: RefCell::default(), verdicts: RefCell::default() }
+        let (api, store, repos) = (
+            Api::new(&org.service, store),
+            store.clone(),
+            org.repos.clone(),
+        );
+        Self {
+            api,
+            store,
+            repos,
+            access: RefCell::default(),
+            verdicts: RefCell::default(),
+        }
     }
 
     fn id(&self, text: &str) -> Option<IssueId> {
-        IssueId::parse(text, &self.repos, Some(self.repos[0].as_str()).filter(|_| self.repos.len() == 1))
+        IssueId::parse(
+            text,
+            &self.repos,
+            Some(self.repos[0].as_str()).filter(|_| self.repos.len() == 1),
+        )
     }
 
     fn known_id(&self, text: &str) -> Result<IssueId> {
-        self.id(text).with_context(|| format!("`{text}` names no issue"))
+        self.id(text)
+            .with_context(|| format!("`{text}` names no issue"))
     }
 
     async fn issue(&self, id: &str) -> Result<(IssueId, Issue)> {
@@ -76,7 +93,12 @@ impl Github {
             let mut issues = list(repo).await.map_err(|error| about_repo(repo, error))?;
             issues.sort_by_key(|issue| issue.number);
             issues.dedup_by_key(|issue| issue.number);
-            tasks.extend(issues.iter().filter(|issue| issue.is_task()).map(|issue| issue.task(repo, &self.repos)));
+            tasks.extend(
+                issues
+                    .iter()
+                    .filter(|issue| issue.is_task())
+                    .map(|issue| issue.task(repo, &self.repos)),
+            );
         }
         tasks.sort_by_key(|task| task.created_at);
         Ok(tasks)
@@ -84,24 +106,43 @@ impl Github {
 
     async fn post(&self, id: &IssueId, text: &str) -> Result<()> {
         let (path, body) = (format!("{}/comments", id.path()), json!({ "body": text }));
-        self.api.write::<Value>(Safety::Creates, Method::POST, &path, Some(body)).await.map(drop)
+        self.api
+            .write::<Value>(Safety::Creates, Method::POST, &path, Some(body))
+            .await
+            .map(drop)
     }
 
     async fn edit(&self, id: &IssueId, change: Value) -> Result<Issue> {
-        self.api.write(Safety::Overwrites, Method::PATCH, &id.path(), Some(change)).await
+        self.api
+            .write(Safety::Overwrites, Method::PATCH, &id.path(), Some(change))
+            .await
     }
 
     /// Returns all that the issue then has. Setting the whole list would overwrite other people's.
     async fn add_label(&self, id: &IssueId, label: &str) -> Result<Vec<Label>> {
-        let (path, body) = (format!("{}/labels", id.path()), json!({ "labels": [label] }));
-        let labels: Vec<Label> = self.api.write(Safety::Overwrites, Method::POST, &path, Some(body)).await?;
-        ensure!(has(&labels, label), "GitHub did not apply `{label}`; give the token write access to {}", id.repo);
+        let (path, body) = (
+            format!("{}/labels", id.path()),
+            json!({ "labels": [label] }),
+        );
+        let labels: Vec<Label> = self
+            .api
+            .write(Safety::Overwrites, Method::POST, &path, Some(body))
+            .await?;
+        ensure!(
+            has(&labels, label),
+            "GitHub did not apply `{label}`; give the token write access to {}",
+            id.repo
+        );
         Ok(labels)
     }
 
     async fn remove_label(&self, id: &IssueId, label: &str) -> Result<()> {
         let path = format!("{}/labels/{}", id.path(), encoded(label));
-        match self.api.write::<Value>(Safety::Overwrites, Method::DELETE, &path, None).await {
+        match self
+            .api
+            .write::<Value>(Safety::Overwrites, Method::DELETE, &path, None)
+            .await
+        {
             Err(error) if Fault::has_status(&error, &[404]) => Ok(()),
             removed => removed.map(drop),
         }
@@ -111,10 +152,20 @@ impl Github {
         let kept = label_of(to);
         let labels = match kept {
             Some(label) => self.add_label(id, label).await?,
-            None => self.edit(id, json!({ "state": if to == Stage::Done { "closed" } else { "open" } })).await?.labels,
+            None => {
+                self.edit(
+                    id,
+                    json!({ "state": if to == Stage::Done { "closed" } else { "open" } }),
+                )
+                .await?
+                .labels
+            }
         };
         let rest = async {
-            for (_, label) in STAGE_LABELS.iter().filter(|(_, label)| Some(*label) != kept && has(&labels, label)) {
+            for (_, label) in STAGE_LABELS
+                .iter()
+                .filter(|(_, label)| Some(*label) != kept && has(&labels, label))
+            {
                 self.remove_label(id, label).await?;
             }
             if from == Stage::Done && kept.is_some() {
@@ -126,19 +177,30 @@ impl Github {
     }
 
     fn repo_for(&self, task: &NewTask) -> Result<String> {
-        let beside = task.beside.as_deref().and_then(|id| self.id(id)).map(|id| id.repo);
+        let beside = task
+            .beside
+            .as_deref()
+            .and_then(|id| self.id(id))
+            .map(|id| id.repo);
         let repo = if task.workplace.is_empty() {
             Some(self.repos[0].as_str())
         } else {
             named(&self.repos, task.workplace.trim())
         };
         beside.or(repo.map(str::to_owned)).ok_or_else(|| {
-            bad_input!("--workplace: `{}` is not one of the org's `repos`: {}", task.workplace, self.repos.join(", "))
+            bad_input!(
+                "--workplace: `{}` is not one of the org's `repos`: {}",
+                task.workplace,
+                self.repos.join(", ")
+            )
         })
     }
 
     async fn repo(&self, repo: &str) -> Result<Repo> {
-        self.api.get(&format!("/repos/{repo}")).await.map_err(|error| about_repo(repo, error))
+        self.api
+            .get(&format!("/repos/{repo}"))
+            .await
+            .map_err(|error| about_repo(repo, error))
     }
 }
 
@@ -146,7 +208,9 @@ fn about_repo(repo: &str, error: anyhow::Error) -> anyhow::Error {
     if !Fault::has_status(&error, &GONE) {
         return error;
     }
-    error.context(format!("{repo} is renamed, missing or hidden from the token; correct `repos`, or grant access"))
+    error.context(format!(
+        "{repo} is renamed, missing or hidden from the token; correct `repos`, or grant access"
+    ))
 }
 
 #[async_trait(?Send)]
@@ -160,21 +224,43 @@ impl Tracker for Github {
     }
 
     async fn shared_names(&self) -> Result<Vec<String>> {
-        let server = self.api.http.service.url.split('/').nth(2).unwrap_or_default();
-        Ok(self.repos.iter().map(|repo| format!("github-{server}-{}", repo.to_lowercase())).collect())
+        let server = self
+            .api
+            .http
+            .service
+            .url
+            .split('/')
+            .nth(2)
+            .unwrap_or_default();
+        Ok(self
+            .repos
+            .iter()
+            .map(|repo| format!("github-{server}-{}", repo.to_lowercase()))
+            .collect())
     }
 
     async fn tasks_in(&self, stages: &[Stage]) -> Result<Vec<Task>> {
         let labelled = async |repo: &str| {
             let mut issues = Vec::new();
             for label in stages.iter().filter_map(|stage| label_of(*stage)) {
-                let query = format!("labels={}&state=open&sort=created&direction=asc&per_page=100", encoded(label));
-                issues.extend(self.api.poll(&format!("/repos/{repo}/issues?{query}")).await?);
+                let query = format!(
+                    "labels={}&state=open&sort=created&direction=asc&per_page=100",
+                    encoded(label)
+                );
+                issues.extend(
+                    self.api
+                        .poll(&format!("/repos/{repo}/issues?{query}"))
+                        .await?,
+                );
             }
             Ok(issues)
         };
         let all_labelled = stages.iter().all(|stage| label_of(*stage).is_some());
-        let mut tasks = if all_labelled { self.gather(labelled).await? } else { self.tasks().await? };
+        let mut tasks = if all_labelled {
+            self.gather(labelled).await?
+        } else {
+            self.tasks().await?
+        };
         tasks.retain(|task| stages.contains(&task.status));
         tasks.sort_by_key(|task| task.priority.unwrap_or(u32::MAX));
         Ok(tasks)
@@ -182,24 +268,41 @@ impl Tracker for Github {
 
     async fn tasks_titled(&self, title: &str) -> Result<Vec<Task>> {
         let title = one_line(title, MAX_TITLE_CHARS);
-        Ok(self.tasks().await?.into_iter().filter(|task| task.title == title).collect())
+        Ok(self
+            .tasks()
+            .await?
+            .into_iter()
+            .filter(|task| task.title == title)
+            .collect())
     }
 
-    /// The open issues, and the hundred closed ones that changed last: a repo may have years of them.
+    /// The open issues, and the hundred closed ones that changed last: a repo may have years of
+    /// them.
     async fn tasks(&self) -> Result<Vec<Task>> {
         self.gather(async |repo| {
             let path = |query: &str| format!("/repos/{repo}/issues?{query}&per_page=100");
-            let mut issues = self.api.list(&path("state=open&sort=created&direction=asc")).await?;
-            issues.extend(self.api.get::<Vec<Issue>>(&path("state=closed&sort=updated&direction=desc")).await?);
+            let mut issues = self
+                .api
+                .list(&path("state=open&sort=created&direction=asc"))
+                .await?;
+            issues.extend(
+                self.api
+                    .get::<Vec<Issue>>(&path("state=closed&sort=updated&direction=desc"))
+                    .await?,
+            );
             Ok(issues)
         })
         .await
     }
 
     async fn task(&self, id: &str) -> Result<Option<Task>> {
-        let Some(id) = self.id(id).filter(|id| self.repos.contains(&id.repo)) else { return Ok(None) };
+        let Some(id) = self.id(id).filter(|id| self.repos.contains(&id.repo)) else {
+            return Ok(None);
+        };
         let issue = self.api.find::<Issue>(&id.path()).await?;
-        Ok(issue.filter(Issue::is_task).map(|issue| issue.task(&id.repo, &self.repos)))
+        Ok(issue
+            .filter(Issue::is_task)
+            .map(|issue| issue.task(&id.repo, &self.repos)))
     }
 
     async fn text(&self, id: &str) -> Result<String> {
@@ -208,7 +311,9 @@ impl Tracker for Github {
 
     async fn released_text(&self, id: &str) -> Result<String> {
         let (id, issue) = self.issue(id).await?;
-        self.require_release(&id, &issue, false).await.map(|()| issue.text())
+        self.require_release(&id, &issue, false)
+            .await
+            .map(|()| issue.text())
     }
 
     async fn check_release(&self, id: &str) -> Result<()> {
@@ -246,20 +351,37 @@ impl Tracker for Github {
             body = clip_marked(&without_mentions(&body), MAX_COMMENT_BYTES);
         }
         if let Some(id) = &task.after {
-            body = format!("{body}\n\n{BLOCKED_BY} {}", super::blocker(self, id).await?.id).trim_start().to_owned();
+            body = format!(
+                "{body}\n\n{BLOCKED_BY} {}",
+                super::blocker(self, id).await?.id
+            )
+            .trim_start()
+            .to_owned();
         }
-        if body.chars().count() > MAX_BODY_CHARS || (task.title.chars().count() > MAX_TITLE_CHARS && !task.is_proposal)
+        if body.chars().count() > MAX_BODY_CHARS
+            || (task.title.chars().count() > MAX_TITLE_CHARS && !task.is_proposal)
         {
             return Err(bad_input!(
                 "GitHub takes a title of {MAX_TITLE_CHARS} characters and a text of {MAX_BODY_CHARS}; shorten the task"
             ));
         }
-        let priority = task.priority.map(|priority| format!("{PRIORITY}{priority}"));
-        let labels: Vec<String> = priority.into_iter().chain(task.ready.then(|| READY.to_owned())).collect();
+        let priority = task
+            .priority
+            .map(|priority| format!("{PRIORITY}{priority}"));
+        let labels: Vec<String> = priority
+            .into_iter()
+            .chain(task.ready.then(|| READY.to_owned()))
+            .collect();
         let new = json!({ "title": one_line(&task.title, MAX_TITLE_CHARS), "body": body, "labels": labels });
         let path = format!("/repos/{repo}/issues");
-        let issue: Issue = self.api.write(Safety::Creates, Method::POST, &path, Some(new)).await?;
-        let id = IssueId { repo, number: issue.number };
+        let issue: Issue = self
+            .api
+            .write(Safety::Creates, Method::POST, &path, Some(new))
+            .await?;
+        let id = IssueId {
+            repo,
+            number: issue.number,
+        };
         ensure!(
             labels.iter().all(|label| has(&issue.labels, label)),
             "task {id} was added, but GitHub dropped its labels; give the token write access"
@@ -269,7 +391,9 @@ impl Tracker for Github {
 
     async fn move_task(&self, id: &str, from: Stage, to: Stage) -> Result<bool> {
         let moved = self.change_stage(&self.known_id(id)?, from, to).await;
-        moved.map(|()| true).with_context(|| format!("cannot move the task to {to}"))
+        moved
+            .map(|()| true)
+            .with_context(|| format!("cannot move the task to {to}"))
     }
 
     fn is_a_thread(&self) -> bool {
@@ -278,22 +402,32 @@ impl Tracker for Github {
 
     async fn comments(&self, id: &str) -> Result<Vec<Comment>> {
         let (id, mut comments) = (self.known_id(id)?, Vec::new());
-        for note in self.api.list::<Note>(&format!("{}/comments?per_page=100", id.path())).await? {
+        for note in self
+            .api
+            .list::<Note>(&format!("{}/comments?per_page=100", id.path()))
+            .await?
+        {
             if note.entry().is_none() && self.can_write(&id.repo, login(&note.user)).await? {
-                comments.push(Comment { text: note.text(), created_at: note.created_at });
+                comments.push(Comment {
+                    text: note.text(),
+                    created_at: note.created_at,
+                });
             }
         }
         Ok(comments)
     }
 
     async fn comment(&self, id: &str, text: &str) -> Result<()> {
-        self.post(&self.known_id(id)?, &note::of_comment(text)).await
+        self.post(&self.known_id(id)?, &note::of_comment(text))
+            .await
     }
 
     async fn set_paragraph(&self, id: &str, opening: &str, paragraph: &str) -> Result<()> {
         let (id, issue) = self.issue(id).await?;
         let body = with_paragraph(&issue.text(), opening, paragraph);
-        self.edit(&id, json!({ "body": without_mentions(&body) })).await.map(drop)
+        self.edit(&id, json!({ "body": without_mentions(&body) }))
+            .await
+            .map(drop)
     }
 
     async fn entry_heads(&self, selection: Selection<'_>) -> Result<Vec<Entry>> {
@@ -313,14 +447,19 @@ impl Tracker for Github {
         for name in &self.repos {
             problems.extend(match self.repo(name).await {
                 Err(error) => Some(format!("{error:#}")),
-                Ok(repo) if repo.archived => Some(format!("{name} is archived; remove it from `repos`")),
-                Ok(repo) if !repo.has_issues => Some(format!("{name} has its issues switched off; switch them on")),
-                // An app's token has no role, so it shows no permission at all.
-                Ok(Repo { permissions: Some(may), .. })
-                    if may.get("pull") == Some(&true) && may.get("push") == Some(&false) =>
-                {
-                    Some(format!("the token's account cannot write to {name}; give it write access"))
+                Ok(repo) if repo.archived => {
+                    Some(format!("{name} is archived; remove it from `repos`"))
                 }
+                Ok(repo) if !repo.has_issues => Some(format!(
+                    "{name} has its issues switched off; switch them on"
+                )),
+                // An app's token has no role, so it shows no permission at all.
+                Ok(Repo {
+                    permissions: Some(may),
+                    ..
+                }) if may.get("pull") == Some(&true) && may.get("push") == Some(&false) => Some(
+                    format!("the token's account cannot write to {name}; give it write access"),
+                ),
                 Ok(_) => None,
             });
         }

@@ -23,7 +23,12 @@ pub struct Note {
 
 pub fn of_entry(entry: &Entry) -> String {
     let heading = if entry.draft { DRAFT } else { ENTRY };
-    let text = format!("{heading}{}\n{}\n\n{}", one_line(&entry.title, 500), token(&entry.session), entry.body);
+    let text = format!(
+        "{heading}{}\n{}\n\n{}",
+        one_line(&entry.title, 500),
+        token(&entry.session),
+        entry.body
+    );
     clip_marked(&without_mentions(&text), MAX_COMMENT_BYTES)
 }
 
@@ -43,9 +48,20 @@ impl Note {
     }
 
     pub fn text(&self) -> String {
-        let text = with_mentions(&self.body.as_deref().unwrap_or_default().replace("\r\n", "\n"));
-        let fenced = text.strip_prefix("````\n").and_then(|rest| rest.strip_suffix("\n````"));
-        fenced.filter(|inner| inner.starts_with(RECEIPT_OPENING)).unwrap_or(&text).to_owned()
+        let text = with_mentions(
+            &self
+                .body
+                .as_deref()
+                .unwrap_or_default()
+                .replace("\r\n", "\n"),
+        );
+        let fenced = text
+            .strip_prefix("````\n")
+            .and_then(|rest| rest.strip_suffix("\n````"));
+        fenced
+            .filter(|inner| inner.starts_with(RECEIPT_OPENING))
+            .unwrap_or(&text)
+            .to_owned()
     }
 
     /// The run whose receipt it is, and the lines that the run's entry does not have already.
@@ -53,25 +69,52 @@ impl Note {
         let text = self.text();
         let (session, lines) = text.strip_prefix(RECEIPT_OPENING)?.split_once('\n')?;
         let is_new = |line: &&str| {
-            !["Summary:", "Question:", "Not covered:", "Reopen:"].iter().any(|label| line.starts_with(label))
+            !["Summary:", "Question:", "Not covered:", "Reopen:"]
+                .iter()
+                .any(|label| line.starts_with(label))
         };
-        Some((session.trim().to_owned(), lines.lines().filter(is_new).collect::<Vec<_>>().join("\n")))
+        Some((
+            session.trim().to_owned(),
+            lines.lines().filter(is_new).collect::<Vec<_>>().join("\n"),
+        ))
     }
 
-    /// One that the worker wrote, or any other comment that holds a whole token and does not just quote it.
+    /// One that the worker wrote, or any other comment that holds a whole token and does not just
+    /// quote it.
     pub fn entry(&self) -> Option<Entry> {
         let text = Some(self.text()).filter(|text| !text.starts_with(RECEIPT_OPENING))?;
         let ours = || {
-            let (title, rest) = text.strip_prefix(ENTRY).or(text.strip_prefix(DRAFT))?.split_once('\n')?;
+            let (title, rest) = text
+                .strip_prefix(ENTRY)
+                .or(text.strip_prefix(DRAFT))?
+                .split_once('\n')?;
             let (line, body) = rest.split_once("\n\n").unwrap_or((rest, ""));
-            Some(Entry::new(&sessions_in(line).next()?, title, body.to_owned(), self.created_at))
+            Some(Entry::new(
+                &sessions_in(line).next()?,
+                title,
+                body.to_owned(),
+                self.created_at,
+            ))
         };
         let theirs = || {
-            let mut sessions = text.lines().filter(|line| !line.starts_with('>')).flat_map(sessions_in);
+            let mut sessions = text
+                .lines()
+                .filter(|line| !line.starts_with('>'))
+                .flat_map(sessions_in);
             let session = sessions.find(|session| uuid::Uuid::try_parse(session).is_ok())?;
-            Some(Entry::new(&session, &one_line(text.trim().lines().next()?, 100), text.clone(), self.created_at))
+            Some(Entry::new(
+                &session,
+                &one_line(text.trim().lines().next()?, 100),
+                text.clone(),
+                self.created_at,
+            ))
         };
         let entry = ours().or_else(theirs)?;
-        Some(Entry { id: self.id.to_string(), draft: text.starts_with(DRAFT), edited_at: self.updated_at, ..entry })
+        Some(Entry {
+            id: self.id.to_string(),
+            draft: text.starts_with(DRAFT),
+            edited_at: self.updated_at,
+            ..entry
+        })
     }
 }

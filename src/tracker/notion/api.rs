@@ -16,12 +16,18 @@ use crate::tracker::Fault;
 use crate::tracker::http::{Dialect, Http, Reply, Request, Safety, budget};
 use crate::tracker::pace::Pace;
 
-static DIALECT: Dialect =
-    Dialect { name: "Notion", token_key: "notion_token_env", headers: &[("Notion-Version", "2026-03-11")], throttle };
+static DIALECT: Dialect = Dialect {
+    name: "Notion",
+    token_key: "notion_token_env",
+    headers: &[("Notion-Version", "2026-03-11")],
+    throttle,
+};
 
 fn throttle(reply: &Reply, _strikes: u32) -> Option<Duration> {
-    let is_final = reply.body["additional_data"]["rate_limit_reason"] == "public_api_request_blocked";
-    (matches!(reply.status, 429 | 529) && !is_final).then(|| reply.retry_after().unwrap_or(Duration::from_secs(1)))
+    let is_final =
+        reply.body["additional_data"]["rate_limit_reason"] == "public_api_request_blocked";
+    (matches!(reply.status, 429 | 529) && !is_final)
+        .then(|| reply.retry_after().unwrap_or(Duration::from_secs(1)))
 }
 
 pub struct Query<'a> {
@@ -43,15 +49,32 @@ impl Api {
     pub fn new(service: &Service, store: &Store) -> Self {
         let interval = Duration::from_mins(1) / service.requests_per_minute;
         let queries = Pace::new(format!("queries {}", budget(service)), interval, 1);
-        Self { http: Http::new(&DIALECT, service, store), queries }
+        Self {
+            http: Http::new(&DIALECT, service, store),
+            queries,
+        }
     }
 
-    pub async fn send(&self, safety: Safety, method: Method, path: &str, body: Value) -> Result<Value> {
-        Ok(self.http.send(&Request::new(safety, method, format!("/v1/{path}"), body)).await?.body)
+    pub async fn send(
+        &self,
+        safety: Safety,
+        method: Method,
+        path: &str,
+        body: Value,
+    ) -> Result<Value> {
+        Ok(self
+            .http
+            .send(&Request::new(safety, method, format!("/v1/{path}"), body))
+            .await?
+            .body)
     }
 
     pub async fn get(&self, path: &str) -> Result<Value> {
-        Ok(self.http.send(&Request::get(format!("/v1/{path}"))).await?.body)
+        Ok(self
+            .http
+            .send(&Request::get(format!("/v1/{path}")))
+            .await?
+            .body)
     }
 
     /// `None` if it is missing, trashed or not shared, which look alike.
@@ -64,17 +87,26 @@ impl Api {
 
     pub async fn page(&self, id: &str) -> Result<Option<Page>> {
         let page = self.find(&format!("pages/{id}")).await?;
-        page.map(|page| Page::deserialize(page).context("Notion sent a page with no content")).transpose()
+        page.map(|page| Page::deserialize(page).context("Notion sent a page with no content"))
+            .transpose()
     }
 
     /// Every item of a paged GET.
     pub async fn list(&self, path: &str) -> Result<Vec<Value>> {
         let (mut items, mut cursor) = (Vec::new(), None);
-        let path = format!("{path}{}page_size=100", if path.contains('?') { '&' } else { '?' });
+        let path = format!(
+            "{path}{}page_size=100",
+            if path.contains('?') { '&' } else { '?' }
+        );
         loop {
             let mut query = url::form_urlencoded::Serializer::for_suffix(path.clone(), 0);
-            let mut reply =
-                self.get(&query.extend_pairs(cursor.iter().map(|at| ("start_cursor", at))).finish()).await?;
+            let mut reply = self
+                .get(
+                    &query
+                        .extend_pairs(cursor.iter().map(|at| ("start_cursor", at)))
+                        .finish(),
+                )
+                .await?;
             items.append(results(&mut reply)?);
             cursor = next_cursor(&reply, cursor)?;
             if cursor.is_none() {
@@ -85,11 +117,23 @@ impl Api {
 
     pub async fn query(&self, query: Query<'_>) -> Result<Vec<Page>> {
         // A column's id is percent-encoded as it comes.
-        let columns: String = query.columns.iter().map(|column| format!("&filter_properties={}", column.id)).collect();
-        let path = format!("data_sources/{}/query?filter_properties=title{columns}", query.source.id);
-        let direction = if query.newest.is_some() { "descending" } else { "ascending" };
+        let columns: String = query
+            .columns
+            .iter()
+            .map(|column| format!("&filter_properties={}", column.id))
+            .collect();
+        let path = format!(
+            "data_sources/{}/query?filter_properties=title{columns}",
+            query.source.id
+        );
+        let direction = if query.newest.is_some() {
+            "descending"
+        } else {
+            "ascending"
+        };
         let limit = query.newest.unwrap_or(usize::MAX);
-        let (mut pages, mut seen, mut cursor, mut from) = (Vec::<Page>::new(), HashSet::new(), None, None);
+        let (mut pages, mut seen, mut cursor, mut from) =
+            (Vec::<Page>::new(), HashSet::new(), None, None);
         while pages.len() < limit {
             let mut body = json!({
                 "sorts": [{ "timestamp": "created_time", "direction": direction }],
@@ -103,11 +147,15 @@ impl Api {
                 (None, Some(window)) => body["filter"] = window,
                 (None, None) => {}
             }
-            cursor.iter().for_each(|cursor| body["start_cursor"] = json!(cursor));
+            cursor
+                .iter()
+                .for_each(|cursor| body["start_cursor"] = json!(cursor));
             self.queries.wait().await;
             let mut reply = self.send(Safety::Reads, Method::POST, &path, body).await?;
             // Among the results may be partial objects and, in a wiki, data sources.
-            let whole = results(&mut reply)?.drain(..).filter(|row| row["object"] == "page");
+            let whole = results(&mut reply)?
+                .drain(..)
+                .filter(|row| row["object"] == "page");
             let whole = whole.filter_map(|row| Page::deserialize(row).ok());
             pages.extend(whole.filter(|page| !page.in_trash && seen.insert(page.id.clone())));
             cursor = next_cursor(&reply, cursor)?;
@@ -135,29 +183,53 @@ impl Api {
         let Some(column) = value["id"].as_str().filter(|_| value["has_more"] == true) else {
             return Ok(page.related(name));
         };
-        let items = self.list(&format!("pages/{}/properties/{column}", page.id)).await?;
-        Ok(items.iter().filter_map(|item| Some(item["relation"]["id"].as_str()?.to_owned())).collect())
+        let items = self
+            .list(&format!("pages/{}/properties/{column}", page.id))
+            .await?;
+        Ok(items
+            .iter()
+            .filter_map(|item| Some(item["relation"]["id"].as_str()?.to_owned()))
+            .collect())
     }
 
     /// A page's body, and whether some of it is missing.
     pub async fn markdown(&self, id: &str) -> Result<(String, bool)> {
         let reply = self.get(&format!("pages/{id}/markdown")).await?;
-        let text = reply["markdown"].as_str().context("Notion sent a page's body with no text")?;
-        let has_unknown = reply["unknown_block_ids"].as_array().is_some_and(|ids| !ids.is_empty());
+        let text = reply["markdown"]
+            .as_str()
+            .context("Notion sent a page's body with no text")?;
+        let has_unknown = reply["unknown_block_ids"]
+            .as_array()
+            .is_some_and(|ids| !ids.is_empty());
         Ok((text.to_owned(), reply["truncated"] == true || has_unknown))
     }
 
     /// Creates a row with the first batch of blocks, and returns its id.
-    pub async fn create(&self, source: &Source, properties: &Value, blocks: &[Value]) -> Result<String> {
+    pub async fn create(
+        &self,
+        source: &Source,
+        properties: &Value,
+        blocks: &[Value],
+    ) -> Result<String> {
         let body = json!({ "parent": { "data_source_id": source.id }, "properties": properties, "children": blocks });
-        let created = self.send(Safety::Creates, Method::POST, "pages", body).await?;
-        Ok(created["id"].as_str().context("Notion gave the new page no id")?.to_owned())
+        let created = self
+            .send(Safety::Creates, Method::POST, "pages", body)
+            .await?;
+        Ok(created["id"]
+            .as_str()
+            .context("Notion gave the new page no id")?
+            .to_owned())
     }
 
     pub async fn append(&self, id: &str, blocks: &[Value]) -> Result<()> {
         for batch in super::blocks::batches(blocks) {
-            self.send(Safety::Creates, Method::PATCH, &format!("blocks/{id}/children"), json!({ "children": batch }))
-                .await?;
+            self.send(
+                Safety::Creates,
+                Method::PATCH,
+                &format!("blocks/{id}/children"),
+                json!({ "children": batch }),
+            )
+            .await?;
         }
         Ok(())
     }
@@ -169,11 +241,20 @@ impl Api {
 
 /// A reply with no list must never read as an empty one.
 fn results(reply: &mut Value) -> Result<&mut Vec<Value>> {
-    reply.get_mut("results").and_then(Value::as_array_mut).context("Notion sent a list with no results")
+    reply
+        .get_mut("results")
+        .and_then(Value::as_array_mut)
+        .context("Notion sent a list with no results")
 }
 
 fn next_cursor(reply: &Value, last: Option<String>) -> Result<Option<String>> {
-    let next = reply["next_cursor"].as_str().filter(|_| reply["has_more"] == true).map(str::to_owned);
-    ensure!(next.is_none() || next != last, "Notion sent the same page of a list twice");
+    let next = reply["next_cursor"]
+        .as_str()
+        .filter(|_| reply["has_more"] == true)
+        .map(str::to_owned);
+    ensure!(
+        next.is_none() || next != last,
+        "Notion sent the same page of a list twice"
+    );
     Ok(next)
 }

@@ -20,7 +20,9 @@ pub fn rich_text(text: &str) -> Vec<Value> {
     }
     pieces.push(&text[start..]);
     let filled = pieces.into_iter().filter(|piece| !piece.is_empty());
-    filled.map(|piece| json!({ "type": "text", "text": { "content": piece } })).collect()
+    filled
+        .map(|piece| json!({ "type": "text", "text": { "content": piece } }))
+        .collect()
 }
 
 /// A block for each paragraph, unless that would take further requests.
@@ -29,11 +31,15 @@ pub fn blocks(text: &str) -> Vec<Value> {
     if paragraphs.len() > BATCH_BLOCKS {
         paragraphs = vec![text];
     }
-    let block =
-        |pieces: &[Value]| json!({ "object": "block", "type": "paragraph", "paragraph": { "rich_text": pieces } });
+    let block = |pieces: &[Value]| json!({ "object": "block", "type": "paragraph", "paragraph": { "rich_text": pieces } });
     paragraphs
         .into_iter()
-        .flat_map(|text| rich_text(text).chunks(BLOCK_PIECES).map(block).collect::<Vec<_>>())
+        .flat_map(|text| {
+            rich_text(text)
+                .chunks(BLOCK_PIECES)
+                .map(block)
+                .collect::<Vec<_>>()
+        })
         .collect()
 }
 

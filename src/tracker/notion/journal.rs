@@ -14,7 +14,11 @@ use crate::model::journal::{Entry, Selection, sessions_in, token};
 use crate::tracker::Fault;
 
 impl Notion {
-    pub(super) async fn select_entries(&self, shape: &Shape, selection: Selection<'_>) -> Result<Vec<Entry>> {
+    pub(super) async fn select_entries(
+        &self,
+        shape: &Shape,
+        selection: Selection<'_>,
+    ) -> Result<Vec<Entry>> {
         let (names, mut newest) = (&shape.bindings.log, None);
         let filter = match selection {
             Selection::Newest(limit) => {
@@ -26,15 +30,23 @@ impl Notion {
             ),
             // A session's own skill may put the token in the title as well as in its column.
             Selection::OfSession(session) => {
-                let has_token =
-                    |column: &Column| json!({ "property": column.name, "rich_text": { "contains": token(session) } });
-                Some(json!({ "or": [has_token(shape.session()?), has_token(shape.log.title_column()?)] }))
+                let has_token = |column: &Column| json!({ "property": column.name, "rich_text": { "contains": token(session) } });
+                Some(
+                    json!({ "or": [has_token(shape.session()?), has_token(shape.log.title_column()?)] }),
+                )
             }
         };
-        let columns =
-            [shape.session().ok(), shape.log_status().ok(), shape.log_task().ok()].into_iter().flatten().collect();
+        let columns = [
+            shape.session().ok(),
+            shape.log_status().ok(),
+            shape.log_task().ok(),
+        ]
+        .into_iter()
+        .flatten()
+        .collect();
         let head = |page: Page| {
-            let mut sessions = sessions_in(&format!("{} {}", page.text(&names.session), page.title()));
+            let mut sessions =
+                sessions_in(&format!("{} {}", page.text(&names.session), page.title()));
             let session = match selection {
                 // `contains` also finds a longer token that starts with this one.
                 Selection::OfSession(wanted) => sessions.find(|session| session == wanted)?,
@@ -50,7 +62,12 @@ impl Notion {
         };
         Ok(self
             .api
-            .query(Query { source: &shape.log, filter, columns, newest })
+            .query(Query {
+                source: &shape.log,
+                filter,
+                columns,
+                newest,
+            })
             .await?
             .into_iter()
             .filter_map(head)
@@ -58,8 +75,16 @@ impl Notion {
     }
 
     /// The entry's page, and how many of its blocks it has, for one that takes several requests.
-    pub(super) async fn progress(&self, shape: &Shape, entry: &Entry) -> Result<Option<(String, usize)>> {
-        let Some(page) = self.select_entries(shape, Selection::OfSession(&entry.session)).await?.pop() else {
+    pub(super) async fn progress(
+        &self,
+        shape: &Shape,
+        entry: &Entry,
+    ) -> Result<Option<(String, usize)>> {
+        let Some(page) = self
+            .select_entries(shape, Selection::OfSession(&entry.session))
+            .await?
+            .pop()
+        else {
             return Ok(None);
         };
         let written = self.api.children(&page.id).await?.len();
@@ -72,13 +97,22 @@ impl Notion {
         if !rest.is_empty()
             && let Some((id, written)) = self.progress(shape, entry).await?
         {
-            return self.api.append(&id, all.get(written..).unwrap_or_default()).await;
+            return self
+                .api
+                .append(&id, all.get(written..).unwrap_or_default())
+                .await;
         }
         let (mut unlinked, session) = (json!({}), shape.session()?);
         shape.log.title_column()?.set(&mut unlinked, &entry.title);
-        let in_title = if session.kind == "title" { format!("{} ", entry.title) } else { String::new() };
+        let in_title = if session.kind == "title" {
+            format!("{} ", entry.title)
+        } else {
+            String::new()
+        };
         session.set(&mut unlinked, &(in_title + &token(&entry.session)));
-        shape.log_status()?.set(&mut unlinked, shape.log_option(entry.draft)?);
+        shape
+            .log_status()?
+            .set(&mut unlinked, shape.log_option(entry.draft)?);
         let mut linked = unlinked.clone();
         if let (Some(task), Ok(column)) = (&entry.task, shape.log_task()) {
             column.set(&mut linked, task);

@@ -35,7 +35,8 @@ use crate::model::text::clip_marked;
 use crate::store::Store;
 
 const MAX_SCHEMA_AGE: Duration = Duration::from_mins(5);
-const CUT: &str = "\n\n[This text is cut: Notion left out part of the page, which is too long or not shared.]";
+const CUT: &str =
+    "\n\n[This text is cut: Notion left out part of the page, which is too long or not shared.]";
 
 pub struct Notion {
     api: Api,
@@ -63,14 +64,31 @@ impl Notion {
     /// The bindings are read each time, which is how an edit takes effect. The schemas may be old.
     async fn any_shape(&self) -> Result<Rc<Shape>> {
         let bindings = Bindings::load(&self.layer)?;
-        if let Some(known) = self.shape.borrow().clone().filter(|known| known.bindings == bindings) {
+        if let Some(known) = self
+            .shape
+            .borrow()
+            .clone()
+            .filter(|known| known.bindings == bindings)
+        {
             return Ok(known);
         }
-        let kept = self.store.memo::<(String, _, _)>(&self.memo).await.filter(|(ids, ..)| *ids == bindings.ids());
-        let kept = kept.map(|(_, tasks, log)| Shape { bindings: bindings.clone(), tasks, log, read_at: None });
+        let kept = self
+            .store
+            .memo::<(String, _, _)>(&self.memo)
+            .await
+            .filter(|(ids, ..)| *ids == bindings.ids());
+        let kept = kept.map(|(_, tasks, log)| Shape {
+            bindings: bindings.clone(),
+            tasks,
+            log,
+            read_at: None,
+        });
         match kept.filter(|shape| shape.misfits().is_empty()) {
             Some(shape) => Ok(self.shape.borrow_mut().insert(Rc::new(shape)).clone()),
-            None => self.adopt(Shape::discover(&self.api, bindings).await?).await,
+            None => {
+                self.adopt(Shape::discover(&self.api, bindings).await?)
+                    .await
+            }
         }
     }
 
@@ -89,7 +107,12 @@ impl Notion {
             self.forget_shape().await;
             return Err(misfit);
         }
-        self.store.keep_memo(&self.memo, &(shape.bindings.ids(), &shape.tasks, &shape.log)).await;
+        self.store
+            .keep_memo(
+                &self.memo,
+                &(shape.bindings.ids(), &shape.tasks, &shape.log),
+            )
+            .await;
         Ok(self.shape.borrow_mut().insert(Rc::new(shape)).clone())
     }
 
@@ -101,7 +124,9 @@ impl Notion {
     /// A refusal may mean that a column has changed, so the schemas are then read again.
     async fn with_shape<T>(&self, work: impl AsyncFnOnce(&Shape) -> Result<T>) -> Result<T> {
         let done = work(&*self.shape(Duration::MAX).await?).await;
-        if done.as_ref().is_err_and(|error| Fault::kind_of(error).is_none() || Fault::has_status(error, &[400, 404])) {
+        if done.as_ref().is_err_and(|error| {
+            Fault::kind_of(error).is_none() || Fault::has_status(error, &[400, 404])
+        }) {
             self.forget_shape().await;
         }
         done
@@ -130,14 +155,27 @@ impl Notion {
     }
 
     async fn rows(&self, shape: &Shape, filter: Option<Value>) -> Result<Vec<Page>> {
-        self.api.query(Query { source: &shape.tasks, filter, columns: shape.task_columns()?, newest: None }).await
+        self.api
+            .query(Query {
+                source: &shape.tasks,
+                filter,
+                columns: shape.task_columns()?,
+                newest: None,
+            })
+            .await
     }
 
     async fn select(&self, shape: &Shape, filter: Option<Value>) -> Result<Vec<Task>> {
-        self.as_tasks(shape, self.rows(shape, filter).await?, false).await
+        self.as_tasks(shape, self.rows(shape, filter).await?, false)
+            .await
     }
 
-    async fn as_tasks(&self, shape: &Shape, mut pages: Vec<Page>, by_rank: bool) -> Result<Vec<Task>> {
+    async fn as_tasks(
+        &self,
+        shape: &Shape,
+        mut pages: Vec<Page>,
+        by_rank: bool,
+    ) -> Result<Vec<Task>> {
         if by_rank {
             let rank = |page: &Page| shape.rank(page).unwrap_or(f64::INFINITY);
             pages.sort_by(|one, other| rank(one).total_cmp(&rank(other)));
@@ -146,22 +184,38 @@ impl Notion {
         for page in &pages {
             tasks.push(shape.task(&self.api, page).await?);
         }
-        self.pages.replace(pages.into_iter().map(|page| (page.id.clone(), Some(page))).collect());
+        self.pages.replace(
+            pages
+                .into_iter()
+                .map(|page| (page.id.clone(), Some(page)))
+                .collect(),
+        );
         Ok(tasks)
     }
 
     async fn properties_of(&self, shape: &Shape, task: &NewTask) -> Result<Value> {
         let mut properties = json!({});
-        let unbound =
-            |flag: &str, key: &str| bad_input!("{flag} needs a column for it; name one as `{key}` in {SCHEMA_FILE}");
-        shape.tasks.title_column()?.set(&mut properties, &task.title);
+        let unbound = |flag: &str, key: &str| {
+            bad_input!("{flag} needs a column for it; name one as `{key}` in {SCHEMA_FILE}")
+        };
+        shape
+            .tasks
+            .title_column()?
+            .set(&mut properties, &task.title);
         if let Some(priority) = task.priority {
-            let column = shape.priority()?.ok_or_else(|| unbound("--priority", "priority"))?;
-            let option = column.options.get(priority as usize - 1).or(column.options.last());
+            let column = shape
+                .priority()?
+                .ok_or_else(|| unbound("--priority", "priority"))?;
+            let option = column
+                .options
+                .get(priority as usize - 1)
+                .or(column.options.last());
             column.set(&mut properties, option.unwrap_or(&priority.to_string()));
         }
         if let Some(id) = &task.after {
-            let column = shape.blocked_by()?.ok_or_else(|| unbound("--after", "blocked_by"))?;
+            let column = shape
+                .blocked_by()?
+                .ok_or_else(|| unbound("--after", "blocked_by"))?;
             column.set(&mut properties, &super::blocker(self, id).await?.id);
         }
         self.place(shape, task, &mut properties).await?;
@@ -185,10 +239,18 @@ impl Tracker for Notion {
 
     async fn tasks_in(&self, stages: &[Stage]) -> Result<Vec<Task>> {
         let filter = |shape: &Shape| {
-            let tests = stages.iter().map(|stage| Ok(shape.status()?.filter("equals", shape.stage_option(*stage)?)));
-            tests
-                .collect::<Result<Vec<_>>>()
-                .map(|mut tests| if tests.len() == 1 { tests.remove(0) } else { json!({ "or": tests }) })
+            let tests = stages.iter().map(|stage| {
+                Ok(shape
+                    .status()?
+                    .filter("equals", shape.stage_option(*stage)?))
+            });
+            tests.collect::<Result<Vec<_>>>().map(|mut tests| {
+                if tests.len() == 1 {
+                    tests.remove(0)
+                } else {
+                    json!({ "or": tests })
+                }
+            })
         };
         let rows = async |shape: &Shape| self.rows(shape, Some(filter(shape)?)).await;
         let pages = match rows(&*self.any_shape().await?).await {
@@ -200,7 +262,10 @@ impl Tracker for Notion {
         };
         // An idle poll costs one request. Before any work, the schemas are checked for edits.
         let mut shape = self.any_shape().await?;
-        if pages.iter().any(|page| !shape.stage(page).is_ok_and(|stage| stage > Stage::Ready)) {
+        if pages
+            .iter()
+            .any(|page| !shape.stage(page).is_ok_and(|stage| stage > Stage::Ready))
+        {
             shape = self.shape(MAX_SCHEMA_AGE).await?;
         }
         let mut tasks = self.as_tasks(&shape, pages, true).await?;
@@ -210,22 +275,29 @@ impl Tracker for Notion {
     }
 
     async fn tasks_titled(&self, title: &str) -> Result<Vec<Task>> {
-        let filter = |shape: &Shape| anyhow::Ok(shape.tasks.title_column()?.filter("equals", title));
-        self.read(async |shape| self.select(shape, Some(filter(shape)?)).await).await
+        let filter =
+            |shape: &Shape| anyhow::Ok(shape.tasks.title_column()?.filter("equals", title));
+        self.read(async |shape| self.select(shape, Some(filter(shape)?)).await)
+            .await
     }
 
     async fn tasks(&self) -> Result<Vec<Task>> {
-        self.read(async |shape| self.select(shape, None).await).await
+        self.read(async |shape| self.select(shape, None).await)
+            .await
     }
 
     async fn task(&self, id: &str) -> Result<Option<Task>> {
-        let Some(id) = NotionId::parse_page(id) else { return Ok(None) };
+        let Some(id) = NotionId::parse_page(id) else {
+            return Ok(None);
+        };
         self.with_shape(async |shape| match self.api.page(&id.to_string()).await {
             // Notion turns away an id that it could not have issued, or that is a database's.
             Err(error) if Fault::has_status(&error, &[400]) => Ok(None),
             // An archived task is out of the queue, and still counts as Done if it was.
-            Ok(Some(page)) if page.is_in(&shape.tasks.id) => Ok(Some(shape.task(&self.api, &page).await?)
-                .filter(|task| !page.is_archived || task.status == Stage::Done)),
+            Ok(Some(page)) if page.is_in(&shape.tasks.id) => {
+                Ok(Some(shape.task(&self.api, &page).await?)
+                    .filter(|task| !page.is_archived || task.status == Stage::Done))
+            }
             other => other.map(|_| None),
         })
         .await
@@ -236,16 +308,24 @@ impl Tracker for Notion {
     }
 
     async fn repos(&self, task: &Task) -> Result<Result<Vec<String>, String>> {
-        self.walk(&*self.shape(Duration::MAX).await?, &task.id).await
+        self.walk(&*self.shape(Duration::MAX).await?, &task.id)
+            .await
     }
 
     async fn add(&self, task: &NewTask) -> Result<String> {
         self.with_shape(async |shape| {
-            let (mut properties, body) = (self.properties_of(shape, task).await?, blocks(&task.body));
+            let (mut properties, body) =
+                (self.properties_of(shape, task).await?, blocks(&task.body));
             let (first, rest) = first_batch(&body);
             // A task is never Ready with half of its text.
-            let stage = if task.ready && rest.is_empty() { Stage::Ready } else { Stage::Unreleased };
-            shape.status()?.set(&mut properties, shape.stage_option(stage)?);
+            let stage = if task.ready && rest.is_empty() {
+                Stage::Ready
+            } else {
+                Stage::Unreleased
+            };
+            shape
+                .status()?
+                .set(&mut properties, shape.stage_option(stage)?);
             let id = self.api.create(&shape.tasks, &properties, first).await?;
             let complete = async {
                 self.api.append(&id, rest).await?;
@@ -255,8 +335,11 @@ impl Tracker for Notion {
                 anyhow::Ok(())
             };
             // As plain text, so that nobody takes it for a create that may be repeated.
-            let partial =
-                |error| anyhow::anyhow!("task {id} was added, unreleased, and its text may be cut: {error:#}");
+            let partial = |error| {
+                anyhow::anyhow!(
+                    "task {id} was added, unreleased, and its text may be cut: {error:#}"
+                )
+            };
             complete.await.map_err(partial)?;
             Ok(id)
         })
@@ -266,41 +349,84 @@ impl Tracker for Notion {
     async fn move_task(&self, id: &str, _: Stage, to: Stage) -> Result<bool> {
         self.with_shape(async |shape| {
             let mut properties = json!({});
-            shape.status()?.set(&mut properties, shape.stage_option(to)?);
+            shape
+                .status()?
+                .set(&mut properties, shape.stage_option(to)?);
             let body = json!({ "properties": properties });
-            let moved = self.api.send(Safety::Overwrites, Method::PATCH, &format!("pages/{id}"), body).await;
-            moved.map(|_| true).with_context(|| format!("cannot move the task to {to}"))
+            let moved = self
+                .api
+                .send(
+                    Safety::Overwrites,
+                    Method::PATCH,
+                    &format!("pages/{id}"),
+                    body,
+                )
+                .await;
+            moved
+                .map(|_| true)
+                .with_context(|| format!("cannot move the task to {to}"))
         })
         .await
     }
 
     async fn comments(&self, id: &str) -> Result<Vec<Comment>> {
         let comment = |listed: Value| {
-            let created_at = listed["created_time"].as_str().and_then(|time| time.parse().ok()).unwrap_or_default();
-            Comment { text: plain_text(&listed["rich_text"]), created_at }
+            let created_at = listed["created_time"]
+                .as_str()
+                .and_then(|time| time.parse().ok())
+                .unwrap_or_default();
+            Comment {
+                text: plain_text(&listed["rich_text"]),
+                created_at,
+            }
         };
-        Ok(self.api.list(&format!("comments?block_id={id}")).await?.into_iter().map(comment).collect())
+        Ok(self
+            .api
+            .list(&format!("comments?block_id={id}"))
+            .await?
+            .into_iter()
+            .map(comment)
+            .collect())
     }
 
     async fn comment(&self, id: &str, text: &str) -> Result<()> {
-        let body =
-            json!({ "parent": { "page_id": id }, "rich_text": rich_text(&clip_marked(text, MAX_COMMENT_BYTES)) });
-        self.api.send(Safety::Creates, Method::POST, "comments", body).await.map(drop)
+        let body = json!({ "parent": { "page_id": id }, "rich_text": rich_text(&clip_marked(text, MAX_COMMENT_BYTES)) });
+        self.api
+            .send(Safety::Creates, Method::POST, "comments", body)
+            .await
+            .map(drop)
     }
 
     async fn set_paragraph(&self, id: &str, opening: &str, paragraph: &str) -> Result<()> {
-        let opens = |block: &&Value| plain_text(&block["paragraph"]["rich_text"]).starts_with(opening);
-        match self.api.children(id).await?.iter().find(opens).and_then(|block| block["id"].as_str()) {
+        let opens =
+            |block: &&Value| plain_text(&block["paragraph"]["rich_text"]).starts_with(opening);
+        match self
+            .api
+            .children(id)
+            .await?
+            .iter()
+            .find(opens)
+            .and_then(|block| block["id"].as_str())
+        {
             Some(block) => {
                 let body = json!({ "paragraph": { "rich_text": rich_text(paragraph) } });
-                self.api.send(Safety::Overwrites, Method::PATCH, &format!("blocks/{block}"), body).await.map(drop)
+                self.api
+                    .send(
+                        Safety::Overwrites,
+                        Method::PATCH,
+                        &format!("blocks/{block}"),
+                        body,
+                    )
+                    .await
+                    .map(drop)
             }
             None => self.api.append(id, &blocks(paragraph)).await,
         }
     }
 
     async fn entry_heads(&self, selection: Selection<'_>) -> Result<Vec<Entry>> {
-        self.read(async |shape| self.select_entries(shape, selection).await).await
+        self.read(async |shape| self.select_entries(shape, selection).await)
+            .await
     }
 
     async fn entry_body(&self, head: &Entry) -> Result<String> {
@@ -312,22 +438,34 @@ impl Tracker for Notion {
         if first_batch(&all).1.is_empty() {
             return self.has_entry(&entry.session).await;
         }
-        let progress = self.read(async |shape| self.progress(shape, entry).await).await?;
+        let progress = self
+            .read(async |shape| self.progress(shape, entry).await)
+            .await?;
         Ok(progress.is_some_and(|(_, written)| written >= all.len()))
     }
 
     async fn write_entry(&self, entry: &Entry) -> Result<()> {
-        self.with_shape(async |shape| self.create_entry(shape, entry).await).await
+        self.with_shape(async |shape| self.create_entry(shape, entry).await)
+            .await
     }
 
     async fn problems(&self) -> Vec<String> {
         let examine = async {
             let shape = Shape::discover(&self.api, Bindings::load(&self.layer)?).await?;
             let mut problems = shape.misfits();
-            problems.extend([shape.log_task().err(), self.check_way(&shape).await.err()].into_iter().flatten());
+            problems.extend(
+                [shape.log_task().err(), self.check_way(&shape).await.err()]
+                    .into_iter()
+                    .flatten(),
+            );
             self.shape.replace(Some(Rc::new(shape)));
             anyhow::Ok(problems)
         };
-        examine.await.unwrap_or_else(|error| vec![error]).iter().map(|error| format!("{error:#}")).collect()
+        examine
+            .await
+            .unwrap_or_else(|error| vec![error])
+            .iter()
+            .map(|error| format!("{error:#}"))
+            .collect()
     }
 }

@@ -30,12 +30,24 @@ impl Page {
 
     /// Null if the page has no such column.
     pub fn value(&self, name: &str) -> &Value {
-        let alike = || self.properties.iter().find(|(own, _)| same_name(own, name)).map(|(_, value)| value);
-        self.properties.get(name).or_else(alike).unwrap_or(&Value::Null)
+        let alike = || {
+            self.properties
+                .iter()
+                .find(|(own, _)| same_name(own, name))
+                .map(|(_, value)| value)
+        };
+        self.properties
+            .get(name)
+            .or_else(alike)
+            .unwrap_or(&Value::Null)
     }
 
     pub fn title(&self) -> String {
-        self.properties.values().find(|value| value["type"] == "title").map(text_of).unwrap_or_default()
+        self.properties
+            .values()
+            .find(|value| value["type"] == "title")
+            .map(text_of)
+            .unwrap_or_default()
     }
 
     /// Any column that reads as text. A multi-select has a line for each option.
@@ -44,14 +56,19 @@ impl Page {
     }
 
     pub fn related(&self, name: &str) -> Vec<String> {
-        strings(&self.value(name)["relation"], "id").map(str::to_owned).collect()
+        strings(&self.value(name)["relation"], "id")
+            .map(str::to_owned)
+            .collect()
     }
 
     /// The checkouts that a column names, each as `repo` or `owner/repo`.
     pub fn repos(&self, name: &str) -> Vec<String> {
         let (text, is_text) = (self.text(name), self.value(name)["type"] == "rich_text");
         let words = text.split(|c: char| ",;\n".contains(c) || (is_text && c.is_whitespace()));
-        words.map(repo_name).filter(|name| !name.is_empty()).collect()
+        words
+            .map(repo_name)
+            .filter(|name| !name.is_empty())
+            .collect()
     }
 }
 
@@ -71,22 +88,43 @@ pub fn plain_text(rich_text: &Value) -> String {
 }
 
 fn strings<'a>(list: &'a Value, key: &'a str) -> impl Iterator<Item = &'a str> {
-    list.as_array().into_iter().flatten().filter_map(move |item| item[key].as_str())
+    list.as_array()
+        .into_iter()
+        .flatten()
+        .filter_map(move |item| item[key].as_str())
 }
 
 fn repo_name(written: &str) -> String {
     let written = written.trim();
     let path = match written.split_once("://") {
         Some((_, rest)) => rest.split_once('/').map(|(_, path)| path),
-        None => written.split_once(':').map(|(_, path)| path).or(written.strip_prefix("github.com/")),
+        None => written
+            .split_once(':')
+            .map(|(_, path)| path)
+            .or(written.strip_prefix("github.com/")),
     };
-    let Some(path) = path else { return written.trim_end_matches(".git").to_owned() };
+    let Some(path) = path else {
+        return written.trim_end_matches(".git").to_owned();
+    };
     // A link may lead to a branch or a file, and GitLab nests its groups.
-    let parts = path.split(['?', '#']).next().unwrap_or_default().split('/').filter(|part| !part.is_empty());
-    let is_inside =
-        |(depth, part): &(usize, &str)| *depth >= 2 && ["-", "tree", "blob", "issues", "pull", "src"].contains(part);
-    let parts: Vec<&str> = parts.enumerate().take_while(|part| !is_inside(part)).map(|(_, part)| part).collect();
-    parts[parts.len().saturating_sub(2)..].join("/").trim_end_matches(".git").to_owned()
+    let parts = path
+        .split(['?', '#'])
+        .next()
+        .unwrap_or_default()
+        .split('/')
+        .filter(|part| !part.is_empty());
+    let is_inside = |(depth, part): &(usize, &str)| {
+        *depth >= 2 && ["-", "tree", "blob", "issues", "pull", "src"].contains(part)
+    };
+    let parts: Vec<&str> = parts
+        .enumerate()
+        .take_while(|part| !is_inside(part))
+        .map(|(_, part)| part)
+        .collect();
+    parts[parts.len().saturating_sub(2)..]
+        .join("/")
+        .trim_end_matches(".git")
+        .to_owned()
 }
 
 #[cfg(test)]

@@ -38,44 +38,87 @@ impl Source {
     /// From a database's id or a data source's. `what` says where the id came from.
     pub async fn locate(api: &Api, id: &str, what: &str) -> Result<Self> {
         let hint = || {
-            format!("{what} is no database that the integration can read; {SHARE}, or paste the database's own link")
+            format!(
+                "{what} is no database that the integration can read; {SHARE}, or paste the database's own link"
+            )
         };
         let database = match api.find(&format!("databases/{id}")).await {
             Err(error) if Fault::has_status(&error, &[400]) => {
-                return Self::fetch(api, id).await.ok().flatten().ok_or_else(|| error.context(hint()));
+                return Self::fetch(api, id)
+                    .await
+                    .ok()
+                    .flatten()
+                    .ok_or_else(|| error.context(hint()));
             }
             found => found?,
         };
-        let Some(database) = database else { return Self::fetch(api, id).await?.with_context(hint) };
-        match database["data_sources"].as_array().map_or(&[][..], Vec::as_slice) {
+        let Some(database) = database else {
+            return Self::fetch(api, id).await?.with_context(hint);
+        };
+        match database["data_sources"]
+            .as_array()
+            .map_or(&[][..], Vec::as_slice)
+        {
             [] => Err(anyhow!(hint())),
-            [only] => Self::fetch(api, &string(&only["id"])).await?.with_context(hint),
+            [only] => Self::fetch(api, &string(&only["id"]))
+                .await?
+                .with_context(hint),
             several => {
                 let choices: Vec<_> = several
                     .iter()
-                    .map(|source| format!("{} for `{}`", string(&source["id"]), string(&source["name"])))
+                    .map(|source| {
+                        format!(
+                            "{} for `{}`",
+                            string(&source["id"]),
+                            string(&source["name"])
+                        )
+                    })
                     .collect();
-                bail!("{what} has several data sources; put the id of one in its place: {}", choices.join(", or "))
+                bail!(
+                    "{what} has several data sources; put the id of one in its place: {}",
+                    choices.join(", or ")
+                )
             }
         }
     }
 
     pub async fn fetch(api: &Api, id: &str) -> Result<Option<Self>> {
-        let Some(source) = api.find(&format!("data_sources/{id}")).await? else { return Ok(None) };
-        let columns = source["properties"].as_object().context("Notion sent a data source with no columns")?;
-        let columns = columns.iter().map(|(name, column)| Column::read(name, column)).collect();
-        Ok(Some(Self { id: string(&source["id"]), title: plain_text(&source["title"]), columns }))
+        let Some(source) = api.find(&format!("data_sources/{id}")).await? else {
+            return Ok(None);
+        };
+        let columns = source["properties"]
+            .as_object()
+            .context("Notion sent a data source with no columns")?;
+        let columns = columns
+            .iter()
+            .map(|(name, column)| Column::read(name, column))
+            .collect();
+        Ok(Some(Self {
+            id: string(&source["id"]),
+            title: plain_text(&source["title"]),
+            columns,
+        }))
     }
 
     /// The source that the relation called `name` leads to.
     pub async fn follow(&self, api: &Api, name: &str) -> Result<Self> {
-        let target = self.column(name, RELATION)?.target.as_deref().unwrap_or_default();
-        Self::fetch(api, target).await?.with_context(|| self.unshared(name))
+        let target = self
+            .column(name, RELATION)?
+            .target
+            .as_deref()
+            .unwrap_or_default();
+        Self::fetch(api, target)
+            .await?
+            .with_context(|| self.unshared(name))
     }
 
     pub fn column(&self, name: &str, kinds: &[&str]) -> Result<&Column> {
         let exact = self.columns.iter().find(|column| column.name == name);
-        match exact.or_else(|| self.columns.iter().find(|column| same_name(&column.name, name))) {
+        match exact.or_else(|| {
+            self.columns
+                .iter()
+                .find(|column| same_name(&column.name, name))
+        }) {
             Some(column) if kinds.contains(&column.kind.as_str()) => Ok(column),
             Some(column) => bail!(
                 "the column `{name}` of `{}` is of type {}; make it {}, or bind another in {SCHEMA_FILE}",
@@ -85,9 +128,15 @@ impl Source {
             ),
             // Notion leaves a relation out of the schema when its far side is not shared.
             None if kinds == RELATION => {
-                bail!("{}. If there is no such column, add it, or correct {SCHEMA_FILE}", self.unshared(name))
+                bail!(
+                    "{}. If there is no such column, add it, or correct {SCHEMA_FILE}",
+                    self.unshared(name)
+                )
             }
-            None => bail!("`{}` has no column `{name}`; add it, or correct {SCHEMA_FILE}", self.title),
+            None => bail!(
+                "`{}` has no column `{name}`; add it, or correct {SCHEMA_FILE}",
+                self.title
+            ),
         }
     }
 
@@ -99,7 +148,10 @@ impl Source {
     }
 
     fn unshared(&self, name: &str) -> String {
-        format!("the database that `{name}` of `{}` relates to is not shared; {SHARE}", self.title)
+        format!(
+            "the database that `{name}` of `{}` relates to is not shared; {SHARE}",
+            self.title
+        )
     }
 }
 
@@ -108,12 +160,19 @@ impl Column {
         let kind = string(&column["type"]);
         let detail = &column[&kind];
         let options = detail["options"].as_array().map_or(&[][..], Vec::as_slice);
-        let last_group = detail["groups"].as_array().and_then(|groups| groups.last()?["option_ids"].as_array());
-        let complete = options.iter().filter(|option| last_group.is_some_and(|ids| ids.contains(&option["id"])));
+        let last_group = detail["groups"]
+            .as_array()
+            .and_then(|groups| groups.last()?["option_ids"].as_array());
+        let complete = options
+            .iter()
+            .filter(|option| last_group.is_some_and(|ids| ids.contains(&option["id"])));
         Self {
             id: string(&column["id"]),
             name: name.to_owned(),
-            options: options.iter().map(|option| string(&option["name"])).collect(),
+            options: options
+                .iter()
+                .map(|option| string(&option["name"]))
+                .collect(),
             complete: complete.map(|option| string(&option["name"])).collect(),
             target: detail["data_source_id"].as_str().map(str::to_owned),
             kind,

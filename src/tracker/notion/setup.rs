@@ -20,9 +20,13 @@ const TEMPLATE: &str = include_str!("schema_template.md");
 pub async fn create(org: &Org, store: &Store, page: NotionId) -> Result<String> {
     let api = Api::new(&org.service, store);
     let children = api.children(&page.to_string()).await;
-    let children = children.context("cannot read that page; add the integration to it under ••• > Connections")?;
+    let children = children
+        .context("cannot read that page; add the integration to it under ••• > Connections")?;
     let database = async |title: &str, mut columns: Value| {
-        let id = match children.iter().find(|block| block["child_database"]["title"] == title) {
+        let id = match children
+            .iter()
+            .find(|block| block["child_database"]["title"] == title)
+        {
             Some(existing) => existing["id"].clone(),
             None => {
                 columns["Name"] = json!({ "title": {} });
@@ -31,13 +35,20 @@ pub async fn create(org: &Org, store: &Store, page: NotionId) -> Result<String> 
                     "title": rich_text(title),
                     "initial_data_source": { "properties": columns },
                 });
-                let created = api.send(Safety::Creates, Method::POST, "databases", body).await;
-                created.with_context(|| format!("cannot create `{title}`; it is safe to run this again"))?["id"].clone()
+                let created = api
+                    .send(Safety::Creates, Method::POST, "databases", body)
+                    .await;
+                created.with_context(|| {
+                    format!("cannot create `{title}`; it is safe to run this again")
+                })?["id"]
+                    .clone()
             }
         };
-        let source = Source::locate(&api, id.as_str().unwrap_or_default(), &format!("`{title}`")).await?;
-        check_is_ours(&source, &columns)
-            .with_context(|| format!("the page already has another `{title}`; use an empty page"))?;
+        let source =
+            Source::locate(&api, id.as_str().unwrap_or_default(), &format!("`{title}`")).await?;
+        check_is_ours(&source, &columns).with_context(|| {
+            format!("the page already has another `{title}`; use an empty page")
+        })?;
         anyhow::Ok(source)
     };
     let relation = |to: &Source| json!({ "relation": { "data_source_id": to.id, "type": "single_property", "single_property": {} } });
@@ -52,7 +63,13 @@ pub async fn create(org: &Org, store: &Store, page: NotionId) -> Result<String> 
     let tasks = database("Tasks", columns).await?;
     if tasks.column("Blocked by", RELATION).is_err() {
         let body = json!({ "properties": { "Blocked by": relation(&tasks) } });
-        api.send(Safety::Creates, Method::PATCH, &format!("data_sources/{}", tasks.id), body).await?;
+        api.send(
+            Safety::Creates,
+            Method::PATCH,
+            &format!("data_sources/{}", tasks.id),
+            body,
+        )
+        .await?;
     }
     let columns = json!({
         names.session: { "rich_text": {} },
@@ -60,7 +77,9 @@ pub async fn create(org: &Org, store: &Store, page: NotionId) -> Result<String> 
         names.task: relation(&tasks),
     });
     let log = database("Activity log", columns).await?;
-    Ok(TEMPLATE.replace("{tracker}", &tasks.id).replace("{activity_log}", &log.id))
+    Ok(TEMPLATE
+        .replace("{tracker}", &tasks.id)
+        .replace("{activity_log}", &log.id))
 }
 
 /// A team's own database may have the same title, and must not be altered.

@@ -21,26 +21,47 @@ pub struct Shape {
 
 impl Shape {
     pub async fn discover(api: &Api, bindings: Bindings) -> Result<Self> {
-        let locate = async |id: String, key| Source::locate(api, &id, &format!("`{key}` in {SCHEMA_FILE}")).await;
+        let locate = async |id: String, key| {
+            Source::locate(api, &id, &format!("`{key}` in {SCHEMA_FILE}")).await
+        };
         let tasks = locate(bindings.tracker.to_string(), "tracker").await?;
         let log = locate(bindings.activity_log.to_string(), "activity_log").await?;
-        Ok(Self { bindings, tasks, log, read_at: Some(Instant::now()) })
+        Ok(Self {
+            bindings,
+            tasks,
+            log,
+            read_at: Some(Instant::now()),
+        })
     }
 
     pub async fn read_again(&self, api: &Api) -> Result<Self> {
-        match (Source::fetch(api, &self.tasks.id).await?, Source::fetch(api, &self.log.id).await?) {
-            (Some(tasks), Some(log)) => {
-                Ok(Self { bindings: self.bindings.clone(), tasks, log, read_at: Some(Instant::now()) })
-            }
+        match (
+            Source::fetch(api, &self.tasks.id).await?,
+            Source::fetch(api, &self.log.id).await?,
+        ) {
+            (Some(tasks), Some(log)) => Ok(Self {
+                bindings: self.bindings.clone(),
+                tasks,
+                log,
+                read_at: Some(Instant::now()),
+            }),
             _ => Self::discover(api, self.bindings.clone()).await,
         }
     }
 
     /// What would keep a run from being claimed, journaled or handed back.
     pub fn misfits(&self) -> Vec<anyhow::Error> {
-        let mut found = vec![self.session().err(), self.priority().err(), self.blocked_by().err()];
-        found.extend(Stage::ALL.map(|stage| self.status().and_then(|_| self.stage_option(stage)).err()));
-        found.extend([true, false].map(|draft| self.log_status().and_then(|_| self.log_option(draft)).err()));
+        let mut found = vec![
+            self.session().err(),
+            self.priority().err(),
+            self.blocked_by().err(),
+        ];
+        found.extend(
+            Stage::ALL.map(|stage| self.status().and_then(|_| self.stage_option(stage)).err()),
+        );
+        found.extend(
+            [true, false].map(|draft| self.log_status().and_then(|_| self.log_option(draft)).err()),
+        );
         let mut found: Vec<_> = found.into_iter().flatten().collect();
         found.dedup_by_key(|error| error.to_string());
         found
@@ -55,21 +76,31 @@ impl Shape {
     }
 
     pub fn priority(&self) -> Result<Option<&Column>> {
-        self.bindings.priority.as_ref().map(|name| self.tasks.column(name, &["number", "select", "status"])).transpose()
+        self.bindings
+            .priority
+            .as_ref()
+            .map(|name| self.tasks.column(name, &["number", "select", "status"]))
+            .transpose()
     }
 
     pub fn blocked_by(&self) -> Result<Option<&Column>> {
-        self.bindings.blocked_by.as_ref().map(|name| self.tasks.column(name, RELATION)).transpose()
+        self.bindings
+            .blocked_by
+            .as_ref()
+            .map(|name| self.tasks.column(name, RELATION))
+            .transpose()
     }
 
     /// The task's own column on the way to its repos.
     pub fn first_hop(&self) -> Result<&Column> {
         let path = &self.bindings.workplace;
-        self.tasks.column(&path[0], if path.len() == 1 { REPOS } else { RELATION })
+        self.tasks
+            .column(&path[0], if path.len() == 1 { REPOS } else { RELATION })
     }
 
     pub fn session(&self) -> Result<&Column> {
-        self.log.column(&self.bindings.log.session, &["rich_text", "title"])
+        self.log
+            .column(&self.bindings.log.session, &["rich_text", "title"])
     }
 
     pub fn log_status(&self) -> Result<&Column> {
@@ -77,7 +108,11 @@ impl Shape {
     }
 
     pub fn log_option(&self, draft: bool) -> Result<&str> {
-        self.log_status()?.option(if draft { &self.bindings.log.draft } else { &self.bindings.log.r#final })
+        self.log_status()?.option(if draft {
+            &self.bindings.log.draft
+        } else {
+            &self.bindings.log.r#final
+        })
     }
 
     pub fn log_task(&self) -> Result<&Column> {
@@ -85,10 +120,15 @@ impl Shape {
     }
 
     pub fn task_columns(&self) -> Result<Vec<&Column>> {
-        Ok([Some(self.status()?), self.priority()?, self.blocked_by()?, self.first_hop().ok()]
-            .into_iter()
-            .flatten()
-            .collect())
+        Ok([
+            Some(self.status()?),
+            self.priority()?,
+            self.blocked_by()?,
+            self.first_hop().ok(),
+        ]
+        .into_iter()
+        .flatten()
+        .collect())
     }
 
     /// An option of the team's own, such as Cancelled or Blocked, counts by its group.
@@ -101,15 +141,28 @@ impl Shape {
             column.name
         );
         let option = page.text(&column.name);
-        let bound = Stage::ALL.into_iter().find(|stage| same_name(self.bindings.status.of(*stage), &option));
-        Ok(bound.unwrap_or(if column.complete.contains(&option) { Stage::Done } else { Stage::Unreleased }))
+        let bound = Stage::ALL
+            .into_iter()
+            .find(|stage| same_name(self.bindings.status.of(*stage), &option));
+        Ok(bound.unwrap_or(if column.complete.contains(&option) {
+            Stage::Done
+        } else {
+            Stage::Unreleased
+        }))
     }
 
     /// A number as it is, or an option's place in its column. Lowest runs first.
     pub fn rank(&self, page: &Page) -> Option<f64> {
         let column = self.priority().ok()??;
-        let place = || column.options.iter().position(|option| *option == page.text(&column.name));
-        page.value(&column.name)["number"].as_f64().or_else(|| place().map(|index| index as f64 + 1.0))
+        let place = || {
+            column
+                .options
+                .iter()
+                .position(|option| *option == page.text(&column.name))
+        };
+        page.value(&column.name)["number"]
+            .as_f64()
+            .or_else(|| place().map(|index| index as f64 + 1.0))
     }
 
     pub async fn task(&self, api: &Api, page: &Page) -> Result<Task> {

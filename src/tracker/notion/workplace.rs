@@ -15,7 +15,11 @@ use crate::model::error::bad_input;
 use crate::model::task::NewTask;
 
 impl Notion {
-    pub(super) async fn walk(&self, shape: &Shape, task_id: &str) -> Result<Result<Vec<String>, String>> {
+    pub(super) async fn walk(
+        &self,
+        shape: &Shape,
+        task_id: &str,
+    ) -> Result<Result<Vec<String>, String>> {
         if let Err(misfit) = shape.first_hop() {
             self.forget_shape().await;
             return Ok(Err(misfit.to_string()));
@@ -26,7 +30,9 @@ impl Notion {
             let mut next = Vec::new();
             for id in &ids {
                 let Some(page) = self.recent_page(id).await? else {
-                    return Ok(Err(format!("its {through} is in the trash, or not shared with the integration")));
+                    return Ok(Err(format!(
+                        "its {through} is in the trash, or not shared with the integration"
+                    )));
                 };
                 if depth + 1 == path.len() {
                     repos.extend(page.repos(name));
@@ -48,12 +54,21 @@ impl Notion {
     }
 
     /// Gives a new task the value that leads to its workplace.
-    pub(super) async fn place(&self, shape: &Shape, task: &NewTask, properties: &mut Value) -> Result<()> {
+    pub(super) async fn place(
+        &self,
+        shape: &Shape,
+        task: &NewTask,
+        properties: &mut Value,
+    ) -> Result<()> {
         let is_direct = shape.bindings.workplace.len() == 1;
         let value = match &task.beside {
             Some(id) if !is_direct => {
                 let page = self.recent_page(id).await?;
-                page.and_then(|page| page.related(&shape.bindings.workplace[0]).into_iter().next())
+                page.and_then(|page| {
+                    page.related(&shape.bindings.workplace[0])
+                        .into_iter()
+                        .next()
+                })
             }
             _ if task.workplace.is_empty() => None,
             _ if is_direct => Some(task.workplace.clone()),
@@ -65,7 +80,8 @@ impl Notion {
         Ok(())
     }
 
-    /// The one page behind a task's first relation that has this link or title, or leads to this repo.
+    /// The one page behind a task's first relation that has this link or title, or leads to this
+    /// repo.
     async fn project_of(&self, shape: &Shape, wanted: &str) -> Result<String> {
         if let Some(id) = NotionId::parse_page(wanted) {
             return Ok(id.to_string());
@@ -74,20 +90,40 @@ impl Notion {
         let (mut source, mut levels) = (shape.tasks.clone(), Vec::new());
         for (relation, next) in path.iter().zip(&path[1..]) {
             source = source.follow(&self.api, relation).await?;
-            let column = source.column(next, if levels.len() + 2 == path.len() { REPOS } else { RELATION })?;
-            let query = Query { source: &source, filter: None, columns: vec![column], newest: None };
+            let column = source.column(
+                next,
+                if levels.len() + 2 == path.len() {
+                    REPOS
+                } else {
+                    RELATION
+                },
+            )?;
+            let query = Query {
+                source: &source,
+                filter: None,
+                columns: vec![column],
+                newest: None,
+            };
             levels.push((self.api.query(query).await?, next));
         }
-        let is_wanted = |repo: &String| repo == wanted || repo.rsplit('/').next() == wanted.rsplit('/').next();
+        let is_wanted =
+            |repo: &String| repo == wanted || repo.rsplit('/').next() == wanted.rsplit('/').next();
         let mut leading: Option<Vec<&Page>> = None;
         for (pages, name) in levels.iter().rev() {
             let leads = |page: &&Page| match &leading {
                 None => page.repos(name).first().is_some_and(is_wanted),
-                Some(further) => page.related(name).first().is_some_and(|id| further.iter().any(|page| page.id == *id)),
+                Some(further) => page
+                    .related(name)
+                    .first()
+                    .is_some_and(|id| further.iter().any(|page| page.id == *id)),
             };
             leading = Some(pages.iter().filter(leads).collect());
         }
-        let titled = levels.iter().take(1).flat_map(|(pages, _)| pages).filter(|page| same_name(&page.title(), wanted));
+        let titled = levels
+            .iter()
+            .take(1)
+            .flat_map(|(pages, _)| pages)
+            .filter(|page| same_name(&page.title(), wanted));
         let (leading, titled) = (leading.unwrap_or_default(), titled.collect::<Vec<_>>());
         let column = &path[0];
         match (leading.as_slice(), titled.as_slice()) {
@@ -104,10 +140,13 @@ impl Notion {
         }
     }
 
-    /// Checks the whole way in the schemas, where an unshared database shows. In a page it reads as empty.
+    /// Checks the whole way in the schemas, where an unshared database shows. In a page it reads as
+    /// empty.
     pub(super) async fn check_way(&self, shape: &Shape) -> Result<()> {
         let mut source = shape.tasks.clone();
-        let Some((last, relations)) = shape.bindings.workplace.split_last() else { return Ok(()) };
+        let Some((last, relations)) = shape.bindings.workplace.split_last() else {
+            return Ok(());
+        };
         for relation in relations {
             source = source.follow(&self.api, relation).await?;
         }

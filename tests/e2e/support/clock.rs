@@ -16,8 +16,11 @@ impl World {
 
     fn fake_time(&mut self, setting: &str) {
         let folders = std::fs::read_dir("/usr/lib").unwrap().flatten();
-        let mut candidates = folders.map(|folder| folder.path().join("faketime/libfaketimeMT.so.1"));
-        let library = candidates.find(|path| path.exists()).expect("libfaketime is not installed; run scripts/test.sh");
+        let mut candidates =
+            folders.map(|folder| folder.path().join("faketime/libfaketimeMT.so.1"));
+        let library = candidates
+            .find(|path| path.exists())
+            .expect("libfaketime is not installed; run scripts/test.sh");
         self.set("LD_PRELOAD", library.to_str().unwrap());
         self.set("FAKETIME", setting);
     }

@@ -23,7 +23,11 @@ pub enum Fault {
     Refused(u16),
 }
 
-pub const WRITE_FAULTS: [Fault; 3] = [Fault::NotApplied, Fault::AppliedWithNoReply, Fault::AppliedLate];
+pub const WRITE_FAULTS: [Fault; 3] = [
+    Fault::NotApplied,
+    Fault::AppliedWithNoReply,
+    Fault::AppliedLate,
+];
 
 pub trait Service: Send + 'static {
     /// A write counts as made `at`.
@@ -44,8 +48,14 @@ pub struct Server<S> {
 
 impl<S: Service> Server<S> {
     pub fn start(service: S) -> (String, Arc<Mutex<Self>>) {
-        let server =
-            Self { service, requests: vec![], planned: vec![], always: None, chaos: None, late: VecDeque::new() };
+        let server = Self {
+            service,
+            requests: vec![],
+            planned: vec![],
+            always: None,
+            chaos: None,
+            late: VecDeque::new(),
+        };
         let server = Arc::new(Mutex::new(server));
         let shared = server.clone();
         let url = http::serve(move |request| {
@@ -64,12 +74,17 @@ impl<S: Service> Server<S> {
             self.service.answer(&request, at);
         }
         self.requests.push((now, request.clone()));
-        let fault = self.fault_for(&format!("{} {} {}", request.method, request.path, request.body));
+        let fault = self.fault_for(&format!(
+            "{} {} {}",
+            request.method, request.path, request.body
+        ));
         let response = match fault {
             None => Some(self.service.answer(&request, now)),
-            Some(Fault::NotApplied) => {
-                Some(Response { status: 502, headers: vec![], body: "<html>Bad gateway".into() })
-            }
+            Some(Fault::NotApplied) => Some(Response {
+                status: 502,
+                headers: vec![],
+                body: "<html>Bad gateway".into(),
+            }),
             Some(Fault::AppliedWithNoReply | Fault::Hangs) => {
                 self.service.answer(&request, now);
                 None
@@ -80,26 +95,43 @@ impl<S: Service> Server<S> {
             }
             Some(Fault::Throttled(seconds)) => {
                 let mut response = self.service.error(429, "Slow down.");
-                response.headers.push(("retry-after".into(), seconds.to_string()));
+                response
+                    .headers
+                    .push(("retry-after".into(), seconds.to_string()));
                 Some(response)
             }
-            Some(Fault::Refused(status)) => Some(self.service.error(status, "That is not allowed.")),
+            Some(Fault::Refused(status)) => {
+                Some(self.service.error(status, "That is not allowed."))
+            }
         };
         (response, fault)
     }
 
     fn fault_for(&mut self, line: &str) -> Option<Fault> {
-        if let Some(index) = self.planned.iter().position(|(text, _)| line.contains(text)) {
+        if let Some(index) = self
+            .planned
+            .iter()
+            .position(|(text, _)| line.contains(text))
+        {
             return Some(self.planned.remove(index).1);
         }
         let by_chance = self.chaos.as_mut().and_then(|(share, random)| {
-            random.choice([WRITE_FAULTS.as_slice(), &[Fault::Throttled(0)]].concat()).filter(|_| random.f64() < *share)
+            random
+                .choice([WRITE_FAULTS.as_slice(), &[Fault::Throttled(0)]].concat())
+                .filter(|_| random.f64() < *share)
         });
-        self.always.as_ref().filter(|(text, _)| line.contains(text)).map(|(_, fault)| *fault).or(by_chance)
+        self.always
+            .as_ref()
+            .filter(|(text, _)| line.contains(text))
+            .map(|(_, fault)| *fault)
+            .or(by_chance)
     }
 
     /// `METHOD path` of each request since the last call.
     pub fn take_requests(&mut self) -> Vec<String> {
-        self.requests.drain(..).map(|(_, request)| format!("{} {}", request.method, request.path)).collect()
+        self.requests
+            .drain(..)
+            .map(|(_, request)| format!("{} {}", request.method, request.path))
+            .collect()
     }
 }

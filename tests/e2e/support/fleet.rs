@@ -19,7 +19,10 @@ pub fn shared_server() -> &'static Postgres {
 }
 
 pub fn own_server(settings: &str) -> Postgres {
-    assert!(std::env::var_os("TEST_ISOLATED").is_some(), "run this through scripts/test.sh");
+    assert!(
+        std::env::var_os("TEST_ISOLATED").is_some(),
+        "run this through scripts/test.sh"
+    );
     Postgres::new("/run", &format!("fsync = off\n{settings}"))
 }
 
@@ -42,7 +45,10 @@ impl World {
 
     /// Starts the daemon of a further identity, whose config is a copy of the world's.
     pub fn member(&self, name: &str) -> Running {
-        self.write(&CONFIG.replace("config.yaml", &format!("{name}.yaml")), self.read(CONFIG));
+        self.write(
+            &CONFIG.replace("config.yaml", &format!("{name}.yaml")),
+            self.read(CONFIG),
+        );
         self.start(&format!("--identity {name} run"))
     }
 
@@ -55,7 +61,10 @@ impl World {
         if self.env.contains_key(STORE) {
             self.sql(statements);
         } else {
-            rusqlite::Connection::open(self.state("store.db")).unwrap().execute_batch(statements).unwrap();
+            rusqlite::Connection::open(self.state("store.db"))
+                .unwrap()
+                .execute_batch(statements)
+                .unwrap();
         }
     }
 }

@@ -6,7 +6,12 @@ impl World {
     /// Runs lines of shell in the workplace, and returns what they print.
     #[track_caller]
     pub fn sh(&self, lines: &str) -> String {
-        run(self.other_command("bash").args(["-ec", lines]).current_dir(self.path("root/api"))).ok().stdout
+        run(self
+            .other_command("bash")
+            .args(["-ec", lines])
+            .current_dir(self.path("root/api")))
+        .ok()
+        .stdout
     }
 
     /// Makes `api` a checkout with one commit, which is pushed to `remote.git`.
@@ -24,10 +29,13 @@ impl World {
     }
 
     pub fn receipt(&self) -> String {
-        super::text(&self.json(&format!("runs {}", super::text(&self.runs()[0]["id"])))["receipt"]).to_owned()
+        super::text(&self.json(&format!("runs {}", super::text(&self.runs()[0]["id"])))["receipt"])
+            .to_owned()
     }
 
     pub fn patch(&self) -> String {
-        self.run(&format!("diff {}", super::text(&self.runs()[0]["id"]))).ok().stdout
+        self.run(&format!("diff {}", super::text(&self.runs()[0]["id"])))
+            .ok()
+            .stdout
     }
 }

@@ -25,23 +25,42 @@ pub struct Response {
 
 impl Response {
     pub fn json(status: u16, body: &Value) -> Self {
-        Self { status, headers: vec![("content-type".into(), "application/json".into())], body: body.to_string() }
+        Self {
+            status,
+            headers: vec![("content-type".into(), "application/json".into())],
+            body: body.to_string(),
+        }
     }
 }
 
 /// Serves until the test process ends, and returns the base URL. `None` closes with no reply.
 pub fn serve(answer: impl Fn(Request) -> Option<Response> + Send + Sync + 'static) -> String {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let (url, answer) = (format!("http://{}", listener.local_addr().unwrap()), Arc::new(answer));
+    let (url, answer) = (
+        format!("http://{}", listener.local_addr().unwrap()),
+        Arc::new(answer),
+    );
     std::thread::spawn(move || {
         for mut stream in listener.incoming().flatten() {
             let answer = answer.clone();
             std::thread::spawn(move || {
-                if let Some(Response { status, headers, body }) = read(&stream).and_then(answer.as_ref()) {
-                    let headers: String = headers.iter().map(|(name, value)| format!("{name}: {value}\r\n")).collect();
-                    let head =
-                        format!("HTTP/1.1 {status} -\r\n{headers}connection: close\r\ncontent-length: {}", body.len());
-                    stream.write_all(format!("{head}\r\n\r\n{body}").as_bytes()).ok();
+                if let Some(Response {
+                    status,
+                    headers,
+                    body,
+                }) = read(&stream).and_then(answer.as_ref())
+                {
+                    let headers: String = headers
+                        .iter()
+                        .map(|(name, value)| format!("{name}: {value}\r\n"))
+                        .collect();
+                    let head = format!(
+                        "HTTP/1.1 {status} -\r\n{headers}connection: close\r\ncontent-length: {}",
+                        body.len()
+                    );
+                    stream
+                        .write_all(format!("{head}\r\n\r\n{body}").as_bytes())
+                        .ok();
                 }
             });
         }
@@ -52,7 +71,10 @@ pub fn serve(answer: impl Fn(Request) -> Option<Response> + Send + Sync + 'stati
 fn read(stream: &TcpStream) -> Option<Request> {
     let (mut reader, mut head) = (BufReader::new(stream), Vec::new());
     while !head.ends_with(b"\r\n\r\n") {
-        reader.read_until(b'\n', &mut head).ok().filter(|count| *count > 0)?;
+        reader
+            .read_until(b'\n', &mut head)
+            .ok()
+            .filter(|count| *count > 0)?;
     }
     let mut slots = [httparse::EMPTY_HEADER; 64];
     let mut parsed = httparse::Request::new(&mut slots);
@@ -60,10 +82,25 @@ fn read(stream: &TcpStream) -> Option<Request> {
     let headers: BTreeMap<String, String> = parsed
         .headers
         .iter()
-        .map(|header| (header.name.to_lowercase(), String::from_utf8_lossy(header.value).into()))
+        .map(|header| {
+            (
+                header.name.to_lowercase(),
+                String::from_utf8_lossy(header.value).into(),
+            )
+        })
         .collect();
-    let mut body = vec![0; headers.get("content-length").map_or(0, |length| length.parse().unwrap())];
+    let mut body = vec![
+        0;
+        headers
+            .get("content-length")
+            .map_or(0, |length| length.parse().unwrap())
+    ];
     reader.read_exact(&mut body).ok()?;
     let body = serde_json::from_slice(&body).unwrap_or_default();
-    Some(Request { method: parsed.method?.into(), path: parsed.path?.into(), headers, body })
+    Some(Request {
+        method: parsed.method?.into(),
+        path: parsed.path?.into(),
+        headers,
+        body,
+    })
 }

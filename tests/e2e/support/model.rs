@@ -24,8 +24,10 @@ pub enum Turn {
 
 /// `turn`, with the headers of a five-hour window that is `used` and resets after `seconds`.
 pub fn metered(turn: Turn, used: f64, seconds: i64, overage: &str) -> Turn {
-    let (reset, status) =
-        ((jiff::Timestamp::now().as_second() + seconds).to_string(), if used < 1.0 { "allowed" } else { "rejected" });
+    let (reset, status) = (
+        (jiff::Timestamp::now().as_second() + seconds).to_string(),
+        if used < 1.0 { "allowed" } else { "rejected" },
+    );
     let headers = vec![
         ("status", status.into()),
         ("reset", reset.clone()),
@@ -63,14 +65,21 @@ pub struct Model {
 impl Model {
     /// Each request of the agent loop takes the next turn, and the last one repeats.
     pub fn start(turns: impl Into<VecDeque<Turn>>) -> Self {
-        let (turns, requests) = (Mutex::new(turns.into()), Arc::<Mutex<Vec<Request>>>::default());
+        let (turns, requests) = (
+            Mutex::new(turns.into()),
+            Arc::<Mutex<Vec<Request>>>::default(),
+        );
         let seen = requests.clone();
         let url = http::serve(move |request| {
             seen.lock().unwrap().push(request.clone());
             if request.method != "POST" || !request.path.starts_with("/v1/messages") {
                 return Some(Response::json(404, &json!({})));
             }
-            if request.headers.get("authorization").is_some_and(|login| login.contains("expired")) {
+            if request
+                .headers
+                .get("authorization")
+                .is_some_and(|login| login.contains("expired"))
+            {
                 return Some(reply(&Turn::Fail(401), &request));
             }
             let mut turns = turns.lock().unwrap();
@@ -87,8 +96,15 @@ impl Model {
 
     /// The config keys that lead the real CLI here, and then `keys`.
     pub fn keys(&self, keys: &str) -> String {
-        let task = if keys.contains("task:") { "" } else { "task: { model: opus, allowed_tools: [Bash] }\n" };
-        format!("env: {{ ANTHROPIC_BASE_URL: \"{}\" }}\n{task}{keys}", self.url)
+        let task = if keys.contains("task:") {
+            ""
+        } else {
+            "task: { model: opus, allowed_tools: [Bash] }\n"
+        };
+        format!(
+            "env: {{ ANTHROPIC_BASE_URL: \"{}\" }}\n{task}{keys}",
+            self.url
+        )
     }
 
     pub fn requests(&self) -> Vec<Request> {
@@ -97,7 +113,11 @@ impl Model {
 
     /// The bodies of the agent loop's requests.
     pub fn turns(&self) -> Vec<Value> {
-        self.requests().into_iter().filter(is_turn).map(|request| request.body).collect()
+        self.requests()
+            .into_iter()
+            .filter(is_turn)
+            .map(|request| request.body)
+            .collect()
     }
 
     #[track_caller]
@@ -120,13 +140,16 @@ fn reply(turn: &Turn, request: &Request) -> Response {
                 429 => "rate_limit_error",
                 _ => "api_error",
             };
-            Response::json(*status, &json!({ "type": "error", "error": { "type": kind, "message": "Scripted." } }))
+            Response::json(
+                *status,
+                &json!({ "type": "error", "error": { "type": kind, "message": "Scripted." } }),
+            )
         }
         Turn::Metered(turn, headers) => {
             let mut response = reply(turn, request);
-            response.headers.extend(
-                headers.iter().map(|(name, value)| (format!("anthropic-ratelimit-unified-{name}"), value.clone())),
-            );
+            response.headers.extend(headers.iter().map(|(name, value)| {
+                (format!("anthropic-ratelimit-unified-{name}"), value.clone())
+            }));
             response
         }
         Turn::Silence => loop {
@@ -142,13 +165,17 @@ impl World {
     /// `keys` are further config keys; without a `task:` among them, sessions get Opus and Bash.
     pub fn real(model: &Model, keys: &str) -> Self {
         let isolated = std::env::var_os("TEST_ISOLATED").is_some();
-        let claude =
-            std::env::var("TEST_CLAUDE").ok().filter(|_| isolated).expect("run this test through scripts/test.sh");
+        let claude = std::env::var("TEST_CLAUDE")
+            .ok()
+            .filter(|_| isolated)
+            .expect("run this test through scripts/test.sh");
         let mut world = Self::new();
         std::fs::remove_file(world.path("bin/claude")).unwrap();
         std::os::unix::fs::symlink(claude, world.path("bin/claude")).unwrap();
         world.set("CLAUDE_CODE_OAUTH_TOKEN", LOGIN);
-        CLI_SWITCHES.iter().for_each(|(name, value)| world.set(name, value));
+        CLI_SWITCHES
+            .iter()
+            .for_each(|(name, value)| world.set(name, value));
         world.configure(&model.keys(keys));
         world
     }

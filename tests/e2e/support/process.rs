@@ -39,7 +39,13 @@ pub struct Ran {
 impl Ran {
     #[track_caller]
     pub fn exits(self, code: i32) -> Self {
-        assert_eq!(self.code, Some(code), "stdout:\n{}\nstderr:\n{}", self.stdout, self.stderr);
+        assert_eq!(
+            self.code,
+            Some(code),
+            "stdout:\n{}\nstderr:\n{}",
+            self.stdout,
+            self.stderr
+        );
         self
     }
 
@@ -62,9 +68,19 @@ pub struct Running {
 
 impl Running {
     pub fn start(command: &mut Command) -> Self {
-        let (stdout, stderr) = (tempfile::NamedTempFile::new().unwrap(), tempfile::NamedTempFile::new().unwrap());
-        command.stdin(Stdio::null()).stdout(stdout.reopen().unwrap()).stderr(stderr.reopen().unwrap());
-        Self { child: command.spawn().unwrap(), stdout, stderr }
+        let (stdout, stderr) = (
+            tempfile::NamedTempFile::new().unwrap(),
+            tempfile::NamedTempFile::new().unwrap(),
+        );
+        command
+            .stdin(Stdio::null())
+            .stdout(stdout.reopen().unwrap())
+            .stderr(stderr.reopen().unwrap());
+        Self {
+            child: command.spawn().unwrap(),
+            stdout,
+            stderr,
+        }
     }
 
     pub fn pid(&self) -> i32 {
@@ -74,13 +90,25 @@ impl Running {
     /// Waits until `text` is on stdout or stderr.
     #[track_caller]
     pub fn wait_for(&self, text: &str) {
-        let said = |file: &tempfile::NamedTempFile| String::from_utf8_lossy(&fs::read(file).unwrap()).contains(text);
-        wait_until(&format!("it says `{text}`"), || said(&self.stdout) || said(&self.stderr));
+        let said = |file: &tempfile::NamedTempFile| {
+            String::from_utf8_lossy(&fs::read(file).unwrap()).contains(text)
+        };
+        wait_until(&format!("it says `{text}`"), || {
+            said(&self.stdout) || said(&self.stderr)
+        });
     }
 
     /// Waits for the first line on stdout.
     pub fn first_line(&self) -> String {
-        let line = || Some(fs::read_to_string(&self.stdout).unwrap().split_once('\n')?.0.to_owned());
+        let line = || {
+            Some(
+                fs::read_to_string(&self.stdout)
+                    .unwrap()
+                    .split_once('\n')?
+                    .0
+                    .to_owned(),
+            )
+        };
         wait_until("it prints a line", || line().is_some());
         line().unwrap()
     }
@@ -94,13 +122,21 @@ impl Running {
 
     #[track_caller]
     pub fn finish(mut self) -> Ran {
-        wait_until("the command ends", || self.child.try_wait().unwrap().is_some());
+        wait_until("the command ends", || {
+            self.child.try_wait().unwrap().is_some()
+        });
         let text = |file: &mut tempfile::NamedTempFile| {
             let mut bytes = Vec::new();
-            file.rewind().and_then(|()| file.read_to_end(&mut bytes)).unwrap();
+            file.rewind()
+                .and_then(|()| file.read_to_end(&mut bytes))
+                .unwrap();
             String::from_utf8_lossy(&bytes).into_owned()
         };
-        Ran { code: self.child.wait().unwrap().code(), stdout: text(&mut self.stdout), stderr: text(&mut self.stderr) }
+        Ran {
+            code: self.child.wait().unwrap().code(),
+            stdout: text(&mut self.stdout),
+            stderr: text(&mut self.stderr),
+        }
     }
 }
 

@@ -1,4 +1,5 @@
-//! Comparing output with a file in the project. `TEST_UPDATE=1 scripts/test.sh` rewrites those files.
+//! Comparing output with a file in the project. `TEST_UPDATE=1 scripts/test.sh` rewrites those
+//! files.
 
 use std::fs;
 use std::path::Path;
@@ -11,7 +12,9 @@ use super::{PROJECT, World};
 pub fn assert_file_is(path: &str, content: &str) {
     let path = Path::new(PROJECT).join(path);
     if std::env::var_os("TEST_UPDATE").is_some() {
-        fs::create_dir_all(path.parent().unwrap()).and_then(|()| fs::write(&path, content)).unwrap();
+        fs::create_dir_all(path.parent().unwrap())
+            .and_then(|()| fs::write(&path, content))
+            .unwrap();
     }
     let saved = fs::read_to_string(&path).unwrap_or_default();
     assert!(
@@ -22,17 +25,29 @@ pub fn assert_file_is(path: &str, content: &str) {
 }
 
 impl World {
-    /// What these commands print and exit with, less what differs from one run of the test to the next.
+    /// What these commands print and exit with, less what differs from one run of the test to the
+    /// next.
     pub fn transcript(&self, lines: &[&str]) -> String {
         let ran = |line: &&str| {
             let ran = self.run(line);
-            format!("$ agent-worker {line}\n{}{}[exit {}]\n\n", ran.stdout, ran.stderr, ran.code.unwrap())
+            format!(
+                "$ agent-worker {line}\n{}{}[exit {}]\n\n",
+                ran.stdout,
+                ran.stderr,
+                ran.code.unwrap()
+            )
         };
-        let text = lines
-            .iter()
-            .map(ran)
-            .collect::<String>()
-            .replace(self.path("").file_name().unwrap().to_str().unwrap().split_once("'s").unwrap().1, "");
+        let text = lines.iter().map(ran).collect::<String>().replace(
+            self.path("")
+                .file_name()
+                .unwrap()
+                .to_str()
+                .unwrap()
+                .split_once("'s")
+                .unwrap()
+                .1,
+            "",
+        );
         let masks = [
             (r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", "UUID"),
             (r"\d{4}-\d\d-\d\d[ T]\d\d:\d\d:\d\d(\.\d+)?Z?", "TIME"),
@@ -43,8 +58,11 @@ impl World {
             (r#""?/[^ ]*it's"#, "HOME"),
             (r"(\S) {2,}", "$1  "),
         ];
-        masks
-            .iter()
-            .fold(text, |text, (pattern, mask)| Regex::new(pattern).unwrap().replace_all(&text, *mask).into_owned())
+        masks.iter().fold(text, |text, (pattern, mask)| {
+            Regex::new(pattern)
+                .unwrap()
+                .replace_all(&text, *mask)
+                .into_owned()
+        })
     }
 }

@@ -31,7 +31,11 @@ pub struct Call {
 impl Call {
     /// The argument after `flag`.
     pub fn value_of(&self, flag: &str) -> Option<&str> {
-        self.argv.iter().skip_while(|argument| *argument != flag).nth(1).map(String::as_str)
+        self.argv
+            .iter()
+            .skip_while(|argument| *argument != flag)
+            .nth(1)
+            .map(String::as_str)
     }
 }
 
@@ -50,10 +54,23 @@ impl World {
 
     pub fn empty() -> Self {
         // The space and the quote make every test one of quoting too.
-        let home = tempfile::Builder::new().prefix("it's home ").tempdir().unwrap();
+        let home = tempfile::Builder::new()
+            .prefix("it's home ")
+            .tempdir()
+            .unwrap();
         let path = format!("{}/bin:/usr/bin:/bin", home.path().display());
-        let env = [("HOME", home.path().to_str().unwrap()), ("PATH", &path), ("TZ", "UTC"), ("LANG", "C.UTF-8")];
-        let world = Self { env: env.map(|(name, value)| (name.to_owned(), value.to_owned())).into(), home };
+        let env = [
+            ("HOME", home.path().to_str().unwrap()),
+            ("PATH", &path),
+            ("TZ", "UTC"),
+            ("LANG", "C.UTF-8"),
+        ];
+        let world = Self {
+            env: env
+                .map(|(name, value)| (name.to_owned(), value.to_owned()))
+                .into(),
+            home,
+        };
         symlink(BINARY, world.folder("bin").join("agent-worker")).unwrap();
         world
     }
@@ -64,23 +81,44 @@ impl World {
 
     /// Writes the config: these keys, a root, and the org `acme` unless they list orgs.
     pub fn configure(&self, keys: &str) {
-        let orgs = if keys.contains("orgs:") { "" } else { "orgs: [acme]\n" };
+        let orgs = if keys.contains("orgs:") {
+            ""
+        } else {
+            "orgs: [acme]\n"
+        };
         if let Some(url) = self.env.get(STORE).filter(|_| is_on_postgres()) {
             self.write("store-url", format!("{STORE}={url}"));
         }
-        let store = if self.env.contains_key(STORE) { format!("store_url_env: {STORE}\n") } else { String::new() };
-        self.write(CONFIG, format!("constellation_root: ~/root\n{orgs}{keys}\njobs_dir: ~/jobs\n{store}"));
+        let store = if self.env.contains_key(STORE) {
+            format!("store_url_env: {STORE}\n")
+        } else {
+            String::new()
+        };
+        self.write(
+            CONFIG,
+            format!("constellation_root: ~/root\n{orgs}{keys}\njobs_dir: ~/jobs\n{store}"),
+        );
     }
 
     /// Writes `jobs/NAME.yaml` in one step, as an editor would.
     pub fn job(&self, name: &str, keys: &str) {
         self.write("jobs/.draft", format!("name: {name}\n{keys}\n"));
-        fs::rename(self.path("jobs/.draft"), self.path(format!("jobs/{name}.yaml"))).unwrap();
+        fs::rename(
+            self.path("jobs/.draft"),
+            self.path(format!("jobs/{name}.yaml")),
+        )
+        .unwrap();
     }
 
     /// A command job that runs a line of shell.
     pub fn shell_job(&self, name: &str, schedule: &str, line: &str) {
-        self.job(name, &format!("kind: command\n{schedule}\nargv: [sh, -c, {}]", Value::from(line)));
+        self.job(
+            name,
+            &format!(
+                "kind: command\n{schedule}\nargv: [sh, -c, {}]",
+                Value::from(line)
+            ),
+        );
     }
 
     /// Starts `run`, and waits until it is ready.
@@ -102,16 +140,27 @@ impl World {
 
     /// The lines of a file that scripts append to.
     pub fn lines(&self, path: &str) -> Vec<String> {
-        fs::read_to_string(self.path(path)).unwrap_or_default().lines().map(str::to_owned).collect()
+        fs::read_to_string(self.path(path))
+            .unwrap_or_default()
+            .lines()
+            .map(str::to_owned)
+            .collect()
     }
 
     /// Makes `claude` a script of these lines, which may use the verbs of `fake-claude.sh`.
     pub fn claude(&self, lines: &str) {
-        self.program("bin/claude", &format!("{}\n{lines}", include_str!("fake-claude.sh")));
+        self.program(
+            "bin/claude",
+            &format!("{}\n{lines}", include_str!("fake-claude.sh")),
+        );
     }
 
     pub fn program(&self, path: &str, lines: &str) {
-        let shebang = if lines.starts_with("#!") { "" } else { "#!/usr/bin/env bash\n" };
+        let shebang = if lines.starts_with("#!") {
+            ""
+        } else {
+            "#!/usr/bin/env bash\n"
+        };
         fs::remove_file(self.path(path)).ok();
         self.write(path, format!("{shebang}{lines}\n"));
         fs::set_permissions(self.path(path), fs::Permissions::from_mode(0o755)).unwrap();
@@ -141,20 +190,30 @@ impl World {
 
     /// Waits until a script has written a pid to `path`.
     pub fn pid_in(&self, path: &str) -> i32 {
-        let pid = || fs::read_to_string(self.path(path)).ok()?.trim().parse().ok();
+        let pid = || {
+            fs::read_to_string(self.path(path))
+                .ok()?
+                .trim()
+                .parse()
+                .ok()
+        };
         wait_until(&format!("{path} holds a pid"), || pid().is_some());
         pid().unwrap()
     }
 
     pub fn other_command(&self, program: impl AsRef<Path>) -> Command {
         let mut command = Command::new(program.as_ref());
-        command.env_clear().envs(&self.env).current_dir(self.home.path());
+        command
+            .env_clear()
+            .envs(&self.env)
+            .current_dir(self.home.path());
         command
     }
 
     /// One of the scripts in `tests/node`.
     pub fn node(&self, script: &str) -> Command {
-        let mut node = self.other_command(std::env::var("TEST_NODE").expect("run this through scripts/test.sh"));
+        let mut node = self
+            .other_command(std::env::var("TEST_NODE").expect("run this through scripts/test.sh"));
         node.arg(format!("{PROJECT}/tests/node/{script}"));
         node
     }
@@ -183,12 +242,19 @@ impl World {
     /// Adds a Ready task in `api`, and returns its id.
     #[track_caller]
     pub fn ready(&self, title: &str) -> String {
-        run(&mut self.command(&["task", "add", title, "--workplace", "api", "--ready"])).ok().stdout.trim().to_owned()
+        run(&mut self.command(&["task", "add", title, "--workplace", "api", "--ready"]))
+            .ok()
+            .stdout
+            .trim()
+            .to_owned()
     }
 
     #[track_caller]
     pub fn stage(&self, id: &str) -> String {
-        self.json(&format!("task show {id}"))["status"].as_str().unwrap().to_owned()
+        self.json(&format!("task show {id}"))["status"]
+            .as_str()
+            .unwrap()
+            .to_owned()
     }
 
     pub fn runs(&self) -> Vec<Value> {
@@ -217,7 +283,9 @@ impl World {
 
     /// The sessions that the fake `claude` was asked for, oldest first.
     pub fn calls(&self) -> Vec<Call> {
-        let prompts = super::files_in(&self.path("calls")).into_iter().filter(|path| path.ends_with("prompt"));
+        let prompts = super::files_in(&self.path("calls"))
+            .into_iter()
+            .filter(|path| path.ends_with("prompt"));
         let call = |prompt: PathBuf| {
             let read = |name| self.read(prompt.with_file_name(name));
             Call {
@@ -227,16 +295,27 @@ impl World {
                 prompt: read("prompt"),
             }
         };
-        prompts.filter(|path| path.parent().unwrap().extension().is_none()).map(call).collect()
+        prompts
+            .filter(|path| path.parent().unwrap().extension().is_none())
+            .map(call)
+            .collect()
     }
 
     pub fn probes(&self) -> usize {
-        super::files_in(&self.path("calls")).iter().filter(|path| path.ends_with("probe")).count()
+        super::files_in(&self.path("calls"))
+            .iter()
+            .filter(|path| path.ends_with("probe"))
+            .count()
     }
 
     /// The reasons of the holds in `status`.
     pub fn holds(&self) -> Vec<String> {
-        self.json("status")["holds"].as_array().unwrap().iter().map(|hold| text(&hold["reason"]).to_owned()).collect()
+        self.json("status")["holds"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|hold| text(&hold["reason"]).to_owned())
+            .collect()
     }
 
     /// Kills a run's keeper and all below it at once, as a power cut would.
@@ -244,26 +323,41 @@ impl World {
         let run = self.json("status")["current"]["id"].clone();
         drop(worker);
         let is_its = |process: &procfs::process::Process| {
-            process.environ().is_ok_and(|variables| variables.values().any(|value| value == text(&run)))
+            process
+                .environ()
+                .is_ok_and(|variables| variables.values().any(|value| value == text(&run)))
         };
         for signal in [Signal::SIGSTOP, Signal::SIGKILL] {
-            for process in procfs::process::all_processes().unwrap().flatten().filter(is_its) {
+            for process in procfs::process::all_processes()
+                .unwrap()
+                .flatten()
+                .filter(is_its)
+            {
                 nix::sys::signal::kill(nix::unistd::Pid::from_raw(process.pid), signal).ok();
             }
         }
-        wait_until("the keeper is gone", || self.json("status")["current"].is_null());
+        wait_until("the keeper is gone", || {
+            self.json("status")["current"].is_null()
+        });
     }
 
     /// Everything in the state folder, as text.
     pub fn all_state(&self) -> String {
-        let files = super::files_in(&self.path(STATE)).into_iter().filter(|path| path.is_file());
-        files.map(|path| String::from_utf8_lossy(&fs::read(path).unwrap()).into_owned()).collect()
+        let files = super::files_in(&self.path(STATE))
+            .into_iter()
+            .filter(|path| path.is_file());
+        files
+            .map(|path| String::from_utf8_lossy(&fs::read(path).unwrap()).into_owned())
+            .collect()
     }
 }
 
 /// Parses what `env` prints.
 pub fn variables(text: &str) -> BTreeMap<String, String> {
-    text.lines().filter_map(|line| line.split_once('=')).map(|(name, value)| (name.into(), value.into())).collect()
+    text.lines()
+        .filter_map(|line| line.split_once('='))
+        .map(|(name, value)| (name.into(), value.into()))
+        .collect()
 }
 
 #[track_caller]

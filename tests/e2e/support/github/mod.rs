@@ -32,10 +32,18 @@ pub struct Github {
 
 impl Github {
     pub fn new() -> Self {
-        let roles = [(WORKER, "write"), (MAINTAINER, "maintain"), (TRIAGER, "triage")];
+        let roles = [
+            (WORKER, "write"),
+            (MAINTAINER, "maintain"),
+            (TRIAGER, "triage"),
+        ];
         let roles = roles.map(|(login, role)| (login.to_owned(), role)).into();
-        let (url, server) =
-            Server::start(Repos { viewer: WORKER.into(), roles, has_graphql: true, ..Repos::default() });
+        let (url, server) = Server::start(Repos {
+            viewer: WORKER.into(),
+            roles,
+            has_graphql: true,
+            ..Repos::default()
+        });
         server.lock().unwrap().service.base = url;
         Self { server }
     }
@@ -53,13 +61,19 @@ impl Github {
         let repos = &mut self.server().service;
         repos.ago = SignedDuration::from_mins(minutes);
         let changed = change(repos);
-        (repos.ago, repos.history) = (SignedDuration::ZERO, vec![(Instant::now() - LAG, repos.issues.clone())]);
+        (repos.ago, repos.history) = (
+            SignedDuration::ZERO,
+            vec![(Instant::now() - LAG, repos.issues.clone())],
+        );
         changed
     }
 
-    /// An issue of `acme/api` that was opened and then labelled a while ago. Returns its place in the list of all.
+    /// An issue of `acme/api` that was opened and then labelled a while ago. Returns its place in
+    /// the list of all.
     pub fn labelled(&self, title: &str, author: &str, labeller: &str) -> usize {
-        let at = self.earlier(20, |repos| repos.open(REPOS[0], author, title, Some("The details.")));
+        let at = self.earlier(20, |repos| {
+            repos.open(REPOS[0], author, title, Some("The details."))
+        });
         self.earlier(10, |repos| repos.label(at, labeller, READY, true));
         at
     }
@@ -75,12 +89,21 @@ impl Github {
     }
 
     pub fn comments(&self) -> Vec<String> {
-        self.server().service.comments.iter().map(|comment| comment.body.clone()).collect()
+        self.server()
+            .service
+            .comments
+            .iter()
+            .map(|comment| comment.body.clone())
+            .collect()
     }
 
     /// An entry for `orgs`, with these further keys.
     pub fn org(&self, name: &str, keys: &str) -> String {
-        let repos = if keys.contains("repos:") { "" } else { "repos: [acme/api]," };
+        let repos = if keys.contains("repos:") {
+            ""
+        } else {
+            "repos: [acme/api],"
+        };
         format!(
             "{{ name: {name}, tracker: github, api_url: '{}', {QUICK_API}, {repos} {keys} }}",
             self.server().service.base
@@ -90,10 +113,17 @@ impl Github {
     /// Holds each request so far, and its reply, against GitHub's own descriptions of its API.
     pub fn check_against_spec(&self) -> Result<(), String> {
         let world = World::empty();
-        world.write("exchanges.json", json!(self.server().service.exchanges).to_string());
+        world.write(
+            "exchanges.json",
+            json!(self.server().service.exchanges).to_string(),
+        );
         let mut node = world.node("github-spec.mjs");
         let ran = run(node.arg("exchanges.json"));
-        if ran.code == Some(0) { Ok(()) } else { Err(ran.stderr) }
+        if ran.code == Some(0) {
+            Ok(())
+        } else {
+            Err(ran.stderr)
+        }
     }
 }
 

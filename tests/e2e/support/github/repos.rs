@@ -65,7 +65,12 @@ impl Repos {
     }
 
     pub fn open(&mut self, repo: &str, author: &str, title: &str, body: Option<&str>) -> usize {
-        let number = self.issues.iter().filter(|issue| issue.repo == repo).count() + 1;
+        let number = self
+            .issues
+            .iter()
+            .filter(|issue| issue.repo == repo)
+            .count()
+            + 1;
         self.issues.push(Issue {
             repo: repo.into(),
             number,
@@ -85,7 +90,9 @@ impl Repos {
     }
 
     pub fn position(&self, repo: &str, number: &str) -> Option<usize> {
-        self.issues.iter().position(|issue| issue.repo == repo && issue.number.to_string() == number)
+        self.issues
+            .iter()
+            .position(|issue| issue.repo == repo && issue.number.to_string() == number)
     }
 
     fn record(&mut self, at: usize, actor: &str, event: Value) {
@@ -103,7 +110,11 @@ impl Repos {
         labels.retain(|label| !label.eq_ignore_ascii_case(name));
         labels.extend(is_on.then(|| name.to_owned()));
         let event = if is_on { "labeled" } else { "unlabeled" };
-        self.record(at, actor, json!({ "event": event, "label": { "name": name, "color": "ededed" } }));
+        self.record(
+            at,
+            actor,
+            json!({ "event": event, "label": { "name": name, "color": "ededed" } }),
+        );
         true
     }
 
@@ -111,16 +122,29 @@ impl Repos {
     pub fn change(&mut self, at: usize, actor: &str, change: &Value) {
         if let Some(title) = change["title"].as_str() {
             let from = std::mem::replace(&mut self.issues[at].title, title.into());
-            self.record(at, actor, json!({ "event": "renamed", "rename": { "from": from, "to": title } }));
+            self.record(
+                at,
+                actor,
+                json!({ "event": "renamed", "rename": { "from": from, "to": title } }),
+            );
         }
         if let Some(is_open) = change["state"].as_str().map(|state| state == "open") {
             self.issues[at].is_open = is_open;
-            self.record(at, actor, json!({ "event": if is_open { "reopened" } else { "closed" } }));
+            self.record(
+                at,
+                actor,
+                json!({ "event": if is_open { "reopened" } else { "closed" } }),
+            );
         }
         if let Some(body) = change["body"].as_str() {
             let (now, issue) = (self.now(), &mut self.issues[at]);
             // The first edit also files the original.
-            issue.edits.extend(issue.edits.is_empty().then(|| (issue.author.clone(), issue.created_at)));
+            issue.edits.extend(
+                issue
+                    .edits
+                    .is_empty()
+                    .then(|| (issue.author.clone(), issue.created_at)),
+            );
             issue.edits.push((actor.into(), now));
             (issue.body, issue.updated_at) = (Some(body.into()), now);
         }
@@ -130,7 +154,14 @@ impl Repos {
         let (id, now, issue) = (self.comments.len() + 1, self.now(), &mut self.issues[at]);
         issue.updated_at = now;
         let (repo, number) = (issue.repo.clone(), issue.number);
-        self.comments.push(Comment { id, repo, number, author: author.into(), body: body.into(), at: now });
+        self.comments.push(Comment {
+            id,
+            repo,
+            number,
+            author: author.into(),
+            body: body.into(),
+            at: now,
+        });
         self.comments[id - 1].clone()
     }
 }

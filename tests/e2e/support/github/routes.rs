@@ -20,41 +20,68 @@ type Query = BTreeMap<String, String>;
 impl Service for Repos {
     fn answer(&mut self, request: &Request, at: Instant) -> Response {
         if let Some((headers, message)) = self.limit.take() {
-            return Response { headers, ..self.error(403, message) };
+            return Response {
+                headers,
+                ..self.error(403, message)
+            };
         }
         if request.headers.get("authorization") != Some(&format!("Bearer {TOKEN}")) {
             return self.error(401, "Bad credentials");
         }
-        let url = url::Url::parse(&self.base).unwrap().join(&request.path).unwrap();
-        let (address, mut query) =
-            (url[..url::Position::AfterPath].to_owned(), Query::from_iter(url.query_pairs().into_owned()));
+        let url = url::Url::parse(&self.base)
+            .unwrap()
+            .join(&request.path)
+            .unwrap();
+        let (address, mut query) = (
+            url[..url::Position::AfterPath].to_owned(),
+            Query::from_iter(url.query_pairs().into_owned()),
+        );
         if address == format!("{}/graphql", self.base.trim_end_matches("/v3")) {
             return self.graphql(&request.body);
         }
-        let mut path = address.strip_prefix(&self.base).unwrap_or_default().to_owned();
+        let mut path = address
+            .strip_prefix(&self.base)
+            .unwrap_or_default()
+            .to_owned();
         for (id, repo) in REPOS.iter().enumerate() {
             path = path.replace(&format!("/repositories/{id}"), &format!("/repos/{repo}"));
         }
-        let after = query.remove("after").map_or(0, |after| after.parse().unwrap());
+        let after = query
+            .remove("after")
+            .map_or(0, |after| after.parse().unwrap());
         let (status, mut body) = self.route(request, &path, &query);
         if request.method != "GET" {
             self.history.push((at, self.issues.clone()));
         }
-        let next = self.cut_to_page(&mut body, &path, &query, after).filter(|_| request.method == "GET");
+        let next = self
+            .cut_to_page(&mut body, &path, &query, after)
+            .filter(|_| request.method == "GET");
         let mut response = Response::json(status, &body);
-        let etag = format!("W/\"{}\"", BuildHasherDefault::<DefaultHasher>::new().hash_one((&response.body, &next)));
+        let etag = format!(
+            "W/\"{}\"",
+            BuildHasherDefault::<DefaultHasher>::new().hash_one((&response.body, &next))
+        );
         self.exchanges.push(json!({
             "method": request.method, "path": path, "query": query, "headers": request.headers, "body": request.body,
             "status": status, "reply": body,
         }));
         if request.headers.get("if-none-match") == Some(&etag) {
-            return Response { status: 304, headers: vec![], body: String::new() };
+            return Response {
+                status: 304,
+                headers: vec![],
+                body: String::new(),
+            };
         }
         self.spent += 1;
-        response.headers.extend((status == 200).then(|| ("etag".into(), etag)));
         response
             .headers
-            .extend(next.map(|next| ("link".into(), format!(r#"<{}>; rel="first", <{next}>; rel="next""#, self.base))));
+            .extend((status == 200).then(|| ("etag".into(), etag)));
+        response.headers.extend(next.map(|next| {
+            (
+                "link".into(),
+                format!(r#"<{}>; rel="first", <{next}>; rel="next""#, self.base),
+            )
+        }));
         response
     }
 
@@ -64,29 +91,57 @@ impl Service for Repos {
 }
 
 fn problem(status: u16, message: &str) -> (u16, Value) {
-    (status, json!({ "message": message, "documentation_url": "https://docs.github.com/rest" }))
+    (
+        status,
+        json!({ "message": message, "documentation_url": "https://docs.github.com/rest" }),
+    )
 }
 
 impl Repos {
     /// Returns the next page's URL, which names the repo by its id and has a cursor.
-    fn cut_to_page(&self, body: &mut Value, path: &str, query: &Query, after: usize) -> Option<String> {
+    fn cut_to_page(
+        &self,
+        body: &mut Value,
+        path: &str,
+        query: &Query,
+        after: usize,
+    ) -> Option<String> {
         let items = body.as_array_mut().filter(|_| !path.contains("/labels"))?;
         let has_more = items.len() > after + PAGE;
         *items = items.iter().skip(after).take(PAGE).cloned().collect();
         let rest = |(id, repo)| Some((id, path.strip_prefix(&format!("/repos/{repo}"))?));
-        let (id, rest) = REPOS.iter().enumerate().find_map(rest).filter(|_| has_more)?;
+        let (id, rest) = REPOS
+            .iter()
+            .enumerate()
+            .find_map(rest)
+            .filter(|_| has_more)?;
         let mut next = url::Url::parse(&format!("{}/repositories/{id}{rest}", self.base)).unwrap();
-        next.query_pairs_mut().extend_pairs(query).append_pair("after", &(after + PAGE).to_string());
+        next.query_pairs_mut()
+            .extend_pairs(query)
+            .append_pair("after", &(after + PAGE).to_string());
         Some(next.into())
     }
 
     fn route(&mut self, request: &Request, path: &str, query: &Query) -> (u16, Value) {
-        let decoded = |part: &str| url::form_urlencoded::parse(part.as_bytes()).map(|(text, _)| text).collect();
+        let decoded = |part: &str| {
+            url::form_urlencoded::parse(part.as_bytes())
+                .map(|(text, _)| text)
+                .collect()
+        };
         let parts: Vec<String> = path.split('/').skip(1).map(decoded).collect();
         let parts: Vec<&str> = parts.iter().map(String::as_str).collect();
-        let ["repos", owner, name, ref rest @ ..] = parts[..] else { return problem(404, "Not Found") };
-        let (repo, body, viewer) = (&format!("{owner}/{name}"), &request.body, &self.viewer.clone());
-        if body["body"].as_str().is_some_and(|text| text.chars().count() > 65_536) {
+        let ["repos", owner, name, ref rest @ ..] = parts[..] else {
+            return problem(404, "Not Found");
+        };
+        let (repo, body, viewer) = (
+            &format!("{owner}/{name}"),
+            &request.body,
+            &self.viewer.clone(),
+        );
+        if body["body"]
+            .as_str()
+            .is_some_and(|text| text.chars().count() > 65_536)
+        {
             return problem(422, "Body is too long (maximum is 65536 characters)");
         }
         match (&request.method[..], rest) {
@@ -97,7 +152,10 @@ impl Repos {
                 let permission = role.replace("triage", "read").replace("maintain", "write");
                 let mut user = shapes::user(login);
                 user["role_name"] = json!(role);
-                (200, json!({ "permission": permission, "role_name": role, "user": user }))
+                (
+                    200,
+                    json!({ "permission": permission, "role_name": role, "user": user }),
+                )
             }
             ("GET", ["issues"]) => (200, self.list(repo, query)),
             ("POST", ["issues"]) => {
@@ -106,8 +164,9 @@ impl Repos {
                 (201, shapes::issue(&self.issues[at]))
             }
             ("GET", ["issues", "comments"]) => {
-                let since =
-                    query.get("since").map_or_else(Default::default, |time| time.parse::<jiff::Timestamp>().unwrap());
+                let since = query.get("since").map_or_else(Default::default, |time| {
+                    time.parse::<jiff::Timestamp>().unwrap()
+                });
                 let mut comments = self.comments_of(|issue| issue.repo == *repo, since);
                 if query["direction"] == "desc" {
                     comments.reverse();
@@ -133,9 +192,14 @@ impl Repos {
                 (200, shapes::issue(&self.issues[at]))
             }
             ("GET", ["events"]) => (200, shapes::events(&self.issues[at]).into()),
-            ("GET", ["comments"]) => {
-                (200, self.comments_of(|issue| issue.repo == repo && issue.number == number, Default::default()).into())
-            }
+            ("GET", ["comments"]) => (
+                200,
+                self.comments_of(
+                    |issue| issue.repo == repo && issue.number == number,
+                    Default::default(),
+                )
+                .into(),
+            ),
             ("POST", ["comments"]) => {
                 let comment = self.comment(at, viewer, text(&body["body"]));
                 (201, shapes::comment(self, &comment))
@@ -155,15 +219,29 @@ impl Repos {
     fn add_labels(&mut self, at: usize, body: &Value) {
         let viewer = self.viewer.clone();
         let may_write = viewer.ends_with("[bot]") || self.roles.get(&viewer) == Some(&"write");
-        for name in body["labels"].as_array().into_iter().flatten().filter(|_| may_write) {
+        for name in body["labels"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .filter(|_| may_write)
+        {
             self.label(at, &viewer, text(name), true);
         }
     }
 
     fn list(&self, repo: &str, query: &Query) -> Value {
-        let shown = self.history.iter().rfind(|(at, _)| at.elapsed() >= LAG).map_or(&[][..], |(_, issues)| issues);
+        let shown = self
+            .history
+            .iter()
+            .rfind(|(at, _)| at.elapsed() >= LAG)
+            .map_or(&[][..], |(_, issues)| issues);
         let fits = |issue: &&Issue| {
-            let has = |wanted: &String| issue.labels.iter().any(|label| label.eq_ignore_ascii_case(wanted));
+            let has = |wanted: &String| {
+                issue
+                    .labels
+                    .iter()
+                    .any(|label| label.eq_ignore_ascii_case(wanted))
+            };
             (issue.repo == repo && issue.gone.is_none() && query.get("labels").is_none_or(has))
                 && (query["state"] == "all" || issue.is_open == (query["state"] == "open"))
         };
@@ -174,14 +252,22 @@ impl Repos {
         issues.into()
     }
 
-    fn comments_of(&self, is_wanted: impl Fn(&Issue) -> bool, since: jiff::Timestamp) -> Vec<Value> {
+    fn comments_of(
+        &self,
+        is_wanted: impl Fn(&Issue) -> bool,
+        since: jiff::Timestamp,
+    ) -> Vec<Value> {
         let is_shown = |repo: &str, number: usize| {
             self.position(repo, &number.to_string())
                 .is_some_and(|at| self.issues[at].gone.is_none() && is_wanted(&self.issues[at]))
         };
-        let comments =
-            self.comments.iter().filter(|comment| comment.at >= since && is_shown(&comment.repo, comment.number));
-        comments.map(|comment| shapes::comment(self, comment)).collect()
+        let comments = self
+            .comments
+            .iter()
+            .filter(|comment| comment.at >= since && is_shown(&comment.repo, comment.number));
+        comments
+            .map(|comment| shapes::comment(self, comment))
+            .collect()
     }
 
     fn graphql(&mut self, body: &Value) -> Response {
@@ -193,17 +279,20 @@ impl Repos {
             json!({ "viewer": { "login": self.viewer } })
         } else {
             let repo = format!("{}/{}", text(&variables["owner"]), text(&variables["name"]));
-            let edits = &self.issues[self.position(&repo, &variables["number"].to_string()).unwrap()].edits;
+            let edits = &self.issues[self
+                .position(&repo, &variables["number"].to_string())
+                .unwrap()]
+            .edits;
             let node = |(login, at): &(String, _)| {
-                let editor =
-                    json!({ "__typename": shapes::user(login)["type"], "login": login.trim_end_matches("[bot]") });
+                let editor = json!({ "__typename": shapes::user(login)["type"], "login": login.trim_end_matches("[bot]") });
                 json!({ "editedAt": at, "editor": editor })
             };
             let nodes: Value = edits.iter().rev().take(100).map(node).collect();
             let edits = json!({ "pageInfo": { "hasNextPage": edits.len() > 100 }, "nodes": nodes });
             json!({ "repository": { "issue": { "userContentEdits": edits } } })
         };
-        self.exchanges.push(json!({ "path": "graphql", "body": body, "reply": data }));
+        self.exchanges
+            .push(json!({ "path": "graphql", "body": body, "reply": data }));
         Response::json(200, &json!({ "data": data }))
     }
 }

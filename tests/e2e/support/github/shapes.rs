@@ -8,11 +8,20 @@ const LINK: &str = "https://github.example/link";
 
 /// Gives `object` an id, a link for each of `links`, and `filler` under each of `others`.
 fn filled(mut object: Value, links: &str, others: &[(&str, Value)]) -> Value {
-    let links = links.split_whitespace().map(|name| (format!("{name}_url"), json!(LINK)));
-    let others =
-        others.iter().flat_map(|(names, filler)| names.split(' ').map(|name| (name.to_owned(), filler.clone())));
-    let common =
-        [("id", json!(1)), ("node_id", json!("N")), ("url", json!(LINK))].map(|(name, value)| (name.to_owned(), value));
+    let links = links
+        .split_whitespace()
+        .map(|name| (format!("{name}_url"), json!(LINK)));
+    let others = others.iter().flat_map(|(names, filler)| {
+        names
+            .split(' ')
+            .map(|name| (name.to_owned(), filler.clone()))
+    });
+    let common = [
+        ("id", json!(1)),
+        ("node_id", json!("N")),
+        ("url", json!(LINK)),
+    ]
+    .map(|(name, value)| (name.to_owned(), value));
     for (name, value) in links.chain(others).chain(common) {
         object.as_object_mut().unwrap().entry(name).or_insert(value);
     }
@@ -20,10 +29,17 @@ fn filled(mut object: Value, links: &str, others: &[(&str, Value)]) -> Value {
 }
 
 pub fn user(login: &str) -> Value {
-    let kind = if login.ends_with("[bot]") { "Bot" } else { "User" };
-    let links =
-        "avatar events followers following gists html organizations received_events repos starred subscriptions";
-    filled(json!({ "login": login, "type": kind, "site_admin": false, "gravatar_id": null }), links, &[])
+    let kind = if login.ends_with("[bot]") {
+        "Bot"
+    } else {
+        "User"
+    };
+    let links = "avatar events followers following gists html organizations received_events repos starred subscriptions";
+    filled(
+        json!({ "login": login, "type": kind, "site_admin": false, "gravatar_id": null }),
+        links,
+        &[],
+    )
 }
 
 pub fn labels(issue: &Issue) -> Value {
@@ -31,7 +47,13 @@ pub fn labels(issue: &Issue) -> Value {
     issue
         .labels
         .iter()
-        .map(|name| filled(label(name), "", &[("description archived_at archived_by", Value::Null)]))
+        .map(|name| {
+            filled(
+                label(name),
+                "",
+                &[("description archived_at archived_by", Value::Null)],
+            )
+        })
         .collect()
 }
 
@@ -42,9 +64,14 @@ pub fn issue(issue: &Issue) -> Value {
         "comments": 0, "created_at": issue.created_at, "updated_at": issue.updated_at,
     });
     if issue.is_pull_request {
-        object["pull_request"] = json!({ "diff_url": LINK, "html_url": LINK, "patch_url": LINK, "url": LINK });
+        object["pull_request"] =
+            json!({ "diff_url": LINK, "html_url": LINK, "patch_url": LINK, "url": LINK });
     }
-    filled(object, "comments events html labels repository", &[("assignee closed_at milestone", Value::Null)])
+    filled(
+        object,
+        "comments events html labels repository",
+        &[("assignee closed_at milestone", Value::Null)],
+    )
 }
 
 /// Newest first, since their order is not promised.
@@ -53,12 +80,29 @@ pub fn events(issue: &Issue) -> Vec<Value> {
         let mut object = fields.clone();
         (object["id"], object["actor"], object["created_at"]) = (json!(id), user(actor), json!(at));
         // The description has no shape for a closing or a reopening, so they borrow that of a lock.
-        filled(object, "", &[("commit_id commit_url performed_via_github_app lock_reason", Value::Null)])
+        filled(
+            object,
+            "",
+            &[(
+                "commit_id commit_url performed_via_github_app lock_reason",
+                Value::Null,
+            )],
+        )
     };
     issue.events.iter().enumerate().rev().map(event).collect()
 }
 
-pub fn comment(repos: &Repos, Comment { id, repo, number, author, body, at }: &Comment) -> Value {
+pub fn comment(
+    repos: &Repos,
+    Comment {
+        id,
+        repo,
+        number,
+        author,
+        body,
+        at,
+    }: &Comment,
+) -> Value {
     let issue_url = format!("{}/repos/{repo}/issues/{number}", repos.base);
     let object = json!({ "id": id, "body": body, "user": user(author), "issue_url": issue_url, "created_at": at, "updated_at": at });
     filled(object, "html", &[])
@@ -77,10 +121,19 @@ pub fn repo(repos: &Repos, name: &str) -> Value {
         subscription svn tags teams trees";
     let others = [
         ("description homepage language license", Value::Null),
-        ("fork has_projects has_wiki has_pages has_discussions archived disabled", json!(false)),
-        ("forks forks_count open_issues open_issues_count size stargazers_count watchers watchers_count", json!(0)),
+        (
+            "fork has_projects has_wiki has_pages has_discussions archived disabled",
+            json!(false),
+        ),
+        (
+            "forks forks_count open_issues open_issues_count size stargazers_count watchers watchers_count",
+            json!(0),
+        ),
         ("network_count subscribers_count", json!(0)),
-        ("pushed_at created_at updated_at", json!("2026-01-01T00:00:00Z")),
+        (
+            "pushed_at created_at updated_at",
+            json!("2026-01-01T00:00:00Z"),
+        ),
     ];
     filled(object, links, &others)
 }

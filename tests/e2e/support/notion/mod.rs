@@ -34,8 +34,12 @@ fn long_ago() -> Instant {
 
 impl Notion {
     pub fn empty(token: &str) -> Self {
-        let mut workspace =
-            Workspace { token: token.into(), query_limit: 10_000, short_page: 3, ..Workspace::default() };
+        let mut workspace = Workspace {
+            token: token.into(),
+            query_limit: 10_000,
+            short_page: 3,
+            ..Workspace::default()
+        };
         let home = workspace.add_page("", Map::new(), long_ago());
         let (url, server) = Server::start(workspace);
         Self { url, home, server }
@@ -44,9 +48,15 @@ impl Notion {
     /// A team's databases, with the project `API`, which leads to the repo `api`.
     pub fn team(token: &str) -> Self {
         let notion = Self::empty(token);
-        let options = |names: &[&str]| names.iter().map(|name| json!({ "name": name })).collect::<Vec<_>>();
+        let options = |names: &[&str]| {
+            names
+                .iter()
+                .map(|name| json!({ "name": name }))
+                .collect::<Vec<_>>()
+        };
         let group = |name: &str, members: &[&str]| json!({ "name": name, "option_ids": members.iter().map(|name| format!("id of \"{name}\"")).collect::<Vec<_>>() });
-        let relation = |title: &str| json!({ "relation": { "data_source_id": notion.source(title) } });
+        let relation =
+            |title: &str| json!({ "relation": { "data_source_id": notion.source(title) } });
         notion.database("Solutions", json!({ "Repos": { "rich_text": {} } }));
         notion.database("Projects", json!({ "Solution": relation("Solutions") }));
         let status = json!({
@@ -63,7 +73,10 @@ impl Notion {
         );
         notion.column("Tasks", "Blocked by", relation("Tasks"));
         let status = json!({ "select": { "options": options(&["Draft", "Final"]) } });
-        notion.database("Log", json!({ "Session": { "rich_text": {} }, "Status": status, "Task": relation("Tasks") }));
+        notion.database(
+            "Log",
+            json!({ "Session": { "rich_text": {} }, "Status": status, "Task": relation("Tasks") }),
+        );
         notion.project("API", json!({ "rich_text": pieces("api") }));
         notion
     }
@@ -92,15 +105,27 @@ impl Notion {
 
     /// A database's link, as people copy it.
     pub fn link(&self, title: &str) -> String {
-        let id = self.server().service.titled(title).database.replace('-', "");
-        format!("https://www.notion.so/acme/{title}-{id}?v={}&pvs=4", uuid::Uuid::new_v4().simple())
+        let id = self
+            .server()
+            .service
+            .titled(title)
+            .database
+            .replace('-', "");
+        format!(
+            "https://www.notion.so/acme/{title}-{id}?v={}&pvs=4",
+            uuid::Uuid::new_v4().simple()
+        )
     }
 
     pub fn row(&self, source: &str, title: &str, mut values: Value) -> String {
         let workspace = &mut self.server().service;
         let source = workspace.titled(source);
-        values[source.columns.iter().find(|(_, column)| column["type"] == "title").unwrap().0] =
-            json!({ "title": pieces(title) });
+        values[source
+            .columns
+            .iter()
+            .find(|(_, column)| column["type"] == "title")
+            .unwrap()
+            .0] = json!({ "title": pieces(title) });
         let id = source.id.clone();
         let values = workspace.accept(&id, &values).unwrap();
         workspace.add_page(&id, values, long_ago())
@@ -108,21 +133,32 @@ impl Notion {
 
     pub fn project(&self, title: &str, repos: Value) -> String {
         let solution = self.row("Solutions", title, json!({ "Repos": repos }));
-        self.row("Projects", title, json!({ "Solution": { "relation": [{ "id": solution }] } }))
+        self.row(
+            "Projects",
+            title,
+            json!({ "Solution": { "relation": [{ "id": solution }] } }),
+        )
     }
 
     /// A Ready task of the newest project.
     pub fn ready(&self, title: &str, body: &str) -> String {
         let project = self.rows("Projects").pop().unwrap()["id"].clone();
-        let id = self.row("Tasks", title, json!({ "Project": { "relation": [{ "id": project }] } }));
+        let id = self.row(
+            "Tasks",
+            title,
+            json!({ "Project": { "relation": [{ "id": project }] } }),
+        );
         self.set_status(&id, "Ready");
         self.set_body(&id, body);
         id
     }
 
     pub fn set_body(&self, id: &str, body: &str) {
-        let blocks = accept_blocks(&json!([{ "paragraph": { "rich_text": pieces(body) } }])).unwrap();
-        self.edit(id, |page| (page.blocks, page.edited) = (blocks, workspace::this_minute()));
+        let blocks =
+            accept_blocks(&json!([{ "paragraph": { "rich_text": pieces(body) } }])).unwrap();
+        self.edit(id, |page| {
+            (page.blocks, page.edited) = (blocks, workspace::this_minute())
+        });
     }
 
     pub fn edit(&self, id: &str, change: impl FnOnce(&mut workspace::Page)) {
@@ -131,7 +167,9 @@ impl Notion {
 
     pub fn set(&self, id: &str, column: &str, value: Value) {
         self.edit(id, |page| {
-            page.versions.iter_mut().for_each(|(_, values)| _ = values.insert(column.into(), value.clone()))
+            page.versions
+                .iter_mut()
+                .for_each(|(_, values)| _ = values.insert(column.into(), value.clone()))
         });
     }
 
@@ -147,7 +185,12 @@ impl Notion {
 
     pub fn rows(&self, source: &str) -> Vec<Value> {
         let (id, workspace) = (self.source(source), &self.server().service);
-        workspace.pages.iter().filter(|page| page.source == id).map(|page| workspace.fresh(&page.id).unwrap()).collect()
+        workspace
+            .pages
+            .iter()
+            .filter(|page| page.source == id)
+            .map(|page| workspace.fresh(&page.id).unwrap())
+            .collect()
     }
 
     /// A page's text, with nothing between its blocks.
@@ -173,7 +216,10 @@ impl Notion {
 
     /// An entry for `orgs`, with these further keys.
     pub fn org(&self, name: &str, keys: &str) -> String {
-        format!("{{ name: {name}, api_url: '{}', {QUICK_API}, {keys} }}", self.url)
+        format!(
+            "{{ name: {name}, api_url: '{}', {QUICK_API}, {keys} }}",
+            self.url
+        )
     }
 }
 
@@ -181,7 +227,11 @@ impl World {
     /// Puts the org `acme` on a team's Notion. `keys` are further config keys.
     pub fn on_notion(&mut self, keys: &str) -> Notion {
         let notion = Notion::team(TOKEN);
-        notion.bind(self, "agent-context", "priority: Priority\nblocked_by: Blocked by");
+        notion.bind(
+            self,
+            "agent-context",
+            "priority: Priority\nblocked_by: Blocked by",
+        );
         self.set("NOTION_TOKEN", TOKEN);
         self.configure(&format!("orgs: [{}]\n{keys}", notion.org("acme", "")));
         notion

@@ -71,7 +71,10 @@ impl Workspace {
     }
 
     pub fn titled(&mut self, title: &str) -> &mut Source {
-        self.sources.iter_mut().find(|source| source.title == title).unwrap()
+        self.sources
+            .iter_mut()
+            .find(|source| source.title == title)
+            .unwrap()
     }
 
     pub fn page(&self, id: &str) -> Answer<&Page> {
@@ -101,31 +104,62 @@ impl Workspace {
 
     /// From a column as a request describes it.
     pub fn add_column(source: &mut Source, name: &str, described: &Value) {
-        let (kind, mut detail) =
-            described.as_object().unwrap().clone().into_iter().find(|(key, _)| key != "type").unwrap();
-        for option in detail.get_mut("options").and_then(Value::as_array_mut).into_iter().flatten() {
+        let (kind, mut detail) = described
+            .as_object()
+            .unwrap()
+            .clone()
+            .into_iter()
+            .find(|(key, _)| key != "type")
+            .unwrap();
+        for option in detail
+            .get_mut("options")
+            .and_then(Value::as_array_mut)
+            .into_iter()
+            .flatten()
+        {
             option["id"] = json!(format!("id of {}", option["name"]));
         }
-        let id = if kind == "title" { "title".to_owned() } else { format!("U%60%3B{}", &new_id()[..4]) };
-        source.columns.insert(name.into(), json!({ "id": id, "name": name, "type": kind, &kind: detail }));
+        let id = if kind == "title" {
+            "title".to_owned()
+        } else {
+            format!("U%60%3B{}", &new_id()[..4])
+        };
+        source.columns.insert(
+            name.into(),
+            json!({ "id": id, "name": name, "type": kind, &kind: detail }),
+        );
     }
 
     fn is_visible(&self, column: &Value) -> bool {
-        column["relation"]["data_source_id"].as_str().is_none_or(|target| self.source(target).is_ok())
+        column["relation"]["data_source_id"]
+            .as_str()
+            .is_none_or(|target| self.source(target).is_ok())
     }
 
     pub fn show_source(&self, source: &Source) -> Value {
-        let columns: Map<_, _> =
-            source.columns.clone().into_iter().filter(|(_, column)| self.is_visible(column)).collect();
+        let columns: Map<_, _> = source
+            .columns
+            .clone()
+            .into_iter()
+            .filter(|(_, column)| self.is_visible(column))
+            .collect();
         json!({
             "object": "data_source", "id": source.id, "title": [{ "plain_text": source.title }], "properties": columns,
             "parent": { "type": "database_id", "database_id": source.database }, "in_trash": false,
         })
     }
 
-    pub fn show_page(&self, page: &Page, values: &Map<String, Value>, wanted: impl Fn(&Value) -> bool) -> Value {
+    pub fn show_page(
+        &self,
+        page: &Page,
+        values: &Map<String, Value>,
+        wanted: impl Fn(&Value) -> bool,
+    ) -> Value {
         let source = self.source(&page.source).ok();
-        let columns = source.into_iter().flat_map(|source| &source.columns).filter(|(_, column)| wanted(column));
+        let columns = source
+            .into_iter()
+            .flat_map(|source| &source.columns)
+            .filter(|(_, column)| wanted(column));
         let property = |(name, column): (&String, &Value)| {
             let kind = text(&column["type"]);
             let empty = if ["title", "rich_text", "multi_select", "relation"].contains(&kind) {
@@ -133,7 +167,11 @@ impl Workspace {
             } else {
                 Value::Null
             };
-            let value = values.get(name).filter(|_| self.is_visible(column)).cloned().unwrap_or(empty);
+            let value = values
+                .get(name)
+                .filter(|_| self.is_visible(column))
+                .cloned()
+                .unwrap_or(empty);
             let mut shown = json!({ "id": column["id"], "type": kind, kind: value });
             if kind == "relation" {
                 shown["has_more"] = json!(items(&value).len() > 25);
@@ -153,18 +191,35 @@ impl Workspace {
     pub fn accept(&mut self, source: &str, written: &Value) -> Answer<Map<String, Value>> {
         let mut values = Map::new();
         for (name, value) in written.as_object().into_iter().flatten() {
-            let Some(column) = self.source(source)?.columns.get(name).filter(|column| self.is_visible(column)).cloned()
+            let Some(column) = self
+                .source(source)?
+                .columns
+                .get(name)
+                .filter(|column| self.is_visible(column))
+                .cloned()
             else {
                 return invalid(format!("{name} is not a property that exists."));
             };
             let kind = text(&column["type"]);
-            let Some(content) = value.get(kind) else { return invalid(format!("{name} is expected to be {kind}.")) };
-            let is_known = items(&column[kind]["options"]).iter().any(|option| option["name"] == content["name"]);
+            let Some(content) = value.get(kind) else {
+                return invalid(format!("{name} is expected to be {kind}."));
+            };
+            let is_known = items(&column[kind]["options"])
+                .iter()
+                .any(|option| option["name"] == content["name"]);
             match kind {
                 "status" if !is_known => return invalid("Invalid status option."),
                 "select" if !is_known => {
-                    let columns = &mut self.sources.iter_mut().find(|own| own.id == source).unwrap().columns;
-                    columns[name][kind]["options"].as_array_mut().unwrap().push(content.clone());
+                    let columns = &mut self
+                        .sources
+                        .iter_mut()
+                        .find(|own| own.id == source)
+                        .unwrap()
+                        .columns;
+                    columns[name][kind]["options"]
+                        .as_array_mut()
+                        .unwrap()
+                        .push(content.clone());
                 }
                 "relation" => {
                     for page in items(content) {
@@ -177,7 +232,11 @@ impl Workspace {
             }
             values.insert(
                 name.clone(),
-                if ["title", "rich_text"].contains(&kind) { rich_text(content)? } else { content.clone() },
+                if ["title", "rich_text"].contains(&kind) {
+                    rich_text(content)?
+                } else {
+                    content.clone()
+                },
             );
         }
         Ok(values)
@@ -186,7 +245,11 @@ impl Workspace {
 
 pub fn rich_text(pieces: &Value) -> Answer {
     let content = |piece: &Value| text(&piece["text"]["content"]).to_owned();
-    if items(pieces).len() > 100 || items(pieces).iter().any(|piece| content(piece).encode_utf16().count() > 2000) {
+    if items(pieces).len() > 100
+        || items(pieces)
+            .iter()
+            .any(|piece| content(piece).encode_utf16().count() > 2000)
+    {
         return invalid("rich_text is over its limit.");
     }
     let whole: String = items(pieces).iter().map(content).collect();
@@ -194,7 +257,10 @@ pub fn rich_text(pieces: &Value) -> Answer {
 }
 
 pub fn plain(pieces: &Value) -> String {
-    items(pieces).iter().map(|piece| text(&piece["plain_text"])).collect()
+    items(pieces)
+        .iter()
+        .map(|piece| text(&piece["plain_text"]))
+        .collect()
 }
 
 pub fn accept_blocks(children: &Value) -> Answer<Vec<Value>> {
@@ -203,7 +269,9 @@ pub fn accept_blocks(children: &Value) -> Answer<Vec<Value>> {
     }
     let block = |child: &Value| {
         let paragraph = json!({ "rich_text": rich_text(&child["paragraph"]["rich_text"])? });
-        Ok(json!({ "object": "block", "id": new_id(), "type": "paragraph", "paragraph": paragraph }))
+        Ok(
+            json!({ "object": "block", "id": new_id(), "type": "paragraph", "paragraph": paragraph }),
+        )
     };
     items(children).iter().map(block).collect()
 }
