@@ -58,6 +58,9 @@ pub struct History {
     pub missed: Option<Timestamp>,
     /// The attempt did no work, through no fault of the job's, so its slot is still open.
     pub undone: bool,
+    /// The latest slot that was used up before the clock was set back. It counts again once the
+    /// clock has come up to it, so that a visit to 1970 does not repeat it.
+    pub slot_ahead: Option<Timestamp>,
 }
 
 impl History {
@@ -68,6 +71,33 @@ impl History {
             slot: time,
             missed: None,
             undone: false,
+            slot_ahead: None,
+        }
+    }
+
+    /// The history that begins anew at `now`, which lies before the last attempt.
+    fn set_back_to(self, now: Timestamp) -> Self {
+        let used_slot = (!self.undone).then_some(self.slot);
+        Self {
+            slot_ahead: used_slot.max(self.slot_ahead),
+            ..Self::at(now)
+        }
+    }
+
+    /// What counts at `now`, when the clock may have returned from the past.
+    fn as_of(self, now: Timestamp) -> Self {
+        match self.slot_ahead {
+            Some(slot) if self.attempted_at < slot && slot <= now => Self::at(slot),
+            _ => self,
+        }
+    }
+
+    /// The history after an attempt at `now` that uses up `slot`.
+    pub fn after_attempt(before: Option<Self>, slot: Timestamp, now: Timestamp) -> Self {
+        Self {
+            slot,
+            slot_ahead: before.and_then(|history| history.slot_ahead),
+            ..Self::at(now)
         }
     }
 }
@@ -88,8 +118,11 @@ impl Schedule {
         } else {
             MAX_CLOCK_STEP
         };
-        if history.is_some_and(|history| history.attempted_at.duration_since(now) > tolerated) {
-            return Due::Note(History::at(now));
+        let history = history.map(|history| history.as_of(now));
+        if let Some(history) = history
+            && history.attempted_at.duration_since(now) > tolerated
+        {
+            return Due::Note(history.set_back_to(now));
         }
         let Some(slot) = self.latest(history, now) else {
             return Due::No;
@@ -105,12 +138,7 @@ impl Schedule {
         if !unused {
             Due::No
         } else if self.expiry(slot).is_none_or(|expiry| now < expiry) {
-            Due::Run(History {
-                attempted_at: now,
-                slot,
-                missed: None,
-                undone: false,
-            })
+            Due::Run(History::after_attempt(history, slot, now))
         } else {
             // A job that never ran has no attempt to remember, so the start of time stands in.
             Due::Note(History {
@@ -126,6 +154,7 @@ impl Schedule {
         history: Option<History>,
         time: Timestamp,
     ) -> impl Iterator<Item = Timestamp> {
+        let history = history.map(|history| history.as_of(time));
         let first = match (&self.rhythm, history) {
             (Rhythm::Every(_), None) => Some(time),
             (Rhythm::Every(_), _) => self.latest(history, time).and_then(|slot| self.after(slot)),

@@ -27,6 +27,8 @@ struct Row {
     missed: Option<Timestamp>,
     skipped: i64,
     undone: i64,
+    #[serde(default, with = "millisecond::optional")]
+    slot_ahead: Option<Timestamp>,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -62,18 +64,17 @@ pub(super) fn reopening(run: &Run) -> Statement {
     )
 }
 
-fn upsert(
-    worker: &str,
-    name: &str,
-    JobRecord {
+fn upsert(worker: &str, name: &str, record: JobRecord) -> Statement {
+    let JobRecord {
         history,
         skipped,
         shared_at,
-    }: JobRecord,
-) -> Statement {
+    } = record;
     sql!(
-        "INSERT INTO jobs (worker, name, attempted_at, slot, missed, skipped, undone) VALUES ($1, $2, $3, $4, $5, $6, $7)
-         ON CONFLICT (worker, name) DO UPDATE SET attempted_at = $3, slot = $4, missed = $5, skipped = $6, undone = $7
+        "INSERT INTO jobs (worker, name, attempted_at, slot, missed, skipped, undone, slot_ahead)
+         VALUES ($1, $2, $3, $4, $5, $6, $7, $9)
+         ON CONFLICT (worker, name) DO UPDATE SET
+             attempted_at = $3, slot = $4, missed = $5, skipped = $6, undone = $7, slot_ahead = $9
          WHERE jobs.worker <> '*' OR jobs.attempted_at = $8",
         worker,
         name,
@@ -83,6 +84,7 @@ fn upsert(
         skipped,
         history.undone,
         shared_at.map(Timestamp::as_millisecond),
+        history.slot_ahead.map(Timestamp::as_millisecond),
     )
 }
 
@@ -105,33 +107,25 @@ impl Store {
             .await?;
         rows.sort_by_key(|row| (row.attempted_at, row.missed));
         let mut records = BTreeMap::<String, JobRecord>::new();
-        for Row {
-            worker,
-            name,
-            attempted_at,
-            slot,
-            missed,
-            skipped,
-            undone,
-        } in rows
-        {
-            let shared_at = (worker == FLEET)
-                .then_some(attempted_at)
-                .or_else(|| records.get(&name)?.shared_at);
-            let history = History {
-                attempted_at,
-                slot,
-                missed,
-                undone: undone != 0,
+        for row in rows {
+            let shared_at = if row.worker == FLEET {
+                Some(row.attempted_at)
+            } else {
+                records.get(&row.name).and_then(|record| record.shared_at)
             };
-            records.insert(
-                name,
-                JobRecord {
-                    history,
-                    skipped: skipped != 0,
-                    shared_at,
-                },
-            );
+            let history = History {
+                attempted_at: row.attempted_at,
+                slot: row.slot,
+                missed: row.missed,
+                undone: row.undone != 0,
+                slot_ahead: row.slot_ahead,
+            };
+            let record = JobRecord {
+                history,
+                skipped: row.skipped != 0,
+                shared_at,
+            };
+            records.insert(row.name, record);
         }
         Ok(records)
     }

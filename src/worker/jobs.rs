@@ -72,7 +72,8 @@ pub async fn claim_if_due(errand: &Errand, found: &Job) -> Result<Claim> {
 /// For a job that a person has asked for. That counts as its attempt.
 pub async fn claim_now(errand: &Errand, job: &Job) -> Result<Claim> {
     let timetable = Timetable::read(&errand.resources.config, &errand.resources.store).await?;
-    let history = History::at(Timestamp::now() + timetable.skew_of(job));
+    let now = Timestamp::now() + timetable.skew_of(job);
+    let history = History::after_attempt(timetable.history(&job.name), now, now);
     claim(errand, job, history, timetable).await
 }
 

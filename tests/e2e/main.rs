@@ -3,6 +3,7 @@
 
 mod board;
 mod children;
+mod clocks;
 mod config;
 mod crash_matrix;
 mod cycle;

@@ -8,3 +8,6 @@ ALTER TABLE runs ADD COLUMN outbox TEXT;
 
 -- For each of `reasons`, the flag that it explains or null.
 ALTER TABLE runs ADD COLUMN reason_flags TEXT;
+
+-- The latest slot that a job used up before the clock was set back.
+ALTER TABLE jobs ADD COLUMN slot_ahead BIGINT;
