@@ -148,6 +148,21 @@ impl Schedule {
         }
     }
 
+    /// A slot that has expired unused since the last attempt, whether or not a worker was there to
+    /// note that.
+    pub fn missed(&self, history: History, now: Timestamp) -> Option<Timestamp> {
+        let history = history.as_of(now);
+        if history.missed.is_some() {
+            return history.missed;
+        }
+        let first_unused = match self.rhythm {
+            _ if history.undone => history.slot,
+            Rhythm::Every(_) => self.after(history.slot)?,
+            Rhythm::Calendar(_) => self.after(history.attempted_at)?,
+        };
+        (self.expiry(first_unused)? <= now).then_some(first_unused)
+    }
+
     /// The slots after `time`. Those of a new interval job begin with `time` itself.
     pub fn coming(
         &self,

@@ -186,6 +186,15 @@ impl Timetable {
         }
     }
 
+    /// A slot that has expired unused since the job's last attempt.
+    pub fn missed(&self, job: &Job, now: Timestamp) -> Option<Timestamp> {
+        let history = self.history(&job.name)?;
+        if !job.enabled {
+            return history.missed;
+        }
+        job.schedule.missed(history, now + self.skew_of(job))
+    }
+
     pub fn coming(&self, job: &Job, from: Timestamp) -> impl Iterator<Item = Timestamp> {
         job.enabled
             .then(|| job.schedule.coming(self.history(&job.name), from))
@@ -223,7 +232,7 @@ impl Timetable {
         else {
             return Ok(None);
         };
-        let (at, fate) = if let Some(slot) = history.missed {
+        let (at, fate) = if let Some(slot) = self.missed(job, Timestamp::now()) {
             (slot, Fate::Missed)
         } else if *skipped {
             (history.attempted_at, Fate::Skipped)

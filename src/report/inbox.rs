@@ -252,11 +252,7 @@ impl Situation<'_> {
     async fn jobs(&self) -> Result<Vec<Item>> {
         let mut items = Vec::new();
         for job in self.jobs.jobs.iter().filter(|job| job.enabled) {
-            if let Some(slot) = self
-                .timetable
-                .history(&job.name)
-                .and_then(|history| history.missed)
-            {
+            if let Some(slot) = self.timetable.missed(job, self.now) {
                 let detail = format!(
                     "its slot of {} expired before the worker got to it",
                     self.config.local_time(slot)
