@@ -6,6 +6,8 @@ use backon::{BackoffBuilder, ExponentialBuilder};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::schedule::is_in_the_future;
+
 /// No pause between tries grows beyond this.
 const MAX_BACKOFF: Duration = Duration::from_mins(30);
 
@@ -81,11 +83,23 @@ pub struct KeptHold {
     pub lifted: bool,
     /// Stands for the login and the CLI as they were, so that a change is probed at once.
     pub setup: u32,
+    #[serde(default)]
+    pub set_at: Timestamp,
 }
 
 impl KeptHold {
     pub fn is_in_force(&self, now: Timestamp) -> bool {
-        !self.lifted && (self.hold.is_probed() || self.hold.until.is_none_or(|until| now < until))
+        !self.lifted && (self.hold.is_probed() || !self.has_run_out(now))
+    }
+
+    /// Whether its `until` has come, or was worked out by a clock that has since been set back.
+    pub fn has_run_out(&self, now: Timestamp) -> bool {
+        // Trying too early costs one request, but with paid overage that request is billed.
+        let is_misdated =
+            is_in_the_future(self.set_at, now) && self.hold.reason != HoldReason::Billing;
+        self.hold
+            .until
+            .is_some_and(|until| until <= now || is_misdated)
     }
 }
 

@@ -17,7 +17,7 @@ use crate::model::run::{Phase, Run};
 use crate::model::signal::{MAX_SIGNAL_CHARS, Signal, SignalKind};
 use crate::model::task::{MAX_COMMENT_BYTES, Stage, Task};
 use crate::process::tree;
-use crate::readiness::admission;
+use crate::readiness::{admission, spending};
 use crate::session::folder::RunFolder;
 use crate::store::Store;
 use crate::tracker::Tracker;
@@ -66,6 +66,7 @@ impl Operator<'_> {
         }
         if force {
             store.lapse_readings().await?;
+            spending::forget_the_future(store).await?;
         }
         config.state.wake_daemon();
         let holds = admission::read(config, store).await?.holds.into_iter();

@@ -6,6 +6,7 @@ use anyhow::Result;
 use jiff::Timestamp;
 use nix::sys::statvfs::statvfs;
 
+use super::spending;
 use crate::config::Config;
 use crate::model::admission::{Admission, Circumstances, DAY, Refusal, WEEK};
 use crate::process::environment::Environment;
@@ -28,7 +29,7 @@ pub async fn read(config: &Config, store: &Store) -> Result<Admission> {
         kept: store.kept_holds().await?,
         readings: store.readings().await?,
         spending: match budgeted_span {
-            Some(span) => store.spending(now - span).await?,
+            Some(span) => spending::within(store, span, now).await?,
             None => Vec::new(),
         },
     };

@@ -2,4 +2,5 @@
 //! them, so the two cannot disagree.
 
 pub mod admission;
+pub mod spending;
 pub mod timetable;

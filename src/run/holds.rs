@@ -56,7 +56,7 @@ impl Holds<'_> {
         if !hold.is_probed() || kept.hold != *hold {
             return Ok(None);
         }
-        let is_time = hold.until <= Some(Timestamp::now());
+        let is_time = kept.has_run_out(Timestamp::now());
         let has_setup_changed = kept.setup != setup_mark(self.config);
         Ok((is_time || has_setup_changed).then_some(kept))
     }
@@ -147,6 +147,7 @@ impl Holds<'_> {
             strikes: strikes + 1,
             lifted: false,
             setup: setup_mark(self.config),
+            set_at: Timestamp::now(),
         };
         self.store.keep_hold(&kept).await?;
 

@@ -7,6 +7,7 @@ use serde::Deserialize;
 
 use super::{Store, json_text, sql};
 use crate::model::hold::{HoldReason, KeptHold, Reading, Window};
+use crate::model::schedule::SMALL_CLOCK_STEP;
 
 #[derive(Deserialize)]
 struct HoldRow {
@@ -53,27 +54,24 @@ impl Store {
         .map(drop)
     }
 
-    /// The latest of each window.
+    /// The latest of each window. One from a clock that was ahead would hide all that follow.
     pub async fn readings(&self) -> Result<Vec<Reading>> {
         let mut readings = Vec::new();
         for window in [Window::FiveHour, Window::Weekly] {
             let select = sql!(
-                "SELECT span, percent, resets_at FROM quota_readings WHERE worker = $1 AND span = $2 ORDER BY read_at DESC LIMIT 1",
+                "SELECT span, percent, resets_at FROM quota_readings
+                 WHERE worker = $1 AND span = $2 AND read_at <= $3 ORDER BY read_at DESC LIMIT 1",
                 *self.worker,
                 window,
+                (Timestamp::now() + SMALL_CLOCK_STEP).as_millisecond(),
             );
-            let row = self.row(select).await?;
-            readings.extend(row.map(
-                |ReadingRow {
-                     span,
-                     percent,
-                     resets_at,
-                 }| Reading {
-                    window: span,
-                    percent,
-                    resets_at,
-                },
-            ));
+            if let Some(row) = self.row::<ReadingRow>(select).await? {
+                readings.push(Reading {
+                    window: row.span,
+                    percent: row.percent,
+                    resets_at: row.resets_at,
+                });
+            }
         }
         Ok(readings)
     }

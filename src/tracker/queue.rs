@@ -203,7 +203,13 @@ impl<'a> Queue<'a> {
         }
         let most = self.config.limits.max_runs_per_task;
         let sessions = self.store.sessions_of(&task.id, &claim_key, most).await?;
-        let is_recent = |run: &&Run| Timestamp::now() < run.started_at + DAY;
+        // A run that a wrong clock has dated far ahead is not recent either.
+        let is_recent = |run: &&Run| {
+            Timestamp::now()
+                .duration_since(run.started_at)
+                .unsigned_abs()
+                < DAY
+        };
         // A list that lags may still hold the task that has just been run.
         if sessions.first().filter(is_recent).is_some()
             && self
