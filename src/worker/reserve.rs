@@ -1,6 +1,6 @@
 //! Choosing an org's next task, and taking the lock on it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use anyhow::Result;
@@ -27,6 +27,7 @@ pub async fn next_task(errand: &Errand, org_name: &str) -> Result<Claim> {
         org,
         queue: &queue,
         is_admitted: false,
+        examined: BTreeSet::new(),
         skipped: BTreeMap::new(),
         parked: BTreeMap::new(),
         waiting: BTreeMap::new(),
@@ -37,6 +38,9 @@ pub async fn next_task(errand: &Errand, org_name: &str) -> Result<Claim> {
     if matches!(claim, Claim::Nothing) {
         let ready = errand.shutdown.unless_stopping(queue.ready(true)).await?;
         claim = walk.through(ready).await?;
+    }
+    if !matches!(claim, Claim::Nothing) {
+        walk.recall_the_rest().await?;
     }
     walk.record().await?;
     Ok(claim)
@@ -49,6 +53,8 @@ struct Walk<'a> {
     queue: &'a Queue<'a>,
     /// It is asked once, when the first task is found that could run.
     is_admitted: bool,
+    /// The ids of the tasks that it has come to.
+    examined: BTreeSet<String>,
     skipped: BTreeMap<String, String>,
     parked: BTreeMap<String, String>,
     waiting: BTreeMap<String, String>,
@@ -57,6 +63,7 @@ struct Walk<'a> {
 impl Walk<'_> {
     async fn through(&mut self, tasks: Vec<Task>) -> Result<Claim> {
         for task in tasks {
+            self.examined.insert(task.id.clone());
             let standing = self
                 .errand
                 .shutdown
@@ -124,6 +131,24 @@ impl Walk<'_> {
             run: run.into(),
             task_text: Some(text),
         })
+    }
+
+    /// For a walk that ended early. What an earlier one found further down still stands, and would
+    /// be news again if it were forgotten.
+    async fn recall_the_rest(&mut self) -> Result<()> {
+        for notice in self.errand.resources.store.notices().await? {
+            if notice.org != self.org.name || self.examined.contains(&notice.subject) {
+                continue;
+            }
+            let passed_over = match notice.kind {
+                NoticeKind::SkippedTask => &mut self.skipped,
+                NoticeKind::ParkedTask => &mut self.parked,
+                NoticeKind::WaitingTask => &mut self.waiting,
+                _ => continue,
+            };
+            passed_over.insert(notice.subject, notice.detail);
+        }
+        Ok(())
     }
 
     /// Leaves what was passed over in the log, and where `status` finds it.

@@ -114,3 +114,22 @@ fn the_heartbeat_goes_on_through_a_session_and_stops_when_the_store_fails() {
     world.run("once").exits(1);
     assert_eq!(received().len(), before);
 }
+
+#[test]
+fn a_skipped_task_is_notified_once_however_many_tasks_overtake_it() {
+    let world = World::new();
+    world.configure("notify: [{ argv: [sh, -c, 'cat >>~/told'] }]");
+    world.folder("root/gone");
+    world.run("task add skipped --workplace gone --ready").ok();
+    std::fs::remove_dir(world.path("root/gone")).unwrap();
+    world.run("once").ok();
+    for _ in 0..3 {
+        let urgent = "task add urgent --workplace api --priority 1 --ready";
+        world.run(urgent).ok();
+        world.run("once").ok();
+        let inbox = &world.json("status")["attention"];
+        assert_eq!(inbox[0]["kind"], "skipped_task");
+        world.run("once").ok();
+    }
+    assert_eq!(world.lines("told").len(), 1);
+}
