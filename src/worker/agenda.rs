@@ -1,9 +1,10 @@
-//! The order of a pass: the open runs, the due jobs, then one task for each org.
+//! The order of a pass: the open runs, the due jobs, then one task for each org. A job that falls
+//! due during a run goes before the next task.
 
-use std::collections::VecDeque;
+use std::collections::{HashSet, VecDeque};
 
 use crate::config::job::Job;
-use crate::model::run::{Phase, Run};
+use crate::model::run::{Kind, Phase, Run};
 
 /// One thing that has the worker to itself until it is over.
 pub enum Turn {
@@ -22,6 +23,11 @@ pub enum Turn {
 #[derive(Default)]
 pub struct Agenda {
     turns: VecDeque<Turn>,
+    /// The jobs that have had a turn since the last task ran. They get no second one before the
+    /// next, or a job that is always due would keep every task waiting.
+    served_jobs: HashSet<String>,
+    /// A run has taken some time since the due jobs were listed.
+    are_jobs_stale: bool,
 }
 
 impl Agenda {
@@ -34,12 +40,34 @@ impl Agenda {
         let open_runs = open_runs.into_iter().map(|run| Turn::Settle(run.into()));
         Self {
             turns: abandoned.chain(open_runs).collect(),
+            ..Self::default()
         }
     }
 
+    /// They go after the open runs, and before all else.
     pub fn add_jobs(&mut self, due: Vec<Job>) {
-        self.turns
-            .extend(due.into_iter().map(|job| Turn::Job(job.into())));
+        self.are_jobs_stale = false;
+        let is_of_an_open_run =
+            |turn: &&Turn| matches!(turn, Turn::Settle(_) | Turn::AwaitAbandoned(_));
+        let mut place = self.turns.iter().take_while(is_of_an_open_run).count();
+        for job in due {
+            if self.served_jobs.insert(job.name.clone()) {
+                self.turns.insert(place, Turn::Job(job.into()));
+                place += 1;
+            }
+        }
+    }
+
+    pub fn note_end_of(&mut self, run: &Run) {
+        self.are_jobs_stale = true;
+        if run.kind == Kind::Task {
+            self.served_jobs.clear();
+        }
+    }
+
+    /// Whether the due jobs are to be listed again before the next turn.
+    pub fn needs_a_look_at_jobs(&self) -> bool {
+        self.are_jobs_stale && matches!(self.turns.front(), Some(Turn::Task(_)))
     }
 
     pub fn add(&mut self, turn: Turn) {

@@ -17,7 +17,7 @@ use super::pass::Pass;
 use super::problems::Problems;
 use super::stuck::StuckRuns;
 use super::{jobs, prune, reserve};
-use crate::config::job::Jobs;
+use crate::config::job::{Job, Jobs};
 use crate::model::admission::Refusal;
 use crate::model::hold::HoldReason;
 use crate::model::run::{Kind, Phase, Run};
@@ -134,17 +134,21 @@ impl Scheduler {
 
     async fn full_agenda(&mut self) -> Result<Agenda> {
         let mut agenda = self.agenda_of_open_runs().await?;
-        let now = Timestamp::now();
-        let (Jobs { mut jobs, .. }, timetable) =
-            jobs::load(&self.resources, &self.problems).await?;
-        self.pass.next_job = timetable.next(&jobs, now);
-        jobs.retain(|job| timetable.due(job, now) != Due::No);
-        agenda.add_jobs(jobs);
+        agenda.add_jobs(self.due_jobs().await?);
         agenda.add(Turn::RetireWorktrees);
         for org in &self.resources.config.orgs {
             agenda.add(Turn::Task(org.name.clone()));
         }
         Ok(agenda)
+    }
+
+    async fn due_jobs(&mut self) -> Result<Vec<Job>> {
+        let now = Timestamp::now();
+        let (Jobs { mut jobs, .. }, timetable) =
+            jobs::load(&self.resources, &self.problems).await?;
+        self.pass.next_job = timetable.next(&jobs, now);
+        jobs.retain(|job| timetable.due(job, now) != Due::No);
+        Ok(jobs)
     }
 
     pub fn is_in_a_pass(&self) -> bool {
@@ -176,6 +180,12 @@ impl Scheduler {
     pub async fn advance(&mut self) {
         if self.shutdown.is_stopping() {
             self.agenda.start_nothing_more();
+        }
+        if self.turn.is_empty() && self.agenda.needs_a_look_at_jobs() {
+            match self.due_jobs().await {
+                Ok(jobs) => self.agenda.add_jobs(jobs),
+                Err(error) => self.note_store_failure(&error),
+            }
         }
         while self.turn.is_empty()
             && let Some(turn) = self.agenda.take_next()
@@ -319,6 +329,7 @@ impl Scheduler {
         }: Driven,
     ) {
         self.live.remove(&run.id);
+        self.agenda.note_end_of(&run);
         self.pass.refusals.extend(refusal);
         if result.as_ref().is_err_and(|error| error.is::<Superseded>()) {
             return tracing::warn!(
