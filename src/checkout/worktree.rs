@@ -63,14 +63,20 @@ impl Worktree {
         self.notes().join("ready").exists() && self.path.join(".git").exists()
     }
 
-    /// Makes it afresh at the checkout's HEAD, with the checkout's untracked `.claude` files.
-    pub async fn create(&self, environment: &Environment, parent: &Parent) -> Result<()> {
+    /// Fails if a session has worked in it, so that making it afresh would lose that work.
+    pub fn ensure_unused(&self) -> Result<()> {
         let was_used = self.notes().join("ready").exists() && self.path.exists();
         ensure!(
             !was_used,
             "{} has lost its .git file; move it away",
             self.path.display()
         );
+        Ok(())
+    }
+
+    /// Makes it afresh at the checkout's HEAD, with the checkout's untracked `.claude` files.
+    pub async fn create(&self, environment: &Environment, parent: &Parent) -> Result<()> {
+        self.ensure_unused()?;
         fs::remove_dir_all(self.notes()).ok();
         fs::create_dir_all(self.notes())
             .with_context(|| format!("cannot create {}", self.notes().display()))?;

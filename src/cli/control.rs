@@ -12,7 +12,7 @@ use crate::store::{Access, Store};
 pub enum Command {
     /// Start nothing more until `resume`
     Pause,
-    /// Lift a pause, and any billing, login or claude_unavailable hold
+    /// Lift a pause and any billing, login or claude_unavailable hold, and retry a broken workplace
     Resume {
         /// Also forget a usage limit and the quota readings, as after a change of subscription
         #[arg(long)]

@@ -2,6 +2,7 @@
 
 pub mod admission;
 pub mod attempts;
+pub mod broken_workplace;
 pub mod cost;
 pub mod error;
 pub mod hold;

@@ -31,6 +31,8 @@ pub enum Setback {
     Vanished,
     /// The CLI has nothing to resume, since the last attempt ended before it had saved anything.
     NoConversation,
+    /// The worktree could not be made, or its `setup` failed.
+    BrokenWorkplace,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -85,6 +87,7 @@ impl Setback {
             Self::Vanished => resume(false, Outcome::Lost),
             Self::NoConversation if worked => Response::GiveUp(Outcome::Lost),
             Self::NoConversation => Response::StartAfresh,
+            Self::BrokenWorkplace => Response::Undo,
         }
     }
 
@@ -98,7 +101,7 @@ impl Setback {
             Self::ApiFailure => {
                 (!progress.has_resumes_left).then_some(HoldReason::ClaudeUnavailable)
             }
-            Self::Stall | Self::Vanished | Self::NoConversation => None,
+            Self::Stall | Self::Vanished | Self::NoConversation | Self::BrokenWorkplace => None,
         }
     }
 

@@ -64,6 +64,13 @@ impl Operator<'_> {
                 store.drop_hold(kept.hold.reason).await?;
             }
         }
+        for org in &config.orgs {
+            for broken in store.broken_workplaces(&org.name).await? {
+                store
+                    .forget_broken_workplace(&org.name, &broken.path)
+                    .await?;
+            }
+        }
         if force {
             store.lapse_readings().await?;
             spending::forget_the_future(store).await?;

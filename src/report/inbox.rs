@@ -12,6 +12,7 @@ use crate::config::Org;
 use crate::config::unit::Unit;
 use crate::memory::health;
 use crate::model::admission::{Refusal, Want};
+use crate::model::broken_workplace::BrokenWorkplace;
 use crate::model::hold::{Hold, HoldReason};
 use crate::model::run::{Kind, Outcome, Phase, Run};
 use crate::model::task::Stage;
@@ -82,7 +83,13 @@ impl Situation<'_> {
                     .filter_map(troubled),
             );
             items.extend(self.stranded(org).await?);
-            items.extend(self.passed_over(org, &notices).await?);
+            let broken = self.store.broken_workplaces(&org.name).await?;
+            items.extend(
+                broken
+                    .iter()
+                    .map(|broken| self.broken_workplace(org, broken)),
+            );
+            items.extend(self.passed_over(org, &notices, &broken).await?);
             for problem in health::problems(self.config, org, self.store).await? {
                 let next = match problem.part {
                     health::Part::Recall => "recall test",
@@ -137,6 +144,26 @@ impl Situation<'_> {
         })
     }
 
+    fn broken_workplace(&self, org: &Org, broken: &BrokenWorkplace) -> Item {
+        let name = self.config.workplace_name(org, &broken.path);
+        let name = name.unwrap_or_else(|| broken.path.display().to_string());
+        let detail = format!(
+            "no worktree could be set up, so its tasks stay Ready: {}. The next try is at {}",
+            broken.detail,
+            self.config.local_time(broken.retry_at)
+        );
+        Item {
+            run: Some(broken.run.clone()),
+            ..Item::new(
+                ItemKind::BrokenWorkplace,
+                &org.name,
+                &name,
+                detail,
+                "resume",
+            )
+        }
+    }
+
     /// A task that no run was ever on is a person's own work.
     async fn stranded(&self, org: &Org) -> Result<Vec<Item>> {
         let mut items = Vec::new();
@@ -174,7 +201,12 @@ impl Situation<'_> {
     }
 
     /// Those that starve for one reason make one item.
-    async fn passed_over(&self, org: &Org, notices: &[&Notice]) -> Result<Vec<Item>> {
+    async fn passed_over(
+        &self,
+        org: &Org,
+        notices: &[&Notice],
+        broken: &[BrokenWorkplace],
+    ) -> Result<Vec<Item>> {
         let (mut items, mut starved) = (Vec::new(), BTreeMap::<String, Vec<_>>::new());
         let skips = self.store.others_notices(NoticeKind::SkippedTask).await?;
         for task in self
@@ -209,6 +241,14 @@ impl Situation<'_> {
                     Err(item(ItemKind::ParkedTask, detail))
                 }
                 (_, Some(Refusal::OutsideHours(_))) => continue,
+                // The workplace has an item of its own.
+                (Some((NoticeKind::WaitingTask, detail)), _)
+                    if broken
+                        .iter()
+                        .any(|broken| broken.reason_to_wait() == detail) =>
+                {
+                    continue;
+                }
                 (Some((NoticeKind::WaitingTask, detail)), _) => Ok(detail),
                 (_, Some(refusal)) => Ok(admission::explain(self.config, &refusal)),
                 _ if self.worker.is_none() && self.live_others().next().is_none() => {
@@ -317,7 +357,7 @@ pub(super) fn hold(hold: &Hold) -> Option<Item> {
 
 fn troubled(run: &Run) -> Option<Item> {
     let kind = match run.kind {
-        // The hold that caused it is the item.
+        // The hold or the broken workplace that caused it is the item.
         _ if run.outcome == Some(Outcome::NotStarted) => return None,
         Kind::Job if run.failed() => ItemKind::FailedJob,
         Kind::Task if run.failed() => ItemKind::FailedRun,

@@ -27,6 +27,7 @@ pub enum ItemKind {
     OwedWrite,
     UnsettledRun,
     SilentWorker,
+    BrokenWorkplace,
     Question,
     FailedRun,
     FlaggedRun,

@@ -209,11 +209,9 @@ async fn session(
     };
     folder.create()?;
     if run.attempts.count == 0
-        && let Err(error) = workplace::make_ready(context, run, &environment).await
+        && let Err(verdict) = workplace::make_ready(context, run, &environment).await?
     {
-        return Ok(Err(failure(format!(
-            "its worktree could not be set up: {error:#}"
-        ))));
+        return Ok(Err(verdict));
     }
     give_orders(folder, &workplace::orders(context, run))?;
     let prompt = match (&run.attempts.repair, &run.attempts.interruption) {

@@ -4,20 +4,27 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
+use jiff::Timestamp;
 use walkdir::WalkDir;
 
 use super::context::RunContext;
 use super::plan;
 use crate::checkout::Git;
 use crate::checkout::snapshot::Snapshot;
+use crate::checkout::worktree::Worktree;
 use crate::contract::guard::Orders;
 use crate::contract::verdict;
-use crate::model::run::{Kind, Run};
+use crate::model::broken_workplace::BrokenWorkplace;
+use crate::model::hold::backoff;
+use crate::model::run::{Kind, Run, Verdict};
+use crate::model::setback::Setback;
 use crate::model::terms::GitVerb;
 use crate::process::child::Spec;
 use crate::process::environment::{Environment, SESSION_VAR};
 
 const SETUP_LIMIT: Duration = Duration::from_mins(30);
+/// Of a workplace that could not be set up; or one poll, if that is shorter.
+const FIRST_RETRY: Duration = Duration::from_mins(1);
 /// How long each call of git may still take for a run that is cancelled, whose diff is wanted too.
 const GIT_GRACE: Duration = Duration::from_secs(10);
 
@@ -81,26 +88,80 @@ pub async fn environment(context: &RunContext<'_>, run: &Run) -> Result<Environm
     Ok(environment)
 }
 
-/// Before the first attempt. An error is the reason why the run cannot start.
+/// Before the first attempt. The inner error is the verdict on a run that cannot start.
 pub async fn make_ready(
     context: &RunContext<'_>,
     run: &Run,
     environment: &Environment,
-) -> Result<()> {
+) -> Result<Result<(), Verdict>> {
     if run.record.worktree.is_some()
         && let Some(worktree) = plan::worktree_of(context.config, run)
         && !worktree.is_ready()
     {
-        worktree.create(environment, context.parent).await?;
-        run_setup(context, run, environment).await?;
-        worktree.mark_ready(environment, context.parent).await?;
+        let worded = |error: &anyhow::Error| format!("its worktree could not be set up: {error:#}");
+        // This concerns the one task, and no other in the workplace.
+        if let Err(error) = worktree.ensure_unused() {
+            return Ok(Err(Verdict::failed(worded(&error), Timestamp::now())));
+        }
+        if let Err(error) = set_up(context, run, &worktree, environment).await {
+            if !context.is_cancelled() {
+                note_broken(context, run, &error).await?;
+            }
+            let setback = Setback::BrokenWorkplace;
+            return Ok(Err(Verdict::of_setback(
+                setback,
+                worded(&error),
+                Timestamp::now(),
+            )));
+        }
+    }
+    if known_fault(context, run).await?.is_some() {
+        context
+            .store
+            .forget_broken_workplace(&run.org, &run.workplace)
+            .await?;
     }
     if let Some(git) = git(context, run)
         && let Err(error) = Snapshot::take(&git, &context.folder.snapshot()).await
     {
         tracing::warn!("run {} will have no diff: {error:#}", run.short_id());
     }
-    Ok(())
+    Ok(Ok(()))
+}
+
+async fn set_up(
+    context: &RunContext<'_>,
+    run: &Run,
+    worktree: &Worktree,
+    environment: &Environment,
+) -> Result<()> {
+    worktree.create(environment, context.parent).await?;
+    run_setup(context, run, environment).await?;
+    worktree.mark_ready(environment, context.parent).await
+}
+
+async fn known_fault(context: &RunContext<'_>, run: &Run) -> Result<Option<BrokenWorkplace>> {
+    let all = context.store.broken_workplaces(&run.org).await?;
+    Ok(all.into_iter().find(|broken| broken.path == run.workplace))
+}
+
+/// It is stored before the run's own row, so that no crash can leave a task Ready again with
+/// nothing in its way.
+async fn note_broken(context: &RunContext<'_>, run: &Run, error: &anyhow::Error) -> Result<()> {
+    let strikes = known_fault(context, run)
+        .await?
+        .map_or(0, |known| known.strikes);
+    let now = Timestamp::now();
+    let broken = BrokenWorkplace {
+        path: run.workplace.clone(),
+        detail: format!("{error:#}"),
+        run: run.id.clone(),
+        setup: run.plan.terms.setup.clone(),
+        strikes: strikes + 1,
+        failed_at: now,
+        retry_at: now + backoff(context.config.poll.min(FIRST_RETRY), strikes),
+    };
+    context.store.keep_broken_workplace(&run.org, &broken).await
 }
 
 async fn run_setup(context: &RunContext<'_>, run: &Run, environment: &Environment) -> Result<()> {

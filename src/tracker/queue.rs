@@ -1,7 +1,7 @@
 //! Which of an org's Ready tasks can run. The loop, its preview and `doctor` all ask here.
 
 use std::cell::{Cell, RefCell};
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -11,6 +11,7 @@ use jiff::Timestamp;
 use super::{Fault, NotReleased, Tracker, ownership};
 use crate::config::{Config, Org, member};
 use crate::model::admission::DAY;
+use crate::model::broken_workplace::BrokenWorkplace;
 use crate::model::run::{Kind, Run};
 use crate::model::task::{Stage, Task};
 use crate::store::Store;
@@ -61,6 +62,9 @@ pub struct Queue<'a> {
     stuck_runs: usize,
     stages: RefCell<HashMap<String, Option<Stage>>>,
     in_review: Cell<Option<usize>>,
+    broken_workplaces: Vec<BrokenWorkplace>,
+    /// Of the tasks that have been judged.
+    wanted_workplaces: RefCell<HashSet<PathBuf>>,
 }
 
 impl<'a> Queue<'a> {
@@ -89,6 +93,8 @@ impl<'a> Queue<'a> {
             stuck_runs,
             stages: RefCell::default(),
             in_review: Cell::default(),
+            broken_workplaces: store.broken_workplaces(&org.name).await?,
+            wanted_workplaces: RefCell::default(),
         })
     }
 
@@ -162,6 +168,16 @@ impl<'a> Queue<'a> {
             surveyed.push((task, standing));
         }
         Ok(surveyed)
+    }
+
+    /// Once every Ready task has been judged: the broken workplaces that none of them waits for.
+    pub fn unwanted_broken_workplaces(&self) -> Vec<&Path> {
+        let wanted = self.wanted_workplaces.borrow();
+        let paths = self
+            .broken_workplaces
+            .iter()
+            .map(|broken| broken.path.as_path());
+        paths.filter(|path| !wanted.contains(*path)).collect()
     }
 
     /// A refusal that concerns one task must not keep the others from their turn.
@@ -240,6 +256,17 @@ impl<'a> Queue<'a> {
             Err(reason) => return Ok(Standing::Skipped(reason.clone())),
         };
         self.tracker.check_release(&task.id).await?;
+        self.wanted_workplaces
+            .borrow_mut()
+            .insert(workplace.clone());
+        if let Some(broken) = self
+            .broken_workplaces
+            .iter()
+            .find(|broken| broken.path == workplace)
+            && broken.is_resting(&self.org.terms, Timestamp::now())
+        {
+            return Ok(Standing::Waiting(broken.reason_to_wait()));
+        }
         let checkout = self.config.checkout_key(&workplace);
         if let Some(run) = self
             .open_runs

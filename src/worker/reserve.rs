@@ -39,7 +39,11 @@ pub async fn next_task(errand: &Errand, org_name: &str) -> Result<Claim> {
         let ready = errand.shutdown.unless_stopping(queue.ready(true)).await?;
         claim = walk.through(ready).await?;
     }
-    if !matches!(claim, Claim::Nothing) {
+    if matches!(claim, Claim::Nothing) {
+        for path in queue.unwanted_broken_workplaces() {
+            store.forget_broken_workplace(&org.name, path).await?;
+        }
+    } else {
         walk.recall_the_rest().await?;
     }
     walk.record().await?;

@@ -129,20 +129,11 @@ fn a_worktree_is_the_tasks_own_through_rework_and_goes_only_once_its_patch_is_sa
 }
 
 #[test]
-fn a_setup_that_fails_starts_no_session_and_a_worktree_that_no_patch_can_hold_is_kept() {
+fn a_worktree_that_no_patch_can_hold_is_kept() {
     let world = World::new().with_git();
-    world.configure(&World::org(
-        "isolation: worktree, setup: [sh, -c, 'ls ~/mended']",
-    ));
+    world.configure(&World::org("isolation: worktree"));
     world.claude("git init -q nested; journal; result");
     let id = world.ready("t");
-    assert_has(
-        &world.run("once").exits(1).stderr,
-        "`setup` exited with code 2",
-    );
-    assert_eq!(world.calls().len(), 0);
-    world.write("mended", "");
-    world.run(&format!("task release {id}")).ok();
     world.run("once").ok();
     world.run(&format!("task done {id}")).ok();
     assert_has(&world.run("once").ok().stderr, "no patch can hold nested/");

@@ -41,3 +41,4 @@ mod trackers;
 mod transcripts;
 mod upgrades;
 mod verdicts;
+mod workplaces;

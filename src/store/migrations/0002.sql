@@ -11,3 +11,12 @@ ALTER TABLE runs ADD COLUMN reason_flags TEXT;
 
 -- The latest slot that a job used up before the clock was set back.
 ALTER TABLE jobs ADD COLUMN slot_ahead BIGINT;
+
+-- Where no worktree could be set up, and when that is tried again.
+CREATE TABLE broken_workplaces (
+    worker TEXT NOT NULL,
+    org TEXT NOT NULL,
+    path TEXT NOT NULL,
+    state TEXT NOT NULL,
+    PRIMARY KEY (worker, org, path)
+);

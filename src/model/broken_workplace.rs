@@ -1,0 +1,38 @@
+//! A workplace in which no worktree could be set up. That is no task's fault, so its tasks stay
+//! Ready, and it is tried again after longer and longer pauses.
+
+use std::path::PathBuf;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::schedule::is_in_the_future;
+use super::terms::{Isolation, Terms};
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct BrokenWorkplace {
+    pub path: PathBuf,
+    /// What failed at the last try.
+    pub detail: String,
+    /// The run that made that try.
+    pub run: String,
+    /// The `setup` that it had.
+    pub setup: Option<Vec<String>>,
+    /// How many tries in a row have failed.
+    pub strikes: u32,
+    pub failed_at: Timestamp,
+    pub retry_at: Timestamp,
+}
+
+impl BrokenWorkplace {
+    /// Whether it is too soon for another try. With other terms it is tried at once.
+    pub fn is_resting(&self, terms: &Terms, now: Timestamp) -> bool {
+        let has_same_terms = terms.isolation == Isolation::Worktree && terms.setup == self.setup;
+        has_same_terms && now < self.retry_at && !is_in_the_future(self.failed_at, now)
+    }
+
+    /// Why a task of this workplace waits.
+    pub fn reason_to_wait(&self) -> String {
+        format!("its workplace could not be set up: {}", self.detail)
+    }
+}
