@@ -4,7 +4,9 @@ mod agenda;
 #[cfg(feature = "benchmark")]
 pub mod benchmark;
 mod claim;
+mod holds;
 mod jobs;
+mod live;
 mod pass;
 mod problems;
 mod prune;

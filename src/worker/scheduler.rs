@@ -3,7 +3,6 @@
 //! It waits for nothing but the store, so its caller stays awake while a run is live. One turn is
 //! taken at a time, and so there is one session at a time.
 
-use std::collections::HashMap;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -13,25 +12,22 @@ use tokio::task::JoinSet;
 
 use super::agenda::{Agenda, Turn};
 use super::claim::{Claim, Errand};
+use super::holds::announce_holds;
+use super::live::{LiveRuns, await_abandoned};
 use super::pass::Pass;
 use super::problems::Problems;
 use super::stuck::StuckRuns;
 use super::{jobs, prune, reserve};
 use crate::config::job::{Job, Jobs};
-use crate::model::admission::Refusal;
-use crate::model::hold::HoldReason;
 use crate::model::run::{Kind, Phase, Run};
 use crate::model::schedule::Due;
 use crate::process::parent::{Deadlines, Parent};
-use crate::readiness::admission;
 use crate::run::{Driven, Origin, Resources, Runner, Shutdown, Stopping};
-use crate::session::folder::RunFolder;
 use crate::store::notices::NoticeKind;
 use crate::store::{Superseded, Unreachable};
 
-/// Topics of `Problems`.
+/// A topic of `Problems`.
 const FAILURES: &str = "failures";
-const HOLDS: &str = "holds";
 
 pub struct Scheduler {
     resources: Rc<Resources>,
@@ -40,17 +36,10 @@ pub struct Scheduler {
     agenda: Agenda,
     /// The task of the turn that is being taken, if any.
     turn: JoinSet<Ending>,
-    /// By run id.
-    live: HashMap<String, LiveRun>,
+    live: LiveRuns,
     stuck: StuckRuns,
     problems: Problems,
     pass: Pass,
-}
-
-struct LiveRun {
-    /// As it was when its runner began.
-    run: Run,
-    parent: Parent,
 }
 
 /// How a task of the scheduler's has ended.
@@ -76,7 +65,7 @@ impl Scheduler {
             deadlines: deadlines.clone(),
             agenda: Agenda::default(),
             turn: JoinSet::new(),
-            live: HashMap::new(),
+            live: LiveRuns::default(),
             stuck: StuckRuns::default(),
             problems: Problems::default(),
             pass: Pass::default(),
@@ -125,7 +114,7 @@ impl Scheduler {
     }
 
     async fn agenda_of_open_runs(&mut self) -> Result<Agenda> {
-        let abandoned = self.follow_cancellations().await?;
+        let abandoned = self.live.follow_cancellations(&self.resources).await?;
         Ok(Agenda::new(
             abandoned,
             self.resources.store.open_runs().await?,
@@ -165,14 +154,14 @@ impl Scheduler {
     }
 
     pub fn current_run(&self) -> Option<&Run> {
-        self.live.values().map(|live| &live.run).next()
+        self.live.runs().next()
     }
 
     pub async fn end_pass(&mut self) -> Pass {
         let pass = std::mem::take(&mut self.pass);
         self.problems
             .replace(FAILURES, pass.errors.iter().cloned().collect());
-        self.announce_holds(&pass.refusals).await;
+        announce_holds(&self.resources, &self.problems, &pass.refusals).await;
         pass
     }
 
@@ -255,26 +244,13 @@ impl Scheduler {
 
     fn start_runner(&mut self, run: Run, origin: Origin) {
         let parent = Parent::new(self.shutdown.interrupt.child_token(), self.deadlines.add());
-        if self.folder_of(&run).is_cancelled() {
-            parent.cancel();
-        }
-        self.live.insert(
-            run.id.clone(),
-            LiveRun {
-                run: run.clone(),
-                parent: parent.clone(),
-            },
-        );
+        self.live.add(&self.resources, &run, &parent);
         let runner = Runner {
             resources: self.resources.clone(),
             shutdown: self.shutdown.clone(),
             parent,
         };
         self.spawn(async move { Ending::Run(runner.run(run, origin).await.into()) });
-    }
-
-    fn folder_of(&self, run: &Run) -> RunFolder {
-        RunFolder::of(&self.resources.config.state, &run.id)
     }
 
     /// Waits for a task to end, for ever if there is none. Nothing is lost if this is given up.
@@ -381,36 +357,7 @@ impl Scheduler {
     /// Sees to what cannot wait until the turn is over.
     pub async fn look_up_from_work(&mut self) {
         // A store that is away is the next pass's to report. The live runs go on without it.
-        self.follow_cancellations().await.ok();
-    }
-
-    /// Passes on each request to end a run. Returns the runs that were abandoned and still have a
-    /// process.
-    async fn follow_cancellations(&self) -> Result<Vec<Run>> {
-        for live in self.live.values() {
-            if self.folder_of(&live.run).is_cancelled() {
-                live.parent.cancel();
-            }
-        }
-        // Those from a person at another worker come through the store.
-        let store = &self.resources.store;
-        let mut abandoned = Vec::new();
-        for id in store.cancellations().await? {
-            if let Some(live) = self.live.get(&id) {
-                live.parent.cancel();
-            }
-            if let Some(run) = store.run(&id).await? {
-                let folder = self.folder_of(&run);
-                folder.cancel()?;
-                if run.attempts.abandoned && folder.live_children().next().is_some() {
-                    // The request stays until the process has ended, so that a restart waits too.
-                    abandoned.push(run);
-                    continue;
-                }
-            }
-            store.drop_cancellation(&id).await?;
-        }
-        Ok(abandoned)
+        self.live.follow_cancellations(&self.resources).await.ok();
     }
 
     /// Leaves a failure where `status` finds it, or clears it.
@@ -452,41 +399,4 @@ impl Scheduler {
         self.pass.errors.push(message.clone());
         message
     }
-
-    /// Logs each hold that has turned something away, once for as long as it lasts.
-    async fn announce_holds(&self, refusals: &[Refusal]) {
-        let mut holds = HashMap::new();
-        for refusal in refusals {
-            if let Refusal::Held(hold) = refusal {
-                holds.entry(hold.reason.to_string()).or_insert(hold);
-            }
-        }
-        for reason in self
-            .problems
-            .replace(HOLDS, holds.keys().cloned().collect())
-        {
-            let hold = holds[&reason];
-            let text = admission::explain(&self.resources.config, &Refusal::Held(hold.clone()));
-            // A hold that a session reported had its alert then, and a pause needs none.
-            let kept = self.resources.store.kept_holds().await.unwrap_or_default();
-            if hold.reason == HoldReason::Stop || kept.iter().any(|kept| kept.hold == *hold) {
-                tracing::info!("{text}");
-            } else {
-                tracing::error!("{text}");
-            }
-        }
-    }
-}
-
-/// Nothing but this would keep a second session from starting beside an abandoned run's.
-async fn await_abandoned(errand: &Errand, run: &Run) -> Result<()> {
-    let Resources { config, store, .. } = &*errand.resources;
-    tracing::warn!(
-        "run {} was abandoned, so its process is ended",
-        run.short_id()
-    );
-    for child in RunFolder::of(&config.state, &run.id).live_children() {
-        child.wait(&run.id, &errand.parent).await?;
-    }
-    store.drop_cancellation(&run.id).await
 }
