@@ -5,4 +5,5 @@ enabled: false
 at: "07:30"
 catch_up_minutes: 240
 kind: command
+alongside: true
 argv: [agent-worker, digest, --since, 12h, --send]

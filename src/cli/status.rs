@@ -68,7 +68,7 @@ fn print(status: &Status, config: &Config) -> Result<()> {
             .clone()
             .unwrap_or_else(|| "not running".to_owned()),
     )];
-    lines.extend(status.current.iter().map(|run| {
+    lines.extend(status.current.iter().chain(&status.alongside).map(|run| {
         (
             "Running",
             format!(

@@ -29,6 +29,8 @@ pub struct Job {
     pub precheck: Option<Vec<String>>,
     /// Never `Work::Task`.
     pub work: Work,
+    /// It does not wait for its turn. Only a command can be so.
+    pub alongside: bool,
     /// A command uses only the time limit.
     pub settings: Settings,
 }

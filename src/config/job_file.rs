@@ -71,6 +71,9 @@ pub(super) struct JobFile {
     timeout_minutes: Option<Amount>,
     /// For a command: the program and its arguments.
     argv: Placed<Argv>,
+    /// For a command: it starts on time, also while a session or another job is running.
+    #[schemars(extend("default" = false))]
+    alongside: Placed<Switch>,
     /// For a session: its body, verbatim.
     prompt: Placed<Filled>,
     model: Placed<Filled>,
@@ -136,6 +139,7 @@ pub fn load_file(config: &Config, path: &Path) -> Result<Job> {
         precheck: file.precheck.map(|argv| argv.resolve(&cwd)).transpose()?,
         cwd,
         work,
+        alongside: bare(file.alongside).is_some_and(|alongside| alongside.0),
         settings: settings.over(Settings::default(), config.folder())?,
     })
 }
@@ -204,8 +208,12 @@ impl JobFile {
             ("tool_timeout_minutes", place(&self.tool_timeout_minutes)),
             ("stall_minutes", place(&self.stall_minutes)),
         ];
+        let command_keys = [
+            ("argv", place(&self.argv)),
+            ("alongside", place(&self.alongside)),
+        ];
         let (kind, needed, foreign) = match self.kind.value.0 {
-            JobKind::Claude => ("claude", "prompt", vec![("argv", place(&self.argv))]),
+            JobKind::Claude => ("claude", "prompt", command_keys.to_vec()),
             JobKind::Command => ("command", "argv", session_keys.to_vec()),
         };
         if let Some((key, location)) = foreign

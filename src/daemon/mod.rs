@@ -30,7 +30,7 @@ use crate::files::write_plain;
 use crate::process::parent::{Deadline, Deadlines};
 use crate::run::{Resources, Shutdown};
 use crate::store::{Access, Store};
-use crate::worker::{Pass, Scheduler};
+use crate::worker::{Ended, Pass, Scheduler};
 
 const PRUNE_INTERVAL: Duration = Duration::from_hours(6);
 
@@ -185,10 +185,11 @@ impl Daemon {
         let cause = tokio::select! {
             biased;
             ending = self.scheduler.next_ending() => {
-                if self.scheduler.note(ending).await {
+                let ended = self.scheduler.note(ending).await;
+                if ended != Ended::NoRun {
                     self.notifier.look();
                 }
-                None
+                (ended == Ended::RunAlongside).then_some(Cause::Change)
             }
             () = self.shutdown.stop.cancelled(), if !is_stopping => None,
             Some(()) = async { self.hangup.as_mut()?.recv().await } => {

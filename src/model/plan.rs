@@ -19,6 +19,8 @@ pub struct Plan {
     /// The checkouts that a task names besides its workplace.
     pub further_workplaces: Vec<PathBuf>,
     pub precheck: Option<Vec<String>>,
+    /// A command that runs beside whatever else does.
+    pub alongside: bool,
     pub job_file: Option<PathBuf>,
     /// Whether the job file has an `env`. Its values may be secrets, so they are not stored, and
     /// are read from that file at each start.

@@ -177,6 +177,18 @@ impl Run {
         self.record.worktree.as_deref().unwrap_or(&self.workplace)
     }
 
+    /// Its own folder, and then every other that its session is given.
+    pub fn folders(&self) -> impl Iterator<Item = &Path> {
+        let given = self
+            .plan
+            .further_workplaces
+            .iter()
+            .chain(&self.plan.settings.add_dirs);
+        [self.folder()]
+            .into_iter()
+            .chain(given.map(PathBuf::as_path))
+    }
+
     /// Whether a process of it may yet run: its session, or its checks.
     pub fn is_under_way(&self) -> bool {
         self.phase < Phase::Exited || (self.phase == Phase::Exited && !self.attempts.inspected)

@@ -90,8 +90,10 @@ impl Operator<'_> {
         let run = match prefix {
             Some(prefix) => self.store.find_run(prefix).await?,
             None => self
-                .unfinished_run()
+                .unfinished_runs()
                 .await?
+                .into_iter()
+                .next()
                 .ok_or_else(|| bad_input!("no run is under way, so there is nothing to cancel"))?,
         };
         if !run.is_under_way() {
@@ -114,7 +116,7 @@ impl Operator<'_> {
                 "a steer needs 1 to {MAX_STEER_BYTES} bytes of text"
             ));
         }
-        let run = self.unfinished_run().await?.filter(|run| !run.is_command());
+        let run = self.unfinished_session().await?;
         let run = run.ok_or_else(|| {
             bad_input!("no session is under way; `agent-worker signal add` reaches later ones")
         })?;
@@ -143,23 +145,32 @@ impl Operator<'_> {
             .add_signal(&org.name, kind, text.trim(), strength)
             .await?;
         if let Some(run) = self
-            .unfinished_run()
+            .unfinished_session()
             .await?
-            .filter(|run| run.org == org.name && !run.is_command() && strength > 0.0)
+            .filter(|run| run.org == org.name && strength > 0.0)
         {
             RunFolder::of(&self.config.state, &run.id).pass_on(&signal)?;
         }
         Ok(signal)
     }
 
-    async fn unfinished_run(&self) -> Result<Option<Run>> {
-        let unfinished = self
-            .store
-            .open_runs()
-            .await?
-            .into_iter()
-            .filter(Run::is_under_way);
-        Ok(unfinished.min_by_key(|run| (run.phase == Phase::Waiting, run.phase != Phase::Running)))
+    /// The one that a person most likely means comes first.
+    async fn unfinished_runs(&self) -> Result<Vec<Run>> {
+        let mut runs = self.store.open_runs().await?;
+        runs.retain(Run::is_under_way);
+        runs.sort_by_key(|run| {
+            (
+                run.phase == Phase::Waiting,
+                run.plan.alongside,
+                run.phase != Phase::Running,
+            )
+        });
+        Ok(runs)
+    }
+
+    async fn unfinished_session(&self) -> Result<Option<Run>> {
+        let runs = self.unfinished_runs().await?;
+        Ok(runs.into_iter().find(|run| !run.is_command()))
     }
 
     async fn end(&self, run: &Run) -> Result<()> {

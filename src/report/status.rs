@@ -18,8 +18,10 @@ use crate::store::KnownTask;
 #[derive(Debug, Serialize)]
 pub struct Status {
     pub attention: Vec<Item>,
-    /// The run whose process is alive.
+    /// The run whose process is alive; of several, the one that has its turn.
     pub current: Option<Run>,
+    /// The other live runs, which are of jobs that run alongside.
+    pub alongside: Vec<Run>,
     /// The runs that are to be resumed.
     pub waiting: Vec<Run>,
     pub holds: Vec<Hold>,
@@ -46,9 +48,17 @@ impl Situation<'_> {
             queues.insert(org.name.clone(), store.queue_lengths(&org.name).await?);
             next_tasks.extend(store.known_tasks(&org.name, Stage::Ready, 1).await?);
         }
+        let mut live: Vec<&Run> = self
+            .open_runs
+            .iter()
+            .filter(|run| self.is_live(run))
+            .collect();
+        live.sort_by_key(|run| run.plan.alongside);
+        let mut live = live.into_iter().cloned();
         Ok(Status {
             attention: self.inbox().await?,
-            current: self.open_runs.iter().find(|run| self.is_live(run)).cloned(),
+            current: live.next(),
+            alongside: live.collect(),
             waiting: self
                 .open_runs
                 .iter()

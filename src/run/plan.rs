@@ -64,6 +64,7 @@ pub async fn new_run(config: &Config, org: &Org, subject: Subject<'_>, parent: &
                     ..Terms::default()
                 },
                 precheck: job.precheck.clone(),
+                alongside: job.alongside,
                 job_file: Some(job.path.clone()),
                 has_variables: !job.env.is_empty(),
                 ..Plan::default()

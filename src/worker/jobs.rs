@@ -40,7 +40,7 @@ pub async fn load(resources: &Resources, problems: &Problems) -> Result<(Jobs, T
 pub async fn claim_if_due(errand: &Errand, found: &Job) -> Result<Claim> {
     let Resources { config, store, .. } = &*errand.resources;
     let job = match load_file(config, &found.path) {
-        Ok(job) if job.name == found.name => job,
+        Ok(job) if job.name == found.name && job.alongside == found.alongside => job,
         _ => return Ok(Claim::Nothing),
     };
     let mut timetable = Timetable::read(config, store).await?;

@@ -3,6 +3,7 @@
 mod agenda;
 #[cfg(feature = "benchmark")]
 pub mod benchmark;
+mod checkouts;
 mod claim;
 mod holds;
 mod jobs;
@@ -15,4 +16,4 @@ mod scheduler;
 mod stuck;
 
 pub use self::pass::Pass;
-pub use self::scheduler::Scheduler;
+pub use self::scheduler::{Ended, Scheduler};

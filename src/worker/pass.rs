@@ -30,15 +30,32 @@ pub struct Pass {
 }
 
 impl Pass {
+    /// A job may run thousands of times beside one session. So of its runs only the last that went
+    /// well and the last that failed are kept.
+    pub fn add_run(&mut self, run: Run) {
+        if run.plan.alongside {
+            let is_alike =
+                |other: &Run| other.claim_key == run.claim_key && other.failed() == run.failed();
+            self.runs.retain(|other| !is_alike(other));
+        }
+        self.runs.push(run);
+    }
+
+    pub fn add_error(&mut self, message: &str) {
+        if !self.errors.iter().any(|known| known == message) {
+            self.errors.push(message.to_owned());
+        }
+    }
+
+    pub fn add_refusal(&mut self, refusal: Refusal) {
+        if !self.refusals.contains(&refusal) {
+            self.refusals.push(refusal);
+        }
+    }
+
     /// How long until the next pass, unless something happens sooner.
     pub fn rest(&self, poll: Duration, now: Timestamp) -> Duration {
-        // A run that could not start is no work, or the loop would spin on it.
-        let is_undone = |run: &Run| run.outcome == Some(Outcome::NotStarted);
-        if self
-            .runs
-            .iter()
-            .any(|run| run.phase == Phase::Closed && !is_undone(run))
-        {
+        if self.runs.iter().any(has_done_work) {
             return Duration::ZERO;
         }
         let mut rest = poll;
@@ -59,4 +76,13 @@ impl Pass {
         }
         rest
     }
+}
+
+/// A run that could not start is no work, or the loop would spin on it.
+pub fn has_done_work(run: &Run) -> bool {
+    run.phase == Phase::Closed && !is_undone(run)
+}
+
+fn is_undone(run: &Run) -> bool {
+    run.outcome == Some(Outcome::NotStarted)
 }

@@ -1,8 +1,10 @@
 //! The scheduler: it starts each turn of a pass as a task, and takes note when that has ended.
 //!
 //! It waits for nothing but the store, so its caller stays awake while a run is live. One turn is
-//! taken at a time, and so there is one session at a time.
+//! taken at a time, and so there is one session at a time. Only the commands that are marked
+//! `alongside` take no turn.
 
+use std::collections::HashSet;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -11,16 +13,17 @@ use jiff::Timestamp;
 use tokio::task::JoinSet;
 
 use super::agenda::{Agenda, Turn};
+use super::checkouts::Checkouts;
 use super::claim::{Claim, Errand};
 use super::holds::announce_holds;
 use super::live::{LiveRuns, await_abandoned};
-use super::pass::Pass;
+use super::pass::{Pass, has_done_work};
 use super::problems::Problems;
 use super::stuck::StuckRuns;
 use super::{jobs, prune, reserve};
 use crate::config::job::{Job, Jobs};
 use crate::model::run::{Kind, Phase, Run};
-use crate::model::schedule::Due;
+use crate::model::schedule::{Due, time_until};
 use crate::process::parent::{Deadlines, Parent};
 use crate::run::{Driven, Origin, Resources, Runner, Shutdown, Stopping};
 use crate::store::notices::NoticeKind;
@@ -36,6 +39,15 @@ pub struct Scheduler {
     agenda: Agenda,
     /// The task of the turn that is being taken, if any.
     turn: JoinSet<Ending>,
+    /// The claims and runs of the jobs that take no turn.
+    alongside: JoinSet<Ending>,
+    /// The names of those that are being claimed.
+    alongside_claims: HashSet<String>,
+    /// When the next of them is due.
+    next_alongside: Option<Timestamp>,
+    /// Whether the pass is one that starts what is due, and not one for a single job.
+    is_full_pass: bool,
+    checkouts: Checkouts,
     live: LiveRuns,
     stuck: StuckRuns,
     problems: Problems,
@@ -57,6 +69,15 @@ pub enum Ending {
     Chore(Result<()>),
 }
 
+/// What an [`Ending`] means for the scheduler's caller.
+#[derive(PartialEq)]
+pub enum Ended {
+    NoRun,
+    Run,
+    /// A job that runs alongside has done its work, and may be due again already.
+    RunAlongside,
+}
+
 impl Scheduler {
     pub fn new(resources: &Rc<Resources>, shutdown: &Shutdown, deadlines: &Deadlines) -> Self {
         Self {
@@ -65,6 +86,11 @@ impl Scheduler {
             deadlines: deadlines.clone(),
             agenda: Agenda::default(),
             turn: JoinSet::new(),
+            alongside: JoinSet::new(),
+            alongside_claims: HashSet::new(),
+            next_alongside: None,
+            is_full_pass: false,
+            checkouts: Checkouts::default(),
             live: LiveRuns::default(),
             stuck: StuckRuns::default(),
             problems: Problems::default(),
@@ -89,6 +115,7 @@ impl Scheduler {
     }
 
     pub async fn begin_pass(&mut self) {
+        self.is_full_pass = true;
         match self.full_agenda().await {
             Ok(agenda) => self.agenda = agenda,
             Err(error) => self.note_store_failure(&error),
@@ -115,15 +142,20 @@ impl Scheduler {
 
     async fn agenda_of_open_runs(&mut self) -> Result<Agenda> {
         let abandoned = self.live.follow_cancellations(&self.resources).await?;
-        Ok(Agenda::new(
-            abandoned,
-            self.resources.store.open_runs().await?,
-        ))
+        let mut in_turn = Vec::new();
+        for run in self.resources.store.open_runs().await? {
+            if !run.plan.alongside {
+                in_turn.push(run);
+            } else if !self.live.runs().any(|live| live.id == run.id) {
+                self.settle(run);
+            }
+        }
+        Ok(Agenda::new(abandoned, in_turn))
     }
 
     async fn full_agenda(&mut self) -> Result<Agenda> {
         let mut agenda = self.agenda_of_open_runs().await?;
-        agenda.add_jobs(self.due_jobs().await?);
+        agenda.add_jobs(self.look_at_jobs().await?);
         agenda.add(Turn::RetireWorktrees);
         for org in &self.resources.config.orgs {
             agenda.add(Turn::Task(org.name.clone()));
@@ -131,13 +163,28 @@ impl Scheduler {
         Ok(agenda)
     }
 
-    async fn due_jobs(&mut self) -> Result<Vec<Job>> {
+    /// Starts the due jobs that run alongside, and returns the other due jobs.
+    async fn look_at_jobs(&mut self) -> Result<Vec<Job>> {
         let now = Timestamp::now();
+        self.next_alongside = None;
         let (Jobs { mut jobs, .. }, timetable) =
             jobs::load(&self.resources, &self.problems).await?;
         self.pass.next_job = timetable.next(&jobs, now);
-        jobs.retain(|job| timetable.due(job, now) != Due::No);
-        Ok(jobs)
+        let alongside = jobs.iter().filter(|job| job.alongside);
+        self.next_alongside = timetable.next(alongside, now).map(|job| job.at);
+
+        jobs.retain(|job| timetable.due(job, now) != Due::No && !self.is_under_way(job));
+        let (alongside, in_turn): (Vec<_>, _) = jobs.into_iter().partition(|job| job.alongside);
+        for job in alongside {
+            self.alongside_claims.insert(job.name.clone());
+            self.alongside.spawn_local(claim_if_due(self.errand(), job));
+        }
+        Ok(in_turn)
+    }
+
+    fn is_under_way(&self, job: &Job) -> bool {
+        let is_its_run = |run: &Run| run.kind == Kind::Job && run.subject == job.name;
+        self.alongside_claims.contains(&job.name) || self.live.runs().any(is_its_run)
     }
 
     pub fn is_in_a_pass(&self) -> bool {
@@ -145,7 +192,7 @@ impl Scheduler {
     }
 
     pub fn is_busy(&self) -> bool {
-        self.is_in_a_pass()
+        self.is_in_a_pass() || !self.alongside.is_empty()
     }
 
     /// What the pass has done so far.
@@ -154,10 +201,11 @@ impl Scheduler {
     }
 
     pub fn current_run(&self) -> Option<&Run> {
-        self.live.runs().next()
+        self.live.runs().min_by_key(|run| run.plan.alongside)
     }
 
     pub async fn end_pass(&mut self) -> Pass {
+        self.is_full_pass = false;
         let pass = std::mem::take(&mut self.pass);
         self.problems
             .replace(FAILURES, pass.errors.iter().cloned().collect());
@@ -171,7 +219,7 @@ impl Scheduler {
             self.agenda.start_nothing_more();
         }
         if self.turn.is_empty() && self.agenda.needs_a_look_at_jobs() {
-            match self.due_jobs().await {
+            match self.look_at_jobs().await {
                 Ok(jobs) => self.agenda.add_jobs(jobs),
                 Err(error) => self.note_store_failure(&error),
             }
@@ -190,13 +238,7 @@ impl Scheduler {
             Turn::AwaitAbandoned(run) => {
                 self.spawn(async move { Ending::Chore(await_abandoned(&errand, &run).await) })
             }
-            Turn::Job(job) => self.spawn(async move {
-                let claim = jobs::claim_if_due(&errand, &job).await;
-                Ending::JobClaim {
-                    job: job.name,
-                    claim,
-                }
-            }),
+            Turn::Job(job) => self.spawn(claim_if_due(errand, *job)),
             Turn::AskedJob(job) => self.spawn(async move {
                 let claim = jobs::claim_now(&errand, &job).await;
                 Ending::JobClaim {
@@ -236,7 +278,7 @@ impl Scheduler {
                 run.short_id()
             );
         } else if let Some(failure) = self.stuck.resting(&run.id) {
-            return self.pass.errors.push(failure.to_owned());
+            return self.pass.add_error(failure);
         }
         let failed_at = self.stuck.failed_at(&run.id);
         self.start_runner(run, Origin::Store { failed_at });
@@ -250,21 +292,31 @@ impl Scheduler {
             shutdown: self.shutdown.clone(),
             parent,
         };
-        self.spawn(async move { Ending::Run(runner.run(run, origin).await.into()) });
+        let entry = self.checkouts.entry_of(&self.resources.config, &run);
+        let lane = if run.plan.alongside {
+            &mut self.alongside
+        } else {
+            &mut self.turn
+        };
+        lane.spawn_local(async move {
+            let _checkouts = entry.enter(&runner.parent).await;
+            Ending::Run(runner.run(run, origin).await.into())
+        });
     }
 
     /// Waits for a task to end, for ever if there is none. Nothing is lost if this is given up.
     pub async fn next_ending(&mut self) -> Ending {
-        match self.turn.join_next().await {
-            Some(Ok(ending)) => ending,
-            Some(Err(failure)) => std::panic::resume_unwind(failure.into_panic()),
-            None => std::future::pending().await,
-        }
+        let joined = tokio::select! {
+            biased;
+            Some(joined) = self.alongside.join_next() => joined,
+            Some(joined) = self.turn.join_next() => joined,
+            else => std::future::pending().await,
+        };
+        joined.unwrap_or_else(|failure| std::panic::resume_unwind(failure.into_panic()))
     }
 
-    /// Trouble with one run, job or org is noted, and the others are served. `true` if it was a run
-    /// that ended.
-    pub async fn note(&mut self, ending: Ending) -> bool {
+    /// Trouble with one run, job or org is noted, and the others are served.
+    pub async fn note(&mut self, ending: Ending) -> Ended {
         match ending {
             Ending::TaskClaim { org, claim } => {
                 self.keep_notice(NoticeKind::TrackerFailing, &org, &org, claim.as_ref().err())
@@ -272,22 +324,28 @@ impl Scheduler {
                 self.note_claim(claim, &format!("no task of {org} was claimed"));
             }
             Ending::JobClaim { job, claim } => {
-                self.note_claim(claim, &format!("job {job} did not start"))
+                self.alongside_claims.remove(&job);
+                self.note_claim(claim, &format!("job {job} did not start"));
             }
             Ending::Run(driven) => {
+                let ended = if driven.run.plan.alongside && has_done_work(&driven.run) {
+                    Ended::RunAlongside
+                } else {
+                    Ended::Run
+                };
                 self.note_run(*driven).await;
-                return true;
+                return ended;
             }
             Ending::Chore(Ok(())) => {}
             Ending::Chore(Err(error)) => self.note_store_failure(&error),
         }
-        false
+        Ended::NoRun
     }
 
     fn note_claim(&mut self, claim: Result<Claim>, what_failed: &str) {
         match claim {
             Ok(Claim::Nothing) => {}
-            Ok(Claim::Refused(refusal)) => self.pass.refusals.push(refusal),
+            Ok(Claim::Refused(refusal)) => self.pass.add_refusal(refusal),
             Ok(Claim::Reserved { run, task_text }) => {
                 self.start_runner(*run, Origin::Claim { task_text })
             }
@@ -295,18 +353,18 @@ impl Scheduler {
         }
     }
 
-    async fn note_run(
-        &mut self,
-        Driven {
+    async fn note_run(&mut self, driven: Driven) {
+        let Driven {
             run,
             refusal,
             is_discarded,
             result,
-        }: Driven,
-    ) {
+        } = driven;
         self.live.remove(&run.id);
         self.agenda.note_end_of(&run);
-        self.pass.refusals.extend(refusal);
+        if let Some(refusal) = refusal {
+            self.pass.add_refusal(refusal);
+        }
         if result.as_ref().is_err_and(|error| error.is::<Superseded>()) {
             return tracing::warn!(
                 "run {} was abandoned, so nothing more is written for it",
@@ -334,7 +392,7 @@ impl Scheduler {
             }
         }
         // One session at a time: a run that is stuck in this phase may still have a process.
-        if run.phase == Phase::Running {
+        if run.phase == Phase::Running && !run.plan.alongside {
             self.agenda.start_nothing_more();
         }
         if is_discarded {
@@ -346,18 +404,31 @@ impl Scheduler {
                 .await
                 .ok();
         }
-        self.pass.runs.push(run);
+        self.pass.add_run(run);
     }
 
     /// How long the scheduler can do without `look_up_from_work`, if nothing wakes its caller.
     pub fn time_until_next_look(&self) -> Duration {
-        self.resources.config.poll
+        let poll = self.resources.config.poll;
+        match self.next_alongside {
+            Some(slot) if self.may_start_alongside() => {
+                poll.min(time_until(slot, Timestamp::now()))
+            }
+            _ => poll,
+        }
     }
 
     /// Sees to what cannot wait until the turn is over.
     pub async fn look_up_from_work(&mut self) {
         // A store that is away is the next pass's to report. The live runs go on without it.
+        if self.may_start_alongside() {
+            self.look_at_jobs().await.ok();
+        }
         self.live.follow_cancellations(&self.resources).await.ok();
+    }
+
+    fn may_start_alongside(&self) -> bool {
+        self.is_full_pass && self.is_in_a_pass() && !self.shutdown.is_stopping()
     }
 
     /// Leaves a failure where `status` finds it, or clears it.
@@ -396,7 +467,15 @@ impl Scheduler {
             tracing::error!("{message}");
         }
         self.pass.is_store_unreachable |= error.is::<Unreachable>();
-        self.pass.errors.push(message.clone());
+        self.pass.add_error(&message);
         message
+    }
+}
+
+async fn claim_if_due(errand: Errand, job: Job) -> Ending {
+    let claim = jobs::claim_if_due(&errand, &job).await;
+    Ending::JobClaim {
+        job: job.name,
+        claim,
     }
 }

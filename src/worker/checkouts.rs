@@ -1,0 +1,79 @@
+//! Keeping a command that runs alongside out of a checkout in which a session is at work, and the
+//! other way round. Otherwise the command's edits would be in the session's diff.
+
+use std::collections::{BTreeSet, HashMap};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+use crate::config::Config;
+use crate::model::run::Run;
+use crate::process::parent::Parent;
+
+/// A command takes one place in its checkout, and a session takes them all.
+const PLACES: u32 = 1 << 16;
+/// How often a run that waits tells the watchdog that it is not stuck.
+const PROGRESS_INTERVAL: Duration = Duration::from_mins(1);
+
+/// By the repository's top.
+#[derive(Default)]
+pub struct Checkouts(HashMap<PathBuf, Arc<Semaphore>>);
+
+/// The checkouts that one run has to enter.
+pub struct Entry {
+    run_name: String,
+    places: u32,
+    checkouts: Vec<(PathBuf, Arc<Semaphore>)>,
+}
+
+impl Checkouts {
+    pub fn entry_of(&mut self, config: &Config, run: &Run) -> Entry {
+        self.0.retain(|_, places| Arc::strong_count(places) > 1);
+        let top = |folder: &std::path::Path| config.repository_of(&folder.canonicalize().ok()?);
+        let tops: BTreeSet<PathBuf> = run.folders().filter_map(top).collect();
+        let mut checkouts = Vec::new();
+        for top in tops {
+            let empty = || Arc::new(Semaphore::new(PLACES as usize));
+            let places = self.0.entry(top.clone()).or_insert_with(empty);
+            checkouts.push((top, places.clone()));
+        }
+        Entry {
+            run_name: format!("run {} ({} {})", run.short_id(), run.kind, run.subject),
+            places: if run.is_command() { 1 } else { PLACES },
+            checkouts,
+        }
+    }
+}
+
+impl Entry {
+    /// The run has its checkouts for as long as the result is kept. One that is cancelled starts
+    /// nothing, and so stops waiting.
+    pub async fn enter(self, parent: &Parent) -> Vec<OwnedSemaphorePermit> {
+        let mut taken = Vec::new();
+        for (top, places) in self.checkouts {
+            if places.available_permits() < self.places as usize {
+                tracing::info!(
+                    "{} waits for another run to leave {}",
+                    self.run_name,
+                    top.display()
+                );
+            }
+            tokio::select! {
+                biased;
+                places = places.acquire_many_owned(self.places) => taken.extend(places),
+                () = parent.cancelled() => break,
+                () = keep_reporting(parent) => {}
+            }
+        }
+        taken
+    }
+}
+
+async fn keep_reporting(parent: &Parent) {
+    loop {
+        parent.expect(PROGRESS_INTERVAL);
+        tokio::time::sleep(PROGRESS_INTERVAL).await;
+    }
+}
