@@ -15,7 +15,11 @@ pub type Refs = BTreeMap<String, String>;
 
 impl Git {
     pub async fn refs(&self) -> Result<Refs> {
-        let listed = self.text("show-ref --head").await?;
+        let listed = self
+            .call("show-ref --head")
+            .found()
+            .await?
+            .unwrap_or_default();
         Ok(listed
             .lines()
             .filter_map(|line| line.split_once(' '))
@@ -55,7 +59,8 @@ impl Git {
     }
 
     async fn last_change(&self, name: &str) -> Result<String> {
-        self.text(&format!("reflog show -1 --format=%gs {name} --"))
+        self.call(&format!("reflog show -1 --format=%gs {name} --"))
+            .text()
             .await
     }
 
@@ -64,8 +69,10 @@ impl Git {
     /// stored.
     pub async fn push_barriers(&self) -> Result<Vec<(String, String)>> {
         let listed = self
-            .text(r"config -z --get-regexp ^remote\..*\.(url|pushurl)$")
-            .await?;
+            .call(r"config -z --get-regexp ^remote\..*\.(url|pushurl)$")
+            .found()
+            .await?
+            .unwrap_or_default();
         let barrier = |(key, url): (&str, &str)| {
             // git does not apply `pushInsteadOf` to an explicit push URL.
             let how = if key.ends_with(".pushurl") {

@@ -3,12 +3,14 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 use walkdir::WalkDir;
 
-use super::Git;
+use super::archive::{Archive, Holder};
 use super::snapshot::Snapshot;
+use super::{Git, Repository};
+use crate::config::state::StateDir;
 use crate::files::{read_json, remove_folder, write_json};
 use crate::process::environment::Environment;
 use crate::process::parent::Parent;
@@ -82,9 +84,11 @@ impl Worktree {
             .with_context(|| format!("cannot create {}", self.notes().display()))?;
         write_json(&self.notes().join("worktree.json"), self)?;
         remove_folder(&self.path).await?;
-        let more = [self.path.as_os_str(), "HEAD".as_ref()];
-        Git::new(&self.repository, environment, parent)
-            .run("worktree add --quiet --force --force --detach", &more, &[])
+        let git = Git::new(&self.repository, environment, parent);
+        git.call("worktree add --quiet --force --force --detach")
+            .arg(&self.path)
+            .arg("HEAD")
+            .run()
             .await?;
         let from = self.repository.join(".claude");
         // The CLI keeps worktrees of its own in there.
@@ -106,77 +110,77 @@ impl Worktree {
         Ok(())
     }
 
+    fn holder(&self) -> Holder {
+        Holder::new("worktree", self.path.as_os_str().as_encoded_bytes())
+    }
+
     /// Its whole patch is counted from here.
-    pub async fn mark_ready(&self, environment: &Environment, parent: &Parent) -> Result<()> {
-        Snapshot::take(
-            &Git::new(&self.path, environment, parent),
-            &self.notes().join("start"),
-        )
-        .await?;
+    pub async fn mark_ready(
+        &self,
+        state: &StateDir,
+        environment: &Environment,
+        parent: &Parent,
+    ) -> Result<()> {
+        let repository = Repository::open(Git::new(&self.path, environment, parent), state).await?;
+        let start = Snapshot::take(&repository, None).await?;
+        repository.keep(&self.holder(), &[&start.tree]).await?;
+        start.save(&self.notes().join("start"))?;
         write_json(&self.notes().join("ready"), &true)
     }
 
     /// Removes it, once all that it holds is in a patch in `patches`. Returns that patch.
     pub async fn retire(
         &self,
+        state: &StateDir,
         patches: &Path,
         environment: &Environment,
         parent: &Parent,
     ) -> Result<Option<PathBuf>> {
         let mut saved = None;
         // `retiring` means that the patch is saved, and that what is left may be half removed.
-        if self.notes().join("ready").exists()
-            && self.path.exists()
-            && !self.notes().join("retiring").exists()
-        {
-            let start = Snapshot::open(
-                &Git::new(&self.path, environment, parent),
-                &self.notes().join("start"),
-            )?;
-            let name = self.path.file_name().unwrap_or_default().display();
-            // A task that is reopened gets a new worktree, whose patch must not replace the first.
-            let names = (1..).map(|number| {
-                patches.join(if number == 1 {
-                    format!("{name}.patch")
-                } else {
-                    format!("{name}.{number}.patch")
-                })
-            });
-            let patch = names
-                .into_iter()
-                .find(|path| !path.exists())
-                .unwrap_or_default();
-            fs::create_dir_all(patches)?;
-            let left_out = start
-                .context("its first snapshot is gone")?
-                .compare(&patch)
-                .await?
-                .left_out;
-            if !left_out.is_empty() {
-                fs::remove_file(&patch)?;
-                bail!(
-                    "no patch can hold {}; remove the worktree yourself",
-                    left_out.join(", ")
-                );
-            }
-            fs::File::open(patches)?.sync_all()?;
-            fs::rename(self.notes().join("ready"), self.notes().join("retiring"))?;
-            saved = Some(patch);
+        let (ready, retiring) = (self.notes().join("ready"), self.notes().join("retiring"));
+        if ready.exists() && self.path.exists() && !retiring.exists() {
+            let repository =
+                Repository::open(Git::new(&self.path, environment, parent), state).await?;
+            saved = Some(self.save_patch(&repository, patches).await?);
+            fs::rename(ready, retiring)?;
         }
         let git = Git::new(&self.repository, environment, parent);
-        if git
-            .run(
-                "worktree remove --force --force",
-                &[self.path.as_os_str()],
-                &[],
-            )
-            .await
-            .is_err()
-            && self.path.exists()
-        {
+        let removal = git.call("worktree remove --force --force").arg(&self.path);
+        if removal.run().await.is_err() {
             remove_folder(&self.path).await?;
+        }
+        for archive in Archive::all(state) {
+            archive.release(&self.holder(), &[]);
         }
         fs::remove_dir_all(self.notes())?;
         Ok(saved)
+    }
+
+    async fn save_patch(&self, repository: &Repository, patches: &Path) -> Result<PathBuf> {
+        let start = Snapshot::open(repository, &self.notes().join("start")).await?;
+        let start = start.context("its first snapshot is gone")?;
+        let now = Snapshot::take(repository, Some(&start)).await?;
+        let left_out = start.changed_and_left_out(&now);
+        ensure!(
+            left_out.is_empty(),
+            "no patch can hold {}; remove the worktree yourself",
+            left_out.join(", ")
+        );
+
+        let name = self.path.file_name().unwrap_or_default().display();
+        let mut patch = patches.join(format!("{name}.patch"));
+        // A task that is reopened gets a new worktree, whose patch must not replace the first.
+        let mut number = 1;
+        while patch.exists() {
+            number += 1;
+            patch = patches.join(format!("{name}.{number}.patch"));
+        }
+        fs::create_dir_all(patches)?;
+        repository
+            .write_patch(&start.tree, &now.tree, &patch)
+            .await?;
+        fs::File::open(patches)?.sync_all()?;
+        Ok(patch)
     }
 }

@@ -54,6 +54,11 @@ impl StateDir {
         self.0.join("patches").join(org)
     }
 
+    /// The worker's own git objects.
+    pub fn archives(&self) -> PathBuf {
+        self.0.join("archive")
+    }
+
     pub fn job_times(&self) -> PathBuf {
         self.0.join("jobs.json")
     }

@@ -1,20 +1,18 @@
 //! Holding a finished session's work against its terms: the diff, the guard's rules, the evidence.
 
+mod diff;
+
 use std::collections::BTreeSet;
-use std::path::Path;
 
-use anyhow::{Context, Result};
-use jiff::Timestamp;
+use anyhow::Result;
 
+pub use self::diff::Comparison;
 use super::guard::{Compliance, Orders, Ruling, log};
 use super::witness::{Changed, Witness};
-use crate::checkout::snapshot::Snapshot;
-use crate::checkout::{Git, patch};
 use crate::model::journal::Account;
 use crate::model::lifecycle::Inspection;
-use crate::model::record::{DiffStat, Judgement, Record};
+use crate::model::record::{Judgement, Record};
 use crate::model::run::{Flag, Run};
-use crate::model::terms::{Change, GitVerb, Predicate, ToolCall};
 use crate::model::text::one_line;
 use crate::session::calls;
 use crate::session::folder::RunFolder;
@@ -31,13 +29,13 @@ pub struct Inspector<'a> {
 }
 
 impl<'a> Inspector<'a> {
-    /// Everything but the checks, which may change files and so come after. `git` is the
-    /// workplace's repository, if the run is to have a diff.
+    /// Everything but the checks, which may change files and so come after. There is one of
+    /// `comparisons` for each repository that the run was given.
     pub async fn examine(
         run: &'a Run,
         folder: &'a RunFolder,
         orders: &'a Orders,
-        git: Option<&Git>,
+        comparisons: &[Result<Comparison>],
     ) -> Self {
         let Record {
             worktree,
@@ -64,14 +62,17 @@ impl<'a> Inspector<'a> {
             },
         };
         log::rulings(folder).for_each(|ruling| inspector.count(&ruling));
-        let edits = match git {
-            Some(git) => inspector
-                .diff(git)
-                .await
-                .map_err(|error| inspector.without_diff(&error))
-                .ok(),
-            None => None,
-        };
+        let mut edits = None;
+        for comparison in comparisons {
+            match comparison {
+                Ok(comparison) => match inspector.diff(comparison).await {
+                    Ok(changed) if comparison.is_own => edits = Some(changed),
+                    Ok(_) => {}
+                    Err(error) => inspector.without_diff(&error),
+                },
+                Err(error) => inspector.without_diff(error),
+            }
+        }
         inspector.session();
         inspector.account(folder.account().as_ref(), edits.as_deref());
         inspector
@@ -80,148 +81,22 @@ impl<'a> Inspector<'a> {
     fn count(&mut self, ruling: &Ruling) {
         let record = &mut self.found.record;
         let tally = record.guard.entry(ruling.rule.clone()).or_default();
-        *match ruling.verdict {
-            Compliance::Upheld => &mut tally.upheld,
-            Compliance::Broken => &mut tally.broken,
-            Compliance::Warned => &mut tally.warned,
-            Compliance::Unjudged => &mut tally.unjudged,
-        } += 1;
+        match ruling.verdict {
+            Compliance::Upheld => tally.upheld += 1,
+            Compliance::Broken => tally.broken += 1,
+            Compliance::Warned => tally.warned += 1,
+            Compliance::Unjudged => tally.unjudged += 1,
+        }
         if matches!(ruling.verdict, Compliance::Broken | Compliance::Warned) {
             record.tripped.insert(format!("rule `{}`", ruling.rule));
         }
-        let line = one_line(
-            &format!(
-                "{}{}",
-                ruling.worded(),
-                if ruling.blocks() { "" } else { " (a warning)" }
-            ),
-            300,
-        );
+        let aside = if ruling.blocks() { "" } else { " (a warning)" };
+        let line = one_line(&format!("{}{aside}", ruling.worded()), 300);
         if ruling.verdict != Compliance::Upheld
             && record.refusals.len() < MAX_LISTED
             && !record.refusals.contains(&line)
         {
             record.refusals.push(line);
-        }
-    }
-
-    async fn diff(&mut self, git: &Git) -> Result<Vec<Changed>> {
-        let before = Snapshot::open(git, &self.folder.snapshot())?
-            .context("no snapshot could be taken before the run")?;
-        let now = before.compare(&self.folder.patch()).await?;
-        let crossed = git
-            .crossings(before.refs(), &now.refs, &self.orders.guard.allow_git)
-            .await?;
-        if !crossed.is_empty() {
-            self.flag(
-                Flag::BoundaryCrossed,
-                format!(
-                    "git refs changed during the run: {}",
-                    one_line(&crossed.join(", "), 300)
-                ),
-            );
-        }
-        // A push that is allowed may note its upstream in the config.
-        let is_excused = |name: &String| {
-            name.ends_with("config") && self.orders.guard.allow_git.contains(&GitVerb::Push)
-        };
-        for name in before
-            .changed_settings()
-            .into_iter()
-            .filter(|name| !is_excused(name))
-            .collect::<Vec<_>>()
-        {
-            self.flag(
-                Flag::BoundaryCrossed,
-                format!("{name} changed during the run"),
-            );
-        }
-        let (mut inherited, mut edits, mut changes) = (before.inherited(), Vec::new(), Vec::new());
-        let mut stat = DiffStat {
-            inherited_count: inherited.len(),
-            ..DiffStat::default()
-        };
-        inherited.truncate(MAX_LISTED);
-        patch::read(&self.folder.patch(), |file| {
-            (stat.files, stat.added, stat.removed) = (
-                stat.files + 1,
-                stat.added + file.change.added.lines().count(),
-                stat.removed + file.change.removed.lines().count(),
-            );
-            let at = modified(&self.orders.top.join(&file.change.path));
-            edits.push(Changed {
-                path: file.change.path.clone(),
-                at,
-                is_new: file.is_new,
-            });
-            changes.extend((!self.orders.guard.rules.is_empty()).then_some(file.change));
-        })?;
-        let unread = now.left_out.iter().map(|path| Change {
-            path: path.into(),
-            ..Default::default()
-        });
-        for mut change in changes.into_iter().chain(unread) {
-            change.path = self.orders.top.join(change.path);
-            let call = ToolCall {
-                tool: "diff".into(),
-                cwd: self.orders.top.clone(),
-                change: Some(change),
-                ..ToolCall::default()
-            };
-            for ruling in self
-                .orders
-                .judge_change(&call)
-                .await
-                .iter()
-                .filter(|ruling| ruling.verdict != Compliance::Upheld)
-            {
-                self.count(ruling);
-                let flag = if ruling.verdict == Compliance::Unjudged {
-                    Flag::Unjudged
-                } else {
-                    Flag::BoundaryCrossed
-                };
-                let has_room = self
-                    .found
-                    .flags
-                    .iter()
-                    .filter(|(known, _)| *known == flag)
-                    .count()
-                    < MAX_LISTED;
-                if ruling.blocks() && has_room {
-                    self.flag(flag, format!("the final diff breaks {}", ruling.worded()));
-                }
-            }
-        }
-        self.found.record.diff = Some(DiffStat {
-            inherited,
-            left_out: now.left_out.into_iter().take(MAX_LISTED).collect(),
-            ..stat
-        });
-        Ok(edits)
-    }
-
-    fn without_diff(&mut self, error: &anyhow::Error) {
-        let reason = format!("no diff was recorded: {error:#}");
-        let is_about_files = |predicate: &Predicate| {
-            !matches!(
-                predicate,
-                Predicate::ForbidCommand(_) | Predicate::RequirePrecedent { .. }
-            )
-        };
-        if self
-            .orders
-            .guard
-            .rules
-            .iter()
-            .any(|rule| is_about_files(&rule.predicate))
-        {
-            self.flag(
-                Flag::Unjudged,
-                format!("the file rules could not be judged, as {reason}"),
-            );
-        } else {
-            self.found.remarks.push(reason);
         }
     }
 
@@ -281,10 +156,8 @@ impl<'a> Inspector<'a> {
             }
         }
         let record = &mut self.found.record;
-        (record.claims, record.question) = (
-            claims,
-            account.question().map(|question| one_line(question, 1000)),
-        );
+        record.claims = claims;
+        record.question = account.question().map(|question| one_line(question, 1000));
         record.not_covered = account
             .not_covered
             .iter()
@@ -347,12 +220,4 @@ impl<'a> Inspector<'a> {
     fn flag(&mut self, flag: Flag, reason: String) {
         self.found.flags.push((flag, reason));
     }
-}
-
-fn modified(path: &Path) -> Option<Timestamp> {
-    path.symlink_metadata()
-        .and_then(|file| file.modified())
-        .ok()?
-        .try_into()
-        .ok()
 }

@@ -8,6 +8,7 @@ pub mod error;
 pub mod hold;
 pub mod journal;
 pub mod lifecycle;
+pub mod object_id;
 pub mod outbox;
 pub mod plan;
 pub mod record;

@@ -4,7 +4,7 @@ use anyhow::Result;
 use jiff::Timestamp;
 
 use super::context::RunContext;
-use super::{Stopping, workplace};
+use super::{Stopping, snapshots, workplace};
 use crate::contract::checks;
 use crate::contract::inspection::Inspector;
 use crate::model::lifecycle::Inspection;
@@ -25,15 +25,15 @@ pub async fn work(context: &RunContext<'_>, run: &Run) -> Result<Inspection> {
         });
     }
     let orders = workplace::orders(context, run);
-    let git = workplace::git(context, run);
-    let mut inspector = Inspector::examine(run, &context.folder, &orders, git.as_ref()).await;
-    if git.is_some()
-        && inspector.found.record.diff.is_none()
-        && context.shutdown.interrupt.is_cancelled()
-    {
+    let mut comparisons = Vec::new();
+    for place in snapshots::places(context, run) {
+        comparisons.push(place.compare(context).await);
+    }
+    if comparisons.iter().any(Result::is_err) && context.shutdown.interrupt.is_cancelled() {
         // git was cut short. The next start records the diff, which is better than having none.
         return Err(Stopping.into());
     }
+    let mut inspector = Inspector::examine(run, &context.folder, &orders, &comparisons).await;
     if !run.plan.terms.checks.is_empty() && run.outcome != Some(Outcome::Cancelled) {
         run_checks(context, run, &mut inspector.found).await?;
     }

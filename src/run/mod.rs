@@ -16,6 +16,7 @@ mod progress;
 mod resources;
 mod runner;
 mod shutdown;
+mod snapshots;
 mod workplace;
 
 pub use self::resources::Resources;

@@ -1,4 +1,4 @@
-//! Getting a run's checkout ready: its worktree, its snapshot, and the bar on pushing.
+//! Getting a run's checkout ready: its worktree, and the bar on pushing.
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -8,9 +8,8 @@ use jiff::Timestamp;
 use walkdir::WalkDir;
 
 use super::context::RunContext;
-use super::plan;
+use super::{plan, snapshots};
 use crate::checkout::Git;
-use crate::checkout::snapshot::Snapshot;
 use crate::checkout::worktree::Worktree;
 use crate::contract::guard::Orders;
 use crate::contract::verdict;
@@ -25,8 +24,6 @@ use crate::process::environment::{Environment, SESSION_VAR};
 const SETUP_LIMIT: Duration = Duration::from_mins(30);
 /// Of a workplace that could not be set up; or one poll, if that is shorter.
 const FIRST_RETRY: Duration = Duration::from_mins(1);
-/// How long each call of git may still take for a run that is cancelled, whose diff is wanted too.
-const GIT_GRACE: Duration = Duration::from_secs(10);
 
 pub fn orders(context: &RunContext<'_>, run: &Run) -> Orders {
     let guard = &run.plan.terms.guard;
@@ -39,18 +36,6 @@ pub fn orders(context: &RunContext<'_>, run: &Run) -> Orders {
     );
     orders.parent = context.parent.clone();
     orders
-}
-
-/// The repository of which the run gets a diff.
-pub fn git(context: &RunContext<'_>, run: &Run) -> Option<Git> {
-    let top = context
-        .config
-        .repository_of(&run.folder().canonicalize().ok()?)?;
-    Some(Git::new(
-        &top,
-        &Environment::new(context.config),
-        &context.parent.with_grace(GIT_GRACE),
-    ))
 }
 
 /// For the session, and for what runs code that the session may have written.
@@ -121,11 +106,7 @@ pub async fn make_ready(
             .forget_broken_workplace(&run.org, &run.workplace)
             .await?;
     }
-    if let Some(git) = git(context, run)
-        && let Err(error) = Snapshot::take(&git, &context.folder.snapshot()).await
-    {
-        tracing::warn!("run {} will have no diff: {error:#}", run.short_id());
-    }
+    snapshots::take(context, run).await;
     Ok(Ok(()))
 }
 
@@ -137,7 +118,9 @@ async fn set_up(
 ) -> Result<()> {
     worktree.create(environment, context.parent).await?;
     run_setup(context, run, environment).await?;
-    worktree.mark_ready(environment, context.parent).await
+    worktree
+        .mark_ready(&context.config.state, environment, context.parent)
+        .await
 }
 
 async fn known_fault(context: &RunContext<'_>, run: &Run) -> Result<Option<BrokenWorkplace>> {

@@ -48,13 +48,23 @@ impl RunFolder {
         ChildFolder::new(self.0.join(format!("check-{}", index + 1)))
     }
 
-    /// The checkout as it was before the first attempt.
-    pub fn snapshot(&self) -> PathBuf {
-        self.0.join("snapshot")
+    /// A repository as it was before the first attempt. The run's own has the `position` 0.
+    pub fn snapshot(&self, position: usize) -> PathBuf {
+        match position {
+            0 => self.0.join("snapshot"),
+            _ => self.0.join(format!("snapshot-{}", position + 1)),
+        }
     }
 
     pub fn patch(&self) -> PathBuf {
-        self.0.join("changes.patch")
+        self.patch_of(0)
+    }
+
+    pub fn patch_of(&self, position: usize) -> PathBuf {
+        match position {
+            0 => self.0.join("changes.patch"),
+            _ => self.0.join(format!("changes-{}.patch", position + 1)),
+        }
     }
 
     pub fn precheck(&self) -> ChildFolder {

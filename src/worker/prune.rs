@@ -9,10 +9,11 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::claim::Errand;
+use crate::checkout::archive::Archive;
 use crate::checkout::worktree::Worktree;
 use crate::config::Org;
 use crate::files::remove_folder;
-use crate::model::run::{Kind, Phase};
+use crate::model::run::{Kind, Phase, Run};
 use crate::model::task::Stage;
 use crate::process::environment::Environment;
 use crate::run::Resources;
@@ -36,6 +37,26 @@ pub async fn everything(errand: &Errand) {
             remove(&entry.path()).await;
         }
     }
+    if let Err(error) = collect_garbage(errand).await {
+        tracing::warn!("the archive keeps what it no longer needs: {error:#}");
+    }
+}
+
+async fn collect_garbage(errand: &Errand) -> Result<()> {
+    let Resources { config, store, .. } = &*errand.resources;
+    for archive in Archive::all(&config.state) {
+        // A store that fails is the pass's to report.
+        let is_unused = store
+            .open_runs()
+            .await
+            .is_ok_and(|open| open.iter().all(Run::is_command));
+        if is_unused && !errand.shutdown.is_stopping() {
+            archive
+                .collect_garbage(&Environment::new(config), &errand.parent)
+                .await?;
+        }
+    }
+    Ok(())
 }
 
 /// The embedded tracker costs nothing to ask, so its orgs' worktrees go with the next pass.
@@ -105,7 +126,12 @@ async fn retire_worktrees(errand: &Errand, org: &Org) {
         }
         let patches = config.state.patches(&org.name);
         match worktree
-            .retire(&patches, &Environment::new(config), &errand.parent)
+            .retire(
+                &config.state,
+                &patches,
+                &Environment::new(config),
+                &errand.parent,
+            )
             .await
         {
             Ok(Some(patch)) => tracing::info!(

@@ -1,0 +1,183 @@
+//! Running git in one folder.
+
+use std::ffi::OsStr;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, ensure};
+
+use super::lossy;
+use crate::files::PRIVATE_UMASK;
+use crate::model::object_id::ObjectId;
+use crate::model::text::one_line;
+use crate::process::child::{ExitStatus, Spec};
+use crate::process::environment::Environment;
+use crate::process::helper::{Answer, Helper};
+use crate::process::parent::Parent;
+
+const TIME_LIMIT: Duration = Duration::from_mins(4);
+/// Of a listing, which is held in memory.
+const MAX_LISTING_BYTES: u64 = 256 << 20;
+const OPTIONS: [&str; 4] = ["-c", "core.splitIndex=false", "-c", "core.quotePath=false"];
+
+#[derive(Clone)]
+pub struct Git {
+    pub(super) top: PathBuf,
+    environment: Environment,
+    parent: Parent,
+}
+
+/// One call of git, which is yet to be made.
+pub(super) struct Call<'a> {
+    git: &'a Git,
+    arguments: Vec<String>,
+    input: &'a [u8],
+}
+
+/// What a call printed, and how it ended.
+pub(super) struct Reply {
+    pub stdout: Vec<u8>,
+    answer: Answer,
+    name: String,
+}
+
+impl Git {
+    pub fn new(top: &Path, environment: &Environment, parent: &Parent) -> Self {
+        let mut environment = environment.clone();
+        // Otherwise `git status` writes the index.
+        environment.set("GIT_OPTIONAL_LOCKS", "0");
+        environment.set("LC_ALL", "C");
+        Self {
+            top: top.to_owned(),
+            environment,
+            parent: parent.clone(),
+        }
+    }
+
+    pub(super) fn with(&self, variable: &str, value: impl AsRef<OsStr>) -> Self {
+        let mut git = self.clone();
+        git.environment.set(variable, value);
+        git
+    }
+
+    /// `words` are split at spaces, so whatever may hold one is added with [`Call::arg`].
+    pub(super) fn call(&self, words: &str) -> Call<'_> {
+        Call {
+            git: self,
+            arguments: words.split(' ').map(str::to_owned).collect(),
+            input: &[],
+        }
+    }
+}
+
+impl<'a> Call<'a> {
+    pub fn arg(mut self, argument: impl AsRef<OsStr>) -> Self {
+        self.arguments
+            .push(argument.as_ref().to_string_lossy().into_owned());
+        self
+    }
+
+    pub fn input(self, input: &'a [u8]) -> Self {
+        Self { input, ..self }
+    }
+
+    /// Its stdout. Any exit code but 0 is an error.
+    pub async fn run(self) -> Result<Vec<u8>> {
+        self.reply().await?.into_stdout()
+    }
+
+    pub async fn text(self) -> Result<String> {
+        Ok(lossy(self.run().await?.trim_ascii_end()))
+    }
+
+    pub async fn object_id(self) -> Result<ObjectId> {
+        self.text().await?.parse()
+    }
+
+    /// For a question that git answers with a silent exit 1 when it finds nothing.
+    pub async fn found(self) -> Result<Option<String>> {
+        let reply = self.reply().await?;
+        if reply.has_code(1) && reply.answer.stderr.is_empty() {
+            return Ok(None);
+        }
+        Ok(Some(lossy(reply.into_stdout()?.trim_ascii_end())))
+    }
+
+    /// Whatever its exit code.
+    pub async fn reply(self) -> Result<Reply> {
+        let mut stdout = Vec::new();
+        let reply = self.reply_into(&mut stdout, MAX_LISTING_BYTES).await?;
+        Ok(Reply { stdout, ..reply })
+    }
+
+    pub async fn run_into(self, output: &mut dyn Write, max_bytes: u64) -> Result<()> {
+        self.reply_into(output, max_bytes)
+            .await?
+            .into_stdout()
+            .map(drop)
+    }
+
+    async fn reply_into(self, output: &mut dyn Write, max_bytes: u64) -> Result<Reply> {
+        let Git {
+            top,
+            environment,
+            parent,
+        } = self.git;
+        let name = format!("`git {}` in {}", self.arguments[0], top.display());
+        let helper = Helper {
+            // What it writes lies in the state folder.
+            spec: Spec {
+                umask: PRIVATE_UMASK,
+                ..Spec::new(self.argv()?, top, TIME_LIMIT)
+            },
+            environment,
+            input: self.input,
+            merges_streams: false,
+            kept_output_bytes: max_bytes,
+        };
+        let answer = helper.run(parent, output).await;
+        let answer = answer.with_context(|| format!("cannot run {name}"))?;
+        ensure!(
+            !answer.is_cut,
+            "{name} printed more than the limit of {} MiB",
+            max_bytes >> 20
+        );
+        Ok(Reply {
+            stdout: Vec::new(),
+            answer,
+            name,
+        })
+    }
+
+    fn argv(&self) -> Result<Vec<String>> {
+        let program = self.git.environment.find(Path::new("git"), Path::new("/"));
+        let program = program.context("cannot find git on PATH; install it")?;
+        let mut argv = vec![program.to_string_lossy().into_owned()];
+        argv.extend(OPTIONS.map(str::to_owned));
+        argv.extend_from_slice(&self.arguments);
+        Ok(argv)
+    }
+}
+
+impl Reply {
+    pub fn has_code(&self, code: i32) -> bool {
+        self.answer.status == ExitStatus::Code(code)
+    }
+
+    pub fn failure(&self) -> anyhow::Error {
+        anyhow!(
+            "{} failed: {}",
+            self.name,
+            one_line(&self.answer.stderr, 300)
+        )
+    }
+
+    fn into_stdout(self) -> Result<Vec<u8>> {
+        if self.has_code(0) {
+            Ok(self.stdout)
+        } else {
+            Err(self.failure())
+        }
+    }
+}

@@ -1,0 +1,101 @@
+//! A checkout's repository, together with the archive into which the worker writes.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+
+use super::archive::{Archive, Holder};
+use super::{Git, lossy, os, quoted};
+use crate::config::state::StateDir;
+use crate::model::object_id::ObjectId;
+
+#[derive(Clone)]
+pub struct Repository {
+    /// git as the checkout's owner has it.
+    pub(super) git: Git,
+    /// The same, but it also sees the archive's objects, and writes new ones there.
+    pub(super) private: Git,
+    /// `.git`, which all of its worktrees share.
+    pub(super) common_folder: PathBuf,
+    pub(super) archive: Archive,
+}
+
+impl Repository {
+    pub async fn open(git: Git, state: &StateDir) -> Result<Self> {
+        let words = "rev-parse --show-object-format --path-format=absolute --git-common-dir";
+        let answer = git.call(words).run().await?;
+        let mut lines = answer.trim_ascii_end().splitn(2, |byte| *byte == b'\n');
+        let (object_format, common_folder) = lines
+            .next()
+            .zip(lines.next())
+            .context("git did not name its folder")?;
+        let common_folder = PathBuf::from(os(common_folder));
+        let archive = Archive::create(state, &lossy(object_format))?;
+        let private = git
+            .with("GIT_OBJECT_DIRECTORY", archive.objects())
+            .with(ALTERNATES, alternates(&[&common_folder.join("objects")]));
+        Ok(Self {
+            git,
+            private,
+            common_folder,
+            archive,
+        })
+    }
+
+    pub fn top(&self) -> &Path {
+        &self.git.top
+    }
+
+    pub fn git(&self) -> &Git {
+        &self.git
+    }
+
+    /// The same repository, which also sees the objects in `folder`.
+    pub(super) fn with_objects_in(&self, folder: &Path) -> Self {
+        let folders = alternates(&[&self.common_folder.join("objects"), folder]);
+        Self {
+            private: self.private.with(ALTERNATES, folders),
+            ..self.clone()
+        }
+    }
+
+    /// For commands that write refs, which must not be the checkout's.
+    pub(super) fn in_archive(&self) -> Git {
+        self.private.with("GIT_DIR", self.archive.path())
+    }
+
+    /// Copies into the archive what it lacks of these trees, and keeps them until `holder` is
+    /// released. Only the first trees of a repository take long.
+    pub async fn keep(&self, holder: &Holder, trees: &[&ObjectId]) -> Result<()> {
+        let latest = Holder::new("latest", self.common_folder.as_os_str().as_encoded_bytes());
+        let mut known = self.archive.kept_by(&latest);
+        known.extend(self.archive.kept_by(holder));
+        if trees.iter().any(|tree| !known.contains(tree)) {
+            let wanted = trees.iter().map(|tree| format!("{tree}\n"));
+            let spared = known.iter().map(|tree| format!("^{tree}\n"));
+            let revisions: String = wanted.chain(spared).collect();
+            // A partial clone lacks contents that it has never needed.
+            self.private
+                .call("pack-objects --revs --quiet --non-empty --window=0 --missing=allow-promisor")
+                .arg(self.archive.objects().join("pack/pack"))
+                .input(revisions.as_bytes())
+                .run()
+                .await?;
+        }
+        for tree in trees {
+            self.archive.hold(holder, tree)?;
+            self.archive.hold(&latest, tree)?;
+        }
+        self.archive.release(&latest, trees);
+        Ok(())
+    }
+}
+
+const ALTERNATES: &str = "GIT_ALTERNATE_OBJECT_DIRECTORIES";
+
+fn alternates(folders: &[&Path]) -> String {
+    let folders = folders
+        .iter()
+        .map(|folder| quoted(folder.as_os_str().as_encoded_bytes()));
+    folders.collect::<Vec<_>>().join(":")
+}

@@ -1,0 +1,58 @@
+//! Noticing that a repository's config or one of its hooks has changed.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::hash::Hasher;
+use std::path::Path;
+
+use siphasher::sip::SipHasher13;
+
+/// From a name in the git folder to a mark of its content.
+pub type Settings = BTreeMap<String, u64>;
+
+pub fn read(git_folder: &Path) -> Settings {
+    let hooks = fs::read_dir(git_folder.join("hooks"))
+        .into_iter()
+        .flatten()
+        .flatten();
+    let mut names: Vec<String> = hooks
+        .map(|hook| format!("hooks/{}", hook.file_name().display()))
+        .collect();
+    names.retain(|name| !name.ends_with(".sample"));
+    names.push("config".to_owned());
+
+    let mut settings = Settings::new();
+    for name in names {
+        let path = git_folder.join(&name);
+        // Reading a pipe would never end.
+        let content = if path.is_file() {
+            fs::read(path).ok()
+        } else {
+            None
+        };
+        settings.insert(name, mark(content.as_deref()));
+    }
+    settings
+}
+
+/// Marks are stored and compared after an upgrade, so these bytes and this hash must stay.
+fn mark(content: Option<&[u8]>) -> u64 {
+    let mut hasher = SipHasher13::new();
+    hasher.write(&u64::from(content.is_some()).to_le_bytes());
+    if let Some(content) = content {
+        hasher.write(&(content.len() as u64).to_le_bytes());
+        hasher.write(content);
+    }
+    hasher.finish()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn marks_are_those_that_format_1_stored() {
+        assert_eq!(mark(None), 0xbd60acb658c79e45);
+        assert_eq!(mark(Some(b"[core]\n")), 0x6d55b90435c2daf5);
+    }
+}

@@ -1,0 +1,141 @@
+//! Making, comparing and merging trees, with no working tree and no index. Each costs what differs,
+//! however large the repository is.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+
+use super::{RawPath, Repository, fields, lossy, quoted};
+use crate::model::object_id::ObjectId;
+
+const MAX_PATCH_BYTES: u64 = 4 << 30;
+/// `fast-import` needs a ref to build on. It is reset at the end, and so never written.
+const SCRATCH_REF: &str = "refs/scratch";
+
+/// What a tree has at one path.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Entry {
+    pub mode: String,
+    pub object: String,
+}
+
+/// For each path, what is to be there. `None` removes it.
+pub type Edits = BTreeMap<RawPath, Option<Entry>>;
+
+impl Entry {
+    /// `None` for git's way of writing that nothing is there.
+    pub fn parse(mode: &[u8], object: &[u8]) -> Option<Self> {
+        (mode != b"000000").then(|| Self {
+            mode: lossy(mode),
+            object: lossy(object),
+        })
+    }
+}
+
+impl Repository {
+    /// The empty tree, for a repository that has no commit yet.
+    pub async fn tree_of(&self, commit: Option<&ObjectId>) -> Result<ObjectId> {
+        match commit {
+            Some(commit) => {
+                self.private
+                    .call(&format!("rev-parse --verify {commit}^{{tree}}"))
+                    .object_id()
+                    .await
+            }
+            None => self.private.call("mktree").object_id().await,
+        }
+    }
+
+    pub(super) async fn edited_tree(&self, tree: &ObjectId, edits: &Edits) -> Result<ObjectId> {
+        if edits.is_empty() {
+            return Ok(tree.clone());
+        }
+        let mut script = scratch_commit(1, None, tree);
+        // Removals come first, since a folder may take the place of a file.
+        for (path, _) in edits.iter().filter(|(_, entry)| entry.is_none()) {
+            script += &format!("D {}\n", quoted(path));
+        }
+        for (path, entry) in edits {
+            if let Some(Entry { mode, object }) = entry {
+                script += &format!("M {mode} {object} {}\n", quoted(path));
+            }
+        }
+        script += "\nls :1 \"\"\n";
+        let answer = self.import(script).await?;
+        let id = answer.split_whitespace().nth(2);
+        id.context("git did not name the new tree")?.parse()
+    }
+
+    async fn import(&self, mut script: String) -> Result<String> {
+        script += &format!("reset {SCRATCH_REF}\n\ndone\n");
+        let git = self.in_archive();
+        git.call("fast-import --quiet --done")
+            .input(script.as_bytes())
+            .text()
+            .await
+    }
+
+    /// The edits that make `to` of `from`.
+    pub(super) async fn edits_between(&self, from: &ObjectId, to: &ObjectId) -> Result<Edits> {
+        let words = format!("diff-tree -r -z --no-renames {from} {to}");
+        let listing = self.private.call(&words).run().await?;
+        let mut fields = fields(&listing);
+        let mut edits = Edits::new();
+        while let Some((record, path)) = fields.next().zip(fields.next()) {
+            // `:OLD_MODE NEW_MODE OLD_OBJECT NEW_OBJECT STATUS`
+            let parts: Vec<&[u8]> = record.split(|byte| *byte == b' ').collect();
+            ensure!(
+                parts.len() == 5,
+                "git listed `{}` as a difference",
+                lossy(record)
+            );
+            edits.insert(path.to_vec(), Entry::parse(parts[1], parts[3]));
+        }
+        Ok(edits)
+    }
+
+    /// `tree`, with these paths as they are in `source`.
+    pub(super) async fn with_paths_from(
+        &self,
+        tree: &ObjectId,
+        source: &ObjectId,
+        paths: &[RawPath],
+    ) -> Result<ObjectId> {
+        if paths.is_empty() {
+            return Ok(tree.clone());
+        }
+        let mut edits = self.edits_between(tree, source).await?;
+        edits.retain(|path, _| paths.contains(path));
+        self.edited_tree(tree, &edits).await
+    }
+
+    /// Writes the patch from one tree to the other, whole or not at all.
+    pub async fn write_patch(&self, from: &ObjectId, to: &ObjectId, path: &Path) -> Result<()> {
+        let failure = || format!("cannot write {}", path.display());
+        let mut draft =
+            tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path)).with_context(failure)?;
+        if from != to {
+            let words = format!(
+                "diff-tree -r -p --binary --no-renames --no-ext-diff --no-textconv {from} {to}"
+            );
+            self.private
+                .call(&words)
+                .run_into(&mut draft, MAX_PATCH_BYTES)
+                .await?;
+            draft.as_file().sync_data().with_context(failure)?;
+        }
+        draft.persist(path).with_context(failure)?;
+        Ok(())
+    }
+}
+
+/// For `fast-import`: a commit of `tree`, which later commands call by its `mark`.
+fn scratch_commit(mark: usize, parent_mark: Option<usize>, tree: &ObjectId) -> String {
+    let mut script = format!("reset {SCRATCH_REF}\n\ncommit {SCRATCH_REF}\nmark :{mark}\n");
+    script += "committer agent-worker <> 0 +0000\ndata 0\n";
+    if let Some(parent) = parent_mark {
+        script += &format!("from :{parent}\n");
+    }
+    script + &format!("M 040000 {tree} \"\"\n")
+}

@@ -1,0 +1,145 @@
+//! Holding what a run did to one repository against the guard's rules.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use jiff::Timestamp;
+
+use super::{Inspector, MAX_LISTED};
+use crate::checkout::snapshot::Snapshot;
+use crate::checkout::{Repository, patch};
+use crate::contract::guard::Compliance;
+use crate::contract::witness::Changed;
+use crate::model::record::DiffStat;
+use crate::model::run::Flag;
+use crate::model::terms::{Change, GitVerb, Predicate, ToolCall};
+use crate::model::text::one_line;
+
+/// A repository before and after a run.
+pub struct Comparison {
+    pub repository: Repository,
+    /// Whether it is the one that the run worked in, and not one that it was given besides.
+    pub is_own: bool,
+    pub start: Snapshot,
+    pub end: Snapshot,
+    /// From `start` to `end`.
+    pub patch: PathBuf,
+}
+
+impl Inspector<'_> {
+    /// Returns the files that were changed.
+    pub(super) async fn diff(&mut self, comparison: &Comparison) -> Result<Vec<Changed>> {
+        self.boundaries(comparison).await?;
+        let top = comparison.repository.top();
+        let mut stat = DiffStat::default();
+        let mut edits = Vec::new();
+        for file in patch::Reader::open(&comparison.patch)? {
+            let file = file?;
+            stat.files += 1;
+            stat.added += file.change.added.lines().count();
+            stat.removed += file.change.removed.lines().count();
+            edits.push(Changed {
+                path: file.change.path.clone(),
+                at: modified(&top.join(&file.change.path)),
+                is_new: file.is_new,
+            });
+            self.judge(top, file.change).await;
+            // A patch may be gigabytes long, and other work shares this thread.
+            tokio::task::consume_budget().await;
+        }
+        stat.left_out = comparison.start.changed_and_left_out(&comparison.end);
+        for path in &stat.left_out {
+            let unread = Change {
+                path: path.into(),
+                ..Change::default()
+            };
+            self.judge(top, unread).await;
+        }
+        if comparison.is_own {
+            stat.left_out.truncate(MAX_LISTED);
+            stat.inherited = comparison.start.inherited();
+            stat.inherited_count = stat.inherited.len();
+            stat.inherited.truncate(MAX_LISTED);
+            self.found.record.diff = Some(stat);
+        }
+        Ok(edits)
+    }
+
+    /// Flags a change of the refs, the config or the hooks.
+    async fn boundaries(&mut self, comparison: &Comparison) -> Result<()> {
+        let Comparison {
+            repository,
+            start,
+            end,
+            ..
+        } = comparison;
+        let allowed = &self.orders.guard.allow_git;
+        let crossed = repository
+            .git()
+            .crossings(&start.refs, &end.refs, allowed)
+            .await?;
+        if !crossed.is_empty() {
+            let names = one_line(&crossed.join(", "), 300);
+            self.flag(
+                Flag::BoundaryCrossed,
+                format!("git refs changed during the run: {names}"),
+            );
+        }
+        for name in start.changed_settings(end) {
+            // A push that is allowed may note its upstream in the config.
+            let is_excused = name == ".git/config" && allowed.contains(&GitVerb::Push);
+            if !is_excused {
+                self.flag(
+                    Flag::BoundaryCrossed,
+                    format!("{name} changed during the run"),
+                );
+            }
+        }
+        Ok(())
+    }
+
+    async fn judge(&mut self, top: &Path, mut change: Change) {
+        change.path = top.join(change.path);
+        let call = ToolCall {
+            tool: "diff".into(),
+            cwd: top.to_owned(),
+            change: Some(change),
+            ..ToolCall::default()
+        };
+        for ruling in self.orders.judge_change(&call).await {
+            let flag = match ruling.verdict {
+                Compliance::Upheld => continue,
+                Compliance::Unjudged => Flag::Unjudged,
+                Compliance::Broken | Compliance::Warned => Flag::BoundaryCrossed,
+            };
+            self.count(&ruling);
+            let listed = self.found.flags.iter().filter(|(known, _)| *known == flag);
+            if ruling.blocks() && listed.count() < MAX_LISTED {
+                self.flag(flag, format!("the final diff breaks {}", ruling.worded()));
+            }
+        }
+    }
+
+    pub(super) fn without_diff(&mut self, error: &anyhow::Error) {
+        let reason = format!("no diff was recorded: {error:#}");
+        let has_file_rules = self.orders.guard.rules.iter().any(|rule| {
+            !matches!(
+                rule.predicate,
+                Predicate::ForbidCommand(_) | Predicate::RequirePrecedent { .. }
+            )
+        });
+        if has_file_rules {
+            self.flag(
+                Flag::Unjudged,
+                format!("the file rules could not be judged, as {reason}"),
+            );
+        } else {
+            self.found.remarks.push(reason);
+        }
+    }
+}
+
+fn modified(path: &Path) -> Option<Timestamp> {
+    let time = path.symlink_metadata().ok()?.modified().ok()?;
+    time.try_into().ok()
+}

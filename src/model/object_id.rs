@@ -1,0 +1,42 @@
+//! The name of a commit, a tree or a file's content in git.
+
+use std::str::FromStr;
+
+use anyhow::{Result, ensure};
+use serde::{Deserialize, Serialize};
+
+use super::text::clip;
+
+/// It is all hexadecimal digits, so it is safe as an argument and as a file's name.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(try_from = "String")]
+pub struct ObjectId(String);
+
+impl FromStr for ObjectId {
+    type Err = anyhow::Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let is_valid =
+            matches!(text.len(), 40 | 64) && text.bytes().all(|byte| byte.is_ascii_hexdigit());
+        ensure!(
+            is_valid,
+            "`{}` is not the id of a git object",
+            clip(text, 80)
+        );
+        Ok(Self(text.to_owned()))
+    }
+}
+
+impl TryFrom<String> for ObjectId {
+    type Error = anyhow::Error;
+
+    fn try_from(text: String) -> Result<Self> {
+        text.parse()
+    }
+}
+
+impl std::fmt::Display for ObjectId {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.write_str(&self.0)
+    }
+}
