@@ -6,7 +6,8 @@
 //! | `pending.json` | The child is described and has not begun |
 //! | `started.json` | The same file, renamed by the keeper before the spawn. A rename has one winner |
 //! | `control` | A FIFO that only the keeper reads |
-//! | `stdout`, `stderr` | The child's output |
+//! | `stdout`, `stderr` | The child's output, up to a cap |
+//! | `stdout.gap`, `stderr.gap` | Where output beyond the cap was left out, if any was |
 //! | `exit.json` | Written last, when no descendant is left |
 //!
 //! The FIFO stands in for a pid. It can be opened for writing exactly while the keeper lives, it

@@ -3,6 +3,7 @@
 //! It is a subreaper, so a process that detaches itself still becomes its child. When it has no
 //! child left, therefore, it has no descendant left either.
 
+mod capped_file;
 mod output;
 mod watch;
 
@@ -17,6 +18,8 @@ use nix::sys::signal::Signal;
 use nix::unistd::{getppid, setsid};
 use tokio::net::unix::pipe::Receiver;
 
+use self::capped_file::Cap;
+pub use self::capped_file::{LEFT_OUT_EVENT, text_marker};
 use self::output::Output;
 use self::watch::{ChildEnds, Events};
 use super::child::Spec;
@@ -48,8 +51,12 @@ pub async fn serve_folder(folder: &ChildFolder, session_watcher: &mut dyn Watche
     let events = Events::listen(Some(control))?;
     let spec: Spec = read_json(&folder.pending())?.context("there is nothing to start")?;
     let redactor = Redactor::of_this_child();
-    let (mut stdout, stdout_end) = Output::saved(&folder.stdout(), &redactor)?;
-    let (stderr, stderr_end) = Output::saved(&folder.stderr(), &redactor)?;
+    let stdout_cap = match spec.session {
+        Some(_) => Cap::EVENTS,
+        None => Cap::TEXT,
+    };
+    let (mut stdout, stdout_end) = Output::saved(&folder.stdout(), stdout_cap, &redactor)?;
+    let (stderr, stderr_end) = Output::saved(&folder.stderr(), Cap::TEXT, &redactor)?;
     if let Some(expectations) = &spec.session {
         session_watcher.brief(expectations);
         stdout.watcher = Some(&mut *session_watcher);

@@ -2,7 +2,10 @@
 
 use std::fs::File;
 use std::io::{self, ErrorKind, Read, Seek, SeekFrom};
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
+
+use super::gap::{Gap, Place};
 
 /// A longer line is kept on disk but not interpreted.
 const MAX_LINE_BYTES: usize = 4 << 20;
@@ -64,41 +67,99 @@ impl Splitter {
     }
 }
 
-/// Reads a file that may not exist yet and may still be growing.
+/// Reads a file that may not exist yet and may still be growing. If a keeper leaves out the middle
+/// of it meanwhile, no line comes twice, and the marker line stands for those that were missed.
 pub struct Tail {
     path: PathBuf,
-    file: Option<File>,
     splitter: Splitter,
+    /// How much of the stream is behind us, with the bytes that were left out.
+    position: u64,
+    gap: Gap,
 }
 
 impl Tail {
     pub fn new(path: PathBuf) -> Self {
         Self {
             path,
-            file: None,
             splitter: Splitter::default(),
+            position: 0,
+            gap: Gap::default(),
         }
     }
 
     /// Hands over what is new. With `last`, the writer is gone, so an unended line counts too.
     pub fn read(&mut self, last: bool, mut take: impl FnMut(Piece<'_>)) -> io::Result<()> {
-        let file = match &mut self.file {
-            Some(file) => file,
-            None => match File::open(&self.path) {
-                Err(error) if error.kind() == ErrorKind::NotFound => return Ok(()),
-                opened => self.file.insert(opened?),
-            },
+        let file = match File::open(&self.path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(()),
+            opened => opened?,
         };
-        // Only up to the present end, or a fast writer would keep the caller here for ever.
-        let mut present = Read::take(&*file, file.metadata()?.len());
-        let mut chunk = vec![0; CHUNK_BYTES];
-        while let count @ 1.. = present.read(&mut chunk)? {
-            self.splitter.push(&chunk[..count], &mut take);
+        // No more than is there now, or a fast writer would keep the caller here for ever. The
+        // spare rounds are for the head's last chunk and for the marker, which are short.
+        let rounds = file.metadata()?.len().div_ceil(CHUNK_BYTES as u64) + 2;
+        let mut buffer = vec![0; CHUNK_BYTES];
+        for _ in 0..rounds {
+            if !self.look_up_gap(last) {
+                break;
+            }
+            let place = self.gap.place_of(self.position);
+            let chunk = self.read_chunk(&file, &place, &mut buffer)?;
+            let moved_meanwhile = !last && Gap::of(&self.path) != Some(self.gap);
+            if moved_meanwhile {
+                continue;
+            }
+            if chunk.is_empty() {
+                break;
+            }
+            self.advance(&place, chunk.len());
+            self.splitter.push(chunk, &mut take);
         }
         if last {
             self.splitter.finish(take);
         }
         Ok(())
+    }
+
+    /// `false` if the file cannot be read just now, because its tail is being moved.
+    fn look_up_gap(&mut self, writer_is_gone: bool) -> bool {
+        let gap = if writer_is_gone {
+            // A writer that was killed during a move will never end it.
+            Gap::of(&self.path).or(Some(self.gap))
+        } else {
+            Gap::once_settled(&self.path)
+        };
+        self.gap = gap.unwrap_or(self.gap);
+        gap.is_some()
+    }
+
+    fn read_chunk<'b>(
+        &self,
+        file: &File,
+        place: &Place,
+        buffer: &'b mut [u8],
+    ) -> io::Result<&'b [u8]> {
+        let (offset, wanted) = match *place {
+            Place::Head {
+                offset,
+                bytes_to_go,
+            } => (offset, bytes_to_go),
+            Place::Marker => (self.gap.head_bytes, self.gap.marker_bytes),
+            Place::Tail { offset } => (offset, u64::MAX),
+        };
+        let size = wanted.min(buffer.len() as u64) as usize;
+        let count = file.read_at(&mut buffer[..size], offset)?;
+        Ok(&buffer[..count])
+    }
+
+    fn advance(&mut self, place: &Place, count: usize) {
+        if !matches!(place, Place::Marker) {
+            self.position += count as u64;
+            return;
+        }
+        if self.position > self.gap.head_bytes {
+            // The rest of any line that we had begun is gone.
+            self.splitter = Splitter::default();
+        }
+        self.position = self.gap.tail_position();
     }
 }
 
@@ -110,7 +171,7 @@ pub fn ending(path: &Path, max_bytes: u64) -> String {
         file.seek(SeekFrom::Start(
             file.metadata()?.len().saturating_sub(max_bytes),
         ))?;
-        file.read_to_end(&mut bytes)
+        file.take(max_bytes).read_to_end(&mut bytes)
     };
     read().ok();
     String::from_utf8_lossy(&bytes).into_owned()

@@ -10,6 +10,7 @@
 pub mod child;
 pub mod environment;
 pub mod folder;
+mod gap;
 pub mod helper;
 pub mod keeper;
 pub mod launch;

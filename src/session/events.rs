@@ -24,6 +24,8 @@ pub struct Event {
     pub timestamp: Lenient<jiff::Timestamp>,
     /// Of a hook.
     pub stderr: Lenient<String>,
+    /// Of the keeper's marker for output that it left out.
+    pub bytes: Lenient<u64>,
     pub attempt: Lenient<u32>,
     pub error: Lenient<String>,
     #[serde(rename = "apiKeySource")]

@@ -2,6 +2,7 @@
 
 use super::events::{self, Block, Event};
 use crate::model::text::one_line;
+use crate::process::keeper::{LEFT_OUT_EVENT, text_marker};
 
 const WIDTH: usize = 160;
 
@@ -36,6 +37,7 @@ fn event_lines(event: &Event) -> Vec<String> {
             event.error.text()
         ),
         ("system", "permission_denied") => format!("-- {} was denied", event.tool_name.text()),
+        (LEFT_OUT_EVENT, _) => text_marker(event.bytes.0.unwrap_or_default()),
         ("result", _) => {
             format!(
                 "-- session ended: {} {}",

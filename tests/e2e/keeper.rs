@@ -5,6 +5,8 @@ use serde_json::json;
 
 use crate::support::*;
 
+const MIB: u64 = 1 << 20;
+
 /// A process in a session of its own that ignores SIGTERM, holds stdout and has no environment.
 const STUBBORN: &str = r#"setsid env -i bash -c 'trap "" TERM INT HUP; echo $$ >"$0"; while :; do sleep 1; done' ~/stubborn &
     until [[ -s ~/stubborn ]]; do sleep 0.02; done"#;
@@ -121,7 +123,7 @@ fn a_run_whose_keeper_is_killed_leaves_nothing_running() {
 }
 
 #[test]
-fn a_gigabyte_of_output_grows_neither_worker_nor_keeper() {
+fn a_gigabyte_of_output_grows_neither_worker_nor_keeper_nor_the_disk() {
     let world = World::new();
     world.claude(
         r#"echo $PPID >~/keeper
@@ -148,5 +150,10 @@ fn a_gigabyte_of_output_grows_neither_worker_nor_keeper() {
     world.let_go();
     assert_has(&once.finish().ok().stdout, "cost: $0.4213");
     let saved = world.state(&format!("runs/{}/1/stdout", text(&world.only_run()["id"])));
-    assert!(saved.metadata().unwrap().len() > 1_000_000_000);
+    assert!(saved.metadata().unwrap().len() < 69 * MIB);
+    let events = world.read(saved);
+    let marker = events.lines().find(|line| line.starts_with('{')).unwrap();
+    let marker: serde_json::Value = serde_json::from_str(marker).unwrap();
+    assert!(marker["bytes"].as_u64().unwrap() > 900_000_000, "{marker}");
+    assert_has(events.lines().last().unwrap(), r#""type":"result""#);
 }

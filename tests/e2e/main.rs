@@ -23,6 +23,7 @@ mod notifications;
 mod notion;
 mod notion_faults;
 mod notion_setup;
+mod output;
 mod package;
 mod project;
 mod prompt;

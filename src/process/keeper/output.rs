@@ -1,7 +1,6 @@
 //! One of the child's streams, on its way to disk.
 
-use std::fs::File;
-use std::io::{self, BufWriter, Write};
+use std::io;
 use std::path::Path;
 
 use anyhow::{Context, Result};
@@ -9,6 +8,7 @@ use tokio::io::AsyncReadExt;
 use tokio::net::unix::pipe::Receiver;
 
 use super::Watcher;
+use super::capped_file::{Cap, CappedFile};
 use crate::process::lines::{CHUNK_BYTES, Piece, Splitter};
 use crate::process::redact::Redactor;
 
@@ -26,7 +26,7 @@ pub struct Output<'a> {
 }
 
 struct Sink<'a> {
-    file: Option<BufWriter<File>>,
+    file: Option<CappedFile>,
     redactor: &'a Redactor,
     bytes: u64,
     ending: Vec<u8>,
@@ -35,11 +35,11 @@ struct Sink<'a> {
 
 impl<'a> Output<'a> {
     /// A stream that is saved to `path`. Also returns the end of the pipe that the child writes to.
-    pub fn saved(path: &Path, redactor: &'a Redactor) -> Result<(Self, io::PipeWriter)> {
-        let file =
-            File::create(path).with_context(|| format!("cannot create {}", path.display()))?;
+    pub fn saved(path: &Path, cap: Cap, redactor: &'a Redactor) -> Result<(Self, io::PipeWriter)> {
+        let file = CappedFile::create(path, cap)
+            .with_context(|| format!("cannot create {}", path.display()))?;
         let (mut output, writer) = Self::unsaved(redactor)?;
-        output.sink.file = Some(BufWriter::new(file));
+        output.sink.file = Some(file);
         Ok((output, writer))
     }
 
@@ -108,6 +108,12 @@ impl<'a> Output<'a> {
             }
         }
         self.end_line();
+        if self.sink.error.is_none()
+            && let Some(file) = self.sink.file.take()
+        {
+            // If this fails, the file merely stays longer than its cap by up to one tail.
+            file.finish().ok();
+        }
         String::from_utf8_lossy(&self.sink.ending).trim().to_owned()
     }
 
@@ -140,7 +146,7 @@ impl Sink<'_> {
         if self.error.is_none()
             && let Some(file) = &mut self.file
         {
-            self.error = file.write_all(&bytes).err();
+            self.error = file.append(&bytes).err();
         }
     }
 
