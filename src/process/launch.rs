@@ -1,5 +1,6 @@
 //! Starting a keeper, and waiting for it. Both kinds of child come through here.
 
+use std::convert::Infallible;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -17,6 +18,8 @@ pub const HELPER_VERB: &str = "__helper-keeper";
 
 /// How long a keeper may take to end its child, before it counts as stuck.
 const WIND_UP: Duration = Duration::from_secs(60);
+/// How often the worker looks whether a keeper has been stopped by a signal.
+const STOP_CHECK_INTERVAL: Duration = Duration::from_secs(2);
 
 /// The child inherits the keeper's environment, so that no secret is written anywhere.
 pub fn keeper_command(verb: &str, environment: &Environment, mark: &Mark) -> Result<Command> {
@@ -54,11 +57,21 @@ impl LiveKeeper<'_> {
             answer = ended => Some(answer),
             () = ignored_a_cancellation => None,
             () = sleep(patience) => None,
+            never = self.keep_awake() => match never {},
         };
         if answer.is_none() {
             tree::end_marked(self.mark).await?;
         }
         parent.expect(Duration::ZERO);
         Ok(answer)
+    }
+
+    /// A stopped keeper enforces no limit and saves no output, while its child goes on. If it were
+    /// killed as stuck, a result that waits in its pipe would be lost.
+    async fn keep_awake(&self) -> Infallible {
+        loop {
+            sleep(STOP_CHECK_INTERVAL).await;
+            tree::continue_stopped(self.mark, &[FOLDER_VERB, HELPER_VERB]);
+        }
     }
 }

@@ -72,6 +72,24 @@ pub async fn end_marked(mark: &Mark) -> Result<()> {
     Ok(())
 }
 
+/// Sends SIGCONT to each stopped process that carries `mark` and has one of `verbs` as its first
+/// argument. The others with that mark may have been stopped on purpose, as by a debugger.
+pub fn continue_stopped(mark: &Mark, verbs: &[&str]) {
+    let is_stopped = |process: &Process| process.stat().is_ok_and(|stat| stat.state == 'T');
+    let has_a_verb = |process: &Process| {
+        let arguments = process.cmdline().unwrap_or_default();
+        arguments
+            .get(1)
+            .is_some_and(|first| verbs.contains(&first.as_str()))
+    };
+    for process in all_processes().into_iter().flatten().flatten() {
+        if is_stopped(&process) && has_a_verb(&process) && mark.is_on(&process) {
+            // One that has ended since the scan needs nothing more.
+            kill(Pid::from_raw(process.pid), Signal::SIGCONT).ok();
+        }
+    }
+}
+
 /// Whether this process is a session's, or descends from a session of the worker with this config.
 pub fn is_in_a_session(config: &Path) -> bool {
     let parent = |process: &Process| Process::new(process.stat().ok()?.ppid).ok();

@@ -123,6 +123,43 @@ fn a_run_whose_keeper_is_killed_leaves_nothing_running() {
 }
 
 #[test]
+fn a_session_that_finishes_while_its_keeper_is_stopped_counts_and_is_not_repeated() {
+    let world = World::new();
+    world.configure("task: { timeout_minutes: 0.3 }");
+    world.claude("journal; is_resumed || kill -STOP $PPID; result");
+    world.ready("t");
+    assert_has(&world.run("once").ok().stdout, "cost: $0.4213");
+    assert_eq!(world.only_run()["outcome"], "succeeded");
+    assert_eq!(world.calls().len(), 1);
+}
+
+#[test]
+fn a_command_that_ended_in_time_is_not_timed_out_by_a_keeper_that_was_stopped() {
+    // The keeper wakes to an ended child and a passed limit at once, and may notice either first.
+    let world = World::new();
+    for name in ["a", "b", "c", "d"] {
+        world.shell_job(name, "at: 0:00\ntimeout_minutes: 0.025", "kill -STOP $PPID");
+    }
+    world.run("once").ok();
+    let outcomes = Vec::from_iter(world.runs().iter().map(|run| run["outcome"].clone()));
+    assert_eq!(outcomes, ["succeeded"; 4]);
+}
+
+#[test]
+fn a_result_that_was_saved_before_the_keeper_was_killed_counts() {
+    let world = World::new();
+    world.claude(
+        r#"journal; result
+        until grep -q total_cost_usd "$run_folder/1/stdout"; do sleep 0.02; done
+        kill -KILL $PPID; hold"#,
+    );
+    world.ready("t");
+    assert_has(&world.run("once").ok().stdout, "cost: $0.4213");
+    assert_eq!(world.only_run()["outcome"], "succeeded");
+    assert_eq!(world.calls().len(), 1);
+}
+
+#[test]
 fn a_gigabyte_of_output_grows_neither_worker_nor_keeper_nor_the_disk() {
     let world = World::new();
     world.claude(

@@ -97,16 +97,22 @@ impl<'a> Output<'a> {
         }
     }
 
-    /// Takes in what is left without waiting for more, and returns the last words.
-    pub fn finish(mut self) -> String {
-        if let Some(pipe) = self.pipe.take() {
-            for _ in 0..DRAIN_CHUNKS {
-                let Ok(count @ 1..) = nix::unistd::read(&pipe, &mut self.chunk) else {
-                    break;
-                };
-                self.take_in(count);
-            }
+    /// Takes in what the pipe holds, without waiting for more. `false` if it held nothing.
+    pub fn drain(&mut self) -> bool {
+        let bytes_before = self.bytes();
+        for _ in 0..DRAIN_CHUNKS {
+            let Some(pipe) = &self.pipe else { break };
+            let Ok(count @ 1..) = nix::unistd::read(pipe, &mut self.chunk) else {
+                break;
+            };
+            self.take_in(count);
         }
+        self.bytes() > bytes_before
+    }
+
+    /// Takes in what is left, and returns the last words.
+    pub fn finish(mut self) -> String {
+        self.drain();
         self.end_line();
         if self.sink.error.is_none()
             && let Some(file) = self.sink.file.take()

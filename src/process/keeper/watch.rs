@@ -138,6 +138,17 @@ enum Force {
     Killed { rounds: u32 },
 }
 
+/// A time at which the keeper acts of its own accord.
+#[derive(Clone, Copy)]
+enum Limit {
+    /// The child's time is up, or the next degree of force is due.
+    Deadline,
+    /// Its stdout has been silent for this long.
+    Silence(Duration),
+    /// It has said its last word, and is still there.
+    Linger,
+}
+
 struct Watch<'a> {
     child: Pid,
     spec: &'a Spec,
@@ -148,6 +159,8 @@ struct Watch<'a> {
     deadline: Instant,
     finished_at: Option<Instant>,
     heard_at: Instant,
+    /// Neither the child nor any descendant is left.
+    are_all_gone: bool,
 }
 
 impl<'a> Watch<'a> {
@@ -162,6 +175,7 @@ impl<'a> Watch<'a> {
             deadline,
             finished_at: None,
             heard_at: Instant::now(),
+            are_all_gone: false,
         }
     }
 
@@ -171,47 +185,81 @@ impl<'a> Watch<'a> {
         stdout: &mut Output<'_>,
         stderr: &mut Output<'_>,
     ) -> (ExitStatus, Option<Stop>) {
-        while self.force
-            != (Force::Killed {
-                rounds: KILL_ROUNDS,
-            })
-        {
-            let lingers_at = self
-                .finished_at
-                .filter(|_| self.force == Force::None)
-                .map(|time| time + LINGER_GRACE);
-            let silence = self
-                .spec
-                .silence_limit
-                .filter(|_| self.force == Force::None && lingers_at.is_none());
+        while !self.is_over() {
+            let (due_at, limit) = self.next_limit();
             tokio::select! {
-                () = stdout.read() => {
-                    self.heard_at = Instant::now();
-                    self.judge_output(stdout);
-                }
-                () = sleep_until(self.heard_at + silence.unwrap_or_default()), if silence.is_some() => {
-                    self.interrupt(Stop::Stalled(silence.unwrap_or_default()));
-                }
+                () = stdout.read() => self.hear(stdout),
                 () = stderr.read() => self.judge_output(stderr),
                 Some(_) = async { events.control.as_mut()?.read_u8().await.ok() } => self.interrupt(Stop::Cancelled),
                 _ = events.terminate.recv() => self.interrupt(Stop::Terminated),
                 _ = events.interrupt.recv() => self.interrupt(Stop::Cancelled),
-                () = sleep_until(self.deadline) => self.escalate(),
-                () = sleep_until(lingers_at.unwrap_or(self.deadline)), if lingers_at.is_some() => {
-                    self.stop = Some(Stop::Lingered);
-                    self.terminate();
-                }
-                _ = events.child.recv() => {
-                    if !self.reap() {
-                        break;
-                    }
-                    if self.status.is_some() && matches!(self.force, Force::None | Force::Interrupted) {
-                        self.terminate();
-                    }
-                }
+                _ = events.child.recv() => self.collect_children(),
+                () = sleep_until(due_at) => self.enforce(limit, stdout),
             }
         }
         (self.status.unwrap_or(ExitStatus::Unknown), self.stop)
+    }
+
+    /// Whether no process is left, or those that are left have outlasted every SIGKILL.
+    fn is_over(&self) -> bool {
+        self.are_all_gone
+            || matches!(
+                self.force,
+                Force::Killed {
+                    rounds: KILL_ROUNDS
+                }
+            )
+    }
+
+    /// The limit that passes first, and when.
+    fn next_limit(&self) -> (Instant, Limit) {
+        let deadline = (self.deadline, Limit::Deadline);
+        if self.force != Force::None {
+            return deadline;
+        }
+        let (due_at, limit) = match (self.finished_at, self.spec.silence_limit) {
+            (Some(finished_at), _) => (finished_at + LINGER_GRACE, Limit::Linger),
+            (None, Some(silence)) => (self.heard_at + silence, Limit::Silence(silence)),
+            (None, None) => return deadline,
+        };
+        if due_at < self.deadline {
+            (due_at, limit)
+        } else {
+            deadline
+        }
+    }
+
+    /// The keeper may have been stopped or starved while the limit passed. So it first looks at
+    /// what the child did meanwhile: one that has ended, or has spoken, is not to blame.
+    fn enforce(&mut self, limit: Limit, stdout: &mut Output<'_>) {
+        let force_before = self.force;
+        self.collect_children();
+        if self.are_all_gone || self.force != force_before {
+            return;
+        }
+        match limit {
+            Limit::Deadline => self.escalate(),
+            Limit::Silence(_) if stdout.drain() => self.hear(stdout),
+            Limit::Silence(silence) => self.interrupt(Stop::Stalled(silence)),
+            Limit::Linger => {
+                self.stop = Some(Stop::Lingered);
+                self.terminate();
+            }
+        }
+    }
+
+    fn hear(&mut self, stdout: &Output<'_>) {
+        self.heard_at = Instant::now();
+        self.judge_output(stdout);
+    }
+
+    /// Once the child itself has ended, whatever it has left behind is ended too.
+    fn collect_children(&mut self) {
+        self.are_all_gone = !self.reap();
+        let has_left_some = self.status.is_some() && !self.are_all_gone;
+        if has_left_some && matches!(self.force, Force::None | Force::Interrupted) {
+            self.terminate();
+        }
     }
 
     fn judge_output(&mut self, output: &Output<'_>) {
