@@ -18,6 +18,7 @@ mod sightings;
 mod signals;
 mod sqlite;
 pub mod tasks;
+mod unreadable;
 
 use std::rc::Rc;
 

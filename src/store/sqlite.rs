@@ -13,6 +13,7 @@ use rusqlite::{
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
+use super::unreadable::{Unreadable, parse_row};
 use super::{Access, Statement, as_text, migrations};
 
 const BUSY_TIMEOUT: Duration = Duration::from_secs(10);
@@ -45,7 +46,7 @@ impl Sqlite {
                 .query_row("PRAGMA quick_check(1)", [], |row| row.get::<_, String>(0))?
             {
                 finding if finding == "ok" => Ok(()),
-                finding => Err(Damaged(finding).into()),
+                finding => Err(Unreadable::Damaged(finding).into()),
             }
         })
     }
@@ -102,21 +103,17 @@ impl Sqlite {
     }
 }
 
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-struct Damaged(String);
-
 fn explain(path: &Path, error: anyhow::Error) -> anyhow::Error {
     let code = error
         .downcast_ref::<rusqlite::Error>()
         .and_then(rusqlite::Error::sqlite_error_code);
     let path = path.display();
-    if error.is::<Damaged>()
+    let is_damaged = matches!(error.downcast_ref(), Some(Unreadable::Damaged(_)))
         || matches!(
             code,
             Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase)
-        )
-    {
+        );
+    if is_damaged {
         return anyhow!(
             "the store {path} is damaged ({error}); it was kept as it is: restore a backup, or move it away to start afresh"
         );
@@ -144,7 +141,7 @@ fn connect(path: &Path, access: Access) -> Result<Connection> {
     connection.busy_timeout(BUSY_TIMEOUT)?;
     let version = version(&connection)?;
     if version == 0 {
-        return Err(Damaged("it holds no schema".into()).into());
+        return Err(Unreadable::Damaged("it holds no schema".into()).into());
     }
     let pending = migrations::pending(version);
     if pending.is_err() {
@@ -255,16 +252,14 @@ fn prepare<'c>(
 
 fn read<T: DeserializeOwned>(mut prepared: CachedStatement<'_>) -> Result<Vec<T>> {
     let names: Vec<String> = prepared.column_names().map(str::to_owned).collect();
-    let (mut cursor, mut rows) = (prepared.raw_query(), Vec::new());
+    let mut cursor = prepared.raw_query();
+    let mut rows = Vec::new();
     while let Some(row) = cursor.next()? {
         let mut fields = Map::new();
         for (index, name) in names.iter().enumerate() {
             fields.insert(name.clone(), from_sql(row.get_ref(index)?));
         }
-        rows.push(
-            serde_json::from_value(Value::Object(fields))
-                .map_err(|error| Damaged(error.to_string()))?,
-        );
+        rows.push(parse_row(fields)?);
     }
     Ok(rows)
 }

@@ -34,6 +34,39 @@ fn a_store_from_a_newer_release_is_refused_untouched() {
 }
 
 #[test]
+fn a_value_that_only_a_newer_release_knows_is_named_and_is_no_damage() {
+    for (edit, line) in [
+        (
+            r#"UPDATE runs SET flags = '["backfilled", "novel"]'"#,
+            "runs",
+        ),
+        ("UPDATE runs SET outcome = 'novel'", "runs"),
+        (r#"UPDATE runs SET plan = '{"work": {"novel": 1}}'"#, "runs"),
+        ("UPDATE tasks SET status = 'novel'", "task show 1"),
+    ] {
+        let world = World::new();
+        world.ready("t");
+        world.run("once").ok();
+        world.edit_store(edit);
+        let said = world.run(line).exits(1).stderr;
+        assert_has(
+            &said,
+            "a newer release wrote `novel` into it; upgrade agent-worker",
+        );
+        assert_lacks(&said, "damaged");
+    }
+}
+
+#[test]
+fn a_row_that_no_release_could_have_written_is_damage() {
+    let world = World::new();
+    world.ready("t");
+    world.run("once").ok();
+    world.edit_store("UPDATE runs SET flags = '[torn'");
+    assert_has(&world.run("runs").exits(1).stderr, "is damaged");
+}
+
+#[test]
 fn a_damaged_store_is_named_and_never_replaced() {
     let world = World::new();
     world.ready("t");

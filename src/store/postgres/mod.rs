@@ -12,13 +12,13 @@ use std::time::Duration;
 use anyhow::{Result, anyhow};
 use jiff::{SignedDuration, Timestamp};
 use serde::de::DeserializeOwned;
-use serde_json::Value;
 use tokio::sync::{Mutex, Notify};
 use tokio::time::{Instant, timeout};
 use tokio_postgres::error::SqlState;
 
 use self::address::Address;
 use self::link::Link;
+use super::unreadable::{Unreadable, parse_row};
 use super::{Access, Statement};
 use crate::config::secrets;
 use crate::model::error::bad_input;
@@ -89,16 +89,15 @@ impl Postgres {
     pub async fn rows<T: DeserializeOwned>(&self, statement: &Statement) -> Result<Vec<T>> {
         let rows = self
             .attempt(async |link| link.rows(statement).await)
-            .await?
-            .into_iter();
-        let damaged = |error| {
-            anyhow!(
-                "the store {} is damaged ({error}); restore a backup",
-                self.place()
-            )
-        };
-        rows.map(|row| serde_json::from_value(Value::Object(row)).map_err(damaged))
-            .collect()
+            .await?;
+        let parsed: Result<_, _> = rows.into_iter().map(parse_row).collect();
+        let place = self.place();
+        parsed.map_err(|error| match error {
+            Unreadable::Newer(_) => anyhow!("cannot use the store {place}: {error}"),
+            Unreadable::Damaged(_) => {
+                anyhow!("the store {place} is damaged ({error}); restore a backup")
+            }
+        })
     }
 
     pub async fn change(&self, statements: &[Statement]) -> Result<bool> {
