@@ -14,8 +14,8 @@ use crate::model::terms::{Change, ToolCall};
 use crate::process::redact::Redactor;
 use crate::session::transcript::EDIT_TOOLS;
 
-/// What our SessionStart hook prints. One wrong value makes the CLI drop a whole settings file
-/// without a word.
+/// What our SessionStart hook prints, as proof that the CLI has loaded our settings. One wrong
+/// value makes it drop the whole file, and with it the guard, without a word.
 pub(super) const CANARY: &str = "agent-worker-settings-loaded";
 /// How each of the guard's refusals starts.
 pub(super) const REFUSAL: &str = "Refused by the agent-worker guard";
@@ -50,37 +50,50 @@ pub fn tool_call(input: impl Read) -> Result<ToolCall> {
         ..
     } = read(input)?;
     ensure!(!tool.is_empty(), "the hook was told of no tool");
-    let text = |value: &Value, key: &str| value[key].as_str().unwrap_or_default().to_owned();
-    let change = EDIT_TOOLS.contains(&tool.as_str()).then(|| {
-        let path = cwd.join(text(&input, "file_path") + &text(&input, "notebook_path"));
-        let edits = input["edits"]
-            .as_array()
-            .map_or(std::slice::from_ref(&input), Vec::as_slice);
-        let all = |keys: &[&str]| {
-            edits
-                .iter()
-                .map(|edit| keys.iter().map(|key| text(edit, key)).collect::<String>())
-                .collect::<Vec<_>>()
-                .join("\n")
-        };
-        let removed = if tool == "Write" && path.is_file() {
-            text_file::read(&path).unwrap_or_default()
-        } else {
-            all(&["old_string"])
-        };
-        Change {
-            path,
-            removed,
-            added: all(&["new_string", "content", "new_source"]),
-        }
-    });
+    let command = (tool == "Bash").then(|| text(&input, "command").to_owned());
+    let is_an_edit = EDIT_TOOLS.contains(&tool.as_str());
+    let change = is_an_edit.then(|| change(&tool, &input, &cwd));
     Ok(ToolCall {
-        command: (tool == "Bash").then(|| text(&input, "command")),
+        command,
         change,
         tool,
         input,
         cwd,
     })
+}
+
+/// What a call of an edit tool would do. Each tool has its own names for its arguments, and a call
+/// has only one of each set of names below.
+fn change(tool: &str, input: &Value, cwd: &Path) -> Change {
+    let path = cwd.join(joined(input, &["file_path", "notebook_path"]));
+    // A call holds either a list of edits, or the arguments of a single one.
+    let edits = match input["edits"].as_array() {
+        Some(edits) => edits.as_slice(),
+        None => std::slice::from_ref(input),
+    };
+    let of_all_edits = |keys: &[&str]| {
+        let texts: Vec<String> = edits.iter().map(|edit| joined(edit, keys)).collect();
+        texts.join("\n")
+    };
+    let removed = if tool == "Write" && path.is_file() {
+        text_file::read(&path).unwrap_or_default()
+    } else {
+        of_all_edits(&["old_string"])
+    };
+    let added = of_all_edits(&["new_string", "content", "new_source"]);
+    Change {
+        path,
+        removed,
+        added,
+    }
+}
+
+fn text<'a>(arguments: &'a Value, key: &str) -> &'a str {
+    arguments[key].as_str().unwrap_or_default()
+}
+
+fn joined(arguments: &Value, keys: &[&str]) -> String {
+    keys.iter().map(|key| text(arguments, key)).collect()
 }
 
 /// The call with which a session would run `command`, or else write `content` to `file`.
@@ -113,13 +126,18 @@ pub fn refusal(why: &str) -> Value {
 
 /// The answer after a batch of tool calls: whatever the operator has said meanwhile.
 pub fn after_tools(folder: &RunFolder, input: impl Read) -> Result<Option<Value>> {
-    let steers = read(input)?
-        .agent_id
-        .is_none()
-        .then(|| folder.take_steers())
-        .flatten();
-    Ok(steers
-        .map(|text| json!({ "hookSpecificOutput": { "hookEventName": "PostToolBatch", "additionalContext": text } })))
+    let is_in_a_subagent = read(input)?.agent_id.is_some();
+    if is_in_a_subagent {
+        return Ok(None);
+    }
+    Ok(folder
+        .take_steers()
+        .map(|text| context("PostToolBatch", &text)))
+}
+
+/// The answer with which a hook for `event` adds `text` to the conversation.
+fn context(event: &str, text: &str) -> Value {
+    json!({ "hookSpecificOutput": { "hookEventName": event, "additionalContext": text } })
 }
 
 /// The answer to a Stop hook: a steer that found no tool boundary, a reminder to journal, or

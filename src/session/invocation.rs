@@ -4,22 +4,23 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use anyhow::Result;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::folder::RunFolder;
-use super::hooks::CANARY;
+use super::hook_settings::hook_settings;
 use super::pins::pins;
 use super::symptoms::Expectations;
 use crate::files::write_plain;
 use crate::model::run::Run;
 use crate::model::settings::Settings;
-use crate::model::terms::Predicate;
 use crate::process::child::Spec;
 use crate::process::environment::Environment;
 use crate::process::own_path;
-use crate::session::transcript::EDIT_TOOLS;
 
 pub(super) const MCP_SERVER: &str = "worker";
+
+/// Stands in for a budget that is used up, since the CLI needs a positive one.
+const MIN_BUDGET_USD: f64 = 0.0001;
 
 /// Each of these lets a session promise to go on later, when nobody will be there to wake it.
 const WAKE_UP_TOOLS: &str =
@@ -58,33 +59,11 @@ pub struct Invocation<'a> {
 impl Invocation<'_> {
     /// Writes the session's files, and returns its description for a keeper.
     pub fn write(&self) -> Result<Spec> {
-        let (program, folder) = (
-            own_path()?.to_string_lossy(),
-            self.folder.path().to_string_lossy(),
-        );
+        let settings = &self.run.plan.settings;
         let mut pins = pins(self.environment, self.run.folder());
-        pins.env.extend(switches(&self.run.plan.settings));
-        let hooks = self.hooks(&program, &folder)?;
-        // One wrongly typed value would make the CLI drop this whole file without a word.
-        let settings = json!({ "disableAllHooks": false, "apiKeyHelper": "", "env": pins.env, "hooks": hooks });
-        let required = self
-            .run
-            .plan
-            .terms
-            .evidence
-            .iter()
-            .map(|field| format!("--require={field}"));
-        let arguments: Vec<String> = ["__mcp".to_owned(), folder.to_string()]
-            .into_iter()
-            .chain(required)
-            .collect();
-        let server =
-            json!({ "type": "stdio", "command": program, "args": arguments, "alwaysLoad": true });
-        write_plain(&self.folder.settings(), settings.to_string())?;
-        write_plain(
-            &self.folder.mcp_config(),
-            json!({ "mcpServers": { MCP_SERVER: server } }).to_string(),
-        )?;
+        pins.env.extend(switches(settings));
+        self.write_settings(&pins.env)?;
+        self.write_mcp_config()?;
         let prompt = self.folder.prompt(self.run.attempts.count + 1);
         write_plain(&prompt, self.prompt)?;
 
@@ -96,139 +75,105 @@ impl Invocation<'_> {
             );
             argv.push("--setting-sources=user".to_owned());
         }
-        let named = self
-            .run
-            .plan
-            .settings
-            .allowed_tools
-            .iter()
-            .flat_map(|tools| tools.split([',', ' ']));
-        let servers = named
-            .filter_map(|tool| tool.strip_prefix("mcp__")?.split("__").next())
-            .chain([MCP_SERVER]);
-        let expectations = Expectations {
-            guarded: Some(self.run.id.clone()),
-            allow_overage: self.allow_overage,
-            servers: servers.map(str::to_owned).collect(),
-        };
+        let time_left = settings.timeout.saturating_sub(self.run.attempts.ran);
         Ok(Spec {
             stdin: Some(prompt),
-            silence_limit: Some(self.run.plan.settings.stall),
-            session: Some(json!(expectations)),
-            ..Spec::new(
-                argv,
-                self.run.folder(),
-                self.run
-                    .plan
-                    .settings
-                    .timeout
-                    .saturating_sub(self.run.attempts.ran),
-            )
+            silence_limit: Some(settings.stall),
+            session: Some(json!(self.expectations())),
+            ..Spec::new(argv, self.run.folder(), time_left)
         })
     }
 
-    fn hooks(&self, program: &str, folder: &str) -> Result<Value> {
-        let own =
-            |verb, flags: &[&str]| shlex::try_join([&[program, verb, folder], flags].concat());
-        let hook =
-            |command: String| json!([{ "hooks": [{ "type": "command", "command": command }] }]);
-        // Most sessions are never steered, and are spared a start of this program after each batch.
-        let steering = self.folder.steering().to_string_lossy().into_owned();
-        let mut hooks = json!({
-            "SessionStart": hook(format!("echo {CANARY} >&2")),
-            "PreToolUse": hook(own("__guard-hook", &[])?),
-            "PostToolBatch": hook(format!("{} || {}", shlex::try_join(["test", "!", "-e", &steering])?, own("__tools-hook", &[])?)),
-            "Stop": hook(own("__stop-hook", if self.remind { &["--remind"] } else { &[] })?),
+    /// One wrongly typed value would make the CLI drop this whole file without a word.
+    fn write_settings(&self, variables: &BTreeMap<String, String>) -> Result<()> {
+        let settings = json!({
+            // These two override a workplace's settings, which could switch the guard off or
+            // supply an API key.
+            "disableAllHooks": false,
+            "apiKeyHelper": "",
+            "env": variables,
+            "hooks": hook_settings(self.run, self.folder, self.remind)?,
         });
-        // Otherwise a hook that crashes, hangs or is missing lets the call through.
-        hooks["PreToolUse"][0]["hooks"][0]["onFailure"] = json!("block");
-        hooks["PreToolUse"][0]["hooks"][0]["timeout"] = json!(120);
-        let has_rule = |is_it: fn(&Predicate) -> bool| {
-            self.run
-                .plan
-                .terms
-                .guard
-                .rules
-                .iter()
-                .any(|rule| is_it(&rule.predicate))
-        };
-        if !has_rule(|predicate| matches!(predicate, Predicate::Covenant(_))) {
-            hooks["PreToolUse"][0]["matcher"] = json!(format!("Bash|{}", EDIT_TOOLS.join("|")));
-        }
-        if has_rule(|predicate| matches!(predicate, Predicate::RequirePrecedent { .. })) {
-            // It fires only for a call that succeeded.
-            hooks["PostToolUse"] = hook(own("__success-hook", &[])?);
-            hooks["PostToolUse"][0]["matcher"] = json!("Bash");
-        }
-        Ok(hooks)
+        write_plain(&self.folder.settings(), settings.to_string())
     }
 
-    /// Flags that take a list are joined with `=`, or they would swallow the next argument.
+    fn write_mcp_config(&self) -> Result<()> {
+        let folder = self.folder.path().to_string_lossy().into_owned();
+        let mut arguments = vec!["__mcp".to_owned(), folder];
+        for field in &self.run.plan.terms.evidence {
+            arguments.push(format!("--require={field}"));
+        }
+        let server = json!({
+            "type": "stdio",
+            "command": own_path()?.to_string_lossy(),
+            "args": arguments,
+            // Otherwise the model would have to search for the tools before it could call them.
+            "alwaysLoad": true,
+        });
+        let config = json!({ "mcpServers": { MCP_SERVER: server } });
+        write_plain(&self.folder.mcp_config(), config.to_string())
+    }
+
+    fn expectations(&self) -> Expectations {
+        let allowed = &self.run.plan.settings.allowed_tools;
+        let tools = allowed.iter().flat_map(|tools| tools.split([',', ' ']));
+        let servers = tools.filter_map(|tool| tool.strip_prefix("mcp__")?.split("__").next());
+        Expectations {
+            guarded: Some(self.run.id.clone()),
+            allow_overage: self.allow_overage,
+            servers: servers.chain([MCP_SERVER]).map(str::to_owned).collect(),
+        }
+    }
+
     fn argv(&self) -> Vec<String> {
         let settings = &self.run.plan.settings;
-        let allowed = [
-            &[format!("mcp__{MCP_SERVER}")],
-            settings.allowed_tools.as_slice(),
-        ]
-        .concat();
         let mut argv = vec![self.claude.to_string_lossy().into_owned()];
         argv.extend(["-p", "--output-format", "stream-json", "--verbose"].map(str::to_owned));
-        // The CLI counts its limits for each invocation, and they are meant for the run.
+
+        let mut add = |flag: &str, value: String| argv.extend([flag.to_owned(), value]);
+        if self.run.attempts.interruption.is_some() {
+            add("--resume", self.run.id.clone());
+        } else {
+            add("--session-id", self.run.id.clone());
+        }
+        add("--permission-mode", settings.permission_mode.to_string());
+        // The limits are meant for the whole run, but the CLI counts afresh each time it starts. So
+        // it is given what earlier attempts have left, and never zero.
         let used = self.run.cost.unwrap_or_default();
-        let valued = [
-            (
-                if self.run.attempts.interruption.is_some() {
-                    "--resume"
-                } else {
-                    "--session-id"
-                },
-                Some(self.run.id.clone()),
-            ),
-            (
-                "--permission-mode",
-                Some(settings.permission_mode.to_string()),
-            ),
-            (
-                "--max-turns",
-                Some(
-                    u64::from(settings.max_turns)
-                        .saturating_sub(used.turns)
-                        .max(1)
-                        .to_string(),
-                ),
-            ),
-            (
-                "--max-budget-usd",
-                settings
-                    .max_budget_usd
-                    .map(|usd| (usd - used.budgeted()).max(0.0001).to_string()),
-            ),
-            ("--model", settings.model.clone()),
-            (
-                "--settings",
-                Some(self.folder.settings().to_string_lossy().into_owned()),
-            ),
-        ];
-        argv.extend(
-            valued
-                .into_iter()
-                .filter_map(|(flag, value)| Some([flag.to_owned(), value?]))
-                .flatten(),
+        let turns_left = u64::from(settings.max_turns).saturating_sub(used.turns);
+        add("--max-turns", turns_left.max(1).to_string());
+        if let Some(budget) = settings.max_budget_usd {
+            let usd_left = budget - used.budgeted();
+            add("--max-budget-usd", usd_left.max(MIN_BUDGET_USD).to_string());
+        }
+        if let Some(model) = &settings.model {
+            add("--model", model.clone());
+        }
+        add(
+            "--settings",
+            self.folder.settings().to_string_lossy().into_owned(),
         );
-        argv.extend([
-            format!("--mcp-config={}", self.folder.mcp_config().display()),
-            format!("--allowedTools={}", allowed.join(",")),
-            format!("--disallowedTools={WAKE_UP_TOOLS}"),
-            // Keeps the system blocks the same in every workplace, so that runs share a cache.
-            "--exclude-dynamic-system-prompt-sections".to_owned(),
-        ]);
-        let add_dirs = self
+
+        // A flag that takes a list is joined to it with `=`, or it would swallow the next argument.
+        let mut allowed = vec![format!("mcp__{MCP_SERVER}")];
+        allowed.extend_from_slice(&settings.allowed_tools);
+        argv.push(format!(
+            "--mcp-config={}",
+            self.folder.mcp_config().display()
+        ));
+        argv.push(format!("--allowedTools={}", allowed.join(",")));
+        argv.push(format!("--disallowedTools={WAKE_UP_TOOLS}"));
+        // Keeps the system blocks the same in every workplace, so that runs share a cache.
+        argv.push("--exclude-dynamic-system-prompt-sections".to_owned());
+        for folder in self
             .run
             .plan
             .further_workplaces
             .iter()
-            .chain(&settings.add_dirs);
-        argv.extend(add_dirs.map(|folder| format!("--add-dir={}", folder.display())));
+            .chain(&settings.add_dirs)
+        {
+            argv.push(format!("--add-dir={}", folder.display()));
+        }
         argv
     }
 }

@@ -3,6 +3,7 @@
 pub mod calls;
 mod events;
 pub mod folder;
+mod hook_settings;
 pub mod hooks;
 pub mod install;
 pub mod invocation;

@@ -1,6 +1,8 @@
 //! What a session's events say about the login, the bill and the CLI. Only structured fields count:
 //! a session that talks about a limit has not hit one.
 
+use std::collections::BTreeMap;
+
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -49,110 +51,89 @@ impl Symptoms {
     pub(super) fn event(&mut self, event: &Event) {
         match (event.kind.text(), event.subtype.text()) {
             ("system", "hook_response") => self.is_guarded |= event.stderr.text().contains(CANARY),
-            ("system", "init") => {
-                self.is_unguarded = !self.is_guarded
-                    && self.expectations.guarded.as_deref() == Some(event.session_id.text())
-                    && event
-                        .mcp_servers
-                        .0
-                        .iter()
-                        .flatten()
-                        .any(|server| server.name.text() == MCP_SERVER);
-                let source = event
-                    .api_key_source
-                    .0
-                    .as_deref()
-                    .filter(|source| !["none", ""].contains(source));
-                self.metered_by =
-                    source.map(|source| format!("the key source {}", one_line(source, 80)));
-                let dead = event
-                    .mcp_servers
-                    .0
-                    .iter()
-                    .flatten()
-                    .filter(|server| ["failed", "needs-auth"].contains(&server.status.text()));
-                // In a tool's name, the CLI writes any other character of a server's name as `_`.
-                let in_tool_name = |name: &str| {
-                    name.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_")
-                };
-                let mut names = dead.map(|server| server.name.text());
-                self.dead_server = names
-                    .find(|name| self.expectations.servers.contains(&in_tool_name(name)))
-                    .map(str::to_owned);
+            ("system", "init") => self.init(event),
+            ("rate_limit_event", _) => {
+                if let Some(limit) = &event.rate_limit_info.0 {
+                    self.rate_limit(limit);
+                }
             }
-            ("rate_limit_event", _) => event
-                .rate_limit_info
-                .0
-                .iter()
-                .for_each(|limit| self.rate_limit(limit)),
             ("assistant", _) if event.parent_tool_use_id.0.is_none() => {
                 self.api_error = event.error.0.as_deref().map(|error| one_line(error, 80));
             }
-            ("result", _) => {
-                let providers = event
-                    .model_usage
-                    .0
-                    .iter()
-                    .flatten()
-                    .filter_map(|(_, usage)| usage.provider.0.as_deref());
-                if let Some(provider) = providers
-                    .into_iter()
-                    .find(|provider| *provider != "firstParty")
-                {
-                    self.metered_by = Some(format!("the provider {}", one_line(provider, 80)));
-                }
-                let is_api_error = event.terminal_reason.text() == "api_error";
-                self.api_status = event.api_error_status.0;
-                self.not_logged_in =
-                    is_api_error && event.result.text().starts_with("Not logged in");
-                self.no_conversation = event
-                    .errors
-                    .0
-                    .iter()
-                    .flatten()
-                    .any(|error| error.starts_with("No conversation found"));
-            }
+            ("result", _) => self.result(event),
             _ => {}
         }
     }
 
+    fn init(&mut self, event: &Event) {
+        let servers = event.mcp_servers.0.as_deref().unwrap_or_default();
+        let is_our_session = self.expectations.guarded.as_deref() == Some(event.session_id.text());
+        let has_our_server = servers
+            .iter()
+            .any(|server| server.name.text() == MCP_SERVER);
+        self.is_unguarded = is_our_session && has_our_server && !self.is_guarded;
+
+        self.metered_by = match event.api_key_source.text() {
+            "" | "none" => None,
+            source => Some(format!("the key source {}", one_line(source, 80))),
+        };
+
+        // In a tool's name, the CLI writes any other character of a server's name as `_`.
+        let in_tool_name =
+            |name: &str| name.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_");
+        self.dead_server = servers
+            .iter()
+            .filter(|server| ["failed", "needs-auth"].contains(&server.status.text()))
+            .map(|server| server.name.text())
+            .find(|name| self.expectations.servers.contains(&in_tool_name(name)))
+            .map(str::to_owned);
+    }
+
+    fn result(&mut self, event: &Event) {
+        let usages = event.model_usage.0.iter().flat_map(BTreeMap::values);
+        let mut providers = usages.filter_map(|usage| usage.provider.0.as_deref());
+        if let Some(provider) = providers.find(|provider| *provider != "firstParty") {
+            self.metered_by = Some(format!("the provider {}", one_line(provider, 80)));
+        }
+        self.api_status = event.api_error_status.0;
+        let is_api_error = event.terminal_reason.text() == "api_error";
+        self.not_logged_in = is_api_error && event.result.text().starts_with("Not logged in");
+        let errors = event.errors.0.as_deref().unwrap_or_default();
+        self.no_conversation = errors
+            .iter()
+            .any(|error| error.starts_with("No conversation found"));
+    }
+
     fn rate_limit(&mut self, limit: &RateLimit) {
-        let time = |limit: &RateLimit| Timestamp::from_second(limit.resets_at.0?).ok();
         let is_overage = limit.is_using_overage.0 == Some(true);
         self.overage |= is_overage && !self.expectations.allow_overage;
         self.rejected = limit.status.text() == "rejected" && !is_overage;
-        self.resets_at = time(limit);
-        let windows = limit
-            .unified_windows
-            .0
-            .iter()
-            .flatten()
-            .map(|(name, window)| (name.as_str(), window));
-        for (name, report) in [(limit.rate_limit_type.text(), limit)]
-            .into_iter()
-            .chain(windows)
-        {
-            let (window, Some(share)) = (
-                if name == "five_hour" {
-                    Window::FiveHour
-                } else {
-                    Window::Weekly
-                },
-                report.utilization.0,
-            ) else {
-                continue;
-            };
-            if ["five_hour", "seven_day"].contains(&name) {
-                let latest = Timestamp::now() + window.length();
-                let resets_at = time(report).map_or(latest, |time| time.min(latest));
-                self.readings.retain(|reading| reading.window != window);
-                self.readings.push(Reading {
-                    window,
-                    percent: (share * 1e4).round() / 1e2,
-                    resets_at,
-                });
-            }
+        self.resets_at = reset_time(limit);
+        self.note_reading(limit.rate_limit_type.text(), limit);
+        for (name, report) in limit.unified_windows.0.iter().flatten() {
+            self.note_reading(name, report);
         }
+    }
+
+    /// Keeps the newest reading of each window that the worker can hold a reserve in.
+    fn note_reading(&mut self, window_name: &str, report: &RateLimit) {
+        let window = match window_name {
+            "five_hour" => Window::FiveHour,
+            "seven_day" => Window::Weekly,
+            _ => return,
+        };
+        let Some(share) = report.utilization.0 else {
+            return;
+        };
+        // No window resets later than its own length from now, whatever the report says.
+        let latest = Timestamp::now() + window.length();
+        let resets_at = reset_time(report).map_or(latest, |time| time.min(latest));
+        self.readings.retain(|reading| reading.window != window);
+        self.readings.push(Reading {
+            window,
+            percent: (share * 1e4).round() / 1e2,
+            resets_at,
+        });
     }
 
     pub(super) fn is_alarming(&self) -> bool {
@@ -196,4 +177,8 @@ impl Symptoms {
             _ => None,
         }
     }
+}
+
+fn reset_time(limit: &RateLimit) -> Option<Timestamp> {
+    Timestamp::from_second(limit.resets_at.0?).ok()
 }
