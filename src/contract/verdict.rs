@@ -7,6 +7,7 @@ use crate::model::text::{duration, one_line};
 use crate::process::child::{Exit, ExitStatus, Stop};
 use crate::session::install::refused_to_start;
 use crate::session::recap::{Ending, Recap};
+use crate::session::servers;
 
 /// Its cost is that of this attempt's report alone.
 pub fn of_session(exit: &Exit, recap: &Recap, account: Option<&Account>) -> Verdict {
@@ -78,6 +79,9 @@ pub fn of_command(what: &str, exit: &Exit) -> Verdict {
 
 fn outcome(exit: &Exit, recap: &Recap) -> (Outcome, Option<String>) {
     if let Some(server) = &recap.symptoms.dead_server {
+        if recap.symptoms.dead_server_is_missing {
+            return (Outcome::Failed, Some(servers::not_configured(server)));
+        }
         let reason = format!(
             "the MCP server `{server}` did not start, and the session needs it; mend it, or correct `allowed_tools`"
         );

@@ -9,6 +9,7 @@ use serde_json::json;
 use super::folder::RunFolder;
 use super::hook_settings::hook_settings;
 use super::pins::pins;
+use super::servers;
 use super::symptoms::Expectations;
 use crate::files::write_plain;
 use crate::model::run::Run;
@@ -115,13 +116,12 @@ impl Invocation<'_> {
     }
 
     fn expectations(&self) -> Expectations {
-        let allowed = &self.run.plan.settings.allowed_tools;
-        let tools = allowed.iter().flat_map(|tools| tools.split([',', ' ']));
-        let servers = tools.filter_map(|tool| tool.strip_prefix("mcp__")?.split("__").next());
+        let mut servers = servers::named_in(&self.run.plan.settings.allowed_tools);
+        servers.push(MCP_SERVER.to_owned());
         Expectations {
             guarded: Some(self.run.id.clone()),
             allow_overage: self.allow_overage,
-            servers: servers.chain([MCP_SERVER]).map(str::to_owned).collect(),
+            servers,
         }
     }
 

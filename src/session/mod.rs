@@ -13,6 +13,7 @@ pub mod probe;
 pub mod prompt;
 pub mod readable;
 pub mod recap;
+pub mod servers;
 mod steering;
 pub mod symptoms;
 pub mod transcript;

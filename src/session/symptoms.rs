@@ -6,9 +6,10 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::events::{Event, RateLimit};
+use super::events::{Event, McpServer, RateLimit};
 use super::hooks::CANARY;
 use super::invocation::MCP_SERVER;
+use super::servers;
 use crate::model::hold::{Reading, Window};
 use crate::model::setback::Setback;
 use crate::model::text::one_line;
@@ -30,7 +31,10 @@ pub struct Symptoms {
     #[serde(rename = "orders")]
     pub(super) expectations: Expectations,
     pub readings: Vec<Reading>,
+    /// An MCP server that the session needs and does not have.
     pub dead_server: Option<String>,
+    /// That server did not fail to start: it is not configured at all.
+    pub dead_server_is_missing: bool,
     /// Our SessionStart hook answered, so our settings, and with them the guard, were loaded.
     pub is_guarded: bool,
     /// The CLI began with our server and without our settings.
@@ -78,15 +82,31 @@ impl Symptoms {
             source => Some(format!("the key source {}", one_line(source, 80))),
         };
 
-        // In a tool's name, the CLI writes any other character of a server's name as `_`.
-        let in_tool_name =
-            |name: &str| name.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_");
-        self.dead_server = servers
+        // An event with no list says nothing about any server.
+        if event.mcp_servers.0.is_some() {
+            self.check_servers(servers);
+        }
+    }
+
+    fn check_servers(&mut self, listed: &[McpServer]) {
+        let needed = &self.expectations.servers;
+        let is_needed = |name: &str| needed.iter().any(|named| servers::is_same(name, named));
+        let failed = listed
             .iter()
             .filter(|server| ["failed", "needs-auth"].contains(&server.status.text()))
             .map(|server| server.name.text())
-            .find(|name| self.expectations.servers.contains(&in_tool_name(name)))
-            .map(str::to_owned);
+            .find(|name| is_needed(name));
+
+        let configured: Vec<String> = listed
+            .iter()
+            .map(|server| server.name.text().to_owned())
+            .collect();
+        let missing = needed
+            .iter()
+            .find(|named| servers::is_missing(named, &configured));
+
+        self.dead_server_is_missing = missing.is_some();
+        self.dead_server = missing.map(String::as_str).or(failed).map(str::to_owned);
     }
 
     fn result(&mut self, event: &Event) {

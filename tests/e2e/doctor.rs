@@ -1,5 +1,7 @@
 //! `doctor`, against a fake CLI that answers as the real one does.
 
+use serde_json::json;
+
 use crate::support::*;
 
 const FLAGS: &str = "--print --output-format --verbose --session-id --permission-mode --settings --setting-sources \
@@ -74,4 +76,49 @@ fn doctor_names_each_job_that_would_not_work() {
     assert_has(&said, "fail  job never: `0 0 30 2 *` never fires");
     assert_has(&said, "fail  job absent: cannot find `no-such-program`");
     assert_has(&said, "broken.yaml:2: `noon` is not a time of day");
+}
+
+#[test]
+fn doctor_names_an_mcp_server_that_is_allowed_and_not_configured() {
+    let world = healthy();
+    world.configure(
+        "task: { allowed_tools: [mcp__notion__search, mcp__claude_ai_Mail, mcp__plugin_x_y, 'mcp__*'] }",
+    );
+    let said = world.run("doctor").ok().stdout;
+    assert_has(
+        &said,
+        "warn  org acme: the MCP server `notion` is not configured",
+    );
+    assert_eq!(said.matches("MCP server").count(), 1, "{said}");
+
+    world.ready("t");
+    world.job(
+        "j",
+        "at: 1:00\nkind: claude\ncwd: api\nprompt: p\nallowed_tools: [mcp__notion]",
+    );
+    let said = world.run("doctor").exits(1).stdout;
+    assert_has(
+        &said,
+        "fail  workplace: the MCP server `notion` is not configured",
+    );
+    assert_has(
+        &said,
+        "fail  job j: the MCP server `notion` is not configured",
+    );
+
+    let servers = json!({ "mcpServers": { "notion": { "command": "true" } } });
+    let workplace = world.path("root/api").display().to_string();
+    for (file, content) in [
+        (".claude.json", &servers),
+        (
+            ".claude.json",
+            &json!({ "projects": { workplace: servers } }),
+        ),
+        ("root/api/.mcp.json", &servers),
+        ("root/.mcp.json", &servers),
+    ] {
+        world.write(file, content.to_string());
+        assert_lacks(&world.run("doctor").ok().stdout, "MCP server");
+        std::fs::remove_file(world.path(file)).unwrap();
+    }
 }

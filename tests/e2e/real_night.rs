@@ -211,3 +211,19 @@ fn a_dead_mcp_server_that_the_job_needs_stops_it_at_once() {
         );
     }
 }
+
+#[test]
+#[ignore = "needs the real CLI: run scripts/test.sh"]
+fn an_mcp_server_that_is_named_and_not_configured_fails_the_run() {
+    let model = Model::start([bash("sleep 5; true"), journal("Did without."), say("Done.")]);
+    let world = World::real(
+        &model,
+        "task: { allowed_tools: [Bash, mcp__notion__search] }",
+    );
+    world.ready("t");
+    assert_has(
+        &world.run("once").exits(1).stderr,
+        "the MCP server `notion` is not configured",
+    );
+    assert_eq!(world.only_run()["outcome"], "failed");
+}

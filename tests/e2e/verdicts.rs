@@ -122,3 +122,20 @@ fn a_run_with_no_reported_cost_is_unpriced_and_no_failure() {
         (&json!("succeeded"), &json!(null))
     );
 }
+
+#[test]
+fn only_a_server_that_allowed_tools_names_in_full_must_be_configured() {
+    let world = World::new();
+    world.configure(
+        "task: { allowed_tools: ['mcp__*', 'mcp__no*', 'Bash(grep mcp__other *)', mcp__worker__journal, \
+         'mcp__my_wiki__*', mcp__a__b__search] }",
+    );
+    let init = json!({ "type": "system", "subtype": "init", "mcp_servers": [
+        { "name": "my.wiki", "status": "pending" },
+        { "name": "a__b", "status": "connected" },
+    ] });
+    world.claude(&format!("echo '{init}'; journal; result"));
+    world.ready("t");
+    world.run("once").ok();
+    assert_eq!(world.only_run()["outcome"], "succeeded");
+}

@@ -10,6 +10,7 @@ use crate::config::job::{Job, Jobs};
 use crate::model::plan::Work;
 use crate::process::OWN_NAME;
 use crate::process::environment::Environment;
+use crate::session::servers;
 
 pub fn examine(config: &Config, jobs: &Jobs, environment: &Environment, diagnoses: &mut Diagnoses) {
     let Some(folder) = &config.jobs_dir else {
@@ -62,6 +63,16 @@ pub fn examine(config: &Config, jobs: &Jobs, environment: &Environment, diagnose
                 Level::Fail,
                 format!("cannot find `{program}`; install it, or give its full path"),
             );
+        }
+        if !job.work.is_command() {
+            let mut environment = environment.clone();
+            environment.extend(&job.env);
+            let folders = std::slice::from_ref(&job.cwd);
+            for server in
+                servers::missing_from_files(&job.settings.allowed_tools, &environment, folders)
+            {
+                add(Level::Fail, servers::not_configured(&server));
+            }
         }
         for package in command_lines(job).filter_map(unpinned_npx_package) {
             add(

@@ -1,7 +1,7 @@
 //! Can each org's Ready tasks run?
 
 use std::collections::BTreeSet;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
@@ -12,6 +12,7 @@ use crate::memory::health;
 use crate::model::settings::{PermissionMode, Settings};
 use crate::model::terms::Predicate;
 use crate::process::environment::Environment;
+use crate::session::servers;
 use crate::store::Store;
 use crate::tracker::queue::{Queue, Standing};
 use crate::tracker::{self, Tracker};
@@ -93,6 +94,14 @@ pub async fn examine(
             }
         }
         settings(&org.task, &check, diagnoses);
+        // Only a warning, since a task may name a checkout that lies deeper than these.
+        for server in servers::missing_from_files(
+            &org.task.allowed_tools,
+            environment,
+            &checkouts(config, org),
+        ) {
+            diagnoses.add(Level::Warn, &check, servers::not_configured(&server));
+        }
         if org.is_local()
             && !org.tracker_is_named
             && secrets::read(&org.service.token_env).is_some()
@@ -115,11 +124,23 @@ pub async fn examine(
             .iter()
             .for_each(|problem| diagnoses.add(Level::Fail, &check, problem));
         if problems.is_empty()
-            && let Err(error) = workplaces(config, org, tracker.as_ref(), store, diagnoses).await
+            && let Err(error) =
+                workplaces(config, org, tracker.as_ref(), store, environment, diagnoses).await
         {
             diagnoses.add(Level::Fail, &check, format!("{error:#}"));
         }
     }
+}
+
+/// The org's folders, and all that is directly in them.
+fn checkouts(config: &Config, org: &Org) -> Vec<PathBuf> {
+    let mut checkouts = Vec::new();
+    for folder in config.org_folders(org) {
+        let entries = std::fs::read_dir(&folder).into_iter().flatten().flatten();
+        checkouts.extend(entries.map(|entry| entry.path()));
+        checkouts.push(folder);
+    }
+    checkouts
 }
 
 fn settings(settings: &Settings, check: &str, diagnoses: &mut Diagnoses) {
@@ -159,6 +180,7 @@ async fn workplaces(
     org: &Org,
     tracker: &dyn Tracker,
     store: &Store,
+    environment: &Environment,
     diagnoses: &mut Diagnoses,
 ) -> Result<()> {
     let mut seen = BTreeSet::new();
@@ -169,7 +191,7 @@ async fn workplaces(
     {
         match standing {
             Standing::Runnable { workplace, .. } if seen.insert(workplace.clone()) => {
-                diagnoses.add(Level::Ok, "workplace", workplace.display().to_string());
+                ready_workplace(org, workplace, environment, diagnoses);
             }
             Standing::Skipped(reason) | Standing::Parked(reason) => {
                 diagnoses.add(
@@ -182,4 +204,22 @@ async fn workplaces(
         }
     }
     Ok(())
+}
+
+/// A workplace in which a Ready task is about to run.
+fn ready_workplace(
+    org: &Org,
+    workplace: PathBuf,
+    environment: &Environment,
+    diagnoses: &mut Diagnoses,
+) {
+    let name = workplace.display().to_string();
+    let missing = servers::missing_from_files(&org.task.allowed_tools, environment, &[workplace]);
+    for server in &missing {
+        let detail = format!("{} (for {name})", servers::not_configured(server));
+        diagnoses.add(Level::Fail, "workplace", detail);
+    }
+    if missing.is_empty() {
+        diagnoses.add(Level::Ok, "workplace", name);
+    }
 }

@@ -1,0 +1,128 @@
+//! The MCP servers that `allowed_tools` names, and those that the CLI is configured with.
+
+use std::path::{Path, PathBuf};
+
+use serde_json::Value;
+
+use super::invocation::MCP_SERVER;
+use crate::files::read_json;
+use crate::process::environment::Environment;
+
+const MANAGED_FILE: &str = "/etc/claude-code/managed-mcp.json";
+/// The servers of plugins and of claude.ai's connectors are in none of the files that we read.
+const UNLISTED_PREFIXES: [&str; 2] = ["plugin_", "claude_ai_"];
+
+/// The servers that these tools belong to, as in `mcp__SERVER__tool`.
+pub fn named_in(allowed_tools: &[String]) -> Vec<String> {
+    let mut servers = Vec::new();
+    for entry in allowed_tools {
+        for tool in without_patterns(entry).split([',', ' ']) {
+            if let Some(rest) = tool.strip_prefix("mcp__") {
+                servers.push(first_part(rest).to_owned());
+            }
+        }
+    }
+    servers.sort();
+    servers.dedup();
+    servers
+}
+
+/// `Bash(grep mcp__x *)` names no server, so what is in parentheses is left out.
+fn without_patterns(entry: &str) -> String {
+    let mut depth = 0_u32;
+    let mut kept = String::new();
+    for character in entry.chars() {
+        match character {
+            '(' => depth += 1,
+            ')' => depth = depth.saturating_sub(1),
+            _ if depth == 0 => kept.push(character),
+            _ => {}
+        }
+    }
+    kept
+}
+
+fn first_part(name: &str) -> &str {
+    name.split("__").next().unwrap_or(name)
+}
+
+/// Whether the server that is configured as `configured` is the one that a tool's name calls
+/// `named`.
+pub fn is_same(configured: &str, named: &str) -> bool {
+    // In a tool's name, the CLI writes any other character of a server's name as `_`.
+    let spelled = configured.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_");
+    // If that makes a `__`, it cannot be told from the one that ends the server's name.
+    let is_its_start = first_part(&format!("{spelled}__")) == named;
+    // A run must not fail over how many underscores stand for a run of such characters.
+    let words = |name: &str| -> Vec<String> {
+        let words = name.split('_').filter(|word| !word.is_empty());
+        words.map(str::to_owned).collect()
+    };
+    is_its_start || words(&spelled) == words(named)
+}
+
+/// Whether `named` calls for a server that is not among `configured`. A wildcard calls for none in
+/// particular, and the worker brings its own.
+pub fn is_missing(named: &str, configured: &[String]) -> bool {
+    let is_needed = !named.is_empty() && !named.contains('*') && named != MCP_SERVER;
+    is_needed && !configured.iter().any(|server| is_same(server, named))
+}
+
+/// What to tell the operator about a server that is missing.
+pub fn not_configured(server: &str) -> String {
+    format!(
+        "the MCP server `{server}` is not configured, and `allowed_tools` names it; \
+         add it with `claude mcp add`, or correct `allowed_tools`"
+    )
+}
+
+/// The servers that these tools need, and that the CLI's files give to a session in none of
+/// `folders`.
+pub fn missing_from_files(
+    allowed_tools: &[String],
+    environment: &Environment,
+    folders: &[PathBuf],
+) -> Vec<String> {
+    let mut named = named_in(allowed_tools);
+    named.retain(|name| {
+        !UNLISTED_PREFIXES
+            .iter()
+            .any(|prefix| name.starts_with(prefix))
+    });
+    if !named.is_empty() {
+        let configured = configured_in_files(environment, folders);
+        named.retain(|name| is_missing(name, &configured));
+    }
+    named
+}
+
+fn configured_in_files(environment: &Environment, folders: &[PathBuf]) -> Vec<String> {
+    let user_folder = environment
+        .get("CLAUDE_CONFIG_DIR")
+        .or(environment.get("HOME"));
+    let user = user_folder.map(|folder| json_in(&Path::new(folder).join(".claude.json")));
+    let user = user.unwrap_or_default();
+
+    let mut servers = servers_in(&user);
+    servers.extend(servers_in(&json_in(Path::new(MANAGED_FILE))));
+    for folder in folders {
+        let folder = folder.canonicalize().unwrap_or_else(|_| folder.clone());
+        for project in folder.ancestors() {
+            servers.extend(servers_in(&json_in(&project.join(".mcp.json"))));
+            servers.extend(servers_in(&user["projects"][&*project.to_string_lossy()]));
+        }
+    }
+    servers
+}
+
+/// A file that is missing or broken gives the CLI no server either.
+fn json_in(path: &Path) -> Value {
+    read_json(path).ok().flatten().unwrap_or_default()
+}
+
+fn servers_in(config: &Value) -> Vec<String> {
+    match config["mcpServers"].as_object() {
+        Some(servers) => servers.keys().cloned().collect(),
+        None => Vec::new(),
+    }
+}
