@@ -6,6 +6,7 @@ use anyhow::{Result, ensure};
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation,
     JsonObject, ListToolsResult, PaginatedRequestParams, ServerCapabilities, ServerConfig, Tool,
+    ToolAnnotations,
 };
 use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
@@ -50,6 +51,21 @@ struct Tools {
 }
 
 impl Tools {
+    /// Its schema requires the summary, and whatever else the org requires.
+    fn journal_tool(&self) -> Tool {
+        let mut required = vec![Evidence::Summary];
+        required.extend(
+            self.required
+                .iter()
+                .filter(|field| **field != Evidence::Summary),
+        );
+        let mut tool =
+            Tool::new("journal", JOURNAL, JsonObject::new()).with_input_schema::<Account>();
+        let schema = Arc::make_mut(&mut tool.input_schema);
+        schema.insert("required".to_owned(), serde_json::json!(required));
+        tool
+    }
+
     fn journal(&self, arguments: JsonObject) -> Result<&'static str> {
         let account: Account = self.read(&arguments)?;
         ensure!(
@@ -108,19 +124,14 @@ impl ServerHandler for Tools {
         _: Option<PaginatedRequestParams>,
         _: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
-        let mut journal =
-            Tool::new("journal", JOURNAL, JsonObject::new()).with_input_schema::<Account>();
-        let required = self
-            .required
-            .iter()
-            .filter(|field| **field != Evidence::Summary);
-        let required: Vec<_> = [&Evidence::Summary].into_iter().chain(required).collect();
-        Arc::make_mut(&mut journal.input_schema)
-            .insert("required".to_owned(), serde_json::json!(required));
-        Ok(ListToolsResult::with_all_items(vec![
-            journal,
-            Tool::new("propose_task", PROPOSE, JsonObject::new()).with_input_schema::<Proposal>(),
-        ]))
+        let propose =
+            Tool::new("propose_task", PROPOSE, JsonObject::new()).with_input_schema::<Proposal>();
+        // In plan mode the CLI refuses every tool that lacks this hint, whatever a hook says. These
+        // change nothing in the workplace: they only leave a note for the worker.
+        let read_only = ToolAnnotations::new().read_only(true);
+        let tools =
+            [self.journal_tool(), propose].map(|tool| tool.with_annotations(read_only.clone()));
+        Ok(ListToolsResult::with_all_items(tools.into()))
     }
 
     async fn call_tool(

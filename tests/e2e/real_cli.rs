@@ -273,3 +273,18 @@ fn tasks_in_two_workplaces_send_the_same_tools_and_system_blocks() {
     assert_has(&cached_blocks(&turns[0]), "cache_control");
     assert_eq!(cached_blocks(&turns[0]), cached_blocks(&turns[2]));
 }
+
+#[test]
+#[ignore = "needs the real CLI: run scripts/test.sh"]
+fn a_session_in_plan_mode_can_journal_and_propose() {
+    let propose = call(
+        "mcp__worker__propose_task",
+        json!({ "title": "Carry out the plan", "body": "As planned." }),
+    );
+    let model = Model::start([propose, journal("The plan."), say("Done.")]);
+    let world = World::real(&model, "task: { model: opus, permission_mode: plan }");
+    world.ready("t");
+    world.run("once").ok();
+    assert_eq!(only(world.entries())["body"], "The plan.");
+    assert_has(&world.run("task list").ok().stdout, "Carry out the plan");
+}
