@@ -19,6 +19,9 @@ use crate::session::transcript::EDIT_TOOLS;
 pub(super) const CANARY: &str = "agent-worker-settings-loaded";
 /// How each of the guard's refusals starts.
 pub(super) const REFUSAL: &str = "Refused by the agent-worker guard";
+/// The CLI cuts what one hook adds to the conversation at 10,000 characters. This leaves room for a
+/// heading.
+pub(super) const MAX_CONTEXT_LENGTH: usize = 9500;
 const MAX_INPUT_BYTES: u64 = 16 << 20;
 const REMINDER: &str = "This session has no journal entry yet. Call the `mcp__worker__journal` tool now, \
     unless you have already written the entry to the org's journal directly. \
@@ -33,6 +36,11 @@ struct Input {
     last_assistant_message: Option<String>,
     /// Set inside a subagent.
     agent_id: Option<String>,
+}
+
+/// The length of a text as the CLI counts it, which is in UTF-16 units.
+pub(super) fn context_length(text: &str) -> usize {
+    text.encode_utf16().count()
 }
 
 fn read(input: impl Read) -> Result<Input> {

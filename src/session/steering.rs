@@ -7,9 +7,11 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 
 use super::folder::RunFolder;
+use super::hooks::{MAX_CONTEXT_LENGTH, context_length};
 use crate::files::write_whole;
 use crate::model::signal::Signal;
 
+const HEADING: &str = "A message from the operator who queued this work:";
 const WAITING: &str = "waiting";
 const DELIVERED: &str = "delivered";
 
@@ -47,19 +49,28 @@ impl RunFolder {
             .collect()
     }
 
-    /// What is waiting, as one message. It counts as delivered from here on.
+    /// The oldest waiting steers that fit into one answer of a hook, as one message. They count as
+    /// delivered from here on, and the others wait for the next hook.
     pub(super) fn take_steers(&self) -> Option<String> {
-        let take = |path: PathBuf| {
-            fs::rename(&path, path.with_extension(DELIVERED)).ok()?;
-            fs::read_to_string(path.with_extension(DELIVERED)).ok()
-        };
-        let texts: Vec<String> = self.steers(WAITING).into_iter().filter_map(take).collect();
-        (!texts.is_empty()).then(|| {
-            format!(
-                "A message from the operator who queued this work:\n{}",
-                texts.join("\n")
-            )
-        })
+        let mut taken = Vec::new();
+        let mut length = 0;
+        for path in self.steers(WAITING) {
+            let Ok(text) = fs::read_to_string(&path) else {
+                continue;
+            };
+            length += context_length(&text) + 1;
+            // The first is taken in any case, so that none can hold up the others for ever.
+            if length > MAX_CONTEXT_LENGTH && !taken.is_empty() {
+                break;
+            }
+            if fs::rename(&path, path.with_extension(DELIVERED)).is_ok() {
+                taken.push(text);
+            }
+        }
+        if taken.is_empty() {
+            return None;
+        }
+        Some(format!("{HEADING}\n{}", taken.join("\n")))
     }
 
     /// Oldest first.

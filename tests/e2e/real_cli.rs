@@ -288,3 +288,27 @@ fn a_session_in_plan_mode_can_journal_and_propose() {
     assert_eq!(only(world.entries())["body"], "The plan.");
     assert_has(&world.run("task list").ok().stdout, "Carry out the plan");
 }
+
+#[test]
+#[ignore = "needs the real CLI: run scripts/test.sh"]
+fn long_steers_arrive_whole_and_count_as_delivered_only_then() {
+    let steers = ["a", "b", "c"].map(|letter| letter.repeat(6000));
+    // Each of two tool boundaries takes one, and the stop takes the third. A session that fails
+    // after its first boundary never gets the other two.
+    for (second_turn, exit, delivered) in [(journal("Finished."), 0, 3), (Turn::Fail(400), 1, 1)] {
+        let wait = bash("touch ~/held; until [ -e ~/go ]; do sleep 0.05; done");
+        let model = Model::start([wait, second_turn, say("Done.")]);
+        let world = World::real(&model, "");
+        world.ready("t");
+        let once = world.start_and_hold("once");
+        for steer in &steers {
+            world.run(&format!("steer {steer}")).ok();
+        }
+        world.let_go();
+        once.finish().exits(exit);
+        let sent = messages(model.turns().last().unwrap());
+        let arrived = steers.iter().filter(|steer| sent.contains(*steer));
+        assert_eq!(arrived.count(), delivered);
+        assert!(world.only_run()["steered"] == json!(steers[..delivered]));
+    }
+}
