@@ -39,6 +39,8 @@ pub enum Command {
     },
     #[command(name = "__tools-hook", hide = true)]
     ToolsHook { run: PathBuf },
+    #[command(name = "__compaction-hook", hide = true)]
+    CompactionHook { run: PathBuf, part: usize },
     /// For `scripts/start.sh` and `scripts/stop.sh`, as is the next one.
     #[command(name = "__state-dir", hide = true)]
     StateDir,
@@ -63,18 +65,26 @@ pub async fn run(globals: &Globals, command: Command) -> Result<()> {
         }
         Command::HelperKeeper { request } => keeper::serve_helper(&request).await,
         Command::Mcp { run, require } => mcp::serve(RunFolder::at(run), require).await,
-        Command::GuardHook { run } => guard::log::before_tool(&RunFolder::at(run), io::stdin())
-            .await?
-            .iter()
-            .try_for_each(output::json),
-        Command::SuccessHook { run } => guard::log::after_success(&RunFolder::at(run), io::stdin()),
-        Command::ToolsHook { run } => hooks::after_tools(&RunFolder::at(run), io::stdin().lock())?
-            .iter()
-            .try_for_each(output::json),
-        Command::StopHook { run, remind } => {
-            hooks::stop(&RunFolder::at(run), remind, io::stdin().lock())?
-                .iter()
-                .try_for_each(output::json)
+        Command::GuardHook { run } => {
+            answer(guard::log::before_tool(&RunFolder::at(run), io::stdin()).await?)
         }
+        Command::SuccessHook { run } => guard::log::after_success(&RunFolder::at(run), io::stdin()),
+        Command::ToolsHook { run } => answer(hooks::after_tools(&RunFolder::at(run), io::stdin())?),
+        Command::CompactionHook { run, part } => answer(hooks::after_compaction(
+            &RunFolder::at(run),
+            part,
+            io::stdin(),
+        )?),
+        Command::StopHook { run, remind } => {
+            answer(hooks::stop(&RunFolder::at(run), remind, io::stdin())?)
+        }
+    }
+}
+
+/// A hook that has nothing to say prints nothing.
+fn answer(answer: Option<serde_json::Value>) -> Result<()> {
+    match answer {
+        Some(answer) => output::json(&answer),
+        None => Ok(()),
     }
 }

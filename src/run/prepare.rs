@@ -219,6 +219,7 @@ async fn session(
         (None, Some(why)) => prompt::resumption(why),
         (None, None) => {
             let recalled = recall(context, run, &environment, &brief.query).await?;
+            folder.keep_instructions(&prompt::instructions(&recalled, &brief.body))?;
             prompt::assemble(&recalled, &brief.body)
         }
     };

@@ -3,6 +3,7 @@
 use anyhow::Result;
 use serde_json::{Value, json};
 
+use super::compaction::MAX_PARTS;
 use super::folder::RunFolder;
 use super::hooks::CANARY;
 use super::transcript::EDIT_TOOLS;
@@ -26,7 +27,7 @@ pub fn hook_settings(run: &Run, folder: &RunFolder, remind: bool) -> Result<Valu
     let stop_flags: &[&str] = if remind { &["--remind"] } else { &[] };
     let stop = hook(&own_command("__stop-hook", folder, stop_flags)?);
     let mut hooks = json!({
-        "SessionStart": [{ "hooks": [canary] }],
+        "SessionStart": [{ "hooks": [canary] }, after_compaction(folder)?],
         "PreToolUse": [guard(folder, has_covenant)?],
         "PostToolBatch": [{ "hooks": [steering(folder)?] }],
         "Stop": [{ "hooks": [stop] }],
@@ -50,6 +51,16 @@ fn guard(folder: &RunFolder, has_covenant: bool) -> Result<Value> {
     }
     let tools = format!("Bash|{}", EDIT_TOOLS.join("|"));
     Ok(json!({ "matcher": tools, "hooks": [guard] }))
+}
+
+/// One hook for each part that there may be.
+fn after_compaction(folder: &RunFolder) -> Result<Value> {
+    let mut hooks = Vec::new();
+    for part in 1..=MAX_PARTS {
+        let command = own_command("__compaction-hook", folder, &[&part.to_string()])?;
+        hooks.push(hook(&command));
+    }
+    Ok(json!({ "matcher": "compact", "hooks": hooks }))
 }
 
 /// Most sessions are never steered, so the shell looks for steers before it starts this program.

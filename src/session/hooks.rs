@@ -143,6 +143,21 @@ pub fn after_tools(folder: &RunFolder, input: impl Read) -> Result<Option<Value>
         .map(|text| context("PostToolBatch", &text)))
 }
 
+/// The answer after a compaction: one part of the session's instructions, if there are that many.
+pub fn after_compaction(
+    folder: &RunFolder,
+    part: usize,
+    input: impl Read,
+) -> Result<Option<Value>> {
+    let is_in_a_subagent = read(input)?.agent_id.is_some();
+    if is_in_a_subagent {
+        return Ok(None);
+    }
+    Ok(folder
+        .part_after_compaction(part)
+        .map(|text| context("SessionStart", &text)))
+}
+
 /// The answer with which a hook for `event` adds `text` to the conversation.
 fn context(event: &str, text: &str) -> Value {
     json!({ "hookSpecificOutput": { "hookEventName": event, "additionalContext": text } })

@@ -1,6 +1,7 @@
 //! Everything that knows the `claude` CLI: its prompt, flags, settings, events, hooks and tools.
 
 pub mod calls;
+mod compaction;
 mod events;
 pub mod folder;
 mod hook_settings;

@@ -46,6 +46,14 @@ pub fn assemble(recalled: &Recalled, body: &str) -> String {
     format!("{}\n\n{body}\n\n{DISCIPLINE}", recalled.part())
 }
 
+/// What a session must not lose in a compaction: the prompt, less the recalled notes.
+pub fn instructions(recalled: &Recalled, body: &str) -> String {
+    match &recalled.guidance {
+        Some(guidance) => format!("{}\n\n{body}\n\n{DISCIPLINE}", as_data(guidance)),
+        None => format!("{body}\n\n{DISCIPLINE}"),
+    }
+}
+
 /// For a session that is resumed, and has its task already.
 pub fn resumption(why: &str) -> String {
     format!(

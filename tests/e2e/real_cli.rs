@@ -312,3 +312,63 @@ fn long_steers_arrive_whole_and_count_as_delivered_only_then() {
         assert!(world.only_run()["steered"] == json!(steers[..delivered]));
     }
 }
+
+/// Has the CLI compact the conversation, and then journals.
+fn compaction() -> [Turn; 5] {
+    [
+        bash("true"),
+        Turn::FillsTheContext(bash("true").into()),
+        say("<summary>Some work was done.</summary>"),
+        journal("Finished."),
+        say("Done."),
+    ]
+}
+
+/// What the model was sent in the last request, which must have come after a compaction.
+#[track_caller]
+fn after_compaction(model: &Model) -> String {
+    let sent = messages(model.turns().last().unwrap());
+    assert_has(&sent, "This session is being continued");
+    sent
+}
+
+#[test]
+#[ignore = "needs the real CLI: run scripts/test.sh"]
+fn the_task_and_how_to_journal_are_sent_again_after_a_compaction() {
+    let model = Model::start(compaction());
+    let world = World::real(&model, "");
+    let steps = Vec::from_iter((1..=1500).map(|number| format!("Step {number} of 日本語 🦀.")));
+    world.write("body.md", steps.join("\n"));
+    world.run("signal add decree 'Mind the logs'").ok();
+    world
+        .run("task add t --body-file body.md --workplace api --ready")
+        .ok();
+    world.run("once").ok();
+    let sent = after_compaction(&model);
+    for step in &steps {
+        assert_eq!(sent.matches(step).count(), 1, "{step}");
+    }
+    assert_has(&sent, "Mind the logs");
+    assert_has(&sent, &format!("session:{}", text(&world.only_run()["id"])));
+    assert_has(&sent, "write one journal entry");
+    assert_has(&sent, "<output-discipline>");
+}
+
+#[test]
+#[ignore = "needs the real CLI: run scripts/test.sh"]
+fn a_resumed_session_of_an_earlier_release_gets_its_task_and_its_steers_after_a_compaction() {
+    let limit = metered(Turn::Fail(429), 1.0, 7200, "rejected");
+    let model = Model::start([[bash("true"), limit].as_slice(), &compaction()].concat());
+    let world = World::real(&model, "");
+    world.ready("The task itself");
+    world.run("once").ok();
+    // An earlier release left only `prompt.md`.
+    let run = world.only_run();
+    std::fs::remove_file(world.state(&format!("runs/{}/instructions.md", text(&run["id"])))).ok();
+    world.run("steer 'Leave the parser alone'").ok();
+    world.run("resume --force").ok();
+    world.run("once").ok();
+    let sent = after_compaction(&model);
+    assert_has(&sent, "The task itself");
+    assert_has(&sent, "Leave the parser alone");
+}

@@ -19,6 +19,8 @@ pub enum Turn {
     Fail(u16),
     /// With these of the subscription's headers, less their `anthropic-ratelimit-unified-`.
     Metered(Box<Turn>, Vec<(&'static str, String)>),
+    /// Reports so many input tokens that the CLI compacts the conversation after it.
+    FillsTheContext(Box<Turn>),
     Silence,
 }
 
@@ -150,6 +152,13 @@ fn reply(turn: &Turn, request: &Request) -> Response {
             response.headers.extend(headers.iter().map(|(name, value)| {
                 (format!("anthropic-ratelimit-unified-{name}"), value.clone())
             }));
+            response
+        }
+        Turn::FillsTheContext(turn) => {
+            let mut response = reply(turn, request);
+            response.body = response
+                .body
+                .replace(r#""input_tokens":1000"#, r#""input_tokens":990000"#);
             response
         }
         Turn::Silence => loop {
