@@ -239,6 +239,24 @@ fn systemd_finds_no_fault_in_any_unit() {
 }
 
 #[test]
+fn no_unit_closes_the_devices_that_a_session_may_need() {
+    let shipped = files_in(&Path::new(PROJECT).join("packaging/systemd"));
+    let mut units = Vec::from_iter(shipped.iter().map(|path| fs::read_to_string(path).unwrap()));
+    units.push(World::new().run("service install --print").ok().stdout);
+    assert_eq!(units.len(), 5);
+    for unit in units {
+        for key in [
+            "ProtectClock",
+            "PrivateDevices",
+            "DeviceAllow",
+            "DevicePolicy",
+        ] {
+            assert_lacks(&unit, &format!("\n{key}="));
+        }
+    }
+}
+
+#[test]
 fn install_keeps_secrets_out_of_the_unit_and_doctor_sees_what_the_unit_lacks() {
     let mut world = crate::doctor::healthy();
     world.run("service install --print").ok();
