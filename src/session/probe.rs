@@ -1,12 +1,14 @@
 //! Asking the CLI about itself. Only [`Probe::tiny_session`] reaches the model.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
+use std::collections::BTreeMap;
+use std::hash::{Hash, Hasher};
 use std::path::Path;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result};
 use serde::Deserialize;
 use serde_json::json;
+use siphasher::sip::SipHasher13;
 
 use super::install::{claude_folder, find_claude};
 use super::invocation::LISTED_FLAGS;
@@ -68,10 +70,8 @@ impl Probe<'_> {
             .prefix("agent-worker-probe")
             .tempdir()
             .context("cannot create a temporary folder")?;
-        let (settings, prompt) = (
-            folder.path().join("settings.json"),
-            folder.path().join("prompt"),
-        );
+        let settings = folder.path().join("settings.json");
+        let prompt = folder.path().join("prompt");
         let pinned = json!({ "apiKeyHelper": "", "disableAllHooks": true, "env": pins(self.environment, folder.path()).env });
         write_plain(&settings, pinned.to_string())?;
         write_plain(&prompt, "Reply with the word ok.")?;
@@ -91,10 +91,8 @@ impl Probe<'_> {
             session,
             ..Spec::new(argv, folder.path(), 3 * TIME_LIMIT)
         };
-        let (attempt, mut environment) = (
-            ChildFolder::new(folder.path().join("attempt")),
-            self.environment.clone(),
-        );
+        let attempt = ChildFolder::new(folder.path().join("attempt"));
+        let mut environment = self.environment.clone();
         environment.set("CLAUDE_CODE_MAX_RETRIES", "1");
         let exit = attempt
             .run(
@@ -168,16 +166,33 @@ pub fn login_fix(config: &Config) -> String {
 
 /// Changes when the login or the CLI does. It is too short to say anything about the token.
 pub fn setup_mark(config: &Config) -> u32 {
-    let (environment, mut hasher) = (Environment::new(config), DefaultHasher::new());
-    let files = [
-        find_claude(config, &environment).ok(),
-        claude_folder(&environment).map(|folder| folder.join(".credentials.json")),
-    ];
-    (
-        files.map(|path| path?.metadata().ok()?.modified().ok()),
-        environment.get(LOGIN_TOKEN),
-        &config.env,
-    )
-        .hash(&mut hasher);
+    let environment = Environment::new(config);
+    let program = find_claude(config, &environment).ok();
+    let login = claude_folder(&environment).map(|folder| folder.join(".credentials.json"));
+    let changed_at = [program, login].map(|path| path?.metadata().ok()?.modified().ok());
+    mark_of(changed_at, environment.get(LOGIN_TOKEN), &config.env)
+}
+
+/// The mark is stored, so it must not depend on the compiler, as `DefaultHasher`'s algorithm may.
+fn mark_of(
+    changed_at: [Option<SystemTime>; 2],
+    token: Option<&str>,
+    variables: &BTreeMap<String, String>,
+) -> u32 {
+    let mut hasher = SipHasher13::new();
+    (changed_at, token, variables).hash(&mut hasher);
     hasher.finish() as u32
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_setup_mark_is_the_one_that_earlier_releases_stored() {
+        let changed_at = SystemTime::UNIX_EPOCH + Duration::new(1_700_000_000, 5);
+        let variables = BTreeMap::from([("NAME".to_owned(), "value".to_owned())]);
+        let mark = mark_of([Some(changed_at), None], Some("made-up"), &variables);
+        assert_eq!(mark, 0xaed0_c424);
+    }
 }
