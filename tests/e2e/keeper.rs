@@ -160,7 +160,7 @@ fn a_result_that_was_saved_before_the_keeper_was_killed_counts() {
 }
 
 #[test]
-fn a_gigabyte_of_output_grows_neither_worker_nor_keeper_nor_the_disk() {
+fn a_gigabyte_of_output_grows_neither_worker_nor_keeper() {
     let world = World::new();
     world.claude(
         r#"echo $PPID >~/keeper
