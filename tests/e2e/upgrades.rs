@@ -2,12 +2,15 @@
 //!
 //! `tests/fixtures/stores/N` was written by the release that brought format N, and is never
 //! changed. `TEST_UPDATE=1 scripts/test.sh upgrades` adds the one for a new format.
+//!
+//! A fixture holds no live process and no worktree. For those, the released binary itself begins a
+//! night, and the new one finishes it.
 
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::support::*;
 
@@ -202,4 +205,165 @@ fn a_store_of_each_released_format_opens_whole_and_its_work_goes_on() {
             .into_iter()
             .for_each(|on_postgres| open(&fixture, on_postgres));
     }
+}
+
+/// Runs `night` on SQLite and then on PostgreSQL, in a world where the release is installed.
+fn on_each_store(keys: &str, night: impl Fn(&World)) {
+    for world in [World::new(), World::on(shared_server(), "")] {
+        let world = world.with_git();
+        world.configure(keys);
+        world.install_release();
+        night(&world);
+    }
+}
+
+/// Queues a task with the release, and returns its id.
+fn add_with_release(world: &World, title: &str, workplace: &str) -> String {
+    let line = format!("task add {title} --workplace {workplace} --ready");
+    let added = world.start_release(&line).finish().ok();
+    added.stdout.trim().to_owned()
+}
+
+/// The only run so far, as the release reports it.
+fn run_of_release(world: &World) -> Value {
+    let runs = world.start_release("runs --json").finish().ok().json();
+    only(runs.as_array().unwrap().clone())
+}
+
+/// Checks that the run succeeded at its full cost, with one entry in the session's own words.
+/// Returns the run as it now stands.
+#[track_caller]
+fn assert_finished(world: &World, id: &str, summary: &str) -> Value {
+    let run = world.json(&format!("runs {id}"));
+    assert_eq!(run["phase"], "closed", "{run}");
+    assert_eq!(run["outcome"], "succeeded", "{run}");
+    assert_eq!(run["flags"], json!([]), "{run}");
+    assert_eq!(run["cost"]["usd"], 0.42131);
+
+    let mut entries = world.entries();
+    entries.retain(|entry| entry["session"] == id);
+    let entry = only(entries);
+    assert_eq!(entry["draft"], false);
+    assert_has(text(&entry["body"]), summary);
+    run
+}
+
+#[test]
+#[ignore = "needs PostgreSQL and the released binary: run scripts/test.sh"]
+fn a_night_that_the_released_binary_began_is_finished_by_the_new_one() {
+    on_each_store("", |world| {
+        world.claude(
+            r#"[[ ! -e ~/held ]] || { journal; result; exit; }
+            echo $$ >~/session; echo $PPID >~/keeper
+            echo before >>src/lib.rs; work; journal 'Said before the upgrade.'
+            hold
+            echo after >>src/lib.rs; tool propose_task '{"title":"Idea","body":""}'; result"#,
+        );
+        let running = add_with_release(world, "running", "api");
+        let ready = add_with_release(world, "ready", "api");
+        let old_daemon = world.start_release("run");
+        world.wait_for_file("held");
+        let left = run_of_release(world);
+        assert_eq!(left["phase"], "running");
+        let id = text(&left["id"]);
+
+        // Dropping it kills it.
+        drop(old_daemon);
+        world.upgrade();
+        let daemon = world.daemon();
+        daemon.wait_for("is taken up again");
+        assert!(is_alive(world.pid_in("keeper")));
+        assert!(is_alive(world.pid_in("session")));
+        world.let_go();
+        world.wait_for_stage(&ready, "review");
+        daemon.stop().ok();
+
+        assert_eq!(world.stage(&running), "review");
+        assert_eq!(world.calls().len(), 2, "one session for each task");
+        assert_eq!(world.runs().len(), 2);
+        assert_finished(world, id, "Said before the upgrade.");
+        let patch = world.run(&format!("diff {id}")).ok().stdout;
+        assert_has(&patch, " two\n+before\n+after\n");
+        assert_has(&world.run("task list").ok().stdout, "Idea");
+    });
+}
+
+#[test]
+#[ignore = "needs PostgreSQL and the released binary: run scripts/test.sh"]
+fn a_task_that_the_released_binary_left_waiting_is_resumed_in_its_worktree() {
+    let org = World::org("isolation: worktree, setup: [sh, -c, 'pwd >>~/set-up']");
+    on_each_store(&org, |world| {
+        world.claude("echo before >>src/lib.rs; work; limit 7200");
+        let waiting = add_with_release(world, "waiting", "api");
+        let ready = add_with_release(world, "ready", "api");
+        world.start_release("once").finish().ok();
+        let left = run_of_release(world);
+        assert_eq!(left["phase"], "waiting");
+        let id = text(&left["id"]);
+        let worktree = Path::new(text(&left["worktree"]));
+
+        world.upgrade();
+        world.claude("echo after >>src/lib.rs; journal 'Said after the upgrade.'; result");
+        world.run("once").ok();
+        assert_eq!(world.holds(), ["usage_limit"]);
+        assert_eq!(world.calls().len(), 1, "the release's hold still holds");
+
+        world.run("resume --force").ok();
+        let daemon = world.daemon();
+        world.wait_for_stage(&ready, "review");
+        daemon.stop().ok();
+        assert_eq!(world.stage(&waiting), "review");
+        let calls = world.calls();
+        assert_eq!(calls.len(), 3);
+        assert_eq!(calls[1].value_of("--resume"), Some(id));
+        assert_eq!(calls[1].cwd, worktree);
+        assert_eq!(world.lines("set-up").len(), 2, "once for each task");
+        assert_finished(world, id, "Said after the upgrade.");
+        let patch = world.run(&format!("diff {id}")).ok().stdout;
+        assert_has(&patch, " two\n+before\n+after\n");
+
+        // A worktree goes once its task is done and its runs are no longer kept.
+        world.run(&format!("task done {waiting}")).ok();
+        world.configure(&format!("keep_runs_days: 0.00000000001\n{org}"));
+        world.run("once").ok();
+        assert!(!worktree.exists());
+        let saved = format!("~/{STATE}/patches/acme/{waiting}-api.patch");
+        let applied = world.sh(&format!("git apply {saved}; cat src/lib.rs"));
+        assert_eq!(applied, "one\ntwo\nbefore\nafter\n");
+    });
+}
+
+#[test]
+#[ignore = "needs PostgreSQL and the released binary: run scripts/test.sh"]
+fn a_job_that_the_released_binary_left_waiting_is_resumed_with_its_settings() {
+    on_each_store("", |world| {
+        world.job(
+            "nightly",
+            "every_minutes: 999999\nkind: claude\ncwd: api\nprompt: Look around.\n\
+             model: haiku\nenv: { COLOUR: green }",
+        );
+        world.claude("work; limit 7200");
+        world.start_release("once").finish().ok();
+        let left = run_of_release(world);
+        assert_eq!(left["phase"], "waiting");
+        let id = text(&left["id"]);
+        let ready = add_with_release(world, "ready", "api");
+
+        world.upgrade();
+        world.claude("journal 'Said after the upgrade.'; result");
+        world.run("resume --force").ok();
+        world.run("once").ok();
+
+        let run = assert_finished(world, id, "Said after the upgrade.");
+        assert_eq!(run["subject"], "nightly");
+        assert_eq!(world.stage(&ready), "review");
+        assert_eq!(world.runs().len(), 2, "the job's slot is not used again");
+        let calls = world.calls();
+        assert_eq!(calls.len(), 3);
+        let resumed = &calls[1];
+        assert_eq!(resumed.value_of("--resume"), Some(id));
+        assert_eq!(resumed.value_of("--model"), Some("haiku"));
+        assert_eq!(resumed.env["COLOUR"], "green");
+        assert_eq!(resumed.cwd, world.path("root/api"));
+    });
 }

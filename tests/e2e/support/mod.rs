@@ -11,6 +11,7 @@ pub mod model;
 pub mod notion;
 pub mod postgres;
 mod process;
+mod release;
 mod snapshot;
 mod world;
 

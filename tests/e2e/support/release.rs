@@ -1,0 +1,48 @@
+//! Worlds in which the released binary is installed, until it is upgraded to the one under test.
+
+use std::fs;
+use std::os::unix::fs::symlink;
+
+use super::{BINARY, Running, STORE, World, run};
+
+const INSTALLED: &str = "bin/agent-worker";
+/// The format of the store that the release writes.
+const RELEASED_FORMAT: i64 = 1;
+
+impl World {
+    /// Installs a copy, so that the path which the release knows as its own is the one upgraded.
+    pub fn install_release(&self) {
+        let release = std::env::var("TEST_RELEASE").expect("run this through scripts/test.sh");
+        fs::remove_file(self.path(INSTALLED)).unwrap();
+        // A child that another test forks would inherit a file that this process had open for
+        // writing, and the copy could then not be run. So `cp` writes it.
+        run(self.other_command("cp").args([&release, INSTALLED])).ok();
+    }
+
+    /// As `start`, which always runs the binary under test.
+    pub fn start_release(&self, line: &str) -> Running {
+        let mut release = self.other_command(self.path(INSTALLED));
+        Running::start(release.args(shlex::split(line).unwrap()))
+    }
+
+    /// Installs the binary under test over the release, whose processes go on.
+    #[track_caller]
+    pub fn upgrade(&self) {
+        assert_eq!(
+            self.store_format(),
+            RELEASED_FORMAT,
+            "something other than the release has written the store"
+        );
+        fs::remove_file(self.path(INSTALLED)).unwrap();
+        symlink(BINARY, self.path(INSTALLED)).unwrap();
+    }
+
+    fn store_format(&self) -> i64 {
+        const NEWEST: &str = "SELECT MAX(version) FROM schema_versions";
+        if self.env.contains_key(STORE) {
+            return self.sql(NEWEST).parse().unwrap();
+        }
+        let store = rusqlite::Connection::open(self.state("store.db")).unwrap();
+        store.query_row(NEWEST, [], |row| row.get(0)).unwrap()
+    }
+}
