@@ -2,11 +2,34 @@
 # What the tests and the benchmark both need, kept under target/. Sourced from the project's top.
 
 CLAUDE_VERSION=2.1.358
+POSTGRES='/usr/lib/postgresql/*/bin/postgres'
 tools=$PWD/target/tools
 
-missing=()
+# has FILE_OR_COMMAND
+has() { compgen -G "$1" >/dev/null || command -v "$1" >/dev/null; }
+
+# The Debian packages to install, and those of them without which nothing can run.
+to_install=()
+essential=()
+# want FILE_OR_COMMAND DEBIAN_PACKAGE
+want() { has "$1" || to_install+=("$2"); }
 # need FILE_OR_COMMAND DEBIAN_PACKAGE
-need() { compgen -G "$1" >/dev/null || command -v "$1" >/dev/null || missing+=("$2"); }
+need() {
+    want "$@"
+    has "$1" || essential+=("$2")
+}
+
+# Fails where there is no apt, or no way to become root.
+install_packages() {
+    local as_root=()
+    has apt-get || return
+    if ((EUID != 0)); then
+        has sudo || return
+        as_root=(sudo)
+    fi
+    "${as_root[@]}" apt-get update -qq || return
+    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends "$@"
+}
 
 # npm_tool FOLDER PACKAGE@VERSION
 npm_tool() {
@@ -15,19 +38,19 @@ npm_tool() {
     touch "$1/.installed"
 }
 
-# Installs what `need` found missing, and the real CLI.
+# Installs what `need` and `want` found missing, and the real CLI.
 install_tools() {
     need git git
     need npm npm
     need unshare util-linux
     need /sbin/ip iproute2
-    need '/usr/lib/postgresql/*/bin/postgres' postgresql
-    if ((${#missing[@]})); then
-        command -v apt-get >/dev/null || { echo "Install these first: ${missing[*]}" >&2; exit 1; }
-        local as_root=()
-        ((EUID == 0)) || as_root=(sudo)
-        "${as_root[@]}" apt-get update -qq
-        "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends "${missing[@]}"
+    want "$POSTGRES" postgresql
+    if ((${#to_install[@]})) && ! install_packages "${to_install[@]}"; then
+        echo "Could not install: ${to_install[*]}" >&2
+        if ((${#essential[@]})); then
+            echo "Install at least these first: ${essential[*]}" >&2
+            exit 1
+        fi
     fi
 
     # Never on PATH, so that nothing but a test can start it.

@@ -1,11 +1,12 @@
 #!/usr/bin/env bash
 # Runs a command beside a throwaway `systemd --user` and its journal, in namespaces of their own.
-# The manager's config folder is $XDG_CONFIG_HOME. It needs root and cgroup v2.
+# The manager's config folder is $XDG_CONFIG_HOME. It needs a cgroup (v2) in which it may make
+# others, and root, for which that of scripts/isolate.sh's user namespace will do.
 #
 #   scripts/with-systemd.sh COMMAND [ARG...]
 set -euo pipefail
 
-fail() { echo "cannot run systemd here: $1" >&2; exit 1; }
+fail() { echo "systemd cannot run here: $1" >&2; exit 1; }
 eventually() {
     local deadline=$((SECONDS + 30))
     until "$@" 2>/dev/null; do
@@ -15,9 +16,12 @@ eventually() {
 }
 
 if [[ ${1:-} != --inside ]]; then
-    ((EUID == 0)) || fail "it needs root"
+    ((EUID == 0)) || fail "it needs root; run it through scripts/isolate.sh"
     hierarchy=$(findmnt --noheadings --first-only --types cgroup2 --output TARGET) || fail "it needs cgroup v2"
-    group=$(mktemp -d "$hierarchy$(sed -n 's/^0:://p' /proc/self/cgroup)/agent-worker-test.XXXXXX")
+    own_group=$hierarchy$(sed -n 's/^0:://p' /proc/self/cgroup)
+    [[ -w $own_group && -w $own_group/cgroup.procs ]] ||
+        fail "this user may not write to its cgroup; try \`systemd-run --user --scope -p Delegate=yes scripts/test.sh\`"
+    group=$(mktemp -d "$own_group/agent-worker-test.XXXXXX")
     trap 'eventually find "$group" -depth -type d -delete' EXIT
     (
         echo "$BASHPID" >"$group/cgroup.procs"

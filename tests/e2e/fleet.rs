@@ -264,7 +264,7 @@ fn workers_on_one_tracker_exclude_each_other_whatever_they_call_the_org() {
 }
 
 #[test]
-#[ignore = "needs PostgreSQL: run scripts/test.sh"]
+#[ignore = "needs PostgreSQL and libfaketime: run scripts/test.sh"]
 fn a_job_runs_on_each_worker_or_once_per_slot_of_the_database_clock() {
     let first = World::on(shared_server(), QUICK);
     let mut worlds = [first.beside(QUICK), first.beside(QUICK), first];

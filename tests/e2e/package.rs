@@ -33,7 +33,7 @@ fn each_way_of_cargo_install_gives_a_binary_that_does_the_main_job() {
 }
 
 #[test]
-#[ignore = "needs dpkg-dev and systemd: run scripts/test.sh"]
+#[ignore = "needs root, dpkg-dev, systemd and a cgroup: run scripts/test.sh"]
 fn the_deb_installs_runs_as_a_service_and_leaves_nothing_behind() {
     let mut world = World::new();
     world.set("DPKG_DEB_COMPRESSOR_TYPE", "none");

@@ -102,7 +102,7 @@ impl Service {
 }
 
 #[test]
-#[ignore = "needs systemd and root: run scripts/test.sh"]
+#[ignore = "needs systemd and a cgroup: run scripts/test.sh"]
 fn two_identities_run_side_by_side_under_systemd() {
     if std::env::var("XDG_CONFIG_HOME").as_deref() != Ok(MANAGER_CONFIG) {
         let mut inside = Command::new(format!("{PROJECT}/scripts/with-systemd.sh"));
