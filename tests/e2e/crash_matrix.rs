@@ -99,8 +99,49 @@ fn a_kill_at_any_point_is_settled_on_github() {
     });
 }
 
+/// Keeps each new run from being inserted until `racers` of them have come that far. By then every
+/// worker has seen the task Ready and unclaimed, so only the unique index can turn one away.
+fn line_up_reservations(world: &World, racers: usize) {
+    world.sql(&format!(
+        "CREATE SEQUENCE arrivals;
+        CREATE FUNCTION wait_for_the_others() RETURNS trigger LANGUAGE plpgsql AS $$
+        BEGIN
+            PERFORM nextval('arrivals');
+            WHILE (SELECT last_value FROM arrivals) < {racers} LOOP
+                PERFORM pg_sleep(0.01);
+            END LOOP;
+            RETURN NEW;
+        END $$;
+        CREATE TRIGGER starting_line BEFORE INSERT ON runs
+            FOR EACH ROW EXECUTE FUNCTION wait_for_the_others();"
+    ));
+}
+
 #[test]
+#[ignore = "needs PostgreSQL: run scripts/test.sh"]
 fn of_workers_that_race_for_one_task_on_one_store_exactly_one_wins() {
+    const RACERS: usize = 4;
+    let world = World::on(shared_server(), "");
+    let id = world.ready("t");
+    line_up_reservations(&world, RACERS);
+
+    // Each has a state folder and a checkout of its own, so neither of those locks decides.
+    let homes: Vec<World> = (0..RACERS).map(|_| world.beside("")).collect();
+    let workers: Vec<Running> = homes.iter().map(|home| home.start("once")).collect();
+    for worker in workers {
+        worker.finish().ok();
+    }
+
+    let arrivals = world.sql("SELECT last_value FROM arrivals");
+    assert_eq!(arrivals, RACERS.to_string(), "each tried to reserve it");
+    assert_eq!(world.runs().len(), 1, "one reservation");
+    let sessions: usize = homes.iter().map(|home| home.calls().len()).sum();
+    assert_eq!(sessions, 1);
+    assert_eq!(world.stage(&id), "review");
+}
+
+#[test]
+fn of_workers_that_race_for_one_state_folder_exactly_one_wins() {
     let world = World::new();
     world.claude("hold; journal; result");
     world.ready("t");
