@@ -508,6 +508,4 @@ fn commit(run: Run) -> Step {
 }
 
 #[cfg(test)]
-mod simulation;
-#[cfg(test)]
 mod tests;

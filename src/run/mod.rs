@@ -16,6 +16,8 @@ mod progress;
 mod resources;
 mod runner;
 mod shutdown;
+#[cfg(test)]
+mod simulation;
 mod snapshots;
 mod workplace;
 

@@ -51,6 +51,15 @@ pub enum FaultKind {
 }
 
 impl Fault {
+    #[cfg(test)]
+    pub fn of_kind(kind: FaultKind) -> Self {
+        Self {
+            kind,
+            status: None,
+            message: format!("a made-up fault ({kind:?})"),
+        }
+    }
+
     pub fn kind_of(error: &anyhow::Error) -> Option<FaultKind> {
         error.downcast_ref::<Self>().map(|fault| fault.kind)
     }
