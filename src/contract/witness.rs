@@ -35,6 +35,19 @@ enum Seen {
     Succeeded(Option<Timestamp>),
 }
 
+impl Seen {
+    /// Why it bears no claim out, if it does not.
+    fn doubt(self, last_edit: Option<Timestamp>) -> Option<&'static str> {
+        match self {
+            Self::Never => Some("it was never run"),
+            Self::Failed => Some("it failed"),
+            Self::Hidden => Some("its exit status was hidden by a pipe or a later command"),
+            Self::Succeeded(at) if at.is_none() || at >= last_edit => None,
+            Self::Outdated | Self::Succeeded(_) => Some("it ran before the last edit"),
+        }
+    }
+}
+
 /// One command of a claim.
 struct Part {
     command: Command,
@@ -64,6 +77,38 @@ impl Part {
     }
 }
 
+/// The commands of a claim that have to be witnessed.
+fn parts_of(claim: &str, folder: &Path) -> Vec<Part> {
+    let mut commands = placed(shell::commands(claim).unwrap_or_default(), folder);
+    let names_a_folder = commands
+        .iter()
+        .any(|placed| placed.command.program() == "cd");
+    commands.retain(|placed| needs_a_witness(&placed.command));
+
+    let mut parts = Vec::new();
+    let mut commands = commands.into_iter().peekable();
+    while let Some(Placed { command, folder }) = commands.next() {
+        let feeds_the_next = commands
+            .peek()
+            .is_some_and(|next| next.command.reads_a_pipe);
+        parts.push(Part {
+            is_a_reader: feeds_the_next && READERS.contains(&command.program()),
+            command,
+            folder: folder.filter(|_| names_a_folder),
+            seen: Seen::Never,
+        });
+    }
+    parts
+}
+
+/// The others only set the scene, show the output, or work out an argument.
+fn needs_a_witness(command: &Command) -> bool {
+    let sets_the_scene = matches!(command.program(), "" | "cd" | "set");
+    let shows_the_output = command.reads_a_pipe && FILTERS.contains(&command.program());
+    let is_outermost = command.scope.len() == 1;
+    !sets_the_scene && !shows_the_output && (is_outermost || command.decides)
+}
+
 pub struct Witness<'a> {
     top: &'a Path,
     /// The session's shell keeps its folder from call to call.
@@ -82,39 +127,16 @@ impl<'a> Witness<'a> {
         folder: &Path,
         changed: Option<&'a [Changed]>,
     ) -> Self {
-        let parts = |claim: &'a str| {
-            let mut commands = placed(shell::commands(claim).unwrap_or_default(), folder);
-            let names_a_folder = commands
-                .iter()
-                .any(|placed| placed.command.program() == "cd");
-            commands.retain(|Placed { command, .. }| {
-                let is_aside = matches!(command.program(), "" | "cd" | "set")
-                    || (command.reads_a_pipe && FILTERS.contains(&command.program()));
-                !is_aside && (command.scope.len() == 1 || command.decides)
-            });
-            let feeds: Vec<bool> = commands
-                .iter()
-                .skip(1)
-                .map(|next| next.command.reads_a_pipe)
-                .chain([false])
-                .collect();
-            let part = |(Placed { command, folder }, feeds): (Placed, bool)| {
-                let is_a_reader = feeds && READERS.contains(&command.program());
-                Part {
-                    command,
-                    folder: folder.filter(|_| names_a_folder),
-                    is_a_reader,
-                    seen: Seen::Never,
-                }
-            };
-            (claim, commands.into_iter().zip(feeds).map(part).collect())
-        };
+        let claims = claims
+            .take(MAX_CLAIMS)
+            .map(|claim| (claim, parts_of(claim, folder)))
+            .collect();
         Self {
             top,
             folder: folder.to_owned(),
             changed,
             written: BTreeSet::new(),
-            claims: claims.take(MAX_CLAIMS).map(parts).collect(),
+            claims,
         }
     }
 
@@ -144,26 +166,22 @@ impl<'a> Witness<'a> {
     }
 
     fn ran(&mut self, placed: &Placed, call: &Finished) {
-        let work: Vec<&str> = placed
-            .command
-            .written()
-            .into_iter()
-            .filter(|path| self.is_work(path))
-            .collect();
-        work.into_iter()
-            .chain(placed.command.rewrites_the_checkout().then_some(""))
-            .for_each(|path| self.edited(path));
+        for path in placed.command.written() {
+            if self.is_work(path) {
+                self.edited(path);
+            }
+        }
+        if placed.command.rewrites_the_checkout() {
+            self.outdate_successes();
+        }
         for part in self.parts().filter(|part| part.is(placed)) {
-            part.seen = match (
-                call.succeeded,
-                placed.command.decides || part.is_a_reader,
-                part.seen,
-            ) {
-                (false, ..) => Seen::Failed,
-                (true, true, _) => Seen::Succeeded(call.at),
+            let is_status_visible = placed.command.decides || part.is_a_reader;
+            part.seen = match part.seen {
+                _ if !call.succeeded => Seen::Failed,
+                _ if is_status_visible => Seen::Succeeded(call.at),
                 // A later run whose status is hidden says nothing against an earlier success.
-                (true, false, earlier @ Seen::Succeeded(_)) => earlier,
-                (true, false, _) => Seen::Hidden,
+                earlier @ Seen::Succeeded(_) => earlier,
+                _ => Seen::Hidden,
             };
         }
     }
@@ -187,111 +205,48 @@ impl<'a> Witness<'a> {
     }
 
     fn edited(&mut self, path: &str) {
-        self.written
-            .extend(Path::new(path).file_name().map(ToOwned::to_owned));
-        self.parts()
-            .filter(|part| matches!(part.seen, Seen::Succeeded(_)))
-            .for_each(|part| part.seen = Seen::Outdated);
+        if let Some(name) = Path::new(path).file_name() {
+            self.written.insert(name.to_owned());
+        }
+        self.outdate_successes();
+    }
+
+    fn outdate_successes(&mut self) {
+        for part in self.parts() {
+            if matches!(part.seen, Seen::Succeeded(_)) {
+                part.seen = Seen::Outdated;
+            }
+        }
+    }
+
+    /// By the files' own times, which also show an edit by a script.
+    fn last_edit(&self) -> Option<Timestamp> {
+        // A new file that the session never wrote is what some command left behind.
+        let is_an_edit = |file: &&Changed| {
+            let name = file.path.file_name().unwrap_or_default();
+            !file.is_new || self.written.contains(name)
+        };
+        let edited_files = self.changed?.iter().filter(is_an_edit);
+        edited_files.filter_map(|file| file.at).max()
     }
 
     pub fn conclude(self) -> Vec<Claim> {
-        // The files' own times also show an edit by a script. A new file that the session never
-        // wrote is what some command left behind.
-        let is_an_edit = |file: &&Changed| {
-            !file.is_new
-                || self
-                    .written
-                    .contains(file.path.file_name().unwrap_or_default())
-        };
-        let last_edit = self
-            .changed
-            .into_iter()
-            .flatten()
-            .filter(is_an_edit)
-            .filter_map(|file| file.at)
-            .max();
-        let doubt = |seen: Seen| match seen {
-            Seen::Never => Some("it was never run"),
-            Seen::Failed => Some("it failed"),
-            Seen::Hidden => Some("its exit status was hidden by a pipe or a later command"),
-            Seen::Succeeded(at) if at.is_none() || at >= last_edit => None,
-            Seen::Outdated | Seen::Succeeded(_) => Some("it ran before the last edit"),
-        };
-        let claim = |(command, parts): &(&str, Vec<Part>)| {
+        let last_edit = self.last_edit();
+        let mut claims = Vec::new();
+        for (command, parts) in &self.claims {
             let doubt = if parts.is_empty() {
-                doubt(Seen::Never)
+                Seen::Never.doubt(last_edit)
             } else {
-                parts.iter().find_map(|part| doubt(part.seen))
+                parts.iter().find_map(|part| part.seen.doubt(last_edit))
             };
-            Claim {
+            claims.push(Claim {
                 command: one_line(command, 200),
                 doubt: doubt.map(str::to_owned),
-            }
-        };
-        self.claims.iter().map(claim).collect()
+            });
+        }
+        claims
     }
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_claim_needs_a_visible_success_after_the_last_edit() {
-        let changed = [Changed {
-            path: "src/lib.rs".into(),
-            at: None,
-            is_new: false,
-        }];
-        for (claim, calls, doubt) in [
-            ("cargo test", "cd api && cargo  test 2>&1", None),
-            (
-                "cargo test | tail",
-                "set -o pipefail; cargo test | tail",
-                None,
-            ),
-            ("make && make check", "make\nmake check >log\nrm log", None),
-            ("ls | grep x", "ls | grep x", None),
-            ("cd sub && make", "cd sub\nmake", None),
-            ("cd /work && make", "cd sub && make", Some("never")),
-            ("FULL=1 ./test", "./test", Some("never")),
-            ("/usr/local/test", "./test", Some("never")),
-            ("cargo test | grep ok", "echo ok | grep ok", Some("never")),
-            ("./test | grep ok", "./test | grep ok", Some("hidden")),
-            ("cargo test", "echo cargo test", Some("never")),
-            ("cargo test", "cargo test one_case", Some("never")),
-            ("I read it (twice", "true", Some("never")),
-            ("cargo test", "cargo test\n!cargo test", Some("failed")),
-            ("cargo test | tail", "cargo test | tail", Some("hidden")),
-            ("cargo test", "cargo test || true", Some("hidden")),
-            (
-                "cargo test",
-                "cargo test\nsed -i s/a/b/ src/lib.rs",
-                Some("before the last edit"),
-            ),
-        ] {
-            let mut witness = Witness::new(
-                [claim].into_iter(),
-                Path::new("/work"),
-                Path::new("/work"),
-                Some(&changed),
-            );
-            for call in calls.lines() {
-                let action = Action::Shell(call.trim_start_matches('!').to_owned());
-                witness.see(&Finished {
-                    action,
-                    succeeded: !call.starts_with('!'),
-                    at: None,
-                });
-            }
-            let found = witness.conclude().remove(0).doubt;
-            assert_eq!(found.is_some(), doubt.is_some(), "{claim}: {found:?}");
-            assert!(
-                found
-                    .unwrap_or_default()
-                    .contains(doubt.unwrap_or_default()),
-                "{claim}"
-            );
-        }
-    }
-}
+mod tests;
