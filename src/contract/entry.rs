@@ -35,3 +35,6 @@ pub fn from_text(run: &Run, body: String, now: Timestamp) -> Entry {
         ..Entry::new(&run.id, &run.title, body, now)
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -167,3 +167,6 @@ pub fn review(last: Option<&Run>, comments: &[Comment], config: &Config) -> Stri
     ];
     parts.into_iter().flatten().collect::<Vec<_>>().join("\n\n")
 }
+
+#[cfg(test)]
+mod tests;

@@ -166,3 +166,6 @@ fn last_words(exit: &Exit) -> String {
         format!(": {}", one_line(&exit.stderr, 1000))
     }
 }
+
+#[cfg(test)]
+mod tests;

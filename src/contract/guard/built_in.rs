@@ -220,3 +220,6 @@ fn own_command(command: &Command) -> Option<String> {
         "that command belongs to a person. To suggest work, use the `propose_task` tool.".to_owned()
     })
 }
+
+#[cfg(test)]
+mod tests;

@@ -184,3 +184,6 @@ async fn covenant(argv: &[String], orders: &Orders, case: &Case<'_>) -> Result<O
         status => bail!("{} {status}: {said}", argv[0]),
     }
 }
+
+#[cfg(test)]
+mod tests;
