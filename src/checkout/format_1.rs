@@ -55,5 +55,6 @@ pub async fn read_snapshot(repository: &Repository, folder: &Path) -> Result<Opt
         dirty: saved.dirty,
         left_out: saved.left_out,
         mixed: BTreeSet::new(),
+        pause: None,
     }))
 }

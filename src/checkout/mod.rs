@@ -4,7 +4,9 @@
 pub mod archive;
 mod format_1;
 mod git;
+pub mod merge;
 pub mod patch;
+mod pause;
 pub mod refs;
 mod repository;
 mod settings;

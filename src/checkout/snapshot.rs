@@ -34,6 +34,9 @@ pub struct Snapshot {
     pub(super) left_out: LeftOut,
     /// The files in which others' later edits could not be told from those made since this.
     pub mixed: BTreeSet<String>,
+    /// The checkout as it was when it was left to others, for as long as it is.
+    #[serde(default)]
+    pub(super) pause: Option<Box<Self>>,
 }
 
 impl Snapshot {
@@ -72,6 +75,7 @@ impl Snapshot {
             dirty,
             left_out: status.left_out,
             mixed: BTreeSet::new(),
+            pause: None,
         })
     }
 
@@ -81,9 +85,14 @@ impl Snapshot {
         write_json(&folder.join(FILE_NAME), self)
     }
 
+    /// `None` if none was saved there in today's format.
+    pub fn saved_in(folder: &Path) -> Result<Option<Self>> {
+        read_json(&folder.join(FILE_NAME))
+    }
+
     /// `None` if none was saved there.
     pub async fn open(repository: &Repository, folder: &Path) -> Result<Option<Self>> {
-        match read_json(&folder.join(FILE_NAME))? {
+        match Self::saved_in(folder)? {
             Some(snapshot) => Ok(Some(snapshot)),
             None => format_1::read_snapshot(repository, folder).await,
         }
@@ -117,7 +126,7 @@ impl Snapshot {
 }
 
 /// The keys that only one of the maps has, or that have different values in them.
-fn differing<'a, V: PartialEq>(
+pub(super) fn differing<'a, V: PartialEq>(
     one: &'a BTreeMap<String, V>,
     other: &'a BTreeMap<String, V>,
 ) -> BTreeSet<&'a String> {

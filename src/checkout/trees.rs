@@ -1,5 +1,5 @@
-//! Making, comparing and merging trees, with no working tree and no index. Each costs what differs,
-//! however large the repository is.
+//! Making and comparing trees, with no working tree and no index. Each costs what differs, however
+//! large the repository is.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -67,7 +67,7 @@ impl Repository {
         id.context("git did not name the new tree")?.parse()
     }
 
-    async fn import(&self, mut script: String) -> Result<String> {
+    pub(super) async fn import(&self, mut script: String) -> Result<String> {
         script += &format!("reset {SCRATCH_REF}\n\ndone\n");
         let git = self.in_archive();
         git.call("fast-import --quiet --done")
@@ -131,7 +131,7 @@ impl Repository {
 }
 
 /// For `fast-import`: a commit of `tree`, which later commands call by its `mark`.
-fn scratch_commit(mark: usize, parent_mark: Option<usize>, tree: &ObjectId) -> String {
+pub(super) fn scratch_commit(mark: usize, parent_mark: Option<usize>, tree: &ObjectId) -> String {
     let mut script = format!("reset {SCRATCH_REF}\n\ncommit {SCRATCH_REF}\nmark :{mark}\n");
     script += "committer agent-worker <> 0 +0000\ndata 0\n";
     if let Some(parent) = parent_mark {

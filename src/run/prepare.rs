@@ -8,6 +8,7 @@ use jiff::Timestamp;
 
 use super::context::RunContext;
 use super::plan::{self, Completed};
+use super::snapshots;
 use super::workplace;
 use crate::config::Config;
 use crate::contract::guard::log::give_orders;
@@ -213,6 +214,7 @@ async fn session(
     {
         return Ok(Err(verdict));
     }
+    snapshots::resume(context, run).await?;
     give_orders(folder, &workplace::orders(context, run))?;
     let prompt = match (&run.attempts.repair, &run.attempts.interruption) {
         (Some(output), _) => prompt::repair(output),

@@ -6,6 +6,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 
 use super::context::RunContext;
+use super::shutdown::Stopping;
 use crate::checkout::snapshot::Snapshot;
 use crate::checkout::{Git, Repository};
 use crate::contract::inspection::Comparison;
@@ -46,6 +47,31 @@ pub async fn take(context: &RunContext<'_>, run: &Run) {
     }
 }
 
+/// For a run that is left waiting, while other runs may work in its repositories.
+pub async fn pause(context: &RunContext<'_>, run: &Run) {
+    for place in places(context, run) {
+        // The inspection says so, if there is no snapshot or git does not work.
+        place.pause(context).await.ok();
+    }
+}
+
+/// Before each attempt but the first.
+pub async fn resume(context: &RunContext<'_>, run: &Run) -> Result<()> {
+    for place in places(context, run) {
+        if let Err(error) = place.resume(context).await {
+            if context.shutdown.interrupt.is_cancelled() {
+                return Err(Stopping.into());
+            }
+            let top = place.top.display();
+            tracing::warn!(
+                "the diff of run {} may hold others' edits in {top}: {error:#}",
+                run.short_id()
+            );
+        }
+    }
+    Ok(())
+}
+
 impl Place {
     async fn open(&self, context: &RunContext<'_>) -> Result<Repository> {
         let environment = Environment::new(context.config);
@@ -64,9 +90,40 @@ impl Place {
             .save(&context.folder.snapshot(self.position))
     }
 
+    /// As the run found it, with all that others have done while the run waited.
     async fn start(&self, context: &RunContext<'_>, repository: &Repository) -> Result<Snapshot> {
-        let start = Snapshot::open(repository, &context.folder.snapshot(self.position)).await?;
-        start.context("no snapshot could be taken before the run")
+        let folder = context.folder.snapshot(self.position);
+        let start = Snapshot::open(repository, &folder).await?;
+        let mut start = start.context("no snapshot could be taken before the run")?;
+        if start.is_paused() {
+            // The pause ends even so, or the run's own work would later be taken for others'.
+            let resumed = start.resume(repository).await;
+            start.save(&folder)?;
+            resumed?;
+        }
+        Ok(start)
+    }
+
+    fn is_paused(&self, context: &RunContext<'_>) -> bool {
+        let saved = Snapshot::saved_in(&context.folder.snapshot(self.position));
+        saved.is_ok_and(|start| start.is_some_and(|start| start.is_paused()))
+    }
+
+    async fn pause(&self, context: &RunContext<'_>) -> Result<()> {
+        if self.is_paused(context) {
+            return Ok(());
+        }
+        let repository = self.open(context).await?;
+        let mut start = self.start(context, &repository).await?;
+        start.pause(&repository).await?;
+        start.save(&context.folder.snapshot(self.position))
+    }
+
+    async fn resume(&self, context: &RunContext<'_>) -> Result<()> {
+        if self.is_paused(context) {
+            self.start(context, &self.open(context).await?).await?;
+        }
+        Ok(())
     }
 
     /// Writes the patch from the run's start to now.

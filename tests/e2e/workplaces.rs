@@ -1,5 +1,7 @@
 //! Workplaces that are broken, shared, or given to a run besides its own.
 
+use serde_json::{Value, json};
+
 use crate::support::*;
 
 /// Worktrees whose `setup` fails in `api` until `~/mended` exists, and a second checkout, `web`.
@@ -70,4 +72,59 @@ fn a_broken_workplace_is_forgotten_once_its_setup_is_changed_or_no_task_wants_it
     world.configure(&World::org("isolation: worktree, setup: ['true']"));
     world.run("once").ok();
     assert_eq!(world.stage(&id), "review");
+}
+
+/// A task that has edited the top of `src/lib.rs` and waits at a usage limit, and a job that runs
+/// `edit` in its checkout meanwhile. Returns the task's run once it has been resumed and has ended.
+fn run_around_a_job(edit: &str) -> (World, Value) {
+    let world = World::new().with_git();
+    world.sh("seq 20 >src/lib.rs; git commit -qam lines");
+    let rules = "guard: { rules: [{ name: keep, immutable: 'migrations/**' }] }";
+    world.configure(&World::org(rules));
+    world.claude(
+        "is_resumed || { sed -i 1s/.*/TASK/ src/lib.rs; work; limit 3600; }
+        echo LATER >later; journal; result",
+    );
+    let id = world.ready("t");
+    world.run("once");
+    assert_eq!(world.only_run()["phase"], "waiting");
+
+    world.shell_job(
+        "edit",
+        "every_minutes: 60",
+        &format!("cd ~/root/api; {edit}"),
+    );
+    world.run("once");
+    world.run("resume --force").ok();
+    world.run("once");
+    assert_eq!(world.stage(&id), "review");
+    let run = world.json(&format!("task show {id}"))["runs"][0].clone();
+    (world, run)
+}
+
+#[test]
+fn what_a_job_does_to_a_checkout_while_a_run_waits_is_not_that_runs() {
+    let (world, run) = run_around_a_job(
+        "echo JOB >>migrations/1.sql; echo JOB >>src/lib.rs; echo JOB >new
+        git commit -qm job migrations; git tag nightly; git config job.ran true",
+    );
+
+    assert_eq!(run["flags"], json!([]), "{run}");
+    let patch = world.run(&format!("diff {}", text(&run["id"]))).ok().stdout;
+    assert_has(&patch, "+TASK");
+    assert_has(&patch, "+LATER");
+    assert_lacks(&patch, "JOB");
+}
+
+#[test]
+fn a_file_in_which_a_jobs_edit_cannot_be_told_from_the_runs_is_named() {
+    let (world, run) = run_around_a_job("sed -i 1s/$/JOB/ src/lib.rs; echo OTHER >new");
+
+    assert_has(
+        &run["reasons"].to_string(),
+        "what others changed in src/lib.rs",
+    );
+    let patch = world.run(&format!("diff {}", text(&run["id"]))).ok().stdout;
+    assert_has(&patch, "+TASKJOB");
+    assert_lacks(&patch, "OTHER");
 }

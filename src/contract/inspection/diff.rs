@@ -30,6 +30,13 @@ impl Inspector<'_> {
     /// Returns the files that were changed.
     pub(super) async fn diff(&mut self, comparison: &Comparison) -> Result<Vec<Changed>> {
         self.boundaries(comparison).await?;
+        if !comparison.start.mixed.is_empty() {
+            let paths: Vec<&str> = comparison.start.mixed.iter().map(String::as_str).collect();
+            let paths = one_line(&paths.join(", "), 300);
+            self.found.remarks.push(format!(
+                "its diff also holds what others changed in {paths} while it waited"
+            ));
+        }
         let top = comparison.repository.top();
         let mut stat = DiffStat::default();
         let mut edits = Vec::new();
