@@ -89,9 +89,15 @@ async fn test(globals: &Globals, sample: Sample) -> Result<Conclusion> {
         sample.file.as_deref(),
         &sample.content.unwrap_or_default(),
     )?;
-    let rulings = Orders::new(&config, &org.terms.guard, &folder, &folder, &[])
-        .judge(&call, || sample.after.clone())
-        .await;
+    let rulings = Orders::new(
+        &config,
+        &org.terms.guard,
+        &folder,
+        &folder,
+        &org.task.add_dirs,
+    )
+    .judge(&call, || sample.after.clone())
+    .await;
     let is_refused = rulings.iter().any(Ruling::blocks);
     if sample.format.json {
         output::json(&json!({ "allowed": !is_refused, "rulings": rulings }))?;

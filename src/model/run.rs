@@ -179,14 +179,16 @@ impl Run {
 
     /// Its own folder, and then every other that its session is given.
     pub fn folders(&self) -> impl Iterator<Item = &Path> {
-        let given = self
-            .plan
+        let given = self.given_folders().map(PathBuf::as_path);
+        [self.folder()].into_iter().chain(given)
+    }
+
+    /// Those that its session is given besides its own.
+    pub fn given_folders(&self) -> impl Iterator<Item = &PathBuf> {
+        self.plan
             .further_workplaces
             .iter()
-            .chain(&self.plan.settings.add_dirs);
-        [self.folder()]
-            .into_iter()
-            .chain(given.map(PathBuf::as_path))
+            .chain(&self.plan.settings.add_dirs)
     }
 
     /// Whether a process of it may yet run: its session, or its checks.

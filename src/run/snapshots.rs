@@ -1,15 +1,17 @@
 //! The snapshots of the repositories that a run is given, from which its diff is made.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
 
 use super::context::RunContext;
 use super::shutdown::Stopping;
 use crate::checkout::snapshot::Snapshot;
 use crate::checkout::{Git, Repository};
 use crate::contract::inspection::Comparison;
+use crate::files::{read_json, write_plain};
 use crate::model::run::Run;
 use crate::process::environment::Environment;
 
@@ -17,34 +19,60 @@ use crate::process::environment::Environment;
 const GIT_GRACE: Duration = Duration::from_secs(10);
 
 /// One of a run's repositories.
+#[derive(Serialize, Deserialize)]
 pub struct Place {
     pub top: PathBuf,
     /// Among the run's folders. Its own is the first.
     position: usize,
 }
 
+/// Those that the run had at its start, whatever has become of them.
 pub fn places(context: &RunContext<'_>, run: &Run) -> Vec<Place> {
-    let top = run
-        .folder()
-        .canonicalize()
-        .ok()
-        .and_then(|folder| context.config.repository_of(&folder));
-    top.map(|top| Place { top, position: 0 })
-        .into_iter()
-        .collect()
+    if let Ok(Some(places)) = read_json(&context.folder.places()) {
+        return places;
+    }
+    // Format 1 took a snapshot of the run's own repository alone.
+    let mut places = find_places(context, run);
+    places.retain(|place| place.position == 0);
+    places
+}
+
+fn find_places(context: &RunContext<'_>, run: &Run) -> Vec<Place> {
+    let top_of = |folder: &Path| context.config.repository_of(&folder.canonicalize().ok()?);
+    // The checkout of which the run has a worktree is its owner's to work in meanwhile.
+    let original = run
+        .record
+        .worktree
+        .as_ref()
+        .and_then(|_| top_of(&run.workplace));
+    let mut places: Vec<Place> = Vec::new();
+    for (position, folder) in run.folders().enumerate() {
+        let Some(top) = top_of(folder) else { continue };
+        let is_known = places.iter().any(|place| place.top == top);
+        if !is_known && original.as_ref() != Some(&top) {
+            places.push(Place { top, position });
+        }
+    }
+    places
 }
 
 /// Before the first attempt. A run can do without its diff.
-pub async fn take(context: &RunContext<'_>, run: &Run) {
-    for place in places(context, run) {
+pub async fn take(context: &RunContext<'_>, run: &Run) -> Result<()> {
+    let places = find_places(context, run);
+    if places.is_empty() {
+        return Ok(());
+    }
+    write_plain(&context.folder.places(), serde_json::to_vec(&places)?)?;
+    for place in places {
         if let Err(error) = place.take(context).await {
+            let top = place.top.display();
             tracing::warn!(
-                "run {} will have no diff of {}: {error:#}",
-                run.short_id(),
-                place.top.display()
+                "run {} will have no diff of {top}: {error:#}",
+                run.short_id()
             );
         }
     }
+    Ok(())
 }
 
 /// For a run that is left waiting, while other runs may work in its repositories.

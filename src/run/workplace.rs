@@ -1,6 +1,7 @@
 //! Getting a run's checkout ready: its worktree, and the bar on pushing.
 
-use std::path::PathBuf;
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Result, bail};
@@ -11,11 +12,12 @@ use super::context::RunContext;
 use super::{plan, snapshots};
 use crate::checkout::Git;
 use crate::checkout::worktree::Worktree;
+use crate::config::Config;
 use crate::contract::guard::Orders;
 use crate::contract::verdict;
 use crate::model::broken_workplace::BrokenWorkplace;
 use crate::model::hold::backoff;
-use crate::model::run::{Kind, Run, Verdict};
+use crate::model::run::{Run, Verdict};
 use crate::model::setback::Setback;
 use crate::model::terms::GitVerb;
 use crate::process::child::Spec;
@@ -27,13 +29,8 @@ const FIRST_RETRY: Duration = Duration::from_mins(1);
 
 pub fn orders(context: &RunContext<'_>, run: &Run) -> Orders {
     let guard = &run.plan.terms.guard;
-    let mut orders = Orders::new(
-        context.config,
-        guard,
-        run.folder(),
-        &run.workplace,
-        &run.plan.further_workplaces,
-    );
+    let given: Vec<PathBuf> = run.given_folders().cloned().collect();
+    let mut orders = Orders::new(context.config, guard, run.folder(), &run.workplace, &given);
     orders.parent = context.parent.clone();
     orders
 }
@@ -45,23 +42,7 @@ pub async fn environment(context: &RunContext<'_>, run: &Run) -> Result<Environm
     if run.plan.terms.guard.allow_git.contains(&GitVerb::Push) {
         return Ok(environment);
     }
-    let folders = run.plan.further_workplaces.iter().chain([&run.workplace]);
-    let mut tops: Vec<PathBuf> = folders
-        .filter_map(|folder| context.config.repository_of(folder))
-        .collect();
-    if run.kind == Kind::Job && tops.is_empty() {
-        // A job may run in a folder of checkouts.
-        let below = WalkDir::new(&run.workplace)
-            .max_depth(2)
-            .into_iter()
-            .flatten();
-        tops.extend(
-            below
-                .map(walkdir::DirEntry::into_path)
-                .filter(|folder| folder.join(".git").exists()),
-        );
-    }
-    for top in tops {
+    for top in repositories(context.config, run) {
         // A repository that git cannot read is one that it cannot push from either.
         let barriers = Git::new(&top, &environment, context.parent)
             .push_barriers()
@@ -71,6 +52,26 @@ pub async fn environment(context: &RunContext<'_>, run: &Run) -> Result<Environm
         }
     }
     Ok(environment)
+}
+
+/// Every repository that the run is given.
+fn repositories(config: &Config, run: &Run) -> BTreeSet<PathBuf> {
+    let mut tops = BTreeSet::new();
+    for folder in run.given_folders().chain([&run.workplace]) {
+        match config.repository_of(folder) {
+            Some(top) => _ = tops.insert(top),
+            None => tops.extend(checkouts_in(folder)),
+        }
+    }
+    tops
+}
+
+/// A job may run in a folder of checkouts, and `add_dirs` may name one.
+fn checkouts_in(folder: &Path) -> impl Iterator<Item = PathBuf> {
+    let below = WalkDir::new(folder).max_depth(2).into_iter().flatten();
+    below
+        .map(walkdir::DirEntry::into_path)
+        .filter(|folder| folder.join(".git").exists())
 }
 
 /// Before the first attempt. The inner error is the verdict on a run that cannot start.
@@ -106,7 +107,7 @@ pub async fn make_ready(
             .forget_broken_workplace(&run.org, &run.workplace)
             .await?;
     }
-    snapshots::take(context, run).await;
+    snapshots::take(context, run).await?;
     Ok(Ok(()))
 }
 

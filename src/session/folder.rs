@@ -48,6 +48,11 @@ impl RunFolder {
         ChildFolder::new(self.0.join(format!("check-{}", index + 1)))
     }
 
+    /// The list of the run's repositories.
+    pub fn places(&self) -> PathBuf {
+        self.0.join("repositories.json")
+    }
+
     /// A repository as it was before the first attempt. The run's own has the `position` 0.
     pub fn snapshot(&self, position: usize) -> PathBuf {
         match position {

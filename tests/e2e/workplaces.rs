@@ -128,3 +128,49 @@ fn a_file_in_which_a_jobs_edit_cannot_be_told_from_the_runs_is_named() {
     assert_has(&patch, "+TASKJOB");
     assert_lacks(&patch, "OTHER");
 }
+
+/// `lib` is a second checkout with a remote of its own, which every task is given.
+fn with_an_added_repository() -> World {
+    let world = World::new().with_git();
+    world.sh("git clone -q --bare . ~/lib.git; git clone -q ~/lib.git ../lib");
+    let rules = "guard: { rules: [{ name: keep, immutable: 'migrations/**' }] }";
+    world.configure(&World::org(&format!(
+        "task: {{ add_dirs: [~/root/lib] }}, {rules}"
+    )));
+    world
+}
+
+#[test]
+fn a_repository_in_add_dirs_is_guarded_as_the_workplace_is() {
+    let world = with_an_added_repository();
+    let pushed = world.sh("git -C ~/lib.git rev-parse main");
+    world.claude(
+        "cd ../lib; echo x >>migrations/1.sql; git commit -qam x; git push -q
+        git config a.b c; journal; result",
+    );
+    world.ready("t");
+    world.run("once").exits(3);
+
+    assert_eq!(world.sh("git -C ~/lib.git rev-parse main"), pushed);
+    let receipt = world.receipt();
+    assert_has(&receipt, "git refs changed during the run, in lib: HEAD");
+    assert_has(&receipt, ".git/config changed during the run, in lib");
+    assert_has(&receipt, "the final diff breaks rule `keep`");
+}
+
+#[test]
+fn the_hook_knows_the_repositories_in_add_dirs() {
+    let world = with_an_added_repository();
+    for sample in [
+        "'git -C ../lib push'",
+        "--file ../lib/migrations/1.sql",
+        "--file ../lib/.git/hooks/pre-commit",
+    ] {
+        world
+            .run(&format!("guard test --workplace api {sample}"))
+            .exits(1);
+    }
+    world
+        .run("guard test --workplace api --file ../lib/src/lib.rs")
+        .ok();
+}

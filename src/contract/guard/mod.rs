@@ -21,7 +21,7 @@ use crate::process::parent::Parent;
 #[derive(Serialize, Deserialize)]
 pub struct Orders {
     pub guard: Guard,
-    /// Where a rule's glob starts.
+    /// Of the repository in which the session runs.
     pub top: PathBuf,
     /// The folders whose repositories are not to be committed in.
     checkouts: Vec<PathBuf>,
@@ -130,6 +130,17 @@ impl Orders {
             environment: Environment::new(config),
             parent: Parent::default(),
         }
+    }
+
+    /// `path` from the top of its repository, if the session was given that. A rule's glob starts
+    /// there.
+    fn within_its_checkout<'a>(&self, path: &'a Path) -> Option<&'a Path> {
+        let others = self
+            .checkouts
+            .iter()
+            .filter(|top| top.join(".git").exists());
+        let mut tops = [&self.top].into_iter().chain(others);
+        tops.find_map(|top| path.strip_prefix(top).ok())
     }
 
     /// A ruling from each rule that the call concerns. `succeeded` gives the session's earlier

@@ -61,14 +61,13 @@ async fn breach(
     succeeded: &impl Fn() -> Vec<String>,
 ) -> Result<Option<Option<String>>> {
     let matches = |pattern: &str, path: &Path| {
-        let (glob, own) = (
-            glob(pattern)?,
-            path.strip_prefix(&orders.top).unwrap_or(path),
-        );
-        anyhow::Ok(
-            own.ancestors().any(|path| glob.is_match(path))
-                && (own != path || pattern.starts_with('/')),
-        )
+        let path = match orders.within_its_checkout(path) {
+            _ if pattern.starts_with('/') => path,
+            Some(within) => within,
+            None => return Ok(false),
+        };
+        let glob = glob(pattern)?;
+        anyhow::Ok(path.ancestors().any(|path| glob.is_match(path)))
     };
     let shown = |path: &Path| {
         path.strip_prefix(&orders.top)

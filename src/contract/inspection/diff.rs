@@ -80,6 +80,10 @@ impl Inspector<'_> {
             end,
             ..
         } = comparison;
+        let place = match repository.top().file_name() {
+            Some(name) if !comparison.is_own => format!(", in {}", name.display()),
+            _ => String::new(),
+        };
         let allowed = &self.orders.guard.allow_git;
         let crossed = repository
             .git()
@@ -89,7 +93,7 @@ impl Inspector<'_> {
             let names = one_line(&crossed.join(", "), 300);
             self.flag(
                 Flag::BoundaryCrossed,
-                format!("git refs changed during the run: {names}"),
+                format!("git refs changed during the run{place}: {names}"),
             );
         }
         for name in start.changed_settings(end) {
@@ -98,7 +102,7 @@ impl Inspector<'_> {
             if !is_excused {
                 self.flag(
                     Flag::BoundaryCrossed,
-                    format!("{name} changed during the run"),
+                    format!("{name} changed during the run{place}"),
                 );
             }
         }
