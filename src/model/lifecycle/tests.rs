@@ -1,4 +1,5 @@
 use super::*;
+use crate::model::outbox::Owed;
 
 const LAG: Duration = Duration::from_secs(15);
 

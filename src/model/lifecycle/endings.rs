@@ -1,0 +1,111 @@
+//! What becomes of a run's row when an attempt has ended, or its worker has gone.
+
+use jiff::Timestamp;
+
+use super::{Facts, Policy, enter};
+use crate::model::hold::backoff;
+use crate::model::run::{Flag, Outcome, Phase, Run, Verdict};
+use crate::model::setback::{Progress, Response};
+
+pub fn progress(run: &Run, verdict: &Verdict, policy: Policy) -> Progress {
+    Progress {
+        worked: run.attempts.worked || verdict.worked,
+        has_resumes_left: run.attempts.resumes < policy.max_resumes,
+    }
+}
+
+pub(super) fn judged(run: &Run, verdict: &Verdict, facts: &Facts) -> Run {
+    let (mut run, progress) = (
+        enter(run, Phase::Waiting),
+        progress(run, verdict, facts.policy),
+    );
+    if verdict.cost.is_some() && verdict.cost != run.cost {
+        (run.cost, run.attempts.spent_at) = (verdict.cost, Some(verdict.ended_at));
+    }
+    // An unpriced session is counted too, apart from the others.
+    if run.attempts.count > 0
+        && !run.is_command()
+        && verdict
+            .setback
+            .is_none_or(|setback| setback.response(progress) != Response::Undo)
+    {
+        run.attempts.spent_at = run.attempts.spent_at.or(Some(verdict.ended_at));
+    }
+    run.model = verdict.model.clone().or(run.model);
+    run.attempts.worked = progress.worked;
+    run.attempts.repair = None;
+    run.attempts.ran += verdict.ran;
+    run.attempts.resume_at = None;
+    run.attempts.interruption = verdict.reason.clone();
+
+    let response = verdict.setback.map(|setback| setback.response(progress));
+    let goes_on = !matches!(response, None | Some(Response::GiveUp(_) | Response::Undo));
+    match &verdict.reason {
+        Some(reason) if goes_on => run.remark(format!("it was cut short, to be resumed: {reason}")),
+        Some(reason) => run.remark(reason.clone()),
+        None => {}
+    }
+    let outcome = match response {
+        None => verdict.outcome,
+        Some(Response::GiveUp(outcome)) => outcome,
+        Some(Response::Undo) => Outcome::NotStarted,
+        Some(Response::AwaitHold) => return run,
+        Some(Response::StartAfresh) => {
+            run.attempts.interruption = None;
+            return run;
+        }
+        Some(Response::Resume { pause }) => {
+            run.attempts.resume_at = pause.then(|| {
+                verdict.ended_at + backoff(facts.policy.first_pause, 2 * run.attempts.resumes)
+            });
+            run.attempts.resumes += 1;
+            return run;
+        }
+    };
+    Run {
+        phase: Phase::Exited,
+        outcome: Some(outcome),
+        ended_at: Some(verdict.ended_at),
+        ..run
+    }
+}
+
+/// The row of a run that is taken from its silent worker. Nothing more is started for it, and it is
+/// settled without that worker's files.
+pub fn abandoned(run: &Run, now: Timestamp) -> Run {
+    let mut run = run.clone();
+    if !std::mem::replace(&mut run.attempts.abandoned, true) {
+        run.remark(format!(
+            "it was abandoned, as its worker {} had gone silent",
+            run.worker.as_deref().unwrap_or_default()
+        ));
+    }
+    if run.attempts.count == 0 && run.phase < Phase::Exited {
+        let phase = if run.phase == Phase::Reserved {
+            Phase::Closed
+        } else {
+            Phase::Exited
+        };
+        return Run {
+            outcome: Some(Outcome::NotStarted),
+            ended_at: Some(now),
+            ..enter(&run, phase)
+        };
+    }
+    if run.is_under_way() && run.outcome != Some(Outcome::NotStarted) {
+        run = Run {
+            outcome: run.outcome.or(Some(Outcome::Lost)),
+            ended_at: run.ended_at.or(Some(now)),
+            ..enter(&run, Phase::Exited)
+        };
+        run.attempts.inspected = true;
+        if !run.is_command() {
+            run.attempts.spent_at = run.attempts.spent_at.or(Some(now));
+            run.flag(
+                Flag::Unjudged,
+                "its work was not looked at, and lies on that worker's host".into(),
+            );
+        }
+    }
+    run
+}

@@ -1,0 +1,165 @@
+//! The phases after a run's process has ended: the inspection, the journal, and the task's move.
+
+use jiff::Timestamp;
+
+use super::{Effect, Facts, Inspection, Lookup, Step, commit, enter, moved, send, unsettled};
+use crate::model::outbox::Owed;
+use crate::model::run::{Flag, Kind, Outcome, Phase, Run};
+use crate::model::task::Stage;
+
+/// A write that the hand-back can do without is given up after this many failures.
+const MAX_OPTIONAL_SENDS: u32 = 3;
+
+pub(super) fn exited(run: &Run, facts: &Facts, now: Timestamp) -> Step {
+    let mut verified = enter(run, Phase::Verified);
+    let had_no_session = run.kind == Kind::Job && (run.is_command() || run.attempts.count == 0);
+    if had_no_session || run.outcome == Some(Outcome::NotStarted) {
+        return commit(verified);
+    }
+    if !run.attempts.inspected {
+        return facts
+            .inspection
+            .as_ref()
+            .map_or(Step::Inspect, |inspection| {
+                commit(inspected(run, inspection))
+            });
+    }
+    let Some(folder) = facts.folder else {
+        return Step::ReadFolder;
+    };
+    // The session may have written to the tracker itself, just before it ended.
+    let too_early = |time| unsettled(run.ended_at, time, facts.policy.lag);
+    match facts.lookup {
+        // One that used the tool has hardly done that too, so a single late look will do.
+        None | Some(Lookup::Refused(_)) => {
+            return too_early(now)
+                .filter(|_| folder.account)
+                .map_or(Step::LookUpEntry, Step::Wait);
+        }
+        Some(Lookup::Found) => {}
+        Some(Lookup::Absent { asked_at }) => {
+            match (too_early(asked_at), folder.account, run.kind) {
+                (Some(time), ..) => return Step::Wait(time),
+                (None, true, _) => verified.outbox.owed.push(Owed::Account),
+                (None, false, Kind::Job) => {
+                    verified.remark("the job wrote no journal entry".into())
+                }
+                (None, false, Kind::Task) => {
+                    verified.outbox.owed.push(Owed::Draft);
+                    verified.flag(
+                        Flag::Backfilled,
+                        "the session wrote no journal entry, so the worker wrote a Draft".into(),
+                    );
+                }
+            }
+        }
+    }
+    verified
+        .outbox
+        .owed
+        .extend((0..folder.proposals).map(Owed::Proposal));
+    verified
+        .outbox
+        .owed
+        .extend((run.kind == Kind::Task).then_some(Owed::Receipt));
+    commit(verified)
+}
+
+fn inspected(run: &Run, inspection: &Inspection) -> Run {
+    let mut run = Run {
+        record: inspection.record.clone(),
+        ..run.clone()
+    };
+    let may_repair = run.outcome == Some(Outcome::Succeeded)
+        && run.record.repairs < run.plan.terms.repair_rounds;
+    if let Some(repair) = inspection.repair.clone().filter(|_| may_repair) {
+        run.record.repairs += 1;
+        (run.attempts.repair, run.attempts.interruption) =
+            (Some(repair), Some("a check failed".to_owned()));
+        return Run {
+            phase: Phase::Waiting,
+            outcome: None,
+            ended_at: None,
+            ..run
+        };
+    }
+    inspection
+        .flags
+        .iter()
+        .for_each(|(flag, reason)| run.flag(*flag, reason.clone()));
+    for remark in &inspection.remarks {
+        run.remark(remark.clone());
+    }
+    run.attempts.inspected = true;
+    run
+}
+
+pub(super) fn verified(run: &Run, facts: &Facts, now: Timestamp) -> Step {
+    let Some(&owed) = run.outbox.owed.first() else {
+        return commit(enter(run, Phase::Journaled));
+    };
+    let mut counted = run.clone();
+    counted.outbox.sends += 1;
+    let given_up = match &facts.lookup {
+        _ if run.outbox.sent_at.is_none() => {
+            return send(&counted, Effect::Create(owed), now, facts, now);
+        }
+        Some(Lookup::Found) => None,
+        Some(Lookup::Absent { asked_at })
+            if owed.is_required() || run.outbox.sends < MAX_OPTIONAL_SENDS =>
+        {
+            return send(&counted, Effect::Create(owed), *asked_at, facts, now);
+        }
+        Some(Lookup::Absent { .. }) => {
+            Some(format!("the tracker failed {MAX_OPTIONAL_SENDS} times"))
+        }
+        Some(Lookup::Refused(reason)) if !owed.is_required() => Some(reason.clone()),
+        None | Some(Lookup::Refused(_)) => return Step::LookUp(owed),
+    };
+    let mut rest = enter(run, Phase::Verified);
+    rest.outbox.owed.remove(0);
+    let what = if owed == Owed::Receipt {
+        "the receipt was not posted"
+    } else {
+        "a proposed task was not filed"
+    };
+    if let Some(reason) = given_up {
+        rest.remark(format!("{what}: {reason}"));
+    }
+    commit(rest)
+}
+
+pub(super) fn journaled(run: &Run, facts: &Facts, now: Timestamp) -> Step {
+    if run.kind == Kind::Job {
+        return commit(enter(run, Phase::Closed));
+    }
+    let Some(task) = facts.task else {
+        return Step::ReadTask;
+    };
+    let to = if run.outcome == Some(Outcome::NotStarted) {
+        Stage::Ready
+    } else {
+        Stage::Review
+    };
+    if task.stage == Some(Stage::InProgress) {
+        return send(
+            run,
+            Effect::Move {
+                from: Stage::InProgress,
+                to,
+            },
+            task.asked_at,
+            facts,
+            now,
+        );
+    }
+    let mut closed = enter(run, Phase::Closed);
+    // Once the hand-back was sent, any other stage is just a reviewer who was quick.
+    if task.stage != Some(to) && run.outbox.sent_at.is_none() {
+        closed.flag(
+            Flag::Moved,
+            format!("{} during the run, and was left so", moved(task.stage)),
+        );
+    }
+    commit(closed)
+}
