@@ -68,3 +68,32 @@ pub fn release_to_spawn(rig: &Rig) -> f64 {
     };
     median((0..11).map(time).collect())
 }
+
+/// The job stamps the time at which it began, 15 times during one session.
+pub fn alongside() -> Vec<Figure> {
+    const PERIOD_MICROSECONDS: i64 = 1_200_000;
+    let rig = with_distant_jobs(9);
+    rig.checkout("web");
+    rig.write(
+        "claude",
+        "#!/bin/sh\ntouch ../in-session; sleep 22; rm ../in-session",
+    );
+    let stamp = "[sh, -c, 'now=$(date +%s%N); test ! -e ~/in-session || echo $now >>~/stamps']";
+    let job = "name: tick\nevery_minutes: 0.02\nkind: command\nalongside: true";
+    rig.write("jobs/tick.yaml", format!("{job}\nargv: {stamp}"));
+    // An interval is counted from the last attempt, so each slot is a multiple of the period.
+    rig.write("state/jobs.json", r#"{ "tick": "1970-01-01T00:00:06Z" }"#);
+    rig.time(&["task", "add", "Work", "--ready", "--workplace", "web"]);
+
+    let _daemon = rig.daemon();
+    sleep(Duration::from_secs(24));
+    let stamps = rig.stamps("stamps");
+    let late = |stamp: &Timestamp| (stamp.as_microsecond() % PERIOD_MICROSECONDS) as f64 / 1e3;
+    let lateness = median(stamps[1..=15].iter().map(late).collect());
+    vec![Figure::at_most(
+        "Lateness of a job alongside a session",
+        lateness,
+        "ms",
+        25.0,
+    )]
+}

@@ -24,6 +24,7 @@ type Benchmark = fn() -> Vec<Figure>;
 const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("idle", peers::idle),
     ("lateness", peers::lateness),
+    ("alongside", daemon::alongside),
     ("start", daemon::start),
     ("release", daemon::release),
     ("session", session::overhead),
