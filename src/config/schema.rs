@@ -145,26 +145,27 @@ mod tests {
                 "constellation_root": ".", "state_dir": "state", "orgs": [part("org", org)],
                 "task": part("task", json!({})), "limits": part("limits", json!({})),
             });
-            let job = json!({ "name": "j", "kind": "claude", "at": "03:00", "prompt": "p" });
-            let (path, job_path) = (
-                folder.path().join("config.yaml"),
-                folder.path().join("job.yaml"),
-            );
+            let path = folder.path().join("config.yaml");
             std::fs::write(&path, block(&schema, fill, config).to_string()).unwrap();
-            std::fs::write(
-                &job_path,
-                block(&FileKind::Job.schema(), fill, job).to_string(),
-            )
-            .unwrap();
             let config = load(&Location {
                 path,
                 identity: None,
             })
             .unwrap();
-            format!(
-                "{config:#?} {:#?}",
-                job::load_file(&config, &job_path).unwrap()
-            )
+            // Each kind of job refuses the other's keys.
+            let session = json!({ "name": "j", "kind": "claude", "at": "03:00", "prompt": "p" });
+            let mut session = block(&FileKind::Job.schema(), fill, session);
+            let mut command =
+                json!({ "name": "j", "kind": "command", "at": "03:00", "argv": ["x"] });
+            if let Some(default) = session.as_object_mut().unwrap().remove("alongside") {
+                command["alongside"] = default;
+            }
+            let jobs = [session, command].map(|keys| {
+                let path = folder.path().join("job.yaml");
+                std::fs::write(&path, keys.to_string()).unwrap();
+                job::load_file(&config, &path).unwrap()
+            });
+            format!("{config:#?} {jobs:#?}")
         };
         assert_eq!(schema["properties"]["poll_seconds"]["default"], 60);
         assert_eq!(loaded(true), loaded(false));
