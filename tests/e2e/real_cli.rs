@@ -295,9 +295,12 @@ fn long_steers_arrive_whole_and_count_as_delivered_only_then() {
     let steers = ["a", "b", "c"].map(|letter| letter.repeat(6000));
     // Each of two tool boundaries takes one, and the stop takes the third. A session that fails
     // after its first boundary never gets the other two.
-    for (second_turn, exit, delivered) in [(journal("Finished."), 0, 3), (Turn::Fail(400), 1, 1)] {
+    let finishing = vec![journal("Finished."), say("Done.")];
+    // The CLI repeats a request that was refused, so the model refuses from then on.
+    let failing = vec![Turn::Fail(400)];
+    for (later_turns, exit, delivered) in [(finishing, 0, 3), (failing, 1, 1)] {
         let wait = bash("touch ~/held; until [ -e ~/go ]; do sleep 0.05; done");
-        let model = Model::start([wait, second_turn, say("Done.")]);
+        let model = Model::start([vec![wait], later_turns].concat());
         let world = World::real(&model, "");
         world.ready("t");
         let once = world.start_and_hold("once");
