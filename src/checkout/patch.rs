@@ -7,12 +7,12 @@ use std::path::Path;
 use anyhow::{Context, Result};
 
 use super::os;
-use crate::model::terms::Change;
+use crate::model::terms::FileEdit;
 
 #[derive(Default)]
 pub struct FilePatch {
     /// Its path starts at the repository's top.
-    pub change: Change,
+    pub change: FileEdit,
     pub is_new: bool,
     is_in_a_hunk: bool,
 }

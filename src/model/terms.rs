@@ -164,11 +164,11 @@ pub struct ToolCall {
     pub input: serde_json::Value,
     pub cwd: PathBuf,
     pub command: Option<String>,
-    pub change: Option<Change>,
+    pub change: Option<FileEdit>,
 }
 
 #[derive(Debug, Clone, Default, Serialize)]
-pub struct Change {
+pub struct FileEdit {
     pub path: PathBuf,
     pub removed: String,
     pub added: String,

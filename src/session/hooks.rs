@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::folder::RunFolder;
 use crate::files::text_file;
 use crate::files::write_whole;
-use crate::model::terms::{Change, ToolCall};
+use crate::model::terms::{FileEdit, ToolCall};
 use crate::process::redact::Redactor;
 use crate::session::transcript::EDIT_TOOLS;
 
@@ -72,7 +72,7 @@ pub fn tool_call(input: impl Read) -> Result<ToolCall> {
 
 /// What a call of an edit tool would do. Each tool has its own names for its arguments, and a call
 /// has only one of each set of names below.
-fn change(tool: &str, input: &Value, cwd: &Path) -> Change {
+fn change(tool: &str, input: &Value, cwd: &Path) -> FileEdit {
     let path = cwd.join(joined(input, &["file_path", "notebook_path"]));
     // A call holds either a list of edits, or the arguments of a single one.
     let edits = match input["edits"].as_array() {
@@ -89,7 +89,7 @@ fn change(tool: &str, input: &Value, cwd: &Path) -> Change {
         of_all_edits(&["old_string"])
     };
     let added = of_all_edits(&["new_string", "content", "new_source"]);
-    Change {
+    FileEdit {
         path,
         removed,
         added,

@@ -34,7 +34,7 @@ impl Store {
             broken.path.to_string_lossy(),
             serde_json::to_string(broken)?,
         );
-        self.change([upsert]).await.map(drop)
+        self.write([upsert]).await.map(drop)
     }
 
     pub async fn forget_broken_workplace(&self, org: &str, path: &Path) -> Result<()> {
@@ -44,6 +44,6 @@ impl Store {
             org,
             path.to_string_lossy(),
         );
-        self.change([delete]).await.map(drop)
+        self.write([delete]).await.map(drop)
     }
 }

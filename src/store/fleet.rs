@@ -69,7 +69,7 @@ impl Store {
         }
         let id = uuid::Uuid::new_v4().to_string();
         // In a dry run this fails, and there is no id yet.
-        self.change([sql!(
+        self.write([sql!(
             "INSERT INTO memos (name, value) VALUES ('fleet', $1) ON CONFLICT DO NOTHING",
             id
         )])
@@ -89,7 +89,7 @@ impl Store {
             (now + patience).as_millisecond(),
             report,
         );
-        self.change([upsert]).await.map(drop)
+        self.write([upsert]).await.map(drop)
     }
 
     /// Every worker that has been on this store, by name.
@@ -142,7 +142,7 @@ impl Store {
     }
 
     pub async fn ask_to_cancel(&self, run: &Run) -> Result<()> {
-        self.change([cancellation(run)])
+        self.write([cancellation(run)])
             .await
             .context("cannot pass that on to the run's worker")?;
         self.announce().await;
@@ -167,7 +167,7 @@ impl Store {
     }
 
     pub async fn drop_cancellation(&self, run_id: &str) -> Result<()> {
-        self.change([sql!("DELETE FROM cancellations WHERE run_id = $1", run_id)])
+        self.write([sql!("DELETE FROM cancellations WHERE run_id = $1", run_id)])
             .await
             .map(drop)
     }

@@ -41,11 +41,11 @@ impl Store {
             kept.hold.reason,
             kept,
         );
-        self.change([upsert]).await.map(drop)
+        self.write([upsert]).await.map(drop)
     }
 
     pub async fn drop_hold(&self, reason: HoldReason) -> Result<()> {
-        self.change([sql!(
+        self.write([sql!(
             "DELETE FROM holds WHERE worker = $1 AND reason = $2",
             *self.worker,
             reason
@@ -111,7 +111,7 @@ impl Store {
             reading.percent,
             reading.resets_at.as_millisecond(),
         );
-        self.change([insert]).await.map(drop)
+        self.write([insert]).await.map(drop)
     }
 
     /// For a change of login, after which they are another subscription's.
@@ -122,6 +122,6 @@ impl Store {
             *self.worker,
             now
         );
-        self.change([update]).await.map(drop)
+        self.write([update]).await.map(drop)
     }
 }

@@ -138,12 +138,12 @@ impl Store {
             .into_iter()
             .map(|(name, record)| upsert(&self.worker, name, record))
             .collect();
-        self.change(statements).await.map(drop)
+        self.write(statements).await.map(drop)
     }
 
     /// `false` if another worker was quicker.
     pub async fn put_job_record(&self, job: &Job, record: JobRecord) -> Result<bool> {
-        self.change([upsert(self.owner_of(job), &job.name, record)])
+        self.write([upsert(self.owner_of(job), &job.name, record)])
             .await
     }
 
@@ -156,7 +156,7 @@ impl Store {
         );
         let mut statements = self.reservation(run)?;
         statements.push(upsert(self.owner_of(job), &job.name, record).required());
-        self.change(statements).await
+        self.write(statements).await
     }
 
     /// Removes a run that got no further than its precheck.
@@ -182,7 +182,7 @@ impl Store {
             .required(),
             of_slot,
         ];
-        if self.change(statements).await? {
+        if self.write(statements).await? {
             Ok(())
         } else {
             Err(Superseded.into())

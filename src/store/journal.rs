@@ -35,7 +35,7 @@ impl Store {
             entry.created_at.as_millisecond(),
             self.now().as_millisecond(),
         );
-        self.change([upsert]).await.map(drop)
+        self.write([upsert]).await.map(drop)
     }
 
     pub async fn entry_body(&self, org: &str, session: &str) -> Result<Option<String>> {

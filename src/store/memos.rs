@@ -26,7 +26,7 @@ impl Store {
             name,
             serde_json::to_string(value).unwrap_or_default(),
         );
-        self.change([upsert]).await.ok();
+        self.write([upsert]).await.ok();
     }
 
     /// Notes that a person has commented on a task through this program.
@@ -42,7 +42,7 @@ impl Store {
     }
 
     pub async fn drop_memo(&self, name: &str) {
-        self.change([sql!("DELETE FROM memos WHERE name = $1", name)])
+        self.write([sql!("DELETE FROM memos WHERE name = $1", name)])
             .await
             .ok();
     }

@@ -222,18 +222,18 @@ impl Store {
     /// With nothing to change, an idle poll stays off the disk.
     async fn write_if_any(&self, statements: Vec<Statement>) -> Result<()> {
         if !statements.is_empty() {
-            self.change(statements).await?;
+            self.write(statements).await?;
         }
         Ok(())
     }
 
     /// One transaction. `false` if a required statement, or the only one, changed no row. Nothing
     /// else can be awaited in between, so none spans a process or a request.
-    async fn change(&self, statements: impl AsRef<[Statement]>) -> Result<bool> {
+    async fn write(&self, statements: impl AsRef<[Statement]>) -> Result<bool> {
         crate::kill_point::pass();
         let changed = match &*self.backend {
-            Backend::Sqlite(sqlite) => sqlite.change(statements.as_ref()),
-            Backend::Postgres(postgres) => postgres.change(statements.as_ref()).await,
+            Backend::Sqlite(sqlite) => sqlite.write(statements.as_ref()),
+            Backend::Postgres(postgres) => postgres.write(statements.as_ref()).await,
         };
         crate::kill_point::pass();
         changed

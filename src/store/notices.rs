@@ -180,6 +180,6 @@ impl Store {
                 item
             )
         };
-        self.change([statement]).await.map(drop)
+        self.write([statement]).await.map(drop)
     }
 }

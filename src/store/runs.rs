@@ -149,7 +149,7 @@ impl Store {
     /// holds one.
     pub async fn reserve(&self, run: &mut Run) -> Result<bool> {
         run.worker = self.worker().map(str::to_owned);
-        self.change(self.reservation(run)?).await
+        self.write(self.reservation(run)?).await
     }
 
     /// Replaces `run` with `next`, here and in the store, unless the row changed since it was read.
@@ -200,7 +200,7 @@ impl Store {
         statements.extend(
             (next.attempts.abandoned && !run.attempts.abandoned).then(|| fleet::cancellation(run)),
         );
-        if !self.change(statements).await? {
+        if !self.write(statements).await? {
             return Err(Superseded.into());
         }
         *run = next;

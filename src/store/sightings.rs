@@ -88,7 +88,7 @@ impl Store {
             stage.unwrap_or(Stage::Done),
             self.now().as_millisecond(),
         );
-        self.change([update]).await.map(drop)
+        self.write([update]).await.map(drop)
     }
 
     /// `listed` is all that a tracker has in `stages`, as of up to `lag` ago.

@@ -74,7 +74,7 @@ impl Store {
     }
 
     pub async fn remove_signal(&self, org: &str, id: i64) -> Result<bool> {
-        self.change([sql!(
+        self.write([sql!(
             "UPDATE signals SET removed = 1, body = '' WHERE org = $1 AND id = $2 AND removed = 0",
             org,
             id

@@ -82,7 +82,7 @@ impl Sqlite {
         Ok(rows)
     }
 
-    pub fn change(&self, statements: &[Statement]) -> Result<bool> {
+    pub fn write(&self, statements: &[Statement]) -> Result<bool> {
         self.attempt(|| {
             let transaction =
                 Transaction::new_unchecked(&self.connection, TransactionBehavior::Immediate)?;

@@ -105,7 +105,7 @@ impl Store {
     }
 
     pub async fn set_task_body(&self, org: &str, id: i64, body: &str) -> Result<()> {
-        self.change([sql!(
+        self.write([sql!(
             "UPDATE tasks SET body = $3 WHERE org = $1 AND id = $2",
             org,
             id,
@@ -123,7 +123,7 @@ impl Store {
             self.now().as_millisecond(),
             text,
         );
-        self.change([insert]).await.map(drop)
+        self.write([insert]).await.map(drop)
     }
 
     /// Oldest first.
@@ -159,7 +159,7 @@ impl Store {
             to,
             self.now().as_millisecond(),
         );
-        let moved = self.change([update]).await?;
+        let moved = self.write([update]).await?;
         // A task may have been waiting for one that is now Done.
         if moved && matches!(to, Stage::Ready | Stage::Done) {
             self.announce().await;

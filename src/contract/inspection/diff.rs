@@ -12,7 +12,7 @@ use crate::contract::guard::Compliance;
 use crate::contract::witness::Changed;
 use crate::model::record::DiffStat;
 use crate::model::run::Flag;
-use crate::model::terms::{Change, GitVerb, Predicate, ToolCall};
+use crate::model::terms::{FileEdit, GitVerb, Predicate, ToolCall};
 use crate::model::text::one_line;
 
 /// A repository before and after a run.
@@ -56,9 +56,9 @@ impl Inspector<'_> {
         }
         stat.left_out = comparison.start.changed_and_left_out(&comparison.end);
         for path in &stat.left_out {
-            let unread = Change {
+            let unread = FileEdit {
                 path: path.into(),
-                ..Change::default()
+                ..FileEdit::default()
             };
             self.judge(top, unread).await;
         }
@@ -109,7 +109,7 @@ impl Inspector<'_> {
         Ok(())
     }
 
-    async fn judge(&mut self, top: &Path, mut change: Change) {
+    async fn judge(&mut self, top: &Path, mut change: FileEdit) {
         change.path = top.join(change.path);
         let call = ToolCall {
             tool: "diff".into(),

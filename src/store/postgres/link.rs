@@ -127,7 +127,7 @@ impl Link {
             .collect()
     }
 
-    pub async fn change(&mut self, statements: &[Statement]) -> Result<bool> {
+    pub async fn write(&mut self, statements: &[Statement]) -> Result<bool> {
         let mut bound = Vec::new();
         for statement in statements {
             bound.push(self.bind(statement).await?);

@@ -100,8 +100,8 @@ impl Postgres {
         })
     }
 
-    pub async fn change(&self, statements: &[Statement]) -> Result<bool> {
-        self.attempt(async |link| link.change(statements).await)
+    pub async fn write(&self, statements: &[Statement]) -> Result<bool> {
+        self.attempt(async |link| link.write(statements).await)
             .await
     }
 

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use serde_json::{Value, json};
 
 use crate::contract::guard::Orders;
-use crate::model::terms::{Change, ToolCall};
+use crate::model::terms::{FileEdit, ToolCall};
 
 const GIT: &str = "built-in:git";
 const FILES: &str = "built-in:files";
@@ -77,9 +77,9 @@ impl Session {
     }
 
     fn blockers_of_edit(&self, path: &str) -> Vec<String> {
-        let change = Change {
+        let change = FileEdit {
             path: self.cwd.join(path),
-            ..Change::default()
+            ..FileEdit::default()
         };
         self.blockers(&ToolCall {
             cwd: self.cwd.clone(),

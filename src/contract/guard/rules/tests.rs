@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::contract::guard::Compliance::{self, Broken, Unjudged, Upheld, Warned};
 use crate::contract::guard::{Orders, Ruling};
-use crate::model::terms::{Change, ToolCall};
+use crate::model::terms::{FileEdit, ToolCall};
 
 /// It does not exist, so no link on this machine can change a path below it.
 const TOP: &str = "/no-such-checkout";
@@ -22,7 +22,7 @@ fn script(script: &str) -> ToolCall {
 }
 
 fn edit(path: &str, removed: &str, added: &str) -> ToolCall {
-    let change = Change {
+    let change = FileEdit {
         path: std::path::Path::new(TOP).join(path),
         removed: removed.to_owned(),
         added: added.to_owned(),
