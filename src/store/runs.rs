@@ -319,10 +319,16 @@ impl Store {
             .collect())
     }
 
-    /// The one run whose id starts with `prefix`.
+    /// The one run whose id starts with `prefix`. A task's id is refused, though it may also be the
+    /// start of some run's.
     pub async fn find_run(&self, prefix: &str) -> Result<Run> {
         let start = prefix.trim().to_lowercase();
         let start = start.trim_start_matches("session:");
+        // Reports print eight characters of a run's id, so that many are meant as one.
+        let is_short = start.len() < 8;
+        if is_short && self.knows_task(start).await? {
+            return Err(names_a_task(start));
+        }
         let mut found = self
             .runs(sql!(
                 "SELECT * FROM runs WHERE id >= $1 ORDER BY id LIMIT 2",
@@ -335,10 +341,24 @@ impl Store {
             (Some(_), false) => Err(bad_input!(
                 "several runs start with `{prefix}`; give more of the id"
             )),
+            (None, _) if self.knows_task(start).await? => Err(names_a_task(start)),
             (None, _) => Err(bad_input!(
                 "there is no run `{prefix}`; `agent-worker runs` lists them"
             )),
         }
+    }
+
+    /// Whether any org has a task with this id, or on GitHub with this number.
+    async fn knows_task(&self, id: &str) -> Result<bool> {
+        let select = sql!(
+            "SELECT id AS value FROM known_tasks WHERE LOWER(id) = $1 OR id LIKE $2
+             UNION ALL
+             SELECT subject FROM runs WHERE kind = 'task' AND (LOWER(subject) = $1 OR subject LIKE $2)
+             LIMIT 1",
+            id,
+            format!("%#{}", id.trim_start_matches('#')),
+        );
+        Ok(self.value::<String>(select).await?.is_some())
     }
 
     pub async fn timeline(&self, run: &Run) -> Result<Vec<Transition>> {
@@ -359,4 +379,11 @@ impl Store {
         };
         Ok(rows.into_iter().map(local).map(Run::from).collect())
     }
+}
+
+fn names_a_task(id: &str) -> anyhow::Error {
+    bad_input!(
+        "`{id}` is a task, and this takes a run; `agent-worker task diff {id}` prints its change, \
+         and `agent-worker task show {id}` lists its runs"
+    )
 }

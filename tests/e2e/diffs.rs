@@ -139,3 +139,22 @@ fn a_worktree_that_no_patch_can_hold_is_kept() {
     assert_has(&world.run("once").ok().stderr, "no patch can hold nested/");
     assert!(only(world.calls()).cwd.join("nested").exists());
 }
+
+#[test]
+fn a_tasks_id_is_never_taken_for_the_start_of_a_runs() {
+    let world = World::new().with_git();
+    world.ready("first");
+    world.ready("second");
+    world.run("once").ok();
+    let run = world.only_run();
+    let renamed = format!("2{}", &text(&run["id"])[1..]);
+    world.edit_store(&format!(
+        "DELETE FROM run_events; UPDATE runs SET id = '{renamed}'"
+    ));
+
+    for command in ["diff", "logs", "runs", "cancel", "abandon"] {
+        let refusal = world.run(&format!("{command} 2")).exits(2).stderr;
+        assert_has(&refusal, "task diff 2");
+    }
+    world.run(&format!("runs {}", &renamed[..3])).ok();
+}
