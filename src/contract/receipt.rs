@@ -129,43 +129,70 @@ pub fn fields(run: &Run, config: &Config) -> Vec<(&'static str, String)> {
     fields
 }
 
-/// What a session is told of the `last` run of its task, and of what people have said since.
+/// What a session is told of the `last` run of its task, and of all that people have said.
 pub fn review(last: Option<&Run>, comments: &[Comment], config: &Config) -> String {
+    let mut parts = Vec::new();
+    if let Some(last) = last {
+        parts.push(format!(
+            "This task has been run before, and was released again. The last run:\n{}",
+            text(last, config)
+        ));
+    }
+    let (earlier, new) = split_at_run(comments, last);
+    // The newest have the first claim on the room, so that a long thread cannot crowd them out.
+    let new = list_within(&new, MAX_COMMENTS_BYTES);
+    let earlier = list_within(&earlier, MAX_COMMENTS_BYTES.saturating_sub(new.len()));
+    if !earlier.is_empty() {
+        parts.push(format!(
+            "Earlier comments, which hold unless a later one says otherwise:\n{earlier}"
+        ));
+    }
+    if !new.is_empty() {
+        parts.push(format!("The reviewer's comments:\n{new}"));
+    }
+    parts.join("\n\n")
+}
+
+/// People's comments: those that the `last` run was told, and those since.
+fn split_at_run<'a>(comments: &'a [Comment], last: Option<&Run>) -> (Vec<&'a str>, Vec<&'a str>) {
     let is_receipt = |comment: &Comment| comment.text.starts_with(RECEIPT_OPENING);
     let receipt_at = last.and_then(|last| {
-        comments
-            .iter()
-            .position(|comment| is_receipt(comment) && comment.text.contains(&last.id))
+        let is_its_receipt = |comment| is_receipt(comment) && comment.text.contains(&last.id);
+        comments.iter().position(is_its_receipt)
     });
-    // A tracker's times may be too coarse to tell, and its order is not.
-    let is_new = |(at, comment): &(usize, &Comment)| {
-        !is_receipt(comment)
-            && last.is_none_or(|last| {
-                comment.created_at >= last.started_at
-                    || receipt_at.is_none_or(|receipt| *at > receipt)
-            })
-    };
-    let said: Vec<&str> = comments
-        .iter()
-        .enumerate()
-        .filter(is_new)
-        .map(|(_, comment)| comment.text.trim())
-        .collect();
-    let parts = [
-        last.map(|last| {
-            format!(
-                "This task has been run before, and was released again. The last run:\n{}",
-                text(last, config)
-            )
-        }),
-        (!said.is_empty()).then(|| {
-            format!(
-                "The reviewer's comments:\n- {}",
-                clip_marked(&said.join("\n- "), MAX_COMMENTS_BYTES)
-            )
-        }),
-    ];
-    parts.into_iter().flatten().collect::<Vec<_>>().join("\n\n")
+    let mut earlier = Vec::new();
+    let mut new = Vec::new();
+    for (position, comment) in comments.iter().enumerate() {
+        if is_receipt(comment) {
+            continue;
+        }
+        // A tracker's times may be too coarse to tell, and its order is not.
+        let was_told = last.is_some_and(|last| comment.created_at < last.started_at)
+            && receipt_at.is_some_and(|receipt| position < receipt);
+        let group = if was_told { &mut earlier } else { &mut new };
+        group.push(comment.text.trim());
+    }
+    (earlier, new)
+}
+
+/// A list of the last of `texts` that fit. Only the very last is ever cut.
+fn list_within(texts: &[&str], max_bytes: usize) -> String {
+    let mut lines = Vec::new();
+    let mut room = max_bytes;
+    for text in texts.iter().rev() {
+        let is_the_last = lines.is_empty();
+        if room == 0 || (text.len() > room && !is_the_last) {
+            lines.push(format!(
+                "- [{} left out, for room]",
+                texts.len() - lines.len()
+            ));
+            break;
+        }
+        lines.push(format!("- {}", clip_marked(text, room)));
+        room = room.saturating_sub(text.len() + "- \n".len());
+    }
+    lines.reverse();
+    lines.join("\n")
 }
 
 #[cfg(test)]

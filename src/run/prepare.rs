@@ -151,7 +151,7 @@ async fn task_brief(
     })
 }
 
-/// The last receipt, and the comments since.
+/// The last receipt, and people's comments.
 async fn review(context: &RunContext<'_>, run: &Run) -> Result<String> {
     let last = context
         .store

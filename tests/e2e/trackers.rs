@@ -35,7 +35,7 @@ on_every_tracker![
     a_status_that_a_person_set_stands,
     proposals_are_filed_unreleased_once_and_twenty_at_most,
     text_of_any_length_and_script_arrives_whole,
-    rework_is_told_the_last_receipt_and_the_comments_since,
+    rework_is_told_the_last_receipt_and_every_comment,
     an_entry_is_recalled_by_the_very_next_run_however_it_was_written,
 ];
 
@@ -256,7 +256,7 @@ fn an_entry_is_recalled_by_the_very_next_run_however_it_was_written(world: World
     );
 }
 
-fn rework_is_told_the_last_receipt_and_the_comments_since(world: World) {
+fn rework_is_told_the_last_receipt_and_every_comment(world: World) {
     let id = add(&world, "t");
     for round in ["one", "two", "three"] {
         world.claude(&format!("journal 'Summary {round}.'; result"));
@@ -293,8 +293,8 @@ fn rework_is_told_the_last_receipt_and_the_comments_since(world: World) {
         told,
         [
             [true, false, false, false, false],
-            [false, true, false, true, false],
-            [false, false, true, false, true]
+            [true, true, false, true, false],
+            [true, true, true, false, true]
         ]
     );
     let receipt = world.json(&format!("task show {id}"))["comments"][5]["text"].to_string();

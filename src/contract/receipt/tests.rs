@@ -196,7 +196,7 @@ fn a_first_run_is_told_every_comment_but_no_receipt() {
 }
 
 #[test]
-fn rework_is_told_the_last_receipt_and_only_what_the_last_run_did_not_know() {
+fn rework_is_told_the_last_receipt_and_which_comments_are_new() {
     let last = finished_run();
     let comments = [
         comment("Before the run.", START - 1),
@@ -210,6 +210,10 @@ fn rework_is_told_the_last_receipt_and_only_what_the_last_run_did_not_know() {
     );
     let review = review(Some(&last), &comments, &config());
     assert!(review.contains(&text(&last, &config())), "{review}");
+    assert!(
+        review.contains("otherwise:\n- Before the run.\n\n"),
+        "{review}"
+    );
 }
 
 #[test]
@@ -227,4 +231,16 @@ fn very_long_comments_are_cut_with_a_mark() {
     let told = comments_told(&finished_run(), &comments).unwrap();
     assert!(told.ends_with("語\n[cut at 32 KiB]"));
     assert!(told.len() < MAX_COMMENTS_BYTES + 100);
+}
+
+#[test]
+fn old_comments_never_crowd_out_the_newest() {
+    let comments = [
+        comment(&"x".repeat(MAX_COMMENTS_BYTES), START),
+        comment("The newest.", START + 1),
+    ];
+    assert_eq!(
+        comments_told(&finished_run(), &comments).unwrap(),
+        "- [1 left out, for room]\n- The newest."
+    );
 }
