@@ -14,6 +14,7 @@ mod worker;
 
 mod run;
 
+mod change;
 mod report;
 
 mod readiness;

@@ -8,6 +8,7 @@ use anyhow::Result;
 use serde::Deserialize;
 
 use super::archive::Holder;
+use super::ignored::Ignored;
 use super::refs::Refs;
 use super::snapshot::{Snapshot, index_entries};
 use super::status::LeftOut;
@@ -49,6 +50,8 @@ pub async fn read_snapshot(repository: &Repository, folder: &Path) -> Result<Opt
     Ok(Some(Snapshot {
         head,
         head_tree,
+        branch: None,
+        ignored: Ignored::default(),
         tree,
         refs: saved.refs,
         settings: saved.settings.into_iter().collect(),

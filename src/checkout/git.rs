@@ -21,6 +21,15 @@ const TIME_LIMIT: Duration = Duration::from_mins(4);
 const MAX_LISTING_BYTES: u64 = 256 << 20;
 const OPTIONS: [&str; 4] = ["-c", "core.splitIndex=false", "-c", "core.quotePath=false"];
 
+/// A hook that runs this program has these set, and they would lead git to that hook's repository.
+pub const LOCATING_VARIABLES: [&str; 5] = [
+    "GIT_COMMON_DIR",
+    "GIT_DIR",
+    "GIT_INDEX_FILE",
+    "GIT_OBJECT_DIRECTORY",
+    "GIT_WORK_TREE",
+];
+
 #[derive(Clone)]
 pub struct Git {
     pub(super) top: PathBuf,
@@ -48,6 +57,9 @@ impl Git {
         // Otherwise `git status` writes the index.
         environment.set("GIT_OPTIONAL_LOCKS", "0");
         environment.set("LC_ALL", "C");
+        for name in LOCATING_VARIABLES {
+            environment.remove(name);
+        }
         Self {
             top: top.to_owned(),
             environment,
@@ -58,6 +70,12 @@ impl Git {
     pub(super) fn with(&self, variable: &str, value: impl AsRef<OsStr>) -> Self {
         let mut git = self.clone();
         git.environment.set(variable, value);
+        git
+    }
+
+    pub(super) fn with_config(&self, key: &str, value: &str) -> Self {
+        let mut git = self.clone();
+        git.environment.add_git_config(key, value);
         git
     }
 

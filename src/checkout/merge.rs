@@ -1,13 +1,16 @@
 //! Merging trees, with no working tree and no index.
 
 use anyhow::{Context, Result};
+use futures_util::{StreamExt, TryStreamExt, stream};
 
 use super::trees::scratch_commit;
 use super::{RawPath, Repository, fields, lossy};
 use crate::model::object_id::ObjectId;
 
+const MERGES_AT_ONCE: usize = 4;
+
 /// The difference between two trees, which a merge carries over to a third.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub struct Difference<'a> {
     pub from: &'a ObjectId,
     pub to: &'a ObjectId,
@@ -20,6 +23,10 @@ pub struct Merged {
 }
 
 impl Merged {
+    pub fn is_clean(&self) -> bool {
+        self.conflicts.is_empty()
+    }
+
     fn clean(tree: &ObjectId) -> Self {
         Self {
             tree: tree.clone(),
@@ -28,26 +35,72 @@ impl Merged {
     }
 }
 
+/// A difference, and the tree to which it is to be made.
+pub type Merge<'a> = (Difference<'a>, &'a ObjectId);
+
+/// The outcome of a merge for which git is not needed.
+fn trivial((Difference { from, to }, onto): Merge<'_>) -> Option<Merged> {
+    if onto == from || onto == to {
+        Some(Merged::clean(to))
+    } else if from == to {
+        Some(Merged::clean(onto))
+    } else {
+        None
+    }
+}
+
 impl Repository {
     /// Makes the same `difference` to the tree `onto`.
     pub async fn merge(&self, difference: Difference<'_>, onto: &ObjectId) -> Result<Merged> {
-        let Difference { from, to } = difference;
-        if onto == from || onto == to {
-            return Ok(Merged::clean(to));
-        }
-        if from == to {
-            return Ok(Merged::clean(onto));
-        }
+        let mut merged = self.merge_each(&[(difference, onto)]).await?;
+        merged.pop().context("git made no merge")
+    }
 
+    /// It takes far less time than one merge after another.
+    pub async fn merge_each(&self, merges: &[Merge<'_>]) -> Result<Vec<Merged>> {
         // Before version 2.45, git merges only commits.
-        let mut script = scratch_commit(1, None, from);
-        script += &scratch_commit(2, Some(1), onto);
-        script += &scratch_commit(3, Some(1), to);
-        script += "\nget-mark :2\nget-mark :3\n";
-        let commits = self.import(script).await?.replace('\n', " ");
+        let mut script = String::new();
+        for (Difference { from, to }, onto) in
+            merges.iter().filter(|merge| trivial(**merge).is_none())
+        {
+            script += &scratch_commit(1, None, from);
+            script += &scratch_commit(2, Some(1), onto);
+            script += &scratch_commit(3, Some(1), to);
+            script += "\nget-mark :2\nget-mark :3\n";
+        }
+        let listing = if script.is_empty() {
+            String::new()
+        } else {
+            self.import(script).await?
+        };
+        let commits: Vec<&str> = listing.lines().collect();
+        let mut pairs = commits.chunks(2);
 
+        let mut calls = Vec::new();
+        for merge in merges {
+            let known = trivial(*merge);
+            let pair = if known.is_none() { pairs.next() } else { None };
+            calls.push(async move {
+                match known {
+                    Some(merged) => Ok(merged),
+                    None => {
+                        self.merge_commits(pair.context("git named too few commits")?)
+                            .await
+                    }
+                }
+            });
+        }
+        stream::iter(calls)
+            .buffered(MERGES_AT_ONCE)
+            .try_collect()
+            .await
+    }
+
+    async fn merge_commits(&self, commits: &[&str]) -> Result<Merged> {
+        let commits = commits.join(" ");
         let words = format!("merge-tree --write-tree -z --name-only --no-messages {commits}");
         let reply = self.private.call(&words).reply().await?;
+
         // Exit 1 is a conflict if a tree was printed, and otherwise a failure.
         let has_merged = reply.has_code(0) || reply.has_code(1);
         if !has_merged || reply.stdout.is_empty() {
@@ -57,9 +110,14 @@ impl Repository {
         }
         let mut fields = fields(&reply.stdout);
         let tree = fields.next().context("git did not name the merged tree")?;
+        let mut conflicts: Vec<RawPath> = fields.map(<[u8]>::to_vec).collect();
+        // git names no file for some conflicts, as over a folder that was split in two.
+        if reply.has_code(1) && conflicts.is_empty() {
+            conflicts.push(b".".to_vec());
+        }
         Ok(Merged {
             tree: lossy(tree).parse()?,
-            conflicts: fields.map(<[u8]>::to_vec).collect(),
+            conflicts,
         })
     }
 }

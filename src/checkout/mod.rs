@@ -4,12 +4,16 @@
 pub mod archive;
 mod format_1;
 mod git;
+mod history;
+mod ignored;
+mod lfs;
 pub mod merge;
 pub mod patch;
 mod pause;
 pub mod refs;
 mod repository;
 mod settings;
+pub mod show;
 pub mod snapshot;
 mod status;
 mod trees;
@@ -27,7 +31,7 @@ fn os(bytes: &[u8]) -> OsString {
     std::os::unix::ffi::OsStringExt::from_vec(bytes.to_vec())
 }
 
-fn lossy(bytes: &[u8]) -> String {
+pub fn lossy(bytes: &[u8]) -> String {
     String::from_utf8_lossy(bytes).into_owned()
 }
 

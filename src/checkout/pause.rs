@@ -55,6 +55,8 @@ impl Snapshot {
         }
         follow(&mut self.refs, &before.refs, &after.refs);
         follow(&mut self.settings, &before.settings, &after.settings);
+        let newly_ignored = after.ignored.paths.difference(&before.ignored.paths);
+        self.ignored.paths.extend(newly_ignored.cloned());
         for gone in before.left_out.difference(&after.left_out) {
             self.left_out.remove(gone);
         }

@@ -44,10 +44,7 @@ impl Git {
             let verb = match name.split('/').nth(1) {
                 Some("tags") => GitVerb::Tag,
                 // A fetch moves these too, and crosses nothing.
-                Some("remotes")
-                    if after.contains_key(name)
-                        && self.last_change(name).await?.contains("by push") =>
-                {
+                Some("remotes") if after.contains_key(name) && self.was_pushed_to(name).await? => {
                     GitVerb::Push
                 }
                 Some("remotes" | "prefetch") => continue,
@@ -58,10 +55,10 @@ impl Git {
         Ok(crossed)
     }
 
-    async fn last_change(&self, name: &str) -> Result<String> {
-        self.call(&format!("reflog show -1 --format=%gs {name} --"))
-            .text()
-            .await
+    /// Whether a remote's branch last moved because of a push from here, and not of a fetch.
+    pub async fn was_pushed_to(&self, name: &str) -> Result<bool> {
+        let words = format!("reflog show -1 --format=%gs {name} --");
+        Ok(self.call(&words).text().await?.contains("by push"))
     }
 
     /// Config that leads a push to any of this repository's remotes nowhere, from any folder and

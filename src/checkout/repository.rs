@@ -3,11 +3,14 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use tempfile::TempDir;
 
 use super::archive::{Archive, Holder};
 use super::{Git, lossy, os, quoted};
 use crate::config::state::StateDir;
 use crate::model::object_id::ObjectId;
+use crate::process::environment::Environment;
+use crate::process::parent::Parent;
 
 #[derive(Clone)]
 pub struct Repository {
@@ -18,6 +21,12 @@ pub struct Repository {
     /// `.git`, which all of its worktrees share.
     pub(super) common_folder: PathBuf,
     pub(super) archive: Archive,
+}
+
+/// An index of the worker's own, which is gone when this is dropped.
+pub(super) struct ScratchIndex {
+    pub git: Git,
+    _folder: TempDir,
 }
 
 impl Repository {
@@ -42,6 +51,18 @@ impl Repository {
         })
     }
 
+    /// The archive alone, which is enough to read the kept trees of any repository.
+    pub async fn of_archive(
+        state: &StateDir,
+        tree: &ObjectId,
+        environment: &Environment,
+        parent: &Parent,
+    ) -> Result<Self> {
+        let archive = Archive::create(state, tree.object_format())?;
+        let git = Git::new(archive.path(), environment, parent).with("GIT_DIR", archive.path());
+        Self::open(git, state).await
+    }
+
     pub fn top(&self) -> &Path {
         &self.git.top
     }
@@ -57,6 +78,19 @@ impl Repository {
             private: self.private.with(ALTERNATES, folders),
             ..self.clone()
         }
+    }
+
+    pub(super) fn scratch_index(&self) -> Result<ScratchIndex> {
+        let folder = tempfile::tempdir_in(self.archive.path())
+            .context("cannot make a folder in the archive")?;
+        let git = self
+            .private
+            .with("GIT_INDEX_FILE", folder.path().join("index"))
+            .with_config("core.sparseCheckout", "false");
+        Ok(ScratchIndex {
+            git,
+            _folder: folder,
+        })
     }
 
     /// For commands that write refs, which must not be the checkout's.

@@ -6,16 +6,19 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::Path;
+use std::time::SystemTime;
 
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
+use super::ignored::Ignored;
 use super::refs::Refs;
 use super::settings::{self, Settings};
 use super::status::LeftOut;
 use super::trees::{Edits, Entry};
 use super::{Git, RawPath, Repository, fields, format_1, lossy, os};
 use crate::files::{read_json, write_json};
+use crate::model::change::Commit;
 use crate::model::object_id::ObjectId;
 
 const FILE_NAME: &str = "checkout.json";
@@ -25,6 +28,9 @@ pub struct Snapshot {
     /// `None` before the first commit.
     pub head: Option<ObjectId>,
     pub head_tree: ObjectId,
+    /// `None` if HEAD was detached.
+    #[serde(default)]
+    pub branch: Option<String>,
     /// Every file that git does not ignore, but for those that are left out.
     pub tree: ObjectId,
     pub refs: Refs,
@@ -32,6 +38,8 @@ pub struct Snapshot {
     /// The paths that differed from HEAD.
     pub(super) dirty: BTreeSet<RawPath>,
     pub(super) left_out: LeftOut,
+    #[serde(default)]
+    pub(super) ignored: Ignored,
     /// The files in which others' later edits could not be told from those made since this.
     pub mixed: BTreeSet<String>,
     /// The checkout as it was when it was left to others, for as long as it is.
@@ -42,11 +50,21 @@ pub struct Snapshot {
 impl Snapshot {
     /// `earlier` is the snapshot that it will be compared with, if there is one.
     pub async fn take(repository: &Repository, earlier: Option<&Self>) -> Result<Self> {
-        let (status, refs) = tokio::try_join!(repository.git.status(), repository.git.refs())?;
+        let listed_at = Some(SystemTime::now());
+        let (mut status, refs) = tokio::try_join!(repository.git.status(), repository.git.refs())?;
         let head_tree = match earlier {
             Some(earlier) if earlier.head == status.head => earlier.head_tree.clone(),
             _ => repository.tree_of(status.head.as_ref()).await?,
         };
+        if let Some(earlier) = earlier {
+            for path in earlier
+                .once_ignored(repository, &status.dirty, &head_tree)
+                .await?
+            {
+                status.dirty.remove(&path);
+                status.left_out.insert((path, "once ignored".to_owned()));
+            }
+        }
         let dirty = status.dirty.keys().cloned().collect();
         let mut to_read = status.dirty;
         // A file that git has since been told to ignore is not gone.
@@ -69,6 +87,11 @@ impl Snapshot {
         Ok(Self {
             head: status.head,
             head_tree,
+            branch: status.branch,
+            ignored: Ignored {
+                paths: status.ignored,
+                listed_at,
+            },
             tree,
             refs,
             settings: settings::read(&repository.common_folder),
@@ -76,6 +99,35 @@ impl Snapshot {
             left_out: status.left_out,
             mixed: BTreeSet::new(),
             pause: None,
+        })
+    }
+
+    /// The files that were ignored at this snapshot, and that are now `dirty` or committed.
+    async fn once_ignored(
+        &self,
+        repository: &Repository,
+        dirty: &Edits,
+        head_tree: &ObjectId,
+    ) -> Result<Vec<RawPath>> {
+        if self.ignored.paths.is_empty() {
+            return Ok(Vec::new());
+        }
+        let committed = repository.edits_between(&self.head_tree, head_tree).await?;
+        let mut paths: Vec<RawPath> = dirty.keys().chain(committed.keys()).cloned().collect();
+        paths.retain(|path| self.ignored.had(repository.top(), path));
+        Ok(paths)
+    }
+
+    /// For a task's own worktree, where what is ignored is that task's work too.
+    pub fn forget_ignored(&mut self) {
+        self.ignored = Ignored::default();
+    }
+
+    pub fn commit(&self) -> Option<Commit> {
+        let id = self.head.clone()?;
+        Some(Commit {
+            id,
+            tree: self.head_tree.clone(),
         })
     }
 
@@ -144,7 +196,7 @@ fn is_file(top: &Path, path: &[u8]) -> bool {
 }
 
 /// Stores the files at these paths, as `git add` would. `in_head` has what HEAD has at each.
-async fn read_files(repository: &Repository, in_head: &Edits) -> Result<Edits> {
+pub(super) async fn read_files(repository: &Repository, in_head: &Edits) -> Result<Edits> {
     let mut known = Vec::new();
     let mut paths = Vec::new();
     for (path, entry) in in_head {
@@ -159,11 +211,8 @@ async fn read_files(repository: &Repository, in_head: &Edits) -> Result<Edits> {
     if paths.is_empty() {
         return Ok(edits);
     }
-    let scratch = tempfile::tempdir_in(repository.archive.path())
-        .context("cannot make a folder in the archive")?;
-    let git = repository
-        .private
-        .with("GIT_INDEX_FILE", scratch.path().join("index"));
+    let index = repository.scratch_index()?;
+    let git = &index.git;
     // HEAD's entries go in first for their modes, which a file system may not keep.
     if !known.is_empty() {
         git.call("update-index -z --index-info")
@@ -175,7 +224,7 @@ async fn read_files(repository: &Repository, in_head: &Edits) -> Result<Edits> {
         .input(&paths)
         .run()
         .await?;
-    edits.extend(index_entries(&git).await?);
+    edits.extend(index_entries(git).await?);
     Ok(edits)
 }
 

@@ -19,9 +19,13 @@ pub type LeftOut = BTreeSet<(RawPath, String)>;
 pub struct Status {
     /// `None` before the first commit.
     pub head: Option<ObjectId>,
+    /// `None` if HEAD is detached.
+    pub branch: Option<String>,
     /// Each path that differs, with what HEAD has there.
     pub dirty: Edits,
     pub left_out: LeftOut,
+    /// A folder that is ignored as a whole ends with a slash.
+    pub ignored: BTreeSet<RawPath>,
 }
 
 /// One path in the listing.
@@ -33,12 +37,19 @@ struct Line<'a> {
 
 impl Git {
     pub(super) async fn status(&self) -> Result<Status> {
-        let words = "status --porcelain=v2 -z --branch --no-ahead-behind --untracked-files=all --no-renames";
+        let words = "status --porcelain=v2 -z --branch --no-ahead-behind --untracked-files=all \
+                     --ignored=matching --no-renames";
         let listing = self.call(words).run().await?;
         let mut status = Status::default();
         for record in fields(&listing) {
             if let Some(head) = record.strip_prefix(b"# branch.oid ") {
                 status.head = lossy(head).parse().ok();
+            }
+            if let Some(branch) = record.strip_prefix(b"# branch.head ") {
+                status.branch = (branch != b"(detached)").then(|| lossy(branch));
+            }
+            if let Some(path) = record.strip_prefix(b"! ") {
+                status.ignored.insert(path.to_vec());
             }
             let Some(line) = parse(record) else { continue };
             match self.top.join(os(line.path)).symlink_metadata() {

@@ -2,6 +2,7 @@
 //! large the repository is.
 
 use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
@@ -9,7 +10,7 @@ use anyhow::{Context, Result, ensure};
 use super::{RawPath, Repository, fields, lossy, quoted};
 use crate::model::object_id::ObjectId;
 
-const MAX_PATCH_BYTES: u64 = 4 << 30;
+pub(super) const MAX_PATCH_BYTES: u64 = 4 << 30;
 /// `fast-import` needs a ref to build on. It is reset at the end, and so never written.
 const SCRATCH_REF: &str = "refs/scratch";
 
@@ -77,7 +78,10 @@ impl Repository {
     }
 
     /// The edits that make `to` of `from`.
-    pub(super) async fn edits_between(&self, from: &ObjectId, to: &ObjectId) -> Result<Edits> {
+    pub async fn edits_between(&self, from: &ObjectId, to: &ObjectId) -> Result<Edits> {
+        if from == to {
+            return Ok(Edits::new());
+        }
         let words = format!("diff-tree -r -z --no-renames {from} {to}");
         let listing = self.private.call(&words).run().await?;
         let mut fields = fields(&listing);
@@ -96,7 +100,7 @@ impl Repository {
     }
 
     /// `tree`, with these paths as they are in `source`.
-    pub(super) async fn with_paths_from(
+    pub async fn with_paths_from(
         &self,
         tree: &ObjectId,
         source: &ObjectId,
@@ -106,8 +110,34 @@ impl Repository {
             return Ok(tree.clone());
         }
         let mut edits = self.edits_between(tree, source).await?;
+        let paths: BTreeSet<&RawPath> = paths.iter().collect();
         edits.retain(|path, _| paths.contains(path));
         self.edited_tree(tree, &edits).await
+    }
+
+    /// A tree of only those files of `to` that differ in `from`.
+    pub(super) async fn changed_files(&self, from: &ObjectId, to: &ObjectId) -> Result<ObjectId> {
+        let edits = self.edits_between(from, to).await?;
+        self.edited_tree(&self.tree_of(None).await?, &edits).await
+    }
+
+    /// `tree`, with a patch that [`Self::write_patch`] made of it.
+    pub async fn patched(&self, tree: &ObjectId, patch: &Path) -> Result<ObjectId> {
+        let file = patch
+            .metadata()
+            .with_context(|| format!("cannot read {}", patch.display()))?;
+        if file.len() == 0 {
+            return Ok(tree.clone());
+        }
+        let index = self.scratch_index()?;
+        index.git.call(&format!("read-tree {tree}")).run().await?;
+        index
+            .git
+            .call("apply --cached --whitespace=nowarn")
+            .arg(patch)
+            .run()
+            .await?;
+        index.git.call("write-tree").object_id().await
     }
 
     /// Writes the patch from one tree to the other, whole or not at all.

@@ -114,18 +114,21 @@ impl Worktree {
         Holder::new("worktree", self.path.as_os_str().as_encoded_bytes())
     }
 
-    /// Its whole patch is counted from here.
-    pub async fn mark_ready(
-        &self,
-        state: &StateDir,
-        environment: &Environment,
-        parent: &Parent,
-    ) -> Result<()> {
-        let repository = Repository::open(Git::new(&self.path, environment, parent), state).await?;
-        let start = Snapshot::take(&repository, None).await?;
+    /// Notes the files as they are as its start, and returns that.
+    pub async fn mark_ready(&self, repository: &Repository) -> Result<Snapshot> {
+        let mut start = Snapshot::take(repository, None).await?;
+        start.forget_ignored();
         repository.keep(&self.holder(), &[&start.tree]).await?;
         start.save(&self.notes().join("start"))?;
-        write_json(&self.notes().join("ready"), &true)
+        write_json(&self.notes().join("ready"), &true)?;
+        repository.archive.release(&self.holder(), &[&start.tree]);
+        Ok(start)
+    }
+
+    /// As it was when it became ready.
+    pub async fn start(&self, repository: &Repository) -> Result<Snapshot> {
+        let start = Snapshot::open(repository, &self.notes().join("start")).await?;
+        start.context("its first snapshot is gone")
     }
 
     /// Removes it, once all that it holds is in a patch in `patches`. Returns that patch.
@@ -158,8 +161,7 @@ impl Worktree {
     }
 
     async fn save_patch(&self, repository: &Repository, patches: &Path) -> Result<PathBuf> {
-        let start = Snapshot::open(repository, &self.notes().join("start")).await?;
-        let start = start.context("its first snapshot is gone")?;
+        let start = self.start(repository).await?;
         let now = Snapshot::take(repository, Some(&start)).await?;
         let left_out = start.changed_and_left_out(&now);
         ensure!(

@@ -7,13 +7,16 @@ use serde_json::json;
 
 use super::Globals;
 use super::output::{Format, say};
+use crate::config::Config;
 use crate::model::error::bad_input;
+use crate::model::run::Run;
 use crate::model::run::{Kind, Phase};
 use crate::process::folder::ChildFolder;
 use crate::process::lines::{Piece, Tail};
 use crate::session::folder::RunFolder;
 use crate::session::readable::describe;
 use crate::store::Access;
+use crate::store::Store;
 
 const REFRESH: Duration = Duration::from_millis(200);
 
@@ -21,6 +24,12 @@ const REFRESH: Duration = Duration::from_millis(200);
 pub struct Args {
     /// A run's id, or the start of it [default: the newest run]
     run: Option<String>,
+    #[command(flatten)]
+    options: Options,
+}
+
+#[derive(clap::Args)]
+pub struct Options {
     /// Keep printing until the run's process has ended
     #[arg(short, long)]
     follow: bool,
@@ -30,7 +39,7 @@ pub struct Args {
 
 pub async fn run(globals: &Globals, args: Args) -> Result<()> {
     let (config, store) = globals.open(Access::Read).await?;
-    let mut run = match &args.run {
+    let run = match &args.run {
         Some(prefix) => store.find_run(prefix).await?,
         None => store
             .recent_runs(None, 1)
@@ -38,11 +47,15 @@ pub async fn run(globals: &Globals, args: Args) -> Result<()> {
             .pop()
             .ok_or_else(|| bad_input!("there are no runs yet"))?,
     };
+    show(&config, &store, run, &args.options).await
+}
+
+pub async fn show(config: &Config, store: &Store, mut run: Run, options: &Options) -> Result<()> {
     store.require_files(&run)?;
     let folder = RunFolder::of(&config.state, &run.id);
     // A job that has not started has nothing to show but its precheck.
     if run.kind == Kind::Job && run.attempts.count == 0 {
-        print(&folder.precheck(), true, &args).await?;
+        print(&folder.precheck(), true, options).await?;
     }
     let mut shown = 0;
     loop {
@@ -54,11 +67,11 @@ pub async fn run(globals: &Globals, args: Args) -> Result<()> {
                     folder.path().display()
                 );
             }
-            print(&folder.attempt(number), run.is_command(), &args).await?;
+            print(&folder.attempt(number), run.is_command(), options).await?;
             shown = number;
         }
         let may_start = run.phase < Phase::Exited && config.state.lock_holder().is_some();
-        if !(args.follow && may_start) {
+        if !(options.follow && may_start) {
             return Ok(());
         }
         tokio::time::sleep(REFRESH).await;
@@ -70,18 +83,18 @@ pub async fn run(globals: &Globals, args: Args) -> Result<()> {
     }
 }
 
-async fn print(attempt: &ChildFolder, is_command: bool, args: &Args) -> Result<()> {
+async fn print(attempt: &ChildFolder, is_command: bool, options: &Options) -> Result<()> {
     let (mut stdout, mut stderr) = (Tail::new(attempt.stdout()), Tail::new(attempt.stderr()));
     loop {
         // Asked before reading, so that the last read sees everything.
         let ended = !attempt.is_alive();
-        if args.format.json && is_command {
+        if options.format.json && is_command {
             for (stream, tail) in [("stdout", &mut stdout), ("stderr", &mut stderr)] {
                 print_new(tail, ended, |piece| {
                     vec![json!({ "stream": stream, "text": text(piece) }).to_string()]
                 })?;
             }
-        } else if args.format.json {
+        } else if options.format.json {
             print_new(&mut stdout, ended, |piece| {
                 piece.whole.then(|| text(piece)).into_iter().collect()
             })?;
@@ -102,7 +115,7 @@ async fn print(attempt: &ChildFolder, is_command: bool, args: &Args) -> Result<(
                 vec![format!("stderr: {}", text(piece))]
             })?;
         }
-        if ended || !args.follow {
+        if ended || !options.follow {
             return Ok(());
         }
         tokio::time::sleep(REFRESH).await;

@@ -15,6 +15,7 @@ mod memory;
 mod metrics;
 mod once;
 mod output;
+mod patch;
 mod reference;
 mod run;
 mod runs;

@@ -48,10 +48,13 @@ pub fn say(text: impl AsRef<str>) -> Result<()> {
     write_line(&printable(text.as_ref()))
 }
 
+pub fn has_colour() -> bool {
+    io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none()
+}
+
 /// A line of our own, which is bold on a terminal.
 pub fn heading(text: &'static str) -> Result<()> {
-    let is_styled = io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none();
-    if is_styled {
+    if has_colour() {
         write_line(&format!("\x1b[1m{text}\x1b[0m"))
     } else {
         write_line(text)

@@ -2,10 +2,11 @@
 
 use anyhow::Result;
 
+use super::Globals;
 use super::output::{self, Format, OrgChoice, say};
-use super::{Globals, task};
 use crate::model::error::{BadInput, bad_input};
 use crate::model::text::one_line;
+use crate::ops::ticket::Ticket;
 use crate::ops::why;
 use crate::report::situation::Situation;
 use crate::store::Access;
@@ -33,8 +34,8 @@ pub async fn run(
     let situation = Situation::read(&config, &store).await?;
     let answer = match situation.jobs.find(&subject) {
         Ok(job) => why::of_job(&situation, job).await?,
-        Err(no_job) => match task::find(&config, &store, &subject, &org).await {
-            Ok((org, _, task)) => why::of_task(&situation, org, &task).await?,
+        Err(no_job) => match Ticket::find(&config, &store, &subject, org.name()).await {
+            Ok(Ticket { org, task, .. }) => why::of_task(&situation, org, &task).await?,
             Err(no_task) if no_task.is::<BadInput>() => {
                 return Err(bad_input!("{no_task}. And {no_job}"));
             }

@@ -2,10 +2,12 @@
 
 use crate::config::Config;
 use crate::model::journal::RECEIPT_OPENING;
+use crate::model::record::ChangeReport;
 use crate::model::record::{Claim, Record};
 use crate::model::run::{Flag, Run};
 use crate::model::task::Comment;
 use crate::model::text::{clip_marked, one_line};
+use crate::model::text::{shell_word, some_of};
 use crate::session::install::reopen_command;
 
 const MAX_COMMENTS_BYTES: usize = 32 << 10;
@@ -107,6 +109,9 @@ pub fn fields(run: &Run, config: &Config) -> Vec<(&'static str, String)> {
             },
         ));
     }
+    if let Some(change) = &run.record.change {
+        fields.extend(change_fields(&run.subject, change));
+    }
     fields.push((
         "Denied",
         denied_tools.iter().cloned().collect::<Vec<_>>().join(", "),
@@ -127,6 +132,29 @@ pub fn fields(run: &Run, config: &Config) -> Vec<(&'static str, String)> {
     }
     fields.retain(|(_, value)| !value.is_empty());
     fields
+}
+
+fn change_fields(task: &str, change: &ChangeReport) -> Vec<(&'static str, String)> {
+    let commit = change
+        .base
+        .as_ref()
+        .map_or("no commit", |base| base.short());
+    let mut base = match &change.branch {
+        Some(branch) => format!("{branch} at {commit}"),
+        None => format!("{commit}, on no branch"),
+    };
+    if !change.on.is_empty() {
+        base += &format!(", with the change of task {}", some_of(&change.on));
+    }
+    if change.stat.files == 0 {
+        return vec![("Base", base)];
+    }
+    let command = format!("agent-worker task diff {}", shell_word(task));
+    vec![
+        ("Change", format!("{} in all (`{command}`)", change.stat)),
+        ("Base", base),
+        ("Merges", change.outlook.to_string()),
+    ]
 }
 
 /// What a session is told of the `last` run of its task, and of all that people have said.

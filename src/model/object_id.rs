@@ -12,6 +12,18 @@ use super::text::clip;
 #[serde(try_from = "String")]
 pub struct ObjectId(String);
 
+impl ObjectId {
+    /// As git shows it to a person.
+    pub fn short(&self) -> &str {
+        &self.0[..7]
+    }
+
+    /// git's name for the hash that made it.
+    pub fn object_format(&self) -> &'static str {
+        if self.0.len() == 40 { "sha1" } else { "sha256" }
+    }
+}
+
 impl FromStr for ObjectId {
     type Err = anyhow::Error;
 

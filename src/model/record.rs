@@ -1,5 +1,7 @@
 //! What a reviewer may want to know of a run, beyond its outcome.
 
+use super::change::{Outlook, Stat};
+use super::object_id::ObjectId;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
@@ -19,6 +21,8 @@ pub struct Record {
     pub repairs: u32,
     /// `None` where no diff was recorded.
     pub diff: Option<DiffStat>,
+    /// The task's whole change, as this run left it.
+    pub change: Option<ChangeReport>,
     pub denied_tools: BTreeSet<String>,
     /// What the guard refused or warned of.
     pub refusals: Vec<String>,
@@ -65,6 +69,18 @@ pub struct DiffStat {
     pub inherited_count: usize,
     /// Changed, and not in the patch: very large files, and nested repositories.
     pub left_out: Vec<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct ChangeReport {
+    #[serde(flatten)]
+    pub stat: Stat,
+    /// In the task's workplace.
+    pub branch: Option<String>,
+    pub base: Option<ObjectId>,
+    /// The tasks whose changes lie between the base and this one.
+    pub on: Vec<String>,
+    pub outlook: Outlook,
 }
 
 /// One rule's verdicts.

@@ -74,6 +74,28 @@ pub fn markdown_line(text: &str, max_chars: usize) -> String {
         .collect()
 }
 
+/// `1 file`, `2 files`.
+pub fn counted(count: usize, noun: &str) -> String {
+    let ending = if count == 1 { "" } else { "s" };
+    format!("{count} {noun}{ending}")
+}
+
+/// The first few of `names`, and how many more there are.
+pub fn some_of(names: impl IntoIterator<Item = impl AsRef<str>>) -> String {
+    let mut names = names.into_iter();
+    let first = names.by_ref().take(5);
+    let shown: Vec<String> = first.map(|name| one_line(name.as_ref(), 120)).collect();
+    match names.count() {
+        0 => shown.join(", "),
+        more => format!("{} and {more} more", shown.join(", ")),
+    }
+}
+
+/// `text` as one word of a command that is shown for a person to copy.
+pub fn shell_word(text: &str) -> String {
+    shlex::try_quote(text).map_or_else(|_| text.to_owned(), |quoted| quoted.into_owned())
+}
+
 /// A length of time as a person would say it: `45s`, `3m 20s`, `2h 5m`.
 pub fn duration(length: std::time::Duration) -> String {
     match length.as_secs() {

@@ -3,4 +3,8 @@
 pub mod abandon;
 pub mod operator;
 pub mod preview;
+pub mod ticket;
 pub mod why;
+
+/// Takes a line for the person who waits: progress, or a warning.
+pub type Tell<'a> = &'a dyn Fn(&str);

@@ -78,8 +78,8 @@ impl Environment {
         environment
     }
 
-    /// This process's own, for a child of a hook. The session has already been given no more than
-    /// it may have.
+    /// This process's own: for a person's own program, and for a child of a hook, whose session has
+    /// already been given no more than it may have.
     pub fn inherited() -> Self {
         Self {
             variables: std::env::vars_os().collect(),
@@ -99,6 +99,10 @@ impl Environment {
     pub fn set(&mut self, name: &str, value: impl AsRef<OsStr>) {
         self.variables
             .insert(name.into(), value.as_ref().to_owned());
+    }
+
+    pub fn remove(&mut self, name: &str) {
+        self.variables.remove(OsStr::new(name));
     }
 
     /// Hands on the secret called `name`, if there is one, as the variable `as_name`.

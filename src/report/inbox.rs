@@ -17,16 +17,13 @@ use crate::model::hold::{Hold, HoldReason};
 use crate::model::run::{Kind, Outcome, Phase, Run};
 use crate::model::task::Stage;
 use crate::model::text::duration;
+use crate::model::text::shell_word;
 use crate::readiness::admission;
 use crate::store::notices::{Notice, NoticeKind};
 
 const STARVED_AFTER: Duration = Duration::from_hours(3);
 /// Of each stage, this many tasks are looked at.
 const MAX_TASKS: u32 = 500;
-
-fn word(text: &str) -> String {
-    shlex::try_quote(text).map_or_else(|_| text.to_owned(), |quoted| quoted.into_owned())
-}
 
 impl Situation<'_> {
     /// The most urgent kinds first.
@@ -115,7 +112,7 @@ impl Situation<'_> {
         match unit {
             _ if self.worker.is_some() => None,
             Some(unit) => Some(Item {
-                next: format!("systemctl --user start {}", word(&unit.name)),
+                next: format!("systemctl --user start {}", shell_word(&unit.name)),
                 ..item("its service is enabled, and it is not running")
             }),
             None => self
@@ -183,7 +180,7 @@ impl Situation<'_> {
                 .iter()
                 .any(|run| run.kind == Kind::Task && run.subject == task.id);
             if !is_taken && last.map_or(org.is_local(), |run| run.phase == Phase::Closed) {
-                let next = format!("task release {}", word(&task.id));
+                let next = format!("task release {}", shell_word(&task.id));
                 let item = Item::new(
                     ItemKind::StrandedTask,
                     &org.name,
@@ -225,7 +222,7 @@ impl Situation<'_> {
                     &org.name,
                     &task.id,
                     detail,
-                    &format!("why {}", word(&task.id)),
+                    &format!("why {}", shell_word(&task.id)),
                 )
             };
             let reason = match (notice, self.admission.refusal(Want::TaskSession)) {
@@ -302,7 +299,7 @@ impl Situation<'_> {
                     &job.org,
                     &job.name,
                     detail,
-                    &format!("once --job {}", word(&job.name)),
+                    &format!("once --job {}", shell_word(&job.name)),
                 ));
             } else if self.timetable.history(&job.name).is_some() {
                 // The last one that ended, so that the item stays while the next is under way.

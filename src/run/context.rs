@@ -1,10 +1,12 @@
 //! What the steps of one run work with. It is looked up once.
 
 use std::cell::Cell;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 
 use super::{Resources, Shutdown};
+use crate::change::Changes;
 use crate::config::{Config, Org};
 use crate::memory::OrgMemory;
 use crate::model::run::Run;
@@ -12,6 +14,9 @@ use crate::process::parent::Parent;
 use crate::session::folder::RunFolder;
 use crate::store::Store;
 use crate::tracker::Tracker;
+
+/// How long each call of git may still take for a run that is cancelled, whose diff is wanted too.
+pub const GIT_GRACE: Duration = Duration::from_secs(10);
 
 pub struct RunContext<'a> {
     pub config: &'a Config,
@@ -53,6 +58,13 @@ impl<'a> RunContext<'a> {
 
     pub fn tracker(&self) -> Result<&'a dyn Tracker> {
         Ok(self.org_and_tracker()?.1)
+    }
+
+    /// Its calls of git go on for a moment after a cancellation, since the work of a cancelled run
+    /// is wanted too.
+    pub fn changes(&self) -> Result<Changes<'a>> {
+        let parent = self.parent.with_grace(GIT_GRACE);
+        Ok(Changes::new(self.config, self.store, self.org()?, parent))
     }
 
     pub fn memory(&self) -> Result<OrgMemory<'a>> {

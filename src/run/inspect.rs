@@ -4,11 +4,13 @@ use anyhow::Result;
 use jiff::Timestamp;
 
 use super::context::RunContext;
+use super::record;
 use super::{Stopping, snapshots, workplace};
 use crate::contract::checks;
 use crate::contract::inspection::Inspector;
 use crate::model::lifecycle::Inspection;
 use crate::model::record::{CheckResult, Judgement};
+use crate::model::run::Kind;
 use crate::model::run::{Outcome, Run};
 use crate::model::signal::SignalKind;
 use crate::store::Store;
@@ -36,6 +38,9 @@ pub async fn work(context: &RunContext<'_>, run: &Run) -> Result<Inspection> {
     let mut inspector = Inspector::examine(run, &context.folder, &orders, &comparisons).await;
     if !run.plan.terms.checks.is_empty() && run.outcome != Some(Outcome::Cancelled) {
         run_checks(context, run, &mut inspector.found).await?;
+    }
+    if run.kind == Kind::Task {
+        record::change(context, run, &comparisons, &mut inspector.found).await?;
     }
     Ok(inspector.conclude())
 }

@@ -13,6 +13,7 @@ pub mod plan;
 mod precheck;
 mod prepare;
 mod progress;
+mod record;
 mod resources;
 mod runner;
 mod shutdown;

@@ -1,11 +1,11 @@
 //! The snapshots of the repositories that a run is given, from which its diff is made.
 
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
+use super::context::GIT_GRACE;
 use super::context::RunContext;
 use super::shutdown::Stopping;
 use crate::checkout::snapshot::Snapshot;
@@ -14,9 +14,6 @@ use crate::contract::inspection::Comparison;
 use crate::files::{read_json, write_plain};
 use crate::model::run::Run;
 use crate::process::environment::Environment;
-
-/// How long each call of git may still take for a run that is cancelled, whose diff is wanted too.
-const GIT_GRACE: Duration = Duration::from_secs(10);
 
 /// One of a run's repositories.
 #[derive(Serialize, Deserialize)]
@@ -37,7 +34,7 @@ pub fn places(context: &RunContext<'_>, run: &Run) -> Vec<Place> {
     places
 }
 
-fn find_places(context: &RunContext<'_>, run: &Run) -> Vec<Place> {
+pub fn find_places(context: &RunContext<'_>, run: &Run) -> Vec<Place> {
     let top_of = |folder: &Path| context.config.repository_of(&folder.canonicalize().ok()?);
     // The checkout of which the run has a worktree is its owner's to work in meanwhile.
     let original = run
@@ -64,7 +61,7 @@ pub async fn take(context: &RunContext<'_>, run: &Run) -> Result<()> {
     }
     write_plain(&context.folder.places(), serde_json::to_vec(&places)?)?;
     for place in places {
-        if let Err(error) = place.take(context).await {
+        if let Err(error) = place.take(context, run).await {
             let top = place.top.display();
             tracing::warn!(
                 "run {} will have no diff of {top}: {error:#}",
@@ -111,11 +108,17 @@ impl Place {
         Repository::open(git, &context.config.state).await
     }
 
-    async fn take(&self, context: &RunContext<'_>) -> Result<()> {
+    async fn take(&self, context: &RunContext<'_>, run: &Run) -> Result<()> {
         let repository = self.open(context).await?;
-        Snapshot::take(&repository, None)
-            .await?
-            .save(&context.folder.snapshot(self.position))
+        let mut start = Snapshot::take(&repository, None).await?;
+        if self.is_own() && run.record.worktree.is_some() {
+            start.forget_ignored();
+        }
+        start.save(&context.folder.snapshot(self.position))
+    }
+
+    pub fn is_own(&self) -> bool {
+        self.position == 0
     }
 
     /// As the run found it, with all that others have done while the run waited.
@@ -165,7 +168,7 @@ impl Place {
             .await?;
         Ok(Comparison {
             repository,
-            is_own: self.position == 0,
+            is_own: self.is_own(),
             start,
             end,
             patch,

@@ -119,9 +119,8 @@ async fn set_up(
 ) -> Result<()> {
     worktree.create(environment, context.parent).await?;
     run_setup(context, run, environment).await?;
-    worktree
-        .mark_ready(&context.config.state, environment, context.parent)
-        .await
+    let repository = context.changes()?.open(&worktree.path).await?;
+    worktree.mark_ready(&repository).await.map(drop)
 }
 
 async fn known_fault(context: &RunContext<'_>, run: &Run) -> Result<Option<BrokenWorkplace>> {

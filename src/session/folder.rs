@@ -48,6 +48,11 @@ impl RunFolder {
         ChildFolder::new(self.0.join(format!("check-{}", index + 1)))
     }
 
+    /// The task's change as the run began with it.
+    pub fn opening(&self) -> PathBuf {
+        self.0.join("change.json")
+    }
+
     /// The list of the run's repositories.
     pub fn places(&self) -> PathBuf {
         self.0.join("repositories.json")

@@ -3,6 +3,7 @@
 //! Each statement is one string literal, and runs on both SQLite and PostgreSQL.
 
 mod broken_workplaces;
+mod changes;
 pub mod fleet;
 mod format_1;
 pub mod history;

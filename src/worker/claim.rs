@@ -5,6 +5,8 @@ use std::rc::Rc;
 use anyhow::Result;
 
 use super::problems::Problems;
+use crate::change::Changes;
+use crate::config::Org;
 use crate::model::admission::{Refusal, Want};
 use crate::model::run::Run;
 use crate::process::parent::Parent;
@@ -21,6 +23,11 @@ pub struct Errand {
 }
 
 impl Errand {
+    pub fn changes<'a>(&'a self, org: &'a Org) -> Changes<'a> {
+        let Resources { config, store, .. } = &*self.resources;
+        Changes::new(config, store, org, self.parent.clone())
+    }
+
     pub async fn admit(&self, want: Want) -> Result<Result<(), Refusal>> {
         let Resources { config, store, .. } = &*self.resources;
         Holds { config, store }.admit(want, &self.parent).await

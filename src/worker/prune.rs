@@ -26,6 +26,9 @@ pub async fn everything(errand: &Errand) {
     let config = &errand.resources.config;
     for org in &config.orgs {
         retire_worktrees(errand, org).await;
+        if let Err(error) = errand.changes(org).prune().await {
+            tracing::warn!("the old changes of {} stay: {error:#}", org.name);
+        }
     }
     for entry in fs::read_dir(config.state.runs())
         .into_iter()

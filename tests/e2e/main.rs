@@ -2,6 +2,7 @@
 //! `scripts/test.sh` installs the parts and runs them all.
 
 mod board;
+mod changes;
 mod children;
 mod clocks;
 mod config;

@@ -67,7 +67,7 @@ fn imports_point_one_way() {
 }
 
 #[test]
-fn one_function_spawns_every_child_and_one_starts_its_keeper() {
+fn only_a_keeper_spawns_a_child_unless_that_is_a_persons_own() {
     let source = Path::new(PROJECT).join("src");
     let starts_a_process = |path: &PathBuf| {
         let code = fs::read_to_string(path).unwrap();
@@ -81,6 +81,7 @@ fn one_function_spawns_every_child_and_one_starts_its_keeper() {
     assert_eq!(
         spawners,
         [
+            source.join("process/foreground.rs"),
             source.join("process/keeper/watch.rs"),
             source.join("process/launch.rs")
         ]

@@ -20,3 +20,16 @@ CREATE TABLE broken_workplaces (
     state TEXT NOT NULL,
     PRIMARY KEY (worker, org, path)
 );
+
+-- What each task has done. The trees that it names are in the archive of a worker.
+CREATE TABLE changes (
+    claim_key TEXT PRIMARY KEY,
+    org TEXT NOT NULL,
+    -- These three repeat what the state says, for queries.
+    resolution TEXT,
+    closed_at BIGINT,
+    is_pruned BIGINT NOT NULL,
+    state TEXT NOT NULL,
+    revision BIGINT NOT NULL
+);
+CREATE INDEX changes_by_closing ON changes (org, closed_at);

@@ -8,14 +8,17 @@ pub mod github;
 pub mod http;
 pub mod messages;
 pub mod model;
+mod night;
 pub mod notion;
 pub mod postgres;
 mod process;
 mod release;
 mod snapshot;
+pub mod terminal;
 mod world;
 
 pub use fleet::*;
+pub use night::*;
 pub use process::*;
 pub use snapshot::*;
 pub use world::*;

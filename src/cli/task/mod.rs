@@ -1,5 +1,7 @@
 //! `task`
 
+mod inspect;
+
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
@@ -7,14 +9,15 @@ use serde::Serialize;
 
 use super::Globals;
 use super::output::{self, Format, OrgChoice, note, say};
-use crate::config::{Config, Org};
+use crate::config::Config;
 use crate::files::text_file;
 use crate::model::error::{BadInput, bad_input};
 use crate::model::run::{Kind, Run};
 use crate::model::task::{Comment, NewTask, Stage, Task, checked_title};
 use crate::ops::operator::Operator;
+use crate::ops::ticket::Ticket;
 use crate::store::{Access, Store};
-use crate::tracker::{self, Tracker};
+use crate::tracker;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -34,6 +37,12 @@ pub enum Command {
         #[command(flatten)]
         format: Format,
     },
+    /// Print all that a task has changed, over all of its runs
+    Diff(inspect::DiffArgs),
+    /// Show what a task's last run did, step by step
+    Logs(inspect::LogsArgs),
+    /// Print the folder in which a task works
+    Path(TaskChoice),
     /// Make a task Ready, for the first time or again after a review
     Release {
         #[command(flatten)]
@@ -80,6 +89,12 @@ pub struct TaskChoice {
     org: OrgChoice,
 }
 
+impl TaskChoice {
+    async fn find<'a>(&self, config: &'a Config, store: &'a Store) -> Result<Ticket<'a>> {
+        Ticket::find(config, store, &self.id, self.org.name()).await
+    }
+}
+
 #[derive(Serialize)]
 struct Listed<'a> {
     #[serde(flatten)]
@@ -101,6 +116,9 @@ pub async fn run(globals: &Globals, command: Command) -> Result<()> {
         Command::Add(args) => add(globals, args).await,
         Command::List { org, format } => list(globals, &org, &format).await,
         Command::Show { task, format } => show(globals, &task, &format).await,
+        Command::Diff(args) => inspect::diff(globals, args).await,
+        Command::Logs(args) => inspect::logs(globals, args).await,
+        Command::Path(task) => inspect::path(globals, &task).await,
         Command::Release { task, comment } => {
             move_to(globals, &task, Stage::Ready, comment.as_deref()).await
         }
@@ -178,7 +196,9 @@ async fn list(globals: &Globals, choice: &OrgChoice, format: &Format) -> Result<
 
 async fn show(globals: &Globals, choice: &TaskChoice, format: &Format) -> Result<()> {
     let (config, store) = globals.open(Access::Read).await?;
-    let (org, tracker, task) = find(&config, &store, &choice.id, &choice.org).await?;
+    let Ticket {
+        org, tracker, task, ..
+    } = choice.find(&config, &store).await?;
     let body = tracker.text(&task.id).await?;
     let comments = tracker
         .comments(&task.id)
@@ -250,41 +270,13 @@ async fn move_to(
     comment: Option<&str>,
 ) -> Result<()> {
     let (config, store) = globals.open(Access::Read).await?;
-    let (org, tracker, task) = find(&config, &store, &choice.id, &choice.org).await?;
+    let Ticket {
+        org, tracker, task, ..
+    } = choice.find(&config, &store).await?;
     say(Operator {
         config: &config,
         store: &store,
     }
     .move_task(org, tracker.as_ref(), &task, to, comment)
     .await?)
-}
-
-/// Without `--org`, the task is looked for in every org. A short form of its id must fit in only
-/// one.
-pub async fn find<'a>(
-    config: &'a Config,
-    store: &Store,
-    id: &str,
-    choice: &OrgChoice,
-) -> Result<(&'a Org, Box<dyn Tracker>, Task)> {
-    let (mut found, mut trouble) = (Vec::new(), None);
-    for org in config.orgs(choice.name())? {
-        let tracker = tracker::open(org, store);
-        match tracker.task(id).await {
-            Ok(Some(task)) if task.id == id => return Ok((org, tracker, task)),
-            Ok(task) => found.extend(task.map(|task| (org, tracker, task))),
-            Err(error) => trouble = Some(error),
-        }
-    }
-    if let [(.., one), (.., other), ..] = &found[..] {
-        return Err(bad_input!(
-            "`{id}` could be task {} or {}; give the whole id, or --org",
-            one.id,
-            other.id
-        ));
-    }
-    trouble.map_or(Ok(()), Err)?;
-    found.pop().ok_or_else(|| {
-        bad_input!("there is no task `{id}`; `agent-worker task list` shows the ids")
-    })
 }

@@ -1,0 +1,219 @@
+//! Whether changes merge onto their branches as those are now.
+//!
+//! Each part is tried on top of the changes that have to land before it. All trials go forward
+//! together, one merge at a time, so that a long list costs few calls of git.
+
+use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use jiff::Timestamp;
+
+use super::{Changes, unlanded};
+use crate::checkout::merge::{Difference, Merge};
+use crate::checkout::{Repository, lossy};
+use crate::model::change::{Change, Commit, Outlook, Part};
+use crate::model::object_id::ObjectId;
+
+/// One part on its way onto a branch.
+struct Trial {
+    top: PathBuf,
+    /// The branch's tree, with the differences that have been made so far.
+    tree: ObjectId,
+    /// Each from one tree to another. The part's own is the last.
+    differences: VecDeque<(ObjectId, ObjectId)>,
+    conflicts: Vec<String>,
+}
+
+impl Trial {
+    fn next_merge(&self) -> Option<Merge<'_>> {
+        let (from, to) = self
+            .differences
+            .front()
+            .filter(|_| self.conflicts.is_empty())?;
+        Some((Difference { from, to }, &self.tree))
+    }
+}
+
+/// What has been read once, for all trials.
+#[derive(Default)]
+struct Known {
+    branches: HashMap<PathBuf, BTreeMap<String, Commit>>,
+    changes: HashMap<String, Option<Change>>,
+}
+
+impl Changes<'_> {
+    /// One for each of `changes`.
+    pub async fn outlooks(&self, changes: &[&Change]) -> Vec<Outlook> {
+        let mut known = Known::default();
+        let mut outlooks = self.try_each(changes, &[], &mut known).await;
+
+        // In place, a task builds on those that ran there before it, with no need to name them.
+        let is_in_place = |change: &Change| change.work().any(|part| part.is_in_place);
+        let doubtful: Vec<usize> = (0..changes.len())
+            .filter(|&at| is_in_place(changes[at]) && matches!(outlooks[at], Outlook::Conflicts(_)))
+            .collect();
+        if doubtful.is_empty() {
+            return outlooks;
+        }
+        let waiting = self
+            .store
+            .undecided_changes(&self.org.name, Timestamp::now())
+            .await;
+        let mut waiting = waiting.unwrap_or_default();
+        waiting.retain(is_in_place);
+        waiting.sort_by_key(|change| change.began_at);
+        let again: Vec<&Change> = doubtful.iter().map(|&at| changes[at]).collect();
+        for (at, outlook) in doubtful
+            .into_iter()
+            .zip(self.try_each(&again, &waiting, &mut known).await)
+        {
+            if outlook == Outlook::Merges {
+                outlooks[at] = outlook;
+            }
+        }
+        outlooks
+    }
+
+    /// Those of `neighbours` that began before a change are taken to land before it.
+    async fn try_each(
+        &self,
+        changes: &[&Change],
+        neighbours: &[Change],
+        known: &mut Known,
+    ) -> Vec<Outlook> {
+        let mut outlooks = vec![Outlook::Merges; changes.len()];
+        let mut owners = Vec::new();
+        let mut trials = Vec::new();
+        for (at, change) in changes.iter().enumerate() {
+            let conflicts_left = change.conflicts();
+            if !conflicts_left.is_empty() {
+                outlooks[at] = Outlook::Conflicts(conflicts_left);
+                continue;
+            }
+            for part in change.work() {
+                match self.trial(change, part, neighbours, known).await {
+                    Ok(trial) => {
+                        owners.push(at);
+                        trials.push(trial);
+                    }
+                    Err(error) => outlooks[at] = Outlook::Unknown(format!("{error:#}")),
+                }
+            }
+        }
+
+        let mut failures = HashMap::new();
+        for top in known.branches.keys() {
+            let mut of_repository: Vec<&mut Trial> = trials
+                .iter_mut()
+                .filter(|trial| trial.top == *top)
+                .collect();
+            let finished = async { finish(&self.open(top).await?, &mut of_repository).await };
+            if let Err(error) = finished.await {
+                failures.insert(top, format!("{error:#}"));
+            }
+        }
+        for (at, trial) in owners.into_iter().zip(trials) {
+            if !trial.conflicts.is_empty() {
+                outlooks[at] = Outlook::Conflicts(trial.conflicts);
+            } else if let Some(failure) = failures.get(&trial.top) {
+                outlooks[at] = Outlook::Unknown(failure.clone());
+            }
+        }
+        outlooks
+    }
+
+    async fn trial(
+        &self,
+        change: &Change,
+        part: &Part,
+        neighbours: &[Change],
+        known: &mut Known,
+    ) -> Result<Trial> {
+        let repository = self.repository_of(change, part).await?;
+        let top = repository.top().to_owned();
+        if !known.branches.contains_key(&top) {
+            known
+                .branches
+                .insert(top.clone(), repository.branches().await?);
+        }
+        let branch = part.branch.as_ref().context("it started from no branch")?;
+        let tip = known.branches[&top].get(branch);
+        let tip = tip.with_context(|| format!("there is no branch {branch}"))?;
+
+        for foundation in change.stacked_on() {
+            if !known.changes.contains_key(&foundation.claim_key) {
+                let stored = self.store.change(&foundation.claim_key).await?;
+                known.changes.insert(foundation.claim_key.clone(), stored);
+            }
+        }
+        let foundations = change
+            .stacked_on()
+            .filter_map(|foundation| known.changes[&foundation.claim_key].as_ref());
+        let mut sequence: Vec<&Change> = neighbours
+            .iter()
+            .filter(|other| other.began_at < change.began_at)
+            .collect();
+        for lower in foundations.chain([change]) {
+            if sequence.iter().all(|other| other.id != lower.id) {
+                sequence.push(lower);
+            }
+        }
+
+        let mut differences = VecDeque::new();
+        for member in sequence {
+            let Some(position) = self.position_in(member, &top) else {
+                continue;
+            };
+            let part = &member.parts[position];
+            let is_on_the_branch = part
+                .landing
+                .as_ref()
+                .is_some_and(|landing| landing.branch == *branch);
+            if part.is_empty() || member.is_pruned || (member.is_accepted() && is_on_the_branch) {
+                continue;
+            }
+            self.repository_of(member, part).await?;
+            let Difference { from, to } = unlanded(&repository, part, &tip.id).await?.difference;
+            differences.push_back((from.clone(), to.clone()));
+        }
+        Ok(Trial {
+            top,
+            tree: tip.tree.clone(),
+            differences,
+            conflicts: Vec::new(),
+        })
+    }
+}
+
+/// Takes each trial to its end, or to its first conflict.
+async fn finish(repository: &Repository, trials: &mut [&mut Trial]) -> Result<()> {
+    loop {
+        // The trials of one stack begin with the same merges.
+        let mut merges: Vec<Merge> = Vec::new();
+        let mut wanted = Vec::new();
+        for (at, trial) in trials.iter().enumerate() {
+            let Some(merge) = trial.next_merge() else {
+                continue;
+            };
+            let position = merges.iter().position(|other| *other == merge);
+            wanted.push((at, position.unwrap_or(merges.len())));
+            merges.extend(position.is_none().then_some(merge));
+        }
+        if merges.is_empty() {
+            return Ok(());
+        }
+
+        let outcomes = repository.merge_each(&merges).await?;
+        for (at, position) in wanted {
+            let trial = &mut trials[at];
+            trial.differences.pop_front();
+            trial.tree = outcomes[position].tree.clone();
+            trial.conflicts = outcomes[position]
+                .conflicts
+                .iter()
+                .map(|path| lossy(path))
+                .collect();
+        }
+    }
+}

@@ -1,0 +1,177 @@
+//! Adding one round of a task's work to a part, and keeping everybody else's out.
+
+use anyhow::Result;
+
+use crate::checkout::merge::Difference;
+use crate::checkout::snapshot::Snapshot;
+use crate::checkout::{Repository, lossy};
+use crate::model::change::{Commit, Committed, Part, SessionCommit};
+use crate::model::object_id::ObjectId;
+
+/// With more, a part lands as one commit.
+const MAX_COMMITS: usize = 100;
+
+/// `round` is the task's own work. What has happened to the files between the part's last result
+/// and that is others', and is made to the part's start too, as if it had come before the task.
+pub async fn add_round(
+    repository: &Repository,
+    part: &mut Part,
+    round: Difference<'_>,
+) -> Result<()> {
+    let others = Difference {
+        from: &part.result,
+        to: round.from,
+    };
+    let start = repository.merge(others, &part.start).await?;
+    if start.is_clean() {
+        part.start = start.tree;
+        part.result = round.to.clone();
+        return Ok(());
+    }
+
+    // Others have edited the task's own lines, or the next ones. In those files the round is made
+    // to the last result instead, which never had their edits.
+    let apart = repository.merge(round, &part.result).await?;
+    let (mixed, separable): (Vec<_>, Vec<_>) = start
+        .conflicts
+        .iter()
+        .cloned()
+        .partition(|path| apart.conflicts.contains(path));
+    part.start = repository
+        .with_paths_from(&start.tree, &part.start, &start.conflicts)
+        .await?;
+    part.result = repository
+        .with_paths_from(round.to, &apart.tree, &separable)
+        .await?;
+    // In a worktree the only others are the task's own checks.
+    if part.is_in_place {
+        part.mixed.extend(mixed.iter().map(|path| lossy(path)));
+    }
+    Ok(())
+}
+
+/// Sorts the commits that HEAD has gained into other people's, which become the part's base, and
+/// the task's own.
+pub async fn follow_head(
+    repository: &Repository,
+    part: &mut Part,
+    now: &Snapshot,
+    may_commit: bool,
+) -> Result<()> {
+    part.commits.clear();
+    part.committed = None;
+    let Some(head) = now
+        .commit()
+        .filter(|head| part.parent.as_ref() != Some(head))
+    else {
+        return Ok(());
+    };
+    if let Some(base) = newer_base(repository, part, now, &head.id).await? {
+        move_base(repository, part, base).await?;
+    }
+    let Some(parent) = part.parent.clone().filter(|parent| *parent != head) else {
+        return Ok(());
+    };
+
+    let all_commits = Difference {
+        from: &parent.tree,
+        to: &head.tree,
+    };
+    let committed = repository.merge(all_commits, &part.start).await?;
+    if committed.is_clean() {
+        part.committed = Some(Committed {
+            head: head.id.clone(),
+            tree: committed.tree,
+        });
+    }
+    // In place, they are on the checkout's branch already.
+    if may_commit && !part.is_in_place {
+        part.commits = own_commits(repository, &part.start, &parent.id, &head.id).await?;
+    }
+    Ok(())
+}
+
+/// Where HEAD now leaves the part's branch, if it has been rebased onto that or has merged it.
+async fn newer_base(
+    repository: &Repository,
+    part: &Part,
+    now: &Snapshot,
+    head: &ObjectId,
+) -> Result<Option<Commit>> {
+    let (Some(branch), Some(parent)) = (&part.branch, &part.parent) else {
+        return Ok(None);
+    };
+    let local = format!("refs/heads/{branch}");
+    let ending = format!("/{branch}");
+    let mut upstreams = Vec::new();
+    for name in now.refs.keys() {
+        // A branch that the session commits on, or has pushed to, holds its own work too.
+        let is_others = if name.starts_with("refs/remotes/") && name.ends_with(&ending) {
+            !repository.git().was_pushed_to(name).await?
+        } else {
+            *name == local && !part.is_in_place
+        };
+        if is_others {
+            upstreams.push(name.as_str());
+        }
+    }
+    let Some(fork) = repository.fork_point(head, &upstreams).await? else {
+        return Ok(None);
+    };
+    let is_known = repository.has_in_history(&parent.id, &fork.id).await?;
+    Ok(Some(fork).filter(|_| !is_known))
+}
+
+async fn move_base(repository: &Repository, part: &mut Part, base: Commit) -> Result<()> {
+    let old_tree = part.base.as_ref().map_or(&part.start, |old| &old.tree);
+    let upstream = Difference {
+        from: old_tree,
+        to: &base.tree,
+    };
+    let start = repository.merge(upstream, &part.start).await?;
+    // In place the start has its owner's uncommitted edits, which must never count as the task's.
+    let winner = if part.is_in_place {
+        &part.start
+    } else {
+        &base.tree
+    };
+    part.start = repository
+        .with_paths_from(&start.tree, winner, &start.conflicts)
+        .await?;
+    part.parent = Some(base.clone());
+    part.base = Some(base);
+    Ok(())
+}
+
+/// None at all, if they cannot be made to `start` one by one.
+async fn own_commits(
+    repository: &Repository,
+    start: &ObjectId,
+    parent: &ObjectId,
+    head: &ObjectId,
+) -> Result<Vec<SessionCommit>> {
+    let logged = repository.commits_since(parent, head, MAX_COMMITS).await?;
+    let mut commits = Vec::new();
+    let mut tree = start.clone();
+    for commit in logged.unwrap_or_default() {
+        let before = repository.tree_of(Some(&commit.parent)).await?;
+        let edits = Difference {
+            from: &before,
+            to: &commit.tree,
+        };
+        let next = repository.merge(edits, &tree).await?;
+        if !next.is_clean() {
+            return Ok(Vec::new());
+        }
+        // One that the start has already is not the task's, such as that of a change below it.
+        if next.tree != tree {
+            tree = next.tree;
+            commits.push(SessionCommit {
+                tree: tree.clone(),
+                author: commit.author,
+                message: commit.message,
+            });
+        }
+    }
+    Ok(commits)
+}

@@ -1,0 +1,112 @@
+//! Questions about a repository's commits and branches.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result};
+
+use super::{Repository, fields, lossy};
+use crate::model::change::{Author, Commit};
+use crate::model::object_id::ObjectId;
+
+/// A commit that has one parent.
+pub struct LoggedCommit {
+    pub parent: ObjectId,
+    pub tree: ObjectId,
+    pub author: Author,
+    pub message: String,
+}
+
+impl Repository {
+    /// The tip of each local branch, by its name.
+    pub async fn branches(&self) -> Result<BTreeMap<String, Commit>> {
+        let words = "for-each-ref --format=%(objectname)%09%(tree)%09%(refname:strip=2) refs/heads";
+        let mut branches = BTreeMap::new();
+        for line in self.git.call(words).text().await?.lines() {
+            if let [id, tree, name] = line.splitn(3, '\t').collect::<Vec<_>>()[..] {
+                branches.insert(
+                    name.to_owned(),
+                    Commit {
+                        id: id.parse()?,
+                        tree: tree.parse()?,
+                    },
+                );
+            }
+        }
+        Ok(branches)
+    }
+
+    /// `None` if the repository has no such commit.
+    pub async fn commit(&self, revision: &str) -> Result<Option<Commit>> {
+        let questions = format!("{revision}^{{commit}}\n{revision}^{{tree}}\n");
+        let call = self.git.call("cat-file --batch-check=%(objectname)");
+        let answers = call.input(questions.as_bytes()).text().await?;
+        let mut ids = answers.lines().map_while(|line| line.parse().ok());
+        Ok(ids
+            .next()
+            .zip(ids.next())
+            .map(|(id, tree)| Commit { id, tree }))
+    }
+
+    /// `None` if HEAD is detached.
+    pub async fn current_branch(&self) -> Result<Option<String>> {
+        let name = self.git.call("symbolic-ref --quiet HEAD").found().await?;
+        Ok(name.and_then(|name| Some(name.strip_prefix("refs/heads/")?.to_owned())))
+    }
+
+    /// Whether `commit` is `tip` or lies below it. One that the repository lacks does not.
+    pub async fn has_in_history(&self, tip: &ObjectId, commit: &ObjectId) -> Result<bool> {
+        if tip == commit {
+            return Ok(true);
+        }
+        let words = format!("merge-base --is-ancestor {commit} {tip}");
+        Ok(self.git.call(&words).reply().await?.has_code(0))
+    }
+
+    /// The newest commit below `head` that one of these refs has too.
+    pub async fn fork_point(&self, head: &ObjectId, refs: &[&str]) -> Result<Option<Commit>> {
+        if refs.is_empty() {
+            return Ok(None);
+        }
+        let words = format!("merge-base {head} {}", refs.join(" "));
+        match self.git.call(&words).found().await? {
+            Some(id) => self.commit(&id).await,
+            None => Ok(None),
+        }
+    }
+
+    /// The commits that `head` has and `parent` lacks, oldest first and less the merges. `None` if
+    /// they are more than `most`.
+    pub async fn commits_since(
+        &self,
+        parent: &ObjectId,
+        head: &ObjectId,
+        most: usize,
+    ) -> Result<Option<Vec<LoggedCommit>>> {
+        let words = format!(
+            "log -z --reverse --topo-order --min-parents=1 --max-parents=1 --no-show-signature \
+             --encoding=UTF-8 --format=%P%n%T%n%an%n%ae%n%aI%n%B --max-count={} {head} ^{parent} --",
+            most + 1
+        );
+        let mut commits = Vec::new();
+        for record in fields(&self.git.call(&words).run().await?) {
+            let record = lossy(record);
+            let mut lines = record.splitn(6, '\n').map(str::to_owned);
+            let mut next = || {
+                lines
+                    .next()
+                    .context("git described a commit in too few lines")
+            };
+            commits.push(LoggedCommit {
+                parent: next()?.parse()?,
+                tree: next()?.parse()?,
+                author: Author {
+                    name: next()?,
+                    email: next()?,
+                    date: next()?,
+                },
+                message: next()?,
+            });
+        }
+        Ok(Some(commits).filter(|commits| commits.len() <= most))
+    }
+}

@@ -1,0 +1,72 @@
+//! The difference between two trees, as a person or `git apply` reads it.
+
+use std::io::Write;
+
+use anyhow::Result;
+
+use super::merge::Difference;
+use super::trees::MAX_PATCH_BYTES;
+use super::{Git, Repository, lossy};
+use crate::model::change::Stat;
+
+const COMPARE: &str = "diff-tree -r --find-renames --no-ext-diff --no-textconv";
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum View {
+    /// With the contents of binary files, so that it can be applied.
+    Patch,
+    /// A binary file is only named.
+    Readable,
+    /// A line for each file.
+    Stat,
+}
+
+impl Git {
+    /// A line of shell: `GIT_PAGER`, `core.pager`, `PAGER` or git's own choice.
+    pub async fn pager(&self) -> Result<String> {
+        self.call("var GIT_PAGER").text().await
+    }
+}
+
+impl Repository {
+    pub async fn stat(&self, Difference { from, to }: Difference<'_>) -> Result<Stat> {
+        let mut stat = Stat::default();
+        if from == to {
+            return Ok(stat);
+        }
+        let listing = self
+            .private
+            .call(&format!("{COMPARE} --numstat {from} {to}"))
+            .run()
+            .await?;
+        for line in lossy(&listing).lines() {
+            // A binary file has dashes for its counts.
+            let mut counts = line.split('\t').map(|count| count.parse().unwrap_or(0));
+            stat.files += 1;
+            stat.added += counts.next().unwrap_or(0);
+            stat.removed += counts.next().unwrap_or(0);
+        }
+        Ok(stat)
+    }
+
+    /// `folder` is put before each path. It is empty, or ends with a slash.
+    pub async fn show(
+        &self,
+        Difference { from, to }: Difference<'_>,
+        view: View,
+        folder: &str,
+        output: &mut dyn Write,
+    ) -> Result<()> {
+        let options = match view {
+            View::Patch => "--patch --binary",
+            View::Readable => "--patch",
+            View::Stat => "--stat=100",
+        };
+        self.private
+            .call(&format!("{COMPARE} {options} {from} {to}"))
+            .arg(format!("--src-prefix=a/{folder}"))
+            .arg(format!("--dst-prefix=b/{folder}"))
+            .run_into(output, MAX_PATCH_BYTES)
+            .await
+    }
+}

@@ -1,0 +1,92 @@
+//! Printing a change: byte for byte into a pipe, and in colour through the pager on a terminal.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, BufWriter, IsTerminal, Seek, Write};
+use std::path::Path;
+
+use anyhow::Result;
+use console::Style;
+
+use super::output::{self, note};
+use crate::change::Changes;
+use crate::checkout::Git;
+use crate::checkout::show::View;
+use crate::model::change::Change;
+use crate::model::text::printable;
+use crate::process::environment::Environment;
+use crate::process::foreground::Foreground;
+use crate::process::parent::Parent;
+
+/// A shell's exit code for a program that it cannot find.
+const NOT_FOUND: i32 = 127;
+
+pub async fn print(changes: &Changes<'_>, change: &Change, is_stat: bool) -> Result<()> {
+    for warning in change.warnings() {
+        note(format!("warning: {warning}"));
+    }
+    let is_terminal = io::stdout().is_terminal();
+    let view = match (is_stat, is_terminal) {
+        (true, _) => View::Stat,
+        (false, true) => View::Readable,
+        (false, false) => View::Patch,
+    };
+    let mut patch = tempfile::tempfile()?;
+    changes.show(change, view, &mut patch).await?;
+    patch.rewind()?;
+    if view != View::Readable {
+        return output::bytes(patch);
+    }
+    if change.is_empty() {
+        return output::say("No file changed.");
+    }
+
+    let mut text = tempfile::tempfile()?;
+    write_in_colour(patch, &mut text)?;
+    text.rewind()?;
+    page(text).await
+}
+
+/// No line of the patch can act on the terminal.
+fn write_in_colour(patch: File, text: &mut File) -> Result<()> {
+    let mut text = BufWriter::new(text);
+    let mut is_in_a_hunk = false;
+    for line in BufReader::new(patch).split(b'\n') {
+        let line = line?;
+        let line = printable(String::from_utf8_lossy(&line).trim_end_matches('\r'));
+        is_in_a_hunk = line.starts_with("@@") || (is_in_a_hunk && !line.starts_with("diff --git"));
+        let style = match line.chars().next() {
+            _ if !is_in_a_hunk => Style::new().bold(),
+            Some('@') => Style::new().cyan(),
+            Some('+') => Style::new().green(),
+            Some('-') => Style::new().red(),
+            _ => Style::new(),
+        };
+        writeln!(
+            text,
+            "{}",
+            style.force_styling(output::has_colour()).apply_to(line)
+        )?;
+    }
+    Ok(text.flush()?)
+}
+
+/// Through the pager that git would use.
+async fn page(mut text: File) -> Result<()> {
+    let mut environment = Environment::inherited();
+    let git = Git::new(Path::new("/"), &environment, &Parent::default());
+    let command = git.pager().await?;
+    // As git sets it: keep the colours, and do not wait on a text that fits the screen.
+    if environment.get("LESS").is_none() {
+        environment.set("LESS", "FRX");
+    }
+    let pager = Foreground {
+        program: "/bin/sh".into(),
+        arguments: vec!["-c".to_owned(), command],
+        cwd: &std::env::current_dir()?,
+        environment: &environment,
+    };
+    if pager.attach(Some(text.try_clone()?)).await?.code() == Some(NOT_FOUND) {
+        io::copy(&mut text, &mut io::stdout())?;
+    }
+    Ok(())
+}

@@ -1,0 +1,126 @@
+//! A task that a person has named, with all that is needed to act on it.
+
+use anyhow::Result;
+
+use super::Tell;
+use crate::change::Changes;
+use crate::config::{Config, Org};
+use crate::model::change::Change;
+use crate::model::error::bad_input;
+use crate::model::run::Run;
+use crate::model::task::Task;
+use crate::model::text::shell_word;
+use crate::process::parent::Parent;
+use crate::store::Store;
+use crate::tracker::{self, Tracker};
+
+pub struct Ticket<'a> {
+    pub org: &'a Org,
+    pub tracker: Box<dyn Tracker>,
+    pub task: Task,
+    pub claim_key: String,
+    pub changes: Changes<'a>,
+}
+
+impl<'a> Ticket<'a> {
+    /// With no `org`, the task is looked for in every org. A short form of its id must fit in only
+    /// one.
+    pub async fn find(
+        config: &'a Config,
+        store: &'a Store,
+        id: &str,
+        org: Option<&str>,
+    ) -> Result<Self> {
+        let mut found = Vec::new();
+        let mut failure = None;
+        for org in config.orgs(org)? {
+            let tracker = tracker::open(org, store);
+            let task = match tracker.task(id).await {
+                Ok(Some(task)) => task,
+                Ok(None) => continue,
+                Err(error) => {
+                    failure = Some(error);
+                    continue;
+                }
+            };
+            let ticket = Self {
+                org,
+                claim_key: tracker.claim_key(&task.id),
+                tracker,
+                task,
+                changes: Changes::new(config, store, org, Parent::default()),
+            };
+            if ticket.task.id == id {
+                return Ok(ticket);
+            }
+            found.push(ticket);
+        }
+        if let [one, other, ..] = &found[..] {
+            return Err(bad_input!(
+                "`{id}` could be task {} or {}; give the whole id, or --org",
+                one.task.id,
+                other.task.id
+            ));
+        }
+        failure.map_or(Ok(()), Err)?;
+        found.pop().ok_or_else(|| {
+            bad_input!("there is no task `{id}`; `agent-worker task list` shows the ids")
+        })
+    }
+
+    /// Each task once, in the order given.
+    pub async fn find_each(
+        config: &'a Config,
+        store: &'a Store,
+        ids: &[String],
+        org: Option<&str>,
+    ) -> Result<Vec<Self>> {
+        let mut tickets: Vec<Self> = Vec::new();
+        for id in ids {
+            let ticket = Self::find(config, store, id, org).await?;
+            if tickets
+                .iter()
+                .all(|other| other.claim_key != ticket.claim_key)
+            {
+                tickets.push(ticket);
+            }
+        }
+        Ok(tickets)
+    }
+
+    /// Its id, for a command that is shown.
+    pub fn word(&self) -> String {
+        shell_word(&self.task.id)
+    }
+
+    /// Its run that may yet change files, on any worker.
+    pub async fn run_under_way(&self) -> Result<Option<Run>> {
+        let mut runs = self.changes.store.all_open_runs().await?.into_iter();
+        Ok(runs.find(|run| run.claim_key == self.claim_key && run.is_under_way()))
+    }
+
+    /// The last of its runs that has ended, and was not undone.
+    pub async fn last_run(&self) -> Result<Option<Run>> {
+        let runs = self
+            .changes
+            .store
+            .sessions_of(&self.task.id, &self.claim_key, 1);
+        Ok(runs.await?.pop())
+    }
+
+    /// Its change, with what a person has done in its worktree. `None` if it has never run.
+    pub async fn change(&self, tell: Tell<'_>) -> Result<Option<Change>> {
+        let Some(mut change) = self.changes.load(&self.task.id, &self.claim_key).await? else {
+            return Ok(None);
+        };
+        if self.run_under_way().await?.is_none()
+            && let Err(error) = self.changes.take_in_worktree(&mut change).await
+        {
+            tell(&format!(
+                "warning: edits by hand in the worktree of task {} are left out: {error:#}",
+                self.task.id
+            ));
+        }
+        Ok(Some(change).filter(|change| change.run.is_some() || !change.is_empty()))
+    }
+}

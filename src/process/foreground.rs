@@ -1,0 +1,77 @@
+//! A child that is a person's own: their `git commit`, `gh`, pager or shell.
+//!
+//! It may ask for a passphrase, so it keeps their terminal and has no time limit. That is why it
+//! has no keeper, and why the daemon never starts one.
+
+use std::ffi::OsString;
+use std::fs::File;
+use std::io::{Seek, Write};
+use std::path::Path;
+use std::process::{ExitStatus, Stdio};
+
+use anyhow::{Context, Result};
+use nix::sys::stat::{Mode, umask};
+use tokio::process::Command;
+use tokio::signal::unix::{SignalKind, signal};
+
+use super::environment::Environment;
+use super::lines::ending;
+use crate::files::keep_files_private;
+
+/// Of what it prints, this much of the end is kept.
+const KEPT_BYTES: u64 = 16 << 10;
+
+pub struct Foreground<'a> {
+    pub program: OsString,
+    pub arguments: Vec<String>,
+    pub cwd: &'a Path,
+    pub environment: &'a Environment,
+}
+
+pub struct Said {
+    pub succeeded: bool,
+    /// Both of its streams, as they came.
+    pub text: String,
+}
+
+impl Foreground<'_> {
+    /// Its streams are files, so that what it leaves running holds nobody up.
+    pub async fn capture(&self, input: &str) -> Result<Said> {
+        let mut stdin = tempfile::tempfile()?;
+        stdin.write_all(input.as_bytes())?;
+        stdin.rewind()?;
+        let output = tempfile::NamedTempFile::new()?;
+        let stream = || output.as_file().try_clone().map(Stdio::from);
+        let status = self.run(stdin.into(), stream()?, stream()?).await?;
+        Ok(Said {
+            succeeded: status.success(),
+            text: ending(output.path(), KEPT_BYTES).trim().to_owned(),
+        })
+    }
+
+    /// Leaves the terminal to it, Ctrl-C included. From then on Ctrl-C no longer ends this process
+    /// by itself.
+    pub async fn attach(&self, input: Option<File>) -> Result<ExitStatus> {
+        let _interrupts = signal(SignalKind::interrupt())?;
+        let stdin = input.map_or_else(Stdio::inherit, Stdio::from);
+        self.run(stdin, Stdio::inherit(), Stdio::inherit()).await
+    }
+
+    async fn run(&self, stdin: Stdio, stdout: Stdio, stderr: Stdio) -> Result<ExitStatus> {
+        let mut command = Command::new(&self.program);
+        command.args(&self.arguments).current_dir(self.cwd);
+        command
+            .env_clear()
+            .envs(self.environment.variables())
+            .env("PWD", self.cwd);
+        command.stdin(stdin).stdout(stdout).stderr(stderr);
+
+        // The files that it makes are the person's, and not this program's private ones.
+        let private = umask(Mode::from_bits_truncate(keep_files_private()));
+        let child = command.spawn();
+        umask(private);
+        let mut child =
+            child.with_context(|| format!("cannot start {}", self.program.display()))?;
+        Ok(child.wait().await?)
+    }
+}
