@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, ensure};
 
 use super::lossy;
-use crate::files::PRIVATE_UMASK;
+use crate::files::{PRIVATE_UMASK, keep_files_private};
 use crate::model::object_id::ObjectId;
 use crate::model::text::one_line;
 use crate::process::child::{ExitStatus, Spec};
@@ -35,6 +35,7 @@ pub struct Git {
     pub(super) top: PathBuf,
     environment: Environment,
     parent: Parent,
+    umask: u32,
 }
 
 /// One call of git, which is yet to be made.
@@ -42,6 +43,7 @@ pub(super) struct Call<'a> {
     git: &'a Git,
     arguments: Vec<String>,
     input: &'a [u8],
+    input_file: Option<PathBuf>,
 }
 
 /// What a call printed, and how it ended.
@@ -64,6 +66,8 @@ impl Git {
             top: top.to_owned(),
             environment,
             parent: parent.clone(),
+            // What it writes lies in the state folder.
+            umask: PRIVATE_UMASK,
         }
     }
 
@@ -71,6 +75,14 @@ impl Git {
         let mut git = self.clone();
         git.environment.set(variable, value);
         git
+    }
+
+    /// For writing to a checkout or its repository, whose files are not private.
+    pub(super) fn as_owner(&self) -> Self {
+        Self {
+            umask: keep_files_private(),
+            ..self.clone()
+        }
     }
 
     pub(super) fn with_config(&self, key: &str, value: &str) -> Self {
@@ -85,6 +97,7 @@ impl Git {
             git: self,
             arguments: words.split(' ').map(str::to_owned).collect(),
             input: &[],
+            input_file: None,
         }
     }
 }
@@ -98,6 +111,13 @@ impl<'a> Call<'a> {
 
     pub fn input(self, input: &'a [u8]) -> Self {
         Self { input, ..self }
+    }
+
+    pub fn input_from(self, file: &Path) -> Self {
+        Self {
+            input_file: Some(file.to_owned()),
+            ..self
+        }
     }
 
     /// Its stdout. Any exit code but 0 is an error.
@@ -141,12 +161,13 @@ impl<'a> Call<'a> {
             top,
             environment,
             parent,
+            umask,
         } = self.git;
         let name = format!("`git {}` in {}", self.arguments[0], top.display());
         let helper = Helper {
-            // What it writes lies in the state folder.
             spec: Spec {
-                umask: PRIVATE_UMASK,
+                umask: *umask,
+                stdin: self.input_file.clone(),
                 ..Spec::new(self.argv()?, top, TIME_LIMIT)
             },
             environment,

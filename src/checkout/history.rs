@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
+use jiff::Timestamp;
 
 use super::{Repository, fields, lossy};
 use crate::model::change::{Author, Commit};
@@ -60,6 +61,29 @@ impl Repository {
         }
         let words = format!("merge-base --is-ancestor {commit} {tip}");
         Ok(self.git.call(&words).reply().await?.has_code(0))
+    }
+
+    /// Whether a commit since `time` below `tip` has this `line` in its message. That finds one
+    /// that was rebased or squashed.
+    pub async fn has_message_line(
+        &self,
+        tip: &ObjectId,
+        line: &str,
+        time: Timestamp,
+    ) -> Result<bool> {
+        let words = format!(
+            "log -z --format=%B --no-show-signature --fixed-strings --since=@{} {tip}",
+            time.as_second()
+        );
+        let search = self
+            .git
+            .call(&words)
+            .arg(format!("--grep={line}"))
+            .arg("--");
+        let messages = search.text().await?;
+        Ok(messages
+            .split(['\n', '\0'])
+            .any(|other| other.trim() == line))
     }
 
     /// The newest commit below `head` that one of these refs has too.

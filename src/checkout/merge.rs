@@ -6,6 +6,7 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use super::trees::scratch_commit;
 use super::{RawPath, Repository, fields, lossy};
 use crate::model::object_id::ObjectId;
+use crate::model::text::some_of;
 
 const MERGES_AT_ONCE: usize = 4;
 
@@ -16,6 +17,15 @@ pub struct Difference<'a> {
     pub to: &'a ObjectId,
 }
 
+impl Difference<'_> {
+    pub fn reversed(self) -> Self {
+        Self {
+            from: self.to,
+            to: self.from,
+        }
+    }
+}
+
 pub struct Merged {
     /// A text file that is in conflict has git's markers in it.
     pub tree: ObjectId,
@@ -23,6 +33,11 @@ pub struct Merged {
 }
 
 impl Merged {
+    /// For a person.
+    pub fn named_conflicts(&self) -> String {
+        some_of(self.conflicts.iter().map(|path| lossy(path)))
+    }
+
     pub fn is_clean(&self) -> bool {
         self.conflicts.is_empty()
     }
@@ -94,6 +109,27 @@ impl Repository {
             .buffered(MERGES_AT_ONCE)
             .try_collect()
             .await
+    }
+
+    /// Those of the files that `difference` changes which have the markers of a merge made here.
+    pub async fn files_with_markers(
+        &self,
+        Difference { from, to }: Difference<'_>,
+    ) -> Result<Vec<RawPath>> {
+        let files = self.changed_files(from, to).await?.to_string();
+        // The commit's id tells them from the markers in, say, a manual about merging.
+        let search = self.private.call("grep --no-color -l -z -a -E");
+        let listing = search
+            .arg("^(<{7,}|>{7,}) [0-9a-f]{40}")
+            .arg(&files)
+            .reply()
+            .await?;
+        if !listing.has_code(0) && !listing.has_code(1) {
+            return Err(listing.failure());
+        }
+        // Each is listed as `TREE:PATH`.
+        let paths = fields(&listing.stdout).filter_map(|name| name.get(files.len() + 1..));
+        Ok(paths.map(<[u8]>::to_vec).collect())
     }
 
     async fn merge_commits(&self, commits: &[&str]) -> Result<Merged> {

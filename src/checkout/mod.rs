@@ -1,11 +1,13 @@
-//! A workplace's git repository: what a run changed in it, and worktrees of it. Nothing here
-//! commits, or touches the repository's index, HEAD or stash.
+//! A workplace's git repository: what a run changed in it, and worktrees of it. A function that
+//! writes to a checkout or its repository says so, and all others write only to the archive.
 
 pub mod archive;
+mod files;
 mod format_1;
 mod git;
 mod history;
 mod ignored;
+mod index;
 mod lfs;
 pub mod merge;
 pub mod patch;
@@ -16,6 +18,7 @@ mod settings;
 pub mod show;
 pub mod snapshot;
 mod status;
+mod transfer;
 mod trees;
 pub mod worktree;
 

@@ -83,20 +83,7 @@ impl Repository {
             return Ok(Edits::new());
         }
         let words = format!("diff-tree -r -z --no-renames {from} {to}");
-        let listing = self.private.call(&words).run().await?;
-        let mut fields = fields(&listing);
-        let mut edits = Edits::new();
-        while let Some((record, path)) = fields.next().zip(fields.next()) {
-            // `:OLD_MODE NEW_MODE OLD_OBJECT NEW_OBJECT STATUS`
-            let parts: Vec<&[u8]> = record.split(|byte| *byte == b' ').collect();
-            ensure!(
-                parts.len() == 5,
-                "git listed `{}` as a difference",
-                lossy(record)
-            );
-            edits.insert(path.to_vec(), Entry::parse(parts[1], parts[3]));
-        }
-        Ok(edits)
+        parse_edits(&self.private.call(&words).run().await?)
     }
 
     /// `tree`, with these paths as they are in `source`.
@@ -158,6 +145,28 @@ impl Repository {
         draft.persist(path).with_context(failure)?;
         Ok(())
     }
+}
+
+/// From git's raw form of a difference.
+pub(super) fn parse_edits(listing: &[u8]) -> Result<Edits> {
+    let mut fields = fields(listing);
+    let mut edits = Edits::new();
+    while let Some((record, path)) = fields.next().zip(fields.next()) {
+        // `:OLD_MODE NEW_MODE OLD_OBJECT NEW_OBJECT STATUS`
+        let parts: Vec<&[u8]> = record.split(|byte| *byte == b' ').collect();
+        ensure!(
+            parts.len() == 5,
+            "git listed `{}` as a difference",
+            lossy(record)
+        );
+        ensure!(
+            parts[4] != b"U",
+            "{} is in conflict; finish or abort that merge first",
+            lossy(path)
+        );
+        edits.insert(path.to_vec(), Entry::parse(parts[1], parts[3]));
+    }
+    Ok(edits)
 }
 
 /// For `fast-import`: a commit of `tree`, which later commands call by its `mark`.

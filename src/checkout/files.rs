@@ -1,0 +1,79 @@
+//! Changing the files of a checkout from one tree to another. Only the files that differ are read
+//! or written, and neither the index nor HEAD is touched.
+
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use walkdir::WalkDir;
+
+use super::trees::Edits;
+use super::{Repository, lossy, os};
+use crate::model::object_id::ObjectId;
+
+impl Repository {
+    /// It changes nothing if a file that it would replace is not as `from` has it, so it never
+    /// destroys what no tree holds.
+    pub async fn switch_files(&self, from: &ObjectId, to: &ObjectId) -> Result<()> {
+        if from == to {
+            return Ok(());
+        }
+        self.ensure_room(from, to).await?;
+        let old_files = self.changed_files(to, from).await?;
+        let new_files = self.changed_files(from, to).await?;
+
+        let index = self.scratch_index()?;
+        let git = index.git.as_owner();
+        let read = "read-tree --no-recurse-submodules";
+        git.call(&format!("{read} {old_files}")).run().await?;
+        // It exits with 1 for a file that has changed, which the next call then names.
+        git.call("update-index -q --refresh").reply().await?;
+        let switch = git.call(&format!("{read} -m -u {old_files} {new_files}"));
+        let switched = switch.run().await.map(drop);
+        switched.context("a file has changed meanwhile")
+    }
+
+    /// Fails if something that `from` does not hold is where `to` needs a file. git would overwrite
+    /// it, if it is ignored.
+    pub async fn ensure_room(&self, from: &ObjectId, to: &ObjectId) -> Result<()> {
+        let old = self.edits_between(to, from).await?;
+        for (path, _) in old.iter().filter(|(_, entry)| entry.is_none()) {
+            let obstacle = obstacle_to(self.top(), Path::new(&os(path)), &old);
+            ensure!(
+                obstacle.is_none(),
+                "{} in {} is in the way, and is not in git; move it away",
+                obstacle.unwrap_or_default(),
+                self.top().display()
+            );
+        }
+        Ok(())
+    }
+}
+
+/// A file at `path`, below it, or in the place of one of its folders, that `old` does not hold.
+fn obstacle_to(top: &Path, path: &Path, old: &Edits) -> Option<String> {
+    let is_file = |path: &&Path| {
+        top.join(path)
+            .symlink_metadata()
+            .is_ok_and(|file| !file.is_dir())
+    };
+    let is_held = |path: &Path| {
+        old.get(path.as_os_str().as_bytes())
+            .is_some_and(Option::is_some)
+    };
+    let name = |path: &Path| lossy(path.as_os_str().as_bytes());
+
+    // The highest one counts, since all below a link lies elsewhere.
+    let above = path
+        .ancestors()
+        .filter(|folder| !folder.as_os_str().is_empty());
+    if let Some(file) = above.filter(is_file).last() {
+        return (!is_held(file)).then(|| name(file));
+    }
+    let below = WalkDir::new(top.join(path)).into_iter().flatten();
+    below
+        .filter(|entry| !entry.file_type().is_dir())
+        .filter_map(|entry| Some(entry.path().strip_prefix(top).ok()?.to_owned()))
+        .find(|file| !is_held(file))
+        .map(|file| name(&file))
+}

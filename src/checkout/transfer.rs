@@ -1,0 +1,69 @@
+//! Copying objects out of the archive.
+
+use anyhow::{Context, Result};
+use tempfile::NamedTempFile;
+
+use super::Repository;
+use crate::model::change::Commit;
+use crate::model::object_id::ObjectId;
+
+impl Repository {
+    /// A pack of all that `trees` have and `except` lacks.
+    pub async fn pack(
+        &self,
+        trees: &[&ObjectId],
+        except: Option<&ObjectId>,
+    ) -> Result<NamedTempFile> {
+        let wanted = trees.iter().map(|tree| format!("{tree}\n"));
+        let revisions: String = wanted
+            .chain(except.map(|tree| format!("^{tree}\n")))
+            .collect();
+        let mut pack = NamedTempFile::new_in(self.archive.path())
+            .context("cannot make a file in the archive")?;
+        self.private
+            .call("pack-objects --revs --quiet --stdout --missing=allow-promisor")
+            .input(revisions.as_bytes())
+            .run_into(&mut pack, u64::MAX)
+            .await?;
+        Ok(pack)
+    }
+
+    /// Gives the checkout's own repository all of `tree`. It must have `known` already.
+    pub async fn export(&self, tree: &ObjectId, known: &ObjectId) -> Result<()> {
+        if tree == known {
+            return Ok(());
+        }
+        let pack = self.pack(&[tree], Some(known)).await?;
+        let git = self.git.as_owner();
+        git.call("unpack-objects -q")
+            .input_from(pack.path())
+            .run()
+            .await
+            .map(drop)
+    }
+
+    /// A commit of `tree` in the checkout's own repository, which no ref names.
+    pub async fn detached_commit(
+        &self,
+        tree: &ObjectId,
+        parent: &Commit,
+        message: &str,
+    ) -> Result<Commit> {
+        self.export(tree, &parent.tree).await?;
+        let mut git = self.git.as_owner();
+        for role in ["AUTHOR", "COMMITTER"] {
+            git = git.with(&format!("GIT_{role}_NAME"), "agent-worker");
+            git = git.with(&format!("GIT_{role}_EMAIL"), "");
+        }
+        let words = format!("commit-tree --no-gpg-sign -p {} {tree}", parent.id);
+        let id = git
+            .call(&words)
+            .input(message.as_bytes())
+            .object_id()
+            .await?;
+        Ok(Commit {
+            id,
+            tree: tree.clone(),
+        })
+    }
+}
