@@ -25,7 +25,14 @@ impl Changes<'_> {
             began_at: first.started_at,
             ..self.blank(task, claim_key)
         };
-        for run in &runs {
+        // Those of a task that was once Done may have been pruned, along with its worktree.
+        let is_gone = |run: &Run| {
+            self.store.elsewhere(run).is_none()
+                && !RunFolder::of(&self.config.state, &run.id).path().exists()
+        };
+        let earlier = &runs[..runs.len() - 1];
+        let first_kept = earlier.iter().rposition(is_gone).map_or(0, |gone| gone + 1);
+        for run in &runs[first_kept..] {
             let failure = || format!("cannot read what run {} did", run.short_id());
             self.replay(&mut change, run).await.with_context(failure)?;
         }

@@ -3,10 +3,16 @@
 //! `model::change` has the types. Nothing here moves a branch.
 
 mod adopt;
+mod carry;
 mod outlook;
 mod prune;
 mod record;
 mod rounds;
+mod stack;
+mod take_out;
+
+pub use self::stack::Footing;
+pub use self::take_out::TakeOut;
 
 use std::cell::RefCell;
 use std::collections::HashMap;
@@ -194,6 +200,40 @@ impl<'a> Changes<'a> {
         let is_the_one =
             part.worktree.as_ref()?.checkout == self.config.checkout_key(&worktree.path);
         (is_the_one && worktree.is_ready()).then_some(worktree)
+    }
+
+    /// The files of that worktree when the change last took them in.
+    pub fn tree_of_worktree<'c>(&self, change: &'c Change) -> Option<&'c ObjectId> {
+        self.worktree_of(change)?;
+        Some(&change.own_part()?.worktree.as_ref()?.tree)
+    }
+
+    /// For a change whose task is Done.
+    pub async fn note_closed(&self, change: &mut Change) -> Result<()> {
+        if change.closed_at.is_some() {
+            return Ok(());
+        }
+        change.closed_at = Some(Timestamp::now());
+        change.rework = None;
+        self.save(change).await
+    }
+
+    /// Puts a blank change in the place of `old`, whose trees are no longer kept.
+    pub async fn replace(&self, old: Change) -> Result<Change> {
+        let mut change = Change {
+            revision: old.revision,
+            accepted_before: old.accepted_before.clone(),
+            is_a_restart: old.is_a_restart || (!old.is_accepted() && !old.is_empty()),
+            ..self.blank(&old.task, &old.claim_key)
+        };
+        change
+            .accepted_before
+            .extend(old.is_accepted().then(|| old.id.clone()));
+        self.save(&mut change).await?;
+        for archive in Archive::all(&self.config.state) {
+            archive.release(&holder(&old.id), &[]);
+        }
+        Ok(change)
     }
 
     /// Whether the part lies among the files of the checkout at `top`.

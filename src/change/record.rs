@@ -3,6 +3,7 @@
 
 use anyhow::{Context, Result};
 
+use super::carry::judge_conflicts;
 use super::rounds::{add_round, follow_head};
 use super::{Changes, difference, holder};
 use crate::checkout::Repository;
@@ -209,6 +210,7 @@ pub(super) async fn settle(
     part: &mut Part,
 ) -> Result<()> {
     part.stat = repository.stat(difference(part)).await?;
+    judge_conflicts(repository, part).await?;
     let mut payloads = part.payloads.take();
     for tree in part
         .commits

@@ -12,6 +12,8 @@ use super::snapshot::Snapshot;
 use super::{Git, Repository};
 use crate::config::state::StateDir;
 use crate::files::{read_json, remove_folder, write_json};
+use crate::model::change::Commit;
+use crate::model::object_id::ObjectId;
 use crate::process::environment::Environment;
 use crate::process::parent::Parent;
 
@@ -27,13 +29,8 @@ pub struct Worktree {
 impl Worktree {
     /// The one for `task` among an org's `worktrees`, whether or not it exists.
     pub fn of(worktrees: &Path, repository: &Path, task: &str) -> Self {
-        let safe = task.replace(|c: char| !c.is_ascii_alphanumeric(), "-");
-        let name = format!(
-            "{safe}-{}",
-            repository.file_name().unwrap_or_default().display()
-        );
         Self {
-            path: worktrees.join(name),
+            path: worktrees.join(folder_name(task, repository)),
             repository: repository.to_owned(),
             task: task.to_owned(),
         }
@@ -76,8 +73,13 @@ impl Worktree {
         Ok(())
     }
 
-    /// Makes it afresh at the checkout's HEAD, with the checkout's untracked `.claude` files.
-    pub async fn create(&self, environment: &Environment, parent: &Parent) -> Result<()> {
+    /// Makes it afresh at `commit`, with the checkout's untracked `.claude` files.
+    pub async fn create(
+        &self,
+        commit: &ObjectId,
+        environment: &Environment,
+        parent: &Parent,
+    ) -> Result<()> {
         self.ensure_unused()?;
         fs::remove_dir_all(self.notes()).ok();
         fs::create_dir_all(self.notes())
@@ -87,9 +89,43 @@ impl Worktree {
         let git = Git::new(&self.repository, environment, parent);
         git.call("worktree add --quiet --force --force --detach")
             .arg(&self.path)
-            .arg("HEAD")
+            .arg(commit.to_string())
             .run()
             .await?;
+        self.copy_claude_files()
+    }
+
+    /// Makes one that is ready as a new one at `commit` would be, but for its ignored files.
+    /// Unless its files are the `saved` tree, they are first written to a patch in `patches`.
+    pub async fn reset(
+        &self,
+        repository: &Repository,
+        commit: &Commit,
+        saved: Option<&ObjectId>,
+        patches: &Path,
+    ) -> Result<()> {
+        let start = self.start(repository).await?;
+        let now = Snapshot::take(repository, Some(&start)).await?;
+        if now.tree != start.tree && Some(&now.tree) != saved {
+            let patch = self.save_patch(repository, &start, &now, patches).await?;
+            tracing::info!(
+                "what the worktree of task {} held is now {}",
+                self.task,
+                patch.display()
+            );
+        }
+        repository.switch_files(&now.tree, &commit.tree).await?;
+        // A session may have made a branch, which must stay where it is.
+        let git = repository.git();
+        git.call(&format!("update-ref --no-deref HEAD {}", commit.id))
+            .run()
+            .await?;
+        git.call("reset --quiet").run().await?;
+        self.copy_claude_files()?;
+        self.mark_ready(repository).await.map(drop)
+    }
+
+    fn copy_claude_files(&self) -> Result<()> {
         let from = self.repository.join(".claude");
         // The CLI keeps worktrees of its own in there.
         let entries = WalkDir::new(&from)
@@ -131,21 +167,33 @@ impl Worktree {
         start.context("its first snapshot is gone")
     }
 
-    /// Removes it, once all that it holds is in a patch in `patches`. Returns that patch.
+    /// Removes it, once all that it holds is the `saved` tree or is in a patch in `patches`.
+    /// Returns that patch.
     pub async fn retire(
         &self,
         state: &StateDir,
+        saved: Option<&ObjectId>,
         patches: &Path,
         environment: &Environment,
         parent: &Parent,
     ) -> Result<Option<PathBuf>> {
-        let mut saved = None;
+        let mut patch = None;
         // `retiring` means that the patch is saved, and that what is left may be half removed.
         let (ready, retiring) = (self.notes().join("ready"), self.notes().join("retiring"));
         if ready.exists() && self.path.exists() && !retiring.exists() {
             let repository =
                 Repository::open(Git::new(&self.path, environment, parent), state).await?;
-            saved = Some(self.save_patch(&repository, patches).await?);
+            let start = self.start(&repository).await?;
+            let now = Snapshot::take(&repository, Some(&start)).await?;
+            let left_out = start.changed_and_left_out(&now);
+            ensure!(
+                left_out.is_empty(),
+                "no patch can hold {}; remove the worktree yourself",
+                left_out.join(", ")
+            );
+            if Some(&now.tree) != saved {
+                patch = Some(self.save_patch(&repository, &start, &now, patches).await?);
+            }
             fs::rename(ready, retiring)?;
         }
         let git = Git::new(&self.repository, environment, parent);
@@ -157,32 +205,42 @@ impl Worktree {
             archive.release(&self.holder(), &[]);
         }
         fs::remove_dir_all(self.notes())?;
-        Ok(saved)
+        Ok(patch)
     }
 
-    async fn save_patch(&self, repository: &Repository, patches: &Path) -> Result<PathBuf> {
-        let start = self.start(repository).await?;
-        let now = Snapshot::take(repository, Some(&start)).await?;
-        let left_out = start.changed_and_left_out(&now);
-        ensure!(
-            left_out.is_empty(),
-            "no patch can hold {}; remove the worktree yourself",
-            left_out.join(", ")
-        );
-
-        let name = self.path.file_name().unwrap_or_default().display();
-        let mut patch = patches.join(format!("{name}.patch"));
-        // A task that is reopened gets a new worktree, whose patch must not replace the first.
-        let mut number = 1;
-        while patch.exists() {
-            number += 1;
-            patch = patches.join(format!("{name}.{number}.patch"));
-        }
-        fs::create_dir_all(patches)?;
+    async fn save_patch(
+        &self,
+        repository: &Repository,
+        start: &Snapshot,
+        now: &Snapshot,
+        patches: &Path,
+    ) -> Result<PathBuf> {
+        let patch = unused_patch_path(patches, &folder_name(&self.task, &self.repository))?;
         repository
             .write_patch(&start.tree, &now.tree, &patch)
             .await?;
         fs::File::open(patches)?.sync_all()?;
         Ok(patch)
     }
+}
+
+/// For a task's worktree of a repository, and for its patches.
+pub fn folder_name(task: &str, repository: &Path) -> String {
+    let safe = task.replace(|c: char| !c.is_ascii_alphanumeric(), "-");
+    format!(
+        "{safe}-{}",
+        repository.file_name().unwrap_or_default().display()
+    )
+}
+
+/// A task that is reopened gets a new patch, which must not replace the first.
+pub fn unused_patch_path(patches: &Path, name: &str) -> Result<PathBuf> {
+    fs::create_dir_all(patches).with_context(|| format!("cannot create {}", patches.display()))?;
+    let mut patch = patches.join(format!("{name}.patch"));
+    let mut number = 1;
+    while patch.exists() {
+        number += 1;
+        patch = patches.join(format!("{name}.{number}.patch"));
+    }
+    Ok(patch)
 }

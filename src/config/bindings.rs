@@ -28,6 +28,7 @@ pub struct Bindings {
     pub log: LogNames,
     pub priority: Option<String>,
     pub blocked_by: Option<String>,
+    pub builds_on: Option<String>,
 }
 
 fn default_workplace() -> Vec<String> {

@@ -13,9 +13,6 @@ use super::object_id::ObjectId;
 use super::terms::Check;
 use super::text::{counted, some_of};
 
-/// The key of the line in a commit's message that names its task.
-pub const TRAILER: &str = "Agent-Worker-Task";
-
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Change {
@@ -36,6 +33,8 @@ pub struct Change {
     pub foundations: Vec<Foundation>,
     /// What a person has asked its next run to begin with.
     pub rework: Option<Rework>,
+    /// The task's earlier work was put away when this began.
+    pub is_a_restart: bool,
     pub resolution: Option<Resolution>,
     /// When its task was closed, with a resolution or without.
     pub closed_at: Option<Timestamp>,
@@ -245,6 +244,11 @@ impl Change {
             .collect()
     }
 
+    /// The line that names its task in a commit's message.
+    pub fn trailer(&self) -> String {
+        format!("Agent-Worker-Task: {}", self.task)
+    }
+
     /// What a person should know before they take it for all of the task's work, and only that.
     pub fn warnings(&self) -> Vec<String> {
         let mut warnings = Vec::new();
@@ -350,6 +354,14 @@ impl Part {
         trees.sort();
         trees.dedup();
         trees
+    }
+
+    /// The branch that it has landed on, or is to be merged into.
+    pub fn destination(&self) -> Option<&String> {
+        match &self.landing {
+            Some(landing) if landing.forked_from.is_none() => Some(&landing.branch),
+            _ => self.branch.as_ref(),
+        }
     }
 
     /// The repository's name, for a person.

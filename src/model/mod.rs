@@ -19,6 +19,7 @@ pub mod setback;
 pub mod settings;
 pub mod shell;
 pub mod signal;
+pub mod stack;
 pub mod task;
 pub mod terms;
 pub mod text;

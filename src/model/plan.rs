@@ -18,6 +18,10 @@ pub struct Plan {
     pub terms: Terms,
     /// The checkouts that a task names besides its workplace.
     pub further_workplaces: Vec<PathBuf>,
+    /// The task that it builds on.
+    pub on: Option<String>,
+    /// The tasks that had to be Done first.
+    pub after: Vec<String>,
     pub precheck: Option<Vec<String>>,
     /// A command that runs beside whatever else does.
     pub alongside: bool,

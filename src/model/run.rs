@@ -73,6 +73,7 @@ pub enum Flag {
     CheckFailed,
     Unjudged,
     BoundaryCrossed,
+    ConflictsLeft,
     Moved,
 }
 

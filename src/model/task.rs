@@ -58,6 +58,8 @@ pub struct Task {
     pub priority: Option<u32>,
     /// The tasks that must be Done first.
     pub after: Vec<String>,
+    /// The task on whose change it starts, with no wait for that to be Done.
+    pub on: Option<String>,
     /// The workplace as the task names it, if the task names it directly.
     pub workplace: Option<String>,
     pub created_at: Timestamp,
@@ -76,6 +78,7 @@ pub struct NewTask {
     pub is_proposal: bool,
     pub priority: Option<u32>,
     pub after: Option<String>,
+    pub on: Option<String>,
 }
 
 /// A task that a session suggests, through the `propose_task` tool.

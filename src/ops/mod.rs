@@ -3,6 +3,7 @@
 pub mod abandon;
 pub mod operator;
 pub mod preview;
+mod stages;
 pub mod ticket;
 pub mod why;
 

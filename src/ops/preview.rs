@@ -103,9 +103,12 @@ pub async fn preview(config: &Config, store: &Store, coverage: Coverage<'_>) -> 
         for (task, standing) in surveyed {
             let (action, detail) = match (standing, &obstacle, &claimed) {
                 (Standing::Waiting(reason), ..) => (Action::Wait, reason),
-                (Standing::Skipped(reason) | Standing::Parked(reason), ..) => {
-                    (Action::Skip, reason)
-                }
+                (
+                    Standing::Skipped(reason)
+                    | Standing::Blocked(reason)
+                    | Standing::Parked(reason),
+                    ..,
+                ) => (Action::Skip, reason),
                 (Standing::Runnable { .. }, Some(obstacle), _) => preview.refused(config, obstacle),
                 (Standing::Runnable { .. }, None, Some(first)) => {
                     (Action::Wait, format!("it is queued behind task {first}"))

@@ -3,12 +3,14 @@
 use anyhow::Result;
 
 use super::Tell;
+use super::operator::Operator;
 use crate::change::Changes;
 use crate::config::{Config, Org};
 use crate::model::change::Change;
 use crate::model::error::bad_input;
 use crate::model::run::Run;
-use crate::model::task::Task;
+use crate::model::stack::landing_order;
+use crate::model::task::{Stage, Task};
 use crate::model::text::shell_word;
 use crate::process::parent::Parent;
 use crate::store::Store;
@@ -88,9 +90,37 @@ impl<'a> Ticket<'a> {
         Ok(tickets)
     }
 
+    /// Puts each after those whose changes lie below its own.
+    pub async fn sort_for_landing(tickets: &mut Vec<Self>) -> Result<()> {
+        let mut changes = Vec::new();
+        for ticket in tickets.iter() {
+            let stored = ticket.changes.store.change(&ticket.claim_key).await?;
+            changes.push(stored.unwrap_or_default());
+        }
+        let order = landing_order(&changes.iter().collect::<Vec<_>>());
+        let mut unsorted: Vec<Option<Self>> = tickets.drain(..).map(Some).collect();
+        tickets.extend(
+            order
+                .into_iter()
+                .filter_map(|position| unsorted[position].take()),
+        );
+        Ok(())
+    }
+
     /// Its id, for a command that is shown.
     pub fn word(&self) -> String {
         shell_word(&self.task.id)
+    }
+
+    /// Returns what to tell the person.
+    pub(super) async fn move_to(&self, stage: Stage, comment: Option<&str>) -> Result<String> {
+        let operator = Operator {
+            config: self.changes.config,
+            store: self.changes.store,
+        };
+        operator
+            .move_task(self.org, self.tracker.as_ref(), &self.task, stage, comment)
+            .await
     }
 
     /// Its run that may yet change files, on any worker.

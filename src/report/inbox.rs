@@ -234,6 +234,10 @@ impl Situation<'_> {
                 (Some((NoticeKind::SkippedTask, detail)), _) => {
                     Err(item(ItemKind::SkippedTask, detail))
                 }
+                (Some((NoticeKind::BlockedTask, detail)), _) => Err(Item {
+                    next: format!("agent-worker task reject {}", shell_word(&task.id)),
+                    ..item(ItemKind::BlockedTask, detail)
+                }),
                 (Some((NoticeKind::ParkedTask, detail)), _) => {
                     Err(item(ItemKind::ParkedTask, detail))
                 }

@@ -32,6 +32,7 @@ pub enum ItemKind {
     FailedRun,
     FlaggedRun,
     StrandedTask,
+    BlockedTask,
     ParkedTask,
     SkippedTask,
     StarvedTask,

@@ -20,6 +20,7 @@ mod shutdown;
 #[cfg(test)]
 mod simulation;
 mod snapshots;
+mod start;
 mod workplace;
 
 pub use self::resources::Resources;

@@ -44,6 +44,8 @@ pub async fn new_run(config: &Config, org: &Org, subject: Subject<'_>, parent: &
                 settings: org.task.clone(),
                 terms: org.terms.clone(),
                 further_workplaces,
+                on: task.on.clone(),
+                after: task.after.clone(),
                 ..Plan::default()
             };
             run.record.worktree = folder_in_worktree(config, &run, parent).await;

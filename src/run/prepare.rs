@@ -13,6 +13,7 @@ use super::workplace;
 use crate::config::Config;
 use crate::contract::guard::log::give_orders;
 use crate::contract::receipt;
+use crate::files::read_json;
 use crate::memory::health;
 use crate::memory::recall::Question;
 use crate::model::plan::Work;
@@ -191,7 +192,7 @@ async fn session(
     context: &RunContext<'_>,
     run: &Run,
     variables: &BTreeMap<String, String>,
-    brief: Brief,
+    mut brief: Brief,
 ) -> Result<Prepared> {
     let folder = &context.folder;
     let mut environment = workplace::environment(context, run).await?;
@@ -220,6 +221,9 @@ async fn session(
         (Some(output), _) => prompt::repair(output),
         (None, Some(why)) => prompt::resumption(why),
         (None, None) => {
+            if let Some(change) = read_json(&folder.opening())? {
+                brief.body += &prompt::state_of_files(&change);
+            }
             let recalled = recall(context, run, &environment, &brief.query).await?;
             folder.keep_instructions(&prompt::instructions(&recalled, &brief.body))?;
             prompt::assemble(&recalled, &brief.body)

@@ -10,7 +10,8 @@ use crate::files::{read_json, write_json};
 use crate::model::change::Change;
 use crate::model::lifecycle::Inspection;
 use crate::model::record::ChangeReport;
-use crate::model::run::Run;
+use crate::model::run::{Flag, Run};
+use crate::model::text::some_of;
 
 /// It can be repeated, as after a repair or a crash, since it always starts from the change that
 /// the run began with. What git cannot do is a remark, and only the store's failure is an error.
@@ -38,6 +39,14 @@ pub async fn change(
     }
     changes.save(&mut change).await?;
 
+    let conflicts = change.conflicts();
+    if !conflicts.is_empty() {
+        let reason = format!(
+            "the rebase's conflicts in {} are not resolved",
+            some_of(&conflicts)
+        );
+        found.flags.push((Flag::ConflictsLeft, reason));
+    }
     if !change.parts.is_empty() {
         found.record.change = report(&changes, &change).await;
     }

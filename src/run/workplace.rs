@@ -4,26 +4,23 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use jiff::Timestamp;
 use walkdir::WalkDir;
 
 use super::context::RunContext;
-use super::{plan, snapshots};
+use super::snapshots;
+use super::start::{self, Obstacle};
 use crate::checkout::Git;
-use crate::checkout::worktree::Worktree;
 use crate::config::Config;
 use crate::contract::guard::Orders;
-use crate::contract::verdict;
 use crate::model::broken_workplace::BrokenWorkplace;
 use crate::model::hold::backoff;
-use crate::model::run::{Run, Verdict};
+use crate::model::run::{Kind, Run, Verdict};
 use crate::model::setback::Setback;
 use crate::model::terms::GitVerb;
-use crate::process::child::Spec;
 use crate::process::environment::{Environment, SESSION_VAR};
 
-const SETUP_LIMIT: Duration = Duration::from_mins(30);
 /// Of a workplace that could not be set up; or one poll, if that is shorter.
 const FIRST_RETRY: Duration = Duration::from_mins(1);
 
@@ -80,25 +77,23 @@ pub async fn make_ready(
     run: &Run,
     environment: &Environment,
 ) -> Result<Result<(), Verdict>> {
-    if run.record.worktree.is_some()
-        && let Some(worktree) = plan::worktree_of(context.config, run)
-        && !worktree.is_ready()
-    {
-        let worded = |error: &anyhow::Error| format!("its worktree could not be set up: {error:#}");
-        // This concerns the one task, and no other in the workplace.
-        if let Err(error) = worktree.ensure_unused() {
-            return Ok(Err(Verdict::failed(worded(&error), Timestamp::now())));
-        }
-        if let Err(error) = set_up(context, run, &worktree, environment).await {
-            if !context.is_cancelled() {
-                note_broken(context, run, &error).await?;
+    if run.kind == Kind::Task {
+        match start::lay_out(context, run, environment).await {
+            Ok(()) => {}
+            Err(Obstacle::OfTask(error)) => {
+                return Ok(Err(Verdict::failed(format!("{error:#}"), Timestamp::now())));
             }
-            let setback = Setback::BrokenWorkplace;
-            return Ok(Err(Verdict::of_setback(
-                setback,
-                worded(&error),
-                Timestamp::now(),
-            )));
+            Err(Obstacle::OfWorkplace(error)) => {
+                if !context.is_cancelled() {
+                    note_broken(context, run, &error).await?;
+                }
+                let reason = format!("its worktree could not be set up: {error:#}");
+                return Ok(Err(Verdict::of_setback(
+                    Setback::BrokenWorkplace,
+                    reason,
+                    Timestamp::now(),
+                )));
+            }
         }
     }
     if known_fault(context, run).await?.is_some() {
@@ -109,18 +104,6 @@ pub async fn make_ready(
     }
     snapshots::take(context, run).await?;
     Ok(Ok(()))
-}
-
-async fn set_up(
-    context: &RunContext<'_>,
-    run: &Run,
-    worktree: &Worktree,
-    environment: &Environment,
-) -> Result<()> {
-    worktree.create(environment, context.parent).await?;
-    run_setup(context, run, environment).await?;
-    let repository = context.changes()?.open(&worktree.path).await?;
-    worktree.mark_ready(&repository).await.map(drop)
 }
 
 async fn known_fault(context: &RunContext<'_>, run: &Run) -> Result<Option<BrokenWorkplace>> {
@@ -145,20 +128,4 @@ async fn note_broken(context: &RunContext<'_>, run: &Run, error: &anyhow::Error)
         retry_at: now + backoff(context.config.poll.min(FIRST_RETRY), strikes),
     };
     context.store.keep_broken_workplace(&run.org, &broken).await
-}
-
-async fn run_setup(context: &RunContext<'_>, run: &Run, environment: &Environment) -> Result<()> {
-    let Some(argv) = &run.plan.terms.setup else {
-        return Ok(());
-    };
-    let spec = Spec::new(argv.clone(), run.folder(), SETUP_LIMIT);
-    let exit = context
-        .folder
-        .setup()
-        .run(&run.id, &spec, environment, context.parent)
-        .await?;
-    match verdict::of_command("`setup`", &exit).reason {
-        Some(reason) => bail!(reason),
-        None => Ok(()),
-    }
 }

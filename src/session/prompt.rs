@@ -2,9 +2,11 @@
 
 use std::path::Path;
 
+use crate::model::change::Change;
 use crate::model::journal::token;
 use crate::model::run::Run;
 use crate::model::terms::GitVerb;
+use crate::model::text::one_line;
 
 /// Part of the contract: the same bytes end every prompt.
 const DISCIPLINE: &str = include_str!("discipline.md");
@@ -113,6 +115,49 @@ pub fn task_body(run: &Run, text: &str, review: &str, has_skill: bool) -> String
          Then end with a short report for the reviewer.",
         id = run.subject,
     )
+}
+
+/// What a session cannot tell from its files: where they come from, and what is in conflict. Each
+/// paragraph starts with a blank line.
+pub fn state_of_files(change: &Change) -> String {
+    let mut text = String::new();
+    if change.is_a_restart && change.run.is_none() {
+        text += "\n\nThe work of this task's earlier runs was put away. Start again from nothing.";
+    }
+    let below: Vec<&str> = change
+        .stacked_on()
+        .map(|lower| lower.task.as_str())
+        .collect();
+    if !below.is_empty() {
+        text += &format!(
+            "\n\nThe files already have the work of task {}, which this task builds on. \
+             That work is reviewed by itself.",
+            below.join(", ")
+        );
+    }
+    for part in &change.parts {
+        let Some(unmerged) = &part.unmerged else {
+            continue;
+        };
+        let paths: Vec<String> = unmerged
+            .paths
+            .iter()
+            .map(|path| one_line(path, 300))
+            .collect();
+        text += &format!(
+            "\n\nThis task's earlier work in {} was moved onto a newer base. First resolve the \
+             conflicts in these files:\n- {}\n\
+             Between the conflict markers, the base's lines come first and this task's second.",
+            as_data(&part.name()),
+            as_data(&paths.join("\n- "))
+        );
+        if !unmerged.unmarked.is_empty() {
+            text += " A file with no markers is binary, or was deleted or moved by one side. It is \
+                     as this task had it, and HEAD has the base's. Change, restore or delete it, \
+                     or keep it as it is with `git add`.";
+        }
+    }
+    text
 }
 
 /// Other people's text cannot open or close a part of the prompt.

@@ -14,6 +14,7 @@ use super::{Statement, Store, sql};
 pub enum NoticeKind {
     SkippedTask,
     ParkedTask,
+    BlockedTask,
     /// Why a Ready task that is in order was passed over.
     WaitingTask,
     /// The subject is the channel.

@@ -16,6 +16,7 @@ struct Row {
     status: Stage,
     priority: Option<u32>,
     after_id: Option<i64>,
+    on_id: Option<i64>,
     #[serde(with = "millisecond::required")]
     created_at: Timestamp,
 }
@@ -55,9 +56,19 @@ impl Store {
         Ok(id)
     }
 
+    pub async fn stack_task(&self, id: i64, on: i64) -> Result<()> {
+        let insert = sql!(
+            "INSERT INTO stacked_tasks (task, on_id) VALUES ($1, $2)",
+            id,
+            on
+        );
+        self.write([insert]).await.map(drop)
+    }
+
     pub async fn task(&self, org: &str, id: i64) -> Result<Option<Task>> {
         let select = sql!(
-            "SELECT id, title, workplace, status, priority, after_id, created_at FROM tasks WHERE org = $1 AND id = $2",
+            "SELECT id, title, workplace, status, priority, after_id, on_id, created_at
+             FROM tasks LEFT JOIN stacked_tasks ON task = id WHERE org = $1 AND id = $2",
             org,
             id,
         );
@@ -76,7 +87,8 @@ impl Store {
     /// Oldest first.
     pub async fn tasks(&self, org: &str) -> Result<Vec<Task>> {
         self.task_rows(sql!(
-            "SELECT id, title, workplace, status, priority, after_id, created_at FROM tasks WHERE org = $1 ORDER BY id",
+            "SELECT id, title, workplace, status, priority, after_id, on_id, created_at
+             FROM tasks LEFT JOIN stacked_tasks ON task = id WHERE org = $1 ORDER BY id",
             org,
         ))
         .await
@@ -85,7 +97,8 @@ impl Store {
     /// By priority, then age.
     pub async fn tasks_in(&self, org: &str, stage: Stage, limit: u32) -> Result<Vec<Task>> {
         self.task_rows(sql!(
-            "SELECT id, title, workplace, status, priority, after_id, created_at FROM tasks
+            "SELECT id, title, workplace, status, priority, after_id, on_id, created_at
+             FROM tasks LEFT JOIN stacked_tasks ON task = id
              WHERE org = $1 AND status = $2 ORDER BY priority NULLS LAST, id LIMIT $3",
             org,
             stage,
@@ -96,7 +109,8 @@ impl Store {
 
     pub async fn tasks_titled(&self, org: &str, title: &str) -> Result<Vec<Task>> {
         self.task_rows(sql!(
-            "SELECT id, title, workplace, status, priority, after_id, created_at FROM tasks
+            "SELECT id, title, workplace, status, priority, after_id, on_id, created_at
+             FROM tasks LEFT JOIN stacked_tasks ON task = id
              WHERE org = $1 AND title = $2 ORDER BY id",
             org,
             title,
@@ -174,6 +188,7 @@ impl Store {
             status: row.status,
             priority: row.priority,
             after: row.after_id.iter().map(i64::to_string).collect(),
+            on: row.on_id.map(|id| id.to_string()),
             workplace: Some(row.workplace).filter(|name| !name.is_empty()),
             created_at: row.created_at,
         };

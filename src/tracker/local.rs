@@ -69,13 +69,31 @@ impl Tracker for Local {
 
     async fn add(&self, task: &NewTask) -> Result<String> {
         if let Some(id) = &task.after {
-            super::blocker(self, id).await?;
+            super::followed(self, "--after", id).await?;
         }
-        Ok(self
-            .store
-            .add_task(&self.org, task, task.after.as_deref().map(number))
-            .await?
-            .to_string())
+        let after = task.after.as_deref().map(number);
+        let Some(on) = &task.on else {
+            return Ok(self
+                .store
+                .add_task(&self.org, task, after)
+                .await?
+                .to_string());
+        };
+
+        super::followed(self, "--on", on).await?;
+        // No worker may see it Ready before it is stacked.
+        let unreleased = NewTask {
+            ready: false,
+            ..task.clone()
+        };
+        let id = self.store.add_task(&self.org, &unreleased, after).await?;
+        self.store.stack_task(id, number(on)).await?;
+        if task.ready {
+            self.store
+                .move_task(&self.org, id, Stage::Unreleased, Stage::Ready)
+                .await?;
+        }
+        Ok(id.to_string())
     }
 
     async fn move_task(&self, id: &str, from: Stage, to: Stage) -> Result<bool> {

@@ -6,6 +6,7 @@ mod local;
 pub mod notion;
 pub mod ownership;
 mod pace;
+mod predecessors;
 pub mod queue;
 
 use std::time::Duration;
@@ -151,10 +152,11 @@ pub async fn add_once(tracker: &dyn Tracker, task: &NewTask) -> Result<String> {
     }
 }
 
-/// The task that a new one is to come after.
-async fn blocker(tracker: &dyn Tracker, id: &str) -> Result<Task> {
-    tracker.task(id).await?.ok_or_else(|| {
-        bad_input!("--after: the org has no task `{id}`; see `agent-worker task list`")
+/// The task that a new one is to follow, as `flag` names it.
+async fn followed(tracker: &dyn Tracker, flag: &str, id: &str) -> Result<Task> {
+    let task = tracker.task(id).await?;
+    task.ok_or_else(|| {
+        bad_input!("{flag}: the org has no task `{id}`; see `agent-worker task list`")
     })
 }
 

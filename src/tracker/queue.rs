@@ -1,13 +1,14 @@
 //! Which of an org's Ready tasks can run. The loop, its preview and `doctor` all ask here.
 
 use std::cell::{Cell, RefCell};
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::Result;
 use jiff::Timestamp;
 
+use super::predecessors::Predecessors;
 use super::{Fault, NotReleased, Tracker, ownership};
 use crate::config::{Config, Org, member};
 use crate::model::admission::DAY;
@@ -47,6 +48,8 @@ pub enum Standing {
     Waiting(String),
     /// It cannot run until a person mends something.
     Skipped(String),
+    /// It follows a task that was rejected.
+    Blocked(String),
     /// It has run too often.
     Parked(String),
 }
@@ -60,7 +63,7 @@ pub struct Queue<'a> {
     /// Every worker's.
     open_runs: Vec<Run>,
     stuck_runs: usize,
-    stages: RefCell<HashMap<String, Option<Stage>>>,
+    predecessors: Predecessors<'a>,
     in_review: Cell<Option<usize>>,
     broken_workplaces: Vec<BrokenWorkplace>,
     /// Of the tasks that have been judged.
@@ -91,7 +94,7 @@ impl<'a> Queue<'a> {
             store,
             open_runs,
             stuck_runs,
-            stages: RefCell::default(),
+            predecessors: Predecessors::new(tracker, store),
             in_review: Cell::default(),
             broken_workplaces: store.broken_workplaces(&org.name).await?,
             wanted_workplaces: RefCell::default(),
@@ -123,11 +126,7 @@ impl<'a> Queue<'a> {
             self.tracker.tasks_in(&[Stage::Ready]).await?
         };
         ready.retain(|task| task.status == Stage::Ready);
-        self.stages.borrow_mut().extend(
-            ready
-                .iter()
-                .map(|task| (task.id.clone(), Some(Stage::Ready))),
-        );
+        self.predecessors.note_ready(&ready);
         Ok(ready)
     }
 
@@ -170,6 +169,20 @@ impl<'a> Queue<'a> {
         Ok(surveyed)
     }
 
+    /// Stores which Ready tasks follow a rejected one, for `status`. Returns them, each with its
+    /// reason.
+    pub async fn note_blocked(&self) -> Result<BTreeMap<String, String>> {
+        let mut blocked = BTreeMap::new();
+        for task in self.ready(false).await? {
+            if let Some(Standing::Blocked(reason)) = self.predecessors.obstacle(&task).await? {
+                blocked.insert(task.id, reason);
+            }
+        }
+        let found = [(NoticeKind::BlockedTask, blocked.clone())];
+        self.store.replace_notices(&self.org.name, found).await?;
+        Ok(blocked)
+    }
+
     /// Once every Ready task has been judged: the broken workplaces that none of them waits for.
     pub fn unwanted_broken_workplaces(&self) -> Vec<&Path> {
         let wanted = self.wanted_workplaces.borrow();
@@ -201,21 +214,8 @@ impl<'a> Queue<'a> {
                 self.stuck_runs
             )));
         }
-        for id in &task.after {
-            match self.stage_of(id).await? {
-                Some(Stage::Done) => {}
-                Some(stage) => {
-                    return Ok(Standing::Waiting(format!(
-                        "it comes after task {id}, which is {}, not done",
-                        stage.worded()
-                    )));
-                }
-                None => {
-                    return Ok(Standing::Skipped(format!(
-                        "it comes after task {id}, which cannot be found"
-                    )));
-                }
-            }
+        if let Some(standing) = self.predecessors.obstacle(task).await? {
+            return Ok(standing);
         }
         let most = self.config.limits.max_runs_per_task;
         let sessions = self.store.sessions_of(&task.id, &claim_key, most).await?;
@@ -322,15 +322,6 @@ impl<'a> Queue<'a> {
             .map(|member| member.name))
     }
 
-    async fn stage_of(&self, id: &str) -> Result<Option<Stage>> {
-        if let Some(stage) = self.stages.borrow().get(id) {
-            return Ok(*stage);
-        }
-        let stage = self.tracker.task(id).await?.map(|task| task.status);
-        self.stages.borrow_mut().insert(id.to_owned(), stage);
-        Ok(stage)
-    }
-
     async fn count_in_review(&self) -> Result<usize> {
         if self.in_review.get().is_none() {
             let mut ids: Vec<String> = self
@@ -344,7 +335,7 @@ impl<'a> Queue<'a> {
             for run in self.store.recent_runs(Some(&self.org.name), 3).await? {
                 if run.kind == Kind::Task
                     && !ids.contains(&run.subject)
-                    && self.stage_of(&run.subject).await? == Some(Stage::Review)
+                    && self.predecessors.stage_of(&run.subject).await? == Some(Stage::Review)
                 {
                     ids.push(run.subject);
                 }

@@ -3,7 +3,7 @@
 
 use std::collections::BTreeSet;
 use std::fs::{self, DirEntry};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::Result;
@@ -127,16 +127,7 @@ async fn retire_worktrees(errand: &Errand, org: &Org) {
         {
             continue;
         }
-        let patches = config.state.patches(&org.name);
-        match worktree
-            .retire(
-                &config.state,
-                &patches,
-                &Environment::new(config),
-                &errand.parent,
-            )
-            .await
-        {
+        match retire(errand, org, &worktree).await {
             Ok(Some(patch)) => tracing::info!(
                 "the worktree of task {} is now {}",
                 worktree.task,
@@ -154,6 +145,31 @@ async fn retire_worktrees(errand: &Errand, org: &Org) {
     errand
         .problems
         .warn(&format!("worktrees of {}", org.name), complaints);
+}
+
+/// Returns the patch that it has become, unless its change has a resolution and holds all of it.
+async fn retire(errand: &Errand, org: &Org, worktree: &Worktree) -> Result<Option<PathBuf>> {
+    let config = &errand.resources.config;
+    let changes = errand.changes(org);
+    let claim_key = errand.resources.tracker(org).claim_key(&worktree.task);
+    // If git cannot do this, the patch below is all the more needed.
+    let mut change = changes
+        .load(&worktree.task, &claim_key)
+        .await
+        .unwrap_or_default();
+    if let Some(change) = &mut change {
+        changes.take_in_worktree(change).await?;
+        changes.note_closed(change).await?;
+    }
+    let resolved = change.filter(|change| change.resolution.is_some());
+    let saved = resolved
+        .as_ref()
+        .and_then(|change| changes.tree_of_worktree(change));
+    let patches = config.state.patches(&org.name);
+    let environment = Environment::new(config);
+    worktree
+        .retire(&config.state, saved, &patches, &environment, &errand.parent)
+        .await
 }
 
 /// Whether its task is Done, with no run open.

@@ -30,6 +30,7 @@ pub async fn next_task(errand: &Errand, org_name: &str) -> Result<Claim> {
         examined: BTreeSet::new(),
         skipped: BTreeMap::new(),
         parked: BTreeMap::new(),
+        blocked: BTreeMap::new(),
         waiting: BTreeMap::new(),
     };
     let mut claim = walk
@@ -61,6 +62,7 @@ struct Walk<'a> {
     examined: BTreeSet<String>,
     skipped: BTreeMap<String, String>,
     parked: BTreeMap<String, String>,
+    blocked: BTreeMap<String, String>,
     waiting: BTreeMap<String, String>,
 }
 
@@ -77,6 +79,7 @@ impl Walk<'_> {
                 Standing::Waiting(reason) => (&mut self.waiting, reason),
                 Standing::Skipped(reason) => (&mut self.skipped, reason),
                 Standing::Parked(reason) => (&mut self.parked, reason),
+                Standing::Blocked(reason) => (&mut self.blocked, reason),
                 Standing::Runnable {
                     workplace,
                     add_dirs,
@@ -147,6 +150,7 @@ impl Walk<'_> {
             let passed_over = match notice.kind {
                 NoticeKind::SkippedTask => &mut self.skipped,
                 NoticeKind::ParkedTask => &mut self.parked,
+                NoticeKind::BlockedTask => &mut self.blocked,
                 NoticeKind::WaitingTask => &mut self.waiting,
                 _ => continue,
             };
@@ -163,6 +167,7 @@ impl Walk<'_> {
             .skipped
             .iter()
             .chain(&self.parked)
+            .chain(&self.blocked)
             .map(worded)
             .collect();
         self.errand
@@ -171,6 +176,7 @@ impl Walk<'_> {
         let found = [
             (NoticeKind::SkippedTask, self.skipped),
             (NoticeKind::ParkedTask, self.parked),
+            (NoticeKind::BlockedTask, self.blocked),
             (NoticeKind::WaitingTask, self.waiting),
         ];
         self.errand

@@ -83,6 +83,33 @@ fn identical_content_is_stored_once() {
 }
 
 #[test]
+fn a_rebase_inside_the_worktree_brings_nobody_elses_commits_into_the_change() {
+    let world = World::for_a_night(&format!("{IN_WORKTREES}, guard: {{ allow_git: [commit] }}"));
+    let id = world.did("t", "sed -i s/^1$/ONE/ lines; git commit -qam one");
+    world.sh("sed -i s/^30$/UPSTREAM/ lines; echo x >theirs; git add .; git commit -qm theirs");
+    world.reworked(&id, "", "git rebase -q main; sed -i s/^10$/TEN/ lines");
+
+    assert_eq!(world.edits(&id), "-1 +ONE -10 +TEN");
+    let tip = world.sh("git rev-parse --short=7 main");
+    assert_has(&world.receipt(), &format!("Base: main at {tip}"));
+}
+
+#[test]
+fn the_receipt_names_the_base_and_says_whether_the_change_merges() {
+    let world = World::for_a_night(IN_WORKTREES);
+    let base = world.sh("git rev-parse --short=7 main");
+    let id = world.did("t", "sed -i s/^1$/ONE/ lines");
+    assert_has(
+        &world.receipt(),
+        &format!("Base: main at {base}Merges: yes"),
+    );
+
+    world.sh("sed -i s/^1$/MINE/ lines; git commit -qam mine");
+    world.reworked(&id, "", "true");
+    assert_has(&world.receipt(), "Merges: no, conflicts in lines");
+}
+
+#[test]
 fn each_repository_that_a_task_is_given_has_a_part() {
     let world = World::for_a_night(&format!(
         "{IN_WORKTREES}, task: {{ add_dirs: [~/root/lib] }}"

@@ -33,6 +33,7 @@ mod real_night;
 mod recovery;
 mod reference;
 mod reports;
+mod rework;
 mod scheduling;
 mod soak;
 mod store;

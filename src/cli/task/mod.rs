@@ -1,5 +1,6 @@
 //! `task`
 
+mod decide;
 mod inspect;
 
 use std::path::{Path, PathBuf};
@@ -13,8 +14,7 @@ use crate::config::Config;
 use crate::files::text_file;
 use crate::model::error::{BadInput, bad_input};
 use crate::model::run::{Kind, Run};
-use crate::model::task::{Comment, NewTask, Stage, Task, checked_title};
-use crate::ops::operator::Operator;
+use crate::model::task::{Comment, NewTask, Task, checked_title};
 use crate::ops::ticket::Ticket;
 use crate::store::{Access, Store};
 use crate::tracker;
@@ -43,15 +43,9 @@ pub enum Command {
     Logs(inspect::LogsArgs),
     /// Print the folder in which a task works
     Path(TaskChoice),
-    /// Make a task Ready, for the first time or again after a review
-    Release {
-        #[command(flatten)]
-        task: TaskChoice,
-        /// What the next session should know
-        #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
-        comment: Option<String>,
-    },
-    /// Mark a task Done
+    /// Make tasks Ready, for the first time or again after a review
+    Release(decide::ReleaseArgs),
+    /// Mark a task Done, and leave its change as it is
     Done(TaskChoice),
 }
 
@@ -74,6 +68,9 @@ pub struct AddArgs {
     /// Wait until this other task is Done
     #[arg(long, value_name = "ID")]
     after: Option<String>,
+    /// Start on top of this other task's change, as soon as that task has succeeded
+    #[arg(long, value_name = "ID")]
+    on: Option<String>,
     /// 1 runs first; a task with no priority runs last
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     priority: Option<u32>,
@@ -119,10 +116,8 @@ pub async fn run(globals: &Globals, command: Command) -> Result<()> {
         Command::Diff(args) => inspect::diff(globals, args).await,
         Command::Logs(args) => inspect::logs(globals, args).await,
         Command::Path(task) => inspect::path(globals, &task).await,
-        Command::Release { task, comment } => {
-            move_to(globals, &task, Stage::Ready, comment.as_deref()).await
-        }
-        Command::Done(task) => move_to(globals, &task, Stage::Done, None).await,
+        Command::Release(args) => decide::release(globals, args).await,
+        Command::Done(task) => decide::done(globals, &task).await,
     }
 }
 
@@ -147,6 +142,7 @@ async fn add(globals: &Globals, args: AddArgs) -> Result<()> {
         is_proposal: false,
         priority: args.priority,
         after: args.after,
+        on: args.on,
     };
     let store = Store::open(&config, Access::Write).await?;
     let id = tracker::add_once(tracker::open(org, &store).as_ref(), &task).await?;
@@ -236,6 +232,7 @@ async fn show(globals: &Globals, choice: &TaskChoice, format: &Format) -> Result
                 .unwrap_or_default(),
         ),
         ("After", task.after.join(", ")),
+        ("Builds on", task.on.unwrap_or_default()),
         ("Created", config.local_time(task.created_at)),
     ])?;
     output::fields(runs.iter().map(|run| {
@@ -261,22 +258,4 @@ async fn show(globals: &Globals, choice: &TaskChoice, format: &Format) -> Result
         .chain(comments)
         .filter(|text| !text.trim().is_empty())
         .try_for_each(|text| say(format!("\n{}", text.trim_end())))
-}
-
-async fn move_to(
-    globals: &Globals,
-    choice: &TaskChoice,
-    to: Stage,
-    comment: Option<&str>,
-) -> Result<()> {
-    let (config, store) = globals.open(Access::Read).await?;
-    let Ticket {
-        org, tracker, task, ..
-    } = choice.find(&config, &store).await?;
-    say(Operator {
-        config: &config,
-        store: &store,
-    }
-    .move_task(org, tracker.as_ref(), &task, to, comment)
-    .await?)
 }

@@ -193,7 +193,7 @@ async fn workplaces(
             Standing::Runnable { workplace, .. } if seen.insert(workplace.clone()) => {
                 ready_workplace(org, workplace, environment, diagnoses);
             }
-            Standing::Skipped(reason) | Standing::Parked(reason) => {
+            Standing::Skipped(reason) | Standing::Blocked(reason) | Standing::Parked(reason) => {
                 diagnoses.add(
                     Level::Warn,
                     "workplace",

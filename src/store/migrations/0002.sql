@@ -33,3 +33,9 @@ CREATE TABLE changes (
     revision BIGINT NOT NULL
 );
 CREATE INDEX changes_by_closing ON changes (org, closed_at);
+
+-- A task of the embedded tracker, and the one that it builds on.
+CREATE TABLE stacked_tasks (
+    task BIGINT PRIMARY KEY,
+    on_id BIGINT NOT NULL
+);

@@ -15,6 +15,7 @@ pub const REVIEW: &str = "agent:review";
 pub const JOURNAL: &str = "agent:journal";
 pub const PRIORITY: &str = "priority:";
 pub const BLOCKED_BY: &str = "Blocked by";
+pub const BUILDS_ON: &str = "Builds on";
 
 /// A move is one label added and the others removed, so an issue may have several. The last here
 /// counts and is removed last: half a claim is a claim, and half a hand-back is still to be made.
@@ -156,18 +157,10 @@ impl Issue {
                 .ok()
         };
         let text = self.text();
-        let blockers = text.lines().filter_map(|line| {
-            let (start, rest) = line
-                .trim_start_matches([' ', '-', '*'])
-                .split_at_checked(BLOCKED_BY.len())?;
-            start.eq_ignore_ascii_case(BLOCKED_BY).then_some(rest)
-        });
-        let words = blockers
-            .flat_map(|rest| rest.split([' ', ',']))
-            .map(|word| word.trim_matches(['.', ':', '*']));
-        let after = words
-            .filter(|word| word.contains(['#', '/']))
-            .filter_map(|id| IssueId::parse(id, repos, Some(repo)));
+        let mut after = named_after(BLOCKED_BY, &text, repo, repos);
+        let mut builds_on = named_after(BUILDS_ON, &text, repo, repos).into_iter();
+        let on = builds_on.next();
+        after.extend(builds_on);
         Task {
             id: IssueId {
                 repo: repo.to_owned(),
@@ -177,11 +170,29 @@ impl Issue {
             title: with_mentions(&self.title),
             status: self.stage(),
             priority: self.labels.iter().filter_map(priority).min(),
-            after: after.map(|id| id.to_string()).collect(),
+            after,
+            on,
             workplace: Some(repo.to_owned()),
             created_at: self.created_at,
         }
     }
+}
+
+/// The issues in the lines of `text` that start with `opening`. A bare number is in `repo`.
+fn named_after(opening: &str, text: &str, repo: &str, repos: &[String]) -> Vec<String> {
+    let rests = text.lines().filter_map(|line| {
+        let (start, rest) = line
+            .trim_start_matches([' ', '-', '*'])
+            .split_at_checked(opening.len())?;
+        start.eq_ignore_ascii_case(opening).then_some(rest)
+    });
+    rests
+        .flat_map(|rest| rest.split([' ', ',']))
+        .map(|word| word.trim_matches(['.', ':', '*']))
+        .filter(|word| word.contains(['#', '/']))
+        .filter_map(|id| IssueId::parse(id, repos, Some(repo)))
+        .map(|id| id.to_string())
+        .collect()
 }
 
 /// Undoes what kept a session's text from pinging anybody.

@@ -19,7 +19,8 @@ use serde_json::{Value, json};
 
 use self::api::{Api, GONE, encoded};
 use self::issue::{
-    BLOCKED_BY, Issue, IssueId, Label, PRIORITY, READY, STAGE_LABELS, has, label_of, login, named,
+    BLOCKED_BY, BUILDS_ON, Issue, IssueId, Label, PRIORITY, READY, STAGE_LABELS, has, label_of,
+    login, named,
 };
 use self::note::Note;
 use super::http::Safety;
@@ -350,13 +351,14 @@ impl Tracker for Github {
         if task.is_proposal {
             body = clip_marked(&without_mentions(&body), MAX_COMMENT_BYTES);
         }
-        if let Some(id) = &task.after {
-            body = format!(
-                "{body}\n\n{BLOCKED_BY} {}",
-                super::blocker(self, id).await?.id
-            )
-            .trim_start()
-            .to_owned();
+        for (opening, flag, id) in [
+            (BLOCKED_BY, "--after", &task.after),
+            (BUILDS_ON, "--on", &task.on),
+        ] {
+            if let Some(id) = id {
+                let id = super::followed(self, flag, id).await?.id;
+                body = format!("{body}\n\n{opening} {id}").trim_start().to_owned();
+            }
         }
         if body.chars().count() > MAX_BODY_CHARS
             || (task.title.chars().count() > MAX_TITLE_CHARS && !task.is_proposal)

@@ -216,7 +216,19 @@ impl Notion {
             let column = shape
                 .blocked_by()?
                 .ok_or_else(|| unbound("--after", "blocked_by"))?;
-            column.set(&mut properties, &super::blocker(self, id).await?.id);
+            column.set(
+                &mut properties,
+                &super::followed(self, "--after", id).await?.id,
+            );
+        }
+        if let Some(id) = &task.on {
+            let column = shape
+                .builds_on()?
+                .ok_or_else(|| unbound("--on", "builds_on"))?;
+            column.set(
+                &mut properties,
+                &super::followed(self, "--on", id).await?.id,
+            );
         }
         self.place(shape, task, &mut properties).await?;
         Ok(properties)

@@ -61,8 +61,11 @@ pub async fn create(org: &Org, store: &Store, page: NotionId) -> Result<String> 
     let status = select(&Stage::ALL.map(|stage| stages.of(stage)));
     let columns = json!({ &stages.property: status, "Project": relation(&projects), "Priority": { "number": {} } });
     let tasks = database("Tasks", columns).await?;
-    if tasks.column("Blocked by", RELATION).is_err() {
-        let body = json!({ "properties": { "Blocked by": relation(&tasks) } });
+    for name in ["Blocked by", "Builds on"] {
+        if tasks.column(name, RELATION).is_ok() {
+            continue;
+        }
+        let body = json!({ "properties": { name: relation(&tasks) } });
         api.send(
             Safety::Creates,
             Method::PATCH,

@@ -55,6 +55,7 @@ impl Shape {
             self.session().err(),
             self.priority().err(),
             self.blocked_by().err(),
+            self.builds_on().err(),
         ];
         found.extend(
             Stage::ALL.map(|stage| self.status().and_then(|_| self.stage_option(stage)).err()),
@@ -91,6 +92,12 @@ impl Shape {
             .transpose()
     }
 
+    pub fn builds_on(&self) -> Result<Option<&Column>> {
+        let name = self.bindings.builds_on.as_ref();
+        name.map(|name| self.tasks.column(name, RELATION))
+            .transpose()
+    }
+
     /// The task's own column on the way to its repos.
     pub fn first_hop(&self) -> Result<&Column> {
         let path = &self.bindings.workplace;
@@ -124,6 +131,7 @@ impl Shape {
             Some(self.status()?),
             self.priority()?,
             self.blocked_by()?,
+            self.builds_on()?,
             self.first_hop().ok(),
         ]
         .into_iter()
@@ -166,16 +174,21 @@ impl Shape {
     }
 
     pub async fn task(&self, api: &Api, page: &Page) -> Result<Task> {
-        let after = match self.blocked_by()? {
-            Some(column) => api.related(page, &column.name).await?,
-            None => Vec::new(),
+        let related = async |column: Option<&Column>| match column {
+            Some(column) => api.related(page, &column.name).await,
+            None => Ok(Vec::new()),
         };
+        let mut after = related(self.blocked_by()?).await?;
+        let mut builds_on = related(self.builds_on()?).await?.into_iter();
+        let on = builds_on.next();
+        after.extend(builds_on);
         Ok(Task {
             id: page.id.clone(),
             title: one_line(&page.title(), MAX_TITLE_CHARS),
             status: self.stage(page)?,
             priority: self.rank(page).map(|rank| rank as u32),
             after,
+            on,
             workplace: page.repos(&self.bindings.workplace[0]).into_iter().next(),
             created_at: page.created_time,
         })

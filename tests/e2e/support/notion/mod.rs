@@ -72,6 +72,7 @@ impl Notion {
             json!({ "Status": { "status": status }, "Project": relation("Projects"), "Priority": { "number": {} } }),
         );
         notion.column("Tasks", "Blocked by", relation("Tasks"));
+        notion.column("Tasks", "Builds on", relation("Tasks"));
         let status = json!({ "select": { "options": options(&["Draft", "Final"]) } });
         notion.database(
             "Log",
@@ -230,7 +231,7 @@ impl World {
         notion.bind(
             self,
             "agent-context",
-            "priority: Priority\nblocked_by: Blocked by",
+            "priority: Priority\nblocked_by: Blocked by\nbuilds_on: Builds on",
         );
         self.set("NOTION_TOKEN", TOKEN);
         self.configure(&format!("orgs: [{}]\n{keys}", notion.org("acme", "")));

@@ -1,0 +1,90 @@
+//! Releasing a task and closing it, with what that means for its change.
+
+use anyhow::{Result, ensure};
+
+use super::Tell;
+use super::ticket::Ticket;
+use crate::model::change::Rework;
+use crate::model::error::bad_input;
+use crate::model::task::Stage;
+use crate::tracker::queue::Queue;
+
+impl Ticket<'_> {
+    /// Returns what to tell the person.
+    pub async fn release(&self, comment: Option<&str>, rework: Option<Rework>) -> Result<String> {
+        let id = &self.task.id;
+        let mut change = match rework {
+            Some(_) => self.changes.load(id, &self.claim_key).await?,
+            None => self.changes.store.change(&self.claim_key).await?,
+        };
+        let is_under_way = self.run_under_way().await?.is_some();
+        if rework.is_some() && is_under_way {
+            return Err(bad_input!(
+                "task {id} is being worked on; wait for its run to end"
+            ));
+        }
+        let mut outlook = "";
+        // Before the move, so that a worker which wakes at once finds it.
+        if let Some(change) = change.as_mut().filter(|_| !is_under_way) {
+            let is_gone = change.is_accepted() || change.is_pruned;
+            ensure!(
+                rework != Some(Rework::Rebase) || !is_gone,
+                "task {id} has no change left to rebase; release it without --rebase"
+            );
+            // A comment that is added to a Ready task does not take an earlier wish back.
+            let rework = rework.or(change.rework.filter(|_| self.task.status == Stage::Ready));
+            outlook = match rework {
+                _ if change.is_empty() => "",
+                Some(Rework::Rebase) => {
+                    " Its next run first moves its change onto its branch as that is then."
+                }
+                Some(Rework::Fresh) => " Its next run starts from nothing.",
+                None if change.resolution.is_some() => " Its next run starts from nothing.",
+                None => "",
+            };
+            change.rework = rework;
+            change.closed_at = change.closed_at.filter(|_| change.resolution.is_some());
+            self.changes.save(change).await?;
+        }
+        let said = self.move_to(Stage::Ready, comment).await?;
+        if change.is_some_and(|change| change.is_rejected()) {
+            self.note_blocked_tasks().await;
+        }
+        Ok(said + outlook)
+    }
+
+    /// Marks it Done with no resolution. Returns what to tell the person.
+    pub async fn close(&self, tell: Tell<'_>) -> Result<String> {
+        // Before the move, so that a task which follows this one finds the change.
+        let change = self.change(tell).await.unwrap_or_else(|error| {
+            tell(&format!("warning: {error:#}"));
+            None
+        });
+        let said = self.move_to(Stage::Done, None).await?;
+        let Some(mut change) = change else {
+            return Ok(said);
+        };
+        // The daemon may just have noted the same.
+        self.changes.note_closed(&mut change).await.ok();
+        if change.is_empty() || change.resolution.is_some() {
+            return Ok(said);
+        }
+        let command = format!("agent-worker task accept {}", self.word());
+        Ok(format!(
+            "{said} Its change ({}) is kept, and `{command}` can still land it.",
+            change.stat()
+        ))
+    }
+
+    /// Brings the inbox up to date after a task has become rejected, or has ceased to be. Returns
+    /// the ids of the Ready tasks that are blocked.
+    pub async fn note_blocked_tasks(&self) -> Vec<String> {
+        let (config, store) = (self.changes.config, self.changes.store);
+        let noted = async {
+            let queue = Queue::new(config, self.org, self.tracker.as_ref(), store).await?;
+            queue.note_blocked().await
+        };
+        // The worker's next pass does the same.
+        noted.await.unwrap_or_default().into_keys().collect()
+    }
+}

@@ -1,0 +1,142 @@
+//! Whether the tasks that a Ready task follows let it start.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+
+use anyhow::Result;
+
+use super::Tracker;
+use super::queue::Standing;
+use crate::model::change::Change;
+use crate::model::stack::unfit_to_build_on;
+use crate::model::task::{Stage, Task};
+use crate::store::Store;
+
+/// What it learns is kept for one look at the queue.
+pub struct Predecessors<'a> {
+    tracker: &'a dyn Tracker,
+    store: &'a Store,
+    stages: RefCell<HashMap<String, Option<Stage>>>,
+    /// From each task that was found blocked to the rejected one that blocks it.
+    blocked: RefCell<HashMap<String, String>>,
+}
+
+impl<'a> Predecessors<'a> {
+    pub fn new(tracker: &'a dyn Tracker, store: &'a Store) -> Self {
+        Self {
+            tracker,
+            store,
+            stages: RefCell::default(),
+            blocked: RefCell::default(),
+        }
+    }
+
+    /// Spares a request for each of them.
+    pub fn note_ready(&self, tasks: &[Task]) {
+        let ready = tasks
+            .iter()
+            .map(|task| (task.id.clone(), Some(Stage::Ready)));
+        self.stages.borrow_mut().extend(ready);
+    }
+
+    /// `None` if there is no such task.
+    pub async fn stage_of(&self, id: &str) -> Result<Option<Stage>> {
+        if let Some(stage) = self.stages.borrow().get(id) {
+            return Ok(*stage);
+        }
+        let stage = self.tracker.task(id).await?.map(|task| task.status);
+        self.stages.borrow_mut().insert(id.to_owned(), stage);
+        Ok(stage)
+    }
+
+    /// `None` if they are not in its way.
+    pub async fn obstacle(&self, task: &Task) -> Result<Option<Standing>> {
+        let below = self.changes_below(task).await?;
+        if let Some(rejected) = self.rejected_one(task, &below).await? {
+            let reason = format!("it follows task {rejected}, which was rejected");
+            self.blocked.borrow_mut().insert(task.id.clone(), rejected);
+            return Ok(Some(Standing::Blocked(reason)));
+        }
+        for id in &task.after {
+            let what = format!("it comes after task {id}");
+            match self.stage_of(id).await? {
+                Some(Stage::Done) => {}
+                Some(stage) => {
+                    let reason = format!("{what}, which is {}, not done", stage.worded());
+                    return Ok(Some(Standing::Waiting(reason)));
+                }
+                None => {
+                    return Ok(Some(Standing::Skipped(format!(
+                        "{what}, which cannot be found"
+                    ))));
+                }
+            }
+        }
+        if let Some(id) = &task.on {
+            let what = format!("it builds on task {id}");
+            let reason = match self.stage_of(id).await? {
+                Some(Stage::Done) => None,
+                Some(Stage::Review) => self.flaw_of(id).await?,
+                Some(stage) => Some(format!("which is {}", stage.worded())),
+                None => {
+                    return Ok(Some(Standing::Skipped(format!(
+                        "{what}, which cannot be found"
+                    ))));
+                }
+            };
+            if let Some(reason) = reason {
+                return Ok(Some(Standing::Waiting(format!("{what}, {reason}"))));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Of the tasks that it follows, and those that these were laid on.
+    async fn changes_below(&self, task: &Task) -> Result<Vec<Change>> {
+        let mut below = Vec::new();
+        for id in task.after.iter().chain(&task.on) {
+            let Some(change) = self.store.change(&self.tracker.claim_key(id)).await? else {
+                continue;
+            };
+            for foundation in change.stacked_on() {
+                below.extend(self.store.change(&foundation.claim_key).await?);
+            }
+            below.push(change);
+        }
+        Ok(below)
+    }
+
+    async fn rejected_one(&self, task: &Task, below: &[Change]) -> Result<Option<String>> {
+        for change in below.iter().filter(|change| change.is_rejected()) {
+            // One that has been released again is waited for.
+            if matches!(self.stage_of(&change.task).await?, Some(Stage::Done) | None) {
+                return Ok(Some(change.task.clone()));
+            }
+        }
+        let blocked = self.blocked.borrow();
+        Ok(task
+            .after
+            .iter()
+            .chain(&task.on)
+            .find_map(|id| blocked.get(id).cloned()))
+    }
+
+    /// Why nothing may be built on a task in Review, if there is a reason.
+    async fn flaw_of(&self, id: &str) -> Result<Option<String>> {
+        let claim_key = self.tracker.claim_key(id);
+        // A session may move its own task to Review, and still be at work.
+        let open_runs = self.store.all_open_runs().await?;
+        if open_runs
+            .iter()
+            .any(|run| run.claim_key == claim_key && run.is_under_way())
+        {
+            return Ok(Some("whose run has not ended".to_owned()));
+        }
+        Ok(
+            match self.store.sessions_of(id, &claim_key, 1).await?.first() {
+                Some(last) => unfit_to_build_on(last),
+                None => Some("which has not run, and is not done".to_owned()),
+            },
+        )
+    }
+}
