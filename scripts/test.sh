@@ -66,6 +66,8 @@ install_parts() {
     want "$SYSTEMD" systemd
     want dpkg-shlibdeps dpkg-dev
     want groff groff-base
+    want gh gh
+    want git-lfs git-lfs
     install_tools
 
     if [[ ! tests/node/node_modules/.installed -nt tests/node/package.json ]]; then
@@ -79,6 +81,8 @@ try_each_part() {
     local complaint
     has "$POSTGRES" || leave_out_tests_needing PostgreSQL "postgresql is not installed"
     has "$FAKETIME_LIBRARY" || leave_out_tests_needing libfaketime "it is not installed"
+    has gh || leave_out_tests_needing gh "it is not installed"
+    has git-lfs || leave_out_tests_needing "Git LFS" "git-lfs is not installed"
     if ! has chromium || ! has "$FONTS"; then
         leave_out_tests_needing Chromium "chromium or fonts-dejavu-core is not installed"
     fi

@@ -32,9 +32,7 @@ impl TakeOut {
             let Ok(top) = changes.top_of(part) else {
                 continue;
             };
-            // An accept that was killed may have written the files, and not moved the branch.
-            let may_be_written = part.landing.is_some() && change.resolution.is_none();
-            if !changes.lies_in(part, &top) && !may_be_written {
+            if !changes.lies_in(part, &top) && !part.may_be_written {
                 continue;
             }
             let known = self
@@ -171,6 +169,7 @@ impl Changes<'_> {
         for part in &mut change.parts {
             if let Ok(top) = self.top_of(part) {
                 part.lies_in.remove(&self.config.checkout_key(&top));
+                part.may_be_written = false;
             }
         }
     }

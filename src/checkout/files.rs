@@ -7,11 +7,29 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use walkdir::WalkDir;
 
+use super::snapshot::read_files;
 use super::trees::Edits;
 use super::{Repository, lossy, os};
 use crate::model::object_id::ObjectId;
 
 impl Repository {
+    /// `tree`, with the files at these paths as they are on the disk, ignored or not. `in_tree` has
+    /// what the tree has at each.
+    pub async fn as_on_disk(&self, tree: &ObjectId, in_tree: &Edits) -> Result<ObjectId> {
+        self.edited_tree(tree, &read_files(self, in_tree).await?)
+            .await
+    }
+
+    /// Whether a file may be missing from the disk with no one having deleted it.
+    pub async fn is_sparse(&self) -> Result<bool> {
+        let value = self
+            .git
+            .call("config --bool core.sparseCheckout")
+            .found()
+            .await?;
+        Ok(value.is_some_and(|value| value == "true"))
+    }
+
     /// It changes nothing if a file that it would replace is not as `from` has it, so it never
     /// destroys what no tree holds.
     pub async fn switch_files(&self, from: &ObjectId, to: &ObjectId) -> Result<()> {

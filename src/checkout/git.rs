@@ -77,6 +77,13 @@ impl Git {
         git
     }
 
+    pub(super) fn at(&self, top: &Path) -> Self {
+        Self {
+            top: top.to_owned(),
+            ..self.clone()
+        }
+    }
+
     /// For writing to a checkout or its repository, whose files are not private.
     pub(super) fn as_owner(&self) -> Self {
         Self {

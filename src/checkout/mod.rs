@@ -2,6 +2,7 @@
 //! writes to a checkout or its repository says so, and all others write only to the archive.
 
 pub mod archive;
+mod branch;
 mod files;
 mod format_1;
 mod git;
@@ -14,6 +15,7 @@ pub mod patch;
 mod pause;
 pub mod refs;
 mod repository;
+pub mod scratch;
 mod settings;
 pub mod show;
 pub mod snapshot;

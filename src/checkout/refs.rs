@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 
 use super::Git;
+use crate::model::change::Landing;
 use crate::model::terms::GitVerb;
 
 /// git has no helper for this scheme, and names it in its complaint.
@@ -12,6 +13,22 @@ const DEAD_END: &str = "agent-worker-guard-forbids-push://";
 
 /// From name to object, with `HEAD` among them.
 pub type Refs = BTreeMap<String, String>;
+
+/// Brings `before` up to date with each ref that has moved by `landings` alone.
+pub fn excuse_landings(before: &mut Refs, after: &Refs, landings: &[&Landing]) {
+    let parent_of = |commit: &String| {
+        let landing = landings.iter().find(|landing| {
+            landing.commit.to_string() == *commit && landing.parent != landing.commit
+        });
+        landing.map(|landing| landing.parent.to_string())
+    };
+    for (name, now) in after {
+        let mut earlier = std::iter::successors(parent_of(now), parent_of);
+        if earlier.any(|commit| before.get(name).is_none_or(|was| *was == commit)) {
+            before.insert(name.clone(), now.clone());
+        }
+    }
+}
 
 impl Git {
     pub async fn refs(&self) -> Result<Refs> {

@@ -67,6 +67,11 @@ impl Repository {
         &self.git.top
     }
 
+    /// Whether the two share their branches, as worktrees of one repository do.
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        self.common_folder == other.common_folder
+    }
+
     pub fn git(&self) -> &Git {
         &self.git
     }

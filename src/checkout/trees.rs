@@ -25,6 +25,10 @@ pub struct Entry {
 pub type Edits = BTreeMap<RawPath, Option<Entry>>;
 
 impl Entry {
+    pub fn is_submodule(&self) -> bool {
+        self.mode == "160000"
+    }
+
     /// `None` for git's way of writing that nothing is there.
     pub fn parse(mode: &[u8], object: &[u8]) -> Option<Self> {
         (mode != b"000000").then(|| Self {

@@ -80,19 +80,31 @@ impl Worktree {
         environment: &Environment,
         parent: &Parent,
     ) -> Result<()> {
+        self.add(
+            "--checkout",
+            commit,
+            &Git::new(&self.repository, environment, parent),
+        )
+        .await?;
+        self.copy_claude_files()
+    }
+
+    /// `option` says whether the files are written.
+    pub(super) async fn add(&self, option: &str, commit: &ObjectId, git: &Git) -> Result<()> {
         self.ensure_unused()?;
         fs::remove_dir_all(self.notes()).ok();
         fs::create_dir_all(self.notes())
             .with_context(|| format!("cannot create {}", self.notes().display()))?;
         write_json(&self.notes().join("worktree.json"), self)?;
         remove_folder(&self.path).await?;
-        let git = Git::new(&self.repository, environment, parent);
-        git.call("worktree add --quiet --force --force --detach")
-            .arg(&self.path)
+        let call = git
+            .call("worktree add --quiet --force --force --detach")
+            .arg(option);
+        call.arg(&self.path)
             .arg(commit.to_string())
             .run()
-            .await?;
-        self.copy_claude_files()
+            .await
+            .map(drop)
     }
 
     /// Makes one that is ready as a new one at `commit` would be, but for its ignored files.

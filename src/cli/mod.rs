@@ -99,7 +99,7 @@ enum Command {
     /// List scheduled jobs
     #[command(subcommand)]
     Job(job::Command),
-    /// Add, list, release and close tasks
+    /// Add, list, release, accept and reject tasks
     #[command(subcommand)]
     Task(task::Command),
     /// List runs, or show one

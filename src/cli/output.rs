@@ -66,6 +66,16 @@ pub fn note(text: impl AsRef<str>) {
     writeln!(io::stderr(), "{}", printable(text.as_ref())).ok();
 }
 
+/// For work that tells of its steps, on stderr.
+pub fn progress(line: &str) {
+    note(line);
+}
+
+/// For work that must go on to its end, even if nobody reads its results.
+pub fn result(line: &str) {
+    say(line).ok();
+}
+
 pub fn json(value: &impl Serialize) -> Result<()> {
     write_line(&serde_json::to_string_pretty(value)?)
 }

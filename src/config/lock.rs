@@ -58,6 +58,18 @@ impl StateDir {
         Ok(file)
     }
 
+    /// For accepting or rejecting, which one process does at a time. `None` while another has it.
+    pub fn try_decision_lock(&self) -> Result<Option<File>> {
+        self.create()?;
+        let path = self.path().join("decision.lock");
+        let cannot = || format!("cannot lock {}", path.display());
+        let file = File::create(&path).with_context(cannot)?;
+        match fcntl(&file, FcntlArg::F_OFD_SETLK(&WHOLE_FILE)) {
+            Err(Errno::EAGAIN | Errno::EACCES) => Ok(None),
+            locked => locked.map(|_| Some(file)).with_context(cannot),
+        }
+    }
+
     /// The worker that is running on this folder, in words.
     pub fn lock_holder(&self) -> Option<String> {
         let path = self.path().join("worker.lock");

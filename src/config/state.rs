@@ -54,6 +54,11 @@ impl StateDir {
         self.0.join("patches").join(org)
     }
 
+    /// The worktrees in which `accept` checks and commits.
+    pub fn scratch(&self) -> PathBuf {
+        self.0.join("scratch")
+    }
+
     /// The worker's own git objects.
     pub fn archives(&self) -> PathBuf {
         self.0.join("archive")

@@ -119,6 +119,8 @@ pub struct Part {
     pub lies_in: BTreeSet<String>,
     /// It is stored before the branch moves, so only the branch tells whether it has happened.
     pub landing: Option<Landing>,
+    /// An accept has come as far as writing it to the checkout's files, and may have been killed.
+    pub may_be_written: bool,
 }
 
 /// Which repository a part is of.
@@ -330,6 +332,7 @@ impl Part {
             is_in_place: false,
             lies_in: BTreeSet::new(),
             landing: None,
+            may_be_written: false,
         }
     }
 

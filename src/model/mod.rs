@@ -4,6 +4,7 @@ pub mod admission;
 pub mod attempts;
 pub mod broken_workplace;
 pub mod change;
+pub mod commit_message;
 pub mod cost;
 pub mod error;
 pub mod hold;

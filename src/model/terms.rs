@@ -5,6 +5,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+pub const SETUP_LIMIT: Duration = Duration::from_mins(30);
+
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Terms {
@@ -135,7 +137,9 @@ pub fn regex(pattern: &str) -> Result<regex::Regex, regex::Error> {
 
 /// This program's commands that would let a session open its own gate, lift its own hold or steer
 /// itself.
-const PERSONS_VERBS: [&str; 10] = [
+const PERSONS_VERBS: [&str; 12] = [
+    "task accept",
+    "task reject",
     "task release",
     "task done",
     "task add --ready",

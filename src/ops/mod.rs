@@ -1,8 +1,11 @@
 //! What a person asks for, from the command line or the board.
 
 pub mod abandon;
+pub mod accept;
+pub mod decision;
 pub mod operator;
 pub mod preview;
+pub mod reject;
 mod stages;
 pub mod ticket;
 pub mod why;

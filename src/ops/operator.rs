@@ -43,6 +43,18 @@ pub fn require_a_person(config: &Path, verb: &str) -> Result<()> {
     Ok(())
 }
 
+/// `None` for one with no text.
+pub(super) fn checked_comment(comment: Option<&str>) -> Result<Option<&str>> {
+    let text = comment.map(str::trim).filter(|text| !text.is_empty());
+    if text.is_some_and(|text| text.len() > MAX_COMMENT_BYTES) {
+        return Err(bad_input!(
+            "the comment is over the limit of {} KiB; shorten it",
+            MAX_COMMENT_BYTES >> 10
+        ));
+    }
+    Ok(text)
+}
+
 pub struct Operator<'a> {
     pub config: &'a Config,
     pub store: &'a Store,
@@ -205,13 +217,7 @@ impl Operator<'_> {
             ));
         }
         // Before the move, so that a worker which wakes at once finds it.
-        if let Some(text) = comment.map(str::trim).filter(|text| !text.is_empty()) {
-            if text.len() > MAX_COMMENT_BYTES {
-                return Err(bad_input!(
-                    "the comment is over the limit of {} KiB; shorten it",
-                    MAX_COMMENT_BYTES >> 10
-                ));
-            }
+        if let Some(text) = checked_comment(comment)? {
             tracker
                 .comment(&task.id, text)
                 .await

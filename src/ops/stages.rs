@@ -1,6 +1,6 @@
 //! Releasing a task and closing it, with what that means for its change.
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 
 use super::Tell;
 use super::ticket::Ticket;
@@ -74,6 +74,31 @@ impl Ticket<'_> {
             "{said} Its change ({}) is kept, and `{command}` can still land it.",
             change.stat()
         ))
+    }
+
+    /// Marks it Done with a comment. It does so even if the tracker takes no comment, and then
+    /// fails. With `may_be_posted`, it first looks whether an earlier try has posted that.
+    pub(super) async fn close_with(&self, comment: &str, may_be_posted: bool) -> Result<()> {
+        let id = &self.task.id;
+        let post = async {
+            let first_line = comment.lines().next().unwrap_or_default();
+            let comments = if may_be_posted {
+                self.tracker.comments(id).await?
+            } else {
+                Vec::new()
+            };
+            if comments
+                .iter()
+                .any(|posted| posted.text.starts_with(first_line))
+            {
+                return Ok(());
+            }
+            self.tracker.comment(id, comment).await
+        };
+        let posted = post.await;
+        crate::kill_point::pass();
+        self.move_to(Stage::Done, None).await?;
+        posted.context("it is done, but the comment on it could not be posted")
     }
 
     /// Brings the inbox up to date after a task has become rejected, or has ceased to be. Returns

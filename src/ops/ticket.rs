@@ -138,18 +138,23 @@ impl<'a> Ticket<'a> {
         Ok(runs.await?.pop())
     }
 
+    /// A change can do without its worktree, as after a fresh clone.
+    pub(super) async fn take_in_worktree(&self, change: &mut Change, tell: Tell<'_>) {
+        if let Err(error) = self.changes.take_in_worktree(change).await {
+            tell(&format!(
+                "warning: any edits by hand in the worktree of task {} are left out: {error:#}",
+                self.task.id
+            ));
+        }
+    }
+
     /// Its change, with what a person has done in its worktree. `None` if it has never run.
     pub async fn change(&self, tell: Tell<'_>) -> Result<Option<Change>> {
         let Some(mut change) = self.changes.load(&self.task.id, &self.claim_key).await? else {
             return Ok(None);
         };
-        if self.run_under_way().await?.is_none()
-            && let Err(error) = self.changes.take_in_worktree(&mut change).await
-        {
-            tell(&format!(
-                "warning: edits by hand in the worktree of task {} are left out: {error:#}",
-                self.task.id
-            ));
+        if self.run_under_way().await?.is_none() {
+            self.take_in_worktree(&mut change, tell).await;
         }
         Ok(Some(change).filter(|change| change.run.is_some() || !change.is_empty()))
     }

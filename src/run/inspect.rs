@@ -6,8 +6,11 @@ use jiff::Timestamp;
 use super::context::RunContext;
 use super::record;
 use super::{Stopping, snapshots, workplace};
+use crate::checkout::refs::excuse_landings;
 use crate::contract::checks;
+use crate::contract::inspection::Comparison;
 use crate::contract::inspection::Inspector;
+use crate::model::change::Landing;
 use crate::model::lifecycle::Inspection;
 use crate::model::record::{CheckResult, Judgement};
 use crate::model::run::Kind;
@@ -35,6 +38,9 @@ pub async fn work(context: &RunContext<'_>, run: &Run) -> Result<Inspection> {
         // git was cut short. The next start records the diff, which is better than having none.
         return Err(Stopping.into());
     }
+    for comparison in comparisons.iter_mut().flatten() {
+        excuse_accepts(context.store, run, comparison).await?;
+    }
     let mut inspector = Inspector::examine(run, &context.folder, &orders, &comparisons).await;
     if !run.plan.terms.checks.is_empty() && run.outcome != Some(Outcome::Cancelled) {
         run_checks(context, run, &mut inspector.found).await?;
@@ -43,6 +49,18 @@ pub async fn work(context: &RunContext<'_>, run: &Run) -> Result<Inspection> {
         record::change(context, run, &comparisons, &mut inspector.found).await?;
     }
     Ok(inspector.conclude())
+}
+
+/// A person may accept other tasks while a run is under way, which is no fault of that run.
+async fn excuse_accepts(store: &Store, run: &Run, comparison: &mut Comparison) -> Result<()> {
+    if comparison.start.refs == comparison.end.refs {
+        return Ok(());
+    }
+    let changes = store.changes_open_since(run.started_at).await?;
+    let parts = changes.iter().flat_map(|change| &change.parts);
+    let landings: Vec<&Landing> = parts.filter_map(|part| part.landing.as_ref()).collect();
+    excuse_landings(&mut comparison.start.refs, &comparison.end.refs, &landings);
+    Ok(())
 }
 
 async fn run_checks(context: &RunContext<'_>, run: &Run, found: &mut Inspection) -> Result<()> {

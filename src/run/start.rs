@@ -4,7 +4,6 @@
 //! After a crash all of this is done again, so each step is stored in a way that allows that.
 
 use std::collections::BTreeSet;
-use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 
@@ -19,10 +18,9 @@ use crate::model::change::{Change, Part, Rework};
 use crate::model::object_id::ObjectId;
 use crate::model::run::Run;
 use crate::model::stack::Opening;
+use crate::model::terms::SETUP_LIMIT;
 use crate::process::child::Spec;
 use crate::process::environment::Environment;
-
-pub const SETUP_LIMIT: Duration = Duration::from_mins(30);
 
 /// Why a run cannot start.
 pub enum Obstacle {

@@ -38,6 +38,15 @@ impl Store {
         self.changes(select).await
     }
 
+    /// Every org's whose task is open, or was closed after `time`.
+    pub async fn changes_open_since(&self, time: Timestamp) -> Result<Vec<Change>> {
+        let select = sql!(
+            "SELECT state, revision FROM changes WHERE closed_at IS NULL OR closed_at >= $1",
+            time.as_millisecond(),
+        );
+        self.changes(select).await
+    }
+
     /// Those that got their resolution before `time`, and are not yet pruned.
     pub async fn changes_resolved_before(&self, org: &str, time: Timestamp) -> Result<Vec<Change>> {
         let select = sql!(

@@ -10,6 +10,7 @@ use anyhow::Result;
 
 use super::claim::Errand;
 use crate::checkout::archive::Archive;
+use crate::checkout::scratch::Scratch;
 use crate::checkout::worktree::Worktree;
 use crate::config::Org;
 use crate::files::remove_folder;
@@ -40,9 +41,23 @@ pub async fn everything(errand: &Errand) {
             remove(&entry.path()).await;
         }
     }
+    if let Err(error) = remove_scratch_worktrees(errand).await {
+        tracing::warn!("a scratch worktree stays: {error:#}");
+    }
     if let Err(error) = collect_garbage(errand).await {
         tracing::warn!("the archive keeps what it no longer needs: {error:#}");
     }
+}
+
+/// Those of an accept that was killed.
+async fn remove_scratch_worktrees(errand: &Errand) -> Result<()> {
+    let config = &errand.resources.config;
+    if !Worktree::all(&config.state.scratch()).is_empty()
+        && let Some(_lock) = config.state.try_decision_lock()?
+    {
+        Scratch::remove_all(&config.state, &Environment::new(config), &errand.parent).await?;
+    }
+    Ok(())
 }
 
 async fn collect_garbage(errand: &Errand) -> Result<()> {

@@ -1,6 +1,8 @@
 //! Tests of the built binary. Those that need a real part are ignored by plain `cargo test`;
 //! `scripts/test.sh` installs the parts and runs them all.
 
+mod accept;
+mod accept_kills;
 mod board;
 mod changes;
 mod children;
@@ -28,10 +30,12 @@ mod output;
 mod package;
 mod project;
 mod prompt;
+mod pull_requests;
 mod real_cli;
 mod real_night;
 mod recovery;
 mod reference;
+mod reject;
 mod reports;
 mod rework;
 mod scheduling;

@@ -32,6 +32,21 @@ fn a_rebase_leaves_the_conflicts_to_the_next_session_which_need_not_stage() {
 }
 
 #[test]
+fn conflicts_that_are_left_are_flagged_until_a_session_or_a_person_resolves_them() {
+    let world = in_conflict(IN_WORKTREES);
+    world.reworked("1", "--rebase", "git add -A");
+    assert_eq!(world.runs()[0]["flags"], json!(["conflicts_left"]));
+    assert_has(
+        &world.run("task accept 1").exits(1).stderr,
+        "conflicts left in lines",
+    );
+
+    world.sh_in_task("1", "sed -i '1,5c BOTH' lines");
+    world.run("task accept 1").ok();
+    assert_eq!(world.sh("sed -n '1p;$p' lines"), "BOTH\nEND\n");
+}
+
+#[test]
 fn a_conflict_with_no_markers_is_resolved_by_changing_or_staging_the_file() {
     let world = World::for_a_night(IN_WORKTREES);
     world.sh(r"printf 'a\0' >image; git add .; git commit -qm image");

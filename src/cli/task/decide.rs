@@ -4,10 +4,12 @@ use anyhow::Result;
 
 use super::TaskChoice;
 use crate::cli::Globals;
-use crate::cli::output::{OrgChoice, note, say};
+use crate::cli::output::{OrgChoice, progress, result, say};
 use crate::config::Config;
 use crate::model::change::Rework;
+use crate::ops::decision::Selection;
 use crate::ops::ticket::Ticket;
+use crate::ops::{accept, reject};
 use crate::store::{Access, Store};
 
 #[derive(clap::Args)]
@@ -20,8 +22,13 @@ struct TasksChoice {
 }
 
 impl TasksChoice {
-    async fn find<'a>(&self, config: &'a Config, store: &'a Store) -> Result<Vec<Ticket<'a>>> {
-        Ticket::find_each(config, store, &self.ids, self.org.name()).await
+    fn selection<'a>(&'a self, config: &'a Config, store: &'a Store) -> Selection<'a> {
+        Selection {
+            config,
+            store,
+            ids: &self.ids,
+            org: self.org.name(),
+        }
     }
 }
 
@@ -40,13 +47,80 @@ pub struct ReleaseArgs {
     fresh: bool,
 }
 
+#[derive(clap::Args)]
+pub struct AcceptArgs {
+    #[command(flatten)]
+    tasks: TasksChoice,
+    /// Land on this branch, and not on the one that the task started from
+    #[arg(long, value_name = "BRANCH", conflicts_with_all = ["branch", "pr"])]
+    onto: Option<String>,
+    /// Land on a new branch of this name
+    #[arg(long, value_name = "NAME")]
+    branch: Option<String>,
+    /// Land on a new branch, push it, and open a pull request with `gh`
+    #[arg(long)]
+    pr: bool,
+    /// The commit's message, in place of the task's title and summary
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    message: Option<String>,
+    /// Do not run the checks on the merged tree
+    #[arg(long)]
+    no_checks: bool,
+}
+
+#[derive(clap::Args)]
+pub struct RejectArgs {
+    #[command(flatten)]
+    tasks: TasksChoice,
+    /// Why the work is not wanted
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    comment: Option<String>,
+    /// Leave the working tree as it is
+    #[arg(long)]
+    keep_files: bool,
+}
+
+pub async fn accept(globals: &Globals, args: AcceptArgs) -> Result<()> {
+    let (config, store) = globals.open(Access::Read).await?;
+    let request = accept::Request {
+        onto: args.onto,
+        branch: args.branch,
+        opens_pull_request: args.pr,
+        message: args.message,
+        skips_checks: args.no_checks,
+    };
+    accept::accept(
+        &args.tasks.selection(&config, &store),
+        &request,
+        &result,
+        &progress,
+    )
+    .await
+}
+
+pub async fn reject(globals: &Globals, args: RejectArgs) -> Result<()> {
+    let (config, store) = globals.open(Access::Read).await?;
+    let request = reject::Request {
+        comment: args.comment.as_deref(),
+        keeps_files: args.keep_files,
+    };
+    reject::reject(
+        &args.tasks.selection(&config, &store),
+        &request,
+        &result,
+        &progress,
+    )
+    .await
+}
+
 pub async fn release(globals: &Globals, args: ReleaseArgs) -> Result<()> {
     let (config, store) = globals.open(Access::Read).await?;
     let rework = args
         .rebase
         .then_some(Rework::Rebase)
         .or(args.fresh.then_some(Rework::Fresh));
-    let mut tickets = args.tasks.find(&config, &store).await?;
+    let mut tickets =
+        Ticket::find_each(&config, &store, &args.tasks.ids, args.tasks.org.name()).await?;
     // A worker wakes at the first, and must not take a task while one below it is still in Review.
     Ticket::sort_for_landing(&mut tickets).await?;
     for ticket in tickets {
@@ -58,5 +132,5 @@ pub async fn release(globals: &Globals, args: ReleaseArgs) -> Result<()> {
 pub async fn done(globals: &Globals, choice: &TaskChoice) -> Result<()> {
     let (config, store) = globals.open(Access::Read).await?;
     let ticket = choice.find(&config, &store).await?;
-    say(ticket.close(&|line| note(line)).await?)
+    say(ticket.close(&progress).await?)
 }

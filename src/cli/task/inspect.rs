@@ -5,7 +5,7 @@ use serde_json::json;
 
 use super::TaskChoice;
 use crate::checkout::show::View;
-use crate::cli::output::{self, Format, note, say};
+use crate::cli::output::{self, Format, progress, say};
 use crate::cli::{Globals, logs, patch};
 use crate::model::run::{Kind, Run};
 use crate::ops::ticket::Ticket;
@@ -34,7 +34,7 @@ pub async fn diff(globals: &Globals, args: DiffArgs) -> Result<()> {
     let (config, store) = globals.open(Access::Read).await?;
     let ticket = args.task.find(&config, &store).await?;
     let id = &ticket.task.id;
-    let change = ticket.change(&|line| note(line)).await?;
+    let change = ticket.change(&progress).await?;
     let change =
         change.with_context(|| format!("task {id} has no change, as no run of it has ended"))?;
     ensure!(

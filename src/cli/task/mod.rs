@@ -12,9 +12,11 @@ use super::Globals;
 use super::output::{self, Format, OrgChoice, note, say};
 use crate::config::Config;
 use crate::files::text_file;
+use crate::model::change::{Change, Resolution};
 use crate::model::error::{BadInput, bad_input};
+use crate::model::object_id::ObjectId;
 use crate::model::run::{Kind, Run};
-use crate::model::task::{Comment, NewTask, Task, checked_title};
+use crate::model::task::{Comment, NewTask, Stage, Task, checked_title};
 use crate::ops::ticket::Ticket;
 use crate::store::{Access, Store};
 use crate::tracker;
@@ -43,6 +45,10 @@ pub enum Command {
     Logs(inspect::LogsArgs),
     /// Print the folder in which a task works
     Path(TaskChoice),
+    /// Land each task's change as a commit, and close the task
+    Accept(decide::AcceptArgs),
+    /// Close tasks, and take their changes away
+    Reject(decide::RejectArgs),
     /// Make tasks Ready, for the first time or again after a review
     Release(decide::ReleaseArgs),
     /// Mark a task Done, and leave its change as it is
@@ -97,6 +103,32 @@ struct Listed<'a> {
     #[serde(flatten)]
     task: Task,
     org: &'a str,
+    resolution: Option<Resolution>,
+    /// The last of those that it landed as.
+    commit: Option<ObjectId>,
+}
+
+impl<'a> Listed<'a> {
+    fn new(task: Task, org: &'a str, change: Option<Change>) -> Self {
+        // A task that has been released again is open, whatever became of its last change.
+        let change = change
+            .filter(|_| task.status == Stage::Done)
+            .unwrap_or_default();
+        let commit = change.landing().map(|landing| landing.commit.clone());
+        Self {
+            task,
+            org,
+            resolution: change.resolution,
+            commit,
+        }
+    }
+
+    fn status(&self) -> String {
+        match self.resolution {
+            Some(resolution) => format!("{} ({resolution})", self.task.status),
+            None => self.task.status.to_string(),
+        }
+    }
 }
 
 #[derive(Serialize)]
@@ -116,6 +148,8 @@ pub async fn run(globals: &Globals, command: Command) -> Result<()> {
         Command::Diff(args) => inspect::diff(globals, args).await,
         Command::Logs(args) => inspect::logs(globals, args).await,
         Command::Path(task) => inspect::path(globals, &task).await,
+        Command::Accept(args) => decide::accept(globals, args).await,
+        Command::Reject(args) => decide::reject(globals, args).await,
         Command::Release(args) => decide::release(globals, args).await,
         Command::Done(task) => decide::done(globals, &task).await,
     }
@@ -160,16 +194,21 @@ async fn list(globals: &Globals, choice: &OrgChoice, format: &Format) -> Result<
     let (config, store) = globals.open(Access::Read).await?;
     let mut listed = Vec::new();
     for org in config.orgs(choice.name())? {
-        let tasks = tracker::open(org, &store).tasks().await?;
-        listed.extend(tasks.into_iter().map(|task| Listed {
-            task,
-            org: &org.name,
-        }));
+        let tracker = tracker::open(org, &store);
+        for task in tracker.tasks().await? {
+            let change = match task.status {
+                Stage::Done => store.change(&tracker.claim_key(&task.id)).await?,
+                _ => None,
+            };
+            listed.push(Listed::new(task, &org.name, change));
+        }
     }
     if format.json {
         return output::json(&listed);
     }
-    let rows = listed.into_iter().map(|Listed { task, org }| {
+    let rows = listed.into_iter().map(|listed| {
+        let status = listed.status();
+        let Listed { task, org, .. } = listed;
         let priority = task
             .priority
             .map(|priority| priority.to_string())
@@ -177,7 +216,7 @@ async fn list(globals: &Globals, choice: &OrgChoice, format: &Format) -> Result<
         [
             task.id,
             org.to_owned(),
-            task.status.to_string(),
+            status,
             priority,
             task.workplace.unwrap_or_default(),
             task.title,
@@ -193,7 +232,11 @@ async fn list(globals: &Globals, choice: &OrgChoice, format: &Format) -> Result<
 async fn show(globals: &Globals, choice: &TaskChoice, format: &Format) -> Result<()> {
     let (config, store) = globals.open(Access::Read).await?;
     let Ticket {
-        org, tracker, task, ..
+        org,
+        tracker,
+        task,
+        claim_key,
+        ..
     } = choice.find(&config, &store).await?;
     let body = tracker.text(&task.id).await?;
     let comments = tracker
@@ -209,21 +252,25 @@ async fn show(globals: &Globals, choice: &TaskChoice, format: &Format) -> Result
     let runs = store
         .runs_of(Some(&org.name), Kind::Task, &task.id, 20)
         .await?;
+    let listed = Listed::new(task, &org.name, store.change(&claim_key).await?);
     if format.json {
         return output::json(&Shown {
-            listed: Listed {
-                task,
-                org: &org.name,
-            },
+            listed,
             body,
             comments,
             runs,
         });
     }
+    let status = listed.status();
+    let Listed { task, commit, .. } = listed;
     output::fields([
         ("Task", format!("{} of {}", task.id, org.name)),
         ("Title", task.title),
-        ("Status", task.status.to_string()),
+        ("Status", status),
+        (
+            "Commit",
+            commit.map(|commit| commit.to_string()).unwrap_or_default(),
+        ),
         ("Workplace", task.workplace.unwrap_or_default()),
         (
             "Priority",

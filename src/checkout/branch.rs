@@ -1,0 +1,99 @@
+//! Making and moving a branch, which only `task accept` does.
+
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+
+use super::{Repository, os};
+use crate::model::object_id::ObjectId;
+
+const REFLOG_MESSAGE: &str = "agent-worker: accept";
+
+impl Repository {
+    pub async fn is_a_branch_name(&self, name: &str) -> Result<bool> {
+        let check = self
+            .git
+            .call("check-ref-format")
+            .arg(format!("refs/heads/{name}"));
+        Ok(check.reply().await?.has_code(0) && !name.starts_with('-') && name != "HEAD")
+    }
+
+    /// The folder in which the branch is checked out, if it is.
+    pub async fn checkout_of(&self, branch: &str) -> Result<Option<PathBuf>> {
+        let call = self.git.call("for-each-ref --format=%(worktreepath)");
+        let path = call.arg(format!("refs/heads/{branch}")).run().await?;
+        let path = path.trim_ascii_end();
+        Ok((!path.is_empty()).then(|| os(path).into()))
+    }
+
+    /// A commit on its branch would become part of that merge.
+    pub async fn ensure_no_merge_is_under_way(&self) -> Result<()> {
+        ensure!(
+            self.commit("MERGE_HEAD").await?.is_none(),
+            "a merge is under way in {}; finish or abort it first",
+            self.top().display()
+        );
+        Ok(())
+    }
+
+    /// It fails unless the branch is at `old`, or with `None` does not exist. No file is touched.
+    pub async fn set_branch(
+        &self,
+        branch: &str,
+        old: Option<&ObjectId>,
+        new: &ObjectId,
+    ) -> Result<()> {
+        let git = self.git.as_owner();
+        let call = git
+            .call("update-ref -m")
+            .arg(REFLOG_MESSAGE)
+            .arg(format!("refs/heads/{branch}"));
+        let old = old.map(ObjectId::to_string).unwrap_or_default();
+        call.arg(new.to_string()).arg(old).run().await.map(drop)
+    }
+
+    /// For a branch that is not checked out. Unlike `set_branch`, it fails for one that is in the
+    /// middle of a rebase or a bisection.
+    pub async fn fast_forward(&self, branch: &str, new: &ObjectId) -> Result<()> {
+        let git = self
+            .git
+            .as_owner()
+            .with("GIT_REFLOG_ACTION", REFLOG_MESSAGE);
+        let words = "fetch --quiet --no-tags --no-prune --no-write-fetch-head --no-recurse-submodules \
+                     --no-auto-maintenance .";
+        git.call(words)
+            .arg(format!("{new}:refs/heads/{branch}"))
+            .run()
+            .await
+            .map(drop)
+    }
+
+    /// It fails unless the branch is at `old`.
+    pub async fn delete_branch(&self, branch: &str, old: &ObjectId) -> Result<()> {
+        let git = self.git.as_owner();
+        let call = git
+            .call("update-ref -d")
+            .arg(format!("refs/heads/{branch}"));
+        call.arg(old.to_string()).run().await.map(drop)
+    }
+
+    /// Where a branch that starts from `base` is pushed, by git's own order of preference.
+    pub async fn push_remote(&self, base: &str) -> Result<Option<String>> {
+        let listing = self.git.call("remote").text().await?;
+        let remotes: Vec<&str> = listing.lines().collect();
+        for key in [
+            format!("branch.{base}.pushRemote"),
+            "remote.pushDefault".to_owned(),
+            format!("branch.{base}.remote"),
+        ] {
+            let name = self.git.call("config --get").arg(key).found().await?;
+            if name.as_deref().is_some_and(|name| remotes.contains(&name)) {
+                return Ok(name);
+            }
+        }
+        Ok(match remotes[..] {
+            [only] => Some(only.to_owned()),
+            _ => remotes.contains(&"origin").then(|| "origin".to_owned()),
+        })
+    }
+}

@@ -1,0 +1,98 @@
+//! The workplace's `setup` and checks, on a merged tree in a scratch worktree.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail};
+
+use crate::checkout::Repository;
+use crate::checkout::scratch::Scratch;
+use crate::model::change::Part;
+use crate::model::terms::SETUP_LIMIT;
+use crate::ops::Tell;
+use crate::ops::ticket::Ticket;
+use crate::process::child::{ExitStatus, Spec};
+use crate::process::environment::{Environment, SESSION_VAR};
+use crate::process::helper::Helper;
+use crate::process::lines::ending;
+use crate::process::parent::Parent;
+
+const MAX_OUTPUT_BYTES: u64 = 256 << 20;
+/// Of a failure's output, this much of the end is shown.
+const SHOWN_BYTES: u64 = 4 << 10;
+
+pub struct Runner<'a> {
+    ticket: &'a Ticket<'a>,
+    /// The workplace, within the scratch worktree.
+    folder: PathBuf,
+    environment: Environment,
+    tell: Tell<'a>,
+}
+
+impl<'a> Runner<'a> {
+    pub async fn new(
+        ticket: &'a Ticket<'a>,
+        part: &Part,
+        checkout: &Repository,
+        scratch: &Scratch,
+        tell: Tell<'a>,
+    ) -> Result<Self> {
+        let workplace = ticket.changes.folder_of(part)?;
+        let folder = scratch.path().join(workplace.strip_prefix(checkout.top())?);
+
+        // They run code that a session wrote, so they get no more than a session would.
+        let mut environment = Environment::for_org(ticket.changes.config, ticket.org);
+        environment.set(SESSION_VAR, "accept");
+        for (key, url) in checkout.git().push_barriers().await? {
+            environment.add_git_config(&key, &url);
+        }
+        Ok(Self {
+            ticket,
+            folder: folder.components().collect(),
+            environment,
+            tell,
+        })
+    }
+
+    pub async fn run_setup(&self) -> Result<()> {
+        let Some(argv) = &self.ticket.org.terms.setup else {
+            return Ok(());
+        };
+        let ran = self.run("`setup`", argv, SETUP_LIMIT).await;
+        ran.map_err(|error| anyhow!("{error:#}\nMend that, and accept it again."))
+    }
+
+    pub async fn run_checks(&self) -> Result<()> {
+        for check in &self.ticket.org.terms.checks {
+            let name = format!("the check `{}`", check.name);
+            if let Err(error) = self.run(&name, &check.argv, check.timeout).await {
+                bail!(
+                    "{error:#}\n`agent-worker task release {} --rebase` has a session mend that, \
+                     and --no-checks lands it as it is.",
+                    self.ticket.word()
+                );
+            }
+        }
+        Ok(())
+    }
+
+    async fn run(&self, name: &str, argv: &[String], time_limit: Duration) -> Result<()> {
+        (self.tell)(&format!("Running {name} for task {}.", self.ticket.task.id));
+        let helper = Helper {
+            spec: Spec::new(argv.to_vec(), &self.folder, time_limit),
+            environment: &self.environment,
+            input: &[],
+            merges_streams: true,
+            kept_output_bytes: MAX_OUTPUT_BYTES,
+        };
+        let mut output = tempfile::NamedTempFile::new()?;
+        let answer = helper.run(&Parent::default(), &mut output).await;
+        let answer = answer.with_context(|| format!("{name} did not run to its end"))?;
+        if answer.status != ExitStatus::Code(0) {
+            let said = ending(output.path(), SHOWN_BYTES);
+            let text = format!("on the merged tree, {name} {}:\n{said}", answer.status);
+            bail!(text.trim_end().to_owned());
+        }
+        Ok(())
+    }
+}

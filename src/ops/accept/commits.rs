@@ -1,0 +1,151 @@
+//! Checking what is to land, and making its commits. No branch has them yet.
+
+use anyhow::{Result, anyhow};
+
+use super::plan::Line;
+use super::{Candidate, Refusal, Request, checks};
+use crate::checkout::scratch::Scratch;
+use crate::kill_point;
+use crate::model::change::{Commit, Landing, Pass};
+use crate::ops::Tell;
+
+/// Of a part's passes, this many of the newest are remembered.
+const MAX_PASSES: usize = 4;
+
+/// Gives each entry its landing. The caller removes the scratch worktrees.
+pub async fn make(
+    lines: &mut [Line],
+    candidates: &mut [Candidate<'_>],
+    request: &Request,
+    tell: Tell<'_>,
+) -> Result<(), Refusal> {
+    for at in 0..lines.len() {
+        let mut head = match lines[at].below {
+            Some(below) => Commit {
+                id: lines[below].head().clone(),
+                tree: lines[below].tree.clone(),
+            },
+            None => lines[at].tip.clone(),
+        };
+        let mut maker = Maker {
+            scratch: None,
+            request,
+            tell,
+        };
+        for position in 0..lines[at].entries.len() {
+            let line = &lines[at];
+            let candidate = line.entries[position].candidate;
+            let made = maker
+                .make_entry(line, position, &mut candidates[candidate], &head)
+                .await;
+            let commit = made.map_err(|error| Refusal { candidate, error })?;
+            kill_point::pass();
+
+            let config = candidates[candidate].ticket.changes.config;
+            let landing = Landing {
+                checkout: config.checkout_key(line.repository.top()),
+                branch: line.branch.clone(),
+                forked_from: line.forked_from.clone(),
+                parent: head.id,
+                commit: commit.id.clone(),
+            };
+            lines[at].entries[position].landing = Some(landing);
+            head = commit;
+        }
+    }
+    Ok(())
+}
+
+/// Makes the commits of one line.
+struct Maker<'a> {
+    /// It is made for the first commit.
+    scratch: Option<Scratch>,
+    request: &'a Request,
+    tell: Tell<'a>,
+}
+
+impl Maker<'_> {
+    /// Returns its last commit, or `parent` if it needs none.
+    async fn make_entry(
+        &mut self,
+        line: &Line,
+        position: usize,
+        candidate: &mut Candidate<'_>,
+        parent: &Commit,
+    ) -> Result<Commit> {
+        let entry = &line.entries[position];
+        if entry.drafts.is_empty() {
+            return Ok(parent.clone());
+        }
+        let wants_checks = self.wants_checks(line, position, candidate);
+        let Candidate { ticket, change, .. } = candidate;
+        let part = &mut change.parts[entry.part];
+        line.repository
+            .restore_payloads(part.payloads.as_ref())
+            .await?;
+        let scratch = match self.scratch.take() {
+            Some(scratch) => scratch,
+            None => {
+                Scratch::create(&line.repository, &parent.id, &ticket.changes.config.state).await?
+            }
+        };
+        let scratch = self.scratch.insert(scratch);
+
+        // Hooks, like checks, may need what `setup` installs.
+        let wants_setup =
+            part.origin.is_own && ticket.org.terms.setup.is_some() && scratch.has_hooks;
+        if wants_checks || wants_setup {
+            scratch.stage(parent, &entry.after, true).await?;
+            let runner =
+                checks::Runner::new(ticket, part, &line.repository, scratch, self.tell).await?;
+            runner.run_setup().await?;
+            if wants_checks {
+                runner.run_checks().await?;
+                // They need not run again, should another task keep this one from landing now.
+                part.passes.insert(
+                    0,
+                    Pass {
+                        tree: entry.after.clone(),
+                        checks: ticket.org.terms.checks.clone(),
+                    },
+                );
+                part.passes.truncate(MAX_PASSES);
+                ticket.changes.save(change).await?;
+            }
+        }
+
+        let mut head = parent.clone();
+        for draft in &entry.drafts {
+            head = scratch.commit(&head, draft).await.map_err(|error| {
+                anyhow!(
+                    "{error:#}\nMend that and accept it again, or send it back with \
+                     `agent-worker task release {} --comment TEXT`.",
+                    ticket.word()
+                )
+            })?;
+        }
+        Ok(head)
+    }
+
+    /// It tells the person of checks that are due, and will not run.
+    fn wants_checks(&self, line: &Line, position: usize, candidate: &Candidate<'_>) -> bool {
+        let entry = &line.entries[position];
+        let part = &candidate.change.parts[entry.part];
+        let terms = &candidate.ticket.org.terms;
+        if !part.origin.is_own || part.has_passed(&entry.after, &terms.checks) {
+            return false;
+        }
+        let reason = if self.request.skips_checks {
+            "--no-checks says"
+        } else if part.is_in_place && terms.setup.is_none() {
+            "it ran in place, and with no `setup` they may not work anywhere else"
+        } else {
+            return true;
+        };
+        let id = &candidate.ticket.task.id;
+        (self.tell)(&format!(
+            "The checks of task {id} were not run again, as {reason}."
+        ));
+        false
+    }
+}
