@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
+use anyhow::ensure;
 use anyhow::{Context, Result};
 use http_body_util::{BodyExt, Full, Limited};
 use hyper::body::{Bytes, Incoming};
@@ -17,6 +18,7 @@ use crate::config::{self, Config};
 use crate::model::error::{BadInput, bad_input};
 use crate::model::task::Stage;
 use crate::ops::operator::{self, Operator};
+use crate::ops::ticket::Ticket;
 use crate::report::situation::Situation;
 use crate::store::{Access, Store};
 use crate::tracker;
@@ -228,18 +230,18 @@ async fn act(operator: &Operator<'_>, action: &str, form: &Form) -> Result<Strin
         "approve" => (Stage::Review, Stage::Done),
         _ => (Stage::Review, Stage::Ready),
     };
-    let org = operator.config.org(Some(field("org")?))?;
-    let tracker = tracker::open(org, operator.store);
+    let Operator { config, store } = *operator;
+    let ticket = Ticket::find(config, store, field("task")?, Some(field("org")?)).await?;
     // The page may be hours old.
-    let task = tracker
-        .task(field("task")?)
-        .await?
-        .filter(|task| task.status == from)
-        .with_context(|| format!("that task is not {from} any more"))?;
+    ensure!(
+        ticket.task.status == from,
+        "that task is not {from} any more"
+    );
     let comment = form
         .get("comment")
         .map(|comment| comment.replace("\r\n", "\n"));
-    operator
-        .move_task(org, tracker.as_ref(), &task, to, comment.as_deref())
-        .await
+    match to {
+        Stage::Done => ticket.close(&|_| ()).await,
+        _ => ticket.release(comment.as_deref(), None).await,
+    }
 }

@@ -17,6 +17,7 @@ mod once;
 mod output;
 mod patch;
 mod reference;
+mod review;
 mod run;
 mod runs;
 mod service;
@@ -102,6 +103,8 @@ enum Command {
     /// Add, list, release, accept and reject tasks
     #[command(subcommand)]
     Task(task::Command),
+    /// List the tasks that wait for a decision, and on a terminal step through them
+    Review(review::Args),
     /// List runs, or show one
     Runs(runs::Args),
     /// Show what a run did, step by step
@@ -191,7 +194,8 @@ async fn dispatch(matches: &ArgMatches) -> Result<Conclusion> {
     }
     match command {
         Command::Doctor(args) => return doctor::run(&globals, args).await,
-        Command::Once(args) => return once::run(&globals, args).await,
+        Command::Review(args) => return review::run(&globals, args).await,
+Command::Once(args) => return once::run(&globals, args).await,
         Command::Memory(command) => return memory::run(&globals, command).await,
         Command::Signal(command) => signal::run(&globals, command).await?,
         Command::Guard(command) => return guard::run(&globals, command).await,

@@ -52,8 +52,9 @@ pub fn has_colour() -> bool {
     io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none()
 }
 
-/// A line of our own, which is bold on a terminal.
-pub fn heading(text: &'static str) -> Result<()> {
+/// It is bold on a terminal.
+pub fn heading(text: &str) -> Result<()> {
+let text = &printable(text);
     if has_colour() {
         write_line(&format!("\x1b[1m{text}\x1b[0m"))
     } else {

@@ -15,6 +15,8 @@ use crate::store::Access;
 
 /// `--json` has them all.
 const MAX_ITEMS: usize = 50;
+/// `review` has them all.
+const MAX_NAMED_IN_REVIEW: usize = 10;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -41,6 +43,13 @@ pub async fn run(globals: &Globals, args: Args) -> Result<Conclusion> {
 }
 
 fn print(status: &Status, config: &Config) -> Result<()> {
+    if !status.in_review.is_empty() {
+        output::heading(&status.waiting_for_review())?;
+        for task in status.in_review.iter().take(MAX_NAMED_IN_REVIEW) {
+            say(format!("  {}  {}", task.id, one_line(&task.title, 100)))?;
+        }
+        say("    next: agent-worker review\n")?;
+    }
     output::heading(if status.attention.is_empty() {
         "All is well: nothing needs attention."
     } else {

@@ -1,5 +1,6 @@
 //! The receipt: one short comment from which a reviewer can judge a run, and what rework is told.
 
+use crate::model::record::DiffStat;
 use crate::config::Config;
 use crate::model::journal::RECEIPT_OPENING;
 use crate::model::record::ChangeReport;
@@ -11,6 +12,9 @@ use crate::model::text::{shell_word, some_of};
 use crate::session::install::reopen_command;
 
 const MAX_COMMENTS_BYTES: usize = 32 << 10;
+
+/// A label, and its line.
+pub type Field = (&'static str, String);
 
 pub fn opening(run: &Run) -> String {
     format!("{RECEIPT_OPENING}{}", run.id)
@@ -24,106 +28,21 @@ pub fn text(run: &Run, config: &Config) -> String {
 }
 
 /// Its labelled lines. Those with nothing to say are left out.
-pub fn fields(run: &Run, config: &Config) -> Vec<(&'static str, String)> {
-    let Record {
-        summary,
-        not_covered,
-        question,
-        claims,
-        checks,
-        repairs,
-        diff,
-        denied_tools,
-        refusals,
-        steered,
-        worktree,
-        ..
-    } = &run.record;
-    let claimed = |doubted: bool| {
-        let worded = |Claim { command, doubt }: &Claim| {
-            format!(
-                "`{command}`{}",
-                doubt
-                    .as_ref()
-                    .map(|doubt| format!(" ({doubt})"))
-                    .unwrap_or_default()
-            )
-        };
-        claims
-            .iter()
-            .filter(|claim| claim.doubt.is_some() == doubted)
-            .map(worded)
-            .collect::<Vec<_>>()
-            .join("; ")
-    };
-    let mut checked: Vec<_> = checks
-        .iter()
-        .map(|check| format!("{} {}", check.name, check.result))
-        .collect();
-    checked.extend((*repairs > 0).then(|| format!("after {repairs} repair round(s)")));
+pub fn fields(run: &Run, config: &Config) -> Vec<Field> {
+    let record = &run.record;
     let mut fields = vec![("Outcome", run.standing())];
-    for reason in &run.reasons {
-        let has_its_own_line = matches!(reason.flag, Some(Flag::Unwitnessed | Flag::NeedsHuman));
-        if !has_its_own_line {
-            fields.push(("Why", one_line(&reason.text, 400)));
-        }
+    fields.extend(reasons(run));
+    fields.push(("Summary", record.summary.clone().unwrap_or_default()));
+    fields.extend(evidence(record));
+    if let Some(diff) = &record.diff {
+        fields.extend(diff_fields(run, diff));
     }
-    fields.extend([
-        ("Question", question.clone().unwrap_or_default()),
-        ("Summary", summary.clone().unwrap_or_default()),
-        ("Witnessed", claimed(false)),
-        ("Unwitnessed", claimed(true)),
-        ("Not covered", not_covered.join("; ")),
-        ("Checks", checked.join(", ")),
-    ]);
-    if let Some(diff) = diff {
-        let more = diff.inherited_count - diff.inherited.len();
-        let inherited = diff.inherited.join(", ")
-            + &if more > 0 {
-                format!(" and {more} more")
-            } else {
-                String::new()
-            };
-        let stat = format!(
-            "{} file(s), +{} -{} (`agent-worker diff {}`)",
-            diff.files,
-            diff.added,
-            diff.removed,
-            run.short_id()
-        );
-        fields.push((
-            "Diff",
-            if diff.files == 0 {
-                "no file changed".to_owned()
-            } else {
-                stat
-            },
-        ));
-        fields.push(("Not in diff", diff.left_out.join(", ")));
-        fields.push((
-            "Inherited",
-            if worktree.is_some() || inherited.is_empty() {
-                String::new()
-            } else {
-                format!("uncommitted changes in {inherited}")
-            },
-        ));
-    }
-    if let Some(change) = &run.record.change {
+    if let Some(change) = &record.change {
         fields.extend(change_fields(&run.subject, change));
     }
-    fields.push((
-        "Denied",
-        denied_tools.iter().cloned().collect::<Vec<_>>().join(", "),
-    ));
-    fields.extend(refusals.iter().map(|refusal| ("Guard", refusal.clone())));
-    fields.extend(steered.iter().map(|text| ("Steered", one_line(text, 200))));
+    fields.extend(interventions(record));
     if !run.is_command() {
-        fields.push((
-            "Cost",
-            run.cost
-                .map_or_else(|| "unpriced".to_owned(), |cost| cost.to_string()),
-        ));
+        fields.push(cost(run));
         if run.attempts.count > 0
             && let Some(command) = reopen_command(run, config)
         {
@@ -134,7 +53,75 @@ pub fn fields(run: &Run, config: &Config) -> Vec<(&'static str, String)> {
     fields
 }
 
-fn change_fields(task: &str, change: &ChangeReport) -> Vec<(&'static str, String)> {
+/// Those of its lines that a reviewer needs beside the task's summary and its change.
+pub fn findings(run: &Run) -> Vec<Field> {
+    let record = &run.record;
+    [reasons(run), evidence(record), interventions(record), vec![cost(run)]].concat()
+}
+
+fn reasons(run: &Run) -> Vec<Field> {
+    let mut fields = Vec::new();
+    for reason in &run.reasons {
+        let has_its_own_line = matches!(reason.flag, Some(Flag::Unwitnessed | Flag::NeedsHuman));
+        if !has_its_own_line {
+            fields.push(("Why", one_line(&reason.text, 400)));
+        }
+    }
+    fields.push(("Question", run.record.question.clone().unwrap_or_default()));
+    fields
+}
+
+fn evidence(record: &Record) -> Vec<Field> {
+    let mut witnessed = Vec::new();
+    let mut unwitnessed = Vec::new();
+    for Claim { command, doubt } in &record.claims {
+        match doubt {
+            None => witnessed.push(format!("`{command}`")),
+            Some(doubt) => unwitnessed.push(format!("`{command}` ({doubt})")),
+        }
+    }
+    let mut checks: Vec<String> = record.checks.iter().map(|check| format!("{} {}", check.name, check.result)).collect();
+    if record.repairs > 0 {
+        checks.push(format!("after {} repair round(s)", record.repairs));
+    }
+    vec![
+        ("Witnessed", witnessed.join("; ")),
+        ("Unwitnessed", unwitnessed.join("; ")),
+        ("Not covered", record.not_covered.join("; ")),
+        ("Checks", checks.join(", ")),
+    ]
+}
+
+fn diff_fields(run: &Run, diff: &DiffStat) -> Vec<Field> {
+    let stat = match diff.files {
+        0 => "no file changed".to_owned(),
+        files => format!("{files} file(s), +{} -{} (`agent-worker diff {}`)", diff.added, diff.removed, run.short_id()),
+    };
+    let mut fields = vec![("Diff", stat), ("Not in diff", diff.left_out.join(", "))];
+    if run.record.worktree.is_none() && !diff.inherited.is_empty() {
+        let mut inherited = format!("uncommitted changes in {}", diff.inherited.join(", "));
+        if diff.inherited_count > diff.inherited.len() {
+            inherited += &format!(" and {} more", diff.inherited_count - diff.inherited.len());
+        }
+        fields.push(("Inherited", inherited));
+    }
+    fields
+}
+
+/// What the session was kept from, and what it was told on its way.
+fn interventions(record: &Record) -> Vec<Field> {
+    let denied: Vec<&str> = record.denied_tools.iter().map(String::as_str).collect();
+    let mut fields = vec![("Denied", denied.join(", "))];
+    fields.extend(record.refusals.iter().map(|refusal| ("Guard", refusal.clone())));
+    fields.extend(record.steered.iter().map(|text| ("Steered", one_line(text, 200))));
+    fields
+}
+
+fn cost(run: &Run) -> Field {
+    ("Cost", run.cost.map_or_else(|| "unpriced".to_owned(), |cost| cost.to_string()))
+}
+
+fn change_fields(task: &str, change: &ChangeReport) -> Vec<Field> {
     let commit = change
         .base
         .as_ref()

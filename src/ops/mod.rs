@@ -6,6 +6,7 @@ pub mod decision;
 pub mod operator;
 pub mod preview;
 pub mod reject;
+pub mod review;
 mod stages;
 pub mod ticket;
 pub mod why;

@@ -1,6 +1,8 @@
 //! A task that a person has named, with all that is needed to act on it.
 
-use anyhow::Result;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
 
 use super::Tell;
 use super::operator::Operator;
@@ -8,7 +10,7 @@ use crate::change::Changes;
 use crate::config::{Config, Org};
 use crate::model::change::Change;
 use crate::model::error::bad_input;
-use crate::model::run::Run;
+use crate::model::run::{Kind, Run};
 use crate::model::stack::landing_order;
 use crate::model::task::{Stage, Task};
 use crate::model::text::shell_word;
@@ -136,6 +138,27 @@ impl<'a> Ticket<'a> {
             .store
             .sessions_of(&self.task.id, &self.claim_key, 1);
         Ok(runs.await?.pop())
+    }
+
+    /// Whether or not that has ended.
+    pub async fn newest_run(&self) -> Result<Run> {
+        let id = &self.task.id;
+        let runs = self.changes.store.runs_of(Some(&self.org.name), Kind::Task, id, 1);
+        let newest = runs.await?.pop();
+        newest.with_context(|| format!("task {id} has not run; `agent-worker why {}` says why", self.word()))
+    }
+
+    /// Where that run worked.
+    pub async fn folder(&self) -> Result<PathBuf> {
+        let run = self.newest_run().await?;
+        self.changes.store.require_files(&run)?;
+        ensure!(
+            run.folder().is_dir(),
+            "{} is gone; `agent-worker task diff {}` prints the task's change",
+            run.folder().display(),
+            self.word()
+        );
+        Ok(run.folder().to_owned())
     }
 
     /// A change can do without its worktree, as after a fresh clone.

@@ -50,7 +50,7 @@ pub async fn of_task(situation: &Situation<'_>, org: &Org, task: &Task) -> Resul
             lines.push(format!("No run is on it, and only a Ready task is claimed: `agent-worker task release {id}`."))
         }
         (_, Stage::Review) => lines.push(format!(
-            "It waits for a person: `agent-worker task done {id}`, or `task release {id} --comment TEXT`."
+            "It waits for a person: `agent-worker task accept {id}`, `task reject {id}`, or `task release {id} --comment TEXT`."
         )),
         (_, Stage::Done) => lines.push("It will not run unless it is released again.".to_owned()),
     }

@@ -11,8 +11,8 @@ use std::process::{ExitStatus, Stdio};
 
 use anyhow::{Context, Result};
 use nix::sys::stat::{Mode, umask};
-use tokio::process::Command;
-use tokio::signal::unix::{SignalKind, signal};
+use tokio::process::{Child, Command};
+use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, sigaction};
 
 use super::environment::Environment;
 use super::lines::ending;
@@ -42,22 +42,25 @@ impl Foreground<'_> {
         stdin.rewind()?;
         let output = tempfile::NamedTempFile::new()?;
         let stream = || output.as_file().try_clone().map(Stdio::from);
-        let status = self.run(stdin.into(), stream()?, stream()?).await?;
+        let mut child = self.spawn(stdin.into(), stream()?, stream()?)?;
+let status = child.wait().await?;
         Ok(Said {
             succeeded: status.success(),
             text: ending(output.path(), KEPT_BYTES).trim().to_owned(),
         })
     }
 
-    /// Leaves the terminal to it, Ctrl-C included. From then on Ctrl-C no longer ends this process
-    /// by itself.
+    /// Leaves the terminal to it, Ctrl-C included.
     pub async fn attach(&self, input: Option<File>) -> Result<ExitStatus> {
-        let _interrupts = signal(SignalKind::interrupt())?;
         let stdin = input.map_or_else(Stdio::inherit, Stdio::from);
-        self.run(stdin, Stdio::inherit(), Stdio::inherit()).await
+        let mut child = self.spawn(stdin, Stdio::inherit(), Stdio::inherit())?;
+        let before = on_interrupt(&SigAction::new(SigHandler::SigIgn, SaFlags::empty(), SigSet::empty()))?;
+        let status = child.wait().await;
+        on_interrupt(&before)?;
+        Ok(status?)
     }
 
-    async fn run(&self, stdin: Stdio, stdout: Stdio, stderr: Stdio) -> Result<ExitStatus> {
+    fn spawn(&self, stdin: Stdio, stdout: Stdio, stderr: Stdio) -> Result<Child> {
         let mut command = Command::new(&self.program);
         command.args(&self.arguments).current_dir(self.cwd);
         command
@@ -70,8 +73,13 @@ impl Foreground<'_> {
         let private = umask(Mode::from_bits_truncate(keep_files_private()));
         let child = command.spawn();
         umask(private);
-        let mut child =
-            child.with_context(|| format!("cannot start {}", self.program.display()))?;
-        Ok(child.wait().await?)
+        child.with_context(|| format!("cannot start {}", self.program.display()))
     }
+}
+
+/// Returns what was done on SIGINT until now.
+#[expect(unsafe_code, reason = "no safe call ignores a signal for a while")]
+fn on_interrupt(action: &SigAction) -> Result<SigAction> {
+    // SAFETY: the action either ignores the signal, or is the one that was in place before that.
+    Ok(unsafe { sigaction(Signal::SIGINT, action) }?)
 }

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use jiff::Timestamp;
 
+use crate::store::KnownTask;
 use super::cost::{self, By};
 use super::situation::Situation;
 use crate::model::admission::Refusal;
@@ -29,19 +30,10 @@ impl Situation<'_> {
         let spent = cost::report(config, self.store, By::Org, None, since)
             .await?
             .total;
-        let count = |stage| {
-            status
-                .queues
-                .values()
-                .filter_map(|queue| queue.get(&stage))
-                .sum::<u64>()
-        };
         let mut text = format!(
-            "# agent-worker since {}\n\nAt list prices, {}. Tasks: {} in review, {} ready. {}\n",
+            "# agent-worker since {}\n\n{}. Ready to run: {}. At list prices, {}. {}\n",
             config.local_time(since),
-            spent.worded(),
-            count(Stage::Review),
-            count(Stage::Ready),
+            status.waiting_for_review(), status.count_in(Stage::Ready), spent.worded(),
             if status.attention.is_empty() {
                 "Nothing needs attention."
             } else {
@@ -79,6 +71,13 @@ impl Situation<'_> {
                 .collect(),
         );
         section("Tasks", tasks.iter().map(task_line).collect());
+        let is_older = |task: &&KnownTask| !tasks.iter().any(|run| run.is_of_task(&task.org, &task.id));
+        let older_line = |task: &KnownTask| {
+            let since = config.local_time(task.moved_at);
+            format!("{}, since {since}", task_name(&task.id, &task.title))
+        };
+        let older = status.in_review.iter().filter(is_older).map(older_line);
+        section("Still waiting for review", older.collect());
         let mut by_name: BTreeMap<&str, Vec<&Run>> = BTreeMap::new();
         jobs.iter()
             .for_each(|run| by_name.entry(&run.subject).or_default().push(run));
@@ -97,6 +96,10 @@ impl Situation<'_> {
         section("Jobs", by_name.into_iter().map(job_line).collect());
         Ok(text.trim_end().to_owned())
     }
+}
+
+fn task_name(id: &str, title: &str) -> String {
+    format!("Task {}, **{}**", markdown_line(id, 200), markdown_line(title, 100))
 }
 
 fn task_line(run: &Run) -> String {
@@ -119,8 +122,7 @@ fn task_line(run: &Run) -> String {
         .map(|summary| format!("\n  {}", markdown_line(summary, 200)))
         .unwrap_or_default();
     format!(
-        "**{}** (run {}): {}{summary}",
-        markdown_line(&run.title, 100),
+        "{} (run {}): {}{summary}", task_name(&run.subject, &run.title),
         run.short_id(),
         markdown_line(&facts.join(", "), 200)
     )

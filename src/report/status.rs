@@ -15,8 +15,12 @@ use crate::model::task::Stage;
 use crate::readiness::timetable::NextJob;
 use crate::store::KnownTask;
 
+const MAX_IN_REVIEW: u32 = 100;
+
 #[derive(Debug, Serialize)]
 pub struct Status {
+    /// The tasks that wait for a person's decision, up to a limit for each org. `queues` counts all.
+    pub in_review: Vec<KnownTask>,
     pub attention: Vec<Item>,
     /// The run whose process is alive; of several, the one that has its turn.
     pub current: Option<Run>,
@@ -39,12 +43,30 @@ pub struct Status {
     pub signals: Vec<signals::ListedSignal>,
 }
 
+impl Status {
+    /// Of all orgs.
+    pub fn count_in(&self, stage: Stage) -> u64 {
+        self.queues.values().filter_map(|queue| queue.get(&stage)).sum()
+    }
+
+    /// As in "3 tasks wait for review".
+    pub fn waiting_for_review(&self) -> String {
+        match self.count_in(Stage::Review) {
+            0 => "No task waits for review".to_owned(),
+            1 => "1 task waits for review".to_owned(),
+            count => format!("{count} tasks wait for review"),
+        }
+    }
+}
+
 impl Situation<'_> {
     pub async fn status(&self) -> Result<Status> {
         let (config, store, now) = (self.config, self.store, self.now);
         let midnight = config.parse_time("today", now).unwrap_or(now);
         let (mut queues, mut next_tasks) = (BTreeMap::new(), Vec::new());
-        for org in &config.orgs {
+        let mut in_review = Vec::new();
+for org in &config.orgs {
+in_review.extend(store.known_tasks(&org.name, Stage::Review, MAX_IN_REVIEW).await?);
             queues.insert(org.name.clone(), store.queue_lengths(&org.name).await?);
             next_tasks.extend(store.known_tasks(&org.name, Stage::Ready, 1).await?);
         }
@@ -56,7 +78,7 @@ impl Situation<'_> {
         live.sort_by_key(|run| run.plan.alongside);
         let mut live = live.into_iter().cloned();
         Ok(Status {
-            attention: self.inbox().await?,
+            in_review, attention: self.inbox().await?,
             current: live.next(),
             alongside: live.collect(),
             waiting: self

@@ -37,6 +37,7 @@ mod recovery;
 mod reference;
 mod reject;
 mod reports;
+mod review;
 mod rework;
 mod scheduling;
 mod soak;

@@ -7,8 +7,6 @@ use super::TaskChoice;
 use crate::checkout::show::View;
 use crate::cli::output::{self, Format, progress, say};
 use crate::cli::{Globals, logs, patch};
-use crate::model::run::{Kind, Run};
-use crate::ops::ticket::Ticket;
 use crate::store::Access;
 
 #[derive(clap::Args)]
@@ -55,35 +53,13 @@ pub async fn diff(globals: &Globals, args: DiffArgs) -> Result<()> {
 
 pub async fn logs(globals: &Globals, args: LogsArgs) -> Result<()> {
     let (config, store) = globals.open(Access::Read).await?;
-    let run = newest_run(&args.task.find(&config, &store).await?).await?;
+    let run = args.task.find(&config, &store).await?.newest_run().await?;
     logs::show(&config, &store, run, &args.options).await
 }
 
 pub async fn path(globals: &Globals, choice: &TaskChoice) -> Result<()> {
     let (config, store) = globals.open(Access::Read).await?;
     let ticket = choice.find(&config, &store).await?;
-    let run = newest_run(&ticket).await?;
-    store.require_files(&run)?;
-    ensure!(
-        run.folder().is_dir(),
-        "{} is gone; `agent-worker task diff {}` prints the task's change",
-        run.folder().display(),
-        ticket.word()
-    );
-    say(run.folder().to_string_lossy())
+    say(ticket.folder().await?.to_string_lossy())
 }
 
-async fn newest_run(ticket: &Ticket<'_>) -> Result<Run> {
-    let id = &ticket.task.id;
-    let runs = ticket
-        .changes
-        .store
-        .runs_of(Some(&ticket.org.name), Kind::Task, id, 1);
-    let newest = runs.await?.pop();
-    newest.with_context(|| {
-        format!(
-            "task {id} has not run; `agent-worker why {}` says why",
-            ticket.word()
-        )
-    })
-}

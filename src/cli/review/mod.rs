@@ -1,0 +1,117 @@
+//! `review`
+
+mod step;
+
+use std::io::{self, IsTerminal};
+
+use anyhow::Result;
+
+use super::output::{self, Format, OrgChoice, note, progress, say};
+use super::{Conclusion, Globals};
+use crate::model::change::Outlook;
+use crate::model::record::Judgement;
+use crate::model::run::Outcome;
+use crate::model::task::Stage;
+use crate::model::text::{shell_word, some_of};
+use crate::ops::operator::require_a_person;
+use crate::ops::review::{self, Waiting};
+use crate::store::Access;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Only list them, also on a terminal
+    #[arg(long)]
+    list: bool,
+    #[command(flatten)]
+    org: OrgChoice,
+    #[command(flatten)]
+    format: Format,
+}
+
+pub async fn run(globals: &Globals, args: Args) -> Result<Conclusion> {
+    let (config, store) = globals.open(Access::Read).await?;
+    let mut conclusion = Conclusion::Fine;
+    let mut waiting = Vec::new();
+    for org in config.orgs(args.org.name())? {
+        match review::waiting(&config, &store, org, &progress).await {
+            Ok(tasks) => waiting.extend(tasks),
+            // One tracker that is down does not keep a person from the others' tasks.
+            Err(error) => {
+                note(format!("error: cannot list the tasks of {}: {error:#}", org.name));
+                conclusion = Conclusion::Failed;
+            }
+        }
+    }
+    if args.format.json {
+        output::json(&waiting)?;
+        return Ok(conclusion);
+    }
+
+    output::table(
+        ["ID", "CHANGE", "CHECKS", "MERGES", "FLAGS", "TITLE"],
+        waiting.iter().map(row),
+        "No task waits for a decision.",
+    )?;
+    if args.list || !io::stdin().is_terminal() || !io::stdout().is_terminal() {
+        suggest_accept(&waiting)?;
+    } else if !waiting.is_empty() {
+        require_a_person(&config.path, "review")?;
+        step::through(&config, &store, waiting).await?;
+    }
+    Ok(conclusion)
+}
+
+fn row(task: &Waiting) -> [String; 6] {
+    let change = match task.stat.files {
+        0 => "none".to_owned(),
+        _ => task.stat.to_string(),
+    };
+    let not_passed = task.checks.iter().filter(|check| check.result != Judgement::Passed);
+    let not_passed: Vec<String> = not_passed.map(|check| format!("{} {}", check.name, check.result)).collect();
+    let checks = match (task.checks.is_empty(), not_passed.is_empty()) {
+        (true, _) => "-".to_owned(),
+        (false, true) => "passed".to_owned(),
+        (false, false) => not_passed.join(", "),
+    };
+    let merges = match &task.outlook {
+        Some(Outlook::Conflicts(paths)) => format!("conflicts in {}", some_of(paths)),
+        Some(Outlook::Unknown(_)) => "unknown".to_owned(),
+        Some(Outlook::Merges) if task.stat.files > 0 => "yes".to_owned(),
+        _ => "-".to_owned(),
+    };
+    let title = match &task.on {
+        Some(lower) => format!("(on {lower}) {}", task.title),
+        None => task.title.clone(),
+    };
+    [task.id.clone(), change, checks, merges, remarks(task).join(", "), title]
+}
+
+/// All that is out of the ordinary, but for a conflict.
+fn remarks(task: &Waiting) -> Vec<String> {
+    let mut remarks = Vec::new();
+    if task.status == Stage::Done {
+        remarks.push("closed, not landed".to_owned());
+    }
+    match task.outcome {
+        Some(Outcome::Succeeded) => {}
+        Some(outcome) => remarks.push(outcome.to_string()),
+        None => remarks.push("never ran".to_owned()),
+    }
+    remarks.extend(task.flags.iter().map(ToString::to_string));
+    remarks
+}
+
+fn suggest_accept(waiting: &[Waiting]) -> Result<()> {
+    let mut plain: Vec<&str> = Vec::new();
+    for task in waiting {
+        let is_held_back = |lower: &String| !plain.contains(&lower.as_str()) && waiting.iter().any(|other| other.id == *lower);
+        if task.mergeable == Some(true) && remarks(task).is_empty() && !task.on.iter().any(is_held_back) {
+            plain.push(&task.id);
+        }
+    }
+    if plain.is_empty() {
+        return Ok(());
+    }
+    let ids: Vec<String> = plain.into_iter().map(shell_word).collect();
+    say(format!("\nTo land those with no flag and no conflict: agent-worker task accept {}", ids.join(" ")))
+}

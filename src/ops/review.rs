@@ -1,0 +1,161 @@
+//! The tasks that wait for a person's decision.
+
+use std::collections::HashMap;
+
+use anyhow::Result;
+use jiff::{SignedDuration, Timestamp};
+use serde::Serialize;
+
+use super::Tell;
+use crate::change::Changes;
+use crate::config::{Config, Org};
+use crate::model::change::{Change, Outlook, Stat};
+use crate::model::record::CheckResult;
+use crate::model::run::{Flag, Outcome, Run};
+use crate::model::stack::landing_order;
+use crate::model::task::{Stage, Task};
+use crate::process::parent::Parent;
+use crate::store::Store;
+use crate::tracker::{self, Tracker};
+
+/// For this long, a task that was closed with no resolution is still listed.
+const LISTED_AFTER_CLOSING: SignedDuration = SignedDuration::from_hours(7 * 24);
+
+#[derive(Serialize)]
+pub struct Waiting {
+    pub id: String,
+    pub org: String,
+    pub title: String,
+    pub status: Stage,
+    /// That of its last run.
+    pub outcome: Option<Outcome>,
+    #[serde(flatten)]
+    pub stat: Stat,
+    pub flags: Vec<Mark>,
+    pub checks: Vec<CheckResult>,
+    /// `None` if it has no change, or that cannot be told.
+    pub mergeable: Option<bool>,
+    pub conflicts: Vec<String>,
+    /// The task that it builds on.
+    pub on: Option<String>,
+    #[serde(skip)]
+    pub outlook: Option<Outlook>,
+}
+
+/// A flag of a task's last run, or what has become of the tasks below it since.
+#[derive(Clone, Copy, PartialEq, Serialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Mark {
+    /// One of them has been reworked.
+    Stale,
+    /// One of them has been rejected.
+    Blocked,
+    #[serde(untagged)]
+    #[strum(to_string = "{0}")]
+    OfRun(Flag),
+}
+
+struct Found {
+    task: Task,
+    /// A blank one, if it has none.
+    change: Change,
+    last_run: Option<Run>,
+    /// Why its change cannot be read.
+    failure: Option<String>,
+}
+
+/// In an order in which they can be accepted.
+pub async fn waiting(config: &Config, store: &Store, org: &Org, tell: Tell<'_>) -> Result<Vec<Waiting>> {
+    let tracker = tracker::open(org, store);
+    let changes = Changes::new(config, store, org, Parent::default());
+    let mut found = Vec::new();
+    for task in undecided_tasks(&changes, tracker.as_ref()).await? {
+        let claim_key = tracker.claim_key(&task.id);
+        let (change, failure) = match changes.load(&task.id, &claim_key).await {
+            Ok(change) => (change, None),
+            Err(error) => (None, Some(format!("{error:#}"))),
+        };
+        // A tracker's list may still have a task that has just been closed.
+        if change.as_ref().is_some_and(|change| change.resolution.is_some())
+            && tracker.task(&task.id).await?.is_none_or(|fresh| fresh.status != Stage::Review)
+        {
+            continue;
+        }
+        let last_run = store.sessions_of(&task.id, &claim_key, 1).await?.pop();
+        let change = change.unwrap_or_else(|| changes.blank(&task.id, &claim_key));
+        found.push(Found { task, change, last_run, failure });
+    }
+    found.sort_by_key(|found| found.change.began_at);
+
+    let all: Vec<&Change> = found.iter().map(|found| &found.change).collect();
+    let outlooks = changes.outlooks(&all).await;
+    let mut lower = HashMap::new();
+    let mut waiting = Vec::new();
+    for position in landing_order(&all) {
+        let Found { task, change, last_run, failure } = &found[position];
+        let outlook = match failure {
+            Some(failure) => Some(Outlook::Unknown(failure.clone())),
+            None => change.run.as_ref().map(|_| outlooks[position].clone()),
+        };
+        if let Some(Outlook::Unknown(reason)) = &outlook {
+            tell(&format!("warning: cannot tell whether task {} merges: {reason}", task.id));
+        }
+        let mut flags = marks_from_below(store, change, &mut lower).await?;
+        flags.extend(last_run.iter().flat_map(|run| &run.flags).copied().map(Mark::OfRun));
+        waiting.push(Waiting {
+            id: task.id.clone(),
+            org: org.name.clone(),
+            title: task.title.clone(),
+            status: task.status,
+            outcome: last_run.as_ref().and_then(|run| run.outcome),
+            stat: change.stat(),
+            flags,
+            checks: last_run.iter().flat_map(|run| run.record.checks.clone()).collect(),
+            mergeable: outlook.as_ref().and_then(Outlook::is_mergeable),
+            conflicts: match &outlook {
+                Some(Outlook::Conflicts(paths)) => paths.clone(),
+                _ => Vec::new(),
+            },
+            on: task.on.clone(),
+            outlook,
+        });
+    }
+    Ok(waiting)
+}
+
+/// Those in Review, and those that were closed lately and whose change could still land.
+async fn undecided_tasks(changes: &Changes<'_>, tracker: &dyn Tracker) -> Result<Vec<Task>> {
+    let mut tasks = tracker.tasks_in(&[Stage::Review]).await?;
+    let closed_since = Timestamp::now() - LISTED_AFTER_CLOSING;
+    for mut change in changes.store.undecided_changes(&changes.org.name, closed_since).await? {
+        if change.is_empty() || tasks.iter().any(|task| task.id == change.task) {
+            continue;
+        }
+        let task = tracker.task(&change.task).await?;
+        if task.as_ref().is_none_or(|task| task.status == Stage::Done) {
+            // The daemon may just have noted the same.
+            changes.note_closed(&mut change).await.ok();
+        }
+        tasks.extend(task.filter(|task| matches!(task.status, Stage::Review | Stage::Done)));
+    }
+    Ok(tasks)
+}
+
+/// `known` has the changes that have been read so far, by their claim keys.
+async fn marks_from_below(store: &Store, change: &Change, known: &mut HashMap<String, Option<Change>>) -> Result<Vec<Mark>> {
+    let mut is_stale = false;
+    for foundation in change.stacked_on() {
+        if !known.contains_key(&foundation.claim_key) {
+            known.insert(foundation.claim_key.clone(), store.change(&foundation.claim_key).await?);
+        }
+        let Some(lower) = &known[&foundation.claim_key] else {
+            continue;
+        };
+        if lower.is_rejected() && !foundation.has_been_superseded(lower) {
+            return Ok(vec![Mark::Blocked]);
+        }
+        is_stale |= foundation.is_stale(lower);
+    }
+    Ok(is_stale.then_some(Mark::Stale).into_iter().collect())
+}
