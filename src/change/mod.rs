@@ -4,6 +4,7 @@
 
 mod adopt;
 mod carry;
+mod fleet;
 mod outlook;
 mod prune;
 mod record;
@@ -80,16 +81,18 @@ impl<'a> Changes<'a> {
     /// Stores it, and lets go of the trees that it no longer names. Those that it does name must
     /// be kept already.
     pub async fn save(&self, change: &mut Change) -> Result<()> {
-        self.store.save_change(&self.org.name, change).await?;
-        let wanted = if change.is_pruned {
-            Vec::new()
-        } else {
-            change.trees()
-        };
-        for archive in Archive::all(&self.config.state) {
-            archive.release(&holder(&change.id), &wanted);
-        }
+        let packs = self.packs_to_share(change).await;
+        self.store.save_change(&self.org.name, change, &packs).await?;
+        let wanted = if change.is_pruned { Vec::new() } else { change.trees() };
+        self.release(change, &wanted);
         Ok(())
+    }
+
+    /// Lets go of all of the change's trees but those that are `wanted`.
+    fn release(&self, change: &Change, wanted: &[&ObjectId]) {
+        for archive in Archive::all(&self.config.state) {
+            archive.release(&holder(&change.id), wanted);
+        }
     }
 
     pub async fn open(&self, top: &Path) -> Result<Repository> {
@@ -141,8 +144,9 @@ impl<'a> Changes<'a> {
     /// This worker's checkout of the part's repository, in which its trees can be read.
     pub async fn repository_of(&self, change: &Change, part: &Part) -> Result<Repository> {
         self.ensure_is_kept(change)?;
-        self.open(&self.top_of(part)?).await
-    }
+        let repository = self.open(&self.top_of(part)?).await?;
+self.bring_here(&repository, change, part).await?;
+Ok(repository) }
 
     /// For reading only, which needs no checkout.
     pub async fn reader_of(&self, change: &Change, part: &Part) -> Result<Repository> {
@@ -150,13 +154,9 @@ impl<'a> Changes<'a> {
         if self.top_of(part).is_ok() {
             return self.repository_of(change, part).await;
         }
-        Repository::of_archive(
-            &self.config.state,
-            &part.result,
-            &self.environment,
-            &self.parent,
-        )
-        .await
+        let archive = Repository::of_archive(&self.config.state, &part.result, &self.environment, &self.parent).await?;
+self.bring_here(&archive, change, part).await?;
+Ok(archive)
     }
 
     /// Of a change that is not all in the task's workplace, each path starts with its repository's
@@ -230,9 +230,7 @@ impl<'a> Changes<'a> {
             .accepted_before
             .extend(old.is_accepted().then(|| old.id.clone()));
         self.save(&mut change).await?;
-        for archive in Archive::all(&self.config.state) {
-            archive.release(&holder(&old.id), &[]);
-        }
+        self.release(&old, &[]);
         Ok(change)
     }
 

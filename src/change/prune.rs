@@ -15,12 +15,15 @@ impl Changes<'_> {
             .changes_resolved_before(&self.org.name, oldest_kept)
             .await?
         {
-            // Its task has been released again, to go on from it.
-            if change.rework.is_none() {
+            // One whose task has been released again, to go on from it, stays.
+            if change.is_pruned {
+                self.release(&change, &[]);
+            } else if change.rework.is_none() {
                 change.is_pruned = true;
                 self.save(&mut change).await?;
             }
         }
         Ok(())
     }
+
 }

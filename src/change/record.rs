@@ -36,8 +36,8 @@ impl Changes<'_> {
     ) -> Result<()> {
         for comparison in comparisons {
             let position = self.part_for(change, run, comparison)?;
-            let part = &mut change.parts[position];
-            let Comparison {
+            self.bring_here(&comparison.repository, change, &change.parts[position]).await?;
+let part = &mut change.parts[position]; let Comparison {
                 repository,
                 start,
                 end,
@@ -68,8 +68,7 @@ impl Changes<'_> {
         }
         change.run = Some(run.id.clone());
         change.worker = self.store.worker().map(str::to_owned);
-        change.sharing = None;
-        Ok(())
+                Ok(())
     }
 
     /// The position of the part that `comparison` adds to. It is made if there is none.
@@ -161,8 +160,7 @@ impl Changes<'_> {
             note_left_out(part, &start, &now);
         }
         if next != *change {
-            next.sharing = None;
-            self.save(&mut next).await?;
+                        self.save(&mut next).await?;
             *change = next;
         }
         Ok(())
@@ -209,7 +207,8 @@ pub(super) async fn settle(
     change_id: &str,
     part: &mut Part,
 ) -> Result<()> {
-    part.stat = repository.stat(difference(part)).await?;
+    part.sharing = None;
+part.stat = repository.stat(difference(part)).await?;
     judge_conflicts(repository, part).await?;
     let mut payloads = part.payloads.take();
     for tree in part

@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 
+use crate::checkout::refs::remote_copies;
 use crate::checkout::merge::Difference;
 use crate::checkout::snapshot::Snapshot;
 use crate::checkout::{Repository, lossy};
@@ -102,17 +103,14 @@ async fn newer_base(
         return Ok(None);
     };
     let local = format!("refs/heads/{branch}");
-    let ending = format!("/{branch}");
     let mut upstreams = Vec::new();
-    for name in now.refs.keys() {
-        // A branch that the session commits on, or has pushed to, holds its own work too.
-        let is_others = if name.starts_with("refs/remotes/") && name.ends_with(&ending) {
-            !repository.git().was_pushed_to(name).await?
-        } else {
-            *name == local && !part.is_in_place
-        };
-        if is_others {
-            upstreams.push(name.as_str());
+    // A branch that the session commits on, or has pushed to, holds its own work too.
+    if !part.is_in_place && now.refs.contains_key(&local) {
+        upstreams.push(local.as_str());
+    }
+    for name in remote_copies(&now.refs, branch) {
+        if !repository.git().was_pushed_to(name).await? {
+            upstreams.push(name);
         }
     }
     let Some(fork) = repository.fork_point(head, &upstreams).await? else {

@@ -103,6 +103,11 @@ impl Repository {
         self.private.with("GIT_DIR", self.archive.path())
     }
 
+    pub fn keeps(&self, holder: &Holder, trees: &[&ObjectId]) -> bool {
+        let kept = self.archive.kept_by(holder);
+        trees.iter().all(|tree| kept.contains(tree))
+    }
+
     /// Copies into the archive what it lacks of these trees, and keeps them until `holder` is
     /// released. Only the first trees of a repository take long.
     pub async fn keep(&self, holder: &Holder, trees: &[&ObjectId]) -> Result<()> {

@@ -1,4 +1,4 @@
-//! Copying objects out of the archive.
+//! Copying objects out of the archive, and into it.
 
 use anyhow::{Context, Result};
 use tempfile::NamedTempFile;
@@ -26,6 +26,11 @@ impl Repository {
             .run_into(&mut pack, u64::MAX)
             .await?;
         Ok(pack)
+    }
+
+    /// Adds the objects of a pack to the archive. They stay only once they are kept.
+    pub async fn unpack(&self, pack: &[u8]) -> Result<()> {
+        self.private.call("index-pack --stdin").input(pack).run().await.map(drop)
     }
 
     /// Gives the checkout's own repository all of `tree`. It must have `known` already.

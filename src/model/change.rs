@@ -42,8 +42,6 @@ pub struct Change {
     pub accepted_before: Vec<String>,
     /// Its trees are no longer kept.
     pub is_pruned: bool,
-    /// `None` until it has been offered to a fleet.
-    pub sharing: Option<Sharing>,
     /// Counts the row's writes, so that a write from a stale copy is refused. 0 if it has no row.
     #[serde(skip)]
     pub revision: u32,
@@ -112,6 +110,8 @@ pub struct Part {
     pub payloads: Option<ObjectId>,
     /// The trees that the checks are known to pass on.
     pub passes: Vec<Pass>,
+    /// `None` until its trees have been offered to a fleet.
+    pub sharing: Option<Sharing>,
     pub worktree: Option<InWorktree>,
     /// Whether it was made among the files of somebody's checkout.
     pub is_in_place: bool,
@@ -328,6 +328,7 @@ impl Part {
             unmerged: None,
             payloads: None,
             passes: Vec::new(),
+sharing: None,
             worktree: None,
             is_in_place: false,
             lies_in: BTreeSet::new(),
@@ -342,6 +343,13 @@ impl Part {
 
     /// All that the archive has to keep for it.
     pub fn trees(&self) -> Vec<&ObjectId> {
+        let mut trees = self.shared_trees();
+        trees.extend(self.worktree.iter().map(|worktree| &worktree.tree));
+        trees
+    }
+
+    /// Those that another worker needs too.
+    pub fn shared_trees(&self) -> Vec<&ObjectId> {
         let mut trees = vec![&self.start, &self.result];
         trees.extend(
             self.base
@@ -352,7 +360,6 @@ impl Part {
         trees.extend(self.commits.iter().map(|commit| &commit.tree));
         trees.extend(self.committed.iter().map(|committed| &committed.tree));
         trees.extend(self.unmerged.iter().map(|unmerged| &unmerged.tree));
-        trees.extend(self.worktree.iter().map(|worktree| &worktree.tree));
         trees.extend(&self.payloads);
         trees.sort();
         trees.dedup();

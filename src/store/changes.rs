@@ -1,7 +1,10 @@
 //! Each task's change.
 
+use std::path::{Path, PathBuf};
+
 use anyhow::{Result, ensure};
-use jiff::Timestamp;
+use base64::prelude::{BASE64_STANDARD, Engine};
+use jiff::{SignedDuration, Timestamp};
 use serde::Deserialize;
 
 use super::{Statement, Store, json_text, sql};
@@ -12,6 +15,13 @@ struct Row {
     #[serde(deserialize_with = "json_text")]
     state: Change,
     revision: u32,
+}
+
+/// The objects of one part.
+pub struct Pack {
+    /// The top of the part's origin.
+    pub repository: PathBuf,
+    pub bytes: Vec<u8>,
 }
 
 impl Store {
@@ -47,19 +57,20 @@ impl Store {
         self.changes(select).await
     }
 
-    /// Those that got their resolution before `time`, and are not yet pruned.
+    /// Those that got their resolution before `time`. Of the pruned ones, only the last month's, of
+    /// which another worker may still keep a copy.
     pub async fn changes_resolved_before(&self, org: &str, time: Timestamp) -> Result<Vec<Change>> {
         let select = sql!(
             "SELECT state, revision FROM changes
-             WHERE org = $1 AND resolution IS NOT NULL AND closed_at < $2 AND is_pruned = 0",
-            org,
-            time.as_millisecond(),
+             WHERE org = $1 AND resolution IS NOT NULL AND closed_at < $2
+               AND (is_pruned = 0 OR closed_at > $3)", org, time.as_millisecond(), (time - SignedDuration::from_hours(30 * 24)).as_millisecond(),
         );
         self.changes(select).await
     }
 
-    /// Fails if its row has been written since it was read.
-    pub async fn save_change(&self, org: &str, change: &mut Change) -> Result<()> {
+    /// Fails if its row has been written since it was read. Each of `packs` takes the place of the
+    /// one that its repository has.
+    pub async fn save_change(&self, org: &str, change: &mut Change, packs: &[Pack]) -> Result<()> {
         let upsert = sql!(
             "INSERT INTO changes (claim_key, org, resolution, closed_at, is_pruned, state, revision)
              VALUES ($1, $2, $3, $4, $5, $6, $7)
@@ -75,13 +86,35 @@ impl Store {
             change.revision + 1,
             change.revision,
         );
-        ensure!(
-            self.write([upsert]).await?,
+        let mut statements = vec![upsert.required()];
+        if change.is_pruned || change.is_empty() {
+            statements.push(sql!("DELETE FROM change_packs WHERE claim_key = $1", change.claim_key));
+        }
+        for Pack { repository, bytes } in packs {
+            statements.push(sql!(
+                "INSERT INTO change_packs (claim_key, repository, pack) VALUES ($1, $2, $3)
+                 ON CONFLICT (claim_key, repository) DO UPDATE SET pack = $3",
+                change.claim_key,
+                repository.to_string_lossy(),
+                BASE64_STANDARD.encode(bytes),
+            ));
+        }
+        ensure!( self.write(statements).await?,
             "another process has just altered the change of task {}; try again",
             change.task
         );
         change.revision += 1;
         Ok(())
+    }
+
+    pub async fn pack(&self, claim_key: &str, repository: &Path) -> Result<Option<Vec<u8>>> {
+        let select = sql!(
+            "SELECT pack AS value FROM change_packs WHERE claim_key = $1 AND repository = $2",
+            claim_key,
+            repository.to_string_lossy(),
+        );
+        let text: Option<String> = self.value(select).await?;
+        Ok(text.map(|text| BASE64_STANDARD.decode(text)).transpose()?)
     }
 
     async fn changes(&self, select: Statement) -> Result<Vec<Change>> {

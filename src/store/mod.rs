@@ -29,6 +29,7 @@ use serde::de::{DeserializeOwned, Error};
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
+pub use self::changes::Pack;
 pub use self::jobs::JobRecord;
 use self::postgres::Postgres;
 pub use self::postgres::Unreachable;

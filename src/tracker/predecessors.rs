@@ -7,7 +7,7 @@ use anyhow::Result;
 
 use super::Tracker;
 use super::queue::Standing;
-use crate::model::change::Change;
+use crate::model::change::{Change, Sharing};
 use crate::model::stack::unfit_to_build_on;
 use crate::model::task::{Stage, Task};
 use crate::store::Store;
@@ -86,9 +86,17 @@ impl<'a> Predecessors<'a> {
             };
             if let Some(reason) = reason {
                 return Ok(Some(Standing::Waiting(format!("{what}, {reason}"))));
-            }
-        }
-        Ok(None)
+            } }
+        let reason = below.iter().find_map(|change| self.kept_elsewhere(change));
+        Ok(reason.map(Standing::Waiting))
+    }
+
+    /// Why a change cannot be laid here, if it has not landed and was too large to share.
+    fn kept_elsewhere(&self, change: &Change) -> Option<String> {
+        let worker = change.worker.as_deref().filter(|worker| Some(*worker) != self.store.worker())?;
+        let is_too_large = change.work().any(|part| part.sharing == Some(Sharing::TooLarge));
+        (is_too_large && !change.is_accepted())
+            .then(|| format!("the change of task {} is only with the worker {worker}", change.task))
     }
 
     /// Of the tasks that it follows, and those that these were laid on.

@@ -27,7 +27,11 @@ pub async fn everything(errand: &Errand) {
     let config = &errand.resources.config;
     for org in &config.orgs {
         retire_worktrees(errand, org).await;
-        if let Err(error) = errand.changes(org).prune().await {
+        let changes = errand.changes(org);
+        if let Err(error) = changes.share_the_rest().await {
+            tracing::warn!("some changes of {} are not shared: {error:#}", org.name);
+        }
+        if let Err(error) = changes.prune().await {
             tracing::warn!("the old changes of {} stay: {error:#}", org.name);
         }
     }

@@ -39,3 +39,11 @@ CREATE TABLE stacked_tasks (
     task BIGINT PRIMARY KEY,
     on_id BIGINT NOT NULL
 );
+
+-- In a fleet, the objects of a change's part that its repository lacks: a git pack, in Base64.
+CREATE TABLE change_packs (
+    claim_key TEXT NOT NULL,
+    repository TEXT NOT NULL,
+    pack TEXT NOT NULL,
+    PRIMARY KEY (claim_key, repository)
+);
