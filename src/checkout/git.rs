@@ -98,6 +98,14 @@ impl Git {
         git
     }
 
+    /// Its first two numbers.
+    pub async fn version(&self) -> Result<(u32, u32)> {
+        let said = self.call("--version").text().await?;
+        let mut numbers = said.split([' ', '.']).filter_map(|word| word.parse().ok());
+        let version = numbers.next().zip(numbers.next());
+        version.with_context(|| format!("git gives its version as `{}`", one_line(&said, 80)))
+    }
+
     /// `words` are split at spaces, so whatever may hold one is added with [`Call::arg`].
     pub(super) fn call(&self, words: &str) -> Call<'_> {
         Call {

@@ -8,6 +8,8 @@ use super::{RawPath, Repository, fields, lossy};
 use crate::model::object_id::ObjectId;
 use crate::model::text::some_of;
 
+/// The first that merges with no working tree.
+pub const OLDEST_GIT: (u32, u32) = (2, 38);
 const MERGES_AT_ONCE: usize = 4;
 
 /// The difference between two trees, which a merge carries over to a third.

@@ -11,6 +11,9 @@ use std::time::Duration;
 use nix::unistd::{AccessFlags, access};
 use serde::Serialize;
 
+use crate::process::parent::Parent;
+use crate::checkout::merge::OLDEST_GIT;
+use crate::checkout::Git;
 use super::notify;
 use crate::config::Config;
 use crate::config::job::Jobs;
@@ -64,15 +67,8 @@ pub async fn examine(config: &Config, live: bool) -> Vec<Diagnosis> {
     diagnoses.add(Level::Ok, "config", config.path.display().to_string());
     root(config, &mut diagnoses);
     claude::examine(config, &environment, live, &mut diagnoses).await;
-    match environment.find(Path::new("git"), Path::new("/")) {
-        Some(git) => diagnoses.add(Level::Ok, "git", git.display().to_string()),
-        None => diagnoses.add(
-            Level::Warn,
-            "git",
-            "not on PATH, so runs get no diff; install git",
-        ),
-    }
-    state(config, &mut diagnoses);
+    git(&environment, &mut diagnoses).await;
+state(config, &mut diagnoses);
     let opened = async {
         let store = Store::open(config, Access::Peek).await?;
         store.check().await.map(|()| store)
@@ -90,6 +86,25 @@ pub async fn examine(config: &Config, live: bool) -> Vec<Diagnosis> {
     jobs::examine(config, &jobs, &environment, &mut diagnoses);
     service::examine(config, &jobs, &environment, &mut diagnoses);
     diagnoses.0
+}
+
+async fn git(environment: &Environment, diagnoses: &mut Diagnoses) {
+    let Some(path) = environment.find(Path::new("git"), Path::new("/")) else {
+        return diagnoses.add(Level::Warn, "git", "not on PATH, so runs get no diff; install git");
+    };
+    let path = path.display();
+    match Git::new(Path::new("/"), environment, &Parent::default()).version().await {
+        Ok(version) if version >= OLDEST_GIT => diagnoses.add(Level::Ok, "git", path.to_string()),
+        Ok((major, minor)) => {
+            let (needed_major, needed_minor) = OLDEST_GIT;
+            let detail = format!(
+                "{path} is version {major}.{minor}, which cannot merge a task's change; \
+                 install {needed_major}.{needed_minor} or later"
+            );
+            diagnoses.add(Level::Warn, "git", detail);
+        }
+        Err(error) => diagnoses.add(Level::Warn, "git", format!("{error:#}")),
+    }
 }
 
 async fn fleet(config: &Config, store: &Store, diagnoses: &mut Diagnoses) {
