@@ -41,6 +41,7 @@ mod review;
 mod rework;
 mod scheduling;
 mod soak;
+mod stacks;
 mod store;
 mod support;
 mod systemd;

@@ -30,6 +30,7 @@ macro_rules! on_every_tracker {
 on_every_tracker![
     a_task_is_added_released_run_and_closed,
     order_is_priority_then_age_and_after_waits_for_done,
+    a_stack_grows_and_its_tasks_are_accepted_and_rejected,
     a_silent_session_gets_one_draft_linked_to_its_task,
     an_entry_that_the_session_wrote_itself_is_the_only_one,
     a_status_that_a_person_set_stands,
@@ -139,6 +140,28 @@ fn order_is_priority_then_age_and_after_waits_for_done(world: World) {
         .map(|run| run["title"].clone())
         .collect();
     assert_eq!(titles, ["one", "one-later", "two", "none", "blocked"]);
+}
+
+fn a_stack_grows_and_its_tasks_are_accepted_and_rejected(world: World) {
+    let world = world.with_scripts();
+    let lower = world.queue("lower", "echo lower >>lines");
+    let upper = world.queue(&format!("upper --on {lower} --priority 1"), "echo upper >>lines");
+    await_ready(&world, 2);
+    world.run("once").ok();
+    world.run("once").ok();
+    assert_eq!(world.json(&format!("task show {upper}"))["on"], lower);
+    let waiting = world.json("review");
+    assert_eq!([&waiting[0]["id"], &waiting[1]["id"]], [&lower, &upper]);
+
+    world.run(&format!("task accept {lower}")).ok();
+    world.run(&format!("task reject {upper}")).ok();
+    assert_eq!(world.sh("git status --short; tail -1 lines"), "lower\n");
+    let commit = world.sh("git rev-parse HEAD");
+    let accepted = world.json(&format!("task show {lower}"));
+    assert_eq!(accepted["status"], "done");
+    assert_has(&accepted["comments"].to_string(), commit.trim());
+    assert_eq!(world.json(&format!("task show {upper}"))["resolution"], "rejected");
+    assert_eq!(world.json("review"), json!([]));
 }
 
 fn a_silent_session_gets_one_draft_linked_to_its_task(world: World) {

@@ -367,3 +367,33 @@ fn a_job_that_the_released_binary_left_waiting_is_resumed_with_its_settings() {
         assert_eq!(resumed.cwd, world.path("root/api"));
     });
 }
+
+#[test]
+#[ignore = "needs PostgreSQL and the released binary: run scripts/test.sh"]
+fn the_tasks_that_the_released_binary_left_in_review_can_be_accepted_and_rejected() {
+    let check = "checks: [{ name: tests, argv: [touch, coverage] }]";
+    for isolation in [IN_PLACE.to_owned(), format!("{IN_WORKTREES}, {check}")] {
+        on_each_store(&World::org(&isolation), |world| {
+            world.use_scripts();
+            let work_on = |id: &str, lines: &str| {
+                world.script(id, lines);
+                world.start_release("once").finish().ok();
+            };
+            world.sh("echo mine >mine");
+            work_on(&add_with_release(world, "good", "api"), "echo first >>src/lib.rs");
+            work_on(&add_with_release(world, "bad", "api"), "echo bad >bad");
+            world.start_release("task release 1").finish().ok();
+            work_on("1", r"echo second >>src/lib.rs; printf '\0' >binary");
+
+            world.upgrade();
+            assert_eq!(world.json("review")[0]["mergeable"], true);
+            world.did("above --on 1", "tail -1 src/lib.rs >above");
+            world.run("task reject 2").ok();
+            world.run("task accept 3 1").ok();
+            assert_eq!(
+                world.sh("git log -2 --format=%s --numstat | grep .; cat above; git status --short"),
+                "above\n1\t0\tabove\ngood\n-\t-\tbinary\n2\t0\tsrc/lib.rs\nsecond\n?? mine\n"
+            );
+        });
+    }
+}
