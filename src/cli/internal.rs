@@ -10,7 +10,7 @@ use crate::contract::guard;
 use crate::model::terms::Evidence;
 use crate::process::folder::ChildFolder;
 use crate::process::keeper;
-use crate::process::launch::{FOLDER_VERB, HELPER_VERB};
+use crate::process::launch::FOLDER_VERB;
 use crate::session::folder::RunFolder;
 use crate::session::recap::Recap;
 use crate::session::{hooks, mcp};
@@ -19,8 +19,6 @@ use crate::session::{hooks, mcp};
 pub enum Command {
     #[command(name = FOLDER_VERB, hide = true)]
     Keeper { folder: PathBuf },
-    #[command(name = HELPER_VERB, hide = true)]
-    HelperKeeper { request: String },
     #[command(name = "__mcp", hide = true)]
     Mcp {
         run: PathBuf,
@@ -63,7 +61,7 @@ pub async fn run(globals: &Globals, command: Command) -> Result<()> {
         Command::Keeper { folder } => {
             keeper::serve_folder(&ChildFolder::new(folder), &mut Recap::default()).await
         }
-        Command::HelperKeeper { request } => keeper::serve_helper(&request).await,
+
         Command::Mcp { run, require } => mcp::serve(RunFolder::at(run), require).await,
         Command::GuardHook { run } => {
             answer(guard::log::before_tool(&RunFolder::at(run), io::stdin()).await?)

@@ -28,6 +28,8 @@ mod task;
 mod why;
 
 use crate::model::terms::persons_verb;
+use crate::process::keeper;
+use crate::process::launch::HELPER_VERB;
 use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -161,13 +163,12 @@ enum Conclusion {
 pub fn main() -> ExitCode {
     crate::files::keep_files_private();
     crate::process::own_path().ok();
-    let matches = Cli::command().get_matches();
     let outcome = tokio::runtime::Builder::new_current_thread()
         .enable_all()
         .build()
         .map_err(Into::into)
         .and_then(|runtime| {
-            let outcome = tokio::task::LocalSet::new().block_on(&runtime, dispatch(&matches));
+            let outcome = tokio::task::LocalSet::new().block_on(&runtime, dispatch());
             // A read of stdin cannot be cancelled, and must not hold up the exit.
             runtime.shutdown_background();
             outcome
@@ -187,7 +188,15 @@ fn words(matches: &ArgMatches) -> Vec<&str> {
         .collect()
 }
 
-async fn dispatch(matches: &ArgMatches) -> Result<Conclusion> {
+async fn dispatch() -> Result<Conclusion> {
+    // One of these is started for each call of git, and the parser would be a third of its time.
+    if let [_, verb, request] = &std::env::args_os().collect::<Vec<_>>()[..]
+        && verb == HELPER_VERB
+    {
+        keeper::serve_helper(&request.to_string_lossy()).await?;
+        return Ok(Conclusion::Fine);
+    }
+    let matches = &Cli::command().get_matches();
     let Cli { globals, command } = Cli::from_arg_matches(matches)?;
     if let Some(verb) = persons_verb(&words(matches)) {
         require_a_person(&globals.location()?.path, verb)?;
@@ -195,7 +204,7 @@ async fn dispatch(matches: &ArgMatches) -> Result<Conclusion> {
     match command {
         Command::Doctor(args) => return doctor::run(&globals, args).await,
         Command::Review(args) => return review::run(&globals, args).await,
-Command::Once(args) => return once::run(&globals, args).await,
+        Command::Once(args) => return once::run(&globals, args).await,
         Command::Memory(command) => return memory::run(&globals, command).await,
         Command::Signal(command) => signal::run(&globals, command).await?,
         Command::Guard(command) => return guard::run(&globals, command).await,
