@@ -54,7 +54,10 @@ impl Changes<'_> {
         let work = still_to_land(&repository, &old, &now).await?;
 
         let mut start = now.tree.clone();
-        if self.lies_in(&old, repository.top()) {
+        // It may have been written without that being noted, as just before a crash.
+        let with_it = repository.merge(work, &now.tree).await?;
+        if self.lies_in(&old, repository.top()) || (with_it.is_clean() && with_it.tree == now.tree)
+        {
             let without = repository.merge(work.reversed(), &now.tree).await?;
             // A conflict in a file that has no uncommitted edit means that the work is not in it.
             let uncommitted = repository.edits_between(&now.head_tree, &now.tree).await?;
@@ -79,8 +82,8 @@ impl Changes<'_> {
         carry(&repository, &old, work, &mut part).await?;
         settle(&repository, &change.id, &mut part).await?;
 
-        // It is stored before the files are written. After a crash it is then carried again, which
-        // finds no new conflict.
+        // It is stored before the files are written, so that no crash leaves markers that it does
+        // not know.
         change.parts[position] = part;
         self.save(change).await?;
         let part = &mut change.parts[position];

@@ -2,12 +2,12 @@
 
 use std::fs;
 
-use jiff::Timestamp;
 use anyhow::{Context, Result, bail};
+use jiff::Timestamp;
 
-use crate::checkout::refs::remote_copies;
 use super::{Changes, holder};
 use crate::checkout::Repository;
+use crate::checkout::refs::remote_copies;
 use crate::model::change::{Change, Commit, Part, Sharing};
 use crate::store::Pack;
 
@@ -20,12 +20,18 @@ impl Changes<'_> {
         if !self.store.is_shared() {
             return Ok(());
         }
-        for mut change in self.store.undecided_changes(&self.org.name, Timestamp::UNIX_EPOCH).await? {
+        for mut change in self
+            .store
+            .undecided_changes(&self.org.name, Timestamp::UNIX_EPOCH)
+            .await?
+        {
             let before = change.clone();
             let packs = self.packs_to_share(&mut change).await;
             if change != before {
                 change.worker = self.store.worker().map(str::to_owned);
-                self.store.save_change(&self.org.name, &mut change, &packs).await?;
+                self.store
+                    .save_change(&self.org.name, &mut change, &packs)
+                    .await?;
             }
         }
         Ok(())
@@ -44,7 +50,10 @@ impl Changes<'_> {
             match self.pack(&change.id, part).await {
                 Ok(pack) => packs.extend(pack),
                 // It is tried again when the worker next prunes.
-                Err(error) => tracing::warn!("the change of task {} is not shared: {error:#}", change.task),
+                Err(error) => tracing::warn!(
+                    "the change of task {} is not shared: {error:#}",
+                    change.task
+                ),
             }
         }
         packs
@@ -63,10 +72,15 @@ impl Changes<'_> {
         let pushed = newest_pushed_commit(&repository, part).await?;
         let anchor = pushed.as_ref().or(part.base.as_ref());
         for known in [anchor, part.base.as_ref()] {
-            let file = repository.pack(&part.shared_trees(), known.map(|commit| &commit.tree)).await?;
+            let file = repository
+                .pack(&part.shared_trees(), known.map(|commit| &commit.tree))
+                .await?;
             if file.as_file().metadata()?.len() <= MAX_PACK_BYTES {
                 part.sharing = Some(Sharing::Shared);
-                return Ok(Some(Pack { repository: part.origin.top.clone(), bytes: fs::read(file)? }));
+                return Ok(Some(Pack {
+                    repository: part.origin.top.clone(),
+                    bytes: fs::read(file)?,
+                }));
             }
         }
         part.sharing = Some(Sharing::TooLarge);
@@ -74,7 +88,12 @@ impl Changes<'_> {
     }
 
     /// Makes sure that this worker's archive has the part's trees.
-    pub(super) async fn bring_here(&self, repository: &Repository, change: &Change, part: &Part) -> Result<()> {
+    pub(super) async fn bring_here(
+        &self,
+        repository: &Repository,
+        change: &Change,
+        part: &Part,
+    ) -> Result<()> {
         let holder = holder(&change.id);
         let trees = part.shared_trees();
         if part.is_empty() || repository.keeps(&holder, &trees) {
@@ -94,7 +113,12 @@ impl Changes<'_> {
             None => None,
         };
         let archive = self.config.state.archives();
-        let pack = pack.with_context(|| format!("the change of task {task} is missing from {}; restore that folder", archive.display()))?;
+        let pack = pack.with_context(|| {
+            format!(
+                "the change of task {task} is missing from {}; restore that folder",
+                archive.display()
+            )
+        })?;
         repository.unpack(&pack).await?;
         repository.keep(&holder, &trees).await.with_context(|| {
             format!(
@@ -113,5 +137,8 @@ async fn newest_pushed_commit(repository: &Repository, part: &Part) -> Result<Op
     let refs = repository.git().refs().await?;
     let copies: Vec<&str> = remote_copies(&refs, branch).collect();
     // The base itself may be gone, as after an amend.
-    Ok(repository.fork_point(&base.id, &copies).await.unwrap_or_default())
+    Ok(repository
+        .fork_point(&base.id, &copies)
+        .await
+        .unwrap_or_default())
 }

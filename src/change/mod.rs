@@ -82,8 +82,14 @@ impl<'a> Changes<'a> {
     /// be kept already.
     pub async fn save(&self, change: &mut Change) -> Result<()> {
         let packs = self.packs_to_share(change).await;
-        self.store.save_change(&self.org.name, change, &packs).await?;
-        let wanted = if change.is_pruned { Vec::new() } else { change.trees() };
+        self.store
+            .save_change(&self.org.name, change, &packs)
+            .await?;
+        let wanted = if change.is_pruned {
+            Vec::new()
+        } else {
+            change.trees()
+        };
         self.release(change, &wanted);
         Ok(())
     }
@@ -145,8 +151,9 @@ impl<'a> Changes<'a> {
     pub async fn repository_of(&self, change: &Change, part: &Part) -> Result<Repository> {
         self.ensure_is_kept(change)?;
         let repository = self.open(&self.top_of(part)?).await?;
-self.bring_here(&repository, change, part).await?;
-Ok(repository) }
+        self.bring_here(&repository, change, part).await?;
+        Ok(repository)
+    }
 
     /// For reading only, which needs no checkout.
     pub async fn reader_of(&self, change: &Change, part: &Part) -> Result<Repository> {
@@ -154,9 +161,15 @@ Ok(repository) }
         if self.top_of(part).is_ok() {
             return self.repository_of(change, part).await;
         }
-        let archive = Repository::of_archive(&self.config.state, &part.result, &self.environment, &self.parent).await?;
-self.bring_here(&archive, change, part).await?;
-Ok(archive)
+        let archive = Repository::of_archive(
+            &self.config.state,
+            &part.result,
+            &self.environment,
+            &self.parent,
+        )
+        .await?;
+        self.bring_here(&archive, change, part).await?;
+        Ok(archive)
     }
 
     /// Of a change that is not all in the task's workplace, each path starts with its repository's

@@ -25,5 +25,4 @@ impl Changes<'_> {
         }
         Ok(())
     }
-
 }

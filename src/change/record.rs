@@ -36,8 +36,10 @@ impl Changes<'_> {
     ) -> Result<()> {
         for comparison in comparisons {
             let position = self.part_for(change, run, comparison)?;
-            self.bring_here(&comparison.repository, change, &change.parts[position]).await?;
-let part = &mut change.parts[position]; let Comparison {
+            self.bring_here(&comparison.repository, change, &change.parts[position])
+                .await?;
+            let part = &mut change.parts[position];
+            let Comparison {
                 repository,
                 start,
                 end,
@@ -68,7 +70,7 @@ let part = &mut change.parts[position]; let Comparison {
         }
         change.run = Some(run.id.clone());
         change.worker = self.store.worker().map(str::to_owned);
-                Ok(())
+        Ok(())
     }
 
     /// The position of the part that `comparison` adds to. It is made if there is none.
@@ -160,7 +162,7 @@ let part = &mut change.parts[position]; let Comparison {
             note_left_out(part, &start, &now);
         }
         if next != *change {
-                        self.save(&mut next).await?;
+            self.save(&mut next).await?;
             *change = next;
         }
         Ok(())
@@ -175,7 +177,15 @@ let part = &mut change.parts[position]; let Comparison {
             return Ok(None);
         };
         let repository = self.open(&worktree.path).await?;
-        let start = worktree.start(&repository).await?;
+        let mut start = worktree.start(&repository).await?;
+        if let Some(seen) = self.tree_of_worktree(change) {
+            start.keep_reading(
+                repository
+                    .edits_between(&start.tree, seen)
+                    .await?
+                    .into_keys(),
+            );
+        }
         let now = Snapshot::take(&repository, Some(&start)).await?;
         Ok(Some((repository, start, now)))
     }
@@ -208,7 +218,7 @@ pub(super) async fn settle(
     part: &mut Part,
 ) -> Result<()> {
     part.sharing = None;
-part.stat = repository.stat(difference(part)).await?;
+    part.stat = repository.stat(difference(part)).await?;
     judge_conflicts(repository, part).await?;
     let mut payloads = part.payloads.take();
     for tree in part

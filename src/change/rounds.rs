@@ -2,8 +2,8 @@
 
 use anyhow::Result;
 
-use crate::checkout::refs::remote_copies;
 use crate::checkout::merge::Difference;
+use crate::checkout::refs::remote_copies;
 use crate::checkout::snapshot::Snapshot;
 use crate::checkout::{Repository, lossy};
 use crate::model::change::{Commit, Committed, Part, SessionCommit};

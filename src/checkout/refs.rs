@@ -17,7 +17,9 @@ pub type Refs = BTreeMap<String, String>;
 /// The names of the remotes' branches that are called as this local one is.
 pub fn remote_copies<'a>(refs: &'a Refs, branch: &'a str) -> impl Iterator<Item = &'a str> {
     refs.keys().map(String::as_str).filter(move |name| {
-        let remote_and_branch = name.strip_prefix("refs/remotes/").and_then(|rest| rest.split_once('/'));
+        let remote_and_branch = name
+            .strip_prefix("refs/remotes/")
+            .and_then(|rest| rest.split_once('/'));
         remote_and_branch.is_some_and(|(_, other)| other == branch)
     })
 }

@@ -118,6 +118,11 @@ impl Snapshot {
         Ok(paths)
     }
 
+    /// Has later snapshots read these files, even once git ignores them.
+    pub fn keep_reading(&mut self, paths: impl Iterator<Item = RawPath>) {
+        self.dirty.extend(paths);
+    }
+
     /// For a task's own worktree, where what is ignored is that task's work too.
     pub fn forget_ignored(&mut self) {
         self.ignored = Ignored::default();

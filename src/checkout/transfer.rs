@@ -30,7 +30,12 @@ impl Repository {
 
     /// Adds the objects of a pack to the archive. They stay only once they are kept.
     pub async fn unpack(&self, pack: &[u8]) -> Result<()> {
-        self.private.call("index-pack --stdin").input(pack).run().await.map(drop)
+        self.private
+            .call("index-pack --stdin")
+            .input(pack)
+            .run()
+            .await
+            .map(drop)
     }
 
     /// Gives the checkout's own repository all of `tree`. It must have `known` already.

@@ -54,7 +54,7 @@ pub fn has_colour() -> bool {
 
 /// It is bold on a terminal.
 pub fn heading(text: &str) -> Result<()> {
-let text = &printable(text);
+    let text = &printable(text);
     if has_colour() {
         write_line(&format!("\x1b[1m{text}\x1b[0m"))
     } else {

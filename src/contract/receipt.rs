@@ -1,9 +1,9 @@
 //! The receipt: one short comment from which a reviewer can judge a run, and what rework is told.
 
-use crate::model::record::DiffStat;
 use crate::config::Config;
 use crate::model::journal::RECEIPT_OPENING;
 use crate::model::record::ChangeReport;
+use crate::model::record::DiffStat;
 use crate::model::record::{Claim, Record};
 use crate::model::run::{Flag, Run};
 use crate::model::task::Comment;
@@ -56,7 +56,13 @@ pub fn fields(run: &Run, config: &Config) -> Vec<Field> {
 /// Those of its lines that a reviewer needs beside the task's summary and its change.
 pub fn findings(run: &Run) -> Vec<Field> {
     let record = &run.record;
-    [reasons(run), evidence(record), interventions(record), vec![cost(run)]].concat()
+    [
+        reasons(run),
+        evidence(record),
+        interventions(record),
+        vec![cost(run)],
+    ]
+    .concat()
 }
 
 fn reasons(run: &Run) -> Vec<Field> {
@@ -80,7 +86,11 @@ fn evidence(record: &Record) -> Vec<Field> {
             Some(doubt) => unwitnessed.push(format!("`{command}` ({doubt})")),
         }
     }
-    let mut checks: Vec<String> = record.checks.iter().map(|check| format!("{} {}", check.name, check.result)).collect();
+    let mut checks: Vec<String> = record
+        .checks
+        .iter()
+        .map(|check| format!("{} {}", check.name, check.result))
+        .collect();
     if record.repairs > 0 {
         checks.push(format!("after {} repair round(s)", record.repairs));
     }
@@ -95,7 +105,12 @@ fn evidence(record: &Record) -> Vec<Field> {
 fn diff_fields(run: &Run, diff: &DiffStat) -> Vec<Field> {
     let stat = match diff.files {
         0 => "no file changed".to_owned(),
-        files => format!("{files} file(s), +{} -{} (`agent-worker diff {}`)", diff.added, diff.removed, run.short_id()),
+        files => format!(
+            "{files} file(s), +{} -{} (`agent-worker diff {}`)",
+            diff.added,
+            diff.removed,
+            run.short_id()
+        ),
     };
     let mut fields = vec![("Diff", stat), ("Not in diff", diff.left_out.join(", "))];
     if run.record.worktree.is_none() && !diff.inherited.is_empty() {
@@ -112,13 +127,27 @@ fn diff_fields(run: &Run, diff: &DiffStat) -> Vec<Field> {
 fn interventions(record: &Record) -> Vec<Field> {
     let denied: Vec<&str> = record.denied_tools.iter().map(String::as_str).collect();
     let mut fields = vec![("Denied", denied.join(", "))];
-    fields.extend(record.refusals.iter().map(|refusal| ("Guard", refusal.clone())));
-    fields.extend(record.steered.iter().map(|text| ("Steered", one_line(text, 200))));
+    fields.extend(
+        record
+            .refusals
+            .iter()
+            .map(|refusal| ("Guard", refusal.clone())),
+    );
+    fields.extend(
+        record
+            .steered
+            .iter()
+            .map(|text| ("Steered", one_line(text, 200))),
+    );
     fields
 }
 
 fn cost(run: &Run) -> Field {
-    ("Cost", run.cost.map_or_else(|| "unpriced".to_owned(), |cost| cost.to_string()))
+    (
+        "Cost",
+        run.cost
+            .map_or_else(|| "unpriced".to_owned(), |cost| cost.to_string()),
+    )
 }
 
 fn change_fields(task: &str, change: &ChangeReport) -> Vec<Field> {

@@ -328,7 +328,7 @@ impl Part {
             unmerged: None,
             payloads: None,
             passes: Vec::new(),
-sharing: None,
+            sharing: None,
             worktree: None,
             is_in_place: false,
             lies_in: BTreeSet::new(),

@@ -66,7 +66,12 @@ struct Found {
 }
 
 /// In an order in which they can be accepted.
-pub async fn waiting(config: &Config, store: &Store, org: &Org, tell: Tell<'_>) -> Result<Vec<Waiting>> {
+pub async fn waiting(
+    config: &Config,
+    store: &Store,
+    org: &Org,
+    tell: Tell<'_>,
+) -> Result<Vec<Waiting>> {
     let tracker = tracker::open(org, store);
     let changes = Changes::new(config, store, org, Parent::default());
     let mut found = Vec::new();
@@ -77,14 +82,24 @@ pub async fn waiting(config: &Config, store: &Store, org: &Org, tell: Tell<'_>) 
             Err(error) => (None, Some(format!("{error:#}"))),
         };
         // A tracker's list may still have a task that has just been closed.
-        if change.as_ref().is_some_and(|change| change.resolution.is_some())
-            && tracker.task(&task.id).await?.is_none_or(|fresh| fresh.status != Stage::Review)
+        if change
+            .as_ref()
+            .is_some_and(|change| change.resolution.is_some())
+            && tracker
+                .task(&task.id)
+                .await?
+                .is_none_or(|fresh| fresh.status != Stage::Review)
         {
             continue;
         }
         let last_run = store.sessions_of(&task.id, &claim_key, 1).await?.pop();
         let change = change.unwrap_or_else(|| changes.blank(&task.id, &claim_key));
-        found.push(Found { task, change, last_run, failure });
+        found.push(Found {
+            task,
+            change,
+            last_run,
+            failure,
+        });
     }
     found.sort_by_key(|found| found.change.began_at);
 
@@ -93,16 +108,30 @@ pub async fn waiting(config: &Config, store: &Store, org: &Org, tell: Tell<'_>) 
     let mut lower = HashMap::new();
     let mut waiting = Vec::new();
     for position in landing_order(&all) {
-        let Found { task, change, last_run, failure } = &found[position];
+        let Found {
+            task,
+            change,
+            last_run,
+            failure,
+        } = &found[position];
         let outlook = match failure {
             Some(failure) => Some(Outlook::Unknown(failure.clone())),
             None => change.run.as_ref().map(|_| outlooks[position].clone()),
         };
         if let Some(Outlook::Unknown(reason)) = &outlook {
-            tell(&format!("warning: cannot tell whether task {} merges: {reason}", task.id));
+            tell(&format!(
+                "warning: cannot tell whether task {} merges: {reason}",
+                task.id
+            ));
         }
         let mut flags = marks_from_below(store, change, &mut lower).await?;
-        flags.extend(last_run.iter().flat_map(|run| &run.flags).copied().map(Mark::OfRun));
+        flags.extend(
+            last_run
+                .iter()
+                .flat_map(|run| &run.flags)
+                .copied()
+                .map(Mark::OfRun),
+        );
         waiting.push(Waiting {
             id: task.id.clone(),
             org: org.name.clone(),
@@ -111,7 +140,10 @@ pub async fn waiting(config: &Config, store: &Store, org: &Org, tell: Tell<'_>) 
             outcome: last_run.as_ref().and_then(|run| run.outcome),
             stat: change.stat(),
             flags,
-            checks: last_run.iter().flat_map(|run| run.record.checks.clone()).collect(),
+            checks: last_run
+                .iter()
+                .flat_map(|run| run.record.checks.clone())
+                .collect(),
             mergeable: outlook.as_ref().and_then(Outlook::is_mergeable),
             conflicts: match &outlook {
                 Some(Outlook::Conflicts(paths)) => paths.clone(),
@@ -128,7 +160,11 @@ pub async fn waiting(config: &Config, store: &Store, org: &Org, tell: Tell<'_>) 
 async fn undecided_tasks(changes: &Changes<'_>, tracker: &dyn Tracker) -> Result<Vec<Task>> {
     let mut tasks = tracker.tasks_in(&[Stage::Review]).await?;
     let closed_since = Timestamp::now() - LISTED_AFTER_CLOSING;
-    for mut change in changes.store.undecided_changes(&changes.org.name, closed_since).await? {
+    for mut change in changes
+        .store
+        .undecided_changes(&changes.org.name, closed_since)
+        .await?
+    {
         if change.is_empty() || tasks.iter().any(|task| task.id == change.task) {
             continue;
         }
@@ -143,11 +179,18 @@ async fn undecided_tasks(changes: &Changes<'_>, tracker: &dyn Tracker) -> Result
 }
 
 /// `known` has the changes that have been read so far, by their claim keys.
-async fn marks_from_below(store: &Store, change: &Change, known: &mut HashMap<String, Option<Change>>) -> Result<Vec<Mark>> {
+async fn marks_from_below(
+    store: &Store,
+    change: &Change,
+    known: &mut HashMap<String, Option<Change>>,
+) -> Result<Vec<Mark>> {
     let mut is_stale = false;
     for foundation in change.stacked_on() {
         if !known.contains_key(&foundation.claim_key) {
-            known.insert(foundation.claim_key.clone(), store.change(&foundation.claim_key).await?);
+            known.insert(
+                foundation.claim_key.clone(),
+                store.change(&foundation.claim_key).await?,
+            );
         }
         let Some(lower) = &known[&foundation.claim_key] else {
             continue;

@@ -143,9 +143,17 @@ impl<'a> Ticket<'a> {
     /// Whether or not that has ended.
     pub async fn newest_run(&self) -> Result<Run> {
         let id = &self.task.id;
-        let runs = self.changes.store.runs_of(Some(&self.org.name), Kind::Task, id, 1);
+        let runs = self
+            .changes
+            .store
+            .runs_of(Some(&self.org.name), Kind::Task, id, 1);
         let newest = runs.await?.pop();
-        newest.with_context(|| format!("task {id} has not run; `agent-worker why {}` says why", self.word()))
+        newest.with_context(|| {
+            format!(
+                "task {id} has not run; `agent-worker why {}` says why",
+                self.word()
+            )
+        })
     }
 
     /// Where that run worked.

@@ -10,9 +10,9 @@ use std::path::Path;
 use std::process::{ExitStatus, Stdio};
 
 use anyhow::{Context, Result};
+use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, sigaction};
 use nix::sys::stat::{Mode, umask};
 use tokio::process::{Child, Command};
-use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, sigaction};
 
 use super::environment::Environment;
 use super::lines::ending;
@@ -43,7 +43,7 @@ impl Foreground<'_> {
         let output = tempfile::NamedTempFile::new()?;
         let stream = || output.as_file().try_clone().map(Stdio::from);
         let mut child = self.spawn(stdin.into(), stream()?, stream()?)?;
-let status = child.wait().await?;
+        let status = child.wait().await?;
         Ok(Said {
             succeeded: status.success(),
             text: ending(output.path(), KEPT_BYTES).trim().to_owned(),
@@ -54,7 +54,11 @@ let status = child.wait().await?;
     pub async fn attach(&self, input: Option<File>) -> Result<ExitStatus> {
         let stdin = input.map_or_else(Stdio::inherit, Stdio::from);
         let mut child = self.spawn(stdin, Stdio::inherit(), Stdio::inherit())?;
-        let before = on_interrupt(&SigAction::new(SigHandler::SigIgn, SaFlags::empty(), SigSet::empty()))?;
+        let before = on_interrupt(&SigAction::new(
+            SigHandler::SigIgn,
+            SaFlags::empty(),
+            SigSet::empty(),
+        ))?;
         let status = child.wait().await;
         on_interrupt(&before)?;
         Ok(status?)

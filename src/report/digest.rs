@@ -5,7 +5,6 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use jiff::Timestamp;
 
-use crate::store::KnownTask;
 use super::cost::{self, By};
 use super::situation::Situation;
 use crate::model::admission::Refusal;
@@ -13,6 +12,7 @@ use crate::model::run::{Kind, Run};
 use crate::model::task::Stage;
 use crate::model::text::markdown_line;
 use crate::readiness::admission;
+use crate::store::KnownTask;
 
 const MAX_RUNS: u32 = 200;
 
@@ -33,7 +33,9 @@ impl Situation<'_> {
         let mut text = format!(
             "# agent-worker since {}\n\n{}. Ready to run: {}. At list prices, {}. {}\n",
             config.local_time(since),
-            status.waiting_for_review(), status.count_in(Stage::Ready), spent.worded(),
+            status.waiting_for_review(),
+            status.count_in(Stage::Ready),
+            spent.worded(),
             if status.attention.is_empty() {
                 "Nothing needs attention."
             } else {
@@ -71,7 +73,8 @@ impl Situation<'_> {
                 .collect(),
         );
         section("Tasks", tasks.iter().map(task_line).collect());
-        let is_older = |task: &&KnownTask| !tasks.iter().any(|run| run.is_of_task(&task.org, &task.id));
+        let is_older =
+            |task: &&KnownTask| !tasks.iter().any(|run| run.is_of_task(&task.org, &task.id));
         let older_line = |task: &KnownTask| {
             let since = config.local_time(task.moved_at);
             format!("{}, since {since}", task_name(&task.id, &task.title))
@@ -99,7 +102,11 @@ impl Situation<'_> {
 }
 
 fn task_name(id: &str, title: &str) -> String {
-    format!("Task {}, **{}**", markdown_line(id, 200), markdown_line(title, 100))
+    format!(
+        "Task {}, **{}**",
+        markdown_line(id, 200),
+        markdown_line(title, 100)
+    )
 }
 
 fn task_line(run: &Run) -> String {
@@ -122,7 +129,8 @@ fn task_line(run: &Run) -> String {
         .map(|summary| format!("\n  {}", markdown_line(summary, 200)))
         .unwrap_or_default();
     format!(
-        "{} (run {}): {}{summary}", task_name(&run.subject, &run.title),
+        "{} (run {}): {}{summary}",
+        task_name(&run.subject, &run.title),
         run.short_id(),
         markdown_line(&facts.join(", "), 200)
     )

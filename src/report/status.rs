@@ -19,7 +19,8 @@ const MAX_IN_REVIEW: u32 = 100;
 
 #[derive(Debug, Serialize)]
 pub struct Status {
-    /// The tasks that wait for a person's decision, up to a limit for each org. `queues` counts all.
+    /// The tasks that wait for a person's decision, up to a limit for each org. `queues` counts
+    /// all.
     pub in_review: Vec<KnownTask>,
     pub attention: Vec<Item>,
     /// The run whose process is alive; of several, the one that has its turn.
@@ -46,7 +47,10 @@ pub struct Status {
 impl Status {
     /// Of all orgs.
     pub fn count_in(&self, stage: Stage) -> u64 {
-        self.queues.values().filter_map(|queue| queue.get(&stage)).sum()
+        self.queues
+            .values()
+            .filter_map(|queue| queue.get(&stage))
+            .sum()
     }
 
     /// As in "3 tasks wait for review".
@@ -65,8 +69,12 @@ impl Situation<'_> {
         let midnight = config.parse_time("today", now).unwrap_or(now);
         let (mut queues, mut next_tasks) = (BTreeMap::new(), Vec::new());
         let mut in_review = Vec::new();
-for org in &config.orgs {
-in_review.extend(store.known_tasks(&org.name, Stage::Review, MAX_IN_REVIEW).await?);
+        for org in &config.orgs {
+            in_review.extend(
+                store
+                    .known_tasks(&org.name, Stage::Review, MAX_IN_REVIEW)
+                    .await?,
+            );
             queues.insert(org.name.clone(), store.queue_lengths(&org.name).await?);
             next_tasks.extend(store.known_tasks(&org.name, Stage::Ready, 1).await?);
         }
@@ -78,7 +86,8 @@ in_review.extend(store.known_tasks(&org.name, Stage::Review, MAX_IN_REVIEW).awai
         live.sort_by_key(|run| run.plan.alongside);
         let mut live = live.into_iter().cloned();
         Ok(Status {
-            in_review, attention: self.inbox().await?,
+            in_review,
+            attention: self.inbox().await?,
             current: live.next(),
             alongside: live.collect(),
             waiting: self

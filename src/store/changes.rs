@@ -63,7 +63,10 @@ impl Store {
         let select = sql!(
             "SELECT state, revision FROM changes
              WHERE org = $1 AND resolution IS NOT NULL AND closed_at < $2
-               AND (is_pruned = 0 OR closed_at > $3)", org, time.as_millisecond(), (time - SignedDuration::from_hours(30 * 24)).as_millisecond(),
+               AND (is_pruned = 0 OR closed_at > $3)",
+            org,
+            time.as_millisecond(),
+            (time - SignedDuration::from_hours(30 * 24)).as_millisecond(),
         );
         self.changes(select).await
     }
@@ -88,7 +91,10 @@ impl Store {
         );
         let mut statements = vec![upsert.required()];
         if change.is_pruned || change.is_empty() {
-            statements.push(sql!("DELETE FROM change_packs WHERE claim_key = $1", change.claim_key));
+            statements.push(sql!(
+                "DELETE FROM change_packs WHERE claim_key = $1",
+                change.claim_key
+            ));
         }
         for Pack { repository, bytes } in packs {
             statements.push(sql!(
@@ -99,7 +105,8 @@ impl Store {
                 BASE64_STANDARD.encode(bytes),
             ));
         }
-        ensure!( self.write(statements).await?,
+        ensure!(
+            self.write(statements).await?,
             "another process has just altered the change of task {}; try again",
             change.task
         );

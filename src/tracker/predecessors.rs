@@ -86,17 +86,27 @@ impl<'a> Predecessors<'a> {
             };
             if let Some(reason) = reason {
                 return Ok(Some(Standing::Waiting(format!("{what}, {reason}"))));
-            } }
+            }
+        }
         let reason = below.iter().find_map(|change| self.kept_elsewhere(change));
         Ok(reason.map(Standing::Waiting))
     }
 
     /// Why a change cannot be laid here, if it has not landed and was too large to share.
     fn kept_elsewhere(&self, change: &Change) -> Option<String> {
-        let worker = change.worker.as_deref().filter(|worker| Some(*worker) != self.store.worker())?;
-        let is_too_large = change.work().any(|part| part.sharing == Some(Sharing::TooLarge));
-        (is_too_large && !change.is_accepted())
-            .then(|| format!("the change of task {} is only with the worker {worker}", change.task))
+        let worker = change
+            .worker
+            .as_deref()
+            .filter(|worker| Some(*worker) != self.store.worker())?;
+        let is_too_large = change
+            .work()
+            .any(|part| part.sharing == Some(Sharing::TooLarge));
+        (is_too_large && !change.is_accepted()).then(|| {
+            format!(
+                "the change of task {} is only with the worker {worker}",
+                change.task
+            )
+        })
     }
 
     /// Of the tasks that it follows, and those that these were laid on.

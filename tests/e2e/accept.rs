@@ -37,20 +37,32 @@ fn a_change_lands_as_one_commit_of_the_persons_on_the_branch_as_it_is_now() {
             world.sh("git show --format= --name-status"),
             "M\tlines\nA\tlink\nR100\tmigrations/1.sql\tmoved\nA\t\"odd \\t\\377\"\nM\tsrc/lib.rs\n"
         );
-        assert_eq!(world.sh("git status --short; git diff-files; git fsck --no-dangling"), "");
+        assert_eq!(
+            world.sh("git status --short; git diff-files; git fsck --no-dangling"),
+            ""
+        );
         assert_eq!(world.sh("stat -c %a lines"), world.sh("stat -c %a later"));
 
         let commit = world.sh("git rev-parse HEAD").trim().to_owned();
-        assert_eq!(said, format!("Task 1 is accepted as {} on main.\n", &commit[..7]));
+        assert_eq!(
+            said,
+            format!("Task 1 is accepted as {} on main.\n", &commit[..7])
+        );
         let task = world.json("task show 1");
         let shown = json!([task["status"], task["resolution"], task["commit"]]);
         assert_eq!(shown, json!(["done", "accepted", commit]));
-        assert_eq!(task["comments"][1]["text"], format!("Accepted as {commit} on main."));
+        assert_eq!(
+            task["comments"][1]["text"],
+            format!("Accepted as {commit} on main.")
+        );
 
         world.run("task accept 1").ok();
         assert_eq!(world.json("task show 1"), task);
         world.run("once").ok();
-        assert_eq!(world.sh("git worktree list | wc -l; git rev-parse HEAD"), format!("1\n{commit}\n"));
+        assert_eq!(
+            world.sh("git worktree list | wc -l; git rev-parse HEAD"),
+            format!("1\n{commit}\n")
+        );
         assert!(!world.state("patches").exists());
     }
 }
@@ -70,7 +82,10 @@ fn the_persons_staged_unstaged_and_ignored_files_survive() {
         world.run(&format!("task accept {id}")).ok();
 
         assert_eq!(world.sh(own_work), before, "{isolation}");
-        assert_eq!(world.sh("git show --format= --numstat"), "1\t1\tlines\n1\t0\tnew\n");
+        assert_eq!(
+            world.sh("git show --format= --numstat"),
+            "1\t1\tlines\n1\t0\tnew\n"
+        );
         world.sh("git gc -q --prune=now; git fsck --no-dangling");
     }
 }
@@ -87,7 +102,10 @@ fn a_file_of_the_persons_that_would_be_overwritten_changes_nothing() {
         "echo folder >>.git/info/exclude; echo mine >folder",
     ] {
         let world = World::for_a_night(IN_WORKTREES);
-        world.did("t", "sed -i s/^1$/ONE/ lines; mkdir folder; echo x | tee new folder/file");
+        world.did(
+            "t",
+            "sed -i s/^1$/ONE/ lines; mkdir folder; echo x | tee new folder/file",
+        );
         world.sh(own_work);
         assert_refused(&world, "1", "nothing has landed on main");
     }
@@ -99,7 +117,11 @@ fn a_conflict_lands_none_of_the_tasks_and_says_what_to_do() {
     world.did("good", "echo good >good");
     world.did("bad", "sed -i s/^1$/ONE/ lines");
     world.sh("sed -i s/^1$/MINE/ lines; git commit -qam mine");
-    assert_refused(&world, "1 2", "conflicts with main in lines. `agent-worker task release 2 --rebase`");
+    assert_refused(
+        &world,
+        "1 2",
+        "conflicts with main in lines. `agent-worker task release 2 --rebase`",
+    );
     assert_refused(&world, "1 2", "accept only 1.");
 }
 
@@ -130,7 +152,10 @@ fn in_place_with_no_setup_it_says_that_the_checks_were_not_run_again() {
     let world = World::for_a_night(&format!("{IN_PLACE}, {CHECK}"));
     world.sh("echo mine >untracked");
     world.did("a", "sed -i s/^1$/A/ lines");
-    assert_has(&world.run("task accept 1").ok().stderr, "were not run again");
+    assert_has(
+        &world.run("task accept 1").ok().stderr,
+        "were not run again",
+    );
     assert_eq!(world.lines("checked").len(), 1);
 }
 
@@ -142,11 +167,20 @@ fn the_persons_hooks_run_and_one_that_refuses_or_rewrites_changes_nothing() {
     world.sh("git config core.hooksPath .hooks; echo .hooks >>.git/info/exclude");
     world.program("root/api/.hooks/pre-commit", "echo not today; exit 1");
     assert_refused(&world, "1", "not today");
-    world.program("root/api/.hooks/pre-commit", "echo formatted >new; git add new");
+    world.program(
+        "root/api/.hooks/pre-commit",
+        "echo formatted >new; git add new",
+    );
     assert_refused(&world, "1", "a hook changed new");
 
-    world.program("root/api/.hooks/pre-commit", "test -d target && git diff --cached --name-only >~/seen && cat new >>~/seen");
-    world.program("root/api/.hooks/commit-msg", r#"echo 'Change-Id: 1' >>"$1""#);
+    world.program(
+        "root/api/.hooks/pre-commit",
+        "test -d target && git diff --cached --name-only >~/seen && cat new >>~/seen",
+    );
+    world.program(
+        "root/api/.hooks/commit-msg",
+        r#"echo 'Change-Id: 1' >>"$1""#,
+    );
     world.run("task accept 1").ok();
     assert_eq!(world.lines("seen"), ["new", "new"]);
     assert_has(&world.sh("git log -1"), "Change-Id: 1");
@@ -161,7 +195,10 @@ fn the_commit_has_the_identity_and_the_signature_of_the_persons_branch() {
         r"cat >/dev/null; printf '\n[GNUPG:] SIG_CREATED \n' >&2
           printf -- '-----BEGIN PGP SIGNATURE-----\n\n%s\n-----END PGP SIGNATURE-----\n' ${*: -1}",
     );
-    world.write("work.gitconfig", "[user]\nname = At Work\nsigningKey = WORKKEY\n[commit]\ngpgSign\n");
+    world.write(
+        "work.gitconfig",
+        "[user]\nname = At Work\nsigningKey = WORKKEY\n[commit]\ngpgSign\n",
+    );
     world.sh("git config --global includeIf.onbranch:main.path '~/work.gitconfig'");
     world.run("task accept 1").ok();
 
@@ -191,16 +228,27 @@ fn the_commits_that_a_session_was_allowed_to_make_are_kept_and_land() {
 #[test]
 fn in_place_only_what_the_session_did_not_commit_is_left_to_land() {
     let world = World::for_a_night("guard: { allow_git: [commit] }");
-    world.did("rest", "sed -i s/^1$/ONE/ lines; git commit -qam one; sed -i s/ONE/FIRST/ lines");
+    world.did(
+        "rest",
+        "sed -i s/^1$/ONE/ lines; git commit -qam one; sed -i s/ONE/FIRST/ lines",
+    );
     world.run("task accept 1").ok();
     world.did("all", "echo x >new; git add new; git commit -qm two");
-    assert_has(&world.run("task accept 2").ok().stdout, "with no new commit");
-    assert_eq!(world.sh("git log -3 --format=%s; git status --short"), "two\nrest\none\n");
+    assert_has(
+        &world.run("task accept 2").ok().stdout,
+        "with no new commit",
+    );
+    assert_eq!(
+        world.sh("git log -3 --format=%s; git status --short"),
+        "two\nrest\none\n"
+    );
 }
 
 #[test]
 fn what_setup_wrote_stays_out_though_the_session_changed_the_same_file() {
-    let world = World::for_a_night(&format!("{IN_WORKTREES}, setup: [sed, -i, s/^40$/SETUP/, lines]"));
+    let world = World::for_a_night(&format!(
+        "{IN_WORKTREES}, setup: [sed, -i, s/^40$/SETUP/, lines]"
+    ));
     world.did("apart", "sed -i s/^1$/ONE/ lines");
     world.did("on-top", "sed -i s/SETUP/MORE/ lines");
     world.run("task accept 1").ok();
@@ -241,7 +289,10 @@ fn a_new_branch_gets_the_change_and_the_checkout_is_rid_of_it() {
         world.run("task accept 1 2 --branch night").ok();
 
         assert_eq!(world.sh("git log --format=%s main..night"), "two\none\n");
-        assert_eq!(world.sh("git status -sb; git diff --numstat"), "## main\n M lines\n1\t0\tlines\n");
+        assert_eq!(
+            world.sh("git status -sb; git diff --numstat"),
+            "## main\n M lines\n1\t0\tlines\n"
+        );
     }
 }
 
@@ -255,7 +306,10 @@ fn a_task_with_no_change_is_closed_and_one_with_no_run_or_a_live_one_is_refused(
 
     let once = world.start_and_hold("once");
     assert_refused(&world, "2", "is being worked on");
-    assert_has(&world.run("task reject 2").exits(1).stderr, "is being worked on");
+    assert_has(
+        &world.run("task reject 2").exits(1).stderr,
+        "is being worked on",
+    );
     world.let_go();
     once.finish().ok();
 }
@@ -288,12 +342,17 @@ fn a_change_lands_in_a_fresh_clone_that_never_had_its_base() {
     world.did("t", "sed -i s/^1$/ONE/ lines");
     world.sh("cd ..; rm -rf api; git clone -q ~/remote.git api");
     world.run("task accept 1").ok();
-    assert_eq!(world.sh("git log -2 --format=%s; head -1 lines; git status -s; git fsck"), "t\nlines\nONE\n");
+    assert_eq!(
+        world.sh("git log -2 --format=%s; head -1 lines; git status -s; git fsck"),
+        "t\nlines\nONE\n"
+    );
 }
 
 #[test]
 fn each_part_lands_in_its_own_repository() {
-    let world = World::for_a_night(&format!("{IN_WORKTREES}, task: {{ add_dirs: [~/root/lib] }}"));
+    let world = World::for_a_night(&format!(
+        "{IN_WORKTREES}, task: {{ add_dirs: [~/root/lib] }}"
+    ));
     world.sh("git clone -q . ../lib");
     world.did("both", "echo own >new; echo given >~/root/lib/new");
     assert_has(&world.run("task accept 1").ok().stdout, "on main of lib");
@@ -311,7 +370,10 @@ fn a_large_file_outlives_git_lfs_prune() {
     world.did("t", "echo payload >large.bin");
     world.run("task done 1").ok();
     world.run("once").ok();
-    assert_eq!(world.sh("git lfs prune >/dev/null; find .git/lfs/objects -type f"), "");
+    assert_eq!(
+        world.sh("git lfs prune >/dev/null; find .git/lfs/objects -type f"),
+        ""
+    );
 
     world.run("task accept 1").ok();
     assert_eq!(world.sh("cat large.bin; git status -s"), "payload\n");

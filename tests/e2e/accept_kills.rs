@@ -7,7 +7,9 @@ use crate::support::*;
 /// `false` if it ended before that kill point.
 fn is_killed_at(world: &World, point: u32, arguments: &[&str]) -> bool {
     let mut command = world.command(arguments);
-    run(command.env("AGENT_WORKER_KILL_AT", point.to_string())).code.is_none()
+    run(command.env("AGENT_WORKER_KILL_AT", point.to_string()))
+        .code
+        .is_none()
 }
 
 #[test]
@@ -31,7 +33,9 @@ fn an_accept_that_is_killed_at_any_point_and_run_again_makes_one_commit_for_each
             world.run(&line).ok();
 
             let at = format!("{isolation} {flags}, point {point}");
-            let log = world.sh(&format!("git log -3 --format=%s {branch}; git status --short"));
+            let log = world.sh(&format!(
+                "git log -3 --format=%s {branch}; git status --short"
+            ));
             assert_eq!(log, "two\none\nlines\n M src/lib.rs\n", "{at}");
             assert_lacks(&world.sh("git worktree list"), "scratch");
             for id in ["1", "2"] {
@@ -55,7 +59,10 @@ fn an_accept_that_is_killed_inside_a_hook_makes_one_commit() {
     world.let_go();
     let git = world.pid_in("git");
     wait_until("the first commit has ended", || !is_alive(git));
-    assert_eq!(world.sh("git log -2 --format=%s; git status --short"), "t\nlines\n");
+    assert_eq!(
+        world.sh("git log -2 --format=%s; git status --short"),
+        "t\nlines\n"
+    );
 }
 
 /// A morning of random steps. Each line that anybody writes is unique, and most go into one of a
@@ -100,7 +107,9 @@ impl Morning {
 
     fn run_a_new_task(&mut self, on: Option<usize>) -> String {
         let (edit, line) = self.edit("task");
-        let on = on.map(|at| format!("--on {}", self.tasks[at].0)).unwrap_or_default();
+        let on = on
+            .map(|at| format!("--on {}", self.tasks[at].0))
+            .unwrap_or_default();
         let id = self.world.queue(&format!("t {on}"), &edit);
         self.world.run("once");
         let step = format!("task {id} {on}: {edit}");
@@ -121,13 +130,29 @@ impl Morning {
         lines
     }
 
+    /// Less the scratch worktree of an accept that was killed, which the next one removes.
+    fn checkout(&self) -> Vec<String> {
+        let all = self.world.all_of_checkout();
+        all.lines()
+            .filter(|line| !line.contains("/scratch/"))
+            .map(str::to_owned)
+            .collect()
+    }
+
     fn decide(&mut self, verb: &str, chosen: usize) -> String {
         let id = self.tasks[chosen].0.clone();
-        let point = if self.random.bool() { self.random.u32(1..12) } else { 0 };
-        let before = self.world.all_of_checkout();
+        let point = if self.random.bool() {
+            self.random.u32(1..12)
+        } else {
+            0
+        };
+        let before = self.checkout();
         let mut command = self.world.command(&["task", verb, &id]);
         let ran = run(command.env("AGENT_WORKER_KILL_AT", point.to_string()));
-        let step = format!("{verb} {id}, kill point {point}: {:?} {}", ran.code, ran.stderr);
+        let step = format!(
+            "{verb} {id}, kill point {point}: {:?} {}",
+            ran.code, ran.stderr
+        );
         match ran.code {
             Some(0) if verb == "reject" => _ = self.rejected.insert(id),
             Some(0) => _ = self.rejected.remove(&id),
@@ -136,7 +161,7 @@ impl Morning {
             None => {}
             code => {
                 assert_eq!(code, Some(1), "{step}");
-                assert_eq!(self.world.all_of_checkout(), before, "{step}");
+                assert_eq!(self.checkout(), before, "{step}");
             }
         }
         step
@@ -144,18 +169,24 @@ impl Morning {
 
     fn assert_all_is_in_its_place(&self, seed: u64) {
         let story = format!("seed {seed}:\n{}", self.steps.join("\n"));
-        let files = self.world.sh("find . -name .git -prune -o -type f -exec cat {} +");
+        let files = self
+            .world
+            .sh("find . -name .git -prune -o -type f -exec cat {} +");
         let history = self.world.sh("git log -p main");
         for line in &self.persons_lines {
-            assert_eq!(files.matches(line).count(), 1, "{line} in the files; {story}");
+            assert_eq!(
+                files.matches(line).count(),
+                1,
+                "{line} in the files; {story}"
+            );
         }
         for (id, line) in &self.tasks {
-                let times_landed = history.matches(&format!("\n+{line}")).count();
-                assert!(times_landed <= 1, "{line} has landed twice; {story}");
-                if self.rejected.contains(id) {
-                    assert_eq!(times_landed, 0, "{line} has landed; {story}");
-                    assert!(!files.contains(line), "{line} is in the files; {story}");
-                }
+            let times_landed = history.matches(&format!("\n+{line}")).count();
+            assert!(times_landed <= 1, "{line} has landed twice; {story}");
+            if self.rejected.contains(id) {
+                assert_eq!(times_landed, 0, "{line} has landed; {story}");
+                assert!(!files.contains(line), "{line} is in the files; {story}");
+            }
         }
     }
 }
@@ -167,7 +198,9 @@ fn no_random_morning_loses_a_line_of_the_persons_or_lands_a_rejected_one() {
     let mut rejected = 0;
     for seed in 0..seeds {
         let world = World::for_a_night([IN_PLACE, IN_WORKTREES][seed as usize % 2]);
-        world.sh("for file in a b c; do seq -f $file%g 20 >$file; done; git add .; git commit -qm files");
+        world.sh(
+            "for file in a b c; do seq -f $file%g 20 >$file; done; git add .; git commit -qm files",
+        );
         let mut morning = Morning {
             world,
             random: fastrand::Rng::with_seed(seed),
@@ -181,8 +214,15 @@ fn no_random_morning_loses_a_line_of_the_persons_or_lands_a_rejected_one() {
             morning.assert_all_is_in_its_place(seed);
         }
         morning.world.sh("git fsck --no-dangling");
-        landed += morning.world.sh("git log --grep=Agent-Worker-Task --oneline").lines().count();
+        landed += morning
+            .world
+            .sh("git log --grep=Agent-Worker-Task --oneline")
+            .lines()
+            .count();
         rejected += morning.rejected.len();
     }
-    assert!(landed > 10 && rejected > 10, "{landed} landed, and {rejected} were rejected");
+    assert!(
+        landed > 10 && rejected > 10,
+        "{landed} landed, and {rejected} were rejected"
+    );
 }

@@ -128,5 +128,8 @@ fn a_git_that_is_too_old_to_merge_is_named() {
     let world = World::new();
     assert_lacks(&world.run("doctor").stdout, "2.38");
     world.program("bin/git", "echo git version 2.34.1");
-    assert_has(&world.run("doctor").stdout, "version 2.34, which cannot merge");
+    assert_has(
+        &world.run("doctor").stdout,
+        "version 2.34, which cannot merge",
+    );
 }

@@ -59,13 +59,21 @@ fn with_github() -> (World, Created) {
     world.set("GH_HOST", "github.localhost");
     world.set("GH_TOKEN", "made-up-token");
     world.set("GH_NO_UPDATE_NOTIFIER", "1");
-    world.sh("git remote set-url origin http://github.localhost/acme/api.git
-              git remote set-url --push origin ~/remote.git");
+    world.sh(
+        "git remote set-url origin http://github.localhost/acme/api.git
+              git remote set-url --push origin ~/remote.git",
+    );
     (world, created)
 }
 
 fn heads_and_bases(created: &Created) -> Vec<String> {
-    let worded = |new: &Value| format!("{} into {}", text(&new["headRefName"]), text(&new["baseRefName"]));
+    let worded = |new: &Value| {
+        format!(
+            "{} into {}",
+            text(&new["headRefName"]),
+            text(&new["baseRefName"])
+        )
+    };
     created.lock().unwrap().iter().map(worded).collect()
 }
 
@@ -82,15 +90,25 @@ fn each_task_gets_a_pull_request_with_its_receipt_and_a_stack_gets_a_stack() {
 
     assert_eq!(
         heads_and_bases(&created),
-        ["task/1-fix-the-date into main", "task/2-two into task/1-fix-the-date", "task/3-three into task/2-two"]
+        [
+            "task/1-fix-the-date into main",
+            "task/2-two into task/1-fix-the-date",
+            "task/3-three into task/2-two"
+        ]
     );
     let first = created.lock().unwrap()[0].clone();
-    assert_eq!(json!([first["title"], first["body"]]), json!(["Fix $(the) date", receipt]));
+    assert_eq!(
+        json!([first["title"], first["body"]]),
+        json!(["Fix $(the) date", receipt])
+    );
     assert_eq!(
         world.sh("git -C ~/remote.git log --format=%s main..task/3-three; git log -1 --format=%s"),
         "three\ntwo\nFix $(the) date\nlines\n"
     );
-    assert_has(text(&world.json("task show 1")["comments"][1]["text"]), &address(1));
+    assert_has(
+        text(&world.json("task show 1")["comments"][1]["text"]),
+        &address(1),
+    );
 }
 
 #[test]
@@ -100,12 +118,22 @@ fn a_pull_request_that_is_killed_at_any_point_is_opened_once() {
         let (world, created) = with_github();
         world.did("t", "echo one >>lines");
         let mut command = world.command(&["task", "accept", "1", "--pr"]);
-        if run(command.env("AGENT_WORKER_KILL_AT", point.to_string())).code.is_some() {
+        if run(command.env("AGENT_WORKER_KILL_AT", point.to_string()))
+            .code
+            .is_some()
+        {
             return assert!(point > 6, "it has more than {point} kill points");
         }
         assert_has(&world.run("task accept 1 --pr").ok().stdout, &address(1));
-        assert_eq!(heads_and_bases(&created), ["task/1-t into main"], "point {point}");
-        assert_eq!(world.sh("git -C ~/remote.git log --format=%s main..task/1-t"), "t\n");
+        assert_eq!(
+            heads_and_bases(&created),
+            ["task/1-t into main"],
+            "point {point}"
+        );
+        assert_eq!(
+            world.sh("git -C ~/remote.git log --format=%s main..task/1-t"),
+            "t\n"
+        );
     }
 }
 
@@ -119,13 +147,25 @@ fn with_no_gh_it_pushes_and_shows_what_the_remote_said_and_a_refused_push_change
         run(command.env("PATH", world.path("bin")))
     };
 
-    world.program("remote.git/hooks/pre-receive", "#!/bin/sh\necho Not today; exit 1");
+    world.program(
+        "remote.git/hooks/pre-receive",
+        "#!/bin/sh\necho Not today; exit 1",
+    );
     let before = world.all_of_checkout();
     assert_has(&accept().exits(1).stderr, "remote: Not today");
-    assert_eq!((world.all_of_checkout(), world.stage("1")), (before, "review".into()));
+    assert_eq!(
+        (world.all_of_checkout(), world.stage("1")),
+        (before, "review".into())
+    );
 
-    world.program("remote.git/hooks/pre-receive", "#!/bin/sh\necho Open a merge request here");
+    world.program(
+        "remote.git/hooks/pre-receive",
+        "#!/bin/sh\necho Open a merge request here",
+    );
     assert_has(&accept().ok().stderr, "remote: Open a merge request here");
-    assert_eq!(world.sh("git -C ~/remote.git log --format=%s main..night"), "t\n");
+    assert_eq!(
+        world.sh("git -C ~/remote.git log --format=%s main..night"),
+        "t\n"
+    );
     assert_eq!(world.stage("1"), "done");
 }

@@ -8,16 +8,26 @@ use crate::support::*;
 fn in_place_only_that_tasks_change_is_taken_out_also_from_under_later_ones() {
     let world = World::for_a_night(IN_PLACE);
     world.sh("sed -i s/^40$/MINE/ lines; git add lines; echo mine >notes");
-    world.did("bad", "sed -i s/^1$/BAD/ lines; echo bad >bad; rm notes; git add -A");
+    world.did(
+        "bad",
+        "sed -i s/^1$/BAD/ lines; echo bad >bad; rm notes; git add -A",
+    );
     world.did("good", "sed -i s/^20$/GOOD/ lines; echo good >good");
     let said = world.run("task reject 1 --comment 'Not so.'").ok().stdout;
 
     assert_has(&said, "out of the working tree");
-    assert_eq!(world.sh("grep '[A-Z]' lines; cat notes good"), "GOOD\nMINE\nmine\ngood\n");
+    assert_eq!(
+        world.sh("grep '[A-Z]' lines; cat notes good"),
+        "GOOD\nMINE\nmine\ngood\n"
+    );
     assert_lacks(&world.sh("git diff --cached; ls").to_lowercase(), "bad");
     assert_has(&world.sh("git diff --cached"), "+MINE");
     let task = world.json("task show 1");
-    let shown = json!([task["status"], task["resolution"], task["comments"][1]["text"]]);
+    let shown = json!([
+        task["status"],
+        task["resolution"],
+        task["comments"][1]["text"]
+    ]);
     assert_eq!(shown, json!(["done", "rejected", "Rejected: Not so."]));
 }
 
@@ -27,8 +37,14 @@ fn a_change_that_a_later_edit_builds_on_stays_unless_both_go() {
     world.did("one", "echo one >>lines; echo one >one");
     world.did("two", "echo two >>lines");
     let before = world.all_of_checkout();
-    assert_has(&world.run("task reject 1").exits(1).stderr, "later edits to lines");
-    assert_eq!((world.all_of_checkout(), world.stage("1")), (before, "review".into()));
+    assert_has(
+        &world.run("task reject 1").exits(1).stderr,
+        "later edits to lines",
+    );
+    assert_eq!(
+        (world.all_of_checkout(), world.stage("1")),
+        (before, "review".into())
+    );
 
     world.run("task reject 1 2").ok();
     assert_eq!(world.sh("git status --short"), "");
@@ -38,7 +54,10 @@ fn a_change_that_a_later_edit_builds_on_stays_unless_both_go() {
 fn with_keep_files_the_working_tree_is_left_alone() {
     let world = World::for_a_night(IN_PLACE);
     world.did("t", "echo new >new");
-    assert_has(&world.run("task reject 1 --keep-files").ok().stdout, "still in");
+    assert_has(
+        &world.run("task reject 1 --keep-files").ok().stdout,
+        "still in",
+    );
     assert_eq!(world.sh("git status --short"), "?? new\n");
 }
 
@@ -48,7 +67,10 @@ fn a_file_that_the_task_stopped_ignoring_is_not_deleted() {
     world.sh("echo .env >>.gitignore; git commit -qam env; echo mine >.env; mkdir target; echo mine >target/old");
     world.did("t", ": >.gitignore");
     world.run("task reject 1").ok();
-    assert_eq!(world.sh("cat .env target/old; git status --short"), "mine\nmine\n");
+    assert_eq!(
+        world.sh("cat .env target/old; git status --short"),
+        "mine\nmine\n"
+    );
 }
 
 #[test]
@@ -62,13 +84,25 @@ fn a_mistake_can_be_accepted_for_keep_runs_days() {
         world.run("once").ok();
         world.run("task accept 1").ok();
         assert_eq!(world.json("task show 1")["resolution"], "accepted");
-        assert_has(&world.run("task reject 1").exits(1).stderr, "has landed on main");
+        assert_has(
+            &world.run("task reject 1").exits(1).stderr,
+            "has landed on main",
+        );
 
-        world.configure(&format!("keep_runs_days: 0.00000000001\n{}", World::org(isolation)));
+        world.configure(&format!(
+            "keep_runs_days: 0.00000000001\n{}",
+            World::org(isolation)
+        ));
         world.run("once").ok();
-        assert_has(&world.run("task accept 2").exits(1).stderr, "is no longer kept");
+        assert_has(
+            &world.run("task accept 2").exits(1).stderr,
+            "is no longer kept",
+        );
         world.run("task accept 3").ok();
-        assert_eq!(world.sh("git status --short; grep '[A-Z]' lines"), "ONE\nTHREE\n");
+        assert_eq!(
+            world.sh("git status --short; grep '[A-Z]' lines"),
+            "ONE\nTHREE\n"
+        );
     }
 }
 
@@ -94,11 +128,16 @@ fn a_task_that_never_ran_is_closed_and_those_that_follow_it_are_blocked() {
     world.queue("first", "true");
     world.queue("after --after 1", "true");
     world.queue("above --on 2", "true");
-    assert_has(&world.run("task reject 1").ok().stdout, "Task 2, 3 cannot start");
+    assert_has(
+        &world.run("task reject 1").ok().stdout,
+        "Task 2, 3 cannot start",
+    );
     let kinds = || {
         let status = world.json("status");
         let items = status["attention"].as_array().unwrap().iter();
-        items.map(|item| format!("{} {}", text(&item["kind"]), text(&item["subject"]))).collect::<Vec<_>>()
+        items
+            .map(|item| format!("{} {}", text(&item["kind"]), text(&item["subject"])))
+            .collect::<Vec<_>>()
     };
     assert_eq!(kinds(), ["blocked_task 2", "blocked_task 3"]);
     world.run("once").ok();

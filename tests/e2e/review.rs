@@ -49,7 +49,10 @@ fn in_place_a_task_merges_if_it_does_after_those_that_ran_before_it() {
     world.did("one", "echo one >>lines");
     world.did("two", "echo two >>lines");
     assert_has(&world.run("review").ok().stdout, "task accept 1 2\n");
-    assert_has(&world.run("task accept 2").exits(1).stderr, "accept their task first");
+    assert_has(
+        &world.run("task accept 2").exits(1).stderr,
+        "accept their task first",
+    );
     world.run("task accept 2 1").ok();
 }
 
@@ -60,13 +63,25 @@ fn a_closed_task_is_listed_for_a_week_and_an_old_one_in_review_stays_in_the_dige
     world.did("closed", "echo closed >closed");
     world.did("waiting", "echo waiting >waiting");
     world.run("task done 1").ok();
-    assert!(world.run("status").ok().stdout.starts_with("1 task waits for review\n  2  waiting"));
+    assert!(
+        world
+            .run("status")
+            .ok()
+            .stdout
+            .starts_with("1 task waits for review\n  2  waiting")
+    );
 
     world.set_clock("+6d");
     assert_eq!(world.json("review").as_array().unwrap().len(), 2);
     world.set_clock("+8d");
-    assert_eq!(only(world.json("review").as_array().unwrap().clone())["id"], "2");
-    assert_has(&world.run("digest").ok().stdout, "Still waiting for review\n\n- Task 2, **waiting**");
+    assert_eq!(
+        only(world.json("review").as_array().unwrap().clone())["id"],
+        "2"
+    );
+    assert_has(
+        &world.run("digest").ok().stdout,
+        "Still waiting for review\n\n- Task 2, **waiting**",
+    );
     world.run("task accept 1").ok();
 }
 
@@ -117,8 +132,14 @@ fn on_a_terminal_one_key_each_shows_the_diff_accepts_rejects_sends_back_or_skips
     assert_has(&terminal.exits(0), "That was the last one.");
 
     assert_eq!(world.sh("git show HEAD:one"), "one\nby hand\n");
-    assert_eq!(["1", "2", "3", "4"].map(|id| world.stage(id)), ["done", "done", "ready", "review"]);
-    assert_has(&world.run("task show 2").ok().stdout, "Rejected: Not wanted.");
+    assert_eq!(
+        ["1", "2", "3", "4"].map(|id| world.stage(id)),
+        ["done", "done", "ready", "review"]
+    );
+    assert_has(
+        &world.run("task show 2").ok().stdout,
+        "Rejected: Not wanted.",
+    );
     assert_has(&world.run("task show 3").ok().stdout, "Keep both.");
 
     assert_lacks(&world.in_terminal("review --list").exits(0), KEYS);

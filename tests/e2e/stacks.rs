@@ -8,7 +8,10 @@ use crate::support::*;
 fn stack(isolation: &str) -> World {
     let world = World::for_a_night(isolation);
     world.queue("one", "echo one >>notes");
-    world.queue("two --on 1", "echo two >>notes; git status --short >~/status; git diff >~/diff");
+    world.queue(
+        "two --on 1",
+        "echo two >>notes; git status --short >~/status; git diff >~/diff",
+    );
     world.queue("three --on 2", "echo three >>notes");
     let daemon = world.daemon();
     world.wait_for_stage("3", "review");
@@ -17,16 +20,28 @@ fn stack(isolation: &str) -> World {
 }
 
 fn column(world: &World, key: &str) -> Value {
-    world.json("review").as_array().unwrap().iter().map(|task| task[key].clone()).collect()
+    world
+        .json("review")
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|task| task[key].clone())
+        .collect()
 }
 
 #[test]
 fn a_stack_grows_in_one_night_and_lands_in_its_order() {
     for isolation in [IN_PLACE, IN_WORKTREES] {
         let world = stack(isolation);
-        assert_eq!(["1", "2", "3"].map(|id| world.edits(id)), ["+one", "+two", "+three"]);
+        assert_eq!(
+            ["1", "2", "3"].map(|id| world.edits(id)),
+            ["+one", "+two", "+three"]
+        );
         assert_has(&world.calls()[2].prompt, "the work of task 1, 2");
-        assert_has(&world.receipt(), "with the change of task 1, 2\nMerges: yes");
+        assert_has(
+            &world.receipt(),
+            "with the change of task 1, 2\nMerges: yes",
+        );
         assert_eq!(world.json("task show 3")["on"], "2");
         assert_eq!(column(&world, "mergeable"), json!([true, true, true]));
 
@@ -46,7 +61,10 @@ fn a_session_sees_only_its_own_work_and_no_ref_has_moved() {
     let world = stack(IN_WORKTREES);
     assert_eq!(world.lines("status"), [" M notes"]);
     assert_has(&world.read("diff"), " one\n+two\n");
-    assert_eq!(world.sh("git log --branches --tags --remotes --format=%s"), "lines\nfirst\n");
+    assert_eq!(
+        world.sh("git log --branches --tags --remotes --format=%s"),
+        "lines\nfirst\n"
+    );
     world.sh("git gc -q --prune=now; git fsck --no-dangling");
 }
 
@@ -55,7 +73,10 @@ fn nothing_is_built_on_a_failure_a_failed_check_or_a_question() {
     for (work, reason) in [
         ("work; exit 9", "whose run ended as failed"),
         ("touch broken", "which has failed a check"),
-        (r#"tool journal '{"summary":"x","needs_human":"Why?"}'; result; exit"#, "which has an open question"),
+        (
+            r#"tool journal '{"summary":"x","needs_human":"Why?"}'; result; exit"#,
+            "which has an open question",
+        ),
     ] {
         let check = "repair_rounds: 0, checks: [{ name: tests, argv: [test, '!', -e, broken] }]";
         let world = World::for_a_night(&format!("{IN_WORKTREES}, {check}"));
@@ -94,7 +115,11 @@ fn a_task_that_comes_after_another_has_its_change_however_that_was_closed() {
     for (closing, then, found) in [
         ("done 1", "true", "one"),
         ("accept 1", "true", "one"),
-        ("accept 1", "git revert --no-edit HEAD; touch notes; git add .; git commit -qm x", ""),
+        (
+            "accept 1",
+            "git revert --no-edit HEAD; touch notes; git add .; git commit -qm x",
+            "",
+        ),
         ("accept 1 --branch side", "true", "one"),
         ("accept 1 --branch side", squash, "one edited"),
     ] {
@@ -151,8 +176,12 @@ fn any_worker_of_a_fleet_shows_stacks_on_and_accepts_a_change_up_to_the_limit() 
     let second = first.beside("").with_git();
     second.use_scripts();
     second.set_org(IN_WORKTREES);
-    let remote = shlex::try_quote(first.path("remote.git").to_str().unwrap()).unwrap().into_owned();
-    second.sh(&format!("git pull -q {remote} main --rebase --allow-unrelated-histories"));
+    let remote = shlex::try_quote(first.path("remote.git").to_str().unwrap())
+        .unwrap()
+        .into_owned();
+    second.sh(&format!(
+        "git pull -q {remote} main --rebase --allow-unrelated-histories"
+    ));
 
     first.sh("echo x >unpushed; git add .; git commit -qm unpushed");
     first.did("one", "echo one >>lines");
@@ -160,7 +189,10 @@ fn any_worker_of_a_fleet_shows_stacks_on_and_accepts_a_change_up_to_the_limit() 
     second.did("two --on 1", "echo two >>lines");
     assert_eq!(first.edits("2"), "+two");
     second.run("task accept 1 2").ok();
-    assert_eq!(second.sh("git log -2 --format=%s; tail -2 lines; git status -s"), "two\none\none\ntwo\n");
+    assert_eq!(
+        second.sh("git log -2 --format=%s; tail -2 lines; git status -s"),
+        "two\none\none\ntwo\n"
+    );
 
     first.did("large", "head -c 17000000 /dev/urandom >large");
     assert_has(&second.run("task accept 3").exits(1).stderr, "over 16 MiB");

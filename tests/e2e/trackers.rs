@@ -145,7 +145,10 @@ fn order_is_priority_then_age_and_after_waits_for_done(world: World) {
 fn a_stack_grows_and_its_tasks_are_accepted_and_rejected(world: World) {
     let world = world.with_scripts();
     let lower = world.queue("lower", "echo lower >>lines");
-    let upper = world.queue(&format!("upper --on {lower} --priority 1"), "echo upper >>lines");
+    let upper = world.queue(
+        &format!("upper --on {lower} --priority 1"),
+        "echo upper >>lines",
+    );
     await_ready(&world, 2);
     world.run("once").ok();
     world.run("once").ok();
@@ -160,7 +163,10 @@ fn a_stack_grows_and_its_tasks_are_accepted_and_rejected(world: World) {
     let accepted = world.json(&format!("task show {lower}"));
     assert_eq!(accepted["status"], "done");
     assert_has(&accepted["comments"].to_string(), commit.trim());
-    assert_eq!(world.json(&format!("task show {upper}"))["resolution"], "rejected");
+    assert_eq!(
+        world.json(&format!("task show {upper}"))["resolution"],
+        "rejected"
+    );
     assert_eq!(world.json("review"), json!([]));
 }
 

@@ -380,7 +380,10 @@ fn the_tasks_that_the_released_binary_left_in_review_can_be_accepted_and_rejecte
                 world.start_release("once").finish().ok();
             };
             world.sh("echo mine >mine");
-            work_on(&add_with_release(world, "good", "api"), "echo first >>src/lib.rs");
+            work_on(
+                &add_with_release(world, "good", "api"),
+                "echo first >>src/lib.rs",
+            );
             work_on(&add_with_release(world, "bad", "api"), "echo bad >bad");
             world.start_release("task release 1").finish().ok();
             work_on("1", r"echo second >>src/lib.rs; printf '\0' >binary");
@@ -391,7 +394,8 @@ fn the_tasks_that_the_released_binary_left_in_review_can_be_accepted_and_rejecte
             world.run("task reject 2").ok();
             world.run("task accept 3 1").ok();
             assert_eq!(
-                world.sh("git log -2 --format=%s --numstat | grep .; cat above; git status --short"),
+                world
+                    .sh("git log -2 --format=%s --numstat | grep .; cat above; git status --short"),
                 "above\n1\t0\tabove\ngood\n-\t-\tbinary\n2\t0\tsrc/lib.rs\nsecond\n?? mine\n"
             );
         });

@@ -37,7 +37,10 @@ pub async fn run(globals: &Globals, args: Args) -> Result<Conclusion> {
             Ok(tasks) => waiting.extend(tasks),
             // One tracker that is down does not keep a person from the others' tasks.
             Err(error) => {
-                note(format!("error: cannot list the tasks of {}: {error:#}", org.name));
+                note(format!(
+                    "error: cannot list the tasks of {}: {error:#}",
+                    org.name
+                ));
                 conclusion = Conclusion::Failed;
             }
         }
@@ -66,8 +69,13 @@ fn row(task: &Waiting) -> [String; 6] {
         0 => "none".to_owned(),
         _ => task.stat.to_string(),
     };
-    let not_passed = task.checks.iter().filter(|check| check.result != Judgement::Passed);
-    let not_passed: Vec<String> = not_passed.map(|check| format!("{} {}", check.name, check.result)).collect();
+    let not_passed = task
+        .checks
+        .iter()
+        .filter(|check| check.result != Judgement::Passed);
+    let not_passed: Vec<String> = not_passed
+        .map(|check| format!("{} {}", check.name, check.result))
+        .collect();
     let checks = match (task.checks.is_empty(), not_passed.is_empty()) {
         (true, _) => "-".to_owned(),
         (false, true) => "passed".to_owned(),
@@ -83,7 +91,14 @@ fn row(task: &Waiting) -> [String; 6] {
         Some(lower) => format!("(on {lower}) {}", task.title),
         None => task.title.clone(),
     };
-    [task.id.clone(), change, checks, merges, remarks(task).join(", "), title]
+    [
+        task.id.clone(),
+        change,
+        checks,
+        merges,
+        remarks(task).join(", "),
+        title,
+    ]
 }
 
 /// All that is out of the ordinary, but for a conflict.
@@ -104,8 +119,13 @@ fn remarks(task: &Waiting) -> Vec<String> {
 fn suggest_accept(waiting: &[Waiting]) -> Result<()> {
     let mut plain: Vec<&str> = Vec::new();
     for task in waiting {
-        let is_held_back = |lower: &String| !plain.contains(&lower.as_str()) && waiting.iter().any(|other| other.id == *lower);
-        if task.mergeable == Some(true) && remarks(task).is_empty() && !task.on.iter().any(is_held_back) {
+        let is_held_back = |lower: &String| {
+            !plain.contains(&lower.as_str()) && waiting.iter().any(|other| other.id == *lower)
+        };
+        if task.mergeable == Some(true)
+            && remarks(task).is_empty()
+            && !task.on.iter().any(is_held_back)
+        {
             plain.push(&task.id);
         }
     }
@@ -113,5 +133,8 @@ fn suggest_accept(waiting: &[Waiting]) -> Result<()> {
         return Ok(());
     }
     let ids: Vec<String> = plain.into_iter().map(shell_word).collect();
-    say(format!("\nTo land those with no flag and no conflict: agent-worker task accept {}", ids.join(" ")))
+    say(format!(
+        "\nTo land those with no flag and no conflict: agent-worker task accept {}",
+        ids.join(" ")
+    ))
 }

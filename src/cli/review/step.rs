@@ -50,7 +50,10 @@ pub async fn through(config: &Config, store: &Store, listed: Vec<Waiting>) -> Re
         };
         let ticket = Ticket::find(config, store, &id, Some(&org)).await?;
         say("")?;
-        output::heading(&format!("Task {id} ({number} of {count}): {}", waiting.title))?;
+        output::heading(&format!(
+            "Task {id} ({number} of {count}): {}",
+            waiting.title
+        ))?;
         describe(&ticket, &waiting).await?;
         loop {
             let action = ask()?;
@@ -73,7 +76,11 @@ async fn describe(ticket: &Ticket<'_>, waiting: &Waiting) -> Result<()> {
         say(text.trim_end())?;
     }
     // The list has said why a change cannot be read.
-    let change = ticket.change(&progress).await.unwrap_or_default().unwrap_or_default();
+    let change = ticket
+        .change(&progress)
+        .await
+        .unwrap_or_default()
+        .unwrap_or_default();
     if !change.summary.is_empty() {
         say("")?;
         output::heading("Summary")?;
@@ -86,7 +93,12 @@ async fn describe(ticket: &Ticket<'_>, waiting: &Waiting) -> Result<()> {
         fields.extend(receipt::findings(&run));
     }
     fields.push(("Change", change.stat().to_string()));
-    fields.extend(waiting.outlook.iter().map(|outlook| ("Merges", outlook.to_string())));
+    fields.extend(
+        waiting
+            .outlook
+            .iter()
+            .map(|outlook| ("Merges", outlook.to_string())),
+    );
     output::fields(fields)
 }
 
@@ -152,15 +164,21 @@ async fn act(action: Action, ticket: &Ticket<'_>, waiting: &Waiting) -> Result<T
             let Some(comment) = ask_for_a_line("Why is it rejected?")? else {
                 return Ok(Turn::GoesOn);
             };
-            let request = reject::Request { comment: Some(&comment), keeps_files: false };
+            let request = reject::Request {
+                comment: Some(&comment),
+                keeps_files: false,
+            };
             reject::reject(&selection, &request, &result, &progress).await?;
         }
         Action::SendBack => {
             let Some(comment) = ask_for_a_line("What should the next session know?")? else {
                 return Ok(Turn::GoesOn);
             };
-            let is_behind = waiting.mergeable == Some(false) || waiting.flags.contains(&Mark::Stale);
-            say(ticket.release(Some(&comment), is_behind.then_some(Rework::Rebase)).await?)?;
+            let is_behind =
+                waiting.mergeable == Some(false) || waiting.flags.contains(&Mark::Stale);
+            say(ticket
+                .release(Some(&comment), is_behind.then_some(Rework::Rebase))
+                .await?)?;
         }
         Action::Skip | Action::Quit => {}
     }
@@ -176,7 +194,10 @@ async fn open_shell(ticket: &Ticket<'_>) -> Result<()> {
         cwd: &folder,
         environment: &environment,
     };
-    say(format!("A shell in {}; `exit` comes back.", folder.display()))?;
+    say(format!(
+        "A shell in {}; `exit` comes back.",
+        folder.display()
+    ))?;
     shell.attach(None).await?;
     if let Some(change) = ticket.change(&progress).await? {
         output::fields([("Change", change.stat().to_string())])?;

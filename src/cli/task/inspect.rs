@@ -62,4 +62,3 @@ pub async fn path(globals: &Globals, choice: &TaskChoice) -> Result<()> {
     let ticket = choice.find(&config, &store).await?;
     say(ticket.folder().await?.to_string_lossy())
 }
-

@@ -11,10 +11,9 @@ use std::time::Duration;
 use nix::unistd::{AccessFlags, access};
 use serde::Serialize;
 
-use crate::process::parent::Parent;
-use crate::checkout::merge::OLDEST_GIT;
-use crate::checkout::Git;
 use super::notify;
+use crate::checkout::Git;
+use crate::checkout::merge::OLDEST_GIT;
 use crate::config::Config;
 use crate::config::job::Jobs;
 use crate::config::location::home;
@@ -23,6 +22,7 @@ use crate::model::admission::Refusal;
 use crate::model::hold::HoldReason;
 use crate::model::text::duration;
 use crate::process::environment::Environment;
+use crate::process::parent::Parent;
 use crate::readiness::admission;
 use crate::store::{Access, Store};
 
@@ -68,7 +68,7 @@ pub async fn examine(config: &Config, live: bool) -> Vec<Diagnosis> {
     root(config, &mut diagnoses);
     claude::examine(config, &environment, live, &mut diagnoses).await;
     git(&environment, &mut diagnoses).await;
-state(config, &mut diagnoses);
+    state(config, &mut diagnoses);
     let opened = async {
         let store = Store::open(config, Access::Peek).await?;
         store.check().await.map(|()| store)
@@ -90,10 +90,17 @@ state(config, &mut diagnoses);
 
 async fn git(environment: &Environment, diagnoses: &mut Diagnoses) {
     let Some(path) = environment.find(Path::new("git"), Path::new("/")) else {
-        return diagnoses.add(Level::Warn, "git", "not on PATH, so runs get no diff; install git");
+        return diagnoses.add(
+            Level::Warn,
+            "git",
+            "not on PATH, so runs get no diff; install git",
+        );
     };
     let path = path.display();
-    match Git::new(Path::new("/"), environment, &Parent::default()).version().await {
+    match Git::new(Path::new("/"), environment, &Parent::default())
+        .version()
+        .await
+    {
         Ok(version) if version >= OLDEST_GIT => diagnoses.add(Level::Ok, "git", path.to_string()),
         Ok((major, minor)) => {
             let (needed_major, needed_minor) = OLDEST_GIT;
