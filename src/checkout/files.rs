@@ -36,8 +36,9 @@ impl Repository {
         if from == to {
             return Ok(());
         }
-        self.ensure_room(from, to).await?;
-        let old_files = self.changed_files(to, from).await?;
+        let old = self.edits_between(to, from).await?;
+        self.ensure_room_beside(&old)?;
+        let old_files = self.tree_of_files(&old).await?;
         let new_files = self.changed_files(from, to).await?;
 
         let index = self.scratch_index()?;
@@ -54,9 +55,13 @@ impl Repository {
     /// Fails if something that `from` does not hold is where `to` needs a file. git would overwrite
     /// it, if it is ignored.
     pub async fn ensure_room(&self, from: &ObjectId, to: &ObjectId) -> Result<()> {
-        let old = self.edits_between(to, from).await?;
+        self.ensure_room_beside(&self.edits_between(to, from).await?)
+    }
+
+    /// `old` has what is to be replaced at each path, if anything is.
+    fn ensure_room_beside(&self, old: &Edits) -> Result<()> {
         for (path, _) in old.iter().filter(|(_, entry)| entry.is_none()) {
-            let obstacle = obstacle_to(self.top(), Path::new(&os(path)), &old);
+            let obstacle = obstacle_to(self.top(), Path::new(&os(path)), old);
             ensure!(
                 obstacle.is_none(),
                 "{} in {} is in the way, and is not in git; move it away",

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use tempfile::TempDir;
+use tokio::sync::OnceCell;
 
 use super::archive::{Archive, Holder};
 use super::{Git, lossy, os, quoted};
@@ -21,6 +22,8 @@ pub struct Repository {
     /// `.git`, which all of its worktrees share.
     pub(super) common_folder: PathBuf,
     pub(super) archive: Archive,
+    /// Once it has been asked for.
+    pub(super) empty_tree: OnceCell<ObjectId>,
 }
 
 /// An index of the worker's own, which is gone when this is dropped.
@@ -48,6 +51,7 @@ impl Repository {
             private,
             common_folder,
             archive,
+            empty_tree: OnceCell::new(),
         })
     }
 

@@ -48,7 +48,10 @@ impl Repository {
                     .object_id()
                     .await
             }
-            None => self.private.call("mktree").object_id().await,
+            None => {
+                let make = || self.private.call("mktree").object_id();
+                self.empty_tree.get_or_try_init(make).await.cloned()
+            }
         }
     }
 
@@ -106,10 +109,14 @@ impl Repository {
         self.edited_tree(tree, &edits).await
     }
 
+    pub(super) async fn tree_of_files(&self, files: &Edits) -> Result<ObjectId> {
+        self.edited_tree(&self.tree_of(None).await?, files).await
+    }
+
     /// A tree of only those files of `to` that differ in `from`.
     pub(super) async fn changed_files(&self, from: &ObjectId, to: &ObjectId) -> Result<ObjectId> {
-        let edits = self.edits_between(from, to).await?;
-        self.edited_tree(&self.tree_of(None).await?, &edits).await
+        self.tree_of_files(&self.edits_between(from, to).await?)
+            .await
     }
 
     /// `tree`, with a patch that [`Self::write_patch`] made of it.

@@ -122,9 +122,12 @@ async fn land(candidates: &mut [Candidate<'_>], request: &Request, tell: Tell<'_
         Ok(lines) => lines,
         Err(refusal) => return Err(refusal.worded(candidates)),
     };
-    // Before the checks, which may take long, and again after them.
-    for line in &lines {
-        advance::prepare(line, candidates).await?;
+    // Checks may take long, so what is in the way is said before them, and looked for again after.
+    let has_checks = |candidate: &Candidate| !candidate.ticket.org.terms.checks.is_empty();
+    if !request.skips_checks && candidates.iter().any(has_checks) {
+        for line in &lines {
+            advance::prepare(line, candidates).await?;
+        }
     }
     if let Err(refusal) = commits::make(&mut lines, candidates, request, tell).await {
         return Err(refusal.worded(candidates));
