@@ -114,12 +114,18 @@ impl Maker<'_> {
             }
         }
 
+        let hint = if scratch.has_hooks && ticket.org.terms.setup.is_none() {
+            " Hooks run in a scratch worktree, which has no ignored files. If they need those, \
+             commit the change yourself, and `task accept` then closes the task."
+        } else {
+            ""
+        };
         let mut head = parent.clone();
         for draft in &entry.drafts {
             head = scratch.commit(&head, draft).await.map_err(|error| {
                 anyhow!(
                     "{error:#}\nMend that and accept it again, or send it back with \
-                     `agent-worker task release {} --comment TEXT`.",
+                     `agent-worker task release {} --comment TEXT`.{hint}",
                     ticket.word()
                 )
             })?;
