@@ -20,14 +20,16 @@ SYSTEMD=/lib/systemd/systemd
 
 too_slow_for_quick=(
     crash_matrix::a_kill_at_any_point_is_settled_on_{notion,github} soak:: notion_faults:: trackers::notion github:: whichever_write_fails
+    killed_at_each_point no_random_morning
 )
 not_again_on_postgres=(
     # These choose their own store.
     fleet:: store:: upgrades:: of_workers_that_race
     # Slow, and about other parts.
     real_ systemd:: soak:: package:: reference:: _on_notion _on_github trackers::github notion_faults:: whichever_write_fails
-    the_watchdog_is_fed_for_as_long
+    the_watchdog_is_fed_for_as_long no_random_morning
     # About SQLite's file, or a config that names no store.
+    killed_at_each_point
     a_config_as_windows_saves_it each_reports_output_is_pinned a_second_store_is_refused a_full_disk
 )
 

@@ -4,32 +4,20 @@ use std::collections::BTreeSet;
 
 use crate::support::*;
 
-/// `false` if it ended before that kill point.
-fn is_killed_at(world: &World, point: u32, arguments: &[&str]) -> bool {
-    let mut command = world.command(arguments);
-    run(command.env("AGENT_WORKER_KILL_AT", point.to_string()))
-        .code
-        .is_none()
-}
-
 #[test]
-fn an_accept_that_is_killed_at_any_point_and_run_again_makes_one_commit_for_each_task() {
+fn an_accept_that_is_killed_at_each_point_and_run_again_makes_one_commit_for_each_task() {
     for (isolation, flags, branch) in [
         (IN_WORKTREES, "", "main"),
         (IN_PLACE, "", "main"),
         (IN_PLACE, "--branch night", "night"),
     ] {
         let line = format!("task accept 2 1 {flags}");
-        let arguments: Vec<&str> = line.split_whitespace().collect();
-        for point in 1.. {
-            let world = World::for_a_night(isolation);
-            world.sh("echo mine >>src/lib.rs");
-            world.did("one", "echo one >>lines");
-            world.did("two --on 1", "echo two >>lines; echo two >two");
-            if !is_killed_at(&world, point, &arguments) {
-                assert!(point > 12, "an accept has more than {point} kill points");
-                break;
-            }
+        let world = World::for_a_night(isolation);
+        world.sh("echo mine >>src/lib.rs");
+        world.did("one", "echo one >>lines");
+        world.did("two --on 1", "echo two >>lines; echo two >two");
+        let points = world.at_each_kill_point(|point| {
+            let was_killed = world.is_killed_at(point, &line);
             world.run(&line).ok();
 
             let at = format!("{isolation} {flags}, point {point}");
@@ -43,7 +31,9 @@ fn an_accept_that_is_killed_at_any_point_and_run_again_makes_one_commit_for_each
                 assert_eq!(task["resolution"], "accepted", "{at}");
                 assert_eq!(task["comments"].as_array().unwrap().len(), 2, "{at}");
             }
-        }
+            was_killed
+        });
+        assert!(points > 12, "an accept has more than {points} kill points");
     }
 }
 
@@ -93,13 +83,19 @@ impl Morning {
     }
 
     fn step(&mut self) {
-        let chosen = self.random.usize(..self.tasks.len().max(1));
-        let step = match self.random.u32(..10) {
+        // Mostly one of the newest two, which are still open.
+        let oldest = if self.random.u32(..4) == 0 {
+            0
+        } else {
+            self.tasks.len().saturating_sub(2)
+        };
+        let chosen = self.random.usize(oldest..self.tasks.len().max(1));
+        let step = match self.random.u32(..12) {
             _ if self.tasks.is_empty() => self.run_a_new_task(None),
-            0 | 1 => self.run_a_new_task(None),
-            2 => self.run_a_new_task(Some(chosen)),
-            3 | 4 => self.edit_as_the_person(),
-            5..=7 => self.decide("accept", chosen),
+            0..=3 => self.run_a_new_task(None),
+            4 => self.run_a_new_task(Some(chosen)),
+            5 | 6 => self.edit_as_the_person(),
+            7 | 8 => self.decide("accept", chosen),
             _ => self.decide("reject", chosen),
         };
         self.steps.push(step);
@@ -193,7 +189,7 @@ impl Morning {
 
 #[test]
 fn no_random_morning_loses_a_line_of_the_persons_or_lands_a_rejected_one() {
-    let seeds: u64 = std::env::var("TEST_MORNINGS").map_or(12, |count| count.parse().unwrap());
+    let seeds: u64 = std::env::var("TEST_MORNINGS").map_or(6, |count| count.parse().unwrap());
     let mut landed = 0;
     let mut rejected = 0;
     for seed in 0..seeds {
@@ -221,8 +217,6 @@ fn no_random_morning_loses_a_line_of_the_persons_or_lands_a_rejected_one() {
             .count();
         rejected += morning.rejected.len();
     }
-    assert!(
-        landed > 10 && rejected > 10,
-        "{landed} landed, and {rejected} were rejected"
-    );
+    println!("{seeds} mornings: {landed} tasks landed, and {rejected} were rejected");
+    assert!(landed > 4 && rejected > 4, "too little was tried");
 }

@@ -113,17 +113,12 @@ fn each_task_gets_a_pull_request_with_its_receipt_and_a_stack_gets_a_stack() {
 
 #[test]
 #[ignore = "needs gh: run scripts/test.sh"]
-fn a_pull_request_that_is_killed_at_any_point_is_opened_once() {
-    for point in 1.. {
-        let (world, created) = with_github();
-        world.did("t", "echo one >>lines");
-        let mut command = world.command(&["task", "accept", "1", "--pr"]);
-        if run(command.env("AGENT_WORKER_KILL_AT", point.to_string()))
-            .code
-            .is_some()
-        {
-            return assert!(point > 6, "it has more than {point} kill points");
-        }
+fn a_pull_request_that_is_killed_at_each_point_is_opened_once() {
+    let (world, created) = with_github();
+    world.did("t", "echo one >>lines");
+    let points = world.at_each_kill_point(|point| {
+        created.lock().unwrap().clear();
+        let was_killed = world.is_killed_at(point, "task accept 1 --pr");
         assert_has(&world.run("task accept 1 --pr").ok().stdout, &address(1));
         assert_eq!(
             heads_and_bases(&created),
@@ -134,7 +129,9 @@ fn a_pull_request_that_is_killed_at_any_point_is_opened_once() {
             world.sh("git -C ~/remote.git log --format=%s main..task/1-t"),
             "t\n"
         );
-    }
+        was_killed
+    });
+    assert!(points > 6, "it has more than {points} kill points");
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! Worlds in which each task's session runs lines of shell of its own.
 
-use super::{World, run};
+use super::{World, is_on_postgres, run};
 
 pub const IN_PLACE: &str = "isolation: none";
 pub const IN_WORKTREES: &str = "isolation: worktree";
@@ -94,6 +94,39 @@ impl World {
         run(bash.args(["-ec", lines]).current_dir(folder.trim_end()))
             .ok()
             .stdout
+    }
+
+    /// Runs `attempt` with each kill point in turn, from the world as it is now, until that returns
+    /// `false`. Returns how many points there were.
+    pub fn at_each_kill_point(&self, attempt: impl Fn(u32) -> bool) -> u32 {
+        assert!(
+            !is_on_postgres(),
+            "only a store in the home folder can be put back"
+        );
+        let copy = tempfile::tempdir().unwrap();
+        let in_home = |lines: &str| {
+            run(self
+                .other_command("bash")
+                .args(["-ec", lines])
+                .arg(copy.path()))
+            .ok()
+        };
+        in_home(r#"cp -a . "$0""#);
+        let mut point = 1;
+        while attempt(point) {
+            in_home(r#"find . -mindepth 1 -delete; cp -a "$0"/. ."#);
+            point += 1;
+        }
+        point - 1
+    }
+
+    /// Whether the command got as far as that kill point.
+    pub fn is_killed_at(&self, point: u32, line: &str) -> bool {
+        let mut command = self.command(&[]);
+        command.args(shlex::split(line).unwrap());
+        run(command.env("AGENT_WORKER_KILL_AT", point.to_string()))
+            .code
+            .is_none()
     }
 
     /// All that a person has in the checkout: refs, worktrees, the index and the files.
