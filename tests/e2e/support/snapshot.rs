@@ -53,6 +53,7 @@ impl World {
             (r"\d{4}-\d\d-\d\d[ T]\d\d:\d\d:\d\d(\.\d+)?Z?", "TIME"),
             (r"\d{4}-\d\d-\d\d", "DATE"),
             (r"\b[0-9a-f]{8}\b", "RUN"),
+            (r"\b[0-9a-f]{7}\b", "COMMIT"),
             (r"\b(\d+ms|\d+s|\d+h \d+m)\b", "SPAN"),
             (r" \d{10}\n", " SECONDS\n"),
             (r#""?/[^ ]*it's"#, "HOME"),
