@@ -1,5 +1,6 @@
 //! Measures the release binary against its targets. `scripts/bench.sh` runs this.
 
+mod changes;
 mod daemon;
 mod fleet;
 mod history;
@@ -32,7 +33,9 @@ const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("recall", memory::recall),
     ("transcripts", memory::transcripts),
     ("hook", verify::hook),
-    ("diff", verify::diff),
+    ("diff", changes::recording),
+    ("accept", changes::accept),
+    ("review", changes::review),
     ("reports", history::reports),
     ("claims", fleet::claims),
 ];

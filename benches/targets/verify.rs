@@ -1,4 +1,4 @@
-//! What the guard and the diff add to a run.
+//! What the guard adds to a run.
 
 use std::fs::{self, File};
 
@@ -32,28 +32,5 @@ pub fn hook() -> Vec<Figure> {
         median((0..101).map(time).collect()),
         "ms",
         5.0,
-    )]
-}
-
-/// The whole of `once` in a large checkout, less the same in a folder with no git.
-pub fn diff() -> Vec<Figure> {
-    let rig = Rig::new("");
-    (0..50_000).for_each(|n| rig.write(&format!("big/{}/{n}", n % 500), n.to_string()));
-    rig.checkout("big");
-    // git reads every file again that is as new as the index.
-    std::thread::sleep(std::time::Duration::from_secs(2));
-    rig.git("big", "status");
-    let round = |_| {
-        (
-            rig.run_task("big") - rig.run_task("plain"),
-            milliseconds(|| rig.git("big", "status")),
-        )
-    };
-    let (recording, status): (Vec<_>, Vec<_>) = (0..11).map(round).unzip();
-    vec![Figure::at_most(
-        "Diff in 50,000 files, against git status twice",
-        median(recording) / (2.0 * median(status)),
-        "times",
-        2.0,
     )]
 }
