@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Builds agent-worker and takes a job and two tasks through the whole cycle, in a throwaway workspace.
+# Builds agent-worker and takes a job and a stack of two tasks from the queue to `git log`, in a
+# throwaway workspace.
 #
 #   scripts/demo.sh         with a scripted stand-in for claude: no login, no cost
 #   scripts/demo.sh --live  with your own claude, for at most about $0.50 a task at list price
@@ -34,7 +35,10 @@ task:
   max_turns: 15
   max_budget_usd: 0.5
   timeout_minutes: 5
-orgs: [demo]
+orgs:
+  - name: demo
+    isolation: worktree
+    checks: [{ name: tests, argv: [./test.sh] }]
 EOF
 mkdir -p "$space/checkouts/greeter" "$space/jobs"
 cat >"$space/jobs/count-lines.yaml" <<'EOF'
@@ -54,6 +58,13 @@ cat >test.sh <<'EOF'
 [ "$(./greet.sh world)" = "Hello, world" ] && echo ok
 EOF
 chmod +x greet.sh test.sh
+git init --quiet --initial-branch=main
+git config user.name Demo
+git config user.email demo@example.com
+git config commit.gpgSign false
+git config core.hooksPath .git/hooks
+git add .
+git commit --quiet --message "Add a greeter"
 
 # Exit code 3 means finished, with a flag for the reviewer.
 show() {
@@ -63,7 +74,7 @@ show() {
 
 echo "This demo uses $label."
 show task add "Fix the greeting, so that ./test.sh passes" --workplace greeter --ready
-show task add "Write a one-line README.md" --workplace greeter --ready
+show task add "Write a one-line README.md" --workplace greeter --ready --on 1
 show once --dry-run
 show once
 show logs
@@ -71,8 +82,12 @@ show once
 show runs
 show job list
 show journal list
-show task "done" 1
 show status
+show review --list
+GIT_PAGER="cat" show task diff 1
+show task accept 1 2
+printf '\n$ git log --stat\n'
+git --no-pager log --stat
 echo
 echo "That was $label."
 printf 'Open the board with: %q --config %q board\n' "$AGENT_WORKER_BIN" "$AGENT_WORKER_CONFIG"
