@@ -126,7 +126,7 @@ pub(super) struct OrgFile {
     /// Whether each task gets a git worktree of its own.
     #[schemars(extend("default" = "none"))]
     isolation: Option<Word<Isolation>>,
-    /// A command that is run once in a new worktree.
+    /// A command that is run in a new worktree, and again after a rebase.
     setup: Placed<Argv>,
     /// The fields that the `journal` tool requires.
     #[schemars(extend("default" = []))]

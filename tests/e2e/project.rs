@@ -89,6 +89,30 @@ fn only_a_keeper_spawns_a_child_unless_that_is_a_persons_own() {
 }
 
 #[test]
+fn only_accept_moves_a_branch_or_pushes() {
+    let source = Path::new(PROJECT).join("src");
+    let calls = [
+        ".set_branch(",
+        ".fast_forward(",
+        ".delete_branch(",
+        "[\"push\"",
+        "\"push\",\n",
+        "scratch.commit(",
+    ];
+    let mut callers = files_in(&source);
+    callers.retain(|path| {
+        let code = fs::read_to_string(path).unwrap();
+        !path.starts_with(source.join("contract/guard"))
+            && calls.iter().any(|call| code.contains(call))
+    });
+    let accept = source.join("ops/accept");
+    assert_eq!(
+        callers,
+        ["advance.rs", "commits.rs", "pull_request.rs"].map(|name| accept.join(name))
+    );
+}
+
+#[test]
 fn the_demo_runs_and_leaves_the_users_config_alone() {
     let world = World::empty();
     let mut demo = world.other_command(format!("{PROJECT}/scripts/demo.sh"));
@@ -102,5 +126,9 @@ fn the_demo_runs_and_leaves_the_users_config_alone() {
     assert_has(&said, "greet.sh misspelt Hello");
     assert_has(&said, "job count-lines  succeeded");
     assert_has(&said, "[Draft] Write a one-line README.md");
+    let (_, log) = said.split_once("$ git log").unwrap();
+    let (upper, lower) = log.split_once("Agent-Worker-Task: 2").unwrap();
+    assert_has(upper, "Write a one-line README.md");
+    assert_has(lower, "Agent-Worker-Task: 1");
     assert!(!world.path(".config").exists() && !world.path(".local").exists());
 }
