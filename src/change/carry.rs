@@ -8,7 +8,6 @@ use crate::checkout::merge::Difference;
 use crate::checkout::snapshot::Snapshot;
 use crate::checkout::{Repository, lossy};
 use crate::model::change::{Change, Part, Unmerged};
-use crate::model::text::some_of;
 
 impl Changes<'_> {
     /// Makes `part` the change's own, with the work that it had there before, and writes that to
@@ -46,6 +45,16 @@ impl Changes<'_> {
         Ok(())
     }
 
+    /// For a part that lies in its checkout: writes back the files that have lost it, as to a
+    /// stash.
+    pub async fn restore_in_place(&self, change: &Change, part: &Part) -> Result<()> {
+        let repository = self.repository_of(change, part).await?;
+        let now = Snapshot::take(&repository, None).await?;
+        let work = still_to_land(&repository, part, &now).await?;
+        let whole = repository.with_missing(work, &now.tree).await?;
+        repository.switch_files(&now.tree, &whole).await
+    }
+
     /// Moves a part onto the files of its checkout as they are, whether or not it lies there.
     pub async fn carry_in_place(&self, change: &mut Change, position: usize) -> Result<()> {
         let old = change.parts[position].clone();
@@ -58,22 +67,15 @@ impl Changes<'_> {
         let with_it = repository.merge(work, &now.tree).await?;
         if self.lies_in(&old, repository.top()) || (with_it.is_clean() && with_it.tree == now.tree)
         {
-            let without = repository.merge(work.reversed(), &now.tree).await?;
-            // A conflict in a file that has no uncommitted edit means that the work is not in it.
-            let uncommitted = repository.edits_between(&now.head_tree, &now.tree).await?;
-            let tangled = without
-                .conflicts
-                .iter()
-                .filter(|path| uncommitted.contains_key(*path));
-            let tangled: Vec<String> = tangled.map(|path| lossy(path)).collect();
-            ensure!(
-                tangled.is_empty(),
-                "its change cannot be told from later uncommitted edits to {}; commit or undo those first",
-                some_of(&tangled)
-            );
-            start = repository
-                .with_paths_from(&without.tree, &now.tree, &without.conflicts)
+            let without = repository
+                .without(work, &now.tree, old.base.as_ref(), &now.head_tree)
                 .await?;
+            ensure!(
+                without.is_clean(),
+                "its change cannot be told from later uncommitted edits to {}; accept, reject, commit or undo those first",
+                without.named_conflicts()
+            );
+            start = without.tree;
         }
 
         let branch = now.branch.clone();
@@ -94,7 +96,7 @@ impl Changes<'_> {
     }
 }
 
-async fn still_to_land<'a>(
+pub(super) async fn still_to_land<'a>(
     repository: &Repository,
     part: &'a Part,
     now: &Snapshot,
@@ -116,7 +118,13 @@ async fn carry(
     new.payloads = old.payloads.clone();
     new.mixed = old.mixed.clone();
     new.left_out = old.left_out.clone();
-    let merged = repository.merge(work, &new.start).await?;
+    // In place, a conflict over a moved folder would move its owner's files.
+    let merging = if new.is_in_place {
+        repository.clone()
+    } else {
+        repository.minding_moved_folders()
+    };
+    let merged = merging.merge(work, &new.start).await?;
     new.result = merged.tree.clone();
     if merged.is_clean() && old.unmerged.is_none() {
         return Ok(());

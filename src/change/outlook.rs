@@ -204,7 +204,10 @@ async fn finish(repository: &Repository, trials: &mut [&mut Trial]) -> Result<()
             return Ok(());
         }
 
-        let outcomes = repository.merge_each(&merges).await?;
+        let outcomes = repository
+            .minding_moved_folders()
+            .merge_each(&merges)
+            .await?;
         for (at, position) in wanted {
             let trial = &mut trials[at];
             trial.differences.pop_front();

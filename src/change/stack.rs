@@ -133,6 +133,10 @@ impl Changes<'_> {
             }
             let lies_here = self.lies_in(part, checkout.top());
             if lies_here && has_uncommitted_edits(checkout, part, &now).await? {
+                let work = unlanded(checkout, part, &head.id).await?.difference;
+                let whole = checkout.with_missing(work, &files).await?;
+                checkout.switch_files(&files, &whole).await?;
+                files = whole;
                 continue;
             }
             if lies_here && !checkout.merge(difference(part), &files).await?.is_clean() {

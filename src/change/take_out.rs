@@ -3,13 +3,16 @@
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
+use jiff::Timestamp;
 
-use super::{Changes, difference};
+use super::Changes;
+use super::carry::still_to_land;
 use crate::checkout::Repository;
 use crate::checkout::snapshot::Snapshot;
 use crate::checkout::worktree::{folder_name, unused_patch_path};
 use crate::model::change::{Change, Part};
 use crate::model::object_id::ObjectId;
+use crate::model::stack::landing_order;
 use crate::model::text::some_of;
 
 /// What is to be done to some checkouts. Nothing is, until it is carried out.
@@ -26,13 +29,16 @@ struct FromCheckout {
 
 impl TakeOut {
     /// Adds those of the change's parts that lie in this worker's checkouts. A change that lies on
-    /// another has to be added before that.
-    pub async fn add(&mut self, changes: &Changes<'_>, change: &Change) -> Result<()> {
+    /// another has to be added before that. Returns whether any file has some of it.
+    pub async fn add(&mut self, changes: &Changes<'_>, change: &Change) -> Result<bool> {
+        let mut is_in_the_files = false;
         for part in change.work() {
             let Ok(top) = changes.top_of(part) else {
                 continue;
             };
-            if !changes.lies_in(part, &top) && !part.may_be_written {
+            // A rejected one may have come back, as out of a stash.
+            let may_be_back = change.is_rejected() && part.is_in_place;
+            if !changes.lies_in(part, &top) && !part.may_be_written && !may_be_back {
                 continue;
             }
             let known = self
@@ -44,9 +50,12 @@ impl TakeOut {
             if known.is_none() {
                 self.0.push(FromCheckout::new(repository).await?);
             }
-            self.0[position].add(part, &change.task).await?;
+            let checkout = &mut self.0[position];
+            let before = checkout.wanted_files.clone();
+            checkout.add(part, &change.task).await?;
+            is_in_the_files |= checkout.wanted_files != before;
         }
-        Ok(())
+        Ok(is_in_the_files)
     }
 
     /// The checkouts whose files it changes.
@@ -108,30 +117,30 @@ impl FromCheckout {
             some_of(&part.mixed)
         );
         let repository = &self.repository;
-        let undoing = difference(part).reversed();
-        let files = repository.merge(undoing, &self.wanted_files).await?;
-        // Where a file has no uncommitted edit, there is nothing of the task's left to take.
-        let uncommitted = repository
-            .edits_between(&self.now.head_tree, &self.wanted_files)
+        let work = still_to_land(repository, part, &self.now).await?;
+        let files = repository
+            .without(
+                work,
+                &self.wanted_files,
+                part.base.as_ref(),
+                &self.now.head_tree,
+            )
             .await?;
         ensure!(
-            !files
-                .conflicts
-                .iter()
-                .any(|path| uncommitted.contains_key(path)),
+            files.is_clean(),
             "later edits to {} touch the lines of task {task}, or the next ones",
             files.named_conflicts()
         );
-        self.wanted_files = repository
-            .with_paths_from(&files.tree, &self.wanted_files, &files.conflicts)
-            .await?;
+        self.wanted_files = files.tree;
 
         // What was staged of it must not go into the owner's next commit.
         let mut staged = repository
             .edits_between(&self.now.head_tree, &self.wanted_index)
             .await?;
         if !staged.is_empty() {
-            let index = repository.merge(undoing, &self.wanted_index).await?;
+            let index = repository
+                .merge(work.reversed(), &self.wanted_index)
+                .await?;
             staged.retain(|path, _| !index.conflicts.contains(path));
             let paths: Vec<_> = staged.into_keys().collect();
             self.wanted_index = repository
@@ -162,6 +171,34 @@ impl Changes<'_> {
             );
         }
         take_out.carry_out().await
+    }
+
+    /// Before a task is reworked in place. The changes above it would otherwise become part of its
+    /// own wherever they touch. They are stale from then on, and a rebase brings them back.
+    pub async fn take_out_those_above(&self, change: &Change) -> Result<()> {
+        let mut above = self
+            .store
+            .undecided_changes(&self.org.name, Timestamp::UNIX_EPOCH)
+            .await?;
+        above.retain(|other| {
+            other
+                .stacked_on()
+                .any(|lower| lower.claim_key == change.claim_key)
+                && other.work().any(|part| !part.lies_in.is_empty())
+        });
+        let order = landing_order(&above.iter().collect::<Vec<_>>());
+        for position in order.into_iter().rev() {
+            let upper = &mut above[position];
+            let mut take_out = TakeOut::default();
+            // One that others have built on stays, and so do those below it.
+            if take_out.add(self, upper).await.is_err() {
+                break;
+            }
+            take_out.carry_out().await?;
+            self.note_taken_out(upper);
+            self.save(upper).await?;
+        }
+        Ok(())
     }
 
     /// Notes that a change has been taken out of this worker's checkouts.

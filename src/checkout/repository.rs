@@ -45,7 +45,9 @@ impl Repository {
         let archive = Archive::create(state, &lossy(object_format))?;
         let private = git
             .with("GIT_OBJECT_DIRECTORY", archive.objects())
-            .with(ALTERNATES, alternates(&[&common_folder.join("objects")]));
+            .with(ALTERNATES, alternates(&[&common_folder.join("objects")]))
+            // Otherwise undoing the move of a folder would take along others' files in it.
+            .with_config(FOLDER_RENAMES, "false");
         Ok(Self {
             git,
             private,
@@ -102,6 +104,15 @@ impl Repository {
         })
     }
 
+    /// The same repository, for merging onto a branch. There a file that is added to a folder which
+    /// the other side has moved is a conflict, as it is to git.
+    pub fn minding_moved_folders(&self) -> Self {
+        Self {
+            private: self.private.with_config(FOLDER_RENAMES, "conflict"),
+            ..self.clone()
+        }
+    }
+
     /// For commands that write refs, which must not be the checkout's.
     pub(super) fn in_archive(&self) -> Git {
         self.private.with("GIT_DIR", self.archive.path())
@@ -139,6 +150,7 @@ impl Repository {
     }
 }
 
+const FOLDER_RENAMES: &str = "merge.directoryRenames";
 const ALTERNATES: &str = "GIT_ALTERNATE_OBJECT_DIRECTORIES";
 
 fn alternates(folders: &[&Path]) -> String {

@@ -77,10 +77,10 @@ pub(super) async fn ensure_no_run_in(config: &Config, store: &Store, top: &Path)
 
 impl Ticket<'_> {
     /// Forgets the landings that an accept noted and did not carry out, as it was killed or
-    /// refused. Those that are left have happened.
+    /// refused, and those that the person has undone. The others have happened.
     pub(super) async fn verify_landings(&self, change: &mut Change) -> Result<()> {
         if change.is_accepted() {
-            return Ok(());
+            return self.forget_what_was_undone(change).await;
         }
         for part in &mut change.parts {
             let Some(landing) = &part.landing else {
@@ -106,6 +106,35 @@ impl Ticket<'_> {
             }
             if !has_happened {
                 part.landing = None;
+            }
+        }
+        Ok(())
+    }
+
+    /// As by a reset, or by deleting the branch. One that was rebased, squashed or merged counts as
+    /// still there.
+    async fn forget_what_was_undone(&self, change: &mut Change) -> Result<()> {
+        for position in 0..change.parts.len() {
+            let part = &change.parts[position];
+            let (Some(landing), Ok(top)) = (&part.landing, self.changes.top_of(part)) else {
+                continue;
+            };
+            let repository = self.changes.open(&top).await?;
+            let mut is_there = self.changes.store.is_shared()
+                && landing.checkout != self.changes.config.checkout_key(&top);
+            for branch in landing.forked_from.iter().chain([&landing.branch]) {
+                if !is_there
+                    && let Some(tip) = repository.commit(&format!("refs/heads/{branch}")).await?
+                {
+                    is_there = self
+                        .changes
+                        .has_landed(change, part, &tip.id, &tip.tree)
+                        .await?;
+                }
+            }
+            if !is_there && !change.is_pruned {
+                change.parts[position].landing = None;
+                change.resolution = None;
             }
         }
         Ok(())

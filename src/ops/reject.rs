@@ -38,12 +38,14 @@ pub async fn reject(
     }
 
     let mut take_out = TakeOut::default();
+    let mut are_in_the_files = vec![false; tickets.len()];
     if !request.keeps_files {
-        for (ticket, change) in tickets.iter().zip(&changes).rev() {
-            take_out.add(&ticket.changes, change).await.map_err(|error| {
+        for (position, ticket) in tickets.iter().enumerate().rev() {
+            let added = take_out.add(&ticket.changes, &changes[position]).await;
+            are_in_the_files[position] = added.map_err(|error| {
                 anyhow!(
-                    "{error:#}. Nothing was changed. Reject the later task too, or close this one \
-                     with --keep-files and edit by hand"
+                    "{error:#}. Nothing was changed. If those are a later task's, reject that too. \
+                     Otherwise use --keep-files, and edit by hand"
                 )
             })?;
         }
@@ -53,8 +55,8 @@ pub async fn reject(
     }
     take_out.carry_out().await?;
 
-    for (ticket, change) in tickets.iter().zip(changes) {
-        let closed = close(ticket, change, request, &comment).await;
+    for ((ticket, change), was_in_the_files) in tickets.iter().zip(changes).zip(are_in_the_files) {
+        let closed = close(ticket, change, request, &comment, was_in_the_files).await;
         say(&closed.with_context(|| {
             format!(
                 "task {} is rejected, but its tracker may not show that; run this again",
@@ -100,6 +102,9 @@ async fn rejectable_change(
         );
     }
     ticket.take_in_worktree(&mut change, tell).await;
+    for warning in change.warnings() {
+        tell(&format!("warning: {warning}"));
+    }
     Ok(change)
 }
 
@@ -109,10 +114,9 @@ async fn close(
     mut change: Change,
     request: &Request<'_>,
     comment: &str,
+    was_in_the_files: bool,
 ) -> Result<String> {
     let was_rejected = change.is_rejected();
-    let places = |change: &Change| change.work().map(|part| part.lies_in.len()).sum::<usize>();
-    let places_before = places(&change);
     if !request.keeps_files {
         ticket.changes.note_taken_out(&mut change);
     }
@@ -125,7 +129,7 @@ async fn close(
     ticket.close_with(comment, was_rejected).await?;
 
     let mut said = format!("Task {} is rejected.", ticket.task.id);
-    if places(&change) < places_before {
+    if was_in_the_files {
         said += " Its edits are out of the working tree.";
     }
     for checkout in change.work().flat_map(|part| &part.lies_in) {

@@ -40,17 +40,22 @@ pub struct Waiting {
     pub on: Option<String>,
     #[serde(skip)]
     pub outlook: Option<Outlook>,
+    /// The ids of all that have to land before it.
+    #[serde(skip)]
+    pub below: Vec<String>,
 }
 
-/// A flag of a task's last run, or what has become of the tasks below it since.
+/// A flag of a task's last run, or what has become of its change.
 #[derive(Clone, Copy, PartialEq, Serialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum Mark {
-    /// One of them has been reworked.
+    /// A task below it has been reworked.
     Stale,
-    /// One of them has been rejected.
+    /// A task below it has been rejected.
     Blocked,
+    /// It holds others' edits too.
+    Mixed,
     #[serde(untagged)]
     #[strum(to_string = "{0}")]
     OfRun(Flag),
@@ -125,6 +130,9 @@ pub async fn waiting(
             ));
         }
         let mut flags = marks_from_below(store, change, &mut lower).await?;
+        if change.parts.iter().any(|part| !part.mixed.is_empty()) {
+            flags.push(Mark::Mixed);
+        }
         flags.extend(
             last_run
                 .iter()
@@ -150,6 +158,10 @@ pub async fn waiting(
                 _ => Vec::new(),
             },
             on: task.on.clone(),
+            below: change
+                .stacked_on()
+                .map(|lower| lower.task.clone())
+                .collect(),
             outlook,
         });
     }

@@ -4,7 +4,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::Tell;
 use super::ticket::Ticket;
-use crate::model::change::Rework;
+use crate::model::change::{Change, Rework};
 use crate::model::error::bad_input;
 use crate::model::task::Stage;
 use crate::tracker::queue::Queue;
@@ -47,8 +47,9 @@ impl Ticket<'_> {
             self.changes.save(change).await?;
         }
         let said = self.move_to(Stage::Ready, comment).await?;
-        if change.is_some_and(|change| change.is_rejected()) {
-            self.note_blocked_tasks().await;
+        let may_matter = |change: Change| change.is_rejected() || !change.foundations.is_empty();
+        if change.is_some_and(may_matter) && self.note_blocked_tasks().await.contains(id) {
+            outlook = " It cannot start, for following a rejected task.";
         }
         Ok(said + outlook)
     }

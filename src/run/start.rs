@@ -111,6 +111,9 @@ impl<'a> Start<'a> {
     async fn take_up(&mut self, mut earlier: Change) -> Result<()> {
         let taken_in = self.changes.take_in_worktree(&mut earlier).await;
         taken_in.context("its worktree cannot be read")?;
+        if earlier.resolution.is_none() && earlier.work().any(|part| !part.lies_in.is_empty()) {
+            self.changes.take_out_those_above(&earlier).await?;
+        }
         self.opening = Opening::of(&earlier, &self.lower);
         self.saved_tree = self.changes.tree_of_worktree(&earlier).cloned();
         if self.opening != Opening::StartAnew {
@@ -273,9 +276,12 @@ impl<'a> Start<'a> {
                 continue;
             };
             let part = &self.change.parts[position];
-            let is_as_wanted =
-                self.changes.lies_in(part, &place.top) && self.change.rework.is_none();
-            if !part.is_empty() && !is_as_wanted {
+            if part.is_empty() {
+                continue;
+            }
+            if self.changes.lies_in(part, &place.top) && self.change.rework.is_none() {
+                self.changes.restore_in_place(&self.change, part).await?;
+            } else {
                 self.changes
                     .carry_in_place(&mut self.change, position)
                     .await?;

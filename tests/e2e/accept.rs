@@ -379,3 +379,51 @@ fn a_large_file_outlives_git_lfs_prune() {
     assert_eq!(world.sh("cat large.bin; git status -s"), "payload\n");
     assert_has(&world.sh("git show HEAD:large.bin"), "oid sha256:");
 }
+
+#[test]
+fn in_place_a_change_that_was_partly_stashed_is_whole_in_the_files_after_each_step() {
+    for step in [
+        "task accept 1",
+        "task release 1",
+        "task add above --on 1 --workplace api --ready",
+    ] {
+        let world = World::for_a_night(IN_PLACE);
+        world.did("t", "sed -i s/^1$/ONE/ lines; echo new >new");
+        world.sh("git stash -q; sed -i s/^30$/MINE/ lines");
+        world.script("1", "true");
+        world.script("2", "true");
+        world.run(step).ok();
+        world.run("once").ok();
+        assert_eq!(world.sh("grep '[A-Z]' lines"), "ONE\nMINE\n", "{step}");
+        assert_eq!(world.edits("1"), "-1 +ONE +new");
+    }
+}
+
+#[test]
+fn an_accept_that_the_person_has_undone_can_be_made_again() {
+    for (flags, undoing) in [
+        ("", "git reset -q --hard HEAD~"),
+        ("--branch typo", "git branch -qD typo"),
+    ] {
+        let world = World::for_a_night(IN_WORKTREES);
+        world.did("t", "echo new >new");
+        world.run(&format!("task accept 1 {flags}")).ok();
+        world.sh(undoing);
+        world.run("task accept 1").ok();
+        assert_eq!(
+            world.sh("git log -2 --format=%s; cat new"),
+            "t\nlines\nnew\n"
+        );
+    }
+}
+
+#[test]
+fn a_change_that_holds_others_edits_lands_only_if_the_person_says_so() {
+    let world = World::for_a_night(IN_PLACE);
+    let id = world.did("first", "sed -i s/^1$/ONE/ lines");
+    world.did("second", "sed -i s/^2$/OTHER/ lines");
+    world.reworked(&id, "", "sed -i s/^ONE$/AGAIN/ lines");
+    assert_eq!(world.json("review")[0]["flags"], json!(["mixed"]));
+    assert_refused(&world, "1", "also holds others' edits to lines");
+    world.run("task accept 1 --mixed").ok();
+}

@@ -179,6 +179,10 @@ impl Morning {
         for (id, line) in &self.tasks {
             let times_landed = history.matches(&format!("\n+{line}")).count();
             assert!(times_landed <= 1, "{line} has landed twice; {story}");
+            assert!(
+                files.matches(line).count() <= 1,
+                "{line} is there twice; {story}"
+            );
             if self.rejected.contains(id) {
                 assert_eq!(times_landed, 0, "{line} has landed; {story}");
                 assert!(!files.contains(line), "{line} is in the files; {story}");

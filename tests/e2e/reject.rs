@@ -146,3 +146,55 @@ fn a_task_that_never_ran_is_closed_and_those_that_follow_it_are_blocked() {
     world.run("task release 1").ok();
     assert!(kinds().is_empty());
 }
+
+#[test]
+fn a_file_that_the_person_put_into_a_folder_which_the_task_moved_survives() {
+    for decision in [
+        "reject 1",
+        "accept 1 --branch side",
+        "release 1 --fresh",
+        "release 1 --rebase",
+        "release 1",
+    ] {
+        let world = World::for_a_night(IN_PLACE);
+        world.did("t", "mv src lib");
+        world.sh("echo PRECIOUS >lib/mine");
+        world.script("1", "true");
+        world.run(&format!("task {decision}")).ok();
+        world.run("once").ok();
+        assert_eq!(world.sh("cat lib/mine"), "PRECIOUS\n", "{decision}");
+        assert_lacks(&world.edits("1"), "PRECIOUS");
+    }
+}
+
+#[test]
+fn a_folder_of_the_persons_where_the_task_removed_a_file_is_a_refusal() {
+    let world = World::for_a_night(IN_PLACE);
+    world.did("t", "rm lines; mkdir lines; echo x >lines/task");
+    world.sh("echo mine >lines/mine");
+    let before = world.all_of_checkout();
+    world.run("task reject 1").exits(1);
+    assert_eq!(world.all_of_checkout(), before);
+}
+
+#[test]
+fn what_was_stashed_or_committed_is_not_said_to_be_taken_out() {
+    let world = World::for_a_night(IN_PLACE);
+    world.did("stashed", "sed -i s/^1$/BAD/ lines");
+    world.sh("git stash -q");
+    assert_lacks(
+        &world.run("task reject 1").ok().stdout,
+        "out of the working tree",
+    );
+    world.sh("git stash pop -q");
+    assert_has(
+        &world.run("task reject 1").ok().stdout,
+        "out of the working tree",
+    );
+
+    world.did("committed", "echo x >new");
+    world.sh("git switch -qc side; git add .; git commit -qm mine");
+    world.run("task reject 2").ok();
+    world.run("task accept 2").ok();
+    assert_eq!(world.sh("git status --short"), "");
+}

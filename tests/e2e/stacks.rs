@@ -110,6 +110,41 @@ fn rework_below_makes_those_above_stale_until_they_are_rebased() {
 }
 
 #[test]
+fn in_place_the_tasks_above_leave_the_files_while_one_below_is_reworked() {
+    for (flags, notes) in [
+        ("", "one\nagain\n"),
+        ("--rebase", "one\nagain\n"),
+        ("--fresh", "again\n"),
+    ] {
+        let world = stack(IN_PLACE);
+        world.reworked("1", flags, "echo again >>notes");
+        assert_eq!(world.sh("cat notes"), notes, "{flags}");
+        assert_lacks(&world.edits("1"), "two");
+        assert_eq!(column(&world, "flags"), json!([[], ["stale"], ["stale"]]));
+
+        world.reworked("2", "--rebase", "sed -i '/^[<=>]/d' notes");
+        world.run("task reject 3").ok();
+        world.run("task accept 1 2").ok();
+        assert_eq!(world.sh("git status --short; tail -1 notes"), "two\n");
+    }
+}
+
+#[test]
+fn the_commands_that_are_suggested_for_a_task_on_two_others_work() {
+    let world = World::for_a_night(IN_WORKTREES);
+    world.did("one", "echo one >one");
+    world.did("two", "echo two >two");
+    world.run("task done 2").ok();
+    world.did("three --on 1 --after 2", "echo three >three");
+    assert_has(&world.run("review").ok().stdout, "task accept 1\n");
+    assert_has(
+        &world.run("task accept 1 3").exits(1).stderr,
+        "`agent-worker task accept 2 1 3`",
+    );
+    world.run("task accept 2 1 3").ok();
+}
+
+#[test]
 fn a_task_that_comes_after_another_has_its_change_however_that_was_closed() {
     let squash = "git merge -q --squash side; git commit -q --no-edit; echo edited >>notes; git commit -qam edit";
     for (closing, then, found) in [
@@ -163,6 +198,11 @@ fn nothing_lands_or_starts_above_a_rejected_task() {
     assert_has(&world.run("task accept 2").exits(1).stderr, "was rejected");
     assert_eq!(column(&world, "flags"), json!([["blocked"], ["blocked"]]));
     assert_eq!(world.json("status")["attention"][0]["kind"], "blocked_task");
+
+    assert_has(
+        &world.run("task release 3 --rebase").ok().stdout,
+        "cannot start",
+    );
 
     world.run("task accept 1 2").ok();
     world.run("status --check").ok();

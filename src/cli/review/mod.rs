@@ -124,7 +124,7 @@ fn suggest_accept(waiting: &[Waiting]) -> Result<()> {
         };
         if task.mergeable == Some(true)
             && remarks(task).is_empty()
-            && !task.on.iter().any(is_held_back)
+            && !task.below.iter().any(is_held_back)
         {
             plain.push(&task.id);
         }

@@ -66,6 +66,9 @@ pub struct AcceptArgs {
     /// Do not run the checks on the merged tree
     #[arg(long)]
     no_checks: bool,
+    /// Land a change even though it holds others' edits
+    #[arg(long)]
+    mixed: bool,
 }
 
 #[derive(clap::Args)]
@@ -88,6 +91,7 @@ pub async fn accept(globals: &Globals, args: AcceptArgs) -> Result<()> {
         opens_pull_request: args.pr,
         message: args.message,
         skips_checks: args.no_checks,
+        allows_mixed: args.mixed,
     };
     accept::accept(
         &args.tasks.selection(&config, &store),

@@ -37,7 +37,8 @@ struct Switch {
 /// What may be done to a changed file that has uncommitted edits. Of several, the last counts.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Treatment {
-    /// The edits are the change itself, with whatever came after it.
+    /// The edits are the change itself, with whatever came after it. Unless the file has none of
+    /// the change, as after a stash, it is not touched.
     Leave,
     /// The change was made among these edits, and has since been taken out.
     Merge,
@@ -92,7 +93,10 @@ impl Advance<'_> {
             _ if self.line.is_new => repository.set_branch(branch, None, head).await,
             _ if *head == tip.id => Ok(()),
             Some(update) => update.carry_out(self.line).await,
-            None => repository.fast_forward(branch, head).await,
+            None => {
+                let moved = repository.fast_forward(branch, head).await;
+                moved.context("if it is being rebased or bisected, finish that first")
+            }
         };
         moved.with_context(|| format!("nothing has landed on {branch}"))
     }
@@ -146,14 +150,15 @@ impl CheckoutUpdate {
             |path: &RawPath| treatments.get(path).copied().unwrap_or(Treatment::Refuse);
 
         let mut to_write = Vec::new();
+        let mut to_complete = Vec::new();
         let mut to_merge = Vec::new();
         let mut in_the_way = Vec::new();
         let may_be_missing = may_be_half_written || repository.is_sparse().await?;
         for path in old.keys() {
             match (treatment_of(path), uncommitted.get(path)) {
-                (Treatment::Leave, _) => {}
                 (_, Some(entry)) if *entry == new[path] => {}
                 (_, None) => to_write.push(path.clone()),
+                (Treatment::Leave, _) => to_complete.push(path.clone()),
                 (_, Some(None)) if may_be_missing => to_write.push(path.clone()),
                 (Treatment::Merge, _) => to_merge.push(path.clone()),
                 (Treatment::Refuse, _) => in_the_way.push(path.clone()),
@@ -162,6 +167,12 @@ impl CheckoutUpdate {
         let mut files = repository
             .with_paths_from(&on_disk, landing.to, &to_write)
             .await?;
+        if !to_complete.is_empty() {
+            let whole = repository.with_missing(landing, &on_disk).await?;
+            files = repository
+                .with_paths_from(&files, &whole, &to_complete)
+                .await?;
+        }
         if !to_merge.is_empty() {
             let merged = repository.merge(landing, &on_disk).await?;
             in_the_way.extend(

@@ -45,6 +45,8 @@ pub struct Request {
     /// In place of the title and the summary, and of a session's commits.
     pub message: Option<String>,
     pub skips_checks: bool,
+    /// A change lands even if it holds others' edits.
+    pub allows_mixed: bool,
 }
 
 /// One of the tasks that are to land.
@@ -85,7 +87,7 @@ pub async fn accept(
     Ticket::sort_for_landing(&mut tickets).await?;
     let mut candidates = Vec::new();
     for ticket in tickets {
-        candidates.push(Candidate::read(ticket, tell).await?);
+        candidates.push(Candidate::read(ticket, request, tell).await?);
     }
 
     let landed = land(&mut candidates, request, tell).await;
@@ -169,10 +171,7 @@ async fn take_out_of_checkouts(ticket: &Ticket<'_>, change: &Change) -> Result<(
         parts: Vec::new(),
         ..change.clone()
     };
-    for part in change
-        .work()
-        .filter(|part| !part.lies_in.is_empty() && part.committed.is_none())
-    {
+    for part in change.work().filter(|part| !part.lies_in.is_empty()) {
         let top = changes.top_of(part)?;
         let checked_out = changes.open(&top).await?.current_branch().await?;
         let landed_on = part.landing.as_ref().map(|landing| &landing.branch);
@@ -189,7 +188,7 @@ async fn take_out_of_checkouts(ticket: &Ticket<'_>, change: &Change) -> Result<(
 }
 
 impl<'a> Candidate<'a> {
-    async fn read(ticket: Ticket<'a>, tell: Tell<'_>) -> Result<Self> {
+    async fn read(ticket: Ticket<'a>, request: &Request, tell: Tell<'_>) -> Result<Self> {
         let id = &ticket.task.id;
         let word = ticket.word();
         let change = ticket.changes.load(id, &ticket.claim_key).await?;
@@ -206,6 +205,13 @@ impl<'a> Candidate<'a> {
             "task {id} has conflicts left in {}; resolve them in `agent-worker task path {word}`, \
              or send it back with `agent-worker task release {word}`",
             some_of(conflicts)
+        );
+        let mixed: Vec<&String> = change.parts.iter().flat_map(|part| &part.mixed).collect();
+        ensure!(
+            mixed.is_empty() || request.allows_mixed || change.is_accepted(),
+            "the change of task {id} also holds others' edits to {}; read `agent-worker task diff {word}`, \
+             and land all of that with --mixed",
+            some_of(mixed)
         );
         let last_run = ticket.last_run().await?;
         if let Some(run) = &last_run

@@ -92,7 +92,10 @@ impl Planner<'_> {
 
         let line = &mut self.lines[at];
         let work = unlanded(&repository, part, &line.tip.id).await?;
-        let merged = repository.merge(work.difference, &line.tree).await?;
+        let merged = repository
+            .minding_moved_folders()
+            .merge(work.difference, &line.tree)
+            .await?;
         if !merged.is_clean() {
             let branch = line.forked_from.as_ref().unwrap_or(&line.branch);
             let advice = if own.ticket.changes.lies_in(part, repository.top()) {
@@ -313,11 +316,14 @@ impl Planner<'_> {
             None if lower.is_rejected() => {
                 "was rejected; reject this one too, or accept both".to_owned()
             }
-            None => format!(
-                "has not landed; accept both, with `agent-worker task accept {} {}`",
-                shell_word(&lower.task),
-                own.ticket.word()
-            ),
+            None => {
+                let given = self.candidates.iter().map(|other| other.ticket.word());
+                let ids: Vec<String> = [shell_word(&lower.task)].into_iter().chain(given).collect();
+                format!(
+                    "has not landed; accept that too, with `agent-worker task accept {}`",
+                    ids.join(" ")
+                )
+            }
         };
         bail!("it builds on task {}, whose change {advice}.", lower.task)
     }
