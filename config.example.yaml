@@ -58,6 +58,8 @@ orgs:
     task:                                # laid over the block above, key by key
       model: sonnet
     isolation: worktree                  # none (*) or worktree
+    base: origin/main                    # where worktrees start; unset: HEAD
+    caches: [node_modules]               # passed from one worktree to the next
     setup: [npm, ci]                     # run in a new worktree
     evidence: [verified, not_covered]
     checks:
@@ -71,6 +73,8 @@ orgs:
         - { name: no-deploys, forbid_command: "^kubectl apply" }
         - { name: test-first, require_precedent: "^cargo test", before: "^cargo package", mode: warn }
         - { name: house-rules, covenant: [/opt/rules/judge] }
+    workplaces:                          # each is laid over the keys above
+      api: { setup: [cargo, fetch], caches: [target], task: { model: opus } }
   - name: widgets
     tracker: github
     repos: [widgets/api, widgets/web]

@@ -32,6 +32,7 @@ use crate::config::Config;
 use crate::config::Org;
 use crate::model::change::{Change, Origin, Part, SessionCommit};
 use crate::model::object_id::ObjectId;
+use crate::model::terms::Terms;
 use crate::process::environment::Environment;
 use crate::process::parent::Parent;
 use crate::store::Store;
@@ -132,6 +133,14 @@ impl<'a> Changes<'a> {
                 .map_err(|reason| anyhow!(reason)),
             None => Ok(part.origin.top.clone()),
         }
+    }
+
+    /// Those that the part's workplace has now.
+    pub fn terms_of(&self, part: &Part) -> &'a Terms {
+        let folder = self
+            .folder_of(part)
+            .unwrap_or_else(|_| part.origin.top.clone());
+        &self.config.rules(self.org, &folder).terms
     }
 
     /// This worker's checkout of the part's repository.

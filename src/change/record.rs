@@ -153,7 +153,8 @@ impl Changes<'_> {
                 add_round(&repository, part, edits).await?;
             }
             if before != seen {
-                follow_head(&repository, part, &now, may_commit(&self.org.terms)).await?;
+                let terms = self.terms_of(part);
+                follow_head(&repository, part, &now, may_commit(terms)).await?;
             }
             // A conflict may have been resolved by staging alone.
             if before != seen || part.unmerged.is_some() {

@@ -89,12 +89,13 @@ async fn test(globals: &Globals, sample: Sample) -> Result<Conclusion> {
         sample.file.as_deref(),
         &sample.content.unwrap_or_default(),
     )?;
+    let rules = config.rules(org, &folder);
     let rulings = Orders::new(
         &config,
-        &org.terms.guard,
+        &rules.terms.guard,
         &folder,
         &folder,
-        &org.task.add_dirs,
+        &rules.task.add_dirs,
     )
     .judge(&call, || sample.after.clone())
     .await;
@@ -121,10 +122,8 @@ async fn report(globals: &Globals, limit: u32, choice: &OrgChoice, format: &Form
     let ((config, store), mut counted) = (globals.open(Access::Read).await?, Vec::new());
     for org in config.orgs(choice.name())? {
         let mut sums: BTreeMap<String, Tally> = org
-            .terms
-            .guard
-            .rules
-            .iter()
+            .all_rules()
+            .flat_map(|rules| &rules.terms.guard.rules)
             .map(|rule| (rule.name.clone(), Tally::default()))
             .collect();
         for (rule, tally) in store

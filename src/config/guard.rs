@@ -77,7 +77,9 @@ pub(super) struct CheckFile {
 }
 
 impl GuardFile {
-    pub fn resolve(self, path: &Path) -> Result<Guard> {
+    /// These keys laid over `below`, one by one.
+    pub fn over(self, below: Guard, path: &Path) -> Result<Guard> {
+        let has_own_rules = self.rules.is_some();
         let mut rules: Vec<Rule> = Vec::new();
         for Spanned {
             value: rule,
@@ -132,13 +134,11 @@ impl GuardFile {
             });
         }
         Ok(Guard {
-            allow_git: self
-                .allow_git
-                .into_iter()
-                .flatten()
-                .map(|verb| verb.0)
-                .collect(),
-            rules,
+            allow_git: match self.allow_git {
+                Some(verbs) => verbs.into_iter().map(|verb| verb.0).collect(),
+                None => below.allow_git,
+            },
+            rules: if has_own_rules { rules } else { below.rules },
         })
     }
 }

@@ -1,8 +1,6 @@
 //! An org as the config file writes it, and its way to an [`Org`].
 
-use super::service::{ApiUrl, RepoName, Service};
-use crate::model::settings::Settings;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -14,13 +12,16 @@ use serde::{Deserialize, Deserializer};
 use serde_saphyr::Location;
 
 use super::bindings::SCHEMA_FILE;
-use super::guard::{self, CheckFile, GuardFile};
+use super::guard::{CheckFile, GuardFile};
 use super::location::expand;
+use super::rules::{CacheFolder, Revision, Rules, RulesFile};
 use super::secrets::{GITHUB_TOKENS, NOTION_TOKEN, SecretName};
+use super::service::{ApiUrl, RepoName, Service};
 use super::settings::SettingsFile;
 use super::yaml::{
     Amount, AmountOrZero, Argv, Count, Filled, Name, Placed, Spanned, Switch, Word, error_at, place,
 };
+use crate::model::settings::Settings;
 use crate::model::terms::{Evidence, Isolation, Terms};
 
 const LAYER: &str = "agent-context";
@@ -37,8 +38,10 @@ pub struct Org {
     pub repos: Vec<String>,
     pub layer: PathBuf,
     pub memory: Memory,
-    pub task: Settings,
-    pub terms: Terms,
+    /// For the workplaces that have none of their own.
+    pub rules: Rules,
+    /// By their names.
+    pub workplaces: BTreeMap<String, Rules>,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -73,6 +76,11 @@ pub enum TrackerKind {
 impl Org {
     pub fn is_local(&self) -> bool {
         self.tracker == TrackerKind::Local
+    }
+
+    /// Its own, and then each workplace's.
+    pub fn all_rules(&self) -> impl Iterator<Item = &Rules> {
+        [&self.rules].into_iter().chain(self.workplaces.values())
     }
 
     /// The variables under which the org's sessions get its tracker's token.
@@ -126,8 +134,13 @@ pub(super) struct OrgFile {
     /// Whether each task gets a git worktree of its own.
     #[schemars(extend("default" = "none"))]
     isolation: Option<Word<Isolation>>,
+    /// Where worktrees start: a branch, a tag or a commit. A remote's branch is fetched first.
+    /// Unset: the checkout's HEAD.
+    base: Placed<Revision>,
     /// A command that is run in a new worktree, and again after a rebase.
     setup: Placed<Argv>,
+    /// Ignored folders, such as `target`, that pass from one task's worktree to the next.
+    caches: Placed<Vec<CacheFolder>>,
     /// The fields that the `journal` tool requires.
     #[schemars(extend("default" = []))]
     evidence: Option<Vec<Word<Evidence>>>,
@@ -139,6 +152,8 @@ pub(super) struct OrgFile {
     repair_rounds: Option<Count<0>>,
     /// What a session may not do.
     guard: Option<GuardFile>,
+    /// From a workplace's name to its own [keys](#workplace).
+    workplaces: Option<BTreeMap<String, RulesFile>>,
 }
 
 /// What an org takes from the rest of the config.
@@ -195,33 +210,29 @@ impl OrgFile {
             .repos(tracker)
             .map_err(|cause| error_at(around.path, place(&self.repos).unwrap_or(start), cause))?;
         let service = self.service(tracker);
-        let isolation = self
-            .isolation
-            .map(|isolation| isolation.0)
-            .unwrap_or_default();
-        if let Some(place) = place(&self.setup).filter(|_| isolation == Isolation::None) {
-            return Err(error_at(
-                around.path,
-                place,
-                "`setup` runs in a new worktree; add `isolation: worktree`, or remove it",
-            ));
-        }
-        let terms = Terms {
-            isolation,
-            setup: self
-                .setup
-                .map(|argv| argv.value.in_workplace())
-                .transpose()?,
-            evidence: self
-                .evidence
-                .into_iter()
-                .flatten()
-                .map(|field| field.0)
-                .collect(),
-            checks: guard::checks(self.checks.unwrap_or_default(), around.path)?,
-            repair_rounds: self.repair_rounds.map_or(1, |count| count.0),
-            guard: self.guard.unwrap_or_default().resolve(around.path)?,
+        let defaults = Rules {
+            task: around.task.clone(),
+            terms: Terms {
+                repair_rounds: 1,
+                ..Terms::default()
+            },
         };
+        let own_keys = RulesFile {
+            task: self.task,
+            isolation: self.isolation,
+            base: self.base,
+            setup: self.setup,
+            caches: self.caches,
+            evidence: self.evidence,
+            checks: self.checks,
+            repair_rounds: self.repair_rounds,
+            guard: self.guard,
+        };
+        let rules = own_keys.over(&defaults, around.path)?;
+        let mut workplaces = BTreeMap::new();
+        for (name, keys) in self.workplaces.unwrap_or_default() {
+            workplaces.insert(name, keys.over(&rules, around.path)?);
+        }
         let recall_argv = self
             .recall_argv
             .map(|argv| argv.resolve(base))
@@ -234,12 +245,9 @@ impl OrgFile {
             service,
             repos,
             layer,
-            terms,
+            rules,
+            workplaces,
             memory: recall_argv.map_or_else(|| around.memory.clone(), Memory::Command),
-            task: self
-                .task
-                .unwrap_or_default()
-                .over(around.task.clone(), base)?,
         })
     }
 

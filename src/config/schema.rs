@@ -14,6 +14,7 @@ use super::guard::{Glob, Pattern};
 use super::job_file::JobFile;
 use super::limits::{HoursText, Percent};
 use super::org::{OrgEntry, OrgFile};
+use super::rules::{CacheFolder, Revision};
 use super::secrets::SecretName;
 use super::service::{ApiUrl, RepoName};
 use super::settings::SettingsFile;
@@ -101,6 +102,8 @@ written_as! {
     [] ApiUrl: |_| text();
     [] CronLine: |_| text();
     [] Filled: |_| text();
+    [] Revision: |_| text();
+    [] CacheFolder: |_| text();
     [] Glob: |_| text();
     [] HoursText: |_| text();
     [] Name: |_| text();

@@ -2,6 +2,7 @@
 
 use std::path::{Component, Path, PathBuf};
 
+use super::Rules;
 use super::{Config, Org};
 
 impl Config {
@@ -18,12 +19,26 @@ impl Config {
     /// The top of the repository that `folder` is in. One that holds the whole root is no checkout.
     pub fn repository_of(&self, folder: &Path) -> Option<PathBuf> {
         let root = self.root.canonicalize().ok()?;
-        let is_top = |top: &&Path| top.join(".git").exists();
+        // In a worktree or a submodule, `.git` is a file.
+        let is_top = |top: &&Path| top.join(".git/HEAD").exists() || top.join(".git").is_file();
         folder
             .ancestors()
             .take_while(|top| !root.starts_with(top))
             .find(is_top)
             .map(Path::to_owned)
+    }
+
+    /// What holds in `folder`: the rules of the nearest named workplace that it is in, or else the
+    /// org's.
+    pub fn rules<'a>(&self, org: &'a Org, folder: &Path) -> &'a Rules {
+        let folder = folder.canonicalize().unwrap_or_else(|_| folder.to_owned());
+        let named = org
+            .workplaces
+            .iter()
+            .filter_map(|(name, rules)| Some((self.workplace(org, name).ok()?, rules)));
+        let around = named.filter(|(workplace, _)| folder.starts_with(workplace));
+        let nearest = around.max_by_key(|(workplace, _)| workplace.components().count());
+        nearest.map_or(&org.rules, |(_, rules)| rules)
     }
 
     /// The name by which a task would name the checkout at `path`.

@@ -11,7 +11,11 @@ pub const SETUP_LIMIT: Duration = Duration::from_mins(30);
 #[serde(default)]
 pub struct Terms {
     pub isolation: Isolation,
+    /// Where a worktree starts. `None` is the checkout's HEAD.
+    pub base: Option<String>,
     pub setup: Option<Vec<String>>,
+    /// Within the workplace.
+    pub caches: Vec<PathBuf>,
     pub evidence: Vec<Evidence>,
     pub checks: Vec<Check>,
     pub repair_rounds: u32,

@@ -38,11 +38,12 @@ pub async fn new_run(config: &Config, org: &Org, subject: Subject<'_>, parent: &
             further_workplaces,
         } => {
             let mut run = Run::new(id, &org.name, Kind::Task, &task.id, &task.title, now);
+            let rules = config.rules(org, &workplace);
             run.workplace = workplace;
             run.plan = Plan {
                 work: Work::Task,
-                settings: org.task.clone(),
-                terms: org.terms.clone(),
+                settings: rules.task.clone(),
+                terms: rules.terms.clone(),
                 further_workplaces,
                 on: task.on.clone(),
                 after: task.after.clone(),
@@ -62,7 +63,7 @@ pub async fn new_run(config: &Config, org: &Org, subject: Subject<'_>, parent: &
                 work: job.work.clone(),
                 settings: job.settings.clone(),
                 terms: Terms {
-                    guard: org.terms.guard.clone(),
+                    guard: config.rules(org, &job.cwd).terms.guard.clone(),
                     ..Terms::default()
                 },
                 precheck: job.precheck.clone(),
@@ -88,7 +89,9 @@ pub fn complete(config: &Config, org: &Org, run: &Run) -> Result<Completed> {
     let mut run = run.clone();
     let mut variables = BTreeMap::new();
     match &run.plan.job_file {
-        None if run.plan.is_partial => run.plan.settings = org.task.clone(),
+        None if run.plan.is_partial => {
+            run.plan.settings = config.rules(org, &run.workplace).task.clone()
+        }
         Some(path) if run.plan.is_partial || run.plan.has_variables => {
             let job = load_file(config, path)?;
             let is_same_job = job.name == run.subject && job.work.is_command() == run.is_command();

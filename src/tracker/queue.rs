@@ -263,7 +263,10 @@ impl<'a> Queue<'a> {
             .broken_workplaces
             .iter()
             .find(|broken| broken.path == workplace)
-            && broken.is_resting(&self.org.terms, Timestamp::now())
+            && broken.is_resting(
+                &self.config.rules(self.org, &workplace).terms,
+                Timestamp::now(),
+            )
         {
             return Ok(Standing::Waiting(broken.reason_to_wait()));
         }

@@ -174,3 +174,41 @@ fn the_hook_knows_the_repositories_in_add_dirs() {
         .run("guard test --workplace api --file ../lib/src/lib.rs")
         .ok();
 }
+
+#[test]
+fn a_workplace_has_its_own_keys_over_the_orgs() {
+    let keys = "isolation: worktree, setup: [sh, -c, 'echo org >>~/set-up'], task: { model: opus, max_turns: 7 },
+        checks: [{ name: tests, argv: ['false'] }], guard: { rules: [{ name: keep, immutable: lines }] },
+        workplaces: {
+            api: { checks: [{ name: own, argv: ['true'] }], task: { model: sonnet }, guard: { allow_git: [commit] } },
+            web: { isolation: none, checks: [] }, typo: {} }";
+    let world = World::for_a_night(keys);
+    world.sh("git clone -q . ../web");
+    world.did("t", "echo new >new");
+    world.run("task add other --workplace web --ready").ok();
+    world.script("2", "true");
+    world.run("once").ok();
+
+    let calls = world.calls();
+    assert_eq!(
+        [calls[0].value_of("--model"), calls[1].value_of("--model")],
+        [Some("sonnet"), Some("opus")]
+    );
+    assert_eq!(calls[0].value_of("--max-turns"), Some("7"));
+    assert_eq!(calls[1].cwd, world.path("root/web"));
+    assert_eq!(world.lines("set-up"), ["org"]);
+    world.run("guard test --workplace api 'git commit'").ok();
+    world
+        .run("guard test --workplace web 'git commit'")
+        .exits(1);
+    world
+        .run("guard test --workplace api --file lines")
+        .exits(1);
+    assert_has(
+        &world.run("doctor").stdout,
+        "the workplace `typo` does not exist",
+    );
+
+    world.sh("echo x >later; git add .; git commit -qm later");
+    assert_has(&world.run("task accept 1").ok().stderr, "the check `own`");
+}

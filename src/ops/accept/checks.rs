@@ -8,7 +8,7 @@ use anyhow::{Context, Result, anyhow, bail};
 use crate::checkout::Repository;
 use crate::checkout::scratch::Scratch;
 use crate::model::change::Part;
-use crate::model::terms::SETUP_LIMIT;
+use crate::model::terms::{SETUP_LIMIT, Terms};
 use crate::ops::Tell;
 use crate::ops::ticket::Ticket;
 use crate::process::child::{ExitStatus, Spec};
@@ -22,6 +22,7 @@ const MAX_OUTPUT_BYTES: u64 = 256 << 20;
 const SHOWN_BYTES: u64 = 4 << 10;
 
 pub struct Runner<'a> {
+    terms: &'a Terms,
     ticket: &'a Ticket<'a>,
     /// The workplace, within the scratch worktree.
     folder: PathBuf,
@@ -47,6 +48,7 @@ impl<'a> Runner<'a> {
             environment.add_git_config(&key, &url);
         }
         Ok(Self {
+            terms: ticket.changes.terms_of(part),
             ticket,
             folder: folder.components().collect(),
             environment,
@@ -55,7 +57,7 @@ impl<'a> Runner<'a> {
     }
 
     pub async fn run_setup(&self) -> Result<()> {
-        let Some(argv) = &self.ticket.org.terms.setup else {
+        let Some(argv) = &self.terms.setup else {
             return Ok(());
         };
         let ran = self.run("`setup`", argv, SETUP_LIMIT).await;
@@ -63,7 +65,7 @@ impl<'a> Runner<'a> {
     }
 
     pub async fn run_checks(&self) -> Result<()> {
-        for check in &self.ticket.org.terms.checks {
+        for check in &self.terms.checks {
             let name = format!("the check `{}`", check.name);
             if let Err(error) = self.run(&name, &check.argv, check.timeout).await {
                 bail!(

@@ -80,6 +80,7 @@ impl Maker<'_> {
         let wants_checks = self.wants_checks(line, position, candidate);
         let Candidate { ticket, change, .. } = candidate;
         let part = &mut change.parts[entry.part];
+        let terms = ticket.changes.terms_of(part);
         line.repository
             .restore_payloads(part.payloads.as_ref())
             .await?;
@@ -92,8 +93,7 @@ impl Maker<'_> {
         let scratch = self.scratch.insert(scratch);
 
         // Hooks, like checks, may need what `setup` installs.
-        let wants_setup =
-            part.origin.is_own && ticket.org.terms.setup.is_some() && scratch.has_hooks;
+        let wants_setup = part.origin.is_own && terms.setup.is_some() && scratch.has_hooks;
         if wants_checks || wants_setup {
             scratch.stage(parent, &entry.after, true).await?;
             let runner =
@@ -106,7 +106,7 @@ impl Maker<'_> {
                     0,
                     Pass {
                         tree: entry.after.clone(),
-                        checks: ticket.org.terms.checks.clone(),
+                        checks: terms.checks.clone(),
                     },
                 );
                 part.passes.truncate(MAX_PASSES);
@@ -114,7 +114,7 @@ impl Maker<'_> {
             }
         }
 
-        let hint = if scratch.has_hooks && ticket.org.terms.setup.is_none() {
+        let hint = if scratch.has_hooks && terms.setup.is_none() {
             " Hooks run in a scratch worktree, which has no ignored files. If they need those, \
              commit the change yourself, and `task accept` then closes the task."
         } else {
@@ -137,7 +137,7 @@ impl Maker<'_> {
     fn wants_checks(&self, line: &Line, position: usize, candidate: &Candidate<'_>) -> bool {
         let entry = &line.entries[position];
         let part = &candidate.change.parts[entry.part];
-        let terms = &candidate.ticket.org.terms;
+        let terms = candidate.ticket.changes.terms_of(part);
         if !part.origin.is_own || part.has_passed(&entry.after, &terms.checks) {
             return false;
         }

@@ -125,7 +125,10 @@ async fn land(candidates: &mut [Candidate<'_>], request: &Request, tell: Tell<'_
         Err(refusal) => return Err(refusal.worded(candidates)),
     };
     // Checks may take long, so what is in the way is said before them, and looked for again after.
-    let has_checks = |candidate: &Candidate| !candidate.ticket.org.terms.checks.is_empty();
+    let has_checks = |candidate: &Candidate| {
+        let own = candidate.change.own_part();
+        own.is_some_and(|part| !candidate.ticket.changes.terms_of(part).checks.is_empty())
+    };
     if !request.skips_checks && candidates.iter().any(has_checks) {
         for line in &lines {
             advance::prepare(line, candidates).await?;

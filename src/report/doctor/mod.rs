@@ -39,7 +39,7 @@ pub enum Level {
     Fail,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, PartialEq, Serialize)]
 pub struct Diagnosis {
     pub check: String,
     pub level: Level,
@@ -52,11 +52,15 @@ struct Diagnoses(Vec<Diagnosis>);
 
 impl Diagnoses {
     fn add(&mut self, level: Level, check: &str, detail: impl Into<String>) {
-        self.0.push(Diagnosis {
+        let diagnosis = Diagnosis {
             check: check.to_owned(),
             level,
             detail: detail.into(),
-        });
+        };
+        // Workplaces share most of their keys, and so their faults.
+        if !self.0.contains(&diagnosis) {
+            self.0.push(diagnosis);
+        }
     }
 }
 

@@ -11,6 +11,7 @@ use crate::config::{Config, Org, secrets};
 use crate::memory::health;
 use crate::model::settings::{PermissionMode, Settings};
 use crate::model::terms::Predicate;
+use crate::model::terms::Terms;
 use crate::process::environment::Environment;
 use crate::session::servers;
 use crate::store::Store;
@@ -62,45 +63,22 @@ pub async fn examine(
         {
             diagnoses.add(Level::Warn, &check, problem.detail);
         }
-        let covenants = org.terms.guard.rules.iter().filter_map(|rule| {
-            if let Predicate::Covenant(argv) = &rule.predicate {
-                Some(argv)
-            } else {
-                None
-            }
-        });
-        for argv in org
-            .terms
-            .checks
-            .iter()
-            .map(|check| &check.argv)
-            .chain(&org.terms.setup)
-            .chain(covenants)
-        {
-            // A relative path is a workplace's own file.
-            if (argv[0].starts_with('/') || !argv[0].contains('/'))
-                && environment
-                    .find(Path::new(&argv[0]), &config.root)
-                    .is_none()
-            {
-                diagnoses.add(
-                    Level::Fail,
-                    &check,
-                    format!(
-                        "cannot find `{}`, which a check, a rule or `setup` runs; install it",
-                        argv[0]
-                    ),
-                );
+        for rules in org.all_rules() {
+            programs(config, &rules.terms, environment, &check, diagnoses);
+            settings(&rules.task, &check, diagnoses);
+            // Only a warning, since a task may name a checkout that lies deeper than these.
+            for server in servers::missing_from_files(
+                &rules.task.allowed_tools,
+                environment,
+                &checkouts(config, org),
+            ) {
+                diagnoses.add(Level::Warn, &check, servers::not_configured(&server));
             }
         }
-        settings(&org.task, &check, diagnoses);
-        // Only a warning, since a task may name a checkout that lies deeper than these.
-        for server in servers::missing_from_files(
-            &org.task.allowed_tools,
-            environment,
-            &checkouts(config, org),
-        ) {
-            diagnoses.add(Level::Warn, &check, servers::not_configured(&server));
+        for name in org.workplaces.keys() {
+            if let Err(reason) = config.workplace(org, name) {
+                diagnoses.add(Level::Warn, &check, format!("in `workplaces`, {reason}"));
+            }
         }
         if org.is_local()
             && !org.tracker_is_named
@@ -128,6 +106,34 @@ pub async fn examine(
                 workplaces(config, org, tracker.as_ref(), store, environment, diagnoses).await
         {
             diagnoses.add(Level::Fail, &check, format!("{error:#}"));
+        }
+    }
+}
+
+fn programs(
+    config: &Config,
+    terms: &Terms,
+    environment: &Environment,
+    check: &str,
+    diagnoses: &mut Diagnoses,
+) {
+    let covenants = terms
+        .guard
+        .rules
+        .iter()
+        .filter_map(|rule| match &rule.predicate {
+            Predicate::Covenant(argv) => Some(argv),
+            _ => None,
+        });
+    let checks = terms.checks.iter().map(|check| &check.argv);
+    for argv in checks.chain(&terms.setup).chain(covenants) {
+        let program = &argv[0];
+        let is_the_workplaces_own = program.contains('/') && !program.starts_with('/');
+        if !is_the_workplaces_own && environment.find(Path::new(program), &config.root).is_none() {
+            let detail = format!(
+                "cannot find `{program}`, which a check, a rule or `setup` runs; install it"
+            );
+            diagnoses.add(Level::Fail, check, detail);
         }
     }
 }
@@ -191,7 +197,12 @@ async fn workplaces(
     {
         match standing {
             Standing::Runnable { workplace, .. } if seen.insert(workplace.clone()) => {
-                ready_workplace(org, workplace, environment, diagnoses);
+                ready_workplace(
+                    &config.rules(org, &workplace).task,
+                    workplace,
+                    environment,
+                    diagnoses,
+                );
             }
             Standing::Skipped(reason) | Standing::Blocked(reason) | Standing::Parked(reason) => {
                 diagnoses.add(
@@ -208,13 +219,13 @@ async fn workplaces(
 
 /// A workplace in which a Ready task is about to run.
 fn ready_workplace(
-    org: &Org,
+    settings: &Settings,
     workplace: PathBuf,
     environment: &Environment,
     diagnoses: &mut Diagnoses,
 ) {
     let name = workplace.display().to_string();
-    let missing = servers::missing_from_files(&org.task.allowed_tools, environment, &[workplace]);
+    let missing = servers::missing_from_files(&settings.allowed_tools, environment, &[workplace]);
     for server in &missing {
         let detail = format!("{} (for {name})", servers::not_configured(server));
         diagnoses.add(Level::Fail, "workplace", detail);
