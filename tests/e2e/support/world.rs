@@ -328,11 +328,10 @@ impl World {
                 .is_ok_and(|variables| variables.values().any(|value| value == text(&run)))
         };
         for signal in [Signal::SIGSTOP, Signal::SIGKILL] {
-            for process in procfs::process::all_processes()
-                .unwrap()
-                .flatten()
-                .filter(is_its)
-            {
+            let all = procfs::process::all_processes().unwrap().flatten();
+            let processes: Vec<_> = all.filter(is_its).collect();
+            // The keeper dies last, or the kernel would wake its stopped child with a SIGHUP.
+            for process in processes.into_iter().rev() {
                 nix::sys::signal::kill(nix::unistd::Pid::from_raw(process.pid), signal).ok();
             }
         }
