@@ -3,6 +3,7 @@
 //! `model::change` has the types. Nothing here moves a branch.
 
 mod adopt;
+mod caches;
 mod carry;
 mod fleet;
 mod outlook;

@@ -17,6 +17,7 @@ use crate::process::helper::{Answer, Helper};
 use crate::process::parent::Parent;
 
 const TIME_LIMIT: Duration = Duration::from_mins(4);
+pub(super) const FETCH_LIMIT: Duration = Duration::from_mins(1);
 /// Of a listing, which is held in memory.
 const MAX_LISTING_BYTES: u64 = 256 << 20;
 const OPTIONS: [&str; 4] = ["-c", "core.splitIndex=false", "-c", "core.quotePath=false"];
@@ -44,6 +45,7 @@ pub(super) struct Call<'a> {
     arguments: Vec<String>,
     input: &'a [u8],
     input_file: Option<PathBuf>,
+    time_limit: Duration,
 }
 
 /// What a call printed, and how it ended.
@@ -84,6 +86,17 @@ impl Git {
         }
     }
 
+    pub(super) fn without_hooks(&self) -> Self {
+        self.with_config("core.hooksPath", "/dev/null")
+    }
+
+    /// For a call to a remote, where nobody is there to give a password.
+    pub(super) fn unattended(&self) -> Self {
+        self.as_owner()
+            .without_hooks()
+            .with("GIT_TERMINAL_PROMPT", "0")
+    }
+
     /// For writing to a checkout or its repository, whose files are not private.
     pub(super) fn as_owner(&self) -> Self {
         Self {
@@ -113,6 +126,7 @@ impl Git {
             arguments: words.split(' ').map(str::to_owned).collect(),
             input: &[],
             input_file: None,
+            time_limit: TIME_LIMIT,
         }
     }
 }
@@ -133,6 +147,10 @@ impl<'a> Call<'a> {
             input_file: Some(file.to_owned()),
             ..self
         }
+    }
+
+    pub fn within(self, time_limit: Duration) -> Self {
+        Self { time_limit, ..self }
     }
 
     /// Its stdout. Any exit code but 0 is an error.
@@ -183,7 +201,7 @@ impl<'a> Call<'a> {
             spec: Spec {
                 umask: *umask,
                 stdin: self.input_file.clone(),
-                ..Spec::new(self.argv()?, top, TIME_LIMIT)
+                ..Spec::new(self.argv()?, top, self.time_limit)
             },
             environment,
             input: self.input,

@@ -2,6 +2,7 @@
 //! writes to a checkout or its repository says so, and all others write only to the archive.
 
 pub mod archive;
+pub mod base;
 mod branch;
 mod files;
 mod format_1;

@@ -6,7 +6,7 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 
 use super::git::LOCATING_VARIABLES;
-use super::worktree::Worktree;
+use super::worktree::{Saving, Worktree};
 use super::{Repository, fields, lossy};
 use crate::config::state::StateDir;
 use crate::model::change::{Author, Commit};
@@ -26,6 +26,7 @@ const COMMIT_HOOKS: [&str; 4] = [
 const PERSONAL_KEYS: &str = r"^(user|author|committer|commit|gpg)\.";
 
 pub struct Scratch {
+    pub worktree: Worktree,
     repository: Repository,
     /// The person's own, with their checkout's identity, signing and hooks.
     environment: Environment,
@@ -86,6 +87,7 @@ impl Scratch {
             .iter()
             .any(|name| Path::new(&hooks).join(name).exists());
         Ok(Self {
+            worktree,
             repository,
             environment,
             has_hooks,
@@ -98,10 +100,15 @@ impl Scratch {
         environment: &Environment,
         parent: &Parent,
     ) -> Result<()> {
+        let saving = Saving {
+            state,
+            patches: &state.scratch(),
+            saved_tree: None,
+            environment,
+            parent,
+        };
         for worktree in Worktree::all(&state.scratch()) {
-            worktree
-                .retire(state, None, &state.scratch(), environment, parent)
-                .await?;
+            worktree.retire(&saving).await?;
         }
         Ok(())
     }
@@ -127,6 +134,11 @@ impl Scratch {
             git.call("clean --quiet --force -d").run().await?;
         }
         Ok(())
+    }
+
+    /// Gives it what a task's worktree has besides its commit, once `stage` has written its files.
+    pub async fn furnish(&self, checkout: &Repository) -> Result<Vec<String>> {
+        self.worktree.furnish(checkout).await
     }
 
     /// Commits the draft as the person, with their hooks and their signing.

@@ -1,5 +1,6 @@
 //! `init`
 
+use super::suggest;
 use crate::config::schema::FileKind;
 use crate::files::{write_json_once, write_whole};
 use std::fs::{self, File};
@@ -87,19 +88,19 @@ fn write_config(globals: &Globals, org: Option<&str>) -> Result<Vec<String>> {
     let quoted = serde_json::to_string(root)
         .map_err(|_| bad_input!("{} is not UTF-8; rename it", root.display()))?;
 
+    let repo = checkout
+        .and_then(Path::file_name)
+        .map_or("REPO".into(), |name| name.to_string_lossy());
+    let mut text = TEMPLATE
+        .replace("{org}", &org)
+        .replace("{jobs}", &jobs)
+        .replace("{root}", &quoted);
+    text.extend(checkout.map(|checkout| suggest::workplace_keys(checkout, &repo)));
     let written = path
         .parent()
         .map_or(Ok(()), fs::create_dir_all)
         .and_then(|()| File::create_new(&path));
-    match written.and_then(|mut file| {
-        file.write_all(
-            TEMPLATE
-                .replace("{org}", &org)
-                .replace("{jobs}", &jobs)
-                .replace("{root}", &quoted)
-                .as_bytes(),
-        )
-    }) {
+    match written.and_then(|mut file| file.write_all(text.as_bytes())) {
         Err(error) if error.kind() == ErrorKind::AlreadyExists => {
             return Err(bad_input!(
                 "{} already exists, and was left as it is; edit it, or pass --config",
@@ -123,9 +124,6 @@ fn write_config(globals: &Globals, org: Option<&str>) -> Result<Vec<String>> {
             root.display()
         ));
     }
-    let repo = checkout
-        .and_then(Path::file_name)
-        .map_or("REPO".into(), |name| name.to_string_lossy());
     Ok(vec![
         format!(
             "Wrote {}, with the root {}.",

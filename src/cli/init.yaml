@@ -18,4 +18,7 @@ task:
 # An org has one queue and one journal. They are in the state folder, unless `init --notion`
 # has bound the org to Notion.
 orgs:
-  - "{org}"
+  - name: "{org}"
+    # Each task works in a git worktree of its own, and your checkouts are left alone until you
+    # accept it. With `none`, tasks work among your files.
+    isolation: worktree

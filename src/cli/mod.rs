@@ -24,6 +24,7 @@ mod service;
 mod signal;
 mod status;
 mod store;
+mod suggest;
 mod task;
 mod why;
 

@@ -5,6 +5,7 @@
 
 use std::fs::{self, File};
 use std::io::Write;
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use nix::errno::Errno;
@@ -20,6 +21,18 @@ const WHOLE_FILE: libc::flock = libc::flock {
     l_len: 0,
     l_pid: 0,
 };
+
+const RETRY: Duration = Duration::from_millis(50);
+
+/// What only one process does at a time.
+#[derive(Clone, Copy, strum::Display)]
+#[strum(serialize_all = "snake_case")]
+pub enum Turn {
+    /// Accepting or rejecting.
+    Decision,
+    /// Moving caches between worktrees.
+    Caches,
+}
 
 impl StateDir {
     /// Held for as long as the returned file is.
@@ -58,10 +71,20 @@ impl StateDir {
         Ok(file)
     }
 
-    /// For accepting or rejecting, which one process does at a time. `None` while another has it.
-    pub fn try_decision_lock(&self) -> Result<Option<File>> {
+    /// Held for as long as the returned file is.
+    pub async fn wait_for_turn(&self, turn: Turn) -> Result<File> {
+        loop {
+            if let Some(lock) = self.try_turn(turn)? {
+                return Ok(lock);
+            }
+            tokio::time::sleep(RETRY).await;
+        }
+    }
+
+    /// `None` while another process has it.
+    pub fn try_turn(&self, turn: Turn) -> Result<Option<File>> {
         self.create()?;
-        let path = self.path().join("decision.lock");
+        let path = self.path().join(format!("{turn}.lock"));
         let cannot = || format!("cannot lock {}", path.display());
         let file = File::create(&path).with_context(cannot)?;
         match fcntl(&file, FcntlArg::F_OFD_SETLK(&WHOLE_FILE)) {

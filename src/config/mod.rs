@@ -32,6 +32,7 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
 pub use self::file::load;
+pub use self::lock::Turn;
 use self::notify::Channel;
 pub use self::org::{Org, TrackerKind};
 pub use self::rules::Rules;

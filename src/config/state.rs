@@ -59,6 +59,11 @@ impl StateDir {
         self.0.join("scratch")
     }
 
+    /// The caches that no worktree has at present.
+    pub fn caches(&self, org: &str) -> PathBuf {
+        self.0.join("caches").join(org)
+    }
+
     /// The worker's own git objects.
     pub fn archives(&self) -> PathBuf {
         self.0.join("archive")

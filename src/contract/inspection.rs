@@ -203,8 +203,16 @@ impl<'a> Inspector<'a> {
                 }
             }
         }
-        let is_proven =
-            !checks.is_empty() && checks.iter().all(|check| check.result == Judgement::Passed);
+        // Checks that pass on files which nobody has changed prove nothing of the session.
+        let has_changed_nothing = self
+            .found
+            .record
+            .diff
+            .as_ref()
+            .is_some_and(|diff| diff.files == 0);
+        let is_proven = !has_changed_nothing
+            && !checks.is_empty()
+            && checks.iter().all(|check| check.result == Judgement::Passed);
         if !denied_tools.is_empty() && !is_proven {
             let tools = denied_tools.into_iter().collect::<Vec<_>>().join(", ");
             self.flag(

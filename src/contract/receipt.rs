@@ -104,7 +104,8 @@ fn evidence(record: &Record) -> Vec<Field> {
 
 fn diff_fields(run: &Run, diff: &DiffStat) -> Vec<Field> {
     let stat = match diff.files {
-        0 => "no file changed".to_owned(),
+        0 if diff.left_out.is_empty() && diff.ignored.is_empty() => "no file changed".to_owned(),
+        0 => "empty".to_owned(),
         files => format!(
             "{files} file(s), +{} -{} (`agent-worker diff {}`)",
             diff.added,
@@ -113,14 +114,22 @@ fn diff_fields(run: &Run, diff: &DiffStat) -> Vec<Field> {
         ),
     };
     let mut fields = vec![("Diff", stat), ("Not in diff", diff.left_out.join(", "))];
+    if !diff.ignored.is_empty() {
+        let files = first_of(&diff.ignored, diff.ignored_count);
+        fields.push(("Not in diff", format!("{files}, which git does not track")));
+    }
     if run.record.worktree.is_none() && !diff.inherited.is_empty() {
-        let mut inherited = format!("uncommitted changes in {}", diff.inherited.join(", "));
-        if diff.inherited_count > diff.inherited.len() {
-            inherited += &format!(" and {} more", diff.inherited_count - diff.inherited.len());
-        }
-        fields.push(("Inherited", inherited));
+        let files = first_of(&diff.inherited, diff.inherited_count);
+        fields.push(("Inherited", format!("uncommitted changes in {files}")));
     }
     fields
+}
+
+fn first_of(names: &[String], count: usize) -> String {
+    match count.saturating_sub(names.len()) {
+        0 => names.join(", "),
+        more => format!("{} and {more} more", names.join(", ")),
+    }
 }
 
 /// What the session was kept from, and what it was told on its way.

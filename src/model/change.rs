@@ -33,6 +33,8 @@ pub struct Change {
     pub foundations: Vec<Foundation>,
     /// What a person has asked its next run to begin with.
     pub rework: Option<Rework>,
+    /// What its last run had to start without, in words.
+    pub remarks: Vec<String>,
     /// The task's earlier work was put away when this began.
     pub is_a_restart: bool,
     pub resolution: Option<Resolution>,

@@ -69,6 +69,9 @@ pub struct DiffStat {
     pub inherited_count: usize,
     /// Changed, and not in the patch: very large files, and nested repositories.
     pub left_out: Vec<String>,
+    /// The first of the ignored files that were written in a worktree, and how many there are.
+    pub ignored: Vec<String>,
+    pub ignored_count: usize,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

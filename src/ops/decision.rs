@@ -2,18 +2,15 @@
 
 use std::fs::File;
 use std::path::Path;
-use std::time::Duration;
 
 use anyhow::{Result, bail};
 
 use super::Tell;
 use super::ticket::Ticket;
-use crate::config::Config;
+use crate::config::{Config, Turn};
 use crate::model::change::Change;
 use crate::model::run::{Phase, Run};
 use crate::store::Store;
-
-const LOCK_RETRY: Duration = Duration::from_millis(50);
 
 /// The tasks that a person has named.
 pub struct Selection<'a> {
@@ -27,15 +24,12 @@ impl<'a> Selection<'a> {
     /// Waits until no other decision is being made, and only then reads the tasks. That holds for
     /// as long as the file is kept.
     pub(super) async fn lock(&self, tell: Tell<'_>) -> Result<(File, Vec<Ticket<'a>>)> {
-        let mut has_waited = false;
-        let lock = loop {
-            if let Some(lock) = self.config.state.try_decision_lock()? {
-                break lock;
-            }
-            if !std::mem::replace(&mut has_waited, true) {
+        let lock = match self.config.state.try_turn(Turn::Decision)? {
+            Some(lock) => lock,
+            None => {
                 tell("Waiting for another accept or reject to end.");
+                self.config.state.wait_for_turn(Turn::Decision).await?
             }
-            tokio::time::sleep(LOCK_RETRY).await;
         };
         let tickets = Ticket::find_each(self.config, self.store, self.ids, self.org).await?;
         for ticket in &tickets {

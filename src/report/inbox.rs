@@ -8,6 +8,7 @@ use anyhow::Result;
 
 use super::item::{Item, ItemKind};
 use super::situation::Situation;
+use crate::checkout::worktree::Worktree;
 use crate::config::Org;
 use crate::config::unit::Unit;
 use crate::memory::health;
@@ -80,6 +81,7 @@ impl Situation<'_> {
                     .filter_map(troubled),
             );
             items.extend(self.stranded(org).await?);
+            items.extend(self.kept_worktrees(org));
             let broken = self.store.broken_workplaces(&org.name).await?;
             items.extend(
                 broken
@@ -159,6 +161,28 @@ impl Situation<'_> {
                 "resume",
             )
         }
+    }
+
+    fn kept_worktrees(&self, org: &Org) -> Vec<Item> {
+        let mut items = Vec::new();
+        for worktree in Worktree::all(&self.config.state.worktrees(&org.name)) {
+            if let Some(reason) = worktree.reason_to_keep() {
+                let path = worktree.path.to_string_lossy();
+                let detail =
+                    format!("{path} is not removed, as {reason}. Take what you need from it first");
+                items.push(Item {
+                    next: format!("rm -rf {}", shell_word(&path)),
+                    ..Item::new(
+                        ItemKind::KeptWorktree,
+                        &org.name,
+                        &worktree.task,
+                        detail,
+                        "",
+                    )
+                });
+            }
+        }
+        items
     }
 
     /// A task that no run was ever on is a person's own work.

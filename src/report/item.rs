@@ -36,6 +36,7 @@ pub enum ItemKind {
     ParkedTask,
     SkippedTask,
     StarvedTask,
+    KeptWorktree,
     FailedJob,
     MissedJob,
     BrokenJob,

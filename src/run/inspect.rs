@@ -4,6 +4,7 @@ use anyhow::Result;
 use jiff::Timestamp;
 
 use super::context::RunContext;
+use super::plan;
 use super::record;
 use super::{Stopping, snapshots, workplace};
 use crate::checkout::refs::excuse_landings;
@@ -42,8 +43,29 @@ pub async fn work(context: &RunContext<'_>, run: &Run) -> Result<Inspection> {
         excuse_accepts(context.store, run, comparison).await?;
     }
     let mut inspector = Inspector::examine(run, &context.folder, &orders, &comparisons).await;
+    let worktree = plan::own_worktree(context.config, run);
+    if let Some(worktree) = &worktree
+        && let Some(own) = comparisons
+            .iter()
+            .flatten()
+            .find(|comparison| comparison.is_own)
+    {
+        inspector.name_ignored(
+            worktree
+                .written_beside(&own.repository, &own.end.tree)
+                .await,
+        );
+    }
     if !run.plan.terms.checks.is_empty() && run.outcome != Some(Outcome::Cancelled) {
+        // Should either note fail, what the checks write is only saved needlessly.
+        let building = match &worktree {
+            Some(worktree) => worktree.begin_building().await.ok().map(|()| worktree),
+            None => None,
+        };
         run_checks(context, run, &mut inspector.found).await?;
+        if let Some(worktree) = building {
+            worktree.end_building().ok();
+        }
     }
     if run.kind == Kind::Task {
         record::change(context, run, &comparisons, &mut inspector.found).await?;

@@ -107,8 +107,16 @@ pub fn complete(config: &Config, org: &Org, run: &Run) -> Result<Completed> {
     Ok(Completed { run, variables })
 }
 
+/// `None` for a run that works in place.
+pub fn own_worktree(config: &Config, run: &Run) -> Option<Worktree> {
+    run.record
+        .worktree
+        .as_ref()
+        .and_then(|_| worktree_of(config, run))
+}
+
 /// The worktree that the run's task would have, whether or not it exists.
-pub fn worktree_of(config: &Config, run: &Run) -> Option<Worktree> {
+fn worktree_of(config: &Config, run: &Run) -> Option<Worktree> {
     let worktrees = config.state.resolved()?.worktrees(&run.org);
     let repository = config.repository_of(&run.workplace)?;
     Some(Worktree::of(&worktrees, &repository, &run.subject))

@@ -25,6 +25,7 @@ use crate::process::environment::Environment;
 use crate::process::{OWN_NAME, own_path};
 use crate::session::install::find_claude;
 use crate::session::invocation::{Invocation, switches};
+use crate::session::outer_instructions;
 use crate::session::prompt::{self, Recalled};
 use crate::tracker::queue::skip_reason;
 
@@ -216,6 +217,11 @@ async fn session(
         return Ok(Err(verdict));
     }
     snapshots::resume(context, run).await?;
+    if let Some(worktree) = plan::own_worktree(context.config, run)
+        && let Err(error) = outer_instructions::lay_above(&worktree.path, &worktree.repository)
+    {
+        return Ok(Err(failure(format!("{error:#}"))));
+    }
     give_orders(folder, &workplace::orders(context, run))?;
     let prompt = match (&run.attempts.repair, &run.attempts.interruption) {
         (Some(output), _) => prompt::repair(output),

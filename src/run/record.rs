@@ -39,6 +39,7 @@ pub async fn change(
     }
     changes.save(&mut change).await?;
 
+    found.remarks.extend(change.remarks.iter().cloned());
     let conflicts = change.conflicts();
     if !conflicts.is_empty() {
         let reason = format!(

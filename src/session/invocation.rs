@@ -27,6 +27,8 @@ const MIN_BUDGET_USD: f64 = 0.0001;
 const WAKE_UP_TOOLS: &str =
     "CronCreate,CronDelete,CronList,Monitor,RemoteTrigger,ScheduleWakeup,Workflow";
 
+/// With these a session would work in a folder of which no diff is made, and which no check sees.
+const WORKTREE_TOOLS: &str = "EnterWorktree,ExitWorktree";
 /// The flags below that `claude --help` lists. (`--max-turns` works, but is not listed.)
 pub(super) const LISTED_FLAGS: [&str; 15] = [
     "--print",
@@ -162,7 +164,9 @@ impl Invocation<'_> {
             self.folder.mcp_config().display()
         ));
         argv.push(format!("--allowedTools={}", allowed.join(",")));
-        argv.push(format!("--disallowedTools={WAKE_UP_TOOLS}"));
+        argv.push(format!(
+            "--disallowedTools={WAKE_UP_TOOLS},{WORKTREE_TOOLS}"
+        ));
         // Keeps the system blocks the same in every workplace, so that runs share a cache.
         argv.push("--exclude-dynamic-system-prompt-sections".to_owned());
         for folder in self

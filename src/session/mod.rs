@@ -9,6 +9,7 @@ pub mod hooks;
 pub mod install;
 pub mod invocation;
 pub mod mcp;
+pub mod outer_instructions;
 mod pins;
 pub mod probe;
 pub mod prompt;

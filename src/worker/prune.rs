@@ -3,7 +3,7 @@
 
 use std::collections::BTreeSet;
 use std::fs::{self, DirEntry};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -11,8 +11,8 @@ use anyhow::Result;
 use super::claim::Errand;
 use crate::checkout::archive::Archive;
 use crate::checkout::scratch::Scratch;
-use crate::checkout::worktree::Worktree;
-use crate::config::Org;
+use crate::checkout::worktree::{Retired, Saving, Worktree};
+use crate::config::{Org, Turn};
 use crate::files::remove_folder;
 use crate::model::run::{Kind, Phase, Run};
 use crate::model::task::Stage;
@@ -57,7 +57,7 @@ pub async fn everything(errand: &Errand) {
 async fn remove_scratch_worktrees(errand: &Errand) -> Result<()> {
     let config = &errand.resources.config;
     if !Worktree::all(&config.state.scratch()).is_empty()
-        && let Some(_lock) = config.state.try_decision_lock()?
+        && let Some(_lock) = config.state.try_turn(Turn::Decision)?
     {
         Scratch::remove_all(&config.state, &Environment::new(config), &errand.parent).await?;
     }
@@ -142,17 +142,24 @@ async fn retire_worktrees(errand: &Errand, org: &Org) {
     let mut complaints = BTreeSet::new();
     for worktree in Worktree::all(&config.state.worktrees(&org.name)) {
         if errand.shutdown.is_stopping()
+            || worktree.reason_to_keep().is_some()
             || !is_finished(errand, org, &worktree).await.unwrap_or(false)
         {
             continue;
         }
         match retire(errand, org, &worktree).await {
-            Ok(Some(patch)) => tracing::info!(
-                "the worktree of task {} is now {}",
-                worktree.task,
-                patch.display()
-            ),
-            Ok(None) => {}
+            Ok(Retired::Removed(saved)) => {
+                for place in saved {
+                    tracing::info!(
+                        "the worktree of task {} is now {}",
+                        worktree.task,
+                        place.display()
+                    );
+                }
+            }
+            Ok(Retired::Kept(reason)) => {
+                tracing::warn!("the worktree {} is kept: {reason}", worktree.path.display())
+            }
             Err(error) => {
                 complaints.insert(format!(
                     "the worktree {} is kept: {error:#}",
@@ -166,8 +173,8 @@ async fn retire_worktrees(errand: &Errand, org: &Org) {
         .warn(&format!("worktrees of {}", org.name), complaints);
 }
 
-/// Returns the patch that it has become, unless its change has a resolution and holds all of it.
-async fn retire(errand: &Errand, org: &Org, worktree: &Worktree) -> Result<Option<PathBuf>> {
+/// It needs no patch if its change has a resolution, and holds all of it.
+async fn retire(errand: &Errand, org: &Org, worktree: &Worktree) -> Result<Retired> {
     let config = &errand.resources.config;
     let changes = errand.changes(org);
     let claim_key = errand.resources.tracker(org).claim_key(&worktree.task);
@@ -177,18 +184,21 @@ async fn retire(errand: &Errand, org: &Org, worktree: &Worktree) -> Result<Optio
         .await
         .unwrap_or_default();
     if let Some(change) = &mut change {
-        changes.take_in_worktree(change).await?;
+        // A worktree that cannot be read is kept below.
+        changes.take_in_worktree(change).await.ok();
         changes.note_closed(change).await?;
     }
     let resolved = change.filter(|change| change.resolution.is_some());
-    let saved = resolved
-        .as_ref()
-        .and_then(|change| changes.tree_of_worktree(change));
-    let patches = config.state.patches(&org.name);
-    let environment = Environment::new(config);
-    worktree
-        .retire(&config.state, saved, &patches, &environment, &errand.parent)
-        .await
+    let saving = Saving {
+        state: &config.state,
+        patches: &config.state.patches(&org.name),
+        saved_tree: resolved
+            .as_ref()
+            .and_then(|change| changes.tree_of_worktree(change)),
+        environment: &Environment::new(config),
+        parent: &errand.parent,
+    };
+    worktree.retire(&saving).await
 }
 
 /// Whether its task is Done, with no run open.

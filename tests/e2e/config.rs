@@ -31,6 +31,40 @@ fn init_in_a_checkout_gives_a_config_that_runs_a_task() {
 }
 
 #[test]
+fn init_chooses_worktrees_and_suggests_keys_for_the_kind_of_project() {
+    let tested = r#"{"scripts":{"test":"node --test"}}"#;
+    for (files, expected) in [
+        (
+            vec![("Cargo.toml", "")],
+            vec![r#"caches: ["target"]"#, r#"["cargo", "test"]"#],
+        ),
+        (
+            vec![("package.json", tested), ("package-lock.json", "")],
+            vec![r#"setup: ["npm", "ci"]"#, r#"["npm", "test"]"#],
+        ),
+        (
+            vec![("package.json", "{}"), ("yarn.lock", "")],
+            vec![r#"caches: ["node_modules"]"#, "yarn"],
+        ),
+        (vec![("pyproject.toml", "")], vec!["venv", "pytest"]),
+        (vec![("go.mod", "")], vec![r#"["go", "test", "./..."]"#]),
+        (vec![], vec![]),
+    ] {
+        let world = World::empty();
+        world.folder("root/api");
+        let world = world.with_git();
+        for (name, content) in &files {
+            world.write(&format!("root/api/{name}"), content);
+        }
+        world.sh("agent-worker init; agent-worker status");
+        let config = world.read(CONFIG);
+        assert_has(&config, "isolation: worktree");
+        assert_eq!(config.contains("workplaces:"), !files.is_empty());
+        expected.iter().for_each(|part| assert_has(&config, part));
+    }
+}
+
+#[test]
 fn init_warns_when_the_root_is_the_home_folder() {
     assert_has(&World::empty().run("init").ok().stderr, "home folder");
 }

@@ -133,3 +133,16 @@ fn a_git_that_is_too_old_to_merge_is_named() {
         "version 2.34, which cannot merge",
     );
 }
+
+#[test]
+fn what_a_worktree_would_lack_is_named_until_it_is_provided() {
+    let world = World::for_a_night(IN_WORKTREES);
+    world.sh("touch package-lock.json .env; echo .env >>.gitignore");
+    let said = world.run("doctor").stdout;
+    assert_has(&said, "it has a package-lock.json");
+    assert_has(&said, "would lack .env");
+
+    world.sh("echo .env >.worktreeinclude");
+    world.set_org(&format!("{IN_WORKTREES}, setup: ['true']"));
+    assert_lacks(&world.run("doctor").stdout, "would lack");
+}

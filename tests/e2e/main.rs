@@ -4,6 +4,7 @@
 mod accept;
 mod accept_kills;
 mod board;
+mod caches;
 mod changes;
 mod children;
 mod clocks;
@@ -51,3 +52,4 @@ mod transcripts;
 mod upgrades;
 mod verdicts;
 mod workplaces;
+mod worktrees;

@@ -68,7 +68,7 @@ fn a_conflict_with_no_markers_is_resolved_by_changing_or_staging_the_file() {
 }
 
 #[test]
-fn a_rebase_runs_setup_again_and_keeps_ignored_files() {
+fn a_rebase_runs_setup_again_and_saves_ignored_files() {
     let world = World::for_a_night(&format!(
         "{IN_WORKTREES}, setup: [sh, -c, 'tail -1 lines >>~/set-up']"
     ));
@@ -78,7 +78,10 @@ fn a_rebase_runs_setup_again_and_keeps_ignored_files() {
 
     assert_eq!(world.lines("set-up"), ["40", "41"]);
     assert_eq!(world.lines("status"), ["?? new"]);
-    assert_eq!(world.sh_in_task(&id, "cat target/built"), "built\n");
+    assert_eq!(
+        world.read(world.state("patches/acme/1-api.files/target/built")),
+        "built\n"
+    );
 }
 
 #[test]

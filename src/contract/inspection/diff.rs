@@ -7,12 +7,13 @@ use jiff::Timestamp;
 
 use super::{Inspector, MAX_LISTED};
 use crate::checkout::snapshot::Snapshot;
+use crate::checkout::{RawPath, lossy};
 use crate::checkout::{Repository, patch};
 use crate::contract::guard::Compliance;
 use crate::contract::witness::Changed;
 use crate::model::record::DiffStat;
 use crate::model::run::Flag;
-use crate::model::terms::{FileEdit, GitVerb, Predicate, ToolCall};
+use crate::model::terms::{FileEdit, GitVerb, ToolCall};
 use crate::model::text::one_line;
 
 /// A repository before and after a run.
@@ -70,6 +71,24 @@ impl Inspector<'_> {
             self.found.record.diff = Some(stat);
         }
         Ok(edits)
+    }
+
+    /// `written` has the files of the run's worktree that its diff cannot show.
+    pub fn name_ignored(&mut self, written: Result<Vec<RawPath>>) {
+        match (written, &mut self.found.record.diff) {
+            (Ok(paths), Some(stat)) => {
+                let mut names: Vec<String> = paths.iter().map(|path| lossy(path)).collect();
+                names.retain(|name| !stat.left_out.contains(name));
+                stat.ignored_count = names.len();
+                names.truncate(MAX_LISTED);
+                stat.ignored = names;
+            }
+            (Ok(_), None) => {}
+            (Err(error), _) => self
+                .found
+                .remarks
+                .push(format!("its ignored files were not looked at: {error:#}")),
+        }
     }
 
     /// Flags a change of the refs, the config or the hooks.
@@ -132,21 +151,7 @@ impl Inspector<'_> {
     }
 
     pub(super) fn without_diff(&mut self, error: &anyhow::Error) {
-        let reason = format!("no diff was recorded: {error:#}");
-        let has_file_rules = self.orders.guard.rules.iter().any(|rule| {
-            !matches!(
-                rule.predicate,
-                Predicate::ForbidCommand(_) | Predicate::RequirePrecedent { .. }
-            )
-        });
-        if has_file_rules {
-            self.flag(
-                Flag::Unjudged,
-                format!("the file rules could not be judged, as {reason}"),
-            );
-        } else {
-            self.found.remarks.push(reason);
-        }
+        self.flag(Flag::Unjudged, format!("no diff was recorded: {error:#}"));
     }
 }
 

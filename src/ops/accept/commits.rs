@@ -52,6 +52,10 @@ pub async fn make(
             lines[at].entries[position].landing = Some(landing);
             head = commit;
         }
+        // The next line's checks want them too. What fails here is tried again at its removal.
+        if let Some(scratch) = &maker.scratch {
+            scratch.worktree.give_back_caches().await.ok();
+        }
     }
     Ok(())
 }
@@ -93,9 +97,21 @@ impl Maker<'_> {
         let scratch = self.scratch.insert(scratch);
 
         // Hooks, like checks, may need what `setup` installs.
-        let wants_setup = part.origin.is_own && terms.setup.is_some() && scratch.has_hooks;
+        let has_something_to_install = terms.setup.is_some() || !terms.caches.is_empty();
+        let wants_setup = part.origin.is_own && scratch.has_hooks && has_something_to_install;
         if wants_checks || wants_setup {
             scratch.stage(parent, &entry.after, true).await?;
+            let mut remarks = scratch.furnish(&line.repository).await?;
+            let workplace = ticket.changes.folder_of(part)?;
+            remarks.extend(
+                ticket
+                    .changes
+                    .pass_caches_to(&scratch.worktree, &workplace, &terms.caches)
+                    .await?,
+            );
+            for remark in remarks {
+                (self.tell)(&format!("warning: {remark}"));
+            }
             let runner =
                 checks::Runner::new(ticket, part, &line.repository, scratch, self.tell).await?;
             runner.run_setup().await?;

@@ -7,6 +7,7 @@ use super::{Candidate, Refusal, Request};
 use crate::change::unlanded;
 use crate::checkout::Repository;
 use crate::checkout::merge::Difference;
+use crate::checkout::refs;
 use crate::checkout::scratch::Draft;
 use crate::model::change::{Change, Commit, Landing, Part, SessionCommit};
 use crate::model::commit_message;
@@ -43,6 +44,19 @@ pub struct Entry {
 }
 
 impl Line {
+    fn at(repository: &Repository, branch: &str, tip: Commit) -> Self {
+        Self {
+            repository: repository.clone(),
+            branch: branch.to_owned(),
+            is_new: false,
+            forked_from: None,
+            below: None,
+            tree: tip.tree.clone(),
+            tip,
+            entries: Vec::new(),
+        }
+    }
+
     /// Its last commit so far.
     pub fn head(&self) -> &ObjectId {
         let mut landings = self
@@ -100,6 +114,8 @@ impl Planner<'_> {
             let branch = line.forked_from.as_ref().unwrap_or(&line.branch);
             let advice = if own.ticket.changes.lies_in(part, repository.top()) {
                 "If it builds on uncommitted edits, commit those or accept their task first. Otherwise "
+            } else if own.ticket.changes.terms_of(part).base.is_some() {
+                "If that is behind the task's base, pull first. Otherwise "
             } else {
                 ""
             };
@@ -200,7 +216,10 @@ impl Planner<'_> {
 
         let line = match new_branch {
             None => existing_line(repository, &base).await?,
-            Some(_) => self.new_line(own, repository, branch, base, lower).await?,
+            Some(_) => {
+                self.new_line(own, part, repository, branch, base, lower)
+                    .await?
+            }
         };
         self.lines.push(line);
         Ok(self.lines.len() - 1)
@@ -214,6 +233,7 @@ impl Planner<'_> {
     async fn new_line(
         &self,
         own: &Candidate<'_>,
+        part: &Part,
         repository: &Repository,
         branch: String,
         base: String,
@@ -229,7 +249,7 @@ impl Planner<'_> {
                 shell_word(&branch)
             );
         }
-        let mut line = existing_line(repository, &base).await?;
+        let mut line = line_for_new_work(repository, &base, part).await?;
         // Above a change that has a branch of its own, a stack of branches grows.
         let changes = &own.ticket.changes;
         for change in lower.iter().rev() {
@@ -337,16 +357,29 @@ async fn existing_line(repository: &Repository, branch: &str) -> Result<Line> {
             repository.top().display()
         )
     })?;
-    Ok(Line {
-        repository: repository.clone(),
-        branch: branch.to_owned(),
-        is_new: false,
-        forked_from: None,
-        below: None,
-        tree: tip.tree.clone(),
-        tip,
-        entries: Vec::new(),
-    })
+    Ok(Line::at(repository, branch, tip))
+}
+
+/// A task may have started from a remote's branch, of which the local one is behind or missing.
+async fn line_for_new_work(repository: &Repository, branch: &str, part: &Part) -> Result<Line> {
+    let all = repository.git().refs().await?;
+    let pushed: Vec<&str> = refs::remote_copies(&all, branch).collect();
+    let tip = repository.commit(&format!("refs/heads/{branch}")).await?;
+    // One that was amended away is gone for good, and may be from the repository too.
+    let base = match &part.base {
+        Some(base) => repository
+            .fork_point(&base.id, &pushed)
+            .await
+            .unwrap_or_default(),
+        None => None,
+    };
+    match (base, tip) {
+        (Some(base), Some(tip)) if repository.has_in_history(&base.id, &tip.id).await? => {
+            Ok(Line::at(repository, branch, base))
+        }
+        (Some(base), None) => Ok(Line::at(repository, branch, base)),
+        _ => existing_line(repository, branch).await,
+    }
 }
 
 /// The sessions' commits, made to the tree `onto`. None at all, if one of them conflicts there

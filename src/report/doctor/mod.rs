@@ -4,6 +4,7 @@ mod claude;
 mod jobs;
 mod orgs;
 mod service;
+mod worktrees;
 
 use std::path::Path;
 use std::time::Duration;
@@ -82,6 +83,7 @@ pub async fn examine(config: &Config, live: bool) -> Vec<Diagnosis> {
             fleet(config, &store, &mut diagnoses).await;
             holds(config, &store, &mut diagnoses).await;
             orgs::examine(config, &store, &environment, &mut diagnoses).await;
+            worktrees::examine(config, &store, &environment, &mut diagnoses).await;
         }
         Err(error) => diagnoses.add(Level::Fail, "store", format!("{error:#}")),
     }

@@ -139,7 +139,7 @@ fn programs(
 }
 
 /// The org's folders, and all that is directly in them.
-fn checkouts(config: &Config, org: &Org) -> Vec<PathBuf> {
+pub(super) fn checkouts(config: &Config, org: &Org) -> Vec<PathBuf> {
     let mut checkouts = Vec::new();
     for folder in config.org_folders(org) {
         let entries = std::fs::read_dir(&folder).into_iter().flatten().flatten();

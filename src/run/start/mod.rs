@@ -3,23 +3,20 @@
 //!
 //! After a crash all of this is done again, so each step is stored in a way that allows that.
 
+mod worktree;
+
 use std::collections::BTreeSet;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, ensure};
 
 use super::context::RunContext;
 use super::{plan, snapshots};
-use crate::change::{Changes, Footing};
-use crate::checkout::Repository;
-use crate::checkout::worktree::Worktree;
-use crate::contract::verdict;
+use crate::change::Changes;
 use crate::files::write_json;
-use crate::model::change::{Change, Part, Rework};
+use crate::model::change::{Change, Rework};
 use crate::model::object_id::ObjectId;
 use crate::model::run::Run;
 use crate::model::stack::Opening;
-use crate::model::terms::SETUP_LIMIT;
-use crate::process::child::Spec;
 use crate::process::environment::Environment;
 
 /// Why a run cannot start.
@@ -57,9 +54,7 @@ pub async fn lay_out(
     environment: &Environment,
 ) -> Result<(), Obstacle> {
     let mut start = Start::read(context, run).await?;
-    if run.record.worktree.is_some()
-        && let Some(worktree) = plan::worktree_of(context.config, run)
-    {
+    if let Some(worktree) = plan::own_worktree(context.config, run) {
         start.in_worktree(&worktree, environment).await?;
     }
     start.in_place().await?;
@@ -109,8 +104,14 @@ impl<'a> Start<'a> {
     }
 
     async fn take_up(&mut self, mut earlier: Change) -> Result<()> {
-        let taken_in = self.changes.take_in_worktree(&mut earlier).await;
-        taken_in.context("its worktree cannot be read")?;
+        earlier.remarks.clear();
+        if let Err(error) = self.changes.take_in_worktree(&mut earlier).await {
+            ensure!(!self.context.is_cancelled(), error);
+            // As after a fresh clone. It is made again from the change.
+            for part in &mut earlier.parts {
+                part.worktree = None;
+            }
+        }
         if earlier.resolution.is_none() && earlier.work().any(|part| !part.lies_in.is_empty()) {
             self.changes.take_out_those_above(&earlier).await?;
         }
@@ -126,133 +127,6 @@ impl<'a> Start<'a> {
         }
         self.change = self.changes.replace(earlier).await?;
         Ok(())
-    }
-
-    async fn in_worktree(
-        &mut self,
-        worktree: &Worktree,
-        environment: &Environment,
-    ) -> Result<(), Obstacle> {
-        let current = self.changes.worktree_of(&self.change);
-        if self.opening == Opening::GoOn
-            && current.is_some_and(|current| current.path == worktree.path)
-        {
-            return Ok(());
-        }
-        if self.opening == Opening::GoOn {
-            self.opening = Opening::Rebase;
-        }
-        if !worktree.is_ready() {
-            worktree
-                .ensure_unused()
-                .context("its worktree could not be set up")?;
-        }
-        let checkout = self
-            .changes
-            .open(&worktree.repository)
-            .await
-            .map_err(Obstacle::OfWorkplace)?;
-        let (branch, footing) = self.footing(&checkout).await?;
-
-        // From here on, what happens in the worktree is no person's work on the task.
-        for part in &mut self.change.parts {
-            part.worktree = None;
-        }
-        self.changes.save(&mut self.change).await?;
-        if worktree.is_ready() {
-            let repository = self.changes.open(&worktree.path).await?;
-            let patches = self.context.config.state.patches(&self.run.org);
-            let reset = worktree.reset(
-                &repository,
-                &footing.parent,
-                self.saved_tree.as_ref(),
-                &patches,
-            );
-            reset.await.context("its worktree could not be reset")?;
-        } else {
-            let made = worktree.create(&footing.parent.id, environment, self.context.parent);
-            made.await.map_err(Obstacle::OfWorkplace)?;
-        }
-        self.run_setup(environment)
-            .await
-            .map_err(Obstacle::OfWorkplace)?;
-
-        let repository = self
-            .changes
-            .open(&worktree.path)
-            .await
-            .map_err(Obstacle::OfWorkplace)?;
-        let start = worktree
-            .mark_ready(&repository)
-            .await
-            .map_err(Obstacle::OfWorkplace)?;
-        let origin = self
-            .changes
-            .origin(&worktree.repository, &self.run.workplace, true);
-        let part = Part {
-            parent: Some(footing.parent),
-            ..Part::new(origin, branch, Some(footing.base), start.tree.clone())
-        };
-        self.in_base.extend(footing.in_base);
-        Ok(self
-            .changes
-            .carry_into_worktree(&mut self.change, part, &repository, &start)
-            .await?)
-    }
-
-    /// The branch that the task starts from, and where on it.
-    async fn footing(&self, checkout: &Repository) -> Result<(Option<String>, Footing)> {
-        let builds_on = |lower: &&Change| Some(&lower.task) == self.run.plan.on.as_ref();
-        let below = self
-            .lower
-            .iter()
-            .find(builds_on)
-            .and_then(|lower| self.changes.work_in(lower, checkout));
-        let own = self
-            .changes
-            .position_in(&self.change, checkout.top())
-            .map(|at| &self.change.parts[at]);
-
-        // A task stays on its branch, and a stack on that of its first task.
-        let mut branch = own.or(below).and_then(Part::destination).cloned();
-        let mut tip = None;
-        if let Some(name) = &branch {
-            tip = checkout.commit(&format!("refs/heads/{name}")).await?;
-        }
-        if tip.is_none() {
-            branch = checkout.current_branch().await?;
-            tip = checkout.commit("HEAD").await?;
-        }
-        let tip = tip.context("its checkout has no commit")?;
-
-        let on_tip = self.changes.footing(checkout, tip, &self.lower).await;
-        // If the branch has moved against the change below, the stack still grows overnight from
-        // where that change started. Both are rebased later.
-        if on_tip.is_err()
-            && own.is_none()
-            && let Some(base) = below.and_then(|part| part.base.as_ref())
-            && let Some(base) = checkout.commit(&base.id.to_string()).await?
-            && let Ok(footing) = self.changes.footing(checkout, base, &self.lower).await
-        {
-            return Ok((branch, footing));
-        }
-        Ok((branch, on_tip?))
-    }
-
-    async fn run_setup(&self, environment: &Environment) -> Result<()> {
-        let Self { context, run, .. } = self;
-        let Some(argv) = &run.plan.terms.setup else {
-            return Ok(());
-        };
-        let spec = Spec::new(argv.clone(), run.folder(), SETUP_LIMIT);
-        let folder = context.folder.setup();
-        let exit = folder
-            .run(&run.id, &spec, environment, context.parent)
-            .await?;
-        match verdict::of_command("`setup`", &exit).reason {
-            Some(reason) => bail!(reason),
-            None => Ok(()),
-        }
     }
 
     /// For each repository in which the run works with no worktree. git is called only if there is

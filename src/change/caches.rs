@@ -1,0 +1,59 @@
+//! Handing a workplace's caches to the worktree that needs them next.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+
+use super::Changes;
+use crate::checkout::worktree::{Caches, Worktree};
+use crate::config::Turn;
+use crate::model::text::some_of;
+
+impl Changes<'_> {
+    /// `names` are within the `workplace`. A worktree in which a run is under way keeps its own.
+    /// Returns what could not be done, in words.
+    pub async fn pass_caches_to(
+        &self,
+        worktree: &Worktree,
+        workplace: &Path,
+        names: &[PathBuf],
+    ) -> Result<Option<String>> {
+        if names.is_empty() {
+            return Ok(None);
+        }
+        let subfolder = workplace.strip_prefix(&worktree.repository)?;
+        let wanted: Vec<PathBuf> = names.iter().map(|name| subfolder.join(name)).collect();
+        let repository = self.open(&worktree.path).await?;
+        let name = self
+            .config
+            .workplace_name(self.org, workplace)
+            .unwrap_or_default();
+        let caches = Caches {
+            pool: self.config.state.caches(&self.org.name).join(name),
+            folders: repository.git().ignored_among(&wanted).await?,
+        };
+        let others = wanted
+            .iter()
+            .filter(|folder| !caches.folders.contains(folder));
+        let others = some_of(others.map(|folder| folder.to_string_lossy()));
+        let remark = (!others.is_empty())
+            .then(|| format!("`caches`: git does not ignore {others}, so that was not passed on"));
+
+        // A run is in the store before it comes here. So whoever has the turn sees each run that
+        // counts on its caches.
+        let _turn = self.config.state.wait_for_turn(Turn::Caches).await?;
+        if worktree.caches().as_ref() == Some(&caches) {
+            return Ok(remark);
+        }
+        let mut live = self.store.open_runs().await?;
+        live.retain(|run| run.is_under_way());
+        for other in Worktree::all(&self.config.state.worktrees(&self.org.name)) {
+            let is_in_use = live.iter().any(|run| run.folder().starts_with(&other.path));
+            if !is_in_use && other.caches().is_some_and(|its| its.pool == caches.pool) {
+                other.give_back_caches().await?;
+            }
+        }
+        worktree.take_caches(&caches, &repository).await?;
+        Ok(remark)
+    }
+}

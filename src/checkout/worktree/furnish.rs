@@ -1,0 +1,204 @@
+//! What a new worktree lacks of its checkout: submodules, and files that no commit holds.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use walkdir::WalkDir;
+
+use super::Worktree;
+use crate::checkout::git::FETCH_LIMIT;
+use crate::checkout::snapshot::index_entries;
+use crate::checkout::{Git, Repository, fields, os};
+use crate::files::remove_folder;
+
+const INCLUDE_FILE: &str = ".worktreeinclude";
+/// The CLI reads these in any folder, and all that is in a `.claude`.
+const INSTRUCTION_FILES: [&str; 5] = [
+    ".claude",
+    ".mcp.json",
+    "AGENTS.md",
+    "CLAUDE.local.md",
+    "CLAUDE.md",
+];
+/// The CLI keeps worktrees of its own in there.
+const CLI_WORKTREES: &str = ".claude/worktrees";
+
+impl Worktree {
+    /// Returns what it had to do without, in words.
+    pub(in crate::checkout) async fn furnish(&self, checkout: &Repository) -> Result<Vec<String>> {
+        let mut remarks = Vec::new();
+        let git = checkout.git.at(&self.path).without_hooks();
+        fill_submodules(&git, &self.repository, &mut remarks).await?;
+
+        let status = checkout.git.status().await?;
+        let uncommitted = status
+            .dirty
+            .iter()
+            .filter(|(_, in_head)| in_head.is_none())
+            .map(|(path, _)| path);
+        let mut wanted: Vec<PathBuf> = uncommitted
+            .chain(&status.ignored)
+            .map(|path| os(path).into())
+            .collect();
+        wanted.retain(|path| {
+            path.iter()
+                .any(|name| INSTRUCTION_FILES.iter().any(|known| name == *known))
+        });
+        wanted.extend(included_files(&checkout.git).await?);
+        for path in wanted {
+            self.copy(&path)?;
+        }
+        Ok(remarks)
+    }
+
+    /// A file or a folder of the checkout, with its links followed. It replaces nothing.
+    fn copy(&self, path: &Path) -> Result<()> {
+        if path
+            .ancestors()
+            .any(|folder| folder.ends_with(CLI_WORKTREES))
+        {
+            return Ok(());
+        }
+        let entries = WalkDir::new(self.repository.join(path))
+            .follow_links(true)
+            .into_iter();
+        let entries = entries.filter_entry(|entry| !entry.path().ends_with(CLI_WORKTREES));
+        for file in entries
+            .flatten()
+            .filter(|entry| entry.file_type().is_file())
+        {
+            let to = self.path.join(file.path().strip_prefix(&self.repository)?);
+            if to.symlink_metadata().is_err() {
+                fs::create_dir_all(to.parent().unwrap_or(&to))
+                    .and_then(|()| fs::copy(file.path(), &to))
+                    .with_context(|| format!("cannot copy {}", file.path().display()))?;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Git {
+    /// The ignored `.env` files of a checkout that a worktree would not get.
+    pub async fn settings_files_left_behind(&self) -> Result<Vec<String>> {
+        let included = included_files(self).await?;
+        let ignored = self
+            .status()
+            .await?
+            .ignored
+            .into_iter()
+            .map(|path| PathBuf::from(os(&path)));
+        let is_for_settings = |path: &PathBuf| {
+            let name = path.file_name().unwrap_or_default().to_string_lossy();
+            (name == ".env" || name.starts_with(".env.")) && self.top.join(path).is_file()
+        };
+        let left = ignored.filter(|path| is_for_settings(path) && !included.contains(path));
+        Ok(left
+            .map(|path| path.to_string_lossy().into_owned())
+            .collect())
+    }
+}
+
+/// Those that `.worktreeinclude` names and git ignores.
+async fn included_files(checkout: &Git) -> Result<Vec<PathBuf>> {
+    if !checkout.top.join(INCLUDE_FILE).is_file() {
+        return Ok(Vec::new());
+    }
+    let words = format!("ls-files -z --others --ignored --exclude-from={INCLUDE_FILE}");
+    let named = checkout.call(&words).run().await?;
+    // It exits with 1 if none is ignored.
+    let ignored = checkout
+        .call("check-ignore -z --stdin")
+        .input(&named)
+        .reply()
+        .await?;
+    Ok(fields(&ignored.stdout)
+        .map(|path| os(path).into())
+        .collect())
+}
+
+/// Clones each submodule that the folder `original` has filled, from there. So it needs no network,
+/// and writes nothing to the repository's config.
+async fn fill_submodules(git: &Git, original: &Path, remarks: &mut Vec<String>) -> Result<()> {
+    if !git.top.join(".gitmodules").exists() {
+        return Ok(());
+    }
+    let git_folder = PathBuf::from(git.call("rev-parse --absolute-git-dir").text().await?);
+    for (path, entry) in index_entries(git).await? {
+        let Some(entry) = entry.filter(|entry| entry.is_submodule()) else {
+            continue;
+        };
+        let path = PathBuf::from(os(&path));
+        let source = original.join(&path);
+        if !source.join(".git").exists() {
+            continue;
+        }
+        let inner = git.at(&git.top.join(&path));
+        // A scratch worktree is furnished for each of its commits.
+        if !inner.top.join(".git").exists() {
+            clone(&source, &inner, &git_folder.join("modules").join(&path)).await?;
+        }
+        if let Err(error) = check_out(&inner, &entry.object).await {
+            remarks.push(format!(
+                "the submodule {} could not be filled: {error:#}",
+                path.display()
+            ));
+            fs::remove_file(inner.top.join(".git"))?;
+            continue;
+        }
+        Box::pin(fill_submodules(&inner, &source, remarks)).await?;
+    }
+    Ok(())
+}
+
+async fn clone(source: &Path, submodule: &Git, git_folder: &Path) -> Result<()> {
+    let original = submodule.at(source);
+    remove_folder(git_folder).await?;
+    fs::create_dir_all(git_folder.parent().unwrap_or(git_folder))?;
+    let call = original
+        .call("clone --quiet --no-checkout --origin=origin --separate-git-dir")
+        .arg(git_folder);
+    call.arg("--").arg(source).arg(&submodule.top).run().await?;
+
+    // What is pushed from it must never go into the owner's own copy.
+    let call = match original
+        .call("config --get remote.origin.url")
+        .found()
+        .await?
+    {
+        Some(url) => submodule
+            .call("config -- remote.origin.url")
+            .arg(without_password(&url)),
+        None => submodule.call("config --remove-section remote.origin"),
+    };
+    call.run().await.map(drop)
+}
+
+async fn check_out(submodule: &Git, commit: &str) -> Result<()> {
+    let words = format!("checkout --quiet --no-recurse-submodules --detach {commit}");
+    if submodule.call(&words).run().await.is_ok() {
+        return Ok(());
+    }
+    // The base may be ahead of the checkout.
+    let git = submodule.unattended();
+    git.call("fetch --quiet --no-recurse-submodules origin")
+        .within(FETCH_LIMIT)
+        .run()
+        .await?;
+    submodule.call(&words).run().await.map(drop)
+}
+
+/// A secret must not become an argument.
+fn without_password(address: &str) -> String {
+    match url::Url::parse(address) {
+        Ok(mut url) if url.scheme().starts_with("http") => {
+            // A token may also stand in the place of the user.
+            url.set_username("")
+                .and_then(|()| url.set_password(None))
+                .ok();
+            url.into()
+        }
+        _ => address.to_owned(),
+    }
+}

@@ -1,0 +1,112 @@
+//! Which of a worktree's files a session or a person has written, whatever git makes of them.
+//!
+//! Ignore rules and many settings hide a file from `git status`, so this goes by the time at which
+//! the file system last changed it, which nothing can set back. What changes between
+//! `begin_building` and `end_building` is the work of `setup` or of a check.
+
+use std::collections::BTreeSet;
+use std::fs::Metadata;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use walkdir::{DirEntry, WalkDir};
+
+use super::Worktree;
+use crate::checkout::{RawPath, Repository, fields};
+use crate::files::{read_json, write_json, write_plain};
+use crate::model::object_id::ObjectId;
+
+/// Whether a folder shows by itself that tools make all that is in it.
+pub fn is_build_output(folder: &Path) -> bool {
+    let is_named_so = ["node_modules", "__pycache__"]
+        .iter()
+        .any(|name| folder.ends_with(name));
+    is_named_so
+        || ["CACHEDIR.TAG", "pyvenv.cfg"]
+            .iter()
+            .any(|tag| folder.join(tag).is_file())
+}
+
+/// When the file system last changed a file, in seconds and nanoseconds.
+pub fn changed_at(file: &Metadata) -> (i64, i64) {
+    (file.ctime(), file.ctime_nsec())
+}
+
+impl Worktree {
+    /// Before `setup` or the checks run in it again.
+    pub async fn begin_building(&self) -> Result<()> {
+        write_json(&self.notes().join("written.json"), &self.written().await?)
+    }
+
+    pub fn end_building(&self) -> Result<()> {
+        write_plain(&self.notes().join("built"), "now")?;
+        self.note_setup_is_due(false)
+    }
+
+    /// The files that were written, and that `tree` does not hold.
+    pub async fn written_beside(
+        &self,
+        repository: &Repository,
+        tree: &ObjectId,
+    ) -> Result<Vec<RawPath>> {
+        let mut written = self.written().await?;
+        if !written.is_empty() {
+            let words = format!("ls-tree -r -z --name-only {tree}");
+            for path in fields(&repository.private.call(&words).run().await?) {
+                written.remove(path);
+            }
+        }
+        Ok(written.into_iter().collect())
+    }
+
+    /// Less those in build output.
+    async fn written(&self) -> Result<BTreeSet<RawPath>> {
+        let earlier: BTreeSet<RawPath> =
+            read_json(&self.notes().join("written.json"))?.unwrap_or_default();
+        let mark = self
+            .notes()
+            .join("built")
+            .metadata()
+            .or_else(|_| self.notes().join("ready").metadata());
+        let built_at = changed_at(&mark.context("it was never ready")?);
+        let top = self.path.clone();
+        let caches = self.cache_folders();
+
+        let walk = move || {
+            let mut written = BTreeSet::new();
+            for file in files_below(&top, |folder| {
+                caches.iter().any(|cache| cache == folder) || is_build_output(folder)
+            }) {
+                let file = file.context("cannot tell what it holds")?;
+                let path = file
+                    .path()
+                    .strip_prefix(&top)?
+                    .as_os_str()
+                    .as_encoded_bytes();
+                if path != b".git"
+                    && (earlier.contains(path)
+                        || changed_at(&file.path().symlink_metadata()?) > built_at)
+                {
+                    written.insert(path.to_vec());
+                }
+            }
+            Ok(written)
+        };
+        tokio::task::spawn_blocking(walk).await?
+    }
+}
+
+/// Links count as files. It does not look into the folders for which `skips` holds.
+pub fn files_below(
+    top: &Path,
+    skips: impl Fn(&Path) -> bool,
+) -> impl Iterator<Item = Result<DirEntry, walkdir::Error>> {
+    let is_wanted = move |entry: &DirEntry| {
+        entry.depth() == 0 || !entry.file_type().is_dir() || !skips(entry.path())
+    };
+    let entries = WalkDir::new(PathBuf::from(top))
+        .into_iter()
+        .filter_entry(is_wanted);
+    entries.filter(|entry| !entry.as_ref().is_ok_and(|entry| entry.file_type().is_dir()))
+}

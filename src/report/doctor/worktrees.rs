@@ -1,0 +1,127 @@
+//! What would a worktree lack of its checkout?
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+
+use super::{Diagnoses, Level, orgs};
+use crate::checkout::Git;
+use crate::config::{Config, Org};
+use crate::model::terms::{Isolation, Terms};
+use crate::model::text::some_of;
+use crate::process::environment::Environment;
+use crate::process::parent::Parent;
+use crate::store::Store;
+
+/// The packages that these lock are installed into the checkout.
+const LOCKFILES: [&str; 8] = [
+    "Pipfile.lock",
+    "bun.lock",
+    "composer.lock",
+    "package-lock.json",
+    "pnpm-lock.yaml",
+    "poetry.lock",
+    "uv.lock",
+    "yarn.lock",
+];
+/// With more checkouts than this under the root, only those that are in use are looked at.
+const FEW_CHECKOUTS: usize = 10;
+
+pub async fn examine(
+    config: &Config,
+    store: &Store,
+    environment: &Environment,
+    diagnoses: &mut Diagnoses,
+) {
+    for org in &config.orgs {
+        for workplace in workplaces(config, org, store).await {
+            let terms = &config.rules(org, &workplace).terms;
+            let Some(top) = config
+                .repository_of(&workplace)
+                .filter(|_| terms.isolation == Isolation::Worktree)
+            else {
+                continue;
+            };
+            let git = Git::new(&top, environment, &Parent::default());
+            let lacks = lacks(&git, &top, &workplace, terms, environment).await;
+            for lack in lacks.unwrap_or_else(|error| vec![format!("{error:#}")]) {
+                diagnoses.add(
+                    Level::Warn,
+                    "worktree",
+                    format!("{}: {lack}", workplace.display()),
+                );
+            }
+        }
+    }
+}
+
+async fn workplaces(config: &Config, org: &Org, store: &Store) -> BTreeSet<PathBuf> {
+    let mut folders = orgs::checkouts(config, org);
+    folders.retain(|folder| folder.join(".git").exists());
+    if folders.len() > FEW_CHECKOUTS {
+        let here = std::env::current_dir().unwrap_or_default();
+        folders.retain(|folder| here.starts_with(folder));
+    }
+    // A store that fails is reported by itself.
+    folders.extend(store.workplaces(&org.name).await.unwrap_or_default());
+    folders.extend(
+        org.workplaces
+            .keys()
+            .filter_map(|name| config.workplace(org, name).ok()),
+    );
+    folders
+        .iter()
+        .filter_map(|folder| folder.canonicalize().ok())
+        .collect()
+}
+
+/// Each ends with its fix.
+async fn lacks(
+    git: &Git,
+    top: &Path,
+    workplace: &Path,
+    terms: &Terms,
+    environment: &Environment,
+) -> Result<Vec<String>> {
+    let mut lacks = Vec::new();
+    if terms.setup.is_none()
+        && let Some(lockfile) = LOCKFILES.iter().find(|name| workplace.join(name).exists())
+    {
+        lacks.push(format!("it has a {lockfile}, and a worktree would lack those packages; install them with `setup`"));
+    }
+    let left_behind = git.settings_files_left_behind().await?;
+    if !left_behind.is_empty() {
+        lacks.push(format!(
+            "a worktree would lack {}; if sessions need that, name it in .worktreeinclude",
+            some_of(left_behind)
+        ));
+    }
+    let attributes = fs::read_to_string(top.join(".gitattributes")).unwrap_or_default();
+    if attributes.contains("filter=lfs") && environment.find(Path::new("git-lfs"), top).is_none() {
+        lacks.push(
+            "a worktree would lack the contents of its large files; install git-lfs".to_owned(),
+        );
+    }
+    let subfolder = workplace.strip_prefix(top)?;
+    let mut caches: Vec<PathBuf> = terms
+        .caches
+        .iter()
+        .map(|name| subfolder.join(name))
+        .collect();
+    let ignored = git.ignored_among(&caches).await?;
+    caches.retain(|folder| !ignored.contains(folder));
+    if !caches.is_empty() {
+        let names = some_of(caches.iter().map(|folder| folder.to_string_lossy()));
+        lacks.push(format!(
+            "git does not ignore {names}; add that to .gitignore, or take it out of `caches`"
+        ));
+    }
+    if let Some(base) = &terms.base
+        && !git.may_have_base(base).await?
+    {
+        lacks.push(format!("it has no `{base}`; correct `base`"));
+    }
+    Ok(lacks)
+}

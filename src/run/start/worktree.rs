@@ -1,0 +1,209 @@
+//! Laying out a task's own worktree.
+
+use anyhow::{Context, Result, bail};
+
+use super::{Obstacle, Start};
+use crate::change::Footing;
+use crate::checkout::Repository;
+use crate::checkout::base::Base;
+use crate::checkout::worktree::{Retired, Saving, Worktree};
+use crate::contract::verdict;
+use crate::model::change::{Change, Part};
+use crate::model::stack::Opening;
+use crate::model::terms::SETUP_LIMIT;
+use crate::process::child::Spec;
+use crate::process::environment::Environment;
+
+impl Start<'_> {
+    pub(super) async fn in_worktree(
+        &mut self,
+        worktree: &Worktree,
+        environment: &Environment,
+    ) -> Result<(), Obstacle> {
+        worktree.forget_reason_to_keep();
+        let current = self.changes.worktree_of(&self.change);
+        if self.opening == Opening::GoOn
+            && current.is_some_and(|current| current.path == worktree.path)
+        {
+            return self.warm_up_again(worktree, environment).await;
+        }
+        if self.opening == Opening::GoOn {
+            self.opening = Opening::Rebase;
+        }
+        let checkout = self
+            .changes
+            .open(&worktree.repository)
+            .await
+            .map_err(Obstacle::OfWorkplace)?;
+        let base = self.base(&checkout).await.map_err(Obstacle::OfWorkplace)?;
+        let footing = self.footing(&checkout, &base).await?;
+        self.change.remarks.extend(base.remark);
+
+        // From here on, what happens in the worktree is no person's work on the task.
+        for part in &mut self.change.parts {
+            part.worktree = None;
+        }
+        self.changes.save(&mut self.change).await?;
+        self.clear_away(worktree, &checkout)
+            .await
+            .context("its last worktree is in the way")?;
+        let made = async {
+            let remarks = worktree.create(&footing.parent.id, &checkout).await?;
+            self.change.remarks.extend(remarks);
+            self.take_caches(worktree).await?;
+            self.run_setup(environment).await?;
+            let repository = self.changes.open(&worktree.path).await?;
+            let start = worktree.mark_ready(&repository).await?;
+            Ok((repository, start))
+        };
+        let (repository, start) = made.await.map_err(Obstacle::OfWorkplace)?;
+
+        let origin = self
+            .changes
+            .origin(&worktree.repository, &self.run.workplace, true);
+        let part = Part {
+            parent: Some(footing.parent),
+            ..Part::new(origin, base.branch, Some(footing.base), start.tree.clone())
+        };
+        self.in_base.extend(footing.in_base);
+        Ok(self
+            .changes
+            .carry_into_worktree(&mut self.change, part, &repository, &start)
+            .await?)
+    }
+
+    /// For rework, after other tasks may have had the caches. What those installed there must not
+    /// pass for this task's, so `setup` runs again.
+    async fn warm_up_again(
+        &mut self,
+        worktree: &Worktree,
+        environment: &Environment,
+    ) -> Result<(), Obstacle> {
+        if self.run.plan.terms.caches.is_empty() {
+            return Ok(());
+        }
+        worktree.begin_building().await?;
+        self.take_caches(worktree).await?;
+        if worktree.is_setup_due() && self.run.plan.terms.setup.is_some() {
+            let set_up = self.run_setup(environment).await;
+            self.changes.pass_over_worktree(&mut self.change).await?;
+            self.changes.save(&mut self.change).await?;
+            set_up.map_err(Obstacle::OfWorkplace)?;
+        }
+        Ok(worktree.end_building()?)
+    }
+
+    async fn take_caches(&mut self, worktree: &Worktree) -> Result<()> {
+        let names = &self.run.plan.terms.caches;
+        let remark = self
+            .changes
+            .pass_caches_to(worktree, &self.run.workplace, names)
+            .await?;
+        self.change.remarks.extend(remark);
+        Ok(())
+    }
+
+    /// Whatever is at the worktree's path: the task's own from before a rebase, or one from
+    /// another store.
+    async fn clear_away(&mut self, worktree: &Worktree, checkout: &Repository) -> Result<()> {
+        if !worktree.path.exists() {
+            return Ok(());
+        }
+        let config = self.context.config;
+        let saving = Saving {
+            state: &config.state,
+            patches: &config.state.patches(&self.run.org),
+            saved_tree: self.saved_tree.as_ref(),
+            environment: &Environment::new(config),
+            parent: self.context.parent,
+        };
+        let places = match worktree.retire(&saving).await? {
+            Retired::Removed(saved) => saved,
+            Retired::Kept(reason) => vec![worktree.set_aside(reason, checkout).await?],
+        };
+        for place in places {
+            tracing::info!(
+                "what the last worktree of task {} held is now {}",
+                worktree.task,
+                place.display()
+            );
+        }
+        Ok(())
+    }
+
+    /// The task's own part of this checkout, and that of the task which it builds on.
+    fn parts_in(&self, checkout: &Repository) -> (Option<&Part>, Option<&Part>) {
+        let own = self
+            .changes
+            .position_in(&self.change, checkout.top())
+            .map(|at| &self.change.parts[at]);
+        let builds_on = |lower: &&Change| Some(&lower.task) == self.run.plan.on.as_ref();
+        let lower = self.lower.iter().find(builds_on);
+        (
+            own,
+            lower.and_then(|lower| self.changes.work_in(lower, checkout)),
+        )
+    }
+
+    async fn base(&self, checkout: &Repository) -> Result<Base> {
+        // A task stays on its branch, and a stack on that of its first task.
+        let (own, below) = self.parts_in(checkout);
+        let local = match own.or(below).and_then(Part::destination) {
+            Some(branch) => checkout.base_at_branch(branch).await?,
+            None => None,
+        };
+        let Some(name) = &self.run.plan.terms.base else {
+            return match local {
+                Some(local) => Ok(local),
+                None => checkout.base_named("HEAD").await,
+            };
+        };
+        let named = checkout.base_named(name).await?;
+        // A rebase is to end a conflict with the local branch, which may be ahead.
+        if let Some(local) = local.filter(|local| own.is_some() && local.branch == named.branch)
+            && checkout
+                .has_in_history(&local.commit.id, &named.commit.id)
+                .await?
+        {
+            return Ok(Base {
+                remark: named.remark,
+                ..local
+            });
+        }
+        Ok(named)
+    }
+
+    async fn footing(&self, checkout: &Repository, base: &Base) -> Result<Footing> {
+        let on_base = self
+            .changes
+            .footing(checkout, base.commit.clone(), &self.lower)
+            .await;
+        // If the branch has moved against the change below, the stack still grows overnight from
+        // where that change started. Both are rebased later.
+        if on_base.is_err()
+            && let (None, Some(below)) = self.parts_in(checkout)
+            && let Some(older) = &below.base
+            && let Some(older) = checkout.commit(&older.id.to_string()).await?
+            && let Ok(footing) = self.changes.footing(checkout, older, &self.lower).await
+        {
+            return Ok(footing);
+        }
+        on_base
+    }
+
+    async fn run_setup(&self, environment: &Environment) -> Result<()> {
+        let Self { context, run, .. } = self;
+        let Some(argv) = &run.plan.terms.setup else {
+            return Ok(());
+        };
+        let spec = Spec::new(argv.clone(), run.folder(), SETUP_LIMIT);
+        let folder = context.folder.setup();
+        let exit = folder
+            .run(&run.id, &spec, environment, context.parent)
+            .await?;
+        match verdict::of_command("`setup`", &exit).reason {
+            Some(reason) => bail!(reason),
+            None => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,66 @@
+//! The instruction files in the folders above a checkout.
+//!
+//! The CLI reads those of each folder above its own, and a worktree has other folders above it. So
+//! they are put into the one right above the worktree. All of an org's worktrees share that, which
+//! does no harm since there is one session at a time.
+
+use std::fs;
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use walkdir::WalkDir;
+
+use crate::files::write_plain;
+
+/// In the order in which the CLI reads them.
+const FILES: [&str; 3] = ["CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md"];
+const RULES: &str = ".claude/rules";
+const SERVERS: &str = ".mcp.json";
+
+pub fn lay_above(worktree: &Path, checkout: &Path) -> Result<()> {
+    let above = worktree
+        .parent()
+        .context("the worktree has no folder above it")?;
+    // Most often there are none.
+    fs::remove_dir_all(above.join(RULES)).ok();
+    fs::remove_file(above.join(FILES[0])).ok();
+    fs::remove_file(above.join(SERVERS)).ok();
+
+    let mut folders: Vec<&Path> = checkout.ancestors().skip(1).collect();
+    folders.retain(|folder| !worktree.starts_with(folder));
+    folders.reverse();
+    let mut texts = Vec::new();
+    for (depth, folder) in folders.into_iter().enumerate() {
+        texts.extend(
+            FILES
+                .iter()
+                .filter_map(|name| fs::read(folder.join(name)).ok()),
+        );
+        for rule in WalkDir::new(folder.join(RULES))
+            .follow_links(true)
+            .into_iter()
+            .flatten()
+        {
+            let name = rule.path().strip_prefix(folder.join(RULES))?;
+            copy(
+                rule.path(),
+                &above.join(RULES).join(depth.to_string()).join(name),
+            )?;
+        }
+        copy(&folder.join(SERVERS), &above.join(SERVERS))?;
+    }
+    if texts.is_empty() {
+        return Ok(());
+    }
+    write_plain(&above.join(FILES[0]), texts.join(&b"\n\n"[..]))
+}
+
+/// If `from` is a file.
+fn copy(from: &Path, to: &Path) -> Result<()> {
+    if from.is_file() {
+        fs::create_dir_all(to.parent().unwrap_or(to))
+            .and_then(|()| fs::copy(from, to))
+            .with_context(|| format!("cannot copy {}", from.display()))?;
+    }
+    Ok(())
+}

@@ -1,0 +1,101 @@
+//! The folders that pass from one task's worktree to the next.
+
+use serde_json::json;
+
+use crate::support::*;
+
+/// As a build tool, it makes `target/lines` only if that is older than `lines`, and counts that.
+/// Its test fails on an artefact with BAD in it.
+const BUILD: &str = "mkdir -p target; echo >>target/builds
+    [[ target/lines -nt lines ]] || cp lines target/lines
+    wc -l <target/builds >>~/builds; ! grep -q BAD target/lines";
+
+fn world() -> World {
+    let keys = "caches: [target/], repair_rounds: 0, checks: [{ name: tests, argv: [build] }], setup: [sh, -c, 'echo >>~/set-up']";
+    let world = World::for_a_night(&format!("{IN_WORKTREES}, {keys}"));
+    world.program("bin/build", BUILD);
+    world
+}
+
+fn copies(world: &World) -> usize {
+    files_in(&world.state(""))
+        .iter()
+        .filter(|path| path.ends_with("target/builds"))
+        .count()
+}
+
+#[test]
+fn there_is_one_copy_however_many_tasks_wait_and_the_checkouts_own_is_not_touched() {
+    let world = world();
+    world.sh("mkdir target; echo mine >target/builds");
+    for name in ["one", "two", "three"] {
+        world.did(name, &format!("touch {name}"));
+    }
+    assert_eq!(copies(&world), 1);
+
+    world.run("task accept 1 2").ok();
+    world.run("task reject 3").ok();
+    world.run("once").ok();
+    world.did("four", "rm -r target; ln -s ~/root/api/target .");
+    world.did("five", "true");
+    assert_eq!(world.lines("builds")[..4], ["1", "2", "3", "4"]);
+    assert_has(&world.sh("cat target/builds"), "mine");
+}
+
+#[test]
+fn a_check_never_passes_on_another_tasks_artefacts() {
+    let world = world();
+    world.did("bad", "echo BAD >>lines");
+    world.did("good", "echo good >>lines; echo x >good");
+    assert_eq!(world.runs()[0]["flags"], json!([]));
+
+    world.reworked("1", "", "true");
+    assert_eq!(world.runs()[0]["flags"], json!(["check_failed"]));
+    assert_eq!(world.lines("set-up").len(), 3);
+    world.reworked("1", "", "true");
+    assert_eq!(world.lines("set-up").len(), 3);
+
+    world.reworked("2", "", "true");
+    assert_eq!(world.runs()[0]["flags"], json!([]));
+    assert_has(
+        &world.run("task accept 1").exits(1).stderr,
+        "the check `tests`",
+    );
+    assert_eq!(world.lines("builds"), ["1", "2", "3", "4", "5", "6"]);
+    assert_eq!(world.edits("1"), "+BAD");
+}
+
+#[test]
+fn an_accept_builds_from_cold_rather_than_take_the_caches_from_a_live_run() {
+    let world = world();
+    world.did("one", "touch one");
+    world.sh("touch later; git add later; git commit -qm later");
+    world.queue("live", "hold; ls target >~/found");
+    let once = world.start_and_hold("once");
+    world.run("task accept 1").ok();
+    world.let_go();
+    once.finish().ok();
+    assert_eq!(world.lines("found"), ["builds", "lines"]);
+    assert_eq!(world.lines("builds"), ["1", "1", "2"]);
+
+    world.did("next", "true");
+    assert_eq!(copies(&world), 1);
+}
+
+#[test]
+fn a_folder_that_git_does_not_ignore_is_not_passed_on() {
+    let world = World::for_a_night(&format!("{IN_WORKTREES}, caches: [src, vendor]"));
+    world.did("one", "mkdir vendor; echo x >vendor/x");
+    assert_has(&world.receipt(), "git does not ignore src, vendor");
+    assert_has(
+        &world.run("doctor").stdout,
+        "git does not ignore src, vendor",
+    );
+    world.did("two", "true");
+    assert_eq!(world.sh_in_task("1", "ls src vendor | wc -l"), "5\n");
+
+    for folder in ["..", "/tmp", "~/cache", ".", ".git", "*/target"] {
+        world.set_org(&format!("{IN_WORKTREES}, caches: ['{folder}']"));
+        assert_has(&world.run("status").exits(2).stderr, "within the workplace");
+    }
+}
