@@ -77,6 +77,10 @@ fn what_was_spent_under_a_wrong_clock_holds_work_for_a_day_at_most() {
 #[ignore = "needs libfaketime: run scripts/test.sh"]
 fn a_hold_or_a_parking_from_a_wrong_clock_ends_when_the_clock_is_corrected() {
     for failure in ["limit 3600", "api_error authentication_failed", "true"] {
+        // There a run is dated by the database's clock, so its parking is no mistake.
+        if failure == "true" && is_on_postgres() {
+            continue;
+        }
         let mut world = World::new();
         world.configure("limits: { max_runs_per_task: 1 }");
         world.claude(&format!("[[ -e ~/mended ]] || {failure}; journal; result"));
