@@ -22,4 +22,12 @@ if [[ $# == 0 || $* == *claims* || $* == *history* ]]; then
     cp "${CARGO_TARGET_DIR:-target}/release/agent-worker" "$TEST_CLAIMER"
 fi
 
+# The crate that is built in worktrees is this one, with no network and no home folder in sight.
+export TEST_TOOLCHAIN=$tools/toolchain TEST_VENDORED=$tools/vendored
+if [[ $# == 0 || $* == *caches* ]]; then
+    mkdir -p "$TEST_TOOLCHAIN"
+    cp --archive --update "$(rustc --print sysroot)"/{bin,lib} "$TEST_TOOLCHAIN"
+    cargo vendor --locked --quiet --respect-source-config "$TEST_VENDORED" >/dev/null
+fi
+
 isolated bench --bench targets -- "$@"

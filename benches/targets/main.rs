@@ -1,5 +1,6 @@
 //! Measures the release binary against its targets. `scripts/bench.sh` runs this.
 
+mod caches;
 mod changes;
 mod daemon;
 mod fleet;
@@ -36,6 +37,7 @@ const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("diff", changes::recording),
     ("accept", changes::accept),
     ("review", changes::review),
+    ("caches", caches::rust_crate),
     ("reports", history::reports),
     ("claims", fleet::claims),
 ];
