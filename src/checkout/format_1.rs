@@ -51,6 +51,7 @@ pub async fn read_snapshot(repository: &Repository, folder: &Path) -> Result<Opt
         head,
         head_tree,
         branch: None,
+        stashes: Vec::new(),
         ignored: Ignored::default(),
         tree,
         refs: saved.refs,

@@ -1,7 +1,7 @@
-//! Reading a patch that a snapshot wrote, one file at a time.
+//! Reading a patch that a snapshot wrote, a piece at a time, so that its size costs no memory.
 
 use std::fs::File;
-use std::io::{BufRead, BufReader, Split};
+use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
 
 use anyhow::{Context, Result};
@@ -9,55 +9,82 @@ use anyhow::{Context, Result};
 use super::os;
 use crate::model::terms::FileEdit;
 
+/// A file with more changed text than this comes in several pieces.
+pub const PIECE_BYTES: usize = 2 << 20;
+
+/// What a patch does to one file, or some of that.
 #[derive(Default)]
-pub struct FilePatch {
+pub struct Piece {
     /// Its path starts at the repository's top.
     pub change: FileEdit,
     pub is_new: bool,
+    /// The next piece is of the same file.
+    pub has_more: bool,
     is_in_a_hunk: bool,
 }
 
 pub struct Reader {
-    lines: Split<BufReader<File>>,
-    /// The file whose header has been read.
-    current: Option<FilePatch>,
+    patch: BufReader<File>,
+    /// Of the file whose header has been read.
+    current: Option<Piece>,
+    /// The first byte of a line that was too long to be read at once.
+    unfinished: Option<u8>,
 }
 
 impl Reader {
     pub fn open(path: &Path) -> Result<Self> {
         let file = File::open(path).with_context(|| format!("cannot read {}", path.display()))?;
         Ok(Self {
-            lines: BufReader::new(file).split(b'\n'),
+            patch: BufReader::new(file),
             current: None,
+            unfinished: None,
         })
     }
 
-    fn next_file(&mut self) -> Result<Option<FilePatch>> {
-        for line in &mut self.lines {
-            let line = line?;
-            if let Some(names) = line.strip_prefix(b"diff --git ") {
-                let mut next = FilePatch::default();
-                next.change.path = os(&name(names)).into();
+    fn next_piece(&mut self) -> Result<Option<Piece>> {
+        let mut line = Vec::new();
+        loop {
+            line.clear();
+            line.extend(self.unfinished.take());
+            let is_a_start = line.is_empty();
+            if self
+                .patch
+                .by_ref()
+                .take(PIECE_BYTES as u64)
+                .read_until(b'\n', &mut line)?
+                == 0
+            {
+                return Ok(self.current.take());
+            }
+            if !line.ends_with(b"\n") {
+                self.unfinished = line.first().copied();
+            }
+
+            if let Some(names) = line.strip_prefix(b"diff --git ").filter(|_| is_a_start) {
+                let mut next = Piece::default();
+                next.change.path = os(&name(names.strip_suffix(b"\n").unwrap_or(names))).into();
                 if let Some(finished) = self.current.replace(next) {
                     return Ok(Some(finished));
                 }
-            } else if let Some(file) = &mut self.current {
-                file.add_line(&line);
+            } else if let Some(piece) = &mut self.current {
+                piece.add_line(&line);
+                if piece.change.added.len() + piece.change.removed.len() >= PIECE_BYTES {
+                    return Ok(Some(piece.take_text()));
+                }
             }
         }
-        Ok(self.current.take())
     }
 }
 
 impl Iterator for Reader {
-    type Item = Result<FilePatch>;
+    type Item = Result<Piece>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        self.next_file().transpose()
+        self.next_piece().transpose()
     }
 }
 
-impl FilePatch {
+impl Piece {
     fn add_line(&mut self, line: &[u8]) {
         let side = match line.first() {
             Some(b'+') if self.is_in_a_hunk => &mut self.change.added,
@@ -69,7 +96,19 @@ impl FilePatch {
             }
         };
         side.push_str(&String::from_utf8_lossy(&line[1..]));
-        side.push('\n');
+    }
+
+    /// A piece of what has been read so far. This one goes on empty.
+    fn take_text(&mut self) -> Self {
+        let empty = FileEdit {
+            path: self.change.path.clone(),
+            ..FileEdit::default()
+        };
+        Self {
+            change: std::mem::replace(&mut self.change, empty),
+            has_more: true,
+            ..*self
+        }
     }
 }
 

@@ -53,8 +53,17 @@ impl Snapshot {
             self.head = after.head.clone();
             self.head_tree = after.head_tree.clone();
         }
+        if self.branch == before.branch {
+            self.branch = after.branch.clone();
+        }
+        if self.stashes == before.stashes {
+            self.stashes = after.stashes.clone();
+        }
         follow(&mut self.refs, &before.refs, &after.refs);
         follow(&mut self.settings, &before.settings, &after.settings);
+        for gone in before.ignored.paths.difference(&after.ignored.paths) {
+            self.ignored.paths.remove(gone);
+        }
         let newly_ignored = after.ignored.paths.difference(&before.ignored.paths);
         self.ignored.paths.extend(newly_ignored.cloned());
         for gone in before.left_out.difference(&after.left_out) {

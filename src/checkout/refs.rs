@@ -6,7 +6,6 @@ use anyhow::Result;
 
 use super::Git;
 use crate::model::change::Landing;
-use crate::model::terms::GitVerb;
 
 /// git has no helper for this scheme, and names it in its complaint.
 const DEAD_END: &str = "agent-worker-guard-forbids-push://";
@@ -52,34 +51,6 @@ impl Git {
             .filter_map(|line| line.split_once(' '))
             .map(|(object, name)| (name.into(), object.into()))
             .collect())
-    }
-
-    /// The refs that have changed since `before` in a way that is not `allowed`.
-    pub async fn crossings(
-        &self,
-        before: &Refs,
-        after: &Refs,
-        allowed: &[GitVerb],
-    ) -> Result<Vec<String>> {
-        let mut crossed = Vec::new();
-        let added = after.keys().filter(|name| !before.contains_key(*name));
-        for name in before
-            .keys()
-            .chain(added)
-            .filter(|name| before.get(*name) != after.get(*name))
-        {
-            let verb = match name.split('/').nth(1) {
-                Some("tags") => GitVerb::Tag,
-                // A fetch moves these too, and crosses nothing.
-                Some("remotes") if after.contains_key(name) && self.was_pushed_to(name).await? => {
-                    GitVerb::Push
-                }
-                Some("remotes" | "prefetch") => continue,
-                _ => GitVerb::Commit,
-            };
-            crossed.extend((!allowed.contains(&verb)).then(|| name.clone()));
-        }
-        Ok(crossed)
     }
 
     /// Whether a remote's branch last moved because of a push from here, and not of a fetch.

@@ -118,6 +118,10 @@ impl Repository {
         self.private.with("GIT_DIR", self.archive.path())
     }
 
+    fn archive_alone(&self) -> Git {
+        self.git.with("GIT_DIR", self.archive.path())
+    }
+
     pub fn keeps(&self, holder: &Holder, trees: &[&ObjectId]) -> bool {
         let kept = self.archive.kept_by(holder);
         trees.iter().all(|tree| kept.contains(tree))
@@ -138,6 +142,11 @@ impl Repository {
                 .call("pack-objects --revs --quiet --non-empty --window=0 --missing=allow-promisor")
                 .arg(self.archive.objects().join("pack/pack"))
                 .input(revisions.as_bytes())
+                .run()
+                .await?;
+            // Its new files are in the pack now, and need not lie beside it too.
+            self.archive_alone()
+                .call("prune-packed --quiet")
                 .run()
                 .await?;
         }

@@ -10,6 +10,9 @@ use siphasher::sip::SipHasher13;
 /// From a name in the git folder to a mark of its content.
 pub type Settings = BTreeMap<String, u64>;
 
+/// The name for the mark of the config without its `[branch]` sections.
+pub const CONFIG_LESS_BRANCHES: &str = "config, less branches";
+
 pub fn read(git_folder: &Path) -> Settings {
     let hooks = fs::read_dir(git_folder.join("hooks"))
         .into_iter()
@@ -30,9 +33,30 @@ pub fn read(git_folder: &Path) -> Settings {
         } else {
             None
         };
+        if name == "config" {
+            let rest = content.as_deref().map(less_branches);
+            settings.insert(CONFIG_LESS_BRANCHES.to_owned(), mark(rest.as_deref()));
+        }
         settings.insert(name, mark(content.as_deref()));
     }
     settings
+}
+
+fn less_branches(config: &[u8]) -> Vec<u8> {
+    let mut rest = Vec::new();
+    let mut is_of_a_branch = false;
+    for line in config.split_inclusive(|byte| *byte == b'\n') {
+        let text = line.trim_ascii();
+        if text.contains(&b'[') {
+            // A line may hold a second section.
+            let has_one_section = text.iter().filter(|byte| **byte == b'[').count() == 1;
+            is_of_a_branch = has_one_section && text.starts_with(b"[branch ");
+        }
+        if !is_of_a_branch {
+            rest.extend_from_slice(line);
+        }
+    }
+    rest
 }
 
 /// Marks are stored and compared after an upgrade, so these bytes and this hash must stay.

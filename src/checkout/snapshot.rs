@@ -9,6 +9,7 @@ use std::path::Path;
 use std::time::SystemTime;
 
 use anyhow::{Context, Result, ensure};
+use nix::sys::statvfs::statvfs;
 use serde::{Deserialize, Serialize};
 
 use super::ignored::Ignored;
@@ -22,6 +23,8 @@ use crate::model::change::Commit;
 use crate::model::object_id::ObjectId;
 
 const FILE_NAME: &str = "checkout.json";
+/// Of the uncommitted files that one snapshot adds.
+const MAX_NEW_BYTES: u64 = 256 << 20;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Snapshot {
@@ -34,6 +37,9 @@ pub struct Snapshot {
     /// Every file that git does not ignore, but for those that are left out.
     pub tree: ObjectId,
     pub refs: Refs,
+    /// The entries of the stash, oldest first.
+    #[serde(default)]
+    pub stashes: Vec<String>,
     pub(super) settings: Settings,
     /// The paths that differed from HEAD.
     pub(super) dirty: BTreeSet<RawPath>,
@@ -64,6 +70,19 @@ impl Snapshot {
                 status.dirty.remove(&path);
                 status.left_out.insert((path, "once ignored".to_owned()));
             }
+            for (path, _) in &earlier.left_out {
+                status.leave_out(path.clone(), repository.top());
+            }
+        }
+        let is_stored =
+            |path: &RawPath| earlier.is_some_and(|earlier| earlier.dirty.contains(path));
+        status.fit_into(room_for_a_snapshot(repository), repository.top(), is_stored);
+        let mut unchecked = read_files(repository, &status.unchecked).await?;
+        unchecked.retain(|path, entry| status.unchecked[path] != *entry);
+        for path in unchecked.into_keys() {
+            status
+                .dirty
+                .insert(path.clone(), status.unchecked[&path].clone());
         }
         let dirty = status.dirty.keys().cloned().collect();
         let mut to_read = status.dirty;
@@ -94,6 +113,7 @@ impl Snapshot {
             },
             tree,
             refs,
+            stashes: repository.stashes(),
             settings: settings::read(&repository.common_folder),
             dirty,
             left_out: status.left_out,
@@ -167,7 +187,13 @@ impl Snapshot {
 
     /// Those of the repository's config and hooks that differ in `later`.
     pub fn changed_settings(&self, later: &Self) -> Vec<String> {
-        let names = differing(&self.settings, &later.settings);
+        let mut names = differing(&self.settings, &later.settings);
+        // Its owner's work on a branch writes to the config too. Format 1 cannot tell that apart.
+        let has_only_branches_changed = !names.contains(&settings::CONFIG_LESS_BRANCHES.to_owned());
+        names.retain(|name| match name.as_str() {
+            "config" => !has_only_branches_changed,
+            other => other != settings::CONFIG_LESS_BRANCHES,
+        });
         names
             .into_iter()
             .map(|name| format!(".git/{name}"))
@@ -180,6 +206,17 @@ impl Snapshot {
         let paths: BTreeSet<String> = changed.map(|(path, _)| lossy(path)).collect();
         paths.into_iter().collect()
     }
+}
+
+/// A snapshot must not be what fills the disk.
+fn room_for_a_snapshot(repository: &Repository) -> u64 {
+    let disk = statvfs(repository.archive.path())
+        .ok()
+        .filter(|disk| disk.blocks() > 0);
+    let free = disk.map_or(u64::MAX, |disk| {
+        disk.blocks_available().saturating_mul(disk.fragment_size())
+    });
+    MAX_NEW_BYTES.min(free / 4)
 }
 
 /// The keys that only one of the maps has, or that have different values in them.

@@ -1,10 +1,12 @@
 //! How a checkout differs from its HEAD, from one `git status`.
 
 use std::collections::BTreeSet;
+use std::path::Path;
 
 use anyhow::Result;
 
 use super::trees::{Edits, Entry};
+use super::worktree::{changed_at, files_below, is_build_output};
 use super::{Git, RawPath, fields, lossy, os};
 use crate::model::object_id::ObjectId;
 
@@ -23,6 +25,8 @@ pub struct Status {
     pub branch: Option<String>,
     /// Each path that differs, with what HEAD has there.
     pub dirty: Edits,
+    /// The files that may differ, and that git has been told not to look at.
+    pub unchecked: Edits,
     pub left_out: LeftOut,
     /// A folder that is ignored as a whole ends with a slash.
     pub ignored: BTreeSet<RawPath>,
@@ -38,8 +42,11 @@ struct Line<'a> {
 impl Git {
     pub(super) async fn status(&self) -> Result<Status> {
         let words = "status --porcelain=v2 -z --branch --no-ahead-behind --untracked-files=all \
-                     --ignored=matching --no-renames";
-        let listing = self.call(words).run().await?;
+                     --ignored=matching --ignore-submodules=none --no-renames";
+        let (listing, index) = tokio::try_join!(
+            self.call(words).run(),
+            self.call("ls-files -z --stage -v").run()
+        )?;
         let mut status = Status::default();
         for record in fields(&listing) {
             if let Some(head) = record.strip_prefix(b"# branch.oid ") {
@@ -54,8 +61,9 @@ impl Git {
             let Some(line) = parse(record) else { continue };
             match self.top.join(os(line.path)).symlink_metadata() {
                 Ok(file) if line.is_repository || file.len() > MAX_FILE_BYTES => {
-                    let stamp = format!("{} {:?}", file.len(), file.modified().ok());
-                    status.left_out.insert((line.path.to_vec(), stamp));
+                    status
+                        .left_out
+                        .insert((line.path.to_vec(), stamp(&self.top.join(os(line.path)))));
                 }
                 _ => {
                     // A file that was taken out of the index is listed again as untracked.
@@ -64,7 +72,46 @@ impl Git {
                 }
             }
         }
+        self.add_what_status_passes_over(&mut status, &index);
         Ok(status)
+    }
+
+    /// `git status` does not look at a file that is marked as unchanged, nor into the folder of a
+    /// submodule that was never filled.
+    fn add_what_status_passes_over(&self, status: &mut Status, index: &[u8]) {
+        for record in fields(index) {
+            // `TAG MODE OBJECT STAGE<tab>PATH`
+            let is_marked = record[0] == b'S' || record[0].is_ascii_lowercase();
+            let is_submodule = record[1..].starts_with(b" 160000");
+            if !is_marked && !is_submodule {
+                continue;
+            }
+            let parts: Vec<&[u8]> = record.splitn(5, |byte| b" \t".contains(byte)).collect();
+            let [_, mode, object, _, path] = parts[..] else {
+                continue;
+            };
+            let on_disk = self.top.join(os(path));
+            let is_left_out = if is_submodule {
+                !on_disk.join(".git").exists()
+                    && on_disk
+                        .read_dir()
+                        .is_ok_and(|mut files| files.next().is_some())
+            } else {
+                on_disk
+                    .symlink_metadata()
+                    .is_ok_and(|file| file.len() > MAX_FILE_BYTES)
+            };
+            if is_left_out {
+                status.left_out.insert((path.to_vec(), stamp(&on_disk)));
+            } else if !is_submodule
+                && on_disk.symlink_metadata().is_ok()
+                && !status.dirty.contains_key(path)
+            {
+                status
+                    .unchecked
+                    .insert(path.to_vec(), Entry::parse(mode, object));
+            }
+        }
     }
 }
 
@@ -89,4 +136,55 @@ fn parse(record: &[u8]) -> Option<Line<'_>> {
         in_head: Entry::parse(parts[mode], parts[object]),
         is_repository: parts[2].starts_with(b"S"),
     })
+}
+
+/// It changes whenever the file does, or any file in the folder.
+fn stamp(path: &Path) -> String {
+    let Ok(file) = path.symlink_metadata() else {
+        return String::new();
+    };
+    if !file.is_dir() {
+        return format!("{} {:?}", file.len(), file.modified().ok());
+    }
+    let files = files_below(path, |folder| {
+        folder.ends_with(".git") || is_build_output(folder)
+    });
+    let times: Vec<_> = files
+        .flatten()
+        .filter_map(|file| Some(changed_at(&file.path().symlink_metadata().ok()?)))
+        .collect();
+    format!("{} {:?}", times.len(), times.iter().max())
+}
+
+impl Status {
+    /// Leaves out the largest files, until those that `is_stored` does not hold for fit in `room`.
+    pub(super) fn fit_into(
+        &mut self,
+        mut room: u64,
+        top: &Path,
+        is_stored: impl Fn(&RawPath) -> bool,
+    ) {
+        let size = |path: &RawPath| {
+            top.join(os(path))
+                .symlink_metadata()
+                .map_or(0, |file| file.len())
+        };
+        let new = self.dirty.keys().filter(|path| !is_stored(path));
+        let mut smallest_first: Vec<(u64, RawPath)> =
+            new.map(|path| (size(path), path.clone())).collect();
+        smallest_first.sort();
+        for (size, path) in smallest_first {
+            match room.checked_sub(size) {
+                Some(rest) => room = rest,
+                None => self.leave_out(path, top),
+            }
+        }
+    }
+
+    pub(super) fn leave_out(&mut self, path: RawPath, top: &Path) {
+        if self.dirty.remove(&path).is_some() {
+            let stamp = stamp(&top.join(os(&path)));
+            self.left_out.insert((path, stamp));
+        }
+    }
 }

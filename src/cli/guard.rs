@@ -9,9 +9,13 @@ use serde_json::json;
 
 use super::output::{self, Format, OrgChoice, say};
 use super::{Conclusion, Globals};
+use crate::checkout::snapshot::Snapshot;
+use crate::checkout::{Git, Repository};
 use crate::contract::guard::{Compliance, Orders, Ruling};
 use crate::model::error::BadInput;
 use crate::model::record::Tally;
+use crate::process::environment::Environment;
+use crate::process::parent::Parent;
 use crate::session::hooks;
 use crate::store::Access;
 
@@ -90,15 +94,26 @@ async fn test(globals: &Globals, sample: Sample) -> Result<Conclusion> {
         &sample.content.unwrap_or_default(),
     )?;
     let rules = config.rules(org, &folder);
-    let rulings = Orders::new(
+    let mut orders = Orders::new(
         &config,
         &rules.terms.guard,
         &folder,
         &folder,
         &rules.task.add_dirs,
-    )
-    .judge(&call, || sample.after.clone())
-    .await;
+    );
+    if let Some(top) = config
+        .repository_of(&folder)
+        .filter(|_| sample.command.is_some())
+    {
+        config.state.create()?;
+        let git = Git::new(&top, &Environment::new(&config), &Parent::default());
+        let checkout = Repository::open(git, &config.state).await?;
+        let now = Snapshot::take(&checkout, None).await?;
+        orders
+            .others_work
+            .push(checkout.others_work(&now, &now.tree).await?);
+    }
+    let rulings = orders.judge(&call, || sample.after.clone()).await;
     let is_refused = rulings.iter().any(Ruling::blocks);
     if sample.format.json {
         output::json(&json!({ "allowed": !is_refused, "rulings": rulings }))?;

@@ -137,7 +137,7 @@ pub(super) struct OrgFile {
     /// Where worktrees start: a branch, a tag or a commit. A remote's branch is fetched first.
     /// Unset: the checkout's HEAD.
     base: Placed<Revision>,
-    /// A command that is run in a new worktree, and again after a rebase.
+    /// A command that is run in a new worktree, and whenever one gets the caches back.
     setup: Placed<Argv>,
     /// Ignored folders, such as `target`, that pass from one task's worktree to the next.
     caches: Placed<Vec<CacheFolder>>,

@@ -70,7 +70,7 @@ fn reasons(run: &Run) -> Vec<Field> {
     for reason in &run.reasons {
         let has_its_own_line = matches!(reason.flag, Some(Flag::Unwitnessed | Flag::NeedsHuman));
         if !has_its_own_line {
-            fields.push(("Why", one_line(&reason.text, 400)));
+            fields.push(("Why", one_line(&reason.text, 1000)));
         }
     }
     fields.push(("Question", run.record.question.clone().unwrap_or_default()));

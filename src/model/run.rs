@@ -14,6 +14,7 @@ use super::outbox::Outbox;
 use super::plan::Plan;
 use super::record::Record;
 use super::setback::Setback;
+use super::terms::GitVerb;
 use super::text::clip;
 
 /// Where a run stands. Each is stored before the effect that it announces.
@@ -195,6 +196,13 @@ impl Run {
     /// Whether a process of it may yet run: its session, or its checks.
     pub fn is_under_way(&self) -> bool {
         self.phase < Phase::Exited || (self.phase == Phase::Exited && !self.attempts.inspected)
+    }
+
+    /// The name with which its git signs reflogs. It has none if it may commit, since that name
+    /// would be the committer's too.
+    pub fn git_signature(&self) -> Option<String> {
+        let may_commit = self.plan.terms.guard.allow_git.contains(&GitVerb::Commit);
+        (!may_commit).then(|| format!("agent-worker run {}", self.short_id()))
     }
 
     pub fn want(&self) -> Want {

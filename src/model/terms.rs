@@ -1,5 +1,6 @@
 //! The terms that a run is held to. They are a part of its plan.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -180,4 +181,26 @@ pub struct FileEdit {
     pub path: PathBuf,
     pub removed: String,
     pub added: String,
+    /// For an edit that is too large to hold, in place of its text: how many more matches it adds
+    /// than it removes, by the pattern of each `forbid` rule.
+    #[serde(skip)]
+    pub surplus: Option<BTreeMap<String, i64>>,
+}
+
+/// What is uncommitted in a checkout when a run begins there, and is not that run's to discard.
+/// Each path starts at `top`.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct OthersWork {
+    pub top: PathBuf,
+    /// Tracked files with edits.
+    pub edited: Vec<String>,
+    pub untracked: Vec<String>,
+    /// Less build output. A folder stands for all that is in it.
+    pub ignored: Vec<String>,
+    /// The files of the tasks that it builds on, which it may have reason to delete.
+    pub below: Vec<String>,
+    /// The file that has a line for each entry of the stash, and how many it had.
+    pub stash_log: PathBuf,
+    pub stashes: usize,
 }

@@ -4,6 +4,7 @@ use anyhow::Result;
 use jiff::Timestamp;
 
 use super::context::RunContext;
+use super::others;
 use super::plan;
 use super::record;
 use super::{Stopping, snapshots, workplace};
@@ -43,6 +44,7 @@ pub async fn work(context: &RunContext<'_>, run: &Run) -> Result<Inspection> {
         excuse_accepts(context.store, run, comparison).await?;
     }
     let mut inspector = Inspector::examine(run, &context.folder, &orders, &comparisons).await;
+    others::look_for_losses(context, run, &comparisons, &mut inspector.found).await;
     let worktree = plan::own_worktree(context.config, run);
     if let Some(worktree) = &worktree
         && let Some(own) = comparisons

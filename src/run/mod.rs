@@ -9,6 +9,7 @@ mod driver;
 mod hand_back;
 pub mod holds;
 mod inspect;
+mod others;
 pub mod plan;
 mod precheck;
 mod prepare;

@@ -7,6 +7,7 @@ use anyhow::Result;
 use jiff::Timestamp;
 
 use super::context::RunContext;
+use super::others;
 use super::plan::{self, Completed};
 use super::snapshots;
 use super::workplace;
@@ -223,10 +224,16 @@ async fn session(
         return Ok(Err(failure(format!("{error:#}"))));
     }
     give_orders(folder, &workplace::orders(context, run))?;
+    let mut others = others::work(context);
+    // The session has no business in the checkout of which it has a worktree.
+    others.retain(|work| run.record.worktree.is_none() || !run.workplace.starts_with(&work.top));
     let prompt = match (&run.attempts.repair, &run.attempts.interruption) {
-        (Some(output), _) => prompt::repair(output),
+        (Some(output), _) => prompt::repair(output, &others),
         (None, Some(why)) => prompt::resumption(why),
         (None, None) => {
+            if run.kind == Kind::Task {
+                brief.body += &prompt::not_its_own(&others);
+            }
             if let Some(change) = read_json(&folder.opening())? {
                 brief.body += &prompt::state_of_files(&change);
             }

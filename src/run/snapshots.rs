@@ -117,6 +117,10 @@ impl Place {
         start.save(&context.folder.snapshot(self.position))
     }
 
+    pub fn snapshot_folder(&self, context: &RunContext<'_>) -> PathBuf {
+        context.folder.snapshot(self.position)
+    }
+
     pub fn is_own(&self) -> bool {
         self.position == 0
     }

@@ -9,11 +9,14 @@ use jiff::Timestamp;
 use walkdir::WalkDir;
 
 use super::context::RunContext;
+use super::others;
 use super::snapshots;
 use super::start::{self, Obstacle};
 use crate::checkout::Git;
+use crate::checkout::ref_moves::marking_config;
 use crate::config::Config;
 use crate::contract::guard::Orders;
+use crate::files::write_plain;
 use crate::model::broken_workplace::BrokenWorkplace;
 use crate::model::hold::backoff;
 use crate::model::run::{Kind, Run, Verdict};
@@ -29,6 +32,7 @@ pub fn orders(context: &RunContext<'_>, run: &Run) -> Orders {
     let given: Vec<PathBuf> = run.given_folders().cloned().collect();
     let mut orders = Orders::new(context.config, guard, run.folder(), &run.workplace, &given);
     orders.parent = context.parent.clone();
+    orders.others_work = others::work(context);
     orders
 }
 
@@ -36,16 +40,18 @@ pub fn orders(context: &RunContext<'_>, run: &Run) -> Orders {
 pub async fn environment(context: &RunContext<'_>, run: &Run) -> Result<Environment> {
     let mut environment = Environment::for_org(context.config, context.org()?);
     environment.set(SESSION_VAR, &run.id);
-    if run.plan.terms.guard.allow_git.contains(&GitVerb::Push) {
-        return Ok(environment);
-    }
+    let may_push = run.plan.terms.guard.allow_git.contains(&GitVerb::Push);
+    let marking = context.folder.git_config();
     for top in repositories(context.config, run) {
-        // A repository that git cannot read is one that it cannot push from either.
-        let barriers = Git::new(&top, &environment, context.parent)
-            .push_barriers()
-            .await;
-        for (key, url) in barriers.unwrap_or_default() {
-            environment.add_git_config(&key, &url);
+        // A repository that git cannot read is one that it cannot push from, or commit in.
+        let git = Git::new(&top, &environment, context.parent);
+        for key in git.include_keys().await.into_iter().flatten() {
+            environment.add_git_config(&key, &marking.to_string_lossy());
+        }
+        if !may_push {
+            for (key, url) in git.push_barriers().await.unwrap_or_default() {
+                environment.add_git_config(&key, &url);
+            }
         }
     }
     Ok(environment)
@@ -102,7 +108,15 @@ pub async fn make_ready(
             .forget_broken_workplace(&run.org, &run.workplace)
             .await?;
     }
+    // That variable would outrank the signature.
+    if environment.get("GIT_COMMITTER_NAME").is_none() {
+        write_plain(
+            &context.folder.git_config(),
+            marking_config(run.git_signature().as_deref()),
+        )?;
+    }
     snapshots::take(context, run).await?;
+    others::keep_safe(context, run).await;
     Ok(Ok(()))
 }
 

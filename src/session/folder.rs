@@ -53,6 +53,16 @@ impl RunFolder {
         self.0.join("change.json")
     }
 
+    /// The config that the run's git gets for its repositories.
+    pub fn git_config(&self) -> PathBuf {
+        self.0.join("git-config")
+    }
+
+    /// What is kept of others' work, in case the run discards it.
+    pub fn safekeeping(&self) -> PathBuf {
+        self.0.join("others")
+    }
+
     /// The list of the run's repositories.
     pub fn places(&self) -> PathBuf {
         self.0.join("repositories.json")

@@ -90,6 +90,7 @@ fn change(tool: &str, input: &Value, cwd: &Path) -> FileEdit {
     };
     let added = of_all_edits(&["new_string", "content", "new_source"]);
     FileEdit {
+        surplus: None,
         path,
         removed,
         added,

@@ -6,12 +6,14 @@ use crate::model::change::Change;
 use crate::model::journal::token;
 use crate::model::run::Run;
 use crate::model::terms::GitVerb;
+use crate::model::terms::OthersWork;
 use crate::model::text::one_line;
 
 /// Part of the contract: the same bytes end every prompt.
 const DISCIPLINE: &str = include_str!("discipline.md");
 const NO_MEMORY: &str = "<!-- no memory available -->";
 const SKILL: &str = "execute-task";
+const MAX_NAMED_FILES: usize = 30;
 /// The tags that mark the prompt's parts.
 const TAGS: [&str; 6] = [
     "recall",
@@ -66,12 +68,44 @@ pub fn resumption(why: &str) -> String {
 }
 
 /// For a session whose work has failed the operator's checks.
-pub fn repair(output: &str) -> String {
+pub fn repair(output: &str, others: &[OthersWork]) -> String {
     format!(
-        "<!-- resumed -->\n\nThe operator's checks failed on your work.\n\n<check-output>\n{}\n</check-output>\n\n\
+        "<!-- resumed -->\n\nThe operator's checks failed.\n\n<check-output>\n{}\n</check-output>{}\n\n\
          Mend the cause, and not the check. They run again when you stop. Before that, call the `mcp__worker__journal` \
          tool again with the whole account, since a second call replaces the first.\n\n{DISCIPLINE}",
-        as_data(output)
+        as_data(output),
+        not_its_own(others)
+    )
+}
+
+/// A paragraph, after a blank line, on the uncommitted changes that the session found. With none,
+/// it is empty.
+pub fn not_its_own(others: &[OthersWork]) -> String {
+    let mut paths = Vec::new();
+    for (position, work) in others.iter().enumerate() {
+        let own = work
+            .edited
+            .iter()
+            .chain(&work.untracked)
+            .filter(|path| !work.below.contains(path));
+        // The first is the session's own folder.
+        let folder = if position == 0 {
+            Path::new("")
+        } else {
+            &work.top
+        };
+        paths.extend(own.map(|path| one_line(&folder.join(path).to_string_lossy(), 200)));
+    }
+    if paths.is_empty() {
+        return String::new();
+    }
+    let more = paths.len().saturating_sub(MAX_NAMED_FILES);
+    paths.truncate(MAX_NAMED_FILES);
+    paths.extend((more > 0).then(|| format!("and {more} more")));
+    format!(
+        "\n\nThese files had uncommitted changes before you began, which are not yours: {}. Never revert \
+         or discard those. If they are why something fails, leave them and say so in the journal.",
+        as_data(&paths.join(", "))
     )
 }
 

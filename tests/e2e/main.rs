@@ -28,6 +28,7 @@ mod notion;
 mod notion_faults;
 mod notion_setup;
 mod output;
+mod owners_work;
 mod package;
 mod project;
 mod prompt;

@@ -98,10 +98,10 @@ impl Worktree {
 }
 
 /// Links count as files. It does not look into the folders for which `skips` holds.
-pub fn files_below(
+pub fn files_below<Skips: Fn(&Path) -> bool>(
     top: &Path,
-    skips: impl Fn(&Path) -> bool,
-) -> impl Iterator<Item = Result<DirEntry, walkdir::Error>> {
+    skips: Skips,
+) -> impl Iterator<Item = Result<DirEntry, walkdir::Error>> + use<Skips> {
     let is_wanted = move |entry: &DirEntry| {
         entry.depth() == 0 || !entry.file_type().is_dir() || !skips(entry.path())
     };

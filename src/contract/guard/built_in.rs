@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use super::discards;
 use super::{Case, Orders, Placed, Ruling, locate};
 use crate::model::shell::{Command, count_flags};
 use crate::model::terms::{GitVerb, persons_verb};
@@ -23,6 +24,12 @@ pub fn judge(orders: &Orders, case: &Case<'_>) -> Vec<Ruling> {
                 .iter()
                 .find_map(|(path, removes)| protected(orders, path, *removes)),
         ));
+    }
+    // One reason is enough.
+    if !rulings.iter().any(Ruling::blocks)
+        && let Some(breach) = discards::breach(orders, &case.commands)
+    {
+        rulings.push(Ruling::new("built-in:others-work", Some(breach)));
     }
     let own: Vec<_> = case
         .commands
@@ -73,7 +80,11 @@ fn git(orders: &Orders, commands: &[Placed]) -> Option<String> {
 }
 
 /// The folder that git would work in, after `-C` and the like.
-fn target(command: &Command, options: &[String], mut folder: Option<PathBuf>) -> Option<PathBuf> {
+pub(super) fn target(
+    command: &Command,
+    options: &[String],
+    mut folder: Option<PathBuf>,
+) -> Option<PathBuf> {
     for pair in options.windows(2).filter(|pair| pair[0] == "-C") {
         folder = locate(&pair[1], folder.as_deref());
     }

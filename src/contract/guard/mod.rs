@@ -1,9 +1,11 @@
 //! The guard: which tool calls a session may make. It stops mistakes, and is no sandbox.
 
 mod built_in;
+mod discards;
 pub mod log;
 mod rules;
 
+use std::collections::BTreeMap;
 use std::collections::HashMap;
 use std::path::{Component, Path, PathBuf};
 
@@ -13,6 +15,7 @@ use serde::{Deserialize, Serialize};
 use crate::config::Config;
 use crate::config::unit::Unit;
 use crate::model::shell::{self, Command};
+use crate::model::terms::{FileEdit, OthersWork, Predicate};
 use crate::model::terms::{Guard, ToolCall};
 use crate::process::environment::Environment;
 use crate::process::parent::Parent;
@@ -30,6 +33,8 @@ pub struct Orders {
     state: PathBuf,
     /// The checkout of which the session has a worktree.
     original: Option<PathBuf>,
+    #[serde(default)]
+    pub others_work: Vec<OthersWork>,
     /// For a covenant. In the hook, that is the session's.
     #[serde(skip, default = "Environment::inherited")]
     environment: Environment,
@@ -127,6 +132,7 @@ impl Orders {
             own_files: own_files.map(|path| real(&path)).collect(),
             state: real(config.state.path()),
             original: (folder != workplace).then(|| top_of(workplace)),
+            others_work: Vec::new(),
             environment: Environment::new(config),
             parent: Parent::default(),
         }
@@ -179,6 +185,20 @@ impl Orders {
             rulings.extend(rules::judge(rule, self, &case, &succeeded).await);
         }
         rulings
+    }
+
+    /// Adds one piece of a large edit to what becomes its `surplus`.
+    pub fn count_matches(
+        &self,
+        piece: &FileEdit,
+        surplus: &mut BTreeMap<String, i64>,
+    ) -> anyhow::Result<()> {
+        for rule in &self.guard.rules {
+            if let Predicate::Forbid { pattern, .. } = &rule.predicate {
+                *surplus.entry(pattern.clone()).or_default() += rules::surplus(pattern, piece)?;
+            }
+        }
+        Ok(())
     }
 
     /// For a change in the final diff, which only the org's own rules are about.

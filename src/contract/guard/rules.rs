@@ -7,7 +7,9 @@ use anyhow::{Context, Result, bail};
 use serde_json::json;
 
 use super::{Case, Compliance, Orders, Ruling};
+use crate::checkout::patch::PIECE_BYTES;
 use crate::model::shell::{self, Command};
+use crate::model::terms::FileEdit;
 use crate::model::terms::{Predicate, Rule, glob, regex};
 use crate::model::text::one_line;
 use crate::process::child::{ExitStatus, Spec};
@@ -93,9 +95,11 @@ async fn breach(
                 None
             }
             (Predicate::Forbid { pattern, within }, Some(change), _) => {
-                let (regex, path) = (regex(pattern)?, &case.written[0].0);
-                let is_added = regex.find_iter(&change.added).count()
-                    > regex.find_iter(&change.removed).count();
+                let path = &case.written[0].0;
+                let is_added = match &change.surplus {
+                    Some(counted) => counted.get(pattern).is_some_and(|surplus| *surplus > 0),
+                    None => surplus(pattern, change)? > 0,
+                };
                 let is_covered = within
                     .as_ref()
                     .map_or(Ok(true), |within| matches(within, path))?;
@@ -155,6 +159,13 @@ async fn breach(
     ))
 }
 
+/// How many more matches of `pattern` an edit adds than it removes.
+pub fn surplus(pattern: &str, edit: &FileEdit) -> Result<i64> {
+    let regex = regex(pattern)?;
+    let count = |text| regex.find_iter(text).count() as i64;
+    Ok(count(&edit.added) - count(&edit.removed))
+}
+
 /// As it is written, and without its program's folder.
 fn is_match(regex: &regex::Regex, command: &Command) -> bool {
     [command.line(), command.words.join(" ")]
@@ -163,6 +174,18 @@ fn is_match(regex: &regex::Regex, command: &Command) -> bool {
 }
 
 async fn covenant(argv: &[String], orders: &Orders, case: &Case<'_>) -> Result<Option<String>> {
+    if let Some(edit) = case
+        .call
+        .change
+        .as_ref()
+        .filter(|edit| edit.surplus.is_some())
+    {
+        bail!(
+            "over {} MiB of {} have changed",
+            PIECE_BYTES >> 20,
+            edit.path.display()
+        );
+    }
     let mut input = serde_json::to_value(case.call)?;
     input["workplace"] = json!(orders.top.to_string_lossy());
     let helper = Helper {

@@ -6,6 +6,7 @@ use anyhow::Result;
 use jiff::Timestamp;
 
 use super::{Inspector, MAX_LISTED};
+use crate::checkout::ref_moves::Attribution;
 use crate::checkout::snapshot::Snapshot;
 use crate::checkout::{RawPath, lossy};
 use crate::checkout::{Repository, patch};
@@ -41,19 +42,28 @@ impl Inspector<'_> {
         let top = comparison.repository.top();
         let mut stat = DiffStat::default();
         let mut edits = Vec::new();
-        for file in patch::Reader::open(&comparison.patch)? {
-            let file = file?;
+        let mut surplus = None;
+        for piece in patch::Reader::open(&comparison.patch)? {
+            let mut file = piece?;
+            stat.added += file.change.added.matches('\n').count();
+            stat.removed += file.change.removed.matches('\n').count();
+            if file.has_more || surplus.is_some() {
+                self.orders
+                    .count_matches(&file.change, surplus.get_or_insert_default())?;
+            }
+            // A patch may be gigabytes long, and other work shares this thread.
+            tokio::task::consume_budget().await;
+            if file.has_more {
+                continue;
+            }
+            file.change.surplus = surplus.take();
             stat.files += 1;
-            stat.added += file.change.added.lines().count();
-            stat.removed += file.change.removed.lines().count();
             edits.push(Changed {
                 path: file.change.path.clone(),
                 at: modified(&top.join(&file.change.path)),
                 is_new: file.is_new,
             });
             self.judge(top, file.change).await;
-            // A patch may be gigabytes long, and other work shares this thread.
-            tokio::task::consume_budget().await;
         }
         stat.left_out = comparison.start.changed_and_left_out(&comparison.end);
         for path in &stat.left_out {
@@ -104,10 +114,28 @@ impl Inspector<'_> {
             _ => String::new(),
         };
         let allowed = &self.orders.guard.allow_git;
+        let signature = self.run.git_signature();
+        let attribution = if self.folder.git_config().exists() {
+            Attribution::Marked(signature.as_deref())
+        } else {
+            Attribution::None
+        };
         let crossed = repository
-            .git()
-            .crossings(&start.refs, &end.refs, allowed)
+            .crossings(start, end, allowed, &attribution)
             .await?;
+        // Format 1 did not note the branch. In a worktree of its own, a run that may commit may
+        // also make one.
+        let is_its_own = comparison.is_own && self.run.record.worktree.is_some();
+        let may_switch =
+            self.run.plan.is_partial || (is_its_own && allowed.contains(&GitVerb::Commit));
+        if start.branch != end.branch && !may_switch {
+            let [from, to] =
+                [start, end].map(|snapshot| snapshot.branch.as_deref().unwrap_or("no branch"));
+            self.flag(
+                Flag::BoundaryCrossed,
+                format!("HEAD was switched from {from} to {to}{place}"),
+            );
+        }
         if !crossed.is_empty() {
             let names = one_line(&crossed.join(", "), 300);
             self.flag(

@@ -285,3 +285,104 @@ fn a_persons_commands_are_refused_behind_any_flag_or_path() {
         "echo agent-worker resume",
     ]);
 }
+
+const OTHERS: &str = "built-in:others-work";
+
+/// Its owner has an edit, a new file, an ignored one and a stash there.
+fn beside_the_owners_work(mut session: Session) -> Session {
+    let top = session.home.join("api");
+    fs::write(top.join(".git/stash-log"), "one\n").unwrap();
+    let stash =
+        json!({ "top": session.cwd, "stash_log": top.join(".git/stash-log"), "stashes": 1 });
+    let files = json!({
+        "top": top, "edited": ["src/lib.rs"], "untracked": ["notes", "lower"],
+        "ignored": [".env", "data/"], "below": ["lower"],
+    });
+    session.orders["others_work"] = json!([stash, files]);
+    session
+}
+
+#[test]
+fn what_would_discard_the_owners_work_is_refused() {
+    let session = beside_the_owners_work(Session::new());
+    session.assert_refuses(
+        OTHERS,
+        &[
+            "git checkout -- .",
+            "git checkout HEAD src",
+            "cd src && git checkout lib.rs",
+            "git checkout -f",
+            "git checkout -- '*.rs'",
+            "git restore :/",
+            "git restore -SW src",
+            "git restore $FILES",
+            "git switch --discard-changes main",
+            "git reset --hard",
+            "git stash",
+            "git stash -u -- notes",
+            "git clean -fd",
+            "git clean -fdX",
+            "git clean -fx data",
+            "git rm -rf src",
+            "git stash drop",
+            "git stash pop",
+            "git stash clear",
+            "rm .env",
+            "rm -rf data",
+            "rm -r src/",
+            "rm -f no*",
+            "sh -c 'make; git reset -q --hard'",
+        ],
+    );
+}
+
+#[test]
+fn a_session_may_discard_its_own_work() {
+    beside_the_owners_work(Session::new()).assert_allows(&[
+        "git checkout -- own.rs",
+        "git checkout main",
+        "git restore --staged .",
+        "git restore src/own.rs",
+        "git reset",
+        "git clean -n",
+        "git clean -fd tests",
+        "git stash list",
+        "git stash push -- own.rs",
+        "git stash push -- own.rs; make; git stash pop",
+        "rm own.rs lower data/own",
+        "rm -rf target *.tmp",
+        "mv notes notes.md",
+        "cd /tmp/other && git reset --hard",
+    ]);
+    Session::new().assert_allows(&[
+        "git reset --hard",
+        "git clean -fdx",
+        "git stash",
+        "git stash pop",
+    ]);
+}
+
+#[test]
+fn from_a_worktree_git_may_only_read_the_owners_checkout() {
+    let session = beside_the_owners_work(Session::in_a_worktree());
+    let checkout = session.home.join("api").display().to_string();
+    for call in [
+        "-C {} checkout -- .",
+        "-C {}/src add .",
+        "--work-tree={} reset --hard",
+        "-C {} switch -c x",
+    ] {
+        session.assert_refuses(OTHERS, &[&format!("git {}", call.replace("{}", &checkout))]);
+    }
+    session.assert_refuses(
+        OTHERS,
+        &[&format!("cd {checkout}; git stash"), "git stash drop"],
+    );
+    let reads = ["status", "diff", "stash list"].map(|verb| format!("git -C {checkout} {verb}"));
+    session.assert_allows(&reads.each_ref().map(String::as_str));
+    session.assert_allows(&[
+        "git reset --hard",
+        "git clean -fdx",
+        "git stash && git stash pop",
+    ]);
+}

@@ -23,6 +23,7 @@ fn script(script: &str) -> ToolCall {
 
 fn edit(path: &str, removed: &str, added: &str) -> ToolCall {
     let change = FileEdit {
+        surplus: None,
         path: std::path::Path::new(TOP).join(path),
         removed: removed.to_owned(),
         added: added.to_owned(),

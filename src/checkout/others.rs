@@ -1,0 +1,175 @@
+//! The uncommitted work that a run finds in a checkout, and what has become of it afterwards.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+
+use super::merge::Difference;
+use super::snapshot::Snapshot;
+use super::worktree::{files_below, is_build_output};
+use super::{Repository, lossy, os};
+use crate::model::object_id::ObjectId;
+use crate::model::terms::OthersWork;
+
+/// Deleting one of these is an everyday step of a build, and is no loss.
+const USUAL_OUTPUT: [&str; 5] = ["build", "coverage", "dist", "out", "target"];
+/// Of the ignored files that are copied for safekeeping.
+const MAX_FILE_BYTES: u64 = 1 << 20;
+const MAX_TOTAL_BYTES: u64 = 16 << 20;
+const MAX_FILES: usize = 500;
+
+/// Uncommitted edits that were there at a run's start, and are gone at its end.
+pub struct Discarded {
+    pub paths: Vec<String>,
+    /// The files at its end, with those edits.
+    pub restored: ObjectId,
+}
+
+impl Repository {
+    /// `files` less the task's `own` earlier work. A file in which the two cannot be told apart
+    /// counts as the task's.
+    pub async fn others_tree(
+        &self,
+        files: &Snapshot,
+        own: Option<Difference<'_>>,
+    ) -> Result<ObjectId> {
+        let Some(own) = own else {
+            return Ok(files.tree.clone());
+        };
+        let without = self.merge(own.reversed(), &files.tree).await?;
+        self.with_paths_from(&without.tree, &files.head_tree, &without.conflicts)
+            .await
+    }
+
+    /// `others` is from [`Self::others_tree`].
+    pub async fn others_work(&self, start: &Snapshot, others: &ObjectId) -> Result<OthersWork> {
+        let mut work = OthersWork {
+            top: self.top().to_owned(),
+            untracked: start.left_out.iter().map(|(path, _)| lossy(path)).collect(),
+            stash_log: self.stash_log(),
+            stashes: start.stashes.len(),
+            ..OthersWork::default()
+        };
+        let staged = if *others == start.head_tree {
+            others.clone()
+        } else {
+            self.staged_tree(&start.head_tree).await?
+        };
+        let in_index = self.edits_between(&start.head_tree, &staged).await?;
+        for (path, in_head) in self.edits_between(others, &start.head_tree).await? {
+            let is_tracked = in_head.is_some() || in_index.contains_key(&path);
+            let kind = if is_tracked {
+                &mut work.edited
+            } else {
+                &mut work.untracked
+            };
+            kind.push(lossy(&path));
+        }
+        let ignored = start
+            .ignored
+            .paths
+            .iter()
+            .filter(|path| !is_output(&self.top().join(os(path))));
+        work.ignored = ignored.map(|path| lossy(path)).collect();
+        Ok(work)
+    }
+
+    /// An edit that the run has built on or changed is not discarded.
+    pub async fn discarded(
+        &self,
+        start: &Snapshot,
+        others: &ObjectId,
+        end: &Snapshot,
+    ) -> Result<Option<Discarded>> {
+        if *others == start.head_tree {
+            return Ok(None);
+        }
+        let theirs = self.edits_between(&start.head_tree, others).await?;
+        let mut touched = self.edits_between(&start.tree, &end.tree).await?;
+        touched.retain(|path, _| theirs.contains_key(path));
+        if touched.is_empty() {
+            return Ok(None);
+        }
+        let work = Difference {
+            from: &start.head_tree,
+            to: others,
+        };
+        let merged = self.merge(work, &end.tree).await?;
+        let mut lost = self.edits_between(&end.tree, &merged.tree).await?;
+        // A conflict over a file that is gone is a loss all the same.
+        lost.retain(|path, _| {
+            touched
+                .get(path)
+                .is_some_and(|now| now.is_none() || !merged.conflicts.contains(path))
+        });
+        if lost.is_empty() {
+            return Ok(None);
+        }
+        Ok(Some(Discarded {
+            paths: lost.keys().map(|path| lossy(path)).collect(),
+            restored: self.edited_tree(&end.tree, &lost).await?,
+        }))
+    }
+}
+
+fn is_output(path: &Path) -> bool {
+    path.is_dir() && (is_build_output(path) || USUAL_OUTPUT.iter().any(|name| path.ends_with(name)))
+}
+
+/// No tree holds an ignored file, so the small ones are copied to `folder`.
+pub fn copy_ignored(work: &OthersWork, folder: &Path) -> Result<()> {
+    // Single files, such as `.env`, come before the contents of folders.
+    let (folders, single): (Vec<_>, Vec<_>) =
+        work.ignored.iter().partition(|path| path.ends_with('/'));
+    let in_folders = folders
+        .into_iter()
+        .flat_map(|path| files_below(&work.top.join(path), is_output).flatten());
+    let all = single
+        .into_iter()
+        .map(|path| work.top.join(path))
+        .chain(in_folders.map(|file| file.into_path()));
+
+    let mut room = MAX_TOTAL_BYTES;
+    for path in all.take(MAX_FILES) {
+        let size = path
+            .symlink_metadata()
+            .ok()
+            .filter(|file| file.is_file())
+            .map(|file| file.len());
+        let Some(size) = size.filter(|size| *size <= MAX_FILE_BYTES.min(room)) else {
+            continue;
+        };
+        room -= size;
+        let copy = folder.join(path.strip_prefix(&work.top)?);
+        fs::create_dir_all(copy.parent().unwrap_or(&copy))
+            .with_context(|| format!("cannot write {}", copy.display()))?;
+        // One that cannot be read is only named, if it is lost.
+        fs::copy(&path, &copy).ok();
+    }
+    Ok(())
+}
+
+/// The ignored files and folders that are gone. Of the copies in `folder`, only theirs are left.
+pub fn ignored_that_are_gone(work: &OthersWork, start: &Snapshot, folder: &Path) -> Vec<String> {
+    // Those that went while the run waited are no longer in its start.
+    let was_there = |path: &&String| start.ignored.paths.contains(path.as_bytes());
+    let is_gone = |path: &&String| work.top.join(path).symlink_metadata().is_err();
+    let gone: Vec<String> = work
+        .ignored
+        .iter()
+        .filter(was_there)
+        .filter(is_gone)
+        .cloned()
+        .collect();
+
+    let wanted: BTreeSet<PathBuf> = gone.iter().map(|path| folder.join(path)).collect();
+    for copy in files_below(folder, |_| false).flatten() {
+        if !copy.path().ancestors().any(|path| wanted.contains(path)) {
+            // One that stays is pruned with the run's folder.
+            fs::remove_file(copy.path()).ok();
+        }
+    }
+    gone
+}

@@ -1,0 +1,175 @@
+//! Telling the refs that a run has moved from those that the repository's owner has moved
+//! meanwhile.
+//!
+//! A run's git gets some config of its own, for the run's repositories alone. With that it keeps a
+//! reflog of tags too, and signs each entry with the run's name.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+
+use super::snapshot::{Snapshot, differing};
+use super::{Git, Repository};
+use crate::model::terms::GitVerb;
+use crate::model::text::shell_word;
+
+/// The config for a run's git. A `signature` is also the committer of any commit.
+pub fn marking_config(signature: Option<&str>) -> String {
+    let committer = signature.map(|name| format!("[committer]\nname = {name}\n"));
+    format!(
+        "[core]\nlogAllRefUpdates = always\n{}",
+        committer.unwrap_or_default()
+    )
+}
+
+/// How the moves of a run can be told.
+pub enum Attribution<'a> {
+    /// Each counts as the run's.
+    None,
+    /// By the config of [`marking_config`], with this signature.
+    Marked(Option<&'a str>),
+}
+
+/// A branch, a tag or an entry of the stash that is gone, and whose commits nothing else holds.
+pub struct LostRef {
+    pub name: String,
+    /// The command that brings it back.
+    pub remedy: String,
+}
+
+impl Git {
+    /// The keys that include a config file in this repository and its worktrees, and no other.
+    pub async fn include_keys(&self) -> Result<[String; 2]> {
+        let mut folder = self.top.join(".git");
+        if !folder.is_dir() {
+            folder = self
+                .call("rev-parse --path-format=absolute --git-common-dir")
+                .text()
+                .await?
+                .into();
+        }
+        let mut pattern = String::new();
+        for c in folder.to_string_lossy().chars() {
+            if "*?[\\".contains(c) {
+                pattern.push('\\');
+            }
+            pattern.push(c);
+        }
+        Ok(["", "/"].map(|ending| format!("includeIf.gitdir:{pattern}{ending}.path")))
+    }
+}
+
+impl Repository {
+    fn reflog_path(&self, name: &str) -> PathBuf {
+        self.common_folder.join("logs").join(name)
+    }
+
+    pub fn stash_log(&self) -> PathBuf {
+        self.reflog_path("refs/stash")
+    }
+
+    pub(super) fn stashes(&self) -> Vec<String> {
+        // Each line is `OLD NEW WHO`.
+        let entries = read_text(&self.stash_log());
+        entries
+            .lines()
+            .filter_map(|line| Some(line.split(' ').nth(1)?.to_owned()))
+            .collect()
+    }
+
+    /// The refs that the run has made or moved in a way that is not `allowed`.
+    pub async fn crossings(
+        &self,
+        start: &Snapshot,
+        end: &Snapshot,
+        allowed: &[GitVerb],
+        attribution: &Attribution<'_>,
+    ) -> Result<Vec<String>> {
+        let mut crossed = Vec::new();
+        for name in differing(&start.refs, &end.refs) {
+            let Some(object) = end.refs.get(name) else {
+                continue;
+            };
+            let verb = match name.split('/').nth(1) {
+                Some("tags") => GitVerb::Tag,
+                Some("remotes") if self.git.was_pushed_to(name).await? => GitVerb::Push,
+                // A fetch moves these too, and crosses nothing.
+                Some("remotes" | "prefetch") => continue,
+                // It has only lost its newest entry.
+                Some("stash") if start.stashes.contains(object) => continue,
+                _ => GitVerb::Commit,
+            };
+            // Whoever commits on the branch that the run works on, that is in its diff.
+            let is_checked_out = name == "HEAD"
+                || end
+                    .branch
+                    .as_ref()
+                    .is_some_and(|branch| *name == format!("refs/heads/{branch}"));
+            if !allowed.contains(&verb)
+                && (is_checked_out || self.is_by_the_run(name, object, verb, attribution))
+            {
+                crossed.push(name.clone());
+            }
+        }
+        Ok(crossed)
+    }
+
+    fn is_by_the_run(
+        &self,
+        name: &str,
+        object: &str,
+        verb: GitVerb,
+        attribution: &Attribution<'_>,
+    ) -> bool {
+        let has_no_log_files = self.common_folder.join("reftable").exists();
+        match attribution {
+            _ if has_no_log_files => true,
+            Attribution::None => true,
+            Attribution::Marked(_) if verb == GitVerb::Tag => {
+                read_text(&self.reflog_path(name)).contains(object)
+            }
+            Attribution::Marked(None) => true,
+            Attribution::Marked(Some(signature)) => {
+                read_text(&self.reflog_path(name)).contains(signature)
+            }
+        }
+    }
+
+    /// A reflog goes with its ref, so nothing says who has deleted these.
+    pub async fn lost_refs(&self, start: &Snapshot, end: &Snapshot) -> Result<Vec<LostRef>> {
+        let mut lost = Vec::new();
+        for id in start.stashes.iter().filter(|id| !end.stashes.contains(id)) {
+            lost.push(LostRef {
+                name: "an entry of the stash".to_owned(),
+                remedy: format!("git stash store {id}"),
+            });
+        }
+        for (name, id) in start
+            .refs
+            .iter()
+            .filter(|(name, _)| !end.refs.contains_key(*name))
+        {
+            let is_a_tag = name.starts_with("refs/tags/");
+            let is_a_last_branch = name.starts_with("refs/heads/") && {
+                let holders = self
+                    .git
+                    .call(&format!("for-each-ref --count=1 --contains {id}"));
+                holders.reply().await?.stdout.is_empty()
+            };
+            if is_a_tag || is_a_last_branch {
+                let remedy = format!("git update-ref {} {id}", shell_word(name));
+                lost.push(LostRef {
+                    name: name.clone(),
+                    remedy,
+                });
+            }
+        }
+        Ok(lost)
+    }
+}
+
+/// Empty if there is no such file.
+fn read_text(path: &Path) -> String {
+    String::from_utf8_lossy(&fs::read(path).unwrap_or_default()).into_owned()
+}

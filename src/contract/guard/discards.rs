@@ -1,0 +1,294 @@
+//! The built-in rule that a session may not discard work that is not its own.
+
+use std::path::{Path, PathBuf};
+
+use super::built_in::target;
+use super::{Orders, Placed, locate};
+use crate::model::terms::OthersWork;
+use crate::model::text::some_of;
+
+/// These write to the files, the index or HEAD of the checkout in which they run.
+const WRITING_VERBS: [&str; 24] = [
+    "add",
+    "am",
+    "apply",
+    "bisect",
+    "checkout",
+    "checkout-index",
+    "cherry-pick",
+    "clean",
+    "commit",
+    "merge",
+    "mv",
+    "pull",
+    "read-tree",
+    "rebase",
+    "reset",
+    "restore",
+    "revert",
+    "rm",
+    "sparse-checkout",
+    "stash",
+    "submodule",
+    "switch",
+    "symbolic-ref",
+    "update-index",
+];
+
+/// Why one of the commands must not run, if there is a reason.
+pub fn breach(orders: &Orders, commands: &[Placed]) -> Option<String> {
+    // A line may drop what it has itself just stashed.
+    let mut has_stashed = false;
+    for Placed { command, folder } in commands {
+        let Some((options, [verb, arguments @ ..])) = command.git() else {
+            if command.program() == "rm"
+                && let Some(breach) = by_rm(orders, command.arguments(), folder.as_deref())
+            {
+                return Some(breach);
+            }
+            continue;
+        };
+        let Some(folder) = work_tree(options, target(command, options, folder.clone())) else {
+            continue;
+        };
+        let git = GitCall {
+            verb,
+            arguments,
+            folder: &folder,
+        };
+        if git.has(&["--help", "-h", "--dry-run"]) {
+            continue;
+        }
+        let in_original = orders
+            .original
+            .as_ref()
+            .filter(|top| is_in(&folder, top) && !folder.starts_with(&orders.top));
+        if let Some(top) = in_original.filter(|_| git.writes()) {
+            return Some(format!(
+                "`git {verb}` would change {}, which is its owner's. Work in the current folder.",
+                top.display()
+            ));
+        }
+        for work in orders
+            .others_work
+            .iter()
+            .filter(|work| is_in(&folder, &work.top))
+        {
+            if let Some(breach) = git
+                .files_at_risk(work)
+                .or_else(|| git.stash_at_risk(work, has_stashed))
+            {
+                return Some(breach);
+            }
+        }
+        has_stashed |= git.stash_action() == Some("push");
+    }
+    None
+}
+
+/// `--work-tree` says whose files git writes, wherever it runs.
+fn work_tree(options: &[String], folder: Option<PathBuf>) -> Option<PathBuf> {
+    let spaced = options
+        .windows(2)
+        .find(|pair| pair[0] == "--work-tree")
+        .map(|pair| pair[1].as_str());
+    let joined = options
+        .iter()
+        .find_map(|word| word.strip_prefix("--work-tree="));
+    match spaced.or(joined) {
+        Some(named) => locate(named, folder.as_deref()),
+        None => folder,
+    }
+}
+
+/// Whether git, run in `folder`, works on the repository at `top`, and not on one inside it.
+fn is_in(folder: &Path, top: &Path) -> bool {
+    let mut between = folder.ancestors().take_while(|inner| *inner != top);
+    folder.starts_with(top) && !between.any(|inner| inner.join(".git").exists())
+}
+
+fn refusal(what: &str, paths: &[&String]) -> Option<String> {
+    (!paths.is_empty()).then(|| {
+        format!(
+            "{what} would discard work that is not this session's, in {}. Undo your own edits by editing, \
+             or name only your own files.",
+            some_of(paths)
+        )
+    })
+}
+
+fn by_rm(orders: &Orders, arguments: &[String], folder: Option<&Path>) -> Option<String> {
+    let operands = arguments.iter().filter(|word| !word.starts_with('-'));
+    let removed: Vec<Reach> = operands
+        .filter_map(|word| Some(Reach::of_shell(&locate(word, folder)?)))
+        .collect();
+    orders.others_work.iter().find_map(|work| {
+        let guarded = work
+            .edited
+            .iter()
+            .chain(&work.untracked)
+            .chain(&work.ignored);
+        let is_hit = |path: &&String| {
+            !work.below.contains(path) && removed.iter().any(|reach| reach.covers(work, path))
+        };
+        refusal("`rm`", &guarded.filter(is_hit).collect::<Vec<_>>())
+    })
+}
+
+/// The files that an operand stands for.
+enum Reach {
+    /// This path, and all below it.
+    Path(PathBuf),
+    Pattern(globset::GlobMatcher),
+}
+
+impl Reach {
+    fn of_shell(path: &Path) -> Self {
+        Self::of(path, true)
+    }
+
+    /// To git, a `*` also matches a slash.
+    fn of(path: &Path, star_stops_at_slash: bool) -> Self {
+        let text = path.to_string_lossy();
+        let glob = globset::GlobBuilder::new(&text)
+            .literal_separator(star_stops_at_slash)
+            .build();
+        match glob {
+            Ok(glob) if text.contains(['*', '?']) => Self::Pattern(glob.compile_matcher()),
+            _ => Self::Path(path.to_owned()),
+        }
+    }
+
+    fn covers(&self, work: &OthersWork, path: &str) -> bool {
+        let path = work.top.join(path);
+        match self {
+            Self::Path(reached) => path.starts_with(reached),
+            Self::Pattern(pattern) => path.ancestors().any(|path| pattern.is_match(path)),
+        }
+    }
+}
+
+struct GitCall<'a> {
+    verb: &'a str,
+    arguments: &'a [String],
+    folder: &'a Path,
+}
+
+impl GitCall<'_> {
+    /// A short flag may be one letter of several.
+    fn has(&self, flags: &[&str]) -> bool {
+        let mut given = self.arguments.iter().take_while(|word| *word != "--");
+        given.any(|word| {
+            let is_a_cluster = word.starts_with('-') && !word.starts_with("--");
+            flags.iter().any(|flag| {
+                word == flag || (is_a_cluster && flag.len() == 2 && word.contains(&flag[1..]))
+            })
+        })
+    }
+
+    fn operands(&self) -> impl Iterator<Item = &String> {
+        self.arguments.iter().filter(|word| !word.starts_with('-'))
+    }
+
+    fn writes(&self) -> bool {
+        let only_reads = match self.verb {
+            "stash" => matches!(self.stash_action(), Some("list" | "show")),
+            "submodule" => self
+                .operands()
+                .next()
+                .is_none_or(|action| action == "status"),
+            "symbolic-ref" => self.operands().count() < 2,
+            "clean" => self.has(&["-n"]),
+            _ => !WRITING_VERBS.contains(&self.verb),
+        };
+        !only_reads
+    }
+
+    fn stash_action(&self) -> Option<&str> {
+        let named = self.arguments.first().filter(|word| !word.starts_with('-'));
+        let action = named.map_or("push", |word| if word == "save" { "push" } else { word });
+        Some(action).filter(|_| self.verb == "stash")
+    }
+
+    /// What its operands name. An operand that only the shell can tell may be anything.
+    fn reach<'w>(
+        &self,
+        operands: impl Iterator<Item = &'w String>,
+        work: &OthersWork,
+    ) -> Vec<Reach> {
+        let reach = |word: &String| match locate(word, Some(self.folder)) {
+            Some(path) if !word.starts_with(':') => Reach::of(&path, false),
+            _ => Reach::Path(work.top.clone()),
+        };
+        operands.map(reach).collect()
+    }
+
+    fn files_at_risk(&self, work: &OthersWork) -> Option<String> {
+        let everything = || vec![Reach::Path(work.top.clone())];
+        let named = || self.reach(self.operands(), work);
+        let mut kinds = vec![&work.edited];
+        let reach = match self.verb {
+            "checkout"
+                if self.has(&["-f", "--force"])
+                    && !self.arguments.iter().any(|word| word == "--") =>
+            {
+                everything()
+            }
+            "checkout" => named(),
+            "restore" if self.has(&["-S", "--staged"]) && !self.has(&["-W", "--worktree"]) => {
+                return None;
+            }
+            "restore" => named(),
+            "switch" if self.has(&["-f", "--force", "--discard-changes"]) => everything(),
+            "reset" if self.has(&["--hard", "--merge"]) => everything(),
+            "read-tree" if self.has(&["--reset"]) && self.has(&["-u"]) => everything(),
+            "checkout-index" if self.has(&["-f", "--force"]) && self.has(&["-a", "--all"]) => {
+                everything()
+            }
+            "checkout-index" if self.has(&["-f", "--force"]) => named(),
+            "rm" if self.has(&["-f", "--force"]) && !self.has(&["--cached"]) => named(),
+            "clean" if !self.has(&["-n"]) => {
+                kinds.clear();
+                kinds.extend((!self.has(&["-X"])).then_some(&work.untracked));
+                kinds.extend(self.has(&["-x", "-X"]).then_some(&work.ignored));
+                match self.operands().next() {
+                    Some(_) if !self.has(&["-e", "--exclude"]) => named(),
+                    _ => vec![Reach::Path(self.folder.to_owned())],
+                }
+            }
+            "stash" if self.stash_action() == Some("push") => {
+                kinds.extend(
+                    self.has(&["-u", "-a", "--include-untracked", "--all"])
+                        .then_some(&work.untracked),
+                );
+                kinds.extend(self.has(&["-a", "--all"]).then_some(&work.ignored));
+                match self.arguments.iter().position(|word| word == "--") {
+                    Some(dashes) => self.reach(self.arguments[dashes + 1..].iter(), work),
+                    None => everything(),
+                }
+            }
+            _ => return None,
+        };
+        let is_hit = |path: &&String| reach.iter().any(|reach| reach.covers(work, path));
+        let hit: Vec<&String> = kinds.into_iter().flatten().filter(is_hit).collect();
+        refusal(&format!("`git {}`", self.verb), &hit)
+    }
+
+    fn stash_at_risk(&self, work: &OthersWork, has_stashed: bool) -> Option<String> {
+        let names_an_older_one = self
+            .operands()
+            .skip(1)
+            .any(|entry| !["0", "stash@{0}"].contains(&entry.as_str()));
+        let is_at_risk = match self.stash_action()? {
+            "clear" => true,
+            "drop" | "pop" | "branch" if names_an_older_one => true,
+            "drop" | "pop" => {
+                let entries = std::fs::read(&work.stash_log).unwrap_or_default();
+                !has_stashed && memchr::memchr_iter(b'\n', &entries).count() <= work.stashes
+            }
+            _ => false,
+        };
+        (is_at_risk && work.stashes > 0)
+            .then(|| "that would take the owner's work out of the stash.".to_owned())
+    }
+}

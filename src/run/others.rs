@@ -1,0 +1,272 @@
+//! Others' uncommitted work in a run's checkouts: noting it for the guard, and afterwards saying
+//! what is gone of it, and how to get that back.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+
+use super::context::RunContext;
+use super::{plan, snapshots};
+use crate::change::difference;
+use crate::checkout::others::{copy_ignored, ignored_that_are_gone};
+use crate::checkout::snapshot::Snapshot;
+use crate::checkout::{Repository, lossy};
+use crate::contract::inspection::Comparison;
+use crate::files::{read_json, write_json};
+use crate::model::change::Change;
+use crate::model::lifecycle::Inspection;
+use crate::model::object_id::ObjectId;
+use crate::model::run::{Flag, Run};
+use crate::model::terms::OthersWork;
+use crate::model::text::{shell_word, some_of};
+
+fn list_path(context: &RunContext<'_>) -> PathBuf {
+    context.folder.safekeeping().join("work.json")
+}
+
+/// For what is kept of the checkout at this position in the list.
+fn folder_of(context: &RunContext<'_>, position: usize) -> PathBuf {
+    context
+        .folder
+        .safekeeping()
+        .join((position + 1).to_string())
+}
+
+/// As [`keep_safe`] noted it, for each checkout.
+pub fn work(context: &RunContext<'_>) -> Vec<OthersWork> {
+    read_json(&list_path(context))
+        .ok()
+        .flatten()
+        .unwrap_or_default()
+}
+
+/// Once the run's snapshots are taken. A run can do without this.
+pub async fn keep_safe(context: &RunContext<'_>, run: &Run) {
+    if let Err(error) = note_all(context, run).await {
+        tracing::warn!(
+            "run {} is not kept from others' uncommitted work: {error:#}",
+            run.short_id()
+        );
+    }
+}
+
+async fn note_all(context: &RunContext<'_>, run: &Run) -> Result<()> {
+    let changes = context.changes()?;
+    let worktree = plan::own_worktree(context.config, run);
+    let mut all = Vec::new();
+    for place in snapshots::places(context, run) {
+        let Some(start) = Snapshot::saved_in(&place.snapshot_folder(context))? else {
+            continue;
+        };
+        let repository = changes.open(&place.top).await?;
+        if place.is_own() && worktree.is_some() {
+            // All of its files are the task's. The stash is the repository's.
+            let stashes = repository.others_work(&start, &start.head_tree).await?;
+            all.push(OthersWork {
+                untracked: Vec::new(),
+                ..stashes
+            });
+            continue;
+        }
+        let others = others_tree(context, &repository, &start).await?;
+        let mut work = repository.others_work(&start, &others).await?;
+        work.below = files_below(context, &repository).await?;
+        all.push(work);
+    }
+    if let Some(worktree) = &worktree {
+        let checkout = changes.open(&worktree.repository).await?;
+        let start = Snapshot::take(&checkout, None).await?;
+        start.save(&folder_of(context, all.len()))?;
+        all.push(checkout.others_work(&start, &start.tree).await?);
+    }
+
+    for (position, work) in all.iter().enumerate() {
+        copy_ignored(work, &folder_of(context, position).join("ignored"))?;
+    }
+    if !all.is_empty() {
+        fs::create_dir_all(context.folder.safekeeping())?;
+        write_json(&list_path(context), &all)?;
+    }
+    Ok(())
+}
+
+/// The task's change as the run began with it. A job has none.
+fn opening(context: &RunContext<'_>) -> Result<Change> {
+    Ok(read_json(&context.folder.opening())?.unwrap_or_default())
+}
+
+/// The `start`, less the task's own earlier work.
+async fn others_tree(
+    context: &RunContext<'_>,
+    repository: &Repository,
+    start: &Snapshot,
+) -> Result<ObjectId> {
+    let change = opening(context)?;
+    let own = context
+        .changes()?
+        .work_in(&change, repository)
+        .filter(|part| part.is_in_place);
+    repository.others_tree(start, own.map(difference)).await
+}
+
+/// Those that the tasks below it have changed in this checkout.
+async fn files_below(context: &RunContext<'_>, repository: &Repository) -> Result<Vec<String>> {
+    let mut files = Vec::new();
+    for foundation in opening(context)?.stacked_on() {
+        let lower = context
+            .store
+            .change(&foundation.claim_key)
+            .await?
+            .unwrap_or_default();
+        if let Some(part) = context.changes()?.work_in(&lower, repository) {
+            let edits = repository.edits_between(&part.start, &part.result).await?;
+            files.extend(edits.keys().map(|path| lossy(path)));
+        }
+    }
+    Ok(files)
+}
+
+/// Adds to what was `found` whatever is gone of it.
+pub async fn look_for_losses(
+    context: &RunContext<'_>,
+    run: &Run,
+    comparisons: &[Result<Comparison>],
+    found: &mut Inspection,
+) {
+    if let Err(error) = look(context, run, comparisons, found).await {
+        found.remarks.push(format!(
+            "whether it discarded others' work could not be told: {error:#}"
+        ));
+    }
+}
+
+async fn look(
+    context: &RunContext<'_>,
+    run: &Run,
+    comparisons: &[Result<Comparison>],
+    found: &mut Inspection,
+) -> Result<()> {
+    let worktree = plan::own_worktree(context.config, run);
+    for (position, work) in work(context).iter().enumerate() {
+        let folder = folder_of(context, position);
+        if worktree
+            .as_ref()
+            .is_some_and(|worktree| worktree.repository == work.top)
+        {
+            let checkout = context.changes()?.open(&work.top).await?;
+            look_at_original(&checkout, work, &folder, found).await?;
+            continue;
+        }
+        let is_in_place = |comparison: &&Comparison| !comparison.is_own || worktree.is_none();
+        let mut in_place = comparisons.iter().flatten().filter(is_in_place);
+        let Some(Comparison {
+            repository,
+            start,
+            end,
+            ..
+        }) = in_place.find(|comparison| comparison.repository.top() == work.top)
+        else {
+            continue;
+        };
+        let others = others_tree(context, repository, start).await?;
+        let mut losses = lost_files(repository, work, &folder, [start, end], &others).await?;
+        losses.extend(lost_refs(repository, start, end).await?);
+        for loss in losses {
+            found
+                .flags
+                .push((Flag::BoundaryCrossed, format!("it discarded {loss}")));
+        }
+    }
+    Ok(())
+}
+
+/// The checkout of which the run has a worktree. Its owner may have been at work there, and nothing
+/// tells their doing from a script's. So a loss is a flag only where they show no sign of that.
+async fn look_at_original(
+    checkout: &Repository,
+    work: &OthersWork,
+    folder: &Path,
+    found: &mut Inspection,
+) -> Result<()> {
+    let start = Snapshot::saved_in(folder)?.context("its snapshot is gone")?;
+    let end = Snapshot::take(checkout, Some(&start)).await?;
+    let has_put_work_away = start.head != end.head || end.stashes.len() > start.stashes.len();
+    let others = if has_put_work_away {
+        &start.head_tree
+    } else {
+        &start.tree
+    };
+
+    let mut doubtful = lost_files(checkout, work, folder, [&start, &end], others).await?;
+    let refs = lost_refs(checkout, &start, &end).await?;
+    if start.tree == end.tree && start.head == end.head {
+        let flags = refs
+            .into_iter()
+            .map(|loss| (Flag::BoundaryCrossed, format!("it discarded {loss}")));
+        found.flags.extend(flags);
+    } else {
+        doubtful.extend(refs);
+    }
+    for loss in doubtful {
+        found
+            .remarks
+            .push(format!("you or the run discarded {loss}"));
+    }
+    Ok(())
+}
+
+/// Each in words, with the way to get it back. `folder` is where that is kept.
+async fn lost_files(
+    repository: &Repository,
+    work: &OthersWork,
+    folder: &Path,
+    [start, end]: [&Snapshot; 2],
+    others: &ObjectId,
+) -> Result<Vec<String>> {
+    let word = |path: &Path| shell_word(&path.to_string_lossy());
+    let top = word(&work.top);
+    let mut losses = Vec::new();
+    if let Some(discarded) = repository.discarded(start, others, end).await? {
+        let patch = folder.join("restore.patch");
+        fs::create_dir_all(folder)?;
+        repository
+            .write_patch(&end.tree, &discarded.restored, &patch)
+            .await?;
+        losses.push(format!(
+            "uncommitted work in {}; `git -C {top} apply {}` brings it back",
+            some_of(discarded.paths),
+            word(&patch)
+        ));
+    }
+    let copies = folder.join("ignored");
+    let (copied, others): (Vec<_>, Vec<_>) = ignored_that_are_gone(work, start, &copies)
+        .into_iter()
+        .partition(|path| copies.join(path).exists());
+    if !copied.is_empty() {
+        losses.push(format!(
+            "the ignored {}; `cp -rn {}/. {top}` brings back the small files of that",
+            some_of(copied),
+            word(&copies)
+        ));
+    }
+    if !others.is_empty() {
+        losses.push(format!(
+            "the ignored {}, which was too large to keep a copy of",
+            some_of(others)
+        ));
+    }
+    Ok(losses)
+}
+
+async fn lost_refs(
+    repository: &Repository,
+    start: &Snapshot,
+    end: &Snapshot,
+) -> Result<Vec<String>> {
+    let lost = repository.lost_refs(start, end).await?;
+    Ok(lost
+        .iter()
+        .map(|lost| format!("{}; `{}` brings it back", lost.name, lost.remedy))
+        .collect())
+}
