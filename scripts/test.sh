@@ -146,7 +146,7 @@ run_tests() {
     if [[ $# == 0 || $* == *package* ]]; then
         scripts/install-each-way.sh --debug --quiet
     fi
-    isolated test -- --include-ignored --test-threads=4 "${skips[@]}" "$@"
+    isolated test --no-fail-fast -- --include-ignored --test-threads=4 "${skips[@]}" "$@"
 }
 
 run_tests_again_on_postgres() {

@@ -97,8 +97,8 @@ fn a_reason_is_one_short_line_unless_it_has_a_field_of_its_own() {
     run.remark("it broke\nOutcome: succeeded".into());
     run.flag(Flag::NeedsHuman, "the session asks".into());
     run.flag(Flag::Unwitnessed, "the session claims".into());
-    run.flag(Flag::CheckFailed, "é".repeat(401));
-    let clipped = "é".repeat(399) + "…";
+    run.flag(Flag::CheckFailed, "é".repeat(1001));
+    let clipped = "é".repeat(999) + "…";
     assert_eq!(
         lines(&run, "Why"),
         ["it broke Outcome: succeeded", &clipped]
