@@ -8,6 +8,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::limits::LimitsFile;
+use super::location::with_line;
 use super::location::{Location, expand, expand_program};
 use super::notify::{self, ChannelFile};
 use super::org::{Memory, OrgEntry, Surroundings};
@@ -78,7 +79,12 @@ pub fn load(location: &Location) -> Result<Config> {
             path.display()
         ));
     }
-    let file: ConfigFile = yaml::parse(path, &text_file::read(path)?)?;
+    let text = text_file::read(path)?;
+    resolve(yaml::parse(path, &text)?, location).map_err(|error| with_line(error, path, &text))
+}
+
+fn resolve(file: ConfigFile, location: &Location) -> Result<Config> {
+    let path = location.path.as_path();
     let base = path.parent().unwrap_or(path);
     let folder = |written: Filled| expand(Path::new(&written.0), base);
 

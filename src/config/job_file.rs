@@ -11,6 +11,7 @@ use serde_saphyr::Location;
 use super::Config;
 use super::job::{Job, Scope};
 use super::location::expand;
+use super::location::with_line;
 use super::settings::SettingsFile;
 use super::timing::{CronLine, TimeOfDay, Zone};
 use super::variables::{self, EnvFile};
@@ -94,7 +95,11 @@ pub fn load_file(config: &Config, path: &Path) -> Result<Job> {
             path.display()
         ));
     }
-    let mut file: JobFile = yaml::parse(path, &text_file::read(path)?)?;
+    let text = text_file::read(path)?;
+    resolve(yaml::parse(path, &text)?, config, path).map_err(|error| with_line(error, path, &text))
+}
+
+fn resolve(mut file: JobFile, config: &Config, path: &Path) -> Result<Job> {
     let name = file.name.value.0.trim().to_owned();
     if name.chars().count() > MAX_NAME_CHARS || name.contains(char::is_control) {
         return Err(error_at(

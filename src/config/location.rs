@@ -30,7 +30,8 @@ impl Location {
             Name::try_from(name.clone()).map_err(|cause| bad_input!("bad identity: {cause}"))?;
         }
         let path = match path {
-            Some(path) => expand(&path, &env::current_dir().unwrap_or_default())?,
+            Some(path) => expand(&path, &env::current_dir().unwrap_or_default())
+                .map_err(|error| bad_input!("{error}"))?,
             None => config_home()?.join(format!(
                 "agent-worker/{}.yaml",
                 identity.as_deref().unwrap_or("config")
@@ -66,13 +67,51 @@ fn xdg(variable: &str, in_home: &str) -> Result<PathBuf> {
     }
 }
 
-/// Expands `~`, and starts a relative path at `base`.
+/// The ways in which people write their home folder at the start of a path.
+const HOME_NAMES: [&str; 3] = ["~", "$HOME", "${HOME}"];
+
+/// A path that only a shell could make sense of.
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "in `{0}`, only a leading `~` or `$HOME` would be expanded; write the rest of the path out"
+)]
+struct Unexpanded(String);
+
+/// Expands `~` and `$HOME`, and starts a relative path at `base`.
 pub fn expand(path: &Path, base: &Path) -> Result<PathBuf> {
-    let full = match path.strip_prefix("~") {
-        Ok(rest) => home()?.join(rest),
-        Err(_) => base.join(path),
+    let literal: PathBuf = base.join(path).components().collect();
+    let written = path.to_string_lossy();
+    // A folder that really has such a name may hold somebody's store.
+    if !path.starts_with("~") && needs_a_shell(&written) && literal.exists() {
+        return Ok(literal);
+    }
+    let in_home = HOME_NAMES
+        .iter()
+        .find_map(|name| path.strip_prefix(name).ok());
+    let full: PathBuf = match in_home {
+        Some(rest) => home()?.join(rest).components().collect(),
+        None => literal,
     };
-    Ok(full.components().collect())
+    if needs_a_shell(&in_home.unwrap_or(path).to_string_lossy()) && !full.exists() {
+        return Err(Unexpanded(written.into_owned()).into());
+    }
+    Ok(full)
+}
+
+/// Whether it names a variable, or another user's home.
+fn needs_a_shell(written: &str) -> bool {
+    let is_a_name =
+        |rest: &str| rest.starts_with(|c: char| c.is_ascii_alphabetic() || "_{".contains(c));
+    written.starts_with('~') || written.split('$').skip(1).any(is_a_name)
+}
+
+/// Gives an error of [`expand`] the line of `text`, the content of `file`, that holds its path.
+pub(super) fn with_line(error: anyhow::Error, file: &Path, text: &str) -> anyhow::Error {
+    let Some(fault) = error.downcast_ref::<Unexpanded>() else {
+        return error;
+    };
+    let line = text.lines().position(|line| line.contains(&fault.0));
+    bad_input!("{}:{}: {fault}", file.display(), line.unwrap_or(0) + 1)
 }
 
 /// As [`expand`], but a bare name is left for `PATH`.

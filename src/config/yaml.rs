@@ -272,7 +272,7 @@ impl Argv {
 
     /// The words, for a program whose relative path starts wherever it is run.
     pub fn in_workplace(self) -> Result<Vec<String>> {
-        if self.0[0].starts_with('~') {
+        if self.0[0].starts_with(['~', '$']) {
             self.resolve(Path::new("/"))
         } else {
             Ok(self.0)

@@ -268,3 +268,38 @@ orgs:
         assert_eq!(call.env[name], value);
     }
 }
+
+#[test]
+fn home_is_expanded_in_a_path_and_another_variable_is_refused() {
+    let world = World::new();
+    for written in ["$HOME/one", "${HOME}/two"] {
+        world.configure(&format!("state_dir: {written}"));
+        world.run("pause").ok();
+    }
+    assert!(world.path("one/STOP").exists() && world.path("two/STOP").exists());
+
+    for keys in [
+        "state_dir: $XDG_STATE_HOME/st",
+        "state_dir: ~/$USER",
+        "claude_config_dir: ~other/.claude",
+        "claude_bin: ${TOOLS}/claude",
+        "task: { add_dirs: [$DATA] }",
+    ] {
+        world.configure(keys);
+        let said = world.run("pause").exits(2).stderr;
+        assert_has(&said, "config.yaml:3: in `");
+        assert_has(&said, "only a leading `~` or `$HOME`");
+    }
+    world.configure("");
+    world.job("j", "kind: command\nargv: [x]\nat: 1:00\ncwd: $REPO");
+    assert_has(&world.run("job list").ok().stderr, "j.yaml:5: in `$REPO`");
+}
+
+#[test]
+fn a_state_folder_that_is_really_called_home_stays_in_use() {
+    let world = World::new();
+    let folder = world.folder(".config/agent-worker/$HOME/st");
+    world.configure("state_dir: $HOME/st");
+    world.run("pause").ok();
+    assert!(folder.join("STOP").exists());
+}
