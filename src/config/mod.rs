@@ -19,6 +19,7 @@ mod settings;
 pub mod state;
 mod timing;
 pub mod unit;
+mod unknown_key;
 pub mod variables;
 pub mod workplace;
 mod yaml;

@@ -86,14 +86,8 @@ fn cause(error: &Error) -> String {
             field, expected, ..
         } => {
             let field = one_line(field, 60);
-            let likeness = |key: &str| strsim::jaro_winkler(&field.to_lowercase(), key);
-            match expected
-                .iter()
-                .max_by(|a, b| likeness(a).total_cmp(&likeness(b)))
-            {
-                Some(nearest) => {
-                    format!("unknown key `{field}`; the nearest known key is `{nearest}`")
-                }
+            match super::unknown_key::advice(&field, expected) {
+                Some(advice) => format!("unknown key `{field}`; {advice}"),
                 None => format!("unknown key `{field}`"),
             }
         }

@@ -303,3 +303,33 @@ fn a_state_folder_that_is_really_called_home_stays_in_use() {
     world.run("pause").ok();
     assert!(folder.join("STOP").exists());
 }
+
+#[test]
+fn a_misplaced_key_or_another_tools_name_for_one_is_explained() {
+    let world = World::new();
+    for (keys, advice) in [
+        ("daily_usd: 5", "it belongs under `limits`"),
+        ("model: opus", "it belongs under `task`"),
+        ("checks: []", "it belongs in an entry of `orgs`"),
+        (
+            "orgs: [{ name: a, poll_seconds: 5 }]",
+            "it belongs at the top level",
+        ),
+        (
+            "orgs: [{ name: a, checks: [{ command: x }] }]",
+            "here it is called `argv`",
+        ),
+        ("poll-seconds: 5", "the nearest known key is `poll_seconds`"),
+    ] {
+        world.configure(keys);
+        assert_has(&world.run("status").exits(2).stderr, advice);
+    }
+    world.configure("");
+    for (key, meant) in [("schedule", "cron"), ("command", "argv")] {
+        world.job("j", &format!("kind: command\n{key}: x"));
+        assert_has(
+            &world.run("job list").ok().stderr,
+            &format!("here it is called `{meant}`"),
+        );
+    }
+}
