@@ -9,11 +9,12 @@ use serde::Deserialize;
 use serde_saphyr::Location;
 
 use super::Config;
+use super::cron_line::CronLine;
 use super::job::{Job, Scope};
 use super::location::expand;
 use super::location::with_line;
 use super::settings::SettingsFile;
-use super::timing::{CronLine, TimeOfDay, Zone};
+use super::timing::{TimeOfDay, Zone};
 use super::variables::{self, EnvFile};
 use super::yaml::{
     self, Amount, AmountOrZero, Argv, Count, Filled, Placed, Spanned, Switch, Word, bare, error_at,

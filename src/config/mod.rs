@@ -1,6 +1,7 @@
 //! The operator's files, parsed into typed values, and the places that they name.
 
 pub mod bindings;
+mod cron_line;
 mod file;
 mod guard;
 pub mod job;

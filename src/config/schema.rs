@@ -9,6 +9,7 @@ use schemars::generate::SchemaSettings;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde_json::Value;
 
+use super::cron_line::CronLine;
 use super::file::ConfigFile;
 use super::guard::{Glob, Pattern};
 use super::job_file::JobFile;
@@ -18,7 +19,7 @@ use super::rules::{CacheFolder, Revision};
 use super::secrets::SecretName;
 use super::service::{ApiUrl, RepoName};
 use super::settings::SettingsFile;
-use super::timing::{CronLine, TimeOfDay, Zone};
+use super::timing::{TimeOfDay, Zone};
 use super::variables::EnvFile;
 use super::yaml::{
     Amount, AmountOrZero, Argv, Count, Filled, MAX_AMOUNT, Name, Spanned, Switch, Word,

@@ -1,11 +1,10 @@
-//! Times, zones and cron lines, as people type them.
+//! Times and zones, as people type them.
 
 use jiff::civil::Time;
 use jiff::tz::TimeZone;
 use serde::{Deserialize, Deserializer};
 
 use super::yaml::scalar;
-use crate::model::schedule::Rhythm;
 
 pub struct TimeOfDay(pub Time);
 
@@ -37,25 +36,6 @@ impl<'de> Deserialize<'de> for Zone {
             TimeZone::get(name).map(Self).map_err(|_| {
                 format!("`{name}` is not a time zone; use a name such as Europe/Berlin")
             })
-        })
-    }
-}
-
-pub struct CronLine {
-    pub rhythm: Rhythm,
-    pub text: String,
-}
-
-impl<'de> Deserialize<'de> for CronLine {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        scalar(deserializer, |text| match Rhythm::cron(text) {
-            Ok(rhythm) => Ok(Self {
-                rhythm,
-                text: text.to_owned(),
-            }),
-            Err(error) => Err(format!(
-                "`{text}` is not a cron line of five fields, or a word such as @daily: {error}"
-            )),
         })
     }
 }
