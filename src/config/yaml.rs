@@ -10,8 +10,10 @@ use std::time::Duration;
 use anyhow::Result;
 use serde::de::{self, DeserializeOwned};
 use serde::{Deserialize, Deserializer};
+use serde_json::Value;
 use serde_saphyr::{Error, Location, UserMessageFormatter};
 
+use crate::files::text_file;
 use crate::model::error::bad_input;
 use crate::model::text::one_line;
 
@@ -30,6 +32,27 @@ pub fn parse<T: DeserializeOwned>(path: &Path, text: &str) -> Result<T> {
             .unwrap_or_default();
         error_at(path, location, cause(error.original_error()) + hint(line))
     })
+}
+
+/// The keys of a file that have no value, each with the keys above it, as in `limits.daily_usd`.
+pub fn empty_keys(path: &Path) -> Vec<String> {
+    fn collect(value: &Value, above: &str, found: &mut Vec<String>) {
+        match value {
+            Value::Null => found.push(above.trim_start_matches('.').to_owned()),
+            Value::Array(items) => items.iter().for_each(|item| collect(item, above, found)),
+            Value::Object(keys) => {
+                for (key, value) in keys {
+                    collect(value, &format!("{above}.{key}"), found);
+                }
+            }
+            _ => {}
+        }
+    }
+    let mut found = Vec::new();
+    if let Ok(document) = text_file::read(path).and_then(|text| parse(path, &text)) {
+        collect(&document, "", &mut found);
+    }
+    found
 }
 
 pub fn error_at(path: &Path, location: Location, cause: impl fmt::Display) -> anyhow::Error {

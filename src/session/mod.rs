@@ -18,4 +18,5 @@ pub mod recap;
 pub mod servers;
 mod steering;
 pub mod symptoms;
+pub mod tool_names;
 pub mod transcript;

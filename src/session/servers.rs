@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 
 use super::invocation::MCP_SERVER;
+use super::tool_names;
 use crate::files::read_json;
 use crate::process::environment::Environment;
 
@@ -15,31 +16,14 @@ const UNLISTED_PREFIXES: [&str; 2] = ["plugin_", "claude_ai_"];
 /// The servers that these tools belong to, as in `mcp__SERVER__tool`.
 pub fn named_in(allowed_tools: &[String]) -> Vec<String> {
     let mut servers = Vec::new();
-    for entry in allowed_tools {
-        for tool in without_patterns(entry).split([',', ' ']) {
-            if let Some(rest) = tool.strip_prefix("mcp__") {
-                servers.push(first_part(rest).to_owned());
-            }
+    for tool in tool_names::all_in(allowed_tools) {
+        if let Some(rest) = tool.strip_prefix("mcp__") {
+            servers.push(first_part(rest).to_owned());
         }
     }
     servers.sort();
     servers.dedup();
     servers
-}
-
-/// `Bash(grep mcp__x *)` names no server, so what is in parentheses is left out.
-fn without_patterns(entry: &str) -> String {
-    let mut depth = 0_u32;
-    let mut kept = String::new();
-    for character in entry.chars() {
-        match character {
-            '(' => depth += 1,
-            ')' => depth = depth.saturating_sub(1),
-            _ if depth == 0 => kept.push(character),
-            _ => {}
-        }
-    }
-    kept
 }
 
 fn first_part(name: &str) -> &str {

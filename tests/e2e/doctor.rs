@@ -146,3 +146,22 @@ fn what_a_worktree_would_lack_is_named_until_it_is_provided() {
     world.set_org(&format!("{IN_WORKTREES}, setup: ['true']"));
     assert_lacks(&world.run("doctor").stdout, "would lack");
 }
+
+#[test]
+fn a_key_with_no_value_and_a_tool_in_the_wrong_case_are_named() {
+    let world = healthy();
+    world.configure("limits:\n  daily_usd:\ntask: { allowed_tools: ['bash(git:*)', Read] }");
+    world.job(
+        "j",
+        "kind: claude\nat: 1:00\nprompt: x\nmodel:\nallowed_tools: [webfetch]",
+    );
+    let said = world.run("doctor").ok().stdout;
+    assert_has(&said, "warn  config: `limits.daily_usd` has no value");
+    assert_has(
+        &said,
+        "warn  config: `bash` in `allowed_tools` allows nothing",
+    );
+    assert_has(&said, "warn  job j: `model` has no value");
+    assert_has(&said, "write `WebFetch`");
+    assert_lacks(&said, "`Read`");
+}

@@ -4,6 +4,7 @@ mod claude;
 mod jobs;
 mod orgs;
 mod service;
+mod slips;
 mod worktrees;
 
 use std::path::Path;
@@ -89,6 +90,7 @@ pub async fn examine(config: &Config, live: bool) -> Vec<Diagnosis> {
     }
     notifications(config, &environment, &mut diagnoses);
     let jobs = Jobs::load(config);
+    slips::examine(config, &jobs, &mut diagnoses);
     jobs::examine(config, &jobs, &environment, &mut diagnoses);
     service::examine(config, &jobs, &environment, &mut diagnoses);
     diagnoses.0

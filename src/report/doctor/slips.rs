@@ -1,0 +1,40 @@
+//! Slips in the operator's files that are valid, and so would pass in silence.
+
+use std::path::Path;
+
+use super::{Diagnoses, Level};
+use crate::config::job::Jobs;
+use crate::config::{Config, empty_keys};
+use crate::session::tool_names::miscased;
+
+pub fn examine(config: &Config, jobs: &Jobs, diagnoses: &mut Diagnoses) {
+    let all_rules = config.orgs.iter().flat_map(|org| org.all_rules());
+    let tools: Vec<String> = all_rules
+        .flat_map(|rules| rules.task.allowed_tools.clone())
+        .collect();
+    examine_file("config", &config.path, &tools, diagnoses);
+    for job in &jobs.jobs {
+        examine_file(
+            &format!("job {}", job.name),
+            &job.path,
+            &job.settings.allowed_tools,
+            diagnoses,
+        );
+    }
+}
+
+fn examine_file(check: &str, file: &Path, allowed_tools: &[String], diagnoses: &mut Diagnoses) {
+    let path = file.display();
+    for key in empty_keys(file) {
+        let detail = format!(
+            "`{key}` has no value, and so counts as unset; fill it in or remove it in {path}"
+        );
+        diagnoses.add(Level::Warn, check, detail);
+    }
+    for (written, meant) in miscased(allowed_tools) {
+        let detail = format!(
+            "`{written}` in `allowed_tools` allows nothing, as letter case counts; write `{meant}` in {path}"
+        );
+        diagnoses.add(Level::Warn, check, detail);
+    }
+}
