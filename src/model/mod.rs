@@ -22,5 +22,6 @@ pub mod shell;
 pub mod signal;
 pub mod stack;
 pub mod task;
+pub mod task_list;
 pub mod terms;
 pub mod text;
