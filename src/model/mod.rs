@@ -7,6 +7,7 @@ pub mod change;
 pub mod commit_message;
 pub mod cost;
 pub mod error;
+pub mod extras;
 pub mod hold;
 pub mod journal;
 pub mod lifecycle;

@@ -1,8 +1,11 @@
 //! Getting a run's process ready: its environment and, for a session, its memory and prompt.
 
 use std::collections::BTreeMap;
+use std::fs;
+use std::path::PathBuf;
 use std::time::Duration;
 
+use anyhow::Context;
 use anyhow::Result;
 use jiff::Timestamp;
 
@@ -15,6 +18,7 @@ use crate::config::Config;
 use crate::contract::guard::log::give_orders;
 use crate::contract::receipt;
 use crate::files::read_json;
+use crate::files::write_plain;
 use crate::memory::health;
 use crate::memory::recall::Question;
 use crate::model::plan::Work;
@@ -147,11 +151,28 @@ async fn task_brief(
         None => context.tracker()?.released_text(&run.subject).await?,
     };
     let review = review(context, run).await?;
+    let attachments = lay_attachments(context, run).await?;
     Ok(Brief {
         query: format!("{}\n\n{text}\n", run.title),
-        body: prompt::task_body(run, &text, &review, has_skill),
+        body: prompt::task_body(run, &text, &review, has_skill)
+            + &prompt::attachments(&attachments),
         remind,
     })
+}
+
+/// Copies them from the store, which every worker of a fleet can read. Returns their paths.
+async fn lay_attachments(context: &RunContext<'_>, run: &Run) -> Result<Vec<PathBuf>> {
+    let folder = context.folder.attachments();
+    let mut paths = Vec::new();
+    for name in context.store.attachment_names(&run.claim_key).await? {
+        if let Some(content) = context.store.attachment(&run.claim_key, &name).await? {
+            fs::create_dir_all(&folder)
+                .with_context(|| format!("cannot create {}", folder.display()))?;
+            write_plain(&folder.join(&name), content)?;
+            paths.push(folder.join(name));
+        }
+    }
+    Ok(paths)
 }
 
 /// The last receipt, and people's comments.

@@ -53,6 +53,11 @@ impl RunFolder {
         self.0.join("change.json")
     }
 
+    /// Copies of the files that a person has given the task. It exists only if there are some.
+    pub fn attachments(&self) -> PathBuf {
+        self.0.join("attachments")
+    }
+
     /// The config that the run's git gets for its repositories.
     pub fn git_config(&self) -> PathBuf {
         self.0.join("git-config")

@@ -169,13 +169,8 @@ impl Invocation<'_> {
         ));
         // Keeps the system blocks the same in every workplace, so that runs share a cache.
         argv.push("--exclude-dynamic-system-prompt-sections".to_owned());
-        for folder in self
-            .run
-            .plan
-            .further_workplaces
-            .iter()
-            .chain(&settings.add_dirs)
-        {
+        let attachments = Some(self.folder.attachments()).filter(|folder| folder.is_dir());
+        for folder in self.run.given_folders().chain(&attachments) {
             argv.push(format!("--add-dir={}", folder.display()));
         }
         argv

@@ -1,6 +1,6 @@
 //! The prompt: recall, the body, and last the output discipline.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use crate::model::change::Change;
 use crate::model::journal::token;
@@ -148,6 +148,21 @@ pub fn task_body(run: &Run, text: &str, review: &str, has_skill: bool) -> String
          to the org's journal directly instead, that entry must hold the whole token. \
          Then end with a short report for the reviewer.",
         id = run.subject,
+    )
+}
+
+/// A paragraph, after a blank line, on the files that came with the task. With none, it is empty.
+pub fn attachments(paths: &[PathBuf]) -> String {
+    if paths.is_empty() {
+        return String::new();
+    }
+    let lines: String = paths
+        .iter()
+        .map(|path| format!("\n- {}", path.display()))
+        .collect();
+    format!(
+        "\n\nThese files are attached to the task. Read them first:{}",
+        as_data(&lines)
     )
 }
 

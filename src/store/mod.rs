@@ -4,6 +4,7 @@
 
 mod broken_workplaces;
 mod changes;
+mod extras;
 pub mod fleet;
 mod format_1;
 pub mod history;

@@ -34,6 +34,9 @@ pub async fn everything(errand: &Errand) {
         if let Err(error) = changes.prune().await {
             tracing::warn!("the old changes of {} stay: {error:#}", org.name);
         }
+        if let Err(error) = drop_attachments(errand, org).await {
+            tracing::warn!("the old attachments of {} stay: {error:#}", org.name);
+        }
     }
     for entry in fs::read_dir(config.state.runs())
         .into_iter()
@@ -51,6 +54,29 @@ pub async fn everything(errand: &Errand) {
     if let Err(error) = collect_garbage(errand).await {
         tracing::warn!("the archive keeps what it no longer needs: {error:#}");
     }
+}
+
+/// Those of tasks that are Done. An open task is asked about once in each `keep_runs_days`.
+async fn drop_attachments(errand: &Errand, org: &Org) -> Result<()> {
+    let Resources { config, store, .. } = &*errand.resources;
+    let time = store
+        .now()
+        .checked_sub(config.keep_runs)
+        .unwrap_or_default();
+    // A store that fails is the pass's to report.
+    for task in store
+        .tasks_with_attachments_from_before(&org.name, time)
+        .await
+        .unwrap_or_default()
+    {
+        let claim_key = errand.resources.tracker(org).claim_key(&task);
+        if stage(errand, org, &task).await? == Some(Stage::Done) {
+            store.drop_attachments(&claim_key).await?;
+        } else {
+            store.note_attachments_wanted(&claim_key).await?;
+        }
+    }
+    Ok(())
 }
 
 /// Those of an accept that was killed.

@@ -131,6 +131,8 @@ impl Walk<'_> {
         };
         let mut run = plan::new_run(&resources.config, self.org, subject, parent).await;
         run.claim_key = tracker.claim_key(&task.id);
+        let own_settings = resources.store.task_settings(&run.claim_key).await?;
+        own_settings.apply_to(&mut run.plan.settings);
         if shutdown.is_stopping() || !resources.store.reserve(&mut run).await? {
             return Ok(Claim::Nothing);
         }

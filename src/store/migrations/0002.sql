@@ -34,10 +34,10 @@ CREATE TABLE changes (
 );
 CREATE INDEX changes_by_closing ON changes (org, closed_at);
 
--- A task of the embedded tracker, and the one that it builds on.
-CREATE TABLE stacked_tasks (
+-- The tasks that one of the embedded tracker follows. A row here takes the place of its `after_id`.
+CREATE TABLE task_links (
     task BIGINT PRIMARY KEY,
-    on_id BIGINT NOT NULL
+    links TEXT NOT NULL
 );
 
 -- In a fleet, the objects of a change's part that its repository lacks: a git pack, in Base64.
@@ -46,4 +46,22 @@ CREATE TABLE change_packs (
     repository TEXT NOT NULL,
     pack TEXT NOT NULL,
     PRIMARY KEY (claim_key, repository)
+);
+
+-- What a person has set for one task, of any tracker.
+CREATE TABLE task_settings (
+    claim_key TEXT PRIMARY KEY,
+    settings TEXT NOT NULL
+);
+
+-- The files that a person has given a task, in Base64.
+CREATE TABLE attachments (
+    claim_key TEXT NOT NULL,
+    name TEXT NOT NULL,
+    org TEXT NOT NULL,
+    task TEXT NOT NULL,
+    -- When it was given, or its task was last found open.
+    wanted_at BIGINT NOT NULL,
+    content TEXT NOT NULL,
+    PRIMARY KEY (claim_key, name)
 );

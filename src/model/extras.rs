@@ -1,0 +1,74 @@
+//! What a person gives one task besides its text.
+//!
+//! It lies in the store and never on the tracker, where a stranger or a session could write it.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::settings::Settings;
+
+pub const MAX_ATTACHMENTS: usize = 20;
+pub const MAX_ATTACHMENT_BYTES: u64 = 10 << 20;
+
+#[derive(Debug, Clone, Default)]
+pub struct Extras {
+    pub settings: TaskSettings,
+    pub attachments: Vec<Attachment>,
+}
+
+impl Extras {
+    pub fn is_empty(&self) -> bool {
+        self.settings == TaskSettings::default() && self.attachments.is_empty()
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct Attachment {
+    /// A file's name, with no folder.
+    pub name: String,
+    pub content: Vec<u8>,
+}
+
+/// The settings that one task may have for itself. None of them grants a tool or touches `limits`.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct TaskSettings {
+    pub model: Option<String>,
+    pub max_turns: Option<u32>,
+    pub max_budget_usd: Option<f64>,
+    pub timeout_minutes: Option<f64>,
+}
+
+impl TaskSettings {
+    pub fn apply_to(&self, settings: &mut Settings) {
+        settings.model = self.model.clone().or(settings.model.take());
+        settings.max_turns = self.max_turns.unwrap_or(settings.max_turns);
+        settings.max_budget_usd = self.max_budget_usd.or(settings.max_budget_usd);
+        if let Some(minutes) = self.timeout_minutes {
+            settings.timeout = Duration::from_secs_f64(minutes * 60.0);
+        }
+    }
+
+    /// These, and where they say nothing, `older`.
+    pub fn over(self, older: Self) -> Self {
+        Self {
+            model: self.model.or(older.model),
+            max_turns: self.max_turns.or(older.max_turns),
+            max_budget_usd: self.max_budget_usd.or(older.max_budget_usd),
+            timeout_minutes: self.timeout_minutes.or(older.timeout_minutes),
+        }
+    }
+
+    /// Empty if none is set.
+    pub fn worded(&self) -> String {
+        let parts = [
+            self.model.as_ref().map(|model| format!("model {model}")),
+            self.max_turns.map(|turns| format!("{turns} turns")),
+            self.max_budget_usd.map(|usd| format!("${usd}")),
+            self.timeout_minutes
+                .map(|minutes| format!("{minutes} minutes")),
+        ];
+        parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
+    }
+}

@@ -1,0 +1,105 @@
+//! One task's own settings, and its attachments.
+
+use anyhow::{Context, Result};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use jiff::Timestamp;
+
+use super::{Single, Statement, Store, sql};
+use crate::model::extras::{Attachment, Extras, TaskSettings};
+
+impl Store {
+    /// The settings take the place of the task's, and each attachment that of one with its name.
+    pub async fn keep_extras(
+        &self,
+        org: &str,
+        task: &str,
+        claim_key: &str,
+        extras: &Extras,
+    ) -> Result<()> {
+        let mut statements = vec![sql!(
+            "INSERT INTO task_settings (claim_key, settings) VALUES ($1, $2)
+             ON CONFLICT (claim_key) DO UPDATE SET settings = $2",
+            claim_key,
+            extras.settings,
+        )];
+        for Attachment { name, content } in &extras.attachments {
+            statements.push(sql!(
+                "INSERT INTO attachments (claim_key, name, org, task, wanted_at, content)
+                 VALUES ($1, $2, $3, $4, $5, $6)
+                 ON CONFLICT (claim_key, name) DO UPDATE SET wanted_at = $5, content = $6",
+                claim_key,
+                name,
+                org,
+                task,
+                self.now().as_millisecond(),
+                BASE64_STANDARD.encode(content),
+            ));
+        }
+        self.write(statements).await.map(drop)
+    }
+
+    pub async fn task_settings(&self, claim_key: &str) -> Result<TaskSettings> {
+        let select = sql!(
+            "SELECT settings AS value FROM task_settings WHERE claim_key = $1",
+            claim_key
+        );
+        let Some(text) = self.value::<String>(select).await? else {
+            return Ok(TaskSettings::default());
+        };
+        serde_json::from_str(&text)
+            .with_context(|| format!("the stored settings of {claim_key} are damaged"))
+    }
+
+    pub async fn attachment_names(&self, claim_key: &str) -> Result<Vec<String>> {
+        let select = sql!(
+            "SELECT name AS value FROM attachments WHERE claim_key = $1",
+            claim_key
+        );
+        let mut names = self.texts(select).await?;
+        names.sort();
+        Ok(names)
+    }
+
+    pub async fn attachment(&self, claim_key: &str, name: &str) -> Result<Option<Vec<u8>>> {
+        let select = sql!(
+            "SELECT content AS value FROM attachments WHERE claim_key = $1 AND name = $2",
+            claim_key,
+            name
+        );
+        let text: Option<String> = self.value(select).await?;
+        Ok(text.map(|text| BASE64_STANDARD.decode(text)).transpose()?)
+    }
+
+    pub async fn drop_attachments(&self, claim_key: &str) -> Result<()> {
+        let delete = sql!("DELETE FROM attachments WHERE claim_key = $1", claim_key);
+        self.write([delete]).await.map(drop)
+    }
+
+    /// The ids of the org's tasks whose attachments were last known to be wanted before `time`.
+    pub async fn tasks_with_attachments_from_before(
+        &self,
+        org: &str,
+        time: Timestamp,
+    ) -> Result<Vec<String>> {
+        let select = sql!(
+            "SELECT task AS value FROM attachments WHERE org = $1 GROUP BY task HAVING MAX(wanted_at) < $2",
+            org,
+            time.as_millisecond(),
+        );
+        self.texts(select).await
+    }
+
+    pub async fn note_attachments_wanted(&self, claim_key: &str) -> Result<()> {
+        let update = sql!(
+            "UPDATE attachments SET wanted_at = $2 WHERE claim_key = $1",
+            claim_key,
+            self.now().as_millisecond()
+        );
+        self.write([update]).await.map(drop)
+    }
+
+    async fn texts(&self, select: Statement) -> Result<Vec<String>> {
+        let rows: Vec<Single<String>> = self.rows(select).await?;
+        Ok(rows.into_iter().map(|row| row.value).collect())
+    }
+}
