@@ -36,6 +36,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
+use clap::parser::ValueSource;
 use clap::{ArgMatches, Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::config::location::Location;
@@ -177,16 +178,19 @@ pub fn main() -> ExitCode {
     ExitCode::from(outcome.unwrap_or_else(|error| report(&error)) as u8)
 }
 
-/// The command's name in words, with the one flag that changes whose it is.
-fn words(matches: &ArgMatches) -> Vec<&str> {
-    let levels = std::iter::successors(matches.subcommand(), |(_, inner)| inner.subcommand());
-    let is_ready = levels
-        .clone()
-        .any(|(_, given)| matches!(given.try_get_one("ready"), Ok(Some(true))));
-    levels
-        .map(|(name, _)| name)
-        .chain(is_ready.then_some("--ready"))
-        .collect()
+/// The command's name in words, and then the flags that it was given, which may change whose it is.
+fn words(matches: &ArgMatches) -> Vec<String> {
+    let mut words = Vec::new();
+    let mut innermost = matches;
+    while let Some((name, inner)) = innermost.subcommand() {
+        words.push(name.to_owned());
+        innermost = inner;
+    }
+    let is_given =
+        |id: &&clap::Id| innermost.value_source(id.as_str()) == Some(ValueSource::CommandLine);
+    let flags = innermost.ids().filter(is_given);
+    words.extend(flags.map(|id| format!("--{}", id.as_str().replace('_', "-"))));
+    words
 }
 
 async fn dispatch() -> Result<Conclusion> {
@@ -199,7 +203,9 @@ async fn dispatch() -> Result<Conclusion> {
     }
     let matches = &Cli::command().get_matches();
     let Cli { globals, command } = Cli::from_arg_matches(matches)?;
-    if let Some(verb) = persons_verb(&words(matches)) {
+    let words = words(matches);
+    let words: Vec<&str> = words.iter().map(String::as_str).collect();
+    if let Some(verb) = persons_verb(&words) {
         require_a_person(&globals.location()?.path, verb)?;
     }
     match command {

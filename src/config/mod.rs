@@ -39,7 +39,7 @@ use self::notify::Channel;
 pub use self::org::{Org, TrackerKind};
 pub use self::rules::Rules;
 use self::state::StateDir;
-pub use self::yaml::{Name, empty_keys};
+pub use self::yaml::{Amount, Name, empty_keys};
 use crate::model::admission::Limits;
 use crate::model::error::bad_input;
 

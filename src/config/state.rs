@@ -59,6 +59,11 @@ impl StateDir {
         self.0.join("scratch")
     }
 
+    /// What was written in an editor, and could not be saved as a task.
+    pub fn drafts(&self) -> PathBuf {
+        self.0.join("drafts")
+    }
+
     /// The caches that no worktree has at present.
     pub fn caches(&self, org: &str) -> PathBuf {
         self.0.join("caches").join(org)

@@ -186,11 +186,11 @@ impl TryFrom<String> for Name {
 pub const MAX_AMOUNT: f64 = 1e6;
 
 /// A number above zero.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Amount(pub f64);
 
 impl Amount {
-    fn parse(text: &str) -> Result<Self, String> {
+    pub fn parse(text: &str) -> Result<Self, String> {
         match text.parse() {
             Ok(number) if number > 0.0 && number <= MAX_AMOUNT => Ok(Self(number)),
             _ => Err(format!(

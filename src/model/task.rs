@@ -77,8 +77,29 @@ pub struct NewTask {
     /// Its words are not a person's, so a tracker may cut them, and must ping nobody with them.
     pub is_proposal: bool,
     pub priority: Option<u32>,
-    pub after: Option<String>,
+    pub links: Links,
+}
+
+/// The tasks that one follows, each by its whole id.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Links {
+    pub after: Vec<String>,
     pub on: Option<String>,
+}
+
+impl Links {
+    pub fn ids(&self) -> impl Iterator<Item = &String> {
+        self.after.iter().chain(&self.on)
+    }
+}
+
+/// One of several tasks that are added together.
+#[derive(Debug, Clone)]
+pub struct BatchItem {
+    pub task: NewTask,
+    /// Whether it builds on the item before it, which has no id yet.
+    pub is_on_previous: bool,
 }
 
 /// A task that a session suggests, through the `propose_task` tool.

@@ -140,14 +140,21 @@ pub fn regex(pattern: &str) -> Result<regex::Regex, regex::Error> {
         .build()
 }
 
-/// This program's commands that would let a session open its own gate, lift its own hold or steer
-/// itself.
-const PERSONS_VERBS: [&str; 12] = [
+/// This program's commands that would let a session open its own gate, lift its own hold or
+/// limits, or steer itself.
+const PERSONS_VERBS: [&str; 19] = [
     "task accept",
     "task reject",
     "task release",
     "task done",
     "task add --ready",
+    "task add --model",
+    "task add --max-turns",
+    "task add --max-budget-usd",
+    "task add --timeout-minutes",
+    "task add --attach",
+    "task edit",
+    "task hold",
     "resume",
     "abandon",
     "steer",

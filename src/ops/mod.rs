@@ -2,8 +2,11 @@
 
 pub mod abandon;
 pub mod accept;
+pub mod add;
 pub mod decision;
+pub mod links;
 pub mod operator;
+pub mod placement;
 pub mod preview;
 pub mod reject;
 pub mod review;

@@ -28,6 +28,12 @@ pub struct Situation<'a> {
     pub timetable: Timetable,
 }
 
+/// This one, or another of its fleet.
+pub async fn is_a_worker_running(config: &Config, store: &Store) -> Result<bool> {
+    let is_another = |member: &Member| member.is_alive && Some(&*member.name) != store.worker();
+    Ok(config.state.lock_holder().is_some() || store.members().await?.iter().any(is_another))
+}
+
 impl<'a> Situation<'a> {
     pub async fn read(config: &'a Config, store: &'a Store) -> Result<Self> {
         let (open_runs, others_runs) = store

@@ -1,11 +1,13 @@
 //! The embedded tracker's tasks. Ids count up across all orgs.
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use jiff::Timestamp;
 use jiff::fmt::serde::timestamp::millisecond;
 use serde::Deserialize;
 
+use super::optional_json_text;
 use super::{Statement, Store, sql};
+use crate::model::task::{BatchItem, Links};
 use crate::model::task::{Comment, NewTask, Stage, Task};
 
 #[derive(Deserialize)]
@@ -16,7 +18,8 @@ struct Row {
     status: Stage,
     priority: Option<u32>,
     after_id: Option<i64>,
-    on_id: Option<i64>,
+    #[serde(deserialize_with = "optional_json_text")]
+    links: Option<Links>,
     #[serde(with = "millisecond::required")]
     created_at: Timestamp,
 }
@@ -31,44 +34,76 @@ pub(super) fn claimed_id(claim_key: &str) -> Option<i64> {
     claim_key.strip_prefix(CLAIM_PREFIX)?.parse().ok()
 }
 
-impl Store {
-    pub async fn add_task(&self, org: &str, task: &NewTask, after: Option<i64>) -> Result<i64> {
-        let insert = sql!(
-            "INSERT INTO tasks (id, org, title, body, workplace, status, priority, after_id, created_at, moved_at)
-             VALUES ((SELECT COALESCE(MAX(id), 0) + 1 FROM tasks), $1, $2, $3, $4, $5, $6, $7, $8, $8)
-             RETURNING id AS value",
-            org,
-            task.title,
-            task.body,
-            task.workplace,
-            if task.ready { Stage::Ready } else { Stage::Unreleased },
-            task.priority,
-            after,
-            self.now().as_millisecond(),
-        );
-        let id = self
-            .value(insert)
-            .await?
-            .context("the store gave the new task no id")?;
-        if task.ready {
-            self.announce().await;
+fn linking(id: i64, links: &Links) -> Statement {
+    sql!(
+        "INSERT INTO task_links (task, links) VALUES ($1, $2) ON CONFLICT (task) DO UPDATE SET links = $2",
+        id,
+        links
+    )
+}
+
+impl From<Row> for Task {
+    fn from(row: Row) -> Self {
+        let links = row.links.unwrap_or_else(|| Links {
+            after: row.after_id.iter().map(i64::to_string).collect(),
+            on: None,
+        });
+        Self {
+            id: row.id.to_string(),
+            title: row.title,
+            status: row.status,
+            priority: row.priority,
+            after: links.after,
+            on: links.on,
+            workplace: Some(row.workplace).filter(|name| !name.is_empty()),
+            created_at: row.created_at,
         }
-        Ok(id)
+    }
+}
+
+impl Store {
+    /// Adds all of them or none. Returns their ids.
+    pub async fn add_tasks(&self, org: &str, items: &[BatchItem]) -> Result<Vec<i64>> {
+        loop {
+            let highest = sql!("SELECT COALESCE(MAX(id), 0) AS value FROM tasks");
+            let first = self.value::<i64>(highest).await?.unwrap_or(0) + 1;
+            let ids: Vec<i64> = (first..).take(items.len()).collect();
+            let mut statements = Vec::new();
+            for (id, item) in ids.iter().copied().zip(items) {
+                let mut links = item.task.links.clone();
+                if item.is_on_previous {
+                    links.on = Some((id - 1).to_string());
+                }
+                statements.push(self.insertion(org, id, &item.task));
+                if links != Links::default() {
+                    statements.push(linking(id, &links));
+                }
+            }
+            // It fails if another process has taken one of the ids meanwhile.
+            if self.write(statements).await? {
+                if items.iter().any(|item| item.task.ready) {
+                    self.announce().await;
+                }
+                return Ok(ids);
+            }
+        }
     }
 
-    pub async fn stack_task(&self, id: i64, on: i64) -> Result<()> {
+    fn insertion(&self, org: &str, id: i64, task: &NewTask) -> Statement {
         let insert = sql!(
-            "INSERT INTO stacked_tasks (task, on_id) VALUES ($1, $2)",
-            id,
-            on
+            "INSERT INTO tasks (id, org, title, body, workplace, status, priority, created_at, moved_at)
+             VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $8) ON CONFLICT DO NOTHING",
+            id, org, task.title, task.body, task.workplace,
+            if task.ready { Stage::Ready } else { Stage::Unreleased },
+            task.priority, self.now().as_millisecond(),
         );
-        self.write([insert]).await.map(drop)
+        insert.required()
     }
 
     pub async fn task(&self, org: &str, id: i64) -> Result<Option<Task>> {
         let select = sql!(
-            "SELECT id, title, workplace, status, priority, after_id, on_id, created_at
-             FROM tasks LEFT JOIN stacked_tasks ON task = id WHERE org = $1 AND id = $2",
+            "SELECT id, title, workplace, status, priority, after_id, links, created_at
+             FROM tasks LEFT JOIN task_links ON task = id WHERE org = $1 AND id = $2",
             org,
             id,
         );
@@ -87,8 +122,8 @@ impl Store {
     /// Oldest first.
     pub async fn tasks(&self, org: &str) -> Result<Vec<Task>> {
         self.task_rows(sql!(
-            "SELECT id, title, workplace, status, priority, after_id, on_id, created_at
-             FROM tasks LEFT JOIN stacked_tasks ON task = id WHERE org = $1 ORDER BY id",
+            "SELECT id, title, workplace, status, priority, after_id, links, created_at
+             FROM tasks LEFT JOIN task_links ON task = id WHERE org = $1 ORDER BY id",
             org,
         ))
         .await
@@ -97,8 +132,8 @@ impl Store {
     /// By priority, then age.
     pub async fn tasks_in(&self, org: &str, stage: Stage, limit: u32) -> Result<Vec<Task>> {
         self.task_rows(sql!(
-            "SELECT id, title, workplace, status, priority, after_id, on_id, created_at
-             FROM tasks LEFT JOIN stacked_tasks ON task = id
+            "SELECT id, title, workplace, status, priority, after_id, links, created_at
+             FROM tasks LEFT JOIN task_links ON task = id
              WHERE org = $1 AND status = $2 ORDER BY priority NULLS LAST, id LIMIT $3",
             org,
             stage,
@@ -109,8 +144,8 @@ impl Store {
 
     pub async fn tasks_titled(&self, org: &str, title: &str) -> Result<Vec<Task>> {
         self.task_rows(sql!(
-            "SELECT id, title, workplace, status, priority, after_id, on_id, created_at
-             FROM tasks LEFT JOIN stacked_tasks ON task = id
+            "SELECT id, title, workplace, status, priority, after_id, links, created_at
+             FROM tasks LEFT JOIN task_links ON task = id
              WHERE org = $1 AND title = $2 ORDER BY id",
             org,
             title,
@@ -182,16 +217,7 @@ impl Store {
     }
 
     async fn task_rows(&self, statement: Statement) -> Result<Vec<Task>> {
-        let task = |row: Row| Task {
-            id: row.id.to_string(),
-            title: row.title,
-            status: row.status,
-            priority: row.priority,
-            after: row.after_id.iter().map(i64::to_string).collect(),
-            on: row.on_id.map(|id| id.to_string()),
-            workplace: Some(row.workplace).filter(|name| !name.is_empty()),
-            created_at: row.created_at,
-        };
-        Ok(self.rows(statement).await?.into_iter().map(task).collect())
+        let rows: Vec<Row> = self.rows(statement).await?;
+        Ok(rows.into_iter().map(Task::from).collect())
     }
 }

@@ -7,6 +7,7 @@ use async_trait::async_trait;
 
 use super::Tracker;
 use crate::model::journal::{Entry, Selection};
+use crate::model::task::BatchItem;
 use crate::model::task::{Comment, NewTask, Stage, Task};
 use crate::model::text::with_paragraph;
 use crate::store::Store;
@@ -68,32 +69,18 @@ impl Tracker for Local {
     }
 
     async fn add(&self, task: &NewTask) -> Result<String> {
-        if let Some(id) = &task.after {
-            super::followed(self, "--after", id).await?;
-        }
-        let after = task.after.as_deref().map(number);
-        let Some(on) = &task.on else {
-            return Ok(self
-                .store
-                .add_task(&self.org, task, after)
-                .await?
-                .to_string());
+        let item = BatchItem {
+            task: task.clone(),
+            is_on_previous: false,
         };
+        let ids = self.store.add_tasks(&self.org, &[item]).await?;
+        Ok(ids[0].to_string())
+    }
 
-        super::followed(self, "--on", on).await?;
-        // No worker may see it Ready before it is stacked.
-        let unreleased = NewTask {
-            ready: false,
-            ..task.clone()
-        };
-        let id = self.store.add_task(&self.org, &unreleased, after).await?;
-        self.store.stack_task(id, number(on)).await?;
-        if task.ready {
-            self.store
-                .move_task(&self.org, id, Stage::Unreleased, Stage::Ready)
-                .await?;
-        }
-        Ok(id.to_string())
+    async fn add_all(&self, items: &[BatchItem], ids: &mut Vec<String>) -> Result<()> {
+        let added = self.store.add_tasks(&self.org, items).await?;
+        ids.extend(added.iter().map(i64::to_string));
+        Ok(())
     }
 
     async fn move_task(&self, id: &str, from: Stage, to: Stage) -> Result<bool> {

@@ -17,8 +17,9 @@ use jiff::{SignedDuration, Timestamp};
 
 pub use self::http::{Fault, FaultKind};
 use crate::config::{Org, TrackerKind};
-use crate::model::error::{BadInput, bad_input};
+use crate::model::error::BadInput;
 use crate::model::journal::{Entry, Selection};
+use crate::model::task::BatchItem;
 use crate::model::task::{Comment, NewTask, Stage, Task};
 use crate::store::Store;
 
@@ -78,6 +79,23 @@ pub trait Tracker {
     /// Returns the new task's id. After a passing [`Fault`] the task may exist all the same.
     async fn add(&self, task: &NewTask) -> Result<String>;
 
+    /// Fails if the tracker could not take one of them. It writes nothing.
+    async fn check_new(&self, _items: &[BatchItem]) -> Result<()> {
+        Ok(())
+    }
+
+    /// Adds each once, in order. After a failure, `ids` has those that were added.
+    async fn add_all(&self, items: &[BatchItem], ids: &mut Vec<String>) -> Result<()> {
+        for item in items {
+            let mut task = item.task.clone();
+            if item.is_on_previous {
+                task.links.on = ids.last().cloned();
+            }
+            ids.push(add_once(self, &task).await?);
+        }
+        Ok(())
+    }
+
     /// Moves a task that was just read in `from`. `false` if the tracker can tell that it has left.
     async fn move_task(&self, id: &str, from: Stage, to: Stage) -> Result<bool>;
 
@@ -131,7 +149,7 @@ pub fn open(org: &Org, store: &Store) -> Box<dyn Tracker> {
 }
 
 /// Adds a task once, though a reply may be lost. A run's writes have the lifecycle for this.
-pub async fn add_once(tracker: &dyn Tracker, task: &NewTask) -> Result<String> {
+pub async fn add_once(tracker: &(impl Tracker + ?Sized), task: &NewTask) -> Result<String> {
     // Notion cuts its times to the minute.
     let since = Timestamp::now() - SignedDuration::from_mins(1);
     let mut tries = 0;
@@ -150,14 +168,6 @@ pub async fn add_once(tracker: &dyn Tracker, task: &NewTask) -> Result<String> {
             return Ok(added.id);
         }
     }
-}
-
-/// The task that a new one is to follow, as `flag` names it.
-async fn followed(tracker: &dyn Tracker, flag: &str, id: &str) -> Result<Task> {
-    let task = tracker.task(id).await?;
-    task.ok_or_else(|| {
-        bad_input!("{flag}: the org has no task `{id}`; see `agent-worker task list`")
-    })
 }
 
 /// A proposal whose workplace the tracker does not know is filed without one.

@@ -3,6 +3,7 @@
 
 mod accept;
 mod accept_kills;
+mod adding;
 mod board;
 mod caches;
 mod changes;
@@ -15,6 +16,7 @@ mod daemon;
 mod diffs;
 mod doctor;
 mod evidence;
+mod extras;
 mod fleet;
 mod github;
 mod guard;

@@ -1,9 +1,10 @@
 //! `task`
 
+mod add;
 mod decide;
+mod editor;
+mod fields;
 mod inspect;
-
-use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use serde::Serialize;
@@ -11,20 +12,19 @@ use serde::Serialize;
 use super::Globals;
 use super::output::{self, Format, OrgChoice, note, say};
 use crate::config::Config;
-use crate::files::text_file;
 use crate::model::change::{Change, Resolution};
-use crate::model::error::{BadInput, bad_input};
+use crate::model::extras::TaskSettings;
 use crate::model::object_id::ObjectId;
 use crate::model::run::{Kind, Run};
-use crate::model::task::{Comment, NewTask, Stage, Task, checked_title};
+use crate::model::task::{Comment, Stage, Task};
 use crate::ops::ticket::Ticket;
 use crate::store::{Access, Store};
 use crate::tracker;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Add a task, and print its id
-    Add(AddArgs),
+    /// Add a task or a list of them, and print each id
+    Add(Box<add::Args>),
     /// List tasks
     List {
         #[command(flatten)]
@@ -53,35 +53,6 @@ pub enum Command {
     Release(decide::ReleaseArgs),
     /// Mark a task Done, and leave its change as it is
     Done(TaskChoice),
-}
-
-#[derive(clap::Args)]
-pub struct AddArgs {
-    /// One line that says what is to be done
-    title: String,
-    /// The checkout to work in: a folder under the root
-    #[arg(long, value_name = "REPO")]
-    workplace: String,
-    /// The task's text
-    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
-    body: Option<String>,
-    /// Read the task's text from a file, or from stdin with `-`
-    #[arg(long, value_name = "FILE", conflicts_with = "body")]
-    body_file: Option<PathBuf>,
-    /// Release it at once
-    #[arg(long)]
-    ready: bool,
-    /// Wait until this other task is Done
-    #[arg(long, value_name = "ID")]
-    after: Option<String>,
-    /// Start on top of this other task's change, as soon as that task has succeeded
-    #[arg(long, value_name = "ID")]
-    on: Option<String>,
-    /// 1 runs first; a task with no priority runs last
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
-    priority: Option<u32>,
-    #[command(flatten)]
-    org: OrgChoice,
 }
 
 #[derive(clap::Args)]
@@ -136,13 +107,15 @@ struct Shown<'a> {
     #[serde(flatten)]
     listed: Listed<'a>,
     body: String,
+    settings: TaskSettings,
+    attachments: Vec<String>,
     comments: Vec<Comment>,
     runs: Vec<Run>,
 }
 
 pub async fn run(globals: &Globals, command: Command) -> Result<()> {
     match command {
-        Command::Add(args) => add(globals, args).await,
+        Command::Add(args) => add::run(globals, *args).await,
         Command::List { org, format } => list(globals, &org, &format).await,
         Command::Show { task, format } => show(globals, &task, &format).await,
         Command::Diff(args) => inspect::diff(globals, args).await,
@@ -153,41 +126,6 @@ pub async fn run(globals: &Globals, command: Command) -> Result<()> {
         Command::Release(args) => decide::release(globals, args).await,
         Command::Done(task) => decide::done(globals, &task).await,
     }
-}
-
-async fn add(globals: &Globals, args: AddArgs) -> Result<()> {
-    let config = globals.config()?;
-    let org = config.org(args.org.name())?;
-    let body = match args.body_file {
-        Some(path) if path == Path::new("-") => text_file::read_from(std::io::stdin(), "stdin")?,
-        Some(path) => text_file::read(&path)?,
-        None => args.body.unwrap_or_default(),
-    };
-    let title = checked_title(&args.title, &body).map_err(BadInput)?;
-    if args.workplace.trim().is_empty() {
-        return Err(bad_input!("--workplace is empty; name a checkout"));
-    }
-    let task = NewTask {
-        title,
-        body,
-        workplace: args.workplace,
-        beside: None,
-        ready: args.ready,
-        is_proposal: false,
-        priority: args.priority,
-        after: args.after,
-        on: args.on,
-    };
-    let store = Store::open(&config, Access::Write).await?;
-    let id = tracker::add_once(tracker::open(org, &store).as_ref(), &task).await?;
-    config.state.wake_daemon();
-    // Only a warning: the checkout may be made before the task's turn comes.
-    if org.is_local()
-        && let Err(reason) = config.workplace(org, &task.workplace)
-    {
-        note(format!("warning: task {id} will be skipped while {reason}"));
-    }
-    say(id)
 }
 
 async fn list(globals: &Globals, choice: &OrgChoice, format: &Format) -> Result<()> {
@@ -252,11 +190,15 @@ async fn show(globals: &Globals, choice: &TaskChoice, format: &Format) -> Result
     let runs = store
         .runs_of(Some(&org.name), Kind::Task, &task.id, 20)
         .await?;
+    let settings = store.task_settings(&claim_key).await?;
+    let attachments = store.attachment_names(&claim_key).await?;
     let listed = Listed::new(task, &org.name, store.change(&claim_key).await?);
     if format.json {
         return output::json(&Shown {
             listed,
             body,
+            settings,
+            attachments,
             comments,
             runs,
         });
@@ -280,6 +222,8 @@ async fn show(globals: &Globals, choice: &TaskChoice, format: &Format) -> Result
         ),
         ("After", task.after.join(", ")),
         ("Builds on", task.on.unwrap_or_default()),
+        ("Settings", settings.worded()),
+        ("Attached", attachments.join(", ")),
         ("Created", config.local_time(task.created_at)),
     ])?;
     output::fields(runs.iter().map(|run| {

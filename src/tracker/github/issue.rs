@@ -5,7 +5,9 @@ use std::fmt;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::links;
 use crate::config::service::is_repo;
+use crate::model::task::Links;
 use crate::model::task::{Stage, Task};
 
 pub const READY: &str = "agent:ready";
@@ -14,8 +16,6 @@ pub const REVIEW: &str = "agent:review";
 /// On the issue that takes the entries of runs which have no task.
 pub const JOURNAL: &str = "agent:journal";
 pub const PRIORITY: &str = "priority:";
-pub const BLOCKED_BY: &str = "Blocked by";
-pub const BUILDS_ON: &str = "Builds on";
 
 /// A move is one label added and the others removed, so an issue may have several. The last here
 /// counts and is removed last: half a claim is a claim, and half a hand-back is still to be made.
@@ -156,11 +156,7 @@ impl Issue {
                 .parse()
                 .ok()
         };
-        let text = self.text();
-        let mut after = named_after(BLOCKED_BY, &text, repo, repos);
-        let mut builds_on = named_after(BUILDS_ON, &text, repo, repos).into_iter();
-        let on = builds_on.next();
-        after.extend(builds_on);
+        let Links { after, on } = links::read(&self.text(), repo, repos);
         Task {
             id: IssueId {
                 repo: repo.to_owned(),
@@ -176,23 +172,6 @@ impl Issue {
             created_at: self.created_at,
         }
     }
-}
-
-/// The issues in the lines of `text` that start with `opening`. A bare number is in `repo`.
-fn named_after(opening: &str, text: &str, repo: &str, repos: &[String]) -> Vec<String> {
-    let rests = text.lines().filter_map(|line| {
-        let (start, rest) = line
-            .trim_start_matches([' ', '-', '*'])
-            .split_at_checked(opening.len())?;
-        start.eq_ignore_ascii_case(opening).then_some(rest)
-    });
-    rests
-        .flat_map(|rest| rest.split([' ', ',']))
-        .map(|word| word.trim_matches(['.', ':', '*']))
-        .filter(|word| word.contains(['#', '/']))
-        .filter_map(|id| IssueId::parse(id, repos, Some(repo)))
-        .map(|id| id.to_string())
-        .collect()
 }
 
 /// Undoes what kept a session's text from pinging anybody.

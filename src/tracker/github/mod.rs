@@ -4,6 +4,7 @@ mod api;
 mod gate;
 mod issue;
 mod journal;
+mod links;
 mod note;
 mod trust;
 
@@ -19,8 +20,7 @@ use serde_json::{Value, json};
 
 use self::api::{Api, GONE, encoded};
 use self::issue::{
-    BLOCKED_BY, BUILDS_ON, Issue, IssueId, Label, PRIORITY, READY, STAGE_LABELS, has, label_of,
-    login, named,
+    Issue, IssueId, Label, PRIORITY, READY, STAGE_LABELS, has, label_of, login, named,
 };
 use self::note::Note;
 use super::http::Safety;
@@ -28,6 +28,7 @@ use super::{Fault, NotReleased, Tracker};
 use crate::config::Org;
 use crate::model::error::bad_input;
 use crate::model::journal::{Entry, Selection};
+use crate::model::task::BatchItem;
 use crate::model::task::{Comment, MAX_COMMENT_BYTES, NewTask, Stage, Task};
 use crate::model::text::{clip_marked, one_line, with_paragraph, without_mentions};
 use crate::store::Store;
@@ -197,12 +198,34 @@ impl Github {
         })
     }
 
+    fn body_for(&self, task: &NewTask, repo: &str) -> Result<String> {
+        if task.is_proposal {
+            return Ok(clip_marked(
+                &without_mentions(&task.body),
+                MAX_COMMENT_BYTES,
+            ));
+        }
+        let body = links::added_to(&task.body, &task.links, repo, &self.repos);
+        require_fit(&task.title, &body)?;
+        Ok(body)
+    }
+
     async fn repo(&self, repo: &str) -> Result<Repo> {
         self.api
             .get(&format!("/repos/{repo}"))
             .await
             .map_err(|error| about_repo(repo, error))
     }
+}
+
+fn require_fit(title: &str, body: &str) -> Result<()> {
+    if title.chars().count() > MAX_TITLE_CHARS || body.chars().count() > MAX_BODY_CHARS {
+        return Err(bad_input!(
+            "GitHub takes a title of {MAX_TITLE_CHARS} characters and a text of {MAX_BODY_CHARS}; shorten the task \"{}\"",
+            one_line(title, 60)
+        ));
+    }
+    Ok(())
 }
 
 fn about_repo(repo: &str, error: anyhow::Error) -> anyhow::Error {
@@ -347,26 +370,8 @@ impl Tracker for Github {
     }
 
     async fn add(&self, task: &NewTask) -> Result<String> {
-        let (repo, mut body) = (self.repo_for(task)?, task.body.clone());
-        if task.is_proposal {
-            body = clip_marked(&without_mentions(&body), MAX_COMMENT_BYTES);
-        }
-        for (opening, flag, id) in [
-            (BLOCKED_BY, "--after", &task.after),
-            (BUILDS_ON, "--on", &task.on),
-        ] {
-            if let Some(id) = id {
-                let id = super::followed(self, flag, id).await?.id;
-                body = format!("{body}\n\n{opening} {id}").trim_start().to_owned();
-            }
-        }
-        if body.chars().count() > MAX_BODY_CHARS
-            || (task.title.chars().count() > MAX_TITLE_CHARS && !task.is_proposal)
-        {
-            return Err(bad_input!(
-                "GitHub takes a title of {MAX_TITLE_CHARS} characters and a text of {MAX_BODY_CHARS}; shorten the task"
-            ));
-        }
+        let repo = self.repo_for(task)?;
+        let body = self.body_for(task, &repo)?;
         let priority = task
             .priority
             .map(|priority| format!("{PRIORITY}{priority}"));
@@ -389,6 +394,19 @@ impl Tracker for Github {
             "task {id} was added, but GitHub dropped its labels; give the token write access"
         );
         Ok(id.to_string())
+    }
+
+    async fn check_new(&self, items: &[BatchItem]) -> Result<()> {
+        for item in items {
+            let repo = self.repo_for(&item.task)?;
+            let mut task = item.task.clone();
+            if item.is_on_previous {
+                // No id is longer.
+                task.links.on = Some(format!("{repo}#{}", u32::MAX));
+            }
+            self.body_for(&task, &repo)?;
+        }
+        Ok(())
     }
 
     async fn move_task(&self, id: &str, from: Stage, to: Stage) -> Result<bool> {

@@ -4,6 +4,7 @@ mod api;
 mod blocks;
 mod journal;
 mod page;
+mod properties;
 mod schema;
 pub mod setup;
 mod shape;
@@ -27,9 +28,9 @@ use self::shape::Shape;
 use super::http::Safety;
 use super::{Fault, Tracker};
 use crate::config::Org;
-use crate::config::bindings::{Bindings, NotionId, SCHEMA_FILE};
-use crate::model::error::bad_input;
+use crate::config::bindings::{Bindings, NotionId};
 use crate::model::journal::{Entry, Selection};
+use crate::model::task::BatchItem;
 use crate::model::task::{Comment, MAX_COMMENT_BYTES, MAX_TEXT_BYTES, NewTask, Stage, Task};
 use crate::model::text::clip_marked;
 use crate::store::Store;
@@ -192,47 +193,6 @@ impl Notion {
         );
         Ok(tasks)
     }
-
-    async fn properties_of(&self, shape: &Shape, task: &NewTask) -> Result<Value> {
-        let mut properties = json!({});
-        let unbound = |flag: &str, key: &str| {
-            bad_input!("{flag} needs a column for it; name one as `{key}` in {SCHEMA_FILE}")
-        };
-        shape
-            .tasks
-            .title_column()?
-            .set(&mut properties, &task.title);
-        if let Some(priority) = task.priority {
-            let column = shape
-                .priority()?
-                .ok_or_else(|| unbound("--priority", "priority"))?;
-            let option = column
-                .options
-                .get(priority as usize - 1)
-                .or(column.options.last());
-            column.set(&mut properties, option.unwrap_or(&priority.to_string()));
-        }
-        if let Some(id) = &task.after {
-            let column = shape
-                .blocked_by()?
-                .ok_or_else(|| unbound("--after", "blocked_by"))?;
-            column.set(
-                &mut properties,
-                &super::followed(self, "--after", id).await?.id,
-            );
-        }
-        if let Some(id) = &task.on {
-            let column = shape
-                .builds_on()?
-                .ok_or_else(|| unbound("--on", "builds_on"))?;
-            column.set(
-                &mut properties,
-                &super::followed(self, "--on", id).await?.id,
-            );
-        }
-        self.place(shape, task, &mut properties).await?;
-        Ok(properties)
-    }
 }
 
 #[async_trait(?Send)]
@@ -356,6 +316,18 @@ impl Tracker for Notion {
             Ok(id)
         })
         .await
+    }
+
+    async fn check_new(&self, items: &[BatchItem]) -> Result<()> {
+        let shape = self.shape(Duration::MAX).await?;
+        if items.iter().any(|item| item.is_on_previous) {
+            properties::builds_on(&shape)?;
+        }
+        // They differ only in title and text, of which Notion takes any.
+        if let Some(first) = items.first() {
+            self.properties_of(&shape, &first.task).await?;
+        }
+        Ok(())
     }
 
     async fn move_task(&self, id: &str, _: Stage, to: Stage) -> Result<bool> {

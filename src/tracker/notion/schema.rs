@@ -195,6 +195,12 @@ impl Column {
         json!({ "property": self.name, &self.kind: { test: value } })
     }
 
+    /// Sets this relation, among a page's `properties`, to these pages and no others.
+    pub fn relate(&self, properties: &mut Value, ids: &[String]) {
+        let pages: Vec<Value> = ids.iter().map(|id| json!({ "id": id })).collect();
+        properties[&self.name] = json!({ "relation": pages });
+    }
+
     /// Sets this column, among a page's `properties`, to a text, an option or a page's id.
     pub fn set(&self, properties: &mut Value, text: &str) {
         let value = match self.kind.as_str() {

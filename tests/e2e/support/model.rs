@@ -21,6 +21,8 @@ pub enum Turn {
     Metered(Box<Turn>, Vec<(&'static str, String)>),
     /// Reports so many input tokens that the CLI compacts the conversation after it.
     FillsTheContext(Box<Turn>),
+    /// Calls `Read` on the first attachment that the prompt names.
+    ReadsAttachment,
     Silence,
 }
 
@@ -164,6 +166,12 @@ fn reply(turn: &Turn, request: &Request) -> Response {
         Turn::Silence => loop {
             std::thread::park();
         },
+        Turn::ReadsAttachment => {
+            let messages = request.body["messages"].to_string();
+            let (_, rest) = messages.split_once(r"Read them first:\n- ").unwrap();
+            let (path, _) = rest.split_once(r"\n").unwrap();
+            calling("Read", &json!({ "file_path": path }), request)
+        }
         Turn::Say(text) => saying(text, request),
         Turn::Call(name, input) => calling(name, input, request),
     }

@@ -1,0 +1,188 @@
+//! `task add`
+
+use std::io::{IsTerminal, stdin, stdout};
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+
+use super::editor::Draft;
+use super::fields::{Fields, read_text};
+use crate::cli::Globals;
+use crate::cli::output::{OrgChoice, note, say};
+use crate::model::error::{BadInput, bad_input};
+use crate::model::extras::Extras;
+use crate::model::task::{BatchItem, NewTask, checked_title};
+use crate::model::task_list::{self, ListItem};
+use crate::model::text::counted;
+use crate::ops::add::{Adding, batch_of};
+use crate::ops::{links, placement};
+use crate::report::situation::is_a_worker_running;
+use crate::store::{Access, Store};
+use crate::tracker;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// One line that says what is to be done [default: on a terminal, write it in $EDITOR]
+    title: Option<String>,
+    /// Release it at once
+    #[arg(long)]
+    ready: bool,
+    /// Add a task for each unticked item of this Markdown list, or of stdin with `-`
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["title", "body", "body_file", "attach"])]
+    from: Option<PathBuf>,
+    /// Have each item of the list build on the one before it
+    #[arg(long, requires = "from", conflicts_with = "title")]
+    stack: bool,
+    /// Show what would be added, and add nothing
+    #[arg(long)]
+    dry_run: bool,
+    #[command(flatten)]
+    fields: Fields,
+    #[command(flatten)]
+    org: OrgChoice,
+}
+
+pub async fn run(globals: &Globals, args: Args) -> Result<()> {
+    let config = globals.config()?;
+    let cwd = std::env::current_dir().unwrap_or_default();
+    let placement = placement::place(
+        &config,
+        args.org.name(),
+        args.fields.workplace.as_deref(),
+        &cwd,
+    )?;
+    let extras = args.fields.extras()?;
+    let body = args.fields.body()?.unwrap_or_default();
+    let list = args.from.as_deref().map(read_list).transpose()?;
+
+    let store = Store::open(
+        &config,
+        if args.dry_run {
+            Access::Peek
+        } else {
+            Access::Write
+        },
+    )
+    .await?;
+    let tracker = tracker::open(placement.org, &store);
+    let adding = Adding {
+        config: &config,
+        store: &store,
+        org: &placement.org.name,
+        tracker: tracker.as_ref(),
+    };
+    let pattern = NewTask {
+        workplace: placement.workplace,
+        ready: args.ready,
+        priority: args.fields.priority,
+        links: links::resolve(adding.tracker, &args.fields.links()).await?,
+        ..NewTask::default()
+    };
+    let add = async |items: &[BatchItem]| {
+        if args.dry_run {
+            return rehearse(&adding, items, &extras).await.map(|()| Vec::new());
+        }
+        let mut ids = Vec::new();
+        let added = adding.add(items, &extras, &mut ids).await;
+        let said = ids.iter().try_for_each(say);
+        added.and(said).map(|()| ids)
+    };
+    let add_one = async |title: &str, body: &str| {
+        let title = checked_title(title, body).map_err(BadInput)?;
+        let task = NewTask {
+            title,
+            body: body.to_owned(),
+            ..pattern.clone()
+        };
+        add(&[BatchItem {
+            task,
+            is_on_previous: false,
+        }])
+        .await
+    };
+
+    let ids = if let Some(list) = list {
+        let batch = batch_of(adding.tracker, list, &pattern, args.stack).await?;
+        batch
+            .notes
+            .iter()
+            .for_each(|line| note(format!("note: {line}")));
+        add(&batch.items).await?
+    } else if let Some(title) = &args.title {
+        add_one(title, &body).await?
+    } else if stdin().is_terminal() && stdout().is_terminal() {
+        let draft = Draft::write(&config, "", &body).await?;
+        if draft.title.is_empty() {
+            return draft
+                .settle(Ok(()))
+                .and(Err(bad_input!("nothing was written, so no task was added")));
+        }
+        let added = add_one(&draft.title, &draft.body).await;
+        draft.settle(added)?
+    } else {
+        return Err(bad_input!(
+            "give a title, or a list with --from; only on a terminal is the editor opened"
+        ));
+    };
+
+    if let Some(doubt) = placement.doubt {
+        let which = match &ids[..] {
+            [id] => format!("task {id}"),
+            _ => "each task".to_owned(),
+        };
+        note(format!("warning: {which} will be skipped while {doubt}"));
+    }
+    if args.ready && !ids.is_empty() && !is_a_worker_running(&config, &store).await? {
+        note(
+            "note: no worker is running; start one with `agent-worker run`, or see `agent-worker service install`",
+        );
+    }
+    Ok(())
+}
+
+fn read_list(path: &Path) -> Result<Vec<ListItem>> {
+    let name = if path == Path::new("-") {
+        Path::new("stdin")
+    } else {
+        path
+    }
+    .display();
+    let list = task_list::read(&read_text(path)?)
+        .map_err(|fault| bad_input!("{name}:{fault}. Nothing was added"))?;
+    if list.is_empty() {
+        return Err(bad_input!(
+            "{name} has no unticked item; start each task's line with `- `"
+        ));
+    }
+    Ok(list)
+}
+
+/// Shows the tasks, if the tracker would take them.
+async fn rehearse(adding: &Adding<'_>, items: &[BatchItem], extras: &Extras) -> Result<()> {
+    adding.tracker.check_new(items).await?;
+    for (
+        number,
+        BatchItem {
+            task,
+            is_on_previous,
+        },
+    ) in (1..).zip(items)
+    {
+        let foundation = match &task.links.on {
+            Some(id) => format!(" (on task {id})"),
+            None if *is_on_previous => " (on the one before)".to_owned(),
+            None => String::new(),
+        };
+        say(format!("{number}. {}{foundation}", task.title))?;
+        if !task.body.is_empty() {
+            say(textwrap::indent(task.body.trim_end(), "     "))?;
+        }
+    }
+    let mut facts = vec![counted(items.len(), "task")];
+    if let Some(BatchItem { task, .. }) = items.first() {
+        facts.push(format!("in {} of {}", task.workplace, adding.org));
+        facts.push(if task.ready { "ready" } else { "unreleased" }.to_owned());
+        facts.extend(Some(extras.settings.worded()).filter(|words| !words.is_empty()));
+    }
+    say(format!("Would add {}.", facts.join(", ")))
+}

@@ -1,0 +1,99 @@
+//! Writing a task in the person's editor.
+
+use std::fs;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
+
+use crate::config::Config;
+use crate::files::{text_file, write_plain};
+use crate::process::environment::Environment;
+use crate::process::foreground::Foreground;
+
+const HINT: &str =
+    "<!-- The first line is the title, and the rest is the text. Leave it empty to give up. -->";
+
+/// What was written. Its file stays until the task has been saved.
+pub struct Draft {
+    pub title: String,
+    pub body: String,
+    path: PathBuf,
+}
+
+impl Draft {
+    /// Opens the editor on this title and text.
+    pub async fn write(config: &Config, title: &str, body: &str) -> Result<Self> {
+        config.state.create()?;
+        let folder = config.state.drafts();
+        fs::create_dir_all(&folder)
+            .with_context(|| format!("cannot create {}", folder.display()))?;
+        let file = tempfile::Builder::new()
+            .prefix("task-")
+            .suffix(".md")
+            .tempfile_in(&folder)?;
+        let (_, path) = file.keep()?;
+        let opening = format!("{}\n\n{HINT}\n", format!("{title}\n\n{body}").trim_end());
+        write_plain(&path, &opening)?;
+
+        let mut draft = Self {
+            title: String::new(),
+            body: String::new(),
+            path,
+        };
+        let edited = draft.open_editor().await;
+        let written = text_file::read(&draft.path).map_err(|error| draft.kept(error))?;
+        let is_untouched = written == opening;
+        match edited {
+            Err(error) if !is_untouched => return Err(draft.kept(error)),
+            Err(error) => return draft.settle(Ok(())).and(Err(error)),
+            Ok(()) => {}
+        }
+        let written = written.replace(HINT, "");
+        let written = written.trim();
+        let (title, body) = written.split_once('\n').unwrap_or((written, ""));
+        draft.title = title.trim().to_owned();
+        draft.body = body.trim_start_matches('\n').to_owned();
+        Ok(draft)
+    }
+
+    async fn open_editor(&self) -> Result<()> {
+        let environment = Environment::inherited();
+        let named = ["VISUAL", "EDITOR"]
+            .into_iter()
+            .filter_map(|name| environment.get(name));
+        let editor = named
+            .into_iter()
+            .find(|editor| !editor.is_empty())
+            .unwrap_or("vi");
+        // As git starts it: the variable may hold arguments, as in `code --wait`.
+        let shell = Foreground {
+            program: "/bin/sh".into(),
+            arguments: vec![
+                "-c".to_owned(),
+                format!("{editor} \"$1\""),
+                "editor".to_owned(),
+                self.path.to_string_lossy().into_owned(),
+            ],
+            cwd: &std::env::current_dir()?,
+            environment: &environment,
+        };
+        let status = shell.attach(None).await?;
+        ensure!(
+            status.success(),
+            "the editor `{editor}` failed ({status}), so nothing was saved; EDITOR names the one to use"
+        );
+        Ok(())
+    }
+
+    /// Removes the file if what it holds was `saved`, and else says where it is.
+    pub fn settle<T>(self, saved: Result<T>) -> Result<T> {
+        if saved.is_ok() {
+            fs::remove_file(&self.path).ok();
+        }
+        saved.map_err(|error| self.kept(error))
+    }
+
+    fn kept(&self, error: anyhow::Error) -> anyhow::Error {
+        error.context(format!("what you wrote is kept in {}", self.path.display()))
+    }
+}

@@ -1,0 +1,59 @@
+//! A task's fields, as the values of its row.
+
+use anyhow::Result;
+use serde_json::{Value, json};
+
+use super::Notion;
+use super::schema::Column;
+use super::shape::Shape;
+use crate::config::bindings::SCHEMA_FILE;
+use crate::model::error::bad_input;
+use crate::model::task::{Links, NewTask};
+
+impl Notion {
+    pub(super) async fn properties_of(&self, shape: &Shape, task: &NewTask) -> Result<Value> {
+        let mut properties = json!({});
+        shape
+            .tasks
+            .title_column()?
+            .set(&mut properties, &task.title);
+        if let Some(priority) = task.priority {
+            set_priority(shape, priority, &mut properties)?;
+        }
+        set_links(shape, &Links::default(), &task.links, &mut properties)?;
+        self.place(shape, task, &mut properties).await?;
+        Ok(properties)
+    }
+}
+
+fn set_priority(shape: &Shape, priority: u32, properties: &mut Value) -> Result<()> {
+    let column = bound(shape.priority()?, "--priority", "priority")?;
+    let option = column
+        .options
+        .get(priority as usize - 1)
+        .or(column.options.last());
+    column.set(properties, option.unwrap_or(&priority.to_string()));
+    Ok(())
+}
+
+/// A column is needed only if the task has or had something in it.
+fn set_links(shape: &Shape, old: &Links, new: &Links, properties: &mut Value) -> Result<()> {
+    if new.after != old.after {
+        let column = bound(shape.blocked_by()?, "--after", "blocked_by")?;
+        column.relate(properties, &new.after);
+    }
+    if new.on.is_some() || old.on.is_some() {
+        builds_on(shape)?.relate(properties, new.on.as_slice());
+    }
+    Ok(())
+}
+
+pub fn builds_on(shape: &Shape) -> Result<&Column> {
+    bound(shape.builds_on()?, "a stack", "builds_on")
+}
+
+fn bound<'a>(column: Option<&'a Column>, what: &str, key: &str) -> Result<&'a Column> {
+    column.ok_or_else(|| {
+        bad_input!("{what} needs a column for it; name one as `{key}` in {SCHEMA_FILE}")
+    })
+}
