@@ -11,7 +11,17 @@ pub const MAX_COMMENT_BYTES: usize = 60 << 10;
 pub const MAX_PROPOSALS: usize = 20;
 
 #[derive(
-    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::Display,
+    Debug,
+    Clone,
+    Copy,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    strum::Display,
+    strum::EnumString,
 )]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
@@ -91,6 +101,40 @@ pub struct Links {
 impl Links {
     pub fn ids(&self) -> impl Iterator<Item = &String> {
         self.after.iter().chain(&self.on)
+    }
+}
+
+impl Task {
+    pub fn links(&self) -> Links {
+        Links {
+            after: self.after.clone(),
+            on: self.on.clone(),
+        }
+    }
+}
+
+/// What a person changes of a task. What is `None` stays as it is.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct TaskEdit {
+    pub title: Option<String>,
+    pub body: Option<String>,
+    pub workplace: Option<String>,
+    pub priority: Option<Priority>,
+    pub links: Option<Links>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Priority {
+    Number(u32),
+    Unset,
+}
+
+impl Priority {
+    pub fn number(self) -> Option<u32> {
+        match self {
+            Self::Number(number) => Some(number),
+            Self::Unset => None,
+        }
     }
 }
 

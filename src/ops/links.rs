@@ -1,6 +1,7 @@
 //! The tasks that a person names for one to follow.
 
 use anyhow::Result;
+use std::collections::HashMap;
 
 use crate::model::error::bad_input;
 use crate::model::task::Links;
@@ -28,4 +29,41 @@ async fn whole_id(tracker: &dyn Tracker, flag: &str, id: &str) -> Result<String>
             "{flag}: the org has no task `{id}`; see `agent-worker task list`"
         )),
     }
+}
+
+/// Fails if the task `id` would, by following `links`, wait for itself.
+pub async fn refuse_a_cycle(tracker: &dyn Tracker, id: &str, links: &Links) -> Result<()> {
+    // From each task that was reached to the one that follows it.
+    let mut followers: HashMap<String, String> = HashMap::new();
+    let mut to_visit = vec![(id.to_owned(), links.clone())];
+    while let Some((follower, links)) = to_visit.pop() {
+        for next in links.ids() {
+            if followers.contains_key(next) {
+                continue;
+            }
+            followers.insert(next.clone(), follower.clone());
+            if next == id {
+                let way = way_round(id, &followers).join(" follows ");
+                return Err(bad_input!(
+                    "that would make a cycle, in which no task could start: {way}"
+                ));
+            }
+            if let Some(task) = tracker.task(next).await? {
+                to_visit.push((next.clone(), task.links()));
+            }
+        }
+    }
+    Ok(())
+}
+
+fn way_round<'a>(id: &'a str, followers: &'a HashMap<String, String>) -> Vec<&'a str> {
+    let mut way = vec![id];
+    let mut current = &followers[id];
+    while current != id {
+        way.push(current);
+        current = &followers[current];
+    }
+    way.push(id);
+    way.reverse();
+    way
 }

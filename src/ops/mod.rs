@@ -4,6 +4,7 @@ pub mod abandon;
 pub mod accept;
 pub mod add;
 pub mod decision;
+pub mod edit;
 pub mod links;
 pub mod operator;
 pub mod placement;

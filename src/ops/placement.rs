@@ -53,6 +53,15 @@ pub fn place<'a>(
         .ok_or_else(|| bad_input!("--workplace: {}", in_no_checkout(config, org, &path)))
 }
 
+/// Whether two names lead to one checkout. It need not be on this host.
+pub fn is_same(config: &Config, org: &Org, one: &str, other: &str) -> bool {
+    if let (Ok(one), Ok(other)) = (config.workplace(org, one), config.workplace(org, other)) {
+        return one == other;
+    }
+    let (one, other) = (one.to_lowercase(), other.to_lowercase());
+    Path::new(&one).ends_with(&other) || Path::new(&other).ends_with(&one)
+}
+
 fn is_a_path(written: &str) -> bool {
     let is_a_step = |part| !matches!(part, Component::Normal(_));
     written.starts_with(['~', '$']) || Path::new(written).components().any(is_a_step)

@@ -7,6 +7,7 @@ use serde::Deserialize;
 
 use super::optional_json_text;
 use super::{Statement, Store, sql};
+use crate::model::task::TaskEdit;
 use crate::model::task::{BatchItem, Links};
 use crate::model::task::{Comment, NewTask, Stage, Task};
 
@@ -151,6 +152,26 @@ impl Store {
             title,
         ))
         .await
+    }
+
+    pub async fn edit_task(&self, org: &str, id: i64, edit: &TaskEdit) -> Result<()> {
+        let mut statements = vec![sql!(
+            "UPDATE tasks SET title = COALESCE($3, title), body = COALESCE($4, body), workplace = COALESCE($5, workplace)
+             WHERE org = $1 AND id = $2",
+            org, id, edit.title, edit.body, edit.workplace,
+        )];
+        if let Some(priority) = edit.priority {
+            statements.push(sql!(
+                "UPDATE tasks SET priority = $2 WHERE id = $1",
+                id,
+                priority.number()
+            ));
+        }
+        statements.extend(edit.links.iter().map(|links| linking(id, links)));
+        self.write(statements).await?;
+        // It may now be able to run.
+        self.announce().await;
+        Ok(())
     }
 
     pub async fn set_task_body(&self, org: &str, id: i64, body: &str) -> Result<()> {

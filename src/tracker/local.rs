@@ -8,6 +8,7 @@ use async_trait::async_trait;
 use super::Tracker;
 use crate::model::journal::{Entry, Selection};
 use crate::model::task::BatchItem;
+use crate::model::task::TaskEdit;
 use crate::model::task::{Comment, NewTask, Stage, Task};
 use crate::model::text::with_paragraph;
 use crate::store::Store;
@@ -81,6 +82,12 @@ impl Tracker for Local {
         let added = self.store.add_tasks(&self.org, items).await?;
         ids.extend(added.iter().map(i64::to_string));
         Ok(())
+    }
+
+    async fn edit(&self, task: &Task, edit: &TaskEdit) -> Result<()> {
+        self.store
+            .edit_task(&self.org, number(&task.id), edit)
+            .await
     }
 
     async fn move_task(&self, id: &str, from: Stage, to: Stage) -> Result<bool> {

@@ -21,6 +21,7 @@ use crate::model::error::BadInput;
 use crate::model::journal::{Entry, Selection};
 use crate::model::task::BatchItem;
 use crate::model::task::{Comment, NewTask, Stage, Task};
+use crate::model::task::{Links, TaskEdit};
 use crate::store::Store;
 
 /// The gate is open, but not by someone who may open it, or not for the text as it now stands.
@@ -95,6 +96,19 @@ pub trait Tracker {
         }
         Ok(())
     }
+
+    /// The task's text as `edit` would take it back. It fails if `edit` cannot replace it.
+    async fn editable_text(&self, task: &Task) -> Result<String> {
+        self.text(&task.id).await
+    }
+
+    /// The tasks that `task` would follow merely by having this text.
+    fn links_in(&self, _task: &Task, _text: &str) -> Links {
+        Links::default()
+    }
+
+    /// `task` was just read. An edit that is refused writes nothing.
+    async fn edit(&self, task: &Task, edit: &TaskEdit) -> Result<()>;
 
     /// Moves a task that was just read in `from`. `false` if the tracker can tell that it has left.
     async fn move_task(&self, id: &str, from: Stage, to: Stage) -> Result<bool>;

@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 use std::collections::HashMap;
+use std::collections::HashSet;
 
 use anyhow::Result;
 
@@ -19,6 +20,8 @@ pub struct Predecessors<'a> {
     stages: RefCell<HashMap<String, Option<Stage>>>,
     /// From each task that was found blocked to the rejected one that blocks it.
     blocked: RefCell<HashMap<String, String>>,
+    /// The Ready tasks that wait for each other in a cycle, or for such a task.
+    deadlocked: RefCell<HashSet<String>>,
 }
 
 impl<'a> Predecessors<'a> {
@@ -28,6 +31,7 @@ impl<'a> Predecessors<'a> {
             store,
             stages: RefCell::default(),
             blocked: RefCell::default(),
+            deadlocked: RefCell::default(),
         }
     }
 
@@ -37,6 +41,7 @@ impl<'a> Predecessors<'a> {
             .iter()
             .map(|task| (task.id.clone(), Some(Stage::Ready)));
         self.stages.borrow_mut().extend(ready);
+        self.deadlocked.replace(deadlocked(tasks));
     }
 
     /// `None` if there is no such task.
@@ -56,6 +61,10 @@ impl<'a> Predecessors<'a> {
             let reason = format!("it follows task {rejected}, which was rejected");
             self.blocked.borrow_mut().insert(task.id.clone(), rejected);
             return Ok(Some(Standing::Blocked(reason)));
+        }
+        if self.deadlocked.borrow().contains(&task.id) {
+            let reason = "the tasks that it follows lead round in a cycle; `agent-worker task edit` can break that with `--unset`";
+            return Ok(Some(Standing::Skipped(reason.to_owned())));
         }
         for id in &task.after {
             let what = format!("it comes after task {id}");
@@ -157,4 +166,36 @@ impl<'a> Predecessors<'a> {
             },
         )
     }
+}
+
+/// What is left of `tasks` once each that follows none of the others has been taken away, again
+/// and again. `task edit` makes no cycle, but a person can on the tracker.
+fn deadlocked(tasks: &[Task]) -> HashSet<String> {
+    let mut awaited: HashMap<&str, usize> =
+        tasks.iter().map(|task| (task.id.as_str(), 0)).collect();
+    let mut followers: HashMap<&str, Vec<&str>> = HashMap::new();
+    for task in tasks {
+        for id in task.after.iter().chain(&task.on) {
+            if awaited.contains_key(id.as_str()) {
+                followers.entry(id).or_default().push(&task.id);
+                *awaited.entry(&task.id).or_default() += 1;
+            }
+        }
+    }
+    let mut free: Vec<&str> = awaited
+        .keys()
+        .copied()
+        .filter(|id| awaited[id] == 0)
+        .collect();
+    while let Some(id) = free.pop() {
+        awaited.remove(id);
+        for follower in followers.remove(id).unwrap_or_default() {
+            let count = awaited.entry(follower).or_default();
+            *count -= 1;
+            if *count == 0 {
+                free.push(follower);
+            }
+        }
+    }
+    awaited.into_keys().map(str::to_owned).collect()
 }

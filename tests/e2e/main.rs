@@ -15,6 +15,7 @@ mod cycle;
 mod daemon;
 mod diffs;
 mod doctor;
+mod editing;
 mod evidence;
 mod extras;
 mod fleet;

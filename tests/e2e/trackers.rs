@@ -29,6 +29,8 @@ macro_rules! on_every_tracker {
 
 on_every_tracker![
     a_task_is_added_released_run_and_closed,
+    ten_tasks_are_queued_from_a_list_and_two_are_edited,
+    tasks_are_held_filtered_and_linked_anew_but_never_in_a_cycle,
     order_is_priority_then_age_and_after_waits_for_done,
     a_stack_grows_and_its_tasks_are_accepted_and_rejected,
     a_silent_session_gets_one_draft_linked_to_its_task,
@@ -335,4 +337,105 @@ fn rework_is_told_the_last_receipt_and_every_comment(world: World) {
     ]
     .iter()
     .for_each(|part| assert_has(&receipt, part));
+}
+
+fn ten_tasks_are_queued_from_a_list_and_two_are_edited(world: World) {
+    let world = world.with_git();
+    let rest: String = (3..=10)
+        .map(|number| format!("- [ ] Task {number}\n"))
+        .collect();
+    world.write(
+        "root/api/TODO.md",
+        format!("# Tonight\n- [ ] Fix teh date\n  Use UTC.\n- [ ] Bump the version\n{rest}"),
+    );
+
+    let printed = world.sh("agent-worker task add --from TODO.md --ready");
+    let ids: Vec<&str> = printed.lines().collect();
+    world
+        .run(&format!("task edit {} --title 'Fix the date'", ids[0]))
+        .ok();
+    world
+        .run(&format!("task edit {} --model haiku", ids[1]))
+        .ok();
+
+    assert_eq!(ids.len(), 10);
+    listed(&world, "task", |tasks| {
+        tasks.len() == 10 && tasks[0]["title"] == "Fix the date"
+    });
+    await_ready(&world, 10);
+    world.run("once").ok();
+    world.run("once").ok();
+    let calls = world.calls();
+    assert_has(&calls[0].prompt, "# Fix the date\n\nUse UTC.\n");
+    assert_has(&calls[1].prompt, "# Bump the version\n");
+    assert_eq!(
+        [calls[0].value_of("--model"), calls[1].value_of("--model")],
+        [None, Some("haiku")]
+    );
+}
+
+fn tasks_are_held_filtered_and_linked_anew_but_never_in_a_cycle(world: World) {
+    let [one, two] = ["one", "two"].map(|title| add(&world, &format!("{title} --ready")));
+    let three = add(
+        &world,
+        &format!("three --body Old. --ready --priority 2 --after {one} --after {two}"),
+    );
+    let edit = |id: &str, flags: &str| world.run(&format!("task edit {id} {flags}"));
+    let fields = || {
+        let shown = world.json(&format!("task show {three}"));
+        let first_line = text(&shown["body"]).lines().next().unwrap().to_owned();
+        json!([
+            shown["status"],
+            first_line,
+            shown["priority"],
+            shown["after"],
+            shown["on"]
+        ])
+    };
+    edit(&three, "--body New. --priority 1").ok();
+    assert_eq!(fields(), json!(["ready", "New.", 1, [one, two], null]));
+    assert_lacks(
+        &world.run(&format!("task show {three}")).ok().stdout,
+        "Old.",
+    );
+    edit(&three, &format!("--unset priority,after --on {two}")).ok();
+    assert_eq!(fields(), json!(["ready", "New.", null, [], two]));
+
+    edit(&two, &format!("--after {one}")).ok();
+    let refusal = edit(&one, &format!("--title other --on {three}"))
+        .exits(2)
+        .stderr;
+    assert_has(
+        &refusal,
+        &format!("{one} follows {three} follows {two} follows {one}"),
+    );
+    edit(&one, &format!("--after {one}")).exits(2);
+
+    world.run(&format!("task hold {one} {two}")).ok();
+    await_ready(&world, 1);
+    let titles = |filters: &str| -> Vec<Value> {
+        let tasks = world.json(&format!("task list {filters}"));
+        tasks
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|task| task["title"].clone())
+            .collect()
+    };
+    assert_eq!(
+        titles("--status Unreleased --workplace api"),
+        ["one", "two"]
+    );
+    assert_eq!(titles("--status ready,in-progress"), ["three"]);
+    assert_eq!(titles("--workplace web").len(), 0);
+
+    world.run(&format!("task done {one} {two}")).ok();
+    assert_has(
+        &world
+            .run(&format!("task hold {three} {one}"))
+            .exits(1)
+            .stderr,
+        "no task was held",
+    );
+    assert_eq!([world.stage(&two), world.stage(&three)], ["done", "ready"]);
 }

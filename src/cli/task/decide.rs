@@ -2,7 +2,6 @@
 
 use anyhow::Result;
 
-use super::TaskChoice;
 use crate::cli::Globals;
 use crate::cli::output::{OrgChoice, progress, result, say};
 use crate::config::Config;
@@ -13,7 +12,7 @@ use crate::ops::{accept, reject};
 use crate::store::{Access, Store};
 
 #[derive(clap::Args)]
-struct TasksChoice {
+pub struct TasksChoice {
     /// The tasks' ids
     #[arg(value_name = "ID", required = true)]
     ids: Vec<String>,
@@ -22,6 +21,10 @@ struct TasksChoice {
 }
 
 impl TasksChoice {
+    async fn find<'a>(&self, config: &'a Config, store: &'a Store) -> Result<Vec<Ticket<'a>>> {
+        Ticket::find_each(config, store, &self.ids, self.org.name()).await
+    }
+
     fn selection<'a>(&'a self, config: &'a Config, store: &'a Store) -> Selection<'a> {
         Selection {
             config,
@@ -123,8 +126,7 @@ pub async fn release(globals: &Globals, args: ReleaseArgs) -> Result<()> {
         .rebase
         .then_some(Rework::Rebase)
         .or(args.fresh.then_some(Rework::Fresh));
-    let mut tickets =
-        Ticket::find_each(&config, &store, &args.tasks.ids, args.tasks.org.name()).await?;
+    let mut tickets = args.tasks.find(&config, &store).await?;
     // A worker wakes at the first, and must not take a task while one below it is still in Review.
     Ticket::sort_for_landing(&mut tickets).await?;
     for ticket in tickets {
@@ -133,8 +135,20 @@ pub async fn release(globals: &Globals, args: ReleaseArgs) -> Result<()> {
     Ok(())
 }
 
-pub async fn done(globals: &Globals, choice: &TaskChoice) -> Result<()> {
+pub async fn done(globals: &Globals, choice: &TasksChoice) -> Result<()> {
     let (config, store) = globals.open(Access::Read).await?;
-    let ticket = choice.find(&config, &store).await?;
-    say(ticket.close(&progress).await?)
+    for ticket in choice.find(&config, &store).await? {
+        result(&ticket.close(&progress).await?);
+    }
+    Ok(())
+}
+
+pub async fn hold(globals: &Globals, choice: &TasksChoice) -> Result<()> {
+    let (config, store) = globals.open(Access::Read).await?;
+    let tickets = choice.find(&config, &store).await?;
+    tickets.iter().try_for_each(Ticket::require_holdable)?;
+    for ticket in tickets {
+        result(&ticket.hold().await?);
+    }
+    Ok(())
 }

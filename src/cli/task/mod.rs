@@ -2,6 +2,7 @@
 
 mod add;
 mod decide;
+mod edit;
 mod editor;
 mod fields;
 mod inspect;
@@ -12,11 +13,13 @@ use serde::Serialize;
 use super::Globals;
 use super::output::{self, Format, OrgChoice, note, say};
 use crate::config::Config;
+use crate::config::Org;
 use crate::model::change::{Change, Resolution};
 use crate::model::extras::TaskSettings;
 use crate::model::object_id::ObjectId;
 use crate::model::run::{Kind, Run};
 use crate::model::task::{Comment, Stage, Task};
+use crate::ops::placement;
 use crate::ops::ticket::Ticket;
 use crate::store::{Access, Store};
 use crate::tracker;
@@ -25,13 +28,10 @@ use crate::tracker;
 pub enum Command {
     /// Add a task or a list of them, and print each id
     Add(Box<add::Args>),
+    /// Change a task; with no flag, its title and text in $EDITOR
+    Edit(Box<edit::Args>),
     /// List tasks
-    List {
-        #[command(flatten)]
-        org: OrgChoice,
-        #[command(flatten)]
-        format: Format,
-    },
+    List(ListArgs),
     /// Show a task with its text and its runs
     Show {
         #[command(flatten)]
@@ -51,8 +51,30 @@ pub enum Command {
     Reject(decide::RejectArgs),
     /// Make tasks Ready, for the first time or again after a review
     Release(decide::ReleaseArgs),
-    /// Mark a task Done, and leave its change as it is
-    Done(TaskChoice),
+    /// Make Ready tasks unreleased again, so that they do not start
+    Hold(decide::TasksChoice),
+    /// Mark tasks Done, and leave their changes as they are
+    Done(decide::TasksChoice),
+}
+
+#[derive(clap::Args)]
+pub struct ListArgs {
+    /// Only those that are unreleased, ready, in_progress, review or done; may be repeated
+    #[arg(long, value_name = "STATUS", value_delimiter = ',', value_parser = stage)]
+    status: Vec<Stage>,
+    /// Only those of this checkout, by its name or its path
+    #[arg(long, value_name = "REPO")]
+    workplace: Option<String>,
+    #[command(flatten)]
+    org: OrgChoice,
+    #[command(flatten)]
+    format: Format,
+}
+
+fn stage(text: &str) -> Result<Stage, &'static str> {
+    let word = text.trim().to_lowercase().replace(['-', ' '], "_");
+    word.parse()
+        .map_err(|_| "write unreleased, ready, in_progress, review or done")
 }
 
 #[derive(clap::Args)]
@@ -116,7 +138,9 @@ struct Shown<'a> {
 pub async fn run(globals: &Globals, command: Command) -> Result<()> {
     match command {
         Command::Add(args) => add::run(globals, *args).await,
-        Command::List { org, format } => list(globals, &org, &format).await,
+        Command::Edit(args) => edit::run(globals, *args).await,
+        Command::List(args) => list(globals, &args).await,
+        Command::Hold(tasks) => decide::hold(globals, &tasks).await,
         Command::Show { task, format } => show(globals, &task, &format).await,
         Command::Diff(args) => inspect::diff(globals, args).await,
         Command::Logs(args) => inspect::logs(globals, args).await,
@@ -124,16 +148,28 @@ pub async fn run(globals: &Globals, command: Command) -> Result<()> {
         Command::Accept(args) => decide::accept(globals, args).await,
         Command::Reject(args) => decide::reject(globals, args).await,
         Command::Release(args) => decide::release(globals, args).await,
-        Command::Done(task) => decide::done(globals, &task).await,
+        Command::Done(tasks) => decide::done(globals, &tasks).await,
     }
 }
 
-async fn list(globals: &Globals, choice: &OrgChoice, format: &Format) -> Result<()> {
+async fn list(globals: &Globals, args: &ListArgs) -> Result<()> {
     let (config, store) = globals.open(Access::Read).await?;
     let mut listed = Vec::new();
-    for org in config.orgs(choice.name())? {
+    for (org, workplace) in chosen_orgs(&config, args)? {
         let tracker = tracker::open(org, &store);
         for task in tracker.tasks().await? {
+            if !args.status.is_empty() && !args.status.contains(&task.status) {
+                continue;
+            }
+            if let Some(wanted) = &workplace {
+                let names = tracker.repos(&task).await?.unwrap_or_default();
+                if !names
+                    .iter()
+                    .any(|name| placement::is_same(&config, org, name, wanted))
+                {
+                    continue;
+                }
+            }
             let change = match task.status {
                 Stage::Done => store.change(&tracker.claim_key(&task.id)).await?,
                 _ => None,
@@ -141,7 +177,7 @@ async fn list(globals: &Globals, choice: &OrgChoice, format: &Format) -> Result<
             listed.push(Listed::new(task, &org.name, change));
         }
     }
-    if format.json {
+    if args.format.json {
         return output::json(&listed);
     }
     let rows = listed.into_iter().map(|listed| {
@@ -165,6 +201,28 @@ async fn list(globals: &Globals, choice: &OrgChoice, format: &Format) -> Result<
         rows,
         "No tasks.",
     )
+}
+
+/// Each with its name for the workplace, if one is asked for.
+fn chosen_orgs<'a>(config: &'a Config, args: &ListArgs) -> Result<Vec<(&'a Org, Option<String>)>> {
+    let orgs = config.orgs(args.org.name())?;
+    let Some(written) = args.workplace.as_deref() else {
+        return Ok(orgs.into_iter().map(|org| (org, None)).collect());
+    };
+    let cwd = std::env::current_dir().unwrap_or_default();
+    let place = |org: Option<&str>| placement::place(config, org, Some(written), &cwd);
+    // A name may be in several orgs, and a path is in one.
+    let mut found: Vec<_> = orgs
+        .into_iter()
+        .filter_map(|org| place(Some(&org.name)).ok())
+        .collect();
+    if found.is_empty() {
+        found.push(place(args.org.name())?);
+    }
+    Ok(found
+        .into_iter()
+        .map(|placement| (placement.org, Some(placement.workplace)))
+        .collect())
 }
 
 async fn show(globals: &Globals, choice: &TaskChoice, format: &Format) -> Result<()> {

@@ -103,6 +103,16 @@ pub fn has(labels: &[Label], name: &str) -> bool {
         .any(|label| label.name.eq_ignore_ascii_case(name))
 }
 
+pub fn priority_of(label: &Label) -> Option<u32> {
+    label
+        .name
+        .to_lowercase()
+        .strip_prefix(PRIORITY)?
+        .trim()
+        .parse()
+        .ok()
+}
+
 #[derive(Debug, Clone, Serialize, Deserialize)]
 struct PullRequest {}
 
@@ -135,6 +145,12 @@ impl Issue {
         )
     }
 
+    pub fn has_muted_mentions(&self) -> bool {
+        self.body
+            .as_ref()
+            .is_some_and(|body| with_mentions(body) != *body)
+    }
+
     pub fn stage(&self) -> Stage {
         let labelled = STAGE_LABELS
             .iter()
@@ -147,15 +163,6 @@ impl Issue {
     }
 
     pub fn task(&self, repo: &str, repos: &[String]) -> Task {
-        let priority = |label: &Label| {
-            label
-                .name
-                .to_lowercase()
-                .strip_prefix(PRIORITY)?
-                .trim()
-                .parse()
-                .ok()
-        };
         let Links { after, on } = links::read(&self.text(), repo, repos);
         Task {
             id: IssueId {
@@ -165,7 +172,7 @@ impl Issue {
             .to_string(),
             title: with_mentions(&self.title),
             status: self.stage(),
-            priority: self.labels.iter().filter_map(priority).min(),
+            priority: self.labels.iter().filter_map(priority_of).min(),
             after,
             on,
             workplace: Some(repo.to_owned()),

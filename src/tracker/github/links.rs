@@ -41,6 +41,21 @@ pub fn added_to(text: &str, links: &Links, repo: &str, repos: &[String]) -> Stri
     whole
 }
 
+/// `text` without the lines that do nothing but name such issues.
+pub fn removed_from(text: &str, repo: &str, repos: &[String]) -> String {
+    let only_names = |line: &str, opening| {
+        let words: Vec<&str> = words_after(opening, line).into_iter().flatten().collect();
+        !words.is_empty() && words.iter().all(|word| id_in(word, repo, repos).is_some())
+    };
+    let kept = text
+        .lines()
+        .filter(|line| !only_names(line, BLOCKED_BY) && !only_names(line, BUILDS_ON));
+    kept.collect::<Vec<_>>()
+        .join("\n")
+        .trim_matches('\n')
+        .to_owned()
+}
+
 fn words_after<'a>(
     opening: &str,
     line: &'a str,

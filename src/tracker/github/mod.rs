@@ -1,6 +1,7 @@
 //! GitHub Issues as tracker and journal. Nothing outside this module knows its API.
 
 mod api;
+mod edit;
 mod gate;
 mod issue;
 mod journal;
@@ -30,6 +31,7 @@ use crate::model::error::bad_input;
 use crate::model::journal::{Entry, Selection};
 use crate::model::task::BatchItem;
 use crate::model::task::{Comment, MAX_COMMENT_BYTES, NewTask, Stage, Task};
+use crate::model::task::{Links, TaskEdit};
 use crate::model::text::{clip_marked, one_line, with_paragraph, without_mentions};
 use crate::store::Store;
 
@@ -114,7 +116,7 @@ impl Github {
             .map(drop)
     }
 
-    async fn edit(&self, id: &IssueId, change: Value) -> Result<Issue> {
+    async fn patch(&self, id: &IssueId, change: Value) -> Result<Issue> {
         self.api
             .write(Safety::Overwrites, Method::PATCH, &id.path(), Some(change))
             .await
@@ -155,7 +157,7 @@ impl Github {
         let labels = match kept {
             Some(label) => self.add_label(id, label).await?,
             None => {
-                self.edit(
+                self.patch(
                     id,
                     json!({ "state": if to == Stage::Done { "closed" } else { "open" } }),
                 )
@@ -171,7 +173,7 @@ impl Github {
                 self.remove_label(id, label).await?;
             }
             if from == Stage::Done && kept.is_some() {
-                self.edit(id, json!({ "state": "open" })).await?;
+                self.patch(id, json!({ "state": "open" })).await?;
             }
             Ok(())
         };
@@ -409,6 +411,23 @@ impl Tracker for Github {
         Ok(())
     }
 
+    async fn editable_text(&self, task: &Task) -> Result<String> {
+        let (id, issue) = self.issue(&task.id).await?;
+        Ok(links::removed_from(&issue.text(), &id.repo, &self.repos))
+    }
+
+    fn links_in(&self, task: &Task, text: &str) -> Links {
+        links::read(
+            text,
+            task.workplace.as_deref().unwrap_or_default(),
+            &self.repos,
+        )
+    }
+
+    async fn edit(&self, task: &Task, edit: &TaskEdit) -> Result<()> {
+        self.edit_issue(task, edit).await
+    }
+
     async fn move_task(&self, id: &str, from: Stage, to: Stage) -> Result<bool> {
         let moved = self.change_stage(&self.known_id(id)?, from, to).await;
         moved
@@ -445,7 +464,7 @@ impl Tracker for Github {
     async fn set_paragraph(&self, id: &str, opening: &str, paragraph: &str) -> Result<()> {
         let (id, issue) = self.issue(id).await?;
         let body = with_paragraph(&issue.text(), opening, paragraph);
-        self.edit(&id, json!({ "body": without_mentions(&body) }))
+        self.patch(&id, json!({ "body": without_mentions(&body) }))
             .await
             .map(drop)
     }

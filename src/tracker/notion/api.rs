@@ -234,6 +234,16 @@ impl Api {
         Ok(())
     }
 
+    /// Moves it to the trash.
+    pub async fn delete_block(&self, id: &str) -> Result<()> {
+        let request = Request {
+            safety: Safety::Overwrites,
+            method: Method::DELETE,
+            ..Request::get(format!("/v1/blocks/{id}"))
+        };
+        self.http.send(&request).await.map(drop)
+    }
+
     pub async fn children(&self, id: &str) -> Result<Vec<Value>> {
         self.list(&format!("blocks/{id}/children")).await
     }

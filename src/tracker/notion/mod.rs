@@ -2,6 +2,7 @@
 
 mod api;
 mod blocks;
+mod edit;
 mod journal;
 mod page;
 mod properties;
@@ -31,6 +32,7 @@ use crate::config::Org;
 use crate::config::bindings::{Bindings, NotionId};
 use crate::model::journal::{Entry, Selection};
 use crate::model::task::BatchItem;
+use crate::model::task::TaskEdit;
 use crate::model::task::{Comment, MAX_COMMENT_BYTES, MAX_TEXT_BYTES, NewTask, Stage, Task};
 use crate::model::text::clip_marked;
 use crate::store::Store;
@@ -328,6 +330,15 @@ impl Tracker for Notion {
             self.properties_of(&shape, &first.task).await?;
         }
         Ok(())
+    }
+
+    async fn editable_text(&self, task: &Task) -> Result<String> {
+        self.plain_page_text(&task.id).await
+    }
+
+    async fn edit(&self, task: &Task, edit: &TaskEdit) -> Result<()> {
+        self.with_shape(async |shape| self.edit_page(shape, task, edit).await)
+            .await
     }
 
     async fn move_task(&self, id: &str, _: Stage, to: Stage) -> Result<bool> {

@@ -8,7 +8,7 @@ use super::schema::Column;
 use super::shape::Shape;
 use crate::config::bindings::SCHEMA_FILE;
 use crate::model::error::bad_input;
-use crate::model::task::{Links, NewTask};
+use crate::model::task::{Links, NewTask, Priority, Task, TaskEdit};
 
 impl Notion {
     pub(super) async fn properties_of(&self, shape: &Shape, task: &NewTask) -> Result<Value> {
@@ -22,6 +22,38 @@ impl Notion {
         }
         set_links(shape, &Links::default(), &task.links, &mut properties)?;
         self.place(shape, task, &mut properties).await?;
+        Ok(properties)
+    }
+
+    pub(super) async fn edited_properties(
+        &self,
+        shape: &Shape,
+        task: &Task,
+        edit: &TaskEdit,
+    ) -> Result<Value> {
+        let mut properties = json!({});
+        if let Some(title) = &edit.title {
+            shape.tasks.title_column()?.set(&mut properties, title);
+        }
+        match (edit.priority, shape.priority()?) {
+            (Some(Priority::Number(number)), _) => set_priority(shape, number, &mut properties)?,
+            (Some(Priority::Unset), Some(column)) => column.clear(&mut properties),
+            _ => {}
+        }
+        if let Some(links) = &edit.links {
+            set_links(shape, &task.links(), links, &mut properties)?;
+        }
+        if let Some(workplace) = edit.workplace.clone() {
+            self.place(
+                shape,
+                &NewTask {
+                    workplace,
+                    ..NewTask::default()
+                },
+                &mut properties,
+            )
+            .await?;
+        }
         Ok(properties)
     }
 }
@@ -38,7 +70,7 @@ fn set_priority(shape: &Shape, priority: u32, properties: &mut Value) -> Result<
 
 /// A column is needed only if the task has or had something in it.
 fn set_links(shape: &Shape, old: &Links, new: &Links, properties: &mut Value) -> Result<()> {
-    if new.after != old.after {
+    if new.after != old.after || (!new.after.is_empty() && shape.blocked_by()?.is_some()) {
         let column = bound(shape.blocked_by()?, "--after", "blocked_by")?;
         column.relate(properties, &new.after);
     }

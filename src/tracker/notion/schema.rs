@@ -201,6 +201,11 @@ impl Column {
         properties[&self.name] = json!({ "relation": pages });
     }
 
+    /// Empties this number or choice, among a page's `properties`.
+    pub fn clear(&self, properties: &mut Value) {
+        properties[&self.name] = json!({ &self.kind: null });
+    }
+
     /// Sets this column, among a page's `properties`, to a text, an option or a page's id.
     pub fn set(&self, properties: &mut Value, text: &str) {
         let value = match self.kind.as_str() {

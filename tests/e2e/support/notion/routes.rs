@@ -162,6 +162,16 @@ impl Workspace {
                 block["paragraph"]["rich_text"] = rich_text(&body["paragraph"]["rich_text"])?;
                 Ok(block.clone())
             }
+            ("DELETE", ["blocks", id]) => {
+                let has_it = |page: &&mut Page| page.blocks.iter().any(|block| block["id"] == *id);
+                let page = self
+                    .pages
+                    .iter_mut()
+                    .find(has_it)
+                    .ok_or((404, format!("Could not find {id}.")))?;
+                page.blocks.retain(|block| block["id"] != *id);
+                Ok(json!({ "object": "block", "id": id, "in_trash": true }))
+            }
             ("GET", ["comments"]) => Ok(self.paged(
                 self.page(&dashed(&parameters("block_id").concat()))?
                     .comments

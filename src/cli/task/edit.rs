@@ -1,0 +1,141 @@
+//! `task edit`
+
+use anyhow::{Result, ensure};
+
+use super::TaskChoice;
+use super::editor::Draft;
+use super::fields::Fields;
+use crate::cli::Globals;
+use crate::cli::output::{note, say};
+use crate::model::error::bad_input;
+use crate::model::task::{Priority, TaskEdit};
+use crate::ops::edit::Request;
+use crate::ops::ticket::Ticket;
+use crate::ops::{links, placement};
+use crate::store::Access;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    task: TaskChoice,
+    /// One line that says what is to be done
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    title: Option<String>,
+    #[command(flatten)]
+    fields: Fields,
+    /// Take away what that flag has given the task; may be repeated
+    #[arg(long, value_name = "FLAG", value_delimiter = ',', ignore_case = true)]
+    unset: Vec<Flag>,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Flag {
+    After,
+    On,
+    Priority,
+    Attach,
+    Model,
+    MaxTurns,
+    MaxBudgetUsd,
+    TimeoutMinutes,
+}
+
+pub async fn run(globals: &Globals, args: Args) -> Result<()> {
+    let (config, store) = globals.open(Access::Read).await?;
+    let ticket = args.task.find(&config, &store).await?;
+    if args.title.is_none() && args.fields == Fields::default() && args.unset.is_empty() {
+        return say(in_editor(&ticket).await?);
+    }
+
+    let mut request = Request {
+        settings: store.task_settings(&ticket.claim_key).await?,
+        ..Request::default()
+    };
+    let mut followed = ticket.task.links();
+    for flag in &args.unset {
+        match flag {
+            Flag::After => followed.after.clear(),
+            Flag::On => followed.on = None,
+            Flag::Priority => request.edit.priority = Some(Priority::Unset),
+            Flag::Attach => request.drops_attachments = true,
+            Flag::Model => request.settings.model = None,
+            Flag::MaxTurns => request.settings.max_turns = None,
+            Flag::MaxBudgetUsd => request.settings.max_budget_usd = None,
+            Flag::TimeoutMinutes => request.settings.timeout_minutes = None,
+        }
+    }
+    let given = links::resolve(ticket.tracker.as_ref(), &args.fields.links()).await?;
+    if !given.after.is_empty() {
+        followed.after = given.after;
+    }
+    followed.on = given.on.or(followed.on);
+
+    let cwd = std::env::current_dir().unwrap_or_default();
+    let place =
+        |written: &str| placement::place(&config, Some(&ticket.org.name), Some(written), &cwd);
+    let placement = args.fields.workplace.as_deref().map(place).transpose()?;
+    let extras = args.fields.extras()?;
+    request.settings = extras.settings.over(request.settings);
+    request.attachments = extras.attachments;
+    request.edit = TaskEdit {
+        title: args.title,
+        body: args.fields.body()?,
+        workplace: placement
+            .as_ref()
+            .map(|placement| placement.workplace.clone()),
+        priority: args
+            .fields
+            .priority
+            .map(Priority::Number)
+            .or(request.edit.priority),
+        links: Some(followed).filter(|links| *links != ticket.task.links()),
+    };
+    say(ticket.edit(request).await?)?;
+    if let Some(doubt) = placement.and_then(|placement| placement.doubt) {
+        note(format!(
+            "warning: task {} will be skipped while {doubt}",
+            ticket.task.id
+        ));
+    }
+    Ok(())
+}
+
+async fn in_editor(ticket: &Ticket<'_>) -> Result<String> {
+    let (config, store) = (ticket.changes.config, ticket.changes.store);
+    let task = &ticket.task;
+    let text = ticket.tracker.editable_text(task).await?;
+    let draft = Draft::write(config, &task.title, &text).await?;
+    if draft.title.is_empty() {
+        return draft.settle(Ok(())).and(Err(bad_input!(
+            "nothing was written, so task {} is as it was",
+            task.id
+        )));
+    }
+    let edit = TaskEdit {
+        title: Some(draft.title.clone()).filter(|title| *title != task.title),
+        body: Some(draft.body.clone()).filter(|body| body.trim() != text.trim()),
+        ..TaskEdit::default()
+    };
+    let save = async {
+        if edit == TaskEdit::default() {
+            return Ok(format!("Task {} is as it was.", task.id));
+        }
+        // The editor may have been open for hours.
+        let fresh = Ticket::find(config, store, &task.id, Some(&ticket.org.name)).await?;
+        ensure!(
+            fresh.task.title == task.title
+                && fresh.tracker.editable_text(&fresh.task).await? == text,
+            "somebody else has edited task {} meanwhile; edit it again",
+            task.id
+        );
+        let settings = store.task_settings(&ticket.claim_key).await?;
+        fresh
+            .edit(Request {
+                edit,
+                settings,
+                ..Request::default()
+            })
+            .await
+    };
+    draft.settle(save.await)
+}

@@ -1,0 +1,97 @@
+//! A person's edit of a task's page.
+
+use anyhow::{Context, Result};
+use reqwest::Method;
+use serde_json::{Value, json};
+
+use super::Notion;
+use super::blocks::blocks;
+use super::page::plain_text;
+use super::shape::Shape;
+use crate::model::error::bad_input;
+use crate::model::task::{Stage, Task, TaskEdit};
+use crate::tracker::Tracker;
+use crate::tracker::http::Safety;
+
+impl Notion {
+    pub(super) async fn edit_page(
+        &self,
+        shape: &Shape,
+        task: &Task,
+        edit: &TaskEdit,
+    ) -> Result<()> {
+        let properties = self.edited_properties(shape, task, edit).await?;
+        if let Some(text) = &edit.body {
+            self.replace_text(task, text).await?;
+        }
+        if properties != json!({}) {
+            let path = format!("pages/{}", task.id);
+            self.api
+                .send(
+                    Safety::Overwrites,
+                    Method::PATCH,
+                    &path,
+                    json!({ "properties": properties }),
+                )
+                .await?;
+        }
+        Ok(())
+    }
+
+    pub(super) async fn plain_page_text(&self, id: &str) -> Result<String> {
+        let paragraphs = self.plain_blocks(id).await?;
+        let texts = paragraphs
+            .iter()
+            .map(|block| plain_text(&block["paragraph"]["rich_text"]));
+        Ok(texts.collect::<Vec<_>>().join("\n\n"))
+    }
+
+    /// That takes several requests, between which the task must not be Ready.
+    async fn replace_text(&self, task: &Task, text: &str) -> Result<()> {
+        let id = &task.id;
+        let old_blocks = self.plain_blocks(id).await?;
+        let is_ready = task.status == Stage::Ready;
+        if is_ready {
+            self.move_task(id, Stage::Ready, Stage::Unreleased).await?;
+        }
+        let replace = async {
+            // The new text first, so that a failure loses nothing.
+            self.api.append(id, &blocks(text)).await?;
+            for block in &old_blocks {
+                self.api
+                    .delete_block(block["id"].as_str().unwrap_or_default())
+                    .await?;
+            }
+            if is_ready {
+                self.move_task(id, Stage::Unreleased, Stage::Ready).await?;
+            }
+            anyhow::Ok(())
+        };
+        replace.await.with_context(|| {
+            let held = if is_ready { ", and is held" } else { "" };
+            format!("task {id} may have both its old text and its new one{held}; repeat the edit")
+        })
+    }
+
+    /// The page's blocks, unless plain text in their place would lose something.
+    async fn plain_blocks(&self, id: &str) -> Result<Vec<Value>> {
+        let blocks = self.api.children(id).await?;
+        if !blocks.iter().all(is_plain) {
+            return Err(bad_input!(
+                "the page of task {id} has more than plain paragraphs, which this would lose; edit its text in Notion"
+            ));
+        }
+        Ok(blocks)
+    }
+}
+
+fn is_plain(block: &Value) -> bool {
+    let is_unstyled = |piece: &Value| {
+        let mut styles = piece["annotations"].as_object().into_iter().flatten();
+        piece["type"] == "text"
+            && piece["text"]["link"].is_null()
+            && styles.all(|(_, value)| *value == false || value == "default")
+    };
+    let pieces = block["paragraph"]["rich_text"].as_array();
+    block["has_children"] != true && pieces.is_some_and(|pieces| pieces.iter().all(is_unstyled))
+}
