@@ -10,6 +10,7 @@ use super::Globals;
 use super::output::{self, Format, note};
 use crate::config::Config;
 use crate::config::job::Jobs;
+use crate::model::plan::Work;
 use crate::model::schedule::Due;
 use crate::readiness::timetable::{LastSlot, Timetable};
 use crate::store::Access;
@@ -54,10 +55,10 @@ pub async fn run(globals: &Globals, Command::List { from, next, format }: Comman
         listed.push(Listed {
             name: &job.name,
             file: &job.path,
-            kind: if job.work.is_command() {
-                "command"
-            } else {
-                "claude"
+            kind: match job.work {
+                Work::Command { .. } => "command",
+                Work::Filing(_) => "task",
+                Work::Claude { .. } | Work::Task => "claude",
             },
             schedule: &job.when,
             enabled: job.enabled,
@@ -90,7 +91,15 @@ fn rows(job: &Listed<'_>, config: &Config) -> Vec<[String; 5]> {
         .unwrap_or_else(|| if job.enabled { "never" } else { "disabled" }.to_owned());
     let last = job.last.as_ref().map_or_else(
         || "-".to_owned(),
-        |last| format!("{} {}", config.local_time(last.at), last.result()),
+        |last| {
+            let reason = last.reason_skipped().map(|reason| format!(": {reason}"));
+            format!(
+                "{} {}{}",
+                config.local_time(last.at),
+                last.result(),
+                reason.unwrap_or_default()
+            )
+        },
     );
     let head = [
         job.name.to_owned(),

@@ -22,19 +22,23 @@ use super::yaml::{
 };
 use crate::files::text_file;
 use crate::model::error::bad_input;
+use crate::model::extras::TaskSettings;
+use crate::model::plan::Filing;
 use crate::model::plan::Work;
 use crate::model::schedule::{Rhythm, Schedule};
 use crate::model::settings::{PermissionMode, Settings};
+use crate::model::task::{MAX_COMMENT_BYTES, checked_title};
 
 const MAX_NAME_CHARS: usize = 100;
 /// An interval below this would keep the worker from ever resting.
 const MIN_INTERVAL: Duration = Duration::from_millis(100);
 
-#[derive(Clone, Copy, strum::EnumString, strum::VariantNames)]
+#[derive(Clone, Copy, PartialEq, strum::Display, strum::EnumString, strum::VariantNames)]
 #[strum(serialize_all = "snake_case", ascii_case_insensitive)]
 enum JobKind {
     Claude,
     Command,
+    Task,
 }
 
 /// One scheduled job. It has exactly one of `at`, `every_minutes` and `cron`.
@@ -44,13 +48,13 @@ enum JobKind {
 pub(super) struct JobFile {
     /// Unique.
     name: Spanned<Filled>,
-    /// A session, or a plain command.
+    /// A session, a plain command, or the filing of a task.
     kind: Spanned<Word<JobKind>>,
     /// A disabled job runs only by `once --job`.
     #[schemars(extend("default" = true))]
     enabled: Option<Switch>,
-    /// Whether each worker of a fleet runs it, or one of them in each slot.
-    #[schemars(extend("default" = "host"))]
+    /// Whether each worker of a fleet runs it, or one of them in each slot. Unset: `fleet` for a
+    /// task, and else `host`.
     scope: Option<Word<Scope>>,
     /// A daily time, as in `03:17`.
     at: Placed<TimeOfDay>,
@@ -76,8 +80,15 @@ pub(super) struct JobFile {
     /// For a command: it starts on time, also while a session or another job is running.
     #[schemars(extend("default" = false))]
     alongside: Placed<Switch>,
-    /// For a session: its body, verbatim.
+    /// For a session: its body, verbatim. For a task: its text.
     prompt: Placed<Filled>,
+    /// For a task: the checkout to work in, by its name.
+    workplace: Placed<Filled>,
+    /// For a task. Unset: the job's name.
+    title: Placed<Filled>,
+    /// For a task: whether it is released at once.
+    #[schemars(extend("default" = true))]
+    ready: Placed<Switch>,
     model: Placed<Filled>,
     allowed_tools: Placed<Vec<Filled>>,
     add_dirs: Placed<Vec<Filled>>,
@@ -112,6 +123,12 @@ fn resolve(mut file: JobFile, config: &Config, path: &Path) -> Result<Job> {
     let (rhythm, when) = file.rhythm(path)?;
     let cwd = file.cwd(config, path)?;
     let work = file.work(path, &cwd)?;
+    // Two workers would otherwise file the task twice.
+    let usual_scope = if work.filing().is_some() {
+        Scope::Fleet
+    } else {
+        Scope::Host
+    };
     let org = match &file.org {
         Some(name) => config
             .org(Some(&name.value))
@@ -133,7 +150,7 @@ fn resolve(mut file: JobFile, config: &Config, path: &Path) -> Result<Job> {
         name,
         path: path.to_owned(),
         enabled: file.enabled.is_none_or(|enabled| enabled.0),
-        scope: file.scope.map_or(Scope::Host, |scope| scope.0),
+        scope: file.scope.map_or(usual_scope, |scope| scope.0),
         schedule: Schedule {
             rhythm,
             zone: file.timezone.map_or_else(|| config.zone(), |zone| zone.0),
@@ -203,45 +220,89 @@ impl JobFile {
     }
 
     fn work(&mut self, path: &Path, cwd: &Path) -> Result<Work> {
-        let session_keys = [
-            ("prompt", place(&self.prompt)),
-            ("model", place(&self.model)),
-            ("allowed_tools", place(&self.allowed_tools)),
-            ("add_dirs", place(&self.add_dirs)),
-            ("permission_mode", place(&self.permission_mode)),
-            ("max_turns", place(&self.max_turns)),
-            ("max_budget_usd", place(&self.max_budget_usd)),
-            ("tool_timeout_minutes", place(&self.tool_timeout_minutes)),
-            ("stall_minutes", place(&self.stall_minutes)),
-        ];
-        let command_keys = [
-            ("argv", place(&self.argv)),
-            ("alongside", place(&self.alongside)),
-        ];
-        let (kind, needed, foreign) = match self.kind.value.0 {
-            JobKind::Claude => ("claude", "prompt", command_keys.to_vec()),
-            JobKind::Command => ("command", "argv", session_keys.to_vec()),
+        self.refuse_foreign_keys(path)?;
+        let (kind, line) = (self.kind.value.0, self.kind.referenced);
+        let lacks = |key: &str| {
+            error_at(
+                path,
+                line,
+                format!("a job of kind `{kind}` needs `{key}`; add it"),
+            )
         };
-        if let Some((key, location)) = foreign
-            .into_iter()
-            .find_map(|(key, location)| Some((key, location?)))
-        {
-            return Err(error_at(
-                path,
-                location,
-                format!("`{key}` does nothing in a job of kind `{kind}`; remove it"),
-            ));
-        }
-        match (bare(self.prompt.take()), bare(self.argv.take())) {
-            (Some(prompt), _) => Ok(Work::Claude { prompt: prompt.0 }),
-            (_, Some(argv)) => Ok(Work::Command {
+        if kind == JobKind::Command {
+            let argv = bare(self.argv.take()).ok_or_else(|| lacks("argv"))?;
+            return Ok(Work::Command {
                 argv: argv.resolve(cwd)?,
-            }),
-            _ => Err(error_at(
-                path,
-                self.kind.referenced,
-                format!("a job of kind `{kind}` needs `{needed}`; add it"),
-            )),
+            });
         }
+        let prompt = self.prompt.take().ok_or_else(|| lacks("prompt"))?;
+        if kind == JobKind::Claude {
+            return Ok(Work::Claude {
+                prompt: prompt.value.0,
+            });
+        }
+        let workplace = bare(self.workplace.take()).ok_or_else(|| lacks("workplace"))?;
+        // Every tracker then takes the task in one request, so that it is there whole or not at all.
+        if prompt.value.0.len() > MAX_COMMENT_BYTES {
+            let cause = format!(
+                "a task's text is over the limit of {} KiB here; shorten it",
+                MAX_COMMENT_BYTES >> 10
+            );
+            return Err(error_at(path, prompt.referenced, cause));
+        }
+        let title = self.title.as_ref().unwrap_or(&self.name);
+        Ok(Work::Filing(Box::new(Filing {
+            title: checked_title(&title.value.0, "")
+                .map_err(|cause| error_at(path, title.referenced, cause))?,
+            text: prompt.value.0,
+            workplace: workplace.0.trim().to_owned(),
+            ready: bare(self.ready.take()).is_none_or(|ready| ready.0),
+            settings: TaskSettings {
+                model: bare(self.model.take()).map(|model| model.0),
+                max_turns: bare(self.max_turns.take()).map(|turns| turns.0),
+                max_budget_usd: bare(self.max_budget_usd.take()).map(|usd| usd.0),
+                timeout_minutes: self.timeout_minutes.take().map(|minutes| minutes.0),
+            },
+        })))
+    }
+
+    fn refuse_foreign_keys(&self, path: &Path) -> Result<()> {
+        use JobKind::{Claude, Command, Task};
+        // Each with the kinds that take it.
+        let keys: [(&str, _, &[JobKind]); 14] = [
+            ("argv", place(&self.argv), &[Command]),
+            ("alongside", place(&self.alongside), &[Command]),
+            ("prompt", place(&self.prompt), &[Claude, Task]),
+            ("model", place(&self.model), &[Claude, Task]),
+            ("max_turns", place(&self.max_turns), &[Claude, Task]),
+            (
+                "max_budget_usd",
+                place(&self.max_budget_usd),
+                &[Claude, Task],
+            ),
+            ("allowed_tools", place(&self.allowed_tools), &[Claude]),
+            ("add_dirs", place(&self.add_dirs), &[Claude]),
+            ("permission_mode", place(&self.permission_mode), &[Claude]),
+            (
+                "tool_timeout_minutes",
+                place(&self.tool_timeout_minutes),
+                &[Claude],
+            ),
+            ("stall_minutes", place(&self.stall_minutes), &[Claude]),
+            ("workplace", place(&self.workplace), &[Task]),
+            ("title", place(&self.title), &[Task]),
+            ("ready", place(&self.ready), &[Task]),
+        ];
+        let kind = self.kind.value.0;
+        for (key, location, kinds) in keys {
+            if let Some(location) = location.filter(|_| !kinds.contains(&kind)) {
+                return Err(error_at(
+                    path,
+                    location,
+                    format!("`{key}` does nothing in a job of kind `{kind}`; remove it"),
+                ));
+            }
+        }
+        Ok(())
     }
 }

@@ -41,7 +41,7 @@ pub fn fields(run: &Run, config: &Config) -> Vec<Field> {
         fields.extend(change_fields(&run.subject, change));
     }
     fields.extend(interventions(record));
-    if !run.is_command() {
+    if run.has_a_session() {
         fields.push(cost(run));
         if run.attempts.count > 0
             && let Some(command) = reopen_command(run, config)

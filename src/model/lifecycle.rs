@@ -5,7 +5,8 @@
 //! ```
 //!
 //! A failed check leads from `exited` back to `waiting`, for a repair. A job's run is `reserved`
-//! while its precheck is asked, and without one begins at `claimed`.
+//! while its precheck is asked, and without one begins at `claimed`. One that files a task has no
+//! process, and goes from `claimed` to `verified`.
 //!
 //! It guarantees that a run has one process at a time, that a finished one is never repeated, that
 //! a run gets one journal entry, and that a status which a person set is left alone. Three
@@ -40,6 +41,9 @@ pub fn next(run: &Run, facts: &Facts, now: Timestamp) -> Step {
     match run.phase {
         Phase::Reserved if run.kind == Kind::Job => precheck(run, facts, now),
         Phase::Reserved => reserved(run, facts, now),
+        Phase::Claimed if run.plan.work.filing().is_some() => {
+            commit(hand_back::owing_its_task(run, now))
+        }
         Phase::Claimed => claimed(run, facts, now),
         Phase::Running => running(run, facts),
         Phase::Waiting => waiting(run, facts, now),

@@ -24,11 +24,18 @@ pub enum Owed {
     /// The task that the session proposed at this index.
     Proposal(usize),
     Receipt,
+    /// The task that a job files.
+    Filing,
 }
 
 impl Owed {
     /// Whether the hand-back waits for it for as long as it takes.
     pub fn is_required(self) -> bool {
         matches!(self, Self::Account | Self::Draft)
+    }
+
+    /// Whether it is sent again however often the tracker fails, unless the tracker refuses it.
+    pub fn outlasts_an_outage(self) -> bool {
+        self.is_required() || self == Self::Filing
     }
 }

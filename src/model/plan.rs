@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::admission::Want;
+use super::extras::TaskSettings;
 use super::settings::Settings;
 use super::terms::Terms;
 
@@ -44,6 +45,19 @@ pub enum Work {
     Claude { prompt: String },
     /// A plain command, with no session and no journal entry.
     Command { argv: Vec<String> },
+    /// Adding a task to the org's tracker. It has no process but its precheck.
+    Filing(Box<Filing>),
+}
+
+/// The task that a job files at each slot.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Filing {
+    pub title: String,
+    pub text: String,
+    pub workplace: String,
+    pub ready: bool,
+    pub settings: TaskSettings,
 }
 
 impl Work {
@@ -51,11 +65,22 @@ impl Work {
         matches!(self, Self::Command { .. })
     }
 
+    pub fn has_a_session(&self) -> bool {
+        matches!(self, Self::Task | Self::Claude { .. })
+    }
+
+    pub fn filing(&self) -> Option<&Filing> {
+        match self {
+            Self::Filing(filing) => Some(filing),
+            Self::Task | Self::Claude { .. } | Self::Command { .. } => None,
+        }
+    }
+
     pub fn want(&self) -> Want {
         match self {
             Self::Task => Want::TaskSession,
             Self::Claude { .. } => Want::JobSession,
-            Self::Command { .. } => Want::Command,
+            Self::Command { .. } | Self::Filing(_) => Want::Command,
         }
     }
 }

@@ -213,6 +213,10 @@ impl Run {
         self.plan.work.is_command()
     }
 
+    pub fn has_a_session(&self) -> bool {
+        self.plan.work.has_a_session()
+    }
+
     pub fn is_of_task(&self, org: &str, id: &str) -> bool {
         self.kind == Kind::Task && self.org == org && self.subject == id
     }

@@ -56,7 +56,10 @@ pub(super) async fn ensure_no_run_in(config: &Config, store: &Store, top: &Path)
             .any(|folder| config.checkout_key(folder) == checkout),
     };
     for run in store.all_open_runs().await? {
-        if run.is_under_way() && run.phase != Phase::Waiting && !run.is_command() && is_there(&run)
+        if run.is_under_way()
+            && run.phase != Phase::Waiting
+            && run.has_a_session()
+            && is_there(&run)
         {
             bail!(
                 "{} {} is at work in {}; try again once it has ended, and `agent-worker pause` keeps the next from starting",

@@ -182,7 +182,7 @@ impl Operator<'_> {
 
     async fn unfinished_session(&self) -> Result<Option<Run>> {
         let runs = self.unfinished_runs().await?;
-        Ok(runs.into_iter().find(|run| !run.is_command()))
+        Ok(runs.into_iter().find(|run| run.has_a_session()))
     }
 
     async fn end(&self, run: &Run) -> Result<()> {

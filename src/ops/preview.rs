@@ -176,7 +176,9 @@ impl Preview {
             let (action, detail) = match (due, admission.refusal(job.work.want())) {
                 (Due::Run(_), Some(obstacle)) => self.refused(config, &obstacle),
                 (Due::Run(History { slot, .. }), None) => {
-                    let condition = if job.precheck.is_some() {
+                    let condition = if job.work.filing().is_some() {
+                        ", and files a task unless its last is still open"
+                    } else if job.precheck.is_some() {
                         ", if its precheck agrees"
                     } else {
                         ""

@@ -89,14 +89,17 @@ pub async fn of_job(situation: &Situation<'_>, job: &Job) -> Result<Answer> {
                 Fate::Missed => lines.push(format!(
                     "Its slot of {at} expired before a worker could start it."
                 )),
-                Fate::Skipped => lines.push(format!(
-                    "At {at} its precheck said that there was nothing to do."
-                )),
+                Fate::Skipped(reason) => {
+                    lines.push(format!("At {at} its slot was skipped, as {reason}."))
+                }
                 Fate::Attempted => {
                     lines.push(format!("jobs.json says that it was last tried at {at}."))
                 }
             }
         }
+    }
+    if let Some(task) = store.last_filed(&job.org, &job.name).await? {
+        lines.push(format!("The last task that it filed is {task}."));
     }
     let intents = preview(config, store, Coverage::Jobs).await?.intents;
     lines.extend(outlook(

@@ -43,8 +43,8 @@ pub enum Fate {
     Ran(Box<Run>),
     /// It expired before a worker could start it.
     Missed,
-    /// Its precheck said that there was nothing to do.
-    Skipped,
+    /// There was nothing to do, for this reason.
+    Skipped(String),
     /// Only `jobs.json` knows of the attempt.
     Attempted,
 }
@@ -53,7 +53,14 @@ impl LastSlot {
     pub fn run(&self) -> Option<&Run> {
         match &self.fate {
             Fate::Ran(run) => Some(run),
-            Fate::Missed | Fate::Skipped | Fate::Attempted => None,
+            Fate::Missed | Fate::Skipped(_) | Fate::Attempted => None,
+        }
+    }
+
+    pub fn reason_skipped(&self) -> Option<&str> {
+        match &self.fate {
+            Fate::Skipped(reason) => Some(reason),
+            Fate::Ran(_) | Fate::Missed | Fate::Attempted => None,
         }
     }
 
@@ -62,7 +69,7 @@ impl LastSlot {
         match &self.fate {
             Fate::Ran(run) => run.standing(),
             Fate::Missed => "missed".to_owned(),
-            Fate::Skipped => "skipped".to_owned(),
+            Fate::Skipped(_) => "skipped".to_owned(),
             Fate::Attempted => "attempted".to_owned(),
         }
     }
@@ -70,9 +77,10 @@ impl LastSlot {
 
 impl Serialize for LastSlot {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let mut fields = serializer.serialize_struct("LastSlot", 3)?;
+        let mut fields = serializer.serialize_struct("LastSlot", 4)?;
         fields.serialize_field("at", &self.at)?;
         fields.serialize_field("result", &self.result())?;
+        fields.serialize_field("reason", &self.reason_skipped())?;
         fields.serialize_field("run", &self.run())?;
         fields.end()
     }
@@ -235,7 +243,10 @@ impl Timetable {
         let (at, fate) = if let Some(slot) = self.missed(job, Timestamp::now()) {
             (slot, Fate::Missed)
         } else if *skipped {
-            (history.attempted_at, Fate::Skipped)
+            (
+                history.attempted_at,
+                Fate::Skipped(store.reason_to_skip(&job.name).await),
+            )
         } else if let Some(run) = store.runs_of_job(job, 1).await?.pop() {
             (run.started_at, Fate::Ran(Box::new(run)))
         } else {

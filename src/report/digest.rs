@@ -94,7 +94,8 @@ impl Situation<'_> {
             } else {
                 String::new()
             };
-            markdown_line(&format!("{name}: {last}{earlier}"), 200)
+            let changes: String = runs.iter().filter_map(|run| change_line(run)).collect();
+            markdown_line(&format!("{name}: {last}{earlier}"), 200) + &changes
         };
         section("Jobs", by_name.into_iter().map(job_line).collect());
         Ok(text.trim_end().to_owned())
@@ -134,4 +135,17 @@ fn task_line(run: &Run) -> String {
         run.short_id(),
         markdown_line(&facts.join(", "), 200)
     )
+}
+
+/// A job's edits lie in the checkout, and no review would show them.
+fn change_line(run: &Run) -> Option<String> {
+    let diff = run.record.diff.as_ref().filter(|diff| diff.files > 0)?;
+    Some(format!(
+        "\n  It changed {}: {} file(s), +{} -{} (`agent-worker diff {}`)",
+        markdown_line(&run.workplace.to_string_lossy(), 200),
+        diff.files,
+        diff.added,
+        diff.removed,
+        run.short_id()
+    ))
 }

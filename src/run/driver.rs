@@ -6,6 +6,7 @@ use anyhow::Result;
 use jiff::Timestamp;
 
 use crate::model::admission::Refusal;
+use crate::model::error::BadInput;
 use crate::model::lifecycle::{
     self, Child, Effect, Facts, FolderContents, Inspection, Lookup, Policy, Precheck, Sighting,
     Step, UnusedSlot,
@@ -176,5 +177,6 @@ impl<'a, S: Steps> Driver<'a, S> {
 
 /// A refusal settles a write that the run can do without.
 fn settles(owed: Owed, error: &anyhow::Error) -> bool {
-    !owed.is_required() && Fault::kind_of(error) == Some(FaultKind::Refused)
+    let is_refused = Fault::kind_of(error) == Some(FaultKind::Refused) || error.is::<BadInput>();
+    is_refused && !owed.is_required()
 }

@@ -4,6 +4,7 @@ use anyhow::{Context, Result};
 use jiff::Timestamp;
 
 use super::context::RunContext;
+use super::filing;
 use crate::contract::{entry, receipt};
 use crate::model::journal::{Entry, Selection, token};
 use crate::model::outbox::Owed;
@@ -66,6 +67,7 @@ pub async fn has_arrived(context: &RunContext<'_>, run: &Run, owed: Owed) -> Res
                 .has_whole_entry(&entry_for(context, run, owed))
                 .await
         }
+        Owed::Filing => context.store.has_filed(&run.id).await,
         Owed::Receipt => {
             let opening = receipt::opening(run);
             let comments = tracker.comments(&run.subject).await?;
@@ -100,6 +102,7 @@ pub async fn create(context: &RunContext<'_>, run: &Run, owed: Owed) -> Result<(
                 .comment(&run.subject, &receipt::text(run, context.config))
                 .await
         }
+        Owed::Filing => filing::file(context, run).await,
         Owed::Proposal(index) => {
             // A nightly job tends to propose the same thing each night.
             let is_open_already = has_arrived(context, run, owed).await?;

@@ -6,6 +6,7 @@
 mod child;
 mod context;
 mod driver;
+mod filing;
 mod hand_back;
 pub mod holds;
 mod inspect;

@@ -55,7 +55,8 @@ pub async fn new_run(config: &Config, org: &Org, subject: Subject<'_>, parent: &
         }
         Subject::Job(job) => {
             let mut run = Run::new(id, &org.name, Kind::Job, &job.name, &job.name, now);
-            if job.precheck.is_none() {
+            // One that files a task first looks for its last, as part of the precheck.
+            if job.precheck.is_none() && job.work.filing().is_none() {
                 run.phase = Phase::Claimed;
             }
             run.workplace = job.cwd.clone();

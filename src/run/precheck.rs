@@ -6,6 +6,7 @@ use anyhow::Result;
 use jiff::Timestamp;
 
 use super::context::RunContext;
+use super::filing;
 use super::{plan, prepare};
 use crate::contract::verdict;
 use crate::files::remove_folder;
@@ -17,6 +18,13 @@ use crate::process::child::ExitStatus;
 const TIME_LIMIT: Duration = Duration::from_mins(5);
 
 pub async fn ask(context: &RunContext<'_>, run: &Run) -> Result<Precheck> {
+    if run.plan.work.filing().is_some()
+        && context
+            .interruptible(filing::is_last_open(context, run))
+            .await?
+    {
+        return Ok(Precheck::NotToRun(UnusedSlot::Skipped));
+    }
     let Some(argv) = &run.plan.precheck else {
         return Ok(Precheck::Passed);
     };
@@ -61,7 +69,8 @@ pub async fn discard(context: &RunContext<'_>, run: &Run, slot: UnusedSlot) -> R
     remove_folder(context.folder.path()).await?;
     context.store.discard_job_run(run, slot).await?;
     if slot == UnusedSlot::Skipped {
-        tracing::info!("job {} skips this slot, as its precheck says", run.subject);
+        let reason = context.store.reason_to_skip(&run.subject).await;
+        tracing::info!("job {} skips this slot, as {reason}", run.subject);
     }
     Ok(())
 }

@@ -94,6 +94,11 @@ async fn lay_out(
                 .prepare(&spec)?;
             return Ok(Ok(environment));
         }
+        Work::Filing(_) => {
+            return Ok(Err(failure(
+                "a job that files a task has no process".to_owned(),
+            )));
+        }
         Work::Claude { prompt } => Brief {
             query: format!("{}\n\n{prompt}\n", run.subject),
             body: prompt.clone(),

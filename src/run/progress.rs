@@ -24,7 +24,7 @@ pub async fn show(run: &Run, attempt: &ChildFolder) {
             .max(1)
             .unsigned_abs();
         let mut message = duration(Duration::from_secs(seconds));
-        if !run.is_command() {
+        if run.has_a_session() {
             recap.catch_up(&mut tail, false);
             message += &format!(
                 " · turn {} · {}",

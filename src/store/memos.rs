@@ -41,6 +41,17 @@ impl Store {
             .is_some()
     }
 
+    /// `None` leaves the job's precheck as the only reason.
+    pub async fn note_reason_to_skip(&self, job: &str, reason: Option<&str>) {
+        self.keep_memo(&format!("skipped {job}"), &reason).await;
+    }
+
+    /// Why the job's last slot was skipped, if it was.
+    pub async fn reason_to_skip(&self, job: &str) -> String {
+        let noted = self.memo(&format!("skipped {job}")).await;
+        noted.unwrap_or_else(|| "its precheck said that there was nothing to do".to_owned())
+    }
+
     pub async fn drop_memo(&self, name: &str) {
         self.write([sql!("DELETE FROM memos WHERE name = $1", name)])
             .await

@@ -5,6 +5,7 @@
 mod broken_workplaces;
 mod changes;
 mod extras;
+mod filings;
 pub mod fleet;
 mod format_1;
 pub mod history;

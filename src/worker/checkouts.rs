@@ -41,7 +41,7 @@ impl Checkouts {
         }
         Entry {
             run_name: format!("run {} ({} {})", run.short_id(), run.kind, run.subject),
-            places: if run.is_command() { 1 } else { PLACES },
+            places: if run.has_a_session() { PLACES } else { 1 },
             checkouts,
         }
     }

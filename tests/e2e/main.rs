@@ -18,6 +18,7 @@ mod doctor;
 mod editing;
 mod evidence;
 mod extras;
+mod filing;
 mod fleet;
 mod github;
 mod guard;

@@ -29,6 +29,7 @@ macro_rules! on_every_tracker {
 
 on_every_tracker![
     a_task_is_added_released_run_and_closed,
+    a_job_files_a_task_unless_its_last_is_open,
     ten_tasks_are_queued_from_a_list_and_two_are_edited,
     tasks_are_held_filtered_and_linked_anew_but_never_in_a_cycle,
     order_is_priority_then_age_and_after_waits_for_done,
@@ -438,4 +439,29 @@ fn tasks_are_held_filtered_and_linked_anew_but_never_in_a_cycle(world: World) {
         "no task was held",
     );
     assert_eq!([world.stage(&two), world.stage(&three)], ["done", "ready"]);
+}
+
+fn a_job_files_a_task_unless_its_last_is_open(world: World) {
+    world.job("deps", "kind: task\nenabled: no\nat: 4:00\nworkplace: api\ntitle: Update\nprompt: All of them.\nmax_turns: 7");
+    world.run("once --job deps").ok();
+    await_ready(&world, 1);
+    world.run("once").ok();
+    let call = only(world.calls());
+    assert_has(
+        &call.prompt,
+        "# Update\n\nAll of them.\n\nFiled by the job deps",
+    );
+    assert_eq!(call.value_of("--max-turns"), Some("7"));
+
+    let id = text(&world.runs()[0]["subject"]).to_owned();
+    world.run(&format!("task edit {id} --title Renamed")).ok();
+    world.run("once --job deps").ok();
+    let reason = format!("its last task, {id}, was still in review");
+    assert_eq!(world.json("job list")[0]["last"]["reason"], reason);
+    assert_has(&world.run("why deps").ok().stdout, &reason);
+
+    world.run(&format!("task done {id}")).ok();
+    world.run("once --job deps").ok();
+    await_ready(&world, 1);
+    assert_eq!(world.json("task list").as_array().unwrap().len(), 2);
 }

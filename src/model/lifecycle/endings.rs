@@ -24,7 +24,7 @@ pub(super) fn judged(run: &Run, verdict: &Verdict, facts: &Facts) -> Run {
     }
     // An unpriced session is counted too, apart from the others.
     if run.attempts.count > 0
-        && !run.is_command()
+        && run.has_a_session()
         && verdict
             .setback
             .is_none_or(|setback| setback.response(progress) != Response::Undo)
@@ -99,7 +99,7 @@ pub fn abandoned(run: &Run, now: Timestamp) -> Run {
             ..enter(&run, Phase::Exited)
         };
         run.attempts.inspected = true;
-        if !run.is_command() {
+        if run.has_a_session() {
             run.attempts.spent_at = run.attempts.spent_at.or(Some(now));
             run.flag(
                 Flag::Unjudged,

@@ -94,6 +94,17 @@ fn inspected(run: &Run, inspection: &Inspection) -> Run {
     run
 }
 
+/// The row of a job that files a task, which is all hand-back.
+pub(super) fn owing_its_task(run: &Run, now: Timestamp) -> Run {
+    let mut verified = Run {
+        outcome: Some(Outcome::Succeeded),
+        ended_at: Some(now),
+        ..enter(run, Phase::Verified)
+    };
+    verified.outbox.owed.push(Owed::Filing);
+    verified
+}
+
 pub(super) fn verified(run: &Run, facts: &Facts, now: Timestamp) -> Step {
     let Some(&owed) = run.outbox.owed.first() else {
         return commit(enter(run, Phase::Journaled));
@@ -106,7 +117,7 @@ pub(super) fn verified(run: &Run, facts: &Facts, now: Timestamp) -> Step {
         }
         Some(Lookup::Found) => None,
         Some(Lookup::Absent { asked_at })
-            if owed.is_required() || run.outbox.sends < MAX_OPTIONAL_SENDS =>
+            if owed.outlasts_an_outage() || run.outbox.sends < MAX_OPTIONAL_SENDS =>
         {
             return send(&counted, Effect::Create(owed), *asked_at, facts, now);
         }
@@ -118,13 +129,16 @@ pub(super) fn verified(run: &Run, facts: &Facts, now: Timestamp) -> Step {
     };
     let mut rest = enter(run, Phase::Verified);
     rest.outbox.owed.remove(0);
-    let what = if owed == Owed::Receipt {
-        "the receipt was not posted"
-    } else {
-        "a proposed task was not filed"
-    };
     if let Some(reason) = given_up {
+        let what = match owed {
+            Owed::Receipt => "the receipt was not posted",
+            Owed::Filing => "the task was not filed",
+            _ => "a proposed task was not filed",
+        };
         rest.remark(format!("{what}: {reason}"));
+        if owed == Owed::Filing {
+            rest.outcome = Some(Outcome::Failed);
+        }
     }
     commit(rest)
 }

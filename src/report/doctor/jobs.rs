@@ -64,7 +64,7 @@ pub fn examine(config: &Config, jobs: &Jobs, environment: &Environment, diagnose
                 format!("cannot find `{program}`; install it, or give its full path"),
             );
         }
-        if !job.work.is_command() {
+        if job.work.has_a_session() {
             let mut environment = environment.clone();
             environment.extend(&job.env);
             let folders = std::slice::from_ref(&job.cwd);
@@ -73,6 +73,12 @@ pub fn examine(config: &Config, jobs: &Jobs, environment: &Environment, diagnose
             {
                 add(Level::Fail, servers::not_configured(&server));
             }
+        }
+        if let Some(filing) = job.work.filing()
+            && let Some(org) = config.find_org(&job.org).filter(|org| org.is_local())
+            && let Err(reason) = config.workplace(org, &filing.workplace)
+        {
+            add(Level::Fail, format!("{reason}, or correct `workplace`"));
         }
         for package in command_lines(job).filter_map(unpinned_npx_package) {
             add(
@@ -99,7 +105,7 @@ pub fn missing_programs<'a>(job: &'a Job, environment: &Environment) -> Vec<&'a 
 fn command_lines(job: &Job) -> impl Iterator<Item = &[String]> {
     let own = match &job.work {
         Work::Command { argv } => Some(argv.as_slice()),
-        Work::Claude { .. } | Work::Task => None,
+        Work::Claude { .. } | Work::Task | Work::Filing(_) => None,
     };
     own.into_iter().chain(job.precheck.as_deref())
 }

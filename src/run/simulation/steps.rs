@@ -284,6 +284,7 @@ impl Night {
             Work::Task => Event::TaskSession,
             Work::Claude { .. } => Event::JobSession,
             Work::Command { .. } => Event::JobCommand,
+            Work::Filing(_) => bail!("a job that files a task has nothing to launch"),
         });
         let ended_at = self.now + self.at_most(Duration::from_hours(1));
         let verdict = if run.is_command() {

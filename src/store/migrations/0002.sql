@@ -65,3 +65,12 @@ CREATE TABLE attachments (
     content TEXT NOT NULL,
     PRIMARY KEY (claim_key, name)
 );
+
+-- The tasks that jobs have filed.
+CREATE TABLE filings (
+    run_id TEXT PRIMARY KEY,
+    org TEXT NOT NULL,
+    job TEXT NOT NULL,
+    number BIGINT NOT NULL,
+    task TEXT NOT NULL
+);

@@ -1,0 +1,103 @@
+//! A job that files a task.
+
+use anyhow::{Context, Result};
+
+use super::context::RunContext;
+use crate::kill_point;
+use crate::model::extras::Extras;
+use crate::model::run::Run;
+use crate::model::task::{NewTask, Stage};
+use crate::tracker::Tracker;
+
+/// How many of the newest tasks with its title are read, to find one that a run has added.
+const NAMESAKES_READ: usize = 3;
+
+/// Whether the task that the job filed last is still open. If so, that is noted as the reason for
+/// skipping the slot.
+pub async fn is_last_open(context: &RunContext<'_>, run: &Run) -> Result<bool> {
+    let last = match context.store.last_filed(&run.org, &run.subject).await? {
+        Some(id) => context.tracker()?.task(&id).await?,
+        None => None,
+    };
+    let open = last.filter(|task| task.status != Stage::Done);
+    let reason = open.map(|task| {
+        format!(
+            "its last task, {}, was still {}",
+            task.id,
+            task.status.worded()
+        )
+    });
+    context
+        .store
+        .note_reason_to_skip(&run.subject, reason.as_deref())
+        .await;
+    Ok(reason.is_some())
+}
+
+/// Each step can be repeated. The note in the store comes last, and is how the lifecycle tells that
+/// all were taken.
+pub async fn file(context: &RunContext<'_>, run: &Run) -> Result<()> {
+    let filing = run
+        .plan
+        .work
+        .filing()
+        .context("the run has no task to file")?;
+    let tracker = context.tracker()?;
+    let credit = format!("Filed by the job {}, in run {}.", run.subject, run.id);
+    let extras = Extras {
+        settings: filing.settings.clone(),
+        ..Extras::default()
+    };
+    let task = NewTask {
+        title: filing.title.clone(),
+        body: format!("{}\n\n{credit}", filing.text.trim()),
+        workplace: filing.workplace.clone(),
+        // No worker may find it Ready before its settings are stored.
+        ready: filing.ready && extras.is_empty(),
+        ..NewTask::default()
+    };
+    let is_a_repeat = run.outbox.sends > 1;
+    let added = if is_a_repeat {
+        find(tracker, &task.title, &run.id).await?
+    } else {
+        None
+    };
+    let id = match added {
+        Some(id) => id,
+        None => tracker.add(&task).await?,
+    };
+    kill_point::pass();
+    if !extras.is_empty() {
+        context
+            .store
+            .keep_extras(&run.org, &id, &tracker.claim_key(&id), &extras)
+            .await?;
+        let is_unreleased = tracker
+            .task(&id)
+            .await?
+            .is_some_and(|task| task.status == Stage::Unreleased);
+        if filing.ready && is_unreleased {
+            tracker
+                .move_task(&id, Stage::Unreleased, Stage::Ready)
+                .await?;
+        }
+    }
+    context.store.note_filed(run, &id).await?;
+    tracing::info!("job {} has filed task {id}", run.subject);
+    Ok(())
+}
+
+async fn find(tracker: &dyn Tracker, title: &str, run_id: &str) -> Result<Option<String>> {
+    for task in tracker
+        .tasks_titled(title)
+        .await?
+        .into_iter()
+        .rev()
+        .take(NAMESAKES_READ)
+    {
+        if tracker.text(&task.id).await?.contains(run_id) {
+            return Ok(Some(task.id));
+        }
+    }
+    Ok(None)
+}
