@@ -37,7 +37,8 @@ fn a_covenant_and_git_leave_no_descendant_when_they_end() {
     let leave = |name: &str| format!("setsid sleep 600 >/dev/null 2>&1 & echo $! >~/{name}");
     let world = World::new().with_git();
     world.program("bin/covenant", &leave("detached"));
-    world.program("root/api/.git/hooks/post-checkout", &leave("sleeper"));
+    world.program("bin/smudge", &format!("{}; cat", leave("sleeper")));
+    world.sh("git config filter.own.smudge smudge; echo '* filter=own' >.git/info/attributes");
     world.configure(&World::org(
         "isolation: worktree, guard: { rules: [{ name: own, covenant: [covenant] }] }",
     ));

@@ -16,7 +16,9 @@ impl World {
     pub fn in_terminal(&self, line: &str) -> Terminal {
         let screen = tempfile::NamedTempFile::new().unwrap();
         let mut script = self.other_command("script");
-        script.args(["-qefc", &format!("exec agent-worker {line}"), "/dev/null"]);
+        // A suite that was started in the background has inherited an ignored SIGINT.
+        let command = format!("exec env --default-signal=INT agent-worker {line}");
+        script.args(["-qefc", &command, "/dev/null"]);
         script.env("TERM", "xterm").stdin(Stdio::piped());
         Terminal {
             script: script.stdout(screen.reopen().unwrap()).spawn().unwrap(),
