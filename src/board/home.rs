@@ -114,6 +114,9 @@ async fn now(situation: &Situation<'_>, status: &Status) -> Result<Markup> {
             }
             dl {
                 @for hold in &status.holds { dt { "Hold" } dd { (explain(config, &Refusal::Held(hold.clone()))) } }
+                @for waiting in status.first_waiting_tasks() {
+                    dt { "Waiting" } dd { bdi { (waiting.task.title) } ": " (waiting.reason) }
+                }
                 @for task in &status.next_tasks { dt { "Next task" } dd { bdi { (task.title) } } }
                 @if let Some(job) = &status.next_job { dt { "Next job" } dd { bdi { (job.name) } " at " (config.local_time(job.at)) } }
                 @for signal in &status.signals { dt { "Signal" } dd { (signal.kind) ": " (signal.text) } }

@@ -116,6 +116,19 @@ fn print(status: &Status, config: &Config) -> Result<()> {
             .iter()
             .map(|hold| ("Hold", explain(config, &Refusal::Held(hold.clone())))),
     );
+    lines.extend(status.first_waiting_tasks().map(|waiting| {
+        let task = &waiting.task;
+        (
+            "Waiting",
+            format!(
+                "task {} of {}, \"{}\": {}",
+                task.id,
+                task.org,
+                one_line(&task.title, 72),
+                waiting.reason
+            ),
+        )
+    }));
     lines.extend(status.next_tasks.iter().map(|task| {
         (
             "Next task",

@@ -7,6 +7,7 @@ pub mod fleet;
 mod inbox;
 pub mod item;
 pub mod metrics;
+mod next_task;
 pub mod notify;
 pub mod signals;
 pub mod situation;

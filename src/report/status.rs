@@ -7,6 +7,7 @@ use serde::Serialize;
 
 use super::cost::{self, By, Row};
 use super::item::Item;
+use super::next_task::WaitingTask;
 use super::situation::Situation;
 use super::{fleet, signals};
 use crate::model::hold::{Hold, Reading};
@@ -35,8 +36,10 @@ pub struct Status {
     /// Empty outside a fleet.
     pub workers: Vec<fleet::ListedWorker>,
     pub next_job: Option<NextJob>,
-    /// Each org's first Ready task.
+    /// Each org's first Ready task that can run.
     pub next_tasks: Vec<KnownTask>,
+    /// The Ready tasks before those, which cannot.
+    pub waiting_tasks: Vec<WaitingTask>,
     /// For each org, how many tasks are known to be in each open stage.
     pub queues: BTreeMap<String, BTreeMap<Stage, u64>>,
     pub today: Row,
@@ -51,6 +54,11 @@ impl Status {
             .values()
             .filter_map(|queue| queue.get(&stage))
             .sum()
+    }
+
+    /// As many as a glance takes in.
+    pub fn first_waiting_tasks(&self) -> impl Iterator<Item = &WaitingTask> {
+        self.waiting_tasks.iter().take(5)
     }
 
     /// As in "3 tasks wait for review".
@@ -69,6 +77,7 @@ impl Situation<'_> {
         let midnight = config.parse_time("today", now).unwrap_or(now);
         let (mut queues, mut next_tasks) = (BTreeMap::new(), Vec::new());
         let mut in_review = Vec::new();
+        let mut waiting_tasks = Vec::new();
         for org in &config.orgs {
             in_review.extend(
                 store
@@ -76,7 +85,9 @@ impl Situation<'_> {
                     .await?,
             );
             queues.insert(org.name.clone(), store.queue_lengths(&org.name).await?);
-            next_tasks.extend(store.known_tasks(&org.name, Stage::Ready, 1).await?);
+            let front = self.front_of_queue(org).await?;
+            next_tasks.extend(front.next);
+            waiting_tasks.extend(front.passed_over);
         }
         let mut live: Vec<&Run> = self
             .open_runs
@@ -101,6 +112,7 @@ impl Situation<'_> {
             workers: self.workers(),
             next_job: self.timetable.next(&self.jobs.jobs, now),
             next_tasks,
+            waiting_tasks,
             queues,
             today: cost::report(config, store, By::Org, None, midnight)
                 .await?

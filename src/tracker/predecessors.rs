@@ -22,6 +22,8 @@ pub struct Predecessors<'a> {
     blocked: RefCell<HashMap<String, String>>,
     /// The Ready tasks that wait for each other in a cycle, or for such a task.
     deadlocked: RefCell<HashSet<String>>,
+    /// For a forecast: the tasks that count as having run well.
+    assumed: HashSet<String>,
 }
 
 impl<'a> Predecessors<'a> {
@@ -32,6 +34,7 @@ impl<'a> Predecessors<'a> {
             stages: RefCell::default(),
             blocked: RefCell::default(),
             deadlocked: RefCell::default(),
+            assumed: HashSet::new(),
         }
     }
 
@@ -42,6 +45,14 @@ impl<'a> Predecessors<'a> {
             .map(|task| (task.id.clone(), Some(Stage::Ready)));
         self.stages.borrow_mut().extend(ready);
         self.deadlocked.replace(deadlocked(tasks));
+    }
+
+    /// From now on the task counts as in Review, and fit to build on.
+    pub fn assume_success(&mut self, id: &str) {
+        self.stages
+            .get_mut()
+            .insert(id.to_owned(), Some(Stage::Review));
+        self.assumed.insert(id.to_owned());
     }
 
     /// `None` if there is no such task.
@@ -85,6 +96,7 @@ impl<'a> Predecessors<'a> {
             let what = format!("it builds on task {id}");
             let reason = match self.stage_of(id).await? {
                 Some(Stage::Done) => None,
+                Some(Stage::Review) if self.assumed.contains(id) => None,
                 Some(Stage::Review) => self.flaw_of(id).await?,
                 Some(stage) => Some(format!("which is {}", stage.worded())),
                 None => {

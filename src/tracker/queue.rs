@@ -1,5 +1,7 @@
 //! Which of an org's Ready tasks can run. The loop, its preview and `doctor` all ask here.
 
+mod forecast;
+
 use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
@@ -18,6 +20,8 @@ use crate::model::task::{Stage, Task};
 use crate::store::Store;
 use crate::store::fleet::Member;
 use crate::store::notices::NoticeKind;
+
+pub use self::forecast::Forecast;
 
 /// One may be its own page's fault. With a second, further sessions would only be stuck too.
 const MAX_STUCK_RUNS: usize = 2;

@@ -1,0 +1,73 @@
+//! The order in which a queue would be worked off, if each task succeeded and nobody stepped in.
+
+use anyhow::Result;
+
+use super::{Queue, Standing};
+use crate::model::run::Kind;
+use crate::model::task::Task;
+
+#[derive(Default)]
+pub struct Forecast {
+    /// The tasks' ids.
+    pub order: Vec<String>,
+    /// Whether `max_in_review` would keep a further one from starting.
+    pub fills_review: bool,
+}
+
+impl Queue<'_> {
+    /// From now on, no open run keeps another task out of its checkout.
+    pub fn overlook_checkout_locks(&mut self) {
+        for run in &mut self.open_runs {
+            run.checkout = None;
+        }
+    }
+
+    /// `tasks` are the Ready ones, in the queue's order. Each is judged as the worker would judge it.
+    pub async fn forecast(mut self, tasks: &[Task]) -> Result<Forecast> {
+        self.overlook_checkout_locks();
+        let under_way = self
+            .open_runs
+            .iter()
+            .filter(|run| run.kind == Kind::Task && run.org == self.org.name && run.is_under_way());
+        let under_way: Vec<String> = under_way.map(|run| run.subject.clone()).collect();
+        // The limit is applied below, as the count grows.
+        let mut in_review = under_way.len();
+        let most = self.config.limits.max_in_review.map(|most| most as usize);
+        if most.is_some() {
+            in_review += self.count_in_review().await?;
+        }
+        self.in_review.set(Some(0));
+        for id in &under_way {
+            self.predecessors.assume_success(id);
+        }
+
+        let mut can_run = Vec::new();
+        for task in tasks {
+            can_run.push(self.can_run(task).await?);
+        }
+        let mut forecast = Forecast::default();
+        while let Some(next) = can_run.iter().position(|can| *can) {
+            if most.is_some_and(|most| in_review + forecast.order.len() >= most) {
+                forecast.fills_review = true;
+                break;
+            }
+            let id = &tasks[next].id;
+            can_run[next] = false;
+            forecast.order.push(id.clone());
+            self.predecessors.assume_success(id);
+            for (task, can) in tasks.iter().zip(&mut can_run) {
+                if task.on.as_ref() == Some(id) && !forecast.order.contains(&task.id) {
+                    *can = self.can_run(task).await?;
+                }
+            }
+        }
+        Ok(forecast)
+    }
+
+    async fn can_run(&self, task: &Task) -> Result<bool> {
+        Ok(matches!(
+            self.standing(task).await?,
+            Standing::Runnable { .. }
+        ))
+    }
+}
