@@ -5,10 +5,12 @@ use serde_json::json;
 
 use super::output::{self, Format, note, say};
 use super::{Conclusion, Globals};
+use crate::config::Config;
 use crate::daemon::Daemon;
 use crate::model::admission::Refusal;
 use crate::model::run::{Kind, Outcome, Run};
 use crate::model::text::one_line;
+use crate::ops::preview::{Action, Intent, Preview};
 use crate::ops::preview::{Coverage, preview};
 use crate::readiness::admission::explain;
 use crate::store::Access;
@@ -16,7 +18,7 @@ use crate::worker::Pass;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Say what would be claimed and what skipped, and write nothing
+    /// Show the night ahead: the tasks in their order, what each waits for, and what could stop them
     #[arg(long)]
     dry_run: bool,
     /// Run this one job now, whatever its schedule says, and no task
@@ -70,23 +72,7 @@ async fn dry_run(globals: &Globals, args: &Args) -> Result<Conclusion> {
     if args.format.json {
         output::json(&preview)?;
     } else {
-        preview
-            .holds
-            .iter()
-            .try_for_each(|hold| say(explain(&config, &Refusal::Held(hold.clone()))))?;
-        for intent in &preview.intents {
-            let about = match intent.kind {
-                Kind::Task => format!(" of {}, \"{}\"", intent.org, one_line(&intent.title, 72)),
-                Kind::Job => String::new(),
-            };
-            say(format!(
-                "{} {} {}{about}: {}",
-                intent.action, intent.kind, intent.subject, intent.detail
-            ))?;
-        }
-        if preview.intents.is_empty() && preview.errors.is_empty() {
-            say("Nothing to run.")?;
-        }
+        print(&preview, &config)?;
         preview
             .errors
             .iter()
@@ -97,4 +83,53 @@ async fn dry_run(globals: &Globals, args: &Args) -> Result<Conclusion> {
     } else {
         Conclusion::Failed
     })
+}
+
+fn print(preview: &Preview, config: &Config) -> Result<()> {
+    let mut intents: Vec<&Intent> = preview.intents.iter().collect();
+    // What is settled and the jobs come first, as in a pass, and last the tasks that would not run.
+    let is_queued = |intent: &Intent| intent.kind == Kind::Task && intent.action != Action::Settle;
+    intents.sort_by_key(|intent| {
+        (
+            is_queued(intent),
+            intent.position.is_none(),
+            intent.position,
+        )
+    });
+    for Intent {
+        action,
+        org,
+        kind,
+        subject,
+        title,
+        detail,
+        position,
+    } in intents
+    {
+        let verb = match position {
+            Some(position) if *action == Action::Wait => format!("{position}. would later claim"),
+            Some(position) => format!("{position}. {action}"),
+            None => action.to_string(),
+        };
+        let about = match kind {
+            Kind::Task => format!(" of {org}, \"{}\"", one_line(title, 72)),
+            Kind::Job => String::new(),
+        };
+        say(format!("{verb} {kind} {subject}{about}: {detail}"))?;
+    }
+    if preview.intents.is_empty() && preview.errors.is_empty() {
+        say("Nothing to run.")?;
+    }
+
+    let holds = preview
+        .holds
+        .iter()
+        .map(|hold| explain(config, &Refusal::Held(hold.clone())));
+    let risks: Vec<String> = holds
+        .chain(preview.risks.iter().map(|risk| risk.detail.clone()))
+        .collect();
+    if !risks.is_empty() {
+        output::heading("\nWhat could stop the queue")?;
+    }
+    risks.iter().try_for_each(|risk| say(format!("  {risk}")))
 }

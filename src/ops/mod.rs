@@ -11,6 +11,7 @@ pub mod placement;
 pub mod preview;
 pub mod reject;
 pub mod review;
+pub mod risks;
 mod stages;
 pub mod ticket;
 pub mod why;

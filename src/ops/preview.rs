@@ -1,19 +1,28 @@
-//! What a pass would do, from the same decisions as the pass, with no effect.
+//! What the next pass would do, and the night after it. It comes from the same decisions as the
+//! pass, and has no effect.
 
 use anyhow::Result;
 use jiff::Timestamp;
 use serde::Serialize;
+use std::collections::HashMap;
 
+use super::risks::{self, Risk, RiskKind};
 use crate::config::job::Jobs;
 use crate::config::{Config, Org};
 use crate::model::admission::{Admission, Refusal, Want};
 use crate::model::hold::Hold;
+use crate::model::run::Run;
 use crate::model::run::{Kind, Phase};
 use crate::model::schedule::{Due, History};
+use crate::model::task::Task;
+use crate::model::text::counted;
+use crate::process::parent::Parent;
 use crate::readiness::admission;
 use crate::readiness::timetable::Timetable;
+use crate::run::plan::{Subject, new_run};
 use crate::store::Store;
 use crate::tracker;
+use crate::tracker::queue::Forecast;
 use crate::tracker::queue::{Queue, Standing};
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, strum::Display)]
@@ -39,12 +48,15 @@ pub struct Intent {
     pub subject: String,
     pub title: String,
     pub detail: String,
+    /// For a task, its place in the night, counted from 1. `None` if it would not run by itself.
+    pub position: Option<usize>,
 }
 
 #[derive(Debug, Default, Serialize)]
 pub struct Preview {
     pub intents: Vec<Intent>,
     pub holds: Vec<Hold>,
+    pub risks: Vec<Risk>,
     /// What would keep the pass from doing its job.
     pub errors: Vec<String>,
 }
@@ -74,6 +86,7 @@ pub async fn preview(config: &Config, store: &Store, coverage: Coverage<'_>) -> 
             subject: run.subject.clone(),
             title: run.title.clone(),
             detail: format!("{verb} run {}, which is {}", run.short_id(), run.phase),
+            position: None,
         });
     }
     let admission = admission::read(config, store).await?;
@@ -89,19 +102,57 @@ pub async fn preview(config: &Config, store: &Store, coverage: Coverage<'_>) -> 
         Coverage::OneJob(name) => preview.jobs(config, store, Some(name), &admission).await?,
         Coverage::Tasks(_) => {}
     }
+    let is_the_night = matches!(coverage, Coverage::All);
+    if is_the_night {
+        preview.risks = risks::of_the_night(config, store).await?;
+    }
+    let mut orders = Vec::new();
     for org in orgs {
         let tracker = tracker::open(org, store);
         let queue = Queue::new(config, org, tracker.as_ref(), store).await?;
-        let mut claimed: Option<String> = None;
+        let tasks = preview.tasks(config, org, &queue, obstacle.as_ref()).await;
+        if is_the_night {
+            let forecast = queue.forecast(&tasks).await?;
+            preview.risks.extend(full_review(org, &forecast));
+            orders.push((org, forecast.order));
+        }
+    }
+    preview.number_tasks(&orders);
+    preview.errors.dedup();
+    Ok(preview)
+}
+
+fn full_review(org: &Org, forecast: &Forecast) -> Option<Risk> {
+    let reach = counted(forecast.order.len(), "task");
+    forecast.fills_review.then(|| Risk {
+        kind: RiskKind::MaxInReview,
+        detail: format!(
+            "{} stops after {reach}, until you review some (`max_in_review`)",
+            org.name
+        ),
+    })
+}
+
+impl Preview {
+    /// Adds what the next pass would do with each of the org's Ready tasks, and returns those.
+    async fn tasks(
+        &mut self,
+        config: &Config,
+        org: &Org,
+        queue: &Queue<'_>,
+        obstacle: Option<&Refusal>,
+    ) -> Vec<Task> {
         let surveyed = queue.survey().await.unwrap_or_else(|error| {
-            preview.errors.push(format!(
+            self.errors.push(format!(
                 "no task of {} would be claimed: {error:#}",
                 org.name
             ));
             Vec::new()
         });
+        let mut claimed: Option<String> = None;
+        let mut tasks = Vec::new();
         for (task, standing) in surveyed {
-            let (action, detail) = match (standing, &obstacle, &claimed) {
+            let (action, detail) = match (standing, obstacle, &claimed) {
                 (Standing::Waiting(reason), ..) => (Action::Wait, reason),
                 (
                     Standing::Skipped(reason)
@@ -109,31 +160,65 @@ pub async fn preview(config: &Config, store: &Store, coverage: Coverage<'_>) -> 
                     | Standing::Parked(reason),
                     ..,
                 ) => (Action::Skip, reason),
-                (Standing::Runnable { .. }, Some(obstacle), _) => preview.refused(config, obstacle),
+                (Standing::Runnable { .. }, Some(obstacle), _) => self.refused(config, obstacle),
                 (Standing::Runnable { .. }, None, Some(first)) => {
                     (Action::Wait, format!("it is queued behind task {first}"))
                 }
-                (Standing::Runnable { workplace, .. }, None, None) => {
+                (
+                    Standing::Runnable {
+                        workplace,
+                        add_dirs,
+                    },
+                    None,
+                    None,
+                ) => {
                     claimed = Some(task.id.clone());
-                    (Action::Claim, format!("it runs in {}", workplace.display()))
+                    let subject = Subject::Task {
+                        task: &task,
+                        workplace,
+                        further_workplaces: add_dirs,
+                    };
+                    let run = new_run(config, org, subject, &Parent::default()).await;
+                    (Action::Claim, place_of(&run))
                 }
             };
-            let org = org.name.clone();
-            preview.intents.push(Intent {
+            self.intents.push(Intent {
                 action,
-                org,
+                org: org.name.clone(),
                 kind: Kind::Task,
-                subject: task.id,
-                title: task.title,
+                subject: task.id.clone(),
+                title: task.title.clone(),
                 detail,
+                position: None,
             });
+            tasks.push(task);
+        }
+        tasks
+    }
+
+    /// Each pass takes one task from each org.
+    fn number_tasks(&mut self, orders: &[(&Org, Vec<String>)]) {
+        let mut turns = Vec::new();
+        for (org, order) in orders {
+            turns.extend(
+                order
+                    .iter()
+                    .enumerate()
+                    .map(|(pass, id)| (pass, (&org.name, id))),
+            );
+        }
+        turns.sort_by_key(|(pass, _)| *pass);
+        let positions: HashMap<_, usize> =
+            turns.into_iter().map(|(_, task)| task).zip(1..).collect();
+        for intent in self
+            .intents
+            .iter_mut()
+            .filter(|intent| intent.kind == Kind::Task)
+        {
+            intent.position = positions.get(&(&intent.org, &intent.subject)).copied();
         }
     }
-    preview.errors.dedup();
-    Ok(preview)
-}
 
-impl Preview {
     fn refused(&mut self, config: &Config, refusal: &Refusal) -> (Action, String) {
         self.errors
             .extend(refusal.is_a_fault().then(|| refusal.to_string()));
@@ -149,6 +234,7 @@ impl Preview {
             subject,
             title,
             detail,
+            position: None,
         });
     }
 
@@ -227,5 +313,16 @@ impl Preview {
             );
         }
         Ok(())
+    }
+}
+
+fn place_of(run: &Run) -> String {
+    let workplace = run.workplace.display();
+    match &run.record.worktree {
+        Some(worktree) => format!(
+            "it runs in {}, a worktree of {workplace}",
+            worktree.display()
+        ),
+        None => format!("it runs in {workplace}"),
     }
 }

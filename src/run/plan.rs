@@ -118,7 +118,12 @@ pub fn own_worktree(config: &Config, run: &Run) -> Option<Worktree> {
 
 /// The worktree that the run's task would have, whether or not it exists.
 fn worktree_of(config: &Config, run: &Run) -> Option<Worktree> {
-    let worktrees = config.state.resolved()?.worktrees(&run.org);
+    // A dry run may come before there is a state folder.
+    let state = config
+        .state
+        .resolved()
+        .unwrap_or_else(|| config.state.clone());
+    let worktrees = state.worktrees(&run.org);
     let repository = config.repository_of(&run.workplace)?;
     Some(Worktree::of(&worktrees, &repository, &run.subject))
 }

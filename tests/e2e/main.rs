@@ -16,6 +16,7 @@ mod daemon;
 mod diffs;
 mod doctor;
 mod editing;
+mod evening;
 mod evidence;
 mod extras;
 mod filing;

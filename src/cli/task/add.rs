@@ -15,6 +15,7 @@ use crate::model::task::{BatchItem, NewTask, checked_title};
 use crate::model::task_list::{self, ListItem};
 use crate::model::text::counted;
 use crate::ops::add::{Adding, batch_of};
+use crate::ops::risks::NO_WORKER;
 use crate::ops::{links, placement};
 use crate::report::situation::is_a_worker_running;
 use crate::store::{Access, Store};
@@ -133,9 +134,7 @@ pub async fn run(globals: &Globals, args: Args) -> Result<()> {
         note(format!("warning: {which} will be skipped while {doubt}"));
     }
     if args.ready && !ids.is_empty() && !is_a_worker_running(&config, &store).await? {
-        note(
-            "note: no worker is running; start one with `agent-worker run`, or see `agent-worker service install`",
-        );
+        note(format!("note: {NO_WORKER}"));
     }
     Ok(())
 }
