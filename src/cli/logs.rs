@@ -30,7 +30,7 @@ pub struct Args {
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// Keep printing until the run's process has ended
+    /// Keep printing until the run's session and checks have ended
     #[arg(short, long)]
     follow: bool,
     #[command(flatten)]
@@ -58,7 +58,12 @@ pub async fn show(config: &Config, store: &Store, mut run: Run, options: &Option
         print(&folder.precheck(), true, options).await?;
     }
     let mut shown = 0;
+    let mut has_shown_setup = false;
     loop {
+        if !has_shown_setup && folder.setup().stdout().exists() {
+            print_beside_session("setup", &folder.setup(), options).await?;
+            has_shown_setup = true;
+        }
         for number in shown + 1..=run.attempts.count {
             if !folder.path().exists() {
                 bail!(
@@ -70,9 +75,9 @@ pub async fn show(config: &Config, store: &Store, mut run: Run, options: &Option
             print(&folder.attempt(number), run.is_command(), options).await?;
             shown = number;
         }
-        let may_start = run.phase < Phase::Exited && config.state.lock_holder().is_some();
+        let may_start = run.is_under_way() && config.state.lock_holder().is_some();
         if !(options.follow && may_start) {
-            return Ok(());
+            return print_checks(&run, &folder, options).await;
         }
         tokio::time::sleep(REFRESH).await;
         // A run whose precheck finds nothing to do is removed.
@@ -81,6 +86,31 @@ pub async fn show(config: &Config, store: &Store, mut run: Run, options: &Option
         };
         run = fresh;
     }
+}
+
+/// As they last ran, after any repair.
+async fn print_checks(run: &Run, folder: &RunFolder, options: &Options) -> Result<()> {
+    for (index, check) in run.plan.terms.checks.iter().enumerate() {
+        let result = run
+            .record
+            .checks
+            .get(index)
+            .map(|check| format!(", {}", check.result));
+        let heading = format!("check {}{}", check.name, result.unwrap_or_default());
+        if folder.check(index).stdout().exists() {
+            print_beside_session(&heading, &folder.check(index), options).await?;
+        }
+    }
+    Ok(())
+}
+
+/// With `--json`, a session's log is the CLI's events and nothing else.
+async fn print_beside_session(heading: &str, child: &ChildFolder, options: &Options) -> Result<()> {
+    if options.format.json {
+        return Ok(());
+    }
+    say(format!("-- {heading}"))?;
+    print(child, true, options).await
 }
 
 async fn print(attempt: &ChildFolder, is_command: bool, options: &Options) -> Result<()> {

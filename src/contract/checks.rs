@@ -38,7 +38,12 @@ pub async fn run(
         (None, ExitStatus::Code(_) | ExitStatus::Signal(_)) => Judgement::Failed,
         _ => Judgement::Unjudged,
     };
-    let detail = verdict::of_command("it", &exit).reason.unwrap_or_default();
+    let mut detail = verdict::of_command("it", &exit).reason.unwrap_or_default();
+    // Most test runners sum up on stdout.
+    if result == Judgement::Failed && exit.stderr.is_empty() {
+        let stdout = ending(&folder.stdout(), TAIL_BYTES);
+        detail += &verdict::as_last_words(stdout.trim_end().lines().last().unwrap_or_default());
+    }
     let output = (result == Judgement::Failed).then(|| {
         format!(
             "The check `{}` ({}) {}:\n{}{}",

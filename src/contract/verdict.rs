@@ -160,11 +160,21 @@ fn stopped(exit: &Exit) -> Option<(Outcome, String)> {
 }
 
 fn last_words(exit: &Exit) -> String {
-    if exit.stderr.is_empty() {
-        String::new()
-    } else {
-        format!(": {}", one_line(&exit.stderr, 1000))
+    as_last_words(&exit.stderr)
+}
+
+/// `output` as the end of a reason, without the rules that test runners draw around their words.
+pub(super) fn as_last_words(output: &str) -> String {
+    let is_a_rule =
+        |word: &str| word.chars().count() > 3 && word.chars().all(|c| "=-_*#~!─━".contains(c));
+    let words: Vec<&str> = output
+        .split_whitespace()
+        .filter(|word| !is_a_rule(word))
+        .collect();
+    if words.is_empty() {
+        return String::new();
     }
+    format!(": {}", one_line(&words.join(" "), 1000))
 }
 
 #[cfg(test)]

@@ -115,3 +115,30 @@ fn nobodys_text_can_act_on_the_terminal() {
         );
     }
 }
+
+#[test]
+fn logs_show_setup_and_checks_and_a_failed_check_gives_its_words() {
+    let world = World::for_a_night(
+        "isolation: worktree, setup: [echo, installed], repair_rounds: 0, \
+         checks: [{ name: tests, argv: [runner] }, { name: lint, argv: [sh, -c, 'runner >&2'] }]",
+    );
+    let rule = "=".repeat(40);
+    world.program(
+        "bin/runner",
+        &format!("echo 'E assert 1 == 2'; echo '{rule} 1 failed in 0.1s {rule}'; exit 1"),
+    );
+    world.did("t", "echo new >>lines");
+    let checks = &world.only_run()["checks"];
+    assert!(
+        text(&checks[0]["detail"]).ends_with(": 1 failed in 0.1s"),
+        "{checks}"
+    );
+    assert!(
+        text(&checks[1]["detail"]).ends_with(": E assert 1 == 2 1 failed in 0.1s"),
+        "{checks}"
+    );
+    let log = world.run("task logs 1").ok().stdout;
+    assert!(log.starts_with("-- setup\ninstalled\n"), "{log}");
+    assert_has(&log, "-- check tests, failed\nE assert 1 == 2\n");
+    assert_has(&log, "-- check lint, failed\nstderr: E assert 1 == 2\n");
+}
