@@ -32,6 +32,7 @@ pub async fn page(config: &Config, store: &Store, run: &Run) -> Result<Markup> {
         .await?
         .iter()
         .any(|task| task.id == run.subject);
+    store.note_seen(run).await;
     let timeline = store.timeline(run).await?;
     let content = html! {
         section {

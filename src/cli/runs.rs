@@ -13,6 +13,7 @@ use crate::config::{Config, Org};
 use crate::contract::receipt;
 use crate::model::run::Run;
 use crate::model::text::duration;
+use crate::process::tree;
 use crate::session::folder::RunFolder;
 use crate::store::{Access, Store, Transition};
 
@@ -123,6 +124,9 @@ async fn events(
 }
 
 async fn show(config: &Config, store: &Store, run: Run, format: &Format) -> Result<()> {
+    if !tree::is_in_a_session(&config.path) {
+        store.note_seen(&run).await;
+    }
     let timeline = store.timeline(&run).await?;
     if format.json {
         return output::json(&Shown {

@@ -15,6 +15,7 @@ use crate::memory::health;
 use crate::model::admission::{Refusal, Want};
 use crate::model::broken_workplace::BrokenWorkplace;
 use crate::model::hold::{Hold, HoldReason};
+use crate::model::run::Flag;
 use crate::model::run::{Kind, Outcome, Phase, Run};
 use crate::model::task::Stage;
 use crate::model::text::duration;
@@ -104,6 +105,7 @@ impl Situation<'_> {
             }
         }
         items.extend(self.jobs().await?);
+        items.extend(self.questions_of_jobs().await?);
         items.sort_by_key(|item| item.kind);
         Ok(items)
     }
@@ -314,6 +316,28 @@ impl Situation<'_> {
         Ok(items)
     }
 
+    /// Each stays until it has been seen, however often the job runs meanwhile.
+    async fn questions_of_jobs(&self) -> Result<Vec<Item>> {
+        let since = self
+            .store
+            .now()
+            .checked_sub(self.config.keep_runs)
+            .unwrap_or_default();
+        let mut items = Vec::new();
+        for job in self.jobs.jobs.iter().filter(|job| job.work.has_a_session()) {
+            for run in self.store.unseen_questions(&job.name, since).await? {
+                let question = run.record.question.clone().unwrap_or_default();
+                items.push(Item::about(
+                    &run,
+                    ItemKind::Question,
+                    question,
+                    &format!("runs {}", run.short_id()),
+                ));
+            }
+        }
+        Ok(items)
+    }
+
     async fn jobs(&self) -> Result<Vec<Item>> {
         let mut items = Vec::new();
         for job in self.jobs.jobs.iter().filter(|job| job.enabled) {
@@ -386,7 +410,9 @@ fn troubled(run: &Run) -> Option<Item> {
         _ if run.outcome == Some(Outcome::NotStarted) => return None,
         Kind::Job if run.failed() => ItemKind::FailedJob,
         Kind::Task if run.failed() => ItemKind::FailedRun,
-        _ if run.record.question.is_some() => ItemKind::Question,
+        Kind::Task if run.record.question.is_some() => ItemKind::Question,
+        // A job's question is an item of its own.
+        Kind::Job if run.flags.iter().all(|flag| *flag == Flag::NeedsHuman) => return None,
         _ if run.flags.is_empty() => return None,
         _ => ItemKind::FlaggedRun,
     };

@@ -103,6 +103,16 @@ impl Item {
 
     /// What stays the same for as long as this is one problem. A job that fails each hour is one.
     pub fn key(&self) -> String {
+        // So is a question that a job asks each hour, and its next question is another.
+        if self.kind == ItemKind::Question && self.title.is_empty() {
+            return format!(
+                "{} {} {} {}",
+                self.kind,
+                self.org,
+                self.subject,
+                one_line(&self.detail, 200)
+            );
+        }
         let is_about_a_run = matches!(
             self.kind,
             ItemKind::Question | ItemKind::FailedRun | ItemKind::FlaggedRun

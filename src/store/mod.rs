@@ -16,6 +16,7 @@ mod memos;
 mod migrations;
 pub mod notices;
 mod postgres;
+mod questions;
 mod runs;
 mod sightings;
 mod signals;

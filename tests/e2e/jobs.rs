@@ -286,3 +286,36 @@ fn a_bad_job_file_gets_its_line_and_cause() {
         assert_has(&world.run("job list").ok().stderr, complaint);
     }
 }
+
+#[test]
+fn a_jobs_question_stays_until_it_has_been_seen() {
+    let world = World::new();
+    world.job("j", "kind: claude\nevery_minutes: 600\nprompt: x");
+    let asks = |question: &str| {
+        format!(r#"tool journal '{{"summary":"s","needs_human":"{question}"}}'; result"#)
+    };
+    for script in [
+        asks("Which key?"),
+        asks("Which key?"),
+        asks("Which host?"),
+        "journal; result".to_owned(),
+    ] {
+        world.claude(&script);
+        world.run("once --job j");
+    }
+    let attention = || {
+        world.json("status")["attention"]
+            .as_array()
+            .unwrap()
+            .clone()
+    };
+    let items = attention();
+    let questions: Vec<&str> = items.iter().map(|item| text(&item["detail"])).collect();
+    assert_eq!(questions, ["Which host?", "Which key?"]);
+
+    let next = text(&items[1]["next"])
+        .strip_prefix("agent-worker ")
+        .unwrap();
+    assert_has(&world.run(next).ok().stdout, "Which key?");
+    assert_eq!(only(attention())["detail"], "Which host?");
+}

@@ -74,3 +74,8 @@ CREATE TABLE filings (
     number BIGINT NOT NULL,
     task TEXT NOT NULL
 );
+
+-- The runs of jobs whose question a person has seen.
+CREATE TABLE seen_questions (
+    run_id TEXT PRIMARY KEY
+);
