@@ -97,8 +97,10 @@ impl Outline {
         // An item's bytes may begin with the line end before it, and end with the next one's indent.
         let lines_of = |bytes: Range<usize>| {
             let content = &markdown[bytes.clone()];
-            let first = line_at(bytes.end - content.trim_start().len());
-            first..line_at(bytes.start + content.trim_end().len().saturating_sub(1)) + 1
+            let first = line_at(bytes.end - content.trim_ascii_start().len());
+            let last = line_at(bytes.start + content.trim_ascii_end().len().saturating_sub(1));
+            // A paragraph may be all white space, such as a form feed.
+            first.min(last)..last + 1
         };
 
         let mut outline = Self {
