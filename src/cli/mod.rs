@@ -6,6 +6,7 @@ mod diff;
 mod digest;
 mod doctor;
 mod guard;
+mod help;
 mod init;
 mod internal;
 mod job;
@@ -49,11 +50,7 @@ use crate::store::{Access, Store};
 /// Runs Claude Code unattended: takes tasks from Ready to Review, with their cost and a journal
 /// entry.
 #[derive(Parser)]
-#[command(
-    version,
-    after_help = "Exit codes: 0 fine; 1 a run failed, or the worker could not do its job; \
-                  2 bad usage or config; 3 finished, but a run is flagged."
-)]
+#[command(version, after_help = help::EXAMPLES)]
 struct Cli {
     #[command(flatten)]
     globals: Globals,
@@ -94,7 +91,10 @@ enum Command {
     Init(init::Args),
     /// Check everything that a night needs
     Doctor(doctor::Args),
-    /// Make one pass: settle open runs, run the due jobs, then one Ready task per org
+    /// Run the due jobs and one task per org; or show the night ahead
+    #[command(
+        after_help = "Examples:\n  agent-worker once --dry-run\n  agent-worker once --job weekly-deps"
+    )]
     Once(once::Args),
     /// Run the daemon, in the foreground
     Run,
@@ -104,14 +104,16 @@ enum Command {
     /// List scheduled jobs
     #[command(subcommand)]
     Job(job::Command),
-    /// Add, list, release, accept and reject tasks
+    /// Add, edit and list tasks; accept, reject or release them
     #[command(subcommand)]
     Task(task::Command),
-    /// List the tasks that wait for a decision, and on a terminal step through them
+    /// Step through the tasks that wait for a decision, or list them
+    #[command(after_help = "Examples:\n  agent-worker review\n  agent-worker review --list")]
     Review(review::Args),
     /// List runs, or show one
     Runs(runs::Args),
     /// Show what a run did, step by step
+    #[command(after_help = "Example:\n  agent-worker logs --follow")]
     Logs(logs::Args),
     /// Print what a run changed, as a patch that `git apply` takes
     Diff(diff::Args),
@@ -122,10 +124,13 @@ enum Command {
     #[command(subcommand)]
     Journal(journal::Command),
     /// Show what needs attention, what is running and what is queued
+    #[command(after_help = "Example:\n  agent-worker status --check")]
     Status(status::Args),
     /// Say why a task or job ran, has not run, or will not
+    #[command(after_help = "Example:\n  agent-worker why 4")]
     Why(why::Args),
     /// Sum the sessions' costs
+    #[command(after_help = "Example:\n  agent-worker cost --since 7d --by task")]
     Cost(cost::Args),
     /// Sum up the night in Markdown
     Digest(digest::Args),
@@ -201,7 +206,7 @@ async fn dispatch() -> Result<Conclusion> {
         keeper::serve_helper(&request.to_string_lossy()).await?;
         return Ok(Conclusion::Fine);
     }
-    let matches = &Cli::command().get_matches();
+    let matches = &help::grouped(Cli::command()).get_matches();
     let Cli { globals, command } = Cli::from_arg_matches(matches)?;
     let words = words(matches);
     let words: Vec<&str> = words.iter().map(String::as_str).collect();

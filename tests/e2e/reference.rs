@@ -10,13 +10,24 @@ use crate::support::*;
 const GENERATED: &str =
     "<!-- Generated from the code by `TEST_UPDATE=1 scripts/test.sh reference`. -->";
 
+/// Any other stands over a list of commands.
+const OTHER_HEADINGS: [&str; 5] = [
+    "Arguments",
+    "Options",
+    "Global options",
+    "Example",
+    "Examples",
+];
+
 /// The command and all below it, each with the paragraphs of its help.
 fn helps(world: &World, name: &str) -> Vec<(String, Vec<String>)> {
     let help = world.run(&format!("{name} -h")).ok().stdout;
     let paragraphs: Vec<String> = help.trim().split("\n\n").map(str::to_owned).collect();
     let listed = paragraphs
         .iter()
-        .filter_map(|paragraph| paragraph.strip_prefix("Commands:\n"))
+        .filter_map(|paragraph| paragraph.split_once(":\n"))
+        .filter(|(heading, _)| !OTHER_HEADINGS.contains(heading) && !heading.contains('\n'))
+        .map(|(_, commands)| commands)
         .flat_map(str::lines);
     let below = listed
         .filter_map(|line| line.split_whitespace().next())

@@ -12,8 +12,7 @@ use serde::Serialize;
 
 use super::Globals;
 use super::output::{self, Format, OrgChoice, note, say};
-use crate::config::Config;
-use crate::config::Org;
+use crate::config::{Config, Org};
 use crate::model::change::{Change, Resolution};
 use crate::model::extras::TaskSettings;
 use crate::model::object_id::ObjectId;
@@ -27,10 +26,17 @@ use crate::tracker;
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Add a task or a list of them, and print each id
+    #[command(
+        after_help = "Examples:\n  agent-worker task add \"Fix the date test\" --ready\n  agent-worker task add \"Match the design\" --attach design.png --on 4\n  agent-worker task add --from TODO.md --stack --ready"
+    )]
     Add(Box<add::Args>),
     /// Change a task; with no flag, its title and text in $EDITOR
+    #[command(
+        after_help = "Examples:\n  agent-worker task edit 4\n  agent-worker task edit 4 --model haiku --unset after"
+    )]
     Edit(Box<edit::Args>),
     /// List tasks
+    #[command(after_help = "Example:\n  agent-worker task list --status ready --workplace .")]
     List(ListArgs),
     /// Show a task with its text and its runs
     Show {
@@ -40,18 +46,29 @@ pub enum Command {
         format: Format,
     },
     /// Print all that a task has changed, over all of its runs
+    #[command(after_help = "Example:\n  agent-worker task diff 4 --stat")]
     Diff(inspect::DiffArgs),
     /// Show what a task's last run did, step by step
     Logs(inspect::LogsArgs),
     /// Print the folder in which a task works
     Path(TaskChoice),
     /// Land each task's change as a commit, and close the task
+    #[command(
+        after_help = "Examples:\n  agent-worker task accept 4 5 7\n  agent-worker task accept 4 --pr"
+    )]
     Accept(decide::AcceptArgs),
     /// Close tasks, and take their changes away
+    #[command(
+        after_help = "Example:\n  agent-worker task reject 6 --comment \"The order of jobs matters.\""
+    )]
     Reject(decide::RejectArgs),
     /// Make tasks Ready, for the first time or again after a review
+    #[command(
+        after_help = "Examples:\n  agent-worker task release 4 --comment \"Use UTC.\"\n  agent-worker task release 4 --rebase"
+    )]
     Release(decide::ReleaseArgs),
     /// Make Ready tasks unreleased again, so that they do not start
+    #[command(after_help = "Example:\n  agent-worker task hold 4 5")]
     Hold(decide::TasksChoice),
     /// Mark tasks Done, and leave their changes as they are
     Done(decide::TasksChoice),
