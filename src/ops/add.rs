@@ -2,14 +2,14 @@
 
 use std::collections::HashMap;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
-use crate::config::Config;
+use crate::config::{Config, Org};
 use crate::model::extras::Extras;
 use crate::model::task::{BatchItem, NewTask, Stage};
 use crate::model::task_list::ListItem;
 use crate::store::Store;
-use crate::tracker::Tracker;
+use crate::tracker::{Tracker, add_once};
 
 /// What a list comes to.
 #[derive(Default)]
@@ -71,7 +71,7 @@ pub async fn batch_of(
 pub struct Adding<'a> {
     pub config: &'a Config,
     pub store: &'a Store,
-    pub org: &'a str,
+    pub org: &'a Org,
     pub tracker: &'a dyn Tracker,
 }
 
@@ -83,48 +83,41 @@ impl Adding<'_> {
         extras: &Extras,
         ids: &mut Vec<String>,
     ) -> Result<()> {
+        if self.org.is_local() {
+            let added = self.store.add_tasks(&self.org.name, items, extras).await?;
+            ids.extend(added.iter().map(i64::to_string));
+            self.config.state.wake_daemon();
+            return Ok(());
+        }
         self.tracker.check_new(items).await?;
-        let added = if extras.is_empty() {
-            self.tracker.add_all(items, ids).await
-        } else {
-            self.add_with_extras(items, extras, ids).await
-        };
+        for item in items {
+            let mut task = item.task.clone();
+            if item.is_on_previous {
+                task.links.on = ids.last().cloned();
+            }
+            // No worker may find it Ready before its extras are stored.
+            task.ready &= extras.is_empty();
+            let id = add_once(self.tracker, &task).await?;
+            ids.push(id.clone());
+            if !extras.is_empty() {
+                self.complete(&id, extras, item.task.ready).await.with_context(|| {
+                    format!("task {id} was added, and may lack its settings, its files and its release; see `agent-worker task show {id}`")
+                })?;
+            }
+        }
         self.config.state.wake_daemon();
-        added
+        Ok(())
     }
 
-    /// No worker may find a task Ready before its extras are stored.
-    async fn add_with_extras(
-        &self,
-        items: &[BatchItem],
-        extras: &Extras,
-        ids: &mut Vec<String>,
-    ) -> Result<()> {
-        let mut unreleased = items.to_vec();
-        unreleased
-            .iter_mut()
-            .for_each(|item| item.task.ready = false);
-        let added = self.tracker.add_all(&unreleased, ids).await;
-        // Also after a failure, since the same list would then skip these.
-        for (id, item) in ids.iter().zip(items) {
-            let finish = async {
-                self.store
-                    .keep_extras(self.org, id, &self.tracker.claim_key(id), extras)
-                    .await?;
-                if item.task.ready {
-                    self.tracker
-                        .move_task(id, Stage::Unreleased, Stage::Ready)
-                        .await?;
-                }
-                anyhow::Ok(())
-            };
-            finish.await.map_err(|error| {
-                error.context(format!(
-                    "task {id} and any after it were added unreleased, and may lack their settings and files; \
-                     see `agent-worker task show {id}`"
-                ))
-            })?;
+    async fn complete(&self, id: &str, extras: &Extras, is_ready: bool) -> Result<()> {
+        self.store
+            .keep_extras(&self.org.name, id, &self.tracker.claim_key(id), extras)
+            .await?;
+        if is_ready {
+            self.tracker
+                .move_task(id, Stage::Unreleased, Stage::Ready)
+                .await?;
         }
-        added
+        Ok(())
     }
 }

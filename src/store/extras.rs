@@ -16,6 +16,18 @@ impl Store {
         claim_key: &str,
         extras: &Extras,
     ) -> Result<()> {
+        self.write(self.extras_statements(org, task, claim_key, extras))
+            .await
+            .map(drop)
+    }
+
+    pub(super) fn extras_statements(
+        &self,
+        org: &str,
+        task: &str,
+        claim_key: &str,
+        extras: &Extras,
+    ) -> Vec<Statement> {
         let mut statements = vec![sql!(
             "INSERT INTO task_settings (claim_key, settings) VALUES ($1, $2)
              ON CONFLICT (claim_key) DO UPDATE SET settings = $2",
@@ -35,7 +47,7 @@ impl Store {
                 BASE64_STANDARD.encode(content),
             ));
         }
-        self.write(statements).await.map(drop)
+        statements
     }
 
     pub async fn task_settings(&self, claim_key: &str) -> Result<TaskSettings> {

@@ -5,11 +5,9 @@ use jiff::Timestamp;
 use jiff::fmt::serde::timestamp::millisecond;
 use serde::Deserialize;
 
-use super::optional_json_text;
-use super::{Statement, Store, sql};
-use crate::model::task::TaskEdit;
-use crate::model::task::{BatchItem, Links};
-use crate::model::task::{Comment, NewTask, Stage, Task};
+use super::{Statement, Store, optional_json_text, sql};
+use crate::model::extras::Extras;
+use crate::model::task::{BatchItem, Comment, Links, NewTask, Stage, Task, TaskEdit};
 
 #[derive(Deserialize)]
 struct Row {
@@ -63,8 +61,13 @@ impl From<Row> for Task {
 }
 
 impl Store {
-    /// Adds all of them or none. Returns their ids.
-    pub async fn add_tasks(&self, org: &str, items: &[BatchItem]) -> Result<Vec<i64>> {
+    /// Adds all of them or none, each with `extras`. Returns their ids.
+    pub async fn add_tasks(
+        &self,
+        org: &str,
+        items: &[BatchItem],
+        extras: &Extras,
+    ) -> Result<Vec<i64>> {
         loop {
             let highest = sql!("SELECT COALESCE(MAX(id), 0) AS value FROM tasks");
             let first = self.value::<i64>(highest).await?.unwrap_or(0) + 1;
@@ -78,6 +81,10 @@ impl Store {
                 statements.push(self.insertion(org, id, &item.task));
                 if links != Links::default() {
                     statements.push(linking(id, &links));
+                }
+                if !extras.is_empty() {
+                    let id = id.to_string();
+                    statements.extend(self.extras_statements(org, &id, &claim_key(&id), extras));
                 }
             }
             // It fails if another process has taken one of the ids meanwhile.

@@ -6,10 +6,9 @@ use anyhow::Result;
 use async_trait::async_trait;
 
 use super::Tracker;
+use crate::model::extras::Extras;
 use crate::model::journal::{Entry, Selection};
-use crate::model::task::BatchItem;
-use crate::model::task::TaskEdit;
-use crate::model::task::{Comment, NewTask, Stage, Task};
+use crate::model::task::{BatchItem, Comment, NewTask, Stage, Task, TaskEdit};
 use crate::model::text::with_paragraph;
 use crate::store::Store;
 
@@ -74,14 +73,11 @@ impl Tracker for Local {
             task: task.clone(),
             is_on_previous: false,
         };
-        let ids = self.store.add_tasks(&self.org, &[item]).await?;
+        let ids = self
+            .store
+            .add_tasks(&self.org, &[item], &Extras::default())
+            .await?;
         Ok(ids[0].to_string())
-    }
-
-    async fn add_all(&self, items: &[BatchItem], ids: &mut Vec<String>) -> Result<()> {
-        let added = self.store.add_tasks(&self.org, items).await?;
-        ids.extend(added.iter().map(i64::to_string));
-        Ok(())
     }
 
     async fn edit(&self, task: &Task, edit: &TaskEdit) -> Result<()> {

@@ -19,9 +19,7 @@ pub use self::http::{Fault, FaultKind};
 use crate::config::{Org, TrackerKind};
 use crate::model::error::BadInput;
 use crate::model::journal::{Entry, Selection};
-use crate::model::task::BatchItem;
-use crate::model::task::{Comment, NewTask, Stage, Task};
-use crate::model::task::{Links, TaskEdit};
+use crate::model::task::{BatchItem, Comment, Links, NewTask, Stage, Task, TaskEdit};
 use crate::store::Store;
 
 /// The gate is open, but not by someone who may open it, or not for the text as it now stands.
@@ -82,18 +80,6 @@ pub trait Tracker {
 
     /// Fails if the tracker could not take one of them. It writes nothing.
     async fn check_new(&self, _items: &[BatchItem]) -> Result<()> {
-        Ok(())
-    }
-
-    /// Adds each once, in order. After a failure, `ids` has those that were added.
-    async fn add_all(&self, items: &[BatchItem], ids: &mut Vec<String>) -> Result<()> {
-        for item in items {
-            let mut task = item.task.clone();
-            if item.is_on_previous {
-                task.links.on = ids.last().cloned();
-            }
-            ids.push(add_once(self, &task).await?);
-        }
         Ok(())
     }
 
@@ -163,7 +149,7 @@ pub fn open(org: &Org, store: &Store) -> Box<dyn Tracker> {
 }
 
 /// Adds a task once, though a reply may be lost. A run's writes have the lifecycle for this.
-pub async fn add_once(tracker: &(impl Tracker + ?Sized), task: &NewTask) -> Result<String> {
+pub async fn add_once(tracker: &dyn Tracker, task: &NewTask) -> Result<String> {
     // Notion cuts its times to the minute.
     let since = Timestamp::now() - SignedDuration::from_mins(1);
     let mut tries = 0;
