@@ -13,6 +13,7 @@ mod messages;
 mod peers;
 #[path = "../../tests/e2e/support/postgres.rs"]
 mod postgres;
+mod queue;
 mod rig;
 mod session;
 mod verify;
@@ -34,6 +35,7 @@ const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("recall", memory::recall),
     ("transcripts", memory::transcripts),
     ("hook", verify::hook),
+    ("queue", queue::load),
     ("diff", changes::recording),
     ("accept", changes::accept),
     ("review", changes::review),
