@@ -164,7 +164,11 @@ mod tests {
             if let Some(default) = session.as_object_mut().unwrap().remove("alongside") {
                 command["alongside"] = default;
             }
-            let jobs = [session, command].map(|keys| {
+            let mut filing = json!({ "name": "j", "kind": "task", "at": "03:00", "prompt": "p" });
+            if let Some(default) = session.as_object_mut().unwrap().remove("ready") {
+                filing["ready"] = default;
+            }
+            let jobs = [session, command, filing].map(|keys| {
                 let path = folder.path().join("job.yaml");
                 std::fs::write(&path, keys.to_string()).unwrap();
                 job::load_file(&config, &path).unwrap()
