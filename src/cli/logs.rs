@@ -9,14 +9,12 @@ use super::Globals;
 use super::output::{Format, say};
 use crate::config::Config;
 use crate::model::error::bad_input;
-use crate::model::run::Run;
-use crate::model::run::{Kind, Phase};
+use crate::model::run::{Kind, Run};
 use crate::process::folder::ChildFolder;
 use crate::process::lines::{Piece, Tail};
 use crate::session::folder::RunFolder;
 use crate::session::readable::describe;
-use crate::store::Access;
-use crate::store::Store;
+use crate::store::{Access, Store};
 
 const REFRESH: Duration = Duration::from_millis(200);
 

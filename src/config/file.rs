@@ -8,8 +8,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::limits::LimitsFile;
-use super::location::with_line;
-use super::location::{Location, expand, expand_program};
+use super::location::{Location, expand, expand_program, with_line};
 use super::notify::{self, ChannelFile};
 use super::org::{Memory, OrgEntry, Surroundings};
 use super::secrets::SecretName;

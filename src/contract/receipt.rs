@@ -2,13 +2,10 @@
 
 use crate::config::Config;
 use crate::model::journal::RECEIPT_OPENING;
-use crate::model::record::ChangeReport;
-use crate::model::record::DiffStat;
-use crate::model::record::{Claim, Record};
+use crate::model::record::{ChangeReport, Claim, DiffStat, Record};
 use crate::model::run::{Flag, Run};
 use crate::model::task::Comment;
-use crate::model::text::{clip_marked, one_line};
-use crate::model::text::{shell_word, some_of};
+use crate::model::text::{clip_marked, one_line, shell_word, some_of};
 use crate::session::install::reopen_command;
 
 const MAX_COMMENTS_BYTES: usize = 32 << 10;

@@ -11,8 +11,7 @@ use crate::config::job::Jobs;
 use crate::config::{Config, Org};
 use crate::model::admission::{Admission, Refusal, Want};
 use crate::model::hold::Hold;
-use crate::model::run::Run;
-use crate::model::run::{Kind, Phase};
+use crate::model::run::{Kind, Phase, Run};
 use crate::model::schedule::{Due, History};
 use crate::model::task::Task;
 use crate::model::text::counted;
@@ -22,8 +21,7 @@ use crate::readiness::timetable::Timetable;
 use crate::run::plan::{Subject, new_run};
 use crate::store::Store;
 use crate::tracker;
-use crate::tracker::queue::Forecast;
-use crate::tracker::queue::{Queue, Standing};
+use crate::tracker::queue::{Forecast, Queue, Standing};
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, strum::Display)]
 #[serde(rename_all = "snake_case")]

@@ -8,8 +8,7 @@ use serde::ser::{Serialize, SerializeStruct, Serializer};
 
 use crate::config::Config;
 use crate::config::job::{Job, Scope};
-use crate::files::text_file;
-use crate::files::write_whole;
+use crate::files::{text_file, write_whole};
 use crate::model::run::Run;
 use crate::model::schedule::{Due, History};
 use crate::store::{JobRecord, Store};

@@ -15,11 +15,9 @@ use crate::memory::health;
 use crate::model::admission::{Refusal, Want};
 use crate::model::broken_workplace::BrokenWorkplace;
 use crate::model::hold::{Hold, HoldReason};
-use crate::model::run::Flag;
-use crate::model::run::{Kind, Outcome, Phase, Run};
+use crate::model::run::{Flag, Kind, Outcome, Phase, Run};
 use crate::model::task::Stage;
-use crate::model::text::duration;
-use crate::model::text::shell_word;
+use crate::model::text::{duration, shell_word};
 use crate::readiness::admission;
 use crate::store::notices::{Notice, NoticeKind};
 

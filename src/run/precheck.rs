@@ -6,8 +6,7 @@ use anyhow::Result;
 use jiff::Timestamp;
 
 use super::context::RunContext;
-use super::filing;
-use super::{plan, prepare};
+use super::{filing, plan, prepare};
 use crate::contract::verdict;
 use crate::files::remove_folder;
 use crate::model::lifecycle::{Precheck, UnusedSlot};

@@ -5,20 +5,16 @@ use std::fs;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::Context;
-use anyhow::Result;
+use anyhow::{Context, Result};
 use jiff::Timestamp;
 
 use super::context::RunContext;
-use super::others;
 use super::plan::{self, Completed};
-use super::snapshots;
-use super::workplace;
+use super::{others, snapshots, workplace};
 use crate::config::Config;
 use crate::contract::guard::log::give_orders;
 use crate::contract::receipt;
-use crate::files::read_json;
-use crate::files::write_plain;
+use crate::files::{read_json, write_plain};
 use crate::memory::health;
 use crate::memory::recall::Question;
 use crate::model::plan::Work;

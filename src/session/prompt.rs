@@ -5,8 +5,7 @@ use std::path::{Path, PathBuf};
 use crate::model::change::Change;
 use crate::model::journal::token;
 use crate::model::run::Run;
-use crate::model::terms::GitVerb;
-use crate::model::terms::OthersWork;
+use crate::model::terms::{GitVerb, OthersWork};
 use crate::model::text::one_line;
 
 /// Part of the contract: the same bytes end every prompt.

@@ -1,8 +1,7 @@
 //! Whether the tasks that a Ready task follows let it start.
 
 use std::cell::RefCell;
-use std::collections::HashMap;
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use anyhow::Result;
 

@@ -69,7 +69,7 @@ pub async fn run(globals: &Globals, args: Args) -> Result<()> {
     let adding = Adding {
         config: &config,
         store: &store,
-        org: &placement.org.name,
+        org: placement.org,
         tracker: tracker.as_ref(),
     };
     let pattern = NewTask {
@@ -179,7 +179,7 @@ async fn rehearse(adding: &Adding<'_>, items: &[BatchItem], extras: &Extras) -> 
     }
     let mut facts = vec![counted(items.len(), "task")];
     if let Some(BatchItem { task, .. }) = items.first() {
-        facts.push(format!("in {} of {}", task.workplace, adding.org));
+        facts.push(format!("in {} of {}", task.workplace, adding.org.name));
         facts.push(if task.ready { "ready" } else { "unreleased" }.to_owned());
         facts.extend(Some(extras.settings.worded()).filter(|words| !words.is_empty()));
     }

@@ -7,8 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::links;
 use crate::config::service::is_repo;
-use crate::model::task::Links;
-use crate::model::task::{Stage, Task};
+use crate::model::task::{Links, Stage, Task};
 
 pub const READY: &str = "agent:ready";
 pub const IN_PROGRESS: &str = "agent:in-progress";

@@ -29,9 +29,9 @@ use super::{Fault, NotReleased, Tracker};
 use crate::config::Org;
 use crate::model::error::bad_input;
 use crate::model::journal::{Entry, Selection};
-use crate::model::task::BatchItem;
-use crate::model::task::{Comment, MAX_COMMENT_BYTES, NewTask, Stage, Task};
-use crate::model::task::{Links, TaskEdit};
+use crate::model::task::{
+    BatchItem, Comment, Links, MAX_COMMENT_BYTES, NewTask, Stage, Task, TaskEdit,
+};
 use crate::model::text::{clip_marked, one_line, with_paragraph, without_mentions};
 use crate::store::Store;
 

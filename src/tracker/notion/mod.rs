@@ -31,9 +31,9 @@ use super::{Fault, Tracker};
 use crate::config::Org;
 use crate::config::bindings::{Bindings, NotionId};
 use crate::model::journal::{Entry, Selection};
-use crate::model::task::BatchItem;
-use crate::model::task::TaskEdit;
-use crate::model::task::{Comment, MAX_COMMENT_BYTES, MAX_TEXT_BYTES, NewTask, Stage, Task};
+use crate::model::task::{
+    BatchItem, Comment, MAX_COMMENT_BYTES, MAX_TEXT_BYTES, NewTask, Stage, Task, TaskEdit,
+};
 use crate::model::text::clip_marked;
 use crate::store::Store;
 
