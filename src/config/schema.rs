@@ -164,7 +164,7 @@ mod tests {
             if let Some(default) = session.as_object_mut().unwrap().remove("alongside") {
                 command["alongside"] = default;
             }
-            let mut filing = json!({ "name": "j", "kind": "task", "at": "03:00", "prompt": "p" });
+            let mut filing = json!({ "name": "j", "kind": "task", "at": "03:00", "prompt": "p", "workplace": "w" });
             if let Some(default) = session.as_object_mut().unwrap().remove("ready") {
                 filing["ready"] = default;
             }
