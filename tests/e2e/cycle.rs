@@ -129,18 +129,17 @@ fn a_bad_workplace_is_skipped_and_blocks_nothing() {
         world.path("root/acme/link"),
     )
     .unwrap();
-    let names = [
-        "missing",
-        "../other/secret",
-        "link",
-        "other/secret",
-        "/etc",
-        ".",
-    ];
+    let names = ["missing", "api/missing", "link", "other/secret"];
     for name in names.into_iter().chain(["acme/api"]) {
         world
             .run(&format!("task add t --org acme --ready --workplace {name}"))
             .ok();
+    }
+    // A name may become a checkout before its turn comes, but these paths never can.
+    for path in ["root/acme/../other/secret", "/etc", "."].map(|path| world.path(path)) {
+        let path = path.to_str().unwrap();
+        run(&mut world.command(&["task", "add", "t", "--org", "acme", "--workplace", path]))
+            .exits(2);
     }
     let said = world.run("once").ok().stderr;
     assert_has(
