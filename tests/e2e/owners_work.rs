@@ -224,18 +224,20 @@ fn a_large_diff_is_held_to_the_rules_and_does_not_grow_the_worker() {
     world.sh("{ echo TODO; seq 600000; } >moved; git add .; git commit -qm moved");
     let work = "{ seq -f x%.0f 600000; echo TODO again; } >moved
         head -c 40M /dev/zero | tr '\\0' a >one-line; echo TODO >>one-line";
-    world.queue("t", work);
     let daemon = world.daemon();
-    world.wait_for_stage("1", "review");
-    let peak_kib = procfs::process::Process::new(daemon.pid())
-        .unwrap()
-        .status()
-        .unwrap()
-        .vmhwm
-        .unwrap();
+    let process = procfs::process::Process::new(daemon.pid()).unwrap();
+    let peak_kib = || process.status().unwrap().vmhwm.unwrap();
+    // A small task first, since most of a debug build's memory is the code that it has run.
+    world.script("1", "true");
+    world.wait_for_stage(&world.ready("Small"), "review");
+    let before_kib = peak_kib();
+    world.script("2", work);
+    world.wait_for_stage(&world.ready("Large"), "review");
+    let grown_kib = peak_kib() - before_kib;
     daemon.stop().ok();
 
-    assert!(peak_kib < 60 << 10, "{peak_kib} KiB");
+    // That is less than the long line alone.
+    assert!(grown_kib < 32 << 10, "{grown_kib} KiB");
     let receipt = world.receipt();
     assert_has(&receipt, "the change to one-line adds text");
     assert_lacks(&receipt, "the change to moved");
