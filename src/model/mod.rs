@@ -11,6 +11,7 @@ pub mod extras;
 pub mod hold;
 pub mod journal;
 pub mod lifecycle;
+pub mod network;
 pub mod object_id;
 pub mod outbox;
 pub mod plan;

@@ -1,0 +1,369 @@
+//! Where a sandboxed child may connect to. It is all decided here, with no connection made.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+use url::Host;
+
+/// A forwarded port is listened on inside the sandbox, where nobody may take a lower one.
+const LOWEST_FORWARDED_PORT: u16 = 1024;
+/// Of each list in [`Traffic`], since a child can make up any number of names.
+const MAX_LISTED_HOSTS: usize = 30;
+const MAX_NAME_BYTES: usize = 253;
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Destination {
+    pub host: Host,
+    pub port: u16,
+}
+
+impl Destination {
+    /// A host is read as a browser reads it, so `0x7f.1` is an address and no name.
+    pub fn new(host: &str, port: u16) -> Option<Self> {
+        let host = parse_host(host)?;
+        Some(Self { host, port })
+    }
+
+    pub fn local(port: u16) -> Self {
+        let host = Host::Domain("localhost".to_owned());
+        Self { host, port }
+    }
+
+    pub fn is_local(&self) -> bool {
+        is_local(&self.host)
+    }
+
+    /// If it is given as an address.
+    pub fn address(&self) -> Option<IpAddr> {
+        address_of(&self.host)
+    }
+
+    /// As `sandbox.hosts` would name it.
+    pub fn as_entry(&self) -> String {
+        match self.port {
+            port if self.is_local() => format!("localhost:{port}"),
+            80 | 443 => self.host.to_string(),
+            _ => self.to_string(),
+        }
+    }
+}
+
+impl fmt::Display for Destination {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.host, self.port)
+    }
+}
+
+fn parse_host(text: &str) -> Option<Host> {
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || "-._".contains(c);
+    match Host::parse(text.strip_suffix('.').unwrap_or(text)).ok()? {
+        Host::Domain(name) if name.len() > MAX_NAME_BYTES || !name.chars().all(is_plain) => None,
+        host => Some(host),
+    }
+}
+
+fn address_of(host: &Host) -> Option<IpAddr> {
+    match host {
+        Host::Domain(_) => None,
+        Host::Ipv4(address) => Some((*address).into()),
+        Host::Ipv6(address) => Some(address.to_canonical()),
+    }
+}
+
+fn is_local(host: &Host) -> bool {
+    let own = [Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()];
+    match host {
+        Host::Domain(name) => name == "localhost",
+        _ => address_of(host).is_some_and(|address| own.contains(&address)),
+    }
+}
+
+/// An entry of `sandbox.hosts`.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub enum HostRule {
+    /// `*`
+    AnyPublic,
+    /// `*.example.org`, which leaves out `example.org` itself.
+    Below(String),
+    /// A name or an address, at one port or at any.
+    Named(Host, Option<u16>),
+    /// `localhost:5432`
+    Forwarded(u16),
+}
+
+impl HostRule {
+    pub fn exactly(destination: Destination) -> Self {
+        if destination.is_local() {
+            Self::Forwarded(destination.port)
+        } else {
+            Self::Named(destination.host, Some(destination.port))
+        }
+    }
+
+    fn covers(&self, destination: &Destination) -> bool {
+        match self {
+            Self::Forwarded(port) => destination.is_local() && *port == destination.port,
+            _ if destination.is_local() => false,
+            Self::AnyPublic => true,
+            Self::Below(domain) => match &destination.host {
+                Host::Domain(name) => name.ends_with(&format!(".{domain}")),
+                Host::Ipv4(_) | Host::Ipv6(_) => false,
+            },
+            Self::Named(host, port) => {
+                *host == destination.host && port.is_none_or(|port| port == destination.port)
+            }
+        }
+    }
+
+    fn names_address(&self, address: IpAddr, at: u16) -> bool {
+        let Self::Named(host, port) = self else {
+            return false;
+        };
+        address_of(host) == Some(address.to_canonical()) && port.is_none_or(|port| port == at)
+    }
+}
+
+impl FromStr for HostRule {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let malformed = || {
+            "this is no host; write one such as `example.com`, `\"*.example.org\"`, `10.0.0.5:8443` \
+             or `localhost:5432`, with no scheme and no path"
+                .to_owned()
+        };
+        if text == "*" {
+            return Ok(Self::AnyPublic);
+        }
+        if let Some(domain) = text.strip_prefix("*.") {
+            return match parse_host(domain) {
+                Some(Host::Domain(domain)) => Ok(Self::Below(domain)),
+                _ => Err(malformed()),
+            };
+        }
+        let (host, port) = match text.rsplit_once(':').filter(|_| !text.ends_with(']')) {
+            Some((host, port)) => (host, Some(port.parse().map_err(|_| malformed())?)),
+            None => (text, None),
+        };
+        let host = parse_host(host).ok_or_else(malformed)?;
+        match (port, address_of(&host).map(Reach::of)) {
+            (Some(port @ LOWEST_FORWARDED_PORT..), _) if is_local(&host) => {
+                Ok(Self::Forwarded(port))
+            }
+            _ if is_local(&host) => Err(format!(
+                "this machine is reached by one port at a time, from {LOWEST_FORWARDED_PORT} up, \
+                 as in `localhost:5432`"
+            )),
+            (_, Some(Reach::Never)) => {
+                Err("a loopback, link-local or reserved address is never let through".to_owned())
+            }
+            _ => Ok(Self::Named(host, port)),
+        }
+    }
+}
+
+impl TryFrom<String> for HostRule {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        text.parse()
+    }
+}
+
+impl From<HostRule> for String {
+    fn from(rule: HostRule) -> Self {
+        match rule {
+            HostRule::AnyPublic => "*".to_owned(),
+            HostRule::Below(domain) => format!("*.{domain}"),
+            HostRule::Named(host, None) => host.to_string(),
+            HostRule::Named(host, Some(port)) => format!("{host}:{port}"),
+            HostRule::Forwarded(port) => format!("localhost:{port}"),
+        }
+    }
+}
+
+/// What an address takes to be let through.
+#[derive(Debug, Clone, Copy, PartialEq)]
+enum Reach {
+    Public,
+    /// It must itself be listed.
+    Private,
+    /// Loopback, link-local with the clouds' metadata services, multicast, and what is reserved.
+    Never,
+}
+
+impl Reach {
+    fn of(address: IpAddr) -> Self {
+        match address.to_canonical() {
+            IpAddr::V4(address) => Self::of_v4(address),
+            IpAddr::V6(address) => Self::of_v6(address),
+        }
+    }
+
+    fn of_v4(address: Ipv4Addr) -> Self {
+        match address.octets() {
+            [0 | 127 | 224.., ..] | [169, 254, ..] => Self::Never,
+            // Azure's own service for each of its machines.
+            [168, 63, 129, 16] => Self::Never,
+            [10, ..] | [172, 16..=31, ..] | [192, 168, ..] => Self::Private,
+            // Carriers and overlay networks; protocol assignments; benchmarking.
+            [100, 64..=127, ..] | [192, 0, 0, _] | [198, 18..=19, ..] => Self::Private,
+            _ => Self::Public,
+        }
+    }
+
+    fn of_v6(address: Ipv6Addr) -> Self {
+        let within = |high: u16, low: u16| {
+            Self::of_v4(Ipv4Addr::from(u32::from(high) << 16 | u32::from(low)))
+        };
+        match address.segments() {
+            // NAT64 and 6to4 lead to the IPv4 address that they hold.
+            [0x64, 0xff9b, 0, 0, 0, 0, high, low] | [0x2002, high, low, ..] => within(high, low),
+            // Teredo does too, but hides it.
+            [0x2001, 0, ..] => Self::Never,
+            [0x2000..=0x3fff, ..] => Self::Public,
+            [0xfc00..=0xfdff, ..] => Self::Private,
+            _ => Self::Never,
+        }
+    }
+}
+
+/// Why a destination was refused.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Denial {
+    NotListed,
+    /// The address that it has, which is private or this machine's own.
+    Private(IpAddr),
+    Never(IpAddr),
+}
+
+impl Denial {
+    /// With the cure, if there is one. `entry` is what was refused.
+    pub fn explain(&self, entry: &str) -> String {
+        match self {
+            Self::NotListed => format!("{entry} (to allow it, add it to `sandbox.hosts`)"),
+            Self::Private(address) => format!(
+                "{entry} (to allow it, add its private address {address} to `sandbox.hosts`)"
+            ),
+            Self::Never(address) => format!("{entry} (no key allows its address {address})"),
+        }
+    }
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Network {
+    /// `None` is any public host.
+    pub hosts: Option<Vec<HostRule>>,
+    /// The CLI's own service. The operator has chosen it, so it may have a private address.
+    pub service: Vec<HostRule>,
+}
+
+impl Network {
+    fn rules(&self) -> impl Iterator<Item = &HostRule> {
+        let listed = self.hosts.as_deref().unwrap_or(&[HostRule::AnyPublic]);
+        listed.iter().chain(&self.service)
+    }
+
+    pub fn forwarded_ports(&self) -> BTreeSet<u16> {
+        let port = |rule: &HostRule| match rule {
+            HostRule::Forwarded(port) => Some(*port),
+            _ => None,
+        };
+        self.rules().filter_map(port).collect()
+    }
+
+    /// Before any look-up, since a name that is looked up has left the machine.
+    pub fn judge_name(&self, destination: &Destination) -> Result<(), Denial> {
+        if self.rules().any(|rule| rule.covers(destination)) {
+            Ok(())
+        } else {
+            Err(Denial::NotListed)
+        }
+    }
+
+    /// For an address of a destination whose name has passed. `is_own` says that this machine has it.
+    pub fn judge_address(
+        &self,
+        destination: &Destination,
+        address: IpAddr,
+        is_own: bool,
+    ) -> Result<(), Denial> {
+        if destination.is_local() && address.is_loopback() {
+            return self.judge_name(destination);
+        }
+        let is_named = self
+            .rules()
+            .any(|rule| rule.names_address(address, destination.port));
+        let is_the_service = self.service.iter().any(|rule| rule.covers(destination));
+        match Reach::of(address) {
+            Reach::Never => Err(Denial::Never(address)),
+            Reach::Public if !is_own => Ok(()),
+            _ if is_named || is_the_service => Ok(()),
+            _ => Err(Denial::Private(address)),
+        }
+    }
+}
+
+/// The hosts that children asked for, each as `sandbox.hosts` would name it.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Traffic {
+    pub reached: BTreeSet<String>,
+    pub refused: BTreeMap<String, Denial>,
+    /// Whether there were more than are listed.
+    pub is_cut: bool,
+}
+
+impl Traffic {
+    pub fn note_reached(&mut self, entry: String) {
+        if self.reached.len() < MAX_LISTED_HOSTS {
+            self.reached.insert(entry);
+        } else {
+            self.is_cut |= !self.reached.contains(&entry);
+        }
+    }
+
+    pub fn note_refused(&mut self, entry: String, denial: Denial) {
+        if self.refused.len() < MAX_LISTED_HOSTS {
+            self.refused.insert(entry, denial);
+        } else {
+            self.is_cut |= !self.refused.contains_key(&entry);
+        }
+    }
+
+    /// Each with its cure.
+    pub fn refusals(&self) -> String {
+        let each: Vec<String> = self
+            .refused
+            .iter()
+            .map(|(entry, denial)| denial.explain(entry))
+            .collect();
+        each.join(", ")
+    }
+
+    /// After the words for a failure, which they may explain. Empty if there were none.
+    pub fn refusals_as_an_aside(&self) -> String {
+        if self.refused.is_empty() {
+            return String::new();
+        }
+        format!(" after the sandbox refused {}", self.refusals())
+    }
+
+    pub fn add(&mut self, other: Self) {
+        self.is_cut |= other.is_cut;
+        for entry in other.reached {
+            self.note_reached(entry);
+        }
+        for (entry, denial) in other.refused {
+            self.note_refused(entry, denial);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests;
