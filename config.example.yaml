@@ -73,6 +73,11 @@ orgs:
         - { name: no-deploys, forbid_command: "^kubectl apply" }
         - { name: test-first, require_precedent: "^cargo test", before: "^cargo package", mode: warn }
         - { name: house-rules, covenant: [/opt/rules/judge] }
+    sandbox:
+      enabled: true                      # * false
+      hosts: [registry.npmjs.org, "*.crates.io", "localhost:5432"]   # unset: any public host
+      read: [~/datasets]
+      write: [~/scratch]
     workplaces:                          # each is laid over the keys above
       api: { setup: [cargo, fetch], caches: [target], task: { model: opus } }
   - name: widgets

@@ -13,6 +13,7 @@ pub mod member;
 pub mod notify;
 pub mod org;
 mod rules;
+mod sandbox;
 pub mod schema;
 pub mod secrets;
 pub mod service;

@@ -15,6 +15,7 @@ use super::bindings::SCHEMA_FILE;
 use super::guard::{CheckFile, GuardFile};
 use super::location::expand;
 use super::rules::{CacheFolder, Revision, Rules, RulesFile};
+use super::sandbox::SandboxFile;
 use super::secrets::{GITHUB_TOKENS, NOTION_TOKEN, SecretName};
 use super::service::{ApiUrl, RepoName, Service};
 use super::settings::SettingsFile;
@@ -152,6 +153,8 @@ pub(super) struct OrgFile {
     repair_rounds: Option<Count<0>>,
     /// What a session may not do.
     guard: Option<GuardFile>,
+    /// What sessions, `setup` and checks can reach.
+    sandbox: Option<SandboxFile>,
     /// From a workplace's name to its own [keys](#workplace).
     workplaces: Option<BTreeMap<String, RulesFile>>,
 }
@@ -227,6 +230,7 @@ impl OrgFile {
             checks: self.checks,
             repair_rounds: self.repair_rounds,
             guard: self.guard,
+            sandbox: self.sandbox,
         };
         let rules = own_keys.over(&defaults, around.path)?;
         let mut workplaces = BTreeMap::new();

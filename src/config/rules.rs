@@ -7,6 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer};
 
 use super::guard::{self, CheckFile, GuardFile};
+use super::sandbox::SandboxFile;
 use super::settings::SettingsFile;
 use super::yaml::{Argv, Count, Placed, Spanned, Word, bare, error_at, place, scalar};
 use crate::model::settings::Settings;
@@ -42,6 +43,8 @@ pub(super) struct RulesFile {
     pub repair_rounds: Option<Count<0>>,
     /// Laid over the org's `guard`, key by key.
     pub guard: Option<GuardFile>,
+    /// Laid over the org's `sandbox`, key by key.
+    pub sandbox: Option<SandboxFile>,
 }
 
 impl RulesFile {
@@ -93,6 +96,7 @@ impl RulesFile {
             terms.repair_rounds = rounds;
         }
         terms.guard = self.guard.unwrap_or_default().over(terms.guard, path)?;
+        terms.sandbox = self.sandbox.unwrap_or_default().over(terms.sandbox, path)?;
         let folder = path.parent().unwrap_or(path);
         let task = self
             .task

@@ -16,6 +16,7 @@ use super::job_file::JobFile;
 use super::limits::{HoursText, Percent};
 use super::org::{OrgEntry, OrgFile};
 use super::rules::{CacheFolder, Revision};
+use super::sandbox::HostEntry;
 use super::secrets::SecretName;
 use super::service::{ApiUrl, RepoName};
 use super::settings::SettingsFile;
@@ -105,6 +106,7 @@ written_as! {
     [] Filled: |_| text();
     [] Revision: |_| text();
     [] CacheFolder: |_| text();
+    [] HostEntry: |_| text();
     [] Glob: |_| text();
     [] HoursText: |_| text();
     [] Name: |_| text();
@@ -141,7 +143,7 @@ mod tests {
         let loaded = |fill| {
             let part = |name: &str, keys| block(&schema["definitions"][name], fill, keys);
             let org = json!({
-                "name": "a", "tracker": "notion",
+                "name": "a", "tracker": "notion", "sandbox": part("sandbox", json!({})),
                 "checks": [part("check", json!({ "name": "c", "argv": ["x"] }))],
                 "guard": part("guard", json!({ "rules": [part("rule", json!({ "name": "r", "immutable": "x" }))] })),
             });

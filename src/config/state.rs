@@ -69,6 +69,16 @@ impl StateDir {
         self.0.join("caches").join(org)
     }
 
+    /// What an org's sandboxed children have for a home folder.
+    pub fn private_home(&self, org: &str) -> PathBuf {
+        self.0.join("sandbox/homes").join(org)
+    }
+
+    /// The notes on the folders that sandboxed children could write.
+    pub fn written(&self) -> PathBuf {
+        self.0.join("sandbox/written")
+    }
+
     /// The worker's own git objects.
     pub fn archives(&self) -> PathBuf {
         self.0.join("archive")

@@ -6,6 +6,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::network::HostRule;
+
 pub const SETUP_LIMIT: Duration = Duration::from_mins(30);
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -21,6 +23,17 @@ pub struct Terms {
     pub checks: Vec<Check>,
     pub repair_rounds: u32,
     pub guard: Guard,
+    pub sandbox: Sandbox,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Sandbox {
+    pub enabled: bool,
+    /// `None` is any public host.
+    pub hosts: Option<Vec<HostRule>>,
+    pub read: Vec<PathBuf>,
+    pub write: Vec<PathBuf>,
 }
 
 #[derive(
@@ -75,6 +88,13 @@ pub struct Check {
 pub struct Guard {
     pub allow_git: Vec<GitVerb>,
     pub rules: Vec<Rule>,
+}
+
+impl Guard {
+    pub fn has_a_covenant(&self) -> bool {
+        let mut predicates = self.rules.iter().map(|rule| &rule.predicate);
+        predicates.any(|predicate| matches!(predicate, Predicate::Covenant(_)))
+    }
 }
 
 #[derive(

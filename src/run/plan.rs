@@ -65,6 +65,7 @@ pub async fn new_run(config: &Config, org: &Org, subject: Subject<'_>, parent: &
                 settings: job.settings.clone(),
                 terms: Terms {
                     guard: config.rules(org, &job.cwd).terms.guard.clone(),
+                    sandbox: config.rules(org, &job.cwd).terms.sandbox.clone(),
                     ..Terms::default()
                 },
                 precheck: job.precheck.clone(),
