@@ -4,15 +4,17 @@
 //! A run's git gets some config of its own, for the run's repositories alone. With that it keeps a
 //! reflog of tags too, and signs each entry with the run's name.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
 use super::snapshot::{Snapshot, differing};
 use super::{Git, Repository};
+use crate::files::untrusted;
 use crate::model::terms::GitVerb;
 use crate::model::text::shell_word;
+
+const MAX_LOG_BYTES: u64 = 256 << 20;
 
 /// The config for a run's git. A `signature` is also the committer of any commit.
 pub fn marking_config(signature: Option<&str>) -> String {
@@ -171,5 +173,5 @@ impl Repository {
 
 /// Empty if there is no such file.
 fn read_text(path: &Path) -> String {
-    String::from_utf8_lossy(&fs::read(path).unwrap_or_default()).into_owned()
+    untrusted::text(path, MAX_LOG_BYTES).unwrap_or_default()
 }

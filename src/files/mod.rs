@@ -1,6 +1,7 @@
 //! Reading and writing files: privately, and whole where that matters.
 
 pub mod text_file;
+pub mod untrusted;
 
 use std::fs;
 use std::io::{ErrorKind, Write};

@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 use super::Worktree;
 use super::written::files_below;
 use crate::checkout::{Git, Repository, fields, os};
+use crate::files::untrusted::is_free_of_links;
 use crate::files::{read_json, remove_folder, write_json, write_plain};
 
 /// One workplace's.
@@ -126,13 +127,6 @@ impl Worktree {
         }
         Ok(())
     }
-}
-
-fn is_free_of_links(top: &Path, folder: &Path) -> bool {
-    let mut steps = folder
-        .ancestors()
-        .filter(|step| !step.as_os_str().is_empty());
-    !steps.any(|step| top.join(step).is_symlink())
 }
 
 fn move_unless_there(from: &Path, to: &Path) -> Result<()> {
