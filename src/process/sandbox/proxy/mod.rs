@@ -1,0 +1,196 @@
+//! A sandboxed child's one way out: an HTTP proxy, and the ports that are forwarded.
+
+mod dial;
+mod tunnel;
+
+use std::cell::RefCell;
+use std::convert::Infallible;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use http_body_util::{Either, Full};
+use hyper::body::{Bytes, Incoming};
+use hyper::header::{self, HeaderMap, HeaderValue};
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper::{Method, Request, StatusCode, Uri};
+use hyper_util::rt::TokioIo;
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::task::spawn_local;
+
+pub use self::dial::Onward;
+use self::dial::{Line, Refused};
+use super::PROXY_PORT;
+use crate::model::network::{Destination, Network, Traffic};
+
+/// Further ones wait. Each takes up to six descriptors, and the keeper needs some of its own.
+const MAX_CONNECTIONS: usize = 150;
+/// These concern one hop, and are not passed on.
+const HOP_HEADERS: [&str; 7] = [
+    "connection",
+    "keep-alive",
+    "proxy-authenticate",
+    "proxy-authorization",
+    "proxy-connection",
+    "te",
+    "upgrade",
+];
+
+type Response = hyper::Response<Either<Incoming, Full<Bytes>>>;
+/// One of the [`MAX_CONNECTIONS`].
+type Place = Rc<OwnedSemaphorePermit>;
+
+pub struct Proxy {
+    network: Network,
+    onward: Onward,
+    traffic: RefCell<Traffic>,
+    places: Arc<Semaphore>,
+}
+
+impl Proxy {
+    pub fn new(network: Network, onward: Onward) -> Rc<Self> {
+        Rc::new(Self {
+            network,
+            onward,
+            traffic: RefCell::default(),
+            places: Arc::new(Semaphore::new(MAX_CONNECTIONS)),
+        })
+    }
+
+    pub fn traffic(&self) -> Traffic {
+        self.traffic.borrow().clone()
+    }
+
+    /// `listener` is on the sandbox's loopback, and its port says what it is for.
+    pub async fn serve(self: Rc<Self>, listener: std::net::TcpListener) -> Result<()> {
+        listener.set_nonblocking(true)?;
+        let port = listener.local_addr()?.port();
+        let listener = TcpListener::from_std(listener)?;
+        loop {
+            let Ok((client, _)) = listener.accept().await else {
+                // Most likely there is no descriptor left, which passes.
+                tokio::time::sleep(Duration::from_millis(50)).await;
+                continue;
+            };
+            client.set_nodelay(true).ok();
+            let place = Rc::new(self.places.clone().acquire_owned().await?);
+            // A connection that breaks is the child's to report.
+            match port {
+                PROXY_PORT => spawn_local(self.clone().answer_requests(client, place)),
+                _ => spawn_local(self.clone().forward(client, port, place)),
+            };
+        }
+    }
+
+    async fn forward(self: Rc<Self>, client: TcpStream, port: u16, _place: Place) -> Result<()> {
+        let line = self.dial(&Destination::local(port), "http").await?;
+        tunnel::join(client.into(), line.stream.into()).await
+    }
+
+    async fn answer_requests(self: Rc<Self>, client: TcpStream, place: Place) -> Result<()> {
+        let service = service_fn(|request| {
+            let (proxy, place) = (self.clone(), place.clone());
+            async move {
+                let response = proxy.answer(request, place).await;
+                Ok::<_, Infallible>(response.unwrap_or_else(|error| complaint(&error)))
+            }
+        });
+        let connection = http1::Builder::new().serve_connection(TokioIo::new(client), service);
+        Ok(connection.with_upgrades().await?)
+    }
+
+    async fn answer(&self, request: Request<Incoming>, place: Place) -> Result<Response> {
+        let uri = request.uri();
+        let is_a_tunnel = request.method() == Method::CONNECT;
+        if !is_a_tunnel && uri.scheme_str() != Some("http") {
+            bail!("this is a proxy, which takes CONNECT and http:// addresses");
+        }
+        let port = uri.port_u16().unwrap_or(if is_a_tunnel { 443 } else { 80 });
+        let destination = uri.host().and_then(|host| Destination::new(host, port));
+        let destination = destination.context("the request names no host")?;
+        if !is_a_tunnel {
+            return self.relay(request, &destination).await;
+        }
+
+        let server = self
+            .dial(&destination, "https")
+            .await?
+            .into_tunnel(&destination)
+            .await?;
+        spawn_local(async move {
+            let _place = place;
+            let client = hyper::upgrade::on(request).await?;
+            tunnel::join(client.try_into()?, server).await
+        });
+        Ok(Response::new(Either::Right(Full::default())))
+    }
+
+    /// One plain request, on a connection of its own.
+    async fn relay(
+        &self,
+        mut request: Request<Incoming>,
+        destination: &Destination,
+    ) -> Result<Response> {
+        let Line { stream, onward } = self.dial(destination, "http").await?;
+        // The server must be asked for the host that was judged, whatever else the child says.
+        let host = match destination.port {
+            80 => destination.host.to_string(),
+            _ => destination.to_string(),
+        };
+        let path = request
+            .uri()
+            .path_and_query()
+            .map_or("/", |path| path.as_str());
+        let target: Uri = match onward {
+            Some(_) => format!("http://{host}{path}").parse()?,
+            None => path.parse()?,
+        };
+        *request.uri_mut() = target;
+        let headers = request.headers_mut();
+        remove_hop_headers(headers);
+        headers.insert(header::HOST, HeaderValue::try_from(host)?);
+        if let Some(login) = onward.as_ref().and_then(|onward| onward.basic_auth()) {
+            headers.insert(header::PROXY_AUTHORIZATION, login.clone());
+        }
+
+        let (mut sender, connection) =
+            hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
+        spawn_local(connection);
+        let mut response = sender.send_request(request).await?;
+        remove_hop_headers(response.headers_mut());
+        Ok(response.map(Either::Left))
+    }
+
+    async fn dial(&self, destination: &Destination, scheme: &str) -> Result<Line> {
+        let line = dial::dial(destination, scheme, &self.network, &self.onward).await;
+        let mut traffic = self.traffic.borrow_mut();
+        match line.as_ref().map_err(anyhow::Error::downcast_ref) {
+            Ok(_) => traffic.note_reached(destination.as_entry()),
+            Err(Some(Refused { entry, denial })) => {
+                traffic.note_refused(entry.clone(), denial.clone())
+            }
+            Err(None) => {}
+        }
+        line
+    }
+}
+
+fn remove_hop_headers(headers: &mut HeaderMap) {
+    for name in HOP_HEADERS {
+        headers.remove(name);
+    }
+}
+
+fn complaint(error: &anyhow::Error) -> Response {
+    let text = format!("agent-worker's sandbox: {error:#}\n");
+    let mut response = Response::new(Either::Right(text.into()));
+    *response.status_mut() = if error.is::<Refused>() {
+        StatusCode::FORBIDDEN
+    } else {
+        StatusCode::BAD_GATEWAY
+    };
+    response
+}
