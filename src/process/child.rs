@@ -7,6 +7,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::sandbox::{Enclosure, Report};
 use crate::files::keep_files_private;
 
 /// The child's environment is not here: it may hold secrets, so the keeper inherits it instead.
@@ -23,6 +24,8 @@ pub struct Spec {
     /// If the output is a Claude session's events, what its watcher is to look out for.
     pub session: Option<serde_json::Value>,
     pub umask: u32,
+    #[serde(default)]
+    pub sandbox: Option<Enclosure>,
 }
 
 impl Spec {
@@ -36,6 +39,7 @@ impl Spec {
             silence_limit: None,
             session: None,
             umask: keep_files_private(),
+            sandbox: None,
         }
     }
 }
@@ -88,6 +92,9 @@ pub struct Exit {
     pub stderr: String,
     /// What the keeper's watcher made of stdout.
     pub summary: serde_json::Value,
+    /// If it was to run in one.
+    #[serde(default)]
+    pub sandbox: Option<Box<Report>>,
 }
 
 impl Exit {
@@ -100,12 +107,18 @@ impl Exit {
             ran: Duration::ZERO,
             stderr: String::new(),
             summary: serde_json::Value::Null,
+            sandbox: None,
         }
     }
 
     pub(super) fn cancelled_before_its_start() -> Self {
         let status = ExitStatus::NotSpawned("it was cancelled".to_owned());
         Self::unreported(status, Some(Stop::Cancelled))
+    }
+
+    pub fn lacked_its_sandbox(&self) -> bool {
+        let never_ran = matches!(self.status, ExitStatus::NotSpawned(_));
+        never_ran && self.sandbox.as_ref().is_some_and(|report| !report.came_up)
     }
 
     pub fn is_cancelled(&self) -> bool {

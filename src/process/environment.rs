@@ -1,10 +1,15 @@
 //! The environment that every child gets.
 
-use std::collections::BTreeMap;
+mod confined;
+
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
+pub use self::confined::SANDBOX_VAR;
 use super::redact::MIN_SECRET_BYTES;
+use super::sandbox::view::Surroundings;
 use crate::config::location::{CONFIG_VAR, IDENTITY_VAR};
 use crate::config::variables::{LOGIN_TOKEN, steers_billing};
 use crate::config::{Config, Org, secrets};
@@ -15,6 +20,8 @@ pub const SESSION_VAR: &str = "AGENT_WORKER_SESSION_ID";
 pub const ORG_VAR: &str = "AGENT_WORKER_ORG";
 /// The names of the variables whose values must not reach a file.
 pub const SECRETS_VAR: &str = "AGENT_WORKER_SECRETS";
+/// Before the name of a proxy variable, it is the operator's own, for a sandbox's keeper.
+pub const ONWARD_PREFIX: &str = "AGENT_WORKER_ONWARD_";
 
 /// With these a child could speak to systemd as the service, or find its credentials.
 const SYSTEMD: [&str; 19] = [
@@ -42,6 +49,10 @@ const SYSTEMD: [&str; 19] = [
 #[derive(Clone)]
 pub struct Environment {
     variables: BTreeMap<OsString, OsString>,
+    /// The names of those that are there only because this process has them.
+    inherited: BTreeSet<OsString>,
+    /// If the config uses the sandbox.
+    pub surroundings: Option<Arc<Surroundings>>,
 }
 
 impl Environment {
@@ -64,7 +75,10 @@ impl Environment {
         let variables = std::env::vars_os()
             .filter(|(name, value)| inherits(&name.to_string_lossy(), &value.to_string_lossy()))
             .collect();
-        let mut environment = Self { variables };
+        let mut environment = Self::of(variables);
+        environment.surroundings = config
+            .uses_the_sandbox()
+            .then(|| Surroundings::of(config).into());
         environment.grant(LOGIN_TOKEN, LOGIN_TOKEN);
         environment.extend(&config.env);
         // So that `agent-worker` in a child means this identity.
@@ -81,8 +95,14 @@ impl Environment {
     /// This process's own: for a person's own program, and for a child of a hook, whose session has
     /// already been given no more than it may have.
     pub fn inherited() -> Self {
+        Self::of(std::env::vars_os().collect())
+    }
+
+    fn of(variables: BTreeMap<OsString, OsString>) -> Self {
         Self {
-            variables: std::env::vars_os().collect(),
+            inherited: variables.keys().cloned().collect(),
+            variables,
+            surroundings: None,
         }
     }
 
@@ -97,6 +117,7 @@ impl Environment {
     }
 
     pub fn set(&mut self, name: &str, value: impl AsRef<OsStr>) {
+        self.inherited.remove(OsStr::new(name));
         self.variables
             .insert(name.into(), value.as_ref().to_owned());
     }
@@ -118,21 +139,23 @@ impl Environment {
 
     /// Adds to the config that git takes from its environment, which outranks every file.
     pub fn add_git_config(&mut self, key: &str, value: &str) {
-        let count: usize = self
-            .get("GIT_CONFIG_COUNT")
-            .and_then(|count| count.parse().ok())
-            .unwrap_or(0);
+        let count = self.git_config_count();
         self.set(&format!("GIT_CONFIG_KEY_{count}"), key);
         self.set(&format!("GIT_CONFIG_VALUE_{count}"), value);
         self.set("GIT_CONFIG_COUNT", (count + 1).to_string());
     }
 
+    fn git_config_count(&self) -> usize {
+        let count = self
+            .get("GIT_CONFIG_COUNT")
+            .and_then(|count| count.parse().ok());
+        count.unwrap_or(0)
+    }
+
     pub fn extend(&mut self, variables: &BTreeMap<String, String>) {
-        self.variables.extend(
-            variables
-                .iter()
-                .map(|(name, value)| (name.into(), value.into())),
-        );
+        for (name, value) in variables {
+            self.set(name, value);
+        }
     }
 
     pub fn get(&self, name: &str) -> Option<&str> {

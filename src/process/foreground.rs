@@ -72,13 +72,16 @@ impl Foreground<'_> {
             .envs(self.environment.variables())
             .env("PWD", self.cwd);
         command.stdin(stdin).stdout(stdout).stderr(stderr);
-
-        // The files that it makes are the person's, and not this program's private ones.
-        let private = umask(Mode::from_bits_truncate(keep_files_private()));
-        let child = command.spawn();
-        umask(private);
-        child.with_context(|| format!("cannot start {}", self.program.display()))
+        spawn(command)
     }
+}
+
+pub fn spawn(mut command: Command) -> Result<Child> {
+    // The files that it makes are the person's, and not this program's private ones.
+    let private = umask(Mode::from_bits_truncate(keep_files_private()));
+    let child = command.spawn();
+    umask(private);
+    child.with_context(|| format!("cannot start {}", command.as_std().get_program().display()))
 }
 
 /// Returns what was done on SIGINT until now.

@@ -22,6 +22,7 @@ use super::launch::{self, HELPER_VERB, LiveKeeper};
 use super::lines::CHUNK_BYTES;
 use super::parent::Parent;
 use super::tree::{self, Mark};
+use crate::model::network::Traffic;
 use crate::model::text::duration;
 
 /// Once the keeper has ended, the pipe can be open only in a process that the child gave it to.
@@ -59,6 +60,8 @@ pub struct Answer {
     pub stderr: String,
     /// Whether some of its output was thrown away.
     pub is_cut: bool,
+    /// Empty with no sandbox.
+    pub traffic: Traffic,
 }
 
 impl Helper<'_> {
@@ -99,6 +102,10 @@ fn answer(exit: Exit, is_cut: bool) -> Result<Answer> {
             status,
             stderr: exit.stderr,
             is_cut,
+            traffic: exit
+                .sandbox
+                .map(|report| report.traffic)
+                .unwrap_or_default(),
         }),
     }
 }

@@ -20,6 +20,7 @@ pub mod launch;
 pub mod lines;
 pub mod parent;
 pub mod redact;
+pub mod sandbox;
 pub mod tree;
 
 use std::path::{Path, PathBuf};

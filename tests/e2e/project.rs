@@ -83,7 +83,10 @@ fn only_a_keeper_spawns_a_child_unless_that_is_a_persons_own() {
         [
             source.join("process/foreground.rs"),
             source.join("process/keeper/watch.rs"),
-            source.join("process/launch.rs")
+            source.join("process/launch.rs"),
+            // The keeper's child, on its way into a sandbox.
+            source.join("process/sandbox/enter.rs"),
+            source.join("process/sandbox/launch.rs")
         ]
     );
 }

@@ -20,6 +20,7 @@ fn exit(status: ExitStatus) -> Exit {
         ran: MINUTE,
         stderr: String::new(),
         summary: Value::Null,
+        sandbox: None,
     }
 }
 

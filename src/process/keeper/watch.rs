@@ -12,7 +12,7 @@ use nix::sys::prctl;
 use nix::sys::signal::{Signal, killpg};
 use nix::sys::stat::{Mode, umask};
 use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
-use nix::unistd::Pid;
+use nix::unistd::{Pid, setsid};
 use tokio::io::AsyncReadExt;
 use tokio::net::unix::pipe::Receiver;
 use tokio::signal::unix::{SignalKind, signal};
@@ -20,6 +20,8 @@ use tokio::time::{Instant, sleep_until};
 
 use super::output::Output;
 use crate::process::child::{Exit, ExitStatus, Spec, Stop};
+use crate::process::environment::Environment;
+use crate::process::sandbox::launch::Launch;
 use crate::process::tree;
 
 /// From SIGINT, on which the CLI still reports its cost, to SIGTERM.
@@ -49,26 +51,37 @@ pub async fn run(
     mut stderr: Output<'_>,
 ) -> Exit {
     let began = Instant::now();
-    let (status, stop) = match spawn(spec, ends) {
-        Ok(child) => {
-            Watch::new(child, spec)
-                .until_all_are_gone(events, &mut stdout, &mut stderr)
-                .await
+    let (status, stop, launch) = match spawn(spec, ends) {
+        Ok((child, launch)) => {
+            let watch =
+                Watch::new(child, spec).until_all_are_gone(events, &mut stdout, &mut stderr);
+            let (status, stop) = match &launch {
+                Some(launch) => launch.serve(watch).await,
+                None => watch.await,
+            };
+            (status, stop, launch)
         }
-        Err(error) => (ExitStatus::NotSpawned(error.to_string()), None),
+        Err(error) => (ExitStatus::NotSpawned(format!("{error:#}")), None, None),
     };
     stdout.finish();
-    Exit {
+    let mut exit = Exit {
         status,
         stop,
         stderr: stderr.finish(),
         ended_at: Timestamp::now(),
         ran: began.elapsed(),
         summary: serde_json::Value::Null,
+        sandbox: spec.sandbox.as_ref().map(|_| Box::default()),
+    };
+    if let Some(launch) = launch {
+        let (status, report) = launch.conclude(exit.status, &exit.stderr);
+        exit.status = status;
+        exit.sandbox = Some(report.into());
     }
+    exit
 }
 
-fn spawn(spec: &Spec, ends: ChildEnds) -> Result<Pid> {
+fn spawn(spec: &Spec, ends: ChildEnds) -> Result<(Pid, Option<Launch>)> {
     let (program, arguments) = spec.argv.split_first().context("no program was named")?;
     let stdin = match &spec.stdin {
         Some(path) => File::open(path)?.into(),
@@ -80,25 +93,35 @@ fn spawn(spec: &Spec, ends: ChildEnds) -> Result<Pid> {
         "the folder {} does not exist",
         spec.cwd.display()
     );
-    let mut command = Command::new(program);
-    command
-        .args(arguments)
-        .current_dir(&spec.cwd)
-        .env("PWD", &spec.cwd);
-    command
-        .stdin(stdin)
-        .stdout(ends.stdout)
-        .stderr(ends.stderr)
-        .process_group(0);
+    let (launch, mut command) = match &spec.sandbox {
+        Some(enclosure) => {
+            let environment = Environment::inherited();
+            let (launch, command) =
+                Launch::prepare(enclosure, &spec.argv, &spec.cwd, &environment)?;
+            (Some(launch), command)
+        }
+        None => {
+            let mut command = Command::new(program);
+            command.args(arguments).process_group(0);
+            (None, command)
+        }
+    };
+    command.current_dir(&spec.cwd).env("PWD", &spec.cwd);
+    command.stdin(stdin).stdout(ends.stdout).stderr(ends.stderr);
+    let is_sandboxed = launch.is_some();
     let mask = Mode::from_bits_truncate(spec.umask);
     #[expect(
         unsafe_code,
-        reason = "both settings must be made between fork and exec"
+        reason = "these settings must be made between fork and exec"
     )]
-    // SAFETY: the closure makes two async-signal-safe system calls and allocates nothing.
+    // SAFETY: the closure makes only async-signal-safe system calls and allocates nothing.
     unsafe {
         command.pre_exec(move || {
             umask(mask);
+            if is_sandboxed {
+                // That is a process group too, and has no terminal into which to type.
+                setsid()?;
+            }
             // With nobody reading its output, the CLI would go on running tools and spending.
             Ok(prctl::set_pdeathsig(Signal::SIGTERM)?)
         });
@@ -106,7 +129,7 @@ fn spawn(spec: &Spec, ends: ChildEnds) -> Result<Pid> {
     let child = command
         .spawn()
         .map_err(|error| anyhow::anyhow!("{program}: {error}"))?;
-    Ok(Pid::from_raw(child.id().cast_signed()))
+    Ok((Pid::from_raw(child.id().cast_signed()), launch))
 }
 
 /// What can happen to a keeper, other than output. Set up before the spawn, so that none is missed.

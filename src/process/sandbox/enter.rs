@@ -1,0 +1,78 @@
+//! The first program inside the sandbox. It hands its listeners out, and becomes the child.
+
+use std::ffi::OsString;
+use std::io::IoSlice;
+use std::mem::MaybeUninit;
+use std::net::{Ipv4Addr, Ipv6Addr, TcpListener};
+use std::os::fd::{AsFd, BorrowedFd, FromRawFd, OwnedFd};
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+
+use anyhow::{Context, Result, anyhow, bail};
+use nix::sys::signal::SigSet;
+use rustix::io::{FdFlags, fcntl_setfd};
+use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags, send, sendmsg};
+
+/// The hidden command. Its arguments are the descriptor of a socket to the keeper, the ports to
+/// listen on, and the child's own.
+pub const VERB: &str = "__enter";
+/// The first message to the keeper. Any later one says why the child could not be started.
+pub(super) const READY: &[u8] = b"ready";
+/// As many as Linux passes in one message.
+pub(super) const MAX_LISTENERS: usize = 253;
+
+/// Returns only if it fails.
+pub fn run(arguments: &[OsString]) -> Result<()> {
+    let [channel, ports, program, arguments @ ..] = arguments else {
+        bail!("`{VERB}` is the worker's own, and lacks arguments");
+    };
+    let channel = channel.to_string_lossy().parse()?;
+    #[expect(
+        unsafe_code,
+        reason = "an inherited descriptor is known only by its number"
+    )]
+    // SAFETY: the keeper has left it open for this process, in which nothing else uses it.
+    let channel = unsafe { OwnedFd::from_raw_fd(channel) };
+    fcntl_setfd(&channel, FdFlags::CLOEXEC)?;
+
+    hand_out(&listen(&ports.to_string_lossy())?, &channel)?;
+    // They were blocked for bubblewrap's sake.
+    SigSet::empty().thread_set_mask()?;
+    let error = Command::new(program).args(arguments).exec();
+    let failure = anyhow!(
+        "{} in the sandbox: {error}; if it is outside, add its folder to `sandbox.read`",
+        program.display()
+    );
+    send(&channel, failure.to_string().as_bytes(), SendFlags::empty())?;
+    Err(failure)
+}
+
+fn listen(ports: &str) -> Result<Vec<TcpListener>> {
+    let mut listeners = Vec::new();
+    for port in ports.split_terminator(',') {
+        let port: u16 = port.parse()?;
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port));
+        listeners.push(listener.with_context(|| format!("cannot listen on port {port}"))?);
+        // A kernel may lack IPv6.
+        listeners.extend(TcpListener::bind((Ipv6Addr::LOCALHOST, port)));
+    }
+    Ok(listeners)
+}
+
+fn hand_out(listeners: &[TcpListener], channel: &OwnedFd) -> Result<()> {
+    let descriptors: Vec<BorrowedFd> = listeners.iter().map(AsFd::as_fd).collect();
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(MAX_LISTENERS))];
+    let mut attached = SendAncillaryBuffer::new(&mut space);
+    if descriptors.len() > MAX_LISTENERS
+        || !attached.push(SendAncillaryMessage::ScmRights(&descriptors))
+    {
+        bail!("`sandbox.hosts` forwards too many ports; list 100 at most");
+    }
+    sendmsg(
+        channel,
+        &[IoSlice::new(READY)],
+        &mut attached,
+        SendFlags::empty(),
+    )?;
+    Ok(())
+}

@@ -1,0 +1,69 @@
+//! The sandbox: bubblewrap around a child, whose one way out is a proxy in its keeper.
+//!
+//! The worker describes an [`Enclosure`] as part of the child's spec. The keeper starts bubblewrap
+//! ([`launch`]), which starts this program again ([`enter`]). That listens on the sandbox's own
+//! loopback, hands the listeners out to the keeper's [`proxy`], and becomes the child.
+
+pub mod enter;
+pub mod launch;
+pub mod mounts;
+mod proxy;
+pub(super) mod toolchains;
+pub mod trial;
+pub mod view;
+pub mod written;
+
+use serde::{Deserialize, Serialize};
+
+use self::mounts::Mount;
+use super::child::Spec;
+use super::environment::Environment;
+use crate::model::network::{Network, Traffic};
+
+/// Where the private home is seen. The real one's path is kept for what is shown of it, such as
+/// toolchains: had those lain in a writable folder, a child could move them aside.
+pub const HOME: &str = "/sandbox/home";
+/// The CLI's own folder, which is new for each child.
+pub const CLAUDE_FOLDER: &str = "/sandbox/home/.claude";
+/// On the sandbox's loopback. It is not the usual 3128, which a test's own server may want.
+pub const PROXY_PORT: u16 = 31280;
+
+/// All that a child can reach.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Enclosure {
+    pub mounts: Vec<Mount>,
+    /// `None` for no way out at all.
+    pub network: Option<Network>,
+}
+
+/// What a keeper reports of its child's sandbox.
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Report {
+    /// If not, the child never ran.
+    pub came_up: bool,
+    pub traffic: Traffic,
+}
+
+/// What a child is started with: its variables and, if the sandbox is on, its enclosure.
+#[derive(Clone)]
+pub struct Confinement {
+    pub environment: Environment,
+    pub enclosure: Option<Enclosure>,
+}
+
+impl Confinement {
+    pub fn none(environment: Environment) -> Self {
+        Self {
+            environment,
+            enclosure: None,
+        }
+    }
+
+    pub fn around(&self, spec: Spec) -> Spec {
+        Spec {
+            sandbox: self.enclosure.clone(),
+            ..spec
+        }
+    }
+}
