@@ -34,7 +34,9 @@ pub const LOCATING_VARIABLES: [&str; 5] = [
 #[derive(Clone)]
 pub struct Git {
     pub(super) top: PathBuf,
-    environment: Environment,
+    pub(super) environment: Environment,
+    /// Those that it needs besides its repository, should it run in a sandbox.
+    pub(super) further_folders: Vec<PathBuf>,
     parent: Parent,
     umask: u32,
 }
@@ -67,6 +69,7 @@ impl Git {
         Self {
             top: top.to_owned(),
             environment,
+            further_folders: Vec::new(),
             parent: parent.clone(),
             // What it writes lies in the state folder.
             umask: PRIVATE_UMASK,
@@ -76,6 +79,12 @@ impl Git {
     pub(super) fn with(&self, variable: &str, value: impl AsRef<OsStr>) -> Self {
         let mut git = self.clone();
         git.environment.set(variable, value);
+        git
+    }
+
+    pub(super) fn reaching(&self, folder: &Path) -> Self {
+        let mut git = self.clone();
+        git.further_folders.push(folder.to_owned());
         git
     }
 
@@ -191,19 +200,18 @@ impl<'a> Call<'a> {
 
     async fn reply_into(self, output: &mut dyn Write, max_bytes: u64) -> Result<Reply> {
         let Git {
-            top,
-            environment,
-            parent,
-            umask,
+            top, parent, umask, ..
         } = self.git;
         let name = format!("`git {}` in {}", self.arguments[0], top.display());
+        let confinement = self.git.confinement_for(&self.arguments[0]);
+        let confinement = confinement.with_context(|| format!("cannot run {name}"))?;
         let helper = Helper {
-            spec: Spec {
+            spec: confinement.around(Spec {
                 umask: *umask,
                 stdin: self.input_file.clone(),
                 ..Spec::new(self.argv()?, top, self.time_limit)
-            },
-            environment,
+            }),
+            environment: &confinement.environment,
             input: self.input,
             merges_streams: false,
             kept_output_bytes: max_bytes,

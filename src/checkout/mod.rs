@@ -18,6 +18,7 @@ mod pause;
 pub mod ref_moves;
 pub mod refs;
 mod repository;
+pub mod sandbox;
 pub mod scratch;
 mod settings;
 pub mod show;

@@ -44,6 +44,7 @@ impl Repository {
         let common_folder = PathBuf::from(os(common_folder));
         let archive = Archive::create(state, &lossy(object_format))?;
         let private = git
+            .reaching(archive.path())
             .with("GIT_OBJECT_DIRECTORY", archive.objects())
             .with(ALTERNATES, alternates(&[&common_folder.join("objects")]))
             // Otherwise undoing the move of a folder would take along others' files in it.
@@ -86,7 +87,10 @@ impl Repository {
     pub(super) fn with_objects_in(&self, folder: &Path) -> Self {
         let folders = alternates(&[&self.common_folder.join("objects"), folder]);
         Self {
-            private: self.private.with(ALTERNATES, folders),
+            private: self
+                .private
+                .reaching(folder.parent().unwrap_or(folder))
+                .with(ALTERNATES, folders),
             ..self.clone()
         }
     }
@@ -119,7 +123,9 @@ impl Repository {
     }
 
     fn archive_alone(&self) -> Git {
-        self.git.with("GIT_DIR", self.archive.path())
+        self.git
+            .reaching(self.archive.path())
+            .with("GIT_DIR", self.archive.path())
     }
 
     pub fn keeps(&self, holder: &Holder, trees: &[&ObjectId]) -> bool {

@@ -132,7 +132,7 @@ impl Repository {
         index
             .git
             .call("apply --cached --whitespace=nowarn")
-            .arg(patch)
+            .input_from(patch)
             .run()
             .await?;
         index.git.call("write-tree").object_id().await

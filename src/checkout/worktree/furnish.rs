@@ -11,6 +11,8 @@ use crate::checkout::git::FETCH_LIMIT;
 use crate::checkout::snapshot::index_entries;
 use crate::checkout::{Git, Repository, fields, os};
 use crate::files::remove_folder;
+use crate::files::untrusted::is_free_of_links;
+use crate::process::sandbox::written::Written;
 
 const INCLUDE_FILE: &str = ".worktreeinclude";
 /// The CLI reads these in any folder, and all that is in a `.claude`.
@@ -47,13 +49,13 @@ impl Worktree {
         });
         wanted.extend(included_files(&checkout.git).await?);
         for path in wanted {
-            self.copy(&path)?;
+            self.copy(&path, checkout.git.written())?;
         }
         Ok(remarks)
     }
 
     /// A file or a folder of the checkout, with its links followed. It replaces nothing.
-    fn copy(&self, path: &Path) -> Result<()> {
+    fn copy(&self, path: &Path, written: Option<&Written>) -> Result<()> {
         if path
             .ancestors()
             .any(|folder| folder.ends_with(CLI_WORKTREES))
@@ -63,13 +65,23 @@ impl Worktree {
         let entries = WalkDir::new(self.repository.join(path))
             .follow_links(true)
             .into_iter();
-        let entries = entries.filter_entry(|entry| !entry.path().ends_with(CLI_WORKTREES));
+        // A link that a sandboxed child has made must not fetch it what it could not read itself.
+        let leads_out = |path: &Path| {
+            let stays_within = path
+                .canonicalize()
+                .is_ok_and(|real| real.starts_with(&self.repository));
+            !stays_within && written.is_some_and(|written| written.has_a_link_on(path))
+        };
+        let entries = entries.filter_entry(|entry| {
+            !entry.path().ends_with(CLI_WORKTREES) && !leads_out(entry.path())
+        });
         for file in entries
             .flatten()
             .filter(|entry| entry.file_type().is_file())
         {
-            let to = self.path.join(file.path().strip_prefix(&self.repository)?);
-            if to.symlink_metadata().is_err() {
+            let name = file.path().strip_prefix(&self.repository)?;
+            let to = self.path.join(name);
+            if to.symlink_metadata().is_err() && is_free_of_links(&self.path, name) {
                 fs::create_dir_all(to.parent().unwrap_or(&to))
                     .and_then(|()| fs::copy(file.path(), &to))
                     .with_context(|| format!("cannot copy {}", file.path().display()))?;
@@ -153,7 +165,7 @@ async fn fill_submodules(git: &Git, original: &Path, remarks: &mut Vec<String>) 
 }
 
 async fn clone(source: &Path, submodule: &Git, git_folder: &Path) -> Result<()> {
-    let original = submodule.at(source);
+    let original = submodule.at(source).reaching(&submodule.top);
     remove_folder(git_folder).await?;
     fs::create_dir_all(git_folder.parent().unwrap_or(git_folder))?;
     let call = original

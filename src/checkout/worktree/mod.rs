@@ -15,6 +15,7 @@ pub use self::caches::Caches;
 pub use self::retire::{Retired, Saving};
 pub(super) use self::written::{changed_at, files_below, is_build_output};
 use super::archive::Holder;
+use super::sandbox::trust;
 use super::snapshot::Snapshot;
 use super::{Git, Repository};
 use crate::files::{read_json, remove_folder, write_json};
@@ -90,8 +91,14 @@ impl Worktree {
         write_json(&self.notes().join("worktree.json"), self)?;
         remove_folder(&self.path).await?;
 
+        fs::create_dir_all(&self.path)
+            .with_context(|| format!("cannot create {}", self.path.display()))?;
+        if let Some(written) = git.written() {
+            trust::note_new_worktree(written, &self.path, &self.repository)?;
+        }
+
         // A `post-checkout` hook may need what `setup` has yet to install.
-        let git = git.without_hooks();
+        let git = git.without_hooks().reaching(&self.path);
         let call = git
             .call("worktree add --quiet --force --force --detach")
             .arg(option);

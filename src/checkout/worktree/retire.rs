@@ -18,6 +18,7 @@ use crate::model::text::some_of;
 use crate::process::environment::Environment;
 use crate::process::helper::Cancelled;
 use crate::process::parent::Parent;
+use crate::process::sandbox::written::Written;
 
 /// Of the files that no tree holds. More is most likely build output that nobody has named.
 const MAX_SAVED_BYTES: u64 = 50 << 20;
@@ -95,10 +96,14 @@ impl Worktree {
             fs::remove_file(self.notes().join("ready"))?;
         }
 
+        let real_path = self.path.canonicalize();
         let git = Git::new(&self.repository, saving.environment, saving.parent);
         let removal = git.call("worktree remove --force --force").arg(&self.path);
         if removal.run().await.is_err() {
             remove_folder(&self.path).await?;
+        }
+        if let Ok(path) = real_path {
+            Written::of(saving.state).forget(&path);
         }
         for archive in Archive::all(saving.state) {
             archive.release(&self.holder(), &[]);

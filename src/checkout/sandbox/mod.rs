@@ -1,0 +1,172 @@
+//! The sandbox around what works in a checkout: a session, `setup`, a check, and the worker's own
+//! git once one of those has been there.
+
+mod git_config;
+mod git_folders;
+mod own_git;
+pub mod trust;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+
+use self::git_folders::GitFolders;
+use crate::config::{Config, Org};
+use crate::model::network::Network;
+use crate::model::terms::{GitVerb, Sandbox};
+use crate::process::environment::Environment;
+use crate::process::parent::Parent;
+use crate::process::sandbox::mounts::Content;
+use crate::process::sandbox::view::{Surroundings, View};
+use crate::process::sandbox::written::Holding;
+use crate::process::sandbox::{Confinement, Enclosure, HOME};
+
+/// The place in which a child is to work.
+pub struct Room<'a> {
+    pub config: &'a Config,
+    pub org: &'a Org,
+    pub sandbox: &'a Sandbox,
+    /// It gets the whole of this folder's repository.
+    pub folder: &'a Path,
+    pub given: Vec<PathBuf>,
+    pub allow_git: &'a [GitVerb],
+}
+
+impl Room<'_> {
+    /// With the sandbox on, this notes each folder that it opens as written.
+    pub async fn confine(&self, environment: &Environment, parent: &Parent) -> Result<Confinement> {
+        if !self.sandbox.enabled {
+            return Ok(Confinement::none(environment.clone()));
+        }
+        let enclosure = self.enclose(environment, parent).await;
+        let mut inside = environment.confined();
+        git_config::point_to_the_copy(&mut inside);
+        Ok(Confinement {
+            environment: inside,
+            enclosure: Some(enclosure.context("cannot lay out its sandbox")?),
+        })
+    }
+
+    /// Once no child of the room is left. From then on, a repository that appears is its owner's.
+    pub fn survey(&self) -> Result<()> {
+        if !self.sandbox.enabled {
+            return Ok(());
+        }
+        let surroundings = Surroundings::of(self.config);
+        for folder in self.writable(&View::further(&surroundings))? {
+            trust::survey(&surroundings.written, &folder)?;
+        }
+        Ok(())
+    }
+
+    /// All that any child of the org sees, before it is given a folder to work in.
+    pub fn view<'a>(
+        org: &Org,
+        sandbox: &Sandbox,
+        config: &Config,
+        surroundings: &'a Surroundings,
+        environment: &Environment,
+    ) -> Result<View<'a>> {
+        let mut view = View::basic(surroundings, environment)?;
+        for other in config.orgs.iter().filter(|other| other.name != org.name) {
+            view.hide(&config.root.join(&other.name));
+            view.hide(&other.layer);
+        }
+        for path in [&org.layer].into_iter().chain(&sandbox.read) {
+            view.show(path);
+        }
+        Ok(view)
+    }
+
+    /// Their real paths, the room's own first. One that is given and missing is left out.
+    fn writable(&self, view: &View) -> Result<Vec<PathBuf>> {
+        let own = view.real_path(self.folder)?;
+        let mut folders = vec![self.config.repository_of(&own).unwrap_or(own)];
+        for path in self.given.iter().chain(&self.sandbox.write) {
+            if path.exists() {
+                folders.push(view.real_path(path)?);
+            }
+        }
+        Ok(folders)
+    }
+
+    async fn enclose(&self, environment: &Environment, parent: &Parent) -> Result<Enclosure> {
+        let surroundings = Surroundings::of(self.config);
+        let written = &surroundings.written;
+        let folders = self.writable(&View::further(&surroundings))?;
+        let own = &folders[0];
+        let copy = git_config::Copy::read(own, written, environment, parent).await?;
+        for folder in &folders {
+            let noted = self
+                .config
+                .repository_of(folder)
+                .unwrap_or_else(|| folder.clone());
+            for folder in trust::note_as_written(written, &noted)? {
+                copy.keep_for(&folder, written)?;
+            }
+        }
+
+        // Only what exists can be hidden, and a job that a child filed there would run outside.
+        let is_open = |path: &&PathBuf| {
+            let real = path.ancestors().find_map(|above| above.canonicalize().ok());
+            real.is_some_and(|real| folders.iter().any(|folder| real.starts_with(folder)))
+        };
+        if let Some(jobs) = self.config.jobs_dir.as_ref().filter(is_open) {
+            fs::create_dir_all(jobs)
+                .with_context(|| format!("cannot create {}", jobs.display()))?;
+        }
+
+        let mut view = Self::view(
+            self.org,
+            self.sandbox,
+            self.config,
+            &surroundings,
+            environment,
+        )?;
+        let home = self.config.state.private_home(&self.org.name);
+        fs::create_dir_all(&home).with_context(|| format!("cannot create {}", home.display()))?;
+        view.put(HOME, Content::WritableFrom(home));
+        git_config::show_the_copy(&mut view, own, written);
+        for path in [self.folder].into_iter().chain(
+            self.given
+                .iter()
+                .chain(&self.sandbox.write)
+                .map(PathBuf::as_path),
+        ) {
+            // Under the name by which it is given too, should that be a link.
+            view.open(path).ok();
+        }
+        view.open(own)?;
+        for top in folders
+            .iter()
+            .flat_map(|folder| trust::checkouts_in(folder))
+        {
+            let holding = trust::holding_of(written, &top);
+            let found = GitFolders::of(&top, holding, written)?;
+            // A child may have had its `.git` name another org's.
+            let is_the_orgs = |git: &GitFolders| {
+                holding == Holding::OwnersRepository || self.is_the_orgs(&git.common)
+            };
+            if let Some(git) = found.filter(is_the_orgs) {
+                git.show(&mut view);
+                git.open_for(self.allow_git, &mut view)?;
+            }
+        }
+        Ok(Enclosure {
+            mounts: view.into_mounts(),
+            network: Some(Network {
+                hosts: self.sandbox.hosts.clone(),
+                service: Vec::new(),
+            }),
+        })
+    }
+
+    fn is_the_orgs(&self, path: &Path) -> bool {
+        let folders = self.config.org_folders(self.org);
+        folders
+            .iter()
+            .filter_map(|folder| folder.canonicalize().ok())
+            .any(|folder| path.starts_with(folder))
+    }
+}

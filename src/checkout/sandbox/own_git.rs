@@ -1,0 +1,101 @@
+//! The worker's own git, in a folder that a sandboxed child could write.
+//!
+//! git obeys what it finds among the files: `git status` runs whatever the config of a nested
+//! repository names. So there it gets a sandbox too, with no network and no secret.
+
+use std::path::Path;
+
+use anyhow::Result;
+
+use super::git_folders::GitFolders;
+use super::{git_config, trust};
+use crate::checkout::Git;
+use crate::process::sandbox::view::View;
+use crate::process::sandbox::written::{Holding, Written};
+use crate::process::sandbox::{Confinement, Enclosure};
+
+/// These open none of the files, so in a repository that is its owner's they meet nothing of a
+/// child's. They stay outside, where they have the owner's whole config and can fetch.
+const BLIND_TO_FILES: [&str; 14] = [
+    "cat-file",
+    "check-ref-format",
+    "config",
+    "fetch",
+    "for-each-ref",
+    "mktree",
+    "pack-objects",
+    "prune-packed",
+    "remote",
+    "rev-parse",
+    "show-ref",
+    "symbolic-ref",
+    "var",
+    "worktree",
+];
+/// All others find the repository's own folder read-only.
+const WRITE_THE_REPOSITORY: [&str; 10] = [
+    "checkout",
+    "clone",
+    "commit-tree",
+    "config",
+    "fetch",
+    "read-tree",
+    "unpack-objects",
+    "update-index",
+    "update-ref",
+    "worktree",
+];
+
+impl Git {
+    /// `None` unless the config uses the sandbox.
+    pub(in crate::checkout) fn written(&self) -> Option<&Written> {
+        Some(&self.environment.surroundings.as_ref()?.written)
+    }
+
+    pub(in crate::checkout) fn confinement_for(&self, command: &str) -> Result<Confinement> {
+        let mut environment = self.environment.clone();
+        let Some(surroundings) = &self.environment.surroundings else {
+            return Ok(Confinement::none(environment));
+        };
+        let written = &surroundings.written;
+        let Some(note) = written.note_around(&self.top) else {
+            return Ok(Confinement::none(environment));
+        };
+        let top = View::further(surroundings).real_path(&self.top)?;
+        // Either may be the relative path of a file that a child has written.
+        environment.add_git_config("core.fsmonitor", "false");
+        if command == "fetch" {
+            environment.add_git_config("core.hooksPath", "/dev/null");
+        }
+        if BLIND_TO_FILES.contains(&command)
+            && trust::holding_of(written, &top) == Holding::OwnersRepository
+        {
+            return Ok(Confinement::none(environment));
+        }
+
+        let folder: &Path = match note.holding {
+            Holding::OwnersRepository | Holding::DoubtfulRepository => &note.folder,
+            Holding::PlainFolder | Holding::SurveyedFolder => &top,
+        };
+        let mut view = View::basic(surroundings, &environment)?;
+        git_config::show_the_copy(&mut view, folder, written);
+        view.open(folder)?;
+        view.open(&self.top)?;
+        if let Some(git) = GitFolders::of(folder, trust::holding_of(written, folder), written)? {
+            git.show(&mut view);
+            git.open_for_the_worker(WRITE_THE_REPOSITORY.contains(&command), &mut view)?;
+        }
+        for path in &self.further_folders {
+            view.open(path)?;
+        }
+        let mut inside = environment.confined();
+        git_config::point_to_the_copy(&mut inside);
+        Ok(Confinement {
+            environment: inside,
+            enclosure: Some(Enclosure {
+                mounts: view.into_mounts(),
+                network: None,
+            }),
+        })
+    }
+}
