@@ -10,9 +10,11 @@ use super::Globals;
 use super::output::{self, Format, OrgChoice, say};
 use crate::contract::entry;
 use crate::model::error::bad_input;
+use crate::model::journal::Account;
 use crate::model::journal::{Entry, Selection, token};
 use crate::process::environment::SESSION_VAR;
 use crate::process::redact::Redactor;
+use crate::session::folder::RunFolder;
 use crate::store::Access;
 use crate::tracker;
 
@@ -96,19 +98,26 @@ async fn list(globals: &Globals, limit: u32, choice: &OrgChoice, format: &Format
 }
 
 async fn add(globals: &Globals, text: &str, session: &str) -> Result<()> {
-    let (config, store) = globals.open(Access::Read).await?;
-    let run = store.find_run(session).await?;
-    let tracker = tracker::open(config.org(Some(&run.org))?, &store);
     if text.trim().is_empty() {
         return Err(bad_input!("the entry's text is empty; say what was done"));
     }
+    let body = Redactor::of_this_child().text(text.trim());
+    if let Some(folder) = RunFolder::of_this_sandbox() {
+        // No tracker is in reach, so the worker delivers it, as it does for the `journal` tool.
+        return folder.keep_account(&Account {
+            summary: body,
+            ..Account::default()
+        });
+    }
+    let (config, store) = globals.open(Access::Read).await?;
+    let run = store.find_run(session).await?;
+    let tracker = tracker::open(config.org(Some(&run.org))?, &store);
     if tracker.has_entry(&run.id).await? {
         return Err(bad_input!(
             "run {} already has its one journal entry",
             run.short_id()
         ));
     }
-    let body = Redactor::of_this_child().text(text.trim());
     tracker
         .write_entry(&entry::from_text(&run, body, Timestamp::now()))
         .await

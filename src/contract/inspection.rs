@@ -61,7 +61,7 @@ impl<'a> Inspector<'a> {
                 ..Inspection::default()
             },
         };
-        log::rulings(folder).for_each(|ruling| inspector.count(&ruling));
+        log::rulings(folder, orders).for_each(|ruling| inspector.count(&ruling));
         let mut edits = None;
         for comparison in comparisons {
             match comparison {

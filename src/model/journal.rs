@@ -69,7 +69,7 @@ pub enum Selection<'a> {
 }
 
 /// What a session says about its own work, through the `journal` tool.
-#[derive(Debug, Clone, Serialize, Deserialize, schemars::JsonSchema)]
+#[derive(Default, Debug, Clone, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[schemars(description = "")]
 pub struct Account {

@@ -20,7 +20,7 @@ const KEPT_LAST_PARTS: usize = 2;
 pub const MAX_PARTS: usize = MAX_INSTRUCTION_PARTS + 1;
 
 impl RunFolder {
-    fn instructions(&self) -> PathBuf {
+    pub(super) fn instructions(&self) -> PathBuf {
         self.path().join("instructions.md")
     }
 

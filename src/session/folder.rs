@@ -7,10 +7,13 @@ use anyhow::{Context, Result};
 
 use super::recap::Recap;
 use crate::config::state::StateDir;
-use crate::files::{read_json, write_plain};
+use crate::files::{untrusted, write_json, write_plain};
 use crate::model::journal::Account;
-use crate::model::task::{MAX_PROPOSALS, Proposal};
+use crate::model::task::{MAX_PROPOSALS, MAX_TEXT_BYTES, Proposal, checked_title};
 use crate::process::folder::ChildFolder;
+
+/// Of a file that a session leaves. Escapes can make JSON several times as long as its text.
+const MAX_LEFT_BYTES: u64 = 64 << 20;
 
 #[derive(Debug, Clone)]
 pub struct RunFolder(PathBuf);
@@ -112,23 +115,47 @@ impl RunFolder {
         self.0.join("mcp.json")
     }
 
-    pub(super) fn account_file(&self) -> PathBuf {
-        self.0.join("journal.json")
+    pub fn guard_orders(&self) -> PathBuf {
+        self.0.join("guard.json")
+    }
+
+    /// The one part that a sandboxed session can write. Only a sandboxed run has it.
+    pub(super) fn own_part(&self) -> PathBuf {
+        self.0.join("session")
+    }
+
+    /// A file that the session's hooks and tools write. It is to be read as [`untrusted`].
+    pub fn left_by_session(&self, name: &str) -> PathBuf {
+        let own_part = self.own_part();
+        if own_part.is_dir() {
+            own_part.join(name)
+        } else {
+            self.0.join(name)
+        }
+    }
+
+    fn account_file(&self) -> PathBuf {
+        self.left_by_session("journal.json")
     }
 
     pub(super) fn proposals_file(&self) -> PathBuf {
-        self.0.join("proposals.json")
+        self.left_by_session("proposals.json")
     }
 
     /// Exists once the session has been reminded to journal, and holds what it had said by then.
     pub(super) fn reminded(&self) -> PathBuf {
-        self.0.join("report-before-reminder.md")
+        self.left_by_session("report-before-reminder.md")
     }
 
     /// What the session told the `journal` tool. A damaged file counts as none, and leads to a
     /// Draft.
     pub fn account(&self) -> Option<Account> {
-        read_json(&self.account_file()).ok().flatten()
+        let account: Account = untrusted::json(&self.account_file(), MAX_LEFT_BYTES)?;
+        (account.body().len() <= MAX_TEXT_BYTES).then_some(account)
+    }
+
+    pub fn keep_account(&self, account: &Account) -> Result<()> {
+        write_json(&self.account_file(), account)
     }
 
     /// Ends the run gracefully, whether its process is alive or is yet to start.
@@ -154,18 +181,23 @@ impl RunFolder {
     }
 
     pub fn proposals(&self) -> Vec<Proposal> {
-        let mut proposals: Vec<Proposal> = read_json(&self.proposals_file())
-            .ok()
+        let left: Option<Vec<Proposal>> = untrusted::json(&self.proposals_file(), MAX_LEFT_BYTES);
+        // The session may have written the file itself, and not through its tool.
+        let checked = |Proposal { title, body }| {
+            let title = checked_title(&title, &body).ok()?;
+            Some(Proposal { title, body })
+        };
+        left.into_iter()
             .flatten()
-            .unwrap_or_default();
-        proposals.truncate(MAX_PROPOSALS);
-        proposals
+            .filter_map(checked)
+            .take(MAX_PROPOSALS)
+            .collect()
     }
 
     /// The session's report to the reviewer, after this many attempts. What it says once it has
     /// been reminded to journal is no report.
     pub fn last_report(&self, attempts: u32) -> Option<String> {
-        let before_reminder = fs::read_to_string(self.reminded()).ok();
+        let before_reminder = untrusted::text(&self.reminded(), MAX_TEXT_BYTES as u64);
         let newest_first = (1..=attempts)
             .rev()
             .map(|number| Recap::of(&self.attempt(number)).report);

@@ -16,9 +16,7 @@ const GUARD_TIMEOUT_SECONDS: u32 = 120;
 /// With `remind`, a session that is about to stop without a journal entry is reminded once.
 pub fn hook_settings(run: &Run, folder: &RunFolder, remind: bool) -> Result<Value> {
     let rules = &run.plan.terms.guard.rules;
-    let has_covenant = rules
-        .iter()
-        .any(|rule| matches!(rule.predicate, Predicate::Covenant(_)));
+    let has_covenant = run.plan.terms.guard.has_a_covenant();
     let needs_precedent = rules
         .iter()
         .any(|rule| matches!(rule.predicate, Predicate::RequirePrecedent { .. }));

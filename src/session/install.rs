@@ -44,7 +44,16 @@ pub fn reopen_command(run: &Run, config: &Config) -> Option<String> {
         Some(login_folder) => format!("CLAUDE_CONFIG_DIR={} ", quoted(login_folder)?),
         None => String::new(),
     };
-    Some(format!("cd {folder} && {login}claude --resume {}", run.id))
+    // Hooks and servers that a sandboxed session has put in its folder must not start outside.
+    let flags = if run.plan.terms.sandbox.enabled {
+        " --setting-sources=user --strict-mcp-config"
+    } else {
+        ""
+    };
+    Some(format!(
+        "cd {folder} && {login}claude --resume {}{flags}",
+        run.id
+    ))
 }
 
 fn quoted(path: &Path) -> Option<String> {

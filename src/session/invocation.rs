@@ -50,6 +50,7 @@ pub(super) const LISTED_FLAGS: [&str; 15] = [
 
 pub struct Invocation<'a> {
     pub claude: &'a Path,
+    pub claude_folder: Option<&'a Path>,
     pub run: &'a Run,
     pub folder: &'a RunFolder,
     pub environment: &'a Environment,
@@ -63,7 +64,7 @@ impl Invocation<'_> {
     /// Writes the session's files, and returns its description for a keeper.
     pub fn write(&self) -> Result<Spec> {
         let settings = &self.run.plan.settings;
-        let mut pins = pins(self.environment, self.run.folder());
+        let mut pins = pins(self.environment, self.claude_folder, self.run.folder());
         pins.env.extend(switches(settings));
         self.write_settings(&pins.env)?;
         self.write_mcp_config()?;

@@ -77,7 +77,7 @@ impl Tools {
             "the entry is over the limit of 1 MiB; shorten it"
         );
         // It is kept all the same, since an entry that lacks a field is better than none.
-        write_json(&self.folder.account_file(), &account)?;
+        self.folder.keep_account(&account)?;
         let lacking: Vec<_> = self
             .required
             .iter()

@@ -15,6 +15,8 @@ pub mod probe;
 pub mod prompt;
 pub mod readable;
 pub mod recap;
+pub mod sandbox;
+mod sandboxed_folder;
 pub mod servers;
 mod steering;
 pub mod symptoms;

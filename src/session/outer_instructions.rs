@@ -11,13 +11,16 @@ use anyhow::{Context, Result};
 use walkdir::WalkDir;
 
 use crate::files::write_plain;
+use crate::process::sandbox::written::Written;
 
 /// In the order in which the CLI reads them.
 const FILES: [&str; 3] = ["CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md"];
 const RULES: &str = ".claude/rules";
 const SERVERS: &str = ".mcp.json";
 
-pub fn lay_above(worktree: &Path, checkout: &Path) -> Result<()> {
+/// A link that a sandboxed child may have made, as `written` tells, is not followed.
+pub fn lay_above(worktree: &Path, checkout: &Path, written: &Written) -> Result<()> {
+    let is_safe = |path: &Path| path.is_file() && !written.has_a_link_on(path);
     let above = worktree
         .parent()
         .context("the worktree has no folder above it")?;
@@ -34,12 +37,15 @@ pub fn lay_above(worktree: &Path, checkout: &Path) -> Result<()> {
         texts.extend(
             FILES
                 .iter()
-                .filter_map(|name| fs::read(folder.join(name)).ok()),
+                .map(|name| folder.join(name))
+                .filter(|path| is_safe(path))
+                .filter_map(|path| fs::read(path).ok()),
         );
         for rule in WalkDir::new(folder.join(RULES))
             .follow_links(true)
             .into_iter()
             .flatten()
+            .filter(|rule| is_safe(rule.path()))
         {
             let name = rule.path().strip_prefix(folder.join(RULES))?;
             copy(
@@ -47,7 +53,9 @@ pub fn lay_above(worktree: &Path, checkout: &Path) -> Result<()> {
                 &above.join(RULES).join(depth.to_string()).join(name),
             )?;
         }
-        copy(&folder.join(SERVERS), &above.join(SERVERS))?;
+        if is_safe(&folder.join(SERVERS)) {
+            copy(&folder.join(SERVERS), &above.join(SERVERS))?;
+        }
     }
     if texts.is_empty() {
         return Ok(());
@@ -55,12 +63,9 @@ pub fn lay_above(worktree: &Path, checkout: &Path) -> Result<()> {
     write_plain(&above.join(FILES[0]), texts.join(&b"\n\n"[..]))
 }
 
-/// If `from` is a file.
 fn copy(from: &Path, to: &Path) -> Result<()> {
-    if from.is_file() {
-        fs::create_dir_all(to.parent().unwrap_or(to))
-            .and_then(|()| fs::copy(from, to))
-            .with_context(|| format!("cannot copy {}", from.display()))?;
-    }
+    fs::create_dir_all(to.parent().unwrap_or(to))
+        .and_then(|()| fs::copy(from, to))
+        .with_context(|| format!("cannot copy {}", from.display()))?;
     Ok(())
 }

@@ -6,10 +6,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use super::install::claude_folder;
 use crate::config::variables::{BASE_URL, steers_billing};
 use crate::files::text_file;
-use crate::process::environment::Environment;
+use crate::process::environment::{Environment, SANDBOX_VAR};
 
 const DEFAULT_BASE_URL: &str = "https://api.anthropic.com";
 
@@ -47,9 +46,10 @@ pub struct Pins {
     pub unpinnable: Option<String>,
 }
 
-pub fn pins(environment: &Environment, workplace: &Path) -> Pins {
-    let by_user =
-        variables_set_in(claude_folder(environment).map(|folder| folder.join("settings.json")));
+/// `claude_folder` is where the worker sees it, which for a sandboxed session is another path.
+pub fn pins(environment: &Environment, claude_folder: Option<&Path>, workplace: &Path) -> Pins {
+    let is_sandboxed = environment.get(SANDBOX_VAR).is_some();
+    let by_user = variables_set_in(claude_folder.map(|folder| folder.join("settings.json")));
     let by_workplace = variables_set_in(
         ["settings.json", "settings.local.json"].map(|name| workplace.join(".claude").join(name)),
     );
@@ -62,7 +62,11 @@ pub fn pins(environment: &Environment, workplace: &Path) -> Pins {
             by_user
                 .iter()
                 .map(String::as_str)
-                .filter(|name| steers_billing(name)),
+                // In a sandbox, no proxy but the keeper's can be reached.
+                .filter(|name| {
+                    steers_billing(name)
+                        || (is_sandboxed && name.to_uppercase().ends_with("_PROXY"))
+                }),
         )
         .chain(
             by_workplace

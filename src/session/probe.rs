@@ -72,7 +72,12 @@ impl Probe<'_> {
             .context("cannot create a temporary folder")?;
         let settings = folder.path().join("settings.json");
         let prompt = folder.path().join("prompt");
-        let pinned = json!({ "apiKeyHelper": "", "disableAllHooks": true, "env": pins(self.environment, folder.path()).env });
+        let pins = pins(
+            self.environment,
+            claude_folder(self.environment).as_deref(),
+            folder.path(),
+        );
+        let pinned = json!({ "apiKeyHelper": "", "disableAllHooks": true, "env": pins.env });
         write_plain(&settings, pinned.to_string())?;
         write_plain(&prompt, "Reply with the word ok.")?;
         let mut argv = vec![self.claude.to_string_lossy().into_owned()];
@@ -164,13 +169,15 @@ pub fn login_fix(config: &Config) -> String {
     }
 }
 
-/// Changes when the login or the CLI does. It is too short to say anything about the token.
+/// Changes when the login, the CLI or the use of the sandbox does.
+/// It is too short to say anything about the token.
 pub fn setup_mark(config: &Config) -> u32 {
     let environment = Environment::new(config);
     let program = find_claude(config, &environment).ok();
     let login = claude_folder(&environment).map(|folder| folder.join(".credentials.json"));
     let changed_at = [program, login].map(|path| path?.metadata().ok()?.modified().ok());
-    mark_of(changed_at, environment.get(LOGIN_TOKEN), &config.env)
+    let mark = mark_of(changed_at, environment.get(LOGIN_TOKEN), &config.env);
+    mark ^ u32::from(config.uses_the_sandbox())
 }
 
 /// The mark is stored, so it must not depend on the compiler, as `DefaultHasher`'s algorithm may.

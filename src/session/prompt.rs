@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use crate::model::change::Change;
 use crate::model::journal::token;
 use crate::model::run::Run;
-use crate::model::terms::{GitVerb, OthersWork};
+use crate::model::terms::{GitVerb, OthersWork, Terms};
 use crate::model::text::one_line;
 
 /// Part of the contract: the same bytes end every prompt.
@@ -74,6 +74,24 @@ pub fn repair(output: &str, others: &[OthersWork]) -> String {
          tool again with the whole account, since a second call replaces the first.\n\n{DISCIPLINE}",
         as_data(output),
         not_its_own(others)
+    )
+}
+
+/// A paragraph, after a blank line, so that the session spends no turns on the sandbox's walls. With
+/// no sandbox, it is empty.
+pub fn walls(terms: &Terms) -> String {
+    if !terms.sandbox.enabled {
+        return String::new();
+    }
+    let git = if terms.guard.allow_git.contains(&GitVerb::Commit) {
+        ""
+    } else {
+        " git can read the repository, but `add`, `stash` and `checkout` fail."
+    };
+    format!(
+        "\n\nYou run in a sandbox. You can write only in your working folders, your home folder and /tmp, and \
+         the network is reached through the proxy in HTTPS_PROXY.{git} If the task needs a file or a host that \
+         you are refused, name it under `needs_human`."
     )
 }
 

@@ -1,8 +1,8 @@
-//! Words for a session that is under way. Each is a file in the run's folder, and the rename that
-//! marks it as delivered has one winner, so it is delivered once.
+//! Words for a session that is under way. Each is a file in the run's folder, which the session
+//! only reads. The mark that it was delivered is made by one hook alone, so it is delivered once.
 
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
@@ -63,7 +63,7 @@ impl RunFolder {
             if length > MAX_CONTEXT_LENGTH && !taken.is_empty() {
                 break;
             }
-            if fs::rename(&path, path.with_extension(DELIVERED)).is_ok() {
+            if fs::File::create_new(self.mark_of(&path)).is_ok() {
                 taken.push(text);
             }
         }
@@ -71,6 +71,18 @@ impl RunFolder {
             return None;
         }
         Some(format!("{HEADING}\n{}", taken.join("\n")))
+    }
+
+    fn mark_of(&self, steer: &Path) -> PathBuf {
+        let name = steer.file_stem().unwrap_or_default().display();
+        self.left_by_session(&format!("steer-{name}.{DELIVERED}"))
+    }
+
+    /// In store format 1, a steer that was delivered was renamed.
+    fn state_of<'a>(&self, steer: &'a Path) -> Option<&'a str> {
+        let state = steer.extension()?.to_str()?;
+        let is_marked = state == WAITING && self.mark_of(steer).symlink_metadata().is_ok();
+        Some(if is_marked { DELIVERED } else { state })
     }
 
     /// Oldest first.
@@ -81,7 +93,7 @@ impl RunFolder {
             .flatten()
             .map(|entry| entry.path());
         let mut paths: Vec<PathBuf> = paths
-            .filter(|path| path.extension().is_some_and(|own| own == state))
+            .filter(|path| self.state_of(path) == Some(state))
             .collect();
         paths.sort_by_cached_key(|path| {
             (

@@ -9,23 +9,30 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::{Orders, Ruling};
-use crate::files::{read_json, write_plain};
+use crate::files::{read_json, untrusted, write_plain};
 use crate::process::redact::Redactor;
 use crate::session::folder::RunFolder;
 use crate::session::hooks;
 
-const ORDERS: &str = "guard.json";
+const MAX_LOG_BYTES: u64 = 64 << 20;
+const BUILT_IN_RULES: [&str; 5] = [
+    "built-in:files",
+    "built-in:git",
+    "built-in:others-work",
+    "built-in:shell",
+    "built-in:verbs",
+];
 const RULINGS: &str = "rulings.jsonl";
 const SUCCEEDED: &str = "succeeded.jsonl";
 
 pub fn give_orders(folder: &RunFolder, orders: &Orders) -> Result<()> {
-    write_plain(&folder.path().join(ORDERS), serde_json::to_vec(orders)?)
+    write_plain(&folder.guard_orders(), serde_json::to_vec(orders)?)
 }
 
 /// The answer to a PreToolUse hook. An error makes the CLI block the call.
 pub async fn before_tool(folder: &RunFolder, input: impl Read) -> Result<Option<Value>> {
     let orders: Orders =
-        read_json(&folder.path().join(ORDERS))?.context("the guard's orders are gone")?;
+        read_json(&folder.guard_orders())?.context("the guard's orders are gone")?;
     let rulings = orders
         .judge(&hooks::tool_call(input)?, || {
             read(folder, SUCCEEDED).collect()
@@ -49,8 +56,18 @@ pub fn after_success(folder: &RunFolder, input: impl Read) -> Result<()> {
     )
 }
 
-pub fn rulings(folder: &RunFolder) -> impl Iterator<Item = Ruling> {
-    read(folder, RULINGS)
+/// A session can add to the log, and a rule's name may come to stand in a signal. So only the
+/// rulings of real rules count.
+pub fn rulings(folder: &RunFolder, orders: &Orders) -> impl Iterator<Item = Ruling> {
+    let is_real = |ruling: &Ruling| {
+        let is_the_orgs = orders
+            .guard
+            .rules
+            .iter()
+            .any(|rule| rule.name == ruling.rule);
+        is_the_orgs || BUILT_IN_RULES.contains(&ruling.rule.as_str())
+    };
+    read(folder, RULINGS).filter(is_real)
 }
 
 /// In one write, since the hooks of parallel calls run side by side.
@@ -63,14 +80,14 @@ fn append(folder: &RunFolder, name: &str, items: &[impl Serialize]) -> Result<()
         let mut file = File::options()
             .append(true)
             .create(true)
-            .open(folder.path().join(name))?;
+            .open(folder.left_by_session(name))?;
         file.write_all(&Redactor::of_this_child().bytes(lines.as_bytes()))?;
     }
     Ok(())
 }
 
 fn read<T: DeserializeOwned>(folder: &RunFolder, name: &str) -> impl Iterator<Item = T> + use<T> {
-    let lines = File::open(folder.path().join(name))
+    let lines = untrusted::open(&folder.left_by_session(name), MAX_LOG_BYTES)
         .into_iter()
         .flat_map(|file| BufReader::new(file).lines().map_while(Result::ok));
     lines.filter_map(|line| serde_json::from_str(&line).ok())

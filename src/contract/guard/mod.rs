@@ -19,6 +19,7 @@ use crate::model::terms::{FileEdit, OthersWork, Predicate};
 use crate::model::terms::{Guard, ToolCall};
 use crate::process::environment::Environment;
 use crate::process::parent::Parent;
+use crate::process::sandbox::Confinement;
 
 /// All that the hook needs, which is why it is a file in the run's folder.
 #[derive(Serialize, Deserialize)]
@@ -35,11 +36,15 @@ pub struct Orders {
     original: Option<PathBuf>,
     #[serde(default)]
     pub others_work: Vec<OthersWork>,
-    /// For a covenant. In the hook, that is the session's.
-    #[serde(skip, default = "Environment::inherited")]
-    environment: Environment,
+    /// For a covenant, or why none can run. In the hook, that is the session's.
+    #[serde(skip, default = "as_this_process")]
+    pub confinement: Result<Confinement, String>,
     #[serde(skip)]
     pub parent: Parent,
+}
+
+fn as_this_process() -> Result<Confinement, String> {
+    Ok(Confinement::none(Environment::inherited()))
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -133,7 +138,7 @@ impl Orders {
             state: real(config.state.path()),
             original: (folder != workplace).then(|| top_of(workplace)),
             others_work: Vec::new(),
-            environment: Environment::new(config),
+            confinement: Ok(Confinement::none(Environment::new(config))),
             parent: Parent::default(),
         }
     }

@@ -188,9 +188,10 @@ async fn covenant(argv: &[String], orders: &Orders, case: &Case<'_>) -> Result<O
     }
     let mut input = serde_json::to_value(case.call)?;
     input["workplace"] = json!(orders.top.to_string_lossy());
+    let confinement = orders.confinement.clone().map_err(anyhow::Error::msg)?;
     let helper = Helper {
-        spec: Spec::new(argv.to_vec(), &orders.top, COVENANT_LIMIT),
-        environment: &orders.environment,
+        spec: confinement.around(Spec::new(argv.to_vec(), &orders.top, COVENANT_LIMIT)),
+        environment: &confinement.environment,
         input: &serde_json::to_vec(&input)?,
         merges_streams: true,
         kept_output_bytes: MAX_REASON_BYTES,

@@ -1,0 +1,141 @@
+//! A sandboxed run's folder. Its session can read its orders, and write only to two folders below:
+//!
+//! - `session`, for the journal entry and the guard's log;
+//! - `transcripts`, which is the CLI's `projects` for one attempt. The transcript is then moved to
+//!   the CLI's real folder, where `sweep`, `waste` and `claude --resume` look.
+
+use std::fs;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use walkdir::WalkDir;
+
+use super::folder::RunFolder;
+use super::transcript::Transcript;
+use crate::config::Config;
+use crate::files::untrusted;
+use crate::process::sandbox::mounts::Content;
+use crate::process::sandbox::view::{Surroundings, View};
+use crate::process::sandbox::{CLAUDE_FOLDER, Confinement};
+
+const FOLDER_VAR: &str = "AGENT_WORKER_RUN_FOLDER";
+/// Of one session with its subagents.
+const MAX_TRANSCRIPT_BYTES: u64 = 2 << 30;
+const MAX_TRANSCRIPT_FILES: usize = 10_000;
+
+impl RunFolder {
+    fn transcripts(&self) -> PathBuf {
+        self.path().join("transcripts")
+    }
+
+    /// Before each attempt. One that is resumed gets its transcript from `claude_folder`.
+    pub fn split(&self, session: &str, claude_folder: Option<&Path>) -> Result<()> {
+        if let Some(claude_folder) = claude_folder {
+            self.bring_transcript_to(claude_folder, session)?;
+        }
+        for folder in [self.own_part(), self.steering(), self.transcripts()] {
+            fs::create_dir_all(&folder)
+                .with_context(|| format!("cannot create {}", folder.display()))?;
+        }
+        match claude_folder {
+            Some(folder) if Transcript::find(folder, session).is_some() => {
+                copy_transcript(&folder.join("projects"), &self.transcripts(), session)
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Once the attempt has ended. It can be repeated, and does nothing for a run with no sandbox.
+    pub fn bring_transcript_to(&self, claude_folder: &Path, session: &str) -> Result<()> {
+        if !self.transcripts().exists() {
+            return Ok(());
+        }
+        copy_transcript(
+            &self.transcripts(),
+            &claude_folder.join("projects"),
+            session,
+        )?;
+        // By a rename first, since a session can leave what cannot be removed.
+        let spent = tempfile::Builder::new()
+            .prefix("spent-")
+            .tempdir_in(self.path())?;
+        Ok(fs::rename(self.transcripts(), spent.path())?)
+    }
+
+    /// This process's, if it is in a session's sandbox.
+    pub fn of_this_sandbox() -> Option<Self> {
+        std::env::var_os(FOLDER_VAR).map(|path| Self::at(path.into()))
+    }
+
+    /// Once its files are written. It changes nothing if the sandbox is off.
+    pub fn show_to_its_session(&self, config: &Config, confinement: &mut Confinement) {
+        let Some(enclosure) = &mut confinement.enclosure else {
+            return;
+        };
+        let surroundings = Surroundings::of(config);
+        let mut view = View::further(&surroundings);
+        let orders = [
+            self.guard_orders(),
+            self.settings(),
+            self.mcp_config(),
+            self.git_config(),
+        ];
+        let words = [self.instructions(), self.attachments(), self.steering()];
+        for path in orders.iter().chain(&words) {
+            view.show(path);
+        }
+        view.open(&self.own_part()).ok();
+        view.put(
+            Path::new(CLAUDE_FOLDER).join("projects"),
+            Content::WritableFrom(self.transcripts()),
+        );
+        enclosure.mounts.extend(view.into_mounts());
+        confinement.environment.set(FOLDER_VAR, self.path());
+    }
+}
+
+/// Copies the plain files of one session from one `projects` folder to another, and nothing else.
+fn copy_transcript(from: &Path, to: &Path, session: &str) -> Result<()> {
+    let name = format!("{session}.jsonl");
+    let projects = WalkDir::new(from)
+        .min_depth(1)
+        .max_depth(1)
+        .sort_by_file_name()
+        .into_iter()
+        .flatten();
+    let mut projects = projects.filter(|entry| entry.file_type().is_dir());
+    let Some(project) = projects.find(|project| project.path().join(&name).is_file()) else {
+        return Ok(());
+    };
+    let of_subagents = WalkDir::new(project.path().join(session))
+        .follow_root_links(false)
+        .max_depth(3);
+    let of_subagents = of_subagents
+        .into_iter()
+        .flatten()
+        .map(walkdir::DirEntry::into_path);
+
+    let mut bytes_left = MAX_TRANSCRIPT_BYTES;
+    for path in [project.path().join(&name)]
+        .into_iter()
+        .chain(of_subagents)
+        .take(MAX_TRANSCRIPT_FILES)
+    {
+        let Some(mut file) = untrusted::open(&path, bytes_left) else {
+            continue;
+        };
+        let copy = to.join(path.strip_prefix(from)?);
+        let folder = copy.parent().unwrap_or(to);
+        let mut write = || {
+            fs::create_dir_all(folder)?;
+            let mut draft = tempfile::NamedTempFile::new_in(folder)?;
+            let count = io::copy(&mut file, &mut draft)?;
+            draft.as_file().sync_data()?;
+            draft.persist(&copy)?;
+            io::Result::Ok(count)
+        };
+        bytes_left -= write().with_context(|| format!("cannot write {}", copy.display()))?;
+    }
+    Ok(())
+}
