@@ -49,6 +49,7 @@ fn setback(exit: &Exit, recap: &Recap) -> Option<Setback> {
         {
             Some(Setback::Vanished)
         }
+        _ if exit.lacked_its_sandbox() => Some(Setback::NoSandbox),
         (_, ExitStatus::NotSpawned(_)) => Some(Setback::ClaudeUnavailable),
         // An update that drops a flag, or a broken install, would otherwise fail every task in
         // turn.
@@ -62,10 +63,19 @@ fn setback(exit: &Exit, recap: &Recap) -> Option<Setback> {
 
 /// `what` names the program for the reason, as in "the precheck".
 pub fn of_command(what: &str, exit: &Exit) -> Verdict {
+    let refusals = exit
+        .sandbox
+        .as_ref()
+        .map(|report| report.traffic.refusals_as_an_aside())
+        .unwrap_or_default();
     let failed = |outcome| {
         (
             outcome,
-            Some(format!("{what} {}{}", exit.status, last_words(exit))),
+            Some(format!(
+                "{what} {}{refusals}{}",
+                exit.status,
+                last_words(exit)
+            )),
         )
     };
     let (outcome, reason) = match (stopped(exit), &exit.status) {
@@ -160,7 +170,11 @@ fn stopped(exit: &Exit) -> Option<(Outcome, String)> {
 }
 
 fn last_words(exit: &Exit) -> String {
-    as_last_words(&exit.stderr)
+    match exit.status {
+        // Its cause has all that the sandbox said.
+        ExitStatus::NotSpawned(_) => String::new(),
+        _ => as_last_words(&exit.stderr),
+    }
 }
 
 /// `output` as the end of a reason, without the rules that test runners draw around their words.

@@ -60,6 +60,8 @@ pub struct Circumstances {
     pub free_space: Option<(String, f64)>,
     /// What to do, if there is no `claude`.
     pub claude_missing: Option<String>,
+    /// What to do, if the config uses the sandbox and there is no bubblewrap.
+    pub bubblewrap_missing: Option<String>,
     pub kept: Vec<KeptHold>,
     pub readings: Vec<Reading>,
     /// When, and how many dollars. Newest first.
@@ -126,9 +128,14 @@ impl Admission {
             );
             holds.push(Hold::new(HoldReason::Disk, None, detail));
         }
-        if let Some(fix) = &facts.claude_missing {
-            holds.retain(|hold| hold.reason != HoldReason::ClaudeUnavailable);
-            holds.push(Hold::new(HoldReason::ClaudeUnavailable, None, fix));
+        for (reason, missing) in [
+            (HoldReason::ClaudeUnavailable, &facts.claude_missing),
+            (HoldReason::Sandbox, &facts.bubblewrap_missing),
+        ] {
+            if let Some(fix) = missing {
+                holds.retain(|hold| hold.reason != reason);
+                holds.push(Hold::new(reason, None, fix));
+            }
         }
         for (key, cap, span) in [
             ("daily_usd", limits.daily_usd, DAY),

@@ -33,6 +33,7 @@ pub enum HoldReason {
     UsageLimit,
     Budget,
     QuotaReserve,
+    Sandbox,
     Login,
     ClaudeUnavailable,
 }
@@ -59,7 +60,7 @@ impl Hold {
     pub fn is_probed(&self) -> bool {
         matches!(
             self.reason,
-            HoldReason::Login | HoldReason::ClaudeUnavailable
+            HoldReason::Sandbox | HoldReason::Login | HoldReason::ClaudeUnavailable
         )
     }
 

@@ -25,6 +25,8 @@ pub enum Setback {
     Billing,
     Login,
     ClaudeUnavailable,
+    /// bubblewrap failed, so the session never ran.
+    NoSandbox,
     Stall,
     ApiFailure,
     /// Its keeper was killed, or its output could not be saved.
@@ -75,7 +77,8 @@ impl Setback {
             | Self::Overage { .. }
             | Self::Billing
             | Self::Login
-            | Self::ClaudeUnavailable => {
+            | Self::ClaudeUnavailable
+            | Self::NoSandbox => {
                 if worked {
                     Response::AwaitHold
                 } else {
@@ -97,6 +100,7 @@ impl Setback {
             Self::Overage { .. } | Self::Billing => Some(HoldReason::Billing),
             Self::Login => Some(HoldReason::Login),
             Self::ClaudeUnavailable => Some(HoldReason::ClaudeUnavailable),
+            Self::NoSandbox => Some(HoldReason::Sandbox),
             // An outage that outlasts one task's resumes must not fail the whole queue.
             Self::ApiFailure => {
                 (!progress.has_resumes_left).then_some(HoldReason::ClaudeUnavailable)

@@ -10,6 +10,7 @@ use super::spending;
 use crate::config::Config;
 use crate::model::admission::{Admission, Circumstances, DAY, Refusal, WEEK};
 use crate::process::environment::Environment;
+use crate::process::sandbox::trial::find_bubblewrap;
 use crate::session::install::find_claude;
 use crate::store::Store;
 
@@ -19,13 +20,18 @@ pub async fn read(config: &Config, store: &Store) -> Result<Admission> {
         .weekly_usd
         .map(|_| WEEK)
         .or(limits.daily_usd.map(|_| DAY));
+    let environment = Environment::new(config);
     let facts = Circumstances {
         is_paused: config.state.stop_file().exists(),
         free_space: [config.state.path(), &config.root]
             .into_iter()
             .filter_map(free_space)
             .min_by(|a, b| a.1.total_cmp(&b.1)),
-        claude_missing: find_claude(config, &Environment::new(config)).err(),
+        claude_missing: find_claude(config, &environment).err(),
+        bubblewrap_missing: config
+            .uses_the_sandbox()
+            .then(|| find_bubblewrap(&environment).err())
+            .flatten(),
         kept: store.kept_holds().await?,
         readings: store.readings().await?,
         spending: match budgeted_span {

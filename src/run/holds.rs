@@ -1,5 +1,6 @@
 //! Asking for admission, and setting and lifting the holds that sessions report.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use anyhow::Result;
@@ -12,7 +13,9 @@ use crate::model::hold::{HoldReason, KeptHold};
 use crate::model::run::Verdict;
 use crate::model::setback::{Progress, Setback};
 use crate::process::environment::Environment;
+use crate::process::helper::Cancelled;
 use crate::process::parent::Parent;
+use crate::process::sandbox::trial;
 use crate::readiness::admission;
 use crate::session::install::find_claude;
 use crate::session::probe::{Probe, login_fix, setup_mark};
@@ -21,6 +24,14 @@ use crate::store::Store;
 
 /// Or one poll, if that is shorter.
 const FIRST_PROBE: Duration = Duration::from_mins(1);
+const OF_A_PROBE: Progress = Progress {
+    worked: false,
+    has_resumes_left: false,
+};
+
+/// Once is enough to keep a machine that cannot have one from claiming anything. If it breaks
+/// later, the session that meets that sets the hold.
+static WAS_SANDBOX_TRIED: AtomicBool = AtomicBool::new(false);
 
 pub struct Holds<'a> {
     pub config: &'a Config,
@@ -30,13 +41,23 @@ pub struct Holds<'a> {
 impl Holds<'_> {
     /// A hold is probed only when something wants to start, and nothing else is in its way.
     pub async fn admit(&self, want: Want, parent: &Parent) -> Result<Result<(), Refusal>> {
+        if want != Want::Command
+            && self.config.uses_the_sandbox()
+            && !WAS_SANDBOX_TRIED.swap(true, Ordering::Relaxed)
+        {
+            self.try_sandbox(parent).await?;
+        }
         let Some(refusal) = self.refusal(want).await? else {
             return Ok(Ok(()));
         };
         let Some(kept) = self.due_for_a_probe(&refusal).await? else {
             return Ok(Err(refusal));
         };
-        self.probe_login(kept, parent).await?;
+        if kept.hold.reason == HoldReason::Sandbox {
+            self.try_sandbox(parent).await?;
+        } else {
+            self.probe_login(kept, parent).await?;
+        }
         Ok(self.refusal(want).await?.map_or(Ok(()), Err))
     }
 
@@ -61,6 +82,38 @@ impl Holds<'_> {
         Ok((is_time || has_setup_changed).then_some(kept))
     }
 
+    /// Sets the sandbox's hold, or lifts it.
+    async fn try_sandbox(&self, parent: &Parent) -> Result<()> {
+        let environment = Environment::new(self.config);
+        // The lack of bubblewrap is a hold that needs no keeping, and ends when it is installed.
+        let tried =
+            if self.config.uses_the_sandbox() && trial::find_bubblewrap(&environment).is_ok() {
+                trial::attempt(&environment, parent).await
+            } else {
+                Ok(())
+            };
+        match (tried, self.kept(HoldReason::Sandbox).await?) {
+            (Err(error), _) if !error.is::<Cancelled>() => {
+                let verdict =
+                    Verdict::of_setback(Setback::NoSandbox, format!("{error:#}"), Timestamp::now());
+                self.set_hold(&verdict, &Recap::default(), OF_A_PROBE)
+                    .await
+                    .map(drop)
+            }
+            (Ok(()), Some(kept)) if !kept.lifted => self.lift(kept).await,
+            _ => Ok(()),
+        }
+    }
+
+    async fn lift(&self, kept: KeptHold) -> Result<()> {
+        tracing::info!("the {} hold is lifted", kept.hold.reason);
+        let lifted = KeptHold {
+            lifted: true,
+            ..kept
+        };
+        self.store.keep_hold(&lifted).await
+    }
+
     async fn probe_login(&self, kept: KeptHold, parent: &Parent) -> Result<()> {
         let environment = Environment::new(self.config);
         let claude = find_claude(self.config, &environment).map_err(anyhow::Error::msg)?;
@@ -78,19 +131,9 @@ impl Holds<'_> {
         if recap.ending.is_none() && matches!(verdict.setback, None | Some(Setback::Vanished)) {
             verdict.setback = Some(Setback::ClaudeUnavailable);
         }
-        let progress = Progress {
-            worked: false,
-            has_resumes_left: false,
-        };
-        let found = self.set_hold(&verdict, &recap, progress).await?;
+        let found = self.set_hold(&verdict, &recap, OF_A_PROBE).await?;
         if found != Some(kept.hold.reason) {
-            tracing::info!("the {} hold is lifted", kept.hold.reason);
-            self.store
-                .keep_hold(&KeptHold {
-                    lifted: true,
-                    ..kept
-                })
-                .await?;
+            self.lift(kept).await?;
         }
         Ok(())
     }
