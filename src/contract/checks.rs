@@ -7,10 +7,10 @@ use crate::model::record::{CheckResult, Judgement};
 use crate::model::run::Run;
 use crate::model::terms::Check;
 use crate::process::child::{ExitStatus, Spec};
-use crate::process::environment::Environment;
 use crate::process::folder::ChildFolder;
 use crate::process::lines::ending;
 use crate::process::parent::Parent;
+use crate::process::sandbox::Confinement;
 
 /// Of each stream, for the session that is to mend it.
 const TAIL_BYTES: u64 = 4 << 10;
@@ -20,14 +20,14 @@ pub async fn run(
     check: &Check,
     run: &Run,
     folder: &ChildFolder,
-    environment: &Environment,
+    confinement: &Confinement,
     parent: &Parent,
 ) -> Result<(CheckResult, Option<String>)> {
     let exit = folder
         .run(
             &run.id,
-            &Spec::new(check.argv.clone(), run.folder(), check.timeout),
-            environment,
+            &confinement.around(Spec::new(check.argv.clone(), run.folder(), check.timeout)),
+            &confinement.environment,
             parent,
         )
         .await?;

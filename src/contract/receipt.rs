@@ -2,6 +2,7 @@
 
 use crate::config::Config;
 use crate::model::journal::RECEIPT_OPENING;
+use crate::model::network::Traffic;
 use crate::model::record::{ChangeReport, Claim, DiffStat, Record};
 use crate::model::run::{Flag, Run};
 use crate::model::task::Comment;
@@ -145,7 +146,21 @@ fn interventions(record: &Record) -> Vec<Field> {
             .iter()
             .map(|text| ("Steered", one_line(text, 200))),
     );
+    fields.extend(record.traffic.iter().flat_map(hosts));
     fields
+}
+
+fn hosts(traffic: &Traffic) -> [Field; 2] {
+    let reached: Vec<&str> = traffic.reached.iter().map(String::as_str).collect();
+    let mut line = if reached.is_empty() {
+        "no host was reached".to_owned()
+    } else {
+        format!("reached {}", reached.join(", "))
+    };
+    if traffic.is_cut {
+        line += "; more hosts were asked for than are listed";
+    }
+    [("Sandbox", line), ("Refused", traffic.refusals())]
 }
 
 fn cost(run: &Run) -> Field {

@@ -1,6 +1,7 @@
 //! What a reviewer may want to know of a run, beyond its outcome.
 
 use super::change::{Outlook, Stat};
+use super::network::Traffic;
 use super::object_id::ObjectId;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
@@ -32,6 +33,9 @@ pub struct Record {
     pub tripped: BTreeSet<String>,
     /// The steers and signals that reached the session while it ran.
     pub steered: Vec<String>,
+    /// If it ran in a sandbox.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub traffic: Option<Traffic>,
 }
 
 /// A command that the session says it verified its work with.

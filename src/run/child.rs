@@ -8,7 +8,7 @@ use tokio::time::sleep;
 
 use super::context::RunContext;
 use super::holds::Holds;
-use super::progress;
+use super::{progress, sandbox};
 use crate::contract::verdict;
 use crate::model::cost::Cost;
 use crate::model::lifecycle::{self, Child, Policy};
@@ -33,6 +33,7 @@ pub async fn probe(context: &RunContext<'_>, run: &Run, policy: Policy) -> Resul
             verdict::of_command("the command", &exit).into(),
         ));
     }
+    sandbox::bring_transcript_out(context, run);
     let recap = Recap::of(&attempt);
     let mut verdict = verdict::of_session(&exit, &recap, context.folder.account().as_ref());
     // A first attempt resumes nothing, so starting it afresh would only repeat it.

@@ -7,7 +7,7 @@ use super::context::RunContext;
 use super::others;
 use super::plan;
 use super::record;
-use super::{Stopping, snapshots, workplace};
+use super::{Stopping, sandbox, snapshots, workplace};
 use crate::checkout::refs::excuse_landings;
 use crate::contract::checks;
 use crate::contract::inspection::Comparison;
@@ -18,6 +18,7 @@ use crate::model::record::{CheckResult, Judgement};
 use crate::model::run::Kind;
 use crate::model::run::{Outcome, Run};
 use crate::model::signal::SignalKind;
+use crate::process::environment::Environment;
 use crate::store::Store;
 
 const TRIPS_FOR_A_SIGNAL: usize = 3;
@@ -31,7 +32,11 @@ pub async fn work(context: &RunContext<'_>, run: &Run) -> Result<Inspection> {
             ..Inspection::default()
         });
     }
-    let orders = workplace::orders(context, run);
+    let mut orders = workplace::orders(context, run);
+    if run.plan.terms.guard.has_a_covenant() {
+        let confinement = sandbox::confine(context, run, &Environment::new(context.config)).await;
+        orders.confinement = confinement.map_err(|error| format!("{error:#}"));
+    }
     let mut comparisons = Vec::new();
     for place in snapshots::places(context, run) {
         comparisons.push(place.compare(context).await);
@@ -69,6 +74,11 @@ pub async fn work(context: &RunContext<'_>, run: &Run) -> Result<Inspection> {
             worktree.end_building().ok();
         }
     }
+    inspector.found.record.traffic = sandbox::traffic(context, run);
+    // Without it, a repository that its owner adds there later is only treated with more care.
+    sandbox::room(context, run)
+        .and_then(|room| room.survey())
+        .ok();
     if run.kind == Kind::Task {
         record::change(context, run, &comparisons, &mut inspector.found).await?;
     }
@@ -89,23 +99,26 @@ async fn excuse_accepts(store: &Store, run: &Run, comparison: &mut Comparison) -
 
 async fn run_checks(context: &RunContext<'_>, run: &Run, found: &mut Inspection) -> Result<()> {
     let environment = workplace::environment(context, run).await?;
+    let confinement = sandbox::confine(context, run, &environment).await;
     let mut results = Vec::new();
     let mut failures = Vec::new();
     for (index, check) in run.plan.terms.checks.iter().enumerate() {
-        if context.is_cancelled() {
-            let detail = "it was cancelled".to_owned();
-            results.push(CheckResult {
-                name: check.name.clone(),
-                result: Judgement::Unjudged,
-                detail,
-            });
-            continue;
+        let unjudged = |detail| CheckResult {
+            name: check.name.clone(),
+            result: Judgement::Unjudged,
+            detail,
+        };
+        match &confinement {
+            _ if context.is_cancelled() => results.push(unjudged("it was cancelled".to_owned())),
+            Err(error) => results.push(unjudged(format!("{error:#}"))),
+            Ok(confinement) => {
+                let folder = context.folder.check(index);
+                let (result, failure) =
+                    checks::run(check, run, &folder, confinement, context.parent).await?;
+                results.push(result);
+                failures.extend(failure);
+            }
         }
-        let folder = context.folder.check(index);
-        let (result, failure) =
-            checks::run(check, run, &folder, &environment, context.parent).await?;
-        results.push(result);
-        failures.extend(failure);
     }
     found.record.checks = results;
     found.repair = (!failures.is_empty()).then(|| failures.join("\n"));

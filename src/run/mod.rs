@@ -18,6 +18,7 @@ mod progress;
 mod record;
 mod resources;
 mod runner;
+mod sandbox;
 mod shutdown;
 #[cfg(test)]
 mod simulation;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -10,7 +10,8 @@ use jiff::Timestamp;
 
 use super::context::RunContext;
 use super::plan::{self, Completed};
-use super::{others, snapshots, workplace};
+use super::{others, sandbox, snapshots, workplace};
+use crate::checkout::sandbox::Room;
 use crate::config::Config;
 use crate::contract::guard::log::give_orders;
 use crate::contract::receipt;
@@ -23,11 +24,13 @@ use crate::model::setback::Setback;
 use crate::model::task::Comment;
 use crate::process::child::Spec;
 use crate::process::environment::Environment;
+use crate::process::sandbox::written::Written;
 use crate::process::{OWN_NAME, own_path};
-use crate::session::install::find_claude;
+use crate::session::install::{claude_folder, find_claude};
 use crate::session::invocation::{Invocation, switches};
 use crate::session::outer_instructions;
 use crate::session::prompt::{self, Recalled};
+use crate::session::sandbox::Cli;
 use crate::tracker::queue::skip_reason;
 
 /// The environment to launch a prepared attempt in, or the verdict on a run that cannot start.
@@ -241,7 +244,11 @@ async fn session(
     }
     snapshots::resume(context, run).await?;
     if let Some(worktree) = plan::own_worktree(context.config, run)
-        && let Err(error) = outer_instructions::lay_above(&worktree.path, &worktree.repository)
+        && let Err(error) = outer_instructions::lay_above(
+            &worktree.path,
+            &worktree.repository,
+            &Written::of(&context.config.state),
+        )
     {
         return Ok(Err(failure(format!("{error:#}"))));
     }
@@ -259,24 +266,71 @@ async fn session(
             if let Some(change) = read_json(&folder.opening())? {
                 brief.body += &prompt::state_of_files(&change);
             }
+            brief.body += &prompt::walls(&run.plan.terms);
             let recalled = recall(context, run, &environment, &brief.query).await?;
             folder.keep_instructions(&prompt::instructions(&recalled, &brief.body))?;
             prompt::assemble(&recalled, &brief.body)
         }
     };
-    let invocation = Invocation {
+    let start = Start {
         claude: &claude,
-        run,
-        folder,
         environment: &environment,
         prompt: &prompt,
         remind: brief.remind,
+    };
+    describe_session(context, run, start).await
+}
+
+/// What a session's next attempt is started with.
+struct Start<'a> {
+    claude: &'a Path,
+    /// As it would be with no sandbox.
+    environment: &'a Environment,
+    prompt: &'a str,
+    remind: bool,
+}
+
+async fn describe_session(
+    context: &RunContext<'_>,
+    run: &Run,
+    start: Start<'_>,
+) -> Result<Prepared> {
+    let folder = &context.folder;
+    let room = Room {
+        allow_git: &run.plan.terms.guard.allow_git,
+        ..sandbox::room(context, run)?
+    };
+    let mut confinement = match room.confine(start.environment, context.parent).await {
+        Ok(confinement) => confinement,
+        Err(error) => return Ok(Err(failure(format!("{error:#}")))),
+    };
+    let claude_folder = claude_folder(start.environment);
+    if room.sandbox.enabled {
+        folder.split(&run.id, claude_folder.as_deref())?;
+    }
+    let cli = Cli {
+        config: context.config,
+        outside: start.environment,
+        program: Some(start.claude),
+        cwd: run.folder(),
+    };
+    cli.equip(&mut confinement);
+    let invocation = Invocation {
+        claude: start.claude,
+        claude_folder: claude_folder.as_deref(),
+        run,
+        folder,
+        environment: &confinement.environment,
+        prompt: start.prompt,
+        remind: start.remind,
         allow_overage: context.config.limits.allow_overage,
     };
+    let spec = invocation.write()?;
+    folder.show_to_its_session(context.config, &mut confinement);
     folder
         .attempt(run.attempts.count + 1)
-        .prepare(&invocation.write()?)?;
-    Ok(Ok(environment))
+        .prepare(&confinement.around(spec))?;
+    Ok(Ok(confinement.environment))
 }
 
 /// Memory helps a run and never stops one.

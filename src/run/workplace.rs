@@ -1,12 +1,11 @@
 //! Getting a run's checkout ready: its worktree, and the bar on pushing.
 
 use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Result;
 use jiff::Timestamp;
-use walkdir::WalkDir;
 
 use super::context::RunContext;
 use super::others;
@@ -14,6 +13,7 @@ use super::snapshots;
 use super::start::{self, Obstacle};
 use crate::checkout::Git;
 use crate::checkout::ref_moves::marking_config;
+use crate::checkout::sandbox::trust::checkouts_in;
 use crate::config::Config;
 use crate::contract::guard::Orders;
 use crate::files::write_plain;
@@ -67,14 +67,6 @@ fn repositories(config: &Config, run: &Run) -> BTreeSet<PathBuf> {
         }
     }
     tops
-}
-
-/// A job may run in a folder of checkouts, and `add_dirs` may name one.
-fn checkouts_in(folder: &Path) -> impl Iterator<Item = PathBuf> {
-    let below = WalkDir::new(folder).max_depth(2).into_iter().flatten();
-    below
-        .map(walkdir::DirEntry::into_path)
-        .filter(|folder| folder.join(".git").exists())
 }
 
 /// Before the first attempt. The inner error is the verdict on a run that cannot start.

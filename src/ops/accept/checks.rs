@@ -6,6 +6,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, bail};
 
 use crate::checkout::Repository;
+use crate::checkout::sandbox::Room;
 use crate::checkout::scratch::Scratch;
 use crate::model::change::Part;
 use crate::model::terms::{SETUP_LIMIT, Terms};
@@ -16,6 +17,7 @@ use crate::process::environment::{Environment, SESSION_VAR};
 use crate::process::helper::Helper;
 use crate::process::lines::ending;
 use crate::process::parent::Parent;
+use crate::process::sandbox::Confinement;
 
 const MAX_OUTPUT_BYTES: u64 = 256 << 20;
 /// Of a failure's output, this much of the end is shown.
@@ -26,7 +28,7 @@ pub struct Runner<'a> {
     ticket: &'a Ticket<'a>,
     /// The workplace, within the scratch worktree.
     folder: PathBuf,
-    environment: Environment,
+    confinement: Confinement,
     tell: Tell<'a>,
 }
 
@@ -47,11 +49,22 @@ impl<'a> Runner<'a> {
         for (key, url) in checkout.git().push_barriers().await? {
             environment.add_git_config(&key, &url);
         }
+        let terms = ticket.changes.terms_of(part);
+        let folder: PathBuf = folder.components().collect();
+        let room = Room {
+            config: ticket.changes.config,
+            org: ticket.org,
+            sandbox: &terms.sandbox,
+            folder: &folder,
+            given: Vec::new(),
+            allow_git: &[],
+        };
+        let confinement = room.confine(&environment, &Parent::default()).await?;
         Ok(Self {
-            terms: ticket.changes.terms_of(part),
+            terms,
             ticket,
-            folder: folder.components().collect(),
-            environment,
+            folder,
+            confinement,
             tell,
         })
     }
@@ -81,8 +94,10 @@ impl<'a> Runner<'a> {
     async fn run(&self, name: &str, argv: &[String], time_limit: Duration) -> Result<()> {
         (self.tell)(&format!("Running {name} for task {}.", self.ticket.task.id));
         let helper = Helper {
-            spec: Spec::new(argv.to_vec(), &self.folder, time_limit),
-            environment: &self.environment,
+            spec: self
+                .confinement
+                .around(Spec::new(argv.to_vec(), &self.folder, time_limit)),
+            environment: &self.confinement.environment,
             input: &[],
             merges_streams: true,
             kept_output_bytes: MAX_OUTPUT_BYTES,
@@ -92,7 +107,11 @@ impl<'a> Runner<'a> {
         let answer = answer.with_context(|| format!("{name} did not run to its end"))?;
         if answer.status != ExitStatus::Code(0) {
             let said = ending(output.path(), SHOWN_BYTES);
-            let text = format!("on the merged tree, {name} {}:\n{said}", answer.status);
+            let refusals = answer.traffic.refusals_as_an_aside();
+            let text = format!(
+                "on the merged tree, {name} {}{refusals}:\n{said}",
+                answer.status
+            );
             bail!(text.trim_end().to_owned());
         }
         Ok(())

@@ -13,6 +13,7 @@ use crate::model::stack::Opening;
 use crate::model::terms::SETUP_LIMIT;
 use crate::process::child::Spec;
 use crate::process::environment::Environment;
+use crate::run::sandbox;
 
 impl Start<'_> {
     pub(super) async fn in_worktree(
@@ -50,6 +51,11 @@ impl Start<'_> {
         let made = async {
             let remarks = worktree.create(&footing.parent.id, &checkout).await?;
             self.change.remarks.extend(remarks);
+            let holds_sessions_work = !self.lower.is_empty() || !self.change.parts.is_empty();
+            if holds_sessions_work || !self.run.plan.terms.caches.is_empty() {
+                // That notes it as written, so that the worker's own git is confined from here on.
+                sandbox::confine(self.context, self.run, environment).await?;
+            }
             self.take_caches(worktree).await?;
             self.run_setup(environment).await?;
             let repository = self.changes.open(&worktree.path).await?;
@@ -196,10 +202,11 @@ impl Start<'_> {
         let Some(argv) = &run.plan.terms.setup else {
             return Ok(());
         };
-        let spec = Spec::new(argv.clone(), run.folder(), SETUP_LIMIT);
+        let confinement = sandbox::confine(context, run, environment).await?;
+        let spec = confinement.around(Spec::new(argv.clone(), run.folder(), SETUP_LIMIT));
         let folder = context.folder.setup();
         let exit = folder
-            .run(&run.id, &spec, environment, context.parent)
+            .run(&run.id, &spec, &confinement.environment, context.parent)
             .await?;
         match verdict::of_command("`setup`", &exit).reason {
             Some(reason) => bail!(reason),

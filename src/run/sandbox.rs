@@ -1,0 +1,62 @@
+//! A run's sandbox: the room that its children work in, and the hosts that they asked for.
+
+use anyhow::Result;
+
+use super::context::RunContext;
+use crate::checkout::sandbox::Room;
+use crate::model::network::Traffic;
+use crate::model::run::Run;
+use crate::process::environment::Environment;
+use crate::process::sandbox::Confinement;
+use crate::session::install::claude_folder;
+
+/// As for `setup` and checks, to which git's folder stays closed.
+pub fn room<'a>(context: &RunContext<'a>, run: &'a Run) -> Result<Room<'a>> {
+    Ok(Room {
+        config: context.config,
+        org: context.org()?,
+        sandbox: &run.plan.terms.sandbox,
+        folder: run.folder(),
+        given: run.given_folders().cloned().collect(),
+        allow_git: &[],
+    })
+}
+
+/// For `setup`, a check or a covenant.
+pub async fn confine(
+    context: &RunContext<'_>,
+    run: &Run,
+    environment: &Environment,
+) -> Result<Confinement> {
+    room(context, run)?
+        .confine(environment, context.parent)
+        .await
+}
+
+/// Once an attempt has ended. If this fails, the transcript stays in the run's folder.
+pub fn bring_transcript_out(context: &RunContext<'_>, run: &Run) {
+    if run.plan.terms.sandbox.enabled
+        && let Some(folder) = claude_folder(&Environment::new(context.config))
+        && let Err(error) = context.folder.bring_transcript_to(&folder, &run.id)
+    {
+        tracing::warn!("run {} cannot be reopened: {error:#}", run.short_id());
+    }
+}
+
+/// Of all its children so far. `None` with no sandbox.
+pub fn traffic(context: &RunContext<'_>, run: &Run) -> Option<Traffic> {
+    if !run.plan.terms.sandbox.enabled {
+        return None;
+    }
+    let folder = &context.folder;
+    let attempts = (1..=run.attempts.count).map(|number| folder.attempt(number));
+    let checks = (0..run.plan.terms.checks.len()).map(|index| folder.check(index));
+    // The checks of an earlier round have left their hosts only in the record.
+    let mut traffic = run.record.traffic.clone().unwrap_or_default();
+    for child in attempts.chain(checks).chain([folder.setup()]) {
+        if let Some(report) = child.exit_record().and_then(|exit| exit.sandbox) {
+            traffic.add(report.traffic);
+        }
+    }
+    Some(traffic)
+}
