@@ -11,6 +11,7 @@ use crate::model::terms::Evidence;
 use crate::process::folder::ChildFolder;
 use crate::process::keeper;
 use crate::process::launch::FOLDER_VERB;
+use crate::report::doctor::{self, sandbox::Sights};
 use crate::session::folder::RunFolder;
 use crate::session::recap::Recap;
 use crate::session::{hooks, mcp};
@@ -39,6 +40,8 @@ pub enum Command {
     ToolsHook { run: PathBuf },
     #[command(name = "__compaction-hook", hide = true)]
     CompactionHook { run: PathBuf, part: usize },
+    #[command(name = doctor::sandbox::VERB, hide = true)]
+    Look { sights: String },
     /// For `scripts/start.sh` and `scripts/stop.sh`, as is the next one.
     #[command(name = "__state-dir", hide = true)]
     StateDir,
@@ -52,6 +55,9 @@ pub enum Command {
 
 pub async fn run(globals: &Globals, command: Command) -> Result<()> {
     match command {
+        Command::Look { sights } => {
+            output::json(&serde_json::from_str::<Sights>(&sights)?.seen_here())
+        }
         Command::StateDir => output::say(globals.config()?.state.path().to_string_lossy()),
         Command::LockHolder => {
             output::say(globals.config()?.state.lock_holder().unwrap_or_default())

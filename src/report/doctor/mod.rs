@@ -3,6 +3,7 @@
 mod claude;
 mod jobs;
 mod orgs;
+pub mod sandbox;
 mod service;
 mod slips;
 mod worktrees;
@@ -74,6 +75,7 @@ pub async fn examine(config: &Config, live: bool) -> Vec<Diagnosis> {
     root(config, &mut diagnoses);
     claude::examine(config, &environment, live, &mut diagnoses).await;
     git(&environment, &mut diagnoses).await;
+    sandbox::examine(config, &environment, &mut diagnoses).await;
     state(config, &mut diagnoses);
     let opened = async {
         let store = Store::open(config, Access::Peek).await?;

@@ -1,0 +1,224 @@
+//! The real sandbox, tried against decoys, with the programs that must be found inside.
+
+use std::collections::BTreeSet;
+use std::net::{Ipv4Addr, TcpListener, TcpStream};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use serde::{Deserialize, Serialize};
+
+use super::{Diagnoses, Level};
+use crate::checkout::sandbox::Room;
+use crate::config::{Config, Org, Rules};
+use crate::model::terms::Predicate;
+use crate::model::text::one_line;
+use crate::process::child::{ExitStatus, Spec};
+use crate::process::environment::Environment;
+use crate::process::helper::Helper;
+use crate::process::own_path;
+use crate::process::parent::Parent;
+use crate::process::sandbox::view::Surroundings;
+use crate::process::sandbox::{Enclosure, trial};
+use crate::session::install::find_claude;
+
+/// The hidden command that runs [`Sights::seen_here`] inside.
+pub const VERB: &str = "__look";
+const TIME_LIMIT: Duration = Duration::from_secs(20);
+const MAX_ANSWER_BYTES: u64 = 1 << 20;
+
+/// What is to be looked for, or what was found of that.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Sights {
+    files: BTreeSet<PathBuf>,
+    /// On loopback.
+    ports: BTreeSet<u16>,
+    programs: BTreeSet<String>,
+}
+
+impl Sights {
+    pub fn seen_here(mut self) -> Self {
+        let environment = Environment::inherited();
+        self.files.retain(|path| std::fs::File::open(path).is_ok());
+        self.ports
+            .retain(|port| TcpStream::connect((Ipv4Addr::LOCALHOST, *port)).is_ok());
+        self.programs.retain(|program| {
+            environment
+                .find(Path::new(program), Path::new("/"))
+                .is_some()
+        });
+        self
+    }
+}
+
+pub(super) async fn examine(config: &Config, environment: &Environment, diagnoses: &mut Diagnoses) {
+    if !config.uses_the_sandbox() {
+        return;
+    }
+    if let Err(error) = trial::attempt(environment, &Parent::default()).await {
+        return diagnoses.add(Level::Fail, "sandbox", format!("{error:#}"));
+    }
+    for org in &config.orgs {
+        for rules in org.all_rules().filter(|rules| rules.terms.sandbox.enabled) {
+            let sandbox = &rules.terms.sandbox;
+            for path in sandbox
+                .read
+                .iter()
+                .chain(&sandbox.write)
+                .filter(|path| !path.exists())
+            {
+                let detail = format!(
+                    "{} does not exist; create it, or correct `sandbox`",
+                    path.display()
+                );
+                diagnoses.add(Level::Warn, "sandbox", detail);
+            }
+            match faults(config, org, rules, environment).await {
+                Ok(faults) if faults.is_empty() => {
+                    let detail = format!(
+                        "{}: it hides a decoy file and a decoy server, and its programs are found",
+                        org.name
+                    );
+                    diagnoses.add(Level::Ok, "sandbox", detail);
+                }
+                Ok(faults) => faults
+                    .iter()
+                    .for_each(|fault| diagnoses.add(Level::Fail, "sandbox", fault)),
+                Err(error) => diagnoses.add(Level::Fail, "sandbox", format!("{error:#}")),
+            }
+        }
+    }
+}
+
+async fn faults(
+    config: &Config,
+    org: &Org,
+    rules: &Rules,
+    environment: &Environment,
+) -> Result<Vec<String>> {
+    let sandbox = &rules.terms.sandbox;
+    let surroundings = Surroundings::of(config);
+    let mut view = Room::view(org, sandbox, config, &surroundings, environment)?;
+    // Read-only, since `doctor` changes nothing.
+    sandbox
+        .write
+        .iter()
+        .chain(&rules.task.add_dirs)
+        .for_each(|path| view.show(path));
+    let claude = find_claude(config, environment).ok();
+    claude.iter().for_each(|program| view.show_program(program));
+    let inside = Inside {
+        enclosure: Enclosure {
+            mounts: view.into_mounts(),
+            network: None,
+        },
+        environment: environment.confined(),
+    };
+
+    let decoy = tempfile::NamedTempFile::new().context("cannot make a decoy")?;
+    let server =
+        TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).context("cannot start a decoy server")?;
+    let wanted = Sights {
+        files: [
+            decoy.path().to_owned(),
+            config.path.clone(),
+            config.state.store(),
+        ]
+        .into(),
+        ports: [server.local_addr()?.port()].into(),
+        programs: programs(rules, environment),
+    };
+    let look = [
+        &*own_path()?.to_string_lossy(),
+        VERB,
+        &serde_json::to_string(&wanted)?,
+    ];
+    let seen: Sights = serde_json::from_slice(&inside.run(&look).await?)?;
+
+    let mut faults = Vec::new();
+    for path in &seen.files {
+        faults.push(format!(
+            "{} can be read inside; narrow `sandbox.read` and `sandbox.write`",
+            path.display()
+        ));
+    }
+    if !seen.ports.is_empty() {
+        faults.push("this machine's loopback can be reached from inside; see whether `bwrap` is the real one".to_owned());
+    }
+    for program in wanted.programs.difference(&seen.programs) {
+        faults.push(format!(
+            "`{program}` is not found inside; add the folder that it really is in to `sandbox.read`"
+        ));
+    }
+    if let Some(claude) = claude
+        && let Err(error) = inside.run(&[&claude.to_string_lossy(), "--version"]).await
+    {
+        faults.push(format!(
+            "`claude` does not run inside ({error:#}); add what it lacks to `sandbox.read`"
+        ));
+    }
+    Ok(faults)
+}
+
+/// Those that are found outside. A relative path is the workplace's, and other checks name a
+/// program that is missing altogether.
+fn programs(rules: &Rules, environment: &Environment) -> BTreeSet<String> {
+    let terms = &rules.terms;
+    let covenants = terms
+        .guard
+        .rules
+        .iter()
+        .filter_map(|rule| match &rule.predicate {
+            Predicate::Covenant(argv) => Some(argv),
+            _ => None,
+        });
+    let commands = terms
+        .checks
+        .iter()
+        .map(|check| &check.argv)
+        .chain(&terms.setup)
+        .chain(covenants);
+    let programs = commands
+        .filter_map(|argv| argv.first().cloned())
+        .chain(["git".to_owned()]);
+    let is_the_workplaces = |program: &str| program.contains('/') && !program.starts_with('/');
+    programs
+        .filter(|program| !is_the_workplaces(program))
+        .filter(|program| {
+            environment
+                .find(Path::new(program), Path::new("/"))
+                .is_some()
+        })
+        .collect()
+}
+
+struct Inside {
+    enclosure: Enclosure,
+    environment: Environment,
+}
+
+impl Inside {
+    /// Its stdout.
+    async fn run(&self, argv: &[&str]) -> Result<Vec<u8>> {
+        let argv = argv.iter().map(ToString::to_string).collect();
+        let helper = Helper {
+            spec: Spec {
+                sandbox: Some(self.enclosure.clone()),
+                ..Spec::new(argv, Path::new("/"), TIME_LIMIT)
+            },
+            environment: &self.environment,
+            input: &[],
+            merges_streams: false,
+            kept_output_bytes: MAX_ANSWER_BYTES,
+        };
+        let mut stdout = Vec::new();
+        let answer = helper.run(&Parent::default(), &mut stdout).await?;
+        ensure!(
+            answer.status == ExitStatus::Code(0),
+            "it {}: {}",
+            answer.status,
+            one_line(&answer.stderr, 200)
+        );
+        Ok(stdout)
+    }
+}
