@@ -15,7 +15,9 @@ const GROUPS: [(&str, &[&str]); 7] = [
     ),
     (
         "To guide its sessions",
-        &["signal", "guard", "recall", "mirror", "sweep", "waste"],
+        &[
+            "signal", "guard", "sandbox", "recall", "mirror", "sweep", "waste",
+        ],
     ),
     (
         "To set it up",

@@ -3,6 +3,10 @@
 use super::suggest;
 use crate::config::schema::FileKind;
 use crate::files::{write_json_once, write_whole};
+use crate::model::text::one_line;
+use crate::process::environment::Environment;
+use crate::process::parent::Parent;
+use crate::process::sandbox::trial;
 use std::fs::{self, File};
 use std::io::{ErrorKind, Write};
 use std::path::Path;
@@ -31,14 +35,16 @@ pub struct Args {
 
 pub async fn run(globals: &Globals, args: Args) -> Result<()> {
     let Some(link) = args.notion else {
-        return write_config(globals, args.org.name())?
+        return write_config(globals, args.org.name())
+            .await?
             .into_iter()
             .try_for_each(say);
     };
     let page = NotionId::parse_page(&link)
         .ok_or_else(|| bad_input!("--notion: that holds no page id; paste the page's link"))?;
     if !globals.location()?.path.exists() {
-        write_config(globals, args.org.name())?
+        write_config(globals, args.org.name())
+            .await?
             .into_iter()
             .take(1)
             .try_for_each(say)?;
@@ -74,7 +80,7 @@ pub async fn run(globals: &Globals, args: Args) -> Result<()> {
 }
 
 /// Returns what to tell the user: a line on what was done, then what to do next.
-fn write_config(globals: &Globals, org: Option<&str>) -> Result<Vec<String>> {
+async fn write_config(globals: &Globals, org: Option<&str>) -> Result<Vec<String>> {
     let org = Name::try_from(org.unwrap_or("local").to_owned())
         .map_err(|cause| bad_input!("--org: {cause}"))?
         .0;
@@ -91,7 +97,11 @@ fn write_config(globals: &Globals, org: Option<&str>) -> Result<Vec<String>> {
     let repo = checkout
         .and_then(Path::file_name)
         .map_or("REPO".into(), |name| name.to_string_lossy());
+    let obstacle = trial::attempt(&Environment::inherited(), &Parent::default())
+        .await
+        .err();
     let mut text = TEMPLATE
+        .replace("{sandbox}", &sandbox_keys(obstacle.as_ref()))
         .replace("{org}", &org)
         .replace("{jobs}", &jobs)
         .replace("{root}", &quoted);
@@ -113,6 +123,11 @@ fn write_config(globals: &Globals, org: Option<&str>) -> Result<Vec<String>> {
     fs::create_dir_all(&jobs).with_context(|| format!("cannot create {}", jobs.display()))?;
     for kind in [FileKind::Config, FileKind::Job] {
         write_json_once(&path.with_file_name(kind.schema_file()), &kind.schema())?;
+    }
+    if let Some(obstacle) = obstacle {
+        note(format!(
+            "warning: the sandbox is off, so sessions can read and write all that you can: {obstacle:#}"
+        ));
     }
     if home()
         .and_then(|home| Ok(home.canonicalize()?))
@@ -137,4 +152,19 @@ fn write_config(globals: &Globals, org: Option<&str>) -> Result<Vec<String>> {
         ),
         "  agent-worker once".to_owned(),
     ])
+}
+
+/// On, unless there is an `obstacle`.
+fn sandbox_keys(obstacle: Option<&anyhow::Error>) -> String {
+    let Some(obstacle) = obstacle else {
+        return "    sandbox: { enabled: true }".to_owned();
+    };
+    let reason = one_line(&format!("It is off, because {obstacle:#}."), 1000);
+    let comment = textwrap::Options::new(96)
+        .initial_indent("    # ")
+        .subsequent_indent("    # ");
+    format!(
+        "{}\n    sandbox: {{ enabled: false }}",
+        textwrap::fill(&reason, comment)
+    )
 }

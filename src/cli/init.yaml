@@ -10,8 +10,8 @@ jobs_dir: {jobs}
 task:
   # Named here, because the CLI's default varies with the login.
   model: opus
-  # Bash lets a session run any shell command as you, unasked: that is how it builds and
-  # tests, and it also reaches your files and the network. To narrow it, list rules such
+  # Bash lets a session run any shell command, unasked: that is how it builds and tests.
+  # With the sandbox off, it also reaches all your files. To narrow it, list rules such
   # as "Bash(cargo test:*)". With an empty list, a session can only read and edit files.
   allowed_tools: [Bash]
 
@@ -22,3 +22,6 @@ orgs:
     # Each task works in a git worktree of its own, and your checkouts are left alone until you
     # accept it. With `none`, tasks work among your files.
     isolation: worktree
+    # In the sandbox, a session sees its own folder, the system and your toolchains, and reaches
+    # only public hosts. `agent-worker sandbox shell` shows you the same.
+{sandbox}

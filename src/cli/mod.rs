@@ -21,6 +21,7 @@ mod reference;
 mod review;
 mod run;
 mod runs;
+mod sandbox;
 mod service;
 mod signal;
 mod status;
@@ -30,8 +31,10 @@ mod task;
 mod why;
 
 use crate::model::terms::persons_verb;
+use crate::process::environment::SANDBOX_VAR;
 use crate::process::keeper;
 use crate::process::launch::HELPER_VERB;
+use crate::process::sandbox::enter;
 use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -40,9 +43,9 @@ use anyhow::Result;
 use clap::parser::ValueSource;
 use clap::{ArgMatches, Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 
-use crate::config::location::Location;
+use crate::config::location::{CONFIG_VAR, Location};
 use crate::config::{self, Config};
-use crate::model::error::BadInput;
+use crate::model::error::{BadInput, bad_input};
 use crate::model::text::printable;
 use crate::ops::operator::require_a_person;
 use crate::store::{Access, Store};
@@ -71,6 +74,13 @@ struct Globals {
 
 impl Globals {
     fn location(&self) -> Result<Location> {
+        // A session that works on a project which uses this program may bring a config of its own.
+        let is_named = self.config.is_some() || std::env::var_os(CONFIG_VAR).is_some();
+        if std::env::var_os(SANDBOX_VAR).is_some() && !is_named {
+            return Err(bad_input!(
+                "inside the sandbox, the worker's config and store are out of sight; only `journal add` works here"
+            ));
+        }
         Location::find(self.config.clone(), self.identity.clone())
     }
 
@@ -149,6 +159,9 @@ enum Command {
     Signal(signal::Command),
     #[command(flatten)]
     Memory(memory::Command),
+    /// See what a sandboxed session would
+    #[command(subcommand)]
+    Sandbox(sandbox::Command),
     /// Move the store
     #[command(subcommand)]
     Store(store::Command),
@@ -168,6 +181,13 @@ enum Conclusion {
 }
 
 pub fn main() -> ExitCode {
+    // It becomes another program, which must inherit neither this one's umask nor its runtime.
+    if let [_, verb, arguments @ ..] = &std::env::args_os().collect::<Vec<_>>()[..]
+        && verb == enter::VERB
+        && let Err(error) = enter::run(arguments)
+    {
+        return ExitCode::from(report(&error) as u8);
+    }
     crate::files::keep_files_private();
     crate::process::own_path().ok();
     let outcome = tokio::runtime::Builder::new_current_thread()
@@ -231,6 +251,7 @@ async fn dispatch() -> Result<Conclusion> {
         Command::Journal(command) => journal::run(&globals, command).await?,
         Command::Status(args) => return status::run(&globals, args).await,
         Command::Digest(args) => return digest::run(&globals, args).await,
+        Command::Sandbox(command) => return sandbox::run(&globals, command).await,
         Command::Store(command) => store::run(&globals, command).await?,
         Command::Why(args) => why::run(&globals, args).await?,
         Command::Cost(args) => cost::run(&globals, args).await?,

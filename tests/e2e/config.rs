@@ -12,7 +12,9 @@ fn init_in_a_checkout_gives_a_config_that_runs_a_task() {
             .command(&["init"])
             .current_dir(world.folder("code: #1/api/src")))
     };
-    assert_eq!(init().ok().stderr, "");
+    // Whether this machine can have a sandbox is another test's matter.
+    world.program("bin/bwrap", "exit 1");
+    assert_eq!(init().ok().stderr.lines().count(), 1);
     world.ready("t");
     world.run("once").ok();
     let call = only(world.calls());

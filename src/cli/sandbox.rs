@@ -1,0 +1,112 @@
+//! `sandbox`
+
+use anyhow::{Context, Result, bail};
+use tokio::signal::unix::{SignalKind, signal};
+
+use super::output::{OrgChoice, note};
+use super::{Conclusion, Globals};
+use crate::checkout::sandbox::Room;
+use crate::model::error::bad_input;
+use crate::model::terms::{Isolation, Sandbox};
+use crate::ops::placement;
+use crate::process::child::ExitStatus;
+use crate::process::environment::Environment;
+use crate::process::foreground;
+use crate::process::parent::Parent;
+use crate::process::sandbox::launch::Launch;
+use crate::process::sandbox::{Confinement, trial};
+use crate::session::install::find_claude;
+use crate::session::sandbox::Cli;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Open a shell with a session's files, variables and network
+    #[command(
+        after_help = "Examples:\n  agent-worker sandbox shell api\n  echo 'npm test' | agent-worker sandbox shell"
+    )]
+    Shell {
+        /// A checkout's name or path [default: the one that you are in]
+        workplace: Option<String>,
+        #[command(flatten)]
+        org: OrgChoice,
+    },
+}
+
+pub async fn run(globals: &Globals, command: Command) -> Result<Conclusion> {
+    let Command::Shell { workplace, org } = command;
+    let config = globals.config()?;
+    let cwd = std::env::current_dir().context("cannot tell the current folder")?;
+    let placement = placement::place(&config, org.name(), workplace.as_deref(), &cwd)?;
+    let org = placement.org;
+    let folder = config
+        .workplace(org, &placement.workplace)
+        .map_err(|why| bad_input!("{why}"))?;
+    let rules = config.rules(org, &folder);
+    let outside = Environment::for_org(&config, org);
+    trial::attempt(&outside, &Parent::default()).await?;
+
+    if !rules.terms.sandbox.enabled {
+        note(
+            "The sandbox is off for this workplace. This is what its sessions would see with `sandbox: { enabled: true }`.",
+        );
+    }
+    if rules.terms.isolation == Isolation::Worktree {
+        note("This is your checkout, and it is writable. A session has a worktree in its place.");
+    }
+    config.state.create()?;
+    let room = Room {
+        config: &config,
+        org,
+        sandbox: &Sandbox {
+            enabled: true,
+            ..rules.terms.sandbox.clone()
+        },
+        folder: &folder,
+        given: rules.task.add_dirs.clone(),
+        allow_git: &rules.terms.guard.allow_git,
+    };
+    let mut confinement = room.confine(&outside, &Parent::default()).await?;
+    let claude = find_claude(&config, &outside).ok();
+    let cli = Cli {
+        config: &config,
+        outside: &outside,
+        program: claude.as_deref(),
+        cwd: &folder,
+    };
+    cli.equip(&mut confinement);
+
+    let status = attend(&confinement, &folder).await?;
+    room.survey()?;
+    match status {
+        ExitStatus::Code(0) => Ok(Conclusion::Fine),
+        ExitStatus::NotSpawned(cause) => bail!(cause),
+        _ => Ok(Conclusion::Failed),
+    }
+}
+
+/// Runs the person's shell at their terminal, with this process as its proxy.
+async fn attend(confinement: &Confinement, folder: &std::path::Path) -> Result<ExitStatus> {
+    let Confinement {
+        environment,
+        enclosure,
+    } = confinement;
+    let enclosure = enclosure.as_ref().context("there is no sandbox")?;
+    let shell = environment.get("SHELL").unwrap_or("/bin/sh").to_owned();
+    let (launch, mut command) = Launch::prepare(enclosure, &[shell], folder, environment)?;
+    // While this lives, Ctrl-C is the shell's alone.
+    let _interrupts = signal(SignalKind::interrupt())?;
+    command.env("PWD", folder);
+    let mut child = foreground::spawn(command.into())?;
+    let code = launch.serve(child.wait()).await?.code();
+    let (status, report) = launch.conclude(
+        code.map_or(ExitStatus::Unknown, ExitStatus::Code),
+        "see above",
+    );
+    if !report.traffic.refused.is_empty() {
+        note(format!(
+            "The sandbox refused {}.",
+            report.traffic.refusals()
+        ));
+    }
+    Ok(status)
+}
