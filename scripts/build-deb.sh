@@ -48,6 +48,7 @@ Architecture: $architecture
 Maintainer: ${DEBFULLNAME:-The agent-worker authors}${DEBEMAIL:+ <$DEBEMAIL>}
 Installed-Size: $(du -sk root/usr | cut -f1)
 Depends: $libraries, ca-certificates, git, tzdata
+Recommends: bubblewrap
 Section: devel
 Priority: optional
 Description: runs Claude Code unattended

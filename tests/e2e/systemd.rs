@@ -211,6 +211,38 @@ fn two_identities_run_side_by_side_under_systemd() {
     );
 }
 
+/// The manager is a user's, so the system units only lend it the keys that harden them.
+#[test]
+#[ignore = "needs bubblewrap, systemd and a cgroup: run scripts/test.sh"]
+fn the_sandbox_works_under_both_kinds_of_unit() {
+    if std::env::var("XDG_CONFIG_HOME").as_deref() != Ok(MANAGER_CONFIG) {
+        let mut inside = Command::new(format!("{PROJECT}/scripts/with-systemd.sh"));
+        inside
+            .arg(std::env::current_exe().unwrap())
+            .args(["--ignored", "the_sandbox_works_under_both"]);
+        return assert_has(&run(&mut inside).ok().stdout, "1 passed");
+    }
+    let system = fs::read_to_string(format!(
+        "{PROJECT}/packaging/systemd/system/agent-worker.service"
+    ))
+    .unwrap();
+    let (_, hardening) = system.split_once("\nNoNewPrivileges=yes\n").unwrap();
+    let (hardening, _) = hardening.split_once("[Install]").unwrap();
+    for (name, drop_in) in [("user", ""), ("system", hardening)] {
+        let mut service = Service::install(name, drop_in);
+        let world = &mut service.world;
+        world.sandbox = Some("enabled: true".to_owned());
+        world.configure(&format!("state_dir: \"{}\"", world.path(STATE).display()));
+        world.claude("echo $HOME >home; journal; result");
+        systemctl("daemon-reload").ok();
+        service.control("start").ok();
+        let id = service.world.ready("t");
+        service.world.wait_for_stage(&id, "review");
+        assert_eq!(service.world.read("root/api/home"), "/sandbox/home\n");
+        service.control("stop").ok();
+    }
+}
+
 #[test]
 #[ignore = "needs systemd: run scripts/test.sh"]
 fn systemd_finds_no_fault_in_any_unit() {
@@ -239,7 +271,7 @@ fn systemd_finds_no_fault_in_any_unit() {
 }
 
 #[test]
-fn no_unit_closes_the_devices_that_a_session_may_need() {
+fn no_unit_closes_the_devices_or_the_proc_that_a_session_may_need() {
     let shipped = files_in(&Path::new(PROJECT).join("packaging/systemd"));
     let mut units = Vec::from_iter(shipped.iter().map(|path| fs::read_to_string(path).unwrap()));
     units.push(World::new().run("service install --print").ok().stdout);
@@ -250,6 +282,8 @@ fn no_unit_closes_the_devices_that_a_session_may_need() {
             "PrivateDevices",
             "DeviceAllow",
             "DevicePolicy",
+            "ProtectKernelLogs",
+            "ProtectKernelTunables",
         ] {
             assert_lacks(&unit, &format!("\n{key}="));
         }
