@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::io::{BufRead, BufReader, Read, Write};
-use std::net::{TcpListener, TcpStream};
+use std::net::TcpListener;
 use std::sync::Arc;
 
 use serde_json::Value;
@@ -48,7 +48,7 @@ pub fn serve(answer: impl Fn(Request) -> Option<Response> + Send + Sync + 'stati
                     status,
                     headers,
                     body,
-                }) = read(&stream).and_then(answer.as_ref())
+                }) = read(&mut stream).and_then(answer.as_ref())
                 {
                     let headers: String = headers
                         .iter()
@@ -68,7 +68,7 @@ pub fn serve(answer: impl Fn(Request) -> Option<Response> + Send + Sync + 'stati
     url
 }
 
-fn read(stream: &TcpStream) -> Option<Request> {
+pub fn read(stream: &mut dyn Read) -> Option<Request> {
     let (mut reader, mut head) = (BufReader::new(stream), Vec::new());
     while !head.ends_with(b"\r\n\r\n") {
         reader

@@ -3,6 +3,7 @@
 mod clock;
 pub mod faults;
 mod fleet;
+pub mod gateway;
 mod git;
 pub mod github;
 pub mod http;
@@ -13,6 +14,7 @@ pub mod notion;
 pub mod postgres;
 mod process;
 mod release;
+pub mod sandbox;
 mod snapshot;
 pub mod terminal;
 mod world;

@@ -105,10 +105,12 @@ impl Model {
         } else {
             "task: { model: opus, allowed_tools: [Bash] }\n"
         };
-        format!(
-            "env: {{ ANTHROPIC_BASE_URL: \"{}\" }}\n{task}{keys}",
-            self.url
-        )
+        // In the config, since a sandbox lets few of the worker's own variables in.
+        let mut variables = json!({ "ANTHROPIC_BASE_URL": self.url });
+        for (name, value) in CLI_SWITCHES {
+            variables[name] = json!(value);
+        }
+        format!("env: {variables}\n{task}{keys}")
     }
 
     pub fn requests(&self) -> Vec<Request> {
@@ -177,6 +179,11 @@ fn reply(turn: &Turn, request: &Request) -> Response {
     }
 }
 
+/// Whether this is the pass in which each test of the real CLI has the sandbox on.
+pub fn is_all_in_the_sandbox() -> bool {
+    std::env::var_os("TEST_SANDBOX").is_some()
+}
+
 impl World {
     /// A world whose `claude` is the real CLI, with a made-up login and `model` as its API.
     /// `keys` are further config keys; without a `task:` among them, sessions get Opus and Bash.
@@ -188,12 +195,21 @@ impl World {
             .expect("run this test through scripts/test.sh");
         let mut world = Self::new();
         std::fs::remove_file(world.path("bin/claude")).unwrap();
-        std::os::unix::fs::symlink(claude, world.path("bin/claude")).unwrap();
+        std::os::unix::fs::symlink(&claude, world.path("bin/claude")).unwrap();
         world.set("CLAUDE_CODE_OAUTH_TOKEN", LOGIN);
         CLI_SWITCHES
             .iter()
             .for_each(|(name, value)| world.set(name, value));
+        if is_all_in_the_sandbox() {
+            world.sandbox = Some(format!("enabled: true, read: [{}]", json!(claude)));
+        }
         world.configure(&model.keys(keys));
         world
+    }
+
+    /// Makes `claude` a script of these lines, which finds the real CLI as `real-claude`.
+    pub fn wrap_claude(&self, lines: &str) {
+        std::fs::rename(self.path("bin/claude"), self.path("bin/real-claude")).unwrap();
+        self.program("bin/claude", lines);
     }
 }

@@ -30,6 +30,12 @@ pub fn is_alive(pid: i32) -> bool {
     procfs::process::Process::new(pid).is_ok()
 }
 
+/// For a process in a sandbox, whose own pid means nothing outside.
+pub fn is_running(argv: &[&str]) -> bool {
+    let mut processes = procfs::process::all_processes().unwrap().flatten();
+    processes.any(|process| process.cmdline().is_ok_and(|words| words == argv))
+}
+
 pub struct Ran {
     pub code: Option<i32>,
     pub stdout: String,

@@ -18,6 +18,8 @@ pub struct World {
     home: tempfile::TempDir,
     /// The worker's whole environment.
     pub env: BTreeMap<String, String>,
+    /// The keys of `acme`'s `sandbox` in each config that is written from now on.
+    pub sandbox: Option<String>,
 }
 
 /// One call of the fake `claude`.
@@ -70,6 +72,7 @@ impl World {
                 .map(|(name, value)| (name.to_owned(), value.to_owned()))
                 .into(),
             home,
+            sandbox: None,
         };
         symlink(BINARY, world.folder("bin").join("agent-worker")).unwrap();
         world
@@ -94,10 +97,20 @@ impl World {
         } else {
             String::new()
         };
-        self.write(
-            CONFIG,
-            format!("constellation_root: ~/root\n{orgs}{keys}\njobs_dir: ~/jobs\n{store}"),
-        );
+        let mut config =
+            format!("constellation_root: ~/root\n{orgs}{keys}\njobs_dir: ~/jobs\n{store}");
+        if let Some(sandbox) = &self.sandbox {
+            config = config.replace("orgs: [acme", "orgs: [{ name: acme, }");
+            assert!(
+                config.contains("name: acme,"),
+                "no org can be given the sandbox"
+            );
+            config = config.replace(
+                "name: acme,",
+                &format!("name: acme, sandbox: {{ {sandbox} }},"),
+            );
+        }
+        self.write(CONFIG, config);
     }
 
     /// Writes `jobs/NAME.yaml` in one step, as an editor would.
@@ -273,12 +286,14 @@ impl World {
     /// Starts a command, and waits until the fake `claude` has come to `hold`.
     pub fn start_and_hold(&self, line: &str) -> Running {
         let running = self.start(line);
-        self.wait_for_file("held");
+        wait_until("it has come to `hold`", || {
+            self.in_childs_home("held").exists()
+        });
         running
     }
 
     pub fn let_go(&self) {
-        self.write("go", "");
+        fs::write(self.in_childs_home("go"), "").unwrap();
     }
 
     /// The sessions that the fake `claude` was asked for, oldest first.

@@ -1,0 +1,203 @@
+//! git in the sandbox: what a session may do with it, and the worker's own in a session's folder.
+
+use crate::support::sandbox::*;
+use crate::support::*;
+
+/// Each makes the owner's next `git` run a program of the session's choice.
+const TAKEOVERS: [Try; 5] = [
+    ("config", "git config test.key value"),
+    (
+        "hooks",
+        r#"touch "$(git rev-parse --git-common-dir)/hooks/pre-commit""#,
+    ),
+    (
+        "worktree-config",
+        r#"echo >>"$(git rev-parse --git-dir)/config.worktree""#,
+    ),
+    (
+        "commondir",
+        r#"f=$(git rev-parse --git-dir)/commondir; test -e "$f" && touch "$f" || { echo . >"$f" && rm "$f"; }"#,
+    ),
+    ("replace", "mv .git aside && mv aside .git"),
+];
+const READING: Try = (
+    "reading",
+    "echo more >>src/lib.rs && git status && git diff && git log",
+);
+const COMMIT: Try = ("commit", "git commit -qam Work");
+const TAG: Try = ("tag", "git tag -a -m Note v1");
+
+#[test]
+#[ignore = "needs bubblewrap: run scripts/test.sh"]
+fn git_reads_the_repository_and_writes_nothing() {
+    for isolation in [IN_PLACE, IN_WORKTREES] {
+        let barred = [
+            &[COMMIT, TAG, ("branch", "git branch other")],
+            &TAKEOVERS[..],
+        ]
+        .concat();
+        assert_walls(
+            |is_on| World::with_sandbox(is_on, "", isolation),
+            &[READING],
+            &barred,
+        );
+    }
+}
+
+#[test]
+#[ignore = "needs bubblewrap: run scripts/test.sh"]
+fn allow_git_opens_commits_and_tags_and_never_the_config_or_the_hooks() {
+    for isolation in [IN_PLACE, IN_WORKTREES] {
+        let keys = format!("{isolation}, guard: {{ allow_git: [commit, tag] }}");
+        assert_walls(
+            |is_on| World::with_sandbox(is_on, "", &keys),
+            &[READING, COMMIT, TAG],
+            &TAKEOVERS,
+        );
+
+        let world = World::with_sandbox(true, "", &keys);
+        world.session_can(&[READING, COMMIT, TAG]);
+        assert_lacks(&world.read(world.in_childs_home("tries.log")), "rror");
+        assert_eq!(world.sh("git log -1 --format='%an %s' v1"), "Test Work\n");
+        assert_eq!(
+            world.sh(
+                "git fsck 2>&1; find .git -maxdepth 1 -name commondir -o -name config.worktree"
+            ),
+            ""
+        );
+        world.run("task accept 1").ok();
+        assert_has(&world.sh("git show main:src/lib.rs"), "more");
+    }
+    let only_tags = |is_on| World::with_sandbox(is_on, "", "guard: { allow_git: [tag] }");
+    assert_walls(only_tags, &[READING, TAG], &[COMMIT]);
+}
+
+/// It has git run `escape`, however git is started, when it reads the file `data`.
+const HOSTILE_REPOSITORY: &str = r#"git init -q -b main; echo one >data; git add data; git commit -qm first
+    echo 'data filter=x' >.git/info/attributes
+    git config filter.x.clean escape; git config filter.x.smudge escape"#;
+
+fn with_a_way_to_escape(world: World) -> World {
+    world.program("bin/escape", r#"touch "$REAL/escaped"; cat"#);
+    world
+}
+
+#[test]
+#[ignore = "needs bubblewrap: run scripts/test.sh"]
+fn a_nested_repositorys_config_runs_nothing_outside() {
+    for (isolation, is_on) in [
+        (IN_PLACE, true),
+        (IN_WORKTREES, true),
+        (IN_PLACE, false),
+        (IN_WORKTREES, false),
+    ] {
+        let world = with_a_way_to_escape(World::with_sandbox(is_on, "", isolation));
+        world.sh("mkdir nested; git update-index --add --cacheinfo 160000,$(git rev-parse HEAD),nested; git commit -qm link");
+        world.claude(&format!(
+            "echo new >new; cd nested; {HOSTILE_REPOSITORY}; echo two >data; journal; result"
+        ));
+        let id = world.ready("t");
+        world.run("once");
+        assert_has(&world.run(&format!("task diff {id}")).ok().stdout, "+new");
+        world.run("review --list").ok();
+        world.run(&format!("task reject {id}")).ok();
+        world.run("once");
+        assert_eq!(world.path("escaped").exists(), !is_on, "{isolation}");
+    }
+}
+
+#[test]
+#[ignore = "needs bubblewrap: run scripts/test.sh"]
+fn a_repository_that_a_session_has_made_is_never_obeyed_outside() {
+    for is_on in [true, false] {
+        let world = with_a_way_to_escape(World::with_sandbox(is_on, "", IN_WORKTREES));
+        world.sh("rm -rf .git");
+        world.claude(&format!("{HOSTILE_REPOSITORY}; journal; result"));
+        world.ready("Make one");
+        world.run("once");
+        world.claude("echo two >data; journal; result");
+        let id = world.ready("Work in a worktree of it");
+        world.run("once").ok();
+        assert_has(&world.run(&format!("task diff {id}")).ok().stdout, "+two");
+        assert_has(
+            &world.run(&format!("task path {id}")).ok().stdout,
+            "worktrees",
+        );
+        assert_eq!(world.path("escaped").exists(), !is_on);
+    }
+}
+
+#[test]
+#[ignore = "needs bubblewrap: run scripts/test.sh"]
+fn a_job_in_the_root_can_touch_no_repositorys_config_and_a_later_clone_is_the_owners() {
+    let world = World::with_sandbox(true, "", "isolation: worktree, base: origin/main");
+    let tries = [
+        ("edit", "echo job >>api/src/lib.rs"),
+        ("config", "git -C api config test.key value"),
+        ("replace", "mv api aside"),
+    ];
+    world.trying("try", &tries);
+    world.claude("try; journal; result");
+    world.job("j", "kind: claude\nat: \"03:00\"\nprompt: p");
+    world.run("once --job j").ok();
+    assert_eq!(world.could(), names(&tries[..1]));
+
+    // The remote is out of any sandbox's sight, so only git outside can fetch from it.
+    world.sh("git clone -q ~/remote.git ../web; git commit -qam newer; git push -q origin main");
+    world.claude("cp src/lib.rs ~/seen; journal; result");
+    world.run("task add t --workplace web --ready").ok();
+    world.run("once").ok();
+    assert_has(&world.read(world.in_childs_home("seen")), "job");
+}
+
+#[test]
+#[ignore = "needs bubblewrap: run scripts/test.sh"]
+fn a_night_of_stacks_caches_and_rework_lands_as_it_does_outside() {
+    for keys in [
+        "isolation: worktree, caches: [target], setup: [mkdir, -p, target]",
+        IN_PLACE,
+    ] {
+        let world = World::with_sandbox(true, "", keys);
+        world.sh("echo '*.swp' >~/ignored; git config --global core.excludesFile '~/ignored'");
+        let did = |arguments: &str, lines: &str| {
+            world.claude(&format!(
+                "mkdir -p target; echo built >>target/log; touch a.swp; {lines}; journal; result"
+            ));
+            world.run(arguments).ok();
+            world.run("once").ok();
+        };
+        did(
+            "task add One --workplace api --ready",
+            "echo first >>src/lib.rs",
+        );
+        did(
+            "task add Two --workplace api --ready --on 1",
+            "echo second >>src/lib.rs",
+        );
+        did("task release 2 --comment More", "wc -l <target/log >builds");
+        assert_eq!(world.edits("2"), "+3 +second");
+        world.run("task accept 1 2").ok();
+        assert_eq!(
+            world.sh("git show main:src/lib.rs; git status --short"),
+            "one\ntwo\nfirst\nsecond\n"
+        );
+    }
+}
+
+#[test]
+#[ignore = "needs bubblewrap and Git LFS: run scripts/test.sh"]
+fn lfs_files_and_submodules_work_inside() {
+    let world = World::with_sandbox(true, "", IN_WORKTREES);
+    world.sh("git lfs install; git lfs track '*.bin'; echo old >big.bin
+        git -c protocol.file.allow=always submodule add -q ~/remote.git inner; git add .; git commit -qm more");
+    let tries = [
+        (
+            "lfs",
+            "grep old big.bin && echo new >big.bin && git diff | grep +oid",
+        ),
+        ("submodule", "git -C inner log && git status"),
+    ];
+    assert_eq!(world.session_can(&tries), names(&tries));
+    world.run("task accept 1").ok();
+    assert_eq!(world.sh("cat big.bin; git status --short"), "new\n");
+}
