@@ -30,5 +30,11 @@ mount --no-canonicalize --bind /proc/self/fd/8 "$project"
 mount --no-canonicalize --bind /proc/self/fd/9 "$target"
 exec 8<&- 9<&-
 cd "$project"
+# With TEST_AS_NOBODY, the command is not root's. A user who is not root has only one id to map.
+if [[ -v TEST_AS_NOBODY ]] && setpriv --reuid=nobody true 2>/dev/null; then
+    set -- setpriv --reuid=nobody --regid=nogroup --clear-groups "$@"
+elif [[ -v TEST_AS_NOBODY ]]; then
+    set -- unshare --map-user=nobody --map-group=nogroup "$@"
+fi
 # Not exec: this shell is PID 1, and has to stay to reap orphans.
 "$@" || exit

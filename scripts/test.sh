@@ -5,7 +5,8 @@
 #   scripts/test.sh             the linters and every test that can run here
 #   scripts/test.sh --complete  the same, but it fails if anything would be left out
 #   scripts/test.sh --quick     only the quick tests that need no other software; it installs nothing
-#   scripts/test.sh FILTER...   only the tests that match, with no linters; TEST_STORE=postgres picks the store
+#   scripts/test.sh FILTER...   only the tests that match, with no linters; TEST_STORE=postgres picks the store,
+#                               and TEST_SANDBOX=1 gives each test of the real CLI the sandbox
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -17,6 +18,9 @@ RELEASE=204c2a3
 FAKETIME_LIBRARY='/usr/lib/*/faketime'
 FONTS=/usr/share/fonts/truetype/dejavu
 SYSTEMD=/lib/systemd/systemd
+# The tests see no home folder, and so only what is installed for all users.
+PIP=/usr/lib/python3/dist-packages/pip
+NPM=/usr/bin/npm
 
 too_slow_for_quick=(
     crash_matrix::a_kill_at_any_point_is_settled_on_{notion,github} soak:: notion_faults:: trackers::notion github:: whichever_write_fails
@@ -26,26 +30,37 @@ not_again_on_postgres=(
     # These choose their own store.
     fleet:: store:: upgrades:: of_workers_that_race
     # Slow, and about other parts.
-    real_ systemd:: soak:: package:: reference:: _on_notion _on_github trackers::github notion_faults:: whichever_write_fails
+    real_ sandbox_ systemd:: soak:: package:: reference:: _on_notion _on_github trackers::github notion_faults:: whichever_write_fails
     the_watchdog_is_fed_for_as_long no_random_morning
     # About SQLite's file, or a config that names no store.
     killed_at_each_point
     a_config_as_windows_saves_it each_reports_output_is_pinned a_second_store_is_refused a_full_disk
 )
+not_again_in_the_sandbox=(
+    # It needs root.
+    systemd::
+    # That release had no sandbox.
+    a_resumed_session_of_an_earlier_release
+)
 
 # For the person, a paragraph for each thing that is left out; for the tests, their --skip flags.
 left_out=()
 skips=()
+has_a_sandbox=false
 
 # leave_out WHAT WHY
 leave_out() { left_out+=("- $1, because $2"); }
 
-# leave_out_tests_needing PART WHY
+# tests_needing PART
 # A test names the parts that it needs in its `#[ignore = "needs ..."]`.
+tests_needing() {
+    grep -rh -A1 "^#\[ignore = \"needs [^:]*$1" tests/e2e | sed -n 's/^fn \(\w*\).*/\1/p' | sort
+}
+
+# leave_out_tests_needing PART WHY
 leave_out_tests_needing() {
-    local names name listed=
-    names=$(grep -rh -A1 "^#\[ignore = \"needs [^:]*$1" tests/e2e | sed -n 's/^fn \(\w*\).*/\1/p' | sort)
-    for name in $names; do
+    local name listed=
+    for name in $(tests_needing "$1"); do
         skips+=("--skip=$name")
         listed+=$'\n'"    $name"
     done
@@ -70,7 +85,12 @@ install_parts() {
     want groff groff-base
     want gh gh
     want git-lfs git-lfs
+    want bwrap bubblewrap
+    want curl curl
+    want "$PIP" python3-pip
+    has /usr/local/bin/npm || want "$NPM" npm
     install_tools
+    copy_toolchain
 
     if [[ ! tests/node/node_modules/.installed -nt tests/node/package.json ]]; then
         npm install --prefix tests/node --ignore-scripts --no-audit --no-fund --no-package-lock
@@ -85,6 +105,13 @@ try_each_part() {
     has "$FAKETIME_LIBRARY" || leave_out_tests_needing libfaketime "it is not installed"
     has gh || leave_out_tests_needing gh "it is not installed"
     has git-lfs || leave_out_tests_needing "Git LFS" "git-lfs is not installed"
+    has "$PIP" || leave_out_tests_needing "system-wide pip" "python3-pip is not installed"
+    has "$NPM" || has /usr/local/bin/npm || leave_out_tests_needing "system-wide npm" "it is not installed"
+    if complaint=$(TEST_AS_NOBODY=1 scripts/isolate.sh bwrap --unshare-all --ro-bind / / --proc /proc curl -V 2>&1); then
+        has_a_sandbox=true
+    else
+        leave_out_tests_needing bubblewrap "it or curl does not work here: $complaint"
+    fi
     if ! has chromium || ! has "$FONTS"; then
         leave_out_tests_needing Chromium "chromium or fonts-dejavu-core is not installed"
     fi
@@ -154,6 +181,14 @@ run_tests_again_on_postgres() {
         "${skips[@]}" "${not_again_on_postgres[@]/#/--skip=}"
 }
 
+# Each test of the real CLI has the sandbox on, and the user is not root.
+run_tests_again_in_the_sandbox() {
+    local names
+    mapfile -t names < <(tests_needing "real CLI")
+    TEST_SANDBOX=1 TEST_AS_NOBODY=1 isolated test --test e2e -- --include-ignored --test-threads=4 \
+        "${skips[@]}" "${not_again_in_the_sandbox[@]/#/--skip=}" "${names[@]}" sandbox_
+}
+
 try_to_isolate() {
     can_isolate=true
     # The isolation keeps this folder in sight, so it has to exist.
@@ -201,3 +236,4 @@ fi
 if (($# == 0)); then lint; fi
 run_tests "$@"
 if $runs_on_postgres; then run_tests_again_on_postgres; fi
+if (($# == 0)) && $has_a_sandbox; then run_tests_again_in_the_sandbox; fi

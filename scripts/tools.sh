@@ -63,6 +63,13 @@ install_tools() {
     export TEST_NODE=$tools/node
 }
 
+# A copy of cargo and rustc, since the tests cannot see the home folder in which they live.
+copy_toolchain() {
+    export TEST_TOOLCHAIN=$tools/toolchain
+    mkdir -p "$TEST_TOOLCHAIN"
+    cp --archive --update "$(rustc --print sysroot)"/{bin,lib} "$TEST_TOOLCHAIN"
+}
+
 # isolated CARGO_COMMAND [ARG...]
 isolated() {
     cargo "$1" --locked --config "target.'cfg(unix)'.runner = ['$PWD/scripts/isolate.sh']" "${@:2}"

@@ -110,7 +110,7 @@ fn a_worktree_is_the_tasks_own_through_rework_and_goes_only_once_its_patch_is_sa
     assert_eq!(
         (
             world.read(worktree.join("src/lib.rs")),
-            world.lines("set-up").len()
+            world.read(world.in_childs_home("set-up")).len()
         ),
         ("one\ntwo\nfirst\nsecond\n".into(), 1)
     );

@@ -232,16 +232,19 @@ fn rules_block_in_the_session_and_the_final_diff_catches_what_a_script_did() {
     assert_eq!(world.only_run()["flags"], json!(["boundary_crossed"]));
     assert_has(
         &world.receipt(),
-        "git refs changed during the run: HEAD, refs/heads/main",
-    );
-    assert_has(
-        &world.receipt(),
         "the final diff breaks rule `no-skipped-tests`",
     );
-    assert_has(
-        &world.receipt(),
+    for finding in [
+        "git refs changed during the run: HEAD, refs/heads/main",
         ".git/hooks/pre-commit changed during the run",
-    );
+    ] {
+        // In the sandbox, the script can do neither.
+        assert_eq!(
+            world.receipt().contains(finding),
+            !is_all_in_the_sandbox(),
+            "{finding}"
+        );
+    }
     let report = world.json("guard report");
     let counts = |rule: &str| {
         report
@@ -261,7 +264,7 @@ fn rules_block_in_the_session_and_the_final_diff_catches_what_a_script_did() {
 #[test]
 #[ignore = "needs the real CLI: run scripts/test.sh"]
 fn the_guard_fails_closed_and_a_verdict_that_cannot_be_recorded_stands() {
-    let sabotage = |what: &str| bash(&format!("~/sabotage {what}"));
+    let sabotage = |what: &str| bash(&format!("sabotage {what}"));
     let turns = [
         sabotage("record"),
         bash("git tag v1"),
@@ -272,18 +275,31 @@ fn the_guard_fails_closed_and_a_verdict_that_cannot_be_recorded_stands() {
         say("Done."),
     ];
     let world = World::real(&Model::start(turns), "").with_git();
-    world.program("sabotage", &format!("cd ~/{STATE}/runs/*; if [[ $1 == record ]]; then rm -f rulings.jsonl; mkdir rulings.jsonl; else echo >guard.json; fi"));
+    let runs = format!(r#"cd "{}"/*"#, world.state("runs").display());
+    world.program("bin/sabotage", &format!("{runs}; if [[ $1 == orders ]]; then echo >guard.json; else cd session; rm -f rulings.jsonl; mkdir rulings.jsonl; fi"));
     world.ready("t");
     world.run("once");
-    assert_eq!(world.sh("git tag; git status --short"), "?? allowed\n");
+    // In the sandbox, the orders stay whole.
+    let judged_after_all = if is_all_in_the_sandbox() {
+        "?? unjudged\n"
+    } else {
+        ""
+    };
+    assert_eq!(
+        world.sh("git tag; git status --short"),
+        format!("?? allowed\n{judged_after_all}")
+    );
 }
 
 #[test]
 #[ignore = "needs the real CLI: run scripts/test.sh"]
 fn a_session_whose_settings_were_dropped_is_stopped_at_once() {
     let world = World::real(&Model::start([Turn::Silence]), "");
-    std::fs::rename(world.path("bin/claude"), world.path("real")).unwrap();
-    world.program("bin/claude", &format!(r#"sed -i 's/"disableAllHooks":false/"disableAllHooks":"no"/' ~/{STATE}/runs/*/settings.json; exec ~/real "$@""#));
+    world.wrap_claude(
+        r#"at=1; until [[ ${!at} == --settings ]]; do ((at++)); done; ((at++))
+        sed 's/"disableAllHooks":false/"disableAllHooks":"no"/' "${!at}" >~/broken.json
+        exec real-claude "$@" --settings ~/broken.json"#,
+    );
     let id = world.ready("t");
     assert_has(&world.run("once").exits(1).stderr, "so the guard was off");
     assert_eq!(world.stage(&id), "ready");

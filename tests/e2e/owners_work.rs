@@ -27,11 +27,11 @@ fn follow_the_receipt(world: &World) {
 #[test]
 #[ignore = "needs the real CLI: run scripts/test.sh"]
 fn the_guard_refuses_what_would_discard_the_owners_work() {
-    for isolation in [IN_PLACE, IN_WORKTREES] {
+    for (isolation, home) in [(IN_PLACE, "../.."), (IN_WORKTREES, "../../../../../..")] {
         let discards = ["checkout -- .", "clean -fdx", "reset --hard", "stash drop"];
         let mut turns: Vec<Turn> = discards
             .iter()
-            .map(|verb| bash(&format!("git -C ~/root/api {verb}")))
+            .map(|verb| bash(&format!("git -C {home}/root/api {verb}")))
             .collect();
         turns.extend([
             bash("echo own >own; git clean -f own; echo own >kept"),

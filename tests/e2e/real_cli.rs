@@ -203,7 +203,7 @@ fn task_text_is_data_and_arrives_whole() {
 #[ignore = "needs the real CLI: run scripts/test.sh"]
 fn a_timed_out_session_keeps_its_cost_and_leaves_no_process() {
     let model = Model::start([bash(
-        "setsid sleep 600 >/dev/null & echo $! >~/server; sleep 600; true",
+        "setsid sleep 600123 >/dev/null & touch ~/serving; sleep 600; true",
     )]);
     let world = World::real(
         &model,
@@ -212,7 +212,7 @@ fn a_timed_out_session_keeps_its_cost_and_leaves_no_process() {
     world.ready("t");
     assert_has(&world.run("once").exits(1).stdout, "cost: $0.0060");
     assert_eq!(world.only_run()["outcome"], "timed_out");
-    assert!(!is_alive(world.pid_in("server")));
+    assert!(world.in_childs_home("serving").exists() && !is_running(&["sleep", "600123"]));
 }
 
 #[test]

@@ -65,11 +65,7 @@ fn paid_overage_stops_the_session_unless_it_is_allowed() {
 fn a_key_that_reaches_the_cli_all_the_same_stops_the_session() {
     let model = Model::start([Turn::Silence]);
     let world = World::real(&model, "");
-    std::fs::rename(world.path("bin/claude"), world.path("real")).unwrap();
-    world.program(
-        "bin/claude",
-        r#"exec ~/real "$@" --settings '{"apiKeyHelper":"echo made-up-key"}'"#,
-    );
+    world.wrap_claude(r#"exec real-claude "$@" --settings '{"apiKeyHelper":"echo made-up-key"}'"#);
     let id = world.ready("t");
     assert_has(
         &world.run("once").exits(1).stderr,
@@ -151,10 +147,14 @@ fn a_killed_sessions_tokens_come_from_its_transcript_and_count_in_the_budget() {
         let is_saved = |path: &std::path::PathBuf| {
             world.read(path).matches(r#""type":"assistant""#).count() == 2
         };
+        let run_folder = world.state("runs").join(text(&world.only_run()["id"]));
+        let projects = if is_all_in_the_sandbox() {
+            run_folder.join("transcripts")
+        } else {
+            world.path(".claude/projects")
+        };
         wait_until("the transcript is saved", || {
-            files_in(&world.path(".claude/projects"))
-                .iter()
-                .any(is_saved)
+            files_in(&projects).iter().any(is_saved)
         });
         world.kill_everything(once);
         world.run("once");
@@ -173,11 +173,7 @@ fn a_killed_sessions_tokens_come_from_its_transcript_and_count_in_the_budget() {
 fn a_session_that_was_killed_before_it_saved_anything_starts_afresh() {
     let model = Model::start([journal("Finished."), say("Done.")]);
     let world = World::real(&model, "");
-    std::fs::rename(world.path("bin/claude"), world.path("real")).unwrap();
-    world.program(
-        "bin/claude",
-        r#"[[ -e ~/held ]] || { touch ~/held; sleep 600; }; exec ~/real "$@""#,
-    );
+    world.wrap_claude(r#"[[ -e ~/held ]] || { touch ~/held; sleep 600; }; exec real-claude "$@""#);
     world.ready("The task itself");
     world.kill_everything(world.start_and_hold("once"));
     world.run("once").ok();
