@@ -7,6 +7,8 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 # shellcheck source=scripts/tools.sh
 source scripts/tools.sh
+need bwrap bubblewrap
+need curl curl
 install_tools
 
 PUEUE_VERSION=4.0.3 PM2_VERSION=7.0.4
@@ -23,10 +25,9 @@ if [[ $# == 0 || $* == *claims* || $* == *history* ]]; then
 fi
 
 # The crate that is built in worktrees is this one, with no network and no home folder in sight.
-export TEST_TOOLCHAIN=$tools/toolchain TEST_VENDORED=$tools/vendored
+export TEST_VENDORED=$tools/vendored
 if [[ $# == 0 || $* == *caches* ]]; then
-    mkdir -p "$TEST_TOOLCHAIN"
-    cp --archive --update "$(rustc --print sysroot)"/{bin,lib} "$TEST_TOOLCHAIN"
+    copy_toolchain
     cargo vendor --locked --quiet --respect-source-config "$TEST_VENDORED" >/dev/null
 fi
 

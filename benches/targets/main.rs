@@ -15,6 +15,7 @@ mod peers;
 mod postgres;
 mod queue;
 mod rig;
+mod sandbox;
 mod session;
 mod verify;
 
@@ -31,6 +32,7 @@ const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("start", daemon::start),
     ("release", daemon::release),
     ("session", session::overhead),
+    ("sandbox", sandbox::overhead),
     ("history", history::growth),
     ("recall", memory::recall),
     ("transcripts", memory::transcripts),
