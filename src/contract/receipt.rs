@@ -146,7 +146,7 @@ fn interventions(record: &Record) -> Vec<Field> {
             .iter()
             .map(|text| ("Steered", one_line(text, 200))),
     );
-    fields.extend(record.traffic.iter().flat_map(hosts));
+    fields.extend(record.hosts.iter().flat_map(hosts));
     fields
 }
 

@@ -314,7 +314,9 @@ impl Network {
 #[serde(default)]
 pub struct Traffic {
     pub reached: BTreeSet<String>,
-    pub refused: BTreeMap<String, Denial>,
+    pub refused: BTreeSet<String>,
+    /// Why, for each that was refused.
+    denials: BTreeMap<String, Denial>,
     /// Whether there were more than are listed.
     pub is_cut: bool,
 }
@@ -330,16 +332,17 @@ impl Traffic {
 
     pub fn note_refused(&mut self, entry: String, denial: Denial) {
         if self.refused.len() < MAX_LISTED_HOSTS {
-            self.refused.insert(entry, denial);
+            self.refused.insert(entry.clone());
+            self.denials.insert(entry, denial);
         } else {
-            self.is_cut |= !self.refused.contains_key(&entry);
+            self.is_cut |= !self.refused.contains(&entry);
         }
     }
 
     /// Each with its cure.
     pub fn refusals(&self) -> String {
         let each: Vec<String> = self
-            .refused
+            .denials
             .iter()
             .map(|(entry, denial)| denial.explain(entry))
             .collect();
@@ -359,7 +362,7 @@ impl Traffic {
         for entry in other.reached {
             self.note_reached(entry);
         }
-        for (entry, denial) in other.refused {
+        for (entry, denial) in other.denials {
             self.note_refused(entry, denial);
         }
     }

@@ -34,8 +34,7 @@ pub struct Record {
     /// The steers and signals that reached the session while it ran.
     pub steered: Vec<String>,
     /// If it ran in a sandbox.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub traffic: Option<Traffic>,
+    pub hosts: Option<Traffic>,
 }
 
 /// A command that the session says it verified its work with.

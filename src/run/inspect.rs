@@ -74,7 +74,7 @@ pub async fn work(context: &RunContext<'_>, run: &Run) -> Result<Inspection> {
             worktree.end_building().ok();
         }
     }
-    inspector.found.record.traffic = sandbox::traffic(context, run);
+    inspector.found.record.hosts = sandbox::traffic(context, run);
     // Without it, a repository that its owner adds there later is only treated with more care.
     sandbox::room(context, run)
         .and_then(|room| room.survey())

@@ -52,7 +52,7 @@ pub fn traffic(context: &RunContext<'_>, run: &Run) -> Option<Traffic> {
     let attempts = (1..=run.attempts.count).map(|number| folder.attempt(number));
     let checks = (0..run.plan.terms.checks.len()).map(|index| folder.check(index));
     // The checks of an earlier round have left their hosts only in the record.
-    let mut traffic = run.record.traffic.clone().unwrap_or_default();
+    let mut traffic = run.record.hosts.clone().unwrap_or_default();
     for child in attempts.chain(checks).chain([folder.setup()]) {
         if let Some(report) = child.exit_record().and_then(|exit| exit.sandbox) {
             traffic.add(report.traffic);

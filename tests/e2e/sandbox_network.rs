@@ -99,6 +99,11 @@ fn a_list_narrows_the_hosts_and_the_receipt_names_both_kinds() {
             &world.receipt(),
             "Sandbox: reached packages.test\nRefused: other.test (to allow it, add it to `sandbox.hosts`)",
         );
+        let hosts = &world.only_run()["hosts"];
+        assert_eq!(
+            [&hosts["reached"], &hosts["refused"]],
+            [&json!(["packages.test"]), &json!(["other.test"])]
+        );
         let requests = gateway.requests();
         assert_eq!(requests.len(), 2);
         for request in requests {
