@@ -23,7 +23,18 @@ impl Repository {
         let call = self.git.call("for-each-ref --format=%(worktreepath)");
         let path = call.arg(format!("refs/heads/{branch}")).run().await?;
         let path = path.trim_ascii_end();
-        Ok((!path.is_empty()).then(|| os(path).into()))
+        let path: Option<PathBuf> = (!path.is_empty()).then(|| os(path).into());
+        // For a submodule, git names its git folder.
+        if path.as_ref() == Some(&self.common_folder) {
+            let top = self
+                .git
+                .at(&self.common_folder)
+                .call("rev-parse --show-toplevel")
+                .run()
+                .await?;
+            return Ok(Some(os(top.trim_ascii_end()).into()));
+        }
+        Ok(path)
     }
 
     /// A commit on its branch would become part of that merge.

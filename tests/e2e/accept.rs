@@ -427,3 +427,17 @@ fn a_change_that_holds_others_edits_lands_only_if_the_person_says_so() {
     assert_refused(&world, "1", "also holds others' edits to lines");
     world.run("task accept 1 --mixed").ok();
 }
+
+#[test]
+fn a_task_in_a_submodule_lands_on_the_submodules_branch() {
+    let world = World::for_a_night(IN_PLACE);
+    world.sh("git -c protocol.file.allow=always submodule add -q ~/remote.git inner; git commit -qm inner");
+    world.script("1", "echo new >new");
+    world.run("task add t --workplace api/inner --ready").ok();
+    world.run("once").ok();
+    world.run("task accept 1").ok();
+    assert_eq!(
+        world.sh("cd inner; git show main:new; git status --short"),
+        "new\n"
+    );
+}
