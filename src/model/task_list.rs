@@ -26,13 +26,21 @@ pub struct BadItem {
     cause: String,
 }
 
+#[derive(Debug, Default, PartialEq)]
+pub struct List {
+    pub items: Vec<ListItem>,
+    /// The lines that could be taken for open items, and are in no task.
+    pub passed_over: Vec<usize>,
+}
+
 /// The top-level items that are neither ticked nor struck out. An item's first line is its title.
-pub fn read(markdown: &str) -> Result<Vec<ListItem>, BadItem> {
+pub fn read(markdown: &str) -> Result<List, BadItem> {
     let markdown = markdown.replace('\r', "\n");
     let lines: Vec<&str> = markdown.split_inclusive('\n').collect();
     let outline = Outline::of(&markdown, &lines);
     let mut items = Vec::new();
-    let mut position = 0;
+    let mut passed_over = Vec::new();
+    let mut position = outline.front_matter_lines;
     while position < lines.len() {
         let line = position + 1;
         let refuse = |cause: &str| BadItem {
@@ -42,6 +50,15 @@ pub fn read(markdown: &str) -> Result<Vec<ListItem>, BadItem> {
         let Some(end) = outline.end_of_item(position, &lines) else {
             if outline.is_prose[position] && looks_like_an_item(lines[position]) {
                 return Err(refuse(NOT_AN_ITEM));
+            }
+            if lines[position].contains('\x1b') {
+                return Err(refuse(
+                    "this has a terminal's colour codes; save the list as plain text",
+                ));
+            }
+            // It is in code or in HTML, which the writer may not have meant.
+            if is_an_open_item(lines[position]) {
+                passed_over.push(line);
             }
             position += 1;
             continue;
@@ -68,10 +85,20 @@ pub fn read(markdown: &str) -> Result<Vec<ListItem>, BadItem> {
                 )));
             }
             items.push(ListItem { line, title, text });
+        } else {
+            let first = lines[position].trim_end();
+            passed_over.extend((first.contains("~~") && !first.ends_with("~~")).then_some(line));
+            let has_an_open_box = |text: &str| is_an_open_item(text) && text.contains("[ ]");
+            let numbered = under.iter().zip(line + 1..);
+            passed_over.extend(
+                numbered
+                    .filter(|(text, _)| has_an_open_box(text))
+                    .map(|(_, number)| number),
+            );
         }
         position = end;
     }
-    Ok(items)
+    Ok(List { items, passed_over })
 }
 
 const NOT_AN_ITEM: &str = "this looks like an item, but Markdown does not read it as one; \
@@ -83,6 +110,7 @@ struct Outline {
     item_ends: Vec<Option<usize>>,
     /// Whether it is in a paragraph of its own, outside any list.
     is_prose: Vec<bool>,
+    front_matter_lines: usize,
 }
 
 impl Outline {
@@ -106,11 +134,14 @@ impl Outline {
         let mut outline = Self {
             item_ends: vec![None; lines.len()],
             is_prose: vec![false; lines.len()],
+            front_matter_lines: 0,
         };
         let mut depth = 0;
         let options = Options::ENABLE_YAML_STYLE_METADATA_BLOCKS;
-        // Further down, `---` is a rule between two lists.
-        let options = if markdown.starts_with("---\n") {
+        // Further down, or before an item, `---` is a rule.
+        let options = if markdown.starts_with("---\n")
+            && !lines.get(1).is_some_and(|line| is_an_open_item(line))
+        {
             options
         } else {
             Options::empty()
@@ -124,6 +155,9 @@ impl Outline {
                             outline.item_ends[span.start] = Some(span.end);
                         }
                         (Tag::Paragraph, 0) => outline.is_prose[lines_of(bytes)].fill(true),
+                        (Tag::MetadataBlock(_), 0) if bytes.start == 0 => {
+                            outline.front_matter_lines = lines_of(bytes).end
+                        }
                         _ => {}
                     }
                     depth += 1;
@@ -167,6 +201,16 @@ fn looks_like_an_item(line: &str) -> bool {
     has_an_odd_gap || lacks_its_gap || line.starts_with(FOREIGN_BULLETS) || line.starts_with("[ ]")
 }
 
+fn is_an_open_item(line: &str) -> bool {
+    let after_number = line
+        .trim_start()
+        .trim_start_matches(|c: char| c.is_ascii_digit());
+    let has_a_marker = ["- ", "* ", "+ ", ". ", ") "]
+        .iter()
+        .any(|marker| after_number.starts_with(marker));
+    has_a_marker && open_title(line).is_some()
+}
+
 /// An item's first line without its marker and its box. `None` if it is done or given up.
 fn open_title(line: &str) -> Option<&str> {
     let after_number = line
@@ -181,12 +225,15 @@ fn open_title(line: &str) -> Option<&str> {
         .filter(|(_, rest)| !rest.starts_with('('))
         .map(|(mark, rest)| (mark.trim(), rest))
     {
-        Some(("x" | "X" | "-" | "✓" | "✔", _)) => return None,
+        Some(("x" | "X" | "v" | "-" | "✓" | "✔", _)) => return None,
         Some(("", rest)) => rest.trim_start(),
         _ => content,
     };
-    let is_struck_out = title.starts_with("~~") && title.ends_with("~~");
-    (!is_struck_out).then_some(title)
+    let is_struck_out = title
+        .strip_prefix("~~")
+        .is_some_and(|rest| rest.contains("~~"));
+    let is_ticked = title.starts_with(['✅', '✓', '✔', '☑']);
+    (!is_struck_out && !is_ticked).then_some(title)
 }
 
 #[cfg(test)]

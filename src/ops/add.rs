@@ -6,8 +6,9 @@ use anyhow::{Context, Result};
 
 use crate::config::{Config, Org};
 use crate::model::extras::Extras;
-use crate::model::task::{BatchItem, NewTask, Stage};
+use crate::model::task::{BatchItem, NewTask, Stage, Task};
 use crate::model::task_list::ListItem;
+use crate::model::text::shell_word;
 use crate::store::Store;
 use crate::tracker::{Tracker, add_once};
 
@@ -28,11 +29,10 @@ pub async fn batch_of(
     is_a_stack: bool,
 ) -> Result<Batch> {
     let open = tracker.tasks_in(&Stage::OPEN).await?.into_iter();
-    let open: HashMap<String, String> = open
-        .map(|task| (task.title.to_lowercase(), task.id))
-        .collect();
+    let open: HashMap<String, Task> = open.map(|task| (task.title.to_lowercase(), task)).collect();
     let mut lines_of_titles = HashMap::new();
     let mut batch = Batch::default();
+    let mut unreleased = Vec::new();
     // The task on which the next item builds, if that is not the item before it.
     let mut foundation = pattern.links.on.clone();
     for ListItem { line, title, text } in list {
@@ -44,11 +44,22 @@ pub async fn batch_of(
             continue;
         }
         lines_of_titles.insert(key.clone(), line);
-        if let Some(id) = open.get(&key) {
+        if let Some(task) = open.get(&key) {
+            let elsewhere = task
+                .workplace
+                .as_ref()
+                .filter(|name| **name != pattern.workplace);
+            let elsewhere = elsewhere
+                .map(|name| format!(" in {name}"))
+                .unwrap_or_default();
             batch.notes.push(format!(
-                "line {line} is skipped, as the open task {id} has its title: {title}"
+                "line {line} is skipped, as the open task {}{elsewhere} has its title: {title}",
+                task.id
             ));
-            foundation = Some(id.clone());
+            if pattern.ready && task.status == Stage::Unreleased {
+                unreleased.push(shell_word(&task.id));
+            }
+            foundation = Some(task.id.clone());
             continue;
         }
         let mut task = NewTask {
@@ -64,6 +75,12 @@ pub async fn batch_of(
             task,
             is_on_previous,
         });
+    }
+    if !unreleased.is_empty() {
+        batch.notes.push(format!(
+            "what is skipped stays unreleased, and so holds up what builds on it: agent-worker task release {}",
+            unreleased.join(" ")
+        ));
     }
     Ok(batch)
 }

@@ -227,3 +227,23 @@ fn lists_that_are_added_at_once_keep_their_own_stacks() {
         }
     }
 }
+
+#[test]
+fn a_list_says_what_it_leaves_out_and_what_stays_unreleased() {
+    let world = World::new();
+    world.folder("root/web");
+    world.write("spec.md", "");
+    world.write("TODO.md", "- One\n- [x] Old\n  - [ ] Still open\n");
+    let said = world
+        .run("task add --from TODO.md --workplace api --attach spec.md")
+        .ok()
+        .stderr;
+    assert_has(&said, "TODO.md has no task at line 3");
+    let said = world
+        .run("task add --from TODO.md --workplace web --ready")
+        .ok()
+        .stderr;
+    assert_has(&said, "the open task 1 in api has its title");
+    assert_has(&said, "agent-worker task release 1");
+    assert_has(&world.run("task edit 1").exits(2).stderr, "no terminal");
+}

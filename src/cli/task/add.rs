@@ -13,13 +13,15 @@ use crate::model::error::{BadInput, bad_input};
 use crate::model::extras::Extras;
 use crate::model::task::{BatchItem, NewTask, checked_title};
 use crate::model::task_list::{self, ListItem};
-use crate::model::text::counted;
+use crate::model::text::{counted, some_of};
 use crate::ops::add::{Adding, batch_of};
 use crate::ops::risks::NO_WORKER;
 use crate::ops::{links, placement};
 use crate::report::situation::is_a_worker_running;
 use crate::store::{Access, Store};
 use crate::tracker;
+
+const MAX_LIST_ATTACHMENT_BYTES: usize = 256 << 20;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -29,7 +31,7 @@ pub struct Args {
     #[arg(long)]
     ready: bool,
     /// Add a task for each unticked item of this Markdown list, or of stdin with `-`
-    #[arg(long, value_name = "FILE", conflicts_with_all = ["title", "body", "body_file", "attach"])]
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["title", "body", "body_file"])]
     from: Option<PathBuf>,
     /// Have each item of the list build on the one before it
     #[arg(long, requires = "from", conflicts_with = "title")]
@@ -55,6 +57,17 @@ pub async fn run(globals: &Globals, args: Args) -> Result<()> {
     let extras = args.fields.extras()?;
     let body = args.fields.body()?.unwrap_or_default();
     let list = args.from.as_deref().map(read_list).transpose()?;
+    let attached_bytes: usize = extras
+        .attachments
+        .iter()
+        .map(|file| file.content.len())
+        .sum();
+    if attached_bytes * list.as_ref().map_or(0, Vec::len) > MAX_LIST_ATTACHMENT_BYTES {
+        return Err(bad_input!(
+            "--attach: each task of a list gets its own copy, and those would pass {} MiB; split the list",
+            MAX_LIST_ATTACHMENT_BYTES >> 20
+        ));
+    }
 
     let store = Store::open(
         &config,
@@ -136,6 +149,9 @@ pub async fn run(globals: &Globals, args: Args) -> Result<()> {
     if args.ready && !ids.is_empty() && !is_a_worker_running(&config, &store).await? {
         note(format!("note: {NO_WORKER}"));
     }
+    if args.ready && !ids.is_empty() && config.state.stop_file().exists() {
+        note("note: the worker is paused; run `agent-worker resume`");
+    }
     Ok(())
 }
 
@@ -148,12 +164,18 @@ fn read_list(path: &Path) -> Result<Vec<ListItem>> {
     .display();
     let list = task_list::read(&read_text(path)?)
         .map_err(|fault| bad_input!("{name}:{fault}. Nothing was added"))?;
-    if list.is_empty() {
-        return Err(bad_input!(
-            "{name} has no unticked item; start each task's line with `- `"
+    if !list.passed_over.is_empty() {
+        let lines = some_of(list.passed_over.iter().map(ToString::to_string));
+        note(format!(
+            "note: {name} has no task at line {lines}: it is struck out, under a ticked item, or read as code or HTML"
         ));
     }
-    Ok(list)
+    if list.items.is_empty() {
+        return Err(bad_input!(
+            "{name} has no unticked item; start each task's line with `- `, and do not indent it"
+        ));
+    }
+    Ok(list.items)
 }
 
 /// Shows the tasks, if the tracker would take them.

@@ -1,12 +1,14 @@
 //! Writing a task in the person's editor.
 
 use std::fs;
+use std::io::{IsTerminal, stdin};
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 
 use crate::config::Config;
 use crate::files::{text_file, write_plain};
+use crate::model::error::bad_input;
 use crate::process::environment::Environment;
 use crate::process::foreground::Foreground;
 
@@ -51,7 +53,8 @@ impl Draft {
         let written = written.replace(HINT, "");
         let written = written.trim();
         let (title, body) = written.split_once('\n').unwrap_or((written, ""));
-        draft.title = title.trim().to_owned();
+        // In a file that ends in `.md`, people write a heading.
+        draft.title = title.strip_prefix("# ").unwrap_or(title).trim().to_owned();
         draft.body = body.trim_start_matches('\n').to_owned();
         Ok(draft)
     }
@@ -61,10 +64,14 @@ impl Draft {
         let named = ["VISUAL", "EDITOR"]
             .into_iter()
             .filter_map(|name| environment.get(name));
-        let editor = named
-            .into_iter()
-            .find(|editor| !editor.is_empty())
-            .unwrap_or("vi");
+        let editor = named.into_iter().find(|editor| !editor.is_empty());
+        let editor = editor
+            .or_else(|| stdin().is_terminal().then_some("vi"))
+            .ok_or_else(|| {
+                bad_input!(
+                    "there is no terminal for an editor; give the edit with flags, such as --title"
+                )
+            })?;
         // As git starts it: the variable may hold arguments, as in `code --wait`.
         let shell = Foreground {
             program: "/bin/sh".into(),

@@ -2,7 +2,7 @@ use super::*;
 
 /// Each item as `title|text`.
 fn items(markdown: &str) -> Vec<String> {
-    let items = read(markdown).unwrap().into_iter();
+    let items = read(markdown).unwrap().items.into_iter();
     items
         .map(|item| format!("{}|{}", item.title, item.text))
         .collect()
@@ -45,6 +45,8 @@ fn what_is_indented_under_an_item_is_its_text() {
         ("- one\nwrapped\n- two", vec!["one|wrapped", "two|"]),
         ("- one\r  a\r- two\r", vec!["one|a", "two|"]),
         ("- one\n\n---\n- two\n---\n", vec!["one|", "two|"]),
+        ("---\n- one\n---\n- two\n", vec!["one|", "two|"]),
+        ("- ✅ shipped\n- [v] done\n- one\n", vec!["one|"]),
         ("", vec![]),
     ] {
         assert_eq!(items(markdown), expected, "{markdown:?}");
@@ -59,12 +61,35 @@ fn an_item_that_would_be_lost_or_is_empty_is_refused_with_its_line() {
         ("Tonight:\n• one\n", 2),
         ("Tonight:\n3. one\n", 2),
         ("[ ] one\n", 1),
+        ("\x1b[31m- [ ] one\x1b[0m\n  - its detail\n", 1),
         ("- one\n- [ ]\n", 2),
         ("- one\n\n-\n- two", 3),
         (&format!("- one\n- {}\n", "x".repeat(501)), 2),
         (&"- one\n".repeat(MAX_ITEMS + 1), MAX_ITEMS + 1),
     ] {
         assert_eq!(read(markdown).unwrap_err().line, line, "{markdown:.40}");
+    }
+}
+
+#[test]
+fn what_looks_open_and_is_in_no_task_is_pointed_out() {
+    for (markdown, lines) in [
+        ("- a\n\n## Later\n\n\t- [ ] b\n", vec![5]),
+        (
+            "- a\n\n<details><summary>More</summary>\n- [ ] b\n- [x] c\n</details>\n",
+            vec![4],
+        ),
+        ("- [x] old\nNext:\n  - [ ] b\n  - a detail\n- a\n", vec![3]),
+        ("- a\n```\n- b\n", vec![3]),
+        ("- ~~b~~ done elsewhere\n- ~~c~~\n- a\n", vec![1]),
+        ("---\ntags:\n- b\n---\n- a\n  - [ ] its text\n", vec![]),
+    ] {
+        let list = read(markdown).unwrap();
+        assert_eq!(
+            (list.items.len(), list.passed_over),
+            (1, lines),
+            "{markdown:?}"
+        );
     }
 }
 
@@ -79,7 +104,7 @@ fn no_mix_of_markers_and_blanks_panics() {
         let markdown: String = (0..12)
             .map(|_| pieces[random.usize(..pieces.len())])
             .collect();
-        for item in read(&markdown).into_iter().flatten() {
+        for item in read(&markdown).unwrap_or_default().items {
             assert!(!item.title.is_empty(), "{markdown:?}");
         }
     }
