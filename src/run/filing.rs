@@ -12,6 +12,26 @@ use crate::tracker::Tracker;
 /// How many of the newest tasks with its title are read, to find one that a run has added.
 const NAMESAKES_READ: usize = 3;
 
+/// Why the task could never run, if so. Filed all the same, it would stay open and have each later
+/// slot skipped. In a fleet, another worker may have its checkout.
+pub fn obstacle(context: &RunContext<'_>, run: &Run) -> Result<Option<String>> {
+    let Some(filing) = run
+        .plan
+        .work
+        .filing()
+        .filter(|_| context.store.worker().is_none())
+    else {
+        return Ok(None);
+    };
+    let missing = context
+        .config
+        .workplace(context.org()?, &filing.workplace)
+        .err();
+    Ok(missing.map(|why| {
+        format!("no task was filed, as {why}; or correct the job's `workplace`, which is a checkout's folder name")
+    }))
+}
+
 /// Whether the task that the job filed last is still open. If so, that is noted as the reason for
 /// skipping the slot.
 pub async fn is_last_open(context: &RunContext<'_>, run: &Run) -> Result<bool> {

@@ -24,6 +24,11 @@ pub async fn ask(context: &RunContext<'_>, run: &Run) -> Result<Precheck> {
     {
         return Ok(Precheck::NotToRun(UnusedSlot::Skipped));
     }
+    if let Some(reason) = filing::obstacle(context, run)? {
+        return Ok(Precheck::Failed(
+            Verdict::failed(reason, Timestamp::now()).into(),
+        ));
+    }
     let Some(argv) = &run.plan.precheck else {
         return Ok(Precheck::Passed);
     };

@@ -56,6 +56,7 @@ fn a_lost_reply_files_one_task_and_a_refusal_fails_the_job() {
         "Not started"
     );
 
+    world.folder("root/gone");
     world.job("lost", &JOB.replace("api", "gone"));
     world.run("once --job lost").exits(1);
     let item = &world.json("status")["attention"][0];
@@ -95,4 +96,18 @@ fn the_digest_names_a_claude_job_that_changed_its_checkout() {
         &world.run("digest").ok().stdout,
         "/root/api: 1 file(s), +3 -0 (`agent-worker diff ",
     );
+}
+
+#[test]
+fn a_job_files_no_task_that_could_never_run() {
+    let world = World::new();
+    world.job(
+        "deps",
+        "kind: task\nat: \"03:00\"\nworkplace: API\nprompt: p",
+    );
+    assert_has(
+        &world.run("once --job deps").exits(1).stderr,
+        "correct the job's `workplace`",
+    );
+    assert_eq!(world.json("task list"), json!([]));
 }
