@@ -103,6 +103,7 @@ fn print(preview: &Preview, config: &Config) -> Result<()> {
         title,
         detail,
         position,
+        ..
     } in intents
     {
         let verb = match position {

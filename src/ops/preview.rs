@@ -48,6 +48,9 @@ pub struct Intent {
     pub detail: String,
     /// For a task, its place in the night, counted from 1. `None` if it would not run by itself.
     pub position: Option<usize>,
+    /// Whether it is a task with nothing of its own in the way.
+    #[serde(skip)]
+    is_runnable: bool,
 }
 
 #[derive(Debug, Default, Serialize)]
@@ -85,6 +88,7 @@ pub async fn preview(config: &Config, store: &Store, coverage: Coverage<'_>) -> 
             title: run.title.clone(),
             detail: format!("{verb} run {}, which is {}", run.short_id(), run.phase),
             position: None,
+            is_runnable: false,
         });
     }
     let admission = admission::read(config, store).await?;
@@ -111,7 +115,17 @@ pub async fn preview(config: &Config, store: &Store, coverage: Coverage<'_>) -> 
         let tasks = preview.tasks(config, org, &queue, obstacle.as_ref()).await;
         if is_the_night {
             let forecast = queue.forecast(&tasks).await?;
-            preview.risks.extend(full_review(org, &forecast));
+            if let Some(risk) = full_review(org, &forecast) {
+                let is_cut_off = |intent: &&mut Intent| {
+                    intent.is_runnable
+                        && intent.org == org.name
+                        && !forecast.order.contains(&intent.subject)
+                };
+                for intent in preview.intents.iter_mut().filter(is_cut_off) {
+                    intent.detail = "by its turn, Review is full (`max_in_review`)".to_owned();
+                }
+                preview.risks.push(risk);
+            }
             orders.push((org, forecast.order));
         }
     }
@@ -150,6 +164,7 @@ impl Preview {
         let mut claimed: Option<String> = None;
         let mut tasks = Vec::new();
         for (task, standing) in surveyed {
+            let is_runnable = matches!(standing, Standing::Runnable { .. });
             let (action, detail) = match (standing, obstacle, &claimed) {
                 (Standing::Waiting(reason), ..) => (Action::Wait, reason),
                 (
@@ -188,6 +203,7 @@ impl Preview {
                 title: task.title.clone(),
                 detail,
                 position: None,
+                is_runnable,
             });
             tasks.push(task);
         }
@@ -233,6 +249,7 @@ impl Preview {
             title,
             detail,
             position: None,
+            is_runnable: false,
         });
     }
 

@@ -157,3 +157,15 @@ fn a_task_that_waits_for_another_is_not_called_the_next() {
         );
     }
 }
+
+#[test]
+fn a_task_past_a_full_review_is_left_for_that_reason() {
+    let world = World::new();
+    world.configure("limits: { max_in_review: 1 }");
+    world.ready("One");
+    world.ready("Two");
+    assert_has(
+        &world.run("once --dry-run").ok().stdout,
+        "\"Two\": by its turn, Review is full",
+    );
+}
