@@ -51,7 +51,20 @@ impl Ticket<'_> {
             .await?;
         self.changes.config.state.wake_daemon();
 
-        let said = format!("Task {} is edited.", self.task.id);
+        let mut said = format!("Task {} is edited.", self.task.id);
+        if let Some(links) = &request.edit.links
+            && let Some(change) = store.change(&self.claim_key).await?
+            && let Some(lower) = change
+                .stacked_on()
+                .find(|lower| Some(&lower.task) == self.task.on.as_ref())
+            && links.on != self.task.on
+        {
+            said += &format!(
+                " Its work so far rests on task {} until `agent-worker task release {} --rebase`.",
+                lower.task,
+                self.word()
+            );
+        }
         Ok(match self.run_under_way().await? {
             Some(run) => format!(
                 "{said} Run {} is under way, so the edit counts from its next run.",

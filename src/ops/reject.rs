@@ -70,7 +70,8 @@ pub async fn reject(
         let blocked = ticket.note_blocked_tasks().await;
         if !blocked.is_empty() {
             say(&format!(
-                "Task {} cannot start, for following a rejected one.",
+                "{} {} cannot start, for following a rejected one.",
+                if blocked.len() == 1 { "Task" } else { "Tasks" },
                 some_of(blocked)
             ));
         }

@@ -159,3 +159,17 @@ fn notion_moves_a_task_between_projects_and_keeps_a_page_that_is_more_than_text(
         ["t", "Mine.", "ready"]
     );
 }
+
+#[test]
+fn a_task_that_is_taken_off_its_stack_is_told_that_its_work_still_rests_there() {
+    let world = World::for_a_night(IN_WORKTREES);
+    world.did("One", "echo one >one");
+    world.did("Two --on 1", "echo two >two");
+    assert_has(
+        &world.run("task edit 2 --unset on").ok().stdout,
+        "rests on task 1 until `agent-worker task release 2 --rebase`",
+    );
+    world.reworked("2", "--rebase", "true");
+    world.run("task accept 2").ok();
+    assert!(!world.path("root/api/one").exists());
+}

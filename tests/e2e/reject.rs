@@ -130,7 +130,7 @@ fn a_task_that_never_ran_is_closed_and_those_that_follow_it_are_blocked() {
     world.queue("above --on 2", "true");
     assert_has(
         &world.run("task reject 1").ok().stdout,
-        "Task 2, 3 cannot start",
+        "Tasks 2, 3 cannot start",
     );
     let kinds = || {
         let status = world.json("status");
