@@ -2,13 +2,13 @@
 
 use std::cell::{Cell, RefCell};
 use std::convert::Infallible;
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, IoSliceMut, Seek, Write};
 use std::mem::MaybeUninit;
 use std::net::TcpListener;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::process::CommandExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Command;
 use std::rc::Rc;
 
@@ -23,6 +23,7 @@ use tokio::net::UnixDatagram;
 
 use super::enter::{self, MAX_LISTENERS, READY};
 use super::mounts::{Content, Mount, arrange};
+use super::placeholder::Placeholder;
 use super::proxy::{Onward, Proxy};
 use super::{Enclosure, PROXY_PORT, Report, trial};
 use crate::files::read_json;
@@ -42,8 +43,7 @@ pub struct Launch {
     failure: RefCell<Option<String>>,
     /// What bubblewrap inherits.
     inherited: Vec<OwnedFd>,
-    /// The files that were made for a [`Content::Reserved`].
-    placeholders: Vec<PathBuf>,
+    placeholders: Vec<Placeholder>,
 }
 
 impl Launch {
@@ -108,7 +108,7 @@ impl Launch {
             Content::HiddenFile => command.args(["--ro-bind", "/dev/null"]),
             Content::Link(target) => command.arg("--symlink").arg(target),
             Content::Reserved(text) => {
-                self.reserve(at, text)?;
+                self.placeholders.extend(Placeholder::at(at, text)?);
                 command.arg("--ro-bind").arg(at)
             }
             Content::Excerpt { from, keys } => {
@@ -116,15 +116,6 @@ impl Launch {
             }
         };
         command.arg(at);
-        Ok(())
-    }
-
-    fn reserve(&mut self, path: &Path, text: &str) -> Result<()> {
-        if path.symlink_metadata().is_err() {
-            // Whole, since the owner's git may read it at any moment.
-            crate::files::write_whole(path, text.as_bytes())?;
-            self.placeholders.push(path.to_owned());
-        }
         Ok(())
     }
 
@@ -206,15 +197,6 @@ impl Launch {
                 .unwrap_or_default(),
         };
         (status, report)
-    }
-}
-
-impl Drop for Launch {
-    fn drop(&mut self) {
-        for path in &self.placeholders {
-            // Its text changes nothing, so one that stays does no harm.
-            fs::remove_file(path).ok();
-        }
     }
 }
 

@@ -7,6 +7,7 @@
 pub mod enter;
 pub mod launch;
 pub mod mounts;
+mod placeholder;
 mod proxy;
 pub(super) mod toolchains;
 pub mod trial;
