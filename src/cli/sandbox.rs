@@ -98,6 +98,7 @@ async fn attend(confinement: &Confinement, folder: &std::path::Path) -> Result<E
     command.env("PWD", folder);
     let mut child = foreground::spawn(command.into())?;
     let code = launch.serve(child.wait()).await?.code();
+    foreground::take_the_terminal();
     let (status, report) = launch.conclude(
         code.map_or(ExitStatus::Unknown, ExitStatus::Code),
         "see above",

@@ -12,6 +12,7 @@ use std::process::{ExitStatus, Stdio};
 use anyhow::{Context, Result};
 use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, sigaction};
 use nix::sys::stat::{Mode, umask};
+use nix::unistd::{getpgrp, tcsetpgrp};
 use tokio::process::{Child, Command};
 
 use super::environment::Environment;
@@ -82,6 +83,13 @@ pub fn spawn(mut command: Command) -> Result<Child> {
     let child = command.spawn();
     umask(private);
     child.with_context(|| format!("cannot start {}", command.as_std().get_program().display()))
+}
+
+/// Makes this process's group the one that reads the terminal, if stdin is one.
+pub fn take_the_terminal() {
+    // Otherwise asking from the background would stop this process.
+    SigSet::from(Signal::SIGTTOU).thread_block().ok();
+    tcsetpgrp(std::io::stdin(), getpgrp()).ok();
 }
 
 /// Returns what was done on SIGINT until now.

@@ -1,7 +1,9 @@
 //! The first program inside the sandbox. It hands its listeners out, and becomes the child.
 
+use crate::process::foreground::take_the_terminal;
 use std::ffi::OsString;
 use std::io::IoSlice;
+use std::io::{IsTerminal, stdin};
 use std::mem::MaybeUninit;
 use std::net::{Ipv4Addr, Ipv6Addr, TcpListener};
 use std::os::fd::{AsFd, BorrowedFd, FromRawFd, OwnedFd};
@@ -10,6 +12,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result, anyhow, bail};
 use nix::sys::signal::SigSet;
+use nix::unistd::{Pid, setpgid};
 use rustix::io::{FdFlags, fcntl_setfd};
 use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags, send, sendmsg};
 
@@ -36,6 +39,11 @@ pub fn run(arguments: &[OsString]) -> Result<()> {
     fcntl_setfd(&channel, FdFlags::CLOEXEC)?;
 
     hand_out(&listen(&ports.to_string_lossy())?, &channel)?;
+    if stdin().is_terminal() {
+        // A person's shell cannot name the group that it was started in, which is outside.
+        setpgid(Pid::this(), Pid::this())?;
+        take_the_terminal();
+    }
     // They were blocked for bubblewrap's sake.
     SigSet::empty().thread_set_mask()?;
     let error = Command::new(program).args(arguments).exec();
