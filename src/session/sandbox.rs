@@ -14,8 +14,7 @@ use crate::process::sandbox::{CLAUDE_FOLDER, Confinement};
 /// The second refreshes a login.
 const SERVICE: [&str; 2] = ["api.anthropic.com", "platform.claude.com"];
 /// Of the CLI's folder, what its owner has set up. The rest is the login and other sessions' traces.
-const SETTINGS: [&str; 10] = [
-    "CLAUDE.md",
+const SETTINGS: [&str; 9] = [
     "agents",
     "commands",
     "hooks",
@@ -103,13 +102,22 @@ impl Cli<'_> {
 
     fn show_own_folder(&self, folder: &Path, view: &mut View) {
         let inside = Path::new(CLAUDE_FOLDER);
-        for name in SETTINGS
-            .into_iter()
-            .filter(|name| folder.join(name).exists())
-        {
+        // `CLAUDE.md` may import the Markdown files beside it.
+        let is_wanted = |path: &PathBuf| {
+            SETTINGS.iter().any(|name| path.ends_with(name))
+                || path.extension().is_some_and(|kind| kind == "md")
+        };
+        for path in entries(folder).filter(is_wanted) {
             // They are at their own paths too, by which settings and plugins name each other.
-            view.show(&folder.join(name));
-            view.put(inside.join(name), Content::Link(folder.join(name)));
+            view.show(&path);
+            // A skill or an agent is often a link into a folder of dotfiles.
+            entries(&path)
+                .filter(|entry| entry.is_symlink())
+                .for_each(|link| view.show(&link));
+            view.put(
+                inside.join(path.file_name().unwrap_or_default()),
+                Content::Link(path),
+            );
         }
         // The CLI writes a refreshed login in place, if it cannot replace the file.
         if self.outside.get(LOGIN_TOKEN).is_none() && folder.join(LOGIN_FILE).is_file() {
@@ -160,4 +168,12 @@ impl Cli<'_> {
             .filter_map(|host| Destination::new(host, 443));
         usual.chain(own).map(HostRule::exactly).collect()
     }
+}
+
+fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    std::fs::read_dir(folder)
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|entry| entry.path())
 }
