@@ -16,6 +16,7 @@ fn with_decoys(world: World) -> World {
         ".nvm/versions/node/v22/etc/npmrc",
         ".claude/projects/other/session.jsonl",
         ".config/agent-worker/config.env",
+        ".local/state/agent-worker-other/runs/log",
         "root/web/code",
     ] {
         world.write(path, DECOY);
@@ -42,7 +43,13 @@ fn a_session_sees_its_folder_and_its_tools_and_no_secret() {
             ] {
                 world.write(path, "open");
             }
-            world.write(".claude/skills/one/SKILL.md", "open");
+            world.write("dotfiles/one/SKILL.md", "open");
+            symlink(
+                world.path("dotfiles/one"),
+                world.folder(".claude/skills").join("one"),
+            )
+            .unwrap();
+            world.write(".claude/IMPORTED.md", "open");
             world.program(
                 ".cargo/bin/cargo",
                 r#"cat "${RUSTUP_HOME:-$HOME/.rustup}/settings.toml""#,
@@ -71,7 +78,10 @@ fn a_session_sees_its_folder_and_its_tools_and_no_secret() {
             ("write", r#"echo more >>"$REAL/scratch/note""#),
             ("layer", r#"grep open "$REAL/root/agent-context/guide.md""#),
             ("outer-instructions", "grep open ../CLAUDE.md"),
-            ("skills", "grep open ~/.claude/skills/one/SKILL.md"),
+            (
+                "skills",
+                "grep open ~/.claude/skills/one/SKILL.md && grep open ~/.claude/IMPORTED.md",
+            ),
             ("toolchains", "cargo && npm"),
         ];
         let barred = [
@@ -127,6 +137,10 @@ fn a_wide_grant_shows_neither_the_workers_own_files_nor_another_org() {
         (
             "transcripts",
             r#"cat "$REAL/.claude/projects/other/session.jsonl""#,
+        ),
+        (
+            "other-identity",
+            r#"cat "$REAL/.local/state/agent-worker-other/runs/log""#,
         ),
         ("other-org", r#"cat "$REAL/root/other/api/code""#),
         ("snapshot", r#"ls "$run_folder/1""#),

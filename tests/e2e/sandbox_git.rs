@@ -1,5 +1,7 @@
 //! git in the sandbox: what a session may do with it, and the worker's own in a session's folder.
 
+use std::collections::BTreeSet;
+
 use crate::support::sandbox::*;
 use crate::support::*;
 
@@ -136,11 +138,7 @@ fn a_job_in_the_root_can_touch_no_repositorys_config_and_a_later_clone_is_the_ow
         ("config", "git -C api config test.key value"),
         ("replace", "mv api aside"),
     ];
-    world.trying("try", &tries);
-    world.claude("try; journal; result");
-    world.job("j", "kind: claude\nat: \"03:00\"\nprompt: p");
-    world.run("once --job j").ok();
-    assert_eq!(world.could(), names(&tries[..1]));
+    assert_eq!(job_can(&world, &tries), names(&tries[..1]));
 
     // The remote is out of any sandbox's sight, so only git outside can fetch from it.
     world.sh("git clone -q ~/remote.git ../web; git commit -qam newer; git push -q origin main");
@@ -200,4 +198,135 @@ fn lfs_files_and_submodules_work_inside() {
     assert_eq!(world.session_can(&tries), names(&tries));
     world.run("task accept 1").ok();
     assert_eq!(world.sh("cat big.bin; git status --short"), "new\n");
+
+    // From here on, the checkout and its submodule count as written.
+    job_can(&world, &[READING]);
+    assert_eq!(world.session_can(&tries[1..]), names(&tries[1..]));
+}
+
+/// Runs a claude job in the root whose session tries each.
+fn job_can(world: &World, tries: &[Try]) -> BTreeSet<String> {
+    world.trying("try", tries);
+    world.claude("try; journal; result");
+    world.job("j", "kind: claude\nat: \"03:00\"\nprompt: p");
+    world.run("once --job j");
+    world.could()
+}
+
+#[test]
+#[ignore = "needs bubblewrap: run scripts/test.sh"]
+fn a_job_in_the_root_reaches_no_repository_of_another_org() {
+    let mut world = World::with_sandbox(true, "", IN_PLACE);
+    world.sh("for org in acme beta; do git clone -q ~/remote.git ../$org/web; done; mkdir ../beta/web/bin; touch ../beta/web/bin/tool");
+    world.configure_sandboxed("orgs: [{ name: acme, guard: { allow_git: [commit] } }, beta]");
+    let path = format!(
+        "{}:{}",
+        world.path("root/beta/web/bin").display(),
+        world.env["PATH"]
+    );
+    world.set("PATH", &path);
+    let tries = [
+        ("own", "git -C acme/web branch new"),
+        ("read", "git -C beta/web show HEAD"),
+        ("write", "git -C beta/web branch new"),
+        ("by-path", "ls beta/web/bin/tool"),
+    ];
+    assert_eq!(job_can(&world, &tries), names(&tries[..1]));
+}
+
+#[test]
+#[ignore = "needs bubblewrap: run scripts/test.sh"]
+fn no_config_is_opened_by_a_root_that_is_a_repository_or_by_an_include() {
+    for is_on in [true, false] {
+        let world = World::with_sandbox(is_on, "", "isolation: worktree, base: origin/main");
+        world.sh("git init -q ..; touch shared; git config include.path ../shared; git config --add include.path ../later/config");
+        let tries = [
+            ("config", "git -C api config test.key value"),
+            ("roots-config", "git config test.key value"),
+            ("included", "echo >>api/shared"),
+            (
+                "yet-to-be-included",
+                "mkdir api/later && touch api/later/config",
+            ),
+        ];
+        assert_eq!(
+            job_can(&world, &tries),
+            names(if is_on { &[] } else { &tries })
+        );
+        assert_eq!(world.path("root/api/later").exists(), !is_on);
+        world.session_can(&[READING]);
+        assert_lacks(&world.receipt(), "could not be fetched");
+    }
+}
+
+#[test]
+#[ignore = "needs bubblewrap: run scripts/test.sh"]
+fn a_config_and_jobs_that_the_checkout_tracks_are_read_only_and_no_part_of_the_change() {
+    let mut world = World::with_sandbox(true, "", IN_PLACE);
+    world.write(
+        "root/api/worker.yaml",
+        world.read(CONFIG).replace("~/jobs", "jobs"),
+    );
+    world.write("root/api/jobs/README", "");
+    world.program("root/api/bin/tool", "true");
+    world.sh("mkdir lib; git add .; git commit -qm worker");
+    world.set(
+        "AGENT_WORKER_CONFIG",
+        world.path("root/api/worker.yaml").to_str().unwrap(),
+    );
+    let path = format!(
+        "{}:{}",
+        world.path("root/api/bin").display(),
+        world.env["PATH"]
+    );
+    world.set("PATH", &path);
+    let tries = [
+        ("clean", r#"test -z "$(git status --short)""#),
+        ("on-path", "echo new >lib/new && touch bin/tool"),
+        ("job", "touch jobs/new.yaml"),
+        ("config", "echo >>worker.yaml"),
+    ];
+    assert_eq!(world.session_can(&tries), names(&tries[..2]));
+    world.run("task accept 1").ok();
+    assert_eq!(world.sh("git show --format= --name-status"), "A\tlib/new\n");
+}
+
+#[test]
+#[ignore = "needs bubblewrap: run scripts/test.sh"]
+fn a_session_that_may_commit_in_a_worktree_can_move_its_branches_and_not_the_owners_head() {
+    let world = |is_on| {
+        World::with_sandbox(
+            is_on,
+            "",
+            "isolation: worktree, guard: { allow_git: [commit] }",
+        )
+    };
+    let common = "$(git rev-parse --git-common-dir)";
+    let lines = ["HEAD", "index", "refs/stash"].map(|name| {
+        format!(r#"touch "{common}/{name}" && find "{common}/refs" -empty -name stash -delete"#)
+    });
+    let barred = [
+        ("head", &lines[0][..]),
+        ("index", &lines[1]),
+        ("stash", &lines[2]),
+    ];
+    let allowed = [("branches", "git branch one && git branch -d one")];
+    assert_walls(world, &allowed, &barred);
+}
+
+#[test]
+#[ignore = "needs bubblewrap: run scripts/test.sh"]
+fn a_placeholder_stays_for_as_long_as_any_sandbox_needs_it() {
+    let world = World::with_sandbox(true, "", "guard: { allow_git: [commit] }");
+    let mut shell = world.in_terminal("sandbox shell api");
+    shell.press("echo $((6 * 7))\n");
+    shell.expect("42");
+    world.claude("hold; echo . >.git/commondir; journal; result");
+    world.ready("t");
+    let once = world.start_and_hold("once");
+    shell.press("exit 0\n");
+    shell.exits(0);
+    world.let_go();
+    once.finish().ok();
+    assert!(!world.path("root/api/.git/commondir").exists());
 }

@@ -118,6 +118,7 @@ fn init_turns_it_on_where_it_works_and_else_says_why_not() {
 fn doctor_tries_the_real_thing_and_names_a_program_that_is_outside() {
     let keys = "checks: [{ name: c, argv: [lint] }]";
     let mut world = World::with_sandbox(true, "", keys);
+    world.claude("echo 1.0");
     world.program("tools/lint", "true");
     symlink(world.path("tools/lint"), world.path("bin/lint")).unwrap();
     let findings = |world: &World| {

@@ -5,13 +5,18 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
+use crate::checkout::{Git, fields, lossy};
+use crate::config::location::expand;
 use crate::files::untrusted;
 use crate::model::terms::GitVerb;
 use crate::process::sandbox::mounts::Content;
 use crate::process::sandbox::view::View;
 use crate::process::sandbox::written::{Holding, Written};
 
-const MAX_POINTER_BYTES: u64 = 64 << 10;
+pub const NO_CONFIG: &str = "# Reserved by agent-worker while a sandbox is open.\n";
+/// The folder itself, in a spelling that only a placeholder has.
+const NO_COMMON_FOLDER: &str = "./././.\n";
+const MAX_POINTER_BYTES: u64 = 1 << 20;
 /// Each of these names programs, or leads git to other config or objects.
 const NEVER_OPEN: [&str; 7] = [
     "config",
@@ -104,30 +109,72 @@ impl GitFolders {
         Ok(())
     }
 
-    /// git replaces both by way of a lock file beside them, so their whole folder must be open.
+    /// git replaces both by way of a lock file beside them, so their whole folder must be open. A
+    /// commit also locks `packed-refs`, in the common one.
     fn open_head_and_index(&self, view: &mut View) -> Result<()> {
-        if self.own == self.common {
-            self.ensure_folder("hooks")?;
-            let config = self.common.join("config");
+        self.ensure_folder("hooks")?;
+        for name in ["config", "hooks"] {
+            let path = self.common.join(name);
             ensure!(
-                config.is_file() && !config.is_symlink(),
-                "{} is no plain file, and so cannot be kept from a session that may commit; use `isolation: worktree`",
-                config.display()
+                path.exists() && !path.is_symlink(),
+                "{} is missing or a link, and so cannot be kept from a session that may commit; \
+                 put the real thing there, or take `commit` out of `allow_git`",
+                path.display()
             );
         }
-        view.open(&self.own)?;
-        for name in NEVER_OPEN {
-            view.show(&self.own.join(name));
+        if self.own != self.common {
+            // The checkout's own HEAD and index, among others.
+            let entries = fs::read_dir(&self.common)?
+                .flatten()
+                .map(|entry| entry.path());
+            for path in entries.filter(|path| !path.ends_with("packed-refs")) {
+                view.show(&path);
+            }
         }
-        view.put(
-            self.own.join("commondir"),
-            Content::Reserved(".\n".to_owned()),
-        );
-        view.put(
-            self.own.join("config.worktree"),
-            Content::Reserved(String::new()),
-        );
+        for folder in [&self.common, &self.own] {
+            view.open(folder)?;
+            for name in NEVER_OPEN {
+                view.show(&folder.join(name));
+            }
+            view.put(
+                folder.join("commondir"),
+                Content::Reserved(NO_COMMON_FOLDER.to_owned()),
+            );
+            view.put(
+                folder.join("config.worktree"),
+                Content::Reserved(NO_CONFIG.to_owned()),
+            );
+        }
         Ok(())
+    }
+
+    /// The real paths of the files that its config includes. For one that is missing, that of the
+    /// first step which is.
+    pub async fn included_files(&self, git: &Git) -> Result<Vec<PathBuf>> {
+        let config = pointer(&self.common.join("config")).unwrap_or_default();
+        if !config.to_lowercase().contains("[include") {
+            return Ok(Vec::new());
+        }
+        let words =
+            r"config --local --includes --show-origin -z --get-regexp ^include(if\..*)?\.path$";
+        let listing = git.call(words).reply().await?.stdout;
+        let fields: Vec<String> = fields(&listing).map(lossy).collect();
+        let resolve = |pair: &[String]| {
+            let origin = git.top.join(pair[0].strip_prefix("file:")?);
+            let (_, written) = pair[1].split_once('\n')?;
+            let path = expand(Path::new(written), origin.parent()?).ok()?;
+            path.canonicalize().ok().or_else(|| {
+                let missing = path.ancestors().take_while(|step| !step.exists()).last()?;
+                Some(
+                    missing
+                        .parent()?
+                        .canonicalize()
+                        .ok()?
+                        .join(missing.file_name()?),
+                )
+            })
+        };
+        Ok(fields.chunks_exact(2).filter_map(resolve).collect())
     }
 
     /// A mount needs something to be there.

@@ -12,6 +12,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 
 use self::git_folders::GitFolders;
+use self::trust::Opened;
+use super::Git;
 use crate::config::{Config, Org};
 use crate::model::network::Network;
 use crate::model::terms::{GitVerb, Sandbox};
@@ -55,7 +57,7 @@ impl Room<'_> {
         }
         let surroundings = Surroundings::of(self.config);
         for folder in self.writable(&View::further(&surroundings))? {
-            trust::survey(&surroundings.written, &folder)?;
+            Opened::at(folder, self.config).survey(&surroundings.written)?;
         }
         Ok(())
     }
@@ -70,11 +72,16 @@ impl Room<'_> {
     ) -> Result<View<'a>> {
         let mut view = View::basic(surroundings, environment)?;
         for other in config.orgs.iter().filter(|other| other.name != org.name) {
-            view.hide(&config.root.join(&other.name));
-            view.hide(&other.layer);
+            view.bar(&config.root.join(&other.name));
+            view.bar(&other.layer);
         }
         for path in [&org.layer].into_iter().chain(&sandbox.read) {
             view.show(path);
+            if path.exists()
+                && let Err(error) = view.real_path(path)
+            {
+                tracing::warn!("the sandbox leaves a folder out: {error:#}");
+            }
         }
         Ok(view)
     }
@@ -97,14 +104,22 @@ impl Room<'_> {
         let folders = self.writable(&View::further(&surroundings))?;
         let own = &folders[0];
         let copy = git_config::Copy::read(own, written, environment, parent).await?;
+        let mut checkouts = Vec::new();
         for folder in &folders {
-            let noted = self
+            let top = self
                 .config
                 .repository_of(folder)
                 .unwrap_or_else(|| folder.clone());
-            for folder in trust::note_as_written(written, &noted)? {
-                copy.keep_for(&folder, written)?;
+            let opened = Opened::at(top, self.config);
+            for noted in opened.note_as_written(written)? {
+                copy.keep_for(&noted, written)?;
             }
+            checkouts.extend(
+                opened
+                    .checkouts
+                    .into_iter()
+                    .filter(|top| top.starts_with(folder)),
+            );
         }
 
         // Only what exists can be hidden, and a job that a child filed there would run outside.
@@ -138,19 +153,43 @@ impl Room<'_> {
             view.open(path).ok();
         }
         view.open(own)?;
-        for top in folders
-            .iter()
-            .flat_map(|folder| trust::checkouts_in(folder))
-        {
-            let holding = trust::holding_of(written, &top);
-            let found = GitFolders::of(&top, holding, written)?;
+        checkouts.retain(|top| !view.is_barred(top));
+        for top in &checkouts {
+            let holding = trust::holding_of(written, top);
+            let found = GitFolders::of(top, holding, written)?;
             // A child may have had its `.git` name another org's.
-            let is_the_orgs = |git: &GitFolders| {
-                holding == Holding::OwnersRepository || self.is_the_orgs(&git.common)
-            };
-            if let Some(git) = found.filter(is_the_orgs) {
+            if let Some(git) = found
+                .filter(|git| holding == Holding::OwnersRepository || !view.is_barred(&git.common))
+            {
                 git.show(&mut view);
-                git.open_for(self.allow_git, &mut view)?;
+                // That of the root, or of a submodule, is none of the session's to commit in.
+                let is_its_own = self
+                    .config
+                    .repository_of(top)
+                    .is_some_and(|found| found == *top)
+                    && (folders.contains(top) || top.join(".git").is_dir());
+                git.open_for(if is_its_own { self.allow_git } else { &[] }, &mut view)?;
+                if holding == Holding::OwnersRepository {
+                    let included = git
+                        .included_files(&Git::new(top, environment, parent))
+                        .await?;
+                    for file in included
+                        .iter()
+                        .filter(|file| folders.iter().any(|folder| file.starts_with(folder)))
+                    {
+                        view.put(file, Content::Reserved(git_folders::NO_CONFIG.to_owned()));
+                    }
+                }
+            }
+        }
+        // If they were hidden in a checkout, git would take them for deleted.
+        for path in [&self.config.path].into_iter().chain(&self.config.jobs_dir) {
+            let top = path
+                .canonicalize()
+                .ok()
+                .and_then(|real| self.config.repository_of(&real));
+            if top.is_some_and(|top| checkouts.contains(&top)) {
+                view.show(path);
             }
         }
         Ok(Enclosure {
@@ -160,13 +199,5 @@ impl Room<'_> {
                 service: Vec::new(),
             }),
         })
-    }
-
-    fn is_the_orgs(&self, path: &Path) -> bool {
-        let folders = self.config.org_folders(self.org);
-        folders
-            .iter()
-            .filter_map(|folder| folder.canonicalize().ok())
-            .any(|folder| path.starts_with(folder))
     }
 }

@@ -10,6 +10,7 @@ use anyhow::Result;
 use super::git_folders::GitFolders;
 use super::{git_config, trust};
 use crate::checkout::Git;
+use crate::process::sandbox::mounts::Content;
 use crate::process::sandbox::view::View;
 use crate::process::sandbox::written::{Holding, Written};
 use crate::process::sandbox::{Confinement, Enclosure};
@@ -81,6 +82,18 @@ impl Git {
         git_config::show_the_copy(&mut view, folder, written);
         view.open(folder)?;
         view.open(&self.top)?;
+        // git would take a tracked file that is hidden for deleted. It may be a job's, which runs
+        // outside, and so is writable only for the command that brings a change into the files.
+        for path in surroundings.settings_in(folder) {
+            view.put(
+                path,
+                if command == "read-tree" {
+                    Content::Writable
+                } else {
+                    Content::Readable
+                },
+            );
+        }
         if let Some(git) = GitFolders::of(folder, trust::holding_of(written, folder), written)? {
             git.show(&mut view);
             git.open_for_the_worker(WRITE_THE_REPOSITORY.contains(&command), &mut view)?;

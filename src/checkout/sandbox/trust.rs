@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use walkdir::WalkDir;
 
+use crate::config::Config;
 use crate::process::sandbox::written::{Holding, Written};
 
 /// How far below a plain folder its checkouts are looked for: as in `<org>/<repo>`.
@@ -17,15 +18,79 @@ fn has_a_repository(folder: &Path) -> bool {
     folder.join(".git").symlink_metadata().is_ok()
 }
 
-/// The folder itself if it is a checkout. A job may also run in a folder of checkouts, and
-/// `add_dirs` may name one.
+/// The folder itself if it is a checkout, and those near its top. A job may run in a folder of
+/// checkouts, and `add_dirs` may name one.
 pub fn checkouts_in(folder: &Path) -> Vec<PathBuf> {
-    let depth = if has_a_repository(folder) { 0 } else { DEPTH };
-    let below = WalkDir::new(folder).max_depth(depth).into_iter().flatten();
-    let folders = below
-        .filter(|entry| entry.file_type().is_dir())
-        .map(walkdir::DirEntry::into_path);
+    let below = WalkDir::new(folder).max_depth(DEPTH).into_iter();
+    let folders =
+        below.filter_entry(|entry| entry.file_type().is_dir() && entry.file_name() != ".git");
+    let folders = folders.flatten().map(walkdir::DirEntry::into_path);
     folders.filter(|folder| has_a_repository(folder)).collect()
+}
+
+/// A folder that a child may write, by its real path.
+pub struct Opened {
+    pub path: PathBuf,
+    /// Itself too, if it has a repository.
+    pub checkouts: Vec<PathBuf>,
+    /// The root is none, even if it has a repository.
+    is_a_checkout: bool,
+}
+
+impl Opened {
+    pub fn at(path: PathBuf, config: &Config) -> Self {
+        let is_a_worktree = config
+            .state
+            .resolved()
+            .is_some_and(|state| path.starts_with(state.path()));
+        let holds_the_root = config
+            .root
+            .canonicalize()
+            .is_ok_and(|root| root.starts_with(&path));
+        Self {
+            // What is nested in a worktree is not the owner's.
+            checkouts: if is_a_worktree {
+                vec![path.clone()]
+            } else {
+                checkouts_in(&path)
+            },
+            is_a_checkout: has_a_repository(&path) && !holds_the_root,
+            path,
+        }
+    }
+
+    /// Before the child starts. Returns all that now have a note.
+    pub fn note_as_written(&self, written: &Written) -> Result<Vec<PathBuf>> {
+        let mut noted = self.note_checkouts(written)?;
+        if !self.is_a_checkout {
+            written.add(&self.path, Holding::PlainFolder)?;
+            noted.push(self.path.clone());
+        }
+        Ok(noted)
+    }
+
+    /// After the children that could write it have ended.
+    pub fn survey(&self, written: &Written) -> Result<()> {
+        let note = written.note_on(&self.path);
+        if note.is_none_or(|note| note.holding != Holding::PlainFolder) {
+            return Ok(());
+        }
+        self.note_checkouts(written)?;
+        if !self.is_a_checkout {
+            written.add(&self.path, Holding::SurveyedFolder)?;
+        }
+        Ok(())
+    }
+
+    /// The innermost first, since a note casts doubt on whatever is below it and has none.
+    fn note_checkouts(&self, written: &Written) -> Result<Vec<PathBuf>> {
+        let mut tops = self.checkouts.clone();
+        tops.retain(|top| self.is_a_checkout || *top != self.path);
+        for top in tops.iter().rev() {
+            written.add(top, holding_of(written, top))?;
+        }
+        Ok(tops)
+    }
 }
 
 /// Of the repository at `top`, which is a real path.
@@ -41,40 +106,6 @@ pub fn holding_of(written: &Written, top: &Path) -> Holding {
         Holding::SurveyedFolder if depth <= DEPTH => Holding::OwnersRepository,
         _ => Holding::DoubtfulRepository,
     }
-}
-
-/// Before a child may write `folder`. Returns all that now have a note.
-pub fn note_as_written(written: &Written, folder: &Path) -> Result<Vec<PathBuf>> {
-    let mut noted = note_checkouts(written, folder)?;
-    if !has_a_repository(folder) {
-        written.add(folder, Holding::PlainFolder)?;
-        noted.push(folder.to_owned());
-    }
-    Ok(noted)
-}
-
-/// After the children that could write `folder` have ended.
-pub fn survey(written: &Written, folder: &Path) -> Result<()> {
-    let is_plain = || {
-        written
-            .note_on(folder)
-            .is_some_and(|note| note.holding == Holding::PlainFolder)
-    };
-    if is_plain() {
-        note_checkouts(written, folder)?;
-    }
-    if is_plain() {
-        written.add(folder, Holding::SurveyedFolder)?;
-    }
-    Ok(())
-}
-
-fn note_checkouts(written: &Written, folder: &Path) -> Result<Vec<PathBuf>> {
-    let checkouts = checkouts_in(folder);
-    for top in &checkouts {
-        written.add(top, holding_of(written, top))?;
-    }
-    Ok(checkouts)
 }
 
 /// A new worktree is as doubtful as its repository, whatever was at its path before.

@@ -165,9 +165,13 @@ async fn fill_submodules(git: &Git, original: &Path, remarks: &mut Vec<String>) 
 }
 
 async fn clone(source: &Path, submodule: &Git, git_folder: &Path) -> Result<()> {
-    let original = submodule.at(source).reaching(&submodule.top);
+    let modules = git_folder.parent().unwrap_or(git_folder);
+    let original = submodule
+        .at(source)
+        .reaching(&submodule.top)
+        .reaching(modules);
     remove_folder(git_folder).await?;
-    fs::create_dir_all(git_folder.parent().unwrap_or(git_folder))?;
+    fs::create_dir_all(modules)?;
     let call = original
         .call("clone --quiet --no-checkout --origin=origin --separate-git-dir")
         .arg(git_folder);

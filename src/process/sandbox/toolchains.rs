@@ -23,8 +23,8 @@ const MANAGERS: [&str; 12] = [
 ];
 /// What is installed beside a `bin`.
 const BESIDE_BIN: [&str; 5] = ["include", "lib", "lib64", "libexec", "pyvenv.cfg"];
-/// Go and a JDK have one of these beside their `bin`, and need all that is there.
-const SIGNS_OF_A_WHOLE: [&str; 2] = ["pkg/tool", "release"];
+/// Go and a JDK need all that is beside their `bin`. Each is told by a pair of files.
+const SIGNS_OF_A_WHOLE: [[&str; 2]; 2] = [["bin/go", "pkg/tool"], ["bin/java", "release"]];
 /// Where the links in `~/.local/bin` lead, from `~/.local`.
 const LINKED_FROM_LOCAL: [&str; 4] = [
     "pipx/venvs",
@@ -107,7 +107,7 @@ fn parts_of(folder: &Path, home: &Path) -> Vec<PathBuf> {
     };
     if SIGNS_OF_A_WHOLE
         .iter()
-        .any(|sign| prefix.join(sign).exists())
+        .any(|signs| signs.iter().all(|sign| prefix.join(sign).exists()))
     {
         return vec![prefix.to_owned()];
     }

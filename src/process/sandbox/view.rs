@@ -11,7 +11,7 @@ use super::{CLAUDE_FOLDER, HOME, toolchains};
 use crate::config::Config;
 use crate::config::location::{config_home, home};
 use crate::process::environment::Environment;
-use crate::process::own_path;
+use crate::process::{OWN_NAME, own_path};
 
 const SYSTEM: [&str; 12] = [
     "/bin",
@@ -45,17 +45,22 @@ const MAX_LINKS: usize = 40;
 /// The worker's own places, which stay out of sight even inside a folder that is shown.
 #[derive(Debug)]
 pub struct Surroundings {
+    state: PathBuf,
     hidden: Vec<PathBuf>,
     pub written: Written,
 }
 
 impl Surroundings {
     pub fn of(config: &Config) -> Self {
-        let mut hidden = vec![config.state.path().to_owned(), config.path.clone()];
+        let mut hidden = vec![config.path.clone()];
         hidden.extend(config.jobs_dir.clone());
         hidden.extend(config.claude_config_dir.clone());
         hidden.extend(config_home().map(|folder| folder.join("agent-worker")));
-        hidden.extend(home().map(|folder| folder.join(".claude")));
+        hidden.extend(
+            home()
+                .iter()
+                .flat_map(|folder| [".claude", ".claude.json"].map(|name| folder.join(name))),
+        );
         hidden.extend(SYSTEM_SECRETS.map(PathBuf::from));
         // Either may be given on purpose, but must not come along with `/opt` or `/usr`.
         let in_system = |folder: &PathBuf| SYSTEM.iter().any(|system| folder.starts_with(system));
@@ -66,14 +71,48 @@ impl Surroundings {
                 .filter(in_system),
         );
         Self {
+            state: config.state.path().to_owned(),
             hidden,
             written: Written::of(&config.state),
         }
+    }
+
+    /// The real paths of those that lie below `folder`, other than the state folder.
+    pub fn settings_in(&self, folder: &Path) -> Vec<PathBuf> {
+        let real = self
+            .hidden
+            .iter()
+            .filter_map(|path| path.canonicalize().ok());
+        real.filter(|path| path.starts_with(folder) && path != folder)
+            .collect()
+    }
+
+    /// Its own, and those that other identities have beside it.
+    fn state_folders(&self) -> impl Iterator<Item = PathBuf> {
+        let beside = self
+            .state
+            .parent()
+            .and_then(|folder| fs::read_dir(folder).ok());
+        let is_an_identitys = |path: &PathBuf| {
+            path.file_name()
+                .is_some_and(|name| name.to_string_lossy().starts_with(OWN_NAME))
+                && path.join("runs").is_dir()
+        };
+        let beside = beside
+            .into_iter()
+            .flatten()
+            .flatten()
+            .map(|entry| entry.path());
+        beside.filter(is_an_identitys).chain([self.state.clone()])
     }
 }
 
 pub struct View<'a> {
     mounts: Vec<Mount>,
+    /// They are shown last, where nothing else has decided on their folders.
+    toolchains: Vec<PathBuf>,
+    /// Hidden, with all that is in them.
+    barred: Vec<PathBuf>,
     written: &'a Written,
 }
 
@@ -82,15 +121,17 @@ impl<'a> View<'a> {
     /// empty and in memory.
     pub fn basic(surroundings: &'a Surroundings, environment: &Environment) -> Result<Self> {
         let mut view = Self::further(surroundings);
-        for path in SYSTEM
-            .iter()
-            .map(PathBuf::from)
-            .chain(toolchains::parts(environment))
-        {
-            view.show(&path);
+        view.toolchains = toolchains::parts(environment);
+        for path in SYSTEM {
+            view.show(Path::new(path));
         }
-        for path in &surroundings.hidden {
-            view.hide(path);
+        for path in surroundings
+            .hidden
+            .iter()
+            .cloned()
+            .chain(surroundings.state_folders())
+        {
+            view.hide(&path);
         }
         view.show(own_path()?);
         // The CLI's folder is a mount for every child, so that none can put a link in its place.
@@ -104,11 +145,26 @@ impl<'a> View<'a> {
     pub fn further(surroundings: &'a Surroundings) -> Self {
         Self {
             mounts: Vec::new(),
+            toolchains: Vec::new(),
+            barred: Vec::new(),
             written: &surroundings.written,
         }
     }
 
-    pub fn into_mounts(self) -> Vec<Mount> {
+    pub fn into_mounts(mut self) -> Vec<Mount> {
+        // PATH may lead into the child's own checkout, or into another org's.
+        for path in std::mem::take(&mut self.toolchains) {
+            let real = path.canonicalize().unwrap_or_default();
+            let is_decided = |mount: &Mount| {
+                mount.at == real
+                    || (mount.content == Content::Writable && real.starts_with(&mount.at))
+            };
+            if !self.is_barred(&real) && !self.mounts.iter().any(is_decided) {
+                self.show(&path);
+            } else if real != path && !self.written.has_a_link_on(&path) {
+                self.put(path, Content::Link(real));
+            }
+        }
         self.mounts
     }
 
@@ -127,7 +183,17 @@ impl<'a> View<'a> {
         self.bind(path, Content::Writable)
     }
 
-    pub fn hide(&mut self, path: &Path) {
+    /// Hides a folder of which no part is to be shown.
+    pub fn bar(&mut self, path: &Path) {
+        self.hide(path);
+        self.barred.extend(path.canonicalize());
+    }
+
+    pub fn is_barred(&self, real: &Path) -> bool {
+        self.barred.iter().any(|folder| real.starts_with(folder))
+    }
+
+    fn hide(&mut self, path: &Path) {
         match path.canonicalize() {
             Ok(real) if real.is_dir() => self.put(real, Content::HiddenFolder),
             Ok(real) => self.put(real, Content::HiddenFile),

@@ -99,6 +99,15 @@ async fn faults(
     let sandbox = &rules.terms.sandbox;
     let surroundings = Surroundings::of(config);
     let mut view = Room::view(org, sandbox, config, &surroundings, environment)?;
+    let mut faults = Vec::new();
+    for path in [&org.layer]
+        .into_iter()
+        .chain(&sandbox.read)
+        .chain(&sandbox.write)
+        .filter(|path| path.exists())
+    {
+        faults.extend(view.real_path(path).err().map(|error| format!("{error:#}")));
+    }
     // Read-only, since `doctor` changes nothing.
     sandbox
         .write
@@ -135,7 +144,6 @@ async fn faults(
     ];
     let seen: Sights = serde_json::from_slice(&inside.run(&look).await?)?;
 
-    let mut faults = Vec::new();
     for path in &seen.files {
         faults.push(format!(
             "{} can be read inside; narrow `sandbox.read` and `sandbox.write`",
