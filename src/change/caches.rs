@@ -9,6 +9,14 @@ use crate::checkout::worktree::{Caches, Worktree};
 use crate::config::Turn;
 use crate::model::text::some_of;
 
+/// Which copy of a workplace's caches.
+#[derive(Clone, Copy)]
+pub enum Pool {
+    OfTasks,
+    /// A run's trials have their own, since its worktree keeps the tasks' meanwhile.
+    OfTrials,
+}
+
 impl Changes<'_> {
     /// `names` are within the `workplace`. A worktree in which a run is under way keeps its own.
     /// Returns what could not be done, in words.
@@ -17,6 +25,7 @@ impl Changes<'_> {
         worktree: &Worktree,
         workplace: &Path,
         names: &[PathBuf],
+        pool: Pool,
     ) -> Result<Option<String>> {
         if names.is_empty() {
             return Ok(None);
@@ -28,8 +37,12 @@ impl Changes<'_> {
             .config
             .workplace_name(self.org, workplace)
             .unwrap_or_default();
+        let pools = match pool {
+            Pool::OfTasks => self.config.state.caches(&self.org.name),
+            Pool::OfTrials => self.config.state.trial_caches(&self.org.name),
+        };
         let caches = Caches {
-            pool: self.config.state.caches(&self.org.name).join(name),
+            pool: pools.join(name),
             folders: repository.git().ignored_among(&wanted).await?,
         };
         let others = wanted

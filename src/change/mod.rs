@@ -13,6 +13,7 @@ mod rounds;
 mod stack;
 mod take_out;
 
+pub use self::caches::Pool;
 pub use self::stack::Footing;
 pub use self::take_out::TakeOut;
 

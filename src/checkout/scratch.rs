@@ -1,5 +1,5 @@
-//! A worktree in which a person's commits are checked and made, while their own checkout is left
-//! alone. It holds nothing that the archive does not, so it can be removed at any time.
+//! A worktree in which a tree is checked or committed, while the checkout and the task's folder are
+//! left alone. It holds nothing that the archive does not, so it can be removed at any time.
 
 use std::path::Path;
 
@@ -56,10 +56,11 @@ impl Scratch {
     pub async fn create(
         checkout: &Repository,
         commit: &ObjectId,
+        folder: &Path,
         state: &StateDir,
     ) -> Result<Self> {
         let name = uuid::Uuid::new_v4().simple().to_string();
-        let worktree = Worktree::of(&state.scratch(), checkout.top(), &name[..8]);
+        let worktree = Worktree::of(folder, checkout.top(), &name[..8]);
         worktree.add("--no-checkout", commit, &checkout.git).await?;
         let repository = Repository::open(checkout.git.at(&worktree.path), state).await?;
 
@@ -94,20 +95,21 @@ impl Scratch {
         })
     }
 
-    /// Also those that a killed accept has left. No accept may be under way.
+    /// Also those that a kill has left in `folder`. None of them may be in use.
     pub async fn remove_all(
+        folder: &Path,
         state: &StateDir,
         environment: &Environment,
         parent: &Parent,
     ) -> Result<()> {
         let saving = Saving {
             state,
-            patches: &state.scratch(),
+            patches: folder,
             saved_tree: None,
             environment,
             parent,
         };
-        for worktree in Worktree::all(&state.scratch()) {
+        for worktree in Worktree::all(folder) {
             worktree.retire(&saving).await?;
         }
         Ok(())
@@ -139,6 +141,16 @@ impl Scratch {
     /// Gives it what a task's worktree has besides its commit, once `stage` has written its files.
     pub async fn furnish(&self, checkout: &Repository) -> Result<Vec<String>> {
         self.worktree.furnish(checkout).await
+    }
+
+    /// Writes `tree` as uncommitted changes, as a session leaves them, and furnishes it. Unlike
+    /// `stage`, it adds no object to the checkout's repository.
+    pub async fn lay_out(&self, tree: &ObjectId, checkout: &Repository) -> Result<()> {
+        let git = &self.repository.private;
+        let read_tree = "read-tree --no-recurse-submodules --reset";
+        git.call(&format!("{read_tree} -u {tree}")).run().await?;
+        self.furnish(checkout).await?;
+        git.call(&format!("{read_tree} HEAD")).run().await.map(drop)
     }
 
     /// Commits the draft as the person, with their hooks and their signing.

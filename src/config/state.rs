@@ -59,6 +59,11 @@ impl StateDir {
         self.0.join("scratch")
     }
 
+    /// The worktrees in which a run's checks are tried on other trees than its result.
+    pub fn trials(&self) -> PathBuf {
+        self.0.join("trials")
+    }
+
     /// What was written in an editor, and could not be saved as a task.
     pub fn drafts(&self) -> PathBuf {
         self.0.join("drafts")
@@ -67,6 +72,11 @@ impl StateDir {
     /// The caches that no worktree has at present.
     pub fn caches(&self, org: &str) -> PathBuf {
         self.0.join("caches").join(org)
+    }
+
+    /// The copy of them that passes from one trial to the next.
+    pub fn trial_caches(&self, org: &str) -> PathBuf {
+        self.trials().join("caches").join(org)
     }
 
     /// What an org's sandboxed children have for a home folder.

@@ -79,13 +79,20 @@ async fn drop_attachments(errand: &Errand, org: &Org) -> Result<()> {
     Ok(())
 }
 
-/// Those of an accept that was killed.
+/// Those of an accept or an inspection that was killed.
 async fn remove_scratch_worktrees(errand: &Errand) -> Result<()> {
-    let config = &errand.resources.config;
-    if !Worktree::all(&config.state.scratch()).is_empty()
-        && let Some(_lock) = config.state.try_turn(Turn::Decision)?
+    let Resources { config, store, .. } = &*errand.resources;
+    let (state, environment) = (&config.state, Environment::new(config));
+    if !Worktree::all(&state.scratch()).is_empty()
+        && let Some(_lock) = state.try_turn(Turn::Decision)?
     {
-        Scratch::remove_all(&config.state, &Environment::new(config), &errand.parent).await?;
+        Scratch::remove_all(&state.scratch(), state, &environment, &errand.parent).await?;
+    }
+    // A check of a run that is yet to be inspected may still be at work in one.
+    if !Worktree::all(&state.trials()).is_empty()
+        && !store.open_runs().await?.iter().any(Run::is_under_way)
+    {
+        Scratch::remove_all(&state.trials(), state, &environment, &errand.parent).await?;
     }
     Ok(())
 }

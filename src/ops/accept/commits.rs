@@ -4,6 +4,7 @@ use anyhow::{Result, anyhow};
 
 use super::plan::Line;
 use super::{Candidate, Refusal, Request, checks};
+use crate::change::Pool;
 use crate::checkout::scratch::Scratch;
 use crate::kill_point;
 use crate::model::change::{Commit, Landing, Pass};
@@ -91,7 +92,8 @@ impl Maker<'_> {
         let scratch = match self.scratch.take() {
             Some(scratch) => scratch,
             None => {
-                Scratch::create(&line.repository, &parent.id, &ticket.changes.config.state).await?
+                let state = &ticket.changes.config.state;
+                Scratch::create(&line.repository, &parent.id, &state.scratch(), state).await?
             }
         };
         let scratch = self.scratch.insert(scratch);
@@ -106,7 +108,7 @@ impl Maker<'_> {
             remarks.extend(
                 ticket
                     .changes
-                    .pass_caches_to(&scratch.worktree, &workplace, &terms.caches)
+                    .pass_caches_to(&scratch.worktree, &workplace, &terms.caches, Pool::OfTasks)
                     .await?,
             );
             for remark in remarks {

@@ -92,8 +92,9 @@ pub async fn accept(
 
     let landed = land(&mut candidates, request, tell).await;
     let environment = Environment::new(selection.config);
+    let state = &selection.config.state;
     if let Err(error) =
-        Scratch::remove_all(&selection.config.state, &environment, &Parent::default()).await
+        Scratch::remove_all(&state.scratch(), state, &environment, &Parent::default()).await
     {
         tell(&format!("warning: a scratch worktree stays: {error:#}"));
     }

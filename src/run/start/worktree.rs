@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, bail};
 
 use super::{Obstacle, Start};
-use crate::change::Footing;
+use crate::change::{Footing, Pool};
 use crate::checkout::Repository;
 use crate::checkout::base::Base;
 use crate::checkout::worktree::{Retired, Saving, Worktree};
@@ -103,7 +103,7 @@ impl Start<'_> {
         let names = &self.run.plan.terms.caches;
         let remark = self
             .changes
-            .pass_caches_to(worktree, &self.run.workplace, names)
+            .pass_caches_to(worktree, &self.run.workplace, names, Pool::OfTasks)
             .await?;
         self.change.remarks.extend(remark);
         Ok(())
