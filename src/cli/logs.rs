@@ -99,6 +99,16 @@ async fn print_checks(run: &Run, folder: &RunFolder, options: &Options) -> Resul
             print_beside_session(&heading, &folder.check(index), options).await?;
         }
     }
+    for (index, trial) in run.plan.terms.possible_trials() {
+        let heading = format!(
+            "check {}, {}",
+            run.plan.terms.checks[index].name,
+            trial.worded()
+        );
+        if folder.trial(index, trial).stdout().exists() {
+            print_beside_session(&heading, &folder.trial(index, trial), options).await?;
+        }
+    }
     Ok(())
 }
 

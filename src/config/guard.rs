@@ -74,6 +74,10 @@ pub(super) struct CheckFile {
     /// After this it counts as unjudged.
     #[schemars(extend("default" = 15))]
     timeout_minutes: Option<Amount>,
+    /// Globs for its test files, within the workplace. With them, the worker finds out whether a
+    /// change's tests prove anything.
+    #[schemars(extend("default" = []))]
+    tests: Option<Vec<Glob>>,
 }
 
 impl GuardFile {
@@ -151,6 +155,7 @@ pub(super) fn checks(written: Vec<Spanned<CheckFile>>, path: &Path) -> Result<Ve
                 name,
                 argv,
                 timeout_minutes,
+                tests,
             },
         referenced,
     } in written
@@ -167,6 +172,7 @@ pub(super) fn checks(written: Vec<Spanned<CheckFile>>, path: &Path) -> Result<Ve
             name,
             argv: argv.in_workplace()?,
             timeout: timeout_minutes.unwrap_or(Amount(15.0)).minutes(),
+            tests: tests.into_iter().flatten().map(|glob| glob.0).collect(),
         });
     }
     Ok(checks)

@@ -1,5 +1,7 @@
 //! The operator's own checks, run in the workplace after the session.
 
+use std::path::Path;
+
 use anyhow::Result;
 
 use super::verdict;
@@ -15,10 +17,11 @@ use crate::process::sandbox::Confinement;
 /// Of each stream, for the session that is to mend it.
 const TAIL_BYTES: u64 = 4 << 10;
 
-/// Its result and, if it failed, the end of its output.
+/// Runs it in `cwd`. Returns its result and, if it failed, the end of its output.
 pub async fn run(
     check: &Check,
     run: &Run,
+    cwd: &Path,
     folder: &ChildFolder,
     confinement: &Confinement,
     parent: &Parent,
@@ -26,7 +29,7 @@ pub async fn run(
     let exit = folder
         .run(
             &run.id,
-            &confinement.around(Spec::new(check.argv.clone(), run.folder(), check.timeout)),
+            &confinement.around(Spec::new(check.argv.clone(), cwd, check.timeout)),
             &confinement.environment,
             parent,
         )
@@ -54,12 +57,27 @@ pub async fn run(
             ending(&folder.stderr(), TAIL_BYTES)
         )
     });
-    Ok((
-        CheckResult {
-            name: check.name.clone(),
-            result,
-            detail,
-        },
-        output,
-    ))
+    Ok((CheckResult::new(&check.name, result, detail), output))
+}
+
+/// What a session is told of the checks that failed. `outputs` has one for each of `results`.
+pub fn for_repair(results: &[CheckResult], outputs: &[Option<String>]) -> Option<String> {
+    let mut failures = Vec::new();
+    for (result, output) in results.iter().zip(outputs) {
+        let Some(output) = output else { continue };
+        let before = match result.failed_before {
+            Some(true) => format!(
+                "This check failed before the task began too: {}. Mend what your change has broken, and what the \
+                 task asks for. Leave any other fault, and name it in the journal.\n",
+                result.trials.join("; ")
+            ),
+            Some(false) => {
+                "This check passed before the task began, so the fault is in its change.\n"
+                    .to_owned()
+            }
+            None => String::new(),
+        };
+        failures.push(format!("{}\n{before}", output.trim_end()));
+    }
+    (!failures.is_empty()).then(|| failures.join("\n"))
 }

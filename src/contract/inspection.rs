@@ -13,7 +13,7 @@ use crate::model::journal::Account;
 use crate::model::lifecycle::Inspection;
 use crate::model::record::{Judgement, Record};
 use crate::model::run::{Flag, Run};
-use crate::model::text::one_line;
+use crate::model::text::{one_line, some_of};
 use crate::session::calls;
 use crate::session::folder::RunFolder;
 use crate::session::recap::Recap;
@@ -179,7 +179,15 @@ impl<'a> Inspector<'a> {
         } = self.found.record.clone();
         for check in &checks {
             match check.result {
-                Judgement::Passed => {}
+                Judgement::Passed if check.rewritten.is_empty() => {}
+                Judgement::Passed => self.flag(
+                    Flag::TestsRewritten,
+                    format!(
+                        "the check `{}` fails with the tests that were in {}",
+                        check.name,
+                        some_of(&check.rewritten)
+                    ),
+                ),
                 Judgement::Unjudged => self.flag(
                     Flag::Unjudged,
                     format!(

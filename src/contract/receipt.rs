@@ -92,12 +92,21 @@ fn evidence(record: &Record) -> Vec<Field> {
     if record.repairs > 0 {
         checks.push(format!("after {} repair round(s)", record.repairs));
     }
-    vec![
+    let mut fields = vec![
         ("Witnessed", witnessed.join("; ")),
         ("Unwitnessed", unwitnessed.join("; ")),
         ("Not covered", record.not_covered.join("; ")),
         ("Checks", checks.join(", ")),
-    ]
+    ];
+    for check in &record.checks {
+        fields.extend(
+            check
+                .trials
+                .iter()
+                .map(|trial| ("Tried", format!("{}: {trial}", check.name))),
+        );
+    }
+    fields
 }
 
 fn diff_fields(run: &Run, diff: &DiffStat) -> Vec<Field> {

@@ -27,3 +27,4 @@ pub mod task;
 pub mod task_list;
 pub mod terms;
 pub mod text;
+pub mod trial;

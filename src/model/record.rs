@@ -50,6 +50,41 @@ pub struct CheckResult {
     pub name: String,
     pub result: Judgement,
     pub detail: String,
+    /// Of one that failed: whether it fails on the task's start too.
+    #[serde(default)]
+    pub failed_before: Option<bool>,
+    /// Of one that passed: what it does on the start with only the change's test files.
+    #[serde(default)]
+    pub proof: Option<Proof>,
+    /// How each of its runs on another tree has ended, in words.
+    #[serde(default)]
+    pub trials: Vec<String>,
+    /// The test files that the change edits or removes, if it fails with them as they were.
+    #[serde(default)]
+    pub rewritten: Vec<String>,
+}
+
+impl CheckResult {
+    pub fn new(name: &str, result: Judgement, detail: String) -> Self {
+        Self {
+            name: name.to_owned(),
+            result,
+            detail,
+            failed_before: None,
+            proof: None,
+            trials: Vec::new(),
+            rewritten: Vec::new(),
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Proof {
+    /// The change's tests fail without the rest of it.
+    Proven,
+    Vacuous,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, strum::Display)]

@@ -75,6 +75,7 @@ pub enum Flag {
     Unjudged,
     BoundaryCrossed,
     ConflictsLeft,
+    TestsRewritten,
     Moved,
 }
 
@@ -203,6 +204,12 @@ impl Run {
     pub fn git_signature(&self) -> Option<String> {
         let may_commit = self.plan.terms.guard.allow_git.contains(&GitVerb::Commit);
         (!may_commit).then(|| format!("agent-worker run {}", self.short_id()))
+    }
+
+    /// Whether the author's session would be resumed, if there were something to mend.
+    pub fn may_be_repaired(&self) -> bool {
+        self.outcome == Some(Outcome::Succeeded)
+            && self.record.repairs < self.plan.terms.repair_rounds
     }
 
     pub fn want(&self) -> Want {

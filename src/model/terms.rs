@@ -5,6 +5,9 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use strum::VariantArray;
+
+use super::trial::Trial;
 
 use super::network::HostRule;
 
@@ -24,6 +27,14 @@ pub struct Terms {
     pub repair_rounds: u32,
     pub guard: Guard,
     pub sandbox: Sandbox,
+}
+
+impl Terms {
+    /// Each with its check's position.
+    pub fn possible_trials(&self) -> impl Iterator<Item = (usize, Trial)> + use<> {
+        (0..self.checks.len())
+            .flat_map(|index| Trial::VARIANTS.iter().map(move |trial| (index, *trial)))
+    }
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -81,6 +92,9 @@ pub struct Check {
     pub name: String,
     pub argv: Vec<String>,
     pub timeout: Duration,
+    /// Globs for its test files, within the workplace.
+    #[serde(default)]
+    pub tests: Vec<String>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]

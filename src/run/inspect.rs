@@ -7,11 +7,12 @@ use super::context::RunContext;
 use super::others;
 use super::plan;
 use super::record;
-use super::{Stopping, sandbox, snapshots, workplace};
+use super::{Stopping, sandbox, snapshots, trials, workplace};
 use crate::checkout::refs::excuse_landings;
 use crate::contract::checks;
 use crate::contract::inspection::Comparison;
 use crate::contract::inspection::Inspector;
+use crate::files::remove_folder;
 use crate::model::change::Landing;
 use crate::model::lifecycle::Inspection;
 use crate::model::record::{CheckResult, Judgement};
@@ -32,6 +33,7 @@ pub async fn work(context: &RunContext<'_>, run: &Run) -> Result<Inspection> {
             ..Inspection::default()
         });
     }
+    clear_leftovers(context, run).await?;
     let mut orders = workplace::orders(context, run);
     if run.plan.terms.guard.has_a_covenant() {
         let confinement = sandbox::confine(context, run, &Environment::new(context.config)).await;
@@ -63,26 +65,47 @@ pub async fn work(context: &RunContext<'_>, run: &Run) -> Result<Inspection> {
                 .await,
         );
     }
-    if !run.plan.terms.checks.is_empty() && run.outcome != Some(Outcome::Cancelled) {
+    let is_checked = !run.plan.terms.checks.is_empty() && run.outcome != Some(Outcome::Cancelled);
+    let mut outputs = Vec::new();
+    if is_checked {
         // Should either note fail, what the checks write is only saved needlessly.
         let building = match &worktree {
             Some(worktree) => worktree.begin_building().await.ok().map(|()| worktree),
             None => None,
         };
-        run_checks(context, run, &mut inspector.found).await?;
+        (inspector.found.record.checks, outputs) = run_checks(context, run).await?;
         if let Some(worktree) = building {
             worktree.end_building().ok();
         }
     }
-    inspector.found.record.hosts = sandbox::traffic(context, run);
     // Without it, a repository that its owner adds there later is only treated with more care.
     sandbox::room(context, run)
         .and_then(|room| room.survey())
         .ok();
-    if run.kind == Kind::Task {
-        record::change(context, run, &comparisons, &mut inspector.found).await?;
+    let found = &mut inspector.found;
+    if run.kind == Kind::Task
+        && let Some(change) = record::change(context, run, &comparisons, found).await?
+    {
+        if is_checked {
+            trials::add_to(&mut found.record.checks, context, run, &change).await?;
+        }
     }
+    found.repair = checks::for_repair(&found.record.checks, &outputs);
+    found.record.hosts = sandbox::traffic(context, run);
     Ok(inspector.conclude())
+}
+
+/// Ends the checks that a killed worker has left running, and removes the output of earlier trials,
+/// which may not be made again.
+async fn clear_leftovers(context: &RunContext<'_>, run: &Run) -> Result<()> {
+    for child in context.folder.live_children() {
+        child.cancel();
+        child.wait(&run.id, context.parent).await?;
+    }
+    for (index, trial) in run.plan.terms.possible_trials() {
+        remove_folder(context.folder.trial(index, trial).path()).await?;
+    }
+    Ok(())
 }
 
 /// A person may accept other tasks while a run is under way, which is no fault of that run.
@@ -97,32 +120,39 @@ async fn excuse_accepts(store: &Store, run: &Run, comparison: &mut Comparison) -
     Ok(())
 }
 
-async fn run_checks(context: &RunContext<'_>, run: &Run, found: &mut Inspection) -> Result<()> {
+/// For each check its result and, if it failed, the end of its output.
+async fn run_checks(
+    context: &RunContext<'_>,
+    run: &Run,
+) -> Result<(Vec<CheckResult>, Vec<Option<String>>)> {
     let environment = workplace::environment(context, run).await?;
     let confinement = sandbox::confine(context, run, &environment).await;
-    let mut results = Vec::new();
-    let mut failures = Vec::new();
+    let mut judged = Vec::new();
     for (index, check) in run.plan.terms.checks.iter().enumerate() {
-        let unjudged = |detail| CheckResult {
-            name: check.name.clone(),
-            result: Judgement::Unjudged,
-            detail,
+        let unjudged = |detail| {
+            (
+                CheckResult::new(&check.name, Judgement::Unjudged, detail),
+                None,
+            )
         };
-        match &confinement {
-            _ if context.is_cancelled() => results.push(unjudged("it was cancelled".to_owned())),
-            Err(error) => results.push(unjudged(format!("{error:#}"))),
+        judged.push(match &confinement {
+            _ if context.is_cancelled() => unjudged("it was cancelled".to_owned()),
+            Err(error) => unjudged(format!("{error:#}")),
             Ok(confinement) => {
                 let folder = context.folder.check(index);
-                let (result, failure) =
-                    checks::run(check, run, &folder, confinement, context.parent).await?;
-                results.push(result);
-                failures.extend(failure);
+                checks::run(
+                    check,
+                    run,
+                    run.folder(),
+                    &folder,
+                    confinement,
+                    context.parent,
+                )
+                .await?
             }
-        }
+        });
     }
-    found.record.checks = results;
-    found.repair = (!failures.is_empty()).then(|| failures.join("\n"));
-    Ok(())
+    Ok(judged.into_iter().unzip())
 }
 
 /// Leaves a `redirect` signal for each rule or check that has now tripped in several runs. Its

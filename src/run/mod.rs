@@ -24,6 +24,7 @@ mod shutdown;
 mod simulation;
 mod snapshots;
 mod start;
+mod trials;
 mod workplace;
 
 pub use self::resources::Resources;

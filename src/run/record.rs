@@ -20,7 +20,7 @@ pub async fn change(
     run: &Run,
     comparisons: &[Result<Comparison>],
     found: &mut Inspection,
-) -> Result<()> {
+) -> Result<Option<Change>> {
     let changes = context.changes()?;
     let comparisons: Vec<&Comparison> = comparisons.iter().flatten().collect();
     let mut change = match add_run(context, &changes, run, &comparisons, found).await {
@@ -30,7 +30,7 @@ pub async fn change(
             found.remarks.push(format!(
                 "its work could not be added to the task's change: {error:#}"
             ));
-            return Ok(());
+            return Ok(None);
         }
     };
     if let Some(stored) = context.store.change(&run.claim_key).await? {
@@ -51,7 +51,7 @@ pub async fn change(
     if !change.parts.is_empty() {
         found.record.change = report(&changes, &change).await;
     }
-    Ok(())
+    Ok(Some(change))
 }
 
 async fn add_run(

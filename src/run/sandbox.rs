@@ -51,9 +51,18 @@ pub fn traffic(context: &RunContext<'_>, run: &Run) -> Option<Traffic> {
     let folder = &context.folder;
     let attempts = (1..=run.attempts.count).map(|number| folder.attempt(number));
     let checks = (0..run.plan.terms.checks.len()).map(|index| folder.check(index));
+    let trials = run
+        .plan
+        .terms
+        .possible_trials()
+        .map(|(index, trial)| folder.trial(index, trial));
     // The checks of an earlier round have left their hosts only in the record.
     let mut traffic = run.record.hosts.clone().unwrap_or_default();
-    for child in attempts.chain(checks).chain([folder.setup()]) {
+    for child in attempts
+        .chain(checks)
+        .chain(trials)
+        .chain([folder.setup(), folder.trial_setup()])
+    {
         if let Some(report) = child.exit_record().and_then(|exit| exit.sandbox) {
             traffic.add(report.traffic);
         }

@@ -10,6 +10,7 @@ use crate::config::state::StateDir;
 use crate::files::{untrusted, write_json, write_plain};
 use crate::model::journal::Account;
 use crate::model::task::{MAX_PROPOSALS, MAX_TEXT_BYTES, Proposal, checked_title};
+use crate::model::trial::Trial;
 use crate::process::folder::ChildFolder;
 
 /// Of a file that a session leaves. Escapes can make JSON several times as long as its text.
@@ -49,6 +50,16 @@ impl RunFolder {
 
     pub fn check(&self, index: usize) -> ChildFolder {
         ChildFolder::new(self.0.join(format!("check-{}", index + 1)))
+    }
+
+    /// That check, on another tree than the run's result.
+    pub fn trial(&self, index: usize, trial: Trial) -> ChildFolder {
+        ChildFolder::new(self.0.join(format!("check-{}-{trial}", index + 1)))
+    }
+
+    /// The `setup` before the last trial.
+    pub fn trial_setup(&self) -> ChildFolder {
+        ChildFolder::new(self.0.join("trial-setup"))
     }
 
     /// The task's change as the run began with it.

@@ -60,6 +60,7 @@ mod systemd;
 mod tasks;
 mod trackers;
 mod transcripts;
+mod trials;
 mod upgrades;
 mod verdicts;
 mod workplaces;

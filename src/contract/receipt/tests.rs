@@ -124,11 +124,7 @@ fn claims_are_parted_by_whether_they_were_witnessed() {
 #[test]
 fn checks_that_passed_only_after_a_repair_say_so() {
     let mut run = finished_run();
-    run.record.checks = vec![CheckResult {
-        name: "tests".into(),
-        result: Judgement::Passed,
-        detail: String::new(),
-    }];
+    run.record.checks = vec![CheckResult::new("tests", Judgement::Passed, String::new())];
     assert_eq!(lines(&run, "Checks"), ["tests passed"]);
     run.record.repairs = 2;
     assert_eq!(
