@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 
+use super::broken_base;
 use super::item::{Item, ItemKind};
 use super::situation::Situation;
 use crate::checkout::worktree::Worktree;
@@ -72,13 +73,10 @@ impl Situation<'_> {
                     "doctor",
                 )
             }));
-            items.extend(
-                self.store
-                    .troubled_in_review(&org.name)
-                    .await?
-                    .iter()
-                    .filter_map(troubled),
-            );
+            let in_review = self.store.troubled_in_review(&org.name).await?;
+            let (broken_bases, others) = broken_base::group(&in_review);
+            items.extend(broken_bases);
+            items.extend(others.into_iter().filter_map(troubled));
             items.extend(self.stranded(org).await?);
             items.extend(self.kept_worktrees(org));
             let broken = self.store.broken_workplaces(&org.name).await?;

@@ -1,5 +1,6 @@
 //! What the operator is told about the worker.
 
+mod broken_base;
 pub mod cost;
 mod digest;
 pub mod doctor;

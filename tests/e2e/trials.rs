@@ -69,6 +69,38 @@ fn a_check_that_the_change_broke_is_told_from_one_that_failed_before() {
 }
 
 #[test]
+fn tasks_on_one_broken_base_cost_one_trial_and_make_one_item() {
+    let world = project("isolation: worktree, repair_rounds: 0");
+    world.sh("echo false >tests/broken; git add .; git commit -qm broken");
+    for title in ["one", "two", "three"] {
+        world.did(title, &format!("touch {title}"));
+    }
+    world.did(
+        "asks",
+        r#"touch four; tool journal '{"summary":"s","needs_human":"Which?"}'; result; exit"#,
+    );
+    assert_eq!(trials_made(&world), 1);
+    let items = world.json("status")["attention"].clone();
+    let kinds: Vec<&str> = items
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|item| text(&item["kind"]))
+        .collect();
+    assert_eq!(kinds, ["question", "flagged_run"]);
+    assert_has(
+        text(&items[1]["detail"]),
+        "the check `tests` fails on the base",
+    );
+    assert_has(text(&items[1]["detail"]), "tasks 1, 2, 3 ");
+
+    // Another command may well pass there.
+    world.set_org("isolation: worktree, repair_rounds: 0, checks: [{ name: tests, argv: [test, '!', -e, five] }]");
+    world.did("five", "touch five");
+    assert_eq!(last_check(&world)["failed_before"], false);
+}
+
+#[test]
 fn a_test_proves_a_change_only_if_it_fails_without_it() {
     let world = project(IN_WORKTREES);
     let before = world.all_of_checkout() + &world.sh("git count-objects");

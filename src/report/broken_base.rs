@@ -1,0 +1,81 @@
+//! Tasks that are flagged only for a check which fails on their base too. They have one cause, and
+//! so make one item.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use super::item::{Item, ItemKind};
+use crate::model::record::Judgement;
+use crate::model::run::{Flag, Run};
+use crate::model::text::some_of;
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Cause<'a> {
+    workplace: &'a Path,
+    base: &'a str,
+    checks: Vec<&'a str>,
+}
+
+fn cause(run: &Run) -> Option<Cause<'_>> {
+    if run.failed() || run.flags.iter().any(|flag| *flag != Flag::CheckFailed) {
+        return None;
+    }
+    let mut checks = Vec::new();
+    for check in run
+        .record
+        .checks
+        .iter()
+        .filter(|check| check.result == Judgement::Failed)
+    {
+        check.failed_before.filter(|failed| *failed)?;
+        checks.push(check.name.as_str());
+    }
+    let base = run.record.change.as_ref()?.base.as_ref()?.short();
+    (!checks.is_empty()).then_some(Cause {
+        workplace: &run.workplace,
+        base,
+        checks,
+    })
+}
+
+/// An item for each base that several of `runs` have failed on, and the runs that are left.
+pub fn group(runs: &[Run]) -> (Vec<Item>, Vec<&Run>) {
+    let mut by_cause: BTreeMap<Cause<'_>, Vec<&Run>> = BTreeMap::new();
+    for run in runs {
+        if let Some(cause) = cause(run) {
+            by_cause.entry(cause).or_default().push(run);
+        }
+    }
+    by_cause.retain(|_, alike| alike.len() > 1);
+    let is_left = |run: &&Run| cause(run).is_none_or(|cause| !by_cause.contains_key(&cause));
+    let left = runs.iter().filter(is_left).collect();
+    (
+        by_cause
+            .into_iter()
+            .map(|(cause, alike)| item(&cause, alike))
+            .collect(),
+        left,
+    )
+}
+
+/// It is the first run's, so that a person is not notified again as more tasks join it.
+fn item(cause: &Cause<'_>, mut alike: Vec<&Run>) -> Item {
+    alike.sort_by_key(|run| run.started_at);
+    let detail = format!(
+        "{} fails on the base {} too, and that is all that tasks {} are flagged for",
+        some_of(
+            cause
+                .checks
+                .iter()
+                .map(|name| format!("the check `{name}`"))
+        ),
+        cause.base,
+        some_of(alike.iter().map(|run| &run.subject)),
+    );
+    Item::about(
+        alike[0],
+        ItemKind::FlaggedRun,
+        detail,
+        &format!("logs {}", alike[0].short_id()),
+    )
+}
