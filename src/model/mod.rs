@@ -8,6 +8,7 @@ pub mod commit_message;
 pub mod cost;
 pub mod error;
 pub mod extras;
+pub mod finding;
 pub mod hold;
 pub mod journal;
 pub mod lifecycle;

@@ -1,0 +1,219 @@
+//! What a second opinion has found, and where the words that it quotes stand.
+
+use serde::{Deserialize, Serialize};
+
+use super::text::{one_line, some_of};
+
+pub const MAX_FINDINGS: usize = 20;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Finding {
+    /// As the change's patch names it.
+    pub path: String,
+    /// In the file as it is, or for words that the change removes, as it was.
+    pub line: usize,
+    pub quote: String,
+    pub text: String,
+    pub blocking: bool,
+}
+
+impl Finding {
+    pub fn place(&self) -> String {
+        format!("{}:{}", one_line(&self.path, 200), self.line)
+    }
+
+    pub fn worded(&self) -> String {
+        format!(
+            "{} `{}`: {}",
+            self.place(),
+            one_line(&self.quote, 120),
+            one_line(&self.text, 600)
+        )
+    }
+}
+
+/// The reason to flag a run with these, if any of them blocks.
+pub fn objection(findings: &[Finding]) -> Option<String> {
+    let places: Vec<String> = findings
+        .iter()
+        .filter(|finding| finding.blocking)
+        .map(Finding::place)
+        .collect();
+    (!places.is_empty()).then(|| format!("the second opinion objects at {}", some_of(places)))
+}
+
+/// What the author's session is told of those that block, if any does.
+pub fn for_repair(findings: &[Finding]) -> Option<String> {
+    let whole = |finding: &Finding| {
+        let quote = finding.quote.trim().replace('\n', "\n> ");
+        format!("{}\n> {quote}\n{}", finding.place(), finding.text.trim())
+    };
+    let blocking: Vec<String> = findings
+        .iter()
+        .filter(|finding| finding.blocking)
+        .map(whole)
+        .collect();
+    (!blocking.is_empty()).then(|| blocking.join("\n\n"))
+}
+
+/// One line of a hunk.
+struct PatchLine<'a> {
+    /// With its `+`, `-` or space.
+    whole: &'a str,
+    old_number: usize,
+    new_number: usize,
+}
+
+impl PatchLine<'_> {
+    fn is_removed(&self) -> bool {
+        self.whole.starts_with('-')
+    }
+
+    fn is_added(&self) -> bool {
+        self.whole.starts_with('+')
+    }
+
+    fn number(&self) -> usize {
+        if self.is_removed() {
+            self.old_number
+        } else {
+            self.new_number
+        }
+    }
+}
+
+/// The line at which `quote` begins: in `file`, or else in what `patch` has of that `path`, with or
+/// without its marks. Of several places in the file, one that the change touches is taken.
+pub fn locate(quote: &str, path: &str, file: Option<&str>, patch: &str) -> Option<usize> {
+    let quote = quote.replace("\r\n", "\n");
+    let quote = quote.trim();
+    if quote.is_empty() {
+        return None;
+    }
+    let hunks = hunks_of(path, patch);
+    let places = starts(quote, file.unwrap_or_default().lines());
+    let mut added: Vec<usize> = hunks
+        .iter()
+        .flatten()
+        .filter(|line| line.is_added())
+        .map(PatchLine::number)
+        .collect();
+    added.sort_unstable();
+    let height = quote.lines().count();
+    let is_touched = |index: &&usize| {
+        let next = added.partition_point(|number| *number <= **index);
+        added
+            .get(next)
+            .is_some_and(|number| *number <= **index + height)
+    };
+    if let Some(index) = places.iter().find(is_touched).or(places.first()) {
+        return Some(index + 1);
+    }
+    hunks.iter().find_map(|hunk| {
+        let old: Vec<&PatchLine> = hunk.iter().filter(|line| !line.is_added()).collect();
+        let as_it_was = starts(
+            quote,
+            old.iter()
+                .map(|line| line.whole.get(1..).unwrap_or_default()),
+        );
+        let with_marks = starts(quote, hunk.iter().map(|line| line.whole));
+        let in_old = as_it_was.first().map(|index| old[*index].number());
+        in_old.or_else(|| with_marks.first().map(|index| hunk[*index].number()))
+    })
+}
+
+/// The indices of the `lines` on which `quote` begins.
+fn starts<'a>(quote: &str, lines: impl Iterator<Item = &'a str>) -> Vec<usize> {
+    let text = lines.collect::<Vec<_>>().join("\n");
+    let (mut index, mut counted_to) = (0, 0);
+    let line_of = |(offset, _)| {
+        index += text[counted_to..offset].matches('\n').count();
+        counted_to = offset;
+        index
+    };
+    text.match_indices(quote).map(line_of).collect()
+}
+
+fn hunks_of<'a>(path: &str, patch: &'a str) -> Vec<Vec<PatchLine<'a>>> {
+    let mut hunks: Vec<Vec<PatchLine>> = Vec::new();
+    let (mut is_wanted, mut is_in_a_hunk) = (false, false);
+    let (mut old_number, mut new_number) = (0, 0);
+    for whole in patch.lines() {
+        if whole.starts_with("diff --git ") {
+            (is_wanted, is_in_a_hunk) = (false, false);
+        } else if let Some(numbers) = hunk_start(whole) {
+            (old_number, new_number) = numbers;
+            is_in_a_hunk = true;
+            hunks.extend(is_wanted.then(Vec::new));
+        } else if !is_in_a_hunk {
+            // git ends a name that holds a space with a tab.
+            let name = whole
+                .strip_prefix("--- a/")
+                .or(whole.strip_prefix("+++ b/"));
+            is_wanted |= name.is_some_and(|name| name.trim_end_matches('\t') == path);
+        } else if let Some(hunk) = hunks
+            .last_mut()
+            .filter(|_| is_wanted && !whole.starts_with('\\'))
+        {
+            let line = PatchLine {
+                whole,
+                old_number,
+                new_number,
+            };
+            old_number += usize::from(!line.is_added());
+            new_number += usize::from(!line.is_removed());
+            hunk.push(line);
+        }
+    }
+    hunks
+}
+
+/// The two first line numbers of `@@ -3,2 +4,5 @@`.
+fn hunk_start(line: &str) -> Option<(usize, usize)> {
+    let (old, new) = line.strip_prefix("@@ -")?.split_once(" +")?;
+    let first = |range: &str| range.split([',', ' ']).next()?.parse().ok();
+    first(old).zip(first(new))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const FILE: &str = "same\r\none\r\ntwo\r\nsame\r\nend\r\n";
+    const PATCH: &str = "diff --git a/other b/other\n--- a/other\n+++ b/other\n@@ -1 +1 @@\n-elsewhere\n--- a/my file\n+x\n\
+        diff --git a/my file b/my file\n--- a/my file\t\n+++ b/my file\t\n@@ -13,4 +3,3 @@\n two\n-gone\n-for good\n+same\n end\n";
+
+    fn line_of(quote: &str) -> Option<usize> {
+        locate(quote, "my file", Some(FILE), PATCH)
+    }
+
+    #[test]
+    fn a_quote_of_the_file_is_placed_where_the_change_has_it() {
+        assert_eq!(line_of("ne\ntw"), Some(2));
+        assert_eq!(line_of("  one\r\ntwo\n"), Some(2));
+        assert_eq!(line_of("same"), Some(4));
+    }
+
+    #[test]
+    fn what_the_change_removes_is_placed_as_it_was() {
+        assert_eq!(line_of("for good\nend"), Some(15));
+        assert_eq!(line_of("-gone\n-for good\n+same"), Some(14));
+        assert_eq!(locate("elsewhere", "other", None, PATCH), Some(1));
+    }
+
+    #[test]
+    fn words_that_do_not_stand_there_have_no_place() {
+        for quote in [
+            "",
+            " \n",
+            "One",
+            "one two",
+            "one\nsame",
+            "elsewhere",
+            "@@ -13",
+            "my file",
+        ] {
+            assert_eq!(line_of(quote), None, "{quote}");
+        }
+    }
+}
