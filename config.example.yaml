@@ -63,7 +63,8 @@ orgs:
     setup: [npm, ci]                     # run in a new worktree
     evidence: [verified, not_covered]
     checks:
-      - { name: tests, argv: [npm, test], timeout_minutes: 15 }
+      - { name: tests, argv: [npm, test], timeout_minutes: 15, tests: ["test/**"] }
+    second_opinion: { enabled: true, model: sonnet, max_budget_usd: 1 }
     repair_rounds: 1                     # *
     guard:
       allow_git: [commit]                # any of commit, tag, push

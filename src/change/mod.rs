@@ -183,17 +183,10 @@ impl<'a> Changes<'a> {
         Ok(archive)
     }
 
-    /// Of a change that is not all in the task's workplace, each path starts with its repository's
-    /// name.
     pub async fn show(&self, change: &Change, view: View, output: &mut dyn Write) -> Result<()> {
-        let is_all_own = change.work().all(|part| part.origin.is_own);
         for part in change.work() {
-            let folder = if is_all_own {
-                String::new()
-            } else {
-                format!("{}/", part.name())
-            };
-            if view == View::Stat && !is_all_own {
+            let folder = prefix_in_patch(change, part);
+            if view == View::Stat && !folder.is_empty() {
                 writeln!(output, "{folder}")?;
             }
             let reader = self.reader_of(change, part).await?;
@@ -266,6 +259,14 @@ impl<'a> Changes<'a> {
 
 fn holder(change_id: &str) -> Holder {
     Holder::new("change", change_id.as_bytes())
+}
+
+/// Of a change that is not all in the task's workplace, each path starts with its repository's name.
+pub fn prefix_in_patch(change: &Change, part: &Part) -> String {
+    if part.origin.is_own && change.work().all(|part| part.origin.is_own) {
+        return String::new();
+    }
+    format!("{}/", part.name())
 }
 
 /// All that a part does.

@@ -64,7 +64,7 @@ impl Changes<'_> {
 
         let folder = RunFolder::of(&self.config.state, &run.id);
         let summary = folder.account().map(|account| account.summary);
-        let summary = summary.or_else(|| folder.last_report(run.attempts.count));
+        let summary = summary.or_else(|| folder.last_report(&run.attempts));
         if let Some(summary) = summary {
             change.summary = clip_marked(summary.trim(), MAX_SUMMARY_BYTES);
         }

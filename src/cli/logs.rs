@@ -70,6 +70,14 @@ pub async fn show(config: &Config, store: &Store, mut run: Run, options: &Option
                     folder.path().display()
                 );
             }
+            let is_a_readers = |number| run.attempts.of_readers.contains_key(&number);
+            if is_a_readers(number) != is_a_readers(number - 1) && !options.format.json {
+                say(if is_a_readers(number) {
+                    "-- second opinion"
+                } else {
+                    "-- the session, resumed"
+                })?;
+            }
             print(&folder.attempt(number), run.is_command(), options).await?;
             shown = number;
         }

@@ -15,6 +15,7 @@ pub mod org;
 mod rules;
 mod sandbox;
 pub mod schema;
+mod second_opinion;
 pub mod secrets;
 pub mod service;
 mod settings;

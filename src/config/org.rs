@@ -16,6 +16,7 @@ use super::guard::{CheckFile, GuardFile};
 use super::location::expand;
 use super::rules::{CacheFolder, Revision, Rules, RulesFile};
 use super::sandbox::SandboxFile;
+use super::second_opinion::SecondOpinionFile;
 use super::secrets::{GITHUB_TOKENS, NOTION_TOKEN, SecretName};
 use super::service::{ApiUrl, RepoName, Service};
 use super::settings::SettingsFile;
@@ -155,6 +156,8 @@ pub(super) struct OrgFile {
     guard: Option<GuardFile>,
     /// What sessions, `setup` and checks can reach.
     sandbox: Option<SandboxFile>,
+    /// Unset: there is none.
+    second_opinion: Option<SecondOpinionFile>,
     /// From a workplace's name to its own [keys](#workplace).
     workplaces: Option<BTreeMap<String, RulesFile>>,
 }
@@ -231,6 +234,7 @@ impl OrgFile {
             repair_rounds: self.repair_rounds,
             guard: self.guard,
             sandbox: self.sandbox,
+            second_opinion: self.second_opinion,
         };
         let rules = own_keys.over(&defaults, around.path)?;
         let mut workplaces = BTreeMap::new();

@@ -8,6 +8,7 @@ use serde::{Deserialize, Deserializer};
 
 use super::guard::{self, CheckFile, GuardFile};
 use super::sandbox::SandboxFile;
+use super::second_opinion::SecondOpinionFile;
 use super::settings::SettingsFile;
 use super::yaml::{Argv, Count, Placed, Spanned, Word, bare, error_at, place, scalar};
 use crate::model::settings::Settings;
@@ -45,6 +46,8 @@ pub(super) struct RulesFile {
     pub guard: Option<GuardFile>,
     /// Laid over the org's `sandbox`, key by key.
     pub sandbox: Option<SandboxFile>,
+    /// Laid over the org's `second_opinion`, key by key.
+    pub second_opinion: Option<SecondOpinionFile>,
 }
 
 impl RulesFile {
@@ -97,6 +100,9 @@ impl RulesFile {
         }
         terms.guard = self.guard.unwrap_or_default().over(terms.guard, path)?;
         terms.sandbox = self.sandbox.unwrap_or_default().over(terms.sandbox, path)?;
+        if let Some(keys) = self.second_opinion {
+            terms.second_opinion = keys.over(terms.second_opinion);
+        }
         let folder = path.parent().unwrap_or(path);
         let task = self
             .task

@@ -144,6 +144,7 @@ mod tests {
             let part = |name: &str, keys| block(&schema["definitions"][name], fill, keys);
             let org = json!({
                 "name": "a", "tracker": "notion", "sandbox": part("sandbox", json!({})),
+                "second_opinion": part("second_opinion", json!({})),
                 "checks": [part("check", json!({ "name": "c", "argv": ["x"] }))],
                 "guard": part("guard", json!({ "rules": [part("rule", json!({ "name": "r", "immutable": "x" }))] })),
             });

@@ -9,9 +9,10 @@ use anyhow::Result;
 pub use self::diff::Comparison;
 use super::guard::{Compliance, Orders, Ruling, log};
 use super::witness::{Changed, Witness};
+use crate::model::finding;
 use crate::model::journal::Account;
 use crate::model::lifecycle::Inspection;
-use crate::model::record::{Judgement, Record};
+use crate::model::record::{Judgement, Opinion, OpinionState, Record};
 use crate::model::run::{Flag, Run};
 use crate::model::text::{one_line, some_of};
 use crate::session::calls;
@@ -42,13 +43,22 @@ impl<'a> Inspector<'a> {
             checks,
             repairs,
             tripped,
+            second_opinion,
+            mut findings,
             ..
         } = run.record.clone();
+        // The objections stand until the work has been read again.
+        findings.retain(|finding| finding.blocking);
         let record = Record {
             worktree,
             checks,
             repairs,
             tripped,
+            second_opinion: second_opinion.map(|opinion| Opinion {
+                state: OpinionState::Outdated,
+                ..opinion
+            }),
+            findings,
             steered: folder.delivered_steers(),
             ..Record::default()
         };
@@ -101,7 +111,10 @@ impl<'a> Inspector<'a> {
     }
 
     fn session(&mut self) {
-        let recaps: Vec<Recap> = (1..=self.run.attempts.count)
+        let recaps: Vec<Recap> = self
+            .run
+            .attempts
+            .of_author()
             .map(|number| Recap::of(&self.folder.attempt(number)))
             .collect();
         self.found.record.denied_tools = recaps
@@ -116,7 +129,7 @@ impl<'a> Inspector<'a> {
                 .remarks
                 .push("the CLI gave no proof that the guard was loaded".to_owned());
         }
-        let report = || self.folder.last_report(self.run.attempts.count);
+        let report = || self.folder.last_report(&self.run.attempts);
         self.found.record.summary = self
             .folder
             .account()
@@ -143,7 +156,12 @@ impl<'a> Inspector<'a> {
         let Some(account) = account else { return };
         let mut witness =
             Witness::new(account.claims(), &self.orders.top, self.run.folder(), edits);
-        for number in (1..=self.run.attempts.count).filter(|_| account.claims().next().is_some()) {
+        for number in self
+            .run
+            .attempts
+            .of_author()
+            .filter(|_| account.claims().next().is_some())
+        {
             calls::read(&self.folder.attempt(number), |call| witness.see(&call));
         }
         let claims = witness.conclude();
@@ -210,6 +228,11 @@ impl<'a> Inspector<'a> {
                     );
                 }
             }
+        }
+        if !self.found.wants_an_opinion
+            && let Some(reason) = finding::objection(&self.found.record.findings)
+        {
+            self.flag(Flag::Objection, reason);
         }
         // Checks that pass on files which nobody has changed prove nothing of the session.
         let has_changed_nothing = self

@@ -1,6 +1,7 @@
 //! The receipt: one short comment from which a reviewer can judge a run, and what rework is told.
 
 use crate::config::Config;
+use crate::model::cost::Cost;
 use crate::model::journal::RECEIPT_OPENING;
 use crate::model::network::Traffic;
 use crate::model::record::{ChangeReport, Claim, DiffStat, Record};
@@ -40,7 +41,7 @@ pub fn fields(run: &Run, config: &Config) -> Vec<Field> {
     }
     fields.extend(interventions(record));
     if run.has_a_session() {
-        fields.push(cost(run));
+        fields.extend(cost(run));
         if run.attempts.count > 0
             && let Some(command) = reopen_command(run, config)
         {
@@ -58,7 +59,7 @@ pub fn findings(run: &Run) -> Vec<Field> {
         reasons(run),
         evidence(record),
         interventions(record),
-        vec![cost(run)],
+        cost(run),
     ]
     .concat()
 }
@@ -105,6 +106,16 @@ fn evidence(record: &Record) -> Vec<Field> {
                 .iter()
                 .map(|trial| ("Tried", format!("{}: {trial}", check.name))),
         );
+    }
+    for finding in &record.findings {
+        fields.push((
+            if finding.blocking {
+                "Objection"
+            } else {
+                "Remark"
+            },
+            finding.worded(),
+        ));
     }
     fields
 }
@@ -172,12 +183,17 @@ fn hosts(traffic: &Traffic) -> [Field; 2] {
     [("Sandbox", line), ("Refused", traffic.refusals())]
 }
 
-fn cost(run: &Run) -> Field {
-    (
-        "Cost",
-        run.cost
-            .map_or_else(|| "unpriced".to_owned(), |cost| cost.to_string()),
-    )
+fn cost(run: &Run) -> Vec<Field> {
+    let worded =
+        |cost: Option<Cost>| cost.map_or_else(|| "unpriced".to_owned(), |cost| cost.to_string());
+    let mut fields = vec![("Cost", worded(run.cost))];
+    if let Some(opinion) = &run.record.second_opinion {
+        fields.push((
+            "Second opinion",
+            format!("{}, of that cost", worded(opinion.cost)),
+        ));
+    }
+    fields
 }
 
 fn change_fields(task: &str, change: &ChangeReport) -> Vec<Field> {

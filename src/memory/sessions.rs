@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::OrgMemory;
-use crate::model::run::{Kind, Outcome, Phase, Run};
+use crate::model::run::{Kind, Outcome, Phase, Run, is_a_readers_session};
 use crate::process::environment::Environment;
 use crate::session::install::claude_folder;
 use crate::session::transcript::{Transcript, live_sessions};
@@ -35,7 +35,8 @@ impl OrgMemory<'_> {
         let (folders, mut sessions) = (self.folders().await?, Vec::new());
         for transcript in transcripts {
             let id = transcript.session();
-            let (Ok(_), Some(folder)) = (uuid::Uuid::try_parse(&id), transcript.working_folder())
+            let (Ok(uuid), Some(folder)) =
+                (uuid::Uuid::try_parse(&id), transcript.working_folder())
             else {
                 continue;
             };
@@ -46,6 +47,8 @@ impl OrgMemory<'_> {
                         == (&self.org.name, Kind::Task, Phase::Closed)
                         && run.outcome != Some(Outcome::NotStarted)
                 }
+                // Its findings are in its run's receipt.
+                None if is_a_readers_session(uuid) => false,
                 None => {
                     folders.iter().any(|own| folder.starts_with(own))
                         && (transcript.age() > QUIET || transcript.is_closed())

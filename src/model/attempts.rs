@@ -1,9 +1,12 @@
 //! How far a run's attempts have got. An attempt is one start of its session or command.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+
+use super::run::Flag;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -27,4 +30,30 @@ pub struct Attempts {
     pub spent_at: Option<Timestamp>,
     /// A person has taken the run from its worker, which must leave it alone.
     pub abandoned: bool,
+    /// Whether `repair` holds a second opinion's findings, and not a check's output.
+    pub is_repair_for_findings: bool,
+    /// While it is set, each new attempt is the reader's and not the author's.
+    pub consultation: Option<Consultation>,
+    /// The attempts that were a reader's, each with how many repairs had come before it.
+    pub of_readers: BTreeMap<u32, u32>,
+}
+
+/// A second opinion that is being asked for.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Consultation {
+    /// What the inspection had found by then. It counts only if no repair follows.
+    pub flags: Vec<(Flag, String)>,
+    pub remarks: Vec<String>,
+    /// The running time of its attempts.
+    pub ran: Duration,
+    /// Why its session did not read to the end, once it has ended so.
+    pub failure: Option<String>,
+}
+
+impl Attempts {
+    /// The numbers of those that did the work, oldest first.
+    pub fn of_author(&self) -> impl DoubleEndedIterator<Item = u32> {
+        (1..=self.count).filter(|number| !self.of_readers.contains_key(number))
+    }
 }

@@ -4,7 +4,8 @@
 //! reserved -> claimed -> running <-> waiting -> exited -> verified -> journaled -> closed
 //! ```
 //!
-//! A failed check leads from `exited` back to `waiting`, for a repair. A job's run is `reserved`
+//! A failed check or a blocking finding leads from `exited` back to `waiting`, for a repair. So does
+//! a second opinion, whose session is a further attempt of the run. A job's run is `reserved`
 //! while its precheck is asked, and without one begins at `claimed`. One that files a task has no
 //! process, and goes from `claimed` to `verified`.
 //!
@@ -145,6 +146,11 @@ fn launch(run: &Run, facts: &Facts, now: Timestamp) -> Step {
                 ..run.clone()
             };
             run.attempts.count += 1;
+            if run.attempts.consultation.is_some() {
+                run.attempts
+                    .of_readers
+                    .insert(run.attempts.count, run.record.repairs);
+            }
             Step::Commit(Box::new(run), Some(Effect::Launch))
         }
         Some(Err(verdict)) => commit(judged(run, verdict, facts)),
@@ -164,6 +170,7 @@ fn running(run: &Run, facts: &Facts) -> Step {
                 },
                 ..run.clone()
             };
+            run.attempts.of_readers.remove(&run.attempts.count);
             run.attempts.count = run.attempts.count.saturating_sub(1);
             commit(run)
         }

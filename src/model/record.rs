@@ -1,6 +1,8 @@
 //! What a reviewer may want to know of a run, beyond its outcome.
 
 use super::change::{Outlook, Stat};
+use super::cost::Cost;
+use super::finding::Finding;
 use super::network::Traffic;
 use super::object_id::ObjectId;
 use std::collections::{BTreeMap, BTreeSet};
@@ -20,6 +22,9 @@ pub struct Record {
     pub claims: Vec<Claim>,
     pub checks: Vec<CheckResult>,
     pub repairs: u32,
+    pub second_opinion: Option<Opinion>,
+    /// That opinion's, the blocking ones first.
+    pub findings: Vec<Finding>,
     /// `None` where no diff was recorded.
     pub diff: Option<DiffStat>,
     /// The task's whole change, as this run left it.
@@ -85,6 +90,24 @@ pub enum Proof {
     /// The change's tests fail without the rest of it.
     Proven,
     Vacuous,
+}
+
+/// The last second opinion on a run's work.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Opinion {
+    pub state: OpinionState,
+    /// Of all of the run's readings. It is a part of the run's.
+    pub cost: Option<Cost>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum OpinionState {
+    Given,
+    /// Its session did not read to the end.
+    Failed,
+    /// The author has worked on since, and that was not read.
+    Outdated,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, strum::Display)]

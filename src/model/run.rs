@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use uuid::{Uuid, Version};
 
 use super::admission::Want;
 use super::attempts::Attempts;
@@ -76,6 +77,7 @@ pub enum Flag {
     BoundaryCrossed,
     ConflictsLeft,
     TestsRewritten,
+    Objection,
     Moved,
 }
 
@@ -206,6 +208,22 @@ impl Run {
         (!may_commit).then(|| format!("agent-worker run {}", self.short_id()))
     }
 
+    /// The CLI's id for the session of the attempt with this number.
+    pub fn session_of(&self, attempt: u32) -> String {
+        match self.attempts.of_readers.get(&attempt) {
+            Some(round) => readers_session(&self.id, *round),
+            None => self.id.clone(),
+        }
+    }
+
+    /// Likewise, for the attempt that is to come.
+    pub fn next_session(&self) -> String {
+        match self.attempts.consultation {
+            Some(_) => readers_session(&self.id, self.record.repairs),
+            None => self.id.clone(),
+        }
+    }
+
     /// Whether the author's session would be resumed, if there were something to mend.
     pub fn may_be_repaired(&self) -> bool {
         self.outcome == Some(Outcome::Succeeded)
@@ -287,6 +305,20 @@ impl Run {
             format!("{}: {}", self.standing(), self.joined_reasons("; "))
         }
     }
+}
+
+/// A new one for each `round`. Its UUID version is 8, which no other session's is.
+fn readers_session(run_id: &str, round: u32) -> String {
+    let own = Uuid::try_parse(run_id).unwrap_or_default().as_u128() ^ u128::from(round);
+    uuid::Builder::from_u128(own)
+        .with_version(Version::Custom)
+        .into_uuid()
+        .to_string()
+}
+
+/// Whether the session with this id gave a second opinion.
+pub fn is_a_readers_session(id: Uuid) -> bool {
+    id.get_version() == Some(Version::Custom)
 }
 
 /// The judgement on a process that has ended.

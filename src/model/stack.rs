@@ -10,6 +10,7 @@ pub fn unfit_to_build_on(last: &Run) -> Option<String> {
     }
     let reasons = [
         (Flag::CheckFailed, "which has failed a check"),
+        (Flag::Objection, "to which the second opinion objects"),
         (Flag::NeedsHuman, "which has an open question"),
         (Flag::ConflictsLeft, "which has conflicts left"),
     ];

@@ -27,6 +27,7 @@ pub struct Terms {
     pub repair_rounds: u32,
     pub guard: Guard,
     pub sandbox: Sandbox,
+    pub second_opinion: Option<SecondOpinion>,
 }
 
 impl Terms {
@@ -95,6 +96,16 @@ pub struct Check {
     /// Globs for its test files, within the workplace.
     #[serde(default)]
     pub tests: Vec<String>,
+}
+
+/// A fresh session that reads the work once the checks have passed.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct SecondOpinion {
+    /// `None` is the task's.
+    pub model: Option<String>,
+    /// For each reading.
+    pub max_budget_usd: Option<f64>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]

@@ -8,18 +8,14 @@ use tokio::time::sleep;
 
 use super::context::RunContext;
 use super::holds::Holds;
-use super::{progress, sandbox};
+use super::{cost, progress, sandbox};
 use crate::contract::verdict;
-use crate::model::cost::Cost;
 use crate::model::lifecycle::{self, Child, Policy};
 use crate::model::run::{Kind, Run};
 use crate::model::setback::Setback;
 use crate::model::task::Stage;
-use crate::process::environment::Environment;
 use crate::process::folder::State;
-use crate::session::install::claude_folder;
 use crate::session::recap::Recap;
-use crate::session::transcript::Transcript;
 
 pub async fn probe(context: &RunContext<'_>, run: &Run, policy: Policy) -> Result<Child> {
     let attempt = context.folder.attempt(run.attempts.count);
@@ -40,7 +36,7 @@ pub async fn probe(context: &RunContext<'_>, run: &Run, policy: Policy) -> Resul
     if verdict.setback == Some(Setback::NoConversation) && run.attempts.interruption.is_none() {
         verdict.setback = None;
     }
-    verdict.cost = cost_so_far(context, run, &recap);
+    verdict.cost = cost::of_run(context, run, &recap);
 
     let holds = Holds {
         config: context.config,
@@ -50,17 +46,6 @@ pub async fn probe(context: &RunContext<'_>, run: &Run, policy: Policy) -> Resul
         .learn_from(&verdict, &recap, lifecycle::progress(run, &verdict, policy))
         .await?;
     Ok(Child::Ended(verdict.into()))
-}
-
-fn cost_so_far(context: &RunContext<'_>, run: &Run, latest: &Recap) -> Option<Cost> {
-    let earlier =
-        (1..run.attempts.count).map(|number| Recap::of(&context.folder.attempt(number)).cost);
-    let reports: Vec<Option<Cost>> = earlier.chain([latest.cost]).collect();
-    Cost::of_session(&reports, || {
-        let folder = claude_folder(&Environment::new(context.config));
-        let transcript = folder.and_then(|folder| Transcript::find(&folder, &run.id));
-        transcript.map(Transcript::usage).unwrap_or_default()
-    })
 }
 
 pub async fn wait(context: &RunContext<'_>, run: &Run) -> Result<()> {

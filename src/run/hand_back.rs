@@ -154,6 +154,6 @@ fn entry_for(context: &RunContext<'_>, run: &Run, owed: Owed) -> Entry {
     {
         return entry::from_account(run, &account, Timestamp::now());
     }
-    let report = context.folder.last_report(run.attempts.count);
+    let report = context.folder.last_report(&run.attempts);
     entry::draft(run, &report.unwrap_or_default(), Timestamp::now())
 }

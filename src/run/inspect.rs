@@ -7,7 +7,7 @@ use super::context::RunContext;
 use super::others;
 use super::plan;
 use super::record;
-use super::{Stopping, sandbox, snapshots, trials, workplace};
+use super::{Stopping, opinion, sandbox, snapshots, trials, workplace};
 use crate::checkout::refs::excuse_landings;
 use crate::contract::checks;
 use crate::contract::inspection::Comparison;
@@ -32,6 +32,9 @@ pub async fn work(context: &RunContext<'_>, run: &Run) -> Result<Inspection> {
             record: run.record.clone(),
             ..Inspection::default()
         });
+    }
+    if let Some(consultation) = &run.attempts.consultation {
+        return Ok(opinion::conclude(context, run, consultation));
     }
     clear_leftovers(context, run).await?;
     let mut orders = workplace::orders(context, run);
@@ -89,6 +92,7 @@ pub async fn work(context: &RunContext<'_>, run: &Run) -> Result<Inspection> {
         if is_checked {
             trials::add_to(&mut found.record.checks, context, run, &change).await?;
         }
+        found.wants_an_opinion = opinion::is_due(run, &found.record);
     }
     found.repair = checks::for_repair(&found.record.checks, &outputs);
     found.record.hosts = sandbox::traffic(context, run);

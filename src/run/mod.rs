@@ -5,11 +5,14 @@
 
 mod child;
 mod context;
+mod cost;
+mod describe;
 mod driver;
 mod filing;
 mod hand_back;
 pub mod holds;
 mod inspect;
+mod opinion;
 mod others;
 pub mod plan;
 mod precheck;

@@ -2,20 +2,20 @@
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use jiff::Timestamp;
 
 use super::context::RunContext;
+use super::describe::{self, Start};
 use super::plan::{self, Completed};
-use super::{others, sandbox, snapshots, workplace};
-use crate::checkout::sandbox::Room;
+use super::{Stopping, cost, opinion, others, snapshots, workplace};
 use crate::config::Config;
 use crate::contract::guard::log::give_orders;
 use crate::contract::receipt;
-use crate::files::{read_json, write_plain};
+use crate::files::{read_json, write_json, write_plain};
 use crate::memory::health;
 use crate::memory::recall::Question;
 use crate::model::plan::Work;
@@ -26,11 +26,10 @@ use crate::process::child::Spec;
 use crate::process::environment::Environment;
 use crate::process::sandbox::written::Written;
 use crate::process::{OWN_NAME, own_path};
-use crate::session::install::{claude_folder, find_claude};
-use crate::session::invocation::{Invocation, switches};
+use crate::session::install::find_claude;
+use crate::session::invocation::{Role, switches};
 use crate::session::outer_instructions;
-use crate::session::prompt::{self, Recalled};
-use crate::session::sandbox::Cli;
+use crate::session::prompt::{self, Recalled, Request};
 use crate::tracker::queue::skip_reason;
 
 /// The environment to launch a prepared attempt in, or the verdict on a run that cannot start.
@@ -78,6 +77,9 @@ async fn lay_out(
         Ok(completed) => completed,
         Err(error) => return Ok(Err(failure(format!("{error:#}")))),
     };
+    if run.attempts.consultation.is_some() {
+        return reader(context, &run).await;
+    }
     let brief = match &run.plan.work {
         Work::Command { argv } => {
             let (spec, environment) = command(
@@ -154,8 +156,19 @@ async fn task_brief(
         Some(text) => text,
         None => context.tracker()?.released_text(&run.subject).await?,
     };
-    let review = review(context, run).await?;
+    let (last, comments) = last_run_and_comments(context, run).await?;
+    let review = receipt::review(last.as_ref(), &comments, context.config);
     let attachments = lay_attachments(context, run).await?;
+    if run.plan.terms.second_opinion.is_some() {
+        // The work is held against what its author was asked, whatever is edited meanwhile.
+        let request = Request {
+            text: text.clone(),
+            comments: receipt::review(None, &comments, context.config),
+            attachments: attachments.clone(),
+        };
+        context.folder.create()?;
+        write_json(&context.folder.request(), &request)?;
+    }
     Ok(Brief {
         query: format!("{}\n\n{text}\n", run.title),
         body: prompt::task_body(run, &text, &review, has_skill)
@@ -179,8 +192,10 @@ async fn lay_attachments(context: &RunContext<'_>, run: &Run) -> Result<Vec<Path
     Ok(paths)
 }
 
-/// The last receipt, and people's comments.
-async fn review(context: &RunContext<'_>, run: &Run) -> Result<String> {
+async fn last_run_and_comments(
+    context: &RunContext<'_>,
+    run: &Run,
+) -> Result<(Option<Run>, Vec<Comment>)> {
     let last = context
         .store
         .sessions_of(&run.subject, &run.claim_key, 1)
@@ -191,13 +206,9 @@ async fn review(context: &RunContext<'_>, run: &Run) -> Result<String> {
         || context.tracker()?.is_a_thread()
         || context.store.was_commented_on(&run.claim_key).await;
     if !may_have_comments {
-        return Ok(String::new());
+        return Ok((last, Vec::new()));
     }
-    Ok(receipt::review(
-        last.as_ref(),
-        &comments(context, run).await?,
-        context.config,
-    ))
+    Ok((last, comments(context, run).await?))
 }
 
 /// Comments that the tracker will never show do not keep the task from running.
@@ -222,19 +233,9 @@ async fn session(
     mut brief: Brief,
 ) -> Result<Prepared> {
     let folder = &context.folder;
-    let mut environment = workplace::environment(context, run).await?;
-    environment.extend(variables);
-    environment.extend(&switches(&run.plan.settings));
-
-    let claude = match find_claude(context.config, &environment) {
-        Ok(claude) => claude,
-        Err(reason) => {
-            return Ok(Err(Verdict::of_setback(
-                Setback::ClaudeUnavailable,
-                reason,
-                Timestamp::now(),
-            )));
-        }
+    let (claude, environment) = match cli_for(context, run, variables).await? {
+        Ok(found) => found,
+        Err(verdict) => return Ok(Err(verdict)),
     };
     folder.create()?;
     if run.attempts.count == 0
@@ -257,6 +258,9 @@ async fn session(
     // The session has no business in the checkout of which it has a worktree.
     others.retain(|work| run.record.worktree.is_none() || !run.workplace.starts_with(&work.top));
     let prompt = match (&run.attempts.repair, &run.attempts.interruption) {
+        (Some(findings), _) if run.attempts.is_repair_for_findings => {
+            prompt::objections(findings, &others)
+        }
         (Some(output), _) => prompt::repair(output, &others),
         (None, Some(why)) => prompt::resumption(why),
         (None, None) => {
@@ -276,61 +280,51 @@ async fn session(
         claude: &claude,
         environment: &environment,
         prompt: &prompt,
-        remind: brief.remind,
+        role: Role::Author {
+            remind: brief.remind,
+        },
     };
-    describe_session(context, run, start).await
+    describe::session(context, run, start).await
 }
 
-/// What a session's next attempt is started with.
-struct Start<'a> {
-    claude: &'a Path,
-    /// As it would be with no sandbox.
-    environment: &'a Environment,
-    prompt: &'a str,
-    remind: bool,
-}
-
-async fn describe_session(
-    context: &RunContext<'_>,
-    run: &Run,
-    start: Start<'_>,
-) -> Result<Prepared> {
-    let folder = &context.folder;
-    let room = Room {
-        allow_git: &run.plan.terms.guard.allow_git,
-        ..sandbox::room(context, run)?
+/// The session that gives a second opinion.
+async fn reader(context: &RunContext<'_>, run: &Run) -> Result<Prepared> {
+    let (claude, environment) = match cli_for(context, run, &BTreeMap::new()).await? {
+        Ok(found) => found,
+        Err(verdict) => return Ok(Err(verdict)),
     };
-    let mut confinement = match room.confine(start.environment, context.parent).await {
-        Ok(confinement) => confinement,
+    let prompt = match opinion::lay_out(context, run).await {
+        Ok(prompt) => prompt,
+        Err(_) if context.shutdown.interrupt.is_cancelled() => return Err(Stopping.into()),
         Err(error) => return Ok(Err(failure(format!("{error:#}")))),
     };
-    let claude_folder = claude_folder(start.environment);
-    if room.sandbox.enabled {
-        folder.split(&run.id, claude_folder.as_deref())?;
-    }
-    let cli = Cli {
-        config: context.config,
-        outside: start.environment,
-        program: Some(start.claude),
-        cwd: run.folder(),
+    let spent = cost::of_session(context, run, &run.next_session()).unwrap_or_default();
+    let start = Start {
+        claude: &claude,
+        environment: &environment,
+        prompt: &prompt,
+        role: Role::Reader { spent },
     };
-    cli.equip(&mut confinement);
-    let invocation = Invocation {
-        claude: start.claude,
-        claude_folder: claude_folder.as_deref(),
-        run,
-        folder,
-        environment: &confinement.environment,
-        prompt: start.prompt,
-        remind: start.remind,
-        allow_overage: context.config.limits.allow_overage,
-    };
-    let spec = invocation.write()?;
-    folder.show_to_its_session(context.config, &mut confinement);
-    folder
-        .attempt(run.attempts.count + 1)
-        .prepare(&confinement.around(spec))?;
-    Ok(Ok(confinement.environment))
+    describe::session(context, run, start).await
+}
+
+/// The CLI's program, and its environment as it would be with no sandbox.
+async fn cli_for(
+    context: &RunContext<'_>,
+    run: &Run,
+    variables: &BTreeMap<String, String>,
+) -> Result<Result<(PathBuf, Environment), Verdict>> {
+    let mut environment = workplace::environment(context, run).await?;
+    environment.extend(variables);
+    environment.extend(&switches(&run.plan.settings));
+    Ok(match find_claude(context.config, &environment) {
+        Ok(claude) => Ok((claude, environment)),
+        Err(reason) => Err(Verdict::of_setback(
+            Setback::ClaudeUnavailable,
+            reason,
+            Timestamp::now(),
+        )),
+    })
 }
 
 /// Memory helps a run and never stops one.

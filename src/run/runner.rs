@@ -296,6 +296,11 @@ fn log_transition(before: Phase, run: &Run) {
     let name = format!("run {} ({} {})", run.short_id(), run.kind, run.subject);
     match run.phase {
         phase if phase == before => {}
+        Phase::Running if run.attempts.consultation.is_some() => {
+            tracing::info!("{name} gets a second opinion")
+        }
+        Phase::Waiting
+            if run.attempts.consultation.is_some() && run.attempts.interruption.is_none() => {}
         Phase::Running if before == Phase::Waiting => tracing::info!("{name} is resumed"),
         Phase::Running => {
             tracing::info!("{name} starts in {}: {}", run.folder().display(), run.title)

@@ -35,9 +35,11 @@ pub async fn confine(
 
 /// Once an attempt has ended. If this fails, the transcript stays in the run's folder.
 pub fn bring_transcript_out(context: &RunContext<'_>, run: &Run) {
+    let own_folder = context.folder.of_session(run, run.attempts.count);
+    let session = run.session_of(run.attempts.count);
     if run.plan.terms.sandbox.enabled
         && let Some(folder) = claude_folder(&Environment::new(context.config))
-        && let Err(error) = context.folder.bring_transcript_to(&folder, &run.id)
+        && let Err(error) = own_folder.bring_transcript_to(&folder, &session)
     {
         tracing::warn!("run {} cannot be reopened: {error:#}", run.short_id());
     }

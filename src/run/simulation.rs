@@ -32,6 +32,10 @@ enum Breach {
     StartedWithoutAPassedPrecheck,
     ResumedWhileStopping,
     TooManyResumes,
+    TooManyRepairs,
+    ReadBeforeItsChecksPassed,
+    HandedBackUnread,
+    ReadersFailureBlamedOnTheWork,
     DiscardedWithWorkToDo,
     JobTouchedATask,
     WriteRetriedTooEagerly,
@@ -69,6 +73,10 @@ enum Event {
     FailedLaunch,
     Resume,
     Repair,
+    SecondOpinion,
+    ResumedReading,
+    FailedReading,
+    RepairForFindings,
     TaskSession,
     JobSession,
     JobCommand,
@@ -142,9 +150,18 @@ fn takes_a_refusal_for_success(run: &Run, facts: &Facts, now: Timestamp) -> Step
     })
 }
 
+fn never_asks_for_an_opinion(run: &Run, facts: &Facts, now: Timestamp) -> Step {
+    misled(run, facts, now, |facts| {
+        if let Some(inspection) = &mut facts.inspection {
+            inspection.wants_an_opinion = false;
+        }
+    })
+}
+
 #[test]
 fn the_simulation_catches_planted_bugs() {
-    let bugs: [(Decide, Breach); 5] = [
+    let bugs: [(Decide, Breach); 6] = [
+        (never_asks_for_an_opinion, Breach::HandedBackUnread),
         (ignores_lag, Breach::WriteMadeTwice),
         (overlooks_a_live_child, Breach::TwoSessionsAtOnce),
         (admits_all, Breach::StartedUnderAHold),

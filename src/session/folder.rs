@@ -8,6 +8,7 @@ use anyhow::{Context, Result};
 use super::recap::Recap;
 use crate::config::state::StateDir;
 use crate::files::{untrusted, write_json, write_plain};
+use crate::model::attempts::Attempts;
 use crate::model::journal::Account;
 use crate::model::task::{MAX_PROPOSALS, MAX_TEXT_BYTES, Proposal, checked_title};
 use crate::model::trial::Trial;
@@ -205,11 +206,12 @@ impl RunFolder {
             .collect()
     }
 
-    /// The session's report to the reviewer, after this many attempts. What it says once it has
-    /// been reminded to journal is no report.
-    pub fn last_report(&self, attempts: u32) -> Option<String> {
+    /// The session's report to the reviewer. What it says once it has been reminded to journal is
+    /// no report.
+    pub fn last_report(&self, attempts: &Attempts) -> Option<String> {
         let before_reminder = untrusted::text(&self.reminded(), MAX_TEXT_BYTES as u64);
-        let newest_first = (1..=attempts)
+        let newest_first = attempts
+            .of_author()
             .rev()
             .map(|number| Recap::of(&self.attempt(number)).report);
         before_reminder

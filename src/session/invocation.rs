@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
+use std::time::Duration;
 
 use anyhow::Result;
 use serde_json::json;
@@ -12,8 +13,10 @@ use super::pins::pins;
 use super::servers;
 use super::symptoms::Expectations;
 use crate::files::write_plain;
+use crate::model::cost::Cost;
+use crate::model::plan::Plan;
 use crate::model::run::Run;
-use crate::model::settings::Settings;
+use crate::model::settings::{PermissionMode, Settings};
 use crate::process::child::Spec;
 use crate::process::environment::Environment;
 use crate::process::own_path;
@@ -48,6 +51,25 @@ pub(super) const LISTED_FLAGS: [&str; 15] = [
     "--add-dir",
 ];
 
+/// All that the session has which gives a second opinion, besides its `finding` tool.
+const READING_TOOLS: &str = "Read,Glob,Grep";
+
+/// What a session is there for.
+#[derive(Clone, Copy)]
+pub enum Role {
+    /// With `remind`, it is reminded once if it is about to stop without a journal entry.
+    Author { remind: bool },
+    /// It gives a second opinion, and has `spent` this much on it so far.
+    Reader { spent: Cost },
+}
+
+/// What a session may still use.
+struct Allowance {
+    turns: u64,
+    usd: Option<f64>,
+    time: Duration,
+}
+
 pub struct Invocation<'a> {
     pub claude: &'a Path,
     pub claude_folder: Option<&'a Path>,
@@ -55,8 +77,7 @@ pub struct Invocation<'a> {
     pub folder: &'a RunFolder,
     pub environment: &'a Environment,
     pub prompt: &'a str,
-    /// Remind the session once if it is about to stop without a journal entry.
-    pub remind: bool,
+    pub role: Role,
     pub allow_overage: bool,
 }
 
@@ -66,43 +87,109 @@ impl Invocation<'_> {
         let settings = &self.run.plan.settings;
         let mut pins = pins(self.environment, self.claude_folder, self.run.folder());
         pins.env.extend(switches(settings));
+        if self.is_a_readers() {
+            // The author's session may have left its own account there.
+            pins.env
+                .insert("CLAUDE_CODE_DISABLE_AUTO_MEMORY".to_owned(), "1".to_owned());
+        }
         self.write_settings(&pins.env)?;
         self.write_mcp_config()?;
         let prompt = self.folder.prompt(self.run.attempts.count + 1);
         write_plain(&prompt, self.prompt)?;
 
         let mut argv = self.argv();
-        if let Some(name) = pins.unpinnable {
+        if let Some(name) = pins.unpinnable.filter(|_| !self.is_a_readers()) {
             tracing::warn!(
                 "{} sets {name} in its Claude settings, so its settings and skills are left out; remove it there",
                 self.run.workplace.display()
             );
             argv.push("--setting-sources=user".to_owned());
         }
-        let time_left = settings.timeout.saturating_sub(self.run.attempts.ran);
         Ok(Spec {
             stdin: Some(prompt),
             silence_limit: Some(settings.stall),
             session: Some(json!(self.expectations())),
-            ..Spec::new(argv, self.run.folder(), time_left)
+            ..Spec::new(argv, self.run.folder(), self.allowance().time)
         })
+    }
+
+    fn is_a_readers(&self) -> bool {
+        matches!(self.role, Role::Reader { .. })
+    }
+
+    fn own_folder(&self) -> RunFolder {
+        self.folder.of_next_session(self.run)
+    }
+
+    /// The limits are meant for the whole run, but the CLI counts afresh each time it starts. So it
+    /// is given what earlier attempts have left. All of a run's sessions share its budget, and each
+    /// has turns and time of its own.
+    fn allowance(&self) -> Allowance {
+        let Run {
+            plan,
+            attempts,
+            record,
+            cost,
+            ..
+        } = self.run;
+        let used = cost.unwrap_or_default();
+        let mut usd = plan
+            .settings
+            .max_budget_usd
+            .map(|budget| budget - used.budgeted());
+        let (turns, ran) = match self.role {
+            Role::Author { .. } => {
+                let of_readers = record
+                    .second_opinion
+                    .as_ref()
+                    .and_then(|opinion| opinion.cost);
+                (
+                    used.turns
+                        .saturating_sub(of_readers.unwrap_or_default().turns),
+                    attempts.ran,
+                )
+            }
+            Role::Reader { spent } => {
+                let budget = plan
+                    .terms
+                    .second_opinion
+                    .as_ref()
+                    .and_then(|opinion| opinion.max_budget_usd);
+                let own = budget.map(|budget| budget - spent.budgeted());
+                usd = usd.into_iter().chain(own).reduce(f64::min);
+                let ran = attempts
+                    .consultation
+                    .as_ref()
+                    .map(|consultation| consultation.ran);
+                (spent.turns, ran.unwrap_or_default())
+            }
+        };
+        Allowance {
+            turns: u64::from(plan.settings.max_turns).saturating_sub(turns),
+            usd,
+            time: plan.settings.timeout.saturating_sub(ran),
+        }
     }
 
     /// One wrongly typed value would make the CLI drop this whole file without a word.
     fn write_settings(&self, variables: &BTreeMap<String, String>) -> Result<()> {
+        let hooks = match self.role {
+            Role::Author { remind } => hook_settings(self.run, self.folder, remind)?,
+            Role::Reader { .. } => json!({}),
+        };
         let settings = json!({
-            // These two override a workplace's settings, which could switch the guard off or
-            // supply an API key.
-            "disableAllHooks": false,
+            // These two override other settings, which could switch the author's guard off, have a
+            // hook of the reader's change a file, or supply an API key.
+            "disableAllHooks": self.is_a_readers(),
             "apiKeyHelper": "",
             "env": variables,
-            "hooks": hook_settings(self.run, self.folder, self.remind)?,
+            "hooks": hooks,
         });
-        write_plain(&self.folder.settings(), settings.to_string())
+        write_plain(&self.own_folder().settings(), settings.to_string())
     }
 
     fn write_mcp_config(&self) -> Result<()> {
-        let folder = self.folder.path().to_string_lossy().into_owned();
+        let folder = self.own_folder().path().to_string_lossy().into_owned();
         let mut arguments = vec!["__mcp".to_owned(), folder];
         for field in &self.run.plan.terms.evidence {
             arguments.push(format!("--require={field}"));
@@ -115,62 +202,84 @@ impl Invocation<'_> {
             "alwaysLoad": true,
         });
         let config = json!({ "mcpServers": { MCP_SERVER: server } });
-        write_plain(&self.folder.mcp_config(), config.to_string())
+        write_plain(&self.own_folder().mcp_config(), config.to_string())
+    }
+
+    /// Besides the worker's own.
+    fn allowed_tools(&self) -> &[String] {
+        match self.role {
+            Role::Author { .. } => &self.run.plan.settings.allowed_tools,
+            // Reading within its folders needs no leave, and this would grant it everywhere.
+            Role::Reader { .. } => &[],
+        }
     }
 
     fn expectations(&self) -> Expectations {
-        let mut servers = servers::named_in(&self.run.plan.settings.allowed_tools);
+        let mut servers = servers::named_in(self.allowed_tools());
         servers.push(MCP_SERVER.to_owned());
         Expectations {
-            guarded: Some(self.run.id.clone()),
+            guarded: (!self.is_a_readers()).then(|| self.run.id.clone()),
             allow_overage: self.allow_overage,
             servers,
         }
     }
 
     fn argv(&self) -> Vec<String> {
-        let settings = &self.run.plan.settings;
+        let Plan {
+            settings, terms, ..
+        } = &self.run.plan;
+        let (folder, allowance) = (self.own_folder(), self.allowance());
+        let (mode, own_model) = match self.role {
+            Role::Author { .. } => (settings.permission_mode, None),
+            Role::Reader { .. } => {
+                let model = terms
+                    .second_opinion
+                    .as_ref()
+                    .and_then(|opinion| opinion.model.as_ref());
+                (PermissionMode::DontAsk, model)
+            }
+        };
         let mut argv = vec![self.claude.to_string_lossy().into_owned()];
         argv.extend(["-p", "--output-format", "stream-json", "--verbose"].map(str::to_owned));
 
         let mut add = |flag: &str, value: String| argv.extend([flag.to_owned(), value]);
         if self.run.attempts.interruption.is_some() {
-            add("--resume", self.run.id.clone());
+            add("--resume", self.run.next_session());
         } else {
-            add("--session-id", self.run.id.clone());
+            add("--session-id", self.run.next_session());
         }
-        add("--permission-mode", settings.permission_mode.to_string());
-        // The limits are meant for the whole run, but the CLI counts afresh each time it starts. So
-        // it is given what earlier attempts have left, and never zero.
-        let used = self.run.cost.unwrap_or_default();
-        let turns_left = u64::from(settings.max_turns).saturating_sub(used.turns);
-        add("--max-turns", turns_left.max(1).to_string());
-        if let Some(budget) = settings.max_budget_usd {
-            let usd_left = budget - used.budgeted();
-            add("--max-budget-usd", usd_left.max(MIN_BUDGET_USD).to_string());
+        add("--permission-mode", mode.to_string());
+        // The CLI takes zero for neither.
+        add("--max-turns", allowance.turns.max(1).to_string());
+        if let Some(usd) = allowance.usd {
+            add("--max-budget-usd", usd.max(MIN_BUDGET_USD).to_string());
         }
-        if let Some(model) = &settings.model {
+        if let Some(model) = own_model.or(settings.model.as_ref()) {
             add("--model", model.clone());
         }
         add(
             "--settings",
-            self.folder.settings().to_string_lossy().into_owned(),
+            folder.settings().to_string_lossy().into_owned(),
         );
 
         // A flag that takes a list is joined to it with `=`, or it would swallow the next argument.
         let mut allowed = vec![format!("mcp__{MCP_SERVER}")];
-        allowed.extend_from_slice(&settings.allowed_tools);
-        argv.push(format!(
-            "--mcp-config={}",
-            self.folder.mcp_config().display()
-        ));
+        allowed.extend_from_slice(self.allowed_tools());
+        argv.push(format!("--mcp-config={}", folder.mcp_config().display()));
         argv.push(format!("--allowedTools={}", allowed.join(",")));
         argv.push(format!(
             "--disallowedTools={WAKE_UP_TOOLS},{WORKTREE_TOOLS}"
         ));
         // Keeps the system blocks the same in every workplace, so that runs share a cache.
         argv.push("--exclude-dynamic-system-prompt-sections".to_owned());
-        let attachments = Some(self.folder.attachments()).filter(|folder| folder.is_dir());
+        let mut attachments = vec![self.folder.attachments()];
+        if self.is_a_readers() {
+            argv.push(format!("--tools={READING_TOOLS}"));
+            // The workplace's settings, instructions and servers are the author's to write.
+            argv.extend(["--setting-sources=user", "--strict-mcp-config"].map(str::to_owned));
+            attachments.push(folder.attachments());
+        }
+        attachments.retain(|folder| folder.is_dir());
         for folder in self.run.given_folders().chain(&attachments) {
             argv.push(format!("--add-dir={}", folder.display()));
         }

@@ -14,6 +14,7 @@ use serde::de::DeserializeOwned;
 
 use super::folder::RunFolder;
 use super::invocation::MCP_SERVER;
+use super::reading::{Reading, Reported};
 use crate::files::write_json;
 use crate::model::journal::Account;
 use crate::model::task::{MAX_PROPOSALS, MAX_TEXT_BYTES, Proposal, checked_title};
@@ -24,6 +25,8 @@ const JOURNAL: &str = "Write this session's journal entry. The reviewer reads it
     Call it once, before you stop; a second call replaces the first.";
 const PROPOSE: &str =
     "Propose follow-up work that is outside this task. A person decides whether it is released.";
+const FINDING: &str = "Report one fault that you have found in the work. Only what is reported here reaches \
+    anyone. It is refused unless its quote stands in that file, or in that file's part of the change.";
 
 /// Whether the CLI's name for a tool is one of this server's.
 pub fn is_own_tool(name: &str) -> bool {
@@ -33,6 +36,7 @@ pub fn is_own_tool(name: &str) -> bool {
 /// Serves on stdin and stdout until the CLI closes them.
 pub async fn serve(folder: RunFolder, required: Vec<Evidence>) -> Result<()> {
     Tools {
+        reading: folder.reading()?,
         folder,
         required,
         redactor: Redactor::of_this_child(),
@@ -46,6 +50,8 @@ pub async fn serve(folder: RunFolder, required: Vec<Evidence>) -> Result<()> {
 
 struct Tools {
     folder: RunFolder,
+    /// For the session that gives a second opinion, which has tools of its own.
+    reading: Option<Reading>,
     required: Vec<Evidence>,
     redactor: Redactor,
 }
@@ -66,7 +72,7 @@ impl Tools {
         tool
     }
 
-    fn journal(&self, arguments: JsonObject) -> Result<&'static str> {
+    fn journal(&self, arguments: JsonObject) -> Result<String> {
         let account: Account = self.read(&arguments)?;
         ensure!(
             !account.summary.trim().is_empty(),
@@ -89,10 +95,10 @@ impl Tools {
             "this org requires {}; call again with that, but list no command that you did not run",
             lacking.join(" and ")
         );
-        Ok("Recorded.")
+        Ok("Recorded.".to_owned())
     }
 
-    fn propose_task(&self, arguments: JsonObject) -> Result<&'static str> {
+    fn propose_task(&self, arguments: JsonObject) -> Result<String> {
         let Proposal { title, body } = self.read(&arguments)?;
         let title = checked_title(&title, &body).map_err(anyhow::Error::msg)?;
         let mut proposals = self.folder.proposals();
@@ -103,7 +109,12 @@ impl Tools {
         );
         proposals.push(Proposal { title, body });
         write_json(&self.folder.proposals_file(), &proposals)?;
-        Ok("Recorded. It is filed, unreleased, when this session ends.")
+        Ok("Recorded. It is filed, unreleased, when this session ends.".to_owned())
+    }
+
+    fn finding(&self, reading: &Reading, arguments: JsonObject) -> Result<String> {
+        let finding = self.folder.add_finding(reading, self.read(&arguments)?)?;
+        Ok(format!("Recorded at {}.", finding.place()))
     }
 
     fn read<T: DeserializeOwned>(&self, arguments: &JsonObject) -> Result<T> {
@@ -124,14 +135,23 @@ impl ServerHandler for Tools {
         _: Option<PaginatedRequestParams>,
         _: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
-        let propose =
-            Tool::new("propose_task", PROPOSE, JsonObject::new()).with_input_schema::<Proposal>();
+        let tools = match self.reading {
+            Some(_) => vec![
+                Tool::new("finding", FINDING, JsonObject::new()).with_input_schema::<Reported>(),
+            ],
+            None => vec![
+                self.journal_tool(),
+                Tool::new("propose_task", PROPOSE, JsonObject::new())
+                    .with_input_schema::<Proposal>(),
+            ],
+        };
         // In plan mode the CLI refuses every tool that lacks this hint, whatever a hook says. These
         // change nothing in the workplace: they only leave a note for the worker.
         let read_only = ToolAnnotations::new().read_only(true);
-        let tools =
-            [self.journal_tool(), propose].map(|tool| tool.with_annotations(read_only.clone()));
-        Ok(ListToolsResult::with_all_items(tools.into()))
+        let tools = tools
+            .into_iter()
+            .map(|tool| tool.with_annotations(read_only.clone()));
+        Ok(ListToolsResult::with_all_items(tools.collect()))
     }
 
     async fn call_tool(
@@ -140,10 +160,11 @@ impl ServerHandler for Tools {
         _: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
         let arguments = request.arguments.unwrap_or_default();
-        let answer = match request.name.as_ref() {
-            "journal" => self.journal(arguments),
-            "propose_task" => self.propose_task(arguments),
-            other => {
+        let answer = match (request.name.as_ref(), &self.reading) {
+            ("journal", None) => self.journal(arguments),
+            ("propose_task", None) => self.propose_task(arguments),
+            ("finding", Some(reading)) => self.finding(reading, arguments),
+            (other, _) => {
                 return Err(ErrorData::invalid_params(
                     format!("there is no tool `{other}`"),
                     None,

@@ -14,6 +14,7 @@ mod pins;
 pub mod probe;
 pub mod prompt;
 pub mod readable;
+pub mod reading;
 pub mod recap;
 pub mod sandbox;
 mod sandboxed_folder;

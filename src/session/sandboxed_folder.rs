@@ -68,6 +68,16 @@ impl RunFolder {
         std::env::var_os(FOLDER_VAR).map(|path| Self::at(path.into()))
     }
 
+    /// For a session that has another folder than this. It changes nothing if the sandbox is off.
+    pub fn show_attachments(&self, config: &Config, confinement: &mut Confinement) {
+        if let Some(enclosure) = &mut confinement.enclosure {
+            let surroundings = Surroundings::of(config);
+            let mut view = View::further(&surroundings);
+            view.show(&self.attachments());
+            enclosure.mounts.extend(view.into_mounts());
+        }
+    }
+
     /// Once its files are written. It changes nothing if the sandbox is off.
     pub fn show_to_its_session(&self, config: &Config, confinement: &mut Confinement) {
         let Some(enclosure) = &mut confinement.enclosure else {
@@ -80,6 +90,7 @@ impl RunFolder {
             self.settings(),
             self.mcp_config(),
             self.git_config(),
+            self.reading_file(),
         ];
         let words = [self.instructions(), self.attachments(), self.steering()];
         for path in orders.iter().chain(&words) {

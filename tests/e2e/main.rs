@@ -52,6 +52,7 @@ mod sandbox_git;
 mod sandbox_network;
 mod sandbox_setup;
 mod scheduling;
+mod second_opinion;
 mod soak;
 mod stacks;
 mod store;

@@ -5,11 +5,11 @@ use jiff::Timestamp;
 use super::{Facts, Policy, enter};
 use crate::model::hold::backoff;
 use crate::model::run::{Flag, Outcome, Phase, Run, Verdict};
-use crate::model::setback::{Progress, Response};
+use crate::model::setback::{Progress, Response, Setback};
 
 pub fn progress(run: &Run, verdict: &Verdict, policy: Policy) -> Progress {
     Progress {
-        worked: run.attempts.worked || verdict.worked,
+        worked: run.attempts.worked || verdict.worked || run.attempts.consultation.is_some(),
         has_resumes_left: run.attempts.resumes < policy.max_resumes,
     }
 }
@@ -31,21 +31,39 @@ pub(super) fn judged(run: &Run, verdict: &Verdict, facts: &Facts) -> Run {
     {
         run.attempts.spent_at = run.attempts.spent_at.or(Some(verdict.ended_at));
     }
-    run.model = verdict.model.clone().or(run.model);
+    let is_the_readers = run.attempts.consultation.is_some();
+    match &mut run.attempts.consultation {
+        Some(consultation) => consultation.ran += verdict.ran,
+        None => {
+            run.model = verdict.model.clone().or(run.model);
+            run.attempts.ran += verdict.ran;
+        }
+    }
     run.attempts.worked = progress.worked;
     run.attempts.repair = None;
-    run.attempts.ran += verdict.ran;
     run.attempts.resume_at = None;
     run.attempts.interruption = verdict.reason.clone();
 
-    let response = verdict.setback.map(|setback| setback.response(progress));
+    let response = verdict.setback.map(|setback| match setback {
+        // A reader has changed nothing, so it can always begin again.
+        Setback::NoConversation if is_the_readers => Response::StartAfresh,
+        _ => setback.response(progress),
+    });
     let goes_on = !matches!(response, None | Some(Response::GiveUp(_) | Response::Undo));
     match &verdict.reason {
-        Some(reason) if goes_on => run.remark(format!("it was cut short, to be resumed: {reason}")),
+        Some(reason) if goes_on => {
+            let who = if is_the_readers {
+                "the second opinion"
+            } else {
+                "it"
+            };
+            run.remark(format!("{who} was cut short, to be resumed: {reason}"));
+        }
+        Some(_) if is_the_readers => {}
         Some(reason) => run.remark(reason.clone()),
         None => {}
     }
-    let outcome = match response {
+    let mut outcome = match response {
         None => verdict.outcome,
         Some(Response::GiveUp(outcome)) => outcome,
         Some(Response::Undo) => Outcome::NotStarted,
@@ -62,6 +80,15 @@ pub(super) fn judged(run: &Run, verdict: &Verdict, facts: &Facts) -> Run {
             return run;
         }
     };
+    if let Some(consultation) = &mut run.attempts.consultation {
+        let reason = verdict
+            .reason
+            .clone()
+            .unwrap_or_else(|| format!("it ended as {outcome}"));
+        consultation.failure = (outcome != Outcome::Succeeded).then_some(reason);
+        // The outcome is that of the author's work, or no reader would have been asked.
+        outcome = Outcome::Succeeded;
+    }
     Run {
         phase: Phase::Exited,
         outcome: Some(outcome),
@@ -91,6 +118,13 @@ pub fn abandoned(run: &Run, now: Timestamp) -> Run {
             ended_at: Some(now),
             ..enter(&run, phase)
         };
+    }
+    if let Some(consultation) = run.attempts.consultation.take() {
+        // The author's work was finished and inspected. Only the opinion on it is lost.
+        run.outcome = Some(Outcome::Succeeded);
+        for (flag, reason) in consultation.flags {
+            run.flag(flag, reason);
+        }
     }
     if run.is_under_way() && run.outcome != Some(Outcome::NotStarted) {
         run = Run {

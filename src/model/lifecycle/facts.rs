@@ -114,8 +114,10 @@ pub struct Inspection {
     pub flags: Vec<(Flag, String)>,
     /// What could not be recorded.
     pub remarks: Vec<String>,
-    /// If a check failed, what to tell the session.
+    /// If a check failed or a finding blocks, what to tell the session.
     pub repair: Option<String>,
+    /// Whether the work is fit for a second opinion, and has not had one.
+    pub wants_an_opinion: bool,
 }
 
 #[derive(Debug, Clone, Copy, Default)]

@@ -3,6 +3,7 @@
 use jiff::Timestamp;
 
 use super::{Effect, Facts, Inspection, Lookup, Step, commit, enter, moved, send, unsettled};
+use crate::model::attempts::Consultation;
 use crate::model::outbox::Owed;
 use crate::model::run::{Flag, Kind, Outcome, Phase, Run};
 use crate::model::task::Stage;
@@ -70,18 +71,27 @@ fn inspected(run: &Run, inspection: &Inspection) -> Run {
         record: inspection.record.clone(),
         ..run.clone()
     };
-    let may_repair = run.outcome == Some(Outcome::Succeeded)
-        && run.record.repairs < run.plan.terms.repair_rounds;
-    if let Some(repair) = inspection.repair.clone().filter(|_| may_repair) {
-        run.record.repairs += 1;
-        (run.attempts.repair, run.attempts.interruption) =
-            (Some(repair), Some("a check failed".to_owned()));
-        return Run {
-            phase: Phase::Waiting,
-            outcome: None,
-            ended_at: None,
-            ..run
+    let was_consulted = run.attempts.consultation.take().is_some();
+    if let Some(repair) = inspection.repair.clone().filter(|_| run.may_be_repaired()) {
+        let why = if was_consulted {
+            "the second opinion objects"
+        } else {
+            "a check failed"
         };
+        run.record.repairs += 1;
+        run.attempts.repair = Some(repair);
+        run.attempts.is_repair_for_findings = was_consulted;
+        run.attempts.interruption = Some(why.to_owned());
+        return reopened(run);
+    }
+    if inspection.wants_an_opinion && !was_consulted && run.outcome == Some(Outcome::Succeeded) {
+        run.attempts.consultation = Some(Consultation {
+            flags: inspection.flags.clone(),
+            remarks: inspection.remarks.clone(),
+            ..Consultation::default()
+        });
+        run.attempts.interruption = None;
+        return reopened(run);
     }
     inspection
         .flags
@@ -92,6 +102,16 @@ fn inspected(run: &Run, inspection: &Inspection) -> Run {
     }
     run.attempts.inspected = true;
     run
+}
+
+/// For a further attempt.
+fn reopened(run: Run) -> Run {
+    Run {
+        phase: Phase::Waiting,
+        outcome: None,
+        ended_at: None,
+        ..run
+    }
 }
 
 /// The row of a job that files a task, which is all hand-back.

@@ -16,7 +16,7 @@ pub mod written;
 
 use serde::{Deserialize, Serialize};
 
-use self::mounts::Mount;
+use self::mounts::{Content, Mount};
 use super::child::Spec;
 use super::environment::Environment;
 use crate::model::network::{Network, Traffic};
@@ -54,6 +54,17 @@ pub struct Confinement {
 }
 
 impl Confinement {
+    /// Makes the machine's folders that it has opened so far read-only. The private home stays open.
+    pub fn forbid_writing(&mut self) {
+        let mounts = self
+            .enclosure
+            .iter_mut()
+            .flat_map(|enclosure| &mut enclosure.mounts);
+        for mount in mounts.filter(|mount| mount.content == Content::Writable) {
+            mount.content = Content::Readable;
+        }
+    }
+
     pub fn none(environment: Environment) -> Self {
         Self {
             environment,

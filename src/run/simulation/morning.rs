@@ -23,6 +23,18 @@ pub fn check(night: &Night) -> Result<(), Breach> {
             Breach::TooManyResumes,
         ),
         (
+            run.record.repairs <= run.plan.terms.repair_rounds,
+            Breach::TooManyRepairs,
+        ),
+        (
+            !night.is_to_be_read || run.record.second_opinion.is_some(),
+            Breach::HandedBackUnread,
+        ),
+        (
+            !night.is_to_be_read || run.outcome == Some(Outcome::Succeeded),
+            Breach::ReadersFailureBlamedOnTheWork,
+        ),
+        (
             night.tracker.stage == expected_stage(night),
             Breach::TaskInTheWrongStage,
         ),

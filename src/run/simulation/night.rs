@@ -14,6 +14,7 @@ use crate::model::lifecycle::{Effect, FolderContents, Policy};
 use crate::model::plan::Work;
 use crate::model::run::{Kind, Phase, Run, Verdict};
 use crate::model::task::Stage;
+use crate::model::terms::SecondOpinion;
 use crate::run::driver::Driver;
 
 pub const LAG: Duration = Duration::from_secs(15);
@@ -40,6 +41,10 @@ pub struct Night {
     pub folder: FolderContents,
     /// A process has done the work, and no check has sent it back.
     pub is_finished: bool,
+    /// The last inspection has found the work fit for a second opinion, and none has been concluded.
+    pub is_to_be_read: bool,
+    /// A reader's session has come to its end, since the author's last did.
+    pub is_read: bool,
     /// The session wrote its entry to the tracker itself.
     pub has_own_entry: bool,
     pub has_passed_precheck: bool,
@@ -89,6 +94,8 @@ impl Night {
             children: BTreeMap::new(),
             folder: FolderContents::default(),
             is_finished: false,
+            is_to_be_read: false,
+            is_read: false,
             has_own_entry: false,
             has_passed_precheck: false,
             turns: 0,
@@ -215,6 +222,7 @@ fn new_run(random: &mut Rng, now: Timestamp) -> Run {
     if random.u32(..100) < 65 {
         let mut run = Run::new("id".into(), "acme", Kind::Task, "1", "title", now);
         run.plan.terms.repair_rounds = 1;
+        run.plan.terms.second_opinion = random.bool().then(SecondOpinion::default);
         return run;
     }
     let mut run = Run::new("id".into(), "acme", Kind::Job, "nightly", "nightly", now);

@@ -15,6 +15,7 @@ use crate::model::lifecycle::{
 };
 use crate::model::outbox::Owed;
 use crate::model::plan::Work;
+use crate::model::record::{Opinion, OpinionState};
 use crate::model::run::{Kind, Outcome, Phase, Run, Verdict};
 use crate::model::setback::Setback;
 use crate::model::task::Stage;
@@ -119,12 +120,28 @@ impl Steps for Night {
 
     async fn inspect(&mut self, run: &Run) -> Result<Inspection> {
         self.take_a_moment().await;
-        let has_failed_a_check = self.chance(20);
-        Ok(Inspection {
+        let mut inspection = Inspection {
             record: run.record.clone(),
-            repair: has_failed_a_check.then(String::new),
             ..Inspection::default()
-        })
+        };
+        if let Some(consultation) = &run.attempts.consultation {
+            let mut state = OpinionState::Given;
+            if consultation.failure.is_some() {
+                self.events.insert(Event::FailedReading);
+                state = OpinionState::Failed;
+            }
+            inspection.record.second_opinion = Some(Opinion { state, cost: None });
+            inspection.repair = (state == OpinionState::Given && self.chance(40)).then(String::new);
+            return Ok(inspection);
+        }
+        let has_failed_a_check = self.chance(20);
+        self.is_to_be_read = run.plan.terms.second_opinion.is_some()
+            && run.outcome == Some(Outcome::Succeeded)
+            && !has_failed_a_check;
+        inspection.record.second_opinion = None;
+        inspection.repair = has_failed_a_check.then(String::new);
+        inspection.wants_an_opinion = self.is_to_be_read;
+        Ok(inspection)
     }
 
     fn read_folder(&mut self) -> FolderContents {
@@ -152,8 +169,12 @@ impl Steps for Night {
             bail!("the store is away");
         }
         if next.record.repairs > self.stored.record.repairs {
-            self.events.insert(Event::Repair);
-            self.is_finished = false;
+            self.events.insert(if next.attempts.is_repair_for_findings {
+                Event::RepairForFindings
+            } else {
+                Event::Repair
+            });
+            (self.is_finished, self.is_to_be_read, self.is_read) = (false, false, false);
         }
         self.stored = next.clone();
         if self.meets(Event::FailedCommitThatLanded, 2) {
@@ -279,6 +300,10 @@ impl Night {
         if self.meets(Event::FailedLaunch, 3) {
             bail!("cannot start the keeper");
         }
+        if run.attempts.consultation.is_some() {
+            self.play_a_reading(run);
+            return Ok(());
+        }
         self.events.insert(match run.plan.work {
             _ if run.attempts.count > 1 => Event::Resume,
             Work::Task => Event::TaskSession,
@@ -305,7 +330,17 @@ impl Night {
             .values()
             .all(|child| child.ended_at <= self.now);
         self.require(is_alone, Breach::TwoSessionsAtOnce);
-        let is_new = !self.is_finished && !self.children.contains_key(&attempt);
+        let is_a_readers = run.attempts.consultation.is_some();
+        self.require(
+            !is_a_readers || self.is_to_be_read,
+            Breach::ReadBeforeItsChecksPassed,
+        );
+        let is_finished = if is_a_readers {
+            self.is_read
+        } else {
+            self.is_finished
+        };
+        let is_new = !is_finished && !self.children.contains_key(&attempt);
         self.require(is_new, Breach::FinishedSessionRepeated);
         let is_stored =
             self.stored.phase == Phase::Running && self.stored.attempts.count == attempt;
@@ -324,6 +359,30 @@ impl Night {
             run.plan.precheck.is_none() || self.has_passed_precheck,
             Breach::StartedWithoutAPassedPrecheck,
         );
+    }
+
+    /// It costs, and leaves nothing in the run's own folder or on the tracker.
+    fn play_a_reading(&mut self, run: &Run) {
+        let is_resumed = run.attempts.interruption.is_some();
+        self.events.insert(if is_resumed {
+            Event::ResumedReading
+        } else {
+            Event::SecondOpinion
+        });
+        let ended_at = self.now + self.at_most(Duration::from_mins(10));
+        let setback = self.chance(40).then(|| self.pick(SETBACKS));
+        let outcome = self.pick([Outcome::Succeeded, Outcome::Succeeded, Outcome::MaxBudget]);
+        self.turns += 1;
+        self.is_read = setback.is_none();
+        let verdict = Verdict {
+            setback,
+            cost: Some(Cost {
+                turns: self.turns,
+                ..Cost::default()
+            }),
+            ..Verdict::new(outcome, Some("why".into()), ended_at)
+        };
+        self.children.insert(run.attempts.count, verdict);
     }
 
     /// Settles at once what the session will have done by the time that it ends.

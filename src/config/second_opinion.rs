@@ -1,0 +1,36 @@
+//! The `second_opinion:` block of an org or a workplace.
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::yaml::{Amount, Filled, Switch};
+use crate::model::terms::SecondOpinion;
+
+/// A fresh session that reads a task's work once its checks have passed.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(rename = "second_opinion")]
+pub(super) struct SecondOpinionFile {
+    /// With `false`, a workplace does without its org's.
+    #[schemars(extend("default" = true))]
+    enabled: Option<Switch>,
+    /// Unset: the task's.
+    model: Option<Filled>,
+    /// For each reading. It also counts towards the task's own.
+    max_budget_usd: Option<Amount>,
+}
+
+impl SecondOpinionFile {
+    /// These keys laid over `below`, one by one.
+    pub fn over(self, below: Option<SecondOpinion>) -> Option<SecondOpinion> {
+        let below = below.unwrap_or_default();
+        let is_enabled = self.enabled.is_none_or(|enabled| enabled.0);
+        is_enabled.then(|| SecondOpinion {
+            model: self.model.map(|model| model.0).or(below.model),
+            max_budget_usd: self
+                .max_budget_usd
+                .map(|usd| usd.0)
+                .or(below.max_budget_usd),
+        })
+    }
+}

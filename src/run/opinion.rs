@@ -1,0 +1,132 @@
+//! The second opinion: whether one is due, what its session is given, and what has come of it.
+
+use std::fs::{self, File};
+
+use anyhow::{Context, Result};
+
+use super::context::RunContext;
+use super::{cost, plan, sandbox};
+use crate::change::prefix_in_patch;
+use crate::checkout::show::View;
+use crate::files::{read_json, remove_folder, untrusted};
+use crate::model::attempts::Consultation;
+use crate::model::finding::{self, Finding, MAX_FINDINGS};
+use crate::model::lifecycle::Inspection;
+use crate::model::record::{Judgement, Opinion, OpinionState, Record};
+use crate::model::run::{Flag, Outcome, Run};
+use crate::session::prompt::{self, Request};
+use crate::session::reading::{Reading, Root};
+
+/// A longer change is given as a file, which the session reads in parts.
+const MAX_PROMPTED_BYTES: u64 = 100 << 10;
+
+/// `record` is what the inspection has found.
+pub fn is_due(run: &Run, record: &Record) -> bool {
+    run.plan.terms.second_opinion.is_some()
+        && run.outcome == Some(Outcome::Succeeded)
+        && record
+            .checks
+            .iter()
+            .all(|check| check.result == Judgement::Passed)
+        && record
+            .change
+            .as_ref()
+            .is_some_and(|change| change.stat.files > 0)
+}
+
+/// Writes the reading's files, unless its session is to be resumed. Returns the prompt.
+pub async fn lay_out(context: &RunContext<'_>, run: &Run) -> Result<String> {
+    let folder = context.folder.of_next_session(run);
+    if let Some(why) = &run.attempts.interruption {
+        // Its first start may have failed before there was one.
+        folder.create()?;
+        return Ok(prompt::resumption(why));
+    }
+    let request: Option<Request> = read_json(&context.folder.request())?;
+    let request = request.context("the task's text is gone from the run's folder")?;
+    let change = context
+        .store
+        .change(&run.claim_key)
+        .await?
+        .context("the task has no change")?;
+    let changes = context.changes()?;
+
+    remove_folder(folder.path()).await?;
+    let path = folder.patch_to_read();
+    let patch = fs::create_dir_all(folder.attachments()).and_then(|()| File::create(&path));
+    let mut patch = patch.with_context(|| format!("cannot write {}", path.display()))?;
+    changes.show(&change, View::Readable, &mut patch).await?;
+
+    let mut roots = Vec::new();
+    for part in &change.parts {
+        let top = match plan::own_worktree(context.config, run).filter(|_| part.origin.is_own) {
+            Some(worktree) => worktree.path,
+            None => changes.top_of(part)?,
+        };
+        roots.push(Root {
+            top,
+            prefix: prefix_in_patch(&change, part).into(),
+        });
+    }
+    folder.keep_reading(&Reading {
+        cwd: run.folder().to_owned(),
+        roots,
+    })?;
+
+    let is_short = patch.metadata()?.len() <= MAX_PROMPTED_BYTES;
+    let text = untrusted::text(&path, MAX_PROMPTED_BYTES).filter(|_| is_short);
+    Ok(prompt::second_opinion(
+        run,
+        &request,
+        text.as_deref(),
+        &path,
+    ))
+}
+
+/// The inspection from before the reading, with what that has found. No file has changed since.
+pub fn conclude(context: &RunContext<'_>, run: &Run, consultation: &Consultation) -> Inspection {
+    let Consultation {
+        mut flags,
+        remarks,
+        failure,
+        ..
+    } = consultation.clone();
+    let mut findings = context.folder.of_next_session(run).findings();
+    let mut state = OpinionState::Given;
+    if let Some(reason) = &failure {
+        state = OpinionState::Failed;
+        flags.push((
+            Flag::Unjudged,
+            format!("the second opinion was not finished: {reason}"),
+        ));
+        // Nobody has said that the objections of the last reading are mended.
+        let is_repeated =
+            |earlier: &&Finding| findings.iter().any(|new| new.quote == earlier.quote);
+        let standing = run
+            .record
+            .findings
+            .iter()
+            .filter(|earlier| !is_repeated(earlier));
+        findings = standing
+            .chain(&findings)
+            .take(MAX_FINDINGS)
+            .cloned()
+            .collect();
+    }
+    flags.extend(finding::objection(&findings).map(|reason| (Flag::Objection, reason)));
+    Inspection {
+        repair: finding::for_repair(&findings).filter(|_| failure.is_none()),
+        record: Record {
+            second_opinion: Some(Opinion {
+                state,
+                cost: cost::of_readers(context, run),
+            }),
+            findings,
+            hosts: sandbox::traffic(context, run),
+            ..run.record.clone()
+        },
+        flags,
+        remarks,
+        wants_an_opinion: false,
+    }
+}
