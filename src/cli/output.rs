@@ -10,6 +10,9 @@ use crate::config::Config;
 use crate::model::error::bad_input;
 use crate::model::text::{one_line, printable};
 
+/// The characters that a table's cell usually shows.
+pub const MAX_CELL: usize = 72;
+
 /// The reader closed the pipe, as `head` does. That is no failure.
 #[derive(Debug, thiserror::Error)]
 #[error("stdout was closed")]
@@ -91,14 +94,24 @@ pub fn table<const N: usize>(
     rows: impl IntoIterator<Item = [String; N]>,
     otherwise: &str,
 ) -> Result<()> {
+    table_within([MAX_CELL; N], header, rows, otherwise)
+}
+
+/// As [`table`], with the most characters that each column may show.
+pub fn table_within<const N: usize>(
+    widths: [usize; N],
+    header: [&str; N],
+    rows: impl IntoIterator<Item = [String; N]>,
+    otherwise: &str,
+) -> Result<()> {
     let mut table = comfy_table::Table::new();
     table
         .load_style(comfy_table::presets::NOTHING)
         .set_header(header);
-    table.add_rows(
-        rows.into_iter()
-            .map(|row| row.map(|cell| printable(&one_line(&cell, 72)))),
-    );
+    for row in rows {
+        let cells = row.iter().zip(widths);
+        table.add_row(cells.map(|(cell, width)| printable(&one_line(cell, width))));
+    }
     table
         .column_iter_mut()
         .for_each(|column| _ = column.set_padding((0, 2)));

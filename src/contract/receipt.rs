@@ -1,11 +1,12 @@
 //! The receipt: one short comment from which a reviewer can judge a run, and what rework is told.
 
 use crate::config::Config;
+use crate::model::assessment;
 use crate::model::cost::Cost;
 use crate::model::journal::RECEIPT_OPENING;
 use crate::model::network::Traffic;
 use crate::model::record::{ChangeReport, Claim, DiffStat, Record};
-use crate::model::run::{Flag, Run};
+use crate::model::run::{Flag, Kind, Run};
 use crate::model::task::Comment;
 use crate::model::text::{clip_marked, one_line, shell_word, some_of};
 use crate::session::install::reopen_command;
@@ -30,6 +31,9 @@ pub fn text(run: &Run, config: &Config) -> String {
 pub fn fields(run: &Run, config: &Config) -> Vec<Field> {
     let record = &run.record;
     let mut fields = vec![("Outcome", run.standing())];
+    if run.kind == Kind::Task {
+        fields.push(("Verdict", assessment::line(run)));
+    }
     fields.extend(reasons(run));
     fields.push(("Summary", record.summary.clone().unwrap_or_default()));
     fields.extend(evidence(record));

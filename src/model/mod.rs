@@ -1,6 +1,7 @@
 //! Plain types and pure rules. Nothing here reads a file, a clock or the network.
 
 pub mod admission;
+pub mod assessment;
 pub mod attempts;
 pub mod broken_workplace;
 pub mod change;

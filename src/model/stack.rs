@@ -1,5 +1,6 @@
 //! The rules between a task and those that it follows.
 
+use super::assessment::Care;
 use super::change::{Change, Foundation, Rework};
 use super::run::{Flag, Outcome, Run};
 
@@ -79,6 +80,20 @@ pub fn landing_order(changes: &[&Change]) -> Vec<usize> {
         order.push(waiting.remove(next.unwrap_or(0)));
     }
     order
+}
+
+/// Gives each of `changes`, which are in landing order, the most `care` of any that has to land after
+/// it. A stable sort by that is then a landing order too.
+pub fn pass_care_down(changes: &[&Change], care: &mut [Care]) {
+    for upper in (0..changes.len()).rev() {
+        for lower in 0..upper {
+            if is_below(changes[lower], changes[upper])
+                || ran_there_before(changes[lower], changes[upper])
+            {
+                care[lower] = care[lower].min(care[upper]);
+            }
+        }
+    }
 }
 
 fn is_below(lower: &Change, upper: &Change) -> bool {

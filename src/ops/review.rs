@@ -9,10 +9,11 @@ use serde::Serialize;
 use super::Tell;
 use crate::change::Changes;
 use crate::config::{Config, Org};
+use crate::model::assessment::{self, Care};
 use crate::model::change::{Change, Outlook, Stat};
 use crate::model::record::CheckResult;
 use crate::model::run::{Flag, Outcome, Run};
-use crate::model::stack::landing_order;
+use crate::model::stack::{landing_order, pass_care_down};
 use crate::model::task::{Stage, Task};
 use crate::process::parent::Parent;
 use crate::store::Store;
@@ -33,6 +34,11 @@ pub struct Waiting {
     pub stat: Stat,
     pub flags: Vec<Mark>,
     pub checks: Vec<CheckResult>,
+    /// Its last run in one line. Empty if it has had none.
+    pub verdict: String,
+    /// How close a look it needs, or a task that has to land after it.
+    #[serde(skip)]
+    pub care: Care,
     /// `None` if it has no change, or that cannot be told.
     pub mergeable: Option<bool>,
     pub conflicts: Vec<String>,
@@ -70,7 +76,7 @@ struct Found {
     failure: Option<String>,
 }
 
-/// In an order in which they can be accepted.
+/// In an order in which they can be accepted, and within that, those that need a close look first.
 pub async fn waiting(
     config: &Config,
     store: &Store,
@@ -112,7 +118,8 @@ pub async fn waiting(
     let outlooks = changes.outlooks(&all).await;
     let mut lower = HashMap::new();
     let mut waiting = Vec::new();
-    for position in landing_order(&all) {
+    let order = landing_order(&all);
+    for &position in &order {
         let Found {
             task,
             change,
@@ -140,7 +147,14 @@ pub async fn waiting(
                 .copied()
                 .map(Mark::OfRun),
         );
+        let is_in_trouble = !flags.is_empty() || matches!(outlook, Some(Outlook::Conflicts(_)));
+        let care = last_run
+            .as_ref()
+            .filter(|_| !is_in_trouble)
+            .map_or(Care::Close, assessment::care);
         waiting.push(Waiting {
+            verdict: last_run.as_ref().map(assessment::line).unwrap_or_default(),
+            care,
             id: task.id.clone(),
             org: org.name.clone(),
             title: task.title.clone(),
@@ -165,6 +179,13 @@ pub async fn waiting(
             outlook,
         });
     }
+    let in_order: Vec<&Change> = order.iter().map(|position| all[*position]).collect();
+    let mut care: Vec<Care> = waiting.iter().map(|task| task.care).collect();
+    pass_care_down(&in_order, &mut care);
+    for (task, care) in waiting.iter_mut().zip(care) {
+        task.care = care;
+    }
+    waiting.sort_by_key(|task| task.care);
     Ok(waiting)
 }
 

@@ -8,6 +8,7 @@ use jiff::Timestamp;
 use super::cost::{self, By};
 use super::situation::Situation;
 use crate::model::admission::Refusal;
+use crate::model::assessment;
 use crate::model::run::{Kind, Run};
 use crate::model::task::Stage;
 use crate::model::text::markdown_line;
@@ -20,13 +21,14 @@ impl Situation<'_> {
     /// What needs a person comes first, since a chat may cut the rest.
     pub async fn digest(&self, since: Timestamp) -> Result<String> {
         let (config, status) = (self.config, self.status().await?);
-        let (tasks, jobs): (Vec<Run>, Vec<Run>) = self
+        let (mut tasks, jobs): (Vec<Run>, Vec<Run>) = self
             .store
             .runs_since(since, MAX_RUNS)
             .await?
             .into_iter()
             .rev()
             .partition(|run| run.kind == Kind::Task);
+        tasks.sort_by_key(assessment::care);
         let spent = cost::report(config, self.store, By::Org, None, since)
             .await?
             .total;
@@ -123,14 +125,13 @@ fn task_line(run: &Run) -> String {
             .and_then(|cost| cost.usd)
             .map(|usd| format!("${usd:.2}")),
     );
-    let summary = run
-        .record
-        .summary
-        .as_ref()
-        .map(|summary| format!("\n  {}", markdown_line(summary, 200)))
-        .unwrap_or_default();
+    let lines = [Some(assessment::line(run)), run.record.summary.clone()];
+    let lines = lines.iter().flatten().filter(|line| !line.is_empty());
+    let below: String = lines
+        .map(|line| format!("\n  {}", markdown_line(line, 200)))
+        .collect();
     format!(
-        "{} (run {}): {}{summary}",
+        "{} (run {}): {}{below}",
         task_name(&run.subject, &run.title),
         run.short_id(),
         markdown_line(&facts.join(", "), 200)

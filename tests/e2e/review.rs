@@ -21,26 +21,30 @@ fn the_list_has_each_waiting_task_with_its_diffstat_checks_flags_and_conflicts()
     assert_eq!(
         world.run("review").ok().stdout,
         "\
-ID  CHANGE         CHECKS        MERGES              FLAGS               TITLE
-1   1 file, +1 -0  passed        yes                                     good
-2   1 file, +0 -0  tests failed  yes                 check_failed        broken
-3   1 file, +1 -1  passed        conflicts in lines                      late
-4   1 file, +1 -0  passed        yes                 closed, not landed  closed
-5   1 file, +1 -0  passed        yes                                     (on 1) above
+ID  CHANGE         MERGES              FLAGS               TITLE         VERDICT
+2   1 file, +0 -0  yes                 check_failed        broken        tests failed, and passed before the change
+3   1 file, +1 -1  conflicts in lines                      late          tests passed
+1   1 file, +1 -0  yes                                     good          tests passed
+4   1 file, +1 -0  yes                 closed, not landed  closed        tests passed
+5   1 file, +1 -0  yes                                     (on 1) above  tests passed
 
 To land those with no flag and no conflict: agent-worker task accept 1 5
 "
     );
     assert_eq!(
-        world.json("review")[2],
+        world.json("review")[1],
         json!({
             "id": "3", "org": "acme", "title": "late", "status": "review", "outcome": "succeeded",
             "files": 1, "added": 1, "removed": 1, "flags": [], "on": null,
-            "checks": [{ "name": "tests", "result": "passed", "detail": "" }],
+            "verdict": "tests passed",
+            "checks": [{
+                "name": "tests", "result": "passed", "detail": "",
+                "failed_before": null, "proof": null, "trials": [], "rewritten": [],
+            }],
             "mergeable": false, "conflicts": ["lines"],
         })
     );
-    assert_eq!(world.json("review")[1]["flags"], json!(["check_failed"]));
+    assert_eq!(world.json("review")[0]["flags"], json!(["check_failed"]));
 }
 
 #[test]

@@ -47,6 +47,10 @@ fn a_check_that_the_change_broke_is_told_from_one_that_failed_before() {
         &last_prompt(&world),
         "This check passed before the task began",
     );
+    assert_has(
+        &world.receipt(),
+        "Verdict: tests failed, and passed before the change\n",
+    );
     assert_eq!(trials_made(&world), 1, "not again after the repair");
 
     world.sh("echo false >tests/broken; git add .; git commit -qm broken");
@@ -149,6 +153,10 @@ fn an_old_test_that_was_made_to_pass_is_flagged_by_name() {
     assert_eq!(
         world.runs()[1]["checks"][0]["rewritten"],
         json!(["tests/old"])
+    );
+    assert_has(
+        &world.run("review").stdout,
+        "the tests that were in tests/old now fail",
     );
 }
 
@@ -260,4 +268,32 @@ fn a_cancel_ends_a_trial_and_leaves_no_worktree() {
         ("passed", &Value::Null)
     );
     assert_lacks(&world.sh("git worktree list"), "/trials/");
+}
+
+#[test]
+fn review_and_the_digest_put_first_what_needs_a_close_look() {
+    let world = project(IN_WORKTREES);
+    world.did("proven", MEND);
+    world.did("vacuous", "touch other; echo true >tests/more");
+    let below = world.did("below", "touch below");
+    world.did(
+        &format!("rewritten --on {below}"),
+        ": >value; echo true >tests/old",
+    );
+    let listed = world.json("review");
+    let titles: Vec<&str> = listed
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|task| text(&task["title"]))
+        .collect();
+    assert_eq!(titles, ["below", "rewritten", "vacuous", "proven"]);
+    let verdict = "tests passed; the new test fails without the change";
+    assert_eq!(listed[3]["verdict"], verdict);
+
+    let digest = world.run("digest").stdout;
+    let tasks = digest.split_once("## Tasks").unwrap().1;
+    let places = ["**rewritten**", "**vacuous**", "**proven**", verdict]
+        .map(|words| tasks.find(words).unwrap());
+    assert!(places.is_sorted(), "{digest}");
 }

@@ -6,10 +6,9 @@ use std::io::{self, IsTerminal};
 
 use anyhow::Result;
 
-use super::output::{self, Format, OrgChoice, note, progress, say};
+use super::output::{self, Format, MAX_CELL, OrgChoice, note, progress, say};
 use super::{Conclusion, Globals};
 use crate::model::change::Outlook;
-use crate::model::record::Judgement;
 use crate::model::run::Outcome;
 use crate::model::task::Stage;
 use crate::model::text::{shell_word, some_of};
@@ -45,13 +44,17 @@ pub async fn run(globals: &Globals, args: Args) -> Result<Conclusion> {
             }
         }
     }
+    waiting.sort_by_key(|task| task.care);
     if args.format.json {
         output::json(&waiting)?;
         return Ok(conclusion);
     }
 
-    output::table(
-        ["ID", "CHANGE", "CHECKS", "MERGES", "FLAGS", "TITLE"],
+    // The verdict is shown whole, since what matters may stand at its end.
+    let widths = [MAX_CELL, MAX_CELL, MAX_CELL, MAX_CELL, MAX_CELL, 2000];
+    output::table_within(
+        widths,
+        ["ID", "CHANGE", "MERGES", "FLAGS", "TITLE", "VERDICT"],
         waiting.iter().map(row),
         "No task waits for a decision.",
     )?;
@@ -69,18 +72,6 @@ fn row(task: &Waiting) -> [String; 6] {
         0 => "none".to_owned(),
         _ => task.stat.to_string(),
     };
-    let not_passed = task
-        .checks
-        .iter()
-        .filter(|check| check.result != Judgement::Passed);
-    let not_passed: Vec<String> = not_passed
-        .map(|check| format!("{} {}", check.name, check.result))
-        .collect();
-    let checks = match (task.checks.is_empty(), not_passed.is_empty()) {
-        (true, _) => "-".to_owned(),
-        (false, true) => "passed".to_owned(),
-        (false, false) => not_passed.join(", "),
-    };
     let merges = match &task.outlook {
         Some(Outlook::Conflicts(paths)) => format!("conflicts in {}", some_of(paths)),
         Some(Outlook::Unknown(_)) => "unknown".to_owned(),
@@ -94,10 +85,10 @@ fn row(task: &Waiting) -> [String; 6] {
     [
         task.id.clone(),
         change,
-        checks,
         merges,
         remarks(task).join(", "),
         title,
+        task.verdict.clone(),
     ]
 }
 

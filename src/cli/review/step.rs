@@ -88,7 +88,10 @@ async fn describe(ticket: &Ticket<'_>, waiting: &Waiting) -> Result<()> {
     }
     say("")?;
 
-    let mut fields = vec![("Flags", remarks(waiting).join(", "))];
+    let mut fields = vec![
+        ("Verdict", waiting.verdict.clone()),
+        ("Flags", remarks(waiting).join(", ")),
+    ];
     if let Some(run) = ticket.last_run().await? {
         fields.extend(receipt::findings(&run));
     }
