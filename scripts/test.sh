@@ -20,6 +20,7 @@ FONTS=/usr/share/fonts/truetype/dejavu
 SYSTEMD=/lib/systemd/systemd
 # The tests see no home folder, and so only what is installed for all users.
 PIP=/usr/lib/python3/dist-packages/pip
+PYTEST=/usr/lib/python3/dist-packages/pytest
 NPM=/usr/bin/npm
 
 too_slow_for_quick=(
@@ -88,6 +89,7 @@ install_parts() {
     want bwrap bubblewrap
     want curl curl
     want "$PIP" python3-pip
+    want "$PYTEST" python3-pytest
     has /usr/local/bin/npm || want "$NPM" npm
     install_tools
     copy_toolchain
@@ -106,6 +108,7 @@ try_each_part() {
     has gh || leave_out_tests_needing gh "it is not installed"
     has git-lfs || leave_out_tests_needing "Git LFS" "git-lfs is not installed"
     has "$PIP" || leave_out_tests_needing "system-wide pip" "python3-pip is not installed"
+    has "$PYTEST" || leave_out_tests_needing pytest "python3-pytest is not installed"
     has "$NPM" || has /usr/local/bin/npm || leave_out_tests_needing "system-wide npm" "it is not installed"
     if complaint=$(TEST_AS_NOBODY=1 scripts/isolate.sh bwrap --unshare-all --ro-bind / / --proc /proc curl -V 2>&1); then
         has_a_sandbox=true

@@ -40,6 +40,7 @@ mod prompt;
 mod pull_requests;
 mod real_cli;
 mod real_night;
+mod real_verdicts;
 mod recovery;
 mod reference;
 mod reject;
