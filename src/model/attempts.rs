@@ -28,6 +28,8 @@ pub struct Attempts {
     pub inspected: bool,
     /// When the cost last grew.
     pub spent_at: Option<Timestamp>,
+    /// For each earlier time at which it spent: that time, and the dollars that it had come to.
+    pub earlier_totals: Vec<(Timestamp, f64)>,
     /// A person has taken the run from its worker, which must leave it alone.
     pub abandoned: bool,
     /// Whether `repair` holds a second opinion's findings, and not a check's output.
@@ -52,6 +54,21 @@ pub struct Consultation {
 }
 
 impl Attempts {
+    /// When it spent each part of its `total` in dollars. A run may wait for days between attempts,
+    /// and what has left a budget's window must not come back into it.
+    pub fn spending(&self, last_spent_at: Timestamp, total: f64) -> Vec<(Timestamp, f64)> {
+        let mut parts = Vec::new();
+        let mut counted = 0.0;
+        for (time, total_then) in &self.earlier_totals {
+            // An estimate may have been higher than the price that came later.
+            let total_then = total_then.min(total).max(counted);
+            parts.push((*time, total_then - counted));
+            counted = total_then;
+        }
+        parts.push((last_spent_at, total - counted));
+        parts
+    }
+
     /// The numbers of those that did the work, oldest first.
     pub fn of_author(&self) -> impl DoubleEndedIterator<Item = u32> {
         (1..=self.count).filter(|number| !self.of_readers.contains_key(number))

@@ -263,27 +263,31 @@ impl Store {
         .await
     }
 
-    /// When each of this worker's runs last spent, and what it counts for. Newest first.
+    /// When this worker's runs have spent, and what that counts for. Newest first.
     pub async fn spending(&self, since: Timestamp) -> Result<Vec<(Timestamp, f64)>> {
         #[derive(Deserialize)]
         struct Spent {
             #[serde(with = "millisecond::required")]
             spent_at: Timestamp,
+            #[serde(default, deserialize_with = "optional_json_text")]
+            attempts: Option<Attempts>,
             #[serde(flatten)]
             cost: Cost,
         }
         let select = sql!(
-            "SELECT spent_at, usd, input_tokens, output_tokens, cache_read_tokens, cache_write_tokens FROM runs
-             WHERE spent_at > $1 AND worker = $2 ORDER BY spent_at DESC",
+            "SELECT spent_at, attempts, usd, input_tokens, output_tokens, cache_read_tokens, cache_write_tokens FROM runs
+             WHERE spent_at > $1 AND worker = $2",
             since.as_millisecond(),
             *self.worker,
         );
-        Ok(self
-            .rows::<Spent>(select)
-            .await?
-            .into_iter()
-            .map(|row| (row.spent_at, row.cost.budgeted()))
-            .collect())
+        let mut spending = Vec::new();
+        for row in self.rows::<Spent>(select).await? {
+            let attempts = row.attempts.unwrap_or_default();
+            spending.extend(attempts.spending(row.spent_at, row.cost.budgeted()));
+        }
+        spending.retain(|(time, _)| *time > since);
+        spending.sort_by_key(|(time, _)| std::cmp::Reverse(*time));
+        Ok(spending)
     }
 
     /// A task's runs that had a session, under whichever name a worker knows its org. Newest first.

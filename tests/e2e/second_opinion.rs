@@ -88,15 +88,15 @@ fn a_finding_must_quote_the_file_or_the_change() {
     let tries = [
         ("lines", "40", Some("lines:40")),
         ("./value", "new", Some("value:2")),
-        ("'$PWD'/value", "top", Some("value:1")),
+        (r#"'"$PWD"'/value"#, "top", Some("value:1")),
         ("value", "-1", Some("value:1")),
         ("gone", "going", Some("gone:1")),
         ("value", "invented", None),
         ("lines", "new", None),
         ("value", " ", None),
         ("link", "hidden", None),
-        ("'$HOME'/secret", "hidden", None),
-        ("../../../../../../../..'$HOME'/secret", "hidden", None),
+        (r#"'"$HOME"'/secret"#, "hidden", None),
+        (r#"../../../../../../../..'"$HOME"'/secret"#, "hidden", None),
     ];
     let call = |(path, quote, _): &(&str, &str, _)| {
         format!(
@@ -191,11 +191,12 @@ fn an_objection_that_remains_flags_the_run_and_holds_up_a_stack() {
 
 #[test]
 fn an_objection_stands_if_the_repair_is_not_read() {
-    let fails_again = format!("[[ -e ~/read ]] && exit 3; touch ~/read; {OBJECT}");
+    let remark = OBJECT.replace("true", "false");
+    let fails_again = format!("[[ -e ~/read ]] && {remark} && exit 3; touch ~/read; {OBJECT}");
     for (repair, reader, flags) in [
         (": >value", OBJECT, json!(["check_failed", "objection"])),
         (
-            "echo right >value",
+            "echo still wrong >value",
             &fails_again,
             json!(["unjudged", "objection"]),
         ),
@@ -209,6 +210,28 @@ fn an_objection_stands_if_the_repair_is_not_read() {
         world.did("t", "");
         assert_eq!(world.only_run()["flags"], flags);
     }
+}
+
+#[test]
+#[ignore = "needs libfaketime: run scripts/test.sh"]
+fn what_the_author_spent_does_not_come_back_into_the_budget_with_a_later_reading() {
+    let mut world = project(ON);
+    world.configure(&format!(
+        "limits: {{ daily_usd: 0.5 }}\norgs: [{{ name: acme, {ON} }}]"
+    ));
+    sessions(
+        &world,
+        "touch new; touch ~/.local/state/agent-worker/STOP",
+        ":",
+    );
+    world.queue("t", "");
+    world.run("once");
+    world.set_clock("+25h");
+    world.run("resume").ok();
+    world.run("once").ok();
+    world.queue("next", "");
+    world.run("once");
+    assert_eq!(order_of_sessions(&world), "ara");
 }
 
 #[test]
@@ -252,7 +275,7 @@ fn a_reading_waits_out_a_hold_and_is_resumed_after_a_limit() {
     let reader = r#"is_resumed || { tool finding '{"path":"value","quote":"2","text":"Hm.","blocking":false}'; limit 3600; }"#;
     sessions(
         &world,
-        "echo 2 >value; env -u AGENT_WORKER_SESSION_ID -u AGENT_WORKER_RUN_ID agent-worker stop",
+        "echo 2 >value; touch ~/.local/state/agent-worker/STOP",
         reader,
     );
     let id = world.queue("t", "");
@@ -265,7 +288,8 @@ fn a_reading_waits_out_a_hold_and_is_resumed_after_a_limit() {
             ),
             (sessions, phase)
         );
-        world.run("resume");
+        assert_lacks(&world.run("steer Hurry").stdout, "gets it");
+        world.run("resume --force");
     }
     let run = world.only_run();
     assert_eq!(

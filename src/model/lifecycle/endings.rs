@@ -20,6 +20,11 @@ pub(super) fn judged(run: &Run, verdict: &Verdict, facts: &Facts) -> Run {
         progress(run, verdict, facts.policy),
     );
     if verdict.cost.is_some() && verdict.cost != run.cost {
+        let earlier = run
+            .attempts
+            .spent_at
+            .zip(run.cost.map(|cost| cost.budgeted()));
+        run.attempts.earlier_totals.extend(earlier);
         (run.cost, run.attempts.spent_at) = (verdict.cost, Some(verdict.ended_at));
     }
     // An unpriced session is counted too, apart from the others.
