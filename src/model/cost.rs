@@ -96,6 +96,15 @@ impl Cost {
         })
         .filter(|cost| *cost != Self::default())
     }
+
+    /// The sum of the two. Beside a priced session, an unpriced one counts as it does in a budget.
+    pub fn with_another_session(self, other: Self) -> Self {
+        let sum = self + other;
+        Self {
+            usd: sum.usd.map(|_| self.budgeted() + other.budgeted()),
+            ..sum
+        }
+    }
 }
 
 impl Add for Cost {
@@ -134,5 +143,24 @@ impl fmt::Display for Cost {
             f,
             "{usd} turns={turns} in={input_tokens} out={output_tokens} cache_read={cache_read_tokens}"
         )
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_unpriced_session_is_not_free_beside_a_priced_one() {
+        let priced = Cost {
+            usd: Some(1.0),
+            ..Cost::default()
+        };
+        let unpriced = Cost {
+            output_tokens: 100_000,
+            ..Cost::default()
+        };
+        assert!(priced.with_another_session(unpriced).budgeted() > 1.0);
+        assert_eq!(unpriced.with_another_session(unpriced).usd, None);
     }
 }

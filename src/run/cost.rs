@@ -1,7 +1,6 @@
 //! What a run's sessions have cost so far: the author's, and each that gave a second opinion.
 
 use std::collections::BTreeMap;
-use std::ops::Add;
 
 use super::context::RunContext;
 use crate::model::cost::Cost;
@@ -50,5 +49,5 @@ fn sum(
             transcript.map(Transcript::usage).unwrap_or_default()
         })
     });
-    costs.reduce(Cost::add)
+    costs.reduce(Cost::with_another_session)
 }
