@@ -18,10 +18,12 @@ pub enum Care {
 const WORDED: [Flag; 3] = [Flag::CheckFailed, Flag::TestsRewritten, Flag::Objection];
 
 pub fn care(run: &Run) -> Care {
-    let is_vacuous = |check: &CheckResult| check.proof == Some(Proof::Vacuous);
+    let proves_little = |check: &CheckResult| {
+        check.proof == Some(Proof::Vacuous) || check.failed_before == Some(true)
+    };
     if run.outcome != Some(Outcome::Succeeded) || !run.flags.is_empty() {
         Care::Close
-    } else if run.record.checks.iter().any(is_vacuous) || !run.record.findings.is_empty() {
+    } else if run.record.checks.iter().any(proves_little) || !run.record.findings.is_empty() {
         Care::Some
     } else {
         Care::Usual
@@ -67,6 +69,9 @@ fn of_check(check: &CheckResult) -> Vec<String> {
     };
     let mut parts = vec![format!("{} {result}", check.name)];
     parts.extend(check.proof.map(|proof| match proof {
+        Proof::Proven if check.failed_before == Some(true) => {
+            "it failed before the change, with or without the new test".to_owned()
+        }
         Proof::Proven => "the new test fails without the change".to_owned(),
         Proof::Vacuous => "the new test passes without the change too".to_owned(),
     }));

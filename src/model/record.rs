@@ -55,7 +55,7 @@ pub struct CheckResult {
     pub name: String,
     pub result: Judgement,
     pub detail: String,
-    /// Of one that failed: whether it fails on the task's start too.
+    /// Whether it fails on the task's start. Of one that passed, this is known only by chance.
     #[serde(default)]
     pub failed_before: Option<bool>,
     /// Of one that passed: what it does on the start with only the change's test files.

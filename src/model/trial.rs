@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::object_id::ObjectId;
 use super::record::Judgement;
-use super::terms::{Check, glob};
+use super::terms::{Check, Sandbox, Terms, glob};
 
 /// Which tree a check is tried on.
 #[derive(Debug, Clone, Copy, PartialEq, strum::Display, strum::VariantArray)]
@@ -61,24 +61,35 @@ impl Tried {
 /// What one check has done on the starts of the last tasks, so that it runs once on each.
 #[derive(Default, Serialize, Deserialize)]
 pub struct KnownStarts {
-    /// All that decides the result besides the tree: the check, and the `setup` before it.
-    commands: Option<(Check, Option<Vec<String>>)>,
+    conditions: Option<Conditions>,
     /// The newest last.
     starts: Vec<(ObjectId, Tried)>,
+}
+
+/// All that decides a check's result, besides the tree.
+#[derive(PartialEq, Serialize, Deserialize)]
+struct Conditions {
+    check: Check,
+    setup: Option<Vec<String>>,
+    sandbox: Sandbox,
 }
 
 impl KnownStarts {
     const MAX: usize = 50;
 
-    /// Forgets them all if they were tried with other commands.
-    pub fn for_commands(self, check: &Check, setup: Option<&Vec<String>>) -> Self {
-        let commands = Some((check.clone(), setup.cloned()));
-        let starts = if self.commands == commands {
+    /// Forgets them all if they were tried under other conditions.
+    pub fn under(self, check: &Check, terms: &Terms) -> Self {
+        let conditions = Some(Conditions {
+            check: check.clone(),
+            setup: terms.setup.clone(),
+            sandbox: terms.sandbox.clone(),
+        });
+        let starts = if self.conditions == conditions {
             self.starts
         } else {
             Vec::new()
         };
-        Self { commands, starts }
+        Self { conditions, starts }
     }
 
     pub fn get(&self, start: &ObjectId) -> Option<&Tried> {
@@ -89,6 +100,10 @@ impl KnownStarts {
     }
 
     pub fn add(&mut self, start: &ObjectId, tried: &Tried) {
+        // The next task may have more luck: its caches are warm, for one.
+        if tried.result == Judgement::Unjudged {
+            return;
+        }
         self.starts.push((start.clone(), tried.clone()));
         self.starts
             .drain(..self.starts.len().saturating_sub(Self::MAX));

@@ -70,26 +70,29 @@ struct Trials<'a> {
 }
 
 impl Trials<'_> {
+    fn memo_of_starts(&self, check: &Check) -> String {
+        let name = format!("starts {} {}", self.run.workplace.display(), check.name);
+        self.context.store.own(&name)
+    }
+
+    async fn known_starts(&self, check: &Check) -> KnownStarts {
+        let memo = self.memo_of_starts(check);
+        let known: KnownStarts = self.context.store.memo(&memo).await.unwrap_or_default();
+        known.under(check, &self.run.plan.terms)
+    }
+
     async fn try_the_start(&self, index: usize, check: &Check, result: &mut CheckResult) {
-        let (store, start) = (self.context.store, &self.part.start);
-        let memo = store.own(&format!(
-            "starts {} {}",
-            self.run.workplace.display(),
-            check.name
-        ));
-        let known: KnownStarts = store.memo(&memo).await.unwrap_or_default();
-        let mut known = known.for_commands(check, self.run.plan.terms.setup.as_ref());
+        let start = &self.part.start;
+        let mut known = self.known_starts(check).await;
         let tried = match known.get(start) {
             Some(tried) => tried.clone(),
-            None => match self.run_on(start, index, Trial::Before).await {
-                Ok(tried) => {
-                    known.add(start, &tried);
-                    store.keep_memo(&memo, &known).await;
-                    tried
-                }
-                // The check did not run to its end, so the next task may have more luck.
-                Err(error) => Tried::unjudged(format!("{error:#}")),
-            },
+            None => {
+                let tried = self.run_on(start, index, Trial::Before).await;
+                known.add(start, &tried);
+                let memo = self.memo_of_starts(check);
+                self.context.store.keep_memo(&memo, &known).await;
+                tried
+            }
         };
         result.failed_before = match tried.result {
             Judgement::Failed => Some(true),
@@ -122,24 +125,31 @@ impl Trials<'_> {
                 some_of(left_out)
             );
         }
-        let or_unjudged = |tried: Result<Tried>| {
-            tried.unwrap_or_else(|error| Tried::unjudged(format!("{error:#}")))
-        };
 
         if tests.has_a_written_one() {
             let tree = checkout.with_paths_from(start, end, &tests.all()).await?;
-            let tried = or_unjudged(self.run_on(&tree, index, Trial::Proof).await);
+            let tried = self.run_on(&tree, index, Trial::Proof).await;
             result.proof = match tried.result {
                 Judgement::Failed => Some(Proof::Proven),
                 Judgement::Passed => Some(Proof::Vacuous),
                 Judgement::Unjudged => None,
             };
             note(result, Trial::Proof, &tried);
+            // Where the check fails anyway, its failing with the new tests says little.
+            let known = self.known_starts(check).await;
+            if let Some(before) = known
+                .get(start)
+                .filter(|before| before.result == Judgement::Failed)
+            {
+                result.failed_before = Some(true);
+                note(result, Trial::Before, before);
+            }
         }
         let old = tests.old();
         if !old.is_empty() {
-            let tree = checkout.with_paths_from(end, start, &old).await?;
-            let tried = or_unjudged(self.run_on(&tree, index, Trial::OldTests).await);
+            // The added ones go too, since they may rest on what the change adds to the old ones.
+            let tree = checkout.with_paths_from(end, start, &tests.all()).await?;
+            let tried = self.run_on(&tree, index, Trial::OldTests).await;
             if tried.result == Judgement::Failed {
                 let names = old.iter().take(MAX_NAMED_FILES);
                 result.rewritten = names.map(|path| one_line(&lossy(path), 200)).collect();
@@ -158,8 +168,13 @@ impl Trials<'_> {
         Ok(self.run.workplace.strip_prefix(checkout.top())?.to_owned())
     }
 
+    async fn run_on(&self, tree: &ObjectId, index: usize, trial: Trial) -> Tried {
+        let tried = self.run_and_clean_up(tree, index, trial).await;
+        tried.unwrap_or_else(|error| Tried::unjudged(format!("{error:#}")))
+    }
+
     /// Each tree gets a new worktree, so that nothing but the caches is left of the last one.
-    async fn run_on(&self, tree: &ObjectId, index: usize, trial: Trial) -> Result<Tried> {
+    async fn run_and_clean_up(&self, tree: &ObjectId, index: usize, trial: Trial) -> Result<Tried> {
         ensure!(!self.context.is_cancelled(), "it was cancelled");
         let tried = self.run_in_a_new_worktree(tree, index, trial).await;
         kill_point::pass();

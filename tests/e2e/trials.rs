@@ -68,7 +68,7 @@ fn a_check_that_the_change_broke_is_told_from_one_that_failed_before() {
     );
     assert_has(
         text(&world.json(&format!("runs {}", text(&run["id"])))["receipt"]),
-        "Tried: tests: on the task's start, it exited with 1: tests/broken is red",
+        "Tried: tests: on the task's start, it exited with code 1: tests/broken is red",
     );
 }
 
@@ -143,6 +143,10 @@ fn an_old_test_that_was_made_to_pass_is_flagged_by_name() {
             json!(["tests_rewritten"]),
         ),
         (
+            "echo 2 >value; echo 'helper() { true; }' >>tests/old; echo '. tests/old; helper' >tests/new",
+            json!([]),
+        ),
+        (
             "echo 2 >value; echo 'grep -x 2 value' >>tests/old",
             json!([]),
         ),
@@ -151,7 +155,7 @@ fn an_old_test_that_was_made_to_pass_is_flagged_by_name() {
         assert_eq!(world.runs()[0]["flags"], flags, "{lines}");
     }
     assert_eq!(
-        world.runs()[1]["checks"][0]["rewritten"],
+        world.runs()[2]["checks"][0]["rewritten"],
         json!(["tests/old"])
     );
     assert_has(
@@ -181,7 +185,7 @@ fn a_trial_that_cannot_be_judged_gives_no_proof_and_says_why() {
     assert_eq!(last_check(&world)["proof"], Value::Null);
     assert_has(
         &world.receipt(),
-        "with only the change's test files, it could not be judged: it exited with 127",
+        "with only the change's test files, it could not be judged: it exited with code 127",
     );
 
     world.set_org(&format!(
@@ -195,7 +199,35 @@ fn a_trial_that_cannot_be_judged_gives_no_proof_and_says_why() {
     );
     assert_has(
         text(&run["checks"][0]["trials"][0]),
-        "could not be judged: `setup` exited with 1",
+        "could not be judged: `setup` exited with code 1",
+    );
+}
+
+#[test]
+fn a_start_that_could_not_be_judged_is_tried_again_for_the_next_task() {
+    let world = project("isolation: worktree, repair_rounds: 0");
+    world.program(
+        "bin/run-tests",
+        "[[ $PWD == */trials/* && ! -e ~/warm ]] && touch ~/warm && exit 127; exit 1",
+    );
+    for failed_before in [Value::Null, json!(true)] {
+        world.did("t", "touch new");
+        assert_eq!(last_check(&world)["failed_before"], failed_before);
+    }
+}
+
+#[test]
+fn a_proof_on_a_start_that_is_known_to_be_broken_says_so() {
+    let world = project(IN_WORKTREES);
+    world.sh("echo 'grep -x 2 value' >tests/old; git commit -qam broken");
+    one_session(
+        &world,
+        "touch other; if is_resumed; then echo 2 >value; echo true >tests/new; fi",
+    );
+    world.did("t", "");
+    assert_has(
+        &world.receipt(),
+        "Verdict: tests passed; it failed before the change, with or without the new test\n",
     );
 }
 

@@ -132,7 +132,7 @@ impl World {
     /// All that a person has in the checkout: refs, worktrees, the index and the files.
     pub fn all_of_checkout(&self) -> String {
         self.sh(
-            "git show-ref --head; git worktree list | grep -v /worktrees/; git ls-files --stage
+            "git show-ref --head; git worktree list | grep -v /worktrees/ | tr -s ' '; git ls-files --stage
                  find . -name .git -prune -o -type f -exec md5sum {} + | sort",
         )
     }
