@@ -56,7 +56,12 @@ pub fn workplace_keys(checkout: &Path, name: &str) -> String {
     if !check.is_empty() {
         lines +=
             "        # These run after each session, and before a change lands.\n        checks:\n";
-        lines += &format!("          - {{ name: tests, argv: {} }}\n", list(&check));
+        lines += &format!(
+            "          - name: tests\n            argv: {}\n",
+            list(&check)
+        );
+        lines += "            # Its test files, to find out whether a task's new tests prove its change.\n";
+        lines += &format!("            tests: {}\n", list(test_files(marker)));
     }
     lines
 }
@@ -108,6 +113,16 @@ fn suggestion(checkout: &Path) -> Option<(&'static str, Suggestion)> {
         ),
     };
     Some((marker, suggestion))
+}
+
+/// Where that kind of project usually has them.
+fn test_files(marker: &str) -> &'static [&'static str] {
+    match marker {
+        "Cargo.toml" => &["**/tests/**"],
+        "go.mod" => &["**/*_test.go", "**/testdata/**"],
+        "package.json" => &["test/", "tests/", "**/__tests__/**", "**/*.{test,spec}.*"],
+        _ => &["tests/", "**/test_*.py", "**/conftest.py"],
+    }
 }
 
 fn for_node(checkout: &Path) -> Suggestion {

@@ -38,7 +38,11 @@ fn init_chooses_worktrees_and_suggests_keys_for_the_kind_of_project() {
     for (files, expected) in [
         (
             vec![("Cargo.toml", "")],
-            vec![r#"caches: ["target"]"#, r#"["cargo", "test"]"#],
+            vec![
+                r#"caches: ["target"]"#,
+                r#"["cargo", "test"]"#,
+                r#"tests: ["**/tests/**"]"#,
+            ],
         ),
         (
             vec![("package.json", tested), ("package-lock.json", "")],
