@@ -132,6 +132,12 @@ impl Operator<'_> {
         let run = run.ok_or_else(|| {
             bad_input!("no session is under way; `agent-worker signal add` reaches later ones")
         })?;
+        if run.attempts.consultation.is_some() {
+            return Err(bad_input!(
+                "the session of run {} has ended, and its second opinion takes no steer; send the task back with a comment once it is in Review",
+                run.short_id()
+            ));
+        }
         RunFolder::of(&self.config.state, &run.id)
             .steer(&uuid::Uuid::new_v4().to_string(), text.trim())?;
         Ok(format!(

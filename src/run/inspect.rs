@@ -80,6 +80,8 @@ pub async fn work(context: &RunContext<'_>, run: &Run) -> Result<Inspection> {
         if let Some(worktree) = building {
             worktree.end_building().ok();
         }
+    } else {
+        forget_passes(&mut inspector.found.record.checks);
     }
     // Without it, a repository that its owner adds there later is only treated with more care.
     sandbox::room(context, run)
@@ -88,15 +90,24 @@ pub async fn work(context: &RunContext<'_>, run: &Run) -> Result<Inspection> {
     let found = &mut inspector.found;
     if run.kind == Kind::Task
         && let Some(change) = record::change(context, run, &comparisons, found).await?
+        && is_checked
     {
-        if is_checked {
-            trials::add_to(&mut found.record.checks, context, run, &change).await?;
-        }
-        found.wants_an_opinion = opinion::is_due(run, &found.record);
+        trials::add_to(&mut found.record.checks, context, run, &change).await?;
     }
+    opinion::ask_if_due(run, found);
     found.repair = checks::for_repair(&found.record.checks, &outputs);
     found.record.hosts = sandbox::traffic(context, run);
     Ok(inspector.conclude())
+}
+
+/// The `checks` are from before a repair that was cancelled, so none has seen the files as they are.
+fn forget_passes(checks: &mut [CheckResult]) {
+    for check in checks {
+        if check.result == Judgement::Passed {
+            let detail = "the run was cancelled before it ran again".to_owned();
+            *check = CheckResult::new(&check.name, Judgement::Unjudged, detail);
+        }
+    }
 }
 
 /// Ends the checks that a killed worker has left running, and removes the output of earlier trials,

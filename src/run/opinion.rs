@@ -12,26 +12,32 @@ use crate::files::{read_json, remove_folder, untrusted};
 use crate::model::attempts::Consultation;
 use crate::model::finding::{self, Finding, MAX_FINDINGS};
 use crate::model::lifecycle::Inspection;
-use crate::model::record::{Judgement, Opinion, OpinionState, Record};
-use crate::model::run::{Flag, Outcome, Run};
+use crate::model::record::{CheckResult, Judgement, Opinion, OpinionState, Record};
+use crate::model::run::{Flag, Kind, Outcome, Run};
 use crate::session::prompt::{self, Request};
 use crate::session::reading::{Reading, Root};
 
 /// A longer change is given as a file, which the session reads in parts.
 const MAX_PROMPTED_BYTES: u64 = 100 << 10;
 
-/// `record` is what the inspection has found.
-pub fn is_due(run: &Run, record: &Record) -> bool {
-    run.plan.terms.second_opinion.is_some()
+/// Notes in what the inspection has `found` that the work is to be read, or that it cannot be.
+pub fn ask_if_due(run: &Run, found: &mut Inspection) {
+    let has_passed = |check: &CheckResult| check.result == Judgement::Passed;
+    let is_fit = run.kind == Kind::Task
+        && run.plan.terms.second_opinion.is_some()
         && run.outcome == Some(Outcome::Succeeded)
-        && record
-            .checks
-            .iter()
-            .all(|check| check.result == Judgement::Passed)
-        && record
-            .change
-            .as_ref()
-            .is_some_and(|change| change.stat.files > 0)
+        && found.record.checks.iter().all(has_passed);
+    if !is_fit {
+        return;
+    }
+    match &found.record.change {
+        Some(change) => found.wants_an_opinion = change.stat.files > 0,
+        None => found.flags.push((
+            Flag::Unjudged,
+            "no second opinion was asked: it reads a task's change in git, and none was recorded"
+                .to_owned(),
+        )),
+    }
 }
 
 /// Writes the reading's files, unless its session is to be resumed. Returns the prompt.
@@ -100,8 +106,11 @@ pub fn conclude(context: &RunContext<'_>, run: &Run, consultation: &Consultation
             format!("the second opinion was not finished: {reason}"),
         ));
         // Nobody has said that the objections of the last reading are mended.
-        let is_repeated =
-            |earlier: &&Finding| findings.iter().any(|new| new.quote == earlier.quote);
+        let is_repeated = |earlier: &&Finding| {
+            findings
+                .iter()
+                .any(|new| new.blocking && new.path == earlier.path && new.quote == earlier.quote)
+        };
         let standing = run
             .record
             .findings

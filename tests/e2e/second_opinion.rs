@@ -213,6 +213,24 @@ fn an_objection_stands_if_the_repair_is_not_read() {
 }
 
 #[test]
+fn a_repair_that_is_cancelled_keeps_no_pass_from_before_it() {
+    let world = project(ON);
+    let author =
+        "if is_resumed; then : >value; touch ~/held; sleep 600; else echo wrong >value; fi";
+    sessions(&world, author, OBJECT);
+    let id = world.queue("t", "");
+    let worker = world.start("once");
+    world.wait_for_file("held");
+    world.run("cancel").ok();
+    worker.finish();
+    assert_eq!(world.only_run()["checks"][0]["result"], "unjudged");
+    assert_has(
+        &world.run(&format!("task accept {id}")).stderr,
+        "tests/old is red",
+    );
+}
+
+#[test]
 #[ignore = "needs libfaketime: run scripts/test.sh"]
 fn what_the_author_spent_does_not_come_back_into_the_budget_with_a_later_reading() {
     let mut world = project(ON);
@@ -232,6 +250,16 @@ fn what_the_author_spent_does_not_come_back_into_the_budget_with_a_later_reading
     world.queue("next", "");
     world.run("once");
     assert_eq!(order_of_sessions(&world), "ara");
+}
+
+#[test]
+fn where_git_records_no_change_the_missing_opinion_is_flagged() {
+    let world = project("isolation: none, second_opinion: {}");
+    world.sh("rm -rf .git");
+    sessions(&world, "touch new", ":");
+    world.did("t", "");
+    assert_eq!(world.only_run()["flags"], json!(["unjudged"]));
+    assert_has(&world.receipt(), "no second opinion was asked");
 }
 
 #[test]

@@ -3,6 +3,7 @@
 use jiff::Timestamp;
 
 use super::{Facts, Policy, enter};
+use crate::model::finding;
 use crate::model::hold::backoff;
 use crate::model::run::{Flag, Outcome, Phase, Run, Verdict};
 use crate::model::setback::{Progress, Response, Setback};
@@ -129,6 +130,9 @@ pub fn abandoned(run: &Run, now: Timestamp) -> Run {
         run.outcome = Some(Outcome::Succeeded);
         for (flag, reason) in consultation.flags {
             run.flag(flag, reason);
+        }
+        if let Some(reason) = finding::objection(&run.record.findings) {
+            run.flag(Flag::Objection, reason);
         }
     }
     if run.is_under_way() && run.outcome != Some(Outcome::NotStarted) {
