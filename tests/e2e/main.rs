@@ -63,6 +63,7 @@ mod tasks;
 mod trackers;
 mod transcripts;
 mod trials;
+mod trust_on_github;
 mod upgrades;
 mod verdicts;
 mod workplaces;

@@ -5,6 +5,7 @@ mod edit;
 mod gate;
 mod issue;
 mod journal;
+mod labels;
 mod links;
 mod note;
 mod trust;
@@ -20,9 +21,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use self::api::{Api, GONE, encoded};
-use self::issue::{
-    Issue, IssueId, Label, PRIORITY, READY, STAGE_LABELS, has, label_of, login, named,
-};
+use self::issue::{Issue, IssueId, PRIORITY, READY, has, label_of, login, named};
 use self::note::Note;
 use super::http::Safety;
 use super::{Fault, NotReleased, Tracker};
@@ -120,64 +119,6 @@ impl Github {
         self.api
             .write(Safety::Overwrites, Method::PATCH, &id.path(), Some(change))
             .await
-    }
-
-    /// Returns all that the issue then has. Setting the whole list would overwrite other people's.
-    async fn add_label(&self, id: &IssueId, label: &str) -> Result<Vec<Label>> {
-        let (path, body) = (
-            format!("{}/labels", id.path()),
-            json!({ "labels": [label] }),
-        );
-        let labels: Vec<Label> = self
-            .api
-            .write(Safety::Overwrites, Method::POST, &path, Some(body))
-            .await?;
-        ensure!(
-            has(&labels, label),
-            "GitHub did not apply `{label}`; give the token write access to {}",
-            id.repo
-        );
-        Ok(labels)
-    }
-
-    async fn remove_label(&self, id: &IssueId, label: &str) -> Result<()> {
-        let path = format!("{}/labels/{}", id.path(), encoded(label));
-        match self
-            .api
-            .write::<Value>(Safety::Overwrites, Method::DELETE, &path, None)
-            .await
-        {
-            Err(error) if Fault::has_status(&error, &[404]) => Ok(()),
-            removed => removed.map(drop),
-        }
-    }
-
-    async fn change_stage(&self, id: &IssueId, from: Stage, to: Stage) -> Result<()> {
-        let kept = label_of(to);
-        let labels = match kept {
-            Some(label) => self.add_label(id, label).await?,
-            None => {
-                self.patch(
-                    id,
-                    json!({ "state": if to == Stage::Done { "closed" } else { "open" } }),
-                )
-                .await?
-                .labels
-            }
-        };
-        let rest = async {
-            for (_, label) in STAGE_LABELS
-                .iter()
-                .filter(|(_, label)| Some(*label) != kept && has(&labels, label))
-            {
-                self.remove_label(id, label).await?;
-            }
-            if from == Stage::Done && kept.is_some() {
-                self.patch(id, json!({ "state": "open" })).await?;
-            }
-            Ok(())
-        };
-        rest.await.map_err(Fault::half_done)
     }
 
     fn repo_for(&self, task: &NewTask) -> Result<String> {
