@@ -45,15 +45,16 @@ fn there_is_one_copy_however_many_tasks_wait_and_the_checkouts_own_is_not_touche
 #[test]
 fn a_check_never_passes_on_another_tasks_artefacts() {
     let world = world();
+    // Its failed check is tried on its start too, with a `setup` and caches of that trial's own.
     world.did("bad", "echo BAD >>lines");
     world.did("good", "echo good >>lines; echo x >good");
     assert_eq!(world.runs()[0]["flags"], json!([]));
 
     world.reworked("1", "", "true");
     assert_eq!(world.runs()[0]["flags"], json!(["check_failed"]));
-    assert_eq!(world.lines("set-up").len(), 3);
+    assert_eq!(world.lines("set-up").len(), 4);
     world.reworked("1", "", "true");
-    assert_eq!(world.lines("set-up").len(), 3);
+    assert_eq!(world.lines("set-up").len(), 4);
 
     world.reworked("2", "", "true");
     assert_eq!(world.runs()[0]["flags"], json!([]));
@@ -61,7 +62,7 @@ fn a_check_never_passes_on_another_tasks_artefacts() {
         &world.run("task accept 1").exits(1).stderr,
         "the check `tests`",
     );
-    assert_eq!(world.lines("builds"), ["1", "2", "3", "4", "5", "6"]);
+    assert_eq!(world.lines("builds"), ["1", "1", "2", "3", "4", "5", "6"]);
     assert_eq!(world.edits("1"), "+BAD");
 }
 

@@ -71,7 +71,7 @@ fn a_bare_receipt_has_no_empty_line_and_no_journal_token() {
     let receipt = text(&finished_run(), &config());
     assert_eq!(
         receipt,
-        "Receipt of run 0123456789\nOutcome: succeeded\nCost: unpriced\n\
+        "Receipt of run 0123456789\nOutcome: succeeded\nVerdict: no check ran\nCost: unpriced\n\
          Reopen: `cd '/code/my api' && claude --resume 0123456789`"
     );
     assert_eq!(sessions_in(&receipt).count(), 0);
@@ -87,7 +87,10 @@ fn a_run_with_no_session_offers_none_to_reopen() {
     command.plan.work = Work::Command { argv: Vec::new() };
     assert_eq!(
         fields(&command, &config()),
-        [("Outcome", "succeeded".to_owned())]
+        [
+            ("Outcome", "succeeded".to_owned()),
+            ("Verdict", "no check ran".to_owned())
+        ]
     );
 }
 
