@@ -78,7 +78,7 @@ pub async fn work(context: &RunContext<'_>, run: &Run) -> Result<Inspection> {
         };
         (inspector.found.record.checks, outputs) = run_checks(context, run).await?;
         if let Some(worktree) = building {
-            worktree.end_building().ok();
+            worktree.end_building().await.ok();
         }
     } else {
         forget_passes(&mut inspector.found.record.checks);

@@ -222,6 +222,26 @@ fn nothing_that_a_session_wrote_is_deleted_unsaved_and_the_receipt_names_it() {
 }
 
 #[test]
+fn the_files_of_an_ignored_folder_that_was_moved_are_saved() {
+    for (first, second) in [
+        (
+            "mkdir -p target/draft; echo PRECIOUS >target/draft/audit.md",
+            "mv target/draft target/final",
+        ),
+        ("mkdir target", "mv ~/data target/final"),
+    ] {
+        let checks = "checks: [{ name: tests, argv: ['true'] }]";
+        let world = World::for_a_night(&format!("{IN_WORKTREES}, {checks}"));
+        world.sh("mkdir ~/data; echo PRECIOUS >~/data/audit.md");
+        world.did("t", first);
+        world.reworked("1", "", second);
+        close(&world, "1");
+        let saved = world.state("patches/acme/1-api.files/target/final/audit.md");
+        assert_eq!(std::fs::read_to_string(saved).unwrap(), "PRECIOUS\n");
+    }
+}
+
+#[test]
 fn build_output_goes_with_the_worktree_and_is_neither_named_nor_saved() {
     let keys = "setup: [touch, installed], caches: [cache], checks: [{ name: tests, argv: [touch, coverage] }]";
     let world = World::for_a_night(&format!("{IN_WORKTREES}, {keys}"));

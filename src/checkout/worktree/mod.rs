@@ -119,7 +119,7 @@ impl Worktree {
         start.forget_ignored();
         repository.keep(&self.holder(), &[&start.tree]).await?;
         start.save(&self.notes().join("start"))?;
-        self.end_building()?;
+        self.end_building().await?;
         write_json(&self.notes().join("ready"), &true)?;
         Ok(start)
     }

@@ -2,7 +2,8 @@
 //!
 //! Ignore rules and many settings hide a file from `git status`, so this goes by the time at which
 //! the file system last changed it, which nothing can set back. What changes between
-//! `begin_building` and `end_building` is the work of `setup` or of a check.
+//! `begin_building` and `end_building` is the work of `setup` or of a check. Moving a folder
+//! changes the time of no file in it, so `end_building` also notes which folders there are.
 
 use std::collections::BTreeSet;
 use std::fs::Metadata;
@@ -33,13 +34,23 @@ pub fn changed_at(file: &Metadata) -> (i64, i64) {
     (file.ctime(), file.ctime_nsec())
 }
 
+/// The path and the inode of each folder, which together tell one that has been moved.
+type Folders = BTreeSet<(RawPath, u64)>;
+
 impl Worktree {
     /// Before `setup` or the checks run in it again.
     pub async fn begin_building(&self) -> Result<()> {
         write_json(&self.notes().join("written.json"), &self.written().await?)
     }
 
-    pub fn end_building(&self) -> Result<()> {
+    pub async fn end_building(&self) -> Result<()> {
+        let mut folders = Folders::new();
+        for entry in self.entries().await? {
+            if entry.metadata.is_dir() {
+                folders.insert((entry.path, entry.metadata.ino()));
+            }
+        }
+        write_json(&self.notes().join("folders.json"), &folders)?;
         write_plain(&self.notes().join("built"), "now")?;
         self.note_setup_is_due(false)
     }
@@ -70,31 +81,64 @@ impl Worktree {
             .metadata()
             .or_else(|_| self.notes().join("ready").metadata());
         let built_at = changed_at(&mark.context("it was never ready")?);
+        // A worktree of store format 1 has no such note.
+        let known: Option<Folders> = read_json(&self.notes().join("folders.json"))?;
+
+        let mut written = BTreeSet::new();
+        // That of the outermost new folder among those that hold the entry.
+        let mut depth_of_new_folder = None;
+        for entry in self.entries().await? {
+            depth_of_new_folder.take_if(|depth| *depth >= entry.depth);
+            if entry.metadata.is_dir() {
+                let folder = (entry.path, entry.metadata.ino());
+                if known.as_ref().is_some_and(|known| !known.contains(&folder)) {
+                    depth_of_new_folder.get_or_insert(entry.depth);
+                }
+            } else if depth_of_new_folder.is_some()
+                || earlier.contains(&entry.path)
+                || changed_at(&entry.metadata) > built_at
+            {
+                written.insert(entry.path);
+            }
+        }
+        Ok(written)
+    }
+
+    /// Its files and folders, less build output. A folder comes just before all that is in it.
+    async fn entries(&self) -> Result<Vec<Entry>> {
         let top = self.path.clone();
         let caches = self.cache_folders();
-
         let walk = move || {
-            let mut written = BTreeSet::new();
-            for file in files_below(&top, |folder| {
-                caches.iter().any(|cache| cache == folder) || is_build_output(folder)
-            }) {
-                let file = file.context("cannot tell what it holds")?;
-                let path = file
-                    .path()
-                    .strip_prefix(&top)?
-                    .as_os_str()
-                    .as_encoded_bytes();
-                if path != b".git"
-                    && (earlier.contains(path)
-                        || changed_at(&file.path().symlink_metadata()?) > built_at)
-                {
-                    written.insert(path.to_vec());
+            let is_wanted = |entry: &DirEntry| {
+                let path = entry.path();
+                if entry.file_type().is_dir() {
+                    !caches.iter().any(|cache| cache == path) && !is_build_output(path)
+                } else {
+                    path != top.join(".git")
                 }
+            };
+            let mut entries = Vec::new();
+            let all = WalkDir::new(&top).min_depth(1).into_iter();
+            for entry in all.filter_entry(is_wanted) {
+                let entry = entry.context("cannot tell what it holds")?;
+                let path = entry.path().strip_prefix(&top)?;
+                entries.push(Entry {
+                    path: path.as_os_str().as_encoded_bytes().to_vec(),
+                    depth: entry.depth(),
+                    metadata: entry.path().symlink_metadata()?,
+                });
             }
-            Ok(written)
+            Ok(entries)
         };
         tokio::task::spawn_blocking(walk).await?
     }
+}
+
+struct Entry {
+    /// From the worktree's top.
+    path: RawPath,
+    depth: usize,
+    metadata: Metadata,
 }
 
 /// Links count as files. It does not look into the folders for which `skips` holds.

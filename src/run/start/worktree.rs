@@ -96,7 +96,7 @@ impl Start<'_> {
             self.changes.save(&mut self.change).await?;
             set_up.map_err(Obstacle::OfWorkplace)?;
         }
-        Ok(worktree.end_building()?)
+        Ok(worktree.end_building().await?)
     }
 
     async fn take_caches(&mut self, worktree: &Worktree) -> Result<()> {
