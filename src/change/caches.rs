@@ -63,7 +63,7 @@ impl Changes<'_> {
         for other in Worktree::all(&self.config.state.worktrees(&self.org.name)) {
             let is_in_use = live.iter().any(|run| run.folder().starts_with(&other.path));
             if !is_in_use && other.caches().is_some_and(|its| its.pool == caches.pool) {
-                other.give_back_caches().await?;
+                other.give_back_caches(repository.git()).await?;
             }
         }
         worktree.take_caches(&caches, &repository).await?;

@@ -100,3 +100,20 @@ fn a_folder_that_git_does_not_ignore_is_not_passed_on() {
         assert_has(&world.run("status").exits(2).stderr, "within the workplace");
     }
 }
+
+#[test]
+fn a_cache_that_a_task_has_made_part_of_its_change_stays_with_that_task() {
+    for step in ["git add -f target/made", ": >.gitignore"] {
+        let world = World::for_a_night(&format!("{IN_WORKTREES}, caches: [target]"));
+        let work = format!("mkdir target; echo PRECIOUS >target/made; {step}");
+        world.did("accepted", &work);
+        world.did("closed", &work);
+        world.run("task done 2").ok();
+        world.did("later", "ls target >~/found; true");
+
+        assert_eq!(world.lines("found").len(), 0, "{step}");
+        assert_has(&world.sh("cat ~/.local/state/*/patches/*/2-*"), "+PRECIOUS");
+        world.run("task accept 1").ok();
+        assert_eq!(world.sh("git show HEAD:target/made"), "PRECIOUS\n");
+    }
+}

@@ -15,6 +15,7 @@ use super::written::files_below;
 use crate::checkout::{Git, Repository, fields, os};
 use crate::files::untrusted::is_free_of_links;
 use crate::files::{read_json, remove_folder, write_json, write_plain};
+use crate::process::helper::Cancelled;
 
 /// One workplace's.
 #[derive(PartialEq, Serialize, Deserialize)]
@@ -85,11 +86,20 @@ impl Worktree {
         Ok(())
     }
 
-    /// Where the pool has a copy already, its own is deleted.
-    pub async fn give_back_caches(&self) -> Result<()> {
-        let Some(Caches { pool, folders }) = self.caches() else {
+    /// Where the pool has a copy already, its own is deleted. `git` may be that of any folder.
+    pub async fn give_back_caches(&self, git: &Git) -> Result<()> {
+        let Some(Caches { pool, mut folders }) = self.caches() else {
             return Ok(());
         };
+        if self.was_used() {
+            // A folder that its task has stopped ignoring is part of that task's change.
+            folders = match git.at(&self.path).ignored_among(&folders).await {
+                Ok(ignored) => ignored,
+                Err(error) if error.is::<Cancelled>() => return Err(error),
+                // One worktree that git cannot read must not stop the tasks after it.
+                Err(_) => Vec::new(),
+            };
+        }
         for folder in folders {
             let own = self.path.join(&folder);
             // A session may have put a link in its place, which leads to somebody else's files.
@@ -103,7 +113,7 @@ impl Worktree {
 
     /// Takes what the pool has of them.
     pub async fn take_caches(&self, caches: &Caches, repository: &Repository) -> Result<()> {
-        self.give_back_caches().await?;
+        self.give_back_caches(&repository.git).await?;
         self.note_setup_is_due(true)?;
         let pooled = caches.folders.iter().map(|folder| caches.pool.join(folder));
         let pooled: Vec<PathBuf> = pooled.filter(|folder| folder.is_dir()).collect();

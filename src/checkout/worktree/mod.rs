@@ -84,7 +84,7 @@ impl Worktree {
             "{} may hold a session's work; move it away",
             self.path.display()
         );
-        self.give_back_caches().await?;
+        self.give_back_caches(git).await?;
         fs::remove_dir_all(self.notes()).ok();
         fs::create_dir_all(self.notes())
             .with_context(|| format!("cannot create {}", self.notes().display()))?;

@@ -76,7 +76,8 @@ impl Worktree {
         if let Some(reason) = self.reason_to_keep() {
             return Ok(Retired::Kept(reason));
         }
-        self.give_back_caches().await?;
+        let git = Git::new(&self.repository, saving.environment, saving.parent);
+        self.give_back_caches(&git).await?;
         let mut saved = Vec::new();
         if self.was_used() {
             let contents = match self.examine(saving).await {
@@ -97,7 +98,6 @@ impl Worktree {
         }
 
         let real_path = self.path.canonicalize();
-        let git = Git::new(&self.repository, saving.environment, saving.parent);
         let removal = git.call("worktree remove --force --force").arg(&self.path);
         if removal.run().await.is_err() {
             remove_folder(&self.path).await?;

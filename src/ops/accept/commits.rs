@@ -55,7 +55,8 @@ pub async fn make(
         }
         // The next line's checks want them too. What fails here is tried again at its removal.
         if let Some(scratch) = &maker.scratch {
-            scratch.worktree.give_back_caches().await.ok();
+            let git = lines[at].repository.git();
+            scratch.worktree.give_back_caches(git).await.ok();
         }
     }
     Ok(())
