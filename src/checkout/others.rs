@@ -1,8 +1,7 @@
 //! The uncommitted work that a run finds in a checkout, and what has become of it afterwards.
 
-use std::collections::BTreeSet;
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Context, Result};
 
@@ -151,25 +150,39 @@ pub fn copy_ignored(work: &OthersWork, folder: &Path) -> Result<()> {
     Ok(())
 }
 
-/// The ignored files and folders that are gone. Of the copies in `folder`, only theirs are left.
-pub fn ignored_that_are_gone(work: &OthersWork, start: &Snapshot, folder: &Path) -> Vec<String> {
+/// What is gone of the files and folders that git ignored.
+pub struct GoneIgnored {
+    /// Those that [`OthersWork`] lists.
+    pub whole: Vec<String>,
+    /// Files of a folder that is still there, as far as they were copied.
+    pub from_folders: Vec<String>,
+}
+
+/// Of the copies in `folder`, it leaves only those of what is gone.
+pub fn ignored_that_are_gone(work: &OthersWork, start: &Snapshot, folder: &Path) -> GoneIgnored {
+    let is_gone = |path: &Path| work.top.join(path).symlink_metadata().is_err();
     // Those that went while the run waited are no longer in its start.
-    let was_there = |path: &&String| start.ignored.paths.contains(path.as_bytes());
-    let is_gone = |path: &&String| work.top.join(path).symlink_metadata().is_err();
-    let gone: Vec<String> = work
+    let still_ignored = work
         .ignored
         .iter()
-        .filter(was_there)
-        .filter(is_gone)
-        .cloned()
-        .collect();
+        .filter(|path| start.ignored.paths.contains(path.as_bytes()));
+    let (whole, left): (Vec<&String>, Vec<&String>) =
+        still_ignored.partition(|path| is_gone(Path::new(path)));
 
-    let wanted: BTreeSet<PathBuf> = gone.iter().map(|path| folder.join(path)).collect();
+    let mut from_folders = Vec::new();
     for copy in files_below(folder, |_| false).flatten() {
-        if !copy.path().ancestors().any(|path| wanted.contains(path)) {
+        let path = copy.path().strip_prefix(folder).unwrap_or(copy.path());
+        let is_among = |listed: &[&String]| listed.iter().any(|top| path.starts_with(top));
+        if is_among(&left) && is_gone(path) {
+            from_folders.push(path.to_string_lossy().into_owned());
+        } else if !is_among(&whole) {
             // One that stays is pruned with the run's folder.
             fs::remove_file(copy.path()).ok();
         }
     }
-    gone
+    from_folders.sort();
+    GoneIgnored {
+        whole: whole.into_iter().cloned().collect(),
+        from_folders,
+    }
 }

@@ -170,7 +170,8 @@ async fn look(
             continue;
         };
         let others = others_tree(context, repository, start).await?;
-        let mut losses = lost_files(repository, work, &folder, [start, end], &others).await?;
+        let mut losses =
+            lost_files(repository, work, &folder, [start, end], &others, found).await?;
         losses.extend(lost_refs(repository, start, end).await?);
         for loss in losses {
             found
@@ -198,7 +199,7 @@ async fn look_at_original(
         &start.tree
     };
 
-    let mut doubtful = lost_files(checkout, work, folder, [&start, &end], others).await?;
+    let mut doubtful = lost_files(checkout, work, folder, [&start, &end], others, found).await?;
     let refs = lost_refs(checkout, &start, &end).await?;
     if start.tree == end.tree && start.head == end.head {
         let flags = refs
@@ -217,12 +218,16 @@ async fn look_at_original(
 }
 
 /// Each in words, with the way to get it back. `folder` is where that is kept.
+///
+/// Tools delete their own files in ignored folders all the time. So those are only added to the
+/// remarks of what was `found`.
 async fn lost_files(
     repository: &Repository,
     work: &OthersWork,
     folder: &Path,
     [start, end]: [&Snapshot; 2],
     others: &ObjectId,
+    found: &mut Inspection,
 ) -> Result<Vec<String>> {
     let word = |path: &Path| shell_word(&path.to_string_lossy());
     let top = word(&work.top);
@@ -240,7 +245,16 @@ async fn lost_files(
         ));
     }
     let copies = folder.join("ignored");
-    let (copied, others): (Vec<_>, Vec<_>) = ignored_that_are_gone(work, start, &copies)
+    let gone = ignored_that_are_gone(work, start, &copies);
+    if !gone.from_folders.is_empty() {
+        found.remarks.push(format!(
+            "you, a tool or the run deleted the ignored {}; `cp -rn {}/. {top}` brings it back",
+            some_of(gone.from_folders),
+            word(&copies)
+        ));
+    }
+    let (copied, others): (Vec<_>, Vec<_>) = gone
+        .whole
         .into_iter()
         .partition(|path| copies.join(path).exists());
     if !copied.is_empty() {

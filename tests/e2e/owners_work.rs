@@ -106,6 +106,22 @@ fn what_a_script_discards_from_a_worktree_is_named_with_the_way_to_get_it_back()
 }
 
 #[test]
+fn a_file_that_goes_from_an_ignored_folder_is_named_and_can_be_brought_back() {
+    for isolation in [IN_PLACE, IN_WORKTREES] {
+        let world = World::for_a_night(isolation);
+        world.sh("echo data/ >>.gitignore; git commit -qam data");
+        world.sh("mkdir data; echo MINE >data/dev.db; echo SECRET >data/other");
+        world.did("t", "rm ~/root/api/data/dev.db");
+        assert_eq!(world.runs()[0]["flags"], json!([]));
+        assert_has(&world.receipt(), "data/dev.db");
+        assert_lacks(&world.all_state(), "SECRET");
+
+        follow_the_receipt(&world);
+        assert_eq!(world.sh("cat data/dev.db"), "MINE\n");
+    }
+}
+
+#[test]
 fn building_on_the_owners_edit_or_undoing_its_own_is_no_loss_and_no_copy_is_left() {
     let world = World::for_a_night(IN_PLACE);
     world.sh(&format!(
