@@ -49,6 +49,7 @@ impl Repository {
             untracked: start.left_out.iter().map(|(path, _)| lossy(path)).collect(),
             stash_log: self.stash_log(),
             stashes: start.stashes.len(),
+            listed_at: start.ignored.listed_at,
             ..OthersWork::default()
         };
         let staged = if *others == start.head_tree {

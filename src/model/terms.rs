@@ -250,6 +250,8 @@ pub struct OthersWork {
     pub untracked: Vec<String>,
     /// Less build output. A folder stands for all that is in it.
     pub ignored: Vec<String>,
+    /// A file in such a folder is the session's own if it was made after this.
+    pub listed_at: Option<std::time::SystemTime>,
     /// The files of the tasks that it builds on, which it may have reason to delete.
     pub below: Vec<String>,
     /// The file that has a line for each entry of the stash, and how many it had.

@@ -2,10 +2,15 @@
 
 use std::path::{Path, PathBuf};
 
+use walkdir::WalkDir;
+
 use super::built_in::target;
 use super::{Orders, Placed, locate};
 use crate::model::terms::OthersWork;
 use crate::model::text::some_of;
+
+/// Of an ignored folder, so that the hook stays quick.
+const MAX_FILES_LOOKED_AT: usize = 10_000;
 
 /// These write to the files, the index or HEAD of the checkout in which they run.
 const WRITING_VERBS: [&str; 24] = [
@@ -131,8 +136,37 @@ fn by_rm(orders: &Orders, arguments: &[String], folder: Option<&Path>) -> Option
         let is_hit = |path: &&String| {
             !work.below.contains(path) && removed.iter().any(|reach| reach.covers(work, path))
         };
-        refusal("`rm`", &guarded.filter(is_hit).collect::<Vec<_>>())
+        let inner = old_file_in_ignored_folder(work, &removed);
+        let hit: Vec<&String> = guarded.filter(is_hit).chain(&inner).collect();
+        refusal("`rm`", &hit)
     })
+}
+
+/// One that the `reaches` cover and that was there before the run. What such a folder holds is not
+/// listed, so only a file's age can tell.
+fn old_file_in_ignored_folder(work: &OthersWork, reaches: &[Reach]) -> Option<String> {
+    let listed_at = work.listed_at?;
+    for reach in reaches {
+        let Ok(named) = reach.fixed_part().strip_prefix(&work.top) else {
+            continue;
+        };
+        let is_within = |folder: &String| folder.ends_with('/') && named.starts_with(folder);
+        if !work.ignored.iter().any(is_within) {
+            continue;
+        }
+        let entries = WalkDir::new(reach.fixed_part()).follow_root_links(false);
+        for entry in entries.into_iter().flatten().take(MAX_FILES_LOOKED_AT) {
+            let path = entry.path().strip_prefix(&work.top).ok()?.to_string_lossy();
+            if entry.file_type().is_dir() || !reach.covers(work, &path) {
+                continue;
+            }
+            let made_at = entry.metadata().ok().and_then(|file| file.created().ok());
+            if made_at.is_some_and(|time| time < listed_at) {
+                return Some(path.into_owned());
+            }
+        }
+    }
+    None
 }
 
 /// The files that an operand stands for.
@@ -156,6 +190,18 @@ impl Reach {
         match glob {
             Ok(glob) if text.contains(['*', '?']) => Self::Pattern(glob.compile_matcher()),
             _ => Self::Path(path.to_owned()),
+        }
+    }
+
+    /// The path that holds all that it can cover.
+    fn fixed_part(&self) -> &Path {
+        match self {
+            Self::Path(path) => path,
+            Self::Pattern(pattern) => {
+                let is_fixed = |path: &&Path| !path.to_string_lossy().contains(['*', '?']);
+                let whole = Path::new(pattern.glob().glob());
+                whole.ancestors().find(is_fixed).unwrap_or(whole)
+            }
         }
     }
 
@@ -270,7 +316,12 @@ impl GitCall<'_> {
             _ => return None,
         };
         let is_hit = |path: &&String| reach.iter().any(|reach| reach.covers(work, path));
-        let hit: Vec<&String> = kinds.into_iter().flatten().filter(is_hit).collect();
+        let takes_ignored = kinds.contains(&&work.ignored);
+        let inner = takes_ignored
+            .then(|| old_file_in_ignored_folder(work, &reach))
+            .flatten();
+        let listed = kinds.into_iter().flatten().filter(is_hit);
+        let hit: Vec<&String> = listed.chain(&inner).collect();
         refusal(&format!("`git {}`", self.verb), &hit)
     }
 

@@ -3,6 +3,7 @@
 use std::fs;
 use std::os::unix::fs::symlink;
 use std::path::PathBuf;
+use std::time::{Duration, SystemTime};
 
 use serde_json::{Value, json};
 
@@ -334,6 +335,27 @@ fn what_would_discard_the_owners_work_is_refused() {
             "sh -c 'make; git reset -q --hard'",
         ],
     );
+}
+
+#[test]
+fn a_file_in_an_ignored_folder_is_the_owners_if_it_is_older_than_the_run() {
+    let mut session = beside_the_owners_work(Session::new());
+    fs::create_dir_all(session.cwd.join("data/deep")).unwrap();
+    fs::write(session.cwd.join("data/deep/dev.db"), "").unwrap();
+    let commands = [
+        "rm data/deep/dev.db",
+        "rm -r data/deep",
+        "rm -f data/*/*.db",
+        "cd data && git clean -fdx deep",
+    ];
+
+    let hour = Duration::from_hours(1);
+    session.orders["others_work"][1]["listed_at"] = json!(SystemTime::now() + hour);
+    session.assert_refuses(OTHERS, &commands);
+    session.assert_allows(&["rm -f data/*/*.tmp data/own"]);
+
+    session.orders["others_work"][1]["listed_at"] = json!(SystemTime::now() - hour);
+    session.assert_allows(&commands);
 }
 
 #[test]
