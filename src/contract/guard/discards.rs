@@ -64,6 +64,12 @@ pub fn breach(orders: &Orders, commands: &[Placed]) -> Option<String> {
         if git.has(&["--help", "-h", "--dry-run"]) {
             continue;
         }
+        if let Some(other) = git.worktree_at_risk(orders) {
+            return Some(format!(
+                "`git {verb}` would change {}, which is another task's. Work in the current folder.",
+                other.display()
+            ));
+        }
         let in_original = orders
             .original
             .as_ref()
@@ -248,6 +254,18 @@ impl GitCall<'_> {
             _ => !WRITING_VERBS.contains(&self.verb),
         };
         !only_reads
+    }
+
+    /// The folder in another task's worktree that it would change.
+    fn worktree_at_risk(&self, orders: &Orders) -> Option<PathBuf> {
+        let operands: Vec<&str> = self.operands().map(String::as_str).collect();
+        let changed = match (self.verb, &operands[..]) {
+            ("worktree", ["remove" | "move", named, ..]) => locate(named, Some(self.folder))?,
+            _ if self.writes() => self.folder.to_owned(),
+            _ => return None,
+        };
+        let is_anothers = changed.starts_with(&orders.state) && !changed.starts_with(&orders.top);
+        is_anothers.then_some(changed)
     }
 
     fn stash_action(&self) -> Option<&str> {

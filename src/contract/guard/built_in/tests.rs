@@ -408,3 +408,22 @@ fn from_a_worktree_git_may_only_read_the_owners_checkout() {
         "git stash && git stash pop",
     ]);
 }
+
+#[test]
+fn git_may_only_read_another_tasks_worktree() {
+    let session = Session::in_a_worktree();
+    session.assert_refuses(
+        OTHERS,
+        &[
+            "git -C ../2 checkout -- .",
+            "cd ../2/src && git clean -fd",
+            "git worktree remove --force ../2",
+            "git worktree move ../2 /tmp/elsewhere",
+        ],
+    );
+    session.assert_allows(&[
+        "git -C ../2 diff",
+        "git worktree list",
+        "git -C src clean -fd",
+    ]);
+}
