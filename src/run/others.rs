@@ -192,7 +192,8 @@ async fn look_at_original(
 ) -> Result<()> {
     let start = Snapshot::saved_in(folder)?.context("its snapshot is gone")?;
     let end = Snapshot::take(checkout, Some(&start)).await?;
-    let has_put_work_away = start.head != end.head || end.stashes.len() > start.stashes.len();
+    // What is committed on the same branch is still among the files.
+    let has_put_work_away = start.branch != end.branch || end.stashes.len() > start.stashes.len();
     let others = if has_put_work_away {
         &start.head_tree
     } else {

@@ -106,6 +106,22 @@ fn what_a_script_discards_from_a_worktree_is_named_with_the_way_to_get_it_back()
 }
 
 #[test]
+fn a_commit_of_the_owners_during_the_run_hides_no_loss() {
+    let world = World::for_a_night(IN_WORKTREES);
+    world.sh(&format!("{OWNERS_WORK}; echo finished >>lines"));
+    let before = world.sh(WHAT_IS_THERE);
+    world.queue("t", "hold; git -C ~/root/api checkout -- .");
+    let once = world.start_and_hold("once");
+    world.sh("git commit -qm finished lines");
+    world.let_go();
+    once.finish().ok();
+
+    assert_has(&world.receipt(), "uncommitted work in src/lib.rs;");
+    follow_the_receipt(&world);
+    assert_eq!(world.sh(WHAT_IS_THERE), before);
+}
+
+#[test]
 fn a_file_that_goes_from_an_ignored_folder_is_named_and_can_be_brought_back() {
     for isolation in [IN_PLACE, IN_WORKTREES] {
         let world = World::for_a_night(isolation);
