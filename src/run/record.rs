@@ -70,7 +70,9 @@ async fn add_run(
     {
         changes.complete_old_part(&mut change, &own.start).await?;
     }
-    if !found.record.checks.is_empty() {
+    // Work that could not be compared is not in the change yet, and must be found there later.
+    let is_recorded = comparisons.iter().any(|comparison| comparison.is_own);
+    if is_recorded && !found.record.checks.is_empty() {
         changes.pass_over_worktree(&mut change).await?;
     }
     Ok(change)

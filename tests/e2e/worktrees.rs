@@ -242,6 +242,20 @@ fn the_files_of_an_ignored_folder_that_was_moved_are_saved() {
 }
 
 #[test]
+fn the_work_of_a_run_whose_diff_failed_is_saved_when_its_task_starts_afresh() {
+    let checks = "checks: [{ name: tests, argv: [sh, -c, 'rm -f ~/broken'] }]";
+    let world = World::for_a_night(&format!("{IN_WORKTREES}, {checks}"));
+    world.program(
+        "bin/git",
+        r#"[[ -e ~/broken && " $* " == *" status "* ]] && exit 128; exec /usr/bin/git "$@""#,
+    );
+    world.did("t", "echo PRECIOUS >new; touch ~/broken");
+    assert_has(&world.receipt(), "no diff was recorded");
+    world.reworked("1", "--fresh", "true");
+    assert_has(&world.sh("cat ~/.local/state/*/patches/*/*"), "+PRECIOUS");
+}
+
+#[test]
 fn build_output_goes_with_the_worktree_and_is_neither_named_nor_saved() {
     let keys = "setup: [touch, installed], caches: [cache], checks: [{ name: tests, argv: [touch, coverage] }]";
     let world = World::for_a_night(&format!("{IN_WORKTREES}, {keys}"));
