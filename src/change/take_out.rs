@@ -164,6 +164,9 @@ impl Changes<'_> {
             reader
                 .write_patch(&part.start, &part.result, &patch)
                 .await?;
+            reader
+                .save_beside_patch(part.payloads.as_ref(), &patch)
+                .await?;
             tracing::info!(
                 "the earlier work of task {} is now {}",
                 change.task,

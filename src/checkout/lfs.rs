@@ -2,7 +2,7 @@
 //! those that no commit points to. So they are kept in a tree of their own, named by their hashes.
 
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
@@ -13,15 +13,14 @@ use crate::model::object_id::ObjectId;
 
 const HASH_LINE: &str = "^oid sha256:[0-9a-f]{64}$";
 
+fn payload_path(objects: &Path, hash: &str) -> Option<PathBuf> {
+    let folder = objects.join(hash.get(..2)?).join(hash.get(2..4)?);
+    Some(folder.join(hash))
+}
+
 impl Repository {
-    fn payload_path(&self, hash: &str) -> Option<PathBuf> {
-        let objects = self.common_folder.join("lfs/objects");
-        Some(
-            objects
-                .join(hash.get(..2)?)
-                .join(hash.get(2..4)?)
-                .join(hash),
-        )
+    fn lfs_objects(&self) -> PathBuf {
+        self.common_folder.join("lfs/objects")
     }
 
     /// `payloads`, with those of the files that `difference` changes.
@@ -30,7 +29,7 @@ impl Repository {
         payloads: Option<ObjectId>,
         difference: Difference<'_>,
     ) -> Result<Option<ObjectId>> {
-        if !self.common_folder.join("lfs/objects").exists() {
+        if !self.lfs_objects().exists() {
             return Ok(payloads);
         }
         let files = self.changed_files(difference.from, difference.to).await?;
@@ -42,7 +41,9 @@ impl Repository {
         let mut edits = Edits::new();
         for line in lines.unwrap_or_default().lines() {
             let hash = line.trim_start_matches("oid sha256:");
-            if let Some(path) = self.payload_path(hash).filter(|path| path.is_file()) {
+            if let Some(path) =
+                payload_path(&self.lfs_objects(), hash).filter(|path| path.is_file())
+            {
                 let store = self.private.call("hash-object -w --no-filters").arg(path);
                 let entry = Entry {
                     mode: "100644".to_owned(),
@@ -63,14 +64,23 @@ impl Repository {
 
     /// Gives the repository those of the `payloads` that it lacks.
     pub async fn restore_payloads(&self, payloads: Option<&ObjectId>) -> Result<()> {
+        self.write_payloads(payloads, &self.lfs_objects()).await
+    }
+
+    /// A patch holds only pointers, so the `payloads` go to a folder beside it.
+    pub async fn save_beside_patch(&self, payloads: Option<&ObjectId>, patch: &Path) -> Result<()> {
+        self.write_payloads(payloads, &patch.with_extension("lfs"))
+            .await
+    }
+
+    /// They are laid out in `objects` as Git LFS has them.
+    async fn write_payloads(&self, payloads: Option<&ObjectId>, objects: &Path) -> Result<()> {
         let Some(payloads) = payloads else {
             return Ok(());
         };
         let nothing = self.tree_of(None).await?;
         for (hash, entry) in self.edits_between(&nothing, payloads).await? {
-            let missing = self
-                .payload_path(&lossy(&hash))
-                .filter(|path| !path.exists());
+            let missing = payload_path(objects, &lossy(&hash)).filter(|path| !path.exists());
             let (Some(path), Some(Entry { object, .. })) = (missing, entry) else {
                 continue;
             };

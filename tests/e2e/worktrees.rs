@@ -256,6 +256,38 @@ fn the_work_of_a_run_whose_diff_failed_is_saved_when_its_task_starts_afresh() {
 }
 
 #[test]
+fn a_file_is_saved_whole_if_a_filter_of_gits_leaves_part_of_it_out() {
+    let world = World::for_a_night(IN_WORKTREES);
+    world.sh("git config filter.strip.clean 'sed /OUTPUT/d'
+        echo 'lines filter=strip' >.gitattributes; git add .; git commit -qm filter");
+    world.did("t", "echo OUTPUT >>lines; touch new");
+    world.run("task accept 1").ok();
+    world.run("once").ok();
+    let saved = world.state("patches/acme/1-api.files/lines");
+    assert_has(&std::fs::read_to_string(saved).unwrap(), "OUTPUT");
+}
+
+#[test]
+#[ignore = "needs Git LFS: run scripts/test.sh"]
+fn the_contents_of_large_files_are_saved_beside_a_patch() {
+    for starts_afresh in [false, true] {
+        let world = World::for_a_night(IN_WORKTREES);
+        world.sh("git lfs install; git lfs track '*.bin'; git add .; git commit -qm lfs");
+        world.did("t", "echo PRECIOUS >model.bin");
+        if starts_afresh {
+            world.reworked("1", "--fresh", "true");
+        } else {
+            close(&world, "1");
+        }
+        world.sh(
+            "rm -r .git/lfs/objects/*; saved=~/.local/state/agent-worker/patches/acme/1-api
+            cp -r \"$saved.lfs/.\" .git/lfs/objects; git apply --index \"$saved.patch\"",
+        );
+        assert_eq!(world.sh("cat model.bin"), "PRECIOUS\n");
+    }
+}
+
+#[test]
 fn build_output_goes_with_the_worktree_and_is_neither_named_nor_saved() {
     let keys = "setup: [touch, installed], caches: [cache], checks: [{ name: tests, argv: [touch, coverage] }]";
     let world = World::for_a_night(&format!("{IN_WORKTREES}, {keys}"));

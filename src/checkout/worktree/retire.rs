@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::written::{changed_at, files_below};
 use super::{Worktree, folder_name, unused_patch_path};
 use crate::checkout::archive::Archive;
+use crate::checkout::merge::Difference;
 use crate::checkout::snapshot::Snapshot;
 use crate::checkout::{Git, Repository, os};
 use crate::config::state::StateDir;
@@ -53,7 +54,7 @@ struct Contents {
     repository: Repository,
     start: Snapshot,
     now: Snapshot,
-    /// Written, and in no tree.
+    /// Written, and not whole in any tree.
     loose_files: Vec<PathBuf>,
 }
 
@@ -172,7 +173,7 @@ impl Worktree {
             }));
         }
 
-        let written = self.written_beside(&repository, &now.tree).await?;
+        let written = self.written_and_not_held(&repository, &now.tree).await?;
         let loose_files: Vec<PathBuf> = written.iter().map(|path| os(path).into()).collect();
         let size = |path: &PathBuf| {
             self.path
@@ -242,6 +243,14 @@ impl Worktree {
         if needs_a_patch {
             repository
                 .write_patch(&start.tree, &now.tree, &patch)
+                .await?;
+            let work = Difference {
+                from: &start.tree,
+                to: &now.tree,
+            };
+            let payloads = repository.add_payloads(None, work).await?;
+            repository
+                .save_beside_patch(payloads.as_ref(), &patch)
                 .await?;
             saved.push(patch.clone());
         }

@@ -61,14 +61,19 @@ impl Worktree {
         repository: &Repository,
         tree: &ObjectId,
     ) -> Result<Vec<RawPath>> {
-        let mut written = self.written().await?;
-        if !written.is_empty() {
-            let words = format!("ls-tree -r -z --name-only {tree}");
-            for path in fields(&repository.private.call(&words).run().await?) {
-                written.remove(path);
-            }
-        }
-        Ok(written.into_iter().collect())
+        repository.not_in(tree, self.written().await?).await
+    }
+
+    /// Those too of which `tree` may hold only a part.
+    pub(super) async fn written_and_not_held(
+        &self,
+        repository: &Repository,
+        tree: &ObjectId,
+    ) -> Result<BTreeSet<RawPath>> {
+        let written = self.written().await?;
+        let mut not_held = repository.filtered_among(&written).await?;
+        not_held.extend(repository.not_in(tree, written).await?);
+        Ok(not_held)
     }
 
     /// Less those in build output.
@@ -131,6 +136,39 @@ impl Worktree {
             Ok(entries)
         };
         tokio::task::spawn_blocking(walk).await?
+    }
+}
+
+impl Repository {
+    async fn not_in(&self, tree: &ObjectId, mut paths: BTreeSet<RawPath>) -> Result<Vec<RawPath>> {
+        if !paths.is_empty() {
+            let words = format!("ls-tree -r -z --name-only {tree}");
+            for path in fields(&self.private.call(&words).run().await?) {
+                paths.remove(path);
+            }
+        }
+        Ok(paths.into_iter().collect())
+    }
+
+    /// Those that git stores through a filter, such as one that strips a notebook's output. What
+    /// Git LFS takes out is saved by other means.
+    async fn filtered_among(&self, paths: &BTreeSet<RawPath>) -> Result<BTreeSet<RawPath>> {
+        let mut questions = Vec::new();
+        for path in paths {
+            questions.extend(path);
+            questions.push(0);
+        }
+        let call = self.git.call("check-attr -z --stdin filter");
+        let answers = call.input(&questions).run().await?;
+        let answers: Vec<&[u8]> = fields(&answers).collect();
+
+        let mut filtered = BTreeSet::new();
+        for [path, _, filter] in answers.as_chunks().0 {
+            if !matches!(*filter, b"unspecified" | b"unset" | b"lfs") {
+                filtered.insert(path.to_vec());
+            }
+        }
+        Ok(filtered)
     }
 }
 
