@@ -188,7 +188,7 @@ impl Worktree {
                 .into_iter()
                 .collect();
             let reason = format!(
-                "over {} MiB of ignored files were written, such as {}; if that is build output, add its folder to `caches`",
+                "over {} MiB of ignored files were written, such as {}; if that is build output, remove it, and add its folder to `caches` for later tasks",
                 MAX_SAVED_BYTES >> 20,
                 some_of(paths.iter().map(|path| path.to_string_lossy()))
             );
