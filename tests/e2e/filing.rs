@@ -105,9 +105,12 @@ fn a_job_files_no_task_that_could_never_run() {
         "deps",
         "kind: task\nat: \"03:00\"\nworkplace: API\nprompt: p",
     );
-    assert_has(
-        &world.run("once --job deps").exits(1).stderr,
-        "correct the job's `workplace`",
-    );
+    let once = world.run("once --job deps");
+    if is_on_postgres() {
+        // In a fleet, another worker may have that checkout.
+        assert_has(&once.ok().stderr, "has filed task 1");
+        return;
+    }
+    assert_has(&once.exits(1).stderr, "correct the job's `workplace`");
     assert_eq!(world.json("task list"), json!([]));
 }
