@@ -401,3 +401,27 @@ fn the_tasks_that_the_released_binary_left_in_review_can_be_accepted_and_rejecte
         });
     }
 }
+
+/// The release has run task 1 with these `lines`.
+fn left_in_review(keys: &str, lines: &str) -> World {
+    let world = World::for_a_night(keys);
+    world.install_release();
+    world.script(&add_with_release(&world, "old", "api"), lines);
+    world.start_release("once").finish();
+    world.upgrade();
+    world
+}
+
+#[test]
+#[ignore = "needs the released binary: run scripts/test.sh"]
+fn a_persons_edit_in_a_worktree_of_the_released_binary_is_saved() {
+    let keys = format!("{IN_WORKTREES}, checks: [{{ name: tests, argv: ['true'] }}]");
+    let world = left_in_review(&keys, "echo new >new");
+    world.sh(&format!(
+        "echo PRECIOUS >>~/{STATE}/worktrees/acme/1-api/lines"
+    ));
+    world.run("task accept 1").ok();
+    world.run("once").ok();
+    let saved = world.sh(&format!("cat ~/{STATE}/patches/acme/1-api.patch"));
+    assert_has(&saved, "+PRECIOUS");
+}

@@ -235,7 +235,10 @@ impl Worktree {
             loose_files,
         } = contents;
         let mut saved = Vec::new();
-        let needs_a_patch = Some(&now.tree) != saving.saved_tree;
+        // In store format 1 nothing told a person's edits from what the checks had left, so the
+        // task's change may lack them.
+        let is_of_format_1 = Snapshot::saved_in(&self.notes().join("start"))?.is_none();
+        let needs_a_patch = is_of_format_1 || Some(&now.tree) != saving.saved_tree;
         if !needs_a_patch && loose_files.is_empty() {
             return Ok(saved);
         }
