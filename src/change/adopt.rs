@@ -49,9 +49,9 @@ impl Changes<'_> {
 
     async fn replay(&self, change: &mut Change, run: &Run) -> Result<()> {
         let folder = RunFolder::of(&self.config.state, &run.id);
-        if run.record.diff.is_none() {
+        let Some(diff) = &run.record.diff else {
             return self.add_run(change, run, &run.record, &[]).await;
-        }
+        };
         self.store.require_files(run)?;
         let top = self.config.repository_of(&run.workplace);
         let top = top.with_context(|| format!("{} is no git checkout", run.workplace.display()))?;
@@ -70,6 +70,13 @@ impl Changes<'_> {
         };
         self.add_run(change, run, &run.record, &[&comparison])
             .await?;
+        if !diff.left_out.is_empty() {
+            for part in change.parts.iter_mut().filter(|part| part.origin.is_own) {
+                part.left_out.extend(diff.left_out.iter().cloned());
+                // The checks may have passed because of what no tree holds.
+                part.passes.clear();
+            }
+        }
         self.complete_old_part(change, &comparison.start).await
     }
 

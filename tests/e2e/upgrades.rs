@@ -425,3 +425,10 @@ fn a_persons_edit_in_a_worktree_of_the_released_binary_is_saved() {
     let saved = world.sh(&format!("cat ~/{STATE}/patches/acme/1-api.patch"));
     assert_has(&saved, "+PRECIOUS");
 }
+
+#[test]
+#[ignore = "needs the released binary: run scripts/test.sh"]
+fn what_the_released_binary_left_out_of_a_patch_is_named_when_its_task_is_accepted() {
+    let world = left_in_review(IN_PLACE, "echo new >new; truncate -s 51M weights");
+    assert_has(&world.run("task accept 1").ok().stderr, "weights");
+}
