@@ -53,6 +53,7 @@ pub async fn read_snapshot(repository: &Repository, folder: &Path) -> Result<Opt
         branch: None,
         stashes: Vec::new(),
         ignored: Ignored::default(),
+        lacks_unchecked: true,
         tree,
         refs: saved.refs,
         settings: saved.settings.into_iter().collect(),

@@ -46,6 +46,9 @@ pub struct Snapshot {
     pub(super) left_out: LeftOut,
     #[serde(default)]
     pub(super) ignored: Ignored,
+    /// Store format 1 did not read the files that git is told not to look at.
+    #[serde(default)]
+    pub(super) lacks_unchecked: bool,
     /// The files in which others' later edits could not be told from those made since this.
     pub mixed: BTreeSet<String>,
     /// The checkout as it was when it was left to others, for as long as it is.
@@ -77,6 +80,11 @@ impl Snapshot {
         let is_stored =
             |path: &RawPath| earlier.is_some_and(|earlier| earlier.dirty.contains(path));
         status.fit_into(room_for_a_snapshot(repository), repository.top(), is_stored);
+        let lacks_unchecked = earlier.is_some_and(|earlier| earlier.lacks_unchecked);
+        if lacks_unchecked {
+            // What was not read on one side must not look changed.
+            status.unchecked.clear();
+        }
         let mut unchecked = read_files(repository, &status.unchecked).await?;
         unchecked.retain(|path, entry| status.unchecked[path] != *entry);
         for path in unchecked.into_keys() {
@@ -111,6 +119,7 @@ impl Snapshot {
                 paths: status.ignored,
                 listed_at,
             },
+            lacks_unchecked,
             tree,
             refs,
             stashes: repository.stashes(),

@@ -432,3 +432,20 @@ fn what_the_released_binary_left_out_of_a_patch_is_named_when_its_task_is_accept
     let world = left_in_review(IN_PLACE, "echo new >new; truncate -s 51M weights");
     assert_has(&world.run("task accept 1").ok().stderr, "weights");
 }
+
+#[test]
+#[ignore = "needs the released binary: run scripts/test.sh"]
+fn a_run_that_spans_the_upgrade_does_not_take_the_owners_hidden_edit_for_its_own() {
+    let world = World::for_a_night(IN_PLACE);
+    world.install_release();
+    world.sh("git update-index --skip-worktree lines; echo MINE >>lines");
+    let id = add_with_release(&world, "old", "api");
+    world.claude("work; limit 7200");
+    world.start_release("once").finish().ok();
+
+    world.upgrade();
+    world.claude("echo new >new; journal; result");
+    world.run("resume --force").ok();
+    world.run("once");
+    assert_eq!(world.edits(&id), "+new");
+}

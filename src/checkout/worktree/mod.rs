@@ -127,7 +127,10 @@ impl Worktree {
     /// As it was when it became ready.
     pub async fn start(&self, repository: &Repository) -> Result<Snapshot> {
         let start = Snapshot::open(repository, &self.notes().join("start")).await?;
-        start.context("its first snapshot is gone")
+        let mut start = start.context("its first snapshot is gone")?;
+        // A new worktree has no hidden edits, so any that are found are its task's.
+        start.lacks_unchecked = false;
+        Ok(start)
     }
 }
 
