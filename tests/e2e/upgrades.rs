@@ -449,3 +449,21 @@ fn a_run_that_spans_the_upgrade_does_not_take_the_owners_hidden_edit_for_its_own
     world.run("once");
     assert_eq!(world.edits(&id), "+new");
 }
+
+#[test]
+#[ignore = "needs PostgreSQL and the released binary: run scripts/test.sh"]
+fn of_the_questions_that_a_job_asked_before_the_upgrade_only_its_last_runs_is_open() {
+    on_each_store("", |world| {
+        world.job("j", "kind: claude\nevery_minutes: 600\nprompt: x");
+        for question in ["Which key?", "Which host?"] {
+            world.claude(&format!(
+                r#"tool journal '{{"summary":"s","needs_human":"{question}"}}'; result"#
+            ));
+            world.start_release("once --job j").finish();
+        }
+        world.upgrade();
+        let inbox = world.json("status")["attention"].to_string();
+        assert_has(&inbox, "Which host?");
+        assert_lacks(&inbox, "Which key?");
+    });
+}
