@@ -8,17 +8,19 @@ const BUILDS_ON: &str = "Builds on";
 
 /// A bare number is in `repo`. A task builds on one other, so any further one blocks it.
 pub fn read(text: &str, repo: &str, repos: &[String]) -> Links {
-    let named = |opening| {
-        let words = text
-            .lines()
-            .filter_map(move |line| words_after(opening, line))
-            .flatten();
+    let named = |opening, line| {
+        let words = words_after(opening, line).into_iter().flatten();
         words.filter_map(|word| id_in(word, repo, repos))
     };
-    let mut builds_on = named(BUILDS_ON);
+    // A sentence may well begin with these words, and go on to name a pull request.
+    let stacking = text
+        .lines()
+        .filter(|line| only_names(BUILDS_ON, line, repo, repos));
+    let mut builds_on = stacking.flat_map(|line| named(BUILDS_ON, line));
     let on = builds_on.next();
+    let blocking = text.lines().flat_map(|line| named(BLOCKED_BY, line));
     Links {
-        after: named(BLOCKED_BY).chain(builds_on).collect(),
+        after: blocking.chain(builds_on).collect(),
         on,
     }
 }
@@ -43,17 +45,19 @@ pub fn added_to(text: &str, links: &Links, repo: &str, repos: &[String]) -> Stri
 
 /// `text` without the lines that do nothing but name such issues.
 pub fn removed_from(text: &str, repo: &str, repos: &[String]) -> String {
-    let only_names = |line: &str, opening| {
-        let words: Vec<&str> = words_after(opening, line).into_iter().flatten().collect();
-        !words.is_empty() && words.iter().all(|word| id_in(word, repo, repos).is_some())
-    };
-    let kept = text
-        .lines()
-        .filter(|line| !only_names(line, BLOCKED_BY) && !only_names(line, BUILDS_ON));
+    let kept = text.lines().filter(|line| {
+        !only_names(BLOCKED_BY, line, repo, repos) && !only_names(BUILDS_ON, line, repo, repos)
+    });
     kept.collect::<Vec<_>>()
         .join("\n")
         .trim_matches('\n')
         .to_owned()
+}
+
+/// Whether the line is the `opening`, then issues, and nothing else.
+fn only_names(opening: &str, line: &str, repo: &str, repos: &[String]) -> bool {
+    let words: Vec<&str> = words_after(opening, line).into_iter().flatten().collect();
+    !words.is_empty() && words.iter().all(|word| id_in(word, repo, repos).is_some())
 }
 
 fn words_after<'a>(
@@ -74,4 +78,30 @@ fn words_after<'a>(
 fn id_in(word: &str, repo: &str, repos: &[String]) -> Option<String> {
     let id = IssueId::parse(word, repos, Some(repo))?;
     word.contains(['#', '/']).then(|| id.to_string())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn links(text: &str) -> Links {
+        read(text, "acme/api", &["acme/api".to_owned()])
+    }
+
+    #[test]
+    fn a_sentence_that_begins_with_builds_on_stacks_nothing() {
+        for text in [
+            "Builds on the refactoring in #12.",
+            "Builds on #12, which has been merged",
+        ] {
+            assert_eq!(links(text).on, None, "{text}");
+        }
+    }
+
+    #[test]
+    fn a_line_of_issues_alone_stacks_on_the_first_and_waits_for_the_others() {
+        let links = links("Text.\n- **Builds on:** #4, #5.\nBlocked by #6 until it is settled");
+        assert_eq!(links.on.unwrap(), "acme/api#4");
+        assert_eq!(links.after, ["acme/api#6", "acme/api#5"]);
+    }
 }
