@@ -7,6 +7,7 @@ use jiff::SignedDuration;
 
 use super::{Changes, difference, unlanded};
 use crate::checkout::Repository;
+use crate::checkout::merge::Difference;
 use crate::checkout::snapshot::Snapshot;
 use crate::model::change::{Change, Commit, Part};
 use crate::model::object_id::ObjectId;
@@ -20,6 +21,7 @@ pub struct Footing {
     pub parent: Commit,
     /// The claim keys of the changes that the base has already.
     pub in_base: BTreeSet<String>,
+    pub remarks: Vec<String>,
 }
 
 impl Changes<'_> {
@@ -82,12 +84,21 @@ impl Changes<'_> {
         let mut tree = base.tree.clone();
         let mut in_base = BTreeSet::new();
         let mut laid = Vec::new();
+        let mut remarks = Vec::new();
         for change in lower {
             let Some(part) = self.work_in(change, checkout) else {
                 continue;
             };
             if self.has_landed(change, part, &base.id, &base.tree).await? {
                 in_base.insert(change.claim_key.clone());
+                continue;
+            }
+            if was_landed_with_edits(checkout, change, part, &base.tree).await? {
+                in_base.insert(change.claim_key.clone());
+                remarks.push(format!(
+                    "the change of task {} is taken to have landed by hand, with edits",
+                    change.task
+                ));
                 continue;
             }
             tree = lay(checkout, change, part, &base.id, &tree).await?;
@@ -106,6 +117,7 @@ impl Changes<'_> {
             base,
             parent,
             in_base,
+            remarks,
         })
     }
 
@@ -162,6 +174,25 @@ impl Changes<'_> {
         let part = &change.parts[self.position_in(change, checkout.top())?];
         Some(part).filter(|part| !part.is_empty())
     }
+}
+
+/// Whether a task that was closed with no accept has been committed by hand and touched up. Its
+/// change then conflicts with `tree`, which is nearer to its result than to its start.
+async fn was_landed_with_edits(
+    checkout: &Repository,
+    change: &Change,
+    part: &Part,
+    tree: &ObjectId,
+) -> Result<bool> {
+    let is_only_closed = change.closed_at.is_some() && change.resolution.is_none();
+    if !is_only_closed || checkout.merge(difference(part), tree).await?.is_clean() {
+        return Ok(false);
+    }
+    let lines_from = async |from| {
+        let stat = checkout.stat(Difference { from, to: tree }).await?;
+        anyhow::Ok(stat.added + stat.removed)
+    };
+    Ok(lines_from(&part.result).await? < lines_from(&part.start).await?)
 }
 
 /// Whether any of the part's files differs from HEAD.

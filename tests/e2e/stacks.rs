@@ -180,6 +180,18 @@ fn a_task_does_not_start_without_a_change_that_cannot_be_laid_below_it() {
 }
 
 #[test]
+fn a_change_that_was_landed_by_hand_and_touched_up_counts_as_landed() {
+    let world = World::for_a_night(IN_WORKTREES);
+    world.did("one", r"printf '%s\n' a b tpyo >>lines");
+    world.sh(r"printf '%s\n' a b typo >>lines; git commit -qam 'by hand'");
+    world.run("task done 1").ok();
+    world.did("two --after 1", "tail -1 lines >two");
+    assert_eq!(world.edits("2"), "+typo");
+    assert_has(&world.receipt(), "task 1 is taken to have landed by hand");
+    world.run("task accept 2").ok();
+}
+
+#[test]
 fn a_stack_stays_on_its_branch_and_grows_though_that_has_moved_against_it() {
     let world = World::for_a_night(IN_WORKTREES);
     world.did("one", "sed -i s/^1$/ONE/ lines");

@@ -72,6 +72,7 @@ impl Start<'_> {
             ..Part::new(origin, base.branch, Some(footing.base), start.tree.clone())
         };
         self.in_base.extend(footing.in_base);
+        self.change.remarks.extend(footing.remarks);
         Ok(self
             .changes
             .carry_into_worktree(&mut self.change, part, &repository, &start)
