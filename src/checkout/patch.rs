@@ -10,7 +10,7 @@ use super::os;
 use crate::model::terms::FileEdit;
 
 /// A file with more changed text than this comes in several pieces.
-pub const PIECE_BYTES: usize = 2 << 20;
+const PIECE_BYTES: usize = 2 << 20;
 
 /// What a patch does to one file, or some of that.
 #[derive(Default)]

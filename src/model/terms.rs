@@ -233,8 +233,8 @@ pub struct FileEdit {
     pub path: PathBuf,
     pub removed: String,
     pub added: String,
-    /// For an edit that is too large to hold, in place of its text: how many more matches it adds
-    /// than it removes, by the pattern of each `forbid` rule.
+    /// For the last piece of an edit that is too large to hold: how many more matches the whole edit
+    /// adds than it removes, by the pattern of each `forbid` rule.
     #[serde(skip)]
     pub surplus: Option<BTreeMap<String, i64>>,
 }

@@ -333,3 +333,17 @@ fn a_huge_line_of_broken_or_wandering_shell_still_gets_its_verdict() {
         );
     }
 }
+
+#[test]
+fn a_covenant_judges_all_of_a_very_large_edit() {
+    for (work, flags) in [
+        ("seq 900000", json!([])),
+        ("echo SECRET; seq 900000", json!(["boundary_crossed"])),
+        ("seq 900000; echo SECRET", json!(["boundary_crossed"])),
+    ] {
+        let world = World::for_a_night("guard: { rules: [{ name: own, covenant: [judge] }] }");
+        world.program("bin/judge", "! grep -q SECRET");
+        world.did("t", &format!("({work}) >large"));
+        assert_eq!(world.runs()[0]["flags"], flags, "{work}");
+    }
+}

@@ -206,8 +206,9 @@ impl Orders {
         Ok(())
     }
 
-    /// For a change in the final diff, which only the org's own rules are about.
-    pub async fn judge_change(&self, call: &ToolCall) -> Vec<Ruling> {
+    /// For a change in the final diff, which only the org's own rules are about. If the
+    /// edit `has_more` pieces, only covenants judge this one. The other rules wait for the last.
+    pub async fn judge_change(&self, call: &ToolCall, has_more: bool) -> Vec<Ruling> {
         let written = call
             .change
             .iter()
@@ -222,7 +223,9 @@ impl Orders {
             Vec::new(),
         );
         for rule in &self.guard.rules {
-            rulings.extend(rules::judge(rule, self, &case, &Vec::new).await);
+            if !has_more || matches!(rule.predicate, Predicate::Covenant(_)) {
+                rulings.extend(rules::judge(rule, self, &case, &Vec::new).await);
+            }
         }
         rulings
     }

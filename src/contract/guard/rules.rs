@@ -7,7 +7,6 @@ use anyhow::{Context, Result, bail};
 use serde_json::json;
 
 use super::{Case, Compliance, Orders, Ruling};
-use crate::checkout::patch::PIECE_BYTES;
 use crate::model::shell::{self, Command};
 use crate::model::terms::FileEdit;
 use crate::model::terms::{Predicate, Rule, glob, regex};
@@ -174,18 +173,6 @@ fn is_match(regex: &regex::Regex, command: &Command) -> bool {
 }
 
 async fn covenant(argv: &[String], orders: &Orders, case: &Case<'_>) -> Result<Option<String>> {
-    if let Some(edit) = case
-        .call
-        .change
-        .as_ref()
-        .filter(|edit| edit.surplus.is_some())
-    {
-        bail!(
-            "over {} MiB of {} have changed",
-            PIECE_BYTES >> 20,
-            edit.path.display()
-        );
-    }
     let mut input = serde_json::to_value(case.call)?;
     input["workplace"] = json!(orders.top.to_string_lossy());
     let confinement = orders.confinement.clone().map_err(anyhow::Error::msg)?;

@@ -54,6 +54,7 @@ impl Inspector<'_> {
             // A patch may be gigabytes long, and other work shares this thread.
             tokio::task::consume_budget().await;
             if file.has_more {
+                self.judge(top, file.change, true).await;
                 continue;
             }
             file.change.surplus = surplus.take();
@@ -63,7 +64,7 @@ impl Inspector<'_> {
                 at: modified(&top.join(&file.change.path)),
                 is_new: file.is_new,
             });
-            self.judge(top, file.change).await;
+            self.judge(top, file.change, false).await;
         }
         stat.left_out = comparison.start.changed_and_left_out(&comparison.end);
         for path in &stat.left_out {
@@ -71,7 +72,7 @@ impl Inspector<'_> {
                 path: path.into(),
                 ..FileEdit::default()
             };
-            self.judge(top, unread).await;
+            self.judge(top, unread, false).await;
         }
         if comparison.is_own {
             stat.left_out.truncate(MAX_LISTED);
@@ -156,7 +157,7 @@ impl Inspector<'_> {
         Ok(())
     }
 
-    async fn judge(&mut self, top: &Path, mut change: FileEdit) {
+    async fn judge(&mut self, top: &Path, mut change: FileEdit, has_more: bool) {
         change.path = top.join(change.path);
         let call = ToolCall {
             tool: "diff".into(),
@@ -164,7 +165,7 @@ impl Inspector<'_> {
             change: Some(change),
             ..ToolCall::default()
         };
-        for ruling in self.orders.judge_change(&call).await {
+        for ruling in self.orders.judge_change(&call, has_more).await {
             let flag = match ruling.verdict {
                 Compliance::Upheld => continue,
                 Compliance::Unjudged => Flag::Unjudged,
