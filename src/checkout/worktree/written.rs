@@ -14,7 +14,7 @@ use anyhow::{Context, Result};
 use walkdir::{DirEntry, WalkDir};
 
 use super::Worktree;
-use crate::checkout::{RawPath, Repository, fields};
+use crate::checkout::{RawPath, Repository, fields, os};
 use crate::files::{read_json, write_json, write_plain};
 use crate::model::object_id::ObjectId;
 
@@ -44,13 +44,7 @@ impl Worktree {
     }
 
     pub async fn end_building(&self) -> Result<()> {
-        let mut folders = Folders::new();
-        for entry in self.entries().await? {
-            if entry.metadata.is_dir() {
-                folders.insert((entry.path, entry.metadata.ino()));
-            }
-        }
-        write_json(&self.notes().join("folders.json"), &folders)?;
+        write_json(&self.notes().join("folders.json"), &self.folders().await?)?;
         write_plain(&self.notes().join("built"), "now")?;
         self.note_setup_is_due(false)
     }
@@ -64,7 +58,7 @@ impl Worktree {
         repository.not_in(tree, self.written().await?).await
     }
 
-    /// Those too of which `tree` may hold only a part.
+    /// As [`Self::written_beside`], and also the written files that `tree` may hold only in part.
     pub(super) async fn written_and_not_held(
         &self,
         repository: &Repository,
@@ -86,56 +80,69 @@ impl Worktree {
             .metadata()
             .or_else(|_| self.notes().join("ready").metadata());
         let built_at = changed_at(&mark.context("it was never ready")?);
-        // A worktree of store format 1 has no such note.
-        let known: Option<Folders> = read_json(&self.notes().join("folders.json"))?;
-
-        let mut written = BTreeSet::new();
-        // That of the outermost new folder among those that hold the entry.
-        let mut depth_of_new_folder = None;
-        for entry in self.entries().await? {
-            depth_of_new_folder.take_if(|depth| *depth >= entry.depth);
-            if entry.metadata.is_dir() {
-                let folder = (entry.path, entry.metadata.ino());
-                if known.as_ref().is_some_and(|known| !known.contains(&folder)) {
-                    depth_of_new_folder.get_or_insert(entry.depth);
-                }
-            } else if depth_of_new_folder.is_some()
-                || earlier.contains(&entry.path)
-                || changed_at(&entry.metadata) > built_at
-            {
-                written.insert(entry.path);
-            }
-        }
-        Ok(written)
-    }
-
-    /// Its files and folders, less build output. A folder comes just before all that is in it.
-    async fn entries(&self) -> Result<Vec<Entry>> {
+        let new_folders = self.new_folders().await?;
         let top = self.path.clone();
-        let caches = self.cache_folders();
+        let is_skipped = self.output_test();
+
         let walk = move || {
-            let is_wanted = |entry: &DirEntry| {
-                let path = entry.path();
-                if entry.file_type().is_dir() {
-                    !caches.iter().any(|cache| cache == path) && !is_build_output(path)
-                } else {
-                    path != top.join(".git")
+            let mut written = BTreeSet::new();
+            for file in files_below(&top, is_skipped) {
+                let file = file.context("cannot tell what it holds")?;
+                let from_top = file.path().strip_prefix(&top)?;
+                let path = from_top.as_os_str().as_encoded_bytes();
+                if path == b".git" {
+                    continue;
                 }
-            };
-            let mut entries = Vec::new();
-            let all = WalkDir::new(&top).min_depth(1).into_iter();
-            for entry in all.filter_entry(is_wanted) {
-                let entry = entry.context("cannot tell what it holds")?;
-                let path = entry.path().strip_prefix(&top)?;
-                entries.push(Entry {
-                    path: path.as_os_str().as_encoded_bytes().to_vec(),
-                    depth: entry.depth(),
-                    metadata: entry.path().symlink_metadata()?,
-                });
+                let is_in_a_new_folder = from_top
+                    .ancestors()
+                    .any(|folder| new_folders.contains(folder));
+                if is_in_a_new_folder
+                    || earlier.contains(path)
+                    || changed_at(&file.path().symlink_metadata()?) > built_at
+                {
+                    written.insert(path.to_vec());
+                }
             }
-            Ok(entries)
+            Ok(written)
         };
         tokio::task::spawn_blocking(walk).await?
+    }
+
+    /// Those that were made or moved since `end_building`, from its top.
+    async fn new_folders(&self) -> Result<BTreeSet<PathBuf>> {
+        let Some(known) = read_json::<Folders>(&self.notes().join("folders.json"))? else {
+            // A worktree of store format 1 has no such note.
+            return Ok(BTreeSet::new());
+        };
+        let now = self.folders().await?;
+        let new = now.difference(&known).map(|(path, _)| os(path).into());
+        Ok(new.collect())
+    }
+
+    /// Less build output.
+    async fn folders(&self) -> Result<Folders> {
+        let top = self.path.clone();
+        let is_skipped = self.output_test();
+        let walk = move || {
+            let is_wanted =
+                |entry: &DirEntry| entry.file_type().is_dir() && !is_skipped(entry.path());
+            let below = WalkDir::new(&top).min_depth(1).into_iter();
+            let mut folders = Folders::new();
+            for folder in below.filter_entry(is_wanted) {
+                let folder = folder.context("cannot tell what it holds")?;
+                let path = folder.path().strip_prefix(&top)?.as_os_str();
+                let inode = folder.path().symlink_metadata()?.ino();
+                folders.insert((path.as_encoded_bytes().to_vec(), inode));
+            }
+            Ok(folders)
+        };
+        tokio::task::spawn_blocking(walk).await?
+    }
+
+    /// A test of whether one of its folders is a cache or other build output.
+    fn output_test(&self) -> impl Fn(&Path) -> bool + use<> {
+        let caches = self.cache_folders();
+        move |folder| caches.iter().any(|cache| cache == folder) || is_build_output(folder)
     }
 }
 
@@ -170,13 +177,6 @@ impl Repository {
         }
         Ok(filtered)
     }
-}
-
-struct Entry {
-    /// From the worktree's top.
-    path: RawPath,
-    depth: usize,
-    metadata: Metadata,
 }
 
 /// Links count as files. It does not look into the folders for which `skips` holds.
