@@ -54,7 +54,7 @@ impl Inspector<'_> {
             // A patch may be gigabytes long, and other work shares this thread.
             tokio::task::consume_budget().await;
             if file.has_more {
-                self.judge(top, file.change, true).await;
+                self.judge(top, file.change, file.has_more).await;
                 continue;
             }
             file.change.surplus = surplus.take();
@@ -64,7 +64,7 @@ impl Inspector<'_> {
                 at: modified(&top.join(&file.change.path)),
                 is_new: file.is_new,
             });
-            self.judge(top, file.change, false).await;
+            self.judge(top, file.change, file.has_more).await;
         }
         stat.left_out = comparison.start.changed_and_left_out(&comparison.end);
         for path in &stat.left_out {
