@@ -239,11 +239,11 @@ fn a_job_in_the_root_reaches_no_repository_of_another_org() {
 fn no_config_is_opened_by_a_root_that_is_a_repository_or_by_an_include() {
     for is_on in [true, false] {
         let world = World::with_sandbox(is_on, "", "isolation: worktree, base: origin/main");
-        world.sh("git init -q ..; touch shared; git config include.path ../shared; git config --add include.path ../later/config");
+        world.sh("git init -q ..; touch team-config; git config include.path ../team-config; git config --add include.path ../later/config");
         let tries = [
             ("config", "git -C api config test.key value"),
             ("roots-config", "git config test.key value"),
-            ("included", "echo >>api/shared"),
+            ("included", "echo >>api/team-config"),
             (
                 "yet-to-be-included",
                 "mkdir api/later && touch api/later/config",
