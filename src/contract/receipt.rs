@@ -7,11 +7,12 @@ use crate::model::journal::RECEIPT_OPENING;
 use crate::model::network::Traffic;
 use crate::model::record::{ChangeReport, Claim, DiffStat, Record};
 use crate::model::run::{Flag, Kind, Run};
-use crate::model::task::Comment;
+use crate::model::task::{Comment, MAX_COMMENT_BYTES};
 use crate::model::text::{clip_marked, one_line, shell_word, some_of};
 use crate::session::install::reopen_command;
 
-const MAX_COMMENTS_BYTES: usize = 32 << 10;
+/// Room for the longest comment, and for those before it.
+const MAX_COMMENTS_BYTES: usize = 2 * MAX_COMMENT_BYTES;
 
 /// A label, and its line.
 pub type Field = (&'static str, String);

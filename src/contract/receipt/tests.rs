@@ -228,8 +228,15 @@ fn no_comment_is_dropped_if_the_last_receipt_was_never_posted() {
 fn very_long_comments_are_cut_with_a_mark() {
     let comments = [comment(&"語".repeat(MAX_COMMENTS_BYTES), START)];
     let told = comments_told(&finished_run(), &comments).unwrap();
-    assert!(told.ends_with("語\n[cut at 32 KiB]"));
+    assert!(told.ends_with("語\n[cut at 120 KiB]"));
     assert!(told.len() < MAX_COMMENTS_BYTES + 100);
+}
+
+#[test]
+fn the_longest_comment_that_a_person_may_send_arrives_whole() {
+    let longest = "x".repeat(crate::model::task::MAX_COMMENT_BYTES);
+    let told = comments_told(&finished_run(), &[comment(&longest, START)]).unwrap();
+    assert_eq!(told.len(), "- ".len() + longest.len());
 }
 
 #[test]
