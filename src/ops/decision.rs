@@ -6,6 +6,7 @@ use std::path::Path;
 use anyhow::{Result, bail};
 
 use super::Tell;
+use super::seen::Seen;
 use super::ticket::Ticket;
 use crate::config::{Config, Turn};
 use crate::model::change::Change;
@@ -18,6 +19,8 @@ pub struct Selection<'a> {
     pub store: &'a Store,
     pub ids: &'a [String],
     pub org: Option<&'a str>,
+    /// For one task that was shown to them.
+    pub seen: Option<&'a Seen>,
 }
 
 impl<'a> Selection<'a> {
@@ -33,6 +36,9 @@ impl<'a> Selection<'a> {
         };
         let tickets = Ticket::find_each(self.config, self.store, self.ids, self.org).await?;
         for ticket in &tickets {
+            if let Some(seen) = self.seen {
+                ticket.require_as_seen(seen).await?;
+            }
             if let Some(run) = ticket.run_under_way().await? {
                 bail!(
                     "task {} is being worked on; wait for that, or end it with `agent-worker cancel {}`",

@@ -12,6 +12,7 @@ pub mod preview;
 pub mod reject;
 pub mod review;
 pub mod risks;
+pub mod seen;
 mod stages;
 pub mod ticket;
 pub mod why;

@@ -152,3 +152,27 @@ fn on_a_terminal_one_key_each_shows_the_diff_accepts_rejects_sends_back_or_skips
     terminal.press("q");
     terminal.exits(0);
 }
+
+#[test]
+fn on_a_terminal_no_key_decides_on_a_run_that_was_not_shown() {
+    let world = World::for_a_night(IN_WORKTREES);
+    world.did("one", "echo seen >one");
+    let mut terminal = world.in_terminal("review");
+    terminal.expect(KEYS);
+    world.reworked("1", "", "echo unseen >one");
+
+    for keys in ["a", "r", "b"] {
+        terminal.press(keys);
+        if keys != "a" {
+            terminal.expect("goes back): ");
+            terminal.press("Why not.\n");
+        }
+        let said = terminal.expect(KEYS);
+        assert_has(&said, "task 1 has run again since it was shown");
+        assert_has(&said, "Task 1 (1 of 1)");
+        assert_eq!(world.stage("1"), "review");
+        world.reworked("1", "", "echo more >>one");
+    }
+    terminal.press("q");
+    terminal.exits(0);
+}

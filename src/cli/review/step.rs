@@ -14,6 +14,7 @@ use crate::contract::receipt;
 use crate::model::change::Rework;
 use crate::ops::decision::Selection;
 use crate::ops::review::{self, Mark, Waiting};
+use crate::ops::seen::{Outdated, Seen};
 use crate::ops::ticket::Ticket;
 use crate::ops::{accept, reject};
 use crate::process::environment::Environment;
@@ -37,37 +38,55 @@ enum Action {
 #[derive(PartialEq)]
 enum Turn {
     GoesOn,
+    /// The task has changed, and is shown anew.
+    BeginsAgain,
     IsOver,
+    IsTheLast,
 }
 
 pub async fn through(config: &Config, store: &Store, listed: Vec<Waiting>) -> Result<()> {
     let count = listed.len();
     for (number, Waiting { id, org, .. }) in (1..).zip(listed) {
-        // Each decision may change whether the next task merges, or still waits.
-        let fresh = review::waiting(config, store, config.org(Some(&org))?, &|_| ()).await?;
-        let Some(waiting) = fresh.into_iter().find(|task| task.id == id) else {
-            continue;
-        };
-        let ticket = Ticket::find(config, store, &id, Some(&org)).await?;
-        say("")?;
-        output::heading(&format!(
-            "Task {id} ({number} of {count}): {}",
-            waiting.title
-        ))?;
-        describe(&ticket, &waiting).await?;
-        loop {
-            let action = ask()?;
-            if action == Action::Quit {
-                return Ok(());
-            }
-            match act(action, &ticket, &waiting).await {
-                Ok(Turn::IsOver) => break,
-                Ok(Turn::GoesOn) => {}
-                Err(error) => note(format!("error: {error:#}")),
-            }
+        let mut turn = Turn::BeginsAgain;
+        while turn == Turn::BeginsAgain {
+            // Each decision may change whether the next task merges, or still waits.
+            let fresh = review::waiting(config, store, config.org(Some(&org))?, &|_| ()).await?;
+            let Some(waiting) = fresh.into_iter().find(|task| task.id == id) else {
+                break;
+            };
+            let ticket = Ticket::find(config, store, &id, Some(&org)).await?;
+            say("")?;
+            output::heading(&format!(
+                "Task {id} ({number} of {count}): {}",
+                waiting.title
+            ))?;
+            turn = take_turn(&ticket, &waiting).await?;
+        }
+        if turn == Turn::IsTheLast {
+            return Ok(());
         }
     }
     say("\nThat was the last one.")
+}
+
+async fn take_turn(ticket: &Ticket<'_>, waiting: &Waiting) -> Result<Turn> {
+    let seen = Seen {
+        stage: ticket.task.status,
+        run: ticket.last_run().await?.map(|run| run.id),
+    };
+    describe(ticket, waiting).await?;
+    loop {
+        match act(ask()?, ticket, waiting, &seen).await {
+            Ok(Turn::GoesOn) => {}
+            Ok(turn) => return Ok(turn),
+            Err(error) => {
+                note(format!("error: {error:#}"));
+                if error.is::<Outdated>() {
+                    return Ok(Turn::BeginsAgain);
+                }
+            }
+        }
+    }
 }
 
 async fn describe(ticket: &Ticket<'_>, waiting: &Waiting) -> Result<()> {
@@ -143,12 +162,13 @@ fn ask_for_a_line(question: &str) -> Result<Option<String>> {
     Ok(None)
 }
 
-async fn act(action: Action, ticket: &Ticket<'_>, waiting: &Waiting) -> Result<Turn> {
+async fn act(action: Action, ticket: &Ticket<'_>, waiting: &Waiting, seen: &Seen) -> Result<Turn> {
     let selection = Selection {
         config: ticket.changes.config,
         store: ticket.changes.store,
         ids: std::slice::from_ref(&ticket.task.id),
         org: Some(&ticket.org.name),
+        seen: Some(seen),
     };
     match action {
         Action::Diff => {
@@ -179,11 +199,17 @@ async fn act(action: Action, ticket: &Ticket<'_>, waiting: &Waiting) -> Result<T
             };
             let is_behind =
                 waiting.mergeable == Some(false) || waiting.flags.contains(&Mark::Stale);
-            say(ticket
+            let Selection {
+                config, store, org, ..
+            } = selection;
+            let fresh = Ticket::find(config, store, &ticket.task.id, org).await?;
+            fresh.require_as_seen(seen).await?;
+            say(fresh
                 .release(Some(&comment), is_behind.then_some(Rework::Rebase))
                 .await?)?;
         }
-        Action::Skip | Action::Quit => {}
+        Action::Skip => {}
+        Action::Quit => return Ok(Turn::IsTheLast),
     }
     Ok(Turn::IsOver)
 }

@@ -31,6 +31,7 @@ impl TasksChoice {
             store,
             ids: &self.ids,
             org: self.org.name(),
+            seen: None,
         }
     }
 }

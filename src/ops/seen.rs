@@ -1,0 +1,38 @@
+//! What a person had before them when they decided. A page or a prompt may be hours old.
+
+use anyhow::Result;
+
+use super::ticket::Ticket;
+use crate::model::task::Stage;
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Seen {
+    pub stage: Stage,
+    /// The id of the task's last run, if it had one.
+    pub run: Option<String>,
+}
+
+/// The task is no longer as the person saw it.
+#[derive(Debug, thiserror::Error)]
+pub enum Outdated {
+    #[error("task {task} has run again since it was shown, so nothing was done")]
+    RanAgain { task: String, run: String },
+    #[error("task {task} is {} by now, so nothing was done", stage.worded())]
+    Moved { task: String, stage: Stage },
+}
+
+impl Ticket<'_> {
+    /// The ticket has to be freshly read. It fails with [`Outdated`].
+    pub async fn require_as_seen(&self, seen: &Seen) -> Result<()> {
+        let task = self.task.id.clone();
+        let last_run = self.last_run().await?.map(|run| run.id);
+        if let Some(run) = last_run.filter(|run| Some(run) != seen.run.as_ref()) {
+            return Err(Outdated::RanAgain { task, run }.into());
+        }
+        let stage = self.task.status;
+        if stage != seen.stage {
+            return Err(Outdated::Moved { task, stage }.into());
+        }
+        Ok(())
+    }
+}
