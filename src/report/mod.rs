@@ -7,6 +7,7 @@ pub mod doctor;
 pub mod fleet;
 mod inbox;
 pub mod item;
+pub mod log;
 pub mod metrics;
 mod next_task;
 pub mod notify;

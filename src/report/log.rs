@@ -1,0 +1,135 @@
+//! What a run's log is made of, for `logs` and the board.
+
+use anyhow::{Result, ensure};
+
+use crate::model::run::{Kind, Run};
+use crate::process::folder::ChildFolder;
+use crate::process::lines::Piece;
+use crate::session::folder::RunFolder;
+use crate::session::readable::describe;
+
+/// The output of one of a run's processes.
+pub struct Part {
+    pub role: Role,
+    pub heading: Option<String>,
+    pub child: ChildFolder,
+    /// Whether it is plain text, and not a session's events.
+    pub is_command: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Role {
+    Precheck,
+    Setup,
+    Attempt,
+    /// With its place among the run's checks.
+    Check(usize),
+    Trial,
+}
+
+/// It fails for a run whose folder has been pruned.
+pub fn require_folder(run: &Run, folder: &RunFolder) -> Result<()> {
+    ensure!(
+        run.attempts.count == 0 || folder.path().exists(),
+        "the files of run {} are gone from {}",
+        run.short_id(),
+        folder.path().display()
+    );
+    Ok(())
+}
+
+/// All that comes before the checks, as far as it has begun.
+pub fn of_work(run: &Run, folder: &RunFolder) -> Vec<Part> {
+    let mut parts = Vec::new();
+    // A job that has not started has nothing to show but its precheck.
+    if run.kind == Kind::Job && run.attempts.count == 0 {
+        parts.push(Part {
+            role: Role::Precheck,
+            heading: None,
+            child: folder.precheck(),
+            is_command: true,
+        });
+    }
+    parts.extend(Part::if_begun(
+        Role::Setup,
+        "setup".to_owned(),
+        folder.setup(),
+    ));
+    let is_a_readers = |number| run.attempts.of_readers.contains_key(&number);
+    for number in 1..=run.attempts.count {
+        let heading = match (is_a_readers(number - 1), is_a_readers(number)) {
+            (false, true) => Some("second opinion".to_owned()),
+            (true, false) => Some("the session, resumed".to_owned()),
+            _ => None,
+        };
+        parts.push(Part {
+            role: Role::Attempt,
+            heading,
+            child: folder.attempt(number),
+            is_command: run.is_command(),
+        });
+    }
+    parts
+}
+
+/// As they last ran, after any repair.
+pub fn of_checks(run: &Run, folder: &RunFolder) -> Vec<Part> {
+    let checks = &run.plan.terms.checks;
+    let mut parts = Vec::new();
+    for (index, check) in checks.iter().enumerate() {
+        let heading = match run.record.checks.get(index) {
+            Some(ended) => format!("check {}, {}", check.name, ended.result),
+            None => format!("check {}", check.name),
+        };
+        parts.extend(Part::if_begun(
+            Role::Check(index),
+            heading,
+            folder.check(index),
+        ));
+    }
+    for (index, trial) in run.plan.terms.possible_trials() {
+        let heading = format!("check {}, {}", checks[index].name, trial.worded());
+        parts.extend(Part::if_begun(
+            Role::Trial,
+            heading,
+            folder.trial(index, trial),
+        ));
+    }
+    parts
+}
+
+impl Part {
+    fn if_begun(role: Role, heading: String, child: ChildFolder) -> Option<Self> {
+        child.stdout().exists().then_some(Self {
+            role,
+            heading: Some(heading),
+            child,
+            is_command: true,
+        })
+    }
+
+    pub fn heading_line(&self) -> Option<String> {
+        self.heading.as_ref().map(|heading| format!("-- {heading}"))
+    }
+
+    pub fn stdout_lines(&self, piece: &Piece<'_>) -> Vec<String> {
+        if self.is_command {
+            vec![text(piece)]
+        } else if piece.whole {
+            describe(piece.bytes)
+        } else {
+            vec![format!(
+                "-- {} bytes of an overlong line",
+                piece.bytes.len()
+            )]
+        }
+    }
+}
+
+pub fn stderr_line(piece: &Piece<'_>) -> String {
+    format!("stderr: {}", text(piece))
+}
+
+pub fn text(piece: &Piece<'_>) -> String {
+    String::from_utf8_lossy(piece.bytes).trim_end().to_owned()
+}
