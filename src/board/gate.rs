@@ -1,20 +1,54 @@
 //! Who may use the board. Loopback alone is not enough: other users share it, and so does any web
 //! page that the operator has open.
 
-use std::cell::RefCell;
+use std::str::FromStr;
+use std::sync::Mutex;
 
-use hyper::header::{COOKIE, HOST, ORIGIN};
-use hyper::http::request::Parts;
-use hyper::{Method, StatusCode};
+use axum::http::header::{HOST, ORIGIN};
+use axum::http::{HeaderMap, Method, StatusCode};
+use axum_extra::extract::cookie::{Cookie, CookieJar, SameSite};
 use subtle::ConstantTimeEq;
+use url::Url;
+
+use super::locked;
 
 pub type Refusal = (StatusCode, &'static str);
 
+const SECURE_SCHEME: &str = "https://";
+
+/// Where the user's own proxy offers the board, spelt as a browser spells it in `Origin`.
+#[derive(Debug, Clone)]
+pub struct PublicOrigin(String);
+
+impl FromStr for PublicOrigin {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let url = Url::parse(text)
+            .ok()
+            .filter(|url| url.scheme() == "https")
+            .ok_or("it has to begin with https://, or the board's cookie could be overheard")?;
+        let origin = url.origin().ascii_serialization();
+        if url.as_str() != format!("{origin}/") {
+            return Err("give only a host and perhaps a port; the board needs a whole host");
+        }
+        Ok(Self(origin))
+    }
+}
+
+/// One address of the board.
+struct Entrance {
+    origin: String,
+    /// The secret in the link that has not been used yet.
+    ticket: Mutex<String>,
+}
+
 pub struct Gate {
     port: u16,
-    /// The secret in the link that has not been used yet.
-    ticket: RefCell<String>,
-    cookie: String,
+    public: Option<PublicOrigin>,
+    entrances: Vec<Entrance>,
+    /// The cookie's value.
+    pass: String,
     announce: fn(&str),
 }
 
@@ -31,83 +65,94 @@ fn is_same(given: &str, secret: &str) -> bool {
 }
 
 impl Gate {
-    pub fn new(port: u16, announce: fn(&str)) -> Self {
-        // A browser keeps one set of cookies for all ports, and there may be a board for each
-        // identity.
+    pub fn new(port: u16, public: Option<PublicOrigin>, announce: fn(&str)) -> Self {
+        let mut origins = vec![format!("http://127.0.0.1:{port}")];
+        origins.extend(public.iter().map(|public| public.0.clone()));
+        let entrances = origins.into_iter().map(|origin| Entrance {
+            origin,
+            ticket: Mutex::default(),
+        });
         let gate = Self {
             port,
-            ticket: RefCell::default(),
-            cookie: format!("agent_worker_{port}={}", secret()),
+            public,
+            entrances: entrances.collect(),
+            pass: secret(),
             announce,
         };
-        gate.issue_link();
+        for entrance in &gate.entrances {
+            gate.issue_link(entrance);
+        }
         gate
     }
 
-    fn issue_link(&self) {
-        self.ticket.replace(secret());
-        (self.announce)(&format!(
-            "http://127.0.0.1:{}/login?token={}",
-            self.port,
-            self.ticket.borrow()
-        ));
+    fn issue_link(&self, entrance: &Entrance) {
+        let ticket = secret();
+        locked(&entrance.ticket).clone_from(&ticket);
+        (self.announce)(&format!("{}/login?token={ticket}", entrance.origin));
+    }
+
+    /// A browser keeps one set of cookies for all ports, and there may be a board for each identity.
+    fn cookie_name(&self) -> String {
+        format!("agent_worker_{}", self.port)
     }
 
     /// A foreign Host is a name that was rebound to loopback, and a foreign Origin is another
-    /// site's form.
-    pub fn check_source(&self, request: &Parts) -> Result<(), Refusal> {
+    /// site's form. A proxy may pass on the browser's Host, or put the board's own in its place.
+    pub fn check_source(&self, method: &Method, headers: &HeaderMap) -> Result<(), Refusal> {
         let header = |name| {
-            request
-                .headers
+            headers
                 .get(name)
                 .map(|value| value.to_str().unwrap_or_default())
         };
-        let host = header(HOST).filter(|host| {
-            ["127.0.0.1", "localhost"]
-                .iter()
-                .any(|name| *host == format!("{name}:{}", self.port))
-        });
-        let Some(host) = host else {
+        let host = header(HOST).unwrap_or_default();
+        let is_loopback = ["127.0.0.1", "localhost"]
+            .iter()
+            .any(|name| host == format!("{name}:{}", self.port));
+        let is_public = |origin: &str| self.public.as_ref().is_some_and(|ours| ours.0 == origin);
+        if !is_loopback && !is_public(&format!("{SECURE_SCHEME}{host}")) {
             return Err((
                 StatusCode::FORBIDDEN,
-                "The board answers only at the address that it printed.",
+                "The board answers only at the address that it printed. Behind a proxy, start it with `--origin`.",
             ));
-        };
+        }
         match header(ORIGIN) {
-            Some(origin) if origin == format!("http://{host}") => Ok(()),
-            None if request.method == Method::GET => Ok(()),
+            Some(origin) if is_loopback && origin == format!("http://{host}") => Ok(()),
+            Some(origin) if is_public(origin) => Ok(()),
+            None if method == Method::GET => Ok(()),
             _ => Err((
                 StatusCode::FORBIDDEN,
-                "The board takes requests only from its own pages.",
+                "The board takes requests only from its own pages. Behind a proxy, start it with `--origin`.",
             )),
         }
     }
 
-    /// The value for `Set-Cookie`. A new link is printed in place of the one that is used up.
-    pub fn exchange(&self, ticket: &str) -> Result<String, Refusal> {
-        if !is_same(ticket, &self.ticket.borrow()) {
+    /// A new link is printed in place of the one that is used up.
+    pub fn exchange(&self, ticket: &str) -> Result<Cookie<'static>, Refusal> {
+        let mut entrances = self.entrances.iter();
+        let Some(entrance) = entrances.find(|entrance| is_same(ticket, &locked(&entrance.ticket)))
+        else {
             return Err((
                 StatusCode::UNAUTHORIZED,
                 "That link works once. Open the newest one that `agent-worker board` printed.",
             ));
-        }
-        self.issue_link();
-        Ok(format!(
-            "{}; Path=/; HttpOnly; SameSite=Strict",
-            self.cookie
-        ))
+        };
+        self.issue_link(entrance);
+        Ok(Cookie::build((self.cookie_name(), self.pass.clone()))
+            .path("/")
+            .http_only(true)
+            .same_site(SameSite::Strict)
+            .secure(entrance.origin.starts_with(SECURE_SCHEME))
+            .build())
     }
 
-    pub fn check_cookie(&self, request: &Parts) -> Result<(), Refusal> {
-        let mut cookies = request
-            .headers
-            .get_all(COOKIE)
-            .iter()
-            .flat_map(|value| value.to_str().unwrap_or_default().split(';'));
-        let is_known = cookies.any(|cookie| is_same(cookie.trim(), &self.cookie));
-        is_known.then_some(()).ok_or((
-            StatusCode::UNAUTHORIZED,
-            "Open the link that `agent-worker board` printed.",
-        ))
+    pub fn check_cookie(&self, headers: &HeaderMap) -> Result<(), Refusal> {
+        let jar = CookieJar::from_headers(headers);
+        match jar.get(&self.cookie_name()) {
+            Some(cookie) if is_same(cookie.value(), &self.pass) => Ok(()),
+            _ => Err((
+                StatusCode::UNAUTHORIZED,
+                "Open the link that `agent-worker board` printed.",
+            )),
+        }
     }
 }

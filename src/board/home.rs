@@ -1,12 +1,15 @@
 //! The first page.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use maud::{Markup, html};
 
 use super::layout::{cancel_button, dollars, frame, standing, task_actions};
-use super::{charts, run};
+use super::visit::Visit;
+use super::{Board, charts, locked, run};
 use crate::model::admission::Refusal;
 use crate::model::hold::HoldReason;
 use crate::model::run::Kind;
@@ -17,12 +20,17 @@ use crate::report::fleet::Activity;
 use crate::report::item::Item;
 use crate::report::situation::Situation;
 use crate::report::status::Status;
+use crate::tracker;
 
 const MAX_CARDS: u32 = 25;
 const MAX_ITEMS: usize = 50;
 const LIVE_LINES: usize = 12;
+const TRACKER_INTERVAL: Duration = Duration::from_mins(1);
 
-pub async fn page(situation: &Situation<'_>, notice: Option<String>) -> Result<Markup> {
+pub async fn page(visit: Visit, (): ()) -> Result<Markup> {
+    read_trackers_soon(&visit.board);
+    let situation = &Situation::read(&visit.config, &visit.store).await?;
+    let notice = locked(&visit.board.notice).take();
     let (config, status) = (situation.config, situation.status().await?);
     let has = |reason| status.holds.iter().any(|hold| hold.reason == reason);
     let tools = html! {
@@ -52,7 +60,8 @@ pub async fn page(situation: &Situation<'_>, notice: Option<String>) -> Result<M
 }
 
 /// The part that the page fetches again every few seconds.
-pub async fn live(situation: &Situation<'_>) -> Result<Markup> {
+pub async fn live(visit: Visit, (): ()) -> Result<Markup> {
+    let situation = &Situation::read(&visit.config, &visit.store).await?;
     now(situation, &situation.status().await?).await
 }
 
@@ -202,4 +211,28 @@ async fn recent(situation: &Situation<'_>) -> Result<Markup> {
             }
         }
     })
+}
+
+/// In the background, since the page must not wait for a network. Its next refresh shows the
+/// result.
+fn read_trackers_soon(board: &Arc<Board>) {
+    let mut read_at = locked(&board.trackers_read_at);
+    if read_at.is_some_and(|time| time.elapsed() < TRACKER_INTERVAL) {
+        return;
+    }
+    *read_at = Some(Instant::now());
+    let board = board.clone();
+    tokio::task::spawn_local(async move {
+        let Visit { config, store, .. } = Visit::open(board).await?;
+        for org in config.orgs.iter().filter(|org| !org.is_local()) {
+            let tracker = tracker::open(org, &store);
+            // A tracker that fails is in the inbox already.
+            if let Ok(listed) = tracker.tasks_in(&Stage::OPEN).await {
+                store
+                    .note_listing(&org.name, &Stage::OPEN, &listed, tracker.lag())
+                    .await?;
+            }
+        }
+        anyhow::Ok(())
+    });
 }

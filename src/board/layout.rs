@@ -1,11 +1,14 @@
 //! What the pages share. The templates escape every value, so nobody's text can become markup.
 
-use maud::{DOCTYPE, Markup, html};
+use axum::http::StatusCode;
+use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use crate::config::Config;
 use crate::model::run::Run;
 use crate::model::task::Stage;
 use crate::model::text::one_line;
+
+pub const STYLE: &str = include_str!("assets/board.css");
 
 pub fn frame(config: &Config, title: &str, tools: Markup, content: Markup) -> Markup {
     html! {
@@ -32,6 +35,49 @@ pub fn frame(config: &Config, title: &str, tools: Markup, content: Markup) -> Ma
             }
         }
     }
+}
+
+/// A page that needs neither the store nor a cookie.
+fn bare(title: &str, head: Markup, content: Markup) -> Markup {
+    html! {
+        (DOCTYPE)
+        html lang="en" {
+            head {
+                meta charset="utf-8";
+                meta name="viewport" content="width=device-width, initial-scale=1";
+                title { (title) " · agent-worker" }
+                link rel="icon" href="data:,";
+                style { (PreEscaped(STYLE)) }
+                (head)
+            }
+            body { main.bare { section { h1 { (title) } (content) } } }
+        }
+    }
+}
+
+pub fn trouble(status: StatusCode, text: &str) -> Markup {
+    let title = match status {
+        StatusCode::NOT_FOUND => "Not found",
+        StatusCode::UNAUTHORIZED => "The board needs its link",
+        _ => "That did not work",
+    };
+    let content = html! {
+        p.lines { (with_code(text)) }
+        p { a href="/" { "Go to the first page" } }
+    };
+    bare(title, html! {}, content)
+}
+
+/// It moves on to the first page by itself.
+pub fn doorstep() -> Markup {
+    let head = html! { meta http-equiv="refresh" content="0; url=/"; };
+    let content = html! { p { a href="/" { "Go to the first page" } } };
+    bare("Opening the board", head, content)
+}
+
+/// One of our own sentences, in which backticks mark code.
+pub fn with_code(text: &str) -> Markup {
+    html! { @for (index, part) in text.split('`').enumerate() { @if index % 2 == 1 { code { (part) } } @else { (part) } } }
 }
 
 pub fn standing(run: &Run) -> Markup {

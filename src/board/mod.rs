@@ -1,27 +1,29 @@
-//! The board: a page on loopback, rendered here. It is its own process, so the daemon listens on no
+//! The board: pages on loopback, rendered here. It is its own process, so the daemon listens on no
 //! port.
 
+mod actions;
 mod charts;
+mod front;
 mod gate;
 mod home;
 mod layout;
 mod routes;
 mod run;
+mod visit;
 
-use std::cell::{Cell, RefCell};
-use std::convert::Infallible;
 use std::net::Ipv4Addr;
-use std::rc::Rc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use hyper::server::conn::http1;
-use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::service::TowerToHyperService;
 use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
 
 use self::gate::Gate;
+pub use self::gate::PublicOrigin;
 use crate::config::location::Location;
 use crate::store::{Access, Store};
 
@@ -29,37 +31,48 @@ const MAX_CONNECTIONS: usize = 128;
 const MAX_HEAD_BYTES: usize = 32 << 10;
 const READ_LIMIT: Duration = Duration::from_secs(10);
 
+pub struct Address {
+    /// 0 is any free one.
+    pub port: u16,
+    pub origin: Option<PublicOrigin>,
+}
+
+/// What outlasts a request.
 struct Board {
     location: Location,
     gate: Gate,
     /// What the last action did, to be shown once.
-    notice: RefCell<Option<String>>,
-    trackers_read_at: Cell<Option<Instant>>,
+    notice: Mutex<Option<String>>,
+    trackers_read_at: Mutex<Option<Instant>>,
+}
+
+/// Nothing that the board keeps is left half-changed by a panic.
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// Serves until the process is ended. `announce` is given each link that opens the board.
-pub async fn serve(location: Location, port: u16, announce: fn(&str)) -> Result<()> {
+pub async fn serve(location: Location, address: Address, announce: fn(&str)) -> Result<()> {
     Store::open(&crate::config::load(&location)?, Access::Read).await?;
+    let Address { port, origin } = address;
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port))
         .await
         .with_context(|| format!("cannot listen on port {port}; choose another with --port"))?;
-    let gate = Gate::new(listener.local_addr()?.port(), announce);
-    let board = Rc::new(Board {
+    let router = routes::router(Arc::new(Board {
         location,
-        gate,
-        notice: RefCell::default(),
-        trackers_read_at: Cell::default(),
-    });
-    let room = std::sync::Arc::new(Semaphore::new(MAX_CONNECTIONS));
+        gate: Gate::new(listener.local_addr()?.port(), origin, announce),
+        notice: Mutex::default(),
+        trackers_read_at: Mutex::default(),
+    }));
+    // `axum::serve` has no limits on connections or on a request's head.
+    let room = Arc::new(Semaphore::new(MAX_CONNECTIONS));
     loop {
         let place = room.clone().acquire_owned().await?;
         let Ok((stream, _)) = listener.accept().await else {
             continue;
         };
-        let board = board.clone();
+        let service = TowerToHyperService::new(router.clone());
         tokio::task::spawn_local(async move {
-            let service =
-                service_fn(|request| async { Ok::<_, Infallible>(board.answer(request).await) });
             let mut builder = http1::Builder::new();
             builder
                 .timer(TokioTimer::new())

@@ -4,9 +4,11 @@ use std::fs::File;
 use std::io::Read;
 
 use anyhow::Result;
+use axum::extract::Path;
 use maud::{Markup, html};
 
-use super::layout::{cancel_button, frame, standing, task_actions};
+use super::layout::{cancel_button, frame, standing, task_actions, with_code};
+use super::visit::Visit;
 use crate::config::Config;
 use crate::contract::receipt;
 use crate::model::run::{Kind, Run};
@@ -15,13 +17,14 @@ use crate::model::text::printable;
 use crate::process::lines::ending;
 use crate::session::folder::RunFolder;
 use crate::session::readable::describe;
-use crate::store::Store;
 
 const MAX_PATCH_BYTES: u64 = 512 << 10;
 const MAX_LOG_BYTES: u64 = 1 << 20;
 const LOG_LINES: usize = 1000;
 
-pub async fn page(config: &Config, store: &Store, run: &Run) -> Result<Markup> {
+pub async fn page(visit: Visit, Path(id): Path<String>) -> Result<Markup> {
+    let Visit { config, store, .. } = &visit;
+    let run = &store.find_run(&id).await?;
     let is_last = store
         .runs_of(Some(&run.org), run.kind, &run.subject, 1)
         .await?
@@ -59,10 +62,6 @@ pub async fn page(config: &Config, store: &Store, run: &Run) -> Result<Markup> {
         }
     };
     Ok(frame(config, &run.title, html! {}, content))
-}
-
-fn with_code(text: &str) -> Markup {
-    html! { @for (index, part) in text.split('`').enumerate() { @if index % 2 == 1 { code { (part) } } @else { (part) } } }
 }
 
 fn diff(config: &Config, run: &Run) -> Markup {

@@ -30,6 +30,7 @@ mod suggest;
 mod task;
 mod why;
 
+use crate::board;
 use crate::model::terms::persons_verb;
 use crate::process::environment::SANDBOX_VAR;
 use crate::process::keeper;
@@ -151,6 +152,9 @@ enum Command {
         /// The port [default: any free one]
         #[arg(long, value_name = "N", default_value_t = 0, hide_default_value = true)]
         port: u16,
+        /// Also answer at this address, where your own TLS proxy offers the board
+        #[arg(long, value_name = "URL", requires = "port")]
+        origin: Option<board::PublicOrigin>,
     },
     #[command(flatten)]
     Control(control::Command),
@@ -256,8 +260,9 @@ async fn dispatch() -> Result<Conclusion> {
         Command::Why(args) => why::run(&globals, args).await?,
         Command::Cost(args) => cost::run(&globals, args).await?,
         Command::Metrics(format) => metrics::run(&globals, &format).await?,
-        Command::Board { port } => {
-            crate::board::serve(globals.location()?, port, |link| _ = output::say(link)).await?
+        Command::Board { port, origin } => {
+            let address = board::Address { port, origin };
+            board::serve(globals.location()?, address, |link| _ = output::say(link)).await?
         }
         Command::Control(command) => control::run(&globals, command).await?,
         Command::Reference(command) => reference::run(command)?,

@@ -5,6 +5,7 @@ mod accept;
 mod accept_kills;
 mod adding;
 mod board;
+mod board_gate;
 mod caches;
 mod changes;
 mod children;

@@ -106,14 +106,15 @@ impl Running {
 
     /// Waits for the first line on stdout.
     pub fn first_line(&self) -> String {
+        self.line(0)
+    }
+
+    /// Waits for the line on stdout that comes after `index` others.
+    pub fn line(&self, index: usize) -> String {
         let line = || {
-            Some(
-                fs::read_to_string(&self.stdout)
-                    .unwrap()
-                    .split_once('\n')?
-                    .0
-                    .to_owned(),
-            )
+            let stdout = fs::read_to_string(&self.stdout).unwrap();
+            let line = stdout.split_inclusive('\n').nth(index)?;
+            line.strip_suffix('\n').map(str::to_owned)
         };
         wait_until("it prints a line", || line().is_some());
         line().unwrap()

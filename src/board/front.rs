@@ -1,0 +1,106 @@
+//! What happens to every request before its route, and to every answer after it.
+
+use std::sync::Arc;
+
+use axum::body::{Body, to_bytes};
+use axum::extract::{Query, Request, State};
+use axum::http::header::{CONTENT_SECURITY_POLICY, CONTENT_TYPE};
+use axum::http::{HeaderMap, HeaderValue, StatusCode};
+use axum::middleware::Next;
+use axum::response::{IntoResponse, Redirect, Response};
+use axum_extra::extract::CookieJar;
+use serde::Deserialize;
+
+use super::gate::Refusal;
+use super::{Board, READ_LIMIT, layout};
+
+pub const LOGIN: &str = "/login";
+
+/// A form spells one byte in up to three, and a task's text may have 1 MiB.
+const MAX_BODY_BYTES: usize = 4 << 20;
+
+const POLICY: &str = "default-src 'none'; style-src 'self'; script-src 'self'; connect-src 'self'; \
+    img-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
+
+/// For a page that carries its own style, since its reader may not be let in to fetch any.
+const POLICY_OF_BARE_PAGE: &str = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; \
+    form-action 'none'; base-uri 'none'; frame-ancestors 'none'";
+
+const UNLESS_SET: [(&str, &str); 5] = [
+    ("content-security-policy", POLICY),
+    ("x-content-type-options", "nosniff"),
+    // With none at all, a browser would send our own forms with the Origin `null`.
+    ("referrer-policy", "same-origin"),
+    ("cross-origin-resource-policy", "same-origin"),
+    ("cache-control", "no-store"),
+];
+
+pub async fn around(State(board): State<Arc<Board>>, request: Request, next: Next) -> Response {
+    let response = match admit(&board, request).await {
+        Ok(request) => next.run(request).await,
+        Err(refusal) => refusal.into_response(),
+    };
+    let mut response = with_page_for_error(response).await;
+    for (name, value) in UNLESS_SET {
+        let header = response.headers_mut().entry(name);
+        header.or_insert(HeaderValue::from_static(value));
+    }
+    response
+}
+
+async fn admit(board: &Board, request: Request) -> Result<Request, Refusal> {
+    let (mut head, body) = request.into_parts();
+    board.gate.check_source(&head.method, &head.headers)?;
+    if head.uri.path() == LOGIN {
+        return Ok(Request::from_parts(head, Body::empty()));
+    }
+    board.gate.check_cookie(&head.headers)?;
+    let body = tokio::time::timeout(READ_LIMIT, to_bytes(body, MAX_BODY_BYTES))
+        .await
+        .map_err(|_| (StatusCode::REQUEST_TIMEOUT, "The request came too slowly."))?
+        .map_err(|_| {
+            (
+                StatusCode::PAYLOAD_TOO_LARGE,
+                "The request is over the limit of 4 MiB; shorten it.",
+            )
+        })?;
+    // Every body is a form, whatever a script calls it.
+    let form = HeaderValue::from_static("application/x-www-form-urlencoded");
+    head.headers.insert(CONTENT_TYPE, form);
+    Ok(Request::from_parts(head, Body::from(body)))
+}
+
+/// Errors are made as plain text, by axum too.
+async fn with_page_for_error(response: Response) -> Response {
+    let status = response.status();
+    if !status.is_client_error() && !status.is_server_error() {
+        return response;
+    }
+    let text = to_bytes(response.into_body(), usize::MAX).await;
+    let text = text.unwrap_or_default();
+    let page = layout::trouble(status, &String::from_utf8_lossy(&text));
+    let policy = [(CONTENT_SECURITY_POLICY, POLICY_OF_BARE_PAGE)];
+    (status, policy, page).into_response()
+}
+
+#[derive(Deserialize)]
+pub struct Link {
+    #[serde(default)]
+    token: String,
+}
+
+pub async fn login(
+    State(board): State<Arc<Board>>,
+    headers: HeaderMap,
+    Query(link): Query<Link>,
+) -> Result<Response, Refusal> {
+    let jar = CookieJar::new().add(board.gate.exchange(&link.token)?);
+    // A browser withholds a strict cookie all along a redirect that began on another site. A page
+    // that moves on by itself begins on ours.
+    let site = headers.get("sec-fetch-site");
+    if site.is_some_and(|site| site == "cross-site") {
+        let policy = [(CONTENT_SECURITY_POLICY, POLICY_OF_BARE_PAGE)];
+        return Ok((jar, policy, layout::doorstep()).into_response());
+    }
+    Ok((jar, Redirect::to("/")).into_response())
+}
