@@ -58,7 +58,7 @@ pub async fn run(globals: &Globals, command: Command) -> Result<()> {
                 config,
                 store: &open().await?,
             }
-            .steer(&text)
+            .steer(&text, None)
             .await?
         }
         Command::Cancel { run } => {

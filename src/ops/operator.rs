@@ -122,13 +122,17 @@ impl Operator<'_> {
         ))
     }
 
-    pub async fn steer(&self, text: &str) -> Result<String> {
+    /// With `shown`, only if the session under way is that run's.
+    pub async fn steer(&self, text: &str, shown: Option<&str>) -> Result<String> {
         if text.trim().is_empty() || text.len() > MAX_STEER_BYTES {
             return Err(bad_input!(
                 "a steer needs 1 to {MAX_STEER_BYTES} bytes of text"
             ));
         }
         let run = self.unfinished_session().await?;
+        if shown.is_some_and(|id| run.as_ref().is_none_or(|run| run.id != id)) {
+            bail!("that session is not under way any more, so nothing was sent");
+        }
         let run = run.ok_or_else(|| {
             bad_input!("no session is under way; `agent-worker signal add` reaches later ones")
         })?;
