@@ -16,11 +16,14 @@ use crate::model::run::{Flag, Outcome, Run};
 use crate::model::stack::{landing_order, pass_care_down};
 use crate::model::task::{Stage, Task};
 use crate::process::parent::Parent;
-use crate::store::Store;
+use crate::store::{KnownTask, Store};
 use crate::tracker::{self, Tracker};
 
 /// For this long, a task that was closed with no resolution is still listed.
 const LISTED_AFTER_CLOSING: SignedDuration = SignedDuration::from_hours(7 * 24);
+
+/// For each org. Ordering them takes time that grows with the square of their number.
+const MAX_IN_LINE: u32 = 100;
 
 #[derive(Serialize)]
 pub struct Waiting {
@@ -136,22 +139,8 @@ pub async fn waiting(
                 task.id
             ));
         }
-        let mut flags = marks_from_below(store, change, &mut lower).await?;
-        if change.parts.iter().any(|part| !part.mixed.is_empty()) {
-            flags.push(Mark::Mixed);
-        }
-        flags.extend(
-            last_run
-                .iter()
-                .flat_map(|run| &run.flags)
-                .copied()
-                .map(Mark::OfRun),
-        );
-        let is_in_trouble = !flags.is_empty() || matches!(outlook, Some(Outlook::Conflicts(_)));
-        let care = last_run
-            .as_ref()
-            .filter(|_| !is_in_trouble)
-            .map_or(Care::Close, assessment::care);
+        let flags = marks(store, change, last_run.as_ref(), &mut lower).await?;
+        let care = care(last_run.as_ref(), &flags, outlook.as_ref());
         waiting.push(Waiting {
             verdict: last_run.as_ref().map(assessment::line).unwrap_or_default(),
             care,
@@ -189,6 +178,85 @@ pub async fn waiting(
     Ok(waiting)
 }
 
+/// A task in Review, as far as the store knows it.
+pub struct InLine {
+    pub task: KnownTask,
+    pub last_run: Option<Run>,
+    pub marks: Vec<Mark>,
+    pub stat: Stat,
+    care: Care,
+}
+
+/// The first tasks in Review of all orgs, ordered as by [`waiting`]. It asks neither a tracker nor
+/// git, and so knows only the conflicts that each task's last run has found.
+pub async fn line(config: &Config, store: &Store) -> Result<Vec<InLine>> {
+    let mut line = Vec::new();
+    for org in &config.orgs {
+        let tracker = tracker::open(org, store);
+        let mut found = Vec::new();
+        for task in store
+            .known_tasks(&org.name, Stage::Review, MAX_IN_LINE)
+            .await?
+        {
+            let claim_key = tracker.claim_key(&task.id);
+            let change = store.change(&claim_key).await?.unwrap_or_default();
+            let last_run = store.sessions_of(&task.id, &claim_key, 1).await?.pop();
+            found.push((task, change, last_run));
+        }
+        found.sort_by_key(|(_, change, _)| change.began_at);
+        let changes: Vec<&Change> = found.iter().map(|(_, change, _)| change).collect();
+        let mut lower = HashMap::new();
+        let (mut in_order, mut cares, mut of_org) = (Vec::new(), Vec::new(), Vec::new());
+        for position in landing_order(&changes) {
+            let (task, change, last_run) = &found[position];
+            let marks = marks(store, change, last_run.as_ref(), &mut lower).await?;
+            let report = last_run.as_ref().and_then(|run| run.record.change.as_ref());
+            cares.push(care(
+                last_run.as_ref(),
+                &marks,
+                report.map(|report| &report.outlook),
+            ));
+            in_order.push(change);
+            of_org.push((task.clone(), last_run.clone(), marks, change.stat()));
+        }
+        pass_care_down(&in_order, &mut cares);
+        for ((task, last_run, marks, stat), care) in of_org.into_iter().zip(cares) {
+            line.push(InLine {
+                task,
+                last_run,
+                marks,
+                stat,
+                care,
+            });
+        }
+    }
+    line.sort_by_key(|task| task.care);
+    Ok(line)
+}
+
+fn care(last_run: Option<&Run>, marks: &[Mark], outlook: Option<&Outlook>) -> Care {
+    let is_in_trouble = !marks.is_empty() || matches!(outlook, Some(Outlook::Conflicts(_)));
+    last_run
+        .filter(|_| !is_in_trouble)
+        .map_or(Care::Close, assessment::care)
+}
+
+/// `known` has the changes that have been read so far, by their claim keys.
+pub async fn marks(
+    store: &Store,
+    change: &Change,
+    last_run: Option<&Run>,
+    known: &mut HashMap<String, Option<Change>>,
+) -> Result<Vec<Mark>> {
+    let mut marks = marks_from_below(store, change, known).await?;
+    if change.parts.iter().any(|part| !part.mixed.is_empty()) {
+        marks.push(Mark::Mixed);
+    }
+    let flags = last_run.iter().flat_map(|run| &run.flags);
+    marks.extend(flags.copied().map(Mark::OfRun));
+    Ok(marks)
+}
+
 /// Those in Review, and those that were closed lately and whose change could still land.
 async fn undecided_tasks(changes: &Changes<'_>, tracker: &dyn Tracker) -> Result<Vec<Task>> {
     let mut tasks = tracker.tasks_in(&[Stage::Review]).await?;
@@ -211,7 +279,6 @@ async fn undecided_tasks(changes: &Changes<'_>, tracker: &dyn Tracker) -> Result
     Ok(tasks)
 }
 
-/// `known` has the changes that have been read so far, by their claim keys.
 async fn marks_from_below(
     store: &Store,
     change: &Change,
