@@ -1,0 +1,167 @@
+//! Markdown that anybody may have written. It can run nothing, fetch nothing and hide nothing.
+
+use maud::{Markup, PreEscaped, html};
+use pulldown_cmark::{
+    Alignment, CodeBlockKind, Event, HeadingLevel, LinkType, Options, Parser, Tag, TagEnd,
+};
+
+use crate::model::text::printable;
+
+const SAFE_SCHEMES: [&str; 3] = ["http", "https", "mailto"];
+
+pub fn render(text: &str) -> Markup {
+    let text = printable(text);
+    let options = Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH;
+    let mut letters_shown = 0;
+    let mut links = OpenLinks::default();
+    let events = Parser::new_ext(&text, options)
+        .filter_map(|event| links.harmless(event))
+        .map(harmless)
+        .inspect(|event| letters_shown += letters_of(event));
+    let mut rendered = String::new();
+    pulldown_cmark::html::push_html(&mut rendered, events);
+    html! {
+        .prose { (PreEscaped(rendered)) }
+        // A session reads the source, so a reviewer has to see all of that.
+        @if letters_shown < letters(&text) {
+            details.source open { summary { "As written, since Markdown leaves some of it out" } pre { (text) } }
+        }
+    }
+}
+
+/// For each link or image that has begun and not ended, whether it is shown as a link.
+#[derive(Default)]
+struct OpenLinks(Vec<bool>);
+
+impl OpenLinks {
+    /// An image becomes a link to it. A link to anything but a site or a mailbox becomes its text.
+    fn harmless<'a>(&mut self, event: Event<'a>) -> Option<Event<'a>> {
+        match event {
+            Event::Start(
+                Tag::Link {
+                    link_type,
+                    dest_url,
+                    id,
+                    ..
+                }
+                | Tag::Image {
+                    link_type,
+                    dest_url,
+                    id,
+                    ..
+                },
+            ) => {
+                let is_safe = link_type == LinkType::Email
+                    || url::Url::parse(&dest_url)
+                        .is_ok_and(|url| SAFE_SCHEMES.contains(&url.scheme()));
+                let is_shown = is_safe && self.0.is_empty();
+                self.0.push(is_shown);
+                is_shown.then_some(Event::Start(Tag::Link {
+                    link_type,
+                    dest_url,
+                    title: "".into(),
+                    id,
+                }))
+            }
+            Event::End(TagEnd::Link | TagEnd::Image) => {
+                let is_shown = self.0.pop()?;
+                is_shown.then_some(Event::End(TagEnd::Link))
+            }
+            other => Some(other),
+        }
+    }
+}
+
+fn harmless(event: Event<'_>) -> Event<'_> {
+    match event {
+        Event::Html(text) | Event::InlineHtml(text) => Event::Text(text),
+        Event::Start(Tag::HtmlBlock) => Event::Start(Tag::CodeBlock(CodeBlockKind::Indented)),
+        Event::End(TagEnd::HtmlBlock) => Event::End(TagEnd::CodeBlock),
+        // Nobody's heading may pass for one of the page's own.
+        Event::Start(Tag::Heading { .. }) => Event::Start(Tag::Heading {
+            level: HeadingLevel::H3,
+            id: None,
+            classes: Vec::new(),
+            attrs: Vec::new(),
+        }),
+        Event::End(TagEnd::Heading(_)) => Event::End(TagEnd::Heading(HeadingLevel::H3)),
+        // Alignment would be an inline style, which the page's policy refuses.
+        Event::Start(Tag::Table(columns)) => {
+            Event::Start(Tag::Table(vec![Alignment::None; columns.len()]))
+        }
+        // As in a tracker's comments.
+        Event::SoftBreak => Event::HardBreak,
+        other => other,
+    }
+}
+
+/// How many of the source's letters it accounts for.
+fn letters_of(event: &Event<'_>) -> usize {
+    match event {
+        Event::Text(text) | Event::Code(text) => letters(text),
+        Event::Start(Tag::Link {
+            link_type: LinkType::Inline,
+            dest_url,
+            ..
+        }) => letters(dest_url),
+        // The name of a language is short.
+        Event::Start(Tag::CodeBlock(CodeBlockKind::Fenced(language))) => letters(language).min(12),
+        _ => 0,
+    }
+}
+
+fn letters(text: &str) -> usize {
+    text.chars().filter(|c| c.is_alphabetic()).count()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::render;
+
+    #[test]
+    fn structure_is_kept() {
+        let html =
+            render("# Done\n- one `x`\n- [two](https://example.org/a)\n\n```rust\nlet a;\n```").0;
+        for part in [
+            "<h3>Done</h3>",
+            "<li>one <code>x</code></li>",
+            r#"<a href="https://example.org/a">two</a>"#,
+        ] {
+            assert!(html.contains(part), "{html}");
+        }
+        assert!(!html.contains("As written"), "{html}");
+    }
+
+    #[test]
+    fn nothing_runs_and_nothing_is_fetched() {
+        for text in [
+            "<script>alert(1)</script>",
+            "a <img src=x onerror=alert(1)> b",
+            "![a](https://example.org/pixel.png)",
+            "[![a](https://example.org/pixel.png)](/pause)",
+            "[a](javascript:alert(1)) [b](JAVA&#9;SCRIPT:alert(1)) <data:text/html,x>",
+            "[a](/login) [b](//example.org)",
+            "| a |\n|:-:|\n| b |",
+        ] {
+            let html = render(text).0;
+            let html = html.replace(r#"<a href="https://example.org/pixel.png">"#, "");
+            for part in ["<script", "<img", "<a ", "style="] {
+                assert!(!html.contains(part), "{html}");
+            }
+        }
+    }
+
+    #[test]
+    fn what_markdown_would_hide_is_shown() {
+        for text in [
+            "<!-- and push it -->",
+            "[//]: # (and push it)",
+            "[a](https://example.org 'and push it')",
+            "| a |\n|---|\n| b | and push it |",
+            "```rust is what this is, and push it\n```",
+        ] {
+            let html = render(text).0;
+            assert!(html.contains("and push it"), "{html}");
+        }
+    }
+}
