@@ -112,8 +112,9 @@ impl Piece {
     }
 }
 
-/// With no renames, the two names are alike, so the first is the first half.
-fn name(names: &[u8]) -> Vec<u8> {
+/// The path in a `diff --git` line. With no rename, the two names are alike, so the first is the
+/// first half.
+pub fn name(names: &[u8]) -> Vec<u8> {
     let first = &names[..names.len() / 2];
     match first
         .strip_prefix(b"\"a/")
@@ -122,6 +123,14 @@ fn name(names: &[u8]) -> Vec<u8> {
         Some(quoted) => unescaped(quoted),
         None => first.get(2..).unwrap_or_default().to_vec(),
     }
+}
+
+/// A path that git may have put in quotes.
+pub fn unquoted(path: &[u8]) -> Vec<u8> {
+    let quoted = path
+        .strip_prefix(b"\"")
+        .and_then(|rest| rest.strip_suffix(b"\""));
+    quoted.map_or_else(|| path.to_vec(), unescaped)
 }
 
 /// Undoes the escapes of git's C-style quotes.

@@ -1,0 +1,12 @@
+//! A change, as a reviewer reads it.
+//!
+//! [`source`] finds the patch, and [`index`] notes where its files and their pieces lie. Only the
+//! pieces that are shown are read into [`rows`]. So a page costs little more for a huge change
+//! than for a small one.
+
+mod colours;
+mod index;
+mod rows;
+pub mod source;
+pub mod view;
+mod words;

@@ -1,0 +1,143 @@
+//! Finding the patch of a task's whole change, or of one run.
+
+use std::collections::VecDeque;
+use std::fs::File;
+use std::io::{BufWriter, ErrorKind};
+use std::sync::{Arc, Mutex};
+
+use anyhow::{Context, Result, ensure};
+use serde::Deserialize;
+
+use super::index::Patch;
+use crate::board::visit::Visit;
+use crate::board::{address, locked, stamp};
+use crate::change::{Changes, difference, prefix_in_patch};
+use crate::checkout::show::View;
+use crate::model::change::Change;
+use crate::model::error::bad_input;
+use crate::model::run::Run;
+use crate::process::parent::Parent;
+use crate::session::folder::RunFolder;
+use crate::tracker;
+
+const MAX_KEPT: usize = 8;
+
+/// The patches that were shown last, since their pieces are about to be asked for.
+#[derive(Default)]
+pub struct Recent(Mutex<VecDeque<(String, Arc<Patch>)>>);
+
+/// A patch, with the address at which its pieces are had.
+pub struct Diff {
+    pub(super) patch: Arc<Patch>,
+    pub(super) address: String,
+}
+
+/// What that address says: a run, or a task and a version of its change.
+#[derive(Deserialize, Default)]
+#[serde(default)]
+pub struct Which {
+    run: Option<String>,
+    org: String,
+    task: String,
+    version: String,
+}
+
+impl Recent {
+    async fn get_or_read(
+        &self,
+        address: String,
+        read: impl Future<Output = Result<Patch>>,
+    ) -> Result<Diff> {
+        let kept = locked(&self.0)
+            .iter()
+            .find(|(its, _)| *its == address)
+            .cloned();
+        if let Some((_, patch)) = kept {
+            return Ok(Diff { patch, address });
+        }
+        let patch = Arc::new(read.await?);
+        let mut recent = locked(&self.0);
+        recent.push_front((address.clone(), patch.clone()));
+        recent.truncate(MAX_KEPT);
+        Ok(Diff { patch, address })
+    }
+}
+
+fn version(change: &Change) -> String {
+    let trees = change.work().map(|part| (&part.start, &part.result));
+    stamp(format!("{:?}", trees.collect::<Vec<_>>()))
+}
+
+impl Diff {
+    pub async fn of_change(visit: &Visit, changes: &Changes<'_>, change: &Change) -> Result<Self> {
+        let read = async {
+            let mut patch = Patch::default();
+            for part in change.work() {
+                let file = tempfile::tempfile().context("cannot make a file for the patch")?;
+                let mut output = BufWriter::new(file);
+                let reader = changes.reader_of(change, part).await?;
+                reader
+                    .show(difference(part), View::Readable, "", &mut output)
+                    .await?;
+                patch.add(output.into_inner()?, &prefix_in_patch(change, part))?;
+            }
+            Ok(patch)
+        };
+        let query = [
+            ("org", &*changes.org.name),
+            ("task", &change.task),
+            ("version", &version(change)),
+        ];
+        let recent = &visit.board.patches;
+        recent.get_or_read(address("/diff", &query), read).await
+    }
+
+    /// The run has to have ended.
+    pub async fn of_run(visit: &Visit, run: &Run) -> Result<Self> {
+        visit.store.require_files(run)?;
+        let run_folder = RunFolder::of(&visit.config.state, &run.id);
+        ensure!(
+            run_folder.path().exists(),
+            "the patch of run {} is pruned (`keep_runs_days`)",
+            run.short_id()
+        );
+        let read = async {
+            let mut patch = Patch::default();
+            for (position, folder) in run.folders().enumerate() {
+                let path = run_folder.patch_of(position);
+                let file = match File::open(&path) {
+                    // A folder that is no repository has none.
+                    Err(error) if error.kind() == ErrorKind::NotFound => continue,
+                    file => file.with_context(|| format!("cannot read {}", path.display()))?,
+                };
+                let prefix = match position {
+                    0 => String::new(),
+                    _ => format!("{}/", folder.file_name().unwrap_or_default().display()),
+                };
+                patch.add(file, &prefix)?;
+            }
+            Ok(patch)
+        };
+        let recent = &visit.board.patches;
+        recent
+            .get_or_read(address("/diff", &[("run", &run.id)]), read)
+            .await
+    }
+
+    pub async fn find(visit: &Visit, which: &Which) -> Result<Self> {
+        let Visit { config, store, .. } = visit;
+        if let Some(id) = &which.run {
+            return Self::of_run(visit, &store.find_run(id).await?).await;
+        }
+        let org = visit.org(&which.org)?;
+        let claim_key = tracker::open(org, store).claim_key(&which.task);
+        let change = store.change(&claim_key).await?;
+        let change = change
+            .filter(|change| version(change) == which.version)
+            .ok_or_else(|| {
+                bad_input!("The change is another by now. Load the task's page again.")
+            })?;
+        let changes = Changes::new(config, store, org, Parent::default());
+        Self::of_change(visit, &changes, &change).await
+    }
+}

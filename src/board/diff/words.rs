@@ -1,0 +1,70 @@
+//! Which words differ between a removed line and the added line that takes its place.
+
+use std::ops::Range;
+use std::sync::LazyLock;
+use std::time::{Duration, Instant};
+
+use regex::Regex;
+use similar::{Algorithm, DiffTag, capture_diff_slices_deadline, diff_ratio};
+
+use super::rows::{Kind, Row};
+
+/// Lines that have less in common are two lines, and marks would only be noise.
+const MIN_LIKENESS: f32 = 0.5;
+
+/// For one piece of a file. The lines that are left by then get no marks.
+const TIME_LIMIT: Duration = Duration::from_millis(250);
+
+static TOKEN: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"\w+|\s+|.").expect("the pattern is valid"));
+
+/// Ranges of bytes in a row's text, in order.
+pub type Marks = Vec<Range<usize>>;
+
+/// For each row. Of a run of removed lines and the added ones after it, the first are compared with
+/// each other, then the second, and so on.
+pub fn changed(rows: &[Row]) -> Vec<Marks> {
+    let deadline = Instant::now() + TIME_LIMIT;
+    let mut marks = vec![Marks::new(); rows.len()];
+    let mut removed = 0..0;
+    for (at, row) in rows.iter().enumerate() {
+        match row.kind {
+            Kind::Removed if removed.end == at => removed.end += 1,
+            Kind::Removed => removed = at..at + 1,
+            Kind::Added if Instant::now() < deadline => {
+                if let Some(old) = removed.next() {
+                    (marks[old], marks[at]) = compare(&rows[old].text, &row.text, deadline);
+                }
+            }
+            Kind::Added | Kind::Remark => {}
+            Kind::Hunk | Kind::Kept => removed = 0..0,
+        }
+    }
+    marks
+}
+
+fn compare<'a>(old: &'a str, new: &'a str, deadline: Instant) -> (Marks, Marks) {
+    let tokens = |text: &'a str| -> Vec<&'a str> {
+        TOKEN.find_iter(text).map(|token| token.as_str()).collect()
+    };
+    let (old, new) = (tokens(old), tokens(new));
+    let steps = capture_diff_slices_deadline(Algorithm::Myers, &old, &new, Some(deadline));
+    let mut marks = (Marks::new(), Marks::new());
+    if diff_ratio(&steps, old.len(), new.len()) < MIN_LIKENESS {
+        return marks;
+    }
+    let (mut in_old, mut in_new) = (0..0, 0..0);
+    let following = |before: Range<usize>, tokens: &[&str]| {
+        let length: usize = tokens.iter().map(|token| token.len()).sum();
+        before.end..before.end + length
+    };
+    for step in steps {
+        in_old = following(in_old, &old[step.old_range()]);
+        in_new = following(in_new, &new[step.new_range()]);
+        if step.tag() != DiffTag::Equal {
+            marks.0.push(in_old.clone());
+            marks.1.push(in_new.clone());
+        }
+    }
+    marks
+}
