@@ -157,6 +157,17 @@ pub struct Proposal {
     pub body: String,
 }
 
+/// The last line of a proposal's text begins with this, and ends with its session's token.
+pub const PROPOSAL_CREDIT: &str = "Proposed by ";
+
+/// The id of the run that `text` credits, if it is a proposal's.
+pub fn proposing_run(text: &str) -> Option<String> {
+    let credit = text
+        .lines()
+        .rfind(|line| line.starts_with(PROPOSAL_CREDIT))?;
+    super::journal::sessions_in(credit).last()
+}
+
 /// A title on one line, or what is wrong with the task.
 pub fn checked_title(title: &str, body: &str) -> Result<String, String> {
     let title = title.split_whitespace().collect::<Vec<_>>().join(" ");

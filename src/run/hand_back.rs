@@ -9,7 +9,7 @@ use crate::contract::{entry, receipt};
 use crate::model::journal::{Entry, Selection, token};
 use crate::model::outbox::Owed;
 use crate::model::run::{Kind, Run};
-use crate::model::task::{NewTask, Stage};
+use crate::model::task::{NewTask, PROPOSAL_CREDIT, Stage};
 use crate::tracker::placed_if_possible;
 
 /// `None` if the task is gone.
@@ -133,7 +133,7 @@ fn proposal(context: &RunContext<'_>, run: &Run, index: usize) -> Result<Option<
         .config
         .workplace_name(context.org()?, &run.workplace);
     let credit = format!(
-        "Proposed by {} {}, in {}",
+        "{PROPOSAL_CREDIT}{} {}, in {}",
         run.kind,
         run.subject,
         token(&run.id)

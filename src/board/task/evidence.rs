@@ -1,0 +1,163 @@
+//! What a run has left for its reviewer.
+
+use anyhow::Result;
+use maud::{Markup, html};
+
+use crate::board::diff::source::Diff;
+use crate::board::diff::view::severity;
+use crate::board::layout::{name, with_code};
+use crate::board::log::{self, Wish};
+use crate::board::parts::{pill, task_address};
+use crate::board::visit::Visit;
+use crate::board::{address, markdown};
+use crate::contract::receipt;
+use crate::model::change::Change;
+use crate::model::record::Judgement;
+use crate::model::run::Run;
+use crate::model::task::Stage;
+use crate::model::text::printable;
+use crate::session::folder::RunFolder;
+
+/// Of a check's output. The rest is a link away.
+const CHECK_LINES: usize = 60;
+
+/// The receipt's lines that have a section of their own, or are in the verdict.
+const SHOWN_APART: [&str; 6] = ["Why", "Question", "Checks", "Tried", "Objection", "Remark"];
+
+fn folder(visit: &Visit, run: &Run) -> RunFolder {
+    RunFolder::of(&visit.config.state, &run.id)
+}
+
+pub fn reasons(run: &Run) -> Vec<String> {
+    let fields = receipt::findings(run).into_iter();
+    fields
+        .filter(|(label, _)| *label == "Why")
+        .map(|(_, text)| text)
+        .collect()
+}
+
+/// The store has only the start of it, which has to do once the run's folder is gone.
+pub fn whole_question(visit: &Visit, run: &Run) -> Option<String> {
+    let start = run.record.question.clone()?;
+    let account = folder(visit, run).account();
+    let whole = account.as_ref().and_then(|account| account.question());
+    Some(whole.map_or(start, str::to_owned))
+}
+
+pub fn question(visit: &Visit, run: &Run, button: Markup) -> Markup {
+    html! {
+        @if let Some(question) = whole_question(visit, run) {
+            section.verdict.accent #question { .row { h2 { "The session asks" } (button) } (markdown::render(&question)) }
+        }
+    }
+}
+
+/// From wherever the most of it is left.
+pub fn whole_summary(visit: &Visit, run: &Run, change: Option<&Change>) -> Option<String> {
+    let start = run.record.summary.clone()?;
+    let folder = folder(visit, run);
+    let in_change = change.filter(|change| change.run.as_ref() == Some(&run.id));
+    let whole = folder
+        .account()
+        .map(|account| account.summary)
+        .or_else(|| in_change.map(|change| change.summary.clone()))
+        .or_else(|| folder.last_report(&run.attempts));
+    Some(
+        whole
+            .filter(|whole| !whole.trim().is_empty())
+            .unwrap_or(start),
+    )
+}
+
+pub fn summary(visit: &Visit, run: &Run, change: Option<&Change>) -> Markup {
+    html! {
+        @if let Some(summary) = whole_summary(visit, run, change) {
+            section #summary { h2 { "Summary" } (markdown::render(&summary)) }
+        }
+    }
+}
+
+pub async fn checks(visit: &Visit, run: &Run) -> Markup {
+    html! {
+        @if !run.record.checks.is_empty() {
+            section #checks {
+                h2 { "Checks" }
+                @for (index, check) in run.record.checks.iter().enumerate() {
+                    @let tone = match check.result { Judgement::Passed => "good", Judgement::Failed => "bad", Judgement::Unjudged => "warn" };
+                    @let wish = Wish { from: None, check: Some(index) };
+                    details.check open[check.result != Judgement::Passed] {
+                        summary { (pill(tone, check.result)) strong { (name(&check.name)) } " " span.muted { (name(check.detail.lines().next().unwrap_or_default())) } }
+                        @if let Some(defined) = run.plan.terms.checks.get(index) { p { code { (name(&defined.argv.join(" "))) } } }
+                        (log::show(visit, run, wish, CHECK_LINES).await)
+                    }
+                    ul.points.small.muted { @for trial in &check.trials { li { (with_code(trial)) } } }
+                }
+            }
+        }
+    }
+}
+
+/// Each links to its line, if `diff` has that.
+pub fn findings(run: &Run, diff: Option<&Diff>) -> Markup {
+    html! {
+        @if !run.record.findings.is_empty() {
+            section #findings {
+                h2 { "Second opinion" }
+                ul.list {
+                    @for (number, finding) in run.record.findings.iter().enumerate() {
+                        li {
+                            (severity(finding)) " "
+                            @if diff.is_some_and(|diff| diff.has_file(&finding.path)) { a href={ "#finding-" (number) } { (name(&finding.place())) } }
+                            @else { (name(&finding.place())) }
+                            pre { (printable(&finding.quote)) }
+                            (markdown::render(&finding.text))
+                        }
+                    }
+                }
+            }
+        }
+    }
+}
+
+pub fn details(run: &Run) -> Markup {
+    let mut fields = receipt::findings(run);
+    fields.retain(|(label, value)| !SHOWN_APART.contains(label) && !value.is_empty());
+    // The verdict has the amount, and that alone is worth no section.
+    let has_news = fields.iter().any(|(label, _)| *label != "Cost");
+    html! {
+        @if has_news {
+            section #evidence {
+                h2 { "Evidence" }
+                dl { @for (label, value) in fields { dt { (label) } dd { (with_code(&value)) } } }
+            }
+        }
+    }
+}
+
+pub async fn proposals(visit: &Visit, rounds: &[Run]) -> Result<Markup> {
+    let mut proposals = Vec::new();
+    for run in rounds {
+        proposals.extend(folder(visit, run).proposals());
+    }
+    let Some(run) = rounds.last().filter(|_| !proposals.is_empty()) else {
+        return Ok(html! {});
+    };
+    let unreleased = visit
+        .store
+        .known_tasks(&run.org, Stage::Unreleased, u32::MAX)
+        .await?;
+    let find = |title: &str| match unreleased.iter().find(|task| task.title == title) {
+        Some(task) => task_address(&task.org, &task.id),
+        None => address("/tasks", &[("q", title)]),
+    };
+    Ok(html! {
+        section #proposals {
+            h2 { "Proposed tasks" }
+            ul.list {
+                @for proposal in &proposals {
+                    li { a.entry href=(find(&proposal.title)) { (name(&proposal.title)) } (markdown::render(&proposal.body)) }
+                }
+            }
+        }
+    })
+}

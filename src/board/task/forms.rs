@@ -1,0 +1,152 @@
+//! The buttons of a task's page, and the forms that they open.
+
+use maud::{Markup, html};
+
+use super::{Review, evidence, stamp_of_text};
+use crate::board::layout::{name, panel};
+use crate::board::parts::{hidden, once};
+use crate::board::{address, markdown};
+use crate::model::change::Part;
+use crate::model::run::Run;
+use crate::model::task::Stage;
+use crate::ops::review::Mark;
+
+fn choice(group: &str, value: &str, is_chosen: bool, label: Markup) -> Markup {
+    html! { label.choice { input type="radio" name=(group) value=(value) checked[is_chosen]; span { (label) } } }
+}
+
+fn switch(field: &str, label: &str) -> Markup {
+    html! { label.choice { input type="checkbox" name=(field); span { (label) } } }
+}
+
+impl Review<'_> {
+    pub(super) fn may_be_sent_back(&self) -> bool {
+        matches!(self.ticket.task.status, Stage::Review | Stage::Done)
+    }
+
+    /// It says what the page shows, so that the action is refused if that has changed.
+    fn form(&self, action: &str, content: Markup) -> Markup {
+        html! {
+            form method="post" action=(action) {
+                (hidden("org", &self.ticket.org.name))
+                (hidden("task", &self.ticket.task.id))
+                (hidden("stage", &self.ticket.task.status.to_string()))
+                (hidden("run", self.last_run().map_or("", |run| &run.id)))
+                (once())
+                (content)
+            }
+        }
+    }
+
+    pub(super) fn forms(&self) -> Markup {
+        let (org, task) = (&self.ticket.org.name, &self.ticket.task);
+        let is_in_review = task.status == Stage::Review;
+        let may_be_decided =
+            is_in_review || (task.status == Stage::Done && self.undecided_change().is_some());
+        let question = self
+            .last_run()
+            .filter(|_| is_in_review)
+            .and_then(|run| evidence::whole_question(self.visit, run));
+        let send_back = match task.status {
+            Stage::Done => "Run again",
+            _ if self.is_behind() => "Rebase or send back",
+            _ if question.is_some() => "Answer",
+            _ => "Send back",
+        };
+        let needs_rework = is_in_review
+            && (question.is_some() || self.is_behind() || self.last_run().is_some_and(Run::failed));
+        let release = html! { (hidden("shown", &stamp_of_text(task, &self.text))) button.primary { "Release" } };
+        html! {
+            .bar role="group" aria-label="Actions" {
+                @if may_be_decided { button.primary[!needs_rework] type="button" popovertarget="accept" data-key="a" { "Accept" } }
+                @if self.may_be_sent_back() {
+                    button.primary[needs_rework] type="button" popovertarget="send-back" data-key="b" { (send_back) span.count #note-count hidden {} }
+                }
+                @if may_be_decided { button.danger type="button" popovertarget="reject" data-key="r" { "Reject" } }
+                @match task.status {
+                    Stage::Unreleased => { (self.form("/release", release)) (self.form("/approve", html! { button { "Close it unrun" } })) }
+                    Stage::Ready => (self.form("/hold", html! { button { "Hold" } })),
+                    Stage::InProgress if self.is_stranded => (self.form("/release", release)),
+                    _ => {}
+                }
+                a.button href=(address("/task/edit", &[("org", org), ("id", &task.id)])) data-key="e" { "Edit" }
+                @if self.change.as_ref().is_some_and(|change| !change.is_empty()) { a.button href="#files" { "Files" } }
+            }
+            @if may_be_decided {
+                (panel("accept", "Accept", self.accept_form()))
+                (panel("reject", "Reject", self.reject_form()))
+            }
+            @if self.may_be_sent_back() { (panel("send-back", send_back, self.send_back_form(question.as_deref()))) }
+        }
+    }
+
+    fn accept_form(&self) -> Markup {
+        let change = self.undecided_change();
+        let own_branch = change.and_then(|change| change.work().find_map(Part::destination));
+        let fields = html! {
+            p.callout.warn #unsent hidden { "You have written comments, and accepting does not send them." }
+            @if let Some(change) = change {
+                fieldset {
+                    legend { "Commit its change (" (change.stat()) ")" }
+                    (choice("to", "own_branch", true, html! { "Onto " @if let Some(branch) = own_branch { code { (name(branch)) } } @else { "the branch that it started from" } }))
+                    (choice("to", "other_branch", false, html! { "Onto another branch" }))
+                    (choice("to", "new_branch", false, html! { "Onto a new branch" }))
+                    (choice("to", "pull_request", false, html! { "As a pull request, which pushes a new branch" }))
+                }
+                label.branch { "Name of the branch" span.muted.if-pull-request { " (optional)" } input name="branch" autocapitalize="off" spellcheck="false"; }
+                details {
+                    summary { "More" }
+                    label { "Commit message, in place of the title and the summary" textarea name="message" rows="3" data-draft {} }
+                    (switch("skips_checks", "Do not run the checks again"))
+                }
+                @if self.marks.contains(&Mark::Mixed) { (switch("allows_mixed", "Land others' edits that it holds too")) }
+            } @else {
+                p { "It has no change to land, so this only closes the task." }
+            }
+            .actions {
+                button.primary autofocus { @if change.is_some() { "Accept and land" } @else { "Accept and close" } }
+                @if change.is_some() && self.ticket.task.status == Stage::Review { button formaction="/approve" { "Close without landing" } }
+            }
+        };
+        self.form("/accept", fields)
+    }
+
+    fn reject_form(&self) -> Markup {
+        let lies_in_files = self
+            .undecided_change()
+            .is_some_and(|change| change.work().any(|part| !part.lies_in.is_empty()));
+        let fields = html! {
+            label { "Why is it rejected? " span.muted { "(optional)" } textarea name="comment" rows="3" autofocus data-draft {} }
+            @if lies_in_files { (switch("keeps_files", "Leave its edits in my working tree")) }
+            .actions { button.danger { "Reject and close" } }
+        };
+        self.form("/reject", fields)
+    }
+
+    fn send_back_form(&self, question: Option<&str>) -> Markup {
+        let needs_no_words =
+            self.ticket.task.status == Stage::Done || self.last_run().is_none_or(Run::failed);
+        let fields = html! {
+            @if let Some(question) = question { blockquote { (markdown::render(question)) } }
+            label {
+                @if question.is_some() { "Your answer" } @else { "What should the next session do?" }
+                textarea name="comment" rows="5" autofocus data-draft {}
+            }
+            (hidden("notes", ""))
+            ul.list.small #notes {}
+            @if self.undecided_change().is_some() {
+                fieldset {
+                    legend { "The next session begins" }
+                    (choice("start", "as_it_is", !self.is_behind(), html! { "With the change as it is" }))
+                    (choice("start", "rebase", self.is_behind(), html! { "With the change rebased onto its branch" }))
+                    (choice("start", "fresh", false, html! { "From nothing" }))
+                }
+            }
+            .actions {
+                button.primary { "Send to the next session" }
+                @if needs_no_words { button name="wordless" value="yes" { "Run it again with no comment" } }
+            }
+        };
+        self.form("/send-back", fields)
+    }
+}

@@ -1,0 +1,417 @@
+//! A task's page: all that a reviewer needs, in the order in which they need it.
+
+pub mod evidence;
+mod forms;
+mod stack;
+mod thread;
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+
+use anyhow::Result;
+use axum::extract::Query;
+use maud::{Markup, html};
+use serde::Deserialize;
+
+use super::diff::source::Diff;
+use super::layout::{Page, Tab, keyed_region, name, problem, region, with_code};
+use super::parts::{dollars, outcome, pill, stage_pill, task_address, task_name};
+use super::visit::Visit;
+use super::{address, live, markdown, stamp};
+use crate::model::assessment::{self, Care};
+use crate::model::change::{Change, Outlook};
+use crate::model::run::{Kind, Run};
+use crate::model::task::{Stage, Task, proposing_run};
+use crate::model::text::some_of;
+use crate::ops::review::{self, Mark};
+use crate::ops::ticket::Ticket;
+use crate::ops::why;
+use crate::report::situation::Situation;
+use crate::tracker;
+
+const MAX_ROUNDS: u32 = 100;
+const LIVE_LINES: usize = 200;
+
+#[derive(Deserialize)]
+pub struct Wanted {
+    org: Option<String>,
+    id: String,
+    /// From 1. With none, the whole change is shown.
+    round: Option<usize>,
+}
+
+/// A task, with what has become of it.
+struct Review<'a> {
+    visit: &'a Visit,
+    ticket: Ticket<'a>,
+    text: String,
+    /// Its runs that have ended, oldest first.
+    rounds: Vec<Run>,
+    change: Option<Change>,
+    /// Of a change that can still land.
+    outlook: Option<Outlook>,
+    marks: Vec<Mark>,
+    warnings: Vec<String>,
+    /// It is In progress, and no run is on it.
+    is_stranded: bool,
+}
+
+/// The name under which the browser keeps what is being written about a task.
+pub fn drafts_of(org: &str, id: &str) -> String {
+    format!("task {org} {id}")
+}
+
+pub fn stamp_of_text(task: &Task, text: &str) -> String {
+    stamp((&task.title, &task.workplace, text))
+}
+
+pub async fn page(visit: Visit, Query(wanted): Query<Wanted>) -> Result<Markup> {
+    let ticket = Ticket::find(
+        &visit.config,
+        &visit.store,
+        &wanted.id,
+        wanted.org.as_deref(),
+    )
+    .await?;
+    let mut review = Review::read(&visit, ticket).await?;
+    // Each waits for git or for the tracker.
+    let (outlook, change, thread, stack) = tokio::join!(
+        review.read_outlook(),
+        review.change_section(wanted.round),
+        review.thread(),
+        review.stack(),
+    );
+    review.outlook = outlook;
+    let (diff, change) = change;
+    let Ticket { org, task, .. } = &review.ticket;
+    let shown = Shown {
+        org: org.name.clone(),
+        id: task.id.clone(),
+        stage: task.status,
+        run: review
+            .last_run()
+            .map(|run| run.id.clone())
+            .unwrap_or_default(),
+    };
+    let answer = html! { @if task.status == Stage::Review { button type="button" popovertarget="send-back" { "Answer" } } };
+    let content = html! {
+        .task data-drafts=(drafts_of(&org.name, &task.id)) {
+            (review.heading().await?)
+            (shown.news(&visit).await?)
+            (review.verdict())
+            (review.asked().await?)
+            @if let Some(run) = review.last_run() {
+                (evidence::question(&visit, run, answer))
+                (evidence::summary(&visit, run, review.change.as_ref()))
+                (evidence::checks(&visit, run).await)
+                (evidence::findings(run, diff.as_ref().filter(|_| review.round(wanted.round).id == run.id)))
+                (evidence::details(run))
+            }
+            (evidence::proposals(&visit, &review.rounds).await?)
+            (stack.unwrap_or_else(|error| problem(&error)))
+            (change)
+            (thread)
+            (review.forms())
+        }
+    };
+    let page = Page::new(&task.title, content).under(Tab::Tasks);
+    visit.show(page.following(&shown.address())).await
+}
+
+impl<'a> Review<'a> {
+    async fn read(visit: &'a Visit, ticket: Ticket<'a>) -> Result<Self> {
+        let (store, task) = (&visit.store, &ticket.task);
+        if !ticket.org.is_local() {
+            store
+                .note_stage(&ticket.org.name, &task.id, Some(task.status))
+                .await?;
+        }
+        // Before the change, so that no action can name a run whose work was not shown.
+        let mut rounds = store
+            .sessions_of(&task.id, &ticket.claim_key, MAX_ROUNDS)
+            .await?;
+        rounds.reverse();
+        let warnings = RefCell::new(Vec::new());
+        let warn = |line: &str| warnings.borrow_mut().push(line.to_owned());
+        let (text, change) = tokio::join!(ticket.tracker.text(&task.id), ticket.change(&warn));
+        let change = change.unwrap_or_else(|error| {
+            warn(&format!("Its change cannot be read: {error:#}"));
+            None
+        });
+        let mut warnings = warnings.take();
+        warnings.extend(change.iter().flat_map(Change::warnings));
+        let blank = Change::default();
+        let stored = change.as_ref().unwrap_or(&blank);
+        Ok(Self {
+            marks: review::marks(store, stored, rounds.last(), &mut HashMap::new()).await?,
+            text: text?,
+            outlook: None,
+            is_stranded: task.status == Stage::InProgress
+                && ticket.run_under_way().await?.is_none(),
+            visit,
+            ticket,
+            rounds,
+            change,
+            warnings,
+        })
+    }
+
+    fn last_run(&self) -> Option<&Run> {
+        self.rounds.last()
+    }
+
+    /// The last one, for the whole change. There has to be one.
+    fn round(&self, number: Option<usize>) -> &Run {
+        let last = self.rounds.len();
+        &self.rounds[number.unwrap_or(last).clamp(1, last) - 1]
+    }
+
+    fn undecided_change(&self) -> Option<&Change> {
+        let change = self.change.as_ref()?;
+        (!change.is_empty() && change.resolution.is_none() && !change.is_pruned).then_some(change)
+    }
+
+    async fn read_outlook(&self) -> Option<Outlook> {
+        let change = self.undecided_change()?;
+        self.ticket.changes.outlooks(&[change]).await.pop()
+    }
+
+    fn is_behind(&self) -> bool {
+        matches!(self.outlook, Some(Outlook::Conflicts(_))) || self.marks.contains(&Mark::Stale)
+    }
+
+    fn address(&self) -> String {
+        task_address(&self.ticket.org.name, &self.ticket.task.id)
+    }
+
+    async fn heading(&self) -> Result<Markup> {
+        let Visit { config, store, .. } = self.visit;
+        let Ticket { org, task, .. } = &self.ticket;
+        let line = match task.status {
+            Stage::Review => review::line(config, store).await?,
+            _ => Vec::new(),
+        };
+        let position = line
+            .iter()
+            .position(|other| other.task.org == org.name && other.task.id == task.id);
+        let step = |to: Option<usize>, key: &str, label: &str| {
+            let other = to.and_then(|to| line.get(to)).map(|other| &other.task);
+            html! { @if let Some(other) = other { a href=(task_address(&other.org, &other.id)) data-key=(key) { (label) } } }
+        };
+        Ok(html! {
+            .row.heading {
+                div {
+                    h1 { (name(&task.title)) }
+                    p.meta { (stage_pill(task.status)) span.muted { (task_name(config, &org.name, &task.id)) } }
+                }
+                @if let Some(position) = position.filter(|_| line.len() > 1) {
+                    nav.pager aria-label="Tasks to review" {
+                        (step(position.checked_sub(1), "p", "Previous"))
+                        span.muted { (position + 1) " of " (line.len()) }
+                        (step(Some(position + 1), "n", "Next"))
+                    }
+                }
+            }
+        })
+    }
+
+    fn verdict(&self) -> Markup {
+        let Some(run) = self.last_run() else {
+            return html! {};
+        };
+        let tone = match assessment::care(run) {
+            _ if run.failed() => "bad",
+            Care::Usual
+                if !self.is_behind() && self.marks.is_empty() && !run.record.checks.is_empty() =>
+            {
+                "good"
+            }
+            Care::Usual if !self.is_behind() && self.marks.is_empty() => "plain",
+            _ => "warn",
+        };
+        let change = self.change.as_ref();
+        html! {
+            section.verdict.(tone) #verdict aria-label="Verdict" {
+                p.sentence { (name(&assessment::line(run))) }
+                p.meta {
+                    (outcome(run))
+                    @for mark in &self.marks { (pill("warn", mark)) }
+                    @if let Some(change) = change.filter(|change| !change.is_empty()) { a href="#change" { (change.stat()) } }
+                    @if self.outlook == Some(Outlook::Merges) { span.muted { "merges" } }
+                    span.muted { (dollars(run)) }
+                    a href={ "/runs/" (run.id) } { "Log and receipt" }
+                }
+                ul.points {
+                    @if let Some(landing) = change.and_then(Change::landing) {
+                        li { "Accepted: it is " code { (landing.commit.short()) } " on " code { (name(&landing.branch)) } "." }
+                    }
+                    @if change.is_some_and(Change::is_rejected) { li { "Its change was rejected." } }
+                    @match &self.outlook {
+                        Some(Outlook::Conflicts(paths)) => li { "It conflicts with its branch in " (name(&some_of(paths))) "." },
+                        Some(Outlook::Unknown(reason)) => li { "Whether it merges cannot be told: " (with_code(reason)) },
+                        _ => {}
+                    }
+                    @if self.marks.contains(&Mark::Stale) { li { "A task below it has been reworked since it ran." } }
+                    @if self.marks.contains(&Mark::Blocked) { li { "A task below it has been rejected." } }
+                    @for reason in evidence::reasons(run) { li { (with_code(&reason)) } }
+                    @for warning in &self.warnings { li { (with_code(warning)) } }
+                }
+            }
+        }
+    }
+
+    async fn asked(&self) -> Result<Markup> {
+        let Visit { config, store, .. } = self.visit;
+        let Ticket {
+            org,
+            task,
+            tracker,
+            claim_key,
+            ..
+        } = &self.ticket;
+        let workplace = match tracker.repos(task).await? {
+            Ok(names) => names.join(", "),
+            Err(reason) => format!("none, as {reason}"),
+        };
+        let mut facts = vec![("Workplace", workplace)];
+        facts.extend(
+            task.priority
+                .map(|priority| ("Priority", priority.to_string())),
+        );
+        facts.push(("Settings", store.task_settings(claim_key).await?.worded()));
+        facts.push((
+            "Attached",
+            store.attachment_names(claim_key).await?.join(", "),
+        ));
+        if task.status == Stage::Ready {
+            let situation = Situation::read(config, store).await?;
+            let outlook = match why::of_task(&situation, org, task).await {
+                Ok(answer) => answer.lines.get(1).cloned().unwrap_or_default(),
+                Err(error) => format!("{error:#}"),
+            };
+            facts.push(("Outlook", outlook));
+        }
+        facts.retain(|(_, value)| !value.is_empty());
+        Ok(html! {
+            section #asked {
+                h2 { "What was asked" }
+                @if self.text.trim().is_empty() { p.muted { "The title is all of it." } } @else { (markdown::render(&self.text)) }
+                dl.small {
+                    @if let Some(run) = self.proposer().await? {
+                        dt { "Author" }
+                        dd { "The session of " a href={ "/runs/" (run.id) } { (name(&run.title)) } ". It is a proposal, and no person wrote it." }
+                    }
+                    @for (label, value) in facts { dt { (label) } dd { (with_code(&value)) } }
+                }
+            }
+        })
+    }
+
+    async fn proposer(&self) -> Result<Option<Run>> {
+        match proposing_run(&self.text) {
+            Some(id) => self.visit.store.run(&id).await,
+            None => Ok(None),
+        }
+    }
+
+    /// The diff too, if there is one to show.
+    async fn change_section(&self, round: Option<usize>) -> (Option<Diff>, Markup) {
+        if self.rounds.is_empty() {
+            return (None, html! {});
+        }
+        let run = self.round(round);
+        let diff = match (round, &self.change) {
+            (None, Some(change)) => Diff::of_change(self.visit, &self.ticket.changes, change).await,
+            _ => Diff::of_run(self.visit, run).await,
+        };
+        let files = match &diff {
+            Ok(diff) => diff
+                .markup(&run.record.findings)
+                .unwrap_or_else(|error| problem(&error)),
+            Err(error) => problem(error),
+        };
+        let view = |number: Option<usize>| {
+            let query = number
+                .map(|number| format!("&round={number}"))
+                .unwrap_or_default();
+            html! {
+                a href={ (self.address()) (query) "#change" } aria-current=[(number == round).then_some("true")] {
+                    @if let Some(number) = number { "Round " (number) } @else { "Whole change" }
+                }
+            }
+        };
+        let markup = html! {
+            section.change #change data-takes-notes[self.may_be_sent_back()] {
+                .row {
+                    h2 { "Change" }
+                    @if self.rounds.len() > 1 {
+                        nav.tabs aria-label="Rounds" { (view(None)) @for number in 1..=self.rounds.len() { (view(Some(number))) } }
+                    }
+                }
+                @if self.may_be_sent_back() && diff.is_ok() { p.small.muted { "Press a line's number to comment on it." } }
+                (files)
+            }
+        };
+        (diff.ok(), markup)
+    }
+}
+
+/// What a page that is open says of its task.
+#[derive(Deserialize)]
+pub struct Shown {
+    org: String,
+    id: String,
+    stage: Stage,
+    /// Empty if it has had none.
+    run: String,
+}
+
+impl Shown {
+    fn address(&self) -> String {
+        let stage = self.stage.to_string();
+        let query = [
+            ("org", &*self.org),
+            ("id", &self.id),
+            ("stage", &stage),
+            ("run", &self.run),
+        ];
+        address("/task/live", &query)
+    }
+
+    /// What has happened since. It asks only the store, and changes nothing that is being read.
+    async fn news(&self, visit: &Visit) -> Result<Markup> {
+        let Visit { config, store, .. } = visit;
+        let claim_key = tracker::open(visit.org(&self.org)?, store).claim_key(&self.id);
+        let last_run = store.sessions_of(&self.id, &claim_key, 1).await?.pop();
+        let stage = store
+            .known_stage(&self.org, &self.id)
+            .await?
+            .unwrap_or(self.stage);
+        let has_run_again = last_run.is_some_and(|run| run.id != self.run);
+        let newest = store
+            .runs_of(Some(&self.org), Kind::Task, &self.id, 1)
+            .await?
+            .pop();
+        let under_way = newest.filter(Run::is_under_way);
+        let banner = html! {
+            @if has_run_again || stage != self.stage {
+                p.callout.accent role="status" {
+                    "This task " @if has_run_again { "has had a run since this page was loaded, and " } "is " (stage.worded()) " by now. "
+                    a href=(task_address(&self.org, &self.id)) { "Show it as it is" }
+                }
+            }
+        };
+        let live = html! {
+            @if let Some(run) = &under_way {
+                section aria-label="Its live run" { (live::show(visit, &Situation::read(config, store).await?, run, LIVE_LINES).await) }
+            }
+        };
+        let key = under_way.map(|run| run.id).unwrap_or_default();
+        Ok(html! { (region("news", banner)) (keyed_region("live", &key, live)) })
+    }
+}
+
+pub async fn live(visit: Visit, Query(shown): Query<Shown>) -> Result<Markup> {
+    let page = Page::new("", shown.news(&visit).await?);
+    visit.show(page.following(&shown.address())).await
+}

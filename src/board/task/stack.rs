@@ -1,0 +1,96 @@
+//! The tasks that one follows, and those that follow it.
+
+use std::collections::HashSet;
+
+use anyhow::Result;
+use maud::{Markup, html};
+
+use super::Review;
+use crate::board::layout::name;
+use crate::board::parts::{stage_pill, task_link};
+use crate::model::task::Task;
+
+/// In each direction.
+const MAX_TASKS: usize = 100;
+
+/// The ids of its stack, from the bottom up, with itself among them. A cycle is left where it
+/// closes.
+fn stack_of<'a>(task: &'a Task, open: &'a [Task]) -> Vec<&'a str> {
+    let mut ids = vec![task.id.as_str()];
+    let mut seen: HashSet<&str> = ids.iter().copied().collect();
+    let mut lower = task.on.as_deref();
+    while let Some(id) = lower.filter(|id| ids.len() <= MAX_TASKS && seen.insert(id)) {
+        ids.insert(0, id);
+        lower = open
+            .iter()
+            .find(|other| other.id == id)
+            .and_then(|other| other.on.as_deref());
+    }
+    let own_place = ids.len() - 1;
+    let mut next = own_place;
+    while let Some(&id) = ids.get(next).filter(|_| ids.len() <= own_place + MAX_TASKS) {
+        let upper = open.iter().filter(|other| other.on.as_deref() == Some(id));
+        ids.extend(
+            upper
+                .map(|other| other.id.as_str())
+                .filter(|id| seen.insert(id)),
+        );
+        next += 1;
+    }
+    ids
+}
+
+impl Review<'_> {
+    pub(super) async fn stack(&self) -> Result<Markup> {
+        let (org, task) = (self.ticket.org, &self.ticket.task);
+        let open = self.visit.open_tasks(org).await?;
+        let stack = stack_of(task, &open);
+        let followers = open.iter().filter(|other| other.after.contains(&task.id));
+        let groups = [
+            (
+                "Stack, in the order in which it lands",
+                if stack.len() > 1 { stack } else { Vec::new() },
+            ),
+            (
+                "Runs after",
+                task.after.iter().map(String::as_str).collect(),
+            ),
+            (
+                "Runs before",
+                followers.map(|other| other.id.as_str()).collect(),
+            ),
+        ];
+        let mut lists = Vec::new();
+        for (heading, ids) in groups.iter().filter(|(_, ids)| !ids.is_empty()) {
+            let mut items = Vec::new();
+            for &id in ids.iter().take(2 * MAX_TASKS) {
+                items.push(self.relative(id, &open).await?);
+            }
+            lists
+                .push(html! { h2 { (heading) } ol.stack { @for item in items { li { (item) } } } });
+        }
+        Ok(html! { @if !lists.is_empty() { section #stack { @for list in lists { (list) } } } })
+    }
+
+    async fn relative(&self, id: &str, open: &[Task]) -> Result<Markup> {
+        let (org, own) = (&self.ticket.org.name, &self.ticket.task);
+        if id == own.id {
+            return Ok(html! { strong { (name(&own.title)) } " " span.muted { "(this one)" } });
+        }
+        let task = match open.iter().find(|task| task.id == id) {
+            Some(task) => Some(task.clone()),
+            None => self.ticket.tracker.task(id).await?,
+        };
+        let Some(task) = task else {
+            return Ok(html! { "task " (name(id)) ", which does not exist" });
+        };
+        // The listing may be a minute old.
+        let stage = self
+            .visit
+            .store
+            .known_stage(org, id)
+            .await?
+            .unwrap_or(task.status);
+        Ok(html! { (task_link(org, id, &task.title)) " " (stage_pill(stage)) })
+    }
+}

@@ -1,0 +1,91 @@
+//! A task's rounds and comments, in the order in which they came.
+
+use jiff::Timestamp;
+use maud::{Markup, html};
+
+use super::{Review, evidence};
+use crate::board::layout::{name, problem};
+use crate::board::markdown;
+use crate::board::parts::{dollars, standing, when};
+use crate::contract::receipt;
+use crate::model::assessment;
+use crate::model::run::Run;
+use crate::model::task::Comment;
+
+enum Entry<'a> {
+    /// With its number, from 1.
+    Round(usize, &'a Run),
+    Comment(&'a Comment),
+}
+
+impl Entry<'_> {
+    fn time(&self) -> Timestamp {
+        match self {
+            Self::Round(_, run) => run.started_at,
+            Self::Comment(comment) => comment.created_at,
+        }
+    }
+}
+
+/// A round takes the place of its receipt, since a tracker's order is finer than its times.
+fn merged<'a>(rounds: &'a [Run], comments: &'a [Comment]) -> Vec<Entry<'a>> {
+    let mut unplaced: Vec<(usize, &Run)> = (1..).zip(rounds).collect();
+    let mut entries = Vec::new();
+    for comment in comments {
+        let is_its_receipt =
+            |(_, run): &mut (usize, &Run)| comment.text.starts_with(&receipt::opening(run));
+        entries.push(match unplaced.extract_if(.., is_its_receipt).next() {
+            Some((number, run)) => Entry::Round(number, run),
+            None => Entry::Comment(comment),
+        });
+    }
+    for (number, run) in unplaced {
+        let later = entries
+            .iter()
+            .position(|entry| entry.time() > run.started_at);
+        entries.insert(later.unwrap_or(entries.len()), Entry::Round(number, run));
+    }
+    entries
+}
+
+impl Review<'_> {
+    pub(super) async fn thread(&self) -> Markup {
+        let comments = self.ticket.tracker.comments(&self.ticket.task.id).await;
+        let entries = merged(&self.rounds, comments.as_deref().unwrap_or_default());
+        html! {
+            @if !entries.is_empty() || comments.is_err() {
+                section #thread {
+                    h2 { "Thread" }
+                    @if let Err(error) = &comments { (problem(error)) }
+                    ol.thread {
+                        @for entry in &entries {
+                            @match entry {
+                                Entry::Round(number, run) => li.round { (self.round_entry(*number, run)) },
+                                Entry::Comment(comment) => li {
+                                    p.meta { strong { "Comment" } span.small.muted { (when(&self.visit.config, comment.created_at)) } }
+                                    (markdown::render(&comment.text))
+                                },
+                            }
+                        }
+                    }
+                }
+            }
+        }
+    }
+
+    /// The last one's summary and question are at the top of the page.
+    fn round_entry(&self, number: usize, run: &Run) -> Markup {
+        html! {
+            p.meta {
+                a href={ "/runs/" (run.id) } { "Round " (number) }
+                (standing(run))
+                span.small.muted { (when(&self.visit.config, run.started_at)) " " (dollars(run)) }
+            }
+            p.muted { (name(&assessment::line(run))) }
+            @if number < self.rounds.len() {
+                @if let Some(summary) = evidence::whole_summary(self.visit, run, None) { (markdown::render(&summary)) }
+                @if let Some(question) = evidence::whole_question(self.visit, run) { p { strong { "It asked:" } } (markdown::render(&question)) }
+            }
+        }
+    }
+}
