@@ -72,3 +72,12 @@ impl TaskSettings {
         parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
     }
 }
+
+/// It becomes an argument of the CLI, and so must not read as a flag.
+pub fn model_name(text: &str) -> Result<String, &'static str> {
+    let is_a_word = text.len() <= 200 && text.chars().all(|c| c.is_ascii_graphic());
+    if is_a_word && text.starts_with(|c: char| c.is_ascii_alphanumeric()) {
+        return Ok(text.to_owned());
+    }
+    Err("write one word, such as `haiku` or a model's whole name")
+}

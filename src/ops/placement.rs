@@ -158,7 +158,8 @@ fn by_name<'a>(config: &Config, org: &'a Org, name: &str) -> Placement<'a> {
     placement
 }
 
-fn checkouts(config: &Config, org: &Org) -> Vec<String> {
+/// The names of those that lie directly in the org's folders.
+pub fn checkouts(config: &Config, org: &Org) -> Vec<String> {
     let folders = config.org_folders(org).into_iter();
     let entries = folders.flat_map(fs::read_dir).flatten().flatten();
     let names = entries.filter_map(|entry| entry.file_name().into_string().ok());

@@ -244,6 +244,25 @@ impl Store {
         .await
     }
 
+    /// Of all runs or of one job's, newest first, those after the first `skipped`.
+    pub async fn runs_after(
+        &self,
+        job: Option<&str>,
+        skipped: u32,
+        limit: u32,
+    ) -> Result<Vec<Run>> {
+        self.runs(match job {
+            None => sql!("SELECT * FROM runs ORDER BY started_at DESC LIMIT $1 OFFSET $2", limit, skipped),
+            Some(job) => sql!(
+                "SELECT * FROM runs WHERE kind = 'job' AND subject = $1 ORDER BY started_at DESC LIMIT $2 OFFSET $3",
+                job,
+                limit,
+                skipped
+            ),
+        })
+        .await
+    }
+
     /// Newest first.
     pub async fn runs_of(
         &self,

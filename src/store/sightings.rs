@@ -51,6 +51,25 @@ impl Store {
         .await
     }
 
+    pub async fn known_stage(&self, org: &str, id: &str) -> Result<Option<Stage>> {
+        self.value(sql!(
+            "SELECT status AS value FROM known_tasks WHERE org = $1 AND id = $2",
+            org,
+            id
+        ))
+        .await
+    }
+
+    /// Each task that has had a run, as if it were Done. A tracker may not list its closed ones.
+    pub async fn tasks_that_ran(&self, org: &str) -> Result<Vec<KnownTask>> {
+        self.rows(sql!(
+            "SELECT org, subject AS id, MAX(title) AS title, 'done' AS status, MAX(started_at) AS moved_at
+             FROM runs WHERE org = $1 AND kind = 'task' GROUP BY org, subject",
+            org
+        ))
+        .await
+    }
+
     /// How many tasks are in each stage but Done.
     pub async fn queue_lengths(&self, org: &str) -> Result<BTreeMap<Stage, u64>> {
         let mut lengths = BTreeMap::new();

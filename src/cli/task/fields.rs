@@ -10,7 +10,7 @@ use crate::config::Amount;
 use crate::files::text_file;
 use crate::model::error::bad_input;
 use crate::model::extras::{
-    Attachment, Extras, MAX_ATTACHMENT_BYTES, MAX_ATTACHMENTS, TaskSettings,
+    Attachment, Extras, MAX_ATTACHMENT_BYTES, MAX_ATTACHMENTS, TaskSettings, model_name,
 };
 use crate::model::task::Links;
 
@@ -134,13 +134,4 @@ fn read_attachment(path: &Path) -> Result<Attachment> {
         }),
         None => Err(refuse("its name is not one line of UTF-8; rename it")),
     }
-}
-
-/// It becomes an argument of the CLI, and so must not read as a flag.
-fn model_name(text: &str) -> Result<String, &'static str> {
-    let is_a_word = text.len() <= 200 && text.chars().all(|c| c.is_ascii_graphic());
-    if is_a_word && text.starts_with(|c: char| c.is_ascii_alphanumeric()) {
-        return Ok(text.to_owned());
-    }
-    Err("write one word, such as `haiku` or a model's whole name")
 }

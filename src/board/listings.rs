@@ -1,0 +1,124 @@
+//! What the board has read of trackers that are not its own store. No page waits for a network
+//! that it can do without.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+
+use super::visit::Visit;
+use super::{Board, locked};
+use crate::config::Org;
+use crate::model::task::{Stage, Task};
+use crate::tracker;
+
+const INTERVAL: Duration = Duration::from_mins(1);
+
+/// By org.
+#[derive(Default)]
+pub struct Listings(Mutex<HashMap<String, Listing>>);
+
+#[derive(Default)]
+struct Listing {
+    asked_at: Option<Instant>,
+    health: Health,
+    open: Arc<Vec<Task>>,
+    /// The closed ones too, and when they were read.
+    all: Option<(Instant, Arc<Vec<Task>>)>,
+}
+
+#[derive(Default, Clone)]
+pub enum Health {
+    #[default]
+    Unread,
+    Fine,
+    Failing(String),
+}
+
+impl Listings {
+    fn with<T>(&self, org: &str, look: impl FnOnce(&mut Listing) -> T) -> T {
+        look(locked(&self.0).entry(org.to_owned()).or_default())
+    }
+
+    pub fn health(&self, org: &Org) -> Health {
+        if org.is_local() {
+            return Health::Fine;
+        }
+        self.with(&org.name, |listing| listing.health.clone())
+    }
+
+    /// After the board itself has changed the org's tasks.
+    pub fn expire(&self, org: &str) {
+        self.with(org, |listing| {
+            (listing.asked_at, listing.all) = (None, None)
+        });
+    }
+}
+
+impl Visit {
+    /// In the background. A page shows the result when it next follows.
+    pub fn read_trackers_soon(&self) {
+        for org in self.config.orgs.iter().filter(|org| !org.is_local()) {
+            let is_due = self.board.listings.with(&org.name, |listing| {
+                let is_due = listing
+                    .asked_at
+                    .is_none_or(|time| time.elapsed() >= INTERVAL);
+                if is_due {
+                    listing.asked_at = Some(Instant::now());
+                }
+                is_due
+            });
+            if is_due {
+                tokio::task::spawn_local(refresh(self.board.clone(), org.name.clone()));
+            }
+        }
+    }
+
+    pub async fn open_tasks(&self, org: &Org) -> Result<Arc<Vec<Task>>> {
+        let listings = &self.board.listings;
+        if org.is_local() || !matches!(listings.health(org), Health::Fine) {
+            let tracker = tracker::open(org, &self.store);
+            return Ok(Arc::new(tracker.tasks_in(&Stage::OPEN).await?));
+        }
+        Ok(listings.with(&org.name, |listing| listing.open.clone()))
+    }
+
+    /// Oldest first.
+    pub async fn all_tasks(&self, org: &Org) -> Result<Arc<Vec<Task>>> {
+        let listings = &self.board.listings;
+        let kept = listings.with(&org.name, |listing| listing.all.clone());
+        // A page that is left open must not list a tracker's whole history each minute.
+        if let Some((_, tasks)) =
+            kept.filter(|(time, _)| self.is_from_script || time.elapsed() < INTERVAL)
+        {
+            return Ok(tasks);
+        }
+        let read = tracker::open(org, &self.store).tasks().await.map(Arc::new);
+        if !org.is_local() {
+            let tasks = read.as_ref().cloned().unwrap_or_default();
+            listings.with(&org.name, |listing| {
+                listing.all = Some((Instant::now(), tasks))
+            });
+        }
+        read
+    }
+}
+
+async fn refresh(board: Arc<Board>, org: String) {
+    let read = async {
+        let visit = Visit::open(board.clone()).await?;
+        let tracker = tracker::open(visit.org(&org)?, &visit.store);
+        let open = tracker.tasks_in(&Stage::OPEN).await?;
+        visit
+            .store
+            .note_listing(&org, &Stage::OPEN, &open, tracker.lag())
+            .await?;
+        anyhow::Ok(open)
+    };
+    let read = read.await;
+    board.listings.with(&org, |listing| match read {
+        Ok(open) => (listing.health, listing.open) = (Health::Fine, Arc::new(open)),
+        Err(error) => listing.health = Health::Failing(format!("{error:#}")),
+    });
+}
