@@ -1,57 +1,311 @@
-//! What the buttons do.
+//! What the buttons do. Each calls the same code as its command.
 
-use std::collections::HashMap;
+use std::cell::RefCell;
 
 use anyhow::{Context, Result, ensure};
-use axum::Form;
-use axum::http::Uri;
 use axum::response::Redirect;
+use axum::{Extension, Form};
+use serde::Deserialize;
 
-use super::locked;
+use super::ledger::{self, Action, Ending, Plan};
+use super::notes::{self, Note};
+use super::parts::task_address;
+use super::task::{drafts_of, stamp_of_text};
 use super::visit::Visit;
+use crate::model::change::Rework;
 use crate::model::task::Stage;
+use crate::ops::decision::Selection;
 use crate::ops::operator::{self, Operator};
+use crate::ops::seen::Seen;
 use crate::ops::ticket::Ticket;
+use crate::ops::{accept, reject, review};
 
-type Fields = HashMap<String, String>;
-
-pub async fn post(visit: Visit, (uri, Form(form)): (Uri, Form<Fields>)) -> Result<Redirect> {
-    let operator = Operator {
-        config: &visit.config,
-        store: &visit.store,
-    };
-    let done = act(&operator, uri.path().trim_start_matches('/'), &form).await;
-    let notice = done.unwrap_or_else(|error| format!("That did not work: {error:#}"));
-    *locked(&visit.board.notice) = Some(notice);
-    Ok(Redirect::to("/"))
+#[derive(Clone, Copy, PartialEq, strum::Display)]
+pub enum Verb {
+    #[strum(to_string = "Releasing")]
+    Release,
+    #[strum(to_string = "Holding")]
+    Hold,
+    #[strum(to_string = "Closing")]
+    Close,
+    #[strum(to_string = "Sending back")]
+    SendBack,
+    #[strum(to_string = "Accepting")]
+    Accept,
+    #[strum(to_string = "Rejecting")]
+    Reject,
 }
 
-async fn act(operator: &Operator<'_>, action: &str, form: &Fields) -> Result<String> {
-    let field = |name: &str| {
-        form.get(name)
-            .map(String::as_str)
-            .with_context(|| format!("the form has no `{name}`"))
+/// The fields of all forms about a task. A checkbox is `Some` if it is ticked.
+#[derive(Deserialize, Default)]
+#[serde(default)]
+pub struct Fields {
+    org: String,
+    task: String,
+    once: Option<String>,
+    /// As the page showed it. A script need not send it.
+    stage: Option<Stage>,
+    /// The last run that the page showed. Empty if there was none.
+    run: Option<String>,
+    /// The stamp of the task's text, as the page showed that.
+    shown: Option<String>,
+
+    comment: Option<String>,
+    /// A JSON list of [`Note`]s.
+    notes: String,
+    start: Start,
+    wordless: Option<String>,
+
+    to: Destination,
+    branch: String,
+    message: String,
+    skips_checks: Option<String>,
+    allows_mixed: Option<String>,
+    keeps_files: Option<String>,
+}
+
+/// What the next session begins with.
+#[derive(Deserialize, Default, Clone, Copy, PartialEq)]
+#[serde(rename_all = "snake_case")]
+enum Start {
+    #[default]
+    AsItIs,
+    Rebase,
+    Fresh,
+}
+
+#[derive(Deserialize, Default, Clone, Copy, PartialEq)]
+#[serde(rename_all = "snake_case")]
+enum Destination {
+    #[default]
+    OwnBranch,
+    OtherBranch,
+    NewBranch,
+    PullRequest,
+}
+
+pub async fn on_task(
+    visit: Visit,
+    (Extension(verb), Form(fields)): (Extension<Verb>, Form<Fields>),
+) -> Result<Redirect> {
+    let is_from_a_page = fields.stage.is_some();
+    let own_page = task_address(&fields.org, &fields.task);
+    let stay = if is_from_a_page {
+        own_page.clone()
+    } else {
+        "/".to_owned()
     };
-    let (from, to) = match action {
-        "pause" => return operator::pause(operator.config),
-        "resume" => return operator.resume(false).await,
-        "cancel" => return operator.cancel(Some(field("run")?)).await,
-        "release" => (Stage::Unreleased, Stage::Ready),
-        "approve" => (Stage::Review, Stage::Done),
-        _ => (Stage::Review, Stage::Ready),
+    let plan = Plan {
+        once: fields.once.as_ref().map(|once| format!("{once} {verb}")),
+        subject: own_page,
+        title: format!("{verb} task {}", fields.task),
+        way_back: stay.clone(),
+        may_be_watched: is_from_a_page && matches!(verb, Verb::Accept | Verb::Reject),
     };
-    let Operator { config, store } = *operator;
-    let ticket = Ticket::find(config, store, field("task")?, Some(field("org")?)).await?;
-    // The page may be hours old.
-    ensure!(
-        ticket.task.status == from,
-        "that task is not {from} any more"
-    );
-    let comment = form
-        .get("comment")
-        .map(|comment| comment.replace("\r\n", "\n"));
-    match to {
-        Stage::Done => ticket.close(&|_| ()).await,
-        _ => ticket.release(comment.as_deref(), None).await,
+    let work = async move |visit: &Visit, action: &Action| {
+        let next = match fields.stage {
+            Some(Stage::Review) => next_to_review(visit, &fields).await?,
+            _ => stay,
+        };
+        let mut said = vec![fields.act(visit, verb, action).await?];
+        said.extend(action.told());
+        let ending = Ending::new(said.join("\n"), next);
+        Ok(match verb {
+            Verb::Release | Verb::Hold => ending,
+            _ => ending.having_sent(drafts_of(&fields.org, &fields.task)),
+        })
+    };
+    Ok(ledger::carry_out(&visit, plan, work).await?.follow(&visit))
+}
+
+/// The one after this task or, after the last, the first.
+async fn next_to_review(visit: &Visit, fields: &Fields) -> Result<String> {
+    let mut line = review::line(&visit.config, &visit.store).await?;
+    let is_this =
+        |other: &review::InLine| other.task.org == fields.org && other.task.id == fields.task;
+    if let Some(position) = line.iter().position(is_this) {
+        line.remove(position);
+        line.rotate_left(position);
     }
+    let next = line
+        .first()
+        .map(|next| task_address(&next.task.org, &next.task.id));
+    Ok(next.unwrap_or_else(|| "/".to_owned()))
+}
+
+impl Fields {
+    async fn act(&self, visit: &Visit, verb: Verb, action: &Action) -> Result<String> {
+        let Visit { config, store, .. } = visit;
+        let ticket = Ticket::find(config, store, &self.task, Some(&self.org)).await?;
+        let seen = self.seen(&ticket, verb).await?;
+        ticket.require_as_seen(&seen).await?;
+        let selection = Selection {
+            config,
+            store,
+            ids: std::slice::from_ref(&ticket.task.id),
+            org: Some(&self.org),
+            seen: Some(&seen),
+        };
+        let said = RefCell::new(Vec::new());
+        let say = |line: &str| said.borrow_mut().push(line.to_owned());
+        let tell = |line: &str| action.tell(line);
+        let comment = self.comment.as_ref().map(|text| text.replace("\r\n", "\n"));
+        match verb {
+            Verb::Release => {
+                self.require_text_as_shown(&ticket).await?;
+                say(&ticket.release(comment.as_deref(), None).await?);
+            }
+            Verb::Hold => {
+                ticket.require_holdable()?;
+                say(&ticket.hold().await?);
+            }
+            Verb::Close => say(&ticket.close(&tell).await?),
+            Verb::SendBack => say(&self.send_back(&ticket).await?),
+            Verb::Accept => accept::accept(&selection, &self.landing()?, &say, &tell).await?,
+            Verb::Reject => {
+                let request = reject::Request {
+                    comment: comment.as_deref(),
+                    keeps_files: self.keeps_files.is_some(),
+                };
+                reject::reject(&selection, &request, &say, &tell).await?;
+            }
+        }
+        Ok(said.take().join("\n"))
+    }
+
+    /// A script that names no stage means the usual one, and one that names no run means the last.
+    async fn seen(&self, ticket: &Ticket<'_>, verb: Verb) -> Result<Seen> {
+        let stage = self.stage.unwrap_or(match verb {
+            Verb::Release => Stage::Unreleased,
+            Verb::Hold => Stage::Ready,
+            Verb::Close | Verb::SendBack | Verb::Accept | Verb::Reject => Stage::Review,
+        });
+        let run = match &self.run {
+            Some(run) => Some(run.clone()),
+            None => ticket.last_run().await?.map(|run| run.id),
+        };
+        Ok(Seen { stage, run })
+    }
+
+    /// To release a task is to vouch for its words.
+    async fn require_text_as_shown(&self, ticket: &Ticket<'_>) -> Result<()> {
+        let Some(shown) = &self.shown else {
+            return Ok(());
+        };
+        let text = ticket.tracker.text(&ticket.task.id).await?;
+        ensure!(
+            *shown == stamp_of_text(&ticket.task, &text),
+            "task {} is not as it was shown, so it was not released; read it again",
+            ticket.task.id
+        );
+        Ok(())
+    }
+
+    async fn send_back(&self, ticket: &Ticket<'_>) -> Result<String> {
+        let notes: Vec<Note> = match self.notes.as_str() {
+            "" => Vec::new(),
+            json => serde_json::from_str(json).context("the comments on lines cannot be read")?,
+        };
+        let comment = notes::gathered(self.comment.as_deref().unwrap_or_default(), &notes);
+        let rework = match self.start {
+            Start::AsItIs => None,
+            Start::Rebase => Some(Rework::Rebase),
+            Start::Fresh => Some(Rework::Fresh),
+        };
+        let needs_words = self.comment.is_some() && rework.is_none() && self.wordless.is_none();
+        ensure!(
+            !(needs_words && comment.is_empty()),
+            "the comment is empty; say what the next session should do"
+        );
+        ticket.release(Some(&comment), rework).await
+    }
+
+    fn landing(&self) -> Result<accept::Request> {
+        let filled =
+            |text: &str| Some(text.trim().replace("\r\n", "\n")).filter(|text| !text.is_empty());
+        let branch = filled(&self.branch);
+        let named = || branch.clone().context("give the branch's name");
+        let (onto, new_branch) = match self.to {
+            Destination::OwnBranch => {
+                ensure!(
+                    branch.is_none(),
+                    "a branch is named, and the task's own is chosen; choose one"
+                );
+                (None, None)
+            }
+            Destination::OtherBranch => (Some(named()?), None),
+            Destination::NewBranch => (None, Some(named()?)),
+            Destination::PullRequest => (None, branch),
+        };
+        Ok(accept::Request {
+            onto,
+            branch: new_branch,
+            opens_pull_request: self.to == Destination::PullRequest,
+            message: filled(&self.message),
+            skips_checks: self.skips_checks.is_some(),
+            allows_mixed: self.allows_mixed.is_some(),
+        })
+    }
+}
+
+impl Visit {
+    fn operator(&self) -> Operator<'_> {
+        Operator {
+            config: &self.config,
+            store: &self.store,
+        }
+    }
+
+    fn way_back(&self) -> String {
+        self.came_from.clone().unwrap_or_else(|| "/".to_owned())
+    }
+
+    fn go_back(&self, said: Result<String>) -> Redirect {
+        match said {
+            Ok(text) => Ending::new(text, self.way_back()).follow(self),
+            Err(error) => Ending::failure(&error, self.way_back()).follow(self),
+        }
+    }
+}
+
+pub async fn pause(visit: Visit, (): ()) -> Result<Redirect> {
+    Ok(visit.go_back(operator::pause(&visit.config)))
+}
+
+pub async fn resume(visit: Visit, (): ()) -> Result<Redirect> {
+    Ok(visit.go_back(visit.operator().resume(false).await))
+}
+
+#[derive(Deserialize, Default)]
+#[serde(default)]
+pub struct AboutRun {
+    run: String,
+    once: Option<String>,
+    text: String,
+}
+
+pub async fn cancel(visit: Visit, Form(fields): Form<AboutRun>) -> Result<Redirect> {
+    let cancelled = async {
+        ensure!(!fields.run.is_empty(), "the form has no `run`");
+        visit.operator().cancel(Some(&fields.run)).await
+    };
+    Ok(visit.go_back(cancelled.await))
+}
+
+pub async fn steer(visit: Visit, Form(fields): Form<AboutRun>) -> Result<Redirect> {
+    let AboutRun { run, once, text } = fields;
+    let way_back = visit.way_back();
+    let plan = Plan {
+        once,
+        subject: run.clone(),
+        title: "Steering".to_owned(),
+        way_back: way_back.clone(),
+        may_be_watched: false,
+    };
+    let work = async move |visit: &Visit, _: &Action| {
+        let text = text.replace("\r\n", "\n");
+        let said = visit.operator().steer(&text, Some(&run)).await?;
+        Ok(Ending::new(said, way_back).having_sent(run))
+    };
+    Ok(ledger::carry_out(&visit, plan, work).await?.follow(&visit))
 }

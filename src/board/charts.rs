@@ -7,6 +7,9 @@ use anyhow::Result;
 use jiff::Timestamp;
 use maud::{Markup, html};
 
+use super::address;
+use super::layout::name;
+use super::parts::standing;
 use crate::model::admission::{DAY, WEEK};
 use crate::model::hold::Window;
 use crate::report::cost::{self, By, LIST_PRICES, Row};
@@ -19,7 +22,8 @@ const MAX_MARKS: u32 = 48;
 const BAR_HEIGHT: f64 = 96.0;
 
 fn percent(share: f64) -> String {
-    format!("{:.2}%", share * 100.0)
+    // Any finer, and a chart would be another each time that the page follows.
+    format!("{:.1}%", share * 100.0)
 }
 
 /// Where `time` lies in a span that begins at `start`, from 0 to 1.
@@ -41,26 +45,48 @@ pub async fn cost(situation: &Situation<'_>, status: &Status) -> Result<Markup> 
         zone.to_timestamp(first.at(0, 0, 0, 0))?,
     )
     .await?;
+    let week = cost::report(
+        situation.config,
+        situation.store,
+        By::Org,
+        None,
+        situation.now - WEEK,
+    )
+    .await?;
     let most = report.rows.iter().map(Row::usd).fold(0.01, f64::max);
     let slot = |index: usize, share: f64| percent((index as f64 + share) / DAYS as f64);
     Ok(html! {
         section aria-labelledby="cost" {
             h2 #cost { "Cost" }
-            p { "Today: " strong { (status.today.worded()) } br; span.muted { (DAYS) " days: " (report.total.worded()) } }
-            svg.chart height="134" role="img" aria-label="Cost for each day" {
+            dl {
+                dt { "Today" } dd { strong { (status.today.worded()) } }
+                dt { "7 days" } dd { (week.total.worded()) }
+                dt { (DAYS) " days" } dd { (report.total.worded()) }
+            }
+            svg.chart height="134" role="img" aria-label="Dollars for each day" {
                 @for (index, day) in first.series(jiff::Span::new().days(1)).take(DAYS as usize).enumerate() {
                     @let row = report.rows.iter().find(|row| row.key == day.to_string());
                     @let height = row.map_or(0.0, Row::usd) / most * BAR_HEIGHT;
-                    rect.(if row.is_some() { "bar" } else { "empty" }) x=(slot(index, 0.15)) width=(slot(0, 0.7)) y=(format!("{:.1}", 114.0 - height.max(2.0))) height=(format!("{:.1}", height.max(2.0))) rx="2" {
+                    rect.(if row.is_some() { "column" } else { "empty" }) x=(slot(index, 0.15)) width=(slot(0, 0.7)) y=(format!("{:.1}", 114.0 - height.max(2.0))) height=(format!("{:.1}", height.max(2.0))) rx="2" {
                         title { (day) ": " (row.map_or_else(|| "no sessions".to_owned(), Row::worded)) }
                     }
-                    @if height == BAR_HEIGHT { text x=(slot(index, 0.5)) y="12" { (format!("${most:.0}")) } }
+                    @if let Some(row) = row { text.amount x=(slot(index, 0.5)) y=(format!("{:.1}", 109.0 - height)) { (short_amount(row.usd())) } }
                     text x=(slot(index, 0.5)) y="130" { (day.day()) }
                 }
+            }
+            details {
+                summary { "Each day" }
+                dl { @for row in &report.rows { dt { (row.key) } dd { (row.worded()) } } }
             }
             p.small.muted { (LIST_PRICES) }
         }
     })
+}
+
+/// It has to fit above a bar on a phone.
+fn short_amount(usd: f64) -> String {
+    let decimals = usize::from(usd < 9.95);
+    format!("{usd:.decimals$}")
 }
 
 pub async fn quota(situation: &Situation<'_>, status: &Status) -> Result<Markup> {
@@ -109,7 +135,11 @@ pub async fn jobs(situation: &Situation<'_>) -> Result<Markup> {
             .take(MAX_MARKS as usize)
             .take_while(|slot| *slot < now + DAY);
         rows.push(html! {
-            div { bdi { (job.name) } " " span.small.muted { @if job.enabled { (job.when) } @else { "disabled" } } }
+            div {
+                a href=(address("/runs", &[("job", &job.name)])) { (name(&job.name)) } " "
+                @if let Some(last) = runs.first() { (standing(last)) }
+                span.small.muted { @if job.enabled { (job.when) } @else { "disabled" } }
+            }
             svg.chart height="24" role="img" aria-label={ "Runs and coming slots of " (job.name) } {
                 line.axis x1="0" x2="100%" y1="12" y2="12" {}
                 line.limit x1="50%" x2="50%" y1="0" y2="24" {}
@@ -118,7 +148,7 @@ pub async fn jobs(situation: &Situation<'_>) -> Result<Markup> {
                     @if run.failed() {
                         rect.bad x=(x(run.started_at)) y="7" width="10" height="10" transform="translate(-5)" { (title) }
                     } @else {
-                        circle.good cx=(x(run.started_at)) cy="12" r="5" { (title) }
+                        circle.(if run.outcome.is_some() { "good" } else { "busy" }) cx=(x(run.started_at)) cy="12" r="5" { (title) }
                     }
                 }
                 @for slot in slots { circle.slot cx=(x(slot)) cy="12" r="4" { title { (config.local_time(slot)) } } }

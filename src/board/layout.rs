@@ -1,40 +1,219 @@
 //! What the pages share. The templates escape every value, so nobody's text can become markup.
 
+use anyhow::Result;
 use axum::http::StatusCode;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
-use crate::config::Config;
-use crate::model::run::Run;
-use crate::model::task::Stage;
-use crate::model::text::one_line;
+use super::visit::Visit;
+use super::{locked, stamp};
+use crate::model::hold::HoldReason;
+use crate::model::text::{one_line, printable};
+use crate::readiness::admission;
 
 pub const STYLE: &str = include_str!("assets/board.css");
 
-pub fn frame(config: &Config, title: &str, tools: Markup, content: Markup) -> Markup {
-    html! {
-        (DOCTYPE)
-        html lang="en" {
-            head {
-                meta charset="utf-8";
-                meta name="viewport" content="width=device-width, initial-scale=1";
-                title { (one_line(title, 80)) " · agent-worker" }
-                link rel="icon" href="/icon.svg";
-                link rel="stylesheet" href="/board.css";
-                script type="module" src="/board.js" {}
-            }
-            body {
-                header {
-                    a.brand href="/" {
-                        img src="/icon.svg" alt="" width="22" height="22";
-                        "agent-worker"
-                        @if let Some(identity) = &config.identity { span.muted { (identity) } }
-                    }
-                    .tools { (tools) }
+/// What a page that does not change by itself asks for, to keep its header current.
+pub const HEADER: &str = "/header";
+
+const SHORTCUTS: [(&str, &str); 14] = [
+    ("j k", "Next and previous line, or row of a list"),
+    ("J K", "Extend the chosen lines"),
+    ("c", "Comment on the chosen lines"),
+    ("] [", "Next and previous file"),
+    ("f", "The list of files"),
+    ("n p", "Next and previous task to review"),
+    ("a", "Accept"),
+    ("b", "Send back, or answer"),
+    ("r", "Reject"),
+    ("e", "Edit the task"),
+    ("+", "Add a task"),
+    ("h t", "The overview, and all tasks"),
+    ("/", "Search the tasks"),
+    ("?", "This list"),
+];
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Tab {
+    Overview,
+    Tasks,
+    Runs,
+}
+
+pub struct Page {
+    title: String,
+    tab: Option<Tab>,
+    /// Where the script asks for its regions as they are now. Empty is the page's own address.
+    follows: String,
+    content: Markup,
+}
+
+impl Page {
+    pub fn new(title: &str, content: Markup) -> Self {
+        Self {
+            title: one_line(&printable(title), 80),
+            tab: None,
+            follows: HEADER.to_owned(),
+            content,
+        }
+    }
+
+    pub fn under(self, tab: Tab) -> Self {
+        Self {
+            tab: Some(tab),
+            ..self
+        }
+    }
+
+    pub fn following(self, address: &str) -> Self {
+        Self {
+            follows: address.to_owned(),
+            ..self
+        }
+    }
+
+    /// It follows itself.
+    pub fn live_if(self, is_live: bool) -> Self {
+        self.following(if is_live { "" } else { HEADER })
+    }
+}
+
+/// What an action came to. It is shown once, on the next page.
+#[derive(Clone, Default)]
+pub struct Notice {
+    pub text: String,
+    pub is_failure: bool,
+    /// An address and its label.
+    pub link: Option<(String, &'static str)>,
+    /// The name of the drafts that have been sent, and that the browser may forget.
+    pub sent_drafts: Option<String>,
+}
+
+impl Notice {
+    fn markup(&self) -> Markup {
+        html! {
+            .notice.bad[self.is_failure] #notice role=(if self.is_failure { "alert" } else { "status" }) data-sent=[&self.sent_drafts] {
+                p.lines tabindex="0" {
+                    (with_code(&self.text))
+                    @if let Some((address, label)) = &self.link { " " a href=(address) { (label) } }
                 }
-                main { (content) }
+                button type="button" data-dismiss { "Dismiss" }
             }
         }
     }
+}
+
+impl Visit {
+    pub async fn show(&self, page: Page) -> Result<Markup> {
+        self.read_trackers_soon();
+        let notice = locked(&self.board.notice).take_if(|_| !self.is_from_script);
+        let tabs = [
+            (Tab::Overview, "/", "Overview", "h"),
+            (Tab::Tasks, "/tasks", "Tasks", "t"),
+            (Tab::Runs, "/runs", "Runs", ""),
+        ];
+        Ok(html! {
+            (DOCTYPE)
+            html lang="en" {
+                head {
+                    meta charset="utf-8";
+                    meta name="viewport" content="width=device-width, initial-scale=1";
+                    title { (page.title) " · agent-worker" }
+                    link rel="icon" href="/icon.svg";
+                    link rel="stylesheet" href="/board.css";
+                    script type="module" src="/board.js" {}
+                }
+                body data-follows=(page.follows) {
+                    header.top {
+                        a.brand href="/" {
+                            img src="/icon.svg" alt="" width="22" height="22";
+                            "agent-worker"
+                            @if let Some(identity) = &self.config.identity { span.muted { (identity) } }
+                        }
+                        nav aria-label="Pages" {
+                            @for (tab, address, label, key) in tabs {
+                                a href=(address) data-key=(key) aria-current=[(page.tab == Some(tab)).then_some("true")] { (label) }
+                            }
+                            a href="/task/new" data-key="+" { "Add a task" }
+                        }
+                        (region("worker", self.worker().await?))
+                        button.desk type="button" popovertarget="shortcuts" data-key="?" aria-label="Keyboard shortcuts" { "?" }
+                    }
+                    main {
+                        .notices {
+                            .notice.bad #lost role="alert" hidden {}
+                            @if let Some(notice) = notice { (notice.markup()) }
+                        }
+                        (page.content)
+                        (panel("shortcuts", "Keyboard shortcuts", shortcuts()))
+                    }
+                }
+            }
+        })
+    }
+
+    async fn worker(&self) -> Result<Markup> {
+        let holds = admission::read(&self.config, &self.store).await?.holds;
+        let has = |reason| holds.iter().any(|hold| hold.reason == reason);
+        let (tone, state) = match self.config.state.lock_holder() {
+            _ if has(HoldReason::Stop) => ("warn", "paused"),
+            None => ("plain", "no worker"),
+            Some(_) if holds.is_empty() => ("good", "worker running"),
+            Some(_) => ("warn", "worker held"),
+        };
+        Ok(html! {
+            span.pill.(tone) { (state) }
+            @if has(HoldReason::Stop) || has(HoldReason::Billing) { form method="post" action="/resume" { button.primary { "Resume" } } }
+            @if !has(HoldReason::Stop) { form method="post" action="/pause" { button { "Pause" } } }
+        })
+    }
+}
+
+pub async fn header(visit: Visit, (): ()) -> Result<Markup> {
+    Ok(region("worker", visit.worker().await?))
+}
+
+fn shortcuts() -> Markup {
+    html! {
+        dl {
+            @for (keys, meaning) in SHORTCUTS {
+                dt { @for key in keys.split(' ') { kbd { (key) } " " } } dd { (meaning) }
+            }
+            dt { kbd { "Ctrl" } " " kbd { "Enter" } } dd { "Send what you are writing" }
+        }
+    }
+}
+
+/// A part of a page that the script replaces when it has changed.
+pub fn region(id: &str, content: Markup) -> Markup {
+    html! { div id=(id) data-stamp=(stamp(&content.0)) { (content) } }
+}
+
+/// One that is replaced only when `key` has changed. It can hold other regions, or a form.
+pub fn keyed_region(id: &str, key: &str, content: Markup) -> Markup {
+    html! { div id=(id) data-stamp=(stamp(key)) { (content) } }
+}
+
+/// It opens over the page, from a button whose `popovertarget` is `id`.
+pub fn panel(id: &str, title: &str, content: Markup) -> Markup {
+    html! {
+        .panel id=(id) popover role="dialog" aria-labelledby={ (id) "-title" } {
+            .row {
+                h2 id={ (id) "-title" } { (name(title)) }
+                button type="button" popovertarget=(id) popovertargetaction="hide" { "Close" }
+            }
+            (content)
+        }
+    }
+}
+
+/// Somebody's words within a line of ours, which they cannot reorder.
+pub fn name(text: &str) -> Markup {
+    html! { bdi { (printable(text).replace('\n', "\\n")) } }
+}
+
+/// In the place of a part of a page that could not be read.
+pub fn problem(error: &anyhow::Error) -> Markup {
+    html! { p.callout.warn.lines { "This cannot be shown: " (with_code(&format!("{error:#}"))) } }
 }
 
 /// A page that needs neither the store nor a cookie.
@@ -77,59 +256,5 @@ pub fn doorstep() -> Markup {
 
 /// One of our own sentences, in which backticks mark code.
 pub fn with_code(text: &str) -> Markup {
-    html! { @for (index, part) in text.split('`').enumerate() { @if index % 2 == 1 { code { (part) } } @else { (part) } } }
-}
-
-pub fn standing(run: &Run) -> Markup {
-    let tone = match run.outcome {
-        None => "busy",
-        Some(_) if run.failed() => "bad",
-        Some(_) => "good",
-    };
-    html! {
-        span.pill.(tone) { (run.outcome.map_or_else(|| run.phase.to_string(), |outcome| outcome.to_string()).replace('_', " ")) }
-        @for flag in &run.flags { " " span.pill.warn { (flag.to_string().replace('_', " ")) } }
-    }
-}
-
-pub fn dollars(run: &Run) -> String {
-    run.cost
-        .and_then(|cost| cost.usd)
-        .map(|usd| format!("${usd:.2}"))
-        .unwrap_or_default()
-}
-
-pub fn cancel_button(run: &Run) -> Markup {
-    html! {
-        form method="post" action="/cancel" {
-            input type="hidden" name="run" value=(run.id);
-            button.danger { "Cancel run" }
-        }
-    }
-}
-
-/// The buttons for a task in `stage`.
-pub fn task_actions(org: &str, id: &str, title: &str, stage: Stage) -> Markup {
-    let task = html! {
-        input type="hidden" name="org" value=(org);
-        input type="hidden" name="task" value=(id);
-    };
-    let title = one_line(title, 80);
-    html! {
-        @if stage == Stage::Unreleased {
-            .actions { form method="post" action="/release" { (task) button aria-label={ "Release " (title) } { "Release" } } }
-        } @else if stage == Stage::Review {
-            .actions {
-                form method="post" action="/approve" { (task) button.primary aria-label={ "Approve " (title) } { "Approve" } }
-                details {
-                    summary { "Send back" }
-                    form method="post" action="/send-back" {
-                        (task)
-                        label { "What should the next session do?" textarea name="comment" rows="3" maxlength="6000" required {} }
-                        button aria-label={ "Send back " (title) } { "Send back with this comment" }
-                    }
-                }
-            }
-        }
-    }
+    html! { @for (index, part) in printable(text).split('`').enumerate() { @if index % 2 == 1 { code { (part) } } @else { (part) } } }
 }

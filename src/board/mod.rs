@@ -3,17 +3,29 @@
 
 mod actions;
 mod charts;
+mod diff;
+mod draft;
 mod front;
 mod gate;
 mod home;
 mod layout;
+mod ledger;
+mod listings;
+mod live;
+mod log;
+mod markdown;
+mod notes;
+mod parts;
 mod routes;
 mod run;
+mod task;
+mod tasks;
 mod visit;
 
+use std::hash::{BuildHasher, Hash, RandomState};
 use std::net::Ipv4Addr;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::{Duration, Instant};
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use hyper::server::conn::http1;
@@ -42,13 +54,27 @@ struct Board {
     location: Location,
     gate: Gate,
     /// What the last action did, to be shown once.
-    notice: Mutex<Option<String>>,
-    trackers_read_at: Mutex<Option<Instant>>,
+    notice: Mutex<Option<layout::Notice>>,
+    patches: diff::source::Recent,
+    ledger: ledger::Ledger,
+    listings: listings::Listings,
 }
 
 /// Nothing that the board keeps is left half-changed by a panic.
 fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn address(path: &str, query: &[(&str, &str)]) -> String {
+    let mut encoder = url::form_urlencoded::Serializer::new(String::new());
+    format!("{path}?{}", encoder.extend_pairs(query).finish())
+}
+
+/// A short word that changes when `content` does. Its key is secret, so that nobody can write two
+/// texts that have the same.
+fn stamp(content: impl Hash) -> String {
+    static KEY: LazyLock<RandomState> = LazyLock::new(RandomState::new);
+    format!("{:x}", KEY.hash_one(content))
 }
 
 /// Serves until the process is ended. `announce` is given each link that opens the board.
@@ -62,7 +88,9 @@ pub async fn serve(location: Location, address: Address, announce: fn(&str)) -> 
         location,
         gate: Gate::new(listener.local_addr()?.port(), origin, announce),
         notice: Mutex::default(),
-        trackers_read_at: Mutex::default(),
+        patches: diff::source::Recent::default(),
+        ledger: ledger::Ledger::default(),
+        listings: listings::Listings::default(),
     }));
     // `axum::serve` has no limits on connections or on a request's head.
     let room = Arc::new(Semaphore::new(MAX_CONNECTIONS));

@@ -4,14 +4,16 @@ use std::sync::Arc;
 
 use anyhow::{Result, anyhow};
 use axum::extract::State;
-use axum::http::StatusCode;
+use axum::http::header::REFERER;
+use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
+use url::{Position, Url};
 
 use super::Board;
-use crate::config::{self, Config};
-use crate::model::error::BadInput;
+use crate::config::{self, Config, Org};
+use crate::model::error::{BadInput, bad_input};
 use crate::store::{Access, Store};
 
 /// The config and the store are read for each request, so that the board needs no reload.
@@ -19,6 +21,10 @@ pub struct Visit {
     pub board: Arc<Board>,
     pub config: Config,
     pub store: Store,
+    /// The page's script is asking, so no person need see the answer.
+    pub is_from_script: bool,
+    /// The path and query of the page on which a button was pressed.
+    pub came_from: Option<String>,
 }
 
 impl Visit {
@@ -30,7 +36,15 @@ impl Visit {
             board,
             config,
             store,
+            is_from_script: false,
+            came_from: None,
         })
+    }
+
+    pub fn org(&self, name: &str) -> Result<&Org> {
+        let mut orgs = self.config.orgs.iter();
+        orgs.find(|org| org.name == name)
+            .ok_or_else(|| bad_input!("The config has no org `{name}`."))
     }
 }
 
@@ -39,21 +53,33 @@ impl Visit {
 /// browser goes away.
 pub fn handler<Input, Work, Answer>(
     work: fn(Visit, Input) -> Work,
-) -> impl Fn(State<Arc<Board>>, Input) -> BoxFuture<'static, Response> + Clone
+) -> impl Fn(State<Arc<Board>>, HeaderMap, Input) -> BoxFuture<'static, Response> + Clone
 where
     Input: 'static,
     Work: Future<Output = Result<Answer>> + 'static,
     Answer: IntoResponse + 'static,
 {
-    move |State(board), input| {
+    move |State(board), headers, input| {
         let task = tokio::task::spawn_local(async move {
-            let answer = work(Visit::open(board).await?, input).await?;
+            let visit = Visit {
+                is_from_script: headers.contains_key("x-from-script"),
+                came_from: came_from(&headers),
+                ..Visit::open(board).await?
+            };
+            let answer = work(visit, input).await?;
             anyhow::Ok(answer.into_response())
         });
         task.map(|ended| ended.unwrap_or_else(|panic| Err(panic.into())))
             .map(|answer| answer.unwrap_or_else(failure))
             .boxed()
     }
+}
+
+fn came_from(headers: &HeaderMap) -> Option<String> {
+    let referer = Url::parse(headers.get(REFERER)?.to_str().ok()?).ok()?;
+    let address = &referer[Position::BeforePath..Position::AfterQuery];
+    // Two slashes would begin the name of another host.
+    (!address.starts_with("//")).then(|| address.to_owned())
 }
 
 fn failure(error: anyhow::Error) -> Response {

@@ -62,7 +62,7 @@ pub struct Item {
 }
 
 impl Item {
-    pub(super) fn new(
+    pub fn new(
         kind: ItemKind,
         org: &str,
         subject: &str,

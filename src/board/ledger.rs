@@ -1,0 +1,222 @@
+//! The actions that are under way or were done lately, so that each takes effect once and can be
+//! watched.
+
+use std::collections::VecDeque;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use anyhow::{Result, anyhow};
+use axum::extract::Path;
+use axum::response::{IntoResponse, Redirect, Response};
+use maud::html;
+use tokio::sync::watch;
+
+use super::layout::{Notice, Page, name, region, with_code};
+use super::locked;
+use super::visit::Visit;
+use crate::model::error::bad_input;
+use crate::ops::seen::Outdated;
+
+const MAX_KEPT: usize = 200;
+
+/// An action that takes longer gets a page that shows how it is going.
+const PATIENCE: Duration = Duration::from_secs(1);
+
+#[derive(Default)]
+pub struct Ledger(Mutex<VecDeque<Arc<Action>>>);
+
+pub struct Plan {
+    /// The form's own word, which a second click sends again. A script may send none.
+    pub once: Option<String>,
+    /// What it acts on. That has one action at a time.
+    pub subject: String,
+    /// As in "Accepting task 3".
+    pub title: String,
+    /// Where a failure leads back to.
+    pub way_back: String,
+    /// Whether a page may show its progress. If not, the answer waits for its end.
+    pub may_be_watched: bool,
+}
+
+pub struct Action {
+    id: String,
+    plan: Plan,
+    progress: watch::Sender<Progress>,
+}
+
+#[derive(Default)]
+struct Progress {
+    lines: Vec<String>,
+    ending: Option<Ending>,
+}
+
+#[derive(Clone)]
+pub struct Ending {
+    pub notice: Notice,
+    /// The page that opens next.
+    pub next: String,
+}
+
+impl Ending {
+    pub fn new(text: String, next: String) -> Self {
+        let notice = Notice {
+            text,
+            ..Notice::default()
+        };
+        Self { notice, next }
+    }
+
+    pub fn failure(error: &anyhow::Error, next: String) -> Self {
+        let link = match error.downcast_ref() {
+            Some(Outdated::RanAgain { run, .. }) => {
+                Some((format!("/runs/{run}"), "See the newer run"))
+            }
+            _ => None,
+        };
+        let notice = Notice {
+            text: format!("That did not work: {error:#}"),
+            is_failure: true,
+            link,
+            sent_drafts: None,
+        };
+        Self { notice, next }
+    }
+
+    pub fn having_sent(mut self, drafts: String) -> Self {
+        self.notice.sent_drafts = Some(drafts);
+        self
+    }
+
+    pub fn follow(self, visit: &Visit) -> Redirect {
+        *locked(&visit.board.notice) = Some(self.notice).filter(|notice| !notice.text.is_empty());
+        Redirect::to(&self.next)
+    }
+}
+
+impl Action {
+    pub fn tell(&self, line: &str) {
+        self.progress
+            .send_modify(|progress| progress.lines.push(line.to_owned()));
+    }
+
+    pub fn told(&self) -> Vec<String> {
+        self.progress.borrow().lines.clone()
+    }
+
+    fn ending(&self) -> Option<Ending> {
+        self.progress.borrow().ending.clone()
+    }
+
+    fn has_failed(&self) -> bool {
+        self.ending().is_some_and(|ending| ending.notice.is_failure)
+    }
+
+    fn address(&self) -> String {
+        format!("/actions/{}", self.id)
+    }
+}
+
+enum Entry {
+    New(Arc<Action>),
+    /// The same form was sent before.
+    Repeated(Arc<Action>),
+    Busy(Plan),
+}
+
+impl Ledger {
+    fn enter(&self, plan: Plan) -> Entry {
+        let mut actions = locked(&self.0);
+        for action in actions
+            .iter()
+            .filter(|action| action.plan.subject == plan.subject)
+        {
+            let is_the_same = plan.once.is_some() && action.plan.once == plan.once;
+            // What has failed may be tried again.
+            if is_the_same && !action.has_failed() {
+                return Entry::Repeated(action.clone());
+            }
+            if action.ending().is_none() {
+                return Entry::Busy(plan);
+            }
+        }
+        let action = Arc::new(Action {
+            id: uuid::Uuid::new_v4().simple().to_string(),
+            plan,
+            progress: watch::Sender::default(),
+        });
+        actions.push_front(action.clone());
+        actions.truncate(MAX_KEPT);
+        Entry::New(action)
+    }
+}
+
+/// Has `work` done, unless this very form has had it done. If it takes long, this leads to the page
+/// of its progress.
+pub async fn carry_out(
+    visit: &Visit,
+    plan: Plan,
+    work: impl AsyncFnOnce(&Visit, &Action) -> Result<Ending> + 'static,
+) -> Result<Ending> {
+    let action = match visit.board.ledger.enter(plan) {
+        Entry::Busy(plan) => {
+            let error = anyhow!("another action on this is under way; wait for its end");
+            return Ok(Ending::failure(&error, plan.way_back));
+        }
+        Entry::Repeated(action) => action,
+        Entry::New(action) => {
+            let (board, its) = (visit.board.clone(), action.clone());
+            let worked =
+                tokio::task::spawn_local(
+                    async move { work(&Visit::open(board).await?, &its).await },
+                );
+            let its = action.clone();
+            tokio::task::spawn_local(async move {
+                let ended = worked.await.unwrap_or_else(|panic| Err(panic.into()));
+                let ending = ended
+                    .unwrap_or_else(|error| Ending::failure(&error, its.plan.way_back.clone()));
+                its.progress
+                    .send_modify(|progress| progress.ending = Some(ending));
+            });
+            action
+        }
+    };
+    let mut progress = action.progress.subscribe();
+    let end = progress.wait_for(|progress| progress.ending.is_some());
+    if action.plan.may_be_watched {
+        tokio::time::timeout(PATIENCE, end).await.ok();
+    } else {
+        end.await?;
+    }
+    Ok(action
+        .ending()
+        .unwrap_or_else(|| Ending::new(String::new(), action.address())))
+}
+
+pub async fn page(visit: Visit, Path(id): Path<String>) -> Result<Response> {
+    let action = locked(&visit.board.ledger.0)
+        .iter()
+        .find(|action| action.id == id)
+        .cloned();
+    let action = action.ok_or_else(|| {
+        bad_input!("The board has no such action, as it was restarted. The task's page shows what became of it.")
+    })?;
+    let ending = action.ending();
+    if let Some(ending) = ending.clone().filter(|_| !visit.is_from_script) {
+        return Ok(ending.follow(&visit).into_response());
+    }
+    let lines = action.told();
+    let content = html! {
+        section.narrow {
+            h1 { span.spinner {} (name(&action.plan.title)) }
+            div role="status" {
+                (region("progress", html! {
+                    ul.progress { @for line in &lines { li.lines { (with_code(line)) } } }
+                    p { a href=(action.address()) data-go[ending.is_some()] { "Look again" } }
+                }))
+            }
+            p.muted { "It goes on if you leave this page." }
+        }
+    };
+    let page = Page::new(&action.plan.title, content).live_if(true);
+    Ok(visit.show(page).await?.into_response())
+}

@@ -1,0 +1,55 @@
+//! A reviewer's comments on lines, gathered into one comment for the next session.
+
+use serde::Deserialize;
+
+/// As the page's script sends it.
+#[derive(Deserialize)]
+pub struct Note {
+    path: String,
+    first: usize,
+    last: usize,
+    /// The numbers are of the old file, since all of the lines are removed ones.
+    is_of_old: bool,
+    /// The lines, each after its sign in a patch.
+    quote: String,
+    text: String,
+}
+
+/// Empty if nothing is said.
+pub fn gathered(comment: &str, notes: &[Note]) -> String {
+    let mut paragraphs = vec![comment.trim().to_owned()];
+    paragraphs.extend(
+        notes
+            .iter()
+            .filter(|note| !note.text.trim().is_empty())
+            .map(Note::worded),
+    );
+    paragraphs.join("\n\n").trim().replace("\r\n", "\n")
+}
+
+impl Note {
+    fn worded(&self) -> String {
+        let Self {
+            path,
+            first,
+            last,
+            quote,
+            ..
+        } = self;
+        let removed = if self.is_of_old { "removed " } else { "" };
+        let lines = if first == last {
+            format!("line {first}")
+        } else {
+            format!("lines {first} to {last}")
+        };
+        let (ticks, fence) = (backticks(path, 1), backticks(quote, 3));
+        let text = self.text.trim();
+        format!("In {ticks}{path}{ticks}, {removed}{lines}:\n{fence}diff\n{quote}\n{fence}\n{text}")
+    }
+}
+
+/// More than `text` has in a row, so that they can enclose it.
+fn backticks(text: &str, at_least: usize) -> String {
+    let longest = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
+    "`".repeat(at_least.max(longest + 1))
+}
