@@ -1,6 +1,7 @@
 import js from "@eslint/js";
 
-const browser = ["DOMParser", "document", "fetch", "location", "setTimeout"];
+const browser = `AbortController AbortSignal DOMParser IntersectionObserver addEventListener document fetch getSelection
+  innerHeight localStorage location requestAnimationFrame scrollTo scrollY sessionStorage setTimeout`.split(/\s+/);
 
 export default [
   js.configs.recommended,
