@@ -166,3 +166,15 @@ fn with_no_gh_it_pushes_and_shows_what_the_remote_said_and_a_refused_push_change
     );
     assert_eq!(world.stage("1"), "done");
 }
+
+#[test]
+#[ignore = "needs gh: run scripts/test.sh"]
+fn the_board_opens_a_pull_request() {
+    let (world, created) = with_github();
+    world.did("Title", "echo one >>lines");
+    let board = world.board("");
+    let page = board.page("/task?id=1");
+    let sent = board.submit(&page, "/accept", &[("to", "pull_request")]);
+    assert_has(&board.notice_after(sent), &address(1));
+    assert_eq!(heads_and_bases(&created), ["task/1-title into main"]);
+}

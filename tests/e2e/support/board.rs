@@ -1,9 +1,10 @@
 //! The board, through a socket.
 
+use std::cell::OnceCell;
 use std::io::{Read, Write};
 use std::net::TcpStream;
 
-use super::{Running, World};
+use super::{Running, World, wait_until};
 
 pub struct Answer {
     pub status: u16,
@@ -31,6 +32,8 @@ pub struct Board {
     pub host: String,
     /// The path of the first link that it printed.
     pub login: String,
+    /// The header that lets it in, once it has used that link.
+    cookie: OnceCell<String>,
 }
 
 impl World {
@@ -43,11 +46,79 @@ impl World {
             host: host.to_owned(),
             login: login.to_owned(),
             process,
+            cookie: OnceCell::new(),
         }
     }
 }
 
 impl Board {
+    fn cookie(&self) -> &str {
+        let log_in = || self.ask(&format!("GET {}", self.login), "", "").cookie();
+        self.cookie.get_or_init(log_in)
+    }
+
+    #[track_caller]
+    pub fn page(&self, address: &str) -> String {
+        let answer = self.ask(
+            &format!("GET {}", address.replace("&amp;", "&")),
+            self.cookie(),
+            "",
+        );
+        assert_eq!(
+            answer.status,
+            200,
+            "{}",
+            answer.body.rsplit("</style>").next().unwrap()
+        );
+        answer.body
+    }
+
+    pub fn post(&self, address: &str, fields: &[(&str, &str)]) -> Answer {
+        let body = url::form_urlencoded::Serializer::new(String::new())
+            .extend_pairs(fields)
+            .finish();
+        let headers = format!("{}Origin: http://{}\r\n", self.cookie(), self.host);
+        self.ask(&format!("POST {address}"), &headers, &body)
+    }
+
+    /// Sends the form of `page` that has this action: its hidden fields, and `fields`.
+    pub fn submit(&self, page: &str, action: &str, fields: &[(&str, &str)]) -> Answer {
+        let form = between(
+            page,
+            &format!(r#"method="post" action="{action}""#),
+            "</form>",
+        );
+        let hidden = form.split(r#"type="hidden" name=""#).skip(1);
+        let hidden = hidden.map(|input| {
+            (
+                input.split('"').next().unwrap(),
+                between(input, r#"value=""#, "\""),
+            )
+        });
+        let mut all: Vec<_> = hidden
+            .filter(|(name, _)| fields.iter().all(|(given, _)| given != name))
+            .collect();
+        all.extend(fields);
+        self.post(action, &all)
+    }
+
+    /// The notice on the page to which `answer` leads in the end.
+    #[track_caller]
+    pub fn notice_after(&self, answer: Answer) -> String {
+        assert_eq!(answer.status, 303, "{}", answer.body);
+        let mut address = answer.header("location").to_owned();
+        wait_until("the action ends", || {
+            if address.starts_with("/actions/") {
+                let answer = self.ask(&format!("GET {address}"), self.cookie(), "");
+                if answer.status == 303 {
+                    address = answer.header("location").to_owned();
+                }
+            }
+            !address.starts_with("/actions/")
+        });
+        between(&self.page(&address), r#"id="notice""#, "</div>").to_owned()
+    }
+
     /// It has the board's own Host, unless `headers` have another.
     pub fn ask(&self, line: &str, headers: &str, body: &str) -> Answer {
         let mut head = format!("{line} HTTP/1.1\r\n{headers}Connection: close\r\n");
@@ -67,4 +138,13 @@ impl Board {
             body: body.to_owned(),
         }
     }
+}
+
+/// What lies between the first `start` and the next `end`.
+#[track_caller]
+pub fn between<'a>(text: &'a str, start: &str, end: &str) -> &'a str {
+    let (_, rest) = text
+        .split_once(start)
+        .unwrap_or_else(|| panic!("no `{start}` in:\n{text}"));
+    rest.split(end).next().unwrap()
 }

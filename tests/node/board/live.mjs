@@ -1,0 +1,51 @@
+// Pages follow a worker, and say when they cannot.
+import assert from "node:assert/strict";
+import { spawn } from "node:child_process";
+import process from "node:process";
+
+import { arriveAt, boardsPid, complaints, finish, link, look, open, origin, page, press, see, sh } from "./browser.mjs";
+
+await page.goto(link);
+await see("#output", "cargo test first");
+await page.evaluate("window.wasNotReloaded = true");
+await page.locator("#output pre").click();
+sh("touch go-1");
+await see("#output", "cargo test second");
+await see("#live-run a", "Second");
+await see("#review", "First");
+assert.equal(await page.evaluate("window.wasNotReloaded"), true);
+
+await open("Second");
+await look("live-task");
+const box = page.getByLabel("Tell the session something");
+await box.fill("Leave the <b>docs</b> alone.");
+sh("touch go-2");
+await see("#output", "later <b>output</b>");
+assert.equal(await box.inputValue(), "Leave the <b>docs</b> alone.");
+await press("Steer");
+await see("#notice", "gets it at its next tool boundary");
+await arriveAt("Second");
+assert.equal(await box.inputValue(), "");
+
+await page.getByRole("link", { name: "Runs", exact: true }).click();
+await arriveAt("Runs");
+await open("Second");
+await press("Pause");
+await press("Resume");
+await press("Pause");
+await see("#worker", "paused");
+await press("Cancel run");
+await press("End the run");
+await see("#heading", "cancelled");
+assert.deepEqual(complaints, []);
+
+sh(`kill ${boardsPid}`);
+await see("#lost", "The board does not answer.");
+const restarted = spawn("agent-worker", ["board", "--port", origin.split(":")[2]], { stdio: "ignore" });
+process.on("exit", () => restarted.kill());
+restarted.unref();
+await see("#lost", "The board has been restarted.");
+// The browser has complained of each request that failed.
+await page.goto("about:blank");
+complaints.length = 0;
+await finish();
