@@ -1,15 +1,13 @@
 //! The loop and the reports on a long history.
 
-use std::io::{BufRead, BufReader, Read, Write};
-use std::net::TcpStream;
-use std::process::Stdio;
 use std::thread::sleep;
 use std::time::Duration;
 
 use procfs::process::Process;
 
+use crate::board::Board;
 use crate::daemon::release_to_spawn;
-use crate::rig::{Daemon, Figure, Rig, median, milliseconds, succeed};
+use crate::rig::{Figure, Rig, median, milliseconds, succeed};
 
 /// Copies of one real run, each of its own task, spread over the last 29 days. All but 100 are
 /// Done.
@@ -84,45 +82,11 @@ pub fn growth() -> Vec<Figure> {
     figures
 }
 
-fn get(host: &str, path: &str, cookie: &str) -> String {
-    let (mut stream, mut answer) = (TcpStream::connect(host).unwrap(), String::new());
-    write!(
-        stream,
-        "GET /{path} HTTP/1.1\r\nHost: {host}\r\nCookie: {cookie}\r\nConnection: close\r\n\r\n"
-    )
-    .unwrap();
-    stream.read_to_string(&mut answer).unwrap();
-    answer
-}
-
 pub fn reports() -> Vec<Figure> {
     let rig = with_history(100_000);
     let time = |command| median((0..11).map(|_| rig.time(&[command])).collect());
-    let mut board = Daemon(
-        rig.command(&["board"])
-            .stdout(Stdio::piped())
-            .spawn()
-            .unwrap(),
-    );
-    let link = BufReader::new(board.0.stdout.as_mut().unwrap())
-        .lines()
-        .next()
-        .unwrap()
-        .unwrap();
-    let (host, login) = link
-        .strip_prefix("http://")
-        .unwrap()
-        .split_once('/')
-        .unwrap();
-    let answer = get(host, login, "");
-    let cookie = answer
-        .split_once("set-cookie: ")
-        .unwrap()
-        .1
-        .split_once(';')
-        .unwrap()
-        .0;
-    let page = |_| milliseconds(|| assert!(get(host, "", cookie).contains("Recent runs")));
+    let board = Board::start(&rig);
+    let page = |_| milliseconds(|| assert!(board.get("/").contains("Recent runs")));
     vec![
         Figure::at_most("status, 100,000 runs", time("status"), "ms", 50.0),
         Figure::at_most("cost, 100,000 runs", time("cost"), "ms", 200.0),

@@ -1,5 +1,6 @@
 //! Measures the release binary against its targets. `scripts/bench.sh` runs this.
 
+mod board;
 mod caches;
 mod changes;
 mod daemon;
@@ -43,6 +44,7 @@ const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("review", changes::review),
     ("caches", caches::rust_crate),
     ("reports", history::reports),
+    ("board", board::task_page),
     ("claims", fleet::claims),
 ];
 
