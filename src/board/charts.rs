@@ -104,14 +104,14 @@ pub async fn quota(situation: &Situation<'_>, status: &Status) -> Result<Markup>
                     None => { span.muted { "No current reading of the " (window.name()) " window." } }
                 }
             }
-            svg.chart height="52" role="img" aria-label={ "The " (window.name()) " window over seven days" } {
+            @if !history.is_empty() { svg.chart height="52" role="img" aria-label={ "The " (window.name()) " window over seven days" } {
                 line.axis x1="0" x2="100%" y1="48" y2="48" {}
                 @if let Some(reserve) = reserve { line.limit x1="0" x2="100%" y1=(level(reserve)) y2=(level(reserve)) {} }
                 @for (time, used) in history.iter().step_by(history.len() / 300 + 1) {
                     @let x = percent(place(*time, start, WEEK) * 0.99);
                     line.reading x1=(x) x2=(x) y1="48" y2=(level(*used)) { title { (config.local_time(*time)) ": " (used) "%" } }
                 }
-            }
+            } }
         });
     }
     Ok(html! {

@@ -205,14 +205,14 @@ fn fleet(situation: &Situation<'_>, status: &Status) -> Markup {
         @if !status.workers.is_empty() {
             section aria-labelledby="workers" {
                 h2 #workers { "Workers" }
-                table {
+                ul.list {
                     @for worker in &status.workers {
                         @let tone = match worker.state { Activity::Running | Activity::Idle => "good", Activity::Stopped => "plain", Activity::Held | Activity::Silent => "warn" };
                         @let detail = worker.detail(situation.config);
-                        tr {
-                            td { (name(&worker.name)) @if worker.is_this { span.muted { " (this one)" } } }
-                            td { span.pill.(tone) { (worker.state) } }
-                            td { @if let Some(run) = &worker.current { a href={ "/runs/" (run.id) } { (name(&detail)) } } @else { (name(&detail)) } }
+                        li.meta {
+                            span { (name(&worker.name)) @if worker.is_this { span.muted { " (this one)" } } }
+                            (pill(tone, worker.state))
+                            @if let Some(run) = &worker.current { a href={ "/runs/" (run.id) } { (name(&detail)) } } @else { (name(&detail)) }
                         }
                     }
                 }

@@ -67,6 +67,8 @@ pub fn outcome(run: &Run) -> Markup {
     match run.outcome {
         None => pill("busy", run.phase),
         Some(outcome) if run.failed() => pill("bad", outcome),
+        // Green would say that all is well.
+        Some(outcome) if !run.flags.is_empty() => pill("plain", outcome),
         Some(outcome) => pill("good", outcome),
     }
 }

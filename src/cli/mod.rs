@@ -147,7 +147,7 @@ enum Command {
     Digest(digest::Args),
     /// Print figures for Prometheus
     Metrics(output::Format),
-    /// Serve a page for reviewing, on loopback
+    /// Serve pages for reviewing and queueing, on loopback
     Board {
         /// The port [default: any free one]
         #[arg(long, value_name = "N", default_value_t = 0, hide_default_value = true)]

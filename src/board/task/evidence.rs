@@ -22,7 +22,16 @@ use crate::session::folder::RunFolder;
 const CHECK_LINES: usize = 60;
 
 /// The receipt's lines that have a section of their own, or are in the verdict.
-const SHOWN_APART: [&str; 6] = ["Why", "Question", "Checks", "Tried", "Objection", "Remark"];
+const SHOWN_APART: [&str; 8] = [
+    "Why",
+    "Question",
+    "Checks",
+    "Tried",
+    "Objection",
+    "Remark",
+    "Cost",
+    "Second opinion",
+];
 
 fn folder(visit: &Visit, run: &Run) -> RunFolder {
     RunFolder::of(&visit.config.state, &run.id)
@@ -122,10 +131,8 @@ pub fn findings(run: &Run, diff: Option<&Diff>) -> Markup {
 pub fn details(run: &Run) -> Markup {
     let mut fields = receipt::findings(run);
     fields.retain(|(label, value)| !SHOWN_APART.contains(label) && !value.is_empty());
-    // The verdict has the amount, and that alone is worth no section.
-    let has_news = fields.iter().any(|(label, _)| *label != "Cost");
     html! {
-        @if has_news {
+        @if !fields.is_empty() {
             section #evidence {
                 h2 { "Evidence" }
                 dl { @for (label, value) in fields { dt { (label) } dd { (with_code(&value)) } } }

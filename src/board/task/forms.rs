@@ -4,12 +4,16 @@ use maud::{Markup, html};
 
 use super::{Review, evidence, stamp_of_text};
 use crate::board::layout::{name, panel};
+use crate::board::markdown;
 use crate::board::parts::{hidden, once};
-use crate::board::{address, markdown};
 use crate::model::change::Part;
-use crate::model::run::Run;
+use crate::model::run::{Flag, Run};
 use crate::model::task::Stage;
 use crate::ops::review::Mark;
+
+fn has_failed(run: &Run) -> bool {
+    run.failed() || run.flags.contains(&Flag::CheckFailed)
+}
 
 fn choice(group: &str, value: &str, is_chosen: bool, label: Markup) -> Markup {
     html! { label.choice { input type="radio" name=(group) value=(value) checked[is_chosen]; span { (label) } } }
@@ -39,7 +43,7 @@ impl Review<'_> {
     }
 
     pub(super) fn forms(&self) -> Markup {
-        let (org, task) = (&self.ticket.org.name, &self.ticket.task);
+        let task = &self.ticket.task;
         let is_in_review = task.status == Stage::Review;
         let may_be_decided =
             is_in_review || (task.status == Stage::Done && self.undecided_change().is_some());
@@ -54,7 +58,7 @@ impl Review<'_> {
             _ => "Send back",
         };
         let needs_rework = is_in_review
-            && (question.is_some() || self.is_behind() || self.last_run().is_some_and(Run::failed));
+            && (question.is_some() || self.is_behind() || self.last_run().is_some_and(has_failed));
         let release = html! { (hidden("shown", &stamp_of_text(task, &self.text))) button.primary { "Release" } };
         html! {
             .bar role="group" aria-label="Actions" {
@@ -64,12 +68,11 @@ impl Review<'_> {
                 }
                 @if may_be_decided { button.danger type="button" popovertarget="reject" data-key="r" { "Reject" } }
                 @match task.status {
-                    Stage::Unreleased => { (self.form("/release", release)) (self.form("/approve", html! { button { "Close it unrun" } })) }
+                    Stage::Unreleased => { (self.form("/release", release)) (self.form("/approve", html! { button { "Mark as done" } })) }
                     Stage::Ready => (self.form("/hold", html! { button { "Hold" } })),
                     Stage::InProgress if self.is_stranded => (self.form("/release", release)),
                     _ => {}
                 }
-                a.button href=(address("/task/edit", &[("org", org), ("id", &task.id)])) data-key="e" { "Edit" }
                 @if self.change.as_ref().is_some_and(|change| !change.is_empty()) { a.button href="#files" { "Files" } }
             }
             @if may_be_decided {

@@ -99,16 +99,24 @@ pub async fn page(visit: Visit, Query(wanted): Query<Wanted>) -> Result<Markup> 
             (review.heading().await?)
             (shown.news(&visit).await?)
             (review.verdict())
-            (review.asked().await?)
-            @if let Some(run) = review.last_run() {
-                (evidence::question(&visit, run, answer))
-                (evidence::summary(&visit, run, review.change.as_ref()))
-                (evidence::checks(&visit, run).await)
-                (evidence::findings(run, diff.as_ref().filter(|_| review.round(wanted.round).id == run.id)))
-                (evidence::details(run))
+            .columns {
+                div {
+                    (review.asked().await?)
+                    @if let Some(run) = review.last_run() {
+                        (evidence::question(&visit, run, answer))
+                        (evidence::summary(&visit, run, review.change.as_ref()))
+                    }
+                }
+                div {
+                    @if let Some(run) = review.last_run() {
+                        (evidence::checks(&visit, run).await)
+                        (evidence::findings(run, diff.as_ref().filter(|_| review.round(wanted.round).id == run.id)))
+                        (evidence::details(run))
+                    }
+                    (evidence::proposals(&visit, &review.rounds).await?)
+                    (stack.unwrap_or_else(|error| problem(&error)))
+                }
             }
-            (evidence::proposals(&visit, &review.rounds).await?)
-            (stack.unwrap_or_else(|error| problem(&error)))
             (change)
             (thread)
             (review.forms())
@@ -294,7 +302,7 @@ impl<'a> Review<'a> {
         facts.retain(|(_, value)| !value.is_empty());
         Ok(html! {
             section #asked {
-                h2 { "What was asked" }
+                .row { h2 { "What was asked" } a href=(address("/task/edit", &[("org", &org.name), ("id", &task.id)])) data-key="e" { "Edit" } }
                 @if self.text.trim().is_empty() { p.muted { "The title is all of it." } } @else { (markdown::render(&self.text)) }
                 dl.small {
                     @if let Some(run) = self.proposer().await? {

@@ -52,11 +52,11 @@ impl Review<'_> {
                 if stack.len() > 1 { stack } else { Vec::new() },
             ),
             (
-                "Runs after",
+                "It waits for",
                 task.after.iter().map(String::as_str).collect(),
             ),
             (
-                "Runs before",
+                "Waiting for it",
                 followers.map(|other| other.id.as_str()).collect(),
             ),
         ];

@@ -17,6 +17,10 @@ export const sh = (/** @type {string} */ lines) => execFileSync("bash", ["-ec", 
 const browser = await chromium.launch({ executablePath: sh("command -v chromium"), args: ["--disable-gpu", "--disable-quic"] });
 export const page = await browser.newPage({ viewport: DESK, hasTouch: true });
 page.setDefaultTimeout(45_000);
+process.on("uncaughtException", async (error) => {
+  const text = await page.locator("body").innerText().catch(() => "");
+  process.stderr.write(`${error.stack}\n\n${page.url()} says:\n${text.slice(0, 3000)}\n`, () => process.exit(1));
+});
 
 /** @type {string[]} */
 export const complaints = [];

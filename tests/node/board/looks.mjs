@@ -19,6 +19,7 @@ await see(".added mark", "half_up");
 await numberOf("half_up(exact)").click();
 await page.keyboard.type("Does the invoice round the same way?");
 await look("task");
+await page.evaluate("scrollTo(0, 0)");
 for (const name of ["Accept", "Reject", "Send back"]) {
   await page.locator(".bar").getByRole("button", { name }).click();
   await look(name.toLowerCase().replace(" ", "-"));

@@ -59,6 +59,7 @@ await page.keyboard.press("+");
 await arriveAt("Add a task");
 await page.getByLabel("Title").fill("Write the changelog");
 await page.getByLabel("Text").fill("Of *this* week.");
+await page.getByLabel("Workplace").fill("api");
 await press("Add and release");
 await see("#asked em", "this");
 await press("Hold");
