@@ -1,7 +1,7 @@
 // Every kind of page is accessible and fits a phone. The night is the one in tests/e2e/board.rs.
 import assert from "node:assert/strict";
 
-import { arriveAt, complaints, finish, link, look, numberOf, open, origin, page, press, see } from "./browser.mjs";
+import { arriveAt, complaints, finish, link, look, numberOf, open, origin, page, see } from "./browser.mjs";
 
 await page.goto(link);
 await arriveAt("to review");
