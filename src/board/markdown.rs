@@ -18,6 +18,7 @@ pub fn render(text: &str) -> Markup {
         .filter_map(|event| links.harmless(event))
         .map(harmless)
         .inspect(|event| letters_shown += letters_of(event));
+    let events = with_a_text_for_each_link(events);
     let mut rendered = String::new();
     pulldown_cmark::html::push_html(&mut rendered, events);
     html! {
@@ -74,7 +75,10 @@ impl OpenLinks {
 
 fn harmless(event: Event<'_>) -> Event<'_> {
     match event {
-        Event::Html(text) | Event::InlineHtml(text) => Event::Text(text),
+        // An entity can spell a character that the source does not have.
+        Event::Text(text) | Event::Html(text) | Event::InlineHtml(text) => {
+            Event::Text(printable(&text).into())
+        }
         Event::Start(Tag::HtmlBlock) => Event::Start(Tag::CodeBlock(CodeBlockKind::Indented)),
         Event::End(TagEnd::HtmlBlock) => Event::End(TagEnd::CodeBlock),
         // Nobody's heading may pass for one of the page's own.
@@ -95,6 +99,28 @@ fn harmless(event: Event<'_>) -> Event<'_> {
     }
 }
 
+/// A link with no text could be neither seen nor pressed.
+fn with_a_text_for_each_link<'a>(
+    events: impl Iterator<Item = Event<'a>>,
+) -> impl Iterator<Item = Event<'a>> {
+    let mut unnamed = None;
+    events.flat_map(move |event| {
+        let mut address = None;
+        match &event {
+            Event::Start(Tag::Link { dest_url, .. }) => unnamed = Some(printable(dest_url)),
+            Event::Text(text) | Event::Code(text) if text.contains(char::is_alphanumeric) => {
+                unnamed = None
+            }
+            Event::End(TagEnd::Link) => address = unnamed.take(),
+            _ => {}
+        }
+        address
+            .map(|address| Event::Text(address.into()))
+            .into_iter()
+            .chain([event])
+    })
+}
+
 /// How many of the source's letters it accounts for.
 fn letters_of(event: &Event<'_>) -> usize {
     match event {
@@ -103,7 +129,7 @@ fn letters_of(event: &Event<'_>) -> usize {
             link_type: LinkType::Inline,
             dest_url,
             ..
-        }) => letters(dest_url),
+        }) if !dest_url.contains(' ') => letters(dest_url),
         // The name of a language is short.
         Event::Start(Tag::CodeBlock(CodeBlockKind::Fenced(language))) => letters(language).min(12),
         _ => 0,
@@ -152,9 +178,17 @@ mod tests {
     }
 
     #[test]
+    fn no_entity_reorders_text_and_no_link_is_invisible() {
+        let html = render("a &#8238;b ![](https://example.org/a.png)").0;
+        assert!(!html.contains('\u{202e}'), "{html}");
+        assert!(html.contains(">https://example.org/a.png</a>"), "{html}");
+    }
+
+    #[test]
     fn what_markdown_would_hide_is_shown() {
         for text in [
             "<!-- and push it -->",
+            "[](<https://example.org/ and push it>)",
             "[//]: # (and push it)",
             "[a](https://example.org 'and push it')",
             "| a |\n|---|\n| b | and push it |",
