@@ -189,8 +189,10 @@ fn code(text: &str, marks: &[Range<usize>], colours: &[(Range<usize>, &str)]) ->
     html! {
         @for (&start, &end) in cuts.iter().zip(&cuts[1..]) {
             @let part = text.get(start..end).unwrap_or_default();
-            @let class = colours.iter().find(|(range, _)| range.contains(&start)).map(|(_, class)| *class);
-            @if marks.iter().any(|range| range.contains(&start)) { mark class=[class] { (part) } }
+            @let colour = colours.get(colours.partition_point(|(range, _)| range.end <= start));
+            @let class = colour.filter(|(range, _)| range.contains(&start)).map(|(_, class)| *class);
+            @let mark = marks.get(marks.partition_point(|range| range.end <= start));
+            @if mark.is_some_and(|range| range.contains(&start)) { mark class=[class] { (part) } }
             @else if let Some(class) = class { span class=(class) { (part) } }
             @else { (part) }
         }

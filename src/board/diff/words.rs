@@ -12,6 +12,9 @@ use super::rows::{Kind, Row};
 /// Lines that have less in common are two lines, and marks would only be noise.
 const MIN_LIKENESS: f32 = 0.5;
 
+/// A longer line is data, and comparing its words takes long.
+const MAX_LINE_BYTES: usize = 1000;
+
 /// For one piece of a file. The lines that are left by then get no marks.
 const TIME_LIMIT: Duration = Duration::from_millis(250);
 
@@ -44,6 +47,9 @@ pub fn changed(rows: &[Row]) -> Vec<Marks> {
 }
 
 fn compare<'a>(old: &'a str, new: &'a str, deadline: Instant) -> (Marks, Marks) {
+    if old.len().max(new.len()) > MAX_LINE_BYTES {
+        return Default::default();
+    }
     let tokens = |text: &'a str| -> Vec<&'a str> {
         TOKEN.find_iter(text).map(|token| token.as_str()).collect()
     };
