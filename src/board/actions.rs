@@ -53,6 +53,8 @@ pub struct Fields {
     comment: Option<String>,
     /// A JSON list of [`Note`]s.
     notes: String,
+    /// How many the task has had.
+    rounds: usize,
     start: Start,
     wordless: Option<String>,
 
@@ -206,7 +208,11 @@ impl Fields {
             "" => Vec::new(),
             json => serde_json::from_str(json).context("the comments on lines cannot be read")?,
         };
-        let comment = notes::gathered(self.comment.as_deref().unwrap_or_default(), &notes);
+        let comment = notes::gathered(
+            self.comment.as_deref().unwrap_or_default(),
+            &notes,
+            self.rounds,
+        );
         let rework = match self.start {
             Start::AsItIs => None,
             Start::Rebase => Some(Rework::Rebase),
@@ -226,13 +232,7 @@ impl Fields {
         let branch = filled(&self.branch);
         let named = || branch.clone().context("give the branch's name");
         let (onto, new_branch) = match self.to {
-            Destination::OwnBranch => {
-                ensure!(
-                    branch.is_none(),
-                    "a branch is named, and the task's own is chosen; choose one"
-                );
-                (None, None)
-            }
+            Destination::OwnBranch => (None, None),
             Destination::OtherBranch => (Some(named()?), None),
             Destination::NewBranch => (None, Some(named()?)),
             Destination::PullRequest => (None, branch),
@@ -257,7 +257,12 @@ impl Visit {
     }
 
     fn way_back(&self) -> String {
-        self.came_from.clone().unwrap_or_else(|| "/".to_owned())
+        // A form that was refused is shown at the address to which it was sent.
+        let is_a_page = |address: &String| !["/add", "/edit"].contains(&address.as_str());
+        self.came_from
+            .clone()
+            .filter(is_a_page)
+            .unwrap_or_else(|| "/".to_owned())
     }
 
     fn go_back(&self, said: Result<String>) -> Redirect {

@@ -1,5 +1,6 @@
 //! The form that adds a task or edits one.
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::path::Path;
 
 use anyhow::{Result, anyhow, bail, ensure};
@@ -50,16 +51,25 @@ pub struct Draft {
     once: Option<String>,
     /// The stamp of the task as the form first showed it.
     shown: String,
+    /// The name under which the browser keeps what is typed.
+    drafts: String,
 }
 
 pub async fn blank(visit: Visit, (): ()) -> Result<Markup> {
-    Draft::default().page(&visit, None).await
+    let draft = Draft {
+        drafts: NEW_TASK.to_owned(),
+        ..Draft::default()
+    };
+    draft.page(&visit, None).await
 }
 
 pub async fn of_task(visit: Visit, Query(wanted): Query<Draft>) -> Result<Markup> {
     let ticket = Ticket::find(&visit.config, &visit.store, &wanted.id, Some(&wanted.org)).await?;
     let mut draft = Draft::of(&ticket).await?;
     draft.shown = stamp(&draft);
+    // It outlasts the board, and not the text that it was begun on, which it would overwrite.
+    let version = BuildHasherDefault::<DefaultHasher>::new().hash_one((&draft.title, &draft.body));
+    draft.drafts = format!("edit {} {} {version}", draft.org, draft.id);
     draft.page(&visit, None).await
 }
 
@@ -79,7 +89,7 @@ pub async fn save(visit: Visit, Form(mut draft): Form<Draft>) -> Result<Response
         } else {
             sent.edit(visit).await?
         };
-        Ok(ending.having_sent(sent.name_in_browser()))
+        Ok(ending.having_sent(sent.drafts))
     };
     let ending = ledger::carry_out(&visit, plan, work).await?;
     if ending.notice.is_failure {
@@ -138,14 +148,6 @@ impl Draft {
             timeout_minutes: typed(settings.timeout_minutes),
             ..Self::default()
         })
-    }
-
-    /// A draft of an edit does not outlive the version that it was begun on.
-    fn name_in_browser(&self) -> String {
-        if self.id.is_empty() {
-            return NEW_TASK.to_owned();
-        }
-        format!("edit {}", self.shown)
     }
 
     fn settings(&self) -> Result<TaskSettings> {
@@ -315,8 +317,8 @@ impl Draft {
             section.narrow {
                 h1 { (name(&title)) }
                 @if let Some(refusal) = refusal { p.callout.bad.lines role="alert" { (with_code(refusal)) } }
-                form method="post" action=(if is_new { "/add" } else { "/edit" }) data-drafts=(self.name_in_browser()) {
-                    (once()) (hidden("id", &self.id)) (hidden("shown", &self.shown))
+                form method="post" action=(if is_new { "/add" } else { "/edit" }) data-drafts=(self.drafts) {
+                    (once()) (hidden("id", &self.id)) (hidden("shown", &self.shown)) (hidden("drafts", &self.drafts))
                     label { "Title" input name="title" value=(self.title) required autofocus data-draft; }
                     @if is_new || self.body.is_some() {
                         // A browser drops a line feed that comes first.

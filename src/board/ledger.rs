@@ -169,11 +169,15 @@ pub async fn carry_out(
                 tokio::task::spawn_local(
                     async move { work(&Visit::open(board).await?, &its).await },
                 );
-            let its = action.clone();
+            let (board, its) = (visit.board.clone(), action.clone());
             tokio::task::spawn_local(async move {
                 let ended = worked.await.unwrap_or_else(|panic| Err(panic.into()));
                 let ending = ended
                     .unwrap_or_else(|error| Ending::failure(&error, its.plan.way_back.clone()));
+                if its.plan.may_be_watched {
+                    // Whoever began it may have gone to another page.
+                    *locked(&board.notice) = Some(ending.notice.clone());
+                }
                 its.progress
                     .send_modify(|progress| progress.ending = Some(ending));
             });
@@ -214,7 +218,7 @@ pub async fn page(visit: Visit, Path(id): Path<String>) -> Result<Response> {
                     p { a href=(action.address()) data-go[ending.is_some()] { "Look again" } }
                 }))
             }
-            p.muted { "It goes on if you leave this page." }
+            p.muted { "It goes on if you leave this page, and the next page that you open after its end says what came of it." }
         }
     };
     let page = Page::new(&action.plan.title, content).live_if(true);

@@ -6,6 +6,8 @@ use serde::Deserialize;
 #[derive(Deserialize)]
 pub struct Note {
     path: String,
+    /// The one after which the file was as the reviewer saw it.
+    round: usize,
     first: usize,
     last: usize,
     /// The numbers are of the old file, since all of the lines are removed ones.
@@ -16,19 +18,19 @@ pub struct Note {
 }
 
 /// Empty if nothing is said.
-pub fn gathered(comment: &str, notes: &[Note]) -> String {
+pub fn gathered(comment: &str, notes: &[Note], last_round: usize) -> String {
     let mut paragraphs = vec![comment.trim().to_owned()];
     paragraphs.extend(
         notes
             .iter()
             .filter(|note| !note.text.trim().is_empty())
-            .map(Note::worded),
+            .map(|note| note.worded(last_round)),
     );
     paragraphs.join("\n\n").trim().replace("\r\n", "\n")
 }
 
 impl Note {
-    fn worded(&self) -> String {
+    fn worded(&self, last_round: usize) -> String {
         let Self {
             path,
             first,
@@ -42,9 +44,16 @@ impl Note {
         } else {
             format!("lines {first} to {last}")
         };
+        let age = if self.round < last_round {
+            ", as it was before the last session"
+        } else {
+            ""
+        };
         let (ticks, fence) = (backticks(path, 1), backticks(quote, 3));
         let text = self.text.trim();
-        format!("In {ticks}{path}{ticks}, {removed}{lines}:\n{fence}diff\n{quote}\n{fence}\n{text}")
+        format!(
+            "In {ticks}{path}{ticks}, {removed}{lines}{age}:\n{fence}diff\n{quote}\n{fence}\n{text}"
+        )
     }
 }
 

@@ -163,3 +163,36 @@ fn a_change_that_conflicts_is_offered_a_rebase() {
         "first moves its change onto its branch",
     );
 }
+
+#[test]
+fn an_accept_that_fails_after_its_page_was_left_is_told_on_the_next() {
+    let check = "checks: [{ name: test, argv: [sh, -c, 'while test -e ~/slow; do sleep 0.05; done; test ! -e later'] }]";
+    let world = World::for_a_night(&format!("{IN_WORKTREES}, {check}"));
+    world.did("Title", "echo 41 >>lines");
+    world.sh("touch later ~/slow; git add .; git commit -qm later");
+    let board = world.board("");
+    let sent = board.submit(&board.page("/task?id=1"), "/accept", &[]);
+    assert_has(sent.header("location"), "/actions/");
+    world.sh("rm ~/slow");
+    wait_until("a page tells of it", || {
+        board.page("/").contains("That did not work")
+    });
+}
+
+#[test]
+fn a_comment_on_an_earlier_rounds_line_says_so() {
+    let world = World::for_a_night(IN_WORKTREES);
+    world.did("Title", "echo '```' >>lines");
+    world.reworked("1", "", "sed -i 41d lines; echo new >other");
+    let board = world.board("");
+    let note = r#"[{"path":"lines","round":1,"first":41,"last":41,"is_of_old":false,"quote":"+```","text":"Keep it."}]"#;
+    board.notice_after(board.submit(
+        &board.page("/task?id=1&round=1"),
+        "/send-back",
+        &[("notes", note)],
+    ));
+    assert_eq!(
+        world.json("task show 1")["comments"][2]["text"],
+        "In `lines`, line 41, as it was before the last session:\n````diff\n+```\n````\nKeep it."
+    );
+}

@@ -1,6 +1,8 @@
 // Loads the pieces of a diff as the reader comes to them: their rows, or only their colours.
 import { fetchPage, reasonOf } from "./follow.js";
 
+const RETRY_MS = 5000;
+
 /** Those that are in sight and still lack something. @type {Set<HTMLElement>} */
 const wanted = new Set();
 let isLoading = false;
@@ -39,7 +41,10 @@ async function loadWanted() {
   for (const piece of wanted) {
     wanted.delete(piece);
     observer.unobserve(piece);
-    await load(piece).catch((error) => piece.querySelector(".more")?.append(`. ${reasonOf(error)}`));
+    await load(piece).catch((error) => {
+      piece.querySelector(".more")?.replaceChildren(`These lines cannot be loaded. ${reasonOf(error)}`);
+      setTimeout(() => observer.observe(piece), RETRY_MS);
+    });
     await new Promise((resolve) => requestAnimationFrame(() => setTimeout(resolve)));
   }
   isLoading = false;

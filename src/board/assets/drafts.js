@@ -30,7 +30,9 @@ export function restoreDrafts(/** @type {Element} */ part) {
     const draft = readDraft(owner, name);
     // A draft must not be sent unseen.
     if (draft) field.closest("details")?.setAttribute("open", "");
-    field.value = draft ?? field.value;
-    field.addEventListener("input", () => keepDraft(owner, name, field.value));
+    const isTicked = field.type === "radio" || field.type === "checkbox";
+    if (draft !== null && isTicked) field.checked = draft === field.value;
+    else if (draft !== null) field.value = draft;
+    field.addEventListener("input", () => keepDraft(owner, name, isTicked && !field.checked ? "" : field.value));
   }
 }

@@ -50,6 +50,11 @@ function takeRegions(page, enliven) {
   for (const fresh of page.querySelectorAll("[data-stamp]")) {
     const shown = document.getElementById(fresh.id);
     if (!shown || shown.dataset.stamp === fresh.getAttribute("data-stamp")) continue;
+    // The rest of a sentence would be taken for shortcuts.
+    const box = shown.querySelector("textarea:focus");
+    if (/** @type {HTMLTextAreaElement | null} */ (box)?.value) shown.classList.add("over");
+    else shown.classList.remove("over");
+    if (shown.closest(".over")) continue;
     const holdsOthers = shown.querySelector("[data-stamp]") !== null;
     if (!holdsOthers && isBeingRead(shown)) continue;
     replace(shown, fresh);

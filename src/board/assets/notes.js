@@ -3,7 +3,7 @@ import { keepDraft, ownerOf, readDraft } from "./drafts.js";
 
 /**
  * The server reads all but `anchor`, which tells the row that it stands below.
- * @typedef {{path: string, first: number, last: number, is_of_old: boolean, quote: string, text: string, anchor: string}} Note
+ * @typedef {{path: string, round: number, first: number, last: number, is_of_old: boolean, quote: string, text: string, anchor: string}} Note
  * @typedef {HTMLTableRowElement} Row
  */
 
@@ -94,7 +94,8 @@ function keep() {
   document.getElementById("notes")?.replaceChildren(...items);
   Object.assign(document.getElementById("note-count") ?? {}, { textContent: written.length, hidden: written.length === 0 });
   const hasWritten = written.length > 0 || Boolean(panel.querySelector("textarea")?.value.trim());
-  document.getElementById("unsent")?.toggleAttribute("hidden", !hasWritten);
+  for (const warning of document.querySelectorAll(".unsent")) warning.toggleAttribute("hidden", !hasWritten);
+  document.getElementById("wordless")?.toggleAttribute("hidden", hasWritten);
 }
 
 /** Returns its box for writing. @param {Note} note @param {Row} row */
@@ -130,6 +131,7 @@ export function commentOnChoice() {
   const numbers = numbersIn(isOfOld ? 0 : 1);
   blank = {
     path: fileOf(last).dataset.path ?? "",
+    round: Number(document.getElementById("change")?.dataset.round),
     first: numbers[0],
     last: numbers[numbers.length - 1],
     is_of_old: isOfOld,

@@ -15,12 +15,17 @@ fn has_failed(run: &Run) -> bool {
     run.failed() || run.flags.contains(&Flag::CheckFailed)
 }
 
+/// The script shows it while there are drafts.
+fn unsent(doing: &str) -> Markup {
+    html! { p.callout.warn.unsent hidden { "You have written comments, and " (doing) " does not send them." } }
+}
+
 fn choice(group: &str, value: &str, is_chosen: bool, label: Markup) -> Markup {
-    html! { label.choice { input type="radio" name=(group) value=(value) checked[is_chosen]; span { (label) } } }
+    html! { label.choice { input type="radio" name=(group) value=(value) checked[is_chosen] autofocus[is_chosen && group == "to"] data-draft; span { (label) } } }
 }
 
 fn switch(field: &str, label: &str) -> Markup {
-    html! { label.choice { input type="checkbox" name=(field); span { (label) } } }
+    html! { label.choice { input type="checkbox" name=(field) data-draft; span { (label) } } }
 }
 
 impl Review<'_> {
@@ -87,7 +92,7 @@ impl Review<'_> {
         let change = self.undecided_change();
         let own_branch = change.and_then(|change| change.work().find_map(Part::destination));
         let fields = html! {
-            p.callout.warn #unsent hidden { "You have written comments, and accepting does not send them." }
+            (unsent("accepting"))
             @if let Some(change) = change {
                 fieldset {
                     legend { "Commit its change (" (change.stat()) ")" }
@@ -96,7 +101,7 @@ impl Review<'_> {
                     (choice("to", "new_branch", false, html! { "Onto a new branch" }))
                     (choice("to", "pull_request", false, html! { "As a pull request, which pushes a new branch" }))
                 }
-                label.branch { "Name of the branch" span.muted.if-pull-request { " (optional)" } input name="branch" autocapitalize="off" spellcheck="false"; }
+                label.branch { "Name of the branch" span.muted.if-pull-request { " (optional)" } input name="branch" autocapitalize="off" spellcheck="false" data-draft; }
                 details {
                     summary { "More" }
                     label { "Commit message, in place of the title and the summary" textarea name="message" rows="3" data-draft {} }
@@ -107,7 +112,7 @@ impl Review<'_> {
                 p { "It has no change to land, so this only closes the task." }
             }
             .actions {
-                button.primary autofocus { @if change.is_some() { "Accept and land" } @else { "Accept and close" } }
+                button.primary { @if change.is_some() { "Accept and land" } @else { "Accept and close" } }
                 @if change.is_some() && self.ticket.task.status == Stage::Review { button formaction="/approve" { "Close without landing" } }
             }
         };
@@ -119,6 +124,7 @@ impl Review<'_> {
             .undecided_change()
             .is_some_and(|change| change.work().any(|part| !part.lies_in.is_empty()));
         let fields = html! {
+            (unsent("rejecting"))
             label { "Why is it rejected? " span.muted { "(optional)" } textarea name="comment" rows="3" autofocus data-draft {} }
             @if lies_in_files { (switch("keeps_files", "Leave its edits in my working tree")) }
             .actions { button.danger { "Reject and close" } }
@@ -136,6 +142,7 @@ impl Review<'_> {
                 textarea name="comment" rows="5" autofocus data-draft {}
             }
             (hidden("notes", ""))
+            (hidden("rounds", &self.rounds.len().to_string()))
             ul.list.small #notes {}
             @if self.undecided_change().is_some() {
                 fieldset {
@@ -147,7 +154,7 @@ impl Review<'_> {
             }
             .actions {
                 button.primary { "Send to the next session" }
-                @if needs_no_words { button name="wordless" value="yes" { "Run it again with no comment" } }
+                @if needs_no_words { button #wordless name="wordless" value="yes" { "Run it again with no comment" } }
             }
         };
         self.form("/send-back", fields)

@@ -349,7 +349,7 @@ impl<'a> Review<'a> {
             }
         };
         let markup = html! {
-            section.change #change data-takes-notes[self.may_be_sent_back()] {
+            section.change #change data-round=(round.unwrap_or(self.rounds.len())) data-takes-notes[self.may_be_sent_back()] {
                 .row {
                     h2 { "Change" }
                     @if self.rounds.len() > 1 {

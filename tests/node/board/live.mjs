@@ -8,8 +8,13 @@ import { arriveAt, boardsPid, complaints, finish, link, look, open, origin, page
 await page.goto(link);
 await see("#output", "cargo test first");
 await page.evaluate("window.wasNotReloaded = true");
-await page.locator("#output pre").click();
+await page.getByLabel("Tell the session something").fill("And then r");
 sh("touch go-1");
+await page.locator(".over").waitFor();
+await page.keyboard.type("un a linter");
+assert.equal(await page.getByLabel("Tell the session something").inputValue(), "And then run a linter");
+await see("#output", "cargo test first");
+await page.locator("#output pre").click();
 await see("#output", "cargo test second");
 await see("#live-run a", "Second");
 await see("#review", "First");

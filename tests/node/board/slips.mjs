@@ -19,6 +19,14 @@ await arriveAt("4 to review");
 
 await openTask(1, "First");
 await press("Accept");
+await page.getByLabel("Onto a new branch").check();
+await page.getByLabel("Name of the branch").fill("no such name");
+await press("Accept and land");
+await see("#notice", "That did not work");
+await arriveAt("First");
+await press("Accept");
+assert.ok(await page.getByLabel("Onto a new branch").isChecked(), "a second try lands where the first would have");
+await page.getByLabel("Onto main").check();
 await button("Accept and land").dblclick();
 await arriveAt("Second");
 assert.deepEqual([stageOf(1), stageOf(2)], ["done", "review"]);
@@ -90,7 +98,7 @@ assert.equal(await page.evaluate("scrollY"), 400);
 // An accept that has to run its check again shows that.
 await openTask(4, "Large");
 await press("Accept");
-await see("#unsent", "accepting does not send them");
+await see("#accept .unsent", "accepting does not send them");
 sh("touch slow");
 await press("Accept and land");
 await arriveAt("Accepting task 4");
