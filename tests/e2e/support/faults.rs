@@ -17,6 +17,8 @@ pub enum Fault {
     NotApplied,
     AppliedWithNoReply,
     AppliedLate,
+    /// The connection is lost at once, and the service works on for so many seconds.
+    AppliedAfter(u64),
     /// Applied, and answered only when the client has given up.
     Hangs,
     Throttled(u64),
@@ -92,6 +94,11 @@ impl<S: Service> Server<S> {
             Some(Fault::AppliedLate) => {
                 self.late.push_back((now + LAG, request));
                 Some(self.service.error(504, "The request timed out."))
+            }
+            Some(Fault::AppliedAfter(seconds)) => {
+                self.late
+                    .push_back((now + Duration::from_secs(seconds), request));
+                None
             }
             Some(Fault::Throttled(seconds)) => {
                 let mut response = self.service.error(429, "Slow down.");

@@ -111,7 +111,7 @@ pub fn psql(url: &str, statements: &str) -> String {
     String::from_utf8_lossy(&output.stdout).trim().to_owned()
 }
 
-fn program(name: &str) -> PathBuf {
+pub fn program(name: &str) -> PathBuf {
     let versions = fs::read_dir("/usr/lib/postgresql")
         .expect("PostgreSQL is not installed; run scripts/test.sh");
     versions

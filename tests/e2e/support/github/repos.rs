@@ -16,6 +16,11 @@ pub struct Issue {
     pub labels: Vec<String>,
     pub is_open: bool,
     pub is_pull_request: bool,
+    pub is_merged: bool,
+    /// An app cannot comment on it then.
+    pub is_locked: bool,
+    /// Its native dependencies, by their places among all issues.
+    pub blockers: Vec<usize>,
     /// The status that it answers with, once it is deleted or transferred.
     pub gone: Option<u16>,
     pub created_at: Timestamp,
@@ -44,6 +49,18 @@ pub struct Repos {
     pub roles: BTreeMap<String, &'static str>,
     pub is_public: bool,
     pub has_graphql: bool,
+    /// The `errors` with which GraphQL answers, in place of data.
+    pub graphql_errors: Option<Value>,
+    /// A name that `acme/api` once had.
+    pub former_name: Option<&'static str>,
+    /// Of a classic token.
+    pub scopes: Option<&'static str>,
+    /// A fine-grained token that may read issues, and not write them.
+    pub is_read_only: bool,
+    /// A list is refused after so many of its items.
+    pub max_depth: Option<usize>,
+    /// A comment with this text is refused once, as coming too soon after the last.
+    pub too_quick: Option<&'static str>,
     /// Requests that count against the primary limit.
     pub spent: usize,
     /// The headers and message of a 403 that the next request gets.
@@ -80,6 +97,9 @@ impl Repos {
             labels: vec![],
             is_open: true,
             is_pull_request: false,
+            is_merged: false,
+            is_locked: false,
+            blockers: vec![],
             gone: None,
             created_at: self.now(),
             updated_at: self.now(),

@@ -49,6 +49,9 @@ impl Service for Repos {
         let after = query
             .remove("after")
             .map_or(0, |after| after.parse().unwrap());
+        if let Some(response) = self.instead(request, &path, after) {
+            return response;
+        }
         let (status, mut body) = self.route(request, &path, &query);
         if request.method != "GET" {
             self.history.push((at, self.issues.clone()));
@@ -72,6 +75,10 @@ impl Service for Repos {
                 body: String::new(),
             };
         }
+        let scopes = self
+            .scopes
+            .map(|scopes| ("x-oauth-scopes".into(), scopes.into()));
+        response.headers.extend(scopes);
         self.spent += 1;
         response
             .headers
@@ -98,6 +105,44 @@ fn problem(status: u16, message: &str) -> (u16, Value) {
 }
 
 impl Repos {
+    /// A redirect or a refusal that comes before the endpoint itself.
+    fn instead(&mut self, request: &Request, path: &str, depth: usize) -> Option<Response> {
+        let is_a_write = request.method != "GET";
+        let with = |mut response: Response, header: &str, value: String| {
+            response.headers.push((header.into(), value));
+            Some(response)
+        };
+        if let Some(name) = self.former_name
+            && let Some((_, rest)) = request.path.split_once(&format!("/repos/{name}"))
+        {
+            let moved = self.error(if is_a_write { 307 } else { 301 }, "Moved Permanently");
+            return with(
+                moved,
+                "location",
+                format!("{}/repositories/0{rest}", self.base),
+            );
+        }
+        if is_a_write && self.is_read_only {
+            let refused = self.error(403, "Resource not accessible by personal access token");
+            return with(
+                refused,
+                "x-accepted-github-permissions",
+                "issues=write; pull_requests=write".into(),
+            );
+        }
+        if self.max_depth.is_some_and(|limit| depth >= limit) && path.ends_with("/issues/comments")
+        {
+            return Some(self.error(422, "Pagination is limited for this resource."));
+        }
+        let comment = request.body["body"].as_str().unwrap_or_default();
+        self.too_quick.take_if(|text| comment.contains(*text))?;
+        let error = json!({ "resource": "IssueComment", "code": "unprocessable", "message": "was submitted too quickly" });
+        Some(Response::json(
+            422,
+            &json!({ "message": "Validation Failed", "errors": [error] }),
+        ))
+    }
+
     /// Returns the next page's URL, which names the repo by its id and has a cursor.
     fn cut_to_page(
         &self,
@@ -200,6 +245,18 @@ impl Repos {
                 )
                 .into(),
             ),
+            ("GET", ["dependencies", "blocked_by"]) => {
+                let blockers = self.issues[at].blockers.iter();
+                (
+                    200,
+                    blockers
+                        .map(|at| shapes::issue(&self.issues[*at]))
+                        .collect(),
+                )
+            }
+            ("POST", ["comments"]) if self.issues[at].is_locked => {
+                problem(403, "Unable to create comment because issue is locked.")
+            }
             ("POST", ["comments"]) => {
                 let comment = self.comment(at, viewer, text(&body["body"]));
                 (201, shapes::comment(self, &comment))
@@ -274,11 +331,20 @@ impl Repos {
         if !self.has_graphql {
             return self.error(404, "Not Found");
         }
+        if let Some(errors) = &self.graphql_errors {
+            return Response::json(200, &json!({ "errors": errors }));
+        }
         let variables = &body["variables"];
         let data = if variables["number"].is_null() {
             json!({ "viewer": { "login": self.viewer } })
         } else {
             let repo = format!("{}/{}", text(&variables["owner"]), text(&variables["name"]));
+            // GraphQL follows a rename by itself.
+            let repo = if self.former_name == Some(&repo) {
+                REPOS[0].to_owned()
+            } else {
+                repo
+            };
             let edits = &self.issues[self
                 .position(&repo, &variables["number"].to_string())
                 .unwrap()]

@@ -58,14 +58,17 @@ pub fn labels(issue: &Issue) -> Value {
 }
 
 pub fn issue(issue: &Issue) -> Value {
+    let blockers = issue.blockers.len();
     let mut object = json!({
         "number": issue.number, "title": issue.title, "body": issue.body, "user": user(&issue.author),
-        "state": if issue.is_open { "open" } else { "closed" }, "labels": labels(issue), "locked": false,
+        "state": if issue.is_open { "open" } else { "closed" }, "labels": labels(issue), "locked": issue.is_locked,
+        "repository_url": format!("https://api.github.example/repos/{}", issue.repo),
+        "issue_dependencies_summary": { "blocked_by": blockers, "total_blocked_by": blockers, "blocking": 0, "total_blocking": 0 },
         "comments": 0, "created_at": issue.created_at, "updated_at": issue.updated_at,
     });
     if issue.is_pull_request {
-        object["pull_request"] =
-            json!({ "diff_url": LINK, "html_url": LINK, "patch_url": LINK, "url": LINK });
+        let merged_at = issue.is_merged.then_some(issue.updated_at);
+        object["pull_request"] = json!({ "diff_url": LINK, "html_url": LINK, "patch_url": LINK, "url": LINK, "merged_at": merged_at });
     }
     filled(
         object,

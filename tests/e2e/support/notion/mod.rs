@@ -1,6 +1,7 @@
 //! A stand-in for Notion's API on loopback, as awkward as the service: queries lag, pages are
 //! short, a status filter matches a group's name, and the limits count UTF-16 units.
 
+mod markdown;
 mod routes;
 pub mod workspace;
 

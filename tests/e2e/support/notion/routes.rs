@@ -11,7 +11,28 @@ use crate::support::text;
 
 impl Service for Workspace {
     fn answer(&mut self, request: &Request, at: Instant) -> Response {
+        let sent = request.body.to_string();
+        if self.edge_refuses.is_some_and(|text| sent.contains(text)) {
+            let body = "<html>Sorry, you have been blocked".into();
+            return Response {
+                status: 403,
+                headers: vec![],
+                body,
+            };
+        }
         match self.route(request, at) {
+            Ok(body)
+                if self
+                    .saves_and_fails
+                    .take_if(|text| sent.contains(*text))
+                    .is_some() =>
+            {
+                let more = json!({ "committed_resource_id": body["id"] });
+                Response::json(
+                    503,
+                    &json!({ "object": "error", "status": 503, "code": "service_unavailable", "additional_data": more }),
+                )
+            }
             Ok(body) => Response::json(200, &body),
             Err((status, message)) => self.error(status, &message),
         }
@@ -47,6 +68,9 @@ impl Workspace {
         }
         if request.body.to_string().len() > 500_000 {
             return Err((413, "The request is too large.".into()));
+        }
+        if self.is_out_of_blocks && request.body.to_string().contains(r#""paragraph""#) {
+            return Err((403, "This workspace has reached its block limit.".into()));
         }
         let url = url::Url::parse(&format!("http://notion{}", request.path)).unwrap();
         let parameters = |name: &str| -> Vec<String> {
@@ -86,18 +110,7 @@ impl Workspace {
                 self.query(id, body, &parameters("filter_properties"))
             }
             ("GET", ["pages", id]) => self.fresh(id),
-            ("GET", ["pages", id, "markdown"]) => {
-                let page = self.page(id)?;
-                let paragraphs: Vec<_> = page
-                    .blocks
-                    .iter()
-                    .map(|block| plain(&block["paragraph"]["rich_text"]))
-                    .collect();
-                let markdown = paragraphs.join("\n\n");
-                Ok(
-                    json!({ "object": "page_markdown", "id": id, "markdown": markdown, "truncated": page.truncated, "unknown_block_ids": [] }),
-                )
-            }
+            ("GET", ["pages", id, "markdown"]) => Ok(super::markdown::of_page(self.page(id)?)),
             ("GET", ["pages", id, "properties", column]) => {
                 let page = self.page(id)?;
                 let Some((name, _)) = self
@@ -172,12 +185,23 @@ impl Workspace {
                 page.blocks.retain(|block| block["id"] != *id);
                 Ok(json!({ "object": "block", "id": id, "in_trash": true }))
             }
-            ("GET", ["comments"]) => Ok(self.paged(
-                self.page(&dashed(&parameters("block_id").concat()))?
-                    .comments
-                    .clone(),
-                &cursor,
-            )),
+            ("GET", ["blocks", id]) => self.block(id).cloned(),
+            (_, ["comments"]) if self.lacks_comments => {
+                Err((403, "Insufficient permissions for this endpoint.".into()))
+            }
+            ("GET", ["comments"]) => {
+                let id = dashed(&parameters("block_id").concat());
+                let is_a_database = self.sources.iter().any(|source| source.database == id);
+                let comments = match self.page(&id) {
+                    Ok(page) => page.comments.clone(),
+                    Err(_) if is_a_database => Vec::new(),
+                    Err(_) => {
+                        self.block(&id)?;
+                        self.inline_comments.get(&id).cloned().unwrap_or_default()
+                    }
+                };
+                Ok(self.paged(comments, &cursor))
+            }
             ("POST", ["comments"]) => {
                 let comment = json!({ "object": "comment", "id": new_id(), "created_time": this_minute(), "rich_text": rich_text(&body["rich_text"])? });
                 self.editable(text(&body["parent"]["page_id"]))?
@@ -187,6 +211,12 @@ impl Workspace {
             }
             _ => invalid("Invalid request URL."),
         }
+    }
+
+    fn block(&self, id: &str) -> Answer<&Value> {
+        let mut blocks = self.pages.iter().flat_map(|page| &page.blocks);
+        let found = blocks.find(|block| block["id"] == id);
+        found.ok_or((404, format!("Could not find {id}.")))
     }
 
     fn editable(&mut self, id: &str) -> Answer<&mut Page> {

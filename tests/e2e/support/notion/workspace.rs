@@ -60,6 +60,16 @@ pub struct Workspace {
     pub query_limit: usize,
     /// How many rows one reply holds at most, whatever was asked for.
     pub short_page: usize,
+    /// By block.
+    pub inline_comments: BTreeMap<String, Vec<Value>>,
+    /// As an integration does until it is given those capabilities.
+    pub lacks_comments: bool,
+    /// As a free workspace comes to be.
+    pub is_out_of_blocks: bool,
+    /// The firewall in front of the API turns away a request with this text.
+    pub edge_refuses: Option<&'static str>,
+    /// The next write with this text is saved, and answered with a 503 that says so.
+    pub saves_and_fails: Option<&'static str>,
 }
 
 impl Workspace {
