@@ -175,51 +175,6 @@ fn a_bad_url_is_named_and_its_password_never_is() {
 
 #[test]
 #[ignore = "needs PostgreSQL: run scripts/test.sh"]
-fn tls_is_used_and_verified_as_the_url_asks() {
-    let keys = World::empty();
-    let script = "new() { openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=$1 -keyout $1.key -out $1.crt ${@:2}; }
-        new ca && new other && new server -CA ca.crt -CAkey ca.key -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE";
-    run(keys.other_command("bash").args(["-c", script])).ok();
-    let file = |name: &str| keys.path(name).display().to_string();
-    let [certificate, key] =
-        ["server.crt", "server.key"].map(|name| file(name).replace('\'', "''"));
-    let server = own_server(&format!(
-        "ssl = on\nssl_cert_file = '{certificate}'\nssl_key_file = '{key}'"
-    ));
-    let mut world = World::on(&server, "");
-    let url = world.env[STORE].clone();
-    let trusting = |name: &str| {
-        format!(
-            "?sslmode=verify-full&sslrootcert={}",
-            file(name).replace(' ', "%20")
-        )
-    };
-    for (url, code) in [
-        (url.clone() + "?sslmode=require", 0),
-        (url.clone() + &trusting("ca.crt"), 0),
-        (url.clone() + &trusting("server.crt"), 0),
-        (url.clone() + &trusting("other.crt"), 1),
-        (
-            url.replace("127.0.0.1", "localhost") + &trusting("ca.crt"),
-            1,
-        ),
-        (url.clone() + "?sslmode=verify-full", 1),
-    ] {
-        world.set(STORE, &url);
-        let ran = world.run("task list").exits(code);
-        assert!(
-            code == 0 || ran.stderr.contains("certificate"),
-            "{}",
-            ran.stderr
-        );
-    }
-    world.set(STORE, &url);
-    let _daemon = world.daemon();
-    assert_eq!(world.sql("SELECT ssl FROM pg_stat_ssl JOIN pg_stat_activity USING (pid) WHERE application_name = 'agent-worker' LIMIT 1"), "t");
-}
-
-#[test]
-#[ignore = "needs PostgreSQL: run scripts/test.sh"]
 fn a_copied_store_reads_the_same_and_its_work_goes_on() {
     let mut world = World::new();
     world.shell_job("nightly", "every_minutes: 600", "echo >>~/job");

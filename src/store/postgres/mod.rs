@@ -4,6 +4,8 @@
 mod address;
 pub mod copy;
 mod link;
+mod options;
+mod tls;
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
