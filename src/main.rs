@@ -23,6 +23,7 @@ mod contract;
 
 mod memory;
 
+mod scrub;
 mod session;
 
 mod checkout;

@@ -14,6 +14,7 @@ use crate::model::journal::Account;
 use crate::model::journal::{Entry, Selection, token};
 use crate::process::environment::SESSION_VAR;
 use crate::process::redact::Redactor;
+use crate::scrub::Scrubber;
 use crate::session::folder::RunFolder;
 use crate::store::Access;
 use crate::tracker;
@@ -61,7 +62,10 @@ async fn list(globals: &Globals, limit: u32, choice: &OrgChoice, format: &Format
     let mut listed = Vec::new();
     for org in config.orgs(choice.name())? {
         let tracker = tracker::open(org, &store);
-        for head in tracker.entry_heads(Selection::Newest(limit)).await? {
+        for head in
+            tracker::kept::entry_heads(org, tracker.as_ref(), &store, Selection::Newest(limit))
+                .await?
+        {
             let entry = Entry {
                 body: tracker.entry_body(&head).await?,
                 ..head
@@ -111,14 +115,15 @@ async fn add(globals: &Globals, text: &str, session: &str) -> Result<()> {
     }
     let (config, store) = globals.open(Access::Read).await?;
     let run = store.find_run(session).await?;
-    let tracker = tracker::open(config.org(Some(&run.org))?, &store);
+    let org = config.org(Some(&run.org))?;
+    let tracker = tracker::open(org, &store);
     if tracker.has_entry(&run.id).await? {
         return Err(bad_input!(
             "run {} already has its one journal entry",
             run.short_id()
         ));
     }
-    tracker
-        .write_entry(&entry::from_text(&run, body, Timestamp::now()))
-        .await
+    let scrubber = Scrubber::for_tracker(&config, org, tracker.as_ref(), &run).await;
+    let entry = entry::from_text(&run, body, Timestamp::now());
+    tracker.write_entry(&scrubber.entry(entry)).await
 }

@@ -7,7 +7,6 @@ mod layer;
 mod loops;
 pub mod mirror;
 pub mod recall;
-mod secrets;
 mod sessions;
 pub mod sweep;
 pub mod waste;

@@ -7,10 +7,10 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::OrgMemory;
-use super::secrets::Scrubber;
 use super::sessions::Session;
 use crate::model::journal::Entry;
 use crate::model::text::{clip_marked, one_line};
+use crate::scrub::Scrubber;
 
 const QUOTED_BYTES: usize = 4 << 10;
 
@@ -38,7 +38,10 @@ impl OrgMemory<'_> {
                 .memo::<Timestamp>(&memo)
                 .await
                 .is_some_and(|sent| {
-                    Timestamp::now() < sent + self.org.service.timeout + self.tracker.lag()
+                    Timestamp::now()
+                        < sent
+                            + self.org.service.timeout.max(self.tracker.longest_write())
+                            + self.tracker.lag()
                 });
             if is_pending || self.tracker.has_entry(&session.id).await? {
                 continue;

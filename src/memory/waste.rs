@@ -11,10 +11,10 @@ use serde::Serialize;
 
 use super::OrgMemory;
 use super::loops::{self, Loop, LoopKind};
-use super::secrets::Scrubber;
 use crate::model::journal::{Entry, token};
 use crate::model::task::{MAX_PROPOSALS, NewTask, Stage, Task};
 use crate::model::text::one_line;
+use crate::scrub::Scrubber;
 use crate::tracker;
 
 const EVIDENCE: &str = "Evidence, from `agent-worker waste`:";

@@ -178,3 +178,19 @@ fn the_board_opens_a_pull_request() {
     assert_has(&board.notice_after(sent), &address(1));
     assert_eq!(heads_and_bases(&created), ["task/1-title into main"]);
 }
+
+#[test]
+#[ignore = "needs gh: run scripts/test.sh"]
+fn a_pull_request_and_its_commit_hold_no_key_and_no_local_path() {
+    let (world, created) = with_github();
+    world.did(
+        "Title",
+        r#"echo one >>lines; summary="AKIAMADEUP0123456789 was in $PWD/lines""#,
+    );
+    world.run("task accept 1 --pr").ok();
+    let body = text(&created.lock().unwrap()[0]["body"]).to_owned();
+    for sent in [body, world.sh("git log -1 --format=%B task/1-title")] {
+        assert_has(&sent, "[redacted] was in lines");
+        assert_lacks(&sent, "/tmp");
+    }
+}

@@ -13,6 +13,7 @@ use crate::model::change::{Change, Commit, Landing, Part, SessionCommit};
 use crate::model::commit_message;
 use crate::model::object_id::ObjectId;
 use crate::model::text::shell_word;
+use crate::scrub::Scrubber;
 
 /// A branch that is to be moved or made.
 pub struct Line {
@@ -144,7 +145,19 @@ impl Planner<'_> {
         } else if drafts.last().is_none_or(|last| last.tree != merged.tree) {
             let message = match &self.request.message {
                 Some(text) => commit_message::of_text(text, &own.change),
-                None => commit_message::of_task(&own.ticket.task.title, &own.change),
+                None => {
+                    // Any commit may be pushed one day.
+                    let scrubber =
+                        Scrubber::for_the_public(own.ticket.changes.config, own.last_run.as_ref());
+                    let summary = scrubber.clean(&own.change.summary);
+                    commit_message::of_task(
+                        &own.ticket.task.title,
+                        &Change {
+                            summary,
+                            ..own.change.clone()
+                        },
+                    )
+                }
             };
             drafts.push(Draft {
                 tree: merged.tree.clone(),

@@ -14,6 +14,7 @@ use crate::kill_point;
 use crate::model::text::{clip_marked, one_line, without_mentions};
 use crate::ops::Tell;
 use crate::process::foreground::{Foreground, Said};
+use crate::scrub::Scrubber;
 
 /// GitHub's own limits are a little higher.
 const MAX_TITLE_CHARS: usize = 250;
@@ -207,11 +208,11 @@ impl PullRequest {
             if self.tasks.len() > 1 {
                 sections.push(format!("## {}", ticket.task.title));
             }
-            sections.extend(
-                last_run
-                    .iter()
-                    .map(|run| receipt::text(run, ticket.changes.config)),
-            );
+            if let Some(run) = last_run {
+                let config = ticket.changes.config;
+                let scrubber = Scrubber::for_the_public(config, Some(run));
+                sections.push(scrubber.receipt(&receipt::text(run, config)));
+            }
         }
         clip_marked(&without_mentions(&sections.join("\n\n")), MAX_BODY_BYTES)
     }

@@ -1,0 +1,193 @@
+//! What a session's words go through before they leave the machine: entries, receipts, proposals,
+//! commits, pull requests and notifications. A person's own words do not.
+
+use std::sync::LazyLock;
+
+use regex::{Captures, Regex};
+
+use crate::config::{Config, Org, secrets};
+use crate::model::journal::Entry;
+use crate::model::run::Run;
+use crate::process::redact::Redactor;
+use crate::tracker::Tracker;
+
+const MARK: &str = "[redacted]";
+
+/// The group `lead` stays. So does all of a match whose group `maybe` reads as ordinary words.
+const PATTERNS: [&str; 8] = [
+    r"(?s)-----BEGIN [A-Z ]*PRIVATE KEY-----.*?(?:-----END [A-Z ]*PRIVATE KEY-----|$)",
+    r"\b(?:sk-|[sr]k_(?:live|test)_|gh[pousr]_|github_pat_|glpat-|ntn_|secret_|xox[a-z]-|npm_|hf_|AIza)(?<maybe>[A-Za-z0-9_-]{12,})",
+    r"\b(?:A[KS]IA[A-Z0-9]{16}|eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*)",
+    r"(?<lead>://[^\s/:@]*:|hooks\.slack\.com/services/|/api/webhooks/)(?:[^\s/@]+@|[A-Za-z0-9]+/[A-Za-z0-9/_-]{20,})",
+    r"(?<lead>\bcurl\b[^\n]*\s(?:-u|--user)\s*[^\s:]+:|\bmysql\w*\b[^\n]*\s-p)\S+",
+    r"(?i)(?<lead>\b(?:bearer|basic)\s+)(?<maybe>[a-z0-9._~+/=-]{16,})",
+    r#"(?i)(?<lead>(?:password|passwd|passphrase|secret|token|apikey|credential|[_-](?:key|pass|pwd)\b)[a-z_]*["'*]*\s*=\s*|--(?:password|token)\s+)(?:"[^"\n]+"|'[^'\n]+'|[^\s"']{6,})"#,
+    r#"(?i)(?<lead>(?:password|passwd|passphrase|secret|token|apikey|credential|[_-](?:key|pass|pwd)\b)[a-z_]*["'*]*(?:\s*:\**\s*|\s+is\s+))(?:"[^"\n]+"|'[^'\n]+'|(?<maybe>[^\s"']{6,}))"#,
+];
+
+static LOOKALIKES: LazyLock<Vec<Regex>> = LazyLock::new(|| {
+    PATTERNS
+        .iter()
+        .filter_map(|pattern| Regex::new(pattern).ok())
+        .collect()
+});
+
+#[derive(Default)]
+pub struct Scrubber {
+    /// `None` leaves every text as it is.
+    secrets: Option<Redactor>,
+    /// Each local path with what stands in for it, the longest first.
+    paths: Vec<(String, &'static str)>,
+}
+
+impl Scrubber {
+    pub fn new(config: &Config) -> Self {
+        let known = config
+            .withheld_names()
+            .into_iter()
+            .filter_map(secrets::read);
+        Self {
+            secrets: Some(Redactor::new(known)),
+            paths: Vec::new(),
+        }
+    }
+
+    /// For what anybody may come to read. Paths in the run's own folder become relative.
+    pub fn for_the_public(config: &Config, run: Option<&Run>) -> Self {
+        let mut folders = vec![(config.state.path(), "[state]"), (&config.root, "[root]")];
+        let home = std::env::home_dir();
+        folders.extend(home.as_deref().map(|home| (home, "~")));
+        if let Some(run) = run {
+            folders.extend([(run.folder(), "."), (&run.workplace, ".")]);
+            folders.extend(
+                run.given_folders()
+                    .map(|folder| (folder.as_path(), "[folder]")),
+            );
+        }
+        let mut paths = Vec::new();
+        // The top of the file system is in every path, and tells nothing.
+        for (folder, name) in folders
+            .into_iter()
+            .filter(|(folder, _)| folder.parent().is_some())
+        {
+            let real = folder.canonicalize().unwrap_or_else(|_| folder.to_owned());
+            for path in [folder, &real].map(|path| path.display().to_string()) {
+                paths.extend((name == ".").then(|| (format!("{path}/"), "")));
+                paths.push((path, name));
+            }
+        }
+        paths.sort_by_key(|(path, _)| std::cmp::Reverse(path.len()));
+        Self {
+            paths,
+            ..Self::new(config)
+        }
+    }
+
+    /// The embedded tracker is the worker's own store, which has the run's record anyway. One that
+    /// does not say whether it is public counts as public.
+    pub async fn for_tracker(config: &Config, org: &Org, tracker: &dyn Tracker, run: &Run) -> Self {
+        if org.is_local() {
+            Self::default()
+        } else if tracker.is_public().await.unwrap_or(true) {
+            Self::for_the_public(config, Some(run))
+        } else {
+            Self::new(config)
+        }
+    }
+
+    pub fn clean(&self, text: &str) -> String {
+        let Some(secrets) = &self.secrets else {
+            return text.to_owned();
+        };
+        let mut text = secrets.text(text);
+        for (path, name) in &self.paths {
+            text = text.replace(path, name);
+        }
+        for pattern in LOOKALIKES.iter() {
+            text = pattern.replace_all(&text, replacement).into_owned();
+        }
+        text
+    }
+
+    pub fn entry(&self, entry: Entry) -> Entry {
+        Entry {
+            title: self.clean(&entry.title),
+            body: self.clean(&entry.body),
+            ..entry
+        }
+    }
+
+    /// The command that reopens the session is of no use without its paths.
+    pub fn receipt(&self, receipt: &str) -> String {
+        let is_kept = |line: &&str| self.paths.is_empty() || !line.starts_with("Reopen: ");
+        self.clean(
+            &receipt
+                .lines()
+                .filter(is_kept)
+                .collect::<Vec<_>>()
+                .join("\n"),
+        )
+    }
+}
+
+fn replacement(found: &Captures<'_>) -> String {
+    if found
+        .name("maybe")
+        .is_some_and(|maybe| reads_as_words(maybe.as_str()))
+    {
+        return found[0].to_owned();
+    }
+    let lead = found.name("lead").map_or("", |lead| lead.as_str());
+    format!("{lead}{MARK}")
+}
+
+/// As "refreshed." and `npm_config_registry` do. A key has digits, or capitals within a word.
+fn reads_as_words(text: &str) -> bool {
+    text.split(|c: char| c.is_ascii_punctuation()).all(|word| {
+        let is_all_capitals = word.chars().all(char::is_uppercase);
+        let is_a_word =
+            word.chars().all(char::is_alphabetic) && word.chars().skip(1).all(char::is_lowercase);
+        is_a_word || is_all_capitals
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_kind_of_secret_goes_and_plain_text_stays() {
+        let scrubber = Scrubber {
+            secrets: Some(Redactor::new([""; 0])),
+            paths: Vec::new(),
+        };
+        let secret = "MADEUP0123456789";
+        for form in [
+            "-----BEGIN RSA PRIVATE KEY-----\n@",
+            "ghp_@",
+            "AKIA@",
+            "STRIPE_KEY=@",
+            "DB_PASS=@",
+            "**Password:** @",
+            "curl -s -u admin:@ x",
+            "mysql -u root -p@",
+            "postgres://app:@\u{40}db/x",
+            "Authorization: Bearer @",
+            "export DB_PASSWORD='@ and more'",
+            r#"{"apiKey": "@"}"#,
+        ] {
+            let cleaned = scrubber.clean(&form.replacen('@', secret, 1));
+            assert!(
+                cleaned.contains("[redacted]") && !cleaned.contains(secret),
+                "{cleaned}"
+            );
+        }
+        for plain in [
+            "The task-runner's token count is fine; see http://localhost:8080/a/b.",
+            "The token is refreshed, and the secret is `GITHUB_TOKEN`. Password: Required.",
+            "It reads npm_config_registry, and has basic authentication-headers.",
+        ] {
+            assert_eq!(scrubber.clean(plain), plain);
+        }
+    }
+}
