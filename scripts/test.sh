@@ -22,18 +22,19 @@ SYSTEMD=/lib/systemd/systemd
 PIP=/usr/lib/python3/dist-packages/pip
 PYTEST=/usr/lib/python3/dist-packages/pytest
 NPM=/usr/bin/npm
+NTFY_VERSION=2.21.0
 
 too_slow_for_quick=(
-    a_kill_at_any_point_is_settled soak:: notion_faults:: trackers::notion github:: whichever_write_fails
+    a_kill_at_any_point_is_settled soak:: notion_faults:: trackers::notion github:: _quirks:: refusals:: whichever_write_fails
     killed_at_each_point no_random_morning every_captured_outcome a_huge_line_of a_very_large_edit
     # Each of these takes several tasks through git.
     accept:: board_actions:: board_diffs:: caches:: changes:: owners_work:: reject:: review:: rework:: second_opinion:: stacks:: trials:: worktrees::
 )
 not_again_on_postgres=(
     # These choose their own store.
-    fleet:: store:: upgrades:: of_workers_that_race
+    fleet:: store:: store_tls:: upgrades:: of_workers_that_race
     # Slow, and about other parts.
-    real_ sandbox_ systemd:: soak:: package:: reference:: _on_notion _on_github trackers::github notion_faults:: whichever_write_fails
+    real_ sandbox_ systemd:: soak:: package:: reference:: _on_notion _on_github trackers::github notion_faults:: notion_quirks:: whichever_write_fails
     the_watchdog_is_fed_for_as_long no_random_morning
     # About SQLite's file, or a config that names no store.
     killed_at_each_point
@@ -136,6 +137,12 @@ try_each_part() {
     export TEST_PROMTOOL=$tools/prometheus/usr/bin/promtool
     if [[ ! -e $TEST_PROMTOOL ]] && ! scripts/unpack-deb.sh prometheus "$tools/prometheus"; then
         leave_out_tests_needing promtool "Debian's prometheus package could not be fetched"
+    fi
+
+    local ntfy=$tools/ntfy-$NTFY_VERSION
+    export TEST_NTFY=$ntfy/bin/ntfy
+    if [[ ! -e $TEST_NTFY ]] && ! micromamba create -qy -p "$ntfy" -c conda-forge "ntfy=$NTFY_VERSION"; then
+        leave_out_tests_needing ntfy "micromamba is not installed, or could not fetch it from conda-forge"
     fi
 
     export TEST_RELEASE=$tools/release-$RELEASE/bin/agent-worker

@@ -3,8 +3,14 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use jiff::Timestamp;
+use reqwest::header::{HeaderMap, RETRY_AFTER};
 
 use crate::config::service::is_loopback;
+use crate::model::schedule::time_until;
+
+/// A wrong header must not silence a service for good.
+pub const MAX_RETRY_AFTER: Duration = Duration::from_hours(24);
 
 /// For requests to `url`'s server. It follows no redirect, which could lead a secret elsewhere.
 pub fn client(url: &url::Url, timeout: Duration) -> Result<reqwest::Client> {
@@ -33,4 +39,17 @@ pub fn cause(error: reqwest::Error) -> String {
     anyhow::Error::new(error.without_url())
         .root_cause()
         .to_string()
+}
+
+/// How long a reply asks us to stay away. The header has seconds or a date.
+pub fn retry_after(headers: &HeaderMap) -> Option<Duration> {
+    let value = headers.get(RETRY_AFTER)?.to_str().ok()?.trim();
+    let wait = match value.parse() {
+        Ok(seconds) => Duration::try_from_secs_f64(seconds).ok()?,
+        Err(_) => time_until(
+            jiff::fmt::rfc2822::parse(value).ok()?.timestamp(),
+            Timestamp::now(),
+        ),
+    };
+    Some(wait.min(MAX_RETRY_AFTER))
 }

@@ -43,7 +43,10 @@ pub async fn run(globals: &Globals, args: Args) -> Result<Conclusion> {
     );
     for channel in config.notify.iter().filter(|_| args.send) {
         let mut strikes = 0;
-        while let Err(error) = Message::digest(&markdown).send(channel, &config).await {
+        while let Err(error) = Message::digest(&markdown, &config)
+            .send(channel, &config, &store)
+            .await
+        {
             if strikes == RETRIES {
                 note(format!("error: {error:#}"));
                 exit = Conclusion::Failed;

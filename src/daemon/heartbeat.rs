@@ -7,9 +7,11 @@ use std::time::Duration;
 use tokio::task::JoinHandle;
 use tokio::time::sleep;
 
-use crate::config::Config;
 use crate::process::parent::Deadlines;
 use crate::report::notify;
+use crate::run::Resources;
+use crate::store::Store;
+use crate::store::notices::NoticeKind;
 
 /// Or one poll, if that is shorter.
 const INTERVAL: Duration = Duration::from_mins(1);
@@ -30,7 +32,7 @@ impl Heartbeat {
     }
 
     /// Pings from now on as `config` says, so also through a long session.
-    pub fn start(&mut self, config: &Config) {
+    pub fn start(&mut self, Resources { config, store, .. }: &Resources) {
         if let Some(earlier) = self.beating.take() {
             earlier.abort();
         }
@@ -39,12 +41,13 @@ impl Heartbeat {
         };
         let interval = config.poll.min(INTERVAL);
         let deadlines = self.deadlines.clone();
+        let store = store.clone();
         let is_store_working = self.is_store_working.clone();
         self.beating = Some(tokio::task::spawn_local(async move {
-            let mut was_heard = true;
+            let mut was_heard = None;
             loop {
                 if deadlines.are_met() && is_store_working.get() {
-                    was_heard = ping(&variable, was_heard).await;
+                    was_heard = Some(ping(&variable, &store, was_heard).await);
                 }
                 sleep(interval).await;
             }
@@ -55,20 +58,31 @@ impl Heartbeat {
         self.is_store_working.set(is_working);
     }
 
-    pub async fn beat_once(&self, config: &Config) {
+    pub async fn beat_once(&self, Resources { config, store, .. }: &Resources) {
         if let Some(variable) = &config.heartbeat_url_env
             && self.is_store_working.get()
         {
-            ping(variable, true).await;
+            ping(variable, store, None).await;
         }
     }
 }
 
-/// Whether it was heard. Of failures in a row, only the first is logged.
-async fn ping(variable: &str, was_heard: bool) -> bool {
-    let pinged = notify::ping(variable).await;
-    if was_heard && let Err(error) = &pinged {
-        tracing::warn!("{error:#}");
+/// Whether it was heard. Only a change in that is logged, and put in the inbox.
+async fn ping(variable: &str, store: &Store, was_heard: Option<bool>) -> bool {
+    let failure = notify::ping(variable, store)
+        .await
+        .err()
+        .map(|error| format!("{error:#}"));
+    let is_heard = failure.is_none();
+    if was_heard != Some(is_heard) {
+        if let Some(failure) = &failure {
+            tracing::warn!("{failure}");
+        }
+        // A store that fails is the pass's to report.
+        store
+            .set_notice(NoticeKind::NotifyFailing, "", notify::HEARTBEAT, failure)
+            .await
+            .ok();
     }
-    pinged.is_ok()
+    is_heard
 }

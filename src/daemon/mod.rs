@@ -97,7 +97,7 @@ impl Daemon {
         self.work_while(Scheduler::is_busy).await?;
         tokio::join!(
             self.notifier.finish(),
-            self.heartbeat.beat_once(&self.resources.config)
+            self.heartbeat.beat_once(&self.resources)
         );
         self.sign_off().await;
         Ok(pass)
@@ -146,7 +146,7 @@ impl Daemon {
             config.path.display()
         );
         watchdog::tell_ready();
-        self.heartbeat.start(config);
+        self.heartbeat.start(&self.resources);
         Ok(())
     }
 
@@ -218,7 +218,7 @@ impl Daemon {
                 self.resources = Resources::new(config, self.resources.store.clone());
                 self.scheduler.reload(&self.resources);
                 self.notifier.reload(&self.resources);
-                self.heartbeat.start(&self.resources.config);
+                self.heartbeat.start(&self.resources);
                 self.wake_up.watch(&self.resources.config);
                 self.presence = Presence::start(&self.resources).await;
                 self.refused_config = None;

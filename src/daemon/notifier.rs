@@ -127,7 +127,10 @@ async fn deliver_to(
     let name = channel.name();
     let mut failures = Vec::new();
     for item in items {
-        match Message::about(item, config).send(channel, config).await {
+        match Message::about(item, config)
+            .send(channel, config, store)
+            .await
+        {
             Ok(()) => store.set_notified(&name, &item.key(), true).await?,
             Err(error) => failures.push(format!("{error:#}")),
         }

@@ -4,17 +4,25 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
+use jiff::Timestamp;
+use pulldown_cmark::{Event, Parser, Tag, TagEnd};
 use serde_json::{Value, json};
 
 use super::item::Item;
 use crate::config::notify::Channel;
 use crate::config::{Config, secrets};
 use crate::http;
+use crate::model::schedule::time_until;
 use crate::model::text::{clip, markdown_line, one_line, printable, without_mentions};
 use crate::process::child::{ExitStatus, Spec};
 use crate::process::environment::Environment;
 use crate::process::helper::Helper;
 use crate::process::parent::Parent;
+use crate::scrub::Scrubber;
+use crate::store::Store;
+
+/// The subject of the notice that the heartbeat fails.
+pub const HEARTBEAT: &str = "the heartbeat";
 
 const TIME_LIMIT: Duration = Duration::from_secs(10);
 /// The three services' limits, in bytes, which are never fewer than characters.
@@ -31,6 +39,12 @@ pub struct Message {
 
 impl Message {
     pub fn about(item: &Item, config: &Config) -> Self {
+        let scrubber = Scrubber::new(config);
+        let item = &Item {
+            title: scrubber.clean(&item.title),
+            detail: scrubber.clean(&item.detail),
+            ..item.clone()
+        };
         let sender = config.identity.as_ref().map_or_else(
             || "agent-worker".to_owned(),
             |name| format!("agent-worker ({name})"),
@@ -52,11 +66,22 @@ impl Message {
         }
     }
 
-    pub fn digest(markdown: &str) -> Self {
+    pub fn digest(markdown: &str, config: &Config) -> Self {
+        // Markdown's escapes would hide a key from the scrubber.
+        let unscrubbed = plain_text(markdown);
+        let plain = Scrubber::new(config).clean(&unscrubbed);
+        let markdown = if plain == unscrubbed {
+            markdown.to_owned()
+        } else {
+            plain
+                .lines()
+                .map(|line| markdown_line(line, usize::MAX) + "\n")
+                .collect()
+        };
         Self {
-            plain: markdown.to_owned(),
-            markdown: markdown.to_owned(),
-            data: json!({ "kind": "digest" }),
+            plain,
+            data: json!({ "kind": "digest", "text": markdown }),
+            markdown,
         }
     }
 
@@ -77,7 +102,7 @@ impl Message {
         })
     }
 
-    pub async fn send(&self, channel: &Channel, config: &Config) -> Result<()> {
+    pub async fn send(&self, channel: &Channel, config: &Config, store: &Store) -> Result<()> {
         let sent = match channel {
             // Without these, ntfy would show the JSON itself.
             Channel::Webhook(name) => {
@@ -88,7 +113,9 @@ impl Message {
                         .header("X-Message", "{{.message}}")
                         .json(&self.webhook_body())
                 };
-                request(name, "webhook_url_env", post).await
+                request(name, "webhook_url_env", store, post)
+                    .await
+                    .map(drop)
             }
             Channel::Program(argv) => self.hand_to(argv, config).await,
         };
@@ -97,7 +124,9 @@ impl Message {
 
     async fn hand_to(&self, argv: &[String], config: &Config) -> Result<()> {
         let mut input = self.data.clone();
-        input["text"] = json!(self.plain);
+        if input["text"].is_null() {
+            input["text"] = json!(self.plain);
+        }
         let line = format!("{input}\n");
         let helper = Helper {
             spec: Spec::new(argv.to_vec(), config.folder(), TIME_LIMIT),
@@ -112,10 +141,41 @@ impl Message {
     }
 }
 
-pub async fn ping(name: &str) -> Result<()> {
-    request(name, "heartbeat_url_env", |client, url| client.get(url))
-        .await
-        .context("cannot ping the heartbeat URL")
+/// For the services that show Markdown's marks as they are.
+fn plain_text(markdown: &str) -> String {
+    let mut plain = String::new();
+    for event in Parser::new(markdown) {
+        match event {
+            Event::Text(text) | Event::Code(text) | Event::Html(text) | Event::InlineHtml(text) => {
+                plain += &text
+            }
+            Event::Start(Tag::Item) => plain += "- ",
+            Event::Start(Tag::List(_)) if !plain.ends_with('\n') => plain += "\n",
+            Event::SoftBreak | Event::HardBreak | Event::End(TagEnd::Item | TagEnd::List(_)) => {
+                plain += "\n"
+            }
+            Event::End(TagEnd::Paragraph | TagEnd::Heading(_)) => plain += "\n\n",
+            _ => {}
+        }
+    }
+    plain.trim_end().to_owned()
+}
+
+pub async fn ping(name: &str, store: &Store) -> Result<()> {
+    let pinged = async {
+        let mut response = request(name, "heartbeat_url_env", store, |client, url| {
+            client.get(url)
+        })
+        .await?;
+        let start = response.chunk().await.ok().flatten().unwrap_or_default();
+        // That is how healthchecks.io answers for a check that does not exist.
+        ensure!(
+            !start.starts_with(b"OK (not found)"),
+            "it answered `OK (not found)`, so no check is armed; correct the URL in {name}"
+        );
+        Ok(())
+    };
+    pinged.await.context("cannot ping the heartbeat URL")
 }
 
 /// The URL in the secret called `name`.
@@ -126,17 +186,31 @@ pub fn url(name: &str, key: &str) -> Result<url::Url> {
     url.with_context(|| format!("{name} (`{key}`) does not hold an http or https URL; correct it"))
 }
 
+/// A pause that the service asks for is in the store, so that every command obeys it.
 async fn request(
     name: &str,
     key: &str,
+    store: &Store,
     build: impl FnOnce(reqwest::Client, url::Url) -> reqwest::RequestBuilder,
-) -> Result<()> {
+) -> Result<reqwest::Response> {
     let url = url(name, key)?;
-    let status = build(http::client(&url, TIME_LIMIT)?, url)
-        .send()
-        .await
-        .map_err(|error| anyhow!(http::cause(error)))?
-        .status();
-    ensure!(status.is_success(), "it answered {status}");
-    Ok(())
+    let memo = store.own(&format!("pause of {name}"));
+    if let Some(end) = store.memo::<Timestamp>(&memo).await {
+        let wait = time_until(end, Timestamp::now());
+        ensure!(
+            wait.is_zero() || wait > http::MAX_RETRY_AFTER,
+            "it asks for no requests until {end:.0}"
+        );
+    }
+    let sent = build(http::client(&url, TIME_LIMIT)?, url).send().await;
+    let response = sent.map_err(|error| anyhow!(http::cause(error)))?;
+    if let Some(wait) = http::retry_after(response.headers()) {
+        store.keep_memo(&memo, &(Timestamp::now() + wait)).await;
+    }
+    ensure!(
+        response.status().is_success(),
+        "it answered {}",
+        response.status()
+    );
+    Ok(response)
 }

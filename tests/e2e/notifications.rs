@@ -133,3 +133,92 @@ fn a_skipped_task_is_notified_once_however_many_tasks_overtake_it() {
     }
     assert_eq!(world.lines("told").len(), 1);
 }
+
+#[test]
+fn a_webhook_that_asks_for_a_pause_gets_it() {
+    let mut world = World::new();
+    let posts = Arc::<Mutex<usize>>::default();
+    let counted = posts.clone();
+    let url = serve(move |_| {
+        *counted.lock().unwrap() += 1;
+        let mut response = Response::json(429, &json!({}));
+        response.headers.push(("retry-after".into(), "3000".into()));
+        Some(response)
+    });
+    world.set("HOOK", &url);
+    world.configure("notify: [{ webhook_url_env: HOOK }]");
+    world.claude("exit 1");
+    for title in ["one", "two"] {
+        world.ready(title);
+        world.run("once");
+    }
+    assert_has(
+        &world.run("digest --send").exits(1).stderr,
+        "no requests until",
+    );
+    assert_eq!(*posts.lock().unwrap(), 1);
+}
+
+#[test]
+fn a_heartbeat_for_a_check_that_does_not_exist_is_in_the_inbox() {
+    let mut world = World::new();
+    let url = serve(|request| {
+        let body = if request.path == "/typo" {
+            "OK (not found)"
+        } else {
+            "OK"
+        };
+        Some(Response {
+            status: 200,
+            headers: vec![],
+            body: body.into(),
+        })
+    });
+    world.configure("heartbeat_url_env: BEAT");
+    for (path, is_reported) in [("typo", true), ("right", false)] {
+        world.set("BEAT", &format!("{url}/{path}"));
+        world.run("once").ok();
+        assert_eq!(
+            world.run("status").stdout.contains("OK (not found)"),
+            is_reported
+        );
+    }
+}
+
+#[test]
+#[ignore = "needs ntfy: run scripts/test.sh"]
+fn ntfy_shows_an_item_and_the_digest_as_plain_text() {
+    let mut world = World::new();
+    let address = std::net::TcpListener::bind("127.0.0.1:0")
+        .unwrap()
+        .local_addr()
+        .unwrap();
+    let mut ntfy = world.other_command(std::env::var("TEST_NTFY").unwrap());
+    let _server = Running::start(ntfy.args(["serve", &format!("--listen-http={address}")]));
+    wait_until("ntfy listens", || {
+        std::net::TcpStream::connect(address).is_ok()
+    });
+    world.set("HOOK", &format!("http://{address}/night"));
+    world.configure("notify: [{ webhook_url_env: HOOK }]");
+    world.claude("exit 1");
+    let title = "Mend parse_date for a*b <i> {{.message}}";
+    world.ready(title);
+    world.run("once");
+    world.run("digest --send").ok();
+
+    let polled = run(world
+        .other_command("curl")
+        .args(["-s", &format!("http://{address}/night/json?poll=1")]));
+    let messages: Vec<Value> = polled
+        .ok()
+        .stdout
+        .lines()
+        .map(|line| serde_json::from_str(line).unwrap())
+        .collect();
+    assert_eq!(messages.len(), 2);
+    for message in messages {
+        assert_has(text(&message["message"]), title);
+        assert_lacks(text(&message["message"]), "\\");
+        assert_lacks(text(&message["message"]), "##");
+    }
+}
