@@ -125,7 +125,8 @@ pub(super) struct OrgFile {
     /// For one request.
     #[schemars(extend("default" = 20))]
     api_timeout_seconds: Placed<Amount>,
-    /// How long a write may take to show in a query. Unset: 15 on Notion, 5 on GitHub.
+    /// How long a write may take to show in a query. Unset: 5 on GitHub; 15 on Notion, and a minute
+    /// more for a write that got no answer.
     api_lag_seconds: Placed<AmountOrZero>,
     /// Unset: 180 on Notion, whose Business and Enterprise plans allow 600; 600 on GitHub.
     api_requests_per_minute: Placed<Count<6>>,
@@ -306,6 +307,11 @@ impl OrgFile {
                 .api_timeout_seconds
                 .take()
                 .map_or(Duration::from_secs(20), |time| time.value.seconds()),
+            // Notion gives a request a minute. Whoever sets the lag says how long to wait in all.
+            longest_write: match (tracker, &self.api_lag_seconds) {
+                (TrackerKind::Notion, None) => Duration::from_mins(1),
+                _ => Duration::ZERO,
+            },
             lag: self
                 .api_lag_seconds
                 .take()

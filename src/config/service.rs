@@ -17,6 +17,8 @@ pub struct Service {
     pub timeout: Duration,
     /// How long a write may take to show in a query.
     pub lag: Duration,
+    /// How long the service may work on a write whose answer never came.
+    pub longest_write: Duration,
     pub requests_per_minute: u32,
 }
 

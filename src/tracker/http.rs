@@ -11,17 +11,17 @@ use reqwest::header::HeaderMap;
 use serde_json::Value;
 use tokio::time::{Instant, sleep};
 
+use super::forbidden::ForbiddenWrites;
 use super::pace::Pace;
 use crate::config::secrets;
 use crate::config::service::Service;
+use crate::http::MAX_RETRY_AFTER;
 use crate::model::schedule::time_until;
 use crate::model::text::one_line;
 use crate::store::Store;
 
 /// A longer `Retry-After` is not waited out in place, so that other orgs are served meanwhile.
 const MAX_WAIT: Duration = Duration::from_secs(10);
-/// A wrong header must not silence a tracker for good.
-const MAX_RETRY_AFTER: Duration = Duration::from_hours(24);
 const MAX_REPLY_BYTES: usize = 32 << 20;
 const RETRIES: ExponentialBuilder = ExponentialBuilder::new()
     .with_min_delay(Duration::from_millis(250))
@@ -38,6 +38,10 @@ pub struct Fault {
     pub kind: FaultKind,
     pub status: Option<u16>,
     message: String,
+    /// Where a redirect leads.
+    pub(super) location: Option<String>,
+    /// The id of what a write has made, though it failed.
+    pub(super) saved_as: Option<String>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -51,13 +55,25 @@ pub enum FaultKind {
 }
 
 impl Fault {
-    #[cfg(test)]
-    pub fn of_kind(kind: FaultKind) -> Self {
+    pub(super) fn new(kind: FaultKind, status: Option<u16>, message: String) -> Self {
         Self {
             kind,
-            status: None,
-            message: format!("a made-up fault ({kind:?})"),
+            status,
+            message,
+            location: None,
+            saved_as: None,
         }
+    }
+
+    #[cfg(test)]
+    pub fn of_kind(kind: FaultKind) -> Self {
+        Self::new(kind, None, format!("a made-up fault ({kind:?})"))
+    }
+
+    /// Whether the service will say no to this very request for good. A bad token is no such case:
+    /// it keeps all requests out alike, and all go through once it is replaced.
+    pub fn is_lasting(error: &anyhow::Error) -> bool {
+        Self::kind_of(error) == Some(FaultKind::Refused) && !Self::has_status(error, &[401])
     }
 
     pub fn kind_of(error: &anyhow::Error) -> Option<FaultKind> {
@@ -70,12 +86,7 @@ impl Fault {
 
     /// For a write of several requests, of which the first has landed.
     pub fn half_done(error: anyhow::Error) -> anyhow::Error {
-        Self {
-            kind: FaultKind::Unknown,
-            status: None,
-            message: format!("{error:#}"),
-        }
-        .into()
+        Self::new(FaultKind::Unknown, None, format!("{error:#}")).into()
     }
 
     pub fn has_status(error: &anyhow::Error, statuses: &[u16]) -> bool {
@@ -104,6 +115,7 @@ pub enum Safety {
     Overwrites,
 }
 
+#[derive(Clone)]
 pub struct Request {
     pub safety: Safety,
     pub method: Method,
@@ -149,17 +161,27 @@ impl Reply {
     }
 
     pub fn retry_after(&self) -> Option<Duration> {
-        let value = self.header("retry-after")?.trim();
-        let date = || {
-            jiff::fmt::rfc2822::parse(value)
-                .ok()
-                .map(|time| until(time.timestamp()))
-        };
-        value
-            .parse()
-            .ok()
-            .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok())
-            .or_else(date)
+        crate::http::retry_after(&self.headers)
+    }
+
+    /// GitHub's `message` may be no more than "Validation Failed", with the cause in `errors`.
+    pub fn explanation(&self) -> String {
+        let errors = self.body["errors"].as_array().into_iter().flatten();
+        let causes = errors.filter_map(|error| {
+            error
+                .as_str()
+                .or(error["message"].as_str())
+                .or(error["code"].as_str())
+        });
+        let parts: Vec<&str> = self.body["message"]
+            .as_str()
+            .into_iter()
+            .chain(causes)
+            .collect();
+        if parts.is_empty() {
+            return "no explanation".to_owned();
+        }
+        parts.join(": ")
     }
 }
 
@@ -196,6 +218,19 @@ impl Http {
     }
 
     pub async fn send(&self, request: &Request) -> Result<Reply> {
+        // On the heap, since many a deep call ends here.
+        let sent = Box::pin(self.send_and_repeat(request)).await;
+        if request.safety != Safety::Reads {
+            Box::pin(self.forbidden().note(request, sent.as_ref().err())).await;
+        }
+        sent
+    }
+
+    pub fn forbidden(&self) -> ForbiddenWrites<'_> {
+        ForbiddenWrites::of(&self.store, &self.service)
+    }
+
+    async fn send_and_repeat(&self, request: &Request) -> Result<Reply> {
         if let Some((_, fault, _)) = self
             .outage
             .borrow()
@@ -209,8 +244,8 @@ impl Http {
             .into());
         }
         let mut delays = RETRIES.build();
+        self.obey_throttle().await?;
         loop {
-            self.obey_throttle().await?;
             self.pace.wait().await;
             let began = Instant::now();
             let fault = match self.exchange(request).await? {
@@ -247,6 +282,10 @@ impl Http {
                 }
                 None => return Err(fault.into()),
             }
+            self.obey_throttle().await.map_err(|throttle| Fault {
+                message: format!("{fault}. {throttle}"),
+                ..throttle
+            })?;
         }
     }
 
@@ -262,11 +301,7 @@ impl Http {
                 "{} asks for no requests until {end:.0}; work goes on then",
                 self.dialect.name
             );
-            return Err(Fault {
-                kind: FaultKind::Deferred,
-                status: Some(429),
-                message,
-            });
+            return Err(Fault::new(FaultKind::Deferred, Some(429), message));
         }
         sleep(wait.min(MAX_WAIT)).await;
         self.throttled_until.take();
@@ -304,15 +339,16 @@ impl Http {
             _ => FaultKind::Refused,
         };
         let token = secrets::read(&self.service.token_env).unwrap_or_default();
-        let said = reply.body["message"]
-            .as_str()
-            .unwrap_or("no explanation")
-            .replace(&token, "[redacted]");
+        let said = reply.explanation().replace(&token, "[redacted]");
         let fix = match reply.status {
             401 => format!(
                 "; put a valid token in {} (`{token_key}`)",
                 self.service.token_env
             ),
+            403 => match reply.header("x-accepted-github-permissions") {
+                Some(needed) => format!("; the token needs {}", one_line(needed, 200)),
+                None => String::new(),
+            },
             _ => String::new(),
         };
         let message = format!(
@@ -320,10 +356,15 @@ impl Http {
             reply.status,
             one_line(&said, 400)
         );
+        let saved_as = reply.body["additional_data"]["committed_resource_id"].as_str();
         Fault {
-            kind,
-            status: Some(reply.status).filter(|_| throttle.is_none()),
-            message,
+            location: reply.header("location").map(str::to_owned),
+            saved_as: saved_as.map(str::to_owned),
+            ..Fault::new(
+                kind,
+                Some(reply.status).filter(|_| throttle.is_none()),
+                message,
+            )
         }
     }
 
@@ -368,15 +409,12 @@ impl Http {
             } else {
                 FaultKind::Unknown
             };
-            Fault {
+            let cause = crate::http::cause(error);
+            Fault::new(
                 kind,
-                status: None,
-                message: format!(
-                    "cannot reach {}: {}",
-                    self.dialect.name,
-                    crate::http::cause(error)
-                ),
-            }
+                None,
+                format!("cannot reach {}: {cause}", self.dialect.name),
+            )
         }))
     }
 }

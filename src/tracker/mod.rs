@@ -1,7 +1,9 @@
 //! An org's tasks and journal, wherever they are kept.
 
+mod forbidden;
 mod github;
 mod http;
+pub mod kept;
 mod local;
 pub mod notion;
 pub mod ownership;
@@ -36,6 +38,10 @@ pub trait Tracker {
     /// How long a write may take to show in a later read.
     fn lag(&self) -> Duration;
 
+    /// How long the service may work on a write whose answer never came.
+    fn longest_write(&self) -> Duration {
+        Duration::ZERO
+    }
     /// Names for what the worker would claim from, if other stores could be on it too.
     async fn shared_names(&self) -> Result<Vec<String>>;
 
@@ -50,6 +56,10 @@ pub trait Tracker {
     /// A fresh read. `None` if there is no such task in this org.
     async fn task(&self, id: &str) -> Result<Option<Task>>;
 
+    /// Of what a task waits for, which need not be a task of this org. `None` if it is not there.
+    async fn stage_of_blocker(&self, id: &str) -> Result<Option<Stage>> {
+        Ok(self.task(id).await?.map(|task| task.status))
+    }
     async fn text(&self, id: &str) -> Result<String>;
 
     /// The text for a session. It fails with [`NotReleased`].
@@ -106,6 +116,10 @@ pub trait Tracker {
 
     /// Oldest first.
     async fn comments(&self, id: &str) -> Result<Vec<Comment>>;
+    /// With those on parts of the task's text, which can take many requests.
+    async fn all_comments(&self, id: &str) -> Result<Vec<Comment>> {
+        self.comments(id).await
+    }
 
     async fn comment(&self, id: &str, text: &str) -> Result<()>;
 
@@ -129,6 +143,7 @@ pub trait Tracker {
         self.has_entry(&entry.session).await
     }
 
+    /// After a lasting [`Fault`], the tracker may have the entry without its text.
     async fn write_entry(&self, entry: &Entry) -> Result<()>;
 
     /// What is wrong with the tracker's set-up, each with its fix. It writes nothing.
@@ -159,7 +174,7 @@ pub async fn add_once(tracker: &dyn Tracker, task: &NewTask) -> Result<String> {
             added => return added,
         };
         tries += 1;
-        tokio::time::sleep(tracker.lag()).await;
+        tokio::time::sleep(tracker.longest_write() + tracker.lag()).await;
         let found = tracker.tasks_titled(&task.title).await;
         let found = found.map_err(|_| {
             error.context("the task may have been added; see `task list` before you repeat this")

@@ -59,7 +59,7 @@ impl<'a> Predecessors<'a> {
         if let Some(stage) = self.stages.borrow().get(id) {
             return Ok(*stage);
         }
-        let stage = self.tracker.task(id).await?.map(|task| task.status);
+        let stage = self.tracker.stage_of_blocker(id).await?;
         self.stages.borrow_mut().insert(id.to_owned(), stage);
         Ok(stage)
     }

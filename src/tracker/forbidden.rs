@@ -1,0 +1,60 @@
+//! The kinds of write that a token was last forbidden. No read tells what a token may write, so
+//! this is all that `doctor` can know of it.
+
+use std::collections::BTreeMap;
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::Fault;
+use super::http::{Request, budget};
+use crate::config::service::Service;
+use crate::store::Store;
+
+/// A kind of write that is seldom made must not fail `doctor` for good.
+const REPORTED_FOR: SignedDuration = SignedDuration::from_hours(7 * 24);
+
+/// By kind: when, and what the service said.
+type Refusals = BTreeMap<String, (Timestamp, String)>;
+
+pub struct ForbiddenWrites<'a> {
+    store: &'a Store,
+    memo: String,
+}
+
+/// As in "POST comments".
+fn kind_of(request: &Request) -> String {
+    let is_a_name = |part: &&str| part.bytes().all(|byte| byte.is_ascii_lowercase());
+    let name = request.path.rsplit('/').find(is_a_name).unwrap_or_default();
+    format!("{} {name}", request.method)
+}
+
+impl<'a> ForbiddenWrites<'a> {
+    pub fn of(store: &'a Store, service: &Service) -> Self {
+        let memo = store.own(&format!("forbidden writes {}", budget(service)));
+        Self { store, memo }
+    }
+
+    /// With no `error`, the write has gone through.
+    pub async fn note(&self, request: &Request, error: Option<&anyhow::Error>) {
+        let mut refusals: Refusals = self.store.memo(&self.memo).await.unwrap_or_default();
+        match error {
+            Some(error) if Fault::has_status(error, &[403]) => {
+                refusals.insert(kind_of(request), (Timestamp::now(), format!("{error:#}")));
+            }
+            None if refusals.remove(&kind_of(request)).is_some() => {}
+            _ => return,
+        }
+        self.store.keep_memo(&self.memo, &refusals).await;
+    }
+
+    pub async fn problems(&self) -> Vec<String> {
+        let mut refusals: Refusals = self.store.memo(&self.memo).await.unwrap_or_default();
+        refusals.retain(|_, (time, _)| *time + REPORTED_FOR > Timestamp::now());
+        let worded = |(kind, (time, said)): (String, (Timestamp, String))| {
+            format!(
+                "the last `{kind}` was refused, at {time:.0}: {said}. Let the token do that; the next such write clears this"
+            )
+        };
+        refusals.into_iter().map(worded).collect()
+    }
+}

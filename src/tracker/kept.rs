@@ -1,0 +1,31 @@
+//! An org's whole journal: its tracker's entries, and those that the tracker refused, which the
+//! store keeps.
+
+use anyhow::Result;
+
+use super::Tracker;
+use crate::config::Org;
+use crate::model::journal::{Entry, Selection};
+use crate::store::Store;
+
+/// A kept one has its body, and takes the place of what the tracker has of it.
+pub async fn entry_heads(
+    org: &Org,
+    tracker: &dyn Tracker,
+    store: &Store,
+    selection: Selection<'_>,
+) -> Result<Vec<Entry>> {
+    let mut heads = tracker.entry_heads(selection).await?;
+    if org.is_local() {
+        return Ok(heads);
+    }
+    for head in store.entry_heads(&org.name, selection).await? {
+        let body = store
+            .entry_body(&org.name, &head.session)
+            .await?
+            .unwrap_or_default();
+        heads.retain(|other| other.session != head.session);
+        heads.push(Entry { body, ..head });
+    }
+    Ok(heads)
+}
