@@ -24,6 +24,9 @@ pub enum Command {
     Recall(RecallArgs),
     /// Refresh the memory's index from the journal and the layer
     Mirror {
+        /// On GitHub, read all comments again, which shows the entries that were deleted
+        #[arg(long)]
+        full: bool,
         #[command(flatten)]
         org: OrgChoice,
         #[command(flatten)]
@@ -87,7 +90,7 @@ impl Upkeep {
 pub async fn run(globals: &Globals, command: Command) -> Result<Conclusion> {
     match command {
         Command::Recall(args) => recall(globals, args).await.map(|()| Conclusion::Fine),
-        Command::Mirror { org, format } => mirror(globals, &org, &format).await,
+        Command::Mirror { full, org, format } => mirror(globals, full, &org, &format).await,
         Command::Sweep(args) => {
             let mut swept = Vec::new();
             let sweep = async |memory: &OrgMemory<'_>| {
@@ -194,7 +197,12 @@ fn print<T: serde::Serialize>(
     Ok(exit)
 }
 
-async fn mirror(globals: &Globals, choice: &OrgChoice, format: &Format) -> Result<Conclusion> {
+async fn mirror(
+    globals: &Globals,
+    is_full: bool,
+    choice: &OrgChoice,
+    format: &Format,
+) -> Result<Conclusion> {
     let (mut items, mut lines) = (Vec::new(), Vec::new());
     let exit = for_each_org(globals, choice, Access::Write, async |memory| {
         let (org, bar) = (
@@ -202,7 +210,7 @@ async fn mirror(globals: &Globals, choice: &OrgChoice, format: &Format) -> Resul
             ProgressBar::no_length().with_finish(ProgressFinish::AndClear),
         );
         let refreshed = memory
-            .refresh(&|done, total| {
+            .refresh(is_full, &|done, total| {
                 bar.set_length(total as u64);
                 bar.set_position(done as u64);
             })

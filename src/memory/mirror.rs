@@ -8,17 +8,22 @@ use serde::Serialize;
 
 use super::index::{Doc, Index};
 use super::{OrgMemory, external, health, layer};
+use crate::config::TrackerKind;
 use crate::config::org::Memory;
 use crate::model::journal::{Entry, Selection};
 use crate::model::run::Kind;
 use crate::model::text::clip;
 use crate::process::environment::Environment;
+use crate::tracker::kept;
 
 /// Only this much of an entry is searched.
 const MAX_BODY_BYTES: usize = 64 << 10;
 const BATCH: usize = 500;
 /// For clocks that differ, and for a tracker that cuts its times to the minute.
 const OVERLAP: Duration = Duration::from_mins(2);
+/// Between this host's clock and GitHub's.
+const SKEW: Duration = Duration::from_hours(1);
+const WHOLE_LIST_AGE: Duration = Duration::from_hours(7 * 24);
 
 #[derive(Debug, Default, Serialize)]
 pub struct Refreshed {
@@ -37,7 +42,11 @@ impl OrgMemory<'_> {
 
     /// What `mirror` does. `None` if the memory is not the built-in one. `progress` is told how
     /// many entries are done, of how many.
-    pub async fn refresh(&self, progress: &dyn Fn(usize, usize)) -> Result<Option<Refreshed>> {
+    pub async fn refresh(
+        &self,
+        is_full: bool,
+        progress: &dyn Fn(usize, usize),
+    ) -> Result<Option<Refreshed>> {
         let refreshed = match &self.org.memory {
             Memory::Command(_) => return Ok(None),
             Memory::AgentCtx(program) => external::mirror(
@@ -47,25 +56,56 @@ impl OrgMemory<'_> {
             )
             .await
             .map(|()| None),
-            Memory::BuiltIn => self.refresh_all(progress).await.map(Some),
+            Memory::BuiltIn => self.refresh_index(is_full, progress).await.map(Some),
         };
         health::note_refresh(self.org, self.store, refreshed.as_ref().err()).await?;
         refreshed
     }
 
-    async fn refresh_all(&self, progress: &dyn Fn(usize, usize)) -> Result<Refreshed> {
+    /// From when on entries have to be listed. On GitHub they lie among all of a repo's comments,
+    /// so a list of them all is made only now and then.
+    async fn listed_since(&self, index: &Index) -> Result<Option<Timestamp>> {
+        let last: Option<(Vec<String>, Timestamp)> = self.store.memo(&self.whole_list_memo()).await;
+        let is_recent = |(repos, time): (Vec<String>, Timestamp)| {
+            repos == self.org.repos && (time..time + WHOLE_LIST_AGE).contains(&Timestamp::now())
+        };
+        let cursor = index.cursor()?;
+        let is_enough = self.org.tracker == TrackerKind::Github
+            && last.is_some_and(is_recent)
+            && cursor > Timestamp::UNIX_EPOCH;
+        Ok(is_enough.then(|| cursor.min(Timestamp::now()) - SKEW))
+    }
+
+    fn whole_list_memo(&self) -> String {
+        self.store
+            .own(&format!("whole list of entries {}", self.org.name))
+    }
+
+    async fn refresh_index(
+        &self,
+        is_full: bool,
+        progress: &dyn Fn(usize, usize),
+    ) -> Result<Refreshed> {
         let (index, began) = (self.index()?, Timestamp::now());
         let (files_changed, warnings) = layer::refresh(&self.org.layer, &index)?;
         let mut unlisted = index.versions(true)?;
-        let heads = self
-            .tracker
-            .entry_heads(Selection::EditedSince(Timestamp::UNIX_EPOCH))
-            .await?;
+        let since = self.listed_since(&index).await?.filter(|_| !is_full);
+        let selection = Selection::EditedSince(since.unwrap_or(Timestamp::UNIX_EPOCH));
+        let heads = kept::entry_heads(self.org, self.tracker, self.store, selection).await?;
         heads
             .iter()
             .flat_map(|head| [&head.id, &head.session])
             .for_each(|origin| _ = unlisted.remove(origin));
-        let (entries, updated) = (heads.len(), self.take_in(&index, heads, progress).await?);
+        let mut entries = heads.len();
+        let updated = self.take_in(&index, heads, progress).await?;
+        if since.is_some() {
+            entries += unlisted.len();
+            unlisted.clear();
+        } else {
+            self.store
+                .keep_memo(&self.whole_list_memo(), &(&self.org.repos, began))
+                .await;
+        }
         // Only a whole list shows what is gone, and even that lacks what was written a moment ago.
         let is_new = |version: &str| {
             version

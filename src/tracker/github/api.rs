@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::collections::HashMap;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use jiff::Timestamp;
 use reqwest::Method;
 use serde::de::DeserializeOwned;
@@ -12,13 +12,14 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::config::service::Service;
+use crate::model::text::one_line;
 use crate::store::Store;
-use crate::tracker::Fault;
 use crate::tracker::http::{Dialect, Http, Reply, Request, Safety, budget, until};
 use crate::tracker::pace::Pace;
+use crate::tracker::{Fault, FaultKind};
 
 /// Deleted, transferred and hidden issues, which are all out of reach alike.
-pub const GONE: [u16; 3] = [301, 404, 410];
+pub const GONE: [u16; 4] = [301, 307, 404, 410];
 const MAX_KEPT_BYTES: usize = 2 << 20;
 
 static DIALECT: Dialect = Dialect {
@@ -43,14 +44,16 @@ fn throttle(reply: &Reply, strikes: u32) -> Option<Duration> {
     let reset = reset
         .filter(|_| is_spent)
         .map(|time| until(time) + Duration::from_secs(1));
-    if !is_refusal {
+    // GitHub's guard against spam has no status and no header of its own.
+    let is_too_quick = reply.status >= 400 && reply.explanation().contains("submitted too quickly");
+    if !is_refusal && !is_too_quick {
         return reset.filter(|_| reply.status < 400);
     }
     let names_a_limit = reply.body["message"]
         .as_str()
         .is_some_and(|said| said.to_lowercase().contains("rate limit"));
-    let unstated =
-        (reply.status == 429 || names_a_limit).then(|| Duration::from_mins(1 << strikes.min(6)));
+    let unstated = (reply.status == 429 || names_a_limit || is_too_quick)
+        .then(|| Duration::from_mins(1 << strikes.min(6)));
     reply.retry_after().or(reset).or(unstated)
 }
 
@@ -70,6 +73,8 @@ pub struct Api {
     writes: Pace,
     /// By path.
     kept: RefCell<HashMap<String, Kept>>,
+    /// From the path of each repo that is known to be renamed, to where it is now.
+    renamed: RefCell<HashMap<String, String>>,
 }
 
 impl Api {
@@ -81,7 +86,50 @@ impl Api {
             store: store.clone(),
             writes,
             kept: RefCell::default(),
+            renamed: RefCell::default(),
         }
+    }
+
+    /// It follows a repo that was renamed or transferred. It does not follow an issue that was
+    /// transferred, which is another repo's, with other readers and another number.
+    pub async fn send(&self, request: &Request) -> Result<Reply> {
+        let path = &request.path;
+        let repo_length = path
+            .match_indices('/')
+            .nth(3)
+            .map_or(path.len(), |(at, _)| at);
+        let (repo, rest) = path.split_at(repo_length);
+        let known = self.renamed.borrow().get(repo).cloned();
+        let new_place = match known {
+            Some(place) => place,
+            None => match self.http.send(request).await {
+                Err(error) if self.redirect_in(&error).is_some() => {
+                    // Only the repo's own answer tells which of the two has moved.
+                    let of_repo = self.http.send(&Request::get(repo.to_owned())).await;
+                    match of_repo {
+                        Ok(_) => return Err(error),
+                        Err(moved) => self.redirect_in(&moved).ok_or(moved)?,
+                    }
+                }
+                sent => return sent,
+            },
+        };
+        let path = format!("{new_place}{rest}");
+        self.renamed.borrow_mut().insert(repo.to_owned(), new_place);
+        self.http
+            .send(&Request {
+                path,
+                ..request.clone()
+            })
+            .await
+    }
+
+    /// Its path, if it is under `api_url`. The token goes with each request.
+    fn redirect_in(&self, error: &anyhow::Error) -> Option<String> {
+        let location = error.downcast_ref::<Fault>()?.location.as_ref()?;
+        let path = location.strip_prefix(&self.http.service.url)?;
+        (path.starts_with('/') && Fault::has_status(error, &[301, 302, 307]))
+            .then(|| path.to_owned())
     }
 
     /// With the path of the next page, if there is one.
@@ -92,7 +140,6 @@ impl Api {
         let kept = self.kept.borrow().get(path).cloned();
         let etag = kept.as_ref().map(|kept| kept.etag.clone());
         let reply = self
-            .http
             .send(&Request {
                 etag,
                 ..Request::get(path.to_owned())
@@ -203,7 +250,6 @@ impl Api {
     ) -> Result<T> {
         self.writes.wait().await;
         let reply = self
-            .http
             .send(&Request {
                 safety,
                 method,
@@ -236,15 +282,33 @@ impl Api {
             Err(error) if Fault::has_status(&error, &[403, 404]) => return Ok(None),
             reply => reply?.body,
         };
-        ensure!(
-            reply["errors"][0]["type"] != "RATE_LIMITED",
-            "GitHub's GraphQL quota is spent; work goes on after it"
-        );
+        if let Some(error) = reply["errors"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .find(|error| is_passing(error))
+        {
+            let said = error["message"]
+                .as_str()
+                .or(error["type"].as_str())
+                .unwrap_or_default();
+            let message = format!(
+                "GitHub's GraphQL has no answer for now: {}",
+                one_line(said, 200)
+            );
+            return Err(Fault::new(FaultKind::Deferred, None, message).into());
+        }
         Ok(reply["errors"]
             .is_null()
             .then(|| reply.get_mut("data").map(Value::take))
             .flatten())
     }
+}
+
+/// Any error of GraphQL's is, but for a refusal and a query that this server's schema lacks.
+fn is_passing(error: &Value) -> bool {
+    let lasting = ["FORBIDDEN", "NOT_FOUND", "INSUFFICIENT_SCOPES"];
+    !lasting.iter().any(|kind| error["type"] == *kind) && error["extensions"]["code"].is_null()
 }
 
 fn understood<T: DeserializeOwned>(body: &Value, path: &str) -> Result<T> {

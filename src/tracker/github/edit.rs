@@ -25,7 +25,7 @@ impl Github {
             fields.insert("title".to_owned(), title.as_str().into());
         }
         if edit.body.is_some() || edit.links.is_some() {
-            let body = self.edited_body(task, &id.repo, &issue, edit);
+            let body = self.edited_body(&id.repo, &issue, edit);
             require_fit(&task.title, &body)?;
             fields.insert("body".to_owned(), body.into());
         }
@@ -46,10 +46,12 @@ impl Github {
         Ok(())
     }
 
-    fn edited_body(&self, task: &Task, repo: &str, issue: &Issue, edit: &TaskEdit) -> String {
+    fn edited_body(&self, repo: &str, issue: &Issue, edit: &TaskEdit) -> String {
         let old_text = || links::removed_from(&issue.text(), repo, &self.repos);
         let text = edit.body.clone().unwrap_or_else(old_text);
-        let followed = edit.links.clone().unwrap_or_else(|| task.links());
+        // Native blockers are no part of the text.
+        let written = || links::read(&issue.text(), repo, &self.repos);
+        let followed = edit.links.clone().unwrap_or_else(written);
         let body = links::added_to(&text, &followed, repo, &self.repos);
         // A session's proposal must not begin to ping people because a typo in it was mended.
         if issue.has_muted_mentions() {

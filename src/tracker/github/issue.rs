@@ -5,7 +5,7 @@ use std::fmt;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::links;
+use super::{links, visible};
 use crate::config::service::is_repo;
 use crate::model::task::{Links, Stage, Task};
 
@@ -113,7 +113,14 @@ pub fn priority_of(label: &Label) -> Option<u32> {
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
-struct PullRequest {}
+struct PullRequest {
+    merged_at: Option<Timestamp>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+struct Dependencies {
+    total_blocked_by: u64,
+}
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Issue {
@@ -124,6 +131,9 @@ pub struct Issue {
     pub labels: Vec<Label>,
     pub user: Option<User>,
     pull_request: Option<PullRequest>,
+    issue_dependencies_summary: Option<Dependencies>,
+    #[serde(default)]
+    repository_url: String,
     created_at: Timestamp,
     pub updated_at: Timestamp,
 }
@@ -131,6 +141,26 @@ pub struct Issue {
 impl Issue {
     pub fn is_task(&self) -> bool {
         self.pull_request.is_none() && !has(&self.labels, JOURNAL)
+    }
+
+    pub fn has_native_blockers(&self) -> bool {
+        let summary = self.issue_dependencies_summary.as_ref();
+        summary.is_some_and(|summary| summary.total_blocked_by > 0)
+    }
+
+    /// As it is named now, which need not be as it was asked for.
+    pub fn id(&self, repos: &[String]) -> Option<IssueId> {
+        let (_, repo) = self.repository_url.rsplit_once("/repos/")?;
+        IssueId::parse(&format!("{repo}#{}", self.number), repos, None)
+    }
+
+    /// `None` for a pull request that was closed unmerged, whose work is nowhere.
+    pub fn stage_as_blocker(&self) -> Option<Stage> {
+        match (&self.pull_request, self.stage()) {
+            (None, stage) => Some(stage),
+            (Some(request), Stage::Done) => request.merged_at.map(|_| Stage::Done),
+            (Some(_), _) => Some(Stage::InProgress),
+        }
     }
 
     /// The web form saves CRLF.
@@ -169,7 +199,7 @@ impl Issue {
                 number: self.number,
             }
             .to_string(),
-            title: with_mentions(&self.title),
+            title: visible::characters(&with_mentions(&self.title)),
             status: self.stage(),
             priority: self.labels.iter().filter_map(priority_of).min(),
             after,

@@ -1,7 +1,7 @@
 //! The journal: comments on a task's issue or, for a run with no task, on an issue kept for them.
 
 use std::cmp::Reverse;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use anyhow::Result;
 use jiff::{SignedDuration, Timestamp};
@@ -20,13 +20,21 @@ use crate::tracker::http::Safety;
 /// Between this host's clock and GitHub's.
 const SKEW: SignedDuration = SignedDuration::from_hours(1);
 
+/// GitHub's times are no finer.
+const SECOND: SignedDuration = SignedDuration::from_secs(1);
+
+/// As an issue is that is locked, or full. A token that may not comment has no use for another.
+fn is_closed_to_us(error: &anyhow::Error) -> bool {
+    Fault::has_status(error, &[403]) && !error.to_string().contains("not accessible by")
+}
+
 fn since(repo: &str, time: Timestamp) -> String {
     let since = if time > Timestamp::UNIX_EPOCH {
         format!("&since={time:.0}")
     } else {
         String::new()
     };
-    format!("/repos/{repo}/issues/comments?sort=created&direction=asc&per_page=100{since}")
+    format!("/repos/{repo}/issues/comments?sort=updated&direction=asc&per_page=100{since}")
 }
 
 impl Github {
@@ -94,10 +102,18 @@ impl Github {
         selection: Selection<'_>,
     ) -> Result<Vec<Entry>> {
         let (mut found, mut receipts, mut next) = (Vec::new(), HashMap::new(), Some(first));
+        let mut seen = HashSet::new();
         while let Some(path) = next {
             let notes: Vec<Note>;
             (notes, next) = self.api.page(&path).await?;
-            for note in notes {
+            // GitHub refuses deep pages, so a list by time begins anew from the last that it gave.
+            if let (Some(first), Some(last)) = (notes.first(), notes.last())
+                && matches!(selection, Selection::EditedSince(_))
+                && first.updated_at + SECOND < last.updated_at
+            {
+                next = next.map(|_| since(repo, last.updated_at - SECOND));
+            }
+            for note in notes.into_iter().filter(|note| seen.insert(note.id)) {
                 let is_wanted = |entry: &Entry| !matches!(selection, Selection::OfSession(id) if id != entry.session);
                 let entry = note.entry().filter(is_wanted);
                 let receipt = note
@@ -172,7 +188,7 @@ impl Github {
         format!("journal issue {} {repo}", self.api.http.service.url)
     }
 
-    /// A task that is gone has its entry kept in its own repo, since another may have other
+    /// A task that is gone or locked has its entry kept in its own repo, since another may have other
     /// readers.
     pub(super) async fn create_entry(&self, entry: &Entry) -> Result<()> {
         let (text, task) = (
@@ -181,13 +197,13 @@ impl Github {
         );
         let repo = task.as_ref().map_or(&self.repos[0], |task| &task.repo);
         if let Some(task) = &task
-            && self.post_unless_gone(task, &text).await?
+            && self.post_unless_refused(task, &text).await?
         {
             return Ok(());
         }
         // An issue takes 2,500 comments, and then refuses more.
         if let Some(newest) = self.journal_issues(repo).await?.pop()
-            && self.post_unless_gone(&newest, &text).await?
+            && self.post_unless_refused(&newest, &text).await?
         {
             return Ok(());
         }
@@ -214,18 +230,9 @@ impl Github {
         .await
     }
 
-    async fn post_unless_gone(&self, id: &IssueId, text: &str) -> Result<bool> {
-        let is_full = |error: &anyhow::Error| {
-            Fault::has_status(error, &[403]) && error.to_string().contains("Commenting is disabled")
-        };
+    async fn post_unless_refused(&self, id: &IssueId, text: &str) -> Result<bool> {
         match self.post(id, text).await {
-            Err(error)
-                if Fault::has_status(&error, &GONE)
-                    || Fault::has_status(&error, &[307])
-                    || is_full(&error) =>
-            {
-                Ok(false)
-            }
+            Err(error) if Fault::has_status(&error, &GONE) || is_closed_to_us(&error) => Ok(false),
             posted => posted.map(|()| true),
         }
     }

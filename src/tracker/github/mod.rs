@@ -8,7 +8,9 @@ mod journal;
 mod labels;
 mod links;
 mod note;
+mod problems;
 mod trust;
+mod visible;
 
 use std::cell::RefCell;
 use std::collections::HashMap;
@@ -17,7 +19,6 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use async_trait::async_trait;
 use reqwest::Method;
-use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use self::api::{Api, GONE, encoded};
@@ -29,7 +30,7 @@ use crate::config::Org;
 use crate::model::error::bad_input;
 use crate::model::journal::{Entry, Selection};
 use crate::model::task::{
-    BatchItem, Comment, Links, MAX_COMMENT_BYTES, NewTask, Stage, Task, TaskEdit,
+    BatchItem, Comment, Links, MAX_COMMENT_BYTES, NewTask, Stage, Task, TaskEdit, proposing_run,
 };
 use crate::model::text::{clip_marked, one_line, with_paragraph, without_mentions};
 use crate::store::Store;
@@ -45,14 +46,6 @@ pub struct Github {
     /// By repo and login: when it was asked, and whether they may write.
     access: RefCell<HashMap<String, (Instant, bool)>>,
     verdicts: RefCell<HashMap<String, trust::Trust>>,
-}
-
-#[derive(Serialize, Deserialize)]
-struct Repo {
-    private: bool,
-    archived: bool,
-    has_issues: bool,
-    permissions: Option<HashMap<String, bool>>,
 }
 
 impl Github {
@@ -96,12 +89,9 @@ impl Github {
             let mut issues = list(repo).await.map_err(|error| about_repo(repo, error))?;
             issues.sort_by_key(|issue| issue.number);
             issues.dedup_by_key(|issue| issue.number);
-            tasks.extend(
-                issues
-                    .iter()
-                    .filter(|issue| issue.is_task())
-                    .map(|issue| issue.task(repo, &self.repos)),
-            );
+            for issue in issues.iter().filter(|issue| issue.is_task()) {
+                tasks.push(self.as_task(repo, issue).await?);
+            }
         }
         tasks.sort_by_key(|task| task.created_at);
         Ok(tasks)
@@ -153,11 +143,33 @@ impl Github {
         Ok(body)
     }
 
-    async fn repo(&self, repo: &str) -> Result<Repo> {
-        self.api
-            .get(&format!("/repos/{repo}"))
-            .await
-            .map_err(|error| about_repo(repo, error))
+    async fn as_task(&self, repo: &str, issue: &Issue) -> Result<Task> {
+        let mut task = issue.task(repo, &self.repos);
+        // They matter only to one that has yet to start.
+        if !issue.has_native_blockers() || task.status > Stage::Ready {
+            return Ok(task);
+        }
+        let path = format!(
+            "/repos/{repo}/issues/{}/dependencies/blocked_by?per_page=100",
+            issue.number
+        );
+        for blocker in self.api.list::<Issue>(&path).await? {
+            let id = blocker.id(&self.repos).map(|id| id.to_string());
+            task.after.extend(id.filter(|id| !task.after.contains(id)));
+        }
+        Ok(task)
+    }
+
+    /// A run that began before its repo was renamed has the old name.
+    async fn is_ours(&self, repo: &str) -> Result<bool> {
+        if named(&self.repos, repo).is_some() {
+            return Ok(true);
+        }
+        let found = self
+            .api
+            .find::<problems::Repo>(&format!("/repos/{repo}"))
+            .await?;
+        Ok(found.is_some_and(|found| named(&self.repos, &found.full_name).is_some()))
     }
 }
 
@@ -176,7 +188,7 @@ fn about_repo(repo: &str, error: anyhow::Error) -> anyhow::Error {
         return error;
     }
     error.context(format!(
-        "{repo} is renamed, missing or hidden from the token; correct `repos`, or grant access"
+        "{repo} is missing, or hidden from the token; correct `repos`, or grant access"
     ))
 }
 
@@ -263,13 +275,32 @@ impl Tracker for Github {
     }
 
     async fn task(&self, id: &str) -> Result<Option<Task>> {
-        let Some(id) = self.id(id).filter(|id| self.repos.contains(&id.repo)) else {
+        let Some(id) = self.id(id) else {
             return Ok(None);
         };
-        let issue = self.api.find::<Issue>(&id.path()).await?;
-        Ok(issue
+        if !self.is_ours(&id.repo).await? {
+            return Ok(None);
+        }
+        match self
+            .api
+            .find::<Issue>(&id.path())
+            .await?
             .filter(Issue::is_task)
-            .map(|issue| issue.task(&id.repo, &self.repos)))
+        {
+            Some(issue) => self.as_task(&id.repo, &issue).await.map(Some),
+            None => Ok(None),
+        }
+    }
+
+    async fn stage_of_blocker(&self, id: &str) -> Result<Option<Stage>> {
+        let Some(id) = self.id(id) else {
+            return Ok(None);
+        };
+        match self.api.find::<Issue>(&id.path()).await {
+            // One task's blocker in a repo that is closed to the token must not halt the others.
+            Err(error) if Fault::is_lasting(&error) => Ok(None),
+            found => Ok(found?.and_then(|issue| issue.stage_as_blocker())),
+        }
     }
 
     async fn text(&self, id: &str) -> Result<String> {
@@ -278,9 +309,16 @@ impl Tracker for Github {
 
     async fn released_text(&self, id: &str) -> Result<String> {
         let (id, issue) = self.issue(id).await?;
-        self.require_release(&id, &issue, false)
-            .await
-            .map(|()| issue.text())
+        self.require_release(&id, &issue, false).await?;
+        let text = issue.text();
+        // A proposal is posted under the token's name, but its words are a session's.
+        let is_trusted =
+            proposing_run(&text).is_none() && self.can_write(&id.repo, login(&issue.user)).await?;
+        Ok(if is_trusted {
+            text
+        } else {
+            visible::text(&text)
+        })
     }
 
     async fn check_release(&self, id: &str) -> Result<()> {
@@ -423,27 +461,6 @@ impl Tracker for Github {
     }
 
     async fn problems(&self) -> Vec<String> {
-        let mut problems = Vec::new();
-        for name in &self.repos {
-            problems.extend(match self.repo(name).await {
-                Err(error) => Some(format!("{error:#}")),
-                Ok(repo) if repo.archived => {
-                    Some(format!("{name} is archived; remove it from `repos`"))
-                }
-                Ok(repo) if !repo.has_issues => Some(format!(
-                    "{name} has its issues switched off; switch them on"
-                )),
-                // An app's token has no role, so it shows no permission at all.
-                Ok(Repo {
-                    permissions: Some(may),
-                    ..
-                }) if may.get("pull") == Some(&true) && may.get("push") == Some(&false) => Some(
-                    format!("the token's account cannot write to {name}; give it write access"),
-                ),
-                Ok(_) => None,
-            });
-        }
-        problems.dedup();
-        problems
+        self.find_problems().await
     }
 }

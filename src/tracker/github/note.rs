@@ -13,7 +13,7 @@ const DRAFT: &str = "**Journal (Draft):** ";
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Note {
-    id: u64,
+    pub id: u64,
     body: Option<String>,
     pub user: Option<User>,
     issue_url: String,

@@ -1,0 +1,142 @@
+//! What GitHub's page shows of a text. A label vouches for no more than that.
+
+use std::sync::LazyLock;
+
+use pulldown_cmark::{CodeBlockKind, Event, LinkType, Options, Parser, Tag, TagEnd};
+use regex::Regex;
+
+const NOTE: &str = "[What GitHub does not display of this text is left out.]";
+
+/// Code in these languages is drawn, and not shown.
+const DRAWN: [&str; 5] = ["mermaid", "math", "geojson", "topojson", "stl"];
+
+fn pattern(text: &str) -> Regex {
+    Regex::new(text).expect("the pattern is valid")
+}
+
+/// Joiners and variation selectors have a use one at a time, and spell a message in a row.
+static UNSEEN_CHARACTERS: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r"[\u{ad}\u{180e}\u{200b}\u{202a}-\u{202e}\u{2060}-\u{2069}\u{feff}\u{e0000}-\u{e01ef}]|[\u{200c}-\u{200f}\u{fe00}-\u{fe0f}]{3,}",
+    )
+});
+
+/// A whole comment or tag.
+static MARKUP: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(r#"(?s)<!--.*?-->|</?[A-Za-z][A-Za-z0-9-]*(?:[\s/](?:"[^"]*"|'[^']*'|[^"'>])*)?>"#)
+});
+
+/// Elements whose content is not shown either.
+static HIDING: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r"(?i)<(?:svg|math|script|style|template|noscript|noembed|noframes|iframe|object|video|audio|picture|rp|title|xmp)\b|<[^>]*\shidden\b",
+    )
+});
+
+/// What begins markup, once all that is whole has been taken out.
+static OPENING: LazyLock<Regex> = LazyLock::new(|| pattern(r"<[A-Za-z!?/]"));
+
+pub fn characters(text: &str) -> String {
+    UNSEEN_CHARACTERS.replace_all(text, "").into_owned()
+}
+
+/// `markdown` itself if all of it is shown. Otherwise it is written anew from the parts that are,
+/// so that whatever this does not know of is left out.
+pub fn text(markdown: &str) -> String {
+    let options = Options::ENABLE_TABLES | Options::ENABLE_FOOTNOTES | Options::ENABLE_MATH;
+    let mut page = Page::default();
+    for event in Parser::new_ext(markdown, options) {
+        page.take(event);
+    }
+    let mut shown = String::new();
+    // Writing to a string does not fail.
+    pulldown_cmark_to_cmark::cmark(page.events.iter(), &mut shown, options).ok();
+    let letters = |text: &str| {
+        text.chars()
+            .filter(|c| c.is_alphabetic())
+            .collect::<String>()
+    };
+    if letters(&shown) == letters(markdown)
+        && characters(markdown) == markdown
+        && !markdown.contains("&#")
+    {
+        return markdown.to_owned();
+    }
+    format!("{}\n\n{NOTE}", characters(shown.trim()))
+}
+
+#[derive(Default)]
+struct Page<'a> {
+    events: Vec<Event<'a>>,
+    /// Within an element that is left out whole, how many are open.
+    hidden_depth: usize,
+    /// For each link that is open, whether its address is its text.
+    links: Vec<bool>,
+    /// The lines of an HTML block so far.
+    html: String,
+    /// HTML has begun to hide text, and only a browser could tell where it stops.
+    is_cut: bool,
+}
+
+impl<'a> Page<'a> {
+    fn take(&mut self, event: Event<'a>) {
+        match event {
+            _ if self.is_cut => {}
+            Event::Start(_) if self.hidden_depth > 0 => self.hidden_depth += 1,
+            Event::End(_) if self.hidden_depth > 0 => self.hidden_depth -= 1,
+            _ if self.hidden_depth > 0 => {}
+            Event::Start(Tag::Image { .. } | Tag::FootnoteDefinition(_)) => self.hidden_depth = 1,
+            Event::Start(Tag::CodeBlock(CodeBlockKind::Fenced(info))) => self.begin_code(&info),
+            Event::Start(Tag::Link { link_type, .. }) => {
+                let is_shown = matches!(link_type, LinkType::Autolink | LinkType::Email);
+                self.links.push(is_shown);
+                self.events.extend(is_shown.then_some(event));
+            }
+            Event::End(TagEnd::Link) => self
+                .events
+                .extend(self.links.pop().filter(|is_shown| *is_shown).map(|_| event)),
+            Event::Start(Tag::HtmlBlock) => self.events.push(Event::Start(Tag::Paragraph)),
+            Event::Html(line) => self.html += &line,
+            Event::End(TagEnd::HtmlBlock) => {
+                let html = std::mem::take(&mut self.html);
+                self.take_html(&html);
+                self.events.push(Event::End(TagEnd::Paragraph));
+            }
+            Event::InlineHtml(html) => self.take_html(&html),
+            // TeX has commands and comments that hide, and a price has neither.
+            Event::InlineMath(tex) | Event::DisplayMath(tex) if tex.contains(['\\', '%']) => {}
+            Event::FootnoteReference(_) => {}
+            shown => self.events.push(shown),
+        }
+    }
+
+    fn begin_code(&mut self, info: &str) {
+        let language = info
+            .split_whitespace()
+            .next()
+            .unwrap_or_default()
+            .to_lowercase();
+        if DRAWN.contains(&language.as_str()) {
+            self.hidden_depth = 1;
+            return;
+        }
+        let language = if language.len() <= 12 {
+            language
+        } else {
+            String::new()
+        };
+        self.events
+            .push(Event::Start(Tag::CodeBlock(CodeBlockKind::Fenced(
+                language.into(),
+            ))));
+    }
+
+    fn take_html(&mut self, html: &str) {
+        let hides_from = HIDING.find(html).map(|found| found.start());
+        let text = MARKUP.replace_all(&html[..hides_from.unwrap_or(html.len())], "");
+        let unclosed_at = OPENING.find(&text).map(|found| found.start());
+        self.is_cut = hides_from.or(unclosed_at).is_some();
+        let shown = text[..unclosed_at.unwrap_or(text.len())].to_owned();
+        self.events.push(Event::Text(shown.into()));
+    }
+}
