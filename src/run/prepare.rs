@@ -213,7 +213,7 @@ async fn last_run_and_comments(
 
 /// Comments that the tracker will never show do not keep the task from running.
 async fn comments(context: &RunContext<'_>, run: &Run) -> Result<Vec<Comment>> {
-    match context.tracker()?.comments(&run.subject).await {
+    match context.tracker()?.all_comments(&run.subject).await {
         Ok(comments) => Ok(comments),
         Err(error) => {
             let reason = skip_reason(error)?;

@@ -39,6 +39,14 @@ pub struct Query<'a> {
     pub newest: Option<usize>,
 }
 
+/// A page's body.
+pub struct Markdown {
+    pub text: String,
+    pub is_truncated: bool,
+    /// How many blocks it has only a tag for.
+    pub unknown_blocks: usize,
+}
+
 pub struct Api {
     pub http: Http,
     /// Queries have a limit of their own.
@@ -192,16 +200,16 @@ impl Api {
             .collect())
     }
 
-    /// A page's body, and whether some of it is missing.
-    pub async fn markdown(&self, id: &str) -> Result<(String, bool)> {
+    pub async fn markdown(&self, id: &str) -> Result<Markdown> {
         let reply = self.get(&format!("pages/{id}/markdown")).await?;
         let text = reply["markdown"]
             .as_str()
             .context("Notion sent a page's body with no text")?;
-        let has_unknown = reply["unknown_block_ids"]
-            .as_array()
-            .is_some_and(|ids| !ids.is_empty());
-        Ok((text.to_owned(), reply["truncated"] == true || has_unknown))
+        Ok(Markdown {
+            text: text.to_owned(),
+            is_truncated: reply["truncated"] == true,
+            unknown_blocks: reply["unknown_block_ids"].as_array().map_or(0, Vec::len),
+        })
     }
 
     /// Creates a row with the first batch of blocks, and returns its id.
@@ -212,9 +220,18 @@ impl Api {
         blocks: &[Value],
     ) -> Result<String> {
         let body = json!({ "parent": { "data_source_id": source.id }, "properties": properties, "children": blocks });
-        let created = self
+        let created = match self
             .send(Safety::Creates, Method::POST, "pages", body)
-            .await?;
+            .await
+        {
+            Ok(created) => created,
+            Err(error) => {
+                let saved_as = error
+                    .downcast_ref::<Fault>()
+                    .and_then(|fault| fault.saved_as.clone());
+                return saved_as.ok_or(error);
+            }
+        };
         Ok(created["id"]
             .as_str()
             .context("Notion gave the new page no id")?

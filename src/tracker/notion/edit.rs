@@ -5,8 +5,7 @@ use reqwest::Method;
 use serde_json::{Value, json};
 
 use super::Notion;
-use super::blocks::blocks;
-use super::page::plain_text;
+use super::blocks::{blocks, text_of};
 use super::shape::Shape;
 use crate::model::error::bad_input;
 use crate::model::task::{Stage, Task, TaskEdit};
@@ -39,11 +38,7 @@ impl Notion {
     }
 
     pub(super) async fn plain_page_text(&self, id: &str) -> Result<String> {
-        let paragraphs = self.plain_blocks(id).await?;
-        let texts = paragraphs
-            .iter()
-            .map(|block| plain_text(&block["paragraph"]["rich_text"]));
-        Ok(texts.collect::<Vec<_>>().join("\n\n"))
+        Ok(text_of(&self.plain_blocks(id).await?).unwrap_or_default())
     }
 
     /// That takes several requests, between which the task must not be Ready.
@@ -76,22 +71,11 @@ impl Notion {
     /// The page's blocks, unless plain text in their place would lose something.
     async fn plain_blocks(&self, id: &str) -> Result<Vec<Value>> {
         let blocks = self.api.children(id).await?;
-        if !blocks.iter().all(is_plain) {
+        if text_of(&blocks).is_none() {
             return Err(bad_input!(
                 "the page of task {id} has more than plain paragraphs, which this would lose; edit its text in Notion"
             ));
         }
         Ok(blocks)
     }
-}
-
-fn is_plain(block: &Value) -> bool {
-    let is_unstyled = |piece: &Value| {
-        let mut styles = piece["annotations"].as_object().into_iter().flatten();
-        piece["type"] == "text"
-            && piece["text"]["link"].is_null()
-            && styles.all(|(_, value)| *value == false || value == "default")
-    };
-    let pieces = block["paragraph"]["rich_text"].as_array();
-    block["has_children"] != true && pieces.is_some_and(|pieces| pieces.iter().all(is_unstyled))
 }

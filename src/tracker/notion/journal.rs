@@ -1,7 +1,7 @@
 //! The activity log.
 
 use anyhow::Result;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::Notion;
 use super::api::Query;
@@ -117,13 +117,23 @@ impl Notion {
         if let (Some(task), Ok(column)) = (&entry.task, shape.log_task()) {
             column.set(&mut linked, task);
         }
-        let id = match self.api.create(&shape.log, &linked, first).await {
-            // A task that was trashed or unshared cannot be linked to, and the entry matters more.
-            Err(error) if Fault::has_status(&error, &[400, 404]) && linked != unlinked => {
-                self.api.create(&shape.log, &unlinked, first).await?
+        let create =
+            async |blocks: &[Value]| match self.api.create(&shape.log, &linked, blocks).await {
+                // A task that was trashed or unshared cannot be linked to, and the entry matters more.
+                Err(error) if Fault::has_status(&error, &[400, 404]) && linked != unlinked => {
+                    self.api.create(&shape.log, &unlinked, blocks).await
+                }
+                created => created,
+            };
+        match create(first).await {
+            Ok(id) => self.api.append(&id, rest).await,
+            // Notion's firewall may object to its words, or the workspace be out of blocks. A row
+            // with no text still tells the team that there was a session.
+            Err(error) if Fault::has_status(&error, &[403]) && !first.is_empty() => {
+                create(&[]).await.ok();
+                Err(error)
             }
-            created => created?,
-        };
-        self.api.append(&id, rest).await
+            Err(error) => Err(error),
+        }
     }
 }

@@ -9,6 +9,7 @@ mod properties;
 mod schema;
 pub mod setup;
 mod shape;
+mod text;
 mod workplace;
 
 use std::cell::RefCell;
@@ -31,15 +32,11 @@ use super::{Fault, Tracker};
 use crate::config::Org;
 use crate::config::bindings::{Bindings, NotionId};
 use crate::model::journal::{Entry, Selection};
-use crate::model::task::{
-    BatchItem, Comment, MAX_COMMENT_BYTES, MAX_TEXT_BYTES, NewTask, Stage, Task, TaskEdit,
-};
+use crate::model::task::{BatchItem, Comment, MAX_COMMENT_BYTES, NewTask, Stage, Task, TaskEdit};
 use crate::model::text::clip_marked;
 use crate::store::Store;
 
 const MAX_SCHEMA_AGE: Duration = Duration::from_mins(5);
-const CUT: &str =
-    "\n\n[This text is cut: Notion left out part of the page, which is too long or not shared.]";
 
 pub struct Notion {
     api: Api,
@@ -152,9 +149,22 @@ impl Notion {
         Ok(page)
     }
 
-    async fn body(&self, id: &str) -> Result<String> {
-        let (text, is_cut) = self.api.markdown(id).await?;
-        Ok(clip_marked(&text, MAX_TEXT_BYTES) + if is_cut { CUT } else { "" })
+    /// An integration has neither capability until it is given them. Only reading can be tried.
+    async fn check_comments(&self, shape: &Shape) -> Result<()> {
+        let query = Query {
+            source: &shape.tasks,
+            filter: None,
+            columns: Vec::new(),
+            newest: Some(1),
+        };
+        let newest = self.api.query(query).await?.pop();
+        let block = newest.as_ref().map_or(&shape.tasks.id, |page| &page.id);
+        match self.comments_on(block, "").await {
+            Err(error) if Fault::has_status(&error, &[403]) => Err(error.context(
+                "receipts and reviewers' comments would be lost; let the integration read and insert comments",
+            )),
+            _ => Ok(()),
+        }
     }
 
     async fn rows(&self, shape: &Shape, filter: Option<Value>) -> Result<Vec<Page>> {
@@ -205,6 +215,10 @@ impl Tracker for Notion {
 
     fn lag(&self) -> Duration {
         self.api.http.service.lag
+    }
+
+    fn longest_write(&self) -> Duration {
+        self.api.http.service.longest_write
     }
 
     async fn shared_names(&self) -> Result<Vec<String>> {
@@ -278,7 +292,7 @@ impl Tracker for Notion {
     }
 
     async fn text(&self, id: &str) -> Result<String> {
-        self.body(id).await
+        self.task_text(id).await
     }
 
     async fn repos(&self, task: &Task) -> Result<Result<Vec<String>, String>> {
@@ -365,23 +379,11 @@ impl Tracker for Notion {
     }
 
     async fn comments(&self, id: &str) -> Result<Vec<Comment>> {
-        let comment = |listed: Value| {
-            let created_at = listed["created_time"]
-                .as_str()
-                .and_then(|time| time.parse().ok())
-                .unwrap_or_default();
-            Comment {
-                text: plain_text(&listed["rich_text"]),
-                created_at,
-            }
-        };
-        Ok(self
-            .api
-            .list(&format!("comments?block_id={id}"))
-            .await?
-            .into_iter()
-            .map(comment)
-            .collect())
+        self.comments_on(id, "").await
+    }
+
+    async fn all_comments(&self, id: &str) -> Result<Vec<Comment>> {
+        self.comments_within(id).await
     }
 
     async fn comment(&self, id: &str, text: &str) -> Result<()> {
@@ -425,7 +427,10 @@ impl Tracker for Notion {
     }
 
     async fn entry_body(&self, head: &Entry) -> Result<String> {
-        self.body(&head.id).await
+        if !head.body.is_empty() {
+            return Ok(head.body.clone());
+        }
+        self.page_text(&head.id).await
     }
 
     async fn has_whole_entry(&self, entry: &Entry) -> Result<bool> {
@@ -449,18 +454,20 @@ impl Tracker for Notion {
             let shape = Shape::discover(&self.api, Bindings::load(&self.layer)?).await?;
             let mut problems = shape.misfits();
             problems.extend(
-                [shape.log_task().err(), self.check_way(&shape).await.err()]
-                    .into_iter()
-                    .flatten(),
+                [
+                    shape.log_task().err(),
+                    self.check_way(&shape).await.err(),
+                    self.check_comments(&shape).await.err(),
+                ]
+                .into_iter()
+                .flatten(),
             );
             self.shape.replace(Some(Rc::new(shape)));
             anyhow::Ok(problems)
         };
-        examine
-            .await
-            .unwrap_or_else(|error| vec![error])
-            .iter()
-            .map(|error| format!("{error:#}"))
-            .collect()
+        let errors = examine.await.unwrap_or_else(|error| vec![error]);
+        let mut problems: Vec<String> = errors.iter().map(|error| format!("{error:#}")).collect();
+        problems.extend(self.api.http.forbidden().problems().await);
+        problems
     }
 }
