@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use super::Globals;
 use super::output::say;
-use crate::ops::abandon::abandon;
+use crate::ops::abandon;
 use crate::ops::operator::{self, Operator};
 use crate::store::{Access, Store};
 
@@ -27,6 +27,9 @@ pub enum Command {
     Abandon {
         /// A run's id, or the start of it
         run: String,
+        /// Close it with no word to its tracker; this takes the worker's own stuck runs too
+        #[arg(long)]
+        force: bool,
     },
     /// Tell the live session something, at its next tool boundary
     Steer {
@@ -40,8 +43,12 @@ pub async fn run(globals: &Globals, command: Command) -> Result<()> {
     let config = &globals.config()?;
     let open = async || Store::open(config, Access::Read).await;
     say(match command {
-        Command::Abandon { run } => {
-            let run = abandon(globals.config()?, &run).await?;
+        Command::Abandon { run, force } => {
+            let run = if force {
+                abandon::force(config, &run).await?
+            } else {
+                abandon::abandon(globals.config()?, &run).await?
+            };
             format!("Run {} is closed, as {}.", run.short_id(), run.explained())
         }
         Command::Pause => operator::pause(config)?,

@@ -18,7 +18,7 @@
 //! same function sees the same row with no facts, and asks for them again. That is all of recovery.
 //!
 //! It assumes that a tracker write which is going to take effect is visible within `Facts::lag` of
-//! the end of its request.
+//! the end of its request, on our side or, after `Policy::longest_write`, on the service's.
 
 mod endings;
 mod facts;
@@ -29,9 +29,10 @@ use std::time::Duration;
 use jiff::{SignedDuration, Timestamp};
 
 use self::endings::judged;
-pub use self::endings::{abandoned, progress};
+pub use self::endings::{abandoned, cut_short, progress};
 pub use self::facts::*;
 use self::hand_back::{exited, journaled, verified};
+pub use self::hand_back::{refused, without_tracker};
 use super::run::{Flag, Kind, Outcome, Phase, Run, Verdict};
 use super::task::Stage;
 
@@ -181,7 +182,8 @@ fn running(run: &Run, facts: &Facts) -> Step {
 fn waiting(run: &Run, facts: &Facts, now: Timestamp) -> Step {
     match facts.task.map(|task| task.stage) {
         _ if run.kind == Kind::Job => launch(run, facts, now),
-        None => Step::ReadTask,
+        // A tracker that fails must not keep a person from ending it.
+        None => unless_cancelled(run, facts, now).unwrap_or(Step::ReadTask),
         // A session may move its own task to Review, and still have work to finish.
         Some(Some(Stage::InProgress | Stage::Review)) => launch(run, facts, now),
         Some(_) => commit(judged(
@@ -194,11 +196,17 @@ fn waiting(run: &Run, facts: &Facts, now: Timestamp) -> Step {
 
 /// Sends a write that a look at `asked_at` found missing, unless an earlier one may yet land.
 fn send(run: &Run, effect: Effect, asked_at: Timestamp, facts: &Facts, now: Timestamp) -> Step {
-    if let Some(time) = unsettled(
-        run.outbox.sent_at.map(|time| time.max(facts.quiet_since)),
+    let Policy {
+        lag, longest_write, ..
+    } = facts.policy;
+    let sent_at = run.outbox.sent_at;
+    let after_failing = unsettled(
+        sent_at.map(|time| time.max(facts.quiet_since)),
         asked_at,
-        facts.policy.lag,
-    ) {
+        lag,
+    );
+    let after_sending = unsettled(sent_at, asked_at, longest_write + lag);
+    if let Some(time) = after_failing.max(after_sending) {
         return Step::Wait(time);
     }
     let mut run = run.clone();

@@ -12,6 +12,10 @@ pub struct Outbox {
     pub sends: u32,
     /// When this phase last sent a tracker write whose fate may be unknown.
     pub sent_at: Option<Timestamp>,
+    /// How often the tracker has refused to let the task be handed back.
+    pub refusals: u32,
+    /// The tracker does not get the run's entry, and the store keeps it.
+    pub is_entry_kept: bool,
 }
 
 /// Something that the worker has to create on the tracker.
@@ -29,7 +33,7 @@ pub enum Owed {
 }
 
 impl Owed {
-    /// Whether the hand-back waits for it for as long as it takes.
+    /// Whether it is the run's entry, which the store keeps if the tracker refuses it.
     pub fn is_required(self) -> bool {
         matches!(self, Self::Account | Self::Draft)
     }

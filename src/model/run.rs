@@ -79,6 +79,7 @@ pub enum Flag {
     TestsRewritten,
     Objection,
     Moved,
+    Undelivered,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display)]

@@ -1,5 +1,5 @@
-//! Settling a silent worker's run in its place. The daemon of this identity may be running
-//! meanwhile.
+//! Ending a run that is stuck: that of a silent worker, or one that its tracker does not take back.
+//! The daemon of this identity may be running meanwhile.
 
 use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
@@ -9,7 +9,9 @@ use crate::model::error::bad_input;
 use crate::model::lifecycle;
 use crate::model::run::{Phase, Run};
 use crate::process::parent::Parent;
-use crate::run::{Origin, Resources, Runner, Shutdown};
+use crate::run::{Origin, Resources, Runner, Shutdown, keep_entry};
+use crate::session::folder::RunFolder;
+use crate::store::notices::NoticeKind;
 use crate::store::{Access, Store};
 
 /// Returns the run whose id starts with `prefix`, closed.
@@ -37,9 +39,51 @@ pub async fn abandon(config: Config, prefix: &str) -> Result<Run> {
     };
     let driven = runner.run(run, Origin::Store { failed_at: None }).await;
     driven.result.with_context(|| {
-        format!("{name} is abandoned, and not yet handed back; repeat this command")
+        format!("{name} is abandoned, and not yet handed back; repeat this command, or add --force")
     })?;
     Ok(driven.run)
+}
+
+/// Closes the run with no word to its tracker. Its entry is kept in the store.
+pub async fn force(config: &Config, prefix: &str) -> Result<Run> {
+    let store = Store::open(config, Access::Write).await?;
+    let mut run = store.find_run(prefix).await?;
+    let now = Timestamp::now();
+    let ended = if run.phase != Phase::Closed && store.is_to_settle(&run) {
+        require_to_be_stuck(config, &store, &run).await?;
+        lifecycle::cut_short(run.clone(), now)
+    } else {
+        require_a_silent_worker(&store, &run).await?;
+        lifecycle::abandoned(&run, now)
+    };
+    let closed = lifecycle::without_tracker(&ended, "a person ended the run without its tracker");
+    if closed.outbox.is_entry_kept && !run.outbox.is_entry_kept {
+        keep_entry(config, &store, &closed).await?;
+    }
+    let name = format!("run {}", run.short_id());
+    store
+        .commit(&mut run, closed)
+        .await
+        .with_context(|| format!("cannot abandon {name}"))?;
+    config.state.wake_daemon();
+    Ok(run)
+}
+
+/// A run with work that is not yet recorded has to be cancelled first, which records that.
+async fn require_to_be_stuck(config: &Config, store: &Store, run: &Run) -> Result<()> {
+    let folder = RunFolder::of(&config.state, &run.id);
+    let has_failed = store
+        .notices_of(NoticeKind::OwedWrite, &run.org)
+        .await?
+        .contains_key(&run.id);
+    let has_work_to_record = run.is_under_way() && run.attempts.count > 0 && !folder.is_cancelled();
+    if has_failed && !has_work_to_record && folder.live_children().next().is_none() {
+        return Ok(());
+    }
+    Err(bad_input!(
+        "run {0} is not stuck on its tracker; `agent-worker cancel {0}` ends it, and `once` or `run` settles it",
+        run.short_id()
+    ))
 }
 
 async fn require_a_silent_worker(store: &Store, run: &Run) -> Result<()> {

@@ -8,6 +8,7 @@ use anyhow::Result;
 
 use super::broken_base;
 use super::item::{Item, ItemKind};
+use super::notify::HEARTBEAT;
 use super::situation::Situation;
 use crate::checkout::worktree::Worktree;
 use crate::config::Org;
@@ -43,6 +44,12 @@ impl Situation<'_> {
             .notify
             .iter()
             .map(|channel| channel.name())
+            .chain(
+                self.config
+                    .heartbeat_url_env
+                    .iter()
+                    .map(|_| HEARTBEAT.to_owned()),
+            )
             .collect();
         for notice in notices.iter().filter(|notice| {
             notice.kind == NoticeKind::NotifyFailing && channels.contains(&notice.subject)
@@ -52,7 +59,11 @@ impl Situation<'_> {
                 "",
                 &notice.subject,
                 &notice.detail,
-                "digest --send",
+                if notice.subject == HEARTBEAT {
+                    "doctor"
+                } else {
+                    "digest --send"
+                },
             ));
         }
         for org in &self.config.orgs {
@@ -201,15 +212,25 @@ impl Situation<'_> {
                 .others_runs
                 .iter()
                 .any(|run| run.kind == Kind::Task && run.subject == task.id);
-            if !is_taken && last.map_or(org.is_local(), |run| run.phase == Phase::Closed) {
-                let next = format!("task release {}", shell_word(&task.id));
-                let item = Item::new(
-                    ItemKind::StrandedTask,
-                    &org.name,
-                    &task.id,
-                    "it is in progress, and no run is on it",
-                    &next,
-                );
+            if !is_taken
+                && last
+                    .as_ref()
+                    .map_or(org.is_local(), |run| run.phase == Phase::Closed)
+            {
+                // To release one whose work is done would have it run twice.
+                let (detail, verb) = match last.filter(|run| run.flags.contains(&Flag::Undelivered))
+                {
+                    Some(run) => (
+                        format!("its run has ended, and {}", run.joined_reasons("; ")),
+                        "show",
+                    ),
+                    None => (
+                        "it is in progress, and no run is on it".to_owned(),
+                        "release",
+                    ),
+                };
+                let next = format!("task {verb} {}", shell_word(&task.id));
+                let item = Item::new(ItemKind::StrandedTask, &org.name, &task.id, detail, &next);
                 items.push(Item {
                     title: task.title,
                     ..item
@@ -376,7 +397,11 @@ pub(super) fn owed_write(run: &Run, notices: &[Notice]) -> Option<Item> {
     let notice = notices
         .iter()
         .find(|notice| notice.kind == NoticeKind::OwedWrite && notice.subject == run.id)?;
-    let detail = format!("run {} is {}: {}", run.short_id(), run.phase, notice.detail);
+    let id = run.short_id();
+    let detail = format!(
+        "run {id} is {}: {}. If that cannot be mended, `agent-worker abandon {id} --force` closes it",
+        run.phase, notice.detail
+    );
     Some(Item {
         failing_since: Some(notice.since),
         ..Item::about(run, ItemKind::OwedWrite, detail, "doctor")

@@ -77,20 +77,37 @@ impl<'a, S: Steps> Driver<'a, S> {
             match decide(run, &self.facts, self.steps.now()) {
                 Step::Done | Step::Park => return Ok(()),
                 Step::Discard(slot) => return self.steps.discard(run, slot).await,
-                step => self.take(step, run).await?,
+                step => {
+                    if let Err(error) = self.take(step, run).await {
+                        self.after_refused_hand_back(error, run).await?;
+                    }
+                }
             }
+        }
+    }
+
+    /// `Ok` if the run has been closed for it.
+    async fn after_refused_hand_back(&mut self, error: anyhow::Error, run: &mut Run) -> Result<()> {
+        if run.phase != Phase::Journaled || !Fault::is_lasting(&error) {
+            return Err(error);
+        }
+        let next = lifecycle::refused(run, &format!("{error:#}"));
+        self.steps.commit(run, next).await?;
+        if run.phase == Phase::Closed {
+            Ok(())
+        } else {
+            Err(error)
         }
     }
 
     async fn take(&mut self, step: Step, run: &mut Run) -> Result<()> {
         let Self { steps, facts, .. } = self;
         let asked_at = steps.now();
-        let lookup = |is_there| {
-            if is_there {
-                Lookup::Found
-            } else {
-                Lookup::Absent { asked_at }
-            }
+        let lookup = |is_there: Result<bool>| match is_there {
+            Ok(true) => Ok(Lookup::Found),
+            Ok(false) => Ok(Lookup::Absent { asked_at }),
+            Err(error) if is_final(&error) => Ok(Lookup::Refused(format!("{error:#}"))),
+            Err(error) => Err(error),
         };
         match step {
             Step::ReadTask => {
@@ -111,14 +128,8 @@ impl<'a, S: Steps> Driver<'a, S> {
             }
             Step::Inspect => facts.inspection = Some(steps.inspect(run).await?),
             Step::ReadFolder => facts.folder = Some(steps.read_folder()),
-            Step::LookUpEntry => facts.lookup = Some(lookup(steps.has_entry(run).await?)),
-            Step::LookUp(owed) => {
-                facts.lookup = Some(match steps.has_arrived(run, owed).await {
-                    Ok(is_there) => lookup(is_there),
-                    Err(error) if settles(owed, &error) => Lookup::Refused(format!("{error:#}")),
-                    Err(error) => return Err(error),
-                });
-            }
+            Step::LookUpEntry => facts.lookup = Some(lookup(steps.has_entry(run).await)?),
+            Step::LookUp(owed) => facts.lookup = Some(lookup(steps.has_arrived(run, owed).await)?),
             Step::Commit(next, None) => {
                 facts.committed(&next);
                 // The last write is settled, so the next has a retry of its own.
@@ -149,7 +160,7 @@ impl<'a, S: Steps> Driver<'a, S> {
         run: &mut Run,
     ) -> Result<()> {
         self.facts.quiet_since = self.steps.now();
-        if matches!(effect, Effect::Create(owed) if settles(owed, &error)) {
+        if matches!(effect, Effect::Create(_)) && is_final(&error) {
             self.facts.lookup = Some(Lookup::Refused(format!("{error:#}")));
             return Ok(());
         }
@@ -175,8 +186,7 @@ impl<'a, S: Steps> Driver<'a, S> {
     }
 }
 
-/// A refusal settles a write that the run can do without.
-fn settles(owed: Owed, error: &anyhow::Error) -> bool {
-    let is_refused = Fault::kind_of(error) == Some(FaultKind::Refused) || error.is::<BadInput>();
-    is_refused && !owed.is_required()
+/// Asking again would come to the same.
+fn is_final(error: &anyhow::Error) -> bool {
+    Fault::is_lasting(error) || error.is::<BadInput>()
 }

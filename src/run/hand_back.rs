@@ -5,11 +5,15 @@ use jiff::Timestamp;
 
 use super::context::RunContext;
 use super::filing;
+use crate::config::Config;
 use crate::contract::{entry, receipt};
 use crate::model::journal::{Entry, Selection, token};
 use crate::model::outbox::Owed;
 use crate::model::run::{Kind, Run};
 use crate::model::task::{NewTask, PROPOSAL_CREDIT, Stage};
+use crate::scrub::Scrubber;
+use crate::session::folder::RunFolder;
+use crate::store::Store;
 use crate::tracker::placed_if_possible;
 
 /// `None` if the task is gone.
@@ -63,9 +67,10 @@ pub async fn has_arrived(context: &RunContext<'_>, run: &Run, owed: Owed) -> Res
     let tracker = context.tracker()?;
     match owed {
         Owed::Account | Owed::Draft => {
-            tracker
-                .has_whole_entry(&entry_for(context, run, owed))
-                .await
+            let entry = scrubber(context, run)
+                .await?
+                .entry(entry_for(context, run, owed));
+            tracker.has_whole_entry(&entry).await
         }
         Owed::Filing => context.store.has_filed(&run.id).await,
         Owed::Receipt => {
@@ -76,7 +81,7 @@ pub async fn has_arrived(context: &RunContext<'_>, run: &Run, owed: Owed) -> Res
                 .any(|comment| comment.text.contains(&opening)))
         }
         Owed::Proposal(index) => {
-            let Some(proposed) = proposal(context, run, index)? else {
+            let Some(proposed) = proposal(context, run, index).await? else {
                 return Ok(true);
             };
             let namesakes = tracker.tasks_titled(&proposed.title).await?;
@@ -89,7 +94,9 @@ pub async fn create(context: &RunContext<'_>, run: &Run, owed: Owed) -> Result<(
     let tracker = context.tracker()?;
     match owed {
         Owed::Account | Owed::Draft => {
-            let entry = entry_for(context, run, owed);
+            let entry = scrubber(context, run)
+                .await?
+                .entry(entry_for(context, run, owed));
             // Before the write, since one whose reply is lost is not made again.
             remember(context, run, entry.clone()).await;
             tracker
@@ -98,20 +105,32 @@ pub async fn create(context: &RunContext<'_>, run: &Run, owed: Owed) -> Result<(
                 .context("cannot write the journal entry")
         }
         Owed::Receipt => {
-            tracker
-                .comment(&run.subject, &receipt::text(run, context.config))
-                .await
+            let text = receipt::text(run, context.config);
+            let text = scrubber(context, run).await?.receipt(&text);
+            tracker.comment(&run.subject, &text).await
         }
         Owed::Filing => filing::file(context, run).await,
         Owed::Proposal(index) => {
             // A nightly job tends to propose the same thing each night.
             let is_open_already = has_arrived(context, run, owed).await?;
-            if !is_open_already && let Some(task) = proposal(context, run, index)? {
+            if !is_open_already && let Some(task) = proposal(context, run, index).await? {
                 placed_if_possible(task, async |task| tracker.add(task).await).await?;
             }
             Ok(())
         }
     }
+}
+
+async fn scrubber(context: &RunContext<'_>, run: &Run) -> Result<Scrubber> {
+    Ok(Scrubber::for_tracker(context.config, context.org()?, context.tracker()?, run).await)
+}
+
+/// For an entry that the tracker does not get. The run's folder has it too, but is pruned in time.
+pub async fn keep_entry(config: &Config, store: &Store, run: &Run) -> Result<()> {
+    let entry = entry_in(&RunFolder::of(&config.state, &run.id), run, Owed::Account);
+    store
+        .put_entry(&run.org, &Scrubber::new(config).entry(entry))
+        .await
 }
 
 /// Memory never stops a run, and the next `mirror` takes in what is missed here.
@@ -125,7 +144,7 @@ async fn remember(context: &RunContext<'_>, run: &Run, entry: Entry) {
     }
 }
 
-fn proposal(context: &RunContext<'_>, run: &Run, index: usize) -> Result<Option<NewTask>> {
+async fn proposal(context: &RunContext<'_>, run: &Run, index: usize) -> Result<Option<NewTask>> {
     let Some(proposal) = context.folder.proposals().into_iter().nth(index) else {
         return Ok(None);
     };
@@ -138,9 +157,10 @@ fn proposal(context: &RunContext<'_>, run: &Run, index: usize) -> Result<Option<
         run.subject,
         token(&run.id)
     );
+    let scrubber = scrubber(context, run).await?;
     Ok(Some(NewTask {
-        title: proposal.title,
-        body: format!("{}\n\n{credit}", proposal.body.trim()),
+        title: scrubber.clean(&proposal.title),
+        body: format!("{}\n\n{credit}", scrubber.clean(proposal.body.trim())),
         workplace: workplace.unwrap_or_default(),
         beside: (run.kind == Kind::Task).then(|| run.subject.clone()),
         is_proposal: true,
@@ -149,11 +169,15 @@ fn proposal(context: &RunContext<'_>, run: &Run, index: usize) -> Result<Option<
 }
 
 fn entry_for(context: &RunContext<'_>, run: &Run, owed: Owed) -> Entry {
+    entry_in(&context.folder, run, owed)
+}
+
+fn entry_in(folder: &RunFolder, run: &Run, owed: Owed) -> Entry {
     if owed == Owed::Account
-        && let Some(account) = context.folder.account()
+        && let Some(account) = folder.account()
     {
         return entry::from_account(run, &account, Timestamp::now());
     }
-    let report = context.folder.last_report(&run.attempts);
+    let report = folder.last_report(&run.attempts);
     entry::draft(run, &report.unwrap_or_default(), Timestamp::now())
 }

@@ -30,6 +30,7 @@ mod start;
 mod trials;
 mod workplace;
 
+pub use self::hand_back::keep_entry;
 pub use self::resources::Resources;
 pub use self::runner::{Driven, Origin, Runner};
 pub use self::shutdown::{Shutdown, Stopping};

@@ -63,10 +63,11 @@ impl Runner {
             Origin::Claim { task_text } => (task_text, None),
             Origin::Store { failed_at } => (None, failed_at),
         };
+        let tracker = context.tracker().ok();
         let policy = Policy {
-            lag: context
-                .tracker()
-                .map(|tracker| tracker.lag())
+            lag: tracker.map(|tracker| tracker.lag()).unwrap_or_default(),
+            longest_write: tracker
+                .map(|tracker| tracker.longest_write())
                 .unwrap_or_default(),
             max_resumes: context.config.limits.max_resumes,
             first_pause: context.config.poll.min(FIRST_PAUSE),
@@ -244,6 +245,10 @@ impl Steps for RealSteps<'_> {
         let is_newly_undone = before != Phase::Exited
             && next.phase == Phase::Exited
             && next.outcome == Some(Outcome::NotStarted);
+        if next.outbox.is_entry_kept && !run.outbox.is_entry_kept {
+            let keep = hand_back::keep_entry(self.context.config, self.context.store, &next);
+            self.context.interruptible(keep).await?;
+        }
         self.context
             .interruptible(self.context.store.commit(run, next))
             .await?;

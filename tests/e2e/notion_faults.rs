@@ -184,7 +184,7 @@ fn a_refused_proposal_or_receipt_does_not_hold_up_the_hand_back() {
     notion.fail(PROPOSAL, Fault::Refused(403));
     notion.fail("/comments", Fault::Refused(403));
     assert_has(
-        &world.run("once").ok().stderr,
+        &world.run("once").exits(3).stderr,
         "a proposed task was not filed: Notion answered 403",
     );
     assert_eq!(notion.status(&id), "Review");
@@ -259,7 +259,7 @@ fn a_task_that_cannot_be_read_whole_stays_ready_and_blocks_nothing() {
 
 #[test]
 fn a_journal_that_takes_no_entry_costs_two_sessions_at_most_and_starves_no_job() {
-    for fault in [Fault::Refused(403), Fault::NotApplied] {
+    for fault in [Fault::Refused(401), Fault::NotApplied] {
         let mut world = World::new();
         let notion = world.on_notion("poll_seconds: 0.05");
         let ids: Vec<_> = (0..4).map(|_| notion.ready("t", "")).collect();

@@ -50,8 +50,9 @@ impl Review<'_> {
     pub(super) fn forms(&self) -> Markup {
         let task = &self.ticket.task;
         let is_in_review = task.status == Stage::Review;
-        let may_be_decided =
-            is_in_review || (task.status == Stage::Done && self.undecided_change().is_some());
+        let may_be_decided = is_in_review
+            || ((task.status == Stage::Done || self.is_stranded)
+                && self.undecided_change().is_some());
         let question = self
             .last_run()
             .filter(|_| is_in_review)

@@ -113,6 +113,11 @@ pub fn abandoned(run: &Run, now: Timestamp) -> Run {
             run.worker.as_deref().unwrap_or_default()
         ));
     }
+    cut_short(run, now)
+}
+
+/// The row of a run that gets no further process and no inspection.
+pub fn cut_short(mut run: Run, now: Timestamp) -> Run {
     if run.attempts.count == 0 && run.phase < Phase::Exited {
         let phase = if run.phase == Phase::Reserved {
             Phase::Closed

@@ -15,6 +15,8 @@ use crate::model::task::Stage;
 pub struct Policy {
     /// How long the tracker may take to show a write.
     pub lag: Duration,
+    /// How long the tracker may work on a write whose answer never came.
+    pub longest_write: Duration,
     pub max_resumes: u32,
     /// Before the first resume that needs a pause. Later ones are longer.
     pub first_pause: Duration,

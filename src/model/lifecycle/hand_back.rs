@@ -11,6 +11,9 @@ use crate::model::task::Stage;
 /// A write that the hand-back can do without is given up after this many failures.
 const MAX_OPTIONAL_SENDS: u32 = 3;
 
+/// A move is given up after this many refusals. Until then, what a person mends at once heals it.
+const MAX_REFUSALS: u32 = 3;
+
 pub(super) fn exited(run: &Run, facts: &Facts, now: Timestamp) -> Step {
     let mut verified = enter(run, Phase::Verified);
     let had_no_session = run.kind == Kind::Job && (run.is_command() || run.attempts.count == 0);
@@ -30,16 +33,18 @@ pub(super) fn exited(run: &Run, facts: &Facts, now: Timestamp) -> Step {
     };
     // The session may have written to the tracker itself, just before it ended.
     let too_early = |time| unsettled(run.ended_at, time, facts.policy.lag);
-    match facts.lookup {
+    match &facts.lookup {
         // One that used the tool has hardly done that too, so a single late look will do.
-        None | Some(Lookup::Refused(_)) => {
+        None => {
             return too_early(now)
                 .filter(|_| folder.account)
                 .map_or(Step::LookUpEntry, Step::Wait);
         }
         Some(Lookup::Found) => {}
+        // An entry that is written unseen could be the second.
+        Some(Lookup::Refused(reason)) => keep_entry(&mut verified, reason),
         Some(Lookup::Absent { asked_at }) => {
-            match (too_early(asked_at), folder.account, run.kind) {
+            match (too_early(*asked_at), folder.account, run.kind) {
                 (Some(time), ..) => return Step::Wait(time),
                 (None, true, _) => verified.outbox.owed.push(Owed::Account),
                 (None, false, Kind::Job) => {
@@ -144,23 +149,70 @@ pub(super) fn verified(run: &Run, facts: &Facts, now: Timestamp) -> Step {
         Some(Lookup::Absent { .. }) => {
             Some(format!("the tracker failed {MAX_OPTIONAL_SENDS} times"))
         }
-        Some(Lookup::Refused(reason)) if !owed.is_required() => Some(reason.clone()),
-        None | Some(Lookup::Refused(_)) => return Step::LookUp(owed),
+        Some(Lookup::Refused(reason)) => Some(reason.clone()),
+        None => return Step::LookUp(owed),
     };
     let mut rest = enter(run, Phase::Verified);
     rest.outbox.owed.remove(0);
     if let Some(reason) = given_up {
-        let what = match owed {
-            Owed::Receipt => "the receipt was not posted",
-            Owed::Filing => "the task was not filed",
-            _ => "a proposed task was not filed",
-        };
-        rest.remark(format!("{what}: {reason}"));
-        if owed == Owed::Filing {
-            rest.outcome = Some(Outcome::Failed);
-        }
+        give_up(&mut rest, owed, &reason);
     }
     commit(rest)
+}
+
+fn keep_entry(run: &mut Run, reason: &str) {
+    run.outbox.is_entry_kept = true;
+    run.flag(
+        Flag::Undelivered,
+        format!("its journal entry is kept in the worker's store: {reason}"),
+    );
+}
+
+fn give_up(run: &mut Run, owed: Owed, reason: &str) {
+    match owed {
+        Owed::Account | Owed::Draft => keep_entry(run, reason),
+        Owed::Receipt => run.flag(
+            Flag::Undelivered,
+            format!("the receipt was not posted: {reason}"),
+        ),
+        Owed::Proposal(_) => run.flag(
+            Flag::Undelivered,
+            format!("a proposed task was not filed: {reason}"),
+        ),
+        Owed::Filing => {
+            run.remark(format!("the task was not filed: {reason}"));
+            run.outcome = Some(Outcome::Failed);
+        }
+    }
+}
+
+/// The row after the tracker has refused to show the task or to move it, when all else is done.
+pub fn refused(run: &Run, reason: &str) -> Run {
+    let mut run = run.clone();
+    run.outbox.refusals += 1;
+    if run.outbox.refusals < MAX_REFUSALS {
+        return run;
+    }
+    without_tracker(&run, reason)
+}
+
+/// The closed row of a run that has no process, with all that it owes given up.
+pub fn without_tracker(run: &Run, reason: &str) -> Run {
+    let mut closed = enter(run, Phase::Closed);
+    if run.phase == Phase::Exited && run.has_a_session() && run.outcome != Some(Outcome::NotStarted)
+    {
+        keep_entry(&mut closed, reason);
+    }
+    for owed in std::mem::take(&mut closed.outbox.owed) {
+        give_up(&mut closed, owed, reason);
+    }
+    if run.kind == Kind::Task {
+        closed.flag(
+            Flag::Undelivered,
+            format!("the task was not handed back: {reason}"),
+        );
+    }
+    closed
 }
 
 pub(super) fn journaled(run: &Run, facts: &Facts, now: Timestamp) -> Step {

@@ -35,7 +35,7 @@ pub fn check(night: &Night) -> Result<(), Breach> {
             Breach::ReadersFailureBlamedOnTheWork,
         ),
         (
-            night.tracker.stage == expected_stage(night),
+            night.tracker.stage == expected_stage(night) || is_given_up(night),
             Breach::TaskInTheWrongStage,
         ),
     ];
@@ -62,9 +62,11 @@ fn is_each_write_single(night: &Night) -> bool {
 }
 
 /// A task that started gets one entry. A job gets one only if its session had something to say.
+/// One that the tracker refuses is kept.
 fn has_the_right_entries(night: &Night) -> bool {
     let is_due = is_a_started_task(night) || night.folder.account || night.has_own_entry;
-    night.tracker.count(Owed::is_required) == usize::from(is_due)
+    let written = night.tracker.count(Owed::is_required);
+    written == usize::from(is_due) || (written == 0 && night.stored.outbox.is_entry_kept)
 }
 
 /// A receipt or a proposal may be given up, but then the run says so.
@@ -85,4 +87,13 @@ fn expected_stage(night: &Night) -> Option<Stage> {
         None if is_a_started_task(night) => Some(Stage::Review),
         None => Some(Stage::Ready),
     }
+}
+
+/// The tracker has refused the hand-back again and again, and the run says so.
+fn is_given_up(night: &Night) -> bool {
+    night.stored.outbox.refusals >= 3
+        && night
+            .stored
+            .joined_reasons("\n")
+            .contains("not handed back")
 }

@@ -20,6 +20,7 @@ use crate::run::driver::Driver;
 pub const LAG: Duration = Duration::from_secs(15);
 pub const HOLD: Duration = Duration::from_mins(20);
 pub const POLICY: Policy = Policy {
+    longest_write: Duration::ZERO,
     lag: LAG,
     max_resumes: 3,
     first_pause: Duration::from_secs(5),
