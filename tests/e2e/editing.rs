@@ -153,7 +153,7 @@ fn notion_moves_a_task_between_projects_and_keeps_a_page_that_is_more_than_text(
     assert_eq!(
         [
             text(&shown["title"]),
-            text(&shown["body"]).trim(),
+            text(&shown["body"]).lines().next().unwrap(),
             text(&shown["status"])
         ],
         ["t", "Mine.", "ready"]

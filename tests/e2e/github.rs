@@ -192,7 +192,7 @@ fn entries_with_no_issue_of_their_own_share_one_that_is_no_task() {
     );
     assert_eq!(
         (text(&world.runs()[0]["phase"]), &world.runs()[0]["flags"]),
-        ("closed", &json!(["moved"]))
+        ("closed", &json!(["moved", "undelivered"]))
     );
 }
 
@@ -225,7 +225,7 @@ fn set_up_mistakes_are_named() {
     let said = world.run("doctor").exits(1).stdout;
     [
         "cannot write to acme/api",
-        "acme/hidden is renamed, missing or hidden",
+        "acme/hidden is missing, or hidden",
     ]
     .iter()
     .for_each(|part| assert_has(&said, part));

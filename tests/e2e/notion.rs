@@ -167,7 +167,10 @@ fn a_cut_body_is_marked_and_a_longer_token_is_not_the_sessions() {
     let (world, notion) = team();
     world.claude("hold; result");
     notion.edit(&notion.ready("t", "The start"), |page| {
-        page.truncated = true
+        // Plain paragraphs are read block by block, and so are never cut.
+        let block = &mut page.blocks[0];
+        (block["type"], block["heading_1"]) = (json!("heading_1"), block["paragraph"].take());
+        page.truncated = true;
     });
     let once = world.start_and_hold("once");
     let token = format!("session:{}0", text(&world.only_run()["id"]));

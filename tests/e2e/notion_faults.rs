@@ -241,7 +241,7 @@ fn a_task_that_cannot_be_read_whole_stays_ready_and_blocks_nothing() {
         text(&notion.rows("Solutions")[0]["id"]),
         Fault::Refused(403),
     );
-    notion.fail("/markdown", Fault::Refused(400));
+    notion.fail("/children", Fault::Refused(400));
     assert_eq!(
         world
             .run("once")

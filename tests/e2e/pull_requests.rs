@@ -83,6 +83,7 @@ fn each_task_gets_a_pull_request_with_its_receipt_and_a_stack_gets_a_stack() {
     let (world, created) = with_github();
     world.did("'Fix $(the) date'", "echo one >>lines");
     let receipt = world.receipt();
+    let (receipt, _) = receipt.split_once("\nReopen: ").unwrap();
     world.did("two --on 1", "echo two >>lines");
     world.did("three --on 2", "echo three >>lines");
     assert_has(&world.run("task accept 2 1 --pr").ok().stdout, &address(2));

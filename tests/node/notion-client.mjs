@@ -60,7 +60,7 @@ assert(related.object === "list" && related.has_more);
 
 await notion.blocks.children.append({ block_id: page_id, children: [{ paragraph: { rich_text: text("Two") } }] });
 assert.equal((await collectPaginatedAPI(notion.blocks.children.list, { block_id: page_id })).length, 2);
-assert.equal((await notion.pages.retrieveMarkdown({ page_id })).markdown, "One\n\nTwo");
+assert.equal((await notion.pages.retrieveMarkdown({ page_id })).markdown, "One\nTwo");
 
 await notion.comments.create({ parent: { page_id }, rich_text: text("Said") });
 assert.equal((await notion.comments.list({ block_id: page_id })).results[0].rich_text[0].plain_text, "Said");
