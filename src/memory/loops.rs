@@ -1,6 +1,9 @@
-//! Finding where one session went in circles.
+//! Finding where one session went in circles: it made a call three times, changed nothing in
+//! between, and got the same answer each time. A false find costs a person's attention, so any
+//! doubt counts against a loop.
 
 use std::collections::HashMap;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use jiff::Timestamp;
 use serde::Serialize;
@@ -11,6 +14,8 @@ use crate::model::text::clip;
 use crate::session::transcript::{Block, EDIT_TOOLS, Transcript};
 
 const REPEATS: u32 = 3;
+/// To fetch less than this again wastes too little to make a rule of.
+const MIN_REFETCHED_BYTES: usize = 1000;
 /// Past this many different calls, a session's counts start again, so that memory stays flat.
 const MAX_TRACKED: usize = 10_000;
 const MAX_SIGNATURE_BYTES: usize = 2000;
@@ -60,19 +65,26 @@ enum Impact {
 struct Call {
     signature: String,
     effect: Impact,
+    turn: u64,
 }
 
+/// The same answer to the same call, again and again.
 #[derive(Default)]
-struct Counts {
-    failures: u32,
-    fetches: u32,
-    fetched_at: u64,
+struct Streak {
+    answer: u64,
+    repeats: u32,
+    /// By the finder's clock.
+    last_at: u64,
+    last_turn: u64,
 }
 
 #[derive(Default)]
 struct Finder {
     pending: HashMap<String, Call>,
-    counts: HashMap<String, Counts>,
+    streaks: HashMap<String, Streak>,
+    /// Counts the model's replies.
+    turn: u64,
+    reply: String,
     /// Counts results. The three below are readings of it.
     clock: u64,
     changed_any: u64,
@@ -84,14 +96,24 @@ struct Finder {
 pub fn find(transcript: &Transcript) -> Vec<Loop> {
     let mut finder = Finder::default();
     transcript.read(|line| {
+        if let Some(reply) = line.reply_id().filter(|reply| *reply != finder.reply) {
+            finder.reply = reply.to_owned();
+            finder.turn += 1;
+        }
         for block in line.blocks() {
-            match block.kind.as_ref() {
-                "tool_use" => _ = finder.pending.insert(block.id.to_string(), reduce(&block)),
-                "tool_result" => finder.result(&block, line.timestamp.unwrap_or_default()),
+            match (line.kind.as_ref(), block.kind.as_ref()) {
+                (_, "tool_use") => {
+                    _ = finder
+                        .pending
+                        .insert(block.id.to_string(), reduce(&block, finder.turn))
+                }
+                (_, "tool_result") => finder.result(&block, line.timestamp.unwrap_or_default()),
+                // A person may have changed anything, and after a compaction the answers are gone.
+                ("user", "text") => finder.streaks.clear(),
                 _ => {}
             }
         }
-        if finder.counts.len() + finder.pending.len() + finder.changed_file.len() > MAX_TRACKED {
+        if finder.streaks.len() + finder.pending.len() + finder.changed_file.len() > MAX_TRACKED {
             finder = Finder {
                 loops: std::mem::take(&mut finder.loops),
                 ..Finder::default()
@@ -103,44 +125,43 @@ pub fn find(transcript: &Transcript) -> Vec<Loop> {
 
 impl Finder {
     fn result(&mut self, block: &Block<'_>, at: Timestamp) {
-        let Some(Call { signature, effect }) = self.pending.remove(block.id.as_ref()) else {
+        let Some(Call {
+            signature,
+            effect,
+            turn,
+        }) = self.pending.remove(block.id.as_ref())
+        else {
             return;
         };
         self.clock += 1;
-        let counts = self.counts.entry(signature.clone()).or_default();
-        let (kind, repeats) = if block.is_error == Some(true) {
-            counts.failures += 1;
-            (LoopKind::Failing, counts.failures)
-        } else {
-            counts.failures = 0;
-            let changed_at = match effect {
-                Impact::Fetches(Some(file)) => self
-                    .changed_file
-                    .get(&file)
-                    .copied()
-                    .unwrap_or(0)
-                    .max(self.changed_unknown),
-                Impact::Fetches(None) => self.changed_any,
-                Impact::FetchesRemotely => 0,
-                Impact::Changes(file) => {
-                    self.changed_any = self.clock;
-                    *file.map_or(&mut self.changed_unknown, |file| {
-                        self.changed_file.entry(file).or_default()
-                    }) = self.clock;
-                    return;
-                }
-                Impact::Nothing => return,
-            };
-            (counts.fetches, counts.fetched_at) = (
-                if changed_at > counts.fetched_at {
-                    1
-                } else {
-                    counts.fetches + 1
-                },
-                self.clock,
-            );
-            (LoopKind::Refetching, counts.fetches)
+        let (kind, changed_at) = match effect {
+            _ if block.is_error == Some(true) => (LoopKind::Failing, self.changed_any),
+            Impact::Changes(file) => return self.note_change(file),
+            Impact::Nothing => return self.end_streak(&signature),
+            _ if block.raw_text().len() < MIN_REFETCHED_BYTES => {
+                return self.end_streak(&signature);
+            }
+            Impact::Fetches(Some(file)) => {
+                let edited_at = self.changed_file.get(&file).copied().unwrap_or(0);
+                (LoopKind::Refetching, edited_at.max(self.changed_unknown))
+            }
+            Impact::Fetches(None) => (LoopKind::Refetching, self.changed_any),
+            Impact::FetchesRemotely => (LoopKind::Refetching, 0),
         };
+        let answer = digest(kind, block.raw_text());
+        let streak = self.streaks.entry(signature.clone()).or_default();
+        if streak.answer != answer || changed_at > streak.last_at {
+            *streak = Streak {
+                answer,
+                ..Streak::default()
+            };
+        }
+        // Calls of one turn were made before any of their answers had come.
+        if streak.repeats == 0 || streak.last_turn != turn {
+            streak.repeats += 1;
+        }
+        (streak.last_at, streak.last_turn) = (self.clock, turn);
+        let repeats = streak.repeats;
         if repeats
             >= self
                 .loops
@@ -164,10 +185,31 @@ impl Finder {
             );
         }
     }
+
+    fn end_streak(&mut self, signature: &str) {
+        self.streaks.remove(signature);
+    }
+
+    fn note_change(&mut self, file: Option<String>) {
+        self.changed_any = self.clock;
+        match file {
+            Some(file) => _ = self.changed_file.insert(file, self.clock),
+            None => self.changed_unknown = self.clock,
+        }
+    }
+}
+
+/// A failure is the same whatever times and counts it gives.
+fn digest(kind: LoopKind, answer: &str) -> u64 {
+    let hasher = BuildHasherDefault::<DefaultHasher>::new();
+    match kind {
+        LoopKind::Failing => hasher.hash_one(answer.replace(|c: char| c.is_ascii_digit(), "")),
+        LoopKind::Refetching => hasher.hash_one(answer),
+    }
 }
 
 /// Two calls that differ only in paging or truncation get one signature.
-fn reduce(block: &Block<'_>) -> Call {
+fn reduce(block: &Block<'_>, turn: u64) -> Call {
     let mut input: Map<String, Value> = block
         .input
         .and_then(|input| serde_json::from_str(input.get()).ok())
@@ -207,6 +249,7 @@ fn reduce(block: &Block<'_>) -> Call {
     Call {
         signature: format!("{name} {}", clip(&detail, MAX_SIGNATURE_BYTES)),
         effect,
+        turn,
     }
 }
 

@@ -77,11 +77,7 @@ fn draft(session: &Session, scrubber: &Scrubber) -> Option<Entry> {
         for block in line.blocks() {
             match (line.kind.as_ref(), block.kind.as_ref()) {
                 ("user", "text") if asked.is_empty() && !line.is_meta => {
-                    asked = Some(block.text())
-                        .filter(|text| {
-                            !text.starts_with("<local-command") && !text.starts_with("<command-")
-                        })
-                        .unwrap_or_default();
+                    asked = block.typed_text();
                 }
                 ("assistant", "text") => said = block.text(),
                 ("assistant", "tool_use") => calls += 1,

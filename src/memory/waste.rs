@@ -13,7 +13,7 @@ use super::OrgMemory;
 use super::loops::{self, Loop, LoopKind};
 use crate::model::journal::{Entry, token};
 use crate::model::task::{MAX_PROPOSALS, NewTask, Stage, Task};
-use crate::model::text::one_line;
+use crate::model::text::{counted, one_line};
 use crate::scrub::Scrubber;
 use crate::tracker;
 
@@ -242,10 +242,10 @@ fn evidence(pattern: &Pattern, call: &str, scrubber: &Scrubber) -> String {
         "fetched the same thing"
     };
     let mut lines = vec![format!(
-        "{EVIDENCE} `{}` {what} {} times in {} session(s).",
+        "{EVIDENCE} `{}` {what} {} times in {}.",
         one_line(call, 600),
         pattern.repeats,
-        pattern.sessions
+        counted(pattern.sessions, "session")
     )];
     lines.extend(
         pattern

@@ -64,6 +64,12 @@ pub struct Block<'a> {
 }
 
 impl<'a> Line<'a> {
+    /// Each block of a reply has a line of its own, and all have this.
+    pub fn reply_id(&self) -> Option<&str> {
+        let id = self.message.as_ref()?.id.as_ref();
+        (self.kind == "assistant").then_some(id)
+    }
+
     pub fn blocks(&self) -> Vec<Block<'a>> {
         let Some(content) = self.message.as_ref().and_then(|message| message.content) else {
             return Vec::new();
@@ -80,6 +86,28 @@ impl<'a> Line<'a> {
 }
 
 impl Block<'_> {
+    /// As JSON.
+    pub fn raw_text(&self) -> &str {
+        self.text.map_or("", RawValue::get)
+    }
+
+    /// Of a user's turn, what the person typed: without what an editor or the CLI has put before
+    /// that, each in a tag. Empty if there is no more.
+    pub fn typed_text(&self) -> String {
+        let text = self.text();
+        let mut rest = text.trim();
+        while let Some((name, after)) = rest.strip_prefix('<').and_then(|tag| tag.split_once('>'))
+            && name.contains(['_', '-'])
+            && let Some((_, after)) = after.split_once(&format!("</{name}>"))
+        {
+            rest = after.trim_start();
+        }
+        if rest.starts_with("[Request interrupted") {
+            return String::new();
+        }
+        rest.to_owned()
+    }
+
     pub fn text(&self) -> String {
         self.text
             .and_then(|text| serde_json::from_str(text.get()).ok())

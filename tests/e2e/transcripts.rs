@@ -90,7 +90,7 @@ fn waste_proposes_one_task_for_each_loop_and_refreshes_an_open_one() {
     for on_notion in [false, true] {
         let mut world = World::real(&Model::start([say("unused")]), "");
         let _notion = on_notion.then(|| world.on_notion(""));
-        world.write("root/acme/api/big.txt", "line\n".repeat(50));
+        world.write("root/acme/api/big.txt", "line\n".repeat(500));
         let path = |name: &str| world.path("root/acme/api").join(name);
         let read = |name, offset| {
             call(
@@ -118,9 +118,13 @@ fn waste_proposes_one_task_for_each_loop_and_refreshes_an_open_one() {
         );
 
         let failing = || ["ls gone", "ls  gone 2>&1", "ls 'gone'"].map(bash).to_vec();
-        let paging = ["ls -R | head -5", "ls -R | tail -n 20", "ls -R"]
-            .map(bash)
-            .to_vec();
+        let paging = [
+            "cat big.txt | head -900",
+            "cat big.txt | tail -n 800",
+            "cat big.txt",
+        ]
+        .map(bash)
+        .to_vec();
         session(
             &world,
             "root/acme/api",
@@ -138,7 +142,7 @@ fn waste_proposes_one_task_for_each_loop_and_refreshes_an_open_one() {
                 .stdout
                 .matches("would be filed")
                 .count(),
-            3
+            2
         );
         assert_eq!(world.json("task list"), json!([]));
         let found = world.json("waste");
@@ -151,7 +155,7 @@ fn waste_proposes_one_task_for_each_loop_and_refreshes_an_open_one() {
         assert_eq!(
             titles[..2],
             [
-                "Do `Bash ls -R` once, and reuse what it returned",
+                "Do `Bash cat big.txt` once, and reuse what it returned",
                 "When `Bash ls gone` fails, find the cause before you try it again"
             ]
         );
@@ -159,7 +163,7 @@ fn waste_proposes_one_task_for_each_loop_and_refreshes_an_open_one() {
         session(&world, "root/acme/api", failing());
         assert_eq!(
             world.run("waste").ok().stdout.matches("refreshed").count(),
-            3
+            2
         );
         let task = world.json(&format!("task show {}", text(&found[1]["task"])));
         assert_eq!(
@@ -169,31 +173,25 @@ fn waste_proposes_one_task_for_each_loop_and_refreshes_an_open_one() {
             ),
             ("unreleased", 1)
         );
-        assert_has(text(&task["body"]), "failed 6 times in 2 session(s)");
+        assert_has(text(&task["body"]), "failed 6 times in 2 sessions");
         assert_has(text(&task["body"]), "No such file");
         wait_until("both runs are journaled", || world.entries().len() == 2);
 
         world.run(&format!("task done {}", text(&task["id"]))).ok();
-        assert_eq!(world.json("waste").as_array().unwrap().len(), 2);
+        assert_eq!(world.json("waste").as_array().unwrap().len(), 1);
     }
 }
 
 #[test]
 fn waste_files_twenty_at_most_and_reads_only_its_days() {
     let world = World::new();
-    let line = |kind: &str, block| {
-        format!(
-            "{}\n",
-            json!({ "type": kind, "cwd": world.folder("root/acme"), "message": { "content": [block] } })
-        )
-    };
-    let call = |n| {
-        line(
-            "assistant",
-            json!({ "type": "tool_use", "id": "1", "name": "Bash", "input": { "command": format!("try {}", n % 25) } }),
-        ) + &line(
-            "user",
-            json!({ "type": "tool_result", "tool_use_id": "1", "is_error": true }),
+    let call = |n: usize| {
+        exchange(
+            &world,
+            n,
+            "Bash",
+            json!({ "command": format!("try {}", n % 25) }),
+            Err("No."),
         )
     };
     let path = format!(".claude/projects/p/{}.jsonl", uuid::Uuid::new_v4());
@@ -208,4 +206,105 @@ fn waste_files_twenty_at_most_and_reads_only_its_days() {
     assert_eq!(world.json("waste"), json!([]));
     (0..2).for_each(|_| _ = world.run("waste --days 11").ok());
     assert_eq!(world.json("task list").as_array().unwrap().len(), 20);
+}
+
+fn line(world: &World, kind: &str, turn: usize, content: serde_json::Value) -> String {
+    let message = json!({ "id": turn.to_string(), "content": content });
+    format!(
+        "{}\n",
+        json!({ "type": kind, "cwd": world.folder("root/acme"), "message": message })
+    )
+}
+
+/// A call of a tool, and its answer.
+fn exchange(
+    world: &World,
+    turn: usize,
+    tool: &str,
+    input: serde_json::Value,
+    answer: Result<&str, &str>,
+) -> String {
+    let (Ok(text) | Err(text)) = answer;
+    let call = json!([{ "type": "tool_use", "id": "1", "name": tool, "input": input }]);
+    let result = json!([{ "type": "tool_result", "tool_use_id": "1", "content": text, "is_error": answer.is_err() }]);
+    line(world, "assistant", turn, call) + &line(world, "user", turn, result)
+}
+
+fn leave_transcript(world: &World, lines: String) {
+    let path = format!(".claude/projects/p/{}.jsonl", uuid::Uuid::new_v4());
+    world.write(&path, lines + "{\"type\":\"cost-state\"}\n");
+}
+
+#[test]
+fn reading_on_and_mending_until_it_passes_are_no_loops() {
+    let world = World::new();
+    let long = |turn: usize| format!("part {turn}\n").repeat(300);
+    let read = |turn: usize, answer: &str| {
+        exchange(
+            &world,
+            turn,
+            "Read",
+            json!({ "file_path": "/a", "offset": turn }),
+            Ok(answer),
+        )
+    };
+    let test = |turn| {
+        exchange(
+            &world,
+            turn,
+            "Bash",
+            json!({ "command": "make test" }),
+            Err("It failed."),
+        )
+    };
+    let edit = |turn, answer| exchange(&world, turn, "Edit", json!({ "file_path": "/a" }), answer);
+    let said = |turn| line(&world, "user", turn, json!("Try it now."));
+    let sessions: [&dyn Fn(usize) -> String; 5] = [
+        &|turn| read(turn, &long(turn)),
+        &|turn| test(2 * turn) + &edit(2 * turn + 1, Ok("Edited.")),
+        &|turn| test(turn) + &said(turn),
+        &|_| edit(0, Err("Read it first.")),
+        &|turn| read(turn, "short"),
+    ];
+    for step in sessions {
+        leave_transcript(&world, (1..=4).map(step).collect());
+    }
+    assert_eq!(world.json("waste --dry-run"), json!([]));
+    leave_transcript(&world, (1..=3).map(|turn| read(turn, &long(0))).collect());
+    leave_transcript(&world, (1..=3).map(test).collect());
+    assert_eq!(world.json("waste --dry-run").as_array().unwrap().len(), 2);
+}
+
+#[test]
+fn a_drafts_title_is_what_the_person_asked() {
+    let world = World::new();
+    let text = |text: &str| json!({ "type": "text", "text": text });
+    let opened = "<ide_opened_file>The user opened a.rs</ide_opened_file>";
+    for turns in [
+        vec![json!([text(opened), text("Fix <b>it</b>")])],
+        vec![json!(format!(
+            "<ide_selection>a\nb</ide_selection>\n{opened} Fix <b>it</b>"
+        ))],
+        vec![
+            json!("<bash-input>ls</bash-input>"),
+            json!("<bash-stdout>a</bash-stdout><bash-stderr></bash-stderr>"),
+            json!("Fix <b>it</b>"),
+        ],
+    ] {
+        let asked: String = turns
+            .into_iter()
+            .map(|content| line(&world, "user", 0, content))
+            .collect();
+        leave_transcript(
+            &world,
+            asked + &line(&world, "assistant", 1, json!([text("Done.")])),
+        );
+    }
+    world.run("sweep").ok();
+    let titles: Vec<_> = world
+        .entries()
+        .iter()
+        .map(|entry| entry["title"].clone())
+        .collect();
+    assert_eq!(titles, ["Fix <b>it</b>"; 3]);
 }
