@@ -248,6 +248,18 @@ pub fn review(last: Option<&Run>, comments: &[Comment], config: &Config) -> Stri
     parts.join("\n\n")
 }
 
+/// What people have written since the `last` run, without what `accept` and `reject` add.
+pub fn words_since(last: &Run, comments: &[Comment]) -> String {
+    let (_, new) = split_at_run(comments, Some(last));
+    let is_ours =
+        |text: &&str| ["Accepted.", "Rejected."].contains(text) || text.starts_with("Accepted as ");
+    let texts = new.into_iter().filter(|text| !is_ours(text));
+    let words: Vec<&str> = texts
+        .map(|text| text.strip_prefix("Rejected: ").unwrap_or(text))
+        .collect();
+    clip_marked(&words.join("\n\n"), MAX_COMMENTS_BYTES)
+}
+
 /// People's comments: those that the `last` run was told, and those since.
 fn split_at_run<'a>(comments: &'a [Comment], last: Option<&Run>) -> (Vec<&'a str>, Vec<&'a str>) {
     let is_receipt = |comment: &Comment| comment.text.starts_with(RECEIPT_OPENING);

@@ -18,6 +18,7 @@ pub mod object_id;
 pub mod outbox;
 pub mod plan;
 pub mod record;
+pub mod review;
 pub mod run;
 pub mod schedule;
 pub mod setback;

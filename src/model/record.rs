@@ -125,6 +125,8 @@ pub struct DiffStat {
     pub files: usize,
     pub added: usize,
     pub removed: usize,
+    /// The first of the files, for memory.
+    pub paths: Vec<String>,
     /// The first of the files that were uncommitted before the run, and how many there were.
     pub inherited: Vec<String>,
     pub inherited_count: usize,

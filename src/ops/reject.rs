@@ -127,6 +127,7 @@ async fn close(
     }
     change.rework = None;
     ticket.changes.save(&mut change).await?;
+    ticket.remember_words(request.comment).await;
     ticket.close_with(comment, was_rejected).await?;
 
     let mut said = format!("Task {} is rejected.", ticket.task.id);

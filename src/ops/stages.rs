@@ -47,11 +47,24 @@ impl Ticket<'_> {
             self.changes.save(change).await?;
         }
         let said = self.move_to(Stage::Ready, comment).await?;
+        self.remember_words(comment).await;
         let may_matter = |change: Change| change.is_rejected() || !change.foundations.is_empty();
         if change.is_some_and(may_matter) && self.note_blocked_tasks().await.contains(id) {
             outlook = " It cannot start, for following a rejected task.";
         }
         Ok(said + outlook)
+    }
+
+    /// For later tasks' memory, which is never worth failing for.
+    pub(super) async fn remember_words(&self, comment: Option<&str>) {
+        let words = comment.map(str::trim).filter(|words| !words.is_empty());
+        if let (Some(words), Ok(Some(run))) = (words, self.last_run().await) {
+            self.changes
+                .store
+                .keep_reviewers_words(&run, words)
+                .await
+                .ok();
+        }
     }
 
     /// Marks it Done with no resolution. Returns what to tell the person.

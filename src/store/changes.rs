@@ -90,6 +90,7 @@ impl Store {
             change.revision,
         );
         let mut statements = vec![upsert.required()];
+        statements.extend(self.decision_on(org, change));
         if change.is_pruned || change.is_empty() {
             statements.push(sql!(
                 "DELETE FROM change_packs WHERE claim_key = $1",

@@ -17,6 +17,7 @@ mod migrations;
 pub mod notices;
 mod postgres;
 mod questions;
+pub mod reviews;
 mod runs;
 mod sightings;
 mod signals;

@@ -17,6 +17,9 @@ use crate::model::run::Flag;
 use crate::model::terms::{FileEdit, GitVerb, ToolCall};
 use crate::model::text::one_line;
 
+/// A change to more files than this is about none of them.
+const MAX_NAMED_PATHS: usize = 30;
+
 /// A repository before and after a run.
 pub struct Comparison {
     pub repository: Repository,
@@ -59,6 +62,10 @@ impl Inspector<'_> {
             }
             file.change.surplus = surplus.take();
             stat.files += 1;
+            if stat.paths.len() < MAX_NAMED_PATHS {
+                stat.paths
+                    .push(file.change.path.to_string_lossy().into_owned());
+            }
             edits.push(Changed {
                 path: file.change.path.clone(),
                 at: modified(&top.join(&file.change.path)),

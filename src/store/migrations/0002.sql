@@ -79,3 +79,17 @@ CREATE TABLE filings (
 CREATE TABLE seen_questions (
     run_id TEXT PRIMARY KEY
 );
+
+-- What a person made of a task as one of its runs left it. It outlasts the task's change.
+CREATE TABLE reviews (
+    run_id TEXT PRIMARY KEY,
+    org TEXT NOT NULL,
+    decision TEXT,
+    decided_at BIGINT,
+    -- Where an accepted change has landed, in words.
+    landing TEXT,
+    -- What the reviewer wrote.
+    words TEXT,
+    written_at BIGINT
+);
+CREATE INDEX reviews_by_writing ON reviews (org, written_at);
