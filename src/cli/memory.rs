@@ -251,7 +251,12 @@ async fn recall(globals: &Globals, args: RecallArgs) -> Result<()> {
         tracker: tracker.as_ref(),
         store: &store,
     };
+    let change = match &args.task {
+        Some(task) => store.change(&tracker.claim_key(task)).await?,
+        None => None,
+    };
     let question = Question {
+        change: change.as_ref(),
         text: &args.query,
         workplace: &workplace,
         task: args.task.as_deref(),

@@ -11,29 +11,39 @@ use rusqlite::{Connection, ErrorCode, OptionalExtension, Params, TransactionBeha
 
 use super::words::indexable;
 
-/// A mirror of any other version is thrown away.
-const VERSION: i64 = 1;
+/// A mirror of any other version is made anew.
+const VERSION: i64 = 2;
 const SCHEMA: &str = "
-    CREATE TABLE docs (id INTEGER PRIMARY KEY, origin TEXT NOT NULL, version TEXT NOT NULL, is_entry INTEGER NOT NULL,
+    CREATE TABLE docs (id INTEGER PRIMARY KEY, origin TEXT NOT NULL, version TEXT NOT NULL, source INTEGER NOT NULL,
         draft INTEGER NOT NULL, session TEXT NOT NULL, task TEXT, workplace TEXT, at INTEGER NOT NULL,
-        title TEXT NOT NULL, body TEXT NOT NULL);
-    CREATE INDEX docs_by_origin ON docs (is_entry, origin, version);
+        title TEXT NOT NULL, body TEXT NOT NULL, paths TEXT NOT NULL);
+    CREATE INDEX docs_by_origin ON docs (source, origin, version);
     CREATE INDEX docs_by_task ON docs (task);
-    CREATE INDEX docs_by_workplace ON docs (workplace, at);
-    CREATE INDEX docs_by_time ON docs (is_entry, at);
-    CREATE VIRTUAL TABLE words USING fts5 (title, body, content = '', contentless_delete = 1,
+    CREATE INDEX docs_by_workplace ON docs (workplace, source, at);
+    CREATE INDEX docs_by_time ON docs (source, at);
+    CREATE VIRTUAL TABLE words USING fts5 (title, body, paths, content = '', contentless_delete = 1,
         tokenize = 'porter unicode61 remove_diacritics 2');
     CREATE TRIGGER forget AFTER DELETE ON docs BEGIN DELETE FROM words WHERE rowid = old.id; END;
     CREATE TABLE cursor (edited_at INTEGER NOT NULL);
     INSERT INTO cursor VALUES (0);";
 
-/// A journal entry, or one section of a layer's file.
+#[derive(Debug, Clone, Copy, Default, PartialEq, strum::FromRepr)]
+#[repr(u8)]
+pub enum Source {
+    /// A section of one of the layer's files.
+    #[default]
+    Layer,
+    Journal,
+    /// What a person wrote when they sent a task back or rejected it.
+    Reviewer,
+}
+
 #[derive(Debug, Clone, Default)]
 pub struct Doc {
-    /// The entry's id, or the file's path in the layer.
+    /// The entry's id, the file's path in the layer, or the id of the run that was reviewed.
     pub origin: String,
     pub version: String,
-    pub is_entry: bool,
+    pub source: Source,
     pub draft: bool,
     pub session: String,
     pub task: Option<String>,
@@ -41,6 +51,8 @@ pub struct Doc {
     pub at: Timestamp,
     pub title: String,
     pub body: String,
+    /// The files that it is about, a line each. They are searched, and not shown.
+    pub paths: String,
 }
 
 pub struct Index {
@@ -50,20 +62,25 @@ pub struct Index {
 
 impl Index {
     pub fn open(path: &Path) -> Result<Self> {
-        let open = || {
+        let mut salvaged = Vec::new();
+        let mut open = || {
             fs::create_dir_all(path.parent().unwrap_or(path))?;
             match connect(path) {
                 Ok(Some(connection)) => return anyhow::Ok(connection),
+                Ok(None) => salvaged = entries_of_first_version(path).unwrap_or_default(),
                 Err(error) if !is_damage(&error) => return Err(error.into()),
-                _ => discard(path),
+                Err(_) => {}
             }
+            discard(path);
             connect(path)?.context("another release is writing it")
         };
-        Ok(Self {
+        let index = Self {
             connection: open()
                 .with_context(|| format!("cannot open the mirror {}", path.display()))?,
             path: path.to_owned(),
-        })
+        };
+        index.update(Source::Journal, &[], &salvaged)?;
+        Ok(index)
     }
 
     /// Damage that shows only now is mended by the next opening.
@@ -88,27 +105,27 @@ impl Index {
     }
 
     /// The version of each origin.
-    pub fn versions(&self, is_entry: bool) -> Result<HashMap<String, String>> {
+    pub fn versions(&self, source: Source) -> Result<HashMap<String, String>> {
         Ok(self
             .pairs(
-                "SELECT origin, version FROM docs WHERE is_entry = ?",
-                [is_entry],
+                "SELECT origin, version FROM docs WHERE source = ?",
+                [source as u8],
             )?
             .into_iter()
             .collect())
     }
 
-    pub fn entry_version(&self, origin: &str) -> Result<Option<String>> {
-        let select = "SELECT version FROM docs WHERE is_entry = 1 AND origin = ?";
+    pub fn version(&self, source: Source, origin: &str) -> Result<Option<String>> {
+        let select = "SELECT version FROM docs WHERE source = ? AND origin = ?";
         self.attempt(|db| {
             db.prepare_cached(select)?
-                .query_row([origin], |row| row.get(0))
+                .query_row(params![source as u8, origin], |row| row.get(0))
                 .optional()
         })
     }
 
     /// In one transaction, removes the origins in `gone`, and replaces those of `docs`.
-    pub fn update(&self, is_entry: bool, gone: &[String], docs: &[Doc]) -> Result<()> {
+    pub fn update(&self, source: Source, gone: &[String], docs: &[Doc]) -> Result<()> {
         if gone.is_empty() && docs.is_empty() {
             return Ok(());
         }
@@ -126,40 +143,11 @@ impl Index {
                 .chain(docs.iter().map(|doc| &doc.origin))
                 .chain(sessions)
             {
-                db.prepare_cached("DELETE FROM docs WHERE is_entry = ? AND origin = ?")?
-                    .execute(params![is_entry, origin])?;
+                db.prepare_cached("DELETE FROM docs WHERE source = ? AND origin = ?")?
+                    .execute(params![source as u8, origin])?;
             }
-            for Doc {
-                origin,
-                version,
-                is_entry,
-                draft,
-                session,
-                task,
-                workplace,
-                at,
-                title,
-                body,
-            } in docs
-            {
-                let values = params![
-                    origin,
-                    version,
-                    is_entry,
-                    draft,
-                    session,
-                    task,
-                    workplace,
-                    at.as_millisecond(),
-                    title,
-                    body
-                ];
-                let id = db
-                    .prepare_cached("INSERT INTO docs VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)")?
-                    .insert(values)?;
-                let values = params![id, indexable(title), indexable(body)];
-                db.prepare_cached("INSERT INTO words (rowid, title, body) VALUES (?, ?, ?)")?
-                    .execute(values)?;
+            for doc in docs {
+                insert(db, doc)?;
             }
             transaction.commit()
         })
@@ -187,21 +175,18 @@ impl Index {
         let count = "SELECT count(*) FROM (SELECT 1 FROM words WHERE words MATCH ? LIMIT ?)";
         self.attempt(|db| {
             db.prepare_cached(count)?
-                .query_row(params![any_of(&[term]), cap], |row| row.get(0))
+                .query_row(params![quoted(term), cap], |row| row.get(0))
         })
     }
 
-    /// The BM25 score of each doc that has any of the terms, among the `newest` such docs.
-    pub fn scores(&self, terms: &[&str], newest: u32) -> Result<Vec<(i64, f64)>> {
-        if terms.is_empty() {
-            return Ok(Vec::new());
-        }
-        let select = "SELECT rowid, -bm25(words, 2.0, 1.0) FROM words WHERE words MATCH ? ORDER BY rowid DESC LIMIT ?";
-        self.pairs(select, params![any_of(terms), newest])
+    /// The BM25 score of each doc that has the term, among the `newest` such docs.
+    pub fn scores(&self, term: &str, newest: u32) -> Result<Vec<(i64, f64)>> {
+        let select = "SELECT rowid, -bm25(words, 2.0, 1.0, 4.0) FROM words WHERE words MATCH ? ORDER BY rowid DESC LIMIT ?";
+        self.pairs(select, params![quoted(term), newest])
     }
 
     pub fn of_task(&self, task: &str, limit: u32) -> Result<Vec<i64>> {
-        let select = "SELECT id, at FROM docs WHERE task = ? ORDER BY at DESC, id DESC LIMIT ?";
+        let select = "SELECT id, at FROM docs WHERE task = ? AND +source = 1 ORDER BY at DESC, id DESC LIMIT ?";
         Ok(self
             .pairs::<i64, i64>(select, params![task, limit])?
             .into_iter()
@@ -209,38 +194,33 @@ impl Index {
             .collect())
     }
 
-    pub fn of_workplace(&self, workplace: &str, limit: u32) -> Result<Vec<i64>> {
-        let select =
-            "SELECT id, at FROM docs WHERE workplace = ? ORDER BY at DESC, id DESC LIMIT ?";
+    pub fn of_workplace(&self, workplace: &str, source: Source, limit: u32) -> Result<Vec<i64>> {
+        let select = "SELECT id, at FROM docs WHERE workplace = ? AND source = ? ORDER BY at DESC, id DESC LIMIT ?";
         Ok(self
-            .pairs::<i64, i64>(select, params![workplace, limit])?
+            .pairs::<i64, i64>(select, params![workplace, source as u8, limit])?
             .into_iter()
             .map(|(id, _)| id)
             .collect())
     }
 
-    pub fn newest_entry(&self) -> Result<Timestamp> {
-        let select = "SELECT COALESCE(MAX(at), 0) FROM docs WHERE is_entry = 1";
+    pub fn newest(&self, source: Source) -> Result<Timestamp> {
+        let select = "SELECT COALESCE(MAX(at), 0) FROM docs WHERE source = ?";
         Ok(Timestamp::from_millisecond(self.attempt(|db| {
-            db.query_row(select, [], |row| row.get(0))
+            db.query_row(select, [source as u8], |row| row.get(0))
         })?)?)
     }
 
+    pub fn count(&self) -> Result<u32> {
+        self.attempt(|db| db.query_row("SELECT count(*) FROM docs", [], |row| row.get(0)))
+    }
+
+    pub fn docs(&self, ids: Vec<i64>) -> Result<Vec<Doc>> {
+        ids.into_iter()
+            .filter_map(|id| self.doc(id).transpose())
+            .collect()
+    }
+
     pub fn doc(&self, id: i64) -> Result<Option<Doc>> {
-        let doc = |row: &rusqlite::Row<'_>| {
-            Ok(Doc {
-                origin: row.get("origin")?,
-                version: row.get("version")?,
-                is_entry: row.get("is_entry")?,
-                draft: row.get("draft")?,
-                session: row.get("session")?,
-                task: row.get("task")?,
-                workplace: row.get("workplace")?,
-                at: Timestamp::from_millisecond(row.get("at")?).unwrap_or_default(),
-                title: row.get("title")?,
-                body: row.get("body")?,
-            })
-        };
         self.attempt(|db| {
             db.prepare_cached("SELECT * FROM docs WHERE id = ?")?
                 .query_row([id], doc)
@@ -249,12 +229,60 @@ impl Index {
     }
 }
 
-fn any_of(terms: &[&str]) -> String {
-    terms
-        .iter()
-        .map(|term| format!("\"{}\"", term.replace('"', "")))
-        .collect::<Vec<_>>()
-        .join(" OR ")
+fn doc(row: &rusqlite::Row<'_>) -> rusqlite::Result<Doc> {
+    Ok(Doc {
+        origin: row.get("origin")?,
+        version: row.get("version")?,
+        source: Source::from_repr(row.get("source")?).unwrap_or_default(),
+        draft: row.get("draft")?,
+        session: row.get("session")?,
+        task: row.get("task")?,
+        workplace: row.get("workplace")?,
+        at: Timestamp::from_millisecond(row.get("at")?).unwrap_or_default(),
+        title: row.get("title")?,
+        body: row.get("body")?,
+        paths: row.get("paths")?,
+    })
+}
+
+fn insert(db: &Connection, doc: &Doc) -> rusqlite::Result<()> {
+    let values = params![
+        doc.origin,
+        doc.version,
+        doc.source as u8,
+        doc.draft,
+        doc.session,
+        doc.task,
+        doc.workplace,
+        doc.at.as_millisecond(),
+        doc.title,
+        doc.body,
+        doc.paths,
+    ];
+    let id = db
+        .prepare_cached("INSERT INTO docs VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)")?
+        .insert(values)?;
+    let values = params![
+        id,
+        indexable(&doc.title),
+        indexable(&doc.body),
+        indexable(&doc.paths)
+    ];
+    db.prepare_cached("INSERT INTO words (rowid, title, body, paths) VALUES (?, ?, ?, ?)")?
+        .execute(values)?;
+    Ok(())
+}
+
+/// To fetch them from a tracker again could take an hour, in which sessions would know nothing.
+fn entries_of_first_version(path: &Path) -> rusqlite::Result<Vec<Doc>> {
+    let old = Connection::open(path)?;
+    let select =
+        "SELECT *, is_entry AS source, '' AS paths FROM docs WHERE is_entry = 1 ORDER BY id";
+    old.prepare(select)?.query_map([], doc)?.collect()
+}
+
+fn quoted(term: &str) -> String {
+    format!("\"{}\"", term.replace('"', ""))
 }
 
 /// `None` if it is of another version.

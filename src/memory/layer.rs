@@ -6,15 +6,17 @@ use anyhow::Result;
 use jiff::Timestamp;
 use walkdir::WalkDir;
 
-use super::index::{Doc, Index};
+use super::index::{Doc, Index, Source};
 use crate::config::bindings::SCHEMA_FILE;
 use crate::files::text_file;
+use crate::model::text::clip;
 
 const SECTION_BYTES: usize = 1400;
+const MAX_HEADING_BYTES: usize = 200;
 
 /// Brings the index up to date. Returns how many files changed, and why any was left out.
 pub fn refresh(layer: &Path, index: &Index) -> Result<(usize, Vec<String>)> {
-    let (mut known, mut changed, mut complaints) = (index.versions(false)?, 0, Vec::new());
+    let (mut known, mut changed, mut complaints) = (index.versions(Source::Layer)?, 0, Vec::new());
     let is_shown = |entry: &walkdir::DirEntry| {
         let name = entry.file_name().to_string_lossy();
         entry.depth() == 0
@@ -53,6 +55,7 @@ pub fn refresh(layer: &Path, index: &Index) -> Result<(usize, Vec<String>)> {
         });
         let file = Doc {
             origin: origin.clone(),
+            paths: origin.clone(),
             version,
             at,
             ..Doc::default()
@@ -66,25 +69,28 @@ pub fn refresh(layer: &Path, index: &Index) -> Result<(usize, Vec<String>)> {
             })
             .collect();
         changed += usize::from(!docs.is_empty());
-        index.update(false, &[origin], &docs)?;
+        index.update(Source::Layer, &[origin], &docs)?;
     }
     let gone: Vec<String> = known.into_keys().collect();
-    index.update(false, &gone, &[])?;
+    index.update(Source::Layer, &gone, &[])?;
     Ok((changed + gone.len(), complaints))
 }
 
-/// Each with its heading as its title. A long one is split between lines.
+/// Each has its heading and those above that as its title. A long one is split between lines.
 fn sections(name: &str, text: &str) -> Vec<(String, String)> {
-    let (mut sections, mut in_code) = (vec![(name.to_owned(), String::new())], false);
+    let mut sections = vec![(name.to_owned(), String::new())];
+    let mut headings: Vec<(usize, &str)> = Vec::new();
+    let mut in_code = false;
     for line in text.lines() {
         in_code ^= line.trim_start().starts_with("```");
-        let heading = line
-            .strip_prefix('#')
-            .and_then(|rest| rest.trim_start_matches('#').strip_prefix(' '))
-            .filter(|_| !in_code);
+        let after_marks = line.trim_start_matches('#');
+        let level = line.len() - after_marks.len();
         let last = sections.len() - 1;
-        if let Some(heading) = heading {
-            sections.push((heading.trim().to_owned(), String::new()));
+        if (1..=6).contains(&level) && after_marks.starts_with(' ') && !in_code {
+            headings.retain(|(above, _)| *above < level);
+            headings.push((level, clip(after_marks.trim(), MAX_HEADING_BYTES)));
+            let titles: Vec<&str> = headings.iter().map(|(_, title)| *title).collect();
+            sections.push((titles.join(" > "), String::new()));
         } else if sections[last].1.len() + line.len() > SECTION_BYTES {
             sections.push((sections[last].0.clone(), format!("{line}\n")));
         } else {

@@ -6,12 +6,12 @@ use anyhow::Result;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::index::{Doc, Index};
+use super::index::{Doc, Index, Source};
 use super::{OrgMemory, external, health, layer};
 use crate::config::TrackerKind;
 use crate::config::org::Memory;
 use crate::model::journal::{Entry, Selection};
-use crate::model::run::Kind;
+use crate::model::run::{Kind, Run};
 use crate::model::text::clip;
 use crate::process::environment::Environment;
 use crate::tracker::kept;
@@ -88,7 +88,7 @@ impl OrgMemory<'_> {
     ) -> Result<Refreshed> {
         let (index, began) = (self.index()?, Timestamp::now());
         let (files_changed, warnings) = layer::refresh(&self.org.layer, &index)?;
-        let mut unlisted = index.versions(true)?;
+        let mut unlisted = index.versions(Source::Journal)?;
         let since = self.listed_since(&index).await?.filter(|_| !is_full);
         let selection = Selection::EditedSince(since.unwrap_or(Timestamp::UNIX_EPOCH));
         let heads = kept::entry_heads(self.org, self.tracker, self.store, selection).await?;
@@ -118,7 +118,7 @@ impl OrgMemory<'_> {
             .filter(|(_, version)| !is_new(version))
             .map(|(origin, _)| origin)
             .collect();
-        index.update(true, &gone, &[])?;
+        index.update(Source::Journal, &gone, &[])?;
         index.set_cursor(self.store.stamp(began))?;
         if updated > 0 {
             index.tidy()?;
@@ -132,9 +132,11 @@ impl OrgMemory<'_> {
         })
     }
 
-    /// Takes in what costs no request: the layer, and the embedded tracker's journal.
+    /// Takes in what costs no request: the layer, reviewers' words, and the embedded tracker's
+    /// journal.
     pub(super) async fn catch_up(&self, index: &Index) -> Result<()> {
         layer::refresh(&self.org.layer, index)?;
+        self.take_in_reviews(index).await?;
         if self.org.is_local() {
             let heads = self
                 .tracker
@@ -145,6 +147,39 @@ impl OrgMemory<'_> {
             }
         }
         Ok(())
+    }
+
+    async fn take_in_reviews(&self, index: &Index) -> Result<()> {
+        let since = index.newest(Source::Reviewer)?.min(self.store.now()) - OVERLAP;
+        let mut docs = Vec::new();
+        for review in self
+            .store
+            .reviews_written_since(&self.org.name, since)
+            .await?
+        {
+            let written_at = review.written_at.unwrap_or_default();
+            let version = written_at.to_string();
+            if index.version(Source::Reviewer, &review.run_id)?.as_ref() == Some(&version) {
+                continue;
+            }
+            let Some(run) = self.store.run(&review.run_id).await? else {
+                continue;
+            };
+            docs.push(Doc {
+                origin: run.id.clone(),
+                version,
+                source: Source::Reviewer,
+                draft: false,
+                paths: paths_of(&run),
+                workplace: Some(run.workplace.to_string_lossy().into_owned()),
+                at: Timestamp::from_millisecond(written_at)?,
+                body: clip(&review.words.unwrap_or_default(), MAX_BODY_BYTES).to_owned(),
+                session: run.id,
+                task: Some(run.subject),
+                title: run.title,
+            });
+        }
+        index.update(Source::Reviewer, &[], &docs)
     }
 
     /// Makes an entry recallable by the next run. It is whole if the worker wrote it, and else a
@@ -161,7 +196,7 @@ impl OrgMemory<'_> {
                 .map(drop);
         }
         index.update(
-            true,
+            Source::Journal,
             &[],
             &[self.doc(entry, format!("own {}", Timestamp::now())).await?],
         )
@@ -178,14 +213,14 @@ impl OrgMemory<'_> {
         for (done, head) in heads.into_iter().enumerate() {
             progress(done, total);
             let version = head.edited_at.to_string();
-            if index.entry_version(&head.id)?.as_ref() == Some(&version) {
+            if index.version(Source::Journal, &head.id)?.as_ref() == Some(&version) {
                 continue;
             }
             // A further edit within the same minute would not change the version.
             let may_change = !self.org.is_local() && Timestamp::now() < head.edited_at + OVERLAP;
             let body = match self.tracker.entry_body(&head).await {
                 Ok(body) => body,
-                Err(error) => return index.update(true, &[], &batch).and(Err(error)),
+                Err(error) => return index.update(Source::Journal, &[], &batch).and(Err(error)),
             };
             batch.push(
                 self.doc(
@@ -196,10 +231,10 @@ impl OrgMemory<'_> {
             );
             updated += 1;
             if batch.len() == BATCH {
-                index.update(true, &[], &std::mem::take(&mut batch))?;
+                index.update(Source::Journal, &[], &std::mem::take(&mut batch))?;
             }
         }
-        index.update(true, &[], &batch).map(|()| updated)
+        index.update(Source::Journal, &[], &batch).map(|()| updated)
     }
 
     async fn doc(&self, entry: Entry, version: String) -> Result<Doc> {
@@ -215,7 +250,8 @@ impl OrgMemory<'_> {
         Ok(Doc {
             origin: entry.id,
             version,
-            is_entry: true,
+            source: Source::Journal,
+            paths: run.as_ref().map(paths_of).unwrap_or_default(),
             draft: entry.draft,
             session: entry.session,
             task: entry.task.or(task),
@@ -225,4 +261,12 @@ impl OrgMemory<'_> {
             body: clip(&entry.body, MAX_BODY_BYTES).to_owned(),
         })
     }
+}
+
+fn paths_of(run: &Run) -> String {
+    run.record
+        .diff
+        .as_ref()
+        .map(|diff| diff.paths.join("\n"))
+        .unwrap_or_default()
 }

@@ -1,11 +1,14 @@
 //! What earlier sessions learned, brought to the next one. None of its upkeep costs a token.
 
+mod excerpt;
 pub mod external;
+mod fate;
 pub mod health;
 mod index;
 mod layer;
 mod loops;
 pub mod mirror;
+mod ranking;
 pub mod recall;
 mod sessions;
 pub mod sweep;

@@ -5,7 +5,11 @@ use std::collections::HashSet;
 const MAX_TERMS: usize = 48;
 const MAX_TERM_BYTES: usize = 80;
 /// In a small journal these would make every entry a match.
-const STOP_WORDS: &str = "a an and are as at be by do for from has have i if in is it not of on or so that the this to was we with you";
+const STOP_WORDS: &str = "a about after again all also am an and any are as at be because been before being between both \
+    but by can could did do does doing during each for from had has have having he her here him his how i if in into is it \
+    its just me might more most my no nor not of on only or other our out over own s same she should so some such t than that \
+    the their them then there these they this those through to too under until up us very was we were what when where which \
+    while who whom whose why will with would you your";
 
 /// Scripts that put no space between words: Han, kana, Hangul, Thai, Lao, Myanmar and Khmer.
 fn is_unspaced(c: char) -> bool {
@@ -52,7 +56,7 @@ pub fn of_query(query: &str) -> Vec<String> {
     let words: Vec<&str> = words
         .filter(|word| (1..=MAX_TERM_BYTES).contains(&word.len()) && seen.insert(*word))
         .collect();
-    let is_telling = |word: &&str| !STOP_WORDS.split(' ').any(|stop| stop == *word);
+    let is_telling = |word: &&str| !STOP_WORDS.split_whitespace().any(|stop| stop == *word);
     let has_telling = words.iter().any(is_telling);
     words
         .into_iter()

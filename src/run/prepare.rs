@@ -18,6 +18,7 @@ use crate::contract::receipt;
 use crate::files::{read_json, write_json, write_plain};
 use crate::memory::health;
 use crate::memory::recall::Question;
+use crate::model::change::Change;
 use crate::model::plan::Work;
 use crate::model::run::{Kind, Run, Verdict};
 use crate::model::setback::Setback;
@@ -158,6 +159,13 @@ async fn task_brief(
     };
     let (last, comments) = last_run_and_comments(context, run).await?;
     let review = receipt::review(last.as_ref(), &comments, context.config);
+    if let Some(last) = &last {
+        // They may have been written on the tracker, where only this sees them.
+        let words = receipt::words_since(last, &comments);
+        if !words.is_empty() {
+            context.store.keep_reviewers_words(last, &words).await?;
+        }
+    }
     let attachments = lay_attachments(context, run).await?;
     if run.plan.terms.second_opinion.is_some() {
         // The work is held against what its author was asked, whatever is edited meanwhile.
@@ -336,7 +344,9 @@ async fn recall(
 ) -> Result<Recalled> {
     let memory = context.memory()?;
     let task = (run.kind == Kind::Task).then_some(run.subject.as_str());
+    let change: Option<Change> = read_json(&context.folder.opening())?;
     let question = Question {
+        change: change.as_ref(),
         text: query,
         workplace: &run.workplace,
         task,

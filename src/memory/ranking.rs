@@ -1,0 +1,194 @@
+//! Which docs a question gets, and in which order. The numbers are tuned with the `relevance`
+//! benchmark.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+
+use super::index::{Doc, Index, Source};
+use super::recall::Question;
+use super::words;
+
+const MAX_ITEMS: usize = 12;
+const CANDIDATES: usize = 120;
+
+/// The latest from the same workplace are worth knowing, whatever their words: so many of its
+/// reviewers' remarks, and entries until there are so many items.
+const NEIGHBOURS: usize = 3;
+
+/// Further words of a long first line count as text.
+const MAX_TITLE_TERMS: usize = 16;
+const TITLE_WEIGHT: f64 = 3.0;
+
+/// A doc covers a share of what the title says, or of all that the question says, where rare words
+/// say more. If some doc covers this much, the question is about something that the mirror knows.
+const KNOWN_SHARE: f64 = 0.25;
+/// What a doc has to cover then.
+const FLOOR_IF_KNOWN: f64 = 0.05;
+/// Otherwise it has to cover this much, and only [`NEIGHBOURS`] are sent.
+const FLOOR_IF_UNKNOWN: f64 = 0.15;
+
+/// A word counts as rare among so many more docs than there are. In a new journal, each word that
+/// it has at all would otherwise count as common.
+const UNWRITTEN_DOCS: f64 = 50.0;
+
+/// What each adds to a doc's score, at most, as a share of it.
+const NEARNESS_LIFT: f64 = 0.75;
+const RECENCY_LIFT: f64 = 2.0;
+const REVIEWER_LIFT: f64 = 2.5;
+const HALF_LIFE_DAYS: f64 = 30.0;
+
+/// Scoring takes time for each doc that matches. So a term that is in more docs than this is scored
+/// only in the newest, and the rarer terms may match only so many in all.
+const COMMON: u32 = 1500;
+const MAX_MATCHES: u32 = 6000;
+const MAX_COMMON_TERMS: usize = 3;
+
+pub struct Term {
+    pub word: String,
+    is_in_title: bool,
+    /// How many docs have it, up to [`COMMON`].
+    docs: u32,
+    /// Its inverse document frequency.
+    rarity: f64,
+}
+
+impl Term {
+    fn emphasis(&self) -> f64 {
+        if self.is_in_title { TITLE_WEIGHT } else { 1.0 }
+    }
+
+    pub fn weight(&self) -> f64 {
+        self.emphasis() * self.rarity
+    }
+}
+
+/// The first line is the title.
+pub fn terms(index: &Index, text: &str) -> Result<Vec<Term>> {
+    let title = text.trim_start().lines().next().unwrap_or_default();
+    let mut in_title = words::of_query(title);
+    in_title.truncate(MAX_TITLE_TERMS);
+    let all_docs = f64::from(index.count()?);
+    let term = |word: String| {
+        let docs = index.frequency(&word, COMMON)?;
+        Ok(Term {
+            is_in_title: in_title.contains(&word),
+            rarity: ((all_docs + UNWRITTEN_DOCS) / (f64::from(docs) + 0.5)).ln(),
+            docs,
+            word,
+        })
+    };
+    words::of_query(text).into_iter().map(term).collect()
+}
+
+#[derive(Default)]
+struct Match {
+    score: f64,
+    /// The weights of the terms that the doc has.
+    of_title: f64,
+    of_all: f64,
+}
+
+/// As many as can be scored in time: the title's first, and then the rarest.
+fn affordable(terms: &[Term]) -> Vec<&Term> {
+    let mut terms: Vec<&Term> = terms.iter().collect();
+    terms.sort_by_key(|term| (!term.is_in_title, term.docs));
+    let (mut matches, mut common) = (0, 0);
+    terms.retain(|term| {
+        if term.docs == COMMON {
+            common += 1;
+            return common <= MAX_COMMON_TERMS;
+        }
+        let fits = matches + term.docs <= MAX_MATCHES;
+        matches += if fits { term.docs } else { 0 };
+        fits
+    });
+    terms
+}
+
+/// The best that reach the floor, each with its BM25 score, and how many of them may be sent.
+fn relevant(index: &Index, terms: &[Term]) -> Result<(Vec<(i64, f64)>, usize)> {
+    let mut matches: BTreeMap<i64, Match> = BTreeMap::new();
+    let mut whole = Match::default();
+    for term in affordable(terms) {
+        let add_to = |found: &mut Match, score: f64| {
+            found.score += score * term.emphasis();
+            found.of_title += if term.is_in_title { term.weight() } else { 0.0 };
+            found.of_all += term.weight();
+        };
+        add_to(&mut whole, 0.0);
+        for (id, score) in index.scores(&term.word, term.docs)? {
+            add_to(matches.entry(id).or_default(), score);
+        }
+    }
+    let covers = |found: &Match, share: f64| {
+        found.of_title > share * whole.of_title || found.of_all > share * whole.of_all
+    };
+    let is_known = matches.values().any(|found| covers(found, KNOWN_SHARE));
+    let (floor, max_items) = if is_known {
+        (FLOOR_IF_KNOWN, MAX_ITEMS)
+    } else {
+        (FLOOR_IF_UNKNOWN, NEIGHBOURS)
+    };
+    matches.retain(|_, found| covers(found, floor));
+    let mut scores: Vec<(i64, f64)> = matches
+        .into_iter()
+        .map(|(id, found)| (id, found.score))
+        .collect();
+    scores.sort_by(|one, other| other.1.total_cmp(&one.1).then(other.0.cmp(&one.0)));
+    scores.truncate(CANDIDATES);
+    Ok((scores, max_items))
+}
+
+/// Nothing of the question's own task is among them.
+pub fn best(index: &Index, question: &Question<'_>, terms: &[Term]) -> Result<Vec<Doc>> {
+    let workplace = question.workplace.to_string_lossy();
+    let is_anothers = |doc: &Doc| question.task.is_none() || doc.task.as_deref() != question.task;
+    // Age counts from the newest entry and not from now, so that the answer does not drift.
+    let newest = index.newest(Source::Journal)?;
+    let mut lifted = Vec::new();
+    let (scores, max_items) = relevant(index, terms)?;
+    for (id, score) in scores {
+        let Some(doc) = index.doc(id)?.filter(is_anothers) else {
+            continue;
+        };
+        let days = newest.duration_since(doc.at).as_secs_f64().max(0.0) / 86_400.0;
+        let recency = match doc.source {
+            Source::Layer => 0.5,
+            Source::Journal | Source::Reviewer => 0.5_f64.powf(days / HALF_LIFE_DAYS),
+        };
+        let is_near = doc.workplace.as_deref() == Some(&workplace);
+        let lift = NEARNESS_LIFT * f64::from(is_near)
+            + RECENCY_LIFT * recency
+            + REVIEWER_LIFT * f64::from(is_near && doc.source == Source::Reviewer);
+        let trust = if doc.draft { 0.5 } else { 1.0 };
+        lifted.push((score * (1.0 + lift) * trust, doc));
+    }
+    lifted.sort_by(|(a, one), (b, other)| {
+        b.total_cmp(a)
+            .then((other.at, &other.origin).cmp(&(one.at, &one.origin)))
+    });
+    let mut docs: Vec<Doc> = lifted
+        .into_iter()
+        .map(|(_, doc)| doc)
+        .take(max_items)
+        .collect();
+
+    let neighbours = |source, sent: &[Doc]| -> Result<Vec<Doc>> {
+        let mut latest =
+            index.docs(index.of_workplace(&workplace, source, NEIGHBOURS as u32)?)?;
+        latest.retain(|doc| {
+            is_anothers(doc)
+                && !sent
+                    .iter()
+                    .any(|other| (other.source, &other.origin) == (source, &doc.origin))
+        });
+        Ok(latest)
+    };
+    let remarks = neighbours(Source::Reviewer, &docs)?;
+    docs.truncate(max_items - remarks.len());
+    docs.extend(remarks);
+    let room = NEIGHBOURS.saturating_sub(docs.len());
+    docs.extend(neighbours(Source::Journal, &docs)?.into_iter().take(room));
+    Ok(docs)
+}
