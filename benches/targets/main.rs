@@ -15,6 +15,7 @@ mod peers;
 #[path = "../../tests/e2e/support/postgres.rs"]
 mod postgres;
 mod queue;
+mod relevance;
 mod rig;
 mod sandbox;
 mod session;
@@ -36,6 +37,8 @@ const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("sandbox", sandbox::overhead),
     ("history", history::growth),
     ("recall", memory::recall),
+    ("relevance", relevance::measure),
+    ("excerpts", relevance::excerpts),
     ("transcripts", memory::transcripts),
     ("hook", verify::hook),
     ("queue", queue::load),

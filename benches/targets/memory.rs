@@ -34,7 +34,11 @@ pub fn recall() -> Vec<Figure> {
             mirror,
             median(
                 (0..21)
-                    .map(|_| rig.time(&["recall", &words(&mut random, 60)]))
+                    .map(|_| {
+                        let question =
+                            format!("{}\n{}", words(&mut random, 6), words(&mut random, 54));
+                        rig.time(&["recall", &question])
+                    })
                     .collect(),
             ),
         )
