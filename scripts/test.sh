@@ -28,7 +28,7 @@ too_slow_for_quick=(
     a_kill_at_any_point_is_settled soak:: notion_faults:: trackers::notion github:: _quirks:: refusals:: whichever_write_fails
     killed_at_each_point no_random_morning every_captured_outcome a_huge_line_of a_very_large_edit
     # Each of these takes several tasks through git.
-    accept:: board_actions:: board_diffs:: caches:: changes:: owners_work:: reject:: review:: rework:: second_opinion:: stacks:: trials:: worktrees::
+    accept:: board_actions:: board_diffs:: caches:: changes:: owners_work:: recall:: reject:: review:: rework:: second_opinion:: stacks:: trials:: worktrees::
 )
 not_again_on_postgres=(
     # These choose their own store.

@@ -13,10 +13,12 @@ use super::parts::standing;
 use crate::model::admission::{DAY, WEEK};
 use crate::model::hold::Window;
 use crate::report::cost::{self, By, LIST_PRICES, Row};
+use crate::report::payoff::{self, Payoff};
 use crate::report::situation::Situation;
 use crate::report::status::Status;
 
 const DAYS: i64 = 14;
+const PAYOFF_DAYS: u32 = 30;
 const MAX_JOBS: usize = 40;
 const MAX_MARKS: u32 = 48;
 const BAR_HEIGHT: f64 = 96.0;
@@ -79,6 +81,27 @@ pub async fn cost(situation: &Situation<'_>, status: &Status) -> Result<Markup> 
                 dl { @for row in &report.rows { dt { (row.key) } dd { (row.worded()) } } }
             }
             p.small.muted { (LIST_PRICES) }
+        }
+    })
+}
+
+pub async fn payoff(situation: &Situation<'_>) -> Result<Markup> {
+    let since = situation.now - PAYOFF_DAYS * DAY;
+    let payoff = Payoff::read(situation.config, situation.store, None, since).await?;
+    Ok(html! {
+        @if payoff.tables().next().is_some() {
+            section aria-labelledby="accepted" {
+                h2 #accepted { "Accepted in " (PAYOFF_DAYS) " days" }
+                .pair {
+                    @for (by, rows) in payoff.tables() {
+                        table.figures {
+                            tr { th { (by) } @for heading in payoff::HEADINGS { th { (heading) } } }
+                            @for row in rows { tr { td { (name(&row.key)) } @for cell in row.cells() { td { (cell) } } } }
+                        }
+                    }
+                }
+                p.small.muted { "The cost of an accepted task includes that of those which were not." }
+            }
         }
     })
 }

@@ -61,6 +61,7 @@ pub async fn page(visit: Visit, (): ()) -> Result<Markup> {
             (region("costs", charts::cost(situation, &status).await?))
             (region("quotas", charts::quota(situation, &status).await?))
         }
+        (region("payoff", charts::payoff(situation).await?))
         (region("timetable", charts::jobs(situation).await?))
         (region("runs", recent))
     };

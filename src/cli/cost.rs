@@ -8,6 +8,7 @@ use super::Globals;
 use super::output::{self, Format, OrgChoice, say};
 use crate::model::text::printable;
 use crate::report::cost::{self, By, LIST_PRICES, Report, Row};
+use crate::report::payoff::{self, Payoff};
 use crate::store::Access;
 
 const BAR_WIDTH: f64 = 24.0;
@@ -29,6 +30,13 @@ pub struct Args {
     format: Format,
 }
 
+#[derive(serde::Serialize)]
+struct Whole {
+    #[serde(flatten)]
+    report: Report,
+    payoff: Payoff,
+}
+
 pub async fn run(globals: &Globals, args: Args) -> Result<()> {
     let (config, store) = globals.open(Access::Read).await?;
     let org = args
@@ -45,8 +53,9 @@ pub async fn run(globals: &Globals, args: Args) -> Result<()> {
         since,
     )
     .await?;
+    let payoff = Payoff::read(&config, &store, org.map(|org| org.name.as_str()), since).await?;
     if args.format.json {
-        return output::json(&report);
+        return output::json(&Whole { report, payoff });
     } else if args.csv {
         return output::bytes(csv(&report)?.as_slice());
     }
@@ -87,10 +96,25 @@ pub async fn run(globals: &Globals, args: Args) -> Result<()> {
         rows,
         "No sessions.",
     )?;
+    print_payoff(&payoff)?;
     say(format!(
         "\nSince {}. {LIST_PRICES}",
         config.local_time(since)
     ))
+}
+
+fn print_payoff(payoff: &Payoff) -> Result<()> {
+    let with_key = |key: &str, [a, b, c, d, e]: [String; 5]| [key.to_owned(), a, b, c, d, e];
+    for (by, rows) in payoff.tables() {
+        say(format!(
+            "\nTasks that were accepted at once, after rework or not at all, by {}:",
+            by.to_lowercase()
+        ))?;
+        let headings = with_key(&by.to_uppercase(), payoff::HEADINGS.map(str::to_uppercase));
+        let rows = rows.iter().map(|row| with_key(&row.key, row.cells()));
+        output::table(headings.each_ref().map(String::as_str), rows, "")?;
+    }
+    Ok(())
 }
 
 fn csv(report: &Report) -> Result<Vec<u8>> {

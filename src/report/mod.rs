@@ -11,6 +11,7 @@ pub mod log;
 pub mod metrics;
 mod next_task;
 pub mod notify;
+pub mod payoff;
 pub mod signals;
 pub mod situation;
 pub mod status;

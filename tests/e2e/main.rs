@@ -47,6 +47,7 @@ mod pull_requests;
 mod real_cli;
 mod real_night;
 mod real_verdicts;
+mod recall;
 mod recovery;
 mod reference;
 mod refusals;
