@@ -8,7 +8,7 @@ use crate::model::network::Traffic;
 use crate::model::record::{ChangeReport, Claim, DiffStat, Record};
 use crate::model::run::{Flag, Kind, Run};
 use crate::model::task::{Comment, MAX_COMMENT_BYTES};
-use crate::model::text::{clip_marked, one_line, shell_word, some_of};
+use crate::model::text::{clip_marked, counted, one_line, shell_word, some_of};
 use crate::session::install::reopen_command;
 
 /// Room for the longest comment, and for those before it.
@@ -96,7 +96,10 @@ fn evidence(record: &Record) -> Vec<Field> {
         .map(|check| format!("{} {}", check.name, check.result))
         .collect();
     if record.repairs > 0 {
-        checks.push(format!("after {} repair round(s)", record.repairs));
+        checks.push(format!(
+            "after {}",
+            counted(record.repairs as usize, "repair round")
+        ));
     }
     let mut fields = vec![
         ("Witnessed", witnessed.join("; ")),
@@ -130,7 +133,8 @@ fn diff_fields(run: &Run, diff: &DiffStat) -> Vec<Field> {
         0 if diff.left_out.is_empty() && diff.ignored.is_empty() => "no file changed".to_owned(),
         0 => "empty".to_owned(),
         files => format!(
-            "{files} file(s), +{} -{} (`agent-worker diff {}`)",
+            "{}, +{} -{} (`agent-worker diff {}`)",
+            counted(files, "file"),
             diff.added,
             diff.removed,
             run.short_id()

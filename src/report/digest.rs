@@ -11,7 +11,7 @@ use crate::model::admission::Refusal;
 use crate::model::assessment;
 use crate::model::run::{Kind, Run};
 use crate::model::task::Stage;
-use crate::model::text::markdown_line;
+use crate::model::text::{counted, markdown_line};
 use crate::readiness::admission;
 use crate::store::KnownTask;
 
@@ -114,12 +114,14 @@ fn task_name(id: &str, title: &str) -> String {
 
 fn task_line(run: &Run) -> String {
     let mut facts = vec![run.standing()];
-    facts.extend(
-        run.record
-            .diff
-            .iter()
-            .map(|diff| format!("{} file(s), +{} -{}", diff.files, diff.added, diff.removed)),
-    );
+    facts.extend(run.record.diff.iter().map(|diff| {
+        format!(
+            "{}, +{} -{}",
+            counted(diff.files, "file"),
+            diff.added,
+            diff.removed
+        )
+    }));
     facts.extend(
         run.cost
             .and_then(|cost| cost.usd)
@@ -142,9 +144,9 @@ fn task_line(run: &Run) -> String {
 fn change_line(run: &Run) -> Option<String> {
     let diff = run.record.diff.as_ref().filter(|diff| diff.files > 0)?;
     Some(format!(
-        "\n  It changed {}: {} file(s), +{} -{} (`agent-worker diff {}`)",
+        "\n  It changed {}: {}, +{} -{} (`agent-worker diff {}`)",
         markdown_line(&run.workplace.to_string_lossy(), 200),
-        diff.files,
+        counted(diff.files, "file"),
         diff.added,
         diff.removed,
         run.short_id()

@@ -115,7 +115,7 @@ fn a_failed_check_resumes_the_same_session_and_passing_checks_excuse_a_denied_to
     assert_eq!(only(world.entries())["body"], "Mended.");
     assert_has(
         &world.receipt(),
-        "Checks: tests passed, after 1 repair round(s)\nDiff: 1 file(s), +1 -0",
+        "Checks: tests passed, after 1 repair round\nDiff: 1 file, +1 -0",
     );
     assert_has(&world.receipt(), "Denied: Bash");
 }

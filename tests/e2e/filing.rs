@@ -94,7 +94,7 @@ fn the_digest_names_a_claude_job_that_changed_its_checkout() {
     world.run("once").ok();
     assert_has(
         &world.run("digest").ok().stdout,
-        "/root/api: 1 file(s), +3 -0 (`agent-worker diff ",
+        "/root/api: 1 file, +3 -0 (`agent-worker diff ",
     );
 }
 

@@ -273,7 +273,7 @@ fn a_large_diff_is_held_to_the_rules_and_does_not_grow_the_worker() {
     let receipt = world.receipt();
     assert_has(&receipt, "the change to one-line adds text");
     assert_lacks(&receipt, "the change to moved");
-    assert_has(&receipt, "Diff: 2 file(s), +600002 -600001");
+    assert_has(&receipt, "Diff: 2 files, +600002 -600001");
 }
 
 #[test]

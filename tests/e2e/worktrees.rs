@@ -194,11 +194,11 @@ fn nothing_that_a_session_wrote_is_deleted_unsaved_and_the_receipt_names_it() {
         ),
         (
             "git update-index --skip-worktree lines; echo PRECIOUS >>lines",
-            "1 file(s)",
+            "1 file",
         ),
         (
             "git update-index --assume-unchanged lines; echo PRECIOUS >>lines",
-            "1 file(s)",
+            "1 file",
         ),
         (
             "mkdir target; git init -q target/own; git -C target/own commit -q --allow-empty -m PRECIOUS",

@@ -132,7 +132,7 @@ fn checks_that_passed_only_after_a_repair_say_so() {
     run.record.repairs = 2;
     assert_eq!(
         lines(&run, "Checks"),
-        ["tests passed, after 2 repair round(s)"]
+        ["tests passed, after 2 repair rounds"]
     );
 }
 
@@ -151,7 +151,7 @@ fn an_empty_diff_is_told_apart_from_none() {
     });
     assert_eq!(
         lines(&run, "Diff"),
-        ["2 file(s), +3 -4 (`agent-worker diff 01234567`)"]
+        ["2 files, +3 -4 (`agent-worker diff 01234567`)"]
     );
     assert_eq!(lines(&run, "Not in diff"), ["big.iso, nested/"]);
 }
