@@ -14,12 +14,14 @@ use crate::tracker::Tracker;
 const MARK: &str = "[redacted]";
 
 /// The group `lead` stays. So does all of a match whose group `maybe` reads as ordinary words.
-const PATTERNS: [&str; 8] = [
-    r"(?s)-----BEGIN [A-Z ]*PRIVATE KEY-----.*?(?:-----END [A-Z ]*PRIVATE KEY-----|$)",
+const PATTERNS: [&str; 9] = [
+    r"(?s)-----BEGIN [A-Z ]*PRIVATE KEY(?: BLOCK)?-----.*?(?:-----END [A-Z ]*-----|$)",
     r"\b(?:sk-|[sr]k_(?:live|test)_|gh[pousr]_|github_pat_|glpat-|ntn_|secret_|xox[a-z]-|npm_|hf_|AIza)(?<maybe>[A-Za-z0-9_-]{12,})",
     r"\b(?:A[KS]IA[A-Z0-9]{16}|eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*)",
-    r"(?<lead>://[^\s/:@]*:|hooks\.slack\.com/services/|/api/webhooks/)(?:[^\s/@]+@|[A-Za-z0-9]+/[A-Za-z0-9/_-]{20,})",
-    r"(?<lead>\bcurl\b[^\n]*\s(?:-u|--user)\s*[^\s:]+:|\bmysql\w*\b[^\n]*\s-p)\S+",
+    // Digits and a slash after the colon are a port and a path.
+    r"(?<lead>://[^\s/:@]*:)(?:[^\s/@]+|\d*[^\s/@\d][^\s@]*)@",
+    r"(?<lead>hooks\.slack\.com/services/|/api/webhooks/)[A-Za-z0-9]+/[A-Za-z0-9/_-]{20,}",
+    r"(?<lead>\bcurl\b[^\n]*?\s(?:-u|--user)\s*[^\s:]+:|\bmysql\w*\b[^\n]*?\s-p)\S+",
     r"(?i)(?<lead>\b(?:bearer|basic)\s+)(?<maybe>[a-z0-9._~+/=-]{16,})",
     r#"(?i)(?<lead>(?:password|passwd|passphrase|secret|token|apikey|credential|[_-](?:key|pass|pwd)\b)[a-z_]*["'*]*\s*=\s*|--(?:password|token)\s+)(?:"[^"\n]+"|'[^'\n]+'|[^\s"']{6,})"#,
     r#"(?i)(?<lead>(?:password|passwd|passphrase|secret|token|apikey|credential|[_-](?:key|pass|pwd)\b)[a-z_]*["'*]*(?:\s*:\**\s*|\s+is\s+))(?:"[^"\n]+"|'[^'\n]+'|(?<maybe>[^\s"']{6,}))"#,
@@ -101,7 +103,7 @@ impl Scrubber {
         };
         let mut text = secrets.text(text);
         for (path, name) in &self.paths {
-            text = text.replace(path, name);
+            text = with_path_replaced(&text, path, name);
         }
         for pattern in LOOKALIKES.iter() {
             text = pattern.replace_all(&text, replacement).into_owned();
@@ -128,6 +130,22 @@ impl Scrubber {
                 .join("\n"),
         )
     }
+}
+
+/// Only where it is a whole path, or the start of one.
+fn with_path_replaced(text: &str, path: &str, name: &str) -> String {
+    let is_in_a_name = |c: char| c.is_alphanumeric() || c == '-' || c == '_';
+    let mut replaced = String::new();
+    let mut rest = 0;
+    for (start, _) in text.match_indices(path) {
+        let end = start + path.len();
+        let goes_on = !path.ends_with('/') && text[end..].starts_with(is_in_a_name);
+        if !goes_on && !text[..start].ends_with(is_in_a_name) {
+            replaced.extend([&text[rest..start], name]);
+            rest = end;
+        }
+    }
+    replaced + &text[rest..]
 }
 
 fn replacement(found: &Captures<'_>) -> String {
@@ -166,6 +184,10 @@ mod tests {
             "-----BEGIN RSA PRIVATE KEY-----\n@",
             "ghp_@",
             "AKIA@",
+            "-----BEGIN PGP PRIVATE KEY BLOCK-----\n@",
+            "curl -u a:@ x && curl -u b:other y",
+            "mysql -p@ db; find . -print",
+            "postgres://app:a/@\u{40}db/x",
             "STRIPE_KEY=@",
             "DB_PASS=@",
             "**Password:** @",
@@ -183,6 +205,7 @@ mod tests {
             );
         }
         for plain in [
+            "See http://localhost:3000/api/v1/users/profile/settings/\u{40}me.",
             "The task-runner's token count is fine; see http://localhost:8080/a/b.",
             "The token is refreshed, and the secret is `GITHUB_TOKEN`. Password: Required.",
             "It reads npm_config_registry, and has basic authentication-headers.",

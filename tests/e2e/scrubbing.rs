@@ -47,9 +47,10 @@ fn no_local_path_goes_to_a_public_repo_on_github() {
         say_everywhere(
             &world,
             &format!(
-                "{KEY} is in {} and {}",
+                "{KEY} is in {} and {}, and not in {}-client",
                 file.display(),
-                world.path("notes").display()
+                world.path("notes").display(),
+                world.path("root/api").display()
             ),
         );
         github.ready("t");
@@ -60,7 +61,7 @@ fn no_local_path_goes_to_a_public_repo_on_github() {
         assert_eq!(sent.contains("Reopen"), !is_public);
         assert_eq!(sent.contains("/tmp"), !is_public, "{sent}");
         assert_eq!(
-            sent.contains("[redacted] is in src/lib.rs and ~/notes"),
+            sent.contains("[redacted] is in src/lib.rs and ~/notes, and not in [root]/api-client"),
             is_public,
             "{sent}"
         );
