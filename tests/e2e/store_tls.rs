@@ -168,6 +168,11 @@ fn a_safeguard_that_the_worker_lacks_is_named_and_never_ignored() {
         assert_ne!(worker.code, Some(0), "{query} {setting}");
         assert_has(&worker.stderr, named);
     }
+    let with_mark = scene.url.replace(postgres::PASSWORD, "made?up") + "?sslmode=verify-full";
+    assert_has(
+        &scene.try_both(&with_mark, "").1.stderr,
+        "sslrootcert=system",
+    );
     let _daemon = scene.world.daemon();
     let is_encrypted = "SELECT ssl FROM pg_stat_ssl JOIN pg_stat_activity USING (pid) WHERE application_name = 'agent-worker' LIMIT 1";
     assert_eq!(scene.world.sql(is_encrypted), "t");

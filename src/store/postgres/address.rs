@@ -20,7 +20,17 @@ impl Address {
             url.starts_with("postgres://") || url.starts_with("postgresql://"),
             "it must look like postgresql://USER:PASSWORD@HOST/DATABASE"
         );
-        let (base, query) = url.split_once('?').unwrap_or((url, ""));
+        // To libpq and to the driver, a question mark before the login's end is the password's.
+        let login_length = url
+            .split('/')
+            .nth(2)
+            .and_then(|part| part.find('@'))
+            .unwrap_or(0);
+        let after_login = url.find("//").unwrap_or(0) + 2 + login_length;
+        let (base, query) = match url[after_login..].find('?') {
+            Some(mark) => (&url[..after_login + mark], &url[after_login + mark + 1..]),
+            None => (url, ""),
+        };
         let (options, rest) = Options::split(query)?;
         // Its message may quote a part of a password that was not percent-encoded.
         let Ok(mut config) = format!("{base}?{rest}").parse::<tokio_postgres::Config>() else {
