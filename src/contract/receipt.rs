@@ -255,8 +255,11 @@ pub fn review(last: Option<&Run>, comments: &[Comment], config: &Config) -> Stri
 /// What people have written since the `last` run, without what `accept` and `reject` add.
 pub fn words_since(last: &Run, comments: &[Comment]) -> String {
     let (_, new) = split_at_run(comments, Some(last));
-    let is_ours =
-        |text: &&str| ["Accepted.", "Rejected."].contains(text) || text.starts_with("Accepted as ");
+    let is_ours = |text: &&str| {
+        ["Accepted.", "Rejected."].contains(text)
+            || text.starts_with("Accepted as ")
+            || text.starts_with("Accepted with no ")
+    };
     let texts = new.into_iter().filter(|text| !is_ours(text));
     let words: Vec<&str> = texts
         .map(|text| text.strip_prefix("Rejected: ").unwrap_or(text))

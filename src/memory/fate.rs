@@ -6,8 +6,9 @@ use anyhow::Result;
 use super::OrgMemory;
 use super::index::{Doc, Source};
 use super::recall::Question;
+use crate::model::change::Change;
 use crate::model::review::{Decision, Review};
-use crate::model::run::{Kind, Run};
+use crate::model::run::Kind;
 use crate::model::text::one_line;
 
 const MAX_REASON_CHARS: usize = 300;
@@ -31,32 +32,43 @@ impl OrgMemory<'_> {
             };
             return Ok(Some(format!("A reviewer {what}, and wrote:")));
         }
-        match review {
-            Some(review) => Ok(decided(&review)),
-            None => self.undecided(&run, question).await,
-        }
-    }
-
-    async fn undecided(&self, run: &Run, question: &Question<'_>) -> Result<Option<String>> {
         let change = self.store.change(&run.claim_key).await?;
-        // The prompt says in what state the task's own files are.
-        let is_own = question.task == Some(&run.subject);
-        let Some(change) = change.filter(|change| !change.is_empty() && !is_own) else {
-            return Ok(None);
-        };
-        let mut below = question.change.iter().flat_map(|own| &own.foundations);
-        let place = if below.any(|lower| lower.change == change.id) {
-            "but this task builds on it"
-        } else if change.work().any(|part| !part.lies_in.is_empty()) {
-            "and lies uncommitted in its checkout"
-        } else {
-            "so it is not in this tree"
-        };
-        Ok(Some(format!("Its work has not landed, {place}.")))
+        // What was made among a person's files may have been left there, or committed by hand.
+        let may_be_there = run.record.worktree.is_none()
+            && change.as_ref().is_some_and(|change| {
+                change
+                    .work()
+                    .any(|part| !part.lies_in.is_empty() || part.committed.is_some())
+            });
+        Ok(match review {
+            Some(review) => decided(&review, may_be_there),
+            None => change.and_then(|change| undecided(&change, question, may_be_there)),
+        })
     }
 }
 
-fn decided(review: &Review) -> Option<String> {
+fn undecided(change: &Change, question: &Question<'_>, may_be_there: bool) -> Option<String> {
+    // The prompt says in what state the task's own files are.
+    if change.is_empty() || question.task == Some(&change.task) {
+        return None;
+    }
+    let mut below = question.change.iter().flat_map(|own| &own.foundations);
+    let sentence = if below.any(|lower| lower.change == change.id) {
+        "Its work has not landed, but this task builds on it."
+    } else if may_be_there {
+        "Its work has not been accepted. It was made in the checkout, so it may be in this tree."
+    } else {
+        "Its work has not landed, so it is not in this tree."
+    };
+    Some(sentence.to_owned())
+}
+
+fn decided(review: &Review, may_be_there: bool) -> Option<String> {
+    let place = if may_be_there {
+        "but may still be in this tree"
+    } else {
+        "and is not in this tree"
+    };
     let reason = review
         .words
         .as_ref()
@@ -66,10 +78,10 @@ fn decided(review: &Review) -> Option<String> {
         (Decision::Accepted, Some(landing)) => format!("Its work was accepted, as {landing}."),
         (Decision::Accepted, None) => "Its work was accepted.".to_owned(),
         (Decision::Rejected, _) => {
-            format!("Its work was REJECTED, and is not in this tree.{reason}")
+            format!("Its work was REJECTED, {place}.{reason}")
         }
         (Decision::Discarded, _) => {
-            format!("Its work was thrown away for a fresh start, and is not in this tree.{reason}")
+            format!("Its work was thrown away for a fresh start, {place}.{reason}")
         }
         (Decision::Closed, _) => {
             "Its task was closed without an accept, so its work may not be in this tree.".to_owned()

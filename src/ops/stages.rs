@@ -59,11 +59,17 @@ impl Ticket<'_> {
     pub(super) async fn remember_words(&self, comment: Option<&str>) {
         let words = comment.map(str::trim).filter(|words| !words.is_empty());
         if let (Some(words), Ok(Some(run))) = (words, self.last_run().await) {
-            self.changes
-                .store
-                .keep_reviewers_words(&run, words)
-                .await
-                .ok();
+            let store = self.changes.store;
+            let all = match store.reviewers_words(&run).await {
+                Ok(Some(earlier)) if !earlier.contains(words) => format!(
+                    "{words}
+
+{earlier}"
+                ),
+                Ok(Some(earlier)) => earlier,
+                _ => words.to_owned(),
+            };
+            store.keep_reviewers_words(&run, &all).await.ok();
         }
     }
 

@@ -62,6 +62,14 @@ impl Store {
         self.write([upsert]).await.map(drop)
     }
 
+    pub async fn reviewers_words(&self, run: &Run) -> Result<Option<String>> {
+        let select = sql!(
+            "SELECT words AS value FROM reviews WHERE run_id = $1 AND words IS NOT NULL",
+            run.id
+        );
+        self.value(select).await
+    }
+
     pub async fn reviews_written_since(&self, org: &str, time: Timestamp) -> Result<Vec<Review>> {
         self.rows(sql!(
             "SELECT * FROM reviews WHERE org = $1 AND written_at >= $2 ORDER BY written_at",

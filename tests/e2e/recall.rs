@@ -220,3 +220,21 @@ fn cost_and_the_board_say_what_was_accepted_and_what_that_cost() {
     world.run("task release 4").ok();
     assert_lacks(&world.run("cost").stdout, "haiku");
 }
+
+#[test]
+fn all_of_a_reviewers_words_are_kept_and_none_of_the_workers() {
+    let world = World::for_a_night(IN_PLACE);
+    world.did("Parser", "echo 1 >parser");
+    world.run("task release 1 --comment 'Use no regex.'").ok();
+    world
+        .run("task reject 1 --keep-files --comment 'I give up.'")
+        .ok();
+    let notes = recall(&world, "parser");
+    assert_has(&notes, "Use no regex.");
+    assert_has(&notes, "REJECTED, but may still be in this tree");
+
+    world.did("Lexer", ":");
+    world.run("task accept 2").ok();
+    world.reworked("2", "", ":");
+    assert_lacks(&recall(&world, "lexer"), "A reviewer");
+}
