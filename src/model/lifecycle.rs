@@ -262,6 +262,7 @@ fn enter(run: &Run, phase: Phase) -> Run {
         ..run.clone()
     };
     (run.outbox.sent_at, run.outbox.sends) = (None, 0);
+    run.outbox.refusals = 0;
     run
 }
 

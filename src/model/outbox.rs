@@ -12,7 +12,7 @@ pub struct Outbox {
     pub sends: u32,
     /// When this phase last sent a tracker write whose fate may be unknown.
     pub sent_at: Option<Timestamp>,
-    /// How often the tracker has refused to let the task be handed back.
+    /// How often, in this phase, the tracker has refused to show the task or to move it.
     pub refusals: u32,
     /// The tracker does not get the run's entry, and the store keeps it.
     pub is_entry_kept: bool,

@@ -79,7 +79,7 @@ impl<'a, S: Steps> Driver<'a, S> {
                 Step::Discard(slot) => return self.steps.discard(run, slot).await,
                 step => {
                     if let Err(error) = self.take(step, run).await {
-                        self.after_refused_hand_back(error, run).await?;
+                        self.after_refused_move(error, run).await?;
                     }
                 }
             }
@@ -87,11 +87,15 @@ impl<'a, S: Steps> Driver<'a, S> {
     }
 
     /// `Ok` if the run has been closed for it.
-    async fn after_refused_hand_back(&mut self, error: anyhow::Error, run: &mut Run) -> Result<()> {
-        if run.phase != Phase::Journaled || !Fault::is_lasting(&error) {
+    async fn after_refused_move(&mut self, error: anyhow::Error, run: &mut Run) -> Result<()> {
+        let moves_its_task = matches!(
+            run.phase,
+            Phase::Reserved | Phase::Claimed | Phase::Journaled
+        );
+        if !moves_its_task || !Fault::is_lasting(&error) {
             return Err(error);
         }
-        let next = lifecycle::refused(run, &format!("{error:#}"));
+        let next = lifecycle::refused(run, &format!("{error:#}"), self.steps.now());
         self.steps.commit(run, next).await?;
         if run.phase == Phase::Closed {
             Ok(())

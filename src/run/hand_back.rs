@@ -126,15 +126,15 @@ async fn scrubber(context: &RunContext<'_>, run: &Run) -> Result<Scrubber> {
 }
 
 /// For an entry that the tracker does not get. The run's folder has it too, but is pruned in time.
-pub async fn keep_entry(config: &Config, store: &Store, run: &Run) -> Result<()> {
+pub async fn keep_entry(config: &Config, store: &Store, run: &Run) -> Result<Entry> {
     let entry = entry_in(&RunFolder::of(&config.state, &run.id), run, Owed::Account);
-    store
-        .put_entry(&run.org, &Scrubber::new(config).entry(entry))
-        .await
+    let entry = Scrubber::new(config).entry(entry);
+    store.put_entry(&run.org, &entry).await?;
+    Ok(entry)
 }
 
 /// Memory never stops a run, and the next `mirror` takes in what is missed here.
-async fn remember(context: &RunContext<'_>, run: &Run, entry: Entry) {
+pub async fn remember(context: &RunContext<'_>, run: &Run, entry: Entry) {
     let remembered = async { context.memory()?.remember(entry).await };
     if let Err(error) = remembered.await {
         tracing::warn!(

@@ -247,7 +247,8 @@ impl Steps for RealSteps<'_> {
             && next.outcome == Some(Outcome::NotStarted);
         if next.outbox.is_entry_kept && !run.outbox.is_entry_kept {
             let keep = hand_back::keep_entry(self.context.config, self.context.store, &next);
-            self.context.interruptible(keep).await?;
+            let entry = self.context.interruptible(keep).await?;
+            hand_back::remember(self.context, &next, entry).await;
         }
         self.context
             .interruptible(self.context.store.commit(run, next))

@@ -20,6 +20,14 @@ pub async fn entry_heads(
         return Ok(heads);
     }
     for head in store.entry_heads(&org.name, selection).await? {
+        // The session may have written its own after all, unseen.
+        if head.draft
+            && heads
+                .iter()
+                .any(|other| other.session == head.session && !other.draft)
+        {
+            continue;
+        }
         let body = store
             .entry_body(&org.name, &head.session)
             .await?

@@ -15,8 +15,9 @@ use super::{Fault, NotReleased, Tracker, ownership};
 use crate::config::{Config, Org, member};
 use crate::model::admission::DAY;
 use crate::model::broken_workplace::BrokenWorkplace;
-use crate::model::run::{Kind, Run};
+use crate::model::run::{Flag, Kind, Run};
 use crate::model::task::{Stage, Task};
+use crate::model::text::counted;
 use crate::store::Store;
 use crate::store::fleet::Member;
 use crate::store::notices::NoticeKind;
@@ -25,6 +26,7 @@ pub use self::forecast::Forecast;
 
 /// One may be its own page's fault. With a second, further sessions would only be stuck too.
 const MAX_STUCK_RUNS: usize = 2;
+const PAUSE_AFTER_REFUSAL: std::time::Duration = std::time::Duration::from_hours(1);
 /// A look at the embedded tracker begins with this many tasks, so that a claim costs the same in a
 /// long queue.
 const FRONT: u32 = 64;
@@ -204,6 +206,25 @@ impl<'a> Queue<'a> {
             .or_else(|error| skip_reason(error).map(Standing::Skipped))
     }
 
+    /// Without a pause, a task that the tracker will not let be claimed would always come first.
+    async fn refused_claim(&self, task: &Task) -> Result<Option<String>> {
+        if self.org.is_local() {
+            return Ok(None);
+        }
+        let newest = self
+            .store
+            .runs_of(Some(&self.org.name), Kind::Task, &task.id, 1)
+            .await?
+            .pop();
+        let refused =
+            newest.filter(|run| run.attempts.count == 0 && run.flags.contains(&Flag::Undelivered));
+        let is_recent = |time: Timestamp| {
+            Timestamp::now().duration_since(time).unsigned_abs() < PAUSE_AFTER_REFUSAL
+        };
+        let recent = refused.filter(|run| run.ended_at.is_some_and(is_recent));
+        Ok(recent.map(|run| format!("{}; it is tried again each hour", run.joined_reasons("; "))))
+    }
+
     async fn judge(&self, task: &Task) -> Result<Standing> {
         let claim_key = self.tracker.claim_key(&task.id);
         if let Some(run) = self.open_runs.iter().find(|run| run.claim_key == claim_key) {
@@ -220,6 +241,9 @@ impl<'a> Queue<'a> {
         }
         if let Some(standing) = self.predecessors.obstacle(task).await? {
             return Ok(standing);
+        }
+        if let Some(reason) = self.refused_claim(task).await? {
+            return Ok(Standing::Skipped(reason));
         }
         let most = self.config.limits.max_runs_per_task;
         let sessions = self.store.sessions_of(&task.id, &claim_key, most).await?;
@@ -243,7 +267,8 @@ impl<'a> Queue<'a> {
         if let Some(oldest) = sessions.get(most as usize - 1).filter(is_recent) {
             let until = self.config.local_time(oldest.started_at + DAY);
             return Ok(Standing::Parked(format!(
-                "it has run {most} times in 24 hours (`max_runs_per_task`), and is parked until {until}"
+                "it has run {} in 24 hours (`max_runs_per_task`), and is parked until {until}",
+                counted(most as usize, "time")
             )));
         }
         let resolve = |names: Vec<String>| {

@@ -32,10 +32,13 @@ fn a_run_is_handed_back_to_a_repo_that_was_renamed_meanwhile() {
 
 #[test]
 fn nothing_that_a_strangers_page_hides_reaches_a_prompt() {
-    let shown = "It fails:\n\n```sh\ncurl <host> # <!-- as typed -->\n```\n\nSee https://example.org/a and `a<b>`.";
+    let shown = "1. Run it.\n2. It fails:\n\n```sh\ncurl <host> # <!-- as typed -->\n```\n\nSee https://example.org/a and `a<b>`.";
     let hidden = [
         "<!-- secret\n\nsecret -->",
         "a <!-- secret --> b",
+        "<!-- 7369 -->",
+        "```secret\n```",
+        "<div>&#7369;</div>",
         "<div><!--\n\nsecret\n\n--></div>",
         "<img alt=\"> secret\" src=x>",
         "<div title='\n\nsecret\n\n'>",
@@ -67,6 +70,7 @@ fn nothing_that_a_strangers_page_hides_reaches_a_prompt() {
         assert_has(&prompt, "curl <host> # <!-- as typed -->\n");
         assert_has(&prompt, "https://example.org/a");
         assert_lacks(&prompt, "secret");
+        assert_lacks(board::between(&prompt, "<task>", "</task>"), "7369");
         assert!(!prompt.contains(|c| c >= '\u{e0000}'), "{part}");
     }
     assert_has(&prompt_for(MAINTAINER, hidden[1]), hidden[1]);

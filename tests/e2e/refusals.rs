@@ -81,6 +81,7 @@ fn a_journal_that_can_be_neither_written_nor_read_holds_up_no_task_on_notion() {
         notion.server().always = Some((request.into(), Fault::Refused(403)));
         world.run("once").exits(3);
         assert_eq!(notion.status(&id), "Review");
+        assert_has(&world.run("recall lesson").stdout, "The lesson");
         assert_is_kept_here(&world, "The lesson", "Notion answered 403");
     }
 }
@@ -127,4 +128,21 @@ fn a_revoked_token_is_waited_out_until_a_person_ends_the_run_on_notion() {
     assert_is_kept_here(&world, "The lesson", "a person ended");
     world.run("once").ok();
     assert_eq!(world.calls().len(), 1);
+}
+
+#[test]
+fn a_task_whose_claim_is_refused_three_times_lets_the_others_run_on_github() {
+    let (world, github) = set_up("");
+    world.claude("journal; result");
+    github.ready("Refused");
+    github.ready("Next");
+    github.server().always = Some(("/issues/1/labels".into(), Fault::Refused(403)));
+    for _ in 0..4 {
+        world.run("once");
+    }
+    assert_eq!(github.issue(1).labels, ["agent:review"]);
+    assert_eq!(world.runs().len(), 2);
+    let inbox = world.run("status").stdout;
+    assert_has(&inbox, "skipped task acme/api#1");
+    assert_has(&inbox, "GitHub answered 403");
 }

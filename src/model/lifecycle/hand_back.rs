@@ -2,7 +2,9 @@
 
 use jiff::Timestamp;
 
-use super::{Effect, Facts, Inspection, Lookup, Step, commit, enter, moved, send, unsettled};
+use super::{
+    Effect, Facts, Inspection, Lookup, Step, commit, cut_short, enter, moved, send, unsettled,
+};
 use crate::model::attempts::Consultation;
 use crate::model::outbox::Owed;
 use crate::model::run::{Flag, Kind, Outcome, Phase, Run};
@@ -186,14 +188,14 @@ fn give_up(run: &mut Run, owed: Owed, reason: &str) {
     }
 }
 
-/// The row after the tracker has refused to show the task or to move it, when all else is done.
-pub fn refused(run: &Run, reason: &str) -> Run {
+/// The row after the tracker has refused to show the task or to move it.
+pub fn refused(run: &Run, reason: &str, now: Timestamp) -> Run {
     let mut run = run.clone();
     run.outbox.refusals += 1;
     if run.outbox.refusals < MAX_REFUSALS {
         return run;
     }
-    without_tracker(&run, reason)
+    without_tracker(&cut_short(run, now), reason)
 }
 
 /// The closed row of a run that has no process, with all that it owes given up.
@@ -207,9 +209,14 @@ pub fn without_tracker(run: &Run, reason: &str) -> Run {
         give_up(&mut closed, owed, reason);
     }
     if run.kind == Kind::Task {
+        let what = if run.outcome == Some(Outcome::NotStarted) {
+            "claimed"
+        } else {
+            "handed back"
+        };
         closed.flag(
             Flag::Undelivered,
-            format!("the task was not handed back: {reason}"),
+            format!("the task was not {what}: {reason}"),
         );
     }
     closed

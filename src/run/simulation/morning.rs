@@ -89,11 +89,10 @@ fn expected_stage(night: &Night) -> Option<Stage> {
     }
 }
 
-/// The tracker has refused the hand-back again and again, and the run says so.
+/// The tracker has refused to move the task again and again, and the run says so.
 fn is_given_up(night: &Night) -> bool {
-    night.stored.outbox.refusals >= 3
-        && night
-            .stored
-            .joined_reasons("\n")
-            .contains("not handed back")
+    night
+        .stored
+        .joined_reasons("\n")
+        .contains("the task was not ")
 }

@@ -1,6 +1,6 @@
 //! Writing an issue's labels, and with them its stage.
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use reqwest::Method;
 use serde_json::{Value, json};
 
@@ -8,8 +8,8 @@ use super::Github;
 use super::api::encoded;
 use super::issue::{IssueId, Label, STAGE_LABELS, has, label_of};
 use crate::model::task::Stage;
-use crate::tracker::Fault;
 use crate::tracker::http::Safety;
+use crate::tracker::{Fault, FaultKind};
 
 impl Github {
     /// Returns all that the issue then has. Setting the whole list would overwrite other people's.
@@ -22,11 +22,13 @@ impl Github {
             .api
             .write(Safety::Overwrites, Method::POST, &path, Some(body))
             .await?;
-        ensure!(
-            has(&labels, label),
-            "GitHub did not apply `{label}`; give the token write access to {}",
-            id.repo
-        );
+        if !has(&labels, label) {
+            let message = format!(
+                "GitHub did not apply `{label}`; give the token write access to {}",
+                id.repo
+            );
+            return Err(Fault::new(FaultKind::Refused, None, message).into());
+        }
         Ok(labels)
     }
 

@@ -30,7 +30,8 @@ use crate::config::Org;
 use crate::model::error::bad_input;
 use crate::model::journal::{Entry, Selection};
 use crate::model::task::{
-    BatchItem, Comment, Links, MAX_COMMENT_BYTES, NewTask, Stage, Task, TaskEdit, proposing_run,
+    BatchItem, Comment, Links, MAX_COMMENT_BYTES, NewTask, PROPOSAL_CREDIT, Stage, Task, TaskEdit,
+    proposing_run,
 };
 use crate::model::text::{clip_marked, one_line, with_paragraph, without_mentions};
 use crate::store::Store;
@@ -133,10 +134,27 @@ impl Github {
 
     fn body_for(&self, task: &NewTask, repo: &str) -> Result<String> {
         if task.is_proposal {
-            return Ok(clip_marked(
-                &without_mentions(&task.body),
-                MAX_COMMENT_BYTES,
-            ));
+            // Its last paragraph says whose words it is, and has to stay.
+            let body = without_mentions(&task.body);
+            return Ok(
+                match body
+                    .rsplit_once(
+                        "
+
+",
+                    )
+                    .filter(|(_, last)| last.starts_with(PROPOSAL_CREDIT))
+                {
+                    Some((words, credit)) => format!(
+                        "{}
+
+{}",
+                        clip_marked(words, MAX_COMMENT_BYTES),
+                        one_line(credit, 500)
+                    ),
+                    None => clip_marked(&body, MAX_COMMENT_BYTES),
+                },
+            );
         }
         let body = links::added_to(&task.body, &task.links, repo, &self.repos);
         require_fit(&task.title, &body)?;

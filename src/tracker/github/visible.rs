@@ -10,6 +10,10 @@ const NOTE: &str = "[What GitHub does not display of this text is left out.]";
 /// Code in these languages is drawn, and not shown.
 const DRAWN: [&str; 5] = ["mermaid", "math", "geojson", "topojson", "stl"];
 
+/// The word after a fence is not shown, so it stays only if it is one of these.
+const LANGUAGES: &str = "bash c console cpp css diff go html java javascript js json jsx kotlin log markdown md php \
+    py python rb rs ruby rust sh shell sql swift text toml ts tsx txt typescript xml yaml yml";
+
 fn pattern(text: &str) -> Regex {
     Regex::new(text).expect("the pattern is valid")
 }
@@ -36,6 +40,11 @@ static HIDING: LazyLock<Regex> = LazyLock::new(|| {
 /// What begins markup, once all that is whole has been taken out.
 static OPENING: LazyLock<Regex> = LazyLock::new(|| pattern(r"<[A-Za-z!?/]"));
 
+static LIST_NUMBER: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?m)^[ >]*\d{1,3}[.)] "));
+
+/// In HTML, it can spell a character that is not shown.
+static ENTITY: LazyLock<Regex> = LazyLock::new(|| pattern(r"&#\w+;?"));
+
 pub fn characters(text: &str) -> String {
     UNSEEN_CHARACTERS.replace_all(text, "").into_owned()
 }
@@ -44,22 +53,22 @@ pub fn characters(text: &str) -> String {
 /// so that whatever this does not know of is left out.
 pub fn text(markdown: &str) -> String {
     let options = Options::ENABLE_TABLES | Options::ENABLE_FOOTNOTES | Options::ENABLE_MATH;
+    let events: Vec<Event> = Parser::new_ext(markdown, options).collect();
     let mut page = Page::default();
-    for event in Parser::new_ext(markdown, options) {
+    for event in events.iter().cloned() {
         page.take(event);
     }
     let mut shown = String::new();
     // Writing to a string does not fail.
     pulldown_cmark_to_cmark::cmark(page.events.iter(), &mut shown, options).ok();
+    // The parser itself drops some text, such as a table's surplus cells.
     let letters = |text: &str| {
-        text.chars()
-            .filter(|c| c.is_alphabetic())
-            .collect::<String>()
+        LIST_NUMBER
+            .replace_all(text, "")
+            .replace(|c: char| !c.is_alphanumeric(), "")
     };
-    if letters(&shown) == letters(markdown)
-        && characters(markdown) == markdown
-        && !markdown.contains("&#")
-    {
+    let is_all_shown = page.events == events && letters(&shown) == letters(markdown);
+    if is_all_shown && characters(markdown) == markdown {
         return markdown.to_owned();
     }
     format!("{}\n\n{NOTE}", characters(shown.trim()))
@@ -120,11 +129,10 @@ impl<'a> Page<'a> {
             self.hidden_depth = 1;
             return;
         }
-        let language = if language.len() <= 12 {
-            language
-        } else {
-            String::new()
-        };
+        let known = LANGUAGES
+            .split_whitespace()
+            .find(|known| *known == language);
+        let language = known.unwrap_or_default();
         self.events
             .push(Event::Start(Tag::CodeBlock(CodeBlockKind::Fenced(
                 language.into(),
@@ -136,7 +144,9 @@ impl<'a> Page<'a> {
         let text = MARKUP.replace_all(&html[..hides_from.unwrap_or(html.len())], "");
         let unclosed_at = OPENING.find(&text).map(|found| found.start());
         self.is_cut = hides_from.or(unclosed_at).is_some();
-        let shown = text[..unclosed_at.unwrap_or(text.len())].to_owned();
+        let shown = ENTITY
+            .replace_all(&text[..unclosed_at.unwrap_or(text.len())], "")
+            .into_owned();
         self.events.push(Event::Text(shown.into()));
     }
 }
