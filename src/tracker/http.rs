@@ -11,6 +11,7 @@ use reqwest::header::HeaderMap;
 use serde_json::Value;
 use tokio::time::{Instant, sleep};
 
+use super::fault::{Fault, FaultKind};
 use super::forbidden::ForbiddenWrites;
 use super::pace::Pace;
 use crate::config::secrets;
@@ -30,72 +31,6 @@ const RETRIES: ExponentialBuilder = ExponentialBuilder::new()
 const OUTAGE: ExponentialBuilder = ExponentialBuilder::new()
     .with_max_delay(Duration::from_mins(1))
     .without_max_times();
-
-/// A request that did not succeed.
-#[derive(Debug, Clone, thiserror::Error)]
-#[error("{message}")]
-pub struct Fault {
-    pub kind: FaultKind,
-    pub status: Option<u16>,
-    message: String,
-    /// Where a redirect leads.
-    pub(super) location: Option<String>,
-    /// The id of what a write has made, though it failed.
-    pub(super) saved_as: Option<String>,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum FaultKind {
-    /// The service said no, and would again.
-    Refused,
-    /// It was not acted on, and may work later.
-    Deferred,
-    /// If it was a write, it may have been saved.
-    Unknown,
-}
-
-impl Fault {
-    pub(super) fn new(kind: FaultKind, status: Option<u16>, message: String) -> Self {
-        Self {
-            kind,
-            status,
-            message,
-            location: None,
-            saved_as: None,
-        }
-    }
-
-    #[cfg(test)]
-    pub fn of_kind(kind: FaultKind) -> Self {
-        Self::new(kind, None, format!("a made-up fault ({kind:?})"))
-    }
-
-    /// Whether the service will say no to this very request for good. A bad token is no such case:
-    /// it keeps all requests out alike, and all go through once it is replaced.
-    pub fn is_lasting(error: &anyhow::Error) -> bool {
-        Self::kind_of(error) == Some(FaultKind::Refused) && !Self::has_status(error, &[401])
-    }
-
-    pub fn kind_of(error: &anyhow::Error) -> Option<FaultKind> {
-        error.downcast_ref::<Self>().map(|fault| fault.kind)
-    }
-
-    pub fn may_have_landed(error: &anyhow::Error) -> bool {
-        Self::kind_of(error) == Some(FaultKind::Unknown)
-    }
-
-    /// For a write of several requests, of which the first has landed.
-    pub fn half_done(error: anyhow::Error) -> anyhow::Error {
-        Self::new(FaultKind::Unknown, None, format!("{error:#}")).into()
-    }
-
-    pub fn has_status(error: &anyhow::Error, statuses: &[u16]) -> bool {
-        error
-            .downcast_ref::<Self>()
-            .and_then(|fault| fault.status)
-            .is_some_and(|status| statuses.contains(&status))
-    }
-}
 
 /// What makes one service's HTTP differ from another's.
 pub struct Dialect {

@@ -1,5 +1,6 @@
 //! An org's tasks and journal, wherever they are kept.
 
+mod fault;
 mod forbidden;
 mod github;
 mod http;
@@ -17,7 +18,7 @@ use anyhow::Result;
 use async_trait::async_trait;
 use jiff::{SignedDuration, Timestamp};
 
-pub use self::http::{Fault, FaultKind};
+pub use self::fault::{Fault, FaultKind};
 use crate::config::{Org, TrackerKind};
 use crate::model::error::BadInput;
 use crate::model::journal::{Entry, Selection};
