@@ -75,7 +75,7 @@ impl Scene {
         worker.env(STORE, url);
         let folder = world.folder(".postgresql");
         match setting.split_once('=') {
-            Some((name, value)) if name.starts_with("PG") => {
+            Some((name, value)) if !name.starts_with("root.") => {
                 psql.env(name, value);
                 worker.env(name, value);
             }
@@ -133,6 +133,19 @@ fn the_worker_connects_where_psql_does_and_nowhere_else() {
 
 #[test]
 #[ignore = "needs PostgreSQL: run scripts/test.sh"]
+fn the_url_of_the_first_release_still_verifies_by_the_systems_certificates() {
+    let scene = Scene::new(Some("signed"), "");
+    let worker = |host: &str, trusted: &str| {
+        let url = scene.url.replace("127.0.0.1", host) + "?sslmode=verify-full";
+        scene.try_both(&url, &format!("SSL_CERT_FILE={trusted}")).1
+    };
+    worker("127.0.0.1", "ca.crt").ok();
+    assert_has(&worker("127.0.0.1", "other.crt").stderr, "`sslrootcert`");
+    assert_has(&worker("localhost", "ca.crt").stderr, "NotValidForName");
+}
+
+#[test]
+#[ignore = "needs PostgreSQL: run scripts/test.sh"]
 fn on_a_socket_sslmode_counts_for_nothing() {
     let scene = Scene::new(None, "unix_socket_directories = '/run'");
     let url = format!(
@@ -160,7 +173,7 @@ fn a_safeguard_that_the_worker_lacks_is_named_and_never_ignored() {
             "root.crl",
         ),
         ("sslmode=require", "PGSSLMINPROTOCOLVERSION=TLSv1.3", "TLS"),
-        ("sslmode=verify-full", "", "sslrootcert=system"),
+        ("sslmode=verify-ca", "", "sslrootcert=system"),
         ("sslmode=require&sslrootcert=system", "", "verify-full"),
         ("sslrootcert=system", "", "certificate"),
     ] {
@@ -168,7 +181,7 @@ fn a_safeguard_that_the_worker_lacks_is_named_and_never_ignored() {
         assert_ne!(worker.code, Some(0), "{query} {setting}");
         assert_has(&worker.stderr, named);
     }
-    let with_mark = scene.url.replace(postgres::PASSWORD, "made?up") + "?sslmode=verify-full";
+    let with_mark = scene.url.replace(postgres::PASSWORD, "made?up") + "?sslmode=verify-ca";
     assert_has(
         &scene.try_both(&with_mark, "").1.stderr,
         "sslrootcert=system",

@@ -133,6 +133,7 @@ impl Options {
             .get("sslrootcert", "PGSSLROOTCERT")
             .filter(|path| !path.is_empty());
         let is_system = named_roots.as_deref() == Some("system");
+        let names_no_roots = named_roots.is_none();
         let mode = match self.get("sslmode", "PGSSLMODE").map(|text| text.parse()) {
             Some(Ok(mode)) => mode,
             Some(Err(_)) => {
@@ -158,6 +159,8 @@ impl Options {
             _ if mode == Mode::Disable => Roots::None,
             Some(file) if file.exists() => Roots::File(file),
             _ if mode < Mode::VerifyCa => Roots::None,
+            // psql would ask for a file. Configs of 0.1.0 rely on this, and the name is checked too.
+            _ if mode == Mode::VerifyFull && names_no_roots => Roots::System,
             file => bail!(
                 "there is no {} to verify the server's certificate by; name a file with `sslrootcert`, or add `sslrootcert=system`",
                 file.unwrap_or_else(|| "root.crt".into()).display()
