@@ -1,12 +1,5 @@
 //! `init`
 
-use super::suggest;
-use crate::config::schema::FileKind;
-use crate::files::{write_json_once, write_whole};
-use crate::model::text::one_line;
-use crate::process::environment::Environment;
-use crate::process::parent::Parent;
-use crate::process::sandbox::trial;
 use std::fs::{self, File};
 use std::io::{ErrorKind, Write};
 use std::path::Path;
@@ -15,10 +8,17 @@ use anyhow::{Context, Result};
 
 use super::Globals;
 use super::output::{OrgChoice, note, say};
+use super::suggest;
 use crate::config::bindings::{NotionId, SCHEMA_FILE};
 use crate::config::location::{Location, home};
+use crate::config::schema::FileKind;
 use crate::config::{Name, TrackerKind};
+use crate::files::{write_json_once, write_whole};
 use crate::model::error::bad_input;
+use crate::model::text::{one_line, shell_word};
+use crate::process::environment::Environment;
+use crate::process::parent::Parent;
+use crate::process::sandbox::trial;
 use crate::store::Access;
 use crate::tracker::notion;
 
@@ -148,7 +148,7 @@ async fn write_config(globals: &Globals, org: Option<&str>) -> Result<Vec<String
         "Next:\n\n  agent-worker doctor".to_owned(),
         format!(
             "  agent-worker task add \"TITLE\" --workplace {} --ready",
-            shlex::try_quote(&repo)?
+            shell_word(&repo)
         ),
         "  agent-worker once".to_owned(),
     ])

@@ -8,6 +8,7 @@ use super::Globals;
 use super::output::say;
 use crate::config::unit::Unit;
 use crate::files::write_whole;
+use crate::model::text::shell_word;
 use crate::process::own_path;
 
 #[derive(clap::Subcommand)]
@@ -41,7 +42,7 @@ pub fn run(globals: &Globals, Command::Install { print }: Command) -> Result<()>
     say("  systemctl --user daemon-reload")?;
     say(format!(
         "  systemctl --user enable --now {}",
-        shlex::try_quote(&unit.name)?
+        shell_word(&unit.name)
     ))?;
     say("  loginctl enable-linger \"$USER\"    # so that it runs while you are logged out")
 }
