@@ -12,7 +12,7 @@ use crate::store::{Access, Store};
 pub enum Command {
     /// Start nothing more until `resume`
     Pause,
-    /// Lift a pause and any billing, login or claude_unavailable hold, and retry a broken workplace
+    /// Go on after a pause, or after you have mended the login, the billing, the CLI or a workplace
     Resume {
         /// Also forget a usage limit and the quota readings, as after a change of subscription
         #[arg(long)]
@@ -27,11 +27,11 @@ pub enum Command {
     Abandon {
         /// A run's id, or the start of it
         run: String,
-        /// Close it with no word to its tracker; this takes the worker's own stuck runs too
+        /// Close it without telling its tracker; this also works on this worker's own stuck runs
         #[arg(long)]
         force: bool,
     },
-    /// Tell the live session something, at its next tool boundary
+    /// Send the live session a message, which it reads after its next tool call
     Steer {
         /// What to tell it
         #[arg(allow_hyphen_values = true)]

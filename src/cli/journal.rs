@@ -31,7 +31,7 @@ pub enum Command {
         #[command(flatten)]
         format: Format,
     },
-    /// Write a run's entry straight to the tracker, as a skill's script might
+    /// Write a run's journal entry straight to the tracker
     Add {
         /// The entry's text
         #[arg(allow_hyphen_values = true)]

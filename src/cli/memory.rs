@@ -11,6 +11,7 @@ use super::{Conclusion, Globals};
 use crate::memory::OrgMemory;
 use crate::memory::recall::Question;
 use crate::model::error::BadInput;
+use crate::model::text::counted;
 use crate::process::environment::{Environment, RUN_VAR};
 use crate::process::folder::ChildFolder;
 use crate::process::parent::Parent;
@@ -32,9 +33,9 @@ pub enum Command {
         #[command(flatten)]
         format: Format,
     },
-    /// Write a Draft for each recent session of the org that left no journal entry
+    /// Draft a journal entry for each recent session that left none
     Sweep(Upkeep),
-    /// Propose a task for each call on which recent sessions went in circles
+    /// Propose a task for each command that recent sessions kept repeating
     Waste(Upkeep),
 }
 
@@ -222,8 +223,11 @@ async fn mirror(
                     .iter()
                     .for_each(|warning| note(format!("warning: left out: {warning}")));
                 format!(
-                    "{org}: {} entries, {} updated, {} removed; {} layer files changed",
-                    done.entries, done.updated, done.removed, done.files_changed
+                    "{org}: {} in the journal, {} updated, {} removed; {} changed",
+                    done.entries,
+                    done.updated,
+                    done.removed,
+                    counted(done.files_changed, "layer file")
                 )
             },
         ));

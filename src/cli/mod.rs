@@ -102,7 +102,7 @@ enum Command {
     Init(init::Args),
     /// Check everything that a night needs
     Doctor(doctor::Args),
-    /// Run the due jobs and one task per org; or show the night ahead
+    /// Run the due jobs and one task per org, or preview the night
     #[command(
         after_help = "Examples:\n  agent-worker once --dry-run\n  agent-worker once --job weekly-deps"
     )]
@@ -147,7 +147,7 @@ enum Command {
     Digest(digest::Args),
     /// Print figures for Prometheus
     Metrics(output::Format),
-    /// Serve pages for reviewing and queueing, on loopback
+    /// Review and queue tasks in a browser, on this machine
     Board {
         /// The port [default: any free one]
         #[arg(long, value_name = "N", default_value_t = 0, hide_default_value = true)]
@@ -163,7 +163,7 @@ enum Command {
     Signal(signal::Command),
     #[command(flatten)]
     Memory(memory::Command),
-    /// See what a sandboxed session would
+    /// Try out the sandbox that sessions run in
     #[command(subcommand)]
     Sandbox(sandbox::Command),
     /// Move the store

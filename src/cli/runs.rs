@@ -88,7 +88,7 @@ pub async fn run(globals: &Globals, args: Args) -> Result<()> {
         ]
     });
     output::table(
-        ["RUN", "STARTED", "TOOK", "OF", "OUTCOME", "COST", "TITLE"],
+        ["RUN", "STARTED", "TOOK", "FOR", "OUTCOME", "COST", "TITLE"],
         rows,
         "No runs yet.",
     )
@@ -138,7 +138,7 @@ async fn show(config: &Config, store: &Store, run: Run, format: &Format) -> Resu
     output::fields([
         ("Run", run.id.clone()),
         (
-            "Of",
+            "For",
             format!("{} {} of {}: {}", run.kind, run.subject, run.org, run.title),
         ),
         ("Workplace", run.folder().display().to_string()),

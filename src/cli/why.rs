@@ -37,7 +37,7 @@ pub async fn run(
         Err(no_job) => match Ticket::find(&config, &store, &subject, org.name()).await {
             Ok(Ticket { org, task, .. }) => why::of_task(&situation, org, &task).await?,
             Err(no_task) if no_task.is::<BadInput>() => {
-                return Err(bad_input!("{no_task}. And {no_job}"));
+                return Err(bad_input!("{no_task}\n{no_job}"));
             }
             Err(error) => return Err(error),
         },

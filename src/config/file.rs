@@ -39,8 +39,8 @@ pub(super) struct ConfigFile {
     /// How often an idle daemon looks at the trackers.
     #[schemars(extend("default" = 60))]
     poll_seconds: Option<Amount>,
-    /// How long a run's folder is kept, and a change that was accepted or rejected. Of a job's
-    /// runs, only the newest 200 are. A run's record and cost stay.
+    /// How long run folders, and accepted or rejected changes, are kept. A job keeps the folders of
+    /// its newest 200 runs only. A run's record and cost are kept for good.
     #[schemars(extend("default" = 30))]
     keep_runs_days: Option<Amount>,
     /// For schedules, and for the times that are shown. Unset: the system's.

@@ -71,7 +71,7 @@ pub(super) struct CheckFile {
     name: Filled,
     /// The program and its arguments. Exit 0 passes.
     argv: Argv,
-    /// After this it counts as unjudged.
+    /// How long the check may take. After that it counts as unjudged.
     #[schemars(extend("default" = 15))]
     timeout_minutes: Option<Amount>,
     /// Globs for its test files, within the workplace. With them, the worker finds out whether a

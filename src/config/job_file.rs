@@ -44,7 +44,7 @@ enum JobKind {
 #[serde(deny_unknown_fields)]
 #[schemars(rename = "job", extend("oneOf" = [{ "required": ["at"] }, { "required": ["every_minutes"] }, { "required": ["cron"] }]))]
 pub(super) struct JobFile {
-    /// Unique.
+    /// The job's name, which no other job may have.
     name: Spanned<Filled>,
     /// A session, a plain command, or the filing of a task.
     kind: Spanned<Word<JobKind>>,
@@ -58,13 +58,13 @@ pub(super) struct JobFile {
     at: Placed<TimeOfDay>,
     /// An interval of 0.1 s or more.
     every_minutes: Placed<Amount>,
-    /// Five fields, or `@daily` and its kin.
+    /// A cron line of five fields, or a name such as `@daily`.
     cron: Placed<CronLine>,
-    /// Unset: the config's.
+    /// The time zone of the schedule. Unset: the config's.
     timezone: Option<Zone>,
     /// How long a slot stays due; 5 s at least. Unset: until that day ends, and six hours at least.
     catch_up_minutes: Option<AmountOrZero>,
-    /// Unset: the first.
+    /// The org that the job belongs to. Unset: the first.
     org: Placed<String>,
     /// A folder under the root. Unset: the root.
     cwd: Placed<Filled>,

@@ -12,27 +12,28 @@ use crate::model::admission::{Hours, Limits};
 #[serde(deny_unknown_fields)]
 #[schemars(rename = "limits")]
 pub(super) struct LimitsFile {
-    /// List-price cost over the last 24 hours. It is checked between sessions, so bound each with
-    /// `max_budget_usd`.
+    /// No session starts once the last 24 hours have cost this much, at list prices. A session that
+    /// is under way goes on, so limit each one with `max_budget_usd`.
     daily_usd: Option<Amount>,
-    /// The same over the last 7 days.
+    /// No session starts once the last 7 days have cost this much, at list prices.
     weekly_usd: Option<Amount>,
     /// No session starts once this much of the five-hour quota is used. With no reading, nothing is
     /// held.
     five_hour_percent: Option<Percent>,
-    /// The same for the weekly quota.
+    /// No session starts once this much of the weekly quota is used.
     weekly_percent: Option<Percent>,
     /// When task sessions may start or resume, as in `22:00-07:00`. Unset: always.
     task_hours: Option<HoursText>,
     /// An org with this many tasks in Review gets no more claims.
     max_in_review: Option<Count<1>>,
-    /// After a stall, an API failure or a kill. Waiting for a hold uses none.
+    /// How often a run is resumed after a stall, an API failure or a kill. Waiting for a hold does
+    /// not count.
     #[schemars(extend("default" = 3))]
     max_resumes: Option<Count<0>>,
-    /// In 24 hours. A task that is released again after that is parked.
+    /// How often one task may run in 24 hours. If it is released once more, it is parked.
     #[schemars(extend("default" = 5))]
     max_runs_per_task: Option<Count<1>>,
-    /// On the disks of the state folder and of the root.
+    /// The free space that a session needs, on the disks of the state folder and of the root.
     #[schemars(extend("default" = 0.2))]
     min_free_gb: Option<AmountOrZero>,
     /// Whether a session may go into paid overage.

@@ -122,7 +122,7 @@ pub(super) struct OrgFile {
     share_token: Placed<Switch>,
     /// Plain `http` on loopback only. Unset: the service's own.
     api_url: Placed<ApiUrl>,
-    /// For one request.
+    /// How long one request to the tracker may take.
     #[schemars(extend("default" = 20))]
     api_timeout_seconds: Placed<Amount>,
     /// How long a write may take to show in a query. Unset: 5 on GitHub; 15 on Notion, and a minute

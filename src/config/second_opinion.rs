@@ -11,10 +11,10 @@ use crate::model::terms::SecondOpinion;
 #[serde(deny_unknown_fields)]
 #[schemars(rename = "second_opinion")]
 pub(super) struct SecondOpinionFile {
-    /// With `false`, a workplace does without its org's.
+    /// `false` turns the org's second opinion off for a workplace.
     #[schemars(extend("default" = true))]
     enabled: Option<Switch>,
-    /// Unset: the task's.
+    /// The model that reads the work. Unset: the task's.
     model: Option<Filled>,
     /// For each reading. It also counts towards the task's own.
     max_budget_usd: Option<Amount>,

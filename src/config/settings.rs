@@ -26,7 +26,7 @@ pub(super) struct SettingsFile {
     /// The CLI's permission mode.
     #[schemars(extend("default" = "acceptEdits"))]
     pub permission_mode: Option<Word<PermissionMode>>,
-    /// Over all of a run's attempts.
+    /// The turns that a run may take, over all of its attempts.
     #[schemars(extend("default" = 100))]
     pub max_turns: Option<Count<1>>,
     /// For one run. The CLI checks it after each reply, so a session can overshoot.
@@ -34,7 +34,7 @@ pub(super) struct SettingsFile {
     /// Running time, without time spent waiting.
     #[schemars(extend("default" = 120))]
     pub timeout_minutes: Option<Amount>,
-    /// For one Bash call.
+    /// How long one Bash call may take.
     #[schemars(extend("default" = 30))]
     pub tool_timeout_minutes: Option<Amount>,
     /// How long a session may be silent before it is interrupted and resumed.

@@ -2,6 +2,7 @@
 
 use crate::config::Config;
 use crate::model::assessment;
+use crate::model::change::Stat;
 use crate::model::cost::Cost;
 use crate::model::journal::RECEIPT_OPENING;
 use crate::model::network::Traffic;
@@ -42,7 +43,7 @@ pub fn fields(run: &Run, config: &Config) -> Vec<Field> {
         fields.extend(diff_fields(run, diff));
     }
     if let Some(change) = &record.change {
-        fields.extend(change_fields(&run.subject, change));
+        fields.extend(change_fields(run, change));
     }
     fields.extend(interventions(record));
     if run.has_a_session() {
@@ -205,7 +206,7 @@ fn cost(run: &Run) -> Vec<Field> {
     fields
 }
 
-fn change_fields(task: &str, change: &ChangeReport) -> Vec<Field> {
+fn change_fields(run: &Run, change: &ChangeReport) -> Vec<Field> {
     let commit = change
         .base
         .as_ref()
@@ -220,12 +221,25 @@ fn change_fields(task: &str, change: &ChangeReport) -> Vec<Field> {
     if change.stat.files == 0 {
         return vec![("Base", base)];
     }
-    let command = format!("agent-worker task diff {}", shell_word(task));
-    vec![
-        ("Change", format!("{} in all (`{command}`)", change.stat)),
-        ("Base", base),
-        ("Merges", change.outlook.to_string()),
-    ]
+    let mut fields = vec![("Base", base), ("Merges", change.outlook.to_string())];
+    let Stat {
+        files,
+        added,
+        removed,
+    } = change.stat;
+    let repeats_the_diff = run
+        .record
+        .diff
+        .as_ref()
+        .is_some_and(|diff| (diff.files, diff.added, diff.removed) == (files, added, removed));
+    if !repeats_the_diff {
+        let command = format!("agent-worker task diff {}", shell_word(&run.subject));
+        fields.insert(
+            0,
+            ("Change", format!("{} in all (`{command}`)", change.stat)),
+        );
+    }
+    fields
 }
 
 /// What a session is told of the `last` run of its task, and of all that people have said.

@@ -27,6 +27,7 @@ use self::wake_up::{Cause, WakeUp};
 use crate::config::location::Location;
 use crate::config::{self, Config};
 use crate::files::write_plain;
+use crate::model::text::counted;
 use crate::process::parent::{Deadline, Deadlines};
 use crate::run::{Resources, Shutdown};
 use crate::store::{Access, Store};
@@ -141,8 +142,9 @@ impl Daemon {
         // Without it a crash would go unnoticed, which is no reason to refuse to work.
         write_plain(&config.state.daemon_mark(), "").ok();
         tracing::info!(
-            "ready, with {jobs} jobs and {} orgs from {}",
-            config.orgs.len(),
+            "ready, with {} and {} from {}",
+            counted(jobs, "job"),
+            counted(config.orgs.len(), "org"),
             config.path.display()
         );
         watchdog::tell_ready();

@@ -2,6 +2,7 @@
 //!
 //! It lies in the store and never on the tracker, where a stranger or a session could write it.
 
+use super::text::counted;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -64,10 +65,9 @@ impl TaskSettings {
     pub fn worded(&self) -> String {
         let parts = [
             self.model.as_ref().map(|model| format!("model {model}")),
-            self.max_turns.map(|turns| format!("{turns} turns")),
+            self.max_turns.map(|turns| counted(turns as usize, "turn")),
             self.max_budget_usd.map(|usd| format!("${usd}")),
-            self.timeout_minutes
-                .map(|minutes| format!("{minutes} minutes")),
+            self.timeout_minutes.map(|minutes| format!("{minutes} min")),
         ];
         parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
     }

@@ -145,7 +145,7 @@ impl Operator<'_> {
         RunFolder::of(&self.config.state, &run.id)
             .steer(&uuid::Uuid::new_v4().to_string(), text.trim())?;
         Ok(format!(
-            "Run {} gets it at its next tool boundary.",
+            "Run {} gets it after its next tool call.",
             run.short_id()
         ))
     }

@@ -32,7 +32,7 @@ pub enum Action {
     Run,
     #[strum(to_string = "would claim")]
     Claim,
-    #[strum(to_string = "would leave")]
+    #[strum(to_string = "would not run")]
     Wait,
     #[strum(to_string = "would skip")]
     Skip,
@@ -76,7 +76,7 @@ pub async fn preview(config: &Config, store: &Store, coverage: Coverage<'_>) -> 
     let open_runs = store.open_runs().await?;
     for run in &open_runs {
         let verb = if run.phase == Phase::Running {
-            "wait for or collect"
+            "wait for"
         } else {
             "go on with"
         };

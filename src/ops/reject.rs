@@ -70,7 +70,7 @@ pub async fn reject(
         let blocked = ticket.note_blocked_tasks().await;
         if !blocked.is_empty() {
             say(&format!(
-                "{} {} cannot start, for following a rejected one.",
+                "{} {} cannot start after a task that is rejected.",
                 if blocked.len() == 1 { "Task" } else { "Tasks" },
                 some_of(blocked)
             ));

@@ -50,7 +50,7 @@ impl Ticket<'_> {
         self.remember_words(comment).await;
         let may_matter = |change: Change| change.is_rejected() || !change.foundations.is_empty();
         if change.is_some_and(may_matter) && self.note_blocked_tasks().await.contains(id) {
-            outlook = " It cannot start, for following a rejected task.";
+            outlook = " It cannot start, because it follows a rejected task.";
         }
         Ok(said + outlook)
     }

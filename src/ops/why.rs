@@ -58,7 +58,7 @@ pub async fn of_task(situation: &Situation<'_>, org: &Org, task: &Task) -> Resul
         last_run
             .iter()
             .filter(|run| run.phase == Phase::Closed)
-            .map(|run| ran(config, run, "it was Ready")),
+            .map(|run| ran(config, run)),
     );
     Ok(Answer {
         kind: Kind::Task,
@@ -85,12 +85,12 @@ pub async fn of_job(situation: &Situation<'_>, job: &Job) -> Result<Answer> {
                 Fate::Ran(run) if run.phase != Phase::Closed => {
                     lines.extend(open_run(situation, run).await?)
                 }
-                Fate::Ran(run) => lines.push(ran(config, run, "it was due or was asked for")),
+                Fate::Ran(run) => lines.push(ran(config, run)),
                 Fate::Missed => lines.push(format!(
                     "Its slot of {at} expired before a worker could start it."
                 )),
                 Fate::Skipped(reason) => {
-                    lines.push(format!("At {at} its slot was skipped, as {reason}."))
+                    lines.push(format!("At {at} its slot was skipped because {reason}."))
                 }
                 Fate::Attempted => {
                     lines.push(format!("jobs.json says that it was last tried at {at}."))
@@ -116,9 +116,9 @@ pub async fn of_job(situation: &Situation<'_>, job: &Job) -> Result<Answer> {
     })
 }
 
-fn ran(config: &Config, run: &Run, because: &str) -> String {
+fn ran(config: &Config, run: &Run) -> String {
     format!(
-        "Run {} began at {}, as {because}, and ended as {}.",
+        "Run {} began at {}, and ended as {}.",
         run.short_id(),
         config.local_time(run.started_at),
         run.explained()
@@ -132,8 +132,8 @@ fn outlook(situation: &Situation<'_>, intent: Option<&Intent>) -> Vec<String> {
             Action::Claim | Action::Run | Action::Settle => {
                 format!("The next pass starts it: {detail}.")
             }
-            Action::Wait => format!("It waits, as {detail}."),
-            Action::Skip => format!("It is passed over, as {detail}."),
+            Action::Wait => format!("It waits because {detail}."),
+            Action::Skip => format!("It is skipped because {detail}."),
         },
     );
     [line].into_iter().chain(no_worker(situation)).collect()

@@ -9,6 +9,7 @@ use serde::Serialize;
 
 use crate::config::Config;
 use crate::model::cost::Cost;
+use crate::model::text::counted;
 use crate::store::Store;
 use crate::store::history::Sum;
 
@@ -78,10 +79,9 @@ impl Row {
             String::new()
         };
         format!(
-            "${:.2} in {} session{}{unpriced}",
+            "${:.2} in {}{unpriced}",
             self.usd(),
-            self.runs,
-            if self.runs == 1 { "" } else { "s" }
+            counted(self.runs as usize, "session")
         )
     }
 }

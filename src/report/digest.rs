@@ -114,7 +114,8 @@ fn task_name(id: &str, title: &str) -> String {
 
 fn task_line(run: &Run) -> String {
     let mut facts = vec![run.standing()];
-    facts.extend(run.record.diff.iter().map(|diff| {
+    let diff = run.record.diff.iter().filter(|diff| diff.files > 0);
+    facts.extend(diff.map(|diff| {
         format!(
             "{}, +{} -{}",
             counted(diff.files, "file"),

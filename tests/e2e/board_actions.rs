@@ -134,7 +134,7 @@ fn a_task_is_added_with_its_order_and_limits_or_refused_with_all_that_was_typed(
         ("timeout_minutes", "5"),
     ]));
     let shown = world.run("task show 2").stdout;
-    for part in ["One\ntwo", "haiku", "5 minutes"] {
+    for part in ["One\ntwo", "haiku", "5 min"] {
         assert_has(&shown, part);
     }
     let task = world.json("task show 2");

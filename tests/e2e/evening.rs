@@ -58,7 +58,7 @@ fn the_forecast_is_the_order_that_the_night_then_takes() {
     );
     assert_has(
         &said,
-        "\nwould leave task 3 of a, \"t\": it comes after task 1",
+        "\nwould not run task 3 of a, \"t\": it comes after task 1",
     );
 
     (0..6).for_each(|_| _ = world.run("once").ok());

@@ -45,7 +45,7 @@ fn a_limit_before_any_tool_undoes_the_claim_and_holds_every_session_but_no_comma
     );
     assert_has(
         &world.run("once --dry-run").ok().stdout,
-        "would leave job session: sessions are on hold (usage_limit)",
+        "would not run job session: sessions are on hold (usage_limit)",
     );
 
     world.claude("journal; result");

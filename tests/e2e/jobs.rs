@@ -224,7 +224,7 @@ fn once_job_runs_that_job_alone_and_a_dry_run_runs_none() {
     world.ready("t");
     let said = world.run("once --dry-run").ok().stdout;
     assert_has(&said, "would run job due: it is due since");
-    assert_has(&said, "would leave job off: it is disabled");
+    assert_has(&said, "would not run job off: it is disabled");
     world.run("once --job off").ok();
     assert_eq!(
         (world.lines("ran"), world.calls().len()),

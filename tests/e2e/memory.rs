@@ -225,7 +225,7 @@ fn mirror_picks_up_edits_and_removals_and_a_failure_leaves_it_usable() {
     world.write("root/agent-context/a.md", "# Lesson\nremoved");
     assert_has(
         &world.run("mirror").ok().stdout,
-        "3 entries, 3 updated, 0 removed; 1 layer files changed",
+        "3 in the journal, 3 updated, 0 removed; 1 layer file changed",
     );
 
     notion.set_body(&ids[1], "rewritten");
@@ -239,7 +239,7 @@ fn mirror_picks_up_edits_and_removals_and_a_failure_leaves_it_usable() {
     notion.server().always = None;
     assert_has(
         &world.run("mirror").ok().stdout,
-        "2 entries, 1 updated, 1 removed",
+        "2 in the journal, 1 updated, 1 removed",
     );
     let told = recall(&world, &["lesson"]);
     assert_eq!(

@@ -18,7 +18,7 @@ use crate::store::Access;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Only list them, also on a terminal
+    /// Only list them, without asking for decisions
     #[arg(long)]
     list: bool,
     #[command(flatten)]

@@ -46,7 +46,7 @@ pub struct ReleaseArgs {
     /// Move the change onto its branch as that is now; the next session resolves the conflicts
     #[arg(long)]
     rebase: bool,
-    /// Put the change away, and start again from nothing
+    /// Set the change aside, and start again from nothing
     #[arg(long, conflicts_with = "rebase")]
     fresh: bool,
 }

@@ -23,7 +23,7 @@ pub struct Args {
     title: Option<String>,
     #[command(flatten)]
     fields: Fields,
-    /// Take away what that flag has given the task; may be repeated
+    /// Remove this setting from the task; may be repeated
     #[arg(long, value_name = "FLAG", value_delimiter = ',', ignore_case = true)]
     unset: Vec<Flag>,
 }

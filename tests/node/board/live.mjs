@@ -28,7 +28,7 @@ sh("touch go-2");
 await see("#output", "later <b>output</b>");
 assert.equal(await box.inputValue(), "Leave the <b>docs</b> alone.");
 await press("Steer");
-await see("#notice", "gets it at its next tool boundary");
+await see("#notice", "gets it after its next tool call");
 await arriveAt("Second");
 assert.equal(await box.inputValue(), "");
 
