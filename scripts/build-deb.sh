@@ -23,7 +23,7 @@ install -D "$binary" root/usr/bin/agent-worker
 for scope in system user; do put "lib/systemd/$scope" "$project/packaging/systemd/$scope"/*; done
 put share/agent-worker "$project"/{config.example.yaml,*.schema.json}
 put share/agent-worker/jobs.example "$project"/jobs.example/*
-put share/doc/agent-worker "$project"/{README,CONTRACTS}.md
+put share/doc/agent-worker "$project"/{README,CHANGELOG,CONTRACTS,CONTRIBUTING}.md
 put share/doc/agent-worker/docs "$project"/docs/*
 install -m 644 "$project/LICENSE" root/usr/share/doc/agent-worker/copyright
 

@@ -235,7 +235,15 @@ fn completions_and_man_pages_have_the_commands_and_no_hidden_one() {
 #[test]
 fn every_link_in_the_manual_leads_somewhere() {
     let mut pages = files_in(&Path::new(PROJECT).join("docs"));
-    pages.extend(["README.md", "CONTRACTS.md"].map(|name| Path::new(PROJECT).join(name)));
+    pages.extend(
+        [
+            "README.md",
+            "CHANGELOG.md",
+            "CONTRACTS.md",
+            "CONTRIBUTING.md",
+        ]
+        .map(|name| Path::new(PROJECT).join(name)),
+    );
     let link = regex::Regex::new(r"\]\(([^)#:]*)(?:#([^)]*))?\)").unwrap();
     let anchor = |line: &str| {
         line.trim_start_matches(['#', ' '])
