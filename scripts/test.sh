@@ -34,7 +34,7 @@ not_again_on_postgres=(
     # These choose their own store.
     fleet:: store:: store_tls:: upgrades:: of_workers_that_race
     # Slow, and about other parts.
-    real_ sandbox_ systemd:: soak:: package:: reference:: _on_notion _on_github trackers::github notion_faults:: notion_quirks:: whichever_write_fails
+    real_ sandbox_ systemd:: soak:: package:: tutorial:: reference:: _on_notion _on_github trackers::github notion_faults:: notion_quirks:: whichever_write_fails
     the_watchdog_is_fed_for_as_long no_random_morning
     # About SQLite's file, or a config that names no store.
     killed_at_each_point

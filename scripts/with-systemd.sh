@@ -4,6 +4,8 @@
 # others, and root, for which that of scripts/isolate.sh's user namespace will do.
 #
 #   scripts/with-systemd.sh COMMAND [ARG...]
+#
+# With TEST_MANAGER_UID, the manager is that user's, which takes the real root. The command stays root's.
 set -euo pipefail
 
 fail() { echo "systemd cannot run here: $1" >&2; exit 1; }
@@ -41,9 +43,10 @@ if [[ ! -s /etc/machine-id ]]; then
     mount --bind /run/machine-id /etc/machine-id
 fi
 
-export XDG_RUNTIME_DIR=/run/user/0 XDG_CONFIG_HOME=/run/manager/.config
+uid=${TEST_MANAGER_UID:-0}
+export XDG_RUNTIME_DIR=/run/user/$uid XDG_CONFIG_HOME=/run/manager/.config
 # journald tells a user's units by this path.
-manager_group=/sys/fs/cgroup/user.slice/user-0.slice/user@0.service
+manager_group=/sys/fs/cgroup/user.slice/user-$uid.slice/user@$uid.service
 journal=/run/log/journal/$(</etc/machine-id)
 mkdir -p "$manager_group" "$journal" "$XDG_CONFIG_HOME/systemd/user" /sys/fs/cgroup/caller \
     /run/systemd/{system,journal,journald@test.conf.d}
@@ -51,6 +54,12 @@ install -d -m 700 "$XDG_RUNTIME_DIR"
 echo $$ >/sys/fs/cgroup/caller/cgroup.procs
 # An empty basic.target keeps the machine's own user units from starting.
 echo '[Unit]' | tee "$XDG_CONFIG_HOME"/systemd/user/{basic,test}.target >/dev/null
+as_user=()
+if ((uid != 0)); then
+    chmod 755 /sys/fs/cgroup
+    chown -R "$uid:$uid" "$manager_group" "$XDG_RUNTIME_DIR" /run/manager
+    as_user=(setpriv --reuid="$uid" --regid="$uid" --clear-groups)
+fi
 
 # With no retention time, a journal instance exits when it is idle.
 printf '[Journal]\nMaxRetentionSec=1h\n' >/run/systemd/journald@test.conf.d/stay.conf
@@ -59,7 +68,7 @@ eventually test -S /run/systemd/journal/socket || fail "journald did not start"
 (
     echo "$BASHPID" >"$manager_group/cgroup.procs"
     exec env -i HOME=/run/manager XDG_RUNTIME_DIR="$XDG_RUNTIME_DIR" \
-        /lib/systemd/systemd --user --unit=test.target --log-target=journal
+        "${as_user[@]}" /lib/systemd/systemd --user --unit=test.target --log-target=journal
 ) &>/dev/null &
-eventually systemctl --user --quiet is-active test.target || fail "the manager did not start"
+eventually "${as_user[@]}" systemctl --user --quiet is-active test.target || fail "the manager did not start"
 "$@" || exit

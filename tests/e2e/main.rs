@@ -74,6 +74,7 @@ mod trackers;
 mod transcripts;
 mod trials;
 mod trust_on_github;
+mod tutorial;
 mod upgrades;
 mod verdicts;
 mod workplaces;

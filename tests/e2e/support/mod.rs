@@ -10,6 +10,7 @@ pub mod github;
 pub mod http;
 pub mod messages;
 pub mod model;
+pub mod newcomer;
 mod night;
 pub mod notion;
 pub mod postgres;
