@@ -72,21 +72,55 @@ fn in_cli(rig: &Rig) -> Vec<f64> {
         .collect()
 }
 
-/// A model that answers at once shows the worker's cost at its worst. A real one takes seconds.
+struct Scenario {
+    reply_ms: u64,
+    org_keys: &'static str,
+    /// Of our time to the bare CLI's.
+    highest_ratio: Option<f64>,
+}
+
+const SCENARIOS: [Scenario; 3] = [
+    Scenario {
+        reply_ms: 100,
+        org_keys: "isolation: none",
+        highest_ratio: Some(1.15),
+    },
+    Scenario {
+        reply_ms: 100,
+        org_keys: "isolation: worktree, sandbox: { enabled: true }",
+        highest_ratio: Some(1.25),
+    },
+    // This shows the worker's cost at its worst. A real model takes seconds.
+    Scenario {
+        reply_ms: 0,
+        org_keys: "isolation: none",
+        highest_ratio: None,
+    },
+];
+
 pub fn overhead() -> Vec<Figure> {
-    [0, 100]
+    SCENARIOS
         .into_iter()
-        .flat_map(|delay| against_the_bare_cli(Duration::from_millis(delay)))
+        .flat_map(against_the_bare_cli)
         .collect()
 }
 
-fn against_the_bare_cli(delay: Duration) -> Vec<Figure> {
-    let ((url, seen), claude) = (scripted_model(delay), Rig::tool("TEST_CLAUDE"));
+fn against_the_bare_cli(scenario: Scenario) -> Vec<Figure> {
+    let Scenario {
+        reply_ms,
+        org_keys,
+        highest_ratio,
+    } = scenario;
+    let (url, seen) = scripted_model(Duration::from_millis(reply_ms));
+    let claude = Rig::tool("TEST_CLAUDE");
     let task = "task: { model: opus, allowed_tools: [Bash] }";
-    let rig = Rig::new(&format!(
-        "claude_bin: {}\nenv: {{ ANTHROPIC_BASE_URL: '{url}' }}\n{task}",
-        claude.display()
-    ));
+    let rig = Rig::with_orgs(
+        &format!("[{{ name: acme, {org_keys} }}]"),
+        &format!(
+            "claude_bin: {}\nenv: {{ ANTHROPIC_BASE_URL: '{url}' }}\n{task}",
+            claude.display()
+        ),
+    );
     let workplaces = ["api", "app"];
     workplaces.iter().for_each(|name| rig.checkout(name));
     rig.write("prompt", "Work");
@@ -116,13 +150,13 @@ fn against_the_bare_cli(delay: Duration) -> Vec<Figure> {
             .0,
         );
     }
-    assert_eq!(
-        workplaces
-            .map(|name| rig.stamps(&format!("{name}/changed")).len())
-            .iter()
-            .sum::<usize>(),
-        2 * ROUNDS
-    );
+    for task in 1..=ROUNDS {
+        let change = rig
+            .command(&["task", "diff", &task.to_string()])
+            .output()
+            .unwrap();
+        assert!(String::from_utf8_lossy(&change.stdout).contains("+++ b/changed"));
+    }
     let differing = first_requests
         .iter()
         .filter(|blocks| **blocks != first_requests[0])
@@ -130,7 +164,7 @@ fn against_the_bare_cli(delay: Duration) -> Vec<Figure> {
     let (ours, bare) = (median(ours), median(bare));
     vec![
         Figure::plain(
-            format!("once, on six replies of {} ms each", delay.as_millis()),
+            format!("once, on six replies of {reply_ms} ms each, with {org_keys}"),
             ours,
             "ms",
         ),
@@ -140,7 +174,12 @@ fn against_the_bare_cli(delay: Duration) -> Vec<Figure> {
             "ms",
         ),
         Figure::plain("  the bare CLI", bare, "ms"),
-        Figure::at_most("  ours against the bare CLI", ours / bare, "times", 1.2),
+        match highest_ratio {
+            Some(target) => {
+                Figure::at_most("  ours against the bare CLI", ours / bare, "times", target)
+            }
+            None => Figure::plain("  ours against the bare CLI", ours / bare, "times"),
+        },
         Figure::at_most(
             "  tasks whose tools or system blocks differ from the first's",
             differing as f64,
