@@ -12,6 +12,7 @@ mod lock;
 pub mod member;
 pub mod notify;
 pub mod org;
+mod org_file;
 mod rules;
 mod sandbox;
 pub mod schema;

@@ -14,7 +14,7 @@ use super::file::ConfigFile;
 use super::guard::{Glob, Pattern};
 use super::job_file::JobFile;
 use super::limits::{HoursText, Percent};
-use super::org::{OrgEntry, OrgFile};
+use super::org_file::{OrgEntry, OrgFile};
 use super::rules::{CacheFolder, Revision};
 use super::sandbox::HostEntry;
 use super::secrets::SecretName;
