@@ -25,7 +25,7 @@ fn scripted_model(delay: Duration) -> (String, mpsc::Receiver<Value>) {
         ),
         (
             "Bash",
-            json!({ "command": "git checkout README && date +%s%N >>changed" }),
+            json!({ "command": "sed -i s/aa/a/ README && date +%s%N >>changed" }),
         ),
         // The bare CLI has no such tool, and is quick to say so.
         ("mcp__worker__journal", json!({ "summary": "Changed it." })),
