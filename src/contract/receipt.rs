@@ -2,7 +2,6 @@
 
 use crate::config::Config;
 use crate::model::assessment;
-use crate::model::change::Stat;
 use crate::model::cost::Cost;
 use crate::model::journal::RECEIPT_OPENING;
 use crate::model::network::Traffic;
@@ -133,13 +132,7 @@ fn diff_fields(run: &Run, diff: &DiffStat) -> Vec<Field> {
     let stat = match diff.files {
         0 if diff.left_out.is_empty() && diff.ignored.is_empty() => "no file changed".to_owned(),
         0 => "empty".to_owned(),
-        files => format!(
-            "{}, +{} -{} (`agent-worker diff {}`)",
-            counted(files, "file"),
-            diff.added,
-            diff.removed,
-            run.short_id()
-        ),
+        _ => format!("{} (`agent-worker diff {}`)", diff.stat(), run.short_id()),
     };
     let mut fields = vec![("Diff", stat), ("Not in diff", diff.left_out.join(", "))];
     if !diff.ignored.is_empty() {
@@ -221,24 +214,13 @@ fn change_fields(run: &Run, change: &ChangeReport) -> Vec<Field> {
     if change.stat.files == 0 {
         return vec![("Base", base)];
     }
-    let mut fields = vec![("Base", base), ("Merges", change.outlook.to_string())];
-    let Stat {
-        files,
-        added,
-        removed,
-    } = change.stat;
-    let repeats_the_diff = run
-        .record
-        .diff
-        .as_ref()
-        .is_some_and(|diff| (diff.files, diff.added, diff.removed) == (files, added, removed));
+    let mut fields = Vec::new();
+    let repeats_the_diff = run.record.diff.as_ref().map(DiffStat::stat) == Some(change.stat);
     if !repeats_the_diff {
         let command = format!("agent-worker task diff {}", shell_word(&run.subject));
-        fields.insert(
-            0,
-            ("Change", format!("{} in all (`{command}`)", change.stat)),
-        );
+        fields.push(("Change", format!("{} in all (`{command}`)", change.stat)));
     }
+    fields.extend([("Base", base), ("Merges", change.outlook.to_string())]);
     fields
 }
 

@@ -137,6 +137,16 @@ pub struct DiffStat {
     pub ignored_count: usize,
 }
 
+impl DiffStat {
+    pub fn stat(&self) -> Stat {
+        Stat {
+            files: self.files,
+            added: self.added,
+            removed: self.removed,
+        }
+    }
+}
+
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct ChangeReport {
     #[serde(flatten)]

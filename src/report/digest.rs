@@ -11,7 +11,7 @@ use crate::model::admission::Refusal;
 use crate::model::assessment;
 use crate::model::run::{Kind, Run};
 use crate::model::task::Stage;
-use crate::model::text::{counted, markdown_line};
+use crate::model::text::markdown_line;
 use crate::readiness::admission;
 use crate::store::KnownTask;
 
@@ -115,14 +115,7 @@ fn task_name(id: &str, title: &str) -> String {
 fn task_line(run: &Run) -> String {
     let mut facts = vec![run.standing()];
     let diff = run.record.diff.iter().filter(|diff| diff.files > 0);
-    facts.extend(diff.map(|diff| {
-        format!(
-            "{}, +{} -{}",
-            counted(diff.files, "file"),
-            diff.added,
-            diff.removed
-        )
-    }));
+    facts.extend(diff.map(|diff| diff.stat().to_string()));
     facts.extend(
         run.cost
             .and_then(|cost| cost.usd)
@@ -145,11 +138,9 @@ fn task_line(run: &Run) -> String {
 fn change_line(run: &Run) -> Option<String> {
     let diff = run.record.diff.as_ref().filter(|diff| diff.files > 0)?;
     Some(format!(
-        "\n  It changed {}: {}, +{} -{} (`agent-worker diff {}`)",
+        "\n  It changed {}: {} (`agent-worker diff {}`)",
         markdown_line(&run.workplace.to_string_lossy(), 200),
-        counted(diff.files, "file"),
-        diff.added,
-        diff.removed,
+        diff.stat(),
         run.short_id()
     ))
 }
