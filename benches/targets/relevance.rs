@@ -51,15 +51,7 @@ fn history(repository: &Path) -> Vec<Commit> {
         "-n",
         MAX_COMMITS,
     ]);
-    let log = git
-        .arg("--format=%x01%ct%x02%s%x02%b%x02")
-        .output()
-        .unwrap();
-    assert!(
-        log.status.success(),
-        "{}",
-        String::from_utf8_lossy(&log.stderr)
-    );
+    let log = stdout_of(git.arg("--format=%x01%ct%x02%s%x02%b%x02"));
     let commit = |record: &str| {
         let [time, title, text, files] =
             record.split('\u{2}').collect::<Vec<_>>().try_into().ok()?;
@@ -75,7 +67,7 @@ fn history(repository: &Path) -> Vec<Commit> {
             files,
         })
     };
-    let log = String::from_utf8_lossy(&log.stdout);
+    let log = String::from_utf8_lossy(&log);
     let commits = log.split('\u{1}').filter_map(commit);
     commits
         .filter(|commit| (1..=MAX_FILES).contains(&commit.files.len()))
@@ -113,17 +105,8 @@ impl Journal {
     }
 
     pub fn recall(&self, question: &str) -> String {
-        let output = self
-            .rig
-            .command(&["recall", "--", question])
-            .output()
-            .unwrap();
-        assert!(
-            output.status.success(),
-            "{}",
-            String::from_utf8_lossy(&output.stderr)
-        );
-        String::from_utf8(output.stdout).unwrap()
+        let answer = stdout_of(&mut self.rig.command(&["recall", "--", question]));
+        String::from_utf8(answer).unwrap()
     }
 
     fn sent_for(&self, question: &str) -> BTreeSet<usize> {
@@ -300,4 +283,16 @@ pub fn excerpts() -> Vec<Figure> {
         "%",
         75.0,
     )]
+}
+
+/// Of a command that has to exit 0.
+#[track_caller]
+fn stdout_of(command: &mut std::process::Command) -> Vec<u8> {
+    let output = command.output().unwrap();
+    assert!(
+        output.status.success(),
+        "{}",
+        String::from_utf8_lossy(&output.stderr)
+    );
+    output.stdout
 }
