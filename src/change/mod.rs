@@ -13,10 +13,6 @@ mod rounds;
 mod stack;
 mod take_out;
 
-pub use self::caches::Pool;
-pub use self::stack::Footing;
-pub use self::take_out::TakeOut;
-
 use std::cell::RefCell;
 use std::collections::HashMap;
 use std::io::Write;
@@ -25,6 +21,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, anyhow};
 use jiff::Timestamp;
 
+pub use self::caches::Pool;
+pub use self::stack::Footing;
+pub use self::take_out::TakeOut;
 use crate::checkout::archive::{Archive, Holder};
 use crate::checkout::merge::Difference;
 use crate::checkout::show::View;

@@ -30,12 +30,6 @@ mod suggest;
 mod task;
 mod why;
 
-use crate::board;
-use crate::model::terms::persons_verb;
-use crate::process::environment::SANDBOX_VAR;
-use crate::process::keeper;
-use crate::process::launch::HELPER_VERB;
-use crate::process::sandbox::enter;
 use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -44,11 +38,17 @@ use anyhow::Result;
 use clap::parser::ValueSource;
 use clap::{ArgMatches, Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 
+use crate::board;
 use crate::config::location::{CONFIG_VAR, Location};
 use crate::config::{self, Config};
 use crate::model::error::{BadInput, bad_input};
+use crate::model::terms::persons_verb;
 use crate::model::text::printable;
 use crate::ops::operator::require_a_person;
+use crate::process::environment::SANDBOX_VAR;
+use crate::process::keeper;
+use crate::process::launch::HELPER_VERB;
+use crate::process::sandbox::enter;
 use crate::store::{Access, Store};
 
 /// Runs Claude Code unattended: takes tasks from Ready to Review, with their cost and a journal

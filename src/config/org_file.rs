@@ -14,6 +14,7 @@ use serde_saphyr::Location;
 use super::bindings::SCHEMA_FILE;
 use super::guard::{CheckFile, GuardFile};
 use super::location::expand;
+use super::org::{Memory, Org, TrackerKind};
 use super::rules::{CacheFolder, Revision, Rules, RulesFile};
 use super::sandbox::SandboxFile;
 use super::second_opinion::SecondOpinionFile;
@@ -25,8 +26,6 @@ use super::yaml::{
 };
 use crate::model::settings::Settings;
 use crate::model::terms::{Evidence, Isolation, Terms};
-
-use super::org::{Memory, Org, TrackerKind};
 
 const LAYER: &str = "agent-context";
 

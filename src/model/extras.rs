@@ -2,12 +2,12 @@
 //!
 //! It lies in the store and never on the tracker, where a stranger or a session could write it.
 
-use super::text::counted;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 use super::settings::Settings;
+use super::text::counted;
 
 pub const MAX_ATTACHMENTS: usize = 20;
 pub const MAX_ATTACHMENT_BYTES: u64 = 10 << 20;

@@ -1,14 +1,15 @@
 //! What a reviewer may want to know of a run, beyond its outcome.
 
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
 use super::change::{Outlook, Stat};
 use super::cost::Cost;
 use super::finding::Finding;
 use super::network::Traffic;
 use super::object_id::ObjectId;
-use std::collections::{BTreeMap, BTreeSet};
-use std::path::PathBuf;
-
-use serde::{Deserialize, Serialize};
 
 /// It is stored as one JSON column, since no query looks inside.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]

@@ -1,7 +1,8 @@
 //! The tasks that a person names for one to follow.
 
-use anyhow::Result;
 use std::collections::HashMap;
+
+use anyhow::Result;
 
 use crate::model::error::bad_input;
 use crate::model::task::Links;

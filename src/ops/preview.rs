@@ -1,10 +1,11 @@
 //! What the next pass would do, and the night after it. It comes from the same decisions as the
 //! pass, and has no effect.
 
+use std::collections::HashMap;
+
 use anyhow::Result;
 use jiff::Timestamp;
 use serde::Serialize;
-use std::collections::HashMap;
 
 use super::risks::{self, Risk, RiskKind};
 use crate::config::job::Jobs;

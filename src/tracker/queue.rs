@@ -10,6 +10,7 @@ use std::time::Duration;
 use anyhow::Result;
 use jiff::Timestamp;
 
+pub use self::forecast::Forecast;
 use super::predecessors::Predecessors;
 use super::{Fault, NotReleased, Tracker, ownership};
 use crate::config::{Config, Org, member};
@@ -21,8 +22,6 @@ use crate::model::text::counted;
 use crate::store::Store;
 use crate::store::fleet::Member;
 use crate::store::notices::NoticeKind;
-
-pub use self::forecast::Forecast;
 
 /// One may be its own page's fault. With a second, further sessions would only be stuck too.
 const MAX_STUCK_RUNS: usize = 2;

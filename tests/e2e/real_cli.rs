@@ -1,8 +1,8 @@
 //! The real `claude` CLI against a scripted model.
 
-use crate::support::messages::cached_blocks;
 use serde_json::{Value, json};
 
+use crate::support::messages::cached_blocks;
 use crate::support::model::*;
 use crate::support::*;
 

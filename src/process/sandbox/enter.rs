@@ -1,6 +1,5 @@
 //! The first program inside the sandbox. It hands its listeners out, and becomes the child.
 
-use crate::process::foreground::take_the_terminal;
 use std::ffi::OsString;
 use std::io::IoSlice;
 use std::io::{IsTerminal, stdin};
@@ -15,6 +14,8 @@ use nix::sys::signal::SigSet;
 use nix::unistd::{Pid, setpgid};
 use rustix::io::{FdFlags, fcntl_setfd};
 use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags, send, sendmsg};
+
+use crate::process::foreground::take_the_terminal;
 
 /// The hidden command. Its arguments are the descriptor of a socket to the keeper, the ports to
 /// listen on, and the child's own.

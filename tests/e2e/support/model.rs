@@ -1,6 +1,5 @@
 //! A scripted Messages API, and a world in which the real CLI talks to it.
 
-use super::messages::{CLI_SWITCHES, calling, is_turn, saying};
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex};
 
@@ -8,6 +7,7 @@ use serde_json::{Value, json};
 
 use super::World;
 use super::http::{self, Request, Response};
+use super::messages::{CLI_SWITCHES, calling, is_turn, saying};
 
 pub const LOGIN: &str = "made-up-login-token";
 
