@@ -4,11 +4,11 @@ use crate::config::Config;
 use crate::model::assessment;
 use crate::model::cost::Cost;
 use crate::model::journal::RECEIPT_OPENING;
-use crate::model::network::Traffic;
 use crate::model::record::{ChangeReport, Claim, DiffStat, Record};
 use crate::model::run::{Flag, Kind, Run};
 use crate::model::task::{Comment, MAX_COMMENT_BYTES};
 use crate::model::text::{clip_marked, counted, one_line, shell_word, some_of};
+use crate::model::traffic::Traffic;
 use crate::session::install::reopen_command;
 
 /// Room for the longest comment, and for those before it.

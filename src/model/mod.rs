@@ -30,4 +30,5 @@ pub mod task;
 pub mod task_list;
 pub mod terms;
 pub mod text;
+pub mod traffic;
 pub mod trial;

@@ -1,6 +1,6 @@
 //! Where a sandboxed child may connect to. It is all decided here, with no connection made.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::fmt;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::str::FromStr;
@@ -10,8 +10,6 @@ use url::Host;
 
 /// A forwarded port is listened on inside the sandbox, where nobody may take a lower one.
 const LOWEST_FORWARDED_PORT: u16 = 1024;
-/// Of each list in [`Traffic`], since a child can make up any number of names.
-const MAX_LISTED_HOSTS: usize = 30;
 const MAX_NAME_BYTES: usize = 253;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -305,65 +303,6 @@ impl Network {
             Reach::Public if !is_own => Ok(()),
             _ if is_named || is_the_service => Ok(()),
             _ => Err(Denial::Private(address)),
-        }
-    }
-}
-
-/// The hosts that children asked for, each as `sandbox.hosts` would name it.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Traffic {
-    pub reached: BTreeSet<String>,
-    pub refused: BTreeSet<String>,
-    /// Why, for each that was refused.
-    denials: BTreeMap<String, Denial>,
-    /// Whether there were more than are listed.
-    pub is_cut: bool,
-}
-
-impl Traffic {
-    pub fn note_reached(&mut self, entry: String) {
-        if self.reached.len() < MAX_LISTED_HOSTS {
-            self.reached.insert(entry);
-        } else {
-            self.is_cut |= !self.reached.contains(&entry);
-        }
-    }
-
-    pub fn note_refused(&mut self, entry: String, denial: Denial) {
-        if self.refused.len() < MAX_LISTED_HOSTS {
-            self.refused.insert(entry.clone());
-            self.denials.insert(entry, denial);
-        } else {
-            self.is_cut |= !self.refused.contains(&entry);
-        }
-    }
-
-    /// Each with its cure.
-    pub fn refusals(&self) -> String {
-        let each: Vec<String> = self
-            .denials
-            .iter()
-            .map(|(entry, denial)| denial.explain(entry))
-            .collect();
-        each.join(", ")
-    }
-
-    /// After the words for a failure, which they may explain. Empty if there were none.
-    pub fn refusals_as_an_aside(&self) -> String {
-        if self.refused.is_empty() {
-            return String::new();
-        }
-        format!(" after the sandbox refused {}", self.refusals())
-    }
-
-    pub fn add(&mut self, other: Self) {
-        self.is_cut |= other.is_cut;
-        for entry in other.reached {
-            self.note_reached(entry);
-        }
-        for (entry, denial) in other.denials {
-            self.note_refused(entry, denial);
         }
     }
 }

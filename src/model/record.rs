@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use super::change::{Outlook, Stat};
 use super::cost::Cost;
 use super::finding::Finding;
-use super::network::Traffic;
 use super::object_id::ObjectId;
+use super::traffic::Traffic;
 
 /// It is stored as one JSON column, since no query looks inside.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]

@@ -22,8 +22,8 @@ use super::launch::{self, HELPER_VERB, LiveKeeper};
 use super::lines::CHUNK_BYTES;
 use super::parent::Parent;
 use super::tree::{self, Mark};
-use crate::model::network::Traffic;
 use crate::model::text::duration;
+use crate::model::traffic::Traffic;
 
 /// Once the keeper has ended, the pipe can be open only in a process that the child gave it to.
 const DRAIN_LIMIT: Duration = Duration::from_secs(1);

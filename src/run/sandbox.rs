@@ -4,8 +4,8 @@ use anyhow::Result;
 
 use super::context::RunContext;
 use crate::checkout::sandbox::Room;
-use crate::model::network::Traffic;
 use crate::model::run::Run;
+use crate::model::traffic::Traffic;
 use crate::process::environment::Environment;
 use crate::process::sandbox::Confinement;
 use crate::session::install::claude_folder;

@@ -137,15 +137,3 @@ fn an_entry_is_stored_as_it_is_written_or_refused() {
         assert!(entry.parse::<HostRule>().is_err(), "{entry}");
     }
 }
-
-#[test]
-fn a_flood_of_names_crowds_out_no_refusal() {
-    let mut traffic = Traffic::default();
-    (0..1000).for_each(|number| traffic.note_reached(format!("{number}.test")));
-    traffic.note_refused("example.com".to_owned(), Denial::NotListed);
-    assert_eq!(
-        (traffic.reached.len(), traffic.refused.len()),
-        (MAX_LISTED_HOSTS, 1)
-    );
-    assert!(traffic.is_cut);
-}

@@ -19,7 +19,8 @@ use serde::{Deserialize, Serialize};
 use self::mounts::{Content, Mount};
 use super::child::Spec;
 use super::environment::Environment;
-use crate::model::network::{Network, Traffic};
+use crate::model::network::Network;
+use crate::model::traffic::Traffic;
 
 /// Where the private home is seen. The real one's path is kept for what is shown of it, such as
 /// toolchains: had those lain in a writable folder, a child could move them aside.

@@ -24,7 +24,8 @@ use tokio::task::spawn_local;
 pub use self::dial::Onward;
 use self::dial::{Line, Refused};
 use super::PROXY_PORT;
-use crate::model::network::{Destination, Network, Traffic};
+use crate::model::network::{Destination, Network};
+use crate::model::traffic::Traffic;
 
 /// Further ones wait. Each takes up to six descriptors, and the keeper needs some of its own.
 const MAX_CONNECTIONS: usize = 150;
