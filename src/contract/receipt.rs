@@ -3,6 +3,7 @@
 use crate::config::Config;
 use crate::model::assessment;
 use crate::model::cost::Cost;
+use crate::model::decision_comment::persons_words;
 use crate::model::journal::RECEIPT_OPENING;
 use crate::model::record::{ChangeReport, Claim, DiffStat, Record};
 use crate::model::run::{Flag, Kind, Run};
@@ -251,15 +252,7 @@ pub fn review(last: Option<&Run>, comments: &[Comment], config: &Config) -> Stri
 /// What people have written since the `last` run, without what `accept` and `reject` add.
 pub fn words_since(last: &Run, comments: &[Comment]) -> String {
     let (_, new) = split_at_run(comments, Some(last));
-    let is_ours = |text: &&str| {
-        ["Accepted.", "Rejected."].contains(text)
-            || text.starts_with("Accepted as ")
-            || text.starts_with("Accepted with no ")
-    };
-    let texts = new.into_iter().filter(|text| !is_ours(text));
-    let words: Vec<&str> = texts
-        .map(|text| text.strip_prefix("Rejected: ").unwrap_or(text))
-        .collect();
+    let words: Vec<&str> = new.into_iter().filter_map(persons_words).collect();
     clip_marked(&words.join("\n\n"), MAX_COMMENTS_BYTES)
 }
 

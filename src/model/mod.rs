@@ -7,6 +7,7 @@ pub mod broken_workplace;
 pub mod change;
 pub mod commit_message;
 pub mod cost;
+pub mod decision_comment;
 pub mod error;
 pub mod extras;
 pub mod finding;

@@ -9,6 +9,7 @@ use super::operator::checked_comment;
 use super::ticket::Ticket;
 use crate::change::TakeOut;
 use crate::model::change::{Change, Resolution};
+use crate::model::decision_comment;
 use crate::model::task::Stage;
 use crate::model::text::some_of;
 
@@ -25,10 +26,7 @@ pub async fn reject(
     say: Tell<'_>,
     tell: Tell<'_>,
 ) -> Result<()> {
-    let comment = match checked_comment(request.comment)? {
-        Some(reason) => format!("Rejected: {reason}"),
-        None => "Rejected.".to_owned(),
-    };
+    let comment = decision_comment::rejected(checked_comment(request.comment)?);
     checked_comment(Some(&comment))?;
     let (_lock, mut tickets) = selection.lock(tell).await?;
     Ticket::sort_for_landing(&mut tickets).await?;

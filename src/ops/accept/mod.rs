@@ -27,8 +27,8 @@ use crate::change::TakeOut;
 use crate::checkout::scratch::Scratch;
 use crate::kill_point;
 use crate::model::change::{Change, Resolution};
+use crate::model::decision_comment::{self, whereabouts};
 use crate::model::error::bad_input;
-use crate::model::object_id::ObjectId;
 use crate::model::run::Run;
 use crate::model::text::some_of;
 use crate::process::environment::Environment;
@@ -260,10 +260,7 @@ impl<'a> Candidate<'a> {
         ticket.changes.save(change).await?;
 
         let id = &ticket.task.id;
-        let mut comment = format!(
-            "Accepted{}.",
-            whereabouts(change, |commit| commit.to_string())
-        );
+        let mut comment = decision_comment::accepted(change);
         let mut said = format!(
             "Task {id} is accepted{}.",
             whereabouts(change, |commit| commit.short().to_owned())
@@ -296,31 +293,6 @@ fn is_recorded(last: &Run, change: &Change, ticket: &Ticket<'_>) -> bool {
     let is_added =
         change.run.as_ref() == Some(&last.id) && (last.record.diff.is_some() || !is_in_git);
     is_added || last.attempts.count == 0 || ticket.changes.worktree_of(change).is_some()
-}
-
-/// As in "Accepted as 1a2b3c4 on main".
-fn whereabouts(change: &Change, name: impl Fn(&ObjectId) -> String) -> String {
-    let mut places = Vec::new();
-    for part in change.work() {
-        let Some(landing) = &part.landing else {
-            continue;
-        };
-        let (commit, branch) = (name(&landing.commit), &landing.branch);
-        let repository = if part.origin.is_own {
-            String::new()
-        } else {
-            format!(" of {}", part.name())
-        };
-        places.push(if landing.commit == landing.parent {
-            format!(" with no new commit, as {branch}{repository} has it at {commit}")
-        } else {
-            format!(" as {commit} on {branch}{repository}")
-        });
-    }
-    if places.is_empty() {
-        return " with no commit, as it changed no file".to_owned();
-    }
-    places.join(", and")
 }
 
 impl Refusal {
