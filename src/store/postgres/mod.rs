@@ -219,7 +219,7 @@ impl Postgres {
             Some((driver, None)) if driver.is_closed() || is_io => {
                 self.unreachable(root.to_string()).into()
             }
-            _ if root.to_string().contains("UnknownIssuer") => anyhow!(
+            _ if tls::is_for_want_of_a_root(root) => anyhow!(
                 "cannot use the store {place}: its certificate has no trusted root; name the root's file with `sslrootcert`"
             ),
             _ => anyhow!("cannot use the store {place}: {error:#}"),

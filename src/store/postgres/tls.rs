@@ -21,6 +21,17 @@ use x509_cert::ext::pkix::name::GeneralName;
 
 use super::options::{Mode, Roots, Safety};
 
+/// Whether a handshake failed because no trusted root vouches for the server.
+pub fn is_for_want_of_a_root(cause: &(dyn std::error::Error + 'static)) -> bool {
+    // The stream hands rustls's error on inside an I/O error.
+    let wrapped = cause.downcast_ref().and_then(std::io::Error::get_ref);
+    let refusal = wrapped.and_then(|error| error.downcast_ref());
+    matches!(
+        refusal,
+        Some(Error::InvalidCertificate(CertificateError::UnknownIssuer))
+    )
+}
+
 pub fn client(safety: &Safety) -> Result<ClientConfig> {
     let provider = Arc::new(aws_lc_rs::default_provider());
     let mut verifier = Verifier {
