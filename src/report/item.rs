@@ -44,6 +44,20 @@ pub enum ItemKind {
     NotifyFailing,
 }
 
+impl ItemKind {
+    /// For a kind whose name says neither "task" nor "job". Without it, "failed run 3" would read as
+    /// if 3 were the run.
+    fn link_to_the_subject_of_a_run(self) -> Option<&'static str> {
+        match self {
+            Self::Question => Some("from"),
+            Self::FailedRun | Self::FlaggedRun | Self::UnsettledRun => Some("of"),
+            Self::OwedWrite => Some("for"),
+            Self::SilentWorker => Some("on"),
+            _ => None,
+        }
+    }
+}
+
 #[derive(Debug, Clone, Serialize)]
 pub struct Item {
     pub kind: ItemKind,
@@ -130,18 +144,19 @@ impl Item {
         )
     }
 
+    /// As in `failed run of task 3 "Upgrade the parser"`.
     pub fn heading(&self) -> String {
-        let title = if self.title.is_empty() {
-            String::new()
-        } else {
-            format!(" \"{}\"", one_line(&self.title, 72))
-        };
-        format!(
-            "{} {}{title}",
-            self.kind.to_string().replace('_', " "),
-            self.subject
-        )
-        .trim_end()
-        .to_owned()
+        let mut words = vec![self.kind.to_string().replace('_', " ")];
+        if let Some(preposition) = self.kind.link_to_the_subject_of_a_run() {
+            let noun = if self.title.is_empty() { "job" } else { "task" };
+            words.push(format!("{preposition} {noun}"));
+        }
+        if !self.subject.is_empty() {
+            words.push(self.subject.clone());
+        }
+        if !self.title.is_empty() {
+            words.push(format!("\"{}\"", one_line(&self.title, 72)));
+        }
+        words.join(" ")
     }
 }

@@ -61,7 +61,7 @@ fn an_item_is_sent_once_to_each_channel_retried_and_remembered_across_restarts()
     );
     for field in ["text", "content", "message"] {
         assert!(
-            text(&body[field]).contains("failed run 1")
+            text(&body[field]).contains("failed run of task 1")
                 && !text(&body[field]).contains(['\u{1b}'])
                 && !text(&body[field]).contains("@everyone")
         );
