@@ -39,7 +39,8 @@ fn there_is_one_copy_however_many_tasks_wait_and_the_checkouts_own_is_not_touche
     world.did("four", "rm -r target; ln -s ~/root/api/target .");
     world.did("five", "true");
     assert_eq!(world.lines("builds")[..4], ["1", "2", "3", "4"]);
-    assert_has(&world.sh("cat target/builds"), "mine");
+    // The fourth task's check built through its own link. The fifth was not given that link.
+    assert_eq!(world.lines("root/api/target/builds"), ["mine", ""]);
 }
 
 #[test]

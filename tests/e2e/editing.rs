@@ -8,7 +8,7 @@ use crate::support::*;
 #[test]
 fn an_edit_of_a_running_task_counts_from_its_next_run() {
     let world = World::new();
-    world.claude("hold; journal; result");
+    world.claude("[[ -e ~/began ]] || { touch ~/began; hold; work; limit 7200; }; journal; result");
     world
         .run("task add t --workplace api --ready --body Old. --model opus --max-turns 9")
         .ok();
@@ -25,14 +25,21 @@ fn an_edit_of_a_running_task_counts_from_its_next_run() {
     world.let_go();
     once.finish().ok();
 
+    // The same run is resumed after the edit.
+    world.run("resume --force").ok();
+    world.run("once").ok();
+    let resumed = &world.calls()[1];
+    assert_eq!(resumed.value_of("--model"), Some("opus"));
+    assert_lacks(&resumed.prompt, "New.");
+
     world.run("task release 1").ok();
     world.run("once").ok();
     let calls = world.calls();
-    assert_has(&calls[1].prompt, "# t\n\nNew.");
+    assert_has(&calls[2].prompt, "# t\n\nNew.");
     assert_eq!(
         [
-            calls[1].value_of("--model"),
-            calls[1].value_of("--max-turns")
+            calls[2].value_of("--model"),
+            calls[2].value_of("--max-turns")
         ],
         [Some("haiku"), Some("9")]
     );

@@ -94,25 +94,32 @@ fn only_a_keeper_spawns_a_child_unless_that_is_a_persons_own() {
 #[test]
 fn only_accept_moves_a_branch_or_pushes() {
     let source = Path::new(PROJECT).join("src");
-    let calls = [
-        ".set_branch(",
-        ".fast_forward(",
-        ".delete_branch(",
-        "[\"push\"",
-        "\"push\",\n",
-        "scratch.commit(",
-    ];
-    let mut callers = files_in(&source);
-    callers.retain(|path| {
-        let code = fs::read_to_string(path).unwrap();
-        !path.starts_with(source.join("contract/guard"))
-            && calls.iter().any(|call| code.contains(call))
-    });
-    let accept = source.join("ops/accept");
-    assert_eq!(
-        callers,
-        ["advance.rs", "commits.rs", "pull_request.rs"].map(|name| accept.join(name))
-    );
+    let files_with = |text: &str| -> Vec<String> {
+        let mut files = files_in(&source);
+        // The guard names git's commands in order to refuse them.
+        files.retain(|path| !path.starts_with(source.join("contract/guard")));
+        files.retain(|path| fs::read_to_string(path).unwrap().contains(text));
+        let name = |path: &std::path::PathBuf| path.strip_prefix(&source).unwrap().display().to_string();
+        files.iter().map(name).collect()
+    };
+    // Where git is told to write a ref. The second moves only the HEAD of a scratch worktree.
+    let writers = ["checkout/branch.rs", "checkout/scratch.rs"];
+    assert_eq!(files_with("\"update-ref -"), writers);
+    for (call, caller) in [
+        (".set_branch(", &["ops/accept/advance.rs"][..]),
+        (".fast_forward(", &["ops/accept/advance.rs"]),
+        (".delete_branch(", &["ops/accept/pull_request.rs"]),
+        ("scratch.commit(", &["ops/accept/commits.rs"]),
+        (" \"push\",", &["ops/accept/pull_request.rs"]),
+    ] {
+        assert_eq!(files_with(call), caller, "{call}");
+    }
+    for command in ["branch", "checkout -B", "commit ", "merge ", "push", "reset", "switch", "tag"] {
+        let calls = [format!("call(\"{command}"), format!("call(&format!(\"{command}")];
+        for call in calls {
+            assert_eq!(files_with(&call), [""; 0], "{call}");
+        }
+    }
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use crate::support::*;
 
 #[test]
-fn a_run_keeps_the_settings_and_the_prompt_that_it_was_claimed_with() {
+fn a_run_keeps_the_settings_that_it_was_claimed_with() {
     for is_a_job in [false, true] {
         let world = World::new();
         world.claude("is_resumed || { work; limit 7200; }; journal; result");

@@ -36,12 +36,12 @@ fn a_reader_gets_what_was_asked_and_the_whole_change_and_nothing_of_the_authors(
     let world = project(ON);
     sessions(&world, "echo first >>value", ":");
     let id = world.did("Title --body 'The text.'", "");
-    sessions(
-        &world,
-        "echo second >>value; agent-worker task edit 1 --body Later",
-        ":",
-    );
-    world.reworked(&id, "--comment 'Once more.'", "");
+    sessions(&world, "echo second >>value; hold", ":");
+    world.run(&format!("task release {id} --comment 'Once more.'")).ok();
+    let once = world.start_and_hold("once");
+    world.run(&format!("task edit {id} --body 'A later text.'")).ok();
+    world.let_go();
+    once.finish().ok();
 
     assert_eq!(order_of_sessions(&world), "arar");
     let reader = world.calls().pop().unwrap();
@@ -49,6 +49,7 @@ fn a_reader_gets_what_was_asked_and_the_whole_change_and_nothing_of_the_authors(
         assert_has(&reader.prompt, part);
     }
     for part in [
+        "A later text.",
         "What the author thinks",
         "Done.",
         "Receipt",
