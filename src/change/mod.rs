@@ -9,32 +9,31 @@ mod fleet;
 mod outlook;
 mod prune;
 mod record;
+mod repositories;
 mod rounds;
 mod stack;
 mod take_out;
 
-use std::cell::RefCell;
-use std::collections::HashMap;
 use std::io::Write;
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
 use anyhow::{Result, anyhow};
 use jiff::Timestamp;
 
 pub use self::caches::Pool;
+pub use self::repositories::Repositories;
 pub use self::stack::Footing;
 pub use self::take_out::TakeOut;
+use crate::checkout::Repository;
 use crate::checkout::archive::{Archive, Holder};
 use crate::checkout::merge::Difference;
 use crate::checkout::show::View;
 use crate::checkout::worktree::Worktree;
-use crate::checkout::{Git, Repository};
-use crate::config::Config;
-use crate::config::Org;
+use crate::config::{Config, Org};
 use crate::model::change::{Change, Origin, Part, SessionCommit};
 use crate::model::object_id::ObjectId;
 use crate::model::terms::Terms;
-use crate::process::environment::Environment;
 use crate::process::parent::Parent;
 use crate::store::Store;
 
@@ -43,21 +42,26 @@ pub struct Changes<'a> {
     pub config: &'a Config,
     pub store: &'a Store,
     pub org: &'a Org,
-    environment: Environment,
-    parent: Parent,
-    /// Those that have been opened, by their top.
-    repositories: RefCell<HashMap<PathBuf, Repository>>,
+    repositories: Rc<Repositories>,
 }
 
 impl<'a> Changes<'a> {
     pub fn new(config: &'a Config, store: &'a Store, org: &'a Org, parent: Parent) -> Self {
+        Self::among(config, store, org, Repositories::new(config, parent).into())
+    }
+
+    /// With `repositories` that others open too.
+    pub fn among(
+        config: &'a Config,
+        store: &'a Store,
+        org: &'a Org,
+        repositories: Rc<Repositories>,
+    ) -> Self {
         Self {
             config,
             store,
             org,
-            environment: Environment::new(config),
-            parent,
-            repositories: RefCell::default(),
+            repositories,
         }
     }
 
@@ -104,15 +108,7 @@ impl<'a> Changes<'a> {
     }
 
     pub async fn open(&self, top: &Path) -> Result<Repository> {
-        if let Some(known) = self.repositories.borrow().get(top) {
-            return Ok(known.clone());
-        }
-        let git = Git::new(top, &self.environment, &self.parent);
-        let repository = Repository::open(git, &self.config.state).await?;
-        self.repositories
-            .borrow_mut()
-            .insert(top.to_owned(), repository.clone());
-        Ok(repository)
+        self.repositories.open(top).await
     }
 
     /// `folder` is one that a task is given, in the repository at `top`.
@@ -171,13 +167,7 @@ impl<'a> Changes<'a> {
         if self.top_of(part).is_ok() {
             return self.repository_of(change, part).await;
         }
-        let archive = Repository::of_archive(
-            &self.config.state,
-            &part.result,
-            &self.environment,
-            &self.parent,
-        )
-        .await?;
+        let archive = self.repositories.archive_of(&part.result).await?;
         self.bring_here(&archive, change, part).await?;
         Ok(archive)
     }

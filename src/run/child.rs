@@ -24,6 +24,7 @@ pub async fn probe(context: &RunContext<'_>, run: &Run, policy: Policy) -> Resul
         State::Alive => return Ok(Child::Alive),
         State::Ended(exit) => exit,
     };
+    context.repositories.forget();
     if run.is_command() {
         return Ok(Child::Ended(
             verdict::of_command("the command", &exit).into(),

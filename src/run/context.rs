@@ -1,12 +1,13 @@
 //! What the steps of one run work with. It is looked up once.
 
 use std::cell::Cell;
+use std::rc::Rc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 
 use super::{Resources, Shutdown};
-use crate::change::Changes;
+use crate::change::{Changes, Repositories};
 use crate::config::{Config, Org};
 use crate::memory::OrgMemory;
 use crate::model::run::Run;
@@ -24,6 +25,9 @@ pub struct RunContext<'a> {
     pub folder: RunFolder,
     pub parent: &'a Parent,
     pub shutdown: &'a Shutdown,
+    /// Their calls of git go on for a moment after a cancellation, since the work of a cancelled
+    /// run is wanted too.
+    pub repositories: Rc<Repositories>,
     org_name: String,
     /// `None` if the org has left the config. The run's process is still waited for, and its cost
     /// stored.
@@ -46,6 +50,7 @@ impl<'a> RunContext<'a> {
             folder: RunFolder::of(&resources.config.state, &run.id),
             parent,
             shutdown,
+            repositories: Repositories::new(&resources.config, parent.with_grace(GIT_GRACE)).into(),
             org_name: run.org.clone(),
             org: org.map(|org| (org, resources.tracker(org))),
             is_current: Cell::new(false),
@@ -60,11 +65,14 @@ impl<'a> RunContext<'a> {
         Ok(self.org_and_tracker()?.1)
     }
 
-    /// Its calls of git go on for a moment after a cancellation, since the work of a cancelled run
-    /// is wanted too.
     pub fn changes(&self) -> Result<Changes<'a>> {
-        let parent = self.parent.with_grace(GIT_GRACE);
-        Ok(Changes::new(self.config, self.store, self.org()?, parent))
+        let repositories = self.repositories.clone();
+        Ok(Changes::among(
+            self.config,
+            self.store,
+            self.org()?,
+            repositories,
+        ))
     }
 
     pub fn memory(&self) -> Result<OrgMemory<'a>> {

@@ -5,15 +5,13 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
-use super::context::GIT_GRACE;
 use super::context::RunContext;
 use super::shutdown::Stopping;
+use crate::checkout::Repository;
 use crate::checkout::snapshot::Snapshot;
-use crate::checkout::{Git, Repository};
 use crate::contract::inspection::Comparison;
 use crate::files::{read_json, write_plain};
 use crate::model::run::Run;
-use crate::process::environment::Environment;
 
 /// One of a run's repositories.
 #[derive(Serialize, Deserialize)]
@@ -99,13 +97,7 @@ pub async fn resume(context: &RunContext<'_>, run: &Run) -> Result<()> {
 
 impl Place {
     async fn open(&self, context: &RunContext<'_>) -> Result<Repository> {
-        let environment = Environment::new(context.config);
-        let git = Git::new(
-            &self.top,
-            &environment,
-            &context.parent.with_grace(GIT_GRACE),
-        );
-        Repository::open(git, &context.config.state).await
+        context.repositories.open(&self.top).await
     }
 
     async fn take(&self, context: &RunContext<'_>, run: &Run) -> Result<()> {

@@ -319,7 +319,10 @@ fn a_persons_verbs_refuse_to_work_from_inside_a_session() {
     world.run("once").ok();
     assert_eq!(world.lines("codes").concat(), "2".repeat(14) + "0");
     // A mistyped line would exit with 2 as well.
-    assert_eq!(world.read("said").matches("belongs to a person").count(), 14);
+    assert_eq!(
+        world.read("said").matches("belongs to a person").count(),
+        14
+    );
 }
 
 #[test]

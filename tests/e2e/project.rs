@@ -99,7 +99,8 @@ fn only_accept_moves_a_branch_or_pushes() {
         // The guard names git's commands in order to refuse them.
         files.retain(|path| !path.starts_with(source.join("contract/guard")));
         files.retain(|path| fs::read_to_string(path).unwrap().contains(text));
-        let name = |path: &std::path::PathBuf| path.strip_prefix(&source).unwrap().display().to_string();
+        let name =
+            |path: &std::path::PathBuf| path.strip_prefix(&source).unwrap().display().to_string();
         files.iter().map(name).collect()
     };
     // Where git is told to write a ref. The second moves only the HEAD of a scratch worktree.
@@ -114,8 +115,20 @@ fn only_accept_moves_a_branch_or_pushes() {
     ] {
         assert_eq!(files_with(call), caller, "{call}");
     }
-    for command in ["branch", "checkout -B", "commit ", "merge ", "push", "reset", "switch", "tag"] {
-        let calls = [format!("call(\"{command}"), format!("call(&format!(\"{command}")];
+    for command in [
+        "branch",
+        "checkout -B",
+        "commit ",
+        "merge ",
+        "push",
+        "reset",
+        "switch",
+        "tag",
+    ] {
+        let calls = [
+            format!("call(\"{command}"),
+            format!("call(&format!(\"{command}"),
+        ];
         for call in calls {
             assert_eq!(files_with(&call), [""; 0], "{call}");
         }

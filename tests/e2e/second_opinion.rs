@@ -37,9 +37,13 @@ fn a_reader_gets_what_was_asked_and_the_whole_change_and_nothing_of_the_authors(
     sessions(&world, "echo first >>value", ":");
     let id = world.did("Title --body 'The text.'", "");
     sessions(&world, "echo second >>value; hold", ":");
-    world.run(&format!("task release {id} --comment 'Once more.'")).ok();
+    world
+        .run(&format!("task release {id} --comment 'Once more.'"))
+        .ok();
     let once = world.start_and_hold("once");
-    world.run(&format!("task edit {id} --body 'A later text.'")).ok();
+    world
+        .run(&format!("task edit {id} --body 'A later text.'"))
+        .ok();
     world.let_go();
     once.finish().ok();
 

@@ -1,0 +1,54 @@
+//! The repositories that have been opened, so that git is asked only once where each one lies.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+
+use crate::checkout::{Git, Repository};
+use crate::config::Config;
+use crate::config::state::StateDir;
+use crate::model::object_id::ObjectId;
+use crate::process::environment::Environment;
+use crate::process::parent::Parent;
+
+pub struct Repositories {
+    state: StateDir,
+    environment: Environment,
+    parent: Parent,
+    by_top: RefCell<HashMap<PathBuf, Repository>>,
+}
+
+impl Repositories {
+    pub fn new(config: &Config, parent: Parent) -> Self {
+        Self {
+            state: config.state.clone(),
+            environment: Environment::new(config),
+            parent,
+            by_top: RefCell::default(),
+        }
+    }
+
+    pub async fn open(&self, top: &Path) -> Result<Repository> {
+        if let Some(known) = self.by_top.borrow().get(top) {
+            return Ok(known.clone());
+        }
+        let git = Git::new(top, &self.environment, &self.parent);
+        let repository = Repository::open(git, &self.state).await?;
+        self.by_top
+            .borrow_mut()
+            .insert(top.to_owned(), repository.clone());
+        Ok(repository)
+    }
+
+    /// The archive that holds `tree`, with no checkout.
+    pub(super) async fn archive_of(&self, tree: &ObjectId) -> Result<Repository> {
+        Repository::of_archive(&self.state, tree, &self.environment, &self.parent).await
+    }
+
+    /// For when a session or a person may have moved or replaced one.
+    pub fn forget(&self) {
+        self.by_top.borrow_mut().clear();
+    }
+}
