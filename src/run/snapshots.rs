@@ -51,15 +51,20 @@ pub fn find_places(context: &RunContext<'_>, run: &Run) -> Vec<Place> {
     places
 }
 
-/// Before the first attempt. A run can do without its diff.
-pub async fn take(context: &RunContext<'_>, run: &Run) -> Result<()> {
+/// Before the first attempt. A run can do without its diff. `own` is that of its own
+/// repository, if it is at hand already, which spares reading all of its files again.
+pub async fn take(context: &RunContext<'_>, run: &Run, own: Option<Snapshot>) -> Result<()> {
     let places = find_places(context, run);
     if places.is_empty() {
         return Ok(());
     }
     write_plain(&context.folder.places(), serde_json::to_vec(&places)?)?;
     for place in places {
-        if let Err(error) = place.take(context, run).await {
+        let saved = match &own {
+            Some(own) if place.is_own() => own.save(&place.snapshot_folder(context)),
+            _ => place.take(context, run).await,
+        };
+        if let Err(error) = saved {
             let top = place.top.display();
             tracing::warn!(
                 "run {} will have no diff of {top}: {error:#}",

@@ -75,9 +75,10 @@ pub async fn make_ready(
     run: &Run,
     environment: &Environment,
 ) -> Result<Result<(), Verdict>> {
+    let mut own_snapshot = None;
     if run.kind == Kind::Task {
         match start::lay_out(context, run, environment).await {
-            Ok(()) => {}
+            Ok(snapshot) => own_snapshot = snapshot,
             Err(Obstacle::OfTask(error)) => {
                 return Ok(Err(Verdict::failed(format!("{error:#}"), Timestamp::now())));
             }
@@ -107,7 +108,7 @@ pub async fn make_ready(
             marking_config(run.git_signature().as_deref()),
         )?;
     }
-    snapshots::take(context, run).await?;
+    snapshots::take(context, run, own_snapshot).await?;
     others::keep_safe(context, run).await;
     Ok(Ok(()))
 }

@@ -360,3 +360,15 @@ fn a_task_of_a_new_store_gets_a_fresh_worktree_and_the_old_ones_work_is_saved() 
         "OLD\n"
     );
 }
+
+#[test]
+fn a_new_worktree_is_read_once_before_its_session_and_once_after_it() {
+    let world = World::for_a_night(IN_WORKTREES);
+    let log = r#"[[ " $* " != *" status "* ]] || basename "$PWD" >>~/read; exec /usr/bin/git "$@""#;
+    world.program("bin/git", log);
+    world.did("t", "echo session >>~/read; echo new >new");
+    let mut read = world.lines("read");
+    read.retain(|folder| folder != "api");
+    assert_eq!(read, ["1-api", "session", "1-api"]);
+    assert_eq!(world.edits("1"), "+new");
+}

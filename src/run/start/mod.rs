@@ -12,6 +12,7 @@ use anyhow::{Result, ensure};
 use super::context::RunContext;
 use super::{plan, snapshots};
 use crate::change::Changes;
+use crate::checkout::snapshot::Snapshot;
 use crate::files::write_json;
 use crate::model::change::{Change, Rework};
 use crate::model::object_id::ObjectId;
@@ -47,16 +48,18 @@ struct Start<'a> {
     saved_tree: Option<ObjectId>,
 }
 
-/// `environment` is for `setup`.
+/// `environment` is for `setup`. Returns the snapshot of its own worktree, if one has been taken
+/// that still holds.
 pub async fn lay_out(
     context: &RunContext<'_>,
     run: &Run,
     environment: &Environment,
-) -> Result<(), Obstacle> {
+) -> Result<Option<Snapshot>, Obstacle> {
     let mut start = Start::read(context, run).await?;
-    if let Some(worktree) = plan::own_worktree(context.config, run) {
-        start.in_worktree(&worktree, environment).await?;
-    }
+    let snapshot = match plan::own_worktree(context.config, run) {
+        Some(worktree) => start.in_worktree(&worktree, environment).await?,
+        None => None,
+    };
     start.in_place().await?;
 
     let Start {
@@ -78,7 +81,8 @@ pub async fn lay_out(
         part.landing = None;
     }
     changes.save(&mut change).await?;
-    Ok(write_json(&context.folder.opening(), &change)?)
+    write_json(&context.folder.opening(), &change)?;
+    Ok(snapshot)
 }
 
 impl<'a> Start<'a> {

@@ -6,6 +6,7 @@ use super::{Obstacle, Start};
 use crate::change::{Footing, Pool};
 use crate::checkout::Repository;
 use crate::checkout::base::Base;
+use crate::checkout::snapshot::Snapshot;
 use crate::checkout::worktree::{Retired, Saving, Worktree};
 use crate::contract::verdict;
 use crate::model::change::{Change, Part};
@@ -16,17 +17,19 @@ use crate::process::environment::Environment;
 use crate::run::sandbox;
 
 impl Start<'_> {
+    /// Returns the snapshot of a new worktree, unless earlier work was then laid into it.
     pub(super) async fn in_worktree(
         &mut self,
         worktree: &Worktree,
         environment: &Environment,
-    ) -> Result<(), Obstacle> {
+    ) -> Result<Option<Snapshot>, Obstacle> {
         worktree.forget_reason_to_keep();
         let current = self.changes.worktree_of(&self.change);
         if self.opening == Opening::GoOn
             && current.is_some_and(|current| current.path == worktree.path)
         {
-            return self.warm_up_again(worktree, environment).await;
+            self.warm_up_again(worktree, environment).await?;
+            return Ok(None);
         }
         if self.opening == Opening::GoOn {
             self.opening = Opening::Rebase;
@@ -73,10 +76,11 @@ impl Start<'_> {
         };
         self.in_base.extend(footing.in_base);
         self.change.remarks.extend(footing.remarks);
-        Ok(self
-            .changes
+        self.changes
             .carry_into_worktree(&mut self.change, part, &repository, &start)
-            .await?)
+            .await?;
+        let is_untouched = self.change.own_part().is_some_and(Part::is_empty);
+        Ok(is_untouched.then_some(start))
     }
 
     /// For rework, after other tasks may have had the caches. What those installed there must not
