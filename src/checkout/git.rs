@@ -203,7 +203,7 @@ impl<'a> Call<'a> {
             top, parent, umask, ..
         } = self.git;
         let name = format!("`git {}` in {}", self.arguments[0], top.display());
-        let confinement = self.git.confinement_for(&self.arguments[0]);
+        let confinement = self.git.confinement_for(&self.arguments);
         let confinement = confinement.with_context(|| format!("cannot run {name}"))?;
         let helper = Helper {
             spec: confinement.around(Spec {

@@ -45,7 +45,7 @@ impl Git {
                      --ignored=matching --ignore-submodules=none --no-renames";
         let (listing, index) = tokio::try_join!(
             self.call(words).run(),
-            self.call("ls-files -z --stage -v").run()
+            self.call("ls-files --stage -v -z").run()
         )?;
         let mut status = Status::default();
         for record in fields(&listing) {

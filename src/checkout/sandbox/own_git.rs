@@ -16,13 +16,17 @@ use crate::process::sandbox::written::{Holding, Written};
 use crate::process::sandbox::{Confinement, Enclosure};
 
 /// These open none of the files, so in a repository that is its owner's they meet nothing of a
-/// child's. They stay outside, where they have the owner's whole config and can fetch.
-const BLIND_TO_FILES: [&str; 14] = [
+/// child's. They stay outside, where they start sooner, have the owner's whole config and can
+/// fetch. Each is given by its first words.
+const BLIND_TO_FILES: [&str; 17] = [
     "cat-file",
     "check-ref-format",
     "config",
+    "fast-import",
     "fetch",
     "for-each-ref",
+    "ls-files --stage",
+    "ls-tree",
     "mktree",
     "pack-objects",
     "prune-packed",
@@ -47,13 +51,22 @@ const WRITE_THE_REPOSITORY: [&str; 10] = [
     "worktree",
 ];
 
+fn is_blind_to_files(arguments: &[String]) -> bool {
+    let begins_with = |words: &&str| {
+        let count = words.split(' ').count();
+        words.split(' ').eq(arguments.iter().take(count))
+    };
+    BLIND_TO_FILES.iter().any(begins_with)
+}
+
 impl Git {
     /// `None` unless the config uses the sandbox.
     pub(in crate::checkout) fn written(&self) -> Option<&Written> {
         Some(&self.environment.surroundings.as_ref()?.written)
     }
 
-    pub(in crate::checkout) fn confinement_for(&self, command: &str) -> Result<Confinement> {
+    pub(in crate::checkout) fn confinement_for(&self, arguments: &[String]) -> Result<Confinement> {
+        let command = arguments[0].as_str();
         let mut environment = self.environment.clone();
         let Some(surroundings) = &self.environment.surroundings else {
             return Ok(Confinement::none(environment));
@@ -68,7 +81,7 @@ impl Git {
         if command == "fetch" {
             environment.add_git_config("core.hooksPath", "/dev/null");
         }
-        if BLIND_TO_FILES.contains(&command)
+        if is_blind_to_files(arguments)
             && trust::holding_of(written, &top) == Holding::OwnersRepository
         {
             return Ok(Confinement::none(environment));
@@ -110,5 +123,21 @@ impl Git {
                 network: None,
             }),
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn listing_the_index_is_blind_to_files_and_listing_the_others_is_not() {
+        let is_blind =
+            |line: &str| is_blind_to_files(&Vec::from_iter(line.split(' ').map(str::to_owned)));
+        assert!(is_blind("ls-files --stage -z"));
+        assert!(is_blind("rev-parse"));
+        assert!(!is_blind("ls-files -z --others"));
+        assert!(!is_blind("ls-files"));
+        assert!(!is_blind("status"));
     }
 }
