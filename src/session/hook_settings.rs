@@ -63,8 +63,9 @@ fn after_compaction(folder: &RunFolder) -> Result<Value> {
 
 /// Most sessions are never steered, so the shell looks for steers before it starts this program.
 fn steering(folder: &RunFolder) -> Result<Value> {
-    let steers = folder.steering();
-    let has_none = shlex::try_join(["test", "!", "-e", &steers.to_string_lossy()])?;
+    // The folder's being there says nothing, since a sandbox needs it from the start.
+    let steers = shlex::try_quote(&folder.steering().to_string_lossy())?.into_owned();
+    let has_none = format!(r#"set -- {steers}/*; test ! -e "$1""#);
     let deliver = own_command("__tools-hook", folder, &[])?;
     Ok(hook(&format!("{has_none} || {deliver}")))
 }

@@ -16,7 +16,7 @@ const WAITING: &str = "waiting";
 const DELIVERED: &str = "delivered";
 
 impl RunFolder {
-    /// It exists from the first steer on.
+    /// It is empty or missing until the first steer.
     pub(super) fn steering(&self) -> PathBuf {
         self.path().join("steering")
     }
