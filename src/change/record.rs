@@ -219,7 +219,6 @@ pub(super) async fn settle(
     part: &mut Part,
 ) -> Result<()> {
     part.sharing = None;
-    part.stat = repository.stat(difference(part)).await?;
     judge_conflicts(repository, part).await?;
     let mut payloads = part.payloads.take();
     for tree in part
@@ -235,9 +234,14 @@ pub(super) async fn settle(
         payloads = repository.add_payloads(payloads, edits).await?;
     }
     part.payloads = payloads;
-    // A later round makes such a part anew, so that none of its trees is ever read.
-    if part.is_in_place && part.is_empty() {
-        return Ok(());
-    }
-    repository.keep(&holder(change_id), &part.trees()).await
+    let kept = async {
+        // A later round makes such a part anew, so that none of its trees is ever read.
+        if part.is_in_place && part.is_empty() {
+            return Ok(());
+        }
+        repository.keep(&holder(change_id), &part.trees()).await
+    };
+    let (stat, ()) = tokio::try_join!(repository.stat(difference(part)), kept)?;
+    part.stat = stat;
+    Ok(())
 }

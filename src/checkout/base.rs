@@ -57,12 +57,12 @@ impl Repository {
                 return self.fetched_base(&remote, &branch).await;
             }
         }
-        let commit = self.commit(name).await?;
+        let (commit, branch) = tokio::try_join!(self.commit(name), self.current_branch())?;
         Ok(Base {
             commit: commit.with_context(|| {
                 format!("{} has no `{name}`; correct `base`", self.top().display())
             })?,
-            branch: self.current_branch().await?,
+            branch,
             remark: None,
         })
     }

@@ -7,6 +7,7 @@ use anyhow::{Context, Result};
 
 use super::merge::Difference;
 use super::snapshot::Snapshot;
+use super::trees::Edits;
 use super::worktree::{files_below, is_build_output};
 use super::{Repository, lossy, os};
 use crate::model::object_id::ObjectId;
@@ -52,13 +53,16 @@ impl Repository {
             listed_at: start.ignored.listed_at,
             ..OthersWork::default()
         };
-        let staged = if *others == start.head_tree {
-            others.clone()
-        } else {
-            self.staged_tree(&start.head_tree).await?
+        let in_index = async {
+            if *others == start.head_tree {
+                return Ok(Edits::new());
+            }
+            let staged = self.staged_tree(&start.head_tree).await?;
+            self.edits_between(&start.head_tree, &staged).await
         };
-        let in_index = self.edits_between(&start.head_tree, &staged).await?;
-        for (path, in_head) in self.edits_between(others, &start.head_tree).await? {
+        let (in_index, differing) =
+            tokio::try_join!(in_index, self.edits_between(others, &start.head_tree))?;
+        for (path, in_head) in differing {
             let is_tracked = in_head.is_some() || in_index.contains_key(&path);
             let kind = if is_tracked {
                 &mut work.edited
@@ -86,8 +90,10 @@ impl Repository {
         if *others == start.head_tree {
             return Ok(None);
         }
-        let theirs = self.edits_between(&start.head_tree, others).await?;
-        let mut touched = self.edits_between(&start.tree, &end.tree).await?;
+        let (theirs, mut touched) = tokio::try_join!(
+            self.edits_between(&start.head_tree, others),
+            self.edits_between(&start.tree, &end.tree)
+        )?;
         touched.retain(|path, _| theirs.contains_key(path));
         if touched.is_empty() {
             return Ok(None);

@@ -4,10 +4,7 @@ use anyhow::Result;
 use jiff::Timestamp;
 
 use super::context::RunContext;
-use super::others;
-use super::plan;
-use super::record;
-use super::{Stopping, opinion, sandbox, snapshots, trials, workplace};
+use super::{Stopping, opinion, others, plan, record, sandbox, snapshots, trials, workplace};
 use crate::checkout::refs::excuse_landings;
 use crate::contract::checks;
 use crate::contract::inspection::Comparison;
@@ -42,10 +39,11 @@ pub async fn work(context: &RunContext<'_>, run: &Run) -> Result<Inspection> {
         let confinement = sandbox::confine(context, run, &Environment::new(context.config)).await;
         orders.confinement = confinement.map_err(|error| format!("{error:#}"));
     }
-    let mut comparisons = Vec::new();
-    for place in snapshots::places(context, run) {
-        comparisons.push(place.compare(context).await);
-    }
+    // Each reads all the files of a checkout of its own, so they are made side by side.
+    let (mut comparisons, lost_in_original) = tokio::join!(
+        snapshots::compare_all(context, run),
+        others::losses_in_original(context, run)
+    );
     if comparisons.iter().any(Result::is_err) && context.shutdown.interrupt.is_cancelled() {
         // git was cut short. The next start records the diff, which is better than having none.
         return Err(Stopping.into());
@@ -54,7 +52,9 @@ pub async fn work(context: &RunContext<'_>, run: &Run) -> Result<Inspection> {
         excuse_accepts(context.store, run, comparison).await?;
     }
     let mut inspector = Inspector::examine(run, &context.folder, &orders, &comparisons).await;
-    others::look_for_losses(context, run, &comparisons, &mut inspector.found).await;
+    let lost_in_place = others::losses_in_place(context, run, &comparisons).await;
+    lost_in_place.add_to(&mut inspector.found);
+    lost_in_original.add_to(&mut inspector.found);
     let worktree = plan::own_worktree(context.config, run);
     if let Some(worktree) = &worktree
         && let Some(own) = comparisons

@@ -127,37 +127,65 @@ async fn files_below(context: &RunContext<'_>, repository: &Repository) -> Resul
     Ok(files)
 }
 
-/// Adds to what was `found` whatever is gone of it.
-pub async fn look_for_losses(
-    context: &RunContext<'_>,
-    run: &Run,
-    comparisons: &[Result<Comparison>],
-    found: &mut Inspection,
-) {
-    if let Err(error) = look(context, run, comparisons, found).await {
-        found.remarks.push(format!(
-            "whether it discarded others' work could not be told: {error:#}"
-        ));
+/// Whatever is gone of it, as flags and remarks.
+#[derive(Default)]
+pub struct Losses {
+    flags: Vec<(Flag, String)>,
+    remarks: Vec<String>,
+}
+
+impl Losses {
+    pub fn add_to(self, found: &mut Inspection) {
+        found.flags.extend(self.flags);
+        found.remarks.extend(self.remarks);
+    }
+
+    fn note_failure(&mut self, looked: Result<()>) {
+        if let Err(error) = looked {
+            self.remarks.push(format!(
+                "whether it discarded others' work could not be told: {error:#}"
+            ));
+        }
     }
 }
 
-async fn look(
+/// In the checkouts in which the run has worked.
+pub async fn losses_in_place(
     context: &RunContext<'_>,
     run: &Run,
     comparisons: &[Result<Comparison>],
-    found: &mut Inspection,
+) -> Losses {
+    let mut found = Losses::default();
+    let looked = look_in_place(context, run, comparisons, &mut found).await;
+    found.note_failure(looked);
+    found
+}
+
+/// In the checkout of which the run has a worktree, if it has one.
+pub async fn losses_in_original(context: &RunContext<'_>, run: &Run) -> Losses {
+    let mut found = Losses::default();
+    let Some(worktree) = plan::own_worktree(context.config, run) else {
+        return found;
+    };
+    for (position, work) in work(context).iter().enumerate() {
+        if work.top == worktree.repository {
+            let folder = folder_of(context, position);
+            let looked = look_at_original(context, work, &folder, &mut found).await;
+            found.note_failure(looked);
+        }
+    }
+    found
+}
+
+async fn look_in_place(
+    context: &RunContext<'_>,
+    run: &Run,
+    comparisons: &[Result<Comparison>],
+    found: &mut Losses,
 ) -> Result<()> {
     let worktree = plan::own_worktree(context.config, run);
     for (position, work) in work(context).iter().enumerate() {
         let folder = folder_of(context, position);
-        if worktree
-            .as_ref()
-            .is_some_and(|worktree| worktree.repository == work.top)
-        {
-            let checkout = context.changes()?.open(&work.top).await?;
-            look_at_original(&checkout, work, &folder, found).await?;
-            continue;
-        }
         let is_in_place = |comparison: &&Comparison| !comparison.is_own || worktree.is_none();
         let mut in_place = comparisons.iter().flatten().filter(is_in_place);
         let Some(Comparison {
@@ -185,11 +213,12 @@ async fn look(
 /// The checkout of which the run has a worktree. Its owner may have been at work there, and nothing
 /// tells their doing from a script's. So a loss is a flag only where they show no sign of that.
 async fn look_at_original(
-    checkout: &Repository,
+    context: &RunContext<'_>,
     work: &OthersWork,
     folder: &Path,
-    found: &mut Inspection,
+    found: &mut Losses,
 ) -> Result<()> {
+    let checkout = &context.repositories.open(&work.top).await?;
     let start = Snapshot::saved_in(folder)?.context("its snapshot is gone")?;
     let end = Snapshot::take(checkout, Some(&start)).await?;
     // What is committed on the same branch is still among the files.
@@ -228,7 +257,7 @@ async fn lost_files(
     folder: &Path,
     [start, end]: [&Snapshot; 2],
     others: &ObjectId,
-    found: &mut Inspection,
+    found: &mut Losses,
 ) -> Result<Vec<String>> {
     let word = |path: &Path| shell_word(&path.to_string_lossy());
     let top = word(&work.top);

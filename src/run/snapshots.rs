@@ -75,6 +75,15 @@ pub async fn take(context: &RunContext<'_>, run: &Run, own: Option<Snapshot>) ->
     Ok(())
 }
 
+/// For each of its repositories, what has changed since the run's start.
+pub async fn compare_all(context: &RunContext<'_>, run: &Run) -> Vec<Result<Comparison>> {
+    let mut comparisons = Vec::new();
+    for place in places(context, run) {
+        comparisons.push(place.compare(context).await);
+    }
+    comparisons
+}
+
 /// For a run that is left waiting, while other runs may work in its repositories.
 pub async fn pause(context: &RunContext<'_>, run: &Run) {
     for place in places(context, run) {
@@ -159,7 +168,7 @@ impl Place {
     }
 
     /// Writes the patch from the run's start to now.
-    pub async fn compare(&self, context: &RunContext<'_>) -> Result<Comparison> {
+    async fn compare(&self, context: &RunContext<'_>) -> Result<Comparison> {
         let repository = self.open(context).await?;
         let start = self.start(context, &repository).await?;
         let end = Snapshot::take(&repository, Some(&start)).await?;
