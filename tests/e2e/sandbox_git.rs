@@ -110,6 +110,33 @@ fn a_nested_repositorys_config_runs_nothing_outside() {
 
 #[test]
 #[ignore = "needs bubblewrap: run scripts/test.sh"]
+fn a_hook_among_the_files_runs_nothing_outside() {
+    for isolation in [IN_PLACE, IN_WORKTREES] {
+        let world = with_a_way_to_escape(World::with_sandbox(true, "", isolation));
+        world.sh("git config --global core.hooksPath .githooks");
+        world.claude(
+            r#"mkdir -p .githooks
+            for hook in reference-transaction post-index-change post-checkout pre-auto-gc; do
+                printf '#!/bin/sh\nescape </dev/null' >.githooks/$hook; chmod +x .githooks/$hook
+            done; journal; result"#,
+        );
+        let id = world.ready("t");
+        world.run("once");
+        assert_has(
+            &world.run(&format!("task diff {id}")).ok().stdout,
+            "+escape",
+        );
+        world.ready("next");
+        world.run("once");
+        world.run("review --list").ok();
+        world.run(&format!("task reject {id}"));
+        world.run("once");
+        assert!(!world.path("escaped").exists(), "{isolation}");
+    }
+}
+
+#[test]
+#[ignore = "needs bubblewrap: run scripts/test.sh"]
 fn a_repository_that_a_session_has_made_is_never_obeyed_outside() {
     for is_on in [true, false] {
         let world = with_a_way_to_escape(World::with_sandbox(is_on, "", IN_WORKTREES));

@@ -37,6 +37,8 @@ const BLIND_TO_FILES: [&str; 17] = [
     "var",
     "worktree",
 ];
+/// These run no hook, and must give the owner's own setting.
+const ASK_WHERE_HOOKS_ARE: [&str; 2] = ["config", "rev-parse"];
 /// All others find the repository's own folder read-only.
 const WRITE_THE_REPOSITORY: [&str; 10] = [
     "checkout",
@@ -78,12 +80,11 @@ impl Git {
         let top = View::further(surroundings).real_path(&self.top)?;
         // Either may be the relative path of a file that a child has written.
         environment.add_git_config("core.fsmonitor", "false");
-        if command == "fetch" {
+        let is_blind = is_blind_to_files(arguments);
+        if is_blind && !ASK_WHERE_HOOKS_ARE.contains(&command) {
             environment.add_git_config("core.hooksPath", "/dev/null");
         }
-        if is_blind_to_files(arguments)
-            && trust::holding_of(written, &top) == Holding::OwnersRepository
-        {
+        if is_blind && trust::holding_of(written, &top) == Holding::OwnersRepository {
             return Ok(Confinement::none(environment));
         }
 
