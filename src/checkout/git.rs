@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
 
+use super::archive::Archive;
 use super::lossy;
 use crate::files::{PRIVATE_UMASK, keep_files_private};
 use crate::model::object_id::ObjectId;
@@ -35,8 +36,10 @@ pub const LOCATING_VARIABLES: [&str; 5] = [
 pub struct Git {
     pub(super) top: PathBuf,
     pub(super) environment: Environment,
-    /// Those that it needs besides its repository, should it run in a sandbox.
+    /// Those that it writes besides its repository, should it run in a sandbox.
     pub(super) further_folders: Vec<PathBuf>,
+    /// Likewise, those that it only reads.
+    pub(super) read_folders: Vec<PathBuf>,
     parent: Parent,
     umask: u32,
 }
@@ -70,6 +73,7 @@ impl Git {
             top: top.to_owned(),
             environment,
             further_folders: Vec::new(),
+            read_folders: Vec::new(),
             parent: parent.clone(),
             // What it writes lies in the state folder.
             umask: PRIVATE_UMASK,
@@ -85,6 +89,13 @@ impl Git {
     pub(super) fn reaching(&self, folder: &Path) -> Self {
         let mut git = self.clone();
         git.further_folders.push(folder.to_owned());
+        git
+    }
+
+    /// The archive's config stays out of its reach, since git obeys that outside any sandbox.
+    pub(super) fn reaching_objects_of(&self, archive: &Archive) -> Self {
+        let mut git = self.reaching(&archive.objects());
+        git.read_folders.push(archive.path().to_owned());
         git
     }
 

@@ -44,7 +44,7 @@ impl Repository {
         let common_folder = PathBuf::from(os(common_folder));
         let archive = Archive::create(state, &lossy(object_format))?;
         let private = git
-            .reaching(archive.path())
+            .reaching_objects_of(&archive)
             .with("GIT_OBJECT_DIRECTORY", archive.objects())
             .with(ALTERNATES, alternates(&[&common_folder.join("objects")]))
             // Otherwise undoing the move of a folder would take along others' files in it.
@@ -100,6 +100,7 @@ impl Repository {
             .context("cannot make a folder in the archive")?;
         let git = self
             .private
+            .reaching(folder.path())
             .with("GIT_INDEX_FILE", folder.path().join("index"))
             .with_config("core.sparseCheckout", "false");
         Ok(ScratchIndex {
@@ -124,7 +125,7 @@ impl Repository {
 
     fn archive_alone(&self) -> Git {
         self.git
-            .reaching(self.archive.path())
+            .reaching_objects_of(&self.archive)
             .with("GIT_DIR", self.archive.path())
     }
 

@@ -137,6 +137,28 @@ fn a_hook_among_the_files_runs_nothing_outside() {
 
 #[test]
 #[ignore = "needs bubblewrap: run scripts/test.sh"]
+fn a_filter_among_the_files_cannot_touch_the_config_of_the_archive() {
+    let world = World::with_sandbox(true, "", IN_WORKTREES);
+    world.sh(
+        "git config filter.own.clean 'sh clean.sh'; echo 'data filter=own' >.git/info/attributes",
+    );
+    world.claude(
+        r#"echo '{ echo "; planted" >>"$GIT_OBJECT_DIRECTORY/../config"; } 2>/dev/null; tr a-z A-Z' >clean.sh
+        echo filtered >data; journal; result"#,
+    );
+    let id = world.ready("t");
+    world.run("once").ok();
+    assert_has(
+        &world.run(&format!("task diff {id}")).ok().stdout,
+        "+FILTERED",
+    );
+    let mut configs = files_in(&world.state(""));
+    configs.retain(|path| path.ends_with("sha1.git/config"));
+    assert_lacks(&std::fs::read_to_string(only(configs)).unwrap(), "planted");
+}
+
+#[test]
+#[ignore = "needs bubblewrap: run scripts/test.sh"]
 fn a_repository_that_a_session_has_made_is_never_obeyed_outside() {
     for is_on in [true, false] {
         let world = with_a_way_to_escape(World::with_sandbox(is_on, "", IN_WORKTREES));

@@ -112,6 +112,9 @@ impl Git {
             git.show(&mut view);
             git.open_for_the_worker(WRITE_THE_REPOSITORY.contains(&command), &mut view)?;
         }
+        for path in &self.read_folders {
+            view.show(path);
+        }
         for path in &self.further_folders {
             view.open(path)?;
         }
