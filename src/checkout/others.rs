@@ -1,7 +1,7 @@
 //! The uncommitted work that a run finds in a checkout, and what has become of it afterwards.
 
-use std::fs;
 use std::path::Path;
+use std::{fs, io};
 
 use anyhow::{Context, Result};
 
@@ -157,6 +157,26 @@ pub fn copy_ignored(work: &OthersWork, folder: &Path) -> Result<()> {
     Ok(())
 }
 
+/// Removes each copy in `folder` whose original is still as it was.
+pub fn drop_needless_copies(work: &OthersWork, folder: &Path) {
+    for copy in files_below(folder, |_| false).flatten() {
+        let name = copy.path().strip_prefix(folder).unwrap_or(copy.path());
+        if has_same_content(&work.top.join(name), copy.path()).unwrap_or(false) {
+            // One that stays is pruned with the run's folder.
+            fs::remove_file(copy.path()).ok();
+        }
+    }
+}
+
+fn has_same_content(original: &Path, copy: &Path) -> io::Result<bool> {
+    // The original may since have become very large, or a pipe.
+    let file = original.symlink_metadata()?;
+    if !file.is_file() || file.len() != copy.metadata()?.len() {
+        return Ok(false);
+    }
+    Ok(fs::read(original)? == fs::read(copy)?)
+}
+
 /// What is gone of the files and folders that git ignored.
 pub struct GoneIgnored {
     /// Those that [`OthersWork`] lists.
@@ -165,7 +185,7 @@ pub struct GoneIgnored {
     pub from_folders: Vec<String>,
 }
 
-/// Of the copies in `folder`, it leaves only those of what is gone.
+/// `folder` has the copies.
 pub fn ignored_that_are_gone(work: &OthersWork, start: &Snapshot, folder: &Path) -> GoneIgnored {
     let is_gone = |path: &Path| work.top.join(path).symlink_metadata().is_err();
     // Those that went while the run waited are no longer in its start.
@@ -179,12 +199,8 @@ pub fn ignored_that_are_gone(work: &OthersWork, start: &Snapshot, folder: &Path)
     let mut from_folders = Vec::new();
     for copy in files_below(folder, |_| false).flatten() {
         let path = copy.path().strip_prefix(folder).unwrap_or(copy.path());
-        let is_among = |listed: &[&String]| listed.iter().any(|top| path.starts_with(top));
-        if is_among(&left) && is_gone(path) {
+        if left.iter().any(|top| path.starts_with(top)) && is_gone(path) {
             from_folders.push(path.to_string_lossy().into_owned());
-        } else if !is_among(&whole) {
-            // One that stays is pruned with the run's folder.
-            fs::remove_file(copy.path()).ok();
         }
     }
     from_folders.sort();

@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 use super::context::RunContext;
 use super::{plan, snapshots};
 use crate::change::difference;
-use crate::checkout::others::{copy_ignored, ignored_that_are_gone};
+use crate::checkout::others::{copy_ignored, drop_needless_copies, ignored_that_are_gone};
 use crate::checkout::snapshot::Snapshot;
 use crate::checkout::{Repository, lossy};
 use crate::contract::inspection::Comparison;
@@ -20,6 +20,9 @@ use crate::model::object_id::ObjectId;
 use crate::model::run::{Flag, Run};
 use crate::model::terms::OthersWork;
 use crate::model::text::{shell_word, some_of};
+
+/// The folder with the copies of a checkout's ignored files.
+const IGNORED: &str = "ignored";
 
 fn list_path(context: &RunContext<'_>) -> PathBuf {
     context.folder.safekeeping().join("work.json")
@@ -82,13 +85,20 @@ async fn note_all(context: &RunContext<'_>, run: &Run) -> Result<()> {
     }
 
     for (position, work) in all.iter().enumerate() {
-        copy_ignored(work, &folder_of(context, position).join("ignored"))?;
+        copy_ignored(work, &folder_of(context, position).join(IGNORED))?;
     }
     if !all.is_empty() {
         fs::create_dir_all(context.folder.safekeeping())?;
         write_json(&list_path(context), &all)?;
     }
     Ok(())
+}
+
+/// Once the run is closed. Until then a repair may still discard a file.
+pub fn let_go(context: &RunContext<'_>) {
+    for (position, work) in work(context).iter().enumerate() {
+        drop_needless_copies(work, &folder_of(context, position).join(IGNORED));
+    }
 }
 
 /// The task's change as the run began with it. A job has none.
@@ -274,7 +284,7 @@ async fn lost_files(
             word(&patch)
         ));
     }
-    let copies = folder.join("ignored");
+    let copies = folder.join(IGNORED);
     let gone = ignored_that_are_gone(work, start, &copies);
     if !gone.from_folders.is_empty() {
         found.remarks.push(format!(

@@ -9,6 +9,7 @@ use jiff::Timestamp;
 use super::context::RunContext;
 use super::driver::{Driver, Steps};
 use super::holds::Holds;
+use super::others;
 use super::snapshots;
 use super::{COST_LOG, Resources, Shutdown, child, hand_back, inspect, precheck, prepare};
 use crate::kill_point;
@@ -81,8 +82,10 @@ impl Runner {
         let result = Driver::new(&mut steps, policy, failed_at)
             .drive(&mut run, decide)
             .await;
-        if run.phase == Phase::Waiting {
-            snapshots::pause(&context, &run).await;
+        match run.phase {
+            Phase::Waiting => snapshots::pause(&context, &run).await,
+            Phase::Closed => others::let_go(&context),
+            _ => {}
         }
         Driven {
             run,

@@ -138,6 +138,22 @@ fn a_file_that_goes_from_an_ignored_folder_is_named_and_can_be_brought_back() {
 }
 
 #[test]
+fn an_ignored_file_that_goes_in_a_repair_can_be_brought_back() {
+    let check = "checks: [{ name: tests, argv: [test, -e, repaired] }]";
+    let world = World::new().with_git();
+    world.set_org(&format!("{IN_PLACE}, {check}"));
+    world.sh("echo .env >>.gitignore; git commit -qam env; echo MINE >.env");
+    world
+        .claude("if is_resumed; then rm .env; touch repaired; else touch new; fi; journal; result");
+    world.ready("t");
+    world.run("once").exits(3);
+    assert_eq!(world.calls().len(), 2);
+
+    follow_the_receipt(&world);
+    assert_eq!(world.sh("cat .env"), "MINE\n");
+}
+
+#[test]
 fn building_on_the_owners_edit_or_undoing_its_own_is_no_loss_and_no_copy_is_left() {
     let world = World::for_a_night(IN_PLACE);
     world.sh(&format!(
