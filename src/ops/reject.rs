@@ -63,6 +63,7 @@ pub async fn reject(
         })?);
     }
     // Each call covers the whole of an org.
+    tickets.sort_by_key(|ticket| &ticket.org.name);
     tickets.dedup_by_key(|ticket| &ticket.org.name);
     for ticket in &tickets {
         let blocked = ticket.note_blocked_tasks().await;

@@ -198,3 +198,22 @@ fn what_was_stashed_or_committed_is_not_said_to_be_taken_out() {
     world.run("task accept 2").ok();
     assert_eq!(world.sh("git status --short"), "");
 }
+
+#[test]
+fn blocked_tasks_are_named_once_however_the_orgs_are_mixed() {
+    let world = World::new();
+    world.configure("orgs: [a, b]");
+    world.claude("journal; result");
+    for org in ["a", "b", "a"] {
+        world.folder(&format!("root/{org}/api"));
+        world
+            .run(&format!("task add t --org {org} --workplace api --ready"))
+            .ok();
+        world.run("once").ok();
+    }
+    world
+        .run("task add t --org a --workplace api --after 1 --ready")
+        .ok();
+    let said = world.run("task reject 1 2 3").ok().stdout;
+    assert_eq!(said.matches("Task 4 cannot start").count(), 1, "{said}");
+}
