@@ -372,3 +372,15 @@ fn a_new_worktree_is_read_once_before_its_session_and_once_after_it() {
     assert_eq!(read, ["1-api", "session", "1-api"]);
     assert_eq!(world.edits("1"), "+new");
 }
+
+#[test]
+fn a_fresh_start_works_after_a_session_made_its_worktree_a_repository_of_its_own() {
+    let world = World::for_a_night(IN_WORKTREES);
+    let id = world.did(
+        "t",
+        "rm .git; git init -q; git add .; git commit -qm own; echo old >old",
+    );
+    world.sh("echo later >later; git add later; git commit -qm later");
+    world.reworked(&id, "--fresh", "echo new >new");
+    assert_eq!(world.edits(&id), "+new");
+}

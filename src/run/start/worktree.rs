@@ -51,6 +51,8 @@ impl Start<'_> {
         self.clear_away(worktree, &checkout)
             .await
             .context("its last worktree is in the way")?;
+        // The new one has its path, and need not have its repository.
+        self.context.repositories.forget();
         let made = async {
             let remarks = worktree.create(&footing.parent.id, &checkout).await?;
             self.change.remarks.extend(remarks);
