@@ -70,6 +70,9 @@ pub struct Item {
     pub run: Option<String>,
     /// In a fleet, the worker that it is about.
     pub worker: Option<String>,
+    /// Of the run that it is about, if it is about one.
+    #[serde(skip)]
+    pub run_kind: Option<Kind>,
     /// Set for what often passes by itself.
     #[serde(skip)]
     pub failing_since: Option<Timestamp>,
@@ -97,6 +100,7 @@ impl Item {
             next,
             run: None,
             worker: None,
+            run_kind: None,
             failing_since: None,
         }
     }
@@ -111,6 +115,7 @@ impl Item {
             title,
             run: Some(run.id.clone()),
             worker: run.worker.clone(),
+            run_kind: Some(run.kind),
             ..Self::new(kind, &run.org, &run.subject, detail, next)
         }
     }
@@ -118,7 +123,7 @@ impl Item {
     /// What stays the same for as long as this is one problem. A job that fails each hour is one.
     pub fn key(&self) -> String {
         // So is a question that a job asks each hour, and its next question is another.
-        if self.kind == ItemKind::Question && self.title.is_empty() {
+        if self.kind == ItemKind::Question && self.run_kind == Some(Kind::Job) {
             return format!(
                 "{} {} {} {}",
                 self.kind,
@@ -134,7 +139,7 @@ impl Item {
         let run = self
             .run
             .as_deref()
-            .filter(|_| is_about_a_run && !self.title.is_empty());
+            .filter(|_| is_about_a_run && self.run_kind == Some(Kind::Task));
         format!(
             "{} {} {} {}",
             self.kind,
@@ -147,8 +152,9 @@ impl Item {
     /// As in `failed run of task 3 "Upgrade the parser"`.
     pub fn heading(&self) -> String {
         let mut words = vec![self.kind.to_string().replace('_', " ")];
-        if let Some(preposition) = self.kind.link_to_the_subject_of_a_run() {
-            let noun = if self.title.is_empty() { "job" } else { "task" };
+        if let Some(preposition) = self.kind.link_to_the_subject_of_a_run()
+            && let Some(noun) = self.run_kind
+        {
             words.push(format!("{preposition} {noun}"));
         }
         if !self.subject.is_empty() {
@@ -158,5 +164,25 @@ impl Item {
             words.push(format!("\"{}\"", one_line(&self.title, 72)));
         }
         words.join(" ")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_task_with_no_title_is_still_a_task() {
+        let run = Run::new(
+            "0123".into(),
+            "acme",
+            Kind::Task,
+            "7",
+            "",
+            Timestamp::UNIX_EPOCH,
+        );
+        let item = Item::about(&run, ItemKind::FailedRun, String::new(), "runs");
+        assert_eq!(item.heading(), "failed run of task 7");
+        assert!(item.key().ends_with("0123"));
     }
 }
