@@ -44,7 +44,8 @@ pub async fn work(context: &RunContext<'_>, run: &Run) -> Result<Inspection> {
         snapshots::compare_all(context, run),
         others::losses_in_original(context, run)
     );
-    if comparisons.iter().any(Result::is_err) && context.shutdown.interrupt.is_cancelled() {
+    let has_failed = lost_in_original.is_incomplete || comparisons.iter().any(Result::is_err);
+    if has_failed && context.shutdown.interrupt.is_cancelled() {
         // git was cut short. The next start records the diff, which is better than having none.
         return Err(Stopping.into());
     }

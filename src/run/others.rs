@@ -142,6 +142,8 @@ async fn files_below(context: &RunContext<'_>, repository: &Repository) -> Resul
 pub struct Losses {
     flags: Vec<(Flag, String)>,
     remarks: Vec<String>,
+    /// Whether git failed before all was seen.
+    pub is_incomplete: bool,
 }
 
 impl Losses {
@@ -152,6 +154,7 @@ impl Losses {
 
     fn note_failure(&mut self, looked: Result<()>) {
         if let Err(error) = looked {
+            self.is_incomplete = true;
             self.remarks.push(format!(
                 "whether it discarded others' work could not be told: {error:#}"
             ));

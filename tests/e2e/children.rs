@@ -126,6 +126,23 @@ fn a_git_that_hangs_can_be_interrupted() {
 }
 
 #[test]
+fn a_look_at_the_owners_checkout_that_is_interrupted_is_made_again() {
+    let world = World::for_a_night(IN_WORKTREES);
+    world.sh("echo MINE >notes");
+    let is_quick = "$* != *status* || $PWD != */root/api || ! -e ~/slow";
+    world.program(
+        "bin/git",
+        &format!("[[ {is_quick} ]] && exec /usr/bin/git \"$@\"\n{HANGS}"),
+    );
+    world.queue("t", "rm ~/root/api/notes; touch new ~/slow");
+    WAYS_TO_END[1](&world, world.start_and_hold("run"));
+
+    std::fs::remove_file(world.path("slow")).unwrap();
+    world.run("once").ok();
+    assert_has(&world.receipt(), "discarded uncommitted work in notes");
+}
+
+#[test]
 #[ignore = "needs libfaketime: run scripts/test.sh"]
 fn the_watchdog_is_fed_for_as_long_as_children_come_and_go() {
     const SPEED: u32 = 20;
