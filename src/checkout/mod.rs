@@ -17,6 +17,7 @@ pub mod patch;
 mod pause;
 pub mod ref_moves;
 pub mod refs;
+mod repositories;
 mod repository;
 pub mod sandbox;
 pub mod scratch;
@@ -31,6 +32,7 @@ pub mod worktree;
 use std::ffi::OsString;
 
 pub use self::git::Git;
+pub use self::repositories::Repositories;
 pub use self::repository::Repository;
 
 /// A path from a repository's top, as git gives it. It need not be UTF-8.

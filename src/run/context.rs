@@ -7,7 +7,8 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 
 use super::{Resources, Shutdown};
-use crate::change::{Changes, Repositories};
+use crate::change::Changes;
+use crate::checkout::Repositories;
 use crate::config::{Config, Org};
 use crate::memory::OrgMemory;
 use crate::model::run::Run;

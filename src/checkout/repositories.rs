@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use crate::checkout::{Git, Repository};
+use super::{Git, Repository};
 use crate::config::Config;
 use crate::config::state::StateDir;
 use crate::model::object_id::ObjectId;
@@ -43,7 +43,7 @@ impl Repositories {
     }
 
     /// The archive that holds `tree`, with no checkout.
-    pub(super) async fn archive_of(&self, tree: &ObjectId) -> Result<Repository> {
+    pub async fn archive_of(&self, tree: &ObjectId) -> Result<Repository> {
         Repository::of_archive(&self.state, tree, &self.environment, &self.parent).await
     }
 
