@@ -12,12 +12,12 @@ use std::hash::Hasher;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use siphasher::sip::SipHasher13;
 
 use super::Git;
 use crate::config::state::StateDir;
-use crate::files::{write_plain, write_whole};
+use crate::files::{create_folder, write_plain, write_whole};
 use crate::model::object_id::ObjectId;
 use crate::process::environment::Environment;
 use crate::process::parent::Parent;
@@ -45,8 +45,7 @@ impl Archive {
         let path = state.archives().join(format!("{object_format}.git"));
         if !path.join("HEAD").exists() {
             for folder in ["objects/pack", "refs/kept"] {
-                fs::create_dir_all(path.join(folder))
-                    .with_context(|| format!("cannot create {}", path.display()))?;
+                create_folder(&path.join(folder))?;
             }
             let config = format!(
                 "[core]\nrepositoryformatversion = 1\nbare = true\n\
@@ -96,8 +95,7 @@ impl Archive {
         if path.exists() {
             return Ok(());
         }
-        fs::create_dir_all(&folder)
-            .with_context(|| format!("cannot create {}", folder.display()))?;
+        create_folder(&folder)?;
         write_whole(&path, format!("{tree}\n").as_bytes())
     }
 

@@ -4,11 +4,10 @@
 //! one `git status`, however large the repository is.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs;
 use std::path::Path;
 use std::time::SystemTime;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use nix::sys::statvfs::statvfs;
 use serde::{Deserialize, Serialize};
 
@@ -18,7 +17,7 @@ use super::settings::{self, Settings};
 use super::status::LeftOut;
 use super::trees::{Edits, Entry};
 use super::{Git, RawPath, Repository, fields, format_1, lossy, os};
-use crate::files::{read_json, write_json};
+use crate::files::{create_folder, read_json, write_json};
 use crate::model::change::Commit;
 use crate::model::object_id::ObjectId;
 
@@ -166,8 +165,7 @@ impl Snapshot {
     }
 
     pub fn save(&self, folder: &Path) -> Result<()> {
-        fs::create_dir_all(folder)
-            .with_context(|| format!("cannot create {}", folder.display()))?;
+        create_folder(folder)?;
         write_json(&folder.join(FILE_NAME), self)
     }
 

@@ -13,7 +13,7 @@ use crate::config::bindings::{NotionId, SCHEMA_FILE};
 use crate::config::location::{Location, home};
 use crate::config::schema::FileKind;
 use crate::config::{Name, TrackerKind};
-use crate::files::{write_json_once, write_whole};
+use crate::files::{create_folder, write_json_once, write_whole};
 use crate::model::error::bad_input;
 use crate::model::text::{one_line, shell_word};
 use crate::process::environment::Environment;
@@ -66,8 +66,7 @@ pub async fn run(globals: &Globals, args: Args) -> Result<()> {
         ));
     }
     let schema = notion::setup::create(org, &store, page).await?;
-    fs::create_dir_all(&org.layer)
-        .with_context(|| format!("cannot create {}", org.layer.display()))?;
+    create_folder(&org.layer)?;
     write_whole(&path, schema.as_bytes())?;
     say(format!(
         "Set up Solutions, Projects, Tasks and Activity log under that page, and wrote {}.",
@@ -120,7 +119,7 @@ async fn write_config(globals: &Globals, org: Option<&str>) -> Result<Vec<String
         written => written.with_context(|| format!("cannot write {}", path.display()))?,
     }
     let jobs = path.with_file_name(jobs);
-    fs::create_dir_all(&jobs).with_context(|| format!("cannot create {}", jobs.display()))?;
+    create_folder(&jobs)?;
     for kind in [FileKind::Config, FileKind::Job] {
         write_json_once(&path.with_file_name(kind.schema_file()), &kind.schema())?;
     }

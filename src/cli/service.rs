@@ -1,13 +1,11 @@
 //! `service`
 
-use std::fs;
-
-use anyhow::{Context, Result};
+use anyhow::Result;
 
 use super::Globals;
 use super::output::say;
 use crate::config::unit::Unit;
-use crate::files::write_whole;
+use crate::files::{create_folder, write_whole};
 use crate::model::text::shell_word;
 use crate::process::own_path;
 
@@ -30,8 +28,7 @@ pub fn run(globals: &Globals, Command::Install { print }: Command) -> Result<()>
     }
     for (path, content) in [(&unit.env_file, unit.env_file_text()), (&unit.path, text)] {
         let folder = path.parent().unwrap_or(path);
-        fs::create_dir_all(folder)
-            .with_context(|| format!("cannot create {}", folder.display()))?;
+        create_folder(folder)?;
         write_whole(path, content.as_bytes())?;
     }
     say(format!(

@@ -23,6 +23,11 @@ pub fn keep_files_private() -> u32 {
     *INHERITED.get_or_init(|| umask(Mode::from_bits_truncate(PRIVATE_UMASK)).bits())
 }
 
+/// With those above it, unless it is there.
+pub fn create_folder(path: &Path) -> Result<()> {
+    fs::create_dir_all(path).with_context(|| format!("cannot create {}", path.display()))
+}
+
 /// Replaces a file so that a reader, or a restart after a power cut, sees all of it or the old one.
 pub fn write_whole(path: &Path, content: &[u8]) -> Result<()> {
     let write = || {

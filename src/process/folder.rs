@@ -28,7 +28,7 @@ use super::environment::Environment;
 use super::launch::{self, FOLDER_VERB, LiveKeeper};
 use super::parent::Parent;
 use super::tree::{self, Mark};
-use crate::files::{read_json, write_plain};
+use crate::files::{create_folder, read_json, write_plain};
 
 pub enum State {
     Unstarted,
@@ -75,8 +75,7 @@ impl ChildFolder {
     /// Describes the child in an empty folder.
     pub fn prepare(&self, spec: &Spec) -> Result<()> {
         fs::remove_dir_all(&self.0).ok();
-        fs::create_dir_all(&self.0)
-            .with_context(|| format!("cannot create {}", self.0.display()))?;
+        create_folder(&self.0)?;
         write_plain(&self.pending(), serde_json::to_vec(spec)?)
     }
 

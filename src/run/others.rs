@@ -1,7 +1,6 @@
 //! Others' uncommitted work in a run's checkouts: noting it for the guard, and afterwards saying
 //! what is gone of it, and how to get that back.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -13,7 +12,7 @@ use crate::checkout::others::{copy_ignored, drop_needless_copies, ignored_that_a
 use crate::checkout::snapshot::Snapshot;
 use crate::checkout::{Repository, lossy};
 use crate::contract::inspection::Comparison;
-use crate::files::{read_json, write_json};
+use crate::files::{create_folder, read_json, write_json};
 use crate::model::change::Change;
 use crate::model::lifecycle::Inspection;
 use crate::model::object_id::ObjectId;
@@ -88,7 +87,7 @@ async fn note_all(context: &RunContext<'_>, run: &Run) -> Result<()> {
         copy_ignored(work, &folder_of(context, position).join(IGNORED))?;
     }
     if !all.is_empty() {
-        fs::create_dir_all(context.folder.safekeeping())?;
+        create_folder(&context.folder.safekeeping())?;
         write_json(&list_path(context), &all)?;
     }
     Ok(())
@@ -277,7 +276,7 @@ async fn lost_files(
     let mut losses = Vec::new();
     if let Some(discarded) = repository.discarded(start, others, end).await? {
         let patch = folder.join("restore.patch");
-        fs::create_dir_all(folder)?;
+        create_folder(folder)?;
         repository
             .write_patch(&end.tree, &discarded.restored, &patch)
             .await?;

@@ -1,11 +1,10 @@
 //! Getting a run's process ready: its environment and, for a session, its memory and prompt.
 
 use std::collections::BTreeMap;
-use std::fs;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use jiff::Timestamp;
 
 use super::context::RunContext;
@@ -15,7 +14,7 @@ use super::{Stopping, cost, opinion, others, snapshots, workplace};
 use crate::config::Config;
 use crate::contract::guard::log::give_orders;
 use crate::contract::receipt;
-use crate::files::{read_json, write_json, write_plain};
+use crate::files::{create_folder, read_json, write_json, write_plain};
 use crate::memory::health;
 use crate::memory::recall::Question;
 use crate::model::change::Change;
@@ -191,8 +190,7 @@ async fn lay_attachments(context: &RunContext<'_>, run: &Run) -> Result<Vec<Path
     let mut paths = Vec::new();
     for name in context.store.attachment_names(&run.claim_key).await? {
         if let Some(content) = context.store.attachment(&run.claim_key, &name).await? {
-            fs::create_dir_all(&folder)
-                .with_context(|| format!("cannot create {}", folder.display()))?;
+            create_folder(&folder)?;
             write_plain(&folder.join(&name), content)?;
             paths.push(folder.join(name));
         }

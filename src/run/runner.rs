@@ -9,9 +9,9 @@ use jiff::Timestamp;
 use super::context::RunContext;
 use super::driver::{Driver, Steps};
 use super::holds::Holds;
-use super::others;
-use super::snapshots;
-use super::{COST_LOG, Resources, Shutdown, child, hand_back, inspect, precheck, prepare};
+use super::{
+    COST_LOG, Resources, Shutdown, child, hand_back, inspect, others, precheck, prepare, snapshots,
+};
 use crate::kill_point;
 use crate::model::admission::Refusal;
 use crate::model::lifecycle::{

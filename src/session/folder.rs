@@ -3,11 +3,11 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 
 use super::recap::Recap;
 use crate::config::state::StateDir;
-use crate::files::{untrusted, write_json, write_plain};
+use crate::files::{create_folder, untrusted, write_json, write_plain};
 use crate::model::attempts::Attempts;
 use crate::model::journal::Account;
 use crate::model::task::{MAX_PROPOSALS, MAX_TEXT_BYTES, Proposal, checked_title};
@@ -34,7 +34,7 @@ impl RunFolder {
     }
 
     pub fn create(&self) -> Result<()> {
-        fs::create_dir_all(&self.0).with_context(|| format!("cannot create {}", self.0.display()))
+        create_folder(&self.0)
     }
 
     pub fn attempt(&self, number: u32) -> ChildFolder {

@@ -14,7 +14,7 @@ use walkdir::WalkDir;
 use super::folder::RunFolder;
 use super::transcript::Transcript;
 use crate::config::Config;
-use crate::files::untrusted;
+use crate::files::{create_folder, untrusted};
 use crate::process::sandbox::mounts::Content;
 use crate::process::sandbox::view::{Surroundings, View};
 use crate::process::sandbox::{CLAUDE_FOLDER, Confinement};
@@ -35,8 +35,7 @@ impl RunFolder {
             self.bring_transcript_to(claude_folder, session)?;
         }
         for folder in [self.own_part(), self.steering(), self.transcripts()] {
-            fs::create_dir_all(&folder)
-                .with_context(|| format!("cannot create {}", folder.display()))?;
+            create_folder(&folder)?;
         }
         match claude_folder {
             Some(folder) if Transcript::find(folder, session).is_some() => {

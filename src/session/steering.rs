@@ -4,11 +4,11 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 
 use super::folder::RunFolder;
 use super::hooks::{MAX_CONTEXT_LENGTH, context_length};
-use crate::files::write_whole;
+use crate::files::{create_folder, write_whole};
 use crate::model::signal::Signal;
 
 const HEADING: &str = "A message from the operator who queued this work:";
@@ -30,8 +30,7 @@ impl RunFolder {
         {
             return Ok(());
         }
-        fs::create_dir_all(self.steering())
-            .with_context(|| format!("cannot write into {}", self.path().display()))?;
+        create_folder(&self.steering())?;
         write_whole(&path.with_extension(WAITING), text.as_bytes())
     }
 

@@ -4,12 +4,12 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 
 use super::trust;
 use crate::checkout::{Git, lossy};
 use crate::config::location::{config_home, expand};
-use crate::files::write_whole;
+use crate::files::{create_folder, write_whole};
 use crate::process::environment::Environment;
 use crate::process::parent::Parent;
 use crate::process::sandbox::mounts::Content;
@@ -107,7 +107,7 @@ impl Copy {
     /// With the note on `folder`, where the worker's own git finds it later.
     pub fn keep_for(&self, folder: &Path, written: &Written) -> Result<()> {
         let place = place_for(folder, written);
-        fs::create_dir_all(&place).with_context(|| format!("cannot create {}", place.display()))?;
+        create_folder(&place)?;
         for (name, content) in &self.0 {
             if fs::read(place.join(name)).unwrap_or_default() != *content {
                 write_whole(&place.join(name), content)?;

@@ -3,11 +3,11 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 
 use crate::checkout::{Git, fields, lossy};
 use crate::config::location::expand;
-use crate::files::untrusted;
+use crate::files::{create_folder, untrusted};
 use crate::model::terms::GitVerb;
 use crate::process::sandbox::mounts::Content;
 use crate::process::sandbox::view::View;
@@ -184,7 +184,7 @@ impl GitFolders {
         if folder.exists() || !untrusted::is_free_of_links(&self.common, Path::new(name)) {
             return Ok(());
         }
-        fs::create_dir_all(&folder).with_context(|| format!("cannot create {}", folder.display()))
+        create_folder(&folder)
     }
 
     /// For the worker's own git, where it `writes` to the repository.

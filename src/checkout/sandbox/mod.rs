@@ -6,7 +6,6 @@ mod git_folders;
 mod own_git;
 pub mod trust;
 
-use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -15,6 +14,7 @@ use self::git_folders::GitFolders;
 use self::trust::Opened;
 use super::Git;
 use crate::config::{Config, Org};
+use crate::files::create_folder;
 use crate::model::network::Network;
 use crate::model::terms::{GitVerb, Sandbox};
 use crate::process::environment::Environment;
@@ -128,8 +128,7 @@ impl Room<'_> {
             real.is_some_and(|real| folders.iter().any(|folder| real.starts_with(folder)))
         };
         if let Some(jobs) = self.config.jobs_dir.as_ref().filter(is_open) {
-            fs::create_dir_all(jobs)
-                .with_context(|| format!("cannot create {}", jobs.display()))?;
+            create_folder(jobs)?;
         }
 
         let mut view = Self::view(
@@ -140,7 +139,7 @@ impl Room<'_> {
             environment,
         )?;
         let home = self.config.state.private_home(&self.org.name);
-        fs::create_dir_all(&home).with_context(|| format!("cannot create {}", home.display()))?;
+        create_folder(&home)?;
         view.put(HOME, Content::WritableFrom(home));
         git_config::show_the_copy(&mut view, own, written);
         for path in [self.folder].into_iter().chain(

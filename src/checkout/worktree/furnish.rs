@@ -10,8 +10,8 @@ use super::Worktree;
 use crate::checkout::git::FETCH_LIMIT;
 use crate::checkout::snapshot::index_entries;
 use crate::checkout::{Git, Repository, fields, os};
-use crate::files::remove_folder;
 use crate::files::untrusted::is_free_of_links;
+use crate::files::{create_folder, remove_folder};
 use crate::process::sandbox::written::Written;
 
 const INCLUDE_FILE: &str = ".worktreeinclude";
@@ -171,7 +171,7 @@ async fn clone(source: &Path, submodule: &Git, git_folder: &Path) -> Result<()> 
         .reaching(&submodule.top)
         .reaching(modules);
     remove_folder(git_folder).await?;
-    fs::create_dir_all(modules)?;
+    create_folder(modules)?;
     let call = original
         .call("clone --quiet --no-checkout --origin=origin --separate-git-dir")
         .arg(git_folder);

@@ -18,7 +18,7 @@ use super::archive::Holder;
 use super::sandbox::trust;
 use super::snapshot::Snapshot;
 use super::{Git, Repository};
-use crate::files::{read_json, remove_folder, write_json};
+use crate::files::{create_folder, read_json, remove_folder, write_json};
 use crate::model::object_id::ObjectId;
 
 const NOTES: &str = ".notes";
@@ -86,13 +86,11 @@ impl Worktree {
         );
         self.give_back_caches(git).await?;
         fs::remove_dir_all(self.notes()).ok();
-        fs::create_dir_all(self.notes())
-            .with_context(|| format!("cannot create {}", self.notes().display()))?;
+        create_folder(&self.notes())?;
         write_json(&self.notes().join("worktree.json"), self)?;
         remove_folder(&self.path).await?;
 
-        fs::create_dir_all(&self.path)
-            .with_context(|| format!("cannot create {}", self.path.display()))?;
+        create_folder(&self.path)?;
         if let Some(written) = git.written() {
             trust::note_new_worktree(written, &self.path, &self.repository)?;
         }
@@ -145,7 +143,7 @@ pub fn folder_name(task: &str, repository: &Path) -> String {
 
 /// A task that is reopened gets a new patch, which must not replace the first.
 pub fn unused_patch_path(patches: &Path, name: &str) -> Result<PathBuf> {
-    fs::create_dir_all(patches).with_context(|| format!("cannot create {}", patches.display()))?;
+    create_folder(patches)?;
     let mut patch = patches.join(format!("{name}.patch"));
     let mut number = 1;
     while patch.exists() || patch.with_extension("files").exists() {

@@ -13,7 +13,7 @@ use crate::checkout::merge::Difference;
 use crate::checkout::snapshot::Snapshot;
 use crate::checkout::{Git, Repository, os};
 use crate::config::state::StateDir;
-use crate::files::{read_json, remove_folder, write_json};
+use crate::files::{create_folder, read_json, remove_folder, write_json};
 use crate::model::object_id::ObjectId;
 use crate::model::text::some_of;
 use crate::process::environment::Environment;
@@ -129,7 +129,7 @@ impl Worktree {
             }
         }
         // Its notes come first, so that no crash leaves a folder that nothing mentions.
-        fs::create_dir_all(aside.notes())?;
+        create_folder(&aside.notes())?;
         write_json(&aside.notes().join("worktree.json"), &aside)?;
         aside.keep(Kept {
             reason,

@@ -4,10 +4,10 @@ use std::fs;
 use std::io::{IsTerminal, stdin};
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 
 use crate::config::Config;
-use crate::files::{text_file, write_plain};
+use crate::files::{create_folder, text_file, write_plain};
 use crate::model::error::bad_input;
 use crate::process::environment::Environment;
 use crate::process::foreground::Foreground;
@@ -27,8 +27,7 @@ impl Draft {
     pub async fn write(config: &Config, title: &str, body: &str) -> Result<Self> {
         config.state.create()?;
         let folder = config.state.drafts();
-        fs::create_dir_all(&folder)
-            .with_context(|| format!("cannot create {}", folder.display()))?;
+        create_folder(&folder)?;
         let file = tempfile::Builder::new()
             .prefix("task-")
             .suffix(".md")

@@ -8,12 +8,12 @@ use std::fs;
 use std::hash::Hasher;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use siphasher::sip::SipHasher13;
 
 use crate::config::state::StateDir;
-use crate::files::{read_json, write_json};
+use crate::files::{create_folder, read_json, write_json};
 
 /// As many as Linux follows.
 const MAX_LINKS: u32 = 40;
@@ -78,7 +78,7 @@ impl Written {
             return Ok(());
         }
         let place = self.place_of(folder);
-        fs::create_dir_all(&place).with_context(|| format!("cannot create {}", place.display()))?;
+        create_folder(&place)?;
         write_json(&place.join("note.json"), &note)
     }
 
