@@ -6,5 +6,6 @@ pub mod entry;
 pub mod guard;
 pub mod inspection;
 pub mod receipt;
+pub mod rework;
 pub mod verdict;
 mod witness;

@@ -13,7 +13,7 @@ use super::plan::{self, Completed};
 use super::{Stopping, cost, opinion, others, snapshots, workplace};
 use crate::config::Config;
 use crate::contract::guard::log::give_orders;
-use crate::contract::receipt;
+use crate::contract::rework;
 use crate::files::{create_folder, read_json, write_json, write_plain};
 use crate::memory::health;
 use crate::memory::recall::Question;
@@ -157,10 +157,10 @@ async fn task_brief(
         None => context.tracker()?.released_text(&run.subject).await?,
     };
     let (last, comments) = last_run_and_comments(context, run).await?;
-    let review = receipt::review(last.as_ref(), &comments, context.config);
+    let review = rework::review(last.as_ref(), &comments, context.config);
     if let Some(last) = &last {
         // They may have been written on the tracker, where only this sees them.
-        let words = receipt::words_since(last, &comments);
+        let words = rework::words_since(last, &comments);
         if !words.is_empty() {
             context.store.keep_reviewers_words(last, &words).await?;
         }
@@ -170,7 +170,7 @@ async fn task_brief(
         // The work is held against what its author was asked, whatever is edited meanwhile.
         let request = Request {
             text: text.clone(),
-            comments: receipt::review(None, &comments, context.config),
+            comments: rework::review(None, &comments, context.config),
             attachments: attachments.clone(),
         };
         context.folder.create()?;
