@@ -22,6 +22,7 @@ mod record;
 mod resources;
 mod runner;
 mod sandbox;
+mod setup;
 mod shutdown;
 #[cfg(test)]
 mod simulation;

@@ -5,21 +5,21 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, bail, ensure};
 
 use super::context::{GIT_GRACE, RunContext};
+use super::setup::Setup;
 use super::{sandbox, workplace};
 use crate::change::{Changes, Pool};
 use crate::checkout::sandbox::Room;
 use crate::checkout::scratch::Scratch;
 use crate::checkout::{Repository, lossy};
-use crate::contract::{checks, verdict};
+use crate::contract::checks;
 use crate::kill_point;
 use crate::model::change::{Change, Part};
 use crate::model::object_id::ObjectId;
 use crate::model::record::{CheckResult, Judgement, Proof};
 use crate::model::run::Run;
-use crate::model::terms::{Check, SETUP_LIMIT};
+use crate::model::terms::Check;
 use crate::model::text::{one_line, some_of};
 use crate::model::trial::{KnownStarts, TestFiles, Touched, Trial, Tried};
-use crate::process::child::Spec;
 use crate::process::environment::Environment;
 
 /// Of the rewritten test files, so that a run's row stays small.
@@ -230,14 +230,13 @@ impl Trials<'_> {
             )
             .await?;
         if let Some(argv) = &terms.setup {
-            let spec = confinement.around(Spec::new(argv.clone(), &cwd, SETUP_LIMIT));
-            let folder = context.folder.trial_setup();
-            let exit = folder
-                .run(&run.id, &spec, &confinement.environment, context.parent)
-                .await?;
-            if let Some(reason) = verdict::of_command("`setup`", &exit).reason {
-                bail!(reason);
-            }
+            let setup = Setup {
+                argv,
+                cwd: &cwd,
+                confinement: &confinement,
+                folder: context.folder.trial_setup(),
+            };
+            setup.run(context, run).await?;
         }
         let folder = context.folder.trial(index, trial);
         let (judged, _) = checks::run(

@@ -1,6 +1,6 @@
 //! Laying out a task's own worktree.
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 
 use super::{Obstacle, Start};
 use crate::change::{Footing, Pool};
@@ -8,13 +8,11 @@ use crate::checkout::Repository;
 use crate::checkout::base::Base;
 use crate::checkout::snapshot::Snapshot;
 use crate::checkout::worktree::{Retired, Saving, Worktree};
-use crate::contract::verdict;
 use crate::model::change::{Change, Part};
 use crate::model::stack::Opening;
-use crate::model::terms::SETUP_LIMIT;
-use crate::process::child::Spec;
 use crate::process::environment::Environment;
 use crate::run::sandbox;
+use crate::run::setup::Setup;
 
 impl Start<'_> {
     /// Returns the snapshot of a new worktree, unless earlier work was then laid into it.
@@ -210,14 +208,12 @@ impl Start<'_> {
             return Ok(());
         };
         let confinement = sandbox::confine(context, run, environment).await?;
-        let spec = confinement.around(Spec::new(argv.clone(), run.folder(), SETUP_LIMIT));
-        let folder = context.folder.setup();
-        let exit = folder
-            .run(&run.id, &spec, &confinement.environment, context.parent)
-            .await?;
-        match verdict::of_command("`setup`", &exit).reason {
-            Some(reason) => bail!(reason),
-            None => Ok(()),
-        }
+        let setup = Setup {
+            argv,
+            cwd: run.folder(),
+            confinement: &confinement,
+            folder: context.folder.setup(),
+        };
+        setup.run(context, run).await
     }
 }
