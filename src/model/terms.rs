@@ -30,6 +30,23 @@ pub struct Terms {
 }
 
 impl Terms {
+    /// Those that its checks, its `setup` and its covenants start, and that the machine must have.
+    /// A relative path is left out, since that is a file of the workplace.
+    pub fn installed_programs(&self) -> impl Iterator<Item = &str> {
+        let covenants = self
+            .guard
+            .rules
+            .iter()
+            .filter_map(|rule| match &rule.predicate {
+                Predicate::Covenant(argv) => Some(argv),
+                _ => None,
+            });
+        let checks = self.checks.iter().map(|check| &check.argv);
+        let commands = checks.chain(&self.setup).chain(covenants);
+        let programs = commands.filter_map(|argv| Some(argv.first()?.as_str()));
+        programs.filter(|program| program.starts_with('/') || !program.contains('/'))
+    }
+
     /// Each with its check's position.
     pub fn possible_trials(&self) -> impl Iterator<Item = (usize, Trial)> + use<> {
         (0..self.checks.len())

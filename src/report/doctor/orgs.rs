@@ -10,7 +10,6 @@ use crate::config::bindings::SCHEMA_FILE;
 use crate::config::{Config, Org, secrets};
 use crate::memory::health;
 use crate::model::settings::{PermissionMode, Settings};
-use crate::model::terms::Predicate;
 use crate::model::terms::Terms;
 use crate::process::environment::Environment;
 use crate::session::servers;
@@ -117,19 +116,8 @@ fn programs(
     check: &str,
     diagnoses: &mut Diagnoses,
 ) {
-    let covenants = terms
-        .guard
-        .rules
-        .iter()
-        .filter_map(|rule| match &rule.predicate {
-            Predicate::Covenant(argv) => Some(argv),
-            _ => None,
-        });
-    let checks = terms.checks.iter().map(|check| &check.argv);
-    for argv in checks.chain(&terms.setup).chain(covenants) {
-        let program = &argv[0];
-        let is_the_workplaces_own = program.contains('/') && !program.starts_with('/');
-        if !is_the_workplaces_own && environment.find(Path::new(program), &config.root).is_none() {
+    for program in terms.installed_programs() {
+        if environment.find(Path::new(program), &config.root).is_none() {
             let detail = format!(
                 "cannot find `{program}`, which a check, a rule or `setup` runs; install it"
             );

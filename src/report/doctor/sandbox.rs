@@ -11,7 +11,6 @@ use serde::{Deserialize, Serialize};
 use super::{Diagnoses, Level};
 use crate::checkout::sandbox::Room;
 use crate::config::{Config, Org, Rules};
-use crate::model::terms::Predicate;
 use crate::model::text::one_line;
 use crate::process::child::{ExitStatus, Spec};
 use crate::process::environment::Environment;
@@ -168,35 +167,16 @@ async fn faults(
     Ok(faults)
 }
 
-/// Those that are found outside. A relative path is the workplace's, and other checks name a
-/// program that is missing altogether.
+/// Those that are found outside. Other checks name a program that is missing altogether.
 fn programs(rules: &Rules, environment: &Environment) -> BTreeSet<String> {
-    let terms = &rules.terms;
-    let covenants = terms
-        .guard
-        .rules
-        .iter()
-        .filter_map(|rule| match &rule.predicate {
-            Predicate::Covenant(argv) => Some(argv),
-            _ => None,
-        });
-    let commands = terms
-        .checks
-        .iter()
-        .map(|check| &check.argv)
-        .chain(&terms.setup)
-        .chain(covenants);
-    let programs = commands
-        .filter_map(|argv| argv.first().cloned())
-        .chain(["git".to_owned()]);
-    let is_the_workplaces = |program: &str| program.contains('/') && !program.starts_with('/');
+    let programs = rules.terms.installed_programs().chain(["git"]);
     programs
-        .filter(|program| !is_the_workplaces(program))
         .filter(|program| {
             environment
                 .find(Path::new(program), Path::new("/"))
                 .is_some()
         })
+        .map(str::to_owned)
         .collect()
 }
 
