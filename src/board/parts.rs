@@ -78,10 +78,7 @@ pub fn standing(run: &Run) -> Markup {
 }
 
 pub fn dollars(run: &Run) -> String {
-    run.cost
-        .and_then(|cost| cost.usd)
-        .map(|usd| format!("${usd:.2}"))
-        .unwrap_or_default()
+    run.dollars().unwrap_or_default()
 }
 
 pub fn when(config: &Config, time: Timestamp) -> Markup {

@@ -72,10 +72,7 @@ pub async fn run(globals: &Globals, args: Args) -> Result<()> {
         return output::json(&runs);
     }
     let rows = runs.iter().map(|run| {
-        let cost = run
-            .cost
-            .and_then(|cost| cost.usd)
-            .map_or_else(|| "-".to_owned(), |usd| format!("${usd:.2}"));
+        let cost = run.dollars().unwrap_or_else(|| "-".to_owned());
         let subject = format!("{} {}", run.kind, run.subject);
         [
             run.short_id().to_owned(),

@@ -6,7 +6,7 @@ use crate::model::cost::Cost;
 use crate::model::journal::RECEIPT_OPENING;
 use crate::model::record::{ChangeReport, Claim, DiffStat, Record};
 use crate::model::run::{Flag, Kind, Run};
-use crate::model::text::{counted, one_line, shell_word, some_of};
+use crate::model::text::{and_more, counted, one_line, shell_word, some_of};
 use crate::model::traffic::Traffic;
 use crate::session::install::reopen_command;
 
@@ -143,10 +143,7 @@ fn diff_fields(run: &Run, diff: &DiffStat) -> Vec<Field> {
 }
 
 fn first_of(names: &[String], count: usize) -> String {
-    match count.saturating_sub(names.len()) {
-        0 => names.join(", "),
-        more => format!("{} and {more} more", names.join(", ")),
-    }
+    and_more(names, count.saturating_sub(names.len()))
 }
 
 /// What the session was kept from, and what it was told on its way.

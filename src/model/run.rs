@@ -285,6 +285,11 @@ impl Run {
         }
     }
 
+    /// As in `$0.42`. `None` if it had no session, or only its tokens are known.
+    pub fn dollars(&self) -> Option<String> {
+        Some(format!("${:.2}", self.cost?.usd?))
+    }
+
     /// The outcome, or the phase while there is none, with any flags.
     pub fn standing(&self) -> String {
         let state = self

@@ -85,7 +85,12 @@ pub fn some_of(names: impl IntoIterator<Item = impl AsRef<str>>) -> String {
     let mut names = names.into_iter();
     let first = names.by_ref().take(5);
     let shown: Vec<String> = first.map(|name| one_line(name.as_ref(), 120)).collect();
-    match names.count() {
+    and_more(&shown, names.count())
+}
+
+/// The names that are `shown`, and the count of those that are not.
+pub fn and_more(shown: &[String], more: usize) -> String {
+    match more {
         0 => shown.join(", "),
         more => format!("{} and {more} more", shown.join(", ")),
     }

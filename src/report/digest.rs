@@ -116,11 +116,7 @@ fn task_line(run: &Run) -> String {
     let mut facts = vec![run.standing()];
     let diff = run.record.diff.iter().filter(|diff| diff.files > 0);
     facts.extend(diff.map(|diff| diff.stat().to_string()));
-    facts.extend(
-        run.cost
-            .and_then(|cost| cost.usd)
-            .map(|usd| format!("${usd:.2}")),
-    );
+    facts.extend(run.dollars());
     let lines = [Some(assessment::line(run)), run.record.summary.clone()];
     let lines = lines.iter().flatten().filter(|line| !line.is_empty());
     let below: String = lines

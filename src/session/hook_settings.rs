@@ -9,6 +9,7 @@ use super::hooks::CANARY;
 use super::transcript::EDIT_TOOLS;
 use crate::model::run::Run;
 use crate::model::terms::Predicate;
+use crate::model::text::shell_word;
 use crate::process::own_path;
 
 const GUARD_TIMEOUT_SECONDS: u32 = 120;
@@ -64,7 +65,7 @@ fn after_compaction(folder: &RunFolder) -> Result<Value> {
 /// Most sessions are never steered, so the shell looks for steers before it starts this program.
 fn steering(folder: &RunFolder) -> Result<Value> {
     // The folder's being there says nothing, since a sandbox needs it from the start.
-    let steers = shlex::try_quote(&folder.steering().to_string_lossy())?.into_owned();
+    let steers = shell_word(&folder.steering().to_string_lossy());
     let has_none = format!(r#"set -- {steers}/*; test ! -e "$1""#);
     let deliver = own_command("__tools-hook", folder, &[])?;
     Ok(hook(&format!("{has_none} || {deliver}")))

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use crate::config::Config;
 use crate::model::run::Run;
+use crate::model::text::shell_word;
 use crate::process::child::{Exit, ExitStatus};
 use crate::process::environment::Environment;
 
@@ -57,5 +58,5 @@ pub fn reopen_command(run: &Run, config: &Config) -> Option<String> {
 }
 
 fn quoted(path: &Path) -> Option<String> {
-    Some(shlex::try_quote(path.to_str()?).ok()?.into_owned())
+    path.to_str().map(shell_word)
 }
