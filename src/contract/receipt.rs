@@ -65,14 +65,18 @@ pub fn findings(run: &Run) -> Vec<Field> {
     .concat()
 }
 
+/// Why it failed or is flagged, less the reasons that have a line of their own.
+pub fn whys(run: &Run) -> Vec<String> {
+    let has_its_own_line = |flag| matches!(flag, Some(Flag::Unwitnessed | Flag::NeedsHuman));
+    let reasons = run
+        .reasons
+        .iter()
+        .filter(|reason| !has_its_own_line(reason.flag));
+    reasons.map(|reason| one_line(&reason.text, 1000)).collect()
+}
+
 fn reasons(run: &Run) -> Vec<Field> {
-    let mut fields = Vec::new();
-    for reason in &run.reasons {
-        let has_its_own_line = matches!(reason.flag, Some(Flag::Unwitnessed | Flag::NeedsHuman));
-        if !has_its_own_line {
-            fields.push(("Why", one_line(&reason.text, 1000)));
-        }
-    }
+    let mut fields: Vec<Field> = whys(run).into_iter().map(|why| ("Why", why)).collect();
     fields.push(("Question", run.record.question.clone().unwrap_or_default()));
     fields
 }

@@ -9,6 +9,7 @@ use crate::config::job::Job;
 use crate::config::{Config, Org};
 use crate::model::run::{Kind, Phase, Run};
 use crate::model::task::{Stage, Task};
+use crate::model::text::shell_word;
 use crate::readiness::admission;
 use crate::readiness::timetable::Fate;
 use crate::report::situation::Situation;
@@ -23,49 +24,60 @@ pub struct Answer {
 }
 
 pub async fn of_task(situation: &Situation<'_>, org: &Org, task: &Task) -> Result<Answer> {
-    let Situation { config, store, .. } = *situation;
-    let (id, last_run) = (
-        &task.id,
-        store
-            .runs_of(Some(&org.name), Kind::Task, &task.id, 1)
-            .await?
-            .pop(),
-    );
+    let last_run = last_run_of(situation, org, task).await?;
     let mut lines = vec![format!(
-        "Task {id} of {}, \"{}\", is {}.",
+        "Task {} of {}, \"{}\", is {}.",
+        task.id,
         org.name,
         task.title,
         task.status.worded()
     )];
-    match (&last_run, task.status) {
-        (Some(run), _) if run.phase != Phase::Closed => lines.extend(open_run(situation, run).await?),
-        (_, Stage::Unreleased) => {
-            lines.push(format!("It will not run until a person releases it: `agent-worker task release {id}`."))
-        }
-        (_, Stage::Ready) => {
-            let intents = preview(config, store, Coverage::Tasks(org)).await?.intents;
-            lines.extend(outlook(situation, intents.iter().find(|intent| intent.subject == *id)));
-        }
-        (_, Stage::InProgress) => {
-            lines.push(format!("No run is on it, and only a Ready task is claimed: `agent-worker task release {id}`."))
-        }
-        (_, Stage::Review) => lines.push(format!(
-            "It waits for a person: `agent-worker task accept {id}`, `task reject {id}`, or `task release {id} --comment TEXT`."
-        )),
-        (_, Stage::Done) => lines.push("It will not run unless it is released again.".to_owned()),
-    }
-    lines.extend(
-        last_run
-            .iter()
-            .filter(|run| run.phase == Phase::Closed)
-            .map(|run| ran(config, run)),
-    );
+    lines.extend(prospect(situation, org, task).await?);
+    let closed = last_run.as_ref().filter(|run| run.phase == Phase::Closed);
+    lines.extend(closed.map(|run| ran(situation.config, run)));
     Ok(Answer {
         kind: Kind::Task,
-        subject: id.clone(),
+        subject: task.id.clone(),
         lines,
         last_run,
     })
+}
+
+/// What happens to the task next. Any further line says what may stand in the way of that.
+pub async fn prospect(situation: &Situation<'_>, org: &Org, task: &Task) -> Result<Vec<String>> {
+    let last_run = last_run_of(situation, org, task).await?;
+    if let Some(run) = last_run.filter(|run| run.phase != Phase::Closed) {
+        return open_run(situation, &run).await;
+    }
+    let id = shell_word(&task.id);
+    let line = match task.status {
+        Stage::Ready => {
+            let coverage = Coverage::Tasks(org);
+            let intents = preview(situation.config, situation.store, coverage)
+                .await?
+                .intents;
+            let own = intents.iter().find(|intent| intent.subject == task.id);
+            return Ok(outlook(situation, own));
+        }
+        Stage::Unreleased => {
+            format!("It will not run until a person releases it: `agent-worker task release {id}`.")
+        }
+        Stage::InProgress => format!(
+            "No run is on it, and only a Ready task is claimed: `agent-worker task release {id}`."
+        ),
+        Stage::Review => format!(
+            "It waits for a person: `agent-worker task accept {id}`, `task reject {id}`, or `task release {id} --comment TEXT`."
+        ),
+        Stage::Done => "It will not run unless it is released again.".to_owned(),
+    };
+    Ok(vec![line])
+}
+
+async fn last_run_of(situation: &Situation<'_>, org: &Org, task: &Task) -> Result<Option<Run>> {
+    let runs = situation
+        .store
+        .runs_of(Some(&org.name), Kind::Task, &task.id, 1);
+    Ok(runs.await?.pop())
 }
 
 pub async fn of_job(situation: &Situation<'_>, job: &Job) -> Result<Answer> {

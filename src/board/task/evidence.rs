@@ -37,14 +37,6 @@ fn folder(visit: &Visit, run: &Run) -> RunFolder {
     RunFolder::of(&visit.config.state, &run.id)
 }
 
-pub fn reasons(run: &Run) -> Vec<String> {
-    let fields = receipt::findings(run).into_iter();
-    fields
-        .filter(|(label, _)| *label == "Why")
-        .map(|(_, text)| text)
-        .collect()
-}
-
 /// The store has only the start of it, which has to do once the run's folder is gone.
 pub fn whole_question(visit: &Visit, run: &Run) -> Option<String> {
     let start = run.record.question.clone()?;

@@ -18,6 +18,7 @@ use super::layout::{Page, Tab, keyed_region, name, problem, region, with_code};
 use super::parts::{dollars, outcome, pill, stage_pill, task_address, task_name};
 use super::visit::Visit;
 use super::{address, live, markdown, stamp};
+use crate::contract::receipt;
 use crate::model::assessment::{self, Care};
 use crate::model::change::{Change, Outlook};
 use crate::model::run::{Kind, Run};
@@ -261,7 +262,7 @@ impl<'a> Review<'a> {
                     }
                     @if self.marks.contains(&Mark::Stale) { li { "A task below it has been reworked since it ran." } }
                     @if self.marks.contains(&Mark::Blocked) { li { "A task below it has been rejected." } }
-                    @for reason in evidence::reasons(run) { li { (with_code(&reason)) } }
+                    @for reason in receipt::whys(run) { li { (with_code(&reason)) } }
                     @for warning in &self.warnings { li { (with_code(warning)) } }
                 }
             }
@@ -293,8 +294,8 @@ impl<'a> Review<'a> {
         ));
         if task.status == Stage::Ready {
             let situation = Situation::read(config, store).await?;
-            let outlook = match why::of_task(&situation, org, task).await {
-                Ok(answer) => answer.lines.get(1).cloned().unwrap_or_default(),
+            let outlook = match why::prospect(&situation, org, task).await {
+                Ok(lines) => lines.into_iter().next().unwrap_or_default(),
                 Err(error) => format!("{error:#}"),
             };
             facts.push(("Outlook", outlook));
