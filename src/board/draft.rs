@@ -1,6 +1,6 @@
 //! The form that adds a task or edits one.
 
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::hash::{BuildHasher, BuildHasherDefault};
 use std::path::Path;
 
 use anyhow::{Result, anyhow, bail, ensure};
@@ -9,6 +9,7 @@ use axum::extract::Query;
 use axum::response::{IntoResponse, Response};
 use maud::{Markup, html};
 use serde::Deserialize;
+use siphasher::sip::SipHasher13;
 
 use super::layout::{Page, Tab, name, with_code};
 use super::ledger::{self, Action, Ending, Plan};
@@ -68,7 +69,8 @@ pub async fn of_task(visit: Visit, Query(wanted): Query<Draft>) -> Result<Markup
     let mut draft = Draft::of(&ticket).await?;
     draft.shown = stamp(&draft);
     // It outlasts the board, and not the text that it was begun on, which it would overwrite.
-    let version = BuildHasherDefault::<DefaultHasher>::new().hash_one((&draft.title, &draft.body));
+    // `DefaultHasher` may change with the compiler, and an upgrade would then lose the draft.
+    let version = BuildHasherDefault::<SipHasher13>::new().hash_one((&draft.title, &draft.body));
     draft.drafts = format!("edit {} {} {version}", draft.org, draft.id);
     draft.page(&visit, None).await
 }
