@@ -1,4 +1,4 @@
-//! A child that is a person's own: their `git commit`, `gh`, pager or shell.
+//! A child that is a person's own: their `git commit`, `gh`, pager, editor or shell.
 //!
 //! It may ask for a passphrase, so it keeps their terminal and has no time limit. That is why it
 //! has no keeper, and why the daemon never starts one.
