@@ -293,9 +293,9 @@ impl Store {
             #[serde(flatten)]
             cost: Cost,
         }
+        // A dry run may read a store in format 1, which has no column `attempts` to name.
         let select = sql!(
-            "SELECT spent_at, attempts, usd, input_tokens, output_tokens, cache_read_tokens, cache_write_tokens FROM runs
-             WHERE spent_at > $1 AND worker = $2",
+            "SELECT * FROM runs WHERE spent_at > $1 AND worker = $2",
             since.as_millisecond(),
             *self.worker,
         );

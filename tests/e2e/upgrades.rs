@@ -47,7 +47,10 @@ fn configure(world: &World) {
         guard: { rules: [{ name: keep, immutable: 'migrations/**' }] } }";
     let places =
         format!("constellation_root: {PLACE}\nstate_dir: {PLACE}/state\njobs_dir: {PLACE}/jobs");
-    world.write(CONFIG, format!("{places}\norgs: [{org}]\n{store}"));
+    world.write(
+        CONFIG,
+        format!("{places}\norgs: [{org}]\nlimits: {{ daily_usd: 1000 }}\n{store}"),
+    );
 }
 
 fn empty_world() -> World {
