@@ -25,7 +25,6 @@ use crate::ops::risks::NO_WORKER;
 use crate::ops::ticket::Ticket;
 use crate::ops::{edit, links};
 use crate::report::situation::is_a_worker_running;
-use crate::store::{Access, Store};
 use crate::tracker;
 
 const NEW_TASK: &str = "new task";
@@ -190,8 +189,7 @@ impl Draft {
             settings: self.settings()?,
             attachments: Vec::new(),
         };
-        // The first task may come before there is a store.
-        let store = &Store::open(config, Access::Write).await?;
+        let store = &visit.store;
         let tracker = tracker::open(org, store);
         let task = NewTask {
             title,

@@ -16,6 +16,7 @@ use super::locked;
 use super::visit::Visit;
 use crate::model::error::bad_input;
 use crate::ops::seen::Outdated;
+use crate::store::Access;
 
 const MAX_KEPT: usize = 200;
 
@@ -165,10 +166,9 @@ pub async fn carry_out(
         Entry::Repeated(action) => action,
         Entry::New(action) => {
             let (board, its) = (visit.board.clone(), action.clone());
-            let worked =
-                tokio::task::spawn_local(
-                    async move { work(&Visit::open(board).await?, &its).await },
-                );
+            let worked = tokio::task::spawn_local(async move {
+                work(&Visit::open(board, Access::Write).await?, &its).await
+            });
             let (board, its) = (visit.board.clone(), action.clone());
             tokio::task::spawn_local(async move {
                 let ended = worked.await.unwrap_or_else(|panic| Err(panic.into()));

@@ -11,6 +11,7 @@ use super::visit::Visit;
 use super::{Board, locked};
 use crate::config::Org;
 use crate::model::task::{Stage, Task};
+use crate::store::Access;
 use crate::tracker;
 
 const INTERVAL: Duration = Duration::from_mins(1);
@@ -107,7 +108,7 @@ impl Visit {
 
 async fn refresh(board: Arc<Board>, org: String) {
     let read = async {
-        let visit = Visit::open(board.clone()).await?;
+        let visit = Visit::open(board.clone(), Access::Read).await?;
         let tracker = tracker::open(visit.org(&org)?, &visit.store);
         let open = tracker.tasks_in(&Stage::OPEN).await?;
         visit

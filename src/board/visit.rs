@@ -28,10 +28,10 @@ pub struct Visit {
 }
 
 impl Visit {
-    pub async fn open(board: Arc<Board>) -> Result<Self> {
+    pub async fn open(board: Arc<Board>, access: Access) -> Result<Self> {
         // A broken config is not the request's mistake.
         let config = config::load(&board.location).map_err(|error| anyhow!("{error:#}"))?;
-        let store = Store::open(&config, Access::Read).await?;
+        let store = Store::open(&config, access).await?;
         Ok(Self {
             board,
             config,
@@ -64,7 +64,7 @@ where
             let visit = Visit {
                 is_from_script: headers.contains_key("x-from-script"),
                 came_from: came_from(&headers),
-                ..Visit::open(board).await?
+                ..Visit::open(board, Access::Read).await?
             };
             let answer = work(visit, input).await?;
             anyhow::Ok(answer.into_response())

@@ -52,7 +52,8 @@ pub enum Access {
     Serve,
     /// Creates the store if there is none, and brings it up to date.
     Write,
-    /// A store that does not exist reads as empty.
+    /// A store that does not exist reads as empty, and forgets what is written to it. One that does
+    /// exist is brought up to date.
     Read,
     /// As `Read`, and leaves no trace on disk, not even SQLite's side files.
     Peek,

@@ -105,6 +105,18 @@ fn a_task_moves_to_another_workplace_only_with_no_work_left_behind() {
 }
 
 #[test]
+fn a_setting_is_kept_although_no_worker_has_made_a_store_yet_on_github() {
+    let mut world = World::new();
+    let github = world.on_github("");
+    let id = github.ready("t");
+    world
+        .run(&format!("task edit {id} --max-budget-usd 1"))
+        .ok();
+    world.run("once");
+    assert_eq!(only(world.calls()).value_of("--max-budget-usd"), Some("1"));
+}
+
+#[test]
 fn github_refuses_another_repo_and_a_cycle_in_the_text() {
     let mut world = World::new();
     world.folder("root/web");

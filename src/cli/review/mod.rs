@@ -28,7 +28,13 @@ pub struct Args {
 }
 
 pub async fn run(globals: &Globals, args: Args) -> Result<Conclusion> {
-    let (config, store) = globals.open(Access::Read).await?;
+    let only_lists = args.list || args.format.json;
+    let access = if only_lists {
+        Access::Read
+    } else {
+        Access::Write
+    };
+    let (config, store) = globals.open(access).await?;
     let mut conclusion = Conclusion::Fine;
     let mut waiting = Vec::new();
     for org in config.orgs(args.org.name())? {

@@ -88,7 +88,7 @@ pub struct RejectArgs {
 }
 
 pub async fn accept(globals: &Globals, args: AcceptArgs) -> Result<()> {
-    let (config, store) = globals.open(Access::Read).await?;
+    let (config, store) = globals.open(Access::Write).await?;
     let request = accept::Request {
         onto: args.onto,
         branch: args.branch,
@@ -107,7 +107,7 @@ pub async fn accept(globals: &Globals, args: AcceptArgs) -> Result<()> {
 }
 
 pub async fn reject(globals: &Globals, args: RejectArgs) -> Result<()> {
-    let (config, store) = globals.open(Access::Read).await?;
+    let (config, store) = globals.open(Access::Write).await?;
     let request = reject::Request {
         comment: args.comment.as_deref(),
         keeps_files: args.keep_files,
@@ -122,7 +122,7 @@ pub async fn reject(globals: &Globals, args: RejectArgs) -> Result<()> {
 }
 
 pub async fn release(globals: &Globals, args: ReleaseArgs) -> Result<()> {
-    let (config, store) = globals.open(Access::Read).await?;
+    let (config, store) = globals.open(Access::Write).await?;
     let rework = args
         .rebase
         .then_some(Rework::Rebase)
@@ -137,7 +137,7 @@ pub async fn release(globals: &Globals, args: ReleaseArgs) -> Result<()> {
 }
 
 pub async fn done(globals: &Globals, choice: &TasksChoice) -> Result<()> {
-    let (config, store) = globals.open(Access::Read).await?;
+    let (config, store) = globals.open(Access::Write).await?;
     for ticket in choice.find(&config, &store).await? {
         result(&ticket.close(&progress).await?);
     }
@@ -145,7 +145,7 @@ pub async fn done(globals: &Globals, choice: &TasksChoice) -> Result<()> {
 }
 
 pub async fn hold(globals: &Globals, choice: &TasksChoice) -> Result<()> {
-    let (config, store) = globals.open(Access::Read).await?;
+    let (config, store) = globals.open(Access::Write).await?;
     let tickets = choice.find(&config, &store).await?;
     tickets.iter().try_for_each(Ticket::require_holdable)?;
     for ticket in tickets {

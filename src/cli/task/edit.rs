@@ -41,7 +41,7 @@ enum Flag {
 }
 
 pub async fn run(globals: &Globals, args: Args) -> Result<()> {
-    let (config, store) = globals.open(Access::Read).await?;
+    let (config, store) = globals.open(Access::Write).await?;
     let ticket = args.task.find(&config, &store).await?;
     if args.title.is_none() && args.fields == Fields::default() && args.unset.is_empty() {
         return say(in_editor(&ticket).await?);
