@@ -117,7 +117,7 @@ async fn add(globals: &Globals, text: &str, session: &str) -> Result<()> {
     let run = store.find_run(session).await?;
     let org = config.org(Some(&run.org))?;
     let tracker = tracker::open(org, &store);
-    if tracker.has_entry(&run.id).await? {
+    if tracker::kept::has_entry(org, tracker.as_ref(), &store, &run.id).await? {
         return Err(bad_input!(
             "run {} already has its one journal entry",
             run.short_id()

@@ -11,6 +11,7 @@ use super::sessions::Session;
 use crate::model::journal::Entry;
 use crate::model::text::{clip_marked, one_line};
 use crate::scrub::Scrubber;
+use crate::tracker::kept;
 
 const QUOTED_BYTES: usize = 4 << 10;
 
@@ -43,7 +44,9 @@ impl OrgMemory<'_> {
                             + self.org.service.timeout.max(self.tracker.longest_write())
                             + self.tracker.lag()
                 });
-            if is_pending || self.tracker.has_entry(&session.id).await? {
+            if is_pending
+                || kept::has_entry(self.org, self.tracker, self.store, &session.id).await?
+            {
                 continue;
             }
             let Some(entry) = draft(&session, &scrubber) else {

@@ -8,6 +8,19 @@ use crate::config::Org;
 use crate::model::journal::{Entry, Selection};
 use crate::store::Store;
 
+pub async fn has_entry(
+    org: &Org,
+    tracker: &dyn Tracker,
+    store: &Store,
+    session: &str,
+) -> Result<bool> {
+    // The store comes first, since a tracker that refused the entry may refuse this question too.
+    let kept = store
+        .entry_heads(&org.name, Selection::OfSession(session))
+        .await?;
+    Ok(!kept.is_empty() || tracker.has_entry(session).await?)
+}
+
 /// A kept one has its body, and takes the place of what the tracker has of it.
 pub async fn entry_heads(
     org: &Org,

@@ -18,6 +18,8 @@ fn assert_is_kept_here(world: &World, words: &str, why: &str) {
         (&json!("closed"), &json!(["undelivered"]))
     );
     assert_has(&world.run("status").stdout, why);
+    let again = world.run(&format!("journal add Again --session {}", text(&run["id"])));
+    assert_has(&again.exits(2).stderr, "already has its one journal entry");
     std::fs::remove_dir_all(world.state("runs")).unwrap();
     assert_has(&world.run("journal list").ok().stdout, words);
     world.run("mirror").ok();
