@@ -14,17 +14,18 @@ use crate::tracker::Tracker;
 const MARK: &str = "[redacted]";
 
 /// The group `lead` stays. So does all of a match whose group `maybe` reads as ordinary words.
+/// A line may have been shortened already, so `…` ends a secret as its own last mark would.
 const PATTERNS: [&str; 9] = [
     r"(?s)-----BEGIN [A-Z ]*PRIVATE KEY(?: BLOCK)?-----.*?(?:-----END [A-Z ]*-----|$)",
     r"\b(?:sk-|[sr]k_(?:live|test)_|gh[pousr]_|github_pat_|glpat-|ntn_|secret_|xox[a-z]-|npm_|hf_|AIza)(?<maybe>[A-Za-z0-9_-]{12,})",
     r"\b(?:A[KS]IA[A-Z0-9]{16}|eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*)",
     // Digits and a slash after the colon are a port and a path.
-    r"(?<lead>://[^\s/:@]*:)(?:[^\s/@]+|\d*[^\s/@\d][^\s@]*)@",
+    r"(?<lead>://[^\s/:@]*:)(?:[^\s/@]+|\d*[^\s/@\d][^\s@]*)[@…]",
     r"(?<lead>hooks\.slack\.com/services/|/api/webhooks/)[A-Za-z0-9]+/[A-Za-z0-9/_-]{20,}",
     r"(?<lead>\bcurl\b[^\n]*?\s(?:-u|--user)\s*[^\s:]+:|\bmysql\w*\b[^\n]*?\s-p)\S+",
     r"(?i)(?<lead>\b(?:bearer|basic)\s+)(?<maybe>[a-z0-9._~+/=-]{16,})",
-    r#"(?i)(?<lead>(?:password|passwd|passphrase|secret|token|apikey|credential|[_-](?:key|pass|pwd)\b)[a-z_]*["'*]*\s*=\s*|--(?:password|token)\s+)(?:"[^"\n]+"|'[^'\n]+'|[^\s"']{6,})"#,
-    r#"(?i)(?<lead>(?:password|passwd|passphrase|secret|token|apikey|credential|[_-](?:key|pass|pwd)\b)[a-z_]*["'*]*(?:\s*:\**\s*|\s+is\s+))(?:"[^"\n]+"|'[^'\n]+'|(?<maybe>[^\s"']{6,}))"#,
+    r#"(?i)(?<lead>(?:password|passwd|passphrase|secret|token|apikey|credential|[_-](?:key|pass|pwd)\b)[a-z_]*["'*]*\s*=\s*|--(?:password|token)\s+)(?:"[^"\n]+["…]|'[^'\n]+['…]|[^\s"']{6,})"#,
+    r#"(?i)(?<lead>(?:password|passwd|passphrase|secret|token|apikey|credential|[_-](?:key|pass|pwd)\b)[a-z_]*["'*]*(?:\s*:\**\s*|\s+is\s+))(?:"[^"\n]+["…]|'[^'\n]+['…]|(?<maybe>[^\s"']{6,}))"#,
 ];
 
 static LOOKALIKES: LazyLock<Vec<Regex>> = LazyLock::new(|| {
@@ -196,6 +197,8 @@ mod tests {
             "postgres://app:@\u{40}db/x",
             "Authorization: Bearer @",
             "export DB_PASSWORD='@ and more'",
+            "postgres://app:@…",
+            "password: \"@ and…",
             r#"{"apiKey": "@"}"#,
         ] {
             let cleaned = scrubber.clean(&form.replacen('@', secret, 1));
