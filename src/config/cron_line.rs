@@ -77,9 +77,8 @@ fn parse(text: &str) -> Result<Rhythm, String> {
     let mut fields = Vec::new();
     for (position, (field, written)) in FIELDS.iter().zip(&words).enumerate() {
         let refuse = |cause: String| format!("the {}, `{written}`, {cause}", field.name);
-        let parts: Result<Vec<String>, String> =
-            written.split(',').map(|part| field.plain(part)).collect();
-        let plain = parts.map_err(refuse)?.join(",");
+        let parts: Vec<String> = written.split(',').map(|part| field.plain(part)).collect();
+        let plain = parts.join(",");
         // By itself, so that a complaint can name the field.
         let mut alone = ["*"; 5];
         alone[position] = &plain;
@@ -87,6 +86,26 @@ fn parse(text: &str) -> Result<Rhythm, String> {
         fields.push(plain);
     }
     Rhythm::cron(&fields.join(" ")).map_err(|error| format!("`{text}` is not a cron line: {error}"))
+}
+
+/// What is misleading about a line that is valid: `*/90` in the minutes means hourly.
+pub fn overlong_step(text: &str) -> Option<String> {
+    let (field, written) =
+        FIELDS
+            .iter()
+            .zip(text.split_whitespace())
+            .find(|(field, written)| {
+                let mut steps = written
+                    .split(',')
+                    .filter_map(|part| part.split_once('/')?.1.parse().ok());
+                steps.any(|step: usize| step > field.values.clone().count())
+            })?;
+    Some(format!(
+        "the {}, `{written}`, has a step that is longer than the field, which starts again after {}; \
+         for an interval, write `every_minutes` in place of `cron`",
+        field.name,
+        field.values.end()
+    ))
 }
 
 /// For a line with too many or too few fields.
@@ -127,34 +146,27 @@ impl Field {
 
     /// One part of a list, with no long names and no range that wraps round. Whatever else is odd
     /// about it is left to croner.
-    fn plain(&self, part: &str) -> Result<String, String> {
+    fn plain(&self, part: &str) -> String {
         let mut part = part.to_lowercase();
         for word in self.words {
             part = part.replace(word, &word[..3]);
         }
         let (range, step) = part.split_once('/').unwrap_or((&part, "1"));
         let Ok(step @ 1..) = step.parse::<usize>() else {
-            return Ok(part);
+            return part;
         };
-        if step > self.values.clone().count() {
-            return Err(format!(
-                "has a step that is longer than the field, which starts again after {}; \
-                 for an interval, write `every_minutes` in place of `cron`",
-                self.values.end()
-            ));
-        }
         let ends = range
             .split_once('-')
             .and_then(|(first, last)| self.value(first).zip(self.value(last)));
         let Some((first, last)) = ends.filter(|(first, last)| first > last) else {
-            return Ok(part);
+            return part;
         };
         let wrapped = (first..=*self.values.end()).chain(*self.values.start()..=last);
         let values: Vec<String> = wrapped
             .step_by(step)
             .map(|value| value.to_string())
             .collect();
-        Ok(values.join(","))
+        values.join(",")
     }
 
     fn value(&self, written: &str) -> Option<u32> {
@@ -213,6 +225,7 @@ mod tests {
             ("0 0 * * sat-sun", "0 0 * * 6,0"),
             ("0 0 * * 5-7", "0 0 * * 5,6,0"),
             ("0 0 1 nov-feb *", "0 0 1 11,12,1,2 *"),
+            ("*/90 */48 * * *", "0 0 * * *"),
             ("*/60 */24 L * *", "0 0 L * *"),
             ("0 0 * * friday#2", "0 0 * * 5#2"),
             ("@daily", "0 0 * * *"),
@@ -234,7 +247,6 @@ mod tests {
             ),
             ("0 0 * * freitag", "the weekday, `freitag`,"),
             ("*/0 * * * *", "the minute, `*/0`,"),
-            ("*/90 * * * *", "`every_minutes`"),
             ("@every 1h", "`every_minutes`"),
             ("17 3 * * * /usr/bin/backup --all", "the command in `argv`"),
             ("@daily backup", "the command in `argv`"),

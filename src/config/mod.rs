@@ -36,6 +36,7 @@ use anyhow::Result;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
+pub use self::cron_line::overlong_step;
 pub use self::file::load;
 pub use self::lock::Turn;
 use self::notify::Channel;

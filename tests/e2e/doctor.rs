@@ -165,3 +165,16 @@ fn a_key_with_no_value_and_a_tool_in_the_wrong_case_are_named() {
     assert_has(&said, "write `WebFetch`");
     assert_lacks(&said, "`Read`");
 }
+
+#[test]
+fn a_cron_step_that_is_longer_than_its_field_runs_and_is_named() {
+    let world = healthy();
+    world.shell_job("j", "cron: '*/90 * * * *'", "touch ~/ran");
+    let said = world.run("doctor").ok().stdout;
+    assert_has(
+        &said,
+        "warn  job j: the minute, `*/90`, has a step that is longer",
+    );
+    world.run("once --job j").ok();
+    assert!(world.path("ran").exists());
+}

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::{Diagnoses, Level};
 use crate::config::job::Jobs;
-use crate::config::{Config, empty_keys};
+use crate::config::{Config, empty_keys, overlong_step};
 use crate::session::tool_names::miscased;
 
 pub fn examine(config: &Config, jobs: &Jobs, diagnoses: &mut Diagnoses) {
@@ -14,12 +14,15 @@ pub fn examine(config: &Config, jobs: &Jobs, diagnoses: &mut Diagnoses) {
         .collect();
     examine_file("config", &config.path, &tools, diagnoses);
     for job in &jobs.jobs {
-        examine_file(
-            &format!("job {}", job.name),
-            &job.path,
-            &job.settings.allowed_tools,
-            diagnoses,
-        );
+        let check = format!("job {}", job.name);
+        examine_file(&check, &job.path, &job.settings.allowed_tools, diagnoses);
+        if let Some(doubt) = overlong_step(&job.when) {
+            diagnoses.add(
+                Level::Warn,
+                &check,
+                format!("{doubt} in {}", job.path.display()),
+            );
+        }
     }
 }
 
