@@ -146,7 +146,11 @@ impl Scheduler {
         for run in self.resources.store.open_runs().await? {
             if !run.plan.alongside {
                 in_turn.push(run);
-            } else if !self.live.runs().any(|live| live.id == run.id) {
+                continue;
+            }
+            // A claim stores its row a moment before it is heard of here, and then gets its runner.
+            let is_being_claimed = self.alongside_claims.contains(&run.subject);
+            if !is_being_claimed && !self.live.runs().any(|live| live.id == run.id) {
                 self.settle(run);
             }
         }
