@@ -149,10 +149,12 @@ pub fn cut_short(mut run: Run, now: Timestamp) -> Run {
         run.attempts.inspected = true;
         if run.has_a_session() {
             run.attempts.spent_at = run.attempts.spent_at.or(Some(now));
-            run.flag(
-                Flag::Unjudged,
-                "its work was not looked at, and lies on that worker's host".into(),
-            );
+            let reason = if run.attempts.abandoned {
+                "its work was not looked at, and lies on that worker's host"
+            } else {
+                "its work was not looked at"
+            };
+            run.flag(Flag::Unjudged, reason.into());
         }
     }
     run
