@@ -228,11 +228,11 @@ impl Operator<'_> {
         }
         // Before the move, so that a worker which wakes at once finds it.
         if let Some(text) = checked_comment(comment)? {
+            self.store.note_comment(&claim_key).await?;
             tracker
                 .comment(&task.id, text)
                 .await
                 .context("cannot post the comment, so the task was left as it is")?;
-            self.store.note_comment(&claim_key).await;
         }
         if task.status != to && !tracker.move_task(&task.id, task.status, to).await? {
             bail!(

@@ -1,6 +1,7 @@
-//! What can be found out again, and is kept only to spare a tracker the request. So a store that
-//! cannot be written, as in a dry run, is no failure here.
+//! Small notes by name. Most only spare a tracker a request, and can be found out again. For those,
+//! a store that cannot be written, as in a dry run, is no failure.
 
+use anyhow::Result;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -21,18 +22,23 @@ impl Store {
     }
 
     pub async fn keep_memo(&self, name: &str, value: &impl Serialize) {
+        self.write_memo(name, value).await.ok();
+    }
+
+    async fn write_memo(&self, name: &str, value: &impl Serialize) -> Result<()> {
         let upsert = sql!(
             "INSERT INTO memos (name, value) VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET value = $2",
             name,
-            serde_json::to_string(value).unwrap_or_default(),
+            serde_json::to_string(value)?,
         );
-        self.write([upsert]).await.ok();
+        self.write([upsert]).await.map(drop)
     }
 
-    /// Notes that a person has commented on a task through this program.
-    pub async fn note_comment(&self, claim_key: &str) {
-        self.keep_memo(&format!("commented {claim_key}"), &true)
-            .await;
+    /// Notes that a person has commented on a task through this program. Without that, its first
+    /// run may not ask for comments.
+    pub async fn note_comment(&self, claim_key: &str) -> Result<()> {
+        self.write_memo(&format!("commented {claim_key}"), &true)
+            .await
     }
 
     pub async fn was_commented_on(&self, claim_key: &str) -> bool {
