@@ -29,7 +29,7 @@ pub async fn run(globals: &Globals, Command::Copy(format): Command) -> Result<()
         "",
     )?;
     say(format!(
-        "\nCopied to {target}, and verified. {} is left as it was, and no longer used.",
+        "\nCopied to {target}, and verified. {} is left in place, and no longer used.",
         config.state.store().display()
     ))
 }

@@ -1,5 +1,5 @@
--- A command that writes nothing does not migrate. It skips the new columns, and makes the new
--- tables for itself alone. So such a command must not name a new column in a statement.
+-- `doctor` and a dry run do not migrate. They skip the new columns, and make the new tables for
+-- themselves alone. So no statement that they use may name a new column.
 
 -- These take the place of `ledger`. A row that has no plan is in format 1.
 ALTER TABLE runs ADD COLUMN plan TEXT;
