@@ -159,6 +159,36 @@ fn a_filter_among_the_files_cannot_touch_the_config_of_the_archive() {
 
 #[test]
 #[ignore = "needs bubblewrap: run scripts/test.sh"]
+fn a_filter_among_the_files_cannot_lead_git_to_another_config() {
+    for isolation in [IN_PLACE, IN_WORKTREES] {
+        let world = World::with_sandbox(true, "", isolation);
+        world.sh("git config filter.own.clean 'sh clean.sh'; echo 'data filter=own' >.git/info/attributes");
+        world.claude(
+            r#"echo 'for folder in "$(git rev-parse --git-dir)" "$(git rev-parse --git-common-dir)"; do
+                for name in config.worktree info/planted; do echo "; planted" >"$folder/$name"; done
+            done 2>/dev/null; cat' >clean.sh
+            echo filtered >data; journal; result"#,
+        );
+        let id = world.ready("t");
+        world.run("once").ok();
+        if isolation == IN_PLACE {
+            // That refreshes the checkout's own index, for which git's folder has to be open.
+            world.run(&format!("task accept {id}")).ok();
+        }
+        assert_has(
+            &world.run(&format!("task diff {id}")).ok().stdout,
+            "+filtered",
+        );
+        assert_eq!(
+            world.sh("grep -rl '^; planted' .git || true"),
+            "",
+            "{isolation}"
+        );
+    }
+}
+
+#[test]
+#[ignore = "needs bubblewrap: run scripts/test.sh"]
 fn a_repository_that_a_session_has_made_is_never_obeyed_outside() {
     for is_on in [true, false] {
         let world = with_a_way_to_escape(World::with_sandbox(is_on, "", IN_WORKTREES));

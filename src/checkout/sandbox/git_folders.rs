@@ -28,6 +28,16 @@ const NEVER_OPEN: [&str; 7] = [
     "worktrees",
 ];
 
+/// What a command of the worker's own git has to write in the repository's folder.
+#[derive(Clone, Copy)]
+pub enum Writes {
+    Nothing,
+    /// Objects, refs or the index.
+    Contents,
+    /// Also its submodules and its worktrees.
+    Layout,
+}
+
 pub struct GitFolders {
     /// `.git`: a folder, or a file that names one.
     entry: PathBuf,
@@ -131,9 +141,14 @@ impl GitFolders {
                 view.show(&path);
             }
         }
+        self.open_all_but(&NEVER_OPEN, view)
+    }
+
+    /// It also reserves the files by which git would be led to another config.
+    fn open_all_but(&self, closed: &[&str], view: &mut View) -> Result<()> {
         for folder in [&self.common, &self.own] {
             view.open(folder)?;
-            for name in NEVER_OPEN {
+            for name in closed {
                 view.show(&folder.join(name));
             }
             view.put(
@@ -187,16 +202,17 @@ impl GitFolders {
         create_folder(&folder)
     }
 
-    /// For the worker's own git, where it `writes` to the repository.
-    pub fn open_for_the_worker(&self, writes: bool, view: &mut View) -> Result<()> {
+    /// For the worker's own git. That may start a filter or a hook which is a session's script, so
+    /// it is kept from what a session is kept from.
+    pub fn open_for_the_worker(&self, writes: Writes, view: &mut View) -> Result<()> {
         view.open(&self.common.join("lfs")).ok();
-        if writes {
-            view.open(&self.own)?;
-            view.open(&self.common)?;
-            view.show(&self.common.join("config"));
-            view.show(&self.common.join("hooks"));
+        let mut closed = NEVER_OPEN.to_vec();
+        match writes {
+            Writes::Nothing => return Ok(()),
+            Writes::Contents => {}
+            Writes::Layout => closed.retain(|name| ["config", "hooks"].contains(name)),
         }
-        Ok(())
+        self.open_all_but(&closed, view)
     }
 }
 

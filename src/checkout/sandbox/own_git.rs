@@ -7,7 +7,7 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use super::git_folders::GitFolders;
+use super::git_folders::{GitFolders, Writes};
 use super::{git_config, trust};
 use crate::checkout::Git;
 use crate::process::sandbox::mounts::Content;
@@ -39,19 +39,6 @@ const BLIND_TO_FILES: [&str; 17] = [
 ];
 /// These run no hook, and must give the owner's own setting.
 const ASK_WHERE_HOOKS_ARE: [&str; 2] = ["config", "rev-parse"];
-/// All others find the repository's own folder read-only.
-const WRITE_THE_REPOSITORY: [&str; 10] = [
-    "checkout",
-    "clone",
-    "commit-tree",
-    "config",
-    "fetch",
-    "read-tree",
-    "unpack-objects",
-    "update-index",
-    "update-ref",
-    "worktree",
-];
 
 fn is_blind_to_files(arguments: &[String]) -> bool {
     let begins_with = |words: &&str| {
@@ -65,6 +52,19 @@ impl Git {
     /// `None` unless the config uses the sandbox.
     pub(in crate::checkout) fn written(&self) -> Option<&Written> {
         Some(&self.environment.surroundings.as_ref()?.written)
+    }
+
+    fn writes(&self, command: &str) -> Writes {
+        let has_a_scratch_index = self.environment.get("GIT_INDEX_FILE").is_some();
+        match command {
+            "read-tree" | "update-index" if has_a_scratch_index => Writes::Nothing,
+            "read-tree" | "update-index" | "commit-tree" | "unpack-objects" | "update-ref" => {
+                Writes::Contents
+            }
+            // Where the repository is its owner's, these are confined only to fill a submodule.
+            "checkout" | "clone" | "config" | "fetch" | "worktree" => Writes::Layout,
+            _ => Writes::Nothing,
+        }
     }
 
     pub(in crate::checkout) fn confinement_for(&self, arguments: &[String]) -> Result<Confinement> {
@@ -110,7 +110,7 @@ impl Git {
         }
         if let Some(git) = GitFolders::of(folder, trust::holding_of(written, folder), written)? {
             git.show(&mut view);
-            git.open_for_the_worker(WRITE_THE_REPOSITORY.contains(&command), &mut view)?;
+            git.open_for_the_worker(self.writes(command), &mut view)?;
         }
         for path in &self.read_folders {
             view.show(path);
