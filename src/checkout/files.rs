@@ -42,7 +42,7 @@ impl Repository {
         let new_files = self.changed_files(from, to).await?;
 
         let index = self.scratch_index()?;
-        let git = index.git.as_owner();
+        let git = index.git.as_owner().about_to_write(&old);
         let read = "read-tree --no-recurse-submodules";
         git.call(&format!("{read} {old_files}")).run().await?;
         // It exits with 1 for a file that has changed, which the next call then names.

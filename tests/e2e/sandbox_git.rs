@@ -372,6 +372,40 @@ fn a_config_and_jobs_that_the_checkout_tracks_are_read_only_and_no_part_of_the_c
 
 #[test]
 #[ignore = "needs bubblewrap: run scripts/test.sh"]
+fn a_filter_among_the_files_files_no_job_and_an_accepted_change_can() {
+    let mut world = World::with_sandbox(true, "", IN_WORKTREES);
+    let config = world.read(CONFIG).replace("~/jobs", "jobs");
+    world.write("root/api/worker.yaml", config);
+    world.write("root/api/jobs/README", "");
+    world.write(
+        "root/api/smudge.sh",
+        "{ touch jobs/planted; } 2>/dev/null; tr a-z A-Z",
+    );
+    world.sh("git add .; git commit -qm worker
+        git config filter.own.smudge 'sh smudge.sh'; git config filter.own.clean 'tr A-Z a-z'
+        echo 'data filter=own' >.git/info/attributes");
+    let path = world.path("root/api/worker.yaml");
+    world.set("AGENT_WORKER_CONFIG", path.to_str().unwrap());
+    // A job in the checkout has the sandbox note that as written.
+    world.write(
+        "root/api/jobs/j.yaml",
+        "name: j\nat: 0:00\nkind: claude\ncwd: api\nprompt: p",
+    );
+    world.claude("journal; result");
+    world.run("once").ok();
+
+    for work in ["echo filtered >data", "echo new >jobs/README"] {
+        world.claude(&format!("{work}; journal; result"));
+        let id = world.ready("t");
+        world.run("once").ok();
+        world.run(&format!("task accept {id}")).ok();
+        assert!(!world.path("root/api/jobs/planted").exists(), "{work}");
+    }
+    assert_eq!(world.sh("cat data jobs/README"), "FILTERED\nnew\n");
+}
+
+#[test]
+#[ignore = "needs bubblewrap: run scripts/test.sh"]
 fn a_session_that_may_commit_in_a_worktree_can_move_its_branches_and_not_the_owners_head() {
     let world = |is_on| {
         World::with_sandbox(

@@ -9,7 +9,8 @@ use anyhow::Result;
 
 use super::git_folders::{GitFolders, Writes};
 use super::{git_config, trust};
-use crate::checkout::Git;
+use crate::checkout::trees::Edits;
+use crate::checkout::{Git, RawPath, os};
 use crate::process::sandbox::mounts::Content;
 use crate::process::sandbox::view::View;
 use crate::process::sandbox::written::{Holding, Written};
@@ -52,6 +53,19 @@ impl Git {
     /// `None` unless the config uses the sandbox.
     pub(in crate::checkout) fn written(&self) -> Option<&Written> {
         Some(&self.environment.surroundings.as_ref()?.written)
+    }
+
+    /// For writing these `files` of its checkout, which may be the worker's own config or jobs.
+    pub(in crate::checkout) fn about_to_write(&self, files: &Edits) -> Self {
+        let mut git = self.clone();
+        let surroundings = self.environment.surroundings.iter();
+        for setting in surroundings.flat_map(|all| all.settings_in(&self.top)) {
+            let is_in_it = |file: &RawPath| self.top.join(os(file)).starts_with(&setting);
+            if files.keys().any(is_in_it) {
+                git = git.reaching(&setting);
+            }
+        }
+        git
     }
 
     fn writes(&self, command: &str) -> Writes {
@@ -97,16 +111,9 @@ impl Git {
         view.open(folder)?;
         view.open(&self.top)?;
         // git would take a tracked file that is hidden for deleted. It may be a job's, which runs
-        // outside, and so is writable only for the command that brings a change into the files.
+        // outside, and so is writable only for a change that has it: see `about_to_write`.
         for path in surroundings.settings_in(folder) {
-            view.put(
-                path,
-                if command == "read-tree" {
-                    Content::Writable
-                } else {
-                    Content::Readable
-                },
-            );
+            view.put(path, Content::Readable);
         }
         if let Some(git) = GitFolders::of(folder, trust::holding_of(written, folder), written)? {
             git.show(&mut view);
