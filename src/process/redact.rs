@@ -5,7 +5,7 @@ use std::env;
 
 use aho_corasick::{AhoCorasick, MatchKind};
 
-use super::environment::SECRETS_VAR;
+use super::environment::{Environment, SECRETS_VAR};
 
 const MARK: &[u8] = b"[redacted]";
 /// A shorter value is no real token, and would match ordinary text.
@@ -21,6 +21,17 @@ impl Redactor {
             names
                 .split_whitespace()
                 .filter_map(|name| env::var(name).ok()),
+        )
+    }
+
+    /// For the secrets that a child with this `environment` is given. A keeper does not see the
+    /// output of a helper, so whoever shows or stores that has to redact it.
+    pub fn of(environment: &Environment) -> Self {
+        let names = environment.get(SECRETS_VAR).unwrap_or_default();
+        Self::new(
+            names
+                .split_whitespace()
+                .filter_map(|name| environment.get(name)),
         )
     }
 

@@ -441,3 +441,21 @@ fn a_task_in_a_submodule_lands_on_the_submodules_branch() {
         "new\n"
     );
 }
+
+#[test]
+fn a_check_that_fails_at_an_accept_shows_no_token() {
+    let mut world = World::for_a_night(&format!(
+        "{IN_WORKTREES}, checks: [{{ name: tests, argv: [leak] }}]"
+    ));
+    world.set("CLAUDE_CODE_OAUTH_TOKEN", "made-up-login-token");
+    world.program(
+        "bin/leak",
+        r#"echo "has $CLAUDE_CODE_OAUTH_TOKEN"; test ! -e later"#,
+    );
+    world.did("t", "touch new");
+    world.sh("touch later; git add later; git commit -qm later");
+    assert_has(
+        &world.run("task accept 1").exits(1).stderr,
+        "has [redacted]",
+    );
+}

@@ -13,6 +13,7 @@ use crate::model::terms::{Predicate, Rule, glob, regex};
 use crate::model::text::one_line;
 use crate::process::child::{ExitStatus, Spec};
 use crate::process::helper::Helper;
+use crate::process::redact::Redactor;
 use crate::session::mcp;
 
 const COVENANT_LIMIT: Duration = Duration::from_secs(20);
@@ -186,7 +187,8 @@ async fn covenant(argv: &[String], orders: &Orders, case: &Case<'_>) -> Result<O
     let mut output = Vec::new();
     let answer = helper.run(&orders.parent, &mut output).await;
     let answer = answer.with_context(|| format!("cannot run {}", argv[0]))?;
-    let said = one_line(&String::from_utf8_lossy(&output), 600);
+    let said = Redactor::of(&confinement.environment).text(&String::from_utf8_lossy(&output));
+    let said = one_line(&said, 600);
     match answer.status {
         ExitStatus::Code(0) => Ok(None),
         ExitStatus::Code(1) if said.is_empty() => Ok(Some("its program says no.".to_owned())),

@@ -17,6 +17,7 @@ use crate::process::environment::{Environment, SESSION_VAR};
 use crate::process::helper::Helper;
 use crate::process::lines::ending;
 use crate::process::parent::Parent;
+use crate::process::redact::Redactor;
 use crate::process::sandbox::Confinement;
 
 const MAX_OUTPUT_BYTES: u64 = 256 << 20;
@@ -106,7 +107,8 @@ impl<'a> Runner<'a> {
         let answer = helper.run(&Parent::default(), &mut output).await;
         let answer = answer.with_context(|| format!("{name} did not run to its end"))?;
         if answer.status != ExitStatus::Code(0) {
-            let said = ending(output.path(), SHOWN_BYTES);
+            let redactor = Redactor::of(&self.confinement.environment);
+            let said = redactor.text(&ending(output.path(), SHOWN_BYTES));
             let refusals = answer.traffic.refusals_as_an_aside();
             let text = format!(
                 "on the merged tree, {name} {}{refusals}:\n{said}",
