@@ -148,8 +148,10 @@ fn deed(
     let forbidden = match verb {
         _ if has("--help -h --dry-run") => return None,
         "commit" => GitVerb::Commit,
+        // To the others, `-n` means something else than `--no-commit`.
+        "cherry-pick" | "revert" if has("-n") => return None,
         "am" | "cherry-pick" | "merge" | "rebase" | "revert"
-            if !has("-n --no-commit --squash --abort --quit") =>
+            if !has("--no-commit --squash --abort --quit") =>
         {
             GitVerb::Commit
         }
