@@ -101,7 +101,9 @@ impl Changes<'_> {
                 ));
                 continue;
             }
-            tree = lay(checkout, change, part, &base.id, &tree).await?;
+            // By the rules of an accept, which would refuse what was built on another outcome.
+            let merging = checkout.minding_moved_folders();
+            tree = lay(&merging, change, part, &base.id, &tree).await?;
             laid.push(change.task.as_str());
         }
         let parent = if laid.is_empty() {

@@ -253,3 +253,12 @@ fn any_worker_of_a_fleet_shows_stacks_on_and_accepts_a_change_up_to_the_limit() 
     assert_has(&second.run("why 4").ok().stdout, "is only with the worker");
     first.run("task accept 3").ok();
 }
+
+#[test]
+fn a_stack_grows_from_its_own_start_if_the_branch_has_moved_a_folder_that_it_adds_to() {
+    let world = World::for_a_night(IN_WORKTREES);
+    world.did("lower", "echo new >src/new.rs");
+    world.sh("git mv src lib; git commit -qm moved");
+    world.did("upper --on 1", "echo */*.rs >~/seen");
+    assert_eq!(world.lines("seen"), ["src/lib.rs src/new.rs"]);
+}
