@@ -54,6 +54,9 @@ pub async fn work(context: &RunContext<'_>, run: &Run) -> Result<Inspection> {
     }
     let mut inspector = Inspector::examine(run, &context.folder, &orders, &comparisons).await;
     let lost_in_place = others::losses_in_place(context, run, &comparisons).await;
+    if lost_in_place.is_incomplete && context.shutdown.interrupt.is_cancelled() {
+        return Err(Stopping.into());
+    }
     lost_in_place.add_to(&mut inspector.found);
     lost_in_original.add_to(&mut inspector.found);
     let worktree = plan::own_worktree(context.config, run);
