@@ -19,6 +19,11 @@ use crate::model::text::some_of;
 #[derive(Default)]
 pub struct TakeOut(Vec<FromCheckout>);
 
+/// A change cannot be taken out without touching others' edits.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+struct Entangled(String);
+
 struct FromCheckout {
     repository: Repository,
     now: Snapshot,
@@ -113,8 +118,10 @@ impl FromCheckout {
     async fn add(&mut self, part: &Part, task: &str) -> Result<()> {
         ensure!(
             part.mixed.is_empty(),
-            "the change of task {task} cannot be told from others' edits to {}",
-            some_of(&part.mixed)
+            Entangled(format!(
+                "the change of task {task} cannot be told from others' edits to {}",
+                some_of(&part.mixed)
+            ))
         );
         let repository = &self.repository;
         let work = still_to_land(repository, part, &self.now).await?;
@@ -128,8 +135,10 @@ impl FromCheckout {
             .await?;
         ensure!(
             files.is_clean(),
-            "later edits to {} touch the lines of task {task}, or the next ones",
-            files.named_conflicts()
+            Entangled(format!(
+                "later edits to {} touch the lines of task {task}, or the next ones",
+                files.named_conflicts()
+            ))
         );
         self.wanted_files = files.tree;
 
@@ -193,9 +202,11 @@ impl Changes<'_> {
         for position in order.into_iter().rev() {
             let upper = &mut above[position];
             let mut take_out = TakeOut::default();
-            // One that others have built on stays, and so do those below it.
-            if take_out.add(self, upper).await.is_err() {
-                break;
+            match take_out.add(self, upper).await {
+                Ok(_) => {}
+                // One that others have built on stays, and so do those below it.
+                Err(error) if error.is::<Entangled>() => break,
+                Err(error) => return Err(error),
             }
             take_out.carry_out().await?;
             self.note_taken_out(upper);
