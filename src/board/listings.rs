@@ -20,13 +20,16 @@ const INTERVAL: Duration = Duration::from_mins(1);
 #[derive(Default)]
 pub struct Listings(Mutex<HashMap<String, Listing>>);
 
+/// The tasks, or why they could not be read.
+type Outcome = Result<Arc<Vec<Task>>, String>;
+
 #[derive(Default)]
 struct Listing {
     asked_at: Option<Instant>,
     health: Health,
     open: Arc<Vec<Task>>,
-    /// The closed ones too, and when they were read.
-    all: Option<(Instant, Arc<Vec<Task>>)>,
+    /// The closed ones too, and when they were asked for.
+    all: Option<(Instant, Outcome)>,
 }
 
 #[derive(Default, Clone)]
@@ -90,16 +93,16 @@ impl Visit {
         let listings = &self.board.listings;
         let kept = listings.with(&org.name, |listing| listing.all.clone());
         // A page that is left open must not list a tracker's whole history each minute.
-        if let Some((_, tasks)) =
+        if let Some((_, outcome)) =
             kept.filter(|(time, _)| self.is_from_script || time.elapsed() < INTERVAL)
         {
-            return Ok(tasks);
+            return outcome.map_err(anyhow::Error::msg);
         }
         let read = tracker::open(org, &self.store).tasks().await.map(Arc::new);
         if !org.is_local() {
-            let tasks = read.as_ref().cloned().unwrap_or_default();
+            let outcome = read.as_ref().cloned().map_err(|error| format!("{error:#}"));
             listings.with(&org.name, |listing| {
-                listing.all = Some((Instant::now(), tasks))
+                listing.all = Some((Instant::now(), outcome))
             });
         }
         read
