@@ -17,7 +17,7 @@ use siphasher::sip::SipHasher13;
 
 use super::Git;
 use crate::config::state::StateDir;
-use crate::files::{create_folder, write_plain, write_whole};
+use crate::files::{create_folder, entries, write_plain, write_whole};
 use crate::model::object_id::ObjectId;
 use crate::process::environment::Environment;
 use crate::process::parent::Parent;
@@ -60,11 +60,7 @@ impl Archive {
     }
 
     pub fn all(state: &StateDir) -> Vec<Self> {
-        let entries = fs::read_dir(state.archives())
-            .into_iter()
-            .flatten()
-            .flatten();
-        entries.map(|entry| Self(entry.path())).collect()
+        entries(&state.archives()).map(Self).collect()
     }
 
     pub(super) fn path(&self) -> &Path {

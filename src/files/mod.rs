@@ -5,7 +5,7 @@ pub mod untrusted;
 
 use std::fs;
 use std::io::{ErrorKind, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 use anyhow::{Context, Result};
@@ -26,6 +26,12 @@ pub fn keep_files_private() -> u32 {
 /// With those above it, unless it is there.
 pub fn create_folder(path: &Path) -> Result<()> {
     fs::create_dir_all(path).with_context(|| format!("cannot create {}", path.display()))
+}
+
+/// What is directly in a folder. Nothing, if that is missing or cannot be read.
+pub fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    entries.map(|entry| entry.path())
 }
 
 /// Replaces a file so that a reader, or a restart after a power cut, sees all of it or the old one.

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use super::install::claude_folder;
 use crate::config::Config;
 use crate::config::variables::{BASE_URL, LOGIN_TOKEN};
+use crate::files::entries;
 use crate::model::network::{Destination, HostRule};
 use crate::process::environment::Environment;
 use crate::process::sandbox::mounts::Content;
@@ -168,12 +169,4 @@ impl Cli<'_> {
             .filter_map(|host| Destination::new(host, 443));
         usual.chain(own).map(HostRule::exactly).collect()
     }
-}
-
-fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    std::fs::read_dir(folder)
-        .into_iter()
-        .flatten()
-        .flatten()
-        .map(|entry| entry.path())
 }

@@ -8,7 +8,7 @@ use anyhow::Result;
 
 use super::folder::RunFolder;
 use super::hooks::{MAX_CONTEXT_LENGTH, context_length};
-use crate::files::{create_folder, write_whole};
+use crate::files::{create_folder, entries, write_whole};
 use crate::model::signal::Signal;
 
 const HEADING: &str = "A message from the operator who queued this work:";
@@ -86,12 +86,7 @@ impl RunFolder {
 
     /// Oldest first.
     fn steers(&self, state: &str) -> Vec<PathBuf> {
-        let paths = fs::read_dir(self.steering())
-            .into_iter()
-            .flatten()
-            .flatten()
-            .map(|entry| entry.path());
-        let mut paths: Vec<PathBuf> = paths
+        let mut paths: Vec<PathBuf> = entries(&self.steering())
             .filter(|path| self.state_of(path) == Some(state))
             .collect();
         paths.sort_by_cached_key(|path| {

@@ -11,6 +11,7 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
+use crate::files::entries;
 use crate::model::cost::{Cost, Transcribed};
 use crate::process::lines::{Tail, ending};
 
@@ -268,14 +269,6 @@ impl Transcript {
             saved,
         }
     }
-}
-
-fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    fs::read_dir(folder)
-        .into_iter()
-        .flatten()
-        .flatten()
-        .map(|entry| entry.path())
 }
 
 fn is_transcript(path: &Path) -> bool {
