@@ -1,6 +1,7 @@
 //! What the board's pages say.
 
 use crate::support::board::between;
+use crate::support::faults::Fault;
 use crate::support::*;
 
 #[test]
@@ -152,6 +153,19 @@ fn a_tracker_that_refuses_is_shown_with_no_daemon_on_github() {
         "401",
     );
     assert_has(&board.page("/tasks"), "401");
+}
+
+#[test]
+fn a_history_that_could_not_be_listed_is_named_on_the_next_visit_too_on_github() {
+    let mut world = World::new();
+    let github = world.on_github("");
+    let board = world.board("");
+    wait_until("the board has the open tasks", || {
+        !board.page("/").contains("has not answered yet")
+    });
+    github.fail("state=closed", Fault::Refused(422));
+    assert_has(&board.page("/tasks"), "This cannot be shown");
+    assert_has(&board.page("/tasks"), "This cannot be shown");
 }
 
 #[test]
