@@ -12,7 +12,6 @@ use super::visit::Visit;
 use super::{charts, live};
 use crate::model::admission::Refusal;
 use crate::model::assessment;
-use crate::model::run::Kind;
 use crate::model::task::Stage;
 use crate::model::text::one_line;
 use crate::ops::review::{self, InLine};
@@ -165,7 +164,7 @@ fn inbox(items: &[Item], unread: &[String]) -> Markup {
 }
 
 fn inbox_item(item: &Item) -> Markup {
-    let is_about_a_task = item.run_kind == Some(Kind::Task) || !item.title.is_empty();
+    let is_about_a_task = !item.title.is_empty();
     html! {
         li {
             (pill("warn", item.kind))

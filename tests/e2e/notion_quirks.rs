@@ -18,6 +18,22 @@ fn words(text: &str) -> Value {
 }
 
 #[test]
+fn a_page_with_no_title_is_called_untitled() {
+    let mut world = World::new().with_scripts();
+    let notion = world.on_notion("");
+    world.configure(&format!("orgs: [{}]", notion.org("acme", IN_WORKTREES)));
+    let id = notion.ready("", "Spell out the first line.");
+    world.script(&id, "sed -i 1s/.*/one/ lines");
+    wait_until("it has run", || {
+        world.run("once").ok();
+        world.stage(&id) == "review"
+    });
+    assert_has(&world.board("").page("/tasks"), "<bdi>Untitled</bdi></a>");
+    world.run(&format!("task accept {id}")).ok();
+    assert_eq!(world.sh("git log -1 --format=%s").trim(), "Untitled");
+}
+
+#[test]
 fn a_text_arrives_as_it_was_written() {
     let (world, _notion) = team();
     let text = "Run this:\n\n\n\n```sh\n  grep -E '^a|b\\.$' <in >out\n\n\techo ${HOME} [x] *~\n```\n\nNot <br> nor \\*.";

@@ -184,7 +184,7 @@ impl Shape {
         after.extend(builds_on);
         Ok(Task {
             id: page.id.clone(),
-            title: one_line(&page.title(), MAX_TITLE_CHARS),
+            title: task_title(page),
             status: self.stage(page)?,
             priority: self.rank(page).map(|rank| rank as u32),
             after,
@@ -192,5 +192,15 @@ impl Shape {
             workplace: page.repos(&self.bindings.workplace[0]).into_iter().next(),
             created_at: page.created_time,
         })
+    }
+}
+
+/// Notion allows a page with no title, but a link, a commit and a pull request each need one.
+fn task_title(page: &Page) -> String {
+    let title = one_line(&page.title(), MAX_TITLE_CHARS);
+    if title.is_empty() {
+        "Untitled".to_owned()
+    } else {
+        title
     }
 }
