@@ -146,6 +146,18 @@ fn the_url_of_the_first_release_still_verifies_by_the_systems_certificates() {
 
 #[test]
 #[ignore = "needs PostgreSQL: run scripts/test.sh"]
+fn a_file_of_certificates_with_no_root_is_told_what_it_lacks() {
+    let scene = Scene::new(Some("deep"), "");
+    for file in ["deep.crt", "middle.crt"] {
+        let url = format!("{}?sslmode=verify-full&sslrootcert={file}", scene.url);
+        let (psql_connects, worker) = scene.try_both(&url, "");
+        assert!(!psql_connects);
+        assert_has(&worker.exits(2).stderr, "add the self-signed certificate");
+    }
+}
+
+#[test]
+#[ignore = "needs PostgreSQL: run scripts/test.sh"]
 fn on_a_socket_sslmode_counts_for_nothing() {
     let scene = Scene::new(None, "unix_socket_directories = '/run'");
     let url = format!(
