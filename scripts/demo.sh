@@ -5,7 +5,7 @@
 #   scripts/demo.sh         with a scripted stand-in for claude: no login, no cost
 #   scripts/demo.sh --live  with your own claude, for at most about $0.50 a task at list price
 #
-# AGENT_WORKER_BIN names a binary to use instead of building one.
+# AGENT_WORKER_BIN is the path of a binary named agent-worker, to use instead of building one.
 set -euo pipefail
 project=$(realpath "$(dirname "$0")/..")
 
