@@ -10,7 +10,7 @@ use crate::contract::guard;
 use crate::model::terms::Evidence;
 use crate::process::folder::ChildFolder;
 use crate::process::keeper;
-use crate::process::launch::FOLDER_VERB;
+use crate::process::launch::{FOLDER_VERB, HELPER_VERB};
 use crate::report::doctor::{self, sandbox::Sights};
 use crate::session::folder::RunFolder;
 use crate::session::recap::Recap;
@@ -20,6 +20,8 @@ use crate::session::{hooks, mcp};
 pub enum Command {
     #[command(name = FOLDER_VERB, hide = true)]
     Keeper { folder: PathBuf },
+    #[command(name = HELPER_VERB, hide = true)]
+    HelperKeeper,
     #[command(name = "__mcp", hide = true)]
     Mcp {
         run: PathBuf,
@@ -67,7 +69,7 @@ pub async fn run(globals: &Globals, command: Command) -> Result<()> {
         Command::Keeper { folder } => {
             keeper::serve_folder(&ChildFolder::new(folder), &mut Recap::default()).await
         }
-
+        Command::HelperKeeper => keeper::serve_helpers().await,
         Command::Mcp { run, require } => mcp::serve(RunFolder::at(run), require).await,
         Command::GuardHook { run } => {
             answer(guard::log::before_tool(&RunFolder::at(run), io::stdin()).await?)

@@ -46,8 +46,6 @@ use crate::model::terms::persons_verb;
 use crate::model::text::printable;
 use crate::ops::operator::require_a_person;
 use crate::process::environment::SANDBOX_VAR;
-use crate::process::keeper;
-use crate::process::launch::HELPER_VERB;
 use crate::process::sandbox::enter;
 use crate::store::{Access, Store};
 
@@ -223,13 +221,6 @@ fn words(matches: &ArgMatches) -> Vec<String> {
 }
 
 async fn dispatch() -> Result<Conclusion> {
-    // One of these is started for each call of git, and the parser would be a third of its time.
-    if let [_, verb, request] = &std::env::args_os().collect::<Vec<_>>()[..]
-        && verb == HELPER_VERB
-    {
-        keeper::serve_helper(&request.to_string_lossy()).await?;
-        return Ok(Conclusion::Fine);
-    }
     let matches = &help::grouped(Cli::command()).get_matches();
     let Cli { globals, command } = Cli::from_arg_matches(matches)?;
     let words = words(matches);

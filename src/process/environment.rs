@@ -98,12 +98,22 @@ impl Environment {
         Self::of(std::env::vars_os().collect())
     }
 
-    fn of(variables: BTreeMap<OsString, OsString>) -> Self {
+    pub(super) fn of(variables: BTreeMap<OsString, OsString>) -> Self {
         Self {
             inherited: variables.keys().cloned().collect(),
             variables,
             surroundings: None,
         }
+    }
+
+    /// Only the variables that tell which worker, run and session a process belongs to.
+    pub(super) fn identity(&self) -> Self {
+        let mut variables = BTreeMap::new();
+        for name in [CONFIG_VAR, RUN_VAR, SESSION_VAR] {
+            let variable = self.variables.get_key_value(OsStr::new(name));
+            variables.extend(variable.map(|(name, value)| (name.clone(), value.clone())));
+        }
+        Self::of(variables)
     }
 
     /// For a child that works for one org, and so may get that org's token.

@@ -1,4 +1,4 @@
-//! The keeper: a small process that owns one child from spawn to its last descendant.
+//! The keeper: a small process that owns one child at a time, from its spawn to its last descendant.
 //!
 //! It is a subreaper, so a process that detaches itself still becomes its child. When it has no
 //! child left, therefore, it has no descendant left either.
@@ -9,20 +9,23 @@ mod watch;
 
 use std::fs::{self, File};
 use std::io::{self, Write};
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::process::Stdio;
 
-use anyhow::{Context, Result, ensure};
-use nix::sys::prctl;
-use nix::sys::signal::Signal;
-use nix::unistd::{getppid, setsid};
+use anyhow::{Context, Result};
+use nix::unistd::setsid;
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Interest};
+use tokio::net::UnixStream;
 use tokio::net::unix::pipe::Receiver;
+use tokio::task::LocalSet;
 
 use self::capped_file::Cap;
 pub use self::capped_file::{LEFT_OUT_EVENT, text_marker};
 use self::output::Output;
-use self::watch::{ChildEnds, Events};
-use super::child::Spec;
+use self::watch::{Events, Given};
+use super::child::{Exit, Spec};
+use super::descriptors;
+use super::environment::Environment;
 use super::folder::ChildFolder;
 use super::helper::Request;
 use super::redact::Redactor;
@@ -47,10 +50,11 @@ pub async fn serve_folder(folder: &ChildFolder, session_watcher: &mut dyn Watche
     // Away from the worker's terminal and process group, so that a Ctrl-C there is the worker's to
     // judge.
     setsid().context("cannot start a new session")?;
-    let control = Receiver::from_owned_fd(io::stdin().as_fd().try_clone_to_owned()?)?;
-    let events = Events::listen(Some(control))?;
+    let mut control = Receiver::from_owned_fd(io::stdin().as_fd().try_clone_to_owned()?)?;
+    let events = Events::listen(&mut control)?;
     let spec: Spec = read_json(&folder.pending())?.context("there is nothing to start")?;
-    let redactor = Redactor::of_this_child();
+    let environment = Environment::inherited();
+    let redactor = Redactor::of(&environment);
     let stdout_cap = match spec.session {
         Some(_) => Cap::EVENTS,
         None => Cap::TEXT,
@@ -70,42 +74,64 @@ pub async fn serve_folder(folder: &ChildFolder, session_watcher: &mut dyn Watche
     fs::rename(folder.pending(), folder.started())?;
     File::open(folder.path())?.sync_all()?;
 
-    let ends = ChildEnds {
+    let given = Given {
+        environment: &environment,
         stdin: Stdio::null(),
         stdout: stdout_end.into(),
         stderr: stderr_end.into(),
     };
-    let mut exit = watch::run(&spec, ends, events, stdout, stderr).await;
+    let mut exit = watch::run(&spec, given, events, stdout, stderr).await;
     exit.summary = session_watcher.summary();
     drop(ballast);
     write_json(&folder.exit(), &exit)?;
     Ok(fs::remove_file(folder.control())?)
 }
 
-/// Runs the helper that `request` describes on this process's stdin and stdout, and prints its exit
-/// record on stderr.
-pub async fn serve_helper(request: &str) -> Result<()> {
-    let Request {
-        spec,
-        merges_streams,
-        parent_pid,
-    } = serde_json::from_str(request)?;
-    let events = Events::listen(None)?;
-    prctl::set_pdeathsig(Signal::SIGTERM).context("cannot follow its parent")?;
-    ensure!(getppid().as_raw() == parent_pid, "its parent has ended");
+/// Runs one helper after another, as the socket on stdin asks, until that is closed.
+/// `helper/pool.rs` describes the exchange.
+pub async fn serve_helpers() -> Result<()> {
+    let socket = std::os::unix::net::UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
+    socket.set_nonblocking(true)?;
+    let mut socket = UnixStream::from_std(socket)?;
+    loop {
+        let receive = || descriptors::receive(&socket, &mut [0]);
+        let (_, streams) = socket.async_io(Interest::READABLE, receive).await?;
+        let Ok(streams) = streams.try_into() else {
+            return Ok(());
+        };
+        let mut line = String::new();
+        BufReader::new(&mut socket).read_line(&mut line).await?;
+        let request = serde_json::from_str(&line)?;
 
-    let redactor = Redactor::of_this_child();
+        // The tasks of a sandbox's proxy end with this set.
+        let tasks = LocalSet::new();
+        let helper = run_helper(request, streams, &mut socket);
+        let exit = tasks.run_until(helper).await?;
+        let answer = serde_json::to_string(&exit)? + "\n";
+        socket.write_all(answer.as_bytes()).await?;
+    }
+}
+
+async fn run_helper(
+    request: Request,
+    [stdin, stdout]: [OwnedFd; 2],
+    control: &mut UnixStream,
+) -> Result<Exit> {
+    let events = Events::listen(control)?;
+    let environment = Environment::of(request.variables.into_iter().collect());
+    let redactor = Redactor::of(&environment);
     let (stderr, stderr_end) = Output::unsaved(&redactor)?;
-    let stderr_end = if merges_streams {
-        io::stdout().into()
+    let stderr_end = if request.merges_streams {
+        stdout.try_clone()?.into()
     } else {
         stderr_end.into()
     };
-    let ends = ChildEnds {
-        stdin: Stdio::inherit(),
-        stdout: Stdio::inherit(),
+    let given = Given {
+        environment: &environment,
+        stdin: stdin.into(),
+        stdout: stdout.into(),
         stderr: stderr_end,
     };
-    let exit = watch::run(&spec, ends, events, Output::unread(&redactor), stderr).await;
-    Ok(io::stderr().write_all(&serde_json::to_vec(&exit)?)?)
+    let stdout = Output::unread(&redactor);
+    Ok(watch::run(&request.spec, given, events, stdout, stderr).await)
 }

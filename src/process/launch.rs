@@ -21,7 +21,7 @@ const WIND_UP: Duration = Duration::from_secs(60);
 /// How often the worker looks whether a keeper has been stopped by a signal.
 const STOP_CHECK_INTERVAL: Duration = Duration::from_secs(2);
 
-/// The child inherits the keeper's environment, so that no secret is written anywhere.
+/// A child with a folder inherits the keeper's environment, so that no secret is written anywhere.
 pub fn keeper_command(verb: &str, environment: &Environment, mark: &Mark) -> Result<Command> {
     let mut command = Command::new(own_path()?);
     command.arg(verb).current_dir("/");
@@ -69,9 +69,12 @@ impl LiveKeeper<'_> {
     /// A stopped keeper enforces no limit and saves no output, while its child goes on. If it were
     /// killed as stuck, a result that waits in its pipe would be lost.
     async fn keep_awake(&self) -> Infallible {
+        // Most children end before the one search of all processes.
+        sleep(STOP_CHECK_INTERVAL).await;
+        let keepers = tree::find(self.mark, &[FOLDER_VERB, HELPER_VERB]);
         loop {
+            keepers.iter().for_each(tree::continue_if_stopped);
             sleep(STOP_CHECK_INTERVAL).await;
-            tree::continue_stopped(self.mark, &[FOLDER_VERB, HELPER_VERB]);
         }
     }
 }

@@ -10,6 +10,7 @@
 //! Only what a person runs at their own terminal, in the [`foreground`], has no keeper.
 
 pub mod child;
+mod descriptors;
 pub mod environment;
 pub mod folder;
 pub mod foreground;

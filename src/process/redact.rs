@@ -1,7 +1,6 @@
 //! Keeping the secrets that a child was given out of what it prints.
 
 use std::borrow::Cow;
-use std::env;
 
 use aho_corasick::{AhoCorasick, MatchKind};
 
@@ -16,12 +15,7 @@ pub struct Redactor(Option<AhoCorasick>);
 impl Redactor {
     /// For the secrets that the worker gave this process, or the one that started it.
     pub fn of_this_child() -> Self {
-        let names = env::var(SECRETS_VAR).unwrap_or_default();
-        Self::new(
-            names
-                .split_whitespace()
-                .filter_map(|name| env::var(name).ok()),
-        )
+        Self::of(&Environment::inherited())
     }
 
     /// For the secrets that a child with this `environment` is given. A keeper does not see the

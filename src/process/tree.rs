@@ -72,21 +72,23 @@ pub async fn end_marked(mark: &Mark) -> Result<()> {
     Ok(())
 }
 
-/// Sends SIGCONT to each stopped process that carries `mark` and has one of `verbs` as its first
-/// argument. The others with that mark may have been stopped on purpose, as by a debugger.
-pub fn continue_stopped(mark: &Mark, verbs: &[&str]) {
-    let is_stopped = |process: &Process| process.stat().is_ok_and(|stat| stat.state == 'T');
+/// The processes that carry `mark` and have one of `verbs` as their first argument.
+pub fn find(mark: &Mark, verbs: &[&str]) -> Vec<Process> {
     let has_a_verb = |process: &Process| {
         let arguments = process.cmdline().unwrap_or_default();
         arguments
             .get(1)
             .is_some_and(|first| verbs.contains(&first.as_str()))
     };
-    for process in all_processes().into_iter().flatten().flatten() {
-        if is_stopped(&process) && has_a_verb(&process) && mark.is_on(&process) {
-            // One that has ended since the scan needs nothing more.
-            kill(Pid::from_raw(process.pid), Signal::SIGCONT).ok();
-        }
+    let all = all_processes().into_iter().flatten().flatten();
+    all.filter(|process| has_a_verb(process) && mark.is_on(process))
+        .collect()
+}
+
+/// A `Process` holds its folder in /proc open, so it never stands for a later one with its pid.
+pub fn continue_if_stopped(process: &Process) {
+    if process.stat().is_ok_and(|stat| stat.state == 'T') {
+        kill(Pid::from_raw(process.pid), Signal::SIGCONT).ok();
     }
 }
 

@@ -13,8 +13,7 @@ use nix::sys::signal::{Signal, killpg};
 use nix::sys::stat::{Mode, umask};
 use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 use nix::unistd::{Pid, setsid};
-use tokio::io::AsyncReadExt;
-use tokio::net::unix::pipe::Receiver;
+use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::{Instant, sleep_until};
 
@@ -34,8 +33,9 @@ const TERMINATE_GRACE: Duration = Duration::from_secs(2);
 const KILL_INTERVAL: Duration = Duration::from_millis(50);
 const KILL_ROUNDS: u32 = 200;
 
-/// The child's ends of its three streams.
-pub struct ChildEnds {
+/// The child's variables, and its ends of its three streams.
+pub struct Given<'a> {
+    pub environment: &'a Environment,
     /// Unless its description names a file.
     pub stdin: Stdio,
     pub stdout: Stdio,
@@ -45,13 +45,13 @@ pub struct ChildEnds {
 /// Spawns the child, and returns once neither it nor any descendant is left.
 pub async fn run(
     spec: &Spec,
-    ends: ChildEnds,
-    events: Events,
+    given: Given<'_>,
+    events: Events<'_>,
     mut stdout: Output<'_>,
     mut stderr: Output<'_>,
 ) -> Exit {
     let began = Instant::now();
-    let (status, stop, launch) = match spawn(spec, ends) {
+    let (status, stop, launch) = match spawn(spec, given) {
         Ok((child, launch)) => {
             let watch =
                 Watch::new(child, spec).until_all_are_gone(events, &mut stdout, &mut stderr);
@@ -81,11 +81,11 @@ pub async fn run(
     exit
 }
 
-fn spawn(spec: &Spec, ends: ChildEnds) -> Result<(Pid, Option<Launch>)> {
+fn spawn(spec: &Spec, given: Given<'_>) -> Result<(Pid, Option<Launch>)> {
     let (program, arguments) = spec.argv.split_first().context("no program was named")?;
     let stdin = match &spec.stdin {
         Some(path) => File::open(path)?.into(),
-        None => ends.stdin,
+        None => given.stdin,
     };
     prctl::set_child_subreaper(true).context("cannot become a subreaper")?;
     anyhow::ensure!(
@@ -95,19 +95,22 @@ fn spawn(spec: &Spec, ends: ChildEnds) -> Result<(Pid, Option<Launch>)> {
     );
     let (launch, mut command) = match &spec.sandbox {
         Some(enclosure) => {
-            let environment = Environment::inherited();
             let (launch, command) =
-                Launch::prepare(enclosure, &spec.argv, &spec.cwd, &environment)?;
+                Launch::prepare(enclosure, &spec.argv, &spec.cwd, given.environment)?;
             (Some(launch), command)
         }
         None => {
             let mut command = Command::new(program);
             command.args(arguments).process_group(0);
+            command.env_clear().envs(given.environment.variables());
             (None, command)
         }
     };
     command.current_dir(&spec.cwd).env("PWD", &spec.cwd);
-    command.stdin(stdin).stdout(ends.stdout).stderr(ends.stderr);
+    command
+        .stdin(stdin)
+        .stdout(given.stdout)
+        .stderr(given.stderr);
     let is_sandboxed = launch.is_some();
     let mask = Mode::from_bits_truncate(spec.umask);
     #[expect(
@@ -133,16 +136,16 @@ fn spawn(spec: &Spec, ends: ChildEnds) -> Result<(Pid, Option<Launch>)> {
 }
 
 /// What can happen to a keeper, other than output. Set up before the spawn, so that none is missed.
-pub struct Events {
-    /// A byte on it asks for a stop.
-    control: Option<Receiver>,
+pub struct Events<'a> {
+    /// A byte on it asks for a stop, and so does its end.
+    control: &'a mut (dyn AsyncRead + Unpin),
     child: tokio::signal::unix::Signal,
     terminate: tokio::signal::unix::Signal,
     interrupt: tokio::signal::unix::Signal,
 }
 
-impl Events {
-    pub fn listen(control: Option<Receiver>) -> Result<Self> {
+impl<'a> Events<'a> {
+    pub fn listen(control: &'a mut (dyn AsyncRead + Unpin)) -> Result<Self> {
         Ok(Self {
             control,
             child: signal(SignalKind::child())?,
@@ -204,7 +207,7 @@ impl<'a> Watch<'a> {
 
     async fn until_all_are_gone(
         mut self,
-        mut events: Events,
+        mut events: Events<'_>,
         stdout: &mut Output<'_>,
         stderr: &mut Output<'_>,
     ) -> (ExitStatus, Option<Stop>) {
@@ -213,7 +216,7 @@ impl<'a> Watch<'a> {
             tokio::select! {
                 () = stdout.read() => self.hear(stdout),
                 () = stderr.read() => self.judge_output(stderr),
-                Some(_) = async { events.control.as_mut()?.read_u8().await.ok() } => self.interrupt(Stop::Cancelled),
+                _ = events.control.read_u8(), if self.force == Force::None => self.interrupt(Stop::Cancelled),
                 _ = events.terminate.recv() => self.interrupt(Stop::Terminated),
                 _ = events.interrupt.recv() => self.interrupt(Stop::Cancelled),
                 _ = events.child.recv() => self.collect_children(),

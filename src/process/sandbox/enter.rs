@@ -1,20 +1,19 @@
 //! The first program inside the sandbox. It hands its listeners out, and becomes the child.
 
 use std::ffi::OsString;
-use std::io::IoSlice;
 use std::io::{IsTerminal, stdin};
-use std::mem::MaybeUninit;
 use std::net::{Ipv4Addr, Ipv6Addr, TcpListener};
 use std::os::fd::{AsFd, BorrowedFd, FromRawFd, OwnedFd};
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use nix::sys::signal::SigSet;
 use nix::unistd::{Pid, setpgid};
 use rustix::io::{FdFlags, fcntl_setfd};
-use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags, send, sendmsg};
+use rustix::net::{SendFlags, send};
 
+use crate::process::descriptors::{self, MAX_DESCRIPTORS};
 use crate::process::foreground::take_the_terminal;
 
 /// The hidden command. Its arguments are the descriptor of a socket to the keeper, the ports to
@@ -22,8 +21,6 @@ use crate::process::foreground::take_the_terminal;
 pub const VERB: &str = "__enter";
 /// The first message to the keeper. Any later one says why the child could not be started.
 pub(super) const READY: &[u8] = b"ready";
-/// As many as Linux passes in one message.
-pub(super) const MAX_LISTENERS: usize = 253;
 
 /// Returns only if it fails.
 pub fn run(arguments: &[OsString]) -> Result<()> {
@@ -70,18 +67,9 @@ fn listen(ports: &str) -> Result<Vec<TcpListener>> {
 
 fn hand_out(listeners: &[TcpListener], channel: &OwnedFd) -> Result<()> {
     let descriptors: Vec<BorrowedFd> = listeners.iter().map(AsFd::as_fd).collect();
-    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(MAX_LISTENERS))];
-    let mut attached = SendAncillaryBuffer::new(&mut space);
-    if descriptors.len() > MAX_LISTENERS
-        || !attached.push(SendAncillaryMessage::ScmRights(&descriptors))
-    {
-        bail!("`sandbox.hosts` forwards too many ports; list 100 at most");
-    }
-    sendmsg(
-        channel,
-        &[IoSlice::new(READY)],
-        &mut attached,
-        SendFlags::empty(),
-    )?;
-    Ok(())
+    ensure!(
+        descriptors.len() <= MAX_DESCRIPTORS,
+        "`sandbox.hosts` forwards too many ports; list 100 at most"
+    );
+    Ok(descriptors::send(channel, READY, &descriptors)?)
 }

@@ -3,8 +3,7 @@
 use std::cell::{Cell, RefCell};
 use std::convert::Infallible;
 use std::fs::File;
-use std::io::{self, IoSliceMut, Seek, Write};
-use std::mem::MaybeUninit;
+use std::io::{self, Seek, Write};
 use std::net::TcpListener;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::process::CommandExt;
@@ -16,18 +15,18 @@ use anyhow::{Context, Result};
 use nix::sys::signal::{SigSet, Signal};
 use rustix::fs::{MemfdFlags, memfd_create};
 use rustix::io::{FdFlags, fcntl_setfd};
-use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, recvmsg};
 use serde_json::{Value, json};
 use tokio::io::Interest;
 use tokio::net::UnixDatagram;
 
-use super::enter::{self, MAX_LISTENERS, READY};
+use super::enter::{self, READY};
 use super::mounts::{Content, Mount, arrange};
 use super::placeholder::Placeholder;
 use super::proxy::{Onward, Proxy};
 use super::{Enclosure, PROXY_PORT, Report, trial};
 use crate::files::read_json;
 use crate::process::child::ExitStatus;
+use crate::process::descriptors;
 use crate::process::environment::{Environment, ONWARD_PREFIX};
 use crate::process::own_path;
 
@@ -47,8 +46,8 @@ pub struct Launch {
 }
 
 impl Launch {
-    /// The command that runs `argv` inside. This process must start no other child after this,
-    /// since that would inherit what is meant for bubblewrap.
+    /// The command that runs `argv` inside. This process must start no other child while the launch
+    /// lasts, since that would inherit what is meant for bubblewrap.
     pub fn prepare(
         enclosure: &Enclosure,
         argv: &[String],
@@ -152,29 +151,14 @@ impl Launch {
     /// Takes in one message, and returns the listeners that came with it.
     fn receive(&self) -> io::Result<Vec<TcpListener>> {
         let mut text = [0; 1024];
-        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(MAX_LISTENERS))];
-        let mut attached = RecvAncillaryBuffer::new(&mut space);
-        let mut buffers = [IoSliceMut::new(&mut text)];
-        let count = recvmsg(
-            &self.channel,
-            &mut buffers,
-            &mut attached,
-            RecvFlags::CMSG_CLOEXEC,
-        )?
-        .bytes;
+        let (count, listeners) = descriptors::receive(&self.channel, &mut text)?;
         match &text[..count] {
             READY => self.came_up.set(true),
             failure => {
                 *self.failure.borrow_mut() = Some(String::from_utf8_lossy(failure).into_owned())
             }
         }
-        let mut listeners = Vec::new();
-        for message in attached.drain() {
-            if let RecvAncillaryMessage::ScmRights(descriptors) = message {
-                listeners.extend(descriptors.map(TcpListener::from));
-            }
-        }
-        Ok(listeners)
+        Ok(listeners.into_iter().map(TcpListener::from).collect())
     }
 
     /// Once nothing of the child is left. `status` and `stderr` are bubblewrap's, and the status

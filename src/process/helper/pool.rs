@@ -1,0 +1,146 @@
+//! The keepers of helpers. Each runs one helper at a time, and is then kept for the next, because
+//! starting a keeper takes longer than most calls of git.
+//!
+//! The keeper's stdin is a socket. For each helper it gets one byte with the helper's stdin and
+//! stdout attached, and then a [`Request`] as a line of JSON. It answers with an [`Exit`], likewise.
+//! When the socket closes, as it does if this process dies, the keeper ends its helper and exits.
+
+use std::cell::{Cell, RefCell};
+use std::os::fd::{AsFd, OwnedFd};
+use std::process::Stdio;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use rustix::net::{Shutdown, shutdown};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::net::UnixStream;
+use tokio::process::Child;
+use tokio::task::AbortHandle;
+
+use super::Request;
+use crate::process::child::Exit;
+use crate::process::descriptors;
+use crate::process::environment::Environment;
+use crate::process::launch::{self, HELPER_VERB, LiveKeeper};
+use crate::process::parent::Parent;
+use crate::process::tree::{self, Mark};
+
+/// How long a keeper is kept with nothing to do, so that a resting daemon has none.
+const IDLE_LIMIT: Duration = Duration::from_secs(5);
+
+thread_local! {
+    /// Each with the timer that ends it.
+    static IDLE: RefCell<Vec<(Keeper, AbortHandle)>> = RefCell::default();
+}
+
+/// A caller that gives up waiting drops this, which has the keeper end its helper.
+pub struct Keeper {
+    process: Child,
+    socket: UnixStream,
+    mark: Mark,
+    /// The keeper's own variables. They tell its descendants whose they are, so it serves only
+    /// helpers that have the same.
+    identity: Environment,
+}
+
+impl Keeper {
+    /// An idle keeper that can serve a helper with this `environment`, or else a new one.
+    pub fn take(environment: &Environment) -> Result<Self> {
+        let identity = environment.identity();
+        let fits = |keeper: &Self| keeper.identity.variables() == identity.variables();
+        while let Some((mut keeper, timer)) = take_idle(fits) {
+            timer.abort();
+            if let Ok(None) = keeper.process.try_wait() {
+                return Ok(keeper);
+            }
+        }
+        Self::start(identity).context("cannot start its keeper")
+    }
+
+    fn start(identity: Environment) -> Result<Self> {
+        let mark = Mark::of_new_helper();
+        let (socket, keepers_end) = std::os::unix::net::UnixStream::pair()?;
+        socket.set_nonblocking(true)?;
+        let mut command = launch::keeper_command(HELPER_VERB, &identity, &mark)?;
+        command.stdin(OwnedFd::from(keepers_end));
+        command.stdout(Stdio::null());
+        command.stderr(Stdio::piped());
+        // Out of the terminal's reach from the start, so that a Ctrl-C is the worker's to judge.
+        command.process_group(0);
+        Ok(Self {
+            process: command.spawn()?,
+            socket: UnixStream::from_std(socket)?,
+            mark,
+            identity,
+        })
+    }
+
+    /// Has the helper run with these as its stdin and stdout, and waits until nothing of it is left.
+    pub async fn run(
+        mut self,
+        mut request: Request,
+        streams: [OwnedFd; 2],
+        parent: &Parent,
+    ) -> Result<Exit> {
+        let mark = (self.mark.variable.into(), self.mark.value.clone().into());
+        request.variables.push(mark);
+        let line = serde_json::to_string(&request)? + "\n";
+        let socket = rustix::io::fcntl_dupfd_cloexec(&self.socket, 0)?;
+        let has_hung_up = Cell::new(false);
+        let live = LiveKeeper {
+            mark: &self.mark,
+            time_limit: request.spec.time_limit,
+            ask_to_stop: &|| {
+                has_hung_up.set(true);
+                shutdown(&socket, Shutdown::Write).ok();
+            },
+        };
+        let answer = live.wait(ask(&mut self.socket, &line, streams), parent);
+        let Some(Ok(exit)) = answer.await? else {
+            return self.explain_its_end(parent).await;
+        };
+        if exit.stop.is_none() && !has_hung_up.get() {
+            self.keep_for_the_next();
+        }
+        Ok(exit)
+    }
+
+    async fn explain_its_end(self, parent: &Parent) -> Result<Exit> {
+        tree::end_marked(&self.mark).await?;
+        if parent.is_cancelled() {
+            return Ok(Exit::cancelled_before_its_start());
+        }
+        let mut said = String::new();
+        if let Some(mut stderr) = self.process.stderr {
+            stderr.read_to_string(&mut said).await.ok();
+        }
+        bail!("its keeper ended with no report: {}", said.trim())
+    }
+
+    fn keep_for_the_next(self) {
+        let id = self.mark.value.clone();
+        let timer = tokio::spawn(async move {
+            tokio::time::sleep(IDLE_LIMIT).await;
+            take_idle(|keeper| keeper.mark.value == id);
+        });
+        IDLE.with_borrow_mut(|idle| idle.push((self, timer.abort_handle())));
+    }
+}
+
+fn take_idle(is_wanted: impl Fn(&Keeper) -> bool) -> Option<(Keeper, AbortHandle)> {
+    IDLE.with_borrow_mut(|idle| {
+        let position = idle.iter().position(|(keeper, _)| is_wanted(keeper))?;
+        Some(idle.remove(position))
+    })
+}
+
+async fn ask(socket: &mut UnixStream, request: &str, streams: [OwnedFd; 2]) -> Result<Exit> {
+    let attached = streams.each_ref().map(AsFd::as_fd);
+    descriptors::send(&*socket, b"\n", &attached)?;
+    // The helper's pipes close only once this process has let go of these ends too.
+    drop(streams);
+    socket.write_all(request.as_bytes()).await?;
+    let mut answer = String::new();
+    BufReader::new(socket).read_line(&mut answer).await?;
+    Ok(serde_json::from_str(&answer)?)
+}
