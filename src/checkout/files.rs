@@ -16,8 +16,9 @@ impl Repository {
     /// `tree`, with the files at these paths as they are on the disk, ignored or not. `in_tree` has
     /// what the tree has at each.
     pub async fn as_on_disk(&self, tree: &ObjectId, in_tree: &Edits) -> Result<ObjectId> {
-        self.edited_tree(tree, &read_files(self, in_tree).await?)
-            .await
+        let mut edits = read_files(self, in_tree).await?;
+        edits.retain(|path, entry| in_tree.get(path) != Some(entry));
+        self.edited_tree(tree, &edits).await
     }
 
     /// Whether a file may be missing from the disk with no one having deleted it.

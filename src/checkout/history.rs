@@ -41,11 +41,17 @@ impl Repository {
         let questions = format!("{revision}^{{commit}}\n{revision}^{{tree}}\n");
         let call = self.git.call("cat-file --batch-check=%(objectname)");
         let answers = call.input(questions.as_bytes()).text().await?;
-        let mut ids = answers.lines().map_while(|line| line.parse().ok());
-        Ok(ids
-            .next()
-            .zip(ids.next())
-            .map(|(id, tree)| Commit { id, tree }))
+        let mut ids = answers
+            .lines()
+            .map_while(|line| line.parse::<ObjectId>().ok());
+        let (Some(id), Some(tree)) = (ids.next(), ids.next()) else {
+            return Ok(None);
+        };
+        self.known
+            .trees
+            .borrow_mut()
+            .insert(id.clone(), tree.clone());
+        Ok(Some(Commit { id, tree }))
     }
 
     /// `None` if HEAD is detached.

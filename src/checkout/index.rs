@@ -11,7 +11,7 @@ impl Repository {
     pub async fn staged_tree(&self, head_tree: &ObjectId) -> Result<ObjectId> {
         let words =
             format!("diff-index --cached -z --no-renames --ita-invisible-in-index {head_tree}");
-        let edits = parse_edits(&self.private.call(&words).run().await?)?;
+        let (edits, _) = parse_edits(&self.private.call(&words).run().await?)?;
         self.edited_tree(head_tree, &edits).await
     }
 

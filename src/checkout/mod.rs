@@ -10,6 +10,7 @@ mod git;
 mod history;
 mod ignored;
 mod index;
+mod known;
 mod lfs;
 pub mod merge;
 pub mod others;

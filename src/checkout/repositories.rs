@@ -3,9 +3,11 @@
 use std::cell::RefCell;
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
 use anyhow::Result;
 
+use super::known::Known;
 use super::{Git, Repository};
 use crate::config::Config;
 use crate::config::state::StateDir;
@@ -18,6 +20,8 @@ pub struct Repositories {
     environment: Environment,
     parent: Parent,
     by_top: RefCell<HashMap<PathBuf, Repository>>,
+    /// By git folder, since the worktrees of a repository share their objects.
+    known: RefCell<HashMap<PathBuf, Rc<Known>>>,
 }
 
 impl Repositories {
@@ -27,6 +31,7 @@ impl Repositories {
             environment: Environment::new(config),
             parent,
             by_top: RefCell::default(),
+            known: RefCell::default(),
         }
     }
 
@@ -35,7 +40,10 @@ impl Repositories {
             return Ok(known.clone());
         }
         let git = Git::new(top, &self.environment, &self.parent);
-        let repository = Repository::open(git, &self.state).await?;
+        let mut repository = Repository::open(git, &self.state).await?;
+        let mut known = self.known.borrow_mut();
+        let git_folder = repository.common_folder.clone();
+        repository.known = known.entry(git_folder).or_default().clone();
         self.by_top
             .borrow_mut()
             .insert(top.to_owned(), repository.clone());
@@ -45,6 +53,11 @@ impl Repositories {
     /// The archive that holds `tree`, with no checkout.
     pub async fn archive_of(&self, tree: &ObjectId) -> Result<Repository> {
         Repository::of_archive(&self.state, tree, &self.environment, &self.parent).await
+    }
+
+    /// For when the one at `top` is replaced.
+    pub fn forget_at(&self, top: &Path) {
+        self.by_top.borrow_mut().remove(top);
     }
 
     /// For when a session or a person may have moved or replaced one.

@@ -1,12 +1,14 @@
 //! A checkout's repository, together with the archive into which the worker writes.
 
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
 use anyhow::{Context, Result};
 use tempfile::TempDir;
 use tokio::sync::OnceCell;
 
 use super::archive::{Archive, Holder};
+use super::known::Known;
 use super::{Git, lossy, os, quoted};
 use crate::config::state::StateDir;
 use crate::model::object_id::ObjectId;
@@ -24,6 +26,7 @@ pub struct Repository {
     pub(super) archive: Archive,
     /// Once it has been asked for.
     pub(super) empty_tree: OnceCell<ObjectId>,
+    pub(super) known: Rc<Known>,
 }
 
 /// An index of the worker's own, which is gone when this is dropped.
@@ -55,6 +58,7 @@ impl Repository {
             common_folder,
             archive,
             empty_tree: OnceCell::new(),
+            known: Rc::default(),
         })
     }
 

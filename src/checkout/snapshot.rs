@@ -59,7 +59,8 @@ impl Snapshot {
     /// `earlier` is the snapshot that it will be compared with, if there is one.
     pub async fn take(repository: &Repository, earlier: Option<&Self>) -> Result<Self> {
         let listed_at = Some(SystemTime::now());
-        let (mut status, refs) = tokio::try_join!(repository.git.status(), repository.git.refs())?;
+        let mut status = repository.git.status().await?;
+        let refs = repository.git.refs().await?;
         let head_tree = match earlier {
             Some(earlier) if earlier.head == status.head => earlier.head_tree.clone(),
             _ => repository.tree_of(status.head.as_ref()).await?,

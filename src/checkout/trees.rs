@@ -41,23 +41,23 @@ impl Entry {
 impl Repository {
     /// The empty tree, for a repository that has no commit yet.
     pub async fn tree_of(&self, commit: Option<&ObjectId>) -> Result<ObjectId> {
-        match commit {
-            Some(commit) => {
-                self.private
-                    .call(&format!("rev-parse --verify {commit}^{{tree}}"))
-                    .object_id()
-                    .await
-            }
-            None => {
-                let make = || self.private.call("mktree").object_id();
-                self.empty_tree.get_or_try_init(make).await.cloned()
-            }
+        let Some(commit) = commit else {
+            let make = || self.private.call("mktree").object_id();
+            return self.empty_tree.get_or_try_init(make).await.cloned();
+        };
+        if let Some(tree) = self.known.trees.borrow().get(commit) {
+            return Ok(tree.clone());
         }
+        let words = format!("rev-parse --verify {commit}^{{tree}}");
+        self.private.call(&words).object_id().await
     }
 
     pub(super) async fn edited_tree(&self, tree: &ObjectId, edits: &Edits) -> Result<ObjectId> {
         if edits.is_empty() {
             return Ok(tree.clone());
+        }
+        if let Some(result) = self.known.edited_tree(tree, edits) {
+            return Ok(result);
         }
         let mut script = scratch_commit(1, None, tree);
         // Removals come first, since a folder may take the place of a file.
@@ -72,7 +72,9 @@ impl Repository {
         script += "\nls :1 \"\"\n";
         let answer = self.import(script).await?;
         let id = answer.split_whitespace().nth(2);
-        id.context("git did not name the new tree")?.parse()
+        let result = id.context("git did not name the new tree")?.parse()?;
+        self.known.note_edited_tree(tree, edits, &result);
+        Ok(result)
     }
 
     pub(super) async fn import(&self, mut script: String) -> Result<String> {
@@ -89,8 +91,16 @@ impl Repository {
         if from == to {
             return Ok(Edits::new());
         }
+        let pair = (from.clone(), to.clone());
+        if let Some(edits) = self.known.edits.borrow().get(&pair) {
+            return Ok(edits.clone());
+        }
         let words = format!("diff-tree -r -z --no-renames {from} {to}");
-        parse_edits(&self.private.call(&words).run().await?)
+        let (forward, backward) = parse_edits(&self.private.call(&words).run().await?)?;
+        let mut known = self.known.edits.borrow_mut();
+        known.insert(pair, forward.clone());
+        known.insert((to.clone(), from.clone()), backward);
+        Ok(forward)
     }
 
     /// `tree`, with these paths as they are in `source`.
@@ -158,10 +168,11 @@ impl Repository {
     }
 }
 
-/// From git's raw form of a difference.
-pub(super) fn parse_edits(listing: &[u8]) -> Result<Edits> {
+/// From git's raw form of a difference: its edits, and those that undo it.
+pub(super) fn parse_edits(listing: &[u8]) -> Result<(Edits, Edits)> {
     let mut fields = fields(listing);
-    let mut edits = Edits::new();
+    let mut forward = Edits::new();
+    let mut backward = Edits::new();
     while let Some((record, path)) = fields.next().zip(fields.next()) {
         // `:OLD_MODE NEW_MODE OLD_OBJECT NEW_OBJECT STATUS`
         let parts: Vec<&[u8]> = record.split(|byte| *byte == b' ').collect();
@@ -175,9 +186,11 @@ pub(super) fn parse_edits(listing: &[u8]) -> Result<Edits> {
             "{} is in conflict; finish or abort that merge first",
             lossy(path)
         );
-        edits.insert(path.to_vec(), Entry::parse(parts[1], parts[3]));
+        let old_mode = parts[0].strip_prefix(b":").unwrap_or_default();
+        forward.insert(path.to_vec(), Entry::parse(parts[1], parts[3]));
+        backward.insert(path.to_vec(), Entry::parse(old_mode, parts[2]));
     }
-    Ok(edits)
+    Ok((forward, backward))
 }
 
 /// For `fast-import`: a commit of `tree`, which later commands call by its `mark`.

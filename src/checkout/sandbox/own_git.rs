@@ -19,10 +19,11 @@ use crate::process::sandbox::{Confinement, Enclosure};
 /// These open none of the files, so in a repository that is its owner's they meet nothing of a
 /// child's. They stay outside, where they start sooner, have the owner's whole config and can
 /// fetch. Each is given by its first words.
-const BLIND_TO_FILES: [&str; 17] = [
+const BLIND_TO_FILES: [&str; 19] = [
     "cat-file",
     "check-ref-format",
     "config",
+    "diff-tree -r -z",
     "fast-import",
     "fetch",
     "for-each-ref",
@@ -35,6 +36,7 @@ const BLIND_TO_FILES: [&str; 17] = [
     "rev-parse",
     "show-ref",
     "symbolic-ref",
+    "update-index -z --index-info",
     "var",
     "worktree",
 ];

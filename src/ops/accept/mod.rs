@@ -19,7 +19,7 @@ mod pull_request;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use jiff::Timestamp;
 
-use self::plan::Line;
+use self::plan::{Entry, Line};
 use super::Tell;
 use super::decision::{Selection, ensure_no_run_in};
 use super::ticket::Ticket;
@@ -126,11 +126,13 @@ async fn land(candidates: &mut [Candidate<'_>], request: &Request, tell: Tell<'_
         Err(refusal) => return Err(refusal.worded(candidates)),
     };
     // Checks may take long, so what is in the way is said before them, and looked for again after.
-    let has_checks = |candidate: &Candidate| {
-        let own = candidate.change.own_part();
-        own.is_some_and(|part| !candidate.ticket.changes.terms_of(part).checks.is_empty())
+    let has_checks_due = |entry: &Entry| {
+        let Candidate { ticket, change, .. } = &candidates[entry.candidate];
+        let part = &change.parts[entry.part];
+        part.origin.is_own && !part.has_passed(&entry.after, &ticket.changes.terms_of(part).checks)
     };
-    if !request.skips_checks && candidates.iter().any(has_checks) {
+    let mut entries = lines.iter().flat_map(|line| &line.entries);
+    if !request.skips_checks && entries.any(has_checks_due) {
         for line in &lines {
             advance::prepare(line, candidates).await?;
         }

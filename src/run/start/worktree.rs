@@ -50,7 +50,7 @@ impl Start<'_> {
             .await
             .context("its last worktree is in the way")?;
         // The new one has its path, and need not have its repository.
-        self.context.repositories.forget();
+        self.context.repositories.forget_at(&worktree.path);
         let made = async {
             let remarks = worktree.create(&footing.parent.id, &checkout).await?;
             self.change.remarks.extend(remarks);

@@ -1,0 +1,39 @@
+//! What git has said about commits and trees. They never change, so no question is asked twice.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+
+use super::trees::Edits;
+use crate::model::object_id::ObjectId;
+
+#[derive(Default)]
+pub struct Known {
+    /// The tree of each commit.
+    pub trees: RefCell<HashMap<ObjectId, ObjectId>>,
+    /// The edits from the first tree to the second.
+    pub edits: RefCell<HashMap<(ObjectId, ObjectId), Edits>>,
+    /// A tree, some edits, and the tree that they make of it.
+    edited: RefCell<Vec<(ObjectId, Edits, ObjectId)>>,
+}
+
+impl Known {
+    /// The tree that `edits` make of `tree`.
+    pub fn edited_tree(&self, tree: &ObjectId, edits: &Edits) -> Option<ObjectId> {
+        for ((from, to), difference) in self.edits.borrow().iter() {
+            if from == tree && difference == edits {
+                return Some(to.clone());
+            }
+        }
+        for (from, applied, to) in self.edited.borrow().iter() {
+            if from == tree && applied == edits {
+                return Some(to.clone());
+            }
+        }
+        None
+    }
+
+    pub fn note_edited_tree(&self, tree: &ObjectId, edits: &Edits, result: &ObjectId) {
+        let entry = (tree.clone(), edits.clone(), result.clone());
+        self.edited.borrow_mut().push(entry);
+    }
+}
