@@ -49,9 +49,10 @@ fn every_enforced_or_detected_contract_names_a_test_that_exists() {
 
 #[test]
 fn imports_point_one_way() {
-    let main = include_str!("../../src/main.rs");
-    let layers: Vec<_> = main
+    let library = include_str!("../../src/lib.rs");
+    let layers: Vec<_> = library
         .lines()
+        .map(|line| line.trim_start_matches("pub "))
         .filter_map(|line| line.strip_prefix("mod ")?.strip_suffix(';'))
         .collect();
     assert!(layers.len() > 5);
