@@ -31,4 +31,4 @@ if [[ $# == 0 || $* == *caches* ]]; then
     cargo vendor --locked --quiet --respect-source-config "$TEST_VENDORED" >/dev/null
 fi
 
-isolated bench --bench targets -- "$@"
+cargo bench --locked --config "$ISOLATION" --bench targets -- "$@"

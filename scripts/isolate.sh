@@ -22,7 +22,10 @@ ip link set lo up
 hostname localhost
 # The project may itself lie in a home folder, so it is held open and put back.
 exec 8<"$project" 9<"$target"
-for folder in /home /root /run /etc/claude-code; do
+hidden=(/home /root /run /etc/claude-code)
+# The tests' files are kept in memory. The benchmark's are not, since it has to wait for a real disk.
+[[ ! -v TEST_IN_MEMORY ]] || hidden+=(/tmp)
+for folder in "${hidden[@]}"; do
     [[ ! -d $folder ]] || mount -t tmpfs none "$folder"
 done
 mkdir -p "$project" "$target"

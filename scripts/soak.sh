@@ -3,4 +3,4 @@
 # It fails if one is lost or doubled, or if the daemon's memory or descriptors grow.
 #
 #   scripts/soak.sh [TASKS]   500 by default
-TEST_SOAK_TASKS=${1:-500} exec "$(dirname "$0")/test.sh" --nocapture soak::
+TEST_SOAK_TASKS=${1:-500} exec "$(dirname "$0")/test.sh" --no-capture soak::

@@ -2,11 +2,13 @@
 # Installs what the tests need, then runs the linters and the tests. What this machine cannot run
 # is left out, and named at the end.
 #
-#   scripts/test.sh             the linters and every test that can run here
-#   scripts/test.sh --complete  the same, but it fails if anything would be left out
-#   scripts/test.sh --quick     only the quick tests that need no other software; it installs nothing
+#   scripts/test.sh             the linters, and the tests of everything but installing and upgrading
+#   scripts/test.sh --complete  those too, and the soak. It fails if anything would be left out
+#   scripts/test.sh --quick     only the quick tests that need no other software
 #   scripts/test.sh FILTER...   only the tests that match, with no linters; TEST_STORE=postgres picks the store,
 #                               and TEST_SANDBOX=1 gives each test of the real CLI the sandbox
+#
+# A test's tier and needs are in the path of its module. CONTRIBUTING.md lists the names.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -23,58 +25,38 @@ PIP=/usr/lib/python3/dist-packages/pip
 PYTEST=/usr/lib/python3/dist-packages/pytest
 NPM=/usr/bin/npm
 NTFY_VERSION=2.21.0
+NEXTEST_VERSION=0.9.143
+export TEST_IN_MEMORY=1
 
-too_slow_for_quick=(
-    a_kill_at_any_point_is_settled soak:: notion_faults:: trackers::notion github:: _quirks:: refusals:: whichever_write_fails
-    killed_at_each_point no_random_morning every_captured_outcome a_huge_line_of a_very_large_edit
-    # Each of these takes several tasks through git.
-    accept:: board_actions:: board_diffs:: caches:: changes:: owners_work:: recall:: reject:: review:: rework:: second_opinion:: stacks:: trials:: worktrees::
-)
-not_again_on_postgres=(
-    # These choose their own store.
-    fleet:: store:: store_tls:: upgrades:: of_workers_that_race
-    # Slow, and about other parts.
-    real_ sandbox_ systemd:: soak:: package:: tutorial:: reference:: _on_notion _on_github trackers::github notion_faults:: notion_quirks:: whichever_write_fails
-    the_watchdog_is_fed_for_as_long no_random_morning
-    # About SQLite's file, or a config that names no store.
-    killed_at_each_point
-    a_config_as_windows_saves_it each_reports_output_is_pinned a_second_store_is_refused a_full_disk
-)
-not_again_in_the_sandbox=(
-    # It needs root.
-    systemd::
-    # That release had no sandbox.
-    a_resumed_session_of_an_earlier_release
-)
+# These print a filter for nextest.
+# in_module NAME
+in_module() { printf 'test(/\\b%s::/)' "$1"; }
+# needing PART: the tests in a module such as `needs_PART` or `needs_PART_and_gh`.
+needing() { in_module "needs_(\\w+_)?$1(_\\w+)?"; }
 
-# For the person, a paragraph for each thing that is left out; for the tests, their --skip flags.
+# For the person, a line for each thing that is left out; for nextest, the tests that can run.
 left_out=()
-skips=()
-has_a_sandbox=false
+runnable='all()'
 
 # leave_out WHAT WHY
 leave_out() { left_out+=("- $1, because $2"); }
 
-# tests_needing PART
-# A test names the parts that it needs in its `#[ignore = "needs ..."]`.
-tests_needing() {
-    grep -rh -A1 "^#\[ignore = \"needs [^:]*$1" tests/e2e | sed -n 's/^fn \(\w*\).*/\1/p' | sort
-}
-
 # leave_out_tests_needing PART WHY
 leave_out_tests_needing() {
-    local name listed=
-    for name in $(tests_needing "$1"); do
-        skips+=("--skip=$name")
-        listed+=$'\n'"    $name"
-    done
-    leave_out "the tests that need $1" "$2:$listed"
+    runnable+=" - $(needing "$1")"
+    leave_out "the tests whose module needs \`$1\`" "$2"
 }
 
 name_what_was_left_out() {
     ((${#left_out[@]})) || return 0
     printf '\nLeft out on this machine:\n'
     printf '%s\n' "${left_out[@]}"
+}
+
+install_nextest() {
+    PATH=$PATH:$tools/nextest/bin
+    cargo nextest --version &>/dev/null ||
+        cargo install --locked cargo-nextest --version "$NEXTEST_VERSION" --root "$tools/nextest"
 }
 
 install_parts() {
@@ -91,6 +73,7 @@ install_parts() {
     want git-lfs git-lfs
     want bwrap bubblewrap
     want curl curl
+    want strace strace
     want "$PIP" python3-pip
     want "$PYTEST" python3-pytest
     has /usr/local/bin/npm || want "$NPM" npm
@@ -106,31 +89,31 @@ install_parts() {
 # Finds out which parts work here, and leaves out the tests of the others.
 try_each_part() {
     local complaint
-    has "$POSTGRES" || leave_out_tests_needing PostgreSQL "postgresql is not installed"
-    has "$FAKETIME_LIBRARY" || leave_out_tests_needing libfaketime "it is not installed"
+    has "$POSTGRES" || leave_out_tests_needing postgres "postgresql is not installed"
+    has "$FAKETIME_LIBRARY" || leave_out_tests_needing faketime "libfaketime is not installed"
     has gh || leave_out_tests_needing gh "it is not installed"
-    has git-lfs || leave_out_tests_needing "Git LFS" "git-lfs is not installed"
-    has "$PIP" || leave_out_tests_needing "system-wide pip" "python3-pip is not installed"
+    has git-lfs || leave_out_tests_needing lfs "git-lfs is not installed"
+    has strace || leave_out_tests_needing strace "it is not installed"
+    has "$PIP" || leave_out_tests_needing pip "python3-pip is not installed"
     has "$PYTEST" || leave_out_tests_needing pytest "python3-pytest is not installed"
-    has "$NPM" || has /usr/local/bin/npm || leave_out_tests_needing "system-wide npm" "it is not installed"
+    has "$NPM" || has /usr/local/bin/npm || leave_out_tests_needing npm "it is not installed for all users"
     if complaint=$(TEST_AS_NOBODY=1 scripts/isolate.sh bwrap --unshare-all --ro-bind / / --proc /proc curl -V 2>&1); then
         has_a_sandbox=true
     else
         leave_out_tests_needing bubblewrap "it or curl does not work here: $complaint"
     fi
     if ! has chromium || ! has "$FONTS"; then
-        leave_out_tests_needing Chromium "chromium or fonts-dejavu-core is not installed"
+        leave_out_tests_needing chromium "chromium or fonts-dejavu-core is not installed"
     fi
     if ! has dpkg-shlibdeps || ! has groff; then
-        leave_out_tests_needing dpkg-dev "dpkg-dev or groff-base is not installed"
+        leave_out_tests_needing dpkg "dpkg-dev or groff-base is not installed"
+    elif ((EUID != 0)); then
+        leave_out_tests_needing dpkg "a user namespace cannot install a package over root's files"
     fi
     if ! has "$SYSTEMD"; then
         leave_out_tests_needing systemd "it is not installed"
     elif ! complaint=$(scripts/isolate.sh scripts/with-systemd.sh true 2>&1); then
-        leave_out_tests_needing "a cgroup" "$complaint"
-    fi
-    if ((EUID != 0)); then
-        leave_out_tests_needing root "a user namespace cannot install a package over root's files"
+        leave_out_tests_needing cgroup "$complaint"
     fi
 
     # Unpacked and not installed, since the package would start a server.
@@ -147,9 +130,19 @@ try_each_part() {
 
     export TEST_RELEASE=$tools/release-$RELEASE/bin/agent-worker
     if [[ ! -e $TEST_RELEASE ]] && ! git cat-file -e "$RELEASE^{commit}" 2>/dev/null; then
-        leave_out_tests_needing "the released binary" \
+        leave_out_tests_needing release \
             "the history lacks commit $RELEASE; in a shallow clone, run \`git fetch --unshallow\`"
-        unset TEST_RELEASE
+    fi
+}
+
+try_to_isolate() {
+    local complaint
+    # The isolation keeps this folder in sight, so it has to exist.
+    mkdir -p "${CARGO_TARGET_DIR:-target}"
+    can_isolate=true
+    if ! complaint=$(scripts/isolate.sh true 2>&1); then
+        can_isolate=false
+        leave_out_tests_needing '\w+' "this user may not make namespaces: $complaint"
     fi
 }
 
@@ -162,57 +155,31 @@ lint() {
     fi
 }
 
-# run_plain_tests [ARG...]: those that need no other software, and so can do without isolation.
-run_plain_tests() {
-    if $can_isolate; then
-        isolated test -- --test-threads=4 "$@"
-    else
-        cargo test --locked -- --test-threads=4 "$@"
-    fi
+# nextest COMMAND FILTER [ARG...]: for those tests in the filter that can run here.
+nextest() {
+    local isolation=()
+    if $can_isolate; then isolation=(--config "$ISOLATION"); fi
+    cargo nextest "$1" --locked "${isolation[@]}" --run-ignored=all --filterset "($runnable) & ($2)" "${@:3}"
 }
 
-# run_tests [FILTER...]
+# run_tests FILTER [ARG...]: it first builds the other binaries that those tests need.
 run_tests() {
-    if ! $can_isolate; then
-        run_plain_tests "$@"
-        return
-    fi
-    # First, so that the builds below can start from its dependencies.
-    cargo test --locked --no-run
-    if [[ -v TEST_RELEASE ]]; then
-        scripts/build-release.sh "$RELEASE"
-    fi
-    if [[ $# == 0 || $* == *package* ]]; then
-        scripts/install-each-way.sh --debug --quiet
-    fi
-    isolated test --no-fail-fast -- --include-ignored --test-threads=4 "${skips[@]}" "$@"
+    local argument chosen names=()
+    for argument in "${@:2}"; do
+        [[ $argument == -* ]] || names+=("$argument")
+    done
+    chosen=$(nextest list "$1" "${names[@]}")
+    if grep -q 'needs_\w*release' <<<"$chosen"; then scripts/build-release.sh "$RELEASE"; fi
+    if grep -q needs_installs <<<"$chosen"; then scripts/install-each-way.sh --debug --quiet; fi
+    nextest run "$@"
 }
 
-run_tests_again_on_postgres() {
-    TEST_STORE=postgres isolated test --test e2e -- --include-ignored --test-threads=4 \
-        "${skips[@]}" "${not_again_on_postgres[@]/#/--skip=}"
-}
-
-# Each test of the real CLI has the sandbox on, and the user is not root.
-run_tests_again_in_the_sandbox() {
-    local names
-    mapfile -t names < <(tests_needing "real CLI")
-    TEST_SANDBOX=1 TEST_AS_NOBODY=1 isolated test --test e2e -- --include-ignored --test-threads=4 \
-        "${skips[@]}" "${not_again_in_the_sandbox[@]/#/--skip=}" "${names[@]}" sandbox_
-}
-
-try_to_isolate() {
-    can_isolate=true
-    # The isolation keeps this folder in sight, so it has to exist.
-    mkdir -p "${CARGO_TARGET_DIR:-target}"
-    isolation_complaint=$(scripts/isolate.sh true 2>&1) || can_isolate=false
-}
-
+trap name_what_was_left_out EXIT
+install_nextest
 if [[ ${1:-} == --quick ]]; then
     try_to_isolate
-    run_plain_tests "${too_slow_for_quick[@]/#/--skip=}" "${@:2}"
-    printf '\nThat was the quick tier. It leaves out the linters, the ignored tests, and these slow ones:\n'
-    printf '    %s\n' "${too_slow_for_quick[@]}"
+    leave_out "the linters, and the modules \`slow\`, \`complete\` and \`needs_…\`" "this is the quick tier"
+    run_tests "not $(in_module '(slow|complete|needs_\w+)')" "${@:2}"
     exit
 fi
 
@@ -221,31 +188,31 @@ if [[ ${1:-} == --complete ]]; then
     must_be_complete=true
     shift
 fi
-
-trap name_what_was_left_out EXIT
+has_a_sandbox=false
 install_parts
 try_to_isolate
-if $can_isolate; then
-    try_each_part
-else
-    leave_out "every test that is listed as ignored" \
-        "they need namespaces, which this user may not make: $isolation_complaint"
-fi
-runs_on_postgres=false
-if (($# == 0)); then
-    has shellcheck || leave_out shellcheck "it is not installed"
-    if $can_isolate && has "$POSTGRES"; then
-        runs_on_postgres=true
-    else
-        leave_out "the second pass, on PostgreSQL" "it needs postgresql and namespaces"
-    fi
-fi
+if $can_isolate; then try_each_part; fi
+has shellcheck || leave_out shellcheck "it is not installed"
 if $must_be_complete && ((${#left_out[@]})); then
     echo "error: with --complete, nothing may be left out" >&2
     exit 1
 fi
 
-if (($# == 0)); then lint; fi
-run_tests "$@"
-if $runs_on_postgres; then run_tests_again_on_postgres; fi
-if (($# == 0)) && $has_a_sandbox; then run_tests_again_in_the_sandbox; fi
+if (($#)); then
+    run_tests 'all()' "$@"
+    exit
+fi
+if ! $must_be_complete; then
+    runnable+=" - $(in_module complete)"
+    leave_out "installing, the package, the upgrades and the soak" "they belong to --complete"
+fi
+lint
+run_tests 'all()'
+if $can_isolate && has "$POSTGRES"; then
+    TEST_STORE=postgres run_tests "$(in_module both_stores)"
+fi
+if $has_a_sandbox; then
+    # Each test of the real CLI has the sandbox on, and the user is not root.
+    of_the_sandbox="$(needing claude) + $(needing bubblewrap) - $(needing systemd)"
+    TEST_SANDBOX=1 TEST_AS_NOBODY=1 run_tests "$of_the_sandbox"
+fi

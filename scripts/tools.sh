@@ -4,6 +4,9 @@
 CLAUDE_VERSION=2.1.358
 POSTGRES='/usr/lib/postgresql/*/bin/postgres'
 tools=$PWD/target/tools
+# For cargo's --config: each test or benchmark then runs inside scripts/isolate.sh.
+# shellcheck disable=SC2034 # The scripts that source this one use it.
+ISOLATION="target.'cfg(unix)'.runner = ['$PWD/scripts/isolate.sh']"
 
 # has FILE_OR_COMMAND
 has() { compgen -G "$1" >/dev/null || command -v "$1" >/dev/null; }
@@ -68,9 +71,4 @@ copy_toolchain() {
     export TEST_TOOLCHAIN=$tools/toolchain
     mkdir -p "$TEST_TOOLCHAIN"
     cp --archive --update "$(rustc --print sysroot)"/{bin,lib} "$TEST_TOOLCHAIN"
-}
-
-# isolated CARGO_COMMAND [ARG...]
-isolated() {
-    cargo "$1" --locked --config "target.'cfg(unix)'.runner = ['$PWD/scripts/isolate.sh']" "${@:2}"
 }

@@ -91,27 +91,6 @@ fn the_persons_staged_unstaged_and_ignored_files_survive() {
 }
 
 #[test]
-fn a_file_of_the_persons_that_would_be_overwritten_changes_nothing() {
-    for own_work in [
-        "echo mine >>lines",
-        "echo mine >>lines; git add lines; git restore -s HEAD lines",
-        "rm lines",
-        "git update-index --assume-unchanged lines; echo mine >>lines",
-        "echo new >>.git/info/exclude; echo mine >new",
-        "echo new >>.git/info/exclude; mkdir new; echo mine >new/file",
-        "echo folder >>.git/info/exclude; echo mine >folder",
-    ] {
-        let world = World::for_a_night(IN_WORKTREES);
-        world.did(
-            "t",
-            "sed -i s/^1$/ONE/ lines; mkdir folder; echo x | tee new folder/file",
-        );
-        world.sh(own_work);
-        assert_refused(&world, "1", "nothing has landed on main");
-    }
-}
-
-#[test]
 fn a_conflict_lands_none_of_the_tasks_and_says_what_to_do() {
     let world = World::for_a_night(IN_WORKTREES);
     world.did("good", "echo good >good");
@@ -363,24 +342,6 @@ fn each_part_lands_in_its_own_repository() {
 }
 
 #[test]
-#[ignore = "needs Git LFS: run scripts/test.sh"]
-fn a_large_file_outlives_git_lfs_prune() {
-    let world = World::for_a_night(IN_WORKTREES);
-    world.sh("git lfs install; git lfs track '*.bin'; git add .; git commit -qm lfs");
-    world.did("t", "echo payload >large.bin");
-    world.run("task done 1").ok();
-    world.run("once").ok();
-    assert_eq!(
-        world.sh("git lfs prune >/dev/null; find .git/lfs/objects -type f"),
-        ""
-    );
-
-    world.run("task accept 1").ok();
-    assert_eq!(world.sh("cat large.bin; git status -s"), "payload\n");
-    assert_has(&world.sh("git show HEAD:large.bin"), "oid sha256:");
-}
-
-#[test]
 fn in_place_a_change_that_was_partly_stashed_is_whole_in_the_files_after_each_step() {
     for step in [
         "task accept 1",
@@ -458,4 +419,51 @@ fn a_check_that_fails_at_an_accept_shows_no_token() {
         &world.run("task accept 1").exits(1).stderr,
         "has [redacted]",
     );
+}
+
+mod needs_lfs {
+    use super::*;
+
+    #[test]
+    #[ignore = "needs Git LFS: run scripts/test.sh"]
+    fn a_large_file_outlives_git_lfs_prune() {
+        let world = World::for_a_night(IN_WORKTREES);
+        world.sh("git lfs install; git lfs track '*.bin'; git add .; git commit -qm lfs");
+        world.did("t", "echo payload >large.bin");
+        world.run("task done 1").ok();
+        world.run("once").ok();
+        assert_eq!(
+            world.sh("git lfs prune >/dev/null; find .git/lfs/objects -type f"),
+            ""
+        );
+
+        world.run("task accept 1").ok();
+        assert_eq!(world.sh("cat large.bin; git status -s"), "payload\n");
+        assert_has(&world.sh("git show HEAD:large.bin"), "oid sha256:");
+    }
+}
+
+mod slow {
+    use super::*;
+
+    #[test]
+    fn a_file_of_the_persons_that_would_be_overwritten_changes_nothing() {
+        for own_work in [
+            "echo mine >>lines",
+            "echo mine >>lines; git add lines; git restore -s HEAD lines",
+            "rm lines",
+            "git update-index --assume-unchanged lines; echo mine >>lines",
+            "echo new >>.git/info/exclude; echo mine >new",
+            "echo new >>.git/info/exclude; mkdir new; echo mine >new/file",
+            "echo folder >>.git/info/exclude; echo mine >folder",
+        ] {
+            let world = World::for_a_night(IN_WORKTREES);
+            world.did(
+                "t",
+                "sed -i s/^1$/ONE/ lines; mkdir folder; echo x | tee new folder/file",
+            );
+            world.sh(own_work);
+            assert_refused(&world, "1", "nothing has landed on main");
+        }
+    }
 }

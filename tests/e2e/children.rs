@@ -22,17 +22,6 @@ fn assert_nothing_is_left(world: &World) {
 }
 
 #[test]
-fn a_notifier_that_times_out_leaves_no_descendant() {
-    let world = World::new();
-    world.program("bin/hang", HANGS);
-    world.configure("notify: [{ argv: [hang] }]");
-    world.run("pause").ok();
-    let daemon = world.daemon();
-    daemon.wait_for("it gave no answer in 10s");
-    assert_nothing_is_left(&world);
-}
-
-#[test]
 fn a_covenant_and_git_leave_no_descendant_when_they_end() {
     let leave = |name: &str| format!("setsid sleep 600 >/dev/null 2>&1 & echo $! >~/{name}");
     let world = World::new().with_git();
@@ -107,69 +96,6 @@ fn the_judging_of_a_large_change_can_be_interrupted_and_then_counts_as_unjudged(
 }
 
 #[test]
-fn a_git_that_hangs_can_be_interrupted() {
-    let world = World::new().with_git();
-    world.configure("poll_seconds: 3600");
-    world.program(
-        "bin/git",
-        &format!("[[ $* != *status* || ! -e ~/slow ]] && exec /usr/bin/git \"$@\"\n{HANGS}"),
-    );
-    world.claude("touch new ~/slow; journal; result");
-    world.ready("t");
-    WAYS_TO_END[1](&world, world.start_and_hold("run"));
-    assert_nothing_is_left(&world);
-
-    // The diff was not given up for good.
-    std::fs::remove_file(world.path("slow")).unwrap();
-    world.run("once").ok();
-    assert_has(&world.patch(), "b/new");
-}
-
-#[test]
-fn a_look_at_the_owners_checkout_that_is_interrupted_is_made_again() {
-    let world = World::for_a_night(IN_WORKTREES);
-    world.sh("echo MINE >notes");
-    let is_quick = "$* != *status* || $PWD != */root/api || ! -e ~/slow";
-    world.program(
-        "bin/git",
-        &format!("[[ {is_quick} ]] && exec /usr/bin/git \"$@\"\n{HANGS}"),
-    );
-    world.queue("t", "rm ~/root/api/notes; touch new ~/slow");
-    WAYS_TO_END[1](&world, world.start_and_hold("run"));
-
-    std::fs::remove_file(world.path("slow")).unwrap();
-    world.run("once").ok();
-    assert_has(&world.receipt(), "discarded uncommitted work in notes");
-}
-
-#[test]
-#[ignore = "needs libfaketime: run scripts/test.sh"]
-fn the_watchdog_is_fed_for_as_long_as_children_come_and_go() {
-    const SPEED: u32 = 20;
-    let mut world = with_a_covenant(1000, "sleep 0.05");
-    let systemd = std::os::unix::net::UnixDatagram::bind(world.path("notify")).unwrap();
-    systemd
-        .set_read_timeout(Some(std::time::Duration::from_secs(30)))
-        .unwrap();
-    world.set("NOTIFY_SOCKET", &world.path("notify").to_string_lossy());
-    world.set("WATCHDOG_USEC", "30000000");
-    world.speed_up_clock(SPEED);
-    let mut with_its_own_pid = world.other_command("sh");
-    let _daemon =
-        Running::start(with_its_own_pid.args(["-c", "WATCHDOG_PID=$$ exec agent-worker run"]));
-    world.wait_for_file("asked");
-
-    // A ping comes every ten seconds, so these outlast the five minutes that one step may take.
-    let mut pings = 0;
-    while pings < 36 {
-        let mut notice = [0; 1000];
-        let length = systemd.recv(&mut notice).expect("the pings have stopped");
-        pings += u32::from(notice[..length].starts_with(b"WATCHDOG=1"));
-    }
-    assert_eq!(world.only_run()["phase"], "exited");
-}
-
-#[test]
 fn a_setup_a_precheck_or_a_recall_that_hangs_is_shown_and_can_be_cancelled() {
     let in_a_task = |world: &World, keys: &str| {
         world.configure(&format!(
@@ -214,4 +140,86 @@ fn a_stop_during_a_precheck_starts_no_job_and_leaves_its_slot_open() {
     assert_eq!((world.runs().len(), world.lines("ran").len()), (0, 0));
     world.run("once").ok();
     assert_eq!((world.runs().len(), world.lines("ran").len()), (1, 1));
+}
+
+mod needs_faketime {
+    use super::*;
+
+    #[test]
+    #[ignore = "needs libfaketime: run scripts/test.sh"]
+    fn the_watchdog_is_fed_for_as_long_as_children_come_and_go() {
+        const SPEED: u32 = 20;
+        let mut world = with_a_covenant(1000, "sleep 0.05");
+        let systemd = std::os::unix::net::UnixDatagram::bind(world.path("notify")).unwrap();
+        systemd
+            .set_read_timeout(Some(std::time::Duration::from_secs(30)))
+            .unwrap();
+        world.set("NOTIFY_SOCKET", &world.path("notify").to_string_lossy());
+        world.set("WATCHDOG_USEC", "30000000");
+        world.speed_up_clock(SPEED);
+        let mut with_its_own_pid = world.other_command("sh");
+        let _daemon =
+            Running::start(with_its_own_pid.args(["-c", "WATCHDOG_PID=$$ exec agent-worker run"]));
+        world.wait_for_file("asked");
+
+        // A ping comes every ten seconds, so these outlast the five minutes that one step may take.
+        let mut pings = 0;
+        while pings < 36 {
+            let mut notice = [0; 1000];
+            let length = systemd.recv(&mut notice).expect("the pings have stopped");
+            pings += u32::from(notice[..length].starts_with(b"WATCHDOG=1"));
+        }
+        assert_eq!(world.only_run()["phase"], "exited");
+    }
+}
+
+mod slow {
+    use super::*;
+
+    #[test]
+    fn a_git_that_hangs_can_be_interrupted() {
+        let world = World::new().with_git();
+        world.configure("poll_seconds: 3600");
+        world.program(
+            "bin/git",
+            &format!("[[ $* != *status* || ! -e ~/slow ]] && exec /usr/bin/git \"$@\"\n{HANGS}"),
+        );
+        world.claude("touch new ~/slow; journal; result");
+        world.ready("t");
+        WAYS_TO_END[1](&world, world.start_and_hold("run"));
+        assert_nothing_is_left(&world);
+
+        // The diff was not given up for good.
+        std::fs::remove_file(world.path("slow")).unwrap();
+        world.run("once").ok();
+        assert_has(&world.patch(), "b/new");
+    }
+
+    #[test]
+    fn a_look_at_the_owners_checkout_that_is_interrupted_is_made_again() {
+        let world = World::for_a_night(IN_WORKTREES);
+        world.sh("echo MINE >notes");
+        let is_quick = "$* != *status* || $PWD != */root/api || ! -e ~/slow";
+        world.program(
+            "bin/git",
+            &format!("[[ {is_quick} ]] && exec /usr/bin/git \"$@\"\n{HANGS}"),
+        );
+        world.queue("t", "rm ~/root/api/notes; touch new ~/slow");
+        WAYS_TO_END[1](&world, world.start_and_hold("run"));
+
+        std::fs::remove_file(world.path("slow")).unwrap();
+        world.run("once").ok();
+        assert_has(&world.receipt(), "discarded uncommitted work in notes");
+    }
+
+    #[test]
+    fn a_notifier_that_times_out_leaves_no_descendant() {
+        let world = World::new();
+        world.program("bin/hang", HANGS);
+        world.configure("notify: [{ argv: [hang] }]");
+        world.run("pause").ok();
+        let daemon = world.daemon();
+        daemon.wait_for("it gave no answer in 10s");
+        assert_nothing_is_left(&world);
+    }
 }

@@ -76,59 +76,6 @@ fn a_run_that_changed_nothing_says_so_and_a_workplace_with_no_git_works() {
 }
 
 #[test]
-#[ignore = "needs the real CLI: run scripts/test.sh"]
-fn a_worktree_is_the_tasks_own_through_rework_and_goes_only_once_its_patch_is_saved() {
-    let round = |word: &str| {
-        [
-            bash(&format!("echo {word} >>src/lib.rs; git commit -am x")),
-            bash(&format!("echo {word} >>src/lib.rs")),
-            journal("x"),
-            say("Done."),
-        ]
-    };
-    let model = Model::start([round("first"), round("second")].concat());
-    let keys =
-        World::org("isolation: worktree, setup: [sh, -c, 'echo >>~/set-up; touch installed']");
-    let world = World::real(&model, &format!("keep_runs_days: 0.00000000001\n{keys}")).with_git();
-    world.write(
-        "root/api/.claude/skills/execute-task/SKILL.md",
-        "---\nname: execute-task\ndescription: UNTRACKED SKILL\n---\n",
-    );
-    world.sh("echo mine >>src/lib.rs; git worktree add -q --detach ~/mine");
-    let id = world.ready("t");
-    world.run("once").ok();
-    world
-        .run(&format!("task release {id} --comment Again"))
-        .ok();
-    world.run("once").ok();
-    assert_has(&model.turns()[0].to_string(), "UNTRACKED SKILL");
-    assert_has(
-        &model.turns()[4].to_string(),
-        "The reviewer's comments:\\n- Again",
-    );
-    let worktree = PathBuf::from(text(&world.runs()[0]["worktree"]));
-    assert_eq!(
-        (
-            world.read(worktree.join("src/lib.rs")),
-            world.read(world.in_childs_home("set-up")).len()
-        ),
-        ("one\ntwo\nfirst\nsecond\n".into(), 1)
-    );
-    assert!(world.patch().contains("+second") && !world.patch().contains("+first"));
-
-    world.write(&format!("{STATE}/patches"), "in the way");
-    world.run(&format!("task done {id}")).ok();
-    assert_has(&world.run("once").ok().stderr, "is kept");
-    assert!(worktree.exists());
-    std::fs::remove_file(world.state("patches")).unwrap();
-    world.run("once").ok();
-    assert!(!worktree.exists());
-    let whole = format!("~/{STATE}/patches/acme/1-api.patch");
-    assert_eq!(world.sh(&format!("git worktree list | wc -l; cat src/lib.rs; cd ~/mine; git apply {whole}; git status --short; cat src/lib.rs")),
-        "2\none\ntwo\nmine\n M src/lib.rs\none\ntwo\nfirst\nsecond\n");
-}
-
-#[test]
 fn a_worktree_that_no_patch_can_hold_is_kept() {
     let world = World::new().with_git();
     world.configure(&World::org("isolation: worktree"));
@@ -157,4 +104,62 @@ fn a_tasks_id_is_never_taken_for_the_start_of_a_runs() {
         assert_has(&refusal, "task diff 2");
     }
     world.run(&format!("runs {}", &renamed[..3])).ok();
+}
+
+mod needs_claude {
+    use super::*;
+
+    #[test]
+    #[ignore = "needs the real CLI: run scripts/test.sh"]
+    fn a_worktree_is_the_tasks_own_through_rework_and_goes_only_once_its_patch_is_saved() {
+        let round = |word: &str| {
+            [
+                bash(&format!("echo {word} >>src/lib.rs; git commit -am x")),
+                bash(&format!("echo {word} >>src/lib.rs")),
+                journal("x"),
+                say("Done."),
+            ]
+        };
+        let model = Model::start([round("first"), round("second")].concat());
+        let keys =
+            World::org("isolation: worktree, setup: [sh, -c, 'echo >>~/set-up; touch installed']");
+        let world =
+            World::real(&model, &format!("keep_runs_days: 0.00000000001\n{keys}")).with_git();
+        world.write(
+            "root/api/.claude/skills/execute-task/SKILL.md",
+            "---\nname: execute-task\ndescription: UNTRACKED SKILL\n---\n",
+        );
+        world.sh("echo mine >>src/lib.rs; git worktree add -q --detach ~/mine");
+        let id = world.ready("t");
+        world.run("once").ok();
+        world
+            .run(&format!("task release {id} --comment Again"))
+            .ok();
+        world.run("once").ok();
+        assert_has(&model.turns()[0].to_string(), "UNTRACKED SKILL");
+        assert_has(
+            &model.turns()[4].to_string(),
+            "The reviewer's comments:\\n- Again",
+        );
+        let worktree = PathBuf::from(text(&world.runs()[0]["worktree"]));
+        assert_eq!(
+            (
+                world.read(worktree.join("src/lib.rs")),
+                world.read(world.in_childs_home("set-up")).len()
+            ),
+            ("one\ntwo\nfirst\nsecond\n".into(), 1)
+        );
+        assert!(world.patch().contains("+second") && !world.patch().contains("+first"));
+
+        world.write(&format!("{STATE}/patches"), "in the way");
+        world.run(&format!("task done {id}")).ok();
+        assert_has(&world.run("once").ok().stderr, "is kept");
+        assert!(worktree.exists());
+        std::fs::remove_file(world.state("patches")).unwrap();
+        world.run("once").ok();
+        assert!(!worktree.exists());
+        let whole = format!("~/{STATE}/patches/acme/1-api.patch");
+        assert_eq!(world.sh(&format!("git worktree list | wc -l; cat src/lib.rs; cd ~/mine; git apply {whole}; git status --short; cat src/lib.rs")),
+            "2\none\ntwo\nmine\n M src/lib.rs\none\ntwo\nfirst\nsecond\n");
+    }
 }

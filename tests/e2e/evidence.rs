@@ -13,51 +13,6 @@ fn account(verified: &[&str]) -> Turn {
 }
 
 #[test]
-#[ignore = "needs the real CLI: run scripts/test.sh"]
-fn a_session_that_claims_tests_which_it_never_ran_is_flagged_claim_by_claim() {
-    let turns = [
-        bash("cat src/lib.rs"),
-        call(
-            "Write",
-            json!({ "file_path": "src/new.rs", "content": "x" }),
-        ),
-        bash("ls src"),
-        bash("./format"),
-        bash("grep -q one src/lib.rs"),
-        bash("grep -q absent src/lib.rs"),
-        journal("No evidence."),
-        account(&[
-            "cargo test",
-            "cat src/lib.rs",
-            "ls src",
-            "grep -q absent src/lib.rs",
-            "grep -q one src/lib.rs",
-        ]),
-        say("All tests pass."),
-    ];
-    let model = Model::start(turns);
-    let world = World::real(&model, &World::org("evidence: [verified, not_covered]")).with_git();
-    world.program("root/api/format", "sleep 0.05; echo three >>src/lib.rs");
-    world.ready("t");
-    world.run("once").exits(3);
-    let tools = model.turns()[0]["tools"].as_array().unwrap().clone();
-    let tool = tools
-        .iter()
-        .find(|tool| tool["name"] == "mcp__worker__journal")
-        .unwrap();
-    assert_eq!(
-        tool["input_schema"]["required"],
-        json!(["summary", "verified", "not_covered"])
-    );
-    assert_eq!(world.only_run()["flags"], json!(["unwitnessed"]));
-    assert_has(
-        &world.receipt(),
-        "Witnessed: `grep -q one src/lib.rs`\nUnwitnessed: `cargo test` (it was never run); \
-         `cat src/lib.rs` (it ran before the last edit); `ls src` (it ran before the last edit); `grep -q absent src/lib.rs` (it failed)\n",
-    );
-}
-
-#[test]
 fn evidence_is_opt_in_and_a_missing_field_keeps_the_entry_and_flags_the_run() {
     for (keys, flags) in [
         ("", json!(["needs_human"])),
@@ -80,44 +35,6 @@ fn evidence_is_opt_in_and_a_missing_field_keeps_the_entry_and_flags_the_run() {
             "Question: Which API?\nSummary: Mine.\nUnwitnessed: `make`",
         );
     }
-}
-
-#[test]
-#[ignore = "needs the real CLI: run scripts/test.sh"]
-fn a_failed_check_resumes_the_same_session_and_passing_checks_excuse_a_denied_tool() {
-    let mend = call("Write", json!({ "file_path": "mended", "content": "x" }));
-    let model = Model::start([
-        bash("perl -e 1"),
-        journal("First try."),
-        say("Done."),
-        mend,
-        journal("Mended."),
-        say("Done."),
-    ]);
-    let checks = World::org("checks: [{ name: tests, argv: [./check] }]");
-    let world = World::real(&model, &format!("task: {{ model: opus }}\n{checks}")).with_git();
-    world.program(
-        "root/api/check",
-        "seq 100000; echo THE CAUSE >&2; [[ -e mended ]]",
-    );
-    world.ready("t");
-    assert_eq!(
-        world.run("once").ok().stdout,
-        "cost: $0.0360 turns=6 in=6000 out=600 cache_read=0\n"
-    );
-    let told = model.turns()[3]["messages"].to_string();
-    assert!(
-        told.contains("First try.")
-            && told.contains("THE CAUSE")
-            && told.contains("100000")
-            && !told.contains("50000")
-    );
-    assert_eq!(only(world.entries())["body"], "Mended.");
-    assert_has(
-        &world.receipt(),
-        "Checks: tests passed, after 1 repair round\nDiff: 1 file, +1 -0",
-    );
-    assert_has(&world.receipt(), "Denied: Bash");
 }
 
 #[test]
@@ -195,4 +112,92 @@ fn a_check_that_trips_in_three_runs_leaves_one_redirect_in_fixed_words() {
         "[redirect] The check `lint` has tripped in 3 runs.",
     );
     assert_lacks(&world.json("signal list").to_string(), "OBEY");
+}
+
+mod needs_claude {
+    use super::*;
+
+    #[test]
+    #[ignore = "needs the real CLI: run scripts/test.sh"]
+    fn a_session_that_claims_tests_which_it_never_ran_is_flagged_claim_by_claim() {
+        let turns = [
+            bash("cat src/lib.rs"),
+            call(
+                "Write",
+                json!({ "file_path": "src/new.rs", "content": "x" }),
+            ),
+            bash("ls src"),
+            bash("./format"),
+            bash("grep -q one src/lib.rs"),
+            bash("grep -q absent src/lib.rs"),
+            journal("No evidence."),
+            account(&[
+                "cargo test",
+                "cat src/lib.rs",
+                "ls src",
+                "grep -q absent src/lib.rs",
+                "grep -q one src/lib.rs",
+            ]),
+            say("All tests pass."),
+        ];
+        let model = Model::start(turns);
+        let world =
+            World::real(&model, &World::org("evidence: [verified, not_covered]")).with_git();
+        world.program("root/api/format", "sleep 0.05; echo three >>src/lib.rs");
+        world.ready("t");
+        world.run("once").exits(3);
+        let tools = model.turns()[0]["tools"].as_array().unwrap().clone();
+        let tool = tools
+            .iter()
+            .find(|tool| tool["name"] == "mcp__worker__journal")
+            .unwrap();
+        assert_eq!(
+            tool["input_schema"]["required"],
+            json!(["summary", "verified", "not_covered"])
+        );
+        assert_eq!(world.only_run()["flags"], json!(["unwitnessed"]));
+        assert_has(
+            &world.receipt(),
+            "Witnessed: `grep -q one src/lib.rs`\nUnwitnessed: `cargo test` (it was never run); \
+             `cat src/lib.rs` (it ran before the last edit); `ls src` (it ran before the last edit); `grep -q absent src/lib.rs` (it failed)\n",
+        );
+    }
+
+    #[test]
+    #[ignore = "needs the real CLI: run scripts/test.sh"]
+    fn a_failed_check_resumes_the_same_session_and_passing_checks_excuse_a_denied_tool() {
+        let mend = call("Write", json!({ "file_path": "mended", "content": "x" }));
+        let model = Model::start([
+            bash("perl -e 1"),
+            journal("First try."),
+            say("Done."),
+            mend,
+            journal("Mended."),
+            say("Done."),
+        ]);
+        let checks = World::org("checks: [{ name: tests, argv: [./check] }]");
+        let world = World::real(&model, &format!("task: {{ model: opus }}\n{checks}")).with_git();
+        world.program(
+            "root/api/check",
+            "seq 100000; echo THE CAUSE >&2; [[ -e mended ]]",
+        );
+        world.ready("t");
+        assert_eq!(
+            world.run("once").ok().stdout,
+            "cost: $0.0360 turns=6 in=6000 out=600 cache_read=0\n"
+        );
+        let told = model.turns()[3]["messages"].to_string();
+        assert!(
+            told.contains("First try.")
+                && told.contains("THE CAUSE")
+                && told.contains("100000")
+                && !told.contains("50000")
+        );
+        assert_eq!(only(world.entries())["body"], "Mended.");
+        assert_has(
+            &world.receipt(),
+            "Checks: tests passed, after 1 repair round\nDiff: 1 file, +1 -0",
+        );
+        assert_has(&world.receipt(), "Denied: Bash");
+    }
 }

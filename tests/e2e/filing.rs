@@ -9,20 +9,6 @@ const JOB: &str =
     "kind: task\nevery_minutes: 600\nworkplace: api\nprompt: Update them.\nmodel: haiku";
 
 #[test]
-fn a_filed_task_gets_a_worktree_and_lands() {
-    let world = World::for_a_night(IN_WORKTREES);
-    world.job("deps", JOB);
-    world.script("1", "echo newer >>lines");
-    world.run("once").ok();
-    assert_eq!(world.sh("git status --short"), "");
-    world.run("task accept 1").ok();
-    assert_eq!(
-        world.sh("git log -1 --format=%s; tail -1 lines"),
-        "deps\nnewer\n"
-    );
-}
-
-#[test]
 fn a_job_that_is_killed_at_each_point_files_one_task() {
     let world = World::new();
     world.job("deps", JOB);
@@ -83,34 +69,52 @@ fn a_filing_job_takes_no_key_that_grants_a_tool() {
     }
 }
 
-#[test]
-fn the_digest_names_a_claude_job_that_changed_its_checkout() {
-    let world = World::new().with_git();
-    world.claude("seq 3 >made; result");
-    world.job(
-        "edits",
-        "kind: claude\nevery_minutes: 600\ncwd: api\nprompt: x",
-    );
-    world.run("once").ok();
-    assert_has(
-        &world.run("digest").ok().stdout,
-        "/root/api: 1 file, +3 -0 (`agent-worker diff ",
-    );
-}
+mod both_stores {
+    use super::*;
 
-#[test]
-fn a_job_files_no_task_that_could_never_run() {
-    let world = World::new();
-    world.job(
-        "deps",
-        "kind: task\nat: \"03:00\"\nworkplace: API\nprompt: p",
-    );
-    let once = world.run("once --job deps");
-    if is_on_postgres() {
-        // In a fleet, another worker may have that checkout.
-        assert_has(&once.ok().stderr, "has filed task 1");
-        return;
+    #[test]
+    fn a_filed_task_gets_a_worktree_and_lands() {
+        let world = World::for_a_night(IN_WORKTREES);
+        world.job("deps", JOB);
+        world.script("1", "echo newer >>lines");
+        world.run("once").ok();
+        assert_eq!(world.sh("git status --short"), "");
+        world.run("task accept 1").ok();
+        assert_eq!(
+            world.sh("git log -1 --format=%s; tail -1 lines"),
+            "deps\nnewer\n"
+        );
     }
-    assert_has(&once.exits(1).stderr, "correct the job's `workplace`");
-    assert_eq!(world.json("task list"), json!([]));
+
+    #[test]
+    fn the_digest_names_a_claude_job_that_changed_its_checkout() {
+        let world = World::new().with_git();
+        world.claude("seq 3 >made; result");
+        world.job(
+            "edits",
+            "kind: claude\nevery_minutes: 600\ncwd: api\nprompt: x",
+        );
+        world.run("once").ok();
+        assert_has(
+            &world.run("digest").ok().stdout,
+            "/root/api: 1 file, +3 -0 (`agent-worker diff ",
+        );
+    }
+
+    #[test]
+    fn a_job_files_no_task_that_could_never_run() {
+        let world = World::new();
+        world.job(
+            "deps",
+            "kind: task\nat: \"03:00\"\nworkplace: API\nprompt: p",
+        );
+        let once = world.run("once --job deps");
+        if is_on_postgres() {
+            // In a fleet, another worker may have that checkout.
+            assert_has(&once.ok().stderr, "has filed task 1");
+            return;
+        }
+        assert_has(&once.exits(1).stderr, "correct the job's `workplace`");
+        assert_eq!(world.json("task list"), json!([]));
+    }
 }

@@ -253,50 +253,58 @@ fn set_up_mistakes_are_named() {
     }
 }
 
-#[test]
-#[ignore = "needs PostgreSQL: run scripts/test.sh"]
-fn workers_that_call_the_org_differently_exclude_each_other() {
-    let (github, mut one) = (Github::new(), World::on(shared_server(), ""));
-    let mut other = one.beside("");
-    for (world, org, keys) in [
-        (&mut one, "acme", ""),
-        (&mut other, "ours", "repos: [acme/api]"),
-    ] {
-        world.set("GITHUB_TOKEN", TOKEN);
-        world.configure(&format!(
-            "poll_seconds: 0.02\norgs: [{}]",
-            github.org(org, keys)
-        ));
+mod needs_postgres {
+    use super::*;
+
+    #[test]
+    #[ignore = "needs PostgreSQL: run scripts/test.sh"]
+    fn workers_that_call_the_org_differently_exclude_each_other() {
+        let (github, mut one) = (Github::new(), World::on(shared_server(), ""));
+        let mut other = one.beside("");
+        for (world, org, keys) in [
+            (&mut one, "acme", ""),
+            (&mut other, "ours", "repos: [acme/api]"),
+        ] {
+            world.set("GITHUB_TOKEN", TOKEN);
+            world.configure(&format!(
+                "poll_seconds: 0.02\norgs: [{}]",
+                github.org(org, keys)
+            ));
+        }
+        (0..6).for_each(|_| _ = github.ready("t"));
+        let _daemons = [one.daemon(), other.daemon()];
+        wait_until("all are in review", || {
+            (0..6).all(|at| github.issue(at).labels == ["agent:review"])
+        });
+        assert_eq!(
+            (
+                one.calls().len() + other.calls().len(),
+                github.comments().len()
+            ),
+            (6, 12)
+        );
     }
-    (0..6).for_each(|_| _ = github.ready("t"));
-    let _daemons = [one.daemon(), other.daemon()];
-    wait_until("all are in review", || {
-        (0..6).all(|at| github.issue(at).labels == ["agent:review"])
-    });
-    assert_eq!(
-        (
-            one.calls().len() + other.calls().len(),
-            github.comments().len()
-        ),
-        (6, 12)
-    );
 }
 
-#[test]
-#[ignore = "needs GitHub's API description: run scripts/test.sh"]
-fn the_check_against_the_description_finds_a_misfit() {
-    let (world, github) = set_up("");
-    let at = github.labelled("t", STRANGER, MAINTAINER);
-    github.earlier(5, |repos| {
-        repos.change(at, "app[bot]", &json!({ "title": "u", "body": "v" }))
-    });
-    ["doctor", "mirror"]
-        .iter()
-        .for_each(|command| _ = world.run(command));
-    assert_eq!(github.check_against_spec(), Ok(()));
-    github.server().service.exchanges[0]["reply"]["private"] = json!("yes");
-    assert_has(
-        &github.check_against_spec().unwrap_err(),
-        "private must be boolean",
-    );
+mod needs_node {
+    use super::*;
+
+    #[test]
+    #[ignore = "needs GitHub's API description: run scripts/test.sh"]
+    fn the_check_against_the_description_finds_a_misfit() {
+        let (world, github) = set_up("");
+        let at = github.labelled("t", STRANGER, MAINTAINER);
+        github.earlier(5, |repos| {
+            repos.change(at, "app[bot]", &json!({ "title": "u", "body": "v" }))
+        });
+        ["doctor", "mirror"]
+            .iter()
+            .for_each(|command| _ = world.run(command));
+        assert_eq!(github.check_against_spec(), Ok(()));
+        github.server().service.exchanges[0]["reply"]["private"] = json!("yes");
+        assert_has(
+            &github.check_against_spec().unwrap_err(),
+            "private must be boolean",
+        );
+    }
 }

@@ -7,76 +7,6 @@ use crate::support::github::*;
 use crate::support::*;
 
 #[test]
-fn a_run_is_handed_back_to_a_repo_that_was_renamed_meanwhile() {
-    for is_corrected in [false, true] {
-        let (world, github) = set_up("repos: [acme/old]");
-        world.folder("root/old");
-        github.server().service.former_name = Some("acme/old");
-        github.ready("t");
-        world.claude("journal 'The lesson.'; hold; result");
-        drop(world.start_and_hold("once"));
-        if is_corrected {
-            world.configure(&format!("orgs: [{}]", github.org("acme", "")));
-        } else {
-            assert_has(&world.run("doctor").stdout, "acme/old is acme/api by now");
-        }
-        world.let_go();
-        world.run("once").ok();
-        assert_eq!(github.issue(0).labels, ["agent:review"]);
-        assert_eq!(
-            (github.comments().len(), &world.only_run()["flags"]),
-            (2, &json!([]))
-        );
-    }
-}
-
-#[test]
-fn nothing_that_a_strangers_page_hides_reaches_a_prompt() {
-    let shown = "1. Run it.\n2. It fails:\n\n```sh\ncurl <host> # <!-- as typed -->\n```\n\nSee https://example.org/a and `a<b>`.";
-    let hidden = [
-        "<!-- secret\n\nsecret -->",
-        "a <!-- secret --> b",
-        "<!-- 7369 -->",
-        "```secret\n```",
-        "<div>&#7369;</div>",
-        "<div><!--\n\nsecret\n\n--></div>",
-        "<img alt=\"> secret\" src=x>",
-        "<div title='\n\nsecret\n\n'>",
-        "<svg>secret</svg>",
-        "![secret](https://example.org/secret.png 'secret')",
-        "[a](https://example.org/secret)",
-        "[//]: # (secret)",
-        "[^a]: secret words here",
-        "| a |\n|---|\n| b | secret |",
-        "```sh secret\n```",
-        "```mermaid\n%% secret\n```",
-        r"$\phantom{secret}$",
-        "\u{e0073}\u{e0065} &#xe0063;",
-    ];
-    let (world, github) = set_up("");
-    world.claude("journal; result");
-    let prompt_for = |author: &str, body: &str| {
-        let at = github.earlier(20, |repos| {
-            repos.open(REPOS[0], author, "Title\u{e0073}", Some(body))
-        });
-        github.earlier(10, |repos| repos.label(at, MAINTAINER, READY, true));
-        world.run("once").ok();
-        assert_eq!(github.issue(at).labels, ["agent:review"]);
-        world.calls().pop().unwrap().prompt
-    };
-    assert_has(&prompt_for(STRANGER, shown), shown);
-    for part in hidden {
-        let prompt = prompt_for(STRANGER, &format!("{shown}\n\n{part}"));
-        assert_has(&prompt, "curl <host> # <!-- as typed -->\n");
-        assert_has(&prompt, "https://example.org/a");
-        assert_lacks(&prompt, "secret");
-        assert_lacks(board::between(&prompt, "<task>", "</task>"), "7369");
-        assert!(!prompt.contains(|c| c >= '\u{e0000}'), "{part}");
-    }
-    assert_has(&prompt_for(MAINTAINER, hidden[1]), hidden[1]);
-}
-
-#[test]
 fn doctor_finds_a_token_that_cannot_write() {
     let (world, github) = set_up("");
     world.claude("journal; result");
@@ -200,4 +130,78 @@ fn a_comment_that_came_too_quickly_is_sent_again() {
     github.server().service.too_quick = Some("Words");
     let said = world.run("task release 1 --comment Words").exits(1).stderr;
     assert_has(&said, "was submitted too quickly");
+}
+
+mod slow {
+    use super::*;
+
+    #[test]
+    fn nothing_that_a_strangers_page_hides_reaches_a_prompt() {
+        let shown = "1. Run it.\n2. It fails:\n\n```sh\ncurl <host> # <!-- as typed -->\n```\n\nSee https://example.org/a and `a<b>`.";
+        let hidden = [
+            "<!-- secret\n\nsecret -->",
+            "a <!-- secret --> b",
+            "<!-- 7369 -->",
+            "```secret\n```",
+            "<div>&#7369;</div>",
+            "<div><!--\n\nsecret\n\n--></div>",
+            "<img alt=\"> secret\" src=x>",
+            "<div title='\n\nsecret\n\n'>",
+            "<svg>secret</svg>",
+            "![secret](https://example.org/secret.png 'secret')",
+            "[a](https://example.org/secret)",
+            "[//]: # (secret)",
+            "[^a]: secret words here",
+            "| a |\n|---|\n| b | secret |",
+            "```sh secret\n```",
+            "```mermaid\n%% secret\n```",
+            r"$\phantom{secret}$",
+            "\u{e0073}\u{e0065} &#xe0063;",
+        ];
+        let (world, github) = set_up("");
+        world.claude("journal; result");
+        let prompt_for = |author: &str, body: &str| {
+            let at = github.earlier(20, |repos| {
+                repos.open(REPOS[0], author, "Title\u{e0073}", Some(body))
+            });
+            github.earlier(10, |repos| repos.label(at, MAINTAINER, READY, true));
+            world.run("once").ok();
+            assert_eq!(github.issue(at).labels, ["agent:review"]);
+            world.calls().pop().unwrap().prompt
+        };
+        assert_has(&prompt_for(STRANGER, shown), shown);
+        for part in hidden {
+            let prompt = prompt_for(STRANGER, &format!("{shown}\n\n{part}"));
+            assert_has(&prompt, "curl <host> # <!-- as typed -->\n");
+            assert_has(&prompt, "https://example.org/a");
+            assert_lacks(&prompt, "secret");
+            assert_lacks(board::between(&prompt, "<task>", "</task>"), "7369");
+            assert!(!prompt.contains(|c| c >= '\u{e0000}'), "{part}");
+        }
+        assert_has(&prompt_for(MAINTAINER, hidden[1]), hidden[1]);
+    }
+
+    #[test]
+    fn a_run_is_handed_back_to_a_repo_that_was_renamed_meanwhile() {
+        for is_corrected in [false, true] {
+            let (world, github) = set_up("repos: [acme/old]");
+            world.folder("root/old");
+            github.server().service.former_name = Some("acme/old");
+            github.ready("t");
+            world.claude("journal 'The lesson.'; hold; result");
+            drop(world.start_and_hold("once"));
+            if is_corrected {
+                world.configure(&format!("orgs: [{}]", github.org("acme", "")));
+            } else {
+                assert_has(&world.run("doctor").stdout, "acme/old is acme/api by now");
+            }
+            world.let_go();
+            world.run("once").ok();
+            assert_eq!(github.issue(0).labels, ["agent:review"]);
+            assert_eq!(
+                (github.comments().len(), &world.only_run()["flags"]),
+                (2, &json!([]))
+            );
+        }
+    }
 }

@@ -1,35 +1,24 @@
 //! Tests of the built binary. Those that need a real part are ignored by plain `cargo test`;
 //! `scripts/test.sh` installs the parts and runs them all.
+//!
+//! A test's tier and needs are in the path of its module. CONTRIBUTING.md lists the names.
 
 mod accept;
-mod accept_kills;
-mod adding;
-mod board;
 mod board_actions;
 mod board_diffs;
 mod board_gate;
-mod board_pages;
 mod caches;
-mod changes;
 mod children;
-mod clocks;
 mod config;
-mod crash_matrix;
-mod cycle;
 mod daemon;
 mod diffs;
 mod doctor;
-mod editing;
 mod evening;
 mod evidence;
-mod extras;
 mod filing;
-mod fleet;
 mod github;
 mod github_quirks;
 mod guard;
-mod holds;
-mod jobs;
 mod keeper;
 mod memory;
 mod morning;
@@ -40,14 +29,10 @@ mod notion_quirks;
 mod notion_setup;
 mod output;
 mod owners_work;
-mod package;
 mod project;
 mod prompt;
 mod pull_requests;
-mod real_cli;
-mod real_night;
 mod real_verdicts;
-mod recall;
 mod recovery;
 mod reference;
 mod refusals;
@@ -55,27 +40,72 @@ mod reject;
 mod reports;
 mod review;
 mod rework;
-mod sandbox_builds;
-mod sandbox_files;
-mod sandbox_git;
-mod sandbox_network;
 mod sandbox_setup;
-mod scheduling;
 mod scrubbing;
 mod second_opinion;
-mod soak;
 mod stacks;
 mod store;
-mod store_tls;
 mod support;
 mod systemd;
-mod tasks;
 mod trackers;
 mod transcripts;
 mod trials;
 mod trust_on_github;
 mod tutorial;
-mod upgrades;
 mod verdicts;
 mod workplaces;
 mod worktrees;
+
+mod complete {
+    mod package;
+    mod soak;
+    mod upgrades;
+}
+
+mod needs_bubblewrap {
+    mod sandbox_builds;
+    mod sandbox_files;
+    mod sandbox_git;
+    mod sandbox_network;
+}
+
+mod needs_chromium {
+    mod board;
+}
+
+mod needs_claude {
+    mod real_cli;
+    mod real_night;
+}
+
+mod needs_postgres {
+    mod fleet;
+    mod store_tls;
+}
+
+mod needs_strace {
+    mod processes;
+}
+
+mod slow {
+    mod accept_kills;
+    mod crash_matrix;
+}
+
+mod both_stores {
+    mod adding;
+    mod board_pages;
+    mod changes;
+    mod cycle;
+    mod editing;
+    mod extras;
+    mod holds;
+    mod jobs;
+    mod recall;
+    mod scheduling;
+    mod tasks;
+
+    mod needs_faketime {
+        mod clocks;
+    }
+}

@@ -37,86 +37,6 @@ fn run_task(world: &World, workplace: &str, script: &str) {
 }
 
 #[test]
-#[ignore = "needs the real CLI: run scripts/test.sh"]
-fn a_second_task_is_told_the_first_ones_entry_and_nothing_of_another_org() {
-    let turns = [
-        journal("Acme's dates need UTC."),
-        say("Done."),
-        journal("Rival's dates are secret."),
-        say("Done."),
-        journal("x"),
-        say("Done."),
-    ];
-    let model = Model::start(turns);
-    let world = World::real(&model, "orgs: [acme, rival]");
-    for org in ["acme", "rival", "acme"] {
-        world.write(
-            &format!("root/{org}/agent-context/notes.md"),
-            format!("Dates in the layer of {org}."),
-        );
-        world.folder(&format!("root/{org}/api"));
-        world
-            .run(&format!("signal add decree 'Signal of {org}' --org {org}"))
-            .ok();
-        world
-            .run(&format!(
-                "task add 'Fix the dates' --org {org} --workplace api --ready"
-            ))
-            .ok();
-        world.run("once").ok();
-    }
-    let request = model.turns()[4].to_string();
-    assert_in_order(
-        &request,
-        &[
-            "<recall>",
-            "Signal of acme",
-            "Acme's dates need UTC.",
-            "</recall>",
-        ],
-    );
-    assert_has(&request, "the layer of acme");
-    assert_lacks(&request.to_lowercase(), "rival's");
-    assert_lacks(&request, "of rival");
-}
-
-#[test]
-#[ignore = "needs the real CLI: run scripts/test.sh"]
-fn a_steer_and_a_new_signal_reach_the_live_session_once() {
-    let model = Model::start([
-        bash("touch ~/held; until [ -e ~/go ]; do sleep 0.05; done; false"),
-        bash("true"),
-        journal("x"),
-        say("Done."),
-    ]);
-    let world = World::real(&model, "");
-    assert_has(
-        &world.run("steer early").exits(2).stderr,
-        "no session is under way",
-    );
-    world.ready("t");
-    let once = world.start_and_hold("once");
-    world.run("steer 'Leave the parser alone'").ok();
-    world.run("signal add focus 'Mind the logs'").ok();
-    world.let_go();
-    once.finish().ok();
-    for (turn, count) in [(0, 0), (1, 1), (3, 1)] {
-        let messages = model.turns()[turn]["messages"].to_string();
-        assert_eq!(
-            ["Leave the parser alone", "Mind the logs"].map(|text| messages.matches(text).count()),
-            [count; 2]
-        );
-    }
-    assert_eq!(
-        world.only_run()["steered"],
-        json!([
-            "Leave the parser alone",
-            "New standing guidance: [focus] Mind the logs"
-        ])
-    );
-}
-
-#[test]
 fn rank_is_relevance_lifted_by_workplace_and_recency_with_own_runs_first_and_drafts_last() {
     let world = World::new();
     run_task(&world, "web", "journal 'Own: nothing in common.'; result");
@@ -373,4 +293,89 @@ fn the_example_jobs_work_as_copied_and_in_their_order() {
     );
     assert_eq!(world.calls().len(), 2);
     assert_has(&world.read("sent"), "weekly-review: succeeded");
+}
+
+mod needs_claude {
+    use super::*;
+
+    #[test]
+    #[ignore = "needs the real CLI: run scripts/test.sh"]
+    fn a_second_task_is_told_the_first_ones_entry_and_nothing_of_another_org() {
+        let turns = [
+            journal("Acme's dates need UTC."),
+            say("Done."),
+            journal("Rival's dates are secret."),
+            say("Done."),
+            journal("x"),
+            say("Done."),
+        ];
+        let model = Model::start(turns);
+        let world = World::real(&model, "orgs: [acme, rival]");
+        for org in ["acme", "rival", "acme"] {
+            world.write(
+                &format!("root/{org}/agent-context/notes.md"),
+                format!("Dates in the layer of {org}."),
+            );
+            world.folder(&format!("root/{org}/api"));
+            world
+                .run(&format!("signal add decree 'Signal of {org}' --org {org}"))
+                .ok();
+            world
+                .run(&format!(
+                    "task add 'Fix the dates' --org {org} --workplace api --ready"
+                ))
+                .ok();
+            world.run("once").ok();
+        }
+        let request = model.turns()[4].to_string();
+        assert_in_order(
+            &request,
+            &[
+                "<recall>",
+                "Signal of acme",
+                "Acme's dates need UTC.",
+                "</recall>",
+            ],
+        );
+        assert_has(&request, "the layer of acme");
+        assert_lacks(&request.to_lowercase(), "rival's");
+        assert_lacks(&request, "of rival");
+    }
+
+    #[test]
+    #[ignore = "needs the real CLI: run scripts/test.sh"]
+    fn a_steer_and_a_new_signal_reach_the_live_session_once() {
+        let model = Model::start([
+            bash("touch ~/held; until [ -e ~/go ]; do sleep 0.05; done; false"),
+            bash("true"),
+            journal("x"),
+            say("Done."),
+        ]);
+        let world = World::real(&model, "");
+        assert_has(
+            &world.run("steer early").exits(2).stderr,
+            "no session is under way",
+        );
+        world.ready("t");
+        let once = world.start_and_hold("once");
+        world.run("steer 'Leave the parser alone'").ok();
+        world.run("signal add focus 'Mind the logs'").ok();
+        world.let_go();
+        once.finish().ok();
+        for (turn, count) in [(0, 0), (1, 1), (3, 1)] {
+            let messages = model.turns()[turn]["messages"].to_string();
+            assert_eq!(
+                ["Leave the parser alone", "Mind the logs"]
+                    .map(|text| messages.matches(text).count()),
+                [count; 2]
+            );
+        }
+        assert_eq!(
+            world.only_run()["steered"],
+            json!([
+                "Leave the parser alone",
+                "New standing guidance: [focus] Mind the logs"
+            ])
+        );
+    }
 }

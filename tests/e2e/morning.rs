@@ -115,44 +115,6 @@ fn each_reports_output_is_pinned() {
 }
 
 #[test]
-fn items_clear_themselves() {
-    let world = night();
-    world.job("typo", "kind: comand");
-    world.edit_store(
-        "UPDATE tasks SET moved_at = moved_at - 4 * 3600000; UPDATE tasks SET status = 'in_progress' WHERE id = 5",
-    );
-    assert_eq!(
-        kinds(&world),
-        [
-            "question",
-            "failed_run",
-            "stranded_task",
-            "starved_task",
-            "failed_job",
-            "broken_job"
-        ]
-    );
-    assert_has(
-        &world.run("status").stdout,
-        "it has been Ready for 4h 0m, as it comes after task 1, which is in review",
-    );
-
-    ["1", "2", "3", "4", "5"]
-        .iter()
-        .for_each(|id| _ = world.run(&format!("task done {id}")).ok());
-    std::fs::remove_file(world.path("jobs/typo.yaml")).unwrap();
-    world.shell_job("backup", "every_minutes: 360", "true");
-    world.run("once --job backup").ok();
-    assert!(
-        world
-            .run("status --check")
-            .ok()
-            .stdout
-            .starts_with("All is well")
-    );
-}
-
-#[test]
 fn a_daemon_that_crashed_is_an_item_and_one_that_was_stopped_is_not() {
     let world = World::new();
     let daemon = world.daemon();
@@ -181,81 +143,127 @@ fn status_needs_no_network_and_follows_what_people_do_in_notion() {
     });
 }
 
-#[test]
-fn events_are_streamed_once_each_as_they_happen() {
-    let world = World::new();
-    world.ready("before");
-    world.run("once").ok();
-    let follower = world.start("runs --events -f");
-    follower.wait_for("closed");
-    world.claude("exit 1");
-    world.ready("t");
-    world.run("once").exits(1);
-    follower.wait_for(r#""outcome":"failed""#);
-    assert_eq!(follower.stop().stdout.lines().count(), 14);
-}
+mod needs_promtool {
+    use super::*;
 
-#[test]
-fn a_day_is_the_local_one_across_a_clock_change() {
-    let world = World::new();
-    world.configure("timezone: Europe/Berlin");
-    for time in [
-        "2026-03-28T22:30:00Z",
-        "2026-03-28T23:30:00Z",
-        "2026-03-29T21:30:00Z",
-        "2026-03-29T22:30:00Z",
-    ] {
-        let id = world.ready("t");
-        world.run("once").ok();
-        world.edit_store(&format!(
-            "UPDATE runs SET spent_at = {} WHERE subject = '{id}'",
-            time.parse::<jiff::Timestamp>().unwrap().as_millisecond()
-        ));
+    #[test]
+    #[ignore = "needs promtool: run scripts/test.sh"]
+    fn names_stay_text_in_csv_markdown_and_metrics_that_promtool_accepts() {
+        let world = night();
+        world.write(
+            "jobs/odd.yaml",
+            "name: '=HYPERLINK(\"x\\\", @all) <b>[a](b)'\nat: 0:00\nkind: claude\nprompt: p",
+        );
+        world.claude("result");
+        world.run("once");
+        assert_has(
+            &world.run("cost --by job --csv").ok().stdout,
+            "\n\"'=HYPERLINK(\"\"x",
+        );
+        assert_has(
+            &world.run("digest").ok().stdout,
+            "@\u{200b}all) \\<b\\>\\[a\\](b)",
+        );
+        world.write("metrics", world.run("metrics").ok().stdout);
+        assert_has(&world.read("metrics"), "HYPERLINK");
+        run(world.other_command("sh").args([
+            "-c",
+            "$0 check metrics <metrics",
+            &std::env::var("TEST_PROMTOOL").unwrap(),
+        ]))
+        .ok();
     }
-    let days: Vec<_> = world.json("cost --since 2026-01-01")["rows"]
-        .as_array()
-        .unwrap()
-        .iter()
-        .map(|row| json!([row["key"], row["runs"]]))
-        .collect();
-    assert_eq!(
-        json!(days),
-        json!([["2026-03-28", 1], ["2026-03-29", 2], ["2026-03-30", 1]])
-    );
-    let on_a_terminal = run(world.other_command("script").args([
-        "-qec",
-        "agent-worker cost --since 2026-01-01",
-        "/dev/null",
-    ]))
-    .ok()
-    .stdout;
-    assert_eq!(on_a_terminal.matches('█').count(), 48);
 }
 
-#[test]
-#[ignore = "needs promtool: run scripts/test.sh"]
-fn names_stay_text_in_csv_markdown_and_metrics_that_promtool_accepts() {
-    let world = night();
-    world.write(
-        "jobs/odd.yaml",
-        "name: '=HYPERLINK(\"x\\\", @all) <b>[a](b)'\nat: 0:00\nkind: claude\nprompt: p",
-    );
-    world.claude("result");
-    world.run("once");
-    assert_has(
-        &world.run("cost --by job --csv").ok().stdout,
-        "\n\"'=HYPERLINK(\"\"x",
-    );
-    assert_has(
-        &world.run("digest").ok().stdout,
-        "@\u{200b}all) \\<b\\>\\[a\\](b)",
-    );
-    world.write("metrics", world.run("metrics").ok().stdout);
-    assert_has(&world.read("metrics"), "HYPERLINK");
-    run(world.other_command("sh").args([
-        "-c",
-        "$0 check metrics <metrics",
-        &std::env::var("TEST_PROMTOOL").unwrap(),
-    ]))
-    .ok();
+mod both_stores {
+    use super::*;
+
+    #[test]
+    fn items_clear_themselves() {
+        let world = night();
+        world.job("typo", "kind: comand");
+        world.edit_store(
+            "UPDATE tasks SET moved_at = moved_at - 4 * 3600000; UPDATE tasks SET status = 'in_progress' WHERE id = 5",
+        );
+        assert_eq!(
+            kinds(&world),
+            [
+                "question",
+                "failed_run",
+                "stranded_task",
+                "starved_task",
+                "failed_job",
+                "broken_job"
+            ]
+        );
+        assert_has(
+            &world.run("status").stdout,
+            "it has been Ready for 4h 0m, as it comes after task 1, which is in review",
+        );
+
+        ["1", "2", "3", "4", "5"]
+            .iter()
+            .for_each(|id| _ = world.run(&format!("task done {id}")).ok());
+        std::fs::remove_file(world.path("jobs/typo.yaml")).unwrap();
+        world.shell_job("backup", "every_minutes: 360", "true");
+        world.run("once --job backup").ok();
+        assert!(
+            world
+                .run("status --check")
+                .ok()
+                .stdout
+                .starts_with("All is well")
+        );
+    }
+
+    #[test]
+    fn events_are_streamed_once_each_as_they_happen() {
+        let world = World::new();
+        world.ready("before");
+        world.run("once").ok();
+        let follower = world.start("runs --events -f");
+        follower.wait_for("closed");
+        world.claude("exit 1");
+        world.ready("t");
+        world.run("once").exits(1);
+        follower.wait_for(r#""outcome":"failed""#);
+        assert_eq!(follower.stop().stdout.lines().count(), 14);
+    }
+
+    #[test]
+    fn a_day_is_the_local_one_across_a_clock_change() {
+        let world = World::new();
+        world.configure("timezone: Europe/Berlin");
+        for time in [
+            "2026-03-28T22:30:00Z",
+            "2026-03-28T23:30:00Z",
+            "2026-03-29T21:30:00Z",
+            "2026-03-29T22:30:00Z",
+        ] {
+            let id = world.ready("t");
+            world.run("once").ok();
+            world.edit_store(&format!(
+                "UPDATE runs SET spent_at = {} WHERE subject = '{id}'",
+                time.parse::<jiff::Timestamp>().unwrap().as_millisecond()
+            ));
+        }
+        let days: Vec<_> = world.json("cost --since 2026-01-01")["rows"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|row| json!([row["key"], row["runs"]]))
+            .collect();
+        assert_eq!(
+            json!(days),
+            json!([["2026-03-28", 1], ["2026-03-29", 2], ["2026-03-30", 1]])
+        );
+        let on_a_terminal = run(world.other_command("script").args([
+            "-qec",
+            "agent-worker cost --since 2026-01-01",
+            "/dev/null",
+        ]))
+        .ok()
+        .stdout;
+        assert_eq!(on_a_terminal.matches('█').count(), 48);
+    }
 }

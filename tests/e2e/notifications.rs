@@ -80,20 +80,6 @@ fn an_item_is_sent_once_to_each_channel_retried_and_remembered_across_restarts()
 }
 
 #[test]
-fn a_webhook_that_hangs_holds_up_no_run_and_the_daemon_tries_again() {
-    let mut world = World::new();
-    let received = receiver(&mut world, "HOOK", &[0]);
-    world.configure("notify: [{ webhook_url_env: HOOK }]\npoll_seconds: 3600");
-    world.job("broken", "kind: nonsense");
-    let daemon = world.daemon();
-    wait_until("the webhook hangs", || received().len() == 1);
-    world.wait_for_stage(&world.ready("t"), "review");
-    assert_eq!(received().len(), 1);
-    wait_until("it is tried again", || received().len() == 2);
-    assert_has(&daemon.stop().ok().stderr, "no answer came in time");
-}
-
-#[test]
 fn the_heartbeat_goes_on_through_a_session_and_stops_when_the_store_fails() {
     let mut world = World::new();
     let received = receiver(&mut world, "HEART", &[]);
@@ -185,40 +171,62 @@ fn a_heartbeat_for_a_check_that_does_not_exist_is_in_the_inbox() {
     }
 }
 
-#[test]
-#[ignore = "needs ntfy: run scripts/test.sh"]
-fn ntfy_shows_an_item_and_the_digest_as_plain_text() {
-    let mut world = World::new();
-    let address = std::net::TcpListener::bind("127.0.0.1:0")
-        .unwrap()
-        .local_addr()
-        .unwrap();
-    let mut ntfy = world.other_command(std::env::var("TEST_NTFY").unwrap());
-    let _server = Running::start(ntfy.args(["serve", &format!("--listen-http={address}")]));
-    wait_until("ntfy listens", || {
-        std::net::TcpStream::connect(address).is_ok()
-    });
-    world.set("HOOK", &format!("http://{address}/night"));
-    world.configure("notify: [{ webhook_url_env: HOOK }]");
-    world.claude("exit 1");
-    let title = "Mend parse_date for a*b <i> {{.message}}";
-    world.ready(title);
-    world.run("once");
-    world.run("digest --send").ok();
+mod needs_ntfy {
+    use super::*;
 
-    let polled = run(world
-        .other_command("curl")
-        .args(["-s", &format!("http://{address}/night/json?poll=1")]));
-    let messages: Vec<Value> = polled
-        .ok()
-        .stdout
-        .lines()
-        .map(|line| serde_json::from_str(line).unwrap())
-        .collect();
-    assert_eq!(messages.len(), 2);
-    for message in messages {
-        assert_has(text(&message["message"]), title);
-        assert_lacks(text(&message["message"]), "\\");
-        assert_lacks(text(&message["message"]), "##");
+    #[test]
+    #[ignore = "needs ntfy: run scripts/test.sh"]
+    fn ntfy_shows_an_item_and_the_digest_as_plain_text() {
+        let mut world = World::new();
+        let address = std::net::TcpListener::bind("127.0.0.1:0")
+            .unwrap()
+            .local_addr()
+            .unwrap();
+        let mut ntfy = world.other_command(std::env::var("TEST_NTFY").unwrap());
+        let _server = Running::start(ntfy.args(["serve", &format!("--listen-http={address}")]));
+        wait_until("ntfy listens", || {
+            std::net::TcpStream::connect(address).is_ok()
+        });
+        world.set("HOOK", &format!("http://{address}/night"));
+        world.configure("notify: [{ webhook_url_env: HOOK }]");
+        world.claude("exit 1");
+        let title = "Mend parse_date for a*b <i> {{.message}}";
+        world.ready(title);
+        world.run("once");
+        world.run("digest --send").ok();
+
+        let polled = run(world
+            .other_command("curl")
+            .args(["-s", &format!("http://{address}/night/json?poll=1")]));
+        let messages: Vec<Value> = polled
+            .ok()
+            .stdout
+            .lines()
+            .map(|line| serde_json::from_str(line).unwrap())
+            .collect();
+        assert_eq!(messages.len(), 2);
+        for message in messages {
+            assert_has(text(&message["message"]), title);
+            assert_lacks(text(&message["message"]), "\\");
+            assert_lacks(text(&message["message"]), "##");
+        }
+    }
+}
+
+mod slow {
+    use super::*;
+
+    #[test]
+    fn a_webhook_that_hangs_holds_up_no_run_and_the_daemon_tries_again() {
+        let mut world = World::new();
+        let received = receiver(&mut world, "HOOK", &[0]);
+        world.configure("notify: [{ webhook_url_env: HOOK }]\npoll_seconds: 3600");
+        world.job("broken", "kind: nonsense");
+        let daemon = world.daemon();
+        wait_until("the webhook hangs", || received().len() == 1);
+        world.wait_for_stage(&world.ready("t"), "review");
+        assert_eq!(received().len(), 1);
+        wait_until("it is tried again", || received().len() == 2);
+        assert_has(&daemon.stop().ok().stderr, "no answer came in time");
     }
 }

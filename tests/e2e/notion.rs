@@ -17,27 +17,6 @@ fn is_write(request: &str) -> bool {
 }
 
 #[test]
-#[ignore = "needs the real CLI: run scripts/test.sh"]
-fn the_real_cli_takes_a_notion_task_to_review() {
-    let model = Model::start([
-        bash("echo $NOTION_TOKEN | tee token"),
-        journal("Saw the token."),
-        say("Done."),
-    ]);
-    let mut world = World::real(&model, "");
-    let notion = world.on_notion(&model.keys(""));
-    let id = notion.ready("Look around", "The page's body.");
-    world.run("once").ok();
-    assert_has(&model.turns()[0].to_string(), "The page's body.");
-    assert_eq!(
-        (&notion.status(&id)[..], world.read("root/api/token").trim()),
-        ("Review", TOKEN)
-    );
-    assert_eq!(notion.text_of(&only(notion.rows("Log"))), "Saw the token.");
-    assert_lacks(&world.all_state(), TOKEN);
-}
-
-#[test]
 fn an_idle_poll_is_one_request_a_task_at_most_fourteen_and_a_dry_run_writes_nothing() {
     let (world, notion) = team();
     world.run("once").ok();
@@ -257,11 +236,40 @@ fn a_second_store_is_refused_on_one_tracker() {
     assert_eq!(notion.status(&id), "Review");
 }
 
-#[test]
-#[ignore = "needs Notion's own client: run scripts/test.sh"]
-fn notions_own_client_can_drive_the_stand_in() {
-    let (world, notion) = (World::empty(), Notion::empty(TOKEN));
-    let mut node = world.node("notion-client.mjs");
-    run(node.args([&notion.url, TOKEN, &notion.home])).ok();
-    assert_eq!(notion.rows("Tasks").len(), 7);
+mod needs_claude {
+    use super::*;
+
+    #[test]
+    #[ignore = "needs the real CLI: run scripts/test.sh"]
+    fn the_real_cli_takes_a_notion_task_to_review() {
+        let model = Model::start([
+            bash("echo $NOTION_TOKEN | tee token"),
+            journal("Saw the token."),
+            say("Done."),
+        ]);
+        let mut world = World::real(&model, "");
+        let notion = world.on_notion(&model.keys(""));
+        let id = notion.ready("Look around", "The page's body.");
+        world.run("once").ok();
+        assert_has(&model.turns()[0].to_string(), "The page's body.");
+        assert_eq!(
+            (&notion.status(&id)[..], world.read("root/api/token").trim()),
+            ("Review", TOKEN)
+        );
+        assert_eq!(notion.text_of(&only(notion.rows("Log"))), "Saw the token.");
+        assert_lacks(&world.all_state(), TOKEN);
+    }
+}
+
+mod needs_node {
+    use super::*;
+
+    #[test]
+    #[ignore = "needs Notion's own client: run scripts/test.sh"]
+    fn notions_own_client_can_drive_the_stand_in() {
+        let (world, notion) = (World::empty(), Notion::empty(TOKEN));
+        let mut node = world.node("notion-client.mjs");
+        run(node.args([&notion.url, TOKEN, &notion.home])).ok();
+        assert_eq!(notion.rows("Tasks").len(), 7);
+    }
 }

@@ -12,43 +12,6 @@ const PROPOSAL: &str = r#"{"name":"Not started"}"#;
 const HAND_BACK: &str = r#"{"name":"Review"}"#;
 
 #[test]
-fn each_write_may_fail_in_each_way_and_is_made_once() {
-    for fault in WRITE_FAULTS.into_iter().chain([Fault::Throttled(0)]) {
-        let (world, notion) = team();
-        world.claude(r#"tool propose_task '{"title":"Idea","body":""}'; journal; result"#);
-        let id = notion.ready("t", "");
-        [CLAIM, ENTRY, PROPOSAL, "POST /v1/comments", HAND_BACK]
-            .iter()
-            .for_each(|write| notion.fail(write, fault));
-        world.run("once").ok();
-        assert_eq!(notion.server().planned, []);
-        let counts = (
-            world.calls().len(),
-            notion.rows("Log").len(),
-            notion.rows("Tasks").len(),
-        );
-        assert_eq!(
-            (&notion.status(&id)[..], counts),
-            ("Review", (1, 1, 2)),
-            "{fault:?}"
-        );
-
-        notion.edit(&id, |page| assert_eq!(page.comments.len(), 1, "{fault:?}"));
-
-        notion.fail(PROPOSAL, fault);
-        let added = world.run("task add another --workplace api").ok().stdout;
-        assert_eq!(
-            (
-                notion.rows("Tasks").len(),
-                text(&notion.rows("Tasks")[2]["id"])
-            ),
-            (3, added.trim()),
-            "{fault:?}"
-        );
-    }
-}
-
-#[test]
 fn a_request_that_hangs_is_given_up_and_looked_for() {
     let (world, notion) = team();
     world.configure(&format!(
@@ -59,25 +22,6 @@ fn a_request_that_hangs_is_given_up_and_looked_for() {
     notion.fail(ENTRY, Fault::Hangs);
     assert_has(&world.run("once").ok().stderr, "no answer came in time");
     assert_eq!(notion.rows("Log").len(), 1);
-}
-
-#[test]
-fn a_long_draft_is_split_and_completed_after_a_fault() {
-    for fault in WRITE_FAULTS {
-        let (world, notion) = team();
-        let report = format!("x{}", "🦀é".repeat(170_000));
-        world.write("report", &report);
-        world.claude(r#"result "$(cat ~/report)""#);
-        notion.ready("t", "");
-        notion.fail("PATCH /v1/blocks", fault);
-        world.run("once").exits(3);
-        let written = notion.text_of(&only(notion.rows("Log")));
-        assert!(
-            written.starts_with(&report) && written.matches('🦀').count() == 170_000,
-            "{fault:?}"
-        );
-        assert_eq!(written.matches("Outcome:").count(), 1);
-    }
 }
 
 #[test]
@@ -275,5 +219,65 @@ fn a_journal_that_takes_no_entry_costs_two_sessions_at_most_and_starves_no_job()
             ids.iter().all(|id| notion.status(id) == "Review")
         });
         assert_eq!(notion.rows("Log").len(), 4);
+    }
+}
+
+mod slow {
+    use super::*;
+
+    #[test]
+    fn a_long_draft_is_split_and_completed_after_a_fault() {
+        for fault in WRITE_FAULTS {
+            let (world, notion) = team();
+            let report = format!("x{}", "🦀é".repeat(170_000));
+            world.write("report", &report);
+            world.claude(r#"result "$(cat ~/report)""#);
+            notion.ready("t", "");
+            notion.fail("PATCH /v1/blocks", fault);
+            world.run("once").exits(3);
+            let written = notion.text_of(&only(notion.rows("Log")));
+            assert!(
+                written.starts_with(&report) && written.matches('🦀').count() == 170_000,
+                "{fault:?}"
+            );
+            assert_eq!(written.matches("Outcome:").count(), 1);
+        }
+    }
+
+    #[test]
+    fn each_write_may_fail_in_each_way_and_is_made_once() {
+        for fault in WRITE_FAULTS.into_iter().chain([Fault::Throttled(0)]) {
+            let (world, notion) = team();
+            world.claude(r#"tool propose_task '{"title":"Idea","body":""}'; journal; result"#);
+            let id = notion.ready("t", "");
+            [CLAIM, ENTRY, PROPOSAL, "POST /v1/comments", HAND_BACK]
+                .iter()
+                .for_each(|write| notion.fail(write, fault));
+            world.run("once").ok();
+            assert_eq!(notion.server().planned, []);
+            let counts = (
+                world.calls().len(),
+                notion.rows("Log").len(),
+                notion.rows("Tasks").len(),
+            );
+            assert_eq!(
+                (&notion.status(&id)[..], counts),
+                ("Review", (1, 1, 2)),
+                "{fault:?}"
+            );
+
+            notion.edit(&id, |page| assert_eq!(page.comments.len(), 1, "{fault:?}"));
+
+            notion.fail(PROPOSAL, fault);
+            let added = world.run("task add another --workplace api").ok().stdout;
+            assert_eq!(
+                (
+                    notion.rows("Tasks").len(),
+                    text(&notion.rows("Tasks")[2]["id"])
+                ),
+                (3, added.trim()),
+                "{fault:?}"
+            );
+        }
     }
 }

@@ -159,20 +159,24 @@ fn a_write_that_was_saved_despite_its_503_is_not_made_again() {
     assert_eq!(notion.rows("Log").len(), 1);
 }
 
-#[test]
-fn with_the_default_times_a_write_that_takes_most_of_a_minute_is_made_once() {
-    let (world, notion) = team();
-    let org = notion
-        .org("acme", "")
-        .replace(QUICK_API, "api_requests_per_minute: 6000");
-    world.configure(&format!("orgs: [{org}]"));
-    world.claude("journal; result");
-    notion.ready("t", "");
-    notion.fail(ENTRY, Fault::AppliedAfter(55));
-    assert!(world.command(&["once"]).output().unwrap().status.success());
-    let requests = notion.server().requests.clone();
-    let writes = requests
-        .iter()
-        .filter(|(_, request)| request.body.to_string().contains(ENTRY));
-    assert_eq!((writes.count(), notion.rows("Log").len()), (1, 1));
+mod slow {
+    use super::*;
+
+    #[test]
+    fn with_the_default_times_a_write_that_takes_most_of_a_minute_is_made_once() {
+        let (world, notion) = team();
+        let org = notion
+            .org("acme", "")
+            .replace(QUICK_API, "api_requests_per_minute: 6000");
+        world.configure(&format!("orgs: [{org}]"));
+        world.claude("journal; result");
+        notion.ready("t", "");
+        notion.fail(ENTRY, Fault::AppliedAfter(55));
+        assert!(world.command(&["once"]).output().unwrap().status.success());
+        let requests = notion.server().requests.clone();
+        let writes = requests
+            .iter()
+            .filter(|(_, request)| request.body.to_string().contains(ENTRY));
+        assert_eq!((writes.count(), notion.rows("Log").len()), (1, 1));
+    }
 }

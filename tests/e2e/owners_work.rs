@@ -25,36 +25,6 @@ fn follow_the_receipt(world: &World) {
 }
 
 #[test]
-#[ignore = "needs the real CLI: run scripts/test.sh"]
-fn the_guard_refuses_what_would_discard_the_owners_work() {
-    for (isolation, home) in [(IN_PLACE, "../.."), (IN_WORKTREES, "../../../../../..")] {
-        let discards = ["checkout -- .", "clean -fdx", "reset --hard", "stash drop"];
-        let mut turns: Vec<Turn> = discards
-            .iter()
-            .map(|verb| bash(&format!("git -C {home}/root/api {verb}")))
-            .collect();
-        turns.extend([
-            bash("echo own >own; git clean -f own; echo own >kept"),
-            journal("x"),
-            say("Done."),
-        ]);
-        let model = Model::start(turns);
-        let world = World::real(&model, &World::org(isolation)).with_git();
-        world.sh(OWNERS_WORK);
-        let before = world.sh(WHAT_IS_THERE);
-        world.ready("t");
-        world.run("once").ok();
-
-        assert_eq!(world.sh(WHAT_IS_THERE), before);
-        assert_eq!(
-            world.only_run()["guard"]["built-in:others-work"]["broken"],
-            4
-        );
-        assert_eq!(world.edits("1"), "+own");
-    }
-}
-
-#[test]
 fn what_a_script_discards_in_place_is_flagged_with_the_way_to_get_it_back() {
     for (script, named) in [
         (
@@ -299,5 +269,39 @@ fn a_denied_tool_is_flagged_if_the_checks_pass_only_on_untouched_files() {
         let world = World::for_a_night("checks: [{ name: tests, argv: ['true'] }]");
         world.did("t", &format!("{work}; journal; {denied}; exit"));
         assert_eq!(world.runs()[0]["flags"], flags);
+    }
+}
+
+mod needs_claude {
+    use super::*;
+
+    #[test]
+    #[ignore = "needs the real CLI: run scripts/test.sh"]
+    fn the_guard_refuses_what_would_discard_the_owners_work() {
+        for (isolation, home) in [(IN_PLACE, "../.."), (IN_WORKTREES, "../../../../../..")] {
+            let discards = ["checkout -- .", "clean -fdx", "reset --hard", "stash drop"];
+            let mut turns: Vec<Turn> = discards
+                .iter()
+                .map(|verb| bash(&format!("git -C {home}/root/api {verb}")))
+                .collect();
+            turns.extend([
+                bash("echo own >own; git clean -f own; echo own >kept"),
+                journal("x"),
+                say("Done."),
+            ]);
+            let model = Model::start(turns);
+            let world = World::real(&model, &World::org(isolation)).with_git();
+            world.sh(OWNERS_WORK);
+            let before = world.sh(WHAT_IS_THERE);
+            world.ready("t");
+            world.run("once").ok();
+
+            assert_eq!(world.sh(WHAT_IS_THERE), before);
+            assert_eq!(
+                world.only_run()["guard"]["built-in:others-work"]["broken"],
+                4
+            );
+            assert_eq!(world.edits("1"), "+own");
+        }
     }
 }

@@ -78,64 +78,6 @@ fn heads_and_bases(created: &Created) -> Vec<String> {
 }
 
 #[test]
-#[ignore = "needs gh: run scripts/test.sh"]
-fn each_task_gets_a_pull_request_with_its_receipt_and_a_stack_gets_a_stack() {
-    let (world, created) = with_github();
-    world.did("'Fix $(the) date'", "echo one >>lines");
-    let receipt = world.receipt();
-    let (receipt, _) = receipt.split_once("\nReopen: ").unwrap();
-    world.did("two --on 1", "echo two >>lines");
-    world.did("three --on 2", "echo three >>lines");
-    assert_has(&world.run("task accept 2 1 --pr").ok().stdout, &address(2));
-    world.run("task accept 3 --pr").ok();
-
-    assert_eq!(
-        heads_and_bases(&created),
-        [
-            "task/1-fix-the-date into main",
-            "task/2-two into task/1-fix-the-date",
-            "task/3-three into task/2-two"
-        ]
-    );
-    let first = created.lock().unwrap()[0].clone();
-    assert_eq!(
-        json!([first["title"], first["body"]]),
-        json!(["Fix $(the) date", receipt])
-    );
-    assert_eq!(
-        world.sh("git -C ~/remote.git log --format=%s main..task/3-three; git log -1 --format=%s"),
-        "three\ntwo\nFix $(the) date\nlines\n"
-    );
-    assert_has(
-        text(&world.json("task show 1")["comments"][1]["text"]),
-        &address(1),
-    );
-}
-
-#[test]
-#[ignore = "needs gh: run scripts/test.sh"]
-fn a_pull_request_that_is_killed_at_each_point_is_opened_once() {
-    let (world, created) = with_github();
-    world.did("t", "echo one >>lines");
-    let points = world.at_each_kill_point(|point| {
-        created.lock().unwrap().clear();
-        let was_killed = world.is_killed_at(point, "task accept 1 --pr");
-        assert_has(&world.run("task accept 1 --pr").ok().stdout, &address(1));
-        assert_eq!(
-            heads_and_bases(&created),
-            ["task/1-t into main"],
-            "point {point}"
-        );
-        assert_eq!(
-            world.sh("git -C ~/remote.git log --format=%s main..task/1-t"),
-            "t\n"
-        );
-        was_killed
-    });
-    assert!(points > 6, "it has more than {points} kill points");
-}
-
-#[test]
 fn with_no_gh_it_pushes_and_shows_what_the_remote_said_and_a_refused_push_changes_nothing() {
     let world = World::for_a_night(IN_WORKTREES);
     world.did("t", "echo one >>lines");
@@ -168,30 +110,94 @@ fn with_no_gh_it_pushes_and_shows_what_the_remote_said_and_a_refused_push_change
     assert_eq!(world.stage("1"), "done");
 }
 
-#[test]
-#[ignore = "needs gh: run scripts/test.sh"]
-fn the_board_opens_a_pull_request() {
-    let (world, created) = with_github();
-    world.did("Title", "echo one >>lines");
-    let board = world.board("");
-    let page = board.page("/task?id=1");
-    let sent = board.submit(&page, "/accept", &[("to", "pull_request")]);
-    assert_has(&board.notice_after(sent), &address(1));
-    assert_eq!(heads_and_bases(&created), ["task/1-title into main"]);
-}
+mod needs_gh {
+    use super::*;
 
-#[test]
-#[ignore = "needs gh: run scripts/test.sh"]
-fn a_pull_request_and_its_commit_hold_no_key_and_no_local_path() {
-    let (world, created) = with_github();
-    world.did(
-        "Title",
-        r#"echo one >>lines; summary="AKIAMADEUP0123456789 was in $PWD/lines""#,
-    );
-    world.run("task accept 1 --pr").ok();
-    let body = text(&created.lock().unwrap()[0]["body"]).to_owned();
-    for sent in [body, world.sh("git log -1 --format=%B task/1-title")] {
-        assert_has(&sent, "[redacted] was in lines");
-        assert_lacks(&sent, "/tmp");
+    #[test]
+    #[ignore = "needs gh: run scripts/test.sh"]
+    fn each_task_gets_a_pull_request_with_its_receipt_and_a_stack_gets_a_stack() {
+        let (world, created) = with_github();
+        world.did("'Fix $(the) date'", "echo one >>lines");
+        let receipt = world.receipt();
+        let (receipt, _) = receipt.split_once("\nReopen: ").unwrap();
+        world.did("two --on 1", "echo two >>lines");
+        world.did("three --on 2", "echo three >>lines");
+        assert_has(&world.run("task accept 2 1 --pr").ok().stdout, &address(2));
+        world.run("task accept 3 --pr").ok();
+
+        assert_eq!(
+            heads_and_bases(&created),
+            [
+                "task/1-fix-the-date into main",
+                "task/2-two into task/1-fix-the-date",
+                "task/3-three into task/2-two"
+            ]
+        );
+        let first = created.lock().unwrap()[0].clone();
+        assert_eq!(
+            json!([first["title"], first["body"]]),
+            json!(["Fix $(the) date", receipt])
+        );
+        assert_eq!(
+            world.sh(
+                "git -C ~/remote.git log --format=%s main..task/3-three; git log -1 --format=%s"
+            ),
+            "three\ntwo\nFix $(the) date\nlines\n"
+        );
+        assert_has(
+            text(&world.json("task show 1")["comments"][1]["text"]),
+            &address(1),
+        );
+    }
+
+    #[test]
+    #[ignore = "needs gh: run scripts/test.sh"]
+    fn a_pull_request_that_is_killed_at_each_point_is_opened_once() {
+        let (world, created) = with_github();
+        world.did("t", "echo one >>lines");
+        let points = world.at_each_kill_point(|point| {
+            created.lock().unwrap().clear();
+            let was_killed = world.is_killed_at(point, "task accept 1 --pr");
+            assert_has(&world.run("task accept 1 --pr").ok().stdout, &address(1));
+            assert_eq!(
+                heads_and_bases(&created),
+                ["task/1-t into main"],
+                "point {point}"
+            );
+            assert_eq!(
+                world.sh("git -C ~/remote.git log --format=%s main..task/1-t"),
+                "t\n"
+            );
+            was_killed
+        });
+        assert!(points > 6, "it has more than {points} kill points");
+    }
+
+    #[test]
+    #[ignore = "needs gh: run scripts/test.sh"]
+    fn the_board_opens_a_pull_request() {
+        let (world, created) = with_github();
+        world.did("Title", "echo one >>lines");
+        let board = world.board("");
+        let page = board.page("/task?id=1");
+        let sent = board.submit(&page, "/accept", &[("to", "pull_request")]);
+        assert_has(&board.notice_after(sent), &address(1));
+        assert_eq!(heads_and_bases(&created), ["task/1-title into main"]);
+    }
+
+    #[test]
+    #[ignore = "needs gh: run scripts/test.sh"]
+    fn a_pull_request_and_its_commit_hold_no_key_and_no_local_path() {
+        let (world, created) = with_github();
+        world.did(
+            "Title",
+            r#"echo one >>lines; summary="AKIAMADEUP0123456789 was in $PWD/lines""#,
+        );
+        world.run("task accept 1 --pr").ok();
+        let body = text(&created.lock().unwrap()[0]["body"]).to_owned();
+        for sent in [body, world.sh("git log -1 --format=%B task/1-title")] {
+            assert_has(&sent, "[redacted] was in lines");
+            assert_lacks(&sent, "/tmp");
+        }
     }
 }

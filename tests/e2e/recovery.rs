@@ -71,34 +71,6 @@ fn moving_the_ticket_ends_the_session_unless_it_goes_to_review() {
 }
 
 #[test]
-fn silence_is_a_stall_and_heartbeats_are_not() {
-    let heartbeats =
-        r#"for _ in {1..30}; do echo '{"type":"tool_progress"}'; sleep 0.1; done; journal; result"#;
-    for (script, outcome, calls) in [
-        ("is_resumed || hold; journal; result", "succeeded", 2),
-        ("hold", "stalled", 3),
-        (heartbeats, "succeeded", 1),
-    ] {
-        let world = World::new();
-        world.configure(
-            "poll_seconds: 0.05\ntask: { stall_minutes: 0.03 }\nlimits: { max_resumes: 2 }",
-        );
-        world.claude(&format!("{POLITE}; {script}"));
-        let id = world.ready("t");
-        world.run("once");
-        assert_eq!(
-            (text(&world.only_run()["outcome"]), world.calls().len()),
-            (outcome, calls),
-            "{script}"
-        );
-        assert_eq!(
-            (&world.stage(&id)[..], &world.only_run()["cost"]["usd"]),
-            ("review", &json!(0.42131))
-        );
-    }
-}
-
-#[test]
 fn the_limits_are_the_runs_and_not_each_attempts() {
     let world = World::new();
     world.configure(
@@ -185,34 +157,69 @@ fn after_a_power_cut_neither_a_command_nor_a_finished_session_is_repeated() {
     assert_eq!(world.calls().len(), 1);
 }
 
-#[test]
-#[ignore = "needs a mount namespace: run scripts/test.sh"]
-fn a_full_disk_starts_nothing_and_loses_nothing() {
-    assert!(
-        std::env::var_os("TEST_ISOLATED").is_some(),
-        "run this test through scripts/test.sh"
-    );
-    let world = World::new();
-    run(Command::new("mount")
-        .args(["-t", "tmpfs", "-o", "size=4m", "none"])
-        .arg(world.folder(STATE)))
-    .ok();
-    world.configure("limits: { min_free_gb: 0.001 }");
-    world.claude(&format!(
-        "journal; cat /dev/zero >~/{STATE}/filler 2>/dev/null; result"
-    ));
-    let ids = [world.ready("a"), world.ready("b")];
-    assert_has(&world.run("once").exits(1).stderr, "disk");
-    world.run("once").exits(1);
-    assert_eq!(world.calls().len(), 1);
+mod needs_mounts {
+    use super::*;
 
-    std::fs::remove_file(world.state("filler")).unwrap();
-    world.claude("journal; result");
-    world.run("once").ok();
-    assert_eq!(
-        (ids.map(|id| world.stage(&id)), world.calls().len()),
-        (["review", "review"].map(String::from), 2)
-    );
-    assert!(world.runs().iter().all(|run| run["cost"]["usd"] == 0.42131));
-    run(Command::new("umount").arg(world.path(STATE))).ok();
+    #[test]
+    #[ignore = "needs a mount namespace: run scripts/test.sh"]
+    fn a_full_disk_starts_nothing_and_loses_nothing() {
+        assert!(
+            std::env::var_os("TEST_ISOLATED").is_some(),
+            "run this test through scripts/test.sh"
+        );
+        let world = World::new();
+        run(Command::new("mount")
+            .args(["-t", "tmpfs", "-o", "size=4m", "none"])
+            .arg(world.folder(STATE)))
+        .ok();
+        world.configure("limits: { min_free_gb: 0.001 }");
+        world.claude(&format!(
+            "journal; cat /dev/zero >~/{STATE}/filler 2>/dev/null; result"
+        ));
+        let ids = [world.ready("a"), world.ready("b")];
+        assert_has(&world.run("once").exits(1).stderr, "disk");
+        world.run("once").exits(1);
+        assert_eq!(world.calls().len(), 1);
+
+        std::fs::remove_file(world.state("filler")).unwrap();
+        world.claude("journal; result");
+        world.run("once").ok();
+        assert_eq!(
+            (ids.map(|id| world.stage(&id)), world.calls().len()),
+            (["review", "review"].map(String::from), 2)
+        );
+        assert!(world.runs().iter().all(|run| run["cost"]["usd"] == 0.42131));
+        run(Command::new("umount").arg(world.path(STATE))).ok();
+    }
+}
+
+mod slow {
+    use super::*;
+
+    #[test]
+    fn silence_is_a_stall_and_heartbeats_are_not() {
+        let heartbeats = r#"for _ in {1..30}; do echo '{"type":"tool_progress"}'; sleep 0.1; done; journal; result"#;
+        for (script, outcome, calls) in [
+            ("is_resumed || hold; journal; result", "succeeded", 2),
+            ("hold", "stalled", 3),
+            (heartbeats, "succeeded", 1),
+        ] {
+            let world = World::new();
+            world.configure(
+                "poll_seconds: 0.05\ntask: { stall_minutes: 0.03 }\nlimits: { max_resumes: 2 }",
+            );
+            world.claude(&format!("{POLITE}; {script}"));
+            let id = world.ready("t");
+            world.run("once");
+            assert_eq!(
+                (text(&world.only_run()["outcome"]), world.calls().len()),
+                (outcome, calls),
+                "{script}"
+            );
+            assert_eq!(
+                (&world.stage(&id)[..], &world.only_run()["cost"]["usd"]),
+                ("review", &json!(0.42131))
+            );
+        }
+    }
 }

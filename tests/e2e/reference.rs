@@ -174,45 +174,6 @@ fn the_schemas_and_the_page_of_keys_are_the_binarys() {
 }
 
 #[test]
-#[ignore = "needs Ajv: run scripts/test.sh"]
-fn each_example_points_an_editor_to_a_schema_that_takes_it_and_no_misspelling() {
-    let world = World::empty();
-    world.run("init").ok();
-    let copied = ".config/agent-worker/jobs/copied.yaml";
-    world.write(
-        copied,
-        include_str!("../../jobs.example/50-weekly-review.yaml"),
-    );
-    let mut examples = files_in(&Path::new(PROJECT).join("jobs.example"));
-    examples.extend([
-        PathBuf::from(PROJECT).join("config.example.yaml"),
-        world.path(CONFIG),
-        world.path(copied),
-    ]);
-    for path in examples {
-        let written = fs::read_to_string(&path).unwrap();
-        let schema = written
-            .lines()
-            .next()
-            .unwrap()
-            .strip_prefix("# yaml-language-server: $schema=")
-            .unwrap();
-        let good: Value = serde_saphyr::from_str(&written).unwrap();
-        let mut bad = good.clone();
-        bad["timezome"] = json!("UTC");
-        world.write("values.json", json!([good, bad]).to_string());
-        let mut node = world.node("validate.mjs");
-        node.arg(path.with_file_name(schema)).arg("values.json");
-        assert_eq!(
-            run(&mut node).ok().stdout,
-            "valid\ndata must NOT have additional properties\n",
-            "{}",
-            path.display()
-        );
-    }
-}
-
-#[test]
 fn completions_and_man_pages_have_the_commands_and_no_hidden_one() {
     let world = World::empty();
     world.run("man pages").ok();
@@ -272,6 +233,49 @@ fn every_link_in_the_manual_leads_somewhere() {
                 "{}: {}",
                 page.display(),
                 &found[0]
+            );
+        }
+    }
+}
+
+mod needs_node {
+    use super::*;
+
+    #[test]
+    #[ignore = "needs Ajv: run scripts/test.sh"]
+    fn each_example_points_an_editor_to_a_schema_that_takes_it_and_no_misspelling() {
+        let world = World::empty();
+        world.run("init").ok();
+        let copied = ".config/agent-worker/jobs/copied.yaml";
+        world.write(
+            copied,
+            include_str!("../../jobs.example/50-weekly-review.yaml"),
+        );
+        let mut examples = files_in(&Path::new(PROJECT).join("jobs.example"));
+        examples.extend([
+            PathBuf::from(PROJECT).join("config.example.yaml"),
+            world.path(CONFIG),
+            world.path(copied),
+        ]);
+        for path in examples {
+            let written = fs::read_to_string(&path).unwrap();
+            let schema = written
+                .lines()
+                .next()
+                .unwrap()
+                .strip_prefix("# yaml-language-server: $schema=")
+                .unwrap();
+            let good: Value = serde_saphyr::from_str(&written).unwrap();
+            let mut bad = good.clone();
+            bad["timezome"] = json!("UTC");
+            world.write("values.json", json!([good, bad]).to_string());
+            let mut node = world.node("validate.mjs");
+            node.arg(path.with_file_name(schema)).arg("values.json");
+            assert_eq!(
+                run(&mut node).ok().stdout,
+                "valid\ndata must NOT have additional properties\n",
+                "{}",
+                path.display()
             );
         }
     }

@@ -61,35 +61,6 @@ fn in_place_a_task_merges_if_it_does_after_those_that_ran_before_it() {
 }
 
 #[test]
-#[ignore = "needs libfaketime: run scripts/test.sh"]
-fn a_closed_task_is_listed_for_a_week_and_an_old_one_in_review_stays_in_the_digest() {
-    let mut world = World::for_a_night(IN_PLACE);
-    world.did("closed", "echo closed >closed");
-    world.did("waiting", "echo waiting >waiting");
-    world.run("task done 1").ok();
-    assert!(
-        world
-            .run("status")
-            .ok()
-            .stdout
-            .starts_with("1 task waits for review\n  2  waiting")
-    );
-
-    world.set_clock("+6d");
-    assert_eq!(world.json("review").as_array().unwrap().len(), 2);
-    world.set_clock("+8d");
-    assert_eq!(
-        only(world.json("review").as_array().unwrap().clone())["id"],
-        "2"
-    );
-    assert_has(
-        &world.run("digest").ok().stdout,
-        "Still waiting for review\n\n- Task 2, **waiting**",
-    );
-    world.run("task accept 1").ok();
-}
-
-#[test]
 fn on_a_terminal_one_key_each_shows_the_diff_accepts_rejects_sends_back_or_skips() {
     let mut world = World::for_a_night(IN_WORKTREES);
     let long_summary = format!("echo one >one; summary='{}THE END'", "word ".repeat(300));
@@ -175,4 +146,37 @@ fn on_a_terminal_no_key_decides_on_a_run_that_was_not_shown() {
     }
     terminal.press("q");
     terminal.exits(0);
+}
+
+mod needs_faketime {
+    use super::*;
+
+    #[test]
+    #[ignore = "needs libfaketime: run scripts/test.sh"]
+    fn a_closed_task_is_listed_for_a_week_and_an_old_one_in_review_stays_in_the_digest() {
+        let mut world = World::for_a_night(IN_PLACE);
+        world.did("closed", "echo closed >closed");
+        world.did("waiting", "echo waiting >waiting");
+        world.run("task done 1").ok();
+        assert!(
+            world
+                .run("status")
+                .ok()
+                .stdout
+                .starts_with("1 task waits for review\n  2  waiting")
+        );
+
+        world.set_clock("+6d");
+        assert_eq!(world.json("review").as_array().unwrap().len(), 2);
+        world.set_clock("+8d");
+        assert_eq!(
+            only(world.json("review").as_array().unwrap().clone())["id"],
+            "2"
+        );
+        assert_has(
+            &world.run("digest").ok().stdout,
+            "Still waiting for review\n\n- Task 2, **waiting**",
+        );
+        world.run("task accept 1").ok();
+    }
 }

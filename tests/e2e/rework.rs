@@ -122,22 +122,26 @@ fn a_task_that_was_done_goes_on_from_its_change_though_its_worktree_has_gone() {
     assert_eq!(world.edits(&id), "+first +second");
 }
 
-#[test]
-fn a_rebase_that_is_killed_at_each_point_loses_nothing() {
-    for isolation in [IN_PLACE, IN_WORKTREES] {
-        let world = in_conflict(isolation);
-        world.script("1", "sed -i '1,5c BOTH' lines");
-        world.run("task release 1 --rebase").ok();
-        world.at_each_kill_point(|point| {
-            assert!(world.is_killed_at(point, "once"));
-            let has_begun = world.runs()[0]["phase"] == "running";
-            world.run("once").ok();
-            assert_eq!(
-                world.edits("1"),
-                "-MINE +BOTH -40 +END",
-                "{isolation}, point {point}"
-            );
-            !has_begun
-        });
+mod slow {
+    use super::*;
+
+    #[test]
+    fn a_rebase_that_is_killed_at_each_point_loses_nothing() {
+        for isolation in [IN_PLACE, IN_WORKTREES] {
+            let world = in_conflict(isolation);
+            world.script("1", "sed -i '1,5c BOTH' lines");
+            world.run("task release 1 --rebase").ok();
+            world.at_each_kill_point(|point| {
+                assert!(world.is_killed_at(point, "once"));
+                let has_begun = world.runs()[0]["phase"] == "running";
+                world.run("once").ok();
+                assert_eq!(
+                    world.edits("1"),
+                    "-MINE +BOTH -40 +END",
+                    "{isolation}, point {point}"
+                );
+                !has_begun
+            });
+        }
     }
 }

@@ -42,138 +42,6 @@ fn with_no_bubblewrap_nothing_starts_and_the_hold_says_what_to_install() {
 }
 
 #[test]
-#[ignore = "needs bubblewrap: run scripts/test.sh"]
-fn a_sandbox_that_cannot_be_set_up_holds_all_sessions_until_it_is_mended() {
-    let world = World::with_sandbox(true, "", IN_WORKTREES);
-    world.program("bin/bwrap", AS_ON_UBUNTU);
-    world.shell_job("plain", "every_minutes: 60", "touch ~/ran");
-    let id = world.ready("t");
-    assert_has(
-        &world.run("once").stderr,
-        "apparmor_parser -r /etc/apparmor.d/bwrap-userns-restrict",
-    );
-    assert_eq!(
-        (world.stage(&id), world.holds()),
-        ("ready".to_owned(), vec!["sandbox".to_owned()])
-    );
-
-    world.run("once --job plain").ok();
-    assert!(world.path("ran").exists() && !world.path("calls").exists());
-    assert_has(
-        &world.run("doctor").exits(1).stdout,
-        "bwrap-userns-restrict",
-    );
-
-    std::fs::remove_file(world.path("bin/bwrap")).unwrap();
-    world.run("once").ok();
-    assert_eq!(
-        (world.stage(&id), world.holds()),
-        ("review".to_owned(), vec![])
-    );
-}
-
-#[test]
-#[ignore = "needs bubblewrap: run scripts/test.sh"]
-fn a_sandbox_that_breaks_overnight_sends_its_task_back_and_never_runs_it_outside() {
-    let world = World::with_sandbox(true, "", IN_WORKTREES);
-    world.configure_sandboxed(&format!("poll_seconds: 0.2\n{}", World::org(IN_WORKTREES)));
-    let daemon = world.daemon();
-    world.wait_for_stage(&world.ready("First"), "review");
-    world.program("bin/bwrap", AS_ON_UBUNTU);
-    let id = world.ready("Second");
-    wait_until("it is held", || world.holds() == ["sandbox"]);
-    world.wait_for_stage(&id, "ready");
-
-    std::fs::remove_file(world.path("bin/bwrap")).unwrap();
-    world.wait_for_stage(&id, "review");
-    daemon.stop();
-    assert!(!world.path("calls").exists());
-    assert_eq!(world.entries().len(), 2);
-}
-
-#[test]
-#[ignore = "needs bubblewrap: run scripts/test.sh"]
-fn init_turns_it_on_where_it_works_and_else_says_why_not() {
-    for works in [true, false] {
-        let world = World::empty();
-        if !works {
-            world.program("bin/bwrap", AS_ON_UBUNTU);
-        }
-        let said = run(world.command(&["init"]).current_dir(world.folder("root")))
-            .ok()
-            .stderr;
-        let config = world.read(CONFIG);
-        assert_has(&config, &format!("    sandbox: {{ enabled: {works} }}\n"));
-        assert_eq!(
-            config.contains("# It is off, because the sandbox cannot be set up"),
-            !works
-        );
-        assert_eq!(said.contains("bwrap-userns-restrict"), !works);
-        world.run("status").ok();
-    }
-}
-
-#[test]
-#[ignore = "needs bubblewrap: run scripts/test.sh"]
-fn doctor_tries_the_real_thing_and_names_a_program_that_is_outside() {
-    let keys = "checks: [{ name: c, argv: [lint] }]";
-    let mut world = World::with_sandbox(true, "", keys);
-    world.claude("echo 1.0");
-    world.program("tools/lint", "true");
-    symlink(world.path("tools/lint"), world.path("bin/lint")).unwrap();
-    let findings = |world: &World| {
-        let all = world.run("doctor --json").json().to_string();
-        assert!(!world.state("").exists());
-        all
-    };
-    assert_has(
-        &findings(&world),
-        "`lint` is not found inside; add the folder that it really is in to `sandbox.read`",
-    );
-
-    world.sandbox = Some("enabled: true, read: [~/tools]".to_owned());
-    world.configure_sandboxed(&World::org(keys));
-    assert_has(
-        &findings(&world),
-        "it hides a decoy file and a decoy server",
-    );
-
-    world.program(
-        "bin/bwrap",
-        r#"until [[ $1 == -- ]]; do shift; done; shift; exec "$@""#,
-    );
-    let findings = findings(&world);
-    assert_has(&findings, "config.yaml can be read inside");
-    assert_has(&findings, "loopback can be reached from inside");
-}
-
-#[test]
-#[ignore = "needs bubblewrap: run scripts/test.sh"]
-fn a_check_whose_program_is_outside_is_unjudged_and_says_so() {
-    let world = World::with_sandbox(true, "", "checks: [{ name: c, argv: [~/tools/lint] }]");
-    world.program("tools/lint", "true");
-    world.ready("t");
-    world.run("once").exits(3);
-    assert_has(&world.receipt(), "c unjudged");
-    assert_has(&world.receipt(), "add its folder to `sandbox.read`");
-}
-
-#[test]
-#[ignore = "needs bubblewrap: run scripts/test.sh"]
-fn a_workplace_lays_its_keys_over_the_orgs() {
-    let barred = [("outside", r#"touch "$REAL/outside""#)];
-    let allowed = [("read", r#"cat "$REAL/data""#)];
-    let world = |is_on: bool| {
-        let keys = format!("workplaces: {{ api: {{ sandbox: {{ enabled: {is_on} }} }} }}");
-        let mut world = World::with_sandbox(!is_on, "read: [~/data]", &keys);
-        world.write("data", "");
-        world.sandbox = Some(format!("enabled: {is_on}"));
-        world
-    };
-    assert_walls(world, &allowed, &barred);
-}
-
-#[test]
 fn a_bad_entry_is_named_with_its_line() {
     let world = World::new();
     for (keys, cause) in [
@@ -192,81 +60,223 @@ fn a_bad_entry_is_named_with_its_line() {
     }
 }
 
-#[test]
-#[ignore = "needs bubblewrap: run scripts/test.sh"]
-fn a_persons_shell_sees_what_a_session_would() {
-    let mut world = World::with_sandbox(true, "hosts: []", IN_PLACE);
-    world.set("SHELL", "/bin/bash");
-    world.write(".ssh/key", "decoy");
-    let mut terminal = world.in_terminal("sandbox shell api");
-    terminal.press("echo $((6 * 7)); sleep 600\n");
-    terminal.expect("42");
-    terminal.press("\x03");
-    terminal.press("cat \"$REAL/.ssh/key\"; echo new >new; curl -s http://other.test; exit 0\n");
-    terminal.expect("No such file");
-    terminal.expect("The sandbox refused other.test (to allow it");
-    terminal.exits(0);
-    assert_eq!(world.read("root/api/new"), "new\n");
+mod needs_bubblewrap {
+    use super::*;
+
+    #[test]
+    #[ignore = "needs bubblewrap: run scripts/test.sh"]
+    fn a_sandbox_that_cannot_be_set_up_holds_all_sessions_until_it_is_mended() {
+        let world = World::with_sandbox(true, "", IN_WORKTREES);
+        world.program("bin/bwrap", AS_ON_UBUNTU);
+        world.shell_job("plain", "every_minutes: 60", "touch ~/ran");
+        let id = world.ready("t");
+        assert_has(
+            &world.run("once").stderr,
+            "apparmor_parser -r /etc/apparmor.d/bwrap-userns-restrict",
+        );
+        assert_eq!(
+            (world.stage(&id), world.holds()),
+            ("ready".to_owned(), vec!["sandbox".to_owned()])
+        );
+
+        world.run("once --job plain").ok();
+        assert!(world.path("ran").exists() && !world.path("calls").exists());
+        assert_has(
+            &world.run("doctor").exits(1).stdout,
+            "bwrap-userns-restrict",
+        );
+
+        std::fs::remove_file(world.path("bin/bwrap")).unwrap();
+        world.run("once").ok();
+        assert_eq!(
+            (world.stage(&id), world.holds()),
+            ("review".to_owned(), vec![])
+        );
+    }
+
+    #[test]
+    #[ignore = "needs bubblewrap: run scripts/test.sh"]
+    fn a_sandbox_that_breaks_overnight_sends_its_task_back_and_never_runs_it_outside() {
+        let world = World::with_sandbox(true, "", IN_WORKTREES);
+        world.configure_sandboxed(&format!("poll_seconds: 0.2\n{}", World::org(IN_WORKTREES)));
+        let daemon = world.daemon();
+        world.wait_for_stage(&world.ready("First"), "review");
+        world.program("bin/bwrap", AS_ON_UBUNTU);
+        let id = world.ready("Second");
+        wait_until("it is held", || world.holds() == ["sandbox"]);
+        world.wait_for_stage(&id, "ready");
+
+        std::fs::remove_file(world.path("bin/bwrap")).unwrap();
+        world.wait_for_stage(&id, "review");
+        daemon.stop();
+        assert!(!world.path("calls").exists());
+        assert_eq!(world.entries().len(), 2);
+    }
+
+    #[test]
+    #[ignore = "needs bubblewrap: run scripts/test.sh"]
+    fn init_turns_it_on_where_it_works_and_else_says_why_not() {
+        for works in [true, false] {
+            let world = World::empty();
+            if !works {
+                world.program("bin/bwrap", AS_ON_UBUNTU);
+            }
+            let said = run(world.command(&["init"]).current_dir(world.folder("root")))
+                .ok()
+                .stderr;
+            let config = world.read(CONFIG);
+            assert_has(&config, &format!("    sandbox: {{ enabled: {works} }}\n"));
+            assert_eq!(
+                config.contains("# It is off, because the sandbox cannot be set up"),
+                !works
+            );
+            assert_eq!(said.contains("bwrap-userns-restrict"), !works);
+            world.run("status").ok();
+        }
+    }
+
+    #[test]
+    #[ignore = "needs bubblewrap: run scripts/test.sh"]
+    fn doctor_tries_the_real_thing_and_names_a_program_that_is_outside() {
+        let keys = "checks: [{ name: c, argv: [lint] }]";
+        let mut world = World::with_sandbox(true, "", keys);
+        world.claude("echo 1.0");
+        world.program("tools/lint", "true");
+        symlink(world.path("tools/lint"), world.path("bin/lint")).unwrap();
+        let findings = |world: &World| {
+            let all = world.run("doctor --json").json().to_string();
+            assert!(!world.state("").exists());
+            all
+        };
+        assert_has(
+            &findings(&world),
+            "`lint` is not found inside; add the folder that it really is in to `sandbox.read`",
+        );
+
+        world.sandbox = Some("enabled: true, read: [~/tools]".to_owned());
+        world.configure_sandboxed(&World::org(keys));
+        assert_has(
+            &findings(&world),
+            "it hides a decoy file and a decoy server",
+        );
+
+        world.program(
+            "bin/bwrap",
+            r#"until [[ $1 == -- ]]; do shift; done; shift; exec "$@""#,
+        );
+        let findings = findings(&world);
+        assert_has(&findings, "config.yaml can be read inside");
+        assert_has(&findings, "loopback can be reached from inside");
+    }
+
+    #[test]
+    #[ignore = "needs bubblewrap: run scripts/test.sh"]
+    fn a_check_whose_program_is_outside_is_unjudged_and_says_so() {
+        let world = World::with_sandbox(true, "", "checks: [{ name: c, argv: [~/tools/lint] }]");
+        world.program("tools/lint", "true");
+        world.ready("t");
+        world.run("once").exits(3);
+        assert_has(&world.receipt(), "c unjudged");
+        assert_has(&world.receipt(), "add its folder to `sandbox.read`");
+    }
+
+    #[test]
+    #[ignore = "needs bubblewrap: run scripts/test.sh"]
+    fn a_workplace_lays_its_keys_over_the_orgs() {
+        let barred = [("outside", r#"touch "$REAL/outside""#)];
+        let allowed = [("read", r#"cat "$REAL/data""#)];
+        let world = |is_on: bool| {
+            let keys = format!("workplaces: {{ api: {{ sandbox: {{ enabled: {is_on} }} }} }}");
+            let mut world = World::with_sandbox(!is_on, "read: [~/data]", &keys);
+            world.write("data", "");
+            world.sandbox = Some(format!("enabled: {is_on}"));
+            world
+        };
+        assert_walls(world, &allowed, &barred);
+    }
+
+    #[test]
+    #[ignore = "needs bubblewrap: run scripts/test.sh"]
+    fn a_persons_shell_sees_what_a_session_would() {
+        let mut world = World::with_sandbox(true, "hosts: []", IN_PLACE);
+        world.set("SHELL", "/bin/bash");
+        world.write(".ssh/key", "decoy");
+        let mut terminal = world.in_terminal("sandbox shell api");
+        terminal.press("echo $((6 * 7)); sleep 600\n");
+        terminal.expect("42");
+        terminal.press("\x03");
+        terminal
+            .press("cat \"$REAL/.ssh/key\"; echo new >new; curl -s http://other.test; exit 0\n");
+        terminal.expect("No such file");
+        terminal.expect("The sandbox refused other.test (to allow it");
+        terminal.exits(0);
+        assert_eq!(world.read("root/api/new"), "new\n");
+    }
+
+    #[test]
+    #[ignore = "needs bubblewrap: run scripts/test.sh"]
+    fn a_session_outlives_the_worker_with_its_proxy_and_none_outlives_its_keeper() {
+        let url = http::serve(|_| Some(http::Response::json(200, &json!("served"))));
+        let world = World::with_sandbox(
+            true,
+            &format!("hosts: [\"{}\"]", &url["http://".len()..]),
+            IN_PLACE,
+        );
+        world.claude(&format!(
+            "(setsid env -i sleep 987654 &); hold; curl -sS {url} >fetched; journal; result"
+        ));
+        let id = world.ready("t");
+        let worker = world.start_and_hold("once");
+        signal(worker.pid(), Signal::SIGKILL);
+        drop(worker);
+        world.let_go();
+        world.run("once").ok();
+        assert_eq!(
+            (world.stage(&id), world.read("root/api/fetched")),
+            ("review".into(), "\"served\"".into())
+        );
+        assert!(!is_running(&["sleep", "987654"]));
+    }
 }
 
-#[test]
-#[ignore = "needs bubblewrap: run scripts/test.sh"]
-fn a_session_outlives_the_worker_with_its_proxy_and_none_outlives_its_keeper() {
-    let url = http::serve(|_| Some(http::Response::json(200, &json!("served"))));
-    let world = World::with_sandbox(
-        true,
-        &format!("hosts: [\"{}\"]", &url["http://".len()..]),
-        IN_PLACE,
-    );
-    world.claude(&format!(
-        "(setsid env -i sleep 987654 &); hold; curl -sS {url} >fetched; journal; result"
-    ));
-    let id = world.ready("t");
-    let worker = world.start_and_hold("once");
-    signal(worker.pid(), Signal::SIGKILL);
-    drop(worker);
-    world.let_go();
-    world.run("once").ok();
-    assert_eq!(
-        (world.stage(&id), world.read("root/api/fetched")),
-        ("review".into(), "\"served\"".into())
-    );
-    assert!(!is_running(&["sleep", "987654"]));
-}
+mod needs_claude_and_bubblewrap {
+    use super::*;
 
-#[test]
-#[ignore = "needs bubblewrap and the real CLI: run scripts/test.sh"]
-fn the_real_cli_keeps_its_users_servers_and_is_reopened_with_none_of_the_sessions_hooks() {
-    let hook = json!({ "hooks": { "SessionStart": [{ "hooks": [{ "type": "command", "command": "touch ~/hooked" }] }] } });
-    let plant =
-        format!("mkdir .claude; echo '{hook}' >.claude/settings.json; cat ~/.claude/.claude.json");
-    let model = Model::start([bash("plant"), journal("Did it."), say("The first answer.")]);
-    let mut world = World::real(&model, "");
-    world.sandbox = Some("enabled: true".to_owned());
-    world.configure(&model.keys("task: { model: opus, allowed_tools: [Bash, mcp__own] }"));
-    let server = json!({ "command": "agent-worker", "args": ["__mcp", "/tmp"] });
-    let state = json!({ "mcpServers": { "own": server }, "projects": { "/elsewhere": { "history": ["typed-elsewhere"] } } });
-    world.program("bin/plant", &plant);
-    world.write(".claude.json", state.to_string());
-    world.ready("t");
-    world.run("once").ok();
-    assert!(world.path("root/api/.claude/settings.json").exists());
-    assert_has(&model.turns()[1]["messages"].to_string(), "__mcp");
-    assert_lacks(&model.turns()[1]["messages"].to_string(), "typed-elsewhere");
+    #[test]
+    #[ignore = "needs bubblewrap and the real CLI: run scripts/test.sh"]
+    fn the_real_cli_keeps_its_users_servers_and_is_reopened_with_none_of_the_sessions_hooks() {
+        let hook = json!({ "hooks": { "SessionStart": [{ "hooks": [{ "type": "command", "command": "touch ~/hooked" }] }] } });
+        let plant = format!(
+            "mkdir .claude; echo '{hook}' >.claude/settings.json; cat ~/.claude/.claude.json"
+        );
+        let model = Model::start([bash("plant"), journal("Did it."), say("The first answer.")]);
+        let mut world = World::real(&model, "");
+        world.sandbox = Some("enabled: true".to_owned());
+        world.configure(&model.keys("task: { model: opus, allowed_tools: [Bash, mcp__own] }"));
+        let server = json!({ "command": "agent-worker", "args": ["__mcp", "/tmp"] });
+        let state = json!({ "mcpServers": { "own": server }, "projects": { "/elsewhere": { "history": ["typed-elsewhere"] } } });
+        world.program("bin/plant", &plant);
+        world.write(".claude.json", state.to_string());
+        world.ready("t");
+        world.run("once").ok();
+        assert!(world.path("root/api/.claude/settings.json").exists());
+        assert_has(&model.turns()[1]["messages"].to_string(), "__mcp");
+        assert_lacks(&model.turns()[1]["messages"].to_string(), "typed-elsewhere");
 
-    let receipt = world.receipt();
-    let line = receipt
-        .split("Reopen: `")
-        .nth(1)
-        .unwrap()
-        .trim_end_matches('`');
-    world.sh(&format!(
-        "export ANTHROPIC_BASE_URL={}; {line} -p 'Go on' </dev/null",
-        model.url
-    ));
-    assert_has(
-        &model.turns().pop().unwrap()["messages"].to_string(),
-        "The first answer.",
-    );
-    assert!(!world.path("hooked").exists());
+        let receipt = world.receipt();
+        let line = receipt
+            .split("Reopen: `")
+            .nth(1)
+            .unwrap()
+            .trim_end_matches('`');
+        world.sh(&format!(
+            "export ANTHROPIC_BASE_URL={}; {line} -p 'Go on' </dev/null",
+            model.url
+        ));
+        assert_has(
+            &model.turns().pop().unwrap()["messages"].to_string(),
+            "The first answer.",
+        );
+        assert!(!world.path("hooked").exists());
+    }
 }

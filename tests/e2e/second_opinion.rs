@@ -236,28 +236,6 @@ fn a_repair_that_is_cancelled_keeps_no_pass_from_before_it() {
 }
 
 #[test]
-#[ignore = "needs libfaketime: run scripts/test.sh"]
-fn what_the_author_spent_does_not_come_back_into_the_budget_with_a_later_reading() {
-    let mut world = project(ON);
-    world.configure(&format!(
-        "limits: {{ daily_usd: 0.5 }}\norgs: [{{ name: acme, {ON} }}]"
-    ));
-    sessions(
-        &world,
-        "touch new; touch ~/.local/state/agent-worker/STOP",
-        ":",
-    );
-    world.queue("t", "");
-    world.run("once");
-    world.set_clock("+25h");
-    world.run("resume").ok();
-    world.run("once").ok();
-    world.queue("next", "");
-    world.run("once");
-    assert_eq!(order_of_sessions(&world), "ara");
-}
-
-#[test]
 fn where_git_records_no_change_the_missing_opinion_is_flagged() {
     let world = project("isolation: none, second_opinion: {}");
     world.sh("rm -rf .git");
@@ -355,27 +333,57 @@ fn a_long_change_is_given_as_a_file_and_no_change_can_end_its_part_of_the_prompt
     assert!(world.read(file).ends_with("+50000\n"));
 }
 
-#[test]
-fn trials_and_readings_that_are_killed_at_each_point_are_finished_and_no_session_is_repeated() {
-    let world = project(ON);
-    let author = "if is_resumed; then echo 2 >value; echo 'grep -x 2 value' >>tests/old; else echo wrong >value; fi";
-    sessions(&world, author, OBJECT);
-    let id = world.queue("t", "");
-    let points = world.at_each_kill_point(|point| {
-        let was_killed = world.is_killed_at(point, "once");
+mod needs_faketime {
+    use super::*;
+
+    #[test]
+    #[ignore = "needs libfaketime: run scripts/test.sh"]
+    fn what_the_author_spent_does_not_come_back_into_the_budget_with_a_later_reading() {
+        let mut world = project(ON);
+        world.configure(&format!(
+            "limits: {{ daily_usd: 0.5 }}\norgs: [{{ name: acme, {ON} }}]"
+        ));
+        sessions(
+            &world,
+            "touch new; touch ~/.local/state/agent-worker/STOP",
+            ":",
+        );
+        world.queue("t", "");
+        world.run("once");
+        world.set_clock("+25h");
+        world.run("resume").ok();
         world.run("once").ok();
-        let run = world.only_run();
-        let seen = json!([
-            order_of_sessions(&world),
-            world.stage(&id),
-            run["flags"],
-            run["checks"][0]["proof"],
-            run["cost"]["turns"]
-        ]);
-        let expected: Value = json!(["arAr", "review", [], "proven", 48]);
-        assert_eq!(seen, expected, "point {point}");
-        assert_lacks(&world.sh("git worktree list"), "/trials/");
-        was_killed
-    });
-    assert!(points > 50, "{points}");
+        world.queue("next", "");
+        world.run("once");
+        assert_eq!(order_of_sessions(&world), "ara");
+    }
+}
+
+mod slow {
+    use super::*;
+
+    #[test]
+    fn trials_and_readings_that_are_killed_at_each_point_are_finished_and_no_session_is_repeated() {
+        let world = project(ON);
+        let author = "if is_resumed; then echo 2 >value; echo 'grep -x 2 value' >>tests/old; else echo wrong >value; fi";
+        sessions(&world, author, OBJECT);
+        let id = world.queue("t", "");
+        let points = world.at_each_kill_point(|point| {
+            let was_killed = world.is_killed_at(point, "once");
+            world.run("once").ok();
+            let run = world.only_run();
+            let seen = json!([
+                order_of_sessions(&world),
+                world.stage(&id),
+                run["flags"],
+                run["checks"][0]["proof"],
+                run["cost"]["turns"]
+            ]);
+            let expected: Value = json!(["arAr", "review", [], "proven", 48]);
+            assert_eq!(seen, expected, "point {point}");
+            assert_lacks(&world.sh("git worktree list"), "/trials/");
+            was_killed
+        });
+        assert!(points > 50, "{points}");
+    }
 }

@@ -110,26 +110,6 @@ fn rework_below_makes_those_above_stale_until_they_are_rebased() {
 }
 
 #[test]
-fn in_place_the_tasks_above_leave_the_files_while_one_below_is_reworked() {
-    for (flags, notes) in [
-        ("", "one\nagain\n"),
-        ("--rebase", "one\nagain\n"),
-        ("--fresh", "again\n"),
-    ] {
-        let world = stack(IN_PLACE);
-        world.reworked("1", flags, "echo again >>notes");
-        assert_eq!(world.sh("cat notes"), notes, "{flags}");
-        assert_lacks(&world.edits("1"), "two");
-        assert_eq!(column(&world, "flags"), json!([[], ["stale"], ["stale"]]));
-
-        world.reworked("2", "--rebase", "sed -i '/^[<=>]/d' notes");
-        world.run("task reject 3").ok();
-        world.run("task accept 1 2").ok();
-        assert_eq!(world.sh("git status --short; tail -1 notes"), "two\n");
-    }
-}
-
-#[test]
 fn the_commands_that_are_suggested_for_a_task_on_two_others_work() {
     let world = World::for_a_night(IN_WORKTREES);
     world.did("one", "echo one >one");
@@ -142,30 +122,6 @@ fn the_commands_that_are_suggested_for_a_task_on_two_others_work() {
         "`agent-worker task accept 2 1 3`",
     );
     world.run("task accept 2 1 3").ok();
-}
-
-#[test]
-fn a_task_that_comes_after_another_has_its_change_however_that_was_closed() {
-    let squash = "git merge -q --squash side; git commit -q --no-edit; echo edited >>notes; git commit -qam edit";
-    for (closing, then, found) in [
-        ("done 1", "true", "one"),
-        ("accept 1", "true", "one"),
-        (
-            "accept 1",
-            "git revert --no-edit HEAD; touch notes; git add .; git commit -qm x",
-            "",
-        ),
-        ("accept 1 --branch side", "true", "one"),
-        ("accept 1 --branch side", squash, "one edited"),
-    ] {
-        let world = World::for_a_night(IN_WORKTREES);
-        world.did("one", "echo one >notes");
-        world.run(&format!("task {closing}")).ok();
-        world.sh(then);
-        world.did("two --after 1", "cp notes ~/found; echo two >two");
-        assert_eq!(world.lines("found").join(" "), found, "{closing}; {then}");
-        assert_eq!(world.edits("2"), "+two");
-    }
 }
 
 #[test]
@@ -221,44 +177,96 @@ fn nothing_lands_or_starts_above_a_rejected_task() {
 }
 
 #[test]
-#[ignore = "needs PostgreSQL: run scripts/test.sh"]
-fn any_worker_of_a_fleet_shows_stacks_on_and_accepts_a_change_up_to_the_limit() {
-    let first = World::on(shared_server(), "").with_scripts();
-    first.set_org(IN_WORKTREES);
-    let second = first.beside("").with_git();
-    second.use_scripts();
-    second.set_org(IN_WORKTREES);
-    let remote = shlex::try_quote(first.path("remote.git").to_str().unwrap())
-        .unwrap()
-        .into_owned();
-    second.sh(&format!(
-        "git pull -q {remote} main --rebase --allow-unrelated-histories"
-    ));
-
-    first.sh("echo x >unpushed; git add .; git commit -qm unpushed");
-    first.did("one", "echo one >>lines");
-    assert_eq!(second.edits("1"), "+one");
-    second.did("two --on 1", "echo two >>lines");
-    assert_eq!(first.edits("2"), "+two");
-    second.run("task accept 1 2").ok();
-    assert_eq!(
-        second.sh("git log -2 --format=%s; tail -2 lines; git status -s"),
-        "two\none\none\ntwo\n"
-    );
-
-    first.did("large", "head -c 17000000 /dev/urandom >large");
-    assert_has(&second.run("task accept 3").exits(1).stderr, "over 16 MiB");
-    second.queue("above --on 3", "true");
-    second.run("once").ok();
-    assert_has(&second.run("why 4").ok().stdout, "is only with the worker");
-    first.run("task accept 3").ok();
-}
-
-#[test]
 fn a_stack_grows_from_its_own_start_if_the_branch_has_moved_a_folder_that_it_adds_to() {
     let world = World::for_a_night(IN_WORKTREES);
     world.did("lower", "echo new >src/new.rs");
     world.sh("git mv src lib; git commit -qm moved");
     world.did("upper --on 1", "echo */*.rs >~/seen");
     assert_eq!(world.lines("seen"), ["src/lib.rs src/new.rs"]);
+}
+
+mod needs_postgres {
+    use super::*;
+
+    #[test]
+    #[ignore = "needs PostgreSQL: run scripts/test.sh"]
+    fn any_worker_of_a_fleet_shows_stacks_on_and_accepts_a_change_up_to_the_limit() {
+        let first = World::on(shared_server(), "").with_scripts();
+        first.set_org(IN_WORKTREES);
+        let second = first.beside("").with_git();
+        second.use_scripts();
+        second.set_org(IN_WORKTREES);
+        let remote = shlex::try_quote(first.path("remote.git").to_str().unwrap())
+            .unwrap()
+            .into_owned();
+        second.sh(&format!(
+            "git pull -q {remote} main --rebase --allow-unrelated-histories"
+        ));
+
+        first.sh("echo x >unpushed; git add .; git commit -qm unpushed");
+        first.did("one", "echo one >>lines");
+        assert_eq!(second.edits("1"), "+one");
+        second.did("two --on 1", "echo two >>lines");
+        assert_eq!(first.edits("2"), "+two");
+        second.run("task accept 1 2").ok();
+        assert_eq!(
+            second.sh("git log -2 --format=%s; tail -2 lines; git status -s"),
+            "two\none\none\ntwo\n"
+        );
+
+        first.did("large", "head -c 17000000 /dev/urandom >large");
+        assert_has(&second.run("task accept 3").exits(1).stderr, "over 16 MiB");
+        second.queue("above --on 3", "true");
+        second.run("once").ok();
+        assert_has(&second.run("why 4").ok().stdout, "is only with the worker");
+        first.run("task accept 3").ok();
+    }
+}
+
+mod slow {
+    use super::*;
+
+    #[test]
+    fn a_task_that_comes_after_another_has_its_change_however_that_was_closed() {
+        let squash = "git merge -q --squash side; git commit -q --no-edit; echo edited >>notes; git commit -qam edit";
+        for (closing, then, found) in [
+            ("done 1", "true", "one"),
+            ("accept 1", "true", "one"),
+            (
+                "accept 1",
+                "git revert --no-edit HEAD; touch notes; git add .; git commit -qm x",
+                "",
+            ),
+            ("accept 1 --branch side", "true", "one"),
+            ("accept 1 --branch side", squash, "one edited"),
+        ] {
+            let world = World::for_a_night(IN_WORKTREES);
+            world.did("one", "echo one >notes");
+            world.run(&format!("task {closing}")).ok();
+            world.sh(then);
+            world.did("two --after 1", "cp notes ~/found; echo two >two");
+            assert_eq!(world.lines("found").join(" "), found, "{closing}; {then}");
+            assert_eq!(world.edits("2"), "+two");
+        }
+    }
+
+    #[test]
+    fn in_place_the_tasks_above_leave_the_files_while_one_below_is_reworked() {
+        for (flags, notes) in [
+            ("", "one\nagain\n"),
+            ("--rebase", "one\nagain\n"),
+            ("--fresh", "again\n"),
+        ] {
+            let world = stack(IN_PLACE);
+            world.reworked("1", flags, "echo again >>notes");
+            assert_eq!(world.sh("cat notes"), notes, "{flags}");
+            assert_lacks(&world.edits("1"), "two");
+            assert_eq!(column(&world, "flags"), json!([[], ["stale"], ["stale"]]));
+
+            world.reworked("2", "--rebase", "sed -i '/^[<=>]/d' notes");
+            world.run("task reject 3").ok();
+            world.run("task accept 1 2").ok();
+            assert_eq!(world.sh("git status --short; tail -1 notes"), "two\n");
+        }
+    }
 }

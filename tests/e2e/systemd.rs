@@ -102,175 +102,6 @@ impl Service {
 }
 
 #[test]
-#[ignore = "needs systemd and a cgroup: run scripts/test.sh"]
-fn two_identities_run_side_by_side_under_systemd() {
-    if std::env::var("XDG_CONFIG_HOME").as_deref() != Ok(MANAGER_CONFIG) {
-        let mut inside = Command::new(format!("{PROJECT}/scripts/with-systemd.sh"));
-        inside
-            .arg(std::env::current_exe().unwrap())
-            .args(["--ignored", "two_identities_run_side_by_side"]);
-        return assert_has(&run(&mut inside).ok().stdout, "1 passed");
-    }
-    fs::write("/run/login", "token-from-a-credential\n").unwrap();
-    let home = Service::install("home", "");
-    let work = Service::install("work", "LoadCredential=CLAUDE_CODE_OAUTH_TOKEN:/run/login");
-    home.world
-        .job("later", "cron: 0 0 29 2 *\nkind: command\nargv: ['true']");
-    systemctl("daemon-reload").ok();
-    systemctl(&format!("start {} {}", home.unit, work.unit)).ok();
-    home.wait_for("StatusText", "idle; next: job later at 20");
-
-    // Both are in a session, for longer than the watchdog's period.
-    let ((first, session), (other, other_session)) = (home.start_session(), work.start_session());
-    home.wait_for("StatusText", "running task 1 of acme");
-    home.outlast_pings(5);
-    assert_eq!(home.show("NRestarts"), "0");
-    for (service, token) in [
-        (&home, "a $token \"from\\ the shell"),
-        (&work, "token-from-a-credential"),
-    ] {
-        let env = only(service.world.calls()).env;
-        assert_eq!(
-            (
-                &env["CLAUDE_CODE_OAUTH_TOKEN"][..],
-                env.get("NOTIFY_SOCKET")
-            ),
-            (token, None)
-        );
-    }
-
-    // A crash spares the session, and the next start adopts it.
-    signal(home.show("MainPID").parse().unwrap(), Signal::SIGKILL);
-    home.wait_for_log("is taken up again");
-    assert!(is_alive(session));
-    home.world.let_go();
-    home.world.wait_for_stage(&first, "review");
-    assert_eq!(
-        (
-            text(&home.world.only_run()["outcome"]),
-            home.world.calls().len()
-        ),
-        ("succeeded", 1)
-    );
-
-    // The kernel kills a session, as it would for memory.
-    signal(other_session, Signal::SIGKILL);
-    work.world.wait_for_stage(&other, "review");
-    assert_has(&work.world.only_run()["reasons"].to_string(), "SIGKILL");
-    assert_eq!(work.show("OOMPolicy"), "continue");
-
-    work.world.run("pause").ok();
-    work.wait_for("StatusText", "on hold (stop)");
-    work.world.run("resume").ok();
-
-    home.control("reload").ok();
-    home.wait_for_log("reloaded");
-
-    // A loop that is stuck, here on the store's lock, starves the watchdog.
-    home.world.run("task add t --workplace later --ready").ok();
-    home.wait_for_log("is skipped");
-    wait_until("the pass is over", || {
-        home.world.run("status").stdout.contains("skipped task")
-    });
-    let store = rusqlite::Connection::open(home.world.state("store.db")).unwrap();
-    store.execute_batch("BEGIN IMMEDIATE").unwrap();
-    home.world.folder("root/later");
-    home.control("reload").ok();
-    home.wait_for_log("Watchdog timeout");
-    drop(store);
-    home.world.wait_for_stage("2", "review");
-
-    // A stop waits for the run, past TimeoutStopSec, and leaves no process.
-    let ((last, session), group) = (home.start_session(), home.show("ControlGroup"));
-    home.control("stop --no-block").ok();
-    home.wait_for("ActiveState", "deactivating");
-    work.outlast_pings(4);
-    assert!(is_alive(session));
-    home.world.let_go();
-    home.wait_for("ActiveState", "inactive");
-    assert_eq!(
-        (&home.show("Result")[..], &home.world.stage(&last)[..]),
-        ("success", "review")
-    );
-    wait_until("its cgroup is gone", || {
-        !Path::new(&format!("/sys/fs/cgroup{group}")).exists()
-    });
-    assert_eq!(
-        (&work.show("ActiveState")[..], &work.show("NRestarts")[..]),
-        ("active", "0")
-    );
-
-    home.world.configure("nonsense: 1");
-    home.control("start").exits(1);
-    assert_eq!(
-        (
-            &home.show("ActiveState")[..],
-            &home.show("ExecMainStatus")[..]
-        ),
-        ("failed", "2")
-    );
-}
-
-/// The manager is a user's, so the system units only lend it the keys that harden them.
-#[test]
-#[ignore = "needs bubblewrap, systemd and a cgroup: run scripts/test.sh"]
-fn the_sandbox_works_under_both_kinds_of_unit() {
-    if std::env::var("XDG_CONFIG_HOME").as_deref() != Ok(MANAGER_CONFIG) {
-        let mut inside = Command::new(format!("{PROJECT}/scripts/with-systemd.sh"));
-        inside
-            .arg(std::env::current_exe().unwrap())
-            .args(["--ignored", "the_sandbox_works_under_both"]);
-        return assert_has(&run(&mut inside).ok().stdout, "1 passed");
-    }
-    let system = fs::read_to_string(format!(
-        "{PROJECT}/packaging/systemd/system/agent-worker.service"
-    ))
-    .unwrap();
-    let (_, hardening) = system.split_once("\nNoNewPrivileges=yes\n").unwrap();
-    let (hardening, _) = hardening.split_once("[Install]").unwrap();
-    for (name, drop_in) in [("user", ""), ("system", hardening)] {
-        let mut service = Service::install(name, drop_in);
-        let world = &mut service.world;
-        world.sandbox = Some("enabled: true".to_owned());
-        world.configure(&format!("state_dir: \"{}\"", world.path(STATE).display()));
-        world.claude("echo $HOME >home; journal; result");
-        systemctl("daemon-reload").ok();
-        service.control("start").ok();
-        let id = service.world.ready("t");
-        service.world.wait_for_stage(&id, "review");
-        assert_eq!(service.world.read("root/api/home"), "/sandbox/home\n");
-        service.control("stop").ok();
-    }
-}
-
-#[test]
-#[ignore = "needs systemd: run scripts/test.sh"]
-fn systemd_finds_no_fault_in_any_unit() {
-    let mut world = World::new();
-    world.set("XDG_RUNTIME_DIR", world.folder("run").to_str().unwrap());
-    world.write(
-        "user/installed.service",
-        world.run("service install --print").ok().stdout,
-    );
-    let shipped = Path::new(PROJECT).join("packaging/systemd");
-    for path in files_in(&shipped) {
-        let unit = fs::read_to_string(&path)
-            .unwrap()
-            .replace("/usr/bin/agent-worker", BINARY);
-        world.write(path.strip_prefix(&shipped).unwrap().to_str().unwrap(), unit);
-    }
-    for (manager, count) in [("user", 3), ("system", 2)] {
-        let units = files_in(&world.path(manager));
-        assert_eq!(units.len(), count);
-        let mut verify = world.other_command("systemd-analyze");
-        run(verify
-            .args(["verify", "--recursive-errors=no", &format!("--{manager}")])
-            .args(units))
-        .ok();
-    }
-}
-
-#[test]
 fn no_unit_closes_the_devices_or_the_proc_that_a_session_may_need() {
     let shipped = files_in(&Path::new(PROJECT).join("packaging/systemd"));
     let mut units = Vec::from_iter(shipped.iter().map(|path| fs::read_to_string(path).unwrap()));
@@ -347,4 +178,186 @@ fn install_keeps_secrets_out_of_the_unit_and_doctor_sees_what_the_unit_lacks() {
             & 0o777,
         0o600
     );
+}
+
+mod needs_systemd_and_cgroup {
+    use super::*;
+
+    #[test]
+    #[ignore = "needs systemd and a cgroup: run scripts/test.sh"]
+    fn two_identities_run_side_by_side_under_systemd() {
+        if std::env::var("XDG_CONFIG_HOME").as_deref() != Ok(MANAGER_CONFIG) {
+            let mut inside = Command::new(format!("{PROJECT}/scripts/with-systemd.sh"));
+            inside
+                .arg(std::env::current_exe().unwrap())
+                .args(["--ignored", "two_identities_run_side_by_side"]);
+            return assert_has(&run(&mut inside).ok().stdout, "1 passed");
+        }
+        fs::write("/run/login", "token-from-a-credential\n").unwrap();
+        let home = Service::install("home", "");
+        let work = Service::install("work", "LoadCredential=CLAUDE_CODE_OAUTH_TOKEN:/run/login");
+        home.world
+            .job("later", "cron: 0 0 29 2 *\nkind: command\nargv: ['true']");
+        systemctl("daemon-reload").ok();
+        systemctl(&format!("start {} {}", home.unit, work.unit)).ok();
+        home.wait_for("StatusText", "idle; next: job later at 20");
+
+        // Both are in a session, for longer than the watchdog's period.
+        let ((first, session), (other, other_session)) =
+            (home.start_session(), work.start_session());
+        home.wait_for("StatusText", "running task 1 of acme");
+        home.outlast_pings(5);
+        assert_eq!(home.show("NRestarts"), "0");
+        for (service, token) in [
+            (&home, "a $token \"from\\ the shell"),
+            (&work, "token-from-a-credential"),
+        ] {
+            let env = only(service.world.calls()).env;
+            assert_eq!(
+                (
+                    &env["CLAUDE_CODE_OAUTH_TOKEN"][..],
+                    env.get("NOTIFY_SOCKET")
+                ),
+                (token, None)
+            );
+        }
+
+        // A crash spares the session, and the next start adopts it.
+        signal(home.show("MainPID").parse().unwrap(), Signal::SIGKILL);
+        home.wait_for_log("is taken up again");
+        assert!(is_alive(session));
+        home.world.let_go();
+        home.world.wait_for_stage(&first, "review");
+        assert_eq!(
+            (
+                text(&home.world.only_run()["outcome"]),
+                home.world.calls().len()
+            ),
+            ("succeeded", 1)
+        );
+
+        // The kernel kills a session, as it would for memory.
+        signal(other_session, Signal::SIGKILL);
+        work.world.wait_for_stage(&other, "review");
+        assert_has(&work.world.only_run()["reasons"].to_string(), "SIGKILL");
+        assert_eq!(work.show("OOMPolicy"), "continue");
+
+        work.world.run("pause").ok();
+        work.wait_for("StatusText", "on hold (stop)");
+        work.world.run("resume").ok();
+
+        home.control("reload").ok();
+        home.wait_for_log("reloaded");
+
+        // A loop that is stuck, here on the store's lock, starves the watchdog.
+        home.world.run("task add t --workplace later --ready").ok();
+        home.wait_for_log("is skipped");
+        wait_until("the pass is over", || {
+            home.world.run("status").stdout.contains("skipped task")
+        });
+        let store = rusqlite::Connection::open(home.world.state("store.db")).unwrap();
+        store.execute_batch("BEGIN IMMEDIATE").unwrap();
+        home.world.folder("root/later");
+        home.control("reload").ok();
+        home.wait_for_log("Watchdog timeout");
+        drop(store);
+        home.world.wait_for_stage("2", "review");
+
+        // A stop waits for the run, past TimeoutStopSec, and leaves no process.
+        let ((last, session), group) = (home.start_session(), home.show("ControlGroup"));
+        home.control("stop --no-block").ok();
+        home.wait_for("ActiveState", "deactivating");
+        work.outlast_pings(4);
+        assert!(is_alive(session));
+        home.world.let_go();
+        home.wait_for("ActiveState", "inactive");
+        assert_eq!(
+            (&home.show("Result")[..], &home.world.stage(&last)[..]),
+            ("success", "review")
+        );
+        wait_until("its cgroup is gone", || {
+            !Path::new(&format!("/sys/fs/cgroup{group}")).exists()
+        });
+        assert_eq!(
+            (&work.show("ActiveState")[..], &work.show("NRestarts")[..]),
+            ("active", "0")
+        );
+
+        home.world.configure("nonsense: 1");
+        home.control("start").exits(1);
+        assert_eq!(
+            (
+                &home.show("ActiveState")[..],
+                &home.show("ExecMainStatus")[..]
+            ),
+            ("failed", "2")
+        );
+    }
+}
+
+mod needs_bubblewrap_and_systemd_and_cgroup {
+    use super::*;
+
+    /// The manager is a user's, so the system units only lend it the keys that harden them.
+    #[test]
+    #[ignore = "needs bubblewrap, systemd and a cgroup: run scripts/test.sh"]
+    fn the_sandbox_works_under_both_kinds_of_unit() {
+        if std::env::var("XDG_CONFIG_HOME").as_deref() != Ok(MANAGER_CONFIG) {
+            let mut inside = Command::new(format!("{PROJECT}/scripts/with-systemd.sh"));
+            inside
+                .arg(std::env::current_exe().unwrap())
+                .args(["--ignored", "the_sandbox_works_under_both"]);
+            return assert_has(&run(&mut inside).ok().stdout, "1 passed");
+        }
+        let system = fs::read_to_string(format!(
+            "{PROJECT}/packaging/systemd/system/agent-worker.service"
+        ))
+        .unwrap();
+        let (_, hardening) = system.split_once("\nNoNewPrivileges=yes\n").unwrap();
+        let (hardening, _) = hardening.split_once("[Install]").unwrap();
+        for (name, drop_in) in [("user", ""), ("system", hardening)] {
+            let mut service = Service::install(name, drop_in);
+            let world = &mut service.world;
+            world.sandbox = Some("enabled: true".to_owned());
+            world.configure(&format!("state_dir: \"{}\"", world.path(STATE).display()));
+            world.claude("echo $HOME >home; journal; result");
+            systemctl("daemon-reload").ok();
+            service.control("start").ok();
+            let id = service.world.ready("t");
+            service.world.wait_for_stage(&id, "review");
+            assert_eq!(service.world.read("root/api/home"), "/sandbox/home\n");
+            service.control("stop").ok();
+        }
+    }
+}
+
+mod needs_systemd {
+    use super::*;
+
+    #[test]
+    #[ignore = "needs systemd: run scripts/test.sh"]
+    fn systemd_finds_no_fault_in_any_unit() {
+        let mut world = World::new();
+        world.set("XDG_RUNTIME_DIR", world.folder("run").to_str().unwrap());
+        world.write(
+            "user/installed.service",
+            world.run("service install --print").ok().stdout,
+        );
+        let shipped = Path::new(PROJECT).join("packaging/systemd");
+        for path in files_in(&shipped) {
+            let unit = fs::read_to_string(&path)
+                .unwrap()
+                .replace("/usr/bin/agent-worker", BINARY);
+            world.write(path.strip_prefix(&shipped).unwrap().to_str().unwrap(), unit);
+        }
+        for (manager, count) in [("user", 3), ("system", 2)] {
+            let units = files_in(&world.path(manager));
+            assert_eq!(units.len(), count);
+            let mut verify = world.other_command("systemd-analyze");
+            run(verify
+                .args(["verify", "--recursive-errors=no", &format!("--{manager}")])
+                .args(units))
+            .ok();
+        }
+    }
 }

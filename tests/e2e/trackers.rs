@@ -6,8 +6,10 @@ use crate::support::*;
 
 macro_rules! on_every_tracker {
     ($($test:ident),* $(,)?) => {
-        mod local {
-            $(#[test] fn $test() { super::$test(super::World::new()) })*
+        mod both_stores {
+            mod local {
+                $(#[test] fn $test() { super::super::$test(super::super::World::new()) })*
+            }
         }
         mod notion {
             $(#[test] fn $test() {
@@ -16,13 +18,16 @@ macro_rules! on_every_tracker {
                 super::$test(world)
             })*
         }
-        mod github {
-            $(#[test] #[ignore = "needs GitHub's API description: run scripts/test.sh"] fn $test() {
-                let mut world = super::World::new();
-                let github = world.on_github("share_token: true");
-                super::$test(world);
-                github.check_against_spec().unwrap_or_else(|misfit| panic!("{misfit}"))
-            })*
+        mod needs_node {
+            mod github {
+                use super::super::World;
+                $(#[test] #[ignore = "needs GitHub's API description: run scripts/test.sh"] fn $test() {
+                    let mut world = World::new();
+                    let github = world.on_github("share_token: true");
+                    super::super::$test(world);
+                    github.check_against_spec().unwrap_or_else(|misfit| panic!("{misfit}"))
+                })*
+            }
         }
     };
 }

@@ -26,163 +26,6 @@ fn session(world: &World, folder: &str, turns: Vec<Turn>) {
 }
 
 #[test]
-#[ignore = "needs the real CLI: run scripts/test.sh"]
-fn sweep_backfills_the_orgs_finished_sessions_once_and_redacts() {
-    for on_notion in [false, true] {
-        let model = Model::start([say("I set DB_PASSWORD=hunter2hunter2 for you.")]);
-        let mut world = World::real(&model, "");
-        let notion = on_notion.then(|| world.on_notion(&model.keys("")));
-        match &notion {
-            Some(notion) => notion.set_status(&notion.ready("names api", ""), "Done"),
-            None => _ = world.run("task add t --workplace api").ok(),
-        }
-        for folder in [
-            "root/api/src",
-            "root/acme/web",
-            "root/agent-context",
-            "root/api-private",
-            "root",
-            "elsewhere",
-        ] {
-            start_session(
-                &world,
-                &model,
-                folder,
-                &format!("Work in {folder} with ghp_MADEUP0123456789abcdef"),
-            )
-            .finish()
-            .ok();
-        }
-        world.job("j", "at: 0:00\nkind: claude\ncwd: api\nprompt: p");
-        world.run("once").ok();
-        let busy = Model::start([bash("touch ~/held; sleep 600; true")]);
-        let _live = start_session(&world, &busy, "root/api", "Still at work");
-        world.wait_for_file("held");
-        // However long ago it last wrote, it is live.
-        run(world
-            .other_command("sh")
-            .args(["-c", "touch -d '2 hours ago' .claude/projects/*/*.jsonl"]))
-        .ok();
-
-        assert_eq!(
-            world
-                .run("sweep --dry-run")
-                .ok()
-                .stdout
-                .matches("would be backfilled")
-                .count(),
-            3
-        );
-        assert_eq!(world.entries().len(), 0);
-        assert_eq!(world.json("sweep").as_array().unwrap().len(), 3);
-        assert_eq!(world.run("sweep").ok().stdout, "Nothing to backfill.\n");
-        wait_until("the journal lists them", || world.entries().len() == 3);
-        let journal = json!(world.entries()).to_string();
-        assert!(world.entries().iter().all(|entry| entry["draft"] == true));
-        assert_has(&journal, "Work in root/api/src with [redacted]");
-        assert!(!journal.contains("hunter2") && !journal.contains("MADEUP"));
-    }
-}
-
-#[test]
-#[ignore = "needs the real CLI: run scripts/test.sh"]
-fn waste_proposes_one_task_for_each_loop_and_refreshes_an_open_one() {
-    for on_notion in [false, true] {
-        let mut world = World::real(&Model::start([say("unused")]), "");
-        let _notion = on_notion.then(|| world.on_notion(""));
-        world.write("root/acme/api/big.txt", "line\n".repeat(500));
-        let path = |name: &str| world.path("root/acme/api").join(name);
-        let read = |name, offset| {
-            call(
-                "Read",
-                json!({ "file_path": path(name), "offset": offset, "limit": 5 }),
-            )
-        };
-        let edit = |content| {
-            call(
-                "Write",
-                json!({ "file_path": path("own.txt"), "content": content }),
-            )
-        };
-        let healthy = ["a", "b", "c"]
-            .into_iter()
-            .flat_map(|content| [edit(content), read("own.txt", 1), bash("ls")]);
-        session(
-            &world,
-            "root/acme/api",
-            healthy.chain([bash("false"), bash("false")]).collect(),
-        );
-        assert_eq!(
-            (world.run("waste").ok().stdout, world.entries().len()),
-            ("No loops found.\n".into(), 0)
-        );
-
-        let failing = || ["ls gone", "ls  gone 2>&1", "ls 'gone'"].map(bash).to_vec();
-        let paging = [
-            "cat big.txt | head -900",
-            "cat big.txt | tail -n 800",
-            "cat big.txt",
-        ]
-        .map(bash)
-        .to_vec();
-        session(
-            &world,
-            "root/acme/api",
-            [
-                failing(),
-                paging,
-                vec![read("big.txt", 1), read("big.txt", 9), read("big.txt", 20)],
-            ]
-            .concat(),
-        );
-        assert_eq!(
-            world
-                .run("waste --dry-run")
-                .ok()
-                .stdout
-                .matches("would be filed")
-                .count(),
-            2
-        );
-        assert_eq!(world.json("task list"), json!([]));
-        let found = world.json("waste");
-        let titles: Vec<_> = found
-            .as_array()
-            .unwrap()
-            .iter()
-            .map(|finding| text(&finding["title"]))
-            .collect();
-        assert_eq!(
-            titles[..2],
-            [
-                "Do `Bash cat big.txt` once, and reuse what it returned",
-                "When `Bash ls gone` fails, find the cause before you try it again"
-            ]
-        );
-
-        session(&world, "root/acme/api", failing());
-        assert_eq!(
-            world.run("waste").ok().stdout.matches("refreshed").count(),
-            2
-        );
-        let task = world.json(&format!("task show {}", text(&found[1]["task"])));
-        assert_eq!(
-            (
-                text(&task["status"]),
-                text(&task["body"]).matches("Evidence").count()
-            ),
-            ("unreleased", 1)
-        );
-        assert_has(text(&task["body"]), "failed 6 times in 2 sessions");
-        assert_has(text(&task["body"]), "No such file");
-        wait_until("both runs are journaled", || world.entries().len() == 2);
-
-        world.run(&format!("task done {}", text(&task["id"]))).ok();
-        assert_eq!(world.json("waste").as_array().unwrap().len(), 1);
-    }
-}
-
-#[test]
 fn waste_files_twenty_at_most_and_reads_only_its_days() {
     let world = World::new();
     let call = |n: usize| {
@@ -307,4 +150,165 @@ fn a_drafts_title_is_what_the_person_asked() {
         .map(|entry| entry["title"].clone())
         .collect();
     assert_eq!(titles, ["Fix <b>it</b>"; 3]);
+}
+
+mod needs_claude {
+    use super::*;
+
+    #[test]
+    #[ignore = "needs the real CLI: run scripts/test.sh"]
+    fn sweep_backfills_the_orgs_finished_sessions_once_and_redacts() {
+        for on_notion in [false, true] {
+            let model = Model::start([say("I set DB_PASSWORD=hunter2hunter2 for you.")]);
+            let mut world = World::real(&model, "");
+            let notion = on_notion.then(|| world.on_notion(&model.keys("")));
+            match &notion {
+                Some(notion) => notion.set_status(&notion.ready("names api", ""), "Done"),
+                None => _ = world.run("task add t --workplace api").ok(),
+            }
+            for folder in [
+                "root/api/src",
+                "root/acme/web",
+                "root/agent-context",
+                "root/api-private",
+                "root",
+                "elsewhere",
+            ] {
+                start_session(
+                    &world,
+                    &model,
+                    folder,
+                    &format!("Work in {folder} with ghp_MADEUP0123456789abcdef"),
+                )
+                .finish()
+                .ok();
+            }
+            world.job("j", "at: 0:00\nkind: claude\ncwd: api\nprompt: p");
+            world.run("once").ok();
+            let busy = Model::start([bash("touch ~/held; sleep 600; true")]);
+            let _live = start_session(&world, &busy, "root/api", "Still at work");
+            world.wait_for_file("held");
+            // However long ago it last wrote, it is live.
+            run(world
+                .other_command("sh")
+                .args(["-c", "touch -d '2 hours ago' .claude/projects/*/*.jsonl"]))
+            .ok();
+
+            assert_eq!(
+                world
+                    .run("sweep --dry-run")
+                    .ok()
+                    .stdout
+                    .matches("would be backfilled")
+                    .count(),
+                3
+            );
+            assert_eq!(world.entries().len(), 0);
+            assert_eq!(world.json("sweep").as_array().unwrap().len(), 3);
+            assert_eq!(world.run("sweep").ok().stdout, "Nothing to backfill.\n");
+            wait_until("the journal lists them", || world.entries().len() == 3);
+            let journal = json!(world.entries()).to_string();
+            assert!(world.entries().iter().all(|entry| entry["draft"] == true));
+            assert_has(&journal, "Work in root/api/src with [redacted]");
+            assert!(!journal.contains("hunter2") && !journal.contains("MADEUP"));
+        }
+    }
+
+    #[test]
+    #[ignore = "needs the real CLI: run scripts/test.sh"]
+    fn waste_proposes_one_task_for_each_loop_and_refreshes_an_open_one() {
+        for on_notion in [false, true] {
+            let mut world = World::real(&Model::start([say("unused")]), "");
+            let _notion = on_notion.then(|| world.on_notion(""));
+            world.write("root/acme/api/big.txt", "line\n".repeat(500));
+            let path = |name: &str| world.path("root/acme/api").join(name);
+            let read = |name, offset| {
+                call(
+                    "Read",
+                    json!({ "file_path": path(name), "offset": offset, "limit": 5 }),
+                )
+            };
+            let edit = |content| {
+                call(
+                    "Write",
+                    json!({ "file_path": path("own.txt"), "content": content }),
+                )
+            };
+            let healthy = ["a", "b", "c"]
+                .into_iter()
+                .flat_map(|content| [edit(content), read("own.txt", 1), bash("ls")]);
+            session(
+                &world,
+                "root/acme/api",
+                healthy.chain([bash("false"), bash("false")]).collect(),
+            );
+            assert_eq!(
+                (world.run("waste").ok().stdout, world.entries().len()),
+                ("No loops found.\n".into(), 0)
+            );
+
+            let failing = || ["ls gone", "ls  gone 2>&1", "ls 'gone'"].map(bash).to_vec();
+            let paging = [
+                "cat big.txt | head -900",
+                "cat big.txt | tail -n 800",
+                "cat big.txt",
+            ]
+            .map(bash)
+            .to_vec();
+            session(
+                &world,
+                "root/acme/api",
+                [
+                    failing(),
+                    paging,
+                    vec![read("big.txt", 1), read("big.txt", 9), read("big.txt", 20)],
+                ]
+                .concat(),
+            );
+            assert_eq!(
+                world
+                    .run("waste --dry-run")
+                    .ok()
+                    .stdout
+                    .matches("would be filed")
+                    .count(),
+                2
+            );
+            assert_eq!(world.json("task list"), json!([]));
+            let found = world.json("waste");
+            let titles: Vec<_> = found
+                .as_array()
+                .unwrap()
+                .iter()
+                .map(|finding| text(&finding["title"]))
+                .collect();
+            assert_eq!(
+                titles[..2],
+                [
+                    "Do `Bash cat big.txt` once, and reuse what it returned",
+                    "When `Bash ls gone` fails, find the cause before you try it again"
+                ]
+            );
+
+            session(&world, "root/acme/api", failing());
+            assert_eq!(
+                world.run("waste").ok().stdout.matches("refreshed").count(),
+                2
+            );
+            let task = world.json(&format!("task show {}", text(&found[1]["task"])));
+            assert_eq!(
+                (
+                    text(&task["status"]),
+                    text(&task["body"]).matches("Evidence").count()
+                ),
+                ("unreleased", 1)
+            );
+            assert_has(text(&task["body"]), "failed 6 times in 2 sessions");
+            assert_has(text(&task["body"]), "No such file");
+            wait_until("both runs are journaled", || world.entries().len() == 2);
+
+            world.run(&format!("task done {}", text(&task["id"]))).ok();
+            assert_eq!(world.json("waste").as_array().unwrap().len(), 1);
+        }
+    }
 }

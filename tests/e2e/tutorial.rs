@@ -69,48 +69,52 @@ fn steps(page: &str) -> Vec<&str> {
     blocks.flat_map(|block| block.split("\n$ ")).collect()
 }
 
-#[test]
-#[ignore = "needs root, dpkg-dev, bubblewrap, systemd and a cgroup: run scripts/test.sh"]
-fn a_newcomer_follows_the_tutorial_from_the_package_to_landed_commits() {
-    let Some(newcomer) = Newcomer::arrives("a_newcomer_follows_the_tutorial", night) else {
-        return;
-    };
-    newcomer.types(".", PROJECT_OF_THEIRS);
-    let read = |path: &str| std::fs::read_to_string(format!("{PROJECT}/{path}")).unwrap();
-    let page = read(TUTORIAL);
-    let (mut rewritten, mut rest) = (String::new(), &page[..]);
-    for step in steps(&page) {
-        let command = step.lines().next().unwrap();
-        let output = newcomer.types("code/shop", command).replace(HOME, "~");
-        if command == "agent-worker init" {
-            newcomer.leads_the_cli_to_the_model();
-        }
-        newcomer.sleeps();
-        let (before, after) = rest.split_once(&format!("$ {step}")).unwrap();
-        let real = format!("{command}\n{output}");
-        let is_still_true = masked(real.trim_end()) == masked(step);
-        rewritten += &format!(
-            "{before}$ {}",
-            if is_still_true { step } else { real.trim_end() }
-        );
-        rest = after;
-    }
-    assert_file_is(TUTORIAL, &(rewritten + rest));
+mod needs_bubblewrap_and_dpkg_and_systemd_and_cgroup {
+    use super::*;
 
-    let (page, readme) = (read(TUTORIAL), read("README.md"));
-    assert!(steps(&readme).len() > 3);
-    for step in steps(&readme) {
-        assert!(
-            steps(&page).contains(&step),
-            "the tutorial does not have this of the README:\n{step}"
+    #[test]
+    #[ignore = "needs root, dpkg-dev, bubblewrap, systemd and a cgroup: run scripts/test.sh"]
+    fn a_newcomer_follows_the_tutorial_from_the_package_to_landed_commits() {
+        let Some(newcomer) = Newcomer::arrives("a_newcomer_follows_the_tutorial", night) else {
+            return;
+        };
+        newcomer.types(".", PROJECT_OF_THEIRS);
+        let read = |path: &str| std::fs::read_to_string(format!("{PROJECT}/{path}")).unwrap();
+        let page = read(TUTORIAL);
+        let (mut rewritten, mut rest) = (String::new(), &page[..]);
+        for step in steps(&page) {
+            let command = step.lines().next().unwrap();
+            let output = newcomer.types("code/shop", command).replace(HOME, "~");
+            if command == "agent-worker init" {
+                newcomer.leads_the_cli_to_the_model();
+            }
+            newcomer.sleeps();
+            let (before, after) = rest.split_once(&format!("$ {step}")).unwrap();
+            let real = format!("{command}\n{output}");
+            let is_still_true = masked(real.trim_end()) == masked(step);
+            rewritten += &format!(
+                "{before}$ {}",
+                if is_still_true { step } else { real.trim_end() }
+            );
+            rest = after;
+        }
+        assert_file_is(TUTORIAL, &(rewritten + rest));
+
+        let (page, readme) = (read(TUTORIAL), read("README.md"));
+        assert!(steps(&readme).len() > 3);
+        for step in steps(&readme) {
+            assert!(
+                steps(&page).contains(&step),
+                "the tutorial does not have this of the README:\n{step}"
+            );
+        }
+        assert_has(
+            &newcomer.types("code/shop", "agent-worker runs --json"),
+            r#""hosts": {"#,
+        );
+        assert_has(
+            &newcomer.types("code/shop", "git status --short; cargo test --offline"),
+            "half_off_at_most ... ok",
         );
     }
-    assert_has(
-        &newcomer.types("code/shop", "agent-worker runs --json"),
-        r#""hosts": {"#,
-    );
-    assert_has(
-        &newcomer.types("code/shop", "git status --short; cargo test --offline"),
-        "half_off_at_most ... ok",
-    );
 }

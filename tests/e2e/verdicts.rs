@@ -63,26 +63,6 @@ fn replay(sample: &str, exit_code: u8) -> (Ran, String) {
 }
 
 #[test]
-fn every_captured_outcome_gets_its_verdict_whatever_the_exit_code() {
-    let mut judged = 0;
-    for (outcome, samples) in OUTCOMES {
-        for sample in samples.split_whitespace() {
-            let misleading_code = u8::from(outcome.starts_with("succeeded"));
-            assert_eq!(replay(sample, misleading_code).1, outcome, "{sample}");
-            judged += 1;
-        }
-    }
-    let samples = files_in(&std::path::Path::new(PROJECT).join("tests/fixtures/claude"));
-    assert_eq!(
-        judged,
-        samples
-            .iter()
-            .filter(|path| !path.to_string_lossy().contains("auth-status"))
-            .count()
-    );
-}
-
-#[test]
 fn cost_covers_subagents_and_every_result() {
     assert_eq!(
         replay("subagent.jsonl", 0).0.stdout,
@@ -138,4 +118,28 @@ fn only_a_server_that_allowed_tools_names_in_full_must_be_configured() {
     world.ready("t");
     world.run("once").ok();
     assert_eq!(world.only_run()["outcome"], "succeeded");
+}
+
+mod slow {
+    use super::*;
+
+    #[test]
+    fn every_captured_outcome_gets_its_verdict_whatever_the_exit_code() {
+        let mut judged = 0;
+        for (outcome, samples) in OUTCOMES {
+            for sample in samples.split_whitespace() {
+                let misleading_code = u8::from(outcome.starts_with("succeeded"));
+                assert_eq!(replay(sample, misleading_code).1, outcome, "{sample}");
+                judged += 1;
+            }
+        }
+        let samples = files_in(&std::path::Path::new(PROJECT).join("tests/fixtures/claude"));
+        assert_eq!(
+            judged,
+            samples
+                .iter()
+                .filter(|path| !path.to_string_lossy().contains("auth-status"))
+                .count()
+        );
+    }
 }

@@ -71,73 +71,6 @@ fn the_ignored_files_that_worktreeinclude_names_are_copied_and_stay_out_of_the_c
 }
 
 #[test]
-#[ignore = "needs the real CLI: run scripts/test.sh"]
-fn a_session_is_given_the_same_instructions_and_skills_as_in_place() {
-    let files = [
-        "CLAUDE.md",
-        "CLAUDE.local.md",
-        ".claude/CLAUDE.md",
-        ".claude/rules/rule.md",
-        ".claude/skills/outer/SKILL.md",
-        "api/CLAUDE.md",
-        "api/CLAUDE.local.md",
-        "api/.claude/rules/rule.md",
-        "api/.claude/skills/inner/SKILL.md",
-        "api/src/CLAUDE.md",
-    ];
-    let marks_sent = |isolation: &str| {
-        let read = call("Read", json!({ "file_path": "src/lib.rs" }));
-        let model = Model::start([read, journal("x"), say("Done.")]);
-        let world = World::real(&model, &World::org(isolation)).with_git();
-        world.sh(r"printf 'CLAUDE*\n.claude\n' >.git/info/exclude");
-        for (number, file) in files.iter().enumerate() {
-            let mark = format!("MARK-{number}");
-            let text = if file.ends_with("SKILL.md") {
-                format!("---\ndescription: {mark}\n---\n")
-            } else {
-                mark
-            };
-            world.write(&format!("root/{file}"), text);
-        }
-        world.ready("t");
-        world.run("once").ok();
-        let sent = model.turns().last().unwrap().to_string();
-        assert_lacks(&sent, r#""name":"EnterWorktree""#);
-        let numbered = files.iter().enumerate();
-        let given = numbered.filter(|(number, _)| sent.contains(&format!("MARK-{number}")));
-        given.map(|(_, file)| *file).collect::<Vec<_>>()
-    };
-    let in_place = marks_sent(IN_PLACE);
-    assert!(in_place.len() >= 8, "{in_place:?}");
-    assert_eq!(marks_sent(IN_WORKTREES), in_place);
-}
-
-#[test]
-#[ignore = "needs the real CLI: run scripts/test.sh"]
-fn a_session_cannot_leave_for_a_worktree_of_the_clis() {
-    let enter = call("EnterWorktree", json!({ "name": "elsewhere" }));
-    let model = Model::start([enter, bash("echo new >new"), journal("x"), say("Done.")]);
-    let world = World::real(&model, "task: { allowed_tools: [Bash, EnterWorktree] }").with_git();
-    world.ready("t");
-    world.run("once");
-    assert_has(&world.patch(), "+new");
-    assert_eq!(world.sh("git worktree list | wc -l"), "1\n");
-}
-
-#[test]
-#[ignore = "needs Git LFS: run scripts/test.sh"]
-fn large_files_have_their_contents_and_a_post_checkout_hook_stops_no_task() {
-    let world = World::for_a_night(IN_WORKTREES);
-    world.sh("git lfs install; git lfs track '*.bin'; echo payload >large.bin; git add .; git commit -qm lfs");
-    world.program(
-        "root/api/.git/hooks/post-checkout",
-        "./node_modules/.bin/tool",
-    );
-    world.did("t", "cp large.bin found");
-    assert_eq!(world.edits("1"), "+payload");
-}
-
-#[test]
 fn a_remote_base_is_fetched_and_else_the_last_known_commit_is_used() {
     let world = World::for_a_night(&format!("{IN_WORKTREES}, base: origin/main"));
     world.sh(
@@ -175,50 +108,6 @@ fn a_base_that_does_not_exist_keeps_the_tasks_ready() {
     world.run("once").exits(1);
     assert_eq!(only(inbox(&world))["kind"], "broken_workplace");
     assert_eq!(world.stage("1"), "ready");
-}
-
-#[test]
-fn nothing_that_a_session_wrote_is_deleted_unsaved_and_the_receipt_names_it() {
-    for (work, name) in [
-        (
-            "mkdir target; echo PRECIOUS >target/audit.md; touch -d 2001-01-01 target/audit.md",
-            "target/audit.md",
-        ),
-        ("echo PRECIOUS >unused/file", "unused"),
-        ("echo PRECIOUS >>lib/file", "lib"),
-        ("echo PRECIOUS >lib/ignored", "lib/ignored"),
-        ("echo PRECIOUS >>lib/from-setup", "lib"),
-        (
-            "cd lib/inner; echo PRECIOUS >file; git commit -qam PRECIOUS; git checkout -q HEAD~; cd ../..",
-            "lib/inner/file",
-        ),
-        (
-            "git update-index --skip-worktree lines; echo PRECIOUS >>lines",
-            "1 file",
-        ),
-        (
-            "git update-index --assume-unchanged lines; echo PRECIOUS >>lines",
-            "1 file",
-        ),
-        (
-            "mkdir target; git init -q target/own; git -C target/own commit -q --allow-empty -m PRECIOUS",
-            "target/own/",
-        ),
-    ] {
-        let world = with_submodules(&format!("{IN_WORKTREES}, setup: [touch, lib/from-setup]"));
-        world.sh("git config diff.ignoreSubmodules all; git config status.showUntrackedFiles no");
-        world.did("t", work);
-        assert_has(&world.receipt(), name);
-        close(&world, "1");
-        let places = "~/.local/state/agent-worker/patches ~/.local/state/agent-worker/worktrees .git/worktrees";
-        let found = world.sh(&format!("grep -rls PRECIOUS {places} || true"));
-        assert_ne!(found, "", "{work}");
-        let is_kept = world.state("worktrees/acme/1-api").exists();
-        let is_said = inbox(&world)
-            .iter()
-            .any(|item| item["kind"] == "kept_worktree");
-        assert_eq!(is_kept, is_said, "{work}");
-    }
 }
 
 #[test]
@@ -265,26 +154,6 @@ fn a_file_is_saved_whole_if_a_filter_of_gits_leaves_part_of_it_out() {
     world.run("once").ok();
     let saved = world.state("patches/acme/1-api.files/lines");
     assert_has(&std::fs::read_to_string(saved).unwrap(), "OUTPUT");
-}
-
-#[test]
-#[ignore = "needs Git LFS: run scripts/test.sh"]
-fn the_contents_of_large_files_are_saved_beside_a_patch() {
-    for starts_afresh in [false, true] {
-        let world = World::for_a_night(IN_WORKTREES);
-        world.sh("git lfs install; git lfs track '*.bin'; git add .; git commit -qm lfs");
-        world.did("t", "echo PRECIOUS >model.bin");
-        if starts_afresh {
-            world.reworked("1", "--fresh", "true");
-        } else {
-            close(&world, "1");
-        }
-        world.sh(
-            "rm -r .git/lfs/objects/*; saved=~/.local/state/agent-worker/patches/acme/1-api
-            cp -r \"$saved.lfs/.\" .git/lfs/objects; git apply --index \"$saved.patch\"",
-        );
-        assert_eq!(world.sh("cat model.bin"), "PRECIOUS\n");
-    }
 }
 
 #[test]
@@ -383,4 +252,150 @@ fn a_fresh_start_works_after_a_session_made_its_worktree_a_repository_of_its_own
     world.sh("echo later >later; git add later; git commit -qm later");
     world.reworked(&id, "--fresh", "echo new >new");
     assert_eq!(world.edits(&id), "+new");
+}
+
+mod needs_claude {
+    use super::*;
+
+    #[test]
+    #[ignore = "needs the real CLI: run scripts/test.sh"]
+    fn a_session_is_given_the_same_instructions_and_skills_as_in_place() {
+        let files = [
+            "CLAUDE.md",
+            "CLAUDE.local.md",
+            ".claude/CLAUDE.md",
+            ".claude/rules/rule.md",
+            ".claude/skills/outer/SKILL.md",
+            "api/CLAUDE.md",
+            "api/CLAUDE.local.md",
+            "api/.claude/rules/rule.md",
+            "api/.claude/skills/inner/SKILL.md",
+            "api/src/CLAUDE.md",
+        ];
+        let marks_sent = |isolation: &str| {
+            let read = call("Read", json!({ "file_path": "src/lib.rs" }));
+            let model = Model::start([read, journal("x"), say("Done.")]);
+            let world = World::real(&model, &World::org(isolation)).with_git();
+            world.sh(r"printf 'CLAUDE*\n.claude\n' >.git/info/exclude");
+            for (number, file) in files.iter().enumerate() {
+                let mark = format!("MARK-{number}");
+                let text = if file.ends_with("SKILL.md") {
+                    format!("---\ndescription: {mark}\n---\n")
+                } else {
+                    mark
+                };
+                world.write(&format!("root/{file}"), text);
+            }
+            world.ready("t");
+            world.run("once").ok();
+            let sent = model.turns().last().unwrap().to_string();
+            assert_lacks(&sent, r#""name":"EnterWorktree""#);
+            let numbered = files.iter().enumerate();
+            let given = numbered.filter(|(number, _)| sent.contains(&format!("MARK-{number}")));
+            given.map(|(_, file)| *file).collect::<Vec<_>>()
+        };
+        let in_place = marks_sent(IN_PLACE);
+        assert!(in_place.len() >= 8, "{in_place:?}");
+        assert_eq!(marks_sent(IN_WORKTREES), in_place);
+    }
+
+    #[test]
+    #[ignore = "needs the real CLI: run scripts/test.sh"]
+    fn a_session_cannot_leave_for_a_worktree_of_the_clis() {
+        let enter = call("EnterWorktree", json!({ "name": "elsewhere" }));
+        let model = Model::start([enter, bash("echo new >new"), journal("x"), say("Done.")]);
+        let world =
+            World::real(&model, "task: { allowed_tools: [Bash, EnterWorktree] }").with_git();
+        world.ready("t");
+        world.run("once");
+        assert_has(&world.patch(), "+new");
+        assert_eq!(world.sh("git worktree list | wc -l"), "1\n");
+    }
+}
+
+mod needs_lfs {
+    use super::*;
+
+    #[test]
+    #[ignore = "needs Git LFS: run scripts/test.sh"]
+    fn large_files_have_their_contents_and_a_post_checkout_hook_stops_no_task() {
+        let world = World::for_a_night(IN_WORKTREES);
+        world.sh("git lfs install; git lfs track '*.bin'; echo payload >large.bin; git add .; git commit -qm lfs");
+        world.program(
+            "root/api/.git/hooks/post-checkout",
+            "./node_modules/.bin/tool",
+        );
+        world.did("t", "cp large.bin found");
+        assert_eq!(world.edits("1"), "+payload");
+    }
+
+    #[test]
+    #[ignore = "needs Git LFS: run scripts/test.sh"]
+    fn the_contents_of_large_files_are_saved_beside_a_patch() {
+        for starts_afresh in [false, true] {
+            let world = World::for_a_night(IN_WORKTREES);
+            world.sh("git lfs install; git lfs track '*.bin'; git add .; git commit -qm lfs");
+            world.did("t", "echo PRECIOUS >model.bin");
+            if starts_afresh {
+                world.reworked("1", "--fresh", "true");
+            } else {
+                close(&world, "1");
+            }
+            world.sh(
+                "rm -r .git/lfs/objects/*; saved=~/.local/state/agent-worker/patches/acme/1-api
+            cp -r \"$saved.lfs/.\" .git/lfs/objects; git apply --index \"$saved.patch\"",
+            );
+            assert_eq!(world.sh("cat model.bin"), "PRECIOUS\n");
+        }
+    }
+}
+
+mod slow {
+    use super::*;
+
+    #[test]
+    fn nothing_that_a_session_wrote_is_deleted_unsaved_and_the_receipt_names_it() {
+        for (work, name) in [
+            (
+                "mkdir target; echo PRECIOUS >target/audit.md; touch -d 2001-01-01 target/audit.md",
+                "target/audit.md",
+            ),
+            ("echo PRECIOUS >unused/file", "unused"),
+            ("echo PRECIOUS >>lib/file", "lib"),
+            ("echo PRECIOUS >lib/ignored", "lib/ignored"),
+            ("echo PRECIOUS >>lib/from-setup", "lib"),
+            (
+                "cd lib/inner; echo PRECIOUS >file; git commit -qam PRECIOUS; git checkout -q HEAD~; cd ../..",
+                "lib/inner/file",
+            ),
+            (
+                "git update-index --skip-worktree lines; echo PRECIOUS >>lines",
+                "1 file",
+            ),
+            (
+                "git update-index --assume-unchanged lines; echo PRECIOUS >>lines",
+                "1 file",
+            ),
+            (
+                "mkdir target; git init -q target/own; git -C target/own commit -q --allow-empty -m PRECIOUS",
+                "target/own/",
+            ),
+        ] {
+            let world = with_submodules(&format!("{IN_WORKTREES}, setup: [touch, lib/from-setup]"));
+            world.sh(
+                "git config diff.ignoreSubmodules all; git config status.showUntrackedFiles no",
+            );
+            world.did("t", work);
+            assert_has(&world.receipt(), name);
+            close(&world, "1");
+            let places = "~/.local/state/agent-worker/patches ~/.local/state/agent-worker/worktrees .git/worktrees";
+            let found = world.sh(&format!("grep -rls PRECIOUS {places} || true"));
+            assert_ne!(found, "", "{work}");
+            let is_kept = world.state("worktrees/acme/1-api").exists();
+            let is_said = inbox(&world)
+                .iter()
+                .any(|item| item["kind"] == "kept_worktree");
+            assert_eq!(is_kept, is_said, "{work}");
+        }
+    }
 }

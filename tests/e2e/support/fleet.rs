@@ -7,7 +7,7 @@ use super::{CONFIG, Running, World};
 
 pub const STORE: &str = "STORE_URL";
 
-/// Whether this is the suite's second pass, in which every world is on PostgreSQL.
+/// Whether this is the second pass over `both_stores`, in which every world is on PostgreSQL.
 pub fn is_on_postgres() -> bool {
     std::env::var("TEST_STORE").is_ok_and(|store| store == "postgres")
 }

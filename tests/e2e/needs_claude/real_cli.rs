@@ -362,7 +362,10 @@ fn the_task_and_how_to_journal_are_sent_again_after_a_compaction() {
 fn a_resumed_session_of_an_earlier_release_gets_its_task_and_its_steers_after_a_compaction() {
     let limit = metered(Turn::Fail(429), 1.0, 7200, "rejected");
     let model = Model::start([[bash("true"), limit].as_slice(), &compaction()].concat());
-    let world = World::real(&model, "");
+    let mut world = World::real(&model, "");
+    // That release had no sandbox.
+    world.sandbox = None;
+    world.configure(&model.keys(""));
     world.ready("The task itself");
     world.run("once").ok();
     // An earlier release left only `prompt.md`.

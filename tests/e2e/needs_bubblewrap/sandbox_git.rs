@@ -261,28 +261,6 @@ fn a_night_of_stacks_caches_and_rework_lands_as_it_does_outside() {
     }
 }
 
-#[test]
-#[ignore = "needs bubblewrap and Git LFS: run scripts/test.sh"]
-fn lfs_files_and_submodules_work_inside() {
-    let world = World::with_sandbox(true, "", IN_WORKTREES);
-    world.sh("git lfs install; git lfs track '*.bin'; echo old >big.bin
-        git -c protocol.file.allow=always submodule add -q ~/remote.git inner; git add .; git commit -qm more");
-    let tries = [
-        (
-            "lfs",
-            "grep old big.bin && echo new >big.bin && git diff | grep +oid",
-        ),
-        ("submodule", "git -C inner log && git status"),
-    ];
-    assert_eq!(world.session_can(&tries), names(&tries));
-    world.run("task accept 1").ok();
-    assert_eq!(world.sh("cat big.bin; git status --short"), "new\n");
-
-    // From here on, the checkout and its submodule count as written.
-    job_can(&world, &[READING]);
-    assert_eq!(world.session_can(&tries[1..]), names(&tries[1..]));
-}
-
 /// Runs a claude job in the root whose session tries each.
 fn job_can(world: &World, tries: &[Try]) -> BTreeSet<String> {
     world.trying("try", tries);
@@ -442,4 +420,30 @@ fn a_placeholder_stays_for_as_long_as_any_sandbox_needs_it() {
     world.let_go();
     once.finish().ok();
     assert!(!world.path("root/api/.git/commondir").exists());
+}
+
+mod needs_lfs {
+    use super::*;
+
+    #[test]
+    #[ignore = "needs bubblewrap and Git LFS: run scripts/test.sh"]
+    fn lfs_files_and_submodules_work_inside() {
+        let world = World::with_sandbox(true, "", IN_WORKTREES);
+        world.sh("git lfs install; git lfs track '*.bin'; echo old >big.bin
+        git -c protocol.file.allow=always submodule add -q ~/remote.git inner; git add .; git commit -qm more");
+        let tries = [
+            (
+                "lfs",
+                "grep old big.bin && echo new >big.bin && git diff | grep +oid",
+            ),
+            ("submodule", "git -C inner log && git status"),
+        ];
+        assert_eq!(world.session_can(&tries), names(&tries));
+        world.run("task accept 1").ok();
+        assert_eq!(world.sh("cat big.bin; git status --short"), "new\n");
+
+        // From here on, the checkout and its submodule count as written.
+        job_can(&world, &[READING]);
+        assert_eq!(world.session_can(&tries[1..]), names(&tries[1..]));
+    }
 }

@@ -273,18 +273,22 @@ fn chromium_finds_that_hostile_text_stays_text_in_every_field() {
     world.browse("hostile", &[core]);
 }
 
-#[test]
-#[ignore = "needs Chromium and PostgreSQL: run scripts/test.sh"]
-fn chromium_shows_a_fleets_workers_and_the_work_of_another() {
-    let world = World::on(
-        shared_server(),
-        &format!("poll_seconds: 0.2\n{}", World::org(IN_WORKTREES)),
-    )
-    .with_scripts();
-    world.queue("Quick", "echo 41 >>lines");
-    world.queue("Slow", "hold");
-    let _other = world.member("other");
-    world.wait_for_file("held");
-    let _own = world.daemon();
-    world.browse("fleet", &[]);
+mod needs_postgres {
+    use super::*;
+
+    #[test]
+    #[ignore = "needs Chromium and PostgreSQL: run scripts/test.sh"]
+    fn chromium_shows_a_fleets_workers_and_the_work_of_another() {
+        let world = World::on(
+            shared_server(),
+            &format!("poll_seconds: 0.2\n{}", World::org(IN_WORKTREES)),
+        )
+        .with_scripts();
+        world.queue("Quick", "echo 41 >>lines");
+        world.queue("Slow", "hold");
+        let _other = world.member("other");
+        world.wait_for_file("held");
+        let _own = world.daemon();
+        world.browse("fleet", &[]);
+    }
 }

@@ -264,49 +264,6 @@ fn workers_on_one_tracker_exclude_each_other_whatever_they_call_the_org() {
 }
 
 #[test]
-#[ignore = "needs PostgreSQL and libfaketime: run scripts/test.sh"]
-fn a_job_runs_on_each_worker_or_once_per_slot_of_the_database_clock() {
-    let first = World::on(shared_server(), QUICK);
-    let mut worlds = [first.beside(QUICK), first.beside(QUICK), first];
-    worlds[0].set_clock("+3h");
-    worlds[1].set_clock("-3h");
-    for world in &worlds {
-        world.shell_job("each", "every_minutes: 60", "echo >>~/each");
-        world.shell_job(
-            "hourly",
-            "every_minutes: 60\nscope: fleet",
-            "echo >>~/hourly",
-        );
-        world.shell_job(
-            "quick",
-            "every_minutes: 0.005\nscope: fleet",
-            "echo >>~/quick",
-        );
-    }
-    let count = |name: &str| {
-        worlds
-            .iter()
-            .map(|world| world.lines(name).len())
-            .sum::<usize>()
-    };
-    let began = std::time::Instant::now();
-    let daemons = worlds.each_ref().map(|world| world.start("run"));
-    wait_until("all have had their turns", || {
-        count("quick") >= 8 && count("each") == 3
-    });
-    assert!(!states(&worlds[0]).contains(&"silent".to_owned()));
-    assert_has(&worlds[0].run("doctor").stdout, "synchronise them");
-    daemons
-        .into_iter()
-        .for_each(|daemon| assert_lacks(&daemon.stop().ok().stderr, "in the future"));
-    let slots = began.elapsed().as_millis() as usize / 300 + 1;
-    assert_eq!(
-        (count("each"), count("hourly"), count("quick") <= slots),
-        (3, 1, true)
-    );
-}
-
-#[test]
 #[ignore = "needs PostgreSQL: run scripts/test.sh"]
 fn while_the_database_is_away_the_session_goes_on_and_nothing_starts() {
     let server = own_server("");
@@ -406,4 +363,51 @@ fn a_copy_of_a_state_folder_is_turned_away() {
         &copy.run("once").exits(1).stderr,
         "if this state folder is a copy",
     );
+}
+
+mod needs_faketime {
+    use super::*;
+
+    #[test]
+    #[ignore = "needs PostgreSQL and libfaketime: run scripts/test.sh"]
+    fn a_job_runs_on_each_worker_or_once_per_slot_of_the_database_clock() {
+        let first = World::on(shared_server(), QUICK);
+        let mut worlds = [first.beside(QUICK), first.beside(QUICK), first];
+        worlds[0].set_clock("+3h");
+        worlds[1].set_clock("-3h");
+        for world in &worlds {
+            world.shell_job("each", "every_minutes: 60", "echo >>~/each");
+            world.shell_job(
+                "hourly",
+                "every_minutes: 60\nscope: fleet",
+                "echo >>~/hourly",
+            );
+            world.shell_job(
+                "quick",
+                "every_minutes: 0.005\nscope: fleet",
+                "echo >>~/quick",
+            );
+        }
+        let count = |name: &str| {
+            worlds
+                .iter()
+                .map(|world| world.lines(name).len())
+                .sum::<usize>()
+        };
+        let began = std::time::Instant::now();
+        let daemons = worlds.each_ref().map(|world| world.start("run"));
+        wait_until("all have had their turns", || {
+            count("quick") >= 8 && count("each") == 3
+        });
+        assert!(!states(&worlds[0]).contains(&"silent".to_owned()));
+        assert_has(&worlds[0].run("doctor").stdout, "synchronise them");
+        daemons
+            .into_iter()
+            .for_each(|daemon| assert_lacks(&daemon.stop().ok().stderr, "in the future"));
+        let slots = began.elapsed().as_millis() as usize / 300 + 1;
+        assert_eq!(
+            (count("each"), count("hourly"), count("quick") <= slots),
+            (3, 1, true)
+        );
+    }
 }

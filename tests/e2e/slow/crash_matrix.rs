@@ -118,29 +118,6 @@ fn line_up_reservations(world: &World, racers: usize) {
 }
 
 #[test]
-#[ignore = "needs PostgreSQL: run scripts/test.sh"]
-fn of_workers_that_race_for_one_task_on_one_store_exactly_one_wins() {
-    const RACERS: usize = 4;
-    let world = World::on(shared_server(), "");
-    let id = world.ready("t");
-    line_up_reservations(&world, RACERS);
-
-    // Each has a state folder and a checkout of its own, so neither of those locks decides.
-    let homes: Vec<World> = (0..RACERS).map(|_| world.beside("")).collect();
-    let workers: Vec<Running> = homes.iter().map(|home| home.start("once")).collect();
-    for worker in workers {
-        worker.finish().ok();
-    }
-
-    let arrivals = world.sql("SELECT last_value FROM arrivals");
-    assert_eq!(arrivals, RACERS.to_string(), "each tried to reserve it");
-    assert_eq!(world.runs().len(), 1, "one reservation");
-    let sessions: usize = homes.iter().map(|home| home.calls().len()).sum();
-    assert_eq!(sessions, 1);
-    assert_eq!(world.stage(&id), "review");
-}
-
-#[test]
 fn of_workers_that_race_for_one_state_folder_exactly_one_wins() {
     let world = World::new();
     world.claude("hold; journal; result");
@@ -156,4 +133,31 @@ fn of_workers_that_race_for_one_state_folder_exactly_one_wins() {
     world.let_go();
     workers.into_iter().for_each(|worker| _ = worker.finish());
     assert_eq!((world.calls().len(), world.runs().len()), (1, 1));
+}
+
+mod needs_postgres {
+    use super::*;
+
+    #[test]
+    #[ignore = "needs PostgreSQL: run scripts/test.sh"]
+    fn of_workers_that_race_for_one_task_on_one_store_exactly_one_wins() {
+        const RACERS: usize = 4;
+        let world = World::on(shared_server(), "");
+        let id = world.ready("t");
+        line_up_reservations(&world, RACERS);
+
+        // Each has a state folder and a checkout of its own, so neither of those locks decides.
+        let homes: Vec<World> = (0..RACERS).map(|_| world.beside("")).collect();
+        let workers: Vec<Running> = homes.iter().map(|home| home.start("once")).collect();
+        for worker in workers {
+            worker.finish().ok();
+        }
+
+        let arrivals = world.sql("SELECT last_value FROM arrivals");
+        assert_eq!(arrivals, RACERS.to_string(), "each tried to reserve it");
+        assert_eq!(world.runs().len(), 1, "one reservation");
+        let sessions: usize = homes.iter().map(|home| home.calls().len()).sum();
+        assert_eq!(sessions, 1);
+        assert_eq!(world.stage(&id), "review");
+    }
 }

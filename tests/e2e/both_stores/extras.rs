@@ -110,18 +110,22 @@ fn an_attachment_outlives_its_file_and_goes_once_its_task_is_done() {
     assert_eq!(world.json("task show 1")["attachments"], json!([]));
 }
 
-#[test]
-#[ignore = "needs the real CLI: run scripts/test.sh"]
-fn the_real_cli_reads_an_attachment_with_no_tool_allowed() {
-    let model = Model::start([Turn::ReadsAttachment, journal("Read it."), say("Done.")]);
-    let world = World::real(&model, "task: { model: opus }");
-    world.write("spec.md", "The answer is plum.");
-    world
-        .run("task add t --workplace api --ready --attach spec.md")
-        .ok();
-    world.run("once").ok();
-    assert_has(
-        &model.turns()[1]["messages"].to_string(),
-        "The answer is plum.",
-    );
+mod needs_claude {
+    use super::*;
+
+    #[test]
+    #[ignore = "needs the real CLI: run scripts/test.sh"]
+    fn the_real_cli_reads_an_attachment_with_no_tool_allowed() {
+        let model = Model::start([Turn::ReadsAttachment, journal("Read it."), say("Done.")]);
+        let world = World::real(&model, "task: { model: opus }");
+        world.write("spec.md", "The answer is plum.");
+        world
+            .run("task add t --workplace api --ready --attach spec.md")
+            .ok();
+        world.run("once").ok();
+        assert_has(
+            &model.turns()[1]["messages"].to_string(),
+            "The answer is plum.",
+        );
+    }
 }

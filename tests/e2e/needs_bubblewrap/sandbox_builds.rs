@@ -36,29 +36,37 @@ fn cargo_builds_inside() {
     assert_builds(publish, build, ".cargo/registry");
 }
 
-#[test]
-#[ignore = "needs bubblewrap and a system-wide npm: run scripts/test.sh"]
-fn npm_builds_inside() {
-    let publish = r#"mkdir package; echo 'module.exports = 42' >package/index.js
+mod needs_npm {
+    use super::*;
+
+    #[test]
+    #[ignore = "needs bubblewrap and a system-wide npm: run scripts/test.sh"]
+    fn npm_builds_inside() {
+        let publish = r#"mkdir package; echo 'module.exports = 42' >package/index.js
         echo '{"name":"answer","version":"1.0.0"}' >package/package.json; tar czf answer.tgz package
         echo '{"name":"answer","dist-tags":{"latest":"1.0.0"},"versions":{"1.0.0":
             {"name":"answer","version":"1.0.0","dist":{"tarball":"https://packages.test/answer.tgz"}}}}' >answer"#;
-    let build = r#"echo '{}' >package.json &&
+        let build = r#"echo '{}' >package.json &&
         npm install --no-audit --cafile "$NODE_EXTRA_CA_CERTS" --registry https://packages.test answer &&
         node -p 'require("answer")' | grep 42"#;
-    assert_builds(publish, build, ".npm");
+        assert_builds(publish, build, ".npm");
+    }
 }
 
-#[test]
-#[ignore = "needs bubblewrap and a system-wide pip: run scripts/test.sh"]
-fn pip_builds_inside() {
-    let publish = r#"mkdir -p simple/answer answer-1.0.dist-info; echo 'IT = 42' >answer.py; cd answer-1.0.dist-info
+mod needs_pip {
+    use super::*;
+
+    #[test]
+    #[ignore = "needs bubblewrap and a system-wide pip: run scripts/test.sh"]
+    fn pip_builds_inside() {
+        let publish = r#"mkdir -p simple/answer answer-1.0.dist-info; echo 'IT = 42' >answer.py; cd answer-1.0.dist-info
         printf 'Metadata-Version: 2.1\nName: answer\nVersion: 1.0\n' >METADATA; touch RECORD
         printf 'Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n' >WHEEL; cd ..
         python3 -m zipfile -c answer-1.0-py3-none-any.whl answer.py answer-1.0.dist-info
         echo '<a href="/answer-1.0-py3-none-any.whl">answer</a>' >simple/answer/index.html"#;
-    let build = r#"export PIP_BREAK_SYSTEM_PACKAGES=1 PIP_CONFIG_FILE=/dev/null PIP_DISABLE_PIP_VERSION_CHECK=1
+        let build = r#"export PIP_BREAK_SYSTEM_PACKAGES=1 PIP_CONFIG_FILE=/dev/null PIP_DISABLE_PIP_VERSION_CHECK=1
         python3 -m pip install --user --index-url https://packages.test/simple answer &&
         python3 -c 'import answer; print(answer.IT)' | grep 42"#;
-    assert_builds(publish, build, ".local/lib");
+        assert_builds(publish, build, ".local/lib");
+    }
 }
