@@ -1,6 +1,8 @@
 //! Changing the files of a checkout from one tree to another. Only the files that differ are read
 //! or written, and neither the index nor HEAD is touched.
 
+use std::fs;
+use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
@@ -8,9 +10,16 @@ use anyhow::{Context, Result, ensure};
 use walkdir::WalkDir;
 
 use super::snapshot::read_files;
-use super::trees::Edits;
+use super::trees::{Edits, Entry};
 use super::{Repository, lossy, os};
+use crate::files::{create_folder, remove_folder, write_plain};
+use crate::kill_point;
 use crate::model::object_id::ObjectId;
+use crate::model::text::some_of;
+
+/// New files are written to this folder first. It lies in the checkout, so that they can be renamed
+/// into their places.
+const STAGING: &str = ".agent-worker-staging";
 
 impl Repository {
     /// `tree`, with the files at these paths as they are on the disk, ignored or not. `in_tree` has
@@ -32,25 +41,67 @@ impl Repository {
     }
 
     /// It changes nothing if a file that it would replace is not as `from` has it, so it never
-    /// destroys what no tree holds.
+    /// destroys what no tree holds. If it is cut short, each file is whole, as one of the two trees
+    /// has it.
     pub async fn switch_files(&self, from: &ObjectId, to: &ObjectId) -> Result<()> {
+        let staging = self.top().join(STAGING);
+        // A kill may have left one.
+        remove_folder(&staging).await?;
         if from == to {
             return Ok(());
         }
+        let switched = self.switch_through(&staging, from, to).await;
+        remove_folder(&staging).await?;
+        switched
+    }
+
+    async fn switch_through(&self, staging: &Path, from: &ObjectId, to: &ObjectId) -> Result<()> {
+        let top = self.top();
+        let new_files = self.changed_files(from, to).await?;
+        self.stage(&new_files, staging).await.with_context(|| {
+            format!(
+                "cannot write to {}; if its disk is full, make room and run this again",
+                top.display()
+            )
+        })?;
+
         let old = self.edits_between(to, from).await?;
         self.ensure_room_beside(&old)?;
-        let old_files = self.tree_of_files(&old).await?;
-        let new_files = self.changed_files(from, to).await?;
+        let on_disk = read_files(self, &old).await?;
+        let mut changed = on_disk.clone();
+        changed.retain(|path, entry| entry.is_some() && *entry != old[path]);
+        ensure!(
+            changed.is_empty(),
+            "{} in {} has changed meanwhile",
+            some_of(changed.keys().map(|path| lossy(path))),
+            top.display()
+        );
 
+        let failure = || {
+            format!(
+                "cannot write to {}; mend that and run this again",
+                top.display()
+            )
+        };
+        for (path, entry) in self.edits_between(from, to).await? {
+            let is_to_go = entry.as_ref().is_none_or(Entry::is_submodule);
+            if is_to_go && on_disk[&path].is_some() {
+                remove_with_empty_folders(top, Path::new(&os(&path))).with_context(failure)?;
+            }
+        }
+        move_into(&staging.join("files"), top).with_context(failure)
+    }
+
+    /// Writes all of `tree` to the folder `files` in `staging`, through the repository's filters.
+    async fn stage(&self, tree: &ObjectId, staging: &Path) -> Result<()> {
+        create_folder(&staging.join("files"))?;
+        write_plain(&staging.join(".gitignore"), "*\n")?;
         let index = self.scratch_index()?;
-        let git = index.git.as_owner().about_to_write(&old);
-        let read = "read-tree --no-recurse-submodules";
-        git.call(&format!("{read} {old_files}")).run().await?;
-        // It exits with 1 for a file that has changed, which the next call then names.
-        git.call("update-index -q --refresh").reply().await?;
-        let switch = git.call(&format!("{read} -m -u {old_files} {new_files}"));
-        let switched = switch.run().await.map(drop);
-        switched.context("a file has changed meanwhile")
+        let git = index.git.as_owner();
+        let read = format!("read-tree --no-recurse-submodules {tree}");
+        git.call(&read).run().await?;
+        let write = format!("checkout-index --all --prefix={STAGING}/files/");
+        git.call(&write).run().await.map(drop)
     }
 
     /// Fails if something that `from` does not hold is where `to` needs a file. git would overwrite
@@ -72,6 +123,40 @@ impl Repository {
         }
         Ok(())
     }
+}
+
+/// `path` starts at `top`.
+fn remove_with_empty_folders(top: &Path, path: &Path) -> io::Result<()> {
+    fs::remove_file(top.join(path))?;
+    kill_point::pass();
+    for folder in path.ancestors().skip(1) {
+        if folder.as_os_str().is_empty() || fs::remove_dir(top.join(folder)).is_err() {
+            break;
+        }
+    }
+    Ok(())
+}
+
+/// Renames all that is in `source` into `target`. It follows no link.
+fn move_into(source: &Path, target: &Path) -> io::Result<()> {
+    for entry in fs::read_dir(source)? {
+        let entry = entry?;
+        let place = target.join(entry.file_name());
+        let is_a_folder = place.symlink_metadata().is_ok_and(|file| file.is_dir());
+        if is_a_folder && entry.file_type()?.is_dir() {
+            move_into(&entry.path(), &place)?;
+            continue;
+        }
+        if is_a_folder {
+            // Only empty folders can be left of it.
+            for folder in WalkDir::new(&place).contents_first(true) {
+                fs::remove_dir(folder?.path())?;
+            }
+        }
+        fs::rename(entry.path(), &place)?;
+        kill_point::pass();
+    }
+    Ok(())
 }
 
 /// A file at `path`, below it, or in the place of one of its folders, that `old` does not hold.

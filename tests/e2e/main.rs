@@ -55,6 +55,7 @@ mod tutorial;
 mod verdicts;
 mod workplaces;
 mod worktrees;
+mod writing;
 
 mod complete {
     mod package;

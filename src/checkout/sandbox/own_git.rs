@@ -9,8 +9,7 @@ use anyhow::Result;
 
 use super::git_folders::{GitFolders, Writes};
 use super::{git_config, trust};
-use crate::checkout::trees::Edits;
-use crate::checkout::{Git, RawPath, os};
+use crate::checkout::Git;
 use crate::process::sandbox::mounts::Content;
 use crate::process::sandbox::view::View;
 use crate::process::sandbox::written::{Holding, Written};
@@ -57,19 +56,6 @@ impl Git {
         Some(&self.environment.surroundings.as_ref()?.written)
     }
 
-    /// For writing these `files` of its checkout, which may be the worker's own config or jobs.
-    pub(in crate::checkout) fn about_to_write(&self, files: &Edits) -> Self {
-        let mut git = self.clone();
-        let surroundings = self.environment.surroundings.iter();
-        for setting in surroundings.flat_map(|all| all.settings_in(&self.top)) {
-            let is_in_it = |file: &RawPath| self.top.join(os(file)).starts_with(&setting);
-            if files.keys().any(is_in_it) {
-                git = git.reaching(&setting);
-            }
-        }
-        git
-    }
-
     fn writes(&self, command: &str) -> Writes {
         let has_a_scratch_index = self.environment.get("GIT_INDEX_FILE").is_some();
         match command {
@@ -113,7 +99,7 @@ impl Git {
         view.open(folder)?;
         view.open(&self.top)?;
         // git would take a tracked file that is hidden for deleted. It may be a job's, which runs
-        // outside, and so is writable only for a change that has it: see `about_to_write`.
+        // outside, and so is not writable.
         for path in surroundings.settings_in(folder) {
             view.put(path, Content::Readable);
         }

@@ -126,11 +126,9 @@ impl CheckoutUpdate {
         let uncommitted = repository.edits_between(landing.from, &on_disk).await?;
 
         let mut treatments = BTreeMap::<RawPath, Treatment>::new();
-        let mut may_be_half_written = false;
         for entry in &line.entries {
             let Candidate { ticket, change, .. } = &candidates[entry.candidate];
             let part = &change.parts[entry.part];
-            may_be_half_written |= part.may_be_written;
             let paths = repository
                 .edits_between(&entry.before, &entry.after)
                 .await?;
@@ -153,7 +151,7 @@ impl CheckoutUpdate {
         let mut to_complete = Vec::new();
         let mut to_merge = Vec::new();
         let mut in_the_way = Vec::new();
-        let may_be_missing = may_be_half_written || repository.is_sparse().await?;
+        let may_be_missing = repository.is_sparse().await?;
         for path in old.keys() {
             match (treatment_of(path), uncommitted.get(path)) {
                 (_, Some(entry)) if *entry == new[path] => {}
