@@ -57,7 +57,7 @@ orgs:
     recall_argv: [my-memory, search]     # in place of agent_ctx_bin
     task:                                # laid over the block above, key by key
       model: sonnet
-    isolation: worktree                  # none (*) or worktree
+    isolation: worktree                  # worktree (*) or none
     base: origin/main                    # where worktrees start; unset: HEAD
     caches: [node_modules]               # passed from one worktree to the next
     setup: [npm, ci]                     # run in a new worktree

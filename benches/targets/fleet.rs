@@ -13,7 +13,10 @@ pub fn claims() -> Vec<Figure> {
     let figure = |workers: u32| {
         let (url, rig) = (
             server.new_database(),
-            Rig::with_orgs("[benchmark]", "store_url_env: STORE"),
+            Rig::with_orgs(
+                "[{ name: benchmark, isolation: none }]",
+                "store_url_env: STORE",
+            ),
         );
         let config = std::fs::read_to_string(rig.path("config.yaml")).unwrap();
         (0..64).for_each(|n| rig.write(&format!("repo{n}/README"), ""));

@@ -94,7 +94,7 @@ pub struct Rig(tempfile::TempDir);
 
 impl Rig {
     pub fn new(keys: &str) -> Self {
-        Self::with_orgs("[acme]", keys)
+        Self::with_orgs("[{ name: acme, isolation: none }]", keys)
     }
 
     /// Its `claude` changes a file and succeeds, unless `keys` name another.

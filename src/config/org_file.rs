@@ -64,8 +64,8 @@ pub(super) struct OrgFile {
     recall_argv: Option<Argv>,
     /// Laid over the top-level `task`, key by key. A list replaces the list above it.
     task: Option<SettingsFile>,
-    /// Whether each task gets a git worktree of its own.
-    #[schemars(extend("default" = "none"))]
+    /// Whether each task gets a git worktree of its own. With `none`, sessions edit your own files.
+    #[schemars(extend("default" = "worktree"))]
     isolation: Option<Word<Isolation>>,
     /// Where worktrees start: a branch, a tag or a commit. A remote's branch is fetched first.
     /// Unset: the checkout's HEAD.
@@ -150,6 +150,7 @@ impl OrgFile {
         let defaults = Rules {
             task: around.task.clone(),
             terms: Terms {
+                isolation: Isolation::Worktree,
                 repair_rounds: 1,
                 ..Terms::default()
             },

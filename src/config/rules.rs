@@ -72,7 +72,7 @@ impl RulesFile {
                 return Err(error_at(
                     path,
                     place,
-                    format!("{what}; add `isolation: worktree`, or remove it"),
+                    format!("{what}; set `isolation: worktree`, or remove it"),
                 ));
             }
             terms.base = None;

@@ -82,13 +82,17 @@ impl World {
         self.env.insert(name.to_owned(), value.to_owned());
     }
 
-    /// Writes the config: these keys, a root, and the org `acme` unless they list orgs.
+    /// Writes the config: these keys, a root, and the org `acme` unless they list orgs. Tasks of
+    /// `acme` run in place, where a test can see their files, unless the keys say otherwise.
     pub fn configure(&self, keys: &str) {
-        let orgs = if keys.contains("orgs:") {
-            ""
-        } else {
-            "orgs: [acme]\n"
-        };
+        let mut keys = keys.to_owned();
+        if !keys.contains("orgs:") {
+            keys = format!("orgs: [acme]\n{keys}");
+        }
+        if !keys.contains("isolation") {
+            keys = keys.replace("orgs: [acme", "orgs: [{ name: acme, }");
+            keys = keys.replace("name: acme,", "name: acme, isolation: none,");
+        }
         if let Some(url) = self.env.get(STORE).filter(|_| is_on_postgres()) {
             self.write("store-url", format!("{STORE}={url}"));
         }
@@ -97,8 +101,7 @@ impl World {
         } else {
             String::new()
         };
-        let mut config =
-            format!("constellation_root: ~/root\n{orgs}{keys}\njobs_dir: ~/jobs\n{store}");
+        let mut config = format!("constellation_root: ~/root\n{keys}\njobs_dir: ~/jobs\n{store}");
         if let Some(sandbox) = &self.sandbox {
             config = config.replace("orgs: [acme", "orgs: [{ name: acme, }");
             assert!(
