@@ -15,8 +15,8 @@ cd "$(dirname "$0")/.."
 # shellcheck source=scripts/tools.sh
 source scripts/tools.sh
 
-# The commit of the last release, from which the tests upgrade.
-RELEASE=204c2a3
+# The commits of the releases from which the tests upgrade, by the format that each writes.
+RELEASES=([1]=204c2a3 [2]=99dde58)
 FAKETIME_LIBRARY='/usr/lib/*/faketime'
 FONTS=/usr/share/fonts/truetype/dejavu
 SYSTEMD=/lib/systemd/systemd
@@ -128,11 +128,16 @@ try_each_part() {
         leave_out_tests_needing ntfy "micromamba is not installed, or could not fetch it from conda-forge"
     fi
 
-    export TEST_RELEASE=$tools/release-$RELEASE/bin/agent-worker
-    if [[ ! -e $TEST_RELEASE ]] && ! git cat-file -e "$RELEASE^{commit}" 2>/dev/null; then
-        leave_out_tests_needing release \
-            "the history lacks commit $RELEASE; in a shallow clone, run \`git fetch --unshallow\`"
-    fi
+    local format commit binary
+    for format in "${!RELEASES[@]}"; do
+        commit=${RELEASES[format]}
+        binary=$tools/release-$commit/bin/agent-worker
+        export "TEST_RELEASE_$format=$binary"
+        if [[ ! -e $binary ]] && ! git cat-file -e "$commit^{commit}" 2>/dev/null; then
+            leave_out_tests_needing release \
+                "the history lacks commit $commit; in a shallow clone, run \`git fetch --unshallow\`"
+        fi
+    done
 }
 
 try_to_isolate() {
@@ -164,12 +169,14 @@ nextest() {
 
 # run_tests FILTER [ARG...]: it first builds the other binaries that those tests need.
 run_tests() {
-    local argument chosen names=()
+    local argument chosen commit names=()
     for argument in "${@:2}"; do
         [[ $argument == -* ]] || names+=("$argument")
     done
     chosen=$(nextest list "$1" "${names[@]}")
-    if grep -q 'needs_\w*release' <<<"$chosen"; then scripts/build-release.sh "$RELEASE"; fi
+    if grep -q 'needs_\w*release' <<<"$chosen"; then
+        for commit in "${RELEASES[@]}"; do scripts/build-release.sh "$commit"; done
+    fi
     if grep -q needs_installs <<<"$chosen"; then scripts/install-each-way.sh --debug --quiet; fi
     nextest run "$@"
 }

@@ -16,8 +16,11 @@ mod worker;
 
 mod run;
 
-mod change;
 mod report;
+
+mod upgrade;
+
+mod change;
 
 mod readiness;
 

@@ -12,7 +12,7 @@ use crate::rig::{Figure, Rig, median, milliseconds, succeed};
 /// Copies of one real run, each of its own task, spread over the last 29 days. All but 100 are
 /// Done.
 fn with_history(runs: u32) -> Rig {
-    let rig = Rig::with_orgs("[benchmark]", "");
+    let rig = Rig::with_orgs("[{ name: benchmark, isolation: none }]", "");
     rig.run_task("api");
     rig.fill_store(|store| {
         let numbers = format!("WITH RECURSIVE numbers (n) AS (SELECT 2 UNION ALL SELECT n + 1 FROM numbers WHERE n < {runs})");
@@ -21,9 +21,9 @@ fn with_history(runs: u32) -> Rig {
             "{numbers} INSERT INTO tasks (id, org, title, workplace, status, created_at, moved_at, body)
                  SELECT n, org, title, workplace, IIF(n > {runs} - 100, 'review', 'done'), created_at {time}, moved_at, body FROM tasks, numbers;
              {numbers} INSERT INTO runs (id, claim_key, worker, org, kind, subject, title, workplace, phase, outcome, flags, model, usd,
-                     input_tokens, output_tokens, started_at, spent_at, record, ledger, plan, attempts, outbox)
+                     input_tokens, output_tokens, started_at, spent_at, record, plan, attempts, outbox)
                  SELECT HEX(RANDOMBLOB(18)), 'local:' || n, worker, org, kind, n, title, workplace, phase, outcome, IIF(n % 10, '[]', flags), 'opus',
-                     0.5, 900, 300, started_at {time}, spent_at {time}, record, ledger, plan, attempts, outbox FROM runs, numbers;
+                     0.5, 900, 300, started_at {time}, spent_at {time}, record, plan, attempts, outbox FROM runs, numbers;
              INSERT OR IGNORE INTO run_events SELECT id, revision, 'closed', started_at FROM runs;
              INSERT OR IGNORE INTO journal SELECT org, id, subject, title, 0, started_at, started_at, 'Changed the file.' FROM runs"
         );

@@ -96,7 +96,7 @@ impl Journal {
         self.store
             .execute(entry, params![session, title, time, now, text])
             .unwrap();
-        let run = "INSERT INTO runs (id, claim_key, worker, org, kind, subject, title, workplace, phase, started_at, record, ledger)
+        let run = "INSERT INTO runs (id, claim_key, worker, org, kind, subject, title, workplace, phase, started_at, record, plan)
             VALUES (?1, ?1, '', 'acme', 'task', ?1, ?2, '/api', 'closed', ?3, ?4, '{}')";
         let record = json!({ "diff": { "paths": files } }).to_string();
         self.store

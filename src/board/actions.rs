@@ -47,6 +47,8 @@ pub struct Fields {
     stage: Option<Stage>,
     /// The last run that the page showed. Empty if there was none.
     run: Option<String>,
+    /// The id of the revision that the page showed. Empty if there was none.
+    revision: String,
     /// The stamp of the task's text, as the page showed that.
     shown: Option<String>,
 
@@ -63,6 +65,7 @@ pub struct Fields {
     message: String,
     skips_checks: Option<String>,
     allows_mixed: Option<String>,
+    skips_edits: Option<String>,
     keeps_files: Option<String>,
 }
 
@@ -163,7 +166,10 @@ impl Fields {
             }
             Verb::Close => say(&ticket.close(&tell).await?),
             Verb::SendBack => say(&self.send_back(&ticket).await?),
-            Verb::Accept => accept::accept(&selection, &self.landing()?, &say, &tell).await?,
+            Verb::Accept => {
+                self.require_text_as_shown(&ticket).await?;
+                accept::accept(&selection, &self.landing()?, &say, &tell).await?;
+            }
             Verb::Reject => {
                 let request = reject::Request {
                     comment: comment.as_deref(),
@@ -186,10 +192,15 @@ impl Fields {
             Some(run) => Some(run.clone()),
             None => ticket.last_run().await?.map(|run| run.id),
         };
-        Ok(Seen { stage, run })
+        Ok(Seen {
+            stage,
+            run,
+            revision: Some(self.revision.clone()).filter(|id| !id.is_empty()),
+            title: ticket.task.title.clone(),
+        })
     }
 
-    /// To release a task is to vouch for its words.
+    /// To release or accept a task is to vouch for its words.
     async fn require_text_as_shown(&self, ticket: &Ticket<'_>) -> Result<()> {
         let Some(shown) = &self.shown else {
             return Ok(());
@@ -197,7 +208,7 @@ impl Fields {
         let text = ticket.tracker.text(&ticket.task.id).await?;
         ensure!(
             *shown == stamp_of_text(&ticket.task, &text),
-            "task {} is not as it was shown, so it was not released; read it again",
+            "task {} is not as it was shown, so nothing was done; read it again",
             ticket.task.id
         );
         Ok(())
@@ -244,6 +255,8 @@ impl Fields {
             message: filled(&self.message),
             skips_checks: self.skips_checks.is_some(),
             allows_mixed: self.allows_mixed.is_some(),
+            skips_edits: self.skips_edits.is_some(),
+            revision: None,
         })
     }
 }

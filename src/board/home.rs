@@ -11,7 +11,6 @@ use super::parts::{
 use super::visit::Visit;
 use super::{charts, live};
 use crate::model::admission::Refusal;
-use crate::model::assessment;
 use crate::model::task::Stage;
 use crate::model::text::one_line;
 use crate::ops::review::{self, InLine};
@@ -135,7 +134,7 @@ fn to_review(visit: &Visit, line: &[InLine], count: u64) -> Markup {
                                 p.small.muted {
                                     (task_name(&visit.config, &task.org, &task.id))
                                     @if stat.files > 0 { " · " (stat) }
-                                    @if let Some(run) = last_run { " · " (name(&assessment::line(run))) }
+                                    @if let Some(run) = last_run { " · " (name(&review::verdict(run, marks))) }
                                 }
                             }
                             .side { @if let Some(run) = last_run { (outcome(run)) } @for mark in marks { (pill("warn", mark)) } }

@@ -37,7 +37,8 @@ use tokio::sync::Semaphore;
 use self::gate::Gate;
 pub use self::gate::PublicOrigin;
 use crate::config::location::Location;
-use crate::store::{Access, Store};
+use crate::store::Access;
+use crate::upgrade;
 
 const MAX_CONNECTIONS: usize = 128;
 const MAX_HEAD_BYTES: usize = 32 << 10;
@@ -79,7 +80,7 @@ fn stamp(content: impl Hash) -> String {
 
 /// Serves until the process is ended. `announce` is given each link that opens the board.
 pub async fn serve(location: Location, address: Address, announce: fn(&str)) -> Result<()> {
-    Store::open(&crate::config::load(&location)?, Access::Read).await?;
+    upgrade::open_store(&crate::config::load(&location)?, Access::Read).await?;
     let Address { port, origin } = address;
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port))
         .await

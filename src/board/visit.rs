@@ -15,6 +15,7 @@ use super::Board;
 use crate::config::{self, Config, Org};
 use crate::model::error::{BadInput, bad_input};
 use crate::store::{Access, Store};
+use crate::upgrade;
 
 /// The config and the store are read for each request, so that the board needs no reload.
 pub struct Visit {
@@ -31,7 +32,7 @@ impl Visit {
     pub async fn open(board: Arc<Board>, access: Access) -> Result<Self> {
         // A broken config is not the request's mistake.
         let config = config::load(&board.location).map_err(|error| anyhow!("{error:#}"))?;
-        let store = Store::open(&config, access).await?;
+        let store = upgrade::open_store(&config, access).await?;
         Ok(Self {
             board,
             config,

@@ -1,109 +1,40 @@
 //! Moving a part onto a new start, and judging what is left of the conflicts.
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 
 use super::record::settle;
-use super::{Changes, difference, unlanded};
+use super::{Changes, difference, still_to_land};
 use crate::checkout::merge::Difference;
 use crate::checkout::snapshot::Snapshot;
 use crate::checkout::{Repository, lossy};
 use crate::model::change::{Change, Part, Unmerged};
 
 impl Changes<'_> {
-    /// Makes `part` the change's own, with the work that it had there before, and writes that to
-    /// the `worktree`. Its files must be the part's `start`.
+    /// Adds to `part` the work that the change has in its repository, and writes that to the
+    /// `worktree`, whose files must be the part's `start`. Returns the parts of the next revision.
     pub async fn carry_into_worktree(
         &self,
-        change: &mut Change,
+        change: &Change,
         mut part: Part,
         worktree: &Repository,
         start: &Snapshot,
-    ) -> Result<()> {
-        let position = self.position_in(change, &self.top_of(&part)?);
-        if let Some(old) = position
-            .map(|at| &change.parts[at])
-            .filter(|old| !old.is_empty())
-        {
-            self.repository_of(change, old).await?;
-            let work = still_to_land(worktree, old, start).await?;
-            carry(worktree, old, work, &mut part).await?;
+    ) -> Result<Vec<Part>> {
+        let mut parts = change.parts().to_vec();
+        let position = self.position_in(&parts, &self.top_of(&part)?);
+        let old = position.map(|position| parts.remove(position));
+        if let Some(old) = old.filter(|old| !old.is_empty()) {
+            let work = still_to_land(worktree, &old, start).await?;
+            carry(worktree, &old, work, &mut part).await?;
             worktree.switch_files(&start.tree, &part.result).await?;
         }
-        let mut seen = self.seen(worktree, start);
-        seen.tree = part.result.clone();
-        part.worktree = Some(seen);
-        settle(worktree, &change.id, &mut part).await?;
+        settle(worktree, change, &mut part).await?;
 
-        if let Some(position) = position {
-            change.parts.remove(position);
-        }
         // The task may have had another workplace before.
-        for other in &mut change.parts {
+        for other in &mut parts {
             other.origin.is_own = false;
         }
-        change.parts.insert(0, part);
-        Ok(())
-    }
-
-    /// For a part that lies in its checkout: writes back the files that have lost it, as to a
-    /// stash.
-    pub async fn restore_in_place(&self, change: &Change, part: &Part) -> Result<()> {
-        let repository = self.repository_of(change, part).await?;
-        let now = Snapshot::take(&repository, None).await?;
-        let work = still_to_land(&repository, part, &now).await?;
-        let whole = repository.with_missing(work, &now.tree).await?;
-        repository.switch_files(&now.tree, &whole).await
-    }
-
-    /// Moves a part onto the files of its checkout as they are, whether or not it lies there.
-    pub async fn carry_in_place(&self, change: &mut Change, position: usize) -> Result<()> {
-        let old = change.parts[position].clone();
-        let repository = self.repository_of(change, &old).await?;
-        let now = Snapshot::take(&repository, None).await?;
-        let work = still_to_land(&repository, &old, &now).await?;
-
-        let mut start = now.tree.clone();
-        // It may have been written without that being noted, as just before a crash.
-        let with_it = repository.merge(work, &now.tree).await?;
-        if self.lies_in(&old, repository.top()) || (with_it.is_clean() && with_it.tree == now.tree)
-        {
-            let without = repository
-                .without(work, &now.tree, old.base.as_ref(), &now.head_tree)
-                .await?;
-            ensure!(
-                without.is_clean(),
-                "its change cannot be told from later uncommitted edits to {}; accept, reject, commit or undo those first",
-                without.named_conflicts()
-            );
-            start = without.tree;
-        }
-
-        let branch = now.branch.clone();
-        let mut part = Part::new(old.origin.clone(), branch, now.commit(), start);
-        part.is_in_place = true;
-        carry(&repository, &old, work, &mut part).await?;
-        settle(&repository, &change.id, &mut part).await?;
-
-        // It is stored before the files are written, so that no crash leaves markers that it does
-        // not know.
-        change.parts[position] = part;
-        self.save(change).await?;
-        let part = &mut change.parts[position];
-        repository.switch_files(&now.tree, &part.result).await?;
-        part.lies_in
-            .insert(self.config.checkout_key(repository.top()));
-        self.save(change).await
-    }
-}
-
-pub(super) async fn still_to_land<'a>(
-    repository: &Repository,
-    part: &'a Part,
-    now: &Snapshot,
-) -> Result<Difference<'a>> {
-    match &now.head {
-        Some(head) => Ok(unlanded(repository, part, head).await?.difference),
-        None => Ok(difference(part)),
+        parts.insert(0, part);
+        Ok(parts)
     }
 }
 
@@ -118,13 +49,10 @@ async fn carry(
     new.payloads = old.payloads.clone();
     new.mixed = old.mixed.clone();
     new.left_out = old.left_out.clone();
-    // In place, a conflict over a moved folder would move its owner's files.
-    let merging = if new.is_in_place {
-        repository.clone()
-    } else {
-        repository.minding_moved_folders()
-    };
-    let merged = merging.merge(work, &new.start).await?;
+    let merged = repository
+        .minding_moved_folders()
+        .merge(work, &new.start)
+        .await?;
     new.result = merged.tree.clone();
     if merged.is_clean() && old.unmerged.is_none() {
         return Ok(());

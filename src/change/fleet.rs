@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use super::{Changes, holder};
 use crate::checkout::Repository;
 use crate::checkout::refs::remote_copies;
-use crate::model::change::{Change, Commit, Part, Sharing};
+use crate::model::change::{Change, Commit, Event, Part, Sharing};
 use crate::store::Pack;
 
 /// Of one part, as git compresses it.
@@ -25,47 +25,49 @@ impl Changes<'_> {
             .undecided_changes(&self.org.name, Timestamp::UNIX_EPOCH)
             .await?
         {
-            let before = change.clone();
-            let packs = self.packs_to_share(&mut change).await;
-            if change != before {
-                change.worker = self.store.worker().map(str::to_owned);
-                self.store
-                    .save_change(&self.org.name, &mut change, &packs)
-                    .await?;
-            }
+            self.apply(&mut change, []).await?;
         }
         Ok(())
     }
 
-    /// Packs the parts that this worker has, and that have not been offered to the others.
-    pub(super) async fn packs_to_share(&self, change: &mut Change) -> Vec<Pack> {
+    /// Packs the parts that this worker has, and that have not been offered to the others. It notes
+    /// in the change what came of that.
+    pub(super) async fn packs_to_share(&self, change: &mut Change) -> Result<Vec<Pack>> {
         let mut packs = Vec::new();
-        if !self.store.is_shared() || change.is_pruned {
-            return packs;
+        if !self.store.is_shared() || change.is_pruned() {
+            return Ok(packs);
         }
-        for part in &mut change.parts {
-            if part.sharing.is_some() || part.is_empty() {
-                continue;
-            }
-            match self.pack(&change.id, part).await {
-                Ok(pack) => packs.extend(pack),
+        let mut parts: Vec<Part> = change.work().cloned().collect();
+        parts.retain(|part| change.sharing_of(part).is_none());
+        for part in parts {
+            match self.pack(change, &part, &mut packs).await {
+                Ok(Some(sharing)) => {
+                    *change =
+                        change.apply(Event::Shared(part.origin.top, sharing), Timestamp::now())?
+                }
+                Ok(None) => {}
                 // It is tried again when the worker next prunes.
                 Err(error) => tracing::warn!(
                     "the change of task {} is not shared: {error:#}",
-                    change.task
+                    change.task()
                 ),
             }
         }
-        packs
+        Ok(packs)
     }
 
-    /// It notes in the part what came of that.
-    async fn pack(&self, change_id: &str, part: &mut Part) -> Result<Option<Pack>> {
+    /// Adds the part's pack to `packs`, if it fits. `None` if this worker does not have the part.
+    async fn pack(
+        &self,
+        change: &Change,
+        part: &Part,
+        packs: &mut Vec<Pack>,
+    ) -> Result<Option<Sharing>> {
         let Ok(top) = self.top_of(part) else {
             return Ok(None);
         };
         let repository = self.open(&top).await?;
-        if !repository.keeps(&holder(change_id), &part.shared_trees()) {
+        if !repository.keeps(&holder(change), &part.trees()) {
             return Ok(None);
         }
         // The others may lack the commits that were never pushed, so those go along if they fit.
@@ -73,18 +75,17 @@ impl Changes<'_> {
         let anchor = pushed.as_ref().or(part.base.as_ref());
         for known in [anchor, part.base.as_ref()] {
             let file = repository
-                .pack(&part.shared_trees(), known.map(|commit| &commit.tree))
+                .pack(&part.trees(), known.map(|commit| &commit.tree))
                 .await?;
             if file.as_file().metadata()?.len() <= MAX_PACK_BYTES {
-                part.sharing = Some(Sharing::Shared);
-                return Ok(Some(Pack {
+                packs.push(Pack {
                     repository: part.origin.top.clone(),
                     bytes: fs::read(file)?,
-                }));
+                });
+                return Ok(Some(Sharing::Shared));
             }
         }
-        part.sharing = Some(Sharing::TooLarge);
-        Ok(None)
+        Ok(Some(Sharing::TooLarge))
     }
 
     /// Makes sure that this worker's archive has the part's trees.
@@ -94,15 +95,15 @@ impl Changes<'_> {
         change: &Change,
         part: &Part,
     ) -> Result<()> {
-        let holder = holder(&change.id);
-        let trees = part.shared_trees();
+        let holder = holder(change);
+        let trees = part.trees();
         if part.is_empty() || repository.keeps(&holder, &trees) {
             return Ok(());
         }
-        let task = &change.task;
-        let worker = change.worker.as_deref().unwrap_or("that made it");
-        let pack = match part.sharing {
-            Some(Sharing::Shared) => self.store.pack(&change.claim_key, &part.origin.top).await?,
+        let task = change.task();
+        let worker = change.worker().unwrap_or("that made it");
+        let pack = match change.sharing_of(part) {
+            Some(Sharing::Shared) => self.store.pack(change, &part.origin.top).await?,
             Some(Sharing::TooLarge) => bail!(
                 "the change of task {task} is over {} MiB, so only the worker {worker} has it; run this there",
                 MAX_PACK_BYTES >> 20

@@ -1,17 +1,18 @@
 //! Tasks' changes: recording them, keeping their trees, and laying one on another.
 //!
-//! `model::change` has the types. Nothing here moves a branch.
+//! `model::change` has the types and the rules. Nothing here moves a branch.
 
-mod adopt;
 mod caches;
 mod carry;
+mod edits;
 mod fleet;
+mod in_place;
+mod landed;
 mod outlook;
 mod prune;
 mod record;
 mod rounds;
 mod stack;
-mod take_out;
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -21,15 +22,18 @@ use anyhow::{Result, anyhow};
 use jiff::Timestamp;
 
 pub use self::caches::Pool;
+pub use self::edits::Edits;
+pub use self::record::{Round, settle};
+pub use self::rounds::add_round;
 pub use self::stack::Footing;
-pub use self::take_out::TakeOut;
-use crate::checkout::archive::{Archive, Holder};
+use crate::checkout::archive::Holder;
 use crate::checkout::merge::Difference;
 use crate::checkout::show::View;
-use crate::checkout::worktree::Worktree;
+use crate::checkout::snapshot::Snapshot;
+use crate::checkout::worktree::{Worktree, folder_name, unused_patch_path};
 use crate::checkout::{Repositories, Repository};
 use crate::config::{Config, Org};
-use crate::model::change::{Change, Origin, Part, SessionCommit};
+use crate::model::change::{Cause, Change, Event, Origin, Part, Revision, SessionCommit};
 use crate::model::object_id::ObjectId;
 use crate::model::terms::Terms;
 use crate::process::parent::Parent;
@@ -63,45 +67,50 @@ impl<'a> Changes<'a> {
         }
     }
 
-    /// A change with nothing in it, which is not yet stored.
+    /// A task's first change, which is not yet stored.
     pub fn blank(&self, task: &str, claim_key: &str) -> Change {
-        Change {
-            id: uuid::Uuid::new_v4().to_string(),
-            claim_key: claim_key.to_owned(),
-            task: task.to_owned(),
-            began_at: Timestamp::now(),
-            ..Change::default()
-        }
+        Change::new(new_id(), task, claim_key, Timestamp::now())
     }
 
-    /// The task's change as it was last recorded. `None` if it has none.
-    pub async fn load(&self, task: &str, claim_key: &str) -> Result<Option<Change>> {
-        match self.store.change(claim_key).await? {
-            Some(change) => Ok(Some(change)),
-            None => self.adopt(task, claim_key).await,
+    /// Applies the events, and stores what comes of them. Any trees that they name must be kept
+    /// already.
+    pub async fn apply(
+        &self,
+        change: &mut Change,
+        events: impl IntoIterator<Item = Event>,
+    ) -> Result<()> {
+        let mut next = change.clone();
+        for event in events {
+            next = next.apply(event, Timestamp::now())?;
         }
-    }
-
-    /// Stores it, and lets go of the trees that it no longer names. Those that it does name must
-    /// be kept already.
-    pub async fn save(&self, change: &mut Change) -> Result<()> {
-        let packs = self.packs_to_share(change).await;
-        self.store
-            .save_change(&self.org.name, change, &packs)
-            .await?;
-        let wanted = if change.is_pruned {
-            Vec::new()
-        } else {
-            change.trees()
-        };
-        self.release(change, &wanted);
+        let packs = self.packs_to_share(&mut next).await?;
+        if next != *change || change.version() == 0 {
+            self.store
+                .save_changes(&self.org.name, &[(&next, &packs)])
+                .await?;
+            *change = next.stored();
+        }
         Ok(())
     }
 
-    /// Lets go of all of the change's trees but those that are `wanted`.
-    fn release(&self, change: &Change, wanted: &[&ObjectId]) {
-        for archive in Archive::all(&self.config.state) {
-            archive.release(&holder(&change.id), wanted);
+    /// Begins the task's next change.
+    pub async fn supersede(&self, old: &Change) -> Result<Change> {
+        let now = Timestamp::now();
+        let new = old.successor(new_id(), now);
+        let old = old.apply(Event::Superseded, now)?;
+        self.store
+            .save_changes(&self.org.name, &[(&old, &[]), (&new, &[])])
+            .await?;
+        Ok(new.stored())
+    }
+
+    /// A copy of `earlier`, for this worker to make the next revision of.
+    pub fn draft(&self, earlier: Option<&Revision>, cause: Cause) -> Revision {
+        Revision {
+            cause,
+            summary: None,
+            worker: self.store.worker().map(str::to_owned),
+            ..earlier.cloned().unwrap_or_default()
         }
     }
 
@@ -145,10 +154,16 @@ impl<'a> Changes<'a> {
         top.ok_or_else(|| anyhow!("{} is no git checkout; clone it there", folder.display()))
     }
 
-    /// Which of its parts is of the repository at `top`.
-    pub fn position_in(&self, change: &Change, top: &Path) -> Option<usize> {
+    /// Which of the parts is of the repository at `top`.
+    pub fn position_in(&self, parts: &[Part], top: &Path) -> Option<usize> {
         let is_of_it = |part: &Part| self.top_of(part).is_ok_and(|own| own == top);
-        change.parts.iter().position(is_of_it)
+        parts.iter().position(is_of_it)
+    }
+
+    /// The part of the repository at `top`, unless that changes nothing.
+    pub fn work_in<'p>(&self, parts: &'p [Part], top: &Path) -> Option<&'p Part> {
+        let part = &parts[self.position_in(parts, top)?];
+        Some(part).filter(|part| !part.is_empty())
     }
 
     /// This worker's checkout of the part's repository, in which its trees can be read.
@@ -184,9 +199,9 @@ impl<'a> Changes<'a> {
 
     fn ensure_is_kept(&self, change: &Change) -> Result<()> {
         anyhow::ensure!(
-            !change.is_pruned,
+            !change.is_pruned(),
             "the change of task {} is no longer kept (`keep_runs_days`)",
-            change.task
+            change.task()
         );
         Ok(())
     }
@@ -197,55 +212,61 @@ impl<'a> Changes<'a> {
         Some(Worktree::of(&worktrees, top, task))
     }
 
-    /// The worktree in which the change is being made, if this worker has that.
+    /// The worktree in which the newest revision was made, if this worker has that.
     pub fn worktree_of(&self, change: &Change) -> Option<Worktree> {
-        let part = change.own_part()?;
-        let worktree = self.worktree(&change.task, &self.top_of(part).ok()?)?;
-        let is_the_one =
-            part.worktree.as_ref()?.checkout == self.config.checkout_key(&worktree.path);
-        (is_the_one && worktree.is_ready()).then_some(worktree)
+        let part = change.own_part().filter(|part| !part.is_in_place)?;
+        let is_ours = change.worker().is_none() || change.worker() == self.store.worker();
+        let worktree = self.worktree(change.task(), &self.top_of(part).ok()?)?;
+        (is_ours && worktree.is_ready()).then_some(worktree)
     }
 
-    /// The files of that worktree when the change last took them in.
-    pub fn tree_of_worktree<'c>(&self, change: &'c Change) -> Option<&'c ObjectId> {
-        self.worktree_of(change)?;
-        Some(&change.own_part()?.worktree.as_ref()?.tree)
+    /// Writes a patch of a part's repository to the org's patches, and returns its path. Its name
+    /// ends with `suffix`.
+    async fn save_patch(
+        &self,
+        change: &Change,
+        part: &Part,
+        repository: &Repository,
+        difference: Difference<'_>,
+        suffix: &str,
+    ) -> Result<PathBuf> {
+        let name = folder_name(change.task(), &part.origin.top) + suffix;
+        let patch = unused_patch_path(&self.config.state.patches(&self.org.name), &name)?;
+        repository
+            .write_patch(difference.from, difference.to, &patch)
+            .await?;
+        let payloads = repository
+            .add_payloads(part.payloads.clone(), difference)
+            .await?;
+        repository
+            .save_beside_patch(payloads.as_ref(), &patch)
+            .await?;
+        Ok(patch)
     }
 
-    /// For a change whose task is Done.
-    pub async fn note_closed(&self, change: &mut Change) -> Result<()> {
-        if change.closed_at.is_some() {
-            return Ok(());
+    /// For a task that starts again from nothing, with a change that nobody has decided on.
+    pub async fn save_as_patches(&self, change: &Change) -> Result<()> {
+        for part in change.work() {
+            let reader = self.reader_of(change, part).await?;
+            let patch = self
+                .save_patch(change, part, &reader, difference(part), "")
+                .await?;
+            tracing::info!(
+                "the earlier work of task {} is now {}",
+                change.task(),
+                patch.display()
+            );
         }
-        change.closed_at = Some(Timestamp::now());
-        change.rework = None;
-        self.save(change).await
-    }
-
-    /// Puts a blank change in the place of `old`, whose trees are no longer kept.
-    pub async fn replace(&self, old: Change) -> Result<Change> {
-        let mut change = Change {
-            revision: old.revision,
-            accepted_before: old.accepted_before.clone(),
-            is_a_restart: old.is_a_restart || (!old.is_accepted() && !old.is_empty()),
-            ..self.blank(&old.task, &old.claim_key)
-        };
-        change
-            .accepted_before
-            .extend(old.is_accepted().then(|| old.id.clone()));
-        self.save(&mut change).await?;
-        self.release(&old, &[]);
-        Ok(change)
-    }
-
-    /// Whether the part lies among the files of the checkout at `top`.
-    pub fn lies_in(&self, part: &Part, top: &Path) -> bool {
-        part.lies_in.contains(&self.config.checkout_key(top))
+        Ok(())
     }
 }
 
-fn holder(change_id: &str) -> Holder {
-    Holder::new("change", change_id.as_bytes())
+fn new_id() -> String {
+    uuid::Uuid::new_v4().to_string()
+}
+
+fn holder(change: &Change) -> Holder {
+    Holder::new("change", change.id().as_bytes())
 }
 
 /// Of a change that is not all in the task's workplace, each path starts with its repository's name.
@@ -291,4 +312,16 @@ pub async fn unlanded<'a>(
         difference: difference(part),
         commits: &part.commits,
     })
+}
+
+/// What the checkout's HEAD lacks of a part.
+async fn still_to_land<'a>(
+    repository: &Repository,
+    part: &'a Part,
+    now: &Snapshot,
+) -> Result<Difference<'a>> {
+    match &now.head {
+        Some(head) => Ok(unlanded(repository, part, head).await?.difference),
+        None => Ok(difference(part)),
+    }
 }

@@ -14,6 +14,7 @@ use crate::checkout::merge::{Difference, Merge};
 use crate::checkout::{Repository, lossy};
 use crate::model::change::{Change, Commit, Outlook, Part};
 use crate::model::object_id::ObjectId;
+use crate::model::stack::{History, Upper};
 
 /// One part on its way onto a branch.
 struct Trial {
@@ -39,7 +40,7 @@ impl Trial {
 #[derive(Default)]
 struct Known {
     branches: HashMap<PathBuf, BTreeMap<String, Commit>>,
-    changes: HashMap<String, Option<Change>>,
+    history: History,
 }
 
 impl Changes<'_> {
@@ -62,7 +63,7 @@ impl Changes<'_> {
             .await;
         let mut waiting = waiting.unwrap_or_default();
         waiting.retain(is_in_place);
-        waiting.sort_by_key(|change| change.began_at);
+        waiting.sort_by_key(|change| change.began_at());
         let again: Vec<&Change> = doubtful.iter().map(|&at| changes[at]).collect();
         for (at, outlook) in doubtful
             .into_iter()
@@ -141,36 +142,29 @@ impl Changes<'_> {
         let tip = known.branches[&top].get(branch);
         let tip = tip.with_context(|| format!("there is no branch {branch}"))?;
 
-        for foundation in change.stacked_on() {
-            if !known.changes.contains_key(&foundation.claim_key) {
-                let stored = self.store.change(&foundation.claim_key).await?;
-                known.changes.insert(foundation.claim_key.clone(), stored);
-            }
-        }
-        let foundations = change
-            .stacked_on()
-            .filter_map(|foundation| known.changes[&foundation.claim_key].as_ref());
+        let below = self
+            .store
+            .below(Upper::Change(change), &mut known.history)
+            .await?;
         let mut sequence: Vec<&Change> = neighbours
             .iter()
-            .filter(|other| other.began_at < change.began_at)
+            .filter(|other| other.began_at() < change.began_at())
             .collect();
-        for lower in foundations.chain([change]) {
-            if sequence.iter().all(|other| other.id != lower.id) {
+        for lower in below.iter().chain([change]) {
+            if sequence.iter().all(|other| other.id() != lower.id()) {
                 sequence.push(lower);
             }
         }
 
         let mut differences = VecDeque::new();
         for member in sequence {
-            let Some(position) = self.position_in(member, &top) else {
+            let Some(part) = self.work_in(member.parts(), &top) else {
                 continue;
             };
-            let part = &member.parts[position];
-            let is_on_the_branch = part
-                .landing
-                .as_ref()
+            let is_on_the_branch = member
+                .landing_of(part)
                 .is_some_and(|landing| landing.branch == *branch);
-            if part.is_empty() || member.is_pruned || (member.is_accepted() && is_on_the_branch) {
+            if member.is_pruned() || (member.is_accepted() && is_on_the_branch) {
                 continue;
             }
             self.repository_of(member, part).await?;

@@ -1,9 +1,11 @@
-//! Letting go of the changes that were accepted or rejected long enough ago. No other is pruned.
+//! Letting go of the changes that were accepted, rejected or discarded long enough ago. No other is pruned.
 
 use anyhow::Result;
 use jiff::Timestamp;
 
-use super::Changes;
+use super::{Changes, holder};
+use crate::checkout::archive::Archive;
+use crate::model::change::Event;
 
 impl Changes<'_> {
     pub async fn prune(&self) -> Result<()> {
@@ -12,15 +14,16 @@ impl Changes<'_> {
         };
         for mut change in self
             .store
-            .changes_resolved_before(&self.org.name, oldest_kept)
+            .changes_decided_before(&self.org.name, oldest_kept)
             .await?
         {
             // One whose task has been released again, to go on from it, stays.
-            if change.is_pruned {
-                self.release(&change, &[]);
-            } else if change.rework.is_none() {
-                change.is_pruned = true;
-                self.save(&mut change).await?;
+            if change.rework().is_some() {
+                continue;
+            }
+            self.apply(&mut change, [Event::Pruned]).await?;
+            for archive in Archive::all(&self.config.state) {
+                archive.release(&holder(&change), &[]);
             }
         }
         Ok(())

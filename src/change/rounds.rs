@@ -8,11 +8,12 @@ use crate::checkout::snapshot::Snapshot;
 use crate::checkout::{Repository, lossy};
 use crate::model::change::{Commit, Committed, Part, SessionCommit};
 use crate::model::object_id::ObjectId;
+use crate::model::terms::{GitVerb, Terms};
 
 /// With more, a part lands as one commit.
 const MAX_COMMITS: usize = 100;
 
-/// `round` is the task's own work. What has happened to the files between the part's last result
+/// For a part in place. `round` is the task's own work. What has happened to the files between the part's last result
 /// and that is others', and is made to the part's start too, as if it had come before the task.
 pub async fn add_round(
     repository: &Repository,
@@ -44,10 +45,7 @@ pub async fn add_round(
     part.result = repository
         .with_paths_from(round.to, &apart.tree, &separable)
         .await?;
-    // In a worktree the only others are the task's own checks.
-    if part.is_in_place {
-        part.mixed.extend(mixed.iter().map(|path| lossy(path)));
-    }
+    part.mixed.extend(mixed.iter().map(|path| lossy(path)));
     Ok(())
 }
 
@@ -57,7 +55,7 @@ pub async fn follow_head(
     repository: &Repository,
     part: &mut Part,
     now: &Snapshot,
-    may_commit: bool,
+    terms: &Terms,
 ) -> Result<()> {
     part.commits.clear();
     part.committed = None;
@@ -86,7 +84,7 @@ pub async fn follow_head(
         });
     }
     // In place, they are on the checkout's branch already.
-    if may_commit && !part.is_in_place {
+    if terms.guard.allow_git.contains(&GitVerb::Commit) && !part.is_in_place {
         part.commits = own_commits(repository, &part.start, &parent.id, &head.id).await?;
     }
     Ok(())

@@ -67,7 +67,7 @@ impl Archive {
         &self.0
     }
 
-    pub(super) fn objects(&self) -> PathBuf {
+    pub fn objects(&self) -> PathBuf {
         self.0.join("objects")
     }
 

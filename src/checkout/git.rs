@@ -45,7 +45,7 @@ pub struct Git {
 }
 
 /// One call of git, which is yet to be made.
-pub(super) struct Call<'a> {
+pub struct Call<'a> {
     git: &'a Git,
     arguments: Vec<String>,
     input: &'a [u8],
@@ -54,7 +54,7 @@ pub(super) struct Call<'a> {
 }
 
 /// What a call printed, and how it ended.
-pub(super) struct Reply {
+pub struct Reply {
     pub stdout: Vec<u8>,
     answer: Answer,
     name: String,
@@ -80,7 +80,7 @@ impl Git {
         }
     }
 
-    pub(super) fn with(&self, variable: &str, value: impl AsRef<OsStr>) -> Self {
+    pub fn with(&self, variable: &str, value: impl AsRef<OsStr>) -> Self {
         let mut git = self.clone();
         git.environment.set(variable, value);
         git
@@ -140,7 +140,7 @@ impl Git {
     }
 
     /// `words` are split at spaces, so whatever may hold one is added with [`Call::arg`].
-    pub(super) fn call(&self, words: &str) -> Call<'_> {
+    pub fn call(&self, words: &str) -> Call<'_> {
         Call {
             git: self,
             arguments: words.split(' ').map(str::to_owned).collect(),

@@ -3,9 +3,8 @@
 use anyhow::{Context, Result};
 use futures_util::{StreamExt, TryStreamExt, stream};
 
-use super::trees::scratch_commit;
+use super::trees::{Edits, scratch_commit};
 use super::{RawPath, Repository, fields, lossy};
-use crate::model::change::Commit;
 use crate::model::object_id::ObjectId;
 use crate::model::text::some_of;
 
@@ -114,48 +113,19 @@ impl Repository {
             .await
     }
 
-    /// `files`, with the `work` made to those of them that have none of it.
-    pub async fn with_missing(&self, work: Difference<'_>, files: &ObjectId) -> Result<ObjectId> {
+    /// The edits that make the `work` to those of the `files` that have none of it.
+    pub async fn missing_from(&self, work: Difference<'_>, files: &ObjectId) -> Result<Edits> {
         let with_it = self.merge(work, files).await?;
         let mut missing = self.edits_between(files, &with_it.tree).await?;
         missing.retain(|path, _| !with_it.conflicts.contains(path));
         if missing.is_empty() {
-            return Ok(files.clone());
+            return Ok(missing);
         }
         // Where some of it can be undone, it is there. Merging it again might double a line.
         let without = self.merge(work.reversed(), files).await?;
         let present = self.edits_between(files, &without.tree).await?;
         missing.retain(|path, _| !present.contains_key(path));
-        self.edited_tree(files, &missing).await
-    }
-
-    /// `files` less the `work`, unless that has been committed between `base` and `head_tree`.
-    pub async fn without(
-        &self,
-        work: Difference<'_>,
-        files: &ObjectId,
-        base: Option<&Commit>,
-        head_tree: &ObjectId,
-    ) -> Result<Merged> {
-        let mut undone = self.merge(work.reversed(), files).await?;
-        let base_tree = match base {
-            Some(base) => base.tree.clone(),
-            None => self.tree_of(None).await?,
-        };
-        let committed = self.edits_between(&base_tree, head_tree).await?;
-        let uncommitted = self.edits_between(head_tree, files).await?;
-
-        // A file with no uncommitted edit has none of the work, or has it from a commit. But one
-        // from which the work removed an uncommitted edit gets that back.
-        let mut settled = self.edits_between(work.from, work.to).await?;
-        settled.retain(|path, _| {
-            !uncommitted.contains_key(path)
-                && (committed.contains_key(path) || undone.conflicts.contains(path))
-        });
-        undone.conflicts.retain(|path| !settled.contains_key(path));
-        let settled: Vec<RawPath> = settled.into_keys().collect();
-        undone.tree = self.with_paths_from(&undone.tree, files, &settled).await?;
-        Ok(undone)
+        Ok(missing)
     }
 
     /// Those of the files that `difference` changes which have the markers of a merge made here.

@@ -5,7 +5,6 @@ pub mod archive;
 pub mod base;
 mod branch;
 mod files;
-mod format_1;
 mod git;
 mod history;
 mod ignored;

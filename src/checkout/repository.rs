@@ -20,17 +20,17 @@ pub struct Repository {
     /// git as the checkout's owner has it.
     pub(super) git: Git,
     /// The same, but it also sees the archive's objects, and writes new ones there.
-    pub(super) private: Git,
+    pub private: Git,
     /// `.git`, which all of its worktrees share.
     pub(super) common_folder: PathBuf,
-    pub(super) archive: Archive,
+    pub archive: Archive,
     /// Once it has been asked for.
     pub(super) empty_tree: OnceCell<ObjectId>,
     pub(super) known: Rc<Known>,
 }
 
 /// An index of the worker's own, which is gone when this is dropped.
-pub(super) struct ScratchIndex {
+pub struct ScratchIndex {
     pub git: Git,
     _folder: TempDir,
 }
@@ -87,19 +87,7 @@ impl Repository {
         &self.git
     }
 
-    /// The same repository, which also sees the objects in `folder`.
-    pub(super) fn with_objects_in(&self, folder: &Path) -> Self {
-        let folders = alternates(&[&self.common_folder.join("objects"), folder]);
-        Self {
-            private: self
-                .private
-                .reaching(folder.parent().unwrap_or(folder))
-                .with(ALTERNATES, folders),
-            ..self.clone()
-        }
-    }
-
-    pub(super) fn scratch_index(&self) -> Result<ScratchIndex> {
+    pub fn scratch_index(&self) -> Result<ScratchIndex> {
         let folder = tempfile::tempdir_in(self.archive.path())
             .context("cannot make a folder in the archive")?;
         let git = self

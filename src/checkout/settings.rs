@@ -75,7 +75,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn marks_are_those_that_format_1_stored() {
+    fn marks_stay_those_that_releases_have_stored() {
         assert_eq!(mark(None), 0xbd60acb658c79e45);
         assert_eq!(mark(Some(b"[core]\n")), 0x6d55b90435c2daf5);
     }

@@ -16,7 +16,7 @@ use super::refs::Refs;
 use super::settings::{self, Settings};
 use super::status::LeftOut;
 use super::trees::{Edits, Entry};
-use super::{Git, RawPath, Repository, fields, format_1, lossy, os};
+use super::{Git, RawPath, Repository, fields, lossy, os};
 use crate::files::{create_folder, read_json, write_json};
 use crate::model::change::Commit;
 use crate::model::object_id::ObjectId;
@@ -31,27 +31,20 @@ pub struct Snapshot {
     pub head: Option<ObjectId>,
     pub head_tree: ObjectId,
     /// `None` if HEAD was detached.
-    #[serde(default)]
     pub branch: Option<String>,
     /// Every file that git does not ignore, but for those that are left out.
     pub tree: ObjectId,
     pub refs: Refs,
     /// The entries of the stash, oldest first.
-    #[serde(default)]
     pub stashes: Vec<String>,
     pub(super) settings: Settings,
-    /// The paths that differed from HEAD.
+    /// The paths that may have differed from HEAD, and were read.
     pub(super) dirty: BTreeSet<RawPath>,
     pub(super) left_out: LeftOut,
-    #[serde(default)]
     pub(super) ignored: Ignored,
-    /// Store format 1 did not read the files that git is told not to look at.
-    #[serde(default)]
-    pub(super) lacks_unchecked: bool,
     /// The files in which others' later edits could not be told from those made since this.
     pub mixed: BTreeSet<String>,
     /// The checkout as it was when it was left to others, for as long as it is.
-    #[serde(default)]
     pub(super) pause: Option<Box<Self>>,
 }
 
@@ -80,11 +73,6 @@ impl Snapshot {
         let is_stored =
             |path: &RawPath| earlier.is_some_and(|earlier| earlier.dirty.contains(path));
         status.fit_into(room_for_a_snapshot(repository), repository.top(), is_stored);
-        let lacks_unchecked = earlier.is_some_and(|earlier| earlier.lacks_unchecked);
-        if lacks_unchecked {
-            // What was not read on one side must not look changed.
-            status.unchecked.clear();
-        }
         let mut unchecked = read_files(repository, &status.unchecked).await?;
         unchecked.retain(|path, entry| status.unchecked[path] != *entry);
         for path in unchecked.into_keys() {
@@ -92,7 +80,6 @@ impl Snapshot {
                 .dirty
                 .insert(path.clone(), status.unchecked[&path].clone());
         }
-        let dirty = status.dirty.keys().cloned().collect();
         let mut to_read = status.dirty;
         // A file that git has since been told to ignore is not gone.
         for path in earlier.iter().flat_map(|earlier| &earlier.dirty) {
@@ -101,6 +88,7 @@ impl Snapshot {
                 to_read.entry(path.clone()).or_default();
             }
         }
+        let dirty = to_read.keys().cloned().collect();
         let edits = read_files(repository, &to_read).await?;
         let mut tree = repository.edited_tree(&head_tree, &edits).await?;
         if let Some(earlier) = earlier {
@@ -119,7 +107,6 @@ impl Snapshot {
                 paths: status.ignored,
                 listed_at,
             },
-            lacks_unchecked,
             tree,
             refs,
             stashes: repository.stashes(),
@@ -147,9 +134,20 @@ impl Snapshot {
         Ok(paths)
     }
 
-    /// Has later snapshots read these files, even once git ignores them.
-    pub fn keep_reading(&mut self, paths: impl Iterator<Item = RawPath>) {
-        self.dirty.extend(paths);
+    /// For the start of a worktree: its files as they are now. `last` is their tree as it was last
+    /// recorded, whose files are read even if git ignores them by now.
+    pub async fn take_again(&self, repository: &Repository, last: &ObjectId) -> Result<Self> {
+        let mut earlier = self.clone();
+        earlier.dirty.extend(
+            repository
+                .edits_between(&self.tree, last)
+                .await?
+                .into_keys(),
+        );
+        earlier.tree = last.clone();
+        let mut now = Self::take(repository, Some(&earlier)).await?;
+        now.forget_ignored();
+        Ok(now)
     }
 
     /// For a task's own worktree, where what is ignored is that task's work too.
@@ -170,17 +168,9 @@ impl Snapshot {
         write_json(&folder.join(FILE_NAME), self)
     }
 
-    /// `None` if none was saved there in today's format.
+    /// `None` if none was saved there.
     pub fn saved_in(folder: &Path) -> Result<Option<Self>> {
         read_json(&folder.join(FILE_NAME))
-    }
-
-    /// `None` if none was saved there.
-    pub async fn open(repository: &Repository, folder: &Path) -> Result<Option<Self>> {
-        match Self::saved_in(folder)? {
-            Some(snapshot) => Ok(Some(snapshot)),
-            None => format_1::read_snapshot(repository, folder).await,
-        }
     }
 
     /// What was uncommitted when it was taken.
@@ -196,7 +186,7 @@ impl Snapshot {
     /// Those of the repository's config and hooks that differ in `later`.
     pub fn changed_settings(&self, later: &Self) -> Vec<String> {
         let mut names = differing(&self.settings, &later.settings);
-        // Its owner's work on a branch writes to the config too. Format 1 cannot tell that apart.
+        // Its owner's work on a branch writes to the config too.
         let has_only_branches_changed = !names.contains(&settings::CONFIG_LESS_BRANCHES.to_owned());
         names.retain(|name| match name.as_str() {
             "config" => !has_only_branches_changed,
@@ -278,7 +268,7 @@ pub(super) async fn read_files(repository: &Repository, in_head: &Edits) -> Resu
     Ok(edits)
 }
 
-pub(super) async fn index_entries(git: &Git) -> Result<Edits> {
+pub async fn index_entries(git: &Git) -> Result<Edits> {
     let listing = git.call("ls-files --stage -z").run().await?;
     let mut entries = Edits::new();
     for record in fields(&listing) {

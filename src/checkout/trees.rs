@@ -52,7 +52,7 @@ impl Repository {
         self.private.call(&words).object_id().await
     }
 
-    pub(super) async fn edited_tree(&self, tree: &ObjectId, edits: &Edits) -> Result<ObjectId> {
+    pub async fn edited_tree(&self, tree: &ObjectId, edits: &Edits) -> Result<ObjectId> {
         if edits.is_empty() {
             return Ok(tree.clone());
         }
@@ -127,25 +127,6 @@ impl Repository {
     pub(super) async fn changed_files(&self, from: &ObjectId, to: &ObjectId) -> Result<ObjectId> {
         self.tree_of_files(&self.edits_between(from, to).await?)
             .await
-    }
-
-    /// `tree`, with a patch that [`Self::write_patch`] made of it.
-    pub async fn patched(&self, tree: &ObjectId, patch: &Path) -> Result<ObjectId> {
-        let file = patch
-            .metadata()
-            .with_context(|| format!("cannot read {}", patch.display()))?;
-        if file.len() == 0 {
-            return Ok(tree.clone());
-        }
-        let index = self.scratch_index()?;
-        index.git.call(&format!("read-tree {tree}")).run().await?;
-        index
-            .git
-            .call("apply --cached --whitespace=nowarn")
-            .input_from(patch)
-            .run()
-            .await?;
-        index.git.call("write-tree").object_id().await
     }
 
     /// Writes the patch from one tree to the other, whole or not at all.

@@ -6,7 +6,8 @@ use super::Globals;
 use super::output::say;
 use crate::ops::abandon;
 use crate::ops::operator::{self, Operator};
-use crate::store::{Access, Store};
+use crate::store::Access;
+use crate::upgrade;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -41,7 +42,7 @@ pub enum Command {
 
 pub async fn run(globals: &Globals, command: Command) -> Result<()> {
     let config = &globals.config()?;
-    let open = async || Store::open(config, Access::Read).await;
+    let open = async || upgrade::open_store(config, Access::Read).await;
     say(match command {
         Command::Abandon { run, force } => {
             let run = if force {

@@ -48,6 +48,7 @@ use crate::ops::operator::require_a_person;
 use crate::process::environment::SANDBOX_VAR;
 use crate::process::sandbox::enter;
 use crate::store::{Access, Store};
+use crate::upgrade;
 
 /// Runs Claude Code unattended: takes tasks from Ready to Review, with their cost and a journal
 /// entry.
@@ -89,7 +90,7 @@ impl Globals {
 
     async fn open(&self, access: Access) -> Result<(Config, Store)> {
         let config = self.config()?;
-        let store = Store::open(&config, access).await?;
+        let store = upgrade::open_store(&config, access).await?;
         Ok((config, store))
     }
 }

@@ -7,12 +7,12 @@ use std::path::Path;
 use anyhow::Result;
 use console::Style;
 
-use super::output::{self, note};
-use crate::change::Changes;
+use super::output::{self, note, progress};
 use crate::checkout::Git;
 use crate::checkout::show::View;
 use crate::model::change::Change;
 use crate::model::text::printable;
+use crate::ops::ticket::{Ticket, about_edits};
 use crate::process::environment::Environment;
 use crate::process::foreground::Foreground;
 use crate::process::parent::Parent;
@@ -20,10 +20,25 @@ use crate::process::parent::Parent;
 /// A shell's exit code for a program that it cannot find.
 const NOT_FOUND: i32 = 127;
 
-pub async fn print(changes: &Changes<'_>, change: &Change, is_stat: bool) -> Result<()> {
+/// Its newest revision.
+pub async fn print(ticket: &Ticket<'_>, change: &Change, is_stat: bool) -> Result<()> {
     for warning in change.warnings() {
         note(format!("warning: {warning}"));
     }
+    if let Some(edits) = ticket.edits(change, &progress).await? {
+        note(format!("warning: {}", about_edits(change, &edits)));
+    }
+    print_with(is_stat, async |view, patch| {
+        ticket.changes.show(change, view, patch).await
+    })
+    .await
+}
+
+/// What `show` writes.
+pub async fn print_with(
+    is_stat: bool,
+    show: impl AsyncFn(View, &mut dyn Write) -> Result<()>,
+) -> Result<()> {
     let is_terminal = io::stdout().is_terminal();
     let view = match (is_stat, is_terminal) {
         (true, _) => View::Stat,
@@ -31,12 +46,12 @@ pub async fn print(changes: &Changes<'_>, change: &Change, is_stat: bool) -> Res
         (false, false) => View::Patch,
     };
     let mut patch = tempfile::tempfile()?;
-    changes.show(change, view, &mut patch).await?;
+    show(view, &mut patch).await?;
     patch.rewind()?;
     if view != View::Readable {
         return output::bytes(patch);
     }
-    if change.is_empty() {
+    if patch.metadata()?.len() == 0 {
         return output::say("No file changed.");
     }
 

@@ -5,7 +5,7 @@ use serde_json::json;
 
 use super::Globals;
 use super::output::{self, Format, say};
-use crate::store;
+use crate::{store, upgrade};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -16,7 +16,7 @@ pub enum Command {
 
 pub async fn run(globals: &Globals, Command::Copy(format): Command) -> Result<()> {
     let config = globals.config()?;
-    let (target, rows) = store::copy(&config).await?;
+    let (target, rows) = store::copy(&config, upgrade::ROWS).await?;
     if format.json {
         return output::json(
             &json!({ "source": config.state.store(), "target": target, "rows": rows }),

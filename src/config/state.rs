@@ -30,6 +30,11 @@ impl StateDir {
         self.0.join("store.db")
     }
 
+    /// It holds the format to which the rest of the folder has been brought.
+    pub fn format(&self) -> PathBuf {
+        self.0.join("format")
+    }
+
     pub fn worker_name(&self) -> PathBuf {
         self.0.join("worker")
     }

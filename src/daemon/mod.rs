@@ -30,7 +30,8 @@ use crate::files::write_plain;
 use crate::model::text::counted;
 use crate::process::parent::{Deadline, Deadlines};
 use crate::run::{Resources, Shutdown};
-use crate::store::{Access, Store};
+use crate::store::Access;
+use crate::upgrade;
 use crate::worker::{Ended, Pass, Scheduler};
 
 const PRUNE_INTERVAL: Duration = Duration::from_hours(6);
@@ -59,7 +60,7 @@ impl Daemon {
     pub async fn start(config: Config, command: &str, cost_on_stdout: bool) -> Result<Self> {
         let lock = config.state.take_lock(command)?;
         log::start(&config.state, cost_on_stdout);
-        let store = Store::open(&config, Access::Serve).await?;
+        let store = upgrade::open_store(&config, Access::Serve).await?;
         let resources = Resources::new(config, store);
         let shutdown = signals::listen()?;
         let deadlines = Deadlines::default();

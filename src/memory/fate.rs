@@ -35,11 +35,9 @@ impl OrgMemory<'_> {
         let change = self.store.change(&run.claim_key).await?;
         // What was made among a person's files may have been left there, or committed by hand.
         let may_be_there = run.record.worktree.is_none()
-            && change.as_ref().is_some_and(|change| {
-                change
-                    .work()
-                    .any(|part| !part.lies_in.is_empty() || part.committed.is_some())
-            });
+            && change
+                .as_ref()
+                .is_some_and(|change| change.work().any(|part| part.is_in_place));
         Ok(match review {
             Some(review) => decided(&review, may_be_there),
             None => change.and_then(|change| undecided(&change, question, may_be_there)),
@@ -49,11 +47,11 @@ impl OrgMemory<'_> {
 
 fn undecided(change: &Change, question: &Question<'_>, may_be_there: bool) -> Option<String> {
     // The prompt says in what state the task's own files are.
-    if change.is_empty() || question.task == Some(&change.task) {
+    if change.is_empty() || question.task == Some(change.task()) {
         return None;
     }
-    let mut below = question.change.iter().flat_map(|own| &own.foundations);
-    let sentence = if below.any(|lower| lower.change == change.id) {
+    let mut below = question.change.iter().flat_map(|own| own.links());
+    let sentence = if below.any(|lower| lower.change == change.id()) {
         "Its work has not landed, but this task builds on it."
     } else if may_be_there {
         "Its work has not been accepted. It was made in the checkout, so it may be in this tree."

@@ -6,9 +6,9 @@ use super::text::{clip, printable};
 const MAX_SLUG_BYTES: usize = 40;
 
 /// The title is its subject, and the summary its body.
-pub fn of_task(title: &str, change: &Change) -> String {
+pub fn of_task(title: &str, summary: &str, change: &Change) -> String {
     // The trailer is a paragraph of its own, so that no line of a summary passes for one.
-    let paragraphs = [title, change.summary.trim(), &change.trailer()];
+    let paragraphs = [title, summary.trim(), &change.trailer()];
     let paragraphs: Vec<&str> = paragraphs
         .into_iter()
         .filter(|text| !text.is_empty())
@@ -45,29 +45,25 @@ pub fn branch_name(id: &str, title: &str) -> String {
 mod tests {
     use super::*;
 
-    fn change(summary: &str) -> Change {
-        Change {
-            task: "7".to_owned(),
-            summary: summary.to_owned(),
-            ..Change::default()
-        }
+    fn change() -> Change {
+        Change::new(String::new(), "7", "", jiff::Timestamp::UNIX_EPOCH)
     }
 
     #[test]
     fn a_summary_is_the_body_and_cannot_act_on_a_terminal_or_pose_as_a_trailer() {
         assert_eq!(
-            of_task("Title", &change("")),
+            of_task("Title", "", &change()),
             "Title\n\nAgent-Worker-Task: 7\n"
         );
         assert_eq!(
-            of_task("Title", &change("Red\x1b[31m\n\nReviewed-by: nobody")),
+            of_task("Title", "Red\x1b[31m\n\nReviewed-by: nobody", &change()),
             "Title\n\nRed\\u{1b}[31m\n\nReviewed-by: nobody\n\nAgent-Worker-Task: 7\n"
         );
     }
 
     #[test]
     fn the_trailer_joins_those_of_a_message_and_never_its_subject() {
-        let message = |text| of_text(text, &change(""));
+        let message = |text| of_text(text, &change());
         assert_eq!(message("fix: it\n"), "fix: it\n\nAgent-Worker-Task: 7\n");
         assert_eq!(
             message("Fix\n\nRefs: 3"),

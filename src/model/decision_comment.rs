@@ -37,7 +37,7 @@ pub fn persons_words(comment: &str) -> Option<&str> {
 pub fn whereabouts(change: &Change, name: impl Fn(&ObjectId) -> String) -> String {
     let mut places = Vec::new();
     for part in change.work() {
-        let Some(landing) = &part.landing else {
+        let Some(landing) = change.landing_of(part) else {
             continue;
         };
         let (commit, branch) = (name(&landing.commit), &landing.branch);

@@ -15,6 +15,9 @@ pub struct Finding {
     pub quote: String,
     pub text: String,
     pub blocking: bool,
+    /// The id of the revision that was read. The worker sets it, once the reading has ended.
+    #[serde(default)]
+    pub revision: Option<String>,
 }
 
 impl Finding {

@@ -30,9 +30,6 @@ pub struct Plan {
     /// Whether the job file has an `env`. Its values may be secrets, so they are not stored, and
     /// are read from that file at each start.
     pub has_variables: bool,
-    /// Format 1 stored neither the settings nor a job's prompt or command. For a run in that
-    /// format they are taken from the config and the job file at each start.
-    pub is_partial: bool,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]

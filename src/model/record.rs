@@ -68,6 +68,9 @@ pub struct CheckResult {
     /// The test files that the change edits or removes, if it fails with them as they were.
     #[serde(default)]
     pub rewritten: Vec<String>,
+    /// The id of the revision that was checked. `None` if the run recorded none.
+    #[serde(default)]
+    pub revision: Option<String>,
 }
 
 impl CheckResult {
@@ -80,6 +83,7 @@ impl CheckResult {
             proof: None,
             trials: Vec::new(),
             rewritten: Vec::new(),
+            revision: None,
         }
     }
 }
@@ -152,6 +156,9 @@ impl DiffStat {
 pub struct ChangeReport {
     #[serde(flatten)]
     pub stat: Stat,
+    /// The id of the revision.
+    #[serde(default)]
+    pub revision: Option<String>,
     /// In the task's workplace.
     pub branch: Option<String>,
     pub base: Option<ObjectId>,

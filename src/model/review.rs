@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::change::{Change, Resolution, Rework};
+use super::change::{Change, Rework, State};
 
 /// It holds for the run on which it was taken, and for the earlier ones that have none.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -18,11 +18,12 @@ pub enum Decision {
 
 impl Decision {
     pub fn on(change: &Change) -> Option<Self> {
-        match change.resolution {
-            Some(Resolution::Accepted) => Some(Self::Accepted),
-            Some(Resolution::Rejected) => Some(Self::Rejected),
-            None if change.rework == Some(Rework::Fresh) => Some(Self::Discarded),
-            None => change.closed_at.map(|_| Self::Closed),
+        match change.state() {
+            State::Accepted => Some(Self::Accepted),
+            State::Rejected => Some(Self::Rejected),
+            State::Closed => Some(Self::Closed),
+            State::Discarded => Some(Self::Discarded),
+            State::Open => (change.rework() == Some(Rework::Fresh)).then_some(Self::Discarded),
         }
     }
 }

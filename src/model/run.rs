@@ -10,6 +10,7 @@ use uuid::{Uuid, Version};
 
 use super::admission::Want;
 use super::attempts::Attempts;
+use super::change::{Cause, Change};
 use super::cost::Cost;
 use super::outbox::Outbox;
 use super::plan::Plan;
@@ -253,6 +254,28 @@ impl Run {
             flag: Some(flag),
             text,
         });
+    }
+
+    /// The run, less what it found out about a revision that is no longer the change's newest.
+    pub fn as_of(mut self, change: &Change) -> Self {
+        const OF_A_REVISION: [Flag; 4] = [
+            Flag::CheckFailed,
+            Flag::TestsRewritten,
+            Flag::Objection,
+            Flag::ConflictsLeft,
+        ];
+        let has_no_revision = self.record.change.is_none() && !change.was_made_by(&Cause::Amend);
+        if has_no_revision || change.was_made_by(&Cause::Run(self.id.clone())) {
+            return self;
+        }
+        self.record.checks.clear();
+        self.record.findings.clear();
+        self.record.second_opinion = None;
+        self.record.change = None;
+        self.flags.retain(|flag| !OF_A_REVISION.contains(flag));
+        self.reasons
+            .retain(|reason| reason.flag.is_none_or(|flag| self.flags.contains(&flag)));
+        self
     }
 
     /// Adds a reason that explains no flag.

@@ -1,7 +1,9 @@
 //! The rules between a task and those that it follows.
 
+use std::collections::HashMap;
+
 use super::assessment::Care;
-use super::change::{Change, Foundation, Rework};
+use super::change::{Change, Rework, State};
 use super::run::{Flag, Outcome, Run};
 
 /// Why no task may build on the one whose `last` run this is, if there is a reason.
@@ -19,16 +21,100 @@ pub fn unfit_to_build_on(last: &Run) -> Option<String> {
     found.map(|(_, reason)| (*reason).to_owned())
 }
 
-impl Foundation {
-    /// Whether the `lower` task has been reworked since a change was laid on it.
-    pub fn is_stale(&self, lower: &Change) -> bool {
-        !self.has_been_superseded(lower) && lower.as_foundation(self.is_in_base) != *self
+/// What has changes below it.
+#[derive(Clone, Copy)]
+pub enum Upper<'a> {
+    /// A change, as it was built.
+    Change(&'a Change),
+    /// The next run of a task. Both fields hold claim keys.
+    Run {
+        task: &'a str,
+        follows: &'a [String],
+    },
+}
+
+/// The changes of each task that has been read, oldest first, by its claim key.
+#[derive(Default)]
+pub struct History(pub HashMap<String, Vec<Change>>);
+
+/// The changes of the task with this claim key have yet to be read.
+#[derive(Debug)]
+pub struct Unread(pub String);
+
+impl History {
+    /// The changes that lie below `upper`, the lowest first. The queue, the start of a run, `review`
+    /// and `accept` all go by this.
+    pub fn below(&self, upper: Upper<'_>) -> Result<Vec<&Change>, Unread> {
+        let (task, follows) = match upper {
+            Upper::Change(change) => return self.laid_below(change),
+            Upper::Run { task, follows } => (task, follows),
+        };
+        let mut own_stack = Vec::new();
+        if let Some(own) = self
+            .of(task)?
+            .last()
+            .filter(|own| Opening::of(own, &[]) != Opening::StartAnew)
+        {
+            own_stack.extend(own.links().iter().map(|link| link.change.as_str()));
+        }
+        let mut all: Vec<&Change> = Vec::new();
+        for followed in follows {
+            let changes = self.of(followed)?;
+            // Work that was built on an accepted change stays there, whatever its task does next.
+            let is_its_footing =
+                |change: &&Change| change.is_accepted() && own_stack.contains(&change.id());
+            let Some(direct) = changes.iter().rfind(is_its_footing).or(changes.last()) else {
+                continue;
+            };
+            for change in self.laid_below(direct)?.into_iter().chain([direct]) {
+                if change.claim_key() != task && all.iter().all(|known| known.id() != change.id()) {
+                    all.push(change);
+                }
+            }
+        }
+        Ok(all)
     }
 
-    /// Whether it was accepted, and the `lower` task has since begun another change.
-    pub fn has_been_superseded(&self, lower: &Change) -> bool {
-        lower.accepted_before.contains(&self.change)
+    fn laid_below(&self, upper: &Change) -> Result<Vec<&Change>, Unread> {
+        let mut below = Vec::new();
+        for link in upper.stacked_on() {
+            let mut changes = self.of(&link.claim_key)?.iter();
+            below.extend(changes.find(|change| change.id() == link.change));
+        }
+        Ok(below)
     }
+
+    fn of(&self, claim_key: &str) -> Result<&Vec<Change>, Unread> {
+        self.0
+            .get(claim_key)
+            .ok_or_else(|| Unread(claim_key.to_owned()))
+    }
+}
+
+/// Whether one of the changes `below` it has been reworked or put away since `upper` was built.
+pub fn is_stale(upper: &Change, below: &[Change]) -> bool {
+    upper.stacked_on().any(|link| {
+        below
+            .iter()
+            .any(|lower| lower.id() == link.change && lower.has_moved_on_from(link))
+    })
+}
+
+/// Among the changes `below` a run, one that is open and rests on work that was put away.
+pub fn left_hanging(below: &[Change]) -> Option<&Change> {
+    let is_put_away = |id: &str| {
+        below
+            .iter()
+            .any(|lower| lower.id() == id && lower.state() == State::Discarded)
+    };
+    below.iter().find(|change| {
+        change.state() == State::Open && change.stacked_on().any(|link| is_put_away(&link.change))
+    })
+}
+
+/// Whether a run that has this change below it has to have its work among the files.
+pub fn is_to_be_laid(lower: &Change) -> bool {
+    !lower.is_empty() && !lower.is_pruned() && lower.state() != State::Discarded
 }
 
 /// What a run does with its task's earlier change, before its session.
@@ -42,20 +128,16 @@ pub enum Opening {
 impl Opening {
     /// `lower` has the changes of the tasks that it follows.
     pub fn of(earlier: &Change, lower: &[Change]) -> Self {
-        let is_below_it = |change: &Change| {
-            earlier
-                .foundations
-                .iter()
-                .any(|known| known.claim_key == change.claim_key)
-        };
-        match earlier.rework {
-            _ if earlier.is_accepted() || earlier.is_pruned => Self::StartAnew,
+        match earlier.rework() {
+            _ if earlier.require_work_in_progress().is_err() => Self::StartAnew,
             Some(Rework::Fresh) => Self::StartAnew,
             Some(Rework::Rebase) => Self::Rebase,
             None if earlier.is_rejected() => Self::StartAnew,
             // Its claim was undone, and the changes below it may have grown since.
-            None if earlier.run.is_none() && !lower.is_empty() => Self::Rebase,
-            None if lower.iter().all(is_below_it) => Self::GoOn,
+            None if earlier.is_empty() && earlier.run().is_none() && !lower.is_empty() => {
+                Self::Rebase
+            }
+            None if lower.iter().all(|lower| is_linked(lower, earlier)) => Self::GoOn,
             None => Self::Rebase,
         }
     }
@@ -96,122 +178,24 @@ pub fn pass_care_down(changes: &[&Change], care: &mut [Care]) {
     }
 }
 
+fn is_linked(lower: &Change, upper: &Change) -> bool {
+    upper.links().iter().any(|link| link.change == lower.id())
+}
+
+/// By their tasks, so that one which starts again from nothing also comes first.
 fn is_below(lower: &Change, upper: &Change) -> bool {
     upper
-        .foundations
-        .iter()
-        .any(|foundation| foundation.claim_key == lower.claim_key)
+        .stacked_on()
+        .any(|link| link.claim_key == lower.claim_key())
 }
 
 /// In place, a task finds the work of those before it among the files, and may build on that.
 fn ran_there_before(earlier: &Change, later: &Change) -> bool {
     let mut in_place = earlier.work().filter(|part| part.is_in_place);
-    earlier.began_at < later.began_at
+    earlier.began_at() < later.began_at()
         && in_place.any(|part| {
             later
                 .work()
                 .any(|other| other.is_in_place && other.origin.top == part.origin.top)
         })
-}
-
-#[cfg(test)]
-mod tests {
-    use jiff::Timestamp;
-
-    use super::*;
-    use crate::model::change::{Origin, Part, Resolution};
-    use crate::model::object_id::ObjectId;
-
-    fn tree(number: i64) -> ObjectId {
-        format!("{number:040}").parse().unwrap()
-    }
-
-    /// Task `number`, which began at that second.
-    fn change(number: i64, is_in_place: bool, below: &[&Change]) -> Change {
-        let origin = Origin {
-            top: "/api".into(),
-            workplace: None,
-            is_own: true,
-        };
-        let part = Part {
-            result: tree(number),
-            is_in_place,
-            ..Part::new(origin, None, None, tree(0))
-        };
-        Change {
-            id: format!("change {number}"),
-            claim_key: number.to_string(),
-            began_at: Timestamp::from_second(number).unwrap(),
-            run: Some("run".to_owned()),
-            parts: vec![part],
-            foundations: below
-                .iter()
-                .map(|lower| lower.as_foundation(false))
-                .collect(),
-            ..Change::default()
-        }
-    }
-
-    #[test]
-    fn a_stack_lands_from_the_bottom_and_other_changes_as_they_are_given() {
-        let one = change(1, false, &[]);
-        let two = change(2, false, &[&one]);
-        let three = change(3, false, &[&one, &two]);
-        let four = change(4, false, &[]);
-        assert_eq!(landing_order(&[&four, &three, &two, &one]), [0, 3, 2, 1]);
-    }
-
-    #[test]
-    fn in_place_changes_land_as_they_ran_unless_a_stack_says_otherwise() {
-        let one = change(1, true, &[]);
-        let two = change(2, true, &[]);
-        assert_eq!(landing_order(&[&two, &one]), [1, 0]);
-
-        let restarted = change(3, true, &[]);
-        let above = change(2, true, &[&restarted]);
-        assert_eq!(landing_order(&[&above, &restarted]), [1, 0]);
-    }
-
-    #[test]
-    fn a_foundation_is_stale_once_its_work_differs_unless_that_had_landed() {
-        let mut lower = change(1, false, &[]);
-        let foundation = lower.as_foundation(false);
-        lower.resolution = Some(Resolution::Accepted);
-        assert!(!foundation.is_stale(&lower));
-
-        lower.parts[0].result = tree(9);
-        assert!(foundation.is_stale(&lower));
-        lower.accepted_before.push(foundation.change.clone());
-        assert!(!foundation.is_stale(&lower));
-    }
-
-    #[test]
-    fn a_run_goes_on_from_its_change_unless_that_was_closed_or_lacks_a_foundation() {
-        use Resolution::{Accepted, Rejected};
-        for (rework, resolution, opening) in [
-            (None, None, Opening::GoOn),
-            (Some(Rework::Rebase), None, Opening::Rebase),
-            (Some(Rework::Fresh), None, Opening::StartAnew),
-            (None, Some(Rejected), Opening::StartAnew),
-            (Some(Rework::Rebase), Some(Rejected), Opening::Rebase),
-            (Some(Rework::Rebase), Some(Accepted), Opening::StartAnew),
-        ] {
-            let earlier = Change {
-                rework,
-                resolution,
-                ..change(2, false, &[])
-            };
-            assert_eq!(
-                Opening::of(&earlier, &[]),
-                opening,
-                "{rework:?} {resolution:?}"
-            );
-        }
-        let lower = [change(1, false, &[])];
-        assert_eq!(Opening::of(&change(2, false, &[]), &lower), Opening::Rebase);
-        assert_eq!(
-            Opening::of(&change(2, false, &[&lower[0]]), &lower),
-            Opening::GoOn
-        );
-    }
 }

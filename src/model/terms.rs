@@ -203,8 +203,9 @@ pub fn regex(pattern: &str) -> Result<regex::Regex, regex::Error> {
 
 /// This program's commands that would let a session open its own gate, lift its own hold or
 /// limits, or steer itself.
-const PERSONS_VERBS: [&str; 19] = [
+const PERSONS_VERBS: [&str; 20] = [
     "task accept",
+    "task amend",
     "task reject",
     "task release",
     "task done",

@@ -13,10 +13,11 @@ use crate::run::{Origin, Resources, Runner, Shutdown, keep_entry};
 use crate::session::folder::RunFolder;
 use crate::store::notices::NoticeKind;
 use crate::store::{Access, Store};
+use crate::upgrade;
 
 /// Returns the run whose id starts with `prefix`, closed.
 pub async fn abandon(config: Config, prefix: &str) -> Result<Run> {
-    let store = Store::open(&config, Access::Write).await?;
+    let store = upgrade::open_store(&config, Access::Write).await?;
     let mut run = store.find_run(prefix).await?;
     require_a_silent_worker(&store, &run).await?;
     let name = format!("run {}", run.short_id());
@@ -46,7 +47,7 @@ pub async fn abandon(config: Config, prefix: &str) -> Result<Run> {
 
 /// Closes the run with no word to its tracker. Its entry is kept in the store.
 pub async fn force(config: &Config, prefix: &str) -> Result<Run> {
-    let store = Store::open(config, Access::Write).await?;
+    let store = upgrade::open_store(config, Access::Write).await?;
     let mut run = store.find_run(prefix).await?;
     let now = Timestamp::now();
     let ended = if run.phase != Phase::Closed && store.is_to_settle(&run) {

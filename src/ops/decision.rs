@@ -9,7 +9,7 @@ use super::Tell;
 use super::seen::Seen;
 use super::ticket::Ticket;
 use crate::config::{Config, Turn};
-use crate::model::change::Change;
+use crate::model::change::{Change, Part};
 use crate::model::run::{Phase, Run};
 use crate::store::Store;
 
@@ -79,67 +79,32 @@ pub(super) async fn ensure_no_run_in(config: &Config, store: &Store, top: &Path)
 }
 
 impl Ticket<'_> {
-    /// Forgets the landings that an accept noted and did not carry out, as it was killed or
-    /// refused, and those that the person has undone. The others have happened.
+    /// Forgets the landings that have not happened, or that a person has undone.
     pub(super) async fn verify_landings(&self, change: &mut Change) -> Result<()> {
-        if change.is_accepted() {
-            return self.forget_what_was_undone(change).await;
+        let undone = self.changes.undone_landings(change).await?;
+        if undone.is_empty() {
+            return Ok(());
         }
-        for part in &mut change.parts {
-            let Some(landing) = &part.landing else {
-                continue;
-            };
-            let top = self.changes.top_of(part)?;
-            let repository = self.changes.open(&top).await?;
-            let has_happened = match repository
-                .commit(&format!("refs/heads/{}", landing.branch))
-                .await?
-            {
-                Some(tip) => repository.has_in_history(&tip.id, &landing.commit).await?,
-                None => false,
-            };
-            let is_elsewhere = self.changes.store.is_shared()
-                && landing.checkout != self.changes.config.checkout_key(&top);
-            if !has_happened && is_elsewhere {
-                bail!(
-                    "an accept of task {} was begun in {}; accept or reject it there",
-                    self.task.id,
-                    landing.checkout
-                );
-            }
-            if !has_happened {
-                part.landing = None;
-            }
-        }
-        Ok(())
+        self.changes.apply(change, undone).await
     }
 
-    /// As by a reset, or by deleting the branch. One that was rebased, squashed or merged counts as
-    /// still there.
-    async fn forget_what_was_undone(&self, change: &mut Change) -> Result<()> {
-        for position in 0..change.parts.len() {
-            let part = &change.parts[position];
-            let (Some(landing), Ok(top)) = (&part.landing, self.changes.top_of(part)) else {
-                continue;
-            };
-            let repository = self.changes.open(&top).await?;
-            let mut is_there = self.changes.store.is_shared()
-                && landing.checkout != self.changes.config.checkout_key(&top);
-            for branch in landing.forked_from.iter().chain([&landing.branch]) {
-                if !is_there
-                    && let Some(tip) = repository.commit(&format!("refs/heads/{branch}")).await?
-                {
-                    is_there = self
-                        .changes
-                        .has_landed(change, part, &tip.id, &tip.tree)
-                        .await?;
-                }
-            }
-            if !is_there && !change.is_pruned {
-                change.parts[position].landing = None;
-                change.resolution = None;
+    /// A sentence for each of the `parts` of which a checkout has uncommitted edits.
+    pub(super) async fn ways_out(
+        &self,
+        change: &Change,
+        parts: impl Iterator<Item = &Part>,
+        tell: Tell<'_>,
+    ) -> String {
+        let mut said = String::new();
+        for part in parts.filter(|part| self.changes.top_of(part).is_ok() && !change.is_pruned()) {
+            match self.changes.way_out(change, part).await {
+                Ok(sentence) => said.extend(sentence.map(|sentence| format!(" {sentence}"))),
+                Err(error) => tell(&format!(
+                    "warning: edits of task {} may be among your files: {error:#}",
+                    self.task.id
+                )),
             }
         }
-        Ok(())
+        said
     }
 }

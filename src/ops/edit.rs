@@ -83,9 +83,9 @@ impl Ticket<'_> {
     /// A change belongs to its repository, and would be left behind there.
     async fn require_no_work(&self) -> Result<()> {
         let id = &self.task.id;
-        let change = self.changes.load(id, &self.claim_key).await?;
+        let change = self.changes.store.change(&self.claim_key).await?;
         let has_work =
-            change.is_some_and(|change| !change.is_empty() && change.resolution.is_none());
+            change.is_some_and(|change| !change.is_empty() && change.state().is_undecided());
         if has_work || self.run_under_way().await?.is_some() {
             bail!(
                 "task {id} has work in its present workplace; accept or reject that first, or add the task anew"

@@ -3,6 +3,7 @@
 pub mod abandon;
 pub mod accept;
 pub mod add;
+pub mod amend;
 pub mod decision;
 pub mod edit;
 pub mod links;

@@ -1,19 +1,18 @@
 //! The tasks that wait for a person's decision.
 
-use std::collections::HashMap;
-
 use anyhow::Result;
+use futures_util::{StreamExt, stream};
 use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 
-use super::Tell;
+use super::{Tell, ticket};
 use crate::change::Changes;
 use crate::config::{Config, Org};
 use crate::model::assessment::{self, Care};
-use crate::model::change::{Change, Outlook, Stat};
+use crate::model::change::{Cause, Change, Event, Outlook, Stat};
 use crate::model::record::CheckResult;
 use crate::model::run::{Flag, Outcome, Run};
-use crate::model::stack::{landing_order, pass_care_down};
+use crate::model::stack::{History, Upper, is_stale, landing_order, pass_care_down};
 use crate::model::task::{Stage, Task};
 use crate::process::parent::Parent;
 use crate::store::{KnownTask, Store};
@@ -24,6 +23,7 @@ const LISTED_AFTER_CLOSING: SignedDuration = SignedDuration::from_hours(7 * 24);
 
 /// For each org. Ordering them takes time that grows with the square of their number.
 const MAX_IN_LINE: u32 = 100;
+const WORKTREES_AT_ONCE: usize = 4;
 
 #[derive(Serialize)]
 pub struct Waiting {
@@ -35,6 +35,10 @@ pub struct Waiting {
     pub outcome: Option<Outcome>,
     #[serde(flatten)]
     pub stat: Stat,
+    /// The id of the revision that all of this is about. `None` if it has none.
+    pub revision: Option<String>,
+    /// How its worktree differs from that, if it does.
+    pub edits: Option<Stat>,
     pub flags: Vec<Mark>,
     pub checks: Vec<CheckResult>,
     /// Its last run in one line. Empty if it has had none.
@@ -65,6 +69,10 @@ pub enum Mark {
     Blocked,
     /// It holds others' edits too.
     Mixed,
+    /// Its worktree has edits.
+    Edited,
+    /// A person made its newest revision, after the checks had run.
+    Amended,
     #[serde(untagged)]
     #[strum(to_string = "{0}")]
     OfRun(Flag),
@@ -75,15 +83,15 @@ struct Found {
     /// A blank one, if it has none.
     change: Change,
     last_run: Option<Run>,
-    /// Why its change cannot be read.
-    failure: Option<String>,
 }
 
 /// In an order in which they can be accepted, and within that, those that need a close look first.
+/// With `only`, the worktrees of the other tasks are not looked at.
 pub async fn waiting(
     config: &Config,
     store: &Store,
     org: &Org,
+    only: Option<&str>,
     tell: Tell<'_>,
 ) -> Result<Vec<Waiting>> {
     let tracker = tracker::open(org, store);
@@ -91,14 +99,11 @@ pub async fn waiting(
     let mut found = Vec::new();
     for task in undecided_tasks(&changes, tracker.as_ref()).await? {
         let claim_key = tracker.claim_key(&task.id);
-        let (change, failure) = match changes.load(&task.id, &claim_key).await {
-            Ok(change) => (change, None),
-            Err(error) => (None, Some(format!("{error:#}"))),
-        };
+        let change = store.change(&claim_key).await?;
         // A tracker's list may still have a task that has just been closed.
         if change
             .as_ref()
-            .is_some_and(|change| change.resolution.is_some())
+            .is_some_and(|change| !change.state().is_undecided())
             && tracker
                 .task(&task.id)
                 .await?
@@ -106,20 +111,31 @@ pub async fn waiting(
         {
             continue;
         }
-        let last_run = store.sessions_of(&task.id, &claim_key, 1).await?.pop();
         let change = change.unwrap_or_else(|| changes.blank(&task.id, &claim_key));
+        let last_run = last_run(store, &task.id, &claim_key, &change).await?;
         found.push(Found {
             task,
             change,
             last_run,
-            failure,
         });
     }
-    found.sort_by_key(|found| found.change.began_at);
+    found.sort_by_key(|found| found.change.began_at());
 
     let all: Vec<&Change> = found.iter().map(|found| &found.change).collect();
     let outlooks = changes.outlooks(&all).await;
-    let mut lower = HashMap::new();
+    let under_way = store.all_open_runs().await?;
+    let edits_of = async |change: &&Change| {
+        let is_at_work = under_way
+            .iter()
+            .any(|run| run.claim_key == change.claim_key() && run.is_under_way());
+        if is_at_work || only.is_some_and(|id| id != change.task()) {
+            return None;
+        }
+        Some(ticket::edits(&changes, change, tell).await?.stat)
+    };
+    let edits = stream::iter(&all).map(|change| edits_of(change));
+    let edits: Vec<Option<Stat>> = edits.buffered(WORKTREES_AT_ONCE).collect().await;
+    let mut history = History::default();
     let mut waiting = Vec::new();
     let order = landing_order(&all);
     for &position in &order {
@@ -127,22 +143,22 @@ pub async fn waiting(
             task,
             change,
             last_run,
-            failure,
         } = &found[position];
-        let outlook = match failure {
-            Some(failure) => Some(Outlook::Unknown(failure.clone())),
-            None => change.run.as_ref().map(|_| outlooks[position].clone()),
-        };
+        let outlook = change.run().map(|_| outlooks[position].clone());
         if let Some(Outlook::Unknown(reason)) = &outlook {
             tell(&format!(
                 "warning: cannot tell whether task {} merges: {reason}",
                 task.id
             ));
         }
-        let flags = marks(store, change, last_run.as_ref(), &mut lower).await?;
+        let mut flags = marks(store, change, last_run.as_ref(), &mut history).await?;
+        flags.extend(edits[position].map(|_| Mark::Edited));
         let care = care(last_run.as_ref(), &flags, outlook.as_ref());
         waiting.push(Waiting {
-            verdict: last_run.as_ref().map(assessment::line).unwrap_or_default(),
+            verdict: last_run
+                .as_ref()
+                .map(|run| verdict(run, &flags))
+                .unwrap_or_default(),
             care,
             id: task.id.clone(),
             org: org.name.clone(),
@@ -150,6 +166,8 @@ pub async fn waiting(
             status: task.status,
             outcome: last_run.as_ref().and_then(|run| run.outcome),
             stat: change.stat(),
+            revision: change.newest().map(|_| change.revision_id()),
+            edits: edits[position],
             flags,
             checks: last_run
                 .iter()
@@ -200,16 +218,16 @@ pub async fn line(config: &Config, store: &Store) -> Result<Vec<InLine>> {
         {
             let claim_key = tracker.claim_key(&task.id);
             let change = store.change(&claim_key).await?.unwrap_or_default();
-            let last_run = store.sessions_of(&task.id, &claim_key, 1).await?.pop();
+            let last_run = last_run(store, &task.id, &claim_key, &change).await?;
             found.push((task, change, last_run));
         }
-        found.sort_by_key(|(_, change, _)| change.began_at);
+        found.sort_by_key(|(_, change, _)| change.began_at());
         let changes: Vec<&Change> = found.iter().map(|(_, change, _)| change).collect();
-        let mut lower = HashMap::new();
+        let mut history = History::default();
         let (mut in_order, mut cares, mut of_org) = (Vec::new(), Vec::new(), Vec::new());
         for position in landing_order(&changes) {
             let (task, change, last_run) = &found[position];
-            let marks = marks(store, change, last_run.as_ref(), &mut lower).await?;
+            let marks = marks(store, change, last_run.as_ref(), &mut history).await?;
             let report = last_run.as_ref().and_then(|run| run.record.change.as_ref());
             cares.push(care(
                 last_run.as_ref(),
@@ -241,16 +259,48 @@ fn care(last_run: Option<&Run>, marks: &[Mark], outlook: Option<&Outlook>) -> Ca
         .map_or(Care::Close, assessment::care)
 }
 
-/// `known` has the changes that have been read so far, by their claim keys.
+/// As far as it is about the change's newest revision.
+async fn last_run(
+    store: &Store,
+    task: &str,
+    claim_key: &str,
+    change: &Change,
+) -> Result<Option<Run>> {
+    let last = store.sessions_of(task, claim_key, 1).await?.pop();
+    Ok(last.map(|run| run.as_of(change)))
+}
+
+/// A task with these marks, in one line.
+pub fn verdict(last_run: &Run, marks: &[Mark]) -> String {
+    let mut line = assessment::line(last_run);
+    if marks.contains(&Mark::Amended) {
+        line = format!("amended by hand; {line}");
+    }
+    if marks.contains(&Mark::Edited) {
+        line += "; its worktree has edits that no check has seen";
+    }
+    line
+}
+
+/// Those that the store can tell, which `Edited` is not among.
 pub async fn marks(
     store: &Store,
     change: &Change,
     last_run: Option<&Run>,
-    known: &mut HashMap<String, Option<Change>>,
+    history: &mut History,
 ) -> Result<Vec<Mark>> {
-    let mut marks = marks_from_below(store, change, known).await?;
-    if change.parts.iter().any(|part| !part.mixed.is_empty()) {
+    let mut marks = Vec::new();
+    let below = store.below(Upper::Change(change), history).await?;
+    if below.iter().any(Change::is_rejected) {
+        marks.push(Mark::Blocked);
+    } else if is_stale(change, &below) {
+        marks.push(Mark::Stale);
+    }
+    if change.parts().iter().any(|part| !part.mixed.is_empty()) {
         marks.push(Mark::Mixed);
+    }
+    if change.was_made_by(&Cause::Amend) {
+        marks.push(Mark::Amended);
     }
     let flags = last_run.iter().flat_map(|run| &run.flags);
     marks.extend(flags.copied().map(Mark::OfRun));
@@ -266,39 +316,15 @@ async fn undecided_tasks(changes: &Changes<'_>, tracker: &dyn Tracker) -> Result
         .undecided_changes(&changes.org.name, closed_since)
         .await?
     {
-        if change.is_empty() || tasks.iter().any(|task| task.id == change.task) {
+        if change.is_empty() || tasks.iter().any(|task| task.id == change.task()) {
             continue;
         }
-        let task = tracker.task(&change.task).await?;
+        let task = tracker.task(change.task()).await?;
         if task.as_ref().is_none_or(|task| task.status == Stage::Done) {
             // The daemon may just have noted the same.
-            changes.note_closed(&mut change).await.ok();
+            changes.apply(&mut change, [Event::Closed]).await.ok();
         }
         tasks.extend(task.filter(|task| matches!(task.status, Stage::Review | Stage::Done)));
     }
     Ok(tasks)
-}
-
-async fn marks_from_below(
-    store: &Store,
-    change: &Change,
-    known: &mut HashMap<String, Option<Change>>,
-) -> Result<Vec<Mark>> {
-    let mut is_stale = false;
-    for foundation in change.stacked_on() {
-        if !known.contains_key(&foundation.claim_key) {
-            known.insert(
-                foundation.claim_key.clone(),
-                store.change(&foundation.claim_key).await?,
-            );
-        }
-        let Some(lower) = &known[&foundation.claim_key] else {
-            continue;
-        };
-        if lower.is_rejected() && !foundation.has_been_superseded(lower) {
-            return Ok(vec![Mark::Blocked]);
-        }
-        is_stale |= foundation.is_stale(lower);
-    }
-    Ok(is_stale.then_some(Mark::Stale).into_iter().collect())
 }

@@ -10,6 +10,10 @@ pub struct Seen {
     pub stage: Stage,
     /// The id of the task's last run, if it had one.
     pub run: Option<String>,
+    /// The id of the revision, if one was shown.
+    pub revision: Option<String>,
+    /// It becomes the subject of a commit.
+    pub title: String,
 }
 
 /// The task is no longer as the person saw it.
@@ -19,6 +23,8 @@ pub enum Outdated {
     RanAgain { task: String, run: String },
     #[error("task {task} is {} by now, so nothing was done", stage.worded())]
     Moved { task: String, stage: Stage },
+    #[error("task {task} has been edited since it was shown, so nothing was done")]
+    Edited { task: String },
 }
 
 impl Ticket<'_> {
@@ -32,6 +38,10 @@ impl Ticket<'_> {
         let stage = self.task.status;
         if stage != seen.stage {
             return Err(Outdated::Moved { task, stage }.into());
+        }
+        let revision = self.change().await?.map(|change| change.revision_id());
+        if self.task.title != seen.title || (seen.revision.is_some() && revision != seen.revision) {
+            return Err(Outdated::Edited { task }.into());
         }
         Ok(())
     }

@@ -1,10 +1,10 @@
 //! Releasing a task and closing it, with what that means for its change.
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
 use super::Tell;
 use super::ticket::Ticket;
-use crate::model::change::{Change, Rework};
+use crate::model::change::{Change, Event, Rework};
 use crate::model::error::bad_input;
 use crate::model::task::Stage;
 use crate::tracker::queue::Queue;
@@ -13,10 +13,7 @@ impl Ticket<'_> {
     /// Returns what to tell the person.
     pub async fn release(&self, comment: Option<&str>, rework: Option<Rework>) -> Result<String> {
         let id = &self.task.id;
-        let mut change = match rework {
-            Some(_) => self.changes.load(id, &self.claim_key).await?,
-            None => self.changes.store.change(&self.claim_key).await?,
-        };
+        let mut change = self.changes.store.change(&self.claim_key).await?;
         let is_under_way = self.run_under_way().await?.is_some();
         if rework.is_some() && is_under_way {
             return Err(bad_input!(
@@ -26,29 +23,37 @@ impl Ticket<'_> {
         let mut outlook = "";
         // Before the move, so that a worker which wakes at once finds it.
         if let Some(change) = change.as_mut().filter(|_| !is_under_way) {
-            let is_gone = change.is_accepted() || change.is_pruned;
             ensure!(
-                rework != Some(Rework::Rebase) || !is_gone,
+                rework != Some(Rework::Rebase) || change.require_work_in_progress().is_ok(),
                 "task {id} has no change left to rebase; release it without --rebase"
             );
+            let begins_anew = !change.state().is_undecided() && rework != Some(Rework::Rebase);
+            if let Some(obstacle) = rework
+                .filter(|_| !begins_anew)
+                .and_then(|rework| self.changes.obstacle_to(change, rework))
+            {
+                bail!(obstacle);
+            }
             // A comment that is added to a Ready task does not take an earlier wish back.
-            let rework = rework.or(change.rework.filter(|_| self.task.status == Stage::Ready));
+            let rework = rework.or(change.rework().filter(|_| self.task.status == Stage::Ready));
             outlook = match rework {
                 _ if change.is_empty() => "",
                 Some(Rework::Rebase) => {
                     " Its next run first moves its change onto its branch as that is then."
                 }
-                Some(Rework::Fresh) => " Its next run starts from nothing.",
-                None if change.resolution.is_some() => " Its next run starts from nothing.",
-                None => "",
+                _ if begins_anew && change.work().all(|part| part.is_in_place) => {
+                    " Its next run begins a new change."
+                }
+                None if !begins_anew => "",
+                _ => " Its next run starts from nothing.",
             };
-            change.rework = rework;
-            change.closed_at = change.closed_at.filter(|_| change.resolution.is_some());
-            self.changes.save(change).await?;
+            self.changes
+                .apply(change, [Event::Released(rework)])
+                .await?;
         }
         let said = self.move_to(Stage::Ready, comment).await?;
         self.remember_words(comment).await;
-        let may_matter = |change: Change| change.is_rejected() || !change.foundations.is_empty();
+        let may_matter = |change: Change| change.is_rejected() || !change.links().is_empty();
         if change.is_some_and(may_matter) && self.note_blocked_tasks().await.contains(id) {
             outlook = " It cannot start, because it follows a rejected task.";
         }
@@ -75,18 +80,19 @@ impl Ticket<'_> {
 
     /// Marks it Done with no resolution. Returns what to tell the person.
     pub async fn close(&self, tell: Tell<'_>) -> Result<String> {
-        // Before the move, so that a task which follows this one finds the change.
-        let change = self.change(tell).await.unwrap_or_else(|error| {
-            tell(&format!("warning: {error:#}"));
-            None
-        });
         let said = self.move_to(Stage::Done, None).await?;
-        let Some(mut change) = change else {
+        let Some(mut change) = self.change().await? else {
             return Ok(said);
         };
+        if let Some(edits) = self.edits(&change, tell).await? {
+            tell(&format!(
+                "warning: the edits in the worktree of task {} ({}) are not in its change, and are saved as a patch when that goes",
+                self.task.id, edits.stat
+            ));
+        }
         // The daemon may just have noted the same.
-        self.changes.note_closed(&mut change).await.ok();
-        if change.is_empty() || change.resolution.is_some() {
+        self.changes.apply(&mut change, [Event::Closed]).await.ok();
+        if change.is_empty() || !change.state().is_undecided() {
             return Ok(said);
         }
         let command = format!("agent-worker task accept {}", self.word());

@@ -6,9 +6,9 @@ use anyhow::{Context, Result, ensure};
 
 use super::Tell;
 use super::operator::Operator;
-use crate::change::Changes;
+use crate::change::{Changes, Edits};
 use crate::config::{Config, Org};
-use crate::model::change::Change;
+use crate::model::change::{Change, Rework};
 use crate::model::error::bad_input;
 use crate::model::run::{Kind, Run};
 use crate::model::stack::landing_order;
@@ -114,6 +114,21 @@ impl<'a> Ticket<'a> {
         shell_word(&self.task.id)
     }
 
+    /// The command that sends it back, to go on from its branch as that is now.
+    pub fn rebase_command(&self, change: &Change) -> String {
+        // In place, the files have the branch already.
+        let flag = if self.may_be_rebased(change) {
+            " --rebase"
+        } else {
+            ""
+        };
+        format!("agent-worker task release {}{flag}", self.word())
+    }
+
+    pub fn may_be_rebased(&self, change: &Change) -> bool {
+        self.changes.obstacle_to(change, Rework::Rebase).is_none()
+    }
+
     /// Returns what to tell the person.
     pub(super) async fn move_to(&self, stage: Stage, comment: Option<&str>) -> Result<String> {
         let operator = Operator {
@@ -169,24 +184,40 @@ impl<'a> Ticket<'a> {
         Ok(run.folder().to_owned())
     }
 
-    /// A change can do without its worktree, as after a fresh clone.
-    pub(super) async fn take_in_worktree(&self, change: &mut Change, tell: Tell<'_>) {
-        if let Err(error) = self.changes.take_in_worktree(change).await {
-            tell(&format!(
-                "warning: any edits by hand in the worktree of task {} are left out: {error:#}",
-                self.task.id
-            ));
-        }
+    /// Its newest change. `None` if no run has added to that.
+    pub async fn change(&self) -> Result<Option<Change>> {
+        let change = self.changes.store.change(&self.claim_key).await?;
+        Ok(change.filter(|change| change.run().is_some() || !change.is_empty()))
     }
 
-    /// Its change, with what a person has done in its worktree. `None` if it has never run.
-    pub async fn change(&self, tell: Tell<'_>) -> Result<Option<Change>> {
-        let Some(mut change) = self.changes.load(&self.task.id, &self.claim_key).await? else {
+    /// See [`edits`].
+    pub async fn edits(&self, change: &Change, tell: Tell<'_>) -> Result<Option<Edits>> {
+        if self.run_under_way().await?.is_some() {
             return Ok(None);
-        };
-        if self.run_under_way().await?.is_none() {
-            self.take_in_worktree(&mut change, tell).await;
         }
-        Ok(Some(change).filter(|change| change.run.is_some() || !change.is_empty()))
+        Ok(edits(&self.changes, change, tell).await)
     }
+}
+
+/// Those of a change that can still land. It can do without its worktree, as after a fresh clone.
+pub(super) async fn edits(changes: &Changes<'_>, change: &Change, tell: Tell<'_>) -> Option<Edits> {
+    change.require_work_in_progress().ok()?;
+    changes.edits(change).await.unwrap_or_else(|error| {
+        tell(&format!(
+            "warning: any edits by hand in the worktree of task {} are left out: {error:#}",
+            change.task()
+        ));
+        None
+    })
+}
+
+/// What a person is told wherever a change is shown whose worktree has edits.
+pub fn about_edits(change: &Change, edits: &Edits) -> String {
+    let word = shell_word(change.task());
+    format!(
+        "the worktree of task {} has edits ({}) that are not in its change; `agent-worker task diff {word} --edits` \
+         shows them, and `agent-worker task amend {word}` takes them in",
+        change.task(),
+        edits.stat
+    )
 }

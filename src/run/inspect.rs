@@ -5,6 +5,7 @@ use jiff::Timestamp;
 
 use super::context::RunContext;
 use super::{Stopping, opinion, others, plan, record, sandbox, snapshots, trials, workplace};
+use crate::change::Round;
 use crate::checkout::refs::excuse_landings;
 use crate::contract::checks;
 use crate::contract::inspection::Comparison;
@@ -60,17 +61,26 @@ pub async fn work(context: &RunContext<'_>, run: &Run) -> Result<Inspection> {
     lost_in_place.add_to(&mut inspector.found);
     lost_in_original.add_to(&mut inspector.found);
     let worktree = plan::own_worktree(context.config, run);
+    let own = comparisons
+        .iter()
+        .flatten()
+        .find(|comparison| comparison.is_own);
     if let Some(worktree) = &worktree
-        && let Some(own) = comparisons
-            .iter()
-            .flatten()
-            .find(|comparison| comparison.is_own)
+        && let Some(own) = own
     {
         inspector.name_ignored(
             worktree
                 .written_beside(&own.repository, &own.end.tree)
                 .await,
         );
+    }
+    let mut change = None;
+    if run.kind == Kind::Task {
+        let round = Round {
+            run,
+            comparisons: &comparisons,
+        };
+        change = record::revision(context, &round, &mut inspector.found).await?;
     }
     let is_checked = !run.plan.terms.checks.is_empty() && run.outcome != Some(Outcome::Cancelled);
     let mut outputs = Vec::new();
@@ -92,11 +102,16 @@ pub async fn work(context: &RunContext<'_>, run: &Run) -> Result<Inspection> {
         .and_then(|room| room.survey())
         .ok();
     let found = &mut inspector.found;
-    if run.kind == Kind::Task
-        && let Some(change) = record::change(context, run, &comparisons, found).await?
-        && is_checked
-    {
-        trials::add_to(&mut found.record.checks, context, run, &change).await?;
+    if is_checked && let (Some(change), Some(own)) = (&change, own) {
+        record::checks(
+            context,
+            run,
+            change,
+            &own.end.tree,
+            &mut found.record.checks,
+        )
+        .await?;
+        trials::add_to(&mut found.record.checks, context, run, change).await?;
     }
     opinion::ask_if_due(run, found);
     found.repair = checks::for_repair(&found.record.checks, &outputs);
@@ -133,8 +148,10 @@ async fn excuse_accepts(store: &Store, run: &Run, comparison: &mut Comparison) -
         return Ok(());
     }
     let changes = store.changes_open_since(run.started_at).await?;
-    let parts = changes.iter().flat_map(|change| &change.parts);
-    let landings: Vec<&Landing> = parts.filter_map(|part| part.landing.as_ref()).collect();
+    let mut landings: Vec<&Landing> = Vec::new();
+    for change in &changes {
+        landings.extend(change.work().filter_map(|part| change.landing_of(part)));
+    }
     excuse_landings(&mut comparison.start.refs, &comparison.end.refs, &landings);
     Ok(())
 }

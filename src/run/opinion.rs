@@ -64,7 +64,7 @@ pub async fn lay_out(context: &RunContext<'_>, run: &Run) -> Result<String> {
     changes.show(&change, View::Readable, &mut patch).await?;
 
     let mut roots = Vec::new();
-    for part in &change.parts {
+    for part in change.parts() {
         let top = match plan::own_worktree(context.config, run).filter(|_| part.origin.is_own) {
             Some(worktree) => worktree.path,
             None => changes.top_of(part)?,
@@ -98,6 +98,13 @@ pub fn conclude(context: &RunContext<'_>, run: &Run, consultation: &Consultation
         ..
     } = consultation.clone();
     let mut findings = context.folder.of_next_session(run).findings();
+    for finding in &mut findings {
+        finding.revision = run
+            .record
+            .change
+            .as_ref()
+            .and_then(|change| change.revision.clone());
+    }
     let mut state = OpinionState::Given;
     if let Some(reason) = &failure {
         state = OpinionState::Failed;

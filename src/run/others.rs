@@ -13,10 +13,10 @@ use crate::checkout::snapshot::Snapshot;
 use crate::checkout::{Repository, lossy};
 use crate::contract::inspection::Comparison;
 use crate::files::{create_folder, read_json, write_json};
-use crate::model::change::Change;
 use crate::model::lifecycle::Inspection;
 use crate::model::object_id::ObjectId;
 use crate::model::run::{Flag, Run};
+use crate::model::stack::{History, Upper};
 use crate::model::terms::OthersWork;
 use crate::model::text::{shell_word, some_of};
 
@@ -71,9 +71,9 @@ async fn note_all(context: &RunContext<'_>, run: &Run) -> Result<()> {
             });
             continue;
         }
-        let others = others_tree(context, &repository, &start).await?;
+        let others = others_tree(context, run, &repository, &start).await?;
         let mut work = repository.others_work(&start, &others).await?;
-        work.below = files_below(context, &repository).await?;
+        work.below = files_below(context, run, &repository).await?;
         all.push(work);
     }
     if let Some(worktree) = &worktree {
@@ -100,35 +100,46 @@ pub fn let_go(context: &RunContext<'_>) {
     }
 }
 
-/// The task's change as the run began with it. A job has none.
-fn opening(context: &RunContext<'_>) -> Result<Change> {
-    Ok(read_json(&context.folder.opening())?.unwrap_or_default())
-}
-
 /// The `start`, less the task's own earlier work.
 async fn others_tree(
     context: &RunContext<'_>,
+    run: &Run,
     repository: &Repository,
     start: &Snapshot,
 ) -> Result<ObjectId> {
-    let change = opening(context)?;
+    let change = context
+        .store
+        .change(&run.claim_key)
+        .await?
+        .unwrap_or_default();
+    let parts = change
+        .opening_of(&run.id)
+        .map_or(&[][..], |opening| &opening.parts);
     let own = context
         .changes()?
-        .work_in(&change, repository)
+        .work_in(parts, repository.top())
         .filter(|part| part.is_in_place);
     repository.others_tree(start, own.map(difference)).await
 }
 
 /// Those that the tasks below it have changed in this checkout.
-async fn files_below(context: &RunContext<'_>, repository: &Repository) -> Result<Vec<String>> {
+async fn files_below(
+    context: &RunContext<'_>,
+    run: &Run,
+    repository: &Repository,
+) -> Result<Vec<String>> {
+    let change = context
+        .store
+        .change(&run.claim_key)
+        .await?
+        .unwrap_or_default();
     let mut files = Vec::new();
-    for foundation in opening(context)?.stacked_on() {
-        let lower = context
-            .store
-            .change(&foundation.claim_key)
-            .await?
-            .unwrap_or_default();
-        if let Some(part) = context.changes()?.work_in(&lower, repository) {
+    for lower in context
+        .store
+        .below(Upper::Change(&change), &mut History::default())
+        .await?
+    {
+        if let Some(part) = context.changes()?.work_in(lower.parts(), repository.top()) {
             let edits = repository.edits_between(&part.start, &part.result).await?;
             files.extend(edits.keys().map(|path| lossy(path)));
         }
@@ -209,7 +220,7 @@ async fn look_in_place(
         else {
             continue;
         };
-        let others = others_tree(context, repository, start).await?;
+        let others = others_tree(context, run, repository, start).await?;
         let mut losses =
             lost_files(repository, work, &folder, [start, end], &others, found).await?;
         losses.extend(lost_refs(repository, start, end).await?);

@@ -79,34 +79,21 @@ pub async fn new_run(config: &Config, org: &Org, subject: Subject<'_>, parent: &
     }
 }
 
-/// A run with all that its next start needs, also what its row does not hold.
-pub struct Completed {
-    pub run: Run,
-    /// The job's `env`.
-    pub variables: BTreeMap<String, String>,
-}
-
-/// An error is the reason why the run cannot start.
-pub fn complete(config: &Config, org: &Org, run: &Run) -> Result<Completed> {
-    let mut run = run.clone();
-    let mut variables = BTreeMap::new();
-    match &run.plan.job_file {
-        None if run.plan.is_partial => {
-            run.plan.settings = config.rules(org, &run.workplace).task.clone()
-        }
-        Some(path) if run.plan.is_partial || run.plan.has_variables => {
-            let job = load_file(config, path)?;
-            let is_same_job = job.name == run.subject && job.work.is_command() == run.is_command();
-            ensure!(is_same_job, "{} now holds another job", path.display());
-            variables = job.env;
-            if run.plan.is_partial {
-                run.plan.work = job.work;
-                run.plan.settings = job.settings;
-            }
-        }
-        _ => {}
-    }
-    Ok(Completed { run, variables })
+/// The `env` of the run's job, which its row does not hold. An error is the reason why the run
+/// cannot start.
+pub fn variables(config: &Config, run: &Run) -> Result<BTreeMap<String, String>> {
+    let Some(path) = run
+        .plan
+        .job_file
+        .as_ref()
+        .filter(|_| run.plan.has_variables)
+    else {
+        return Ok(BTreeMap::new());
+    };
+    let job = load_file(config, path)?;
+    let is_same_job = job.name == run.subject && job.work.is_command() == run.is_command();
+    ensure!(is_same_job, "{} now holds another job", path.display());
+    Ok(job.env)
 }
 
 /// `None` for a run that works in place.

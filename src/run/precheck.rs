@@ -32,8 +32,8 @@ pub async fn ask(context: &RunContext<'_>, run: &Run) -> Result<Precheck> {
     let Some(argv) = &run.plan.precheck else {
         return Ok(Precheck::Passed);
     };
-    let variables = match plan::complete(context.config, context.org()?, run) {
-        Ok(completed) => completed.variables,
+    let variables = match plan::variables(context.config, run) {
+        Ok(variables) => variables,
         Err(error) => {
             return Ok(Precheck::Failed(
                 Verdict::failed(format!("{error:#}"), Timestamp::now()).into(),

@@ -9,12 +9,12 @@ use jiff::Timestamp;
 
 use super::context::RunContext;
 use super::describe::{self, Start};
-use super::plan::{self, Completed};
+use super::plan;
 use super::{Stopping, cost, opinion, others, snapshots, workplace};
 use crate::config::Config;
 use crate::contract::guard::log::give_orders;
 use crate::contract::rework;
-use crate::files::{create_folder, read_json, write_json, write_plain};
+use crate::files::{create_folder, write_json, write_plain};
 use crate::memory::health;
 use crate::memory::recall::Question;
 use crate::model::change::Change;
@@ -30,6 +30,7 @@ use crate::session::install::find_claude;
 use crate::session::invocation::{Role, switches};
 use crate::session::outer_instructions;
 use crate::session::prompt::{self, Recalled, Request};
+use crate::store;
 use crate::tracker::queue::skip_reason;
 
 /// The environment to launch a prepared attempt in, or the verdict on a run that cannot start.
@@ -73,19 +74,19 @@ async fn lay_out(
             run.workplace.display()
         ))));
     }
-    let Completed { run, variables } = match plan::complete(context.config, context.org()?, run) {
-        Ok(completed) => completed,
+    let variables = match plan::variables(context.config, run) {
+        Ok(variables) => variables,
         Err(error) => return Ok(Err(failure(format!("{error:#}")))),
     };
     if run.attempts.consultation.is_some() {
-        return reader(context, &run).await;
+        return reader(context, run).await;
     }
     let brief = match &run.plan.work {
         Work::Command { argv } => {
             let (spec, environment) = command(
                 context.config,
                 argv,
-                &run,
+                run,
                 &variables,
                 run.plan.settings.timeout,
             )?;
@@ -106,14 +107,14 @@ async fn lay_out(
             remind: false,
         },
         Work::Task => match context
-            .interruptible(task_brief(context, &run, task_text))
+            .interruptible(task_brief(context, run, task_text))
             .await
         {
             Ok(brief) => brief,
             Err(error) => return Ok(Err(failure(skip_reason(error)?))),
         },
     };
-    session(context, &run, &variables, brief).await
+    session(context, run, &variables, brief).await
 }
 
 /// A job's command or precheck.
@@ -273,11 +274,13 @@ async fn session(
             if run.kind == Kind::Task {
                 brief.body += &prompt::not_its_own(&others);
             }
-            if let Some(change) = read_json(&folder.opening())? {
-                brief.body += &prompt::state_of_files(&change);
+            let change = context.store.change(&run.claim_key).await?;
+            if let Some(change) = &change {
+                brief.body += &prompt::state_of_files(change);
             }
             brief.body += &prompt::walls(&run.plan.terms);
-            let recalled = recall(context, run, &environment, &brief.query).await?;
+            let recalled =
+                recall(context, run, change.as_ref(), &environment, &brief.query).await?;
             folder.keep_instructions(&prompt::instructions(&recalled, &brief.body))?;
             prompt::assemble(&recalled, &brief.body)
         }
@@ -302,6 +305,7 @@ async fn reader(context: &RunContext<'_>, run: &Run) -> Result<Prepared> {
     let prompt = match opinion::lay_out(context, run).await {
         Ok(prompt) => prompt,
         Err(_) if context.shutdown.interrupt.is_cancelled() => return Err(Stopping.into()),
+        Err(error) if store::is_at_fault(&error) => return Err(error),
         Err(error) => return Ok(Err(failure(format!("{error:#}")))),
     };
     let spent = cost::of_session(context, run, &run.next_session()).unwrap_or_default();
@@ -337,14 +341,14 @@ async fn cli_for(
 async fn recall(
     context: &RunContext<'_>,
     run: &Run,
+    change: Option<&Change>,
     environment: &Environment,
     query: &str,
 ) -> Result<Recalled> {
     let memory = context.memory()?;
     let task = (run.kind == Kind::Task).then_some(run.subject.as_str());
-    let change: Option<Change> = read_json(&context.folder.opening())?;
     let question = Question {
-        change: change.as_ref(),
+        change,
         text: query,
         workplace: &run.workplace,
         task,

@@ -1,45 +1,45 @@
-//! Adding a finished run's work to its task's change.
+//! Adding a finished run's work to its task's change, and then what its checks have shown of that.
 
 use anyhow::Result;
 
 use super::Stopping;
 use super::context::RunContext;
-use crate::change::Changes;
-use crate::contract::inspection::Comparison;
-use crate::files::{read_json, write_json};
-use crate::model::change::Change;
+use crate::change::{Changes, Round};
+use crate::files::read_json;
+use crate::model::change::{Change, Event};
 use crate::model::lifecycle::Inspection;
-use crate::model::record::ChangeReport;
+use crate::model::object_id::ObjectId;
+use crate::model::record::{ChangeReport, CheckResult, Judgement};
 use crate::model::run::{Flag, Run};
 use crate::model::text::some_of;
+use crate::store;
 
-/// It can be repeated, as after a repair or a crash, since it always starts from the change that
-/// the run began with. What git cannot do is a remark, and only the store's failure is an error.
-pub async fn change(
+/// What git cannot do is a remark, and only the store's failure is an error.
+pub async fn revision(
     context: &RunContext<'_>,
-    run: &Run,
-    comparisons: &[Result<Comparison>],
+    round: &Round<'_>,
     found: &mut Inspection,
 ) -> Result<Option<Change>> {
+    let run = round.run;
     let changes = context.changes()?;
-    let comparisons: Vec<&Comparison> = comparisons.iter().flatten().collect();
-    let mut change = match add_run(context, &changes, run, &comparisons, found).await {
-        Ok(change) => change,
+    let stored = context.store.change(&run.claim_key).await?;
+    let mut change = stored.unwrap_or_else(|| changes.blank(&run.subject, &run.claim_key));
+    let revision = match changes.revision_after(&change, round).await {
+        Ok(revision) => revision,
         Err(_) if context.shutdown.interrupt.is_cancelled() => return Err(Stopping.into()),
+        Err(error) if store::is_at_fault(&error) => return Err(error),
         Err(error) => {
-            found.remarks.push(format!(
-                "its work could not be added to the task's change: {error:#}"
-            ));
+            let remark = format!("its work could not be added to the task's change: {error:#}");
+            found.flags.push((Flag::Unjudged, remark));
             return Ok(None);
         }
     };
-    if let Some(stored) = context.store.change(&run.claim_key).await? {
-        change.revision = stored.revision;
-        change.closed_at = stored.closed_at;
-    }
-    changes.save(&mut change).await?;
+    changes
+        .apply(&mut change, [Event::Revised(revision)])
+        .await?;
 
-    found.remarks.extend(change.remarks.iter().cloned());
+    let remarks: Option<Vec<String>> = read_json(&context.folder.remarks()).unwrap_or_default();
+    found.remarks.extend(remarks.unwrap_or_default());
     let conflicts = change.conflicts();
     if !conflicts.is_empty() {
         let reason = format!(
@@ -48,51 +48,54 @@ pub async fn change(
         );
         found.flags.push((Flag::ConflictsLeft, reason));
     }
-    if !change.parts.is_empty() {
+    if !change.parts().is_empty() {
         found.record.change = report(&changes, &change).await;
     }
-    Ok(Some(change))
+    Ok(Some(change).filter(|change| change.run() == Some(&run.id)))
 }
 
-async fn add_run(
+/// The `results` are those of the run's checks on the newest revision, whose files were this `tree`.
+pub async fn checks(
     context: &RunContext<'_>,
-    changes: &Changes<'_>,
     run: &Run,
-    comparisons: &[&Comparison],
-    found: &Inspection,
-) -> Result<Change> {
-    let mut change = opening(context, changes, run).await?;
-    changes
-        .add_run(&mut change, run, &found.record, comparisons)
-        .await?;
-    if let Some(own) = comparisons.iter().find(|comparison| comparison.is_own)
-        && run.plan.is_partial
+    change: &Change,
+    tree: &ObjectId,
+    results: &mut [CheckResult],
+) -> Result<()> {
+    let mut checks = Vec::new();
+    for (check, result) in run.plan.terms.checks.iter().zip(results) {
+        result.revision = Some(change.revision_id());
+        if result.result == Judgement::Passed {
+            checks.push(check.clone());
+        }
+    }
+    // They may have passed because of what no tree holds.
+    if checks.is_empty()
+        || change
+            .own_part()
+            .is_none_or(|part| !part.left_out.is_empty())
     {
-        changes.complete_old_part(&mut change, &own.start).await?;
+        return Ok(());
     }
-    // Work that could not be compared is not in the change yet, and must be found there later.
-    let is_recorded = comparisons.iter().any(|comparison| comparison.is_own);
-    if is_recorded && !found.record.checks.is_empty() {
-        changes.pass_over_worktree(&mut change).await?;
-    }
-    Ok(change)
-}
-
-async fn opening(context: &RunContext<'_>, changes: &Changes<'_>, run: &Run) -> Result<Change> {
-    if let Some(change) = read_json(&context.folder.opening())? {
-        return Ok(change);
-    }
-    // The run began in store format 1.
-    let earlier = changes.load(&run.subject, &run.claim_key).await?;
-    let change = earlier.unwrap_or_else(|| changes.blank(&run.subject, &run.claim_key));
-    write_json(&context.folder.opening(), &change)?;
-    Ok(change)
+    let passed = Event::Passed {
+        revision: change.revision_id(),
+        tree: tree.clone(),
+        checks,
+    };
+    // A person may have closed the task while they ran.
+    let mut change = context
+        .store
+        .change(&run.claim_key)
+        .await?
+        .unwrap_or_else(|| change.clone());
+    context.changes()?.apply(&mut change, [passed]).await
 }
 
 async fn report(changes: &Changes<'_>, change: &Change) -> Option<ChangeReport> {
     let own = change.own_part();
     Some(ChangeReport {
         stat: change.stat(),
+        revision: Some(change.revision_id()),
         branch: own.and_then(|part| part.branch.clone()),
         base: own.and_then(|part| Some(part.base.as_ref()?.id.clone())),
         on: change

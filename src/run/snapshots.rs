@@ -23,13 +23,8 @@ pub struct Place {
 
 /// Those that the run had at its start, whatever has become of them.
 pub fn places(context: &RunContext<'_>, run: &Run) -> Vec<Place> {
-    if let Ok(Some(places)) = read_json(&context.folder.places()) {
-        return places;
-    }
-    // Format 1 took a snapshot of the run's own repository alone.
-    let mut places = find_places(context, run);
-    places.retain(|place| place.position == 0);
-    places
+    let saved = read_json(&context.folder.places()).ok().flatten();
+    saved.unwrap_or_else(|| find_places(context, run))
 }
 
 pub fn find_places(context: &RunContext<'_>, run: &Run) -> Vec<Place> {
@@ -52,7 +47,7 @@ pub fn find_places(context: &RunContext<'_>, run: &Run) -> Vec<Place> {
 }
 
 /// Before the first attempt. A run can do without its diff. `own` is that of its own
-/// repository, if it is at hand already, which spares reading all of its files again.
+/// worktree, if it has one.
 pub async fn take(context: &RunContext<'_>, run: &Run, own: Option<Snapshot>) -> Result<()> {
     let places = find_places(context, run);
     if places.is_empty() {
@@ -62,7 +57,7 @@ pub async fn take(context: &RunContext<'_>, run: &Run, own: Option<Snapshot>) ->
     for place in places {
         let saved = match &own {
             Some(own) if place.is_own() => own.save(&place.snapshot_folder(context)),
-            _ => place.take(context, run).await,
+            _ => place.take(context).await,
         };
         if let Err(error) = saved {
             let top = place.top.display();
@@ -86,7 +81,10 @@ pub async fn compare_all(context: &RunContext<'_>, run: &Run) -> Vec<Result<Comp
 
 /// For a run that is left waiting, while other runs may work in its repositories.
 pub async fn pause(context: &RunContext<'_>, run: &Run) {
-    for place in places(context, run) {
+    let mut shared = places(context, run);
+    // All that is in its own worktree is the task's, whoever writes it.
+    shared.retain(|place| !place.is_own() || run.record.worktree.is_none());
+    for place in shared {
         // The inspection says so, if there is no snapshot or git does not work.
         place.pause(context).await.ok();
     }
@@ -114,12 +112,9 @@ impl Place {
         context.repositories.open(&self.top).await
     }
 
-    async fn take(&self, context: &RunContext<'_>, run: &Run) -> Result<()> {
+    async fn take(&self, context: &RunContext<'_>) -> Result<()> {
         let repository = self.open(context).await?;
-        let mut start = Snapshot::take(&repository, None).await?;
-        if self.is_own() && run.record.worktree.is_some() {
-            start.forget_ignored();
-        }
+        let start = Snapshot::take(&repository, None).await?;
         start.save(&context.folder.snapshot(self.position))
     }
 
@@ -134,7 +129,7 @@ impl Place {
     /// As the run found it, with all that others have done while the run waited.
     async fn start(&self, context: &RunContext<'_>, repository: &Repository) -> Result<Snapshot> {
         let folder = context.folder.snapshot(self.position);
-        let start = Snapshot::open(repository, &folder).await?;
+        let start = Snapshot::saved_in(&folder)?;
         let mut start = start.context("no snapshot could be taken before the run")?;
         if start.is_paused() {
             // The pause ends even so, or the run's own work would later be taken for others'.

@@ -23,6 +23,7 @@ use crate::model::run::{Kind, Run, Verdict};
 use crate::model::setback::Setback;
 use crate::model::terms::GitVerb;
 use crate::process::environment::{Environment, SESSION_VAR};
+use crate::store;
 
 /// Of a workplace that could not be set up; or one poll, if that is shorter.
 const FIRST_RETRY: Duration = Duration::from_mins(1);
@@ -79,6 +80,11 @@ pub async fn make_ready(
     if run.kind == Kind::Task {
         match start::lay_out(context, run, environment).await {
             Ok(snapshot) => own_snapshot = snapshot,
+            Err(Obstacle::OfTask(error) | Obstacle::OfWorkplace(error))
+                if store::is_at_fault(&error) =>
+            {
+                return Err(error);
+            }
             Err(Obstacle::OfTask(error)) => {
                 return Ok(Err(Verdict::failed(format!("{error:#}"), Timestamp::now())));
             }

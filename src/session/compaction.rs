@@ -31,10 +31,7 @@ impl RunFolder {
 
     /// The part with this number, counted from 1 and with its label. `None` if there are fewer.
     pub(super) fn part_after_compaction(&self, number: usize) -> Option<String> {
-        // A run that an earlier release began has only its first prompt.
-        let path = [self.instructions(), self.prompt(1)]
-            .into_iter()
-            .find(|path| path.exists())?;
+        let path = self.instructions();
         let text = fs::read_to_string(&path).ok()?;
         let mut parts = without_the_middle(split(&text), &path.to_string_lossy());
         parts.extend(steers_part(&self.delivered_steers()));

@@ -63,9 +63,9 @@ impl RunFolder {
         ChildFolder::new(self.0.join("trial-setup"))
     }
 
-    /// The task's change as the run began with it.
-    pub fn opening(&self) -> PathBuf {
-        self.0.join("change.json")
+    /// What the run had to start without, in words.
+    pub fn remarks(&self) -> PathBuf {
+        self.0.join("remarks.json")
     }
 
     /// Copies of the files that a person has given the task. It exists only if there are some.

@@ -245,7 +245,7 @@ pub fn attachments(paths: &[PathBuf]) -> String {
 /// paragraph starts with a blank line.
 pub fn state_of_files(change: &Change) -> String {
     let mut text = String::new();
-    if change.is_a_restart && change.run.is_none() {
+    if change.is_a_restart() && change.run().is_none() {
         text += "\n\nThe work of this task's earlier runs was put away. Start again from nothing.";
     }
     let below: Vec<&str> = change
@@ -259,7 +259,7 @@ pub fn state_of_files(change: &Change) -> String {
             below.join(", ")
         );
     }
-    for part in &change.parts {
+    for part in change.parts() {
         let Some(unmerged) = &part.unmerged else {
             continue;
         };

@@ -133,6 +133,7 @@ impl RunFolder {
             quote,
             text,
             blocking,
+            revision: None,
         };
         let mut findings = self.findings();
         findings.retain(|earlier| {

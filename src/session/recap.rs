@@ -30,7 +30,7 @@ pub enum Ending {
     Failed(String),
 }
 
-/// It is saved in the exit record, so its fields keep the names that format 1 gave them.
+/// It is saved in the exit record, which a later release may read, so its fields keep their names.
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Recap {

@@ -23,15 +23,12 @@ impl RunFolder {
 
     /// A second one of the same `name` is ignored.
     pub fn steer(&self, name: &str, text: &str) -> Result<()> {
-        let path = self.steering().join(name);
-        if [WAITING, DELIVERED]
-            .iter()
-            .any(|state| path.with_extension(state).exists())
-        {
+        let path = self.steering().join(name).with_extension(WAITING);
+        if path.exists() {
             return Ok(());
         }
         create_folder(&self.steering())?;
-        write_whole(&path.with_extension(WAITING), text.as_bytes())
+        write_whole(&path, text.as_bytes())
     }
 
     pub fn pass_on(&self, signal: &Signal) -> Result<()> {
@@ -77,11 +74,10 @@ impl RunFolder {
         self.left_by_session(&format!("steer-{name}.{DELIVERED}"))
     }
 
-    /// In store format 1, a steer that was delivered was renamed.
-    fn state_of<'a>(&self, steer: &'a Path) -> Option<&'a str> {
-        let state = steer.extension()?.to_str()?;
-        let is_marked = state == WAITING && self.mark_of(steer).symlink_metadata().is_ok();
-        Some(if is_marked { DELIVERED } else { state })
+    /// `None` for a file that is still being written.
+    fn state_of(&self, steer: &Path) -> Option<&'static str> {
+        let is_marked = self.mark_of(steer).symlink_metadata().is_ok();
+        (steer.extension()? == WAITING).then_some(if is_marked { DELIVERED } else { WAITING })
     }
 
     /// Oldest first.

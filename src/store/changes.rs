@@ -1,4 +1,4 @@
-//! Each task's change.
+//! Each task's changes.
 
 use std::path::{Path, PathBuf};
 
@@ -9,12 +9,12 @@ use serde::Deserialize;
 
 use super::{Statement, Store, json_text, sql};
 use crate::model::change::Change;
+use crate::model::stack::{History, Unread, Upper};
 
 #[derive(Deserialize)]
 struct Row {
     #[serde(deserialize_with = "json_text")]
-    state: Change,
-    revision: u32,
+    body: Change,
 }
 
 /// The objects of one part.
@@ -24,46 +24,81 @@ pub struct Pack {
     pub bytes: Vec<u8>,
 }
 
+/// Writes the change's next version. It changes no row if that has been written since it was read.
+pub fn change_row(org: &str, change: &Change) -> Result<Statement> {
+    Ok(sql!(
+        "INSERT INTO changes (id, org, body, claim_key, number, state, closed_at, is_pruned, version)
+         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)
+         ON CONFLICT (claim_key, number) DO UPDATE
+         SET org = $2, body = $3, state = $6, closed_at = $7, is_pruned = $8, version = $9
+         WHERE changes.version = $10",
+        change.id(),
+        org,
+        serde_json::to_string(&change.stored())?,
+        change.claim_key(),
+        change.number(),
+        change.state(),
+        change.closed_at().map(Timestamp::as_millisecond),
+        u8::from(change.is_pruned()),
+        change.version() + 1,
+        change.version(),
+    ))
+}
+
 impl Store {
+    /// The task's newest.
     pub async fn change(&self, claim_key: &str) -> Result<Option<Change>> {
         let select = sql!(
-            "SELECT state, revision FROM changes WHERE claim_key = $1",
+            "SELECT body FROM changes WHERE claim_key = $1 ORDER BY number DESC LIMIT 1",
             claim_key
         );
         Ok(self.changes(select).await?.pop())
     }
 
-    /// Those with no resolution whose task is open, or was closed after `closed_since`.
+    /// See [`History::below`]. What is read stays in `history`, for the next question.
+    pub async fn below(&self, upper: Upper<'_>, history: &mut History) -> Result<Vec<Change>> {
+        loop {
+            let claim_key = match history.below(upper) {
+                Ok(below) => return Ok(below.into_iter().cloned().collect()),
+                Err(Unread(claim_key)) => claim_key,
+            };
+            let select = sql!(
+                "SELECT body FROM changes WHERE claim_key = $1 ORDER BY number",
+                claim_key
+            );
+            history.0.insert(claim_key, self.changes(select).await?);
+        }
+    }
+
+    /// Those that are open, or were closed after `closed_since`.
     pub async fn undecided_changes(
         &self,
         org: &str,
         closed_since: Timestamp,
     ) -> Result<Vec<Change>> {
         let select = sql!(
-            "SELECT state, revision FROM changes
-             WHERE org = $1 AND resolution IS NULL AND (closed_at IS NULL OR closed_at > $2)",
+            "SELECT body FROM changes WHERE org = $1 AND (closed_at IS NULL OR (state = 'closed' AND closed_at > $2))",
             org,
             closed_since.as_millisecond(),
         );
         self.changes(select).await
     }
 
-    /// Every org's whose task is open, or was closed after `time`.
+    /// Every org's that is open, or was open after `time`.
     pub async fn changes_open_since(&self, time: Timestamp) -> Result<Vec<Change>> {
         let select = sql!(
-            "SELECT state, revision FROM changes WHERE closed_at IS NULL OR closed_at >= $1",
+            "SELECT body FROM changes WHERE closed_at IS NULL OR closed_at >= $1",
             time.as_millisecond(),
         );
         self.changes(select).await
     }
 
-    /// Those that got their resolution before `time`. Of the pruned ones, only the last month's, of
-    /// which another worker may still keep a copy.
-    pub async fn changes_resolved_before(&self, org: &str, time: Timestamp) -> Result<Vec<Change>> {
+    /// Those that were decided on before `time`. Of the pruned ones, only the last month's, of which
+    /// another worker may still keep a copy.
+    pub async fn changes_decided_before(&self, org: &str, time: Timestamp) -> Result<Vec<Change>> {
         let select = sql!(
-            "SELECT state, revision FROM changes
-             WHERE org = $1 AND resolution IS NOT NULL AND closed_at < $2
-               AND (is_pruned = 0 OR closed_at > $3)",
+            "SELECT body FROM changes
+             WHERE org = $1 AND state <> 'closed' AND closed_at < $2 AND (is_pruned = 0 OR closed_at > $3)",
             org,
             time.as_millisecond(),
             (time - SignedDuration::from_hours(30 * 24)).as_millisecond(),
@@ -71,54 +106,42 @@ impl Store {
         self.changes(select).await
     }
 
-    /// Fails if its row has been written since it was read. Each of `packs` takes the place of the
-    /// one that its repository has.
-    pub async fn save_change(&self, org: &str, change: &mut Change, packs: &[Pack]) -> Result<()> {
-        let upsert = sql!(
-            "INSERT INTO changes (claim_key, org, resolution, closed_at, is_pruned, state, revision)
-             VALUES ($1, $2, $3, $4, $5, $6, $7)
-             ON CONFLICT (claim_key) DO UPDATE
-             SET org = $2, resolution = $3, closed_at = $4, is_pruned = $5, state = $6, revision = $7
-             WHERE changes.revision = $8",
-            change.claim_key,
-            org,
-            change.resolution,
-            change.closed_at.map(Timestamp::as_millisecond),
-            u8::from(change.is_pruned),
-            serde_json::to_string(change)?,
-            change.revision + 1,
-            change.revision,
-        );
-        let mut statements = vec![upsert.required()];
-        statements.extend(self.decision_on(org, change));
-        if change.is_pruned || change.is_empty() {
-            statements.push(sql!(
-                "DELETE FROM change_packs WHERE claim_key = $1",
-                change.claim_key
-            ));
-        }
-        for Pack { repository, bytes } in packs {
-            statements.push(sql!(
-                "INSERT INTO change_packs (claim_key, repository, pack) VALUES ($1, $2, $3)
-                 ON CONFLICT (claim_key, repository) DO UPDATE SET pack = $3",
-                change.claim_key,
-                repository.to_string_lossy(),
-                BASE64_STANDARD.encode(bytes),
-            ));
+    /// Stores all of them or none, and fails if a row has been written since it was read. Each of a
+    /// change's packs takes the place of the one that its repository has.
+    pub async fn save_changes(&self, org: &str, changes: &[(&Change, &[Pack])]) -> Result<()> {
+        let mut statements = Vec::new();
+        for (change, packs) in changes {
+            statements.push(change_row(org, change)?.required());
+            statements.extend(self.decision_on(org, change));
+            if change.is_pruned() || change.is_empty() {
+                statements.push(sql!(
+                    "DELETE FROM change_packs WHERE change_id = $1",
+                    change.id()
+                ));
+            }
+            for Pack { repository, bytes } in *packs {
+                statements.push(sql!(
+                    "INSERT INTO change_packs (change_id, repository, pack) VALUES ($1, $2, $3)
+                     ON CONFLICT (change_id, repository) DO UPDATE SET pack = $3",
+                    change.id(),
+                    repository.to_string_lossy(),
+                    BASE64_STANDARD.encode(bytes),
+                ));
+            }
         }
         ensure!(
             self.write(statements).await?,
-            "another process has just altered the change of task {}; try again",
-            change.task
+            super::Failure(
+                "another process has just altered the task's change; try again".to_owned()
+            )
         );
-        change.revision += 1;
         Ok(())
     }
 
-    pub async fn pack(&self, claim_key: &str, repository: &Path) -> Result<Option<Vec<u8>>> {
+    pub async fn pack(&self, change: &Change, repository: &Path) -> Result<Option<Vec<u8>>> {
         let select = sql!(
-            "SELECT pack AS value FROM change_packs WHERE claim_key = $1 AND repository = $2",
-            claim_key,
+            "SELECT pack AS value FROM change_packs WHERE change_id = $1 AND repository = $2",
+            change.id(),
             repository.to_string_lossy(),
         );
         let text: Option<String> = self.value(select).await?;
@@ -127,10 +150,6 @@ impl Store {
 
     async fn changes(&self, select: Statement) -> Result<Vec<Change>> {
         let rows: Vec<Row> = self.rows(select).await?;
-        let change = |row: Row| Change {
-            revision: row.revision,
-            ..row.state
-        };
-        Ok(rows.into_iter().map(change).collect())
+        Ok(rows.into_iter().map(|row| row.body).collect())
     }
 }

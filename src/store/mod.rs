@@ -7,7 +7,6 @@ mod changes;
 mod extras;
 mod filings;
 pub mod fleet;
-mod format_1;
 pub mod history;
 mod holds;
 mod jobs;
@@ -33,8 +32,9 @@ use serde::de::{DeserializeOwned, Error};
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
-pub use self::changes::Pack;
+pub use self::changes::{Pack, change_row};
 pub use self::jobs::JobRecord;
+pub use self::migrations::{Conversion, Rows};
 use self::postgres::Postgres;
 pub use self::postgres::Unreachable;
 pub use self::postgres::copy::copy;
@@ -55,8 +55,26 @@ pub enum Access {
     /// A store that does not exist reads as empty, and forgets what is written to it. One that does
     /// exist is brought up to date.
     Read,
-    /// As `Read`, and leaves no trace on disk, not even SQLite's side files.
+    /// As `Read`, and leaves no trace on disk, not even SQLite's side files. Of a store in an earlier
+    /// format, a temporary copy is brought up to date.
     Peek,
+}
+
+/// The store could not do what it was asked, and was reached.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+struct Failure(String);
+
+/// Whether an error is the store's. Such a one is never a task's failure, so its step is tried again.
+pub fn is_at_fault(error: &anyhow::Error) -> bool {
+    error.is::<Failure>() || error.is::<Unreachable>()
+}
+
+fn as_its_own(error: anyhow::Error) -> anyhow::Error {
+    if is_at_fault(&error) {
+        return error;
+    }
+    Failure(format!("{error:#}")).into()
 }
 
 #[derive(Clone)]
@@ -71,7 +89,7 @@ enum Backend {
     Postgres(Box<Postgres>),
 }
 
-struct Statement {
+pub struct Statement {
     /// With `$1`-style parameters.
     text: &'static str,
     parameters: Vec<Value>,
@@ -80,7 +98,7 @@ struct Statement {
 }
 
 impl Statement {
-    fn new(text: &'static str, parameters: Vec<Value>) -> Self {
+    pub fn new(text: &'static str, parameters: Vec<Value>) -> Self {
         Self {
             text,
             parameters,
@@ -110,7 +128,7 @@ macro_rules! sql {
         $crate::store::Statement::new($text, vec![$(serde_json::json!($parameter)),*])
     };
 }
-use sql;
+pub(crate) use sql;
 
 /// A row of one column, named `value`.
 #[derive(Deserialize)]
@@ -133,7 +151,8 @@ fn optional_json_text<'de, D: Deserializer<'de>, T: DeserializeOwned>(
 }
 
 impl Store {
-    pub async fn open(config: &Config, access: Access) -> Result<Self> {
+    /// `upgrade::open_store` is what calls this.
+    pub async fn open(config: &Config, access: Access, conversion: Conversion) -> Result<Self> {
         let writes = matches!(access, Access::Write | Access::Serve);
         if writes {
             config.state.create()?;
@@ -143,7 +162,11 @@ impl Store {
             worker: "".into(),
         };
         let Some(variable) = &config.store_url_env else {
-            return Ok(alone(Sqlite::open(&config.state.store(), access)?));
+            return Ok(alone(Sqlite::open(
+                &config.state.store(),
+                access,
+                conversion,
+            )?));
         };
         let worker = if writes {
             config.take_worker_name()?
@@ -154,9 +177,10 @@ impl Store {
             variable,
             access,
             (access == Access::Serve).then(|| worker.clone()),
+            conversion,
         )?;
         if access == Access::Peek && postgres.is_blank().await? {
-            return Ok(alone(Sqlite::empty()?));
+            return Ok(alone(Sqlite::empty(conversion)?));
         }
         Ok(Self {
             backend: Rc::new(Backend::Postgres(Box::new(postgres))),
@@ -212,10 +236,11 @@ impl Store {
     }
 
     async fn rows<T: DeserializeOwned>(&self, statement: Statement) -> Result<Vec<T>> {
-        match &*self.backend {
+        let rows = match &*self.backend {
             Backend::Sqlite(sqlite) => sqlite.rows(&statement),
             Backend::Postgres(postgres) => postgres.rows(&statement).await,
-        }
+        };
+        rows.map_err(as_its_own)
     }
 
     async fn row<T: DeserializeOwned>(&self, statement: Statement) -> Result<Option<T>> {
@@ -243,6 +268,6 @@ impl Store {
             Backend::Postgres(postgres) => postgres.write(statements.as_ref()).await,
         };
         crate::kill_point::pass();
-        changed
+        changed.map_err(as_its_own)
     }
 }

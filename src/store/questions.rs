@@ -23,10 +23,6 @@ impl Store {
         let mut asked = HashSet::new();
         let mut unseen = Vec::new();
         for run in self.runs(select).await? {
-            // In store format 1 a question went with the job's next run, and must not come back.
-            if run.plan.is_partial && self.has_run_again(&run).await? {
-                continue;
-            }
             let seen = sql!(
                 "SELECT run_id AS value FROM seen_questions WHERE run_id = $1",
                 run.id
@@ -38,15 +34,6 @@ impl Store {
             }
         }
         Ok(unseen)
-    }
-
-    async fn has_run_again(&self, run: &Run) -> Result<bool> {
-        let later = sql!(
-            "SELECT id AS value FROM runs WHERE kind = 'job' AND subject = $1 AND started_at > $2 LIMIT 1",
-            run.subject,
-            run.started_at.as_millisecond(),
-        );
-        Ok(self.value::<String>(later).await?.is_some())
     }
 
     /// Notes that a person has been shown the run. If that fails, its question just stays.

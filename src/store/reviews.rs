@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use serde::Deserialize;
 
 use super::{Statement, Store, sql};
-use crate::model::change::Change;
+use crate::model::change::{Change, State};
 use crate::model::review::{Decision, Review};
 use crate::model::run::Run;
 
@@ -28,7 +28,10 @@ pub struct Decided {
 impl Store {
     /// It goes with each write of a change, so that no way of closing or reopening a task is missed.
     pub(super) fn decision_on(&self, org: &str, change: &Change) -> Option<Statement> {
-        let run = change.run.as_ref()?;
+        // What a person made of a discarded one was noted before that.
+        let run = change
+            .run()
+            .filter(|_| change.state() != State::Discarded)?;
         let Some(decision) = Decision::on(change) else {
             return Some(sql!(
                 "UPDATE reviews SET decision = NULL WHERE run_id = $1",
@@ -39,13 +42,14 @@ impl Store {
             .landing()
             .map(|landing| format!("{} on {}", landing.commit.short(), landing.branch));
         Some(sql!(
-            "INSERT INTO reviews (run_id, org, decision, decided_at, landing) VALUES ($1, $2, $3, $4, $5)
-             ON CONFLICT (run_id) DO UPDATE SET decision = $3, decided_at = $4, landing = $5",
+            "INSERT INTO reviews (run_id, org, decision, decided_at, landing, revision) VALUES ($1, $2, $3, $4, $5, $6)
+             ON CONFLICT (run_id) DO UPDATE SET decision = $3, decided_at = $4, landing = $5, revision = $6",
             run,
             org,
             decision,
-            change.closed_at.unwrap_or_else(|| self.now()).as_millisecond(),
+            change.closed_at().unwrap_or_else(|| self.now()).as_millisecond(),
             landing,
+            change.revision_id(),
         ))
     }
 

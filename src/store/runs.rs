@@ -8,7 +8,6 @@ use jiff::Timestamp;
 use jiff::fmt::serde::timestamp::millisecond;
 use serde::{Deserialize, Serialize};
 
-use super::format_1::{self, Ledger};
 use super::{Statement, Store, fleet, jobs, json_text, optional_json_text, sql};
 use crate::model::attempts::Attempts;
 use crate::model::cost::Cost;
@@ -51,26 +50,23 @@ struct Row {
     ended_at: Option<Timestamp>,
     #[serde(deserialize_with = "json_text")]
     record: Record,
-    #[serde(default, deserialize_with = "optional_json_text")]
-    plan: Option<Plan>,
+    #[serde(deserialize_with = "json_text")]
+    plan: Plan,
     #[serde(default, deserialize_with = "optional_json_text")]
     attempts: Option<Attempts>,
     #[serde(default, deserialize_with = "optional_json_text")]
     outbox: Option<Outbox>,
-    #[serde(deserialize_with = "json_text")]
-    ledger: Ledger,
     revision: u32,
 }
 
 impl From<Row> for Run {
     fn from(row: Row) -> Self {
-        let is_format_1 = row.plan.is_none();
         let mut flags_of_reasons = row.reason_flags.into_iter().flatten();
         let reasons = row.reasons.into_iter().map(|text| Reason {
             flag: flags_of_reasons.next().flatten(),
             text,
         });
-        let mut run = Self {
+        Self {
             id: row.id,
             claim_key: row.claim_key,
             checkout: row.checkout,
@@ -89,15 +85,11 @@ impl From<Row> for Run {
             started_at: row.started_at,
             ended_at: row.ended_at,
             record: row.record,
-            plan: row.plan.unwrap_or_default(),
+            plan: row.plan,
             attempts: row.attempts.unwrap_or_default(),
             outbox: row.outbox.unwrap_or_default(),
             revision: row.revision,
-        };
-        if is_format_1 {
-            format_1::convert(&mut run, row.ledger);
         }
-        run
     }
 }
 
@@ -123,8 +115,8 @@ impl Store {
     pub(super) fn reservation(&self, run: &Run) -> Result<Vec<Statement>> {
         let insert = sql!(
             "INSERT INTO runs (id, claim_key, org, kind, subject, title, workplace, phase,
-                 started_at, plan, worker, record, checkout, ledger)
-             SELECT $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, '{}'
+                 started_at, plan, worker, record, checkout)
+             SELECT $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13
              WHERE NOT EXISTS (SELECT 1 FROM tasks WHERE id = $14 AND status <> 'ready')
              ON CONFLICT DO NOTHING",
             run.id,
@@ -293,7 +285,6 @@ impl Store {
             #[serde(flatten)]
             cost: Cost,
         }
-        // A dry run may read a store in format 1, which has no column `attempts` to name.
         let select = sql!(
             "SELECT * FROM runs WHERE spent_at > $1 AND worker = $2",
             since.as_millisecond(),

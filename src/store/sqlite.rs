@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
+use rusqlite::backup::Backup;
 use rusqlite::types::{Value as Sql, ValueRef};
 use rusqlite::{
     CachedStatement, Connection, ErrorCode, OpenFlags, Transaction, TransactionBehavior,
@@ -14,7 +15,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
 use super::unreadable::{Unreadable, parse_row};
-use super::{Access, Statement, as_text, migrations};
+use super::{Access, Conversion, Statement, as_text, migrations};
 
 const BUSY_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -24,17 +25,17 @@ pub struct Sqlite {
 }
 
 impl Sqlite {
-    pub fn open(path: &Path, access: Access) -> Result<Self> {
-        let connection = connect(path, access).map_err(|error| explain(path, error))?;
+    pub fn open(path: &Path, access: Access, conversion: Conversion) -> Result<Self> {
+        let connection = connect(path, access, conversion).map_err(|error| explain(path, error))?;
         Ok(Self {
             connection,
             path: path.to_owned(),
         })
     }
 
-    pub fn empty() -> Result<Self> {
+    pub fn empty(conversion: Conversion) -> Result<Self> {
         Ok(Self {
-            connection: in_memory()?,
+            connection: in_memory(conversion)?,
             path: PathBuf::new(),
         })
     }
@@ -127,12 +128,12 @@ fn explain(path: &Path, error: anyhow::Error) -> anyhow::Error {
     anyhow!("cannot use the store {path}: {error}{fix}")
 }
 
-fn connect(path: &Path, access: Access) -> Result<Connection> {
+fn connect(path: &Path, access: Access, conversion: Conversion) -> Result<Connection> {
     if !path.try_exists()? {
         if matches!(access, Access::Read | Access::Peek) {
-            return in_memory();
+            return in_memory(conversion);
         }
-        create(path)?;
+        create(path, conversion)?;
     }
     let mut connection = match access {
         Access::Peek => peek(path)?,
@@ -156,28 +157,30 @@ fn connect(path: &Path, access: Access) -> Result<Connection> {
         "PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON; PRAGMA cache_size = -512",
     )?;
     connection.set_prepared_statement_cache_capacity(32);
-    if access == Access::Peek {
-        connection.execute_batch("PRAGMA temp_store = MEMORY")?;
-        connection.execute_batch(&migrations::stand_ins(version)?)?;
-    } else if !is_current {
-        migrate(&mut connection)?;
+    if access == Access::Peek && !is_current {
+        let mut copy = Connection::open_in_memory()?;
+        Backup::new(&connection, &mut copy)?.run_to_completion(i32::MAX, Duration::ZERO, None)?;
+        connection = copy;
+    }
+    if !is_current {
+        migrate(&mut connection, conversion)?;
     }
     Ok(connection)
 }
 
-fn in_memory() -> Result<Connection> {
+fn in_memory(conversion: Conversion) -> Result<Connection> {
     let mut empty = Connection::open_in_memory()?;
-    migrate(&mut empty)?;
+    migrate(&mut empty, conversion)?;
     Ok(empty)
 }
 
 /// Builds the store beside its place and links it in. So two first commands cannot collide, and a
 /// file without a schema is known to be damaged rather than new.
-fn create(path: &Path) -> Result<()> {
+fn create(path: &Path, conversion: Conversion) -> Result<()> {
     let folder = path.parent().context("it has no folder")?;
     let draft = tempfile::NamedTempFile::new_in(folder)?;
     let mut connection = Connection::open(draft.path())?;
-    migrate(&mut connection)?;
+    migrate(&mut connection, conversion)?;
     connection.pragma_update(None, "journal_mode", "WAL")?;
     drop(connection);
     match draft.persist_noclobber(path) {
@@ -223,11 +226,18 @@ fn version(connection: &Connection) -> Result<usize> {
     Ok(connection.query_row(migrations::NEWEST, [], |row| row.get::<_, u32>(0))? as usize)
 }
 
-fn migrate(connection: &mut Connection) -> Result<()> {
+fn migrate(connection: &mut Connection, conversion: Conversion) -> Result<()> {
     // The version is read under the write lock, since another process may be migrating too.
     let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
     for (number, migration) in migrations::pending(version(&transaction)?)? {
+        let mut old_rows = Vec::new();
+        for select in conversion.reads(number) {
+            old_rows.push(read(prepare(&transaction, &select)?)?);
+        }
         transaction.execute_batch(migration)?;
+        for statement in conversion.writes(old_rows)? {
+            prepare(&transaction, &statement)?.raw_execute()?;
+        }
         transaction.execute(
             "INSERT INTO schema_versions (version) VALUES ($1)",
             [number],

@@ -16,7 +16,6 @@ struct Row {
     workplace: String,
     status: Stage,
     priority: Option<u32>,
-    after_id: Option<i64>,
     #[serde(deserialize_with = "optional_json_text")]
     links: Option<Links>,
     #[serde(with = "millisecond::required")]
@@ -43,10 +42,7 @@ fn linking(id: i64, links: &Links) -> Statement {
 
 impl From<Row> for Task {
     fn from(row: Row) -> Self {
-        let links = row.links.unwrap_or_else(|| Links {
-            after: row.after_id.iter().map(i64::to_string).collect(),
-            on: None,
-        });
+        let links = row.links.unwrap_or_default();
         Self {
             id: row.id.to_string(),
             title: row.title,
@@ -110,7 +106,7 @@ impl Store {
 
     pub async fn task(&self, org: &str, id: i64) -> Result<Option<Task>> {
         let select = sql!(
-            "SELECT id, title, workplace, status, priority, after_id, links, created_at
+            "SELECT id, title, workplace, status, priority, links, created_at
              FROM tasks LEFT JOIN task_links ON task = id WHERE org = $1 AND id = $2",
             org,
             id,
@@ -130,7 +126,7 @@ impl Store {
     /// Oldest first.
     pub async fn tasks(&self, org: &str) -> Result<Vec<Task>> {
         self.task_rows(sql!(
-            "SELECT id, title, workplace, status, priority, after_id, links, created_at
+            "SELECT id, title, workplace, status, priority, links, created_at
              FROM tasks LEFT JOIN task_links ON task = id WHERE org = $1 ORDER BY id",
             org,
         ))
@@ -140,7 +136,7 @@ impl Store {
     /// By priority, then age.
     pub async fn tasks_in(&self, org: &str, stage: Stage, limit: u32) -> Result<Vec<Task>> {
         self.task_rows(sql!(
-            "SELECT id, title, workplace, status, priority, after_id, links, created_at
+            "SELECT id, title, workplace, status, priority, links, created_at
              FROM tasks LEFT JOIN task_links ON task = id
              WHERE org = $1 AND status = $2 ORDER BY priority NULLS LAST, id LIMIT $3",
             org,
@@ -152,7 +148,7 @@ impl Store {
 
     pub async fn tasks_titled(&self, org: &str, title: &str) -> Result<Vec<Task>> {
         self.task_rows(sql!(
-            "SELECT id, title, workplace, status, priority, after_id, links, created_at
+            "SELECT id, title, workplace, status, priority, links, created_at
              FROM tasks LEFT JOIN task_links ON task = id
              WHERE org = $1 AND title = $2 ORDER BY id",
             org,

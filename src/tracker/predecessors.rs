@@ -8,7 +8,7 @@ use anyhow::Result;
 use super::Tracker;
 use super::queue::Standing;
 use crate::model::change::{Change, Sharing};
-use crate::model::stack::unfit_to_build_on;
+use crate::model::stack::{History, Upper, left_hanging, unfit_to_build_on};
 use crate::model::task::{Stage, Task};
 use crate::store::Store;
 
@@ -108,6 +108,11 @@ impl<'a> Predecessors<'a> {
                 return Ok(Some(Standing::Waiting(format!("{what}, {reason}"))));
             }
         }
+        if let Some(lower) = left_hanging(&below).map(Change::task) {
+            return Ok(Some(Standing::Waiting(format!(
+                "it follows task {lower}, which rests on work that was put away; release that one again"
+            ))));
+        }
         let reason = below.iter().find_map(|change| self.kept_elsewhere(change));
         Ok(reason.map(Standing::Waiting))
     }
@@ -115,40 +120,41 @@ impl<'a> Predecessors<'a> {
     /// Why a change cannot be laid here, if it has not landed and was too large to share.
     fn kept_elsewhere(&self, change: &Change) -> Option<String> {
         let worker = change
-            .worker
-            .as_deref()
+            .worker()
             .filter(|worker| Some(*worker) != self.store.worker())?;
         let is_too_large = change
             .work()
-            .any(|part| part.sharing == Some(Sharing::TooLarge));
+            .any(|part| change.sharing_of(part) == Some(Sharing::TooLarge));
         (is_too_large && !change.is_accepted()).then(|| {
             format!(
                 "the change of task {} is only with the worker {worker}",
-                change.task
+                change.task()
             )
         })
     }
 
     /// Of the tasks that it follows, and those that these were laid on.
     async fn changes_below(&self, task: &Task) -> Result<Vec<Change>> {
-        let mut below = Vec::new();
-        for id in task.after.iter().chain(&task.on) {
-            let Some(change) = self.store.change(&self.tracker.claim_key(id)).await? else {
-                continue;
-            };
-            for foundation in change.stacked_on() {
-                below.extend(self.store.change(&foundation.claim_key).await?);
-            }
-            below.push(change);
+        let followed = task.after.iter().chain(&task.on);
+        let follows: Vec<String> = followed.map(|id| self.tracker.claim_key(id)).collect();
+        if follows.is_empty() {
+            return Ok(Vec::new());
         }
-        Ok(below)
+        let upper = Upper::Run {
+            task: &self.tracker.claim_key(&task.id),
+            follows: &follows,
+        };
+        self.store.below(upper, &mut History::default()).await
     }
 
     async fn rejected_one(&self, task: &Task, below: &[Change]) -> Result<Option<String>> {
         for change in below.iter().filter(|change| change.is_rejected()) {
             // One that has been released again is waited for.
-            if matches!(self.stage_of(&change.task).await?, Some(Stage::Done) | None) {
-                return Ok(Some(change.task.clone()));
+            if matches!(
+                self.stage_of(change.task()).await?,
+                Some(Stage::Done) | None
+            ) {
+                return Ok(Some(change.task().to_owned()));
             }
         }
         let blocked = self.blocked.borrow();

@@ -8,11 +8,12 @@ use super::reserve;
 use crate::config::Config;
 use crate::process::parent::Parent;
 use crate::run::{Resources, Runner, Shutdown};
-use crate::store::{Access, Store};
+use crate::store::Access;
+use crate::upgrade;
 
 /// Claims the Ready tasks of the org `benchmark` as a pass does, and closes each run at once.
 pub async fn claim_all(config: Config) -> Result<()> {
-    let store = Store::open(&config, Access::Serve).await?;
+    let store = upgrade::open_store(&config, Access::Serve).await?;
     let errand = Errand {
         resources: Resources::new(config, store),
         shutdown: Shutdown::default(),

@@ -14,6 +14,7 @@ use crate::checkout::scratch::Scratch;
 use crate::checkout::worktree::{Retired, Saving, Worktree};
 use crate::config::{Org, Turn};
 use crate::files::remove_folder;
+use crate::model::change::Event;
 use crate::model::run::{Kind, Phase, Run};
 use crate::model::task::Stage;
 use crate::process::environment::Environment;
@@ -206,28 +207,25 @@ async fn retire_worktrees(errand: &Errand, org: &Org) {
         .warn(&format!("worktrees of {}", org.name), complaints);
 }
 
-/// It needs no patch if its change has a resolution, and holds all of it.
+/// It needs no patch if its change was accepted or rejected, and it has no edits.
 async fn retire(errand: &Errand, org: &Org, worktree: &Worktree) -> Result<Retired> {
     let config = &errand.resources.config;
     let changes = errand.changes(org);
     let claim_key = errand.resources.tracker(org).claim_key(&worktree.task);
-    // If git cannot do this, the patch below is all the more needed.
-    let mut change = changes
-        .load(&worktree.task, &claim_key)
-        .await
-        .unwrap_or_default();
-    if let Some(change) = &mut change {
-        // A worktree that cannot be read is kept below.
-        changes.take_in_worktree(change).await.ok();
-        changes.note_closed(change).await?;
+    let mut saved_tree = None;
+    if let Some(mut change) = changes.store.change(&claim_key).await? {
+        changes.apply(&mut change, [Event::Closed]).await?;
+        if !change.state().is_undecided()
+            && !change.is_pruned()
+            && changes.worktree_of(&change).is_some()
+        {
+            saved_tree = change.own_part().map(|part| part.result.clone());
+        }
     }
-    let resolved = change.filter(|change| change.resolution.is_some());
     let saving = Saving {
         state: &config.state,
         patches: &config.state.patches(&org.name),
-        saved_tree: resolved
-            .as_ref()
-            .and_then(|change| changes.tree_of_worktree(change)),
+        saved_tree: saved_tree.as_ref(),
         environment: &Environment::new(config),
         parent: &errand.parent,
     };

@@ -258,14 +258,17 @@ fn it_lands_on_the_branch_that_the_task_started_from_wherever_that_is_checked_ou
 }
 
 #[test]
-fn a_new_branch_gets_the_change_and_the_checkout_is_rid_of_it() {
+fn a_new_branch_gets_the_change_and_the_checkout_can_be_rid_of_it() {
     for isolation in [IN_PLACE, IN_WORKTREES] {
         let world = World::for_a_night(isolation);
         world.sh("echo mine >>lines; git branch taken");
         world.did("one", "sed -i s/^1$/ONE/ lines");
         world.did("two", "echo x >two");
         assert_refused(&world, "1 --branch taken", "the branch taken exists");
-        world.run("task accept 1 2 --branch night").ok();
+        let said = world.run("task accept 1 2 --branch night").ok().stdout;
+        if isolation == IN_PLACE {
+            world.apply_as_told(&said);
+        }
 
         assert_eq!(world.sh("git log --format=%s main..night"), "two\none\n");
         assert_eq!(
@@ -302,13 +305,10 @@ fn an_accept_during_another_tasks_run_is_no_fault_of_that_run() {
         world.queue("live", "echo live >live; hold");
         let once = world.start_and_hold("once");
         world.run("task accept 1").ok();
-        let rejected = world.run("task reject 2");
+        world.run("task reject 2").ok();
         world.let_go();
         once.finish().ok();
 
-        if isolation == IN_PLACE {
-            assert_has(&rejected.exits(1).stderr, "task 3 is at work in");
-        }
         assert_eq!(world.edits("3"), "+live");
         world.run("task accept 3").ok();
     }
@@ -339,25 +339,6 @@ fn each_part_lands_in_its_own_repository() {
         world.sh("git show HEAD:new; cd ../lib; git show HEAD:new; git status -s"),
         "own\ngiven\n"
     );
-}
-
-#[test]
-fn in_place_a_change_that_was_partly_stashed_is_whole_in_the_files_after_each_step() {
-    for step in [
-        "task accept 1",
-        "task release 1",
-        "task add above --on 1 --workplace api --ready",
-    ] {
-        let world = World::for_a_night(IN_PLACE);
-        world.did("t", "sed -i s/^1$/ONE/ lines; echo new >new");
-        world.sh("git stash -q; sed -i s/^30$/MINE/ lines");
-        world.script("1", "true");
-        world.script("2", "true");
-        world.run(step).ok();
-        world.run("once").ok();
-        assert_eq!(world.sh("grep '[A-Z]' lines"), "ONE\nMINE\n", "{step}");
-        assert_eq!(world.edits("1"), "-1 +ONE +new");
-    }
 }
 
 #[test]

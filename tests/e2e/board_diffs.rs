@@ -18,6 +18,7 @@ fn a_reworked_task_shows_its_whole_change_and_each_round() {
         "sed -i 's/^30$/thirty/' lines",
     );
     world.sh_in_task(&id, "echo 'by hand' >>lines");
+    world.run("task amend 1").ok();
     let board = world.board("");
     let shows = |query: &str| {
         let page = board.page(&format!("/task?id={id}{query}"));

@@ -19,6 +19,7 @@ mod filing;
 mod github;
 mod github_quirks;
 mod guard;
+mod in_place;
 mod keeper;
 mod memory;
 mod morning;
@@ -60,6 +61,7 @@ mod writing;
 mod complete {
     mod package;
     mod soak;
+    mod upgraded_changes;
     mod upgrades;
 }
 
@@ -103,6 +105,7 @@ mod both_stores {
     mod holds;
     mod jobs;
     mod recall;
+    mod revisions;
     mod scheduling;
     mod tasks;
 

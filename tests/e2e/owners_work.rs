@@ -212,7 +212,7 @@ fn in_place_an_edit_that_git_status_hides_is_in_the_diff_or_named() {
 
     world.did("untouched", "true");
     assert_has(&world.receipt(), "Diff: no file changed");
-    world.run("task reject 1").ok();
+    world.reject_and_take_out("1");
     assert_eq!(world.sh("sed -n '1p;$p' lines"), "1\nmine\n");
 }
 

@@ -1,21 +1,21 @@
-//! `task reject`: what goes, and what stays.
+//! `task reject`: what is closed, and what the command that it prints takes out.
 
 use serde_json::json;
 
 use crate::support::*;
 
 #[test]
-fn in_place_only_that_tasks_change_is_taken_out_also_from_under_later_ones() {
+fn in_place_its_command_takes_out_only_that_tasks_change_also_from_under_later_ones() {
     let world = World::for_a_night(IN_PLACE);
     world.sh("sed -i s/^40$/MINE/ lines; git add lines; echo mine >notes");
     world.did(
         "bad",
-        "sed -i s/^1$/BAD/ lines; echo bad >bad; rm notes; git add -A",
+        "sed -i s/^1$/BAD/ lines; echo bad >bad; echo bad >>notes",
     );
     world.did("good", "sed -i s/^20$/GOOD/ lines; echo good >good");
     let said = world.run("task reject 1 --comment 'Not so.'").ok().stdout;
 
-    assert_has(&said, "out of the working tree");
+    world.apply_as_told(&said);
     assert_eq!(
         world.sh("grep '[A-Z]' lines; cat notes good"),
         "GOOD\nMINE\nmine\ngood\n"
@@ -32,33 +32,24 @@ fn in_place_only_that_tasks_change_is_taken_out_also_from_under_later_ones() {
 }
 
 #[test]
-fn a_change_that_a_later_edit_builds_on_stays_unless_both_go() {
+fn the_commands_for_changes_that_build_on_each_other_work() {
     let world = World::for_a_night(IN_PLACE);
     world.did("one", "echo one >>lines; echo one >one");
     world.did("two", "echo two >>lines");
-    let before = world.all_of_checkout();
-    assert_has(
-        &world.run("task reject 1").exits(1).stderr,
-        "later edits to lines",
-    );
-    assert_eq!(
-        (world.all_of_checkout(), world.stage("1")),
-        (before, "review".into())
-    );
-
-    world.run("task reject 1 2").ok();
+    world.reject_and_take_out("1 2");
     assert_eq!(world.sh("git status --short"), "");
 }
 
 #[test]
-fn with_keep_files_the_working_tree_is_left_alone() {
+fn with_keep_files_no_patch_is_saved() {
     let world = World::for_a_night(IN_PLACE);
     world.did("t", "echo new >new");
-    assert_has(
+    assert_lacks(
         &world.run("task reject 1 --keep-files").ok().stdout,
-        "still in",
+        "apply",
     );
     assert_eq!(world.sh("git status --short"), "?? new\n");
+    assert!(!world.state("patches").exists());
 }
 
 #[test]
@@ -66,7 +57,7 @@ fn a_file_that_the_task_stopped_ignoring_is_not_deleted() {
     let world = World::for_a_night(IN_PLACE);
     world.sh("echo .env >>.gitignore; git commit -qam env; echo mine >.env; mkdir target; echo mine >target/old");
     world.did("t", ": >.gitignore");
-    world.run("task reject 1").ok();
+    world.reject_and_take_out("1");
     assert_eq!(
         world.sh("cat .env target/old; git status --short"),
         "mine\nmine\n"
@@ -79,8 +70,8 @@ fn a_mistake_can_be_accepted_for_keep_runs_days() {
         let world = World::for_a_night(isolation);
         world.did("one", "sed -i s/^1$/ONE/ lines");
         world.did("two", "sed -i s/^10$/TWO/ lines");
-        world.did("three", "sed -i s/^20$/THREE/ lines");
-        world.run("task reject 1 2").ok();
+        world.did("three", "echo THREE >>src/lib.rs");
+        world.reject_and_take_out("1 2");
         world.run("once").ok();
         world.run("task accept 1").ok();
         assert_eq!(world.json("task show 1")["resolution"], "accepted");
@@ -100,7 +91,7 @@ fn a_mistake_can_be_accepted_for_keep_runs_days() {
         );
         world.run("task accept 3").ok();
         assert_eq!(
-            world.sh("git status --short; grep '[A-Z]' lines"),
+            world.sh("git status --short; grep -h '[A-Z]' lines src/lib.rs"),
             "ONE\nTHREE\n"
         );
     }
@@ -111,7 +102,7 @@ fn a_task_that_is_released_after_its_resolution_starts_from_nothing() {
     for isolation in [IN_PLACE, IN_WORKTREES] {
         let world = World::for_a_night(isolation);
         let id = world.did("t", "echo rejected >one");
-        world.run("task reject 1").ok();
+        world.reject_and_take_out("1");
         world.reworked(&id, "", "echo accepted >>one");
         assert_eq!(world.json("task show 1")["resolution"], json!(null));
         world.run("task accept 1").ok();
@@ -149,13 +140,7 @@ fn a_task_that_never_ran_is_closed_and_those_that_follow_it_are_blocked() {
 
 #[test]
 fn a_file_that_the_person_put_into_a_folder_which_the_task_moved_survives() {
-    for decision in [
-        "reject 1",
-        "accept 1 --branch side",
-        "release 1 --fresh",
-        "release 1 --rebase",
-        "release 1",
-    ] {
+    for decision in ["reject 1", "accept 1 --branch side", "release 1"] {
         let world = World::for_a_night(IN_PLACE);
         world.did("t", "mv src lib");
         world.sh("echo PRECIOUS >lib/mine");
@@ -168,29 +153,13 @@ fn a_file_that_the_person_put_into_a_folder_which_the_task_moved_survives() {
 }
 
 #[test]
-fn a_folder_of_the_persons_where_the_task_removed_a_file_is_a_refusal() {
-    let world = World::for_a_night(IN_PLACE);
-    world.did("t", "rm lines; mkdir lines; echo x >lines/task");
-    world.sh("echo mine >lines/mine");
-    let before = world.all_of_checkout();
-    world.run("task reject 1").exits(1);
-    assert_eq!(world.all_of_checkout(), before);
-}
-
-#[test]
-fn what_was_stashed_or_committed_is_not_said_to_be_taken_out() {
+fn what_was_stashed_or_committed_is_not_said_to_be_among_the_files() {
     let world = World::for_a_night(IN_PLACE);
     world.did("stashed", "sed -i s/^1$/BAD/ lines");
     world.sh("git stash -q");
-    assert_lacks(
-        &world.run("task reject 1").ok().stdout,
-        "out of the working tree",
-    );
+    assert_lacks(&world.run("task reject 1").ok().stdout, "among your files");
     world.sh("git stash pop -q");
-    assert_has(
-        &world.run("task reject 1").ok().stdout,
-        "out of the working tree",
-    );
+    assert_has(&world.run("task reject 1").ok().stdout, "among your files");
 
     world.did("committed", "echo x >new");
     world.sh("git switch -qc side; git add .; git commit -qm mine");

@@ -31,14 +31,15 @@ ID  CHANGE         MERGES              FLAGS               TITLE         VERDICT
 To land those with no flag and no conflict: agent-worker task accept 1 5
 "
     );
+    let revision = &world.json("task show 3")["change"]["revision"];
     assert_eq!(
         world.json("review")[1],
         json!({
             "id": "3", "org": "acme", "title": "late", "status": "review", "outcome": "succeeded",
             "files": 1, "added": 1, "removed": 1, "flags": [], "on": null,
-            "verdict": "tests passed",
+            "verdict": "tests passed", "revision": revision, "edits": null,
             "checks": [{
-                "name": "tests", "result": "passed", "detail": "",
+                "name": "tests", "result": "passed", "detail": "", "revision": revision,
                 "failed_before": null, "proof": null, "trials": [], "rewritten": [],
             }],
             "mergeable": false, "conflicts": ["lines"],
@@ -84,6 +85,8 @@ fn on_a_terminal_one_key_each_shows_the_diff_accepts_rejects_sends_back_or_skips
     terminal.press("\x03");
     terminal.expect("shell> ");
     terminal.press("echo by hand >>one; exit\n");
+    terminal.expect("[n]o? ");
+    terminal.press("y");
     assert_has(&terminal.expect(KEYS), "1 file, +2 -0");
     terminal.press("a");
     assert_has(&terminal.expect(KEYS), "Task 1 is accepted");

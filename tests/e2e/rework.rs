@@ -5,35 +5,33 @@ use serde_json::json;
 use crate::support::*;
 
 /// Task 1 has changed the first and the last line, and a commit has since changed the first.
-fn in_conflict(isolation: &str) -> World {
-    let world = World::for_a_night(isolation);
+fn in_conflict() -> World {
+    let world = World::for_a_night(IN_WORKTREES);
     world.did("t", "sed -i 's/^1$/TASK/; s/^40$/END/' lines");
-    world.sh("git checkout -q .; sed -i s/^1$/MINE/ lines; git commit -qam mine");
+    world.sh("sed -i s/^1$/MINE/ lines; git commit -qam mine");
     world
 }
 
 #[test]
 fn a_rebase_leaves_the_conflicts_to_the_next_session_which_need_not_stage() {
-    for isolation in [IN_PLACE, IN_WORKTREES] {
-        let world = in_conflict(isolation);
-        let resolve = "head -6 lines >~/found; sed -i '1,5c BOTH' lines";
-        world.reworked("1", "--rebase", resolve);
+    let world = in_conflict();
+    let resolve = "head -6 lines >~/found; sed -i '1,5c BOTH' lines";
+    world.reworked("1", "--rebase", resolve);
 
-        let found = world.lines("found");
-        assert_eq!([&found[1], &found[3]], ["MINE", "TASK"], "{isolation}");
-        assert_has(
-            &world.calls()[1].prompt,
-            "conflicts in these files:\n- lines",
-        );
-        assert_eq!(world.edits("1"), "-MINE +BOTH -40 +END");
-        assert_eq!(world.runs()[0]["flags"], json!([]));
-        assert_has(&world.receipt(), "Merges: yes");
-    }
+    let found = world.lines("found");
+    assert_eq!([&found[1], &found[3]], ["MINE", "TASK"]);
+    assert_has(
+        &world.calls()[1].prompt,
+        "conflicts in these files:\n- lines",
+    );
+    assert_eq!(world.edits("1"), "-MINE +BOTH -40 +END");
+    assert_eq!(world.runs()[0]["flags"], json!([]));
+    assert_has(&world.receipt(), "Merges: yes");
 }
 
 #[test]
 fn conflicts_that_are_left_are_flagged_until_a_session_or_a_person_resolves_them() {
-    let world = in_conflict(IN_WORKTREES);
+    let world = in_conflict();
     world.reworked("1", "--rebase", "git add -A");
     assert_eq!(world.runs()[0]["flags"], json!(["conflicts_left"]));
     assert_has(
@@ -42,6 +40,7 @@ fn conflicts_that_are_left_are_flagged_until_a_session_or_a_person_resolves_them
     );
 
     world.sh_in_task("1", "sed -i '1,5c BOTH' lines");
+    world.run("task amend 1").ok();
     world.run("task accept 1").ok();
     assert_eq!(world.sh("sed -n '1p;$p' lines"), "BOTH\nEND\n");
 }
@@ -86,25 +85,23 @@ fn a_rebase_runs_setup_again_and_saves_ignored_files() {
 
 #[test]
 fn a_fresh_start_finds_nothing_of_the_earlier_work_which_is_saved() {
-    for isolation in [IN_PLACE, IN_WORKTREES] {
-        let world = World::for_a_night(isolation);
-        let id = world.did("t", "sed -i s/^1$/FIRST/ lines; echo first >first");
-        world.sh("sed -i s/^40$/MINE/ lines");
-        world.reworked(
-            &id,
-            "--fresh",
-            "cat lines first >~/found; echo second >second",
-        );
+    let world = World::for_a_night(IN_WORKTREES);
+    let id = world.did("t", "sed -i s/^1$/FIRST/ lines; echo first >first");
+    world.sh("sed -i s/^40$/MINE/ lines");
+    world.reworked(
+        &id,
+        "--fresh",
+        "cat lines first >~/found; echo second >second",
+    );
 
-        assert_lacks(&world.read("found").to_lowercase(), "first");
-        assert_has(&world.calls()[1].prompt, "Start again from nothing");
-        assert_eq!(world.edits(&id), "+second");
-        assert_has(&world.read("root/api/lines"), "MINE");
-        assert_has(
-            &world.read(world.state("patches/acme/1-api.patch")),
-            "+FIRST",
-        );
-    }
+    assert_lacks(&world.read("found").to_lowercase(), "first");
+    assert_has(&world.calls()[1].prompt, "Start again from nothing");
+    assert_eq!(world.edits(&id), "+second");
+    assert_has(&world.read("root/api/lines"), "MINE");
+    assert_has(
+        &world.read(world.state("patches/acme/1-api.patch")),
+        "+FIRST",
+    );
 }
 
 #[test]
@@ -127,21 +124,15 @@ mod slow {
 
     #[test]
     fn a_rebase_that_is_killed_at_each_point_loses_nothing() {
-        for isolation in [IN_PLACE, IN_WORKTREES] {
-            let world = in_conflict(isolation);
-            world.script("1", "sed -i '1,5c BOTH' lines");
-            world.run("task release 1 --rebase").ok();
-            world.at_each_kill_point(|point| {
-                assert!(world.is_killed_at(point, "once"));
-                let has_begun = world.runs()[0]["phase"] == "running";
-                world.run("once").ok();
-                assert_eq!(
-                    world.edits("1"),
-                    "-MINE +BOTH -40 +END",
-                    "{isolation}, point {point}"
-                );
-                !has_begun
-            });
-        }
+        let world = in_conflict();
+        world.script("1", "sed -i '1,5c BOTH' lines");
+        world.run("task release 1 --rebase").ok();
+        world.at_each_kill_point(|point| {
+            assert!(world.is_killed_at(point, "once"));
+            let has_begun = world.runs()[0]["phase"] == "running";
+            world.run("once").ok();
+            assert_eq!(world.edits("1"), "-MINE +BOTH -40 +END", "point {point}");
+            !has_begun
+        });
     }
 }

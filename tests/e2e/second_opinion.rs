@@ -131,7 +131,8 @@ fn a_finding_must_quote_the_file_or_the_change() {
     let run = world.only_run();
     assert_eq!(
         run["findings"][0],
-        json!({ "path": "lines", "line": 40, "quote": "40", "text": "Hm.", "blocking": false })
+        json!({ "path": "lines", "line": 40, "quote": "40", "text": "Hm.", "blocking": false,
+            "revision": world.json("task show 1")["change"]["revision"] })
     );
     assert_eq!(
         (&run["flags"], order_of_sessions(&world).as_str()),

@@ -251,22 +251,18 @@ mod slow {
     }
 
     #[test]
-    fn in_place_the_tasks_above_leave_the_files_while_one_below_is_reworked() {
-        for (flags, notes) in [
-            ("", "one\nagain\n"),
-            ("--rebase", "one\nagain\n"),
-            ("--fresh", "again\n"),
-        ] {
-            let world = stack(IN_PLACE);
-            world.reworked("1", flags, "echo again >>notes");
-            assert_eq!(world.sh("cat notes"), notes, "{flags}");
-            assert_lacks(&world.edits("1"), "two");
-            assert_eq!(column(&world, "flags"), json!([[], ["stale"], ["stale"]]));
+    fn in_place_the_tasks_above_stay_among_the_files_while_one_below_is_reworked() {
+        let world = stack(IN_PLACE);
+        world.reworked("1", "", "echo again >other");
+        assert_eq!(world.sh("cat notes"), "one\ntwo\nthree\n");
+        assert_eq!(world.edits("1"), "+one +again");
+        assert_eq!(column(&world, "flags"), json!([[], ["stale"], ["stale"]]));
 
-            world.reworked("2", "--rebase", "sed -i '/^[<=>]/d' notes");
-            world.run("task reject 3").ok();
-            world.run("task accept 1 2").ok();
-            assert_eq!(world.sh("git status --short; tail -1 notes"), "two\n");
-        }
+        world.reworked("2", "", "true");
+        assert_eq!(world.edits("2"), "+two");
+        world.reject_and_take_out("3");
+        assert_eq!(column(&world, "flags"), json!([[], []]));
+        world.run("task accept 1 2").ok();
+        assert_eq!(world.sh("git status --short; tail -1 notes"), "two\n");
     }
 }

@@ -165,7 +165,7 @@ fn a_stack_grows_and_its_tasks_are_accepted_and_rejected(world: World) {
     assert_eq!([&waiting[0]["id"], &waiting[1]["id"]], [&lower, &upper]);
 
     world.run(&format!("task accept {lower}")).ok();
-    world.run(&format!("task reject {upper}")).ok();
+    world.reject_and_take_out(&upper);
     assert_eq!(world.sh("git status --short; tail -1 lines"), "lower\n");
     let commit = world.sh("git rev-parse HEAD");
     let accepted = world.json(&format!("task show {lower}"));

@@ -10,7 +10,7 @@ use serde::Deserialize;
 
 use super::index::Patch;
 use crate::board::visit::Visit;
-use crate::board::{address, locked, stamp};
+use crate::board::{address, locked};
 use crate::change::{Changes, difference, prefix_in_patch};
 use crate::checkout::show::View;
 use crate::model::change::Change;
@@ -32,7 +32,7 @@ pub struct Diff {
     pub(super) address: String,
 }
 
-/// What that address says: a run, or a task and a version of its change.
+/// What that address says: a run, or a task and the id of a revision.
 #[derive(Deserialize, Default)]
 #[serde(default)]
 pub struct Which {
@@ -63,11 +63,6 @@ impl Recent {
     }
 }
 
-fn version(change: &Change) -> String {
-    let trees = change.work().map(|part| (&part.start, &part.result));
-    stamp(format!("{:?}", trees.collect::<Vec<_>>()))
-}
-
 impl Diff {
     pub async fn of_change(visit: &Visit, changes: &Changes<'_>, change: &Change) -> Result<Self> {
         let read = async {
@@ -85,8 +80,8 @@ impl Diff {
         };
         let query = [
             ("org", &*changes.org.name),
-            ("task", &change.task),
-            ("version", &version(change)),
+            ("task", change.task()),
+            ("version", &change.revision_id()),
         ];
         let recent = &visit.board.patches;
         recent.get_or_read(address("/diff", &query), read).await
@@ -133,7 +128,7 @@ impl Diff {
         let claim_key = tracker::open(org, store).claim_key(&which.task);
         let change = store.change(&claim_key).await?;
         let change = change
-            .filter(|change| version(change) == which.version)
+            .filter(|change| change.revision_id() == which.version)
             .ok_or_else(|| {
                 bad_input!("The change is another by now. Load the task's page again.")
             })?;

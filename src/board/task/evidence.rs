@@ -57,11 +57,11 @@ pub fn question(visit: &Visit, run: &Run, button: Markup) -> Markup {
 pub fn whole_summary(visit: &Visit, run: &Run, change: Option<&Change>) -> Option<String> {
     let start = run.record.summary.clone()?;
     let folder = folder(visit, run);
-    let in_change = change.filter(|change| change.run.as_ref() == Some(&run.id));
+    let in_change = change.filter(|change| change.run() == Some(&run.id));
     let whole = folder
         .account()
         .map(|account| account.summary)
-        .or_else(|| in_change.map(|change| change.summary.clone()))
+        .or_else(|| in_change.map(|change| change.summary().to_owned()))
         .or_else(|| folder.last_report(&run.attempts));
     Some(
         whole

@@ -6,7 +6,7 @@ use super::{Review, evidence, stamp_of_text};
 use crate::board::layout::{name, panel};
 use crate::board::markdown;
 use crate::board::parts::{hidden, once};
-use crate::model::change::Part;
+use crate::model::change::{Change, Rework};
 use crate::model::run::{Flag, Run};
 use crate::model::task::Stage;
 use crate::ops::review::Mark;
@@ -41,6 +41,7 @@ impl Review<'_> {
                 (hidden("task", &self.ticket.task.id))
                 (hidden("stage", &self.ticket.task.status.to_string()))
                 (hidden("run", self.last_run().map_or("", |run| &run.id)))
+                (hidden("revision", &self.change.as_ref().map(Change::revision_id).unwrap_or_default()))
                 (once())
                 (content)
             }
@@ -59,7 +60,7 @@ impl Review<'_> {
             .and_then(|run| evidence::whole_question(self.visit, run));
         let send_back = match task.status {
             Stage::Done => "Run again",
-            _ if self.is_behind() => "Rebase or send back",
+            _ if self.needs_a_rebase() => "Rebase or send back",
             _ if question.is_some() => "Answer",
             _ => "Send back",
         };
@@ -91,9 +92,11 @@ impl Review<'_> {
 
     fn accept_form(&self) -> Markup {
         let change = self.undecided_change();
-        let own_branch = change.and_then(|change| change.work().find_map(Part::destination));
+        let own_branch =
+            change.and_then(|change| change.work().find_map(|part| change.destination(part)));
         let fields = html! {
             (unsent("accepting"))
+            (hidden("shown", &stamp_of_text(&self.ticket.task, &self.text)))
             @if let Some(change) = change {
                 fieldset {
                     legend { "Commit its change (" (change.stat()) ")" }
@@ -112,6 +115,7 @@ impl Review<'_> {
             } @else {
                 p { "It has no change to land, so this only closes the task." }
             }
+            @if self.marks.contains(&Mark::Edited) { (switch("skips_edits", "Leave out the edits in its worktree, and save them as a patch")) }
             .actions {
                 button.primary { @if change.is_some() { "Accept and land" } @else { "Accept and close" } }
                 @if change.is_some() && self.ticket.task.status == Stage::Review { button formaction="/approve" { "Close without landing" } }
@@ -121,13 +125,9 @@ impl Review<'_> {
     }
 
     fn reject_form(&self) -> Markup {
-        let lies_in_files = self
-            .undecided_change()
-            .is_some_and(|change| change.work().any(|part| !part.lies_in.is_empty()));
         let fields = html! {
             (unsent("rejecting"))
             label { "Why is it rejected? " span.muted { "(optional)" } textarea name="comment" rows="3" autofocus data-draft {} }
-            @if lies_in_files { (switch("keeps_files", "Leave its edits in my working tree")) }
             .actions { button.danger { "Reject and close" } }
         };
         self.form("/reject", fields)
@@ -145,12 +145,12 @@ impl Review<'_> {
             (hidden("notes", ""))
             (hidden("rounds", &self.rounds.len().to_string()))
             ul.list.small #notes {}
-            @if self.undecided_change().is_some() {
+            @if self.allows(Rework::Rebase) {
                 fieldset {
                     legend { "The next session begins" }
                     (choice("start", "as_it_is", !self.is_behind(), html! { "With the change as it is" }))
                     (choice("start", "rebase", self.is_behind(), html! { "With the change rebased onto its branch" }))
-                    (choice("start", "fresh", false, html! { "From nothing" }))
+                    @if self.allows(Rework::Fresh) { (choice("start", "fresh", false, html! { "From nothing" })) }
                 }
             }
             .actions {

@@ -6,7 +6,6 @@ mod stack;
 mod thread;
 
 use std::cell::RefCell;
-use std::collections::HashMap;
 
 use anyhow::Result;
 use axum::extract::Query;
@@ -20,12 +19,14 @@ use super::visit::Visit;
 use super::{address, live, markdown, stamp};
 use crate::contract::receipt;
 use crate::model::assessment::{self, Care};
-use crate::model::change::{Change, Outlook};
+use crate::model::change::{Change, Outlook, Rework};
 use crate::model::run::{Kind, Run};
+use crate::model::stack::History;
 use crate::model::task::{Stage, Task, proposing_run};
 use crate::model::text::some_of;
+use crate::ops::Tell;
 use crate::ops::review::{self, Mark};
-use crate::ops::ticket::Ticket;
+use crate::ops::ticket::{Ticket, about_edits};
 use crate::ops::why;
 use crate::report::situation::Situation;
 use crate::tracker;
@@ -46,7 +47,7 @@ struct Review<'a> {
     visit: &'a Visit,
     ticket: Ticket<'a>,
     text: String,
-    /// Its runs that have ended, oldest first.
+    /// Its runs that have ended, oldest first. The last has only what it found of the newest revision.
     rounds: Vec<Run>,
     change: Option<Change>,
     /// Of a change that can still land.
@@ -127,6 +128,27 @@ pub async fn page(visit: Visit, Query(wanted): Query<Wanted>) -> Result<Markup> 
     visit.show(page.following(&shown.address())).await
 }
 
+/// The task's change as its branches have it, and whether its worktree has edits.
+async fn read_change(ticket: &Ticket<'_>, warn: Tell<'_>) -> Result<(Option<Change>, bool)> {
+    let Some(stored) = ticket.change().await? else {
+        return Ok((None, false));
+    };
+    let corrected = ticket.changes.as_its_branches_have_it(&stored).await;
+    let change = corrected.unwrap_or_else(|_| stored.clone());
+    if let Some(landing) = stored.landing().filter(|_| !change.is_accepted()) {
+        warn(&format!(
+            "It was accepted as `{}`, which is not on `{}` any more.",
+            landing.commit.short(),
+            landing.branch
+        ));
+    }
+    let edits = ticket.edits(&change, warn).await?;
+    if let Some(edits) = &edits {
+        warn(&about_edits(&change, edits));
+    }
+    Ok((Some(change), edits.is_some()))
+}
+
 impl<'a> Review<'a> {
     async fn read(visit: &'a Visit, ticket: Ticket<'a>) -> Result<Self> {
         let (store, task) = (&visit.store, &ticket.task);
@@ -142,17 +164,22 @@ impl<'a> Review<'a> {
         rounds.reverse();
         let warnings = RefCell::new(Vec::new());
         let warn = |line: &str| warnings.borrow_mut().push(line.to_owned());
-        let (text, change) = tokio::join!(ticket.tracker.text(&task.id), ticket.change(&warn));
-        let change = change.unwrap_or_else(|error| {
+        let (text, change) =
+            tokio::join!(ticket.tracker.text(&task.id), read_change(&ticket, &warn));
+        let (change, is_edited) = change.unwrap_or_else(|error| {
             warn(&format!("Its change cannot be read: {error:#}"));
-            None
+            (None, false)
         });
         let mut warnings = warnings.take();
         warnings.extend(change.iter().flat_map(Change::warnings));
-        let blank = Change::default();
-        let stored = change.as_ref().unwrap_or(&blank);
+        let stored = change.clone().unwrap_or_default();
+        let last = rounds.pop().map(|run| run.as_of(&stored));
+        rounds.extend(last);
+        let mut marks =
+            review::marks(store, &stored, rounds.last(), &mut History::default()).await?;
+        marks.extend(is_edited.then_some(Mark::Edited));
         Ok(Self {
-            marks: review::marks(store, stored, rounds.last(), &mut HashMap::new()).await?,
+            marks,
             text: text?,
             outlook: None,
             is_stranded: task.status == Stage::InProgress
@@ -177,7 +204,8 @@ impl<'a> Review<'a> {
 
     fn undecided_change(&self) -> Option<&Change> {
         let change = self.change.as_ref()?;
-        (!change.is_empty() && change.resolution.is_none() && !change.is_pruned).then_some(change)
+        (!change.is_empty() && change.state().is_undecided() && !change.is_pruned())
+            .then_some(change)
     }
 
     async fn read_outlook(&self) -> Option<Outlook> {
@@ -187,6 +215,15 @@ impl<'a> Review<'a> {
 
     fn is_behind(&self) -> bool {
         matches!(self.outlook, Some(Outlook::Conflicts(_))) || self.marks.contains(&Mark::Stale)
+    }
+
+    fn needs_a_rebase(&self) -> bool {
+        self.is_behind() && self.allows(Rework::Rebase)
+    }
+
+    fn allows(&self, rework: Rework) -> bool {
+        let is_free = |change| self.ticket.changes.obstacle_to(change, rework).is_none();
+        self.undecided_change().is_some_and(is_free)
     }
 
     fn address(&self) -> String {
@@ -241,7 +278,7 @@ impl<'a> Review<'a> {
         let change = self.change.as_ref();
         html! {
             section.verdict.(tone) #verdict aria-label="Verdict" {
-                p.sentence { (name(&assessment::line(run))) }
+                p.sentence { (name(&review::verdict(run, &self.marks))) }
                 p.meta {
                     (outcome(run))
                     @for mark in &self.marks { (pill("warn", mark)) }

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::caches::Caches;
 pub use self::retire::{Retired, Saving};
-pub(super) use self::written::{changed_at, files_below, is_build_output};
+pub use self::written::{changed_at, files_below, is_build_output};
 use super::archive::Holder;
 use super::sandbox::trust;
 use super::snapshot::Snapshot;
@@ -55,7 +55,7 @@ impl Worktree {
             .collect()
     }
 
-    fn notes(&self) -> PathBuf {
+    pub fn notes(&self) -> PathBuf {
         self.path
             .with_file_name(NOTES)
             .join(self.path.file_name().unwrap_or_default())
@@ -112,23 +112,27 @@ impl Worktree {
     }
 
     /// Notes the files as they are as its start, and returns that.
-    pub async fn mark_ready(&self, repository: &Repository) -> Result<Snapshot> {
+    pub async fn note_start(&self, repository: &Repository) -> Result<Snapshot> {
         let mut start = Snapshot::take(repository, None).await?;
         start.forget_ignored();
-        repository.keep(&self.holder(), &[&start.tree]).await?;
-        start.save(&self.notes().join("start"))?;
+        self.keep_start(repository, &start).await?;
         self.end_building().await?;
-        write_json(&self.notes().join("ready"), &true)?;
         Ok(start)
     }
 
-    /// As it was when it became ready.
-    pub async fn start(&self, repository: &Repository) -> Result<Snapshot> {
-        let start = Snapshot::open(repository, &self.notes().join("start")).await?;
-        let mut start = start.context("its first snapshot is gone")?;
-        // A new worktree has no hidden edits, so any that are found are its task's.
-        start.lacks_unchecked = false;
-        Ok(start)
+    pub async fn keep_start(&self, repository: &Repository, start: &Snapshot) -> Result<()> {
+        repository.keep(&self.holder(), &[&start.tree]).await?;
+        start.save(&self.notes().join("start"))
+    }
+
+    /// Once its files are those of a stored revision. From then on, whatever differs is an edit.
+    pub fn mark_ready(&self) -> Result<()> {
+        write_json(&self.notes().join("ready"), &true)
+    }
+
+    /// Before any work was laid into it.
+    pub fn start(&self) -> Result<Snapshot> {
+        Snapshot::saved_in(&self.notes().join("start"))?.context("its first snapshot is gone")
     }
 }
 

@@ -152,8 +152,9 @@ impl Worktree {
         anyhow::ensure!(self.is_ready(), "it has lost its .git file");
         let git = Git::new(&self.path, saving.environment, saving.parent);
         let repository = Repository::open(git, saving.state).await?;
-        let start = self.start(&repository).await?;
-        let now = Snapshot::take(&repository, Some(&start)).await?;
+        let start = self.start()?;
+        let last = saving.saved_tree.unwrap_or(&start.tree);
+        let now = start.take_again(&repository, last).await?;
 
         let left_out = start.changed_and_left_out(&now);
         let paths: Vec<PathBuf> = left_out
@@ -235,10 +236,7 @@ impl Worktree {
             loose_files,
         } = contents;
         let mut saved = Vec::new();
-        // In store format 1 nothing told a person's edits from what the checks had left, so the
-        // task's change may lack them.
-        let is_of_format_1 = Snapshot::saved_in(&self.notes().join("start"))?.is_none();
-        let needs_a_patch = is_of_format_1 || Some(&now.tree) != saving.saved_tree;
+        let needs_a_patch = Some(&now.tree) != saving.saved_tree;
         if !needs_a_patch && loose_files.is_empty() {
             return Ok(saved);
         }

@@ -74,11 +74,7 @@ impl Worktree {
     async fn written(&self) -> Result<BTreeSet<RawPath>> {
         let earlier: BTreeSet<RawPath> =
             read_json(&self.notes().join("written.json"))?.unwrap_or_default();
-        let mark = self
-            .notes()
-            .join("built")
-            .metadata()
-            .or_else(|_| self.notes().join("ready").metadata());
+        let mark = self.notes().join("built").metadata();
         let built_at = changed_at(&mark.context("it was never ready")?);
         let new_folders = self.new_folders().await?;
         let top = self.path.clone();
@@ -110,10 +106,7 @@ impl Worktree {
 
     /// Those that were made or moved since `end_building`, from its top.
     async fn new_folders(&self) -> Result<BTreeSet<PathBuf>> {
-        let Some(known) = read_json::<Folders>(&self.notes().join("folders.json"))? else {
-            // A worktree of store format 1 has no such note.
-            return Ok(BTreeSet::new());
-        };
+        let known: Folders = read_json(&self.notes().join("folders.json"))?.unwrap_or_default();
         let now = self.folders().await?;
         let new = now.difference(&known).map(|(path, _)| os(path).into());
         Ok(new.collect())

@@ -38,7 +38,7 @@ pub async fn run(globals: &Globals, args: Args) -> Result<Conclusion> {
     let mut conclusion = Conclusion::Fine;
     let mut waiting = Vec::new();
     for org in config.orgs(args.org.name())? {
-        match review::waiting(&config, &store, org, &progress).await {
+        match review::waiting(&config, &store, org, None, &progress).await {
             Ok(tasks) => waiting.extend(tasks),
             // One tracker that is down does not keep a person from the others' tasks.
             Err(error) => {

@@ -7,6 +7,7 @@ use console::{Key, Term};
 use nix::sys::termios::{FlushArg, tcflush};
 
 use super::remarks;
+use crate::checkout::show::View;
 use crate::cli::output::{self, note, progress, result, say};
 use crate::cli::patch;
 use crate::config::Config;
@@ -16,7 +17,7 @@ use crate::ops::decision::Selection;
 use crate::ops::review::{self, Mark, Waiting};
 use crate::ops::seen::{Outdated, Seen};
 use crate::ops::ticket::Ticket;
-use crate::ops::{accept, reject};
+use crate::ops::{accept, amend, reject};
 use crate::process::environment::Environment;
 use crate::process::foreground::Foreground;
 use crate::store::Store;
@@ -50,7 +51,8 @@ pub async fn through(config: &Config, store: &Store, listed: Vec<Waiting>) -> Re
         let mut turn = Turn::BeginsAgain;
         while turn == Turn::BeginsAgain {
             // Each decision may change whether the next task merges, or still waits.
-            let fresh = review::waiting(config, store, config.org(Some(&org))?, &|_| ()).await?;
+            let fresh =
+                review::waiting(config, store, config.org(Some(&org))?, Some(&id), &|_| ()).await?;
             let Some(waiting) = fresh.into_iter().find(|task| task.id == id) else {
                 break;
             };
@@ -73,10 +75,12 @@ async fn take_turn(ticket: &Ticket<'_>, waiting: &Waiting) -> Result<Turn> {
     let seen = Seen {
         stage: ticket.task.status,
         run: ticket.last_run().await?.map(|run| run.id),
+        revision: ticket.change().await?.and(waiting.revision.clone()),
+        title: waiting.title.clone(),
     };
     describe(ticket, waiting).await?;
     loop {
-        match act(ask()?, ticket, waiting, &seen).await {
+        match act(ask(KEYS, action_of)?, ticket, waiting, &seen).await {
             Ok(Turn::GoesOn) => {}
             Ok(turn) => return Ok(turn),
             Err(error) => {
@@ -94,16 +98,11 @@ async fn describe(ticket: &Ticket<'_>, waiting: &Waiting) -> Result<()> {
     if !text.trim().is_empty() {
         say(text.trim_end())?;
     }
-    // The list has said why a change cannot be read.
-    let change = ticket
-        .change(&progress)
-        .await
-        .unwrap_or_default()
-        .unwrap_or_default();
-    if !change.summary.is_empty() {
+    let change = ticket.change().await?.unwrap_or_default();
+    if !change.summary().is_empty() {
         say("")?;
         output::heading("Summary")?;
-        say(&change.summary)?;
+        say(change.summary())?;
     }
     say("")?;
 
@@ -112,9 +111,14 @@ async fn describe(ticket: &Ticket<'_>, waiting: &Waiting) -> Result<()> {
         ("Flags", remarks(waiting).join(", ")),
     ];
     if let Some(run) = ticket.last_run().await? {
-        fields.extend(receipt::findings(&run));
+        fields.extend(receipt::findings(&run.as_of(&change)));
     }
     fields.push(("Change", change.stat().to_string()));
+    fields.extend(
+        waiting
+            .edits
+            .map(|edits| ("Edits", format!("{edits}, not in the change"))),
+    );
     fields.extend(
         waiting
             .outlook
@@ -124,25 +128,31 @@ async fn describe(ticket: &Ticket<'_>, waiting: &Waiting) -> Result<()> {
     output::fields(fields)
 }
 
-fn ask() -> Result<Action> {
+fn action_of(key: Key) -> Option<Action> {
+    match key {
+        Key::Char('d') => Some(Action::Diff),
+        Key::Char('a') => Some(Action::Accept),
+        Key::Char('r') => Some(Action::Reject),
+        Key::Char('b') => Some(Action::SendBack),
+        Key::Char('s') => Some(Action::Shell),
+        Key::Char('n' | ' ') => Some(Action::Skip),
+        Key::Char('q' | '\x04') | Key::CtrlC => Some(Action::Quit),
+        _ => None,
+    }
+}
+
+/// Waits for a key that has a `meaning`.
+fn ask<T>(question: &str, meaning: impl Fn(Key) -> Option<T>) -> Result<T> {
     // A key that was pressed during a long accept must not decide on a task that nobody has seen.
     tcflush(io::stdin(), FlushArg::TCIFLUSH)?;
-    prompt(KEYS)?;
-    let action = loop {
+    prompt(question)?;
+    loop {
         let key = Term::stdout().read_key_raw().context("cannot read a key")?;
-        break match key {
-            Key::Char('d') => Action::Diff,
-            Key::Char('a') => Action::Accept,
-            Key::Char('r') => Action::Reject,
-            Key::Char('b') => Action::SendBack,
-            Key::Char('s') => Action::Shell,
-            Key::Char('n' | ' ') => Action::Skip,
-            Key::Char('q' | '\x04') | Key::CtrlC => Action::Quit,
-            _ => continue,
-        };
-    };
-    say("")?;
-    Ok(action)
+        if let Some(answer) = meaning(key) {
+            say("")?;
+            return Ok(answer);
+        }
+    }
 }
 
 fn prompt(text: &str) -> Result<()> {
@@ -172,13 +182,13 @@ async fn act(action: Action, ticket: &Ticket<'_>, waiting: &Waiting, seen: &Seen
     };
     match action {
         Action::Diff => {
-            let change = ticket.change(&progress).await?.unwrap_or_default();
-            patch::print(&ticket.changes, &change, false).await?;
+            let change = ticket.change().await?.unwrap_or_default();
+            patch::print(ticket, &change, false).await?;
             return Ok(Turn::GoesOn);
         }
         Action::Shell => {
             open_shell(ticket).await?;
-            return Ok(Turn::GoesOn);
+            return offer_to_amend(ticket, &selection).await;
         }
         Action::Accept => {
             accept::accept(&selection, &accept::Request::default(), &result, &progress).await?;
@@ -199,13 +209,15 @@ async fn act(action: Action, ticket: &Ticket<'_>, waiting: &Waiting, seen: &Seen
             };
             let is_behind =
                 waiting.mergeable == Some(false) || waiting.flags.contains(&Mark::Stale);
+            let change = ticket.change().await?.unwrap_or_default();
+            let wants_a_rebase = is_behind && ticket.may_be_rebased(&change);
             let Selection {
                 config, store, org, ..
             } = selection;
             let fresh = Ticket::find(config, store, &ticket.task.id, org).await?;
             fresh.require_as_seen(seen).await?;
             say(fresh
-                .release(Some(&comment), is_behind.then_some(Rework::Rebase))
+                .release(Some(&comment), wants_a_rebase.then_some(Rework::Rebase))
                 .await?)?;
         }
         Action::Skip => {}
@@ -227,9 +239,27 @@ async fn open_shell(ticket: &Ticket<'_>) -> Result<()> {
         "A shell in {}; `exit` comes back.",
         folder.display()
     ))?;
-    shell.attach(None).await?;
-    if let Some(change) = ticket.change(&progress).await? {
-        output::fields([("Change", change.stat().to_string())])?;
+    shell.attach(None).await.map(drop)
+}
+
+async fn offer_to_amend(ticket: &Ticket<'_>, selection: &Selection<'_>) -> Result<Turn> {
+    let change = ticket.change().await?.unwrap_or_default();
+    let Some(edits) = ticket.edits(&change, &progress).await? else {
+        return Ok(Turn::GoesOn);
+    };
+    let mut stat = Vec::new();
+    edits.show(View::Stat, &mut stat).await?;
+    say(String::from_utf8_lossy(&stat).trim_end())?;
+    let is_wanted = ask(
+        "Take these edits into the change, [y]es or [n]o? ",
+        |key| match key {
+            Key::Char('y') => Some(true),
+            Key::Char('n' | 'q' | '\x04') | Key::CtrlC => Some(false),
+            _ => None,
+        },
+    )?;
+    if is_wanted {
+        amend::amend(selection, &result, &progress).await?;
     }
-    Ok(())
+    Ok(Turn::BeginsAgain)
 }

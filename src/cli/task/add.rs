@@ -18,8 +18,9 @@ use crate::ops::add::{Adding, batch_of};
 use crate::ops::risks::NO_WORKER;
 use crate::ops::{links, placement};
 use crate::report::situation::is_a_worker_running;
-use crate::store::{Access, Store};
+use crate::store::Access;
 use crate::tracker;
+use crate::upgrade;
 
 const MAX_LIST_ATTACHMENT_BYTES: usize = 256 << 20;
 
@@ -69,7 +70,7 @@ pub async fn run(globals: &Globals, args: Args) -> Result<()> {
         ));
     }
 
-    let store = Store::open(
+    let store = upgrade::open_store(
         &config,
         if args.dry_run {
             Access::Peek

@@ -8,7 +8,7 @@ use crate::config::Config;
 use crate::model::change::Rework;
 use crate::ops::decision::Selection;
 use crate::ops::ticket::Ticket;
-use crate::ops::{accept, reject};
+use crate::ops::{accept, amend, reject};
 use crate::store::{Access, Store};
 
 #[derive(clap::Args)]
@@ -73,6 +73,12 @@ pub struct AcceptArgs {
     /// Land a change even though it holds others' edits
     #[arg(long)]
     mixed: bool,
+    /// Land a change even though its worktree has edits; they are saved as a patch
+    #[arg(long)]
+    without_edits: bool,
+    /// Land it only if this is its newest revision
+    #[arg(long, value_name = "REV")]
+    revision: Option<String>,
 }
 
 #[derive(clap::Args)]
@@ -82,7 +88,7 @@ pub struct RejectArgs {
     /// Why the work is not wanted
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     comment: Option<String>,
-    /// Leave the working tree as it is
+    /// Its edits are to stay among your files, so save no patch that takes them out
     #[arg(long)]
     keep_files: bool,
 }
@@ -96,6 +102,8 @@ pub async fn accept(globals: &Globals, args: AcceptArgs) -> Result<()> {
         message: args.message,
         skips_checks: args.no_checks,
         allows_mixed: args.mixed,
+        skips_edits: args.without_edits,
+        revision: args.revision,
     };
     accept::accept(
         &args.tasks.selection(&config, &store),
@@ -104,6 +112,11 @@ pub async fn accept(globals: &Globals, args: AcceptArgs) -> Result<()> {
         &progress,
     )
     .await
+}
+
+pub async fn amend(globals: &Globals, choice: &TasksChoice) -> Result<()> {
+    let (config, store) = globals.open(Access::Write).await?;
+    amend::amend(&choice.selection(&config, &store), &result, &progress).await
 }
 
 pub async fn reject(globals: &Globals, args: RejectArgs) -> Result<()> {

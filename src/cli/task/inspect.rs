@@ -16,6 +16,9 @@ pub struct DiffArgs {
     /// Print only a line for each file
     #[arg(long, conflicts_with = "json")]
     stat: bool,
+    /// Print the edits in its worktree that its change does not hold
+    #[arg(long, conflicts_with = "json")]
+    edits: bool,
     #[command(flatten)]
     format: Format,
 }
@@ -32,13 +35,21 @@ pub async fn diff(globals: &Globals, args: DiffArgs) -> Result<()> {
     let (config, store) = globals.open(Access::Read).await?;
     let ticket = args.task.find(&config, &store).await?;
     let id = &ticket.task.id;
-    let change = ticket.change(&progress).await?;
-    let change =
-        change.with_context(|| format!("task {id} has no change, as no run of it has ended"))?;
+    let change = ticket.change().await?;
+    let change = change
+        .with_context(|| format!("task {id} has no change, as no run of it has recorded one"))?;
     ensure!(
-        !change.parts.is_empty(),
+        !change.parts().is_empty(),
         "task {id} has no change, as it had no session in a git checkout"
     );
+    if args.edits {
+        let Some(edits) = ticket.edits(&change, &progress).await? else {
+            progress(&format!("Task {id} has no edits."));
+            return Ok(());
+        };
+        return patch::print_with(args.stat, async |view, patch| edits.show(view, patch).await)
+            .await;
+    }
     if args.format.json {
         let mut patch = Vec::new();
         ticket
@@ -46,9 +57,11 @@ pub async fn diff(globals: &Globals, args: DiffArgs) -> Result<()> {
             .show(&change, View::Patch, &mut patch)
             .await?;
         let patch = String::from_utf8_lossy(&patch);
-        return output::json(&json!({ "stat": change.stat(), "patch": patch }));
+        return output::json(
+            &json!({ "revision": change.revision_id(), "stat": change.stat(), "patch": patch }),
+        );
     }
-    patch::print(&ticket.changes, &change, args.stat).await
+    patch::print(&ticket, &change, args.stat).await
 }
 
 pub async fn logs(globals: &Globals, args: LogsArgs) -> Result<()> {

@@ -12,12 +12,14 @@ use serde::Serialize;
 
 use super::Globals;
 use super::output::{self, Format, OrgChoice, note, say};
+use crate::change::Changes;
 use crate::config::{Config, Org};
-use crate::model::change::{Change, Resolution};
+use crate::model::change::{Change, State};
 use crate::model::extras::TaskSettings;
 use crate::model::object_id::ObjectId;
 use crate::model::run::{Kind, Run};
 use crate::model::task::{Comment, Stage, Task};
+use crate::model::text::shell_word;
 use crate::ops::placement;
 use crate::ops::ticket::Ticket;
 use crate::store::{Access, Store};
@@ -52,12 +54,15 @@ pub enum Command {
     Logs(inspect::LogsArgs),
     /// Print the folder in which a task works
     Path(TaskChoice),
+    /// Make your edits in a task's worktree a new revision of its change
+    #[command(after_help = "Example:\n  agent-worker task amend 4")]
+    Amend(decide::TasksChoice),
     /// Land each task's change as a commit, and close the task
     #[command(
         after_help = "Examples:\n  agent-worker task accept 4 5 7\n  agent-worker task accept 4 --pr"
     )]
     Accept(decide::AcceptArgs),
-    /// Close tasks, and take their changes away
+    /// Close tasks whose work is not wanted
     #[command(
         after_help = "Example:\n  agent-worker task reject 6 --comment \"The order of jobs matters.\""
     )]
@@ -113,22 +118,24 @@ struct Listed<'a> {
     #[serde(flatten)]
     task: Task,
     org: &'a str,
-    resolution: Option<Resolution>,
+    /// `Accepted` or `Rejected`.
+    resolution: Option<State>,
     /// The last of those that it landed as.
     commit: Option<ObjectId>,
 }
 
 impl<'a> Listed<'a> {
-    fn new(task: Task, org: &'a str, change: Option<Change>) -> Self {
+    fn new(task: Task, org: &'a str, change: Option<&Change>) -> Self {
         // A task that has been released again is open, whatever became of its last change.
-        let change = change
-            .filter(|_| task.status == Stage::Done)
-            .unwrap_or_default();
-        let commit = change.landing().map(|landing| landing.commit.clone());
+        let change = change.filter(|_| task.status == Stage::Done);
+        let decided = change.filter(|change| change.is_accepted() || change.is_rejected());
+        let commit = change
+            .and_then(Change::landing)
+            .map(|landing| landing.commit.clone());
         Self {
             task,
             org,
-            resolution: change.resolution,
+            resolution: decided.map(Change::state),
             commit,
         }
     }
@@ -145,11 +152,36 @@ impl<'a> Listed<'a> {
 struct Shown<'a> {
     #[serde(flatten)]
     listed: Listed<'a>,
+    change: Option<ShownChange>,
     body: String,
     settings: TaskSettings,
     attachments: Vec<String>,
     comments: Vec<Comment>,
     runs: Vec<Run>,
+}
+
+#[derive(Serialize)]
+struct ShownChange {
+    id: String,
+    state: State,
+    revision: String,
+    /// `None` unless it was accepted with a commit, and git can tell.
+    is_on_its_branch: Option<bool>,
+}
+
+impl ShownChange {
+    async fn of(changes: &Changes<'_>, change: &Change) -> Self {
+        let undone = match change.landing() {
+            Some(_) => changes.undone_landings(change).await.ok(),
+            None => None,
+        };
+        Self {
+            id: change.id().to_owned(),
+            state: change.state(),
+            revision: change.revision_id(),
+            is_on_its_branch: undone.map(|undone| undone.is_empty()),
+        }
+    }
 }
 
 pub async fn run(globals: &Globals, command: Command) -> Result<()> {
@@ -162,6 +194,7 @@ pub async fn run(globals: &Globals, command: Command) -> Result<()> {
         Command::Diff(args) => inspect::diff(globals, args).await,
         Command::Logs(args) => inspect::logs(globals, args).await,
         Command::Path(task) => inspect::path(globals, &task).await,
+        Command::Amend(tasks) => decide::amend(globals, &tasks).await,
         Command::Accept(args) => decide::accept(globals, args).await,
         Command::Reject(args) => decide::reject(globals, args).await,
         Command::Release(args) => decide::release(globals, args).await,
@@ -191,7 +224,7 @@ async fn list(globals: &Globals, args: &ListArgs) -> Result<()> {
                 Stage::Done => store.change(&tracker.claim_key(&task.id)).await?,
                 _ => None,
             };
-            listed.push(Listed::new(task, &org.name, change));
+            listed.push(Listed::new(task, &org.name, change.as_ref()));
         }
     }
     if args.format.json {
@@ -249,7 +282,7 @@ async fn show(globals: &Globals, choice: &TaskChoice, format: &Format) -> Result
         tracker,
         task,
         claim_key,
-        ..
+        changes,
     } = choice.find(&config, &store).await?;
     let body = tracker.text(&task.id).await?;
     let comments = tracker
@@ -267,10 +300,16 @@ async fn show(globals: &Globals, choice: &TaskChoice, format: &Format) -> Result
         .await?;
     let settings = store.task_settings(&claim_key).await?;
     let attachments = store.attachment_names(&claim_key).await?;
-    let listed = Listed::new(task, &org.name, store.change(&claim_key).await?);
+    let stored = store.change(&claim_key).await?;
+    let change = match &stored {
+        Some(change) => Some(ShownChange::of(&changes, change).await),
+        None => None,
+    };
+    let listed = Listed::new(task, &org.name, stored.as_ref());
     if format.json {
         return output::json(&Shown {
             listed,
+            change,
             body,
             settings,
             attachments,
@@ -280,14 +319,31 @@ async fn show(globals: &Globals, choice: &TaskChoice, format: &Format) -> Result
     }
     let status = listed.status();
     let Listed { task, commit, .. } = listed;
+    let mut commit = commit.map(|commit| commit.to_string()).unwrap_or_default();
+    let is_undone = change
+        .as_ref()
+        .is_some_and(|change| change.is_on_its_branch == Some(false));
+    if let Some(landing) = stored
+        .as_ref()
+        .and_then(Change::landing)
+        .filter(|_| is_undone)
+    {
+        commit = format!(
+            "{} is not on {} any more; `agent-worker task accept {}` lands it again",
+            landing.commit,
+            landing.branch,
+            shell_word(&task.id)
+        );
+    }
     output::fields([
         ("Task", format!("{} of {}", task.id, org.name)),
         ("Title", task.title),
         ("Status", status),
         (
-            "Commit",
-            commit.map(|commit| commit.to_string()).unwrap_or_default(),
+            "Revision",
+            change.map(|change| change.revision).unwrap_or_default(),
         ),
+        ("Commit", commit),
         ("Workplace", task.workplace.unwrap_or_default()),
         (
             "Priority",

@@ -131,11 +131,9 @@ impl Inspector<'_> {
         let crossed = repository
             .crossings(start, end, allowed, &attribution)
             .await?;
-        // Format 1 did not note the branch. In a worktree of its own, a run that may commit may
-        // also make one.
+        // In a worktree of its own, a run that may commit may also make a branch.
         let is_its_own = comparison.is_own && self.run.record.worktree.is_some();
-        let may_switch =
-            self.run.plan.is_partial || (is_its_own && allowed.contains(&GitVerb::Commit));
+        let may_switch = is_its_own && allowed.contains(&GitVerb::Commit);
         if start.branch != end.branch && !may_switch {
             let [from, to] =
                 [start, end].map(|snapshot| snapshot.branch.as_deref().unwrap_or("no branch"));

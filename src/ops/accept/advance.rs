@@ -4,12 +4,12 @@
 //! It would also move whichever branch is checked out by then. So the three are set one by one:
 //! files, index, branch. Each step can be repeated, and the last fails if the branch has moved.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 
 use anyhow::{Context, Result, bail, ensure};
 
 use super::Candidate;
-use super::plan::Line;
+use super::plan::{Entry, Line};
 use crate::checkout::merge::Difference;
 use crate::checkout::{RawPath, Repository, lossy};
 use crate::kill_point;
@@ -32,18 +32,6 @@ struct CheckoutUpdate {
 struct Switch {
     from: ObjectId,
     to: ObjectId,
-}
-
-/// What may be done to a changed file that has uncommitted edits. Of several, the last counts.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Treatment {
-    /// The edits are the change itself, with whatever came after it. Unless the file has none of
-    /// the change, as after a stash, it is not touched.
-    Leave,
-    /// The change was made among these edits, and has since been taken out.
-    Merge,
-    /// As git does, since they are the person's alone.
-    Refuse,
 }
 
 /// It fails if the person's uncommitted work is in the way.
@@ -125,74 +113,29 @@ impl CheckoutUpdate {
         let on_disk = repository.as_on_disk(landing.from, &old).await?;
         let uncommitted = repository.edits_between(landing.from, &on_disk).await?;
 
-        let mut treatments = BTreeMap::<RawPath, Treatment>::new();
-        for entry in &line.entries {
-            let Candidate { ticket, change, .. } = &candidates[entry.candidate];
-            let part = &change.parts[entry.part];
-            let paths = repository
-                .edits_between(&entry.before, &entry.after)
-                .await?;
-            let is_there = ticket.changes.lies_in(part, repository.top())
-                && paths.keys().any(|path| uncommitted.contains_key(path));
-            let treatment = match (is_there, part.is_in_place) {
-                (true, _) => Treatment::Leave,
-                (false, true) => Treatment::Merge,
-                (false, false) => Treatment::Refuse,
-            };
-            for path in paths.into_keys() {
-                let known = treatments.entry(path).or_insert(treatment);
-                *known = treatment.max(*known);
-            }
-        }
-        let treatment_of =
-            |path: &RawPath| treatments.get(path).copied().unwrap_or(Treatment::Refuse);
+        let own = made_in_place(&repository, line, candidates, &on_disk).await?;
 
+        let has_missing_files = uncommitted.values().any(Option::is_none);
+        let is_sparse = has_missing_files && repository.is_sparse().await?;
         let mut to_write = Vec::new();
-        let mut to_complete = Vec::new();
-        let mut to_merge = Vec::new();
         let mut in_the_way = Vec::new();
-        let may_be_missing = repository.is_sparse().await?;
         for path in old.keys() {
-            match (treatment_of(path), uncommitted.get(path)) {
-                (_, Some(entry)) if *entry == new[path] => {}
-                (_, None) => to_write.push(path.clone()),
-                (Treatment::Leave, _) => to_complete.push(path.clone()),
-                (_, Some(None)) if may_be_missing => to_write.push(path.clone()),
-                (Treatment::Merge, _) => to_merge.push(path.clone()),
-                (Treatment::Refuse, _) => in_the_way.push(path.clone()),
+            match uncommitted.get(path) {
+                None => to_write.push(path.clone()),
+                Some(entry) if *entry == new[path] || own.contains(path) => {}
+                Some(None) if is_sparse => to_write.push(path.clone()),
+                Some(_) => in_the_way.push(path.clone()),
             }
         }
-        let mut files = repository
+        let files = repository
             .with_paths_from(&on_disk, landing.to, &to_write)
             .await?;
-        if !to_complete.is_empty() {
-            let whole = repository.with_missing(landing, &on_disk).await?;
-            files = repository
-                .with_paths_from(&files, &whole, &to_complete)
-                .await?;
-        }
-        if !to_merge.is_empty() {
-            let merged = repository.merge(landing, &on_disk).await?;
-            in_the_way.extend(
-                to_merge
-                    .iter()
-                    .filter(|path| merged.conflicts.contains(path))
-                    .cloned(),
-            );
-            files = repository
-                .with_paths_from(&files, &merged.tree, &to_merge)
-                .await?;
-        }
 
         let staged = repository.staged_tree(landing.from).await?;
         let index = repository.merge(landing, &staged).await?;
         for (path, entry) in repository.edits_between(landing.from, &staged).await? {
-            let is_refused = match treatment_of(&path) {
-                Treatment::Leave => false,
-                Treatment::Merge => index.conflicts.contains(&path),
-                Treatment::Refuse => new.get(&path).is_some_and(|wanted| *wanted != entry),
-            };
-            if is_refused && !in_the_way.contains(&path) {
+            let is_another_version = new.get(&path).is_some_and(|wanted| *wanted != entry);
+            if is_another_version && !own.contains(&path) && !in_the_way.contains(&path) {
                 in_the_way.push(path);
             }
         }
@@ -244,7 +187,7 @@ impl CheckoutUpdate {
         };
         let moved = rest.await;
         if moved.is_err() {
-            // Should this fail too, the next accept or reject finds what is left.
+            // Should this fail too, the next accept finds what is left.
             repository
                 .restage(&index.to, &index.from, &line.tip.tree)
                 .await
@@ -253,4 +196,40 @@ impl CheckoutUpdate {
         }
         moved
     }
+}
+
+/// The paths that only changes made in place touch, and at which the files have those changes.
+/// Such a file is never written, and so keeps whatever else its owner has done to it.
+async fn made_in_place(
+    repository: &Repository,
+    line: &Line,
+    candidates: &[Candidate<'_>],
+    on_disk: &ObjectId,
+) -> Result<BTreeSet<RawPath>> {
+    let is_in_place = |entry: &&Entry| candidates[entry.candidate].part(entry).is_in_place;
+    let (in_place, others): (Vec<&Entry>, Vec<&Entry>) = line.entries.iter().partition(is_in_place);
+    let mut paths = BTreeSet::new();
+    if in_place.is_empty() {
+        return Ok(paths);
+    }
+    let landing = Difference {
+        from: &line.tip.tree,
+        to: &line.tree,
+    };
+    paths.extend(
+        repository
+            .edits_between(landing.from, landing.to)
+            .await?
+            .into_keys(),
+    );
+    let mut excluded = repository.missing_from(landing, on_disk).await?;
+    for entry in others {
+        excluded.extend(
+            repository
+                .edits_between(&entry.before, &entry.after)
+                .await?,
+        );
+    }
+    paths.retain(|path| !excluded.contains_key(path));
+    Ok(paths)
 }

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, anyhow, bail};
 use crate::checkout::Repository;
 use crate::checkout::sandbox::Room;
 use crate::checkout::scratch::Scratch;
-use crate::model::change::Part;
+use crate::model::change::{Change, Part};
 use crate::model::terms::{SETUP_LIMIT, Terms};
 use crate::ops::Tell;
 use crate::ops::ticket::Ticket;
@@ -30,12 +30,15 @@ pub struct Runner<'a> {
     /// The workplace, within the scratch worktree.
     folder: PathBuf,
     confinement: Confinement,
+    /// The command that has a session go on from the merged tree.
+    rework: String,
     tell: Tell<'a>,
 }
 
 impl<'a> Runner<'a> {
     pub async fn new(
         ticket: &'a Ticket<'a>,
+        change: &Change,
         part: &Part,
         checkout: &Repository,
         scratch: &Scratch,
@@ -66,6 +69,7 @@ impl<'a> Runner<'a> {
             ticket,
             folder,
             confinement,
+            rework: ticket.rebase_command(change),
             tell,
         })
     }
@@ -83,9 +87,9 @@ impl<'a> Runner<'a> {
             let name = format!("the check `{}`", check.name);
             if let Err(error) = self.run(&name, &check.argv, check.timeout).await {
                 bail!(
-                    "{error:#}\n`agent-worker task release {} --rebase` has a session mend that, \
+                    "{error:#}\n`{}` has a session mend that, \
                      and --no-checks lands it as it is.",
-                    self.ticket.word()
+                    self.rework
                 );
             }
         }

@@ -7,11 +7,8 @@ use super::{Candidate, Refusal, Request, checks};
 use crate::change::Pool;
 use crate::checkout::scratch::Scratch;
 use crate::kill_point;
-use crate::model::change::{Commit, Landing, Pass};
+use crate::model::change::{Commit, Event, Landing};
 use crate::ops::Tell;
-
-/// Of a part's passes, this many of the newest are remembered.
-const MAX_PASSES: usize = 4;
 
 /// Gives each entry its landing. The caller removes the scratch worktrees.
 pub async fn make(
@@ -85,7 +82,7 @@ impl Maker<'_> {
         }
         let wants_checks = self.wants_checks(line, position, candidate);
         let Candidate { ticket, change, .. } = candidate;
-        let part = &mut change.parts[entry.part];
+        let part = &change.parts()[entry.part].clone();
         let terms = ticket.changes.terms_of(part);
         line.repository
             .restore_payloads(part.payloads.as_ref())
@@ -116,20 +113,18 @@ impl Maker<'_> {
                 (self.tell)(&format!("warning: {remark}"));
             }
             let runner =
-                checks::Runner::new(ticket, part, &line.repository, scratch, self.tell).await?;
+                checks::Runner::new(ticket, change, part, &line.repository, scratch, self.tell)
+                    .await?;
             runner.run_setup().await?;
             if wants_checks {
                 runner.run_checks().await?;
                 // They need not run again, should another task keep this one from landing now.
-                part.passes.insert(
-                    0,
-                    Pass {
-                        tree: entry.after.clone(),
-                        checks: terms.checks.clone(),
-                    },
-                );
-                part.passes.truncate(MAX_PASSES);
-                ticket.changes.save(change).await?;
+                let passed = Event::Passed {
+                    revision: change.revision_id(),
+                    tree: entry.after.clone(),
+                    checks: terms.checks.clone(),
+                };
+                ticket.changes.apply(change, [passed]).await?;
             }
         }
 
@@ -155,9 +150,9 @@ impl Maker<'_> {
     /// It tells the person of checks that are due, and will not run.
     fn wants_checks(&self, line: &Line, position: usize, candidate: &Candidate<'_>) -> bool {
         let entry = &line.entries[position];
-        let part = &candidate.change.parts[entry.part];
+        let part = candidate.part(entry);
         let terms = candidate.ticket.changes.terms_of(part);
-        if !part.origin.is_own || part.has_passed(&entry.after, &terms.checks) {
+        if !candidate.has_checks_due(entry) {
             return false;
         }
         let reason = if self.request.skips_checks {

@@ -5,7 +5,7 @@
 //! 3. The commits are noted in the store.
 //! 4. [`advance`] moves each branch once, with the files and the index of its checkout.
 //! 5. [`pull_request`] pushes, if that was asked for.
-//! 6. Each task gets its resolution, and is closed on its tracker.
+//! 6. Each change is accepted, and its task is closed on its tracker.
 //!
 //! Until step 4 nothing of the person's is touched, so a refusal changes nothing. After a kill, a
 //! noted commit that is on its branch has landed, and any other is made anew.
@@ -17,16 +17,14 @@ mod plan;
 mod pull_request;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use jiff::Timestamp;
 
 use self::plan::{Entry, Line};
 use super::Tell;
-use super::decision::{Selection, ensure_no_run_in};
-use super::ticket::Ticket;
-use crate::change::TakeOut;
+use super::decision::Selection;
+use super::ticket::{self, Ticket};
 use crate::checkout::scratch::Scratch;
 use crate::kill_point;
-use crate::model::change::{Change, Resolution};
+use crate::model::change::{Change, Event, Part};
 use crate::model::decision_comment::{self, whereabouts};
 use crate::model::error::bad_input;
 use crate::model::run::Run;
@@ -47,13 +45,20 @@ pub struct Request {
     pub skips_checks: bool,
     /// A change lands even if it holds others' edits.
     pub allows_mixed: bool,
+    /// A change lands even if its worktree has edits, which are saved.
+    pub skips_edits: bool,
+    /// The id of the only revision that may land.
+    pub revision: Option<String>,
 }
 
 /// One of the tasks that are to land.
 struct Candidate<'a> {
     ticket: Ticket<'a>,
     change: Change,
+    /// As far as it is about the newest revision.
     last_run: Option<Run>,
+    /// Its worktree has edits, which the run's checks may have seen.
+    has_edits: bool,
     /// The addresses of those that were opened for it.
     pull_requests: Vec<String>,
 }
@@ -77,12 +82,8 @@ pub async fn accept(
     {
         return Err(bad_input!("--message takes some text, and one task"));
     }
-    // A change in an older format has to be recorded before it can be sorted.
-    for ticket in &tickets {
-        ticket
-            .changes
-            .load(&ticket.task.id, &ticket.claim_key)
-            .await?;
+    if request.revision.is_some() && tickets.len() > 1 {
+        return Err(bad_input!("--revision takes one task"));
     }
     Ticket::sort_for_landing(&mut tickets).await?;
     let mut candidates = Vec::new();
@@ -104,18 +105,8 @@ pub async fn accept(
             to_close.push(candidate);
         }
     }
-    // From the top of a stack down.
-    for Candidate { ticket, change, .. } in to_close.iter_mut().rev() {
-        if let Err(error) = take_out_of_checkouts(ticket, change).await {
-            let id = &ticket.task.id;
-            tell(&format!(
-                "warning: the edits of task {id} stay in the working tree too: {error:#}"
-            ));
-        }
-        ticket.changes.note_taken_out(change);
-    }
     for candidate in &mut to_close {
-        candidate.close(say).await?;
+        candidate.close(say, tell).await?;
     }
     landed
 }
@@ -126,11 +117,7 @@ async fn land(candidates: &mut [Candidate<'_>], request: &Request, tell: Tell<'_
         Err(refusal) => return Err(refusal.worded(candidates)),
     };
     // Checks may take long, so what is in the way is said before them, and looked for again after.
-    let has_checks_due = |entry: &Entry| {
-        let Candidate { ticket, change, .. } = &candidates[entry.candidate];
-        let part = &change.parts[entry.part];
-        part.origin.is_own && !part.has_passed(&entry.after, &ticket.changes.terms_of(part).checks)
-    };
+    let has_checks_due = |entry: &Entry| candidates[entry.candidate].has_checks_due(entry);
     let mut entries = lines.iter().flat_map(|line| &line.entries);
     if !request.skips_checks && entries.any(has_checks_due) {
         for line in &lines {
@@ -160,74 +147,43 @@ async fn note_landings(lines: &[Line], candidates: &mut [Candidate<'_>]) -> Resu
     for line in lines {
         for entry in &line.entries {
             let Candidate { ticket, change, .. } = &mut candidates[entry.candidate];
-            let part = &mut change.parts[entry.part];
-            part.landing = entry.landing.clone();
-            part.may_be_written |= !line.is_new;
-            ticket.changes.save(change).await?;
+            let repository = &change.parts()[entry.part].origin.top;
+            let landing = entry
+                .landing
+                .clone()
+                .map(|landing| Event::Landing(repository.clone(), landing));
+            ticket.changes.apply(change, landing).await?;
         }
     }
     Ok(())
-}
-
-/// A change that ran in place, and has landed on a branch that is not checked out there, would
-/// otherwise stay among the files as uncommitted edits.
-async fn take_out_of_checkouts(ticket: &Ticket<'_>, change: &Change) -> Result<()> {
-    let changes = &ticket.changes;
-    let mut left_behind = Change {
-        parts: Vec::new(),
-        ..change.clone()
-    };
-    for part in change.work().filter(|part| !part.lies_in.is_empty()) {
-        let top = changes.top_of(part)?;
-        let checked_out = changes.open(&top).await?.current_branch().await?;
-        let landed_on = part.landing.as_ref().map(|landing| &landing.branch);
-        if changes.lies_in(part, &top) && checked_out.as_ref() != landed_on {
-            left_behind.parts.push(part.clone());
-        }
-    }
-    let mut take_out = TakeOut::default();
-    take_out.add(changes, &left_behind).await?;
-    for top in take_out.tops() {
-        ensure_no_run_in(changes.config, changes.store, &top).await?;
-    }
-    take_out.carry_out().await
 }
 
 impl<'a> Candidate<'a> {
     async fn read(ticket: Ticket<'a>, request: &Request, tell: Tell<'_>) -> Result<Self> {
         let id = &ticket.task.id;
         let word = ticket.word();
-        let change = ticket.changes.load(id, &ticket.claim_key).await?;
-        let Some(mut change) = change.filter(|change| change.run.is_some() || !change.is_empty())
-        else {
-            bail!("task {id} has no work to accept; `agent-worker task done {word}` closes it");
-        };
+        let mut change = recorded_change(&ticket).await?;
+        if let Some(revision) = &request.revision {
+            change.require_newest(revision.trim())?;
+        }
         ticket.verify_landings(&mut change).await?;
-        ticket.take_in_worktree(&mut change, tell).await;
+        let has_edits = set_edits_aside(&ticket, &change, request, tell).await?;
 
         let conflicts = change.conflicts();
         ensure!(
             conflicts.is_empty(),
-            "task {id} has conflicts left in {}; resolve them in `agent-worker task path {word}`, \
+            "task {id} has conflicts left in {}; resolve them in `agent-worker task path {word}` and amend it, \
              or send it back with `agent-worker task release {word}`",
             some_of(conflicts)
         );
-        let mixed: Vec<&String> = change.parts.iter().flat_map(|part| &part.mixed).collect();
+        let mixed: Vec<&String> = change.parts().iter().flat_map(|part| &part.mixed).collect();
         ensure!(
             mixed.is_empty() || request.allows_mixed || change.is_accepted(),
             "the change of task {id} also holds others' edits to {}; read `agent-worker task diff {word}`, \
              and land all of that with --mixed",
             some_of(mixed)
         );
-        let last_run = ticket.last_run().await?;
-        if let Some(run) = &last_run
-            && !is_recorded(run, &change, &ticket)
-        {
-            bail!(
-                "the work of run {0} is not in the change of task {id}; `agent-worker runs {0}` says why",
-                run.short_id()
-            );
-        }
+        let last_run = ticket.last_run().await?.map(|run| run.as_of(&change));
         for warning in change.warnings() {
             tell(&format!("warning: {warning}"));
         }
@@ -235,31 +191,36 @@ impl<'a> Candidate<'a> {
             ticket,
             change,
             last_run,
+            has_edits,
             pull_requests: Vec::new(),
         })
     }
 
-    /// It also corrects what the store says of that.
-    async fn has_landed_despite_a_failure(&mut self, request: &Request) -> Result<bool> {
-        let noted = self.change.clone();
-        self.ticket.verify_landings(&mut self.change).await?;
-        if self.change != noted {
-            self.ticket.changes.save(&mut self.change).await?;
-        }
-        let has_all =
-            !self.change.is_empty() && self.change.work().all(|part| part.landing.is_some());
-        Ok(has_all && !request.opens_pull_request)
+    fn part(&self, entry: &Entry) -> &Part {
+        &self.change.parts()[entry.part]
     }
 
-    async fn close(&mut self, say: Tell<'_>) -> Result<()> {
+    /// Whether its workplace has checks that are not known to pass on the entry's tree.
+    fn has_checks_due(&self, entry: &Entry) -> bool {
+        let part = self.part(entry);
+        let checks = &self.ticket.changes.terms_of(part).checks;
+        let has_passed = !self.has_edits && self.change.has_passed(&entry.after, checks);
+        part.origin.is_own && !checks.is_empty() && !has_passed
+    }
+
+    /// It also corrects what the store says of that.
+    async fn has_landed_despite_a_failure(&mut self, request: &Request) -> Result<bool> {
+        self.ticket.verify_landings(&mut self.change).await?;
+        Ok(has_landed(&self.change) && !request.opens_pull_request)
+    }
+
+    async fn close(&mut self, say: Tell<'_>, tell: Tell<'_>) -> Result<()> {
         let Self { ticket, change, .. } = self;
-        let earlier = change.resolution;
-        if !change.is_accepted() {
-            change.resolution = Some(Resolution::Accepted);
-            change.closed_at = Some(Timestamp::now());
-        }
-        change.rework = None;
-        ticket.changes.save(change).await?;
+        let (was_accepted, was_rejected) = (change.is_accepted(), change.is_rejected());
+        let accepted = Event::Accepted {
+            revision: change.revision_id(),
+        };
+        ticket.changes.apply(change, [accepted]).await?;
 
         let id = &ticket.task.id;
         let mut comment = decision_comment::accepted(change);
@@ -267,45 +228,87 @@ impl<'a> Candidate<'a> {
             "Task {id} is accepted{}.",
             whereabouts(change, |commit| commit.short().to_owned())
         );
+        let in_place = change.work().filter(|part| part.is_in_place);
+        said += &ticket.ways_out(change, in_place, tell).await;
         for address in &self.pull_requests {
             comment += &format!("\n{address}");
             said += &format!("\n{address}");
         }
         say(&said);
-        let closed = ticket
-            .close_with(&comment, earlier == Some(Resolution::Accepted))
-            .await;
+        let closed = ticket.close_with(&comment, was_accepted).await;
         closed.with_context(|| {
             format!("task {id} has landed, but its tracker may not show that; run this again")
         })?;
-        if earlier == Some(Resolution::Rejected) {
+        if was_rejected {
             ticket.note_blocked_tasks().await;
         }
         Ok(())
     }
 }
 
-/// Whether the change holds what the `last` run did. It does not if git failed then.
-fn is_recorded(last: &Run, change: &Change, ticket: &Ticket<'_>) -> bool {
-    let is_in_git = ticket
-        .changes
-        .config
-        .repository_of(&last.workplace)
-        .is_some();
-    let is_added =
-        change.run.as_ref() == Some(&last.id) && (last.record.diff.is_some() || !is_in_git);
-    is_added || last.attempts.count == 0 || ticket.changes.worktree_of(change).is_some()
+/// The task's change, if that holds all that its last run did. It does not if git failed then.
+async fn recorded_change(ticket: &Ticket<'_>) -> Result<Change> {
+    let (id, word) = (&ticket.task.id, ticket.word());
+    let stored = ticket.changes.store.change(&ticket.claim_key).await?;
+    if let Some(change) = &stored
+        && let Some(last) = ticket.last_run().await?
+        && last.attempts.count > 0
+        && last.ended_at >= Some(change.began_at())
+        && change.run() != Some(&last.id)
+    {
+        let mut text = format!(
+            "the work of run {0} is not in the change of task {id}; `agent-worker runs {0}` says why",
+            last.short_id()
+        );
+        if ticket.changes.worktree_of(change).is_some() {
+            text +=
+                &format!(", and once that is mended, `agent-worker task amend {word}` records it");
+        }
+        bail!(text);
+    }
+    let change = ticket.change().await?;
+    change.with_context(|| {
+        format!("task {id} has no work to accept; `agent-worker task done {word}` closes it")
+    })
+}
+
+/// Fails if the change's worktree has edits, unless they are to be left out. Returns whether it has.
+async fn set_edits_aside(
+    ticket: &Ticket<'_>,
+    change: &Change,
+    request: &Request,
+    tell: Tell<'_>,
+) -> Result<bool> {
+    // All that is left then is to close the task.
+    if has_landed(change) {
+        return Ok(false);
+    }
+    let Some(edits) = ticket::edits(&ticket.changes, change, tell).await else {
+        return Ok(false);
+    };
+    ensure!(
+        request.skips_edits,
+        "{}; --without-edits leaves them out",
+        ticket::about_edits(change, &edits)
+    );
+    let patch = ticket.changes.save_edits(change, &edits).await?;
+    tell(&format!(
+        "The edits in the worktree of task {} are left out, and saved as {}.",
+        ticket.task.id,
+        patch.display()
+    ));
+    Ok(true)
+}
+
+fn has_landed(change: &Change) -> bool {
+    !change.is_empty() && change.work().all(|part| change.landing_of(part).is_some())
 }
 
 impl Refusal {
     fn worded(self, candidates: &[Candidate<'_>]) -> anyhow::Error {
         let refused = &candidates[self.candidate].ticket;
         let is_free = |other: &&Candidate| {
-            let mut below = other
-                .change
-                .foundations
-                .iter()
-                .map(|lower| &lower.claim_key);
+            let mut below = other.change.links().iter().map(|lower| &lower.claim_key);
             other.ticket.claim_key != refused.claim_key
                 && below.all(|key| *key != refused.claim_key)
         };

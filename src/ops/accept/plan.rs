@@ -9,9 +9,10 @@ use crate::checkout::Repository;
 use crate::checkout::merge::Difference;
 use crate::checkout::refs;
 use crate::checkout::scratch::Draft;
-use crate::model::change::{Change, Commit, Landing, Part, SessionCommit};
+use crate::model::change::{Change, Commit, Landing, Part, SessionCommit, State};
 use crate::model::commit_message;
 use crate::model::object_id::ObjectId;
+use crate::model::stack::{History, Upper};
 use crate::model::text::shell_word;
 use crate::scrub::Scrubber;
 
@@ -76,10 +77,11 @@ pub async fn lines(candidates: &[Candidate<'_>], request: &Request) -> Result<Ve
         candidates,
         request,
         lines: Vec::new(),
+        history: History::default(),
     };
     for (candidate, Candidate { change, .. }) in candidates.iter().enumerate() {
-        for (position, part) in change.parts.iter().enumerate() {
-            if !part.is_empty() && part.landing.is_none() {
+        for (position, part) in change.parts().iter().enumerate() {
+            if !part.is_empty() && change.landing_of(part).is_none() {
                 let added = planner.add(candidate, position).await;
                 added.map_err(|error| Refusal { candidate, error })?;
             }
@@ -92,12 +94,13 @@ struct Planner<'a> {
     candidates: &'a [Candidate<'a>],
     request: &'a Request,
     lines: Vec<Line>,
+    history: History,
 }
 
 impl Planner<'_> {
     async fn add(&mut self, candidate: usize, position: usize) -> Result<()> {
         let own = &self.candidates[candidate];
-        let part = &own.change.parts[position];
+        let part = &own.change.parts()[position];
         let repository = own.ticket.changes.repository_of(&own.change, part).await?;
         let lower = self.changes_below(own).await?;
         let at = self.line_for(own, part, &repository, &lower).await?;
@@ -113,7 +116,7 @@ impl Planner<'_> {
             .await?;
         if !merged.is_clean() {
             let branch = line.forked_from.as_ref().unwrap_or(&line.branch);
-            let advice = if own.ticket.changes.lies_in(part, repository.top()) {
+            let advice = if part.is_in_place {
                 "If it builds on uncommitted edits, commit those or accept their task first. Otherwise "
             } else if own.ticket.changes.terms_of(part).base.is_some() {
                 "If that is behind the task's base, pull first. Otherwise "
@@ -121,10 +124,9 @@ impl Planner<'_> {
                 ""
             };
             bail!(
-                "it conflicts with {branch} in {}. {advice}`agent-worker task release {} --rebase` \
-                 has a session resolve that.",
+                "it conflicts with {branch} in {}. {advice}`{}` has a session resolve that.",
                 merged.named_conflicts(),
-                own.ticket.word()
+                own.ticket.rebase_command(&own.change)
             );
         }
         ensure!(
@@ -149,14 +151,8 @@ impl Planner<'_> {
                     // Any commit may be pushed one day.
                     let scrubber =
                         Scrubber::for_the_public(own.ticket.changes.config, own.last_run.as_ref());
-                    let summary = scrubber.clean(&own.change.summary);
-                    commit_message::of_task(
-                        &own.ticket.task.title,
-                        &Change {
-                            summary,
-                            ..own.change.clone()
-                        },
-                    )
+                    let summary = scrubber.clean(own.change.summary());
+                    commit_message::of_task(&own.ticket.task.title, &summary, &own.change)
                 }
             };
             drafts.push(Draft {
@@ -178,23 +174,11 @@ impl Planner<'_> {
     }
 
     /// Those that have to land before it, as they are now. The lowest comes first.
-    async fn changes_below(&self, own: &Candidate<'_>) -> Result<Vec<Change>> {
-        let mut below = Vec::new();
-        for foundation in own.change.stacked_on() {
-            let mut given = self.candidates.iter().map(|other| &other.change);
-            let change = match given.find(|change| change.claim_key == foundation.claim_key) {
-                Some(change) => Some(change.clone()),
-                None => {
-                    own.ticket
-                        .changes
-                        .store
-                        .change(&foundation.claim_key)
-                        .await?
-                }
-            };
-            below.extend(change.filter(|change| !foundation.has_been_superseded(change)));
-        }
-        Ok(below)
+    async fn changes_below(&mut self, own: &Candidate<'_>) -> Result<Vec<Change>> {
+        let store = own.ticket.changes.store;
+        store
+            .below(Upper::Change(&own.change), &mut self.history)
+            .await
     }
 
     /// The position of the line that a part goes on. That is begun, if this is its first.
@@ -266,7 +250,7 @@ impl Planner<'_> {
         // Above a change that has a branch of its own, a stack of branches grows.
         let changes = &own.ticket.changes;
         for change in lower.iter().rev() {
-            let Some(part) = changes.work_in(change, repository) else {
+            let Some(part) = changes.work_in(change.parts(), repository.top()) else {
                 continue;
             };
             if let Some(at) = self
@@ -281,9 +265,8 @@ impl Planner<'_> {
                 line.below = Some(at);
                 break;
             }
-            if let Some(landing) = part
-                .landing
-                .as_ref()
+            if let Some(landing) = change
+                .landing_of(part)
                 .filter(|landing| landing.forked_from.is_some())
                 && !changes
                     .has_landed(change, part, &line.tip.id, &line.tip.tree)
@@ -300,7 +283,7 @@ impl Planner<'_> {
 
     /// Whether a line of this repository has an entry of the change.
     fn holds(&self, line: &Line, change: &Change, repository: &Repository) -> bool {
-        let is_of_it = |entry: &Entry| self.candidates[entry.candidate].change.id == change.id;
+        let is_of_it = |entry: &Entry| self.candidates[entry.candidate].change.id() == change.id();
         line.repository.is_same_as(repository) && line.entries.iter().any(is_of_it)
     }
 
@@ -316,8 +299,8 @@ impl Planner<'_> {
         let is_given = self
             .candidates
             .iter()
-            .any(|other| other.change.id == lower.id);
-        let has_landed = match changes.work_in(lower, &line.repository) {
+            .any(|other| other.change.id() == lower.id());
+        let has_landed = match changes.work_in(lower.parts(), line.repository.top()) {
             Some(part) => {
                 let mut chain =
                     std::iter::successors(Some(line), |line| Some(&self.lines[line.below?]));
@@ -326,10 +309,10 @@ impl Planner<'_> {
                         .has_landed(lower, part, &line.tip.id, &line.tree)
                         .await?
             }
-            // It started again from nothing, and this task has yet to follow.
+            // Its work is gone, and this task has yet to follow.
             None if lower.is_empty() => false,
             // Its work is in another repository, where a person may have landed it by hand.
-            None => is_given || (lower.closed_at.is_some() && !lower.is_rejected()),
+            None => is_given || matches!(lower.state(), State::Closed | State::Accepted),
         };
         if has_landed {
             return Ok(());
@@ -342,23 +325,26 @@ impl Planner<'_> {
                     shell_word(branch)
                 )
             }
-            None if lower.is_empty() => format!(
-                "has since been put away; `agent-worker task release {} --rebase` moves it off that",
-                own.ticket.word()
+            None if lower.is_empty() || lower.state() == State::Discarded => format!(
+                "has since been put away; `{}` moves it off that",
+                own.ticket.rebase_command(&own.change)
             ),
             None if lower.is_rejected() => {
                 "was rejected; reject this one too, or accept both".to_owned()
             }
             None => {
                 let given = self.candidates.iter().map(|other| other.ticket.word());
-                let ids: Vec<String> = [shell_word(&lower.task)].into_iter().chain(given).collect();
+                let ids: Vec<String> = [shell_word(lower.task())]
+                    .into_iter()
+                    .chain(given)
+                    .collect();
                 format!(
                     "has not landed; accept that too, with `agent-worker task accept {}`",
                     ids.join(" ")
                 )
             }
         };
-        bail!("it builds on task {}, whose change {advice}.", lower.task)
+        bail!("it builds on task {}, whose change {advice}.", lower.task())
     }
 }
 

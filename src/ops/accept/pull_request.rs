@@ -77,13 +77,14 @@ async fn gather(candidates: &[Candidate<'_>]) -> Result<Vec<PullRequest>> {
     let mut requests: Vec<PullRequest> = Vec::new();
     for (position, Candidate { ticket, change, .. }) in candidates.iter().enumerate() {
         for part in change.work() {
-            let Some(landing) = &part.landing else {
+            let Some(landing) = change.landing_of(part) else {
                 continue;
             };
             let base = landing.forked_from.clone().with_context(|| {
                 format!(
                     "task {} has landed on {}, so it has no branch of its own",
-                    change.task, landing.branch
+                    change.task(),
+                    landing.branch
                 )
             })?;
             let repository = ticket.changes.open(&ticket.changes.top_of(part)?).await?;

@@ -28,6 +28,7 @@ use crate::process::environment::Environment;
 use crate::process::parent::Parent;
 use crate::readiness::admission;
 use crate::store::{Access, Store};
+use crate::upgrade;
 
 const MAX_SKEW: Duration = Duration::from_secs(5);
 
@@ -78,7 +79,7 @@ pub async fn examine(config: &Config, live: bool) -> Vec<Diagnosis> {
     sandbox::examine(config, &environment, &mut diagnoses).await;
     state(config, &mut diagnoses);
     let opened = async {
-        let store = Store::open(config, Access::Peek).await?;
+        let store = upgrade::open_store(config, Access::Peek).await?;
         store.check().await.map(|()| store)
     };
     match opened.await {

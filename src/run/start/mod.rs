@@ -7,18 +7,19 @@ mod worktree;
 
 use std::collections::BTreeSet;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 
 use super::context::RunContext;
 use super::{plan, snapshots};
 use crate::change::Changes;
 use crate::checkout::snapshot::Snapshot;
 use crate::files::write_json;
-use crate::model::change::{Change, Rework};
+use crate::model::change::{Cause, Change, Event, Part, Rework};
 use crate::model::object_id::ObjectId;
 use crate::model::run::Run;
-use crate::model::stack::Opening;
+use crate::model::stack::{History, Opening, Upper, is_to_be_laid};
 use crate::process::environment::Environment;
+use crate::store;
 
 /// Why a run cannot start.
 pub enum Obstacle {
@@ -42,53 +43,50 @@ struct Start<'a> {
     opening: Opening,
     /// The changes of the tasks that it follows, the lowest first.
     lower: Vec<Change>,
-    /// The claim keys of those of them that its base has already.
+    /// The ids of those of them that its base has already.
     in_base: BTreeSet<String>,
-    /// What its worktree holds, if that needs no saving.
+    /// Whether its worktree is there, with just the newest revision in it.
+    has_its_worktree: bool,
+    /// What that worktree holds, if the archive has it too.
     saved_tree: Option<ObjectId>,
+    /// What it has to start without, in words.
+    remarks: Vec<String>,
 }
 
-/// `environment` is for `setup`. Returns the snapshot of its own worktree, if one has been taken
-/// that still holds.
+/// `environment` is for `setup`. Returns the snapshot of its own worktree, if it has one.
 pub async fn lay_out(
     context: &RunContext<'_>,
     run: &Run,
     environment: &Environment,
 ) -> Result<Option<Snapshot>, Obstacle> {
     let mut start = Start::read(context, run).await?;
-    let snapshot = match plan::own_worktree(context.config, run) {
-        Some(worktree) => start.in_worktree(&worktree, environment).await?,
-        None => None,
-    };
     start.in_place().await?;
-
-    let Start {
-        changes,
-        mut change,
-        lower,
-        in_base,
-        opening,
-        ..
-    } = start;
-    if opening != Opening::GoOn {
-        let foundation = |lower: &Change| lower.as_foundation(in_base.contains(&lower.claim_key));
-        change.foundations = lower.iter().map(foundation).collect();
+    let snapshot = match plan::own_worktree(context.config, run) {
+        Some(worktree) => Some(start.in_worktree(&worktree, environment).await?),
+        None => {
+            start.store_revision(start.change.parts().to_vec()).await?;
+            None
+        }
+    };
+    if !start.remarks.is_empty() {
+        write_json(&context.folder.remarks(), &start.remarks)?;
     }
-    change.rework = None;
-    change.resolution = None;
-    change.closed_at = None;
-    for part in &mut change.parts {
-        part.landing = None;
-    }
-    changes.save(&mut change).await?;
-    write_json(&context.folder.opening(), &change)?;
     Ok(snapshot)
 }
 
 impl<'a> Start<'a> {
     async fn read(context: &'a RunContext<'a>, run: &'a Run) -> Result<Self> {
+        let tracker = context.tracker()?;
+        let followed = run.plan.after.iter().chain(&run.plan.on);
+        let follows: Vec<String> = followed.map(|task| tracker.claim_key(task)).collect();
+        let upper = Upper::Run {
+            task: &run.claim_key,
+            follows: &follows,
+        };
+        let mut lower = context.store.below(upper, &mut History::default()).await?;
+        lower.retain(is_to_be_laid);
+
         let changes = context.changes()?;
-        let lower = followed_changes(context, &changes, run).await?;
         let mut start = Self {
             context,
             run,
@@ -97,104 +95,72 @@ impl<'a> Start<'a> {
             opening: Opening::StartAnew,
             lower,
             in_base: BTreeSet::new(),
+            has_its_worktree: false,
             saved_tree: None,
+            remarks: Vec::new(),
         };
-        match start.changes.load(&run.subject, &run.claim_key).await {
-            Ok(Some(earlier)) => start.take_up(earlier).await?,
-            Ok(None) => {}
-            Err(error) => tracing::warn!("task {} begins a new change: {error:#}", run.subject),
+        if let Some(earlier) = context.store.change(&run.claim_key).await? {
+            start.take_up(earlier).await?;
         }
         Ok(start)
     }
 
     async fn take_up(&mut self, mut earlier: Change) -> Result<()> {
-        earlier.remarks.clear();
-        if let Err(error) = self.changes.take_in_worktree(&mut earlier).await {
-            ensure!(!self.context.is_cancelled(), error);
-            // As after a fresh clone. It is made again from the change.
-            for part in &mut earlier.parts {
-                part.worktree = None;
-            }
-        }
-        if earlier.resolution.is_none() && earlier.work().any(|part| !part.lies_in.is_empty()) {
-            self.changes.take_out_those_above(&earlier).await?;
-        }
         self.opening = Opening::of(&earlier, &self.lower);
-        self.saved_tree = self.changes.tree_of_worktree(&earlier).cloned();
+        self.has_its_worktree = self.changes.worktree_of(&earlier).is_some();
+        if self.opening != Opening::StartAnew
+            && let Err(error) = self.changes.amend(&mut earlier, None).await
+        {
+            if self.context.is_cancelled() || store::is_at_fault(&error) {
+                return Err(error);
+            }
+            // As after a fresh clone. It is set aside, and another is made from the change.
+            self.has_its_worktree = false;
+        }
+        let own = earlier
+            .own_part()
+            .filter(|_| self.has_its_worktree && !earlier.is_pruned());
+        self.saved_tree = own.map(|part| part.result.clone());
         if self.opening != Opening::StartAnew {
             self.change = earlier;
             return Ok(());
         }
 
-        if earlier.rework == Some(Rework::Fresh) && earlier.resolution.is_none() {
-            self.changes.put_away(&earlier).await?;
+        if earlier.rework() == Some(Rework::Fresh) && earlier.state().is_undecided() {
+            self.changes.save_as_patches(&earlier).await?;
         }
-        self.change = self.changes.replace(earlier).await?;
+        self.change = self.changes.supersede(&earlier).await?;
         Ok(())
     }
 
-    /// For each repository in which the run works with no worktree. git is called only if there is
-    /// something to lay, since a run can do without it.
+    /// Where the run works with no worktree, all that it goes on from has to be there already.
     async fn in_place(&mut self) -> Result<()> {
         for place in snapshots::find_places(self.context, self.run) {
             if place.is_own() && self.run.record.worktree.is_some() {
                 continue;
             }
-            let has_a_part =
-                |change: &Change| self.changes.position_in(change, &place.top).is_some();
-            if self.lower.iter().any(has_a_part) {
-                let checkout = self.changes.open(&place.top).await?;
-                let in_base = self
-                    .changes
-                    .lay_in_place(&checkout, &mut self.lower)
-                    .await?;
-                self.in_base.extend(in_base);
-            }
-            let Some(position) = self.changes.position_in(&self.change, &place.top) else {
-                continue;
-            };
-            let part = &self.change.parts[position];
-            if part.is_empty() {
-                continue;
-            }
-            if self.changes.lies_in(part, &place.top) && self.change.rework.is_none() {
-                self.changes.restore_in_place(&self.change, part).await?;
-            } else {
-                self.changes
-                    .carry_in_place(&mut self.change, position)
-                    .await?;
-            }
+            let all: Vec<&Change> = self.lower.iter().chain([&self.change]).collect();
+            let committed = self
+                .changes
+                .require_among_the_files(&all, &place.top)
+                .await?;
+            self.in_base.extend(committed);
         }
         Ok(())
     }
-}
 
-async fn followed_changes(
-    context: &RunContext<'_>,
-    changes: &Changes<'_>,
-    run: &Run,
-) -> Result<Vec<Change>> {
-    let mut direct = Vec::new();
-    let top = context.config.repository_of(&run.workplace);
-    for task in run.plan.after.iter().chain(&run.plan.on) {
-        let claim_key = context.tracker()?.claim_key(task);
-        let worktree = top.as_ref().and_then(|top| changes.worktree(task, top));
-        // A task that was closed in store format 1 has had its work landed by hand, and its
-        // worktree removed. No change is made up for that.
-        let may_be_unlanded = run.plan.on.as_ref() == Some(task)
-            || worktree.is_some_and(|worktree| worktree.is_ready());
-        let change = if may_be_unlanded {
-            changes.load(task, &claim_key).await?
-        } else {
-            context.store.change(&claim_key).await?
-        };
-        if let Some(mut change) = change {
-            // The task above can do without what cannot be read there.
-            changes.take_in_worktree(&mut change).await.ok();
-            direct.push(change);
-        }
+    /// Stores the revision with which the run begins, unless the newest is that already.
+    async fn store_revision(&mut self, parts: Vec<Part>) -> Result<()> {
+        let mut revision = self.changes.draft(self.change.newest(), Cause::Start);
+        revision.parts = parts;
+        let link = |lower: &Change| lower.link(self.in_base.contains(lower.id()));
+        revision.links = self.lower.iter().map(link).collect();
+        let is_new = self.change.newest().is_none_or(|newest| {
+            (&newest.parts, &newest.links, &newest.worker)
+                != (&revision.parts, &revision.links, &revision.worker)
+        });
+        let mut events = vec![Event::Resumed];
+        events.extend(is_new.then_some(Event::Revised(revision)));
+        self.changes.apply(&mut self.change, events).await
     }
-    let mut lower = changes.with_foundations(direct).await?;
-    lower.retain(|change| change.claim_key != run.claim_key);
-    Ok(lower)
 }

@@ -8,30 +8,43 @@ use crate::checkout::Repository;
 use crate::checkout::base::Base;
 use crate::checkout::snapshot::Snapshot;
 use crate::checkout::worktree::{Retired, Saving, Worktree};
-use crate::model::change::{Change, Part};
+use crate::model::change::{Change, Event, Part};
 use crate::model::stack::Opening;
 use crate::process::environment::Environment;
 use crate::run::sandbox;
 use crate::run::setup::Setup;
 
 impl Start<'_> {
-    /// Returns the snapshot of a new worktree, unless earlier work was then laid into it.
+    /// Returns its files as the run begins with them.
     pub(super) async fn in_worktree(
         &mut self,
         worktree: &Worktree,
         environment: &Environment,
-    ) -> Result<Option<Snapshot>, Obstacle> {
+    ) -> Result<Snapshot, Obstacle> {
         worktree.forget_reason_to_keep();
         let current = self.changes.worktree_of(&self.change);
-        if self.opening == Opening::GoOn
-            && current.is_some_and(|current| current.path == worktree.path)
-        {
+        let goes_on = self.opening == Opening::GoOn && self.has_its_worktree;
+        if goes_on && current.is_some_and(|current| current.path == worktree.path) {
             self.warm_up_again(worktree, environment).await?;
-            return Ok(None);
+            self.changes
+                .apply(&mut self.change, [Event::Resumed])
+                .await?;
+        } else {
+            let start = self.make_anew(worktree, environment).await?;
+            if self.change.own_part().is_some_and(Part::is_empty) {
+                return Ok(start);
+            }
         }
-        if self.opening == Opening::GoOn {
-            self.opening = Opening::Rebase;
-        }
+        let look = self.changes.look(&self.change).await?;
+        Ok(look.context("its worktree is gone")?.files)
+    }
+
+    /// On the base as it is now, with the task's earlier work. Returns its files before that work.
+    async fn make_anew(
+        &mut self,
+        worktree: &Worktree,
+        environment: &Environment,
+    ) -> Result<Snapshot, Obstacle> {
         let checkout = self
             .changes
             .open(&worktree.repository)
@@ -39,13 +52,12 @@ impl Start<'_> {
             .map_err(Obstacle::OfWorkplace)?;
         let base = self.base(&checkout).await.map_err(Obstacle::OfWorkplace)?;
         let footing = self.footing(&checkout, &base).await?;
-        self.change.remarks.extend(base.remark);
+        self.remarks.extend(base.remark);
 
-        // From here on, what happens in the worktree is no person's work on the task.
-        for part in &mut self.change.parts {
-            part.worktree = None;
+        // The old worktree is not given up until it is known that the work can be had.
+        if let Some(own) = self.changes.work_in(self.change.parts(), checkout.top()) {
+            self.changes.repository_of(&self.change, own).await?;
         }
-        self.changes.save(&mut self.change).await?;
         self.clear_away(worktree, &checkout)
             .await
             .context("its last worktree is in the way")?;
@@ -53,8 +65,8 @@ impl Start<'_> {
         self.context.repositories.forget_at(&worktree.path);
         let made = async {
             let remarks = worktree.create(&footing.parent.id, &checkout).await?;
-            self.change.remarks.extend(remarks);
-            let holds_sessions_work = !self.lower.is_empty() || !self.change.parts.is_empty();
+            self.remarks.extend(remarks);
+            let holds_sessions_work = !self.lower.is_empty() || !self.change.parts().is_empty();
             if holds_sessions_work || !self.run.plan.terms.caches.is_empty() {
                 // That notes it as written, so that the worker's own git is confined from here on.
                 sandbox::confine(self.context, self.run, environment).await?;
@@ -62,7 +74,7 @@ impl Start<'_> {
             self.take_caches(worktree).await?;
             self.run_setup(environment).await?;
             let repository = self.changes.open(&worktree.path).await?;
-            let start = worktree.mark_ready(&repository).await?;
+            let start = worktree.note_start(&repository).await?;
             Ok((repository, start))
         };
         let (repository, start) = made.await.map_err(Obstacle::OfWorkplace)?;
@@ -75,12 +87,14 @@ impl Start<'_> {
             ..Part::new(origin, base.branch, Some(footing.base), start.tree.clone())
         };
         self.in_base.extend(footing.in_base);
-        self.change.remarks.extend(footing.remarks);
-        self.changes
-            .carry_into_worktree(&mut self.change, part, &repository, &start)
+        self.remarks.extend(footing.remarks);
+        let parts = self
+            .changes
+            .carry_into_worktree(&self.change, part, &repository, &start)
             .await?;
-        let is_untouched = self.change.own_part().is_some_and(Part::is_empty);
-        Ok(is_untouched.then_some(start))
+        self.store_revision(parts).await?;
+        worktree.mark_ready()?;
+        Ok(start)
     }
 
     /// For rework, after other tasks may have had the caches. What those installed there must not
@@ -97,8 +111,7 @@ impl Start<'_> {
         self.take_caches(worktree).await?;
         if worktree.is_setup_due() && self.run.plan.terms.setup.is_some() {
             let set_up = self.run_setup(environment).await;
-            self.changes.pass_over_worktree(&mut self.change).await?;
-            self.changes.save(&mut self.change).await?;
+            self.changes.take_in_setup(&mut self.change).await?;
             set_up.map_err(Obstacle::OfWorkplace)?;
         }
         Ok(worktree.end_building().await?)
@@ -110,7 +123,7 @@ impl Start<'_> {
             .changes
             .pass_caches_to(worktree, &self.run.workplace, names, Pool::OfTasks)
             .await?;
-        self.change.remarks.extend(remark);
+        self.remarks.extend(remark);
         Ok(())
     }
 
@@ -142,24 +155,23 @@ impl Start<'_> {
         Ok(())
     }
 
-    /// The task's own part of this checkout, and that of the task which it builds on.
-    fn parts_in(&self, checkout: &Repository) -> (Option<&Part>, Option<&Part>) {
-        let own = self
-            .changes
-            .position_in(&self.change, checkout.top())
-            .map(|at| &self.change.parts[at]);
-        let builds_on = |lower: &&Change| Some(&lower.task) == self.run.plan.on.as_ref();
-        let lower = self.lower.iter().find(builds_on);
-        (
-            own,
-            lower.and_then(|lower| self.changes.work_in(lower, checkout)),
-        )
+    fn own_part_in(&self, checkout: &Repository) -> Option<&Part> {
+        let parts = self.change.parts();
+        Some(&parts[self.changes.position_in(parts, checkout.top())?])
+    }
+
+    /// The change of the task that it builds on, with its work in this checkout.
+    fn work_below(&self, checkout: &Repository) -> Option<(&Change, &Part)> {
+        let builds_on = |lower: &&Change| Some(lower.task()) == self.run.plan.on.as_deref();
+        let lower = self.lower.iter().rfind(builds_on)?;
+        Some((lower, self.changes.work_in(lower.parts(), checkout.top())?))
     }
 
     async fn base(&self, checkout: &Repository) -> Result<Base> {
         // A task stays on its branch, and a stack on that of its first task.
-        let (own, below) = self.parts_in(checkout);
-        let local = match own.or(below).and_then(Part::destination) {
+        let own = self.own_part_in(checkout).map(|part| (&self.change, part));
+        let leading = own.or(self.work_below(checkout));
+        let local = match leading.and_then(|(change, part)| change.destination(part)) {
             Some(branch) => checkout.base_at_branch(branch).await?,
             None => None,
         };
@@ -192,7 +204,8 @@ impl Start<'_> {
         // If the branch has moved against the change below, the stack still grows overnight from
         // where that change started. Both are rebased later.
         if on_base.is_err()
-            && let (None, Some(below)) = self.parts_in(checkout)
+            && self.own_part_in(checkout).is_none()
+            && let Some((_, below)) = self.work_below(checkout)
             && let Some(older) = &below.base
             && let Some(older) = checkout.commit(&older.id.to_string()).await?
             && let Ok(footing) = self.changes.footing(checkout, older, &self.lower).await

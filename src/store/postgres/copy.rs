@@ -13,7 +13,7 @@ use super::link::fields;
 use crate::config::Config;
 use crate::model::error::bad_input;
 use crate::store::sqlite::Sqlite;
-use crate::store::{Access, jobs};
+use crate::store::{Access, Conversion, jobs};
 
 const BATCH: i32 = 200;
 /// What a worker or a command leaves there just by looking.
@@ -35,7 +35,10 @@ impl Checksum {
 }
 
 /// Returns the target in words, and how many rows each table has.
-pub async fn copy(config: &Config) -> Result<(String, BTreeMap<String, u64>)> {
+pub async fn copy(
+    config: &Config,
+    conversion: Conversion,
+) -> Result<(String, BTreeMap<String, u64>)> {
     let Some(variable) = &config.store_url_env else {
         return Err(bad_input!(
             "{} has no `store_url_env`; add it, to name the store to copy to",
@@ -51,11 +54,11 @@ pub async fn copy(config: &Config) -> Result<(String, BTreeMap<String, u64>)> {
     }
     let _lock = config.state.take_lock("store copy")?;
     let (source, worker) = (
-        Sqlite::open(&path, Access::Read)?,
+        Sqlite::open(&path, Access::Read, conversion)?,
         config.take_worker_name()?,
     );
-    let target = Postgres::new(variable, Access::Write, None)?;
-    let mut link = target.in_time(target.connect()).await?;
+    let target = Postgres::new(variable, Access::Write, None, conversion)?;
+    let mut link = target.connect().await?;
     let copy = async {
         let (transaction, tables) = (link.client.transaction().await?, source.tables()?);
         transaction

@@ -13,12 +13,21 @@ use tokio_postgres::types::{ToSql, Type};
 use tokio_postgres::{AsyncMessage, Client, GenericClient, Row};
 
 use super::address::Address;
-use crate::store::{Access, Statement, migrations};
+use crate::store::{Access, Conversion, Statement, migrations};
 
 /// The first two make the server let go of a client that has frozen or vanished, and of its locks.
 const SETTINGS: &str = "SET idle_in_transaction_session_timeout = '10s';
     SET tcp_keepalives_idle = 60; SET tcp_keepalives_interval = 10; SET tcp_keepalives_count = 3;
     SET client_min_messages = error; SET default_transaction_isolation = 'read committed'";
+
+/// Copies each table to a temporary one, and puts the real ones out of reach.
+const WORK_ON_A_COPY: &str = "DO $$ DECLARE name TEXT; own TEXT := current_schema(); BEGIN
+        FOR name IN SELECT tablename FROM pg_tables WHERE schemaname = own LOOP
+            EXECUTE format('CREATE TEMPORARY TABLE %I (LIKE %I.%I INCLUDING ALL)', name, own, name);
+            EXECUTE format('INSERT INTO pg_temp.%I SELECT * FROM %I.%I', name, own, name);
+        END LOOP;
+    END $$;
+    SET search_path = pg_temp";
 
 pub struct Link {
     pub client: Client,
@@ -84,37 +93,46 @@ impl Link {
         version(&self.client).await
     }
 
-    pub async fn bring_up_to_date(&mut self, access: Access) -> Result<()> {
-        let found = self.version().await?;
+    /// `found` is the store's format. After an error the link is of no further use.
+    pub async fn bring_up_to_date(
+        &mut self,
+        found: usize,
+        access: Access,
+        conversion: Conversion,
+    ) -> Result<()> {
+        if !migrations::pending(found)?.is_empty() {
+            if access == Access::Peek {
+                self.client.batch_execute(WORK_ON_A_COPY).await?;
+            }
+            self.migrate(conversion).await?;
+        }
         if access == Access::Peek {
-            self.client
-                .batch_execute(&migrations::stand_ins(found)?)
-                .await?;
-            return Ok(self
-                .client
-                .batch_execute("SET default_transaction_read_only = on")
-                .await?);
-        } else if migrations::pending(found)?.is_empty() {
-            return Ok(());
+            let read_only = "RESET search_path; SET default_transaction_read_only = on";
+            self.client.batch_execute(read_only).await?;
         }
+        Ok(())
+    }
+
+    async fn migrate(&mut self, conversion: Conversion) -> Result<()> {
         // The version is read again under the lock, since other workers may be starting too.
-        let transaction = self.client.transaction().await?;
-        transaction
-            .batch_execute("SELECT pg_advisory_xact_lock(hashtext('agent-worker migrations'))")
-            .await?;
-        for (number, migration) in migrations::pending(version(&transaction).await?)? {
-            transaction
-                .batch_execute(migration)
-                .await
-                .context("cannot create its tables; give it a database of its own")?;
-            transaction
-                .execute(
-                    "INSERT INTO schema_versions (version) VALUES ($1)",
-                    &[&number],
-                )
-                .await?;
+        let begin = "BEGIN; SET LOCAL idle_in_transaction_session_timeout = '2min';
+            SELECT pg_advisory_xact_lock(hashtext('agent-worker migrations'))";
+        self.client.batch_execute(begin).await?;
+        for (number, migration) in migrations::pending(self.version().await?)? {
+            let mut old_rows = Vec::new();
+            for select in conversion.reads(number) {
+                old_rows.push(self.rows(&select).await?);
+            }
+            let migrated = self.client.batch_execute(migration).await;
+            migrated.context("cannot create its tables; give it a database of its own")?;
+            for statement in conversion.writes(old_rows)? {
+                self.write(&[statement]).await?;
+            }
+            let note = "INSERT INTO schema_versions (version) VALUES ($1)";
+            self.client.execute(note, &[&number]).await?;
         }
-        Ok(transaction.commit().await?)
+        self.prepared.clear();
+        Ok(self.client.batch_execute("COMMIT").await?)
     }
 
     pub async fn rows(&mut self, statement: &Statement) -> Result<Vec<Map<String, Value>>> {

@@ -21,7 +21,7 @@ use tokio_postgres::error::SqlState;
 use self::address::Address;
 use self::link::Link;
 use super::unreadable::{Unreadable, parse_row};
-use super::{Access, Statement};
+use super::{Access, Conversion, Statement};
 use crate::config::secrets;
 use crate::model::error::bad_input;
 
@@ -46,6 +46,7 @@ pub struct Postgres {
     address: Address,
     variable: String,
     access: Access,
+    conversion: Conversion,
     /// The worker that this process is, as opposed to a command that acts for it.
     serves_as: Option<String>,
     link: Mutex<Option<Link>>,
@@ -57,7 +58,12 @@ pub struct Postgres {
 
 impl Postgres {
     /// `variable` holds the URL.
-    pub fn new(variable: &str, access: Access, serves_as: Option<String>) -> Result<Self> {
+    pub fn new(
+        variable: &str,
+        access: Access,
+        serves_as: Option<String>,
+        conversion: Conversion,
+    ) -> Result<Self> {
         let url = secrets::require(variable, "store_url_env")?;
         Ok(Self {
             address: Address::parse(&url).map_err(|error| {
@@ -65,6 +71,7 @@ impl Postgres {
             })?,
             variable: variable.to_owned(),
             access,
+            conversion,
             serves_as,
             link: Mutex::default(),
             timed_out: RefCell::default(),
@@ -79,13 +86,18 @@ impl Postgres {
 
     /// Whether it has no tables yet. It creates none.
     pub async fn is_blank(&self) -> Result<bool> {
-        let ask = async {
-            Link::open(&self.address, Rc::default())
-                .await?
-                .version()
-                .await
+        let (_, version) = self.open_link(Rc::default()).await?;
+        Ok(version == 0)
+    }
+
+    /// With the store's format.
+    async fn open_link(&self, news: Rc<Notify>) -> Result<(Link, usize)> {
+        let opened = async {
+            let link = Link::open(&self.address, news).await?;
+            let version = link.version().await?;
+            Ok((link, version))
         };
-        Ok(self.in_time(ask).await? == 0)
+        self.in_time(opened).await
     }
 
     pub async fn rows<T: DeserializeOwned>(&self, statement: &Statement) -> Result<Vec<T>> {
@@ -138,22 +150,29 @@ impl Postgres {
     }
 
     async fn connect(&self) -> Result<Link> {
-        let mut link = Link::open(&self.address, self.news.clone()).await?;
-        link.bring_up_to_date(self.access).await?;
-        if let Some(worker) = &self.serves_as {
-            link.serve_as(worker).await?;
-        }
-        self.measure_skew(&mut link).await?;
+        let (mut link, version) = self.open_link(self.news.clone()).await?;
+        // A long history takes its time to migrate, so this has no limit.
+        let migrated = link
+            .bring_up_to_date(version, self.access, self.conversion)
+            .await;
+        migrated.map_err(|error| self.explain(error))?;
+        let introduced = async {
+            if let Some(worker) = &self.serves_as {
+                link.serve_as(worker).await?;
+            }
+            self.measure_skew(&mut link).await
+        };
+        self.in_time(introduced).await?;
         Ok(link)
     }
 
     async fn attempt<T>(&self, work: impl AsyncFn(&mut Link) -> Result<T>) -> Result<T> {
         let mut kept = self.link.lock().await;
+        let link = match kept.take().filter(|link| !link.client.is_closed()) {
+            Some(link) => kept.insert(link),
+            None => kept.insert(self.connect().await?),
+        };
         let attempts = async {
-            let link = match kept.take().filter(|link| !link.client.is_closed()) {
-                Some(link) => kept.insert(link),
-                None => kept.insert(self.connect().await?),
-            };
             let mut races = 0;
             loop {
                 match work(link).await {

@@ -159,7 +159,7 @@ impl Options {
             _ if mode == Mode::Disable => Roots::None,
             Some(file) if file.exists() => Roots::File(file),
             _ if mode < Mode::VerifyCa => Roots::None,
-            // psql would ask for a file. Configs of 0.1.0 rely on this, and the name is checked too.
+            // psql would ask for a file. The system's roots will do, since the name is checked too.
             _ if mode == Mode::VerifyFull && names_no_roots => Roots::System,
             file => bail!(
                 "there is no {} to verify the server's certificate by; name a file with `sslrootcert`, or add `sslrootcert=system`",

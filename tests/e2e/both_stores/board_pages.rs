@@ -203,7 +203,7 @@ fn the_weeks_cost_a_checks_output_and_a_jobs_older_runs_are_there() {
 
     world.edit_store(
         "WITH RECURSIVE hours (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM hours WHERE n < 55)
-         INSERT INTO runs (id, claim_key, worker, org, kind, subject, title, workplace, phase, outcome, started_at, ledger)
+         INSERT INTO runs (id, claim_key, worker, org, kind, subject, title, workplace, phase, outcome, started_at, plan)
          SELECT 'old' || n, '', worker, org, kind, subject, title, workplace, phase, outcome, started_at - n * 3600000, '{}'
          FROM runs, hours WHERE kind = 'job'",
     );

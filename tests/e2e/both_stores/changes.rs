@@ -33,15 +33,13 @@ fn in_place_a_round_stays_apart_from_an_edit_of_the_next_line() {
 }
 
 #[test]
-fn a_persons_edit_in_the_worktree_is_part_of_the_change_and_a_checks_output_is_not() {
+fn what_a_check_leaves_in_the_worktree_is_no_part_of_the_change() {
     let check = "checks: [{ name: tests, argv: [sh, -c, 'date +%N >coverage'] }]";
     let world = World::for_a_night(&format!("{IN_WORKTREES}, {check}"));
     let id = world.did("t", "echo session >new");
-    world.sh_in_task(&id, "echo person >>new");
-    assert_eq!(world.edits(&id), "+session +person");
-
-    world.reworked(&id, "", "echo again >>new");
-    assert_eq!(world.edits(&id), "+session +person +again");
+    assert_eq!(world.edits(&id), "+session");
+    world.run("task accept 1 --without-edits").ok();
+    assert_eq!(world.sh("git show --format= --name-only"), "new\n");
 }
 
 #[test]

@@ -43,7 +43,7 @@ fn configure(world: &World) {
     } else {
         String::new()
     };
-    let org = "{ name: acme, evidence: [verified], checks: [{ name: tests, argv: ['true'] }],
+    let org = "{ name: acme, isolation: none, evidence: [verified], checks: [{ name: tests, argv: ['true'] }],
         guard: { rules: [{ name: keep, immutable: 'migrations/**' }] } }";
     let places =
         format!("constellation_root: {PLACE}\nstate_dir: {PLACE}/state\njobs_dir: {PLACE}/jobs");
@@ -196,7 +196,7 @@ fn on_each_store(keys: &str, night: impl Fn(&World)) {
     for world in [World::new(), World::on(shared_server(), "")] {
         let world = world.with_git();
         world.configure(keys);
-        world.install_release();
+        world.install_release(1);
         night(&world);
     }
 }
@@ -235,10 +235,10 @@ fn assert_finished(world: &World, id: &str, summary: &str) -> Value {
 /// The release has run task 1 with these `lines`.
 fn left_in_review(keys: &str, lines: &str) -> World {
     let world = World::for_a_night(keys);
-    world.install_release();
+    world.install_release(1);
     world.script(&add_with_release(&world, "old", "api"), lines);
     world.start_release("once").finish();
-    world.upgrade();
+    world.upgrade_from(1);
     world
 }
 
@@ -289,7 +289,7 @@ mod needs_postgres_and_release {
 
             // Dropping it kills it.
             drop(old_daemon);
-            world.upgrade();
+            world.upgrade_from(1);
             let daemon = world.daemon();
             daemon.wait_for("is taken up again");
             assert!(is_alive(world.pid_in("keeper")));
@@ -322,7 +322,7 @@ mod needs_postgres_and_release {
             let id = text(&left["id"]);
             let worktree = Path::new(text(&left["worktree"]));
 
-            world.upgrade();
+            world.upgrade_from(1);
             world.claude("echo after >>src/lib.rs; journal 'Said after the upgrade.'; result");
             world.run("once").ok();
             assert_eq!(world.holds(), ["usage_limit"]);
@@ -339,6 +339,8 @@ mod needs_postgres_and_release {
             assert_eq!(calls[1].cwd, worktree);
             assert_eq!(world.lines("set-up").len(), 2, "once for each task");
             assert_finished(world, id, "Said after the upgrade.");
+            assert!(world.state(&format!("runs/{id}/instructions.md")).exists());
+            assert_eq!(world.json("review")[0]["mergeable"], true);
             let patch = world.run(&format!("diff {id}")).ok().stdout;
             assert_has(&patch, " two\n+before\n+after\n");
 
@@ -369,7 +371,7 @@ mod needs_postgres_and_release {
             let id = text(&left["id"]);
             let ready = add_with_release(world, "ready", "api");
 
-            world.upgrade();
+            world.upgrade_from(1);
             world.claude("journal 'Said after the upgrade.'; result");
             world.run("resume --force").ok();
             world.run("once").ok();
@@ -408,16 +410,24 @@ mod needs_postgres_and_release {
                 world.start_release("task release 1").finish().ok();
                 work_on("1", r"echo second >>src/lib.rs; printf '\0' >binary");
 
-                world.upgrade();
+                world.upgrade_from(1);
                 assert_eq!(world.json("review")[0]["mergeable"], true);
                 world.did("above --on 1", "tail -1 src/lib.rs >above");
                 world.run("task reject 2").ok();
-                world.run("task accept 3 1").ok();
+                // What the check has left in the worktrees is no part of their changes.
+                world.run("task accept 3 1 --without-edits").ok();
+                let bad = if isolation == IN_PLACE {
+                    "?? bad\n"
+                } else {
+                    ""
+                };
                 assert_eq!(
                     world.sh(
                         "git log -2 --format=%s --numstat | grep .; cat above; git status --short"
                     ),
-                    "above\n1\t0\tabove\ngood\n-\t-\tbinary\n2\t0\tsrc/lib.rs\nsecond\n?? mine\n"
+                    format!(
+                        "above\n1\t0\tabove\ngood\n-\t-\tbinary\n2\t0\tsrc/lib.rs\nsecond\n{bad}?? mine\n"
+                    )
                 );
             });
         }
@@ -434,7 +444,7 @@ mod needs_postgres_and_release {
                 ));
                 world.start_release("once --job j").finish();
             }
-            world.upgrade();
+            world.upgrade_from(1);
             let inbox = world.json("status")["attention"].to_string();
             assert_has(&inbox, "Which host?");
             assert_lacks(&inbox, "Which key?");
@@ -453,7 +463,8 @@ mod needs_release {
         world.sh(&format!(
             "echo PRECIOUS >>~/{STATE}/worktrees/acme/1-api/lines"
         ));
-        world.run("task accept 1").ok();
+        world.run("task accept 1").exits(1);
+        world.run("task accept 1 --without-edits").ok();
         world.run("once").ok();
         let saved = world.sh(&format!("cat ~/{STATE}/patches/acme/1-api.patch"));
         assert_has(&saved, "+PRECIOUS");
@@ -470,13 +481,13 @@ mod needs_release {
     #[ignore = "needs the released binary: run scripts/test.sh"]
     fn a_run_that_spans_the_upgrade_does_not_take_the_owners_hidden_edit_for_its_own() {
         let world = World::for_a_night(IN_PLACE);
-        world.install_release();
+        world.install_release(1);
         world.sh("git update-index --skip-worktree lines; echo MINE >>lines");
         let id = add_with_release(&world, "old", "api");
         world.claude("work; limit 7200");
         world.start_release("once").finish().ok();
 
-        world.upgrade();
+        world.upgrade_from(1);
         world.claude("echo new >new; journal; result");
         world.run("resume --force").ok();
         world.run("once");

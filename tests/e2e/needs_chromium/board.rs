@@ -219,7 +219,7 @@ fn chromium_finds_every_page_accessible_at_both_widths_and_in_both_themes() {
         .ok();
     world.edit_store(
         "WITH RECURSIVE days (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM days WHERE n < 13)
-         INSERT INTO runs (id, claim_key, worker, org, kind, subject, title, workplace, phase, outcome, usd, started_at, spent_at, ledger)
+         INSERT INTO runs (id, claim_key, worker, org, kind, subject, title, workplace, phase, outcome, usd, started_at, spent_at, plan)
          SELECT 'old' || n, '', '', org, kind, 'old', 'Earlier work', workplace, phase, outcome, 1 + n * 7 % 5, started_at - n * 86400000,
              spent_at - n * 86400000, '{}' FROM runs, days WHERE subject = '1' AND n % 6 <> 0",
     );

@@ -356,25 +356,3 @@ fn the_task_and_how_to_journal_are_sent_again_after_a_compaction() {
     assert_has(&sent, "write one journal entry");
     assert_has(&sent, "<output-discipline>");
 }
-
-#[test]
-#[ignore = "needs the real CLI: run scripts/test.sh"]
-fn a_resumed_session_of_an_earlier_release_gets_its_task_and_its_steers_after_a_compaction() {
-    let limit = metered(Turn::Fail(429), 1.0, 7200, "rejected");
-    let model = Model::start([[bash("true"), limit].as_slice(), &compaction()].concat());
-    let mut world = World::real(&model, "");
-    // That release had no sandbox.
-    world.sandbox = None;
-    world.configure(&model.keys(""));
-    world.ready("The task itself");
-    world.run("once").ok();
-    // An earlier release left only `prompt.md`.
-    let run = world.only_run();
-    std::fs::remove_file(world.state(&format!("runs/{}/instructions.md", text(&run["id"])))).ok();
-    world.run("steer 'Leave the parser alone'").ok();
-    world.run("resume --force").ok();
-    world.run("once").ok();
-    let sent = after_compaction(&model);
-    assert_has(&sent, "The task itself");
-    assert_has(&sent, "Leave the parser alone");
-}

@@ -24,7 +24,12 @@ fn an_accept_that_is_killed_at_each_point_and_run_again_makes_one_commit_for_eac
             let log = world.sh(&format!(
                 "git log -3 --format=%s {branch}; git status --short"
             ));
-            assert_eq!(log, "two\none\nlines\n M src/lib.rs\n", "{at}");
+            let left = if branch == "main" {
+                " M src/lib.rs\n"
+            } else {
+                " M lines\n M src/lib.rs\n?? two\n"
+            };
+            assert_eq!(log, format!("two\none\nlines\n{left}"), "{at}");
             assert_lacks(&world.sh("git worktree list"), "scratch");
             for id in ["1", "2"] {
                 let task = world.json(&format!("task show {id}"));
@@ -64,6 +69,12 @@ struct Morning {
     tasks: Vec<(String, String)>,
     persons_lines: Vec<String>,
     rejected: BTreeSet<String>,
+    is_in_place: bool,
+    /// The tasks that an accept was asked for, and which was then killed.
+    half_accepted: BTreeSet<String>,
+    /// How many accepts landed a revision, and how many were refused for edits.
+    compared: usize,
+    refused_for_edits: usize,
     /// For the message of a failure.
     steps: Vec<String>,
 }
@@ -90,12 +101,17 @@ impl Morning {
             self.tasks.len().saturating_sub(2)
         };
         let chosen = self.random.usize(oldest..self.tasks.len().max(1));
-        let step = match self.random.u32(..12) {
+        let step = match self.random.u32(..15) {
             _ if self.tasks.is_empty() => self.run_a_new_task(None),
             0..=3 => self.run_a_new_task(None),
             4 => self.run_a_new_task(Some(chosen)),
             5 | 6 => self.edit_as_the_person(),
-            7 | 8 => self.decide("accept", chosen),
+            7..=9 => self.decide("accept", chosen),
+            10..=12 if !self.is_in_place => {
+                let newest = self.tasks.len() - 1;
+                let meddled = self.meddle_with_a_worktree(newest);
+                format!("{meddled}\n{}", self.decide("accept", newest))
+            }
             _ => self.decide("reject", chosen),
         };
         self.steps.push(step);
@@ -126,29 +142,104 @@ impl Morning {
         lines
     }
 
+    /// Edits or damages it, and sometimes makes a revision of that.
+    fn meddle_with_a_worktree(&mut self, chosen: usize) -> String {
+        let id = self.tasks[chosen].0.clone();
+        let (edit, _) = self.edit("hand");
+        let damage = [
+            "rm -rf ./*",
+            "rm -f .git",
+            "rm -rf \"$PWD\"",
+            "git checkout -q . || true",
+        ];
+        let is_an_edit = self.random.u32(..3) > 0;
+        let lines = if is_an_edit {
+            &edit
+        } else {
+            damage[self.random.usize(..damage.len())]
+        };
+        self.world.sh(&format!(
+            "cd ~/{STATE}/worktrees/acme/{id}-api 2>/dev/null || exit 0; {lines} || true"
+        ));
+        // A revision that deletes files would rightly take the person's lines along.
+        let may_be_amended = is_an_edit
+            && !self
+                .world
+                .run(&format!("task diff {id} --edits"))
+                .stdout
+                .contains("deleted file");
+        let is_amended = may_be_amended
+            && self.random.bool()
+            && self.world.run(&format!("task amend {id}")).code == Some(0);
+        format!("in the worktree of {id}: {lines}; amended: {is_amended}")
+    }
+
+    /// The tree that main would have with the task's change as it is shown now, by git's own merge.
+    fn merged_as_shown(&self, id: &str) -> Option<String> {
+        let shown = self.world.run(&format!("task diff {id}"));
+        self.world.write("shown.patch", shown.stdout);
+        let merge = format!(
+            "export GIT_INDEX_FILE=~/index GIT_ALTERNATE_OBJECT_DIRECTORIES=~/{STATE}/archive/sha1.git/objects
+            export GIT_OBJECT_DIRECTORY=$(mktemp -d); GIT_ALTERNATE_OBJECT_DIRECTORIES+=:$PWD/.git/objects
+            git read-tree main; git apply --cached --3way --allow-empty ~/shown.patch >&2 && git write-tree || true"
+        );
+        Some(self.world.sh(&merge)).filter(|tree| shown.code == Some(0) && !tree.is_empty())
+    }
+
     /// Less the scratch worktree of an accept that was killed, which the next one removes.
     fn checkout(&self) -> Vec<String> {
         let all = self.world.all_of_checkout();
         all.lines()
-            .filter(|line| !line.contains("/scratch/"))
+            .filter(|line| !line.contains("/scratch/") && !line.contains("-staging/"))
             .map(str::to_owned)
             .collect()
     }
 
     fn decide(&mut self, verb: &str, chosen: usize) -> String {
         let id = self.tasks[chosen].0.clone();
-        let point = if self.random.bool() {
+        let point = if self.random.u32(..3) == 0 {
             self.random.u32(1..12)
         } else {
             0
         };
         let before = self.checkout();
+        let files_before = self.files();
+        let listed = self.world.json("review");
+        let listed = listed
+            .as_array()
+            .unwrap()
+            .iter()
+            .find(|task| task["id"] == id)
+            .cloned();
+        let merged = self.merged_as_shown(&id);
         let mut command = self.world.command(&["task", verb, &id]);
+        let skips_edits = verb == "accept" && self.random.bool();
+        command.args(skips_edits.then_some("--without-edits"));
         let ran = run(command.env("AGENT_WORKER_KILL_AT", point.to_string()));
         let step = format!(
             "{verb} {id}, kill point {point}: {:?} {}",
             ran.code, ran.stderr
         );
+        if verb == "reject" {
+            assert_eq!(self.files(), files_before, "{step}");
+        } else if let Some(listed) = listed.filter(|_| !self.half_accepted.contains(&id)) {
+            let is_refused = !listed["edits"].is_null() && !skips_edits;
+            self.refused_for_edits += usize::from(is_refused);
+            assert!(!is_refused || ran.code != Some(0), "{step}");
+            if ran.code == Some(0) {
+                let shown = self.world.json(&format!("task show {id}"));
+                assert_eq!(shown["change"]["revision"], listed["revision"], "{step}");
+                assert_eq!(
+                    Some(self.world.sh("git rev-parse main^{tree}")),
+                    merged,
+                    "{step}"
+                );
+                self.compared += 1;
+            }
+        }
+        if verb == "accept" && ran.code.is_none() {
+            self.half_accepted.insert(id.clone());
+        }
         match ran.code {
             Some(0) if verb == "reject" => _ = self.rejected.insert(id),
             Some(0) => _ = self.rejected.remove(&id),
@@ -163,11 +254,13 @@ impl Morning {
         step
     }
 
+    fn files(&self) -> String {
+        self.world.sh("find . -name '.git' -prune -o -name .agent-worker-staging -prune -o -type f -print | sort | xargs cat")
+    }
+
     fn assert_all_is_in_its_place(&self, seed: u64) {
         let story = format!("seed {seed}:\n{}", self.steps.join("\n"));
-        let files = self
-            .world
-            .sh("find . -name .git -prune -o -type f -exec cat {} +");
+        let files = self.files();
         let history = self.world.sh("git log -p main");
         for line in &self.persons_lines {
             assert_eq!(
@@ -185,19 +278,26 @@ impl Morning {
             );
             if self.rejected.contains(id) {
                 assert_eq!(times_landed, 0, "{line} has landed; {story}");
-                assert!(!files.contains(line), "{line} is in the files; {story}");
+                let may_be_there = self.is_in_place || self.half_accepted.contains(id);
+                assert!(
+                    may_be_there || !files.contains(line),
+                    "{line} is in the files; {story}"
+                );
             }
         }
     }
 }
 
 #[test]
-fn no_random_morning_loses_a_line_of_the_persons_or_lands_a_rejected_one() {
+fn no_random_morning_loses_a_line_of_the_persons_or_lands_what_was_not_shown() {
     let seeds: u64 = std::env::var("TEST_MORNINGS").map_or(6, |count| count.parse().unwrap());
     let mut landed = 0;
     let mut rejected = 0;
+    let mut compared = 0;
+    let mut refused = 0;
     for seed in 0..seeds {
-        let world = World::for_a_night([IN_PLACE, IN_WORKTREES][seed as usize % 2]);
+        let is_in_place = seed % 3 == 0;
+        let world = World::for_a_night(if is_in_place { IN_PLACE } else { IN_WORKTREES });
         world.sh(
             "for file in a b c; do seq -f $file%g 20 >$file; done; git add .; git commit -qm files",
         );
@@ -207,9 +307,13 @@ fn no_random_morning_loses_a_line_of_the_persons_or_lands_a_rejected_one() {
             tasks: Vec::new(),
             persons_lines: Vec::new(),
             rejected: BTreeSet::new(),
+            is_in_place,
+            half_accepted: BTreeSet::new(),
+            compared: 0,
+            refused_for_edits: 0,
             steps: Vec::new(),
         };
-        for _ in 0..20 {
+        for _ in 0..25 {
             morning.step();
             morning.assert_all_is_in_its_place(seed);
         }
@@ -220,7 +324,14 @@ fn no_random_morning_loses_a_line_of_the_persons_or_lands_a_rejected_one() {
             .lines()
             .count();
         rejected += morning.rejected.len();
+        compared += morning.compared;
+        refused += morning.refused_for_edits;
     }
-    println!("{seeds} mornings: {landed} tasks landed, and {rejected} were rejected");
-    assert!(landed > 4 && rejected > 4, "too little was tried");
+    println!(
+        "{seeds} mornings: {landed} tasks landed, {compared} of them compared with what was shown; {rejected} were rejected, and {refused} refused for edits"
+    );
+    assert!(
+        landed > 4 && rejected > 4 && compared > 2 && refused > 0,
+        "too little was tried"
+    );
 }

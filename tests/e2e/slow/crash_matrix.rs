@@ -127,7 +127,7 @@ fn of_workers_that_race_for_one_state_folder_exactly_one_wins() {
     // Past the state folder's lock, the store itself admits no second open run.
     let store = rusqlite::Connection::open(world.state("store.db")).unwrap();
     let twin =
-        "INSERT INTO runs (id, claim_key, worker, org, kind, subject, title, workplace, phase, started_at, ledger)
+        "INSERT INTO runs (id, claim_key, worker, org, kind, subject, title, workplace, phase, started_at, plan)
         SELECT 'twin', claim_key, 'other', org, kind, subject, title, workplace, 'reserved', 0, '{}' FROM runs";
     assert_has(&store.execute(twin, []).unwrap_err().to_string(), "UNIQUE");
     world.let_go();

@@ -86,6 +86,26 @@ impl World {
             .join(" ")
     }
 
+    /// Runs each `git apply` that a command has suggested, from the last to the first.
+    #[track_caller]
+    pub fn apply_as_told(&self, said: &str) {
+        let commands: Vec<&str> = said
+            .rsplit('`')
+            .filter(|part| part.starts_with("git -C "))
+            .collect();
+        assert!(!commands.is_empty(), "no command in: {said}");
+        self.sh(&commands.join("\n"));
+    }
+
+    /// Rejects tasks, and takes out whatever is left of them among the files.
+    #[track_caller]
+    pub fn reject_and_take_out(&self, arguments: &str) {
+        let said = self.run(&format!("task reject {arguments}")).ok().stdout;
+        if said.contains("among your files") {
+            self.apply_as_told(&said);
+        }
+    }
+
     /// Runs lines of shell in the task's folder.
     #[track_caller]
     pub fn sh_in_task(&self, id: &str, lines: &str) -> String {

@@ -6,13 +6,12 @@ use std::os::unix::fs::symlink;
 use super::{BINARY, Running, STORE, World, run};
 
 const INSTALLED: &str = "bin/agent-worker";
-/// The format of the store that the release writes.
-const RELEASED_FORMAT: i64 = 1;
 
 impl World {
-    /// Installs a copy, so that the path which the release knows as its own is the one upgraded.
-    pub fn install_release(&self) {
-        let release = std::env::var("TEST_RELEASE").expect("run this through scripts/test.sh");
+    /// The release that writes this `format`. It installs a copy, so that the path which the release knows as its own is the one upgraded.
+    pub fn install_release(&self, format: i64) {
+        let release = std::env::var(format!("TEST_RELEASE_{format}"))
+            .expect("run this through scripts/test.sh");
         fs::remove_file(self.path(INSTALLED)).unwrap();
         // A child that another test forks would inherit a file that this process had open for
         // writing, and the copy could then not be run. So `cp` writes it.
@@ -27,10 +26,10 @@ impl World {
 
     /// Installs the binary under test over the release, whose processes go on.
     #[track_caller]
-    pub fn upgrade(&self) {
+    pub fn upgrade_from(&self, format: i64) {
         assert_eq!(
             self.store_format(),
-            RELEASED_FORMAT,
+            format,
             "something other than the release has written the store"
         );
         fs::remove_file(self.path(INSTALLED)).unwrap();

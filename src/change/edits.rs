@@ -1,0 +1,165 @@
+//! Edits: how a task's worktree differs from its newest revision. Looking at them stores nothing.
+
+use std::io::Write;
+use std::path::PathBuf;
+
+use anyhow::Result;
+
+use super::Changes;
+use super::record::{note_left_out, settle};
+use super::rounds::follow_head;
+use crate::checkout::Repository;
+use crate::checkout::merge::Difference;
+use crate::checkout::show::View;
+use crate::checkout::snapshot::Snapshot;
+use crate::model::change::{Cause, Change, Event, Part, Stat};
+use crate::model::object_id::ObjectId;
+
+pub struct Edits {
+    pub stat: Stat,
+    repository: Repository,
+    part: Part,
+    files: ObjectId,
+}
+
+impl Edits {
+    fn difference(&self) -> Difference<'_> {
+        Difference {
+            from: &self.part.result,
+            to: &self.files,
+        }
+    }
+
+    pub async fn show(&self, view: View, output: &mut dyn Write) -> Result<()> {
+        self.repository
+            .show(self.difference(), view, "", output)
+            .await
+    }
+}
+
+/// A change's worktree as it is now.
+pub struct Look {
+    repository: Repository,
+    /// The one of the newest revision that was made there.
+    part: Part,
+    start: Snapshot,
+    pub files: Snapshot,
+}
+
+impl Changes<'_> {
+    /// `None` if this worker has no worktree of the newest revision. No run may be under way there.
+    pub async fn look(&self, change: &Change) -> Result<Option<Look>> {
+        let (Some(worktree), Some(part)) = (self.worktree_of(change), change.own_part()) else {
+            return Ok(None);
+        };
+        let repository = self.open(&worktree.path).await?;
+        let start = worktree.start()?;
+        let files = start.take_again(&repository, &part.result).await?;
+        Ok(Some(Look {
+            repository,
+            part: part.clone(),
+            start,
+            files,
+        }))
+    }
+
+    /// `None` if there are none.
+    pub async fn edits(&self, change: &Change) -> Result<Option<Edits>> {
+        let look = self.look(change).await?;
+        let Some(Look {
+            repository,
+            part,
+            files,
+            ..
+        }) = look.filter(|look| look.files.tree != look.part.result)
+        else {
+            return Ok(None);
+        };
+        let mut edits = Edits {
+            stat: Stat::default(),
+            repository,
+            part,
+            files: files.tree,
+        };
+        edits.stat = edits.repository.stat(edits.difference()).await?;
+        Ok(Some(edits))
+    }
+
+    /// Returns the patch, which applies to the newest revision.
+    pub async fn save_edits(&self, change: &Change, edits: &Edits) -> Result<PathBuf> {
+        self.save_patch(
+            change,
+            &edits.part,
+            &edits.repository,
+            edits.difference(),
+            ".edits",
+        )
+        .await
+    }
+
+    /// Makes the worktree as it is the next revision, unless that would be the same as the newest.
+    /// It holds all that the task's `last_run` has done, whether or not that was recorded then.
+    pub async fn amend(&self, change: &mut Change, last_run: Option<&str>) -> Result<()> {
+        let Some(Look {
+            repository,
+            mut part,
+            start,
+            files,
+        }) = self.look(change).await?
+        else {
+            return Ok(());
+        };
+        part.result = files.tree.clone();
+        let terms = self.terms_of(&part);
+        follow_head(&repository, &mut part, &files, terms).await?;
+        note_left_out(&mut part, start.changed_and_left_out(&files));
+        settle(&repository, change, &mut part).await?;
+
+        let run = last_run.or(change.run()).map(str::to_owned);
+        if change.own_part() == Some(&part) && change.run() == run.as_deref() {
+            return Ok(());
+        }
+        self.revise_own_part(change, Cause::Amend, part, run).await
+    }
+
+    /// After `setup` has run in a worktree that had no edits. What it has written is none of the
+    /// task's work, so the next revision starts with that too.
+    pub async fn take_in_setup(&self, change: &mut Change) -> Result<()> {
+        let look = self.look(change).await?;
+        let Some(Look {
+            repository,
+            mut part,
+            files,
+            ..
+        }) = look.filter(|look| look.files.tree != look.part.result)
+        else {
+            return Ok(());
+        };
+        let written = Difference {
+            from: &part.result,
+            to: &files.tree,
+        };
+        let start = repository.merge(written, &part.start).await?;
+        part.start = repository
+            .with_paths_from(&start.tree, &part.start, &start.conflicts)
+            .await?;
+        part.result = files.tree;
+        settle(&repository, change, &mut part).await?;
+        let run = change.run().map(str::to_owned);
+        self.revise_own_part(change, Cause::Setup, part, run).await
+    }
+
+    async fn revise_own_part(
+        &self,
+        change: &mut Change,
+        cause: Cause,
+        part: Part,
+        run: Option<String>,
+    ) -> Result<()> {
+        let mut revision = self.draft(change.newest(), cause);
+        revision.parts.retain(|other| !other.origin.is_own);
+        revision.parts.insert(0, part);
+        revision.run = run;
+        self.apply(change, [Event::Revised(revision)]).await
+    }
+}

@@ -1,0 +1,115 @@
+//! Whether a branch has a change. Only git can tell, since a person may move a branch at any time.
+
+use anyhow::{Result, ensure};
+use jiff::{SignedDuration, Timestamp};
+
+use super::{Changes, unlanded};
+use crate::model::change::{Change, Event, Landing, Part};
+use crate::model::object_id::ObjectId;
+
+impl Changes<'_> {
+    /// Whether the commit `tip` has a part of this change, however it got there. `tree` is the
+    /// tip's, or one that is about to be committed on it.
+    pub async fn has_landed(
+        &self,
+        change: &Change,
+        part: &Part,
+        tip: &ObjectId,
+        tree: &ObjectId,
+    ) -> Result<bool> {
+        if change.is_pruned() {
+            return Ok(change.is_accepted());
+        }
+        let repository = self.open(&self.top_of(part)?).await?;
+        if let Some(landing) = change.landing_of(part) {
+            // An earlier change of the same task has the same trailer. git counts whole seconds.
+            let since = change.began_at() - SignedDuration::from_secs(1);
+            if repository.has_in_history(tip, &landing.commit).await?
+                || repository
+                    .has_message_line(tip, &change.trailer(), since)
+                    .await?
+            {
+                return Ok(true);
+            }
+        }
+        self.repository_of(change, part).await?;
+        let work = unlanded(&repository, part, tip).await?.difference;
+        let merged = repository.merge(work, tree).await?;
+        Ok(merged.is_clean() && merged.tree == *tree)
+    }
+
+    /// The change less the landings that are not so: those that an accept noted and did not carry
+    /// out, as it was killed or refused, and those that a person has undone. Nothing is stored.
+    pub async fn as_its_branches_have_it(&self, change: &Change) -> Result<Change> {
+        let mut corrected = change.clone();
+        for event in self.undone_landings(change).await? {
+            corrected = corrected.apply(event, Timestamp::now())?;
+        }
+        Ok(corrected)
+    }
+
+    pub async fn undone_landings(&self, change: &Change) -> Result<Vec<Event>> {
+        let mut undone = Vec::new();
+        for part in change.work() {
+            let Some(landing) = change.landing_of(part) else {
+                continue;
+            };
+            let is_there = if change.is_accepted() {
+                self.is_still_there(change, part, landing).await?
+            } else {
+                self.has_happened(change, part, landing).await?
+            };
+            if !is_there {
+                undone.push(Event::NotLanded(part.origin.top.clone()));
+            }
+        }
+        Ok(undone)
+    }
+
+    async fn has_happened(&self, change: &Change, part: &Part, landing: &Landing) -> Result<bool> {
+        let repository = self.open(&self.top_of(part)?).await?;
+        let has_happened = match repository
+            .commit(&format!("refs/heads/{}", landing.branch))
+            .await?
+        {
+            Some(tip) => repository.has_in_history(&tip.id, &landing.commit).await?,
+            None => false,
+        };
+        ensure!(
+            has_happened || self.is_here(part, landing),
+            "an accept of task {} was begun in {}; accept or reject it there",
+            change.task(),
+            landing.checkout
+        );
+        Ok(has_happened)
+    }
+
+    /// One that was rebased, squashed or merged is. So is one of which that cannot be told here.
+    async fn is_still_there(
+        &self,
+        change: &Change,
+        part: &Part,
+        landing: &Landing,
+    ) -> Result<bool> {
+        if change.is_pruned() || !self.is_here(part, landing) {
+            return Ok(true);
+        }
+        let repository = self.open(&self.top_of(part)?).await?;
+        for branch in landing.forked_from.iter().chain([&landing.branch]) {
+            if let Some(tip) = repository.commit(&format!("refs/heads/{branch}")).await?
+                && self.has_landed(change, part, &tip.id, &tip.tree).await?
+            {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// Whether this worker has the checkout in which it was made.
+    fn is_here(&self, part: &Part, landing: &Landing) -> bool {
+        let Ok(top) = self.top_of(part) else {
+            return false;
+        };
+        !self.store.is_shared() || landing.checkout == self.config.checkout_key(&top)
+    }
+}

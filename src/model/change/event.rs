@@ -1,0 +1,226 @@
+//! All that can happen to a change, as one pure function.
+//!
+//! ```text
+//! open -> accepted
+//!      -> rejected   which can still be accepted, or rebased and so be open again
+//!      -> closed     by `task done`; it can still be accepted, rejected or released
+//!      -> discarded  when its task begins another change, as also a rejected or closed one is
+//! ```
+
+use std::path::PathBuf;
+
+use jiff::Timestamp;
+
+use super::{Change, Landing, Pass, Revision, Rework, Sharing, State};
+use crate::model::object_id::ObjectId;
+use crate::model::terms::Check;
+
+/// Of the newest revision's passes, this many are remembered.
+const MAX_PASSES: usize = 4;
+
+/// A repository is named by the top of a part's origin. A revision is named by its id.
+#[derive(Debug, Clone)]
+pub enum Event {
+    /// A person has made its task Ready again.
+    Released(Option<Rework>),
+    /// A run has begun to go on from it.
+    Resumed,
+    Revised(Revision),
+    Passed {
+        revision: String,
+        tree: ObjectId,
+        checks: Vec<Check>,
+    },
+    /// An accept is about to move a branch.
+    Landing(PathBuf, Landing),
+    /// That branch has not moved, or a person has undone it.
+    NotLanded(PathBuf),
+    Accepted {
+        revision: String,
+    },
+    Rejected {
+        revision: String,
+    },
+    /// Its task is Done.
+    Closed,
+    /// Its task has begun another change.
+    Superseded,
+    Shared(PathBuf, Sharing),
+    Pruned,
+}
+
+/// An event that the change's state does not allow.
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum Impossible {
+    #[error("the change of task {task} is {state}")]
+    InState { task: String, state: State },
+    #[error("the change of task {task} is no longer kept (`keep_runs_days`)")]
+    Pruned { task: String },
+    #[error("the newest revision of task {task} is {newest}, and not {named}")]
+    NotNewest {
+        task: String,
+        newest: String,
+        named: String,
+    },
+    #[error("the change of task {task} has not landed")]
+    NotLanded { task: String },
+    #[error("task {task} has landed on {branch} as {commit}; to undo that, use `git revert`")]
+    HasLanded {
+        task: String,
+        branch: String,
+        commit: String,
+    },
+}
+
+impl Change {
+    /// The change after `event`. Nothing else alters a change.
+    pub fn apply(&self, event: Event, now: Timestamp) -> Result<Self, Impossible> {
+        let mut next = self.clone();
+        match event {
+            Event::Released(rework) => {
+                if rework == Some(Rework::Rebase) {
+                    self.require_work_in_progress()?;
+                }
+                next.rework = rework;
+                if self.state == State::Closed {
+                    next.enter(State::Open, now);
+                }
+            }
+            Event::Resumed => {
+                self.require_work_in_progress()?;
+                next.enter(State::Open, now);
+                next.rework = None;
+                next.landings.clear();
+            }
+            Event::Revised(revision) => {
+                self.require_work_in_progress()?;
+                next.revise(revision);
+            }
+            Event::Passed {
+                revision,
+                tree,
+                checks,
+            } => {
+                self.require_newest(&revision)?;
+                next.passes.insert(0, Pass { tree, checks });
+                next.passes.truncate(MAX_PASSES);
+            }
+            Event::Landing(repository, landing) => {
+                self.require_work_in_progress()?;
+                next.landings.insert(repository, landing);
+            }
+            Event::NotLanded(repository) => {
+                next.landings.remove(&repository);
+                if self.state == State::Accepted {
+                    next.state = State::Closed;
+                }
+            }
+            Event::Accepted { revision } => {
+                self.require_newest(&revision)?;
+                self.require_landed()?;
+                next.enter(State::Accepted, now);
+                next.rework = None;
+            }
+            Event::Rejected { revision } => {
+                self.require_newest(&revision)?;
+                self.require_not_landed()?;
+                next.enter(State::Rejected, now);
+                next.rework = None;
+            }
+            Event::Closed if self.state == State::Open => {
+                next.enter(State::Closed, now);
+                next.rework = None;
+            }
+            Event::Closed => {}
+            Event::Superseded => {
+                if self.state != State::Accepted {
+                    next.enter(State::Discarded, now);
+                }
+                next.rework = None;
+            }
+            Event::Shared(repository, sharing) => {
+                next.sharing.insert(repository, sharing);
+            }
+            Event::Pruned if self.state.is_undecided() => return Err(self.in_its_state()),
+            Event::Pruned => next.is_pruned = true,
+        }
+        Ok(next)
+    }
+
+    fn enter(&mut self, state: State, now: Timestamp) {
+        if self.state != state {
+            self.state = state;
+            self.closed_at = (state != State::Open).then_some(now);
+        }
+    }
+
+    /// What was known of the revision before does not hold for this one.
+    fn revise(&mut self, revision: Revision) {
+        // A step that is repeated after a crash comes to the same revision.
+        if self.revisions.last() == Some(&revision) {
+            return;
+        }
+        let mut same_parts = self.parts().to_vec();
+        same_parts.retain(|part| revision.parts.contains(part));
+        self.sharing
+            .retain(|top, _| same_parts.iter().any(|part| part.origin.top == *top));
+        self.passes.clear();
+        self.landings.clear();
+        self.revisions.push(revision);
+    }
+
+    fn in_its_state(&self) -> Impossible {
+        Impossible::InState {
+            task: self.task.clone(),
+            state: self.state,
+        }
+    }
+
+    /// Whether it can still get a revision, and still land.
+    pub fn require_work_in_progress(&self) -> Result<(), Impossible> {
+        match self.state {
+            State::Accepted | State::Discarded => Err(self.in_its_state()),
+            _ if self.is_pruned => Err(Impossible::Pruned {
+                task: self.task.clone(),
+            }),
+            State::Open | State::Closed | State::Rejected => Ok(()),
+        }
+    }
+
+    pub fn require_newest(&self, revision: &str) -> Result<(), Impossible> {
+        if revision == self.revision_id() {
+            return Ok(());
+        }
+        Err(Impossible::NotNewest {
+            task: self.task.clone(),
+            newest: self.revision_id(),
+            named: revision.to_owned(),
+        })
+    }
+
+    fn require_landed(&self) -> Result<(), Impossible> {
+        if self.state == State::Discarded {
+            return Err(self.in_its_state());
+        }
+        if self.work().all(|part| self.landing_of(part).is_some()) {
+            return Ok(());
+        }
+        Err(Impossible::NotLanded {
+            task: self.task.clone(),
+        })
+    }
+
+    pub fn require_not_landed(&self) -> Result<(), Impossible> {
+        if self.state == State::Discarded {
+            return Err(self.in_its_state());
+        }
+        let Some(landing) = self.landings.values().next() else {
+            return Ok(());
+        };
+        Err(Impossible::HasLanded {
+            task: self.task.clone(),
+            branch: landing.branch.clone(),
+            commit: landing.commit.short().to_owned(),
+        })
+    }
+}

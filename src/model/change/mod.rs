@@ -1,0 +1,366 @@
+//! A change: a task's revisions, from its first run until it is accepted or rejected. A task that
+//! runs again afterwards gets a new one.
+//!
+//! Its fields are private, and only [`Change::apply`] alters them.
+
+mod event;
+mod outlook;
+mod revision;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+pub use self::event::{Event, Impossible};
+pub use self::outlook::Outlook;
+pub use self::revision::*;
+use super::object_id::ObjectId;
+use super::terms::Check;
+use super::text::{clip, some_of};
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Change {
+    id: String,
+    claim_key: String,
+    task: String,
+    /// Among its task's changes, from 0.
+    number: u32,
+    began_at: Timestamp,
+    /// The task's earlier work was put away when this began.
+    is_a_restart: bool,
+    state: State,
+    /// When it entered its state, unless that is `Open`.
+    closed_at: Option<Timestamp>,
+    /// Oldest first. Their numbers count from 1.
+    revisions: Vec<Revision>,
+    /// What a person has asked its next run to begin with.
+    rework: Option<Rework>,
+    /// Of the newest revision, as the next two are.
+    passes: Vec<Pass>,
+    /// By repository. Each is stored before its branch moves, so only the branch tells whether it
+    /// has happened.
+    landings: BTreeMap<PathBuf, Landing>,
+    /// By repository, for the parts whose trees have been offered to a fleet.
+    sharing: BTreeMap<PathBuf, Sharing>,
+    /// Its trees are no longer kept.
+    is_pruned: bool,
+    /// Counts the events that were stored, so that a write from a stale copy is refused.
+    version: u32,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum State {
+    #[default]
+    Open,
+    /// Its task is Done, and nobody has said whether the work is wanted.
+    Closed,
+    Accepted,
+    Rejected,
+    /// It was never accepted, and its task has begun another change.
+    Discarded,
+}
+
+impl State {
+    pub fn is_undecided(self) -> bool {
+        matches!(self, Self::Open | Self::Closed)
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Rework {
+    /// The change is moved onto its base as that is then.
+    Rebase,
+    /// The change is put away.
+    Fresh,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Sharing {
+    /// Its objects are in the store.
+    Shared,
+    /// Only its own worker has them.
+    TooLarge,
+}
+
+/// A tree that the checks are known to pass on: the revision's own, or one merged with a branch.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+struct Pass {
+    tree: ObjectId,
+    checks: Vec<Check>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Landing {
+    /// The repository, by host and folder.
+    pub checkout: String,
+    pub branch: String,
+    /// For a branch that was made for it, the one from which that starts.
+    pub forked_from: Option<String>,
+    /// Below its first commit.
+    pub parent: ObjectId,
+    /// Its last commit. It is `parent` if the branch had the part already.
+    pub commit: ObjectId,
+}
+
+impl Change {
+    /// A task's first, which has no revision yet.
+    pub fn new(id: String, task: &str, claim_key: &str, now: Timestamp) -> Self {
+        Self {
+            id,
+            claim_key: claim_key.to_owned(),
+            task: task.to_owned(),
+            began_at: now,
+            ..Self::default()
+        }
+    }
+
+    /// The next one of the same task.
+    pub fn successor(&self, id: String, now: Timestamp) -> Self {
+        let is_put_away = self.work().any(|part| !part.is_in_place);
+        Self {
+            number: self.number + 1,
+            is_a_restart: !self.is_accepted() && (self.is_a_restart || is_put_away),
+            ..Self::new(id, &self.task, &self.claim_key, now)
+        }
+    }
+
+    /// As it is once its row has been written.
+    pub fn stored(&self) -> Self {
+        Self {
+            version: self.version + 1,
+            ..self.clone()
+        }
+    }
+
+    pub fn id(&self) -> &str {
+        &self.id
+    }
+
+    pub fn claim_key(&self) -> &str {
+        &self.claim_key
+    }
+
+    pub fn task(&self) -> &str {
+        &self.task
+    }
+
+    pub fn number(&self) -> u32 {
+        self.number
+    }
+
+    pub fn version(&self) -> u32 {
+        self.version
+    }
+
+    pub fn began_at(&self) -> Timestamp {
+        self.began_at
+    }
+
+    pub fn closed_at(&self) -> Option<Timestamp> {
+        self.closed_at
+    }
+
+    pub fn is_a_restart(&self) -> bool {
+        self.is_a_restart
+    }
+
+    pub fn is_pruned(&self) -> bool {
+        self.is_pruned
+    }
+
+    pub fn rework(&self) -> Option<Rework> {
+        self.rework
+    }
+
+    pub fn state(&self) -> State {
+        self.state
+    }
+
+    pub fn is_accepted(&self) -> bool {
+        self.state == State::Accepted
+    }
+
+    pub fn is_rejected(&self) -> bool {
+        self.state == State::Rejected
+    }
+
+    pub fn newest(&self) -> Option<&Revision> {
+        self.revisions.last()
+    }
+
+    /// That of the newest revision, as in `1a2b3c4d.3`.
+    pub fn revision_id(&self) -> String {
+        format!("{}.{}", clip(&self.id, 8), self.revisions.len())
+    }
+
+    /// The revision with which the run of this id began.
+    pub fn opening_of(&self, run: &str) -> Option<&Revision> {
+        let by_the_run = Cause::Run(run.to_owned());
+        let before = self
+            .revisions
+            .iter()
+            .rfind(|revision| revision.cause != by_the_run);
+        before.or(self.revisions.first())
+    }
+
+    pub fn was_made_by(&self, cause: &Cause) -> bool {
+        self.newest()
+            .is_some_and(|revision| revision.cause == *cause)
+    }
+
+    /// The last run of which it holds all the work.
+    pub fn run(&self) -> Option<&str> {
+        self.newest()?.run.as_deref()
+    }
+
+    pub fn worker(&self) -> Option<&str> {
+        self.newest()?.worker.as_deref()
+    }
+
+    pub fn summary(&self) -> &str {
+        let mut newest_first = self.revisions.iter().rev();
+        newest_first
+            .find_map(|revision| revision.summary.as_deref())
+            .unwrap_or_default()
+    }
+
+    /// Those of the newest revision.
+    pub fn parts(&self) -> &[Part] {
+        self.newest().map_or(&[], |revision| &revision.parts)
+    }
+
+    /// The parts that change something.
+    pub fn work(&self) -> impl Iterator<Item = &Part> {
+        self.newest().into_iter().flat_map(Revision::work)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.work().next().is_none()
+    }
+
+    pub fn own_part(&self) -> Option<&Part> {
+        self.newest()?.own_part()
+    }
+
+    pub fn stat(&self) -> Stat {
+        let mut sum = Stat::default();
+        for part in self.parts() {
+            sum.files += part.stat.files;
+            sum.added += part.stat.added;
+            sum.removed += part.stat.removed;
+        }
+        sum
+    }
+
+    /// The files that a rebase has left in conflict.
+    pub fn conflicts(&self) -> Vec<String> {
+        let unmerged = self
+            .parts()
+            .iter()
+            .filter_map(|part| part.unmerged.as_ref());
+        unmerged
+            .flat_map(|unmerged| unmerged.paths.clone())
+            .collect()
+    }
+
+    /// The line that names its task in a commit's message.
+    pub fn trailer(&self) -> String {
+        format!("Agent-Worker-Task: {}", self.task)
+    }
+
+    /// What a person should know before they take it for all of the task's work, and only that.
+    pub fn warnings(&self) -> Vec<String> {
+        let mut warnings = Vec::new();
+        for part in self.parts() {
+            if !part.left_out.is_empty() {
+                let paths = some_of(&part.left_out);
+                warnings.push(format!(
+                    "task {} also changed {paths}, which its change does not hold",
+                    self.task
+                ));
+            }
+            if !part.mixed.is_empty() {
+                let paths = some_of(&part.mixed);
+                warnings.push(format!(
+                    "the change of task {} also holds others' edits to {paths}",
+                    self.task
+                ));
+            }
+        }
+        warnings
+    }
+
+    /// Whether each of `checks`, as it is now defined, has passed on exactly this tree.
+    pub fn has_passed(&self, tree: &ObjectId, checks: &[Check]) -> bool {
+        let covers = |pass: &Pass, check: &Check| {
+            pass.tree == *tree && pass.checks.iter().any(|passed| passed.argv == check.argv)
+        };
+        checks
+            .iter()
+            .all(|check| self.passes.iter().any(|pass| covers(pass, check)))
+    }
+
+    pub fn landing_of(&self, part: &Part) -> Option<&Landing> {
+        self.landings.get(&part.origin.top)
+    }
+
+    /// Where it was accepted: in its workplace or, if it changed nothing there, in another.
+    pub fn landing(&self) -> Option<&Landing> {
+        let first = self.work().find_map(|part| self.landing_of(part));
+        first.filter(|_| self.is_accepted())
+    }
+
+    /// The branch that a part has landed on, or is to be merged into.
+    pub fn destination<'a>(&'a self, part: &'a Part) -> Option<&'a String> {
+        match self.landing_of(part) {
+            Some(landing) if landing.forked_from.is_none() => Some(&landing.branch),
+            _ => part.branch.as_ref(),
+        }
+    }
+
+    pub fn sharing_of(&self, part: &Part) -> Option<Sharing> {
+        self.sharing.get(&part.origin.top).copied()
+    }
+
+    pub fn links(&self) -> &[Link] {
+        self.newest().map_or(&[], |revision| &revision.links)
+    }
+
+    /// The links to the changes that were laid below it, and that have to land before it.
+    pub fn stacked_on(&self) -> impl Iterator<Item = &Link> {
+        self.links().iter().filter(|link| !link.is_in_base)
+    }
+
+    /// To its newest revision.
+    pub fn link(&self, is_in_base: bool) -> Link {
+        Link {
+            claim_key: self.claim_key.clone(),
+            task: self.task.clone(),
+            change: self.id.clone(),
+            revision: self.revisions.len(),
+            is_in_base,
+        }
+    }
+
+    /// Whether its work is no longer what was built on through this link.
+    pub fn has_moved_on_from(&self, link: &Link) -> bool {
+        let linked = link
+            .revision
+            .checked_sub(1)
+            .and_then(|index| self.revisions.get(index));
+        let then = linked
+            .into_iter()
+            .flat_map(Revision::work)
+            .map(|part| &part.result);
+        let now = self.work().map(|part| &part.result);
+        self.state == State::Discarded || !then.eq(now)
+    }
+}

@@ -1,0 +1,227 @@
+//! The worktrees and the runs' folders that an earlier release has left in a state folder.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::Path;
+
+use anyhow::{Context, Result};
+
+use super::snapshots;
+use crate::change::{Changes, add_round, settle};
+use crate::checkout::merge::Difference;
+use crate::checkout::snapshot::Snapshot;
+use crate::checkout::worktree::{Worktree, changed_at, files_below, is_build_output};
+use crate::checkout::{RawPath, Repository};
+use crate::config::Config;
+use crate::config::job::load_file;
+use crate::files::write_json;
+use crate::model::change::{Cause, Change, Event, Part};
+use crate::model::run::{Kind, Run};
+use crate::model::task::Stage;
+use crate::model::text::printable;
+use crate::process::parent::Parent;
+use crate::session::folder::RunFolder;
+use crate::store::{self, Store};
+
+const OPEN_STAGES: [Stage; 4] = [
+    Stage::Unreleased,
+    Stage::Ready,
+    Stage::InProgress,
+    Stage::Review,
+];
+
+pub async fn convert(config: &Config, store: &Store) -> Result<()> {
+    let open_runs = store.open_runs().await?;
+    for org in &config.orgs {
+        let changes = Changes::new(config, store, org, Parent::default());
+        for worktree in Worktree::all(&config.state.worktrees(&org.name)) {
+            let converted = convert_worktree(&changes, &worktree).await;
+            go_on_after(
+                converted,
+                &format!("the worktree {}", worktree.path.display()),
+            )?;
+        }
+        for run in open_runs.iter().filter(|run| run.org == org.name) {
+            go_on_after(
+                convert_run(&changes, run).await,
+                &format!("run {}", run.short_id()),
+            )?;
+        }
+        for stage in OPEN_STAGES {
+            for task in store.known_tasks(&org.name, stage, u32::MAX).await? {
+                go_on_after(
+                    make_change(&changes, &task.id).await,
+                    &format!("the work of task {}", task.id),
+                )?;
+            }
+        }
+    }
+    Ok(())
+}
+
+/// What git cannot read keeps its files, and must not keep the worker from starting.
+fn go_on_after(converted: Result<()>, what: &str) -> Result<()> {
+    match converted {
+        Err(error) if !store::is_at_fault(&error) => {
+            eprintln!(
+                "warning: {}",
+                printable(&format!("{what} is left as it is: {error:#}"))
+            );
+            Ok(())
+        }
+        other => other,
+    }
+}
+
+async fn convert_worktree(changes: &Changes<'_>, worktree: &Worktree) -> Result<()> {
+    if !worktree.is_ready() {
+        return Ok(());
+    }
+    let notes = worktree.notes();
+    if !notes.join("built").exists() {
+        // Format 1 noted only when the worktree was ready. All that has changed since counts as written.
+        let ready_at = changed_at(&notes.join("ready").metadata()?);
+        let mut written = BTreeSet::<RawPath>::new();
+        for file in files_below(&worktree.path, is_build_output).flatten() {
+            if changed_at(&file.path().symlink_metadata()?) > ready_at {
+                written.insert(
+                    file.path()
+                        .strip_prefix(&worktree.path)?
+                        .as_os_str()
+                        .as_encoded_bytes()
+                        .to_vec(),
+                );
+            }
+        }
+        write_json(&notes.join("written.json"), &written)?;
+        worktree.end_building().await?;
+    }
+    let repository = changes.open(&worktree.path).await?;
+    let start = match Snapshot::saved_in(&notes.join("start"))? {
+        Some(start) => start,
+        None => snapshots::read(&repository, &notes.join("start")).await?,
+    };
+    worktree.keep_start(&repository, &start).await
+}
+
+async fn repository_of(changes: &Changes<'_>, folder: &Path) -> Result<Repository> {
+    let top = changes.config.repository_of(folder);
+    changes
+        .open(&top.with_context(|| format!("{} is no git checkout", folder.display()))?)
+        .await
+}
+
+/// An open run that format 1 began, which stored neither its settings nor a job's prompt or command.
+async fn convert_run(changes: &Changes<'_>, run: &Run) -> Result<()> {
+    let Changes {
+        config, store, org, ..
+    } = *changes;
+    let memo = format!("plan to complete {}", run.id);
+    if store.memo::<bool>(&memo).await.is_none() {
+        return Ok(());
+    }
+    let folder = RunFolder::of(&config.state, &run.id);
+    let mut next = run.clone();
+    match run
+        .plan
+        .job_file
+        .as_ref()
+        .map(|path| load_file(config, path))
+    {
+        None => next.plan.settings = config.rules(org, &run.workplace).task.clone(),
+        Some(Ok(job)) if job.name == run.subject && job.work.is_command() == run.is_command() => {
+            next.plan.has_variables = !job.env.is_empty();
+            next.plan.settings = job.settings;
+            next.plan.work = job.work;
+        }
+        // Its job is gone.
+        Some(_) => folder.cancel()?,
+    }
+    store.commit(&mut run.clone(), next).await?;
+
+    if let Ok(prompt) = fs::read_to_string(folder.path().join("prompt.md")) {
+        folder.keep_instructions(&prompt)?;
+    }
+    let place = folder.snapshot(0);
+    if snapshots::is_in(&place) {
+        let repository = repository_of(changes, run.folder()).await?;
+        let mut start = match Snapshot::saved_in(&place)? {
+            Some(start) => start,
+            None => snapshots::read(&repository, &place).await?,
+        };
+        start.branch = repository.current_branch().await?;
+        if run.record.worktree.is_none() {
+            snapshots::add_unread_files(&mut start, &repository).await?;
+        }
+        start.save(&place)?;
+    }
+    store.drop_memo(&memo).await;
+    Ok(())
+}
+
+/// Format 1 recorded no change. Each of a task's runs left a snapshot and a patch, which are added up.
+async fn make_change(changes: &Changes<'_>, task: &str) -> Result<()> {
+    let Changes {
+        config, store, org, ..
+    } = *changes;
+    let mut runs = store
+        .runs_of(Some(&org.name), Kind::Task, task, u32::MAX)
+        .await?;
+    runs.retain(|run| snapshots::is_in(&RunFolder::of(&config.state, &run.id).snapshot(0)));
+    runs.reverse();
+    let (Some(first), Some(last)) = (runs.first(), runs.last()) else {
+        return Ok(());
+    };
+    if store.change(&first.claim_key).await?.is_some() {
+        return Ok(());
+    }
+    let checkout = repository_of(changes, &first.workplace).await?;
+    let start_of = async |run: &Run| {
+        snapshots::read(
+            &checkout,
+            &RunFolder::of(&config.state, &run.id).snapshot(0),
+        )
+        .await
+    };
+    let start = start_of(first).await?;
+    let origin = changes.origin(checkout.top(), &first.workplace, true);
+    let branch = snapshots::branch_of(&start, &checkout).await?;
+    let mut part = Part::new(origin, branch, start.commit(), start.tree);
+    part.is_in_place = last.record.worktree.is_none();
+
+    let mut revision = changes.draft(None, Cause::Start);
+    for run in runs.iter().filter(|run| run.attempts.inspected) {
+        let Some(diff) = &run.record.diff else {
+            continue;
+        };
+        let from = start_of(run).await?.tree;
+        let to = snapshots::patched(
+            &checkout,
+            &from,
+            &RunFolder::of(&config.state, &run.id).patch(),
+        )
+        .await?;
+        add_round(
+            &checkout,
+            &mut part,
+            Difference {
+                from: &from,
+                to: &to,
+            },
+        )
+        .await?;
+        part.left_out.extend(diff.left_out.iter().cloned());
+        revision.cause = Cause::Run(run.id.clone());
+        revision.run = Some(run.id.clone());
+        revision.summary = changes.summary_of(run).or(revision.summary);
+    }
+    let mut change = Change::new(
+        uuid::Uuid::new_v4().to_string(),
+        task,
+        &first.claim_key,
+        first.started_at,
+    );
+    settle(&checkout, &change, &mut part).await?;
+    revision.parts = vec![part];
+    changes.apply(&mut change, [Event::Revised(revision)]).await
+}
