@@ -10,10 +10,13 @@ use super::record::{note_left_out, settle};
 use super::rounds::follow_head;
 use crate::checkout::Repository;
 use crate::checkout::merge::Difference;
+use crate::checkout::sandbox::Room;
 use crate::checkout::show::View;
 use crate::checkout::snapshot::Snapshot;
 use crate::model::change::{Cause, Change, Event, Part, Stat};
 use crate::model::object_id::ObjectId;
+use crate::process::environment::Environment;
+use crate::process::parent::Parent;
 
 pub struct Edits {
     pub stat: Stat,
@@ -61,6 +64,23 @@ impl Changes<'_> {
             start,
             files,
         }))
+    }
+
+    /// Has the worktree read with the owner's filters and `sandbox.read` as they are now.
+    pub async fn renew_filters(&self, change: &Change, parent: &Parent) -> Result<()> {
+        let (Some(worktree), Some(part)) = (self.worktree_of(change), change.own_part()) else {
+            return Ok(());
+        };
+        let room = Room {
+            config: self.config,
+            org: self.org,
+            sandbox: &self.terms_of(part).sandbox,
+            folder: &worktree.path,
+            given: Vec::new(),
+            allow_git: &[],
+        };
+        room.renew_git_config(&Environment::new(self.config), parent)
+            .await
     }
 
     /// `None` if there are none.

@@ -5,8 +5,8 @@ use anyhow::{Context, Result};
 use super::carry::judge_conflicts;
 use super::rounds::{add_round, follow_head};
 use super::{Changes, difference, holder};
-use crate::checkout::Repository;
 use crate::checkout::merge::Difference;
+use crate::checkout::{RawPath, Repository, lossy};
 use crate::contract::inspection::Comparison;
 use crate::model::change::{Cause, Change, Part, Revision};
 use crate::model::run::Run;
@@ -22,6 +22,8 @@ pub struct Round<'a> {
     pub run: &'a Run,
     /// One for each of its repositories.
     pub comparisons: &'a [Result<Comparison>],
+    /// The files of its own worktree that were written, and that no tree holds.
+    pub unheld: &'a [RawPath],
 }
 
 impl Changes<'_> {
@@ -48,6 +50,9 @@ impl Changes<'_> {
                 part.mixed.extend(start.mixed.iter().cloned());
             } else {
                 part.result = end.tree.clone();
+                let copied = repository.copied_files()?;
+                let edited = round.unheld.iter().filter(|path| copied.contains(*path));
+                note_left_out(part, edited.map(|path| lossy(path)).collect());
             }
             follow_head(repository, part, end, &run.plan.terms).await?;
             note_left_out(part, start.changed_and_left_out(end));

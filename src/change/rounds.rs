@@ -1,5 +1,7 @@
 //! Adding one round of a task's work to a part, and keeping everybody else's out.
 
+use std::collections::BTreeSet;
+
 use anyhow::Result;
 
 use crate::checkout::merge::Difference;
@@ -139,7 +141,7 @@ async fn move_base(repository: &Repository, part: &mut Part, base: Commit) -> Re
     Ok(())
 }
 
-/// None at all, if they cannot be made to `start` one by one.
+/// None at all, if they cannot be made to `start` one by one, or one of them holds what must not land.
 async fn own_commits(
     repository: &Repository,
     start: &ObjectId,
@@ -149,12 +151,19 @@ async fn own_commits(
     let logged = repository.commits_since(parent, head, MAX_COMMITS).await?;
     let mut commits = Vec::new();
     let mut tree = start.clone();
+    let mut touched = BTreeSet::new();
     for commit in logged.unwrap_or_default() {
         let before = repository.tree_of(Some(&commit.parent)).await?;
         let edits = Difference {
             from: &before,
             to: &commit.tree,
         };
+        touched.extend(
+            repository
+                .edits_between(edits.from, edits.to)
+                .await?
+                .into_keys(),
+        );
         let next = repository.merge(edits, &tree).await?;
         if !next.is_clean() {
             return Ok(Vec::new());
@@ -168,6 +177,12 @@ async fn own_commits(
                 message: commit.message,
             });
         }
+    }
+    // A sandboxed session's own git does not have its owner's filters.
+    let may_be_unfiltered =
+        repository.is_confined() && !repository.filtered_among(&touched).await?.is_empty();
+    if may_be_unfiltered || !touched.is_disjoint(&repository.copied_files()?) {
+        commits.clear();
     }
     Ok(commits)
 }

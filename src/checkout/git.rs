@@ -21,7 +21,17 @@ const TIME_LIMIT: Duration = Duration::from_mins(4);
 pub(super) const FETCH_LIMIT: Duration = Duration::from_mins(1);
 /// Of a listing, which is held in memory.
 const MAX_LISTING_BYTES: u64 = 256 << 20;
-const OPTIONS: [&str; 4] = ["-c", "core.splitIndex=false", "-c", "core.quotePath=false"];
+/// These outrank any config. With another value, most of them would hide an edit.
+const SETTINGS: [&str; 8] = [
+    "core.checkStat=default",
+    "core.fsmonitor=false",
+    "core.ignoreStat=false",
+    "core.quotePath=false",
+    "core.splitIndex=false",
+    "core.trustctime=true",
+    "core.untrackedCache=false",
+    "core.useReplaceRefs=false",
+];
 
 /// A hook that runs this program has these set, and they would lead git to that hook's repository.
 pub const LOCATING_VARIABLES: [&str; 5] = [
@@ -245,7 +255,9 @@ impl<'a> Call<'a> {
         let program = self.git.environment.find(Path::new("git"), Path::new("/"));
         let program = program.context("cannot find git on PATH; install it")?;
         let mut argv = vec![program.to_string_lossy().into_owned()];
-        argv.extend(OPTIONS.map(str::to_owned));
+        for setting in SETTINGS {
+            argv.extend(["-c".to_owned(), setting.to_owned()]);
+        }
         argv.extend_from_slice(&self.arguments);
         Ok(argv)
     }

@@ -9,6 +9,7 @@ use tokio::sync::OnceCell;
 
 use super::archive::{Archive, Holder};
 use super::known::Known;
+use super::worktree::notes_on;
 use super::{Git, lossy, os, quoted};
 use crate::config::state::StateDir;
 use crate::model::object_id::ObjectId;
@@ -27,6 +28,8 @@ pub struct Repository {
     /// Once it has been asked for.
     pub(super) empty_tree: OnceCell<ObjectId>,
     pub(super) known: Rc<Known>,
+    /// If it is one of the worker's worktrees, the folder with the notes on that.
+    pub(super) notes: Option<PathBuf>,
 }
 
 /// An index of the worker's own, which is gone when this is dropped.
@@ -52,7 +55,11 @@ impl Repository {
             .with(ALTERNATES, alternates(&[&common_folder.join("objects")]))
             // Otherwise undoing the move of a folder would take along others' files in it.
             .with_config(FOLDER_RENAMES, "false");
+        let is_the_workers = state
+            .resolved()
+            .is_some_and(|state| git.top.starts_with(state.path()));
         Ok(Self {
+            notes: is_the_workers.then(|| notes_on(&git.top)),
             git,
             private,
             common_folder,

@@ -1,6 +1,7 @@
 //! A worktree in which a tree is checked or committed, while the checkout and the task's folder are
 //! left alone. It holds nothing that the archive does not, so it can be removed at any time.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -140,7 +141,7 @@ impl Scratch {
 
     /// Gives it what a task's worktree has besides its commit, once `stage` has written its files.
     pub async fn furnish(&self, checkout: &Repository) -> Result<Vec<String>> {
-        self.worktree.furnish(checkout).await
+        self.worktree.furnish(checkout, &BTreeSet::new()).await
     }
 
     /// Writes `tree` as uncommitted changes, as a session leaves them, and furnishes it. Unlike

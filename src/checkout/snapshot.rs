@@ -32,7 +32,8 @@ pub struct Snapshot {
     pub head_tree: ObjectId,
     /// `None` if HEAD was detached.
     pub branch: Option<String>,
-    /// Every file that git does not ignore, but for those that are left out.
+    /// Every file that git does not ignore, but for those that are left out and those that the
+    /// worker has copied into a worktree.
     pub tree: ObjectId,
     pub refs: Refs,
     /// The entries of the stash, oldest first.
@@ -52,7 +53,11 @@ impl Snapshot {
     /// `earlier` is the snapshot that it will be compared with, if there is one.
     pub async fn take(repository: &Repository, earlier: Option<&Self>) -> Result<Self> {
         let listed_at = Some(SystemTime::now());
-        let mut status = repository.git.status().await?;
+        let mut status = repository.status().await?;
+        let copied = repository.copied_files()?;
+        status.dirty.retain(|path, _| !copied.contains(path));
+        status.unchecked.retain(|path, _| !copied.contains(path));
+        status.left_out.retain(|(path, _)| !copied.contains(path));
         let refs = repository.git.refs().await?;
         let head_tree = match earlier {
             Some(earlier) if earlier.head == status.head => earlier.head_tree.clone(),
@@ -82,10 +87,24 @@ impl Snapshot {
         }
         let mut to_read = status.dirty;
         // A file that git has since been told to ignore is not gone.
-        for path in earlier.iter().flat_map(|earlier| &earlier.dirty) {
-            let is_left_out = status.left_out.iter().any(|(other, _)| other == path);
-            if !is_left_out && is_file(repository.top(), path) {
-                to_read.entry(path.clone()).or_default();
+        let mut again: Edits = earlier
+            .iter()
+            .flat_map(|earlier| &earlier.dirty)
+            .map(|path| (path.clone(), None))
+            .collect();
+        // A sandboxed session's own git does not have its owner's filters.
+        if let Some(earlier) = earlier.filter(|_| repository.is_confined()) {
+            again.extend(
+                repository
+                    .edits_between(&earlier.head_tree, &head_tree)
+                    .await?,
+            );
+        }
+        for (path, in_head) in again {
+            let is_left_out =
+                copied.contains(&path) || status.left_out.iter().any(|(other, _)| *other == path);
+            if !is_left_out && is_file(repository.top(), &path) {
+                to_read.entry(path).or_insert(in_head);
             }
         }
         let dirty = to_read.keys().cloned().collect();
@@ -94,7 +113,7 @@ impl Snapshot {
         if let Some(earlier) = earlier {
             // What was not read on one side must not look changed.
             let unread = earlier.left_out.union(&status.left_out);
-            let unread: Vec<RawPath> = unread.map(|(path, _)| path.clone()).collect();
+            let unread: Vec<RawPath> = unread.map(|(path, _)| path.clone()).chain(copied).collect();
             tree = repository
                 .with_paths_from(&tree, &earlier.tree, &unread)
                 .await?;

@@ -7,7 +7,7 @@ use anyhow::Result;
 
 use super::trees::{Edits, Entry};
 use super::worktree::{changed_at, files_below, is_build_output};
-use super::{Git, RawPath, fields, lossy, os};
+use super::{Git, RawPath, Repository, fields, lossy, os};
 use crate::model::object_id::ObjectId;
 
 /// A larger file is named, and not read.
@@ -37,6 +37,28 @@ struct Line<'a> {
     path: &'a [u8],
     in_head: Option<Entry>,
     is_repository: bool,
+}
+
+impl Repository {
+    pub(super) async fn status(&self) -> Result<Status> {
+        let status = self.git.status().await;
+        if status.is_ok() || self.notes.is_none() {
+            return status;
+        }
+        // A session may have damaged its worktree's index, which must not cost it its work. In a
+        // sparse one, only the index tells which files are not meant to be there.
+        let is_damaged = self
+            .git
+            .call("ls-files --stage")
+            .reply()
+            .await?
+            .has_code(128);
+        if !is_damaged || self.is_sparse().await? {
+            return status;
+        }
+        self.git.call("read-tree HEAD").run().await?;
+        self.git.status().await
+    }
 }
 
 impl Git {

@@ -5,6 +5,7 @@ use anyhow::{Context, Result, ensure};
 use super::Tell;
 use super::decision::Selection;
 use crate::checkout::show::View;
+use crate::process::parent::Parent;
 
 /// Each result is said as it comes.
 pub async fn amend(selection: &Selection<'_>, say: Tell<'_>, tell: Tell<'_>) -> Result<()> {
@@ -23,6 +24,7 @@ pub async fn amend(selection: &Selection<'_>, say: Tell<'_>, tell: Tell<'_>) -> 
              `agent-worker task release {}` gives it another run",
             ticket.word()
         );
+        changes.renew_filters(&change, &Parent::default()).await?;
 
         let mut stat = Vec::new();
         // If they cannot be shown, the revision may be damaged, which amending mends.

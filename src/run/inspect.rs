@@ -65,20 +65,20 @@ pub async fn work(context: &RunContext<'_>, run: &Run) -> Result<Inspection> {
         .iter()
         .flatten()
         .find(|comparison| comparison.is_own);
-    if let Some(worktree) = &worktree
-        && let Some(own) = own
-    {
-        inspector.name_ignored(
-            worktree
-                .written_beside(&own.repository, &own.end.tree)
-                .await,
-        );
+    let mut unheld = Vec::new();
+    if let (Some(worktree), Some(own)) = (&worktree, own) {
+        let written = worktree
+            .written_beside(&own.repository, &own.end.tree)
+            .await;
+        unheld.extend(written.iter().flatten().cloned());
+        inspector.name_ignored(written);
     }
     let mut change = None;
     if run.kind == Kind::Task {
         let round = Round {
             run,
             comparisons: &comparisons,
+            unheld: &unheld,
         };
         change = record::revision(context, &round, &mut inspector.found).await?;
     }

@@ -101,7 +101,20 @@ async fn convert_worktree(changes: &Changes<'_>, worktree: &Worktree) -> Result<
         Some(start) => start,
         None => snapshots::read(&repository, &notes.join("start")).await?,
     };
-    worktree.keep_start(&repository, &start).await
+    worktree.keep_start(&repository, &start).await?;
+
+    // Neither format noted what it had copied in. What git did not ignore is in the change's trees.
+    if repository.copied_files()?.is_empty() {
+        let checkout = changes.open(&worktree.repository).await?;
+        let names = worktree.files_to_copy(&checkout).await?;
+        let paths = names
+            .iter()
+            .map(|name| name.as_os_str().as_encoded_bytes().to_vec());
+        let now = start.take_again(&repository, &start.tree).await?;
+        let ignored = repository.not_in(&now.tree, paths.collect()).await?;
+        worktree.note_copied(&ignored.into_iter().collect())?;
+    }
+    Ok(())
 }
 
 async fn repository_of(changes: &Changes<'_>, folder: &Path) -> Result<Repository> {

@@ -34,6 +34,7 @@ mod project;
 mod prompt;
 mod pull_requests;
 mod real_verdicts;
+mod recording;
 mod recovery;
 mod reference;
 mod refusals;

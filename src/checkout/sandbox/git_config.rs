@@ -6,10 +6,11 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
+use super::filters::Filters;
 use super::trust;
 use crate::checkout::{Git, lossy};
 use crate::config::location::{config_home, expand};
-use crate::files::{create_folder, write_whole};
+use crate::files::{create_folder, read_json, write_whole};
 use crate::process::environment::Environment;
 use crate::process::parent::Parent;
 use crate::process::sandbox::mounts::Content;
@@ -17,6 +18,7 @@ use crate::process::sandbox::view::View;
 use crate::process::sandbox::written::{Holding, Written};
 
 const SEEN_AT: &str = "/sandbox/git";
+const FILTERS: &str = "filters.json";
 const KEPT: [&str; 13] = [
     "apply.",
     "author.",
@@ -55,6 +57,7 @@ impl Copy {
     /// As it is for the repository at `top`, since an `includeIf` may depend on that.
     pub async fn read(
         top: &Path,
+        readable: &[PathBuf],
         written: &Written,
         environment: &Environment,
         parent: &Parent,
@@ -75,12 +78,14 @@ impl Copy {
                 .stdout;
         }
         let fields: Vec<String> = listing.split(|byte| *byte == 0).map(lossy).collect();
-        let entries: Vec<(&str, &str)> = fields
-            .chunks_exact(2)
-            .filter(|pair| pair[0] == "global")
+        let mut all = Vec::new();
+        let mut entries = Vec::new();
+        for [scope, entry] in fields.as_chunks().0 {
             // A key with no value means true.
-            .map(|pair| pair[1].split_once('\n').unwrap_or((&pair[1], "true")))
-            .collect();
+            let entry = entry.split_once('\n').unwrap_or((entry, "true"));
+            all.push(entry);
+            entries.extend((scope == "global").then_some(entry));
+        }
 
         // It takes the place of the system's, so that the private home can have one of its own.
         let mut text = line("include.path", "/etc/gitconfig");
@@ -101,6 +106,10 @@ impl Copy {
             text += &line(key, &format!("{SEEN_AT}/{name}"));
         }
         files.push(("config", text.into()));
+        files.push((
+            FILTERS,
+            serde_json::to_vec(&Filters::of(all.into_iter(), readable))?,
+        ));
         Ok(Self(files))
     }
 
@@ -122,11 +131,22 @@ fn place_for(folder: &Path, written: &Written) -> PathBuf {
 }
 
 /// The nearest that was kept for `folder`.
-pub fn show_the_copy(view: &mut View, folder: &Path, written: &Written) {
+fn kept_for(folder: &Path, written: &Written) -> Option<PathBuf> {
     let mut places = folder.ancestors().map(|folder| place_for(folder, written));
-    if let Some(place) = places.find(|place| place.is_dir()) {
+    places.find(|place| place.is_dir())
+}
+
+pub fn show_the_copy(view: &mut View, folder: &Path, written: &Written) {
+    if let Some(place) = kept_for(folder, written) {
         view.put(SEEN_AT, Content::ReadableFrom(place));
     }
+}
+
+pub fn filters_for(folder: &Path, written: &Written) -> Result<Filters> {
+    let Some(place) = kept_for(folder, written) else {
+        return Ok(Filters::default());
+    };
+    Ok(read_json(&place.join(FILTERS))?.unwrap_or_default())
 }
 
 pub fn point_to_the_copy(environment: &mut Environment) {

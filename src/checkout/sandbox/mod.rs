@@ -1,6 +1,7 @@
 //! The sandbox around what works in a checkout: a session, `setup`, a check, and the worker's own
 //! git once one of those has been there.
 
+mod filters;
 mod git_config;
 mod git_folders;
 mod own_git;
@@ -21,7 +22,7 @@ use crate::process::environment::Environment;
 use crate::process::parent::Parent;
 use crate::process::sandbox::mounts::Content;
 use crate::process::sandbox::view::{Surroundings, View};
-use crate::process::sandbox::written::Holding;
+use crate::process::sandbox::written::{Holding, Written};
 use crate::process::sandbox::{Confinement, Enclosure, HOME};
 
 /// The place in which a child is to work.
@@ -48,6 +49,24 @@ impl Room<'_> {
             environment: inside,
             enclosure: Some(enclosure.context("cannot lay out its sandbox")?),
         })
+    }
+
+    /// For a folder in which a child has worked. The worker's own git there gets its owner's config
+    /// as that is now.
+    pub async fn renew_git_config(&self, environment: &Environment, parent: &Parent) -> Result<()> {
+        let written = Written::of(&self.config.state);
+        let Some(note) = written.note_on(self.folder) else {
+            return Ok(());
+        };
+        let copy = git_config::Copy::read(
+            &note.folder,
+            &self.sandbox.read,
+            &written,
+            environment,
+            parent,
+        )
+        .await?;
+        copy.keep_for(&note.folder, &written)
     }
 
     /// Once no child of the room is left. From then on, a repository that appears is its owner's.
@@ -103,7 +122,8 @@ impl Room<'_> {
         let written = &surroundings.written;
         let folders = self.writable(&View::further(&surroundings))?;
         let own = &folders[0];
-        let copy = git_config::Copy::read(own, written, environment, parent).await?;
+        let copy =
+            git_config::Copy::read(own, &self.sandbox.read, written, environment, parent).await?;
         let mut checkouts = Vec::new();
         for folder in &folders {
             let top = self

@@ -9,7 +9,7 @@ use anyhow::Result;
 
 use super::git_folders::{GitFolders, Writes};
 use super::{git_config, trust};
-use crate::checkout::Git;
+use crate::checkout::{Git, Repository};
 use crate::process::sandbox::mounts::Content;
 use crate::process::sandbox::view::View;
 use crate::process::sandbox::written::{Holding, Written};
@@ -50,6 +50,15 @@ fn is_blind_to_files(arguments: &[String]) -> bool {
     BLIND_TO_FILES.iter().any(begins_with)
 }
 
+impl Repository {
+    /// Whether a sandboxed child could write its files.
+    pub fn is_confined(&self) -> bool {
+        self.git
+            .written()
+            .is_some_and(|written| written.note_around(self.top()).is_some())
+    }
+}
+
 impl Git {
     /// `None` unless the config uses the sandbox.
     pub(in crate::checkout) fn written(&self) -> Option<&Written> {
@@ -80,9 +89,8 @@ impl Git {
             return Ok(Confinement::none(environment));
         };
         let top = View::further(surroundings).real_path(&self.top)?;
-        // Either may be the relative path of a file that a child has written.
-        environment.add_git_config("core.fsmonitor", "false");
         let is_blind = is_blind_to_files(arguments);
+        // It may be the relative path of a folder that a child has written.
         if is_blind && !ASK_WHERE_HOOKS_ARE.contains(&command) {
             environment.add_git_config("core.hooksPath", "/dev/null");
         }
@@ -115,6 +123,8 @@ impl Git {
         }
         let mut inside = environment.confined();
         git_config::point_to_the_copy(&mut inside);
+        let is_recording = arguments.iter().any(|argument| argument == "--add");
+        git_config::filters_for(folder, written)?.enable(is_recording, &mut view, &mut inside);
         Ok(Confinement {
             environment: inside,
             enclosure: Some(Enclosure {

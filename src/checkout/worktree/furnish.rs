@@ -1,5 +1,6 @@
 //! What a new worktree lacks of its checkout: submodules, and files that no commit holds.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -9,9 +10,9 @@ use walkdir::WalkDir;
 use super::Worktree;
 use crate::checkout::git::FETCH_LIMIT;
 use crate::checkout::snapshot::index_entries;
-use crate::checkout::{Git, Repository, fields, os};
+use crate::checkout::{Git, RawPath, Repository, fields, os};
 use crate::files::untrusted::is_free_of_links;
-use crate::files::{create_folder, remove_folder};
+use crate::files::{create_folder, read_json, remove_folder, write_json};
 use crate::process::sandbox::written::Written;
 
 const INCLUDE_FILE: &str = ".worktreeinclude";
@@ -26,13 +27,56 @@ const INSTRUCTION_FILES: [&str; 5] = [
 /// The CLI keeps worktrees of its own in there.
 const CLI_WORKTREES: &str = ".claude/worktrees";
 
+/// The note that lists the files which were copied in.
+const COPIED: &str = "copied.json";
+
+impl Repository {
+    /// The files that the worker has copied into this worktree. They are their owner's, and may hold
+    /// secrets, so no snapshot reads them.
+    pub fn copied_files(&self) -> Result<BTreeSet<RawPath>> {
+        let Some(notes) = &self.notes else {
+            return Ok(BTreeSet::new());
+        };
+        Ok(read_json(&notes.join(COPIED))?.unwrap_or_default())
+    }
+}
+
 impl Worktree {
-    /// Returns what it had to do without, in words.
-    pub(in crate::checkout) async fn furnish(&self, checkout: &Repository) -> Result<Vec<String>> {
+    pub fn note_copied(&self, paths: &BTreeSet<RawPath>) -> Result<()> {
+        write_json(&self.notes().join(COPIED), paths)
+    }
+
+    /// It copies none of the files that are the task's `own`. Returns what it had to do without, in words.
+    pub(in crate::checkout) async fn furnish(
+        &self,
+        checkout: &Repository,
+        own: &BTreeSet<RawPath>,
+    ) -> Result<Vec<String>> {
         let mut remarks = Vec::new();
         let git = checkout.git.at(&self.path).without_hooks();
         fill_submodules(&git, &self.repository, &mut remarks).await?;
 
+        let mut copied = BTreeSet::new();
+        for name in self.files_to_copy(checkout).await? {
+            let path = name.as_os_str().as_encoded_bytes().to_vec();
+            let (from, to) = (self.repository.join(&name), self.path.join(&name));
+            if !own.contains(&path)
+                && to.symlink_metadata().is_err()
+                && is_free_of_links(&self.path, &name)
+            {
+                fs::create_dir_all(to.parent().unwrap_or(&to))
+                    .and_then(|()| fs::copy(&from, &to))
+                    .with_context(|| format!("cannot copy {}", from.display()))?;
+                copied.insert(path);
+            }
+        }
+        self.note_copied(&copied)?;
+        Ok(remarks)
+    }
+
+    /// The checkout's uncommitted instructions, and what `.worktreeinclude` names. Each path starts at
+    /// its top.
+    pub async fn files_to_copy(&self, checkout: &Repository) -> Result<Vec<PathBuf>> {
         let status = checkout.git.status().await?;
         let uncommitted = status
             .dirty
@@ -48,19 +92,21 @@ impl Worktree {
                 .any(|name| INSTRUCTION_FILES.iter().any(|known| name == *known))
         });
         wanted.extend(included_files(&checkout.git).await?);
+        let mut files = Vec::new();
         for path in wanted {
-            self.copy(&path, checkout.git.written())?;
+            files.extend(self.files_at(&path, checkout.git.written())?);
         }
-        Ok(remarks)
+        Ok(files)
     }
 
-    /// A file or a folder of the checkout, with its links followed. It replaces nothing.
-    fn copy(&self, path: &Path, written: Option<&Written>) -> Result<()> {
+    /// Those of a file or a folder of the checkout, with its links followed.
+    fn files_at(&self, path: &Path, written: Option<&Written>) -> Result<Vec<PathBuf>> {
+        let mut files = Vec::new();
         if path
             .ancestors()
             .any(|folder| folder.ends_with(CLI_WORKTREES))
         {
-            return Ok(());
+            return Ok(files);
         }
         let entries = WalkDir::new(self.repository.join(path))
             .follow_links(true)
@@ -79,15 +125,9 @@ impl Worktree {
             .flatten()
             .filter(|entry| entry.file_type().is_file())
         {
-            let name = file.path().strip_prefix(&self.repository)?;
-            let to = self.path.join(name);
-            if to.symlink_metadata().is_err() && is_free_of_links(&self.path, name) {
-                fs::create_dir_all(to.parent().unwrap_or(&to))
-                    .and_then(|()| fs::copy(file.path(), &to))
-                    .with_context(|| format!("cannot copy {}", file.path().display()))?;
-            }
+            files.push(file.path().strip_prefix(&self.repository)?.to_owned());
         }
-        Ok(())
+        Ok(files)
     }
 }
 

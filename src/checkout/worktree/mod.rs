@@ -5,6 +5,7 @@ mod furnish;
 mod retire;
 mod written;
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -17,7 +18,7 @@ pub use self::written::{changed_at, files_below, is_build_output};
 use super::archive::Holder;
 use super::sandbox::trust;
 use super::snapshot::Snapshot;
-use super::{Git, Repository};
+use super::{Git, RawPath, Repository};
 use crate::files::{create_folder, read_json, remove_folder, write_json};
 use crate::model::object_id::ObjectId;
 
@@ -56,9 +57,7 @@ impl Worktree {
     }
 
     pub fn notes(&self) -> PathBuf {
-        self.path
-            .with_file_name(NOTES)
-            .join(self.path.file_name().unwrap_or_default())
+        notes_on(&self.path)
     }
 
     /// Until it is, no session has been in it.
@@ -70,11 +69,16 @@ impl Worktree {
         self.notes().join("ready").exists() && self.path.exists()
     }
 
-    /// Makes it at `commit`, with what the `checkout` has besides its commits. Returns what it had
-    /// to do without, in words.
-    pub async fn create(&self, commit: &ObjectId, checkout: &Repository) -> Result<Vec<String>> {
+    /// Makes it at `commit`, with what the `checkout` has besides its commits, less the files that
+    /// are the task's `own`. Returns what it had to do without, in words.
+    pub async fn create(
+        &self,
+        commit: &ObjectId,
+        checkout: &Repository,
+        own: &BTreeSet<RawPath>,
+    ) -> Result<Vec<String>> {
         self.add("--checkout", commit, &checkout.git).await?;
-        self.furnish(checkout).await
+        self.furnish(checkout, own).await
     }
 
     /// `option` says whether the files are written.
@@ -134,6 +138,12 @@ impl Worktree {
     pub fn start(&self) -> Result<Snapshot> {
         Snapshot::saved_in(&self.notes().join("start"))?.context("its first snapshot is gone")
     }
+}
+
+pub(super) fn notes_on(worktree: &Path) -> PathBuf {
+    worktree
+        .with_file_name(NOTES)
+        .join(worktree.file_name().unwrap_or_default())
 }
 
 /// For a task's worktree of a repository, and for its patches.

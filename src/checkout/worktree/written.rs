@@ -140,7 +140,11 @@ impl Worktree {
 }
 
 impl Repository {
-    async fn not_in(&self, tree: &ObjectId, mut paths: BTreeSet<RawPath>) -> Result<Vec<RawPath>> {
+    pub async fn not_in(
+        &self,
+        tree: &ObjectId,
+        mut paths: BTreeSet<RawPath>,
+    ) -> Result<Vec<RawPath>> {
         if !paths.is_empty() {
             let words = format!("ls-tree -r -z --name-only {tree}");
             for path in fields(&self.private.call(&words).run().await?) {
@@ -152,7 +156,7 @@ impl Repository {
 
     /// Those that git stores through a filter, such as one that strips a notebook's output. What
     /// Git LFS takes out is saved by other means.
-    async fn filtered_among(&self, paths: &BTreeSet<RawPath>) -> Result<BTreeSet<RawPath>> {
+    pub async fn filtered_among(&self, paths: &BTreeSet<RawPath>) -> Result<BTreeSet<RawPath>> {
         let mut questions = Vec::new();
         for path in paths {
             questions.extend(path);

@@ -71,7 +71,8 @@ pub struct Part {
     /// Those that sessions were allowed to make in a worktree, oldest first.
     pub commits: Vec<SessionCommit>,
     pub committed: Option<Committed>,
-    /// Changed, and in no tree: very large files, nested repositories, and files once ignored.
+    /// Changed, and in no tree: very large files, nested repositories, files once ignored, and those
+    /// that the worker copied in.
     pub left_out: BTreeSet<String>,
     /// The files in which others' edits could not be told from the task's.
     pub mixed: BTreeSet<String>,

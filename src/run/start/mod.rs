@@ -109,7 +109,7 @@ impl<'a> Start<'a> {
         self.opening = Opening::of(&earlier, &self.lower);
         self.has_its_worktree = self.changes.worktree_of(&earlier).is_some();
         if self.opening != Opening::StartAnew
-            && let Err(error) = self.changes.amend(&mut earlier, None).await
+            && let Err(error) = self.take_in_edits(&mut earlier).await
         {
             if self.context.is_cancelled() || store::is_at_fault(&error) {
                 return Err(error);
@@ -131,6 +131,13 @@ impl<'a> Start<'a> {
         }
         self.change = self.changes.supersede(&earlier).await?;
         Ok(())
+    }
+
+    async fn take_in_edits(&self, earlier: &mut Change) -> Result<()> {
+        self.changes
+            .renew_filters(earlier, self.context.parent)
+            .await?;
+        self.changes.amend(earlier, None).await
     }
 
     /// Where the run works with no worktree, all that it goes on from has to be there already.

@@ -1,5 +1,7 @@
 //! Laying out a task's own worktree.
 
+use std::collections::BTreeSet;
+
 use anyhow::{Context, Result};
 
 use super::{Obstacle, Start};
@@ -55,8 +57,15 @@ impl Start<'_> {
         self.remarks.extend(base.remark);
 
         // The old worktree is not given up until it is known that the work can be had.
+        let mut own_files = BTreeSet::new();
         if let Some(own) = self.changes.work_in(self.change.parts(), checkout.top()) {
             self.changes.repository_of(&self.change, own).await?;
+            own_files.extend(
+                checkout
+                    .edits_between(&own.start, &own.result)
+                    .await?
+                    .into_keys(),
+            );
         }
         self.clear_away(worktree, &checkout)
             .await
@@ -64,7 +73,9 @@ impl Start<'_> {
         // The new one has its path, and need not have its repository.
         self.context.repositories.forget_at(&worktree.path);
         let made = async {
-            let remarks = worktree.create(&footing.parent.id, &checkout).await?;
+            let remarks = worktree
+                .create(&footing.parent.id, &checkout, &own_files)
+                .await?;
             self.remarks.extend(remarks);
             let holds_sessions_work = !self.lower.is_empty() || !self.change.parts().is_empty();
             if holds_sessions_work || !self.run.plan.terms.caches.is_empty() {
