@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
 use super::Changes;
 use crate::checkout::worktree::{Caches, Worktree};
@@ -37,9 +37,14 @@ impl Changes<'_> {
             .config
             .workplace_name(self.org, workplace)
             .unwrap_or_default();
+        let state = self
+            .config
+            .state
+            .resolved()
+            .context("the state folder is gone")?;
         let pools = match pool {
-            Pool::OfTasks => self.config.state.caches(&self.org.name),
-            Pool::OfTrials => self.config.state.trial_caches(&self.org.name),
+            Pool::OfTasks => state.caches(&self.org.name),
+            Pool::OfTrials => state.trial_caches(&self.org.name),
         };
         let caches = Caches {
             pool: pools.join(name),

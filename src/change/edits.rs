@@ -57,7 +57,10 @@ impl Changes<'_> {
         };
         let repository = self.open(&worktree.path).await?;
         let start = worktree.start()?;
-        let files = start.take_again(&repository, &part.result).await?;
+        // After damage to the archive, the worktree may be all that is left.
+        let is_whole = self.bring_here(&repository, change, part).await.is_ok();
+        let last = if is_whole { &part.result } else { &start.tree };
+        let files = start.take_again(&repository, last).await?;
         Ok(Some(Look {
             repository,
             part: part.clone(),

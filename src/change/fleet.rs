@@ -9,6 +9,7 @@ use super::{Changes, holder};
 use crate::checkout::Repository;
 use crate::checkout::refs::remote_copies;
 use crate::model::change::{Change, Commit, Event, Part, Sharing};
+use crate::model::text::shell_word;
 use crate::store::Pack;
 
 /// Of one part, as git compresses it.
@@ -113,18 +114,47 @@ impl Changes<'_> {
             }
             None => None,
         };
-        let archive = self.config.state.archives();
-        let pack = pack.with_context(|| {
-            format!(
-                "the change of task {task} is missing from {}; restore that folder",
-                archive.display()
-            )
-        })?;
+        let Some(pack) = pack else {
+            return self.keep_again(repository, change, part).await;
+        };
         repository.unpack(&pack).await?;
         repository.keep(&holder, &trees).await.with_context(|| {
             format!(
                 "{} lacks the commit that task {task} started from; fetch it, or run this at the worker {worker}",
                 repository.top().display()
+            )
+        })
+    }
+
+    /// After damage to the archive. What the part's repository lacks, its worktree may still have.
+    async fn keep_again(
+        &self,
+        repository: &Repository,
+        change: &Change,
+        part: &Part,
+    ) -> Result<()> {
+        let worktree = self.worktree_of(change).filter(|_| part.origin.is_own);
+        if let Some(worktree) = &worktree {
+            // Reading its files stores them.
+            let start = worktree.start()?;
+            start
+                .take_again(&self.open(&worktree.path).await?, &start.tree)
+                .await
+                .ok();
+        }
+        let word = shell_word(change.task());
+        let advice = match worktree {
+            Some(_) => {
+                format!("`agent-worker task amend {word}` records its worktree as that is now")
+            }
+            None => format!("reject it, and `agent-worker task release {word}` runs it again"),
+        };
+        let kept = repository.keep(&holder(change), &part.trees()).await;
+        kept.with_context(|| {
+            format!(
+                "the change of task {} is missing from {}; restore that folder, or {advice}",
+                change.task(),
+                self.config.state.archives().display()
             )
         })
     }

@@ -26,6 +26,14 @@ impl StateDir {
         self.0.canonicalize().ok().map(Self)
     }
 
+    /// A `path` within the folder is named from there, so that the name outlasts a move. Any other
+    /// stays as it is, so joining the name to [`Self::path`] leads back to either.
+    pub fn name_of<'a>(&self, path: &'a Path) -> &'a Path {
+        let within = path.strip_prefix(&self.0).ok();
+        let within = within.or_else(|| path.strip_prefix(self.resolved()?.0).ok());
+        within.unwrap_or(path)
+    }
+
     pub fn store(&self) -> PathBuf {
         self.0.join("store.db")
     }

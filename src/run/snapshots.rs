@@ -24,7 +24,16 @@ pub struct Place {
 /// Those that the run had at its start, whatever has become of them.
 pub fn places(context: &RunContext<'_>, run: &Run) -> Vec<Place> {
     let saved = read_json(&context.folder.places()).ok().flatten();
-    saved.unwrap_or_else(|| find_places(context, run))
+    let mut places: Vec<Place> = saved.unwrap_or_else(|| find_places(context, run));
+    for place in &mut places {
+        place.top = state_of(context).join(&place.top);
+    }
+    places
+}
+
+fn state_of(context: &RunContext<'_>) -> PathBuf {
+    let state = &context.config.state;
+    state.resolved().as_ref().unwrap_or(state).path().to_owned()
 }
 
 pub fn find_places(context: &RunContext<'_>, run: &Run) -> Vec<Place> {
@@ -53,7 +62,12 @@ pub async fn take(context: &RunContext<'_>, run: &Run, own: Option<Snapshot>) ->
     if places.is_empty() {
         return Ok(());
     }
-    write_plain(&context.folder.places(), serde_json::to_vec(&places)?)?;
+    let named = |place: &Place| Place {
+        top: context.config.state.name_of(&place.top).to_owned(),
+        ..*place
+    };
+    let list: Vec<Place> = places.iter().map(named).collect();
+    write_plain(&context.folder.places(), serde_json::to_vec(&list)?)?;
     for place in places {
         let saved = match &own {
             Some(own) if place.is_own() => own.save(&place.snapshot_folder(context)),

@@ -42,6 +42,7 @@ pub use self::runs::{Superseded, Transition};
 pub use self::sightings::KnownTask;
 use self::sqlite::Sqlite;
 use crate::config::Config;
+use crate::config::state::StateDir;
 
 /// Clocks that differ by less than this count as one.
 const CLOCK_TOLERANCE: SignedDuration = SignedDuration::from_secs(2);
@@ -82,6 +83,7 @@ pub struct Store {
     backend: Rc<Backend>,
     /// Whose runs, holds and job attempts these are. In SQLite the only worker has no name.
     worker: Rc<str>,
+    state: StateDir,
 }
 
 enum Backend {
@@ -160,6 +162,7 @@ impl Store {
         let alone = |sqlite| Self {
             backend: Rc::new(Backend::Sqlite(sqlite)),
             worker: "".into(),
+            state: config.state.clone(),
         };
         let Some(variable) = &config.store_url_env else {
             return Ok(alone(Sqlite::open(
@@ -185,6 +188,7 @@ impl Store {
         Ok(Self {
             backend: Rc::new(Backend::Postgres(Box::new(postgres))),
             worker: worker.into(),
+            state: config.state.clone(),
         })
     }
 

@@ -9,6 +9,7 @@ use jiff::fmt::serde::timestamp::millisecond;
 use serde::{Deserialize, Serialize};
 
 use super::{Statement, Store, fleet, jobs, json_text, optional_json_text, sql};
+use crate::config::state::StateDir;
 use crate::model::attempts::Attempts;
 use crate::model::cost::Cost;
 use crate::model::error::bad_input;
@@ -391,7 +392,28 @@ impl Store {
             ended_at: row.ended_at.map(|time| time - drift),
             ..row
         };
-        Ok(rows.into_iter().map(local).map(Run::from).collect())
+        let mut runs: Vec<Run> = rows.into_iter().map(local).map(Run::from).collect();
+        for run in &mut runs {
+            if let Some(folder) = self.moved_worktree(run) {
+                run.record.worktree = Some(folder);
+            }
+        }
+        Ok(runs)
+    }
+
+    /// A row says where its run worked at the time. This is where that is now, if the state folder
+    /// has moved since.
+    fn moved_worktree(&self, run: &Run) -> Option<PathBuf> {
+        let then = run.record.worktree.as_ref()?;
+        if then.starts_with(self.state.path()) || self.elsewhere(run).is_some() {
+            return None;
+        }
+        let of_its_org = StateDir::new(PathBuf::new()).worktrees(&run.org);
+        let worktrees = then
+            .ancestors()
+            .find(|folder| folder.ends_with(&of_its_org))?;
+        let within = then.strip_prefix(worktrees).ok()?;
+        Some(self.state.resolved()?.worktrees(&run.org).join(within))
     }
 }
 

@@ -5,21 +5,24 @@ use std::fs;
 use std::path::Path;
 
 use anyhow::{Context, Result};
+use serde_json::Value;
 
 use super::snapshots;
 use crate::change::{Changes, add_round, settle};
+use crate::checkout::archive::Holder;
 use crate::checkout::merge::Difference;
 use crate::checkout::snapshot::Snapshot;
 use crate::checkout::worktree::{Worktree, changed_at, files_below, is_build_output};
 use crate::checkout::{RawPath, Repository};
 use crate::config::Config;
 use crate::config::job::load_file;
-use crate::files::write_json;
+use crate::files::{entries, read_json, write_json};
 use crate::model::change::{Cause, Change, Event, Part};
 use crate::model::run::{Kind, Run};
 use crate::model::task::Stage;
 use crate::model::text::printable;
 use crate::process::parent::Parent;
+use crate::process::sandbox::written::Written;
 use crate::session::folder::RunFolder;
 use crate::store::{self, Store};
 
@@ -31,6 +34,7 @@ const OPEN_STAGES: [Stage; 4] = [
 ];
 
 pub async fn convert(config: &Config, store: &Store) -> Result<()> {
+    rename_sandbox_notes(config)?;
     let open_runs = store.open_runs().await?;
     for org in &config.orgs {
         let changes = Changes::new(config, store, org, Parent::default());
@@ -59,6 +63,22 @@ pub async fn convert(config: &Config, store: &Store) -> Result<()> {
     Ok(())
 }
 
+/// The note on a folder within the state folder lay where its absolute path led.
+fn rename_sandbox_notes(config: &Config) -> Result<()> {
+    for place in entries(&config.state.written()) {
+        let note: Option<Value> = read_json(&place.join("note.json")).unwrap_or_default();
+        let Some(folder) = note.as_ref().and_then(|note| note["folder"].as_str()) else {
+            continue;
+        };
+        let new_place = Written::of(&config.state).place_of(Path::new(folder));
+        if !new_place.exists() {
+            fs::rename(&place, new_place)
+                .with_context(|| format!("cannot move {}", place.display()))?;
+        }
+    }
+    Ok(())
+}
+
 /// What git cannot read keeps its files, and must not keep the worker from starting.
 fn go_on_after(converted: Result<()>, what: &str) -> Result<()> {
     match converted {
@@ -76,6 +96,16 @@ fn go_on_after(converted: Result<()>, what: &str) -> Result<()> {
 async fn convert_worktree(changes: &Changes<'_>, worktree: &Worktree) -> Result<()> {
     if !worktree.is_ready() {
         return Ok(());
+    }
+    // One that could not be read once was kept for good.
+    worktree.forget_reason_to_keep();
+    if let Some(mut caches) = worktree.caches() {
+        let state = &changes.config.state;
+        caches.pool = state
+            .path()
+            .canonicalize()?
+            .join(state.name_of(&caches.pool));
+        worktree.note_caches(&caches)?;
     }
     let notes = worktree.notes();
     if !notes.join("built").exists() {
@@ -102,6 +132,8 @@ async fn convert_worktree(changes: &Changes<'_>, worktree: &Worktree) -> Result<
         None => snapshots::read(&repository, &notes.join("start")).await?,
     };
     worktree.keep_start(&repository, &start).await?;
+    let by_its_path = Holder::new("worktree", worktree.path.as_os_str().as_encoded_bytes());
+    repository.archive.release(&by_its_path, &[]);
 
     // Neither format noted what it had copied in. What git did not ignore is in the change's trees.
     if repository.copied_files()?.is_empty() {

@@ -175,8 +175,13 @@ async fn retire_worktrees(errand: &Errand, org: &Org) {
     let config = &errand.resources.config;
     let mut complaints = BTreeSet::new();
     for worktree in Worktree::all(&config.state.worktrees(&org.name)) {
+        // Whatever keeps git from this is said where the worktree is next used.
+        worktree
+            .repair_after_a_move(&Environment::new(config), &errand.parent)
+            .await
+            .ok();
         if errand.shutdown.is_stopping()
-            || worktree.reason_to_keep().is_some()
+            || worktree.is_kept_for_good()
             || !is_finished(errand, org, &worktree).await.unwrap_or(false)
         {
             continue;
@@ -192,7 +197,10 @@ async fn retire_worktrees(errand: &Errand, org: &Org) {
                 }
             }
             Ok(Retired::Kept(reason)) => {
-                tracing::warn!("the worktree {} is kept: {reason}", worktree.path.display())
+                complaints.insert(format!(
+                    "the worktree {} is kept: {reason}",
+                    worktree.path.display()
+                ));
             }
             Err(error) => {
                 complaints.insert(format!(

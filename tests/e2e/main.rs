@@ -11,6 +11,7 @@ mod caches;
 mod children;
 mod config;
 mod daemon;
+mod damage;
 mod diffs;
 mod doctor;
 mod evening;

@@ -4,7 +4,7 @@
 //! they lie in a pool in the state folder. The checkout's own are never touched.
 
 use std::fs::{self, File};
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result};
@@ -20,6 +20,7 @@ use crate::process::helper::Cancelled;
 /// One workplace's.
 #[derive(PartialEq, Serialize, Deserialize)]
 pub struct Caches {
+    /// As a worktree notes it, it starts at the folder in which that lies.
     pub pool: PathBuf,
     /// From the repository's top.
     pub folders: Vec<PathBuf>,
@@ -57,7 +58,33 @@ impl Git {
 impl Worktree {
     /// Those that it has, or has built while another had them.
     pub fn caches(&self) -> Option<Caches> {
-        read_json(&self.notes().join("caches.json")).ok().flatten()
+        let noted: Caches = read_json(&self.notes().join("caches.json")).ok()??;
+        let mut pool = self.path.parent()?.to_owned();
+        for step in noted.pool.components() {
+            match step {
+                Component::ParentDir => _ = pool.pop(),
+                step => pool.push(step),
+            }
+        }
+        Some(Caches { pool, ..noted })
+    }
+
+    pub fn note_caches(&self, caches: &Caches) -> Result<()> {
+        let mut pool = PathBuf::new();
+        for folder in self.path.ancestors().skip(1) {
+            if let Ok(rest) = caches.pool.strip_prefix(folder) {
+                pool.push(rest);
+                break;
+            }
+            pool.push("..");
+        }
+        write_json(
+            &self.notes().join("caches.json"),
+            &Caches {
+                pool,
+                folders: caches.folders.clone(),
+            },
+        )
     }
 
     pub(super) fn cache_folders(&self) -> Vec<PathBuf> {
@@ -129,7 +156,7 @@ impl Worktree {
                 .await?;
         }
 
-        write_json(&self.notes().join("caches.json"), caches)?;
+        self.note_caches(caches)?;
         for folder in &caches.folders {
             if caches.pool.join(folder).is_dir() && is_free_of_links(&self.path, folder) {
                 move_unless_there(&caches.pool.join(folder), &self.path.join(folder))?;

@@ -19,13 +19,17 @@ use super::archive::Holder;
 use super::sandbox::trust;
 use super::snapshot::Snapshot;
 use super::{Git, RawPath, Repository};
-use crate::files::{create_folder, read_json, remove_folder, write_json};
+use crate::files::{create_folder, entries, read_json, remove_folder, untrusted, write_json};
 use crate::model::object_id::ObjectId;
+use crate::process::environment::Environment;
+use crate::process::parent::Parent;
 
 const NOTES: &str = ".notes";
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Worktree {
+    /// It is known from where the notes lie.
+    #[serde(skip)]
     pub path: PathBuf,
     pub repository: PathBuf,
     pub task: String,
@@ -43,17 +47,17 @@ impl Worktree {
 
     /// Only those that the worker made.
     pub fn all(worktrees: &Path) -> Vec<Self> {
-        let notes = fs::read_dir(worktrees.join(NOTES))
-            .into_iter()
-            .flatten()
-            .flatten();
-        notes
-            .filter_map(|notes| {
-                read_json(&notes.path().join("worktree.json"))
-                    .ok()
-                    .flatten()
+        let worktrees = worktrees
+            .canonicalize()
+            .unwrap_or_else(|_| worktrees.to_owned());
+        let read = |notes: PathBuf| {
+            let noted: Self = read_json(&notes.join("worktree.json")).ok()??;
+            Some(Self {
+                path: worktrees.join(notes.file_name()?),
+                ..noted
             })
-            .collect()
+        };
+        entries(&worktrees.join(NOTES)).filter_map(read).collect()
     }
 
     pub fn notes(&self) -> PathBuf {
@@ -112,7 +116,32 @@ impl Worktree {
     }
 
     fn holder(&self) -> Holder {
-        Holder::new("worktree", self.path.as_os_str().as_encoded_bytes())
+        // Its own name and its org's, which outlast a move of the state folder.
+        let name: PathBuf = self.path.iter().rev().take(2).collect();
+        Holder::new("worktree", name.as_os_str().as_encoded_bytes())
+    }
+
+    /// Tells its repository where it is, if the state folder has moved. git would otherwise take it
+    /// for deleted, and forget it.
+    pub async fn repair_after_a_move(
+        &self,
+        environment: &Environment,
+        parent: &Parent,
+    ) -> Result<()> {
+        let pointer = |file: &Path| Some(untrusted::text(file, 1 << 16)?.trim_end().to_owned());
+        let noted_place = pointer(&self.path.join(".git")).and_then(|text| {
+            let git_folder = self.path.join(text.strip_prefix("gitdir: ")?);
+            Some(git_folder.join(pointer(&git_folder.join("gitdir"))?))
+        });
+        if noted_place.is_none_or(|place| place.exists()) {
+            return Ok(());
+        }
+        let git = Git::new(&self.repository, environment, parent);
+        git.call("worktree repair")
+            .arg(&self.path)
+            .run()
+            .await
+            .map(drop)
     }
 
     /// Notes the files as they are as its start, and returns that.

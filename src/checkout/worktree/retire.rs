@@ -42,11 +42,14 @@ pub enum Retired {
 }
 
 /// Why a worktree is not removed.
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 struct Kept {
     reason: String,
     /// It is looked at again once one of these is gone.
     paths: Vec<PathBuf>,
+    /// It could not be read, as with a full disk, and so is looked at again in any case.
+    #[serde(default)]
+    may_pass: bool,
 }
 
 /// What a worktree holds.
@@ -61,9 +64,18 @@ struct Contents {
 impl Worktree {
     /// Why it is kept, if it is.
     pub fn reason_to_keep(&self) -> Option<String> {
+        Some(self.kept()?.reason)
+    }
+
+    /// Whether only a person can make it fit to remove.
+    pub fn is_kept_for_good(&self) -> bool {
+        self.kept().is_some_and(|kept| !kept.may_pass)
+    }
+
+    fn kept(&self) -> Option<Kept> {
         let kept: Kept = read_json(&self.notes().join("kept.json")).ok()??;
         let is_there = |path: &PathBuf| self.path.join(path).symlink_metadata().is_ok();
-        (self.path.exists() && kept.paths.iter().all(is_there)).then_some(kept.reason)
+        (self.path.exists() && kept.paths.iter().all(is_there)).then_some(kept)
     }
 
     /// For one that a task takes up again.
@@ -74,8 +86,8 @@ impl Worktree {
 
     /// An error leaves it for a later try.
     pub async fn retire(&self, saving: &Saving<'_>) -> Result<Retired> {
-        if let Some(reason) = self.reason_to_keep() {
-            return Ok(Retired::Kept(reason));
+        if let Some(kept) = self.kept().filter(|kept| !kept.may_pass) {
+            return Ok(Retired::Kept(kept.reason));
         }
         let git = Git::new(&self.repository, saving.environment, saving.parent);
         self.give_back_caches(&git).await?;
@@ -90,9 +102,11 @@ impl Worktree {
                     return self.keep(Kept {
                         reason,
                         paths: Vec::new(),
+                        may_pass: true,
                     });
                 }
             };
+            self.forget_reason_to_keep();
             saved = self.save(&contents, saving).await?;
             // From here on, what is left may be half removed.
             fs::remove_file(self.notes().join("ready"))?;
@@ -133,7 +147,7 @@ impl Worktree {
         write_json(&aside.notes().join("worktree.json"), &aside)?;
         aside.keep(Kept {
             reason,
-            paths: Vec::new(),
+            ..Kept::default()
         })?;
         fs::rename(&self.path, &aside.path)
             .with_context(|| format!("cannot move {}", self.path.display()))?;
@@ -164,13 +178,17 @@ impl Worktree {
             .collect();
         if !paths.is_empty() {
             let reason = format!("no patch can hold {}", some_of(left_out));
-            return Ok(Err(Kept { reason, paths }));
+            return Ok(Err(Kept {
+                reason,
+                paths,
+                may_pass: false,
+            }));
         }
         if self.has_commits_in_submodules(&repository).await? {
             let reason = "a submodule may have commits that are nowhere else".to_owned();
             return Ok(Err(Kept {
                 reason,
-                paths: Vec::new(),
+                ..Kept::default()
             }));
         }
 
@@ -193,7 +211,11 @@ impl Worktree {
                 MAX_SAVED_BYTES >> 20,
                 some_of(paths.iter().map(|path| path.to_string_lossy()))
             );
-            return Ok(Err(Kept { reason, paths }));
+            return Ok(Err(Kept {
+                reason,
+                paths,
+                may_pass: false,
+            }));
         }
         Ok(Ok(Contents {
             repository,

@@ -19,7 +19,7 @@ use crate::files::{create_folder, read_json, write_json};
 const MAX_LINKS: u32 = 40;
 
 #[derive(Debug, Clone)]
-pub struct Written(PathBuf);
+pub struct Written(StateDir);
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -36,29 +36,33 @@ pub enum Holding {
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Note {
+    /// It is known from where the note lies.
+    #[serde(skip)]
     pub folder: PathBuf,
     pub holding: Holding,
 }
 
 impl Written {
     pub fn of(state: &StateDir) -> Self {
-        Self(state.written())
+        Self(state.clone())
     }
 
     /// Where the note on `folder` lies, and whatever else is kept with it.
     pub fn place_of(&self, folder: &Path) -> PathBuf {
         let mut hasher = SipHasher13::new();
-        hasher.write(folder.as_os_str().as_encoded_bytes());
-        self.0.join(format!("{:016x}", hasher.finish()))
+        hasher.write(self.0.name_of(folder).as_os_str().as_encoded_bytes());
+        self.0.written().join(format!("{:016x}", hasher.finish()))
     }
 
     /// A note that cannot be read stands for the worst.
     pub fn note_on(&self, folder: &Path) -> Option<Note> {
-        read_json(&self.place_of(folder).join("note.json")).unwrap_or_else(|_| {
-            Some(Note {
-                folder: folder.to_owned(),
-                holding: Holding::DoubtfulRepository,
-            })
+        let holding = match read_json::<Note>(&self.place_of(folder).join("note.json")) {
+            Ok(note) => note?.holding,
+            Err(_) => Holding::DoubtfulRepository,
+        };
+        Some(Note {
+            folder: folder.to_owned(),
+            holding,
         })
     }
 

@@ -16,6 +16,7 @@ use serde::Serialize;
 
 use super::notify;
 use crate::checkout::Git;
+use crate::checkout::archive::Archive;
 use crate::checkout::merge::OLDEST_GIT;
 use crate::config::Config;
 use crate::config::job::Jobs;
@@ -78,6 +79,7 @@ pub async fn examine(config: &Config, live: bool) -> Vec<Diagnosis> {
     git(&environment, &mut diagnoses).await;
     sandbox::examine(config, &environment, &mut diagnoses).await;
     state(config, &mut diagnoses);
+    archives(config, &mut diagnoses);
     let opened = async {
         let store = upgrade::open_store(config, Access::Peek).await?;
         store.check().await.map(|()| store)
@@ -245,5 +247,19 @@ fn state(config: &Config, diagnoses: &mut Diagnoses) {
             " (created on first use)"
         };
         diagnoses.add(Level::Ok, "state", format!("{}{note}", path.display()));
+    }
+}
+
+fn archives(config: &Config, diagnoses: &mut Diagnoses) {
+    for pack in Archive::all(&config.state)
+        .iter()
+        .flat_map(Archive::damaged_packs)
+    {
+        let detail = format!(
+            "{} is damaged, so a change whose worktree is gone may be lost; `agent-worker review` names any that is, \
+             and the file can be deleted once it lies in the folder `damaged`",
+            pack.display()
+        );
+        diagnoses.add(Level::Warn, "archive", detail);
     }
 }

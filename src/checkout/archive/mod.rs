@@ -7,22 +7,22 @@
 //! What keeps a tree is a ref, `refs/kept/HOLDER/TREE`. The refs are never packed, so they are
 //! written and removed as plain files.
 
+mod upkeep;
+
 use std::fs;
 use std::hash::Hasher;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
 use siphasher::sip::SipHasher13;
 
-use super::Git;
 use crate::config::state::StateDir;
-use crate::files::{create_folder, entries, write_plain, write_whole};
+use crate::files::{create_folder, entries, write_whole};
 use crate::model::object_id::ObjectId;
-use crate::process::environment::Environment;
-use crate::process::parent::Parent;
 
-const COLLECTION_INTERVAL: Duration = Duration::from_hours(24);
+const KEPT: &str = "refs/kept";
+/// After a pack was lost, the refs of trees that may not be whole. What is left of those stays.
+const DOUBTFUL: &str = "doubtful";
 
 #[derive(Clone)]
 pub struct Archive(PathBuf);
@@ -44,19 +44,19 @@ impl Archive {
     pub(super) fn create(state: &StateDir, object_format: &str) -> Result<Self> {
         let path = state.archives().join(format!("{object_format}.git"));
         if !path.join("HEAD").exists() {
-            for folder in ["objects/pack", "refs/kept"] {
+            for folder in ["objects/pack", KEPT] {
                 create_folder(&path.join(folder))?;
             }
             let config = format!(
                 "[core]\nrepositoryformatversion = 1\nbare = true\n\
-                 [extensions]\nobjectformat = {object_format}\n\
-                 [gc]\npackRefs = false\nwriteCommitGraph = false\n\
-                 [repack]\nwriteBitmaps = false\n"
+                 [extensions]\nobjectformat = {object_format}\n"
             );
             write_whole(&path.join("config"), config.as_bytes())?;
             write_whole(&path.join("HEAD"), b"ref: refs/heads/unused\n")?;
         }
-        Ok(Self(path))
+        let archive = Self(path);
+        archive.set_damaged_packs_aside()?;
+        Ok(archive)
     }
 
     pub fn all(state: &StateDir) -> Vec<Self> {
@@ -72,7 +72,7 @@ impl Archive {
     }
 
     fn folder_of(&self, holder: &Holder) -> PathBuf {
-        self.0.join("refs/kept").join(&holder.0)
+        self.0.join(KEPT).join(&holder.0)
     }
 
     pub(super) fn kept_by(&self, holder: &Holder) -> Vec<ObjectId> {
@@ -105,27 +105,8 @@ impl Archive {
             }
         }
         fs::remove_dir(folder).ok();
-    }
-
-    /// Removes what nothing keeps, once a day. No run may be open, since its snapshots are not
-    /// kept.
-    pub async fn collect_garbage(&self, environment: &Environment, parent: &Parent) -> Result<()> {
-        let mark = self.0.join("collected");
-        let Ok(last) = mark.metadata().and_then(|file| file.modified()) else {
-            return write_plain(&mark, "");
-        };
-        let is_due = SystemTime::now()
-            .duration_since(last)
-            .map_or(true, |age| age > COLLECTION_INTERVAL);
-        if !is_due {
-            return Ok(());
+        if except.is_empty() {
+            fs::remove_dir_all(self.0.join(DOUBTFUL).join(&holder.0)).ok();
         }
-        write_plain(&mark, "")?;
-        // A person's command may be using what was written in the last hours.
-        let git = Git::new(&self.0, environment, parent).with("GIT_DIR", &self.0);
-        git.call("gc --quiet --prune=12.hours.ago")
-            .run()
-            .await
-            .map(drop)
     }
 }
