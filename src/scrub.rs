@@ -28,12 +28,9 @@ const PATTERNS: [&str; 9] = [
     r#"(?i)(?<lead>(?:password|passwd|passphrase|secret|token|apikey|credential|[_-](?:key|pass|pwd)\b)[a-z_]*["'*]*(?:\s*:\**\s*|\s+is\s+))(?:"[^"\n]+["…]|'[^'\n]+['…]|(?<maybe>[^\s"']{6,}))"#,
 ];
 
-static LOOKALIKES: LazyLock<Vec<Regex>> = LazyLock::new(|| {
-    PATTERNS
-        .iter()
-        .filter_map(|pattern| Regex::new(pattern).ok())
-        .collect()
-});
+/// A pattern that did not compile would let its secrets through, so it fails every test of this file.
+static LOOKALIKES: LazyLock<[Regex; PATTERNS.len()]> =
+    LazyLock::new(|| PATTERNS.map(|pattern| Regex::new(pattern).expect("a constant pattern")));
 
 #[derive(Default)]
 pub struct Scrubber {

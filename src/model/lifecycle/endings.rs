@@ -136,6 +136,9 @@ pub fn cut_short(mut run: Run, now: Timestamp) -> Run {
         for (flag, reason) in consultation.flags {
             run.flag(flag, reason);
         }
+        for remark in consultation.remarks {
+            run.remark(remark);
+        }
         if let Some(reason) = finding::objection(&run.record.findings) {
             run.flag(Flag::Objection, reason);
         }

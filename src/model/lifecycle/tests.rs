@@ -1,4 +1,5 @@
 use super::*;
+use crate::model::attempts::Consultation;
 use crate::model::outbox::Owed;
 
 const LAG: Duration = Duration::from_secs(15);
@@ -117,4 +118,17 @@ fn a_write_of_unknown_fate_is_looked_for_before_it_is_repeated() {
         committed(next(&run, &absent(115), at(115))).1,
         Some(Effect::Create(Owed::Draft))
     );
+}
+
+#[test]
+fn a_run_that_is_cut_short_in_its_second_opinion_keeps_what_its_inspection_found() {
+    let mut run = run_in(Phase::Running);
+    run.attempts.count = 2;
+    run.attempts.consultation = Some(Consultation {
+        flags: vec![(Flag::Unwitnessed, "a flag".to_owned())],
+        remarks: vec!["a remark".to_owned()],
+        ..Consultation::default()
+    });
+    let reasons = cut_short(run, at(1)).joined_reasons("; ");
+    assert!(reasons.starts_with("a flag; a remark"), "{reasons}");
 }
