@@ -1,18 +1,18 @@
 //! Edits: how a task's worktree differs from its newest revision. Looking at them stores nothing.
 
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
 use super::Changes;
 use super::record::{note_left_out, settle};
 use super::rounds::follow_head;
-use crate::checkout::Repository;
 use crate::checkout::merge::Difference;
 use crate::checkout::sandbox::Room;
 use crate::checkout::show::View;
 use crate::checkout::snapshot::Snapshot;
+use crate::checkout::{Repository, lossy};
 use crate::model::change::{Cause, Change, Event, Part, Stat};
 use crate::model::object_id::ObjectId;
 use crate::process::environment::Environment;
@@ -135,6 +135,12 @@ impl Changes<'_> {
         part.result = files.tree.clone();
         let terms = self.terms_of(&part);
         follow_head(&repository, &mut part, &files, terms).await?;
+        let held = repository.edits_between(&part.start, &part.result).await?;
+        part.left_out.retain(|name| {
+            !held
+                .keys()
+                .any(|path| Path::new(&lossy(path)).starts_with(name))
+        });
         note_left_out(&mut part, start.changed_and_left_out(&files));
         settle(&repository, change, &mut part).await?;
 
@@ -172,7 +178,8 @@ impl Changes<'_> {
         self.revise_own_part(change, Cause::Setup, part, run).await
     }
 
-    async fn revise_own_part(
+    /// Adds a revision that holds this `run`, and has `part` in the place of the task's own.
+    pub async fn revise_own_part(
         &self,
         change: &mut Change,
         cause: Cause,

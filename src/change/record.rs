@@ -117,6 +117,11 @@ pub(super) fn note_left_out(part: &mut Part, paths: Vec<String>) {
 
 /// Works out what follows from a part's new trees, and has the archive keep them for the change.
 pub async fn settle(repository: &Repository, change: &Change, part: &mut Part) -> Result<()> {
+    // A file that was copied in may since have been committed to the base, where it is to stay.
+    let copied = Vec::from_iter(repository.copied_files()?);
+    part.result = repository
+        .with_paths_from(&part.result, &part.start, &copied)
+        .await?;
     judge_conflicts(repository, part).await?;
     let mut payloads = part.payloads.take();
     for tree in part

@@ -5,6 +5,7 @@ use std::fs;
 use std::path::Path;
 
 use anyhow::{Context, Result};
+use jiff::Timestamp;
 use serde_json::Value;
 
 use super::snapshots;
@@ -13,7 +14,7 @@ use crate::checkout::archive::Holder;
 use crate::checkout::merge::Difference;
 use crate::checkout::snapshot::Snapshot;
 use crate::checkout::worktree::{Worktree, changed_at, files_below, is_build_output};
-use crate::checkout::{RawPath, Repository};
+use crate::checkout::{RawPath, Repository, lossy};
 use crate::config::Config;
 use crate::config::job::load_file;
 use crate::files::{entries, read_json, write_json};
@@ -25,6 +26,7 @@ use crate::process::parent::Parent;
 use crate::process::sandbox::written::Written;
 use crate::session::folder::RunFolder;
 use crate::store::{self, Store};
+use crate::tracker;
 
 const OPEN_STAGES: [Stage; 4] = [
     Stage::Unreleased,
@@ -59,8 +61,64 @@ pub async fn convert(config: &Config, store: &Store) -> Result<()> {
                 )?;
             }
         }
+        for change in store.changes_open_since(Timestamp::UNIX_EPOCH).await? {
+            let what = format!("the change of task {}", change.task());
+            go_on_after(leave_out_copied_files(&changes, change).await, &what)?;
+        }
     }
     Ok(())
+}
+
+/// Neither format noted which files it had copied into a worktree, so a change may hold them.
+async fn leave_out_copied_files(changes: &Changes<'_>, mut change: Change) -> Result<()> {
+    let is_ours = change.worker().is_none() || change.worker() == changes.store.worker();
+    let is_of_this_org =
+        tracker::open(changes.org, changes.store).claim_key(change.task()) == change.claim_key();
+    let own = change
+        .own_part()
+        .filter(|part| !part.is_in_place && is_ours && is_of_this_org);
+    let Some(mut part) = own
+        .filter(|_| change.require_work_in_progress().is_ok())
+        .cloned()
+    else {
+        return Ok(());
+    };
+    let Some(worktree) = changes
+        .top_of(&part)
+        .ok()
+        .and_then(|top| changes.worktree(change.task(), &top))
+    else {
+        return Ok(());
+    };
+    let checkout = changes.repository_of(&change, &part).await?;
+    let names = worktree.files_to_copy(&checkout).await?;
+    let paths = names
+        .iter()
+        .map(|name| name.as_os_str().as_encoded_bytes().to_vec());
+    let committed = part
+        .parent
+        .as_ref()
+        .map_or(&part.start, |parent| &parent.tree);
+    let copied = checkout.not_in(committed, paths.collect()).await?;
+    if worktree.is_ready() {
+        worktree.note_copied(&copied.iter().cloned().collect())?;
+    }
+
+    let mut held = checkout.edits_between(&part.start, &part.result).await?;
+    held.retain(|path, _| copied.contains(path));
+    if held.is_empty() {
+        return Ok(());
+    }
+    part.result = checkout
+        .with_paths_from(&part.result, &part.start, &copied)
+        .await?;
+    part.left_out.extend(held.keys().map(|path| lossy(path)));
+    part.commits.clear();
+    settle(&checkout, &change, &mut part).await?;
+    let run = change.run().map(str::to_owned);
+    changes
+        .revise_own_part(&mut change, Cause::Setup, part, run)
+        .await
 }
 
 /// The note on a folder within the state folder lay where its absolute path led.
@@ -134,18 +192,6 @@ async fn convert_worktree(changes: &Changes<'_>, worktree: &Worktree) -> Result<
     worktree.keep_start(&repository, &start).await?;
     let by_its_path = Holder::new("worktree", worktree.path.as_os_str().as_encoded_bytes());
     repository.archive.release(&by_its_path, &[]);
-
-    // Neither format noted what it had copied in. What git did not ignore is in the change's trees.
-    if repository.copied_files()?.is_empty() {
-        let checkout = changes.open(&worktree.repository).await?;
-        let names = worktree.files_to_copy(&checkout).await?;
-        let paths = names
-            .iter()
-            .map(|name| name.as_os_str().as_encoded_bytes().to_vec());
-        let now = start.take_again(&repository, &start.tree).await?;
-        let ignored = repository.not_in(&now.tree, paths.collect()).await?;
-        worktree.note_copied(&ignored.into_iter().collect())?;
-    }
     Ok(())
 }
 

@@ -90,6 +90,29 @@ fn a_file_that_the_task_made_stays_its_own_when_the_owner_makes_one_too() {
     assert_eq!(world.edits(&id), "+its");
 }
 
+#[test]
+fn a_file_that_was_copied_in_and_then_committed_by_its_owner_stays_on_the_branch() {
+    let world = World::for_a_night(IN_WORKTREES);
+    world.sh("echo mine >CLAUDE.md");
+    let id = world.did("t", "echo new >new");
+    world.sh("git add CLAUDE.md; git commit -qm instructions");
+    world.sh_in_task(&id, "rm CLAUDE.md; git merge -q main");
+    world.run("task amend 1").ok();
+    assert_eq!(world.edits(&id), "+new");
+    world.run("task accept 1").ok();
+    assert_eq!(world.sh("git show main:CLAUDE.md"), "mine\n");
+}
+
+#[test]
+fn what_was_left_out_and_is_then_amended_in_is_no_longer_said_to_be_missing() {
+    let world = World::for_a_night(IN_WORKTREES);
+    let id = world.did("t", "git init -q nested; echo x >nested/x");
+    world.sh_in_task(&id, "rm -rf nested/.git");
+    world.run("task amend 1").ok();
+    assert_lacks(&world.run("task accept 1").ok().stderr, "does not hold");
+    assert_eq!(world.sh("git show main:nested/x"), "x\n");
+}
+
 mod needs_bubblewrap {
     use super::*;
 

@@ -34,7 +34,7 @@ pub enum Cause {
     /// The files were laid out for a run, with any earlier work rebased.
     #[default]
     Start,
-    /// `setup` ran again, and wrote to the worktree.
+    /// Files turned out to be none of the task's work, such as those that `setup` has written.
     Setup,
     /// The run with this id.
     Run(String),

@@ -42,6 +42,23 @@ mod needs_postgres_and_release {
 
     #[test]
     #[ignore = "needs PostgreSQL and the released binary: run scripts/test.sh"]
+    fn the_copied_files_that_its_changes_hold_do_not_land() {
+        on_each_store(IN_WORKTREES, |world| {
+            world.sh(
+                "echo .env >>.gitignore; echo .env >.worktreeinclude; git add .; git commit -qm env
+                echo made-up >.env; echo mine >CLAUDE.md",
+            );
+            old_did(world, "t", "echo target >.gitignore; echo more >>CLAUDE.md");
+            assert_has(&old(world, "task diff 1"), "+made-up");
+
+            world.upgrade_from(2);
+            assert_has(&world.run("task accept 1").ok().stderr, ".env, CLAUDE.md");
+            assert_eq!(world.sh("git show --format= --name-only"), ".gitignore\n");
+        });
+    }
+
+    #[test]
+    #[ignore = "needs PostgreSQL and the released binary: run scripts/test.sh"]
     fn its_waiting_stacked_closed_and_rejected_changes_can_be_accepted() {
         on_each_store(CHECKED, |world| {
             old_did(world, "landed", "echo 1 >one");
