@@ -95,10 +95,20 @@ impl Changes<'_> {
             return Ok(true);
         }
         let repository = self.open(&self.top_of(part)?).await?;
-        for branch in landing.forked_from.iter().chain([&landing.branch]) {
-            if let Some(tip) = repository.commit(&format!("refs/heads/{branch}")).await?
-                && self.has_landed(change, part, &tip.id, &tip.tree).await?
-            {
+        let branches = repository.branches().await?;
+        let mut names: Vec<String> = landing
+            .forked_from
+            .iter()
+            .chain([&landing.branch])
+            .cloned()
+            .collect();
+        // Its branch may have been merged into another, and then deleted.
+        if !branches.contains_key(&landing.branch) {
+            names.extend(repository.branch_with(&landing.commit).await?);
+            names.extend(repository.current_branch().await?);
+        }
+        for tip in names.iter().filter_map(|name| branches.get(name)) {
+            if self.has_landed(change, part, &tip.id, &tip.tree).await? {
                 return Ok(true);
             }
         }

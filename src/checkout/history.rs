@@ -54,6 +54,16 @@ impl Repository {
         Ok(Some(Commit { id, tree }))
     }
 
+    /// A local branch that has this commit, if any does.
+    pub async fn branch_with(&self, commit: &ObjectId) -> Result<Option<String>> {
+        let words = format!(
+            "for-each-ref --count=1 --format=%(refname:strip=2) --contains={commit} refs/heads"
+        );
+        // It fails for a commit that the repository lacks.
+        let name = lossy(self.git.call(&words).reply().await?.stdout.trim_ascii_end());
+        Ok(Some(name).filter(|name| !name.is_empty()))
+    }
+
     /// `None` if HEAD is detached.
     pub async fn current_branch(&self) -> Result<Option<String>> {
         let name = self.git.call("symbolic-ref --quiet HEAD").found().await?;

@@ -6,8 +6,13 @@ use super::assessment::Care;
 use super::change::{Change, Rework, State};
 use super::run::{Flag, Outcome, Run};
 
-/// Why no task may build on the one whose `last` run this is, if there is a reason.
-pub fn unfit_to_build_on(last: &Run) -> Option<String> {
+/// Why no task may build on the one with this `last` run and this change, if there is a reason. A
+/// person who amends a change takes over from its checks.
+pub fn unfit_to_build_on(last: Run, change: &Change) -> Option<String> {
+    let last = last.as_of(change);
+    if !change.conflicts().is_empty() {
+        return Some("which has conflicts left".to_owned());
+    }
     if last.outcome != Some(Outcome::Succeeded) {
         return Some(format!("whose run ended as {}", last.standing()));
     }
@@ -15,7 +20,6 @@ pub fn unfit_to_build_on(last: &Run) -> Option<String> {
         (Flag::CheckFailed, "which has failed a check"),
         (Flag::Objection, "to which the second opinion objects"),
         (Flag::NeedsHuman, "which has an open question"),
-        (Flag::ConflictsLeft, "which has conflicts left"),
     ];
     let found = reasons.iter().find(|(flag, _)| last.flags.contains(flag));
     found.map(|(_, reason)| (*reason).to_owned())

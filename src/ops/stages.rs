@@ -23,6 +23,10 @@ impl Ticket<'_> {
         let mut outlook = "";
         // Before the move, so that a worker which wakes at once finds it.
         if let Some(change) = change.as_mut().filter(|_| !is_under_way) {
+            // One whose accept was undone goes on. Where git cannot tell, the accept stands.
+            if change.is_accepted() {
+                self.verify_landings(change).await.ok();
+            }
             ensure!(
                 rework != Some(Rework::Rebase) || change.require_work_in_progress().is_ok(),
                 "task {id} has no change left to rebase; release it without --rebase"

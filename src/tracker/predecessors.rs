@@ -176,12 +176,11 @@ impl<'a> Predecessors<'a> {
         {
             return Ok(Some("whose run has not ended".to_owned()));
         }
-        Ok(
-            match self.store.sessions_of(id, &claim_key, 1).await?.first() {
-                Some(last) => unfit_to_build_on(last),
-                None => Some("which has not run, and is not done".to_owned()),
-            },
-        )
+        let Some(last) = self.store.sessions_of(id, &claim_key, 1).await?.pop() else {
+            return Ok(Some("which has not run, and is not done".to_owned()));
+        };
+        let change = self.store.change(&claim_key).await?.unwrap_or_default();
+        Ok(unfit_to_build_on(last, &change))
     }
 }
 

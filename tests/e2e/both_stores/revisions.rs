@@ -223,3 +223,38 @@ fn the_shell_of_review_shows_its_edits_on_exit_and_asks() {
         assert_eq!(world.sh("cat new || true"), landed);
     }
 }
+
+#[test]
+fn a_change_whose_branch_was_merged_and_deleted_has_still_landed() {
+    let world = World::for_a_night(IN_WORKTREES);
+    world.sh("git switch -qc feature");
+    world.did("t", "echo new >new");
+    world.run("task accept 1").ok();
+    world.sh("git switch -q main; git merge -q feature; git branch -qd feature");
+    assert_eq!(change_of(&world, "1")["is_on_its_branch"], true);
+    world.run("task reject 1").exits(1);
+}
+
+#[test]
+fn a_task_whose_accept_was_undone_goes_on_from_its_change() {
+    let world = World::for_a_night(IN_WORKTREES);
+    let id = world.did("t", "echo one >new");
+    world.run("task accept 1").ok();
+    world.sh("git reset -q --keep HEAD~");
+    world.reworked(&id, "--rebase", "echo two >>new");
+    assert_eq!(world.edits(&id), "+one +two");
+}
+
+#[test]
+fn amending_a_task_that_failed_its_check_lets_the_one_above_it_start() {
+    let world = World::for_a_night(&format!("{CHECKED}, repair_rounds: 0"));
+    world.did("lower", "echo broken >new");
+    let upper = world.queue("upper --on 1", "cp new copy");
+    world.run("once").ok();
+    assert_eq!(world.stage(&upper), "ready");
+
+    world.sh_in_task("1", "echo mended >new");
+    world.run("task amend 1").ok();
+    world.run("once").ok();
+    assert_eq!(world.edits(&upper), "+mended");
+}
