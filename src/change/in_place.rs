@@ -1,24 +1,24 @@
 //! Work that lies among the files of a person's checkout. The worker never writes to those.
 
 use std::collections::BTreeSet;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 
 use super::{Changes, still_to_land};
 use crate::checkout::merge::Difference;
 use crate::checkout::snapshot::Snapshot;
-use crate::checkout::{RawPath, Repository, lossy};
+use crate::checkout::worktree::{folder_name, unused_patch_path};
+use crate::checkout::{Repository, lossy};
 use crate::model::change::{Change, Part, Rework};
+use crate::model::object_id::ObjectId;
 use crate::model::terms::Isolation;
 use crate::model::text::{shell_word, some_of};
 
 impl Changes<'_> {
     /// Why the change cannot be reworked in this way, if it cannot.
     pub fn obstacle_to(&self, change: &Change, rework: Rework) -> Option<String> {
-        let gets_a_worktree = |part: &Part| {
-            part.origin.is_own && self.terms_of(part).isolation == Isolation::Worktree
-        };
+        let gets_a_worktree = |part| self.gets_a_worktree(part);
         let stays = change
             .work()
             .find(|part| part.is_in_place && !gets_a_worktree(part))?;
@@ -79,7 +79,8 @@ impl Changes<'_> {
             // With no uncommitted edit left, its owner has committed it along with edits of their own.
             let own = checkout.edits_between(work.from, work.to).await?;
             let is_undone_above = own.keys().all(|path| edited_above.contains(path));
-            if !is_undone_above && uncommitted(&checkout, work, &now).await?.is_empty() {
+            let uncommitted = checkout.edits_between(&now.head_tree, &now.tree).await?;
+            if !is_undone_above && !own.keys().any(|path| uncommitted.contains_key(path)) {
                 committed.push(change.id().to_owned());
             }
             edited_above.extend(own.into_keys());
@@ -87,56 +88,117 @@ impl Changes<'_> {
         Ok(committed)
     }
 
-    /// If the checkout has uncommitted edits of this part, they are saved as a patch. Returns the
-    /// sentence that tells its owner how to take them out.
-    pub async fn way_out(&self, change: &Change, part: &Part) -> Result<Option<String>> {
-        let checkout = self.repository_of(change, part).await?;
-        let now = Snapshot::take(&checkout, None).await?;
+    /// Whether the part was made in place, and its task's next run would have a worktree.
+    pub fn is_moving_out(&self, part: &Part) -> bool {
+        part.is_in_place && self.gets_a_worktree(part)
+    }
+
+    fn gets_a_worktree(&self, part: &Part) -> bool {
+        part.origin.is_own && self.terms_of(part).isolation == Isolation::Worktree
+    }
+}
+
+/// The uncommitted edits that some changes have left in one checkout.
+pub struct Leftovers {
+    checkout: Repository,
+    now: Snapshot,
+    /// Its files less those edits.
+    without: ObjectId,
+    /// The files in which later edits touch their lines, or the next ones.
+    entangled: BTreeSet<String>,
+    /// The folder for their patch, and its name.
+    patches: PathBuf,
+    name: String,
+}
+
+impl Leftovers {
+    /// Adds a part to the one of `all` that is of its checkout. A change that lies on another has to
+    /// be added before that.
+    pub async fn add(
+        all: &mut Vec<Self>,
+        changes: &Changes<'_>,
+        change: &Change,
+        part: &Part,
+    ) -> Result<()> {
+        let checkout = changes.repository_of(change, part).await?;
+        let position = all
+            .iter()
+            .position(|known| known.checkout.top() == checkout.top());
+        let position = position.unwrap_or(all.len());
+        if position == all.len() {
+            let now = Snapshot::take(&checkout, None).await?;
+            let name = folder_name(change.task(), &part.origin.top);
+            let patches = changes.config.state.patches(&changes.org.name);
+            all.push(Self {
+                checkout,
+                without: now.tree.clone(),
+                now,
+                entangled: BTreeSet::new(),
+                patches,
+                name,
+            });
+        }
+        all[position].take_out(change, part).await
+    }
+
+    async fn take_out(&mut self, change: &Change, part: &Part) -> Result<()> {
+        let Self { checkout, now, .. } = &*self;
         if change
             .landing_of(part)
             .is_some_and(|landing| now.branch.as_ref() == Some(&landing.branch))
         {
-            return Ok(None);
+            return Ok(());
         }
-        let work = still_to_land(&checkout, part, &now).await?;
-        let mut paths = uncommitted(&checkout, work, &now).await?;
-        if part.is_in_place {
-            let missing = checkout.missing_from(work, &now.tree).await?;
-            paths.retain(|path| !missing.contains_key(path));
-        } else {
-            // Only an accept that was cut short can have written it there.
-            let differing = checkout.edits_between(work.to, &now.tree).await?;
-            paths.retain(|path| !differing.contains_key(path));
-        }
+        let work = still_to_land(checkout, part, now).await?;
+        let mut paths = checkout.edits_between(work.from, work.to).await?;
+        let uncommitted = checkout
+            .edits_between(&now.head_tree, &self.without)
+            .await?;
+        // Of a change from a worktree, only an accept that was cut short can have written any.
+        paths.retain(|path, entry| {
+            uncommitted
+                .get(path)
+                .is_some_and(|on_disk| part.is_in_place || on_disk == entry)
+        });
         if paths.is_empty() {
-            return Ok(None);
+            return Ok(());
         }
-        let with_them = checkout.with_paths_from(work.from, work.to, &paths).await?;
-        let edits = Difference {
-            from: work.from,
-            to: &with_them,
-        };
-        let patch = self.save_patch(change, part, &checkout, edits, "").await?;
-        let command = apply_command(&checkout, "-R ", &patch);
-        Ok(Some(format!(
-            "Its edits are still among your files; `{command}` takes them out."
-        )))
+        let undone = checkout.merge(work.reversed(), &self.without).await?;
+        let (entangled, free): (Vec<_>, Vec<_>) = paths
+            .into_keys()
+            .partition(|path| undone.conflicts.contains(path));
+        self.without = checkout
+            .with_paths_from(&self.without, &undone.tree, &free)
+            .await?;
+        self.entangled
+            .extend(entangled.iter().map(|path| lossy(path)));
+        Ok(())
+    }
+
+    /// Saves them as a patch. Returns the sentences that tell their owner how to take them out.
+    pub async fn way_out(&self) -> Result<Vec<String>> {
+        let mut sentences = Vec::new();
+        if self.without != self.now.tree {
+            let patch = unused_patch_path(&self.patches, &self.name)?;
+            self.checkout
+                .write_patch(&self.without, &self.now.tree, &patch)
+                .await?;
+            let command = apply_command(&self.checkout, "-R ", &patch);
+            sentences.push(format!(
+                "The edits are still among your files; `{command}` takes them out."
+            ));
+        }
+        if !self.entangled.is_empty() {
+            let paths = some_of(&self.entangled);
+            sentences.push(format!(
+                "In {paths}, later edits touch the same lines, so take those out by hand."
+            ));
+        }
+        Ok(sentences)
     }
 }
 
 fn apply_command(checkout: &Repository, flags: &str, patch: &Path) -> String {
     let [top, patch] = [checkout.top(), patch].map(|path| shell_word(&path.to_string_lossy()));
     format!("git -C {top} apply {flags}{patch}")
-}
-
-/// Those of the work's paths at which the files differ from HEAD.
-async fn uncommitted(
-    checkout: &Repository,
-    work: Difference<'_>,
-    now: &Snapshot,
-) -> Result<Vec<RawPath>> {
-    let mut own = checkout.edits_between(work.from, work.to).await?;
-    let uncommitted = checkout.edits_between(&now.head_tree, &now.tree).await?;
-    own.retain(|path, _| uncommitted.contains_key(path));
-    Ok(own.into_keys().collect())
 }

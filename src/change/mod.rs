@@ -23,6 +23,7 @@ use jiff::Timestamp;
 
 pub use self::caches::Pool;
 pub use self::edits::Edits;
+pub use self::in_place::Leftovers;
 pub use self::record::{Round, settle};
 pub use self::rounds::add_round;
 pub use self::stack::Footing;

@@ -8,6 +8,7 @@ use anyhow::{Result, bail};
 use super::Tell;
 use super::seen::Seen;
 use super::ticket::Ticket;
+use crate::change::Leftovers;
 use crate::config::{Config, Turn};
 use crate::model::change::{Change, Part};
 use crate::model::run::{Phase, Run};
@@ -87,24 +88,37 @@ impl Ticket<'_> {
         }
         self.changes.apply(change, undone).await
     }
+}
 
-    /// A sentence for each of the `parts` of which a checkout has uncommitted edits.
-    pub(super) async fn ways_out(
-        &self,
-        change: &Change,
-        parts: impl Iterator<Item = &Part>,
-        tell: Tell<'_>,
-    ) -> String {
-        let mut said = String::new();
-        for part in parts.filter(|part| self.changes.top_of(part).is_ok() && !change.is_pruned()) {
-            match self.changes.way_out(change, part).await {
-                Ok(sentence) => said.extend(sentence.map(|sentence| format!(" {sentence}"))),
-                Err(error) => tell(&format!(
-                    "warning: edits of task {} may be among your files: {error:#}",
-                    self.task.id
-                )),
+/// How to take out of the checkouts what they have of these changes, which are in landing order. Only
+/// the parts for which `counts` holds are looked for.
+pub(super) async fn ways_out(
+    changes: &[(&Ticket<'_>, &Change)],
+    counts: impl Fn(&Part) -> bool,
+) -> Vec<String> {
+    let find = async {
+        let mut all = Vec::new();
+        for (ticket, change) in changes
+            .iter()
+            .rev()
+            .filter(|(_, change)| !change.is_pruned())
+        {
+            for part in change
+                .work()
+                .filter(|part| counts(part) && ticket.changes.top_of(part).is_ok())
+            {
+                Leftovers::add(&mut all, &ticket.changes, change, part).await?;
             }
         }
-        said
-    }
+        let mut sentences = Vec::new();
+        for leftovers in all {
+            sentences.extend(leftovers.way_out().await?);
+        }
+        anyhow::Ok(sentences)
+    };
+    find.await.unwrap_or_else(|error| {
+        vec![format!(
+            "Whether edits are left among your files cannot be told: {error:#}"
+        )]
+    })
 }

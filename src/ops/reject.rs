@@ -4,7 +4,7 @@ use anyhow::{Context, Result};
 use jiff::Timestamp;
 
 use super::Tell;
-use super::decision::Selection;
+use super::decision::{Selection, ways_out};
 use super::operator::checked_comment;
 use super::ticket::Ticket;
 use crate::model::change::{Change, Event};
@@ -34,14 +34,20 @@ pub async fn reject(
         changes.push(rejectable_change(ticket, tell).await?);
     }
 
-    for (ticket, change) in tickets.iter().zip(changes) {
-        let closed = close(ticket, change, request, &comment, tell).await;
+    for (ticket, change) in tickets.iter().zip(&mut changes) {
+        let closed = close(ticket, change, request, &comment).await;
         say(&closed.with_context(|| {
             format!(
                 "task {} is rejected, but its tracker may not show that; run this again",
                 ticket.task.id
             )
         })?);
+    }
+    if !request.keeps_files {
+        let rejected: Vec<_> = tickets.iter().zip(&changes).collect();
+        for sentence in ways_out(&rejected, |_| true).await {
+            say(&sentence);
+        }
     }
     // Each call covers the whole of an org.
     tickets.sort_by_key(|ticket| &ticket.org.name);
@@ -78,23 +84,19 @@ async fn rejectable_change(ticket: &Ticket<'_>, tell: Tell<'_>) -> Result<Change
 /// Returns what to tell the person.
 async fn close(
     ticket: &Ticket<'_>,
-    mut change: Change,
+    change: &mut Change,
     request: &Request<'_>,
     comment: &str,
-    tell: Tell<'_>,
 ) -> Result<String> {
     let was_rejected = change.is_rejected();
     let rejected = Event::Rejected {
         revision: change.revision_id(),
     };
-    ticket.changes.apply(&mut change, [rejected]).await?;
+    ticket.changes.apply(change, [rejected]).await?;
     ticket.remember_words(request.comment).await;
     ticket.close_with(comment, was_rejected).await?;
 
     let mut said = format!("Task {} is rejected.", ticket.task.id);
-    if !request.keeps_files {
-        said += &ticket.ways_out(&change, change.work(), tell).await;
-    }
     if change
         .work()
         .any(|part| part.is_in_place && part.committed.is_some())

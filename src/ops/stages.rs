@@ -3,6 +3,7 @@
 use anyhow::{Context, Result, bail, ensure};
 
 use super::Tell;
+use super::decision::ways_out;
 use super::ticket::Ticket;
 use crate::model::change::{Change, Event, Rework};
 use crate::model::error::bad_input;
@@ -21,6 +22,7 @@ impl Ticket<'_> {
             ));
         }
         let mut outlook = "";
+        let mut left_behind = Vec::new();
         // Before the move, so that a worker which wakes at once finds it.
         if let Some(change) = change.as_mut().filter(|_| !is_under_way) {
             // One whose accept was undone goes on. Where git cannot tell, the accept stands.
@@ -51,6 +53,11 @@ impl Ticket<'_> {
                 None if !begins_anew => "",
                 _ => " Its next run starts from nothing.",
             };
+            if !begins_anew {
+                // Its work moves to a worktree, and would be in its own way at the accept.
+                left_behind =
+                    ways_out(&[(self, change)], |part| self.changes.is_moving_out(part)).await;
+            }
             self.changes
                 .apply(change, [Event::Released(rework)])
                 .await?;
@@ -61,7 +68,8 @@ impl Ticket<'_> {
         if change.is_some_and(may_matter) && self.note_blocked_tasks().await.contains(id) {
             outlook = " It cannot start, because it follows a rejected task.";
         }
-        Ok(said + outlook)
+        left_behind.insert(0, said + outlook);
+        Ok(left_behind.join("\n"))
     }
 
     /// For later tasks' memory, which is never worth failing for.

@@ -24,7 +24,7 @@ fn reject_writes_no_file_and_prints_the_command_that_takes_the_change_out() {
         "t",
         r"sed -i s/^20$/its/ lines; printf '\0' >binary; rm migrations/1.sql",
     );
-    world.sh("echo after >>lines");
+    world.sh("sed -i s/^22$/after/ lines");
     let before = files(&world);
 
     let said = world.run("task reject 1").ok().stdout;
@@ -32,7 +32,7 @@ fn reject_writes_no_file_and_prints_the_command_that_takes_the_change_out() {
     world.apply_as_told(&said);
     assert_eq!(
         world.sh("git status --short; git diff -U0 | grep '^[-+][a-z0-9]'"),
-        " M lines\n+before\n+after\n"
+        " M lines\n+before\n-22\n+after\n"
     );
     assert_lacks(&world.run("task reject 1").ok().stdout, "apply");
 }
@@ -98,4 +98,30 @@ fn a_task_builds_on_one_that_has_undone_the_work_below_it() {
     world.did("three --on 2", "cp two three");
     world.run("task accept 1 2 3").ok();
     assert_eq!(world.sh("git status --short; cat three"), "one\n");
+}
+
+#[test]
+fn lines_that_a_later_edit_touches_are_named_and_the_rest_can_be_taken_out() {
+    let world = World::for_a_night(IN_PLACE);
+    world.did("t", "echo its >>lines; echo new >new");
+    world.sh("echo mine >>lines");
+    let said = world.run("task reject 1").ok().stdout;
+    assert_has(&said, "In lines, later edits");
+    world.apply_as_told(&said);
+    assert_eq!(
+        world.sh("git status --short; tail -2 lines"),
+        " M lines\nits\nmine\n"
+    );
+}
+
+#[test]
+fn a_task_that_moves_into_a_worktree_says_how_to_take_its_first_edits_out() {
+    let world = World::for_a_night(IN_PLACE);
+    world.did("t", "echo one >>lines");
+    world.set_org(IN_WORKTREES);
+    world.script("1", "echo two >>lines");
+    world.apply_as_told(&world.run("task release 1").ok().stdout);
+    world.run("once").ok();
+    world.run("task accept 1").ok();
+    assert_eq!(world.sh("git status --short; tail -2 lines"), "one\ntwo\n");
 }

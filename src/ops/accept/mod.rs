@@ -20,7 +20,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 
 use self::plan::{Entry, Line};
 use super::Tell;
-use super::decision::Selection;
+use super::decision::{Selection, ways_out};
 use super::ticket::{self, Ticket};
 use crate::checkout::scratch::Scratch;
 use crate::kill_point;
@@ -106,7 +106,14 @@ pub async fn accept(
         }
     }
     for candidate in &mut to_close {
-        candidate.close(say, tell).await?;
+        candidate.close(say).await?;
+    }
+    let accepted: Vec<_> = to_close
+        .iter()
+        .map(|closed| (&closed.ticket, &closed.change))
+        .collect();
+    for sentence in ways_out(&accepted, |part| part.is_in_place).await {
+        say(&sentence);
     }
     landed
 }
@@ -167,7 +174,6 @@ impl<'a> Candidate<'a> {
             change.require_newest(revision.trim())?;
         }
         ticket.verify_landings(&mut change).await?;
-        let has_edits = set_edits_aside(&ticket, &change, request, tell).await?;
 
         let conflicts = change.conflicts();
         ensure!(
@@ -183,6 +189,7 @@ impl<'a> Candidate<'a> {
              and land all of that with --mixed",
             some_of(mixed)
         );
+        let has_edits = set_edits_aside(&ticket, &change, request, tell).await?;
         let last_run = ticket.last_run().await?.map(|run| run.as_of(&change));
         for warning in change.warnings() {
             tell(&format!("warning: {warning}"));
@@ -214,7 +221,7 @@ impl<'a> Candidate<'a> {
         Ok(has_landed(&self.change) && !request.opens_pull_request)
     }
 
-    async fn close(&mut self, say: Tell<'_>, tell: Tell<'_>) -> Result<()> {
+    async fn close(&mut self, say: Tell<'_>) -> Result<()> {
         let Self { ticket, change, .. } = self;
         let (was_accepted, was_rejected) = (change.is_accepted(), change.is_rejected());
         let accepted = Event::Accepted {
@@ -228,8 +235,6 @@ impl<'a> Candidate<'a> {
             "Task {id} is accepted{}.",
             whereabouts(change, |commit| commit.short().to_owned())
         );
-        let in_place = change.work().filter(|part| part.is_in_place);
-        said += &ticket.ways_out(change, in_place, tell).await;
         for address in &self.pull_requests {
             comment += &format!("\n{address}");
             said += &format!("\n{address}");

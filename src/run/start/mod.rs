@@ -116,6 +116,7 @@ impl<'a> Start<'a> {
             }
             // As after a fresh clone. It is set aside, and another is made from the change.
             self.has_its_worktree = false;
+            self.remarks.push(format!("it started without any edits by hand, as its last worktree could not be read: {error:#}"));
         }
         let own = earlier
             .own_part()

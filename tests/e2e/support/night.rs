@@ -86,11 +86,11 @@ impl World {
             .join(" ")
     }
 
-    /// Runs each `git apply` that a command has suggested, from the last to the first.
+    /// Runs each `git apply` that a command has suggested.
     #[track_caller]
     pub fn apply_as_told(&self, said: &str) {
         let commands: Vec<&str> = said
-            .rsplit('`')
+            .split('`')
             .filter(|part| part.starts_with("git -C "))
             .collect();
         assert!(!commands.is_empty(), "no command in: {said}");
