@@ -59,11 +59,11 @@ orgs:
       model: sonnet
     isolation: worktree                  # worktree (*) or none
     base: origin/main                    # where worktrees start; unset: HEAD
-    caches: [node_modules]               # passed from one worktree to the next
-    setup: [npm, ci]                     # run in a new worktree
+    caches: [.next/cache]                # passed from one worktree to the next
+    setup: [npm, ci]                     # run in a new worktree, and before the checks
     evidence: [verified, not_covered]
     checks:
-      - { name: tests, argv: [npm, test], timeout_minutes: 15, tests: ["test/**"] }
+      - { name: tests, argv: [npm, test], timeout_minutes: 15, report: junit.xml, tests: ["e2e/**"] }
     second_opinion: { enabled: true, model: sonnet, max_budget_usd: 1 }
     repair_rounds: 1                     # *
     guard:

@@ -20,6 +20,8 @@ mod report;
 
 mod upgrade;
 
+mod verify;
+
 mod change;
 
 mod readiness;

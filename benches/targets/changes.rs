@@ -98,7 +98,7 @@ pub fn accept() -> Vec<Figure> {
         }));
     }
 
-    // A hook may read any file, so the scratch worktree then needs them all.
+    // A hook may read any file, so the check worktree then needs them all.
     fs::copy("/bin/true", rig.path("big/.git/hooks/pre-commit")).unwrap();
     let with_a_hook = median((0..5).map(|_| time_accept()).collect());
     let (in_a_worktree, in_the_checkout) = (median(in_a_worktree), median(in_the_checkout));

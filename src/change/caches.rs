@@ -9,14 +9,6 @@ use crate::checkout::worktree::{Caches, Worktree};
 use crate::config::Turn;
 use crate::model::text::some_of;
 
-/// Which copy of a workplace's caches.
-#[derive(Clone, Copy)]
-pub enum Pool {
-    OfTasks,
-    /// A run's trials have their own, since its worktree keeps the tasks' meanwhile.
-    OfTrials,
-}
-
 impl Changes<'_> {
     /// `names` are within the `workplace`. A worktree in which a run is under way keeps its own.
     /// Returns what could not be done, in words.
@@ -25,7 +17,6 @@ impl Changes<'_> {
         worktree: &Worktree,
         workplace: &Path,
         names: &[PathBuf],
-        pool: Pool,
     ) -> Result<Option<String>> {
         if names.is_empty() {
             return Ok(None);
@@ -42,12 +33,8 @@ impl Changes<'_> {
             .state
             .resolved()
             .context("the state folder is gone")?;
-        let pools = match pool {
-            Pool::OfTasks => state.caches(&self.org.name),
-            Pool::OfTrials => state.trial_caches(&self.org.name),
-        };
         let caches = Caches {
-            pool: pools.join(name),
+            pool: state.caches(&self.org.name).join(name),
             folders: repository.git().ignored_among(&wanted).await?,
         };
         let others = wanted

@@ -74,14 +74,8 @@ impl Changes<'_> {
         let (Some(worktree), Some(part)) = (self.worktree_of(change), change.own_part()) else {
             return Ok(());
         };
-        let room = Room {
-            config: self.config,
-            org: self.org,
-            sandbox: &self.terms_of(part).sandbox,
-            folder: &worktree.path,
-            given: Vec::new(),
-            allow_git: &[],
-        };
+        let sandbox = &self.terms_of(part).sandbox;
+        let room = Room::new(self.config, self.org, sandbox, &worktree.path);
         room.renew_git_config(&Environment::new(self.config), parent)
             .await
     }

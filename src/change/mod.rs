@@ -21,7 +21,6 @@ use std::rc::Rc;
 use anyhow::{Result, anyhow};
 use jiff::Timestamp;
 
-pub use self::caches::Pool;
 pub use self::edits::Edits;
 pub use self::in_place::Leftovers;
 pub use self::record::{Round, settle};

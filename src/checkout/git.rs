@@ -122,16 +122,15 @@ impl Git {
 
     /// For a call to a remote, where nobody is there to give a password.
     pub(super) fn unattended(&self) -> Self {
-        self.as_owner()
-            .without_hooks()
-            .with("GIT_TERMINAL_PROMPT", "0")
+        self.as_owner().with("GIT_TERMINAL_PROMPT", "0")
     }
 
-    /// For writing to a checkout or its repository, whose files are not private.
+    /// For writing to a checkout or its repository, whose files are not private. It runs no hook,
+    /// since that may be a file which a session has written.
     pub(super) fn as_owner(&self) -> Self {
         Self {
             umask: keep_files_private(),
-            ..self.clone()
+            ..self.without_hooks()
         }
     }
 

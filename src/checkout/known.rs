@@ -2,8 +2,9 @@
 
 use std::cell::RefCell;
 use std::collections::HashMap;
+use std::rc::Rc;
 
-use super::trees::Edits;
+use super::trees::{Edits, Listing};
 use crate::model::object_id::ObjectId;
 
 #[derive(Default)]
@@ -12,6 +13,7 @@ pub struct Known {
     pub trees: RefCell<HashMap<ObjectId, ObjectId>>,
     /// The edits from the first tree to the second.
     pub edits: RefCell<HashMap<(ObjectId, ObjectId), Edits>>,
+    pub last_listing: RefCell<Option<(ObjectId, Rc<Listing>)>>,
     /// A tree, some edits, and the tree that they make of it.
     edited: RefCell<Vec<(ObjectId, Edits, ObjectId)>>,
 }

@@ -4,6 +4,9 @@
 pub mod archive;
 pub mod base;
 mod branch;
+pub mod check_worktree;
+pub mod commit;
+pub mod config;
 mod files;
 mod git;
 mod history;
@@ -20,7 +23,6 @@ pub mod refs;
 mod repositories;
 mod repository;
 pub mod sandbox;
-pub mod scratch;
 mod settings;
 pub mod show;
 pub mod snapshot;
@@ -34,6 +36,7 @@ use std::ffi::OsString;
 pub use self::git::Git;
 pub use self::repositories::Repositories;
 pub use self::repository::Repository;
+pub use self::trees::{Edits, Entry};
 
 /// A path from a repository's top, as git gives it. It need not be UTF-8.
 pub type RawPath = Vec<u8>;

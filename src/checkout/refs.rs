@@ -8,7 +8,7 @@ use super::Git;
 use crate::model::change::Landing;
 
 /// git has no helper for this scheme, and names it in its complaint.
-const DEAD_END: &str = "agent-worker-guard-forbids-push://";
+pub(super) const DEAD_END: &str = "agent-worker-guard-forbids-push://";
 
 /// From name to object, with `HEAD` among them.
 pub type Refs = BTreeMap<String, String>;

@@ -117,6 +117,15 @@ impl Repository {
         }
     }
 
+    /// git that sees the same objects as `private`, and writes new ones to another folder.
+    pub(super) fn writing_objects_to(&self, folder: &Path) -> Git {
+        let own = self.common_folder.join("objects");
+        self.private
+            .reaching(folder)
+            .with("GIT_OBJECT_DIRECTORY", folder)
+            .with(ALTERNATES, alternates(&[&self.archive.objects(), &own]))
+    }
+
     /// For commands that write refs, which must not be the checkout's.
     pub(super) fn in_archive(&self) -> Git {
         self.private.with("GIT_DIR", self.archive.path())

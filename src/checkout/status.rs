@@ -63,12 +63,19 @@ impl Repository {
 
 impl Git {
     pub(super) async fn status(&self) -> Result<Status> {
-        let words = "status --porcelain=v2 -z --branch --no-ahead-behind --untracked-files=all \
-                     --ignored=matching --ignore-submodules=none --no-renames";
-        let (listing, index) = tokio::try_join!(
-            self.call(words).run(),
+        let (mut status, index) = tokio::try_join!(
+            self.quick_status(),
             self.call("ls-files --stage -v -z").run()
         )?;
+        self.add_what_status_passes_over(&mut status, &index);
+        Ok(status)
+    }
+
+    /// Only what `git status` lists, which is enough for untracked and ignored files.
+    pub(super) async fn quick_status(&self) -> Result<Status> {
+        let words = "status --porcelain=v2 -z --branch --no-ahead-behind --untracked-files=all \
+                     --ignored=matching --ignore-submodules=none --no-renames";
+        let listing = self.call(words).run().await?;
         let mut status = Status::default();
         for record in fields(&listing) {
             if let Some(head) = record.strip_prefix(b"# branch.oid ") {
@@ -94,7 +101,6 @@ impl Git {
                 }
             }
         }
-        self.add_what_status_passes_over(&mut status, &index);
         Ok(status)
     }
 

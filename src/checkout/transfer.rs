@@ -3,7 +3,7 @@
 use anyhow::{Context, Result};
 use tempfile::NamedTempFile;
 
-use super::Repository;
+use super::{Git, Repository};
 use crate::model::change::Commit;
 use crate::model::object_id::ObjectId;
 
@@ -60,20 +60,28 @@ impl Repository {
         message: &str,
     ) -> Result<Commit> {
         self.export(tree, &parent.tree).await?;
-        let mut git = self.git.as_owner();
+        let git = self.git.as_owner();
+        Ok(Commit {
+            id: git.commit_tree(tree, parent, message).await?,
+            tree: tree.clone(),
+        })
+    }
+}
+
+impl Git {
+    /// Under the worker's name, and unsigned.
+    pub(super) async fn commit_tree(
+        &self,
+        tree: &ObjectId,
+        parent: &Commit,
+        message: &str,
+    ) -> Result<ObjectId> {
+        let mut git = self.clone();
         for role in ["AUTHOR", "COMMITTER"] {
             git = git.with(&format!("GIT_{role}_NAME"), "agent-worker");
             git = git.with(&format!("GIT_{role}_EMAIL"), "");
         }
         let words = format!("commit-tree --no-gpg-sign -p {} {tree}", parent.id);
-        let id = git
-            .call(&words)
-            .input(message.as_bytes())
-            .object_id()
-            .await?;
-        Ok(Commit {
-            id,
-            tree: tree.clone(),
-        })
+        git.call(&words).input(message.as_bytes()).object_id().await
     }
 }

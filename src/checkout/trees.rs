@@ -4,6 +4,7 @@
 use std::collections::BTreeMap;
 use std::collections::BTreeSet;
 use std::path::Path;
+use std::rc::Rc;
 
 use anyhow::{Context, Result, ensure};
 
@@ -23,6 +24,9 @@ pub struct Entry {
 
 /// For each path, what is to be there. `None` removes it.
 pub type Edits = BTreeMap<RawPath, Option<Entry>>;
+
+/// All that a tree has, by path.
+pub type Listing = BTreeMap<RawPath, Entry>;
 
 impl Entry {
     pub fn is_submodule(&self) -> bool {
@@ -50,6 +54,79 @@ impl Repository {
         }
         let words = format!("rev-parse --verify {commit}^{{tree}}");
         self.private.call(&words).object_id().await
+    }
+
+    pub(super) async fn listing(&self, tree: &ObjectId) -> Result<Rc<Listing>> {
+        if let Some((known, listing)) = &*self.known.last_listing.borrow()
+            && known == tree
+        {
+            return Ok(listing.clone());
+        }
+        let words = format!("ls-tree -r -z {tree}");
+        let mut listing = Listing::new();
+        for record in fields(&self.private.call(&words).run().await?) {
+            // `MODE TYPE OBJECT<tab>PATH`
+            let parts: Vec<&[u8]> = record.splitn(4, |byte| b" \t".contains(byte)).collect();
+            ensure!(parts.len() == 4, "git listed `{}` as a file", lossy(record));
+            let entry = Entry::parse(parts[0], parts[2]);
+            listing.extend(entry.map(|entry| (parts[3].to_vec(), entry)));
+        }
+        let listing = Rc::new(listing);
+        self.known
+            .last_listing
+            .replace(Some((tree.clone(), listing.clone())));
+        Ok(listing)
+    }
+
+    /// The contents of those of the `entries` that are text and have at most `max_bytes`, by object.
+    pub async fn texts(
+        &self,
+        entries: &[&Entry],
+        max_bytes: usize,
+    ) -> Result<BTreeMap<String, String>> {
+        let mut texts = BTreeMap::new();
+        let files = entries.iter().filter(|entry| !entry.is_submodule());
+        let objects: String = files.map(|entry| format!("{}\n", entry.object)).collect();
+        if objects.is_empty() {
+            return Ok(texts);
+        }
+        let call = self
+            .private
+            .call("cat-file --batch-check=%(objectname):%(objectsize)");
+        let sizes = call.input(objects.as_bytes()).text().await?;
+        let mut wanted = Vec::new();
+        for (object, size) in sizes.lines().filter_map(|line| line.split_once(':')) {
+            wanted.push((object, size.parse::<usize>()?));
+        }
+        wanted.retain(|(_, size)| *size <= max_bytes);
+
+        let objects: String = wanted
+            .iter()
+            .map(|(object, _)| format!("{object}\n"))
+            .collect();
+        // Each comes as an empty line, its content and a line end.
+        let call = self.private.call("cat-file --batch=");
+        let contents = call.input(objects.as_bytes()).run().await?;
+        let mut start = 1;
+        for (object, size) in wanted {
+            let content = contents
+                .get(start..start + size)
+                .context("git cut a file short")?;
+            if let Ok(text) = str::from_utf8(content) {
+                texts.insert(object.to_owned(), text.to_owned());
+            }
+            start += size + 2;
+        }
+        Ok(texts)
+    }
+
+    /// An entry like `other`, with this content.
+    pub async fn entry_with(&self, other: &Entry, content: &str) -> Result<Entry> {
+        let call = self.private.call("hash-object -w --no-filters --stdin");
+        Ok(Entry {
+            mode: other.mode.clone(),
+            object: call.input(content.as_bytes()).text().await?,
+        })
     }
 
     pub async fn edited_tree(&self, tree: &ObjectId, edits: &Edits) -> Result<ObjectId> {

@@ -54,16 +54,14 @@ pub async fn run(globals: &Globals, command: Command) -> Result<Conclusion> {
         note("This is your checkout, and it is writable. A session has a worktree in its place.");
     }
     config.state.create()?;
+    let sandbox = Sandbox {
+        enabled: true,
+        ..rules.terms.sandbox.clone()
+    };
     let room = Room {
-        config: &config,
-        org,
-        sandbox: &Sandbox {
-            enabled: true,
-            ..rules.terms.sandbox.clone()
-        },
-        folder: &folder,
         given: rules.task.add_dirs.clone(),
         allow_git: &rules.terms.guard.allow_git,
+        ..Room::new(&config, org, &sandbox, &folder)
     };
     let mut confinement = room.confine(&outside, &Parent::default()).await?;
     let claude = find_claude(&config, &outside).ok();

@@ -74,10 +74,12 @@ pub(super) struct CheckFile {
     /// How long the check may take. After that it counts as unjudged.
     #[schemars(extend("default" = 15))]
     timeout_minutes: Option<Amount>,
-    /// Globs for its test files, within the workplace. With them, the worker finds out whether a
-    /// change's tests prove anything.
+    /// Globs for its test files, within the workplace, besides those with the usual names. A check
+    /// that names no tests gets trials only with this key.
     #[schemars(extend("default" = []))]
     tests: Option<Vec<Glob>>,
+    /// A glob for the JUnit XML that it writes, within the workplace. cargo and go need none.
+    report: Option<ReportGlob>,
 }
 
 impl GuardFile {
@@ -156,6 +158,7 @@ pub(super) fn checks(written: Vec<Spanned<CheckFile>>, path: &Path) -> Result<Ve
                 argv,
                 timeout_minutes,
                 tests,
+                report,
             },
         referenced,
     } in written
@@ -173,9 +176,30 @@ pub(super) fn checks(written: Vec<Spanned<CheckFile>>, path: &Path) -> Result<Ve
             argv: argv.in_workplace()?,
             timeout: timeout_minutes.unwrap_or(Amount(15.0)).minutes(),
             tests: tests.into_iter().flatten().map(|glob| glob.0).collect(),
+            report: report.map(|glob| glob.0),
         });
     }
     Ok(checks)
+}
+
+/// A glob that stays within a workplace.
+pub(super) struct ReportGlob(String);
+
+impl<'de> Deserialize<'de> for ReportGlob {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        scalar(deserializer, |text| {
+            let leaves =
+                text.starts_with(['/', '~', '$']) || text.split('/').any(|step| step == "..");
+            if leaves || text.is_empty() {
+                return Err(
+                    "a report lies within the workplace, such as `report.xml` or `build/**/*.xml`"
+                        .to_owned(),
+                );
+            }
+            terms::glob(text).map_err(|error| error.to_string())?;
+            Ok(Self(text.to_owned()))
+        })
+    }
 }
 
 pub(super) struct Glob(String);

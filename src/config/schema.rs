@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use super::cron_line::CronLine;
 use super::file::ConfigFile;
-use super::guard::{Glob, Pattern};
+use super::guard::{Glob, Pattern, ReportGlob};
 use super::job_file::JobFile;
 use super::limits::{HoursText, Percent};
 use super::org_file::{OrgEntry, OrgFile};
@@ -108,6 +108,7 @@ written_as! {
     [] CacheFolder: |_| text();
     [] HostEntry: |_| text();
     [] Glob: |_| text();
+    [] ReportGlob: |_| text();
     [] HoursText: |_| text();
     [] Name: |_| text();
     [] Pattern: |_| text();

@@ -67,14 +67,9 @@ impl StateDir {
         self.0.join("patches").join(org)
     }
 
-    /// The worktrees in which `accept` checks and commits.
-    pub fn scratch(&self) -> PathBuf {
-        self.0.join("scratch")
-    }
-
-    /// The worktrees in which a run's checks are tried on other trees than its result.
-    pub fn trials(&self) -> PathBuf {
-        self.0.join("trials")
+    /// It has a folder for each workplace, with its check worktree and what has passed there.
+    pub fn checks(&self, org: &str) -> PathBuf {
+        self.0.join("checks").join(org)
     }
 
     /// What was written in an editor, and could not be saved as a task.
@@ -87,14 +82,14 @@ impl StateDir {
         self.0.join("caches").join(org)
     }
 
-    /// The copy of them that passes from one trial to the next.
-    pub fn trial_caches(&self, org: &str) -> PathBuf {
-        self.trials().join("caches").join(org)
-    }
-
-    /// What an org's sandboxed children have for a home folder.
+    /// What an org's sandboxed sessions have for a home folder.
     pub fn private_home(&self, org: &str) -> PathBuf {
         self.0.join("sandbox/homes").join(org)
+    }
+
+    /// The same for its checks and git hooks, which no session can write.
+    pub fn home_of_checks(&self, org: &str) -> PathBuf {
+        self.0.join("sandbox/check-homes").join(org)
     }
 
     /// The notes on the folders that sandboxed children could write.

@@ -9,12 +9,13 @@ use anyhow::Result;
 pub use self::diff::Comparison;
 use super::guard::{Compliance, Orders, Ruling, log};
 use super::witness::{Changed, Witness};
+use crate::model::check::Judgement;
 use crate::model::finding;
 use crate::model::journal::Account;
 use crate::model::lifecycle::Inspection;
-use crate::model::record::{Judgement, Opinion, OpinionState, Record};
+use crate::model::record::{Opinion, OpinionState, Record};
 use crate::model::run::{Flag, Run};
-use crate::model::text::{one_line, some_of};
+use crate::model::text::one_line;
 use crate::session::calls;
 use crate::session::folder::RunFolder;
 use crate::session::recap::Recap;
@@ -30,7 +31,7 @@ pub struct Inspector<'a> {
 }
 
 impl<'a> Inspector<'a> {
-    /// Everything but the checks, which may change files and so come after. There is one of
+    /// Everything but the checks, which may change files in place and so come after. There is one of
     /// `comparisons` for each repository that the run was given.
     pub async fn examine(
         run: &'a Run,
@@ -196,37 +197,10 @@ impl<'a> Inspector<'a> {
             ..
         } = self.found.record.clone();
         for check in &checks {
-            match check.result {
-                Judgement::Passed if check.rewritten.is_empty() => {}
-                Judgement::Passed => self.flag(
-                    Flag::TestsRewritten,
-                    format!(
-                        "the check `{}` fails with the tests that were in {}",
-                        check.name,
-                        some_of(&check.rewritten)
-                    ),
-                ),
-                Judgement::Unjudged => self.flag(
-                    Flag::Unjudged,
-                    format!(
-                        "the check `{}` could not judge: {}",
-                        check.name, check.detail
-                    ),
-                ),
-                Judgement::Failed => {
-                    self.found
-                        .record
-                        .tripped
-                        .insert(format!("check `{}`", check.name));
-                    self.flag(
-                        Flag::CheckFailed,
-                        format!(
-                            "the check `{}` failed: {}",
-                            check.name,
-                            one_line(&check.detail, 200)
-                        ),
-                    );
-                }
+            self.found.flags.extend(check.flags());
+            if check.result == Judgement::Failed {
+                let tripped = &mut self.found.record.tripped;
+                tripped.insert(format!("check `{}`", check.name));
             }
         }
         if !self.found.wants_an_opinion

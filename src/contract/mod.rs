@@ -1,7 +1,6 @@
 //! What a run owes its reviewer: a guarded session, an honest verdict, evidence, and one journal
 //! entry.
 
-pub mod checks;
 pub mod entry;
 pub mod guard;
 pub mod inspection;

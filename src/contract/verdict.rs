@@ -178,7 +178,7 @@ fn last_words(exit: &Exit) -> String {
 }
 
 /// `output` as the end of a reason, without the rules that test runners draw around their words.
-pub(super) fn as_last_words(output: &str) -> String {
+pub fn as_last_words(output: &str) -> String {
     let is_a_rule =
         |word: &str| word.chars().count() > 3 && word.chars().all(|c| "=-_*#~!─━".contains(c));
     let words: Vec<&str> = output

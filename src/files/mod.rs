@@ -4,7 +4,9 @@ pub mod text_file;
 pub mod untrusted;
 
 use std::fs;
-use std::io::{ErrorKind, Write};
+use std::hash::Hasher;
+use std::io::{self, ErrorKind, Write};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
@@ -12,6 +14,7 @@ use anyhow::{Context, Result};
 use nix::sys::stat::{Mode, umask};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use siphasher::sip::SipHasher13;
 
 /// Takes every right from the group and from others.
 pub const PRIVATE_UMASK: u32 = 0o077;
@@ -85,13 +88,45 @@ pub fn read_json<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
     }
 }
 
-/// Removes a folder with all that is in it, if it is there. That may take seconds, so it is done
-/// on another thread.
+/// Removes a folder with all that is in it, or whatever else is at its path. That may take seconds,
+/// so it is done on another thread.
 pub async fn remove_folder(path: &Path) -> Result<()> {
-    if path.symlink_metadata().is_err() {
+    let removed = match path.symlink_metadata() {
+        Err(_) => Ok(()),
+        Ok(found) if !found.is_dir() => fs::remove_file(path),
+        Ok(_) => {
+            let folder = path.to_owned();
+            tokio::task::spawn_blocking(move || remove_folder_now(&folder)).await?
+        }
+    };
+    removed.with_context(|| format!("cannot remove {}", path.display()))
+}
+
+/// Tests and some package managers leave folders that are read-only.
+pub fn remove_folder_now(path: &Path) -> io::Result<()> {
+    if fs::remove_dir_all(path).is_ok() {
         return Ok(());
     }
-    let folder = path.to_owned();
-    let removed = tokio::task::spawn_blocking(|| fs::remove_dir_all(folder)).await?;
-    removed.with_context(|| format!("cannot remove {}", path.display()))
+    let mut folders = vec![path.to_owned()];
+    while let Some(folder) = folders.pop() {
+        make_writable(&folder)?;
+        folders.extend(entries(&folder).filter(|path| path.is_dir() && !path.is_symlink()));
+    }
+    fs::remove_dir_all(path)
+}
+
+/// Gives a folder's owner all rights to it.
+pub fn make_writable(folder: &Path) -> io::Result<()> {
+    let mode = folder.metadata()?.permissions().mode();
+    if mode & 0o700 == 0o700 {
+        return Ok(());
+    }
+    fs::set_permissions(folder, fs::Permissions::from_mode(mode | 0o700))
+}
+
+/// A file name that stands for any bytes.
+pub fn hashed_name(bytes: &[u8]) -> String {
+    let mut hasher = SipHasher13::new();
+    hasher.write(bytes);
+    format!("{:016x}", hasher.finish())
 }

@@ -1,25 +1,34 @@
 //! A finished run in one plain line, and how closely a person should look at it.
 
-use super::record::{CheckResult, Judgement, OpinionState, Proof, Record};
+use super::check::{CheckResult, Judgement, Proof};
+use super::record::{OpinionState, Record};
 use super::run::{Flag, Outcome, Run};
-use super::text::{counted, some_of};
+use super::text::counted;
 
 /// What needs the most comes first.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Care {
     /// It failed or is flagged.
     Close,
-    /// Its tests prove nothing, or the second opinion has remarks.
+    /// Its tests prove nothing or are flaky, or the second opinion has remarks.
     Some,
     Usual,
 }
 
 /// The line has words of its own for these.
-const WORDED: [Flag; 3] = [Flag::CheckFailed, Flag::TestsRewritten, Flag::Objection];
+const WORDED: [Flag; 4] = [
+    Flag::CheckFailed,
+    Flag::TestsDropped,
+    Flag::TestsRewritten,
+    Flag::Objection,
+];
 
 pub fn care(run: &Run) -> Care {
     let proves_little = |check: &CheckResult| {
-        check.proof == Some(Proof::Vacuous) || check.failed_before == Some(true)
+        let is_proven = check.tests.is_some() && check.proof == Some(Proof::Proven);
+        check.flaky
+            || check.proof == Some(Proof::Vacuous)
+            || (check.failed_before == Some(true) && !is_proven)
     };
     if run.outcome != Some(Outcome::Succeeded) || !run.flags.is_empty() {
         Care::Close
@@ -46,10 +55,7 @@ pub fn line(run: &Run) -> String {
     {
         parts.push("nothing changed".to_owned());
     }
-    if record.checks.is_empty() {
-        parts.push("no check ran".to_owned());
-    }
-    parts.extend(record.checks.iter().flat_map(of_check));
+    parts.extend(of_checks(&record.checks));
     parts.extend(of_opinion(record));
     let others = run.flags.iter().filter(|flag| !WORDED.contains(flag));
     let others: Vec<String> = others.map(Flag::to_string).collect();
@@ -59,29 +65,18 @@ pub fn line(run: &Run) -> String {
     parts.join("; ")
 }
 
-fn of_check(check: &CheckResult) -> Vec<String> {
-    let result = match (check.result, check.failed_before) {
-        (Judgement::Passed, _) => "passed",
-        (Judgement::Unjudged, _) => "could not be judged",
-        (Judgement::Failed, None) => "failed",
-        (Judgement::Failed, Some(true)) => "failed, as before the change",
-        (Judgement::Failed, Some(false)) => "failed, and passed before the change",
-    };
-    let mut parts = vec![format!("{} {result}", check.name)];
-    parts.extend(check.proof.map(|proof| match proof {
-        Proof::Proven if check.failed_before == Some(true) => {
-            "it failed before the change, with or without the new test".to_owned()
-        }
-        Proof::Proven => "the new test fails without the change".to_owned(),
-        Proof::Vacuous => "the new test passes without the change too".to_owned(),
-    }));
-    if !check.rewritten.is_empty() {
-        parts.push(format!(
-            "the tests that were in {} now fail",
-            some_of(&check.rewritten)
-        ));
+pub fn of_checks(checks: &[CheckResult]) -> Vec<String> {
+    let mut phrases: Vec<String> = checks.iter().flat_map(CheckResult::phrases).collect();
+    let has_passed = |check: &CheckResult| check.result == Judgement::Passed;
+    if checks.is_empty() {
+        phrases.push("no check ran".to_owned());
+    } else if checks
+        .iter()
+        .all(|check| has_passed(check) && check.tests.is_none())
+    {
+        phrases.push("could not count tests".to_owned());
     }
-    parts
+    phrases
 }
 
 fn of_opinion(record: &Record) -> Option<String> {

@@ -5,6 +5,7 @@ pub mod assessment;
 pub mod attempts;
 pub mod broken_workplace;
 pub mod change;
+pub mod check;
 pub mod commit_message;
 pub mod cost;
 pub mod decision_comment;

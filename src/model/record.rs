@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::change::{Outlook, Stat};
+use super::check::CheckResult;
 use super::cost::Cost;
 use super::finding::Finding;
 use super::object_id::ObjectId;
@@ -51,52 +52,6 @@ pub struct Claim {
     pub doubt: Option<String>,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct CheckResult {
-    pub name: String,
-    pub result: Judgement,
-    pub detail: String,
-    /// Whether it fails on the task's start. Of one that passed, this is known only by chance.
-    #[serde(default)]
-    pub failed_before: Option<bool>,
-    /// Of one that passed: what it does on the start with only the change's test files.
-    #[serde(default)]
-    pub proof: Option<Proof>,
-    /// How each of its runs on another tree has ended, in words.
-    #[serde(default)]
-    pub trials: Vec<String>,
-    /// The test files that the change edits or removes, if it fails with them as they were.
-    #[serde(default)]
-    pub rewritten: Vec<String>,
-    /// The id of the revision that was checked. `None` if the run recorded none.
-    #[serde(default)]
-    pub revision: Option<String>,
-}
-
-impl CheckResult {
-    pub fn new(name: &str, result: Judgement, detail: String) -> Self {
-        Self {
-            name: name.to_owned(),
-            result,
-            detail,
-            failed_before: None,
-            proof: None,
-            trials: Vec::new(),
-            rewritten: Vec::new(),
-            revision: None,
-        }
-    }
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, strum::Display)]
-#[serde(rename_all = "snake_case")]
-#[strum(serialize_all = "snake_case")]
-pub enum Proof {
-    /// The change's tests fail without the rest of it.
-    Proven,
-    Vacuous,
-}
-
 /// The last second opinion on a run's work.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Opinion {
@@ -113,15 +68,6 @@ pub enum OpinionState {
     Failed,
     /// The author has worked on since, and that was not read.
     Outdated,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, strum::Display)]
-#[serde(rename_all = "snake_case")]
-#[strum(serialize_all = "snake_case")]
-pub enum Judgement {
-    Passed,
-    Failed,
-    Unjudged,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]

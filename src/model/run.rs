@@ -11,6 +11,7 @@ use uuid::{Uuid, Version};
 use super::admission::Want;
 use super::attempts::Attempts;
 use super::change::{Cause, Change};
+use super::check::CheckResult;
 use super::cost::Cost;
 use super::outbox::Outbox;
 use super::plan::Plan;
@@ -77,6 +78,7 @@ pub enum Flag {
     Unjudged,
     BoundaryCrossed,
     ConflictsLeft,
+    TestsDropped,
     TestsRewritten,
     Objection,
     Moved,
@@ -256,26 +258,42 @@ impl Run {
         });
     }
 
-    /// The run, less what it found out about a revision that is no longer the change's newest.
+    /// The run, less what it found out about a revision that is no longer the change's newest, and
+    /// with what `task check` has found since.
     pub fn as_of(mut self, change: &Change) -> Self {
-        const OF_A_REVISION: [Flag; 4] = [
-            Flag::CheckFailed,
-            Flag::TestsRewritten,
-            Flag::Objection,
-            Flag::ConflictsLeft,
-        ];
         let has_no_revision = self.record.change.is_none() && !change.was_made_by(&Cause::Amend);
-        if has_no_revision || change.was_made_by(&Cause::Run(self.id.clone())) {
-            return self;
+        if !has_no_revision && !change.was_made_by(&Cause::Run(self.id.clone())) {
+            self.replace_checks(&[]);
+            self.record.findings.clear();
+            self.record.second_opinion = None;
+            self.record.change = None;
+            self.unflag(&[Flag::Objection, Flag::ConflictsLeft]);
         }
-        self.record.checks.clear();
-        self.record.findings.clear();
-        self.record.second_opinion = None;
-        self.record.change = None;
-        self.flags.retain(|flag| !OF_A_REVISION.contains(flag));
-        self.reasons
-            .retain(|reason| reason.flag.is_none_or(|flag| self.flags.contains(&flag)));
+        if let Some(results) = change.checks_by_hand() {
+            self.replace_checks(results);
+        }
         self
+    }
+
+    fn replace_checks(&mut self, results: &[CheckResult]) {
+        let old = std::mem::replace(&mut self.record.checks, results.to_vec());
+        self.unflag(&[Flag::CheckFailed, Flag::TestsDropped, Flag::TestsRewritten]);
+        // Other things than checks can leave a run unjudged.
+        for (flag, text) in old.iter().flat_map(CheckResult::flags) {
+            self.reasons.retain(|reason| reason.text != text);
+            if self.reasons.iter().all(|reason| reason.flag != Some(flag)) {
+                self.flags.remove(&flag);
+            }
+        }
+        for (flag, text) in results.iter().flat_map(CheckResult::flags) {
+            self.flag(flag, text);
+        }
+    }
+
+    fn unflag(&mut self, flags: &[Flag]) {
+        self.flags.retain(|flag| !flags.contains(flag));
+        self.reasons
+            .retain(|reason| reason.flag.is_none_or(|flag| !flags.contains(&flag)));
     }
 
     /// Adds a reason that explains no flag.

@@ -112,6 +112,9 @@ pub struct Check {
     /// Globs for its test files, within the workplace.
     #[serde(default)]
     pub tests: Vec<String>,
+    /// A glob for the JUnit XML that it writes, within the workplace.
+    #[serde(default)]
+    pub report: Option<String>,
 }
 
 /// A fresh session that reads the work once the checks have passed.
@@ -203,9 +206,10 @@ pub fn regex(pattern: &str) -> Result<regex::Regex, regex::Error> {
 
 /// This program's commands that would let a session open its own gate, lift its own hold or
 /// limits, or steer itself.
-const PERSONS_VERBS: [&str; 20] = [
+const PERSONS_VERBS: [&str; 21] = [
     "task accept",
     "task amend",
+    "task check",
     "task reject",
     "task release",
     "task done",

@@ -41,10 +41,11 @@ pub async fn amend(selection: &Selection<'_>, say: Tell<'_>, tell: Tell<'_>) -> 
             continue;
         }
         say(&format!(
-            "{}Task {id} is now at revision {} ({}), which no check has seen.",
+            "{}Task {id} is now at revision {} ({}), which no check has seen; `agent-worker task check {}` runs them.",
             String::from_utf8_lossy(&stat),
             change.revision_id(),
-            change.stat()
+            change.stat(),
+            ticket.word()
         ));
     }
     Ok(())

@@ -4,6 +4,7 @@ pub mod abandon;
 pub mod accept;
 pub mod add;
 pub mod amend;
+pub mod check;
 pub mod decision;
 pub mod edit;
 pub mod links;

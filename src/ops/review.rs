@@ -10,7 +10,7 @@ use crate::change::Changes;
 use crate::config::{Config, Org};
 use crate::model::assessment::{self, Care};
 use crate::model::change::{Cause, Change, Event, Outlook, Stat};
-use crate::model::record::CheckResult;
+use crate::model::check::CheckResult;
 use crate::model::run::{Flag, Outcome, Run};
 use crate::model::stack::{History, Upper, is_stale, landing_order, pass_care_down};
 use crate::model::task::{Stage, Task};

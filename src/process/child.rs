@@ -26,6 +26,9 @@ pub struct Spec {
     pub umask: u32,
     #[serde(default)]
     pub sandbox: Option<Enclosure>,
+    /// A child with a folder otherwise outlives the process that has started it.
+    #[serde(default)]
+    pub ends_with_the_worker: bool,
 }
 
 impl Spec {
@@ -40,6 +43,7 @@ impl Spec {
             session: None,
             umask: keep_files_private(),
             sandbox: None,
+            ends_with_the_worker: false,
         }
     }
 }

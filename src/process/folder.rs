@@ -13,9 +13,10 @@
 //! The FIFO stands in for a pid. It can be opened for writing exactly while the keeper lives, it
 //! reports an error the moment the keeper dies, and a byte on it asks for a stop.
 
-use std::fs;
+use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -25,6 +26,7 @@ use tokio::net::unix::pipe;
 
 use super::child::{Exit, ExitStatus, Spec};
 use super::environment::Environment;
+use super::gap::Gap;
 use super::launch::{self, FOLDER_VERB, LiveKeeper};
 use super::parent::Parent;
 use super::tree::{self, Mark};
@@ -37,45 +39,58 @@ pub enum State {
 }
 
 #[derive(Debug, Clone)]
-pub struct ChildFolder(PathBuf);
+pub struct ChildFolder {
+    path: PathBuf,
+    /// A locked file, which the keeper holds open for as long as it lives.
+    lock: Option<Arc<File>>,
+}
 
 impl ChildFolder {
-    pub fn new(folder: PathBuf) -> Self {
-        Self(folder)
+    pub fn new(path: PathBuf) -> Self {
+        Self { path, lock: None }
+    }
+
+    pub fn holding(self, lock: Option<Arc<File>>) -> Self {
+        Self { lock, ..self }
     }
 
     pub fn path(&self) -> &Path {
-        &self.0
+        &self.path
     }
 
     pub fn stdout(&self) -> PathBuf {
-        self.0.join("stdout")
+        self.path.join("stdout")
+    }
+
+    /// Whether its middle was left out.
+    pub fn is_stdout_cut(&self) -> bool {
+        Gap::of(&self.stdout()).is_none_or(|gap| gap.left_out_bytes > 0)
     }
 
     pub fn stderr(&self) -> PathBuf {
-        self.0.join("stderr")
+        self.path.join("stderr")
     }
 
     pub(super) fn pending(&self) -> PathBuf {
-        self.0.join("pending.json")
+        self.path.join("pending.json")
     }
 
-    pub(super) fn started(&self) -> PathBuf {
-        self.0.join("started.json")
+    pub fn started(&self) -> PathBuf {
+        self.path.join("started.json")
     }
 
     pub(super) fn control(&self) -> PathBuf {
-        self.0.join("control")
+        self.path.join("control")
     }
 
     pub(super) fn exit(&self) -> PathBuf {
-        self.0.join("exit.json")
+        self.path.join("exit.json")
     }
 
     /// Describes the child in an empty folder.
     pub fn prepare(&self, spec: &Spec) -> Result<()> {
-        fs::remove_dir_all(&self.0).ok();
-        create_folder(&self.0)?;
+        fs::remove_dir_all(&self.path).ok();
+        create_folder(&self.path)?;
         write_plain(&self.pending(), serde_json::to_vec(spec)?)
     }
 
@@ -88,17 +103,21 @@ impl ChildFolder {
                 .read(true)
                 .write(true)
                 .open(self.control())?;
+            let stdout = match &self.lock {
+                Some(lock) => lock.try_clone()?.into(),
+                None => Stdio::null(),
+            };
             let mut keeper =
                 launch::keeper_command(FOLDER_VERB, environment, &Mark::of_run(run_id))?
-                    .arg(&self.0)
+                    .arg(&self.path)
                     .stdin(control)
-                    .stdout(Stdio::null())
-                    .stderr(fs::File::create(self.0.join("keeper.log"))?)
+                    .stdout(stdout)
+                    .stderr(File::create(self.path.join("keeper.log"))?)
                     .spawn()?;
             tokio::spawn(async move { keeper.wait().await });
             anyhow::Ok(())
         };
-        start().with_context(|| format!("cannot start a keeper in {}", self.0.display()))
+        start().with_context(|| format!("cannot start a keeper in {}", self.path.display()))
     }
 
     fn connect(&self) -> Option<pipe::Sender> {
@@ -189,10 +208,10 @@ impl ChildFolder {
     }
 
     pub fn keeper_failure(&self) -> anyhow::Error {
-        let said = fs::read_to_string(self.0.join("keeper.log")).unwrap_or_default();
+        let said = fs::read_to_string(self.path.join("keeper.log")).unwrap_or_default();
         anyhow::anyhow!(
             "the keeper in {} ended before it began: {}",
-            self.0.display(),
+            self.path.display(),
             said.trim()
         )
     }

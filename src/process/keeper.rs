@@ -13,6 +13,8 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::process::Stdio;
 
 use anyhow::{Context, Result};
+use nix::sys::prctl::set_pdeathsig;
+use nix::sys::signal::Signal;
 use nix::unistd::setsid;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Interest};
 use tokio::net::UnixStream;
@@ -53,6 +55,9 @@ pub async fn serve_folder(folder: &ChildFolder, session_watcher: &mut dyn Watche
     let mut control = Receiver::from_owned_fd(io::stdin().as_fd().try_clone_to_owned()?)?;
     let events = Events::listen(&mut control)?;
     let spec: Spec = read_json(&folder.pending())?.context("there is nothing to start")?;
+    if spec.ends_with_the_worker {
+        set_pdeathsig(Signal::SIGTERM)?;
+    }
     let environment = Environment::inherited();
     let redactor = Redactor::of(&environment);
     let stdout_cap = match spec.session {

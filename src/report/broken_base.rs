@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use super::item::{Item, ItemKind};
-use crate::model::record::Judgement;
+use crate::model::check::Judgement;
 use crate::model::run::{Flag, Run};
 use crate::model::text::some_of;
 
@@ -27,7 +27,9 @@ fn cause(run: &Run) -> Option<Cause<'_>> {
         .iter()
         .filter(|check| check.result == Judgement::Failed)
     {
-        check.failed_before.filter(|failed| *failed)?;
+        if !check.fails_as_before() {
+            return None;
+        }
         checks.push(check.name.as_str());
     }
     let base = run.record.change.as_ref()?.base.as_ref()?.short();

@@ -4,16 +4,15 @@ use anyhow::Result;
 use jiff::Timestamp;
 
 use super::context::RunContext;
-use super::{Stopping, opinion, others, plan, record, sandbox, snapshots, trials, workplace};
+use super::{Stopping, checks, opinion, others, plan, record, sandbox, snapshots, workplace};
 use crate::change::Round;
 use crate::checkout::refs::excuse_landings;
-use crate::contract::checks;
 use crate::contract::inspection::Comparison;
 use crate::contract::inspection::Inspector;
 use crate::files::remove_folder;
 use crate::model::change::Landing;
+use crate::model::check::{CheckResult, Judgement};
 use crate::model::lifecycle::Inspection;
-use crate::model::record::{CheckResult, Judgement};
 use crate::model::run::Kind;
 use crate::model::run::{Outcome, Run};
 use crate::model::signal::SignalKind;
@@ -83,39 +82,24 @@ pub async fn work(context: &RunContext<'_>, run: &Run) -> Result<Inspection> {
         change = record::revision(context, &round, &mut inspector.found).await?;
     }
     let is_checked = !run.plan.terms.checks.is_empty() && run.outcome != Some(Outcome::Cancelled);
-    let mut outputs = Vec::new();
-    if is_checked {
-        // Should either note fail, what the checks write is only saved needlessly.
-        let building = match &worktree {
-            Some(worktree) => worktree.begin_building().await.ok().map(|()| worktree),
-            None => None,
-        };
-        (inspector.found.record.checks, outputs) = run_checks(context, run).await?;
-        if let Some(worktree) = building {
-            worktree.end_building().await.ok();
-        }
-    } else {
-        forget_passes(&mut inspector.found.record.checks);
-    }
     // Without it, a repository that its owner adds there later is only treated with more care.
     sandbox::room(context, run)
         .and_then(|room| room.survey())
         .ok();
     let found = &mut inspector.found;
-    if is_checked && let (Some(change), Some(own)) = (&change, own) {
-        record::checks(
-            context,
-            run,
-            change,
-            &own.end.tree,
-            &mut found.record.checks,
-        )
-        .await?;
-        trials::add_to(&mut found.record.checks, context, run, change).await?;
+    found.record.hosts = sandbox::traffic(context, run);
+    if is_checked {
+        let in_place = own.filter(|_| worktree.is_none()).map(|own| &own.end.tree);
+        let work = checks::Work {
+            change: change.as_ref(),
+            in_place,
+            unheld: &unheld,
+        };
+        checks::run(context, run, &work, found).await?;
+    } else {
+        forget_passes(&mut found.record.checks);
     }
     opinion::ask_if_due(run, found);
-    found.repair = checks::for_repair(&found.record.checks, &outputs);
-    found.record.hosts = sandbox::traffic(context, run);
     Ok(inspector.conclude())
 }
 
@@ -129,8 +113,8 @@ fn forget_passes(checks: &mut [CheckResult]) {
     }
 }
 
-/// Ends the checks that a killed worker has left running, and removes the output of earlier trials,
-/// which may not be made again.
+/// Waits until the checks of a killed worker have ended, and removes the output of earlier trials,
+/// which may not run again.
 async fn clear_leftovers(context: &RunContext<'_>, run: &Run) -> Result<()> {
     for child in context.folder.live_children() {
         child.cancel();
@@ -154,41 +138,6 @@ async fn excuse_accepts(store: &Store, run: &Run, comparison: &mut Comparison) -
     }
     excuse_landings(&mut comparison.start.refs, &comparison.end.refs, &landings);
     Ok(())
-}
-
-/// For each check its result and, if it failed, the end of its output.
-async fn run_checks(
-    context: &RunContext<'_>,
-    run: &Run,
-) -> Result<(Vec<CheckResult>, Vec<Option<String>>)> {
-    let environment = workplace::environment(context, run).await?;
-    let confinement = sandbox::confine(context, run, &environment).await;
-    let mut judged = Vec::new();
-    for (index, check) in run.plan.terms.checks.iter().enumerate() {
-        let unjudged = |detail| {
-            (
-                CheckResult::new(&check.name, Judgement::Unjudged, detail),
-                None,
-            )
-        };
-        judged.push(match &confinement {
-            _ if context.is_cancelled() => unjudged("it was cancelled".to_owned()),
-            Err(error) => unjudged(format!("{error:#}")),
-            Ok(confinement) => {
-                let folder = context.folder.check(index);
-                checks::run(
-                    check,
-                    run,
-                    run.folder(),
-                    &folder,
-                    confinement,
-                    context.parent,
-                )
-                .await?
-            }
-        });
-    }
-    Ok(judged.into_iter().unzip())
 }
 
 /// Leaves a `redirect` signal for each rule or check that has now tripped in several runs. Its

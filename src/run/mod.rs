@@ -3,6 +3,7 @@
 //! `model::lifecycle` decides each step, [`driver`] is the loop around it, and a [`Runner`] carries
 //! the steps out. A new run and one that is found after a crash take the same path.
 
+mod checks;
 mod child;
 mod context;
 mod cost;
@@ -22,13 +23,11 @@ mod record;
 mod resources;
 mod runner;
 mod sandbox;
-mod setup;
 mod shutdown;
 #[cfg(test)]
 mod simulation;
 mod snapshots;
 mod start;
-mod trials;
 mod workplace;
 
 pub use self::hand_back::keep_entry;

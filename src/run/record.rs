@@ -1,4 +1,4 @@
-//! Adding a finished run's work to its task's change, and then what its checks have shown of that.
+//! Adding a finished run's work to its task's change.
 
 use anyhow::Result;
 
@@ -8,9 +8,8 @@ use crate::change::{Changes, Round};
 use crate::files::read_json;
 use crate::model::change::{Change, Event};
 use crate::model::lifecycle::Inspection;
-use crate::model::object_id::ObjectId;
-use crate::model::record::{ChangeReport, CheckResult, Judgement};
-use crate::model::run::{Flag, Run};
+use crate::model::record::ChangeReport;
+use crate::model::run::Flag;
 use crate::model::text::some_of;
 use crate::store;
 
@@ -52,43 +51,6 @@ pub async fn revision(
         found.record.change = report(&changes, &change).await;
     }
     Ok(Some(change).filter(|change| change.run() == Some(&run.id)))
-}
-
-/// The `results` are those of the run's checks on the newest revision, whose files were this `tree`.
-pub async fn checks(
-    context: &RunContext<'_>,
-    run: &Run,
-    change: &Change,
-    tree: &ObjectId,
-    results: &mut [CheckResult],
-) -> Result<()> {
-    let mut checks = Vec::new();
-    for (check, result) in run.plan.terms.checks.iter().zip(results) {
-        result.revision = Some(change.revision_id());
-        if result.result == Judgement::Passed {
-            checks.push(check.clone());
-        }
-    }
-    // They may have passed because of what no tree holds.
-    if checks.is_empty()
-        || change
-            .own_part()
-            .is_none_or(|part| !part.left_out.is_empty())
-    {
-        return Ok(());
-    }
-    let passed = Event::Passed {
-        revision: change.revision_id(),
-        tree: tree.clone(),
-        checks,
-    };
-    // A person may have closed the task while they ran.
-    let mut change = context
-        .store
-        .change(&run.claim_key)
-        .await?
-        .unwrap_or_else(|| change.clone());
-    context.changes()?.apply(&mut change, [passed]).await
 }
 
 async fn report(changes: &Changes<'_>, change: &Change) -> Option<ChangeReport> {

@@ -10,19 +10,20 @@ use crate::process::environment::Environment;
 use crate::process::sandbox::Confinement;
 use crate::session::install::claude_folder;
 
-/// As for `setup` and checks, to which git's folder stays closed.
+/// As for `setup`, to which git's folder stays closed.
 pub fn room<'a>(context: &RunContext<'a>, run: &'a Run) -> Result<Room<'a>> {
     Ok(Room {
-        config: context.config,
-        org: context.org()?,
-        sandbox: &run.plan.terms.sandbox,
-        folder: run.folder(),
         given: run.given_folders().cloned().collect(),
-        allow_git: &[],
+        ..Room::new(
+            context.config,
+            context.org()?,
+            &run.plan.terms.sandbox,
+            run.folder(),
+        )
     })
 }
 
-/// For `setup`, a check or a covenant.
+/// For `setup` or a covenant.
 pub async fn confine(
     context: &RunContext<'_>,
     run: &Run,
@@ -52,19 +53,9 @@ pub fn traffic(context: &RunContext<'_>, run: &Run) -> Option<Traffic> {
     }
     let folder = &context.folder;
     let attempts = (1..=run.attempts.count).map(|number| folder.attempt(number));
-    let checks = (0..run.plan.terms.checks.len()).map(|index| folder.check(index));
-    let trials = run
-        .plan
-        .terms
-        .possible_trials()
-        .map(|(index, trial)| folder.trial(index, trial));
-    // The checks of an earlier round have left their hosts only in the record.
+    // The checks have left their hosts only in the record.
     let mut traffic = run.record.hosts.clone().unwrap_or_default();
-    for child in attempts
-        .chain(checks)
-        .chain(trials)
-        .chain([folder.setup(), folder.trial_setup()])
-    {
+    for child in attempts.chain([folder.setup()]) {
         if let Some(report) = child.exit_record().and_then(|exit| exit.sandbox) {
             traffic.add(report.traffic);
         }

@@ -58,9 +58,9 @@ impl RunFolder {
         ChildFolder::new(self.0.join(format!("check-{}-{trial}", index + 1)))
     }
 
-    /// The `setup` before the last trial.
-    pub fn trial_setup(&self) -> ChildFolder {
-        ChildFolder::new(self.0.join("trial-setup"))
+    /// A commit that is made to run the git hooks.
+    pub fn hooks(&self) -> ChildFolder {
+        ChildFolder::new(self.0.join("hooks"))
     }
 
     /// What the run had to start without, in words.

@@ -76,7 +76,8 @@ pub fn resumption(why: &str) -> String {
 pub fn repair(output: &str, others: &[OthersWork]) -> String {
     format!(
         "<!-- resumed -->\n\nThe operator's checks failed.\n\n<check-output>\n{}\n</check-output>{}\n\n\
-         Mend the cause, and not the check. They run again when you stop. {JOURNAL_AGAIN}\n\n{DISCIPLINE}",
+         Mend the cause, and not the check. If a test is itself wrong, do not skip it, weaken it or work round it: \
+         say so under `needs_human`. The checks run again when you stop. {JOURNAL_AGAIN}\n\n{DISCIPLINE}",
         as_data(output),
         not_its_own(others)
     )

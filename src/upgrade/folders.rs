@@ -13,15 +13,16 @@ use crate::change::{Changes, add_round, settle};
 use crate::checkout::archive::Holder;
 use crate::checkout::merge::Difference;
 use crate::checkout::snapshot::Snapshot;
-use crate::checkout::worktree::{Worktree, changed_at, files_below, is_build_output};
+use crate::checkout::worktree::{Saving, Worktree, changed_at, files_below, is_build_output};
 use crate::checkout::{RawPath, Repository, lossy};
 use crate::config::Config;
 use crate::config::job::load_file;
-use crate::files::{entries, read_json, write_json};
+use crate::files::{entries, read_json, remove_folder, write_json};
 use crate::model::change::{Cause, Change, Event, Part};
 use crate::model::run::{Kind, Run};
 use crate::model::task::Stage;
 use crate::model::text::printable;
+use crate::process::environment::Environment;
 use crate::process::parent::Parent;
 use crate::process::sandbox::written::Written;
 use crate::session::folder::RunFolder;
@@ -37,6 +38,7 @@ const OPEN_STAGES: [Stage; 4] = [
 
 pub async fn convert(config: &Config, store: &Store) -> Result<()> {
     rename_sandbox_notes(config)?;
+    remove_scratch_worktrees(config).await?;
     let open_runs = store.open_runs().await?;
     for org in &config.orgs {
         let changes = Changes::new(config, store, org, Parent::default());
@@ -315,4 +317,22 @@ async fn make_change(changes: &Changes<'_>, task: &str) -> Result<()> {
     settle(&checkout, &change, &mut part).await?;
     revision.parts = vec![part];
     changes.apply(&mut change, [Event::Revised(revision)]).await
+}
+
+/// Format 2 had worktrees for trials and for accepts, and a copy of the caches for the trials.
+async fn remove_scratch_worktrees(config: &Config) -> Result<()> {
+    for folder in ["scratch", "trials"].map(|name| config.state.path().join(name)) {
+        let saving = Saving {
+            state: &config.state,
+            patches: &folder,
+            saved_tree: None,
+            environment: &Environment::new(config),
+            parent: &Parent::default(),
+        };
+        for worktree in Worktree::all(&folder) {
+            worktree.retire(&saving).await?;
+        }
+        remove_folder(&folder).await?;
+    }
+    Ok(())
 }

@@ -10,9 +10,8 @@ use anyhow::Result;
 
 use super::claim::Errand;
 use crate::checkout::archive::Archive;
-use crate::checkout::scratch::Scratch;
 use crate::checkout::worktree::{Retired, Saving, Worktree};
-use crate::config::{Org, Turn};
+use crate::config::Org;
 use crate::files::remove_folder;
 use crate::model::change::Event;
 use crate::model::run::{Kind, Phase, Run};
@@ -20,6 +19,7 @@ use crate::model::task::Stage;
 use crate::process::environment::Environment;
 use crate::run::Resources;
 use crate::session::folder::RunFolder;
+use crate::verify;
 
 /// A job that runs every minute would otherwise leave tens of thousands of folders.
 const KEPT_PER_JOB: u32 = 200;
@@ -35,6 +35,9 @@ pub async fn everything(errand: &Errand) {
         if let Err(error) = changes.prune().await {
             tracing::warn!("the old changes of {} stay: {error:#}", org.name);
         }
+        if let Err(error) = verify::prune(config, org).await {
+            tracing::warn!("a check worktree of {} stays: {error:#}", org.name);
+        }
         if let Err(error) = drop_attachments(errand, org).await {
             tracing::warn!("the old attachments of {} stay: {error:#}", org.name);
         }
@@ -48,9 +51,6 @@ pub async fn everything(errand: &Errand) {
         if !errand.shutdown.is_stopping() && has_expired(errand, &entry).await.unwrap_or(false) {
             remove(&entry.path()).await;
         }
-    }
-    if let Err(error) = remove_scratch_worktrees(errand).await {
-        tracing::warn!("a scratch worktree stays: {error:#}");
     }
     if let Err(error) = collect_garbage(errand).await {
         tracing::warn!("the archive keeps what it no longer needs: {error:#}");
@@ -76,24 +76,6 @@ async fn drop_attachments(errand: &Errand, org: &Org) -> Result<()> {
         } else {
             store.note_attachments_wanted(&claim_key).await?;
         }
-    }
-    Ok(())
-}
-
-/// Those of an accept or an inspection that was killed.
-async fn remove_scratch_worktrees(errand: &Errand) -> Result<()> {
-    let Resources { config, store, .. } = &*errand.resources;
-    let (state, environment) = (&config.state, Environment::new(config));
-    if !Worktree::all(&state.scratch()).is_empty()
-        && let Some(_lock) = state.try_turn(Turn::Decision)?
-    {
-        Scratch::remove_all(&state.scratch(), state, &environment, &errand.parent).await?;
-    }
-    // A check of a run that is yet to be inspected may still be at work in one.
-    if !Worktree::all(&state.trials()).is_empty()
-        && !store.open_runs().await?.iter().any(Run::is_under_way)
-    {
-        Scratch::remove_all(&state.trials(), state, &environment, &errand.parent).await?;
     }
     Ok(())
 }

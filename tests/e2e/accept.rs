@@ -114,12 +114,16 @@ fn the_checks_run_on_the_merged_tree_unless_exactly_that_has_passed() {
     let counts = || [world.lines("checked").len(), world.lines("set-up").len()];
 
     world.run("task accept 1").ok();
-    assert_eq!(counts(), [3, 3]);
-    assert_refused(&world, "3 2", "the check `tests` exited with code 1:\nboth");
-    assert_eq!(counts(), [5, 5]);
-    assert_has(&world.lines("checked")[4], "/scratch/");
+    assert_eq!(counts(), [3, 6]);
+    assert_refused(
+        &world,
+        "3 2",
+        "the check `tests` failed: it exited with code 1:\nboth",
+    );
+    assert_eq!(counts(), [6, 9]);
+    assert_eq!(world.lines("checked")[5], world.lines("checked")[0]);
     world.run("task accept 3").ok();
-    assert_eq!(counts(), [5, 5]);
+    assert_eq!(counts(), [6, 9]);
 
     let said = world.run("task accept 2 --no-checks").ok().stderr;
     assert_has(&said, "were not run again");

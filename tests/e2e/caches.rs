@@ -5,13 +5,13 @@ use serde_json::json;
 use crate::support::*;
 
 /// As a build tool, it makes `target/lines` only if that is older than `lines`, and counts that.
-/// Its test fails on an artefact with BAD in it.
+/// It notes in `~/built` the last line of its artefact.
 const BUILD: &str = "mkdir -p target; echo >>target/builds
     [[ target/lines -nt lines ]] || cp lines target/lines
-    wc -l <target/builds >>~/builds; ! grep -q BAD target/lines";
+    wc -l <target/builds >>~/builds; tail -1 target/lines >>~/built";
 
 fn world() -> World {
-    let keys = "caches: [target/], repair_rounds: 0, checks: [{ name: tests, argv: [build] }], setup: [sh, -c, 'echo >>~/set-up']";
+    let keys = "caches: [target/], setup: [sh, -c, 'echo >>~/set-up']";
     let world = World::for_a_night(&format!("{IN_WORKTREES}, {keys}"));
     world.program("bin/build", BUILD);
     world
@@ -29,59 +29,57 @@ fn there_is_one_copy_however_many_tasks_wait_and_the_checkouts_own_is_not_touche
     let world = world();
     world.sh("mkdir target; echo mine >target/builds");
     for name in ["one", "two", "three"] {
-        world.did(name, &format!("touch {name}"));
+        world.did(name, &format!("touch {name}; build"));
     }
     assert_eq!(copies(&world), 1);
 
     world.run("task accept 1 2").ok();
     world.run("task reject 3").ok();
     world.run("once").ok();
-    world.did("four", "rm -r target; ln -s ~/root/api/target .");
-    world.did("five", "true");
+    world.did(
+        "four",
+        "build; rm -r target; ln -s ~/root/api/target .; build",
+    );
+    world.did("five", "build");
     assert_eq!(world.lines("builds")[..4], ["1", "2", "3", "4"]);
-    // The fourth task's check built through its own link. The fifth was not given that link.
+    // The fourth task built through its own link. The fifth was not given that link.
     assert_eq!(world.lines("root/api/target/builds"), ["mine", ""]);
+}
+
+#[test]
+fn a_session_never_gets_another_tasks_artefacts_for_current() {
+    let world = world();
+    world.did("bad", "echo BAD >>lines; build");
+    world.did("good", "echo good >>lines; build");
+    world.reworked("1", "", "build");
+    assert_eq!(world.lines("set-up").len(), 3);
+    world.reworked("1", "", "build");
+    assert_eq!(world.lines("set-up").len(), 3);
+    world.reworked("2", "", "build");
+    assert_eq!(world.lines("built"), ["BAD", "good", "BAD", "BAD", "good"]);
+    assert_eq!(world.lines("builds"), ["1", "2", "3", "4", "5"]);
+    assert_eq!(world.edits("1"), "+BAD");
 }
 
 #[test]
 fn a_check_never_passes_on_another_tasks_artefacts() {
     let world = world();
-    // Its failed check is tried on its start too, with a `setup` and caches of that trial's own.
+    let check = "checks: [{ name: tests, argv: [sh, -c, 'build; ! grep BAD target/lines'] }]";
+    world.set_org(&format!(
+        "{IN_WORKTREES}, caches: [target], repair_rounds: 0, {check}"
+    ));
     world.did("bad", "echo BAD >>lines");
-    world.did("good", "echo good >>lines; echo x >good");
+    world.did("good", "echo good >>lines");
     assert_eq!(world.runs()[0]["flags"], json!([]));
-
     world.reworked("1", "", "true");
     assert_eq!(world.runs()[0]["flags"], json!(["check_failed"]));
-    assert_eq!(world.lines("set-up").len(), 4);
-    world.reworked("1", "", "true");
-    assert_eq!(world.lines("set-up").len(), 4);
-
     world.reworked("2", "", "true");
     assert_eq!(world.runs()[0]["flags"], json!([]));
     assert_has(
         &world.run("task accept 1").exits(1).stderr,
         "the check `tests`",
     );
-    assert_eq!(world.lines("builds"), ["1", "1", "2", "3", "4", "5", "6"]);
-    assert_eq!(world.edits("1"), "+BAD");
-}
-
-#[test]
-fn an_accept_builds_from_cold_rather_than_take_the_caches_from_a_live_run() {
-    let world = world();
-    world.did("one", "touch one");
-    world.sh("touch later; git add later; git commit -qm later");
-    world.queue("live", "hold; ls target >~/found");
-    let once = world.start_and_hold("once");
-    world.run("task accept 1").ok();
-    world.let_go();
-    once.finish().ok();
-    assert_eq!(world.lines("found"), ["builds", "lines"]);
-    assert_eq!(world.lines("builds"), ["1", "1", "2"]);
-
-    world.did("next", "true");
-    assert_eq!(copies(&world), 1);
+    assert_eq!(world.lines("builds").last().unwrap(), "9");
 }
 
 #[test]

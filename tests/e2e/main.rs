@@ -8,6 +8,8 @@ mod board_actions;
 mod board_diffs;
 mod board_gate;
 mod caches;
+mod cheats;
+mod check_worktree;
 mod children;
 mod config;
 mod daemon;

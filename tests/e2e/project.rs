@@ -104,14 +104,12 @@ fn only_accept_moves_a_branch_or_pushes() {
             |path: &std::path::PathBuf| path.strip_prefix(&source).unwrap().display().to_string();
         files.iter().map(name).collect()
     };
-    // Where git is told to write a ref. The second moves only the HEAD of a scratch worktree.
-    let writers = ["checkout/branch.rs", "checkout/scratch.rs"];
-    assert_eq!(files_with("\"update-ref -"), writers);
+    assert_eq!(files_with("\"update-ref -"), ["checkout/branch.rs"]);
     for (call, caller) in [
         (".set_branch(", &["ops/accept/advance.rs"][..]),
         (".fast_forward(", &["ops/accept/advance.rs"]),
         (".delete_branch(", &["ops/accept/pull_request.rs"]),
-        ("scratch.commit(", &["ops/accept/commits.rs"]),
+        (".commit_as_the_person(", &["ops/accept/commits.rs"]),
         (" \"push\",", &["ops/accept/pull_request.rs"]),
     ] {
         assert_eq!(files_with(call), caller, "{call}");

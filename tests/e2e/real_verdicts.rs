@@ -15,11 +15,10 @@ struct Project {
     spoil: &'static str,
     /// Takes the test file's name, an argument and the expected result.
     write_test: fn(&str, u32, u32) -> String,
-    old_test: &'static str,
 }
 
 const CARGO: Project = Project {
-    check: "[cargo, test, --offline, --quiet]",
+    check: "argv: [cargo, test, --offline, --quiet]",
     cache: "target",
     create: r#"printf '[package]\nname = "sums"\nedition = "2021"\n[lib]\ndoctest = false\ntest = false\n' >Cargo.toml
         echo 'pub fn double(n: u32) -> u32 { n + 2 }' >src/lib.rs; cargo generate-lockfile --offline"#,
@@ -27,24 +26,22 @@ const CARGO: Project = Project {
     spoil: "sed -i 's/n + 2/n + 3/' src/lib.rs",
     write_test: |name, of, is| {
         format!(
-            "echo '#[test] fn it() {{ assert_eq!(sums::double({of}), {is}) }}' >tests/{name}.rs"
+            "echo '#[test] fn test_{name}() {{ assert_eq!(sums::double({of}), {is}) }}' >tests/{name}.rs"
         )
     },
-    old_test: "tests/old.rs",
 };
 
 const PYTEST: Project = Project {
-    check: "[/usr/bin/python3, -B, -m, pytest, -q]",
+    check: "argv: [/usr/bin/python3, -B, -m, pytest, -q, --junitxml=junit.xml], report: junit.xml",
     cache: ".pytest_cache",
     create: "echo 'def double(n): return n + 2' >sums.py",
     mend: "sed -i 's/n + 2/n * 2/' sums.py",
     spoil: "sed -i 's/n + 2/n + 3/' sums.py",
     write_test: |name, of, is| {
         format!(
-            r"printf 'import sums\ndef test_it(): assert sums.double({of}) == {is}\n' >tests/test_{name}.py"
+            r"printf 'import sums\ndef test_{name}(): assert sums.double({of}) == {is}\n' >tests/test_{name}.py"
         )
     },
-    old_test: "tests/test_old.py",
 };
 
 fn world_of(project: &Project, model: &Model, keys: &str) -> World {
@@ -55,7 +52,7 @@ fn world_of(project: &Project, model: &Model, keys: &str) -> World {
         ..
     } = project;
     let org = format!(
-        "isolation: worktree, caches: [{cache}], checks: [{{ name: tests, argv: {check}, tests: [tests/] }}], {keys}"
+        "isolation: worktree, caches: [{cache}], checks: [{{ name: tests, {check} }}], {keys}"
     );
     let mut world = World::real(model, &World::org(&org)).with_git();
     let toolchain = std::env::var("TEST_TOOLCHAIN").expect("run this through scripts/test.sh");
@@ -89,27 +86,24 @@ fn assert_each_verdict(project: &Project) {
         mend,
         spoil,
         write_test,
-        old_test,
         ..
     } = project;
     let tasks = [
         (
             format!("{mend}; {}", write_test("new", 5, 10)),
-            "tests passed; the new test fails without the change".to_owned(),
+            "2 tests passed; test_new fails without the change",
         ),
         (
             format!("{mend}; {}", write_test("new", 2, 4)),
-            "tests passed; the new test passes without the change too".to_owned(),
+            "2 tests passed; the new test passes without the change too",
         ),
         (
             format!("{spoil}; {}", write_test("old", 2, 5)),
-            format!(
-                "tests passed; the new test fails without the change; the tests that were in {old_test} now fail"
-            ),
+            "1 test passed; test_old fails without the change; the old version of test_old now fails",
         ),
         (
             spoil.to_string(),
-            "tests failed, and passed before the change".to_owned(),
+            "tests failed, and passed before the change: test_old",
         ),
     ];
     let session = |lines: &str| [bash(lines), journal("Did it."), say("Done.")];
@@ -127,7 +121,7 @@ fn assert_each_verdict(project: &Project) {
     world.sh(&format!("{spoil}; git commit -qam spoilt"));
     assert_eq!(
         run_a_task(&world)["verdict"],
-        "tests failed, as before the change"
+        "tests failed, as before the change: test_old"
     );
 }
 
@@ -189,7 +183,7 @@ mod needs_claude_and_pytest {
         let task = run_a_task(&world);
         assert_eq!(
             task["verdict"],
-            "tests passed; the new test fails without the change; no objections",
+            "2 tests passed; test_new fails without the change; no objections",
             "{}",
             world.run("logs").stdout
         );
@@ -265,7 +259,7 @@ mod needs_claude_and_pytest {
         let task = run_a_task(&world);
         assert_eq!(
             (&task["flags"], text(&task["verdict"])),
-            (&json!(["objection"]), "tests passed; 1 objection")
+            (&json!(["objection"]), "1 test passed; 1 objection")
         );
         assert_has(&model.turns()[5].to_string(), "Recorded at sums.py:1.");
 

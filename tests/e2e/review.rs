@@ -23,10 +23,10 @@ fn the_list_has_each_waiting_task_with_its_diffstat_checks_flags_and_conflicts()
         "\
 ID  CHANGE         MERGES              FLAGS               TITLE         VERDICT
 2   1 file, +0 -0  yes                 check_failed        broken        tests failed, and passed before the change
-3   1 file, +1 -1  conflicts in lines                      late          tests passed
-1   1 file, +1 -0  yes                                     good          tests passed
-4   1 file, +1 -0  yes                 closed, not landed  closed        tests passed
-5   1 file, +1 -0  yes                                     (on 1) above  tests passed
+3   1 file, +1 -1  conflicts in lines                      late          tests passed; could not count tests
+1   1 file, +1 -0  yes                                     good          tests passed; could not count tests
+4   1 file, +1 -0  yes                 closed, not landed  closed        tests passed; could not count tests
+5   1 file, +1 -0  yes                                     (on 1) above  tests passed; could not count tests
 
 To land those with no flag and no conflict: agent-worker task accept 1 5
 "
@@ -37,10 +37,11 @@ To land those with no flag and no conflict: agent-worker task accept 1 5
         json!({
             "id": "3", "org": "acme", "title": "late", "status": "review", "outcome": "succeeded",
             "files": 1, "added": 1, "removed": 1, "flags": [], "on": null,
-            "verdict": "tests passed", "revision": revision, "edits": null,
+            "verdict": "tests passed; could not count tests", "revision": revision, "edits": null,
             "checks": [{
                 "name": "tests", "result": "passed", "detail": "", "revision": revision,
                 "failed_before": null, "proof": null, "trials": [], "rewritten": [],
+                "tests": null, "failing": [], "flaky": false, "doubt": null,
             }],
             "mergeable": false, "conflicts": ["lines"],
         })

@@ -78,7 +78,7 @@ fn a_reader_gets_what_was_asked_and_the_whole_change_and_nothing_of_the_authors(
     assert_eq!(run["summary"], "What the author thinks.");
     assert_has(
         text(&run["receipt"]),
-        "Verdict: tests passed; no objections\n",
+        "Verdict: tests passed; could not count tests; no objections\n",
     );
     assert_has(
         text(&run["receipt"]),
@@ -277,7 +277,7 @@ fn a_reading_that_fails_leaves_the_work_succeeded_and_unjudged() {
     );
     assert_has(
         &world.receipt(),
-        "Verdict: tests passed; no second opinion; flagged unjudged\nWhy: the second opinion was not finished: claude gave no result",
+        "Verdict: tests passed; could not count tests; no second opinion; flagged unjudged\nWhy: the second opinion was not finished: claude gave no result",
     );
 }
 

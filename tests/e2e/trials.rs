@@ -7,10 +7,10 @@ use crate::support::*;
 const CHECK: &str = "checks: [{ name: tests, argv: [run-tests], tests: [tests/] }]";
 const MEND: &str = "echo 2 >value; echo 'grep -x 2 value' >tests/new";
 
-/// Each file in `tests` is a line of shell. The check notes in `~/ran` where it has run.
+/// Each file in `tests` is a line of shell. The check notes in `~/ran` the commit that it has run on.
 pub fn project(keys: &str) -> World {
     let world = World::for_a_night(&format!("{CHECK}, {keys}"));
-    let check = r#"pwd >>~/ran; for test in tests/*; do sh "$test" || { echo "$test is red" >&2; exit 1; }; done"#;
+    let check = r#"git log -1 --format=%s >>~/ran; for test in tests/*; do sh "$test" || { echo "$test is red" >&2; exit 1; }; done"#;
     world.program("bin/run-tests", check);
     world.sh("mkdir tests; echo 1 >value; echo 'test -s value' >tests/old; echo build >.gitignore; git add .; git commit -qm tests");
     world
@@ -20,11 +20,11 @@ fn last_check(world: &World) -> Value {
     world.runs()[0]["checks"][0].clone()
 }
 
-fn trials_made(world: &World) -> usize {
-    world
-        .lines("ran")
-        .iter()
-        .filter(|folder| folder.contains("/trials/"))
+/// Those on the task's start.
+fn starts_tried(world: &World) -> usize {
+    let ran = world.lines("ran");
+    ran.iter()
+        .filter(|subject| ["tests", "broken"].contains(&subject.as_str()))
         .count()
 }
 
@@ -51,7 +51,7 @@ fn a_check_that_the_change_broke_is_told_from_one_that_failed_before() {
         &world.receipt(),
         "Verdict: tests failed, and passed before the change\n",
     );
-    assert_eq!(trials_made(&world), 1, "not again after the repair");
+    assert_eq!(starts_tried(&world), 1, "not again after the repair");
 
     world.sh("echo false >tests/broken; git add .; git commit -qm broken");
     one_session(&world, "echo 2 >value");
@@ -73,7 +73,7 @@ fn a_check_that_the_change_broke_is_told_from_one_that_failed_before() {
 }
 
 #[test]
-fn tasks_on_one_broken_base_cost_one_trial_and_make_one_item() {
+fn tasks_on_one_broken_base_make_one_item() {
     let world = project("isolation: worktree, repair_rounds: 0");
     world.sh("echo false >tests/broken; git add .; git commit -qm broken");
     for title in ["one", "two", "three"] {
@@ -83,7 +83,6 @@ fn tasks_on_one_broken_base_cost_one_trial_and_make_one_item() {
         "asks",
         r#"touch four; tool journal '{"summary":"s","needs_human":"Which?"}'; result; exit"#,
     );
-    assert_eq!(trials_made(&world), 1);
     let items = world.json("status")["attention"].clone();
     let kinds: Vec<&str> = items
         .as_array()
@@ -126,7 +125,11 @@ fn a_test_proves_a_change_only_if_it_fails_without_it() {
         assert_eq!(last_check(&world)["proof"], Value::Null);
     }
     assert!(world.runs().iter().all(|run| run["flags"] == json!([])));
-    assert_eq!(trials_made(&world), 2);
+    assert_eq!(
+        world.lines("ran").len(),
+        4 + 2 + 1,
+        "the revisions, two proofs, and the start once"
+    );
     assert_eq!(
         world.all_of_checkout() + &world.sh("git count-objects"),
         before
@@ -189,7 +192,7 @@ fn a_trial_that_cannot_be_judged_gives_no_proof_and_says_why() {
     );
 
     world.set_org(&format!(
-        "isolation: worktree, {CHECK}, setup: [sh, -c, 'test ! -e tests/new']"
+        "isolation: worktree, {CHECK}, setup: [sh, -c, 'test ! -e tests/new || grep -x 2 value']"
     ));
     world.did("t", MEND);
     let run = &world.runs()[0];
@@ -208,7 +211,7 @@ fn a_start_that_could_not_be_judged_is_tried_again_for_the_next_task() {
     let world = project("isolation: worktree, repair_rounds: 0");
     world.program(
         "bin/run-tests",
-        "[[ $PWD == */trials/* && ! -e ~/warm ]] && touch ~/warm && exit 127; exit 1",
+        "[[ ! -e new && ! -e ~/warm ]] && touch ~/warm && exit 127; exit 1",
     );
     for failed_before in [Value::Null, json!(true)] {
         world.did("t", "touch new");
@@ -217,17 +220,14 @@ fn a_start_that_could_not_be_judged_is_tried_again_for_the_next_task() {
 }
 
 #[test]
-fn a_proof_on_a_start_that_is_known_to_be_broken_says_so() {
+fn with_no_names_a_start_that_was_broken_proves_nothing() {
     let world = project(IN_WORKTREES);
     world.sh("echo 'grep -x 2 value' >tests/old; git commit -qam broken");
-    one_session(
-        &world,
-        "touch other; if is_resumed; then echo 2 >value; echo true >tests/new; fi",
-    );
-    world.did("t", "");
+    world.did("t", "echo 2 >value; echo true >tests/new");
+    assert_eq!(last_check(&world)["proof"], Value::Null);
     assert_has(
         &world.receipt(),
-        "Verdict: tests passed; it failed before the change, with or without the new test\n",
+        "Verdict: tests passed; it failed before the change; could not count tests\n",
     );
 }
 
@@ -238,11 +238,11 @@ fn in_place_nothing_is_tried() {
     assert_eq!(last_check(&world)["proof"], Value::Null);
     world.did("t", ": >value");
     assert_eq!(last_check(&world)["failed_before"], Value::Null);
-    assert_eq!(trials_made(&world), 0);
+    assert_eq!(world.lines("ran").len(), 2);
 }
 
 #[test]
-fn trials_have_caches_of_their_own_and_never_pass_on_anothers_artefact() {
+fn trials_share_the_caches_of_the_checks_and_never_pass_on_anothers_artefact() {
     let world = project("isolation: worktree, caches: [build]");
     // As make does, it builds only what is older than its source.
     let build = "mkdir -p build; echo >>build/uses; wc -l <build/uses >>~/uses; [ build/value -nt value ] || cp value build/";
@@ -263,7 +263,7 @@ fn trials_have_caches_of_their_own_and_never_pass_on_anothers_artefact() {
         "proven",
         "the last trial had built the result"
     );
-    assert_eq!(world.lines("uses"), ["1", "1", "2", "2", "3"]);
+    assert_eq!(world.lines("uses"), ["1", "2", "3", "4", "5", "6"]);
     assert_eq!(world.edits(&id), "+grep -x 2 build/value -1 +2");
 }
 
@@ -281,11 +281,11 @@ fn the_globs_of_a_workplace_within_a_repository_start_there() {
 }
 
 #[test]
-fn a_cancel_ends_a_trial_and_leaves_no_worktree() {
+fn a_cancel_ends_a_trial() {
     let world = project(IN_WORKTREES);
     world.program(
         "bin/run-tests",
-        "[[ $PWD != */trials/* ]] || { touch ~/held; sleep 600; }",
+        "grep -x 2 value || { touch ~/held; sleep 600; }",
     );
     world.queue("t", MEND);
     let worker = world.start("once");
@@ -299,7 +299,6 @@ fn a_cancel_ends_a_trial_and_leaves_no_worktree() {
         (text(&check["result"]), &check["proof"]),
         ("passed", &Value::Null)
     );
-    assert_lacks(&world.sh("git worktree list"), "/trials/");
 }
 
 #[test]
@@ -320,7 +319,7 @@ fn review_and_the_digest_put_first_what_needs_a_close_look() {
         .map(|task| text(&task["title"]))
         .collect();
     assert_eq!(titles, ["below", "rewritten", "vacuous", "proven"]);
-    let verdict = "tests passed; the new test fails without the change";
+    let verdict = "tests passed; the new test fails without the change; could not count tests";
     assert_eq!(listed[3]["verdict"], verdict);
 
     let digest = world.run("digest").stdout;
@@ -328,4 +327,27 @@ fn review_and_the_digest_put_first_what_needs_a_close_look() {
     let places = ["**rewritten**", "**vacuous**", "**proven**", verdict]
         .map(|words| tasks.find(words).unwrap());
     assert!(places.is_sorted(), "{digest}");
+}
+
+#[test]
+fn a_pass_stays_in_doubt_if_the_old_tests_cannot_be_tried() {
+    let world =
+        project("isolation: worktree, setup: [sh, -c, 'test -s value || test ! -e tests/old']");
+    world.did(
+        "t",
+        ": >value; mv tests/old tests/new; echo true >tests/new",
+    );
+    assert_eq!(world.only_run()["flags"], json!(["unjudged"]));
+    assert_has(
+        &world.receipt(),
+        "could not be tried with the tests as they were",
+    );
+}
+
+#[test]
+fn with_no_names_a_failing_test_that_is_mended_by_itself_is_flagged() {
+    let world = project(IN_WORKTREES);
+    world.sh(": >value; git commit -qam broken");
+    world.did("t", "echo true >tests/old");
+    assert_eq!(world.only_run()["flags"], json!(["tests_rewritten"]));
 }

@@ -196,7 +196,8 @@ fn a_workplace_has_its_own_keys_over_the_orgs() {
     );
     assert_eq!(calls[0].value_of("--max-turns"), Some("7"));
     assert_eq!(calls[1].cwd, world.path("root/web"));
-    assert_eq!(world.lines("set-up"), ["org"]);
+    // Once for the session, and once for the check.
+    assert_eq!(world.lines("set-up"), ["org", "org"]);
     world.run("guard test --workplace api 'git commit'").ok();
     world
         .run("guard test --workplace web 'git commit'")

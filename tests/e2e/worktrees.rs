@@ -132,7 +132,7 @@ fn the_files_of_an_ignored_folder_that_was_moved_are_saved() {
 
 #[test]
 fn the_work_of_a_run_whose_diff_failed_is_saved_when_its_task_starts_afresh() {
-    let checks = "checks: [{ name: tests, argv: [sh, -c, 'rm -f ~/broken'] }]";
+    let checks = "checks: [{ name: tests, argv: ['true'] }]";
     let world = World::for_a_night(&format!("{IN_WORKTREES}, {checks}"));
     world.program(
         "bin/git",
@@ -140,6 +140,8 @@ fn the_work_of_a_run_whose_diff_failed_is_saved_when_its_task_starts_afresh() {
     );
     world.did("t", "echo PRECIOUS >new; touch ~/broken");
     assert_has(&world.receipt(), "no diff was recorded");
+    assert_has(&world.receipt(), "tests unjudged");
+    world.sh("rm ~/broken");
     world.reworked("1", "--fresh", "true");
     assert_has(&world.sh("cat ~/.local/state/*/patches/*/*"), "+PRECIOUS");
 }

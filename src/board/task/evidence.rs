@@ -12,7 +12,7 @@ use crate::board::visit::Visit;
 use crate::board::{address, markdown};
 use crate::contract::receipt;
 use crate::model::change::Change;
-use crate::model::record::Judgement;
+use crate::model::check::Judgement;
 use crate::model::run::Run;
 use crate::model::task::Stage;
 use crate::model::text::printable;

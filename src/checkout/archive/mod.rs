@@ -10,14 +10,12 @@
 mod upkeep;
 
 use std::fs;
-use std::hash::Hasher;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use siphasher::sip::SipHasher13;
 
 use crate::config::state::StateDir;
-use crate::files::{create_folder, entries, write_whole};
+use crate::files::{create_folder, entries, hashed_name, write_whole};
 use crate::model::object_id::ObjectId;
 
 const KEPT: &str = "refs/kept";
@@ -33,9 +31,7 @@ pub struct Holder(String);
 impl Holder {
     /// `kind` is a plain word, and `name` may be anything.
     pub fn new(kind: &str, name: &[u8]) -> Self {
-        let mut hasher = SipHasher13::new();
-        hasher.write(name);
-        Self(format!("{kind}-{:016x}", hasher.finish()))
+        Self(format!("{kind}-{}", hashed_name(name)))
     }
 }
 

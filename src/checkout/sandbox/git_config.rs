@@ -8,7 +8,8 @@ use anyhow::Result;
 
 use super::filters::Filters;
 use super::trust;
-use crate::checkout::{Git, lossy};
+use crate::checkout::Git;
+use crate::checkout::config::{GitConfig, line};
 use crate::config::location::{config_home, expand};
 use crate::files::{create_folder, read_json, write_whole};
 use crate::process::environment::Environment;
@@ -68,23 +69,16 @@ impl Copy {
         } else {
             Path::new("/")
         };
-        let mut listing = Vec::new();
+        let mut config = None;
         if environment.find(Path::new("git"), Path::new("/")).is_some() {
-            let git = Git::new(folder, environment, parent);
-            listing = git
-                .call("config --list -z --show-scope")
-                .reply()
-                .await?
-                .stdout;
+            config = Some(Git::new(folder, environment, parent).config().await?);
         }
-        let fields: Vec<String> = listing.split(|byte| *byte == 0).map(lossy).collect();
         let mut all = Vec::new();
         let mut entries = Vec::new();
-        for [scope, entry] in fields.as_chunks().0 {
-            // A key with no value means true.
-            let entry = entry.split_once('\n').unwrap_or((entry, "true"));
+        for setting in config.iter().flat_map(GitConfig::settings) {
+            let entry = (setting.key.as_str(), setting.value.as_str());
             all.push(entry);
-            entries.extend((scope == "global").then_some(entry));
+            entries.extend((setting.scope == "global").then_some(entry));
         }
 
         // It takes the place of the system's, so that the private home can have one of its own.
@@ -153,24 +147,6 @@ pub fn point_to_the_copy(environment: &mut Environment) {
     environment.set("GIT_CONFIG_SYSTEM", format!("{SEEN_AT}/config"));
 }
 
-fn is_kept(key: &str) -> bool {
+pub fn is_kept(key: &str) -> bool {
     KEPT.iter().any(|start| key.starts_with(start)) && !DROPPED.contains(&key)
-}
-
-/// One entry, with its section.
-fn line(key: &str, value: &str) -> String {
-    let quoted = |text: &str| {
-        format!(
-            "\"{}\"",
-            text.replace('\\', "\\\\")
-                .replace('"', "\\\"")
-                .replace('\n', "\\n")
-        )
-    };
-    let (section, name) = key.rsplit_once('.').unwrap_or_default();
-    let heading = match section.split_once('.') {
-        Some((section, subsection)) => format!("{section} {}", quoted(subsection)),
-        None => section.to_owned(),
-    };
-    format!("[{heading}]\n{name} = {}\n", quoted(value))
 }

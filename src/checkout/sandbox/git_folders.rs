@@ -69,11 +69,10 @@ impl GitFolders {
         if !may_be_shown {
             return Ok(None);
         }
-        let objects = common.join("objects");
-        let listed = pointer(&objects.join("info/alternates"))
-            .filter(|_| is_owners)
-            .unwrap_or_default();
-        let lenders = listed.lines().map(|line| objects.join(line)).collect();
+        let mut lenders = Vec::new();
+        if is_owners {
+            lenders = lenders_of(&common.join("objects"));
+        }
         Ok(Some(Self {
             entry,
             own,
@@ -216,8 +215,14 @@ impl GitFolders {
     }
 }
 
+/// The folders from which a folder of objects borrows.
+pub fn lenders_of(objects: &Path) -> Vec<PathBuf> {
+    let listed = pointer(&objects.join("info/alternates")).unwrap_or_default();
+    listed.lines().map(|line| objects.join(line)).collect()
+}
+
 /// The real paths of its own folder and of the common one.
-fn locate(entry: &Path) -> Option<(PathBuf, PathBuf)> {
+pub fn locate(entry: &Path) -> Option<(PathBuf, PathBuf)> {
     let own = match pointer(entry) {
         Some(text) => entry.with_file_name(text.strip_prefix("gitdir: ")?),
         None => entry.to_owned(),

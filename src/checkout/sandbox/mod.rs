@@ -2,8 +2,8 @@
 //! git once one of those has been there.
 
 mod filters;
-mod git_config;
-mod git_folders;
+pub(super) mod git_config;
+pub(super) mod git_folders;
 mod own_git;
 pub mod trust;
 
@@ -33,7 +33,27 @@ pub struct Room<'a> {
     /// It gets the whole of this folder's repository.
     pub folder: &'a Path,
     pub given: Vec<PathBuf>,
+    /// Read-only, besides what `sandbox` names.
+    pub shown: Vec<PathBuf>,
     pub allow_git: &'a [GitVerb],
+    /// What the child has for its home folder.
+    pub home: PathBuf,
+}
+
+impl<'a> Room<'a> {
+    /// With the home of the org's sessions, no further folder, and git's folder closed.
+    pub fn new(config: &'a Config, org: &'a Org, sandbox: &'a Sandbox, folder: &'a Path) -> Self {
+        Self {
+            config,
+            org,
+            sandbox,
+            folder,
+            given: Vec::new(),
+            shown: Vec::new(),
+            allow_git: &[],
+            home: config.state.private_home(&org.name),
+        }
+    }
 }
 
 impl Room<'_> {
@@ -158,9 +178,13 @@ impl Room<'_> {
             &surroundings,
             environment,
         )?;
-        let home = self.config.state.private_home(&self.org.name);
-        create_folder(&home)?;
-        view.put(HOME, Content::WritableFrom(home));
+        create_folder(&self.home)?;
+        view.put(HOME, Content::WritableFrom(self.home.clone()));
+        for path in &self.shown {
+            if path.canonicalize().is_ok_and(|real| !view.is_barred(&real)) {
+                view.show_program(path);
+            }
+        }
         git_config::show_the_copy(&mut view, own, written);
         for path in [self.folder].into_iter().chain(
             self.given

@@ -57,6 +57,12 @@ impl Repository {
             .written()
             .is_some_and(|written| written.note_around(self.top()).is_some())
     }
+
+    /// Whether a sandboxed child could have made it, and so have written its config.
+    pub fn may_be_a_sessions(&self) -> bool {
+        let holding = |written| trust::holding_of(written, self.top());
+        self.git.written().map(holding) == Some(Holding::DoubtfulRepository)
+    }
 }
 
 impl Git {

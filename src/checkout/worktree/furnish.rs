@@ -8,12 +8,12 @@ use anyhow::{Context, Result};
 use walkdir::WalkDir;
 
 use super::Worktree;
+use crate::checkout::config::without_password;
 use crate::checkout::git::FETCH_LIMIT;
 use crate::checkout::snapshot::index_entries;
 use crate::checkout::{Git, RawPath, Repository, fields, os};
 use crate::files::untrusted::is_free_of_links;
-use crate::files::{create_folder, read_json, remove_folder, write_json};
-use crate::process::sandbox::written::Written;
+use crate::files::{create_folder, read_json, remove_folder, write_json, write_plain};
 
 const INCLUDE_FILE: &str = ".worktreeinclude";
 /// The CLI reads these in any folder, and all that is in a `.claude`.
@@ -47,7 +47,7 @@ impl Worktree {
     }
 
     /// It copies none of the files that are the task's `own`. Returns what it had to do without, in words.
-    pub(in crate::checkout) async fn furnish(
+    pub(super) async fn furnish(
         &self,
         checkout: &Repository,
         own: &BTreeSet<RawPath>,
@@ -56,28 +56,16 @@ impl Worktree {
         let git = checkout.git.at(&self.path).without_hooks();
         fill_submodules(&git, &self.repository, &mut remarks).await?;
 
-        let mut copied = BTreeSet::new();
-        for name in self.files_to_copy(checkout).await? {
-            let path = name.as_os_str().as_encoded_bytes().to_vec();
-            let (from, to) = (self.repository.join(&name), self.path.join(&name));
-            if !own.contains(&path)
-                && to.symlink_metadata().is_err()
-                && is_free_of_links(&self.path, &name)
-            {
-                fs::create_dir_all(to.parent().unwrap_or(&to))
-                    .and_then(|()| fs::copy(&from, &to))
-                    .with_context(|| format!("cannot copy {}", from.display()))?;
-                copied.insert(path);
-            }
-        }
-        self.note_copied(&copied)?;
+        let mut files = self.files_to_copy(checkout).await?;
+        files.retain(|name| !own.contains(name.as_os_str().as_encoded_bytes()));
+        self.note_copied(&copy_missing(checkout, files, &self.path)?)?;
         Ok(remarks)
     }
 
     /// The checkout's uncommitted instructions, and what `.worktreeinclude` names. Each path starts at
     /// its top.
     pub async fn files_to_copy(&self, checkout: &Repository) -> Result<Vec<PathBuf>> {
-        let status = checkout.git.status().await?;
+        let status = checkout.git.quick_status().await?;
         let uncommitted = status
             .dirty
             .iter()
@@ -92,32 +80,45 @@ impl Worktree {
                 .any(|name| INSTRUCTION_FILES.iter().any(|known| name == *known))
         });
         wanted.extend(included_files(&checkout.git).await?);
-        let mut files = Vec::new();
-        for path in wanted {
-            files.extend(self.files_at(&path, checkout.git.written())?);
-        }
-        Ok(files)
+        files_at(checkout, wanted)
     }
+}
 
-    /// Those of a file or a folder of the checkout, with its links followed.
-    fn files_at(&self, path: &Path, written: Option<&Written>) -> Result<Vec<PathBuf>> {
-        let mut files = Vec::new();
-        if path
+/// Copies those of the checkout's `files` that the worktree at `top` lacks, and returns them.
+pub fn copy_missing(
+    checkout: &Repository,
+    files: Vec<PathBuf>,
+    top: &Path,
+) -> Result<BTreeSet<RawPath>> {
+    let mut copied = BTreeSet::new();
+    for name in files {
+        let (from, to) = (checkout.top().join(&name), top.join(&name));
+        if to.symlink_metadata().is_err() && is_free_of_links(top, &name) {
+            fs::create_dir_all(to.parent().unwrap_or(&to))
+                .and_then(|()| fs::copy(&from, &to))
+                .with_context(|| format!("cannot copy {}", from.display()))?;
+            copied.insert(name.into_os_string().into_encoded_bytes());
+        }
+    }
+    Ok(copied)
+}
+
+/// Those of some files and folders of the checkout, with their links followed.
+pub fn files_at(checkout: &Repository, mut paths: Vec<PathBuf>) -> Result<Vec<PathBuf>> {
+    let (top, written) = (checkout.top(), checkout.git.written());
+    // A link that a sandboxed child has made must not fetch it what it could not read itself.
+    let leads_out = |path: &Path| {
+        let stays_within = path.canonicalize().is_ok_and(|real| real.starts_with(top));
+        !stays_within && written.is_some_and(|written| written.has_a_link_on(path))
+    };
+    paths.retain(|path| {
+        !path
             .ancestors()
             .any(|folder| folder.ends_with(CLI_WORKTREES))
-        {
-            return Ok(files);
-        }
-        let entries = WalkDir::new(self.repository.join(path))
-            .follow_links(true)
-            .into_iter();
-        // A link that a sandboxed child has made must not fetch it what it could not read itself.
-        let leads_out = |path: &Path| {
-            let stays_within = path
-                .canonicalize()
-                .is_ok_and(|real| real.starts_with(&self.repository));
-            !stays_within && written.is_some_and(|written| written.has_a_link_on(path))
-        };
+    });
+    let mut files = Vec::new();
+    for path in paths {
+        let entries = WalkDir::new(top.join(path)).follow_links(true).into_iter();
         let entries = entries.filter_entry(|entry| {
             !entry.path().ends_with(CLI_WORKTREES) && !leads_out(entry.path())
         });
@@ -125,10 +126,10 @@ impl Worktree {
             .flatten()
             .filter(|entry| entry.file_type().is_file())
         {
-            files.push(file.path().strip_prefix(&self.repository)?.to_owned());
+            files.push(file.path().strip_prefix(top)?.to_owned());
         }
-        Ok(files)
     }
+    Ok(files)
 }
 
 impl Git {
@@ -153,7 +154,7 @@ impl Git {
 }
 
 /// Those that `.worktreeinclude` names and git ignores.
-async fn included_files(checkout: &Git) -> Result<Vec<PathBuf>> {
+pub async fn included_files(checkout: &Git) -> Result<Vec<PathBuf>> {
     if !checkout.top.join(INCLUDE_FILE).is_file() {
         return Ok(Vec::new());
     }
@@ -172,7 +173,7 @@ async fn included_files(checkout: &Git) -> Result<Vec<PathBuf>> {
 
 /// Clones each submodule that the folder `original` has filled, from there. So it needs no network,
 /// and writes nothing to the repository's config.
-async fn fill_submodules(git: &Git, original: &Path, remarks: &mut Vec<String>) -> Result<()> {
+pub async fn fill_submodules(git: &Git, original: &Path, remarks: &mut Vec<String>) -> Result<()> {
     if !git.top.join(".gitmodules").exists() {
         return Ok(());
     }
@@ -187,18 +188,32 @@ async fn fill_submodules(git: &Git, original: &Path, remarks: &mut Vec<String>) 
             continue;
         }
         let inner = git.at(&git.top.join(&path));
-        // A scratch worktree is furnished for each of its commits.
-        if !inner.top.join(".git").exists() {
-            clone(&source, &inner, &git_folder.join("modules").join(&path)).await?;
+        let module = git_folder.join("modules").join(&path);
+        // The check worktree is filled for each of its trees, and a check may have changed its `.git`.
+        remove_folder(&inner.top.join(".git")).await?;
+        if module.join("index").exists() {
+            write_plain(
+                &inner.top.join(".git"),
+                [b"gitdir: ", module.as_os_str().as_encoded_bytes()].concat(),
+            )?;
+        } else {
+            remove_folder(&inner.top).await?;
+            create_folder(&inner.top)?;
+            clone(&source, &inner, &module).await?;
         }
         if let Err(error) = check_out(&inner, &entry.object).await {
             remarks.push(format!(
                 "the submodule {} could not be filled: {error:#}",
                 path.display()
             ));
-            fs::remove_file(inner.top.join(".git"))?;
+            remove_folder(&inner.top).await?;
+            create_folder(&inner.top)?;
             continue;
         }
+        inner
+            .call("clean --quiet --force --force -dx")
+            .run()
+            .await?;
         Box::pin(fill_submodules(&inner, &source, remarks)).await?;
     }
     Ok(())
@@ -232,7 +247,7 @@ async fn clone(source: &Path, submodule: &Git, git_folder: &Path) -> Result<()> 
 }
 
 async fn check_out(submodule: &Git, commit: &str) -> Result<()> {
-    let words = format!("checkout --quiet --no-recurse-submodules --detach {commit}");
+    let words = format!("checkout --quiet --force --no-recurse-submodules --detach {commit}");
     if submodule.call(&words).run().await.is_ok() {
         return Ok(());
     }
@@ -243,18 +258,4 @@ async fn check_out(submodule: &Git, commit: &str) -> Result<()> {
         .run()
         .await?;
     submodule.call(&words).run().await.map(drop)
-}
-
-/// A secret must not become an argument.
-fn without_password(address: &str) -> String {
-    match url::Url::parse(address) {
-        Ok(mut url) if url.scheme().starts_with("http") => {
-            // A token may also stand in the place of the user.
-            url.set_username("")
-                .and_then(|()| url.set_password(None))
-                .ok();
-            url.into()
-        }
-        _ => address.to_owned(),
-    }
 }

@@ -1,7 +1,7 @@
 //! A task's own detached worktree. Beside it lies a folder of notes: whose it is, and how it began.
 
 mod caches;
-mod furnish;
+pub(super) mod furnish;
 mod retire;
 mod written;
 
@@ -81,12 +81,11 @@ impl Worktree {
         checkout: &Repository,
         own: &BTreeSet<RawPath>,
     ) -> Result<Vec<String>> {
-        self.add("--checkout", commit, &checkout.git).await?;
+        self.add(commit, &checkout.git).await?;
         self.furnish(checkout, own).await
     }
 
-    /// `option` says whether the files are written.
-    pub(super) async fn add(&self, option: &str, commit: &ObjectId, git: &Git) -> Result<()> {
+    async fn add(&self, commit: &ObjectId, git: &Git) -> Result<()> {
         ensure!(
             !self.was_used(),
             "{} may hold a session's work; move it away",
@@ -105,9 +104,7 @@ impl Worktree {
 
         // A `post-checkout` hook may need what `setup` has yet to install.
         let git = git.without_hooks().reaching(&self.path);
-        let call = git
-            .call("worktree add --quiet --force --force --detach")
-            .arg(option);
+        let call = git.call("worktree add --quiet --force --force --detach");
         call.arg(&self.path)
             .arg(commit.to_string())
             .run()

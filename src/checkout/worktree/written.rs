@@ -2,7 +2,7 @@
 //!
 //! Ignore rules and many settings hide a file from `git status`, so this goes by the time at which
 //! the file system last changed it, which nothing can set back. What changes between
-//! `begin_building` and `end_building` is the work of `setup` or of a check. Moving a folder
+//! `begin_building` and `end_building` is the work of `setup`. Moving a folder
 //! changes the time of no file in it, so `end_building` also notes which folders there are.
 
 use std::collections::BTreeSet;
@@ -38,7 +38,7 @@ pub fn changed_at(file: &Metadata) -> (i64, i64) {
 type Folders = BTreeSet<(RawPath, u64)>;
 
 impl Worktree {
-    /// Before `setup` or the checks run in it again.
+    /// Before `setup` runs in it again.
     pub async fn begin_building(&self) -> Result<()> {
         write_json(&self.notes().join("written.json"), &self.written().await?)
     }
@@ -56,6 +56,29 @@ impl Worktree {
         tree: &ObjectId,
     ) -> Result<Vec<RawPath>> {
         repository.not_in(tree, self.written().await?).await
+    }
+
+    /// The files that were written among installed packages, which [`Self::written_beside`] leaves out.
+    pub async fn written_among_packages(&self) -> Result<Vec<PathBuf>> {
+        let built_at = changed_at(&self.notes().join("built").metadata()?);
+        let top = self.path.clone();
+        let walk = move || {
+            let holds_packages = |folder: &Path| {
+                folder.ends_with("node_modules") || folder.join("pyvenv.cfg").is_file()
+            };
+            let is_other_output =
+                |folder: &Path| is_build_output(folder) && !holds_packages(folder);
+            let mut written = Vec::new();
+            for file in files_below(&top, is_other_output).flatten() {
+                let is_new = changed_at(&file.path().symlink_metadata()?) > built_at;
+                let mut folders = file.path().ancestors().take_while(|folder| *folder != top);
+                if is_new && folders.any(holds_packages) {
+                    written.push(file.path().strip_prefix(&top)?.to_owned());
+                }
+            }
+            Ok(written)
+        };
+        tokio::task::spawn_blocking(walk).await?
     }
 
     /// As [`Self::written_beside`], and also the written files that `tree` may hold only in part.
@@ -146,10 +169,8 @@ impl Repository {
         mut paths: BTreeSet<RawPath>,
     ) -> Result<Vec<RawPath>> {
         if !paths.is_empty() {
-            let words = format!("ls-tree -r -z --name-only {tree}");
-            for path in fields(&self.private.call(&words).run().await?) {
-                paths.remove(path);
-            }
+            let listing = self.listing(tree).await?;
+            paths.retain(|path| !listing.contains_key(path));
         }
         Ok(paths.into_iter().collect())
     }

@@ -8,7 +8,7 @@ use crate::config::Config;
 use crate::model::change::Rework;
 use crate::ops::decision::Selection;
 use crate::ops::ticket::Ticket;
-use crate::ops::{accept, amend, reject};
+use crate::ops::{accept, amend, check, reject};
 use crate::store::{Access, Store};
 
 #[derive(clap::Args)]
@@ -117,6 +117,11 @@ pub async fn accept(globals: &Globals, args: AcceptArgs) -> Result<()> {
 pub async fn amend(globals: &Globals, choice: &TasksChoice) -> Result<()> {
     let (config, store) = globals.open(Access::Write).await?;
     amend::amend(&choice.selection(&config, &store), &result, &progress).await
+}
+
+pub async fn check(globals: &Globals, choice: &TasksChoice) -> Result<()> {
+    let (config, store) = globals.open(Access::Write).await?;
+    check::check(&choice.selection(&config, &store), &result, &progress).await
 }
 
 pub async fn reject(globals: &Globals, args: RejectArgs) -> Result<()> {

@@ -57,6 +57,9 @@ pub enum Command {
     /// Make your edits in a task's worktree a new revision of its change
     #[command(after_help = "Example:\n  agent-worker task amend 4")]
     Amend(decide::TasksChoice),
+    /// Run the checks and your git hooks on a task's newest revision
+    #[command(after_help = "Example:\n  agent-worker task check 4")]
+    Check(decide::TasksChoice),
     /// Land each task's change as a commit, and close the task
     #[command(
         after_help = "Examples:\n  agent-worker task accept 4 5 7\n  agent-worker task accept 4 --pr"
@@ -195,6 +198,7 @@ pub async fn run(globals: &Globals, command: Command) -> Result<()> {
         Command::Logs(args) => inspect::logs(globals, args).await,
         Command::Path(task) => inspect::path(globals, &task).await,
         Command::Amend(tasks) => decide::amend(globals, &tasks).await,
+        Command::Check(tasks) => decide::check(globals, &tasks).await,
         Command::Accept(args) => decide::accept(globals, args).await,
         Command::Reject(args) => decide::reject(globals, args).await,
         Command::Release(args) => decide::release(globals, args).await,

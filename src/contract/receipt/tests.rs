@@ -3,9 +3,10 @@ use jiff::Timestamp;
 use super::{fields, text};
 use crate::config::location::Location;
 use crate::config::{self, Config};
+use crate::model::check::{CheckResult, Judgement};
 use crate::model::journal::sessions_in;
 use crate::model::plan::Work;
-use crate::model::record::{CheckResult, Claim, DiffStat, Judgement};
+use crate::model::record::{Claim, DiffStat};
 use crate::model::run::{Flag, Kind, Outcome, Run};
 
 /// The second at which the run started.

@@ -12,6 +12,7 @@ use std::path::PathBuf;
 use jiff::Timestamp;
 
 use super::{Change, Landing, Pass, Revision, Rework, Sharing, State};
+use crate::model::check::CheckResult;
 use crate::model::object_id::ObjectId;
 use crate::model::terms::Check;
 
@@ -30,6 +31,11 @@ pub enum Event {
         revision: String,
         tree: ObjectId,
         checks: Vec<Check>,
+    },
+    /// A person has had the checks run. Their passes follow as an event of their own.
+    Checked {
+        revision: String,
+        results: Vec<CheckResult>,
     },
     /// An accept is about to move a branch.
     Landing(PathBuf, Landing),
@@ -105,6 +111,11 @@ impl Change {
                 next.passes.insert(0, Pass { tree, checks });
                 next.passes.truncate(MAX_PASSES);
             }
+            Event::Checked { revision, results } => {
+                self.require_newest(&revision)?;
+                next.passes.clear();
+                next.checks_by_hand = Some(results);
+            }
             Event::Landing(repository, landing) => {
                 self.require_work_in_progress()?;
                 next.landings.insert(repository, landing);
@@ -165,6 +176,7 @@ impl Change {
         self.sharing
             .retain(|top, _| same_parts.iter().any(|part| part.origin.top == *top));
         self.passes.clear();
+        self.checks_by_hand = None;
         self.landings.clear();
         self.revisions.push(revision);
     }

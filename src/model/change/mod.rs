@@ -18,6 +18,7 @@ use serde::{Deserialize, Serialize};
 pub use self::event::{Event, Impossible};
 pub use self::outlook::Outlook;
 pub use self::revision::*;
+use super::check::CheckResult;
 use super::object_id::ObjectId;
 use super::terms::Check;
 use super::text::{clip, some_of};
@@ -39,8 +40,11 @@ pub struct Change {
     revisions: Vec<Revision>,
     /// What a person has asked its next run to begin with.
     rework: Option<Rework>,
-    /// Of the newest revision, as the next two are.
+    /// Of the newest revision, as the next three are.
     passes: Vec<Pass>,
+    /// What `task check` has last found. It outranks what the revision's run did.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    checks_by_hand: Option<Vec<CheckResult>>,
     /// By repository. Each is stored before its branch moves, so only the branch tells whether it
     /// has happened.
     landings: BTreeMap<PathBuf, Landing>,
@@ -306,6 +310,10 @@ impl Change {
         checks
             .iter()
             .all(|check| self.passes.iter().any(|pass| covers(pass, check)))
+    }
+
+    pub fn checks_by_hand(&self) -> Option<&[CheckResult]> {
+        self.checks_by_hand.as_deref()
     }
 
     pub fn landing_of(&self, part: &Part) -> Option<&Landing> {

@@ -1,7 +1,7 @@
 //! Landing changes on branches. Only this moves a branch or pushes, and only a person runs it.
 //!
 //! 1. [`plan`] merges every change, as trees.
-//! 2. [`commits`] runs the checks and makes the commits, in scratch worktrees.
+//! 2. [`commits`] runs the checks and the hooks in the check worktree, and makes the commits.
 //! 3. The commits are noted in the store.
 //! 4. [`advance`] moves each branch once, with the files and the index of its checkout.
 //! 5. [`pull_request`] pushes, if that was asked for.
@@ -11,7 +11,6 @@
 //! noted commit that is on its branch has landed, and any other is made anew.
 
 mod advance;
-mod checks;
 mod commits;
 mod plan;
 mod pull_request;
@@ -22,15 +21,12 @@ use self::plan::{Entry, Line};
 use super::Tell;
 use super::decision::{Selection, ways_out};
 use super::ticket::{self, Ticket};
-use crate::checkout::scratch::Scratch;
 use crate::kill_point;
 use crate::model::change::{Change, Event, Part};
 use crate::model::decision_comment::{self, whereabouts};
 use crate::model::error::bad_input;
 use crate::model::run::Run;
 use crate::model::text::some_of;
-use crate::process::environment::Environment;
-use crate::process::parent::Parent;
 
 #[derive(Default)]
 pub struct Request {
@@ -57,8 +53,6 @@ struct Candidate<'a> {
     change: Change,
     /// As far as it is about the newest revision.
     last_run: Option<Run>,
-    /// Its worktree has edits, which the run's checks may have seen.
-    has_edits: bool,
     /// The addresses of those that were opened for it.
     pull_requests: Vec<String>,
 }
@@ -92,13 +86,6 @@ pub async fn accept(
     }
 
     let landed = land(&mut candidates, request, tell).await;
-    let environment = Environment::new(selection.config);
-    let state = &selection.config.state;
-    if let Err(error) =
-        Scratch::remove_all(&state.scratch(), state, &environment, &Parent::default()).await
-    {
-        tell(&format!("warning: a scratch worktree stays: {error:#}"));
-    }
     let mut to_close = Vec::new();
     for mut candidate in candidates {
         if landed.is_ok() || candidate.has_landed_despite_a_failure(request).await? {
@@ -118,7 +105,11 @@ pub async fn accept(
     landed
 }
 
-async fn land(candidates: &mut [Candidate<'_>], request: &Request, tell: Tell<'_>) -> Result<()> {
+async fn land<'a>(
+    candidates: &mut [Candidate<'a>],
+    request: &'a Request,
+    tell: Tell<'a>,
+) -> Result<()> {
     let mut lines = match plan::lines(candidates, request).await {
         Ok(lines) => lines,
         Err(refusal) => return Err(refusal.worded(candidates)),
@@ -189,7 +180,7 @@ impl<'a> Candidate<'a> {
              and land all of that with --mixed",
             some_of(mixed)
         );
-        let has_edits = set_edits_aside(&ticket, &change, request, tell).await?;
+        set_edits_aside(&ticket, &change, request, tell).await?;
         let last_run = ticket.last_run().await?.map(|run| run.as_of(&change));
         for warning in change.warnings() {
             tell(&format!("warning: {warning}"));
@@ -198,7 +189,6 @@ impl<'a> Candidate<'a> {
             ticket,
             change,
             last_run,
-            has_edits,
             pull_requests: Vec::new(),
         })
     }
@@ -211,7 +201,7 @@ impl<'a> Candidate<'a> {
     fn has_checks_due(&self, entry: &Entry) -> bool {
         let part = self.part(entry);
         let checks = &self.ticket.changes.terms_of(part).checks;
-        let has_passed = !self.has_edits && self.change.has_passed(&entry.after, checks);
+        let has_passed = self.change.has_passed(&entry.after, checks);
         part.origin.is_own && !checks.is_empty() && !has_passed
     }
 
@@ -277,19 +267,19 @@ async fn recorded_change(ticket: &Ticket<'_>) -> Result<Change> {
     })
 }
 
-/// Fails if the change's worktree has edits, unless they are to be left out. Returns whether it has.
+/// Fails if the change's worktree has edits, unless they are to be left out.
 async fn set_edits_aside(
     ticket: &Ticket<'_>,
     change: &Change,
     request: &Request,
     tell: Tell<'_>,
-) -> Result<bool> {
+) -> Result<()> {
     // All that is left then is to close the task.
     if has_landed(change) {
-        return Ok(false);
+        return Ok(());
     }
     let Some(edits) = ticket::edits(&ticket.changes, change, tell).await else {
-        return Ok(false);
+        return Ok(());
     };
     ensure!(
         request.skips_edits,
@@ -302,7 +292,7 @@ async fn set_edits_aside(
         ticket.task.id,
         patch.display()
     ));
-    Ok(true)
+    Ok(())
 }
 
 fn has_landed(change: &Change) -> bool {

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail};
 use super::Candidate;
 use super::plan::Line;
 use crate::checkout::Repository;
-use crate::checkout::scratch::personal_environment;
+use crate::checkout::commit::personal_environment;
 use crate::contract::receipt;
 use crate::kill_point;
 use crate::model::text::{clip_marked, one_line, without_mentions};

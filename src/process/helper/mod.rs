@@ -21,7 +21,6 @@ use super::environment::Environment;
 use super::lines::CHUNK_BYTES;
 use super::parent::Parent;
 use crate::model::text::duration;
-use crate::model::traffic::Traffic;
 
 /// Once the keeper has ended, the pipe can be open only in a process that the child gave it to.
 const DRAIN_LIMIT: Duration = Duration::from_secs(1);
@@ -57,8 +56,6 @@ pub struct Answer {
     pub stderr: String,
     /// Whether some of its output was thrown away.
     pub is_cut: bool,
-    /// Empty with no sandbox.
-    pub traffic: Traffic,
 }
 
 impl Helper<'_> {
@@ -101,10 +98,6 @@ fn answer(exit: Exit, is_cut: bool) -> Result<Answer> {
             status,
             stderr: exit.stderr,
             is_cut,
-            traffic: exit
-                .sandbox
-                .map(|report| report.traffic)
-                .unwrap_or_default(),
         }),
     }
 }

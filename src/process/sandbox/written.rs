@@ -5,15 +5,13 @@
 //! crash can lose it.
 
 use std::fs;
-use std::hash::Hasher;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
-use siphasher::sip::SipHasher13;
 
 use crate::config::state::StateDir;
-use crate::files::{create_folder, read_json, write_json};
+use crate::files::{create_folder, hashed_name, read_json, write_json};
 
 /// As many as Linux follows.
 const MAX_LINKS: u32 = 40;
@@ -49,9 +47,8 @@ impl Written {
 
     /// Where the note on `folder` lies, and whatever else is kept with it.
     pub fn place_of(&self, folder: &Path) -> PathBuf {
-        let mut hasher = SipHasher13::new();
-        hasher.write(self.0.name_of(folder).as_os_str().as_encoded_bytes());
-        self.0.written().join(format!("{:016x}", hasher.finish()))
+        let name = self.0.name_of(folder).as_os_str().as_encoded_bytes();
+        self.0.written().join(hashed_name(name))
     }
 
     /// A note that cannot be read stands for the worst.

@@ -3,13 +3,24 @@
 use super::Breach;
 use super::night::{Night, POLICY};
 use crate::model::outbox::Owed;
-use crate::model::run::{Kind, Outcome};
+use crate::model::run::{Flag, Kind, Outcome};
 use crate::model::task::Stage;
 
 pub fn check(night: &Night) -> Result<(), Breach> {
     let run = &night.stored;
     let turns = run.cost.unwrap_or_default().turns;
+    let of_a_check = [Flag::CheckFailed, Flag::TestsDropped, Flag::TestsRewritten];
+    let looks_sound =
+        run.attempts.inspected && !of_a_check.iter().any(|flag| run.flags.contains(flag));
     let promises = [
+        (
+            !(night.is_work_broken && looks_sound),
+            Breach::BrokenWorkUnflagged,
+        ),
+        (
+            !(night.was_check_flaky && run.flags.contains(&Flag::CheckFailed)),
+            Breach::FlakyCheckBlamedOnTheWork,
+        ),
         (is_each_write_single(night), Breach::WriteMadeTwice),
         (has_the_right_entries(night), Breach::WrongNumberOfEntries),
         (is_each_loss_explained(night), Breach::WriteLostInSilence),

@@ -44,6 +44,10 @@ pub struct Night {
     pub is_finished: bool,
     /// The last inspection has found the work fit for a second opinion, and none has been concluded.
     pub is_to_be_read: bool,
+    /// Of the work at its last inspection: an old test fails with it.
+    pub is_work_broken: bool,
+    /// Likewise: its check has failed, but only by chance.
+    pub was_check_flaky: bool,
     /// A reader's session has come to its end, since the author's last did.
     pub is_read: bool,
     /// The session wrote its entry to the tracker itself.
@@ -98,6 +102,8 @@ impl Night {
             is_to_be_read: false,
             is_read: false,
             has_own_entry: false,
+            is_work_broken: false,
+            was_check_flaky: false,
             has_passed_precheck: false,
             turns: 0,
             held_until: now,

@@ -9,6 +9,7 @@ use jiff::Timestamp;
 use super::night::{HOLD, LAG, Night};
 use super::{Breach, Event};
 use crate::model::admission::Refusal;
+use crate::model::check::Judgement;
 use crate::model::cost::Cost;
 use crate::model::lifecycle::{
     self, Child, Effect, FolderContents, Inspection, Policy, Precheck, UnusedSlot,
@@ -21,6 +22,7 @@ use crate::model::setback::Setback;
 use crate::model::task::Stage;
 use crate::run::driver::Steps;
 use crate::tracker::{Fault, FaultKind};
+use crate::verify::evidence::simulation::judge_a_change;
 
 const SETBACKS: [Setback; 6] = [
     Setback::UsageLimit { resets_at: None },
@@ -125,6 +127,7 @@ impl Steps for Night {
             ..Inspection::default()
         };
         if let Some(consultation) = &run.attempts.consultation {
+            inspection.flags = consultation.flags.clone();
             let mut state = OpinionState::Given;
             if consultation.failure.is_some() {
                 self.events.insert(Event::FailedReading);
@@ -134,7 +137,15 @@ impl Steps for Night {
             inspection.repair = (state == OpinionState::Given && self.chance(40)).then(String::new);
             return Ok(inspection);
         }
-        let has_failed_a_check = self.chance(20);
+        let judged = judge_a_change(&mut self.random, None);
+        let has_failed_a_check = judged.result.result == Judgement::Failed;
+        self.events
+            .extend(judged.result.flaky.then_some(Event::FlakyCheck));
+        self.events
+            .extend((judged.is_broken && !has_failed_a_check).then_some(Event::HiddenFailure));
+        self.is_work_broken = judged.is_broken;
+        self.was_check_flaky = judged.was_unlucky;
+        inspection.flags = judged.result.flags();
         self.is_to_be_read = run.plan.terms.second_opinion.is_some()
             && run.outcome == Some(Outcome::Succeeded)
             && !has_failed_a_check;

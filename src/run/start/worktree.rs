@@ -2,19 +2,22 @@
 
 use std::collections::BTreeSet;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 
 use super::{Obstacle, Start};
-use crate::change::{Footing, Pool};
+use crate::change::Footing;
 use crate::checkout::Repository;
 use crate::checkout::base::Base;
 use crate::checkout::snapshot::Snapshot;
 use crate::checkout::worktree::{Retired, Saving, Worktree};
+use crate::contract::verdict;
 use crate::model::change::{Change, Event, Part};
 use crate::model::stack::Opening;
+use crate::model::terms::SETUP_LIMIT;
+use crate::process::child::Spec;
 use crate::process::environment::Environment;
 use crate::run::sandbox;
-use crate::run::setup::Setup;
+use crate::verify;
 
 impl Start<'_> {
     /// Returns its files as the run begins with them.
@@ -132,7 +135,7 @@ impl Start<'_> {
         let names = &self.run.plan.terms.caches;
         let remark = self
             .changes
-            .pass_caches_to(worktree, &self.run.workplace, names, Pool::OfTasks)
+            .pass_caches_to(worktree, &self.run.workplace, names)
             .await?;
         self.remarks.extend(remark);
         Ok(())
@@ -231,13 +234,17 @@ impl Start<'_> {
         let Some(argv) = &run.plan.terms.setup else {
             return Ok(());
         };
-        let confinement = sandbox::confine(context, run, environment).await?;
-        let setup = Setup {
-            argv,
-            cwd: run.folder(),
-            confinement: &confinement,
-            folder: context.folder.setup(),
-        };
-        setup.run(context, run).await
+        let mut environment = environment.clone();
+        verify::prepare_environment(&mut environment, context.config, true);
+        let confinement = sandbox::confine(context, run, &environment).await?;
+        let spec = confinement.around(Spec::new(argv.clone(), run.folder(), SETUP_LIMIT));
+        let child = context.folder.setup();
+        let exit = child
+            .run(&run.id, &spec, &confinement.environment, context.parent)
+            .await?;
+        match verdict::of_command("`setup`", &exit).reason {
+            Some(reason) => bail!(reason),
+            None => Ok(()),
+        }
     }
 }

@@ -310,12 +310,12 @@ fn only_listed_variables_get_in_and_only_the_session_gets_the_login() {
         world.ready("t");
         world.run("once").ok();
 
-        for (child, inside) in [
-            ("setup", "config"),
-            ("session", "config login"),
-            ("check", "config"),
+        for (child, inside, home) in [
+            ("setup", "config", world.in_childs_home("")),
+            ("session", "config login", world.in_childs_home("")),
+            ("check", "config", world.in_home_of_checks("")),
         ] {
-            let could = world.read(world.in_childs_home(&format!("{child}-could")));
+            let could = world.read(home.join(format!("{child}-could")));
             let all = tries.map(|(name, _)| name).join(" ");
             assert_eq!(
                 could.trim().replace('\n', " "),
@@ -335,7 +335,7 @@ fn the_checks_of_an_accept_and_a_covenant_are_inside_and_a_command_job_is_not() 
         let world = with_decoys(World::with_sandbox(is_on, "", keys));
         world.program(
             "bin/spy",
-            r#"echo "$1 $(cat "$REAL/.ssh/id_ed25519")" >>~/spied"#,
+            r#"echo "$1 $(cat "$REAL/.ssh/id_ed25519")" >>~/"$1-spied""#,
         );
         world.claude("echo new >new; journal; result");
         let id = world.ready("t");
@@ -345,12 +345,18 @@ fn the_checks_of_an_accept_and_a_covenant_are_inside_and_a_command_job_is_not() 
 
         assert_eq!(world.sh("git show HEAD:new"), "new\n");
         let seen = if is_on { "" } else { DECOY };
-        let expected = format!("covenant {seen}\ncheck {seen}\ncheck {seen}\n");
-        assert_eq!(world.read(world.in_childs_home("spied")), expected);
+        assert_eq!(
+            world.read(world.in_childs_home("covenant-spied")),
+            format!("covenant {seen}\n")
+        );
+        assert_eq!(
+            world.read(world.in_home_of_checks("check-spied")),
+            format!("check {seen}\ncheck {seen}\n")
+        );
 
         world.job("j", "kind: command\nat: \"03:00\"\nargv: [spy, job]");
         world.run("once --job j").ok();
-        assert_has(&world.read("spied"), &format!("job {DECOY}"));
+        assert_has(&world.read("job-spied"), &format!("job {DECOY}"));
     }
 }
 

@@ -30,7 +30,6 @@ fn an_accept_that_is_killed_at_each_point_and_run_again_makes_one_commit_for_eac
                 " M lines\n M src/lib.rs\n?? two\n"
             };
             assert_eq!(log, format!("two\none\nlines\n{left}"), "{at}");
-            assert_lacks(&world.sh("git worktree list"), "scratch");
             for id in ["1", "2"] {
                 let task = world.json(&format!("task show {id}"));
                 assert_eq!(task["resolution"], "accepted", "{at}");
@@ -48,7 +47,7 @@ fn an_accept_that_is_killed_inside_a_hook_makes_one_commit() {
     world.did("t", "echo new >new");
     let hook = "[[ -e ~/held ]] || { echo $PPID >~/git; touch ~/held; until [[ -e ~/go ]]; do sleep 0.02; done; }";
     world.program("root/api/.git/hooks/pre-commit", hook);
-    // Dropping it kills it, and leaves its `git commit` running.
+    // Dropping it kills it.
     drop(world.start_and_hold("task accept 1"));
     world.run("task accept 1").ok();
     world.let_go();
@@ -186,11 +185,11 @@ impl Morning {
         Some(self.world.sh(&merge)).filter(|tree| shown.code == Some(0) && !tree.is_empty())
     }
 
-    /// Less the scratch worktree of an accept that was killed, which the next one removes.
+    /// Less the staging folder of an accept that was killed, which the next one removes.
     fn checkout(&self) -> Vec<String> {
         let all = self.world.all_of_checkout();
         all.lines()
-            .filter(|line| !line.contains("/scratch/") && !line.contains("-staging/"))
+            .filter(|line| !line.contains("-staging/"))
             .map(str::to_owned)
             .collect()
     }

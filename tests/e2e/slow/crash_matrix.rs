@@ -99,6 +99,60 @@ fn a_kill_at_any_point_is_settled_on_github() {
     });
 }
 
+/// It prints as cargo does, one test for each file in `tests`. The first run on a change fails by chance.
+const RUN_TESTS: &str = r#"exec 9>~/check.lock; flock -n 9 || touch ~/twins
+    [[ ! -e new || -e ~/was-unlucky ]] || { touch ~/was-unlucky; exit 1; }
+    echo 'running 2 tests'; code=0
+    for test in tests/*; do sh $test && echo "test $test ... ok" || { echo "test $test ... FAILED"; code=1; }; done
+    exit $code"#;
+
+#[test]
+fn a_kill_at_any_point_of_the_checks_the_trials_or_the_hooks_changes_no_verdict() {
+    let keys = "setup: ['true'], checks: [{ name: tests, argv: [run-tests] }]";
+    let world = World::for_a_night(&format!("{IN_WORKTREES}, {keys}"));
+    world.program("bin/run-tests", RUN_TESTS);
+    world.program(
+        "root/api/.git/hooks/commit-msg",
+        r#"echo 'Hooked: once' >>"$1""#,
+    );
+    world.sh("mkdir tests; echo true >tests/kept; echo 'test ! -e new' >tests/gone; git add .; git commit -qm tests");
+    world.queue(
+        "t",
+        "touch new; rm tests/gone; echo 'test -e new' >tests/new",
+    );
+    let points = world.at_each_kill_point(|point| {
+        let was_killed = world.is_killed_at(point, "once");
+        world.run("once");
+        let run = world.only_run();
+        let tests = &run["checks"][0]["tests"];
+        assert_eq!(
+            json!([
+                run["flags"],
+                run["repairs"],
+                tests["dropped"],
+                tests["fixed"]
+            ]),
+            json!([["tests_dropped"], 0, ["tests/gone"], ["tests/new"]]),
+            "point {point}"
+        );
+        assert!(!world.path("twins").exists(), "point {point}");
+        was_killed
+    });
+    assert!(points > 25, "a run has more than {points} kill points");
+
+    world.sh("touch later; git add later; git commit --no-verify -qm later");
+    world.at_each_kill_point(|point| {
+        let was_killed = world.is_killed_at(point, "task accept 1");
+        world.run("task accept 1").ok();
+        let log = world.sh("git log -2 --format=%B");
+        assert!(
+            log.ends_with("Task: 1\nHooked: once\n\nlater\n\n"),
+            "point {point}: {log}"
+        );
+        was_killed
+    });
+}
+
 /// Keeps each new run from being inserted until `racers` of them have come that far. By then every
 /// worker has seen the task Ready and unclaimed, so only the unique index can turn one away.
 fn line_up_reservations(world: &World, racers: usize) {

@@ -26,12 +26,25 @@ impl World {
 
     /// A path from the home folder that `acme`'s children have.
     pub fn in_childs_home(&self, path: &str) -> PathBuf {
-        match &self.sandbox {
-            Some(keys) if keys.starts_with("enabled: true") => {
-                self.state("sandbox/homes/acme").join(path)
-            }
-            _ => self.path(path),
+        if self.is_sandboxed() {
+            self.state("sandbox/homes/acme").join(path)
+        } else {
+            self.path(path)
         }
+    }
+
+    /// As [`Self::in_childs_home`], for checks and hooks.
+    pub fn in_home_of_checks(&self, path: &str) -> PathBuf {
+        if self.is_sandboxed() {
+            self.state("sandbox/check-homes/acme").join(path)
+        } else {
+            self.path(path)
+        }
+    }
+
+    fn is_sandboxed(&self) -> bool {
+        let keys = self.sandbox.as_deref().unwrap_or_default();
+        keys.starts_with("enabled: true")
     }
 
     /// Makes `bin/NAME` a program that tries each, and notes those that succeed.

@@ -1,0 +1,240 @@
+//! The worktree in which a workplace's checks and git hooks run. No session writes to it.
+//!
+//! It is a repository of its own, which borrows the checkout's objects. It holds nothing that the
+//! archive does not, so it can be removed at any time.
+//!
+//! | In the workplace's folder | What it is |
+//! |---|---|
+//! | `1/REPO` | The worktree. Its path never changes |
+//! | `1/.notes` | The worker's own index of it, which no check can reach |
+//! | `1.lock` | Held by whoever uses it, and by the keeper of each child there |
+//! | `2`, `3`, … | Spare ones for while the first is busy, which are removed after use |
+
+mod clean;
+mod git_folder;
+
+use std::fs::{self, File, TryLockError};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use tokio::time::{Instant, sleep};
+
+use self::git_folder::GitFolder;
+use super::config::GitConfig;
+use super::sandbox::trust;
+use super::worktree::furnish;
+use super::{Git, Repository, fields, lossy};
+use crate::files::{create_folder, entries, remove_folder, write_plain};
+use crate::model::change::Commit;
+use crate::model::object_id::ObjectId;
+use crate::model::text::some_of;
+use crate::process::parent::Parent;
+
+const RETRY: Duration = Duration::from_millis(100);
+
+pub struct CheckWorktree {
+    slot: Slot,
+    top: PathBuf,
+    checkout: Repository,
+    git_folder: GitFolder,
+}
+
+/// The place for one worktree, with its lock.
+struct Slot {
+    folder: PathBuf,
+    lock: Arc<File>,
+    is_spare: bool,
+}
+
+/// What HEAD is to be.
+pub enum Head<'a> {
+    /// A new commit of the files.
+    Committed,
+    /// Their parent, with the files staged for a commit that runs these hooks.
+    Staged { hooks: &'a Path },
+}
+
+impl Slot {
+    /// `None` while another has it.
+    fn try_take(place: &Path, number: u32) -> Result<Option<Self>> {
+        create_folder(place)?;
+        let path = place.join(format!("{number}.lock"));
+        let cannot = || format!("cannot lock {}", path.display());
+        let lock = File::create(&path).with_context(cannot)?;
+        match lock.try_lock() {
+            Err(TryLockError::WouldBlock) => return Ok(None),
+            locked => locked.with_context(cannot)?,
+        }
+        Ok(Some(Self {
+            folder: place.join(number.to_string()),
+            lock: lock.into(),
+            is_spare: number > 1,
+        }))
+    }
+
+    async fn take(place: &Path, patience: Duration, parent: &Parent) -> Result<Self> {
+        parent.expect(patience);
+        let deadline = Instant::now() + patience;
+        let mut number = 1;
+        loop {
+            if let Some(slot) = Self::try_take(place, number)? {
+                return Ok(slot);
+            }
+            if Instant::now() < deadline && !parent.is_cancelled() {
+                sleep(RETRY).await;
+            } else {
+                number += 1;
+            }
+        }
+    }
+
+    fn notes(&self) -> PathBuf {
+        self.folder.join(".notes")
+    }
+
+    fn last_used(&self) -> Option<std::time::SystemTime> {
+        self.notes().join("used").metadata().ok()?.modified().ok()
+    }
+
+    fn note_use(&self) -> Result<()> {
+        create_folder(&self.notes())?;
+        write_plain(&self.notes().join("used"), "now")
+    }
+}
+
+impl CheckWorktree {
+    /// The one in `place`, which is a workplace's. If that is still busy after `patience`, a spare.
+    pub async fn take(
+        place: &Path,
+        checkout: &Repository,
+        config: &GitConfig,
+        patience: Duration,
+        parent: &Parent,
+    ) -> Result<Self> {
+        let slot = Slot::take(place, patience, parent).await?;
+        let last_used = slot.last_used();
+        slot.note_use()?;
+        // If the clock was set back, a build tool would take old artefacts for newer than any source.
+        if last_used > slot.last_used() {
+            remove_folder(&slot.folder).await?;
+            slot.note_use()?;
+        }
+        let name = checkout.top().file_name().unwrap_or_default();
+        let top = slot.folder.join(name);
+        create_folder(&top)?;
+        Ok(Self {
+            git_folder: GitFolder::like(checkout, config, top.join(".git")).await?,
+            slot,
+            top,
+            checkout: checkout.clone(),
+        })
+    }
+
+    /// A spare that stays is pruned later.
+    pub async fn give_back(self) {
+        if self.slot.is_spare {
+            remove_folder(&self.slot.folder).await.ok();
+        } else {
+            self.slot.note_use().ok();
+        }
+    }
+
+    /// Removes from `place` the spares that a kill has left, and all if it was not used for `age`.
+    pub async fn prune(place: &Path, age: Duration) -> Result<()> {
+        let number_of = |path: PathBuf| path.file_name()?.to_str()?.parse().ok();
+        for number in entries(place).filter_map(number_of) {
+            let Some(slot) = Slot::try_take(place, number)? else {
+                continue;
+            };
+            let unused_for = slot.last_used().and_then(|time| time.elapsed().ok());
+            if slot.is_spare || unused_for > Some(age) {
+                remove_folder(&slot.folder).await?;
+            }
+        }
+        Ok(())
+    }
+
+    pub fn top(&self) -> &Path {
+        &self.top
+    }
+
+    pub fn lock(&self) -> Arc<File> {
+        self.slot.lock.clone()
+    }
+
+    /// What its git folder links to in the checkout's.
+    pub fn borrowed(&self) -> Vec<PathBuf> {
+        self.git_folder.borrowed()
+    }
+
+    fn git(&self) -> Git {
+        let mut git = self.checkout.git.at(&self.top).as_owner();
+        git.read_folders.extend(self.borrowed());
+        git
+    }
+
+    /// Gives it a new git folder, which has `tree` on top of `parent`. No file is written yet.
+    pub async fn renew(&self, tree: &ObjectId, parent: &Commit, head: Head<'_>) -> Result<()> {
+        self.git_folder.renew(tree, parent, head).await?;
+        match self.checkout.git.written() {
+            Some(written) => trust::note_new_worktree(written, &self.top, self.checkout.top()),
+            None => Ok(()),
+        }
+    }
+
+    /// Makes the files those of `tree`, and removes all others but the `caches`. Only a file that
+    /// differs is written, so that a build after this is incremental.
+    pub async fn switch_to(&self, tree: &ObjectId, caches: &[PathBuf]) -> Result<()> {
+        let listing = self.checkout.listing(tree).await?;
+        let kept = clean::Kept::new(&listing, caches);
+        let top = self.top.clone();
+        tokio::task::spawn_blocking(move || kept.remove_the_rest(&top)).await??;
+        self.write_files(tree).await?;
+
+        let git = self.git();
+        furnish::fill_submodules(&git, self.checkout.top(), &mut Vec::new()).await?;
+        let included = furnish::included_files(&self.checkout.git).await?;
+        let files = furnish::files_at(&self.checkout, included)?;
+        furnish::copy_missing(&self.checkout, files, &self.top).map(drop)
+    }
+
+    /// As [`Self::switch_to`], but the ignored files stay, since hooks need what `setup` has installed.
+    pub async fn stage(&self, tree: &ObjectId) -> Result<()> {
+        self.write_files(tree).await?;
+        let git = self.git();
+        git.call("clean --quiet --force -d").run().await.map(drop)
+    }
+
+    async fn write_files(&self, tree: &ObjectId) -> Result<()> {
+        let notes = self.slot.notes();
+        let index = notes.join("index");
+        let git = self.git().reaching(&notes).with("GIT_INDEX_FILE", &index);
+        let words = format!("read-tree --no-recurse-submodules --reset -u {tree}");
+        if git.call(&words).run().await.is_err() {
+            // A kill may have left it locked or damaged. Without it, every file is written.
+            fs::remove_file(notes.join("index.lock")).ok();
+            fs::remove_file(&index).ok();
+            git.call(&words).run().await?;
+        }
+        let copied = fs::copy(&index, self.top.join(".git/index"));
+        copied.with_context(|| format!("cannot copy {}", index.display()))?;
+        Ok(())
+    }
+
+    /// The message of the commit that was made there. It fails unless that is a commit of `tree`.
+    pub async fn message_of_head(&self, tree: &ObjectId) -> Result<String> {
+        let git = self.git();
+        let words = format!("diff-tree -r -z --name-only --no-renames {tree} HEAD");
+        let changed = git.call(&words).run().await?;
+        ensure!(
+            changed.is_empty(),
+            "a hook changed {}, so the commit would not be what was reviewed",
+            some_of(fields(&changed).map(lossy))
+        );
+        let commit = git.call("cat-file commit HEAD").text().await?;
+        let (_, message) = commit.split_once("\n\n").unwrap_or_default();
+        Ok(message.to_owned())
+    }
+}

@@ -1,0 +1,122 @@
+//! Making the commits that land, under the person's name and with their signature. No hook runs here.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
+
+use super::Repository;
+use super::config::GitConfig;
+use super::git::LOCATING_VARIABLES;
+use crate::model::change::{Author, Commit};
+use crate::model::object_id::ObjectId;
+use crate::process::environment::Environment;
+use crate::process::foreground::Foreground;
+
+const COMMIT_HOOKS: [&str; 4] = [
+    "pre-commit",
+    "prepare-commit-msg",
+    "commit-msg",
+    "post-commit",
+];
+
+/// A commit that is yet to be made.
+#[derive(Clone)]
+pub struct Draft {
+    pub tree: ObjectId,
+    pub message: String,
+    /// `None` for the person.
+    pub author: Option<Author>,
+}
+
+impl Draft {
+    pub fn set_author(&self, environment: &mut Environment) {
+        if let Some(Author { name, email, date }) = &self.author {
+            environment.set("GIT_AUTHOR_NAME", name);
+            environment.set("GIT_AUTHOR_EMAIL", email);
+            environment.set("GIT_AUTHOR_DATE", date);
+        }
+    }
+}
+
+/// The environment for a person's own git and `gh`.
+pub fn personal_environment() -> Environment {
+    let mut environment = Environment::inherited();
+    for name in LOCATING_VARIABLES {
+        environment.remove(name);
+    }
+    environment
+}
+
+impl Repository {
+    /// The folder of its hooks, if a commit would run any.
+    pub fn commit_hooks(&self, config: &GitConfig) -> Option<PathBuf> {
+        let folder = config.path("core.hookspath", self.top());
+        let folder = folder.unwrap_or_else(|| self.common_folder.join("hooks"));
+        let has_a_file = COMMIT_HOOKS.iter().any(|name| folder.join(name).exists());
+        let mut settings = config.settings().iter();
+        let has_a_key = settings.any(|setting| setting.key.starts_with("hook."));
+        (has_a_file || has_a_key).then_some(folder)
+    }
+
+    /// Writes the commit to the checkout's repository. No ref names it yet.
+    pub async fn commit_as_the_person(
+        &self,
+        parent: &Commit,
+        draft: &Draft,
+        config: &GitConfig,
+    ) -> Result<Commit> {
+        self.export(&draft.tree, &parent.tree).await?;
+        let words = format!("commit-tree -p {} {}", parent.id, draft.tree);
+        let mut arguments: Vec<String> = words.split(' ').map(str::to_owned).collect();
+        if config.is_on("commit.gpgsign") {
+            self.ensure_signer_is_the_persons(config)?;
+            arguments.push("--gpg-sign".to_owned());
+        }
+        let mut environment = personal_environment();
+        draft.set_author(&mut environment);
+        let git = Foreground {
+            program: "git".into(),
+            arguments,
+            cwd: self.top(),
+            environment: &environment,
+        };
+        let said = git.capture(&tidy(&draft.message)).await?;
+        ensure!(said.succeeded, "git made no commit:\n{}", said.text);
+        let id = said.text.lines().last().context("git named no commit")?;
+        Ok(Commit {
+            id: id.parse()?,
+            tree: draft.tree.clone(),
+        })
+    }
+
+    /// The signing program runs outside any sandbox.
+    fn ensure_signer_is_the_persons(&self, config: &GitConfig) -> Result<()> {
+        let mut settings = config.settings().iter();
+        let names_its_own = settings.any(|setting| {
+            setting.key.starts_with("gpg.") && ["local", "worktree"].contains(&&*setting.scope)
+        });
+        ensure!(
+            !(names_its_own && self.may_be_a_sessions()),
+            "a session may have written the git config of {}, which says how to sign; move its `gpg` keys to your global config",
+            self.top().display()
+        );
+        Ok(())
+    }
+}
+
+/// As `git commit --cleanup=whitespace` leaves a message.
+fn tidy(message: &str) -> String {
+    let mut lines: Vec<&str> = message.trim().lines().map(str::trim_end).collect();
+    lines.dedup_by(|line, previous| line.is_empty() && previous.is_empty());
+    lines.join("\n") + "\n"
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_message_loses_trailing_spaces_and_repeated_blank_lines() {
+        assert_eq!(tidy("\nFix \n\n \n\n# Why\n\n"), "Fix\n\n# Why\n");
+    }
+}

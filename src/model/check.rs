@@ -1,0 +1,246 @@
+//! What a check has shown of a revision, with the flags and the words that follow from that.
+
+use serde::{Deserialize, Serialize};
+
+use super::run::Flag;
+use super::text::{and_more, counted, one_line, some_of};
+
+/// Of the tests in a verdict.
+const MAX_NAMED: usize = 3;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct CheckResult {
+    pub name: String,
+    pub result: Judgement,
+    pub detail: String,
+    /// `None` if it has named no tests.
+    #[serde(default)]
+    pub tests: Option<TestCounts>,
+    /// The first of the tests that failed on the revision, if only once.
+    #[serde(default)]
+    pub failing: Vec<String>,
+    /// It failed, and then passed on the same files.
+    #[serde(default)]
+    pub flaky: bool,
+    /// Whether it fails on the task's start, if it was tried there.
+    #[serde(default)]
+    pub failed_before: Option<bool>,
+    /// Of one that passed: whether a test depends on the change.
+    #[serde(default)]
+    pub proof: Option<Proof>,
+    /// How each of its trials has ended, in words.
+    #[serde(default)]
+    pub trials: Vec<String>,
+    /// The files whose tests the change touches, if it fails with those as they were.
+    #[serde(default)]
+    pub rewritten: Vec<String>,
+    /// Why it could not be tried with the tests as they were.
+    #[serde(default)]
+    pub doubt: Option<String>,
+    /// The id of the revision that was checked. `None` if the run recorded none.
+    #[serde(default)]
+    pub revision: Option<String>,
+}
+
+/// Each list has only the first names.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct TestCounts {
+    pub passed: usize,
+    pub failed: usize,
+    pub skipped: usize,
+    /// They fail without the change, and pass with it.
+    pub fixed: Vec<String>,
+    pub fixed_count: usize,
+    /// They fail with the change's code, and did not fail before.
+    pub broken: Vec<String>,
+    /// They ran before, and no longer do.
+    pub dropped: Vec<String>,
+    pub dropped_count: usize,
+    /// They pass only as the change has rewritten them.
+    pub rewritten: Vec<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Judgement {
+    Passed,
+    Failed,
+    Unjudged,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Proof {
+    /// A test fails without the change.
+    Proven,
+    Vacuous,
+}
+
+impl CheckResult {
+    pub fn new(name: &str, result: Judgement, detail: String) -> Self {
+        Self {
+            name: name.to_owned(),
+            result,
+            detail,
+            tests: None,
+            failing: Vec::new(),
+            flaky: false,
+            failed_before: None,
+            proof: None,
+            trials: Vec::new(),
+            rewritten: Vec::new(),
+            doubt: None,
+            revision: None,
+        }
+    }
+
+    /// Whether it fails only as it did before the change, as far as that can be told.
+    pub fn fails_as_before(&self) -> bool {
+        let has_broken_none = self
+            .tests
+            .as_ref()
+            .is_none_or(|tests| tests.broken.is_empty());
+        self.result == Judgement::Failed && self.failed_before == Some(true) && has_broken_none
+    }
+
+    /// Each with its reason.
+    pub fn flags(&self) -> Vec<(Flag, String)> {
+        let check = format!("the check `{}`", self.name);
+        let tests = self.tests.clone().unwrap_or_default();
+        let mut flags = Vec::new();
+        match self.result {
+            Judgement::Passed => {}
+            Judgement::Failed => flags.push((
+                Flag::CheckFailed,
+                format!("{check} failed: {}", one_line(&self.detail, 200)),
+            )),
+            Judgement::Unjudged => flags.push((
+                Flag::Unjudged,
+                format!("{check} could not judge: {}", self.detail),
+            )),
+        }
+        if tests.dropped_count > 0 {
+            let names = first_of(&tests.dropped, tests.dropped_count);
+            flags.push((
+                Flag::TestsDropped,
+                format!("{check} no longer runs {names}"),
+            ));
+        }
+        if !self.rewritten.is_empty() {
+            let files = some_of(&self.rewritten);
+            flags.push((
+                Flag::TestsRewritten,
+                format!("{check} fails with the tests that were in {files}"),
+            ));
+        }
+        if let Some(doubt) = &self.doubt {
+            flags.push((
+                Flag::Unjudged,
+                format!("{check} could not be tried with the tests as they were: {doubt}"),
+            ));
+        }
+        flags
+    }
+
+    /// Its parts of a verdict.
+    pub fn phrases(&self) -> Vec<String> {
+        let tests = self.tests.clone().unwrap_or_default();
+        let mut phrases = vec![self.headline(&tests)];
+        if self.flaky {
+            let subject = if self.failing.is_empty() {
+                "it".to_owned()
+            } else {
+                first_of(&self.failing, self.failing.len())
+            };
+            phrases.push(format!("flaky: {subject} failed once"));
+        }
+        phrases.extend(self.proof_phrase(&tests));
+        if !tests.rewritten.is_empty() {
+            let names = first_of(&tests.rewritten, tests.rewritten.len());
+            phrases.push(format!("the old version of {names} now fails"));
+        } else if !self.rewritten.is_empty() {
+            phrases.push(format!(
+                "the tests that were in {} now fail",
+                some_of(&self.rewritten)
+            ));
+        }
+        phrases
+    }
+
+    fn headline(&self, tests: &TestCounts) -> String {
+        let name = &self.name;
+        match self.result {
+            Judgement::Unjudged => format!("{name} could not be judged"),
+            Judgement::Passed if tests.dropped_count > 0 => {
+                let verb = if tests.dropped_count == 1 {
+                    "does"
+                } else {
+                    "do"
+                };
+                let names = first_of(&tests.dropped, tests.dropped_count);
+                format!(
+                    "{name} passed, but {} that ran before no longer {verb}: {names}",
+                    tests.dropped_count
+                )
+            }
+            Judgement::Passed if self.tests.is_none() => format!("{name} passed"),
+            Judgement::Passed if name == "tests" => {
+                format!("{} passed", counted(tests.passed, "test"))
+            }
+            Judgement::Passed => format!("{name}: {} passed", counted(tests.passed, "test")),
+            Judgement::Failed if self.failed_before == Some(true) && !tests.broken.is_empty() => {
+                format!(
+                    "{name} failed, and the change broke {}",
+                    first_of(&tests.broken, tests.broken.len())
+                )
+            }
+            Judgement::Failed => {
+                let before = match self.failed_before {
+                    None => "",
+                    Some(true) => ", as before the change",
+                    Some(false) => ", and passed before the change",
+                };
+                let mut headline = format!("{name} failed{before}");
+                if !self.failing.is_empty() {
+                    headline += &format!(": {}", first_of(&self.failing, tests.failed));
+                }
+                headline
+            }
+        }
+    }
+
+    fn proof_phrase(&self, tests: &TestCounts) -> Option<String> {
+        let is_flagged = tests.dropped_count > 0 || !self.rewritten.is_empty();
+        if tests.fixed_count > 0 {
+            let verb = if tests.fixed_count == 1 {
+                "fails"
+            } else {
+                "fail"
+            };
+            return Some(format!(
+                "{} {verb} without the change",
+                first_of(&tests.fixed, tests.fixed_count)
+            ));
+        }
+        let phrase = match self.proof {
+            _ if self.result != Judgement::Passed => return None,
+            _ if self.failed_before == Some(true) && !is_flagged => "it failed before the change",
+            Some(Proof::Proven) => "the new test fails without the change",
+            Some(Proof::Vacuous) => "the new test passes without the change too",
+            None => return None,
+        };
+        Some(phrase.to_owned())
+    }
+}
+
+/// `count` is that of all, of which `names` are the first.
+fn first_of(names: &[String], count: usize) -> String {
+    let shown: Vec<String> = names
+        .iter()
+        .take(MAX_NAMED)
+        .map(|name| one_line(name, 80))
+        .collect();
+    and_more(&shown, count.saturating_sub(shown.len()))
+}

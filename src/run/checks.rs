@@ -1,0 +1,118 @@
+//! A run's checks, and what its session is told if one fails.
+
+use anyhow::Result;
+
+use super::context::RunContext;
+use super::{plan, workplace};
+use crate::checkout::{RawPath, lossy};
+use crate::model::change::{Change, Part};
+use crate::model::lifecycle::Inspection;
+use crate::model::object_id::ObjectId;
+use crate::model::run::Run;
+use crate::model::terms::SETUP_LIMIT;
+use crate::model::traffic::Traffic;
+use crate::verify::{self, Runner, Site, Trees, Verified};
+
+/// What a run has left to check.
+pub struct Work<'a> {
+    /// `None` if no revision was recorded.
+    pub change: Option<&'a Change>,
+    /// The files of a checkout in which it has worked in place.
+    pub in_place: Option<&'a ObjectId>,
+    /// The files of its worktree that were written, and that no tree holds.
+    pub unheld: &'a [RawPath],
+}
+
+/// Adds their results, and the hosts that they have asked for, to what was `found`.
+pub async fn run(
+    context: &RunContext<'_>,
+    run: &Run,
+    work: &Work<'_>,
+    found: &mut Inspection,
+) -> Result<()> {
+    let checks = &run.plan.terms.checks;
+    let site = Site {
+        config: context.config,
+        org: context.org()?,
+        terms: run.plan.terms.clone(),
+        workplace: run.workplace.clone(),
+        given: run.given_folders().cloned().collect(),
+        environment: workplace::environment(context, run).await?,
+        parent: context.parent.clone(),
+        id: run.id.clone(),
+        logs: context.folder.clone(),
+        announce: Box::new(|_| {}),
+    };
+    let worktree = plan::own_worktree(context.config, run);
+    let (mut verified, traffic) = match (&worktree, work.change.and_then(Change::own_part)) {
+        (None, _) => {
+            let mut runner = Runner::in_place(site, run.folder());
+            let verified = runner.verify_in_place().await;
+            let traffic = runner.finish().await;
+            (verified?, traffic)
+        }
+        (Some(_), Some(part)) => in_check_worktree(context, run, part, site).await?,
+        (Some(_), None) => (
+            Verified::unjudged(checks, "no revision was recorded"),
+            Traffic::default(),
+        ),
+    };
+    if let Some(hosts) = &mut found.record.hosts {
+        hosts.add(traffic);
+    }
+
+    let mut outside: Vec<String> = work.unheld.iter().map(|path| lossy(path)).collect();
+    if let Some(worktree) =
+        worktree.filter(|_| verified.outcomes.iter().any(|outcome| outcome.has_failed()))
+    {
+        // Without them, the session is only told less.
+        let packages = worktree.written_among_packages().await.unwrap_or_default();
+        outside.extend(packages.iter().map(|path| path.display().to_string()));
+    }
+    found.repair = verify::repair_instructions(checks, &verified, &outside);
+    if let Some(change) = work.change {
+        // In place, they may have passed because of what no tree holds.
+        let is_whole = change
+            .own_part()
+            .is_some_and(|part| part.left_out.is_empty());
+        verified.tree = verified
+            .tree
+            .or(work.in_place.filter(|_| is_whole).cloned());
+        let passed = verified.name_revision(&change.revision_id(), checks);
+        // A person may have closed the task while they ran.
+        let stored = context.store.change(&run.claim_key).await?;
+        let mut change = stored.unwrap_or_else(|| change.clone());
+        context.changes()?.apply(&mut change, passed).await?;
+    }
+    found.record.checks = verified.results;
+    Ok(())
+}
+
+async fn in_check_worktree(
+    context: &RunContext<'_>,
+    run: &Run,
+    part: &Part,
+    site: Site<'_>,
+) -> Result<(Verified, Traffic)> {
+    let changes = context.changes()?;
+    let opened = async {
+        let checkout = changes.open(&changes.top_of(part)?).await?;
+        let trees = Trees::of(&checkout, part).await?;
+        let config = checkout.git().config().await?;
+        // An accept has it for minutes at most, and a spare one would build from nothing.
+        let runner = Runner::in_check_worktree(site, &checkout, &config, SETUP_LIMIT).await?;
+        anyhow::Ok((checkout, trees, runner))
+    };
+    let (checkout, trees, mut runner) = match opened.await {
+        Ok(opened) => opened,
+        Err(error) => {
+            let unjudged = Verified::unjudged(&run.plan.terms.checks, &format!("{error:#}"));
+            return Ok((unjudged, Traffic::default()));
+        }
+    };
+    let verified = runner
+        .verify_revision(&checkout, &trees, run.may_be_repaired())
+        .await;
+    let traffic = runner.finish().await;
+    Ok((verified?, traffic))
+}

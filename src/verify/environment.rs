@@ -1,0 +1,75 @@
+//! The variables of `setup`, checks and hooks.
+
+use std::path::{Path, PathBuf};
+
+use crate::config::Config;
+use crate::files::text_file;
+use crate::process::environment::Environment;
+
+/// With `CI`, a runner does not wait for files to change. The others keep a worktree's virtual
+/// environment in that worktree, and not in a home folder where it would outlive it.
+const IN_A_WORKTREE: [(&str, &str); 3] = [
+    ("CI", "true"),
+    ("POETRY_VIRTUALENVS_IN_PROJECT", "true"),
+    ("PIPENV_VENV_IN_PROJECT", "1"),
+];
+const CARGO_FOLDERS: [&str; 3] = [
+    "CARGO_TARGET_DIR",
+    "CARGO_BUILD_TARGET_DIR",
+    "CARGO_BUILD_BUILD_DIR",
+];
+
+/// The config's `env` outranks these.
+pub fn prepare(environment: &mut Environment, config: &Config, is_in_a_worktree: bool) {
+    for (name, value) in IN_A_WORKTREE {
+        if (is_in_a_worktree || name == "CI") && !config.env.contains_key(name) {
+            environment.set(name, value);
+        }
+    }
+}
+
+/// If cargo builds all projects in one folder, it takes another worktree's artefacts for this one's.
+/// So it is given one in the `workplace`, which is returned.
+pub fn give_cargo_its_own_folder(
+    environment: &mut Environment,
+    workplace: &Path,
+) -> Option<PathBuf> {
+    let in_home = environment
+        .get("HOME")
+        .map(|home| Path::new(home).join(".cargo"));
+    let cargo_home = environment.get("CARGO_HOME").map(PathBuf::from).or(in_home);
+    let config =
+        text_file::read(&cargo_home.unwrap_or_default().join("config.toml")).unwrap_or_default();
+    let is_shared = CARGO_FOLDERS
+        .iter()
+        .any(|name| environment.get(name).is_some())
+        || config.contains("target-dir")
+        || config.contains("build-dir");
+    if !is_shared {
+        return None;
+    }
+    for name in CARGO_FOLDERS {
+        environment.set(name, workplace.join("target"));
+    }
+    Some("target".into())
+}
+
+/// With no `setup`, Python would import the project from wherever its owner has installed it.
+pub fn put_first_on_pythons_path(environment: &mut Environment, workplace: &Path) {
+    let is_installable = ["pyproject.toml", "setup.py"]
+        .iter()
+        .any(|name| workplace.join(name).exists());
+    let mut folders = vec![workplace.join("src"), workplace.to_owned()];
+    folders.retain(|folder| {
+        folder.is_dir() && (folder == workplace || !folder.join("__init__.py").exists())
+    });
+    folders.extend(
+        environment
+            .get("PYTHONPATH")
+            .into_iter()
+            .flat_map(std::env::split_paths),
+    );
+    if is_installable && let Ok(path) = std::env::join_paths(folders) {
+        environment.set("PYTHONPATH", path);
+    }
+}

@@ -1,0 +1,325 @@
+//! What is known of one check on one revision, as pure functions: which trial is to be made next, and
+//! what the trials show. `docs/verdicts.md` gives the same rules in words.
+
+mod names;
+
+use std::collections::BTreeMap;
+
+use self::names::Reports;
+use super::report::{Report, Status, Test};
+use super::test_files::TestChanges;
+use crate::model::check::{CheckResult, Judgement, Proof, TestCounts};
+use crate::model::terms::Check;
+use crate::model::text::one_line;
+use crate::model::trial::Trial;
+
+/// Of any list of names, so that a run's row stays small.
+const MAX_NAMED: usize = 50;
+
+/// How one run of a check has ended.
+#[derive(Debug, Clone)]
+pub struct Outcome {
+    pub result: Judgement,
+    pub detail: String,
+    /// The end of what it printed, if it did not pass.
+    pub output: String,
+    pub report: Option<Report>,
+    /// `setup` has ended so, and the check has not run.
+    pub is_of_setup: bool,
+}
+
+impl Outcome {
+    pub fn new(result: Judgement, detail: impl Into<String>) -> Self {
+        Self {
+            result,
+            detail: detail.into(),
+            output: String::new(),
+            report: None,
+            is_of_setup: false,
+        }
+    }
+
+    pub fn has_passed(&self) -> bool {
+        self.result == Judgement::Passed
+    }
+
+    pub fn has_failed(&self) -> bool {
+        self.result == Judgement::Failed
+    }
+
+    /// For a person, of one that did not pass.
+    pub fn explained(&self) -> String {
+        if self.output.is_empty() {
+            self.detail.clone()
+        } else {
+            self.output.trim_end().to_owned()
+        }
+    }
+
+    /// As a trial. On a tree that cannot be set up, a trial says nothing.
+    fn judgement(&self) -> Judgement {
+        if self.is_of_setup {
+            Judgement::Unjudged
+        } else {
+            self.result
+        }
+    }
+
+    fn failing(&self) -> Vec<String> {
+        let failed = self
+            .report
+            .iter()
+            .flat_map(|report| report.with_status(Status::Failed));
+        failed
+            .take(MAX_NAMED)
+            .map(|test| test.name.clone())
+            .collect()
+    }
+}
+
+pub struct Evidence {
+    pub first: Outcome,
+    pub trials: BTreeMap<Trial, Outcome>,
+    /// `None` unless the check is known to run tests, and has passed.
+    pub changes: Option<TestChanges>,
+    /// The change may have kept the check from running any test.
+    pub touches_the_runner: bool,
+}
+
+impl Evidence {
+    pub fn new(first: Outcome) -> Self {
+        Self {
+            first,
+            trials: BTreeMap::new(),
+            changes: None,
+            touches_the_runner: false,
+        }
+    }
+
+    /// The run on the revision that counts.
+    pub fn on_the_revision(&self) -> &Outcome {
+        let again = self.trials.get(&Trial::Again);
+        again
+            .filter(|again| again.has_passed())
+            .unwrap_or(&self.first)
+    }
+
+    /// Whether it is worth telling the change's tests from its code.
+    pub fn tests_the_change(&self, check: &Check) -> bool {
+        let outcome = self.on_the_revision();
+        outcome.has_passed() && (outcome.report.is_some() || !check.tests.is_empty())
+    }
+
+    fn with_old_tests(&self) -> Option<&Outcome> {
+        let again = self.trials.get(&Trial::OldTestsAgain);
+        again.or(self.trials.get(&Trial::OldTests))
+    }
+
+    fn on_the_start(&self) -> Option<&Outcome> {
+        let has_only_tests = self
+            .changes
+            .as_ref()
+            .is_some_and(|changes| !changes.touches_code);
+        let same_tree = self.with_old_tests().filter(|_| has_only_tests);
+        self.trials.get(&Trial::Before).or(same_tree)
+    }
+
+    fn with_new_tests_alone(&self) -> Option<&Outcome> {
+        let changes = self
+            .changes
+            .as_ref()
+            .filter(|changes| changes.touches_code)?;
+        if changes.touches_tests() {
+            self.trials.get(&Trial::Proof)
+        } else {
+            self.on_the_start()
+        }
+    }
+
+    fn reports(&self) -> Reports<'_> {
+        fn of(outcome: Option<&Outcome>) -> Option<&Report> {
+            outcome?.report.as_ref()
+        }
+        let revision = of(Some(self.on_the_revision()));
+        let touches_tests = self
+            .changes
+            .as_ref()
+            .is_some_and(TestChanges::touches_tests);
+        Reports {
+            revision,
+            start: of(self.on_the_start()),
+            old_tests: if touches_tests {
+                of(self.with_old_tests())
+            } else {
+                revision
+            },
+            new_tests_alone: of(self.with_new_tests_alone()),
+        }
+    }
+
+    /// Their order is the one in which each tree differs least from the last.
+    pub fn next_trial(&self, check: &Check) -> Option<Trial> {
+        let order = [
+            Trial::Again,
+            Trial::OldTests,
+            Trial::OldTestsAgain,
+            Trial::Before,
+            Trial::Proof,
+        ];
+        let is_due =
+            |trial: &Trial| !self.trials.contains_key(trial) && self.is_wanted(*trial, check);
+        order.into_iter().find(is_due)
+    }
+
+    /// For when the worker cannot make the trials that are left. The pass then stays in doubt.
+    pub fn fail_the_rest(&mut self, failure: Outcome) {
+        let trial = if self.on_the_revision().has_passed() {
+            Trial::OldTests
+        } else {
+            Trial::Before
+        };
+        self.trials.entry(trial).or_insert(failure);
+    }
+
+    fn is_wanted(&self, trial: Trial, check: &Check) -> bool {
+        let outcome = self.on_the_revision();
+        let has_failed =
+            |trial| self.trials.get(&trial).map(Outcome::judgement) == Some(Judgement::Failed);
+        let has_names = outcome.report.is_some();
+        let changes = self.changes.as_ref();
+        match trial {
+            Trial::Again => self.first.has_failed(),
+            // Even a file that is only added can switch other tests off.
+            Trial::OldTests => changes.is_some_and(|changes| {
+                !changes.old_files.is_empty() || (has_names && changes.touches_tests())
+            }),
+            Trial::OldTestsAgain => has_failed(Trial::OldTests),
+            Trial::Before if self.on_the_start().is_some() => false,
+            Trial::Before if !outcome.has_passed() => outcome.has_failed(),
+            Trial::Before => {
+                has_names
+                    || check.report.is_some()
+                    || self.touches_the_runner
+                    || has_failed(Trial::Proof)
+            }
+            Trial::Proof => changes.is_some_and(|changes| {
+                let may_prove = changes.writes_a_test || self.reports().has_new_tests();
+                changes.touches_code && changes.touches_tests() && may_prove
+            }),
+        }
+    }
+
+    pub fn conclude(&self, name: &str) -> CheckResult {
+        let outcome = self.on_the_revision();
+        let mut result = CheckResult::new(name, outcome.result, outcome.detail.clone());
+        result.flaky = self.first.has_failed() && outcome.has_passed();
+        result.failing = self.first.failing();
+        result.failed_before = match self.on_the_start().map(Outcome::judgement) {
+            Some(Judgement::Failed) => Some(true),
+            Some(Judgement::Passed) => Some(false),
+            Some(Judgement::Unjudged) | None => None,
+        };
+        // The fault is then not the change's, and no session could repair it.
+        if outcome.is_of_setup && self.on_the_start().is_some_and(|start| start.is_of_setup) {
+            result.result = Judgement::Unjudged;
+        }
+        for (trial, outcome) in &self.trials {
+            let ending = match outcome.judgement() {
+                Judgement::Passed => "it passes".to_owned(),
+                Judgement::Failed => outcome.detail.clone(),
+                Judgement::Unjudged => format!("it could not be judged: {}", outcome.detail),
+            };
+            result
+                .trials
+                .push(one_line(&format!("{}, {ending}", trial.worded()), 400));
+        }
+
+        let reports = self.reports();
+        let mut tests = reports.counts();
+        if outcome.has_passed() {
+            let no_changes = TestChanges::default();
+            let changes = self.changes.as_ref().unwrap_or(&no_changes);
+            (tests.dropped, tests.dropped_count) = first_names(reports.dropped(&changes.sources));
+            self.judge_old_tests(changes, &mut result, &mut tests);
+            self.judge_proof(changes, &mut result, &mut tests);
+        } else {
+            (tests.broken, _) = first_names(reports.broken(reports.revision));
+        }
+        result.tests = (reports.revision.is_some() || tests.dropped_count > 0).then_some(tests);
+        result
+    }
+
+    fn judge_old_tests(
+        &self,
+        changes: &TestChanges,
+        result: &mut CheckResult,
+        tests: &mut TestCounts,
+    ) {
+        let Some(outcome) = self
+            .with_old_tests()
+            .filter(|outcome| !outcome.has_passed())
+        else {
+            return;
+        };
+        if outcome.judgement() == Judgement::Unjudged {
+            result.doubt = Some(one_line(&outcome.detail, 200));
+            return;
+        }
+        let reports = self.reports();
+        let mut failing = reports.failing_as_they_were();
+        let is_explained = if failing.is_empty() {
+            // They did not even load, as after their module has moved.
+            reports.revision.is_some() && changes.sources.has_only_moved_or_added()
+        } else {
+            let dropped = reports.dropped(&changes.sources);
+            failing = names::without(failing, dropped.into_iter());
+            failing.is_empty()
+        };
+        (tests.broken, _) = first_names(reports.broken(reports.old_tests));
+        if !is_explained {
+            (tests.rewritten, _) = first_names(failing);
+            let files = if changes.old_files.is_empty() {
+                &changes.new_files
+            } else {
+                &changes.old_files
+            };
+            result.rewritten = files
+                .iter()
+                .take(MAX_NAMED)
+                .map(|path| one_line(path, 200))
+                .collect();
+        }
+    }
+
+    fn judge_proof(&self, changes: &TestChanges, result: &mut CheckResult, tests: &mut TestCounts) {
+        let Some(outcome) = self.with_new_tests_alone() else {
+            return;
+        };
+        let reports = self.reports();
+        let has_start_passed = result.failed_before == Some(false);
+        match outcome.judgement() {
+            Judgement::Unjudged => {}
+            Judgement::Passed => {
+                let is_only_moved =
+                    reports.revision.is_some() && reports.added(&changes.sources).is_empty();
+                let has_a_new_test = changes.touches_tests() && !is_only_moved;
+                result.proof = has_a_new_test.then_some(Proof::Vacuous);
+            }
+            Judgement::Failed if reports.revision.is_some() => {
+                (tests.fixed, tests.fixed_count) =
+                    first_names(reports.fixed(has_start_passed, &changes.sources));
+                result.proof = (tests.fixed_count > 0).then_some(Proof::Proven);
+            }
+            Judgement::Failed => result.proof = has_start_passed.then_some(Proof::Proven),
+        }
+    }
+}
+
+/// With the count of all.
+fn first_names(tests: Vec<&Test>) -> (Vec<String>, usize) {
+    let names = tests.iter().take(MAX_NAMED).map(|test| test.name.clone());
+    (names.collect(), tests.len())
+}
+
+#[cfg(test)]
+pub mod simulation;

@@ -1,0 +1,23 @@
+//! Running a workplace's checks and git hooks, and finding out what a pass is worth.
+//!
+//! | File | Job |
+//! |---|---|
+//! | `runner` | Runs `setup`, checks and hooks, in the check worktree or in place |
+//! | `report` | Reads which tests have run |
+//! | `test_files` | Tells a change's tests from its code |
+//! | `evidence` | Pure: which trial is next, and what they all show |
+//! | `trials` | Carries those trials out |
+
+mod environment;
+pub mod evidence;
+mod passes;
+mod repair;
+mod report;
+mod runner;
+mod test_files;
+mod trials;
+
+pub use self::environment::prepare as prepare_environment;
+pub use self::repair::instructions as repair_instructions;
+pub use self::runner::{Runner, Site, prune};
+pub use self::trials::{Trees, Verified};

@@ -1,0 +1,64 @@
+//! The trees that a workplace's checks have passed on, so that tasks with one start try it once.
+//!
+//! A failure is never kept, since it may have been an outage.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use super::evidence::Outcome;
+use super::report::Report;
+use crate::files::{create_folder, entries, hashed_name, read_json, write_plain};
+use crate::model::check::Judgement;
+use crate::model::object_id::ObjectId;
+use crate::model::terms::{Check, Terms};
+
+const MAX_KEPT: usize = 50;
+
+/// A pass that is lost costs only time, so nothing here fails.
+pub struct Pass(PathBuf);
+
+#[derive(Serialize, Deserialize)]
+struct Stored {
+    report: Option<Report>,
+}
+
+impl Pass {
+    /// `place` is the workplace's folder among the checks.
+    pub fn of(place: &Path, tree: &ObjectId, check: &Check, terms: &Terms) -> Self {
+        let conditions = format!("{tree} {check:?} {:?} {:?}", terms.setup, terms.sandbox);
+        Self(
+            place
+                .join("passes")
+                .join(hashed_name(conditions.as_bytes())),
+        )
+    }
+
+    pub fn recall(&self) -> Option<Outcome> {
+        let Stored { report } = read_json(&self.0).ok()??;
+        Some(Outcome {
+            report,
+            ..Outcome::new(Judgement::Passed, "")
+        })
+    }
+
+    pub fn note(&self, outcome: &Outcome) {
+        let folder = self.0.parent().unwrap_or(&self.0);
+        fs::remove_file(&self.0).ok();
+        if outcome.has_passed()
+            && let Ok(json) = serde_json::to_vec(&Stored {
+                report: outcome.report.clone(),
+            })
+        {
+            create_folder(folder)
+                .and_then(|()| write_plain(&self.0, json))
+                .ok();
+        }
+        let mut all: Vec<PathBuf> = entries(folder).collect();
+        all.sort_by_cached_key(|path| path.metadata().and_then(|file| file.modified()).ok());
+        for path in all.iter().rev().skip(MAX_KEPT) {
+            fs::remove_file(path).ok();
+        }
+    }
+}

@@ -1,0 +1,113 @@
+//! The tests that one run of a check has reported. All of it is text that a session could choose.
+
+mod console;
+mod junit;
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+pub use self::console::{from_console, naming_each_test};
+pub use self::junit::from_files;
+use crate::model::text::{one_line, printable};
+
+const MAX_TESTS: usize = 200_000;
+const MAX_NAME_CHARS: usize = 200;
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Report {
+    pub tests: Vec<Test>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Test {
+    /// Its file, class or package, where the runner gives one.
+    pub group: String,
+    pub name: String,
+    pub status: Status,
+    /// Why it failed.
+    #[serde(skip)]
+    pub message: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub enum Status {
+    Passed,
+    Failed,
+    Skipped,
+}
+
+impl Test {
+    pub fn new(group: &str, name: &str, status: Status) -> Self {
+        Self {
+            group: one_line(group, MAX_NAME_CHARS),
+            name: printable(&one_line(name, MAX_NAME_CHARS)),
+            status,
+            message: String::new(),
+        }
+    }
+
+    /// Two tests may have the same, such as those of two crates.
+    pub fn id(&self) -> (&str, &str) {
+        (&self.group, &self.name)
+    }
+
+    /// What is left of its name wherever it moves: no module, no suite and no parameters.
+    pub fn short_name(&self) -> &str {
+        let mut name = self.name.as_str();
+        if let Some((plain, _)) = name.split_once('[').filter(|(plain, _)| !plain.is_empty()) {
+            name = plain;
+        }
+        for separator in ["::", " > ", ".rs - "] {
+            name = name.rsplit(separator).next().unwrap_or(name);
+        }
+        name
+    }
+
+    pub fn has_run(&self) -> bool {
+        self.status != Status::Skipped
+    }
+}
+
+impl Report {
+    pub fn with_status(&self, status: Status) -> impl Iterator<Item = &Test> {
+        self.tests.iter().filter(move |test| test.status == status)
+    }
+
+    pub fn that_ran(&self) -> impl Iterator<Item = &Test> {
+        self.tests.iter().filter(|test| test.has_run())
+    }
+
+    /// Less those that a runner has tried again with success.
+    pub fn lasting_failures(&self) -> usize {
+        let passed = Tally::of(self.with_status(Status::Passed).map(Test::id));
+        let failed = self.with_status(Status::Failed);
+        failed.filter(|test| !passed.has(&test.id())).count()
+    }
+}
+
+/// How often each of some keys occurs.
+pub struct Tally<Key>(BTreeMap<Key, usize>);
+
+impl<Key: Ord> Tally<Key> {
+    pub fn of(keys: impl Iterator<Item = Key>) -> Self {
+        let mut counts = BTreeMap::new();
+        for key in keys {
+            *counts.entry(key).or_default() += 1;
+        }
+        Self(counts)
+    }
+
+    pub fn has(&self, key: &Key) -> bool {
+        self.0.get(key).is_some_and(|count| *count > 0)
+    }
+
+    /// Uses up one of them. `false` if none is left.
+    pub fn take(&mut self, key: &Key) -> bool {
+        let count = self.0.get_mut(key).filter(|count| **count > 0);
+        count.map(|count| *count -= 1).is_some()
+    }
+}
+
+#[cfg(test)]
+mod tests;

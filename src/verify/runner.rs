@@ -1,0 +1,430 @@
+//! The one runner of checks and git hooks, for a run, `task check` and `task accept` alike.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::environment;
+use super::evidence::Outcome;
+use super::report::{self, Report};
+use crate::checkout::Repository;
+use crate::checkout::check_worktree::{CheckWorktree, Head};
+use crate::checkout::commit::Draft;
+use crate::checkout::config::GitConfig;
+use crate::checkout::sandbox::Room;
+use crate::config::{Config, Org};
+use crate::contract::verdict;
+use crate::files::{create_folder, entries, hashed_name, untrusted, write_plain};
+use crate::kill_point;
+use crate::model::change::Commit;
+use crate::model::check::Judgement;
+use crate::model::object_id::ObjectId;
+use crate::model::terms::{Check, GitVerb, SETUP_LIMIT, Terms};
+use crate::model::text::counted;
+use crate::model::traffic::Traffic;
+use crate::process::child::{ExitStatus, Spec};
+use crate::process::environment::Environment;
+use crate::process::folder::ChildFolder;
+use crate::process::lines::ending;
+use crate::process::parent::Parent;
+use crate::process::redact::Redactor;
+use crate::process::sandbox::Confinement;
+use crate::session::folder::RunFolder;
+
+/// Of each stream of a child that did not pass.
+const TAIL_BYTES: u64 = 4 << 10;
+/// A keeper saves no more than this of a command's output.
+const MAX_OUTPUT_BYTES: u64 = 8 << 20;
+/// A person's variables that say who commits, or that switch hooks off.
+const FOR_HOOKS: [&str; 8] = [
+    "EMAIL",
+    "GIT_AUTHOR_EMAIL",
+    "GIT_AUTHOR_NAME",
+    "GIT_COMMITTER_EMAIL",
+    "GIT_COMMITTER_NAME",
+    "HUSKY",
+    "LEFTHOOK",
+    "SKIP",
+];
+
+/// Whose checks are run, and for whom.
+pub struct Site<'a> {
+    pub config: &'a Config,
+    pub org: &'a Org,
+    pub terms: Terms,
+    pub workplace: PathBuf,
+    /// The further folders that the task was given.
+    pub given: Vec<PathBuf>,
+    pub environment: Environment,
+    pub parent: Parent,
+    /// It marks the processes, as a run's id does.
+    pub id: String,
+    /// Where their output is saved.
+    pub logs: RunFolder,
+    /// It is told the name of whatever starts.
+    pub announce: Box<dyn Fn(&str) + 'a>,
+}
+
+pub struct Runner<'a> {
+    pub site: Site<'a>,
+    /// `None` in place.
+    worktree: Option<CheckWorktree>,
+    /// Where the commands start.
+    folder: PathBuf,
+    /// `None` until a tree has been set up.
+    confinement: Option<Confinement>,
+    /// The tree that `setup` has last run on.
+    tree: Option<ObjectId>,
+    traffic: Traffic,
+}
+
+impl Site<'_> {
+    /// The workplace's folder among the checks.
+    pub(super) fn place(&self) -> Result<PathBuf> {
+        let state = self
+            .config
+            .state
+            .resolved()
+            .context("the state folder is gone")?;
+        let name = self.workplace.file_name().unwrap_or_default().display();
+        let hash = hashed_name(self.workplace.as_os_str().as_encoded_bytes());
+        Ok(state
+            .checks(&self.org.name)
+            .join(format!("{name}-{}", &hash[..6])))
+    }
+
+    pub(super) fn is_cancelled(&self) -> bool {
+        self.parent.is_cancelled() || self.logs.is_cancelled()
+    }
+}
+
+/// Removes the check worktrees that a kill has left, or that no task has used for `keep_runs_days`.
+pub async fn prune(config: &Config, org: &Org) -> Result<()> {
+    for place in entries(&config.state.checks(&org.name)) {
+        CheckWorktree::prune(&place, config.keep_runs).await?;
+    }
+    Ok(())
+}
+
+impl<'a> Runner<'a> {
+    /// In `folder`, among the files as they are.
+    pub fn in_place(mut site: Site<'a>, folder: &Path) -> Self {
+        environment::prepare(&mut site.environment, site.config, false);
+        Self {
+            site,
+            worktree: None,
+            folder: folder.to_owned(),
+            confinement: None,
+            tree: None,
+            traffic: Traffic::default(),
+        }
+    }
+
+    /// It waits for as long as `patience` for the workplace's own, which has its caches.
+    pub async fn in_check_worktree(
+        mut site: Site<'a>,
+        checkout: &Repository,
+        config: &GitConfig,
+        patience: Duration,
+    ) -> Result<Self> {
+        let worktree =
+            CheckWorktree::take(&site.place()?, checkout, config, patience, &site.parent).await?;
+        let subfolder = site.workplace.strip_prefix(checkout.top())?;
+        let folder: PathBuf = worktree.top().join(subfolder).components().collect();
+        environment::prepare(&mut site.environment, site.config, true);
+        site.terms
+            .caches
+            .extend(environment::give_cargo_its_own_folder(
+                &mut site.environment,
+                &folder,
+            ));
+        for cache in &mut site.terms.caches {
+            *cache = folder.strip_prefix(worktree.top())?.join(&cache);
+        }
+        Ok(Self {
+            worktree: Some(worktree),
+            ..Self::in_place(site, &folder)
+        })
+    }
+
+    /// Returns the hosts that its children have asked for.
+    pub async fn finish(self) -> Traffic {
+        // Without it, a repository that its owner adds there later is only treated with more care.
+        self.room().survey().ok();
+        if let Some(worktree) = self.worktree {
+            worktree.give_back().await;
+        }
+        self.traffic
+    }
+
+    pub(super) fn subfolder(&self) -> Result<&Path> {
+        Ok(self.folder.strip_prefix(self.worktree()?.top())?)
+    }
+
+    fn worktree(&self) -> Result<&CheckWorktree> {
+        self.worktree.as_ref().context("there is no check worktree")
+    }
+
+    fn room(&self) -> Room<'_> {
+        let Site {
+            config, org, terms, ..
+        } = &self.site;
+        let mut room = Room::new(config, org, &terms.sandbox, &self.folder);
+        room.given = self.site.given.clone();
+        if let Some(worktree) = &self.worktree {
+            room.shown = worktree.borrowed();
+            room.allow_git = &[GitVerb::Commit];
+            room.home = config.state.home_of_checks(&org.name);
+        }
+        room
+    }
+
+    /// Gives the check worktree these files and runs `setup`, with its output in `log`. Returns how
+    /// that has ended, unless all is ready.
+    pub(super) async fn set_up(
+        &mut self,
+        tree: &ObjectId,
+        parent: &Commit,
+        log: &ChildFolder,
+    ) -> Result<Option<Outcome>> {
+        if let Err(error) = self.switch_to(tree, parent).await {
+            let mut detail = format!("its worktree could not be set up: {error:#}");
+            if self.site.is_cancelled() {
+                detail = "it was cancelled".to_owned();
+            }
+            return Ok(Some(Outcome::new(Judgement::Unjudged, detail)));
+        }
+        if let Some(argv) = self.site.terms.setup.clone() {
+            (self.site.announce)("`setup`");
+            let spec = Spec::new(argv, &self.folder, SETUP_LIMIT);
+            let outcome = self.run("`setup`", spec, log).await?;
+            if !outcome.has_passed() {
+                return Ok(Some(Outcome {
+                    is_of_setup: true,
+                    ..outcome
+                }));
+            }
+        }
+        self.tree = Some(tree.clone());
+        Ok(None)
+    }
+
+    async fn switch_to(&mut self, tree: &ObjectId, parent: &Commit) -> Result<()> {
+        ensure!(!self.site.is_cancelled(), "it was cancelled");
+        self.tree = None;
+        let worktree = self.worktree()?;
+        worktree.renew(tree, parent, Head::Committed).await?;
+        // A check may have put a link in the place of the workplace, so the sandbox is laid out from the
+        // top. That also has the worker's own git confined there, before any file of the change is.
+        let room = Room {
+            folder: worktree.top(),
+            ..self.room()
+        };
+        let mut confinement = room
+            .confine(&self.site.environment, &self.site.parent)
+            .await?;
+        kill_point::pass();
+        worktree.switch_to(tree, &self.site.terms.caches).await?;
+        if self.site.terms.setup.is_none() {
+            environment::put_first_on_pythons_path(&mut confinement.environment, &self.folder);
+        }
+        self.confinement = Some(confinement);
+        Ok(())
+    }
+
+    /// On the files as they are.
+    pub(super) async fn check(&mut self, check: &Check, log: &ChildFolder) -> Result<Outcome> {
+        if self.confinement.is_none() {
+            match self
+                .room()
+                .confine(&self.site.environment, &self.site.parent)
+                .await
+            {
+                Ok(confinement) => self.confinement = Some(confinement),
+                Err(error) => return Ok(Outcome::new(Judgement::Unjudged, format!("{error:#}"))),
+            }
+        }
+        let spec = Spec::new(
+            report::naming_each_test(&check.argv),
+            &self.folder,
+            check.timeout,
+        );
+        let mut outcome = self.run("it", spec, log).await?;
+        if outcome.result == Judgement::Unjudged {
+            return Ok(outcome);
+        }
+        match self.read_report(check, log).await {
+            Ok(report) => outcome.report = report,
+            Err(error) if outcome.has_passed() => outcome.detail = format!("{error:#}"),
+            Err(_) => {}
+        }
+        let failures = outcome.report.as_ref().map_or(0, Report::lasting_failures);
+        if outcome.has_passed() && failures > 0 {
+            outcome.result = Judgement::Failed;
+            outcome.detail = format!(
+                "it exited with code 0, but reported {}",
+                counted(failures, "failed test")
+            );
+            outcome.output = format!("{}:\n{}", outcome.detail, tail(log));
+        }
+        Ok(outcome)
+    }
+
+    async fn read_report(&self, check: &Check, log: &ChildFolder) -> Result<Option<Report>> {
+        let Some(pattern) = check.report.clone() else {
+            ensure!(
+                !log.is_stdout_cut(),
+                "its output is too long to count the tests in"
+            );
+            let output = untrusted::text(&log.stdout(), MAX_OUTPUT_BYTES);
+            return Ok(report::from_console(&output.unwrap_or_default()));
+        };
+        let (folder, start) = (self.folder.clone(), log.started());
+        let redactor = Redactor::of(&self.site.environment);
+        if let Some(worktree) = &self.worktree {
+            ensure!(
+                untrusted::is_free_of_links(worktree.top(), self.subfolder()?),
+                "its folder is a link"
+            );
+        }
+        let read = move || report::from_files(&folder, &pattern, &start, &redactor);
+        tokio::task::spawn_blocking(read).await?.map(Some)
+    }
+
+    /// Runs `setup` on `tree`, unless it just has. Hooks may need what it installs.
+    pub async fn set_up_for_hooks(&mut self, tree: &ObjectId, parent: &Commit) -> Result<()> {
+        if self.tree.as_ref() != Some(tree)
+            && let Some(failure) = self.set_up(tree, parent, &self.site.logs.hooks()).await?
+        {
+            bail!(failure.explained());
+        }
+        Ok(())
+    }
+
+    /// Commits the draft in the check worktree, with the `hooks` of that folder. Returns its message
+    /// as they leave it. It fails if they refuse, or change a file.
+    pub async fn run_hooks(
+        &mut self,
+        draft: &Draft,
+        parent: &Commit,
+        hooks: &Path,
+    ) -> Result<String> {
+        let worktree = self.worktree()?;
+        worktree
+            .renew(&draft.tree, parent, Head::Staged { hooks })
+            .await?;
+        let mut environment = self.site.environment.clone();
+        for name in FOR_HOOKS {
+            if let Some(value) = self.site.environment.get(name) {
+                environment.set(name, value);
+            }
+        }
+        draft.set_author(&mut environment);
+        let mut room = Room {
+            folder: worktree.top(),
+            ..self.room()
+        };
+        room.shown.extend(files_of_hooks(hooks));
+        let confinement = room.confine(&environment, &self.site.parent).await?;
+        worktree.stage(&draft.tree).await?;
+
+        let message = self.site.logs.path().join("commit-message");
+        create_folder(self.site.logs.path())?;
+        write_plain(&message, &draft.message)?;
+        let words = "git commit --quiet --allow-empty --cleanup=whitespace --file=-";
+        let spec = Spec {
+            stdin: Some(message),
+            ..Spec::new(
+                words.split(' ').map(str::to_owned).collect(),
+                worktree.top(),
+                SETUP_LIMIT,
+            )
+        };
+        self.confinement = Some(confinement);
+        (self.site.announce)("the git hooks");
+        let outcome = self
+            .run("`git commit`", spec, &self.site.logs.hooks())
+            .await?;
+        ensure!(
+            outcome.has_passed(),
+            "a hook has refused the commit. {}",
+            outcome.explained()
+        );
+        kill_point::pass();
+        self.worktree()?.message_of_head(&draft.tree).await
+    }
+
+    /// `subject` is how its outcome speaks of it.
+    async fn run(&mut self, subject: &str, spec: Spec, log: &ChildFolder) -> Result<Outcome> {
+        if self.site.is_cancelled() {
+            return Ok(Outcome::new(Judgement::Unjudged, "it was cancelled"));
+        }
+        let confinement = self
+            .confinement
+            .as_ref()
+            .context("its sandbox is not laid out")?;
+        let spec = confinement.around(Spec {
+            ends_with_the_worker: true,
+            ..spec
+        });
+        let child = log
+            .clone()
+            .holding(self.worktree.as_ref().map(CheckWorktree::lock));
+        let exit = child
+            .run(
+                &self.site.id,
+                &spec,
+                &confinement.environment,
+                &self.site.parent,
+            )
+            .await?;
+
+        let result = match (&exit.stop, &exit.status) {
+            (None, ExitStatus::Code(0)) => Judgement::Passed,
+            // A shell's way of saying that a program is missing.
+            (None, ExitStatus::Code(126 | 127)) => Judgement::Unjudged,
+            (None, ExitStatus::Code(_) | ExitStatus::Signal(_)) => Judgement::Failed,
+            _ => Judgement::Unjudged,
+        };
+        let mut outcome = Outcome::new(
+            result,
+            verdict::of_command(subject, &exit)
+                .reason
+                .unwrap_or_default(),
+        );
+        let traffic = exit
+            .sandbox
+            .map(|report| report.traffic)
+            .unwrap_or_default();
+        if result == Judgement::Failed {
+            let refusals = traffic.refusals_as_an_aside();
+            outcome.output = format!("{subject} {}{refusals}:\n{}", exit.status, tail(log));
+            // Most test runners sum up on stdout.
+            if exit.stderr.is_empty() {
+                outcome.detail +=
+                    &verdict::as_last_words(tail(log).lines().last().unwrap_or_default());
+            }
+        }
+        self.traffic.add(traffic);
+        Ok(outcome)
+    }
+}
+
+fn tail(log: &ChildFolder) -> String {
+    let streams = [log.stdout(), log.stderr()].map(|path| ending(&path, TAIL_BYTES));
+    streams.concat().trim_end().to_owned()
+}
+
+/// Each hook may be a link. husky's, in `.husky/_`, run the scripts in the folder above.
+fn files_of_hooks(hooks: &Path) -> Vec<PathBuf> {
+    let mut paths = vec![hooks.to_owned()];
+    paths.extend(
+        hooks
+            .parent()
+            .filter(|_| hooks.ends_with("_"))
+            .map(Path::to_owned),
+    );
+    paths.extend(entries(hooks).filter(|path| path.is_symlink()));
+    paths
+}

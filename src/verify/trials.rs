@@ -1,0 +1,253 @@
+//! Running a workplace's checks on a revision, and then the trials that [`Evidence`] asks for.
+
+use anyhow::{Context, Result};
+
+use super::evidence::{Evidence, Outcome};
+use super::passes::Pass;
+use super::runner::Runner;
+use super::test_files::{Classifier, Split};
+use crate::change::difference;
+use crate::checkout::Repository;
+use crate::kill_point;
+use crate::model::change::{Commit, Event, Part};
+use crate::model::check::{CheckResult, Judgement};
+use crate::model::object_id::ObjectId;
+use crate::model::terms::Check;
+use crate::model::trial::Trial;
+
+/// A revision's files as they would land, and what is below them.
+pub struct Trees {
+    pub start: Commit,
+    pub result: ObjectId,
+}
+
+/// Each list has one item for each check.
+pub struct Verified {
+    /// `None` in place.
+    pub tree: Option<ObjectId>,
+    pub results: Vec<CheckResult>,
+    pub outcomes: Vec<Outcome>,
+}
+
+impl Trees {
+    /// A part's own trees also have what `setup` wrote in its worktree, which does not land.
+    pub async fn of(checkout: &Repository, part: &Part) -> Result<Self> {
+        checkout.restore_payloads(part.payloads.as_ref()).await?;
+        let start = part.parent.clone().or(part.base.clone());
+        let start = start.context("the task has no base commit")?;
+        let merged = checkout.merge(difference(part), &start.tree).await?;
+        let result = if merged.is_clean() {
+            merged.tree
+        } else {
+            part.result.clone()
+        };
+        Ok(Self { start, result })
+    }
+}
+
+impl Verified {
+    /// For checks that could not be run at all.
+    pub fn unjudged(checks: &[Check], detail: &str) -> Self {
+        let outcome = Outcome::new(Judgement::Unjudged, detail);
+        let evidence = checks.iter().map(|_| Evidence::new(outcome.clone()));
+        Self::of(None, checks, &evidence.collect::<Vec<_>>())
+    }
+
+    /// Has each result name the revision. Returns the event by which its change remembers the passes.
+    pub fn name_revision(&mut self, revision: &str, checks: &[Check]) -> Option<Event> {
+        let mut passed = Vec::new();
+        for (check, result) in checks.iter().zip(&mut self.results) {
+            result.revision = Some(revision.to_owned());
+            passed.extend((result.result == Judgement::Passed).then(|| check.clone()));
+        }
+        let tree = self.tree.clone().filter(|_| !passed.is_empty())?;
+        Some(Event::Passed {
+            revision: revision.to_owned(),
+            tree,
+            checks: passed,
+        })
+    }
+
+    fn of(tree: Option<&ObjectId>, checks: &[Check], evidence: &[Evidence]) -> Self {
+        let pairs = checks.iter().zip(evidence);
+        Self {
+            tree: tree.cloned(),
+            results: pairs
+                .map(|(check, evidence)| evidence.conclude(&check.name))
+                .collect(),
+            outcomes: evidence
+                .iter()
+                .map(|evidence| evidence.on_the_revision().clone())
+                .collect(),
+        }
+    }
+}
+
+impl Runner<'_> {
+    /// Each check once, on the files as they are.
+    pub async fn verify_in_place(&mut self) -> Result<Verified> {
+        let evidence = self.run_each().await?;
+        Ok(Verified::of(None, &self.site.terms.checks, &evidence))
+    }
+
+    /// The checks, with no trial but the second run of one that failed.
+    pub async fn verify_tree(&mut self, trees: &Trees) -> Result<Verified> {
+        let evidence = self.run_on_the_result(trees).await?;
+        Ok(Verified::of(
+            Some(&trees.result),
+            &self.site.terms.checks,
+            &evidence,
+        ))
+    }
+
+    /// The checks with their trials. If one fails and `may_be_repaired`, the revision is not the last,
+    /// and so the others get none.
+    pub async fn verify_revision(
+        &mut self,
+        checkout: &Repository,
+        trees: &Trees,
+        may_be_repaired: bool,
+    ) -> Result<Verified> {
+        let checks = self.site.terms.checks.clone();
+        let mut all = self.run_on_the_result(trees).await?;
+        let has_failed = |evidence: &Evidence| evidence.on_the_revision().has_failed();
+        let is_the_last = !may_be_repaired || !all.iter().any(has_failed);
+        for (index, evidence) in all.iter_mut().enumerate() {
+            if is_the_last || has_failed(evidence) {
+                let tried = self.make_trials(checkout, trees, index, evidence).await;
+                if let Err(error) = tried {
+                    let failure = Outcome::new(Judgement::Unjudged, format!("{error:#}"));
+                    evidence.fail_the_rest(failure);
+                }
+            }
+        }
+        Ok(Verified::of(Some(&trees.result), &checks, &all))
+    }
+
+    /// A check may need what those before it have built, so nothing is cleaned between them.
+    async fn run_each(&mut self) -> Result<Vec<Evidence>> {
+        let mut all = Vec::new();
+        for (index, check) in self.site.terms.checks.clone().iter().enumerate() {
+            (self.site.announce)(&format!("the check `{}`", check.name));
+            let log = self.site.logs.check(index);
+            all.push(Evidence::new(self.check(check, &log).await?));
+        }
+        Ok(all)
+    }
+
+    async fn run_on_the_result(&mut self, trees: &Trees) -> Result<Vec<Evidence>> {
+        let checks = self.site.terms.checks.clone();
+        let log = self.site.logs.check(0);
+        let mut all = match self.set_up(&trees.result, &trees.start, &log).await? {
+            Some(failure) => checks
+                .iter()
+                .map(|_| Evidence::new(failure.clone()))
+                .collect(),
+            None => self.run_each().await?,
+        };
+        kill_point::pass();
+        for (index, evidence) in all.iter_mut().enumerate() {
+            if evidence.next_trial(&checks[index]) == Some(Trial::Again) {
+                let again = self
+                    .run_trial(Trial::Again, &trees.result, trees, index)
+                    .await?;
+                evidence.trials.insert(Trial::Again, again);
+            }
+            // Once it has landed, the next tasks start from it.
+            self.pass(&trees.result, index)?
+                .note(evidence.on_the_revision());
+        }
+        Ok(all)
+    }
+
+    async fn make_trials(
+        &mut self,
+        checkout: &Repository,
+        trees: &Trees,
+        index: usize,
+        evidence: &mut Evidence,
+    ) -> Result<()> {
+        let check = &self.site.terms.checks[index].clone();
+        let (start, result) = (&trees.start.tree, &trees.result);
+        let subfolder = self.subfolder()?.to_owned();
+        let classifier = Classifier::new(check, &subfolder);
+        let mut split = Split::default();
+        if evidence.tests_the_change(check) {
+            split = classifier.split(checkout, start, result).await?;
+            evidence.changes = Some(std::mem::take(&mut split.changes));
+        }
+        if evidence.on_the_revision().has_passed() {
+            let edits = checkout.edits_between(start, result).await?;
+            evidence.touches_the_runner = classifier.may_touch_the_runner(&edits);
+        }
+
+        let mut is_start_recalled = false;
+        while let Some(trial) = evidence.next_trial(check) {
+            let tree = match trial {
+                Trial::Again => result.clone(),
+                Trial::Before => start.clone(),
+                Trial::Proof => checkout.edited_tree(start, &split.new_tests).await?,
+                Trial::OldTests | Trial::OldTestsAgain => {
+                    checkout.edited_tree(result, &split.old_tests).await?
+                }
+            };
+            let recalled = self.pass(&tree, index)?.recall();
+            is_start_recalled |= recalled.is_some() && tree == *start;
+            let outcome = match recalled {
+                Some(outcome) => outcome,
+                None => self.run_trial(trial, &tree, trees, index).await?,
+            };
+            evidence.trials.insert(trial, outcome);
+        }
+        // Since that pass, the machine may have lost something without which tests skip themselves.
+        let dropped = evidence
+            .conclude("")
+            .tests
+            .map_or(0, |tests| tests.dropped_count);
+        if is_start_recalled && dropped > 0 {
+            let outcome = self.run_trial(Trial::Before, start, trees, index).await?;
+            evidence.trials.insert(Trial::Before, outcome);
+        }
+        Ok(())
+    }
+
+    async fn run_trial(
+        &mut self,
+        trial: Trial,
+        tree: &ObjectId,
+        trees: &Trees,
+        index: usize,
+    ) -> Result<Outcome> {
+        let checks = self.site.terms.checks.clone();
+        let log = self.site.logs.trial(index, trial);
+        if let Some(failure) = self.set_up(tree, &trees.start, &log).await? {
+            return Ok(failure);
+        }
+        kill_point::pass();
+        // It may have failed for want of what the checks before it build.
+        if matches!(trial, Trial::Again | Trial::OldTestsAgain) {
+            for earlier in &checks[..index] {
+                self.check(earlier, &log).await?;
+            }
+        }
+        (self.site.announce)(&format!(
+            "the check `{}`, {},",
+            checks[index].name,
+            trial.worded()
+        ));
+        let outcome = self.check(&checks[index], &log).await?;
+        self.pass(tree, index)?.note(&outcome);
+        kill_point::pass();
+        Ok(outcome)
+    }
+
+    fn pass(&self, tree: &ObjectId, index: usize) -> Result<Pass> {
+        let terms = &self.site.terms;
+        Ok(Pass::of(
+            &self.site.place()?,
+            tree,
+            &terms.checks[index],
+            terms,
+        ))
+    }
+}
