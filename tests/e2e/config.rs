@@ -40,19 +40,39 @@ fn init_chooses_worktrees_and_suggests_keys_for_the_kind_of_project() {
             vec![("Cargo.toml", "")],
             vec![
                 r#"caches: ["target"]"#,
-                r#"["cargo", "test"]"#,
-                r#"tests: ["**/tests/**"]"#,
+                r#"["cargo", "test", "--workspace", "--no-fail-fast"]"#,
             ],
         ),
         (
             vec![("package.json", tested), ("package-lock.json", "")],
-            vec![r#"setup: ["npm", "ci"]"#, r#"["npm", "test"]"#],
+            vec![
+                r#"setup: ["npm", "ci"]"#,
+                r#""npm", "test"]"#,
+                "report: junit.xml",
+            ],
         ),
         (
             vec![("package.json", "{}"), ("yarn.lock", "")],
-            vec![r#"caches: ["node_modules"]"#, "yarn"],
+            vec!["yarn"],
         ),
-        (vec![("pyproject.toml", "")], vec!["venv", "pytest"]),
+        (
+            vec![
+                ("package.json", r#"{"scripts":{"test":"tsc && vitest"}}"#),
+                ("pnpm-lock.yaml", ""),
+            ],
+            vec![
+                r#"["pnpm", "run", "test", "--reporter=default""#,
+                "report: junit.xml",
+            ],
+        ),
+        (
+            vec![("package.json", r#"{"scripts":{"test":"jest"}}"#)],
+            vec![r#"["npm", "test"]"#, "tests: ["],
+        ),
+        (
+            vec![("pyproject.toml", "")],
+            vec!["venv", "pytest", "report: junit.xml"],
+        ),
         (vec![("go.mod", "")], vec![r#"["go", "test", "./..."]"#]),
         (vec![], vec![]),
     ] {
@@ -65,6 +85,7 @@ fn init_chooses_worktrees_and_suggests_keys_for_the_kind_of_project() {
         world.sh("agent-worker init; agent-worker status");
         let config = world.read(CONFIG);
         assert_has(&config, "isolation: worktree");
+        assert_lacks(&config, "node_modules");
         assert_eq!(config.contains("workplaces:"), !files.is_empty());
         expected.iter().for_each(|part| assert_has(&config, part));
     }
