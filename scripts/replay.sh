@@ -36,7 +36,8 @@ last=$(git rev-parse HEAD)
 
 cat >"$space/claude" <<'END'
 #!/usr/bin/env bash
-commit=$(grep -oE -m1 'Replay [0-9a-f]{40,}' | cut -d' ' -f2)
+# What is recalled of earlier tasks comes before the task's own heading.
+commit=$(sed -n 's/^# Replay //p')
 git diff --binary "$commit~" "$commit" | git apply --allow-empty --whitespace=nowarn || exit
 echo '{"type":"result","is_error":false,"terminal_reason":"completed","result":"Stand-in: applied the commit."}'
 END
@@ -52,7 +53,9 @@ queue() {
 }
 
 # A flagged run makes it exit 3.
-work() { agent-worker once >>"$space/log" 2>&1 || (($? == 3)); }
+work() {
+    agent-worker once >>"$space/log" 2>&1 || (($? == 3)) || { tail -n 1 "$space/log" >&2 && false; }
+}
 
 # Prints the task's flags and its verdict, and closes it. The stand-in writes no journal entry, which is
 # no part of the verdict on the work.
