@@ -154,7 +154,7 @@ impl CheckResult {
             } else {
                 first_of(&self.failing, self.failing.len())
             };
-            phrases.push(format!("flaky: {subject} failed once"));
+            phrases.push(format!("flaky: {subject} failed at first"));
         }
         phrases.extend(self.proof_phrase(&tests));
         if !tests.rewritten.is_empty() {

@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result};
 
-use super::evidence::{Evidence, Outcome};
+use super::evidence::{Evidence, Outcome, fails_by_chance};
 use super::passes::Pass;
 use super::runner::Runner;
 use super::test_files::{Classifier, Split};
@@ -149,7 +149,7 @@ impl Runner<'_> {
         for (index, evidence) in all.iter_mut().enumerate() {
             if evidence.next_trial(&checks[index]) == Some(Trial::Again) {
                 let again = self
-                    .run_trial(Trial::Again, &trees.result, trees, index)
+                    .run_again(Trial::Again, &trees.result, trees, index, &evidence.first)
                     .await?;
                 evidence.trials.insert(Trial::Again, again);
             }
@@ -193,9 +193,13 @@ impl Runner<'_> {
             };
             let recalled = self.pass(&tree, index)?.recall();
             is_start_recalled |= recalled.is_some() && tree == *start;
-            let outcome = match recalled {
-                Some(outcome) => outcome,
-                None => self.run_trial(trial, &tree, trees, index).await?,
+            let outcome = match (recalled, trial) {
+                (Some(outcome), _) => outcome,
+                (None, Trial::OldTestsAgain) => {
+                    let first = &evidence.trials[&Trial::OldTests];
+                    self.run_again(trial, &tree, trees, index, first).await?
+                }
+                (None, _) => self.run_trial(trial, &tree, trees, index).await?,
             };
             evidence.trials.insert(trial, outcome);
         }
@@ -209,6 +213,25 @@ impl Runner<'_> {
             evidence.trials.insert(Trial::Before, outcome);
         }
         Ok(())
+    }
+
+    /// After the check's `first` run on `tree` has failed. Returns the last run.
+    async fn run_again(
+        &mut self,
+        trial: Trial,
+        tree: &ObjectId,
+        trees: &Trees,
+        index: usize,
+        first: &Outcome,
+    ) -> Result<Outcome> {
+        let mut runs = vec![first.clone()];
+        loop {
+            let outcome = self.run_trial(trial, tree, trees, index).await?;
+            runs.push(outcome.clone());
+            if !fails_by_chance(&runs) {
+                return Ok(outcome);
+            }
+        }
     }
 
     async fn run_trial(

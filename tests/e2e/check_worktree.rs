@@ -50,7 +50,25 @@ fn a_check_that_passes_when_it_is_run_again_is_flaky_and_costs_no_repair() {
         json!([run["flags"], run["repairs"], run["checks"][0]["flaky"]]),
         json!([[], 0, true])
     );
-    assert_has(&verdict(&world), "tests passed; flaky: it failed once");
+    assert_has(&verdict(&world), "tests passed; flaky: it failed at first");
+}
+
+#[test]
+fn a_check_is_run_again_for_as_long_as_no_test_has_failed_every_time() {
+    // Each line of `luck` names the tests that fail in one run.
+    let check = r#"failing=$(sed -n 1p ~/luck); sed -i 1d ~/luck; echo 'running 2 tests'
+        for test in a b; do [[ $failing == *$test* ]] && echo "test $test ... FAILED" || echo "test $test ... ok"; done
+        [[ -z $failing ]]"#;
+    for (luck, flags) in [
+        ("a\nb\nab\n", json!([])),
+        ("a\nab\n", json!(["check_failed"])),
+        ("a\nb\na\nb\na\n", json!(["check_failed"])),
+    ] {
+        let world = world("repair_rounds: 0", check);
+        world.write("luck", luck);
+        world.did("t", "touch new");
+        assert_eq!(world.only_run()["flags"], flags, "{luck}");
+    }
 }
 
 #[test]

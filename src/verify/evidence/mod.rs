@@ -15,6 +15,7 @@ use crate::model::trial::Trial;
 
 /// Of any list of names, so that a run's row stays small.
 const MAX_NAMED: usize = 50;
+const MAX_RUNS_ON_A_TREE: usize = 5;
 
 /// How one run of a check has ended.
 #[derive(Debug, Clone)]
@@ -75,6 +76,17 @@ impl Outcome {
             .map(|test| test.name.clone())
             .collect()
     }
+}
+
+/// Whether a check that has had these `runs` on one tree is worth another. That is so if each has failed
+/// in some tests, and no test has failed in them all.
+pub fn fails_by_chance(runs: &[Outcome]) -> bool {
+    let failures: Vec<Vec<String>> = runs.iter().map(Outcome::failing).collect();
+    let always_fails = |name: &String| failures.iter().all(|names| names.contains(name));
+    runs.len() < MAX_RUNS_ON_A_TREE
+        && runs.iter().all(Outcome::has_failed)
+        && failures.iter().all(|names| !names.is_empty())
+        && !failures.iter().flatten().any(always_fails)
 }
 
 pub struct Evidence {
