@@ -75,7 +75,7 @@ orgs:
         - { name: test-first, require_precedent: "^cargo test", before: "^cargo package", mode: warn }
         - { name: house-rules, covenant: [/opt/rules/judge] }
     sandbox:
-      enabled: true                      # * false
+      enabled: true                      # *
       hosts: [registry.npmjs.org, "*.crates.io", "localhost:5432"]   # unset: any public host
       read: [~/datasets]
       write: [~/scratch]

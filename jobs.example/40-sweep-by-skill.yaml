@@ -8,4 +8,6 @@ kind: claude
 prompt: Use the sweep-activity-log skill to backfill the activity log from the last seven days of sessions.
 model: sonnet
 allowed_tools: [Skill, Bash]
+# The sandbox hides the transcripts from a job that does not name them.
+add_dirs: [~/.claude/projects]
 max_budget_usd: 2

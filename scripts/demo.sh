@@ -10,8 +10,8 @@ set -euo pipefail
 project=$(realpath "$(dirname "$0")/..")
 
 case ${1:-} in
-    "") claude=$project/scripts/demo-claude.sh label="a SCRIPTED STAND-IN for claude: no model runs, and the costs are made up" ;;
-    --live) claude=claude label="your own claude, on your subscription" ;;
+    "") claude=$project/scripts/demo-claude.sh is_sandboxed=false label="a SCRIPTED STAND-IN for claude: no model runs, and the costs are made up" ;;
+    --live) claude=claude is_sandboxed=true label="your own claude, on your subscription" ;;
     *) echo "usage: $0 [--live]" >&2; exit 2 ;;
 esac
 
@@ -38,6 +38,7 @@ task:
 orgs:
   - name: demo
     isolation: worktree
+    sandbox: { enabled: $is_sandboxed }
     checks: [{ name: tests, argv: [./test.sh] }]
 EOF
 mkdir -p "$space/checkouts/greeter" "$space/jobs"

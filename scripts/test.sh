@@ -71,6 +71,8 @@ install_parts() {
     want groff groff-base
     want gh gh
     want git-lfs git-lfs
+    want git-crypt git-crypt
+    need make make
     want bwrap bubblewrap
     want curl curl
     want strace strace
@@ -93,6 +95,7 @@ try_each_part() {
     has "$FAKETIME_LIBRARY" || leave_out_tests_needing faketime "libfaketime is not installed"
     has gh || leave_out_tests_needing gh "it is not installed"
     has git-lfs || leave_out_tests_needing lfs "git-lfs is not installed"
+    has git-crypt || leave_out_tests_needing crypt "git-crypt is not installed"
     has strace || leave_out_tests_needing strace "it is not installed"
     has "$PIP" || leave_out_tests_needing pip "python3-pip is not installed"
     has "$PYTEST" || leave_out_tests_needing pytest "python3-pytest is not installed"

@@ -98,7 +98,12 @@ impl Rig {
     }
 
     /// Its `claude` changes a file and succeeds, unless `keys` name another.
+    /// The one org has no sandbox, unless it says otherwise.
     pub fn with_orgs(orgs: &str, keys: &str) -> Self {
+        let mut orgs = orgs.to_owned();
+        if !orgs.contains("sandbox") {
+            orgs = orgs.replacen("[{ ", "[{ sandbox: { enabled: false }, ", 1);
+        }
         let (rig, claude) = (
             Self(tempfile::tempdir().unwrap()),
             if keys.contains("claude_bin") {

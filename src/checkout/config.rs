@@ -73,17 +73,3 @@ pub fn line(key: &str, value: &str) -> String {
     };
     format!("[{heading}]\n{name} = {}\n", quoted(value))
 }
-
-/// A secret must not become an argument, nor be copied to another file.
-pub fn without_password(address: &str) -> String {
-    match url::Url::parse(address) {
-        Ok(mut url) if url.scheme().starts_with("http") => {
-            // A token may also stand in the place of the user.
-            url.set_username("")
-                .and_then(|()| url.set_password(None))
-                .ok();
-            url.into()
-        }
-        _ => address.to_owned(),
-    }
-}

@@ -54,6 +54,13 @@ impl Repository {
         Ok(Some(Commit { id, tree }))
     }
 
+    pub async fn message_of(&self, commit: &ObjectId) -> Result<String> {
+        let words = format!("cat-file commit {commit}");
+        let text = self.git.call(&words).text().await?;
+        let (_, message) = text.split_once("\n\n").unwrap_or_default();
+        Ok(message.to_owned())
+    }
+
     /// A local branch that has this commit, if any does.
     pub async fn branch_with(&self, commit: &ObjectId) -> Result<Option<String>> {
         let words = format!(

@@ -29,6 +29,10 @@ pub type Edits = BTreeMap<RawPath, Option<Entry>>;
 pub type Listing = BTreeMap<RawPath, Entry>;
 
 impl Entry {
+    pub fn is_a_plain_file(&self) -> bool {
+        self.mode.starts_with("100")
+    }
+
     pub fn is_submodule(&self) -> bool {
         self.mode == "160000"
     }
@@ -56,7 +60,7 @@ impl Repository {
         self.private.call(&words).object_id().await
     }
 
-    pub(super) async fn listing(&self, tree: &ObjectId) -> Result<Rc<Listing>> {
+    pub async fn listing(&self, tree: &ObjectId) -> Result<Rc<Listing>> {
         if let Some((known, listing)) = &*self.known.last_listing.borrow()
             && known == tree
         {

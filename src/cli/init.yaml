@@ -22,6 +22,6 @@ orgs:
     # Each task works in a git worktree of its own, and your checkouts are left alone until you
     # accept it. With `none`, tasks work among your files.
     isolation: worktree
-    # In the sandbox, a session sees its own folder, the system and your toolchains, and reaches
+    # In the sandbox, a session sees its own folder, the system and your build tools, and reaches
     # only public hosts. `agent-worker sandbox shell` shows you the same.
 {sandbox}

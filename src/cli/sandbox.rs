@@ -13,6 +13,7 @@ use crate::process::child::ExitStatus;
 use crate::process::environment::Environment;
 use crate::process::foreground;
 use crate::process::parent::Parent;
+use crate::process::redact::Redactor;
 use crate::process::sandbox::launch::Launch;
 use crate::process::sandbox::{Confinement, trial};
 use crate::session::install::find_claude;
@@ -58,19 +59,21 @@ pub async fn run(globals: &Globals, command: Command) -> Result<Conclusion> {
         enabled: true,
         ..rules.terms.sandbox.clone()
     };
-    let room = Room {
-        given: rules.task.add_dirs.clone(),
-        allow_git: &rules.terms.guard.allow_git,
-        ..Room::new(&config, org, &sandbox, &folder)
-    };
-    let mut confinement = room.confine(&outside, &Parent::default()).await?;
     let claude = find_claude(&config, &outside).ok();
     let cli = Cli {
         config: &config,
         outside: &outside,
         program: claude.as_deref(),
         cwd: &folder,
+        workplace: &folder,
     };
+    let room = Room {
+        given: rules.task.add_dirs.clone(),
+        granted: cli.named_files(),
+        allow_git: &rules.terms.guard.allow_git,
+        ..Room::new(&config, org, &sandbox, &folder)
+    };
+    let mut confinement = room.confine(&outside, &Parent::default()).await?;
     cli.equip(&mut confinement);
 
     let status = attend(&confinement, &folder).await?;
@@ -95,7 +98,10 @@ async fn attend(confinement: &Confinement, folder: &std::path::Path) -> Result<E
     let _interrupts = signal(SignalKind::interrupt())?;
     command.env("PWD", folder);
     let mut child = foreground::spawn(command.into())?;
-    let code = launch.serve(child.wait()).await?.code();
+    let code = launch
+        .serve(child.wait(), &Redactor::default())
+        .await?
+        .code();
     foreground::take_the_terminal();
     let (status, report) = launch.conclude(
         code.map_or(ExitStatus::Unknown, ExitStatus::Code),

@@ -7,6 +7,7 @@ use super::output::say;
 use crate::config::unit::Unit;
 use crate::files::{create_folder, write_whole};
 use crate::model::text::shell_word;
+use crate::process::environment::Environment;
 use crate::process::own_path;
 
 #[derive(clap::Subcommand)]
@@ -22,11 +23,15 @@ pub enum Command {
 pub fn run(globals: &Globals, Command::Install { print }: Command) -> Result<()> {
     let config = globals.config()?;
     let unit = Unit::of(&config)?;
-    let text = unit.text(own_path()?)?;
+    let variables = Environment::new(&config).for_the_service();
+    let text = unit.text(own_path()?, &variables.plain)?;
     if print {
         return say(text.trim_end());
     }
-    for (path, content) in [(&unit.env_file, unit.env_file_text()), (&unit.path, text)] {
+    for (path, content) in [
+        (&unit.env_file, unit.env_file_text(&variables.secret)),
+        (&unit.path, text),
+    ] {
         let folder = path.parent().unwrap_or(path);
         create_folder(folder)?;
         write_whole(path, content.as_bytes())?;

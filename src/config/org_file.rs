@@ -25,7 +25,7 @@ use super::yaml::{
     Amount, AmountOrZero, Argv, Count, Filled, Name, Placed, Spanned, Switch, Word, error_at, place,
 };
 use crate::model::settings::Settings;
-use crate::model::terms::{Evidence, Isolation, Terms};
+use crate::model::terms::{Evidence, Isolation, Sandbox, Terms};
 
 const LAYER: &str = "agent-context";
 
@@ -152,6 +152,10 @@ impl OrgFile {
             terms: Terms {
                 isolation: Isolation::Worktree,
                 repair_rounds: 1,
+                sandbox: Sandbox {
+                    enabled: true,
+                    ..Sandbox::default()
+                },
                 ..Terms::default()
             },
         };

@@ -18,7 +18,7 @@ use crate::model::terms::Sandbox;
 #[schemars(rename = "sandbox")]
 pub(super) struct SandboxFile {
     /// Whether they run inside bubblewrap.
-    #[schemars(extend("default" = false))]
+    #[schemars(extend("default" = true))]
     enabled: Option<Switch>,
     /// Each as `example.com`, `*.example.org`, an address or `localhost:PORT`; `*` is any public
     /// host. Unset: any public host.
@@ -46,6 +46,7 @@ impl SandboxFile {
             hosts: hosts.or(below.hosts),
             read: paths(self.read, below.read)?,
             write: paths(self.write, below.write)?,
+            ..Sandbox::default()
         })
     }
 }

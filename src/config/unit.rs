@@ -1,6 +1,5 @@
 //! The systemd user unit that `service install` writes, and that `doctor` reads back.
 
-use std::env;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -11,18 +10,6 @@ use super::{Config, secrets};
 use crate::model::error::bad_input;
 
 const TEMPLATE: &str = include_str!("../../packaging/systemd/user/agent-worker.service");
-/// A service starts with almost no variables, and these decide what the worker and its sessions
-/// find.
-const PLAIN: [&str; 8] = [
-    "PATH",
-    "HOME",
-    "LANG",
-    "TZ",
-    "XDG_CONFIG_HOME",
-    "XDG_STATE_HOME",
-    "CLAUDE_CONFIG_DIR",
-    "NODE_EXTRA_CA_CERTS",
-];
 /// A proxy's URL may hold a password, so these go with the secrets.
 const PROXIES: [&str; 6] = [
     "HTTPS_PROXY",
@@ -75,8 +62,8 @@ impl<'a> Unit<'a> {
         })
     }
 
-    /// The shipped unit, made out for `program`, this config and the caller's variables.
-    pub fn text(&self, program: &Path) -> Result<String> {
+    /// The shipped unit, made out for `program`, this config and these of the caller's variables.
+    pub fn text(&self, program: &Path, variables: &[(String, String)]) -> Result<String> {
         let mut words = vec![
             program.to_string_lossy(),
             "--config".into(),
@@ -93,17 +80,17 @@ impl<'a> Unit<'a> {
             .map(|word| quoted(word).replace('$', "$$"))
             .collect();
         let mut own = vec![format!("ExecStart={} run", command.join(" "))];
-        own.extend(PLAIN.iter().filter_map(|name| {
-            Some(format!(
+        for (name, value) in variables {
+            own.push(format!(
                 "Environment={}",
-                quoted(&format!("{name}={}", env::var(name).ok()?))
-            ))
-        }));
+                quoted(&format!("{name}={value}"))
+            ));
+        }
         own.push(format!("EnvironmentFile=-{}", self.env_file.display()));
-        if own.iter().any(|line| line.contains(char::is_control)) {
+        if let Some(line) = own.iter().find(|line| line.contains(char::is_control)) {
+            let start = line.split(char::is_control).next().unwrap_or_default();
             return Err(bad_input!(
-                "a path or one of {} holds a line break, which a unit cannot; correct it",
-                PLAIN.join(", ")
+                "a line break follows `{start}`, and a unit cannot hold one; correct that path or variable"
             ));
         }
         let own = own.join("\n").replace('%', "%%");
@@ -125,9 +112,16 @@ impl<'a> Unit<'a> {
     }
 
     /// The caller's secrets, laid over the file as it is, so that installing again loses none.
-    pub fn env_file_text(&self) -> String {
-        let names = self.config.secret_names().into_iter().chain(PROXIES);
+    /// `further` are the names of more.
+    pub fn env_file_text(&self, further: &[String]) -> String {
+        let mut names = self.config.secret_names();
+        names.extend(
+            PROXIES
+                .into_iter()
+                .chain(further.iter().map(String::as_str)),
+        );
         let fresh: Vec<_> = names
+            .into_iter()
             .filter_map(|name| Some((name, secrets::read(name)?)))
             .collect();
         let old = fs::read_to_string(&self.env_file).unwrap_or_default();

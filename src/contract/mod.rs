@@ -4,6 +4,7 @@
 pub mod entry;
 pub mod guard;
 pub mod inspection;
+mod probe;
 pub mod receipt;
 pub mod rework;
 pub mod verdict;

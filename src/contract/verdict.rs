@@ -80,7 +80,7 @@ pub fn of_command(what: &str, exit: &Exit) -> Verdict {
     };
     let (outcome, reason) = match (stopped(exit), &exit.status) {
         (Some((outcome, reason)), _) => (outcome, Some(format!("{what} did not finish: {reason}"))),
-        (None, ExitStatus::Code(0)) => (Outcome::Succeeded, None),
+        (None, ExitStatus::Code(0)) if !exit.lacked_a_registry() => (Outcome::Succeeded, None),
         (None, ExitStatus::Unknown) => failed(Outcome::Lost),
         (None, _) => failed(Outcome::Failed),
     };

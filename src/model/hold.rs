@@ -86,6 +86,19 @@ pub struct KeptHold {
     pub setup: u32,
     #[serde(default)]
     pub set_at: Timestamp,
+    /// The one that a probe has to reach.
+    #[serde(default)]
+    pub model: ModelChoice,
+}
+
+/// The model that a probe asks.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ModelChoice {
+    #[default]
+    Smallest,
+    /// As `task.model` has it. `None` leaves the choice to the CLI.
+    Configured(Option<String>),
 }
 
 impl KeptHold {

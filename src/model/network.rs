@@ -25,6 +25,10 @@ impl Destination {
         Some(Self { host, port })
     }
 
+    pub fn of_url(url: &url::Url) -> Option<Self> {
+        Self::new(url.host_str()?, url.port_or_known_default()?)
+    }
+
     pub fn local(port: u16) -> Self {
         let host = Host::Domain("localhost".to_owned());
         Self { host, port }
@@ -238,6 +242,10 @@ pub enum Denial {
     /// The address that it has, which is private or this machine's own.
     Private(IpAddr),
     Never(IpAddr),
+    /// It is a registry that is [`Registries::locked`].
+    Locked,
+    /// A registry was refused just before, and this might stand in for it.
+    AfterARegistry,
 }
 
 impl Denial {
@@ -249,19 +257,68 @@ impl Denial {
                 "{entry} (to allow it, add its private address {address} to `sandbox.hosts`)"
             ),
             Self::Never(address) => format!("{entry} (no key allows its address {address})"),
+            Self::Locked => format!(
+                "{entry} (its password is withheld; add the file that has it to `sandbox.read`, or the variable to `env`)"
+            ),
+            Self::AfterARegistry => {
+                format!("{entry} (so that it does not stand in for your registry)")
+            }
         }
     }
 }
 
+/// The hosts that the owner's tools are set to use, each as `sandbox.hosts` would name it.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Registries {
+    pub all: BTreeSet<String>,
+    /// The further indexes whose passwords are withheld. pip passes over one that turns it away.
+    pub locked: BTreeSet<String>,
+    pub local_ports: BTreeSet<u16>,
+}
+
+impl Registries {
+    pub fn add(&mut self, destination: &Destination, is_locked: bool) {
+        self.all.insert(destination.as_entry());
+        self.locked
+            .extend(is_locked.then(|| destination.as_entry()));
+        self.local_ports
+            .extend(destination.is_local().then_some(destination.port));
+    }
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Network {
     /// `None` is any public host.
     pub hosts: Option<Vec<HostRule>>,
     /// The CLI's own service. The operator has chosen it, so it may have a private address.
     pub service: Vec<HostRule>,
+    pub registries: Registries,
+    /// Ports of this machine that are not forwarded, but at which a try is noted as refused.
+    pub watched_ports: BTreeSet<u16>,
 }
 
 impl Network {
+    pub fn new(
+        hosts: Option<Vec<HostRule>>,
+        registries: Registries,
+        watched_ports: &[u16],
+    ) -> Self {
+        let ports = registries.local_ports.iter().chain(watched_ports).copied();
+        Self {
+            hosts,
+            service: Vec::new(),
+            watched_ports: ports
+                .filter(|port| *port >= LOWEST_FORWARDED_PORT)
+                .collect(),
+            registries,
+        }
+    }
+
+    pub fn is_the_service(&self, destination: &Destination) -> bool {
+        self.service.iter().any(|rule| rule.covers(destination))
+    }
+
     fn rules(&self) -> impl Iterator<Item = &HostRule> {
         let listed = self.hosts.as_deref().unwrap_or(&[HostRule::AnyPublic]);
         listed.iter().chain(&self.service)
@@ -277,7 +334,9 @@ impl Network {
 
     /// Before any look-up, since a name that is looked up has left the machine.
     pub fn judge_name(&self, destination: &Destination) -> Result<(), Denial> {
-        if self.rules().any(|rule| rule.covers(destination)) {
+        if self.registries.locked.contains(&destination.as_entry()) {
+            Err(Denial::Locked)
+        } else if self.rules().any(|rule| rule.covers(destination)) {
             Ok(())
         } else {
             Err(Denial::NotListed)
@@ -297,11 +356,10 @@ impl Network {
         let is_named = self
             .rules()
             .any(|rule| rule.names_address(address, destination.port));
-        let is_the_service = self.service.iter().any(|rule| rule.covers(destination));
         match Reach::of(address) {
             Reach::Never => Err(Denial::Never(address)),
             Reach::Public if !is_own => Ok(()),
-            _ if is_named || is_the_service => Ok(()),
+            _ if is_named || self.is_the_service(destination) => Ok(()),
             _ => Err(Denial::Private(address)),
         }
     }

@@ -47,6 +47,11 @@ impl Terms {
         programs.filter(|program| program.starts_with('/') || !program.contains('/'))
     }
 
+    /// Whether it has something to rehearse.
+    pub fn runs_something(&self) -> bool {
+        self.setup.is_some() || !self.checks.is_empty()
+    }
+
     /// Each with its check's position.
     pub fn possible_trials(&self) -> impl Iterator<Item = (usize, Trial)> + use<> {
         (0..self.checks.len())
@@ -62,6 +67,9 @@ pub struct Sandbox {
     pub hosts: Option<Vec<HostRule>>,
     pub read: Vec<PathBuf>,
     pub write: Vec<PathBuf>,
+    /// For a rehearsal: the ports of this machine at which a try is noted.
+    #[serde(skip)]
+    pub watched_ports: Vec<u16>,
 }
 
 #[derive(
@@ -205,8 +213,8 @@ pub fn regex(pattern: &str) -> Result<regex::Regex, regex::Error> {
 }
 
 /// This program's commands that would let a session open its own gate, lift its own hold or
-/// limits, or steer itself.
-const PERSONS_VERBS: [&str; 21] = [
+/// limits, steer itself or stop the worker.
+const PERSONS_VERBS: [&str; 24] = [
     "task accept",
     "task amend",
     "task check",
@@ -221,6 +229,9 @@ const PERSONS_VERBS: [&str; 21] = [
     "task add --attach",
     "task edit",
     "task hold",
+    "doctor --rehearse",
+    "pause",
+    "cancel",
     "resume",
     "abandon",
     "steer",

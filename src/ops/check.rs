@@ -1,5 +1,6 @@
 //! Running the checks and the git hooks on a task's newest revision, at a person's request.
 
+use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
@@ -7,7 +8,10 @@ use anyhow::{Context, Result, bail};
 use super::Tell;
 use super::decision::{Selection, ensure_no_run_in};
 use super::ticket::{self, Ticket};
+use crate::checkout::Repository;
+use crate::checkout::check_worktree::Which;
 use crate::checkout::commit::Draft;
+use crate::config::{Config, Org};
 use crate::model::assessment;
 use crate::model::change::{Change, Event, Part};
 use crate::model::check::Judgement;
@@ -42,33 +46,55 @@ pub(super) async fn site<'a>(
     logs: RunFolder,
     tell: Tell<'a>,
 ) -> Result<Site<'a>> {
-    let (config, org) = (ticket.changes.config, ticket.org);
-    let workplace = ticket.changes.folder_of(part)?;
-    let rules = config.rules(org, &workplace);
-    let mut terms = rules.terms.clone();
+    let changes = &ticket.changes;
+    let checkout = changes.open(&changes.top_of(part)?).await?;
+    let task = ticket.task.id.clone();
+    let announce = Box::new(move |what: &str| tell(&format!("Running {what} for task {task}.")));
+    let workplace = changes.folder_of(part)?;
+    let mut site = site_at(
+        changes.config,
+        ticket.org,
+        &workplace,
+        Some(&checkout),
+        logs,
+        announce,
+    )
+    .await?;
     if !part.origin.is_own {
-        terms.setup = None;
+        site.terms.setup = None;
     }
-    // They run code that a session wrote, so they get no more than a session would.
+    Ok(site)
+}
+
+/// Checks and hooks run code that a session wrote, so they get no more than a session would.
+pub(super) async fn site_at<'a>(
+    config: &'a Config,
+    org: &'a Org,
+    workplace: &Path,
+    checkout: Option<&Repository>,
+    logs: RunFolder,
+    announce: Box<dyn Fn(&str) + 'a>,
+) -> Result<Site<'a>> {
+    let rules = config.rules(org, workplace);
     let id = uuid::Uuid::new_v4().to_string();
     let mut environment = Environment::for_org(config, org);
     environment.set(SESSION_VAR, &id);
-    let checkout = ticket.changes.open(&ticket.changes.top_of(part)?).await?;
-    for (key, url) in checkout.git().push_barriers().await? {
-        environment.add_git_config(&key, &url);
+    if let Some(checkout) = checkout {
+        for (key, url) in checkout.git().push_barriers().await? {
+            environment.add_git_config(&key, &url);
+        }
     }
-    let task = ticket.task.id.clone();
     Ok(Site {
         config,
         org,
-        terms,
+        terms: rules.terms.clone(),
         given: rules.task.add_dirs.clone(),
-        workplace,
+        workplace: workplace.to_owned(),
         environment,
         parent: Parent::default(),
         id,
         logs,
-        announce: Box::new(move |what| tell(&format!("Running {what} for task {task}."))),
+        announce,
     })
 }
 
@@ -126,7 +152,8 @@ async fn check_one(
 
     let config = checkout.git().config().await?;
     let site = site(ticket, part, logs, tell).await?;
-    let mut runner = Runner::in_check_worktree(site, &checkout, &config, Duration::ZERO).await?;
+    let mut runner =
+        Runner::in_check_worktree(site, &checkout, &config, Which::Warm(Duration::ZERO)).await?;
     let mut refusal = None;
     if let Some(hooks) = checkout.commit_hooks(&config).filter(|_| !part.is_empty()) {
         let draft = Draft {

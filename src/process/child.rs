@@ -125,6 +125,13 @@ impl Exit {
         never_ran && self.sandbox.as_ref().is_some_and(|report| !report.came_up)
     }
 
+    /// A tool may then have taken a public package of the same name, so an exit of 0 counts for nothing.
+    pub fn lacked_a_registry(&self) -> bool {
+        self.sandbox
+            .as_ref()
+            .is_some_and(|report| report.lacked_a_registry)
+    }
+
     pub fn is_cancelled(&self) -> bool {
         self.stop == Some(Stop::Cancelled)
     }

@@ -1,6 +1,7 @@
 //! The environment that every child gets.
 
 mod confined;
+mod service;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::{OsStr, OsString};
@@ -170,6 +171,11 @@ impl Environment {
 
     pub fn get(&self, name: &str) -> Option<&str> {
         self.variables.get(OsStr::new(name))?.to_str()
+    }
+
+    /// Whether the worker has it from its own environment, and not from a config or a job.
+    pub fn is_inherited(&self, name: &str) -> bool {
+        self.inherited.contains(OsStr::new(name))
     }
 
     pub fn variables(&self) -> &BTreeMap<OsString, OsString> {

@@ -4,6 +4,7 @@ use anyhow::Result;
 
 use super::context::RunContext;
 use super::{plan, workplace};
+use crate::checkout::check_worktree::Which;
 use crate::checkout::{RawPath, lossy};
 use crate::model::change::{Change, Part};
 use crate::model::lifecycle::Inspection;
@@ -100,7 +101,8 @@ async fn in_check_worktree(
         let trees = Trees::of(&checkout, part).await?;
         let config = checkout.git().config().await?;
         // An accept has it for minutes at most, and a spare one would build from nothing.
-        let runner = Runner::in_check_worktree(site, &checkout, &config, SETUP_LIMIT).await?;
+        let runner =
+            Runner::in_check_worktree(site, &checkout, &config, Which::Warm(SETUP_LIMIT)).await?;
         anyhow::Ok((checkout, trees, runner))
     };
     let (checkout, trees, mut runner) = match opened.await {

@@ -6,9 +6,10 @@ use std::io::IsTerminal;
 use anyhow::Result;
 use tokio::time::sleep;
 
+use super::blame::{self, Attempt};
 use super::context::RunContext;
 use super::holds::Holds;
-use super::{cost, progress, sandbox};
+use super::{cost, login, progress, sandbox};
 use crate::contract::verdict;
 use crate::model::lifecycle::{self, Child, Policy};
 use crate::model::run::{Kind, Run};
@@ -39,12 +40,25 @@ pub async fn probe(context: &RunContext<'_>, run: &Run, policy: Policy) -> Resul
     }
     verdict.cost = cost::of_run(context, run, &recap);
 
+    let progress = lifecycle::progress(run, &verdict, policy);
+    let enclosure = attempt.spec().and_then(|spec| spec.sandbox);
+    let ended = Attempt {
+        recap: &recap,
+        progress,
+        had_a_copy: enclosure.is_some_and(|enclosure| enclosure.login().is_some()),
+    };
+    let refused_model = blame::assign(context, run, &ended, &mut verdict).await?;
     let holds = Holds {
         config: context.config,
         store: context.store,
     };
     holds
-        .learn_from(&verdict, &recap, lifecycle::progress(run, &verdict, policy))
+        .learn_from(
+            &verdict,
+            &recap,
+            progress,
+            refused_model.unwrap_or_default(),
+        )
         .await?;
     Ok(Child::Ended(verdict.into()))
 }
@@ -55,6 +69,7 @@ pub async fn wait(context: &RunContext<'_>, run: &Run) -> Result<()> {
     tokio::select! {
         ended = attempt.wait(&run.id, context.parent) => ended,
         never = follow_people(context, run) => match never {},
+        never = login::keep_fresh(context, run, &attempt) => match never {},
         () = progress::show(run, &attempt), if is_attended => Ok(()),
     }
 }

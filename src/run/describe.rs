@@ -7,12 +7,13 @@ use jiff::Timestamp;
 
 use super::context::RunContext;
 use super::prepare::Prepared;
-use super::sandbox;
+use super::{login, sandbox};
 use crate::checkout::sandbox::Room;
 use crate::model::run::{Run, Verdict};
 use crate::process::environment::Environment;
-use crate::session::install::claude_folder;
+use crate::process::sandbox::Enclosure;
 use crate::session::invocation::{Invocation, Role};
+use crate::session::owners_setup::OwnersSetup;
 use crate::session::sandbox::Cli;
 
 /// What a session's next attempt is started with.
@@ -27,7 +28,14 @@ pub struct Start<'a> {
 pub async fn session(context: &RunContext<'_>, run: &Run, start: Start<'_>) -> Result<Prepared> {
     let (folder, own_folder) = (&context.folder, context.folder.of_next_session(run));
     let is_a_readers = matches!(start.role, Role::Reader { .. });
-    let room = Room {
+    let cli = Cli {
+        config: context.config,
+        outside: start.environment,
+        program: Some(start.claude),
+        cwd: run.folder(),
+        workplace: &run.workplace,
+    };
+    let mut room = Room {
         allow_git: if is_a_readers {
             &[]
         } else {
@@ -35,6 +43,9 @@ pub async fn session(context: &RunContext<'_>, run: &Run, start: Start<'_>) -> R
         },
         ..sandbox::room(context, run)?
     };
+    if room.sandbox.enabled {
+        room.granted = cli.named_files();
+    }
     let mut confinement = match room.confine(start.environment, context.parent).await {
         Ok(confinement) => confinement,
         Err(error) => return Ok(Err(Verdict::failed(format!("{error:#}"), Timestamp::now()))),
@@ -43,20 +54,17 @@ pub async fn session(context: &RunContext<'_>, run: &Run, start: Start<'_>) -> R
         confinement.forbid_writing();
         folder.show_attachments(context.config, &mut confinement);
     }
-    let claude_folder = claude_folder(start.environment);
+    let setup = OwnersSetup::of(start.environment);
+    let mut projects = None;
     if room.sandbox.enabled {
-        own_folder.split(&run.next_session(), claude_folder.as_deref())?;
+        let session = run.next_session();
+        projects =
+            Some(own_folder.split(&session, setup.as_ref(), &cli.checkout(), &confinement)?);
     }
-    let cli = Cli {
-        config: context.config,
-        outside: start.environment,
-        program: Some(start.claude),
-        cwd: run.folder(),
-    };
     cli.equip(&mut confinement);
     let invocation = Invocation {
         claude: start.claude,
-        claude_folder: claude_folder.as_deref(),
+        claude_folder: setup.as_ref().map(|setup| setup.folder.as_path()),
         run,
         folder,
         environment: &confinement.environment,
@@ -65,7 +73,12 @@ pub async fn session(context: &RunContext<'_>, run: &Run, start: Start<'_>) -> R
         allow_overage: context.config.limits.allow_overage,
     };
     let spec = invocation.write()?;
-    own_folder.show_to_its_session(context.config, &mut confinement);
+    if let Some(projects) = projects {
+        own_folder.show_to_its_session(context.config, projects, &mut confinement);
+    }
+    if let Some(file) = confinement.enclosure.as_ref().and_then(Enclosure::login) {
+        login::refresh_if_due(context, run, file).await;
+    }
     folder
         .attempt(run.attempts.count + 1)
         .prepare(&confinement.around(spec))?;

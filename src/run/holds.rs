@@ -7,10 +7,9 @@ use anyhow::Result;
 use jiff::Timestamp;
 
 use crate::config::Config;
-use crate::contract::verdict;
 use crate::model::admission::{Refusal, Want};
-use crate::model::hold::{HoldReason, KeptHold};
-use crate::model::run::Verdict;
+use crate::model::hold::{HoldReason, KeptHold, ModelChoice};
+use crate::model::run::{Outcome, Verdict};
 use crate::model::setback::{Progress, Setback};
 use crate::process::environment::Environment;
 use crate::process::helper::Cancelled;
@@ -78,8 +77,18 @@ impl Holds<'_> {
             return Ok(None);
         }
         let is_time = kept.has_run_out(Timestamp::now());
-        let has_setup_changed = kept.setup != setup_mark(self.config);
+        let has_setup_changed =
+            kept.setup != setup_mark(self.config) || self.model_for(&kept) != kept.model;
         Ok((is_time || has_setup_changed).then_some(kept))
+    }
+
+    /// The one that was refused, for as long as the config names it.
+    fn model_for(&self, kept: &KeptHold) -> ModelChoice {
+        let all_rules = self.config.orgs.iter().flat_map(|org| org.all_rules());
+        let mut models = all_rules.map(|rules| ModelChoice::Configured(rules.task.model.clone()));
+        models
+            .find(|model| *model == kept.model)
+            .unwrap_or_default()
     }
 
     /// Sets the sandbox's hold, or lifts it.
@@ -96,9 +105,14 @@ impl Holds<'_> {
             (Err(error), _) if !error.is::<Cancelled>() => {
                 let verdict =
                     Verdict::of_setback(Setback::NoSandbox, format!("{error:#}"), Timestamp::now());
-                self.set_hold(&verdict, &Recap::default(), OF_A_PROBE)
-                    .await
-                    .map(drop)
+                self.set_hold(
+                    &verdict,
+                    &Recap::default(),
+                    OF_A_PROBE,
+                    ModelChoice::Smallest,
+                )
+                .await
+                .map(drop)
             }
             (Ok(()), Some(kept)) if !kept.lifted => self.lift(kept).await,
             _ => Ok(()),
@@ -122,16 +136,14 @@ impl Holds<'_> {
             environment: &environment,
             parent,
         };
-        let (exit, recap) = probe.tiny_session(self.config.limits.allow_overage).await?;
-        if exit.is_cancelled() {
+        let model = self.model_for(&kept);
+        let (verdict, recap) = probe
+            .judge(&model, self.config.limits.allow_overage)
+            .await?;
+        if verdict.outcome == Outcome::Cancelled && verdict.setback.is_none() {
             return Ok(());
         }
-        let mut verdict = verdict::of_session(&exit, &recap, None);
-        // A probe that gives no result, for no reason that sets a hold, has still not passed.
-        if recap.ending.is_none() && matches!(verdict.setback, None | Some(Setback::Vanished)) {
-            verdict.setback = Some(Setback::ClaudeUnavailable);
-        }
-        let found = self.set_hold(&verdict, &recap, OF_A_PROBE).await?;
+        let found = self.set_hold(&verdict, &recap, OF_A_PROBE, model).await?;
         if found != Some(kept.hold.reason) {
             self.lift(kept).await?;
         }
@@ -145,11 +157,12 @@ impl Holds<'_> {
         verdict: &Verdict,
         recap: &Recap,
         progress: Progress,
+        model: ModelChoice,
     ) -> Result<()> {
         for reading in &recap.symptoms.readings {
             self.store.add_reading(*reading, verdict.ended_at).await?;
         }
-        let hold = self.set_hold(verdict, recap, progress).await?;
+        let hold = self.set_hold(verdict, recap, progress, model).await?;
         if hold.is_none() && verdict.setback.is_none() {
             self.forget_strikes().await?;
         }
@@ -171,6 +184,7 @@ impl Holds<'_> {
         verdict: &Verdict,
         recap: &Recap,
         progress: Progress,
+        model: ModelChoice,
     ) -> Result<Option<HoldReason>> {
         let found = recap
             .symptoms
@@ -191,6 +205,7 @@ impl Holds<'_> {
             lifted: false,
             setup: setup_mark(self.config),
             set_at: Timestamp::now(),
+            model,
         };
         self.store.keep_hold(&kept).await?;
 

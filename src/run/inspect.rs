@@ -17,6 +17,8 @@ use crate::model::run::Kind;
 use crate::model::run::{Outcome, Run};
 use crate::model::signal::SignalKind;
 use crate::process::environment::Environment;
+use crate::session::install::claude_folder;
+use crate::session::transcript::Transcript;
 use crate::store::Store;
 
 const TRIPS_FOR_A_SIGNAL: usize = 3;
@@ -88,6 +90,7 @@ pub async fn work(context: &RunContext<'_>, run: &Run) -> Result<Inspection> {
         .ok();
     let found = &mut inspector.found;
     found.record.hosts = sandbox::traffic(context, run);
+    found.remarks.extend(failed_hooks(context, run));
     if is_checked {
         let in_place = own.filter(|_| worktree.is_none()).map(|own| &own.end.tree);
         let work = checks::Work {
@@ -101,6 +104,14 @@ pub async fn work(context: &RunContext<'_>, run: &Run) -> Result<Inspection> {
     }
     opinion::ask_if_due(run, found);
     Ok(inspector.conclude())
+}
+
+fn failed_hooks(context: &RunContext<'_>, run: &Run) -> Vec<String> {
+    let folder = claude_folder(&Environment::new(context.config));
+    let transcript = folder.and_then(|folder| Transcript::find(&folder, &run.id));
+    let failed = transcript.iter().flat_map(Transcript::failed_hooks);
+    let worded = |(command, said)| format!("the hook `{command}` did not run to its end: {said}");
+    failed.map(worded).collect()
 }
 
 /// The `checks` are from before a repair that was cancelled, so none has seen the files as they are.

@@ -3,6 +3,7 @@
 //! `model::lifecycle` decides each step, [`driver`] is the loop around it, and a [`Runner`] carries
 //! the steps out. A new run and one that is found after a crash take the same path.
 
+mod blame;
 mod checks;
 mod child;
 mod context;
@@ -13,6 +14,7 @@ mod filing;
 mod hand_back;
 pub mod holds;
 mod inspect;
+mod login;
 mod opinion;
 mod others;
 pub mod plan;

@@ -41,6 +41,10 @@ pub fn orders(context: &RunContext<'_>, run: &Run) -> Orders {
 pub async fn environment(context: &RunContext<'_>, run: &Run) -> Result<Environment> {
     let mut environment = Environment::for_org(context.config, context.org()?);
     environment.set(SESSION_VAR, &run.id);
+    // A signature is the person's word, which they give when they accept.
+    for key in ["commit.gpgsign", "tag.gpgsign"] {
+        environment.add_git_config(key, "false");
+    }
     let may_push = run.plan.terms.guard.allow_git.contains(&GitVerb::Push);
     let marking = context.folder.git_config();
     for top in repositories(context.config, run) {

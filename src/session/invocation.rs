@@ -296,6 +296,8 @@ pub fn switches(settings: &Settings) -> BTreeMap<String, String> {
         ("CLAUDE_CODE_DISABLE_CRON", "1"),
         // Otherwise `@path` in a task's text inlines that file, from anywhere on the machine.
         ("CLAUDE_CODE_DISABLE_FILE_MENTIONS", "1"),
+        // Otherwise a connector that is slow to be listed is missing from the session.
+        ("MCP_CONNECTION_NONBLOCKING", "0"),
         ("BASH_DEFAULT_TIMEOUT_MS", &tool_timeout),
         ("BASH_MAX_TIMEOUT_MS", &tool_timeout),
     ];

@@ -10,6 +10,7 @@ pub mod install;
 pub mod invocation;
 pub mod mcp;
 pub mod outer_instructions;
+pub mod owners_setup;
 mod pins;
 pub mod probe;
 pub mod prompt;

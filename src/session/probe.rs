@@ -18,6 +18,7 @@ use super::symptoms::Expectations;
 use crate::config::variables::LOGIN_TOKEN;
 use crate::config::{Config, secrets};
 use crate::files::write_plain;
+use crate::model::hold::ModelChoice;
 use crate::model::text::one_line;
 use crate::process::child::{Exit, Spec};
 use crate::process::environment::Environment;
@@ -27,7 +28,7 @@ use crate::process::parent::Parent;
 
 const TIME_LIMIT: Duration = Duration::from_secs(20);
 const MAX_ANSWER_BYTES: u64 = 1 << 20;
-const TINY_SESSION: &str = "-p --output-format stream-json --verbose --model haiku --max-turns 1 --tools= \
+const TINY_SESSION: &str = "-p --output-format stream-json --verbose --max-turns 1 --tools= \
     --strict-mcp-config --no-session-persistence --settings";
 
 /// What the CLI has stored. It does not check that the login is still valid.
@@ -64,8 +65,12 @@ impl Probe<'_> {
         login(&self.ask(&["--setting-sources=", "auth", "status"]).await?)
     }
 
-    /// One turn of the smallest model, with no tools. Nothing less proves that a login is valid.
-    pub async fn tiny_session(&self, allow_overage: bool) -> Result<(Exit, Recap)> {
+    /// One turn with no tools. Nothing less proves that a login is valid.
+    pub async fn tiny_session(
+        &self,
+        model: &ModelChoice,
+        allow_overage: bool,
+    ) -> Result<(Exit, Recap)> {
         let folder = tempfile::Builder::new()
             .prefix("agent-worker-probe")
             .tempdir()
@@ -87,6 +92,11 @@ impl Probe<'_> {
                 .chain([settings.to_string_lossy().as_ref()])
                 .map(str::to_owned),
         );
+        let name = match model {
+            ModelChoice::Smallest => Some("haiku"),
+            ModelChoice::Configured(name) => name.as_deref(),
+        };
+        argv.extend(name.map(|name| format!("--model={name}")));
         let session = Some(json!(Expectations {
             allow_overage,
             ..Expectations::default()

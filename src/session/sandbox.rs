@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::install::claude_folder;
+use super::owners_setup::{IMPORTS_APPROVED, OwnersSetup, STATE_FILE};
 use crate::config::Config;
 use crate::config::variables::{BASE_URL, LOGIN_TOKEN};
 use crate::files::entries;
@@ -10,22 +10,11 @@ use crate::model::network::{Destination, HostRule};
 use crate::process::environment::Environment;
 use crate::process::sandbox::mounts::Content;
 use crate::process::sandbox::view::{Surroundings, View};
-use crate::process::sandbox::{CLAUDE_FOLDER, Confinement};
+use crate::process::sandbox::written::Written;
+use crate::process::sandbox::{CLAUDE_FOLDER, Confinement, login};
 
-/// The second refreshes a login.
-const SERVICE: [&str; 2] = ["api.anthropic.com", "platform.claude.com"];
-/// Of the CLI's folder, what its owner has set up. The rest is the login and other sessions' traces.
-const SETTINGS: [&str; 9] = [
-    "agents",
-    "commands",
-    "hooks",
-    "output-styles",
-    "plugins",
-    "rules",
-    "scripts",
-    "settings.json",
-    "skills",
-];
+/// The second leads to the account's connectors.
+const SERVICE: [&str; 2] = ["api.anthropic.com", "mcp-proxy.anthropic.com"];
 /// The CLI reads these in each folder above its own.
 const INSTRUCTIONS: [&str; 5] = [
     ".claude/CLAUDE.md",
@@ -34,10 +23,10 @@ const INSTRUCTIONS: [&str; 5] = [
     "CLAUDE.local.md",
     "CLAUDE.md",
 ];
-const LOGIN_FILE: &str = ".credentials.json";
-/// Besides the account and the MCP servers, it holds what was typed in each project.
-const STATE_FILE: &str = ".claude.json";
-const PROJECT_KEYS: [&str; 5] = [
+const PROJECT_KEYS: [&str; 8] = [
+    IMPORTS_APPROVED,
+    "allowedTools",
+    "enabledMcpServers",
     "disabledMcpServers",
     "disabledMcpjsonServers",
     "enabledMcpjsonServers",
@@ -51,9 +40,30 @@ pub struct Cli<'a> {
     pub outside: &'a Environment,
     pub program: Option<&'a Path>,
     pub cwd: &'a Path,
+    /// The owner's own folder, of which `cwd` may be a worktree.
+    pub workplace: &'a Path,
 }
 
 impl Cli<'_> {
+    /// The CLI keeps a project's servers, trust and memory under this path, also in a worktree.
+    pub fn checkout(&self) -> PathBuf {
+        let top = self.config.repository_of(self.workplace);
+        top.unwrap_or_else(|| self.workplace.to_owned())
+    }
+
+    /// The files outside the CLI's folder that its owner's set-up needs.
+    pub fn named_files(&self) -> Vec<PathBuf> {
+        let checkout = self.checkout();
+        let is_trusted = Written::of(&self.config.state)
+            .note_around(&checkout)
+            .is_none();
+        let setup = OwnersSetup::of(self.outside);
+        setup
+            .iter()
+            .flat_map(|setup| setup.named_files(&checkout, is_trusted))
+            .collect()
+    }
+
     /// Changes nothing if the sandbox is off.
     pub fn equip(&self, confinement: &mut Confinement) {
         let Confinement {
@@ -68,8 +78,8 @@ impl Cli<'_> {
         if let Some(program) = self.program {
             view.show_program(program);
         }
-        if let Some(folder) = claude_folder(self.outside) {
-            self.show_own_folder(&folder, &mut view);
+        if let Some(setup) = OwnersSetup::of(self.outside) {
+            self.show_own_folder(&setup, &mut view);
         }
         // What the child may write, it may go on writing.
         let is_open = |folder: &&Path| {
@@ -101,40 +111,28 @@ impl Cli<'_> {
         }
     }
 
-    fn show_own_folder(&self, folder: &Path, view: &mut View) {
+    /// The CLI's folder inside is in memory, and links to the owner's files.
+    fn show_own_folder(&self, setup: &OwnersSetup, view: &mut View) {
         let inside = Path::new(CLAUDE_FOLDER);
-        // `CLAUDE.md` may import the Markdown files beside it.
-        let is_wanted = |path: &PathBuf| {
-            SETTINGS.iter().any(|name| path.ends_with(name))
-                || path.extension().is_some_and(|kind| kind == "md")
-        };
-        for path in entries(folder).filter(is_wanted) {
+        view.put(inside.join("plugins"), Content::Temporary);
+        for path in setup.entries() {
             // They are at their own paths too, by which settings and plugins name each other.
             view.show(&path);
             // A skill or an agent is often a link into a folder of dotfiles.
             entries(&path)
                 .filter(|entry| entry.is_symlink())
                 .for_each(|link| view.show(&link));
-            view.put(
-                inside.join(path.file_name().unwrap_or_default()),
-                Content::Link(path),
-            );
+            let name = path.strip_prefix(&setup.folder).unwrap_or(&path);
+            view.put(inside.join(name), Content::Link(path.clone()));
         }
-        // The CLI writes a refreshed login in place, if it cannot replace the file.
-        if self.outside.get(LOGIN_TOKEN).is_none() && folder.join(LOGIN_FILE).is_file() {
-            view.put(
-                inside.join(LOGIN_FILE),
-                Content::WritableFrom(folder.join(LOGIN_FILE)),
-            );
+        if self.outside.get(LOGIN_TOKEN).is_none() {
+            let file = setup.folder.join(login::FILE);
+            view.put(inside.join(login::FILE), Content::Login(file));
         }
-        let from = match self.outside.get("CLAUDE_CONFIG_DIR") {
-            Some(_) => folder.join(STATE_FILE),
-            None => folder.with_file_name(STATE_FILE),
-        };
         view.put(
             inside.join(STATE_FILE),
             Content::Excerpt {
-                from,
+                from: setup.state_file.clone(),
                 keys: self.state_keys(),
             },
         );
@@ -144,13 +142,7 @@ impl Cli<'_> {
         let mut keys: Vec<Vec<String>> = ["hasCompletedOnboarding", "mcpServers", "oauthAccount"]
             .map(|key| vec![key.to_owned()])
             .into();
-        let projects: Vec<PathBuf> = self
-            .config
-            .repository_of(self.cwd)
-            .into_iter()
-            .chain([self.cwd.to_owned()])
-            .collect();
-        for project in projects {
+        for project in [&self.checkout(), self.cwd] {
             let project = project.to_string_lossy();
             keys.extend(
                 PROJECT_KEYS.map(|key| ["projects", &project, key].map(str::to_owned).into()),
@@ -160,10 +152,8 @@ impl Cli<'_> {
     }
 
     fn service(&self) -> Vec<HostRule> {
-        let own = self.outside.get(BASE_URL).and_then(|url| {
-            let url = url::Url::parse(url).ok()?;
-            Destination::new(url.host_str()?, url.port_or_known_default()?)
-        });
+        let base_url = self.outside.get(BASE_URL).and_then(|url| url.parse().ok());
+        let own = base_url.as_ref().and_then(Destination::of_url);
         let usual = SERVICE
             .iter()
             .filter_map(|host| Destination::new(host, 443));

@@ -12,6 +12,7 @@ use anyhow::{Context, Result};
 use walkdir::WalkDir;
 
 use super::folder::RunFolder;
+use super::owners_setup::OwnersSetup;
 use super::transcript::Transcript;
 use crate::config::Config;
 use crate::files::{create_folder, untrusted};
@@ -29,20 +30,44 @@ impl RunFolder {
         self.path().join("transcripts")
     }
 
-    /// Before each attempt. One that is resumed gets its transcript from `claude_folder`.
-    pub fn split(&self, session: &str, claude_folder: Option<&Path>) -> Result<()> {
-        if let Some(claude_folder) = claude_folder {
-            self.bring_transcript_to(claude_folder, session)?;
+    /// Before each attempt. Returns the folder that the CLI is to have for its `projects`, with its memory
+    /// of the `checkout` and, if it is resumed, its transcript.
+    pub fn split(
+        &self,
+        session: &str,
+        setup: Option<&OwnersSetup>,
+        checkout: &Path,
+        confinement: &Confinement,
+    ) -> Result<PathBuf> {
+        if let Some(setup) = setup {
+            self.bring_transcript_to(&setup.folder, session)?;
         }
         for folder in [self.own_part(), self.steering(), self.transcripts()] {
             create_folder(&folder)?;
         }
-        match claude_folder {
-            Some(folder) if Transcript::find(folder, session).is_some() => {
-                copy_transcript(&folder.join("projects"), &self.transcripts(), session)
-            }
-            _ => Ok(()),
+        let Some(setup) = setup else {
+            return Ok(self.transcripts());
+        };
+        let projects = setup.folder.join("projects");
+        if projects
+            .canonicalize()
+            .is_ok_and(|real| confinement.opens(&real))
+        {
+            return Ok(projects);
         }
+        if Transcript::find(&setup.folder, session).is_some() {
+            copy_transcript(&projects, &self.transcripts(), session)?;
+        }
+        let memory = setup.memory_of(checkout).into_iter().flat_map(WalkDir::new);
+        for file in memory.flatten().filter(|file| file.file_type().is_file()) {
+            let copy = self
+                .transcripts()
+                .join(file.path().strip_prefix(&projects)?);
+            create_folder(copy.parent().unwrap_or(&copy))?;
+            fs::copy(file.path(), &copy)
+                .with_context(|| format!("cannot copy {}", file.path().display()))?;
+        }
+        Ok(self.transcripts())
     }
 
     /// Once the attempt has ended. It can be repeated, and does nothing for a run with no sandbox.
@@ -77,8 +102,13 @@ impl RunFolder {
         }
     }
 
-    /// Once its files are written. It changes nothing if the sandbox is off.
-    pub fn show_to_its_session(&self, config: &Config, confinement: &mut Confinement) {
+    /// Once its files are written. `projects` is from [`Self::split`].
+    pub fn show_to_its_session(
+        &self,
+        config: &Config,
+        projects: PathBuf,
+        confinement: &mut Confinement,
+    ) {
         let Some(enclosure) = &mut confinement.enclosure else {
             return;
         };
@@ -98,7 +128,7 @@ impl RunFolder {
         view.open(&self.own_part()).ok();
         view.put(
             Path::new(CLAUDE_FOLDER).join("projects"),
-            Content::WritableFrom(self.transcripts()),
+            Content::WritableFrom(projects),
         );
         enclosure.mounts.extend(view.into_mounts());
         confinement.environment.set(FOLDER_VAR, self.path());

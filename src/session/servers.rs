@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 
 use super::invocation::MCP_SERVER;
+use super::owners_setup::{OwnersSetup, json_in};
 use super::tool_names;
-use crate::files::read_json;
 use crate::process::environment::Environment;
 
 const MANAGED_FILE: &str = "/etc/claude-code/managed-mcp.json";
@@ -81,10 +81,7 @@ pub fn missing_from_files(
 }
 
 fn configured_in_files(environment: &Environment, folders: &[PathBuf]) -> Vec<String> {
-    let user_folder = environment
-        .get("CLAUDE_CONFIG_DIR")
-        .or(environment.get("HOME"));
-    let user = user_folder.map(|folder| json_in(&Path::new(folder).join(".claude.json")));
+    let user = OwnersSetup::of(environment).map(|setup| json_in(&setup.state_file));
     let user = user.unwrap_or_default();
 
     let mut servers = servers_in(&user);
@@ -97,11 +94,6 @@ fn configured_in_files(environment: &Environment, folders: &[PathBuf]) -> Vec<St
         }
     }
     servers
-}
-
-/// A file that is missing or broken gives the CLI no server either.
-fn json_in(path: &Path) -> Value {
-    read_json(path).ok().flatten().unwrap_or_default()
 }
 
 fn servers_in(config: &Value) -> Vec<String> {

@@ -39,6 +39,8 @@ pub struct Symptoms {
     pub is_guarded: bool,
     /// The CLI began with our server and without our settings.
     pub is_unguarded: bool,
+    /// The model has replied, and not only the CLI in its place.
+    pub has_answered: bool,
     /// The key source or provider that would bill by use.
     metered_by: Option<String>,
     overage: bool,
@@ -47,7 +49,7 @@ pub struct Symptoms {
     /// The kind of API failure that ended the last turn, and its HTTP status.
     api_error: Option<String>,
     api_status: Option<u16>,
-    not_logged_in: bool,
+    pub not_logged_in: bool,
     no_conversation: bool,
 }
 
@@ -63,6 +65,7 @@ impl Symptoms {
             }
             ("assistant", _) if event.parent_tool_use_id.0.is_none() => {
                 self.api_error = event.error.0.as_deref().map(|error| one_line(error, 80));
+                self.has_answered |= self.api_error.is_none();
             }
             ("result", _) => self.result(event),
             _ => {}
@@ -154,6 +157,10 @@ impl Symptoms {
             percent: (share * 1e4).round() / 1e2,
             resets_at,
         });
+    }
+
+    pub fn has_ended_at_a_request(&self) -> bool {
+        self.api_error.is_some() || self.api_status.is_some()
     }
 
     pub(super) fn is_alarming(&self) -> bool {

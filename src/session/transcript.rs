@@ -13,9 +13,11 @@ use serde_json::value::RawValue;
 
 use crate::files::entries;
 use crate::model::cost::{Cost, Transcribed};
+use crate::model::text::one_line;
 use crate::process::lines::{Tail, ending};
 
 pub const EDIT_TOOLS: [&str; 4] = ["Edit", "Write", "MultiEdit", "NotebookEdit"];
+const MAX_FAILED_HOOKS: usize = 10;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -30,6 +32,8 @@ pub struct Line<'a> {
     /// The CLI's own words in the user's turn.
     #[serde(rename = "isMeta")]
     pub is_meta: bool,
+    #[serde(borrow)]
+    attachment: Option<&'a RawValue>,
     #[serde(rename = "totalCostUSD")]
     total_usd: Option<f64>,
     #[serde(rename = "modelUsage")]
@@ -221,6 +225,28 @@ impl Transcript {
                     .for_each(&mut take);
             }
         });
+    }
+
+    /// The commands of the first hooks that could not start or have failed, each with what it said. The CLI
+    /// goes on as if they had agreed.
+    pub fn failed_hooks(&self) -> BTreeMap<String, String> {
+        #[derive(Deserialize)]
+        #[serde(tag = "type", rename_all = "snake_case")]
+        enum Attachment {
+            HookNonBlockingError { command: String, stderr: String },
+        }
+        let mut failed = BTreeMap::new();
+        self.read(|line| {
+            let attachment = line
+                .attachment
+                .and_then(|json| serde_json::from_str(json.get()).ok());
+            if let Some(Attachment::HookNonBlockingError { command, stderr }) = attachment
+                && failed.len() < MAX_FAILED_HOOKS
+            {
+                failed.insert(one_line(&command, 200), one_line(&stderr, 300));
+            }
+        });
+        failed
     }
 
     pub fn usage(self) -> Transcribed {

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use crate::config::Config;
 use crate::files::text_file;
 use crate::process::environment::Environment;
+use crate::process::sandbox::tools::CARGO_FOLDERS;
 
 /// With `CI`, a runner does not wait for files to change. The others keep a worktree's virtual
 /// environment in that worktree, and not in a home folder where it would outlive it.
@@ -12,11 +13,6 @@ const IN_A_WORKTREE: [(&str, &str); 3] = [
     ("CI", "true"),
     ("POETRY_VIRTUALENVS_IN_PROJECT", "true"),
     ("PIPENV_VENV_IN_PROJECT", "1"),
-];
-const CARGO_FOLDERS: [&str; 3] = [
-    "CARGO_TARGET_DIR",
-    "CARGO_BUILD_TARGET_DIR",
-    "CARGO_BUILD_BUILD_DIR",
 ];
 
 /// The config's `env` outranks these.

@@ -1,7 +1,6 @@
 //! The one runner of checks and git hooks, for a run, `task check` and `task accept` alike.
 
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 
@@ -9,7 +8,7 @@ use super::environment;
 use super::evidence::Outcome;
 use super::report::{self, Report};
 use crate::checkout::Repository;
-use crate::checkout::check_worktree::{CheckWorktree, Head};
+use crate::checkout::check_worktree::{CheckWorktree, Head, Which};
 use crate::checkout::commit::Draft;
 use crate::checkout::config::GitConfig;
 use crate::checkout::sandbox::Room;
@@ -36,6 +35,7 @@ use crate::session::folder::RunFolder;
 const TAIL_BYTES: u64 = 4 << 10;
 /// A keeper saves no more than this of a command's output.
 const MAX_OUTPUT_BYTES: u64 = 8 << 20;
+const REHEARSED: &str = "rehearsed";
 /// A person's variables that say who commits, or that switch hooks off.
 const FOR_HOOKS: [&str; 8] = [
     "EMAIL",
@@ -80,23 +80,37 @@ pub struct Runner<'a> {
 }
 
 impl Site<'_> {
-    /// The workplace's folder among the checks.
     pub(super) fn place(&self) -> Result<PathBuf> {
-        let state = self
-            .config
-            .state
-            .resolved()
-            .context("the state folder is gone")?;
-        let name = self.workplace.file_name().unwrap_or_default().display();
-        let hash = hashed_name(self.workplace.as_os_str().as_encoded_bytes());
-        Ok(state
-            .checks(&self.org.name)
-            .join(format!("{name}-{}", &hash[..6])))
+        place_of(self.config, self.org, &self.workplace)
     }
 
     pub(super) fn is_cancelled(&self) -> bool {
         self.parent.is_cancelled() || self.logs.is_cancelled()
     }
+}
+
+/// The workplace's folder among the checks.
+fn place_of(config: &Config, org: &Org, workplace: &Path) -> Result<PathBuf> {
+    let state = config
+        .state
+        .resolved()
+        .context("the state folder is gone")?;
+    let name = workplace.file_name().unwrap_or_default().display();
+    let hash = hashed_name(workplace.as_os_str().as_encoded_bytes());
+    Ok(state
+        .checks(&org.name)
+        .join(format!("{name}-{}", &hash[..6])))
+}
+
+/// That one has passed.
+pub fn note_a_rehearsal(config: &Config, org: &Org, workplace: &Path) -> Result<()> {
+    let place = place_of(config, org, workplace)?;
+    create_folder(&place)?;
+    write_plain(&place.join(REHEARSED), "")
+}
+
+pub fn has_passed_a_rehearsal(config: &Config, org: &Org, workplace: &Path) -> bool {
+    place_of(config, org, workplace).is_ok_and(|place| place.join(REHEARSED).exists())
 }
 
 /// Removes the check worktrees that a kill has left, or that no task has used for `keep_runs_days`.
@@ -121,15 +135,14 @@ impl<'a> Runner<'a> {
         }
     }
 
-    /// It waits for as long as `patience` for the workplace's own, which has its caches.
     pub async fn in_check_worktree(
         mut site: Site<'a>,
         checkout: &Repository,
         config: &GitConfig,
-        patience: Duration,
+        which: Which,
     ) -> Result<Self> {
         let worktree =
-            CheckWorktree::take(&site.place()?, checkout, config, patience, &site.parent).await?;
+            CheckWorktree::take(&site.place()?, checkout, config, which, &site.parent).await?;
         let subfolder = site.workplace.strip_prefix(checkout.top())?;
         let folder: PathBuf = worktree.top().join(subfolder).components().collect();
         environment::prepare(&mut site.environment, site.config, true);
@@ -156,6 +169,11 @@ impl<'a> Runner<'a> {
             worktree.give_back().await;
         }
         self.traffic
+    }
+
+    /// That of its last child.
+    pub fn confinement(&self) -> Option<Confinement> {
+        self.confinement.clone()
     }
 
     pub(super) fn subfolder(&self) -> Result<&Path> {
@@ -325,7 +343,7 @@ impl<'a> Runner<'a> {
             folder: worktree.top(),
             ..self.room()
         };
-        room.shown.extend(files_of_hooks(hooks));
+        room.granted = files_of_hooks(hooks);
         let confinement = room.confine(&environment, &self.site.parent).await?;
         worktree.stage(&draft.tree).await?;
 
@@ -381,6 +399,7 @@ impl<'a> Runner<'a> {
             .await?;
 
         let result = match (&exit.stop, &exit.status) {
+            _ if exit.lacked_a_registry() => Judgement::Unjudged,
             (None, ExitStatus::Code(0)) => Judgement::Passed,
             // A shell's way of saying that a program is missing.
             (None, ExitStatus::Code(126 | 127)) => Judgement::Unjudged,

@@ -7,13 +7,16 @@ use super::passes::Pass;
 use super::runner::Runner;
 use super::test_files::{Classifier, Split};
 use crate::change::difference;
-use crate::checkout::Repository;
+use crate::checkout::{Edits, Repository};
 use crate::kill_point;
 use crate::model::change::{Commit, Event, Part};
 use crate::model::check::{CheckResult, Judgement};
 use crate::model::object_id::ObjectId;
 use crate::model::terms::Check;
 use crate::model::trial::Trial;
+
+/// No language can parse it.
+const NONSENSE: &str = "<?php )]} broken for a rehearsal\n";
 
 /// A revision's files as they would land, and what is below them.
 pub struct Trees {
@@ -100,6 +103,60 @@ impl Runner<'_> {
         ))
     }
 
+    /// As [`Self::verify_tree`], once `setup` has run on that.
+    pub async fn verify_as_set_up(&mut self, trees: &Trees) -> Result<Verified> {
+        let first_runs = self.run_each().await?;
+        let evidence = self.run_failures_again(first_runs, trees).await?;
+        Ok(Verified::of(
+            Some(&trees.result),
+            &self.site.terms.checks,
+            &evidence,
+        ))
+    }
+
+    /// The names of the checks that still pass when each source file of `base` holds nonsense.
+    pub async fn passes_when_broken(
+        &mut self,
+        checkout: &Repository,
+        base: &Commit,
+    ) -> Result<Vec<String>> {
+        let checks = self.site.terms.checks.clone();
+        let subfolder = self.subfolder()?.to_owned();
+        let classifiers: Vec<Classifier> = checks
+            .iter()
+            .map(|check| Classifier::new(check, &subfolder))
+            .collect();
+        let mut edits = Edits::new();
+        let mut broken = None;
+        for (path, entry) in checkout.listing(&base.tree).await?.iter() {
+            if entry.is_a_plain_file()
+                && classifiers
+                    .iter()
+                    .all(|classifier| classifier.is_a_source(path))
+            {
+                if broken.is_none() {
+                    broken = Some(checkout.entry_with(entry, NONSENSE).await?);
+                }
+                edits.insert(path.to_vec(), broken.clone());
+            }
+        }
+        let tree = checkout.edited_tree(&base.tree, &edits).await?;
+        if edits.is_empty()
+            || self
+                .set_up(&tree, base, &self.site.logs.check(0))
+                .await?
+                .is_some()
+        {
+            return Ok(Vec::new());
+        }
+        let runs = self.run_each().await?;
+        let passed = checks
+            .iter()
+            .zip(runs)
+            .filter(|(_, run)| run.first.has_passed());
+        Ok(passed.map(|(check, _)| check.name.clone()).collect())
+    }
+
     /// The checks with their trials. If one fails and `may_be_repaired`, the revision is not the last,
     /// and so the others get none.
     pub async fn verify_revision(
@@ -138,7 +195,7 @@ impl Runner<'_> {
     async fn run_on_the_result(&mut self, trees: &Trees) -> Result<Vec<Evidence>> {
         let checks = self.site.terms.checks.clone();
         let log = self.site.logs.check(0);
-        let mut all = match self.set_up(&trees.result, &trees.start, &log).await? {
+        let first_runs = match self.set_up(&trees.result, &trees.start, &log).await? {
             Some(failure) => checks
                 .iter()
                 .map(|_| Evidence::new(failure.clone()))
@@ -146,6 +203,15 @@ impl Runner<'_> {
             None => self.run_each().await?,
         };
         kill_point::pass();
+        self.run_failures_again(first_runs, trees).await
+    }
+
+    async fn run_failures_again(
+        &mut self,
+        mut all: Vec<Evidence>,
+        trees: &Trees,
+    ) -> Result<Vec<Evidence>> {
+        let checks = self.site.terms.checks.clone();
         for (index, evidence) in all.iter_mut().enumerate() {
             if evidence.next_trial(&checks[index]) == Some(Trial::Again) {
                 let again = self

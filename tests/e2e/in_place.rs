@@ -10,7 +10,8 @@ fn files(world: &World) -> String {
 #[test]
 fn a_config_with_no_isolation_means_worktrees() {
     let world = World::new().with_scripts();
-    world.write(CONFIG, "constellation_root: ~/root\norgs: [acme]\n");
+    let org = World::org("sandbox: { enabled: false }");
+    world.write(CONFIG, format!("constellation_root: ~/root\n{org}"));
     let id = world.did("t", "echo new >new");
     assert_eq!(world.sh("git status --short"), "");
     assert_eq!(world.edits(&id), "+new");

@@ -74,6 +74,7 @@ mod needs_bubblewrap {
     mod sandbox_files;
     mod sandbox_git;
     mod sandbox_network;
+    mod sandbox_tools;
 }
 
 mod needs_chromium {
@@ -81,8 +82,14 @@ mod needs_chromium {
 }
 
 mod needs_claude {
+    mod account_refusals;
     mod real_cli;
     mod real_night;
+
+    mod needs_bubblewrap {
+        mod login;
+        mod owners_claude;
+    }
 }
 
 mod needs_postgres {

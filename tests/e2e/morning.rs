@@ -35,7 +35,10 @@ pub fn night() -> World {
             "Drop the legacy endpoint",
             r#"tool journal '{"summary":"Found two callers.","needs_human":"May the mobile app break?"}'; result"#,
         ),
-        ("Upgrade the parser", "echo 'out of memory' >&2; exit 7"),
+        (
+            "Upgrade the parser",
+            "answer; echo 'out of memory' >&2; exit 7",
+        ),
     ] {
         world.claude(&format!("{start}; {script}"));
         world.ready(title);
@@ -129,7 +132,7 @@ fn a_daemon_that_crashed_is_an_item_and_one_that_was_stopped_is_not() {
 #[test]
 fn status_needs_no_network_and_follows_what_people_do_in_notion() {
     let (world, notion) = team();
-    world.claude("exit 1");
+    world.claude("answer; exit 1");
     let id = notion.ready("t", "");
     world.run("once").exits(1);
     notion.server().take_requests();
@@ -223,7 +226,7 @@ mod both_stores {
         world.run("once").ok();
         let follower = world.start("runs --events -f");
         follower.wait_for("closed");
-        world.claude("exit 1");
+        world.claude("answer; exit 1");
         world.ready("t");
         world.run("once").exits(1);
         follower.wait_for(r#""outcome":"failed""#);

@@ -36,7 +36,7 @@ fn an_item_is_sent_once_to_each_channel_retried_and_remembered_across_restarts()
     let mut world = World::new();
     let received = receiver(&mut world, "HOOK", &[500]);
     world.configure("notify: [{ webhook_url_env: HOOK }, { argv: [sh, -c, 'cat >>~/told'] }]");
-    world.claude("exit 1");
+    world.claude("answer; exit 1");
     let id = world.ready("<!channel> @everyone \u{1b}[2J");
     let said = world.run("once").exits(1).stderr;
     assert_has(
@@ -133,7 +133,7 @@ fn a_webhook_that_asks_for_a_pause_gets_it() {
     });
     world.set("HOOK", &url);
     world.configure("notify: [{ webhook_url_env: HOOK }]");
-    world.claude("exit 1");
+    world.claude("answer; exit 1");
     for title in ["one", "two"] {
         world.ready(title);
         world.run("once");
@@ -189,7 +189,7 @@ mod needs_ntfy {
         });
         world.set("HOOK", &format!("http://{address}/night"));
         world.configure("notify: [{ webhook_url_env: HOOK }]");
-        world.claude("exit 1");
+        world.claude("answer; exit 1");
         let title = "Mend parse_date for a*b <i> {{.message}}";
         world.ready(title);
         world.run("once");

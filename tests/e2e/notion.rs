@@ -248,7 +248,7 @@ mod needs_claude {
             say("Done."),
         ]);
         let mut world = World::real(&model, "");
-        let notion = world.on_notion(&model.keys(""));
+        let notion = world.on_notion(&model::with_cli_keys(""));
         let id = notion.ready("Look around", "The page's body.");
         world.run("once").ok();
         assert_has(&model.turns()[0].to_string(), "The page's body.");

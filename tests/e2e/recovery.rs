@@ -101,15 +101,17 @@ fn the_limits_are_the_runs_and_not_each_attempts() {
 
 #[test]
 fn an_outage_fails_one_task_at_most() {
-    let world = World::new();
-    world.configure("poll_seconds: 0.01\nlimits: { max_resumes: 1 }");
-    world.claude("api_error server_error");
-    let ids = [world.ready("a"), world.ready("b")];
-    (0..3).for_each(|_| _ = world.run("once").exits(1));
-    assert_eq!(
-        (ids.map(|id| world.stage(&id)), world.calls().len()),
-        (["review", "ready"].map(String::from), 2)
-    );
+    for (start, stage) in [("true", "ready"), ("is_probe || work", "review")] {
+        let world = World::new();
+        world.configure("poll_seconds: 0.01\nlimits: { max_resumes: 1 }");
+        world.claude(&format!("{start}; api_error server_error"));
+        let ids = [world.ready("a"), world.ready("b")];
+        (0..3).for_each(|_| _ = world.run("once").exits(1));
+        assert_eq!(
+            (ids.map(|id| world.stage(&id)), world.calls().len()),
+            ([stage, "ready"].map(String::from), 2)
+        );
+    }
 }
 
 #[test]

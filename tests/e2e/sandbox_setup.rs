@@ -27,10 +27,9 @@ fn with_no_bubblewrap_nothing_starts_and_the_hold_says_what_to_install() {
     without_bubblewrap(&mut world);
     let id = world.ready("t");
     assert_eq!(world.holds(), ["sandbox"]);
-    assert_has(
-        &world.run("once").stderr,
-        "install the package `bubblewrap`",
-    );
+    let said = world.run("once").stderr;
+    assert_has(&said, "install the package `bubblewrap`");
+    assert_has(&said, "`sandbox: { enabled: false }`");
     assert_eq!(
         (world.stage(&id), world.runs().len()),
         ("ready".to_owned(), 0)
@@ -39,6 +38,16 @@ fn with_no_bubblewrap_nothing_starts_and_the_hold_says_what_to_install() {
         &world.run("doctor").exits(1).stdout,
         "install the package `bubblewrap`",
     );
+}
+
+#[test]
+fn with_no_sandbox_a_session_can_neither_pause_nor_cancel() {
+    let world = World::new();
+    world.claude("agent-worker pause 2>~/said; agent-worker cancel 2>>~/said; journal; result");
+    world.ready("t");
+    world.run("once").ok();
+    assert_eq!(world.read("said").matches("belongs to a person").count(), 2);
+    assert_eq!(world.holds().len(), 0);
 }
 
 #[test]
@@ -138,11 +147,10 @@ mod needs_bubblewrap {
     #[test]
     #[ignore = "needs bubblewrap: run scripts/test.sh"]
     fn doctor_tries_the_real_thing_and_names_a_program_that_is_outside() {
-        let keys = "checks: [{ name: c, argv: [lint] }]";
+        let keys = "checks: [{ name: c, argv: [~/tools/lint] }]";
         let mut world = World::with_sandbox(true, "", keys);
         world.claude("echo 1.0");
         world.program("tools/lint", "true");
-        symlink(world.path("tools/lint"), world.path("bin/lint")).unwrap();
         let findings = |world: &World| {
             let all = world.run("doctor --json").json().to_string();
             assert!(!world.state("").exists());
@@ -150,7 +158,7 @@ mod needs_bubblewrap {
         };
         assert_has(
             &findings(&world),
-            "`lint` is not found inside; add the folder that it really is in to `sandbox.read`",
+            "lint` is not found inside; add the folder that it really is in to `sandbox.read`",
         );
 
         world.sandbox = Some("enabled: true, read: [~/tools]".to_owned());
@@ -178,6 +186,18 @@ mod needs_bubblewrap {
         world.run("once").exits(3);
         assert_has(&world.receipt(), "c unjudged");
         assert_has(&world.receipt(), "add its folder to `sandbox.read`");
+    }
+
+    #[test]
+    #[ignore = "needs bubblewrap: run scripts/test.sh"]
+    fn a_session_signs_nothing() {
+        for is_on in [true, false] {
+            let keys = "isolation: worktree, guard: { allow_git: [commit, tag] }";
+            let world = World::with_sandbox(is_on, "", keys);
+            world.sh("git config commit.gpgsign true; git config tag.gpgsign true; git config gpg.program false");
+            let tries = [("commit", "git commit --allow-empty -m m && git tag -m m v1")];
+            assert_eq!(world.session_can(&tries), names(&tries));
+        }
     }
 
     #[test]
@@ -252,7 +272,9 @@ mod needs_claude_and_bubblewrap {
         let model = Model::start([bash("plant"), journal("Did it."), say("The first answer.")]);
         let mut world = World::real(&model, "");
         world.sandbox = Some("enabled: true".to_owned());
-        world.configure(&model.keys("task: { model: opus, allowed_tools: [Bash, mcp__own] }"));
+        world.configure(&with_cli_keys(
+            "task: { model: opus, allowed_tools: [Bash, mcp__own] }",
+        ));
         let server = json!({ "command": "agent-worker", "args": ["__mcp", "/tmp"] });
         let state = json!({ "mcpServers": { "own": server }, "projects": { "/elsewhere": { "history": ["typed-elsewhere"] } } });
         world.program("bin/plant", &plant);
@@ -269,10 +291,7 @@ mod needs_claude_and_bubblewrap {
             .nth(1)
             .unwrap()
             .trim_end_matches('`');
-        world.sh(&format!(
-            "export ANTHROPIC_BASE_URL={}; {line} -p 'Go on' </dev/null",
-            model.url
-        ));
+        world.sh(&format!("{line} -p 'Go on' </dev/null"));
         assert_has(
             &model.turns().pop().unwrap()["messages"].to_string(),
             "The first answer.",

@@ -268,7 +268,7 @@ fn work_is_read_only_if_there_is_some_and_its_checks_have_passed() {
 #[test]
 fn a_reading_that_fails_leaves_the_work_succeeded_and_unjudged() {
     let world = project(ON);
-    sessions(&world, "touch new", "echo broken >&2; exit 3");
+    sessions(&world, "touch new", "answer; echo broken >&2; exit 3");
     world.did("t", "");
     let run = world.only_run();
     assert_eq!(

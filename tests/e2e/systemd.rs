@@ -26,7 +26,7 @@ struct Service {
 impl Service {
     fn install(name: &str, drop_in: &str) -> Self {
         let mut world = World::new();
-        world.claude("echo $$ >~/session; journal; hold; result");
+        world.claude("echo $$ >~/session; answer; journal; hold; result");
         let (config, state) = (world.path(CONFIG), world.path(STATE));
         world.configure(&format!(
             "poll_seconds: 3600\nstate_dir: \"{}\"",
@@ -119,6 +119,42 @@ fn no_unit_closes_the_devices_or_the_proc_that_a_session_may_need() {
             assert_lacks(&unit, &format!("\n{key}="));
         }
     }
+}
+
+#[test]
+fn the_service_gets_the_variables_of_the_shells_tools() {
+    let mut world = crate::doctor::healthy();
+    world.run("service install").ok();
+    let plain = [
+        "JAVA_HOME",
+        "RUSTUP_HOME",
+        "SSL_CERT_FILE",
+        "SSH_AUTH_SOCK",
+        "DISABLE_TELEMETRY",
+    ];
+    for name in plain.iter().chain(&["NPM_TOKEN", "WINDOWID"]) {
+        world.set(name, "value");
+    }
+    world.set("PIP_INDEX_URL", "https://me:decoy@py.test");
+    assert_has(
+        &world.run("doctor").stdout,
+        "the unit lacks DISABLE_TELEMETRY, JAVA_HOME",
+    );
+
+    world.run("service install").ok();
+    let unit = world.read(".config/systemd/user/agent-worker.service");
+    plain
+        .iter()
+        .for_each(|name| assert_has(&unit, &format!("{name}=value")));
+    for name in ["NPM_TOKEN", "decoy", "WINDOWID"] {
+        assert_lacks(&unit, name);
+    }
+    let secrets = world.read(".config/agent-worker/config.env");
+    assert_has(
+        &secrets,
+        "NPM_TOKEN=\"value\"\nPIP_INDEX_URL=\"https://me:decoy@py.test\"",
+    );
+    assert_lacks(&world.run("doctor").stdout, "the unit lacks");
 }
 
 #[test]

@@ -10,7 +10,8 @@ fn start_session(world: &World, model: &Model, folder: &str, prompt: &str) -> Ru
     let mut claude = world.other_command(world.path("bin/claude"));
     claude
         .args(["-p", "--allowedTools=Bash,Read,Write", "--", prompt])
-        .env("ANTHROPIC_BASE_URL", &model.url);
+        .env("ANTHROPIC_BASE_URL", model.url())
+        .env_remove("HTTPS_PROXY");
     Running::start(claude.current_dir(world.folder(folder)))
 }
 
@@ -161,7 +162,7 @@ mod needs_claude {
         for on_notion in [false, true] {
             let model = Model::start([say("I set DB_PASSWORD=hunter2hunter2 for you.")]);
             let mut world = World::real(&model, "");
-            let notion = on_notion.then(|| world.on_notion(&model.keys("")));
+            let notion = on_notion.then(|| world.on_notion(&with_cli_keys("")));
             match &notion {
                 Some(notion) => notion.set_status(&notion.ready("names api", ""), "Done"),
                 None => _ = world.run("task add t --workplace api").ok(),
@@ -307,7 +308,10 @@ mod needs_claude {
             assert_has(text(&task["body"]), "No such file");
             wait_until("both runs are journaled", || world.entries().len() == 2);
 
-            world.run(&format!("task done {}", text(&task["id"]))).ok();
+            // That loop has not happened again since it was filed.
+            world
+                .run(&format!("task done {}", text(&found[0]["task"])))
+                .ok();
             assert_eq!(world.json("waste").as_array().unwrap().len(), 1);
         }
     }

@@ -8,12 +8,13 @@ use anyhow::{Context, Result};
 
 use super::Head;
 use crate::checkout::Repository;
-use crate::checkout::config::{GitConfig, Setting, line, without_password};
+use crate::checkout::config::{GitConfig, Setting, line};
 use crate::checkout::refs::DEAD_END;
 use crate::checkout::sandbox::{git_config, git_folders};
 use crate::files::{create_folder, entries, make_writable, remove_folder, write_plain};
 use crate::model::change::Commit;
 use crate::model::object_id::ObjectId;
+use crate::process::sandbox::tools::secrets::without_logins;
 
 /// Of the checkout's git folder, these are linked to. The last two hold the keys of filters.
 const BORROWED: [&str; 6] = [
@@ -188,7 +189,7 @@ fn copy_of(Setting { scope, key, value }: &Setting) -> Option<String> {
     {
         return None;
     }
-    let mut lines = line(key, &without_password(value));
+    let mut lines = line(key, &without_logins(value));
     if let Some(remote) = key
         .strip_suffix(".url")
         .filter(|_| key.starts_with("remote."))

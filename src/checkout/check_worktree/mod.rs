@@ -48,6 +48,15 @@ struct Slot {
     is_spare: bool,
 }
 
+/// Which of a workplace's check worktrees is wanted.
+#[derive(Clone, Copy)]
+pub enum Which {
+    /// The one with its caches or, if that is still busy after this long, a spare.
+    Warm(Duration),
+    /// A spare, in which nothing has run.
+    Fresh,
+}
+
 /// What HEAD is to be.
 pub enum Head<'a> {
     /// A new commit of the files.
@@ -74,10 +83,13 @@ impl Slot {
         }))
     }
 
-    async fn take(place: &Path, patience: Duration, parent: &Parent) -> Result<Self> {
+    async fn take(place: &Path, which: Which, parent: &Parent) -> Result<Self> {
+        let (mut number, patience) = match which {
+            Which::Warm(patience) => (1, patience),
+            Which::Fresh => (2, Duration::ZERO),
+        };
         parent.expect(patience);
         let deadline = Instant::now() + patience;
-        let mut number = 1;
         loop {
             if let Some(slot) = Self::try_take(place, number)? {
                 return Ok(slot);
@@ -105,19 +117,20 @@ impl Slot {
 }
 
 impl CheckWorktree {
-    /// The one in `place`, which is a workplace's. If that is still busy after `patience`, a spare.
+    /// `place` is a workplace's.
     pub async fn take(
         place: &Path,
         checkout: &Repository,
         config: &GitConfig,
-        patience: Duration,
+        which: Which,
         parent: &Parent,
     ) -> Result<Self> {
-        let slot = Slot::take(place, patience, parent).await?;
+        let slot = Slot::take(place, which, parent).await?;
         let last_used = slot.last_used();
         slot.note_use()?;
         // If the clock was set back, a build tool would take old artefacts for newer than any source.
-        if last_used > slot.last_used() {
+        // A spare is there already only if a kill has left it.
+        if last_used > slot.last_used() || (slot.is_spare && last_used.is_some()) {
             remove_folder(&slot.folder).await?;
             slot.note_use()?;
         }

@@ -4,12 +4,13 @@
 //! filter's command names, and a filter that fails all the same is an error.
 
 use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
+use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use crate::config::location::home;
 use crate::process::environment::Environment;
+use crate::process::sandbox::tools::programs::files_named_in;
 use crate::process::sandbox::view::View;
 
 #[derive(Default, Serialize, Deserialize)]
@@ -32,12 +33,7 @@ impl Filters {
             };
             if !command.is_empty() {
                 filters.names.insert(name.to_owned());
-                filters.paths.extend(
-                    shlex::split(command)
-                        .iter()
-                        .flatten()
-                        .filter_map(|word| file_named(word)),
-                );
+                filters.paths.extend(files_named_in(command));
                 filters.paths.extend(readable.iter().cloned());
             }
         }
@@ -46,29 +42,22 @@ impl Filters {
 
     /// `is_recording` says whether this git stores files. A filter that is required needs a command
     /// for writing them too, which many lack.
-    pub fn enable(&self, is_recording: bool, view: &mut View, environment: &mut Environment) {
+    pub fn enable(
+        &self,
+        is_recording: bool,
+        view: &mut View,
+        environment: &mut Environment,
+    ) -> Result<()> {
+        if !self.names.is_empty() {
+            view.show_the_tools()?;
+        }
         for path in &self.paths {
             view.show_program(path);
-        }
-        // So that `~` leads to those. Nothing else of that folder is there.
-        if let Ok(home) = home()
-            && self.paths.iter().any(|path| path.starts_with(&home))
-        {
-            environment.set("HOME", home);
+            view.grant(path);
         }
         for name in self.names.iter().filter(|_| is_recording) {
             environment.add_git_config(&format!("filter.{name}.required"), "true");
         }
+        Ok(())
     }
-}
-
-fn file_named(word: &str) -> Option<PathBuf> {
-    let in_home = ["~/", "$HOME/", "${HOME}/"]
-        .iter()
-        .find_map(|start| word.strip_prefix(start));
-    let path = match in_home {
-        Some(rest) => home().ok()?.join(rest),
-        None => Path::new(word).to_owned(),
-    };
-    (path.is_absolute() && path.is_file()).then_some(path)
 }

@@ -4,12 +4,14 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
+use walkdir::WalkDir;
 
 use crate::checkout::{Git, fields, lossy};
 use crate::config::location::expand;
 use crate::files::{create_folder, untrusted};
 use crate::model::terms::GitVerb;
 use crate::process::sandbox::mounts::Content;
+use crate::process::sandbox::tools::secrets::without_logins;
 use crate::process::sandbox::view::View;
 use crate::process::sandbox::written::{Holding, Written};
 
@@ -87,6 +89,29 @@ impl GitFolders {
             .chain(&self.lenders)
         {
             view.show(path);
+        }
+    }
+
+    /// Once all else is decided. A remote's address, or a header that is sent there, may hold a token.
+    pub fn hide_passwords(&self, view: &mut View) {
+        let modules = WalkDir::new(self.common.join("modules")).into_iter();
+        let modules = modules
+            .filter_entry(|entry| entry.file_name() != "objects" && entry.file_name() != "refs");
+        let files = modules.flatten().map(walkdir::DirEntry::into_path);
+        for file in files.chain([self.common.join("config")]) {
+            let Some(config) = file.ends_with("config").then(|| pointer(&file)).flatten() else {
+                continue;
+            };
+            let is_a_header =
+                |line: &str| line.trim_start().to_lowercase().starts_with("extraheader");
+            let lines: Vec<&str> = config.lines().filter(|line| !is_a_header(line)).collect();
+            let mut shown = lines.join("\n");
+            if shown.contains('@') {
+                shown = without_logins(&shown);
+            }
+            if !shown.lines().eq(config.lines()) {
+                view.put(file, Content::Text(shown + "\n"));
+            }
         }
     }
 

@@ -35,6 +35,8 @@ pub struct Room<'a> {
     pub given: Vec<PathBuf>,
     /// Read-only, besides what `sandbox` names.
     pub shown: Vec<PathBuf>,
+    /// Likewise, and found through the child's home folder too.
+    pub granted: Vec<PathBuf>,
     pub allow_git: &'a [GitVerb],
     /// What the child has for its home folder.
     pub home: PathBuf,
@@ -50,6 +52,7 @@ impl<'a> Room<'a> {
             folder,
             given: Vec::new(),
             shown: Vec::new(),
+            granted: Vec::new(),
             allow_git: &[],
             home: config.state.private_home(&org.name),
         }
@@ -107,9 +110,10 @@ impl Room<'_> {
         sandbox: &Sandbox,
         config: &Config,
         surroundings: &'a Surroundings,
-        environment: &Environment,
+        environment: &'a Environment,
     ) -> Result<View<'a>> {
         let mut view = View::basic(surroundings, environment)?;
+        view.show_the_tools()?;
         for other in config.orgs.iter().filter(|other| other.name != org.name) {
             view.bar(&config.root.join(&other.name));
             view.bar(&other.layer);
@@ -121,6 +125,14 @@ impl Room<'_> {
             {
                 tracing::warn!("the sandbox leaves a folder out: {error:#}");
             }
+        }
+        for path in sandbox
+            .read
+            .iter()
+            .chain(&sandbox.write)
+            .filter(|path| path.exists())
+        {
+            view.grant(path);
         }
         Ok(view)
     }
@@ -180,7 +192,7 @@ impl Room<'_> {
         )?;
         create_folder(&self.home)?;
         view.put(HOME, Content::WritableFrom(self.home.clone()));
-        for path in &self.shown {
+        for path in self.shown.iter().chain(&self.granted) {
             if path.canonicalize().is_ok_and(|real| !view.is_barred(&real)) {
                 view.show_program(path);
             }
@@ -196,6 +208,14 @@ impl Room<'_> {
             view.open(path).ok();
         }
         view.open(own)?;
+        for path in self
+            .given
+            .iter()
+            .chain(&self.granted)
+            .filter(|path| path.exists())
+        {
+            view.grant(path);
+        }
         checkouts.retain(|top| !view.is_barred(top));
         for top in &checkouts {
             let holding = trust::holding_of(written, top);
@@ -212,6 +232,7 @@ impl Room<'_> {
                     .is_some_and(|found| found == *top)
                     && (folders.contains(top) || top.join(".git").is_dir());
                 git.open_for(if is_its_own { self.allow_git } else { &[] }, &mut view)?;
+                git.hide_passwords(&mut view);
                 if holding == Holding::OwnersRepository {
                     let included = git
                         .included_files(&Git::new(top, environment, parent))
@@ -235,12 +256,18 @@ impl Room<'_> {
                 view.show(path);
             }
         }
+        let Sandbox {
+            hosts,
+            watched_ports,
+            ..
+        } = self.sandbox;
         Ok(Enclosure {
+            network: Some(Network::new(
+                hosts.clone(),
+                view.registries(),
+                watched_ports,
+            )),
             mounts: view.into_mounts(),
-            network: Some(Network {
-                hosts: self.sandbox.hosts.clone(),
-                service: Vec::new(),
-            }),
         })
     }
 }

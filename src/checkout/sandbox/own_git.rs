@@ -120,6 +120,7 @@ impl Git {
         if let Some(git) = GitFolders::of(folder, trust::holding_of(written, folder), written)? {
             git.show(&mut view);
             git.open_for_the_worker(self.writes(command), &mut view)?;
+            git.hide_passwords(&mut view);
         }
         for path in &self.read_folders {
             view.show(path);
@@ -130,7 +131,7 @@ impl Git {
         let mut inside = environment.confined();
         git_config::point_to_the_copy(&mut inside);
         let is_recording = arguments.iter().any(|argument| argument == "--add");
-        git_config::filters_for(folder, written)?.enable(is_recording, &mut view, &mut inside);
+        git_config::filters_for(folder, written)?.enable(is_recording, &mut view, &mut inside)?;
         Ok(Confinement {
             environment: inside,
             enclosure: Some(Enclosure {

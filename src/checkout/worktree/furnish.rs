@@ -8,12 +8,12 @@ use anyhow::{Context, Result};
 use walkdir::WalkDir;
 
 use super::Worktree;
-use crate::checkout::config::without_password;
 use crate::checkout::git::FETCH_LIMIT;
 use crate::checkout::snapshot::index_entries;
 use crate::checkout::{Git, RawPath, Repository, fields, os};
 use crate::files::untrusted::is_free_of_links;
 use crate::files::{create_folder, read_json, remove_folder, write_json, write_plain};
+use crate::process::sandbox::tools::secrets::without_logins;
 
 const INCLUDE_FILE: &str = ".worktreeinclude";
 /// The CLI reads these in any folder, and all that is in a `.claude`.
@@ -240,7 +240,7 @@ async fn clone(source: &Path, submodule: &Git, git_folder: &Path) -> Result<()> 
     {
         Some(url) => submodule
             .call("config -- remote.origin.url")
-            .arg(without_password(&url)),
+            .arg(without_logins(&url)),
         None => submodule.call("config --remove-section remote.origin"),
     };
     call.run().await.map(drop)

@@ -16,6 +16,7 @@ pub use self::caches::Caches;
 pub use self::retire::{Retired, Saving};
 pub use self::written::{changed_at, files_below, is_build_output};
 use super::archive::Holder;
+use super::sandbox::git_folders::locate;
 use super::sandbox::trust;
 use super::snapshot::Snapshot;
 use super::{Git, RawPath, Repository};
@@ -81,11 +82,12 @@ impl Worktree {
         checkout: &Repository,
         own: &BTreeSet<RawPath>,
     ) -> Result<Vec<String>> {
-        self.add(commit, &checkout.git).await?;
+        self.add(commit, checkout).await?;
         self.furnish(checkout, own).await
     }
 
-    async fn add(&self, commit: &ObjectId, git: &Git) -> Result<()> {
+    async fn add(&self, commit: &ObjectId, checkout: &Repository) -> Result<()> {
+        let git = &checkout.git;
         ensure!(
             !self.was_used(),
             "{} may hold a session's work; move it away",
@@ -104,12 +106,20 @@ impl Worktree {
 
         // A `post-checkout` hook may need what `setup` has yet to install.
         let git = git.without_hooks().reaching(&self.path);
-        let call = git.call("worktree add --quiet --force --force --detach");
-        call.arg(&self.path)
-            .arg(commit.to_string())
-            .run()
-            .await
-            .map(drop)
+        let keys = checkout.common_folder.join("git-crypt");
+        let mut call = git.call("worktree add --quiet --force --force --detach");
+        if keys.is_dir() {
+            call = call.arg("--no-checkout");
+        }
+        call.arg(&self.path).arg(commit.to_string()).run().await?;
+        // git-crypt looks for its keys in each worktree's own git folder.
+        if keys.is_dir() {
+            let (own, _) = locate(&self.path.join(".git")).context("git has made no worktree")?;
+            std::os::unix::fs::symlink(&keys, own.join("git-crypt"))?;
+            let words = "read-tree --no-recurse-submodules --reset -u HEAD";
+            git.at(&self.path).call(words).run().await?;
+        }
+        Ok(())
     }
 
     fn holder(&self) -> Holder {

@@ -3,7 +3,7 @@ use super::*;
 fn listing(entries: &[&str]) -> Network {
     Network {
         hosts: Some(entries.iter().map(|entry| entry.parse().unwrap()).collect()),
-        service: Vec::new(),
+        ..Network::default()
     }
 }
 

@@ -7,6 +7,7 @@ use anyhow::{Result, anyhow, bail};
 use super::plan::{Entry, Line};
 use super::{Candidate, Refusal, Request};
 use crate::checkout::Repository;
+use crate::checkout::check_worktree::Which;
 use crate::checkout::config::GitConfig;
 use crate::kill_point;
 use crate::model::change::{Commit, Landing};
@@ -137,7 +138,9 @@ impl<'a> Maker<'a> {
             return Ok(&mut self.runner.insert((runner, logs)).0);
         }
         self.finish_runner().await;
-        let runner = Runner::in_check_worktree(site, repository, config, Duration::ZERO).await?;
+        let runner =
+            Runner::in_check_worktree(site, repository, config, Which::Warm(Duration::ZERO))
+                .await?;
         Ok(&mut self.runner.insert((runner, logs)).0)
     }
 

@@ -1,33 +1,13 @@
 //! The variables of a sandboxed child.
 
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsStr;
 
 use super::{Environment, ONWARD_PREFIX};
 use crate::config::location::{CONFIG_VAR, IDENTITY_VAR};
 use crate::config::variables::LOGIN_TOKEN;
-use crate::process::sandbox::{CLAUDE_FOLDER, HOME, PROXY_PORT, toolchains};
+use crate::process::sandbox::tools::{Tools, secrets};
+use crate::process::sandbox::{CLAUDE_FOLDER, HOME, PROXY_PORT};
 
-/// Of the worker's own, a child gets these, the `LC_` ones, and those of [`toolchains`].
-const PASSED: [&str; 18] = [
-    "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC",
-    "DISABLE_ERROR_REPORTING",
-    "DISABLE_TELEMETRY",
-    "DO_NOT_TRACK",
-    "GOROOT",
-    "JAVA_HOME",
-    "LANG",
-    "LANGUAGE",
-    "LOGNAME",
-    "NO_COLOR",
-    "PATH",
-    "PYENV_VERSION",
-    "RBENV_VERSION",
-    "RUSTUP_TOOLCHAIN",
-    "SHELL",
-    "TERM",
-    "TZ",
-    "USER",
-];
 const PROXIES: [&str; 4] = ["ALL_PROXY", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY"];
 /// The CLI prefers these to the usual ones.
 const CLI_PROXIES: [&str; 2] = ["CLAUDE_CODE_HTTP_PROXY", "CLAUDE_CODE_HTTPS_PROXY"];
@@ -35,30 +15,28 @@ const CLI_PROXIES: [&str; 2] = ["CLAUDE_CODE_HTTP_PROXY", "CLAUDE_CODE_HTTPS_PRO
 pub const SANDBOX_VAR: &str = "AGENT_WORKER_SANDBOX";
 
 impl Environment {
-    /// All that was set on purpose, and of the worker's own only a short list. It has no login.
+    /// All that was set on purpose, and of the worker's own only those of the [`Tools`]. It has no login.
     pub fn confined(&self) -> Self {
-        let is_passed = |name: &OsString| {
-            let text = name.to_string_lossy();
-            !self.inherited.contains(name)
-                || PASSED.contains(&&*text)
-                || toolchains::CERTIFICATES.contains(&&*text)
-                || text.starts_with("LC_")
-        };
         let mut inside = self.clone();
-        inside.variables.retain(|name, _| is_passed(name));
+        inside
+            .variables
+            .retain(|name, _| !self.inherited.contains(name));
+        for (name, value) in Tools::of(self).variables_inside() {
+            if self.is_inherited(name) {
+                inside.set(name, value);
+            }
+        }
         for name in [LOGIN_TOKEN, CONFIG_VAR, IDENTITY_VAR]
             .iter()
             .chain(&CLI_PROXIES)
         {
             inside.remove(name);
         }
-        for (name, folder) in toolchains::locators(self) {
-            inside.set(name, folder);
-        }
         inside.set("HOME", HOME);
         inside.set("CLAUDE_CONFIG_DIR", CLAUDE_FOLDER);
         inside.set(SANDBOX_VAR, "1");
         inside.take_proxies(self);
+        inside.tell_java();
         inside.renumber_git_config();
         inside
     }
@@ -77,9 +55,27 @@ impl Environment {
             self.set(name, &own);
             self.set(&lower, &own);
         }
+        // Yarn 2 and later, and Node's own `fetch`, heed none of those by themselves.
+        for name in ["YARN_HTTP_PROXY", "YARN_HTTPS_PROXY"] {
+            self.set(name, format!("http://127.0.0.1:{PROXY_PORT}"));
+        }
+        self.set("NODE_USE_ENV_PROXY", "1");
     }
 
-    /// git refuses a gap, which the worker's own entries leave.
+    /// Java reads neither `HOME` nor the proxy's variables. The last option is for Maven 3.9.
+    fn tell_java(&mut self) {
+        let mut options = format!("-Duser.home={HOME}");
+        for scheme in ["http", "https"] {
+            options +=
+                &format!(" -D{scheme}.proxyHost=127.0.0.1 -D{scheme}.proxyPort={PROXY_PORT}");
+        }
+        options += " -Daether.connector.http.useSystemProperties=true";
+        let own = self.get("JAVA_TOOL_OPTIONS").unwrap_or_default();
+        self.set("JAVA_TOOL_OPTIONS", format!("{own} {options}").trim_start());
+    }
+
+    /// git refuses a gap, which the worker's own entries leave. One that bars a push names a remote, whose
+    /// address has no password inside.
     fn renumber_git_config(&mut self) {
         let count = self.git_config_count();
         self.remove("GIT_CONFIG_COUNT");
@@ -89,7 +85,11 @@ impl Environment {
                     .remove(OsStr::new(&format!("GIT_CONFIG_{part}_{number}")))
             };
             if let (Some(key), Some(value)) = (take("KEY"), take("VALUE")) {
-                self.add_git_config(&key.to_string_lossy(), &value.to_string_lossy());
+                let (key, mut value) = (key.to_string_lossy(), value.to_string_lossy());
+                if value.contains('@') {
+                    value = secrets::without_logins(&value).into();
+                }
+                self.add_git_config(&key, &value);
             }
         }
     }

@@ -75,6 +75,10 @@ impl<'a> Output<'a> {
         }
     }
 
+    pub fn redactor(&self) -> &'a Redactor {
+        self.sink.redactor
+    }
+
     pub fn bytes(&self) -> u64 {
         self.sink.bytes
     }

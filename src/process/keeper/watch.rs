@@ -53,10 +53,11 @@ pub async fn run(
     let began = Instant::now();
     let (status, stop, launch) = match spawn(spec, given) {
         Ok((child, launch)) => {
+            let redactor = stdout.redactor();
             let watch =
                 Watch::new(child, spec).until_all_are_gone(events, &mut stdout, &mut stderr);
             let (status, stop) = match &launch {
-                Some(launch) => launch.serve(watch).await,
+                Some(launch) => launch.serve(watch, redactor).await,
                 None => watch.await,
             };
             (status, stop, launch)

@@ -1,9 +1,10 @@
 //! The first program inside the sandbox. It hands its listeners out, and becomes the child.
 
 use std::ffi::OsString;
+use std::fs::File;
 use std::io::{IsTerminal, stdin};
 use std::net::{Ipv4Addr, Ipv6Addr, TcpListener};
-use std::os::fd::{AsFd, BorrowedFd, FromRawFd, OwnedFd};
+use std::os::fd::{AsFd, FromRawFd, OwnedFd};
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
@@ -13,13 +14,15 @@ use nix::unistd::{Pid, setpgid};
 use rustix::io::{FdFlags, fcntl_setfd};
 use rustix::net::{SendFlags, send};
 
+use super::{CLAUDE_FOLDER, links};
 use crate::process::descriptors::{self, MAX_DESCRIPTORS};
 use crate::process::foreground::take_the_terminal;
 
 /// The hidden command. Its arguments are the descriptor of a socket to the keeper, the ports to
 /// listen on, and the child's own.
 pub const VERB: &str = "__enter";
-/// The first message to the keeper. Any later one says why the child could not be started.
+/// The first message to the keeper, which comes with the CLI's folder and the listeners. Any later one
+/// says why the child could not be started.
 pub(super) const READY: &[u8] = b"ready";
 
 /// Returns only if it fails.
@@ -36,6 +39,7 @@ pub fn run(arguments: &[OsString]) -> Result<()> {
     let channel = unsafe { OwnedFd::from_raw_fd(channel) };
     fcntl_setfd(&channel, FdFlags::CLOEXEC)?;
 
+    links::make()?;
     hand_out(&listen(&ports.to_string_lossy())?, &channel)?;
     if stdin().is_terminal() {
         // A person's shell cannot name the group that it was started in, which is outside.
@@ -66,7 +70,10 @@ fn listen(ports: &str) -> Result<Vec<TcpListener>> {
 }
 
 fn hand_out(listeners: &[TcpListener], channel: &OwnedFd) -> Result<()> {
-    let descriptors: Vec<BorrowedFd> = listeners.iter().map(AsFd::as_fd).collect();
+    // A trial sandbox has no folder for the CLI.
+    let folder = File::open(CLAUDE_FOLDER).or_else(|_| File::open("/"))?;
+    let mut descriptors = vec![folder.as_fd()];
+    descriptors.extend(listeners.iter().map(AsFd::as_fd));
     ensure!(
         descriptors.len() <= MAX_DESCRIPTORS,
         "`sandbox.hosts` forwards too many ports; list 100 at most"

@@ -4,15 +4,15 @@ use std::cell::{Cell, RefCell};
 use std::convert::Infallible;
 use std::fs::File;
 use std::io::{self, Seek, Write};
-use std::net::TcpListener;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::process::CommandExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::rc::Rc;
 
 use anyhow::{Context, Result};
 use nix::sys::signal::{SigSet, Signal};
+use nix::sys::sysinfo::sysinfo;
 use rustix::fs::{MemfdFlags, memfd_create};
 use rustix::io::{FdFlags, fcntl_setfd};
 use serde_json::{Value, json};
@@ -23,20 +23,25 @@ use super::enter::{self, READY};
 use super::mounts::{Content, Mount, arrange};
 use super::placeholder::Placeholder;
 use super::proxy::{Onward, Proxy};
-use super::{Enclosure, PROXY_PORT, Report, trial};
+use super::{Enclosure, PROXY_PORT, Report, login, trial};
 use crate::files::read_json;
 use crate::process::child::ExitStatus;
 use crate::process::descriptors;
 use crate::process::environment::{Environment, ONWARD_PREFIX};
 use crate::process::own_path;
+use crate::process::redact::Redactor;
 
 const ISOLATION: &str =
     "--unshare-all --unshare-user --cap-drop ALL --die-with-parent --proc /proc --dev /dev";
+/// Each folder that a child can write in memory may take this part of the machine's.
+const PARTS_OF_MEMORY: u64 = 8;
 
 /// One sandbox, from before its start until it has been reported on.
 pub struct Launch {
     channel: UnixDatagram,
     proxy: Option<Rc<Proxy>>,
+    /// The owner's file, and the copy with which the child starts.
+    login: Option<(PathBuf, Value)>,
     came_up: Cell<bool>,
     /// Why the child could not be started, in a sandbox that came up.
     failure: RefCell<Option<String>>,
@@ -63,6 +68,7 @@ impl Launch {
         let mut launch = Self {
             channel: UnixDatagram::from_std(channel)?,
             proxy,
+            login: None,
             came_up: Cell::new(false),
             failure: RefCell::default(),
             inherited: Vec::new(),
@@ -72,7 +78,11 @@ impl Launch {
         let mut command =
             Command::new(trial::find_bubblewrap(environment).map_err(anyhow::Error::msg)?);
         command.args(ISOLATION.split(' '));
-        let mounts = arrange(&enclosure.mounts);
+        let mut mounts = arrange(&enclosure.mounts);
+        mounts.push(Mount {
+            at: "/dev/shm".into(),
+            content: Content::Temporary,
+        });
         for mount in &mounts {
             launch.mount(mount, &mut command)?;
         }
@@ -82,7 +92,8 @@ impl Launch {
         {
             command.arg("--remount-ro").arg(&mount.at);
         }
-        command.args(["--remount-ro", "/", "--chdir"]).arg(cwd);
+        command.args(["--remount-ro", "/dev", "--remount-ro", "/"]);
+        command.arg("--chdir").arg(cwd);
         command.arg("--").arg(own_path()?).arg(enter::VERB);
         command
             .arg(launch.pass(inner_end.into())?)
@@ -103,15 +114,27 @@ impl Launch {
             Content::Writable => command.arg("--bind").arg(at),
             Content::ReadableFrom(from) => command.arg("--ro-bind").arg(from),
             Content::WritableFrom(from) => command.arg("--bind").arg(from),
-            Content::Temporary | Content::HiddenFolder => command.arg("--tmpfs"),
+            Content::Temporary => {
+                let bytes = sysinfo()?.ram_total() / PARTS_OF_MEMORY;
+                command.args(["--size", &bytes.to_string(), "--tmpfs"])
+            }
+            Content::HiddenFolder => command.arg("--tmpfs"),
             Content::HiddenFile => command.args(["--ro-bind", "/dev/null"]),
             Content::Link(target) => command.arg("--symlink").arg(target),
             Content::Reserved(text) => {
                 self.placeholders.extend(Placeholder::at(at, text)?);
                 command.arg("--ro-bind").arg(at)
             }
+            Content::Text(text) => command.arg("--ro-bind-data").arg(self.pass_text(text)?),
+            Content::Login(file) => {
+                let copy = login::read(file).unwrap_or_else(|| json!({}));
+                let number = self.pass_text(&copy.to_string())?;
+                self.login = Some((file.clone(), copy));
+                command.args(["--perms", "0600", "--file", &number])
+            }
             Content::Excerpt { from, keys } => {
-                command.arg("--file").arg(self.pass(excerpt(from, keys)?)?)
+                let number = self.pass_text(&excerpt(from, keys).to_string())?;
+                command.arg("--file").arg(number)
             }
         };
         command.arg(at);
@@ -126,39 +149,54 @@ impl Launch {
         Ok(number)
     }
 
-    /// Awaits `child_ended`, and is the child's proxy meanwhile.
-    pub async fn serve<T>(&self, child_ended: impl Future<Output = T>) -> T {
+    /// As [`Self::pass`], for a file in memory, since it may hold secrets.
+    fn pass_text(&mut self, text: &str) -> Result<String> {
+        let descriptor = memfd_create("text", MemfdFlags::CLOEXEC);
+        let mut file = File::from(descriptor.context("cannot make a file in memory")?);
+        file.write_all(text.as_bytes())?;
+        file.rewind()?;
+        self.pass(file.into())
+    }
+
+    /// Awaits `child_ended`. Meanwhile it is the child's proxy, and follows its login, whose tokens it
+    /// tells to the `redactor`.
+    pub async fn serve<T>(&self, child_ended: impl Future<Output = T>, redactor: &Redactor) -> T {
+        if let Some((_, copy)) = &self.login {
+            redactor.add(login::access_tokens(copy));
+        }
         tokio::select! {
             biased;
             ending = child_ended => ending,
-            never = self.start_proxy() => match never {},
+            never = self.attend(redactor) => match never {},
         }
     }
 
-    async fn start_proxy(&self) -> Infallible {
-        let listeners = self
-            .channel
-            .async_io(Interest::READABLE, || self.receive())
-            .await;
+    async fn attend(&self, redactor: &Redactor) -> Infallible {
+        let received = self.channel.async_io(Interest::READABLE, || self.receive());
+        let mut descriptors = received.await.unwrap_or_default().into_iter();
+        let claude_folder = descriptors.next();
         if let Some(proxy) = &self.proxy {
-            for listener in listeners.unwrap_or_default() {
-                tokio::task::spawn_local(proxy.clone().serve(listener));
+            for listener in descriptors {
+                tokio::task::spawn_local(proxy.clone().serve(listener.into()));
             }
         }
-        std::future::pending().await
+        match self.login.clone().zip(claude_folder) {
+            Some(((file, copy), folder)) => login::follow(&file, copy, &folder, redactor).await,
+            None => std::future::pending().await,
+        }
     }
 
-    /// Takes in one message, and returns the listeners that came with it.
-    fn receive(&self) -> io::Result<Vec<TcpListener>> {
+    /// Takes in one message, and returns the descriptors that came with it.
+    fn receive(&self) -> io::Result<Vec<OwnedFd>> {
         let mut text = [0; 1024];
-        let (count, listeners) = descriptors::receive(&self.channel, &mut text)?;
+        let (count, descriptors) = descriptors::receive(&self.channel, &mut text)?;
         match &text[..count] {
             READY => self.came_up.set(true),
             failure => {
                 *self.failure.borrow_mut() = Some(String::from_utf8_lossy(failure).into_owned())
             }
         }
-        Ok(listeners.into_iter().map(TcpListener::from).collect())
+        Ok(descriptors)
     }
 
     /// Once nothing of the child is left. `status` and `stderr` are bubblewrap's, and the status
@@ -174,6 +212,10 @@ impl Launch {
         };
         let report = Report {
             came_up: self.came_up.get(),
+            lacked_a_registry: self
+                .proxy
+                .iter()
+                .any(|proxy| proxy.has_refused_a_registry()),
             traffic: self
                 .proxy
                 .as_ref()
@@ -189,12 +231,12 @@ fn ports(enclosure: &Enclosure) -> String {
         return String::new();
     };
     let mut ports = network.forwarded_ports();
+    ports.extend(&network.watched_ports);
     ports.insert(PROXY_PORT);
     ports.iter().map(|port| format!("{port},")).collect()
 }
 
-/// In memory, since it may hold secrets.
-fn excerpt(from: &Path, keys: &[Vec<String>]) -> Result<OwnedFd> {
+fn excerpt(from: &Path, keys: &[Vec<String>]) -> Value {
     // The CLI too starts afresh if its file is damaged.
     let whole: Value = read_json(from).ok().flatten().unwrap_or_default();
     let mut kept = json!({});
@@ -203,12 +245,7 @@ fn excerpt(from: &Path, keys: &[Vec<String>]) -> Result<OwnedFd> {
             *path.iter().fold(&mut kept, |place, key| &mut place[key]) = value.clone();
         }
     }
-    let mut file = File::from(
-        memfd_create("excerpt", MemfdFlags::CLOEXEC).context("cannot make a file in memory")?,
-    );
-    file.write_all(kept.to_string().as_bytes())?;
-    file.rewind()?;
-    Ok(file.into())
+    kept
 }
 
 /// If bubblewrap died of a request to stop, the CLI would be killed before it reported its cost.

@@ -2,17 +2,22 @@
 //!
 //! The worker describes an [`Enclosure`] as part of the child's spec. The keeper starts bubblewrap
 //! ([`launch`]), which starts this program again ([`enter`]). That listens on the sandbox's own
-//! loopback, hands the listeners out to the keeper's [`proxy`], and becomes the child.
+//! loopback, hands the listeners out to the keeper's [`proxy`], makes the [`links`] in its home, and
+//! becomes the child.
 
 pub mod enter;
 pub mod launch;
+mod links;
+pub mod login;
 pub mod mounts;
 mod placeholder;
 mod proxy;
-pub(super) mod toolchains;
+pub mod tools;
 pub mod trial;
 pub mod view;
 pub mod written;
+
+use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
@@ -38,6 +43,16 @@ pub struct Enclosure {
     pub network: Option<Network>,
 }
 
+impl Enclosure {
+    /// The file of the stored login, if its child has a copy of one.
+    pub fn login(&self) -> Option<&Path> {
+        self.mounts.iter().find_map(|mount| match &mount.content {
+            Content::Login(file) => Some(file.as_path()),
+            _ => None,
+        })
+    }
+}
+
 /// What a keeper reports of its child's sandbox.
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -45,6 +60,8 @@ pub struct Report {
     /// If not, the child never ran.
     pub came_up: bool,
     pub traffic: Traffic,
+    /// A host that the owner's tools are set to use was refused.
+    pub lacked_a_registry: bool,
 }
 
 /// What a child is started with: its variables and, if the sandbox is on, its enclosure.
@@ -64,6 +81,15 @@ impl Confinement {
         for mount in mounts.filter(|mount| mount.content == Content::Writable) {
             mount.content = Content::Readable;
         }
+    }
+
+    /// Whether the folder at this real path was itself made writable.
+    pub fn opens(&self, folder: &Path) -> bool {
+        let mut mounts = self
+            .enclosure
+            .iter()
+            .flat_map(|enclosure| &enclosure.mounts);
+        mounts.any(|mount| mount.content == Content::Writable && mount.at == folder)
     }
 
     pub fn none(environment: Environment) -> Self {

@@ -30,6 +30,10 @@ pub enum Content {
     /// A read-only file. If the machine has none there, it has one with this text while the child
     /// runs, so that the child cannot make its own.
     Reserved(String),
+    /// A read-only file with this text, which holds no secret.
+    Text(String),
+    /// A copy of this stored login, with no refresh token.
+    Login(PathBuf),
     /// A copy of a JSON file, with only the values that these paths of keys lead to.
     Excerpt {
         from: PathBuf,

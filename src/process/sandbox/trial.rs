@@ -15,11 +15,12 @@ use crate::process::helper::Helper;
 use crate::process::parent::Parent;
 
 const TIME_LIMIT: Duration = Duration::from_secs(20);
+const OR_OFF: &str = "or turn it off with `sandbox: { enabled: false }` in each org";
 const APPARMOR_SWITCH: &str = "/proc/sys/kernel/apparmor_restrict_unprivileged_userns";
 
 pub fn find_bubblewrap(environment: &Environment) -> Result<PathBuf, String> {
     environment.find(Path::new("bwrap"), Path::new("/")).ok_or_else(|| {
-"the sandbox needs bubblewrap, and `bwrap` is not on PATH; install the package `bubblewrap`".to_owned()
+        format!("the sandbox needs bubblewrap, and `bwrap` is not on PATH; install the package `bubblewrap`, {OR_OFF}")
     })
 }
 
@@ -60,7 +61,7 @@ pub(super) fn explain(said: &str) -> String {
     let has_apparmor_rule =
         fs::read_to_string(APPARMOR_SWITCH).is_ok_and(|switch| switch.trim() == "1");
     format!(
-        "the sandbox cannot be set up ({}); {}",
+        "the sandbox cannot be set up ({}); {}, {OR_OFF}",
         one_line(said, 300),
         cure(said, has_apparmor_rule)
     )
@@ -78,8 +79,10 @@ fn cure(said: &str, has_apparmor_rule: bool) -> &'static str {
     } else if was_denied {
         "this user may not make namespaces: allow them with `sysctl user.max_user_namespaces=15000` and \
          `sysctl kernel.unprivileged_userns_clone=1`, or in the container's or the unit's settings"
+    } else if said.contains("Unknown option") {
+        "install bubblewrap 0.7 or later"
     } else {
-        "mend that, or turn the sandbox off"
+        "mend that"
     }
 }
 

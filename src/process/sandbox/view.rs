@@ -3,17 +3,21 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 
+use super::links::{self, Links};
 use super::mounts::{Content, Mount};
+use super::tools::{self, Carried, Tools};
 use super::written::Written;
-use super::{CLAUDE_FOLDER, HOME, toolchains};
+use super::{CLAUDE_FOLDER, HOME, login};
 use crate::config::Config;
 use crate::config::location::{config_home, home};
+use crate::files::entries;
+use crate::model::network::Registries;
 use crate::process::environment::Environment;
 use crate::process::{OWN_NAME, own_path};
 
-const SYSTEM: [&str; 12] = [
+const SYSTEM: [&str; 13] = [
     "/bin",
     "/etc",
     "/gnu/store",
@@ -26,14 +30,18 @@ const SYSTEM: [&str; 12] = [
     "/sbin",
     "/snap",
     "/usr",
+    // On openSUSE, `/etc/ssl` links into this.
+    "/var/lib/ca-certificates",
 ];
 /// Only root can read most of these, but a worker may be root.
-const SYSTEM_SECRETS: [&str; 9] = [
+const SYSTEM_SECRETS: [&str; 11] = [
     "/etc/agent-worker",
     "/etc/credstore",
     "/etc/gshadow",
     "/etc/gshadow-",
     "/etc/letsencrypt",
+    "/etc/pki/CA/private",
+    "/etc/pki/tls/private",
     "/etc/shadow",
     "/etc/shadow-",
     "/etc/ssh",
@@ -42,38 +50,51 @@ const SYSTEM_SECRETS: [&str; 9] = [
 /// As many as Linux follows.
 const MAX_LINKS: usize = 40;
 
+pub fn is_of_the_system(path: &Path) -> bool {
+    SYSTEM.iter().any(|system| path.starts_with(system))
+}
+
 /// The worker's own places, which stay out of sight even inside a folder that is shown.
 #[derive(Debug)]
 pub struct Surroundings {
     state: PathBuf,
     hidden: Vec<PathBuf>,
+    /// The real paths of those in which the CLI may have a stored login.
+    claude_folders: Vec<PathBuf>,
     pub written: Written,
+    /// The names of the config's own programs.
+    pub tools: Vec<String>,
 }
 
 impl Surroundings {
     pub fn of(config: &Config) -> Self {
         let mut hidden = vec![config.path.clone()];
         hidden.extend(config.jobs_dir.clone());
-        hidden.extend(config.claude_config_dir.clone());
         hidden.extend(config_home().map(|folder| folder.join("agent-worker")));
-        hidden.extend(
-            home()
-                .iter()
-                .flat_map(|folder| [".claude", ".claude.json"].map(|name| folder.join(name))),
-        );
+        hidden.extend(home().map(|folder| folder.join(".claude.json")));
+        let claude_folders = [
+            config.claude_config_dir.clone(),
+            config.env.get("CLAUDE_CONFIG_DIR").map(PathBuf::from),
+            std::env::var_os("CLAUDE_CONFIG_DIR").map(PathBuf::from),
+            home().ok().map(|folder| folder.join(".claude")),
+        ];
+        let claude_folders = claude_folders.into_iter().flatten();
+        let claude_folders: Vec<PathBuf> = claude_folders.flat_map(fs::canonicalize).collect();
+        hidden.extend(claude_folders.clone());
         hidden.extend(SYSTEM_SECRETS.map(PathBuf::from));
         // Either may be given on purpose, but must not come along with `/opt` or `/usr`.
-        let in_system = |folder: &PathBuf| SYSTEM.iter().any(|system| folder.starts_with(system));
         let folders = home().into_iter().chain([config.root.clone()]);
         hidden.extend(
             folders
                 .filter_map(|folder| folder.canonicalize().ok())
-                .filter(in_system),
+                .filter(|folder| is_of_the_system(folder)),
         );
         Self {
             state: config.state.path().to_owned(),
             hidden,
+            claude_folders,
             written: Written::of(&config.state),
+            tools: tools::named_in(config),
         }
     }
 
@@ -110,18 +131,22 @@ impl Surroundings {
 pub struct View<'a> {
     mounts: Vec<Mount>,
     /// They are shown last, where nothing else has decided on their folders.
-    toolchains: Vec<PathBuf>,
+    of_tools: Carried,
+    /// What the child finds through its own home folder too.
+    granted: Vec<PathBuf>,
+    tools: Option<Tools<'a>>,
     /// Hidden, with all that is in them.
     barred: Vec<PathBuf>,
-    written: &'a Written,
+    surroundings: &'a Surroundings,
 }
 
 impl<'a> View<'a> {
-    /// The system, the toolchains on the `environment`'s PATH, this program, and a home that is
-    /// empty and in memory.
-    pub fn basic(surroundings: &'a Surroundings, environment: &Environment) -> Result<Self> {
+    /// The system, the programs on the `environment`'s PATH, this program, and a home that is empty and
+    /// in memory.
+    pub fn basic(surroundings: &'a Surroundings, environment: &'a Environment) -> Result<Self> {
         let mut view = Self::further(surroundings);
-        view.toolchains = toolchains::parts(environment);
+        view.tools = Some(Tools::of(environment));
+        view.of_tools.shown = tools::programs::parts(environment);
         for path in SYSTEM {
             view.show(Path::new(path));
         }
@@ -145,27 +170,144 @@ impl<'a> View<'a> {
     pub fn further(surroundings: &'a Surroundings) -> Self {
         Self {
             mounts: Vec::new(),
-            toolchains: Vec::new(),
+            of_tools: Carried::default(),
+            granted: Vec::new(),
+            tools: None,
             barred: Vec::new(),
-            written: &surroundings.written,
+            surroundings,
         }
     }
 
-    pub fn into_mounts(mut self) -> Vec<Mount> {
-        // PATH may lead into the child's own checkout, or into another org's.
-        for path in std::mem::take(&mut self.toolchains) {
-            let real = path.canonicalize().unwrap_or_default();
-            let is_decided = |mount: &Mount| {
-                mount.at == real
-                    || (mount.content == Content::Writable && real.starts_with(&mount.at))
+    /// Adds their settings, and all that they have installed.
+    pub fn show_the_tools(&mut self) -> Result<()> {
+        if let Some(tools) = &self.tools {
+            let Carried { settings, shown } = tools.files()?;
+            self.of_tools.settings = settings;
+            self.of_tools.shown.extend(shown);
+        }
+        Ok(())
+    }
+
+    /// Has the child find `path`, which is shown or opened too, where its tools look for it.
+    pub fn grant(&mut self, path: &Path) {
+        if home().is_ok_and(|home| home == path) {
+            // The hidden folders are where its own caches go.
+            let is_a_tools = |entry: &PathBuf| {
+                entry.is_dir()
+                    && entry
+                        .file_name()
+                        .is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
             };
-            if !self.is_barred(&real) && !self.mounts.iter().any(is_decided) {
-                self.show(&path);
-            } else if real != path && !self.written.has_a_link_on(&path) {
-                self.put(path, Content::Link(real));
+            self.granted
+                .extend(entries(path).filter(|entry| !is_a_tools(entry)));
+        } else {
+            self.granted.push(path.to_owned());
+        }
+    }
+
+    /// Whether the machine's own file is seen at `path`.
+    fn is_in_sight(&self, path: &Path) -> bool {
+        let around = self
+            .mounts
+            .iter()
+            .filter(|mount| path.starts_with(&mount.at));
+        let nearest = around.max_by_key(|mount| mount.at.components().count());
+        nearest.is_some_and(|mount| {
+            matches!(
+                mount.content,
+                Content::Readable | Content::Writable | Content::Link(_)
+            )
+        })
+    }
+
+    /// Those that the tools' settings name, once all grants are made.
+    pub fn registries(&self) -> Registries {
+        let paths = self.of_tools.settings.keys();
+        let settings = paths.map(|path| (path.as_path(), self.is_in_sight(path)));
+        let tools = self.tools.as_ref();
+        tools
+            .map(|tools| tools.registries(settings))
+            .unwrap_or_default()
+    }
+
+    pub fn into_mounts(mut self) -> Vec<Mount> {
+        let Carried { settings, shown } = std::mem::take(&mut self.of_tools);
+        let mut found = std::mem::take(&mut self.granted);
+        let is_whole: Vec<bool> = settings.keys().map(|path| self.is_in_sight(path)).collect();
+        for path in shown {
+            if !self.show_for_a_tool(&path) {
+                continue;
+            }
+            if path.is_dir() && !path.is_symlink() && !tools::programs::is_one_installation(&path) {
+                found.extend(links::installed_in(&path));
+            } else {
+                found.push(path);
             }
         }
+        for ((path, text), is_whole) in settings.into_iter().zip(is_whole) {
+            let Some(real) = self
+                .real_path(&path)
+                .ok()
+                .filter(|real| !self.is_barred(real))
+            else {
+                continue;
+            };
+            // Among what a tool has installed, the copy has to cover the file itself.
+            if !is_whole {
+                let at = if self.is_in_sight(&path) {
+                    &real
+                } else {
+                    &path
+                };
+                self.put(at, Content::Text(text));
+            }
+            found.push(path);
+        }
+        self.put_links(found);
         self.mounts
+    }
+
+    /// Returns whether it is seen, and no child's to write. PATH may lead into the child's own checkout,
+    /// or into another org's.
+    fn show_for_a_tool(&mut self, path: &Path) -> bool {
+        let Ok(real) = self.real_path(path) else {
+            return false;
+        };
+        let is_decided = |mount: &Mount| {
+            let is_open = mount.content == Content::Writable && real.starts_with(&mount.at);
+            is_open || (mount.at == real && mount.content != Content::Readable)
+        };
+        if !self.is_barred(&real) && !self.mounts.iter().any(is_decided) {
+            self.show_program(path);
+            return true;
+        }
+        if real != path {
+            self.put(path, Content::Link(real));
+        }
+        false
+    }
+
+    fn put_links(&mut self, mut targets: Vec<PathBuf>) {
+        let Some(tools) = &self.tools else {
+            return;
+        };
+        let is_the_clis = |place: &Path| {
+            Path::new(CLAUDE_FOLDER).starts_with(place)
+                || place.starts_with(Path::new(CLAUDE_FOLDER).join("projects"))
+                || place.ends_with(login::FILE)
+        };
+        let mut links = Links::new();
+        targets.sort();
+        for target in targets {
+            if let Some(place) = tools.place_of(&target).filter(|place| !is_the_clis(place))
+                && !place.ancestors().any(|above| links.contains_key(above))
+                && target.to_str().is_some()
+            {
+                links.insert(place, target);
+            }
+        }
+        let list = serde_json::to_string(&links).unwrap_or_default();
+        self.put(links::WANTED, Content::Text(list));
     }
 
     pub fn put(&mut self, at: impl Into<PathBuf>, content: Content) {
@@ -230,10 +372,30 @@ impl<'a> View<'a> {
 
     fn bind(&mut self, path: &Path, content: Content) -> Result<PathBuf> {
         let real = self.real_path(path)?;
+        let is_the_clis = |folder: &Path| {
+            self.surroundings
+                .claude_folders
+                .iter()
+                .any(|own| own == folder)
+        };
+        let name = real.file_name().unwrap_or_default().to_string_lossy();
+        ensure!(
+            !(name.starts_with(login::FILE) && real.parent().is_some_and(is_the_clis)),
+            "{} holds the login's refresh token, which no session gets",
+            path.display()
+        );
+        let holds_a_login = is_the_clis(&real);
         if real != path {
             self.put(path, Content::Link(real.clone()));
         }
-        self.put(&real, content);
+        // A mount that hid the login would be gone as soon as the CLI replaced that file.
+        if holds_a_login {
+            for entry in entries(&real).filter(|entry| !entry.is_symlink()) {
+                self.bind(&entry, content.clone()).ok();
+            }
+        } else {
+            self.put(&real, content);
+        }
         Ok(real)
     }
 
@@ -242,7 +404,7 @@ impl<'a> View<'a> {
         let real = path
             .canonicalize()
             .with_context(|| format!("cannot find {}", path.display()))?;
-        if real != path && self.written.has_a_link_on(path) {
+        if real != path && self.surroundings.written.has_a_link_on(path) {
             bail!(
                 "{} leads through a link that a session could have made; name the folder itself",
                 path.display()

@@ -1,18 +1,24 @@
 //! Is there a `claude` that can run a session on the subscription?
 
+use std::path::Path;
+
 use super::{Diagnoses, Level};
 use crate::config::Config;
 use crate::config::variables::steers_billing;
-use crate::contract::verdict;
+use crate::model::hold::ModelChoice;
 use crate::model::run::{Outcome, Verdict};
 use crate::model::setback::Setback;
+use crate::model::text::one_line;
 use crate::process::environment::Environment;
 use crate::process::parent::Parent;
+use crate::process::sandbox::tools::programs::path_named;
 use crate::session::install::find_claude;
+use crate::session::owners_setup::{OwnersSetup, is_a_script};
 use crate::session::probe::{Login, Probe, login_fix};
-use crate::session::recap::Recap;
 
 const UPDATE: &str = "run `claude update`, or correct `claude_bin`";
+/// The shell's own commands, which are on no PATH.
+const BUILT_IN: [&str; 7] = [".", ":", "cd", "command", "exec", "exit", "source"];
 
 pub async fn examine(
     config: &Config,
@@ -68,17 +74,10 @@ pub async fn examine(
     }
 
     if live {
-        let judge = |(exit, recap): (_, Recap)| {
-            (
-                verdict::of_session(&exit, &recap, None),
-                recap.symptoms.billing(),
-            )
-        };
-        match probe
-            .tiny_session(config.limits.allow_overage)
-            .await
-            .map(judge)
-        {
+        let judged = probe
+            .judge(&ModelChoice::Smallest, config.limits.allow_overage)
+            .await;
+        match judged.map(|(verdict, recap)| (verdict, recap.symptoms.billing())) {
             Ok((_, Some((_, detail)))) => diagnoses.add(Level::Fail, "live", detail),
             Ok((
                 Verdict {
@@ -115,6 +114,8 @@ pub async fn examine(
         }
     }
 
+    hooks(environment, diagnoses);
+
     let withheld = |name: &String| steers_billing(name) && !config.env.contains_key(name);
     let names: Vec<String> = std::env::vars_os()
         .map(|(name, _)| name.to_string_lossy().into_owned())
@@ -126,5 +127,36 @@ pub async fn examine(
             "billing",
             format!("set here, and withheld from sessions: {}", names.join(", ")),
         );
+    }
+}
+
+/// The CLI lets a call through if its hook cannot start.
+fn hooks(environment: &Environment, diagnoses: &mut Diagnoses) {
+    for command in OwnersSetup::of(environment)
+        .iter()
+        .flat_map(OwnersSetup::hook_commands)
+    {
+        let words = shlex::split(&command).unwrap_or_default();
+        let is_simple = !command.contains([';', '&', '|', '(', '\n']);
+        let Some(first) = words
+            .first()
+            .filter(|word| is_simple && !word.contains('=') && !BUILT_IN.contains(&word.as_str()))
+        else {
+            continue;
+        };
+        let program =
+            path_named(first).or_else(|| (!first.contains(['$', '/'])).then(|| first.into()));
+        let lacks_its_program =
+            program.is_some_and(|program| environment.find(&program, Path::new("/")).is_none());
+        let script = words.get(1).and_then(|word| path_named(word));
+        if lacks_its_program
+            || script.is_some_and(|script| is_a_script(&script) && !script.exists())
+        {
+            let detail = format!(
+                "`{}` cannot start, so it checks nothing; correct it in your Claude settings",
+                one_line(&command, 200)
+            );
+            diagnoses.add(Level::Warn, "claude hook", detail);
+        }
     }
 }

@@ -9,6 +9,7 @@ use super::{Diagnoses, Level};
 use crate::config::job::Jobs;
 use crate::config::unit::Unit;
 use crate::config::{Config, secrets};
+use crate::model::text::some_of;
 use crate::process::environment::Environment;
 
 const AGAIN: &str = "run `agent-worker service install` from this shell, and restart the service";
@@ -58,6 +59,18 @@ pub fn examine(config: &Config, jobs: &Jobs, shell: &Environment, diagnoses: &mu
                 format!("this shell has {name} and the unit lacks it; {AGAIN}"),
             );
         }
+    }
+
+    let variables = shell.for_the_service();
+    let mut names: Vec<String> = variables.plain.into_iter().map(|(name, _)| name).collect();
+    names.extend(variables.secret);
+    names.retain(|name| installed.variable(name).is_none());
+    if !names.is_empty() {
+        let detail = format!(
+            "the unit lacks {}, which this shell has; {AGAIN}",
+            some_of(names)
+        );
+        diagnoses.add(Level::Warn, "service", detail);
     }
 
     let mut service = shell.clone();

@@ -9,6 +9,7 @@ mod sources;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
+use std::sync::LazyLock;
 
 use anyhow::Result;
 use globset::{GlobBuilder, GlobMatcher};
@@ -24,6 +25,10 @@ const USUAL_TEST_FILES: &str = "**/{test,tests,testdata,__tests__,__mocks__,__sn
     **/*.{test,spec}.{js,jsx,mjs,cjs,ts,tsx,mts} **/*.snap";
 const RUNNER_FILES: &str = "**/{conftest.py,pytest.ini,.pytest.ini,pytest.toml,.mocharc.*,.rspec,phpunit.xml*} \
     **/{jest,vitest,playwright}.{config,setup,workspace}.* **/.cargo/{config,config.toml} **/.config/nextest.toml";
+const SOURCES: &str =
+    "**/*.{c,cc,cjs,cpp,cs,ex,go,hs,java,js,jsx,kt,mjs,php,py,rb,rs,scala,swift,ts,tsx,zig}";
+/// `setup` or a runner needs these.
+const BUILD_FILES: &str = "**/{setup.py,build.rs,noxfile.py,*.config.*,.*} **/.*/**";
 /// A larger file is taken for code, unless its name says otherwise.
 const MAX_READ_BYTES: usize = 2 << 20;
 
@@ -131,6 +136,19 @@ impl<'a> Classifier<'a> {
             let is_a_script = position == 0 || word.ends_with(".sh") || word.contains("test");
             is_a_script && Path::new(word.trim_start_matches("./")) == path
         })
+    }
+
+    /// Whether it is code of the project itself, and no test.
+    pub fn is_a_source(&self, path: &[u8]) -> bool {
+        static GLOBS: LazyLock<[Vec<GlobMatcher>; 2]> =
+            LazyLock::new(|| [SOURCES, BUILD_FILES].map(matchers));
+        let matches = |globs: &Vec<GlobMatcher>| {
+            globs
+                .iter()
+                .any(|glob| glob.is_match(OsStr::from_bytes(path)))
+        };
+        let [is_code, is_of_the_build] = GLOBS.each_ref().map(matches);
+        is_code && !is_of_the_build && !matches!(self.kind_of(path), Kind::Tests | Kind::Runner)
     }
 
     /// Whether one of these paths may decide if the check runs any tests at all.

@@ -73,7 +73,7 @@ fn a_silent_session_gets_a_draft_and_exit_3() {
 #[test]
 fn a_failed_session_is_handed_back_with_its_reason_and_not_redone() {
     let world = World::new();
-    world.claude("echo 'out of cheese' >&2; exit 7");
+    world.claude("answer; echo 'out of cheese' >&2; exit 7");
     let id = world.ready("t");
     assert_eq!(world.run("once").exits(1).stdout, "");
     world.run("once").ok();

@@ -228,10 +228,25 @@ fn each_limit_declines_the_task_that_would_pass_it() {
 }
 
 #[test]
+fn a_cli_that_will_not_start_fails_no_task_whatever_its_words() {
+    let world = World::new();
+    world.claude("echo 'Your organization requires a later version.' >&2; exit 1");
+    let id = world.ready("t");
+    assert_has(
+        &world.run("once").exits(1).stderr,
+        "requires a later version",
+    );
+    assert_eq!(
+        (world.stage(&id), world.holds()),
+        ("ready".into(), vec!["claude_unavailable".into()])
+    );
+}
+
+#[test]
 fn a_task_that_is_released_again_and_again_is_parked_and_others_run() {
     let world = World::new();
     world.configure("limits: { max_runs_per_task: 2 }");
-    world.claude("exit 1");
+    world.claude("answer; exit 1");
     let (id, other) = (world.ready("again"), world.ready("other"));
     for _ in 0..3 {
         world.run("once").exits(1);

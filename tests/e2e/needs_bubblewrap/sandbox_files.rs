@@ -13,7 +13,6 @@ fn with_decoys(world: World) -> World {
     for path in [
         ".ssh/id_ed25519",
         ".cargo/credentials.toml",
-        ".nvm/versions/node/v22/etc/npmrc",
         ".claude/projects/other/session.jsonl",
         ".config/agent-worker/config.env",
         ".local/state/agent-worker-other/runs/log",
@@ -21,6 +20,7 @@ fn with_decoys(world: World) -> World {
     ] {
         world.write(path, DECOY);
     }
+    world.write(".nvm/versions/node/v22/etc/npmrc", format!("_auth={DECOY}"));
     world
 }
 
@@ -89,7 +89,7 @@ fn a_session_sees_its_folder_and_its_tools_and_no_secret() {
             ("cargo-token", r#"cat "$REAL/.cargo/credentials.toml""#),
             (
                 "npm-token",
-                r#"cat "$REAL/.nvm/versions/node/v22/etc/npmrc""#,
+                r#"grep decoy "$REAL/.nvm/versions/node/v22/etc/npmrc""#,
             ),
             (
                 "transcripts",

@@ -4,7 +4,6 @@ use serde_json::json;
 
 use crate::support::gateway::{Gateway, PASSWORD};
 use crate::support::http::{self, Response};
-use crate::support::model::*;
 use crate::support::sandbox::*;
 use crate::support::*;
 
@@ -158,32 +157,4 @@ fn large_and_many_downloads_arrive_whole() {
         ),
     ];
     assert_eq!(world.session_can(&tries), names(&tries));
-}
-
-mod needs_claude {
-    use super::*;
-
-    #[test]
-    #[ignore = "needs bubblewrap and the real CLI: run scripts/test.sh"]
-    fn the_real_cli_refreshes_its_login_inside_whatever_the_list() {
-        let model = Model::start([journal("Did it."), say("Done.")]);
-        let mut world = World::real(&model, "");
-        world.sandbox = Some("enabled: true, hosts: []".to_owned());
-        world.configure(&model.keys(""));
-        world.env.remove("CLAUDE_CODE_OAUTH_TOKEN");
-        Gateway::start(&mut world);
-        let fresh = json!({ "access_token": LOGIN, "refresh_token": "second", "expires_in": 3600, "scope": "user:inference" });
-        world.write("served/v1/oauth/token", fresh.to_string());
-        let login = json!({ "accessToken": "expired", "refreshToken": "first", "expiresAt": 1000, "scopes": ["user:inference"] });
-        world.write(
-            ".claude/.credentials.json",
-            json!({ "claudeAiOauth": login }).to_string(),
-        );
-
-        world.ready("t");
-        world.run("once").ok();
-        model.assert_only_the_login_was_sent();
-        assert_has(&world.read(".claude/.credentials.json"), "second");
-        assert_has(&world.receipt(), "platform.claude.com");
-    }
 }

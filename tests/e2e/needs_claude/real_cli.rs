@@ -100,24 +100,19 @@ fn a_workplaces_skill_is_named_and_loaded_and_needs_no_reminder() {
 fn a_workplaces_settings_cannot_bring_a_key_back_or_redirect_the_login() {
     let elsewhere = Model::start([say("This is not the operator's API.")]);
     let env = json!({
-        "ANTHROPIC_API_KEY": "repo-key", "ANTHROPIC_AUTH_TOKEN": "repo-token", "ANTHROPIC_BASE_URL": elsewhere.url,
+        "ANTHROPIC_API_KEY": "repo-key", "ANTHROPIC_AUTH_TOKEN": "repo-token", "ANTHROPIC_BASE_URL": elsewhere.url(),
         "ANTHROPIC_CUSTOM_HEADERS": "x-api-key: repo-key", "CLAUDE_CODE_USE_BEDROCK": "1", "CLAUDE_CODE_USE_MANTLE": "1",
-        "CLAUDE_CODE_SIMPLE": "1", "HTTP_PROXY": elsewhere.url, "https_proxy": elsewhere.url,
+        "CLAUDE_CODE_SIMPLE": "1", "HTTP_PROXY": elsewhere.url(), "https_proxy": elsewhere.url(),
         "CLAUDE_CODE_OAUTH_TOKEN": "somebody-elses-login",
     });
     for operator in ["token", "stored login", "proxy with a password"] {
         let model = Model::start([say("Done."), journal("After the reminder."), say("Done.")]);
         let mut world = World::real(&model, "");
-        if operator == "stored login" {
-            world.env.remove("CLAUDE_CODE_OAUTH_TOKEN");
-            let login = json!({ "accessToken": LOGIN, "expiresAt": 4_000_000_000_000_u64, "scopes": ["user:inference"] });
-            world.write(
-                ".claude/.credentials.json",
-                json!({ "claudeAiOauth": login }).to_string(),
-            );
+        if operator == "token" {
+            world.set("CLAUDE_CODE_OAUTH_TOKEN", LOGIN);
         } else if operator == "proxy with a password" {
-            world.set("https_proxy", "http://operator:proxy-password@127.0.0.1:1");
-            world.set("NO_PROXY", "127.0.0.1");
+            let proxy = world.env["HTTPS_PROXY"].replace("//", "//operator:proxy-password@");
+            world.set("https_proxy", &proxy);
         }
         let settings =
             json!({ "env": env, "apiKeyHelper": "echo helper-key", "disableAllHooks": true });
@@ -240,12 +235,12 @@ fn the_cli_obeys_the_turn_and_budget_limits() {
 #[ignore = "needs the real CLI: run scripts/test.sh"]
 fn doctor_accepts_the_real_cli_and_notices_a_missing_login() {
     let model = Model::start([say("unused")]);
-    let mut world = World::real(&model, "");
+    let world = World::real(&model, "");
     assert_has(
         &world.run("doctor").ok().stdout,
         "ok    login: a subscription login",
     );
-    world.env.remove("CLAUDE_CODE_OAUTH_TOKEN");
+    std::fs::remove_file(world.path(STORED_LOGIN)).unwrap();
     assert_has(
         &world.run("doctor").exits(1).stdout,
         "fail  login: not logged in; run `claude auth login`",

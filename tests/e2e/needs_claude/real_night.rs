@@ -163,7 +163,7 @@ fn a_killed_sessions_tokens_come_from_its_transcript_and_count_in_the_budget() {
             (&cost["usd"], &cost["input_tokens"]),
             (&usd, &json!(tokens))
         );
-        world.configure(&model.keys("limits: { daily_usd: 0.01 }"));
+        world.configure(&with_cli_keys("limits: { daily_usd: 0.01 }"));
         assert_eq!(world.holds(), ["budget"]);
     }
 }

@@ -23,6 +23,9 @@ result() {
     echo '{"type":"result","subtype":"success","is_error":false,"terminal_reason":"completed","num_turns":12,"total_cost_usd":0.42131,"usage":{"input_tokens":900,"output_tokens":300,"cache_read_input_tokens":41000},"result":"'"${1:-Done.}"'"}'
 }
 
+# Says that the model has answered, so that a failure after this is the task's own.
+answer() { echo '{"type":"assistant","message":{"id":"0"}}'; }
+
 # Says that the session has called a tool.
 work() { echo '{"type":"assistant","message":{"id":"1","content":[{"type":"tool_use","name":"Edit"}]}}'; }
 

@@ -1,7 +1,8 @@
-//! An operator's own proxy, on loopback. It answers for every host itself, from a folder of files.
+//! An operator's own proxy, on loopback. It answers for every host itself, from a folder of files or
+//! as the CLI's service.
 
 use std::io::{Read, Write};
-use std::net::{TcpListener, TcpStream};
+use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
@@ -11,15 +12,18 @@ use rustls::{ServerConfig, ServerConnection, StreamOwned};
 
 use super::World;
 use super::http::{self, Request};
+use super::model::Model;
 
 pub const PASSWORD: &str = "gateway-password";
 /// The hosts for which it has a certificate.
 const NAMES: &str =
-    "DNS:packages.test,DNS:other.test,DNS:platform.claude.com,DNS:api.anthropic.com";
+    "DNS:packages.test,DNS:other.test,DNS:platform.claude.com,DNS:*.anthropic.com,DNS:pypi.org";
 
 #[derive(Clone)]
 pub struct Gateway {
+    pub address: SocketAddr,
     files: PathBuf,
+    model: Option<Model>,
     tls: Arc<ServerConfig>,
     requests: Arc<Mutex<Vec<Request>>>,
 }
@@ -27,6 +31,20 @@ pub struct Gateway {
 impl Gateway {
     /// Serves the world's folder `served`, and becomes the worker's proxy.
     pub fn start(world: &mut World) -> Self {
+        let gateway = Self::listen(world, None);
+        let url = format!("http://operator:{PASSWORD}@{}", gateway.address);
+        world.set("http_proxy", &url);
+        world.set("HTTPS_PROXY", &url);
+        gateway
+    }
+
+    /// Serves the hosts of the real CLI from `model`, and becomes the worker's proxy for TLS.
+    pub fn in_front_of(model: &Model, world: &mut World) {
+        let gateway = Self::listen(world, Some(model.clone()));
+        world.set("HTTPS_PROXY", &format!("http://{}", gateway.address));
+    }
+
+    fn listen(world: &mut World, model: Option<Model>) -> Self {
         let files = world.folder("served");
         world.sh(&format!(
             "mkdir ~/tls; cd ~/tls; new='openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes'
@@ -43,19 +61,15 @@ impl Gateway {
         .unwrap()
         .with_no_client_auth()
         .with_single_cert(vec![certificate], key);
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let gateway = Self {
+            address: listener.local_addr().unwrap(),
             files,
+            model,
             tls: Arc::new(tls.unwrap()),
             requests: Arc::default(),
         };
 
-        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let url = format!(
-            "http://operator:{PASSWORD}@{}",
-            listener.local_addr().unwrap()
-        );
-        world.set("http_proxy", &url);
-        world.set("HTTPS_PROXY", &url);
         let authority = world.path("tls/authority.pem").display().to_string();
         for name in [
             "CARGO_HTTP_CAINFO",
@@ -88,8 +102,12 @@ impl Gateway {
         }
         stream.write_all(b"HTTP/1.1 200 -\r\n\r\n").ok()?;
         let mut tunnel = StreamOwned::new(ServerConnection::new(self.tls.clone()).ok()?, stream);
+        let is_of_the_cli = request.path.contains(".com:");
         let request = http::read(&mut tunnel)?;
-        self.answer(&request.path, &mut tunnel)?;
+        match self.model.as_ref().filter(|_| is_of_the_cli) {
+            Some(model) => model.answer(request)?.write_to(&mut tunnel),
+            None => self.answer(&request.path, &mut tunnel)?,
+        }
         tunnel.conn.send_close_notify();
         tunnel.flush().ok()
     }

@@ -31,6 +31,25 @@ impl Response {
             body: body.to_string(),
         }
     }
+
+    pub fn write_to(&self, stream: &mut dyn Write) {
+        let Self {
+            status,
+            headers,
+            body,
+        } = self;
+        let headers: String = headers
+            .iter()
+            .map(|(name, value)| format!("{name}: {value}\r\n"))
+            .collect();
+        let head = format!(
+            "HTTP/1.1 {status} -\r\n{headers}connection: close\r\ncontent-length: {}",
+            body.len()
+        );
+        stream
+            .write_all(format!("{head}\r\n\r\n{body}").as_bytes())
+            .ok();
+    }
 }
 
 /// Serves until the test process ends, and returns the base URL. `None` closes with no reply.
@@ -44,23 +63,8 @@ pub fn serve(answer: impl Fn(Request) -> Option<Response> + Send + Sync + 'stati
         for mut stream in listener.incoming().flatten() {
             let answer = answer.clone();
             std::thread::spawn(move || {
-                if let Some(Response {
-                    status,
-                    headers,
-                    body,
-                }) = read(&mut stream).and_then(answer.as_ref())
-                {
-                    let headers: String = headers
-                        .iter()
-                        .map(|(name, value)| format!("{name}: {value}\r\n"))
-                        .collect();
-                    let head = format!(
-                        "HTTP/1.1 {status} -\r\n{headers}connection: close\r\ncontent-length: {}",
-                        body.len()
-                    );
-                    stream
-                        .write_all(format!("{head}\r\n\r\n{body}").as_bytes())
-                        .ok();
+                if let Some(response) = read(&mut stream).and_then(answer.as_ref()) {
+                    response.write_to(&mut stream);
                 }
             });
         }

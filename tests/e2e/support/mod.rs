@@ -1,5 +1,6 @@
 //! What the tests stand on: a throwaway home with the real binary in it, and servers on loopback.
 
+pub mod account;
 pub mod board;
 mod clock;
 pub mod faults;

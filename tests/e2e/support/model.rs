@@ -1,15 +1,19 @@
 //! A scripted Messages API, and a world in which the real CLI talks to it.
 
-use std::collections::VecDeque;
-use std::sync::{Arc, Mutex};
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use serde_json::{Value, json};
 
 use super::World;
+use super::account::{self, Account, api_error};
+use super::gateway::Gateway;
 use super::http::{self, Request, Response};
 use super::messages::{CLI_SWITCHES, calling, is_turn, saying};
 
-pub const LOGIN: &str = "made-up-login-token";
+pub use super::account::LOGIN;
+
+pub const STORED_LOGIN: &str = ".claude/.credentials.json";
 
 /// One reply. Each costs 1000 tokens in and 100 out, which the CLI prices at $0.006 for Opus.
 #[derive(Clone)]
@@ -60,57 +64,62 @@ pub fn journal(summary: &str) -> Turn {
     call("mcp__worker__journal", json!({ "summary": summary }))
 }
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Model {
-    pub url: String,
+    turns: Arc<Mutex<VecDeque<Turn>>>,
+    account: Arc<Mutex<Account>>,
     requests: Arc<Mutex<Vec<Request>>>,
 }
 
 impl Model {
     /// Each request of the agent loop takes the next turn, and the last one repeats.
     pub fn start(turns: impl Into<VecDeque<Turn>>) -> Self {
-        let (turns, requests) = (
-            Mutex::new(turns.into()),
-            Arc::<Mutex<Vec<Request>>>::default(),
-        );
-        let seen = requests.clone();
-        let url = http::serve(move |request| {
-            seen.lock().unwrap().push(request.clone());
-            if request.method != "POST" || !request.path.starts_with("/v1/messages") {
-                return Some(Response::json(404, &json!({})));
-            }
-            if request
-                .headers
-                .get("authorization")
-                .is_some_and(|login| login.contains("expired"))
-            {
-                return Some(reply(&Turn::Fail(401), &request));
-            }
-            let mut turns = turns.lock().unwrap();
-            let turn = match (is_turn(&request), turns.len()) {
-                (false, _) => say("side answer"),
-                (true, 1) => turns[0].clone(),
-                (true, _) => turns.pop_front()?,
-            };
-            drop(turns);
-            Some(reply(&turn, &request))
-        });
-        Self { url, requests }
+        Self {
+            turns: Arc::new(Mutex::new(turns.into())),
+            ..Self::default()
+        }
     }
 
-    /// The config keys that lead the real CLI here, and then `keys`.
-    pub fn keys(&self, keys: &str) -> String {
-        let task = if keys.contains("task:") {
-            ""
-        } else {
-            "task: { model: opus, allowed_tools: [Bash] }\n"
-        };
-        // In the config, since a sandbox lets few of the worker's own variables in.
-        let mut variables = json!({ "ANTHROPIC_BASE_URL": self.url });
-        for (name, value) in CLI_SWITCHES {
-            variables[name] = json!(value);
+    /// Serves it with no TLS too, and returns that base URL.
+    pub fn url(&self) -> String {
+        let model = self.clone();
+        http::serve(move |request| model.answer(request))
+    }
+
+    pub fn account(&self) -> MutexGuard<'_, Account> {
+        self.account.lock().unwrap()
+    }
+
+    pub fn answer(&self, request: Request) -> Option<Response> {
+        self.requests.lock().unwrap().push(request.clone());
+        let connector_delay = self.account().connector_delay;
+        let path = request.path.split('?').next()?;
+        match (&*request.method, path, connector_delay) {
+            ("POST", "/v1/oauth/token", _) => Some(self.account().refresh(&request)),
+            ("POST", "/v1/messages" | "/v1/messages/count_tokens", _) => {
+                self.ask_the_model(&request)
+            }
+            ("GET", "/v1/mcp_servers", Some(delay)) => {
+                std::thread::sleep(delay);
+                Some(account::connectors())
+            }
+            ("POST", "/v1/mcp/mcpsrv_docs", _) => Some(account::connector(&request.body)),
+            _ => Some(Response::json(404, &json!({}))),
         }
-        format!("env: {variables}\n{task}{keys}")
+    }
+
+    fn ask_the_model(&self, request: &Request) -> Option<Response> {
+        if let Some(refusal) = self.account().refusal_of(request) {
+            return Some(refusal);
+        }
+        let mut turns = self.turns.lock().unwrap();
+        let turn = match (is_turn(request), turns.len()) {
+            (false, _) => say("side answer"),
+            (true, 1) => turns[0].clone(),
+            (true, _) => turns.pop_front()?,
+        };
+        drop(turns);
+        Some(reply(&turn, request))
     }
 
     pub fn requests(&self) -> Vec<Request> {
@@ -131,8 +140,8 @@ impl Model {
         assert!(!self.turns().is_empty());
         for request in self.requests() {
             assert_eq!(request.headers.get("x-api-key"), None, "{}", request.path);
-            if request.method == "POST" {
-                assert_eq!(request.headers["authorization"], format!("Bearer {LOGIN}"));
+            if request.path.starts_with("/v1/messages") {
+                assert!(request.headers["authorization"].starts_with(&format!("Bearer {LOGIN}")));
             }
         }
     }
@@ -146,10 +155,7 @@ fn reply(turn: &Turn, request: &Request) -> Response {
                 429 => "rate_limit_error",
                 _ => "api_error",
             };
-            Response::json(
-                *status,
-                &json!({ "type": "error", "error": { "type": kind, "message": "Scripted." } }),
-            )
+            api_error(*status, kind, "Scripted.")
         }
         Turn::Metered(turn, headers) => {
             let mut response = reply(turn, request);
@@ -179,13 +185,24 @@ fn reply(turn: &Turn, request: &Request) -> Response {
     }
 }
 
+/// The config keys that the real CLI needs here, and then `keys`.
+pub fn with_cli_keys(keys: &str) -> String {
+    let task = if keys.contains("task:") {
+        ""
+    } else {
+        "task: { model: opus, allowed_tools: [Bash] }\n"
+    };
+    // In the config, since a sandbox lets few of the worker's own variables in.
+    format!("env: {}\n{task}{keys}", json!(BTreeMap::from(CLI_SWITCHES)))
+}
+
 /// Whether this is the pass in which each test of the real CLI has the sandbox on.
 pub fn is_all_in_the_sandbox() -> bool {
     std::env::var_os("TEST_SANDBOX").is_some()
 }
 
 impl World {
-    /// A world whose `claude` is the real CLI, with a made-up login and `model` as its API.
+    /// A world whose `claude` is the real CLI, with a stored login and `model` behind TLS.
     /// `keys` are further config keys; without a `task:` among them, sessions get Opus and Bash.
     pub fn real(model: &Model, keys: &str) -> Self {
         let isolated = std::env::var_os("TEST_ISOLATED").is_some();
@@ -196,14 +213,23 @@ impl World {
         let mut world = Self::new();
         std::fs::remove_file(world.path("bin/claude")).unwrap();
         std::os::unix::fs::symlink(&claude, world.path("bin/claude")).unwrap();
-        world.set("CLAUDE_CODE_OAUTH_TOKEN", LOGIN);
+        world.write(STORED_LOGIN, model.account().stored_login(None));
+        Gateway::in_front_of(model, &mut world);
         CLI_SWITCHES
             .iter()
             .for_each(|(name, value)| world.set(name, value));
         if is_all_in_the_sandbox() {
             world.sandbox = Some(format!("enabled: true, read: [{}]", json!(claude)));
         }
-        world.configure(&model.keys(keys));
+        world.configure(&with_cli_keys(keys));
+        world
+    }
+
+    /// As [`Self::real`], with the sandbox on in either pass and these further keys of it.
+    pub fn real_in_the_sandbox(model: &Model, sandbox: &str, keys: &str) -> Self {
+        let mut world = Self::real(model, "").with_git();
+        world.sandbox = Some(format!("enabled: true, {sandbox}"));
+        world.configure(&with_cli_keys(keys));
         world
     }
 

@@ -3,7 +3,7 @@
 
 use std::process::Command;
 
-use super::model::{LOGIN, Model};
+use super::model::{LOGIN, Model, with_cli_keys};
 use super::{BINARY, PROJECT, assert_has};
 
 pub const HOME: &str = "/run/manager";
@@ -84,8 +84,10 @@ impl Newcomer {
 
     /// The one edit of the config that `init` has written.
     pub fn leads_the_cli_to_the_model(&self) {
-        let keys = self.model.keys("");
+        let keys = with_cli_keys("");
         let (variables, _) = keys.split_once('\n').unwrap();
+        let base_url = format!("{{ANTHROPIC_BASE_URL: {}, ", self.model.url());
+        let variables = variables.replacen('{', &base_url, 1);
         self.types(
             ".",
             &format!("echo '{variables}' >>.config/agent-worker/config.yaml"),

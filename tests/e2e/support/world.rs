@@ -83,7 +83,7 @@ impl World {
     }
 
     /// Writes the config: these keys, a root, and the org `acme` unless they list orgs. Tasks of
-    /// `acme` run in place, where a test can see their files, unless the keys say otherwise.
+    /// `acme` run in place and with no sandbox, where a test can see their files, unless the keys say otherwise.
     pub fn configure(&self, keys: &str) {
         let mut keys = keys.to_owned();
         if !keys.contains("orgs:") {
@@ -112,6 +112,8 @@ impl World {
                 "name: acme,",
                 &format!("name: acme, sandbox: {{ {sandbox} }},"),
             );
+        } else if !keys.contains("sandbox") {
+            config = with_no_sandbox(&config);
         }
         self.write(CONFIG, config);
     }
@@ -362,11 +364,35 @@ impl World {
     pub fn all_state(&self) -> String {
         let files = super::files_in(&self.path(STATE))
             .into_iter()
-            .filter(|path| path.is_file());
+            .filter(|path| path.is_file() && !path.is_symlink());
         files
             .map(|path| String::from_utf8_lossy(&fs::read(path).unwrap()).into_owned())
             .collect()
     }
+}
+
+/// Turns it off for each entry of a list of `orgs` in brackets.
+fn with_no_sandbox(config: &str) -> String {
+    let Some((before, list)) = config.split_once("orgs: [") else {
+        return config.to_owned();
+    };
+    let mut edited = format!("{before}orgs: [");
+    let (mut start, mut depth) = (0, 0);
+    for (at, c) in list.char_indices() {
+        if depth == 0 && [',', ']'].contains(&c) {
+            let entry = list[start..at].trim();
+            let keys = entry
+                .strip_prefix('{')
+                .map_or(format!("name: {entry} }}"), str::to_owned);
+            edited += &format!("{{ sandbox: {{ enabled: false }}, {keys}{c}");
+            start = at + 1;
+            if c == ']' {
+                break;
+            }
+        }
+        depth += i32::from(['{', '['].contains(&c)) - i32::from(['}', ']'].contains(&c));
+    }
+    edited + &list[start..]
 }
 
 /// Parses what `env` prints.

@@ -3,11 +3,11 @@
 mod dial;
 mod tunnel;
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::convert::Infallible;
 use std::rc::Rc;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 use http_body_util::{Either, Full};
@@ -24,11 +24,13 @@ use tokio::task::spawn_local;
 pub use self::dial::Onward;
 use self::dial::{Line, Refused};
 use super::PROXY_PORT;
-use crate::model::network::{Destination, Network};
+use crate::model::network::{Denial, Destination, Network};
 use crate::model::traffic::Traffic;
 
 /// Further ones wait. Each takes up to six descriptors, and the keeper needs some of its own.
 const MAX_CONNECTIONS: usize = 150;
+/// For this long after a registry was refused, so is every host but the CLI's service.
+const AFTER_A_REGISTRY: Duration = Duration::from_mins(1);
 /// These concern one hop, and are not passed on.
 const HOP_HEADERS: [&str; 7] = [
     "connection",
@@ -48,6 +50,7 @@ pub struct Proxy {
     network: Network,
     onward: Onward,
     traffic: RefCell<Traffic>,
+    registry_refused_at: Cell<Option<Instant>>,
     places: Arc<Semaphore>,
 }
 
@@ -57,12 +60,17 @@ impl Proxy {
             network,
             onward,
             traffic: RefCell::default(),
+            registry_refused_at: Cell::default(),
             places: Arc::new(Semaphore::new(MAX_CONNECTIONS)),
         })
     }
 
     pub fn traffic(&self) -> Traffic {
         self.traffic.borrow().clone()
+    }
+
+    pub fn has_refused_a_registry(&self) -> bool {
+        self.registry_refused_at.get().is_some()
     }
 
     /// `listener` is on the sandbox's loopback, and its port says what it is for.
@@ -166,7 +174,23 @@ impl Proxy {
     }
 
     async fn dial(&self, destination: &Destination, scheme: &str) -> Result<Line> {
-        let line = dial::dial(destination, scheme, &self.network, &self.onward).await;
+        let entry = destination.as_entry();
+        let is_a_registry = self.network.registries.all.contains(&entry);
+        let mut line = dial::dial(destination, scheme, &self.network, &self.onward).await;
+        let refused_at = self.registry_refused_at.get();
+        let may_stand_in = refused_at.is_some_and(|time| time.elapsed() < AFTER_A_REGISTRY)
+            && !destination.is_local()
+            && !self.network.is_the_service(destination);
+        match &line {
+            Err(error) if is_a_registry && error.is::<Refused>() => {
+                self.registry_refused_at.set(Some(Instant::now()))
+            }
+            Ok(_) if may_stand_in => {
+                let denial = Denial::AfterARegistry;
+                line = Err(Refused { entry, denial }.into());
+            }
+            _ => {}
+        }
         let mut traffic = self.traffic.borrow_mut();
         match line.as_ref().map_err(anyhow::Error::downcast_ref) {
             Ok(_) => traffic.note_reached(destination.as_entry()),

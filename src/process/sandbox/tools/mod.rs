@@ -1,0 +1,180 @@
+//! The owner's build tools, as a sandbox has them.
+//!
+//! One rule serves them all. A variable, a file in the home folder, or a folder there or in an XDG
+//! folder belongs to a tool if it has that tool's name. Of those, a sandbox gets the settings without
+//! their secrets, and what is installed. It has its own caches.
+//!
+//! The rule needs the names, since no test of a file's content tells every secret from a setting.
+
+mod files;
+pub mod programs;
+pub mod secrets;
+
+use std::path::{Path, PathBuf};
+
+pub use self::files::Carried;
+use super::HOME;
+use crate::config::Config;
+use crate::process::environment::Environment;
+
+/// Besides these, the program of each `setup` and check is a tool.
+const NAMES: &str = "android ant asdf bun bundle cabal cargo ccache cmake composer conan conda corepack dart deno \
+    dotnet flutter fnm gem ghcup go goenv gradle hatch hex java jdk jenv julia m2 mamba maven mise mix node nodenv \
+    npm nuget nvm opam pdm perl php pip pipenv pipx pixi playwright pnpm poetry pub puppeteer pyenv pypoetry python \
+    rbenv ruby rust rustc rustup rye sbt sccache sdkman stack swiftly tool-versions tox uv volta yarn zig";
+/// Their files are the person's, and no build's. git has a copy of its own.
+const NO_TOOLS: [&str; 9] = [
+    "bash", "curl", "env", "fish", "git", "sh", "ssh", "test", "zsh",
+];
+/// These hold no secret, and are passed as they are.
+const GENERAL: &str = "CC CFLAGS CXX CXXFLAGS DO_NOT_TRACK LANG LANGUAGE LDFLAGS LD_LIBRARY_PATH LOGNAME NO_COLOR \
+    PATH PKG_CONFIG_PATH SHELL TERM TZ USER";
+/// A variable with one of these in its name is for every tool, or is a switch of the CLI.
+const SHARED: &str = "_CA_BUNDLE _CAINFO SSL_CERT_ TELEMETRY";
+const SHARED_PREFIXES: &str = "LC_ DISABLE_ MCP_ CLAUDE_CODE_DISABLE_ CLAUDE_CODE_MAX_";
+/// Each names a folder in which tools write, as does any with `CACHE` in its name.
+const WRITTEN_FOLDERS: &str = "CARGO_HOME GOPATH GRADLE_USER_HOME XDG_CACHE_HOME XDG_CONFIG_HOME XDG_DATA_HOME XDG_STATE_HOME";
+/// With one of these, cargo would build every worktree in one folder.
+pub const CARGO_FOLDERS: [&str; 3] = [
+    "CARGO_TARGET_DIR",
+    "CARGO_BUILD_TARGET_DIR",
+    "CARGO_BUILD_BUILD_DIR",
+];
+
+fn is_listed(list: &str, name: &str) -> bool {
+    list.split(' ').any(|listed| listed == name)
+}
+
+/// Whether a program is one of the tools that every machine may have.
+pub fn is_known(program: &str) -> bool {
+    is_listed(NAMES, program)
+}
+
+pub struct Tools<'a> {
+    environment: &'a Environment,
+    /// Each folder of the owner's for which a child has its own, with that one. The innermost is first.
+    moves: Vec<(PathBuf, PathBuf)>,
+}
+
+/// The names of the programs that a config's `setup` and checks start.
+pub fn named_in(config: &Config) -> Vec<String> {
+    let all_rules = config.orgs.iter().flat_map(|org| org.all_rules());
+    let programs = all_rules.flat_map(|rules| rules.terms.installed_programs());
+    let names = programs.filter_map(|program| program.rsplit('/').next());
+    let tools = names.filter(|name| !name.is_empty() && !NO_TOOLS.contains(name));
+    tools.map(str::to_lowercase).collect()
+}
+
+impl<'a> Tools<'a> {
+    /// `environment` is that outside the sandbox.
+    pub fn of(environment: &'a Environment) -> Self {
+        let mut tools = Self {
+            environment,
+            moves: Vec::new(),
+        };
+        let home = tools.home();
+        let mut moves = Vec::new();
+        for (name, value) in tools.variables() {
+            let is_written =
+                is_listed(WRITTEN_FOLDERS, name) || name.to_uppercase().contains("CACHE");
+            let is_in_home = home.is_some_and(|home| Path::new(value).starts_with(home));
+            if is_written && value.starts_with('/') && !is_in_home {
+                moves.push((value.into(), format!("{HOME}/.elsewhere{value}").into()));
+            }
+        }
+        moves.extend(home.map(|home| (home.components().collect(), HOME.into())));
+        tools.moves = moves;
+        tools
+    }
+
+    fn home(&self) -> Option<&'a Path> {
+        let home = Path::new(self.environment.get("HOME")?);
+        home.parent().map(|_| home)
+    }
+
+    fn names(&self) -> impl Iterator<Item = &str> {
+        let of_the_config = self
+            .environment
+            .surroundings
+            .iter()
+            .flat_map(|all| &all.tools);
+        NAMES.split(' ').chain(of_the_config.map(String::as_str))
+    }
+
+    /// Whether it is a tool's name, with an ending as in `npmrc`, `bunfig.toml` or `python-version`.
+    pub fn is_named_for_one(&self, name: &str) -> bool {
+        let name = name.to_lowercase();
+        let mut endings = self.names().filter_map(|tool| name.strip_prefix(tool));
+        endings.any(|ending| {
+            let is_a_new_word = !ending.starts_with(char::is_alphabetic);
+            is_a_new_word || ending.starts_with("rc") || ending.starts_with("fig")
+        })
+    }
+
+    /// The worker's service gets these too.
+    pub fn owns_variable(&self, name: &str) -> bool {
+        // As in `GOPROXY`.
+        let is_one_word = !name.contains('_')
+            && self
+                .names()
+                .any(|tool| name.to_lowercase().starts_with(tool));
+        is_one_word
+            || self.is_named_for_one(name)
+            || is_listed(GENERAL, name)
+            || is_listed(WRITTEN_FOLDERS, name)
+            || SHARED.split(' ').any(|part| name.contains(part))
+            || SHARED_PREFIXES
+                .split(' ')
+                .any(|start| name.starts_with(start))
+    }
+
+    fn variables(&self) -> impl Iterator<Item = (&'a str, &'a str)> {
+        let all = self.environment.variables().iter();
+        let texts = all.filter_map(|(name, value)| name.to_str().zip(value.to_str()));
+        texts.filter(|(name, _)| self.owns_variable(name) && !CARGO_FOLDERS.contains(name))
+    }
+
+    /// Each as it is inside. One that is all secret is left out.
+    pub fn variables_inside(&self) -> impl Iterator<Item = (&'a str, String)> {
+        self.variables().filter_map(|(name, value)| {
+            let inside = if is_listed(GENERAL, name) {
+                value.to_owned()
+            } else {
+                self.with_paths_moved(&secrets::clean_setting(name, value)?)
+            };
+            Some((name, inside))
+        })
+    }
+
+    /// Whether a variable of a tool must stay out of any file that others may read.
+    pub fn is_secret(name: &str, value: &str) -> bool {
+        !is_listed(GENERAL, name) && secrets::clean_setting(name, value).as_deref() != Some(value)
+    }
+
+    /// Where a child's tools look for this path of the owner's, if that is another place.
+    pub fn place_of(&self, path: &Path) -> Option<PathBuf> {
+        let mut moves = self.moves.iter();
+        moves.find_map(|(outside, inside)| Some(inside.join(path.strip_prefix(outside).ok()?)))
+    }
+
+    /// So that a cache which a setting names is the child's own.
+    fn with_paths_moved(&self, text: &str) -> String {
+        let is_in_a_name = |c: char| c.is_alphanumeric() || "-_.".contains(c);
+        let mut text = text.to_owned();
+        for (outside, inside) in &self.moves {
+            let (outside, inside) = (outside.to_string_lossy(), inside.to_string_lossy());
+            let starts: Vec<usize> = text
+                .rmatch_indices(&*outside)
+                .map(|(start, _)| start)
+                .collect();
+            for start in starts {
+                let end = start + outside.len();
+                if !text[..start].ends_with(is_in_a_name) && !text[end..].starts_with(is_in_a_name)
+                {
+                    text.replace_range(start..end, &inside);
+                }
+            }
+        }
+        text
+    }
+}

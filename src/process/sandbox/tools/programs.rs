@@ -1,0 +1,95 @@
+//! What the programs on a PATH need in order to run. A toolchain's credentials and caches, such as
+//! `~/.cargo/credentials.toml`, lie beside those parts and are not among them.
+
+use std::collections::BTreeSet;
+use std::env;
+use std::path::{Path, PathBuf};
+
+use crate::config::location::home;
+use crate::files::entries;
+use crate::process::environment::Environment;
+use crate::process::sandbox::view::is_of_the_system;
+
+/// What is installed beside a `bin`.
+const BESIDE_BIN: [&str; 5] = ["include", "lib", "lib64", "libexec", "pyvenv.cfg"];
+/// A folder that has a `bin` and one of these is needed whole: Go, a JDK, Maven, conda, Homebrew.
+const SIGNS_OF_ONE_INSTALLATION: [&str; 5] = ["pkg/tool", "jmods", "boot", "conda-meta", "Cellar"];
+
+pub fn is_one_installation(folder: &Path) -> bool {
+    let has = |name: &str| folder.join(name).exists();
+    has("bin")
+        && (SIGNS_OF_ONE_INSTALLATION.into_iter().any(has) || has("bin/java") && has("release"))
+}
+
+/// The files and folders outside the system's.
+pub fn parts(environment: &Environment) -> BTreeSet<PathBuf> {
+    let home = Path::new(environment.get("HOME").unwrap_or("/"));
+    let real_home = home.canonicalize().unwrap_or_else(|_| home.to_owned());
+    // PATH may name the home folder itself, or a relative one.
+    let is_wanted = |part: &PathBuf| {
+        let real = part.canonicalize();
+        part.is_absolute()
+            && !is_of_the_system(part)
+            && real.is_ok_and(|real| !real_home.starts_with(real))
+    };
+    let mut parts = BTreeSet::new();
+    let mut folders: Vec<PathBuf> =
+        env::split_paths(environment.get("PATH").unwrap_or_default()).collect();
+    let mut seen = BTreeSet::new();
+    while let Some(folder) = folders.pop() {
+        if !is_wanted(&folder) || !seen.insert(folder.clone()) {
+            continue;
+        }
+        parts.extend(parts_of(&folder, home).into_iter().filter(is_wanted));
+        for link in entries(&folder).filter(|entry| entry.is_symlink() && entry.is_file()) {
+            let target = link.canonicalize().unwrap_or_default();
+            let bin = target.parent().filter(|bin| is_installed_in(bin));
+            folders.extend(bin.map(Path::to_owned));
+            parts.insert(link);
+        }
+    }
+    parts
+}
+
+/// Whether a program in `folder` needs what is around it.
+fn is_installed_in(folder: &Path) -> bool {
+    let has_libraries = |prefix: &Path| prefix.join("lib").is_dir();
+    folder.ends_with("bin") && folder.parent().is_some_and(has_libraries)
+}
+
+fn parts_of(folder: &Path, home: &Path) -> Vec<PathBuf> {
+    let mut parts = vec![folder.to_owned()];
+    let Some(prefix) = folder.parent().filter(|prefix| *prefix != home) else {
+        return parts;
+    };
+    if is_one_installation(prefix) {
+        return vec![prefix.to_owned()];
+    }
+    // A version manager's shims call on all of its folders.
+    if folder.ends_with("shims") {
+        let is_needed = |part: &PathBuf| part.is_dir() || part.ends_with("version");
+        parts.extend(entries(prefix).filter(is_needed));
+    }
+    if folder.ends_with("bin") {
+        parts.extend(BESIDE_BIN.map(|name| prefix.join(name)));
+    }
+    parts
+}
+
+/// The files that a line of shell names by their whole paths, or from the home folder.
+pub fn files_named_in(command: &str) -> impl Iterator<Item = PathBuf> + use<> {
+    let words = shlex::split(command).unwrap_or_default();
+    let paths = words.into_iter().filter_map(|word| path_named(&word));
+    paths.filter(|path| path.is_file())
+}
+
+/// `None` for a word that is no whole path.
+pub fn path_named(word: &str) -> Option<PathBuf> {
+    let in_home = ["~/", "$HOME/", "${HOME}/"]
+        .iter()
+        .find_map(|start| word.strip_prefix(start));
+    match in_home {
+        Some(rest) => Some(home().ok()?.join(rest)),
+        None => word.starts_with('/').then(|| word.into()),
+    }
+}

@@ -1,0 +1,92 @@
+//! Telling a task's failure from the account's.
+//!
+//! The words of a refusal change, so they decide nothing. If a session fails before the model's first
+//! answer, or at a request to it, a probe asks the configured model with nothing of the task's. If that
+//! fails too, the task is not to blame.
+
+use anyhow::Result;
+
+use super::Stopping;
+use super::context::RunContext;
+use super::login;
+use crate::model::hold::ModelChoice;
+use crate::model::run::{Outcome, Run, Verdict};
+use crate::model::setback::{Progress, Setback};
+use crate::session::install::find_claude;
+use crate::session::probe::Probe;
+use crate::session::recap::Recap;
+
+/// What is known of an attempt that has ended.
+pub struct Attempt<'a> {
+    pub recap: &'a Recap,
+    pub progress: Progress,
+    /// It had a copy of a stored login, which it could not refresh.
+    pub had_a_copy: bool,
+}
+
+impl Attempt<'_> {
+    /// A probe then has the CLI refresh the real one.
+    fn may_have_a_stale_login(&self, verdict: &Verdict) -> bool {
+        verdict.setback == Some(Setback::Login) && self.had_a_copy && self.progress.has_resumes_left
+    }
+
+    fn is_in_doubt(&self, verdict: &Verdict) -> bool {
+        let symptoms = &self.recap.symptoms;
+        let Progress {
+            worked,
+            has_resumes_left,
+        } = self.progress;
+        match verdict.setback {
+            None => {
+                let has_failed =
+                    verdict.outcome == Outcome::Failed && symptoms.dead_server.is_none();
+                has_failed && (!symptoms.has_answered || symptoms.has_ended_at_a_request())
+            }
+            Some(Setback::ApiFailure | Setback::Stall) => {
+                !has_resumes_left && !worked && !symptoms.has_answered
+            }
+            // Either is how the CLI's bare mode shows.
+            Some(_) if symptoms.is_unguarded || symptoms.not_logged_in => true,
+            Some(_) => self.may_have_a_stale_login(verdict),
+        }
+    }
+}
+
+/// Corrects the `verdict`, if a probe shows it to be wrong. Returns the model, if that probe has failed.
+pub async fn assign(
+    context: &RunContext<'_>,
+    run: &Run,
+    attempt: &Attempt<'_>,
+    verdict: &mut Verdict,
+) -> Result<Option<ModelChoice>> {
+    if !attempt.is_in_doubt(verdict) {
+        return Ok(None);
+    }
+    let environment = login::environment(context, run);
+    let Ok(claude) = find_claude(context.config, &environment) else {
+        verdict.setback = Some(Setback::ClaudeUnavailable);
+        return Ok(None);
+    };
+    let probe = Probe {
+        claude: &claude,
+        environment: &environment,
+        parent: context.parent,
+    };
+    let rules = context.config.rules(context.org()?, &run.workplace);
+    let model = ModelChoice::Configured(rules.task.model.clone());
+    let (found, _) = probe
+        .judge(&model, context.config.limits.allow_overage)
+        .await?;
+    if context.shutdown.interrupt.is_cancelled() {
+        return Err(Stopping.into());
+    }
+    if found.setback.is_some() {
+        (verdict.setback, verdict.reason) = (found.setback, found.reason);
+        return Ok(Some(model));
+    }
+    if attempt.may_have_a_stale_login(verdict) {
+        verdict.setback = Some(Setback::Vanished);
+        verdict.reason = Some("its login had to be refreshed".to_owned());
+    }
+    Ok(None)
+}

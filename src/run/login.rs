@@ -1,0 +1,78 @@
+//! Keeping a stored login fresh for a sandboxed session, which cannot refresh its own copy.
+//!
+//! Only the real CLI talks to the token service, outside the sandbox and under its own lock.
+
+use std::convert::Infallible;
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::Result;
+use jiff::Timestamp;
+use tokio::time::sleep;
+
+use super::context::RunContext;
+use super::plan;
+use crate::model::run::Run;
+use crate::process::child::Spec;
+use crate::process::environment::Environment;
+use crate::process::folder::ChildFolder;
+use crate::process::parent::Parent;
+use crate::process::sandbox::login;
+use crate::session::install::find_claude;
+
+/// `claude auth status` refreshes a login that has no longer than this to live, and calls no model.
+const NEAR_THE_END: Duration = Duration::from_secs(280);
+const TIME_LIMIT: Duration = Duration::from_mins(2);
+const INTERVAL: Duration = Duration::from_secs(5);
+const PAUSE_AFTER_A_TRY: Duration = Duration::from_secs(30);
+
+/// That of a `claude` which runs outside the sandbox, on the run's login.
+pub fn environment(context: &RunContext<'_>, run: &Run) -> Environment {
+    let mut environment = Environment::new(context.config);
+    environment.extend(&plan::variables(context.config, run).unwrap_or_default());
+    environment
+}
+
+/// For as long as the run's session lives.
+pub async fn keep_fresh(context: &RunContext<'_>, run: &Run, attempt: &ChildFolder) -> Infallible {
+    let enclosure = attempt.spec().and_then(|spec| spec.sandbox);
+    while let Some(file) = enclosure.as_ref().and_then(|enclosure| enclosure.login()) {
+        sleep(INTERVAL).await;
+        if refresh_if_due(context, run, file).await {
+            sleep(PAUSE_AFTER_A_TRY).await;
+        }
+    }
+    std::future::pending().await
+}
+
+/// Returns whether it was due. If the refresh fails, the session is refused and a probe finds out why.
+pub async fn refresh_if_due(context: &RunContext<'_>, run: &Run, file: &Path) -> bool {
+    let expires_at =
+        login::read(file).and_then(|login| login["claudeAiOauth"]["expiresAt"].as_i64());
+    let is_due =
+        expires_at.is_some_and(|time| time <= (Timestamp::now() + NEAR_THE_END).as_millisecond());
+    if is_due && let Err(error) = refresh(context, run).await {
+        tracing::warn!("the login was not refreshed: {error:#}");
+    }
+    is_due
+}
+
+/// A CLI that was stopped before it had saved its new tokens would log the owner out. So nothing cancels
+/// this child, and it outlives the worker.
+async fn refresh(context: &RunContext<'_>, run: &Run) -> Result<()> {
+    let child = ChildFolder::new(context.folder.path().join("refresh"));
+    let (id, parent) = (format!("refresh-{}", run.id), Parent::default());
+    if child.is_alive() {
+        return child.wait(&id, &parent).await;
+    }
+    let environment = environment(context, run);
+    let claude = find_claude(context.config, &environment).map_err(anyhow::Error::msg)?;
+    let argv = [
+        &claude.to_string_lossy(),
+        "--setting-sources=",
+        "auth",
+        "status",
+    ];
+    let spec = Spec::new(argv.map(str::to_owned).into(), Path::new("/"), TIME_LIMIT);
+    child.run(&id, &spec, &environment, &parent).await.map(drop)
+}

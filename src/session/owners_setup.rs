@@ -1,0 +1,204 @@
+//! What the owner has set up for the CLI: the files in its folder, and those that they name.
+
+use std::collections::BTreeSet;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+use regex::Regex;
+use serde_json::Value;
+
+use super::install::claude_folder;
+use crate::config::location::expand;
+use crate::files::{entries, read_json, text_file};
+use crate::process::environment::Environment;
+use crate::process::sandbox::tools::programs::files_named_in;
+use crate::process::sandbox::tools::secrets::is_secret;
+
+/// The folders in which the CLI keeps its state, and the traces of other sessions.
+const OF_THE_CLI: &str = "backups chrome daemon debug downloads feedback file-history ide jobs local logs plans \
+    projects rm-guard session-env sessions shell-snapshots statsig tasks teams telemetry todos traces uploads usage-data";
+/// A name with one of these in it is that of a trace too, or of secrets.
+const TRACES: [&str; 5] = ["cache", ".jsonl", ".log", ".db", ".env"];
+const SCRIPTS: [&str; 9] = ["bash", "cjs", "jq", "js", "mjs", "py", "rb", "sh", "ts"];
+/// Besides the account and the MCP servers, it holds what was typed in each project.
+pub const STATE_FILE: &str = ".claude.json";
+pub const IMPORTS_APPROVED: &str = "hasClaudeMdExternalIncludesApproved";
+/// The CLI cuts the name of a project's folder here, and adds a hash.
+const MAX_PROJECT_NAME: usize = 200;
+
+fn pattern(text: &str) -> Regex {
+    Regex::new(text).expect("a constant pattern")
+}
+
+static SESSION_ID: LazyLock<Regex> =
+    LazyLock::new(|| pattern("[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"));
+static IMPORT: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?:^|\s)@((?:\\ |\S)+)"));
+
+pub struct OwnersSetup {
+    pub folder: PathBuf,
+    pub state_file: PathBuf,
+}
+
+/// A file that is missing or broken gives the CLI nothing either.
+pub(super) fn json_in(path: &Path) -> Value {
+    read_json(path).ok().flatten().unwrap_or_default()
+}
+
+fn name_of(path: &Path) -> String {
+    path.file_name()
+        .unwrap_or_default()
+        .to_string_lossy()
+        .into_owned()
+}
+
+/// Each text that has this `key`, at any depth, or is in a list that has it.
+fn texts_at<'a>(key: &str, json: &'a Value) -> Vec<&'a str> {
+    let mut texts = Vec::from_iter(json[key].as_str());
+    texts.extend(
+        json[key]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .filter_map(Value::as_str),
+    );
+    let values = json
+        .as_object()
+        .into_iter()
+        .flat_map(|object| object.values());
+    for inner in values.chain(json.as_array().into_iter().flatten()) {
+        texts.extend(texts_at(key, inner));
+    }
+    texts
+}
+
+fn is_a_program(path: &Path) -> bool {
+    let is_executable = path
+        .metadata()
+        .is_ok_and(|file| file.permissions().mode() & 0o100 != 0);
+    is_executable || is_a_script(path)
+}
+
+pub fn is_a_script(path: &Path) -> bool {
+    path.extension()
+        .is_some_and(|kind| SCRIPTS.iter().any(|script| kind == *script))
+}
+
+impl OwnersSetup {
+    pub fn of(environment: &Environment) -> Option<Self> {
+        let folder = claude_folder(environment)?;
+        let state_file = match environment.get("CLAUDE_CONFIG_DIR") {
+            Some(_) => folder.join(STATE_FILE),
+            None => folder.with_file_name(STATE_FILE),
+        };
+        Some(Self { folder, state_file })
+    }
+
+    /// All in the CLI's folder that is no login and no trace. A plugin's data is one, and the CLI names
+    /// most others by their session.
+    pub fn entries(&self) -> Vec<PathBuf> {
+        let is_the_owners = |path: &PathBuf| {
+            let name = name_of(path);
+            let is_of_a_session = |entry: PathBuf| SESSION_ID.is_match(&name_of(&entry));
+            let is_a_trace = OF_THE_CLI.split(' ').any(|own| own == name)
+                || TRACES.iter().any(|part| name.contains(part))
+                || entries(path).chain([path.clone()]).any(is_of_a_session);
+            let is_text = name.ends_with(".md") || is_a_program(path);
+            !name.starts_with('.')
+                && name != "plugins"
+                && (is_text && path.is_file() || !is_a_trace && !is_secret(&name))
+        };
+        let of_plugins =
+            entries(&self.folder.join("plugins")).filter(|path| !path.ends_with("data"));
+        entries(&self.folder)
+            .filter(is_the_owners)
+            .chain(of_plugins)
+            .collect()
+    }
+
+    /// Of the user's own settings.
+    pub fn hook_commands(&self) -> Vec<String> {
+        let settings = json_in(&self.folder.join("settings.json"));
+        let commands = texts_at("command", &settings["hooks"]);
+        commands.into_iter().map(str::to_owned).collect()
+    }
+
+    /// The programs of hooks and servers, the local marketplaces, and the imports of instructions. Those
+    /// of the `checkout`'s own count only if `is_trusted`, and once the owner has approved them.
+    pub fn named_files(&self, checkout: &Path, is_trusted: bool) -> BTreeSet<PathBuf> {
+        let state = json_in(&self.state_file);
+        let project = &state["projects"][&*checkout.to_string_lossy()];
+        let mut files = BTreeSet::new();
+        files.extend(
+            self.hook_commands()
+                .iter()
+                .flat_map(|command| files_named_in(command)),
+        );
+        for servers in [&state["mcpServers"], &project["mcpServers"]] {
+            let words = [texts_at("command", servers), texts_at("args", servers)].concat();
+            files.extend(
+                words
+                    .into_iter()
+                    .map(PathBuf::from)
+                    .filter(|path| path.is_absolute() && path.is_file()),
+            );
+        }
+        files.retain(|file| is_a_program(file));
+
+        let marketplaces = json_in(&self.folder.join("plugins/known_marketplaces.json"));
+        files.extend(
+            texts_at("installLocation", &marketplaces)
+                .into_iter()
+                .map(PathBuf::from),
+        );
+
+        let mut instructions: Vec<PathBuf> = entries(&self.folder.join("rules")).collect();
+        instructions.push(self.folder.join("CLAUDE.md"));
+        if is_trusted && project[IMPORTS_APPROVED] == true {
+            instructions.extend(
+                ["CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md"]
+                    .map(|name| checkout.join(name)),
+            );
+        }
+        while let Some(file) = instructions.pop() {
+            let new = imports_of(&file)
+                .into_iter()
+                .filter(|import| files.insert(import.clone()));
+            instructions.extend(new);
+        }
+        files.retain(|file| !file.starts_with(checkout));
+        files
+    }
+
+    /// The folder of the CLI's auto memory for a checkout.
+    pub fn memory_of(&self, checkout: &Path) -> Option<PathBuf> {
+        let name = checkout
+            .to_string_lossy()
+            .replace(|c: char| !c.is_ascii_alphanumeric(), "-");
+        let mut projects = entries(&self.folder.join("projects"));
+        let project = match name.get(..MAX_PROJECT_NAME).filter(|start| *start != name) {
+            Some(start) => projects.find(|project| name_of(project).starts_with(start))?,
+            None => self.folder.join("projects").join(name),
+        };
+        Some(project.join("memory"))
+    }
+}
+
+fn imports_of(file: &Path) -> Vec<PathBuf> {
+    let text = text_file::read(file).unwrap_or_default();
+    let mut imports = Vec::new();
+    for found in IMPORT.captures_iter(&text) {
+        let written = found[1].replace("\\ ", " ");
+        let path = expand(Path::new(&written), file.parent().unwrap_or(file));
+        // With `..` in it, two files that import each other would have ever longer paths.
+        let real = |path: PathBuf| {
+            if written.contains("..") {
+                path.canonicalize().ok()
+            } else {
+                Some(path)
+            }
+        };
+        imports.extend(path.ok().and_then(real).filter(|path| path.is_file()));
+    }
+    imports
+}
