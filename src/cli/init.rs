@@ -1,14 +1,14 @@
 //! `init`
 
 use std::fs::{self, File};
-use std::io::{ErrorKind, Write};
+use std::io::{ErrorKind, IsTerminal, Write, stdin, stdout};
 use std::path::Path;
 
 use anyhow::{Context, Result};
 
 use super::Globals;
 use super::output::{OrgChoice, note, say};
-use super::suggest;
+use super::{doctor, suggest};
 use crate::config::bindings::{NotionId, SCHEMA_FILE};
 use crate::config::location::{Location, home};
 use crate::config::schema::FileKind;
@@ -35,10 +35,10 @@ pub struct Args {
 
 pub async fn run(globals: &Globals, args: Args) -> Result<()> {
     let Some(link) = args.notion else {
-        return write_config(globals, args.org.name())
-            .await?
-            .into_iter()
-            .try_for_each(say);
+        let lines = write_config(globals, args.org.name()).await?;
+        say(&lines[0])?;
+        offer_a_rehearsal(globals).await?;
+        return lines[1..].iter().try_for_each(say);
     };
     let page = NotionId::parse_page(&link)
         .ok_or_else(|| bad_input!("--notion: that holds no page id; paste the page's link"))?;
@@ -78,6 +78,27 @@ pub async fn run(globals: &Globals, args: Args) -> Result<()> {
     say("  agent-worker doctor")
 }
 
+/// On a terminal, if the new config has something to run.
+async fn offer_a_rehearsal(globals: &Globals) -> Result<()> {
+    let config = globals.config()?;
+    let mut all_rules = config.orgs.iter().flat_map(|org| org.all_rules());
+    if !stdin().is_terminal()
+        || !stdout().is_terminal()
+        || !all_rules.any(|rules| rules.terms.runs_something())
+    {
+        return Ok(());
+    }
+    say(
+        "Rehearse the night now? That runs the `setup` and the checks in that file, and your git hooks. [y/N]",
+    )?;
+    let mut answer = String::new();
+    stdin().read_line(&mut answer)?;
+    if answer.trim().to_lowercase().starts_with('y') {
+        doctor::print(&doctor::rehearse(globals, None, None).await?)?;
+    }
+    Ok(())
+}
+
 /// Returns what to tell the user: a line on what was done, then what to do next.
 async fn write_config(globals: &Globals, org: Option<&str>) -> Result<Vec<String>> {
     let org = Name::try_from(org.unwrap_or("local").to_owned())
@@ -104,7 +125,8 @@ async fn write_config(globals: &Globals, org: Option<&str>) -> Result<Vec<String
         .replace("{org}", &org)
         .replace("{jobs}", &jobs)
         .replace("{root}", &quoted);
-    text.extend(checkout.map(|checkout| suggest::workplace_keys(checkout, &repo)));
+    let suggestion = checkout.and_then(suggest::for_checkout);
+    text.extend(suggestion.iter().map(|found| found.workplace_keys(&repo)));
     let written = path
         .parent()
         .map_or(Ok(()), fs::create_dir_all)
@@ -128,6 +150,12 @@ async fn write_config(globals: &Globals, org: Option<&str>) -> Result<Vec<String
             "warning: the sandbox is off, so sessions can read and write all that you can: {obstacle:#}"
         ));
     }
+    let has_a_check = suggestion.is_some_and(|found| found.has_a_check());
+    if checkout.is_some() && !has_a_check {
+        note(format!(
+            "warning: no command was found that tests {repo}, so no task there gets a verdict; add one under `checks`"
+        ));
+    }
     if home()
         .and_then(|home| Ok(home.canonicalize()?))
         .is_ok_and(|home| home.starts_with(root))
@@ -138,13 +166,18 @@ async fn write_config(globals: &Globals, org: Option<&str>) -> Result<Vec<String
             root.display()
         ));
     }
+    let rehearse = if has_a_check {
+        "\n  agent-worker doctor --rehearse"
+    } else {
+        ""
+    };
     Ok(vec![
         format!(
             "Wrote {}, with the root {}.",
             path.display(),
             root.display()
         ),
-        "Next:\n\n  agent-worker doctor".to_owned(),
+        format!("Next:\n\n  agent-worker doctor{rehearse}"),
         format!(
             "  agent-worker task add \"TITLE\" --workplace {} --ready",
             shell_word(&repo)

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::files::text_file;
 
-const MARKERS: [&str; 7] = [
+const MARKERS: [&str; 11] = [
     "Cargo.toml",
     "go.mod",
     "package.json",
@@ -14,85 +14,111 @@ const MARKERS: [&str; 7] = [
     "poetry.lock",
     "pyproject.toml",
     "requirements.txt",
+    "pom.xml",
+    "build.gradle.kts",
+    "build.gradle",
+    "Makefile",
 ];
+const REPORT: Option<&str> = Some("junit.xml");
+const BUN_REPORTER: &[&str] = &["--reporter=junit", "--reporter-outfile=junit.xml"];
 const NODE_REPORTERS: &str = "NODE_OPTIONS=--test-reporter=spec --test-reporter-destination=stdout \
     --test-reporter=junit --test-reporter-destination=junit.xml";
 
 #[derive(Default)]
-struct Suggestion {
+pub struct Suggestion {
+    /// The file that tells the kind of project.
+    marker: &'static str,
     caches: &'static [&'static str],
     setup: &'static [&'static str],
     check: Vec<&'static str>,
-    /// Whether the check writes `junit.xml`.
-    has_a_report: bool,
+    report: Option<&'static str>,
     /// Only for a check that names no tests.
     tests: &'static [&'static str],
 }
 
-/// The lines of an org's `workplaces`, or none for a kind of project that is not known.
-pub fn workplace_keys(checkout: &Path, name: &str) -> String {
-    let Some(marker) = MARKERS
+/// `None` for a kind of project that is not known.
+pub fn for_checkout(checkout: &Path) -> Option<Suggestion> {
+    let marker = MARKERS
         .into_iter()
-        .find(|name| checkout.join(name).exists())
-    else {
-        return String::new();
+        .find(|name| checkout.join(name).exists())?;
+    let found = Suggestion {
+        marker,
+        ..suggestion(checkout, marker)
     };
-    let Suggestion {
-        caches,
-        setup,
-        check,
-        has_a_report,
-        tests,
-    } = suggestion(checkout, marker);
-    // JSON is YAML too, whatever a name holds.
-    let list = |words: &[&str]| {
-        let quoted: Vec<String> = words.iter().map(|word| json!(word).to_string()).collect();
-        format!("[{}]", quoted.join(", "))
-    };
-    let mut lines = format!(
-        "    # Suggested for its {marker}. Read these, since they run unattended.\n    workplaces:\n      {}:\n",
-        json!(name)
-    );
-    if !caches.is_empty() {
-        lines += &format!(
-            "        # These ignored folders are kept from one task to the next.\n        caches: {}\n",
-            list(caches)
-        );
-    }
-    if !setup.is_empty() {
-        lines += &format!(
-            "        # This runs in each new worktree, and before the checks.\n        setup: {}\n",
-            list(setup)
-        );
-    }
-    if !check.is_empty() {
-        lines +=
-            "        # These run after each session, and before a change lands.\n        checks:\n";
-        lines += &format!(
-            "          - name: tests\n            argv: {}\n",
-            list(&check)
-        );
-    }
-    if has_a_report {
-        lines += "            # From this the worker reads each test by name.\n            report: junit.xml\n";
-    }
-    if !tests.is_empty() {
-        lines += "            # Have it write JUnit XML and name that as `report`, to get each test by name.\n";
-        lines += &format!("            tests: {}\n", list(tests));
-    }
-    lines
+    (found.has_a_check() || !found.setup.is_empty()).then_some(found)
 }
 
-/// `marker` is the file that tells the kind of project.
+impl Suggestion {
+    pub fn has_a_check(&self) -> bool {
+        !self.check.is_empty()
+    }
+
+    /// The lines of an org's `workplaces`.
+    pub fn workplace_keys(&self, name: &str) -> String {
+        let Self {
+            marker,
+            caches,
+            setup,
+            check,
+            report,
+            tests,
+        } = self;
+        // JSON is YAML too, whatever a name holds.
+        let list = |words: &[&str]| {
+            let quoted: Vec<String> = words.iter().map(|word| json!(word).to_string()).collect();
+            format!("[{}]", quoted.join(", "))
+        };
+        let mut lines = format!(
+            "    # Suggested for its {marker}. Read these, since they run unattended.\n    workplaces:\n      {}:\n",
+            json!(name)
+        );
+        if !caches.is_empty() {
+            lines += &format!(
+                "        # These ignored folders are kept from one task to the next.\n        caches: {}\n",
+                list(caches)
+            );
+        }
+        if !setup.is_empty() {
+            lines += &format!(
+                "        # This runs in each new worktree, and before the checks.\n        setup: {}\n",
+                list(setup)
+            );
+        }
+        if !check.is_empty() {
+            lines += "        # These run after each session, and before a change lands.\n        checks:\n";
+            lines += &format!(
+                "          - name: tests\n            argv: {}\n",
+                list(check)
+            );
+        }
+        if let Some(report) = report {
+            lines += "            # From this the worker reads each test by name.\n";
+            lines += &format!("            report: {}\n", json!(report));
+        }
+        if !tests.is_empty() {
+            lines += "            # Have it write JUnit XML and name that as `report`, to get each test by name.\n";
+            lines += &format!("            tests: {}\n", list(tests));
+        }
+        lines
+    }
+}
+
 fn suggestion(checkout: &Path, marker: &str) -> Suggestion {
     let with_pytest = |setup, pytest: &[&'static str]| Suggestion {
         setup,
         check: [pytest, &["--junitxml=junit.xml"]].concat(),
-        has_a_report: true,
+        report: REPORT,
         ..Suggestion::default()
     };
     // A Python environment is no cache, since it holds the path of the worktree that made it.
     let in_venv = [".venv/bin/python", "-m", "pytest"];
+    let wrapper_or = |wrapper, program| {
+        if checkout.join(wrapper).exists() {
+            wrapper
+        } else {
+            program
+        }
+    };
     match marker {
         "Cargo.toml" => Suggestion {
             caches: &["target"],
@@ -104,6 +130,27 @@ fn suggestion(checkout: &Path, marker: &str) -> Suggestion {
             ..Suggestion::default()
         },
         "package.json" => for_node(checkout),
+        "pom.xml" => Suggestion {
+            check: vec![
+                wrapper_or("./mvnw", "mvn"),
+                "--batch-mode",
+                "--fail-at-end",
+                "test",
+            ],
+            report: Some("**/surefire-reports/TEST-*.xml"),
+            ..Suggestion::default()
+        },
+        "build.gradle.kts" | "build.gradle" => Suggestion {
+            check: vec![
+                wrapper_or("./gradlew", "gradle"),
+                "--no-daemon",
+                "--continue",
+                "test",
+            ],
+            report: Some("**/test-results/**/TEST-*.xml"),
+            ..Suggestion::default()
+        },
+        "Makefile" => for_make(checkout),
         "uv.lock" => with_pytest(&["uv", "sync", "--locked"], &["uv", "run", "pytest"]),
         "poetry.lock" => with_pytest(&["poetry", "install"], &["poetry", "run", "pytest"]),
         "pyproject.toml" => with_pytest(
@@ -125,11 +172,31 @@ fn suggestion(checkout: &Path, marker: &str) -> Suggestion {
     }
 }
 
+fn for_make(checkout: &Path) -> Suggestion {
+    let recipes = text_file::read(&checkout.join("Makefile")).unwrap_or_default();
+    let targets: Vec<&str> = recipes
+        .lines()
+        .filter_map(|line| Some(line.split_once(':')?.0.trim_end()))
+        .collect();
+    let target = ["test", "check"]
+        .into_iter()
+        .find(|target| targets.contains(target));
+    Suggestion {
+        check: target
+            .map(|target| vec!["make", target])
+            .unwrap_or_default(),
+        tests: &["test/", "tests/"],
+        ..Suggestion::default()
+    }
+}
+
 /// `node_modules` is no cache, since no package manager notices an edit in there.
 fn for_node(checkout: &Path) -> Suggestion {
     let has = |name: &str| checkout.join(name).exists();
     let setup: &[&str] = if has("pnpm-lock.yaml") {
         &["pnpm", "install", "--frozen-lockfile"]
+    } else if has("bun.lock") || has("bun.lockb") {
+        &["bun", "install", "--frozen-lockfile"]
     } else if has("yarn.lock") {
         &["yarn", "install", "--frozen-lockfile"]
     } else if has("package-lock.json") {
@@ -143,8 +210,13 @@ fn for_node(checkout: &Path) -> Suggestion {
     };
     let manifest = text_file::read(&checkout.join("package.json")).unwrap_or_default();
     let manifest: Value = serde_json::from_str(&manifest).unwrap_or_default();
-    // `npm init` writes a test that always fails.
     let script = manifest["scripts"]["test"].as_str();
+    if setup[0] == "bun" && script.is_none() {
+        suggestion.check = [&["bun", "test"], BUN_REPORTER].concat();
+        suggestion.report = REPORT;
+        return suggestion;
+    }
+    // `npm init` writes a test that always fails.
     let Some(script) = script.filter(|script| !script.contains("no test specified")) else {
         return suggestion;
     };
@@ -152,9 +224,10 @@ fn for_node(checkout: &Path) -> Suggestion {
     let has_jest_junit = manifest["devDependencies"].get("jest-junit").is_some();
     let manager = setup[0];
     match reporting_check(manager, script, has_jest_junit) {
-        Some(check) => (suggestion.check, suggestion.has_a_report) = (check, true),
+        Some(check) => (suggestion.check, suggestion.report) = (check, REPORT),
         None => {
-            (suggestion.check, suggestion.tests) = (vec![manager, "test"], &["test/", "tests/"])
+            (suggestion.check, suggestion.tests) =
+                (vec![manager, "run", "test"], &["test/", "tests/"])
         }
     }
     suggestion
@@ -177,10 +250,12 @@ fn reporting_check(
         ]
     } else if runs("jest") && has_jest_junit {
         &["--reporters=default", "--reporters=jest-junit"]
+    } else if last_command.trim_start().starts_with("bun test") {
+        BUN_REPORTER
     } else if runs("mocha") {
         &["--reporter=xunit", "--reporter-option=output=junit.xml"]
     } else if runs("--test") && !script.contains("--test-reporter") {
-        return Some(vec!["env", NODE_REPORTERS, manager, "test"]);
+        return Some(vec!["env", NODE_REPORTERS, manager, "run", "test"]);
     } else {
         return None;
     };

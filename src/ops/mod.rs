@@ -11,6 +11,7 @@ pub mod links;
 pub mod operator;
 pub mod placement;
 pub mod preview;
+pub mod rehearsal;
 pub mod reject;
 pub mod review;
 pub mod risks;

@@ -166,6 +166,12 @@ impl Preview {
         let mut tasks = Vec::new();
         for (task, standing) in surveyed {
             let is_runnable = matches!(standing, Standing::Runnable { .. });
+            if let Standing::Runnable { workplace, .. } = &standing
+                && let Some(risk) = risks::of_a_workplace(config, org, workplace)
+                && self.risks.iter().all(|known| known.detail != risk.detail)
+            {
+                self.risks.push(risk);
+            }
             let (action, detail) = match (standing, obstacle, &claimed) {
                 (Standing::Waiting(reason), ..) => (Action::Wait, reason),
                 (

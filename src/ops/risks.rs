@@ -1,17 +1,20 @@
 //! What could stop the queue before morning.
 
+use std::path::Path;
+
 use anyhow::Result;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::config::Config;
+use crate::config::{Config, Org};
 use crate::model::admission::{DAY, WEEK};
 use crate::model::hold::Window;
 use crate::model::run::Kind;
-use crate::model::text::counted;
+use crate::model::text::{counted, shell_word};
 use crate::readiness::spending;
 use crate::report::situation::is_a_worker_running;
 use crate::store::Store;
+use crate::verify::has_passed_a_rehearsal;
 
 /// Among this many runs, those of tasks show what a task usually costs.
 const RUNS_SAMPLED: u32 = 50;
@@ -30,6 +33,21 @@ pub enum RiskKind {
     Budget,
     QuotaReserve,
     MaxInReview,
+    Unrehearsed,
+}
+
+/// For a workplace in which a task would run.
+pub fn of_a_workplace(config: &Config, org: &Org, workplace: &Path) -> Option<Risk> {
+    let is_untried = config.rules(org, workplace).terms.runs_something()
+        && !has_passed_a_rehearsal(config, org, workplace);
+    is_untried.then(|| Risk {
+        kind: RiskKind::Unrehearsed,
+        detail: format!(
+            "{} has never passed a rehearsal; run `agent-worker doctor --rehearse {}`",
+            workplace.file_name().unwrap_or_default().display(),
+            shell_word(&workplace.to_string_lossy())
+        ),
+    })
 }
 
 /// Those of the identity. A hold that is in force already is none of them.

@@ -14,7 +14,7 @@ fn init_in_a_checkout_gives_a_config_that_runs_a_task() {
     };
     // Whether this machine can have a sandbox is another test's matter.
     world.program("bin/bwrap", "exit 1");
-    assert_eq!(init().ok().stderr.lines().count(), 1);
+    assert_eq!(init().ok().stderr.matches("warning: ").count(), 2);
     world.ready("t");
     world.run("once").ok();
     let call = only(world.calls());
@@ -47,8 +47,8 @@ fn init_chooses_worktrees_and_suggests_keys_for_the_kind_of_project() {
             vec![("package.json", tested), ("package-lock.json", "")],
             vec![
                 r#"setup: ["npm", "ci"]"#,
-                r#""npm", "test"]"#,
-                "report: junit.xml",
+                r#""npm", "run", "test"]"#,
+                r#"report: "junit.xml""#,
             ],
         ),
         (
@@ -62,18 +62,31 @@ fn init_chooses_worktrees_and_suggests_keys_for_the_kind_of_project() {
             ],
             vec![
                 r#"["pnpm", "run", "test", "--reporter=default""#,
-                "report: junit.xml",
+                r#"report: "junit.xml""#,
             ],
         ),
         (
             vec![("package.json", r#"{"scripts":{"test":"jest"}}"#)],
-            vec![r#"["npm", "test"]"#, "tests: ["],
+            vec![r#"["npm", "run", "test"]"#, "tests: ["],
         ),
         (
             vec![("pyproject.toml", "")],
-            vec!["venv", "pytest", "report: junit.xml"],
+            vec!["venv", "pytest", r#"report: "junit.xml""#],
         ),
         (vec![("go.mod", "")], vec![r#"["go", "test", "./..."]"#]),
+        (
+            vec![("package.json", "{}"), ("bun.lock", "")],
+            vec![r#"["bun", "install""#, r#"["bun", "test""#],
+        ),
+        (vec![("pom.xml", "")], vec![r#"["mvn""#, "surefire-reports"]),
+        (
+            vec![("build.gradle", ""), ("gradlew", "")],
+            vec!["./gradlew", "test-results"],
+        ),
+        (
+            vec![("Makefile", "all:\r\ncheck: all\r\n")],
+            vec![r#"["make", "check"]"#],
+        ),
         (vec![], vec![]),
     ] {
         let world = World::empty();
@@ -82,11 +95,15 @@ fn init_chooses_worktrees_and_suggests_keys_for_the_kind_of_project() {
         for (name, content) in &files {
             world.write(&format!("root/api/{name}"), content);
         }
-        world.sh("agent-worker init; agent-worker status");
+        let said = world.sh("agent-worker init 2>&1; agent-worker status");
         let config = world.read(CONFIG);
         assert_has(&config, "isolation: worktree");
         assert_lacks(&config, "node_modules");
         assert_eq!(config.contains("workplaces:"), !files.is_empty());
+        assert_eq!(
+            said.contains("no command was found"),
+            !config.contains("checks:")
+        );
         expected.iter().for_each(|part| assert_has(&config, part));
     }
 }

@@ -70,6 +70,7 @@ mod complete {
 }
 
 mod needs_bubblewrap {
+    mod rehearsal;
     mod sandbox_builds;
     mod sandbox_files;
     mod sandbox_git;

@@ -14,10 +14,15 @@ pub struct Terminal {
 
 impl World {
     pub fn in_terminal(&self, line: &str) -> Terminal {
+        self.in_terminal_at("", line)
+    }
+
+    pub fn in_terminal_at(&self, folder: &str, line: &str) -> Terminal {
         let screen = tempfile::NamedTempFile::new().unwrap();
         let mut script = self.other_command("script");
         // A suite that was started in the background has inherited an ignored SIGINT.
         let command = format!("exec env --default-signal=INT agent-worker {line}");
+        script.current_dir(self.path(folder));
         script.args(["-qefc", &command, "/dev/null"]);
         script.env("TERM", "xterm").stdin(Stdio::piped());
         Terminal {

@@ -1,0 +1,200 @@
+//! What may have made a step fail only in the sandbox, each with the key that mends it.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use procfs::net::TcpState;
+
+use crate::config::location::home;
+use crate::model::terms::Terms;
+use crate::model::text::one_line;
+use crate::model::traffic::Traffic;
+use crate::process::child::Spec;
+use crate::process::environment::Environment;
+use crate::process::helper::Helper;
+use crate::process::parent::Parent;
+use crate::process::sandbox::{Confinement, HOME, tools};
+
+pub const UNKNOWN: &str = "its output does not say why; look with `agent-worker sandbox shell`, \
+    or set `sandbox: { enabled: false }` for this workplace";
+/// Each with the words by which it shows in a step's output.
+const BY_THEIR_WORDS: [(&[&str], &str); 3] = [
+    (
+        &["ssh: ", "Could not read from remote repository"],
+        "ssh has no network and no keys in the sandbox; use an https address, or set `sandbox: { enabled: false }` for this workplace",
+    ),
+    (
+        &[
+            "Network is unreachable",
+            "ENETUNREACH",
+            "EAI_AGAIN",
+            "failure in name resolution",
+        ],
+        "a program that ignores `HTTPS_PROXY` has no network there; point it to that proxy, or set `sandbox: { enabled: false }`",
+    ),
+    (
+        &["401", "Unauthorized", "EOFError", "uthenticat"],
+        "your tools' settings are there without their tokens; add the file that has one, such as `~/.npmrc`, to `sandbox.read`",
+    ),
+];
+const RUNTIMES: [&str; 6] = ["go", "java", "node", "python3", "ruby", "rustc"];
+/// In `/`, no file of a project chooses a version.
+const PRINT_VERSIONS: &str = r#"for program; do
+    [ "$program" = go ] && word=version || word=--version
+    echo "$("$program" $word 2>/dev/null | head -n 1)"
+done"#;
+const PRINT_MISSING: &str = r#"for path; do [ -e "$path" ] || echo "$path"; done"#;
+/// A tool keeps all its files in one folder of each of these.
+const FOLDERS_OF_TOOLS: [&str; 3] = [".cache", ".config", ".local/share"];
+const MAX_WATCHED_PORTS: usize = 50;
+const MAX_NAMED: usize = 5;
+
+/// The lines that a script prints. There are none if it cannot run.
+async fn ask(confinement: &Confinement, script: &str, arguments: &[&str]) -> Vec<String> {
+    let words = ["/bin/sh", "-c", script, "sh"];
+    let argv = words
+        .iter()
+        .chain(arguments)
+        .map(ToString::to_string)
+        .collect();
+    let helper = Helper {
+        spec: confinement.around(Spec::new(argv, Path::new("/"), Duration::from_mins(2))),
+        environment: &confinement.environment,
+        input: &[],
+        merges_streams: false,
+        kept_output_bytes: 1 << 20,
+    };
+    let mut stdout = Vec::new();
+    helper.run(&Parent::default(), &mut stdout).await.ok();
+    String::from_utf8_lossy(&stdout)
+        .lines()
+        .map(str::to_owned)
+        .collect()
+}
+
+/// Of the runtimes and of the tools that the `terms` name, those whose version differs `inside`.
+pub async fn other_versions(
+    terms: &Terms,
+    outside: &Environment,
+    inside: Option<&Confinement>,
+) -> Vec<String> {
+    let Some(inside) = inside else {
+        return Vec::new();
+    };
+    let named = terms
+        .installed_programs()
+        .filter(|program| tools::is_known(program));
+    let mut programs = Vec::from_iter(named.chain(RUNTIMES).collect::<BTreeSet<_>>());
+    programs.retain(|program| outside.find(Path::new(program), Path::new("/")).is_some());
+    let outer = ask(
+        &Confinement::none(outside.clone()),
+        PRINT_VERSIONS,
+        &programs,
+    )
+    .await;
+    let inner = ask(inside, PRINT_VERSIONS, &programs).await;
+
+    let mut differences = Vec::new();
+    for ((program, outer), inner) in programs.iter().zip(outer).zip(inner) {
+        // pip says where it is installed too.
+        let version = |line: &str| one_line(line.split(" from /").next().unwrap_or_default(), 80);
+        let (outer, inner) = (version(&outer), version(&inner));
+        if outer != inner && !outer.is_empty() {
+            let inner = if inner.is_empty() { "broken" } else { &inner };
+            differences.push(format!(
+                "`{program}` is {outer} outside, and {inner} inside; add what chooses or holds that version to `sandbox.read`"
+            ));
+        }
+    }
+    differences
+}
+
+/// On this machine.
+pub fn listening_ports() -> Vec<u16> {
+    let sockets = [procfs::net::tcp(), procfs::net::tcp6()]
+        .into_iter()
+        .flatten()
+        .flatten();
+    let listening = sockets.filter(|socket| socket.state == TcpState::Listen);
+    let ports: BTreeSet<u16> = listening
+        .map(|socket| socket.local_address.port())
+        .collect();
+    ports.into_iter().take(MAX_WATCHED_PORTS).collect()
+}
+
+/// `output` is the end of the step's.
+pub async fn of(
+    output: &str,
+    traffic: &Traffic,
+    outside: &Environment,
+    inside: Option<&Confinement>,
+) -> Vec<String> {
+    let mut causes = Vec::new();
+    if !traffic.refused.is_empty() {
+        causes.push(format!("it refused {}", traffic.refusals()));
+    }
+    let known = BY_THEIR_WORDS
+        .iter()
+        .find(|(signs, _)| signs.iter().any(|sign| output.contains(sign)));
+    causes.extend(known.map(|(_, cause)| cause.to_string()));
+    let Some(inside) = inside else {
+        return causes;
+    };
+    let words: BTreeSet<&str> = output
+        .split(|c: char| !c.is_alphanumeric() && !"/_.@+-".contains(c))
+        .collect();
+    let words: Vec<&str> = words
+        .iter()
+        .map(|word| word.trim_end_matches('.'))
+        .collect();
+    for path in hidden_among(&words, inside).await.iter().take(MAX_NAMED) {
+        causes.push(format!(
+            "a file is hidden, so add `{}` to `sandbox.read`",
+            path.display()
+        ));
+    }
+    let is_withheld = |word: &&&str| {
+        word.len() > 2 && outside.get(word).is_some() && inside.environment.get(word).is_none()
+    };
+    for name in words.iter().filter(is_withheld).take(MAX_NAMED) {
+        causes.push(format!(
+            "a variable is withheld, so set `{name}` in the config's `env`"
+        ));
+    }
+    causes
+}
+
+/// Each as `sandbox.read` would name it.
+async fn hidden_among(words: &[&str], inside: &Confinement) -> BTreeSet<PathBuf> {
+    let home = home().unwrap_or_default();
+    let outside = |word: &str| match Path::new(word).strip_prefix(HOME) {
+        Ok(rest) => home.join(rest),
+        Err(_) => word.into(),
+    };
+    let may_be_granted = |word: &&str| {
+        let path = outside(word);
+        word.starts_with('/')
+            && !word.starts_with("/proc")
+            && !word.contains("/.ssh")
+            && (path.is_file() || path.is_dir())
+    };
+    let paths: Vec<&str> = words.iter().copied().filter(may_be_granted).collect();
+    let missing = ask(inside, PRINT_MISSING, &paths).await;
+    missing
+        .iter()
+        .map(|word| as_a_grant(&outside(word), &home))
+        .collect()
+}
+
+fn as_a_grant(path: &Path, home: &Path) -> PathBuf {
+    let Ok(within) = path.strip_prefix(home) else {
+        return path.to_owned();
+    };
+    let is_a_tools = |folder: &&Path| {
+        FOLDERS_OF_TOOLS
+            .iter()
+            .any(|above| folder.parent() == Some(Path::new(above)))
+    };
+    Path::new("~").join(within.ancestors().find(is_a_tools).unwrap_or(within))
+}
