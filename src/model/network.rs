@@ -10,6 +10,7 @@ use url::Host;
 
 /// A forwarded port is listened on inside the sandbox, where nobody may take a lower one.
 const LOWEST_FORWARDED_PORT: u16 = 1024;
+const MAX_WATCHED_PORTS: usize = 50;
 const MAX_NAME_BYTES: usize = 253;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -304,15 +305,25 @@ impl Network {
         registries: Registries,
         watched_ports: &[u16],
     ) -> Self {
-        let ports = registries.local_ports.iter().chain(watched_ports).copied();
-        Self {
+        let mut network = Self {
             hosts,
-            service: Vec::new(),
-            watched_ports: ports
-                .filter(|port| *port >= LOWEST_FORWARDED_PORT)
-                .collect(),
-            registries,
-        }
+            ..Self::default()
+        };
+        network.add_registries(registries);
+        network.watch(watched_ports.iter().copied());
+        network
+    }
+
+    pub fn add_registries(&mut self, registries: Registries) {
+        self.registries.all.extend(registries.all);
+        self.registries.locked.extend(registries.locked);
+        self.watch(registries.local_ports.into_iter());
+    }
+
+    fn watch(&mut self, ports: impl Iterator<Item = u16>) {
+        let room = MAX_WATCHED_PORTS.saturating_sub(self.watched_ports.len());
+        let open_to_all = ports.filter(|port| *port >= LOWEST_FORWARDED_PORT);
+        self.watched_ports.extend(open_to_all.take(room));
     }
 
     pub fn is_the_service(&self, destination: &Destination) -> bool {

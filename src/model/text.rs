@@ -1,5 +1,10 @@
 //! Bounding other people's text, and keeping it from acting on a terminal.
 
+/// For a regular expression that is written in this program, and so fails its tests if it is wrong.
+pub fn pattern(text: &str) -> regex::Regex {
+    regex::Regex::new(text).expect("a constant pattern")
+}
+
 /// The longest start of `text` that fits in `max_bytes`.
 pub fn clip(text: &str, max_bytes: usize) -> &str {
     &text[..text.floor_char_boundary(max_bytes)]

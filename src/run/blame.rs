@@ -45,6 +45,7 @@ impl Attempt<'_> {
             Some(Setback::ApiFailure | Setback::Stall) => {
                 !has_resumes_left && !worked && !symptoms.has_answered
             }
+            Some(Setback::UsageLimit { resets_at: None }) => !symptoms.has_answered,
             // Either is how the CLI's bare mode shows.
             Some(_) if symptoms.is_unguarded || symptoms.not_logged_in => true,
             Some(_) => self.may_have_a_stale_login(verdict),
@@ -84,9 +85,19 @@ pub async fn assign(
         (verdict.setback, verdict.reason) = (found.setback, found.reason);
         return Ok(Some(model));
     }
-    if attempt.may_have_a_stale_login(verdict) {
-        verdict.setback = Some(Setback::Vanished);
-        verdict.reason = Some("its login had to be refreshed".to_owned());
+    match verdict.setback {
+        _ if attempt.may_have_a_stale_login(verdict) => {
+            verdict.setback = Some(Setback::Vanished);
+            verdict.reason = Some("its login had to be refreshed".to_owned());
+        }
+        // The service is up, so this holds no other task. It is tried again as long as it may be.
+        Some(Setback::UsageLimit { .. } | Setback::ApiFailure) => {
+            verdict.setback = attempt
+                .progress
+                .has_resumes_left
+                .then_some(Setback::ApiFailure);
+        }
+        _ => {}
     }
     Ok(None)
 }

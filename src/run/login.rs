@@ -26,10 +26,12 @@ const TIME_LIMIT: Duration = Duration::from_mins(2);
 const INTERVAL: Duration = Duration::from_secs(5);
 const PAUSE_AFTER_A_TRY: Duration = Duration::from_secs(30);
 
-/// That of a `claude` which runs outside the sandbox, on the run's login.
+/// That of a `claude` which runs outside the sandbox, on the run's login and with nothing else of the run's.
 pub fn environment(context: &RunContext<'_>, run: &Run) -> Environment {
     let mut environment = Environment::new(context.config);
-    environment.extend(&plan::variables(context.config, run).unwrap_or_default());
+    let mut variables = plan::variables(context.config, run).unwrap_or_default();
+    variables.retain(|name, _| name == "CLAUDE_CONFIG_DIR");
+    environment.extend(&variables);
     environment
 }
 

@@ -7,17 +7,29 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 use serde_json::Value;
+use walkdir::WalkDir;
 
 use super::install::claude_folder;
-use crate::config::location::expand;
+use crate::config::location::{expand, home};
 use crate::files::{entries, read_json, text_file};
+use crate::model::text::pattern;
 use crate::process::environment::Environment;
 use crate::process::sandbox::tools::programs::files_named_in;
 use crate::process::sandbox::tools::secrets::is_secret;
+use crate::process::sandbox::view::is_of_the_system;
 
 /// The folders in which the CLI keeps its state, and the traces of other sessions.
 const OF_THE_CLI: &str = "backups chrome daemon debug downloads feedback file-history ide jobs local logs plans \
     projects rm-guard session-env sessions shell-snapshots statsig tasks teams telemetry todos traces uploads usage-data";
+/// These are the owner's, whatever they hold.
+const SET_UP: [&str; 6] = [
+    "agents",
+    "commands",
+    "hooks",
+    "output-styles",
+    "rules",
+    "skills",
+];
 /// A name with one of these in it is that of a trace too, or of secrets.
 const TRACES: [&str; 5] = ["cache", ".jsonl", ".log", ".db", ".env"];
 const SCRIPTS: [&str; 9] = ["bash", "cjs", "jq", "js", "mjs", "py", "rb", "sh", "ts"];
@@ -26,10 +38,6 @@ pub const STATE_FILE: &str = ".claude.json";
 pub const IMPORTS_APPROVED: &str = "hasClaudeMdExternalIncludesApproved";
 /// The CLI cuts the name of a project's folder here, and adds a hash.
 const MAX_PROJECT_NAME: usize = 200;
-
-fn pattern(text: &str) -> Regex {
-    Regex::new(text).expect("a constant pattern")
-}
 
 static SESSION_ID: LazyLock<Regex> =
     LazyLock::new(|| pattern("[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"));
@@ -84,6 +92,50 @@ pub fn is_a_script(path: &Path) -> bool {
         .is_some_and(|kind| SCRIPTS.iter().any(|script| kind == *script))
 }
 
+/// With `path` itself.
+fn files_below(path: &Path) -> impl Iterator<Item = PathBuf> {
+    let all = WalkDir::new(path).into_iter();
+    let own = all
+        .filter_entry(|entry| entry.file_name() != "node_modules" && entry.file_name() != ".git");
+    own.flatten().map(walkdir::DirEntry::into_path)
+}
+
+fn is_a_trace_or_a_login(path: &Path) -> bool {
+    let name = name_of(path);
+    let has_a_refresh_token =
+        || text_file::read(path).is_ok_and(|text| text.contains("\"refreshToken\""));
+    SESSION_ID.is_match(&name)
+        || name.ends_with(".jsonl")
+        || (name.contains(".json") && path.is_file() && has_a_refresh_token())
+}
+
+/// The files of variables in one of the [`OwnersSetup::entries`], which hold secrets.
+pub fn dotenv_files_in(entry: &Path) -> impl Iterator<Item = PathBuf> {
+    files_below(entry).filter(|file| file.ends_with(".env") && file.is_file())
+}
+
+/// The scripts beside a `script`, and its project's packages.
+fn companions_of(script: &Path) -> Vec<PathBuf> {
+    let is_code = |path: &PathBuf| {
+        is_a_script(path) || path.ends_with("lib") || path.join("__init__.py").exists()
+    };
+    let folder = script
+        .parent()
+        .filter(|folder| home().is_ok_and(|home| !home.starts_with(folder)));
+    let mut found: Vec<PathBuf> = folder
+        .into_iter()
+        .flat_map(entries)
+        .filter(is_code)
+        .collect();
+    let mut projects = script.ancestors().skip(1).take(3);
+    if let Some(project) = projects.find(|folder| folder.join("package.json").exists()) {
+        found.extend(
+            ["package.json", "node_modules", "dist", "build"].map(|name| project.join(name)),
+        );
+    }
+    found
+}
+
 impl OwnersSetup {
     pub fn of(environment: &Environment) -> Option<Self> {
         let folder = claude_folder(environment)?;
@@ -94,19 +146,22 @@ impl OwnersSetup {
         Some(Self { folder, state_file })
     }
 
-    /// All in the CLI's folder that is no login and no trace. A plugin's data is one, and the CLI names
+    /// All in the CLI's folder that holds no login and no trace. A plugin's data is one, and the CLI names
     /// most others by their session.
     pub fn entries(&self) -> Vec<PathBuf> {
         let is_the_owners = |path: &PathBuf| {
             let name = name_of(path);
-            let is_of_a_session = |entry: PathBuf| SESSION_ID.is_match(&name_of(&entry));
-            let is_a_trace = OF_THE_CLI.split(' ').any(|own| own == name)
-                || TRACES.iter().any(|part| name.contains(part))
-                || entries(path).chain([path.clone()]).any(is_of_a_session);
             let is_text = name.ends_with(".md") || is_a_program(path);
-            !name.starts_with('.')
-                && name != "plugins"
-                && (is_text && path.is_file() || !is_a_trace && !is_secret(&name))
+            let is_named_as_a_trace = OF_THE_CLI.split(' ').any(|own| own == name)
+                || TRACES.iter().any(|part| name.contains(part))
+                || is_secret(&name);
+            if name.starts_with('.') || name == "plugins" {
+                false
+            } else if SET_UP.contains(&&*name) || (is_text && path.is_file()) {
+                true
+            } else {
+                !is_named_as_a_trace && !files_below(path).any(|file| is_a_trace_or_a_login(&file))
+            }
         };
         let of_plugins =
             entries(&self.folder.join("plugins")).filter(|path| !path.ends_with("data"));
@@ -144,6 +199,12 @@ impl OwnersSetup {
             );
         }
         files.retain(|file| is_a_program(file));
+        let scripts: Vec<PathBuf> = files
+            .iter()
+            .filter(|file| is_a_script(file) && !is_of_the_system(file))
+            .cloned()
+            .collect();
+        files.extend(scripts.iter().flat_map(|script| companions_of(script)));
 
         let marketplaces = json_in(&self.folder.join("plugins/known_marketplaces.json"));
         files.extend(

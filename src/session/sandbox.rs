@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::owners_setup::{IMPORTS_APPROVED, OwnersSetup, STATE_FILE};
+use super::owners_setup::{IMPORTS_APPROVED, OwnersSetup, STATE_FILE, dotenv_files_in};
 use crate::config::Config;
 use crate::config::variables::{BASE_URL, LOGIN_TOKEN};
 use crate::files::entries;
@@ -122,6 +122,7 @@ impl Cli<'_> {
             entries(&path)
                 .filter(|entry| entry.is_symlink())
                 .for_each(|link| view.show(&link));
+            dotenv_files_in(&path).for_each(|file| view.hide(&file));
             let name = path.strip_prefix(&setup.folder).unwrap_or(&path);
             view.put(inside.join(name), Content::Link(path.clone()));
         }

@@ -244,6 +244,7 @@ impl<'a> Runner<'a> {
             .await?;
         kill_point::pass();
         worktree.switch_to(tree, &self.site.terms.caches).await?;
+        room.add_registries_of(&self.folder, &self.site.environment, &mut confinement);
         if self.site.terms.setup.is_none() {
             environment::put_first_on_pythons_path(&mut confinement.environment, &self.folder);
         }

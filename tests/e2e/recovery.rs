@@ -203,7 +203,7 @@ mod slow {
         let heartbeats = r#"for _ in {1..30}; do echo '{"type":"tool_progress"}'; sleep 0.1; done; journal; result"#;
         for (script, outcome, calls) in [
             ("is_resumed || hold; journal; result", "succeeded", 2),
-            ("hold", "stalled", 3),
+            ("answer; hold", "stalled", 3),
             (heartbeats, "succeeded", 1),
         ] {
             let world = World::new();

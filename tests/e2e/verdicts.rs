@@ -26,7 +26,7 @@ const OUTCOMES: [(&str, &str); 11] = [
          sigterm-mid-request.jsonl sigterm-mid-tool.json sigterm-mid-tool.jsonl stall-default-killed.jsonl",
     ),
     (
-        "failed claude_unavailable",
+        "not_started claude_unavailable",
         "api-500.jsonl api-529.jsonl connection-refused.jsonl stall-timeout.jsonl",
     ),
     (
@@ -50,8 +50,12 @@ const OUTCOMES: [(&str, &str); 11] = [
 fn replay(sample: &str, exit_code: u8) -> (Ran, String) {
     let world = World::new();
     world.configure("limits: { max_resumes: 0 }");
+    // A probe meets the same failure, unless that is the task's own.
+    let is_its_own = OUTCOMES
+        .iter()
+        .any(|(outcome, samples)| *outcome == "failed" && samples.contains(sample));
     world.claude(&format!(
-        "trap '' INT; cat '{PROJECT}/tests/fixtures/claude/{sample}'; exit {exit_code}"
+        "is_probe && {is_its_own} && result && exit; trap '' INT; cat '{PROJECT}/tests/fixtures/claude/{sample}'; exit {exit_code}"
     ));
     world.ready("t");
     let (ran, run) = (world.run("once"), world.only_run());

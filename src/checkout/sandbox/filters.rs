@@ -6,7 +6,6 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use crate::process::environment::Environment;
@@ -42,14 +41,9 @@ impl Filters {
 
     /// `is_recording` says whether this git stores files. A filter that is required needs a command
     /// for writing them too, which many lack.
-    pub fn enable(
-        &self,
-        is_recording: bool,
-        view: &mut View,
-        environment: &mut Environment,
-    ) -> Result<()> {
+    pub fn enable(&self, is_recording: bool, view: &mut View, environment: &mut Environment) {
         if !self.names.is_empty() {
-            view.show_the_tools()?;
+            view.show_the_tools();
         }
         for path in &self.paths {
             view.show_program(path);
@@ -58,6 +52,5 @@ impl Filters {
         for name in self.names.iter().filter(|_| is_recording) {
             environment.add_git_config(&format!("filter.{name}.required"), "true");
         }
-        Ok(())
     }
 }

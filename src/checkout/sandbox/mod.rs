@@ -21,7 +21,8 @@ use crate::model::terms::{GitVerb, Sandbox};
 use crate::process::environment::Environment;
 use crate::process::parent::Parent;
 use crate::process::sandbox::mounts::Content;
-use crate::process::sandbox::view::{Surroundings, View};
+use crate::process::sandbox::tools::Tools;
+use crate::process::sandbox::view::{Surroundings, View, is_of_the_system};
 use crate::process::sandbox::written::{Holding, Written};
 use crate::process::sandbox::{Confinement, Enclosure, HOME};
 
@@ -74,6 +75,32 @@ impl Room<'_> {
         })
     }
 
+    /// For a `project` whose files were written after its `confinement` was laid out.
+    pub fn add_registries_of(
+        &self,
+        project: &Path,
+        environment: &Environment,
+        confinement: &mut Confinement,
+    ) {
+        let enclosure = confinement.enclosure.as_mut();
+        let Some(network) = enclosure.and_then(|enclosure| enclosure.network.as_mut()) else {
+            return;
+        };
+        let is_in_sight = |path: &Path| {
+            is_of_the_system(path)
+                || self
+                    .sandbox
+                    .read
+                    .iter()
+                    .any(|granted| path.starts_with(granted))
+        };
+        network.add_registries(Tools::of(environment).registries(
+            std::iter::empty(),
+            project,
+            is_in_sight,
+        ));
+    }
+
     /// For a folder in which a child has worked. The worker's own git there gets its owner's config
     /// as that is now.
     pub async fn renew_git_config(&self, environment: &Environment, parent: &Parent) -> Result<()> {
@@ -113,7 +140,7 @@ impl Room<'_> {
         environment: &'a Environment,
     ) -> Result<View<'a>> {
         let mut view = View::basic(surroundings, environment)?;
-        view.show_the_tools()?;
+        view.show_the_tools();
         for other in config.orgs.iter().filter(|other| other.name != org.name) {
             view.bar(&config.root.join(&other.name));
             view.bar(&other.layer);
@@ -264,7 +291,7 @@ impl Room<'_> {
         Ok(Enclosure {
             network: Some(Network::new(
                 hosts.clone(),
-                view.registries(),
+                view.registries(self.folder),
                 watched_ports,
             )),
             mounts: view.into_mounts(),

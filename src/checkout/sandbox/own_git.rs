@@ -131,7 +131,7 @@ impl Git {
         let mut inside = environment.confined();
         git_config::point_to_the_copy(&mut inside);
         let is_recording = arguments.iter().any(|argument| argument == "--add");
-        git_config::filters_for(folder, written)?.enable(is_recording, &mut view, &mut inside)?;
+        git_config::filters_for(folder, written)?.enable(is_recording, &mut view, &mut inside);
         Ok(Confinement {
             environment: inside,
             enclosure: Some(Enclosure {

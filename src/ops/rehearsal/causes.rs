@@ -47,7 +47,6 @@ done"#;
 const PRINT_MISSING: &str = r#"for path; do [ -e "$path" ] || echo "$path"; done"#;
 /// A tool keeps all its files in one folder of each of these.
 const FOLDERS_OF_TOOLS: [&str; 3] = [".cache", ".config", ".local/share"];
-const MAX_WATCHED_PORTS: usize = 50;
 const MAX_NAMED: usize = 5;
 
 /// The lines that a script prints. There are none if it cannot run.
@@ -117,10 +116,9 @@ pub fn listening_ports() -> Vec<u16> {
         .flatten()
         .flatten();
     let listening = sockets.filter(|socket| socket.state == TcpState::Listen);
-    let ports: BTreeSet<u16> = listening
+    listening
         .map(|socket| socket.local_address.port())
-        .collect();
-    ports.into_iter().take(MAX_WATCHED_PORTS).collect()
+        .collect()
 }
 
 /// `output` is the end of the step's.
@@ -148,7 +146,14 @@ pub async fn of(
         .iter()
         .map(|word| word.trim_end_matches('.'))
         .collect();
-    for path in hidden_among(&words, inside).await.iter().take(MAX_NAMED) {
+    let mut paths = words.clone();
+    // As in `PYTHONPATH`.
+    for (name, value) in inside.environment.variables() {
+        if name.to_string_lossy().ends_with("PATH") && name != "PATH" {
+            paths.extend(value.to_str().unwrap_or_default().split(':'));
+        }
+    }
+    for path in hidden_among(&paths, inside).await.iter().take(MAX_NAMED) {
         causes.push(format!(
             "a file is hidden, so add `{}` to `sandbox.read`",
             path.display()

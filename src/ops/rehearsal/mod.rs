@@ -163,6 +163,12 @@ impl<'a> Rehearsal<'a> {
         if pass.failures.is_empty() {
             findings.insert(0, (Level::Ok, self.all_that_passes(&pass)));
             findings.extend(versions.into_iter().map(|detail| (Level::Warn, detail)));
+            if !pass.traffic.refused.is_empty() {
+                findings.push((
+                    Level::Warn,
+                    format!("the sandbox refused {}", pass.traffic.refusals()),
+                ));
+            }
             if pass.blind_checks.is_empty() {
                 verify::note_a_rehearsal(self.config, self.org, &self.workplace)?;
             }

@@ -98,6 +98,26 @@ impl Surroundings {
         }
     }
 
+    /// The real paths of the stored logins, each of which may be a link.
+    fn logins(&self) -> impl Iterator<Item = PathBuf> {
+        let folders = self.claude_folders.iter();
+        folders.flat_map(|folder| folder.join(login::FILE).canonicalize())
+    }
+
+    fn is_a_login(&self, real: &Path) -> bool {
+        let name = real.file_name().unwrap_or_default().to_string_lossy();
+        name.starts_with(login::FILE) || self.logins().any(|login| login == real)
+    }
+
+    /// A wider folder has the CLI's folders hidden within it.
+    fn holds_a_login(&self, real: &Path) -> bool {
+        let mut folders = self.claude_folders.iter();
+        folders.any(|folder| {
+            folder == real
+                || (real.starts_with(folder) && self.logins().any(|login| login.starts_with(real)))
+        })
+    }
+
     /// The real paths of those that lie below `folder`, other than the state folder.
     pub fn settings_in(&self, folder: &Path) -> Vec<PathBuf> {
         let real = self
@@ -154,6 +174,7 @@ impl<'a> View<'a> {
             .hidden
             .iter()
             .cloned()
+            .chain(surroundings.logins())
             .chain(surroundings.state_folders())
         {
             view.hide(&path);
@@ -179,13 +200,12 @@ impl<'a> View<'a> {
     }
 
     /// Adds their settings, and all that they have installed.
-    pub fn show_the_tools(&mut self) -> Result<()> {
+    pub fn show_the_tools(&mut self) {
         if let Some(tools) = &self.tools {
-            let Carried { settings, shown } = tools.files()?;
+            let Carried { settings, shown } = tools.files();
             self.of_tools.settings = settings;
             self.of_tools.shown.extend(shown);
         }
-        Ok(())
     }
 
     /// Has the child find `path`, which is shown or opened too, where its tools look for it.
@@ -220,14 +240,13 @@ impl<'a> View<'a> {
         })
     }
 
-    /// Those that the tools' settings name, once all grants are made.
-    pub fn registries(&self) -> Registries {
-        let paths = self.of_tools.settings.keys();
-        let settings = paths.map(|path| (path.as_path(), self.is_in_sight(path)));
-        let tools = self.tools.as_ref();
-        tools
-            .map(|tools| tools.registries(settings))
-            .unwrap_or_default()
+    /// Those that the tools are set to use in the `project`, once all grants are made.
+    pub fn registries(&self, project: &Path) -> Registries {
+        let Some(tools) = &self.tools else {
+            return Registries::default();
+        };
+        let settings = self.of_tools.settings.keys().map(PathBuf::as_path);
+        tools.registries(settings, project, |path| self.is_in_sight(path))
     }
 
     pub fn into_mounts(mut self) -> Vec<Mount> {
@@ -335,7 +354,7 @@ impl<'a> View<'a> {
         self.barred.iter().any(|folder| real.starts_with(folder))
     }
 
-    fn hide(&mut self, path: &Path) {
+    pub fn hide(&mut self, path: &Path) {
         match path.canonicalize() {
             Ok(real) if real.is_dir() => self.put(real, Content::HiddenFolder),
             Ok(real) => self.put(real, Content::HiddenFile),
@@ -372,24 +391,16 @@ impl<'a> View<'a> {
 
     fn bind(&mut self, path: &Path, content: Content) -> Result<PathBuf> {
         let real = self.real_path(path)?;
-        let is_the_clis = |folder: &Path| {
-            self.surroundings
-                .claude_folders
-                .iter()
-                .any(|own| own == folder)
-        };
-        let name = real.file_name().unwrap_or_default().to_string_lossy();
         ensure!(
-            !(name.starts_with(login::FILE) && real.parent().is_some_and(is_the_clis)),
+            !self.surroundings.is_a_login(&real),
             "{} holds the login's refresh token, which no session gets",
             path.display()
         );
-        let holds_a_login = is_the_clis(&real);
-        if real != path {
+        if real != path && path.iter().all(|step| step != "..") {
             self.put(path, Content::Link(real.clone()));
         }
         // A mount that hid the login would be gone as soon as the CLI replaced that file.
-        if holds_a_login {
+        if self.surroundings.holds_a_login(&real) {
             for entry in entries(&real).filter(|entry| !entry.is_symlink()) {
                 self.bind(&entry, content.clone()).ok();
             }

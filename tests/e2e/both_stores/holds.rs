@@ -243,6 +243,37 @@ fn a_cli_that_will_not_start_fails_no_task_whatever_its_words() {
 }
 
 #[test]
+fn a_job_or_a_task_that_alone_is_refused_holds_no_other() {
+    let world = World::new();
+    world.configure("poll_seconds: 0.01");
+    world.claude(
+        r#"[[ ! -v ANTHROPIC_DEFAULT_OPUS_MODEL ]] || api_error model_not_found
+        is_probe || [[ $arguments != *long-context* ]] || api_error rate_limit; is_probe || journal; result"#,
+    );
+    world.job(
+        "j",
+        "at: 0:00\nkind: claude\nprompt: p\nenv: { ANTHROPIC_DEFAULT_OPUS_MODEL: typo }",
+    );
+    world
+        .run("task add t --workplace api --ready --model long-context")
+        .ok();
+    world.ready("sound");
+    (0..2).for_each(|_| _ = world.run("once"));
+    let outcomes: Vec<_> = world
+        .runs()
+        .iter()
+        .map(|run| text(&run["outcome"]).to_owned())
+        .collect();
+    assert_eq!(
+        (outcomes, world.holds()),
+        (
+            ["succeeded", "failed", "failed"].map(String::from).into(),
+            vec![]
+        )
+    );
+}
+
+#[test]
 fn a_task_that_is_released_again_and_again_is_parked_and_others_run() {
     let world = World::new();
     world.configure("limits: { max_runs_per_task: 2 }");

@@ -83,7 +83,10 @@ mod needs_postgres_and_release {
                 let listed = world.json("review");
                 let mut tasks = listed.as_array().unwrap().iter();
                 let task = tasks.find(|task| task["id"] == id).unwrap();
-                json!([task["flags"], task["verdict"] == "tests passed"])
+                json!([
+                    task["flags"],
+                    text(&task["verdict"]).starts_with("tests passed")
+                ])
             };
             assert_eq!(flags("3"), json!([[], true]));
             assert_eq!(flags("6"), json!([["amended", "edited"], false]));

@@ -68,6 +68,10 @@ fn what_fails_only_in_the_sandbox_is_named_with_its_key() {
             "cat ~/fixtures/big.csv",
             "add `~/fixtures/big.csv` to `sandbox.read`",
         ),
+        (
+            r#"test -d "$PYTHONPATH""#,
+            "add `~/fixtures` to `sandbox.read`",
+        ),
         (": ${DATABASE:?}", "set `DATABASE` in the config's `env`"),
         (
             "[[ $(node --version) == v24 ]]",
@@ -81,6 +85,9 @@ fn what_fails_only_in_the_sandbox_is_named_with_its_key() {
         let mut world = world("", lines);
         world.write("fixtures/big.csv", "");
         world.set("DATABASE", "test");
+        if lines.contains("PYTHONPATH") {
+            world.set("PYTHONPATH", &world.path("fixtures").display().to_string());
+        }
         if lines.contains("node") {
             world.write("wanted", "v24");
             world.program("bin/node", "cat ~/wanted 2>/dev/null || echo v20");

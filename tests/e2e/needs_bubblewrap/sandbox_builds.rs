@@ -99,6 +99,7 @@ mod needs_pip {
         let world = with_a_package_server(sandbox, PUBLISH);
         world.configure_sandboxed(&World::org(SETUP));
         world.write(".config/pip/pip.conf", format!("[global]\n{setting}\n"));
+        world.write(".netrc", "machine other.test login me password decoy");
         world.claude("cp target/answer.py ~/installed; journal; result");
         world.ready("t");
         let said = world.run("once").stderr;
@@ -124,9 +125,20 @@ mod needs_pip {
             ),
             ("http://localhost:8123", "", "localhost:8123 (to allow it"),
             ("https://me:decoy@packages.test", "", "`sandbox.read`"),
+            ("https://other.test", "", "`sandbox.read`"),
         ] {
             let said = installed_with(&format!("extra-index-url = {address}/private"), sandbox);
             assert_has(&said, cure);
         }
+
+        let world = with_a_package_server("hosts: [pypi.org]", PUBLISH);
+        world.configure_sandboxed(&World::org(
+            &SETUP.replace("answer]", "-r, requirements.txt]"),
+        ));
+        world.sh("printf -- '--extra-index-url https://packages.test/private\nanswer' >requirements.txt; git add .; git commit -qm r");
+        assert_has(
+            &world.run("doctor --rehearse api").exits(1).stdout,
+            "refused packages.test",
+        );
     }
 }

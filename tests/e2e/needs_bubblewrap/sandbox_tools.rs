@@ -41,6 +41,12 @@ fn settings_and_variables_carry_over_without_their_secrets() {
             (".aws/config", "region = decoy"),
             (".bashrc", "export X=decoy"),
             (".netrc", "decoy"),
+            ("work-pip", "index-url = https://me:decoy@work.test"),
+            (
+                ".sdkman/candidates/maven/3/conf/settings.xml",
+                "<a><password>decoy</password></a>",
+            ),
+            (".npm-cache.json", &" ".repeat(2 << 20)),
         ] {
             world.write(path, content);
         }
@@ -48,6 +54,7 @@ fn settings_and_variables_carry_over_without_their_secrets() {
         let cafile = format!("cafile \"{}\"", world.path("ca.pem").display());
         world.write(".yarnrc", cafile);
         set_to_path(&mut world, "CARGO_HOME", "elsewhere/cargo");
+        set_to_path(&mut world, "PIP_CONFIG_FILE", "work-pip");
         set_to_path(&mut world, "UV_CACHE_DIR", ".cache/of-uv");
         for (name, value) in [
             ("GOPROXY", "https://me:decoy@go.test"),
@@ -62,6 +69,7 @@ fn settings_and_variables_carry_over_without_their_secrets() {
     let allowed = [
         ("npm", "grep ignore-scripts=true ~/.npmrc"),
         ("uv", "grep py.test/simple ~/.config/uv/uv.toml"),
+        ("pip", r#"grep work.test "$PIP_CONFIG_FILE""#),
         ("maven", "grep kept ~/.m2/settings.xml"),
         ("cargo", r#"grep offline "$CARGO_HOME/config.toml""#),
         ("a-checks-program", "grep kept ~/.config/madeup/config.yaml"),
@@ -80,7 +88,7 @@ fn settings_and_variables_carry_over_without_their_secrets() {
         ),
         (
             "secret-by-its-path",
-            r#"cd "$REAL"; grep -Rs decoy .[a-z]*rc .config .m2 elsewhere dotfiles | grep ."#,
+            r#"cd "$REAL"; grep -Rs decoy .[a-z]*rc .config .m2 .sdkman work-pip elsewhere dotfiles | grep ."#,
         ),
         ("write-settings", "echo >>~/.npmrc"),
     ];
@@ -103,7 +111,7 @@ fn toolchains_and_their_versions_are_the_owners_and_more_can_be_installed_beside
         r#"cat "$(dirname "$(realpath "$0")")/../lib/rules""#,
     );
     symlink(world.path("apps/lint/bin/lint"), world.path("bin/lint")).unwrap();
-    let shims = world.path(".local/share/mise/shims");
+    let shims = world.path(".local/lib/../share/mise/shims");
     world.set(
         "PATH",
         &format!("{}:{}", shims.display(), world.env["PATH"]),

@@ -3,7 +3,7 @@
 use std::fs;
 use std::os::unix::fs::symlink;
 
-use super::{BINARY, Running, STORE, World, run};
+use super::{BINARY, CONFIG, Running, STORE, World, run, with_no_sandbox};
 
 const INSTALLED: &str = "bin/agent-worker";
 
@@ -12,6 +12,12 @@ impl World {
     pub fn install_release(&self, format: i64) {
         let release = std::env::var(format!("TEST_RELEASE_{format}"))
             .expect("run this through scripts/test.sh");
+        // The first release has no such key.
+        self.write(
+            CONFIG,
+            self.read(CONFIG)
+                .replace("sandbox: { enabled: false }, ", ""),
+        );
         fs::remove_file(self.path(INSTALLED)).unwrap();
         // A child that another test forks would inherit a file that this process had open for
         // writing, and the copy could then not be run. So `cp` writes it.
@@ -34,6 +40,10 @@ impl World {
         );
         fs::remove_file(self.path(INSTALLED)).unwrap();
         symlink(BINARY, self.path(INSTALLED)).unwrap();
+        // The changelog's step for those who go on with no sandbox.
+        if !self.read(CONFIG).contains("sandbox") {
+            self.write(CONFIG, with_no_sandbox(&self.read(CONFIG)));
+        }
     }
 
     fn store_format(&self) -> i64 {

@@ -372,7 +372,7 @@ impl World {
 }
 
 /// Turns it off for each entry of a list of `orgs` in brackets.
-fn with_no_sandbox(config: &str) -> String {
+pub fn with_no_sandbox(config: &str) -> String {
     let Some((before, list)) = config.split_once("orgs: [") else {
         return config.to_owned();
     };

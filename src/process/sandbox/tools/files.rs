@@ -4,21 +4,25 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, ensure};
 use walkdir::WalkDir;
 
 use super::{Tools, is_listed, programs, secrets};
 use crate::files::{entries, untrusted};
-use crate::model::network::Registries;
 
 const SETTINGS_ENDINGS: &str = ".cfg .conf config .gradle .ini .json .kts .properties .toml .xml .yaml .yml env rc repositories version versions";
 /// The folders in which a tool keeps programs, and not caches or secrets.
 const INSTALLED: &str = "aliases bin candidates installs jdks lib libexec node-versions plugins python shims \
     toolchains tools venv venvs versions";
-/// An installation of Node, a virtual environment and conda may have settings of their own.
-const WITHIN_AN_INSTALLATION: [&str; 3] = ["etc/npmrc", "pip.conf", ".condarc"];
+/// An installation of Node, Maven or conda, or a virtual environment, may have settings of its own.
+const WITHIN_AN_INSTALLATION: [&str; 5] = [
+    "etc/npmrc",
+    "conf/settings.xml",
+    ".condarc",
+    "conda-meta/state",
+    "pip.conf",
+];
 const PACKAGE_ENDINGS: [&str; 2] = [".whl", ".tar.gz"];
-const MAX_FILE_BYTES: u64 = 1 << 20;
+pub(super) const MAX_BYTES: u64 = 1 << 20;
 
 #[derive(Default)]
 pub struct Carried {
@@ -43,8 +47,8 @@ fn is_settings(path: &Path) -> bool {
 }
 
 /// `None` if its tool could not read it either.
-fn read(path: &Path) -> Option<String> {
-    let text = untrusted::text(&fs::canonicalize(path).ok()?, MAX_FILE_BYTES)?;
+pub(super) fn read(path: &Path) -> Option<String> {
+    let text = untrusted::text(&fs::canonicalize(path).ok()?, MAX_BYTES)?;
     Some(text.trim_start_matches('\u{feff}').to_owned())
 }
 
@@ -55,44 +59,71 @@ fn is_a_certificate(path: &Path) -> bool {
 
 impl Tools<'_> {
     /// Some of the paths may not exist.
-    pub fn files(&self) -> Result<Carried> {
+    pub fn files(&self) -> Carried {
         let mut carried = Carried::default();
         for path in self.usual_places() {
-            self.add(&path, &mut carried)?;
+            self.add(&path, &mut carried);
         }
-        for (name, value) in self
-            .variables()
-            .filter(|(name, _)| !name.starts_with("XDG_"))
-        {
-            let is_a_path = value.starts_with('/') && !name.ends_with("PATH") && name != "SHELL";
-            if is_a_path && !secrets::is_secret(name) {
-                self.add(Path::new(value), &mut carried)?;
+        for (name, value) in self.variables() {
+            self.add_named_by(name, value, &mut carried);
+        }
+        for installation in self.installations(&carried) {
+            for name in WITHIN_AN_INSTALLATION {
+                self.add_settings(&installation.join(name), &mut carried);
             }
         }
-        let on_the_path = self
-            .environment
-            .get("PATH")
-            .into_iter()
-            .flat_map(std::env::split_paths);
-        let mut installations: Vec<PathBuf> = on_the_path
+        carried
+    }
+
+    fn add_named_by(&self, variable: &str, value: &str, carried: &mut Carried) {
+        let (name, path) = (variable.to_uppercase(), Path::new(value));
+        if name == "SSL_CERT_DIR" {
+            carried.shown.extend(std::env::split_paths(value));
+        } else if name.starts_with("XDG_")
+            || name.ends_with("PATH")
+            || name == "SHELL"
+            || secrets::is_secret(&name)
+        {
+            // Each holds far more than one tool's files.
+        } else if !path.is_absolute() {
+            // As in `JAVA_OPTS`, where an option's value may have spaces in it.
+            value
+                .split(" -")
+                .for_each(|option| add_named_in(option, carried));
+        } else if path.is_file()
+            && ["CONFIG", "CONFIG_FILE", "RC", "SETTINGS"]
+                .iter()
+                .any(|end| name.ends_with(end))
+        {
+            self.add_settings(path, carried);
+        } else {
+            self.add(path, carried);
+        }
+    }
+
+    /// The folders that a program may be installed in, among those that are shown.
+    fn installations(&self, carried: &Carried) -> Vec<PathBuf> {
+        let bins = programs::folders(self.environment);
+        let mut found: Vec<PathBuf> = bins
+            .iter()
             .filter_map(|bin| Some(bin.parent()?.to_owned()))
             .collect();
-        for folder in &carried.shown {
+        found.retain(|prefix| prefix.is_absolute());
+        let whole: Vec<PathBuf> = found
+            .iter()
+            .filter(|prefix| programs::is_one_installation(prefix))
+            .cloned()
+            .collect();
+        for folder in carried.shown.iter().chain(&whole) {
             let below = WalkDir::new(folder).max_depth(2).into_iter();
-            let folders = below
-                .filter_entry(|entry| entry.file_type().is_dir() && entry.file_name() != "lib");
-            installations.extend(folders.flatten().map(walkdir::DirEntry::into_path));
+            let folders = below.filter_entry(|entry| {
+                entry.file_type().is_dir()
+                    && entry.file_name() != "lib"
+                    && entry.file_name() != "pkgs"
+            });
+            found.extend(folders.flatten().map(walkdir::DirEntry::into_path));
         }
-        for installation in installations.iter().filter(|folder| folder.is_absolute()) {
-            for name in WITHIN_AN_INSTALLATION {
-                self.add_settings(&installation.join(name), &mut carried)?;
-            }
-        }
-        let folders = self.environment.get("SSL_CERT_DIR").into_iter();
-        carried
-            .shown
-            .extend(folders.flat_map(std::env::split_paths));
-        Ok(carried)
+        found
     }
 
     fn usual_places(&self) -> Vec<PathBuf> {
@@ -125,13 +156,13 @@ impl Tools<'_> {
     }
 
     /// `path` is a file or a folder of a tool.
-    fn add(&self, path: &Path, carried: &mut Carried) -> Result<()> {
+    fn add(&self, path: &Path, carried: &mut Carried) {
         if self.home().is_some_and(|home| home.starts_with(path)) {
-            return Ok(());
+            return;
         }
         if programs::is_one_installation(path) || is_a_certificate(path) {
             carried.shown.insert(path.to_owned());
-            return Ok(());
+            return;
         }
         if is_settings(path) {
             return self.add_settings(path, carried);
@@ -141,52 +172,29 @@ impl Tools<'_> {
             if is_listed(INSTALLED, name) && entry.is_dir() || is_a_package(&entry) {
                 carried.shown.insert(entry);
             } else if is_settings(&entry) {
-                self.add_settings(&entry, carried)?;
+                self.add_settings(&entry, carried);
             } else if name.ends_with(".d") || name == "NuGet" {
                 for file in entries(&entry).filter(|file| is_settings(file)) {
-                    self.add_settings(&file, carried)?;
+                    self.add_settings(&file, carried);
                 }
             }
         }
-        Ok(())
     }
 
-    fn add_settings(&self, path: &Path, carried: &mut Carried) -> Result<()> {
+    fn add_settings(&self, path: &Path, carried: &mut Carried) {
         let Some(text) = read(path) else {
-            return Ok(());
+            return;
         };
-        ensure!(
-            path.metadata()?.len() <= MAX_FILE_BYTES,
-            "{} is larger than the limit of 1 MiB for a tool's settings; shorten it, or move it away",
-            path.display()
-        );
-        let cleaned = secrets::clean_file(&text);
-        for named in cleaned.lines().filter_map(path_named_in) {
-            carried
-                .shown
-                .extend(entries(&named).filter(|entry| is_a_package(entry)));
-            carried
-                .shown
-                .extend(is_a_certificate(&named).then_some(named));
-        }
+        let is_whole = path.metadata().is_ok_and(|file| file.len() <= MAX_BYTES);
+        let cleaned = if is_whole {
+            secrets::clean_file(&text)
+        } else {
+            secrets::UNREADABLE.to_owned()
+        };
+        cleaned.lines().for_each(|line| add_named_in(line, carried));
         carried
             .settings
             .insert(path.to_owned(), self.with_paths_moved(&cleaned));
-        Ok(())
-    }
-
-    /// Those that the variables and these files of `settings` name. A file is `is_whole` inside if it was
-    /// granted.
-    pub fn registries<'p>(&self, settings: impl Iterator<Item = (&'p Path, bool)>) -> Registries {
-        let mut registries = Registries::default();
-        for (name, value) in self.variables() {
-            let is_whole = !self.environment.is_inherited(name);
-            secrets::note_registries(&format!("{name}={value}"), is_whole, &mut registries);
-        }
-        for (path, is_whole) in settings {
-            secrets::note_registries(&read(path).unwrap_or_default(), is_whole, &mut registries);
-        }
-        registries
     }
 }
 
@@ -196,8 +204,18 @@ fn is_a_package(path: &Path) -> bool {
         .any(|ending| name_of(path).ends_with(ending))
 }
 
-/// The value of a setting, if that is a path.
-fn path_named_in(line: &str) -> Option<PathBuf> {
-    let (_, value) = line.trim().split_once(['=', ' '])?;
-    programs::path_named(value.trim_matches(['=', ' ', '"', '\'']))
+/// Adds the certificates or the packages that one `setting` names.
+fn add_named_in(setting: &str, carried: &mut Carried) {
+    let Some((key, value)) = setting.trim().split_once(['=', ' ']) else {
+        return;
+    };
+    let Some(path) = programs::path_named(value.trim_matches(['=', ' ', '"', '\''])) else {
+        return;
+    };
+    carried
+        .shown
+        .extend(entries(&path).filter(|entry| is_a_package(entry)));
+    if key.ends_with(".trustStore") || is_a_certificate(&path) {
+        carried.shown.insert(path);
+    }
 }

@@ -8,6 +8,7 @@
 
 mod files;
 pub mod programs;
+mod registries;
 pub mod secrets;
 
 use std::path::{Path, PathBuf};
@@ -137,7 +138,10 @@ impl<'a> Tools<'a> {
     /// Each as it is inside. One that is all secret is left out.
     pub fn variables_inside(&self) -> impl Iterator<Item = (&'a str, String)> {
         self.variables().filter_map(|(name, value)| {
-            let inside = if is_listed(GENERAL, name) {
+            let inside = if name == "PATH" && value.contains("..") {
+                let folders = std::env::join_paths(programs::folders(self.environment)).ok()?;
+                folders.into_string().ok()?
+            } else if is_listed(GENERAL, name) {
                 value.to_owned()
             } else {
                 self.with_paths_moved(&secrets::clean_setting(name, value)?)

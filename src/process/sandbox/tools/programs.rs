@@ -21,6 +21,20 @@ pub fn is_one_installation(folder: &Path) -> bool {
         && (SIGNS_OF_ONE_INSTALLATION.into_iter().any(has) || has("bin/java") && has("release"))
 }
 
+/// Those of PATH, with no `..` in any, since a sandbox lacks the folder that it would go up from.
+pub fn folders(environment: &Environment) -> Vec<PathBuf> {
+    let direct = |folder: PathBuf| {
+        let goes_up = folder.is_absolute() && folder.iter().any(|step| step == "..");
+        goes_up
+            .then(|| folder.canonicalize().ok())
+            .flatten()
+            .unwrap_or(folder)
+    };
+    env::split_paths(environment.get("PATH").unwrap_or_default())
+        .map(direct)
+        .collect()
+}
+
 /// The files and folders outside the system's.
 pub fn parts(environment: &Environment) -> BTreeSet<PathBuf> {
     let home = Path::new(environment.get("HOME").unwrap_or("/"));
@@ -33,8 +47,7 @@ pub fn parts(environment: &Environment) -> BTreeSet<PathBuf> {
             && real.is_ok_and(|real| !real_home.starts_with(real))
     };
     let mut parts = BTreeSet::new();
-    let mut folders: Vec<PathBuf> =
-        env::split_paths(environment.get("PATH").unwrap_or_default()).collect();
+    let mut folders = folders(environment);
     let mut seen = BTreeSet::new();
     while let Some(folder) = folders.pop() {
         if !is_wanted(&folder) || !seen.insert(folder.clone()) {
@@ -78,7 +91,7 @@ fn parts_of(folder: &Path, home: &Path) -> Vec<PathBuf> {
 
 /// The files that a line of shell names by their whole paths, or from the home folder.
 pub fn files_named_in(command: &str) -> impl Iterator<Item = PathBuf> + use<> {
-    let words = shlex::split(command).unwrap_or_default();
+    let words = shlex::split(&command.replace([';', '&', '|', '(', ')'], " ")).unwrap_or_default();
     let paths = words.into_iter().filter_map(|word| path_named(&word));
     paths.filter(|path| path.is_file())
 }

@@ -1,66 +1,85 @@
-//! Taking the secrets out of a tool's settings, as pure functions. An address always stays, so that no
-//! tool turns to a public registry for want of its own.
+//! Taking the secrets out of a tool's settings, as pure functions. A registry's address always stays, so
+//! that no tool turns to a public one for want of its own.
 
 use std::sync::LazyLock;
 
-use quick_xml::events::{BytesStart, Event};
+use quick_xml::events::{BytesStart, BytesText, Event};
 use quick_xml::{Reader, Writer};
 use regex::{Captures, Regex};
 use serde_json::Value;
 
-use crate::model::network::{Destination, Registries};
+use super::is_listed;
+use crate::model::text::pattern;
 
 const MARK: &str = "withheld";
-/// A key is that of a secret if one of its words ends so.
-const SECRET_ENDINGS: &str = "auth authorization cookie credential credentials header headers ident key keys pass \
-    passphrase passwd password pwd secret secrets token user username";
-const SECRET_WORDS: [&str; 3] = ["pat", "pw", "servers"];
-/// The owner's proxy is for the keeper alone.
-const PROXY_WORDS: &str = "proxies proxy httpproxy httpsproxy noproxy proxyhost proxyport";
-const SWITCHES: [&str; 6] = ["true", "false", "yes", "no", "0", "1"];
+/// It takes the place of a file that cannot be cleaned, so that its tool fails and no other.
+pub const UNREADABLE: &str =
+    "agent-worker could not read this file; mend it, or add it to `sandbox.read`";
+/// A key is that of a secret if it has one of these words.
+const SECRET_WORDS: &str = "auth auths authorization bearer cookie header headers ident key keys login oauth pass \
+    pat pw pwd servers";
+/// Or a word that ends so.
+const SECRET_ENDINGS: &str = "apikey apikeys credential credentials passphrase passwd password secret secrets token username";
+const SWITCHES: &str = "true false yes no 0 1";
 /// No word that people write has so many letters and digits.
 const MIN_TOKEN_CHARS: usize = 16;
 
-fn pattern(text: &str) -> Regex {
-    Regex::new(text).expect("a constant pattern")
-}
-
 /// Digits and a slash after a colon are a port and a path, and any other slash there is a password's.
-static ADDRESS: LazyLock<Regex> = LazyLock::new(|| {
+pub(super) static ADDRESS: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
-        r#"(?<scheme>[a-z][a-z0-9+]*://)(?<login>(?:[^\s/"',|]*|[^\s/:"']*:[^\s/"']*)@|[^\s/:@"']*:[0-9]*[^\s/@0-9"',|<][^\s@"']*@(?:[^\s/"']*@)?)?(?<host>[^\s/"',|<]*)(?<path>[^\s"',|<]*)"#,
+        r#"(?x) (?<scheme> [a-z][a-z0-9+]*:// )
+        (?<login> [^\s/"',|]*@ | [^\s/:"']*:[^\s/"']*@ | [^\s/:@"']*:[0-9]*[^\s/@0-9"',|<][^\s@"']*@(?:[^\s/"']*@)? )?
+        (?<rest> [^\s"',|<]* )"#,
     )
 });
 static PAIR: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
-        r#"(?<lead>(?<key>[\w.-]+)["']?\s*(?:=|:\s)\s*)(?<value>"[^"]*"|'[^']*'|[^\s,&"'{\[]+)"#,
+        r#"(?x) (?<lead> (?<key>[\w.-]+) (?: ["']?\s*(?:=|:\s)\s* ) ) (?<value> "[^"]*" | '[^']*' | [^\s,&"'{\[<]+ )
+        | (?<call> (?<name>\w+)[\ (] ) (?<argument> "[^"]*" | '[^']*' )"#,
     )
 });
-static WORD: LazyLock<Regex> = LazyLock::new(|| pattern("[A-Za-z0-9]+"));
-/// `user:password`, or a UUID.
-static BARE_SECRET: LazyLock<Regex> = LazyLock::new(|| {
+/// Also the parts of `camelCase2`.
+static WORD: LazyLock<Regex> = LazyLock::new(|| pattern("[A-Z]?[a-z]+|[A-Z]+"));
+/// A host, conda's token in a path, or a run of letters and digits.
+static PIECE: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r#"(?<host>://[^\s/"'<]*)|(?<conda>/t/[\w-]{12,})|[A-Za-z0-9]+"#));
+static UUID: LazyLock<Regex> =
+    LazyLock::new(|| pattern("^[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}$"));
+/// The keys and variables that name the owner's proxy, which is for the keeper alone.
+static PROXY: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
-        r"^(?:[^\s:/]+:[^\s/:]*[^\s/:0-9][^\s/:]*|[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})$",
+        r"^(?:(?i:(?:npm_config_)?(?:no|https?)?[-_]?prox(?:y|ies)|.*\.proxy(?:host|port)):?|[A-Z_]+_PROXY)$",
     )
 });
-
-fn words(key: &str) -> impl Iterator<Item = String> {
-    WORD.find_iter(key).map(|word| word.as_str().to_lowercase())
-}
 
 pub fn is_secret(key: &str) -> bool {
-    words(key).any(|word| {
-        SECRET_WORDS.contains(&&*word)
+    let words: Vec<String> = WORD
+        .find_iter(key)
+        .map(|word| word.as_str().to_lowercase())
+        .collect();
+    let is_telling = |word: &String| {
+        is_listed(SECRET_WORDS, word)
             || SECRET_ENDINGS
                 .split(' ')
                 .any(|ending| word.ends_with(ending))
-    })
+    };
+    // Bundler keeps a password under the name of its host.
+    let is_a_hosts =
+        key.starts_with("BUNDLE_") && key.contains("__") && !key.starts_with("BUNDLE_BUILD__");
+    is_a_hosts || words.iter().any(is_telling) || words.last().is_some_and(|word| word == "user")
 }
 
-fn is_a_proxy(key: &str) -> bool {
-    words(key)
-        .last()
-        .is_some_and(|word| super::is_listed(PROXY_WORDS, &word))
+fn unquoted(value: &str) -> &str {
+    value.trim_matches([' ', '\t', '=', ':', '"', '\'', ','])
+}
+
+/// Whether a value may stay even under a secret's key.
+fn is_harmless(value: &str) -> bool {
+    let value = unquoted(value);
+    is_listed(SWITCHES, value)
+        || ADDRESS
+            .find(value)
+            .is_some_and(|address| address.start() == 0)
 }
 
 /// With no user and no password in any address. ssh's user is no secret, and is needed.
@@ -69,44 +88,52 @@ pub fn without_logins(text: &str) -> String {
         let login = found.name("login").map_or("", |login| login.as_str());
         let is_kept = found["scheme"].contains("ssh") && !login.contains(':');
         let login = if is_kept { login } else { "" };
-        format!(
-            "{}{login}{}{}",
-            &found["scheme"], &found["host"], &found["path"]
-        )
+        format!("{}{login}{}", &found["scheme"], &found["rest"])
     };
     ADDRESS.replace_all(text, strip).into_owned()
 }
 
+/// A name may have a year in it, or a capital for each of its words. A token has more of either.
+fn is_a_token(word: &str) -> bool {
+    let count = |is_of_the_kind: fn(&u8) -> bool| word.bytes().filter(is_of_the_kind).count();
+    let runs_of_digits = word
+        .split(char::is_alphabetic)
+        .filter(|run| !run.is_empty())
+        .count();
+    let (capitals, small) = (count(u8::is_ascii_uppercase), count(u8::is_ascii_lowercase));
+    let has_many_digits = runs_of_digits > 1 || count(u8::is_ascii_digit) >= 8;
+    word.len() >= MIN_TOKEN_CHARS && (has_many_digits || capitals.min(small) >= 6)
+}
+
 fn without_tokens(text: &str) -> String {
-    let hide = |found: &Captures| {
-        let word = &found[0];
-        let is_mixed = word.contains(char::is_numeric) && word.contains(char::is_alphabetic);
-        let is_a_token = is_mixed && word.len() >= MIN_TOKEN_CHARS;
-        if is_a_token { MARK } else { word }.to_owned()
+    let hide = |found: &Captures| match (found.name("host"), found.name("conda")) {
+        (None, Some(_)) => format!("/t/{MARK}"),
+        (None, None) if is_a_token(&found[0]) => MARK.to_owned(),
+        _ => found[0].to_owned(),
     };
-    WORD.replace_all(text, hide).into_owned()
+    PIECE.replace_all(text, hide).into_owned()
 }
 
 /// For a value that may have pairs and addresses within it.
-fn clean_value(value: &str) -> String {
+pub(super) fn clean_value(value: &str) -> String {
     let hide = |found: &Captures| {
-        let value = &found["value"];
-        if !is_secret(&found["key"]) || value.contains("://") || SWITCHES.contains(&value) {
-            return format!("{}{}", &found["lead"], clean_value(value));
+        let part = |one, other| {
+            found
+                .name(one)
+                .or(found.name(other))
+                .map_or("", |part| part.as_str())
+        };
+        let (lead, value) = (part("lead", "call"), part("value", "argument"));
+        if !is_secret(part("key", "name")) || is_harmless(value) {
+            return format!("{lead}{}", clean_value(value));
         }
-        let quote = value
-            .get(..1)
-            .filter(|quote| ["\"", "'"].contains(quote))
-            .unwrap_or_default();
-        format!("{}{quote}{quote}", &found["lead"])
+        let quote = value.get(..1).filter(|quote| ["\"", "'"].contains(quote));
+        format!("{lead}{}", quote.unwrap_or_default().repeat(2))
     };
     let value = without_logins(value);
     let value = PAIR.replace_all(&value, hide);
     // A path in a store such as Nix's has a hash in it.
-    if value
-        .trim_start_matches([' ', '=', '"', '\''])
-        .starts_with('/')
-    {
+    if unquoted(&value).starts_with('/') {
         return value.into_owned();
     }
     without_tokens(&value)
@@ -114,24 +141,24 @@ fn clean_value(value: &str) -> String {
 
 /// `None` if it is to be left out.
 pub fn clean_setting(key: &str, value: &str) -> Option<String> {
-    let bare = value.trim_matches([' ', '\t', '=', ':', '"', '\'']);
-    let is_harmless = bare.contains("://") || SWITCHES.contains(&bare);
-    let is_withheld =
-        is_a_proxy(key) || (is_secret(key) && !is_harmless) || BARE_SECRET.is_match(bare);
-    (!is_withheld).then(|| clean_value(value))
+    let is_a_secret = (is_secret(key) && !is_harmless(value)) || UUID.is_match(unquoted(value));
+    (!is_a_secret && !PROXY.is_match(key.trim())).then(|| clean_value(value))
 }
 
-/// It takes XML, JSON, and any format that has one setting a line, such as INI, TOML and YAML. A file
-/// that is damaged stays damaged, so its tool refuses it inside too.
+/// It takes XML, JSON, and any format that has one setting a line, such as INI, TOML and YAML.
 pub fn clean_file(text: &str) -> String {
-    let cleaned = match text.trim_start().chars().next() {
-        Some('<') => clean_xml(text),
-        Some('{') => serde_json::from_str(text).ok().map(clean_json),
-        _ => Some(clean_lines(text)),
+    let start = text.trim_start();
+    let is_json = start
+        .strip_prefix('{')
+        .is_some_and(|rest| rest.trim_start().starts_with(['"', '}']));
+    let cleaned = if start.starts_with('<') {
+        clean_xml(text)
+    } else if is_json {
+        serde_json::from_str(text).ok().map(clean_json)
+    } else {
+        Some(clean_lines(text))
     };
-    cleaned.unwrap_or_else(|| {
-        "agent-worker could not read this file; mend it, or add it to `sandbox.read`".to_owned()
-    })
+    cleaned.unwrap_or_else(|| UNREADABLE.to_owned())
 }
 
 fn clean_lines(text: &str) -> String {
@@ -139,7 +166,8 @@ fn clean_lines(text: &str) -> String {
     let mut is_section_secret = false;
     // The indentation of a secret's key, while the lines are below that.
     let mut secret_depth = None;
-    for line in text.lines() {
+    let mut lines = text.lines();
+    while let Some(line) = lines.next() {
         let content = line.trim_start();
         let depth = line.len() - content.len();
         // A comment may be an old token.
@@ -147,7 +175,8 @@ fn clean_lines(text: &str) -> String {
             continue;
         }
         if content.starts_with('[') && depth == 0 {
-            is_section_secret = is_secret(content) || content.starts_with("[env");
+            let names_a_secret = |name: &str| is_secret(name) && !name.starts_with(['"', '@']);
+            is_section_secret = content[1..].split('.').next().is_some_and(names_a_secret);
             cleaned += &format!("{}\n", without_logins(line));
             continue;
         }
@@ -158,13 +187,14 @@ fn clean_lines(text: &str) -> String {
 
         secret_depth = secret_depth.filter(|secret_depth| depth > *secret_depth);
         secret_depth = secret_depth.or(is_secret(key).then_some(depth));
-        let opens_a_block =
-            !value.contains(char::is_alphanumeric) && (key.ends_with(':') || !value.is_empty());
+        let opens_a_block = line.trim_end().ends_with(" {")
+            || ["[", "|", "|-", ">", ">-"].contains(&unquoted(value))
+            || (key.ends_with(':') && value.trim().is_empty());
         let is_structure = opens_a_block || !line.contains(char::is_alphanumeric);
-        let is_harmless = is_structure
-            || line.contains("://")
-            || SWITCHES.contains(&value.trim_matches([' ', '=']));
-        if (is_section_secret || secret_depth.is_some()) && !is_harmless {
+        let is_an_address =
+            is_harmless(value) || is_harmless(key) || value.contains("{ ") && value.contains("://");
+        if (is_section_secret || secret_depth.is_some()) && !is_structure && !is_an_address {
+            skip_continuation(line, &mut lines);
             continue;
         }
         // A line with no value may be an item of a list.
@@ -173,13 +203,25 @@ fn clean_lines(text: &str) -> String {
         } else {
             without_logins(key)
         };
-        if is_structure {
-            cleaned += &format!("{key}{value}\n");
+        if is_structure || is_an_address && is_secret(&key) {
+            cleaned += &format!("{key}{}\n", clean_value(value));
         } else if let Some(value) = clean_setting(&key, value) {
             cleaned += &format!("{key}{value}\n");
         }
     }
     cleaned
+}
+
+/// Passes over the lines in which the value of the `first` goes on.
+fn skip_continuation<'a>(first: &'a str, lines: &mut impl Iterator<Item = &'a str>) {
+    if let Some(quotes) = ["\"\"\"", "'''"]
+        .into_iter()
+        .find(|quotes| first.matches(quotes).count() == 1)
+    {
+        lines.find(|line| line.contains(quotes));
+    } else if first.ends_with('\\') {
+        lines.find(|line| !line.ends_with('\\'));
+    }
 }
 
 /// Without the keys, at any depth, that are `unwanted`.
@@ -199,18 +241,22 @@ pub fn remove_keys(json: &mut Value, unwanted: &dyn Fn(&str) -> bool) {
 }
 
 fn clean_json(mut json: Value) -> String {
-    remove_keys(&mut json, &|key| is_secret(key) || is_a_proxy(key));
-    without_tokens(&without_logins(&format!("{json:#}")))
+    remove_keys(&mut json, &|key| is_secret(key) || PROXY.is_match(key));
+    let lines: Vec<String> = format!("{json:#}").lines().map(clean_value).collect();
+    lines.join("\n")
 }
 
-/// NuGet names a setting in the attribute `key`.
+/// NuGet names a setting in the attribute `key`, and a registry too.
 fn is_withheld(element: &BytesStart<'_>) -> bool {
-    let key = element.try_get_attribute("key").ok().flatten();
-    let mut names = key
-        .iter()
-        .map(|key| &*key.value)
-        .chain([element.name().into_inner()]);
-    names.any(|name| is_secret(name) || is_a_proxy(name))
+    let attribute = |name| {
+        element
+            .try_get_attribute(name)
+            .ok()
+            .flatten()
+            .map(|found| found.value.into_owned())
+    };
+    let key = attribute("key").unwrap_or(element.name().into_inner().to_owned());
+    clean_setting(&key, &attribute("value").unwrap_or_default()).is_none()
 }
 
 fn clean_xml(text: &str) -> Option<String> {
@@ -224,6 +270,10 @@ fn clean_xml(text: &str) -> Option<String> {
             }
             Event::Empty(element) if is_withheld(&element) => {}
             Event::Comment(_) => {}
+            Event::Text(text) => {
+                let cleaned = BytesText::from_escaped(clean_value(&text));
+                writer.write_event(Event::Text(cleaned)).ok()?
+            }
             event => writer.write_event(event).ok()?,
         }
     }
@@ -231,91 +281,5 @@ fn clean_xml(text: &str) -> Option<String> {
     Some(without_tokens(&without_logins(&kept)))
 }
 
-/// Adds the hosts that some settings name. They are `is_whole` if the child gets their secrets too.
-pub fn note_registries(text: &str, is_whole: bool, registries: &mut Registries) {
-    let mut is_a_further_index = false;
-    for line in text
-        .lines()
-        .filter(|line| !line.trim_start().starts_with(['#', ';']))
-    {
-        // pip's list of them may go on in indented lines.
-        let goes_on = is_a_further_index && line.starts_with([' ', '\t']);
-        is_a_further_index = goes_on || line.to_lowercase().contains("extra");
-        for found in ADDRESS.find_iter(line) {
-            let address = without_logins(found.as_str());
-            let url = url::Url::parse(address.trim_start_matches("sparse+"));
-            let Some(destination) = url.ok().as_ref().and_then(Destination::of_url) else {
-                continue;
-            };
-            let lacks_its_secret = !is_whole && without_tokens(&address) != found.as_str();
-            registries.add(&destination, is_a_further_index && lacks_its_secret);
-        }
-    }
-}
-
 #[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn each_format_loses_its_secrets_and_keeps_its_registries() {
-        for (settings, expected) in [
-            (
-                "@auth0:registry=https://npm.test/\n//npm.test/:_authToken=S\n; _auth=S\nhttps-proxy=http://p:1",
-                "@auth0:registry=https://npm.test/\n",
-            ),
-            (
-                "[global]\nuser = true\npassword:S\nextra-index-url =\n  https://me:S/@x@a.test/simple\n  https://b.test:8/@c",
-                "[global]\nuser = true\nextra-index-url =\n  https://a.test/simple\n  https://b.test:8/@c\n",
-            ),
-            (
-                "npmScopes:\n  my-auth:\n    npmRegistryServer: \"https://a.test\"\n    npmAuthIdent: S\npassword: |\n  S\nx: 1",
-                "npmScopes:\n  my-auth:\n    npmRegistryServer: \"https://a.test\"\npassword: |\nx: 1\n",
-            ),
-            (
-                "[pypi-token]\nown = \"S\"\n[env]\nA = \"S\"\n[install]\nregistry = { url = \"https://a.test\", token = \"S\" }",
-                "[pypi-token]\n[env]\n[install]\nregistry = { url = \"https://a.test\", token = \"\" }\n",
-            ),
-            (
-                "BUNDLE_GEMS__TEST: \"me:S\"\njvmargs=-Xmx2g -Ddb.password=S\nchannel: https://a.test/t/S0123456789abcdef/x",
-                "jvmargs=-Xmx2g -Ddb.password=\nchannel: https://a.test/t/withheld/x\n",
-            ),
-            (
-                "maven {\n  credentials {\n    password 'S'\n  }\n}",
-                "maven {\n  credentials {\n  }\n}\n",
-            ),
-            (
-                "<a><servers><b>S</b></servers><!--S--><add key=\"ClearTextPassword\" value=\"S\"/><url>http://me:S@a.test</url></a>",
-                "<a><url>http://a.test</url></a>",
-            ),
-            (
-                r#"{"a":[{"github-oauth":{"b":"S"}}]}"#,
-                "{\n  \"a\": [\n    {}\n  ]\n}",
-            ),
-        ] {
-            assert_eq!(clean_file(settings), expected);
-        }
-    }
-
-    #[test]
-    fn plain_settings_stay_as_they_are() {
-        for settings in [
-            "default_toolchain = \"stable-x86_64-unknown-linux-gnu\"\n",
-            "[source.crates-io]\nreplace-with = \"proxy\"\n[build]\nrustflags = [\n  \"-C\", \"target-cpu=native\",\n]\n",
-            "GOPROXY=https://a.test,direct\nGOFLAGS=-mod=readonly\n",
-            "nodejs 20.1.0\n",
-            "3.12.1\n",
-            "only-binary = :all:\ntrusted-host = a.test:8080\nexclude-newer = \"2026-01-01T00:00:00Z\"\n",
-            "linker = \"/nix/store/0123456789abcdef0123456789abcdef-cc/bin/cc\"\nurl = \"ssh://git@a.test/x\"\n",
-        ] {
-            assert_eq!(clean_file(settings), settings);
-        }
-    }
-
-    #[test]
-    fn a_damaged_file_shows_nothing() {
-        for settings in ["<a><password>S</a>", "{\"token\": \"S\""] {
-            assert!(clean_file(settings).starts_with("agent-worker could not"));
-        }
-    }
-}
+mod tests;
