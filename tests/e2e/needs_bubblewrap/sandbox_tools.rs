@@ -210,7 +210,8 @@ fn certificates_are_shown_and_keys_hidden_where_opensuse_and_fedora_have_them() 
         "set -e; mkdir -p ~/etc/{ssl,pki/tls/private} ~/lib/ca-certificates; cp /etc/passwd ~/etc
         touch ~/etc/pki/tls/private/key ~/lib/ca-certificates/ca-bundle.pem
         ln -s /var/lib/ca-certificates/ca-bundle.pem ~/etc/ssl
-        mount --bind ~/etc /etc; mount --bind ~/lib /var/lib; agent-worker once",
+        mount --bind ~/etc /etc; mount --bind ~/lib /var/lib
+        exec setpriv --inh-caps=-all --ambient-caps=-all agent-worker once",
     );
     world.sh("unshare --map-current-user --keep-caps --mount as-there");
     assert_eq!(world.could(), names(&tries[..1]));
