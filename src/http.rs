@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use reqwest::header::{HeaderMap, RETRY_AFTER};
 
 use crate::config::service::is_loopback;
-use crate::model::schedule::time_until;
+use crate::model::clock::time_until;
 
 /// A wrong header must not silence a service for good.
 pub const MAX_RETRY_AFTER: Duration = Duration::from_hours(24);

@@ -8,32 +8,35 @@ mod cli;
 
 mod board;
 
-mod ops;
+mod review;
 
 mod daemon;
 
-mod worker;
+mod report;
 
 mod run;
-
-mod report;
 
 mod upgrade;
 
 mod verify;
 
+mod queue;
+
 mod change;
 
-mod readiness;
+mod jobs;
 
-mod contract;
+mod limits;
 
 mod memory;
 
-mod scrub;
-mod session;
+mod guard;
 
-mod checkout;
+mod scrub;
+
+mod claude;
+
+mod git;
 
 mod process;
 

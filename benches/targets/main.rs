@@ -1,5 +1,10 @@
 //! Measures the release binary against its targets. `scripts/bench.sh` runs this.
 
+#![expect(
+    clippy::disallowed_methods,
+    reason = "benchmarks start programs as a user would"
+)]
+
 mod board;
 mod caches;
 mod changes;

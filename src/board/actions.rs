@@ -14,11 +14,12 @@ use super::task::{drafts_of, stamp_of_text};
 use super::visit::Visit;
 use crate::model::change::Rework;
 use crate::model::task::Stage;
-use crate::ops::decision::Selection;
-use crate::ops::operator::{self, Operator};
-use crate::ops::seen::Seen;
-use crate::ops::ticket::Ticket;
-use crate::ops::{accept, reject, review};
+use crate::review::decision::Selection;
+use crate::review::operator;
+use crate::review::operator::Operator;
+use crate::review::seen::Seen;
+use crate::review::ticket::Ticket;
+use crate::review::{accept, reject, waiting};
 
 #[derive(Clone, Copy, PartialEq, strum::Display)]
 pub enum Verb {
@@ -125,9 +126,9 @@ pub async fn on_task(
 
 /// The one after this task or, after the last, the first.
 async fn next_to_review(visit: &Visit, fields: &Fields) -> Result<String> {
-    let mut line = review::line(&visit.config, &visit.store).await?;
+    let mut line = waiting::line(&visit.config, &visit.store).await?;
     let is_this =
-        |other: &review::InLine| other.task.org == fields.org && other.task.id == fields.task;
+        |other: &waiting::InLine| other.task.org == fields.org && other.task.id == fields.task;
     if let Some(position) = line.iter().position(is_this) {
         line.remove(position);
         line.rotate_left(position);

@@ -10,7 +10,7 @@ use maud::{Markup, html};
 use super::address;
 use super::layout::name;
 use super::parts::standing;
-use crate::model::admission::{DAY, WEEK};
+use crate::limits::decision::{DAY, WEEK};
 use crate::model::hold::Window;
 use crate::report::cost::{self, By, LIST_PRICES, Row};
 use crate::report::payoff::{self, Payoff};

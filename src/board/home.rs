@@ -10,15 +10,16 @@ use super::parts::{
 };
 use super::visit::Visit;
 use super::{charts, live};
-use crate::model::admission::Refusal;
+use crate::limits::admission::explain;
+use crate::limits::decision::Refusal;
 use crate::model::task::Stage;
 use crate::model::text::one_line;
-use crate::ops::review::{self, InLine};
-use crate::readiness::admission::explain;
 use crate::report::fleet::Activity;
 use crate::report::item::{Item, ItemKind};
 use crate::report::situation::Situation;
 use crate::report::status::Status;
+use crate::review::waiting;
+use crate::review::waiting::InLine;
 
 const MAX_TO_REVIEW: usize = 25;
 const MAX_CARDS: u32 = 8;
@@ -32,7 +33,7 @@ pub async fn page(visit: Visit, (): ()) -> Result<Markup> {
     let mut status = situation.status().await?;
     let unread = add_failing_trackers(&visit, &mut status.attention);
     let headline = headline(&status, &unread);
-    let line = review::line(config, store).await?;
+    let line = waiting::line(config, store).await?;
     let heading = html! {
         .row.heading {
             h1 { (headline) }
@@ -134,7 +135,7 @@ fn to_review(visit: &Visit, line: &[InLine], count: u64) -> Markup {
                                 p.small.muted {
                                     (task_name(&visit.config, &task.org, &task.id))
                                     @if stat.files > 0 { " · " (stat) }
-                                    @if let Some(run) = last_run { " · " (name(&review::verdict(run, marks))) }
+                                    @if let Some(run) = last_run { " · " (name(&waiting::verdict(run, marks))) }
                                 }
                             }
                             .side { @if let Some(run) = last_run { (outcome(run)) } @for mark in marks { (pill("warn", mark)) } }

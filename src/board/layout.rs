@@ -6,9 +6,9 @@ use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use super::visit::Visit;
 use super::{locked, stamp};
+use crate::limits::admission;
 use crate::model::hold::HoldReason;
 use crate::model::text::{one_line, printable};
-use crate::readiness::admission;
 
 pub const STYLE: &str = include_str!("assets/board.css");
 

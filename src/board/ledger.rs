@@ -15,7 +15,7 @@ use super::layout::{Notice, Page, name, region, with_code};
 use super::locked;
 use super::visit::Visit;
 use crate::model::error::bad_input;
-use crate::ops::seen::Outdated;
+use crate::review::seen::Outdated;
 use crate::store::Access;
 
 const MAX_KEPT: usize = 200;

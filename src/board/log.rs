@@ -9,11 +9,11 @@ use serde::Deserialize;
 
 use super::layout::{Page, Tab, name, problem, region};
 use super::visit::Visit;
+use crate::claude::folder::RunFolder;
 use crate::model::run::Run;
 use crate::model::text::printable;
 use crate::process::lines::Tail;
 use crate::report::log::{self, Part, Role};
-use crate::session::folder::RunFolder;
 
 pub const PAGE_LINES: usize = 500;
 

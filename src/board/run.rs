@@ -12,9 +12,9 @@ use super::parts::{PAGE_ROWS, pager, run_rows, standing, task_address, task_name
 use super::task::evidence;
 use super::visit::Visit;
 use super::{address, live};
-use crate::contract::receipt;
 use crate::model::run::{Kind, Phase, Run};
 use crate::report::situation::Situation;
+use crate::verify::receipt;
 
 #[derive(Deserialize, Default)]
 #[serde(default)]

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 
 use super::Changes;
-use crate::checkout::worktree::{Caches, Worktree};
 use crate::config::Turn;
+use crate::git::worktree::{Caches, Worktree};
 use crate::model::text::some_of;
 
 impl Changes<'_> {

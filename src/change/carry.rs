@@ -4,9 +4,9 @@ use anyhow::Result;
 
 use super::record::settle;
 use super::{Changes, difference, still_to_land};
-use crate::checkout::merge::Difference;
-use crate::checkout::snapshot::Snapshot;
-use crate::checkout::{Repository, lossy};
+use crate::git::merge::Difference;
+use crate::git::snapshot::Snapshot;
+use crate::git::{Repository, lossy};
 use crate::model::change::{Change, Part, Unmerged};
 
 impl Changes<'_> {

@@ -5,12 +5,12 @@ use std::fs;
 use anyhow::{Context, Result, bail};
 use jiff::Timestamp;
 
+use super::queries::Pack;
 use super::{Changes, holder};
-use crate::checkout::Repository;
-use crate::checkout::refs::remote_copies;
+use crate::git::Repository;
+use crate::git::refs::remote_copies;
 use crate::model::change::{Change, Commit, Event, Part, Sharing};
 use crate::model::text::shell_word;
-use crate::store::Pack;
 
 /// Of one part, as git compresses it.
 const MAX_PACK_BYTES: u64 = 16 << 20;

@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, bail};
 
 use super::{Changes, still_to_land};
-use crate::checkout::merge::Difference;
-use crate::checkout::snapshot::Snapshot;
-use crate::checkout::worktree::{folder_name, unused_patch_path};
-use crate::checkout::{Repository, lossy};
+use crate::git::merge::Difference;
+use crate::git::snapshot::Snapshot;
+use crate::git::worktree::{folder_name, unused_patch_path};
+use crate::git::{Repository, lossy};
 use crate::model::change::{Change, Part, Rework};
 use crate::model::object_id::ObjectId;
 use crate::model::terms::Isolation;

@@ -4,12 +4,14 @@
 
 mod caches;
 mod carry;
+pub mod decision_comment;
 mod edits;
 mod fleet;
 mod in_place;
 mod landed;
 mod outlook;
 mod prune;
+pub mod queries;
 mod record;
 mod rounds;
 mod stack;
@@ -23,16 +25,16 @@ use jiff::Timestamp;
 
 pub use self::edits::Edits;
 pub use self::in_place::Leftovers;
-pub use self::record::{Round, settle};
+pub use self::record::{Comparison, Round, settle};
 pub use self::rounds::add_round;
 pub use self::stack::Footing;
-use crate::checkout::archive::Holder;
-use crate::checkout::merge::Difference;
-use crate::checkout::show::View;
-use crate::checkout::snapshot::Snapshot;
-use crate::checkout::worktree::{Worktree, folder_name, unused_patch_path};
-use crate::checkout::{Repositories, Repository};
 use crate::config::{Config, Org};
+use crate::git::archive::Holder;
+use crate::git::merge::Difference;
+use crate::git::show::View;
+use crate::git::snapshot::Snapshot;
+use crate::git::worktree::{Worktree, folder_name, unused_patch_path};
+use crate::git::{Repositories, Repository};
 use crate::model::change::{Cause, Change, Event, Origin, Part, Revision, SessionCommit};
 use crate::model::object_id::ObjectId;
 use crate::model::terms::Terms;

@@ -10,8 +10,8 @@ use anyhow::{Context, Result};
 use jiff::Timestamp;
 
 use super::{Changes, unlanded};
-use crate::checkout::merge::{Difference, Merge};
-use crate::checkout::{Repository, lossy};
+use crate::git::merge::{Difference, Merge};
+use crate::git::{Repository, lossy};
 use crate::model::change::{Change, Commit, Outlook, Part};
 use crate::model::object_id::ObjectId;
 use crate::model::stack::{History, Upper};

@@ -4,7 +4,7 @@ use anyhow::Result;
 use jiff::Timestamp;
 
 use super::{Changes, holder};
-use crate::checkout::archive::Archive;
+use crate::git::archive::Archive;
 use crate::model::change::Event;
 
 impl Changes<'_> {

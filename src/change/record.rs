@@ -1,17 +1,30 @@
 //! Making the revision that holds what a run has done.
 
+use std::path::PathBuf;
+
 use anyhow::{Context, Result};
 
 use super::carry::judge_conflicts;
 use super::rounds::{add_round, follow_head};
 use super::{Changes, difference, holder};
-use crate::checkout::merge::Difference;
-use crate::checkout::{RawPath, Repository, lossy};
-use crate::contract::inspection::Comparison;
+use crate::claude::folder::RunFolder;
+use crate::git::merge::Difference;
+use crate::git::snapshot::Snapshot;
+use crate::git::{RawPath, Repository, lossy};
 use crate::model::change::{Cause, Change, Part, Revision};
 use crate::model::run::Run;
 use crate::model::text::clip_marked;
-use crate::session::folder::RunFolder;
+
+/// A repository before and after a run.
+pub struct Comparison {
+    pub repository: Repository,
+    /// Whether it is the one that the run worked in, and not one that it was given besides.
+    pub is_own: bool,
+    pub start: Snapshot,
+    pub end: Snapshot,
+    /// From `start` to `end`.
+    pub patch: PathBuf,
+}
 
 const MAX_SUMMARY_BYTES: usize = 16 << 10;
 /// So that a change's row stays small.

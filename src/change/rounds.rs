@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 
-use crate::checkout::merge::Difference;
-use crate::checkout::refs::remote_copies;
-use crate::checkout::snapshot::Snapshot;
-use crate::checkout::{Repository, lossy};
+use crate::git::merge::Difference;
+use crate::git::refs::remote_copies;
+use crate::git::snapshot::Snapshot;
+use crate::git::{Repository, lossy};
 use crate::model::change::{Commit, Committed, Part, SessionCommit};
 use crate::model::object_id::ObjectId;
 use crate::model::terms::{GitVerb, Terms};

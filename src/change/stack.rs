@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use anyhow::{Context, Result, bail, ensure};
 
 use super::{Changes, difference, unlanded};
-use crate::checkout::Repository;
-use crate::checkout::merge::Difference;
+use crate::git::Repository;
+use crate::git::merge::Difference;
 use crate::model::change::{Change, Commit, Part, State};
 use crate::model::object_id::ObjectId;
 use crate::model::text::{shell_word, some_of};

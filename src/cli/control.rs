@@ -4,8 +4,9 @@ use anyhow::Result;
 
 use super::Globals;
 use super::output::say;
-use crate::ops::abandon;
-use crate::ops::operator::{self, Operator};
+use crate::review::abandon;
+use crate::review::operator;
+use crate::review::operator::Operator;
 use crate::store::Access;
 use crate::upgrade;
 

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::Globals;
 use super::output::{self, Format, note};
-use crate::session::folder::RunFolder;
+use crate::claude::folder::RunFolder;
 use crate::store::Access;
 
 #[derive(clap::Args)]

@@ -4,7 +4,8 @@ use anyhow::Result;
 
 use super::output::{self, Format, OrgChoice, note, say};
 use super::{Conclusion, Globals};
-use crate::ops::rehearsal::{self, Rehearsal};
+use crate::report::doctor::rehearsal;
+use crate::report::doctor::rehearsal::Rehearsal;
 use crate::report::doctor::{Diagnosis, Level, examine};
 use crate::store::Access;
 

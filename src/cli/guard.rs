@@ -9,14 +9,14 @@ use serde_json::json;
 
 use super::output::{self, Format, OrgChoice, say};
 use super::{Conclusion, Globals};
-use crate::checkout::snapshot::Snapshot;
-use crate::checkout::{Git, Repository};
-use crate::contract::guard::{Compliance, Orders, Ruling};
+use crate::claude::hooks;
+use crate::git::snapshot::Snapshot;
+use crate::git::{Git, Repository};
+use crate::guard::{Compliance, Orders, Ruling};
 use crate::model::error::BadInput;
 use crate::model::record::Tally;
 use crate::process::environment::Environment;
 use crate::process::parent::Parent;
-use crate::session::hooks;
 use crate::store::Access;
 
 #[derive(clap::Subcommand)]

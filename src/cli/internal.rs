@@ -6,15 +6,15 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 use super::{Globals, output};
-use crate::contract::guard;
+use crate::claude::folder::RunFolder;
+use crate::claude::recap::Recap;
+use crate::claude::{hooks, mcp};
+use crate::guard;
 use crate::model::terms::Evidence;
 use crate::process::folder::ChildFolder;
 use crate::process::keeper;
 use crate::process::launch::{FOLDER_VERB, HELPER_VERB};
 use crate::report::doctor::{self, sandbox::Sights};
-use crate::session::folder::RunFolder;
-use crate::session::recap::Recap;
-use crate::session::{hooks, mcp};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -65,7 +65,9 @@ pub async fn run(globals: &Globals, command: Command) -> Result<()> {
             output::say(globals.config()?.state.lock_holder().unwrap_or_default())
         }
         #[cfg(feature = "benchmark")]
-        Command::ClaimAll => crate::worker::benchmark::claim_all(globals.config()?).await,
+        Command::ClaimAll => {
+            crate::daemon::scheduler::benchmark::claim_all(globals.config()?).await
+        }
         Command::Keeper { folder } => {
             keeper::serve_folder(&ChildFolder::new(folder), &mut Recap::default()).await
         }

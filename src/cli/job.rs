@@ -10,9 +10,9 @@ use super::Globals;
 use super::output::{self, Format, note};
 use crate::config::Config;
 use crate::config::job::Jobs;
+use crate::jobs::timetable::{LastSlot, Timetable};
 use crate::model::plan::Work;
 use crate::model::schedule::Due;
-use crate::readiness::timetable::{LastSlot, Timetable};
 use crate::store::Access;
 
 #[derive(clap::Subcommand)]

@@ -8,14 +8,14 @@ use serde::Serialize;
 
 use super::Globals;
 use super::output::{self, Format, OrgChoice, say};
-use crate::contract::entry;
+use crate::claude::folder::RunFolder;
 use crate::model::error::bad_input;
 use crate::model::journal::Account;
 use crate::model::journal::{Entry, Selection, token};
 use crate::process::environment::SESSION_VAR;
 use crate::process::redact::Redactor;
+use crate::run::entry;
 use crate::scrub::Scrubber;
-use crate::session::folder::RunFolder;
 use crate::store::Access;
 use crate::tracker;
 

@@ -8,12 +8,12 @@ use serde_json::json;
 
 use super::Globals;
 use super::output::{Format, say};
+use crate::claude::folder::RunFolder;
 use crate::config::Config;
 use crate::model::error::bad_input;
 use crate::model::run::Run;
 use crate::process::lines::{Piece, Tail};
 use crate::report::log::{self, Part, Role, text};
-use crate::session::folder::RunFolder;
 use crate::store::{Access, Store};
 
 const REFRESH: Duration = Duration::from_millis(200);

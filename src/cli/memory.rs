@@ -8,6 +8,7 @@ use serde_json::json;
 
 use super::output::{self, Format, OrgChoice, note, say};
 use super::{Conclusion, Globals};
+use crate::claude::prompt::Recalled;
 use crate::memory::OrgMemory;
 use crate::memory::recall::Question;
 use crate::model::error::BadInput;
@@ -15,7 +16,6 @@ use crate::model::text::counted;
 use crate::process::environment::{Environment, RUN_VAR};
 use crate::process::folder::ChildFolder;
 use crate::process::parent::Parent;
-use crate::session::prompt::Recalled;
 use crate::store::Access;
 use crate::tracker;
 

@@ -44,9 +44,9 @@ use crate::config::{self, Config};
 use crate::model::error::{BadInput, bad_input};
 use crate::model::terms::persons_verb;
 use crate::model::text::printable;
-use crate::ops::operator::require_a_person;
 use crate::process::environment::SANDBOX_VAR;
 use crate::process::sandbox::enter;
+use crate::review::operator::require_a_person;
 use crate::store::{Access, Store};
 use crate::upgrade;
 

@@ -7,13 +7,13 @@ use super::output::{self, Format, note, say};
 use super::{Conclusion, Globals};
 use crate::config::Config;
 use crate::daemon::Daemon;
-use crate::model::admission::Refusal;
+use crate::daemon::scheduler::Pass;
+use crate::limits::admission::explain;
+use crate::limits::decision::Refusal;
 use crate::model::run::{Kind, Outcome, Run};
 use crate::model::text::one_line;
-use crate::ops::preview::{Action, Coverage, Intent, Preview, preview};
-use crate::readiness::admission::explain;
+use crate::report::preview::{Action, Coverage, Intent, Preview, preview};
 use crate::store::Access;
-use crate::worker::Pass;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -8,14 +8,14 @@ use anyhow::Result;
 use console::Style;
 
 use super::output::{self, note, progress};
-use crate::checkout::Git;
-use crate::checkout::show::View;
+use crate::git::Git;
+use crate::git::show::View;
 use crate::model::change::Change;
 use crate::model::text::printable;
-use crate::ops::ticket::{Ticket, about_edits};
 use crate::process::environment::Environment;
 use crate::process::foreground::Foreground;
 use crate::process::parent::Parent;
+use crate::review::ticket::{Ticket, about_edits};
 
 /// A shell's exit code for a program that it cannot find.
 const NOT_FOUND: i32 = 127;

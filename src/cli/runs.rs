@@ -9,13 +9,13 @@ use serde::Serialize;
 
 use super::Globals;
 use super::output::{self, Format, OrgChoice};
+use crate::claude::folder::RunFolder;
 use crate::config::{Config, Org};
-use crate::contract::receipt;
 use crate::model::run::Run;
 use crate::model::text::duration;
 use crate::process::tree;
-use crate::session::folder::RunFolder;
 use crate::store::{Access, Store, Transition};
+use crate::verify::receipt;
 
 const REFRESH: Duration = Duration::from_millis(250);
 const OVERLAP: Duration = Duration::from_secs(30);

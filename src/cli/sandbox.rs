@@ -5,10 +5,11 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use super::output::{OrgChoice, note};
 use super::{Conclusion, Globals};
-use crate::checkout::sandbox::Room;
+use crate::claude::install::find_claude;
+use crate::claude::sandbox::Cli;
+use crate::git::sandbox::Room;
 use crate::model::error::bad_input;
 use crate::model::terms::{Isolation, Sandbox};
-use crate::ops::placement;
 use crate::process::child::ExitStatus;
 use crate::process::environment::Environment;
 use crate::process::foreground;
@@ -16,8 +17,7 @@ use crate::process::parent::Parent;
 use crate::process::redact::Redactor;
 use crate::process::sandbox::launch::Launch;
 use crate::process::sandbox::{Confinement, trial};
-use crate::session::install::find_claude;
-use crate::session::sandbox::Cli;
+use crate::queue::placement;
 
 #[derive(clap::Subcommand)]
 pub enum Command {

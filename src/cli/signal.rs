@@ -7,8 +7,8 @@ use super::Globals;
 use super::output::{self, Format, OrgChoice, say};
 use crate::model::error::bad_input;
 use crate::model::signal::SignalKind;
-use crate::ops::operator::Operator;
 use crate::report::signals;
+use crate::review::operator::Operator;
 use crate::store::Access;
 
 #[derive(clap::Subcommand)]

@@ -6,9 +6,9 @@ use super::Globals;
 use super::output::{self, Format, OrgChoice, say};
 use crate::model::error::{BadInput, bad_input};
 use crate::model::text::one_line;
-use crate::ops::ticket::Ticket;
-use crate::ops::why;
 use crate::report::situation::Situation;
+use crate::report::why;
+use crate::review::ticket::Ticket;
 use crate::store::Access;
 
 #[derive(clap::Args)]

@@ -1,11 +1,55 @@
 //! The `limits:` block.
 
+use jiff::Timestamp;
+use jiff::civil::Time;
+use jiff::tz::TimeZone;
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer};
 
 use super::timing::TimeOfDay;
 use super::yaml::{Amount, AmountOrZero, Count, Switch, scalar};
-use crate::model::admission::{Hours, Limits};
+
+#[derive(Debug, Clone, Default)]
+pub struct Limits {
+    pub daily_usd: Option<f64>,
+    pub weekly_usd: Option<f64>,
+    pub five_hour_percent: Option<f64>,
+    pub weekly_percent: Option<f64>,
+    pub task_hours: Option<Hours>,
+    pub max_in_review: Option<u32>,
+    pub max_resumes: u32,
+    pub max_runs_per_task: u32,
+    pub min_free_gb: f64,
+    pub allow_overage: bool,
+}
+
+/// From `opens` until `closes`, which may be on the next day.
+#[derive(Debug, Clone, Copy)]
+pub struct Hours {
+    pub opens: Time,
+    pub closes: Time,
+}
+
+impl Hours {
+    /// `None` while they are open.
+    pub fn next_opening(self, zone: &TimeZone, now: Timestamp) -> Option<Timestamp> {
+        let local = zone.to_datetime(now);
+        let (has_opened, has_closed) = (local.time() >= self.opens, local.time() >= self.closes);
+        let is_open = if self.opens < self.closes {
+            has_opened && !has_closed
+        } else {
+            has_opened || !has_closed
+        };
+        let day = if has_opened {
+            local.date().tomorrow().ok()?
+        } else {
+            local.date()
+        };
+        zone.to_timestamp(day.to_datetime(self.opens))
+            .ok()
+            .filter(|_| !is_open)
+    }
+}
 
 /// An identity's budgets and bounds.
 #[derive(Default, Deserialize, JsonSchema)]

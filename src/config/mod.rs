@@ -6,7 +6,7 @@ mod file;
 mod guard;
 pub mod job;
 mod job_file;
-mod limits;
+pub mod limits;
 pub mod location;
 mod lock;
 pub mod member;
@@ -25,7 +25,7 @@ mod timing;
 pub mod unit;
 mod unknown_key;
 pub mod variables;
-pub mod workplace;
+mod workplace;
 mod yaml;
 
 use std::collections::BTreeMap;
@@ -44,7 +44,7 @@ pub use self::org::{Org, TrackerKind};
 pub use self::rules::Rules;
 use self::state::StateDir;
 pub use self::yaml::{Amount, Name, empty_keys};
-use crate::model::admission::Limits;
+use crate::config::limits::Limits;
 use crate::model::error::bad_input;
 
 /// The config file with its defaults applied and its paths made absolute.

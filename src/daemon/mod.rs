@@ -6,6 +6,7 @@ mod heartbeat;
 mod log;
 mod notifier;
 mod presence;
+pub mod scheduler;
 mod signals;
 mod status_line;
 mod wake_up;
@@ -23,6 +24,7 @@ use tokio::time::Instant;
 use self::heartbeat::Heartbeat;
 use self::notifier::Notifier;
 use self::presence::Presence;
+use self::scheduler::{Ended, Pass, Scheduler};
 use self::wake_up::{Cause, WakeUp};
 use crate::config::location::Location;
 use crate::config::{self, Config};
@@ -32,7 +34,6 @@ use crate::process::parent::{Deadline, Deadlines};
 use crate::run::{Resources, Shutdown};
 use crate::store::Access;
 use crate::upgrade;
-use crate::worker::{Ended, Pass, Scheduler};
 
 const PRUNE_INTERVAL: Duration = Duration::from_hours(6);
 

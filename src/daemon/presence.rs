@@ -7,7 +7,7 @@ use anyhow::Result;
 use tokio::task::JoinHandle;
 
 use crate::config::member;
-use crate::readiness::admission;
+use crate::limits::admission;
 use crate::run::Resources;
 use crate::store::fleet::Beat;
 

@@ -1,10 +1,10 @@
 //! What `systemctl status` says that the worker is doing.
 
+use super::scheduler::Pass;
+use crate::limits::admission;
 use crate::model::run::Run;
 use crate::model::text::duration;
-use crate::readiness::admission;
 use crate::run::Resources;
-use crate::worker::Pass;
 
 pub fn running(run: &Run, pass: &Pass) -> String {
     let next = match &pass.next_job {

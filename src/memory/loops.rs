@@ -9,9 +9,10 @@ use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::{Map, Value};
 
-use crate::model::shell::{self, Command};
+use crate::claude::transcript::{Block, EDIT_TOOLS, Transcript};
+use crate::guard::shell;
+use crate::guard::shell::Command;
 use crate::model::text::clip;
-use crate::session::transcript::{Block, EDIT_TOOLS, Transcript};
 
 const REPEATS: u32 = 3;
 /// To fetch less than this again wastes too little to make a rule of.

@@ -1,18 +1,19 @@
 //! What earlier sessions learned, brought to the next one. None of its upkeep costs a token.
 
 mod excerpt;
-pub mod external;
+mod external;
 mod fate;
 pub mod health;
 mod index;
 mod layer;
 mod loops;
-pub mod mirror;
+mod mirror;
 mod ranking;
 pub mod recall;
 mod sessions;
-pub mod sweep;
-pub mod waste;
+mod signals;
+mod sweep;
+mod waste;
 mod words;
 
 use crate::config::{Config, Org};

@@ -7,10 +7,10 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::OrgMemory;
+use crate::claude::install::claude_folder;
+use crate::claude::transcript::{Transcript, live_sessions};
 use crate::model::run::{Kind, Outcome, Phase, Run, is_a_readers_session};
 use crate::process::environment::Environment;
-use crate::session::install::claude_folder;
-use crate::session::transcript::{Transcript, live_sessions};
 
 /// A transcript that was neither closed nor written to for this long was killed.
 const QUIET: Duration = Duration::from_mins(30);

@@ -6,8 +6,8 @@ use std::path::PathBuf;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::schedule::is_in_the_future;
 use super::terms::{Isolation, Terms};
+use crate::model::clock::is_in_the_future;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct BrokenWorkplace {

@@ -6,7 +6,7 @@ use backon::{BackoffBuilder, ExponentialBuilder};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::schedule::is_in_the_future;
+use crate::model::clock::is_in_the_future;
 
 /// No pause between tries grows beyond this.
 const MAX_BACKOFF: Duration = Duration::from_mins(30);

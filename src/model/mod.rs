@@ -1,20 +1,17 @@
 //! Plain types and pure rules. Nothing here reads a file, a clock or the network.
 
-pub mod admission;
 pub mod assessment;
 pub mod attempts;
 pub mod broken_workplace;
 pub mod change;
 pub mod check;
-pub mod commit_message;
+pub mod clock;
 pub mod cost;
-pub mod decision_comment;
 pub mod error;
 pub mod extras;
 pub mod finding;
 pub mod hold;
 pub mod journal;
-pub mod lifecycle;
 pub mod network;
 pub mod object_id;
 pub mod outbox;
@@ -25,11 +22,9 @@ pub mod run;
 pub mod schedule;
 pub mod setback;
 pub mod settings;
-pub mod shell;
 pub mod signal;
 pub mod stack;
 pub mod task;
-pub mod task_list;
 pub mod terms;
 pub mod text;
 pub mod traffic;

@@ -5,10 +5,17 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::admission::Want;
 use super::extras::TaskSettings;
 use super::settings::Settings;
 use super::terms::Terms;
+
+/// What is asking to start.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Want {
+    Command,
+    JobSession,
+    TaskSession,
+}
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]

@@ -8,7 +8,6 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use uuid::{Uuid, Version};
 
-use super::admission::Want;
 use super::attempts::Attempts;
 use super::change::{Cause, Change};
 use super::check::CheckResult;
@@ -19,6 +18,7 @@ use super::record::Record;
 use super::setback::Setback;
 use super::terms::GitVerb;
 use super::text::clip;
+use crate::model::plan::Want;
 
 /// Where a run stands. Each is stored before the effect that it announces.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Serialize, Deserialize, strum::Display)]

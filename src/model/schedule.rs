@@ -17,17 +17,6 @@ const REACTION: Duration = Duration::from_secs(5);
 /// An attempt further ahead than this was stamped by a wrong clock. Waiting for it could silence
 /// a job for years.
 const MAX_CLOCK_STEP: SignedDuration = SignedDuration::from_hours(48);
-pub const SMALL_CLOCK_STEP: SignedDuration = SignedDuration::from_mins(5);
-
-/// For the time of something that has happened. A clock that is kept in step moves by less.
-pub fn is_in_the_future(time: Timestamp, now: Timestamp) -> bool {
-    time.duration_since(now) > SMALL_CLOCK_STEP
-}
-
-/// Nothing, for a time that has passed.
-pub fn time_until(time: Timestamp, now: Timestamp) -> Duration {
-    now.duration_until(time).try_into().unwrap_or_default()
-}
 
 #[derive(Debug, Clone)]
 pub enum Rhythm {

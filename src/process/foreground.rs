@@ -3,6 +3,11 @@
 //! It may ask for a passphrase, so it keeps their terminal and has no time limit. That is why it
 //! has no keeper, and why the daemon never starts one.
 
+#![expect(
+    clippy::disallowed_methods,
+    reason = "a person's own program needs the terminal"
+)]
+
 use std::ffi::OsString;
 use std::fs::File;
 use std::io::{Seek, Write};

@@ -1,5 +1,7 @@
 //! Starting a keeper, and waiting for it. Both kinds of child come through here.
 
+#![expect(clippy::disallowed_methods, reason = "it starts a keeper")]
+
 use std::convert::Infallible;
 use std::time::Duration;
 

@@ -7,11 +7,11 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use serde::Serialize;
 
+use super::history::Sum;
 use crate::config::Config;
 use crate::model::cost::Cost;
 use crate::model::text::counted;
 use crate::store::Store;
-use crate::store::history::Sum;
 
 pub const LIST_PRICES: &str =
     "Dollars are list prices, as the CLI reports them. A subscription is not billed by them.";

@@ -7,12 +7,12 @@ use jiff::Timestamp;
 
 use super::cost::{self, By};
 use super::situation::Situation;
-use crate::model::admission::Refusal;
+use crate::limits::admission;
+use crate::limits::decision::Refusal;
 use crate::model::assessment;
 use crate::model::run::{Kind, Run};
 use crate::model::task::Stage;
 use crate::model::text::markdown_line;
-use crate::readiness::admission;
 use crate::store::KnownTask;
 
 const MAX_RUNS: u32 = 200;

@@ -2,11 +2,11 @@
 
 use anyhow::{Result, ensure};
 
+use crate::claude::folder::RunFolder;
+use crate::claude::readable::describe;
 use crate::model::run::{Kind, Run};
 use crate::process::folder::ChildFolder;
 use crate::process::lines::Piece;
-use crate::session::folder::RunFolder;
-use crate::session::readable::describe;
 
 /// The output of one of a run's processes.
 pub struct Part {

@@ -6,10 +6,10 @@ use serde::Serialize;
 use super::situation::Situation;
 use crate::config::Org;
 use crate::model::task::Stage;
+use crate::queue::ready::{Queue, Standing};
 use crate::store::KnownTask;
 use crate::store::notices::NoticeKind;
 use crate::tracker;
-use crate::tracker::queue::{Queue, Standing};
 
 /// This many are looked at, from the front of the queue.
 const MAX_TASKS: u32 = 100;

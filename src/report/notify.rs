@@ -12,7 +12,7 @@ use super::item::Item;
 use crate::config::notify::Channel;
 use crate::config::{Config, secrets};
 use crate::http;
-use crate::model::schedule::time_until;
+use crate::model::clock::time_until;
 use crate::model::text::{clip, markdown_line, one_line, printable, without_mentions};
 use crate::process::child::{ExitStatus, Spec};
 use crate::process::environment::Environment;

@@ -3,13 +3,13 @@
 use anyhow::Result;
 use jiff::Timestamp;
 
+use crate::claude::folder::RunFolder;
 use crate::config::Config;
 use crate::config::job::Jobs;
-use crate::model::admission::Admission;
+use crate::jobs::timetable::Timetable;
+use crate::limits::admission;
+use crate::limits::decision::Admission;
 use crate::model::run::{Phase, Run};
-use crate::readiness::admission;
-use crate::readiness::timetable::Timetable;
-use crate::session::folder::RunFolder;
 use crate::store::Store;
 use crate::store::fleet::Member;
 

@@ -10,10 +10,10 @@ use super::item::Item;
 use super::next_task::WaitingTask;
 use super::situation::Situation;
 use super::{fleet, signals};
+use crate::jobs::timetable::NextJob;
 use crate::model::hold::{Hold, Reading};
 use crate::model::run::{Phase, Run};
 use crate::model::task::Stage;
-use crate::readiness::timetable::NextJob;
 use crate::store::KnownTask;
 
 const MAX_IN_REVIEW: u32 = 100;

@@ -9,12 +9,12 @@ use anyhow::Result;
 use super::Stopping;
 use super::context::RunContext;
 use super::login;
+use crate::claude::install::find_claude;
+use crate::claude::probe::Probe;
+use crate::claude::recap::Recap;
 use crate::model::hold::ModelChoice;
 use crate::model::run::{Outcome, Run, Verdict};
 use crate::model::setback::{Progress, Setback};
-use crate::session::install::find_claude;
-use crate::session::probe::Probe;
-use crate::session::recap::Recap;
 
 /// What is known of an attempt that has ended.
 pub struct Attempt<'a> {

@@ -4,14 +4,14 @@ use anyhow::Result;
 
 use super::context::RunContext;
 use super::{plan, workplace};
-use crate::checkout::check_worktree::Which;
-use crate::checkout::{RawPath, lossy};
+use crate::git::check_worktree::Which;
+use crate::git::{RawPath, lossy};
 use crate::model::change::{Change, Part};
-use crate::model::lifecycle::Inspection;
 use crate::model::object_id::ObjectId;
 use crate::model::run::Run;
 use crate::model::terms::SETUP_LIMIT;
 use crate::model::traffic::Traffic;
+use crate::verify::inspection::Inspection;
 use crate::verify::{self, Runner, Site, Trees, Verified};
 
 /// What a run has left to check.

@@ -8,15 +8,16 @@ use tokio::time::sleep;
 
 use super::blame::{self, Attempt};
 use super::context::RunContext;
-use super::holds::Holds;
+use super::lifecycle;
+use super::lifecycle::{Child, Policy};
 use super::{cost, login, progress, sandbox};
-use crate::contract::verdict;
-use crate::model::lifecycle::{self, Child, Policy};
+use crate::claude::outcome;
+use crate::claude::recap::Recap;
+use crate::limits::holds::Holds;
 use crate::model::run::{Kind, Run};
 use crate::model::setback::Setback;
 use crate::model::task::Stage;
 use crate::process::folder::State;
-use crate::session::recap::Recap;
 
 pub async fn probe(context: &RunContext<'_>, run: &Run, policy: Policy) -> Result<Child> {
     let attempt = context.folder.attempt(run.attempts.count);
@@ -28,12 +29,12 @@ pub async fn probe(context: &RunContext<'_>, run: &Run, policy: Policy) -> Resul
     context.repositories.forget();
     if run.is_command() {
         return Ok(Child::Ended(
-            verdict::of_command("the command", &exit).into(),
+            outcome::of_command("the command", &exit).into(),
         ));
     }
     sandbox::bring_transcript_out(context, run);
     let recap = Recap::of(&attempt);
-    let mut verdict = verdict::of_session(&exit, &recap, context.folder.account().as_ref());
+    let mut verdict = outcome::of_session(&exit, &recap, context.folder.account().as_ref());
     // A first attempt resumes nothing, so starting it afresh would only repeat it.
     if verdict.setback == Some(Setback::NoConversation) && run.attempts.interruption.is_none() {
         verdict.setback = None;

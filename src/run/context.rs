@@ -8,12 +8,12 @@ use anyhow::{Context, Result};
 
 use super::{Resources, Shutdown};
 use crate::change::Changes;
-use crate::checkout::Repositories;
+use crate::claude::folder::RunFolder;
 use crate::config::{Config, Org};
+use crate::git::Repositories;
 use crate::memory::OrgMemory;
 use crate::model::run::Run;
 use crate::process::parent::Parent;
-use crate::session::folder::RunFolder;
 use crate::store::Store;
 use crate::tracker::Tracker;
 

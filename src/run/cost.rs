@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 
 use super::context::RunContext;
+use crate::claude::install::claude_folder;
+use crate::claude::recap::Recap;
+use crate::claude::transcript::Transcript;
 use crate::model::cost::Cost;
 use crate::model::run::Run;
 use crate::process::environment::Environment;
-use crate::session::install::claude_folder;
-use crate::session::recap::Recap;
-use crate::session::transcript::Transcript;
 
 /// `latest` is the recap of its last attempt, whose output then need not be read again.
 pub fn of_run(context: &RunContext<'_>, run: &Run, latest: &Recap) -> Option<Cost> {

@@ -8,13 +8,13 @@ use jiff::Timestamp;
 use super::context::RunContext;
 use super::prepare::Prepared;
 use super::{login, sandbox};
-use crate::checkout::sandbox::Room;
+use crate::claude::invocation::{Invocation, Role};
+use crate::claude::owners_setup::OwnersSetup;
+use crate::claude::sandbox::Cli;
+use crate::git::sandbox::Room;
 use crate::model::run::{Run, Verdict};
 use crate::process::environment::Environment;
 use crate::process::sandbox::Enclosure;
-use crate::session::invocation::{Invocation, Role};
-use crate::session::owners_setup::OwnersSetup;
-use crate::session::sandbox::Cli;
 
 /// What a session's next attempt is started with.
 pub struct Start<'a> {

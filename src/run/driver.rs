@@ -5,16 +5,18 @@
 use anyhow::Result;
 use jiff::Timestamp;
 
-use crate::model::admission::Refusal;
-use crate::model::error::BadInput;
-use crate::model::lifecycle::{
-    self, Child, Effect, Facts, FolderContents, Inspection, Lookup, Policy, Precheck, Sighting,
-    Step, UnusedSlot,
+use super::lifecycle;
+use super::lifecycle::{
+    Child, Effect, Facts, FolderContents, Lookup, Policy, Precheck, Sighting, Step,
 };
+use crate::jobs::queries::UnusedSlot;
+use crate::limits::decision::Refusal;
+use crate::model::error::BadInput;
 use crate::model::outbox::Owed;
 use crate::model::run::{Phase, Run, Verdict};
 use crate::model::task::Stage;
 use crate::tracker::{Fault, FaultKind};
+use crate::verify::inspection::Inspection;
 
 /// Each of the lifecycle's steps, carried out. An error leaves the run in its phase.
 pub trait Steps {

@@ -4,17 +4,18 @@ use anyhow::{Context, Result};
 use jiff::Timestamp;
 
 use super::context::RunContext;
+use super::entry;
 use super::filing;
+use crate::claude::folder::RunFolder;
 use crate::config::Config;
-use crate::contract::{entry, receipt};
 use crate::model::journal::{Entry, Selection, token};
 use crate::model::outbox::Owed;
 use crate::model::run::{Kind, Run};
 use crate::model::task::{NewTask, PROPOSAL_CREDIT, Stage};
 use crate::scrub::Scrubber;
-use crate::session::folder::RunFolder;
 use crate::store::Store;
 use crate::tracker::placed_if_possible;
+use crate::verify::receipt;
 
 /// `None` if the task is gone.
 pub async fn read_stage(context: &RunContext<'_>, run: &Run) -> Result<Option<Stage>> {

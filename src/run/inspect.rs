@@ -5,21 +5,21 @@ use jiff::Timestamp;
 
 use super::context::RunContext;
 use super::{Stopping, checks, opinion, others, plan, record, sandbox, snapshots, workplace};
+use crate::change::Comparison;
 use crate::change::Round;
-use crate::checkout::refs::excuse_landings;
-use crate::contract::inspection::Comparison;
-use crate::contract::inspection::Inspector;
+use crate::claude::install::claude_folder;
+use crate::claude::transcript::Transcript;
 use crate::files::remove_folder;
+use crate::git::refs::excuse_landings;
 use crate::model::change::Landing;
 use crate::model::check::{CheckResult, Judgement};
-use crate::model::lifecycle::Inspection;
 use crate::model::run::Kind;
 use crate::model::run::{Outcome, Run};
 use crate::model::signal::SignalKind;
 use crate::process::environment::Environment;
-use crate::session::install::claude_folder;
-use crate::session::transcript::Transcript;
 use crate::store::Store;
+use crate::verify::inspection::Inspection;
+use crate::verify::inspection::Inspector;
 
 const TRIPS_FOR_A_SIGNAL: usize = 3;
 /// How many of an org's runs are looked through for them.

@@ -12,13 +12,13 @@ use tokio::time::sleep;
 
 use super::context::RunContext;
 use super::plan;
+use crate::claude::install::find_claude;
 use crate::model::run::Run;
 use crate::process::child::Spec;
 use crate::process::environment::Environment;
 use crate::process::folder::ChildFolder;
 use crate::process::parent::Parent;
 use crate::process::sandbox::login;
-use crate::session::install::find_claude;
 
 /// `claude auth status` refreshes a login that has no longer than this to live, and calls no model.
 const NEAR_THE_END: Duration = Duration::from_secs(280);

@@ -7,16 +7,17 @@ use anyhow::{Context, Result};
 use super::context::RunContext;
 use super::{cost, plan, sandbox};
 use crate::change::prefix_in_patch;
-use crate::checkout::show::View;
+use crate::claude::prompt;
+use crate::claude::prompt::Request;
+use crate::claude::reading::{Reading, Root};
 use crate::files::{read_json, remove_folder, untrusted};
+use crate::git::show::View;
 use crate::model::attempts::Consultation;
 use crate::model::check::{CheckResult, Judgement};
 use crate::model::finding::{self, Finding, MAX_FINDINGS};
-use crate::model::lifecycle::Inspection;
 use crate::model::record::{Opinion, OpinionState, Record};
 use crate::model::run::{Flag, Kind, Outcome, Run};
-use crate::session::prompt::{self, Request};
-use crate::session::reading::{Reading, Root};
+use crate::verify::inspection::Inspection;
 
 /// A longer change is given as a file, which the session reads in parts.
 const MAX_PROMPTED_BYTES: u64 = 100 << 10;

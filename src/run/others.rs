@@ -7,18 +7,18 @@ use anyhow::{Context, Result};
 
 use super::context::RunContext;
 use super::{plan, snapshots};
+use crate::change::Comparison;
 use crate::change::difference;
-use crate::checkout::others::{copy_ignored, drop_needless_copies, ignored_that_are_gone};
-use crate::checkout::snapshot::Snapshot;
-use crate::checkout::{Repository, lossy};
-use crate::contract::inspection::Comparison;
 use crate::files::{create_folder, read_json, write_json};
-use crate::model::lifecycle::Inspection;
+use crate::git::others::{copy_ignored, drop_needless_copies, ignored_that_are_gone};
+use crate::git::snapshot::Snapshot;
+use crate::git::{Repository, lossy};
 use crate::model::object_id::ObjectId;
 use crate::model::run::{Flag, Run};
 use crate::model::stack::{History, Upper};
 use crate::model::terms::OthersWork;
 use crate::model::text::{shell_word, some_of};
+use crate::verify::inspection::Inspection;
 
 /// The folder with the copies of a checkout's ignored files.
 const IGNORED: &str = "ignored";

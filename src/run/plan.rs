@@ -6,10 +6,10 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 use jiff::Timestamp;
 
-use crate::checkout::Git;
-use crate::checkout::worktree::Worktree;
 use crate::config::job::{Job, load_file};
 use crate::config::{Config, Org};
+use crate::git::Git;
+use crate::git::worktree::Worktree;
 use crate::model::plan::{Plan, Work};
 use crate::model::run::{Kind, Phase, Run};
 use crate::model::task::Task;

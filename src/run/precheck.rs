@@ -6,10 +6,11 @@ use anyhow::Result;
 use jiff::Timestamp;
 
 use super::context::RunContext;
+use super::lifecycle::Precheck;
 use super::{filing, plan, prepare};
-use crate::contract::verdict;
+use crate::claude::outcome;
 use crate::files::remove_folder;
-use crate::model::lifecycle::{Precheck, UnusedSlot};
+use crate::jobs::queries::UnusedSlot;
 use crate::model::run::{Outcome, Run, Verdict};
 use crate::process::child::ExitStatus;
 
@@ -48,7 +49,7 @@ pub async fn ask(context: &RunContext<'_>, run: &Run) -> Result<Precheck> {
         .run(&run.id, &spec, &environment, context.parent)
         .await?;
 
-    let verdict = verdict::of_command("the precheck", &exit);
+    let verdict = outcome::of_command("the precheck", &exit);
     Ok(if exit.is_cancelled() {
         Precheck::Failed(verdict.into())
     } else if exit.stop.is_none() && exit.status == ExitStatus::Code(1) {

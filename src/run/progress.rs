@@ -5,11 +5,11 @@ use std::time::Duration;
 use indicatif::{ProgressBar, ProgressFinish};
 use jiff::Timestamp;
 
+use crate::claude::recap::Recap;
 use crate::model::run::Run;
 use crate::model::text::{duration, printable};
 use crate::process::folder::ChildFolder;
 use crate::process::lines::Tail;
-use crate::session::recap::Recap;
 
 const REFRESH: Duration = Duration::from_millis(200);
 

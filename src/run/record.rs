@@ -7,11 +7,11 @@ use super::context::RunContext;
 use crate::change::{Changes, Round};
 use crate::files::read_json;
 use crate::model::change::{Change, Event};
-use crate::model::lifecycle::Inspection;
 use crate::model::record::ChangeReport;
 use crate::model::run::Flag;
 use crate::model::text::some_of;
 use crate::store;
+use crate::verify::inspection::Inspection;
 
 /// What git cannot do is a remark, and only the store's failure is an error.
 pub async fn revision(

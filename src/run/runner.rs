@@ -8,21 +8,22 @@ use jiff::Timestamp;
 
 use super::context::RunContext;
 use super::driver::{Driver, Steps};
-use super::holds::Holds;
+use super::lifecycle;
+use super::lifecycle::{Child, Effect, FolderContents, Policy, Precheck};
 use super::{
     COST_LOG, Resources, Shutdown, child, hand_back, inspect, others, precheck, prepare, snapshots,
 };
+use crate::jobs::queries::UnusedSlot;
 use crate::kill_point;
-use crate::model::admission::Refusal;
-use crate::model::lifecycle::{
-    self, Child, Effect, FolderContents, Inspection, Policy, Precheck, UnusedSlot,
-};
+use crate::limits::decision::Refusal;
+use crate::limits::holds::Holds;
+use crate::model::clock::time_until;
 use crate::model::outbox::Owed;
 use crate::model::run::{Outcome, Phase, Run, Verdict};
-use crate::model::schedule::time_until;
 use crate::model::task::Stage;
 use crate::process::environment::Environment;
 use crate::process::parent::Parent;
+use crate::verify::inspection::Inspection;
 
 /// Before a first resume; or one poll, if that is shorter.
 const FIRST_PAUSE: Duration = Duration::from_secs(5);
@@ -98,7 +99,7 @@ impl Runner {
     /// Claims a reserved task, and closes its run where the session would start.
     #[cfg(feature = "benchmark")]
     pub async fn claim_only(self, mut run: Run) -> Result<()> {
-        use crate::model::lifecycle::Step;
+        use super::lifecycle::Step;
 
         let context = RunContext::new(&self.resources, &run, &self.parent, &self.shutdown);
         let mut steps = RealSteps::new(&context, None);

@@ -3,12 +3,12 @@
 use anyhow::Result;
 
 use super::context::RunContext;
-use crate::checkout::sandbox::Room;
+use crate::claude::install::claude_folder;
+use crate::git::sandbox::Room;
 use crate::model::run::Run;
 use crate::model::traffic::Traffic;
 use crate::process::environment::Environment;
 use crate::process::sandbox::Confinement;
-use crate::session::install::claude_folder;
 
 /// As for `setup`, to which git's folder stays closed.
 pub fn room<'a>(context: &RunContext<'a>, run: &'a Run) -> Result<Room<'a>> {

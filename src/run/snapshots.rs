@@ -7,10 +7,10 @@ use serde::{Deserialize, Serialize};
 
 use super::context::RunContext;
 use super::shutdown::Stopping;
-use crate::checkout::Repository;
-use crate::checkout::snapshot::Snapshot;
-use crate::contract::inspection::Comparison;
+use crate::change::Comparison;
 use crate::files::{read_json, write_plain};
+use crate::git::Repository;
+use crate::git::snapshot::Snapshot;
 use crate::model::run::Run;
 
 /// One of a run's repositories.

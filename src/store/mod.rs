@@ -3,23 +3,17 @@
 //! Each statement is one string literal, and runs on both SQLite and PostgreSQL.
 
 mod broken_workplaces;
-mod changes;
 mod extras;
-mod filings;
 pub mod fleet;
-pub mod history;
-mod holds;
-mod jobs;
+pub mod job_slots;
 mod journal;
 mod memos;
 mod migrations;
 pub mod notices;
 mod postgres;
-mod questions;
 pub mod reviews;
 mod runs;
 mod sightings;
-mod signals;
 mod sqlite;
 pub mod tasks;
 mod unreadable;
@@ -32,8 +26,6 @@ use serde::de::{DeserializeOwned, Error};
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
-pub use self::changes::{Pack, change_row};
-pub use self::jobs::JobRecord;
 pub use self::migrations::{Conversion, Rows};
 use self::postgres::Postgres;
 pub use self::postgres::Unreachable;
@@ -64,7 +56,7 @@ pub enum Access {
 /// The store could not do what it was asked, and was reached.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
-struct Failure(String);
+pub struct Failure(pub String);
 
 /// Whether an error is the store's. Such a one is never a task's failure, so its step is tried again.
 pub fn is_at_fault(error: &anyhow::Error) -> bool {
@@ -82,8 +74,8 @@ fn as_its_own(error: anyhow::Error) -> anyhow::Error {
 pub struct Store {
     backend: Rc<Backend>,
     /// Whose runs, holds and job attempts these are. In SQLite the only worker has no name.
-    worker: Rc<str>,
-    state: StateDir,
+    pub(crate) worker: Rc<str>,
+    pub(crate) state: StateDir,
 }
 
 enum Backend {
@@ -108,7 +100,7 @@ impl Statement {
         }
     }
 
-    fn required(self) -> Self {
+    pub(crate) fn required(self) -> Self {
         Self {
             is_required: true,
             ..self
@@ -138,7 +130,7 @@ struct Single<T> {
     value: T,
 }
 
-fn json_text<'de, D: Deserializer<'de>, T: DeserializeOwned>(
+pub(crate) fn json_text<'de, D: Deserializer<'de>, T: DeserializeOwned>(
     deserializer: D,
 ) -> Result<T, D::Error> {
     serde_json::from_str(&String::deserialize(deserializer)?).map_err(D::Error::custom)
@@ -222,7 +214,7 @@ impl Store {
     }
 
     /// The last measured skew, if it is more than the noise of measuring it.
-    fn drift(&self) -> SignedDuration {
+    pub(crate) fn drift(&self) -> SignedDuration {
         self.postgres()
             .map(|postgres| postgres.skew.get())
             .filter(|skew| skew.abs() > CLOCK_TOLERANCE)
@@ -239,7 +231,7 @@ impl Store {
         self.stamp(Timestamp::now())
     }
 
-    async fn rows<T: DeserializeOwned>(&self, statement: Statement) -> Result<Vec<T>> {
+    pub(crate) async fn rows<T: DeserializeOwned>(&self, statement: Statement) -> Result<Vec<T>> {
         let rows = match &*self.backend {
             Backend::Sqlite(sqlite) => sqlite.rows(&statement),
             Backend::Postgres(postgres) => postgres.rows(&statement).await,
@@ -247,16 +239,19 @@ impl Store {
         rows.map_err(as_its_own)
     }
 
-    async fn row<T: DeserializeOwned>(&self, statement: Statement) -> Result<Option<T>> {
+    pub(crate) async fn row<T: DeserializeOwned>(&self, statement: Statement) -> Result<Option<T>> {
         Ok(self.rows(statement).await?.into_iter().next())
     }
 
-    async fn value<T: DeserializeOwned>(&self, statement: Statement) -> Result<Option<T>> {
+    pub(crate) async fn value<T: DeserializeOwned>(
+        &self,
+        statement: Statement,
+    ) -> Result<Option<T>> {
         Ok(self.row::<Single<T>>(statement).await?.map(|row| row.value))
     }
 
     /// With nothing to change, an idle poll stays off the disk.
-    async fn write_if_any(&self, statements: Vec<Statement>) -> Result<()> {
+    pub(crate) async fn write_if_any(&self, statements: Vec<Statement>) -> Result<()> {
         if !statements.is_empty() {
             self.write(statements).await?;
         }
@@ -265,7 +260,7 @@ impl Store {
 
     /// One transaction. `false` if a required statement, or the only one, changed no row. Nothing
     /// else can be awaited in between, so none spans a process or a request.
-    async fn write(&self, statements: impl AsRef<[Statement]>) -> Result<bool> {
+    pub(crate) async fn write(&self, statements: impl AsRef<[Statement]>) -> Result<bool> {
         crate::kill_point::pass();
         let changed = match &*self.backend {
             Backend::Sqlite(sqlite) => sqlite.write(statements.as_ref()),

@@ -27,7 +27,7 @@ pub struct Decided {
 
 impl Store {
     /// It goes with each write of a change, so that no way of closing or reopening a task is missed.
-    pub(super) fn decision_on(&self, org: &str, change: &Change) -> Option<Statement> {
+    pub(crate) fn decision_on(&self, org: &str, change: &Change) -> Option<Statement> {
         // What a person made of a discarded one was noted before that.
         let run = change
             .run()

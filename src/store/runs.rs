@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use jiff::fmt::serde::timestamp::millisecond;
 use serde::{Deserialize, Serialize};
 
-use super::{Statement, Store, fleet, jobs, json_text, optional_json_text, sql};
+use super::{Statement, Store, fleet, job_slots, json_text, optional_json_text, sql};
 use crate::config::state::StateDir;
 use crate::model::attempts::Attempts;
 use crate::model::cost::Cost;
@@ -113,7 +113,7 @@ impl Store {
     }
 
     /// An embedded task that another worker has taken since it was listed leaves no run behind.
-    pub(super) fn reservation(&self, run: &Run) -> Result<Vec<Statement>> {
+    pub(crate) fn reservation(&self, run: &Run) -> Result<Vec<Statement>> {
         let insert = sql!(
             "INSERT INTO runs (id, claim_key, org, kind, subject, title, workplace, phase,
                  started_at, plan, worker, record, checkout)
@@ -189,7 +189,7 @@ impl Store {
             statements.push(self.transition(&next));
         }
         let is_undone = (next.phase, next.outcome) == (Phase::Closed, Some(Outcome::NotStarted));
-        statements.extend((is_undone && next.kind == Kind::Job).then(|| jobs::reopening(run)));
+        statements.extend((is_undone && next.kind == Kind::Job).then(|| job_slots::reopening(run)));
         statements.extend(
             (next.attempts.abandoned && !run.attempts.abandoned).then(|| fleet::cancellation(run)),
         );
@@ -384,7 +384,7 @@ impl Store {
         .await
     }
 
-    pub(super) async fn runs(&self, statement: Statement) -> Result<Vec<Run>> {
+    pub(crate) async fn runs(&self, statement: Statement) -> Result<Vec<Run>> {
         let (rows, drift) = (self.rows::<Row>(statement).await?, self.drift());
         // A run's times are stored by the database's clock, and used by this host's.
         let local = |row: Row| Row {

@@ -17,7 +17,7 @@ use super::pace::Pace;
 use crate::config::secrets;
 use crate::config::service::Service;
 use crate::http::MAX_RETRY_AFTER;
-use crate::model::schedule::time_until;
+use crate::model::clock::time_until;
 use crate::model::text::one_line;
 use crate::store::Store;
 

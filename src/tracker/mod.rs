@@ -9,8 +9,6 @@ mod local;
 pub mod notion;
 pub mod ownership;
 mod pace;
-mod predecessors;
-pub mod queue;
 
 use std::time::Duration;
 

@@ -10,14 +10,15 @@ use serde_json::Value;
 
 use super::snapshots;
 use crate::change::{Changes, add_round, settle};
-use crate::checkout::archive::Holder;
-use crate::checkout::merge::Difference;
-use crate::checkout::snapshot::Snapshot;
-use crate::checkout::worktree::{Saving, Worktree, changed_at, files_below, is_build_output};
-use crate::checkout::{RawPath, Repository, lossy};
+use crate::claude::folder::RunFolder;
 use crate::config::Config;
 use crate::config::job::load_file;
 use crate::files::{entries, read_json, remove_folder, write_json};
+use crate::git::archive::Holder;
+use crate::git::merge::Difference;
+use crate::git::snapshot::Snapshot;
+use crate::git::worktree::{Saving, Worktree, changed_at, files_below, is_build_output};
+use crate::git::{RawPath, Repository, lossy};
 use crate::model::change::{Cause, Change, Event, Part};
 use crate::model::run::{Kind, Run};
 use crate::model::task::Stage;
@@ -25,7 +26,6 @@ use crate::model::text::printable;
 use crate::process::environment::Environment;
 use crate::process::parent::Parent;
 use crate::process::sandbox::written::Written;
-use crate::session::folder::RunFolder;
 use crate::store::{self, Store};
 use crate::tracker;
 

@@ -8,6 +8,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 
+use crate::change::queries::change_row;
 use crate::model::attempts::Attempts;
 use crate::model::change::{Cause, Change, Link, Part, Revision, State};
 use crate::model::object_id::ObjectId;
@@ -15,7 +16,7 @@ use crate::model::outbox::Outbox;
 use crate::model::plan::{Plan, Work};
 use crate::model::run::Flag;
 use crate::model::terms::Terms;
-use crate::store::{Conversion, Rows, Statement, change_row, sql};
+use crate::store::{Conversion, Rows, Statement, sql};
 
 pub const ROWS: Conversion = Conversion {
     format: super::FORMAT,

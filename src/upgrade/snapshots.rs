@@ -8,10 +8,10 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
-use crate::checkout::snapshot::{Snapshot, index_entries};
-use crate::checkout::worktree::files_below;
-use crate::checkout::{RawPath, Repository};
 use crate::files::{create_folder, read_json, write_whole};
+use crate::git::snapshot::{Snapshot, index_entries};
+use crate::git::worktree::files_below;
+use crate::git::{RawPath, Repository};
 use crate::model::object_id::ObjectId;
 
 pub fn is_in(folder: &Path) -> bool {

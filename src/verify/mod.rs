@@ -10,7 +10,9 @@
 
 mod environment;
 pub mod evidence;
+pub mod inspection;
 mod passes;
+pub mod receipt;
 mod repair;
 mod report;
 mod runner;

@@ -7,14 +7,15 @@ use anyhow::{Context, Result, bail, ensure};
 use super::environment;
 use super::evidence::Outcome;
 use super::report::{self, Report};
-use crate::checkout::Repository;
-use crate::checkout::check_worktree::{CheckWorktree, Head, Which};
-use crate::checkout::commit::Draft;
-use crate::checkout::config::GitConfig;
-use crate::checkout::sandbox::Room;
+use crate::claude::folder::RunFolder;
+use crate::claude::outcome;
 use crate::config::{Config, Org};
-use crate::contract::verdict;
 use crate::files::{create_folder, entries, hashed_name, untrusted, write_plain};
+use crate::git::Repository;
+use crate::git::check_worktree::{CheckWorktree, Head, Which};
+use crate::git::commit::Draft;
+use crate::git::config::GitConfig;
+use crate::git::sandbox::Room;
 use crate::kill_point;
 use crate::model::change::Commit;
 use crate::model::check::Judgement;
@@ -23,13 +24,12 @@ use crate::model::terms::{Check, GitVerb, SETUP_LIMIT, Terms};
 use crate::model::text::counted;
 use crate::model::traffic::Traffic;
 use crate::process::child::{ExitStatus, Spec};
-use crate::process::environment::Environment;
+use crate::process::environment::{Environment, SESSION_VAR};
 use crate::process::folder::ChildFolder;
 use crate::process::lines::ending;
 use crate::process::parent::Parent;
 use crate::process::redact::Redactor;
 use crate::process::sandbox::Confinement;
-use crate::session::folder::RunFolder;
 
 /// Of each stream of a child that did not pass.
 const TAIL_BYTES: u64 = 4 << 10;
@@ -79,7 +79,39 @@ pub struct Runner<'a> {
     traffic: Traffic,
 }
 
-impl Site<'_> {
+impl<'a> Site<'a> {
+    /// Checks and hooks run code that a session wrote, so they get no more than a session would.
+    pub async fn for_a_person(
+        config: &'a Config,
+        org: &'a Org,
+        workplace: &Path,
+        checkout: Option<&Repository>,
+        logs: RunFolder,
+        announce: Box<dyn Fn(&str) + 'a>,
+    ) -> Result<Self> {
+        let rules = config.rules(org, workplace);
+        let id = uuid::Uuid::new_v4().to_string();
+        let mut environment = Environment::for_org(config, org);
+        environment.set(SESSION_VAR, &id);
+        if let Some(checkout) = checkout {
+            for (key, url) in checkout.git().push_barriers().await? {
+                environment.add_git_config(&key, &url);
+            }
+        }
+        Ok(Self {
+            config,
+            org,
+            terms: rules.terms.clone(),
+            given: rules.task.add_dirs.clone(),
+            workplace: workplace.to_owned(),
+            environment,
+            parent: Parent::default(),
+            id,
+            logs,
+            announce,
+        })
+    }
+
     pub(super) fn place(&self) -> Result<PathBuf> {
         place_of(self.config, self.org, &self.workplace)
     }
@@ -409,7 +441,7 @@ impl<'a> Runner<'a> {
         };
         let mut outcome = Outcome::new(
             result,
-            verdict::of_command(subject, &exit)
+            outcome::of_command(subject, &exit)
                 .reason
                 .unwrap_or_default(),
         );
@@ -423,7 +455,7 @@ impl<'a> Runner<'a> {
             // Most test runners sum up on stdout.
             if exit.stderr.is_empty() {
                 outcome.detail +=
-                    &verdict::as_last_words(tail(log).lines().last().unwrap_or_default());
+                    &outcome::as_last_words(tail(log).lines().last().unwrap_or_default());
             }
         }
         self.traffic.add(traffic);

@@ -7,7 +7,7 @@ use super::passes::Pass;
 use super::runner::Runner;
 use super::test_files::{Classifier, Split};
 use crate::change::difference;
-use crate::checkout::{Edits, Repository};
+use crate::git::{Edits, Repository};
 use crate::kill_point;
 use crate::model::change::{Commit, Event, Part};
 use crate::model::check::{CheckResult, Judgement};

@@ -3,6 +3,11 @@
 //!
 //! A test's tier and needs are in the path of its module. CONTRIBUTING.md lists the names.
 
+#![expect(
+    clippy::disallowed_methods,
+    reason = "tests start programs as a user would"
+)]
+
 mod accept;
 mod board_actions;
 mod board_diffs;

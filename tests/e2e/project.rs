@@ -1,7 +1,7 @@
 //! The project's promises about itself.
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use crate::support::*;
 
@@ -68,49 +68,24 @@ fn imports_point_one_way() {
 }
 
 #[test]
-fn only_a_keeper_spawns_a_child_unless_that_is_a_persons_own() {
-    let source = Path::new(PROJECT).join("src");
-    let starts_a_process = |path: &PathBuf| {
-        let code = fs::read_to_string(path).unwrap();
-        code.replace("clap::Command::new", "")
-            .contains("Command::new(")
-    };
-    let spawners: Vec<_> = files_in(&source)
-        .into_iter()
-        .filter(starts_a_process)
-        .collect();
-    assert_eq!(
-        spawners,
-        [
-            source.join("process/foreground.rs"),
-            source.join("process/keeper/watch.rs"),
-            source.join("process/launch.rs"),
-            // The keeper's child, on its way into a sandbox.
-            source.join("process/sandbox/enter.rs"),
-            source.join("process/sandbox/launch.rs")
-        ]
-    );
-}
-
-#[test]
 fn only_accept_moves_a_branch_or_pushes() {
     let source = Path::new(PROJECT).join("src");
     let files_with = |text: &str| -> Vec<String> {
         let mut files = files_in(&source);
         // The guard names git's commands in order to refuse them.
-        files.retain(|path| !path.starts_with(source.join("contract/guard")));
+        files.retain(|path| !path.starts_with(source.join("guard")));
         files.retain(|path| fs::read_to_string(path).unwrap().contains(text));
         let name =
             |path: &std::path::PathBuf| path.strip_prefix(&source).unwrap().display().to_string();
         files.iter().map(name).collect()
     };
-    assert_eq!(files_with("\"update-ref -"), ["checkout/branch.rs"]);
+    assert_eq!(files_with("\"update-ref -"), ["git/branch.rs"]);
     for (call, caller) in [
-        (".set_branch(", &["ops/accept/advance.rs"][..]),
-        (".fast_forward(", &["ops/accept/advance.rs"]),
-        (".delete_branch(", &["ops/accept/pull_request.rs"]),
-        (".commit_as_the_person(", &["ops/accept/commits.rs"]),
-        (" \"push\",", &["ops/accept/pull_request.rs"]),
+        (".set_branch(", &["review/accept/advance.rs"][..]),
+        (".fast_forward(", &["review/accept/advance.rs"]),
+        (".delete_branch(", &["review/accept/pull_request.rs"]),
+        (".commit_as_the_person(", &["review/accept/commits.rs"]),
+        (" \"push\",", &["review/accept/pull_request.rs"]),
     ] {
         assert_eq!(files_with(call), caller, "{call}");
     }

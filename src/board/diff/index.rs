@@ -10,7 +10,7 @@ use memchr::memmem;
 
 use super::rows::{self, Kind, Numbers, Row};
 use crate::board::locked;
-use crate::checkout::patch::{name, unquoted};
+use crate::git::patch::{name, unquoted};
 use crate::model::change::Stat;
 
 const PIECE_ROWS: usize = 1000;

@@ -12,12 +12,12 @@ use super::index::Patch;
 use crate::board::visit::Visit;
 use crate::board::{address, locked};
 use crate::change::{Changes, difference, prefix_in_patch};
-use crate::checkout::show::View;
+use crate::claude::folder::RunFolder;
+use crate::git::show::View;
 use crate::model::change::Change;
 use crate::model::error::bad_input;
 use crate::model::run::Run;
 use crate::process::parent::Parent;
-use crate::session::folder::RunFolder;
 use crate::tracker;
 
 const MAX_KEPT: usize = 8;

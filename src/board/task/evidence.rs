@@ -10,13 +10,13 @@ use crate::board::log::{self, Wish};
 use crate::board::parts::{pill, task_address};
 use crate::board::visit::Visit;
 use crate::board::{address, markdown};
-use crate::contract::receipt;
+use crate::claude::folder::RunFolder;
 use crate::model::change::Change;
 use crate::model::check::Judgement;
 use crate::model::run::Run;
 use crate::model::task::Stage;
 use crate::model::text::printable;
-use crate::session::folder::RunFolder;
+use crate::verify::receipt;
 
 /// Of a check's output. The rest is a link away.
 const CHECK_LINES: usize = 60;

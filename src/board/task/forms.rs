@@ -9,7 +9,7 @@ use crate::board::parts::{hidden, once};
 use crate::model::change::{Change, Rework};
 use crate::model::run::{Flag, Run};
 use crate::model::task::Stage;
-use crate::ops::review::Mark;
+use crate::review::waiting::Mark;
 
 fn has_failed(run: &Run) -> bool {
     run.failed() || run.flags.contains(&Flag::CheckFailed)

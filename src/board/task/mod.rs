@@ -17,19 +17,20 @@ use super::layout::{Page, Tab, keyed_region, name, problem, region, with_code};
 use super::parts::{dollars, outcome, pill, stage_pill, task_address, task_name};
 use super::visit::Visit;
 use super::{address, live, markdown, stamp};
-use crate::contract::receipt;
 use crate::model::assessment::{self, Care};
 use crate::model::change::{Change, Outlook, Rework};
 use crate::model::run::{Kind, Run};
 use crate::model::stack::History;
 use crate::model::task::{Stage, Task, proposing_run};
 use crate::model::text::some_of;
-use crate::ops::Tell;
-use crate::ops::review::{self, Mark};
-use crate::ops::ticket::{Ticket, about_edits};
-use crate::ops::why;
 use crate::report::situation::Situation;
+use crate::report::why;
+use crate::review::Tell;
+use crate::review::ticket::{Ticket, about_edits};
+use crate::review::waiting;
+use crate::review::waiting::Mark;
 use crate::tracker;
+use crate::verify::receipt;
 
 const MAX_ROUNDS: u32 = 100;
 const LIVE_LINES: usize = 200;
@@ -176,7 +177,7 @@ impl<'a> Review<'a> {
         let last = rounds.pop().map(|run| run.as_of(&stored));
         rounds.extend(last);
         let mut marks =
-            review::marks(store, &stored, rounds.last(), &mut History::default()).await?;
+            waiting::marks(store, &stored, rounds.last(), &mut History::default()).await?;
         marks.extend(is_edited.then_some(Mark::Edited));
         Ok(Self {
             marks,
@@ -234,7 +235,7 @@ impl<'a> Review<'a> {
         let Visit { config, store, .. } = self.visit;
         let Ticket { org, task, .. } = &self.ticket;
         let line = match task.status {
-            Stage::Review => review::line(config, store).await?,
+            Stage::Review => waiting::line(config, store).await?,
             _ => Vec::new(),
         };
         let position = line
@@ -278,7 +279,7 @@ impl<'a> Review<'a> {
         let change = self.change.as_ref();
         html! {
             section.verdict.(tone) #verdict aria-label="Verdict" {
-                p.sentence { (name(&review::verdict(run, &self.marks))) }
+                p.sentence { (name(&waiting::verdict(run, &self.marks))) }
                 p.meta {
                     (outcome(run))
                     @for mark in &self.marks { (pill("warn", mark)) }

@@ -7,10 +7,10 @@ use super::{Review, evidence};
 use crate::board::layout::{name, problem};
 use crate::board::markdown;
 use crate::board::parts::{dollars, standing, when};
-use crate::contract::receipt;
 use crate::model::assessment;
 use crate::model::run::Run;
 use crate::model::task::Comment;
+use crate::verify::receipt;
 
 enum Entry<'a> {
     /// With its number, from 1.

@@ -12,8 +12,9 @@ use crate::model::change::Outlook;
 use crate::model::run::Outcome;
 use crate::model::task::Stage;
 use crate::model::text::{shell_word, some_of};
-use crate::ops::operator::require_a_person;
-use crate::ops::review::{self, Waiting};
+use crate::review::operator::require_a_person;
+use crate::review::waiting;
+use crate::review::waiting::Waiting;
 use crate::store::Access;
 
 #[derive(clap::Args)]
@@ -38,7 +39,7 @@ pub async fn run(globals: &Globals, args: Args) -> Result<Conclusion> {
     let mut conclusion = Conclusion::Fine;
     let mut waiting = Vec::new();
     for org in config.orgs(args.org.name())? {
-        match review::waiting(&config, &store, org, None, &progress).await {
+        match waiting::waiting(&config, &store, org, None, &progress).await {
             Ok(tasks) => waiting.extend(tasks),
             // One tracker that is down does not keep a person from the others' tasks.
             Err(error) => {

@@ -7,20 +7,21 @@ use console::{Key, Term};
 use nix::sys::termios::{FlushArg, tcflush};
 
 use super::remarks;
-use crate::checkout::show::View;
 use crate::cli::output::{self, note, progress, result, say};
 use crate::cli::patch;
 use crate::config::Config;
-use crate::contract::receipt;
+use crate::git::show::View;
 use crate::model::change::Rework;
-use crate::ops::decision::Selection;
-use crate::ops::review::{self, Mark, Waiting};
-use crate::ops::seen::{Outdated, Seen};
-use crate::ops::ticket::Ticket;
-use crate::ops::{accept, amend, reject};
 use crate::process::environment::Environment;
 use crate::process::foreground::Foreground;
+use crate::review::decision::Selection;
+use crate::review::seen::{Outdated, Seen};
+use crate::review::ticket::Ticket;
+use crate::review::waiting;
+use crate::review::waiting::{Mark, Waiting};
+use crate::review::{accept, amend, reject};
 use crate::store::Store;
+use crate::verify::receipt;
 
 const KEYS: &str = "[d]iff, [a]ccept, [r]eject, send [b]ack, [s]hell, [n]ext or [q]uit? ";
 
@@ -52,7 +53,8 @@ pub async fn through(config: &Config, store: &Store, listed: Vec<Waiting>) -> Re
         while turn == Turn::BeginsAgain {
             // Each decision may change whether the next task merges, or still waits.
             let fresh =
-                review::waiting(config, store, config.org(Some(&org))?, Some(&id), &|_| ()).await?;
+                waiting::waiting(config, store, config.org(Some(&org))?, Some(&id), &|_| ())
+                    .await?;
             let Some(waiting) = fresh.into_iter().find(|task| task.id == id) else {
                 break;
             };

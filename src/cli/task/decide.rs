@@ -6,9 +6,9 @@ use crate::cli::Globals;
 use crate::cli::output::{OrgChoice, progress, result, say};
 use crate::config::Config;
 use crate::model::change::Rework;
-use crate::ops::decision::Selection;
-use crate::ops::ticket::Ticket;
-use crate::ops::{accept, amend, check, reject};
+use crate::review::decision::Selection;
+use crate::review::ticket::Ticket;
+use crate::review::{accept, amend, check, reject};
 use crate::store::{Access, Store};
 
 #[derive(clap::Args)]

@@ -9,9 +9,9 @@ use crate::cli::Globals;
 use crate::cli::output::{note, say};
 use crate::model::error::bad_input;
 use crate::model::task::{Priority, TaskEdit};
-use crate::ops::edit::Request;
-use crate::ops::ticket::Ticket;
-use crate::ops::{links, placement};
+use crate::queue::{links, placement};
+use crate::review::edit::Request;
+use crate::review::ticket::Ticket;
 use crate::store::Access;
 
 #[derive(clap::Args)]

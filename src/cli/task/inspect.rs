@@ -4,9 +4,9 @@ use anyhow::{Context, Result, ensure};
 use serde_json::json;
 
 use super::TaskChoice;
-use crate::checkout::show::View;
 use crate::cli::output::{self, Format, progress, say};
 use crate::cli::{Globals, logs, patch};
+use crate::git::show::View;
 use crate::store::Access;
 
 #[derive(clap::Args)]

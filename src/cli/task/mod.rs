@@ -20,8 +20,8 @@ use crate::model::object_id::ObjectId;
 use crate::model::run::{Kind, Run};
 use crate::model::task::{Comment, Stage, Task};
 use crate::model::text::shell_word;
-use crate::ops::placement;
-use crate::ops::ticket::Ticket;
+use crate::queue::placement;
+use crate::review::ticket::Ticket;
 use crate::store::{Access, Store};
 use crate::tracker;
 

@@ -1,5 +1,7 @@
 //! The one function that runs a child. It owns the deadline, cancellation and the process group.
 
+#![expect(clippy::disallowed_methods, reason = "this is the keeper")]
+
 use std::fs::File;
 use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};

@@ -1,5 +1,10 @@
 //! The first program inside the sandbox. It hands its listeners out, and becomes the child.
 
+#![expect(
+    clippy::disallowed_methods,
+    reason = "the keeper's child replaces itself, inside its sandbox"
+)]
+
 use std::ffi::OsString;
 use std::fs::File;
 use std::io::{IsTerminal, stdin};

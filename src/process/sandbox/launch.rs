@@ -1,5 +1,7 @@
 //! The keeper's side of a sandbox: bubblewrap's command line, and the talk with what it starts.
 
+#![expect(clippy::disallowed_methods, reason = "the keeper starts bubblewrap")]
+
 use std::cell::{Cell, RefCell};
 use std::convert::Infallible;
 use std::fs::File;

@@ -3,6 +3,9 @@
 use std::path::Path;
 
 use super::{Diagnoses, Level};
+use crate::claude::install::find_claude;
+use crate::claude::owners_setup::{OwnersSetup, is_a_script};
+use crate::claude::probe::{Login, Probe, login_fix};
 use crate::config::Config;
 use crate::config::variables::steers_billing;
 use crate::model::hold::ModelChoice;
@@ -12,9 +15,6 @@ use crate::model::text::one_line;
 use crate::process::environment::Environment;
 use crate::process::parent::Parent;
 use crate::process::sandbox::tools::programs::path_named;
-use crate::session::install::find_claude;
-use crate::session::owners_setup::{OwnersSetup, is_a_script};
-use crate::session::probe::{Login, Probe, login_fix};
 
 const UPDATE: &str = "run `claude update`, or correct `claude_bin`";
 /// The shell's own commands, which are on no PATH.

@@ -5,12 +5,12 @@ use std::path::Path;
 use jiff::Timestamp;
 
 use super::{Diagnoses, Level};
+use crate::claude::servers;
 use crate::config::Config;
 use crate::config::job::{Job, Jobs};
 use crate::model::plan::Work;
 use crate::process::OWN_NAME;
 use crate::process::environment::Environment;
-use crate::session::servers;
 
 pub fn examine(config: &Config, jobs: &Jobs, environment: &Environment, diagnoses: &mut Diagnoses) {
     let Some(folder) = &config.jobs_dir else {

@@ -3,6 +3,7 @@
 mod claude;
 mod jobs;
 mod orgs;
+pub mod rehearsal;
 pub mod sandbox;
 mod service;
 mod slips;
@@ -15,19 +16,19 @@ use nix::unistd::{AccessFlags, access};
 use serde::Serialize;
 
 use super::notify;
-use crate::checkout::Git;
-use crate::checkout::archive::Archive;
-use crate::checkout::merge::OLDEST_GIT;
 use crate::config::Config;
 use crate::config::job::Jobs;
 use crate::config::location::home;
 use crate::config::notify::Channel;
-use crate::model::admission::Refusal;
+use crate::git::Git;
+use crate::git::archive::Archive;
+use crate::git::merge::OLDEST_GIT;
+use crate::limits::admission;
+use crate::limits::decision::Refusal;
 use crate::model::hold::HoldReason;
 use crate::model::text::duration;
 use crate::process::environment::Environment;
 use crate::process::parent::Parent;
-use crate::readiness::admission;
 use crate::store::{Access, Store};
 use crate::upgrade;
 

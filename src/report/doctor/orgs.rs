@@ -6,15 +6,15 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use super::{Diagnoses, Level};
+use crate::claude::servers;
 use crate::config::bindings::SCHEMA_FILE;
 use crate::config::{Config, Org, secrets};
 use crate::memory::health;
 use crate::model::settings::{PermissionMode, Settings};
 use crate::model::terms::Terms;
 use crate::process::environment::Environment;
-use crate::session::servers;
+use crate::queue::ready::{Queue, Standing};
 use crate::store::Store;
-use crate::tracker::queue::{Queue, Standing};
 use crate::tracker::{self, Tracker};
 
 pub async fn examine(

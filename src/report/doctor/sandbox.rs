@@ -9,8 +9,9 @@ use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::{Diagnoses, Level};
-use crate::checkout::sandbox::Room;
+use crate::claude::install::find_claude;
 use crate::config::{Config, Org, Rules};
+use crate::git::sandbox::Room;
 use crate::model::text::one_line;
 use crate::process::child::{ExitStatus, Spec};
 use crate::process::environment::Environment;
@@ -19,7 +20,6 @@ use crate::process::own_path;
 use crate::process::parent::Parent;
 use crate::process::sandbox::view::Surroundings;
 use crate::process::sandbox::{Enclosure, trial};
-use crate::session::install::find_claude;
 
 /// The hidden command that runs [`Sights::seen_here`] inside.
 pub const VERB: &str = "__look";

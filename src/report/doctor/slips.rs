@@ -3,9 +3,9 @@
 use std::path::Path;
 
 use super::{Diagnoses, Level};
+use crate::claude::tool_names::miscased;
 use crate::config::job::Jobs;
 use crate::config::{Config, empty_keys, overlong_step};
-use crate::session::tool_names::miscased;
 
 pub fn examine(config: &Config, jobs: &Jobs, diagnoses: &mut Diagnoses) {
     let all_rules = config.orgs.iter().flat_map(|org| org.all_rules());

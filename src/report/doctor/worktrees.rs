@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use super::{Diagnoses, Level, orgs};
-use crate::checkout::Git;
 use crate::config::{Config, Org};
+use crate::git::Git;
 use crate::model::terms::{Isolation, Terms};
 use crate::model::text::some_of;
 use crate::process::environment::Environment;

@@ -10,12 +10,12 @@ use jiff::Timestamp;
 
 use super::tracker::Tracker;
 use super::{Breach, Decide, Event, morning};
-use crate::model::lifecycle::{Effect, FolderContents, Policy};
 use crate::model::plan::Work;
 use crate::model::run::{Kind, Phase, Run, Verdict};
 use crate::model::task::Stage;
 use crate::model::terms::SecondOpinion;
 use crate::run::driver::Driver;
+use crate::run::lifecycle::{Effect, FolderContents, Policy};
 
 pub const LAG: Duration = Duration::from_secs(15);
 pub const HOLD: Duration = Duration::from_mins(20);

@@ -8,12 +8,10 @@ use jiff::Timestamp;
 
 use super::night::{HOLD, LAG, Night};
 use super::{Breach, Event};
-use crate::model::admission::Refusal;
+use crate::jobs::queries::UnusedSlot;
+use crate::limits::decision::Refusal;
 use crate::model::check::Judgement;
 use crate::model::cost::Cost;
-use crate::model::lifecycle::{
-    self, Child, Effect, FolderContents, Inspection, Policy, Precheck, UnusedSlot,
-};
 use crate::model::outbox::Owed;
 use crate::model::plan::Work;
 use crate::model::record::{Opinion, OpinionState};
@@ -21,8 +19,11 @@ use crate::model::run::{Kind, Outcome, Phase, Run, Verdict};
 use crate::model::setback::Setback;
 use crate::model::task::Stage;
 use crate::run::driver::Steps;
+use crate::run::lifecycle;
+use crate::run::lifecycle::{Child, Effect, FolderContents, Policy, Precheck};
 use crate::tracker::{Fault, FaultKind};
 use crate::verify::evidence::simulation::judge_a_change;
+use crate::verify::inspection::Inspection;
 
 const SETBACKS: [Setback; 6] = [
     Setback::UsageLimit { resets_at: None },

@@ -6,11 +6,11 @@ use anyhow::{Context, Result, bail};
 
 use super::{Obstacle, Start};
 use crate::change::Footing;
-use crate::checkout::Repository;
-use crate::checkout::base::Base;
-use crate::checkout::snapshot::Snapshot;
-use crate::checkout::worktree::{Retired, Saving, Worktree};
-use crate::contract::verdict;
+use crate::claude::outcome;
+use crate::git::Repository;
+use crate::git::base::Base;
+use crate::git::snapshot::Snapshot;
+use crate::git::worktree::{Retired, Saving, Worktree};
 use crate::model::change::{Change, Event, Part};
 use crate::model::stack::Opening;
 use crate::model::terms::SETUP_LIMIT;
@@ -242,7 +242,7 @@ impl Start<'_> {
         let exit = child
             .run(&run.id, &spec, &confinement.environment, context.parent)
             .await?;
-        match verdict::of_command("`setup`", &exit).reason {
+        match outcome::of_command("`setup`", &exit).reason {
             Some(reason) => bail!(reason),
             None => Ok(()),
         }

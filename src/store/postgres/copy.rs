@@ -13,7 +13,7 @@ use super::link::fields;
 use crate::config::Config;
 use crate::model::error::bad_input;
 use crate::store::sqlite::Sqlite;
-use crate::store::{Access, Conversion, jobs};
+use crate::store::{Access, Conversion, job_slots};
 
 const BATCH: i32 = 200;
 /// What a worker or a command leaves there just by looking.
@@ -129,9 +129,9 @@ fn name_worker(row: &mut Map<String, Value>, worker: &str) {
         *name = worker.into();
     }
     if let Some(Value::String(key)) = row.get_mut("claim_key")
-        && let Some(job) = key.strip_prefix(&jobs::claim_key("", ""))
+        && let Some(job) = key.strip_prefix(&job_slots::claim_key("", ""))
     {
-        *key = jobs::claim_key(worker, job);
+        *key = job_slots::claim_key(worker, job);
     }
 }
 

@@ -8,8 +8,8 @@ use quick_xml::events::{BytesStart, Event};
 use quick_xml::{Reader, XmlVersion};
 
 use super::{MAX_TESTS, Report, Status, Test};
-use crate::checkout::worktree::{changed_at, files_below};
 use crate::files::untrusted;
+use crate::git::worktree::{changed_at, files_below};
 use crate::model::terms::glob;
 use crate::model::text::one_line;
 use crate::process::redact::Redactor;

@@ -16,7 +16,7 @@ use globset::{GlobBuilder, GlobMatcher};
 
 use self::regions::{Language, Parsed};
 pub use self::sources::Sources;
-use crate::checkout::{Edits, Entry, RawPath, Repository, lossy};
+use crate::git::{Edits, Entry, RawPath, Repository, lossy};
 use crate::model::object_id::ObjectId;
 use crate::model::terms::{Check, glob};
 

@@ -1,0 +1,76 @@
+//! The comments that `accept` and `reject` leave on a task. They are written and told apart from a
+//! person's words in this one place, so that the two cannot drift.
+
+use crate::model::change::Change;
+use crate::model::object_id::ObjectId;
+
+const ACCEPTED: &str = "Accepted";
+const REJECTED: &str = "Rejected.";
+const BEFORE_A_REASON: &str = "Rejected: ";
+/// Each text of [`whereabouts`] begins with one of these.
+const AS: &str = " as ";
+const WITH_NO: &str = " with no ";
+
+pub fn accepted(change: &Change) -> String {
+    format!("{ACCEPTED}{}.", whereabouts(change, ObjectId::to_string))
+}
+
+pub fn rejected(reason: Option<&str>) -> String {
+    match reason {
+        Some(reason) => format!("{BEFORE_A_REASON}{reason}"),
+        None => REJECTED.to_owned(),
+    }
+}
+
+/// What a person said in a comment. `None` if it only records a decision.
+pub fn persons_words(comment: &str) -> Option<&str> {
+    let is_an_acceptance = comment
+        .strip_prefix(ACCEPTED)
+        .is_some_and(|rest| rest == "." || rest.starts_with(AS) || rest.starts_with(WITH_NO));
+    if is_an_acceptance || comment == REJECTED {
+        return None;
+    }
+    Some(comment.strip_prefix(BEFORE_A_REASON).unwrap_or(comment))
+}
+
+/// As in "Accepted as 1a2b3c4 on main".
+pub fn whereabouts(change: &Change, name: impl Fn(&ObjectId) -> String) -> String {
+    let mut places = Vec::new();
+    for part in change.work() {
+        let Some(landing) = change.landing_of(part) else {
+            continue;
+        };
+        let (commit, branch) = (name(&landing.commit), &landing.branch);
+        let repository = if part.origin.is_own {
+            String::new()
+        } else {
+            format!(" of {}", part.name())
+        };
+        places.push(if landing.commit == landing.parent {
+            format!("{WITH_NO}new commit, as {branch}{repository} has it at {commit}")
+        } else {
+            format!("{AS}{commit} on {branch}{repository}")
+        });
+    }
+    if places.is_empty() {
+        return format!("{WITH_NO}commit, as it changed no file");
+    }
+    places.join(", and")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_persons_own_words_are_left_of_a_comment() {
+        assert_eq!(persons_words(&rejected(None)), None);
+        assert_eq!(
+            persons_words(&rejected(Some("Too slow."))),
+            Some("Too slow.")
+        );
+        assert_eq!(persons_words("Accepted as 1a2b3c4 on main."), None);
+        let own = "Accepted input must be trimmed.";
+        assert_eq!(persons_words(own), Some(own));
+    }
+}

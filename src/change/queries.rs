@@ -1,0 +1,155 @@
+//! Each task's changes.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use jiff::{SignedDuration, Timestamp};
+use serde::Deserialize;
+
+use crate::model::change::Change;
+use crate::model::stack::{History, Unread, Upper};
+use crate::store::{Statement, Store, json_text, sql};
+
+#[derive(Deserialize)]
+struct Row {
+    #[serde(deserialize_with = "json_text")]
+    body: Change,
+}
+
+/// The objects of one part.
+pub struct Pack {
+    /// The top of the part's origin.
+    pub repository: PathBuf,
+    pub bytes: Vec<u8>,
+}
+
+/// Writes the change's next version. It changes no row if that has been written since it was read.
+pub fn change_row(org: &str, change: &Change) -> Result<Statement> {
+    Ok(sql!(
+        "INSERT INTO changes (id, org, body, claim_key, number, state, closed_at, is_pruned, version)
+         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)
+         ON CONFLICT (claim_key, number) DO UPDATE
+         SET org = $2, body = $3, state = $6, closed_at = $7, is_pruned = $8, version = $9
+         WHERE changes.version = $10",
+        change.id(),
+        org,
+        serde_json::to_string(&change.stored())?,
+        change.claim_key(),
+        change.number(),
+        change.state(),
+        change.closed_at().map(Timestamp::as_millisecond),
+        u8::from(change.is_pruned()),
+        change.version() + 1,
+        change.version(),
+    ))
+}
+
+impl Store {
+    /// The task's newest.
+    pub async fn change(&self, claim_key: &str) -> Result<Option<Change>> {
+        let select = sql!(
+            "SELECT body FROM changes WHERE claim_key = $1 ORDER BY number DESC LIMIT 1",
+            claim_key
+        );
+        Ok(self.changes(select).await?.pop())
+    }
+
+    /// See [`History::below`]. What is read stays in `history`, for the next question.
+    pub async fn below(&self, upper: Upper<'_>, history: &mut History) -> Result<Vec<Change>> {
+        loop {
+            let claim_key = match history.below(upper) {
+                Ok(below) => return Ok(below.into_iter().cloned().collect()),
+                Err(Unread(claim_key)) => claim_key,
+            };
+            let select = sql!(
+                "SELECT body FROM changes WHERE claim_key = $1 ORDER BY number",
+                claim_key
+            );
+            history.0.insert(claim_key, self.changes(select).await?);
+        }
+    }
+
+    /// Those that are open, or were closed after `closed_since`.
+    pub async fn undecided_changes(
+        &self,
+        org: &str,
+        closed_since: Timestamp,
+    ) -> Result<Vec<Change>> {
+        let select = sql!(
+            "SELECT body FROM changes WHERE org = $1 AND (closed_at IS NULL OR (state = 'closed' AND closed_at > $2))",
+            org,
+            closed_since.as_millisecond(),
+        );
+        self.changes(select).await
+    }
+
+    /// Every org's that is open, or was open after `time`.
+    pub async fn changes_open_since(&self, time: Timestamp) -> Result<Vec<Change>> {
+        let select = sql!(
+            "SELECT body FROM changes WHERE closed_at IS NULL OR closed_at >= $1",
+            time.as_millisecond(),
+        );
+        self.changes(select).await
+    }
+
+    /// Those that were decided on before `time`. Of the pruned ones, only the last month's, of which
+    /// another worker may still keep a copy.
+    pub async fn changes_decided_before(&self, org: &str, time: Timestamp) -> Result<Vec<Change>> {
+        let select = sql!(
+            "SELECT body FROM changes
+             WHERE org = $1 AND state <> 'closed' AND closed_at < $2 AND (is_pruned = 0 OR closed_at > $3)",
+            org,
+            time.as_millisecond(),
+            (time - SignedDuration::from_hours(30 * 24)).as_millisecond(),
+        );
+        self.changes(select).await
+    }
+
+    /// Stores all of them or none, and fails if a row has been written since it was read. Each of a
+    /// change's packs takes the place of the one that its repository has.
+    pub async fn save_changes(&self, org: &str, changes: &[(&Change, &[Pack])]) -> Result<()> {
+        let mut statements = Vec::new();
+        for (change, packs) in changes {
+            statements.push(change_row(org, change)?.required());
+            statements.extend(self.decision_on(org, change));
+            if change.is_pruned() || change.is_empty() {
+                statements.push(sql!(
+                    "DELETE FROM change_packs WHERE change_id = $1",
+                    change.id()
+                ));
+            }
+            for Pack { repository, bytes } in *packs {
+                statements.push(sql!(
+                    "INSERT INTO change_packs (change_id, repository, pack) VALUES ($1, $2, $3)
+                     ON CONFLICT (change_id, repository) DO UPDATE SET pack = $3",
+                    change.id(),
+                    repository.to_string_lossy(),
+                    BASE64_STANDARD.encode(bytes),
+                ));
+            }
+        }
+        ensure!(
+            self.write(statements).await?,
+            crate::store::Failure(
+                "another process has just altered the task's change; try again".to_owned()
+            )
+        );
+        Ok(())
+    }
+
+    pub async fn pack(&self, change: &Change, repository: &Path) -> Result<Option<Vec<u8>>> {
+        let select = sql!(
+            "SELECT pack AS value FROM change_packs WHERE change_id = $1 AND repository = $2",
+            change.id(),
+            repository.to_string_lossy(),
+        );
+        let text: Option<String> = self.value(select).await?;
+        Ok(text.map(|text| BASE64_STANDARD.decode(text)).transpose()?)
+    }
+
+    async fn changes(&self, select: Statement) -> Result<Vec<Change>> {
+        let rows: Vec<Row> = self.rows(select).await?;
+        Ok(rows.into_iter().map(|row| row.body).collect())
+    }
+}

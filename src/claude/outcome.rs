@@ -1,0 +1,195 @@
+//! From a keeper's exit record to an outcome. Whatever cannot be judged is not a success.
+
+use super::install::refused_to_start;
+use super::recap::{Ending, Recap};
+use super::servers;
+use crate::model::journal::Account;
+use crate::model::run::{Outcome, Verdict};
+use crate::model::setback::Setback;
+use crate::model::text::{duration, one_line};
+use crate::process::child::{Exit, ExitStatus, Stop};
+
+/// Its cost is that of this attempt's report alone.
+pub fn of_session(exit: &Exit, recap: &Recap, account: Option<&Account>) -> Verdict {
+    let (outcome, mut reason) = outcome(exit, recap);
+    let is_over = matches!(
+        outcome,
+        Outcome::Succeeded | Outcome::MaxTurns | Outcome::MaxBudget | Outcome::TimedOut
+    );
+    let setback = match recap.symptoms.billing() {
+        _ if is_over || exit.stop == Some(Stop::Cancelled) => None,
+        Some((setback, detail)) => {
+            reason = Some(detail);
+            Some(setback)
+        }
+        None => setback(exit, recap),
+    };
+    Verdict {
+        setback,
+        worked: recap.called_a_tool || account.is_some(),
+        ran: exit.ran,
+        cost: recap.cost,
+        model: recap.model.clone(),
+        ..Verdict::new(outcome, reason, exit.ended_at)
+    }
+}
+
+fn setback(exit: &Exit, recap: &Recap) -> Option<Setback> {
+    match (&exit.stop, &exit.status) {
+        _ if recap.symptoms.dead_server.is_some() => None,
+        _ if recap.symptoms.is_unguarded => Some(Setback::ClaudeUnavailable),
+        (Some(Stop::Stalled(_)), _) => recap
+            .symptoms
+            .setback()
+            .filter(|setback| *setback != Setback::ApiFailure)
+            .or(Some(Setback::Stall)),
+        (Some(Stop::Terminated | Stop::OutputUnwritable(_)), _) => Some(Setback::Vanished),
+        (_, ExitStatus::Unknown)
+            if recap.ending.is_none() || recap.ending == Some(Ending::Interrupted) =>
+        {
+            Some(Setback::Vanished)
+        }
+        _ if exit.lacked_its_sandbox() => Some(Setback::NoSandbox),
+        (_, ExitStatus::NotSpawned(_)) => Some(Setback::ClaudeUnavailable),
+        // An update that drops a flag, or a broken install, would otherwise fail every task in
+        // turn.
+        _ if !recap.has_events && refused_to_start(exit) => Some(Setback::ClaudeUnavailable),
+        _ => recap
+            .symptoms
+            .setback()
+            .filter(|_| recap.ending != Some(Ending::Interrupted)),
+    }
+}
+
+/// `what` names the program for the reason, as in "the precheck".
+pub fn of_command(what: &str, exit: &Exit) -> Verdict {
+    let refusals = exit
+        .sandbox
+        .as_ref()
+        .map(|report| report.traffic.refusals_as_an_aside())
+        .unwrap_or_default();
+    let failed = |outcome| {
+        (
+            outcome,
+            Some(format!(
+                "{what} {}{refusals}{}",
+                exit.status,
+                last_words(exit)
+            )),
+        )
+    };
+    let (outcome, reason) = match (stopped(exit), &exit.status) {
+        (Some((outcome, reason)), _) => (outcome, Some(format!("{what} did not finish: {reason}"))),
+        (None, ExitStatus::Code(0)) if !exit.lacked_a_registry() => (Outcome::Succeeded, None),
+        (None, ExitStatus::Unknown) => failed(Outcome::Lost),
+        (None, _) => failed(Outcome::Failed),
+    };
+    Verdict::new(outcome, reason, exit.ended_at)
+}
+
+fn outcome(exit: &Exit, recap: &Recap) -> (Outcome, Option<String>) {
+    if let Some(server) = &recap.symptoms.dead_server {
+        if recap.symptoms.dead_server_is_missing {
+            return (Outcome::Failed, Some(servers::not_configured(server)));
+        }
+        let reason = format!(
+            "the MCP server `{server}` did not start, and the session needs it; mend it, or correct `allowed_tools`"
+        );
+        return (Outcome::Failed, Some(reason));
+    }
+    if recap.symptoms.is_unguarded {
+        let reason = "claude did not run the worker's hooks, so the guard was off; see whether managed settings forbid hooks";
+        return (Outcome::Failed, Some(reason.to_owned()));
+    }
+    let (outcome, reason) = match (&recap.ending, stopped(exit)) {
+        // A session that finished stays finished, whatever had to be done to its process
+        // afterwards.
+        (Some(Ending::Completed), _) => return (Outcome::Succeeded, None),
+        (Some(Ending::MaxTurns), _) => (
+            Outcome::MaxTurns,
+            "the session used up its turns (`max_turns`)".to_owned(),
+        ),
+        (Some(Ending::MaxBudget), _) => (
+            Outcome::MaxBudget,
+            "the session used up its budget (`max_budget_usd`)".to_owned(),
+        ),
+        (_, Some(stopped)) => stopped,
+        (Some(Ending::Failed(said)), None) => (Outcome::Failed, format!("claude reported: {said}")),
+        (Some(Ending::Interrupted), None) => (
+            Outcome::Cancelled,
+            "something outside the worker interrupted the session".to_owned(),
+        ),
+        (None, None) => {
+            let outcome = match exit.status {
+                ExitStatus::NotSpawned(_) => Outcome::NotStarted,
+                ExitStatus::Unknown => Outcome::Lost,
+                ExitStatus::Code(_) | ExitStatus::Signal(_) => Outcome::Failed,
+            };
+            (
+                outcome,
+                format!(
+                    "claude gave no result: it {}{}",
+                    exit.status,
+                    last_words(exit)
+                ),
+            )
+        }
+    };
+    (outcome, Some(reason))
+}
+
+/// The outcome that follows from the keeper having ended the process.
+fn stopped(exit: &Exit) -> Option<(Outcome, String)> {
+    Some(match exit.stop.as_ref()? {
+        Stop::TimedOut(_) => (
+            Outcome::TimedOut,
+            "it was stopped at its time limit (`timeout_minutes`)".to_owned(),
+        ),
+        Stop::Stalled(limit) => (
+            Outcome::Stalled,
+            format!("it was silent for {} (`stall_minutes`)", duration(*limit)),
+        ),
+        Stop::Cancelled => (
+            Outcome::Cancelled,
+            "it was interrupted on request".to_owned(),
+        ),
+        Stop::Terminated => (
+            Outcome::Cancelled,
+            "its keeper got SIGTERM, as at a shutdown".to_owned(),
+        ),
+        Stop::OutputUnwritable(error) => (
+            Outcome::Failed,
+            format!("it was stopped, as its output could not be saved: {error}"),
+        ),
+        Stop::OutputLimit => (
+            Outcome::Failed,
+            "it was stopped for printing too much".to_owned(),
+        ),
+        Stop::Lingered | Stop::Alarmed => return None,
+    })
+}
+
+fn last_words(exit: &Exit) -> String {
+    match exit.status {
+        // Its cause has all that the sandbox said.
+        ExitStatus::NotSpawned(_) => String::new(),
+        _ => as_last_words(&exit.stderr),
+    }
+}
+
+/// `output` as the end of a reason, without the rules that test runners draw around their words.
+pub fn as_last_words(output: &str) -> String {
+    let is_a_rule =
+        |word: &str| word.chars().count() > 3 && word.chars().all(|c| "=-_*#~!─━".contains(c));
+    let words: Vec<&str> = output
+        .split_whitespace()
+        .filter(|word| !is_a_rule(word))
+        .collect();
+    if words.is_empty() {
+        return String::new();
+    }
+    format!(": {}", one_line(&words.join(" "), 1000))
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,47 @@
+//! What a probe of the account has shown.
+
+use anyhow::Result;
+
+use super::{Login, Probe};
+use crate::claude::outcome;
+use crate::claude::recap::Recap;
+use crate::model::hold::ModelChoice;
+use crate::model::run::{Outcome, Verdict};
+use crate::model::setback::Setback;
+
+const BARE: &str = "claude starts in bare mode, in which it ignores the login and runs no hooks; \
+    set `claude_bin` to a version, or a wrapper, whose `-p` is not bare";
+
+impl Probe<'_> {
+    /// Unless the probe has passed or was cancelled, its verdict has a setback that sets a hold.
+    pub async fn judge(
+        &self,
+        model: &ModelChoice,
+        allow_overage: bool,
+    ) -> Result<(Verdict, Recap)> {
+        let (exit, recap) = self.tiny_session(model, allow_overage).await?;
+        let mut verdict = outcome::of_session(&exit, &recap, None);
+        if exit.is_cancelled() || matches!(verdict.outcome, Outcome::Succeeded | Outcome::MaxTurns)
+        {
+            return Ok((verdict, recap));
+        }
+        let is_bare = recap.symptoms.not_logged_in
+            && matches!(self.login().await, Ok(Login::Subscription(_)));
+        if is_bare {
+            verdict.reason = Some(BARE.to_owned());
+        }
+        let is_lasting = matches!(
+            verdict.setback,
+            Some(
+                Setback::UsageLimit { .. }
+                    | Setback::Overage { .. }
+                    | Setback::Billing
+                    | Setback::Login
+            )
+        );
+        if is_bare || !is_lasting {
+            verdict.setback = Some(Setback::ClaudeUnavailable);
+        }
+        Ok((verdict, recap))
+    }
+}

@@ -1,0 +1,88 @@
+//! The runs that have a runner, and passing on to them a person's request to end one.
+
+use std::collections::HashMap;
+
+use anyhow::Result;
+
+use super::claim::Errand;
+use crate::claude::folder::RunFolder;
+use crate::model::run::Run;
+use crate::process::parent::Parent;
+use crate::run::Resources;
+
+struct LiveRun {
+    /// As it was when its runner began.
+    run: Run,
+    parent: Parent,
+}
+
+/// By run id.
+#[derive(Default)]
+pub struct LiveRuns(HashMap<String, LiveRun>);
+
+impl LiveRuns {
+    pub fn add(&mut self, resources: &Resources, run: &Run, parent: &Parent) {
+        if folder_of(resources, run).is_cancelled() {
+            parent.cancel();
+        }
+        let live = LiveRun {
+            run: run.clone(),
+            parent: parent.clone(),
+        };
+        self.0.insert(run.id.clone(), live);
+    }
+
+    pub fn remove(&mut self, run_id: &str) {
+        self.0.remove(run_id);
+    }
+
+    pub fn runs(&self) -> impl Iterator<Item = &Run> {
+        self.0.values().map(|live| &live.run)
+    }
+
+    /// Passes on each request to end a run. Returns the runs that were abandoned and still have a
+    /// process.
+    pub async fn follow_cancellations(&self, resources: &Resources) -> Result<Vec<Run>> {
+        for live in self.0.values() {
+            if folder_of(resources, &live.run).is_cancelled() {
+                live.parent.cancel();
+            }
+        }
+        // Those from a person at another worker come through the store.
+        let store = &resources.store;
+        let mut abandoned = Vec::new();
+        for id in store.cancellations().await? {
+            if let Some(live) = self.0.get(&id) {
+                live.parent.cancel();
+            }
+            if let Some(run) = store.run(&id).await? {
+                let folder = folder_of(resources, &run);
+                folder.cancel()?;
+                if run.attempts.abandoned && folder.live_children().next().is_some() {
+                    // The request stays until the process has ended, so that a restart waits too.
+                    abandoned.push(run);
+                    continue;
+                }
+            }
+            store.drop_cancellation(&id).await?;
+        }
+        Ok(abandoned)
+    }
+}
+
+fn folder_of(resources: &Resources, run: &Run) -> RunFolder {
+    RunFolder::of(&resources.config.state, &run.id)
+}
+
+/// Nothing but this would keep a second session from starting beside an abandoned run's.
+pub async fn await_abandoned(errand: &Errand, run: &Run) -> Result<()> {
+    let Resources { config, store, .. } = &*errand.resources;
+    tracing::warn!(
+        "run {} was abandoned, so its process is ended",
+        run.short_id()
+    );
+    for child in RunFolder::of(&config.state, &run.id).live_children() {
+        child.wait(&run.id, &errand.parent).await?;
+    }
+    store.drop_cancellation(&run.id).await
+}

@@ -1,0 +1,19 @@
+//! What starts next. The [`Scheduler`] makes passes, and owns the live runs.
+
+mod agenda;
+#[cfg(feature = "benchmark")]
+pub mod benchmark;
+mod checkouts;
+mod claim;
+mod holds;
+mod jobs;
+mod live;
+mod pass;
+mod passes;
+mod problems;
+mod prune;
+mod reserve;
+mod stuck;
+
+pub use self::pass::Pass;
+pub use self::passes::{Ended, Scheduler};

@@ -1,0 +1,486 @@
+//! The scheduler: it starts each turn of a pass as a task, and takes note when that has ended.
+//!
+//! It waits for nothing but the store, so its caller stays awake while a run is live. One turn is
+//! taken at a time, and so there is one session at a time. Only the commands that are marked
+//! `alongside` take no turn.
+
+use std::collections::HashSet;
+use std::rc::Rc;
+use std::time::Duration;
+
+use anyhow::Result;
+use jiff::Timestamp;
+use tokio::task::JoinSet;
+
+use super::agenda::{Agenda, Turn};
+use super::checkouts::Checkouts;
+use super::claim::{Claim, Errand};
+use super::holds::announce_holds;
+use super::live::{LiveRuns, await_abandoned};
+use super::pass::{Pass, has_done_work};
+use super::problems::Problems;
+use super::stuck::StuckRuns;
+use super::{jobs, prune, reserve};
+use crate::config::job::{Job, Jobs};
+use crate::model::clock::time_until;
+use crate::model::run::{Kind, Phase, Run};
+use crate::model::schedule::Due;
+use crate::process::parent::{Deadlines, Parent};
+use crate::run::{Driven, Origin, Resources, Runner, Shutdown, Stopping};
+use crate::store::notices::NoticeKind;
+use crate::store::{Superseded, Unreachable};
+
+/// A topic of `Problems`.
+const FAILURES: &str = "failures";
+
+pub struct Scheduler {
+    resources: Rc<Resources>,
+    shutdown: Shutdown,
+    deadlines: Deadlines,
+    agenda: Agenda,
+    /// The task of the turn that is being taken, if any.
+    turn: JoinSet<Ending>,
+    /// The claims and runs of the jobs that take no turn.
+    alongside: JoinSet<Ending>,
+    /// The names of those that are being claimed.
+    alongside_claims: HashSet<String>,
+    /// When the next of them is due.
+    next_alongside: Option<Timestamp>,
+    /// Whether the pass is one that starts what is due, and not one for a single job.
+    is_full_pass: bool,
+    checkouts: Checkouts,
+    live: LiveRuns,
+    stuck: StuckRuns,
+    problems: Problems,
+    pass: Pass,
+}
+
+/// How a task of the scheduler's has ended.
+pub enum Ending {
+    TaskClaim {
+        org: String,
+        claim: Result<Claim>,
+    },
+    JobClaim {
+        job: String,
+        claim: Result<Claim>,
+    },
+    Run(Box<Driven>),
+    /// Anything else. If it has failed, nothing more may start.
+    Chore(Result<()>),
+}
+
+/// What an [`Ending`] means for the scheduler's caller.
+#[derive(PartialEq)]
+pub enum Ended {
+    NoRun,
+    Run,
+    /// A job that runs alongside has done its work, and may be due again already.
+    RunAlongside,
+}
+
+impl Scheduler {
+    pub fn new(resources: &Rc<Resources>, shutdown: &Shutdown, deadlines: &Deadlines) -> Self {
+        Self {
+            resources: resources.clone(),
+            shutdown: shutdown.clone(),
+            deadlines: deadlines.clone(),
+            agenda: Agenda::default(),
+            turn: JoinSet::new(),
+            alongside: JoinSet::new(),
+            alongside_claims: HashSet::new(),
+            next_alongside: None,
+            is_full_pass: false,
+            checkouts: Checkouts::default(),
+            live: LiveRuns::default(),
+            stuck: StuckRuns::default(),
+            problems: Problems::default(),
+            pass: Pass::default(),
+        }
+    }
+
+    pub fn reload(&mut self, resources: &Rc<Resources>) {
+        self.resources = resources.clone();
+    }
+
+    /// An error means that the store will never do. One that is only away, as just after a boot, is
+    /// waited for.
+    pub async fn count_jobs(&self) -> Result<usize> {
+        match jobs::load(&self.resources, &self.problems).await {
+            Ok((jobs, _)) => Ok(jobs.jobs.len()),
+            Err(error) if error.is::<Unreachable>() => {
+                Ok(Jobs::load(&self.resources.config).jobs.len())
+            }
+            Err(error) => Err(error),
+        }
+    }
+
+    pub async fn begin_pass(&mut self) {
+        self.is_full_pass = true;
+        match self.full_agenda().await {
+            Ok(agenda) => self.agenda = agenda,
+            Err(error) => self.note_store_failure(&error),
+        }
+    }
+
+    /// A pass that settles the open runs, and then runs this job alone.
+    pub async fn begin_pass_for_job(&mut self, name: &str) -> Result<()> {
+        let (jobs, _) = jobs::load(&self.resources, &self.problems).await?;
+        let job = jobs.find(name)?.clone();
+        self.agenda = self.agenda_of_open_runs().await?;
+        self.agenda.add(Turn::AskedJob(job.into()));
+        Ok(())
+    }
+
+    /// Between passes.
+    pub fn begin_pruning(&mut self) {
+        let errand = self.errand();
+        self.spawn(async move {
+            prune::everything(&errand).await;
+            Ending::Chore(Ok(()))
+        });
+    }
+
+    async fn agenda_of_open_runs(&mut self) -> Result<Agenda> {
+        let abandoned = self.live.follow_cancellations(&self.resources).await?;
+        let mut in_turn = Vec::new();
+        for run in self.resources.store.open_runs().await? {
+            if !run.plan.alongside {
+                in_turn.push(run);
+                continue;
+            }
+            // A claim stores its row a moment before it is heard of here, and then gets its runner.
+            let is_being_claimed = self.alongside_claims.contains(&run.subject);
+            if !is_being_claimed && !self.live.runs().any(|live| live.id == run.id) {
+                self.settle(run);
+            }
+        }
+        Ok(Agenda::new(abandoned, in_turn))
+    }
+
+    async fn full_agenda(&mut self) -> Result<Agenda> {
+        let mut agenda = self.agenda_of_open_runs().await?;
+        agenda.add_jobs(self.look_at_jobs().await?);
+        agenda.add(Turn::RetireWorktrees);
+        for org in &self.resources.config.orgs {
+            agenda.add(Turn::Task(org.name.clone()));
+        }
+        Ok(agenda)
+    }
+
+    /// Starts the due jobs that run alongside, and returns the other due jobs.
+    async fn look_at_jobs(&mut self) -> Result<Vec<Job>> {
+        let now = Timestamp::now();
+        self.next_alongside = None;
+        let (Jobs { mut jobs, .. }, timetable) =
+            jobs::load(&self.resources, &self.problems).await?;
+        self.pass.next_job = timetable.next(&jobs, now);
+        let alongside = jobs.iter().filter(|job| job.alongside);
+        self.next_alongside = timetable.next(alongside, now).map(|job| job.at);
+
+        jobs.retain(|job| timetable.due(job, now) != Due::No && !self.is_under_way(job));
+        let (alongside, in_turn): (Vec<_>, _) = jobs.into_iter().partition(|job| job.alongside);
+        for job in alongside {
+            self.alongside_claims.insert(job.name.clone());
+            self.alongside.spawn_local(claim_if_due(self.errand(), job));
+        }
+        Ok(in_turn)
+    }
+
+    fn is_under_way(&self, job: &Job) -> bool {
+        let is_its_run = |run: &Run| run.kind == Kind::Job && run.subject == job.name;
+        self.alongside_claims.contains(&job.name) || self.live.runs().any(is_its_run)
+    }
+
+    pub fn is_in_a_pass(&self) -> bool {
+        !self.turn.is_empty() || !self.agenda.is_empty()
+    }
+
+    pub fn is_busy(&self) -> bool {
+        self.is_in_a_pass() || !self.alongside.is_empty()
+    }
+
+    /// What the pass has done so far.
+    pub fn pass(&self) -> &Pass {
+        &self.pass
+    }
+
+    pub fn current_run(&self) -> Option<&Run> {
+        self.live.runs().min_by_key(|run| run.plan.alongside)
+    }
+
+    pub async fn end_pass(&mut self) -> Pass {
+        self.is_full_pass = false;
+        let pass = std::mem::take(&mut self.pass);
+        self.problems
+            .replace(FAILURES, pass.errors.iter().cloned().collect());
+        announce_holds(&self.resources, &self.problems, &pass.refusals).await;
+        pass
+    }
+
+    /// Starts the next turn, unless one is being taken.
+    pub async fn advance(&mut self) {
+        if self.shutdown.is_stopping() {
+            self.agenda.start_nothing_more();
+        }
+        if self.turn.is_empty() && self.agenda.needs_a_look_at_jobs() {
+            match self.look_at_jobs().await {
+                Ok(jobs) => self.agenda.add_jobs(jobs),
+                Err(error) => self.note_store_failure(&error),
+            }
+        }
+        while self.turn.is_empty()
+            && let Some(turn) = self.agenda.take_next()
+        {
+            self.start(turn);
+        }
+    }
+
+    fn start(&mut self, turn: Turn) {
+        let errand = self.errand();
+        match turn {
+            Turn::Settle(run) => self.settle(*run),
+            Turn::AwaitAbandoned(run) => {
+                self.spawn(async move { Ending::Chore(await_abandoned(&errand, &run).await) })
+            }
+            Turn::Job(job) => self.spawn(claim_if_due(errand, *job)),
+            Turn::AskedJob(job) => self.spawn(async move {
+                let claim = jobs::claim_now(&errand, &job).await;
+                Ending::JobClaim {
+                    job: job.name,
+                    claim,
+                }
+            }),
+            Turn::RetireWorktrees => self.spawn(async move {
+                prune::local_worktrees(&errand).await;
+                Ending::Chore(Ok(()))
+            }),
+            Turn::Task(org) => self.spawn(async move {
+                let claim = reserve::next_task(&errand, &org).await;
+                Ending::TaskClaim { org, claim }
+            }),
+        }
+    }
+
+    fn spawn(&mut self, task: impl Future<Output = Ending> + 'static) {
+        self.turn.spawn_local(task);
+    }
+
+    fn errand(&self) -> Errand {
+        Errand {
+            resources: self.resources.clone(),
+            shutdown: self.shutdown.clone(),
+            parent: Parent::new(self.shutdown.stop.child_token(), self.deadlines.add()),
+            problems: self.problems.clone(),
+        }
+    }
+
+    /// Takes up a run that was open in the store, unless it is resting after a failure.
+    fn settle(&mut self, run: Run) {
+        if run.phase == Phase::Running {
+            tracing::info!(
+                "run {} was left running, and is taken up again",
+                run.short_id()
+            );
+        } else if let Some(failure) = self.stuck.resting(&run.id) {
+            return self.pass.add_error(failure);
+        }
+        let failed_at = self.stuck.failed_at(&run.id);
+        self.start_runner(run, Origin::Store { failed_at });
+    }
+
+    fn start_runner(&mut self, run: Run, origin: Origin) {
+        let parent = Parent::new(self.shutdown.interrupt.child_token(), self.deadlines.add());
+        self.live.add(&self.resources, &run, &parent);
+        let runner = Runner {
+            resources: self.resources.clone(),
+            shutdown: self.shutdown.clone(),
+            parent,
+        };
+        let entry = self.checkouts.entry_of(&self.resources.config, &run);
+        let lane = if run.plan.alongside {
+            &mut self.alongside
+        } else {
+            &mut self.turn
+        };
+        lane.spawn_local(async move {
+            let _checkouts = entry.enter(&runner.parent).await;
+            Ending::Run(runner.run(run, origin).await.into())
+        });
+    }
+
+    /// Waits for a task to end, for ever if there is none. Nothing is lost if this is given up.
+    pub async fn next_ending(&mut self) -> Ending {
+        let joined = tokio::select! {
+            biased;
+            Some(joined) = self.alongside.join_next() => joined,
+            Some(joined) = self.turn.join_next() => joined,
+            else => std::future::pending().await,
+        };
+        joined.unwrap_or_else(|failure| std::panic::resume_unwind(failure.into_panic()))
+    }
+
+    /// Trouble with one run, job or org is noted, and the others are served.
+    pub async fn note(&mut self, ending: Ending) -> Ended {
+        match ending {
+            Ending::TaskClaim { org, claim } => {
+                self.keep_notice(NoticeKind::TrackerFailing, &org, &org, claim.as_ref().err())
+                    .await;
+                self.note_claim(claim, &format!("no task of {org} was claimed"));
+            }
+            Ending::JobClaim { job, claim } => {
+                self.alongside_claims.remove(&job);
+                self.note_claim(claim, &format!("job {job} did not start"));
+            }
+            Ending::Run(driven) => {
+                let ended = if driven.run.plan.alongside && has_done_work(&driven.run) {
+                    Ended::RunAlongside
+                } else {
+                    Ended::Run
+                };
+                self.note_run(*driven).await;
+                return ended;
+            }
+            Ending::Chore(Ok(())) => {}
+            Ending::Chore(Err(error)) => self.note_store_failure(&error),
+        }
+        Ended::NoRun
+    }
+
+    fn note_claim(&mut self, claim: Result<Claim>, what_failed: &str) {
+        match claim {
+            Ok(Claim::Nothing) => {}
+            Ok(Claim::Refused(refusal)) => self.pass.add_refusal(refusal),
+            Ok(Claim::Reserved { run, task_text }) => {
+                self.start_runner(*run, Origin::Claim { task_text })
+            }
+            Err(error) => _ = self.note_failure(what_failed, &error),
+        }
+    }
+
+    async fn note_run(&mut self, driven: Driven) {
+        let Driven {
+            run,
+            refusal,
+            is_discarded,
+            result,
+        } = driven;
+        self.live.remove(&run.id);
+        self.agenda.note_end_of(&run);
+        if let Some(refusal) = refusal {
+            self.pass.add_refusal(refusal);
+        }
+        if result.as_ref().is_err_and(|error| error.is::<Superseded>()) {
+            return tracing::warn!(
+                "run {} was abandoned, so nothing more is written for it",
+                run.short_id()
+            );
+        }
+        self.keep_notice(
+            NoticeKind::OwedWrite,
+            &run.org,
+            &run.id,
+            result.as_ref().err(),
+        )
+        .await;
+        match result {
+            Ok(()) => self.stuck.forget(&run.id),
+            Err(error) => {
+                let message = self.note_failure(
+                    &format!("run {} stays {}", run.short_id(), run.phase),
+                    &error,
+                );
+                let org = self.resources.config.find_org(&run.org);
+                let lag = org.map(|org| self.resources.tracker(org).lag());
+                self.stuck
+                    .note_failure(&run.id, message, lag.unwrap_or_default());
+            }
+        }
+        // One session at a time: a run that is stuck in this phase may still have a process.
+        if run.phase == Phase::Running && !run.plan.alongside {
+            self.agenda.start_nothing_more();
+        }
+        if is_discarded {
+            return;
+        }
+        if run.kind == Kind::Job {
+            // A store that fails here fails the next turn too, and is reported there.
+            prune::oldest_run_of_job(&self.resources, &run.subject)
+                .await
+                .ok();
+        }
+        self.pass.add_run(run);
+    }
+
+    /// How long the scheduler can do without `look_up_from_work`, if nothing wakes its caller.
+    pub fn time_until_next_look(&self) -> Duration {
+        let poll = self.resources.config.poll;
+        match self.next_alongside {
+            Some(slot) if self.may_start_alongside() => {
+                poll.min(time_until(slot, Timestamp::now()))
+            }
+            _ => poll,
+        }
+    }
+
+    /// Sees to what cannot wait until the turn is over.
+    pub async fn look_up_from_work(&mut self) {
+        // A store that is away is the next pass's to report. The live runs go on without it.
+        if self.may_start_alongside() {
+            self.look_at_jobs().await.ok();
+        }
+        self.live.follow_cancellations(&self.resources).await.ok();
+    }
+
+    fn may_start_alongside(&self) -> bool {
+        self.is_full_pass && self.is_in_a_pass() && !self.shutdown.is_stopping()
+    }
+
+    /// Leaves a failure where `status` finds it, or clears it.
+    async fn keep_notice(
+        &self,
+        kind: NoticeKind,
+        org: &str,
+        subject: &str,
+        error: Option<&anyhow::Error>,
+    ) {
+        if !error.is_some_and(|error| error.is::<Stopping>()) {
+            let detail = error.map(|error| format!("{error:#}"));
+            // A store that fails here fails the pass's next step too, and is reported there.
+            self.resources
+                .store
+                .set_notice(kind, org, subject, detail)
+                .await
+                .ok();
+        }
+    }
+
+    fn note_store_failure(&mut self, error: &anyhow::Error) {
+        self.agenda.start_nothing_more();
+        self.pass.has_store_failed = true;
+        self.note_failure("nothing can start", error);
+    }
+
+    /// Returns it in words. A failure that the last pass had too is not logged again.
+    fn note_failure(&mut self, what: &str, error: &anyhow::Error) -> String {
+        let message = format!("{what}: {error:#}");
+        if error.is::<Stopping>() {
+            tracing::info!("{message}");
+            return message;
+        }
+        if self.problems.add(FAILURES, &message) {
+            tracing::error!("{message}");
+        }
+        self.pass.is_store_unreachable |= error.is::<Unreachable>();
+        self.pass.add_error(&message);
+        message
+    }
+}
+
+async fn claim_if_due(errand: Errand, job: Job) -> Ending {
+    let claim = jobs::claim_if_due(&errand, &job).await;
+    Ending::JobClaim {
+        job: job.name,
+        claim,
+    }
+}

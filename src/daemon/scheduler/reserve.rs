@@ -1,0 +1,190 @@
+//! Choosing an org's next task, and taking the lock on it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+
+use anyhow::Result;
+
+use super::claim::{Claim, Errand};
+use crate::config::Org;
+use crate::model::plan::Want;
+use crate::model::task::Task;
+use crate::queue::ready::{Queue, Standing, skip_reason};
+use crate::run::Resources;
+use crate::run::plan::{self, Subject};
+use crate::store::notices::NoticeKind;
+
+/// Reserves the org's first task that can run, and records why those before it cannot.
+pub async fn next_task(errand: &Errand, org_name: &str) -> Result<Claim> {
+    let Resources { config, store, .. } = &*errand.resources;
+    // A reload may have taken the org away since the pass began.
+    let Some(org) = config.find_org(org_name) else {
+        return Ok(Claim::Nothing);
+    };
+    let queue = Queue::new(config, org, errand.resources.tracker(org), store).await?;
+    let mut walk = Walk {
+        errand,
+        org,
+        queue: &queue,
+        is_admitted: false,
+        examined: BTreeSet::new(),
+        skipped: BTreeMap::new(),
+        parked: BTreeMap::new(),
+        blocked: BTreeMap::new(),
+        waiting: BTreeMap::new(),
+    };
+    let mut claim = walk
+        .through(queue.front().await?.unwrap_or_default())
+        .await?;
+    if matches!(claim, Claim::Nothing) {
+        let ready = errand.shutdown.unless_stopping(queue.ready(true)).await?;
+        claim = walk.through(ready).await?;
+    }
+    if matches!(claim, Claim::Nothing) {
+        for path in queue.unwanted_broken_workplaces() {
+            store.forget_broken_workplace(&org.name, path).await?;
+        }
+    } else {
+        walk.recall_the_rest().await?;
+    }
+    walk.record().await?;
+    Ok(claim)
+}
+
+/// One walk down the queue. Each map is from a task's id to why it was passed over.
+struct Walk<'a> {
+    errand: &'a Errand,
+    org: &'a Org,
+    queue: &'a Queue<'a>,
+    /// It is asked once, when the first task is found that could run.
+    is_admitted: bool,
+    /// The ids of the tasks that it has come to.
+    examined: BTreeSet<String>,
+    skipped: BTreeMap<String, String>,
+    parked: BTreeMap<String, String>,
+    blocked: BTreeMap<String, String>,
+    waiting: BTreeMap<String, String>,
+}
+
+impl Walk<'_> {
+    async fn through(&mut self, tasks: Vec<Task>) -> Result<Claim> {
+        for task in tasks {
+            self.examined.insert(task.id.clone());
+            let standing = self
+                .errand
+                .shutdown
+                .unless_stopping(self.queue.standing(&task))
+                .await?;
+            let (passed_over, reason) = match standing {
+                Standing::Waiting(reason) => (&mut self.waiting, reason),
+                Standing::Skipped(reason) => (&mut self.skipped, reason),
+                Standing::Parked(reason) => (&mut self.parked, reason),
+                Standing::Blocked(reason) => (&mut self.blocked, reason),
+                Standing::Runnable {
+                    workplace,
+                    add_dirs,
+                } => match self.try_to_reserve(&task, workplace, add_dirs).await? {
+                    Claim::Nothing => continue,
+                    claim => return Ok(claim),
+                },
+            };
+            passed_over.insert(task.id, reason);
+        }
+        Ok(Claim::Nothing)
+    }
+
+    async fn try_to_reserve(
+        &mut self,
+        task: &Task,
+        workplace: PathBuf,
+        further_workplaces: Vec<PathBuf>,
+    ) -> Result<Claim> {
+        let Errand {
+            resources,
+            shutdown,
+            parent,
+            ..
+        } = self.errand;
+        if !self.is_admitted
+            && let Err(refusal) = self.errand.admit(Want::TaskSession).await?
+        {
+            return Ok(Claim::Refused(refusal));
+        }
+        self.is_admitted = true;
+
+        // Before the claim, so that a task with no readable text stays Ready.
+        let tracker = resources.tracker(self.org);
+        let text = match shutdown
+            .unless_stopping(tracker.released_text(&task.id))
+            .await
+        {
+            Ok(text) => text,
+            Err(error) => {
+                self.skipped.insert(task.id.clone(), skip_reason(error)?);
+                return Ok(Claim::Nothing);
+            }
+        };
+        let subject = Subject::Task {
+            task,
+            workplace,
+            further_workplaces,
+        };
+        let mut run = plan::new_run(&resources.config, self.org, subject, parent).await;
+        run.claim_key = tracker.claim_key(&task.id);
+        let own_settings = resources.store.task_settings(&run.claim_key).await?;
+        own_settings.apply_to(&mut run.plan.settings);
+        if shutdown.is_stopping() || !resources.store.reserve(&mut run).await? {
+            return Ok(Claim::Nothing);
+        }
+        Ok(Claim::Reserved {
+            run: run.into(),
+            task_text: Some(text),
+        })
+    }
+
+    /// For a walk that ended early. What an earlier one found further down still stands, and would
+    /// be news again if it were forgotten.
+    async fn recall_the_rest(&mut self) -> Result<()> {
+        for notice in self.errand.resources.store.notices().await? {
+            if notice.org != self.org.name || self.examined.contains(&notice.subject) {
+                continue;
+            }
+            let passed_over = match notice.kind {
+                NoticeKind::SkippedTask => &mut self.skipped,
+                NoticeKind::ParkedTask => &mut self.parked,
+                NoticeKind::BlockedTask => &mut self.blocked,
+                NoticeKind::WaitingTask => &mut self.waiting,
+                _ => continue,
+            };
+            passed_over.insert(notice.subject, notice.detail);
+        }
+        Ok(())
+    }
+
+    /// Leaves what was passed over in the log, and where `status` finds it.
+    async fn record(self) -> Result<()> {
+        let org = &self.org.name;
+        let worded = |(id, reason)| format!("task {id} of {org} is skipped: {reason}");
+        let messages = self
+            .skipped
+            .iter()
+            .chain(&self.parked)
+            .chain(&self.blocked)
+            .map(worded)
+            .collect();
+        self.errand
+            .problems
+            .warn(&format!("skipped in {org}"), messages);
+        let found = [
+            (NoticeKind::SkippedTask, self.skipped),
+            (NoticeKind::ParkedTask, self.parked),
+            (NoticeKind::BlockedTask, self.blocked),
+            (NoticeKind::WaitingTask, self.waiting),
+        ];
+        self.errand
+            .resources
+            .store
+            .replace_notices(org, found)
+            .await
+    }
+}

@@ -1,0 +1,152 @@
+//! A copy of the operator's git config for the sandbox. It has what decides how files are read and
+//! who commits, and none of the keys that may hold a credential.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+
+use super::filters::Filters;
+use super::trust;
+use crate::config::location::{config_home, expand};
+use crate::files::{create_folder, read_json, write_whole};
+use crate::git::Git;
+use crate::git::config::{GitConfig, line};
+use crate::process::environment::Environment;
+use crate::process::parent::Parent;
+use crate::process::sandbox::mounts::Content;
+use crate::process::sandbox::view::View;
+use crate::process::sandbox::written::{Holding, Written};
+
+const SEEN_AT: &str = "/sandbox/git";
+const FILTERS: &str = "filters.json";
+const KEPT: [&str; 13] = [
+    "apply.",
+    "author.",
+    "committer.",
+    "core.",
+    "diff.",
+    "feature.",
+    "filter.",
+    "index.",
+    "init.defaultbranch",
+    "merge.",
+    "safe.",
+    "user.email",
+    "user.name",
+];
+/// These name programs that are not there.
+const DROPPED: [&str; 7] = [
+    "core.askpass",
+    "core.editor",
+    "core.fsmonitor",
+    "core.gitproxy",
+    "core.hookspath",
+    "core.pager",
+    "core.sshcommand",
+];
+/// The files that are copied too: each one's key, and its name where that is not set.
+const FILES: [(&str, &str); 2] = [
+    ("core.excludesfile", "ignore"),
+    ("core.attributesfile", "attributes"),
+];
+
+/// The name and the content of each of its files.
+pub struct Copy(Vec<(&'static str, Vec<u8>)>);
+
+impl Copy {
+    /// As it is for the repository at `top`, since an `includeIf` may depend on that.
+    pub async fn read(
+        top: &Path,
+        readable: &[PathBuf],
+        written: &Written,
+        environment: &Environment,
+        parent: &Parent,
+    ) -> Result<Self> {
+        let is_owners = trust::holding_of(written, top) == Holding::OwnersRepository;
+        let folder = if is_owners && top.join(".git").exists() {
+            top
+        } else {
+            Path::new("/")
+        };
+        let mut config = None;
+        if environment.find(Path::new("git"), Path::new("/")).is_some() {
+            config = Some(Git::new(folder, environment, parent).config().await?);
+        }
+        let mut all = Vec::new();
+        let mut entries = Vec::new();
+        for setting in config.iter().flat_map(GitConfig::settings) {
+            let entry = (setting.key.as_str(), setting.value.as_str());
+            all.push(entry);
+            entries.extend((setting.scope == "global").then_some(entry));
+        }
+
+        // It takes the place of the system's, so that the private home can have one of its own.
+        let mut text = line("include.path", "/etc/gitconfig");
+        for (key, value) in entries.iter().filter(|(key, _)| is_kept(key)) {
+            text += &line(key, value);
+        }
+        // Collecting garbage would drop what only the worktrees that it cannot see still need.
+        text += &line("gc.auto", "0");
+        text += &line("maintenance.auto", "false");
+        let mut files = Vec::new();
+        for (key, name) in FILES {
+            let path = match entries.iter().rfind(|(set, _)| *set == key) {
+                Some((_, path)) => expand(Path::new(path), Path::new("/")),
+                None => config_home().map(|folder| folder.join("git").join(name)),
+            };
+            let content = path.ok().and_then(|path| fs::read(path).ok());
+            files.push((name, content.unwrap_or_default()));
+            text += &line(key, &format!("{SEEN_AT}/{name}"));
+        }
+        files.push(("config", text.into()));
+        files.push((
+            FILTERS,
+            serde_json::to_vec(&Filters::of(all.into_iter(), readable))?,
+        ));
+        Ok(Self(files))
+    }
+
+    /// With the note on `folder`, where the worker's own git finds it later.
+    pub fn keep_for(&self, folder: &Path, written: &Written) -> Result<()> {
+        let place = place_for(folder, written);
+        create_folder(&place)?;
+        for (name, content) in &self.0 {
+            if fs::read(place.join(name)).unwrap_or_default() != *content {
+                write_whole(&place.join(name), content)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn place_for(folder: &Path, written: &Written) -> PathBuf {
+    written.place_of(folder).join("git")
+}
+
+/// The nearest that was kept for `folder`.
+fn kept_for(folder: &Path, written: &Written) -> Option<PathBuf> {
+    let mut places = folder.ancestors().map(|folder| place_for(folder, written));
+    places.find(|place| place.is_dir())
+}
+
+pub fn show_the_copy(view: &mut View, folder: &Path, written: &Written) {
+    if let Some(place) = kept_for(folder, written) {
+        view.put(SEEN_AT, Content::ReadableFrom(place));
+    }
+}
+
+pub fn filters_for(folder: &Path, written: &Written) -> Result<Filters> {
+    let Some(place) = kept_for(folder, written) else {
+        return Ok(Filters::default());
+    };
+    Ok(read_json(&place.join(FILTERS))?.unwrap_or_default())
+}
+
+pub fn point_to_the_copy(environment: &mut Environment) {
+    environment.set("GIT_CONFIG_SYSTEM", format!("{SEEN_AT}/config"));
+}
+
+pub fn is_kept(key: &str) -> bool {
+    KEPT.iter().any(|start| key.starts_with(start)) && !DROPPED.contains(&key)
+}

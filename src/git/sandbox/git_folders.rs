@@ -1,0 +1,262 @@
+//! Which of a repository's own folders a sandboxed child sees, and which it may write.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
+use walkdir::WalkDir;
+
+use crate::config::location::expand;
+use crate::files::{create_folder, untrusted};
+use crate::git::{Git, fields, lossy};
+use crate::model::terms::GitVerb;
+use crate::process::sandbox::mounts::Content;
+use crate::process::sandbox::tools::secrets::without_logins;
+use crate::process::sandbox::view::View;
+use crate::process::sandbox::written::{Holding, Written};
+
+pub const NO_CONFIG: &str = "# Reserved by agent-worker while a sandbox is open.\n";
+/// The folder itself, in a spelling that only a placeholder has.
+const NO_COMMON_FOLDER: &str = "./././.\n";
+const MAX_POINTER_BYTES: u64 = 1 << 20;
+/// Each of these names programs, or leads git to other config or objects.
+const NEVER_OPEN: [&str; 7] = [
+    "config",
+    "gitdir",
+    "hooks",
+    "info",
+    "modules",
+    "objects/info",
+    "worktrees",
+];
+
+/// What a command of the worker's own git has to write in the repository's folder.
+#[derive(Clone, Copy)]
+pub enum Writes {
+    Nothing,
+    /// Objects, refs or the index.
+    Contents,
+    /// Also its submodules and its worktrees.
+    Layout,
+}
+
+pub struct GitFolders {
+    /// `.git`: a folder, or a file that names one.
+    entry: PathBuf,
+    /// With its HEAD and its index.
+    own: PathBuf,
+    /// With the objects, the refs and the config. It is another only for a linked worktree.
+    pub common: PathBuf,
+    /// The folders from which it borrows objects.
+    lenders: Vec<PathBuf>,
+}
+
+impl GitFolders {
+    /// They are read from the files, since git itself would obey a doubtful repository. `None` if
+    /// they cannot be found, or a child may have had them lead elsewhere.
+    pub fn of(top: &Path, holding: Holding, written: &Written) -> Result<Option<Self>> {
+        let entry = top.join(".git");
+        let is_owners = holding == Holding::OwnersRepository;
+        ensure!(
+            !(is_owners && entry.is_symlink()),
+            "{} is a link, which no mount can keep from being replaced; use a file with `gitdir: PATH` in its place",
+            entry.display()
+        );
+        let Some((own, common)) = locate(&entry) else {
+            return Ok(None);
+        };
+        let was_open_anyway =
+            |folder: &Path| written.note_around(folder).is_some() && folder.join("HEAD").is_file();
+        let may_be_shown = is_owners || (was_open_anyway(&own) && was_open_anyway(&common));
+        if !may_be_shown {
+            return Ok(None);
+        }
+        let mut lenders = Vec::new();
+        if is_owners {
+            lenders = lenders_of(&common.join("objects"));
+        }
+        Ok(Some(Self {
+            entry,
+            own,
+            common,
+            lenders,
+        }))
+    }
+
+    pub fn show(&self, view: &mut View) {
+        for path in [&self.entry, &self.own, &self.common]
+            .into_iter()
+            .chain(&self.lenders)
+        {
+            view.show(path);
+        }
+    }
+
+    /// Once all else is decided. A remote's address, or a header that is sent there, may hold a token.
+    pub fn hide_passwords(&self, view: &mut View) {
+        let modules = WalkDir::new(self.common.join("modules")).into_iter();
+        let modules = modules
+            .filter_entry(|entry| entry.file_name() != "objects" && entry.file_name() != "refs");
+        let files = modules.flatten().map(walkdir::DirEntry::into_path);
+        for file in files.chain([self.common.join("config")]) {
+            let Some(config) = file.ends_with("config").then(|| pointer(&file)).flatten() else {
+                continue;
+            };
+            let is_a_header =
+                |line: &str| line.trim_start().to_lowercase().starts_with("extraheader");
+            let lines: Vec<&str> = config.lines().filter(|line| !is_a_header(line)).collect();
+            let mut shown = lines.join("\n");
+            if shown.contains('@') {
+                shown = without_logins(&shown);
+            }
+            if !shown.lines().eq(config.lines()) {
+                view.put(file, Content::Text(shown + "\n"));
+            }
+        }
+    }
+
+    /// For a session, and for `setup` and checks with no verb.
+    pub fn open_for(&self, verbs: &[GitVerb], view: &mut View) -> Result<()> {
+        let lfs = self.common.join("lfs");
+        if verbs.contains(&GitVerb::Commit) {
+            self.open_head_and_index(view)?;
+            view.open(&lfs).ok();
+        } else if lfs.is_dir() && !lfs.is_symlink() {
+            // Even `git status` stores what it has read there.
+            view.put(lfs, Content::Temporary);
+        }
+        for verb in verbs {
+            let folders: &[&str] = match verb {
+                GitVerb::Commit => &["objects", "refs/heads", "logs/refs/heads"],
+                GitVerb::Tag => &["objects", "refs/tags", "logs/refs/tags"],
+                GitVerb::Push => &["refs/remotes", "logs/refs/remotes"],
+            };
+            for name in folders.iter().chain(&["objects/info"]) {
+                self.ensure_folder(name)?;
+            }
+            for name in folders {
+                view.open(&self.common.join(name))?;
+            }
+            view.open(&self.common.join("reftable")).ok();
+            view.show(&self.common.join("objects/info"));
+        }
+        Ok(())
+    }
+
+    /// git replaces both by way of a lock file beside them, so their whole folder must be open. A
+    /// commit also locks `packed-refs`, in the common one.
+    fn open_head_and_index(&self, view: &mut View) -> Result<()> {
+        self.ensure_folder("hooks")?;
+        for name in ["config", "hooks"] {
+            let path = self.common.join(name);
+            ensure!(
+                path.exists() && !path.is_symlink(),
+                "{} is missing or a link, and so cannot be kept from a session that may commit; \
+                 put the real thing there, or take `commit` out of `allow_git`",
+                path.display()
+            );
+        }
+        if self.own != self.common {
+            // The checkout's own HEAD and index, among others.
+            let entries = fs::read_dir(&self.common)?
+                .flatten()
+                .map(|entry| entry.path());
+            for path in entries.filter(|path| !path.ends_with("packed-refs")) {
+                view.show(&path);
+            }
+        }
+        self.open_all_but(&NEVER_OPEN, view)
+    }
+
+    /// It also reserves the files by which git would be led to another config.
+    fn open_all_but(&self, closed: &[&str], view: &mut View) -> Result<()> {
+        for folder in [&self.common, &self.own] {
+            view.open(folder)?;
+            for name in closed {
+                view.show(&folder.join(name));
+            }
+            view.put(
+                folder.join("commondir"),
+                Content::Reserved(NO_COMMON_FOLDER.to_owned()),
+            );
+            view.put(
+                folder.join("config.worktree"),
+                Content::Reserved(NO_CONFIG.to_owned()),
+            );
+        }
+        Ok(())
+    }
+
+    /// The real paths of the files that its config includes. For one that is missing, that of the
+    /// first step which is.
+    pub async fn included_files(&self, git: &Git) -> Result<Vec<PathBuf>> {
+        let config = pointer(&self.common.join("config")).unwrap_or_default();
+        if !config.to_lowercase().contains("[include") {
+            return Ok(Vec::new());
+        }
+        let words =
+            r"config --local --includes --show-origin -z --get-regexp ^include(if\..*)?\.path$";
+        let listing = git.call(words).reply().await?.stdout;
+        let fields: Vec<String> = fields(&listing).map(lossy).collect();
+        let resolve = |pair: &[String]| {
+            let origin = git.top.join(pair[0].strip_prefix("file:")?);
+            let (_, written) = pair[1].split_once('\n')?;
+            let path = expand(Path::new(written), origin.parent()?).ok()?;
+            path.canonicalize().ok().or_else(|| {
+                let missing = path.ancestors().take_while(|step| !step.exists()).last()?;
+                Some(
+                    missing
+                        .parent()?
+                        .canonicalize()
+                        .ok()?
+                        .join(missing.file_name()?),
+                )
+            })
+        };
+        Ok(fields.chunks_exact(2).filter_map(resolve).collect())
+    }
+
+    /// A mount needs something to be there.
+    fn ensure_folder(&self, name: &str) -> Result<()> {
+        let folder = self.common.join(name);
+        // With reftable, `refs/heads` is a file.
+        if folder.exists() || !untrusted::is_free_of_links(&self.common, Path::new(name)) {
+            return Ok(());
+        }
+        create_folder(&folder)
+    }
+
+    /// For the worker's own git. That may start a filter or a hook which is a session's script, so
+    /// it is kept from what a session is kept from.
+    pub fn open_for_the_worker(&self, writes: Writes, view: &mut View) -> Result<()> {
+        view.open(&self.common.join("lfs")).ok();
+        let mut closed = NEVER_OPEN.to_vec();
+        match writes {
+            Writes::Nothing => return Ok(()),
+            Writes::Contents => {}
+            Writes::Layout => closed.retain(|name| ["config", "hooks"].contains(name)),
+        }
+        self.open_all_but(&closed, view)
+    }
+}
+
+/// The folders from which a folder of objects borrows.
+pub fn lenders_of(objects: &Path) -> Vec<PathBuf> {
+    let listed = pointer(&objects.join("info/alternates")).unwrap_or_default();
+    listed.lines().map(|line| objects.join(line)).collect()
+}
+
+/// The real paths of its own folder and of the common one.
+pub fn locate(entry: &Path) -> Option<(PathBuf, PathBuf)> {
+    let own = match pointer(entry) {
+        Some(text) => entry.with_file_name(text.strip_prefix("gitdir: ")?),
+        None => entry.to_owned(),
+    };
+    let common = own.join(pointer(&own.join("commondir")).unwrap_or_default());
+    own.canonicalize().ok().zip(common.canonicalize().ok())
+}
+
+fn pointer(file: &Path) -> Option<String> {
+    let text = untrusted::text(file, MAX_POINTER_BYTES)?;
+    Some(text.trim_end_matches(['\r', '\n']).to_owned())
+}

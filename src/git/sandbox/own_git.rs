@@ -1,0 +1,159 @@
+//! The worker's own git, in a folder that a sandboxed child could write.
+//!
+//! git obeys what it finds among the files: `git status` runs whatever the config of a nested
+//! repository names. So there it gets a sandbox too, with no network and no secret.
+
+use std::path::Path;
+
+use anyhow::Result;
+
+use super::git_folders::{GitFolders, Writes};
+use super::{git_config, trust};
+use crate::git::{Git, Repository};
+use crate::process::sandbox::mounts::Content;
+use crate::process::sandbox::view::View;
+use crate::process::sandbox::written::{Holding, Written};
+use crate::process::sandbox::{Confinement, Enclosure};
+
+/// These open none of the files, so in a repository that is its owner's they meet nothing of a
+/// child's. They stay outside, where they start sooner, have the owner's whole config and can
+/// fetch. Each is given by its first words.
+const BLIND_TO_FILES: [&str; 19] = [
+    "cat-file",
+    "check-ref-format",
+    "config",
+    "diff-tree -r -z",
+    "fast-import",
+    "fetch",
+    "for-each-ref",
+    "ls-files --stage",
+    "ls-tree",
+    "mktree",
+    "pack-objects",
+    "prune-packed",
+    "remote",
+    "rev-parse",
+    "show-ref",
+    "symbolic-ref",
+    "update-index -z --index-info",
+    "var",
+    "worktree",
+];
+/// These run no hook, and must give the owner's own setting.
+const ASK_WHERE_HOOKS_ARE: [&str; 2] = ["config", "rev-parse"];
+
+fn is_blind_to_files(arguments: &[String]) -> bool {
+    let begins_with = |words: &&str| {
+        let count = words.split(' ').count();
+        words.split(' ').eq(arguments.iter().take(count))
+    };
+    BLIND_TO_FILES.iter().any(begins_with)
+}
+
+impl Repository {
+    /// Whether a sandboxed child could write its files.
+    pub fn is_confined(&self) -> bool {
+        self.git
+            .written()
+            .is_some_and(|written| written.note_around(self.top()).is_some())
+    }
+
+    /// Whether a sandboxed child could have made it, and so have written its config.
+    pub fn may_be_a_sessions(&self) -> bool {
+        let holding = |written| trust::holding_of(written, self.top());
+        self.git.written().map(holding) == Some(Holding::DoubtfulRepository)
+    }
+}
+
+impl Git {
+    /// `None` unless the config uses the sandbox.
+    pub(in crate::git) fn written(&self) -> Option<&Written> {
+        Some(&self.environment.surroundings.as_ref()?.written)
+    }
+
+    fn writes(&self, command: &str) -> Writes {
+        let has_a_scratch_index = self.environment.get("GIT_INDEX_FILE").is_some();
+        match command {
+            "read-tree" | "update-index" if has_a_scratch_index => Writes::Nothing,
+            "read-tree" | "update-index" | "commit-tree" | "unpack-objects" | "update-ref" => {
+                Writes::Contents
+            }
+            // Where the repository is its owner's, these are confined only to fill a submodule.
+            "checkout" | "clone" | "config" | "fetch" | "worktree" => Writes::Layout,
+            _ => Writes::Nothing,
+        }
+    }
+
+    pub(in crate::git) fn confinement_for(&self, arguments: &[String]) -> Result<Confinement> {
+        let command = arguments[0].as_str();
+        let mut environment = self.environment.clone();
+        let Some(surroundings) = &self.environment.surroundings else {
+            return Ok(Confinement::none(environment));
+        };
+        let written = &surroundings.written;
+        let Some(note) = written.note_around(&self.top) else {
+            return Ok(Confinement::none(environment));
+        };
+        let top = View::further(surroundings).real_path(&self.top)?;
+        let is_blind = is_blind_to_files(arguments);
+        // It may be the relative path of a folder that a child has written.
+        if is_blind && !ASK_WHERE_HOOKS_ARE.contains(&command) {
+            environment.add_git_config("core.hooksPath", "/dev/null");
+        }
+        if is_blind && trust::holding_of(written, &top) == Holding::OwnersRepository {
+            return Ok(Confinement::none(environment));
+        }
+
+        let folder: &Path = match note.holding {
+            Holding::OwnersRepository | Holding::DoubtfulRepository => &note.folder,
+            Holding::PlainFolder | Holding::SurveyedFolder => &top,
+        };
+        let mut view = View::basic(surroundings, &environment)?;
+        git_config::show_the_copy(&mut view, folder, written);
+        view.open(folder)?;
+        view.open(&self.top)?;
+        // git would take a tracked file that is hidden for deleted. It may be a job's, which runs
+        // outside, and so is not writable.
+        for path in surroundings.settings_in(folder) {
+            view.put(path, Content::Readable);
+        }
+        if let Some(git) = GitFolders::of(folder, trust::holding_of(written, folder), written)? {
+            git.show(&mut view);
+            git.open_for_the_worker(self.writes(command), &mut view)?;
+            git.hide_passwords(&mut view);
+        }
+        for path in &self.read_folders {
+            view.show(path);
+        }
+        for path in &self.further_folders {
+            view.open(path)?;
+        }
+        let mut inside = environment.confined();
+        git_config::point_to_the_copy(&mut inside);
+        let is_recording = arguments.iter().any(|argument| argument == "--add");
+        git_config::filters_for(folder, written)?.enable(is_recording, &mut view, &mut inside);
+        Ok(Confinement {
+            environment: inside,
+            enclosure: Some(Enclosure {
+                mounts: view.into_mounts(),
+                network: None,
+            }),
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn listing_the_index_is_blind_to_files_and_listing_the_others_is_not() {
+        let is_blind =
+            |line: &str| is_blind_to_files(&Vec::from_iter(line.split(' ').map(str::to_owned)));
+        assert!(is_blind("ls-files --stage -z"));
+        assert!(is_blind("rev-parse"));
+        assert!(!is_blind("ls-files -z --others"));
+        assert!(!is_blind("ls-files"));
+        assert!(!is_blind("status"));
+    }
+}

@@ -1,0 +1,226 @@
+//! The guard: which tool calls a session may make. It stops mistakes, and is no sandbox.
+
+mod built_in;
+mod discards;
+pub mod log;
+mod places;
+mod rules;
+pub mod shell;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use self::places::locate;
+pub use self::places::{Placed, placed, real};
+use crate::config::Config;
+use crate::config::unit::Unit;
+use crate::model::terms::{FileEdit, Guard, OthersWork, Predicate, ToolCall};
+use crate::process::environment::Environment;
+use crate::process::parent::Parent;
+use crate::process::sandbox::Confinement;
+
+/// All that the hook needs, which is why it is a file in the run's folder.
+#[derive(Serialize, Deserialize)]
+pub struct Orders {
+    pub guard: Guard,
+    /// Of the repository in which the session runs.
+    pub top: PathBuf,
+    /// The folders whose repositories are not to be committed in.
+    checkouts: Vec<PathBuf>,
+    /// The worker's config and jobs.
+    own_files: Vec<PathBuf>,
+    state: PathBuf,
+    /// The checkout of which the session has a worktree.
+    original: Option<PathBuf>,
+    #[serde(default)]
+    pub others_work: Vec<OthersWork>,
+    /// For a covenant, or why none can run. In the hook, that is the session's.
+    #[serde(skip, default = "as_this_process")]
+    pub confinement: Result<Confinement, String>,
+    #[serde(skip)]
+    pub parent: Parent,
+}
+
+fn as_this_process() -> Result<Confinement, String> {
+    Ok(Confinement::none(Environment::inherited()))
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Ruling {
+    pub rule: String,
+    pub verdict: Compliance,
+    /// Empty for one that is upheld.
+    pub why: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Compliance {
+    Upheld,
+    Broken,
+    Warned,
+    Unjudged,
+}
+
+impl Ruling {
+    fn new(rule: &str, breach: Option<String>) -> Self {
+        let verdict = if breach.is_some() {
+            Compliance::Broken
+        } else {
+            Compliance::Upheld
+        };
+        Self {
+            rule: rule.to_owned(),
+            verdict,
+            why: breach.unwrap_or_default(),
+        }
+    }
+
+    pub fn blocks(&self) -> bool {
+        matches!(self.verdict, Compliance::Broken | Compliance::Unjudged)
+    }
+
+    pub fn worded(&self) -> String {
+        format!("rule `{}`: {}", self.rule, self.why)
+    }
+}
+
+/// A call, worked out once for all rules.
+struct Case<'a> {
+    call: &'a ToolCall,
+    commands: Vec<Placed>,
+    /// The real paths that it writes, and whether it takes what is below them away too.
+    written: Vec<(PathBuf, bool)>,
+}
+
+impl Orders {
+    /// `folder` is where the session runs: its `workplace`, or a worktree of that.
+    pub fn new(
+        config: &Config,
+        guard: &Guard,
+        folder: &Path,
+        workplace: &Path,
+        add_dirs: &[PathBuf],
+    ) -> Self {
+        let top_of = |folder: &Path| {
+            real(
+                &config
+                    .repository_of(&real(folder))
+                    .unwrap_or_else(|| folder.to_owned()),
+            )
+        };
+        let unit = Unit::of(config)
+            .ok()
+            .into_iter()
+            .flat_map(|unit| [unit.path, unit.env_file]);
+        let own_files = [config.path.clone()]
+            .into_iter()
+            .chain(config.jobs_dir.clone())
+            .chain(unit);
+        Self {
+            guard: guard.clone(),
+            top: top_of(folder),
+            checkouts: add_dirs
+                .iter()
+                .map(|other| top_of(other))
+                .chain([top_of(folder), top_of(workplace)])
+                .collect(),
+            own_files: own_files.map(|path| real(&path)).collect(),
+            state: real(config.state.path()),
+            original: (folder != workplace).then(|| top_of(workplace)),
+            others_work: Vec::new(),
+            confinement: Ok(Confinement::none(Environment::new(config))),
+            parent: Parent::default(),
+        }
+    }
+
+    /// `path` from the top of its repository, if the session was given that. A rule's glob starts
+    /// there.
+    fn within_its_checkout<'a>(&self, path: &'a Path) -> Option<&'a Path> {
+        let others = self
+            .checkouts
+            .iter()
+            .filter(|top| top.join(".git").exists());
+        let mut tops = [&self.top].into_iter().chain(others);
+        tops.find_map(|top| path.strip_prefix(top).ok())
+    }
+
+    /// A ruling from each rule that the call concerns. `succeeded` gives the session's earlier
+    /// commands.
+    pub async fn judge(&self, call: &ToolCall, succeeded: impl Fn() -> Vec<String>) -> Vec<Ruling> {
+        let commands = match call
+            .command
+            .as_deref()
+            .map_or(Ok(Vec::new()), shell::commands)
+        {
+            Ok(commands) => placed(commands, &call.cwd),
+            Err(error) => {
+                let why = format!("{error}, so it cannot be judged. Write it more plainly.");
+                return vec![Ruling {
+                    rule: "built-in:shell".into(),
+                    verdict: Compliance::Unjudged,
+                    why,
+                }];
+            }
+        };
+        let by_shell = commands.iter().flat_map(|Placed { command, folder }| {
+            command.written().into_iter().filter_map(move |path| {
+                Some((locate(path, folder.as_deref())?, command.removes(path)))
+            })
+        });
+        let written = by_shell
+            .chain(call.change.iter().map(|change| (real(&change.path), false)))
+            .collect();
+        let case = Case {
+            call,
+            commands,
+            written,
+        };
+        let mut rulings = built_in::judge(self, &case);
+        for rule in &self.guard.rules {
+            rulings.extend(rules::judge(rule, self, &case, &succeeded).await);
+        }
+        rulings
+    }
+
+    /// Adds one piece of a large edit to what becomes its `surplus`.
+    pub fn count_matches(
+        &self,
+        piece: &FileEdit,
+        surplus: &mut BTreeMap<String, i64>,
+    ) -> anyhow::Result<()> {
+        for rule in &self.guard.rules {
+            if let Predicate::Forbid { pattern, .. } = &rule.predicate {
+                *surplus.entry(pattern.clone()).or_default() += rules::surplus(pattern, piece)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// For a change in the final diff, which only the org's own rules are about. If the
+    /// edit `has_more` pieces, only covenants judge this one. The other rules wait for the last.
+    pub async fn judge_change(&self, call: &ToolCall, has_more: bool) -> Vec<Ruling> {
+        let written = call
+            .change
+            .iter()
+            .map(|change| (change.path.clone(), false))
+            .collect();
+        let (case, mut rulings) = (
+            Case {
+                call,
+                commands: Vec::new(),
+                written,
+            },
+            Vec::new(),
+        );
+        for rule in &self.guard.rules {
+            if !has_more || matches!(rule.predicate, Predicate::Covenant(_)) {
+                rulings.extend(rules::judge(rule, self, &case, &Vec::new).await);
+            }
+        }
+        rulings
+    }
+}

@@ -1,0 +1,197 @@
+//! Each job's last attempt. This is the authority on whether a slot is used up.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use jiff::Timestamp;
+use jiff::fmt::serde::timestamp::millisecond;
+use serde::Deserialize;
+
+use crate::config::job::{Job, Scope};
+use crate::model::run::Run;
+use crate::model::schedule::History;
+use crate::store::job_slots::{FLEET, claim_key, owner_of_slot, reopening};
+use crate::store::{Statement, Store, Superseded, sql};
+
+/// What becomes of a slot in which the job does not run after all.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum UnusedSlot {
+    /// The precheck said that there is nothing to do.
+    Skipped,
+    /// The worker is stopping, and its next start is to ask again.
+    Reopened,
+}
+
+#[derive(Deserialize)]
+struct Row {
+    worker: String,
+    name: String,
+    #[serde(with = "millisecond::required")]
+    attempted_at: Timestamp,
+    #[serde(with = "millisecond::required")]
+    slot: Timestamp,
+    #[serde(with = "millisecond::optional")]
+    missed: Option<Timestamp>,
+    skipped: i64,
+    undone: i64,
+    #[serde(default, with = "millisecond::optional")]
+    slot_ahead: Option<Timestamp>,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct JobRecord {
+    pub history: History,
+    /// The last attempt ended at its precheck, and so has no run.
+    pub skipped: bool,
+    /// The fleet's last attempt, as it was read. A write for the fleet counts only if that still
+    /// holds.
+    pub shared_at: Option<Timestamp>,
+}
+
+fn upsert(worker: &str, name: &str, record: JobRecord) -> Statement {
+    let JobRecord {
+        history,
+        skipped,
+        shared_at,
+    } = record;
+    sql!(
+        "INSERT INTO jobs (worker, name, attempted_at, slot, missed, skipped, undone, slot_ahead)
+         VALUES ($1, $2, $3, $4, $5, $6, $7, $9)
+         ON CONFLICT (worker, name) DO UPDATE SET
+             attempted_at = $3, slot = $4, missed = $5, skipped = $6, undone = $7, slot_ahead = $9
+         WHERE jobs.worker <> '*' OR jobs.attempted_at = $8",
+        worker,
+        name,
+        history.attempted_at.as_millisecond(),
+        history.slot.as_millisecond(),
+        history.missed.map(Timestamp::as_millisecond),
+        skipped,
+        history.undone,
+        shared_at.map(Timestamp::as_millisecond),
+        history.slot_ahead.map(Timestamp::as_millisecond),
+    )
+}
+
+impl Store {
+    fn owner_of(&self, job: &Job) -> &str {
+        if job.scope == Scope::Fleet {
+            FLEET
+        } else {
+            &self.worker
+        }
+    }
+
+    /// The later of this worker's and the fleet's, so that a change of `scope` makes no second run.
+    pub async fn job_records(&self) -> Result<BTreeMap<String, JobRecord>> {
+        let mut rows: Vec<Row> = self
+            .rows(sql!(
+                "SELECT * FROM jobs WHERE worker IN ($1, '*')",
+                *self.worker
+            ))
+            .await?;
+        rows.sort_by_key(|row| (row.attempted_at, row.missed));
+        let mut records = BTreeMap::<String, JobRecord>::new();
+        for row in rows {
+            let shared_at = if row.worker == FLEET {
+                Some(row.attempted_at)
+            } else {
+                records.get(&row.name).and_then(|record| record.shared_at)
+            };
+            let history = History {
+                attempted_at: row.attempted_at,
+                slot: row.slot,
+                missed: row.missed,
+                undone: row.undone != 0,
+                slot_ahead: row.slot_ahead,
+            };
+            let record = JobRecord {
+                history,
+                skipped: row.skipped != 0,
+                shared_at,
+            };
+            records.insert(row.name, record);
+        }
+        Ok(records)
+    }
+
+    pub async fn adopt_job_records(
+        &self,
+        records: impl IntoIterator<Item = (&str, JobRecord)>,
+    ) -> Result<()> {
+        let statements: Vec<_> = records
+            .into_iter()
+            .map(|(name, record)| upsert(&self.worker, name, record))
+            .collect();
+        self.write(statements).await.map(drop)
+    }
+
+    /// `false` if another worker was quicker.
+    pub async fn put_job_record(&self, job: &Job, record: JobRecord) -> Result<bool> {
+        self.write([upsert(self.owner_of(job), &job.name, record)])
+            .await
+    }
+
+    /// Uses up the slot and opens its run, both or neither. `false` if the job has an open run, or
+    /// another worker was quicker.
+    pub async fn reserve_job(&self, job: &Job, run: &mut Run, record: JobRecord) -> Result<bool> {
+        (run.claim_key, run.worker) = (
+            claim_key(self.owner_of(job), &job.name),
+            self.worker().map(str::to_owned),
+        );
+        let mut statements = self.reservation(run)?;
+        statements.push(upsert(self.owner_of(job), &job.name, record).required());
+        self.write(statements).await
+    }
+
+    /// Removes a run that got no further than its precheck.
+    pub async fn discard_job_run(&self, run: &Run, slot: UnusedSlot) -> Result<()> {
+        let of_slot = match slot {
+            UnusedSlot::Skipped => {
+                sql!(
+                    "UPDATE jobs SET skipped = 1 WHERE worker = $1 AND name = $2",
+                    owner_of_slot(run),
+                    run.subject
+                )
+            }
+            UnusedSlot::Reopened => reopening(run),
+        };
+        let statements = [
+            sql!("DELETE FROM run_events WHERE run_id = $1", run.id),
+            sql!("DELETE FROM cancellations WHERE run_id = $1", run.id),
+            sql!(
+                "DELETE FROM runs WHERE id = $1 AND revision = $2",
+                run.id,
+                run.revision
+            )
+            .required(),
+            of_slot,
+        ];
+        if self.write(statements).await? {
+            Ok(())
+        } else {
+            Err(Superseded.into())
+        }
+    }
+
+    /// This worker's or, for a job of the fleet, anybody's. Newest first.
+    pub async fn runs_of_job(&self, job: &Job, limit: u32) -> Result<Vec<Run>> {
+        self.runs(sql!(
+            "SELECT * FROM runs WHERE kind = 'job' AND subject = $1 AND $2 IN (worker, '*') ORDER BY started_at DESC LIMIT $3",
+            job.name,
+            self.owner_of(job),
+            limit,
+        ))
+        .await
+    }
+
+    /// The id of this worker's run of the job that has `newer` runs after it.
+    pub async fn job_run_before(&self, name: &str, newer: u32) -> Result<Option<String>> {
+        self.value(sql!(
+            "SELECT id AS value FROM runs WHERE kind = 'job' AND subject = $1 AND worker = $3 ORDER BY started_at DESC LIMIT 1 OFFSET $2",
+            name,
+            newer,
+            *self.worker,
+        ))
+        .await
+    }
+}

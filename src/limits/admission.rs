@@ -1,0 +1,71 @@
+//! Gathers what the admission decision needs. The loop, its preview and `status` all ask here.
+
+use std::path::Path;
+
+use anyhow::Result;
+use jiff::Timestamp;
+use nix::sys::statvfs::statvfs;
+
+use super::decision::{Admission, Circumstances, DAY, Refusal, WEEK};
+use super::spending;
+use crate::claude::install::find_claude;
+use crate::config::Config;
+use crate::process::environment::Environment;
+use crate::process::sandbox::trial::find_bubblewrap;
+use crate::store::Store;
+
+pub async fn read(config: &Config, store: &Store) -> Result<Admission> {
+    let (limits, now) = (&config.limits, Timestamp::now());
+    let budgeted_span = limits
+        .weekly_usd
+        .map(|_| WEEK)
+        .or(limits.daily_usd.map(|_| DAY));
+    let environment = Environment::new(config);
+    let facts = Circumstances {
+        is_paused: config.state.stop_file().exists(),
+        free_space: [config.state.path(), &config.root]
+            .into_iter()
+            .filter_map(free_space)
+            .min_by(|a, b| a.1.total_cmp(&b.1)),
+        claude_missing: find_claude(config, &environment).err(),
+        bubblewrap_missing: config
+            .uses_the_sandbox()
+            .then(|| find_bubblewrap(&environment).err())
+            .flatten(),
+        kept: store.kept_holds().await?,
+        readings: store.readings().await?,
+        spending: match budgeted_span {
+            Some(span) => spending::within(store, span, now).await?,
+            None => Vec::new(),
+        },
+    };
+    Ok(Admission::decide(limits, &facts, &config.zone(), now))
+}
+
+fn free_space(folder: &Path) -> Option<(String, f64)> {
+    // Some network and virtual file systems report a size of nothing.
+    let disk = folder
+        .ancestors()
+        .find_map(|folder| statvfs(folder).ok())
+        .filter(|disk| disk.blocks() > 0)?;
+    Some((
+        folder.display().to_string(),
+        disk.blocks_available() as f64 * disk.fragment_size() as f64 / 1e9,
+    ))
+}
+
+/// A refusal in words, with when it changes.
+pub fn explain(config: &Config, refusal: &Refusal) -> String {
+    let when = if matches!(refusal, Refusal::Held(hold) if hold.is_probed()) {
+        "next probe at"
+    } else {
+        "until"
+    };
+    format!(
+        "{refusal}{}",
+        refusal
+            .until()
+            .map(|time| format!(" ({when} {})", config.local_time(time)))
+            .unwrap_or_default()
+    )
+}

@@ -1,0 +1,8 @@
+//! What may start, and which jobs are due. The scheduler acts on these facts and the reports show
+//! them, so the two cannot disagree.
+
+pub mod admission;
+pub mod decision;
+pub mod holds;
+mod queries;
+pub mod spending;

@@ -1,0 +1,217 @@
+//! Whether the tasks that a Ready task follows let it start.
+
+use std::cell::RefCell;
+use std::collections::{HashMap, HashSet};
+
+use anyhow::Result;
+
+use super::ready::Standing;
+use crate::model::change::{Change, Sharing};
+use crate::model::stack::{History, Upper, left_hanging, unfit_to_build_on};
+use crate::model::task::{Stage, Task};
+use crate::store::Store;
+use crate::tracker::Tracker;
+
+/// What it learns is kept for one look at the queue.
+pub struct Predecessors<'a> {
+    tracker: &'a dyn Tracker,
+    store: &'a Store,
+    stages: RefCell<HashMap<String, Option<Stage>>>,
+    /// From each task that was found blocked to the rejected one that blocks it.
+    blocked: RefCell<HashMap<String, String>>,
+    /// The Ready tasks that wait for each other in a cycle, or for such a task.
+    deadlocked: RefCell<HashSet<String>>,
+    /// For a forecast: the tasks that count as having run well.
+    assumed: HashSet<String>,
+}
+
+impl<'a> Predecessors<'a> {
+    pub fn new(tracker: &'a dyn Tracker, store: &'a Store) -> Self {
+        Self {
+            tracker,
+            store,
+            stages: RefCell::default(),
+            blocked: RefCell::default(),
+            deadlocked: RefCell::default(),
+            assumed: HashSet::new(),
+        }
+    }
+
+    /// Spares a request for each of them.
+    pub fn note_ready(&self, tasks: &[Task]) {
+        let ready = tasks
+            .iter()
+            .map(|task| (task.id.clone(), Some(Stage::Ready)));
+        self.stages.borrow_mut().extend(ready);
+        self.deadlocked.replace(deadlocked(tasks));
+    }
+
+    /// From now on the task counts as in Review, and fit to build on.
+    pub fn assume_success(&mut self, id: &str) {
+        self.stages
+            .get_mut()
+            .insert(id.to_owned(), Some(Stage::Review));
+        self.assumed.insert(id.to_owned());
+    }
+
+    /// `None` if there is no such task.
+    pub async fn stage_of(&self, id: &str) -> Result<Option<Stage>> {
+        if let Some(stage) = self.stages.borrow().get(id) {
+            return Ok(*stage);
+        }
+        let stage = self.tracker.stage_of_blocker(id).await?;
+        self.stages.borrow_mut().insert(id.to_owned(), stage);
+        Ok(stage)
+    }
+
+    /// `None` if they are not in its way.
+    pub async fn obstacle(&self, task: &Task) -> Result<Option<Standing>> {
+        let below = self.changes_below(task).await?;
+        if let Some(rejected) = self.rejected_one(task, &below).await? {
+            let reason = format!("it follows task {rejected}, which was rejected");
+            self.blocked.borrow_mut().insert(task.id.clone(), rejected);
+            return Ok(Some(Standing::Blocked(reason)));
+        }
+        if self.deadlocked.borrow().contains(&task.id) {
+            let reason = "the tasks that it follows lead round in a cycle; `agent-worker task edit` can break that with `--unset`";
+            return Ok(Some(Standing::Skipped(reason.to_owned())));
+        }
+        for id in &task.after {
+            let what = format!("it comes after task {id}");
+            match self.stage_of(id).await? {
+                Some(Stage::Done) => {}
+                Some(stage) => {
+                    let reason = format!("{what}, which is {}, not done", stage.worded());
+                    return Ok(Some(Standing::Waiting(reason)));
+                }
+                None => {
+                    return Ok(Some(Standing::Skipped(format!(
+                        "{what}, which cannot be found"
+                    ))));
+                }
+            }
+        }
+        if let Some(id) = &task.on {
+            let what = format!("it builds on task {id}");
+            let reason = match self.stage_of(id).await? {
+                Some(Stage::Done) => None,
+                Some(Stage::Review) if self.assumed.contains(id) => None,
+                Some(Stage::Review) => self.flaw_of(id).await?,
+                Some(stage) => Some(format!("which is {}", stage.worded())),
+                None => {
+                    return Ok(Some(Standing::Skipped(format!(
+                        "{what}, which cannot be found"
+                    ))));
+                }
+            };
+            if let Some(reason) = reason {
+                return Ok(Some(Standing::Waiting(format!("{what}, {reason}"))));
+            }
+        }
+        if let Some(lower) = left_hanging(&below).map(Change::task) {
+            return Ok(Some(Standing::Waiting(format!(
+                "it follows task {lower}, which rests on work that was put away; release that one again"
+            ))));
+        }
+        let reason = below.iter().find_map(|change| self.kept_elsewhere(change));
+        Ok(reason.map(Standing::Waiting))
+    }
+
+    /// Why a change cannot be laid here, if it has not landed and was too large to share.
+    fn kept_elsewhere(&self, change: &Change) -> Option<String> {
+        let worker = change
+            .worker()
+            .filter(|worker| Some(*worker) != self.store.worker())?;
+        let is_too_large = change
+            .work()
+            .any(|part| change.sharing_of(part) == Some(Sharing::TooLarge));
+        (is_too_large && !change.is_accepted()).then(|| {
+            format!(
+                "the change of task {} is only with the worker {worker}",
+                change.task()
+            )
+        })
+    }
+
+    /// Of the tasks that it follows, and those that these were laid on.
+    async fn changes_below(&self, task: &Task) -> Result<Vec<Change>> {
+        let followed = task.after.iter().chain(&task.on);
+        let follows: Vec<String> = followed.map(|id| self.tracker.claim_key(id)).collect();
+        if follows.is_empty() {
+            return Ok(Vec::new());
+        }
+        let upper = Upper::Run {
+            task: &self.tracker.claim_key(&task.id),
+            follows: &follows,
+        };
+        self.store.below(upper, &mut History::default()).await
+    }
+
+    async fn rejected_one(&self, task: &Task, below: &[Change]) -> Result<Option<String>> {
+        for change in below.iter().filter(|change| change.is_rejected()) {
+            // One that has been released again is waited for.
+            if matches!(
+                self.stage_of(change.task()).await?,
+                Some(Stage::Done) | None
+            ) {
+                return Ok(Some(change.task().to_owned()));
+            }
+        }
+        let blocked = self.blocked.borrow();
+        Ok(task
+            .after
+            .iter()
+            .chain(&task.on)
+            .find_map(|id| blocked.get(id).cloned()))
+    }
+
+    /// Why nothing may be built on a task in Review, if there is a reason.
+    async fn flaw_of(&self, id: &str) -> Result<Option<String>> {
+        let claim_key = self.tracker.claim_key(id);
+        // A session may move its own task to Review, and still be at work.
+        let open_runs = self.store.all_open_runs().await?;
+        if open_runs
+            .iter()
+            .any(|run| run.claim_key == claim_key && run.is_under_way())
+        {
+            return Ok(Some("whose run has not ended".to_owned()));
+        }
+        let Some(last) = self.store.sessions_of(id, &claim_key, 1).await?.pop() else {
+            return Ok(Some("which has not run, and is not done".to_owned()));
+        };
+        let change = self.store.change(&claim_key).await?.unwrap_or_default();
+        Ok(unfit_to_build_on(last, &change))
+    }
+}
+
+/// What is left of `tasks` once each that follows none of the others has been taken away, again
+/// and again. `task edit` makes no cycle, but a person can on the tracker.
+fn deadlocked(tasks: &[Task]) -> HashSet<String> {
+    let mut awaited: HashMap<&str, usize> =
+        tasks.iter().map(|task| (task.id.as_str(), 0)).collect();
+    let mut followers: HashMap<&str, Vec<&str>> = HashMap::new();
+    for task in tasks {
+        for id in task.after.iter().chain(&task.on) {
+            if awaited.contains_key(id.as_str()) {
+                followers.entry(id).or_default().push(&task.id);
+                *awaited.entry(&task.id).or_default() += 1;
+            }
+        }
+    }
+    let mut free: Vec<&str> = awaited
+        .keys()
+        .copied()
+        .filter(|id| awaited[id] == 0)
+        .collect();
+    while let Some(id) = free.pop() {
+        awaited.remove(id);
+        for follower in followers.remove(id).unwrap_or_default() {
+            let count = awaited.entry(follower).or_default();
+            *count -= 1;
+            if *count == 0 {
+                free.push(follower);
+            }
+        }
+    }
+    awaited.into_keys().map(str::to_owned).collect()
+}

@@ -1,0 +1,378 @@
+//! Which of an org's Ready tasks can run. The loop, its preview and `doctor` all ask here.
+
+mod forecast;
+
+use std::cell::{Cell, RefCell};
+use std::collections::{BTreeMap, HashSet};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::Result;
+use jiff::Timestamp;
+
+pub use self::forecast::Forecast;
+use super::predecessors::Predecessors;
+use crate::config::{Config, Org, member};
+use crate::limits::decision::DAY;
+use crate::model::broken_workplace::BrokenWorkplace;
+use crate::model::run::{Flag, Kind, Run};
+use crate::model::task::{Stage, Task};
+use crate::model::text::counted;
+use crate::store::Store;
+use crate::store::fleet::Member;
+use crate::store::notices::NoticeKind;
+use crate::tracker::{Fault, NotReleased, Tracker, ownership};
+
+/// One may be its own page's fault. With a second, further sessions would only be stuck too.
+const MAX_STUCK_RUNS: usize = 2;
+const PAUSE_AFTER_REFUSAL: std::time::Duration = std::time::Duration::from_hours(1);
+/// A look at the embedded tracker begins with this many tasks, so that a claim costs the same in a
+/// long queue.
+const FRONT: u32 = 64;
+const SURVEY_INTERVAL: Duration = Duration::from_mins(15);
+
+/// Why a task is skipped, if its release is void or the tracker refuses to show some of it.
+/// Anything else stays an error.
+pub fn skip_reason(error: anyhow::Error) -> Result<String> {
+    if error.is::<NotReleased>() {
+        return Ok(error.to_string());
+    }
+    if !Fault::has_status(&error, &[301, 400, 403, 404, 410]) {
+        return Err(error);
+    }
+    Ok(format!("it cannot be read whole: {error:#}"))
+}
+
+#[derive(Debug)]
+pub enum Standing {
+    Runnable {
+        workplace: PathBuf,
+        add_dirs: Vec<PathBuf>,
+    },
+    /// In order, and not yet its turn.
+    Waiting(String),
+    /// It cannot run until a person mends something.
+    Skipped(String),
+    /// It follows a task that was rejected.
+    Blocked(String),
+    /// It has run too often.
+    Parked(String),
+}
+
+/// One look at the queue. What it learns is kept for that look only.
+pub struct Queue<'a> {
+    config: &'a Config,
+    org: &'a Org,
+    tracker: &'a dyn Tracker,
+    store: &'a Store,
+    /// Every worker's.
+    open_runs: Vec<Run>,
+    stuck_runs: usize,
+    predecessors: Predecessors<'a>,
+    in_review: Cell<Option<usize>>,
+    broken_workplaces: Vec<BrokenWorkplace>,
+    /// Of the tasks that have been judged.
+    wanted_workplaces: RefCell<HashSet<PathBuf>>,
+}
+
+impl<'a> Queue<'a> {
+    pub async fn new(
+        config: &'a Config,
+        org: &'a Org,
+        tracker: &'a dyn Tracker,
+        store: &'a Store,
+    ) -> Result<Self> {
+        let open_runs = store.all_open_runs().await?;
+        let owing = if open_runs.is_empty() {
+            Default::default()
+        } else {
+            store.notices_of(NoticeKind::OwedWrite, &org.name).await?
+        };
+        let stuck_runs = open_runs
+            .iter()
+            .filter(|run| owing.contains_key(&run.id))
+            .count();
+        Ok(Self {
+            config,
+            org,
+            tracker,
+            store,
+            open_runs,
+            stuck_runs,
+            predecessors: Predecessors::new(tracker, store),
+            in_review: Cell::default(),
+            broken_workplaces: store.broken_workplaces(&org.name).await?,
+            wanted_workplaces: RefCell::default(),
+        })
+    }
+
+    /// The first Ready tasks, where they can be had for less than all of them.
+    pub async fn front(&self) -> Result<Option<Vec<Task>>> {
+        if !self.org.is_local() {
+            return Ok(None);
+        }
+        Ok(Some(
+            self.store
+                .tasks_in(&self.org.name, Stage::Ready, FRONT)
+                .await?,
+        )
+        .filter(|front| front.len() == FRONT as usize))
+    }
+
+    /// The Ready gate, unless the tracker is another store's. With `to_claim`, it becomes this
+    /// one's.
+    pub async fn ready(&self, to_claim: bool) -> Result<Vec<Task>> {
+        for name in self.tracker.shared_names().await? {
+            ownership::check(self.config, self.store.fleet_id().await?, &name, to_claim)?;
+        }
+        let mut ready = if to_claim && !self.org.is_local() {
+            self.list_and_note().await?
+        } else {
+            self.tracker.tasks_in(&[Stage::Ready]).await?
+        };
+        ready.retain(|task| task.status == Stage::Ready);
+        self.predecessors.note_ready(&ready);
+        Ok(ready)
+    }
+
+    /// The same query also keeps the inbox current: at each poll while a task is in it, and else
+    /// now and then.
+    async fn list_and_note(&self) -> Result<Vec<Task>> {
+        let (org, memo, now) = (
+            &self.org.name,
+            format!("surveyed {}", self.org.name),
+            Timestamp::now(),
+        );
+        let is_due = self
+            .store
+            .memo::<Timestamp>(&memo)
+            .await
+            .is_none_or(|last| now.duration_since(last).unsigned_abs() > SURVEY_INTERVAL);
+        let is_watched = !self.store.troubled_in_review(org).await?.is_empty();
+        let stages: &[Stage] = if is_due || is_watched {
+            &[Stage::Ready, Stage::InProgress, Stage::Review]
+        } else {
+            &[Stage::Ready]
+        };
+        let listed = self.tracker.tasks_in(stages).await?;
+        self.store
+            .note_listing(org, stages, &listed, self.tracker.lag())
+            .await?;
+        if is_due {
+            self.store.keep_memo(&memo, &now).await;
+        }
+        Ok(listed)
+    }
+
+    /// Every Ready task with its standing, in the order in which they would run.
+    pub async fn survey(&self) -> Result<Vec<(Task, Standing)>> {
+        let mut surveyed = Vec::new();
+        for task in self.ready(false).await? {
+            let standing = self.standing(&task).await?;
+            surveyed.push((task, standing));
+        }
+        Ok(surveyed)
+    }
+
+    /// Stores which Ready tasks follow a rejected one, for `status`. Returns them, each with its
+    /// reason.
+    pub async fn note_blocked(&self) -> Result<BTreeMap<String, String>> {
+        let mut blocked = BTreeMap::new();
+        for task in self.ready(false).await? {
+            if let Some(Standing::Blocked(reason)) = self.predecessors.obstacle(&task).await? {
+                blocked.insert(task.id, reason);
+            }
+        }
+        let found = [(NoticeKind::BlockedTask, blocked.clone())];
+        self.store.replace_notices(&self.org.name, found).await?;
+        Ok(blocked)
+    }
+
+    /// Once every Ready task has been judged: the broken workplaces that none of them waits for.
+    pub fn unwanted_broken_workplaces(&self) -> Vec<&Path> {
+        let wanted = self.wanted_workplaces.borrow();
+        let paths = self
+            .broken_workplaces
+            .iter()
+            .map(|broken| broken.path.as_path());
+        paths.filter(|path| !wanted.contains(*path)).collect()
+    }
+
+    /// A refusal that concerns one task must not keep the others from their turn.
+    pub async fn standing(&self, task: &Task) -> Result<Standing> {
+        self.judge(task)
+            .await
+            .or_else(|error| skip_reason(error).map(Standing::Skipped))
+    }
+
+    /// Without a pause, a task that the tracker will not let be claimed would always come first.
+    async fn refused_claim(&self, task: &Task) -> Result<Option<String>> {
+        if self.org.is_local() {
+            return Ok(None);
+        }
+        let newest = self
+            .store
+            .runs_of(Some(&self.org.name), Kind::Task, &task.id, 1)
+            .await?
+            .pop();
+        let refused =
+            newest.filter(|run| run.attempts.count == 0 && run.flags.contains(&Flag::Undelivered));
+        let is_recent = |time: Timestamp| {
+            Timestamp::now().duration_since(time).unsigned_abs() < PAUSE_AFTER_REFUSAL
+        };
+        let recent = refused.filter(|run| run.ended_at.is_some_and(is_recent));
+        Ok(recent.map(|run| format!("{}; it is tried again each hour", run.joined_reasons("; "))))
+    }
+
+    async fn judge(&self, task: &Task) -> Result<Standing> {
+        let claim_key = self.tracker.claim_key(&task.id);
+        if let Some(run) = self.open_runs.iter().find(|run| run.claim_key == claim_key) {
+            return Ok(Standing::Waiting(format!(
+                "its run {} is still open",
+                run.short_id()
+            )));
+        }
+        if self.stuck_runs >= MAX_STUCK_RUNS {
+            return Ok(Standing::Waiting(format!(
+                "{} runs of its org are stuck on the tracker",
+                self.stuck_runs
+            )));
+        }
+        if let Some(standing) = self.predecessors.obstacle(task).await? {
+            return Ok(standing);
+        }
+        if let Some(reason) = self.refused_claim(task).await? {
+            return Ok(Standing::Skipped(reason));
+        }
+        let most = self.config.limits.max_runs_per_task;
+        let sessions = self.store.sessions_of(&task.id, &claim_key, most).await?;
+        // A run that a wrong clock has dated far ahead is not recent either.
+        let is_recent = |run: &&Run| {
+            Timestamp::now()
+                .duration_since(run.started_at)
+                .unsigned_abs()
+                < DAY
+        };
+        // A list that lags may still hold the task that has just been run.
+        if sessions.first().filter(is_recent).is_some()
+            && self
+                .tracker
+                .task(&task.id)
+                .await?
+                .is_none_or(|fresh| fresh.status != Stage::Ready)
+        {
+            return Ok(Standing::Waiting("it has just left Ready".to_owned()));
+        }
+        if let Some(oldest) = sessions.get(most as usize - 1).filter(is_recent) {
+            let until = self.config.local_time(oldest.started_at + DAY);
+            return Ok(Standing::Parked(format!(
+                "it has run {} in 24 hours (`max_runs_per_task`), and is parked until {until}",
+                counted(most as usize, "time")
+            )));
+        }
+        let resolve = |names: Vec<String>| {
+            names
+                .iter()
+                .map(|name| self.config.workplace(self.org, name))
+                .collect()
+        };
+        let folders: Result<Vec<PathBuf>, String> =
+            self.tracker.repos(task).await?.and_then(resolve);
+        let (workplace, add_dirs) = match folders.as_deref() {
+            Ok([workplace, add_dirs @ ..]) => (workplace.clone(), add_dirs.to_vec()),
+            Ok([]) => return Ok(Standing::Skipped("it names no workplace".to_owned())),
+            Err(reason) => return Ok(Standing::Skipped(reason.clone())),
+        };
+        self.tracker.check_release(&task.id).await?;
+        self.wanted_workplaces
+            .borrow_mut()
+            .insert(workplace.clone());
+        if let Some(broken) = self
+            .broken_workplaces
+            .iter()
+            .find(|broken| broken.path == workplace)
+            && broken.is_resting(
+                &self.config.rules(self.org, &workplace).terms,
+                Timestamp::now(),
+            )
+        {
+            return Ok(Standing::Waiting(broken.reason_to_wait()));
+        }
+        let checkout = self.config.checkout_key(&workplace);
+        if let Some(run) = self
+            .open_runs
+            .iter()
+            .find(|run| run.checkout.as_ref() == Some(&checkout))
+        {
+            return Ok(Standing::Waiting(format!(
+                "run {} has unfinished work in its workplace",
+                run.short_id()
+            )));
+        }
+        if let Some(worker) = self.keeper_of_earlier_work(&sessions, &workplace).await? {
+            return Ok(Standing::Waiting(format!(
+                "its earlier changes are with the worker {worker}, which takes it"
+            )));
+        }
+        if let Some(most) = self.config.limits.max_in_review
+            && self.count_in_review().await? >= most as usize
+        {
+            return Ok(Standing::Waiting(format!(
+                "{most} or more tasks are in review (`max_in_review`)"
+            )));
+        }
+        Ok(Standing::Runnable {
+            workplace,
+            add_dirs,
+        })
+    }
+
+    /// A task that is sent back goes on from its uncommitted work, for as long as that can be had.
+    async fn keeper_of_earlier_work(
+        &self,
+        sessions: &[Run],
+        workplace: &Path,
+    ) -> Result<Option<String>> {
+        let changed = sessions
+            .iter()
+            .find(|run| run.record.diff.as_ref().is_some_and(|diff| diff.files > 0));
+        let Some((run, worker)) = changed.and_then(|run| Some((run, self.store.elsewhere(run)?)))
+        else {
+            return Ok(None);
+        };
+        let is_here =
+            |member: &Member| member.report.host == member::host() && run.folder() == workplace;
+        let keeper = self
+            .store
+            .members()
+            .await?
+            .into_iter()
+            .find(|member| member.name == worker);
+        Ok(keeper
+            .filter(|member| member.is_alive && !is_here(member))
+            .map(|member| member.name))
+    }
+
+    async fn count_in_review(&self) -> Result<usize> {
+        if self.in_review.get().is_none() {
+            let mut ids: Vec<String> = self
+                .tracker
+                .tasks_in(&[Stage::Review])
+                .await?
+                .into_iter()
+                .map(|task| task.id)
+                .collect();
+            // The list lags, and so may lack the task that was handed back a moment ago.
+            for run in self.store.recent_runs(Some(&self.org.name), 3).await? {
+                if run.kind == Kind::Task
+                    && !ids.contains(&run.subject)
+                    && self.predecessors.stage_of(&run.subject).await? == Some(Stage::Review)
+                {
+                    ids.push(run.subject);
+                }
+            }
+            self.in_review.set(Some(ids.len()));
+        }
+        Ok(self.in_review.get().unwrap_or_default())
+    }
+}

@@ -1,6 +1,0 @@
-//! What may start, and which jobs are due. The scheduler acts on these facts and the reports show
-//! them, so the two cannot disagree.
-
-pub mod admission;
-pub mod spending;
-pub mod timetable;

@@ -1,0 +1,111 @@
+//! Ending a run that is stuck: that of a silent worker, or one that its tracker does not take back.
+//! The daemon of this identity may be running meanwhile.
+
+use anyhow::{Context, Result, ensure};
+use jiff::Timestamp;
+
+use crate::claude::folder::RunFolder;
+use crate::config::Config;
+use crate::model::error::bad_input;
+use crate::model::run::{Phase, Run};
+use crate::process::parent::Parent;
+use crate::run::lifecycle;
+use crate::run::{Origin, Resources, Runner, Shutdown, keep_entry};
+use crate::store::notices::NoticeKind;
+use crate::store::{Access, Store};
+use crate::upgrade;
+
+/// Returns the run whose id starts with `prefix`, closed.
+pub async fn abandon(config: Config, prefix: &str) -> Result<Run> {
+    let store = upgrade::open_store(&config, Access::Write).await?;
+    let mut run = store.find_run(prefix).await?;
+    require_a_silent_worker(&store, &run).await?;
+    let name = format!("run {}", run.short_id());
+    ensure!(
+        config.find_org(&run.org).is_some(),
+        "cannot abandon {name} from here: its org `{}` is not in {}; add it, or use a worker that has it",
+        run.org,
+        config.path.display()
+    );
+
+    let next = lifecycle::abandoned(&run, Timestamp::now());
+    store
+        .commit(&mut run, next)
+        .await
+        .with_context(|| format!("cannot abandon {name}"))?;
+    let runner = Runner {
+        resources: Resources::new(config, store),
+        shutdown: Shutdown::default(),
+        parent: Parent::default(),
+    };
+    let driven = runner.run(run, Origin::Store { failed_at: None }).await;
+    driven.result.with_context(|| {
+        format!("{name} is abandoned, and not yet handed back; repeat this command, or add --force")
+    })?;
+    Ok(driven.run)
+}
+
+/// Closes the run with no word to its tracker. Its entry is kept in the store.
+pub async fn force(config: &Config, prefix: &str) -> Result<Run> {
+    let store = upgrade::open_store(config, Access::Write).await?;
+    let mut run = store.find_run(prefix).await?;
+    let now = Timestamp::now();
+    let ended = if run.phase != Phase::Closed && store.is_to_settle(&run) {
+        require_to_be_stuck(config, &store, &run).await?;
+        lifecycle::cut_short(run.clone(), now)
+    } else {
+        require_a_silent_worker(&store, &run).await?;
+        lifecycle::abandoned(&run, now)
+    };
+    let closed = lifecycle::without_tracker(&ended, "a person ended the run without its tracker");
+    if closed.outbox.is_entry_kept && !run.outbox.is_entry_kept {
+        keep_entry(config, &store, &closed).await?;
+    }
+    let name = format!("run {}", run.short_id());
+    store
+        .commit(&mut run, closed)
+        .await
+        .with_context(|| format!("cannot abandon {name}"))?;
+    config.state.wake_daemon();
+    Ok(run)
+}
+
+/// A run with work that is not yet recorded has to be cancelled first, which records that.
+async fn require_to_be_stuck(config: &Config, store: &Store, run: &Run) -> Result<()> {
+    let folder = RunFolder::of(&config.state, &run.id);
+    let has_failed = store
+        .notices_of(NoticeKind::OwedWrite, &run.org)
+        .await?
+        .contains_key(&run.id);
+    let has_work_to_record = run.is_under_way() && run.attempts.count > 0 && !folder.is_cancelled();
+    if has_failed && !has_work_to_record && folder.live_children().next().is_none() {
+        return Ok(());
+    }
+    Err(bad_input!(
+        "run {0} is not stuck on its tracker; `agent-worker cancel {0}` ends it, and `once` or `run` settles it",
+        run.short_id()
+    ))
+}
+
+async fn require_a_silent_worker(store: &Store, run: &Run) -> Result<()> {
+    let id = run.short_id();
+    if run.phase == Phase::Closed {
+        return Err(bad_input!("run {id} is already closed: {}", run.standing()));
+    }
+    if store.is_to_settle(run) {
+        return Err(bad_input!(
+            "run {id} is this worker's own; `agent-worker cancel` ends it, and `once` or `run` settles it"
+        ));
+    }
+    let members = store.members().await?;
+    let worker = members
+        .iter()
+        .find(|member| run.worker.as_ref() == Some(&member.name));
+    match worker {
+        Some(member) if member.is_alive && !run.attempts.abandoned => Err(bad_input!(
+            "the worker of run {id}, {}, is not silent; `agent-worker cancel {id}` ends the run",
+            member.name
+        )),
+        _ => Ok(()),
+    }
+}

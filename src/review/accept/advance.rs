@@ -1,0 +1,235 @@
+//! Moving a branch to its new commits, along with the files and the index where it is checked out.
+//!
+//! `git merge --ff-only` would refuse a change that ran in place, whose files are already there.
+//! It would also move whichever branch is checked out by then. So the three are set one by one:
+//! files, index, branch. Each step can be repeated, and the last fails if the branch has moved.
+
+use std::collections::BTreeSet;
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::Candidate;
+use super::plan::{Entry, Line};
+use crate::git::merge::Difference;
+use crate::git::{RawPath, Repository, lossy};
+use crate::kill_point;
+use crate::model::object_id::ObjectId;
+use crate::model::text::some_of;
+use crate::review::decision::ensure_no_run_in;
+
+/// What is to be done for one line. Nothing is, until it is carried out.
+pub struct Advance<'a> {
+    line: &'a Line,
+    checkout: Option<CheckoutUpdate>,
+}
+
+struct CheckoutUpdate {
+    repository: Repository,
+    files: Switch,
+    index: Switch,
+}
+
+struct Switch {
+    from: ObjectId,
+    to: ObjectId,
+}
+
+/// It fails if the person's uncommitted work is in the way.
+pub async fn prepare<'a>(line: &'a Line, candidates: &[Candidate<'_>]) -> Result<Advance<'a>> {
+    let mut advance = Advance {
+        line,
+        checkout: None,
+    };
+    let Some(first) = line.entries.first().filter(|_| !line.is_new) else {
+        return Ok(advance);
+    };
+    let prepared = async {
+        let tip = line
+            .repository
+            .commit(&format!("refs/heads/{}", line.branch))
+            .await?;
+        ensure!(
+            tip.as_ref() == Some(&line.tip),
+            "it has moved meanwhile; run this again"
+        );
+        let Some(top) = line.repository.checkout_of(&line.branch).await? else {
+            return Ok(None);
+        };
+        let changes = &candidates[first.candidate].ticket.changes;
+        let update = CheckoutUpdate::plan(changes.open(&top).await?, line, candidates).await?;
+        if update.files.from != update.files.to {
+            ensure_no_run_in(changes.config, changes.store, &top).await?;
+        }
+        Ok(Some(update))
+    };
+    advance.checkout = prepared
+        .await
+        .with_context(|| format!("nothing has landed on {}", line.branch))?;
+    Ok(advance)
+}
+
+impl Advance<'_> {
+    pub async fn carry_out(self) -> Result<()> {
+        let Line {
+            repository,
+            branch,
+            tip,
+            ..
+        } = self.line;
+        let head = self.line.head();
+        let moved = match &self.checkout {
+            _ if self.line.is_new => repository.set_branch(branch, None, head).await,
+            _ if *head == tip.id => Ok(()),
+            Some(update) => update.carry_out(self.line).await,
+            None => {
+                let moved = repository.fast_forward(branch, head).await;
+                moved.context("if it is being rebased or bisected, finish that first")
+            }
+        };
+        moved.with_context(|| format!("nothing has landed on {branch}"))
+    }
+}
+
+impl CheckoutUpdate {
+    async fn plan(
+        repository: Repository,
+        line: &Line,
+        candidates: &[Candidate<'_>],
+    ) -> Result<Self> {
+        repository.ensure_no_merge_is_under_way().await?;
+        let landing = Difference {
+            from: &line.tip.tree,
+            to: &line.tree,
+        };
+        let new = repository.edits_between(landing.from, landing.to).await?;
+        let mut old = repository.edits_between(landing.to, landing.from).await?;
+        // As git does, it leaves a submodule's folder alone.
+        old.retain(|path, entry| {
+            !entry
+                .iter()
+                .chain(&new[path])
+                .any(|entry| entry.is_submodule())
+        });
+        let on_disk = repository.as_on_disk(landing.from, &old).await?;
+        let uncommitted = repository.edits_between(landing.from, &on_disk).await?;
+
+        let own = made_in_place(&repository, line, candidates, &on_disk).await?;
+
+        let has_missing_files = uncommitted.values().any(Option::is_none);
+        let is_sparse = has_missing_files && repository.is_sparse().await?;
+        let mut to_write = Vec::new();
+        let mut in_the_way = Vec::new();
+        for path in old.keys() {
+            match uncommitted.get(path) {
+                None => to_write.push(path.clone()),
+                Some(entry) if *entry == new[path] || own.contains(path) => {}
+                Some(None) if is_sparse => to_write.push(path.clone()),
+                Some(_) => in_the_way.push(path.clone()),
+            }
+        }
+        let files = repository
+            .with_paths_from(&on_disk, landing.to, &to_write)
+            .await?;
+
+        let staged = repository.staged_tree(landing.from).await?;
+        let index = repository.merge(landing, &staged).await?;
+        for (path, entry) in repository.edits_between(landing.from, &staged).await? {
+            let is_another_version = new.get(&path).is_some_and(|wanted| *wanted != entry);
+            if is_another_version && !own.contains(&path) && !in_the_way.contains(&path) {
+                in_the_way.push(path);
+            }
+        }
+        if !in_the_way.is_empty() {
+            bail!(
+                "your own version of {} in {} would be overwritten; commit, stash or move it, or use --branch",
+                some_of(in_the_way.iter().map(|path| lossy(path))),
+                repository.top().display()
+            );
+        }
+        // Only the changed files are restaged. One that is in conflict was staged with the change
+        // and more, and stays so.
+        let mut to_stage: Vec<RawPath> = new.into_keys().collect();
+        to_stage.retain(|path| !index.conflicts.contains(path));
+        let index = repository
+            .with_paths_from(&staged, &index.tree, &to_stage)
+            .await?;
+
+        repository.ensure_room(&on_disk, &files).await?;
+        Ok(Self {
+            repository,
+            files: Switch {
+                from: on_disk,
+                to: files,
+            },
+            index: Switch {
+                from: staged,
+                to: index,
+            },
+        })
+    }
+
+    async fn carry_out(&self, line: &Line) -> Result<()> {
+        let Self {
+            repository,
+            files,
+            index,
+        } = self;
+        repository.switch_files(&files.from, &files.to).await?;
+        kill_point::pass();
+        let rest = async {
+            repository
+                .restage(&index.from, &index.to, &line.tree)
+                .await?;
+            kill_point::pass();
+            repository
+                .set_branch(&line.branch, Some(&line.tip.id), line.head())
+                .await
+        };
+        let moved = rest.await;
+        if moved.is_err() {
+            // Should this fail too, the next accept finds what is left.
+            repository
+                .restage(&index.to, &index.from, &line.tip.tree)
+                .await
+                .ok();
+            repository.switch_files(&files.to, &files.from).await.ok();
+        }
+        moved
+    }
+}
+
+/// The paths that only changes made in place touch, and at which the files have those changes.
+/// Such a file is never written, and so keeps whatever else its owner has done to it.
+async fn made_in_place(
+    repository: &Repository,
+    line: &Line,
+    candidates: &[Candidate<'_>],
+    on_disk: &ObjectId,
+) -> Result<BTreeSet<RawPath>> {
+    let is_in_place = |entry: &&Entry| candidates[entry.candidate].part(entry).is_in_place;
+    let (in_place, others): (Vec<&Entry>, Vec<&Entry>) = line.entries.iter().partition(is_in_place);
+    let mut paths = BTreeSet::new();
+    if in_place.is_empty() {
+        return Ok(paths);
+    }
+    let landing = Difference {
+        from: &line.tip.tree,
+        to: &line.tree,
+    };
+    paths.extend(
+        repository
+            .edits_between(landing.from, landing.to)
+            .await?
+            .into_keys(),
+    );
+    let mut excluded = repository.missing_from(landing, on_disk).await?;
+    for entry in others {
+        excluded.extend(
+            repository
+                .edits_between(&entry.before, &entry.after)
+                .await?,
+        );
+    }
+    paths.retain(|path| !excluded.contains_key(path));
+    Ok(paths)
+}

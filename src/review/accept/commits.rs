@@ -1,0 +1,222 @@
+//! Checking what is to land, and making its commits. No branch has them yet.
+
+use std::time::Duration;
+
+use anyhow::{Result, anyhow, bail};
+
+use super::plan::{Entry, Line};
+use super::{Candidate, Refusal, Request};
+use crate::claude::folder::RunFolder;
+use crate::git::Repository;
+use crate::git::check_worktree::Which;
+use crate::git::config::GitConfig;
+use crate::kill_point;
+use crate::model::change::{Commit, Landing};
+use crate::model::check::Judgement;
+use crate::review::{Tell, check};
+use crate::verify::{Runner, Trees};
+
+/// Gives each entry its landing.
+pub async fn make<'a>(
+    lines: &mut [Line],
+    candidates: &mut [Candidate<'a>],
+    request: &'a Request,
+    tell: Tell<'a>,
+) -> Result<(), Refusal> {
+    let mut maker = Maker {
+        runner: None,
+        request,
+        tell,
+    };
+    let made = maker.make_all(lines, candidates).await;
+    maker.finish_runner().await;
+    made
+}
+
+struct Maker<'a> {
+    /// It is kept from one entry to the next of its workplace, with the folder of its output. A spare
+    /// worktree would otherwise build from nothing for each.
+    runner: Option<(Runner<'a>, tempfile::TempDir)>,
+    request: &'a Request,
+    tell: Tell<'a>,
+}
+
+impl<'a> Maker<'a> {
+    async fn make_all(
+        &mut self,
+        lines: &mut [Line],
+        candidates: &mut [Candidate<'a>],
+    ) -> Result<(), Refusal> {
+        for at in 0..lines.len() {
+            let mut head = match lines[at].below {
+                Some(below) => Commit {
+                    id: lines[below].head().clone(),
+                    tree: lines[below].tree.clone(),
+                },
+                None => lines[at].tip.clone(),
+            };
+            for position in 0..lines[at].entries.len() {
+                let line = &lines[at];
+                let entry = &line.entries[position];
+                let candidate = entry.candidate;
+                let made = self
+                    .make_entry(&line.repository, entry, &mut candidates[candidate], &head)
+                    .await;
+                let commit = made.map_err(|error| Refusal { candidate, error })?;
+                kill_point::pass();
+
+                let config = candidates[candidate].ticket.changes.config;
+                let landing = Landing {
+                    checkout: config.checkout_key(line.repository.top()),
+                    branch: line.branch.clone(),
+                    forked_from: line.forked_from.clone(),
+                    parent: head.id,
+                    commit: commit.id.clone(),
+                };
+                lines[at].entries[position].landing = Some(landing);
+                head = commit;
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns its last commit, or `parent` if it needs none.
+    async fn make_entry(
+        &mut self,
+        repository: &Repository,
+        entry: &Entry,
+        candidate: &mut Candidate<'a>,
+        parent: &Commit,
+    ) -> Result<Commit> {
+        if entry.drafts.is_empty() {
+            return Ok(parent.clone());
+        }
+        let part = candidate.part(entry).clone();
+        repository.restore_payloads(part.payloads.as_ref()).await?;
+        let config = repository.git().config().await?;
+        if self.wants_checks(entry, candidate) {
+            let runner = self.runner(repository, &config, entry, candidate).await?;
+            run_checks(runner, entry, candidate, parent).await?;
+        }
+
+        let hooks = repository.commit_hooks(&config);
+        let mut head = parent.clone();
+        for draft in &entry.drafts {
+            let mut draft = draft.clone();
+            if let Some(hooks) = &hooks {
+                let runner = self.runner(repository, &config, entry, candidate).await?;
+                let committed = async {
+                    runner.set_up_for_hooks(&entry.after, parent).await?;
+                    runner.run_hooks(&draft, &head, hooks).await
+                };
+                let message = committed.await;
+                draft.message = message
+                    .map_err(|error| anyhow!("{error:#}\n{}", advice_on_hooks(entry, candidate)))?;
+            }
+            head = repository
+                .commit_as_the_person(&head, &draft, &config)
+                .await?;
+        }
+        Ok(head)
+    }
+
+    async fn runner(
+        &mut self,
+        repository: &Repository,
+        config: &GitConfig,
+        entry: &Entry,
+        candidate: &Candidate<'a>,
+    ) -> Result<&mut Runner<'a>> {
+        let logs = tempfile::tempdir()?;
+        let folder = RunFolder::at(logs.path().to_owned());
+        let site = check::site(&candidate.ticket, candidate.part(entry), folder, self.tell).await?;
+        let kept = self.runner.take_if(|(runner, _)| {
+            runner.site.workplace == site.workplace && runner.site.terms.setup == site.terms.setup
+        });
+        if let Some((mut runner, logs)) = kept {
+            runner.site.announce = site.announce;
+            return Ok(&mut self.runner.insert((runner, logs)).0);
+        }
+        self.finish_runner().await;
+        let runner =
+            Runner::in_check_worktree(site, repository, config, Which::Warm(Duration::ZERO))
+                .await?;
+        Ok(&mut self.runner.insert((runner, logs)).0)
+    }
+
+    async fn finish_runner(&mut self) {
+        if let Some((runner, _)) = self.runner.take() {
+            runner.finish().await;
+        }
+    }
+
+    /// It tells the person of checks that are due, and will not run.
+    fn wants_checks(&self, entry: &Entry, candidate: &Candidate<'_>) -> bool {
+        let part = candidate.part(entry);
+        let terms = candidate.ticket.changes.terms_of(part);
+        if !candidate.has_checks_due(entry) {
+            return false;
+        }
+        let reason = if self.request.skips_checks {
+            "--no-checks says"
+        } else if part.is_in_place && terms.setup.is_none() {
+            "it ran in place, and with no `setup` they may not work anywhere else"
+        } else {
+            return true;
+        };
+        let id = &candidate.ticket.task.id;
+        (self.tell)(&format!(
+            "The checks of task {id} were not run again, as {reason}."
+        ));
+        false
+    }
+}
+
+async fn run_checks(
+    runner: &mut Runner<'_>,
+    entry: &Entry,
+    candidate: &mut Candidate<'_>,
+    parent: &Commit,
+) -> Result<()> {
+    let trees = Trees {
+        start: parent.clone(),
+        result: entry.after.clone(),
+    };
+    let mut verified = runner.verify_tree(&trees).await?;
+    let Candidate { ticket, change, .. } = candidate;
+    for (result, outcome) in verified.results.iter().zip(&verified.outcomes) {
+        let (name, said) = (&result.name, outcome.explained());
+        match result.result {
+            Judgement::Passed => {}
+            Judgement::Failed => bail!(
+                "on the merged tree, the check `{name}` failed: {said}\n`{}` has a session mend that, \
+                 and --no-checks lands it as it is.",
+                ticket.rebase_command(change)
+            ),
+            Judgement::Unjudged => bail!(
+                "on the merged tree, the check `{name}` could not be judged: {said}\n\
+                 Mend that and accept it again, or land it as it is with --no-checks."
+            ),
+        }
+    }
+    // They need not run again, should another task keep this one from landing now.
+    let passed = verified.name_revision(&change.revision_id(), &runner.site.terms.checks);
+    ticket.changes.apply(change, passed).await
+}
+
+fn advice_on_hooks(entry: &Entry, candidate: &Candidate<'_>) -> String {
+    let terms = candidate.ticket.changes.terms_of(candidate.part(entry));
+    let mut advice = format!(
+        "Mend that and accept it again, or send it back with `agent-worker task release {} --comment TEXT`.",
+        candidate.ticket.word()
+    );
+    if terms.sandbox.enabled {
+        advice +=
+            " Hooks run in the sandbox; if one needs a file of yours, add that to `sandbox.read`.";
+    }
+    if terms.setup.is_none() {
+        advice += " Hooks run in the check worktree, which has no ignored files. If they need those, \
+                   commit the change yourself, and `task accept` then closes the task.";
+    }
+    advice
+}

@@ -1,0 +1,325 @@
+//! Landing changes on branches. Only this moves a branch or pushes, and only a person runs it.
+//!
+//! 1. [`plan`] merges every change, as trees.
+//! 2. [`commits`] runs the checks and the hooks in the check worktree, and makes the commits.
+//! 3. The commits are noted in the store.
+//! 4. [`advance`] moves each branch once, with the files and the index of its checkout.
+//! 5. [`pull_request`] pushes, if that was asked for.
+//! 6. Each change is accepted, and its task is closed on its tracker.
+//!
+//! Until step 4 nothing of the person's is touched, so a refusal changes nothing. After a kill, a
+//! noted commit that is on its branch has landed, and any other is made anew.
+
+mod advance;
+mod commits;
+mod plan;
+mod pull_request;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+
+use self::plan::{Entry, Line};
+use super::Tell;
+use super::decision::{Selection, ways_out};
+use super::ticket::{self, Ticket};
+use crate::change::decision_comment;
+use crate::change::decision_comment::whereabouts;
+use crate::kill_point;
+use crate::model::change::{Change, Event, Part};
+use crate::model::error::bad_input;
+use crate::model::run::Run;
+use crate::model::text::some_of;
+
+#[derive(Default)]
+pub struct Request {
+    /// A branch that exists, in place of the one that each task started from.
+    pub onto: Option<String>,
+    /// A branch to make for all of them.
+    pub branch: Option<String>,
+    /// With no `branch`, each task gets one of its own.
+    pub opens_pull_request: bool,
+    /// In place of the title and the summary, and of a session's commits.
+    pub message: Option<String>,
+    pub skips_checks: bool,
+    /// A change lands even if it holds others' edits.
+    pub allows_mixed: bool,
+    /// A change lands even if its worktree has edits, which are saved.
+    pub skips_edits: bool,
+    /// The id of the only revision that may land.
+    pub revision: Option<String>,
+}
+
+/// One of the tasks that are to land.
+struct Candidate<'a> {
+    ticket: Ticket<'a>,
+    change: Change,
+    /// As far as it is about the newest revision.
+    last_run: Option<Run>,
+    /// The addresses of those that were opened for it.
+    pull_requests: Vec<String>,
+}
+
+/// Why one of the tasks cannot land, which keeps all from landing.
+struct Refusal {
+    candidate: usize,
+    error: anyhow::Error,
+}
+
+/// Each result is said as it comes.
+pub async fn accept(
+    selection: &Selection<'_>,
+    request: &Request,
+    say: Tell<'_>,
+    tell: Tell<'_>,
+) -> Result<()> {
+    let (_lock, mut tickets) = selection.lock(tell).await?;
+    if let Some(message) = &request.message
+        && (tickets.len() > 1 || message.trim().is_empty())
+    {
+        return Err(bad_input!("--message takes some text, and one task"));
+    }
+    if request.revision.is_some() && tickets.len() > 1 {
+        return Err(bad_input!("--revision takes one task"));
+    }
+    Ticket::sort_for_landing(&mut tickets).await?;
+    let mut candidates = Vec::new();
+    for ticket in tickets {
+        candidates.push(Candidate::read(ticket, request, tell).await?);
+    }
+
+    let landed = land(&mut candidates, request, tell).await;
+    let mut to_close = Vec::new();
+    for mut candidate in candidates {
+        if landed.is_ok() || candidate.has_landed_despite_a_failure(request).await? {
+            to_close.push(candidate);
+        }
+    }
+    for candidate in &mut to_close {
+        candidate.close(say).await?;
+    }
+    let accepted: Vec<_> = to_close
+        .iter()
+        .map(|closed| (&closed.ticket, &closed.change))
+        .collect();
+    for sentence in ways_out(&accepted, |part| part.is_in_place).await {
+        say(&sentence);
+    }
+    landed
+}
+
+async fn land<'a>(
+    candidates: &mut [Candidate<'a>],
+    request: &'a Request,
+    tell: Tell<'a>,
+) -> Result<()> {
+    let mut lines = match plan::lines(candidates, request).await {
+        Ok(lines) => lines,
+        Err(refusal) => return Err(refusal.worded(candidates)),
+    };
+    // Checks may take long, so what is in the way is said before them, and looked for again after.
+    let has_checks_due = |entry: &Entry| candidates[entry.candidate].has_checks_due(entry);
+    let mut entries = lines.iter().flat_map(|line| &line.entries);
+    if !request.skips_checks && entries.any(has_checks_due) {
+        for line in &lines {
+            advance::prepare(line, candidates).await?;
+        }
+    }
+    if let Err(refusal) = commits::make(&mut lines, candidates, request, tell).await {
+        return Err(refusal.worded(candidates));
+    }
+    let mut advances = Vec::new();
+    for line in &lines {
+        advances.push(advance::prepare(line, candidates).await?);
+    }
+
+    note_landings(&lines, candidates).await?;
+    for advance in advances {
+        advance.carry_out().await?;
+        kill_point::pass();
+    }
+    if request.opens_pull_request {
+        pull_request::open_all(&lines, candidates, tell).await?;
+    }
+    Ok(())
+}
+
+async fn note_landings(lines: &[Line], candidates: &mut [Candidate<'_>]) -> Result<()> {
+    for line in lines {
+        for entry in &line.entries {
+            let Candidate { ticket, change, .. } = &mut candidates[entry.candidate];
+            let repository = &change.parts()[entry.part].origin.top;
+            let landing = entry
+                .landing
+                .clone()
+                .map(|landing| Event::Landing(repository.clone(), landing));
+            ticket.changes.apply(change, landing).await?;
+        }
+    }
+    Ok(())
+}
+
+impl<'a> Candidate<'a> {
+    async fn read(ticket: Ticket<'a>, request: &Request, tell: Tell<'_>) -> Result<Self> {
+        let id = &ticket.task.id;
+        let word = ticket.word();
+        let mut change = recorded_change(&ticket).await?;
+        if let Some(revision) = &request.revision {
+            change.require_newest(revision.trim())?;
+        }
+        ticket.verify_landings(&mut change).await?;
+
+        let conflicts = change.conflicts();
+        ensure!(
+            conflicts.is_empty(),
+            "task {id} has conflicts left in {}; resolve them in `agent-worker task path {word}` and amend it, \
+             or send it back with `agent-worker task release {word}`",
+            some_of(conflicts)
+        );
+        let mixed: Vec<&String> = change.parts().iter().flat_map(|part| &part.mixed).collect();
+        ensure!(
+            mixed.is_empty() || request.allows_mixed || change.is_accepted(),
+            "the change of task {id} also holds others' edits to {}; read `agent-worker task diff {word}`, \
+             and land all of that with --mixed",
+            some_of(mixed)
+        );
+        set_edits_aside(&ticket, &change, request, tell).await?;
+        let last_run = ticket.last_run().await?.map(|run| run.as_of(&change));
+        for warning in change.warnings() {
+            tell(&format!("warning: {warning}"));
+        }
+        Ok(Self {
+            ticket,
+            change,
+            last_run,
+            pull_requests: Vec::new(),
+        })
+    }
+
+    fn part(&self, entry: &Entry) -> &Part {
+        &self.change.parts()[entry.part]
+    }
+
+    /// Whether its workplace has checks that are not known to pass on the entry's tree.
+    fn has_checks_due(&self, entry: &Entry) -> bool {
+        let part = self.part(entry);
+        let checks = &self.ticket.changes.terms_of(part).checks;
+        let has_passed = self.change.has_passed(&entry.after, checks);
+        part.origin.is_own && !checks.is_empty() && !has_passed
+    }
+
+    /// It also corrects what the store says of that.
+    async fn has_landed_despite_a_failure(&mut self, request: &Request) -> Result<bool> {
+        self.ticket.verify_landings(&mut self.change).await?;
+        Ok(has_landed(&self.change) && !request.opens_pull_request)
+    }
+
+    async fn close(&mut self, say: Tell<'_>) -> Result<()> {
+        let Self { ticket, change, .. } = self;
+        let (was_accepted, was_rejected) = (change.is_accepted(), change.is_rejected());
+        let accepted = Event::Accepted {
+            revision: change.revision_id(),
+        };
+        ticket.changes.apply(change, [accepted]).await?;
+
+        let id = &ticket.task.id;
+        let mut comment = decision_comment::accepted(change);
+        let mut said = format!(
+            "Task {id} is accepted{}.",
+            whereabouts(change, |commit| commit.short().to_owned())
+        );
+        for address in &self.pull_requests {
+            comment += &format!("\n{address}");
+            said += &format!("\n{address}");
+        }
+        say(&said);
+        let closed = ticket.close_with(&comment, was_accepted).await;
+        closed.with_context(|| {
+            format!("task {id} has landed, but its tracker may not show that; run this again")
+        })?;
+        if was_rejected {
+            ticket.note_blocked_tasks().await;
+        }
+        Ok(())
+    }
+}
+
+/// The task's change, if that holds all that its last run did. It does not if git failed then.
+async fn recorded_change(ticket: &Ticket<'_>) -> Result<Change> {
+    let (id, word) = (&ticket.task.id, ticket.word());
+    let stored = ticket.changes.store.change(&ticket.claim_key).await?;
+    if let Some(change) = &stored
+        && let Some(last) = ticket.last_run().await?
+        && last.attempts.count > 0
+        && last.ended_at >= Some(change.began_at())
+        && change.run() != Some(&last.id)
+    {
+        let mut text = format!(
+            "the work of run {0} is not in the change of task {id}; `agent-worker runs {0}` says why",
+            last.short_id()
+        );
+        if ticket.changes.worktree_of(change).is_some() {
+            text +=
+                &format!(", and once that is mended, `agent-worker task amend {word}` records it");
+        }
+        bail!(text);
+    }
+    let change = ticket.change().await?;
+    change.with_context(|| {
+        format!("task {id} has no work to accept; `agent-worker task done {word}` closes it")
+    })
+}
+
+/// Fails if the change's worktree has edits, unless they are to be left out.
+async fn set_edits_aside(
+    ticket: &Ticket<'_>,
+    change: &Change,
+    request: &Request,
+    tell: Tell<'_>,
+) -> Result<()> {
+    // All that is left then is to close the task.
+    if has_landed(change) {
+        return Ok(());
+    }
+    let Some(edits) = ticket::edits(&ticket.changes, change, tell).await else {
+        return Ok(());
+    };
+    ensure!(
+        request.skips_edits,
+        "{}; --without-edits leaves them out",
+        ticket::about_edits(change, &edits)
+    );
+    let patch = ticket.changes.save_edits(change, &edits).await?;
+    tell(&format!(
+        "The edits in the worktree of task {} are left out, and saved as {}.",
+        ticket.task.id,
+        patch.display()
+    ));
+    Ok(())
+}
+
+fn has_landed(change: &Change) -> bool {
+    !change.is_empty() && change.work().all(|part| change.landing_of(part).is_some())
+}
+
+impl Refusal {
+    fn worded(self, candidates: &[Candidate<'_>]) -> anyhow::Error {
+        let refused = &candidates[self.candidate].ticket;
+        let is_free = |other: &&Candidate| {
+            let mut below = other.change.links().iter().map(|lower| &lower.claim_key);
+            other.ticket.claim_key != refused.claim_key
+                && below.all(|key| *key != refused.claim_key)
+        };
+        let others: Vec<String> = candidates
+            .iter()
+            .filter(is_free)
+            .map(|other| other.ticket.word())
+            .collect();
+        let mut text = format!(
+            "task {} cannot land: {:#}\nNothing was changed.",
+            refused.task.id, self.error
+        );
+        if !others.is_empty() {
+            text += &format!(" To land the others, accept only {}.", others.join(" "));
+        }
+        anyhow!(text)
+    }
+}

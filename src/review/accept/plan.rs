@@ -1,0 +1,417 @@
+//! Which commits each branch is to get. They are worked out as trees, so nothing is written but to
+//! the archive.
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::{Candidate, Refusal, Request};
+use crate::change::unlanded;
+use crate::git::Repository;
+use crate::git::commit::Draft;
+use crate::git::merge::Difference;
+use crate::git::refs;
+use crate::model::change::{Change, Commit, Landing, Part, SessionCommit, State};
+use crate::model::object_id::ObjectId;
+use crate::model::stack::{History, Upper};
+use crate::model::text::shell_word;
+use crate::review::commit_message;
+use crate::scrub::Scrubber;
+
+/// A branch that is to be moved or made.
+pub struct Line {
+    pub repository: Repository,
+    pub branch: String,
+    pub is_new: bool,
+    /// For a branch that is made for these tasks, the one from which it starts.
+    pub forked_from: Option<String>,
+    /// The position of that branch's line, if that is being made too.
+    pub below: Option<usize>,
+    /// The newest of its commits that exists already.
+    pub tip: Commit,
+    /// With all of its entries.
+    pub tree: ObjectId,
+    pub entries: Vec<Entry>,
+}
+
+/// One part of one change, on a line.
+pub struct Entry {
+    pub candidate: usize,
+    pub part: usize,
+    /// The line's tree before it, and with it.
+    pub before: ObjectId,
+    pub after: ObjectId,
+    /// None, if the branch has the part already.
+    pub drafts: Vec<Draft>,
+    /// Once its commits are made.
+    pub landing: Option<Landing>,
+}
+
+impl Line {
+    fn at(repository: &Repository, branch: &str, tip: Commit) -> Self {
+        Self {
+            repository: repository.clone(),
+            branch: branch.to_owned(),
+            is_new: false,
+            forked_from: None,
+            below: None,
+            tree: tip.tree.clone(),
+            tip,
+            entries: Vec::new(),
+        }
+    }
+
+    /// Its last commit so far.
+    pub fn head(&self) -> &ObjectId {
+        let mut landings = self
+            .entries
+            .iter()
+            .filter_map(|entry| entry.landing.as_ref());
+        landings
+            .next_back()
+            .map_or(&self.tip.id, |landing| &landing.commit)
+    }
+}
+
+/// A line comes after the one from which it starts.
+pub async fn lines(candidates: &[Candidate<'_>], request: &Request) -> Result<Vec<Line>, Refusal> {
+    let mut planner = Planner {
+        candidates,
+        request,
+        lines: Vec::new(),
+        history: History::default(),
+    };
+    for (candidate, Candidate { change, .. }) in candidates.iter().enumerate() {
+        for (position, part) in change.parts().iter().enumerate() {
+            if !part.is_empty() && change.landing_of(part).is_none() {
+                let added = planner.add(candidate, position).await;
+                added.map_err(|error| Refusal { candidate, error })?;
+            }
+        }
+    }
+    Ok(planner.lines)
+}
+
+struct Planner<'a> {
+    candidates: &'a [Candidate<'a>],
+    request: &'a Request,
+    lines: Vec<Line>,
+    history: History,
+}
+
+impl Planner<'_> {
+    async fn add(&mut self, candidate: usize, position: usize) -> Result<()> {
+        let own = &self.candidates[candidate];
+        let part = &own.change.parts()[position];
+        let repository = own.ticket.changes.repository_of(&own.change, part).await?;
+        let lower = self.changes_below(own).await?;
+        let at = self.line_for(own, part, &repository, &lower).await?;
+        for change in &lower {
+            self.ensure_has_landed(own, change, at).await?;
+        }
+
+        let line = &mut self.lines[at];
+        let work = unlanded(&repository, part, &line.tip.id).await?;
+        let merged = repository
+            .minding_moved_folders()
+            .merge(work.difference, &line.tree)
+            .await?;
+        if !merged.is_clean() {
+            let branch = line.forked_from.as_ref().unwrap_or(&line.branch);
+            let advice = if part.is_in_place {
+                "If it builds on uncommitted edits, commit those or accept their task first. Otherwise "
+            } else if own.ticket.changes.terms_of(part).base.is_some() {
+                "If that is behind the task's base, pull first. Otherwise "
+            } else {
+                ""
+            };
+            bail!(
+                "it conflicts with {branch} in {}. {advice}`{}` has a session resolve that.",
+                merged.named_conflicts(),
+                own.ticket.rebase_command(&own.change)
+            );
+        }
+        ensure!(
+            merged.tree != line.tree || !line.is_new || !line.entries.is_empty(),
+            "{} has its change already; accept it with no new branch.",
+            line.forked_from.as_deref().unwrap_or_default()
+        );
+
+        let commits = if self.request.message.is_some() {
+            &[]
+        } else {
+            work.commits
+        };
+        let mut drafts =
+            session_drafts(&repository, &own.change, part, commits, &line.tree).await?;
+        if merged.tree == line.tree {
+            drafts.clear();
+        } else if drafts.last().is_none_or(|last| last.tree != merged.tree) {
+            let message = match &self.request.message {
+                Some(text) => commit_message::of_text(text, &own.change),
+                None => {
+                    // Any commit may be pushed one day.
+                    let scrubber =
+                        Scrubber::for_the_public(own.ticket.changes.config, own.last_run.as_ref());
+                    let summary = scrubber.clean(own.change.summary());
+                    commit_message::of_task(&own.ticket.task.title, &summary, &own.change)
+                }
+            };
+            drafts.push(Draft {
+                tree: merged.tree.clone(),
+                message,
+                author: None,
+            });
+        }
+        let before = std::mem::replace(&mut line.tree, merged.tree.clone());
+        line.entries.push(Entry {
+            candidate,
+            part: position,
+            before,
+            after: merged.tree,
+            drafts,
+            landing: None,
+        });
+        Ok(())
+    }
+
+    /// Those that have to land before it, as they are now. The lowest comes first.
+    async fn changes_below(&mut self, own: &Candidate<'_>) -> Result<Vec<Change>> {
+        let store = own.ticket.changes.store;
+        store
+            .below(Upper::Change(&own.change), &mut self.history)
+            .await
+    }
+
+    /// The position of the line that a part goes on. That is begun, if this is its first.
+    async fn line_for(
+        &mut self,
+        own: &Candidate<'_>,
+        part: &Part,
+        repository: &Repository,
+        lower: &[Change],
+    ) -> Result<usize> {
+        let task = &own.ticket.task;
+        let own_branch = self
+            .request
+            .opens_pull_request
+            .then(|| commit_message::branch_name(&task.id, &task.title));
+        let new_branch = self.request.branch.clone().or(own_branch);
+        let base = match self.request.onto.as_ref().or(part.branch.as_ref()) {
+            Some(base) => base.clone(),
+            None if new_branch.is_some() => repository.current_branch().await?.context(
+                "it started from no branch, and none is checked out; check out the one to start from.",
+            )?,
+            None => bail!("it started from no branch; name one with --onto."),
+        };
+        let branch = new_branch.clone().unwrap_or_else(|| base.clone());
+        if let Some(at) = self.find_line(repository, &branch) {
+            return Ok(at);
+        }
+        ensure!(
+            repository.is_a_branch_name(&branch).await?,
+            "`{branch}` cannot be a branch's name."
+        );
+
+        let line = match new_branch {
+            None => existing_line(repository, &base).await?,
+            Some(_) => {
+                self.new_line(own, part, repository, branch, base, lower)
+                    .await?
+            }
+        };
+        self.lines.push(line);
+        Ok(self.lines.len() - 1)
+    }
+
+    fn find_line(&self, repository: &Repository, branch: &str) -> Option<usize> {
+        let is_it = |line: &Line| line.repository.is_same_as(repository) && line.branch == branch;
+        self.lines.iter().position(is_it)
+    }
+
+    async fn new_line(
+        &self,
+        own: &Candidate<'_>,
+        part: &Part,
+        repository: &Repository,
+        branch: String,
+        base: String,
+        lower: &[Change],
+    ) -> Result<Line> {
+        if repository
+            .commit(&format!("refs/heads/{branch}"))
+            .await?
+            .is_some()
+        {
+            bail!(
+                "the branch {branch} exists; add to it with --onto {}, or name another with --branch.",
+                shell_word(&branch)
+            );
+        }
+        let mut line = line_for_new_work(repository, &base, part).await?;
+        // Above a change that has a branch of its own, a stack of branches grows.
+        let changes = &own.ticket.changes;
+        for change in lower.iter().rev() {
+            let Some(part) = changes.work_in(change.parts(), repository.top()) else {
+                continue;
+            };
+            if let Some(at) = self
+                .lines
+                .iter()
+                .position(|line| self.holds(line, change, repository))
+            {
+                let below = &self.lines[at];
+                line.branch = below.branch.clone();
+                line.tip = below.tip.clone();
+                line.tree = below.tree.clone();
+                line.below = Some(at);
+                break;
+            }
+            if let Some(landing) = change
+                .landing_of(part)
+                .filter(|landing| landing.forked_from.is_some())
+                && !changes
+                    .has_landed(change, part, &line.tip.id, &line.tip.tree)
+                    .await?
+            {
+                line = existing_line(repository, &landing.branch).await?;
+                break;
+            }
+        }
+        line.forked_from = Some(std::mem::replace(&mut line.branch, branch));
+        line.is_new = true;
+        Ok(line)
+    }
+
+    /// Whether a line of this repository has an entry of the change.
+    fn holds(&self, line: &Line, change: &Change, repository: &Repository) -> bool {
+        let is_of_it = |entry: &Entry| self.candidates[entry.candidate].change.id() == change.id();
+        line.repository.is_same_as(repository) && line.entries.iter().any(is_of_it)
+    }
+
+    /// Fails unless the line at position `at` has the `lower` change.
+    async fn ensure_has_landed(
+        &self,
+        own: &Candidate<'_>,
+        lower: &Change,
+        at: usize,
+    ) -> Result<()> {
+        let line = &self.lines[at];
+        let changes = &own.ticket.changes;
+        let is_given = self
+            .candidates
+            .iter()
+            .any(|other| other.change.id() == lower.id());
+        let has_landed = match changes.work_in(lower.parts(), line.repository.top()) {
+            Some(part) => {
+                let mut chain =
+                    std::iter::successors(Some(line), |line| Some(&self.lines[line.below?]));
+                chain.any(|line| self.holds(line, lower, &line.repository))
+                    || changes
+                        .has_landed(lower, part, &line.tip.id, &line.tree)
+                        .await?
+            }
+            // Its work is gone, and this task has yet to follow.
+            None if lower.is_empty() => false,
+            // Its work is in another repository, where a person may have landed it by hand.
+            None => is_given || matches!(lower.state(), State::Closed | State::Accepted),
+        };
+        if has_landed {
+            return Ok(());
+        }
+
+        let advice = match lower.landing() {
+            Some(Landing { branch, .. }) => {
+                format!(
+                    "is on {branch} only; merge that first, or use --onto {}",
+                    shell_word(branch)
+                )
+            }
+            None if lower.is_empty() || lower.state() == State::Discarded => format!(
+                "has since been put away; `{}` moves it off that",
+                own.ticket.rebase_command(&own.change)
+            ),
+            None if lower.is_rejected() => {
+                "was rejected; reject this one too, or accept both".to_owned()
+            }
+            None => {
+                let given = self.candidates.iter().map(|other| other.ticket.word());
+                let ids: Vec<String> = [shell_word(lower.task())]
+                    .into_iter()
+                    .chain(given)
+                    .collect();
+                format!(
+                    "has not landed; accept that too, with `agent-worker task accept {}`",
+                    ids.join(" ")
+                )
+            }
+        };
+        bail!("it builds on task {}, whose change {advice}.", lower.task())
+    }
+}
+
+async fn existing_line(repository: &Repository, branch: &str) -> Result<Line> {
+    let tip = repository.commit(&format!("refs/heads/{branch}")).await?;
+    let tip = tip.with_context(|| {
+        format!(
+            "{} has no branch {branch}, or no commit on it; name another with --onto.",
+            repository.top().display()
+        )
+    })?;
+    Ok(Line::at(repository, branch, tip))
+}
+
+/// A task may have started from a remote's branch, of which the local one is behind or missing.
+async fn line_for_new_work(repository: &Repository, branch: &str, part: &Part) -> Result<Line> {
+    let all = repository.git().refs().await?;
+    let pushed: Vec<&str> = refs::remote_copies(&all, branch).collect();
+    let tip = repository.commit(&format!("refs/heads/{branch}")).await?;
+    // One that was amended away is gone for good, and may be from the repository too.
+    let base = match &part.base {
+        Some(base) => repository
+            .fork_point(&base.id, &pushed)
+            .await
+            .unwrap_or_default(),
+        None => None,
+    };
+    match (base, tip) {
+        (Some(base), Some(tip)) if repository.has_in_history(&base.id, &tip.id).await? => {
+            Ok(Line::at(repository, branch, base))
+        }
+        (Some(base), None) => Ok(Line::at(repository, branch, base)),
+        _ => existing_line(repository, branch).await,
+    }
+}
+
+/// The sessions' commits, made to the tree `onto`. None at all, if one of them conflicts there
+/// although the whole part does not.
+async fn session_drafts(
+    repository: &Repository,
+    change: &Change,
+    part: &Part,
+    commits: &[SessionCommit],
+    onto: &ObjectId,
+) -> Result<Vec<Draft>> {
+    let so_far = |commit| {
+        (
+            Difference {
+                from: &part.start,
+                to: commit,
+            },
+            onto,
+        )
+    };
+    let merges: Vec<_> = commits.iter().map(|commit| so_far(&commit.tree)).collect();
+    let mut drafts: Vec<Draft> = Vec::new();
+    for (commit, merged) in commits.iter().zip(repository.merge_each(&merges).await?) {
+        if !merged.is_clean() {
+            return Ok(Vec::new());
+        }
+        if merged.tree != *drafts.last().map_or(onto, |last| &last.tree) {
+            drafts.push(Draft {
+                tree: merged.tree,
+                message: commit_message::of_text(&commit.message, change),
+                author: Some(commit.author.clone()),
+            });
+        }
+    }
+    Ok(drafts)
+}

@@ -1,0 +1,233 @@
+//! Pushing the branches that were made for tasks, and opening a pull request for each with the
+//! person's own `gh`.
+
+use std::path::Path;
+
+use anyhow::{Context, Result, bail};
+
+use super::Candidate;
+use super::plan::Line;
+use crate::git::Repository;
+use crate::git::commit::personal_environment;
+use crate::kill_point;
+use crate::model::text::{clip_marked, one_line, without_mentions};
+use crate::process::foreground::{Foreground, Said};
+use crate::review::Tell;
+use crate::scrub::Scrubber;
+use crate::verify::receipt;
+
+/// GitHub's own limits are a little higher.
+const MAX_TITLE_CHARS: usize = 250;
+const MAX_BODY_BYTES: usize = 60 << 10;
+
+struct PullRequest {
+    repository: Repository,
+    branch: String,
+    base: String,
+    /// The positions of its tasks among the candidates.
+    tasks: Vec<usize>,
+}
+
+/// It can be repeated. A branch that was just made, and cannot be pushed, is removed again.
+pub async fn open_all(
+    lines: &[Line],
+    candidates: &mut [Candidate<'_>],
+    tell: Tell<'_>,
+) -> Result<()> {
+    let mut pushed = Vec::new();
+    let opened = async {
+        let mut answers = Vec::new();
+        for request in gather(candidates).await? {
+            let remote_said = request.push(tell).await?;
+            pushed.push((request.repository.clone(), request.branch.clone()));
+            kill_point::pass();
+            let address = request.open(candidates, &remote_said, tell).await?;
+            answers.push((request.tasks, address));
+        }
+        anyhow::Ok(answers)
+    };
+    let answers = match opened.await {
+        Ok(answers) => answers,
+        Err(error) => {
+            for line in lines.iter().filter(|line| line.is_new) {
+                let is_it = |(repository, branch): &(Repository, String)| {
+                    line.repository.is_same_as(repository) && line.branch == *branch
+                };
+                if !pushed.iter().any(is_it) {
+                    // One that stays is found by the next try.
+                    line.repository
+                        .delete_branch(&line.branch, line.head())
+                        .await
+                        .ok();
+                }
+            }
+            return Err(error);
+        }
+    };
+    for (tasks, address) in answers {
+        for task in tasks {
+            candidates[task].pull_requests.extend(address.clone());
+        }
+    }
+    Ok(())
+}
+
+/// One for each branch that was made for some of them, in their order.
+async fn gather(candidates: &[Candidate<'_>]) -> Result<Vec<PullRequest>> {
+    let mut requests: Vec<PullRequest> = Vec::new();
+    for (position, Candidate { ticket, change, .. }) in candidates.iter().enumerate() {
+        for part in change.work() {
+            let Some(landing) = change.landing_of(part) else {
+                continue;
+            };
+            let base = landing.forked_from.clone().with_context(|| {
+                format!(
+                    "task {} has landed on {}, so it has no branch of its own",
+                    change.task(),
+                    landing.branch
+                )
+            })?;
+            let repository = ticket.changes.open(&ticket.changes.top_of(part)?).await?;
+            let is_it = |known: &&mut PullRequest| {
+                known.repository.is_same_as(&repository) && known.branch == landing.branch
+            };
+            match requests.iter_mut().find(is_it) {
+                Some(known) => known.tasks.push(position),
+                None => requests.push(PullRequest {
+                    repository,
+                    branch: landing.branch.clone(),
+                    base,
+                    tasks: vec![position],
+                }),
+            }
+        }
+    }
+    Ok(requests)
+}
+
+impl PullRequest {
+    /// Returns what git and the remote said.
+    async fn push(&self, tell: Tell<'_>) -> Result<String> {
+        let Self {
+            repository,
+            branch,
+            base,
+            ..
+        } = self;
+        let remote = repository.push_remote(base).await?;
+        let remote = remote.with_context(|| {
+            format!(
+                "{} has no remote to push {branch} to; add one, or use --branch",
+                repository.top().display()
+            )
+        })?;
+        let local = repository.commit(&format!("refs/heads/{base}")).await?;
+        let known = repository
+            .commit(&format!("refs/remotes/{remote}/{base}"))
+            .await?;
+        if let Some((local, known)) = local.zip(known)
+            && !repository.has_in_history(&known.id, &local.id).await?
+        {
+            tell(&format!(
+                "warning: {base} has commits that {remote} lacks, and they go with {branch}"
+            ));
+        }
+
+        tell(&format!("Pushing {branch} to {remote}."));
+        let name = format!("refs/heads/{branch}");
+        // With nothing after the colon, it never replaces a branch that the remote has.
+        let only_if_new = format!("--force-with-lease={name}:");
+        let arguments = [
+            "push",
+            "--no-follow-tags",
+            &only_if_new,
+            "--",
+            &remote,
+            &format!("{name}:{name}"),
+        ];
+        let said = self.run("git", &arguments, "").await?;
+        if !said.succeeded {
+            bail!(
+                "{branch} could not be pushed to {remote}; mend that, and run this again:\n{}",
+                said.text
+            );
+        }
+        Ok(said.text)
+    }
+
+    /// Returns its address, if there is a `gh` to open it.
+    async fn open(
+        &self,
+        candidates: &[Candidate<'_>],
+        remote_said: &str,
+        tell: Tell<'_>,
+    ) -> Result<Option<String>> {
+        if personal_environment()
+            .find(Path::new("gh"), Path::new("/"))
+            .is_none()
+        {
+            tell(&format!(
+                "There is no `gh` to open a pull request with. The remote said:\n{remote_said}"
+            ));
+            return Ok(None);
+        }
+        let mut title = candidates[self.tasks[0]].ticket.task.title.clone();
+        if self.tasks.len() > 1 {
+            title += &format!(", and {} more", self.tasks.len() - 1);
+        }
+        let arguments = [
+            "pr",
+            "create",
+            &format!("--head={}", self.branch),
+            &format!("--base={}", self.base),
+            &format!("--title={}", one_line(&title, MAX_TITLE_CHARS)),
+            "--body-file=-",
+        ];
+        let said = self.run("gh", &arguments, &self.body(candidates)).await?;
+        if !said.succeeded && !said.text.contains("already exists") {
+            bail!(
+                "{} is pushed, but `gh` opened no pull request; mend that and run this again, or \
+                 accept it with no --pr to close the task:\n{}\n{remote_said}",
+                self.branch,
+                said.text
+            );
+        }
+        let address = said
+            .text
+            .split_whitespace()
+            .rfind(|word| word.contains("/pull/"));
+        Ok(address.map(str::to_owned))
+    }
+
+    /// Each task's receipt.
+    fn body(&self, candidates: &[Candidate<'_>]) -> String {
+        let mut sections = Vec::new();
+        for Candidate {
+            ticket, last_run, ..
+        } in self.tasks.iter().map(|&task| &candidates[task])
+        {
+            if self.tasks.len() > 1 {
+                sections.push(format!("## {}", ticket.task.title));
+            }
+            if let Some(run) = last_run {
+                let config = ticket.changes.config;
+                let scrubber = Scrubber::for_the_public(config, Some(run));
+                sections.push(scrubber.receipt(&receipt::text(run, config)));
+            }
+        }
+        clip_marked(&without_mentions(&sections.join("\n\n")), MAX_BODY_BYTES)
+    }
+
+    async fn run(&self, program: &str, arguments: &[&str], input: &str) -> Result<Said> {
+        let child = Foreground {
+            program: program.into(),
+            arguments: arguments
+                .iter()
+                .map(|&argument| argument.to_owned())
+                .collect(),
+            cwd: self.repository.top(),
+            environment: &personal_environment(),
+        };
+        child.capture(input).await
+    }
+}

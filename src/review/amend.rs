@@ -1,0 +1,52 @@
+//! Making a person's edits in a task's worktree the next revision of its change.
+
+use anyhow::{Context, Result, ensure};
+
+use super::Tell;
+use super::decision::Selection;
+use crate::git::show::View;
+use crate::process::parent::Parent;
+
+/// Each result is said as it comes.
+pub async fn amend(selection: &Selection<'_>, say: Tell<'_>, tell: Tell<'_>) -> Result<()> {
+    let (_lock, tickets) = selection.lock(tell).await?;
+    for ticket in tickets {
+        let (changes, id) = (&ticket.changes, &ticket.task.id);
+        let change = changes.store.change(&ticket.claim_key).await?;
+        let mut change =
+            change.with_context(|| format!("task {id} has not run, so it has nothing to amend"))?;
+        ticket.verify_landings(&mut change).await?;
+        change.require_work_in_progress()?;
+        change.require_not_landed()?;
+        ensure!(
+            changes.worktree_of(&change).is_some(),
+            "task {id} has no worktree here, and only edits in one can be taken in; \
+             `agent-worker task release {}` gives it another run",
+            ticket.word()
+        );
+        changes.renew_filters(&change, &Parent::default()).await?;
+
+        let mut stat = Vec::new();
+        // If they cannot be shown, the revision may be damaged, which amending mends.
+        if let Ok(Some(edits)) = changes.edits(&change).await {
+            edits.show(View::Stat, &mut stat).await?;
+        }
+        let before = change.revision_id();
+        let last_run = ticket.last_run().await?.map(|run| run.id);
+        changes.amend(&mut change, last_run.as_deref()).await?;
+        if change.revision_id() == before {
+            say(&format!(
+                "Task {id} has no edits, and stays at revision {before}."
+            ));
+            continue;
+        }
+        say(&format!(
+            "{}Task {id} is now at revision {} ({}), which no check has seen; `agent-worker task check {}` runs them.",
+            String::from_utf8_lossy(&stat),
+            change.revision_id(),
+            change.stat(),
+            ticket.word()
+        ));
+    }
+    Ok(())
+}

@@ -1,0 +1,179 @@
+//! Running the checks and the git hooks on a task's newest revision, at a person's request.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+
+use super::Tell;
+use super::commit_message;
+use super::decision::{Selection, ensure_no_run_in};
+use super::ticket::{self, Ticket};
+use crate::claude::folder::RunFolder;
+use crate::git::check_worktree::Which;
+use crate::git::commit::Draft;
+use crate::model::assessment;
+use crate::model::change::{Change, Event, Part};
+use crate::model::check::Judgement;
+use crate::model::text::some_of;
+use crate::verify::{Runner, Site, Trees, Verified};
+
+/// Each verdict is said as it comes. It fails unless all has passed, with no flag.
+pub async fn check(selection: &Selection<'_>, say: Tell<'_>, tell: Tell<'_>) -> Result<()> {
+    // Checks take long, and other tasks may be decided on meanwhile.
+    let (_, tickets) = selection.lock(tell).await?;
+    let mut failed = Vec::new();
+    for ticket in &tickets {
+        let logs = tempfile::tempdir()?;
+        if !check_one(ticket, RunFolder::at(logs.path().to_owned()), say, tell).await? {
+            failed.push(&ticket.task.id);
+        }
+    }
+    if !failed.is_empty() {
+        bail!("task {} needs a look before it lands", some_of(failed));
+    }
+    Ok(())
+}
+
+/// For the checks and hooks that a person's command runs on a part of this task's change.
+pub(super) async fn site<'a>(
+    ticket: &Ticket<'a>,
+    part: &Part,
+    logs: RunFolder,
+    tell: Tell<'a>,
+) -> Result<Site<'a>> {
+    let changes = &ticket.changes;
+    let checkout = changes.open(&changes.top_of(part)?).await?;
+    let task = ticket.task.id.clone();
+    let announce = Box::new(move |what: &str| tell(&format!("Running {what} for task {task}.")));
+    let workplace = changes.folder_of(part)?;
+    let mut site = Site::for_a_person(
+        changes.config,
+        ticket.org,
+        &workplace,
+        Some(&checkout),
+        logs,
+        announce,
+    )
+    .await?;
+    if !part.origin.is_own {
+        site.terms.setup = None;
+    }
+    Ok(site)
+}
+
+/// Whether all is well.
+async fn check_one(
+    ticket: &Ticket<'_>,
+    logs: RunFolder,
+    say: Tell<'_>,
+    tell: Tell<'_>,
+) -> Result<bool> {
+    let (changes, id) = (&ticket.changes, &ticket.task.id);
+    let change = ticket.change().await?;
+    let change =
+        change.with_context(|| format!("task {id} has not run, so it has nothing to check"))?;
+    change.require_work_in_progress()?;
+    let part = change
+        .own_part()
+        .with_context(|| format!("task {id} had no session in a git checkout"))?;
+    if let Some(edits) = ticket.edits(&change, tell).await? {
+        tell(&format!(
+            "warning: {}",
+            ticket::about_edits(&change, &edits)
+        ));
+    }
+    let checkout = changes.repository_of(&change, part).await?;
+    let mut trees = Trees::of(&checkout, part).await?;
+    // git may have dropped a commit that no branch has, such as the one below a stacked task.
+    if checkout
+        .commit(&trees.start.id.to_string())
+        .await?
+        .is_none()
+    {
+        let head = checkout
+            .commit("HEAD")
+            .await?
+            .context("the checkout has no commit")?;
+        trees.start = checkout
+            .detached_commit(&trees.start.tree, &head, "The task's start")
+            .await?;
+    }
+
+    let is_in_place = part.is_in_place && changes.terms_of(part).setup.is_none();
+    let mut in_place = None;
+    if is_in_place {
+        ensure_no_run_in(changes.config, changes.store, checkout.top()).await?;
+        tell(&format!(
+            "Task {id} ran in place, so its checks see your files as they are, and its verdict stays."
+        ));
+        let site = site(ticket, part, logs.clone(), tell).await?;
+        let mut runner = Runner::in_place(site, &changes.folder_of(part)?);
+        let verified = runner.verify_in_place().await;
+        runner.finish().await;
+        in_place = Some(verified?);
+    }
+
+    let config = checkout.git().config().await?;
+    let site = site(ticket, part, logs, tell).await?;
+    let mut runner =
+        Runner::in_check_worktree(site, &checkout, &config, Which::Warm(Duration::ZERO)).await?;
+    let mut refusal = None;
+    if let Some(hooks) = checkout.commit_hooks(&config).filter(|_| !part.is_empty()) {
+        let draft = Draft {
+            tree: trees.result.clone(),
+            message: commit_message::of_task(&ticket.task.title, change.summary(), &change),
+            author: None,
+        };
+        let committed = async {
+            runner.set_up_for_hooks(&trees.result, &trees.start).await?;
+            runner.run_hooks(&draft, &trees.start, &hooks).await
+        };
+        refusal = committed.await.err();
+    }
+    let verified = match in_place {
+        Some(verified) => Ok(verified),
+        None => runner.verify_revision(&checkout, &trees, false).await,
+    };
+    runner.finish().await;
+    let mut verified = verified?;
+    record(ticket, &change, &mut verified).await?;
+
+    for (result, outcome) in verified.results.iter().zip(&verified.outcomes) {
+        if result.result != Judgement::Passed {
+            tell(&format!(
+                "The check `{}`: {}",
+                result.name,
+                outcome.explained()
+            ));
+        }
+    }
+    let mut phrases = assessment::of_checks(&verified.results);
+    if let Some(refusal) = &refusal {
+        tell(&format!("{refusal:#}"));
+        phrases.push("the git hooks failed".to_owned());
+    }
+    say(&format!(
+        "Task {id}, revision {}: {}",
+        change.revision_id(),
+        phrases.join("; ")
+    ));
+    Ok(refusal.is_none()
+        && verified
+            .results
+            .iter()
+            .all(|result| result.flags().is_empty()))
+}
+
+async fn record(ticket: &Ticket<'_>, checked: &Change, verified: &mut Verified) -> Result<()> {
+    let Some(part) = checked.own_part().filter(|_| verified.tree.is_some()) else {
+        return Ok(());
+    };
+    let revision = checked.revision_id();
+    let passed = verified.name_revision(&revision, &ticket.changes.terms_of(part).checks);
+    let results = verified.results.clone();
+    let events = [Event::Checked { revision, results }]
+        .into_iter()
+        .chain(passed);
+    let mut change = ticket.change().await?.unwrap_or_else(|| checked.clone());
+    ticket.changes.apply(&mut change, events).await
+}

@@ -1,0 +1,153 @@
+//! Releasing a task and closing it, with what that means for its change.
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::Tell;
+use super::decision::ways_out;
+use super::ticket::Ticket;
+use crate::model::change::{Change, Event, Rework};
+use crate::model::error::bad_input;
+use crate::model::task::Stage;
+use crate::queue::ready::Queue;
+
+impl Ticket<'_> {
+    /// Returns what to tell the person.
+    pub async fn release(&self, comment: Option<&str>, rework: Option<Rework>) -> Result<String> {
+        let id = &self.task.id;
+        let mut change = self.changes.store.change(&self.claim_key).await?;
+        let is_under_way = self.run_under_way().await?.is_some();
+        if rework.is_some() && is_under_way {
+            return Err(bad_input!(
+                "task {id} is being worked on; wait for its run to end"
+            ));
+        }
+        let mut outlook = "";
+        let mut left_behind = Vec::new();
+        // Before the move, so that a worker which wakes at once finds it.
+        if let Some(change) = change.as_mut().filter(|_| !is_under_way) {
+            // One whose accept was undone goes on. Where git cannot tell, the accept stands.
+            if change.is_accepted() {
+                self.verify_landings(change).await.ok();
+            }
+            ensure!(
+                rework != Some(Rework::Rebase) || change.require_work_in_progress().is_ok(),
+                "task {id} has no change left to rebase; release it without --rebase"
+            );
+            let begins_anew = !change.state().is_undecided() && rework != Some(Rework::Rebase);
+            if let Some(obstacle) = rework
+                .filter(|_| !begins_anew)
+                .and_then(|rework| self.changes.obstacle_to(change, rework))
+            {
+                bail!(obstacle);
+            }
+            // A comment that is added to a Ready task does not take an earlier wish back.
+            let rework = rework.or(change.rework().filter(|_| self.task.status == Stage::Ready));
+            outlook = match rework {
+                _ if change.is_empty() => "",
+                Some(Rework::Rebase) => {
+                    " Its next run first moves its change onto its branch as that is then."
+                }
+                _ if begins_anew && change.work().all(|part| part.is_in_place) => {
+                    " Its next run begins a new change."
+                }
+                None if !begins_anew => "",
+                _ => " Its next run starts from nothing.",
+            };
+            if !begins_anew {
+                // Its work moves to a worktree, and would be in its own way at the accept.
+                left_behind =
+                    ways_out(&[(self, change)], |part| self.changes.is_moving_out(part)).await;
+            }
+            self.changes
+                .apply(change, [Event::Released(rework)])
+                .await?;
+        }
+        let said = self.move_to(Stage::Ready, comment).await?;
+        self.remember_words(comment).await;
+        let may_matter = |change: Change| change.is_rejected() || !change.links().is_empty();
+        if change.is_some_and(may_matter) && self.note_blocked_tasks().await.contains(id) {
+            outlook = " It cannot start, because it follows a rejected task.";
+        }
+        left_behind.insert(0, said + outlook);
+        Ok(left_behind.join("\n"))
+    }
+
+    /// For later tasks' memory, which is never worth failing for.
+    pub(super) async fn remember_words(&self, comment: Option<&str>) {
+        let words = comment.map(str::trim).filter(|words| !words.is_empty());
+        if let (Some(words), Ok(Some(run))) = (words, self.last_run().await) {
+            let store = self.changes.store;
+            let all = match store.reviewers_words(&run).await {
+                Ok(Some(earlier)) if !earlier.contains(words) => format!(
+                    "{words}
+
+{earlier}"
+                ),
+                Ok(Some(earlier)) => earlier,
+                _ => words.to_owned(),
+            };
+            store.keep_reviewers_words(&run, &all).await.ok();
+        }
+    }
+
+    /// Marks it Done with no resolution. Returns what to tell the person.
+    pub async fn close(&self, tell: Tell<'_>) -> Result<String> {
+        let said = self.move_to(Stage::Done, None).await?;
+        let Some(mut change) = self.change().await? else {
+            return Ok(said);
+        };
+        if let Some(edits) = self.edits(&change, tell).await? {
+            tell(&format!(
+                "warning: the edits in the worktree of task {} ({}) are not in its change, and are saved as a patch when that goes",
+                self.task.id, edits.stat
+            ));
+        }
+        // The daemon may just have noted the same.
+        self.changes.apply(&mut change, [Event::Closed]).await.ok();
+        if change.is_empty() || !change.state().is_undecided() {
+            return Ok(said);
+        }
+        let command = format!("agent-worker task accept {}", self.word());
+        Ok(format!(
+            "{said} Its change ({}) is kept, and `{command}` can still land it.",
+            change.stat()
+        ))
+    }
+
+    /// Marks it Done with a comment. It does so even if the tracker takes no comment, and then
+    /// fails. With `may_be_posted`, it first looks whether an earlier try has posted that.
+    pub(super) async fn close_with(&self, comment: &str, may_be_posted: bool) -> Result<()> {
+        let id = &self.task.id;
+        let post = async {
+            let first_line = comment.lines().next().unwrap_or_default();
+            let comments = if may_be_posted {
+                self.tracker.comments(id).await?
+            } else {
+                Vec::new()
+            };
+            if comments
+                .iter()
+                .any(|posted| posted.text.starts_with(first_line))
+            {
+                return Ok(());
+            }
+            self.tracker.comment(id, comment).await
+        };
+        let posted = post.await;
+        crate::kill_point::pass();
+        self.move_to(Stage::Done, None).await?;
+        posted.context("it is done, but the comment on it could not be posted")
+    }
+
+    /// Brings the inbox up to date after a task has become rejected, or has ceased to be. Returns
+    /// the ids of the Ready tasks that are blocked.
+    pub async fn note_blocked_tasks(&self) -> Vec<String> {
+        let (config, store) = (self.changes.config, self.changes.store);
+        let noted = async {
+            let queue = Queue::new(config, self.org, self.tracker.as_ref(), store).await?;
+            queue.note_blocked().await
+        };
+        // The worker's next pass does the same.
+        noted.await.unwrap_or_default().into_keys().collect()
+    }
+}

@@ -1,0 +1,30 @@
+//! How a run's row names the slot of its job.
+
+use super::{Statement, sql};
+use crate::model::run::Run;
+
+/// The owner of a slot that the whole fleet shares.
+pub const FLEET: &str = "*";
+
+pub fn claim_key(worker: &str, job: &str) -> String {
+    format!("job:{worker}:{job}")
+}
+
+/// Whose record of the job holds the run's slot.
+pub fn owner_of_slot(run: &Run) -> &str {
+    let is_shared = run.claim_key == claim_key(FLEET, &run.subject);
+    if is_shared {
+        FLEET
+    } else {
+        run.worker.as_deref().unwrap_or_default()
+    }
+}
+
+/// Gives the run's slot back.
+pub fn reopening(run: &Run) -> Statement {
+    sql!(
+        "UPDATE jobs SET undone = 1 WHERE worker = $1 AND name = $2",
+        owner_of_slot(run),
+        run.subject
+    )
+}

@@ -1,0 +1,225 @@
+//! The receipt: one short comment from which a reviewer can judge a run.
+
+use crate::claude::install::reopen_command;
+use crate::config::Config;
+use crate::model::assessment;
+use crate::model::cost::Cost;
+use crate::model::journal::RECEIPT_OPENING;
+use crate::model::record::{ChangeReport, Claim, DiffStat, Record};
+use crate::model::run::{Flag, Kind, Run};
+use crate::model::text::{and_more, counted, one_line, shell_word, some_of};
+use crate::model::traffic::Traffic;
+
+/// A label, and its line.
+pub type Field = (&'static str, String);
+
+pub fn opening(run: &Run) -> String {
+    format!("{RECEIPT_OPENING}{}", run.id)
+}
+
+pub fn text(run: &Run, config: &Config) -> String {
+    let lines = fields(run, config)
+        .into_iter()
+        .map(|(label, value)| format!("\n{label}: {value}"));
+    lines.fold(opening(run), |text, line| text + &line)
+}
+
+/// Its labelled lines. Those with nothing to say are left out.
+pub fn fields(run: &Run, config: &Config) -> Vec<Field> {
+    let record = &run.record;
+    let mut fields = vec![("Outcome", run.standing())];
+    if run.kind == Kind::Task {
+        fields.push(("Verdict", assessment::line(run)));
+    }
+    fields.extend(reasons(run));
+    fields.push(("Summary", record.summary.clone().unwrap_or_default()));
+    fields.extend(evidence(record));
+    if let Some(diff) = &record.diff {
+        fields.extend(diff_fields(run, diff));
+    }
+    if let Some(change) = &record.change {
+        fields.extend(change_fields(run, change));
+    }
+    fields.extend(interventions(record));
+    if run.has_a_session() {
+        fields.extend(cost(run));
+        if run.attempts.count > 0
+            && let Some(command) = reopen_command(run, config)
+        {
+            fields.push(("Reopen", format!("`{command}`")));
+        }
+    }
+    fields.retain(|(_, value)| !value.is_empty());
+    fields
+}
+
+/// Those of its lines that a reviewer needs beside the task's summary and its change.
+pub fn findings(run: &Run) -> Vec<Field> {
+    let record = &run.record;
+    [
+        reasons(run),
+        evidence(record),
+        interventions(record),
+        cost(run),
+    ]
+    .concat()
+}
+
+/// Why it failed or is flagged, less the reasons that have a line of their own.
+pub fn whys(run: &Run) -> Vec<String> {
+    let has_its_own_line = |flag| matches!(flag, Some(Flag::Unwitnessed | Flag::NeedsHuman));
+    let reasons = run
+        .reasons
+        .iter()
+        .filter(|reason| !has_its_own_line(reason.flag));
+    reasons.map(|reason| one_line(&reason.text, 1000)).collect()
+}
+
+fn reasons(run: &Run) -> Vec<Field> {
+    let mut fields: Vec<Field> = whys(run).into_iter().map(|why| ("Why", why)).collect();
+    fields.push(("Question", run.record.question.clone().unwrap_or_default()));
+    fields
+}
+
+fn evidence(record: &Record) -> Vec<Field> {
+    let mut witnessed = Vec::new();
+    let mut unwitnessed = Vec::new();
+    for Claim { command, doubt } in &record.claims {
+        match doubt {
+            None => witnessed.push(format!("`{command}`")),
+            Some(doubt) => unwitnessed.push(format!("`{command}` ({doubt})")),
+        }
+    }
+    let mut checks: Vec<String> = record
+        .checks
+        .iter()
+        .map(|check| format!("{} {}", check.name, check.result))
+        .collect();
+    if record.repairs > 0 {
+        checks.push(format!(
+            "after {}",
+            counted(record.repairs as usize, "repair round")
+        ));
+    }
+    let mut fields = vec![
+        ("Witnessed", witnessed.join("; ")),
+        ("Unwitnessed", unwitnessed.join("; ")),
+        ("Not covered", record.not_covered.join("; ")),
+        ("Checks", checks.join(", ")),
+    ];
+    for check in &record.checks {
+        fields.extend(
+            check
+                .trials
+                .iter()
+                .map(|trial| ("Tried", format!("{}: {trial}", check.name))),
+        );
+    }
+    for finding in &record.findings {
+        fields.push((
+            if finding.blocking {
+                "Objection"
+            } else {
+                "Remark"
+            },
+            finding.worded(),
+        ));
+    }
+    fields
+}
+
+fn diff_fields(run: &Run, diff: &DiffStat) -> Vec<Field> {
+    let stat = match diff.files {
+        0 if diff.left_out.is_empty() && diff.ignored.is_empty() => "no file changed".to_owned(),
+        0 => "empty".to_owned(),
+        _ => format!("{} (`agent-worker diff {}`)", diff.stat(), run.short_id()),
+    };
+    let mut fields = vec![("Diff", stat), ("Not in diff", diff.left_out.join(", "))];
+    if !diff.ignored.is_empty() {
+        let files = first_of(&diff.ignored, diff.ignored_count);
+        fields.push(("Not in diff", format!("{files}, which git does not track")));
+    }
+    if run.record.worktree.is_none() && !diff.inherited.is_empty() {
+        let files = first_of(&diff.inherited, diff.inherited_count);
+        fields.push(("Inherited", format!("uncommitted changes in {files}")));
+    }
+    fields
+}
+
+fn first_of(names: &[String], count: usize) -> String {
+    and_more(names, count.saturating_sub(names.len()))
+}
+
+/// What the session was kept from, and what it was told on its way.
+fn interventions(record: &Record) -> Vec<Field> {
+    let denied: Vec<&str> = record.denied_tools.iter().map(String::as_str).collect();
+    let mut fields = vec![("Denied", denied.join(", "))];
+    fields.extend(
+        record
+            .refusals
+            .iter()
+            .map(|refusal| ("Guard", refusal.clone())),
+    );
+    fields.extend(
+        record
+            .steered
+            .iter()
+            .map(|text| ("Steered", one_line(text, 200))),
+    );
+    fields.extend(record.hosts.iter().flat_map(hosts));
+    fields
+}
+
+fn hosts(traffic: &Traffic) -> [Field; 2] {
+    let reached: Vec<&str> = traffic.reached.iter().map(String::as_str).collect();
+    let mut line = if reached.is_empty() {
+        "no host was reached".to_owned()
+    } else {
+        format!("reached {}", reached.join(", "))
+    };
+    if traffic.is_cut {
+        line += "; more hosts were asked for than are listed";
+    }
+    [("Sandbox", line), ("Refused", traffic.refusals())]
+}
+
+fn cost(run: &Run) -> Vec<Field> {
+    let worded =
+        |cost: Option<Cost>| cost.map_or_else(|| "unpriced".to_owned(), |cost| cost.to_string());
+    let mut fields = vec![("Cost", worded(run.cost))];
+    if let Some(opinion) = &run.record.second_opinion {
+        fields.push((
+            "Second opinion",
+            format!("{}, of that cost", worded(opinion.cost)),
+        ));
+    }
+    fields
+}
+
+fn change_fields(run: &Run, change: &ChangeReport) -> Vec<Field> {
+    let commit = change
+        .base
+        .as_ref()
+        .map_or("no commit", |base| base.short());
+    let mut base = match &change.branch {
+        Some(branch) => format!("{branch} at {commit}"),
+        None => format!("{commit}, on no branch"),
+    };
+    if !change.on.is_empty() {
+        base += &format!(", with the change of task {}", some_of(&change.on));
+    }
+    if change.stat.files == 0 {
+        return vec![("Base", base)];
+    }
+    let mut fields = Vec::new();
+    let repeats_the_diff = run.record.diff.as_ref().map(DiffStat::stat) == Some(change.stat);
+    if !repeats_the_diff {
+        let command = format!("agent-worker task diff {}", shell_word(&run.subject));
+        fields.push(("Change", format!("{} in all (`{command}`)", change.stat)));
+    }
+    fields.extend([("Base", base), ("Merges", change.outlook.to_string())]);
+    fields
+}
+
+#[cfg(test)]
+pub mod tests;
