@@ -17,13 +17,6 @@ export TEST_CRON=$tools/cron TEST_PUEUE=$tools/pueue-$PUEUE_VERSION TEST_PM2=$to
 [[ -e $TEST_PUEUE/bin/pueued ]] || cargo install --locked pueue --version "$PUEUE_VERSION" --root "$TEST_PUEUE"
 npm_tool "$TEST_PM2" "pm2@$PM2_VERSION"
 
-# Claims are measured without their sessions, by a build that has a command for that.
-export TEST_CLAIMER=$tools/claimer
-if [[ $# == 0 || $* == *claims* || $* == *history* ]]; then
-    cargo build --locked --release --features benchmark
-    cp "${CARGO_TARGET_DIR:-target}/release/agent-worker" "$TEST_CLAIMER"
-fi
-
 # The crate that is built in worktrees is this one, with no network and no home folder in sight.
 export TEST_VENDORED=$tools/vendored
 if [[ $# == 0 || $* == *caches* ]]; then

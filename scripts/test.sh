@@ -157,7 +157,7 @@ try_to_isolate() {
 lint() {
     npm run --prefix tests/node --silent lint
     cargo fmt --check
-    cargo clippy --locked --all-targets --all-features -- -D warnings
+    cargo clippy --locked --all-targets -- -D warnings
     if has shellcheck; then
         shellcheck --external-sources .ci/run scripts/*.sh tests/e2e/support/*.sh
     fi

@@ -55,3 +55,4 @@ mod kill_point;
 pub mod model;
 
 pub use cli::main;
+pub use daemon::claim_all;

@@ -28,6 +28,8 @@ mod verify;
 
 use std::process::ExitCode;
 
+use agent_worker::config;
+
 use rig::Figure;
 
 type Benchmark = fn() -> Vec<Figure>;
@@ -56,11 +58,29 @@ const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("claims", fleet::claims),
 ];
 
+/// With this argument the benchmark is one worker, which claims tasks and starts no session.
+const CLAIMER: &str = "claimer";
+
+fn claim_all() -> ExitCode {
+    let config = config::load(&config::location::Location::find(None, None).unwrap()).unwrap();
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()
+        .unwrap();
+    tokio::task::LocalSet::new()
+        .block_on(&runtime, agent_worker::claim_all(config))
+        .unwrap();
+    ExitCode::SUCCESS
+}
+
 fn main() -> ExitCode {
     let names: Vec<String> = std::env::args()
         .skip(1)
         .filter(|argument| !argument.starts_with('-'))
         .collect();
+    if names == [CLAIMER] {
+        return claim_all();
+    }
     let chosen = BENCHMARKS
         .iter()
         .filter(|(name, _)| names.is_empty() || names.iter().any(|asked| asked == name));

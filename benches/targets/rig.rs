@@ -162,10 +162,10 @@ impl Rig {
 
     /// Claims all tasks with the one command that the released program does not have.
     pub fn claim_all(&self) -> Command {
-        let mut command = self.other_command(Self::tool("TEST_CLAIMER"));
+        let mut command = self.other_command(std::env::current_exe().unwrap());
         command
             .env("AGENT_WORKER_CONFIG", self.path("config.yaml"))
-            .arg("__claim-all");
+            .arg(crate::CLAIMER);
         command
     }
 

@@ -49,10 +49,6 @@ pub enum Command {
     StateDir,
     #[command(name = "__lock-holder", hide = true)]
     LockHolder,
-    /// It acts only on an org called `benchmark`.
-    #[cfg(feature = "benchmark")]
-    #[command(name = "__claim-all", hide = true)]
-    ClaimAll,
 }
 
 pub async fn run(globals: &Globals, command: Command) -> Result<()> {
@@ -63,10 +59,6 @@ pub async fn run(globals: &Globals, command: Command) -> Result<()> {
         Command::StateDir => output::say(globals.config()?.state.path().to_string_lossy()),
         Command::LockHolder => {
             output::say(globals.config()?.state.lock_holder().unwrap_or_default())
-        }
-        #[cfg(feature = "benchmark")]
-        Command::ClaimAll => {
-            crate::daemon::scheduler::benchmark::claim_all(globals.config()?).await
         }
         Command::Keeper { folder } => {
             keeper::serve_folder(&ChildFolder::new(folder), &mut Recap::default()).await

@@ -96,8 +96,7 @@ impl Runner {
         }
     }
 
-    /// Claims a reserved task, and closes its run where the session would start.
-    #[cfg(feature = "benchmark")]
+    /// For a benchmark. Claims a reserved task, and closes its run where the session would start.
     pub async fn claim_only(self, mut run: Run) -> Result<()> {
         use super::lifecycle::Step;
 

@@ -1,4 +1,4 @@
-//! Claims with no sessions, for `scripts/bench.sh`. No release has this.
+//! Claims with no sessions, for the benchmarks. The program never calls this.
 
 use anyhow::Result;
 

@@ -1,7 +1,6 @@
 //! What starts next. The [`Scheduler`] makes passes, and owns the live runs.
 
 mod agenda;
-#[cfg(feature = "benchmark")]
 pub mod benchmark;
 mod checkouts;
 mod claim;
