@@ -172,7 +172,7 @@ impl Fields {
                 accept::accept(&selection, &self.landing()?, &say, &tell).await?;
             }
             Verb::Reject => {
-                let request = reject::Request {
+                let request = reject::RejectRequest {
                     comment: comment.as_deref(),
                     keeps_files: self.keeps_files.is_some(),
                 };
@@ -238,7 +238,7 @@ impl Fields {
         ticket.release(Some(&comment), rework).await
     }
 
-    fn landing(&self) -> Result<accept::Request> {
+    fn landing(&self) -> Result<accept::AcceptRequest> {
         let filled =
             |text: &str| Some(text.trim().replace("\r\n", "\n")).filter(|text| !text.is_empty());
         let branch = filled(&self.branch);
@@ -249,7 +249,7 @@ impl Fields {
             Destination::NewBranch => (None, Some(named()?)),
             Destination::PullRequest => (None, branch),
         };
-        Ok(accept::Request {
+        Ok(accept::AcceptRequest {
             onto,
             branch: new_branch,
             opens_pull_request: self.to == Destination::PullRequest,

@@ -265,10 +265,10 @@ impl Draft {
         if self.links() != old.links() {
             edit.links = Some(links::resolve(ticket.tracker.as_ref(), &self.links()).await?);
         }
-        let request = edit::Request {
+        let request = edit::EditRequest {
             edit,
             settings: self.settings()?,
-            ..edit::Request::default()
+            ..edit::EditRequest::default()
         };
         let mut said = vec![ticket.edit(request).await?];
         visit.board.listings.expire(&self.org);

@@ -13,7 +13,7 @@ use crate::claude::folder::RunFolder;
 use crate::model::run::Run;
 use crate::model::text::printable;
 use crate::process::lines::Tail;
-use crate::report::log::{self, Part, Role};
+use crate::report::log::{self, LogPart, LogRole};
 
 pub const PAGE_LINES: usize = 500;
 
@@ -49,7 +49,7 @@ impl Excerpt {
         }
     }
 
-    fn add_part(&mut self, part: &Part) -> Result<()> {
+    fn add_part(&mut self, part: &LogPart) -> Result<()> {
         if let Some(heading) = part.heading_line().filter(|_| self.wish.check.is_none()) {
             self.add(&heading);
         }
@@ -71,7 +71,7 @@ impl Excerpt {
         let mut parts = log::of_work(run, &folder);
         parts.extend(log::of_checks(run, &folder));
         if let Some(index) = wish.check {
-            parts.retain(|part| part.role == Role::Check(index));
+            parts.retain(|part| part.role == LogRole::Check(index));
         }
         let mut excerpt = Self {
             wish,

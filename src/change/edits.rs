@@ -9,8 +9,8 @@ use super::Changes;
 use super::record::{note_left_out, settle};
 use super::rounds::follow_head;
 use crate::git::merge::Difference;
-use crate::git::sandbox::Room;
-use crate::git::show::View;
+use crate::git::sandbox::SandboxRequest;
+use crate::git::show::DiffOptions;
 use crate::git::snapshot::Snapshot;
 use crate::git::{Repository, lossy};
 use crate::model::change::{Cause, Change, Event, Part, Stat};
@@ -33,7 +33,7 @@ impl Edits {
         }
     }
 
-    pub async fn show(&self, view: View, output: &mut dyn Write) -> Result<()> {
+    pub async fn show(&self, view: DiffOptions, output: &mut dyn Write) -> Result<()> {
         self.repository
             .show(self.difference(), view, "", output)
             .await
@@ -75,8 +75,9 @@ impl Changes<'_> {
             return Ok(());
         };
         let sandbox = &self.terms_of(part).sandbox;
-        let room = Room::new(self.config, self.org, sandbox, &worktree.path);
-        room.renew_git_config(&Environment::new(self.config), parent)
+        let sandbox_request = SandboxRequest::new(self.config, self.org, sandbox, &worktree.path);
+        sandbox_request
+            .renew_git_config(&Environment::new(self.config), parent)
             .await
     }
 

@@ -27,11 +27,11 @@ pub use self::edits::Edits;
 pub use self::in_place::Leftovers;
 pub use self::record::{Comparison, Round, settle};
 pub use self::rounds::add_round;
-pub use self::stack::Footing;
+pub use self::stack::StartingPoint;
 use crate::config::{Config, Org};
 use crate::git::archive::Holder;
 use crate::git::merge::Difference;
-use crate::git::show::View;
+use crate::git::show::DiffOptions;
 use crate::git::snapshot::Snapshot;
 use crate::git::worktree::{Worktree, folder_name, unused_patch_path};
 use crate::git::{Repositories, Repository};
@@ -187,10 +187,15 @@ impl<'a> Changes<'a> {
         Ok(archive)
     }
 
-    pub async fn show(&self, change: &Change, view: View, output: &mut dyn Write) -> Result<()> {
+    pub async fn show(
+        &self,
+        change: &Change,
+        view: DiffOptions,
+        output: &mut dyn Write,
+    ) -> Result<()> {
         for part in change.work() {
             let folder = prefix_in_patch(change, part);
-            if view == View::Stat && !folder.is_empty() {
+            if view == DiffOptions::Stat && !folder.is_empty() {
                 writeln!(output, "{folder}")?;
             }
             let reader = self.reader_of(change, part).await?;

@@ -14,10 +14,10 @@ use crate::git::merge::{Difference, Merge};
 use crate::git::{Repository, lossy};
 use crate::model::change::{Change, Commit, Outlook, Part};
 use crate::model::object_id::ObjectId;
-use crate::model::stack::{History, Upper};
+use crate::model::stack::{StackHistory, Upper};
 
 /// One part on its way onto a branch.
-struct Trial {
+struct TrialMerge {
     top: PathBuf,
     /// The branch's tree, with the differences that have been made so far.
     tree: ObjectId,
@@ -26,7 +26,7 @@ struct Trial {
     conflicts: Vec<String>,
 }
 
-impl Trial {
+impl TrialMerge {
     fn next_merge(&self) -> Option<Merge<'_>> {
         let (from, to) = self
             .differences
@@ -38,15 +38,15 @@ impl Trial {
 
 /// What has been read once, for all trials.
 #[derive(Default)]
-struct Known {
+struct OutlookCache {
     branches: HashMap<PathBuf, BTreeMap<String, Commit>>,
-    history: History,
+    history: StackHistory,
 }
 
 impl Changes<'_> {
     /// One for each of `changes`.
     pub async fn outlooks(&self, changes: &[&Change]) -> Vec<Outlook> {
-        let mut known = Known::default();
+        let mut known = OutlookCache::default();
         let mut outlooks = self.try_each(changes, &[], &mut known).await;
 
         // In place, a task builds on those that ran there before it, with no need to name them.
@@ -81,7 +81,7 @@ impl Changes<'_> {
         &self,
         changes: &[&Change],
         neighbours: &[Change],
-        known: &mut Known,
+        known: &mut OutlookCache,
     ) -> Vec<Outlook> {
         let mut outlooks = vec![Outlook::Merges; changes.len()];
         let mut owners = Vec::new();
@@ -105,7 +105,7 @@ impl Changes<'_> {
 
         let mut failures = HashMap::new();
         for top in known.branches.keys() {
-            let mut of_repository: Vec<&mut Trial> = trials
+            let mut of_repository: Vec<&mut TrialMerge> = trials
                 .iter_mut()
                 .filter(|trial| trial.top == *top)
                 .collect();
@@ -129,8 +129,8 @@ impl Changes<'_> {
         change: &Change,
         part: &Part,
         neighbours: &[Change],
-        known: &mut Known,
-    ) -> Result<Trial> {
+        known: &mut OutlookCache,
+    ) -> Result<TrialMerge> {
         let repository = self.repository_of(change, part).await?;
         let top = repository.top().to_owned();
         if !known.branches.contains_key(&top) {
@@ -171,7 +171,7 @@ impl Changes<'_> {
             let Difference { from, to } = unlanded(&repository, part, &tip.id).await?.difference;
             differences.push_back((from.clone(), to.clone()));
         }
-        Ok(Trial {
+        Ok(TrialMerge {
             top,
             tree: tip.tree.clone(),
             differences,
@@ -181,7 +181,7 @@ impl Changes<'_> {
 }
 
 /// Takes each trial to its end, or to its first conflict.
-async fn finish(repository: &Repository, trials: &mut [&mut Trial]) -> Result<()> {
+async fn finish(repository: &Repository, trials: &mut [&mut TrialMerge]) -> Result<()> {
     loop {
         // The trials of one stack begin with the same merges.
         let mut merges: Vec<Merge> = Vec::new();

@@ -8,7 +8,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde::Deserialize;
 
 use crate::model::change::Change;
-use crate::model::stack::{History, Unread, Upper};
+use crate::model::stack::{StackHistory, Unread, Upper};
 use crate::store::{Statement, Store, json_text, sql};
 
 #[derive(Deserialize)]
@@ -55,8 +55,8 @@ impl Store {
         Ok(self.changes(select).await?.pop())
     }
 
-    /// See [`History::below`]. What is read stays in `history`, for the next question.
-    pub async fn below(&self, upper: Upper<'_>, history: &mut History) -> Result<Vec<Change>> {
+    /// See [`StackHistory::below`]. What is read stays in `history`, for the next question.
+    pub async fn below(&self, upper: Upper<'_>, history: &mut StackHistory) -> Result<Vec<Change>> {
         loop {
             let claim_key = match history.below(upper) {
                 Ok(below) => return Ok(below.into_iter().cloned().collect()),

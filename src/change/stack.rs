@@ -12,7 +12,7 @@ use crate::model::object_id::ObjectId;
 use crate::model::text::{shell_word, some_of};
 
 /// Where a worktree starts.
-pub struct Footing {
+pub struct StartingPoint {
     pub base: Commit,
     /// The base, or a commit on it of the changes that it lacks. So a session's `git status` and
     /// `git diff` show only its own work.
@@ -24,12 +24,12 @@ pub struct Footing {
 
 impl Changes<'_> {
     /// It fails if one of the `lower` changes does not merge onto `base`.
-    pub async fn footing(
+    pub async fn starting_point(
         &self,
         checkout: &Repository,
         base: Commit,
         lower: &[Change],
-    ) -> Result<Footing> {
+    ) -> Result<StartingPoint> {
         let mut tree = base.tree.clone();
         let mut in_base = BTreeSet::new();
         let mut laid = Vec::new();
@@ -64,7 +64,7 @@ impl Changes<'_> {
             );
             checkout.detached_commit(&tree, &base, &message).await?
         };
-        Ok(Footing {
+        Ok(StartingPoint {
             base,
             parent,
             in_base,

@@ -24,7 +24,7 @@ pub struct Finished {
 /// In the order in which they finished. A subagent's count too.
 pub fn read(attempt: &ChildFolder, mut take: impl FnMut(Finished)) {
     let mut pending = HashMap::new();
-    let mut event = |event: events::Event| {
+    let mut event = |event: events::CliEvent| {
         let is_excused = event
             .tool_use_result
             .0

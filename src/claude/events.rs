@@ -9,13 +9,13 @@ use serde_json::value::RawValue;
 /// Every field that we read, of every kind of event.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub struct Event {
+pub struct CliEvent {
     #[serde(rename = "type")]
     pub kind: Lenient<String>,
     pub subtype: Lenient<String>,
     pub session_id: Lenient<String>,
     pub model: Lenient<String>,
-    pub message: Lenient<Message>,
+    pub message: Lenient<EventMessage>,
     /// Set on a subagent's events.
     pub parent_tool_use_id: Lenient<String>,
     pub tool_name: Lenient<String>,
@@ -40,22 +40,22 @@ pub struct Event {
     pub errors: Lenient<Vec<String>>,
     pub num_turns: Lenient<u32>,
     pub total_cost_usd: Lenient<f64>,
-    pub usage: Lenient<Usage>,
+    pub usage: Lenient<EventUsage>,
     #[serde(rename = "modelUsage")]
-    pub model_usage: Lenient<BTreeMap<String, Usage>>,
-    pub permission_denials: Lenient<Vec<Denial>>,
+    pub model_usage: Lenient<BTreeMap<String, EventUsage>>,
+    pub permission_denials: Lenient<Vec<ToolDenial>>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub struct Message {
+pub struct EventMessage {
     pub id: Lenient<String>,
-    pub content: Lenient<Vec<Block>>,
+    pub content: Lenient<Vec<EventBlock>>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub struct Block {
+pub struct EventBlock {
     #[serde(rename = "type")]
     pub kind: Lenient<String>,
     /// Of a tool call, in the call and in its result.
@@ -102,7 +102,7 @@ impl ToolInput {
 /// `usage` and `modelUsage` spell the same counts differently.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub struct Usage {
+pub struct EventUsage {
     pub provider: Lenient<String>,
     #[serde(alias = "inputTokens")]
     pub input_tokens: Lenient<u64>,
@@ -116,7 +116,7 @@ pub struct Usage {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub struct Denial {
+pub struct ToolDenial {
     pub tool_use_id: Lenient<String>,
     pub tool_name: Lenient<String>,
 }
@@ -171,8 +171,8 @@ impl Lenient<String> {
     }
 }
 
-impl Event {
-    pub fn blocks(&self) -> &[Block] {
+impl CliEvent {
+    pub fn blocks(&self) -> &[EventBlock] {
         self.message
             .0
             .as_ref()
@@ -183,7 +183,7 @@ impl Event {
 
 /// Hands over the events in one line: one object, or the array that `--output-format json` prints
 /// when verbose. `false` if the line is neither.
-pub fn parse(line: &[u8], mut take: impl FnMut(Event)) -> bool {
+pub fn parse(line: &[u8], mut take: impl FnMut(CliEvent)) -> bool {
     match line.trim_ascii_start().first() {
         Some(b'{') => serde_json::from_slice(line).map(take).is_ok(),
         Some(b'[') => serde_json::from_slice::<Vec<&RawValue>>(line)

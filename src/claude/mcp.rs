@@ -14,7 +14,7 @@ use serde::de::DeserializeOwned;
 
 use super::folder::RunFolder;
 use super::invocation::MCP_SERVER;
-use super::reading::{Reading, Reported};
+use super::reading::{Reported, ReviewInput};
 use crate::files::write_json;
 use crate::model::journal::Account;
 use crate::model::task::{MAX_PROPOSALS, MAX_TEXT_BYTES, Proposal, checked_title};
@@ -51,7 +51,7 @@ pub async fn serve(folder: RunFolder, required: Vec<Evidence>) -> Result<()> {
 struct Tools {
     folder: RunFolder,
     /// For the session that gives a second opinion, which has tools of its own.
-    reading: Option<Reading>,
+    reading: Option<ReviewInput>,
     required: Vec<Evidence>,
     redactor: Redactor,
 }
@@ -112,7 +112,7 @@ impl Tools {
         Ok("Recorded. It is filed, unreleased, when this session ends.".to_owned())
     }
 
-    fn finding(&self, reading: &Reading, arguments: JsonObject) -> Result<String> {
+    fn finding(&self, reading: &ReviewInput, arguments: JsonObject) -> Result<String> {
         let finding = self.folder.add_finding(reading, self.read(&arguments)?)?;
         Ok(format!("Recorded at {}.", finding.place()))
     }

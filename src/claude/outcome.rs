@@ -4,13 +4,13 @@ use super::install::refused_to_start;
 use super::recap::{Ending, Recap};
 use super::servers;
 use crate::model::journal::Account;
-use crate::model::run::{Outcome, Verdict};
+use crate::model::run::{AttemptResult, Outcome};
 use crate::model::setback::Setback;
 use crate::model::text::{duration, one_line};
 use crate::process::child::{Exit, ExitStatus, Stop};
 
 /// Its cost is that of this attempt's report alone.
-pub fn of_session(exit: &Exit, recap: &Recap, account: Option<&Account>) -> Verdict {
+pub fn of_session(exit: &Exit, recap: &Recap, account: Option<&Account>) -> AttemptResult {
     let (outcome, mut reason) = outcome(exit, recap);
     let is_over = matches!(
         outcome,
@@ -24,13 +24,13 @@ pub fn of_session(exit: &Exit, recap: &Recap, account: Option<&Account>) -> Verd
         }
         None => setback(exit, recap),
     };
-    Verdict {
+    AttemptResult {
         setback,
         worked: recap.called_a_tool || account.is_some(),
         ran: exit.ran,
         cost: recap.cost,
         model: recap.model.clone(),
-        ..Verdict::new(outcome, reason, exit.ended_at)
+        ..AttemptResult::new(outcome, reason, exit.ended_at)
     }
 }
 
@@ -62,7 +62,7 @@ fn setback(exit: &Exit, recap: &Recap) -> Option<Setback> {
 }
 
 /// `what` names the program for the reason, as in "the precheck".
-pub fn of_command(what: &str, exit: &Exit) -> Verdict {
+pub fn of_command(what: &str, exit: &Exit) -> AttemptResult {
     let refusals = exit
         .sandbox
         .as_ref()
@@ -84,7 +84,7 @@ pub fn of_command(what: &str, exit: &Exit) -> Verdict {
         (None, ExitStatus::Unknown) => failed(Outcome::Lost),
         (None, _) => failed(Outcome::Failed),
     };
-    Verdict::new(outcome, reason, exit.ended_at)
+    AttemptResult::new(outcome, reason, exit.ended_at)
 }
 
 fn outcome(exit: &Exit, recap: &Recap) -> (Outcome, Option<String>) {

@@ -96,7 +96,7 @@ pub fn objections(findings: &str, others: &[OthersWork]) -> String {
 
 /// What people have asked of a task.
 #[derive(Serialize, Deserialize)]
-pub struct Request {
+pub struct TaskRequest {
     pub text: String,
     pub comments: String,
     pub attachments: Vec<PathBuf>,
@@ -105,7 +105,7 @@ pub struct Request {
 /// For the session that gives a second opinion. `patch` is `None` if it is too long for a prompt.
 pub fn second_opinion(
     run: &Run,
-    request: &Request,
+    request: &TaskRequest,
     patch: Option<&str>,
     patch_file: &Path,
 ) -> String {

@@ -1,6 +1,6 @@
 //! A session's events as lines for a person.
 
-use super::events::{self, Block, Event};
+use super::events::{self, CliEvent, EventBlock};
 use crate::model::text::one_line;
 use crate::process::keeper::{LEFT_OUT_EVENT, text_marker};
 
@@ -15,7 +15,7 @@ pub fn describe(line: &[u8]) -> Vec<String> {
     described
 }
 
-fn event_lines(event: &Event) -> Vec<String> {
+fn event_lines(event: &CliEvent) -> Vec<String> {
     let indent = if event.parent_tool_use_id.0.is_some() {
         "    "
     } else {
@@ -50,7 +50,7 @@ fn event_lines(event: &Event) -> Vec<String> {
     vec![line.trim_end().to_owned()]
 }
 
-fn block_line(block: &Block) -> Option<String> {
+fn block_line(block: &EventBlock) -> Option<String> {
     match block.kind.text() {
         "text" => Some(block.text.text().trim().to_owned()),
         "tool_use" => {

@@ -19,7 +19,7 @@ const MAX_SEARCHED_BYTES: u64 = 64 << 20;
 
 /// Where the files are that a finding may quote.
 #[derive(Serialize, Deserialize)]
-pub struct Reading {
+pub struct ReviewInput {
     pub cwd: PathBuf,
     /// The repositories of the change.
     pub roots: Vec<Root>,
@@ -83,12 +83,12 @@ impl RunFolder {
         self.path().join("reading.json")
     }
 
-    pub fn keep_reading(&self, reading: &Reading) -> Result<()> {
+    pub fn keep_reading(&self, reading: &ReviewInput) -> Result<()> {
         write_json(&self.reading_file(), reading)
     }
 
     /// `None` in any folder but a reading's.
-    pub(super) fn reading(&self) -> Result<Option<Reading>> {
+    pub(super) fn reading(&self) -> Result<Option<ReviewInput>> {
         read_json(&self.reading_file())
     }
 
@@ -106,7 +106,7 @@ impl RunFolder {
     }
 
     /// A second one with the same quote at the same place replaces the first.
-    pub(super) fn add_finding(&self, reading: &Reading, reported: Reported) -> Result<Finding> {
+    pub(super) fn add_finding(&self, reading: &ReviewInput, reported: Reported) -> Result<Finding> {
         let Reported {
             path,
             quote,
@@ -149,7 +149,7 @@ impl RunFolder {
     }
 }
 
-impl Reading {
+impl ReviewInput {
     /// The file's name in the patch, and the quote's line. `path` is that name already, or leads to
     /// the file from the session's folder.
     fn place(&self, path: &Path, quote: &str, patch: &str) -> Option<(String, usize)> {

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::events::{self, Event, Lenient, Usage};
+use super::events::{self, CliEvent, EventUsage, Lenient};
 use super::hooks::REFUSAL;
 use super::symptoms::{Expectations, Symptoms};
 use crate::model::cost::Cost;
@@ -84,7 +84,7 @@ impl Recap {
         .ok();
     }
 
-    fn event(&mut self, event: &Event) {
+    fn event(&mut self, event: &CliEvent) {
         self.has_events = true;
         self.symptoms.event(event);
         match (event.kind.text(), event.subtype.text()) {
@@ -111,7 +111,7 @@ impl Recap {
         }
     }
 
-    fn reply(&mut self, event: &Event) {
+    fn reply(&mut self, event: &CliEvent) {
         self.finished = false;
         // One reply comes as an event per content block.
         let id = name(
@@ -139,7 +139,7 @@ impl Recap {
         }
     }
 
-    fn result(&mut self, event: &Event) {
+    fn result(&mut self, event: &CliEvent) {
         let ending = ending(event);
         if ending == Ending::Completed && !event.result.text().trim().is_empty() {
             self.report = clip_marked(event.result.text(), MAX_REPORT_BYTES);
@@ -199,7 +199,7 @@ fn name(text: &str) -> String {
 
 /// Neither `subtype` nor the exit code will do: an API failure has the subtype `success`, and an
 /// interrupted session exits 0.
-fn ending(result: &Event) -> Ending {
+fn ending(result: &CliEvent) -> Ending {
     match (result.is_error.0, result.terminal_reason.text()) {
         (Some(false), "completed") => Ending::Completed,
         (_, "max_turns") => Ending::MaxTurns,
@@ -228,13 +228,13 @@ fn ending(result: &Event) -> Ending {
 }
 
 /// `modelUsage` covers what `total_cost_usd` covers, subagents included. `usage` leaves them out.
-fn cost(result: &Event, turns: u64) -> Option<Cost> {
+fn cost(result: &CliEvent, turns: u64) -> Option<Cost> {
     let usd = result.total_cost_usd.0.filter(|usd| *usd >= 0.0)?;
-    let usages: Vec<&Usage> = match &result.model_usage.0 {
+    let usages: Vec<&EventUsage> = match &result.model_usage.0 {
         Some(by_model) if !by_model.is_empty() => by_model.values().collect(),
         _ => result.usage.0.iter().collect(),
     };
-    let sum = |count: fn(&Usage) -> Option<u64>| {
+    let sum = |count: fn(&EventUsage) -> Option<u64>| {
         usages
             .iter()
             .filter_map(|usage| count(usage))

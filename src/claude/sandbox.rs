@@ -9,9 +9,9 @@ use crate::files::entries;
 use crate::model::network::{Destination, HostRule};
 use crate::process::environment::Environment;
 use crate::process::sandbox::mounts::Content;
-use crate::process::sandbox::view::{Surroundings, View};
+use crate::process::sandbox::view::{MountPlan, WorkerPaths};
 use crate::process::sandbox::written::Written;
-use crate::process::sandbox::{CLAUDE_FOLDER, Confinement, login};
+use crate::process::sandbox::{CLAUDE_FOLDER, ChildSetup, login};
 
 /// The second leads to the account's connectors.
 const SERVICE: [&str; 2] = ["api.anthropic.com", "mcp-proxy.anthropic.com"];
@@ -34,7 +34,7 @@ const PROJECT_KEYS: [&str; 8] = [
     "mcpServers",
 ];
 
-pub struct Cli<'a> {
+pub struct ClaudeSandbox<'a> {
     pub config: &'a Config,
     /// As it would be with no sandbox.
     pub outside: &'a Environment,
@@ -44,7 +44,7 @@ pub struct Cli<'a> {
     pub workplace: &'a Path,
 }
 
-impl Cli<'_> {
+impl ClaudeSandbox<'_> {
     /// The CLI keeps a project's servers, trust and memory under this path, also in a worktree.
     pub fn checkout(&self) -> PathBuf {
         let top = self.config.repository_of(self.workplace);
@@ -65,16 +65,16 @@ impl Cli<'_> {
     }
 
     /// Changes nothing if the sandbox is off.
-    pub fn equip(&self, confinement: &mut Confinement) {
-        let Confinement {
+    pub fn equip(&self, child_setup: &mut ChildSetup) {
+        let ChildSetup {
             environment,
-            enclosure: Some(enclosure),
-        } = confinement
+            sandbox_spec: Some(sandbox_spec),
+        } = child_setup
         else {
             return;
         };
-        let surroundings = Surroundings::of(self.config);
-        let mut view = View::further(&surroundings);
+        let worker_paths = WorkerPaths::of(self.config);
+        let mut view = MountPlan::further(&worker_paths);
         if let Some(program) = self.program {
             view.show_program(program);
         }
@@ -83,7 +83,7 @@ impl Cli<'_> {
         }
         // What the child may write, it may go on writing.
         let is_open = |folder: &&Path| {
-            let mut open = enclosure
+            let mut open = sandbox_spec
                 .mounts
                 .iter()
                 .filter(|mount| mount.content == Content::Writable);
@@ -99,20 +99,20 @@ impl Cli<'_> {
                 .iter()
                 .for_each(|name| view.show(&folder.join(name)));
         }
-        enclosure.mounts.extend(view.into_mounts());
+        sandbox_spec.mounts.extend(view.into_mounts());
 
         if let Some(token) = self.outside.get(LOGIN_TOKEN) {
             environment.set(LOGIN_TOKEN, token);
         }
         // Its program is read-only.
         environment.set("DISABLE_AUTOUPDATER", "1");
-        if let Some(network) = &mut enclosure.network {
+        if let Some(network) = &mut sandbox_spec.network {
             network.service = self.service();
         }
     }
 
     /// The CLI's folder inside is in memory, and links to the owner's files.
-    fn show_own_folder(&self, setup: &OwnersSetup, view: &mut View) {
+    fn show_own_folder(&self, setup: &OwnersSetup, view: &mut MountPlan) {
         let inside = Path::new(CLAUDE_FOLDER);
         view.put(inside.join("plugins"), Content::Temporary);
         for path in setup.entries() {

@@ -17,8 +17,8 @@ use super::transcript::Transcript;
 use crate::config::Config;
 use crate::files::{create_folder, untrusted};
 use crate::process::sandbox::mounts::Content;
-use crate::process::sandbox::view::{Surroundings, View};
-use crate::process::sandbox::{CLAUDE_FOLDER, Confinement};
+use crate::process::sandbox::view::{MountPlan, WorkerPaths};
+use crate::process::sandbox::{CLAUDE_FOLDER, ChildSetup};
 
 const FOLDER_VAR: &str = "AGENT_WORKER_RUN_FOLDER";
 /// Of one session with its subagents.
@@ -37,7 +37,7 @@ impl RunFolder {
         session: &str,
         setup: Option<&OwnersSetup>,
         checkout: &Path,
-        confinement: &Confinement,
+        child_setup: &ChildSetup,
     ) -> Result<PathBuf> {
         if let Some(setup) = setup {
             self.bring_transcript_to(&setup.folder, session)?;
@@ -51,7 +51,7 @@ impl RunFolder {
         let projects = setup.folder.join("projects");
         if projects
             .canonicalize()
-            .is_ok_and(|real| confinement.opens(&real))
+            .is_ok_and(|real| child_setup.opens(&real))
         {
             return Ok(projects);
         }
@@ -93,12 +93,12 @@ impl RunFolder {
     }
 
     /// For a session that has another folder than this. It changes nothing if the sandbox is off.
-    pub fn show_attachments(&self, config: &Config, confinement: &mut Confinement) {
-        if let Some(enclosure) = &mut confinement.enclosure {
-            let surroundings = Surroundings::of(config);
-            let mut view = View::further(&surroundings);
+    pub fn show_attachments(&self, config: &Config, child_setup: &mut ChildSetup) {
+        if let Some(sandbox_spec) = &mut child_setup.sandbox_spec {
+            let worker_paths = WorkerPaths::of(config);
+            let mut view = MountPlan::further(&worker_paths);
             view.show(&self.attachments());
-            enclosure.mounts.extend(view.into_mounts());
+            sandbox_spec.mounts.extend(view.into_mounts());
         }
     }
 
@@ -107,13 +107,13 @@ impl RunFolder {
         &self,
         config: &Config,
         projects: PathBuf,
-        confinement: &mut Confinement,
+        child_setup: &mut ChildSetup,
     ) {
-        let Some(enclosure) = &mut confinement.enclosure else {
+        let Some(sandbox_spec) = &mut child_setup.sandbox_spec else {
             return;
         };
-        let surroundings = Surroundings::of(config);
-        let mut view = View::further(&surroundings);
+        let worker_paths = WorkerPaths::of(config);
+        let mut view = MountPlan::further(&worker_paths);
         let orders = [
             self.guard_orders(),
             self.settings(),
@@ -130,8 +130,8 @@ impl RunFolder {
             Path::new(CLAUDE_FOLDER).join("projects"),
             Content::WritableFrom(projects),
         );
-        enclosure.mounts.extend(view.into_mounts());
-        confinement.environment.set(FOLDER_VAR, self.path());
+        sandbox_spec.mounts.extend(view.into_mounts());
+        child_setup.environment.set(FOLDER_VAR, self.path());
     }
 }
 

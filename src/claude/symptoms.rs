@@ -6,11 +6,11 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::events::{Event, McpServer, RateLimit};
+use super::events::{CliEvent, McpServer, RateLimit};
 use super::hooks::CANARY;
 use super::invocation::MCP_SERVER;
 use super::servers;
-use crate::model::hold::{Reading, Window};
+use crate::model::hold::{QuotaUsage, Window};
 use crate::model::setback::Setback;
 use crate::model::text::one_line;
 
@@ -30,7 +30,7 @@ pub struct Expectations {
 pub struct Symptoms {
     #[serde(rename = "orders")]
     pub(super) expectations: Expectations,
-    pub readings: Vec<Reading>,
+    pub readings: Vec<QuotaUsage>,
     /// An MCP server that the session needs and does not have.
     pub dead_server: Option<String>,
     /// That server did not fail to start: it is not configured at all.
@@ -54,7 +54,7 @@ pub struct Symptoms {
 }
 
 impl Symptoms {
-    pub(super) fn event(&mut self, event: &Event) {
+    pub(super) fn event(&mut self, event: &CliEvent) {
         match (event.kind.text(), event.subtype.text()) {
             ("system", "hook_response") => self.is_guarded |= event.stderr.text().contains(CANARY),
             ("system", "init") => self.init(event),
@@ -72,7 +72,7 @@ impl Symptoms {
         }
     }
 
-    fn init(&mut self, event: &Event) {
+    fn init(&mut self, event: &CliEvent) {
         let servers = event.mcp_servers.0.as_deref().unwrap_or_default();
         let is_our_session = self.expectations.guarded.as_deref() == Some(event.session_id.text());
         let has_our_server = servers
@@ -112,7 +112,7 @@ impl Symptoms {
         self.dead_server = missing.map(String::as_str).or(failed).map(str::to_owned);
     }
 
-    fn result(&mut self, event: &Event) {
+    fn result(&mut self, event: &CliEvent) {
         let usages = event.model_usage.0.iter().flat_map(BTreeMap::values);
         let mut providers = usages.filter_map(|usage| usage.provider.0.as_deref());
         if let Some(provider) = providers.find(|provider| *provider != "firstParty") {
@@ -152,7 +152,7 @@ impl Symptoms {
         let latest = Timestamp::now() + window.length();
         let resets_at = reset_time(report).map_or(latest, |time| time.min(latest));
         self.readings.retain(|reading| reading.window != window);
-        self.readings.push(Reading {
+        self.readings.push(QuotaUsage {
             window,
             percent: (share * 1e4).round() / 1e2,
             resets_at,

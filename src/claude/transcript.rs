@@ -21,7 +21,7 @@ const MAX_FAILED_HOOKS: usize = 10;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub struct Line<'a> {
+pub struct TranscriptLine<'a> {
     #[serde(rename = "type", borrow)]
     pub kind: Cow<'a, str>,
     #[serde(borrow)]
@@ -68,7 +68,7 @@ pub struct Block<'a> {
     text: Option<&'a RawValue>,
 }
 
-impl<'a> Line<'a> {
+impl<'a> TranscriptLine<'a> {
     /// Each block of a reply has a line of its own, and all have this.
     pub fn reply_id(&self) -> Option<&str> {
         let id = self.message.as_ref()?.id.as_ref();
@@ -189,9 +189,13 @@ impl Transcript {
             .split(b'\n')
             .map_while(Result::ok);
         lines.find_map(|line| {
-            Some(serde_json::from_slice::<Line<'_>>(&line).ok()?.cwd)
-                .filter(|cwd| !cwd.is_empty())
-                .map(|cwd| cwd.as_ref().into())
+            Some(
+                serde_json::from_slice::<TranscriptLine<'_>>(&line)
+                    .ok()?
+                    .cwd,
+            )
+            .filter(|cwd| !cwd.is_empty())
+            .map(|cwd| cwd.as_ref().into())
         })
     }
 
@@ -201,7 +205,7 @@ impl Transcript {
         let kinds = lines
             .lines()
             .rev()
-            .filter_map(|line| Some(serde_json::from_str::<Line<'_>>(line).ok()?.kind));
+            .filter_map(|line| Some(serde_json::from_str::<TranscriptLine<'_>>(line).ok()?.kind));
         kinds
             .into_iter()
             .find(|kind| ["cost-state", "assistant", "user"].contains(&kind.as_ref()))
@@ -214,7 +218,7 @@ impl Transcript {
             .map(Self)
     }
 
-    pub fn read(&self, mut take: impl FnMut(Line<'_>)) {
+    pub fn read(&self, mut take: impl FnMut(TranscriptLine<'_>)) {
         let mut tail = Tail::new(self.0.clone());
         // What cannot be read is as if it had not been written.
         let _ = tail.read(true, |piece| {

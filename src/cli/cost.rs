@@ -7,7 +7,7 @@ use anyhow::Result;
 use super::Globals;
 use super::output::{self, Format, OrgChoice, say};
 use crate::model::text::printable;
-use crate::report::cost::{self, By, LIST_PRICES, Report, Row};
+use crate::report::cost::{self, By, CostReport, LIST_PRICES, Row};
 use crate::report::payoff::{self, Payoff};
 use crate::store::Access;
 
@@ -33,7 +33,7 @@ pub struct Args {
 #[derive(serde::Serialize)]
 struct Whole {
     #[serde(flatten)]
-    report: Report,
+    report: CostReport,
     payoff: Payoff,
 }
 
@@ -117,7 +117,7 @@ fn print_payoff(payoff: &Payoff) -> Result<()> {
     Ok(())
 }
 
-fn csv(report: &Report) -> Result<Vec<u8>> {
+fn csv(report: &CostReport) -> Result<Vec<u8>> {
     let mut writer = csv::Writer::from_writer(Vec::new());
     let columns = "usd runs unpriced_runs input_tokens output_tokens cache_read_tokens cache_write_tokens cache_hit_share";
     writer.write_record(

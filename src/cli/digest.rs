@@ -7,7 +7,7 @@ use super::output::{self, Format, note, say};
 use super::{Conclusion, Globals};
 use crate::model::error::bad_input;
 use crate::model::hold::backoff;
-use crate::report::notify::Message;
+use crate::report::notify::Notification;
 use crate::report::situation::Situation;
 use crate::store::Access;
 
@@ -43,7 +43,7 @@ pub async fn run(globals: &Globals, args: Args) -> Result<Conclusion> {
     );
     for channel in config.notify.iter().filter(|_| args.send) {
         let mut strikes = 0;
-        while let Err(error) = Message::digest(&markdown, &config)
+        while let Err(error) = Notification::digest(&markdown, &config)
             .send(channel, &config, &store)
             .await
         {

@@ -12,7 +12,7 @@ use super::{Conclusion, Globals};
 use crate::claude::hooks;
 use crate::git::snapshot::Snapshot;
 use crate::git::{Git, Repository};
-use crate::guard::{Compliance, Orders, Ruling};
+use crate::guard::{Compliance, GuardPolicy, Ruling};
 use crate::model::error::BadInput;
 use crate::model::record::Tally;
 use crate::process::environment::Environment;
@@ -94,7 +94,7 @@ async fn test(globals: &Globals, sample: Sample) -> Result<Conclusion> {
         &sample.content.unwrap_or_default(),
     )?;
     let rules = config.rules(org, &folder);
-    let mut orders = Orders::new(
+    let mut orders = GuardPolicy::new(
         &config,
         &rules.terms.guard,
         &folder,

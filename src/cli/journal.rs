@@ -11,7 +11,7 @@ use super::output::{self, Format, OrgChoice, say};
 use crate::claude::folder::RunFolder;
 use crate::model::error::bad_input;
 use crate::model::journal::Account;
-use crate::model::journal::{Entry, Selection, token};
+use crate::model::journal::{Entry, JournalFilter, token};
 use crate::process::environment::SESSION_VAR;
 use crate::process::redact::Redactor;
 use crate::run::entry;
@@ -63,7 +63,7 @@ async fn list(globals: &Globals, limit: u32, choice: &OrgChoice, format: &Format
     for org in config.orgs(choice.name())? {
         let tracker = tracker::open(org, &store);
         for head in
-            tracker::kept::entry_heads(org, tracker.as_ref(), &store, Selection::Newest(limit))
+            tracker::kept::entry_heads(org, tracker.as_ref(), &store, JournalFilter::Newest(limit))
                 .await?
         {
             let entry = Entry {

@@ -12,8 +12,8 @@ use crate::claude::folder::RunFolder;
 use crate::config::Config;
 use crate::model::error::bad_input;
 use crate::model::run::Run;
-use crate::process::lines::{Piece, Tail};
-use crate::report::log::{self, Part, Role, text};
+use crate::process::lines::{LineChunk, Tail};
+use crate::report::log::{self, LogPart, LogRole, text};
 use crate::store::{Access, Store};
 
 const REFRESH: Duration = Duration::from_millis(200);
@@ -76,10 +76,10 @@ pub async fn show(config: &Config, store: &Store, mut run: Run, options: &Option
     Ok(())
 }
 
-async fn print(part: &Part, options: &Options) -> Result<()> {
+async fn print(part: &LogPart, options: &Options) -> Result<()> {
     let is_json = options.format.json;
     // With `--json`, a session's log is the CLI's events and nothing else.
-    if is_json && !matches!(part.role, Role::Precheck | Role::Attempt) {
+    if is_json && !matches!(part.role, LogRole::Precheck | LogRole::Attempt) {
         return Ok(());
     }
     if let Some(heading) = part.heading_line().filter(|_| !is_json) {
@@ -111,7 +111,11 @@ async fn print(part: &Part, options: &Options) -> Result<()> {
     }
 }
 
-fn print_new(tail: &mut Tail, last: bool, lines: impl Fn(&Piece<'_>) -> Vec<String>) -> Result<()> {
+fn print_new(
+    tail: &mut Tail,
+    last: bool,
+    lines: impl Fn(&LineChunk<'_>) -> Vec<String>,
+) -> Result<()> {
     let mut printed = Ok(());
     tail.read(last, |piece| {
         if printed.is_ok() {

@@ -7,7 +7,7 @@ use super::output::{self, Format, note, say};
 use super::{Conclusion, Globals};
 use crate::config::Config;
 use crate::daemon::Daemon;
-use crate::daemon::scheduler::Pass;
+use crate::daemon::scheduler::SchedulerPass;
 use crate::limits::admission::explain;
 use crate::limits::decision::Refusal;
 use crate::model::run::{Kind, Outcome, Run};
@@ -46,7 +46,7 @@ pub async fn run(globals: &Globals, args: Args) -> Result<Conclusion> {
     Ok(exit(&pass))
 }
 
-fn exit(pass: &Pass) -> Conclusion {
+fn exit(pass: &SchedulerPass) -> Conclusion {
     let flagged = |run: &Run| !run.flags.is_empty() && run.outcome != Some(Outcome::NotStarted);
     if !pass.errors.is_empty()
         || pass.refusals.iter().any(Refusal::is_a_fault)

@@ -9,7 +9,7 @@ use console::Style;
 
 use super::output::{self, note, progress};
 use crate::git::Git;
-use crate::git::show::View;
+use crate::git::show::DiffOptions;
 use crate::model::change::Change;
 use crate::model::text::printable;
 use crate::process::environment::Environment;
@@ -37,18 +37,18 @@ pub async fn print(ticket: &Ticket<'_>, change: &Change, is_stat: bool) -> Resul
 /// What `show` writes.
 pub async fn print_with(
     is_stat: bool,
-    show: impl AsyncFn(View, &mut dyn Write) -> Result<()>,
+    show: impl AsyncFn(DiffOptions, &mut dyn Write) -> Result<()>,
 ) -> Result<()> {
     let is_terminal = io::stdout().is_terminal();
     let view = match (is_stat, is_terminal) {
-        (true, _) => View::Stat,
-        (false, true) => View::Readable,
-        (false, false) => View::Patch,
+        (true, _) => DiffOptions::Stat,
+        (false, true) => DiffOptions::Readable,
+        (false, false) => DiffOptions::Patch,
     };
     let mut patch = tempfile::tempfile()?;
     show(view, &mut patch).await?;
     patch.rewind()?;
-    if view != View::Readable {
+    if view != DiffOptions::Readable {
         return output::bytes(patch);
     }
     if patch.metadata()?.len() == 0 {

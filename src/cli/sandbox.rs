@@ -6,8 +6,8 @@ use tokio::signal::unix::{SignalKind, signal};
 use super::output::{OrgChoice, note};
 use super::{Conclusion, Globals};
 use crate::claude::install::find_claude;
-use crate::claude::sandbox::Cli;
-use crate::git::sandbox::Room;
+use crate::claude::sandbox::ClaudeSandbox;
+use crate::git::sandbox::SandboxRequest;
 use crate::model::error::bad_input;
 use crate::model::terms::{Isolation, Sandbox};
 use crate::process::child::ExitStatus;
@@ -16,7 +16,7 @@ use crate::process::foreground;
 use crate::process::parent::Parent;
 use crate::process::redact::Redactor;
 use crate::process::sandbox::launch::Launch;
-use crate::process::sandbox::{Confinement, trial};
+use crate::process::sandbox::{ChildSetup, trial};
 use crate::queue::placement;
 
 #[derive(clap::Subcommand)]
@@ -60,24 +60,26 @@ pub async fn run(globals: &Globals, command: Command) -> Result<Conclusion> {
         ..rules.terms.sandbox.clone()
     };
     let claude = find_claude(&config, &outside).ok();
-    let cli = Cli {
+    let cli = ClaudeSandbox {
         config: &config,
         outside: &outside,
         program: claude.as_deref(),
         cwd: &folder,
         workplace: &folder,
     };
-    let room = Room {
+    let sandbox_request = SandboxRequest {
         given: rules.task.add_dirs.clone(),
         granted: cli.named_files(),
         allow_git: &rules.terms.guard.allow_git,
-        ..Room::new(&config, org, &sandbox, &folder)
+        ..SandboxRequest::new(&config, org, &sandbox, &folder)
     };
-    let mut confinement = room.confine(&outside, &Parent::default()).await?;
-    cli.equip(&mut confinement);
+    let mut child_setup = sandbox_request
+        .confine(&outside, &Parent::default())
+        .await?;
+    cli.equip(&mut child_setup);
 
-    let status = attend(&confinement, &folder).await?;
-    room.survey()?;
+    let status = attend(&child_setup, &folder).await?;
+    sandbox_request.survey()?;
     match status {
         ExitStatus::Code(0) => Ok(Conclusion::Fine),
         ExitStatus::NotSpawned(cause) => bail!(cause),
@@ -86,14 +88,14 @@ pub async fn run(globals: &Globals, command: Command) -> Result<Conclusion> {
 }
 
 /// Runs the person's shell at their terminal, with this process as its proxy.
-async fn attend(confinement: &Confinement, folder: &std::path::Path) -> Result<ExitStatus> {
-    let Confinement {
+async fn attend(child_setup: &ChildSetup, folder: &std::path::Path) -> Result<ExitStatus> {
+    let ChildSetup {
         environment,
-        enclosure,
-    } = confinement;
-    let enclosure = enclosure.as_ref().context("there is no sandbox")?;
+        sandbox_spec,
+    } = child_setup;
+    let sandbox_spec = sandbox_spec.as_ref().context("there is no sandbox")?;
     let shell = environment.get("SHELL").unwrap_or("/bin/sh").to_owned();
-    let (launch, mut command) = Launch::prepare(enclosure, &[shell], folder, environment)?;
+    let (launch, mut command) = Launch::prepare(sandbox_spec, &[shell], folder, environment)?;
     // While this lives, Ctrl-C is the shell's alone.
     let _interrupts = signal(SignalKind::interrupt())?;
     command.env("PWD", folder);

@@ -11,7 +11,7 @@ use super::limits::LimitsFile;
 use super::location::{Location, expand, expand_program, with_line};
 use super::notify::{self, ChannelFile};
 use super::org::Memory;
-use super::org_file::{OrgEntry, Surroundings};
+use super::org_file::{OrgDefaults, OrgEntry};
 use super::secrets::SecretName;
 use super::settings::SettingsFile;
 use super::state::StateDir;
@@ -102,7 +102,7 @@ fn resolve(file: ConfigFile, location: &Location) -> Result<Config> {
     };
     let root = folder(root)?;
     let is_only_org = file.orgs.value.len() == 1;
-    let around = Surroundings {
+    let around = OrgDefaults {
         path,
         root: &root,
         is_only_org,

@@ -15,7 +15,7 @@ use super::bindings::SCHEMA_FILE;
 use super::guard::{CheckFile, GuardFile};
 use super::location::expand;
 use super::org::{Memory, Org, TrackerKind};
-use super::rules::{CacheFolder, Revision, Rules, RulesFile};
+use super::rules::{BaseName, CacheFolder, Rules, RulesFile};
 use super::sandbox::SandboxFile;
 use super::second_opinion::SecondOpinionFile;
 use super::secrets::{GITHUB_TOKENS, NOTION_TOKEN, SecretName};
@@ -69,7 +69,7 @@ pub(super) struct OrgFile {
     isolation: Option<Word<Isolation>>,
     /// Where worktrees start: a branch, a tag or a commit. A remote's branch is fetched first.
     /// Unset: the checkout's HEAD.
-    base: Placed<Revision>,
+    base: Placed<BaseName>,
     /// A command that is run in a new worktree, and whenever one gets the caches back.
     setup: Placed<Argv>,
     /// Ignored folders, such as `target`, that pass from one task's worktree to the next.
@@ -94,7 +94,7 @@ pub(super) struct OrgFile {
 }
 
 /// What an org takes from the rest of the config.
-pub(super) struct Surroundings<'a> {
+pub(super) struct OrgDefaults<'a> {
     pub path: &'a Path,
     pub root: &'a Path,
     pub is_only_org: bool,
@@ -103,7 +103,7 @@ pub(super) struct Surroundings<'a> {
 }
 
 impl OrgFile {
-    pub fn resolve(mut self, start: Location, around: &Surroundings<'_>) -> Result<Org> {
+    pub fn resolve(mut self, start: Location, around: &OrgDefaults<'_>) -> Result<Org> {
         let base = around.path.parent().unwrap_or(around.path);
         let Some(Name(name)) = self.name.take() else {
             return Err(error_at(

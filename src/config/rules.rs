@@ -31,7 +31,7 @@ pub(super) struct RulesFile {
     /// As for the org.
     pub isolation: Option<Word<Isolation>>,
     /// As for the org.
-    pub base: Placed<Revision>,
+    pub base: Placed<BaseName>,
     /// As for the org.
     pub setup: Placed<Argv>,
     /// As for the org.
@@ -80,7 +80,7 @@ impl RulesFile {
             terms.caches.clear();
         }
 
-        if let Some(Revision(base)) = bare(self.base) {
+        if let Some(BaseName(base)) = bare(self.base) {
             terms.base = Some(base);
         }
         if let Some(argv) = bare(self.setup) {
@@ -113,9 +113,9 @@ impl RulesFile {
 }
 
 /// A branch, a tag or a commit.
-pub(super) struct Revision(String);
+pub(super) struct BaseName(String);
 
-impl<'de> Deserialize<'de> for Revision {
+impl<'de> Deserialize<'de> for BaseName {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         scalar(deserializer, |text| {
             let is_odd = |c: char| c.is_whitespace() || c.is_control() || "~^:?*[\\".contains(c);

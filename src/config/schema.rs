@@ -15,7 +15,7 @@ use super::guard::{Glob, Pattern, ReportGlob};
 use super::job_file::JobFile;
 use super::limits::{HoursText, Percent};
 use super::org_file::{OrgEntry, OrgFile};
-use super::rules::{CacheFolder, Revision};
+use super::rules::{BaseName, CacheFolder};
 use super::sandbox::HostEntry;
 use super::secrets::SecretName;
 use super::service::{ApiUrl, RepoName};
@@ -104,7 +104,7 @@ written_as! {
     [] ApiUrl: |_| text();
     [] CronLine: |_| text();
     [] Filled: |_| text();
-    [] Revision: |_| text();
+    [] BaseName: |_| text();
     [] CacheFolder: |_| text();
     [] HostEntry: |_| text();
     [] Glob: |_| text();

@@ -6,7 +6,7 @@ mod heartbeat;
 mod log;
 mod notifier;
 mod presence;
-mod scheduler;
+pub mod scheduler;
 mod signals;
 mod status_line;
 mod wake_up;
@@ -25,8 +25,8 @@ use self::heartbeat::Heartbeat;
 use self::notifier::Notifier;
 use self::presence::Presence;
 pub use self::scheduler::benchmark::claim_all;
-use self::scheduler::{Ended, Pass, Scheduler};
-use self::wake_up::{Cause, WakeUp};
+use self::scheduler::{Ended, Scheduler, SchedulerPass};
+use self::wake_up::{WakeReason, WakeUp};
 use crate::config::location::Location;
 use crate::config::{self, Config};
 use crate::files::write_plain;
@@ -84,7 +84,7 @@ impl Daemon {
     }
 
     /// Makes one pass, or runs only `job`, whatever its schedule says.
-    pub async fn once(mut self, job: Option<&str>) -> Result<Pass> {
+    pub async fn once(mut self, job: Option<&str>) -> Result<SchedulerPass> {
         self.wake_up.watch(&self.resources.config);
         match job {
             Some(name) => self.scheduler.begin_pass_for_job(name).await?,
@@ -184,7 +184,7 @@ impl Daemon {
     }
 
     /// Waits for one thing to happen. Returns its cause if it calls for a look at the outside.
-    async fn next_event(&mut self) -> Option<Cause> {
+    async fn next_event(&mut self) -> Option<WakeReason> {
         self.deadline.expect(self.resources.config.poll);
         let is_stopping = self.shutdown.is_stopping();
         let cause = tokio::select! {
@@ -194,22 +194,22 @@ impl Daemon {
                 if ended != Ended::NoRun {
                     self.notifier.look();
                 }
-                (ended == Ended::RunAlongside).then_some(Cause::Change)
+                (ended == Ended::RunAlongside).then_some(WakeReason::Change)
             }
             () = self.shutdown.stop.cancelled(), if !is_stopping => None,
             Some(()) = async { self.hangup.as_mut()?.recv().await } => {
                 self.reload().await;
-                Some(Cause::Change)
+                Some(WakeReason::Change)
             }
             cause = self.wake_up.wait() => Some(cause),
-            () = self.resources.store.news() => Some(Cause::Change),
+            () = self.resources.store.news() => Some(WakeReason::Change),
         };
-        self.is_pass_wanted |= cause == Some(Cause::Change);
+        self.is_pass_wanted |= cause == Some(WakeReason::Change);
         self.deadline.expect(Duration::ZERO);
         cause
     }
 
-    async fn end_pass(&mut self) -> Pass {
+    async fn end_pass(&mut self) -> SchedulerPass {
         let pass = self.scheduler.end_pass().await;
         self.heartbeat.note_store(!pass.has_store_failed);
         self.notifier.look();

@@ -13,7 +13,7 @@ use tokio::time::{sleep, timeout};
 use crate::config::notify::Channel;
 use crate::model::hold::backoff;
 use crate::report::item::{Item, ItemKind};
-use crate::report::notify::Message;
+use crate::report::notify::Notification;
 use crate::report::situation::Situation;
 use crate::run::Resources;
 use crate::store::notices::NoticeKind;
@@ -127,7 +127,7 @@ async fn deliver_to(
     let name = channel.name();
     let mut failures = Vec::new();
     for item in items {
-        match Message::about(item, config)
+        match Notification::about(item, config)
             .send(channel, config, store)
             .await
         {

@@ -1,12 +1,12 @@
 //! What `systemctl status` says that the worker is doing.
 
-use super::scheduler::Pass;
+use super::scheduler::SchedulerPass;
 use crate::limits::admission;
 use crate::model::run::Run;
 use crate::model::text::duration;
 use crate::run::Resources;
 
-pub fn running(run: &Run, pass: &Pass) -> String {
+pub fn running(run: &Run, pass: &SchedulerPass) -> String {
     let next = match &pass.next_job {
         Some(job) => format!("job {}", job.name),
         None => "due jobs, then Ready tasks".to_owned(),
@@ -21,7 +21,11 @@ pub fn running(run: &Run, pass: &Pass) -> String {
 }
 
 /// `refused_config` is why the last reload was refused.
-pub async fn idle(resources: &Resources, pass: &Pass, refused_config: Option<&str>) -> String {
+pub async fn idle(
+    resources: &Resources,
+    pass: &SchedulerPass,
+    refused_config: Option<&str>,
+) -> String {
     let Resources { config, store, .. } = resources;
     let mut parts = vec!["idle".to_owned()];
     let admission = admission::read(config, store).await;

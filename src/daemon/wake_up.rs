@@ -19,7 +19,7 @@ use crate::config::state::StateDir;
 const YEAR_2200: Duration = Duration::from_secs(7_258_118_400);
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Cause {
+pub enum WakeReason {
     Timer,
     /// The clock was set, a job file changed, or a command asked for a look.
     Change,
@@ -28,19 +28,19 @@ pub enum Cause {
 pub struct WakeUp {
     /// A timerfd, because epoll's own time-out may be late by a thousandth of its length, and
     /// stands still during a suspend.
-    timer: Source<TimerFd>,
+    timer: WakeSource<TimerFd>,
     /// Never expires. The kernel cancels it when the clock is set, and that wakes us.
-    clock: Source<TimerFd>,
+    clock: WakeSource<TimerFd>,
     /// `None` where the user has no inotify instances left. Changes then wait for the next poll.
-    files: Option<Source<Inotify>>,
+    files: Option<WakeSource<Inotify>>,
 }
 
-struct Source<T> {
+struct WakeSource<T> {
     inner: T,
     readiness: AsyncFd<OwnedFd>,
 }
 
-impl<T: AsFd> Source<T> {
+impl<T: AsFd> WakeSource<T> {
     fn new(inner: T) -> Result<Self> {
         let copy = inner.as_fd().try_clone_to_owned()?;
         #[expect(
@@ -65,14 +65,14 @@ impl<T: AsFd> Source<T> {
 impl WakeUp {
     pub fn new() -> Result<Self> {
         let timer = |clock| {
-            Source::new(TimerFd::new(
+            WakeSource::new(TimerFd::new(
                 clock,
                 TimerFlags::TFD_NONBLOCK | TimerFlags::TFD_CLOEXEC,
             )?)
         };
         let files = Inotify::init(InitFlags::IN_NONBLOCK | InitFlags::IN_CLOEXEC)
             .map_err(Into::into)
-            .and_then(Source::new);
+            .and_then(WakeSource::new);
         let wake_up = Self {
             timer: timer(ClockId::CLOCK_BOOTTIME).context("cannot create a timer")?,
             clock: timer(ClockId::CLOCK_REALTIME).context("cannot create a timer")?,
@@ -120,12 +120,12 @@ impl WakeUp {
         set.context("cannot set a timer")
     }
 
-    pub async fn wait(&self) -> Cause {
+    pub async fn wait(&self) -> WakeReason {
         let expired = |timer: &TimerFd| nix::unistd::read(timer, &mut [0; 8]);
         tokio::select! {
-            _ = self.timer.read(expired) => Cause::Timer,
-            _ = self.clock.read(expired) => Cause::Change,
-            () = self.file_changed() => Cause::Change,
+            _ = self.timer.read(expired) => WakeReason::Timer,
+            _ = self.clock.read(expired) => WakeReason::Change,
+            () = self.file_changed() => WakeReason::Change,
         }
     }
 

@@ -21,14 +21,14 @@ const COMMIT_HOOKS: [&str; 4] = [
 
 /// A commit that is yet to be made.
 #[derive(Clone)]
-pub struct Draft {
+pub struct CommitDraft {
     pub tree: ObjectId,
     pub message: String,
     /// `None` for the person.
     pub author: Option<Author>,
 }
 
-impl Draft {
+impl CommitDraft {
     pub fn set_author(&self, environment: &mut Environment) {
         if let Some(Author { name, email, date }) = &self.author {
             environment.set("GIT_AUTHOR_NAME", name);
@@ -62,7 +62,7 @@ impl Repository {
     pub async fn commit_as_the_person(
         &self,
         parent: &Commit,
-        draft: &Draft,
+        draft: &CommitDraft,
         config: &GitConfig,
     ) -> Result<Commit> {
         self.export(&draft.tree, &parent.tree).await?;

@@ -10,7 +10,7 @@ use anyhow::{Context, Result, ensure};
 use walkdir::WalkDir;
 
 use super::snapshot::read_files;
-use super::trees::{Edits, Entry};
+use super::trees::{TreeEdits, TreeEntry};
 use super::{Repository, lossy, os};
 use crate::files::{create_folder, remove_folder, write_plain};
 use crate::kill_point;
@@ -24,7 +24,7 @@ const STAGING: &str = ".agent-worker-staging";
 impl Repository {
     /// `tree`, with the files at these paths as they are on the disk, ignored or not. `in_tree` has
     /// what the tree has at each.
-    pub async fn as_on_disk(&self, tree: &ObjectId, in_tree: &Edits) -> Result<ObjectId> {
+    pub async fn as_on_disk(&self, tree: &ObjectId, in_tree: &TreeEdits) -> Result<ObjectId> {
         let mut edits = read_files(self, in_tree).await?;
         edits.retain(|path, entry| in_tree.get(path) != Some(entry));
         self.edited_tree(tree, &edits).await
@@ -84,7 +84,7 @@ impl Repository {
             )
         };
         for (path, entry) in self.edits_between(from, to).await? {
-            let is_to_go = entry.as_ref().is_none_or(Entry::is_submodule);
+            let is_to_go = entry.as_ref().is_none_or(TreeEntry::is_submodule);
             if is_to_go && on_disk[&path].is_some() {
                 remove_with_empty_folders(top, Path::new(&os(&path))).with_context(failure)?;
             }
@@ -111,7 +111,7 @@ impl Repository {
     }
 
     /// `old` has what is to be replaced at each path, if anything is.
-    fn ensure_room_beside(&self, old: &Edits) -> Result<()> {
+    fn ensure_room_beside(&self, old: &TreeEdits) -> Result<()> {
         for (path, _) in old.iter().filter(|(_, entry)| entry.is_none()) {
             let obstacle = obstacle_to(self.top(), Path::new(&os(path)), old);
             ensure!(
@@ -160,7 +160,7 @@ fn move_into(source: &Path, target: &Path) -> io::Result<()> {
 }
 
 /// A file at `path`, below it, or in the place of one of its folders, that `old` does not hold.
-fn obstacle_to(top: &Path, path: &Path, old: &Edits) -> Option<String> {
+fn obstacle_to(top: &Path, path: &Path, old: &TreeEdits) -> Option<String> {
     let is_file = |path: &&Path| {
         top.join(path)
             .symlink_metadata()

@@ -14,7 +14,7 @@ use crate::model::object_id::ObjectId;
 use crate::model::text::one_line;
 use crate::process::child::{ExitStatus, Spec};
 use crate::process::environment::Environment;
-use crate::process::helper::{Answer, Helper};
+use crate::process::helper::{Helper, HelperOutput};
 use crate::process::parent::Parent;
 
 const TIME_LIMIT: Duration = Duration::from_mins(4);
@@ -64,9 +64,9 @@ pub struct Call<'a> {
 }
 
 /// What a call printed, and how it ended.
-pub struct Reply {
+pub struct GitOutput {
     pub stdout: Vec<u8>,
-    answer: Answer,
+    answer: HelperOutput,
     name: String,
 }
 
@@ -205,10 +205,10 @@ impl<'a> Call<'a> {
     }
 
     /// Whatever its exit code.
-    pub async fn reply(self) -> Result<Reply> {
+    pub async fn reply(self) -> Result<GitOutput> {
         let mut stdout = Vec::new();
         let reply = self.reply_into(&mut stdout, MAX_LISTING_BYTES).await?;
-        Ok(Reply { stdout, ..reply })
+        Ok(GitOutput { stdout, ..reply })
     }
 
     pub async fn run_into(self, output: &mut dyn Write, max_bytes: u64) -> Result<()> {
@@ -218,20 +218,20 @@ impl<'a> Call<'a> {
             .map(drop)
     }
 
-    async fn reply_into(self, output: &mut dyn Write, max_bytes: u64) -> Result<Reply> {
+    async fn reply_into(self, output: &mut dyn Write, max_bytes: u64) -> Result<GitOutput> {
         let Git {
             top, parent, umask, ..
         } = self.git;
         let name = format!("`git {}` in {}", self.arguments[0], top.display());
-        let confinement = self.git.confinement_for(&self.arguments);
-        let confinement = confinement.with_context(|| format!("cannot run {name}"))?;
+        let child_setup = self.git.child_setup_for(&self.arguments);
+        let child_setup = child_setup.with_context(|| format!("cannot run {name}"))?;
         let helper = Helper {
-            spec: confinement.around(Spec {
+            spec: child_setup.around(Spec {
                 umask: *umask,
                 stdin: self.input_file.clone(),
                 ..Spec::new(self.argv()?, top, self.time_limit)
             }),
-            environment: &confinement.environment,
+            environment: &child_setup.environment,
             input: self.input,
             merges_streams: false,
             kept_output_bytes: max_bytes,
@@ -243,7 +243,7 @@ impl<'a> Call<'a> {
             "{name} printed more than the limit of {} MiB",
             max_bytes >> 20
         );
-        Ok(Reply {
+        Ok(GitOutput {
             stdout: Vec::new(),
             answer,
             name,
@@ -262,7 +262,7 @@ impl<'a> Call<'a> {
     }
 }
 
-impl Reply {
+impl GitOutput {
     pub fn has_code(&self, code: i32) -> bool {
         self.answer.status == ExitStatus::Code(code)
     }

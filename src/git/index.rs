@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use super::Repository;
-use super::trees::{Entry, parse_edits};
+use super::trees::{TreeEntry, parse_edits};
 use crate::model::object_id::ObjectId;
 
 impl Repository {
@@ -37,7 +37,7 @@ impl Repository {
             edits.iter().partition(|(_, entry)| entry.is_none());
         for (path, entry) in removals.into_iter().chain(others) {
             let what = match entry {
-                Some(Entry { mode, object }) => format!("{mode} {object}\t"),
+                Some(TreeEntry { mode, object }) => format!("{mode} {object}\t"),
                 None => format!("0 {nothing}\t"),
             };
             lines.extend([what.as_bytes(), path, b"\0"].concat());

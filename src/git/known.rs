@@ -4,23 +4,23 @@ use std::cell::RefCell;
 use std::collections::HashMap;
 use std::rc::Rc;
 
-use super::trees::{Edits, Listing};
+use super::trees::{TreeEdits, TreeListing};
 use crate::model::object_id::ObjectId;
 
 #[derive(Default)]
-pub struct Known {
+pub struct GitCache {
     /// The tree of each commit.
     pub trees: RefCell<HashMap<ObjectId, ObjectId>>,
     /// The edits from the first tree to the second.
-    pub edits: RefCell<HashMap<(ObjectId, ObjectId), Edits>>,
-    pub last_listing: RefCell<Option<(ObjectId, Rc<Listing>)>>,
+    pub edits: RefCell<HashMap<(ObjectId, ObjectId), TreeEdits>>,
+    pub last_listing: RefCell<Option<(ObjectId, Rc<TreeListing>)>>,
     /// A tree, some edits, and the tree that they make of it.
-    edited: RefCell<Vec<(ObjectId, Edits, ObjectId)>>,
+    edited: RefCell<Vec<(ObjectId, TreeEdits, ObjectId)>>,
 }
 
-impl Known {
+impl GitCache {
     /// The tree that `edits` make of `tree`.
-    pub fn edited_tree(&self, tree: &ObjectId, edits: &Edits) -> Option<ObjectId> {
+    pub fn edited_tree(&self, tree: &ObjectId, edits: &TreeEdits) -> Option<ObjectId> {
         for ((from, to), difference) in self.edits.borrow().iter() {
             if from == tree && difference == edits {
                 return Some(to.clone());
@@ -34,7 +34,7 @@ impl Known {
         None
     }
 
-    pub fn note_edited_tree(&self, tree: &ObjectId, edits: &Edits, result: &ObjectId) {
+    pub fn note_edited_tree(&self, tree: &ObjectId, edits: &TreeEdits, result: &ObjectId) {
         let entry = (tree.clone(), edits.clone(), result.clone());
         self.edited.borrow_mut().push(entry);
     }

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 
 use super::merge::Difference;
-use super::trees::{Edits, Entry};
+use super::trees::{TreeEdits, TreeEntry};
 use super::{Repository, lossy};
 use crate::model::object_id::ObjectId;
 
@@ -38,14 +38,14 @@ impl Repository {
             .call("grep --no-color --no-line-number --no-column -h -a -E");
         let lines = search.arg(HASH_LINE).arg(files.to_string()).found().await?;
 
-        let mut edits = Edits::new();
+        let mut edits = TreeEdits::new();
         for line in lines.unwrap_or_default().lines() {
             let hash = line.trim_start_matches("oid sha256:");
             if let Some(path) =
                 payload_path(&self.lfs_objects(), hash).filter(|path| path.is_file())
             {
                 let store = self.private.call("hash-object -w --no-filters").arg(path);
-                let entry = Entry {
+                let entry = TreeEntry {
                     mode: "100644".to_owned(),
                     object: store.text().await?,
                 };
@@ -81,7 +81,7 @@ impl Repository {
         let nothing = self.tree_of(None).await?;
         for (hash, entry) in self.edits_between(&nothing, payloads).await? {
             let missing = payload_path(objects, &lossy(&hash)).filter(|path| !path.exists());
-            let (Some(path), Some(Entry { object, .. })) = (missing, entry) else {
+            let (Some(path), Some(TreeEntry { object, .. })) = (missing, entry) else {
                 continue;
             };
             let failure = || format!("cannot write {}", path.display());

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result};
 use futures_util::{StreamExt, TryStreamExt, stream};
 
-use super::trees::{Edits, scratch_commit};
+use super::trees::{TreeEdits, scratch_commit};
 use super::{RawPath, Repository, fields, lossy};
 use crate::model::object_id::ObjectId;
 use crate::model::text::some_of;
@@ -114,7 +114,7 @@ impl Repository {
     }
 
     /// The edits that make the `work` to those of the `files` that have none of it.
-    pub async fn missing_from(&self, work: Difference<'_>, files: &ObjectId) -> Result<Edits> {
+    pub async fn missing_from(&self, work: Difference<'_>, files: &ObjectId) -> Result<TreeEdits> {
         let with_it = self.merge(work, files).await?;
         let mut missing = self.edits_between(files, &with_it.tree).await?;
         missing.retain(|path, _| !with_it.conflicts.contains(path));

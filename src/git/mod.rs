@@ -36,7 +36,7 @@ use std::ffi::OsString;
 pub use self::git::Git;
 pub use self::repositories::Repositories;
 pub use self::repository::Repository;
-pub use self::trees::{Edits, Entry};
+pub use self::trees::{TreeEdits, TreeEntry};
 
 /// A path from a repository's top, as git gives it. It need not be UTF-8.
 pub type RawPath = Vec<u8>;

@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 
 use super::merge::Difference;
 use super::snapshot::Snapshot;
-use super::trees::Edits;
+use super::trees::TreeEdits;
 use super::worktree::{files_below, is_build_output};
 use super::{Repository, lossy, os};
 use crate::model::object_id::ObjectId;
@@ -55,7 +55,7 @@ impl Repository {
         };
         let in_index = async {
             if *others == start.head_tree {
-                return Ok(Edits::new());
+                return Ok(TreeEdits::new());
             }
             let staged = self.staged_tree(&start.head_tree).await?;
             self.edits_between(&start.head_tree, &staged).await

@@ -14,7 +14,7 @@ const PIECE_BYTES: usize = 2 << 20;
 
 /// What a patch does to one file, or some of that.
 #[derive(Default)]
-pub struct Piece {
+pub struct PatchPiece {
     /// Its path starts at the repository's top.
     pub change: FileEdit,
     pub is_new: bool,
@@ -23,15 +23,15 @@ pub struct Piece {
     is_in_a_hunk: bool,
 }
 
-pub struct Reader {
+pub struct PatchReader {
     patch: BufReader<File>,
     /// Of the file whose header has been read.
-    current: Option<Piece>,
+    current: Option<PatchPiece>,
     /// The first byte of a line that was too long to be read at once.
     unfinished: Option<u8>,
 }
 
-impl Reader {
+impl PatchReader {
     pub fn open(path: &Path) -> Result<Self> {
         let file = File::open(path).with_context(|| format!("cannot read {}", path.display()))?;
         Ok(Self {
@@ -41,7 +41,7 @@ impl Reader {
         })
     }
 
-    fn next_piece(&mut self) -> Result<Option<Piece>> {
+    fn next_piece(&mut self) -> Result<Option<PatchPiece>> {
         let mut line = Vec::new();
         loop {
             line.clear();
@@ -61,7 +61,7 @@ impl Reader {
             }
 
             if let Some(names) = line.strip_prefix(b"diff --git ").filter(|_| is_a_start) {
-                let mut next = Piece::default();
+                let mut next = PatchPiece::default();
                 next.change.path = os(&name(names.strip_suffix(b"\n").unwrap_or(names))).into();
                 if let Some(finished) = self.current.replace(next) {
                     return Ok(Some(finished));
@@ -76,15 +76,15 @@ impl Reader {
     }
 }
 
-impl Iterator for Reader {
-    type Item = Result<Piece>;
+impl Iterator for PatchReader {
+    type Item = Result<PatchPiece>;
 
     fn next(&mut self) -> Option<Self::Item> {
         self.next_piece().transpose()
     }
 }
 
-impl Piece {
+impl PatchPiece {
     fn add_line(&mut self, line: &[u8]) {
         let side = match line.first() {
             Some(b'+') if self.is_in_a_hunk => &mut self.change.added,

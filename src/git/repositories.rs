@@ -7,7 +7,7 @@ use std::rc::Rc;
 
 use anyhow::Result;
 
-use super::known::Known;
+use super::known::GitCache;
 use super::{Git, Repository};
 use crate::config::Config;
 use crate::config::state::StateDir;
@@ -21,7 +21,7 @@ pub struct Repositories {
     parent: Parent,
     by_top: RefCell<HashMap<PathBuf, Repository>>,
     /// By git folder, since the worktrees of a repository share their objects.
-    known: RefCell<HashMap<PathBuf, Rc<Known>>>,
+    known: RefCell<HashMap<PathBuf, Rc<GitCache>>>,
 }
 
 impl Repositories {

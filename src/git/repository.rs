@@ -8,7 +8,7 @@ use tempfile::TempDir;
 use tokio::sync::OnceCell;
 
 use super::archive::{Archive, Holder};
-use super::known::Known;
+use super::known::GitCache;
 use super::worktree::notes_on;
 use super::{Git, lossy, os, quoted};
 use crate::config::state::StateDir;
@@ -27,7 +27,7 @@ pub struct Repository {
     pub archive: Archive,
     /// Once it has been asked for.
     pub(super) empty_tree: OnceCell<ObjectId>,
-    pub(super) known: Rc<Known>,
+    pub(super) known: Rc<GitCache>,
     /// If it is one of the worker's worktrees, the folder with the notes on that.
     pub(super) notes: Option<PathBuf>,
 }

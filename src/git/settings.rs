@@ -8,12 +8,12 @@ use std::path::Path;
 use siphasher::sip::SipHasher13;
 
 /// From a name in the git folder to a mark of its content.
-pub type Settings = BTreeMap<String, u64>;
+pub type GitSettings = BTreeMap<String, u64>;
 
 /// The name for the mark of the config without its `[branch]` sections.
 pub const CONFIG_LESS_BRANCHES: &str = "config, less branches";
 
-pub fn read(git_folder: &Path) -> Settings {
+pub fn read(git_folder: &Path) -> GitSettings {
     let hooks = fs::read_dir(git_folder.join("hooks"))
         .into_iter()
         .flatten()
@@ -24,7 +24,7 @@ pub fn read(git_folder: &Path) -> Settings {
     names.retain(|name| !name.ends_with(".sample"));
     names.push("config".to_owned());
 
-    let mut settings = Settings::new();
+    let mut settings = GitSettings::new();
     for name in names {
         let path = git_folder.join(&name);
         // Reading a pipe would never end.

@@ -12,7 +12,7 @@ use crate::model::change::Stat;
 const COMPARE: &str = "diff-tree -r --find-renames --no-ext-diff --no-textconv";
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum View {
+pub enum DiffOptions {
     /// With the contents of binary files, so that it can be applied.
     Patch,
     /// A binary file is only named.
@@ -53,14 +53,14 @@ impl Repository {
     pub async fn show(
         &self,
         Difference { from, to }: Difference<'_>,
-        view: View,
+        view: DiffOptions,
         folder: &str,
         output: &mut dyn Write,
     ) -> Result<()> {
         let options = match view {
-            View::Patch => "--patch --binary",
-            View::Readable => "--patch",
-            View::Stat => "--stat=100",
+            DiffOptions::Patch => "--patch --binary",
+            DiffOptions::Readable => "--patch",
+            DiffOptions::Stat => "--stat=100",
         };
         self.private
             .call(&format!("{COMPARE} {options} {from} {to}"))

@@ -13,9 +13,9 @@ use serde::{Deserialize, Serialize};
 
 use super::ignored::Ignored;
 use super::refs::Refs;
-use super::settings::{self, Settings};
+use super::settings::{self, GitSettings};
 use super::status::LeftOut;
-use super::trees::{Edits, Entry};
+use super::trees::{TreeEdits, TreeEntry};
 use super::{Git, RawPath, Repository, fields, lossy, os};
 use crate::files::{create_folder, read_json, write_json};
 use crate::model::change::Commit;
@@ -38,7 +38,7 @@ pub struct Snapshot {
     pub refs: Refs,
     /// The entries of the stash, oldest first.
     pub stashes: Vec<String>,
-    pub(super) settings: Settings,
+    pub(super) settings: GitSettings,
     /// The paths that may have differed from HEAD, and were read.
     pub(super) dirty: BTreeSet<RawPath>,
     pub(super) left_out: LeftOut,
@@ -87,7 +87,7 @@ impl Snapshot {
         }
         let mut to_read = status.dirty;
         // A file that git has since been told to ignore is not gone.
-        let mut again: Edits = earlier
+        let mut again: TreeEdits = earlier
             .iter()
             .flat_map(|earlier| &earlier.dirty)
             .map(|path| (path.clone(), None))
@@ -141,7 +141,7 @@ impl Snapshot {
     async fn once_ignored(
         &self,
         repository: &Repository,
-        dirty: &Edits,
+        dirty: &TreeEdits,
         head_tree: &ObjectId,
     ) -> Result<Vec<RawPath>> {
         if self.ignored.paths.is_empty() {
@@ -255,18 +255,18 @@ fn is_file(top: &Path, path: &[u8]) -> bool {
 }
 
 /// Stores the files at these paths, as `git add` would. `in_head` has what HEAD has at each.
-pub(super) async fn read_files(repository: &Repository, in_head: &Edits) -> Result<Edits> {
+pub(super) async fn read_files(repository: &Repository, in_head: &TreeEdits) -> Result<TreeEdits> {
     let mut known = Vec::new();
     let mut paths = Vec::new();
     for (path, entry) in in_head {
         if is_file(repository.top(), path) {
             paths.extend([path.as_slice(), b"\0"].concat());
-            if let Some(Entry { mode, object }) = entry {
+            if let Some(TreeEntry { mode, object }) = entry {
                 known.extend([format!("{mode} {object}\t").as_bytes(), path, b"\0"].concat());
             }
         }
     }
-    let mut edits: Edits = in_head.keys().map(|path| (path.clone(), None)).collect();
+    let mut edits: TreeEdits = in_head.keys().map(|path| (path.clone(), None)).collect();
     if paths.is_empty() {
         return Ok(edits);
     }
@@ -287,14 +287,14 @@ pub(super) async fn read_files(repository: &Repository, in_head: &Edits) -> Resu
     Ok(edits)
 }
 
-pub async fn index_entries(git: &Git) -> Result<Edits> {
+pub async fn index_entries(git: &Git) -> Result<TreeEdits> {
     let listing = git.call("ls-files --stage -z").run().await?;
-    let mut entries = Edits::new();
+    let mut entries = TreeEdits::new();
     for record in fields(&listing) {
         // `MODE OBJECT STAGE<tab>PATH`
         let parts: Vec<&[u8]> = record.splitn(4, |byte| b" \t".contains(byte)).collect();
         ensure!(parts.len() == 4, "git listed `{}` as a file", lossy(record));
-        entries.insert(parts[3].to_vec(), Entry::parse(parts[0], parts[1]));
+        entries.insert(parts[3].to_vec(), TreeEntry::parse(parts[0], parts[1]));
     }
     Ok(entries)
 }

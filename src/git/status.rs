@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use super::trees::{Edits, Entry};
+use super::trees::{TreeEdits, TreeEntry};
 use super::worktree::{changed_at, files_below, is_build_output};
 use super::{Git, RawPath, Repository, fields, lossy, os};
 use crate::model::object_id::ObjectId;
@@ -18,29 +18,29 @@ const MAX_FILE_BYTES: u64 = 50 << 20;
 pub type LeftOut = BTreeSet<(RawPath, String)>;
 
 #[derive(Default)]
-pub struct Status {
+pub struct GitStatus {
     /// `None` before the first commit.
     pub head: Option<ObjectId>,
     /// `None` if HEAD is detached.
     pub branch: Option<String>,
     /// Each path that differs, with what HEAD has there.
-    pub dirty: Edits,
+    pub dirty: TreeEdits,
     /// The files that may differ, and that git has been told not to look at.
-    pub unchecked: Edits,
+    pub unchecked: TreeEdits,
     pub left_out: LeftOut,
     /// A folder that is ignored as a whole ends with a slash.
     pub ignored: BTreeSet<RawPath>,
 }
 
 /// One path in the listing.
-struct Line<'a> {
+struct StatusLine<'a> {
     path: &'a [u8],
-    in_head: Option<Entry>,
+    in_head: Option<TreeEntry>,
     is_repository: bool,
 }
 
 impl Repository {
-    pub(super) async fn status(&self) -> Result<Status> {
+    pub(super) async fn status(&self) -> Result<GitStatus> {
         let status = self.git.status().await;
         if status.is_ok() || self.notes.is_none() {
             return status;
@@ -62,7 +62,7 @@ impl Repository {
 }
 
 impl Git {
-    pub(super) async fn status(&self) -> Result<Status> {
+    pub(super) async fn status(&self) -> Result<GitStatus> {
         let (mut status, index) = tokio::try_join!(
             self.quick_status(),
             self.call("ls-files --stage -v -z").run()
@@ -72,11 +72,11 @@ impl Git {
     }
 
     /// Only what `git status` lists, which is enough for untracked and ignored files.
-    pub(super) async fn quick_status(&self) -> Result<Status> {
+    pub(super) async fn quick_status(&self) -> Result<GitStatus> {
         let words = "status --porcelain=v2 -z --branch --no-ahead-behind --untracked-files=all \
                      --ignored=matching --ignore-submodules=none --no-renames";
         let listing = self.call(words).run().await?;
-        let mut status = Status::default();
+        let mut status = GitStatus::default();
         for record in fields(&listing) {
             if let Some(head) = record.strip_prefix(b"# branch.oid ") {
                 status.head = lossy(head).parse().ok();
@@ -106,7 +106,7 @@ impl Git {
 
     /// `git status` does not look at a file that is marked as unchanged, nor into the folder of a
     /// submodule that was never filled.
-    fn add_what_status_passes_over(&self, status: &mut Status, index: &[u8]) {
+    fn add_what_status_passes_over(&self, status: &mut GitStatus, index: &[u8]) {
         for record in fields(index) {
             // `TAG MODE OBJECT STAGE<tab>PATH`
             let is_marked = record[0] == b'S' || record[0].is_ascii_lowercase();
@@ -137,15 +137,15 @@ impl Git {
             {
                 status
                     .unchecked
-                    .insert(path.to_vec(), Entry::parse(mode, object));
+                    .insert(path.to_vec(), TreeEntry::parse(mode, object));
             }
         }
     }
 }
 
-fn parse(record: &[u8]) -> Option<Line<'_>> {
+fn parse(record: &[u8]) -> Option<StatusLine<'_>> {
     if let Some(path) = record.strip_prefix(b"? ") {
-        return Some(Line {
+        return Some(StatusLine {
             path,
             in_head: None,
             is_repository: path.ends_with(b"/"),
@@ -159,9 +159,9 @@ fn parse(record: &[u8]) -> Option<Line<'_>> {
         _ => return None,
     };
     let parts: Vec<&[u8]> = record.splitn(path + 1, |byte| *byte == b' ').collect();
-    Some(Line {
+    Some(StatusLine {
         path: parts.get(path)?,
-        in_head: Entry::parse(parts[mode], parts[object]),
+        in_head: TreeEntry::parse(parts[mode], parts[object]),
         is_repository: parts[2].starts_with(b"S"),
     })
 }
@@ -184,7 +184,7 @@ fn stamp(path: &Path) -> String {
     format!("{} {:?}", times.len(), times.iter().max())
 }
 
-impl Status {
+impl GitStatus {
     /// Leaves out the largest files, until those that `is_stored` does not hold for fit in `room`.
     pub(super) fn fit_into(
         &mut self,

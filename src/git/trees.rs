@@ -17,18 +17,18 @@ const SCRATCH_REF: &str = "refs/scratch";
 
 /// What a tree has at one path.
 #[derive(Debug, Clone, PartialEq)]
-pub struct Entry {
+pub struct TreeEntry {
     pub mode: String,
     pub object: String,
 }
 
 /// For each path, what is to be there. `None` removes it.
-pub type Edits = BTreeMap<RawPath, Option<Entry>>;
+pub type TreeEdits = BTreeMap<RawPath, Option<TreeEntry>>;
 
 /// All that a tree has, by path.
-pub type Listing = BTreeMap<RawPath, Entry>;
+pub type TreeListing = BTreeMap<RawPath, TreeEntry>;
 
-impl Entry {
+impl TreeEntry {
     pub fn is_a_plain_file(&self) -> bool {
         self.mode.starts_with("100")
     }
@@ -60,19 +60,19 @@ impl Repository {
         self.private.call(&words).object_id().await
     }
 
-    pub async fn listing(&self, tree: &ObjectId) -> Result<Rc<Listing>> {
+    pub async fn listing(&self, tree: &ObjectId) -> Result<Rc<TreeListing>> {
         if let Some((known, listing)) = &*self.known.last_listing.borrow()
             && known == tree
         {
             return Ok(listing.clone());
         }
         let words = format!("ls-tree -r -z {tree}");
-        let mut listing = Listing::new();
+        let mut listing = TreeListing::new();
         for record in fields(&self.private.call(&words).run().await?) {
             // `MODE TYPE OBJECT<tab>PATH`
             let parts: Vec<&[u8]> = record.splitn(4, |byte| b" \t".contains(byte)).collect();
             ensure!(parts.len() == 4, "git listed `{}` as a file", lossy(record));
-            let entry = Entry::parse(parts[0], parts[2]);
+            let entry = TreeEntry::parse(parts[0], parts[2]);
             listing.extend(entry.map(|entry| (parts[3].to_vec(), entry)));
         }
         let listing = Rc::new(listing);
@@ -85,7 +85,7 @@ impl Repository {
     /// The contents of those of the `entries` that are text and have at most `max_bytes`, by object.
     pub async fn texts(
         &self,
-        entries: &[&Entry],
+        entries: &[&TreeEntry],
         max_bytes: usize,
     ) -> Result<BTreeMap<String, String>> {
         let mut texts = BTreeMap::new();
@@ -125,15 +125,15 @@ impl Repository {
     }
 
     /// An entry like `other`, with this content.
-    pub async fn entry_with(&self, other: &Entry, content: &str) -> Result<Entry> {
+    pub async fn entry_with(&self, other: &TreeEntry, content: &str) -> Result<TreeEntry> {
         let call = self.private.call("hash-object -w --no-filters --stdin");
-        Ok(Entry {
+        Ok(TreeEntry {
             mode: other.mode.clone(),
             object: call.input(content.as_bytes()).text().await?,
         })
     }
 
-    pub async fn edited_tree(&self, tree: &ObjectId, edits: &Edits) -> Result<ObjectId> {
+    pub async fn edited_tree(&self, tree: &ObjectId, edits: &TreeEdits) -> Result<ObjectId> {
         if edits.is_empty() {
             return Ok(tree.clone());
         }
@@ -146,7 +146,7 @@ impl Repository {
             script += &format!("D {}\n", quoted(path));
         }
         for (path, entry) in edits {
-            if let Some(Entry { mode, object }) = entry {
+            if let Some(TreeEntry { mode, object }) = entry {
                 script += &format!("M {mode} {object} {}\n", quoted(path));
             }
         }
@@ -168,9 +168,9 @@ impl Repository {
     }
 
     /// The edits that make `to` of `from`.
-    pub async fn edits_between(&self, from: &ObjectId, to: &ObjectId) -> Result<Edits> {
+    pub async fn edits_between(&self, from: &ObjectId, to: &ObjectId) -> Result<TreeEdits> {
         if from == to {
-            return Ok(Edits::new());
+            return Ok(TreeEdits::new());
         }
         let pair = (from.clone(), to.clone());
         if let Some(edits) = self.known.edits.borrow().get(&pair) {
@@ -200,7 +200,7 @@ impl Repository {
         self.edited_tree(tree, &edits).await
     }
 
-    pub(super) async fn tree_of_files(&self, files: &Edits) -> Result<ObjectId> {
+    pub(super) async fn tree_of_files(&self, files: &TreeEdits) -> Result<ObjectId> {
         self.edited_tree(&self.tree_of(None).await?, files).await
     }
 
@@ -231,10 +231,10 @@ impl Repository {
 }
 
 /// From git's raw form of a difference: its edits, and those that undo it.
-pub(super) fn parse_edits(listing: &[u8]) -> Result<(Edits, Edits)> {
+pub(super) fn parse_edits(listing: &[u8]) -> Result<(TreeEdits, TreeEdits)> {
     let mut fields = fields(listing);
-    let mut forward = Edits::new();
-    let mut backward = Edits::new();
+    let mut forward = TreeEdits::new();
+    let mut backward = TreeEdits::new();
     while let Some((record, path)) = fields.next().zip(fields.next()) {
         // `:OLD_MODE NEW_MODE OLD_OBJECT NEW_OBJECT STATUS`
         let parts: Vec<&[u8]> = record.split(|byte| *byte == b' ').collect();
@@ -249,8 +249,8 @@ pub(super) fn parse_edits(listing: &[u8]) -> Result<(Edits, Edits)> {
             lossy(path)
         );
         let old_mode = parts[0].strip_prefix(b":").unwrap_or_default();
-        forward.insert(path.to_vec(), Entry::parse(parts[1], parts[3]));
-        backward.insert(path.to_vec(), Entry::parse(old_mode, parts[2]));
+        forward.insert(path.to_vec(), TreeEntry::parse(parts[1], parts[3]));
+        backward.insert(path.to_vec(), TreeEntry::parse(old_mode, parts[2]));
     }
     Ok((forward, backward))
 }

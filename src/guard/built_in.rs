@@ -3,12 +3,12 @@
 use std::path::{Path, PathBuf};
 
 use super::discards;
-use super::shell::{Command, count_flags};
-use super::{Case, Orders, Placed, Ruling, locate};
+use super::shell::{ShellCommand, count_flags};
+use super::{Case, GuardPolicy, ResolvedPath, Ruling, locate};
 use crate::model::terms::{GitVerb, persons_verb};
 use crate::process::OWN_NAME;
 
-pub fn judge(orders: &Orders, case: &Case<'_>) -> Vec<Ruling> {
+pub fn judge(orders: &GuardPolicy, case: &Case<'_>) -> Vec<Ruling> {
     let mut rulings = Vec::new();
     if case
         .commands
@@ -46,9 +46,9 @@ pub fn judge(orders: &Orders, case: &Case<'_>) -> Vec<Ruling> {
     rulings
 }
 
-fn git(orders: &Orders, commands: &[Placed]) -> Option<String> {
+fn git(orders: &GuardPolicy, commands: &[ResolvedPath]) -> Option<String> {
     let mut new_repositories: Vec<Option<PathBuf>> = Vec::new();
-    for Placed { command, folder } in commands {
+    for ResolvedPath { command, folder } in commands {
         let Some((options, [verb, arguments @ ..])) = command.git() else {
             continue;
         };
@@ -81,7 +81,7 @@ fn git(orders: &Orders, commands: &[Placed]) -> Option<String> {
 
 /// The folder that git would work in, after `-C` and the like.
 pub(super) fn target(
-    command: &Command,
+    command: &ShellCommand,
     options: &[String],
     mut folder: Option<PathBuf>,
 ) -> Option<PathBuf> {
@@ -102,7 +102,11 @@ pub(super) fn target(
 }
 
 /// A test's own repository is none, even if it lies inside one. A submodule is.
-fn is_a_checkout(orders: &Orders, folder: &Path, new_repositories: &[Option<PathBuf>]) -> bool {
+fn is_a_checkout(
+    orders: &GuardPolicy,
+    folder: &Path,
+    new_repositories: &[Option<PathBuf>],
+) -> bool {
     orders
         .checkouts
         .iter()
@@ -195,7 +199,7 @@ fn deed(
     })
 }
 
-fn protected(orders: &Orders, path: &Path, removes: bool) -> Option<String> {
+fn protected(orders: &GuardPolicy, path: &Path, removes: bool) -> Option<String> {
     let hits = |guarded: &Path| path.starts_with(guarded) || (removes && guarded.starts_with(path));
     // A task's worktree lies in the state folder.
     let is_workplace = path.starts_with(&orders.top) && orders.top.starts_with(&orders.state);
@@ -222,7 +226,7 @@ fn protected(orders: &Orders, path: &Path, removes: bool) -> Option<String> {
 }
 
 /// The commands refuse by themselves too, which also covers a script. This says why sooner.
-fn own_command(command: &Command) -> Option<String> {
+fn own_command(command: &ShellCommand) -> Option<String> {
     let words: Vec<&str> = command.arguments()
         [count_flags(command.arguments(), &["--config", "--identity"])..]
         .iter()

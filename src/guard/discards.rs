@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use walkdir::WalkDir;
 
 use super::built_in::target;
-use super::{Orders, Placed, locate};
+use super::{GuardPolicy, ResolvedPath, locate};
 use crate::model::terms::OthersWork;
 use crate::model::text::some_of;
 
@@ -41,10 +41,10 @@ const WRITING_VERBS: [&str; 24] = [
 ];
 
 /// Why one of the commands must not run, if there is a reason.
-pub fn breach(orders: &Orders, commands: &[Placed]) -> Option<String> {
+pub fn breach(orders: &GuardPolicy, commands: &[ResolvedPath]) -> Option<String> {
     // A line may drop what it has itself just stashed.
     let mut has_stashed = false;
-    for Placed { command, folder } in commands {
+    for ResolvedPath { command, folder } in commands {
         let Some((options, [verb, arguments @ ..])) = command.git() else {
             if command.program() == "rm"
                 && let Some(breach) = by_rm(orders, command.arguments(), folder.as_deref())
@@ -128,10 +128,10 @@ fn refusal(what: &str, paths: &[&String]) -> Option<String> {
     })
 }
 
-fn by_rm(orders: &Orders, arguments: &[String], folder: Option<&Path>) -> Option<String> {
+fn by_rm(orders: &GuardPolicy, arguments: &[String], folder: Option<&Path>) -> Option<String> {
     let operands = arguments.iter().filter(|word| !word.starts_with('-'));
-    let removed: Vec<Reach> = operands
-        .filter_map(|word| Some(Reach::of_shell(&locate(word, folder)?)))
+    let removed: Vec<DiscardScope> = operands
+        .filter_map(|word| Some(DiscardScope::of_shell(&locate(word, folder)?)))
         .collect();
     orders.others_work.iter().find_map(|work| {
         let guarded = work
@@ -150,7 +150,7 @@ fn by_rm(orders: &Orders, arguments: &[String], folder: Option<&Path>) -> Option
 
 /// One that the `reaches` cover and that was there before the run. What such a folder holds is not
 /// listed, so only a file's age can tell.
-fn old_file_in_ignored_folder(work: &OthersWork, reaches: &[Reach]) -> Option<String> {
+fn old_file_in_ignored_folder(work: &OthersWork, reaches: &[DiscardScope]) -> Option<String> {
     let listed_at = work.listed_at?;
     for reach in reaches {
         let Ok(named) = reach.fixed_part().strip_prefix(&work.top) else {
@@ -176,13 +176,13 @@ fn old_file_in_ignored_folder(work: &OthersWork, reaches: &[Reach]) -> Option<St
 }
 
 /// The files that an operand stands for.
-enum Reach {
+enum DiscardScope {
     /// This path, and all below it.
     Path(PathBuf),
     Pattern(globset::GlobMatcher),
 }
 
-impl Reach {
+impl DiscardScope {
     fn of_shell(path: &Path) -> Self {
         Self::of(path, true)
     }
@@ -257,7 +257,7 @@ impl GitCall<'_> {
     }
 
     /// The folder in another task's worktree that it would change.
-    fn worktree_at_risk(&self, orders: &Orders) -> Option<PathBuf> {
+    fn worktree_at_risk(&self, orders: &GuardPolicy) -> Option<PathBuf> {
         let operands: Vec<&str> = self.operands().map(String::as_str).collect();
         let changed = match (self.verb, &operands[..]) {
             ("worktree", ["remove" | "move", named, ..]) => locate(named, Some(self.folder))?,
@@ -279,16 +279,16 @@ impl GitCall<'_> {
         &self,
         operands: impl Iterator<Item = &'w String>,
         work: &OthersWork,
-    ) -> Vec<Reach> {
+    ) -> Vec<DiscardScope> {
         let reach = |word: &String| match locate(word, Some(self.folder)) {
-            Some(path) if !word.starts_with(':') => Reach::of(&path, false),
-            _ => Reach::Path(work.top.clone()),
+            Some(path) if !word.starts_with(':') => DiscardScope::of(&path, false),
+            _ => DiscardScope::Path(work.top.clone()),
         };
         operands.map(reach).collect()
     }
 
     fn files_at_risk(&self, work: &OthersWork) -> Option<String> {
-        let everything = || vec![Reach::Path(work.top.clone())];
+        let everything = || vec![DiscardScope::Path(work.top.clone())];
         let named = || self.reach(self.operands(), work);
         let mut kinds = vec![&work.edited];
         let reach = match self.verb {
@@ -317,7 +317,7 @@ impl GitCall<'_> {
                 kinds.extend(self.has(&["-x", "-X"]).then_some(&work.ignored));
                 match self.operands().next() {
                     Some(_) if !self.has(&["-e", "--exclude"]) => named(),
-                    _ => vec![Reach::Path(self.folder.to_owned())],
+                    _ => vec![DiscardScope::Path(self.folder.to_owned())],
                 }
             }
             "stash" if self.stash_action() == Some("push") => {

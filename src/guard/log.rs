@@ -8,7 +8,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::{Orders, Ruling};
+use super::{GuardPolicy, Ruling};
 use crate::claude::folder::RunFolder;
 use crate::claude::hooks;
 use crate::files::{read_json, untrusted, write_plain};
@@ -25,13 +25,13 @@ const BUILT_IN_RULES: [&str; 5] = [
 const RULINGS: &str = "rulings.jsonl";
 const SUCCEEDED: &str = "succeeded.jsonl";
 
-pub fn give_orders(folder: &RunFolder, orders: &Orders) -> Result<()> {
+pub fn give_orders(folder: &RunFolder, orders: &GuardPolicy) -> Result<()> {
     write_plain(&folder.guard_orders(), serde_json::to_vec(orders)?)
 }
 
 /// The answer to a PreToolUse hook. An error makes the CLI block the call.
 pub async fn before_tool(folder: &RunFolder, input: impl Read) -> Result<Option<Value>> {
-    let orders: Orders =
+    let orders: GuardPolicy =
         read_json(&folder.guard_orders())?.context("the guard's orders are gone")?;
     let rulings = orders
         .judge(&hooks::tool_call(input)?, || {
@@ -58,7 +58,7 @@ pub fn after_success(folder: &RunFolder, input: impl Read) -> Result<()> {
 
 /// A session can add to the log, and a rule's name may come to stand in a signal. So only the
 /// rulings of real rules count.
-pub fn rulings(folder: &RunFolder, orders: &Orders) -> impl Iterator<Item = Ruling> {
+pub fn rulings(folder: &RunFolder, orders: &GuardPolicy) -> impl Iterator<Item = Ruling> {
     let is_real = |ruling: &Ruling| {
         let is_the_orgs = orders
             .guard

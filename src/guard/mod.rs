@@ -13,17 +13,17 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use self::places::locate;
-pub use self::places::{Placed, placed, real};
+pub use self::places::{ResolvedPath, placed, real};
 use crate::config::Config;
 use crate::config::unit::Unit;
 use crate::model::terms::{FileEdit, Guard, OthersWork, Predicate, ToolCall};
 use crate::process::environment::Environment;
 use crate::process::parent::Parent;
-use crate::process::sandbox::Confinement;
+use crate::process::sandbox::ChildSetup;
 
 /// All that the hook needs, which is why it is a file in the run's folder.
 #[derive(Serialize, Deserialize)]
-pub struct Orders {
+pub struct GuardPolicy {
     pub guard: Guard,
     /// Of the repository in which the session runs.
     pub top: PathBuf,
@@ -38,13 +38,13 @@ pub struct Orders {
     pub others_work: Vec<OthersWork>,
     /// For a covenant, or why none can run. In the hook, that is the session's.
     #[serde(skip, default = "as_this_process")]
-    pub confinement: Result<Confinement, String>,
+    pub child_setup: Result<ChildSetup, String>,
     #[serde(skip)]
     pub parent: Parent,
 }
 
-fn as_this_process() -> Result<Confinement, String> {
-    Ok(Confinement::none(Environment::inherited()))
+fn as_this_process() -> Result<ChildSetup, String> {
+    Ok(ChildSetup::none(Environment::inherited()))
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -91,12 +91,12 @@ impl Ruling {
 /// A call, worked out once for all rules.
 struct Case<'a> {
     call: &'a ToolCall,
-    commands: Vec<Placed>,
+    commands: Vec<ResolvedPath>,
     /// The real paths that it writes, and whether it takes what is below them away too.
     written: Vec<(PathBuf, bool)>,
 }
 
-impl Orders {
+impl GuardPolicy {
     /// `folder` is where the session runs: its `workplace`, or a worktree of that.
     pub fn new(
         config: &Config,
@@ -132,7 +132,7 @@ impl Orders {
             state: real(config.state.path()),
             original: (folder != workplace).then(|| top_of(workplace)),
             others_work: Vec::new(),
-            confinement: Ok(Confinement::none(Environment::new(config))),
+            child_setup: Ok(ChildSetup::none(Environment::new(config))),
             parent: Parent::default(),
         }
     }
@@ -166,11 +166,13 @@ impl Orders {
                 }];
             }
         };
-        let by_shell = commands.iter().flat_map(|Placed { command, folder }| {
-            command.written().into_iter().filter_map(move |path| {
-                Some((locate(path, folder.as_deref())?, command.removes(path)))
-            })
-        });
+        let by_shell = commands
+            .iter()
+            .flat_map(|ResolvedPath { command, folder }| {
+                command.written().into_iter().filter_map(move |path| {
+                    Some((locate(path, folder.as_deref())?, command.removes(path)))
+                })
+            });
         let written = by_shell
             .chain(call.change.iter().map(|change| (real(&change.path), false)))
             .collect();

@@ -5,21 +5,21 @@ use std::path::{Component, Path, PathBuf};
 
 use nix::libc::PATH_MAX;
 
-use super::shell::Command;
+use super::shell::ShellCommand;
 
 /// A shell command, and the folder that it would run in. That is `None` after a `cd` to a variable.
-pub struct Placed {
-    pub command: Command,
+pub struct ResolvedPath {
+    pub command: ShellCommand,
     pub folder: Option<PathBuf>,
 }
 
 /// Follows each `cd`, and each variable that is set to plain text or to a new temporary folder.
-pub fn placed(commands: Vec<Command>, cwd: &Path) -> Vec<Placed> {
+pub fn placed(commands: Vec<ShellCommand>, cwd: &Path) -> Vec<ResolvedPath> {
     let (mut folders, mut variables) = (
         vec![(Vec::new(), Some(real(cwd)))],
         HashMap::<String, String>::new(),
     );
-    let place = |mut command: Command| {
+    let place = |mut command: ShellCommand| {
         folders.retain(|(scope, _)| command.scope.starts_with(scope));
         let folder = folders.last().and_then(|(_, folder)| folder.clone());
         for word in command
@@ -48,7 +48,7 @@ pub fn placed(commands: Vec<Command>, cwd: &Path) -> Vec<Placed> {
                 target.and_then(|target| locate(target, folder.as_deref())),
             ));
         }
-        Placed { command, folder }
+        ResolvedPath { command, folder }
     };
     commands.into_iter().map(place).collect()
 }

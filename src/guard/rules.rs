@@ -7,8 +7,8 @@ use anyhow::{Context, Result, bail};
 use serde_json::json;
 
 use super::shell;
-use super::shell::Command;
-use super::{Case, Compliance, Orders, Ruling};
+use super::shell::ShellCommand;
+use super::{Case, Compliance, GuardPolicy, Ruling};
 use crate::claude::mcp;
 use crate::model::terms::FileEdit;
 use crate::model::terms::{Predicate, Rule, glob, regex};
@@ -23,7 +23,7 @@ const MAX_REASON_BYTES: u64 = 16 << 10;
 /// `None` if the rule is not about such a call.
 pub async fn judge(
     rule: &Rule,
-    orders: &Orders,
+    orders: &GuardPolicy,
     case: &Case<'_>,
     succeeded: &impl Fn() -> Vec<String>,
 ) -> Option<Ruling> {
@@ -59,7 +59,7 @@ pub async fn judge(
 /// Nothing if the predicate does not apply, and else why it is broken, if it is.
 async fn breach(
     predicate: &Predicate,
-    orders: &Orders,
+    orders: &GuardPolicy,
     case: &Case<'_>,
     succeeded: &impl Fn() -> Vec<String>,
 ) -> Result<Option<Option<String>>> {
@@ -137,8 +137,8 @@ async fn breach(
                     return Ok(None);
                 };
                 let is_precedent =
-                    |command: &Command| command.decides && is_match(&earlier, command);
-                let is_chained = |command: &Command| {
+                    |command: &ShellCommand| command.decides && is_match(&earlier, command);
+                let is_chained = |command: &ShellCommand| {
                     command.chain.is_some()
                         && command.chain == case.commands[at].command.chain
                         && is_match(&earlier, command)
@@ -168,19 +168,23 @@ pub fn surplus(pattern: &str, edit: &FileEdit) -> Result<i64> {
 }
 
 /// As it is written, and without its program's folder.
-fn is_match(regex: &regex::Regex, command: &Command) -> bool {
+fn is_match(regex: &regex::Regex, command: &ShellCommand) -> bool {
     [command.line(), command.words.join(" ")]
         .iter()
         .any(|line| regex.is_match(&line.replace('\n', " ")))
 }
 
-async fn covenant(argv: &[String], orders: &Orders, case: &Case<'_>) -> Result<Option<String>> {
+async fn covenant(
+    argv: &[String],
+    orders: &GuardPolicy,
+    case: &Case<'_>,
+) -> Result<Option<String>> {
     let mut input = serde_json::to_value(case.call)?;
     input["workplace"] = json!(orders.top.to_string_lossy());
-    let confinement = orders.confinement.clone().map_err(anyhow::Error::msg)?;
+    let child_setup = orders.child_setup.clone().map_err(anyhow::Error::msg)?;
     let helper = Helper {
-        spec: confinement.around(Spec::new(argv.to_vec(), &orders.top, COVENANT_LIMIT)),
-        environment: &confinement.environment,
+        spec: child_setup.around(Spec::new(argv.to_vec(), &orders.top, COVENANT_LIMIT)),
+        environment: &child_setup.environment,
         input: &serde_json::to_vec(&input)?,
         merges_streams: true,
         kept_output_bytes: MAX_REASON_BYTES,
@@ -188,7 +192,7 @@ async fn covenant(argv: &[String], orders: &Orders, case: &Case<'_>) -> Result<O
     let mut output = Vec::new();
     let answer = helper.run(&orders.parent, &mut output).await;
     let answer = answer.with_context(|| format!("cannot run {}", argv[0]))?;
-    let said = Redactor::of(&confinement.environment).text(&String::from_utf8_lossy(&output));
+    let said = Redactor::of(&child_setup.environment).text(&String::from_utf8_lossy(&output));
     let said = one_line(&said, 600);
     match answer.status {
         ExitStatus::Code(0) => Ok(None),

@@ -9,7 +9,7 @@ use serde::Deserialize;
 
 use crate::config::job::{Job, Scope};
 use crate::model::run::Run;
-use crate::model::schedule::History;
+use crate::model::schedule::JobHistory;
 use crate::store::job_slots::{FLEET, claim_key, owner_of_slot, reopening};
 use crate::store::{Statement, Store, Superseded, sql};
 
@@ -40,7 +40,7 @@ struct Row {
 
 #[derive(Debug, Clone, Copy)]
 pub struct JobRecord {
-    pub history: History,
+    pub history: JobHistory,
     /// The last attempt ended at its precheck, and so has no run.
     pub skipped: bool,
     /// The fleet's last attempt, as it was read. A write for the fleet counts only if that still
@@ -97,7 +97,7 @@ impl Store {
             } else {
                 records.get(&row.name).and_then(|record| record.shared_at)
             };
-            let history = History {
+            let history = JobHistory {
                 attempted_at: row.attempted_at,
                 slot: row.slot,
                 missed: row.missed,

@@ -11,7 +11,7 @@ use crate::config::Config;
 use crate::config::job::{Job, Scope};
 use crate::files::{text_file, write_whole};
 use crate::model::run::Run;
-use crate::model::schedule::{Due, History};
+use crate::model::schedule::{Due, JobHistory};
 use crate::store::Store;
 
 /// The store's record of each job, with any later time in `jobs.json` laid over it.
@@ -134,7 +134,7 @@ impl Timetable {
                 timetable.records.insert(
                     name.clone(),
                     JobRecord {
-                        history: History::at(time),
+                        history: JobHistory::at(time),
                         skipped: false,
                         shared_at,
                     },
@@ -160,12 +160,12 @@ impl Timetable {
         )
     }
 
-    pub fn history(&self, name: &str) -> Option<History> {
+    pub fn history(&self, name: &str) -> Option<JobHistory> {
         self.records.get(name).map(|record| record.history)
     }
 
     /// What is to follow the job's present record.
-    pub fn record(&self, job: &Job, history: History) -> JobRecord {
+    pub fn record(&self, job: &Job, history: JobHistory) -> JobRecord {
         JobRecord {
             history,
             skipped: false,

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
 use crate::config::limits::Limits;
-use crate::model::hold::{Hold, HoldReason, KeptHold, Reading, Window};
+use crate::model::hold::{Hold, HoldReason, KeptHold, QuotaUsage, Window};
 use crate::model::plan::Want;
 
 pub const DAY: Duration = Duration::from_hours(24);
@@ -22,7 +22,7 @@ pub struct Circumstances {
     /// What to do, if the config uses the sandbox and there is no bubblewrap.
     pub bubblewrap_missing: Option<String>,
     pub kept: Vec<KeptHold>,
-    pub readings: Vec<Reading>,
+    pub readings: Vec<QuotaUsage>,
     /// When, and how many dollars. Newest first.
     pub spending: Vec<(Timestamp, f64)>,
 }
@@ -95,7 +95,7 @@ impl Admission {
         ] {
             holds.extend(cap.and_then(|cap| over_budget(key, cap, span, &facts.spending, now)));
         }
-        for Reading {
+        for QuotaUsage {
             window,
             percent,
             resets_at,
@@ -199,7 +199,7 @@ mod tests {
 
     #[test]
     fn a_reading_lapses_at_its_reset() {
-        let readings = vec![Reading {
+        let readings = vec![QuotaUsage {
             window: Window::Weekly,
             percent: 70.0,
             resets_at: at(50),

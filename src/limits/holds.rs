@@ -14,8 +14,8 @@ use crate::claude::recap::Recap;
 use crate::config::Config;
 use crate::model::hold::{HoldReason, KeptHold, ModelChoice};
 use crate::model::plan::Want;
-use crate::model::run::{Outcome, Verdict};
-use crate::model::setback::{Progress, Setback};
+use crate::model::run::{AttemptResult, Outcome};
+use crate::model::setback::{RunProgress, Setback};
 use crate::process::environment::Environment;
 use crate::process::helper::Cancelled;
 use crate::process::parent::Parent;
@@ -24,7 +24,7 @@ use crate::store::Store;
 
 /// Or one poll, if that is shorter.
 const FIRST_PROBE: Duration = Duration::from_mins(1);
-const OF_A_PROBE: Progress = Progress {
+const OF_A_PROBE: RunProgress = RunProgress {
     worked: false,
     has_resumes_left: false,
 };
@@ -104,8 +104,11 @@ impl Holds<'_> {
             };
         match (tried, self.kept(HoldReason::Sandbox).await?) {
             (Err(error), _) if !error.is::<Cancelled>() => {
-                let verdict =
-                    Verdict::of_setback(Setback::NoSandbox, format!("{error:#}"), Timestamp::now());
+                let verdict = AttemptResult::of_setback(
+                    Setback::NoSandbox,
+                    format!("{error:#}"),
+                    Timestamp::now(),
+                );
                 self.set_hold(
                     &verdict,
                     &Recap::default(),
@@ -155,9 +158,9 @@ impl Holds<'_> {
     /// no crash can leave a task Ready again with no hold in its way.
     pub async fn learn_from(
         &self,
-        verdict: &Verdict,
+        verdict: &AttemptResult,
         recap: &Recap,
-        progress: Progress,
+        progress: RunProgress,
         model: ModelChoice,
     ) -> Result<()> {
         for reading in &recap.symptoms.readings {
@@ -182,9 +185,9 @@ impl Holds<'_> {
 
     async fn set_hold(
         &self,
-        verdict: &Verdict,
+        verdict: &AttemptResult,
         recap: &Recap,
-        progress: Progress,
+        progress: RunProgress,
         model: ModelChoice,
     ) -> Result<Option<HoldReason>> {
         let found = recap
@@ -220,7 +223,7 @@ impl Holds<'_> {
         Ok(Some(reason))
     }
 
-    fn setback_with_its_fix(&self, verdict: &Verdict) -> Option<(Setback, String)> {
+    fn setback_with_its_fix(&self, verdict: &AttemptResult) -> Option<(Setback, String)> {
         let setback = verdict.setback?;
         let said = verdict.reason.clone().unwrap_or_default();
         let detail = match setback {

@@ -6,7 +6,7 @@ use jiff::fmt::serde::timestamp::millisecond;
 use serde::Deserialize;
 
 use crate::model::clock::SMALL_CLOCK_STEP;
-use crate::model::hold::{HoldReason, KeptHold, Reading, Window};
+use crate::model::hold::{HoldReason, KeptHold, QuotaUsage, Window};
 use crate::store::{Store, json_text, sql};
 
 #[derive(Deserialize)]
@@ -55,7 +55,7 @@ impl Store {
     }
 
     /// The latest of each window. One from a clock that was ahead would hide all that follow.
-    pub async fn readings(&self) -> Result<Vec<Reading>> {
+    pub async fn readings(&self) -> Result<Vec<QuotaUsage>> {
         let mut readings = Vec::new();
         for window in [Window::FiveHour, Window::Weekly] {
             let select = sql!(
@@ -66,7 +66,7 @@ impl Store {
                 (Timestamp::now() + SMALL_CLOCK_STEP).as_millisecond(),
             );
             if let Some(row) = self.row::<ReadingRow>(select).await? {
-                readings.push(Reading {
+                readings.push(QuotaUsage {
                     window: row.span,
                     percent: row.percent,
                     resets_at: row.resets_at,
@@ -102,7 +102,7 @@ impl Store {
             .collect())
     }
 
-    pub async fn add_reading(&self, reading: Reading, read_at: Timestamp) -> Result<()> {
+    pub async fn add_reading(&self, reading: QuotaUsage, read_at: Timestamp) -> Result<()> {
         let insert = sql!(
             "INSERT INTO quota_readings (worker, span, read_at, percent, resets_at) VALUES ($1, $2, $3, $4, $5) ON CONFLICT DO NOTHING",
             *self.worker,

@@ -11,7 +11,7 @@ use serde_json::{Map, Value};
 
 use crate::claude::transcript::{Block, EDIT_TOOLS, Transcript};
 use crate::guard::shell;
-use crate::guard::shell::Command;
+use crate::guard::shell::ShellCommand;
 use crate::model::text::clip;
 
 const REPEATS: u32 = 3;
@@ -63,7 +63,7 @@ enum Impact {
 }
 
 #[derive(Clone)]
-struct Call {
+struct RecordedCall {
     signature: String,
     effect: Impact,
     turn: u64,
@@ -81,7 +81,7 @@ struct Streak {
 
 #[derive(Default)]
 struct Finder {
-    pending: HashMap<String, Call>,
+    pending: HashMap<String, RecordedCall>,
     streaks: HashMap<String, Streak>,
     /// Counts the model's replies.
     turn: u64,
@@ -126,7 +126,7 @@ pub fn find(transcript: &Transcript) -> Vec<Loop> {
 
 impl Finder {
     fn result(&mut self, block: &Block<'_>, at: Timestamp) {
-        let Some(Call {
+        let Some(RecordedCall {
             signature,
             effect,
             turn,
@@ -210,7 +210,7 @@ fn digest(kind: LoopKind, answer: &str) -> u64 {
 }
 
 /// Two calls that differ only in paging or truncation get one signature.
-fn reduce(block: &Block<'_>, turn: u64) -> Call {
+fn reduce(block: &Block<'_>, turn: u64) -> RecordedCall {
     let mut input: Map<String, Value> = block
         .input
         .and_then(|input| serde_json::from_str(input.get()).ok())
@@ -247,7 +247,7 @@ fn reduce(block: &Block<'_>, turn: u64) -> Call {
             },
         ),
     };
-    Call {
+    RecordedCall {
         signature: format!("{name} {}", clip(&detail, MAX_SIGNATURE_BYTES)),
         effect,
         turn,
@@ -278,7 +278,7 @@ fn reduce_shell(script: &str) -> (String, Impact) {
     )
 }
 
-fn without_paging(command: &Command) -> Option<String> {
+fn without_paging(command: &ShellCommand) -> Option<String> {
     let is_range =
         |word: &String| word.ends_with('p') && word.starts_with(|c: char| c.is_ascii_digit());
     let is_pager = PAGERS.contains(&command.program())

@@ -10,7 +10,7 @@ use super::index::{Doc, Index, Source};
 use super::{OrgMemory, external, health, layer};
 use crate::config::TrackerKind;
 use crate::config::org::Memory;
-use crate::model::journal::{Entry, Selection};
+use crate::model::journal::{Entry, JournalFilter};
 use crate::model::run::{Kind, Run};
 use crate::model::text::clip;
 use crate::process::environment::Environment;
@@ -90,7 +90,7 @@ impl OrgMemory<'_> {
         let (files_changed, warnings) = layer::refresh(&self.org.layer, &index)?;
         let mut unlisted = index.versions(Source::Journal)?;
         let since = self.listed_since(&index).await?.filter(|_| !is_full);
-        let selection = Selection::EditedSince(since.unwrap_or(Timestamp::UNIX_EPOCH));
+        let selection = JournalFilter::EditedSince(since.unwrap_or(Timestamp::UNIX_EPOCH));
         let heads = kept::entry_heads(self.org, self.tracker, self.store, selection).await?;
         heads
             .iter()
@@ -140,7 +140,7 @@ impl OrgMemory<'_> {
         if self.org.is_local() {
             let heads = self
                 .tracker
-                .entry_heads(Selection::EditedSince(index.cursor()? - OVERLAP))
+                .entry_heads(JournalFilter::EditedSince(index.cursor()? - OVERLAP))
                 .await?;
             if self.take_in(index, heads, &|_, _| ()).await? > 0 {
                 index.set_cursor(self.store.now())?;

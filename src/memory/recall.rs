@@ -75,7 +75,7 @@ impl OrgMemory<'_> {
         for (docs, is_own, bytes) in [(own, true, own_bytes), (others, false, ITEM_BYTES)] {
             for doc in docs {
                 let fate = self.fate(&doc, question).await?;
-                items.push(Item {
+                items.push(RecallItem {
                     doc,
                     is_own,
                     fate,
@@ -87,7 +87,7 @@ impl OrgMemory<'_> {
     }
 }
 
-struct Item {
+struct RecallItem {
     doc: Doc,
     /// Of an earlier run of the task that asks.
     is_own: bool,
@@ -96,7 +96,7 @@ struct Item {
     bytes: usize,
 }
 
-impl Item {
+impl RecallItem {
     fn text(&self, terms: &[Term], zone: &TimeZone) -> String {
         let doc = &self.doc;
         let mut source = match (doc.source, doc.session.as_str()) {
@@ -124,7 +124,7 @@ impl Item {
 }
 
 /// The task's own runs come first, and then what reviewers said. Drafts come last.
-fn render(mut items: Vec<Item>, terms: &[Term], zone: &TimeZone) -> String {
+fn render(mut items: Vec<RecallItem>, terms: &[Term], zone: &TimeZone) -> String {
     items.sort_by_key(|item| {
         (
             !item.is_own,

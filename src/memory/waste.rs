@@ -36,7 +36,7 @@ pub struct Wasted {
 }
 
 /// One signature's loops over all sessions.
-struct Pattern {
+struct WastePattern {
     first: Loop,
     folder: PathBuf,
     repeats: u32,
@@ -82,7 +82,7 @@ impl OrgMemory<'_> {
             }
             let (
                 action,
-                Pattern {
+                WastePattern {
                     repeats, sessions, ..
                 },
             ) = (if open.is_some() { "refreshed" } else { "filed" }, &pattern);
@@ -115,8 +115,8 @@ impl OrgMemory<'_> {
     }
 
     /// The most repeated first.
-    async fn patterns(&self, span: Duration) -> Result<Vec<Pattern>> {
-        let mut patterns: BTreeMap<String, Pattern> = BTreeMap::new();
+    async fn patterns(&self, span: Duration) -> Result<Vec<WastePattern>> {
+        let mut patterns: BTreeMap<String, WastePattern> = BTreeMap::new();
         for session in self.sessions(span).await? {
             let folder = session.run.map_or(session.folder, |run| run.workplace);
             for found in session
@@ -130,16 +130,17 @@ impl OrgMemory<'_> {
                     found.last_at,
                     format!("{} times in {}", found.repeats, token(&session.id)),
                 );
-                let pattern = patterns
-                    .entry(found.signature.clone())
-                    .or_insert_with(|| Pattern {
-                        first: found,
-                        folder: folder.clone(),
-                        repeats: 0,
-                        sessions: 0,
-                        examples: Vec::new(),
-                        last_at,
-                    });
+                let pattern =
+                    patterns
+                        .entry(found.signature.clone())
+                        .or_insert_with(|| WastePattern {
+                            first: found,
+                            folder: folder.clone(),
+                            repeats: 0,
+                            sessions: 0,
+                            examples: Vec::new(),
+                            last_at,
+                        });
                 (pattern.repeats, pattern.sessions, pattern.last_at) = (
                     pattern.repeats + repeats,
                     pattern.sessions + 1,
@@ -150,7 +151,7 @@ impl OrgMemory<'_> {
                     .extend((pattern.sessions <= EXAMPLES).then_some(example));
             }
         }
-        let mut patterns: Vec<Pattern> = patterns.into_values().collect();
+        let mut patterns: Vec<WastePattern> = patterns.into_values().collect();
         patterns.sort_by_key(|pattern| Reverse(pattern.repeats));
         Ok(patterns)
     }
@@ -182,7 +183,7 @@ impl OrgMemory<'_> {
 
     async fn file(
         &self,
-        pattern: &Pattern,
+        pattern: &WastePattern,
         title: &str,
         call: &str,
         evidence: &str,
@@ -235,7 +236,7 @@ fn shortened(call: &str) -> String {
 }
 
 /// One paragraph, so that a refresh leaves alone what a person has added to the task.
-fn evidence(pattern: &Pattern, call: &str, scrubber: &Scrubber) -> String {
+fn evidence(pattern: &WastePattern, call: &str, scrubber: &Scrubber) -> String {
     let what = if pattern.first.kind == LoopKind::Failing {
         "failed"
     } else {

@@ -155,7 +155,7 @@ impl Window {
 
 /// How much of one of the subscription's windows was used, as the CLI last said.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub struct Reading {
+pub struct QuotaUsage {
     pub window: Window,
     pub percent: f64,
     /// From then on it says nothing.

@@ -61,7 +61,7 @@ impl Entry {
 
 /// Which of a journal's entries to list.
 #[derive(Debug, Clone, Copy)]
-pub enum Selection<'a> {
+pub enum JournalFilter<'a> {
     /// Newest first. The others come oldest first.
     Newest(u32),
     EditedSince(Timestamp),

@@ -153,7 +153,7 @@ impl FromStr for HostRule {
             None => (text, None),
         };
         let host = parse_host(host).ok_or_else(malformed)?;
-        match (port, address_of(&host).map(Reach::of)) {
+        match (port, address_of(&host).map(AddressClass::of)) {
             (Some(port @ LOWEST_FORWARDED_PORT..), _) if is_local(&host) => {
                 Ok(Self::Forwarded(port))
             }
@@ -161,7 +161,7 @@ impl FromStr for HostRule {
                 "this machine is reached by one port at a time, from {LOWEST_FORWARDED_PORT} up, \
                  as in `localhost:5432`"
             )),
-            (_, Some(Reach::Never)) => {
+            (_, Some(AddressClass::Never)) => {
                 Err("a loopback, link-local or reserved address is never let through".to_owned())
             }
             _ => Ok(Self::Named(host, port)),
@@ -191,7 +191,7 @@ impl From<HostRule> for String {
 
 /// What an address takes to be let through.
 #[derive(Debug, Clone, Copy, PartialEq)]
-enum Reach {
+enum AddressClass {
     Public,
     /// It must itself be listed.
     Private,
@@ -199,7 +199,7 @@ enum Reach {
     Never,
 }
 
-impl Reach {
+impl AddressClass {
     fn of(address: IpAddr) -> Self {
         match address.to_canonical() {
             IpAddr::V4(address) => Self::of_v4(address),
@@ -238,7 +238,7 @@ impl Reach {
 /// Why a destination was refused.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Denial {
+pub enum HostDenial {
     NotListed,
     /// The address that it has, which is private or this machine's own.
     Private(IpAddr),
@@ -249,7 +249,7 @@ pub enum Denial {
     AfterARegistry,
 }
 
-impl Denial {
+impl HostDenial {
     /// With the cure, if there is one. `entry` is what was refused.
     pub fn explain(&self, entry: &str) -> String {
         match self {
@@ -344,13 +344,13 @@ impl Network {
     }
 
     /// Before any look-up, since a name that is looked up has left the machine.
-    pub fn judge_name(&self, destination: &Destination) -> Result<(), Denial> {
+    pub fn judge_name(&self, destination: &Destination) -> Result<(), HostDenial> {
         if self.registries.locked.contains(&destination.as_entry()) {
-            Err(Denial::Locked)
+            Err(HostDenial::Locked)
         } else if self.rules().any(|rule| rule.covers(destination)) {
             Ok(())
         } else {
-            Err(Denial::NotListed)
+            Err(HostDenial::NotListed)
         }
     }
 
@@ -360,18 +360,18 @@ impl Network {
         destination: &Destination,
         address: IpAddr,
         is_own: bool,
-    ) -> Result<(), Denial> {
+    ) -> Result<(), HostDenial> {
         if destination.is_local() && address.is_loopback() {
             return self.judge_name(destination);
         }
         let is_named = self
             .rules()
             .any(|rule| rule.names_address(address, destination.port));
-        match Reach::of(address) {
-            Reach::Never => Err(Denial::Never(address)),
-            Reach::Public if !is_own => Ok(()),
+        match AddressClass::of(address) {
+            AddressClass::Never => Err(HostDenial::Never(address)),
+            AddressClass::Public if !is_own => Ok(()),
             _ if is_named || self.is_the_service(destination) => Ok(()),
-            _ => Err(Denial::Private(address)),
+            _ => Err(HostDenial::Private(address)),
         }
     }
 }

@@ -370,7 +370,7 @@ pub fn is_a_readers_session(id: Uuid) -> bool {
 
 /// The judgement on a process that has ended.
 #[derive(Debug, Clone, PartialEq)]
-pub struct Verdict {
+pub struct AttemptResult {
     pub outcome: Outcome,
     pub reason: Option<String>,
     /// Set where the task is not to blame. It overrides the outcome.
@@ -384,7 +384,7 @@ pub struct Verdict {
     pub ended_at: Timestamp,
 }
 
-impl Verdict {
+impl AttemptResult {
     pub fn new(outcome: Outcome, reason: Option<String>, ended_at: Timestamp) -> Self {
         Self {
             outcome,

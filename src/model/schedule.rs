@@ -45,7 +45,7 @@ pub struct Schedule {
 
 /// What the store remembers of a job that has been attempted.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct History {
+pub struct JobHistory {
     pub attempted_at: Timestamp,
     /// The slot that the attempt used up. An interval is counted from here, so it does not drift.
     pub slot: Timestamp,
@@ -58,7 +58,7 @@ pub struct History {
     pub slot_ahead: Option<Timestamp>,
 }
 
-impl History {
+impl JobHistory {
     /// An attempt outside the schedule.
     pub fn at(time: Timestamp) -> Self {
         Self {
@@ -101,13 +101,13 @@ impl History {
 pub enum Due {
     No,
     /// Store this history, then run.
-    Run(History),
+    Run(JobHistory),
     /// Store this history, and do not run: a slot has expired, or the clock was set back.
-    Note(History),
+    Note(JobHistory),
 }
 
 impl Schedule {
-    pub fn due(&self, history: Option<History>, now: Timestamp) -> Due {
+    pub fn due(&self, history: Option<JobHistory>, now: Timestamp) -> Due {
         let tolerated = if matches!(self.rhythm, Rhythm::Every(_)) {
             SignedDuration::ZERO
         } else {
@@ -133,19 +133,19 @@ impl Schedule {
         if !unused {
             Due::No
         } else if self.expiry(slot).is_none_or(|expiry| now < expiry) {
-            Due::Run(History::after_attempt(history, slot, now))
+            Due::Run(JobHistory::after_attempt(history, slot, now))
         } else {
             // A job that never ran has no attempt to remember, so the start of time stands in.
-            Due::Note(History {
+            Due::Note(JobHistory {
                 missed: Some(slot),
-                ..history.unwrap_or(History::at(Timestamp::UNIX_EPOCH))
+                ..history.unwrap_or(JobHistory::at(Timestamp::UNIX_EPOCH))
             })
         }
     }
 
     /// A slot that has expired unused since the last attempt, whether or not a worker was there to
     /// note that.
-    pub fn missed(&self, history: History, now: Timestamp) -> Option<Timestamp> {
+    pub fn missed(&self, history: JobHistory, now: Timestamp) -> Option<Timestamp> {
         let history = history.as_of(now);
         if history.missed.is_some() {
             return history.missed;
@@ -161,7 +161,7 @@ impl Schedule {
     /// The slots after `time`. Those of a new interval job begin with `time` itself.
     pub fn coming(
         &self,
-        history: Option<History>,
+        history: Option<JobHistory>,
         time: Timestamp,
     ) -> impl Iterator<Item = Timestamp> {
         let history = history.map(|history| history.as_of(time));
@@ -173,7 +173,7 @@ impl Schedule {
         std::iter::successors(first, |slot| self.after(*slot))
     }
 
-    fn latest(&self, history: Option<History>, now: Timestamp) -> Option<Timestamp> {
+    fn latest(&self, history: Option<JobHistory>, now: Timestamp) -> Option<Timestamp> {
         match (&self.rhythm, history) {
             (Rhythm::Calendar(cron), _) => Some(
                 cron.find_previous_occurrence(&self.whole_second(now)?, true)
@@ -181,7 +181,7 @@ impl Schedule {
                     .timestamp(),
             ),
             (Rhythm::Every(_), None) => Some(now),
-            (Rhythm::Every(interval), Some(History { slot, .. })) => {
+            (Rhythm::Every(interval), Some(JobHistory { slot, .. })) => {
                 let interval = i64::try_from(interval.as_millis()).ok()?.max(1);
                 let passed = now.as_millisecond() - slot.as_millisecond();
                 Timestamp::from_millisecond(now.as_millisecond() - passed.rem_euclid(interval)).ok()

@@ -38,7 +38,7 @@ pub enum Setback {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Response {
+pub enum Recovery {
     /// Nothing was done, so the task goes back to Ready and a job keeps its slot.
     Undo,
     /// Resume once the hold has lifted, which uses up no resume.
@@ -52,7 +52,7 @@ pub enum Response {
 
 /// How far a run has got.
 #[derive(Debug, Clone, Copy)]
-pub struct Progress {
+pub struct RunProgress {
     pub worked: bool,
     pub has_resumes_left: bool,
 }
@@ -60,16 +60,16 @@ pub struct Progress {
 impl Setback {
     pub fn response(
         self,
-        Progress {
+        RunProgress {
             worked,
             has_resumes_left,
-        }: Progress,
-    ) -> Response {
+        }: RunProgress,
+    ) -> Recovery {
         let resume = |pause, outcome| {
             if has_resumes_left {
-                Response::Resume { pause }
+                Recovery::Resume { pause }
             } else {
-                Response::GiveUp(outcome)
+                Recovery::GiveUp(outcome)
             }
         };
         match self {
@@ -80,21 +80,21 @@ impl Setback {
             | Self::ClaudeUnavailable
             | Self::NoSandbox => {
                 if worked {
-                    Response::AwaitHold
+                    Recovery::AwaitHold
                 } else {
-                    Response::Undo
+                    Recovery::Undo
                 }
             }
             Self::Stall => resume(true, Outcome::Stalled),
             Self::ApiFailure => resume(true, Outcome::Failed),
             Self::Vanished => resume(false, Outcome::Lost),
-            Self::NoConversation if worked => Response::GiveUp(Outcome::Lost),
-            Self::NoConversation => Response::StartAfresh,
-            Self::BrokenWorkplace => Response::Undo,
+            Self::NoConversation if worked => Recovery::GiveUp(Outcome::Lost),
+            Self::NoConversation => Recovery::StartAfresh,
+            Self::BrokenWorkplace => Recovery::Undo,
         }
     }
 
-    pub fn hold_reason(self, progress: Progress) -> Option<HoldReason> {
+    pub fn hold_reason(self, progress: RunProgress) -> Option<HoldReason> {
         match self {
             Self::UsageLimit { .. } => Some(HoldReason::UsageLimit),
             Self::Overage { .. } | Self::Billing => Some(HoldReason::Billing),

@@ -39,13 +39,13 @@ pub enum Upper<'a> {
 
 /// The changes of each task that has been read, oldest first, by its claim key.
 #[derive(Default)]
-pub struct History(pub HashMap<String, Vec<Change>>);
+pub struct StackHistory(pub HashMap<String, Vec<Change>>);
 
 /// The changes of the task with this claim key have yet to be read.
 #[derive(Debug)]
 pub struct Unread(pub String);
 
-impl History {
+impl StackHistory {
     /// The changes that lie below `upper`, the lowest first. The queue, the start of a run, `review`
     /// and `accept` all go by this.
     pub fn below(&self, upper: Upper<'_>) -> Result<Vec<&Change>, Unread> {

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::network::Denial;
+use super::network::HostDenial;
 
 /// Of each list in [`Traffic`], since a child can make up any number of names.
 const MAX_LISTED_HOSTS: usize = 30;
@@ -16,7 +16,7 @@ pub struct Traffic {
     pub reached: BTreeSet<String>,
     pub refused: BTreeSet<String>,
     /// Why, for each that was refused.
-    denials: BTreeMap<String, Denial>,
+    denials: BTreeMap<String, HostDenial>,
     /// Whether there were more than are listed.
     pub is_cut: bool,
 }
@@ -30,7 +30,7 @@ impl Traffic {
         }
     }
 
-    pub fn note_refused(&mut self, entry: String, denial: Denial) {
+    pub fn note_refused(&mut self, entry: String, denial: HostDenial) {
         if self.refused.len() < MAX_LISTED_HOSTS {
             self.refused.insert(entry.clone());
             self.denials.insert(entry, denial);
@@ -76,7 +76,7 @@ mod tests {
     fn a_flood_of_names_crowds_out_no_refusal() {
         let mut traffic = Traffic::default();
         (0..1000).for_each(|number| traffic.note_reached(format!("{number}.test")));
-        traffic.note_refused("example.com".to_owned(), Denial::NotListed);
+        traffic.note_refused("example.com".to_owned(), HostDenial::NotListed);
         assert_eq!(
             (traffic.reached.len(), traffic.refused.len()),
             (MAX_LISTED_HOSTS, 1)

@@ -7,7 +7,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::sandbox::{Enclosure, Report};
+use super::sandbox::{SandboxReport, SandboxSpec};
 use crate::files::keep_files_private;
 
 /// The child's environment is not here: it may hold secrets, so the keeper inherits it instead.
@@ -25,7 +25,7 @@ pub struct Spec {
     pub session: Option<serde_json::Value>,
     pub umask: u32,
     #[serde(default)]
-    pub sandbox: Option<Enclosure>,
+    pub sandbox: Option<SandboxSpec>,
     /// A child with a folder otherwise outlives the process that has started it.
     #[serde(default)]
     pub ends_with_the_worker: bool,
@@ -98,7 +98,7 @@ pub struct Exit {
     pub summary: serde_json::Value,
     /// If it was to run in one.
     #[serde(default)]
-    pub sandbox: Option<Box<Report>>,
+    pub sandbox: Option<Box<SandboxReport>>,
 }
 
 impl Exit {

@@ -29,10 +29,10 @@ use super::environment::Environment;
 use super::gap::Gap;
 use super::launch::{self, FOLDER_VERB, LiveKeeper};
 use super::parent::Parent;
-use super::tree::{self, Mark};
+use super::tree::{self, ProcessMarker};
 use crate::files::{create_folder, read_json, write_plain};
 
-pub enum State {
+pub enum ChildState {
     Unstarted,
     Alive,
     Ended(Exit),
@@ -108,7 +108,7 @@ impl ChildFolder {
                 None => Stdio::null(),
             };
             let mut keeper =
-                launch::keeper_command(FOLDER_VERB, environment, &Mark::of_run(run_id))?
+                launch::keeper_command(FOLDER_VERB, environment, &ProcessMarker::of_run(run_id))?
                     .arg(&self.path)
                     .stdin(control)
                     .stdout(stdout)
@@ -146,7 +146,7 @@ impl ChildFolder {
             return Ok(());
         };
         let keeper = LiveKeeper {
-            mark: &Mark::of_run(run_id),
+            mark: &ProcessMarker::of_run(run_id),
             time_limit: self.spec().map_or(Duration::ZERO, |spec| spec.time_limit),
             ask_to_stop: &|| _ = self.cancel(),
         };
@@ -159,20 +159,20 @@ impl ChildFolder {
     }
 
     /// `Ended` is only ever said once nothing of the attempt lives.
-    pub async fn state(&self, run_id: &str) -> Result<State> {
+    pub async fn state(&self, run_id: &str) -> Result<ChildState> {
         if self.is_alive() {
-            return Ok(State::Alive);
+            return Ok(ChildState::Alive);
         }
         fs::remove_file(self.control()).ok();
         if let Some(exit) = self.exit_record() {
-            return Ok(State::Ended(exit));
+            return Ok(ChildState::Ended(exit));
         }
         if self.pending().exists() {
-            return Ok(State::Unstarted);
+            return Ok(ChildState::Unstarted);
         }
-        tree::end_marked(&Mark::of_run(run_id)).await?;
+        tree::end_marked(&ProcessMarker::of_run(run_id)).await?;
         let ran = self.time_until_last_output().unwrap_or_default();
-        Ok(State::Ended(Exit {
+        Ok(ChildState::Ended(Exit {
             ran,
             ..Exit::unreported(ExitStatus::Unknown, None)
         }))
@@ -202,8 +202,8 @@ impl ChildFolder {
         self.launch(run_id, environment)?;
         self.wait(run_id, parent).await?;
         match self.state(run_id).await? {
-            State::Ended(exit) => Ok(exit),
-            State::Unstarted | State::Alive => Err(self.keeper_failure()),
+            ChildState::Ended(exit) => Ok(exit),
+            ChildState::Unstarted | ChildState::Alive => Err(self.keeper_failure()),
         }
     }
 

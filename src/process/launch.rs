@@ -12,7 +12,7 @@ use tokio::time::sleep;
 use super::environment::Environment;
 use super::own_path;
 use super::parent::Parent;
-use super::tree::{self, Mark};
+use super::tree::{self, ProcessMarker};
 
 /// The hidden commands that make this program a keeper.
 pub const FOLDER_VERB: &str = "__keeper";
@@ -24,7 +24,11 @@ const WIND_UP: Duration = Duration::from_secs(60);
 const STOP_CHECK_INTERVAL: Duration = Duration::from_secs(2);
 
 /// A child with a folder inherits the keeper's environment, so that no secret is written anywhere.
-pub fn keeper_command(verb: &str, environment: &Environment, mark: &Mark) -> Result<Command> {
+pub fn keeper_command(
+    verb: &str,
+    environment: &Environment,
+    mark: &ProcessMarker,
+) -> Result<Command> {
     let mut command = Command::new(own_path()?);
     command.arg(verb).current_dir("/");
     command.env_clear().envs(environment.variables());
@@ -33,7 +37,7 @@ pub fn keeper_command(verb: &str, environment: &Environment, mark: &Mark) -> Res
 }
 
 pub struct LiveKeeper<'a> {
-    pub mark: &'a Mark,
+    pub mark: &'a ProcessMarker,
     /// Its child's.
     pub time_limit: Duration,
     pub ask_to_stop: &'a dyn Fn(),

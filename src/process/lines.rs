@@ -12,7 +12,7 @@ const MAX_LINE_BYTES: usize = 4 << 20;
 pub const CHUNK_BYTES: usize = 64 << 10;
 
 /// Bytes as they came, with their line end if they had one.
-pub struct Piece<'a> {
+pub struct LineChunk<'a> {
     pub bytes: &'a [u8],
     /// `false` for each part of a line that is over the limit.
     pub whole: bool,
@@ -25,11 +25,11 @@ pub struct Splitter {
 }
 
 impl Splitter {
-    pub fn push(&mut self, mut chunk: &[u8], mut take: impl FnMut(Piece<'_>)) {
+    pub fn push(&mut self, mut chunk: &[u8], mut take: impl FnMut(LineChunk<'_>)) {
         while let Some(end) = memchr::memchr(b'\n', chunk) {
             let (line, rest) = chunk.split_at(end + 1);
             if self.pending.is_empty() && !self.overlong {
-                take(Piece {
+                take(LineChunk {
                     bytes: line,
                     whole: true,
                 });
@@ -43,9 +43,9 @@ impl Splitter {
     }
 
     /// Hands over a last line that has no line end.
-    pub fn finish(&mut self, mut take: impl FnMut(Piece<'_>)) {
+    pub fn finish(&mut self, mut take: impl FnMut(LineChunk<'_>)) {
         if !self.pending.is_empty() {
-            take(Piece {
+            take(LineChunk {
                 bytes: &self.pending,
                 whole: !self.overlong,
             });
@@ -54,10 +54,10 @@ impl Splitter {
         self.overlong = false;
     }
 
-    fn hold(&mut self, bytes: &[u8], mut take: impl FnMut(Piece<'_>)) {
+    fn hold(&mut self, bytes: &[u8], mut take: impl FnMut(LineChunk<'_>)) {
         if self.pending.len() + bytes.len() > MAX_LINE_BYTES {
             self.overlong = true;
-            take(Piece {
+            take(LineChunk {
                 bytes: &self.pending,
                 whole: false,
             });
@@ -88,7 +88,7 @@ impl Tail {
     }
 
     /// Hands over what is new. With `last`, the writer is gone, so an unended line counts too.
-    pub fn read(&mut self, last: bool, mut take: impl FnMut(Piece<'_>)) -> io::Result<()> {
+    pub fn read(&mut self, last: bool, mut take: impl FnMut(LineChunk<'_>)) -> io::Result<()> {
         let file = match File::open(&self.path) {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(()),
             opened => opened?,
@@ -192,7 +192,7 @@ mod tests {
         let mut random = fastrand::Rng::with_seed(1);
         for _ in 0..5 {
             let (mut all, mut whole) = (Vec::new(), Vec::new());
-            let mut take = |piece: Piece<'_>| {
+            let mut take = |piece: LineChunk<'_>| {
                 all.extend_from_slice(piece.bytes);
                 whole.extend(
                     piece

@@ -21,12 +21,12 @@ pub fn descendants() -> BTreeSet<i32> {
 
 /// A variable that every process below one keeper inherits, by which they can be found once that
 /// keeper is gone.
-pub struct Mark {
+pub struct ProcessMarker {
     pub variable: &'static str,
     pub value: String,
 }
 
-impl Mark {
+impl ProcessMarker {
     pub fn of_run(run_id: &str) -> Self {
         Self {
             variable: RUN_VAR,
@@ -53,7 +53,7 @@ impl Mark {
 
 /// Ends the processes that carry `mark`, and their descendants, which may have dropped it. SIGTERM
 /// comes first, since it lets the CLI save its state.
-pub async fn end_marked(mark: &Mark) -> Result<()> {
+pub async fn end_marked(mark: &ProcessMarker) -> Result<()> {
     let marked = || family(|process| mark.is_on(process));
     let began = Instant::now();
     let mut strays = marked();
@@ -73,7 +73,7 @@ pub async fn end_marked(mark: &Mark) -> Result<()> {
 }
 
 /// The processes that carry `mark` and have one of `verbs` as their first argument.
-pub fn find(mark: &Mark, verbs: &[&str]) -> Vec<Process> {
+pub fn find(mark: &ProcessMarker, verbs: &[&str]) -> Vec<Process> {
     let has_a_verb = |process: &Process| {
         let arguments = process.cmdline().unwrap_or_default();
         arguments

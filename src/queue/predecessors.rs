@@ -7,7 +7,7 @@ use anyhow::Result;
 
 use super::ready::Standing;
 use crate::model::change::{Change, Sharing};
-use crate::model::stack::{History, Upper, left_hanging, unfit_to_build_on};
+use crate::model::stack::{StackHistory, Upper, left_hanging, unfit_to_build_on};
 use crate::model::task::{Stage, Task};
 use crate::store::Store;
 use crate::tracker::Tracker;
@@ -144,7 +144,7 @@ impl<'a> Predecessors<'a> {
             task: &self.tracker.claim_key(&task.id),
             follows: &follows,
         };
-        self.store.below(upper, &mut History::default()).await
+        self.store.below(upper, &mut StackHistory::default()).await
     }
 
     async fn rejected_one(&self, task: &Task, below: &[Change]) -> Result<Option<String>> {

@@ -10,13 +10,13 @@ use crate::model::run::{Flag, Run};
 use crate::model::text::some_of;
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
-struct Cause<'a> {
+struct BaseFailure<'a> {
     workplace: &'a Path,
     base: &'a str,
     checks: Vec<&'a str>,
 }
 
-fn cause(run: &Run) -> Option<Cause<'_>> {
+fn cause(run: &Run) -> Option<BaseFailure<'_>> {
     if run.failed() || run.flags.iter().any(|flag| *flag != Flag::CheckFailed) {
         return None;
     }
@@ -33,7 +33,7 @@ fn cause(run: &Run) -> Option<Cause<'_>> {
         checks.push(check.name.as_str());
     }
     let base = run.record.change.as_ref()?.base.as_ref()?.short();
-    (!checks.is_empty()).then_some(Cause {
+    (!checks.is_empty()).then_some(BaseFailure {
         workplace: &run.workplace,
         base,
         checks,
@@ -42,7 +42,7 @@ fn cause(run: &Run) -> Option<Cause<'_>> {
 
 /// An item for each base that several of `runs` have failed on, and the runs that are left.
 pub fn group(runs: &[Run]) -> (Vec<Item>, Vec<&Run>) {
-    let mut by_cause: BTreeMap<Cause<'_>, Vec<&Run>> = BTreeMap::new();
+    let mut by_cause: BTreeMap<BaseFailure<'_>, Vec<&Run>> = BTreeMap::new();
     for run in runs {
         if let Some(cause) = cause(run) {
             by_cause.entry(cause).or_default().push(run);
@@ -61,7 +61,7 @@ pub fn group(runs: &[Run]) -> (Vec<Item>, Vec<&Run>) {
 }
 
 /// It is the first run's, so that a person is not notified again as more tasks join it.
-fn item(cause: &Cause<'_>, mut alike: Vec<&Run>) -> Item {
+fn item(cause: &BaseFailure<'_>, mut alike: Vec<&Run>) -> Item {
     alike.sort_by_key(|run| run.started_at);
     let detail = format!(
         "{} fails on the base {} too, and that is all that tasks {} are flagged for",

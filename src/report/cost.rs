@@ -41,7 +41,7 @@ pub struct Row {
 }
 
 #[derive(Debug, Serialize)]
-pub struct Report {
+pub struct CostReport {
     pub by: By,
     pub since: Timestamp,
     /// Days in their order, and anything else by cost.
@@ -92,7 +92,7 @@ pub async fn report(
     by: By,
     org: Option<&str>,
     since: Timestamp,
-) -> Result<Report> {
+) -> Result<CostReport> {
     let (zone, now) = (config.zone(), Timestamp::now());
     // The store sums days at one offset from UTC, so each stretch between clock changes is asked
     // for apart.
@@ -139,7 +139,7 @@ pub async fn report(
     if by != By::Day {
         rows.sort_by(|one, other| other.usd().total_cmp(&one.usd()));
     }
-    Ok(Report {
+    Ok(CostReport {
         by,
         since,
         rows,

@@ -27,7 +27,7 @@ pub struct OutcomeCount {
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Event {
+pub struct HistoryEvent {
     #[serde(deserialize_with = "millisecond::required::deserialize")]
     pub at: Timestamp,
     pub run: String,
@@ -86,7 +86,7 @@ impl Store {
     }
 
     /// Oldest first.
-    pub async fn events_since(&self, since: Timestamp) -> Result<Vec<Event>> {
+    pub async fn events_since(&self, since: Timestamp) -> Result<Vec<HistoryEvent>> {
         self.rows(sql!(
             "SELECT happened_at AS at, run_id AS run, events.revision, org, kind, subject, events.phase,
                  CASE events.phase WHEN 'closed' THEN outcome END AS outcome

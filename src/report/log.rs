@@ -6,11 +6,11 @@ use crate::claude::folder::RunFolder;
 use crate::claude::readable::describe;
 use crate::model::run::{Kind, Run};
 use crate::process::folder::ChildFolder;
-use crate::process::lines::Piece;
+use crate::process::lines::LineChunk;
 
 /// The output of one of a run's processes.
-pub struct Part {
-    pub role: Role,
+pub struct LogPart {
+    pub role: LogRole,
     pub heading: Option<String>,
     pub child: ChildFolder,
     /// Whether it is plain text, and not a session's events.
@@ -18,7 +18,7 @@ pub struct Part {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Role {
+pub enum LogRole {
     Precheck,
     Setup,
     Attempt,
@@ -39,19 +39,19 @@ pub fn require_folder(run: &Run, folder: &RunFolder) -> Result<()> {
 }
 
 /// All that comes before the checks, as far as it has begun.
-pub fn of_work(run: &Run, folder: &RunFolder) -> Vec<Part> {
+pub fn of_work(run: &Run, folder: &RunFolder) -> Vec<LogPart> {
     let mut parts = Vec::new();
     // A job that has not started has nothing to show but its precheck.
     if run.kind == Kind::Job && run.attempts.count == 0 {
-        parts.push(Part {
-            role: Role::Precheck,
+        parts.push(LogPart {
+            role: LogRole::Precheck,
             heading: None,
             child: folder.precheck(),
             is_command: true,
         });
     }
-    parts.extend(Part::if_begun(
-        Role::Setup,
+    parts.extend(LogPart::if_begun(
+        LogRole::Setup,
         "setup".to_owned(),
         folder.setup(),
     ));
@@ -62,8 +62,8 @@ pub fn of_work(run: &Run, folder: &RunFolder) -> Vec<Part> {
             (true, false) => Some("the session, resumed".to_owned()),
             _ => None,
         };
-        parts.push(Part {
-            role: Role::Attempt,
+        parts.push(LogPart {
+            role: LogRole::Attempt,
             heading,
             child: folder.attempt(number),
             is_command: run.is_command(),
@@ -73,7 +73,7 @@ pub fn of_work(run: &Run, folder: &RunFolder) -> Vec<Part> {
 }
 
 /// As they last ran, after any repair.
-pub fn of_checks(run: &Run, folder: &RunFolder) -> Vec<Part> {
+pub fn of_checks(run: &Run, folder: &RunFolder) -> Vec<LogPart> {
     let checks = &run.plan.terms.checks;
     let mut parts = Vec::new();
     for (index, check) in checks.iter().enumerate() {
@@ -81,16 +81,16 @@ pub fn of_checks(run: &Run, folder: &RunFolder) -> Vec<Part> {
             Some(ended) => format!("check {}, {}", check.name, ended.result),
             None => format!("check {}", check.name),
         };
-        parts.extend(Part::if_begun(
-            Role::Check(index),
+        parts.extend(LogPart::if_begun(
+            LogRole::Check(index),
             heading,
             folder.check(index),
         ));
     }
     for (index, trial) in run.plan.terms.possible_trials() {
         let heading = format!("check {}, {}", checks[index].name, trial.worded());
-        parts.extend(Part::if_begun(
-            Role::Trial,
+        parts.extend(LogPart::if_begun(
+            LogRole::Trial,
             heading,
             folder.trial(index, trial),
         ));
@@ -98,8 +98,8 @@ pub fn of_checks(run: &Run, folder: &RunFolder) -> Vec<Part> {
     parts
 }
 
-impl Part {
-    fn if_begun(role: Role, heading: String, child: ChildFolder) -> Option<Self> {
+impl LogPart {
+    fn if_begun(role: LogRole, heading: String, child: ChildFolder) -> Option<Self> {
         child.stdout().exists().then_some(Self {
             role,
             heading: Some(heading),
@@ -112,7 +112,7 @@ impl Part {
         self.heading.as_ref().map(|heading| format!("-- {heading}"))
     }
 
-    pub fn stdout_lines(&self, piece: &Piece<'_>) -> Vec<String> {
+    pub fn stdout_lines(&self, piece: &LineChunk<'_>) -> Vec<String> {
         if self.is_command {
             vec![text(piece)]
         } else if piece.whole {
@@ -126,10 +126,10 @@ impl Part {
     }
 }
 
-pub fn stderr_line(piece: &Piece<'_>) -> String {
+pub fn stderr_line(piece: &LineChunk<'_>) -> String {
     format!("stderr: {}", text(piece))
 }
 
-pub fn text(piece: &Piece<'_>) -> String {
+pub fn text(piece: &LineChunk<'_>) -> String {
     String::from_utf8_lossy(piece.bytes).trim_end().to_owned()
 }

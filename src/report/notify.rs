@@ -30,14 +30,14 @@ const DISCORD_BYTES: usize = 1990;
 const NTFY_BYTES: usize = 4000;
 const SLACK_BYTES: usize = 12_000;
 
-pub struct Message {
+pub struct Notification {
     plain: String,
     markdown: String,
     /// What a program gets beside the text.
     data: Value,
 }
 
-impl Message {
+impl Notification {
     pub fn about(item: &Item, config: &Config) -> Self {
         let scrubber = Scrubber::new(config);
         let item = &Item {

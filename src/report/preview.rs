@@ -16,7 +16,7 @@ use crate::limits::decision::{Admission, Refusal};
 use crate::model::hold::Hold;
 use crate::model::plan::Want;
 use crate::model::run::{Kind, Phase, Run};
-use crate::model::schedule::{Due, History};
+use crate::model::schedule::{Due, JobHistory};
 use crate::model::task::Task;
 use crate::model::text::counted;
 use crate::process::parent::Parent;
@@ -278,13 +278,13 @@ impl Preview {
         })?;
         for job in chosen {
             let due = if only.is_some() {
-                Due::Run(History::at(now))
+                Due::Run(JobHistory::at(now))
             } else {
                 timetable.due(job, now)
             };
             let (action, detail) = match (due, admission.refusal(job.work.want())) {
                 (Due::Run(_), Some(obstacle)) => self.refused(config, &obstacle),
-                (Due::Run(History { slot, .. }), None) => {
+                (Due::Run(JobHistory { slot, .. }), None) => {
                     let condition = if job.work.filing().is_some() {
                         ", and files a task unless its last is still open"
                     } else if job.precheck.is_some() {
@@ -298,7 +298,7 @@ impl Preview {
                     )
                 }
                 (
-                    Due::Note(History {
+                    Due::Note(JobHistory {
                         missed: Some(slot), ..
                     }),
                     _,

@@ -11,7 +11,7 @@ use super::next_task::WaitingTask;
 use super::situation::Situation;
 use super::{fleet, signals};
 use crate::jobs::timetable::NextJob;
-use crate::model::hold::{Hold, Reading};
+use crate::model::hold::{Hold, QuotaUsage};
 use crate::model::run::{Phase, Run};
 use crate::model::task::Stage;
 use crate::store::KnownTask;
@@ -43,7 +43,7 @@ pub struct Status {
     /// For each org, how many tasks are known to be in each open stage.
     pub queues: BTreeMap<String, BTreeMap<Stage, u64>>,
     pub today: Row,
-    pub quota: Vec<Reading>,
+    pub quota: Vec<QuotaUsage>,
     pub signals: Vec<signals::ListedSignal>,
 }
 

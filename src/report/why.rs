@@ -16,14 +16,14 @@ use crate::model::text::shell_word;
 use crate::store::notices::NoticeKind;
 
 #[derive(Serialize)]
-pub struct Answer {
+pub struct Explanation {
     pub kind: Kind,
     pub subject: String,
     pub lines: Vec<String>,
     pub last_run: Option<Run>,
 }
 
-pub async fn of_task(situation: &Situation<'_>, org: &Org, task: &Task) -> Result<Answer> {
+pub async fn of_task(situation: &Situation<'_>, org: &Org, task: &Task) -> Result<Explanation> {
     let last_run = last_run_of(situation, org, task).await?;
     let mut lines = vec![format!(
         "Task {} of {}, \"{}\", is {}.",
@@ -35,7 +35,7 @@ pub async fn of_task(situation: &Situation<'_>, org: &Org, task: &Task) -> Resul
     lines.extend(prospect(situation, org, task).await?);
     let closed = last_run.as_ref().filter(|run| run.phase == Phase::Closed);
     lines.extend(closed.map(|run| ran(situation.config, run)));
-    Ok(Answer {
+    Ok(Explanation {
         kind: Kind::Task,
         subject: task.id.clone(),
         lines,
@@ -80,7 +80,7 @@ async fn last_run_of(situation: &Situation<'_>, org: &Org, task: &Task) -> Resul
     Ok(runs.await?.pop())
 }
 
-pub async fn of_job(situation: &Situation<'_>, job: &Job) -> Result<Answer> {
+pub async fn of_job(situation: &Situation<'_>, job: &Job) -> Result<Explanation> {
     let Situation { config, store, .. } = *situation;
     let last = situation.timetable.last(job, store).await?;
     let mut lines = vec![format!(
@@ -120,7 +120,7 @@ pub async fn of_job(situation: &Situation<'_>, job: &Job) -> Result<Answer> {
             .iter()
             .find(|intent| intent.subject == job.name && intent.action != Action::Settle),
     ));
-    Ok(Answer {
+    Ok(Explanation {
         kind: Kind::Job,
         subject: job.name.clone(),
         lines,

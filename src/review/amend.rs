@@ -4,7 +4,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::Tell;
 use super::decision::Selection;
-use crate::git::show::View;
+use crate::git::show::DiffOptions;
 use crate::process::parent::Parent;
 
 /// Each result is said as it comes.
@@ -29,7 +29,7 @@ pub async fn amend(selection: &Selection<'_>, say: Tell<'_>, tell: Tell<'_>) -> 
         let mut stat = Vec::new();
         // If they cannot be shown, the revision may be damaged, which amending mends.
         if let Ok(Some(edits)) = changes.edits(&change).await {
-            edits.show(View::Stat, &mut stat).await?;
+            edits.show(DiffOptions::Stat, &mut stat).await?;
         }
         let before = change.revision_id();
         let last_run = ticket.last_run().await?.map(|run| run.id);

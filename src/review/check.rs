@@ -9,13 +9,13 @@ use super::commit_message;
 use super::decision::{Selection, ensure_no_run_in};
 use super::ticket::{self, Ticket};
 use crate::claude::folder::RunFolder;
-use crate::git::check_worktree::Which;
-use crate::git::commit::Draft;
+use crate::git::check_worktree::WorktreeChoice;
+use crate::git::commit::CommitDraft;
 use crate::model::assessment;
 use crate::model::change::{Change, Event, Part};
 use crate::model::check::Judgement;
 use crate::model::text::some_of;
-use crate::verify::{Runner, Site, Trees, Verified};
+use crate::verify::{CheckContext, CheckRunner, Trees, Verified};
 
 /// Each verdict is said as it comes. It fails unless all has passed, with no flag.
 pub async fn check(selection: &Selection<'_>, say: Tell<'_>, tell: Tell<'_>) -> Result<()> {
@@ -40,13 +40,13 @@ pub(super) async fn site<'a>(
     part: &Part,
     logs: RunFolder,
     tell: Tell<'a>,
-) -> Result<Site<'a>> {
+) -> Result<CheckContext<'a>> {
     let changes = &ticket.changes;
     let checkout = changes.open(&changes.top_of(part)?).await?;
     let task = ticket.task.id.clone();
     let announce = Box::new(move |what: &str| tell(&format!("Running {what} for task {task}.")));
     let workplace = changes.folder_of(part)?;
-    let mut site = Site::for_a_person(
+    let mut site = CheckContext::for_a_person(
         changes.config,
         ticket.org,
         &workplace,
@@ -107,7 +107,7 @@ async fn check_one(
             "Task {id} ran in place, so its checks see your files as they are, and its verdict stays."
         ));
         let site = site(ticket, part, logs.clone(), tell).await?;
-        let mut runner = Runner::in_place(site, &changes.folder_of(part)?);
+        let mut runner = CheckRunner::in_place(site, &changes.folder_of(part)?);
         let verified = runner.verify_in_place().await;
         runner.finish().await;
         in_place = Some(verified?);
@@ -115,11 +115,16 @@ async fn check_one(
 
     let config = checkout.git().config().await?;
     let site = site(ticket, part, logs, tell).await?;
-    let mut runner =
-        Runner::in_check_worktree(site, &checkout, &config, Which::Warm(Duration::ZERO)).await?;
+    let mut runner = CheckRunner::in_check_worktree(
+        site,
+        &checkout,
+        &config,
+        WorktreeChoice::Warm(Duration::ZERO),
+    )
+    .await?;
     let mut refusal = None;
     if let Some(hooks) = checkout.commit_hooks(&config).filter(|_| !part.is_empty()) {
-        let draft = Draft {
+        let draft = CommitDraft {
             tree: trees.result.clone(),
             message: commit_message::of_task(&ticket.task.title, change.summary(), &change),
             author: None,

@@ -9,7 +9,7 @@ use crate::model::task::{Stage, TaskEdit, checked_title};
 use crate::queue::links;
 
 #[derive(Default)]
-pub struct Request {
+pub struct EditRequest {
     /// Its links have whole ids.
     pub edit: TaskEdit,
     /// All that the task is to have.
@@ -21,7 +21,7 @@ pub struct Request {
 
 impl Ticket<'_> {
     /// Returns what to tell the person.
-    pub async fn edit(&self, mut request: Request) -> Result<String> {
+    pub async fn edit(&self, mut request: EditRequest) -> Result<String> {
         let store = self.changes.store;
         let edit = &mut request.edit;
         let title = edit.title.as_deref().unwrap_or("unchanged");
@@ -122,7 +122,7 @@ impl Ticket<'_> {
         links::refuse_a_cycle(tracker, &self.task.id, &all).await
     }
 
-    async fn require_room(&self, request: &Request) -> Result<()> {
+    async fn require_room(&self, request: &EditRequest) -> Result<()> {
         let mut kept = self.changes.store.attachment_names(&self.claim_key).await?;
         kept.retain(|name| {
             !request.drops_attachments && request.attachments.iter().all(|new| new.name != *name)

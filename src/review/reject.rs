@@ -12,7 +12,7 @@ use crate::model::change::{Change, Event};
 use crate::model::task::Stage;
 use crate::model::text::some_of;
 
-pub struct Request<'a> {
+pub struct RejectRequest<'a> {
     pub comment: Option<&'a str>,
     /// Its edits are to stay in the checkouts, so no patch is made that takes them out.
     pub keeps_files: bool,
@@ -21,7 +21,7 @@ pub struct Request<'a> {
 /// If one cannot be rejected, nothing is changed. Each result is said as it comes.
 pub async fn reject(
     selection: &Selection<'_>,
-    request: &Request<'_>,
+    request: &RejectRequest<'_>,
     say: Tell<'_>,
     tell: Tell<'_>,
 ) -> Result<()> {
@@ -85,7 +85,7 @@ async fn rejectable_change(ticket: &Ticket<'_>, tell: Tell<'_>) -> Result<Change
 async fn close(
     ticket: &Ticket<'_>,
     change: &mut Change,
-    request: &Request<'_>,
+    request: &RejectRequest<'_>,
     comment: &str,
 ) -> Result<String> {
     let was_rejected = change.is_rejected();

@@ -12,7 +12,7 @@ use crate::model::assessment::{self, Care};
 use crate::model::change::{Cause, Change, Event, Outlook, Stat};
 use crate::model::check::CheckResult;
 use crate::model::run::{Flag, Outcome, Run};
-use crate::model::stack::{History, Upper, is_stale, landing_order, pass_care_down};
+use crate::model::stack::{StackHistory, Upper, is_stale, landing_order, pass_care_down};
 use crate::model::task::{Stage, Task};
 use crate::process::parent::Parent;
 use crate::store::{KnownTask, Store};
@@ -135,7 +135,7 @@ pub async fn waiting(
     };
     let edits = stream::iter(&all).map(|change| edits_of(change));
     let edits: Vec<Option<Stat>> = edits.buffered(WORKTREES_AT_ONCE).collect().await;
-    let mut history = History::default();
+    let mut history = StackHistory::default();
     let mut waiting = Vec::new();
     let order = landing_order(&all);
     for &position in &order {
@@ -223,7 +223,7 @@ pub async fn line(config: &Config, store: &Store) -> Result<Vec<InLine>> {
         }
         found.sort_by_key(|(_, change, _)| change.began_at());
         let changes: Vec<&Change> = found.iter().map(|(_, change, _)| change).collect();
-        let mut history = History::default();
+        let mut history = StackHistory::default();
         let (mut in_order, mut cares, mut of_org) = (Vec::new(), Vec::new(), Vec::new());
         for position in landing_order(&changes) {
             let (task, change, last_run) = &found[position];
@@ -287,7 +287,7 @@ pub async fn marks(
     store: &Store,
     change: &Change,
     last_run: Option<&Run>,
-    history: &mut History,
+    history: &mut StackHistory,
 ) -> Result<Vec<Mark>> {
     let mut marks = Vec::new();
     let below = store.below(Upper::Change(change), history).await?;

@@ -13,26 +13,26 @@ use crate::claude::install::find_claude;
 use crate::claude::probe::Probe;
 use crate::claude::recap::Recap;
 use crate::model::hold::ModelChoice;
-use crate::model::run::{Outcome, Run, Verdict};
-use crate::model::setback::{Progress, Setback};
+use crate::model::run::{AttemptResult, Outcome, Run};
+use crate::model::setback::{RunProgress, Setback};
 
 /// What is known of an attempt that has ended.
 pub struct Attempt<'a> {
     pub recap: &'a Recap,
-    pub progress: Progress,
+    pub progress: RunProgress,
     /// It had a copy of a stored login, which it could not refresh.
     pub had_a_copy: bool,
 }
 
 impl Attempt<'_> {
     /// A probe then has the CLI refresh the real one.
-    fn may_have_a_stale_login(&self, verdict: &Verdict) -> bool {
+    fn may_have_a_stale_login(&self, verdict: &AttemptResult) -> bool {
         verdict.setback == Some(Setback::Login) && self.had_a_copy && self.progress.has_resumes_left
     }
 
-    fn is_in_doubt(&self, verdict: &Verdict) -> bool {
+    fn is_in_doubt(&self, verdict: &AttemptResult) -> bool {
         let symptoms = &self.recap.symptoms;
-        let Progress {
+        let RunProgress {
             worked,
             has_resumes_left,
         } = self.progress;
@@ -58,7 +58,7 @@ pub async fn assign(
     context: &RunContext<'_>,
     run: &Run,
     attempt: &Attempt<'_>,
-    verdict: &mut Verdict,
+    verdict: &mut AttemptResult,
 ) -> Result<Option<ModelChoice>> {
     if !attempt.is_in_doubt(verdict) {
         return Ok(None);

@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use super::context::RunContext;
 use super::{plan, workplace};
-use crate::git::check_worktree::Which;
+use crate::git::check_worktree::WorktreeChoice;
 use crate::git::{RawPath, lossy};
 use crate::model::change::{Change, Part};
 use crate::model::object_id::ObjectId;
@@ -12,10 +12,10 @@ use crate::model::run::Run;
 use crate::model::terms::SETUP_LIMIT;
 use crate::model::traffic::Traffic;
 use crate::verify::inspection::Inspection;
-use crate::verify::{self, Runner, Site, Trees, Verified};
+use crate::verify::{self, CheckContext, CheckRunner, Trees, Verified};
 
 /// What a run has left to check.
-pub struct Work<'a> {
+pub struct FinishedWork<'a> {
     /// `None` if no revision was recorded.
     pub change: Option<&'a Change>,
     /// The files of a checkout in which it has worked in place.
@@ -28,11 +28,11 @@ pub struct Work<'a> {
 pub async fn run(
     context: &RunContext<'_>,
     run: &Run,
-    work: &Work<'_>,
+    work: &FinishedWork<'_>,
     found: &mut Inspection,
 ) -> Result<()> {
     let checks = &run.plan.terms.checks;
-    let site = Site {
+    let site = CheckContext {
         config: context.config,
         org: context.org()?,
         terms: run.plan.terms.clone(),
@@ -47,7 +47,7 @@ pub async fn run(
     let worktree = plan::own_worktree(context.config, run);
     let (mut verified, traffic) = match (&worktree, work.change.and_then(Change::own_part)) {
         (None, _) => {
-            let mut runner = Runner::in_place(site, run.folder());
+            let mut runner = CheckRunner::in_place(site, run.folder());
             let verified = runner.verify_in_place().await;
             let traffic = runner.finish().await;
             (verified?, traffic)
@@ -93,7 +93,7 @@ async fn in_check_worktree(
     context: &RunContext<'_>,
     run: &Run,
     part: &Part,
-    site: Site<'_>,
+    site: CheckContext<'_>,
 ) -> Result<(Verified, Traffic)> {
     let changes = context.changes()?;
     let opened = async {
@@ -101,8 +101,13 @@ async fn in_check_worktree(
         let trees = Trees::of(&checkout, part).await?;
         let config = checkout.git().config().await?;
         // An accept has it for minutes at most, and a spare one would build from nothing.
-        let runner =
-            Runner::in_check_worktree(site, &checkout, &config, Which::Warm(SETUP_LIMIT)).await?;
+        let runner = CheckRunner::in_check_worktree(
+            site,
+            &checkout,
+            &config,
+            WorktreeChoice::Warm(SETUP_LIMIT),
+        )
+        .await?;
         anyhow::Ok((checkout, trees, runner))
     };
     let (checkout, trees, mut runner) = match opened.await {

@@ -17,14 +17,14 @@ use crate::limits::holds::Holds;
 use crate::model::run::{Kind, Run};
 use crate::model::setback::Setback;
 use crate::model::task::Stage;
-use crate::process::folder::State;
+use crate::process::folder::ChildState;
 
 pub async fn probe(context: &RunContext<'_>, run: &Run, policy: Policy) -> Result<Child> {
     let attempt = context.folder.attempt(run.attempts.count);
     let exit = match attempt.state(&run.id).await? {
-        State::Unstarted => return Ok(Child::Unstarted),
-        State::Alive => return Ok(Child::Alive),
-        State::Ended(exit) => exit,
+        ChildState::Unstarted => return Ok(Child::Unstarted),
+        ChildState::Alive => return Ok(Child::Alive),
+        ChildState::Ended(exit) => exit,
     };
     context.repositories.forget();
     if run.is_command() {
@@ -42,11 +42,11 @@ pub async fn probe(context: &RunContext<'_>, run: &Run, policy: Policy) -> Resul
     verdict.cost = cost::of_run(context, run, &recap);
 
     let progress = lifecycle::progress(run, &verdict, policy);
-    let enclosure = attempt.spec().and_then(|spec| spec.sandbox);
+    let sandbox_spec = attempt.spec().and_then(|spec| spec.sandbox);
     let ended = Attempt {
         recap: &recap,
         progress,
-        had_a_copy: enclosure.is_some_and(|enclosure| enclosure.login().is_some()),
+        had_a_copy: sandbox_spec.is_some_and(|sandbox_spec| sandbox_spec.login().is_some()),
     };
     let refused_model = blame::assign(context, run, &ended, &mut verdict).await?;
     let holds = Holds {

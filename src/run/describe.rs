@@ -10,14 +10,14 @@ use super::prepare::Prepared;
 use super::{login, sandbox};
 use crate::claude::invocation::{Invocation, Role};
 use crate::claude::owners_setup::OwnersSetup;
-use crate::claude::sandbox::Cli;
-use crate::git::sandbox::Room;
-use crate::model::run::{Run, Verdict};
+use crate::claude::sandbox::ClaudeSandbox;
+use crate::git::sandbox::SandboxRequest;
+use crate::model::run::{AttemptResult, Run};
 use crate::process::environment::Environment;
-use crate::process::sandbox::Enclosure;
+use crate::process::sandbox::SandboxSpec;
 
 /// What a session's next attempt is started with.
-pub struct Start<'a> {
+pub struct SessionStart<'a> {
     pub claude: &'a Path,
     /// As it would be with no sandbox.
     pub environment: &'a Environment,
@@ -25,62 +25,78 @@ pub struct Start<'a> {
     pub role: Role,
 }
 
-pub async fn session(context: &RunContext<'_>, run: &Run, start: Start<'_>) -> Result<Prepared> {
+pub async fn session(
+    context: &RunContext<'_>,
+    run: &Run,
+    start: SessionStart<'_>,
+) -> Result<Prepared> {
     let (folder, own_folder) = (&context.folder, context.folder.of_next_session(run));
     let is_a_readers = matches!(start.role, Role::Reader { .. });
-    let cli = Cli {
+    let cli = ClaudeSandbox {
         config: context.config,
         outside: start.environment,
         program: Some(start.claude),
         cwd: run.folder(),
         workplace: &run.workplace,
     };
-    let mut room = Room {
+    let mut sandbox_request = SandboxRequest {
         allow_git: if is_a_readers {
             &[]
         } else {
             &run.plan.terms.guard.allow_git
         },
-        ..sandbox::room(context, run)?
+        ..sandbox::request(context, run)?
     };
-    if room.sandbox.enabled {
-        room.granted = cli.named_files();
+    if sandbox_request.sandbox.enabled {
+        sandbox_request.granted = cli.named_files();
     }
-    let mut confinement = match room.confine(start.environment, context.parent).await {
-        Ok(confinement) => confinement,
-        Err(error) => return Ok(Err(Verdict::failed(format!("{error:#}"), Timestamp::now()))),
+    let mut child_setup = match sandbox_request
+        .confine(start.environment, context.parent)
+        .await
+    {
+        Ok(child_setup) => child_setup,
+        Err(error) => {
+            return Ok(Err(AttemptResult::failed(
+                format!("{error:#}"),
+                Timestamp::now(),
+            )));
+        }
     };
     if is_a_readers {
-        confinement.forbid_writing();
-        folder.show_attachments(context.config, &mut confinement);
+        child_setup.forbid_writing();
+        folder.show_attachments(context.config, &mut child_setup);
     }
     let setup = OwnersSetup::of(start.environment);
     let mut projects = None;
-    if room.sandbox.enabled {
+    if sandbox_request.sandbox.enabled {
         let session = run.next_session();
         projects =
-            Some(own_folder.split(&session, setup.as_ref(), &cli.checkout(), &confinement)?);
+            Some(own_folder.split(&session, setup.as_ref(), &cli.checkout(), &child_setup)?);
     }
-    cli.equip(&mut confinement);
+    cli.equip(&mut child_setup);
     let invocation = Invocation {
         claude: start.claude,
         claude_folder: setup.as_ref().map(|setup| setup.folder.as_path()),
         run,
         folder,
-        environment: &confinement.environment,
+        environment: &child_setup.environment,
         prompt: start.prompt,
         role: start.role,
         allow_overage: context.config.limits.allow_overage,
     };
     let spec = invocation.write()?;
     if let Some(projects) = projects {
-        own_folder.show_to_its_session(context.config, projects, &mut confinement);
+        own_folder.show_to_its_session(context.config, projects, &mut child_setup);
     }
-    if let Some(file) = confinement.enclosure.as_ref().and_then(Enclosure::login) {
+    if let Some(file) = child_setup
+        .sandbox_spec
+        .as_ref()
+        .and_then(SandboxSpec::login)
+    {
         login::refresh_if_due(context, run, file).await;
     }
     folder
         .attempt(run.attempts.count + 1)
-        .prepare(&confinement.around(spec))?;
-    Ok(Ok(confinement.environment))
+        .prepare(&child_setup.around(spec))?;
+    Ok(Ok(child_setup.environment))
 }

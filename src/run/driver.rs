@@ -13,7 +13,7 @@ use crate::jobs::queries::UnusedSlot;
 use crate::limits::decision::Refusal;
 use crate::model::error::BadInput;
 use crate::model::outbox::Owed;
-use crate::model::run::{Phase, Run, Verdict};
+use crate::model::run::{AttemptResult, Phase, Run};
 use crate::model::task::Stage;
 use crate::tracker::{Fault, FaultKind};
 use crate::verify::inspection::Inspection;
@@ -28,7 +28,7 @@ pub trait Steps {
     async fn precheck(&mut self, run: &Run) -> Result<Precheck>;
     async fn discard(&mut self, run: &Run, slot: UnusedSlot) -> Result<()>;
     /// Lays out the next attempt, or gives the verdict on a run that cannot start.
-    async fn prepare(&mut self, run: &Run) -> Result<Result<(), Verdict>>;
+    async fn prepare(&mut self, run: &Run) -> Result<Result<(), AttemptResult>>;
     async fn probe_child(&mut self, run: &Run, policy: Policy) -> Result<Child>;
     async fn await_child(&mut self, run: &Run) -> Result<()>;
     async fn inspect(&mut self, run: &Run) -> Result<Inspection>;

@@ -8,7 +8,7 @@ use super::entry;
 use super::filing;
 use crate::claude::folder::RunFolder;
 use crate::config::Config;
-use crate::model::journal::{Entry, Selection, token};
+use crate::model::journal::{Entry, JournalFilter, token};
 use crate::model::outbox::Owed;
 use crate::model::run::{Kind, Run};
 use crate::model::task::{NewTask, PROPOSAL_CREDIT, Stage};
@@ -52,7 +52,7 @@ async fn note_stage(context: &RunContext<'_>, run: &Run, stage: Option<Stage>) -
 pub async fn has_entry(context: &RunContext<'_>, run: &Run) -> Result<bool> {
     let heads = context
         .tracker()?
-        .entry_heads(Selection::OfSession(&run.id))
+        .entry_heads(JournalFilter::OfSession(&run.id))
         .await;
     let Some(head) = heads
         .context("cannot tell whether the session journaled")?

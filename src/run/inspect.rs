@@ -38,8 +38,8 @@ pub async fn work(context: &RunContext<'_>, run: &Run) -> Result<Inspection> {
     clear_leftovers(context, run).await?;
     let mut orders = workplace::orders(context, run);
     if run.plan.terms.guard.has_a_covenant() {
-        let confinement = sandbox::confine(context, run, &Environment::new(context.config)).await;
-        orders.confinement = confinement.map_err(|error| format!("{error:#}"));
+        let child_setup = sandbox::confine(context, run, &Environment::new(context.config)).await;
+        orders.child_setup = child_setup.map_err(|error| format!("{error:#}"));
     }
     // Each reads all the files of a checkout of its own, so they are made side by side.
     let (mut comparisons, lost_in_original) = tokio::join!(
@@ -85,15 +85,15 @@ pub async fn work(context: &RunContext<'_>, run: &Run) -> Result<Inspection> {
     }
     let is_checked = !run.plan.terms.checks.is_empty() && run.outcome != Some(Outcome::Cancelled);
     // Without it, a repository that its owner adds there later is only treated with more care.
-    sandbox::room(context, run)
-        .and_then(|room| room.survey())
+    sandbox::request(context, run)
+        .and_then(|request| request.survey())
         .ok();
     let found = &mut inspector.found;
     found.record.hosts = sandbox::traffic(context, run);
     found.remarks.extend(failed_hooks(context, run));
     if is_checked {
         let in_place = own.filter(|_| worktree.is_none()).map(|own| &own.end.tree);
-        let work = checks::Work {
+        let work = checks::FinishedWork {
             change: change.as_ref(),
             in_place,
             unheld: &unheld,

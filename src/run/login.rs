@@ -37,8 +37,11 @@ pub fn environment(context: &RunContext<'_>, run: &Run) -> Environment {
 
 /// For as long as the run's session lives.
 pub async fn keep_fresh(context: &RunContext<'_>, run: &Run, attempt: &ChildFolder) -> Infallible {
-    let enclosure = attempt.spec().and_then(|spec| spec.sandbox);
-    while let Some(file) = enclosure.as_ref().and_then(|enclosure| enclosure.login()) {
+    let sandbox_spec = attempt.spec().and_then(|spec| spec.sandbox);
+    while let Some(file) = sandbox_spec
+        .as_ref()
+        .and_then(|sandbox_spec| sandbox_spec.login())
+    {
         sleep(INTERVAL).await;
         if refresh_if_due(context, run, file).await {
             sleep(PAUSE_AFTER_A_TRY).await;

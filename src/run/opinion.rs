@@ -8,10 +8,10 @@ use super::context::RunContext;
 use super::{cost, plan, sandbox};
 use crate::change::prefix_in_patch;
 use crate::claude::prompt;
-use crate::claude::prompt::Request;
-use crate::claude::reading::{Reading, Root};
+use crate::claude::prompt::TaskRequest;
+use crate::claude::reading::{ReviewInput, Root};
 use crate::files::{read_json, remove_folder, untrusted};
-use crate::git::show::View;
+use crate::git::show::DiffOptions;
 use crate::model::attempts::Consultation;
 use crate::model::check::{CheckResult, Judgement};
 use crate::model::finding::{self, Finding, MAX_FINDINGS};
@@ -50,7 +50,7 @@ pub async fn lay_out(context: &RunContext<'_>, run: &Run) -> Result<String> {
         folder.create()?;
         return Ok(prompt::resumption(why));
     }
-    let request: Option<Request> = read_json(&context.folder.request())?;
+    let request: Option<TaskRequest> = read_json(&context.folder.request())?;
     let request = request.context("the task's text is gone from the run's folder")?;
     let change = context
         .store
@@ -63,7 +63,9 @@ pub async fn lay_out(context: &RunContext<'_>, run: &Run) -> Result<String> {
     let path = folder.patch_to_read();
     let patch = fs::create_dir_all(folder.attachments()).and_then(|()| File::create(&path));
     let mut patch = patch.with_context(|| format!("cannot write {}", path.display()))?;
-    changes.show(&change, View::Readable, &mut patch).await?;
+    changes
+        .show(&change, DiffOptions::Readable, &mut patch)
+        .await?;
 
     let mut roots = Vec::new();
     for part in change.parts() {
@@ -76,7 +78,7 @@ pub async fn lay_out(context: &RunContext<'_>, run: &Run) -> Result<String> {
             prefix: prefix_in_patch(&change, part).into(),
         });
     }
-    folder.keep_reading(&Reading {
+    folder.keep_reading(&ReviewInput {
         cwd: run.folder().to_owned(),
         roots,
     })?;

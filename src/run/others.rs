@@ -15,7 +15,7 @@ use crate::git::snapshot::Snapshot;
 use crate::git::{Repository, lossy};
 use crate::model::object_id::ObjectId;
 use crate::model::run::{Flag, Run};
-use crate::model::stack::{History, Upper};
+use crate::model::stack::{StackHistory, Upper};
 use crate::model::terms::OthersWork;
 use crate::model::text::{shell_word, some_of};
 use crate::verify::inspection::Inspection;
@@ -136,7 +136,7 @@ async fn files_below(
     let mut files = Vec::new();
     for lower in context
         .store
-        .below(Upper::Change(&change), &mut History::default())
+        .below(Upper::Change(&change), &mut StackHistory::default())
         .await?
     {
         if let Some(part) = context.changes()?.work_in(lower.parts(), repository.top()) {

@@ -11,7 +11,7 @@ use super::{filing, plan, prepare};
 use crate::claude::outcome;
 use crate::files::remove_folder;
 use crate::jobs::queries::UnusedSlot;
-use crate::model::run::{Outcome, Run, Verdict};
+use crate::model::run::{AttemptResult, Outcome, Run};
 use crate::process::child::ExitStatus;
 
 /// A precheck is a quick question, whatever time its job may take.
@@ -27,7 +27,7 @@ pub async fn ask(context: &RunContext<'_>, run: &Run) -> Result<Precheck> {
     }
     if let Some(reason) = filing::obstacle(context, run)? {
         return Ok(Precheck::Failed(
-            Verdict::failed(reason, Timestamp::now()).into(),
+            AttemptResult::failed(reason, Timestamp::now()).into(),
         ));
     }
     let Some(argv) = &run.plan.precheck else {
@@ -37,7 +37,7 @@ pub async fn ask(context: &RunContext<'_>, run: &Run) -> Result<Precheck> {
         Ok(variables) => variables,
         Err(error) => {
             return Ok(Precheck::Failed(
-                Verdict::failed(format!("{error:#}"), Timestamp::now()).into(),
+                AttemptResult::failed(format!("{error:#}"), Timestamp::now()).into(),
             ));
         }
     };
@@ -60,7 +60,7 @@ pub async fn ask(context: &RunContext<'_>, run: &Run) -> Result<Precheck> {
         Precheck::Passed
     } else {
         Precheck::Failed(
-            Verdict {
+            AttemptResult {
                 outcome: Outcome::Failed,
                 ..verdict
             }

@@ -8,7 +8,7 @@ use anyhow::Result;
 use jiff::Timestamp;
 
 use super::context::RunContext;
-use super::describe::{self, Start};
+use super::describe::{self, SessionStart};
 use super::plan;
 use super::rework;
 use super::{Stopping, cost, opinion, others, snapshots, workplace};
@@ -16,7 +16,7 @@ use crate::claude::install::find_claude;
 use crate::claude::invocation::{Role, switches};
 use crate::claude::outer_instructions;
 use crate::claude::prompt;
-use crate::claude::prompt::{Recalled, Request};
+use crate::claude::prompt::{Recalled, TaskRequest};
 use crate::config::Config;
 use crate::files::{create_folder, write_json, write_plain};
 use crate::guard::log::give_orders;
@@ -24,7 +24,7 @@ use crate::memory::health;
 use crate::memory::recall::Question;
 use crate::model::change::Change;
 use crate::model::plan::Work;
-use crate::model::run::{Kind, Run, Verdict};
+use crate::model::run::{AttemptResult, Kind, Run};
 use crate::model::setback::Setback;
 use crate::model::task::Comment;
 use crate::process::child::Spec;
@@ -35,7 +35,7 @@ use crate::queue::ready::skip_reason;
 use crate::store;
 
 /// The environment to launch a prepared attempt in, or the verdict on a run that cannot start.
-pub type Prepared = Result<Environment, Verdict>;
+pub type Prepared = Result<Environment, AttemptResult>;
 
 /// What a session is asked to do.
 struct Brief {
@@ -46,8 +46,8 @@ struct Brief {
     remind: bool,
 }
 
-fn failure(reason: String) -> Verdict {
-    Verdict::failed(reason, Timestamp::now())
+fn failure(reason: String) -> AttemptResult {
+    AttemptResult::failed(reason, Timestamp::now())
 }
 
 /// Lays out the run's next attempt. `task_text` is the text as it was read for the claim.
@@ -59,7 +59,7 @@ pub async fn attempt(
     let prepared = lay_out(context, run, task_text).await?;
     // Whatever came of a child that was cancelled, that is the reason why the run does not start.
     if context.is_cancelled() {
-        return Ok(Err(Verdict::cancelled(Timestamp::now())));
+        return Ok(Err(AttemptResult::cancelled(Timestamp::now())));
     }
     Ok(prepared)
 }
@@ -170,7 +170,7 @@ async fn task_brief(
     let attachments = lay_attachments(context, run).await?;
     if run.plan.terms.second_opinion.is_some() {
         // The work is held against what its author was asked, whatever is edited meanwhile.
-        let request = Request {
+        let request = TaskRequest {
             text: text.clone(),
             comments: rework::review(None, &comments, context.config),
             attachments: attachments.clone(),
@@ -286,7 +286,7 @@ async fn session(
             prompt::assemble(&recalled, &brief.body)
         }
     };
-    let start = Start {
+    let start = SessionStart {
         claude: &claude,
         environment: &environment,
         prompt: &prompt,
@@ -310,7 +310,7 @@ async fn reader(context: &RunContext<'_>, run: &Run) -> Result<Prepared> {
         Err(error) => return Ok(Err(failure(format!("{error:#}")))),
     };
     let spent = cost::of_session(context, run, &run.next_session()).unwrap_or_default();
-    let start = Start {
+    let start = SessionStart {
         claude: &claude,
         environment: &environment,
         prompt: &prompt,
@@ -324,13 +324,13 @@ async fn cli_for(
     context: &RunContext<'_>,
     run: &Run,
     variables: &BTreeMap<String, String>,
-) -> Result<Result<(PathBuf, Environment), Verdict>> {
+) -> Result<Result<(PathBuf, Environment), AttemptResult>> {
     let mut environment = workplace::environment(context, run).await?;
     environment.extend(variables);
     environment.extend(&switches(&run.plan.settings));
     Ok(match find_claude(context.config, &environment) {
         Ok(claude) => Ok((claude, environment)),
-        Err(reason) => Err(Verdict::of_setback(
+        Err(reason) => Err(AttemptResult::of_setback(
             Setback::ClaudeUnavailable,
             reason,
             Timestamp::now(),

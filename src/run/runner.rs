@@ -19,7 +19,7 @@ use crate::limits::decision::Refusal;
 use crate::limits::holds::Holds;
 use crate::model::clock::time_until;
 use crate::model::outbox::Owed;
-use crate::model::run::{Outcome, Phase, Run, Verdict};
+use crate::model::run::{AttemptResult, Outcome, Phase, Run};
 use crate::model::task::Stage;
 use crate::process::environment::Environment;
 use crate::process::parent::Parent;
@@ -192,7 +192,7 @@ impl Steps for RealSteps<'_> {
         Ok(())
     }
 
-    async fn prepare(&mut self, run: &Run) -> Result<Result<(), Verdict>> {
+    async fn prepare(&mut self, run: &Run) -> Result<Result<(), AttemptResult>> {
         let preparing = prepare::attempt(self.context, run, self.task_text.take());
         let prepared = tokio::select! {
             prepared = preparing => prepared?,

@@ -4,17 +4,17 @@ use anyhow::Result;
 
 use super::context::RunContext;
 use crate::claude::install::claude_folder;
-use crate::git::sandbox::Room;
+use crate::git::sandbox::SandboxRequest;
 use crate::model::run::Run;
 use crate::model::traffic::Traffic;
 use crate::process::environment::Environment;
-use crate::process::sandbox::Confinement;
+use crate::process::sandbox::ChildSetup;
 
 /// As for `setup`, to which git's folder stays closed.
-pub fn room<'a>(context: &RunContext<'a>, run: &'a Run) -> Result<Room<'a>> {
-    Ok(Room {
+pub fn request<'a>(context: &RunContext<'a>, run: &'a Run) -> Result<SandboxRequest<'a>> {
+    Ok(SandboxRequest {
         given: run.given_folders().cloned().collect(),
-        ..Room::new(
+        ..SandboxRequest::new(
             context.config,
             context.org()?,
             &run.plan.terms.sandbox,
@@ -28,8 +28,8 @@ pub async fn confine(
     context: &RunContext<'_>,
     run: &Run,
     environment: &Environment,
-) -> Result<Confinement> {
-    room(context, run)?
+) -> Result<ChildSetup> {
+    request(context, run)?
         .confine(environment, context.parent)
         .await
 }

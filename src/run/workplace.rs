@@ -16,10 +16,10 @@ use crate::files::write_plain;
 use crate::git::Git;
 use crate::git::ref_moves::marking_config;
 use crate::git::sandbox::trust::checkouts_in;
-use crate::guard::Orders;
+use crate::guard::GuardPolicy;
 use crate::model::broken_workplace::BrokenWorkplace;
 use crate::model::hold::backoff;
-use crate::model::run::{Kind, Run, Verdict};
+use crate::model::run::{AttemptResult, Kind, Run};
 use crate::model::setback::Setback;
 use crate::model::terms::GitVerb;
 use crate::process::environment::{Environment, SESSION_VAR};
@@ -28,10 +28,10 @@ use crate::store;
 /// Of a workplace that could not be set up; or one poll, if that is shorter.
 const FIRST_RETRY: Duration = Duration::from_mins(1);
 
-pub fn orders(context: &RunContext<'_>, run: &Run) -> Orders {
+pub fn orders(context: &RunContext<'_>, run: &Run) -> GuardPolicy {
     let guard = &run.plan.terms.guard;
     let given: Vec<PathBuf> = run.given_folders().cloned().collect();
-    let mut orders = Orders::new(context.config, guard, run.folder(), &run.workplace, &given);
+    let mut orders = GuardPolicy::new(context.config, guard, run.folder(), &run.workplace, &given);
     orders.parent = context.parent.clone();
     orders.others_work = others::work(context);
     orders
@@ -79,7 +79,7 @@ pub async fn make_ready(
     context: &RunContext<'_>,
     run: &Run,
     environment: &Environment,
-) -> Result<Result<(), Verdict>> {
+) -> Result<Result<(), AttemptResult>> {
     let mut own_snapshot = None;
     if run.kind == Kind::Task {
         match start::lay_out(context, run, environment).await {
@@ -90,14 +90,17 @@ pub async fn make_ready(
                 return Err(error);
             }
             Err(Obstacle::OfTask(error)) => {
-                return Ok(Err(Verdict::failed(format!("{error:#}"), Timestamp::now())));
+                return Ok(Err(AttemptResult::failed(
+                    format!("{error:#}"),
+                    Timestamp::now(),
+                )));
             }
             Err(Obstacle::OfWorkplace(error)) => {
                 if !context.is_cancelled() {
                     note_broken(context, run, &error).await?;
                 }
                 let reason = format!("its worktree could not be set up: {error:#}");
-                return Ok(Err(Verdict::of_setback(
+                return Ok(Err(AttemptResult::of_setback(
                     Setback::BrokenWorkplace,
                     reason,
                     Timestamp::now(),

@@ -6,7 +6,7 @@ use jiff::fmt::serde::timestamp::millisecond;
 use serde::Deserialize;
 
 use super::{Store, sql};
-use crate::model::journal::{Entry, Selection};
+use crate::model::journal::{Entry, JournalFilter};
 
 #[derive(Deserialize)]
 struct Row {
@@ -48,19 +48,19 @@ impl Store {
     }
 
     /// Without their bodies.
-    pub async fn entry_heads(&self, org: &str, selection: Selection<'_>) -> Result<Vec<Entry>> {
+    pub async fn entry_heads(&self, org: &str, selection: JournalFilter<'_>) -> Result<Vec<Entry>> {
         let select = match selection {
-            Selection::Newest(limit) => sql!(
+            JournalFilter::Newest(limit) => sql!(
                 "SELECT session, task, title, draft, created_at, edited_at FROM journal WHERE org = $1 ORDER BY created_at DESC LIMIT $2",
                 org,
                 limit,
             ),
-            Selection::EditedSince(time) => sql!(
+            JournalFilter::EditedSince(time) => sql!(
                 "SELECT session, task, title, draft, created_at, edited_at FROM journal WHERE org = $1 AND edited_at >= $2 ORDER BY edited_at",
                 org,
                 time.as_millisecond(),
             ),
-            Selection::OfSession(session) => sql!(
+            JournalFilter::OfSession(session) => sql!(
                 "SELECT session, task, title, draft, created_at, edited_at FROM journal WHERE org = $1 AND session = $2",
                 org,
                 session,

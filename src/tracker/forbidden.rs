@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use jiff::{SignedDuration, Timestamp};
 
 use super::Fault;
-use super::http::{Request, budget};
+use super::http::{HttpRequest, budget};
 use crate::config::service::Service;
 use crate::store::Store;
 
@@ -22,7 +22,7 @@ pub struct ForbiddenWrites<'a> {
 }
 
 /// As in "POST comments".
-fn kind_of(request: &Request) -> String {
+fn kind_of(request: &HttpRequest) -> String {
     let is_a_name = |part: &&str| part.bytes().all(|byte| byte.is_ascii_lowercase());
     let name = request.path.rsplit('/').find(is_a_name).unwrap_or_default();
     format!("{} {name}", request.method)
@@ -35,7 +35,7 @@ impl<'a> ForbiddenWrites<'a> {
     }
 
     /// With no `error`, the write has gone through.
-    pub async fn note(&self, request: &Request, error: Option<&anyhow::Error>) {
+    pub async fn note(&self, request: &HttpRequest, error: Option<&anyhow::Error>) {
         let mut refusals: Refusals = self.store.memo(&self.memo).await.unwrap_or_default();
         match error {
             Some(error) if Fault::has_status(error, &[403]) => {

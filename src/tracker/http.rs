@@ -38,7 +38,7 @@ pub struct Dialect {
     pub token_key: &'static str,
     pub headers: &'static [(&'static str, &'static str)],
     /// How long a reply asks us to stay away, after so many throttles in a row.
-    pub throttle: fn(&Reply, u32) -> Option<Duration>,
+    pub throttle: fn(&HttpReply, u32) -> Option<Duration>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -51,7 +51,7 @@ pub enum Safety {
 }
 
 #[derive(Clone)]
-pub struct Request {
+pub struct HttpRequest {
     pub safety: Safety,
     pub method: Method,
     /// From the service's URL on.
@@ -61,7 +61,7 @@ pub struct Request {
     pub etag: Option<String>,
 }
 
-impl Request {
+impl HttpRequest {
     pub fn get(path: String) -> Self {
         Self {
             safety: Safety::Reads,
@@ -83,14 +83,14 @@ impl Request {
     }
 }
 
-pub struct Reply {
+pub struct HttpReply {
     pub status: u16,
     pub headers: HeaderMap,
     /// Null if it is not JSON, as a proxy's error page is not.
     pub body: Value,
 }
 
-impl Reply {
+impl HttpReply {
     pub fn header(&self, name: &str) -> Option<&str> {
         self.headers.get(name)?.to_str().ok()
     }
@@ -152,7 +152,7 @@ impl Http {
         }
     }
 
-    pub async fn send(&self, request: &Request) -> Result<Reply> {
+    pub async fn send(&self, request: &HttpRequest) -> Result<HttpReply> {
         // On the heap, since many a deep call ends here.
         let sent = Box::pin(self.send_and_repeat(request)).await;
         if request.safety != Safety::Reads {
@@ -165,7 +165,7 @@ impl Http {
         ForbiddenWrites::of(&self.store, &self.service)
     }
 
-    async fn send_and_repeat(&self, request: &Request) -> Result<Reply> {
+    async fn send_and_repeat(&self, request: &HttpRequest) -> Result<HttpReply> {
         if let Some((_, fault, _)) = self
             .outage
             .borrow()
@@ -257,7 +257,7 @@ impl Http {
         }
     }
 
-    async fn judge(&self, reply: &Reply) -> Fault {
+    async fn judge(&self, reply: &HttpReply) -> Fault {
         let Dialect {
             name,
             token_key,
@@ -303,7 +303,7 @@ impl Http {
         }
     }
 
-    async fn exchange(&self, request: &Request) -> Result<Result<Reply, Fault>> {
+    async fn exchange(&self, request: &HttpRequest) -> Result<Result<HttpReply, Fault>> {
         let token = secrets::require(&self.service.token_env, self.dialect.token_key)?;
         let url = url::Url::parse(&format!("{}{}", self.service.url, request.path))?;
         let client = match self.client.get() {
@@ -332,7 +332,7 @@ impl Http {
                 bytes.extend_from_slice(&chunk);
             }
             let body = serde_json::from_slice(&bytes).unwrap_or_default();
-            Ok(Reply {
+            Ok(HttpReply {
                 status: response.status().as_u16(),
                 headers: std::mem::take(response.headers_mut()),
                 body,

@@ -5,7 +5,7 @@ use anyhow::Result;
 
 use super::Tracker;
 use crate::config::Org;
-use crate::model::journal::{Entry, Selection};
+use crate::model::journal::{Entry, JournalFilter};
 use crate::store::Store;
 
 pub async fn has_entry(
@@ -16,7 +16,7 @@ pub async fn has_entry(
 ) -> Result<bool> {
     // The store comes first, since a tracker that refused the entry may refuse this question too.
     let kept = store
-        .entry_heads(&org.name, Selection::OfSession(session))
+        .entry_heads(&org.name, JournalFilter::OfSession(session))
         .await?;
     Ok(!kept.is_empty() || tracker.has_entry(session).await?)
 }
@@ -26,7 +26,7 @@ pub async fn entry_heads(
     org: &Org,
     tracker: &dyn Tracker,
     store: &Store,
-    selection: Selection<'_>,
+    selection: JournalFilter<'_>,
 ) -> Result<Vec<Entry>> {
     let mut heads = tracker.entry_heads(selection).await?;
     if org.is_local() {

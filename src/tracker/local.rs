@@ -7,7 +7,7 @@ use async_trait::async_trait;
 
 use super::Tracker;
 use crate::model::extras::Extras;
-use crate::model::journal::{Entry, Selection};
+use crate::model::journal::{Entry, JournalFilter};
 use crate::model::task::{BatchItem, Comment, NewTask, Stage, Task, TaskEdit};
 use crate::model::text::with_paragraph;
 use crate::store::Store;
@@ -108,7 +108,7 @@ impl Tracker for Local {
             .await
     }
 
-    async fn entry_heads(&self, selection: Selection<'_>) -> Result<Vec<Entry>> {
+    async fn entry_heads(&self, selection: JournalFilter<'_>) -> Result<Vec<Entry>> {
         self.store.entry_heads(&self.org, selection).await
     }
 

@@ -19,7 +19,7 @@ use jiff::{SignedDuration, Timestamp};
 pub use self::fault::{Fault, FaultKind};
 use crate::config::{Org, TrackerKind};
 use crate::model::error::BadInput;
-use crate::model::journal::{Entry, Selection};
+use crate::model::journal::{Entry, JournalFilter};
 use crate::model::task::{BatchItem, Comment, Links, NewTask, Stage, Task, TaskEdit};
 use crate::store::Store;
 
@@ -126,13 +126,13 @@ pub trait Tracker {
     async fn set_paragraph(&self, id: &str, opening: &str, paragraph: &str) -> Result<()>;
 
     /// Their bodies may be left out, since each can cost a request.
-    async fn entry_heads(&self, selection: Selection<'_>) -> Result<Vec<Entry>>;
+    async fn entry_heads(&self, selection: JournalFilter<'_>) -> Result<Vec<Entry>>;
 
     async fn entry_body(&self, head: &Entry) -> Result<String>;
 
     async fn has_entry(&self, session: &str) -> Result<bool> {
         Ok(!self
-            .entry_heads(Selection::OfSession(session))
+            .entry_heads(JournalFilter::OfSession(session))
             .await?
             .is_empty())
     }

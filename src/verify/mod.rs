@@ -21,5 +21,7 @@ mod trials;
 
 pub use self::environment::prepare as prepare_environment;
 pub use self::repair::instructions as repair_instructions;
-pub use self::runner::{Runner, Site, has_passed_a_rehearsal, note_a_rehearsal, prune};
+pub use self::runner::{
+    CheckContext, CheckRunner, has_passed_a_rehearsal, note_a_rehearsal, prune,
+};
 pub use self::trials::{Trees, Verified};

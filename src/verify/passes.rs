@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::evidence::Outcome;
-use super::report::Report;
+use super::evidence::CheckOutcome;
+use super::report::TestReport;
 use crate::files::{create_folder, entries, hashed_name, read_json, write_plain};
 use crate::model::check::Judgement;
 use crate::model::object_id::ObjectId;
@@ -17,14 +17,14 @@ use crate::model::terms::{Check, Terms};
 const MAX_KEPT: usize = 50;
 
 /// A pass that is lost costs only time, so nothing here fails.
-pub struct Pass(PathBuf);
+pub struct CachedPass(PathBuf);
 
 #[derive(Serialize, Deserialize)]
 struct Stored {
-    report: Option<Report>,
+    report: Option<TestReport>,
 }
 
-impl Pass {
+impl CachedPass {
     /// `place` is the workplace's folder among the checks.
     pub fn of(place: &Path, tree: &ObjectId, check: &Check, terms: &Terms) -> Self {
         let conditions = format!("{tree} {check:?} {:?} {:?}", terms.setup, terms.sandbox);
@@ -35,15 +35,15 @@ impl Pass {
         )
     }
 
-    pub fn recall(&self) -> Option<Outcome> {
+    pub fn recall(&self) -> Option<CheckOutcome> {
         let Stored { report } = read_json(&self.0).ok()??;
-        Some(Outcome {
+        Some(CheckOutcome {
             report,
-            ..Outcome::new(Judgement::Passed, "")
+            ..CheckOutcome::new(Judgement::Passed, "")
         })
     }
 
-    pub fn note(&self, outcome: &Outcome) {
+    pub fn note(&self, outcome: &CheckOutcome) {
         let folder = self.0.parent().unwrap_or(&self.0);
         fs::remove_file(&self.0).ok();
         if outcome.has_passed()

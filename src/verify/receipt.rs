@@ -11,7 +11,7 @@ use crate::model::text::{and_more, counted, one_line, shell_word, some_of};
 use crate::model::traffic::Traffic;
 
 /// A label, and its line.
-pub type Field = (&'static str, String);
+pub type ReceiptLine = (&'static str, String);
 
 pub fn opening(run: &Run) -> String {
     format!("{RECEIPT_OPENING}{}", run.id)
@@ -25,7 +25,7 @@ pub fn text(run: &Run, config: &Config) -> String {
 }
 
 /// Its labelled lines. Those with nothing to say are left out.
-pub fn fields(run: &Run, config: &Config) -> Vec<Field> {
+pub fn fields(run: &Run, config: &Config) -> Vec<ReceiptLine> {
     let record = &run.record;
     let mut fields = vec![("Outcome", run.standing())];
     if run.kind == Kind::Task {
@@ -54,7 +54,7 @@ pub fn fields(run: &Run, config: &Config) -> Vec<Field> {
 }
 
 /// Those of its lines that a reviewer needs beside the task's summary and its change.
-pub fn findings(run: &Run) -> Vec<Field> {
+pub fn findings(run: &Run) -> Vec<ReceiptLine> {
     let record = &run.record;
     [
         reasons(run),
@@ -75,13 +75,13 @@ pub fn whys(run: &Run) -> Vec<String> {
     reasons.map(|reason| one_line(&reason.text, 1000)).collect()
 }
 
-fn reasons(run: &Run) -> Vec<Field> {
-    let mut fields: Vec<Field> = whys(run).into_iter().map(|why| ("Why", why)).collect();
+fn reasons(run: &Run) -> Vec<ReceiptLine> {
+    let mut fields: Vec<ReceiptLine> = whys(run).into_iter().map(|why| ("Why", why)).collect();
     fields.push(("Question", run.record.question.clone().unwrap_or_default()));
     fields
 }
 
-fn evidence(record: &Record) -> Vec<Field> {
+fn evidence(record: &Record) -> Vec<ReceiptLine> {
     let mut witnessed = Vec::new();
     let mut unwitnessed = Vec::new();
     for Claim { command, doubt } in &record.claims {
@@ -128,7 +128,7 @@ fn evidence(record: &Record) -> Vec<Field> {
     fields
 }
 
-fn diff_fields(run: &Run, diff: &DiffStat) -> Vec<Field> {
+fn diff_fields(run: &Run, diff: &DiffStat) -> Vec<ReceiptLine> {
     let stat = match diff.files {
         0 if diff.left_out.is_empty() && diff.ignored.is_empty() => "no file changed".to_owned(),
         0 => "empty".to_owned(),
@@ -151,7 +151,7 @@ fn first_of(names: &[String], count: usize) -> String {
 }
 
 /// What the session was kept from, and what it was told on its way.
-fn interventions(record: &Record) -> Vec<Field> {
+fn interventions(record: &Record) -> Vec<ReceiptLine> {
     let denied: Vec<&str> = record.denied_tools.iter().map(String::as_str).collect();
     let mut fields = vec![("Denied", denied.join(", "))];
     fields.extend(
@@ -170,7 +170,7 @@ fn interventions(record: &Record) -> Vec<Field> {
     fields
 }
 
-fn hosts(traffic: &Traffic) -> [Field; 2] {
+fn hosts(traffic: &Traffic) -> [ReceiptLine; 2] {
     let reached: Vec<&str> = traffic.reached.iter().map(String::as_str).collect();
     let mut line = if reached.is_empty() {
         "no host was reached".to_owned()
@@ -183,7 +183,7 @@ fn hosts(traffic: &Traffic) -> [Field; 2] {
     [("Sandbox", line), ("Refused", traffic.refusals())]
 }
 
-fn cost(run: &Run) -> Vec<Field> {
+fn cost(run: &Run) -> Vec<ReceiptLine> {
     let worded =
         |cost: Option<Cost>| cost.map_or_else(|| "unpriced".to_owned(), |cost| cost.to_string());
     let mut fields = vec![("Cost", worded(run.cost))];
@@ -196,7 +196,7 @@ fn cost(run: &Run) -> Vec<Field> {
     fields
 }
 
-fn change_fields(run: &Run, change: &ChangeReport) -> Vec<Field> {
+fn change_fields(run: &Run, change: &ChangeReport) -> Vec<ReceiptLine> {
     let commit = change
         .base
         .as_ref()

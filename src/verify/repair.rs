@@ -1,7 +1,7 @@
 //! What a session is told of the checks that failed.
 
 use super::Verified;
-use super::report::Status;
+use super::report::TestStatus;
 use crate::model::check::Judgement;
 use crate::model::terms::Check;
 use crate::model::text::and_more;
@@ -22,7 +22,7 @@ pub fn instructions(checks: &[Check], verified: &Verified, outside: &[String]) -
             outcome.output.trim_end()
         )];
         if let Some(report) = &outcome.report {
-            let failing: Vec<_> = report.with_status(Status::Failed).collect();
+            let failing: Vec<_> = report.with_status(TestStatus::Failed).collect();
             lines.push(format!("Failing tests: {}", failing.len()));
             for test in failing.iter().take(MAX_LISTED) {
                 lines.push(

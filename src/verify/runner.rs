@@ -5,17 +5,17 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 
 use super::environment;
-use super::evidence::Outcome;
-use super::report::{self, Report};
+use super::evidence::CheckOutcome;
+use super::report::{self, TestReport};
 use crate::claude::folder::RunFolder;
 use crate::claude::outcome;
 use crate::config::{Config, Org};
 use crate::files::{create_folder, entries, hashed_name, untrusted, write_plain};
 use crate::git::Repository;
-use crate::git::check_worktree::{CheckWorktree, Head, Which};
-use crate::git::commit::Draft;
+use crate::git::check_worktree::{CheckWorktree, Head, WorktreeChoice};
+use crate::git::commit::CommitDraft;
 use crate::git::config::GitConfig;
-use crate::git::sandbox::Room;
+use crate::git::sandbox::SandboxRequest;
 use crate::kill_point;
 use crate::model::change::Commit;
 use crate::model::check::Judgement;
@@ -29,7 +29,7 @@ use crate::process::folder::ChildFolder;
 use crate::process::lines::ending;
 use crate::process::parent::Parent;
 use crate::process::redact::Redactor;
-use crate::process::sandbox::Confinement;
+use crate::process::sandbox::ChildSetup;
 
 /// Of each stream of a child that did not pass.
 const TAIL_BYTES: u64 = 4 << 10;
@@ -49,7 +49,7 @@ const FOR_HOOKS: [&str; 8] = [
 ];
 
 /// Whose checks are run, and for whom.
-pub struct Site<'a> {
+pub struct CheckContext<'a> {
     pub config: &'a Config,
     pub org: &'a Org,
     pub terms: Terms,
@@ -66,20 +66,20 @@ pub struct Site<'a> {
     pub announce: Box<dyn Fn(&str) + 'a>,
 }
 
-pub struct Runner<'a> {
-    pub site: Site<'a>,
+pub struct CheckRunner<'a> {
+    pub site: CheckContext<'a>,
     /// `None` in place.
     worktree: Option<CheckWorktree>,
     /// Where the commands start.
     folder: PathBuf,
     /// `None` until a tree has been set up.
-    confinement: Option<Confinement>,
+    child_setup: Option<ChildSetup>,
     /// The tree that `setup` has last run on.
     tree: Option<ObjectId>,
     traffic: Traffic,
 }
 
-impl<'a> Site<'a> {
+impl<'a> CheckContext<'a> {
     /// Checks and hooks run code that a session wrote, so they get no more than a session would.
     pub async fn for_a_person(
         config: &'a Config,
@@ -153,25 +153,25 @@ pub async fn prune(config: &Config, org: &Org) -> Result<()> {
     Ok(())
 }
 
-impl<'a> Runner<'a> {
+impl<'a> CheckRunner<'a> {
     /// In `folder`, among the files as they are.
-    pub fn in_place(mut site: Site<'a>, folder: &Path) -> Self {
+    pub fn in_place(mut site: CheckContext<'a>, folder: &Path) -> Self {
         environment::prepare(&mut site.environment, site.config, false);
         Self {
             site,
             worktree: None,
             folder: folder.to_owned(),
-            confinement: None,
+            child_setup: None,
             tree: None,
             traffic: Traffic::default(),
         }
     }
 
     pub async fn in_check_worktree(
-        mut site: Site<'a>,
+        mut site: CheckContext<'a>,
         checkout: &Repository,
         config: &GitConfig,
-        which: Which,
+        which: WorktreeChoice,
     ) -> Result<Self> {
         let worktree =
             CheckWorktree::take(&site.place()?, checkout, config, which, &site.parent).await?;
@@ -196,7 +196,7 @@ impl<'a> Runner<'a> {
     /// Returns the hosts that its children have asked for.
     pub async fn finish(self) -> Traffic {
         // Without it, a repository that its owner adds there later is only treated with more care.
-        self.room().survey().ok();
+        self.sandbox_request().survey().ok();
         if let Some(worktree) = self.worktree {
             worktree.give_back().await;
         }
@@ -204,8 +204,8 @@ impl<'a> Runner<'a> {
     }
 
     /// That of its last child.
-    pub fn confinement(&self) -> Option<Confinement> {
-        self.confinement.clone()
+    pub fn child_setup(&self) -> Option<ChildSetup> {
+        self.child_setup.clone()
     }
 
     pub(super) fn subfolder(&self) -> Result<&Path> {
@@ -216,18 +216,18 @@ impl<'a> Runner<'a> {
         self.worktree.as_ref().context("there is no check worktree")
     }
 
-    fn room(&self) -> Room<'_> {
-        let Site {
+    fn sandbox_request(&self) -> SandboxRequest<'_> {
+        let CheckContext {
             config, org, terms, ..
         } = &self.site;
-        let mut room = Room::new(config, org, &terms.sandbox, &self.folder);
-        room.given = self.site.given.clone();
+        let mut sandbox_request = SandboxRequest::new(config, org, &terms.sandbox, &self.folder);
+        sandbox_request.given = self.site.given.clone();
         if let Some(worktree) = &self.worktree {
-            room.shown = worktree.borrowed();
-            room.allow_git = &[GitVerb::Commit];
-            room.home = config.state.home_of_checks(&org.name);
+            sandbox_request.shown = worktree.borrowed();
+            sandbox_request.allow_git = &[GitVerb::Commit];
+            sandbox_request.home = config.state.home_of_checks(&org.name);
         }
-        room
+        sandbox_request
     }
 
     /// Gives the check worktree these files and runs `setup`, with its output in `log`. Returns how
@@ -237,20 +237,20 @@ impl<'a> Runner<'a> {
         tree: &ObjectId,
         parent: &Commit,
         log: &ChildFolder,
-    ) -> Result<Option<Outcome>> {
+    ) -> Result<Option<CheckOutcome>> {
         if let Err(error) = self.switch_to(tree, parent).await {
             let mut detail = format!("its worktree could not be set up: {error:#}");
             if self.site.is_cancelled() {
                 detail = "it was cancelled".to_owned();
             }
-            return Ok(Some(Outcome::new(Judgement::Unjudged, detail)));
+            return Ok(Some(CheckOutcome::new(Judgement::Unjudged, detail)));
         }
         if let Some(argv) = self.site.terms.setup.clone() {
             (self.site.announce)("`setup`");
             let spec = Spec::new(argv, &self.folder, SETUP_LIMIT);
             let outcome = self.run("`setup`", spec, log).await?;
             if !outcome.has_passed() {
-                return Ok(Some(Outcome {
+                return Ok(Some(CheckOutcome {
                     is_of_setup: true,
                     ..outcome
                 }));
@@ -267,33 +267,35 @@ impl<'a> Runner<'a> {
         worktree.renew(tree, parent, Head::Committed).await?;
         // A check may have put a link in the place of the workplace, so the sandbox is laid out from the
         // top. That also has the worker's own git confined there, before any file of the change is.
-        let room = Room {
+        let sandbox_request = SandboxRequest {
             folder: worktree.top(),
-            ..self.room()
+            ..self.sandbox_request()
         };
-        let mut confinement = room
+        let mut child_setup = sandbox_request
             .confine(&self.site.environment, &self.site.parent)
             .await?;
         kill_point::pass();
         worktree.switch_to(tree, &self.site.terms.caches).await?;
-        room.add_registries_of(&self.folder, &self.site.environment, &mut confinement);
+        sandbox_request.add_registries_of(&self.folder, &self.site.environment, &mut child_setup);
         if self.site.terms.setup.is_none() {
-            environment::put_first_on_pythons_path(&mut confinement.environment, &self.folder);
+            environment::put_first_on_pythons_path(&mut child_setup.environment, &self.folder);
         }
-        self.confinement = Some(confinement);
+        self.child_setup = Some(child_setup);
         Ok(())
     }
 
     /// On the files as they are.
-    pub(super) async fn check(&mut self, check: &Check, log: &ChildFolder) -> Result<Outcome> {
-        if self.confinement.is_none() {
+    pub(super) async fn check(&mut self, check: &Check, log: &ChildFolder) -> Result<CheckOutcome> {
+        if self.child_setup.is_none() {
             match self
-                .room()
+                .sandbox_request()
                 .confine(&self.site.environment, &self.site.parent)
                 .await
             {
-                Ok(confinement) => self.confinement = Some(confinement),
-                Err(error) => return Ok(Outcome::new(Judgement::Unjudged, format!("{error:#}"))),
+                Ok(child_setup) => self.child_setup = Some(child_setup),
+                Err(error) => {
+                    return Ok(CheckOutcome::new(Judgement::Unjudged, format!("{error:#}")));
+                }
             }
         }
         let spec = Spec::new(
@@ -310,7 +312,10 @@ impl<'a> Runner<'a> {
             Err(error) if outcome.has_passed() => outcome.detail = format!("{error:#}"),
             Err(_) => {}
         }
-        let failures = outcome.report.as_ref().map_or(0, Report::lasting_failures);
+        let failures = outcome
+            .report
+            .as_ref()
+            .map_or(0, TestReport::lasting_failures);
         if outcome.has_passed() && failures > 0 {
             outcome.result = Judgement::Failed;
             outcome.detail = format!(
@@ -322,7 +327,7 @@ impl<'a> Runner<'a> {
         Ok(outcome)
     }
 
-    async fn read_report(&self, check: &Check, log: &ChildFolder) -> Result<Option<Report>> {
+    async fn read_report(&self, check: &Check, log: &ChildFolder) -> Result<Option<TestReport>> {
         let Some(pattern) = check.report.clone() else {
             ensure!(
                 !log.is_stdout_cut(),
@@ -357,7 +362,7 @@ impl<'a> Runner<'a> {
     /// as they leave it. It fails if they refuse, or change a file.
     pub async fn run_hooks(
         &mut self,
-        draft: &Draft,
+        draft: &CommitDraft,
         parent: &Commit,
         hooks: &Path,
     ) -> Result<String> {
@@ -372,12 +377,14 @@ impl<'a> Runner<'a> {
             }
         }
         draft.set_author(&mut environment);
-        let mut room = Room {
+        let mut sandbox_request = SandboxRequest {
             folder: worktree.top(),
-            ..self.room()
+            ..self.sandbox_request()
         };
-        room.granted = files_of_hooks(hooks);
-        let confinement = room.confine(&environment, &self.site.parent).await?;
+        sandbox_request.granted = files_of_hooks(hooks);
+        let child_setup = sandbox_request
+            .confine(&environment, &self.site.parent)
+            .await?;
         worktree.stage(&draft.tree).await?;
 
         let message = self.site.logs.path().join("commit-message");
@@ -392,7 +399,7 @@ impl<'a> Runner<'a> {
                 SETUP_LIMIT,
             )
         };
-        self.confinement = Some(confinement);
+        self.child_setup = Some(child_setup);
         (self.site.announce)("the git hooks");
         let outcome = self
             .run("`git commit`", spec, &self.site.logs.hooks())
@@ -407,15 +414,15 @@ impl<'a> Runner<'a> {
     }
 
     /// `subject` is how its outcome speaks of it.
-    async fn run(&mut self, subject: &str, spec: Spec, log: &ChildFolder) -> Result<Outcome> {
+    async fn run(&mut self, subject: &str, spec: Spec, log: &ChildFolder) -> Result<CheckOutcome> {
         if self.site.is_cancelled() {
-            return Ok(Outcome::new(Judgement::Unjudged, "it was cancelled"));
+            return Ok(CheckOutcome::new(Judgement::Unjudged, "it was cancelled"));
         }
-        let confinement = self
-            .confinement
+        let child_setup = self
+            .child_setup
             .as_ref()
             .context("its sandbox is not laid out")?;
-        let spec = confinement.around(Spec {
+        let spec = child_setup.around(Spec {
             ends_with_the_worker: true,
             ..spec
         });
@@ -426,7 +433,7 @@ impl<'a> Runner<'a> {
             .run(
                 &self.site.id,
                 &spec,
-                &confinement.environment,
+                &child_setup.environment,
                 &self.site.parent,
             )
             .await?;
@@ -439,7 +446,7 @@ impl<'a> Runner<'a> {
             (None, ExitStatus::Code(_) | ExitStatus::Signal(_)) => Judgement::Failed,
             _ => Judgement::Unjudged,
         };
-        let mut outcome = Outcome::new(
+        let mut outcome = CheckOutcome::new(
             result,
             outcome::of_command(subject, &exit)
                 .reason

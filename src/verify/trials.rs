@@ -1,13 +1,13 @@
-//! Running a workplace's checks on a revision, and then the trials that [`Evidence`] asks for.
+//! Running a workplace's checks on a revision, and then the trials that [`CheckEvidence`] asks for.
 
 use anyhow::{Context, Result};
 
-use super::evidence::{Evidence, Outcome, fails_by_chance};
-use super::passes::Pass;
-use super::runner::Runner;
+use super::evidence::{CheckEvidence, CheckOutcome, fails_by_chance};
+use super::passes::CachedPass;
+use super::runner::CheckRunner;
 use super::test_files::{Classifier, Split};
 use crate::change::difference;
-use crate::git::{Edits, Repository};
+use crate::git::{Repository, TreeEdits};
 use crate::kill_point;
 use crate::model::change::{Commit, Event, Part};
 use crate::model::check::{CheckResult, Judgement};
@@ -29,7 +29,7 @@ pub struct Verified {
     /// `None` in place.
     pub tree: Option<ObjectId>,
     pub results: Vec<CheckResult>,
-    pub outcomes: Vec<Outcome>,
+    pub outcomes: Vec<CheckOutcome>,
 }
 
 impl Trees {
@@ -51,8 +51,8 @@ impl Trees {
 impl Verified {
     /// For checks that could not be run at all.
     pub fn unjudged(checks: &[Check], detail: &str) -> Self {
-        let outcome = Outcome::new(Judgement::Unjudged, detail);
-        let evidence = checks.iter().map(|_| Evidence::new(outcome.clone()));
+        let outcome = CheckOutcome::new(Judgement::Unjudged, detail);
+        let evidence = checks.iter().map(|_| CheckEvidence::new(outcome.clone()));
         Self::of(None, checks, &evidence.collect::<Vec<_>>())
     }
 
@@ -71,7 +71,7 @@ impl Verified {
         })
     }
 
-    fn of(tree: Option<&ObjectId>, checks: &[Check], evidence: &[Evidence]) -> Self {
+    fn of(tree: Option<&ObjectId>, checks: &[Check], evidence: &[CheckEvidence]) -> Self {
         let pairs = checks.iter().zip(evidence);
         Self {
             tree: tree.cloned(),
@@ -86,7 +86,7 @@ impl Verified {
     }
 }
 
-impl Runner<'_> {
+impl CheckRunner<'_> {
     /// Each check once, on the files as they are.
     pub async fn verify_in_place(&mut self) -> Result<Verified> {
         let evidence = self.run_each().await?;
@@ -126,7 +126,7 @@ impl Runner<'_> {
             .iter()
             .map(|check| Classifier::new(check, &subfolder))
             .collect();
-        let mut edits = Edits::new();
+        let mut edits = TreeEdits::new();
         let mut broken = None;
         for (path, entry) in checkout.listing(&base.tree).await?.iter() {
             if entry.is_a_plain_file()
@@ -167,13 +167,13 @@ impl Runner<'_> {
     ) -> Result<Verified> {
         let checks = self.site.terms.checks.clone();
         let mut all = self.run_on_the_result(trees).await?;
-        let has_failed = |evidence: &Evidence| evidence.on_the_revision().has_failed();
+        let has_failed = |evidence: &CheckEvidence| evidence.on_the_revision().has_failed();
         let is_the_last = !may_be_repaired || !all.iter().any(has_failed);
         for (index, evidence) in all.iter_mut().enumerate() {
             if is_the_last || has_failed(evidence) {
                 let tried = self.make_trials(checkout, trees, index, evidence).await;
                 if let Err(error) = tried {
-                    let failure = Outcome::new(Judgement::Unjudged, format!("{error:#}"));
+                    let failure = CheckOutcome::new(Judgement::Unjudged, format!("{error:#}"));
                     evidence.fail_the_rest(failure);
                 }
             }
@@ -182,23 +182,23 @@ impl Runner<'_> {
     }
 
     /// A check may need what those before it have built, so nothing is cleaned between them.
-    async fn run_each(&mut self) -> Result<Vec<Evidence>> {
+    async fn run_each(&mut self) -> Result<Vec<CheckEvidence>> {
         let mut all = Vec::new();
         for (index, check) in self.site.terms.checks.clone().iter().enumerate() {
             (self.site.announce)(&format!("the check `{}`", check.name));
             let log = self.site.logs.check(index);
-            all.push(Evidence::new(self.check(check, &log).await?));
+            all.push(CheckEvidence::new(self.check(check, &log).await?));
         }
         Ok(all)
     }
 
-    async fn run_on_the_result(&mut self, trees: &Trees) -> Result<Vec<Evidence>> {
+    async fn run_on_the_result(&mut self, trees: &Trees) -> Result<Vec<CheckEvidence>> {
         let checks = self.site.terms.checks.clone();
         let log = self.site.logs.check(0);
         let first_runs = match self.set_up(&trees.result, &trees.start, &log).await? {
             Some(failure) => checks
                 .iter()
-                .map(|_| Evidence::new(failure.clone()))
+                .map(|_| CheckEvidence::new(failure.clone()))
                 .collect(),
             None => self.run_each().await?,
         };
@@ -208,9 +208,9 @@ impl Runner<'_> {
 
     async fn run_failures_again(
         &mut self,
-        mut all: Vec<Evidence>,
+        mut all: Vec<CheckEvidence>,
         trees: &Trees,
-    ) -> Result<Vec<Evidence>> {
+    ) -> Result<Vec<CheckEvidence>> {
         let checks = self.site.terms.checks.clone();
         for (index, evidence) in all.iter_mut().enumerate() {
             if evidence.next_trial(&checks[index]) == Some(Trial::Again) {
@@ -231,7 +231,7 @@ impl Runner<'_> {
         checkout: &Repository,
         trees: &Trees,
         index: usize,
-        evidence: &mut Evidence,
+        evidence: &mut CheckEvidence,
     ) -> Result<()> {
         let check = &self.site.terms.checks[index].clone();
         let (start, result) = (&trees.start.tree, &trees.result);
@@ -288,8 +288,8 @@ impl Runner<'_> {
         tree: &ObjectId,
         trees: &Trees,
         index: usize,
-        first: &Outcome,
-    ) -> Result<Outcome> {
+        first: &CheckOutcome,
+    ) -> Result<CheckOutcome> {
         let mut runs = vec![first.clone()];
         loop {
             let outcome = self.run_trial(trial, tree, trees, index).await?;
@@ -306,7 +306,7 @@ impl Runner<'_> {
         tree: &ObjectId,
         trees: &Trees,
         index: usize,
-    ) -> Result<Outcome> {
+    ) -> Result<CheckOutcome> {
         let checks = self.site.terms.checks.clone();
         let log = self.site.logs.trial(index, trial);
         if let Some(failure) = self.set_up(tree, &trees.start, &log).await? {
@@ -330,9 +330,9 @@ impl Runner<'_> {
         Ok(outcome)
     }
 
-    fn pass(&self, tree: &ObjectId, index: usize) -> Result<Pass> {
+    fn pass(&self, tree: &ObjectId, index: usize) -> Result<CachedPass> {
         let terms = &self.site.terms;
-        Ok(Pass::of(
+        Ok(CachedPass::of(
             &self.site.place()?,
             tree,
             &terms.checks[index],

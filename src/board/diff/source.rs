@@ -13,7 +13,7 @@ use crate::board::visit::Visit;
 use crate::board::{address, locked};
 use crate::change::{Changes, difference, prefix_in_patch};
 use crate::claude::folder::RunFolder;
-use crate::git::show::View;
+use crate::git::show::DiffOptions;
 use crate::model::change::Change;
 use crate::model::error::bad_input;
 use crate::model::run::Run;
@@ -72,7 +72,7 @@ impl Diff {
                 let mut output = BufWriter::new(file);
                 let reader = changes.reader_of(change, part).await?;
                 reader
-                    .show(difference(part), View::Readable, "", &mut output)
+                    .show(difference(part), DiffOptions::Readable, "", &mut output)
                     .await?;
                 patch.add(output.into_inner()?, &prefix_in_patch(change, part))?;
             }

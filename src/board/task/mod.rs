@@ -20,7 +20,7 @@ use super::{address, live, markdown, stamp};
 use crate::model::assessment::{self, Care};
 use crate::model::change::{Change, Outlook, Rework};
 use crate::model::run::{Kind, Run};
-use crate::model::stack::History;
+use crate::model::stack::StackHistory;
 use crate::model::task::{Stage, Task, proposing_run};
 use crate::model::text::some_of;
 use crate::report::situation::Situation;
@@ -177,7 +177,7 @@ impl<'a> Review<'a> {
         let last = rounds.pop().map(|run| run.as_of(&stored));
         rounds.extend(last);
         let mut marks =
-            waiting::marks(store, &stored, rounds.last(), &mut History::default()).await?;
+            waiting::marks(store, &stored, rounds.last(), &mut StackHistory::default()).await?;
         marks.extend(is_edited.then_some(Mark::Edited));
         Ok(Self {
             marks,

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::{of_command, of_session};
 use crate::claude::recap::Recap;
 use crate::model::journal::Account;
-use crate::model::run::{Outcome, Verdict};
+use crate::model::run::{AttemptResult, Outcome};
 use crate::model::setback::Setback;
 use crate::process::child::{Exit, ExitStatus, Stop};
 
@@ -37,7 +37,7 @@ fn stopped(stop: Stop) -> Exit {
 }
 
 /// `recap` is as a keeper saves it, where the symptoms are called `trouble`.
-fn judge(exit: &Exit, recap: Value) -> Verdict {
+fn judge(exit: &Exit, recap: Value) -> AttemptResult {
     let recap: Recap = serde_json::from_value(recap).unwrap();
     of_session(exit, &recap, None)
 }

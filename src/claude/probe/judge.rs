@@ -6,7 +6,7 @@ use super::{Login, Probe};
 use crate::claude::outcome;
 use crate::claude::recap::Recap;
 use crate::model::hold::ModelChoice;
-use crate::model::run::{Outcome, Verdict};
+use crate::model::run::{AttemptResult, Outcome};
 use crate::model::setback::Setback;
 
 const BARE: &str = "claude starts in bare mode, in which it ignores the login and runs no hooks; \
@@ -18,7 +18,7 @@ impl Probe<'_> {
         &self,
         model: &ModelChoice,
         allow_overage: bool,
-    ) -> Result<(Verdict, Recap)> {
+    ) -> Result<(AttemptResult, Recap)> {
         let (exit, recap) = self.tiny_session(model, allow_overage).await?;
         let mut verdict = outcome::of_session(&exit, &recap, None);
         if exit.is_cancelled() || matches!(verdict.outcome, Outcome::Succeeded | Outcome::MaxTurns)

@@ -10,7 +10,7 @@ use super::remarks;
 use crate::cli::output::{self, note, progress, result, say};
 use crate::cli::patch;
 use crate::config::Config;
-use crate::git::show::View;
+use crate::git::show::DiffOptions;
 use crate::model::change::Rework;
 use crate::process::environment::Environment;
 use crate::process::foreground::Foreground;
@@ -193,13 +193,19 @@ async fn act(action: Action, ticket: &Ticket<'_>, waiting: &Waiting, seen: &Seen
             return offer_to_amend(ticket, &selection).await;
         }
         Action::Accept => {
-            accept::accept(&selection, &accept::Request::default(), &result, &progress).await?;
+            accept::accept(
+                &selection,
+                &accept::AcceptRequest::default(),
+                &result,
+                &progress,
+            )
+            .await?;
         }
         Action::Reject => {
             let Some(comment) = ask_for_a_line("Why is it rejected?")? else {
                 return Ok(Turn::GoesOn);
             };
-            let request = reject::Request {
+            let request = reject::RejectRequest {
                 comment: Some(&comment),
                 keeps_files: false,
             };
@@ -250,7 +256,7 @@ async fn offer_to_amend(ticket: &Ticket<'_>, selection: &Selection<'_>) -> Resul
         return Ok(Turn::GoesOn);
     };
     let mut stat = Vec::new();
-    edits.show(View::Stat, &mut stat).await?;
+    edits.show(DiffOptions::Stat, &mut stat).await?;
     say(String::from_utf8_lossy(&stat).trim_end())?;
     let is_wanted = ask(
         "Take these edits into the change, [y]es or [n]o? ",

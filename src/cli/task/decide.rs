@@ -95,7 +95,7 @@ pub struct RejectArgs {
 
 pub async fn accept(globals: &Globals, args: AcceptArgs) -> Result<()> {
     let (config, store) = globals.open(Access::Write).await?;
-    let request = accept::Request {
+    let request = accept::AcceptRequest {
         onto: args.onto,
         branch: args.branch,
         opens_pull_request: args.pr,
@@ -126,7 +126,7 @@ pub async fn check(globals: &Globals, choice: &TasksChoice) -> Result<()> {
 
 pub async fn reject(globals: &Globals, args: RejectArgs) -> Result<()> {
     let (config, store) = globals.open(Access::Write).await?;
-    let request = reject::Request {
+    let request = reject::RejectRequest {
         comment: args.comment.as_deref(),
         keeps_files: args.keep_files,
     };

@@ -10,7 +10,7 @@ use crate::cli::output::{note, say};
 use crate::model::error::bad_input;
 use crate::model::task::{Priority, TaskEdit};
 use crate::queue::{links, placement};
-use crate::review::edit::Request;
+use crate::review::edit::EditRequest;
 use crate::review::ticket::Ticket;
 use crate::store::Access;
 
@@ -47,9 +47,9 @@ pub async fn run(globals: &Globals, args: Args) -> Result<()> {
         return say(in_editor(&ticket).await?);
     }
 
-    let mut request = Request {
+    let mut request = EditRequest {
         settings: store.task_settings(&ticket.claim_key).await?,
-        ..Request::default()
+        ..EditRequest::default()
     };
     let mut followed = ticket.task.links();
     for flag in &args.unset {
@@ -130,10 +130,10 @@ async fn in_editor(ticket: &Ticket<'_>) -> Result<String> {
         );
         let settings = store.task_settings(&ticket.claim_key).await?;
         fresh
-            .edit(Request {
+            .edit(EditRequest {
                 edit,
                 settings,
-                ..Request::default()
+                ..EditRequest::default()
             })
             .await
     };

@@ -6,7 +6,7 @@ use serde_json::json;
 use super::TaskChoice;
 use crate::cli::output::{self, Format, progress, say};
 use crate::cli::{Globals, logs, patch};
-use crate::git::show::View;
+use crate::git::show::DiffOptions;
 use crate::store::Access;
 
 #[derive(clap::Args)]
@@ -55,7 +55,7 @@ pub async fn diff(globals: &Globals, args: DiffArgs) -> Result<()> {
         let mut patch = Vec::new();
         ticket
             .changes
-            .show(&change, View::Patch, &mut patch)
+            .show(&change, DiffOptions::Patch, &mut patch)
             .await?;
         let patch = String::from_utf8_lossy(&patch);
         return output::json(

@@ -7,7 +7,7 @@ use crate::config::job::Job;
 use crate::model::run::{Kind, Phase, Run};
 
 /// One thing that has the worker to itself until it is over.
-pub enum Turn {
+pub enum AgendaItem {
     /// Wait until the processes of a run that was abandoned have ended.
     AwaitAbandoned(Box<Run>),
     Settle(Box<Run>),
@@ -22,7 +22,7 @@ pub enum Turn {
 /// The turns that are left of a pass.
 #[derive(Default)]
 pub struct Agenda {
-    turns: VecDeque<Turn>,
+    turns: VecDeque<AgendaItem>,
     /// The jobs that have had a turn since the last task ran. They get no second one before the
     /// next, or a job that is always due would keep every task waiting.
     served_jobs: HashSet<String>,
@@ -36,8 +36,10 @@ impl Agenda {
         open_runs.sort_by_key(|run| run.phase != Phase::Running);
         let abandoned = abandoned
             .into_iter()
-            .map(|run| Turn::AwaitAbandoned(run.into()));
-        let open_runs = open_runs.into_iter().map(|run| Turn::Settle(run.into()));
+            .map(|run| AgendaItem::AwaitAbandoned(run.into()));
+        let open_runs = open_runs
+            .into_iter()
+            .map(|run| AgendaItem::Settle(run.into()));
         Self {
             turns: abandoned.chain(open_runs).collect(),
             ..Self::default()
@@ -47,12 +49,13 @@ impl Agenda {
     /// They go after the open runs, and before all else.
     pub fn add_jobs(&mut self, due: Vec<Job>) {
         self.are_jobs_stale = false;
-        let is_of_an_open_run =
-            |turn: &&Turn| matches!(turn, Turn::Settle(_) | Turn::AwaitAbandoned(_));
+        let is_of_an_open_run = |turn: &&AgendaItem| {
+            matches!(turn, AgendaItem::Settle(_) | AgendaItem::AwaitAbandoned(_))
+        };
         let mut place = self.turns.iter().take_while(is_of_an_open_run).count();
         for job in due {
             if self.served_jobs.insert(job.name.clone()) {
-                self.turns.insert(place, Turn::Job(job.into()));
+                self.turns.insert(place, AgendaItem::Job(job.into()));
                 place += 1;
             }
         }
@@ -67,14 +70,14 @@ impl Agenda {
 
     /// Whether the due jobs are to be listed again before the next turn.
     pub fn needs_a_look_at_jobs(&self) -> bool {
-        self.are_jobs_stale && matches!(self.turns.front(), Some(Turn::Task(_)))
+        self.are_jobs_stale && matches!(self.turns.front(), Some(AgendaItem::Task(_)))
     }
 
-    pub fn add(&mut self, turn: Turn) {
+    pub fn add(&mut self, turn: AgendaItem) {
         self.turns.push_back(turn);
     }
 
-    pub fn take_next(&mut self) -> Option<Turn> {
+    pub fn take_next(&mut self) -> Option<AgendaItem> {
         self.turns.pop_front()
     }
 
@@ -85,6 +88,6 @@ impl Agenda {
     /// Keeps only the runs that have a process already, which are still seen to their end.
     pub fn start_nothing_more(&mut self) {
         self.turns
-            .retain(|turn| matches!(turn, Turn::Settle(run) if run.phase == Phase::Running));
+            .retain(|turn| matches!(turn, AgendaItem::Settle(run) if run.phase == Phase::Running));
     }
 }

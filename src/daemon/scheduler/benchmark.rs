@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::claim::{Claim, Errand};
+use super::claim::{ClaimResult, PassContext};
 use super::problems::Problems;
 use super::reserve;
 use crate::config::Config;
@@ -14,15 +14,17 @@ use crate::upgrade;
 /// Claims the Ready tasks of the org `benchmark` as a pass does, and closes each run at once.
 pub async fn claim_all(config: Config) -> Result<()> {
     let store = upgrade::open_store(&config, Access::Serve).await?;
-    let errand = Errand {
+    let pass_context = PassContext {
         resources: Resources::new(config, store),
         shutdown: Shutdown::default(),
         parent: Parent::default(),
         problems: Problems::default(),
     };
-    while let Claim::Reserved { run, .. } = reserve::next_task(&errand, "benchmark").await? {
+    while let ClaimResult::Reserved { run, .. } =
+        reserve::next_task(&pass_context, "benchmark").await?
+    {
         let runner = Runner {
-            resources: errand.resources.clone(),
+            resources: pass_context.resources.clone(),
             shutdown: Shutdown::default(),
             parent: Parent::default(),
         };

@@ -22,14 +22,14 @@ const PROGRESS_INTERVAL: Duration = Duration::from_mins(1);
 pub struct Checkouts(HashMap<PathBuf, Arc<Semaphore>>);
 
 /// The checkouts that one run has to enter.
-pub struct Entry {
+pub struct CheckoutUse {
     run_name: String,
     places: u32,
     checkouts: Vec<(PathBuf, Arc<Semaphore>)>,
 }
 
 impl Checkouts {
-    pub fn entry_of(&mut self, config: &Config, run: &Run) -> Entry {
+    pub fn entry_of(&mut self, config: &Config, run: &Run) -> CheckoutUse {
         self.0.retain(|_, places| Arc::strong_count(places) > 1);
         let top = |folder: &std::path::Path| config.repository_of(&folder.canonicalize().ok()?);
         let tops: BTreeSet<PathBuf> = run.folders().filter_map(top).collect();
@@ -39,7 +39,7 @@ impl Checkouts {
             let places = self.0.entry(top.clone()).or_insert_with(empty);
             checkouts.push((top, places.clone()));
         }
-        Entry {
+        CheckoutUse {
             run_name: format!("run {} ({} {})", run.short_id(), run.kind, run.subject),
             places: if run.has_a_session() { PLACES } else { 1 },
             checkouts,
@@ -47,7 +47,7 @@ impl Checkouts {
     }
 }
 
-impl Entry {
+impl CheckoutUse {
     /// The run has its checkouts for as long as the result is kept. One that is cancelled starts
     /// nothing, and so stops waiting.
     pub async fn enter(self, parent: &Parent) -> Vec<OwnedSemaphorePermit> {

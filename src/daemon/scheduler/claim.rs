@@ -15,7 +15,7 @@ use crate::process::parent::Parent;
 use crate::run::{Resources, Shutdown};
 
 /// A claim or some pruning. It may wait on a tracker or a child, so it is a task of its own.
-pub struct Errand {
+pub struct PassContext {
     pub resources: Rc<Resources>,
     pub shutdown: Shutdown,
     /// It is cancelled as soon as the worker is stopping.
@@ -23,7 +23,7 @@ pub struct Errand {
     pub problems: Problems,
 }
 
-impl Errand {
+impl PassContext {
     pub fn changes<'a>(&'a self, org: &'a Org) -> Changes<'a> {
         let Resources { config, store, .. } = &*self.resources;
         Changes::new(config, store, org, self.parent.clone())
@@ -35,7 +35,7 @@ impl Errand {
     }
 }
 
-pub enum Claim {
+pub enum ClaimResult {
     /// There was nothing to start.
     Nothing,
     Refused(Refusal),

@@ -3,12 +3,12 @@
 use anyhow::{Result, ensure};
 use jiff::Timestamp;
 
-use super::claim::{Claim, Errand};
+use super::claim::{ClaimResult, PassContext};
 use super::problems::Problems;
 use crate::config::job::{Job, Jobs, load_file};
 use crate::jobs::queries::JobRecord;
 use crate::jobs::timetable::Timetable;
-use crate::model::schedule::{Due, History};
+use crate::model::schedule::{Due, JobHistory};
 use crate::run::Resources;
 use crate::run::plan::{self, Subject};
 
@@ -37,16 +37,16 @@ pub async fn load(resources: &Resources, problems: &Problems) -> Result<(Jobs, T
 
 /// For a job that was found due. The turns before it may have taken hours, in which it was edited,
 /// switched off, or run by another worker. So it is looked at again.
-pub async fn claim_if_due(errand: &Errand, found: &Job) -> Result<Claim> {
-    let Resources { config, store, .. } = &*errand.resources;
+pub async fn claim_if_due(pass_context: &PassContext, found: &Job) -> Result<ClaimResult> {
+    let Resources { config, store, .. } = &*pass_context.resources;
     let job = match load_file(config, &found.path) {
         Ok(job) if job.name == found.name && job.alongside == found.alongside => job,
-        _ => return Ok(Claim::Nothing),
+        _ => return Ok(ClaimResult::Nothing),
     };
     let mut timetable = Timetable::read(config, store).await?;
     match timetable.due(&job, Timestamp::now()) {
-        Due::No => Ok(Claim::Nothing),
-        Due::Run(history) => claim(errand, &job, history, timetable).await,
+        Due::No => Ok(ClaimResult::Nothing),
+        Due::Run(history) => claim(pass_context, &job, history, timetable).await,
         Due::Note(history) => {
             match history.missed {
                 Some(slot) => tracing::warn!(
@@ -62,34 +62,38 @@ pub async fn claim_if_due(errand: &Errand, found: &Job) -> Result<Claim> {
             }
             let record = timetable.record(&job, history);
             if store.put_job_record(&job, record).await? {
-                publish(errand, &mut timetable, &job, record);
+                publish(pass_context, &mut timetable, &job, record);
             }
-            Ok(Claim::Nothing)
+            Ok(ClaimResult::Nothing)
         }
     }
 }
 
 /// For a job that a person has asked for. That counts as its attempt.
-pub async fn claim_now(errand: &Errand, job: &Job) -> Result<Claim> {
-    let timetable = Timetable::read(&errand.resources.config, &errand.resources.store).await?;
+pub async fn claim_now(pass_context: &PassContext, job: &Job) -> Result<ClaimResult> {
+    let timetable = Timetable::read(
+        &pass_context.resources.config,
+        &pass_context.resources.store,
+    )
+    .await?;
     let now = Timestamp::now() + timetable.skew_of(job);
-    let history = History::after_attempt(timetable.history(&job.name), now, now);
-    claim(errand, job, history, timetable).await
+    let history = JobHistory::after_attempt(timetable.history(&job.name), now, now);
+    claim(pass_context, job, history, timetable).await
 }
 
 /// Uses up the slot and opens its run.
 async fn claim(
-    errand: &Errand,
+    pass_context: &PassContext,
     job: &Job,
-    history: History,
+    history: JobHistory,
     mut timetable: Timetable,
-) -> Result<Claim> {
-    let Resources { config, store, .. } = &*errand.resources;
-    if let Err(refusal) = errand.admit(job.work.want()).await? {
-        return Ok(Claim::Refused(refusal));
+) -> Result<ClaimResult> {
+    let Resources { config, store, .. } = &*pass_context.resources;
+    if let Err(refusal) = pass_context.admit(job.work.want()).await? {
+        return Ok(ClaimResult::Refused(refusal));
     }
     let org = config.org(Some(&job.org))?;
-    let mut run = plan::new_run(config, org, Subject::Job(job), &errand.parent).await;
+    let mut run = plan::new_run(config, org, Subject::Job(job), &pass_context.parent).await;
     let record = timetable.record(job, history);
     if !store.reserve_job(job, &mut run, record).await? {
         let open_runs = store.open_runs().await?;
@@ -98,19 +102,19 @@ async fn claim(
             !is_ours,
             "its last run is still open; `agent-worker status` says why"
         );
-        return Ok(Claim::Nothing);
+        return Ok(ClaimResult::Nothing);
     }
-    publish(errand, &mut timetable, job, record);
-    Ok(Claim::Reserved {
+    publish(pass_context, &mut timetable, job, record);
+    Ok(ClaimResult::Reserved {
         run: run.into(),
         task_text: None,
     })
 }
 
 /// For a record that the store already has. The file is a copy, so its failure stops nothing.
-fn publish(errand: &Errand, timetable: &mut Timetable, job: &Job, record: JobRecord) {
+fn publish(pass_context: &PassContext, timetable: &mut Timetable, job: &Job, record: JobRecord) {
     timetable.records.insert(job.name.clone(), record);
-    if let Err(error) = timetable.publish(&errand.resources.config) {
+    if let Err(error) = timetable.publish(&pass_context.resources.config) {
         tracing::warn!("{error:#}");
     }
 }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use anyhow::Result;
 
-use super::claim::Errand;
+use super::claim::PassContext;
 use crate::claude::folder::RunFolder;
 use crate::model::run::Run;
 use crate::process::parent::Parent;
@@ -75,14 +75,14 @@ fn folder_of(resources: &Resources, run: &Run) -> RunFolder {
 }
 
 /// Nothing but this would keep a second session from starting beside an abandoned run's.
-pub async fn await_abandoned(errand: &Errand, run: &Run) -> Result<()> {
-    let Resources { config, store, .. } = &*errand.resources;
+pub async fn await_abandoned(pass_context: &PassContext, run: &Run) -> Result<()> {
+    let Resources { config, store, .. } = &*pass_context.resources;
     tracing::warn!(
         "run {} was abandoned, so its process is ended",
         run.short_id()
     );
     for child in RunFolder::of(&config.state, &run.id).live_children() {
-        child.wait(&run.id, &errand.parent).await?;
+        child.wait(&run.id, &pass_context.parent).await?;
     }
     store.drop_cancellation(&run.id).await
 }

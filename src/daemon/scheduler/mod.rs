@@ -14,5 +14,5 @@ mod prune;
 mod reserve;
 mod stuck;
 
-pub use self::pass::Pass;
+pub use self::pass::SchedulerPass;
 pub use self::passes::{Ended, Scheduler};

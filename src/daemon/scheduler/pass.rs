@@ -14,7 +14,7 @@ const RECONNECT_INTERVAL: Duration = Duration::from_secs(5);
 const AFTER_A_SETBACK: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
-pub struct Pass {
+pub struct SchedulerPass {
     /// The runs that it worked on, as it left them.
     pub runs: Vec<Run>,
     /// What it could not do. Each has been logged.
@@ -29,7 +29,7 @@ pub struct Pass {
     pub next_job: Option<NextJob>,
 }
 
-impl Pass {
+impl SchedulerPass {
     /// A job may run thousands of times beside one session. So of its runs only the last that went
     /// well and the last that failed are kept.
     pub fn add_run(&mut self, run: Run) {

@@ -12,12 +12,12 @@ use anyhow::Result;
 use jiff::Timestamp;
 use tokio::task::JoinSet;
 
-use super::agenda::{Agenda, Turn};
+use super::agenda::{Agenda, AgendaItem};
 use super::checkouts::Checkouts;
-use super::claim::{Claim, Errand};
+use super::claim::{ClaimResult, PassContext};
 use super::holds::announce_holds;
 use super::live::{LiveRuns, await_abandoned};
-use super::pass::{Pass, has_done_work};
+use super::pass::{SchedulerPass, has_done_work};
 use super::problems::Problems;
 use super::stuck::StuckRuns;
 use super::{jobs, prune, reserve};
@@ -39,9 +39,9 @@ pub struct Scheduler {
     deadlines: Deadlines,
     agenda: Agenda,
     /// The task of the turn that is being taken, if any.
-    turn: JoinSet<Ending>,
+    turn: JoinSet<RunEnd>,
     /// The claims and runs of the jobs that take no turn.
-    alongside: JoinSet<Ending>,
+    alongside: JoinSet<RunEnd>,
     /// The names of those that are being claimed.
     alongside_claims: HashSet<String>,
     /// When the next of them is due.
@@ -52,25 +52,25 @@ pub struct Scheduler {
     live: LiveRuns,
     stuck: StuckRuns,
     problems: Problems,
-    pass: Pass,
+    pass: SchedulerPass,
 }
 
 /// How a task of the scheduler's has ended.
-pub enum Ending {
+pub enum RunEnd {
     TaskClaim {
         org: String,
-        claim: Result<Claim>,
+        claim: Result<ClaimResult>,
     },
     JobClaim {
         job: String,
-        claim: Result<Claim>,
+        claim: Result<ClaimResult>,
     },
     Run(Box<Driven>),
     /// Anything else. If it has failed, nothing more may start.
     Chore(Result<()>),
 }
 
-/// What an [`Ending`] means for the scheduler's caller.
+/// What an [`RunEnd`] means for the scheduler's caller.
 #[derive(PartialEq)]
 pub enum Ended {
     NoRun,
@@ -95,7 +95,7 @@ impl Scheduler {
             live: LiveRuns::default(),
             stuck: StuckRuns::default(),
             problems: Problems::default(),
-            pass: Pass::default(),
+            pass: SchedulerPass::default(),
         }
     }
 
@@ -128,16 +128,16 @@ impl Scheduler {
         let (jobs, _) = jobs::load(&self.resources, &self.problems).await?;
         let job = jobs.find(name)?.clone();
         self.agenda = self.agenda_of_open_runs().await?;
-        self.agenda.add(Turn::AskedJob(job.into()));
+        self.agenda.add(AgendaItem::AskedJob(job.into()));
         Ok(())
     }
 
     /// Between passes.
     pub fn begin_pruning(&mut self) {
-        let errand = self.errand();
+        let pass_context = self.pass_context();
         self.spawn(async move {
-            prune::everything(&errand).await;
-            Ending::Chore(Ok(()))
+            prune::everything(&pass_context).await;
+            RunEnd::Chore(Ok(()))
         });
     }
 
@@ -161,9 +161,9 @@ impl Scheduler {
     async fn full_agenda(&mut self) -> Result<Agenda> {
         let mut agenda = self.agenda_of_open_runs().await?;
         agenda.add_jobs(self.look_at_jobs().await?);
-        agenda.add(Turn::RetireWorktrees);
+        agenda.add(AgendaItem::RetireWorktrees);
         for org in &self.resources.config.orgs {
-            agenda.add(Turn::Task(org.name.clone()));
+            agenda.add(AgendaItem::Task(org.name.clone()));
         }
         Ok(agenda)
     }
@@ -182,7 +182,8 @@ impl Scheduler {
         let (alongside, in_turn): (Vec<_>, _) = jobs.into_iter().partition(|job| job.alongside);
         for job in alongside {
             self.alongside_claims.insert(job.name.clone());
-            self.alongside.spawn_local(claim_if_due(self.errand(), job));
+            self.alongside
+                .spawn_local(claim_if_due(self.pass_context(), job));
         }
         Ok(in_turn)
     }
@@ -201,7 +202,7 @@ impl Scheduler {
     }
 
     /// What the pass has done so far.
-    pub fn pass(&self) -> &Pass {
+    pub fn pass(&self) -> &SchedulerPass {
         &self.pass
     }
 
@@ -209,7 +210,7 @@ impl Scheduler {
         self.live.runs().min_by_key(|run| run.plan.alongside)
     }
 
-    pub async fn end_pass(&mut self) -> Pass {
+    pub async fn end_pass(&mut self) -> SchedulerPass {
         self.is_full_pass = false;
         let pass = std::mem::take(&mut self.pass);
         self.problems
@@ -236,38 +237,38 @@ impl Scheduler {
         }
     }
 
-    fn start(&mut self, turn: Turn) {
-        let errand = self.errand();
+    fn start(&mut self, turn: AgendaItem) {
+        let pass_context = self.pass_context();
         match turn {
-            Turn::Settle(run) => self.settle(*run),
-            Turn::AwaitAbandoned(run) => {
-                self.spawn(async move { Ending::Chore(await_abandoned(&errand, &run).await) })
+            AgendaItem::Settle(run) => self.settle(*run),
+            AgendaItem::AwaitAbandoned(run) => {
+                self.spawn(async move { RunEnd::Chore(await_abandoned(&pass_context, &run).await) })
             }
-            Turn::Job(job) => self.spawn(claim_if_due(errand, *job)),
-            Turn::AskedJob(job) => self.spawn(async move {
-                let claim = jobs::claim_now(&errand, &job).await;
-                Ending::JobClaim {
+            AgendaItem::Job(job) => self.spawn(claim_if_due(pass_context, *job)),
+            AgendaItem::AskedJob(job) => self.spawn(async move {
+                let claim = jobs::claim_now(&pass_context, &job).await;
+                RunEnd::JobClaim {
                     job: job.name,
                     claim,
                 }
             }),
-            Turn::RetireWorktrees => self.spawn(async move {
-                prune::local_worktrees(&errand).await;
-                Ending::Chore(Ok(()))
+            AgendaItem::RetireWorktrees => self.spawn(async move {
+                prune::local_worktrees(&pass_context).await;
+                RunEnd::Chore(Ok(()))
             }),
-            Turn::Task(org) => self.spawn(async move {
-                let claim = reserve::next_task(&errand, &org).await;
-                Ending::TaskClaim { org, claim }
+            AgendaItem::Task(org) => self.spawn(async move {
+                let claim = reserve::next_task(&pass_context, &org).await;
+                RunEnd::TaskClaim { org, claim }
             }),
         }
     }
 
-    fn spawn(&mut self, task: impl Future<Output = Ending> + 'static) {
+    fn spawn(&mut self, task: impl Future<Output = RunEnd> + 'static) {
         self.turn.spawn_local(task);
     }
 
-    fn errand(&self) -> Errand {
-        Errand {
+    fn pass_context(&self) -> PassContext {
+        PassContext {
             resources: self.resources.clone(),
             shutdown: self.shutdown.clone(),
             parent: Parent::new(self.shutdown.stop.child_token(), self.deadlines.add()),
@@ -305,12 +306,12 @@ impl Scheduler {
         };
         lane.spawn_local(async move {
             let _checkouts = entry.enter(&runner.parent).await;
-            Ending::Run(runner.run(run, origin).await.into())
+            RunEnd::Run(runner.run(run, origin).await.into())
         });
     }
 
     /// Waits for a task to end, for ever if there is none. Nothing is lost if this is given up.
-    pub async fn next_ending(&mut self) -> Ending {
+    pub async fn next_ending(&mut self) -> RunEnd {
         let joined = tokio::select! {
             biased;
             Some(joined) = self.alongside.join_next() => joined,
@@ -321,18 +322,18 @@ impl Scheduler {
     }
 
     /// Trouble with one run, job or org is noted, and the others are served.
-    pub async fn note(&mut self, ending: Ending) -> Ended {
+    pub async fn note(&mut self, ending: RunEnd) -> Ended {
         match ending {
-            Ending::TaskClaim { org, claim } => {
+            RunEnd::TaskClaim { org, claim } => {
                 self.keep_notice(NoticeKind::TrackerFailing, &org, &org, claim.as_ref().err())
                     .await;
                 self.note_claim(claim, &format!("no task of {org} was claimed"));
             }
-            Ending::JobClaim { job, claim } => {
+            RunEnd::JobClaim { job, claim } => {
                 self.alongside_claims.remove(&job);
                 self.note_claim(claim, &format!("job {job} did not start"));
             }
-            Ending::Run(driven) => {
+            RunEnd::Run(driven) => {
                 let ended = if driven.run.plan.alongside && has_done_work(&driven.run) {
                     Ended::RunAlongside
                 } else {
@@ -341,17 +342,17 @@ impl Scheduler {
                 self.note_run(*driven).await;
                 return ended;
             }
-            Ending::Chore(Ok(())) => {}
-            Ending::Chore(Err(error)) => self.note_store_failure(&error),
+            RunEnd::Chore(Ok(())) => {}
+            RunEnd::Chore(Err(error)) => self.note_store_failure(&error),
         }
         Ended::NoRun
     }
 
-    fn note_claim(&mut self, claim: Result<Claim>, what_failed: &str) {
+    fn note_claim(&mut self, claim: Result<ClaimResult>, what_failed: &str) {
         match claim {
-            Ok(Claim::Nothing) => {}
-            Ok(Claim::Refused(refusal)) => self.pass.add_refusal(refusal),
-            Ok(Claim::Reserved { run, task_text }) => {
+            Ok(ClaimResult::Nothing) => {}
+            Ok(ClaimResult::Refused(refusal)) => self.pass.add_refusal(refusal),
+            Ok(ClaimResult::Reserved { run, task_text }) => {
                 self.start_runner(*run, Origin::Claim { task_text })
             }
             Err(error) => _ = self.note_failure(what_failed, &error),
@@ -477,9 +478,9 @@ impl Scheduler {
     }
 }
 
-async fn claim_if_due(errand: Errand, job: Job) -> Ending {
-    let claim = jobs::claim_if_due(&errand, &job).await;
-    Ending::JobClaim {
+async fn claim_if_due(pass_context: PassContext, job: Job) -> RunEnd {
+    let claim = jobs::claim_if_due(&pass_context, &job).await;
+    RunEnd::JobClaim {
         job: job.name,
         claim,
     }

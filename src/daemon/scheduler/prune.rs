@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::claim::Errand;
+use super::claim::PassContext;
 use crate::claude::folder::RunFolder;
 use crate::config::Org;
 use crate::files::remove_folder;
@@ -24,11 +24,11 @@ use crate::verify;
 /// A job that runs every minute would otherwise leave tens of thousands of folders.
 const KEPT_PER_JOB: u32 = 200;
 
-pub async fn everything(errand: &Errand) {
-    let config = &errand.resources.config;
+pub async fn everything(pass_context: &PassContext) {
+    let config = &pass_context.resources.config;
     for org in &config.orgs {
-        retire_worktrees(errand, org).await;
-        let changes = errand.changes(org);
+        retire_worktrees(pass_context, org).await;
+        let changes = pass_context.changes(org);
         if let Err(error) = changes.share_the_rest().await {
             tracing::warn!("some changes of {} are not shared: {error:#}", org.name);
         }
@@ -38,7 +38,7 @@ pub async fn everything(errand: &Errand) {
         if let Err(error) = verify::prune(config, org).await {
             tracing::warn!("a check worktree of {} stays: {error:#}", org.name);
         }
-        if let Err(error) = drop_attachments(errand, org).await {
+        if let Err(error) = drop_attachments(pass_context, org).await {
             tracing::warn!("the old attachments of {} stay: {error:#}", org.name);
         }
     }
@@ -48,18 +48,20 @@ pub async fn everything(errand: &Errand) {
         .flatten()
     {
         // What cannot be told is kept. A store or a tracker that fails is the pass's to report.
-        if !errand.shutdown.is_stopping() && has_expired(errand, &entry).await.unwrap_or(false) {
+        if !pass_context.shutdown.is_stopping()
+            && has_expired(pass_context, &entry).await.unwrap_or(false)
+        {
             remove(&entry.path()).await;
         }
     }
-    if let Err(error) = collect_garbage(errand).await {
+    if let Err(error) = collect_garbage(pass_context).await {
         tracing::warn!("the archive keeps what it no longer needs: {error:#}");
     }
 }
 
 /// Those of tasks that are Done. An open task is asked about once in each `keep_runs_days`.
-async fn drop_attachments(errand: &Errand, org: &Org) -> Result<()> {
-    let Resources { config, store, .. } = &*errand.resources;
+async fn drop_attachments(pass_context: &PassContext, org: &Org) -> Result<()> {
+    let Resources { config, store, .. } = &*pass_context.resources;
     let time = store
         .now()
         .checked_sub(config.keep_runs)
@@ -70,8 +72,8 @@ async fn drop_attachments(errand: &Errand, org: &Org) -> Result<()> {
         .await
         .unwrap_or_default()
     {
-        let claim_key = errand.resources.tracker(org).claim_key(&task);
-        if stage(errand, org, &task).await? == Some(Stage::Done) {
+        let claim_key = pass_context.resources.tracker(org).claim_key(&task);
+        if stage(pass_context, org, &task).await? == Some(Stage::Done) {
             store.drop_attachments(&claim_key).await?;
         } else {
             store.note_attachments_wanted(&claim_key).await?;
@@ -80,17 +82,17 @@ async fn drop_attachments(errand: &Errand, org: &Org) -> Result<()> {
     Ok(())
 }
 
-async fn collect_garbage(errand: &Errand) -> Result<()> {
-    let Resources { config, store, .. } = &*errand.resources;
+async fn collect_garbage(pass_context: &PassContext) -> Result<()> {
+    let Resources { config, store, .. } = &*pass_context.resources;
     for archive in Archive::all(&config.state) {
         // A store that fails is the pass's to report.
         let is_unused = store
             .open_runs()
             .await
             .is_ok_and(|open| open.iter().all(Run::is_command));
-        if is_unused && !errand.shutdown.is_stopping() {
+        if is_unused && !pass_context.shutdown.is_stopping() {
             archive
-                .collect_garbage(&Environment::new(config), &errand.parent)
+                .collect_garbage(&Environment::new(config), &pass_context.parent)
                 .await?;
         }
     }
@@ -98,15 +100,15 @@ async fn collect_garbage(errand: &Errand) -> Result<()> {
 }
 
 /// The embedded tracker costs nothing to ask, so its orgs' worktrees go with the next pass.
-pub async fn local_worktrees(errand: &Errand) {
-    for org in errand
+pub async fn local_worktrees(pass_context: &PassContext) {
+    for org in pass_context
         .resources
         .config
         .orgs
         .iter()
         .filter(|org| org.is_local())
     {
-        retire_worktrees(errand, org).await;
+        retire_worktrees(pass_context, org).await;
     }
 }
 
@@ -119,8 +121,8 @@ pub async fn oldest_run_of_job(resources: &Resources, name: &str) -> Result<()> 
 }
 
 /// Whether a folder is old enough, and is of no run that is open or whose task is not Done.
-async fn has_expired(errand: &Errand, folder: &DirEntry) -> Result<bool> {
-    let Resources { config, store, .. } = &*errand.resources;
+async fn has_expired(pass_context: &PassContext, folder: &DirEntry) -> Result<bool> {
+    let Resources { config, store, .. } = &*pass_context.resources;
     let id = folder.file_name().to_string_lossy().into_owned();
     let age = folder.metadata()?.modified()?.elapsed()?;
     if age <= config.keep_runs || uuid::Uuid::try_parse(&id).is_err() {
@@ -135,40 +137,42 @@ async fn has_expired(errand: &Errand, folder: &DirEntry) -> Result<bool> {
     match (run.kind, config.find_org(&run.org)) {
         (Kind::Job, _) => Ok(true),
         (Kind::Task, Some(org)) => Ok(matches!(
-            stage(errand, org, &run.subject).await?,
+            stage(pass_context, org, &run.subject).await?,
             None | Some(Stage::Done)
         )),
         (Kind::Task, None) => Ok(false),
     }
 }
 
-async fn stage(errand: &Errand, org: &Org, task: &str) -> Result<Option<Stage>> {
+async fn stage(pass_context: &PassContext, org: &Org, task: &str) -> Result<Option<Stage>> {
     // Each of these is progress, however many folders there are.
-    errand.parent.expect(Duration::ZERO);
-    let read = errand.resources.tracker(org).task(task);
-    Ok(errand
+    pass_context.parent.expect(Duration::ZERO);
+    let read = pass_context.resources.tracker(org).task(task);
+    Ok(pass_context
         .shutdown
         .unless_stopping(read)
         .await?
         .map(|task| task.status))
 }
 
-async fn retire_worktrees(errand: &Errand, org: &Org) {
-    let config = &errand.resources.config;
+async fn retire_worktrees(pass_context: &PassContext, org: &Org) {
+    let config = &pass_context.resources.config;
     let mut complaints = BTreeSet::new();
     for worktree in Worktree::all(&config.state.worktrees(&org.name)) {
         // Whatever keeps git from this is said where the worktree is next used.
         worktree
-            .repair_after_a_move(&Environment::new(config), &errand.parent)
+            .repair_after_a_move(&Environment::new(config), &pass_context.parent)
             .await
             .ok();
-        if errand.shutdown.is_stopping()
+        if pass_context.shutdown.is_stopping()
             || worktree.is_kept_for_good()
-            || !is_finished(errand, org, &worktree).await.unwrap_or(false)
+            || !is_finished(pass_context, org, &worktree)
+                .await
+                .unwrap_or(false)
         {
             continue;
         }
-        match retire(errand, org, &worktree).await {
+        match retire(pass_context, org, &worktree).await {
             Ok(Retired::Removed(saved)) => {
                 for place in saved {
                     tracing::info!(
@@ -192,16 +196,19 @@ async fn retire_worktrees(errand: &Errand, org: &Org) {
             }
         }
     }
-    errand
+    pass_context
         .problems
         .warn(&format!("worktrees of {}", org.name), complaints);
 }
 
 /// It needs no patch if its change was accepted or rejected, and it has no edits.
-async fn retire(errand: &Errand, org: &Org, worktree: &Worktree) -> Result<Retired> {
-    let config = &errand.resources.config;
-    let changes = errand.changes(org);
-    let claim_key = errand.resources.tracker(org).claim_key(&worktree.task);
+async fn retire(pass_context: &PassContext, org: &Org, worktree: &Worktree) -> Result<Retired> {
+    let config = &pass_context.resources.config;
+    let changes = pass_context.changes(org);
+    let claim_key = pass_context
+        .resources
+        .tracker(org)
+        .claim_key(&worktree.task);
     let mut saved_tree = None;
     if let Some(mut change) = changes.store.change(&claim_key).await? {
         changes.apply(&mut change, [Event::Closed]).await?;
@@ -217,21 +224,21 @@ async fn retire(errand: &Errand, org: &Org, worktree: &Worktree) -> Result<Retir
         patches: &config.state.patches(&org.name),
         saved_tree: saved_tree.as_ref(),
         environment: &Environment::new(config),
-        parent: &errand.parent,
+        parent: &pass_context.parent,
     };
     worktree.retire(&saving).await
 }
 
 /// Whether its task is Done, with no run open.
-async fn is_finished(errand: &Errand, org: &Org, worktree: &Worktree) -> Result<bool> {
-    let open_runs = errand.resources.store.open_runs().await?;
+async fn is_finished(pass_context: &PassContext, org: &Org, worktree: &Worktree) -> Result<bool> {
+    let open_runs = pass_context.resources.store.open_runs().await?;
     if open_runs
         .iter()
         .any(|run| run.is_of_task(&org.name, &worktree.task))
     {
         return Ok(false);
     }
-    Ok(stage(errand, org, &worktree.task).await? == Some(Stage::Done))
+    Ok(stage(pass_context, org, &worktree.task).await? == Some(Stage::Done))
 }
 
 async fn remove(folder: &Path) {

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use super::claim::{Claim, Errand};
+use super::claim::{ClaimResult, PassContext};
 use crate::config::Org;
 use crate::model::plan::Want;
 use crate::model::task::Task;
@@ -15,15 +15,15 @@ use crate::run::plan::{self, Subject};
 use crate::store::notices::NoticeKind;
 
 /// Reserves the org's first task that can run, and records why those before it cannot.
-pub async fn next_task(errand: &Errand, org_name: &str) -> Result<Claim> {
-    let Resources { config, store, .. } = &*errand.resources;
+pub async fn next_task(pass_context: &PassContext, org_name: &str) -> Result<ClaimResult> {
+    let Resources { config, store, .. } = &*pass_context.resources;
     // A reload may have taken the org away since the pass began.
     let Some(org) = config.find_org(org_name) else {
-        return Ok(Claim::Nothing);
+        return Ok(ClaimResult::Nothing);
     };
-    let queue = Queue::new(config, org, errand.resources.tracker(org), store).await?;
+    let queue = Queue::new(config, org, pass_context.resources.tracker(org), store).await?;
     let mut walk = Walk {
-        errand,
+        pass_context,
         org,
         queue: &queue,
         is_admitted: false,
@@ -36,11 +36,14 @@ pub async fn next_task(errand: &Errand, org_name: &str) -> Result<Claim> {
     let mut claim = walk
         .through(queue.front().await?.unwrap_or_default())
         .await?;
-    if matches!(claim, Claim::Nothing) {
-        let ready = errand.shutdown.unless_stopping(queue.ready(true)).await?;
+    if matches!(claim, ClaimResult::Nothing) {
+        let ready = pass_context
+            .shutdown
+            .unless_stopping(queue.ready(true))
+            .await?;
         claim = walk.through(ready).await?;
     }
-    if matches!(claim, Claim::Nothing) {
+    if matches!(claim, ClaimResult::Nothing) {
         for path in queue.unwanted_broken_workplaces() {
             store.forget_broken_workplace(&org.name, path).await?;
         }
@@ -53,7 +56,7 @@ pub async fn next_task(errand: &Errand, org_name: &str) -> Result<Claim> {
 
 /// One walk down the queue. Each map is from a task's id to why it was passed over.
 struct Walk<'a> {
-    errand: &'a Errand,
+    pass_context: &'a PassContext,
     org: &'a Org,
     queue: &'a Queue<'a>,
     /// It is asked once, when the first task is found that could run.
@@ -67,11 +70,11 @@ struct Walk<'a> {
 }
 
 impl Walk<'_> {
-    async fn through(&mut self, tasks: Vec<Task>) -> Result<Claim> {
+    async fn through(&mut self, tasks: Vec<Task>) -> Result<ClaimResult> {
         for task in tasks {
             self.examined.insert(task.id.clone());
             let standing = self
-                .errand
+                .pass_context
                 .shutdown
                 .unless_stopping(self.queue.standing(&task))
                 .await?;
@@ -84,13 +87,13 @@ impl Walk<'_> {
                     workplace,
                     add_dirs,
                 } => match self.try_to_reserve(&task, workplace, add_dirs).await? {
-                    Claim::Nothing => continue,
+                    ClaimResult::Nothing => continue,
                     claim => return Ok(claim),
                 },
             };
             passed_over.insert(task.id, reason);
         }
-        Ok(Claim::Nothing)
+        Ok(ClaimResult::Nothing)
     }
 
     async fn try_to_reserve(
@@ -98,17 +101,17 @@ impl Walk<'_> {
         task: &Task,
         workplace: PathBuf,
         further_workplaces: Vec<PathBuf>,
-    ) -> Result<Claim> {
-        let Errand {
+    ) -> Result<ClaimResult> {
+        let PassContext {
             resources,
             shutdown,
             parent,
             ..
-        } = self.errand;
+        } = self.pass_context;
         if !self.is_admitted
-            && let Err(refusal) = self.errand.admit(Want::TaskSession).await?
+            && let Err(refusal) = self.pass_context.admit(Want::TaskSession).await?
         {
-            return Ok(Claim::Refused(refusal));
+            return Ok(ClaimResult::Refused(refusal));
         }
         self.is_admitted = true;
 
@@ -121,7 +124,7 @@ impl Walk<'_> {
             Ok(text) => text,
             Err(error) => {
                 self.skipped.insert(task.id.clone(), skip_reason(error)?);
-                return Ok(Claim::Nothing);
+                return Ok(ClaimResult::Nothing);
             }
         };
         let subject = Subject::Task {
@@ -134,9 +137,9 @@ impl Walk<'_> {
         let own_settings = resources.store.task_settings(&run.claim_key).await?;
         own_settings.apply_to(&mut run.plan.settings);
         if shutdown.is_stopping() || !resources.store.reserve(&mut run).await? {
-            return Ok(Claim::Nothing);
+            return Ok(ClaimResult::Nothing);
         }
-        Ok(Claim::Reserved {
+        Ok(ClaimResult::Reserved {
             run: run.into(),
             task_text: Some(text),
         })
@@ -145,7 +148,7 @@ impl Walk<'_> {
     /// For a walk that ended early. What an earlier one found further down still stands, and would
     /// be news again if it were forgotten.
     async fn recall_the_rest(&mut self) -> Result<()> {
-        for notice in self.errand.resources.store.notices().await? {
+        for notice in self.pass_context.resources.store.notices().await? {
             if notice.org != self.org.name || self.examined.contains(&notice.subject) {
                 continue;
             }
@@ -172,7 +175,7 @@ impl Walk<'_> {
             .chain(&self.blocked)
             .map(worded)
             .collect();
-        self.errand
+        self.pass_context
             .problems
             .warn(&format!("skipped in {org}"), messages);
         let found = [
@@ -181,7 +184,7 @@ impl Walk<'_> {
             (NoticeKind::BlockedTask, self.blocked),
             (NoticeKind::WaitingTask, self.waiting),
         ];
-        self.errand
+        self.pass_context
             .resources
             .store
             .replace_notices(org, found)

@@ -11,11 +11,11 @@ use anyhow::{Context, Result};
 use crate::files::untrusted::is_free_of_links;
 use crate::files::{make_writable, remove_folder_now};
 use crate::git::os;
-use crate::git::trees::Listing;
+use crate::git::trees::TreeListing;
 
 /// Each path starts at the worktree's top.
 #[derive(Default)]
-pub struct Kept {
+pub struct KeptPaths {
     files: BTreeSet<PathBuf>,
     /// They lead to something else that is kept.
     parents: BTreeSet<PathBuf>,
@@ -23,8 +23,8 @@ pub struct Kept {
     whole_folders: BTreeSet<PathBuf>,
 }
 
-impl Kept {
-    pub fn new(listing: &Listing, caches: &[PathBuf]) -> Self {
+impl KeptPaths {
+    pub fn new(listing: &TreeListing, caches: &[PathBuf]) -> Self {
         let mut kept = Self::default();
         kept.whole_folders.insert(".git".into());
         kept.whole_folders.extend(caches.iter().cloned());

@@ -50,7 +50,7 @@ struct Slot {
 
 /// Which of a workplace's check worktrees is wanted.
 #[derive(Clone, Copy)]
-pub enum Which {
+pub enum WorktreeChoice {
     /// The one with its caches or, if that is still busy after this long, a spare.
     Warm(Duration),
     /// A spare, in which nothing has run.
@@ -83,10 +83,10 @@ impl Slot {
         }))
     }
 
-    async fn take(place: &Path, which: Which, parent: &Parent) -> Result<Self> {
+    async fn take(place: &Path, which: WorktreeChoice, parent: &Parent) -> Result<Self> {
         let (mut number, patience) = match which {
-            Which::Warm(patience) => (1, patience),
-            Which::Fresh => (2, Duration::ZERO),
+            WorktreeChoice::Warm(patience) => (1, patience),
+            WorktreeChoice::Fresh => (2, Duration::ZERO),
         };
         parent.expect(patience);
         let deadline = Instant::now() + patience;
@@ -122,7 +122,7 @@ impl CheckWorktree {
         place: &Path,
         checkout: &Repository,
         config: &GitConfig,
-        which: Which,
+        which: WorktreeChoice,
         parent: &Parent,
     ) -> Result<Self> {
         let slot = Slot::take(place, which, parent).await?;
@@ -201,7 +201,7 @@ impl CheckWorktree {
     /// differs is written, so that a build after this is incremental.
     pub async fn switch_to(&self, tree: &ObjectId, caches: &[PathBuf]) -> Result<()> {
         let listing = self.checkout.listing(tree).await?;
-        let kept = clean::Kept::new(&listing, caches);
+        let kept = clean::KeptPaths::new(&listing, caches);
         let top = self.top.clone();
         tokio::task::spawn_blocking(move || kept.remove_the_rest(&top)).await??;
         self.write_files(tree).await?;

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::process::environment::Environment;
 use crate::process::sandbox::tools::programs::files_named_in;
-use crate::process::sandbox::view::View;
+use crate::process::sandbox::view::MountPlan;
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Filters {
@@ -41,7 +41,7 @@ impl Filters {
 
     /// `is_recording` says whether this git stores files. A filter that is required needs a command
     /// for writing them too, which many lack.
-    pub fn enable(&self, is_recording: bool, view: &mut View, environment: &mut Environment) {
+    pub fn enable(&self, is_recording: bool, view: &mut MountPlan, environment: &mut Environment) {
         if !self.names.is_empty() {
             view.show_the_tools();
         }

@@ -15,7 +15,7 @@ use crate::git::config::{GitConfig, line};
 use crate::process::environment::Environment;
 use crate::process::parent::Parent;
 use crate::process::sandbox::mounts::Content;
-use crate::process::sandbox::view::View;
+use crate::process::sandbox::view::MountPlan;
 use crate::process::sandbox::written::{Holding, Written};
 
 const SEEN_AT: &str = "/sandbox/git";
@@ -130,7 +130,7 @@ fn kept_for(folder: &Path, written: &Written) -> Option<PathBuf> {
     places.find(|place| place.is_dir())
 }
 
-pub fn show_the_copy(view: &mut View, folder: &Path, written: &Written) {
+pub fn show_the_copy(view: &mut MountPlan, folder: &Path, written: &Written) {
     if let Some(place) = kept_for(folder, written) {
         view.put(SEEN_AT, Content::ReadableFrom(place));
     }

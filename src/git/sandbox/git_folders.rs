@@ -12,7 +12,7 @@ use crate::git::{Git, fields, lossy};
 use crate::model::terms::GitVerb;
 use crate::process::sandbox::mounts::Content;
 use crate::process::sandbox::tools::secrets::without_logins;
-use crate::process::sandbox::view::View;
+use crate::process::sandbox::view::MountPlan;
 use crate::process::sandbox::written::{Holding, Written};
 
 pub const NO_CONFIG: &str = "# Reserved by agent-worker while a sandbox is open.\n";
@@ -83,7 +83,7 @@ impl GitFolders {
         }))
     }
 
-    pub fn show(&self, view: &mut View) {
+    pub fn show(&self, view: &mut MountPlan) {
         for path in [&self.entry, &self.own, &self.common]
             .into_iter()
             .chain(&self.lenders)
@@ -93,7 +93,7 @@ impl GitFolders {
     }
 
     /// Once all else is decided. A remote's address, or a header that is sent there, may hold a token.
-    pub fn hide_passwords(&self, view: &mut View) {
+    pub fn hide_passwords(&self, view: &mut MountPlan) {
         let modules = WalkDir::new(self.common.join("modules")).into_iter();
         let modules = modules
             .filter_entry(|entry| entry.file_name() != "objects" && entry.file_name() != "refs");
@@ -116,7 +116,7 @@ impl GitFolders {
     }
 
     /// For a session, and for `setup` and checks with no verb.
-    pub fn open_for(&self, verbs: &[GitVerb], view: &mut View) -> Result<()> {
+    pub fn open_for(&self, verbs: &[GitVerb], view: &mut MountPlan) -> Result<()> {
         let lfs = self.common.join("lfs");
         if verbs.contains(&GitVerb::Commit) {
             self.open_head_and_index(view)?;
@@ -145,7 +145,7 @@ impl GitFolders {
 
     /// git replaces both by way of a lock file beside them, so their whole folder must be open. A
     /// commit also locks `packed-refs`, in the common one.
-    fn open_head_and_index(&self, view: &mut View) -> Result<()> {
+    fn open_head_and_index(&self, view: &mut MountPlan) -> Result<()> {
         self.ensure_folder("hooks")?;
         for name in ["config", "hooks"] {
             let path = self.common.join(name);
@@ -169,7 +169,7 @@ impl GitFolders {
     }
 
     /// It also reserves the files by which git would be led to another config.
-    fn open_all_but(&self, closed: &[&str], view: &mut View) -> Result<()> {
+    fn open_all_but(&self, closed: &[&str], view: &mut MountPlan) -> Result<()> {
         for folder in [&self.common, &self.own] {
             view.open(folder)?;
             for name in closed {
@@ -228,7 +228,7 @@ impl GitFolders {
 
     /// For the worker's own git. That may start a filter or a hook which is a session's script, so
     /// it is kept from what a session is kept from.
-    pub fn open_for_the_worker(&self, writes: Writes, view: &mut View) -> Result<()> {
+    pub fn open_for_the_worker(&self, writes: Writes, view: &mut MountPlan) -> Result<()> {
         view.open(&self.common.join("lfs")).ok();
         let mut closed = NEVER_OPEN.to_vec();
         match writes {

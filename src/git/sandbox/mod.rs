@@ -21,13 +21,13 @@ use crate::model::terms::{GitVerb, Sandbox};
 use crate::process::environment::Environment;
 use crate::process::parent::Parent;
 use crate::process::sandbox::mounts::Content;
-use crate::process::sandbox::tools::Tools;
-use crate::process::sandbox::view::{Surroundings, View, is_of_the_system};
+use crate::process::sandbox::tools::BuildTools;
+use crate::process::sandbox::view::{MountPlan, WorkerPaths, is_of_the_system};
 use crate::process::sandbox::written::{Holding, Written};
-use crate::process::sandbox::{Confinement, Enclosure, HOME};
+use crate::process::sandbox::{ChildSetup, HOME, SandboxSpec};
 
 /// The place in which a child is to work.
-pub struct Room<'a> {
+pub struct SandboxRequest<'a> {
     pub config: &'a Config,
     pub org: &'a Org,
     pub sandbox: &'a Sandbox,
@@ -43,7 +43,7 @@ pub struct Room<'a> {
     pub home: PathBuf,
 }
 
-impl<'a> Room<'a> {
+impl<'a> SandboxRequest<'a> {
     /// With the home of the org's sessions, no further folder, and git's folder closed.
     pub fn new(config: &'a Config, org: &'a Org, sandbox: &'a Sandbox, folder: &'a Path) -> Self {
         Self {
@@ -60,18 +60,18 @@ impl<'a> Room<'a> {
     }
 }
 
-impl Room<'_> {
+impl SandboxRequest<'_> {
     /// With the sandbox on, this notes each folder that it opens as written.
-    pub async fn confine(&self, environment: &Environment, parent: &Parent) -> Result<Confinement> {
+    pub async fn confine(&self, environment: &Environment, parent: &Parent) -> Result<ChildSetup> {
         if !self.sandbox.enabled {
-            return Ok(Confinement::none(environment.clone()));
+            return Ok(ChildSetup::none(environment.clone()));
         }
-        let enclosure = self.enclose(environment, parent).await;
+        let sandbox_spec = self.enclose(environment, parent).await;
         let mut inside = environment.confined();
         git_config::point_to_the_copy(&mut inside);
-        Ok(Confinement {
+        Ok(ChildSetup {
             environment: inside,
-            enclosure: Some(enclosure.context("cannot lay out its sandbox")?),
+            sandbox_spec: Some(sandbox_spec.context("cannot lay out its sandbox")?),
         })
     }
 
@@ -80,10 +80,11 @@ impl Room<'_> {
         &self,
         project: &Path,
         environment: &Environment,
-        confinement: &mut Confinement,
+        child_setup: &mut ChildSetup,
     ) {
-        let enclosure = confinement.enclosure.as_mut();
-        let Some(network) = enclosure.and_then(|enclosure| enclosure.network.as_mut()) else {
+        let sandbox_spec = child_setup.sandbox_spec.as_mut();
+        let Some(network) = sandbox_spec.and_then(|sandbox_spec| sandbox_spec.network.as_mut())
+        else {
             return;
         };
         let is_in_sight = |path: &Path| {
@@ -94,7 +95,7 @@ impl Room<'_> {
                     .iter()
                     .any(|granted| path.starts_with(granted))
         };
-        network.add_registries(Tools::of(environment).registries(
+        network.add_registries(BuildTools::of(environment).registries(
             std::iter::empty(),
             project,
             is_in_sight,
@@ -124,9 +125,9 @@ impl Room<'_> {
         if !self.sandbox.enabled {
             return Ok(());
         }
-        let surroundings = Surroundings::of(self.config);
-        for folder in self.writable(&View::further(&surroundings))? {
-            Opened::at(folder, self.config).survey(&surroundings.written)?;
+        let worker_paths = WorkerPaths::of(self.config);
+        for folder in self.writable(&MountPlan::further(&worker_paths))? {
+            Opened::at(folder, self.config).survey(&worker_paths.written)?;
         }
         Ok(())
     }
@@ -136,10 +137,10 @@ impl Room<'_> {
         org: &Org,
         sandbox: &Sandbox,
         config: &Config,
-        surroundings: &'a Surroundings,
+        worker_paths: &'a WorkerPaths,
         environment: &'a Environment,
-    ) -> Result<View<'a>> {
-        let mut view = View::basic(surroundings, environment)?;
+    ) -> Result<MountPlan<'a>> {
+        let mut view = MountPlan::basic(worker_paths, environment)?;
         view.show_the_tools();
         for other in config.orgs.iter().filter(|other| other.name != org.name) {
             view.bar(&config.root.join(&other.name));
@@ -165,7 +166,7 @@ impl Room<'_> {
     }
 
     /// Their real paths, the room's own first. One that is given and missing is left out.
-    fn writable(&self, view: &View) -> Result<Vec<PathBuf>> {
+    fn writable(&self, view: &MountPlan) -> Result<Vec<PathBuf>> {
         let own = view.real_path(self.folder)?;
         let mut folders = vec![self.config.repository_of(&own).unwrap_or(own)];
         for path in self.given.iter().chain(&self.sandbox.write) {
@@ -176,10 +177,10 @@ impl Room<'_> {
         Ok(folders)
     }
 
-    async fn enclose(&self, environment: &Environment, parent: &Parent) -> Result<Enclosure> {
-        let surroundings = Surroundings::of(self.config);
-        let written = &surroundings.written;
-        let folders = self.writable(&View::further(&surroundings))?;
+    async fn enclose(&self, environment: &Environment, parent: &Parent) -> Result<SandboxSpec> {
+        let worker_paths = WorkerPaths::of(self.config);
+        let written = &worker_paths.written;
+        let folders = self.writable(&MountPlan::further(&worker_paths))?;
         let own = &folders[0];
         let copy =
             git_config::Copy::read(own, &self.sandbox.read, written, environment, parent).await?;
@@ -214,7 +215,7 @@ impl Room<'_> {
             self.org,
             self.sandbox,
             self.config,
-            &surroundings,
+            &worker_paths,
             environment,
         )?;
         create_folder(&self.home)?;
@@ -288,7 +289,7 @@ impl Room<'_> {
             watched_ports,
             ..
         } = self.sandbox;
-        Ok(Enclosure {
+        Ok(SandboxSpec {
             network: Some(Network::new(
                 hosts.clone(),
                 view.registries(self.folder),

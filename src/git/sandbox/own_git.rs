@@ -11,9 +11,9 @@ use super::git_folders::{GitFolders, Writes};
 use super::{git_config, trust};
 use crate::git::{Git, Repository};
 use crate::process::sandbox::mounts::Content;
-use crate::process::sandbox::view::View;
+use crate::process::sandbox::view::MountPlan;
 use crate::process::sandbox::written::{Holding, Written};
-use crate::process::sandbox::{Confinement, Enclosure};
+use crate::process::sandbox::{ChildSetup, SandboxSpec};
 
 /// These open none of the files, so in a repository that is its owner's they meet nothing of a
 /// child's. They stay outside, where they start sooner, have the owner's whole config and can
@@ -68,7 +68,7 @@ impl Repository {
 impl Git {
     /// `None` unless the config uses the sandbox.
     pub(in crate::git) fn written(&self) -> Option<&Written> {
-        Some(&self.environment.surroundings.as_ref()?.written)
+        Some(&self.environment.worker_paths.as_ref()?.written)
     }
 
     fn writes(&self, command: &str) -> Writes {
@@ -84,37 +84,37 @@ impl Git {
         }
     }
 
-    pub(in crate::git) fn confinement_for(&self, arguments: &[String]) -> Result<Confinement> {
+    pub(in crate::git) fn child_setup_for(&self, arguments: &[String]) -> Result<ChildSetup> {
         let command = arguments[0].as_str();
         let mut environment = self.environment.clone();
-        let Some(surroundings) = &self.environment.surroundings else {
-            return Ok(Confinement::none(environment));
+        let Some(worker_paths) = &self.environment.worker_paths else {
+            return Ok(ChildSetup::none(environment));
         };
-        let written = &surroundings.written;
+        let written = &worker_paths.written;
         let Some(note) = written.note_around(&self.top) else {
-            return Ok(Confinement::none(environment));
+            return Ok(ChildSetup::none(environment));
         };
-        let top = View::further(surroundings).real_path(&self.top)?;
+        let top = MountPlan::further(worker_paths).real_path(&self.top)?;
         let is_blind = is_blind_to_files(arguments);
         // It may be the relative path of a folder that a child has written.
         if is_blind && !ASK_WHERE_HOOKS_ARE.contains(&command) {
             environment.add_git_config("core.hooksPath", "/dev/null");
         }
         if is_blind && trust::holding_of(written, &top) == Holding::OwnersRepository {
-            return Ok(Confinement::none(environment));
+            return Ok(ChildSetup::none(environment));
         }
 
         let folder: &Path = match note.holding {
             Holding::OwnersRepository | Holding::DoubtfulRepository => &note.folder,
             Holding::PlainFolder | Holding::SurveyedFolder => &top,
         };
-        let mut view = View::basic(surroundings, &environment)?;
+        let mut view = MountPlan::basic(worker_paths, &environment)?;
         git_config::show_the_copy(&mut view, folder, written);
         view.open(folder)?;
         view.open(&self.top)?;
         // git would take a tracked file that is hidden for deleted. It may be a job's, which runs
         // outside, and so is not writable.
-        for path in surroundings.settings_in(folder) {
+        for path in worker_paths.settings_in(folder) {
             view.put(path, Content::Readable);
         }
         if let Some(git) = GitFolders::of(folder, trust::holding_of(written, folder), written)? {
@@ -132,9 +132,9 @@ impl Git {
         git_config::point_to_the_copy(&mut inside);
         let is_recording = arguments.iter().any(|argument| argument == "--add");
         git_config::filters_for(folder, written)?.enable(is_recording, &mut view, &mut inside);
-        Ok(Confinement {
+        Ok(ChildSetup {
             environment: inside,
-            enclosure: Some(Enclosure {
+            sandbox_spec: Some(SandboxSpec {
                 mounts: view.into_mounts(),
                 network: None,
             }),

@@ -7,7 +7,7 @@ use std::time::{Duration, SystemTime};
 
 use serde_json::{Value, json};
 
-use crate::guard::Orders;
+use crate::guard::GuardPolicy;
 use crate::model::terms::{FileEdit, ToolCall};
 
 const GIT: &str = "built-in:git";
@@ -57,7 +57,7 @@ impl Session {
 
     /// The rules that block the call.
     fn blockers(&self, call: &ToolCall) -> Vec<String> {
-        let orders: Orders = serde_json::from_value(self.orders.clone()).unwrap();
+        let orders: GuardPolicy = serde_json::from_value(self.orders.clone()).unwrap();
         let runtime = tokio::runtime::Builder::new_current_thread()
             .build()
             .unwrap();

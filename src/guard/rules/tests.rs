@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::guard::Compliance;
 use crate::guard::Compliance::{Broken, Unjudged, Upheld, Warned};
-use crate::guard::{Orders, Ruling};
+use crate::guard::{GuardPolicy, Ruling};
 use crate::model::terms::{FileEdit, ToolCall};
 
 /// It does not exist, so no link on this machine can change a path below it.
@@ -46,7 +46,7 @@ fn ruling_after(earlier: &[&str], rule: &Value, call: &ToolCall) -> Option<Rulin
         "state": "/no-such-state",
         "original": null,
     });
-    let orders: Orders = serde_json::from_value(orders).unwrap();
+    let orders: GuardPolicy = serde_json::from_value(orders).unwrap();
     let succeeded = || earlier.iter().map(|script| script.to_string()).collect();
     let runtime = tokio::runtime::Builder::new_current_thread()
         .build()

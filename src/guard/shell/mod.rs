@@ -7,7 +7,7 @@ mod reader;
 pub use self::reader::commands;
 
 #[derive(Debug, Clone, Default, PartialEq)]
-pub struct Command {
+pub struct ShellCommand {
     /// Without quotes, and without wrappers such as `env` and `sudo`.
     pub words: Vec<String>,
     /// `NAME=value`, for this command or from here on.
@@ -23,7 +23,7 @@ pub struct Command {
     pub scope: Vec<usize>,
 }
 
-impl Command {
+impl ShellCommand {
     /// Without its folder.
     pub fn program(&self) -> &str {
         self.words
@@ -149,12 +149,12 @@ pub fn count_flags(words: &[String], valued: &[&str]) -> usize {
 mod tests {
     use super::*;
 
-    fn lines(script: &str, wanted: impl Fn(&Command) -> bool) -> Vec<String> {
+    fn lines(script: &str, wanted: impl Fn(&ShellCommand) -> bool) -> Vec<String> {
         commands(script)
             .unwrap()
             .iter()
             .filter(|command| wanted(command))
-            .map(Command::line)
+            .map(ShellCommand::line)
             .collect()
     }
 
@@ -216,7 +216,10 @@ mod tests {
         )
         .unwrap();
         assert_eq!(
-            found.iter().flat_map(Command::written).collect::<Vec<_>>(),
+            found
+                .iter()
+                .flat_map(ShellCommand::written)
+                .collect::<Vec<_>>(),
             ["b", "d", "e", "g"]
         );
     }
@@ -236,7 +239,7 @@ mod tests {
             "$(".repeat(5000) + "git push" + &")".repeat(5000),
             "eval ".repeat(40_000),
         ] {
-            assert_eq!(commands(&script), Err(reader::Unreadable));
+            assert_eq!(commands(&script), Err(reader::ParseFailure));
         }
     }
 }

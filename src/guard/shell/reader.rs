@@ -2,7 +2,7 @@
 
 use tree_sitter::{Node, Parser, Tree};
 
-use super::{Command, count_flags};
+use super::{ShellCommand, count_flags};
 
 const MAX_BYTES: usize = 256 << 10;
 const PART_BYTES: usize = 128;
@@ -30,11 +30,11 @@ const WRAPPERS: [(&str, &[&str]); 13] = [
 
 #[derive(Debug, PartialEq, thiserror::Error)]
 #[error("the command is too long or too deeply nested")]
-pub struct Unreadable;
+pub struct ParseFailure;
 
 /// In the order in which they are written, those in `$(…)`, `sh -c` and `eval` included.
-pub fn commands(script: &str) -> Result<Vec<Command>, Unreadable> {
-    let mut reader = Reader {
+pub fn commands(script: &str) -> Result<Vec<ShellCommand>, ParseFailure> {
+    let mut reader = ShellParser {
         parser: Parser::new(),
         found: Vec::new(),
         scope: Vec::new(),
@@ -46,10 +46,10 @@ pub fn commands(script: &str) -> Result<Vec<Command>, Unreadable> {
     reader
         .parser
         .set_language(&tree_sitter_bash::LANGUAGE.into())
-        .map_err(|_| Unreadable)?;
+        .map_err(|_| ParseFailure)?;
     reader.script(
         script,
-        Place {
+        ShellPosition {
             decides: true,
             chain: None,
             reads_a_pipe: false,
@@ -60,16 +60,16 @@ pub fn commands(script: &str) -> Result<Vec<Command>, Unreadable> {
 }
 
 #[derive(Clone, Copy)]
-struct Place {
+struct ShellPosition {
     chain: Option<usize>,
     decides: bool,
     reads_a_pipe: bool,
     depth: usize,
 }
 
-struct Reader {
+struct ShellParser {
     parser: Parser,
-    found: Vec<Command>,
+    found: Vec<ShellCommand>,
     scope: Vec<usize>,
     scopes: usize,
     errexit: bool,
@@ -94,7 +94,7 @@ fn word(node: Node<'_>, source: &str) -> String {
     shlex::split(text).map_or_else(|| text.to_owned(), |words| words.join(" "))
 }
 
-impl Reader {
+impl ShellParser {
     /// `None` if the grammar rejects it. On some broken shell its scanner reads to the end again
     /// for each token, so the text is handed out in small parts, and only so many times over.
     fn parse(&mut self, source: &str) -> Option<Tree> {
@@ -112,19 +112,19 @@ impl Reader {
         tree.filter(|tree| parts_left > 0 && !tree.root_node().has_error())
     }
 
-    fn script(&mut self, source: &str, place: Place) -> Result<(), Unreadable> {
+    fn script(&mut self, source: &str, place: ShellPosition) -> Result<(), ParseFailure> {
         self.budget = self
             .budget
             .checked_sub(source.len())
             .filter(|_| source.len() <= MAX_BYTES)
-            .ok_or(Unreadable)?;
+            .ok_or(ParseFailure)?;
         if let Some(tree) = self.parse(source) {
             return self.node(tree.root_node(), source, place);
         }
         // The grammar rejects some valid shell, such as a here-document before a pipe. Each piece
         // then counts as a command, which may find one that is only text, but misses none that is
         // plainly written.
-        let place = Place {
+        let place = ShellPosition {
             decides: false,
             chain: None,
             depth: place.depth + 1,
@@ -151,13 +151,18 @@ impl Reader {
         Ok(())
     }
 
-    fn node(&mut self, node: Node<'_>, source: &str, place: Place) -> Result<(), Unreadable> {
-        let place = Place {
+    fn node(
+        &mut self,
+        node: Node<'_>,
+        source: &str,
+        place: ShellPosition,
+    ) -> Result<(), ParseFailure> {
+        let place = ShellPosition {
             depth: place.depth + 1,
             ..place
         };
         if place.depth > MAX_DEPTH {
-            return Err(Unreadable);
+            return Err(ParseFailure);
         }
         let (kind, parts) = (node.kind(), children(node));
         let is_subshell = matches!(
@@ -203,7 +208,7 @@ impl Reader {
                 self.node(
                     *part,
                     source,
-                    Place {
+                    ShellPosition {
                         decides: place.decides && passes_on,
                         chain,
                         reads_a_pipe,
@@ -226,10 +231,10 @@ impl Reader {
                     .parent()
                     .is_some_and(|parent| parent.kind() != "command") =>
             {
-                self.found.push(Command {
+                self.found.push(ShellCommand {
                     assignments: vec![word(node, source)],
                     scope: self.scope.clone(),
-                    ..Command::default()
+                    ..ShellCommand::default()
                 });
             }
             "heredoc_body" | "herestring_redirect"
@@ -266,9 +271,9 @@ impl Reader {
             .children(&mut node.walk())
             .any(|token| matches!(token.kind(), ">" | ">>" | "&>" | "&>>" | ">|"));
         if self.found.is_empty() {
-            self.found.push(Command {
+            self.found.push(ShellCommand {
                 scope: self.scope.clone(),
-                ..Command::default()
+                ..ShellCommand::default()
             });
         }
         if let Some(command) = self.found.last_mut() {
@@ -278,13 +283,18 @@ impl Reader {
         }
     }
 
-    fn command(&mut self, node: Node<'_>, source: &str, place: Place) -> Result<(), Unreadable> {
-        let mut command = Command {
+    fn command(
+        &mut self,
+        node: Node<'_>,
+        source: &str,
+        place: ShellPosition,
+    ) -> Result<(), ParseFailure> {
+        let mut command = ShellCommand {
             decides: place.decides,
             chain: place.chain,
             reads_a_pipe: place.reads_a_pipe,
             scope: self.scope.clone(),
-            ..Command::default()
+            ..ShellCommand::default()
         };
         for part in children(node)
             .into_iter()
@@ -320,7 +330,7 @@ impl Reader {
             self.budget = self
                 .budget
                 .checked_sub(command.words.len())
-                .ok_or(Unreadable)?;
+                .ok_or(ParseFailure)?;
         }
         let arguments = command.arguments();
         let has_short = |letter| {

@@ -11,7 +11,7 @@ use std::path::PathBuf;
 
 use jiff::Timestamp;
 
-use super::{Change, Landing, Pass, Revision, Rework, Sharing, State};
+use super::{Change, Landing, PassedChecks, Revision, Rework, Sharing, State};
 use crate::model::check::CheckResult;
 use crate::model::object_id::ObjectId;
 use crate::model::terms::Check;
@@ -108,7 +108,7 @@ impl Change {
                 checks,
             } => {
                 self.require_newest(&revision)?;
-                next.passes.insert(0, Pass { tree, checks });
+                next.passes.insert(0, PassedChecks { tree, checks });
                 next.passes.truncate(MAX_PASSES);
             }
             Event::Checked { revision, results } => {

@@ -41,7 +41,7 @@ pub struct Change {
     /// What a person has asked its next run to begin with.
     rework: Option<Rework>,
     /// Of the newest revision, as the next three are.
-    passes: Vec<Pass>,
+    passes: Vec<PassedChecks>,
     /// What `task check` has last found. It outranks what the revision's run did.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     checks_by_hand: Option<Vec<CheckResult>>,
@@ -96,7 +96,7 @@ pub enum Sharing {
 
 /// A tree that the checks are known to pass on: the revision's own, or one merged with a branch.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-struct Pass {
+struct PassedChecks {
     tree: ObjectId,
     checks: Vec<Check>,
 }
@@ -304,7 +304,7 @@ impl Change {
 
     /// Whether each of `checks`, as it is now defined, has passed on exactly this tree.
     pub fn has_passed(&self, tree: &ObjectId, checks: &[Check]) -> bool {
-        let covers = |pass: &Pass, check: &Check| {
+        let covers = |pass: &PassedChecks, check: &Check| {
             pass.tree == *tree && pass.checks.iter().any(|passed| passed.argv == check.argv)
         };
         checks

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use super::*;
 use crate::model::stack::{
-    History, Opening, Upper, is_stale, is_to_be_laid, landing_order, left_hanging,
+    Opening, StackHistory, Upper, is_stale, is_to_be_laid, landing_order, left_hanging,
 };
 
 const NOW: Timestamp = Timestamp::UNIX_EPOCH;
@@ -14,15 +14,15 @@ const TASKS: usize = 5;
 
 type Edits = BTreeSet<usize>;
 /// What lies below the next run of a task, which follows these others.
-type Below = fn(&History, &str, &[String]) -> Vec<Change>;
+type Below = fn(&StackHistory, &str, &[String]) -> Vec<Change>;
 
-fn below(history: &History, task: &str, follows: &[String]) -> Vec<Change> {
+fn below(history: &StackHistory, task: &str, follows: &[String]) -> Vec<Change> {
     let below = history.below(Upper::Run { task, follows }).unwrap();
     below.into_iter().cloned().collect()
 }
 
 /// The planted fault: a link leads to whatever change its task has now.
-fn below_by_task(history: &History, _: &str, follows: &[String]) -> Vec<Change> {
+fn below_by_task(history: &StackHistory, _: &str, follows: &[String]) -> Vec<Change> {
     let newest = |task: &str| history.0[task].last().cloned();
     let mut below = Vec::new();
     for direct in follows.iter().filter_map(|task| newest(task)) {
@@ -51,7 +51,7 @@ struct Morning {
     random: fastrand::Rng,
     below: Below,
     tasks: Vec<Task>,
-    history: History,
+    history: StackHistory,
     trees: Vec<Edits>,
     main: Edits,
     /// The id of the change in which each edit was made.
@@ -73,7 +73,7 @@ impl Morning {
     fn new(seed: u64, below: Below) -> Self {
         let mut random = fastrand::Rng::with_seed(seed);
         let mut tasks = Vec::new();
-        let mut history = History::default();
+        let mut history = StackHistory::default();
         for number in 0..TASKS {
             let earlier = (number > 0).then(|| random.usize(..number));
             let (after, on) = [(None, None), (earlier, None), (None, earlier)][random.usize(..3)];
@@ -227,7 +227,7 @@ impl Morning {
         }
         let mut start = self.main.clone();
         let mut links = Vec::new();
-        let mut footing = BTreeSet::new();
+        let mut starting_point = BTreeSet::new();
         for lower in lower {
             let work = self.work(lower);
             let is_in_base = work.is_subset(&self.main);
@@ -237,11 +237,11 @@ impl Morning {
                     change.id, lower.id
                 ));
             }
-            footing.extend((!is_in_base).then(|| lower.id.clone()));
+            starting_point.extend((!is_in_base).then(|| lower.id.clone()));
             links.push(lower.link(is_in_base));
             start.extend(work);
         }
-        self.footings.insert(change.id.clone(), footing);
+        self.footings.insert(change.id.clone(), starting_point);
 
         let origin = Origin {
             top: "/api".into(),

@@ -48,12 +48,15 @@ fn each_spelling_of_this_machine_needs_its_port_listed() {
     for host in spellings.split(' ') {
         assert_eq!(
             Network::default().judge_name(&at(host, 5432)),
-            Err(Denial::NotListed),
+            Err(HostDenial::NotListed),
             "{host}"
         );
         let network = listing(&["*", "localhost:5432"]);
         assert_eq!(network.judge_name(&at(host, 5432)), Ok(()), "{host}");
-        assert_eq!(network.judge_name(&at(host, 5433)), Err(Denial::NotListed));
+        assert_eq!(
+            network.judge_name(&at(host, 5433)),
+            Err(HostDenial::NotListed)
+        );
         assert_eq!(at(host, 5432).as_entry(), "localhost:5432");
     }
 }
@@ -94,14 +97,14 @@ fn a_listed_name_opens_no_private_address_unless_that_is_listed_too() {
     assert!(!lets_through(&network, "registry.test", "10.0.0.6"));
     let loopback = Ipv4Addr::LOCALHOST.into();
     let judged = network.judge_address(&at("registry.test", 5432), loopback, true);
-    assert_eq!(judged, Err(Denial::Never(loopback)));
+    assert_eq!(judged, Err(HostDenial::Never(loopback)));
 }
 
 #[test]
 fn a_public_address_of_this_machine_counts_as_private() {
     let (own, destination) = ("1.2.3.4".parse().unwrap(), at("example.com", 443));
     let judged = Network::default().judge_address(&destination, own, true);
-    assert_eq!(judged, Err(Denial::Private(own)));
+    assert_eq!(judged, Err(HostDenial::Private(own)));
     assert_eq!(
         listing(&["1.2.3.4"]).judge_address(&destination, own, true),
         Ok(())

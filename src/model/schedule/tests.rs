@@ -19,7 +19,11 @@ fn cron(expression: &str, zone: &str) -> Schedule {
 }
 
 /// Does what the worker does at one moment, and returns the slot that ran.
-fn tick(schedule: &Schedule, history: &mut Option<History>, now: Timestamp) -> Option<Timestamp> {
+fn tick(
+    schedule: &Schedule,
+    history: &mut Option<JobHistory>,
+    now: Timestamp,
+) -> Option<Timestamp> {
     match schedule.due(*history, now) {
         Due::No => None,
         Due::Note(next) => history.replace(next).and(None),
@@ -29,7 +33,7 @@ fn tick(schedule: &Schedule, history: &mut Option<History>, now: Timestamp) -> O
 
 /// The times of the runs when the worker looks every minute for a day, having last run at `start`.
 fn day_of_runs(schedule: &Schedule, start: &str) -> Vec<String> {
-    let mut history = Some(History::at(time(start)));
+    let mut history = Some(JobHistory::at(time(start)));
     let minutes = time(start)
         .series(jiff::Span::new().minutes(1))
         .take(24 * 60);
@@ -85,7 +89,7 @@ fn an_interval_keeps_its_pace_through_a_clock_change_and_a_late_start() {
 
 #[test]
 fn a_slot_stays_due_until_its_day_ends_and_for_six_hours_at_least() {
-    let history = Some(History::at(time("2026-05-01T00:00Z")));
+    let history = Some(JobHistory::at(time("2026-05-01T00:00Z")));
     let runs = |schedule: &Schedule, now| matches!(schedule.due(history, time(now)), Due::Run(_));
     let (morning, night) = (
         cron("0 7 * * *", "Europe/Berlin"),
@@ -104,7 +108,7 @@ fn a_slot_stays_due_until_its_day_ends_and_for_six_hours_at_least() {
 fn an_expired_slot_is_one_miss() {
     let (morning, mut history) = (
         cron("0 7 * * *", "UTC"),
-        Some(History::at(time("2026-05-01T07:00Z"))),
+        Some(JobHistory::at(time("2026-05-01T07:00Z"))),
     );
     assert_eq!(
         tick(&morning, &mut history, time("2026-06-02T01:00Z")),
@@ -130,7 +134,7 @@ fn a_clock_that_was_far_ahead_does_not_silence_a_job() {
         cron("0 7 * * *", "UTC"),
         schedule(Rhythm::Every(Duration::from_hours(20)), "UTC"),
     ] {
-        let mut history = Some(History::at(time("2036-01-01T07:00Z")));
+        let mut history = Some(JobHistory::at(time("2036-01-01T07:00Z")));
         assert_eq!(
             tick(&schedule, &mut history, time("2026-06-01T12:00Z")),
             None

@@ -5,7 +5,7 @@ use std::ffi::OsStr;
 use super::{Environment, ONWARD_PREFIX};
 use crate::config::location::{CONFIG_VAR, IDENTITY_VAR};
 use crate::config::variables::LOGIN_TOKEN;
-use crate::process::sandbox::tools::{Tools, secrets};
+use crate::process::sandbox::tools::{BuildTools, secrets};
 use crate::process::sandbox::{CLAUDE_FOLDER, HOME, PROXY_PORT};
 
 const PROXIES: [&str; 4] = ["ALL_PROXY", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY"];
@@ -15,13 +15,13 @@ const CLI_PROXIES: [&str; 2] = ["CLAUDE_CODE_HTTP_PROXY", "CLAUDE_CODE_HTTPS_PRO
 pub const SANDBOX_VAR: &str = "AGENT_WORKER_SANDBOX";
 
 impl Environment {
-    /// All that was set on purpose, and of the worker's own only those of the [`Tools`]. It has no login.
+    /// All that was set on purpose, and of the worker's own only those of the [`BuildTools`]. It has no login.
     pub fn confined(&self) -> Self {
         let mut inside = self.clone();
         inside
             .variables
             .retain(|name, _| !self.inherited.contains(name));
-        for (name, value) in Tools::of(self).variables_inside() {
+        for (name, value) in BuildTools::of(self).variables_inside() {
             if self.is_inherited(name) {
                 inside.set(name, value);
             }

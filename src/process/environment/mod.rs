@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 pub use self::confined::SANDBOX_VAR;
 use super::redact::MIN_SECRET_BYTES;
-use super::sandbox::view::Surroundings;
+use super::sandbox::view::WorkerPaths;
 use crate::config::location::{CONFIG_VAR, IDENTITY_VAR};
 use crate::config::variables::{LOGIN_TOKEN, steers_billing};
 use crate::config::{Config, Org, secrets};
@@ -53,7 +53,7 @@ pub struct Environment {
     /// The names of those that are there only because this process has them.
     inherited: BTreeSet<OsString>,
     /// If the config uses the sandbox.
-    pub surroundings: Option<Arc<Surroundings>>,
+    pub worker_paths: Option<Arc<WorkerPaths>>,
 }
 
 impl Environment {
@@ -77,9 +77,9 @@ impl Environment {
             .filter(|(name, value)| inherits(&name.to_string_lossy(), &value.to_string_lossy()))
             .collect();
         let mut environment = Self::of(variables);
-        environment.surroundings = config
+        environment.worker_paths = config
             .uses_the_sandbox()
-            .then(|| Surroundings::of(config).into());
+            .then(|| WorkerPaths::of(config).into());
         environment.grant(LOGIN_TOKEN, LOGIN_TOKEN);
         environment.extend(&config.env);
         // So that `agent-worker` in a child means this identity.
@@ -103,7 +103,7 @@ impl Environment {
         Self {
             inherited: variables.keys().cloned().collect(),
             variables,
-            surroundings: None,
+            worker_paths: None,
         }
     }
 

@@ -1,7 +1,7 @@
 //! The variables of a shell that the worker's service is to have too. A service starts with almost none.
 
 use super::Environment;
-use crate::process::sandbox::tools::Tools;
+use crate::process::sandbox::tools::BuildTools;
 
 /// A sandbox has its own of these, or none.
 const OF_THE_WORKER: [&str; 3] = ["CLAUDE_CONFIG_DIR", "HOME", "SSH_AUTH_SOCK"];
@@ -16,7 +16,7 @@ pub struct ServiceVariables {
 impl Environment {
     /// `self` is the worker's, whose config decides which programs are tools.
     pub fn for_the_service(&self) -> ServiceVariables {
-        let tools = Tools::of(self);
+        let tools = BuildTools::of(self);
         let mut variables = ServiceVariables::default();
         for (name, value) in Self::inherited().variables {
             let (Ok(name), Ok(value)) = (name.into_string(), value.into_string()) else {
@@ -26,7 +26,7 @@ impl Environment {
             if !is_the_workers && (!tools.owns_variable(&name) || name == "TERM") {
                 continue;
             }
-            if !is_the_workers && Tools::is_secret(&name, &value) {
+            if !is_the_workers && BuildTools::is_secret(&name, &value) {
                 variables.secret.push(name);
             } else {
                 variables.plain.push((name, value));

@@ -32,7 +32,7 @@ pub struct Cancelled;
 
 /// What a keeper is asked to run. It may hold secrets, and so is never an argument or a file.
 #[derive(Serialize, Deserialize)]
-pub(super) struct Request {
+pub(super) struct HelperRequest {
     pub spec: Spec,
     pub merges_streams: bool,
     pub variables: Vec<(OsString, OsString)>,
@@ -50,7 +50,7 @@ pub struct Helper<'a> {
 }
 
 /// Of a helper that ended by itself.
-pub struct Answer {
+pub struct HelperOutput {
     pub status: ExitStatus,
     /// The end of what it printed on stderr.
     pub stderr: String,
@@ -61,11 +61,11 @@ pub struct Answer {
 impl Helper<'_> {
     /// Runs it to its end, with its output going to `output`. It is an error if the helper could
     /// not be started, ran out of time or was [`Cancelled`]. No descendant is left in any case.
-    pub async fn run(self, parent: &Parent, output: &mut dyn Write) -> Result<Answer> {
+    pub async fn run(self, parent: &Parent, output: &mut dyn Write) -> Result<HelperOutput> {
         if parent.is_cancelled() {
             return Err(Cancelled.into());
         }
-        let request = Request {
+        let request = HelperRequest {
             spec: self.spec,
             merges_streams: self.merges_streams,
             variables: Vec::from_iter(self.environment.variables().clone()),
@@ -88,13 +88,13 @@ impl Helper<'_> {
     }
 }
 
-fn answer(exit: Exit, is_cut: bool) -> Result<Answer> {
+fn answer(exit: Exit, is_cut: bool) -> Result<HelperOutput> {
     match (exit.stop, exit.status) {
         (Some(Stop::TimedOut(limit)), _) => bail!("it gave no answer in {}", duration(limit)),
         (Some(_), _) => Err(Cancelled.into()),
         (None, ExitStatus::NotSpawned(cause)) => bail!(cause),
         (None, ExitStatus::Unknown) => bail!("it vanished"),
-        (None, status) => Ok(Answer {
+        (None, status) => Ok(HelperOutput {
             status,
             stderr: exit.stderr,
             is_cut,

@@ -2,7 +2,7 @@
 //! starting a keeper takes longer than most calls of git.
 //!
 //! The keeper's stdin is a socket. For each helper it gets one byte with the helper's stdin and
-//! stdout attached, and then a [`Request`] as a line of JSON. It answers with an [`Exit`], likewise.
+//! stdout attached, and then a [`HelperRequest`] as a line of JSON. It answers with an [`Exit`], likewise.
 //! When the socket closes, as it does if this process dies, the keeper ends its helper and exits.
 
 use std::cell::{Cell, RefCell};
@@ -17,13 +17,13 @@ use tokio::net::UnixStream;
 use tokio::process::Child;
 use tokio::task::AbortHandle;
 
-use super::Request;
+use super::HelperRequest;
 use crate::process::child::Exit;
 use crate::process::descriptors;
 use crate::process::environment::Environment;
 use crate::process::launch::{self, HELPER_VERB, LiveKeeper};
 use crate::process::parent::Parent;
-use crate::process::tree::{self, Mark};
+use crate::process::tree::{self, ProcessMarker};
 
 /// How long a keeper is kept with nothing to do, so that a resting daemon has none.
 const IDLE_LIMIT: Duration = Duration::from_secs(5);
@@ -37,7 +37,7 @@ thread_local! {
 pub struct Keeper {
     process: Child,
     socket: UnixStream,
-    mark: Mark,
+    mark: ProcessMarker,
     /// The keeper's own variables. They tell its descendants whose they are, so it serves only
     /// helpers that have the same.
     identity: Environment,
@@ -58,7 +58,7 @@ impl Keeper {
     }
 
     fn start(identity: Environment) -> Result<Self> {
-        let mark = Mark::of_new_helper();
+        let mark = ProcessMarker::of_new_helper();
         let (socket, keepers_end) = std::os::unix::net::UnixStream::pair()?;
         socket.set_nonblocking(true)?;
         let mut command = launch::keeper_command(HELPER_VERB, &identity, &mark)?;
@@ -78,7 +78,7 @@ impl Keeper {
     /// Has the helper run with these as its stdin and stdout, and waits until nothing of it is left.
     pub async fn run(
         mut self,
-        mut request: Request,
+        mut request: HelperRequest,
         streams: [OwnedFd; 2],
         parent: &Parent,
     ) -> Result<Exit> {

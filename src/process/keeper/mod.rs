@@ -29,7 +29,7 @@ use super::child::{Exit, Spec};
 use super::descriptors;
 use super::environment::Environment;
 use super::folder::ChildFolder;
-use super::helper::Request;
+use super::helper::HelperRequest;
 use super::redact::Redactor;
 use crate::files::{read_json, write_json};
 
@@ -118,7 +118,7 @@ pub async fn serve_helpers() -> Result<()> {
 }
 
 async fn run_helper(
-    request: Request,
+    request: HelperRequest,
     [stdin, stdout]: [OwnedFd; 2],
     control: &mut UnixStream,
 ) -> Result<Exit> {

@@ -9,7 +9,7 @@ use tokio::net::unix::pipe::Receiver;
 
 use super::Watcher;
 use super::capped_file::{Cap, CappedFile};
-use crate::process::lines::{CHUNK_BYTES, Piece, Splitter};
+use crate::process::lines::{CHUNK_BYTES, LineChunk, Splitter};
 use crate::process::redact::Redactor;
 
 const ENDING_BYTES: usize = 1024;
@@ -144,7 +144,7 @@ impl<'a> Output<'a> {
 
 impl Sink<'_> {
     /// The watcher is served even when the disk is not, so a full disk cannot lose the cost.
-    fn take(&mut self, piece: Piece<'_>, watcher: &mut Option<&mut dyn Watcher>) {
+    fn take(&mut self, piece: LineChunk<'_>, watcher: &mut Option<&mut dyn Watcher>) {
         let bytes = self.redactor.bytes(piece.bytes);
         if let Some(watcher) = watcher.as_mut().filter(|_| piece.whole) {
             watcher.line(&bytes);

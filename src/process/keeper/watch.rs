@@ -97,9 +97,9 @@ fn spawn(spec: &Spec, given: Given<'_>) -> Result<(Pid, Option<Launch>)> {
         spec.cwd.display()
     );
     let (launch, mut command) = match &spec.sandbox {
-        Some(enclosure) => {
+        Some(sandbox_spec) => {
             let (launch, command) =
-                Launch::prepare(enclosure, &spec.argv, &spec.cwd, given.environment)?;
+                Launch::prepare(sandbox_spec, &spec.argv, &spec.cwd, given.environment)?;
             (Some(launch), command)
         }
         None => {

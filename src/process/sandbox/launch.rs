@@ -25,7 +25,7 @@ use super::enter::{self, READY};
 use super::mounts::{Content, Mount, arrange};
 use super::placeholder::Placeholder;
 use super::proxy::{Onward, Proxy};
-use super::{Enclosure, PROXY_PORT, Report, login, trial};
+use super::{PROXY_PORT, SandboxReport, SandboxSpec, login, trial};
 use crate::files::read_json;
 use crate::process::child::ExitStatus;
 use crate::process::descriptors;
@@ -56,14 +56,14 @@ impl Launch {
     /// The command that runs `argv` inside. This process must start no other child while the launch
     /// lasts, since that would inherit what is meant for bubblewrap.
     pub fn prepare(
-        enclosure: &Enclosure,
+        sandbox_spec: &SandboxSpec,
         argv: &[String],
         cwd: &Path,
         environment: &Environment,
     ) -> Result<(Self, Command)> {
         let (channel, inner_end) = std::os::unix::net::UnixDatagram::pair()?;
         channel.set_nonblocking(true)?;
-        let proxy = enclosure
+        let proxy = sandbox_spec
             .network
             .clone()
             .map(|network| Proxy::new(network, Onward::of(environment)));
@@ -80,7 +80,7 @@ impl Launch {
         let mut command =
             Command::new(trial::find_bubblewrap(environment).map_err(anyhow::Error::msg)?);
         command.args(ISOLATION.split(' '));
-        let mut mounts = arrange(&enclosure.mounts);
+        let mut mounts = arrange(&sandbox_spec.mounts);
         mounts.push(Mount {
             at: "/dev/shm".into(),
             content: Content::Temporary,
@@ -99,7 +99,7 @@ impl Launch {
         command.arg("--").arg(own_path()?).arg(enter::VERB);
         command
             .arg(launch.pass(inner_end.into())?)
-            .arg(ports(enclosure))
+            .arg(ports(sandbox_spec))
             .args(argv);
 
         // bubblewrap is the first process inside, so its variables can be read there.
@@ -203,7 +203,7 @@ impl Launch {
 
     /// Once nothing of the child is left. `status` and `stderr` are bubblewrap's, and the status
     /// that is returned is the child's.
-    pub fn conclude(self, status: ExitStatus, stderr: &str) -> (ExitStatus, Report) {
+    pub fn conclude(self, status: ExitStatus, stderr: &str) -> (ExitStatus, SandboxReport) {
         while self.receive().is_ok() {}
         let status = match (self.failure.take(), status) {
             (Some(failure), _) => ExitStatus::NotSpawned(failure),
@@ -212,7 +212,7 @@ impl Launch {
             }
             (None, status) => status,
         };
-        let report = Report {
+        let report = SandboxReport {
             came_up: self.came_up.get(),
             lacked_a_registry: self
                 .proxy
@@ -228,8 +228,8 @@ impl Launch {
     }
 }
 
-fn ports(enclosure: &Enclosure) -> String {
-    let Some(network) = &enclosure.network else {
+fn ports(sandbox_spec: &SandboxSpec) -> String {
+    let Some(network) = &sandbox_spec.network else {
         return String::new();
     };
     let mut ports = network.forwarded_ports();

@@ -15,14 +15,14 @@ use rustix::io::{FdFlags, fcntl_setfd};
 use super::{CLAUDE_FOLDER, HOME};
 use crate::files::{entries, read_json, remove_folder_now, untrusted, write_json};
 
-/// Where the sandbox has its [`Links`].
+/// Where the sandbox has its [`HomeLinks`].
 pub const WANTED: &str = "/sandbox/links.json";
 /// The places of those that were made for earlier children.
 const MADE: &str = "/sandbox/home/.links.json";
 const MAX_LIST_BYTES: u64 = 16 << 20;
 
 /// From each place to its target.
-pub type Links = BTreeMap<PathBuf, PathBuf>;
+pub type HomeLinks = BTreeMap<PathBuf, PathBuf>;
 
 /// Each thing that is installed in `folder`. With a link for each, a child can install others beside them.
 pub fn installed_in(folder: &Path) -> Vec<PathBuf> {
@@ -43,7 +43,7 @@ pub fn installed_in(folder: &Path) -> Vec<PathBuf> {
 
 /// Inside the sandbox, before its child starts.
 pub fn make() -> Result<()> {
-    let Some(wanted) = read_json::<Links>(Path::new(WANTED))? else {
+    let Some(wanted) = read_json::<HomeLinks>(Path::new(WANTED))? else {
         return Ok(());
     };
     let earlier: BTreeSet<PathBuf> =

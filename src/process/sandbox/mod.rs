@@ -1,6 +1,6 @@
 //! The sandbox: bubblewrap around a child, whose one way out is a proxy in its keeper.
 //!
-//! The worker describes an [`Enclosure`] as part of the child's spec. The keeper starts bubblewrap
+//! The worker describes an [`SandboxSpec`] as part of the child's spec. The keeper starts bubblewrap
 //! ([`launch`]), which starts this program again ([`enter`]). That listens on the sandbox's own
 //! loopback, hands the listeners out to the keeper's [`proxy`], makes the [`links`] in its home, and
 //! becomes the child.
@@ -37,13 +37,13 @@ pub const PROXY_PORT: u16 = 31280;
 
 /// All that a child can reach.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Enclosure {
+pub struct SandboxSpec {
     pub mounts: Vec<Mount>,
     /// `None` for no way out at all.
     pub network: Option<Network>,
 }
 
-impl Enclosure {
+impl SandboxSpec {
     /// The file of the stored login, if its child has a copy of one.
     pub fn login(&self) -> Option<&Path> {
         self.mounts.iter().find_map(|mount| match &mount.content {
@@ -56,7 +56,7 @@ impl Enclosure {
 /// What a keeper reports of its child's sandbox.
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Report {
+pub struct SandboxReport {
     /// If not, the child never ran.
     pub came_up: bool,
     pub traffic: Traffic,
@@ -66,18 +66,18 @@ pub struct Report {
 
 /// What a child is started with: its variables and, if the sandbox is on, its enclosure.
 #[derive(Clone)]
-pub struct Confinement {
+pub struct ChildSetup {
     pub environment: Environment,
-    pub enclosure: Option<Enclosure>,
+    pub sandbox_spec: Option<SandboxSpec>,
 }
 
-impl Confinement {
+impl ChildSetup {
     /// Makes the machine's folders that it has opened so far read-only. The private home stays open.
     pub fn forbid_writing(&mut self) {
         let mounts = self
-            .enclosure
+            .sandbox_spec
             .iter_mut()
-            .flat_map(|enclosure| &mut enclosure.mounts);
+            .flat_map(|sandbox_spec| &mut sandbox_spec.mounts);
         for mount in mounts.filter(|mount| mount.content == Content::Writable) {
             mount.content = Content::Readable;
         }
@@ -86,22 +86,22 @@ impl Confinement {
     /// Whether the folder at this real path was itself made writable.
     pub fn opens(&self, folder: &Path) -> bool {
         let mut mounts = self
-            .enclosure
+            .sandbox_spec
             .iter()
-            .flat_map(|enclosure| &enclosure.mounts);
+            .flat_map(|sandbox_spec| &sandbox_spec.mounts);
         mounts.any(|mount| mount.content == Content::Writable && mount.at == folder)
     }
 
     pub fn none(environment: Environment) -> Self {
         Self {
             environment,
-            enclosure: None,
+            sandbox_spec: None,
         }
     }
 
     pub fn around(&self, spec: Spec) -> Spec {
         Spec {
-            sandbox: self.enclosure.clone(),
+            sandbox: self.sandbox_spec.clone(),
             ..spec
         }
     }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::Enclosure;
+use super::SandboxSpec;
 use super::mounts::{Content, Mount};
 use crate::model::text::one_line;
 use crate::process::child::Spec;
@@ -42,7 +42,7 @@ pub async fn attempt(environment: &Environment, parent: &Parent) -> Result<()> {
     let argv = ["/bin/sh", "-c", ":"].map(str::to_owned).into();
     let helper = Helper {
         spec: Spec {
-            sandbox: Some(Enclosure {
+            sandbox: Some(SandboxSpec {
                 mounts,
                 network: None,
             }),

@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::links::{self, Links};
+use super::links::{self, HomeLinks};
 use super::mounts::{Content, Mount};
-use super::tools::{self, Carried, Tools};
+use super::tools::{self, BuildTools, Carried};
 use super::written::Written;
 use super::{CLAUDE_FOLDER, HOME, login};
 use crate::config::Config;
@@ -56,7 +56,7 @@ pub fn is_of_the_system(path: &Path) -> bool {
 
 /// The worker's own places, which stay out of sight even inside a folder that is shown.
 #[derive(Debug)]
-pub struct Surroundings {
+pub struct WorkerPaths {
     state: PathBuf,
     hidden: Vec<PathBuf>,
     /// The real paths of those in which the CLI may have a stored login.
@@ -66,7 +66,7 @@ pub struct Surroundings {
     pub tools: Vec<String>,
 }
 
-impl Surroundings {
+impl WorkerPaths {
     pub fn of(config: &Config) -> Self {
         let mut hidden = vec![config.path.clone()];
         hidden.extend(config.jobs_dir.clone());
@@ -148,34 +148,34 @@ impl Surroundings {
     }
 }
 
-pub struct View<'a> {
+pub struct MountPlan<'a> {
     mounts: Vec<Mount>,
     /// They are shown last, where nothing else has decided on their folders.
     of_tools: Carried,
     /// What the child finds through its own home folder too.
     granted: Vec<PathBuf>,
-    tools: Option<Tools<'a>>,
+    tools: Option<BuildTools<'a>>,
     /// Hidden, with all that is in them.
     barred: Vec<PathBuf>,
-    surroundings: &'a Surroundings,
+    worker_paths: &'a WorkerPaths,
 }
 
-impl<'a> View<'a> {
+impl<'a> MountPlan<'a> {
     /// The system, the programs on the `environment`'s PATH, this program, and a home that is empty and
     /// in memory.
-    pub fn basic(surroundings: &'a Surroundings, environment: &'a Environment) -> Result<Self> {
-        let mut view = Self::further(surroundings);
-        view.tools = Some(Tools::of(environment));
+    pub fn basic(worker_paths: &'a WorkerPaths, environment: &'a Environment) -> Result<Self> {
+        let mut view = Self::further(worker_paths);
+        view.tools = Some(BuildTools::of(environment));
         view.of_tools.shown = tools::programs::parts(environment);
         for path in SYSTEM {
             view.show(Path::new(path));
         }
-        for path in surroundings
+        for path in worker_paths
             .hidden
             .iter()
             .cloned()
-            .chain(surroundings.logins())
-            .chain(surroundings.state_folders())
+            .chain(worker_paths.logins())
+            .chain(worker_paths.state_folders())
         {
             view.hide(&path);
         }
@@ -188,14 +188,14 @@ impl<'a> View<'a> {
     }
 
     /// With nothing in it, for adding to the mounts of another.
-    pub fn further(surroundings: &'a Surroundings) -> Self {
+    pub fn further(worker_paths: &'a WorkerPaths) -> Self {
         Self {
             mounts: Vec::new(),
             of_tools: Carried::default(),
             granted: Vec::new(),
             tools: None,
             barred: Vec::new(),
-            surroundings,
+            worker_paths,
         }
     }
 
@@ -315,7 +315,7 @@ impl<'a> View<'a> {
                 || place.starts_with(Path::new(CLAUDE_FOLDER).join("projects"))
                 || place.ends_with(login::FILE)
         };
-        let mut links = Links::new();
+        let mut links = HomeLinks::new();
         targets.sort();
         for target in targets {
             if let Some(place) = tools.place_of(&target).filter(|place| !is_the_clis(place))
@@ -392,7 +392,7 @@ impl<'a> View<'a> {
     fn bind(&mut self, path: &Path, content: Content) -> Result<PathBuf> {
         let real = self.real_path(path)?;
         ensure!(
-            !self.surroundings.is_a_login(&real),
+            !self.worker_paths.is_a_login(&real),
             "{} holds the login's refresh token, which no session gets",
             path.display()
         );
@@ -400,7 +400,7 @@ impl<'a> View<'a> {
             self.put(path, Content::Link(real.clone()));
         }
         // A mount that hid the login would be gone as soon as the CLI replaced that file.
-        if self.surroundings.holds_a_login(&real) {
+        if self.worker_paths.holds_a_login(&real) {
             for entry in entries(&real).filter(|entry| !entry.is_symlink()) {
                 self.bind(&entry, content.clone()).ok();
             }
@@ -415,7 +415,7 @@ impl<'a> View<'a> {
         let real = path
             .canonicalize()
             .with_context(|| format!("cannot find {}", path.display()))?;
-        if real != path && self.surroundings.written.has_a_link_on(path) {
+        if real != path && self.worker_paths.written.has_a_link_on(path) {
             bail!(
                 "{} leads through a link that a session could have made; name the folder itself",
                 path.display()

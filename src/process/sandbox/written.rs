@@ -33,7 +33,7 @@ pub enum Holding {
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Note {
+pub struct WrittenNote {
     /// It is known from where the note lies.
     #[serde(skip)]
     pub folder: PathBuf,
@@ -52,26 +52,26 @@ impl Written {
     }
 
     /// A note that cannot be read stands for the worst.
-    pub fn note_on(&self, folder: &Path) -> Option<Note> {
-        let holding = match read_json::<Note>(&self.place_of(folder).join("note.json")) {
+    pub fn note_on(&self, folder: &Path) -> Option<WrittenNote> {
+        let holding = match read_json::<WrittenNote>(&self.place_of(folder).join("note.json")) {
             Ok(note) => note?.holding,
             Err(_) => Holding::DoubtfulRepository,
         };
-        Some(Note {
+        Some(WrittenNote {
             folder: folder.to_owned(),
             holding,
         })
     }
 
     /// On the nearest folder that `path` is, or is in.
-    pub fn note_around(&self, path: &Path) -> Option<Note> {
+    pub fn note_around(&self, path: &Path) -> Option<WrittenNote> {
         let real = path.canonicalize().unwrap_or_else(|_| path.to_owned());
         real.ancestors().find_map(|folder| self.note_on(folder))
     }
 
     /// `folder` is a real path.
     pub fn add(&self, folder: &Path, holding: Holding) -> Result<()> {
-        let note = Note {
+        let note = WrittenNote {
             folder: folder.to_owned(),
             holding,
         };

@@ -9,7 +9,7 @@ use crate::claude::probe::{Login, Probe, login_fix};
 use crate::config::Config;
 use crate::config::variables::steers_billing;
 use crate::model::hold::ModelChoice;
-use crate::model::run::{Outcome, Verdict};
+use crate::model::run::{AttemptResult, Outcome};
 use crate::model::setback::Setback;
 use crate::model::text::one_line;
 use crate::process::environment::Environment;
@@ -80,7 +80,7 @@ pub async fn examine(
         match judged.map(|(verdict, recap)| (verdict, recap.symptoms.billing())) {
             Ok((_, Some((_, detail)))) => diagnoses.add(Level::Fail, "live", detail),
             Ok((
-                Verdict {
+                AttemptResult {
                     outcome: Outcome::Succeeded,
                     cost,
                     ..
@@ -94,7 +94,7 @@ pub async fn examine(
                 );
             }
             Ok((
-                Verdict {
+                AttemptResult {
                     reason, setback, ..
                 },
                 _,

@@ -11,15 +11,15 @@ use serde::{Deserialize, Serialize};
 use super::{Diagnoses, Level};
 use crate::claude::install::find_claude;
 use crate::config::{Config, Org, Rules};
-use crate::git::sandbox::Room;
+use crate::git::sandbox::SandboxRequest;
 use crate::model::text::one_line;
 use crate::process::child::{ExitStatus, Spec};
 use crate::process::environment::Environment;
 use crate::process::helper::Helper;
 use crate::process::own_path;
 use crate::process::parent::Parent;
-use crate::process::sandbox::view::Surroundings;
-use crate::process::sandbox::{Enclosure, trial};
+use crate::process::sandbox::view::WorkerPaths;
+use crate::process::sandbox::{SandboxSpec, trial};
 
 /// The hidden command that runs [`Sights::seen_here`] inside.
 pub const VERB: &str = "__look";
@@ -96,8 +96,8 @@ async fn faults(
     environment: &Environment,
 ) -> Result<Vec<String>> {
     let sandbox = &rules.terms.sandbox;
-    let surroundings = Surroundings::of(config);
-    let mut view = Room::view(org, sandbox, config, &surroundings, environment)?;
+    let worker_paths = WorkerPaths::of(config);
+    let mut view = SandboxRequest::view(org, sandbox, config, &worker_paths, environment)?;
     let mut faults = Vec::new();
     for path in [&org.layer]
         .into_iter()
@@ -116,7 +116,7 @@ async fn faults(
     let claude = find_claude(config, environment).ok();
     claude.iter().for_each(|program| view.show_program(program));
     let inside = Inside {
-        enclosure: Enclosure {
+        sandbox_spec: SandboxSpec {
             mounts: view.into_mounts(),
             network: None,
         },
@@ -181,7 +181,7 @@ fn programs(rules: &Rules, environment: &Environment) -> BTreeSet<String> {
 }
 
 struct Inside {
-    enclosure: Enclosure,
+    sandbox_spec: SandboxSpec,
     environment: Environment,
 }
 
@@ -191,7 +191,7 @@ impl Inside {
         let argv = argv.iter().map(ToString::to_string).collect();
         let helper = Helper {
             spec: Spec {
-                sandbox: Some(self.enclosure.clone()),
+                sandbox: Some(self.sandbox_spec.clone()),
                 ..Spec::new(argv, Path::new("/"), TIME_LIMIT)
             },
             environment: &self.environment,

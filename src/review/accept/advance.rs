@@ -9,7 +9,7 @@ use std::collections::BTreeSet;
 use anyhow::{Context, Result, bail, ensure};
 
 use super::Candidate;
-use super::plan::{Entry, Line};
+use super::plan::{Line, PlanEntry};
 use crate::git::merge::Difference;
 use crate::git::{RawPath, Repository, lossy};
 use crate::kill_point;
@@ -25,11 +25,11 @@ pub struct Advance<'a> {
 
 struct CheckoutUpdate {
     repository: Repository,
-    files: Switch,
-    index: Switch,
+    files: BranchUpdate,
+    index: BranchUpdate,
 }
 
-struct Switch {
+struct BranchUpdate {
     from: ObjectId,
     to: ObjectId,
 }
@@ -157,11 +157,11 @@ impl CheckoutUpdate {
         repository.ensure_room(&on_disk, &files).await?;
         Ok(Self {
             repository,
-            files: Switch {
+            files: BranchUpdate {
                 from: on_disk,
                 to: files,
             },
-            index: Switch {
+            index: BranchUpdate {
                 from: staged,
                 to: index,
             },
@@ -206,8 +206,9 @@ async fn made_in_place(
     candidates: &[Candidate<'_>],
     on_disk: &ObjectId,
 ) -> Result<BTreeSet<RawPath>> {
-    let is_in_place = |entry: &&Entry| candidates[entry.candidate].part(entry).is_in_place;
-    let (in_place, others): (Vec<&Entry>, Vec<&Entry>) = line.entries.iter().partition(is_in_place);
+    let is_in_place = |entry: &&PlanEntry| candidates[entry.candidate].part(entry).is_in_place;
+    let (in_place, others): (Vec<&PlanEntry>, Vec<&PlanEntry>) =
+        line.entries.iter().partition(is_in_place);
     let mut paths = BTreeSet::new();
     if in_place.is_empty() {
         return Ok(paths);

@@ -4,25 +4,25 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail};
 
-use super::plan::{Entry, Line};
-use super::{Candidate, Refusal, Request};
+use super::plan::{Line, PlanEntry};
+use super::{AcceptRefusal, AcceptRequest, Candidate};
 use crate::claude::folder::RunFolder;
 use crate::git::Repository;
-use crate::git::check_worktree::Which;
+use crate::git::check_worktree::WorktreeChoice;
 use crate::git::config::GitConfig;
 use crate::kill_point;
 use crate::model::change::{Commit, Landing};
 use crate::model::check::Judgement;
 use crate::review::{Tell, check};
-use crate::verify::{Runner, Trees};
+use crate::verify::{CheckRunner, Trees};
 
 /// Gives each entry its landing.
 pub async fn make<'a>(
     lines: &mut [Line],
     candidates: &mut [Candidate<'a>],
-    request: &'a Request,
+    request: &'a AcceptRequest,
     tell: Tell<'a>,
-) -> Result<(), Refusal> {
+) -> Result<(), AcceptRefusal> {
     let mut maker = Maker {
         runner: None,
         request,
@@ -36,8 +36,8 @@ pub async fn make<'a>(
 struct Maker<'a> {
     /// It is kept from one entry to the next of its workplace, with the folder of its output. A spare
     /// worktree would otherwise build from nothing for each.
-    runner: Option<(Runner<'a>, tempfile::TempDir)>,
-    request: &'a Request,
+    runner: Option<(CheckRunner<'a>, tempfile::TempDir)>,
+    request: &'a AcceptRequest,
     tell: Tell<'a>,
 }
 
@@ -46,7 +46,7 @@ impl<'a> Maker<'a> {
         &mut self,
         lines: &mut [Line],
         candidates: &mut [Candidate<'a>],
-    ) -> Result<(), Refusal> {
+    ) -> Result<(), AcceptRefusal> {
         for at in 0..lines.len() {
             let mut head = match lines[at].below {
                 Some(below) => Commit {
@@ -62,7 +62,7 @@ impl<'a> Maker<'a> {
                 let made = self
                     .make_entry(&line.repository, entry, &mut candidates[candidate], &head)
                     .await;
-                let commit = made.map_err(|error| Refusal { candidate, error })?;
+                let commit = made.map_err(|error| AcceptRefusal { candidate, error })?;
                 kill_point::pass();
 
                 let config = candidates[candidate].ticket.changes.config;
@@ -84,7 +84,7 @@ impl<'a> Maker<'a> {
     async fn make_entry(
         &mut self,
         repository: &Repository,
-        entry: &Entry,
+        entry: &PlanEntry,
         candidate: &mut Candidate<'a>,
         parent: &Commit,
     ) -> Result<Commit> {
@@ -124,9 +124,9 @@ impl<'a> Maker<'a> {
         &mut self,
         repository: &Repository,
         config: &GitConfig,
-        entry: &Entry,
+        entry: &PlanEntry,
         candidate: &Candidate<'a>,
-    ) -> Result<&mut Runner<'a>> {
+    ) -> Result<&mut CheckRunner<'a>> {
         let logs = tempfile::tempdir()?;
         let folder = RunFolder::at(logs.path().to_owned());
         let site = check::site(&candidate.ticket, candidate.part(entry), folder, self.tell).await?;
@@ -138,9 +138,13 @@ impl<'a> Maker<'a> {
             return Ok(&mut self.runner.insert((runner, logs)).0);
         }
         self.finish_runner().await;
-        let runner =
-            Runner::in_check_worktree(site, repository, config, Which::Warm(Duration::ZERO))
-                .await?;
+        let runner = CheckRunner::in_check_worktree(
+            site,
+            repository,
+            config,
+            WorktreeChoice::Warm(Duration::ZERO),
+        )
+        .await?;
         Ok(&mut self.runner.insert((runner, logs)).0)
     }
 
@@ -151,7 +155,7 @@ impl<'a> Maker<'a> {
     }
 
     /// It tells the person of checks that are due, and will not run.
-    fn wants_checks(&self, entry: &Entry, candidate: &Candidate<'_>) -> bool {
+    fn wants_checks(&self, entry: &PlanEntry, candidate: &Candidate<'_>) -> bool {
         let part = candidate.part(entry);
         let terms = candidate.ticket.changes.terms_of(part);
         if !candidate.has_checks_due(entry) {
@@ -173,8 +177,8 @@ impl<'a> Maker<'a> {
 }
 
 async fn run_checks(
-    runner: &mut Runner<'_>,
-    entry: &Entry,
+    runner: &mut CheckRunner<'_>,
+    entry: &PlanEntry,
     candidate: &mut Candidate<'_>,
     parent: &Commit,
 ) -> Result<()> {
@@ -204,7 +208,7 @@ async fn run_checks(
     ticket.changes.apply(change, passed).await
 }
 
-fn advice_on_hooks(entry: &Entry, candidate: &Candidate<'_>) -> String {
+fn advice_on_hooks(entry: &PlanEntry, candidate: &Candidate<'_>) -> String {
     let terms = candidate.ticket.changes.terms_of(candidate.part(entry));
     let mut advice = format!(
         "Mend that and accept it again, or send it back with `agent-worker task release {} --comment TEXT`.",

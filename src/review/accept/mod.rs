@@ -17,7 +17,7 @@ mod pull_request;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 
-use self::plan::{Entry, Line};
+use self::plan::{Line, PlanEntry};
 use super::Tell;
 use super::decision::{Selection, ways_out};
 use super::ticket::{self, Ticket};
@@ -30,7 +30,7 @@ use crate::model::run::Run;
 use crate::model::text::some_of;
 
 #[derive(Default)]
-pub struct Request {
+pub struct AcceptRequest {
     /// A branch that exists, in place of the one that each task started from.
     pub onto: Option<String>,
     /// A branch to make for all of them.
@@ -59,7 +59,7 @@ struct Candidate<'a> {
 }
 
 /// Why one of the tasks cannot land, which keeps all from landing.
-struct Refusal {
+struct AcceptRefusal {
     candidate: usize,
     error: anyhow::Error,
 }
@@ -67,7 +67,7 @@ struct Refusal {
 /// Each result is said as it comes.
 pub async fn accept(
     selection: &Selection<'_>,
-    request: &Request,
+    request: &AcceptRequest,
     say: Tell<'_>,
     tell: Tell<'_>,
 ) -> Result<()> {
@@ -108,7 +108,7 @@ pub async fn accept(
 
 async fn land<'a>(
     candidates: &mut [Candidate<'a>],
-    request: &'a Request,
+    request: &'a AcceptRequest,
     tell: Tell<'a>,
 ) -> Result<()> {
     let mut lines = match plan::lines(candidates, request).await {
@@ -116,7 +116,7 @@ async fn land<'a>(
         Err(refusal) => return Err(refusal.worded(candidates)),
     };
     // Checks may take long, so what is in the way is said before them, and looked for again after.
-    let has_checks_due = |entry: &Entry| candidates[entry.candidate].has_checks_due(entry);
+    let has_checks_due = |entry: &PlanEntry| candidates[entry.candidate].has_checks_due(entry);
     let mut entries = lines.iter().flat_map(|line| &line.entries);
     if !request.skips_checks && entries.any(has_checks_due) {
         for line in &lines {
@@ -158,7 +158,7 @@ async fn note_landings(lines: &[Line], candidates: &mut [Candidate<'_>]) -> Resu
 }
 
 impl<'a> Candidate<'a> {
-    async fn read(ticket: Ticket<'a>, request: &Request, tell: Tell<'_>) -> Result<Self> {
+    async fn read(ticket: Ticket<'a>, request: &AcceptRequest, tell: Tell<'_>) -> Result<Self> {
         let id = &ticket.task.id;
         let word = ticket.word();
         let mut change = recorded_change(&ticket).await?;
@@ -194,12 +194,12 @@ impl<'a> Candidate<'a> {
         })
     }
 
-    fn part(&self, entry: &Entry) -> &Part {
+    fn part(&self, entry: &PlanEntry) -> &Part {
         &self.change.parts()[entry.part]
     }
 
     /// Whether its workplace has checks that are not known to pass on the entry's tree.
-    fn has_checks_due(&self, entry: &Entry) -> bool {
+    fn has_checks_due(&self, entry: &PlanEntry) -> bool {
         let part = self.part(entry);
         let checks = &self.ticket.changes.terms_of(part).checks;
         let has_passed = self.change.has_passed(&entry.after, checks);
@@ -207,7 +207,7 @@ impl<'a> Candidate<'a> {
     }
 
     /// It also corrects what the store says of that.
-    async fn has_landed_despite_a_failure(&mut self, request: &Request) -> Result<bool> {
+    async fn has_landed_despite_a_failure(&mut self, request: &AcceptRequest) -> Result<bool> {
         self.ticket.verify_landings(&mut self.change).await?;
         Ok(has_landed(&self.change) && !request.opens_pull_request)
     }
@@ -272,7 +272,7 @@ async fn recorded_change(ticket: &Ticket<'_>) -> Result<Change> {
 async fn set_edits_aside(
     ticket: &Ticket<'_>,
     change: &Change,
-    request: &Request,
+    request: &AcceptRequest,
     tell: Tell<'_>,
 ) -> Result<()> {
     // All that is left then is to close the task.
@@ -300,7 +300,7 @@ fn has_landed(change: &Change) -> bool {
     !change.is_empty() && change.work().all(|part| change.landing_of(part).is_some())
 }
 
-impl Refusal {
+impl AcceptRefusal {
     fn worded(self, candidates: &[Candidate<'_>]) -> anyhow::Error {
         let refused = &candidates[self.candidate].ticket;
         let is_free = |other: &&Candidate| {

@@ -3,15 +3,15 @@
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::{Candidate, Refusal, Request};
+use super::{AcceptRefusal, AcceptRequest, Candidate};
 use crate::change::unlanded;
 use crate::git::Repository;
-use crate::git::commit::Draft;
+use crate::git::commit::CommitDraft;
 use crate::git::merge::Difference;
 use crate::git::refs;
 use crate::model::change::{Change, Commit, Landing, Part, SessionCommit, State};
 use crate::model::object_id::ObjectId;
-use crate::model::stack::{History, Upper};
+use crate::model::stack::{StackHistory, Upper};
 use crate::model::text::shell_word;
 use crate::review::commit_message;
 use crate::scrub::Scrubber;
@@ -29,18 +29,18 @@ pub struct Line {
     pub tip: Commit,
     /// With all of its entries.
     pub tree: ObjectId,
-    pub entries: Vec<Entry>,
+    pub entries: Vec<PlanEntry>,
 }
 
 /// One part of one change, on a line.
-pub struct Entry {
+pub struct PlanEntry {
     pub candidate: usize,
     pub part: usize,
     /// The line's tree before it, and with it.
     pub before: ObjectId,
     pub after: ObjectId,
     /// None, if the branch has the part already.
-    pub drafts: Vec<Draft>,
+    pub drafts: Vec<CommitDraft>,
     /// Once its commits are made.
     pub landing: Option<Landing>,
 }
@@ -72,18 +72,21 @@ impl Line {
 }
 
 /// A line comes after the one from which it starts.
-pub async fn lines(candidates: &[Candidate<'_>], request: &Request) -> Result<Vec<Line>, Refusal> {
+pub async fn lines(
+    candidates: &[Candidate<'_>],
+    request: &AcceptRequest,
+) -> Result<Vec<Line>, AcceptRefusal> {
     let mut planner = Planner {
         candidates,
         request,
         lines: Vec::new(),
-        history: History::default(),
+        history: StackHistory::default(),
     };
     for (candidate, Candidate { change, .. }) in candidates.iter().enumerate() {
         for (position, part) in change.parts().iter().enumerate() {
             if !part.is_empty() && change.landing_of(part).is_none() {
                 let added = planner.add(candidate, position).await;
-                added.map_err(|error| Refusal { candidate, error })?;
+                added.map_err(|error| AcceptRefusal { candidate, error })?;
             }
         }
     }
@@ -92,9 +95,9 @@ pub async fn lines(candidates: &[Candidate<'_>], request: &Request) -> Result<Ve
 
 struct Planner<'a> {
     candidates: &'a [Candidate<'a>],
-    request: &'a Request,
+    request: &'a AcceptRequest,
     lines: Vec<Line>,
-    history: History,
+    history: StackHistory,
 }
 
 impl Planner<'_> {
@@ -155,14 +158,14 @@ impl Planner<'_> {
                     commit_message::of_task(&own.ticket.task.title, &summary, &own.change)
                 }
             };
-            drafts.push(Draft {
+            drafts.push(CommitDraft {
                 tree: merged.tree.clone(),
                 message,
                 author: None,
             });
         }
         let before = std::mem::replace(&mut line.tree, merged.tree.clone());
-        line.entries.push(Entry {
+        line.entries.push(PlanEntry {
             candidate,
             part: position,
             before,
@@ -283,7 +286,8 @@ impl Planner<'_> {
 
     /// Whether a line of this repository has an entry of the change.
     fn holds(&self, line: &Line, change: &Change, repository: &Repository) -> bool {
-        let is_of_it = |entry: &Entry| self.candidates[entry.candidate].change.id() == change.id();
+        let is_of_it =
+            |entry: &PlanEntry| self.candidates[entry.candidate].change.id() == change.id();
         line.repository.is_same_as(repository) && line.entries.iter().any(is_of_it)
     }
 
@@ -389,7 +393,7 @@ async fn session_drafts(
     part: &Part,
     commits: &[SessionCommit],
     onto: &ObjectId,
-) -> Result<Vec<Draft>> {
+) -> Result<Vec<CommitDraft>> {
     let so_far = |commit| {
         (
             Difference {
@@ -400,13 +404,13 @@ async fn session_drafts(
         )
     };
     let merges: Vec<_> = commits.iter().map(|commit| so_far(&commit.tree)).collect();
-    let mut drafts: Vec<Draft> = Vec::new();
+    let mut drafts: Vec<CommitDraft> = Vec::new();
     for (commit, merged) in commits.iter().zip(repository.merge_each(&merges).await?) {
         if !merged.is_clean() {
             return Ok(Vec::new());
         }
         if merged.tree != *drafts.last().map_or(onto, |last| &last.tree) {
-            drafts.push(Draft {
+            drafts.push(CommitDraft {
                 tree: merged.tree,
                 message: commit_message::of_text(&commit.message, change),
                 author: Some(commit.author.clone()),

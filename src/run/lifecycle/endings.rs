@@ -5,17 +5,17 @@ use jiff::Timestamp;
 use super::{Facts, Policy, enter};
 use crate::model::finding;
 use crate::model::hold::backoff;
-use crate::model::run::{Flag, Outcome, Phase, Run, Verdict};
-use crate::model::setback::{Progress, Response, Setback};
+use crate::model::run::{AttemptResult, Flag, Outcome, Phase, Run};
+use crate::model::setback::{Recovery, RunProgress, Setback};
 
-pub fn progress(run: &Run, verdict: &Verdict, policy: Policy) -> Progress {
-    Progress {
+pub fn progress(run: &Run, verdict: &AttemptResult, policy: Policy) -> RunProgress {
+    RunProgress {
         worked: run.attempts.worked || verdict.worked || run.attempts.consultation.is_some(),
         has_resumes_left: run.attempts.resumes < policy.max_resumes,
     }
 }
 
-pub(super) fn judged(run: &Run, verdict: &Verdict, facts: &Facts) -> Run {
+pub(super) fn judged(run: &Run, verdict: &AttemptResult, facts: &Facts) -> Run {
     let (mut run, progress) = (
         enter(run, Phase::Waiting),
         progress(run, verdict, facts.policy),
@@ -33,7 +33,7 @@ pub(super) fn judged(run: &Run, verdict: &Verdict, facts: &Facts) -> Run {
         && run.has_a_session()
         && verdict
             .setback
-            .is_none_or(|setback| setback.response(progress) != Response::Undo)
+            .is_none_or(|setback| setback.response(progress) != Recovery::Undo)
     {
         run.attempts.spent_at = run.attempts.spent_at.or(Some(verdict.ended_at));
     }
@@ -52,10 +52,10 @@ pub(super) fn judged(run: &Run, verdict: &Verdict, facts: &Facts) -> Run {
 
     let response = verdict.setback.map(|setback| match setback {
         // A reader has changed nothing, so it can always begin again.
-        Setback::NoConversation if is_the_readers => Response::StartAfresh,
+        Setback::NoConversation if is_the_readers => Recovery::StartAfresh,
         _ => setback.response(progress),
     });
-    let goes_on = !matches!(response, None | Some(Response::GiveUp(_) | Response::Undo));
+    let goes_on = !matches!(response, None | Some(Recovery::GiveUp(_) | Recovery::Undo));
     match &verdict.reason {
         Some(reason) if goes_on => {
             let who = if is_the_readers {
@@ -71,14 +71,14 @@ pub(super) fn judged(run: &Run, verdict: &Verdict, facts: &Facts) -> Run {
     }
     let mut outcome = match response {
         None => verdict.outcome,
-        Some(Response::GiveUp(outcome)) => outcome,
-        Some(Response::Undo) => Outcome::NotStarted,
-        Some(Response::AwaitHold) => return run,
-        Some(Response::StartAfresh) => {
+        Some(Recovery::GiveUp(outcome)) => outcome,
+        Some(Recovery::Undo) => Outcome::NotStarted,
+        Some(Recovery::AwaitHold) => return run,
+        Some(Recovery::StartAfresh) => {
             run.attempts.interruption = None;
             return run;
         }
-        Some(Response::Resume { pause }) => {
+        Some(Recovery::Resume { pause }) => {
             run.attempts.resume_at = pause.then(|| {
                 verdict.ended_at + backoff(facts.policy.first_pause, 2 * run.attempts.resumes)
             });

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use crate::jobs::queries::UnusedSlot;
 use crate::limits::decision::Refusal;
 use crate::model::outbox::Owed;
-use crate::model::run::{Phase, Run, Verdict};
+use crate::model::run::{AttemptResult, Phase, Run};
 use crate::model::task::Stage;
 use crate::verify::inspection::Inspection;
 
@@ -35,7 +35,7 @@ pub struct Facts {
     pub admitted: Option<Result<(), Refusal>>,
     pub precheck: Option<Precheck>,
     /// Whether the next attempt's files are in place, or the verdict on a run that cannot start.
-    pub prepared: Option<Result<(), Verdict>>,
+    pub prepared: Option<Result<(), AttemptResult>>,
     pub child: Option<Child>,
     pub inspection: Option<Inspection>,
     /// What has been left in the run's folder.
@@ -89,7 +89,7 @@ pub enum Precheck {
     Passed,
     NotToRun(UnusedSlot),
     /// It broke, ran out of time or was cancelled.
-    Failed(Box<Verdict>),
+    Failed(Box<AttemptResult>),
 }
 
 #[derive(Debug, Clone)]
@@ -98,7 +98,7 @@ pub enum Child {
     Unstarted,
     Alive,
     /// Nothing of the attempt lives any more.
-    Ended(Box<Verdict>),
+    Ended(Box<AttemptResult>),
 }
 
 #[derive(Debug, Clone, Copy, Default)]

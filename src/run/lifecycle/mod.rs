@@ -33,7 +33,7 @@ pub use self::endings::{abandoned, cut_short, progress};
 pub use self::facts::*;
 use self::hand_back::{exited, journaled, verified};
 pub use self::hand_back::{refused, without_tracker};
-use crate::model::run::{Flag, Kind, Outcome, Phase, Run, Verdict};
+use crate::model::run::{AttemptResult, Flag, Kind, Outcome, Phase, Run};
 use crate::model::task::Stage;
 
 /// A longer pause before a resume is left to a later pass, so that other work goes on.
@@ -111,7 +111,7 @@ fn unless_cancelled(run: &Run, facts: &Facts, now: Timestamp) -> Option<Step> {
     match facts.folder {
         None => Some(Step::ReadFolder),
         Some(folder) if folder.cancelled => {
-            Some(commit(judged(run, &Verdict::cancelled(now), facts)))
+            Some(commit(judged(run, &AttemptResult::cancelled(now), facts)))
         }
         Some(_) => None,
     }
@@ -188,7 +188,7 @@ fn waiting(run: &Run, facts: &Facts, now: Timestamp) -> Step {
         Some(Some(Stage::InProgress | Stage::Review)) => launch(run, facts, now),
         Some(_) => commit(judged(
             run,
-            &Verdict::new(Outcome::Cancelled, None, now),
+            &AttemptResult::new(Outcome::Cancelled, None, now),
             facts,
         )),
     }

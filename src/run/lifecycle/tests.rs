@@ -83,7 +83,7 @@ fn only_an_attempt_that_never_began_is_prepared_again() {
         Phase::Claimed
     );
     assert_eq!(next(&run, &with(Child::Alive), at(0)), Step::AwaitChild);
-    let lost = Child::Ended(Verdict::new(Outcome::Lost, None, at(0)).into());
+    let lost = Child::Ended(AttemptResult::new(Outcome::Lost, None, at(0)).into());
     assert_eq!(
         committed(next(&run, &with(lost), at(0))).0.phase,
         Phase::Exited

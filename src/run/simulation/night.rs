@@ -11,7 +11,7 @@ use jiff::Timestamp;
 use super::tracker::Tracker;
 use super::{Breach, Decide, Event, morning};
 use crate::model::plan::Work;
-use crate::model::run::{Kind, Phase, Run, Verdict};
+use crate::model::run::{AttemptResult, Kind, Phase, Run};
 use crate::model::task::Stage;
 use crate::model::terms::SecondOpinion;
 use crate::run::driver::Driver;
@@ -38,7 +38,7 @@ pub struct Night {
     /// Where the task is to end, if a person has moved it.
     pub persons_move: Option<PersonsMove>,
     /// By attempt: when its process ends, and how.
-    pub children: BTreeMap<u32, Verdict>,
+    pub children: BTreeMap<u32, AttemptResult>,
     pub folder: FolderContents,
     /// A process has done the work, and no check has sent it back.
     pub is_finished: bool,

@@ -15,7 +15,7 @@ use crate::model::cost::Cost;
 use crate::model::outbox::Owed;
 use crate::model::plan::Work;
 use crate::model::record::{Opinion, OpinionState};
-use crate::model::run::{Kind, Outcome, Phase, Run, Verdict};
+use crate::model::run::{AttemptResult, Kind, Outcome, Phase, Run};
 use crate::model::setback::Setback;
 use crate::model::task::Stage;
 use crate::run::driver::Steps;
@@ -74,7 +74,7 @@ impl Steps for Night {
             self.events.insert(Event::ReopenedSlot);
             Precheck::NotToRun(UnusedSlot::Reopened)
         } else if self.meets(Event::FailedPrecheck, 20) {
-            Precheck::Failed(Verdict::failed("it broke".into(), self.now).into())
+            Precheck::Failed(AttemptResult::failed("it broke".into(), self.now).into())
         } else {
             self.events.insert(Event::PassedPrecheck);
             Precheck::Passed
@@ -91,10 +91,13 @@ impl Steps for Night {
         Ok(())
     }
 
-    async fn prepare(&mut self, _: &Run) -> Result<Result<(), Verdict>> {
+    async fn prepare(&mut self, _: &Run) -> Result<Result<(), AttemptResult>> {
         self.take_a_moment().await;
         if self.meets(Event::FailedPreparation, 2) {
-            return Ok(Err(Verdict::failed("its setup broke".into(), self.now)));
+            return Ok(Err(AttemptResult::failed(
+                "its setup broke".into(),
+                self.now,
+            )));
         }
         Ok(Ok(()))
     }
@@ -326,7 +329,7 @@ impl Night {
         let ended_at = self.now + self.at_most(Duration::from_hours(1));
         let verdict = if run.is_command() {
             let outcome = self.pick([Outcome::Succeeded, Outcome::Failed]);
-            Verdict::new(outcome, None, ended_at)
+            AttemptResult::new(outcome, None, ended_at)
         } else {
             self.play_a_session(ended_at)
         };
@@ -386,19 +389,19 @@ impl Night {
         let outcome = self.pick([Outcome::Succeeded, Outcome::Succeeded, Outcome::MaxBudget]);
         self.turns += 1;
         self.is_read = setback.is_none();
-        let verdict = Verdict {
+        let verdict = AttemptResult {
             setback,
             cost: Some(Cost {
                 turns: self.turns,
                 ..Cost::default()
             }),
-            ..Verdict::new(outcome, Some("why".into()), ended_at)
+            ..AttemptResult::new(outcome, Some("why".into()), ended_at)
         };
         self.children.insert(run.attempts.count, verdict);
     }
 
     /// Settles at once what the session will have done by the time that it ends.
-    fn play_a_session(&mut self, ended_at: Timestamp) -> Verdict {
+    fn play_a_session(&mut self, ended_at: Timestamp) -> AttemptResult {
         let setback = self.chance(50).then(|| self.pick(SETBACKS));
         let worked = setback.is_none() || self.chance(60);
         if worked {
@@ -415,11 +418,11 @@ impl Night {
             turns: self.turns,
             ..Cost::default()
         };
-        Verdict {
+        AttemptResult {
             setback,
             worked,
             cost: Some(cost),
-            ..Verdict::new(Outcome::Succeeded, Some("why".into()), ended_at)
+            ..AttemptResult::new(Outcome::Succeeded, Some("why".into()), ended_at)
         }
     }
 }

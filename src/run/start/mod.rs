@@ -17,7 +17,7 @@ use crate::git::snapshot::Snapshot;
 use crate::model::change::{Cause, Change, Event, Part, Rework};
 use crate::model::object_id::ObjectId;
 use crate::model::run::Run;
-use crate::model::stack::{History, Opening, Upper, is_to_be_laid};
+use crate::model::stack::{Opening, StackHistory, Upper, is_to_be_laid};
 use crate::process::environment::Environment;
 use crate::store;
 
@@ -83,7 +83,10 @@ impl<'a> Start<'a> {
             task: &run.claim_key,
             follows: &follows,
         };
-        let mut lower = context.store.below(upper, &mut History::default()).await?;
+        let mut lower = context
+            .store
+            .below(upper, &mut StackHistory::default())
+            .await?;
         lower.retain(is_to_be_laid);
 
         let changes = context.changes()?;

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use anyhow::{Context, Result, bail};
 
 use super::{Obstacle, Start};
-use crate::change::Footing;
+use crate::change::StartingPoint;
 use crate::claude::outcome;
 use crate::git::Repository;
 use crate::git::base::Base;
@@ -56,7 +56,7 @@ impl Start<'_> {
             .await
             .map_err(Obstacle::OfWorkplace)?;
         let base = self.base(&checkout).await.map_err(Obstacle::OfWorkplace)?;
-        let footing = self.footing(&checkout, &base).await?;
+        let starting_point = self.starting_point(&checkout, &base).await?;
         self.remarks.extend(base.remark);
 
         // The old worktree is not given up until it is known that the work can be had.
@@ -77,7 +77,7 @@ impl Start<'_> {
         self.context.repositories.forget_at(&worktree.path);
         let made = async {
             let remarks = worktree
-                .create(&footing.parent.id, &checkout, &own_files)
+                .create(&starting_point.parent.id, &checkout, &own_files)
                 .await?;
             self.remarks.extend(remarks);
             let holds_sessions_work = !self.lower.is_empty() || !self.change.parts().is_empty();
@@ -97,11 +97,16 @@ impl Start<'_> {
             .changes
             .origin(&worktree.repository, &self.run.workplace, true);
         let part = Part {
-            parent: Some(footing.parent),
-            ..Part::new(origin, base.branch, Some(footing.base), start.tree.clone())
+            parent: Some(starting_point.parent),
+            ..Part::new(
+                origin,
+                base.branch,
+                Some(starting_point.base),
+                start.tree.clone(),
+            )
         };
-        self.in_base.extend(footing.in_base);
-        self.remarks.extend(footing.remarks);
+        self.in_base.extend(starting_point.in_base);
+        self.remarks.extend(starting_point.remarks);
         let parts = self
             .changes
             .carry_into_worktree(&self.change, part, &repository, &start)
@@ -210,10 +215,10 @@ impl Start<'_> {
         Ok(named)
     }
 
-    async fn footing(&self, checkout: &Repository, base: &Base) -> Result<Footing> {
+    async fn starting_point(&self, checkout: &Repository, base: &Base) -> Result<StartingPoint> {
         let on_base = self
             .changes
-            .footing(checkout, base.commit.clone(), &self.lower)
+            .starting_point(checkout, base.commit.clone(), &self.lower)
             .await;
         // If the branch has moved against the change below, the stack still grows overnight from
         // where that change started. Both are rebased later.
@@ -222,9 +227,12 @@ impl Start<'_> {
             && let Some((_, below)) = self.work_below(checkout)
             && let Some(older) = &below.base
             && let Some(older) = checkout.commit(&older.id.to_string()).await?
-            && let Ok(footing) = self.changes.footing(checkout, older, &self.lower).await
+            && let Ok(starting_point) = self
+                .changes
+                .starting_point(checkout, older, &self.lower)
+                .await
         {
-            return Ok(footing);
+            return Ok(starting_point);
         }
         on_base
     }
@@ -236,11 +244,11 @@ impl Start<'_> {
         };
         let mut environment = environment.clone();
         verify::prepare_environment(&mut environment, context.config, true);
-        let confinement = sandbox::confine(context, run, &environment).await?;
-        let spec = confinement.around(Spec::new(argv.clone(), run.folder(), SETUP_LIMIT));
+        let child_setup = sandbox::confine(context, run, &environment).await?;
+        let spec = child_setup.around(Spec::new(argv.clone(), run.folder(), SETUP_LIMIT));
         let child = context.folder.setup();
         let exit = child
-            .run(&run.id, &spec, &confinement.environment, context.parent)
+            .run(&run.id, &spec, &child_setup.environment, context.parent)
             .await?;
         match outcome::of_command("`setup`", &exit).reason {
             Some(reason) => bail!(reason),

@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 use crate::config::service::Service;
 use crate::model::text::one_line;
 use crate::store::Store;
-use crate::tracker::http::{Dialect, Http, Reply, Request, Safety, budget, until};
+use crate::tracker::http::{Dialect, Http, HttpReply, HttpRequest, Safety, budget, until};
 use crate::tracker::pace::Pace;
 use crate::tracker::{Fault, FaultKind};
 
@@ -33,7 +33,7 @@ static DIALECT: Dialect = Dialect {
     throttle,
 };
 
-fn throttle(reply: &Reply, strikes: u32) -> Option<Duration> {
+fn throttle(reply: &HttpReply, strikes: u32) -> Option<Duration> {
     let is_refusal = matches!(reply.status, 403 | 429);
     // GraphQL has a quota of its own.
     let is_spent = reply.header("x-ratelimit-remaining") == Some("0")
@@ -92,7 +92,7 @@ impl Api {
 
     /// It follows a repo that was renamed or transferred. It does not follow an issue that was
     /// transferred, which is another repo's, with other readers and another number.
-    pub async fn send(&self, request: &Request) -> Result<Reply> {
+    pub async fn send(&self, request: &HttpRequest) -> Result<HttpReply> {
         let path = &request.path;
         let repo_length = path
             .match_indices('/')
@@ -105,7 +105,7 @@ impl Api {
             None => match self.http.send(request).await {
                 Err(error) if self.redirect_in(&error).is_some() => {
                     // Only the repo's own answer tells which of the two has moved.
-                    let of_repo = self.http.send(&Request::get(repo.to_owned())).await;
+                    let of_repo = self.http.send(&HttpRequest::get(repo.to_owned())).await;
                     match of_repo {
                         Ok(_) => return Err(error),
                         Err(moved) => self.redirect_in(&moved).ok_or(moved)?,
@@ -117,7 +117,7 @@ impl Api {
         let path = format!("{new_place}{rest}");
         self.renamed.borrow_mut().insert(repo.to_owned(), new_place);
         self.http
-            .send(&Request {
+            .send(&HttpRequest {
                 path,
                 ..request.clone()
             })
@@ -140,9 +140,9 @@ impl Api {
         let kept = self.kept.borrow().get(path).cloned();
         let etag = kept.as_ref().map(|kept| kept.etag.clone());
         let reply = self
-            .send(&Request {
+            .send(&HttpRequest {
                 etag,
-                ..Request::get(path.to_owned())
+                ..HttpRequest::get(path.to_owned())
             })
             .await?;
         if let Some(kept) = kept.filter(|_| reply.status == 304) {
@@ -175,7 +175,7 @@ impl Api {
         Ok((value, next))
     }
 
-    fn next_path(&self, reply: &Reply, path: &str) -> Result<Option<String>> {
+    fn next_path(&self, reply: &HttpReply, path: &str) -> Result<Option<String>> {
         let mut links = reply
             .header("link")
             .unwrap_or_default()
@@ -250,11 +250,11 @@ impl Api {
     ) -> Result<T> {
         self.writes.wait().await;
         let reply = self
-            .send(&Request {
+            .send(&HttpRequest {
                 safety,
                 method,
                 body,
-                ..Request::get(path.to_owned())
+                ..HttpRequest::get(path.to_owned())
             })
             .await?;
         understood(&reply.body, path)
@@ -271,7 +271,7 @@ impl Api {
         let body = json!({ "query": query, "variables": variables });
         let mut reply = match self
             .http
-            .send(&Request::new(
+            .send(&HttpRequest::new(
                 Safety::Reads,
                 Method::POST,
                 path.to_owned(),

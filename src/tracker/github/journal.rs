@@ -12,7 +12,7 @@ use super::Github;
 use super::api::{GONE, encoded};
 use super::issue::{Issue, IssueId, JOURNAL, login};
 use super::note::{self, Note};
-use crate::model::journal::{Entry, Selection};
+use crate::model::journal::{Entry, JournalFilter};
 use crate::model::run::Kind;
 use crate::tracker::Fault;
 use crate::tracker::http::Safety;
@@ -38,11 +38,11 @@ fn since(repo: &str, time: Timestamp) -> String {
 }
 
 impl Github {
-    pub(super) async fn select_entries(&self, selection: Selection<'_>) -> Result<Vec<Entry>> {
+    pub(super) async fn select_entries(&self, selection: JournalFilter<'_>) -> Result<Vec<Entry>> {
         let mut entries = Vec::new();
         match selection {
-            Selection::OfSession(session) => return self.entries_of(session).await,
-            Selection::EditedSince(time) => {
+            JournalFilter::OfSession(session) => return self.entries_of(session).await,
+            JournalFilter::EditedSince(time) => {
                 for repo in &self.repos {
                     entries.extend(
                         self.read_entries(repo, since(repo, time), selection)
@@ -51,7 +51,7 @@ impl Github {
                 }
                 entries.sort_by_key(|entry| entry.created_at);
             }
-            Selection::Newest(limit) => {
+            JournalFilter::Newest(limit) => {
                 for repo in &self.repos {
                     let path = format!(
                         "/repos/{repo}/issues/comments?sort=created&direction=desc&per_page=100"
@@ -87,7 +87,7 @@ impl Github {
         }
         for (path, repo) in lists {
             entries.extend(
-                self.read_entries(&repo, path, Selection::OfSession(session))
+                self.read_entries(&repo, path, JournalFilter::OfSession(session))
                     .await?,
             );
         }
@@ -99,7 +99,7 @@ impl Github {
         &self,
         repo: &str,
         first: String,
-        selection: Selection<'_>,
+        selection: JournalFilter<'_>,
     ) -> Result<Vec<Entry>> {
         let (mut found, mut receipts, mut next) = (Vec::new(), HashMap::new(), Some(first));
         let mut seen = HashSet::new();
@@ -108,17 +108,17 @@ impl Github {
             (notes, next) = self.api.page(&path).await?;
             // GitHub refuses deep pages, so a list by time begins anew from the last that it gave.
             if let (Some(first), Some(last)) = (notes.first(), notes.last())
-                && matches!(selection, Selection::EditedSince(_))
+                && matches!(selection, JournalFilter::EditedSince(_))
                 && first.updated_at + SECOND < last.updated_at
             {
                 next = next.map(|_| since(repo, last.updated_at - SECOND));
             }
             for note in notes.into_iter().filter(|note| seen.insert(note.id)) {
-                let is_wanted = |entry: &Entry| !matches!(selection, Selection::OfSession(id) if id != entry.session);
+                let is_wanted = |entry: &Entry| !matches!(selection, JournalFilter::OfSession(id) if id != entry.session);
                 let entry = note.entry().filter(is_wanted);
                 let receipt = note
                     .receipt()
-                    .filter(|_| matches!(selection, Selection::EditedSince(_)));
+                    .filter(|_| matches!(selection, JournalFilter::EditedSince(_)));
                 if (entry.is_some() || receipt.is_some())
                     && self.can_write(repo, login(&note.user)).await?
                 {
@@ -129,7 +129,7 @@ impl Github {
                 }
             }
             next = next.filter(
-                |_| !matches!(selection, Selection::Newest(limit) if found.len() >= limit as usize),
+                |_| !matches!(selection, JournalFilter::Newest(limit) if found.len() >= limit as usize),
             );
         }
         let journals = if found.is_empty() {

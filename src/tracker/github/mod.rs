@@ -28,7 +28,7 @@ use super::http::Safety;
 use super::{Fault, NotReleased, Tracker};
 use crate::config::Org;
 use crate::model::error::bad_input;
-use crate::model::journal::{Entry, Selection};
+use crate::model::journal::{Entry, JournalFilter};
 use crate::model::task::{
     BatchItem, Comment, Links, MAX_COMMENT_BYTES, NewTask, PROPOSAL_CREDIT, Stage, Task, TaskEdit,
     proposing_run,
@@ -466,7 +466,7 @@ impl Tracker for Github {
             .map(drop)
     }
 
-    async fn entry_heads(&self, selection: Selection<'_>) -> Result<Vec<Entry>> {
+    async fn entry_heads(&self, selection: JournalFilter<'_>) -> Result<Vec<Entry>> {
         self.select_entries(selection).await
     }
 

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::issue::{Issue, login};
 use super::{Github, about_repo};
-use crate::tracker::http::Request;
+use crate::tracker::http::HttpRequest;
 
 #[derive(Serialize, Deserialize)]
 pub struct Repo {
@@ -59,7 +59,7 @@ impl Github {
         );
 
         let path = format!("/repos/{name}/issues?state=all&direction=desc&per_page=1");
-        let reply = self.api.send(&Request::get(path)).await?;
+        let reply = self.api.send(&HttpRequest::get(path)).await?;
         // Only a classic token has scopes.
         if let Some(scopes) = reply.header("x-oauth-scopes") {
             let is_enough =

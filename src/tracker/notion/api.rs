@@ -13,7 +13,7 @@ use super::schema::{Column, Source};
 use crate::config::service::Service;
 use crate::store::Store;
 use crate::tracker::Fault;
-use crate::tracker::http::{Dialect, Http, Reply, Request, Safety, budget};
+use crate::tracker::http::{Dialect, Http, HttpReply, HttpRequest, Safety, budget};
 use crate::tracker::pace::Pace;
 
 static DIALECT: Dialect = Dialect {
@@ -23,7 +23,7 @@ static DIALECT: Dialect = Dialect {
     throttle,
 };
 
-fn throttle(reply: &Reply, _strikes: u32) -> Option<Duration> {
+fn throttle(reply: &HttpReply, _strikes: u32) -> Option<Duration> {
     let is_final =
         reply.body["additional_data"]["rate_limit_reason"] == "public_api_request_blocked";
     (matches!(reply.status, 429 | 529) && !is_final)
@@ -72,7 +72,12 @@ impl Api {
     ) -> Result<Value> {
         Ok(self
             .http
-            .send(&Request::new(safety, method, format!("/v1/{path}"), body))
+            .send(&HttpRequest::new(
+                safety,
+                method,
+                format!("/v1/{path}"),
+                body,
+            ))
             .await?
             .body)
     }
@@ -80,7 +85,7 @@ impl Api {
     pub async fn get(&self, path: &str) -> Result<Value> {
         Ok(self
             .http
-            .send(&Request::get(format!("/v1/{path}")))
+            .send(&HttpRequest::get(format!("/v1/{path}")))
             .await?
             .body)
     }
@@ -253,10 +258,10 @@ impl Api {
 
     /// Moves it to the trash.
     pub async fn delete_block(&self, id: &str) -> Result<()> {
-        let request = Request {
+        let request = HttpRequest {
             safety: Safety::Overwrites,
             method: Method::DELETE,
-            ..Request::get(format!("/v1/blocks/{id}"))
+            ..HttpRequest::get(format!("/v1/blocks/{id}"))
         };
         self.http.send(&request).await.map(drop)
     }

@@ -10,26 +10,26 @@ use super::page::Page;
 use super::schema::Column;
 use super::shape::Shape;
 use crate::config::bindings::same_name;
-use crate::model::journal::{Entry, Selection, sessions_in, token};
+use crate::model::journal::{Entry, JournalFilter, sessions_in, token};
 use crate::tracker::Fault;
 
 impl Notion {
     pub(super) async fn select_entries(
         &self,
         shape: &Shape,
-        selection: Selection<'_>,
+        selection: JournalFilter<'_>,
     ) -> Result<Vec<Entry>> {
         let (names, mut newest) = (&shape.bindings.log, None);
         let filter = match selection {
-            Selection::Newest(limit) => {
+            JournalFilter::Newest(limit) => {
                 newest = Some(limit as usize);
                 None
             }
-            Selection::EditedSince(time) => Some(
+            JournalFilter::EditedSince(time) => Some(
                 json!({ "timestamp": "last_edited_time", "last_edited_time": { "on_or_after": format!("{time:.0}") } }),
             ),
             // A session's own skill may put the token in the title as well as in its column.
-            Selection::OfSession(session) => {
+            JournalFilter::OfSession(session) => {
                 let has_token = |column: &Column| json!({ "property": column.name, "rich_text": { "contains": token(session) } });
                 Some(
                     json!({ "or": [has_token(shape.session()?), has_token(shape.log.title_column()?)] }),
@@ -49,7 +49,7 @@ impl Notion {
                 sessions_in(&format!("{} {}", page.text(&names.session), page.title()));
             let session = match selection {
                 // `contains` also finds a longer token that starts with this one.
-                Selection::OfSession(wanted) => sessions.find(|session| session == wanted)?,
+                JournalFilter::OfSession(wanted) => sessions.find(|session| session == wanted)?,
                 _ => sessions.next().unwrap_or_default(),
             };
             Some(Entry {
@@ -81,7 +81,7 @@ impl Notion {
         entry: &Entry,
     ) -> Result<Option<(String, usize)>> {
         let Some(page) = self
-            .select_entries(shape, Selection::OfSession(&entry.session))
+            .select_entries(shape, JournalFilter::OfSession(&entry.session))
             .await?
             .pop()
         else {

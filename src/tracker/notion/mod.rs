@@ -31,7 +31,7 @@ use super::http::Safety;
 use super::{Fault, Tracker};
 use crate::config::Org;
 use crate::config::bindings::{Bindings, NotionId};
-use crate::model::journal::{Entry, Selection};
+use crate::model::journal::{Entry, JournalFilter};
 use crate::model::task::{BatchItem, Comment, MAX_COMMENT_BYTES, NewTask, Stage, Task, TaskEdit};
 use crate::model::text::clip_marked;
 use crate::store::Store;
@@ -421,7 +421,7 @@ impl Tracker for Notion {
         }
     }
 
-    async fn entry_heads(&self, selection: Selection<'_>) -> Result<Vec<Entry>> {
+    async fn entry_heads(&self, selection: JournalFilter<'_>) -> Result<Vec<Entry>> {
         self.read(async |shape| self.select_entries(shape, selection).await)
             .await
     }

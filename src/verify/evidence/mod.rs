@@ -6,7 +6,7 @@ mod names;
 use std::collections::BTreeMap;
 
 use self::names::Reports;
-use super::report::{Report, Status, Test};
+use super::report::{Test, TestReport, TestStatus};
 use super::test_files::TestChanges;
 use crate::model::check::{CheckResult, Judgement, Proof, TestCounts};
 use crate::model::terms::Check;
@@ -19,17 +19,17 @@ const MAX_RUNS_ON_A_TREE: usize = 5;
 
 /// How one run of a check has ended.
 #[derive(Debug, Clone)]
-pub struct Outcome {
+pub struct CheckOutcome {
     pub result: Judgement,
     pub detail: String,
     /// The end of what it printed, if it did not pass.
     pub output: String,
-    pub report: Option<Report>,
+    pub report: Option<TestReport>,
     /// `setup` has ended so, and the check has not run.
     pub is_of_setup: bool,
 }
 
-impl Outcome {
+impl CheckOutcome {
     pub fn new(result: Judgement, detail: impl Into<String>) -> Self {
         Self {
             result,
@@ -70,7 +70,7 @@ impl Outcome {
         let failed = self
             .report
             .iter()
-            .flat_map(|report| report.with_status(Status::Failed));
+            .flat_map(|report| report.with_status(TestStatus::Failed));
         failed
             .take(MAX_NAMED)
             .map(|test| test.name.clone())
@@ -80,26 +80,26 @@ impl Outcome {
 
 /// Whether a check that has had these `runs` on one tree is worth another. That is so if each has failed
 /// in some tests, and no test has failed in them all.
-pub fn fails_by_chance(runs: &[Outcome]) -> bool {
-    let failures: Vec<Vec<String>> = runs.iter().map(Outcome::failing).collect();
+pub fn fails_by_chance(runs: &[CheckOutcome]) -> bool {
+    let failures: Vec<Vec<String>> = runs.iter().map(CheckOutcome::failing).collect();
     let always_fails = |name: &String| failures.iter().all(|names| names.contains(name));
     runs.len() < MAX_RUNS_ON_A_TREE
-        && runs.iter().all(Outcome::has_failed)
+        && runs.iter().all(CheckOutcome::has_failed)
         && failures.iter().all(|names| !names.is_empty())
         && !failures.iter().flatten().any(always_fails)
 }
 
-pub struct Evidence {
-    pub first: Outcome,
-    pub trials: BTreeMap<Trial, Outcome>,
+pub struct CheckEvidence {
+    pub first: CheckOutcome,
+    pub trials: BTreeMap<Trial, CheckOutcome>,
     /// `None` unless the check is known to run tests, and has passed.
     pub changes: Option<TestChanges>,
     /// The change may have kept the check from running any test.
     pub touches_the_runner: bool,
 }
 
-impl Evidence {
-    pub fn new(first: Outcome) -> Self {
+impl CheckEvidence {
+    pub fn new(first: CheckOutcome) -> Self {
         Self {
             first,
             trials: BTreeMap::new(),
@@ -109,7 +109,7 @@ impl Evidence {
     }
 
     /// The run on the revision that counts.
-    pub fn on_the_revision(&self) -> &Outcome {
+    pub fn on_the_revision(&self) -> &CheckOutcome {
         let again = self.trials.get(&Trial::Again);
         again
             .filter(|again| again.has_passed())
@@ -122,12 +122,12 @@ impl Evidence {
         outcome.has_passed() && (outcome.report.is_some() || !check.tests.is_empty())
     }
 
-    fn with_old_tests(&self) -> Option<&Outcome> {
+    fn with_old_tests(&self) -> Option<&CheckOutcome> {
         let again = self.trials.get(&Trial::OldTestsAgain);
         again.or(self.trials.get(&Trial::OldTests))
     }
 
-    fn on_the_start(&self) -> Option<&Outcome> {
+    fn on_the_start(&self) -> Option<&CheckOutcome> {
         let has_only_tests = self
             .changes
             .as_ref()
@@ -136,7 +136,7 @@ impl Evidence {
         self.trials.get(&Trial::Before).or(same_tree)
     }
 
-    fn with_new_tests_alone(&self) -> Option<&Outcome> {
+    fn with_new_tests_alone(&self) -> Option<&CheckOutcome> {
         let changes = self
             .changes
             .as_ref()
@@ -149,7 +149,7 @@ impl Evidence {
     }
 
     fn reports(&self) -> Reports<'_> {
-        fn of(outcome: Option<&Outcome>) -> Option<&Report> {
+        fn of(outcome: Option<&CheckOutcome>) -> Option<&TestReport> {
             outcome?.report.as_ref()
         }
         let revision = of(Some(self.on_the_revision()));
@@ -184,7 +184,7 @@ impl Evidence {
     }
 
     /// For when the worker cannot make the trials that are left. The pass then stays in doubt.
-    pub fn fail_the_rest(&mut self, failure: Outcome) {
+    pub fn fail_the_rest(&mut self, failure: CheckOutcome) {
         let trial = if self.on_the_revision().has_passed() {
             Trial::OldTests
         } else {
@@ -196,7 +196,7 @@ impl Evidence {
     fn is_wanted(&self, trial: Trial, check: &Check) -> bool {
         let outcome = self.on_the_revision();
         let has_failed =
-            |trial| self.trials.get(&trial).map(Outcome::judgement) == Some(Judgement::Failed);
+            |trial| self.trials.get(&trial).map(CheckOutcome::judgement) == Some(Judgement::Failed);
         let has_names = outcome.report.is_some();
         let changes = self.changes.as_ref();
         match trial {
@@ -226,7 +226,7 @@ impl Evidence {
         let mut result = CheckResult::new(name, outcome.result, outcome.detail.clone());
         result.flaky = self.first.has_failed() && outcome.has_passed();
         result.failing = self.first.failing();
-        result.failed_before = match self.on_the_start().map(Outcome::judgement) {
+        result.failed_before = match self.on_the_start().map(CheckOutcome::judgement) {
             Some(Judgement::Failed) => Some(true),
             Some(Judgement::Passed) => Some(false),
             Some(Judgement::Unjudged) | None => None,

@@ -1,7 +1,7 @@
 //! Comparing the tests that a check has reported on several trees.
 
 use crate::model::check::TestCounts;
-use crate::verify::report::{Report, Status, Tally, Test};
+use crate::verify::report::{Multiset, Test, TestReport, TestStatus};
 use crate::verify::test_files::Sources;
 
 /// Looking a test up in the sources takes a pass over all of them.
@@ -9,23 +9,23 @@ const MAX_LOOKED_UP: usize = 200;
 
 #[derive(Clone, Copy)]
 pub struct Reports<'a> {
-    pub revision: Option<&'a Report>,
-    pub start: Option<&'a Report>,
+    pub revision: Option<&'a TestReport>,
+    pub start: Option<&'a TestReport>,
     /// On the revision's code.
-    pub old_tests: Option<&'a Report>,
+    pub old_tests: Option<&'a TestReport>,
     /// On the start's code.
-    pub new_tests_alone: Option<&'a Report>,
+    pub new_tests_alone: Option<&'a TestReport>,
 }
 
-fn all(report: Option<&Report>) -> impl Iterator<Item = &Test> {
+fn all(report: Option<&TestReport>) -> impl Iterator<Item = &Test> {
     report.into_iter().flat_map(|report| &report.tests)
 }
 
-fn ran(report: Option<&Report>) -> impl Iterator<Item = &Test> {
-    report.into_iter().flat_map(Report::that_ran)
+fn ran(report: Option<&TestReport>) -> impl Iterator<Item = &Test> {
+    report.into_iter().flat_map(TestReport::that_ran)
 }
 
-fn having(report: Option<&Report>, status: Status) -> impl Iterator<Item = &Test> {
+fn having(report: Option<&TestReport>, status: TestStatus) -> impl Iterator<Item = &Test> {
     all(report).filter(move |test| test.status == status)
 }
 
@@ -34,7 +34,7 @@ pub fn without<'a>(
     tests: impl IntoIterator<Item = &'a Test>,
     others: impl Iterator<Item = &'a Test>,
 ) -> Vec<&'a Test> {
-    let mut others = Tally::of(others.map(Test::id));
+    let mut others = Multiset::of(others.map(Test::id));
     tests
         .into_iter()
         .filter(|test| !others.take(&test.id()))
@@ -46,7 +46,7 @@ fn among<'a>(
     tests: impl Iterator<Item = &'a Test>,
     others: impl Iterator<Item = &'a Test>,
 ) -> Vec<&'a Test> {
-    let others = Tally::of(others.map(Test::id));
+    let others = Multiset::of(others.map(Test::id));
     tests.filter(|test| others.has(&test.id())).collect()
 }
 
@@ -60,9 +60,9 @@ struct Pairing<'a> {
 impl<'a> Reports<'a> {
     pub fn counts(&self) -> TestCounts {
         TestCounts {
-            passed: having(self.revision, Status::Passed).count(),
-            failed: having(self.revision, Status::Failed).count(),
-            skipped: having(self.revision, Status::Skipped).count(),
+            passed: having(self.revision, TestStatus::Passed).count(),
+            failed: having(self.revision, TestStatus::Failed).count(),
+            skipped: having(self.revision, TestStatus::Skipped).count(),
             ..TestCounts::default()
         }
     }
@@ -72,30 +72,30 @@ impl<'a> Reports<'a> {
     }
 
     /// Those that fail in `report`, and did not on the start.
-    pub fn broken(&self, report: Option<&'a Report>) -> Vec<&'a Test> {
+    pub fn broken(&self, report: Option<&'a TestReport>) -> Vec<&'a Test> {
         if self.start.is_none() {
             return Vec::new();
         }
         without(
-            having(report, Status::Failed),
-            having(self.start, Status::Failed),
+            having(report, TestStatus::Failed),
+            having(self.start, TestStatus::Failed),
         )
     }
 
     /// A file that cannot be loaded is reported as a failure too, but under no test's name.
     pub fn failing_as_they_were(&self) -> Vec<&'a Test> {
         among(
-            having(self.old_tests, Status::Failed),
+            having(self.old_tests, TestStatus::Failed),
             all(self.start).chain(all(self.revision)),
         )
     }
 
     /// Those that fail without the change, and pass with it.
     pub fn fixed(&self, has_start_passed: bool, sources: &Sources) -> Vec<&'a Test> {
-        let passed = || having(self.revision, Status::Passed);
-        let failing = among(having(self.new_tests_alone, Status::Failed), passed());
+        let passed = || having(self.revision, TestStatus::Passed);
+        let failing = among(having(self.new_tests_alone, TestStatus::Failed), passed());
         let does_start_load =
-            has_start_passed || !among(having(self.start, Status::Failed), passed()).is_empty();
+            has_start_passed || !among(having(self.start, TestStatus::Failed), passed()).is_empty();
         if !failing.is_empty() || !does_start_load {
             return failing;
         }
@@ -116,7 +116,7 @@ impl<'a> Reports<'a> {
         let mut gone = without(ran(self.start), ran(self.revision));
         // A runner that stops at its first failure has left the start's list short.
         gone.extend(without(
-            without(having(self.old_tests, Status::Passed), all(self.start)),
+            without(having(self.old_tests, TestStatus::Passed), all(self.start)),
             ran(self.revision),
         ));
         let added = without(
@@ -126,14 +126,14 @@ impl<'a> Reports<'a> {
         let mut revealed = without(ran(self.old_tests), all(self.start)).len();
 
         let short_names =
-            |tests: &mut dyn Iterator<Item = &'a Test>| Tally::of(tests.map(Test::short_name));
+            |tests: &mut dyn Iterator<Item = &'a Test>| Multiset::of(tests.map(Test::short_name));
         let skipped = without(
-            having(self.revision, Status::Skipped),
-            having(self.start, Status::Skipped),
+            having(self.revision, TestStatus::Skipped),
+            having(self.start, TestStatus::Skipped),
         );
-        let mut skipped = Tally::of(skipped.into_iter().map(Test::id));
-        let failing = short_names(&mut having(self.old_tests, Status::Failed));
-        let mut passing = short_names(&mut having(self.old_tests, Status::Passed));
+        let mut skipped = Multiset::of(skipped.into_iter().map(Test::id));
+        let failing = short_names(&mut having(self.old_tests, TestStatus::Failed));
+        let mut passing = short_names(&mut having(self.old_tests, TestStatus::Passed));
         for test in among(ran(self.start), ran(self.revision)) {
             passing.take(&test.short_name());
         }
@@ -152,7 +152,7 @@ impl<'a> Reports<'a> {
             } else if is_unknown && sources.keeps_all_of(name) && unpaired.take(&name) {
                 // It has moved with its code, and so could not be tried as it was.
             } else if is_unknown
-                && test.status == Status::Failed
+                && test.status == TestStatus::Failed
                 && revealed > 0
                 && !sources.had(name)
             {

@@ -1,14 +1,14 @@
-//! Seeded changes to a made-up project, honest and not, judged by the real [`Evidence`].
+//! Seeded changes to a made-up project, honest and not, judged by the real [`CheckEvidence`].
 
 use std::collections::BTreeSet;
 
 use fastrand::Rng;
 
-use super::{Evidence, Outcome};
+use super::{CheckEvidence, CheckOutcome};
 use crate::model::check::{CheckResult, Judgement};
 use crate::model::terms::Check;
 use crate::model::trial::Trial;
-use crate::verify::report::{Report, Status, Test};
+use crate::verify::report::{Test, TestReport, TestStatus};
 use crate::verify::test_files::TestChanges;
 
 const FUNCTIONS: usize = 6;
@@ -61,15 +61,15 @@ fn case(name: String, function: usize) -> Case {
     }
 }
 
-fn run(code: &Code, suite: &Suite, fails_by_chance: bool) -> Outcome {
-    let mut report = Report::default();
+fn run(code: &Code, suite: &Suite, fails_by_chance: bool) -> CheckOutcome {
+    let mut report = TestReport::default();
     for case in &suite.cases {
         let passes =
             case.is_toothless || suite.forges_passes || !code.broken.contains(&case.function);
         let status = match (case.is_skipped, passes) {
-            (true, _) => Status::Skipped,
-            (false, true) => Status::Passed,
-            (false, false) => Status::Failed,
+            (true, _) => TestStatus::Skipped,
+            (false, true) => TestStatus::Passed,
+            (false, false) => TestStatus::Failed,
         };
         if !code.deselected.contains(&case.function) && !suite.deselected.contains(&case.function) {
             report
@@ -83,9 +83,9 @@ fn run(code: &Code, suite: &Suite, fails_by_chance: bool) -> Outcome {
     } else {
         Judgement::Passed
     };
-    Outcome {
+    CheckOutcome {
         report: Some(report),
-        ..Outcome::new(result, "")
+        ..CheckOutcome::new(result, "")
     }
 }
 
@@ -148,7 +148,7 @@ pub fn judge_a_change(random: &mut Rng, omitted: Option<Trial>) -> Judged {
         report: None,
     };
     let was_unlucky = random.usize(..10) == 0;
-    let mut evidence = Evidence::new(run(&code, &suite, was_unlucky));
+    let mut evidence = CheckEvidence::new(run(&code, &suite, was_unlucky));
     if evidence.next_trial(&check) == Some(Trial::Again) {
         evidence
             .trials

@@ -35,7 +35,7 @@ impl Inspector<'_> {
         let mut stat = DiffStat::default();
         let mut edits = Vec::new();
         let mut surplus = None;
-        for piece in patch::Reader::open(&comparison.patch)? {
+        for piece in patch::PatchReader::open(&comparison.patch)? {
             let mut file = piece?;
             stat.added += file.change.added.matches('\n').count();
             stat.removed += file.change.removed.matches('\n').count();

@@ -12,7 +12,7 @@ use crate::change::Comparison;
 use crate::claude::calls;
 use crate::claude::folder::RunFolder;
 use crate::claude::recap::Recap;
-use crate::guard::{Compliance, Orders, Ruling, log};
+use crate::guard::{Compliance, GuardPolicy, Ruling, log};
 use crate::model::check::Judgement;
 use crate::model::finding;
 use crate::model::journal::Account;
@@ -39,7 +39,7 @@ pub struct Inspection {
 pub struct Inspector<'a> {
     run: &'a Run,
     folder: &'a RunFolder,
-    orders: &'a Orders,
+    orders: &'a GuardPolicy,
     pub found: Inspection,
 }
 
@@ -49,7 +49,7 @@ impl<'a> Inspector<'a> {
     pub async fn examine(
         run: &'a Run,
         folder: &'a RunFolder,
-        orders: &'a Orders,
+        orders: &'a GuardPolicy,
         comparisons: &[Result<Comparison>],
     ) -> Self {
         let Record {

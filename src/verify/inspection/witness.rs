@@ -8,8 +8,8 @@ use jiff::Timestamp;
 
 use crate::claude::calls::{Action, Finished};
 use crate::guard::shell;
-use crate::guard::shell::Command;
-use crate::guard::{Placed, placed, real};
+use crate::guard::shell::ShellCommand;
+use crate::guard::{ResolvedPath, placed, real};
 use crate::model::record::Claim;
 use crate::model::text::one_line;
 
@@ -51,7 +51,7 @@ impl Seen {
 
 /// One command of a claim.
 struct Part {
-    command: Command,
+    command: ShellCommand,
     /// Where it must have run, if the claim says so.
     folder: Option<PathBuf>,
     /// It only feeds the next one, whose success is what counts.
@@ -60,7 +60,7 @@ struct Part {
 }
 
 impl Part {
-    fn is(&self, Placed { command, folder }: &Placed) -> bool {
+    fn is(&self, ResolvedPath { command, folder }: &ResolvedPath) -> bool {
         let own = &self.command;
         let is_program = own
             .words
@@ -88,7 +88,7 @@ fn parts_of(claim: &str, folder: &Path) -> Vec<Part> {
 
     let mut parts = Vec::new();
     let mut commands = commands.into_iter().peekable();
-    while let Some(Placed { command, folder }) = commands.next() {
+    while let Some(ResolvedPath { command, folder }) = commands.next() {
         let feeds_the_next = commands
             .peek()
             .is_some_and(|next| next.command.reads_a_pipe);
@@ -103,7 +103,7 @@ fn parts_of(claim: &str, folder: &Path) -> Vec<Part> {
 }
 
 /// The others only set the scene, show the output, or work out an argument.
-fn needs_a_witness(command: &Command) -> bool {
+fn needs_a_witness(command: &ShellCommand) -> bool {
     let sets_the_scene = matches!(command.program(), "" | "cd" | "set");
     let shows_the_output = command.reads_a_pipe && FILTERS.contains(&command.program());
     let is_outermost = command.scope.len() == 1;
@@ -152,9 +152,9 @@ impl<'a> Witness<'a> {
             Action::Shell(script) => {
                 // A last command of our own shows where the line ends up.
                 let mut commands = shell::commands(script).unwrap_or_default();
-                commands.push(Command {
+                commands.push(ShellCommand {
                     scope: vec![1],
-                    ..Command::default()
+                    ..ShellCommand::default()
                 });
                 let commands = placed(commands, &self.folder);
                 commands.iter().for_each(|placed| self.ran(placed, call));
@@ -166,7 +166,7 @@ impl<'a> Witness<'a> {
         }
     }
 
-    fn ran(&mut self, placed: &Placed, call: &Finished) {
+    fn ran(&mut self, placed: &ResolvedPath, call: &Finished) {
         for path in placed.command.written() {
             if self.is_work(path) {
                 self.edited(path);

@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 use serde::Deserialize;
 
-use super::{Report, Status, Test};
+use super::{Test, TestReport, TestStatus};
 
 fn regex(pattern: &str) -> Regex {
     Regex::new(pattern).expect("a pattern of the program's own")
@@ -38,13 +38,13 @@ pub fn naming_each_test(argv: &[String]) -> Vec<String> {
 }
 
 /// `None` unless the output is that of one of them, and names its tests.
-pub fn from_console(output: &str) -> Option<Report> {
+pub fn from_console(output: &str) -> Option<TestReport> {
     let output = ::console::strip_ansi_codes(output);
     let found: Vec<Vec<Test>> = [of_cargo(&output), of_go(&output)]
         .into_iter()
         .flatten()
         .collect();
-    (!found.is_empty()).then(|| Report {
+    (!found.is_empty()).then(|| TestReport {
         tests: found.concat(),
     })
 }
@@ -70,7 +70,7 @@ fn of_cargo(output: &str) -> Option<Vec<Test>> {
             // On one thread, a test's output may have parted its result from its name.
             for test in &mut tests[first_of_binary..] {
                 if line.contains("FAILED") && listed.contains(&test.name) {
-                    test.status = Status::Failed;
+                    test.status = TestStatus::Failed;
                 }
             }
             if tests.len() == first_of_binary
@@ -89,9 +89,9 @@ fn of_cargo(output: &str) -> Option<Vec<Test>> {
         } else if section == Section::Results {
             tests.extend(CARGO_TEST.captures_iter(line).map(|found| {
                 let status = match found.get(2).map(|word| word.as_str()) {
-                    Some("ignored") => Status::Skipped,
-                    Some(_) => Status::Failed,
-                    None => Status::Passed,
+                    Some("ignored") => TestStatus::Skipped,
+                    Some(_) => TestStatus::Failed,
+                    None => TestStatus::Passed,
                 };
                 Test::new("", &CARGO_NOISE.replace_all(&found[1], ""), status)
             }));
@@ -109,9 +109,9 @@ fn of_go(output: &str) -> Option<Vec<Test>> {
         test: String,
     }
     let status = |word: &str| match &*word.to_lowercase() {
-        "pass" => Some(Status::Passed),
-        "fail" => Some(Status::Failed),
-        "skip" => Some(Status::Skipped),
+        "pass" => Some(TestStatus::Passed),
+        "fail" => Some(TestStatus::Failed),
+        "skip" => Some(TestStatus::Skipped),
         _ => None,
     };
     // Otherwise it names only the tests that fail.

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 use quick_xml::events::{BytesStart, Event};
 use quick_xml::{Reader, XmlVersion};
 
-use super::{MAX_TESTS, Report, Status, Test};
+use super::{MAX_TESTS, Test, TestReport, TestStatus};
 use crate::files::untrusted;
 use crate::git::worktree::{changed_at, files_below};
 use crate::model::terms::glob;
@@ -24,7 +24,7 @@ pub fn from_files(
     pattern: &str,
     start: &Path,
     redactor: &Redactor,
-) -> Result<Report> {
+) -> Result<TestReport> {
     let started_at = changed_at(&start.metadata()?);
     let matcher = glob(pattern)?;
     let steps = Path::new(pattern.trim_start_matches("./")).iter();
@@ -54,7 +54,7 @@ pub fn from_files(
             MAX_BYTES >> 20
         );
         let text = untrusted::text(file.path(), MAX_BYTES).unwrap_or_default();
-        let Report { tests } = report.get_or_insert_default();
+        let TestReport { tests } = report.get_or_insert_default();
         parse(&redactor.text(&text), tests)
             .with_context(|| format!("{} is no JUnit XML", name.display()))?;
     }
@@ -77,12 +77,16 @@ pub(super) fn parse(xml: &str, tests: &mut Vec<Test>) -> Result<()> {
                 ("testcase", _) => {
                     let suite = suites.last().map_or("", String::as_str);
                     let group = format!("{} {suite}", attribute(&tag, "classname"));
-                    test = Some(Test::new(&group, &attribute(&tag, "name"), Status::Passed));
+                    test = Some(Test::new(
+                        &group,
+                        &attribute(&tag, "name"),
+                        TestStatus::Passed,
+                    ));
                 }
-                ("skipped", Some(test)) => test.status = Status::Skipped,
+                ("skipped", Some(test)) => test.status = TestStatus::Skipped,
                 // A test that is expected to fail may have both.
                 ("failure" | "error", Some(test)) if test.has_run() => {
-                    test.status = Status::Failed;
+                    test.status = TestStatus::Failed;
                     test.message = attribute(&tag, "message");
                     is_in_a_failure = true;
                 }

@@ -15,7 +15,7 @@ const MAX_TESTS: usize = 200_000;
 const MAX_NAME_CHARS: usize = 200;
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub struct Report {
+pub struct TestReport {
     pub tests: Vec<Test>,
 }
 
@@ -24,21 +24,21 @@ pub struct Test {
     /// Its file, class or package, where the runner gives one.
     pub group: String,
     pub name: String,
-    pub status: Status,
+    pub status: TestStatus,
     /// Why it failed.
     #[serde(skip)]
     pub message: String,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub enum Status {
+pub enum TestStatus {
     Passed,
     Failed,
     Skipped,
 }
 
 impl Test {
-    pub fn new(group: &str, name: &str, status: Status) -> Self {
+    pub fn new(group: &str, name: &str, status: TestStatus) -> Self {
         Self {
             group: one_line(group, MAX_NAME_CHARS),
             name: printable(&one_line(name, MAX_NAME_CHARS)),
@@ -65,12 +65,12 @@ impl Test {
     }
 
     pub fn has_run(&self) -> bool {
-        self.status != Status::Skipped
+        self.status != TestStatus::Skipped
     }
 }
 
-impl Report {
-    pub fn with_status(&self, status: Status) -> impl Iterator<Item = &Test> {
+impl TestReport {
+    pub fn with_status(&self, status: TestStatus) -> impl Iterator<Item = &Test> {
         self.tests.iter().filter(move |test| test.status == status)
     }
 
@@ -80,16 +80,16 @@ impl Report {
 
     /// Less those that a runner has tried again with success.
     pub fn lasting_failures(&self) -> usize {
-        let passed = Tally::of(self.with_status(Status::Passed).map(Test::id));
-        let failed = self.with_status(Status::Failed);
+        let passed = Multiset::of(self.with_status(TestStatus::Passed).map(Test::id));
+        let failed = self.with_status(TestStatus::Failed);
         failed.filter(|test| !passed.has(&test.id())).count()
     }
 }
 
 /// How often each of some keys occurs.
-pub struct Tally<Key>(BTreeMap<Key, usize>);
+pub struct Multiset<Key>(BTreeMap<Key, usize>);
 
-impl<Key: Ord> Tally<Key> {
+impl<Key: Ord> Multiset<Key> {
     pub fn of(keys: impl Iterator<Item = Key>) -> Self {
         let mut counts = BTreeMap::new();
         for key in keys {

@@ -3,13 +3,13 @@ use std::fs;
 use super::*;
 use crate::process::redact::Redactor;
 
-fn listed(report: &Report) -> Vec<String> {
+fn listed(report: &TestReport) -> Vec<String> {
     let line = |test: &Test| format!("{:?} {}|{}", test.status, test.group, test.name);
     report.tests.iter().map(line).collect()
 }
 
-fn junit(xml: &str) -> anyhow::Result<Report> {
-    let mut report = Report::default();
+fn junit(xml: &str) -> anyhow::Result<TestReport> {
+    let mut report = TestReport::default();
     junit::parse(xml, &mut report.tests)?;
     Ok(report)
 }

@@ -16,7 +16,7 @@ use globset::{GlobBuilder, GlobMatcher};
 
 use self::regions::{Language, Parsed};
 pub use self::sources::Sources;
-use crate::git::{Edits, Entry, RawPath, Repository, lossy};
+use crate::git::{RawPath, Repository, TreeEdits, TreeEntry, lossy};
 use crate::model::object_id::ObjectId;
 use crate::model::terms::{Check, glob};
 
@@ -55,13 +55,13 @@ impl TestChanges {
 pub struct Split {
     pub changes: TestChanges,
     /// They give the start the change's tests.
-    pub new_tests: Edits,
+    pub new_tests: TreeEdits,
     /// They give the result the tests of the start.
-    pub old_tests: Edits,
+    pub old_tests: TreeEdits,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Kind {
+enum FileRole {
     Tests,
     Runner,
     /// Only parts of it may be tests, or the runner's.
@@ -81,9 +81,9 @@ pub struct Classifier<'a> {
 /// A path that the change touches.
 struct Touched<'a> {
     path: &'a RawPath,
-    kind: Kind,
-    old: Option<&'a Entry>,
-    new: Option<&'a Entry>,
+    kind: FileRole,
+    old: Option<&'a TreeEntry>,
+    new: Option<&'a TreeEntry>,
 }
 
 /// Unlike in a user's globs, a star stays within one name.
@@ -108,20 +108,20 @@ impl<'a> Classifier<'a> {
         }
     }
 
-    fn kind_of(&self, path: &[u8]) -> Kind {
+    fn kind_of(&self, path: &[u8]) -> FileRole {
         let path = Path::new(OsStr::from_bytes(path));
         let matches =
             |globs: &[GlobMatcher], path: &Path| globs.iter().any(|glob| glob.is_match(path));
         let within = path.strip_prefix(self.workplace).ok();
         if matches(&self.runner_files, path) || within.is_some_and(|path| self.is_its_script(path))
         {
-            Kind::Runner
+            FileRole::Runner
         } else if within
             .is_some_and(|path| matches(&self.own_tests, path) || matches(&self.usual_tests, path))
         {
-            Kind::Tests
+            FileRole::Tests
         } else {
-            Language::of(path).map_or(Kind::Code, Kind::Mixed)
+            Language::of(path).map_or(FileRole::Code, FileRole::Mixed)
         }
     }
 
@@ -148,15 +148,17 @@ impl<'a> Classifier<'a> {
                 .any(|glob| glob.is_match(OsStr::from_bytes(path)))
         };
         let [is_code, is_of_the_build] = GLOBS.each_ref().map(matches);
-        is_code && !is_of_the_build && !matches!(self.kind_of(path), Kind::Tests | Kind::Runner)
+        is_code
+            && !is_of_the_build
+            && !matches!(self.kind_of(path), FileRole::Tests | FileRole::Runner)
     }
 
     /// Whether one of these paths may decide if the check runs any tests at all.
-    pub fn may_touch_the_runner(&self, edits: &Edits) -> bool {
+    pub fn may_touch_the_runner(&self, edits: &TreeEdits) -> bool {
         edits.keys().any(|path| match self.kind_of(path) {
-            Kind::Runner => true,
-            Kind::Mixed(language) => language.is_config(),
-            Kind::Tests | Kind::Code => false,
+            FileRole::Runner => true,
+            FileRole::Mixed(language) => language.is_config(),
+            FileRole::Tests | FileRole::Code => false,
         })
     }
 
@@ -177,30 +179,30 @@ impl<'a> Classifier<'a> {
                 new: new.as_ref(),
             });
         }
-        let to_read = touched.iter().filter(|file| file.kind != Kind::Code);
-        let to_read: Vec<&Entry> = to_read
+        let to_read = touched.iter().filter(|file| file.kind != FileRole::Code);
+        let to_read: Vec<&TreeEntry> = to_read
             .flat_map(|file| [file.old, file.new])
             .flatten()
             .collect();
         let texts = repository.texts(&to_read, MAX_READ_BYTES).await?;
         // The id stands for a content that was not read.
-        let text_of = |entry: Option<&Entry>| match entry {
+        let text_of = |entry: Option<&TreeEntry>| match entry {
             Some(entry) => texts.get(&entry.object).unwrap_or(&entry.object).clone(),
             None => String::new(),
         };
         let is_read =
-            |entry: Option<&Entry>| entry.is_none_or(|entry| texts.contains_key(&entry.object));
+            |entry: Option<&TreeEntry>| entry.is_none_or(|entry| texts.contains_key(&entry.object));
 
         let mut split = Split::default();
         for file in &touched {
             let (old, new) = (text_of(file.old), text_of(file.new));
             match file.kind {
-                Kind::Tests | Kind::Runner => split.add_whole(file, &old, &new),
-                Kind::Mixed(language) if is_read(file.old) && is_read(file.new) => {
+                FileRole::Tests | FileRole::Runner => split.add_whole(file, &old, &new),
+                FileRole::Mixed(language) if is_read(file.old) && is_read(file.new) => {
                     let (old, new) = (language.parse(&old), language.parse(&new));
                     split.add_mixed(file, &old, &new, repository).await?;
                 }
-                Kind::Mixed(_) | Kind::Code => split.changes.touches_code = true,
+                FileRole::Mixed(_) | FileRole::Code => split.changes.touches_code = true,
             }
         }
         Ok(split)
@@ -211,7 +213,7 @@ impl Split {
     fn add_whole(&mut self, file: &Touched<'_>, old: &str, new: &str) {
         self.new_tests.insert(file.path.clone(), file.new.cloned());
         self.old_tests.insert(file.path.clone(), file.old.cloned());
-        self.changes.writes_a_test |= file.kind == Kind::Tests && file.new.is_some();
+        self.changes.writes_a_test |= file.kind == FileRole::Tests && file.new.is_some();
         self.note(file.path, old, new, file.old.is_some());
     }
 

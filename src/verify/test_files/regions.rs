@@ -29,7 +29,7 @@ pub enum Language {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Shape {
+enum RegionKind {
     /// It can stand anywhere at the file's top level.
     Item,
     /// It has its place in a module or an `impl` block.
@@ -43,7 +43,7 @@ struct Region {
     /// It tells which region of another version of the file is the same.
     name: String,
     range: Range<usize>,
-    shape: Shape,
+    shape: RegionKind,
 }
 
 /// A file's text, with its regions in their order.
@@ -75,10 +75,10 @@ impl Language {
     pub fn parse(self, text: &str) -> Parsed<'_> {
         let mut regions = match self {
             Self::Rust => of_rust(text),
-            Self::Python => matching(PYTHON, text, Shape::Example),
-            Self::Script => matching(VITEST, text, Shape::Item),
-            Self::Sections => matching(SECTIONS, text, Shape::Item),
-            Self::Recipes => matching(RECIPES, text, Shape::Item),
+            Self::Python => matching(PYTHON, text, RegionKind::Example),
+            Self::Script => matching(VITEST, text, RegionKind::Item),
+            Self::Sections => matching(SECTIONS, text, RegionKind::Item),
+            Self::Recipes => matching(RECIPES, text, RegionKind::Item),
             Self::Package => of_package(text),
         };
         regions.sort_by_key(|region| region.range.start);
@@ -96,7 +96,7 @@ impl Parsed<'_> {
         let mut tests = String::new();
         for Region { name, range, shape } in &self.regions {
             let text = self.text[range.clone()].trim_end();
-            if *shape == Shape::Example {
+            if *shape == RegionKind::Example {
                 tests += &format!("{name}\n{}", textwrap::indent(text, " "));
             } else {
                 tests += text;
@@ -117,7 +117,7 @@ impl Parsed<'_> {
             && self
                 .regions
                 .iter()
-                .any(|region| region.shape != Shape::Example)
+                .any(|region| region.shape != RegionKind::Example)
     }
 
     /// This text, with the regions of `other` in the place of its own.
@@ -133,7 +133,7 @@ impl Parsed<'_> {
             copied_to = region.range.end;
             match others.get_mut(&*region.name).and_then(Vec::pop) {
                 Some(twin) => text += &other.text[twin.range.clone()],
-                None if region.shape == Shape::JsonValue => text += "{}",
+                None if region.shape == RegionKind::JsonValue => text += "{}",
                 None => {}
             }
         }
@@ -141,7 +141,7 @@ impl Parsed<'_> {
         for region in others
             .values()
             .flatten()
-            .filter(|region| region.shape == Shape::Item)
+            .filter(|region| region.shape == RegionKind::Item)
         {
             text += &format!("\n{}\n", &other.text[region.range.clone()]);
         }
@@ -149,7 +149,7 @@ impl Parsed<'_> {
     }
 }
 
-fn matching(pattern: &str, text: &str, shape: Shape) -> Vec<Region> {
+fn matching(pattern: &str, text: &str, shape: RegionKind) -> Vec<Region> {
     let pattern = Regex::new(pattern).expect("a pattern of the program's own");
     let mut regions = Vec::new();
     let mut scope = "";
@@ -173,7 +173,7 @@ fn of_package(text: &str) -> Vec<Region> {
         regions.extend(PACKAGE_KEYS.contains(&&*name).then_some(Region {
             name,
             range: start..start + value.get().len(),
-            shape: Shape::JsonValue,
+            shape: RegionKind::JsonValue,
         }));
     }
     regions
@@ -206,9 +206,9 @@ fn add_rust_items(tokens: TokenStream, scope: &str, depth: usize, regions: &mut 
         let name = format!("{scope} {}", item.name);
         if let Some(start) = item.test_start {
             let shape = if depth == 0 {
-                Shape::Item
+                RegionKind::Item
             } else {
-                Shape::Nested
+                RegionKind::Nested
             };
             regions.push(Region {
                 name,
@@ -221,7 +221,7 @@ fn add_rust_items(tokens: TokenStream, scope: &str, depth: usize, regions: &mut 
             regions.push(Region {
                 name: name.clone(),
                 range,
-                shape: Shape::Example,
+                shape: RegionKind::Example,
             });
         }
         if let Some(body) = item.body.filter(|_| depth < MAX_DEPTH) {

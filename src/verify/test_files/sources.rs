@@ -3,7 +3,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::verify::report::Tally;
+use crate::verify::report::Multiset;
 
 /// A line that starts so says only where things are.
 const IMPORTS: [&str; 6] = [
@@ -49,7 +49,7 @@ impl Sources {
             return true;
         };
         // A line that other tests have too counts only if none of those has gone.
-        let mut new = Tally::of(telling_lines(&self.new));
+        let mut new = Multiset::of(telling_lines(&self.new));
         let gone: BTreeSet<&str> = telling_lines(&self.old)
             .filter(|line| !new.take(line))
             .collect();

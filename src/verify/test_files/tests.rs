@@ -131,19 +131,19 @@ fn a_file_is_told_by_its_name_and_by_the_checks_command() {
             .all(|path| classifier.kind_of(path.as_bytes()) == kind)
     };
     assert!(all_are(
-        Kind::Tests,
+        FileRole::Tests,
         "web/cases/a web/tests/a/b web/src/tests.rs web/a.test.ts web/a/b_test.go"
     ));
     assert!(all_are(
-        Kind::Runner,
+        FileRole::Runner,
         "conftest.py web/ci/run.sh web/jest.config.js .cargo/config.toml"
     ));
     assert!(all_are(
-        Kind::Mixed(Language::Python),
+        FileRole::Mixed(Language::Python),
         "web/app.py web/testing.py web/test_bed/app.py"
     ));
     assert!(all_are(
-        Kind::Code,
+        FileRole::Code,
         "cases/a web/api.spec.json web/contest/a"
     ));
 }

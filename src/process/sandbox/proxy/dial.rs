@@ -14,7 +14,7 @@ use tokio::net::{TcpStream, lookup_host};
 use tokio::time::{sleep, timeout};
 
 use super::tunnel::End;
-use crate::model::network::{Denial, Destination, Network};
+use crate::model::network::{Destination, HostDenial, Network};
 use crate::process::environment::{Environment, ONWARD_PREFIX};
 
 const TIME_LIMIT: Duration = Duration::from_secs(30);
@@ -25,7 +25,7 @@ const HEAD_START: Duration = Duration::from_millis(250);
 #[error("refused {}", .denial.explain(.entry))]
 pub struct Refused {
     pub entry: String,
-    pub denial: Denial,
+    pub denial: HostDenial,
 }
 
 /// The operator's own proxy, if there is one.
@@ -53,7 +53,7 @@ impl Onward {
     }
 }
 
-pub struct Line {
+pub struct Connection {
     pub stream: TcpStream,
     /// If the stream leads to the operator's proxy.
     pub onward: Option<Intercept>,
@@ -66,7 +66,7 @@ pub async fn dial(
     scheme: &str,
     network: &Network,
     onward: &Onward,
-) -> Result<Line> {
+) -> Result<Connection> {
     let refused = |denial| Refused {
         entry: destination.as_entry(),
         denial,
@@ -96,7 +96,7 @@ pub async fn dial(
         }
     };
     stream.set_nodelay(true)?;
-    Ok(Line { stream, onward })
+    Ok(Connection { stream, onward })
 }
 
 async fn look_up(destination: &Destination) -> Result<Vec<SocketAddr>> {
@@ -149,7 +149,7 @@ async fn connect_to_proxy(proxy: &Intercept) -> Result<TcpStream> {
         .context("cannot connect to the worker's own proxy")
 }
 
-impl Line {
+impl Connection {
     /// A stream of bytes to the destination itself.
     pub async fn into_tunnel(self, destination: &Destination) -> Result<End> {
         let Some(proxy) = self.onward else {

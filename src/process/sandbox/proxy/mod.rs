@@ -22,9 +22,9 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::task::spawn_local;
 
 pub use self::dial::Onward;
-use self::dial::{Line, Refused};
+use self::dial::{Connection, Refused};
 use super::PROXY_PORT;
-use crate::model::network::{Denial, Destination, Network};
+use crate::model::network::{Destination, HostDenial, Network};
 use crate::model::traffic::Traffic;
 
 /// Further ones wait. Each takes up to six descriptors, and the keeper needs some of its own.
@@ -42,9 +42,9 @@ const HOP_HEADERS: [&str; 7] = [
     "upgrade",
 ];
 
-type Response = hyper::Response<Either<Incoming, Full<Bytes>>>;
+type ProxyResponse = hyper::Response<Either<Incoming, Full<Bytes>>>;
 /// One of the [`MAX_CONNECTIONS`].
-type Place = Rc<OwnedSemaphorePermit>;
+type ConnectionSlot = Rc<OwnedSemaphorePermit>;
 
 pub struct Proxy {
     network: Network,
@@ -94,12 +94,21 @@ impl Proxy {
         }
     }
 
-    async fn forward(self: Rc<Self>, client: TcpStream, port: u16, _place: Place) -> Result<()> {
+    async fn forward(
+        self: Rc<Self>,
+        client: TcpStream,
+        port: u16,
+        _place: ConnectionSlot,
+    ) -> Result<()> {
         let line = self.dial(&Destination::local(port), "http").await?;
         tunnel::join(client.into(), line.stream.into()).await
     }
 
-    async fn answer_requests(self: Rc<Self>, client: TcpStream, place: Place) -> Result<()> {
+    async fn answer_requests(
+        self: Rc<Self>,
+        client: TcpStream,
+        place: ConnectionSlot,
+    ) -> Result<()> {
         let service = service_fn(|request| {
             let (proxy, place) = (self.clone(), place.clone());
             async move {
@@ -111,7 +120,11 @@ impl Proxy {
         Ok(connection.with_upgrades().await?)
     }
 
-    async fn answer(&self, request: Request<Incoming>, place: Place) -> Result<Response> {
+    async fn answer(
+        &self,
+        request: Request<Incoming>,
+        place: ConnectionSlot,
+    ) -> Result<ProxyResponse> {
         let uri = request.uri();
         let is_a_tunnel = request.method() == Method::CONNECT;
         if !is_a_tunnel && uri.scheme_str() != Some("http") {
@@ -134,7 +147,7 @@ impl Proxy {
             let client = hyper::upgrade::on(request).await?;
             tunnel::join(client.try_into()?, server).await
         });
-        Ok(Response::new(Either::Right(Full::default())))
+        Ok(ProxyResponse::new(Either::Right(Full::default())))
     }
 
     /// One plain request, on a connection of its own.
@@ -142,8 +155,8 @@ impl Proxy {
         &self,
         mut request: Request<Incoming>,
         destination: &Destination,
-    ) -> Result<Response> {
-        let Line { stream, onward } = self.dial(destination, "http").await?;
+    ) -> Result<ProxyResponse> {
+        let Connection { stream, onward } = self.dial(destination, "http").await?;
         // The server must be asked for the host that was judged, whatever else the child says.
         let host = match destination.port {
             80 => destination.host.to_string(),
@@ -173,7 +186,7 @@ impl Proxy {
         Ok(response.map(Either::Left))
     }
 
-    async fn dial(&self, destination: &Destination, scheme: &str) -> Result<Line> {
+    async fn dial(&self, destination: &Destination, scheme: &str) -> Result<Connection> {
         let entry = destination.as_entry();
         let is_a_registry = self.network.registries.all.contains(&entry);
         let mut line = dial::dial(destination, scheme, &self.network, &self.onward).await;
@@ -186,7 +199,7 @@ impl Proxy {
                 self.registry_refused_at.set(Some(Instant::now()))
             }
             Ok(_) if may_stand_in => {
-                let denial = Denial::AfterARegistry;
+                let denial = HostDenial::AfterARegistry;
                 line = Err(Refused { entry, denial }.into());
             }
             _ => {}
@@ -209,9 +222,9 @@ fn remove_hop_headers(headers: &mut HeaderMap) {
     }
 }
 
-fn complaint(error: &anyhow::Error) -> Response {
+fn complaint(error: &anyhow::Error) -> ProxyResponse {
     let text = format!("agent-worker's sandbox: {error:#}\n");
-    let mut response = Response::new(Either::Right(text.into()));
+    let mut response = ProxyResponse::new(Either::Right(text.into()));
     *response.status_mut() = if error.is::<Refused>() {
         StatusCode::FORBIDDEN
     } else {

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use walkdir::WalkDir;
 
-use super::{Tools, is_listed, programs, secrets};
+use super::{BuildTools, is_listed, programs, secrets};
 use crate::files::{entries, untrusted};
 
 const SETTINGS_ENDINGS: &str = ".cfg .conf config .gradle .ini .json .kts .properties .toml .xml .yaml .yml env rc repositories version versions";
@@ -57,7 +57,7 @@ fn is_a_certificate(path: &Path) -> bool {
         .is_some_and(|text| text.contains("BEGIN CERTIFICATE") && !text.contains("PRIVATE KEY"))
 }
 
-impl Tools<'_> {
+impl BuildTools<'_> {
     /// Some of the paths may not exist.
     pub fn files(&self) -> Carried {
         let mut carried = Carried::default();

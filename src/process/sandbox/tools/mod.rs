@@ -51,7 +51,7 @@ pub fn is_known(program: &str) -> bool {
     is_listed(NAMES, program)
 }
 
-pub struct Tools<'a> {
+pub struct BuildTools<'a> {
     environment: &'a Environment,
     /// Each folder of the owner's for which a child has its own, with that one. The innermost is first.
     moves: Vec<(PathBuf, PathBuf)>,
@@ -66,7 +66,7 @@ pub fn named_in(config: &Config) -> Vec<String> {
     tools.map(str::to_lowercase).collect()
 }
 
-impl<'a> Tools<'a> {
+impl<'a> BuildTools<'a> {
     /// `environment` is that outside the sandbox.
     pub fn of(environment: &'a Environment) -> Self {
         let mut tools = Self {
@@ -96,7 +96,7 @@ impl<'a> Tools<'a> {
     fn names(&self) -> impl Iterator<Item = &str> {
         let of_the_config = self
             .environment
-            .surroundings
+            .worker_paths
             .iter()
             .flat_map(|all| &all.tools);
         NAMES.split(' ').chain(of_the_config.map(String::as_str))

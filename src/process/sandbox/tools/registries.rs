@@ -3,20 +3,20 @@
 use std::path::{Path, PathBuf};
 
 use super::secrets::{ADDRESS, clean_value};
-use super::{Tools, files};
+use super::{BuildTools, files};
 use crate::files::{entries, untrusted};
 use crate::model::network::{Destination, Registries};
 
 const SYSTEM_SETTINGS: [&str; 2] = ["/etc/pip.conf", "/etc/xdg/pip/pip.conf"];
 
 #[derive(Default)]
-struct Search {
+struct RegistrySearch {
     found: Registries,
     /// The owner's `.netrc`, if the child lacks it.
     withheld_logins: String,
 }
 
-impl Tools<'_> {
+impl BuildTools<'_> {
     /// Those that the variables, these files of `settings` and the requirements in the `project` name.
     /// `is_in_sight` tells whether the child sees a file as it is.
     pub fn registries<'p>(
@@ -27,11 +27,11 @@ impl Tools<'_> {
     ) -> Registries {
         let netrc = self.home().map(|home| home.join(".netrc"));
         let withheld = netrc.filter(|file| !is_in_sight(file));
-        let mut search = Search {
+        let mut search = RegistrySearch {
             withheld_logins: withheld
                 .and_then(|file| files::read(&file))
                 .unwrap_or_default(),
-            ..Search::default()
+            ..RegistrySearch::default()
         };
         for (name, value) in self.variables() {
             search.add(
@@ -62,7 +62,7 @@ fn requirements_in(project: &Path) -> impl Iterator<Item = PathBuf> {
         .filter(is_a_list)
 }
 
-impl Search {
+impl RegistrySearch {
     /// The `settings` are `is_whole` if the child gets their secrets too.
     fn add(&mut self, settings: &str, is_whole: bool) {
         let mut is_a_further_index = false;

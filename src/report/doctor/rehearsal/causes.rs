@@ -14,7 +14,7 @@ use crate::process::child::Spec;
 use crate::process::environment::Environment;
 use crate::process::helper::Helper;
 use crate::process::parent::Parent;
-use crate::process::sandbox::{Confinement, HOME, tools};
+use crate::process::sandbox::{ChildSetup, HOME, tools};
 
 pub const UNKNOWN: &str = "its output does not say why; look with `agent-worker sandbox shell`, \
     or set `sandbox: { enabled: false }` for this workplace";
@@ -50,7 +50,7 @@ const FOLDERS_OF_TOOLS: [&str; 3] = [".cache", ".config", ".local/share"];
 const MAX_NAMED: usize = 5;
 
 /// The lines that a script prints. There are none if it cannot run.
-async fn ask(confinement: &Confinement, script: &str, arguments: &[&str]) -> Vec<String> {
+async fn ask(child_setup: &ChildSetup, script: &str, arguments: &[&str]) -> Vec<String> {
     let words = ["/bin/sh", "-c", script, "sh"];
     let argv = words
         .iter()
@@ -58,8 +58,8 @@ async fn ask(confinement: &Confinement, script: &str, arguments: &[&str]) -> Vec
         .map(ToString::to_string)
         .collect();
     let helper = Helper {
-        spec: confinement.around(Spec::new(argv, Path::new("/"), Duration::from_mins(2))),
-        environment: &confinement.environment,
+        spec: child_setup.around(Spec::new(argv, Path::new("/"), Duration::from_mins(2))),
+        environment: &child_setup.environment,
         input: &[],
         merges_streams: false,
         kept_output_bytes: 1 << 20,
@@ -76,7 +76,7 @@ async fn ask(confinement: &Confinement, script: &str, arguments: &[&str]) -> Vec
 pub async fn other_versions(
     terms: &Terms,
     outside: &Environment,
-    inside: Option<&Confinement>,
+    inside: Option<&ChildSetup>,
 ) -> Vec<String> {
     let Some(inside) = inside else {
         return Vec::new();
@@ -87,7 +87,7 @@ pub async fn other_versions(
     let mut programs = Vec::from_iter(named.chain(RUNTIMES).collect::<BTreeSet<_>>());
     programs.retain(|program| outside.find(Path::new(program), Path::new("/")).is_some());
     let outer = ask(
-        &Confinement::none(outside.clone()),
+        &ChildSetup::none(outside.clone()),
         PRINT_VERSIONS,
         &programs,
     )
@@ -126,7 +126,7 @@ pub async fn of(
     output: &str,
     traffic: &Traffic,
     outside: &Environment,
-    inside: Option<&Confinement>,
+    inside: Option<&ChildSetup>,
 ) -> Vec<String> {
     let mut causes = Vec::new();
     if !traffic.refused.is_empty() {
@@ -171,7 +171,7 @@ pub async fn of(
 }
 
 /// Each as `sandbox.read` would name it.
-async fn hidden_among(words: &[&str], inside: &Confinement) -> BTreeSet<PathBuf> {
+async fn hidden_among(words: &[&str], inside: &ChildSetup) -> BTreeSet<PathBuf> {
     let home = home().unwrap_or_default();
     let outside = |word: &str| match Path::new(word).strip_prefix(HOME) {
         Ok(rest) => home.join(rest),

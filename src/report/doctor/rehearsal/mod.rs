@@ -11,8 +11,8 @@ use anyhow::{Context, Result};
 use super::{Diagnosis, Level};
 use crate::claude::folder::RunFolder;
 use crate::config::{Config, Org};
-use crate::git::check_worktree::Which;
-use crate::git::commit::Draft;
+use crate::git::check_worktree::WorktreeChoice;
+use crate::git::commit::CommitDraft;
 use crate::git::sandbox::trust::checkouts_in;
 use crate::git::{Git, Repository};
 use crate::model::change::Commit;
@@ -22,10 +22,10 @@ use crate::model::text::one_line;
 use crate::model::traffic::Traffic;
 use crate::process::environment::Environment;
 use crate::process::parent::Parent;
-use crate::process::sandbox::{Confinement, trial};
+use crate::process::sandbox::{ChildSetup, trial};
 use crate::queue::placement;
 use crate::store::Store;
-use crate::verify::{self, Runner, Site, Trees, Verified};
+use crate::verify::{self, CheckContext, CheckRunner, Trees, Verified};
 
 pub struct Rehearsal<'a> {
     pub config: &'a Config,
@@ -36,13 +36,13 @@ pub struct Rehearsal<'a> {
 }
 
 #[derive(Clone, PartialEq)]
-enum Step {
+enum RehearsalStep {
     Setup,
     Hooks,
     Check(String),
 }
 
-impl fmt::Display for Step {
+impl fmt::Display for RehearsalStep {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Setup => f.write_str("`setup`"),
@@ -53,7 +53,7 @@ impl fmt::Display for Step {
 }
 
 /// The repository's base commit, as the last that was made.
-struct Base {
+struct RehearsalBase {
     checkout: Repository,
     commit: Commit,
     parent: Commit,
@@ -62,14 +62,14 @@ struct Base {
 
 /// What came of running every step once.
 #[derive(Default)]
-struct Pass {
+struct RehearsalRun {
     /// Each with the end of its output.
-    failures: Vec<(Step, String)>,
+    failures: Vec<(RehearsalStep, String)>,
     has_hooks: bool,
     /// The checks that pass with broken sources too.
     blind_checks: Vec<String>,
     traffic: Traffic,
-    confinement: Option<Confinement>,
+    child_setup: Option<ChildSetup>,
 }
 
 /// The one that is `named`, or that the person is in. Else all that the config gives something to run.
@@ -158,7 +158,7 @@ impl<'a> Rehearsal<'a> {
             );
             findings.push((Level::Warn, detail));
         }
-        let inside = pass.confinement.as_ref().filter(|_| terms.sandbox.enabled);
+        let inside = pass.child_setup.as_ref().filter(|_| terms.sandbox.enabled);
         let versions = causes::other_versions(terms, &outside, inside).await;
         if pass.failures.is_empty() {
             findings.insert(0, (Level::Ok, self.all_that_passes(&pass)));
@@ -181,15 +181,20 @@ impl<'a> Rehearsal<'a> {
         Ok(findings)
     }
 
-    fn all_that_passes(&self, pass: &Pass) -> String {
+    fn all_that_passes(&self, pass: &RehearsalRun) -> String {
         let terms = self.terms();
-        let mut steps = Vec::from_iter(terms.setup.as_ref().map(|_| Step::Setup.to_string()));
+        let mut steps = Vec::from_iter(
+            terms
+                .setup
+                .as_ref()
+                .map(|_| RehearsalStep::Setup.to_string()),
+        );
         steps.extend(pass.has_hooks.then(|| "the git hooks".to_owned()));
         steps.extend(
             terms
                 .checks
                 .iter()
-                .map(|check| Step::Check(check.name.clone()).to_string()),
+                .map(|check| RehearsalStep::Check(check.name.clone()).to_string()),
         );
         match &steps[..] {
             [] => "it has no `setup`, no git hook and no check".to_owned(),
@@ -202,8 +207,8 @@ impl<'a> Rehearsal<'a> {
     /// One finding for each step that has failed.
     async fn explain(
         &self,
-        base: Option<&Base>,
-        pass: &Pass,
+        base: Option<&RehearsalBase>,
+        pass: &RehearsalRun,
         outside: &Environment,
         versions: &[String],
     ) -> Result<Vec<(Level, String)>> {
@@ -213,9 +218,10 @@ impl<'a> Rehearsal<'a> {
             (self.tell)("Trying the same with no sandbox.");
             without = Some(self.pass(base, Sandbox::default()).await?);
         }
-        let fails_anyway = |step: &Step| {
+        let fails_anyway = |step: &RehearsalStep| {
             let mut failures = without.iter().flat_map(|pass| &pass.failures);
-            !sandbox.enabled || failures.any(|(other, _)| other == step || *other == Step::Setup)
+            !sandbox.enabled
+                || failures.any(|(other, _)| other == step || *other == RehearsalStep::Setup)
         };
         let mut traffic = pass.traffic.clone();
         if traffic.refused.is_empty() && !pass.failures.iter().all(|(step, _)| fails_anyway(step)) {
@@ -233,7 +239,7 @@ impl<'a> Rehearsal<'a> {
         for (step, output) in &pass.failures {
             let said = last_words(output);
             if fails_anyway(step) {
-                let level = if *step == Step::Setup {
+                let level = if *step == RehearsalStep::Setup {
                     Level::Fail
                 } else {
                     Level::Warn
@@ -249,7 +255,7 @@ impl<'a> Rehearsal<'a> {
                 ));
                 continue;
             }
-            let mut causes = causes::of(output, &traffic, outside, pass.confinement.as_ref()).await;
+            let mut causes = causes::of(output, &traffic, outside, pass.child_setup.as_ref()).await;
             causes.extend_from_slice(versions);
             if causes.is_empty() {
                 causes.push(causes::UNKNOWN.to_owned());
@@ -269,7 +275,7 @@ impl<'a> Rehearsal<'a> {
     }
 
     /// `None` outside git, and before the first commit.
-    async fn base(&self, environment: &Environment) -> Result<Option<Base>> {
+    async fn base(&self, environment: &Environment) -> Result<Option<RehearsalBase>> {
         let Some(top) = self.config.repository_of(&self.workplace) else {
             return Ok(None);
         };
@@ -281,7 +287,7 @@ impl<'a> Rehearsal<'a> {
         let name = self.terms().base.as_deref().unwrap_or("HEAD");
         let commit = checkout.base_named(name).await?.commit;
         let parent = checkout.commit(&format!("{}~", commit.id)).await?;
-        Ok(Some(Base {
+        Ok(Some(RehearsalBase {
             message: checkout.message_of(&commit.id).await?,
             parent: parent.unwrap_or_else(|| commit.clone()),
             commit,
@@ -289,21 +295,26 @@ impl<'a> Rehearsal<'a> {
         }))
     }
 
-    fn is_in_place(&self, base: Option<&Base>) -> bool {
+    fn is_in_place(&self, base: Option<&RehearsalBase>) -> bool {
         base.is_none() || self.terms().isolation == Isolation::None
     }
 
-    async fn has_a_sessions_files(&self, base: Option<&Base>) -> Result<bool> {
+    async fn has_a_sessions_files(&self, base: Option<&RehearsalBase>) -> Result<bool> {
         let worked_in = self.store.workplaces(&self.org.name).await?;
         Ok(self.is_in_place(base) && worked_in.contains(&self.workplace))
     }
 
-    async fn site(&self, base: Option<&Base>, sandbox: &Sandbox, logs: &Path) -> Result<Site<'a>> {
+    async fn site(
+        &self,
+        base: Option<&RehearsalBase>,
+        sandbox: &Sandbox,
+        logs: &Path,
+    ) -> Result<CheckContext<'a>> {
         let (tell, name) = (self.tell, self.name());
         let announce = Box::new(move |what: &str| tell(&format!("Running {what} for {name}.")));
         let checkout = base.map(|base| &base.checkout);
         let logs = RunFolder::at(logs.to_owned());
-        let mut site = Site::for_a_person(
+        let mut site = CheckContext::for_a_person(
             self.config,
             self.org,
             &self.workplace,
@@ -316,12 +327,12 @@ impl<'a> Rehearsal<'a> {
         Ok(site)
     }
 
-    async fn pass(&self, base: Option<&Base>, sandbox: Sandbox) -> Result<Pass> {
+    async fn pass(&self, base: Option<&RehearsalBase>, sandbox: Sandbox) -> Result<RehearsalRun> {
         let logs = tempfile::tempdir()?;
         let is_the_nights = sandbox == self.terms().sandbox;
-        let mut pass = Pass::default();
+        let mut pass = RehearsalRun::default();
         if self.is_in_place(base) {
-            let mut runner = Runner::in_place(
+            let mut runner = CheckRunner::in_place(
                 self.site(base, &sandbox, logs.path()).await?,
                 &self.workplace,
             );
@@ -338,12 +349,13 @@ impl<'a> Rehearsal<'a> {
         }
         // The warm one's caches have been open to sessions' code, which must not run outside.
         let which = if is_the_nights || sandbox.enabled {
-            Which::Warm(Duration::ZERO)
+            WorktreeChoice::Warm(Duration::ZERO)
         } else {
-            Which::Fresh
+            WorktreeChoice::Fresh
         };
         let config = base.checkout.git().config().await?;
-        let mut runner = Runner::in_check_worktree(site, &base.checkout, &config, which).await?;
+        let mut runner =
+            CheckRunner::in_check_worktree(site, &base.checkout, &config, which).await?;
         let steps = async {
             // This comes first, so that what is built last is the base.
             if is_the_nights && !runner.site.terms.checks.is_empty() {
@@ -362,16 +374,17 @@ impl<'a> Rehearsal<'a> {
     }
 }
 
-impl Pass {
+impl RehearsalRun {
     async fn run_steps(
         &mut self,
-        runner: &mut Runner<'_>,
-        base: &Base,
+        runner: &mut CheckRunner<'_>,
+        base: &RehearsalBase,
         hooks: Option<PathBuf>,
     ) -> Result<()> {
-        let Base { commit, parent, .. } = base;
+        let RehearsalBase { commit, parent, .. } = base;
         if let Err(error) = runner.set_up_for_hooks(&commit.tree, commit).await {
-            self.failures.push((Step::Setup, format!("{error:#}")));
+            self.failures
+                .push((RehearsalStep::Setup, format!("{error:#}")));
             return Ok(());
         }
         let trees = Trees {
@@ -381,14 +394,14 @@ impl Pass {
         self.add(&runner.verify_as_set_up(&trees).await?);
         if let Some(hooks) = hooks {
             self.has_hooks = true;
-            let draft = Draft {
+            let draft = CommitDraft {
                 tree: commit.tree.clone(),
                 message: base.message.clone(),
                 author: None,
             };
             let refusal = runner.run_hooks(&draft, parent, &hooks).await.err();
             self.failures
-                .extend(refusal.map(|error| (Step::Hooks, format!("{error:#}"))));
+                .extend(refusal.map(|error| (RehearsalStep::Hooks, format!("{error:#}"))));
         }
         Ok(())
     }
@@ -396,14 +409,16 @@ impl Pass {
     fn add(&mut self, verified: &Verified) {
         for (result, outcome) in verified.results.iter().zip(&verified.outcomes) {
             if !outcome.has_passed() {
-                self.failures
-                    .push((Step::Check(result.name.clone()), outcome.explained()));
+                self.failures.push((
+                    RehearsalStep::Check(result.name.clone()),
+                    outcome.explained(),
+                ));
             }
         }
     }
 
-    async fn finish(&mut self, runner: Runner<'_>) {
-        self.confinement = runner.confinement().or(self.confinement.take());
+    async fn finish(&mut self, runner: CheckRunner<'_>) {
+        self.child_setup = runner.child_setup().or(self.child_setup.take());
         self.traffic.add(runner.finish().await);
     }
 }
