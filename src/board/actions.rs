@@ -37,26 +37,26 @@ pub enum Verb {
     Reject,
 }
 
-/// The fields of all forms about a task. A checkbox is `Some` if it is ticked.
+/// The fields of every form that acts on a task. A checkbox is `Some` if it is ticked.
 #[derive(Deserialize, Default)]
 #[serde(default)]
 pub struct Fields {
     org: String,
     task: String,
     once: Option<String>,
-    /// As the page showed it. A script need not send it.
+    /// The task's stage as the page showed it. A script need not send it.
     stage: Option<Stage>,
     /// The last run that the page showed. Empty if there was none.
     run: Option<String>,
     /// The id of the revision that the page showed. Empty if there was none.
     revision: String,
-    /// The stamp of the task's text, as the page showed that.
+    /// The `stamp_of_text` of the task as the page showed it.
     shown: Option<String>,
 
     comment: Option<String>,
     /// A JSON list of [`Note`]s.
     notes: String,
-    /// How many the task has had.
+    /// How many finished runs the task has had.
     rounds: usize,
     start: Start,
     wordless: Option<String>,
@@ -124,7 +124,7 @@ pub async fn on_task(
     Ok(ledger::carry_out(&visit, plan, work).await?.follow(&visit))
 }
 
-/// The one after this task or, after the last, the first.
+/// The URL of the next task to review, wrapping round after the last. The home page if there is no other.
 async fn next_to_review(visit: &Visit, fields: &Fields) -> Result<String> {
     let mut line = waiting::line(&visit.config, &visit.store).await?;
     let is_this =
@@ -182,7 +182,8 @@ impl Fields {
         Ok(said.take().join("\n"))
     }
 
-    /// A script that names no stage means the usual one, and one that names no run means the last.
+    /// The task's state as the sender saw it. If a script omits the stage, the verb's usual stage is assumed. If it
+    /// omits the run, the last run is assumed.
     async fn seen(&self, ticket: &Ticket<'_>, verb: Verb) -> Result<Seen> {
         let stage = self.stage.unwrap_or(match verb {
             Verb::Release => Stage::Unreleased,
@@ -201,7 +202,7 @@ impl Fields {
         })
     }
 
-    /// To release or accept a task is to vouch for its words.
+    /// Refuses if the task's text has changed since it was shown, because releasing or accepting approves that text.
     async fn require_text_as_shown(&self, ticket: &Ticket<'_>) -> Result<()> {
         let Some(shown) = &self.shown else {
             return Ok(());
@@ -271,7 +272,7 @@ impl Visit {
     }
 
     fn way_back(&self) -> String {
-        // A form that was refused is shown at the address to which it was sent.
+        // A rejected form is shown at its POST URL, which a redirect cannot lead back to.
         let is_a_page = |address: &String| !["/add", "/edit"].contains(&address.as_str());
         self.came_from
             .clone()

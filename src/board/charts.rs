@@ -1,5 +1,4 @@
-//! Cost, quota and jobs, as SVG. Sizes are attributes, since the page's policy allows no inline
-//! style.
+//! SVG charts of cost, quota and jobs. Sizes are attributes, since the content security policy forbids inline styles.
 
 use std::time::Duration;
 
@@ -24,7 +23,7 @@ const MAX_MARKS: u32 = 48;
 const BAR_HEIGHT: f64 = 96.0;
 
 fn percent(share: f64) -> String {
-    // Any finer, and a chart would be another each time that the page follows.
+    // With more precision, the chart's markup would change on every live refresh.
     format!("{:.1}%", share * 100.0)
 }
 
@@ -106,7 +105,7 @@ pub async fn payoff(situation: &Situation<'_>) -> Result<Markup> {
     })
 }
 
-/// It has to fit above a bar on a phone.
+/// Formats `usd` short enough to fit above a bar on a phone.
 fn short_amount(usd: f64) -> String {
     let decimals = usize::from(usd < 9.95);
     format!("{usd:.decimals$}")
@@ -146,7 +145,7 @@ pub async fn quota(situation: &Situation<'_>, status: &Status) -> Result<Markup>
     })
 }
 
-/// A day back and a day ahead.
+/// A timeline for each job: its runs of the past day, and its slots of the next.
 pub async fn jobs(situation: &Situation<'_>) -> Result<Markup> {
     let (config, now, mut rows) = (situation.config, situation.now, Vec::new());
     let x = |time| percent(place(time, now - DAY, 2 * DAY) * 0.98 + 0.01);

@@ -31,15 +31,15 @@ use crate::tracker;
 
 const NEW_TASK: &str = "new task";
 
-/// As it was typed, so that a form which is refused can be shown again.
+/// The form's fields as they were typed, so that a rejected form can be shown again.
 #[derive(Deserialize, Default, Clone, Hash)]
 #[serde(default)]
 pub struct Draft {
     org: String,
-    /// Empty for a new one.
+    /// Empty for a new task.
     id: String,
     title: String,
-    /// `None` for a text that the tracker does not let be replaced.
+    /// `None` if the tracker does not allow the task's text to be replaced.
     body: Option<String>,
     workplace: String,
     priority: String,
@@ -51,9 +51,9 @@ pub struct Draft {
     timeout_minutes: String,
     ready: Option<String>,
     once: Option<String>,
-    /// The stamp of the task as the form first showed it.
+    /// A hash of the task as the form first showed it, to detect a concurrent edit.
     shown: String,
-    /// The name under which the browser keeps what is typed.
+    /// The key under which the browser saves the unsent form.
     drafts: String,
 }
 
@@ -69,8 +69,8 @@ pub async fn of_task(visit: Visit, Query(wanted): Query<Draft>) -> Result<Markup
     let ticket = Ticket::find(&visit.config, &visit.store, &wanted.id, Some(&wanted.org)).await?;
     let mut draft = Draft::of(&ticket).await?;
     draft.shown = stamp(&draft);
-    // It outlasts the board, and not the text that it was begun on, which it would overwrite.
-    // `DefaultHasher` may change with the compiler, and an upgrade would then lose the draft.
+    // The draft's key must survive a board restart, but change with the task's text, or an old draft would overwrite
+    // newer text. `DefaultHasher` may change with the compiler, so an upgrade would lose drafts.
     let version = BuildHasherDefault::<SipHasher13>::new().hash_one((&draft.title, &draft.body));
     draft.drafts = format!("edit {} {} {version}", draft.org, draft.id);
     draft.page(&visit, None).await
@@ -104,7 +104,7 @@ pub async fn save(visit: Visit, Form(mut draft): Form<Draft>) -> Result<Response
     Ok(ending.follow(&visit).into_response())
 }
 
-/// `None` for a field that is left empty.
+/// Parses an optional field. Returns `None` if it was left empty.
 fn parsed<T, E: ToString>(
     label: &str,
     text: &str,

@@ -1,4 +1,4 @@
-//! What happens to every request before its route, and to every answer after it.
+//! Middleware for every request and response: access checks, body limits, security headers and error pages.
 
 use std::sync::Arc;
 
@@ -16,20 +16,20 @@ use super::{Board, READ_LIMIT, layout};
 
 pub const LOGIN: &str = "/login";
 
-/// A form spells one byte in up to three, and a task's text may have 1 MiB.
+/// Form encoding can triple the size, and a task's text may be 1 MiB.
 const MAX_BODY_BYTES: usize = 4 << 20;
 
 const POLICY: &str = "default-src 'none'; style-src 'self'; script-src 'self'; connect-src 'self'; \
     img-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
 
-/// For a page that carries its own style, since its reader may not be let in to fetch any.
+/// The policy for a page with inline styles, whose visitor may not be authorised to fetch the style sheet.
 const POLICY_OF_BARE_PAGE: &str = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; \
     form-action 'none'; base-uri 'none'; frame-ancestors 'none'";
 
 const UNLESS_SET: [(&str, &str); 5] = [
     ("content-security-policy", POLICY),
     ("x-content-type-options", "nosniff"),
-    // With none at all, a browser would send our own forms with the Origin `null`.
+    // With `no-referrer`, a browser would submit our own forms with the Origin `null`.
     ("referrer-policy", "same-origin"),
     ("cross-origin-resource-policy", "same-origin"),
     ("cache-control", "no-store"),
@@ -64,13 +64,13 @@ async fn admit(board: &Board, request: Request) -> Result<Request, Refusal> {
                 "The request is over the limit of 4 MiB; shorten it.",
             )
         })?;
-    // Every body is a form, whatever a script calls it.
+    // Treat every body as a form, whatever content type a script sends.
     let form = HeaderValue::from_static("application/x-www-form-urlencoded");
     head.headers.insert(CONTENT_TYPE, form);
     Ok(Request::from_parts(head, Body::from(body)))
 }
 
-/// Errors are made as plain text, by axum too.
+/// Turns a plain-text error response, ours or axum's, into an HTML page.
 async fn with_page_for_error(response: Response) -> Response {
     let status = response.status();
     if !status.is_client_error() && !status.is_server_error() {
@@ -95,8 +95,8 @@ pub async fn login(
     Query(link): Query<Link>,
 ) -> Result<Response, Refusal> {
     let jar = CookieJar::new().add(board.gate.exchange(&link.token)?);
-    // A browser withholds a strict cookie all along a redirect that began on another site. A page
-    // that moves on by itself begins on ours.
+    // A browser withholds a SameSite=Strict cookie throughout a redirect chain that began on another site. A meta
+    // refresh starts a new navigation from our own site.
     let site = headers.get("sec-fetch-site");
     if site.is_some_and(|site| site == "cross-site") {
         let policy = [(CONTENT_SECURITY_POLICY, POLICY_OF_BARE_PAGE)];

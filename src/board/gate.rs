@@ -16,7 +16,7 @@ pub type Refusal = (StatusCode, &'static str);
 
 const SECURE_SCHEME: &str = "https://";
 
-/// Where the user's own proxy offers the board, spelt as a browser spells it in `Origin`.
+/// The origin at which the user's own proxy serves the board, in the form of a browser's `Origin` header.
 #[derive(Debug, Clone)]
 pub struct PublicOrigin(String);
 
@@ -36,10 +36,10 @@ impl FromStr for PublicOrigin {
     }
 }
 
-/// One address of the board.
+/// An origin at which the board can be reached.
 struct Entrance {
     origin: String,
-    /// The secret in the link that has not been used yet.
+    /// The one-time token in the current login link.
     ticket: Mutex<String>,
 }
 
@@ -91,13 +91,13 @@ impl Gate {
         (self.announce)(&format!("{}/login?token={ticket}", entrance.origin));
     }
 
-    /// A browser keeps one set of cookies for all ports, and there may be a board for each identity.
+    /// The name includes the port: browsers share cookies across ports, and each identity may run its own board.
     fn cookie_name(&self) -> String {
         format!("agent_worker_{}", self.port)
     }
 
-    /// A foreign Host is a name that was rebound to loopback, and a foreign Origin is another
-    /// site's form. A proxy may pass on the browser's Host, or put the board's own in its place.
+    /// Rejects a foreign Host (DNS rebinding) and a foreign Origin (another site's form). A proxy may forward the
+    /// browser's Host, or replace it with the board's own.
     pub fn check_source(&self, method: &Method, headers: &HeaderMap) -> Result<(), Refusal> {
         let header = |name| {
             headers
@@ -126,7 +126,7 @@ impl Gate {
         }
     }
 
-    /// A new link is printed in place of the one that is used up.
+    /// Exchanges a one-time token for the login cookie, and prints a new link to replace the used one.
     pub fn exchange(&self, ticket: &str) -> Result<Cookie<'static>, Refusal> {
         let mut entrances = self.entrances.iter();
         let Some(entrance) = entrances.find(|entrance| is_same(ticket, &locked(&entrance.ticket)))

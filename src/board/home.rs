@@ -1,4 +1,4 @@
-//! The first page.
+//! The home page.
 
 use anyhow::Result;
 use maud::{Markup, html};
@@ -74,7 +74,7 @@ pub async fn page(visit: Visit, (): ()) -> Result<Markup> {
         .await
 }
 
-/// The same page, for the script, which takes its regions.
+/// The home page as polled by its script, which extracts the regions.
 pub async fn live(visit: Visit, (): ()) -> Result<Markup> {
     page(
         Visit {
@@ -86,7 +86,8 @@ pub async fn live(visit: Visit, (): ()) -> Result<Markup> {
     .await
 }
 
-/// With no daemon, only the board knows of them. Returns the orgs whose tracker has yet to answer.
+/// Adds an inbox item for each failing tracker, since with no daemon only the board knows of the failure. Returns the
+/// orgs whose tracker has not answered yet.
 fn add_failing_trackers(visit: &Visit, items: &mut Vec<Item>) -> Vec<String> {
     let mut unread = Vec::new();
     for org in &visit.config.orgs {
@@ -172,7 +173,7 @@ fn inbox_item(item: &Item) -> Markup {
             @else if let Some(run) = &item.run { a.entry href={ "/runs/" (run) } { (name(&item.subject)) } }
             @else { strong { (name(&item.subject)) } }
             p { (with_code(&one_line(&item.detail, 300))) }
-            // A task's page has the buttons.
+            // An item about a task needs no command, since the task's page has buttons.
             @if !is_about_a_task { code { (name(&item.next)) } }
         }
     }

@@ -1,4 +1,4 @@
-//! What the pages share. The templates escape every value, so nobody's text can become markup.
+//! The layout that all pages share. The templates escape every value, so untrusted text cannot become markup.
 
 use anyhow::Result;
 use axum::http::StatusCode;
@@ -12,7 +12,7 @@ use crate::model::text::{one_line, printable};
 
 pub const STYLE: &str = include_str!("assets/board.css");
 
-/// What a page that does not change by itself asks for, to keep its header current.
+/// The URL that an otherwise static page polls to keep its header current.
 pub const HEADER: &str = "/header";
 
 const SHORTCUTS: [(&str, &str); 14] = [
@@ -42,7 +42,7 @@ pub enum Tab {
 pub struct Page {
     title: String,
     tab: Option<Tab>,
-    /// Where the script asks for its regions as they are now. Empty is the page's own address.
+    /// The URL that the script polls for up-to-date regions. Empty means the page's own URL.
     follows: String,
     content: Markup,
 }
@@ -71,20 +71,20 @@ impl Page {
         }
     }
 
-    /// It follows itself.
+    /// Makes the page poll its own URL if `is_live`, and otherwise only the header's.
     pub fn live_if(self, is_live: bool) -> Self {
         self.following(if is_live { "" } else { HEADER })
     }
 }
 
-/// What an action came to. It is shown once, on the next page.
+/// The result of an action. It is shown once, on the next page.
 #[derive(Clone, Default)]
 pub struct Notice {
     pub text: String,
     pub is_failure: bool,
     /// An address and its label.
     pub link: Option<(String, &'static str)>,
-    /// The name of the drafts that have been sent, and that the browser may forget.
+    /// The key of the drafts that were submitted, which the browser may now delete.
     pub sent_drafts: Option<String>,
 }
 
@@ -188,12 +188,12 @@ pub fn region(id: &str, content: Markup) -> Markup {
     html! { div id=(id) data-stamp=(stamp(&content.0)) { (content) } }
 }
 
-/// One that is replaced only when `key` has changed. It can hold other regions, or a form.
+/// A [`region`] that is replaced only when `key` changes, so it can hold other regions or a form.
 pub fn keyed_region(id: &str, key: &str, content: Markup) -> Markup {
     html! { div id=(id) data-stamp=(stamp(key)) { (content) } }
 }
 
-/// It opens over the page, from a button whose `popovertarget` is `id`.
+/// A popover, opened by a button whose `popovertarget` is `id`.
 pub fn panel(id: &str, title: &str, content: Markup) -> Markup {
     html! {
         .panel id=(id) popover role="dialog" aria-labelledby={ (id) "-title" } {
@@ -206,12 +206,12 @@ pub fn panel(id: &str, title: &str, content: Markup) -> Markup {
     }
 }
 
-/// Somebody's words within a line of ours, which they cannot reorder.
+/// Shows untrusted text inline, isolated so that it cannot reorder the text around it.
 pub fn name(text: &str) -> Markup {
     html! { bdi { (printable(text).replace('\n', "\\n")) } }
 }
 
-/// In the place of a part of a page that could not be read.
+/// Shown in place of a part of a page that could not be read.
 pub fn problem(error: &anyhow::Error) -> Markup {
     html! { p.callout.warn.lines { "This cannot be shown: " (with_code(&format!("{error:#}"))) } }
 }
@@ -247,14 +247,14 @@ pub fn trouble(status: StatusCode, text: &str) -> Markup {
     bare(title, html! {}, content)
 }
 
-/// It moves on to the first page by itself.
+/// A page that redirects to the home page with a meta refresh.
 pub fn doorstep() -> Markup {
     let head = html! { meta http-equiv="refresh" content="0; url=/"; };
     let content = html! { p { a href="/" { "Go to the first page" } } };
     bare("Opening the board", head, content)
 }
 
-/// One of our own sentences, in which backticks mark code.
+/// Renders one of our own messages, in which backticks mark code.
 pub fn with_code(text: &str) -> Markup {
     html! { @for (index, part) in printable(text).split('`').enumerate() { @if index % 2 == 1 { code { (part) } } @else { (part) } } }
 }

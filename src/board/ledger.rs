@@ -1,5 +1,4 @@
-//! The actions that are under way or were done lately, so that each takes effect once and can be
-//! watched.
+//! Tracks running and recent actions, so that each takes effect only once and its progress can be shown.
 
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex};
@@ -20,22 +19,22 @@ use crate::store::Access;
 
 const MAX_KEPT: usize = 200;
 
-/// An action that takes longer gets a page that shows how it is going.
+/// An action that takes longer than this gets a progress page.
 const PATIENCE: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 pub struct Ledger(Mutex<VecDeque<Arc<Action>>>);
 
 pub struct Plan {
-    /// The form's own word, which a second click sends again. A script may send none.
+    /// The form's idempotency key, which a second click sends again. A script may omit it.
     pub once: Option<String>,
-    /// What it acts on. That has one action at a time.
+    /// What the action applies to. A subject has only one running action at a time.
     pub subject: String,
     /// As in "Accepting task 3".
     pub title: String,
-    /// Where a failure leads back to.
+    /// The URL to return to after a failure.
     pub way_back: String,
-    /// Whether a page may show its progress. If not, the answer waits for its end.
+    /// Whether a page may show the action's progress. If not, the response waits until the action ends.
     pub may_be_watched: bool,
 }
 
@@ -132,7 +131,7 @@ impl Ledger {
             .filter(|action| action.plan.subject == plan.subject)
         {
             let is_the_same = plan.once.is_some() && action.plan.once == plan.once;
-            // What has failed may be tried again.
+            // A failed action may be retried.
             if is_the_same && !action.has_failed() {
                 return Entry::Repeated(action.clone());
             }
@@ -151,8 +150,8 @@ impl Ledger {
     }
 }
 
-/// Has `work` done, unless this very form has had it done. If it takes long, this leads to the page
-/// of its progress.
+/// Runs `work`, unless the same form has already started it. If it is slow and may be watched, the returned ending
+/// leads to its progress page.
 pub async fn carry_out(
     visit: &Visit,
     plan: Plan,
@@ -175,7 +174,7 @@ pub async fn carry_out(
                 let ending = ended
                     .unwrap_or_else(|error| Ending::failure(&error, its.plan.way_back.clone()));
                 if its.plan.may_be_watched {
-                    // Whoever began it may have gone to another page.
+                    // The user may have left the progress page.
                     *locked(&board.notice) = Some(ending.notice.clone());
                 }
                 its.progress

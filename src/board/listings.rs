@@ -1,5 +1,4 @@
-//! What the board has read of trackers that are not its own store. No page waits for a network
-//! that it can do without.
+//! A cache of the task lists of remote trackers, so that pages wait for the network only when they must.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
@@ -16,7 +15,7 @@ use crate::tracker;
 
 const INTERVAL: Duration = Duration::from_mins(1);
 
-/// By org.
+/// The cached listings, by org name.
 #[derive(Default)]
 pub struct Listings(Mutex<HashMap<String, Listing>>);
 
@@ -28,7 +27,7 @@ struct Listing {
     asked_at: Option<Instant>,
     health: Health,
     open: Arc<Vec<Task>>,
-    /// The closed ones too, and when they were asked for.
+    /// All tasks, including closed ones, and when they were fetched.
     all: Option<(Instant, Outcome)>,
 }
 
@@ -52,7 +51,7 @@ impl Listings {
         self.with(&org.name, |listing| listing.health.clone())
     }
 
-    /// After the board itself has changed the org's tasks.
+    /// Marks the org's listing as stale. Call it after the board has changed the org's tasks.
     pub fn expire(&self, org: &str) {
         self.with(org, |listing| {
             (listing.asked_at, listing.all) = (None, None)
@@ -61,7 +60,7 @@ impl Listings {
 }
 
 impl Visit {
-    /// In the background. A page shows the result when it next follows.
+    /// Refreshes stale listings in the background. A page shows the result at its next poll.
     pub fn read_trackers_soon(&self) {
         for org in self.config.orgs.iter().filter(|org| !org.is_local()) {
             let is_due = self.board.listings.with(&org.name, |listing| {
@@ -88,7 +87,7 @@ impl Visit {
         Ok(listings.with(&org.name, |listing| listing.open.clone()))
     }
 
-    /// Oldest first.
+    /// The org's open and closed tasks, oldest first.
     pub async fn all_tasks(&self, org: &Org) -> Result<Arc<Vec<Task>>> {
         let listings = &self.board.listings;
         let kept = listings.with(&org.name, |listing| listing.all.clone());

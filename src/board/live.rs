@@ -1,4 +1,4 @@
-//! A run that is under way: its latest lines, and the means to steer or cancel it.
+//! A run that is under way: its latest log lines, and the controls to steer or cancel it.
 
 use maud::{Markup, html};
 
@@ -10,7 +10,7 @@ use crate::model::run::{Phase, Run};
 use crate::model::text::duration;
 use crate::report::situation::Situation;
 
-/// With the last `lines` of its log.
+/// Shows `run` with the last `lines` lines of its log.
 pub async fn show(visit: &Visit, situation: &Situation<'_>, run: &Run, lines: usize) -> Markup {
     let elapsed = duration(situation.now.duration_since(run.started_at).unsigned_abs());
     let elsewhere = visit.store.elsewhere(run);
@@ -38,7 +38,7 @@ pub async fn show(visit: &Visit, situation: &Situation<'_>, run: &Run, lines: us
     keyed_region("live-run", &run.id, content)
 }
 
-/// It asks first, since the run under the pointer may just have become another.
+/// The cancel button. It asks for confirmation, since a refresh may just have put another run under the pointer.
 pub fn cancel(run: &Run) -> Markup {
     let id = format!("cancel-{}", run.id);
     let form = html! {

@@ -17,13 +17,13 @@ use crate::report::log::{self, LogPart, LogRole};
 
 pub const PAGE_LINES: usize = 500;
 
-/// Which lines are wanted.
+/// Selects the log lines to show.
 #[derive(Deserialize, Default, Clone, Copy)]
 #[serde(default)]
 pub struct Wish {
-    /// The number of the first, from 1. With none, it is the last lines.
+    /// The number of the first line, from 1. `None` selects the last lines.
     pub from: Option<usize>,
-    /// Only those of the check that has this place among the run's.
+    /// Selects only the output of the run's check with this index.
     pub check: Option<usize>,
 }
 
@@ -31,7 +31,7 @@ struct Excerpt {
     wish: Wish,
     max_lines: usize,
     lines: VecDeque<String>,
-    /// How many there are in all.
+    /// The number of lines in the whole log, including those outside the excerpt.
     total: usize,
 }
 
@@ -79,7 +79,7 @@ impl Excerpt {
             lines: VecDeque::new(),
             total: 0,
         };
-        // A log can be long enough to hold up every other page.
+        // Read on another thread, since a long log would block every other page.
         let read = move || {
             for part in &parts {
                 excerpt.add_part(part)?;
@@ -118,7 +118,7 @@ impl Excerpt {
     }
 }
 
-/// The lines with links to the rest, or why there are none.
+/// Renders the selected lines with links to the rest, or the error that kept them from being read.
 pub async fn show(visit: &Visit, run: &Run, wish: Wish, max_lines: usize) -> Markup {
     match Excerpt::read(visit, run, wish, max_lines).await {
         Ok(excerpt) => excerpt.markup(run),

@@ -1,4 +1,4 @@
-//! Markdown that anybody may have written. It can run nothing, fetch nothing and hide nothing.
+//! Renders untrusted Markdown. The result cannot run scripts, fetch anything or hide text.
 
 use maud::{Markup, PreEscaped, html};
 use pulldown_cmark::{
@@ -23,7 +23,7 @@ pub fn render(text: &str) -> Markup {
     pulldown_cmark::html::push_html(&mut rendered, events);
     html! {
         .prose { (PreEscaped(rendered)) }
-        // A session reads the source, so a reviewer has to see all of that.
+        // A session reads the source, so a reviewer must see any text that rendering drops.
         @if letters_shown < letters(&text) {
             details.source open { summary { "As written, since Markdown leaves some of it out" } pre { (text) } }
         }
@@ -35,7 +35,7 @@ pub fn render(text: &str) -> Markup {
 struct OpenLinks(Vec<bool>);
 
 impl OpenLinks {
-    /// An image becomes a link to it. A link to anything but a site or a mailbox becomes its text.
+    /// Turns an image into a link to it, and any link but an http, https or mailto one into plain text.
     fn harmless<'a>(&mut self, event: Event<'a>) -> Option<Event<'a>> {
         match event {
             Event::Start(
@@ -75,13 +75,13 @@ impl OpenLinks {
 
 fn harmless(event: Event<'_>) -> Event<'_> {
     match event {
-        // An entity can spell a character that the source does not have.
+        // Escape again, since an HTML entity can decode to a character that the source does not contain.
         Event::Text(text) | Event::Html(text) | Event::InlineHtml(text) => {
             Event::Text(printable(&text).into())
         }
         Event::Start(Tag::HtmlBlock) => Event::Start(Tag::CodeBlock(CodeBlockKind::Indented)),
         Event::End(TagEnd::HtmlBlock) => Event::End(TagEnd::CodeBlock),
-        // Nobody's heading may pass for one of the page's own.
+        // Use H3 throughout, so that an untrusted heading cannot pass for one of the page's own.
         Event::Start(Tag::Heading { .. }) => Event::Start(Tag::Heading {
             level: HeadingLevel::H3,
             id: None,
@@ -89,17 +89,17 @@ fn harmless(event: Event<'_>) -> Event<'_> {
             attrs: Vec::new(),
         }),
         Event::End(TagEnd::Heading(_)) => Event::End(TagEnd::Heading(HeadingLevel::H3)),
-        // Alignment would be an inline style, which the page's policy refuses.
+        // Alignment would be an inline style, which the content security policy forbids.
         Event::Start(Tag::Table(columns)) => {
             Event::Start(Tag::Table(vec![Alignment::None; columns.len()]))
         }
-        // As in a tracker's comments.
+        // Keep line breaks, as trackers do in comments.
         Event::SoftBreak => Event::HardBreak,
         other => other,
     }
 }
 
-/// A link with no text could be neither seen nor pressed.
+/// Labels a link that has no text with its URL, since it could otherwise be neither seen nor clicked.
 fn with_a_text_for_each_link<'a>(
     events: impl Iterator<Item = Event<'a>>,
 ) -> impl Iterator<Item = Event<'a>> {
@@ -121,7 +121,7 @@ fn with_a_text_for_each_link<'a>(
     })
 }
 
-/// How many of the source's letters it accounts for.
+/// How many of the source's letters `event` accounts for.
 fn letters_of(event: &Event<'_>) -> usize {
     match event {
         Event::Text(text) | Event::Code(text) => letters(text),
@@ -130,7 +130,7 @@ fn letters_of(event: &Event<'_>) -> usize {
             dest_url,
             ..
         }) if !dest_url.contains(' ') => letters(dest_url),
-        // The name of a language is short.
+        // A language name is short, so anything longer counts as hidden text.
         Event::Start(Tag::CodeBlock(CodeBlockKind::Fenced(language))) => letters(language).min(12),
         _ => 0,
     }

@@ -1,5 +1,4 @@
-//! The board: pages on loopback, rendered here. It is its own process, so the daemon listens on no
-//! port.
+//! The board: a server-rendered web UI on loopback. It runs as its own process, so the daemon listens on no port.
 
 mod actions;
 mod charts;
@@ -45,12 +44,12 @@ const MAX_HEAD_BYTES: usize = 32 << 10;
 const READ_LIMIT: Duration = Duration::from_secs(10);
 
 pub struct Address {
-    /// 0 is any free one.
+    /// 0 means any free port.
     pub port: u16,
     pub origin: Option<PublicOrigin>,
 }
 
-/// What outlasts a request.
+/// State shared by all requests.
 struct Board {
     location: Location,
     gate: Gate,
@@ -61,7 +60,7 @@ struct Board {
     listings: listings::Listings,
 }
 
-/// Nothing that the board keeps is left half-changed by a panic.
+/// Ignores poisoning, since a panic cannot leave any of the board's state half-changed.
 fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
@@ -71,14 +70,13 @@ fn address(path: &str, query: &[(&str, &str)]) -> String {
     format!("{path}?{}", encoder.extend_pairs(query).finish())
 }
 
-/// A short word that changes when `content` does. Its key is secret, so that nobody can write two
-/// texts that have the same.
+/// A short hash of `content`. The hash key is secret, so that nobody can craft a collision.
 fn stamp(content: impl Hash) -> String {
     static KEY: LazyLock<RandomState> = LazyLock::new(RandomState::new);
     format!("{:x}", KEY.hash_one(content))
 }
 
-/// Serves until the process is ended. `announce` is given each link that opens the board.
+/// Serves until the process ends. `announce` is called with each login link.
 pub async fn serve(location: Location, address: Address, announce: fn(&str)) -> Result<()> {
     upgrade::open_store(&crate::config::load(&location)?, Access::Read).await?;
     let Address { port, origin } = address;
@@ -93,7 +91,7 @@ pub async fn serve(location: Location, address: Address, announce: fn(&str)) -> 
         ledger: ledger::Ledger::default(),
         listings: listings::Listings::default(),
     }));
-    // `axum::serve` has no limits on connections or on a request's head.
+    // `axum::serve` cannot limit the number of connections, or the size and read time of headers.
     let room = Arc::new(Semaphore::new(MAX_CONNECTIONS));
     loop {
         let place = room.clone().acquire_owned().await?;
@@ -107,7 +105,7 @@ pub async fn serve(location: Location, address: Address, announce: fn(&str)) -> 
                 .timer(TokioTimer::new())
                 .header_read_timeout(READ_LIMIT)
                 .max_header_size(MAX_HEAD_BYTES);
-            // A browser that goes away is no failure.
+            // A browser that disconnects is not an error.
             builder
                 .serve_connection(TokioIo::new(stream), service)
                 .await

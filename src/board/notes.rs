@@ -2,22 +2,22 @@
 
 use serde::Deserialize;
 
-/// As the page's script sends it.
+/// A comment on a range of lines, as the page's script sends it.
 #[derive(Deserialize)]
 pub struct Note {
     path: String,
-    /// The one after which the file was as the reviewer saw it.
+    /// The round whose version of the file the reviewer saw.
     round: usize,
     first: usize,
     last: usize,
-    /// The numbers are of the old file, since all of the lines are removed ones.
+    /// Whether the line numbers refer to the old file, as they do when all of the lines were removed.
     is_of_old: bool,
-    /// The lines, each after its sign in a patch.
+    /// The quoted lines, each with its diff prefix.
     quote: String,
     text: String,
 }
 
-/// Empty if nothing is said.
+/// Joins `comment` and the `notes` into one text, which is empty if they are all blank.
 pub fn gathered(comment: &str, notes: &[Note], last_round: usize) -> String {
     let mut paragraphs = vec![comment.trim().to_owned()];
     paragraphs.extend(
@@ -57,7 +57,7 @@ impl Note {
     }
 }
 
-/// More than `text` has in a row, so that they can enclose it.
+/// A run of backticks longer than any in `text`, so that it can enclose `text`.
 fn backticks(text: &str, at_least: usize) -> String {
     let longest = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
     "`".repeat(at_least.max(longest + 1))

@@ -1,4 +1,4 @@
-//! Small things that several pages show.
+//! Small components that several pages share.
 
 use jiff::Timestamp;
 use maud::{Markup, html};
@@ -10,7 +10,7 @@ use crate::model::run::{Kind, Run};
 use crate::model::task::Stage;
 use crate::model::text::one_line;
 
-/// Of a list.
+/// Rows on one page of a list.
 pub const PAGE_ROWS: usize = 50;
 
 pub fn task_address(org: &str, id: &str) -> String {
@@ -21,7 +21,7 @@ pub fn task_link(org: &str, id: &str, title: &str) -> Markup {
     html! { a.entry href=(task_address(org, id)) { (name(title)) } }
 }
 
-/// To the page of its task, or to its own.
+/// Links to the page of the run's task or, for a job, to the run's own page.
 pub fn subject_link(run: &Run) -> Markup {
     match run.kind {
         Kind::Task => task_link(&run.org, &run.subject, &run.title),
@@ -33,7 +33,7 @@ pub fn run_link(run: &Run) -> Markup {
     html! { a.entry href={ "/runs/" (run.id) } { (name(&run.title)) } }
 }
 
-/// With its org, if there are several.
+/// Names a task by its id, and by its org if there are several orgs.
 pub fn task_name(config: &Config, org: &str, id: &str) -> Markup {
     html! { @if config.orgs.len() > 1 { (org) " · " } "task " (name(&one_line(id, 40))) }
 }
@@ -58,7 +58,7 @@ pub fn stage_pill(stage: Stage) -> Markup {
     html! { span.pill.(tone) { (stage_name(stage)) } }
 }
 
-/// For a name that JSON spells with underscores.
+/// A badge for a snake_case name, with spaces in place of the underscores.
 pub fn pill(tone: &str, word: impl ToString) -> Markup {
     html! { span.pill.(tone) { (word.to_string().replace('_', " ")) } " " }
 }
@@ -67,7 +67,7 @@ pub fn outcome(run: &Run) -> Markup {
     match run.outcome {
         None => pill("busy", run.phase),
         Some(outcome) if run.failed() => pill("bad", outcome),
-        // Green would say that all is well.
+        // A flagged run is not green, which would suggest that all is well.
         Some(outcome) if !run.flags.is_empty() => pill("plain", outcome),
         Some(outcome) => pill("good", outcome),
     }
@@ -100,7 +100,7 @@ pub fn run_rows(config: &Config, runs: &[Run]) -> Markup {
     }
 }
 
-/// `here` is an address with a query, and with no page in that. Pages count from 1.
+/// Previous and next links. `here` is a URL that has a query but no `page` parameter. Pages count from 1.
 pub fn pager(here: &str, page: usize, has_more: bool) -> Markup {
     html! {
         @if page > 1 || has_more {

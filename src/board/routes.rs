@@ -1,4 +1,4 @@
-//! From an address to a page or an action.
+//! Maps URLs to pages and actions.
 
 use std::sync::Arc;
 
@@ -55,7 +55,7 @@ pub fn router(board: Arc<Board>) -> Router {
         .route("/steer", post(handler(actions::steer)))
         .fallback(no_such_page)
         .method_not_allowed_fallback(no_such_page)
-        // The front has a limit of its own.
+        // `front::around` enforces its own body limit.
         .layer(DefaultBodyLimit::disable())
         .layer(from_fn_with_state(board.clone(), front::around))
         .with_state(board)

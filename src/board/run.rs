@@ -19,7 +19,7 @@ use crate::verify::receipt;
 #[derive(Deserialize, Default)]
 #[serde(default)]
 pub struct Filter {
-    /// Empty is all runs.
+    /// The job whose runs are listed. Empty means all runs.
     job: String,
     page: u32,
 }
@@ -38,7 +38,7 @@ pub async fn list(visit: Visit, Query(filter): Query<Filter>) -> Result<Markup> 
     let here = address("/runs", &[("job", &filter.job)]);
     let rows = html! { (run_rows(&visit.config, &runs)) (pager(&here, page as usize, has_more)) };
     let content = html! { h1 { (name(&title)) } section { (region("runs", rows)) } };
-    // On a later page, each new run would push all rows down.
+    // Only the first page refreshes itself. On a later one, each new run would push all rows down.
     visit
         .show(
             Page::new(&title, content)
@@ -99,7 +99,7 @@ pub async fn page(visit: Visit, Path(id): Path<String>) -> Result<Markup> {
     visit.show(page.live_if(run.phase != Phase::Closed)).await
 }
 
-/// What its folder has, once it has ended.
+/// The checks, diff and log of a finished run, from its folder.
 async fn files(visit: &Visit, run: &Run) -> Markup {
     if let Some(worker) = visit.store.elsewhere(run) {
         return html! { section { p.muted { "Its diff and log are with the worker " (name(worker)) "." } } };

@@ -19,7 +19,7 @@ use crate::model::run::Kind;
 use crate::model::task::Stage;
 use crate::store::KnownTask;
 
-/// What most needs a person comes first.
+/// The order of stages in the list, with those that most need a person first.
 const ORDER: [Stage; 5] = [
     Stage::Review,
     Stage::InProgress,
@@ -44,7 +44,7 @@ impl Search {
     }
 }
 
-/// The open ones in the order in which they would run, and then those that are Done, newest first.
+/// All of the org's tasks that the store or the tracker knows. Tracker errors are added to `problems`.
 async fn of_org(visit: &Visit, org: &Org, problems: &mut Vec<Markup>) -> Result<Vec<KnownTask>> {
     let store = &visit.store;
     let mut tasks = Vec::new();

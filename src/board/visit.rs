@@ -1,4 +1,4 @@
-//! What a page or an action has to work with.
+//! The per-request context of a page or an action.
 
 use std::sync::Arc;
 
@@ -22,7 +22,7 @@ pub struct Visit {
     pub board: Arc<Board>,
     pub config: Config,
     pub store: Store,
-    /// The page's script is asking, so no person need see the answer.
+    /// The request comes from the page's script, so a person may never see the response.
     pub is_from_script: bool,
     /// The path and query of the page on which a button was pressed.
     pub came_from: Option<String>,
@@ -30,7 +30,7 @@ pub struct Visit {
 
 impl Visit {
     pub async fn open(board: Arc<Board>, access: Access) -> Result<Self> {
-        // A broken config is not the request's mistake.
+        // Drop the `BadInput` type, since a broken config is not the client's mistake.
         let config = config::load(&board.location).map_err(|error| anyhow!("{error:#}"))?;
         let store = upgrade::open_store(&config, access).await?;
         Ok(Self {
@@ -49,9 +49,8 @@ impl Visit {
     }
 }
 
-/// Makes a handler of `work`. Axum wants one that can move between threads, which the store and
-/// the trackers cannot, so the work is a task of this thread. That also lets it finish when the
-/// browser goes away.
+/// Wraps `work` as an axum handler. Axum needs a `Send` future, and the store and the trackers are not `Send`, so
+/// `work` runs as a local task. That also lets it finish if the browser disconnects.
 pub fn handler<Input, Work, Answer>(
     work: fn(Visit, Input) -> Work,
 ) -> impl Fn(State<Arc<Board>>, HeaderMap, Input) -> BoxFuture<'static, Response> + Clone
@@ -79,7 +78,7 @@ where
 fn came_from(headers: &HeaderMap) -> Option<String> {
     let referer = Url::parse(headers.get(REFERER)?.to_str().ok()?).ok()?;
     let address = &referer[Position::BeforePath..Position::AfterQuery];
-    // Two slashes would begin the name of another host.
+    // A redirect to a path that starts with `//` would lead to another host.
     (!address.starts_with("//")).then(|| address.to_owned())
 }
 

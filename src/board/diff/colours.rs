@@ -10,15 +10,15 @@ use syntect::parsing::{ParseState, Scope, ScopeStack, SyntaxReference, SyntaxSet
 
 use super::rows::{Kind, Row};
 
-/// A grammar can take very long over a longer line, which is seldom written by hand.
+/// Longer lines stay plain: a grammar can be very slow on them, and they are seldom written by hand.
 const MAX_LINE_BYTES: usize = 1000;
 
-/// For one piece of a file. The lines that are left by then stay plain.
+/// The time allowed for one piece of a file. Lines not reached by then stay plain.
 const TIME_LIMIT: Duration = Duration::from_secs(10);
 
 static SYNTAXES: LazyLock<SyntaxSet> = LazyLock::new(two_face::syntax::extra_no_newlines);
 
-/// The first that fits counts.
+/// Maps syntax scopes to CSS classes. The first match wins.
 static CLASSES: LazyLock<Vec<(Scope, &str)>> = LazyLock::new(|| {
     let classes = [
         ("comment", "comment"),
@@ -40,14 +40,14 @@ static CLASSES: LazyLock<Vec<(Scope, &str)>> = LazyLock::new(|| {
 /// Ranges of bytes in a row's text, in order, each with its class.
 pub type Colours = Vec<(Range<usize>, &'static str)>;
 
-/// Follows one side of a hunk. What lies before the hunk is not known, so one that begins inside a
-/// comment is coloured as code.
+/// Parses one side of a hunk, old or new. The text before the hunk is unknown, so a hunk that begins inside a comment
+/// is coloured as code.
 struct Reader {
     state: ParseState,
     scopes: ScopeStack,
 }
 
-/// For each row. Empty for a file of no known language.
+/// The colours of each row. Empty if the file's language is unknown.
 pub fn of(path: &str, rows: &[Row]) -> Vec<Colours> {
     let path = Path::new(path);
     let mut names = path.file_name().into_iter().chain(path.extension());
@@ -96,7 +96,7 @@ impl Reader {
         Some(colours)
     }
 
-    /// That of the innermost scope which has one.
+    /// The CSS class of the innermost scope that has one.
     fn class(&self) -> &'static str {
         let mut inside_out = self.scopes.as_slice().iter().rev();
         let found = inside_out

@@ -1,4 +1,4 @@
-//! Where in a patch each file lies, and what is done to it.
+//! An index of a patch: where each file is in it, and how the file changed.
 
 use std::fs::File;
 use std::io::{self, BufReader, Read, Seek, SeekFrom};
@@ -16,10 +16,10 @@ use crate::model::change::Stat;
 const PIECE_ROWS: usize = 1000;
 const PIECE_BYTES: u64 = 256 << 10;
 
-/// Those after so many are only counted.
+/// Files beyond this limit are counted but not listed.
 const MAX_FILES: usize = 3000;
 
-/// A generator says what it is within so many lines of a file's top.
+/// How many lines at the top of a file are searched for a marker of generated code.
 const HEAD_LINES: usize = 5;
 const GENERATORS_MARKS: [&str; 2] = ["@generated", "DO NOT EDIT"];
 
@@ -36,13 +36,13 @@ static GENERATED_PATHS: LazyLock<GlobSet> = LazyLock::new(|| {
 #[derive(Default)]
 pub struct Patch {
     pub files: Vec<ChangedFile>,
-    /// Of all files, listed or not.
+    /// Totals for all files, including those beyond `MAX_FILES`.
     pub stat: Stat,
 }
 
 pub struct ChangedFile {
     pub path: String,
-    /// What is done to it besides its lines, in words.
+    /// Labels for changes other than to its lines, such as "new" or "made executable".
     pub facts: Vec<String>,
     pub added: usize,
     pub removed: usize,
@@ -51,12 +51,12 @@ pub struct ChangedFile {
     patch: Arc<Mutex<File>>,
 }
 
-/// Some of a file's rows, which are read and shown together.
+/// A range of a file's rows that is read and shown as a unit.
 pub struct Piece {
     pub rows: usize,
     pub bytes: Range<u64>,
     pub first: Numbers,
-    /// Those of the line after its last.
+    /// The line numbers just after the piece's last row.
     pub next: Numbers,
 }
 

@@ -1,8 +1,7 @@
-//! A change, as a reviewer reads it.
+//! The diff viewer.
 //!
-//! [`source`] finds the patch, and [`index`] notes where its files and their pieces lie. Only the
-//! pieces that are shown are read into [`rows`]. So a page costs little more for a huge change
-//! than for a small one.
+//! [`source`] finds the patch, and [`index`] records where its files and their pieces are. Only the pieces that are
+//! shown are read into [`rows`]. So a page costs little more for a huge change than for a small one.
 
 mod colours;
 mod index;

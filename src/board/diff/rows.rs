@@ -4,7 +4,7 @@ use std::io::{self, BufRead, Read};
 
 use crate::model::text::printable;
 
-/// Of one line. The rest is counted and not shown.
+/// Bytes of a line beyond this limit are counted but not shown.
 const MAX_LINE_BYTES: u64 = 10_000;
 
 #[derive(Debug, Clone, Copy, PartialEq, strum::IntoStaticStr)]
@@ -20,7 +20,7 @@ pub enum Kind {
 }
 
 impl Kind {
-    /// For a line within a hunk.
+    /// Classifies a line of a hunk by its first byte.
     pub fn of(line: &[u8]) -> Self {
         match line.first() {
             Some(b'@') => Self::Hunk,
@@ -69,14 +69,14 @@ pub struct Row {
     pub kind: Kind,
     pub old: Option<usize>,
     pub new: Option<usize>,
-    /// With no sign and no line end. What could reorder or hide text is spelt out.
+    /// The line without its diff prefix and line ending. Characters that could reorder or hide text are escaped.
     pub text: String,
     pub ends_with_return: bool,
     pub bytes_left_out: usize,
 }
 
-/// Puts the start of the next line in `line`, with no line feed. Returns the whole line's length,
-/// which is 0 at the end.
+/// Reads the next line into `line`, cut to `MAX_LINE_BYTES` and without its line feed. Returns the uncut length, or 0
+/// at the end of the patch.
 pub fn read_line(patch: &mut impl BufRead, line: &mut Vec<u8>) -> io::Result<usize> {
     line.clear();
     let mut length = patch.take(MAX_LINE_BYTES).read_until(b'\n', line)?;
@@ -86,7 +86,7 @@ pub fn read_line(patch: &mut impl BufRead, line: &mut Vec<u8>) -> io::Result<usi
     Ok(length)
 }
 
-/// `piece` lies within one file's hunks.
+/// Parses `piece` into rows. It must lie within one file's hunks.
 pub fn read(mut piece: impl BufRead, mut numbers: Numbers) -> io::Result<Vec<Row>> {
     let mut rows = Vec::new();
     let mut line = Vec::new();

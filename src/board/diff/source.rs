@@ -22,17 +22,17 @@ use crate::tracker;
 
 const MAX_KEPT: usize = 8;
 
-/// The patches that were shown last, since their pieces are about to be asked for.
+/// A cache of the most recently shown patches, since the browser will soon request their pieces.
 #[derive(Default)]
 pub struct Recent(Mutex<VecDeque<(String, Arc<Patch>)>>);
 
-/// A patch, with the address at which its pieces are had.
+/// A patch, with the URL that serves its pieces.
 pub struct Diff {
     pub(super) patch: Arc<Patch>,
     pub(super) address: String,
 }
 
-/// What that address says: a run, or a task and the id of a revision.
+/// The query of a [`Diff`]'s URL: either a run, or a task and a revision id.
 #[derive(Deserialize, Default)]
 #[serde(default)]
 pub struct Which {
@@ -87,7 +87,7 @@ impl Diff {
         recent.get_or_read(address("/diff", &query), read).await
     }
 
-    /// The run has to have ended.
+    /// The diff of one run, which must have ended.
     pub async fn of_run(visit: &Visit, run: &Run) -> Result<Self> {
         visit.store.require_files(run)?;
         let run_folder = RunFolder::of(&visit.config.state, &run.id);
@@ -101,7 +101,7 @@ impl Diff {
             for (position, folder) in run.folders().enumerate() {
                 let path = run_folder.patch_of(position);
                 let file = match File::open(&path) {
-                    // A folder that is no repository has none.
+                    // A folder that is not a repository has no patch.
                     Err(error) if error.kind() == ErrorKind::NotFound => continue,
                     file => file.with_context(|| format!("cannot read {}", path.display()))?,
                 };

@@ -19,15 +19,15 @@ use crate::model::error::bad_input;
 use crate::model::finding::Finding;
 use crate::model::text::{counted, printable};
 
-/// A larger file is folded.
+/// A file above either of these limits is shown collapsed.
 const LARGE_ROWS: usize = 1500;
 const LARGE_BYTES: u64 = 256 << 10;
 
-/// What a page holds at first. Further files are loaded as the reader comes to them.
+/// Limits on the rows and bytes in the initial page. Further files load as the user scrolls to them.
 const PAGE_ROWS: usize = 6000;
 const PAGE_BYTES: u64 = 1 << 20;
 
-/// A finding, with its place among the run's.
+/// A finding, with its index among the run's findings.
 type Numbered<'a> = (usize, &'a Finding);
 
 impl Diff {
@@ -35,7 +35,7 @@ impl Diff {
         self.patch.files.iter().any(|file| file.path == path)
     }
 
-    /// Its rows have no syntax colours, which take long. The page's script asks for those.
+    /// Renders the diff without syntax colours, which are slow. The page's script requests those afterwards.
     pub fn markup(&self, findings: &[Finding]) -> Result<Markup> {
         let (files, stat) = (&self.patch.files, &self.patch.stat);
         if files.is_empty() {
@@ -93,7 +93,7 @@ impl Diff {
                     @for fact in file.facts.iter().map(String::as_str).chain(folded) { span.fact { (name(fact)) } }
                     (counts(file.added, file.removed))
                 }
-                // Those that fit no row.
+                // Findings that matched no row.
                 @for finding in findings { (remark(finding)) }
                 @for piece in pieces { (piece) }
                 @if file.pieces.is_empty() { p.empty { "It has no lines to show." } }
@@ -112,7 +112,7 @@ pub struct Place {
     piece: usize,
 }
 
-/// One piece, in colour. The script takes the table out of this page.
+/// Serves one piece with syntax colours. The page's script extracts the table from the response.
 pub async fn piece(
     visit: Visit,
     (Query(which), Query(place)): (Query<Which>, Query<Place>),
@@ -146,8 +146,8 @@ fn may_hold(piece: &Piece, finding: &Finding) -> bool {
         || (piece.first.old..piece.next.old).contains(&finding.line)
 }
 
-/// A finding's number is of the new file or, for removed words, of the old one. Its quote tells
-/// which.
+/// A finding's line number refers to the new file or, for removed text, to the old one. Matching its quote against the
+/// row tells which.
 fn is_about(row: &Row, finding: &Finding) -> bool {
     let quote = finding.quote.trim().lines().next().unwrap_or_default();
     row.new.or(row.old) == Some(finding.line) && row.text.contains(&printable(quote.trim()))
@@ -157,7 +157,7 @@ pub fn counts(added: usize, removed: usize) -> Markup {
     html! { span.counts { span.plus { "+" (added) } " " span.minus { "−" (removed) } } }
 }
 
-/// It takes the findings that it places out of `findings`.
+/// Renders `rows`, and removes from `findings` each one that it shows under a row.
 fn table(rows: &[Row], colours: &[Colours], findings: &mut Vec<Numbered>) -> Markup {
     let marks = words::changed(rows);
     html! {
@@ -179,7 +179,7 @@ fn table(rows: &[Row], colours: &[Colours], findings: &mut Vec<Numbered>) -> Mar
     }
 }
 
-/// The text, cut wherever a mark or a colour begins or ends.
+/// Renders `text`, split wherever a mark or a colour begins or ends.
 fn code(text: &str, marks: &[Range<usize>], colours: &[(Range<usize>, &str)]) -> Markup {
     let ranges = marks.iter().chain(colours.iter().map(|(range, _)| range));
     let mut cuts: Vec<usize> = ranges.flat_map(|range| [range.start, range.end]).collect();

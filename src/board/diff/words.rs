@@ -9,13 +9,13 @@ use similar::{Algorithm, DiffTag, capture_diff_slices_deadline, diff_ratio};
 
 use super::rows::{Kind, Row};
 
-/// Lines that have less in common are two lines, and marks would only be noise.
+/// Lines less similar than this count as unrelated, since marking their differences would only be noise.
 const MIN_LIKENESS: f32 = 0.5;
 
-/// A longer line is data, and comparing its words takes long.
+/// Longer lines get no marks: they are usually data, and slow to compare.
 const MAX_LINE_BYTES: usize = 1000;
 
-/// For one piece of a file. The lines that are left by then get no marks.
+/// The time allowed for one piece of a file. Lines not reached by then get no marks.
 const TIME_LIMIT: Duration = Duration::from_millis(250);
 
 static TOKEN: LazyLock<Regex> =
@@ -24,8 +24,8 @@ static TOKEN: LazyLock<Regex> =
 /// Ranges of bytes in a row's text, in order.
 pub type Marks = Vec<Range<usize>>;
 
-/// For each row. Of a run of removed lines and the added ones after it, the first are compared with
-/// each other, then the second, and so on.
+/// The changed words of each row. A block of removed lines is paired in order with the added lines after it: first with
+/// first, second with second, and so on.
 pub fn changed(rows: &[Row]) -> Vec<Marks> {
     let deadline = Instant::now() + TIME_LIMIT;
     let mut marks = vec![Marks::new(); rows.len()];

@@ -18,7 +18,7 @@ use crate::model::task::Stage;
 use crate::model::text::printable;
 use crate::verify::receipt;
 
-/// Of a check's output. The rest is a link away.
+/// How many lines of a check's output are shown. A link leads to the rest.
 const CHECK_LINES: usize = 60;
 
 /// The receipt's lines that have a section of their own, or are in the verdict.
@@ -37,7 +37,7 @@ fn folder(visit: &Visit, run: &Run) -> RunFolder {
     RunFolder::of(&visit.config.state, &run.id)
 }
 
-/// The store has only the start of it, which has to do once the run's folder is gone.
+/// The session's full question. Once the run's folder is gone, this falls back to the truncated copy in the store.
 pub fn whole_question(visit: &Visit, run: &Run) -> Option<String> {
     let start = run.record.question.clone()?;
     let account = folder(visit, run).account();
@@ -53,7 +53,7 @@ pub fn question(visit: &Visit, run: &Run, button: Markup) -> Markup {
     }
 }
 
-/// From wherever the most of it is left.
+/// The run's summary, from the most complete source that still exists.
 pub fn whole_summary(visit: &Visit, run: &Run, change: Option<&Change>) -> Option<String> {
     let start = run.record.summary.clone()?;
     let folder = folder(visit, run);
@@ -98,7 +98,7 @@ pub async fn checks(visit: &Visit, run: &Run) -> Markup {
     }
 }
 
-/// Each links to its line, if `diff` has that.
+/// The second opinion's findings. Each links to its line if `diff` includes its file.
 pub fn findings(run: &Run, diff: Option<&Diff>) -> Markup {
     html! {
         @if !run.record.findings.is_empty() {

@@ -15,7 +15,7 @@ fn has_failed(run: &Run) -> bool {
     run.failed() || run.flags.contains(&Flag::CheckFailed)
 }
 
-/// The script shows it while there are drafts.
+/// A warning about unsent comments, which the page's script shows while there are drafts.
 fn unsent(doing: &str) -> Markup {
     html! { p.callout.warn.unsent hidden { "You have written comments, and " (doing) " does not send them." } }
 }
@@ -33,7 +33,7 @@ impl Review<'_> {
         matches!(self.ticket.task.status, Stage::Review | Stage::Done)
     }
 
-    /// It says what the page shows, so that the action is refused if that has changed.
+    /// A form whose hidden fields record the task's state as shown, so that the action is refused if that has changed.
     fn form(&self, action: &str, content: Markup) -> Markup {
         html! {
             form method="post" action=(action) {

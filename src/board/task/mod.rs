@@ -39,27 +39,27 @@ const LIVE_LINES: usize = 200;
 pub struct Wanted {
     org: Option<String>,
     id: String,
-    /// From 1. With none, the whole change is shown.
+    /// The round whose diff is shown, from 1. `None` shows the whole change.
     round: Option<usize>,
 }
 
-/// A task, with what has become of it.
+/// A task, with its runs and its change.
 struct Review<'a> {
     visit: &'a Visit,
     ticket: Ticket<'a>,
     text: String,
-    /// Its runs that have ended, oldest first. The last has only what it found of the newest revision.
+    /// The task's finished runs, oldest first. The last one keeps only the results that apply to the newest revision.
     rounds: Vec<Run>,
     change: Option<Change>,
-    /// Of a change that can still land.
+    /// Whether the change would merge. `None` unless it can still land.
     outlook: Option<Outlook>,
     marks: Vec<Mark>,
     warnings: Vec<String>,
-    /// It is In progress, and no run is on it.
+    /// The task is In progress, but has no run under way.
     is_stranded: bool,
 }
 
-/// The name under which the browser keeps what is being written about a task.
+/// The key under which the browser saves unsent text about a task.
 pub fn drafts_of(org: &str, id: &str) -> String {
     format!("task {org} {id}")
 }
@@ -77,7 +77,7 @@ pub async fn page(visit: Visit, Query(wanted): Query<Wanted>) -> Result<Markup> 
     )
     .await?;
     let mut review = Review::read(&visit, ticket).await?;
-    // Each waits for git or for the tracker.
+    // Run these concurrently, since each waits for git or the tracker.
     let (outlook, change, thread, stack) = tokio::join!(
         review.read_outlook(),
         review.change_section(wanted.round),
@@ -129,7 +129,7 @@ pub async fn page(visit: Visit, Query(wanted): Query<Wanted>) -> Result<Markup> 
     visit.show(page.following(&shown.address())).await
 }
 
-/// The task's change as its branches have it, and whether its worktree has edits.
+/// The task's change, without landings that are not on their branch, and whether its worktree has edits.
 async fn read_change(ticket: &Ticket<'_>, warn: Tell<'_>) -> Result<(Option<Change>, bool)> {
     let Some(stored) = ticket.change().await? else {
         return Ok((None, false));
@@ -158,7 +158,7 @@ impl<'a> Review<'a> {
                 .note_stage(&ticket.org.name, &task.id, Some(task.status))
                 .await?;
         }
-        // Before the change, so that no action can name a run whose work was not shown.
+        // Read the runs before the change, so that no action can name a run whose work was not shown.
         let mut rounds = store
             .sessions_of(&task.id, &ticket.claim_key, MAX_ROUNDS)
             .await?;
@@ -197,7 +197,7 @@ impl<'a> Review<'a> {
         self.rounds.last()
     }
 
-    /// The last one, for the whole change. There has to be one.
+    /// The run of round `number`, or the last run for `None`. Panics if there are no rounds.
     fn round(&self, number: Option<usize>) -> &Run {
         let last = self.rounds.len();
         &self.rounds[number.unwrap_or(last).clamp(1, last) - 1]
@@ -361,7 +361,7 @@ impl<'a> Review<'a> {
         }
     }
 
-    /// The diff too, if there is one to show.
+    /// Renders the Change section, and also returns its diff if there is one.
     async fn change_section(&self, round: Option<usize>) -> (Option<Diff>, Markup) {
         if self.rounds.is_empty() {
             return (None, html! {});
@@ -403,13 +403,13 @@ impl<'a> Review<'a> {
     }
 }
 
-/// What a page that is open says of its task.
+/// The task's state as an open page shows it.
 #[derive(Deserialize)]
 pub struct Shown {
     org: String,
     id: String,
     stage: Stage,
-    /// Empty if it has had none.
+    /// The id of the task's last run. Empty if it has had none.
     run: String,
 }
 
@@ -425,7 +425,8 @@ impl Shown {
         address("/task/live", &query)
     }
 
-    /// What has happened since. It asks only the store, and changes nothing that is being read.
+    /// What has happened since the page was loaded. It queries only the store, and does not replace the content that
+    /// the user is reading.
     async fn news(&self, visit: &Visit) -> Result<Markup> {
         let Visit { config, store, .. } = visit;
         let claim_key = tracker::open(visit.org(&self.org)?, store).claim_key(&self.id);

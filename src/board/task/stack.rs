@@ -1,4 +1,4 @@
-//! The tasks that one follows, and those that follow it.
+//! The tasks that a task depends on, and those that depend on it.
 
 use std::collections::HashSet;
 
@@ -10,11 +10,10 @@ use crate::board::layout::name;
 use crate::board::parts::{stage_pill, task_link};
 use crate::model::task::Task;
 
-/// In each direction.
+/// How many tasks of a stack are followed in each direction.
 const MAX_TASKS: usize = 100;
 
-/// The ids of its stack, from the bottom up, with itself among them. A cycle is left where it
-/// closes.
+/// The ids of the stack that `task` is in, from the bottom up, including its own. The walk stops at a cycle.
 fn stack_of<'a>(task: &'a Task, open: &'a [Task]) -> Vec<&'a str> {
     let mut ids = vec![task.id.as_str()];
     let mut seen: HashSet<&str> = ids.iter().copied().collect();
@@ -84,7 +83,7 @@ impl Review<'_> {
         let Some(task) = task else {
             return Ok(html! { "task " (name(id)) ", which does not exist" });
         };
-        // The listing may be a minute old.
+        // Prefer the stage in the store, since the cached listing may be a minute old.
         let stage = self
             .visit
             .store

@@ -13,7 +13,7 @@ use crate::model::task::Comment;
 use crate::verify::receipt;
 
 enum Entry<'a> {
-    /// With its number, from 1.
+    /// A run, with its round number from 1.
     Round(usize, &'a Run),
     Comment(&'a Comment),
 }
@@ -27,7 +27,8 @@ impl Entry<'_> {
     }
 }
 
-/// A round takes the place of its receipt, since a tracker's order is finer than its times.
+/// Interleaves rounds and comments. A round replaces its receipt comment, since a tracker's comment order is more
+/// precise than its timestamps. A round with no receipt is placed by time.
 fn merged<'a>(rounds: &'a [Run], comments: &'a [Comment]) -> Vec<Entry<'a>> {
     let mut unplaced: Vec<(usize, &Run)> = (1..).zip(rounds).collect();
     let mut entries = Vec::new();
@@ -73,7 +74,7 @@ impl Review<'_> {
         }
     }
 
-    /// The last one's summary and question are at the top of the page.
+    /// Omits the last round's summary and question, which are at the top of the page.
     fn round_entry(&self, number: usize, run: &Run) -> Markup {
         html! {
             p.meta {
