@@ -21,7 +21,7 @@ pub struct Bindings {
     pub activity_log: NotionId,
     #[serde(default)]
     pub status: StatusNames,
-    /// The relations to follow from a task, and last the column that names the repos.
+    /// The relations to follow from a task, and then the column that names the repos.
     #[serde(default = "default_workplace")]
     pub workplace: Vec<String>,
     #[serde(default)]
@@ -93,7 +93,7 @@ impl Default for LogNames {
     }
 }
 
-/// Names match as a person would read them.
+/// Compares names, ignoring letter case and surrounding whitespace.
 pub fn same_name(one: &str, other: &str) -> bool {
     one.trim().to_lowercase() == other.trim().to_lowercase()
 }
@@ -131,7 +131,7 @@ impl Bindings {
                 "the file must start with YAML between two lines of `---`",
             ));
         };
-        // The lines before it stay, as blanks, so that an error gives the file's own line.
+        // Blank out the lines before the YAML instead of dropping them, so that errors give the file's line numbers.
         let lines = text
             .lines()
             .take(end)
@@ -157,12 +157,12 @@ impl Bindings {
     }
 }
 
-/// A page, database or data source.
+/// The id of a Notion page, database or data source.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct NotionId(pub Uuid);
 
 impl NotionId {
-    /// From an id, or from the end of a URL's path. Its query may name a view, which is not wanted.
+    /// Parses a bare id, or the id that ends a URL's path. The query is ignored, since it may hold a view's id.
     pub fn parse(text: &str) -> Option<Self> {
         let path = text
             .trim()
@@ -174,7 +174,7 @@ impl NotionId {
         ending(32).or_else(|| ending(36)).map(Self)
     }
 
-    /// As [`Self::parse`], but a page that is open beside its database wins.
+    /// Like [`Self::parse`], but prefers the `p=` parameter, which names a page that is open beside its database.
     pub fn parse_page(text: &str) -> Option<Self> {
         let open = text
             .split(['?', '&'])

@@ -1,4 +1,4 @@
-//! Cron lines as people type them, which is more than croner takes.
+//! Parses cron lines, including common spellings that croner does not accept.
 
 use std::ops::RangeInclusive;
 
@@ -9,9 +9,9 @@ use crate::model::schedule::Rhythm;
 
 struct Field {
     name: &'static str,
-    /// One turn of its wheel.
+    /// The field's values, after which it wraps round.
     values: RangeInclusive<u32>,
-    /// In the order of its values.
+    /// The names of the values, in order.
     words: &'static [&'static str],
 }
 
@@ -48,7 +48,7 @@ const FIELDS: [Field; 5] = [
 
 pub struct CronLine {
     pub rhythm: Rhythm,
-    /// As it was written.
+    /// The line as it was written.
     pub text: String,
 }
 
@@ -66,7 +66,7 @@ impl<'de> Deserialize<'de> for CronLine {
 fn parse(text: &str) -> Result<Rhythm, String> {
     let words: Vec<&str> = text.split_whitespace().collect();
     if words.len() != FIELDS.len() {
-        // The text is not repeated, since a crontab line's command may hold a secret.
+        // The error does not quote the text, since a crontab line's command may hold a secret.
         return Rhythm::cron(text).map_err(|_| {
             format!(
                 "this is not a cron line of five fields, or a word such as @daily; {}",
@@ -79,7 +79,7 @@ fn parse(text: &str) -> Result<Rhythm, String> {
         let refuse = |cause: String| format!("the {}, `{written}`, {cause}", field.name);
         let parts: Vec<String> = written.split(',').map(|part| field.plain(part)).collect();
         let plain = parts.join(",");
-        // By itself, so that a complaint can name the field.
+        // Parse the field by itself, so that an error can name it.
         let mut alone = ["*"; 5];
         alone[position] = &plain;
         Rhythm::cron(&alone.join(" ")).map_err(|_| refuse(field.what_it_takes()))?;
@@ -88,7 +88,7 @@ fn parse(text: &str) -> Result<Rhythm, String> {
     Rhythm::cron(&fields.join(" ")).map_err(|error| format!("`{text}` is not a cron line: {error}"))
 }
 
-/// What is misleading about a line that is valid: `*/90` in the minutes means hourly.
+/// A warning if a step is longer than its field, which is valid but misleading: `*/90` in the minutes means hourly.
 pub fn overlong_step(text: &str) -> Option<String> {
     let (field, written) =
         FIELDS
@@ -108,7 +108,7 @@ pub fn overlong_step(text: &str) -> Option<String> {
     ))
 }
 
-/// For a line with too many or too few fields.
+/// Advice for a line with too many or too few fields.
 fn advice(words: &[&str]) -> &'static str {
     const COMMAND: &str = "put only the schedule here, and the command in `argv`";
     let is_a_field = |word: &&str| {
@@ -144,8 +144,8 @@ impl Field {
         }
     }
 
-    /// One part of a list, with no long names and no range that wraps round. Whatever else is odd
-    /// about it is left to croner.
+    /// Normalises one item of a comma-separated list: abbreviates long names, and expands a range that wraps round.
+    /// Anything else is left to croner.
     fn plain(&self, part: &str) -> String {
         let mut part = part.to_lowercase();
         for word in self.words {

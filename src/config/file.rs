@@ -1,4 +1,4 @@
-//! The config file as it is written, and its way to a [`Config`].
+//! The config file as it is written, and its conversion to a [`Config`].
 
 use std::path::Path;
 use std::time::Duration;

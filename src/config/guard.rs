@@ -83,7 +83,7 @@ pub(super) struct CheckFile {
 }
 
 impl GuardFile {
-    /// These keys laid over `below`, one by one.
+    /// Overrides `below` with each key that is set.
     pub fn over(self, below: Guard, path: &Path) -> Result<Guard> {
         let has_own_rules = self.rules.is_some();
         let mut rules: Vec<Rule> = Vec::new();

@@ -1,4 +1,4 @@
-//! Jobs, and the folder that holds one in each file. They run in the order of the files' names.
+//! Jobs, loaded from `jobs_dir` with one job per file. They run in the order of the files' names.
 
 use std::collections::{BTreeMap, HashMap};
 use std::fs;
@@ -21,7 +21,7 @@ pub struct Job {
     pub enabled: bool,
     pub scope: Scope,
     pub schedule: Schedule,
-    /// The schedule in the file's own words.
+    /// The schedule as the file gives it, for display.
     pub when: String,
     pub org: String,
     pub cwd: PathBuf,
@@ -29,25 +29,25 @@ pub struct Job {
     pub precheck: Option<Vec<String>>,
     /// Never `Work::Task`.
     pub work: Work,
-    /// It does not wait for its turn. Only a command can be so.
+    /// Whether the job starts while another run is under way. Only a command job can.
     pub alongside: bool,
-    /// A command uses only the time limit.
+    /// A command job uses only the timeout.
     pub settings: Settings,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, strum::EnumString, strum::VariantNames)]
 #[strum(serialize_all = "snake_case", ascii_case_insensitive)]
 pub enum Scope {
-    /// Each worker that has the file runs it.
+    /// Each worker that has the job file runs the job.
     Host,
-    /// One of them does, in each slot.
+    /// Only one worker runs the job in each slot.
     Fleet,
 }
 
 #[derive(Debug, Default)]
 pub struct Jobs {
     pub jobs: Vec<Job>,
-    /// Each file that is left out, with a message that names it.
+    /// Each file that could not be loaded, with an error message that names it.
     pub broken: Vec<(PathBuf, String)>,
 }
 
@@ -110,7 +110,7 @@ impl Jobs {
     }
 }
 
-/// Editors keep their locks and backups in hidden files.
+/// Whether `path` has a YAML extension and is not hidden. Editors keep their locks and backups in hidden files.
 pub fn is_job_file(path: &Path) -> bool {
     let name = path
         .file_name()

@@ -1,4 +1,4 @@
-//! A job file as it is written, and its way to a [`Job`].
+//! A job file as it is written, and its conversion to a [`Job`].
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -28,7 +28,7 @@ use crate::model::settings::{PermissionMode, Settings};
 use crate::model::task::{MAX_COMMENT_BYTES, checked_title};
 
 const MAX_NAME_CHARS: usize = 100;
-/// An interval below this would keep the worker from ever resting.
+/// A shorter interval would keep the worker permanently busy.
 const MIN_INTERVAL: Duration = Duration::from_millis(100);
 
 #[derive(Clone, Copy, PartialEq, strum::Display, strum::EnumString, strum::VariantNames)]
@@ -121,7 +121,7 @@ fn resolve(mut file: JobFile, config: &Config, path: &Path) -> Result<Job> {
     let (rhythm, when) = file.rhythm(path)?;
     let cwd = file.cwd(config, path)?;
     let work = file.work(path, &cwd)?;
-    // Two workers would otherwise file the task twice.
+    // A job that files a task defaults to `fleet`, or two workers would file the task twice.
     let usual_scope = if work.filing().is_some() {
         Scope::Fleet
     } else {
@@ -204,7 +204,7 @@ impl JobFile {
             return Ok(config.root.clone());
         };
         let cwd = expand(Path::new(&written.value.0), &config.root)?;
-        // A folder that is missing now fails its run, and says so there.
+        // A missing folder is not an error here: the job's run fails and reports it.
         if let (Ok(real), Ok(root)) = (cwd.canonicalize(), config.root.canonicalize())
             && !real.starts_with(&root)
         {
@@ -240,7 +240,7 @@ impl JobFile {
             });
         }
         let workplace = bare(self.workplace.take()).ok_or_else(|| lacks("workplace"))?;
-        // Every tracker then takes the task in one request, so that it is there whole or not at all.
+        // Within this limit, every tracker creates the task in one request, so it is never half-written.
         if prompt.value.0.len() > MAX_COMMENT_BYTES {
             let cause = format!(
                 "a task's text is over the limit of {} KiB here; shorten it",
@@ -266,7 +266,7 @@ impl JobFile {
 
     fn refuse_foreign_keys(&self, path: &Path) -> Result<()> {
         use JobKind::{Claude, Command, Task};
-        // Each with the kinds that take it.
+        // Each key, with the job kinds that accept it.
         let keys: [(&str, _, &[JobKind]); 14] = [
             ("argv", place(&self.argv), &[Command]),
             ("alongside", place(&self.alongside), &[Command]),

@@ -31,7 +31,7 @@ pub struct Hours {
 }
 
 impl Hours {
-    /// `None` while they are open.
+    /// When the hours next open, or `None` if they are open at `now`.
     pub fn next_opening(self, zone: &TimeZone, now: Timestamp) -> Option<Timestamp> {
         let local = zone.to_datetime(now);
         let (has_opened, has_closed) = (local.time() >= self.opens, local.time() >= self.closes);
@@ -106,7 +106,7 @@ pub(super) struct Percent(f64);
 
 impl<'de> Deserialize<'de> for Percent {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        // Below 1, a fraction was meant.
+        // Reject values below 1, which were probably meant as fractions.
         scalar(deserializer, |text| {
             match text.trim_end_matches('%').trim().parse() {
                 Ok(percent) if (1.0..=100.0).contains(&percent) => Ok(Self(percent)),

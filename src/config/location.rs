@@ -18,7 +18,7 @@ pub struct Location {
 }
 
 impl Location {
-    /// Either flag sets both variables aside, so that a flag never gets half of another identity.
+    /// If either flag is given, both environment variables are ignored, so that two identities are never mixed.
     pub fn find(mut path: Option<PathBuf>, mut identity: Option<String>) -> Result<Self> {
         if path.is_none() && identity.is_none() {
             path = env::var_os(CONFIG_VAR)
@@ -70,18 +70,18 @@ fn xdg(variable: &str, in_home: &str) -> Result<PathBuf> {
 /// The ways in which people write their home folder at the start of a path.
 const HOME_NAMES: [&str; 3] = ["~", "$HOME", "${HOME}"];
 
-/// A path that only a shell could make sense of.
+/// The error for a path that only a shell could expand.
 #[derive(Debug, thiserror::Error)]
 #[error(
     "in `{0}`, only a leading `~` or `$HOME` would be expanded; write the rest of the path out"
 )]
 struct Unexpanded(String);
 
-/// Expands `~` and `$HOME`, and starts a relative path at `base`.
+/// Expands `~` and `$HOME`, and resolves a relative path against `base`.
 pub fn expand(path: &Path, base: &Path) -> Result<PathBuf> {
     let literal: PathBuf = base.join(path).components().collect();
     let written = path.to_string_lossy();
-    // A folder that really has such a name may hold somebody's store.
+    // Use an existing path literally, even with a `$` in its name, since it may hold somebody's store.
     if !path.starts_with("~") && needs_a_shell(&written) && literal.exists() {
         return Ok(literal);
     }
@@ -98,14 +98,14 @@ pub fn expand(path: &Path, base: &Path) -> Result<PathBuf> {
     Ok(full)
 }
 
-/// Whether it names a variable, or another user's home.
+/// Whether `written` refers to a variable, or to another user's home folder.
 fn needs_a_shell(written: &str) -> bool {
     let is_a_name =
         |rest: &str| rest.starts_with(|c: char| c.is_ascii_alphabetic() || "_{".contains(c));
     written.starts_with('~') || written.split('$').skip(1).any(is_a_name)
 }
 
-/// Gives an error of [`expand`] the line of `text`, the content of `file`, that holds its path.
+/// Adds the file name and line number to an error from [`expand`]. `text` is the content of `file`.
 pub(super) fn with_line(error: anyhow::Error, file: &Path, text: &str) -> anyhow::Error {
     let Some(fault) = error.downcast_ref::<Unexpanded>() else {
         return error;
@@ -114,7 +114,7 @@ pub(super) fn with_line(error: anyhow::Error, file: &Path, text: &str) -> anyhow
     bad_input!("{}:{}: {fault}", file.display(), line.unwrap_or(0) + 1)
 }
 
-/// As [`expand`], but a bare name is left for `PATH`.
+/// Like [`expand`], but leaves a bare name to be looked up on `PATH`.
 pub fn expand_program(program: &str, base: &Path) -> Result<PathBuf> {
     if program.contains('/') {
         expand(Path::new(program), base)

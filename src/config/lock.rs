@@ -1,7 +1,7 @@
 //! One worker per state folder.
 //!
-//! The lock is an open-file-description lock. It dies with its process, so it is never stale, and
-//! it can be asked about without being taken, so that `status` never turns a worker away.
+//! The lock is an open-file-description lock. It is released when its process dies, so it is never stale. It can be
+//! queried without being taken, so `status` never keeps a worker from starting.
 
 use std::fs::{self, File};
 use std::io::Write;
@@ -24,7 +24,7 @@ const WHOLE_FILE: libc::flock = libc::flock {
 
 const RETRY: Duration = Duration::from_millis(50);
 
-/// What only one process does at a time.
+/// An operation that only one process may do at a time.
 #[derive(Clone, Copy, strum::Display)]
 #[strum(serialize_all = "snake_case")]
 pub enum Turn {
@@ -35,7 +35,7 @@ pub enum Turn {
 }
 
 impl StateDir {
-    /// Held for as long as the returned file is.
+    /// Takes the worker lock, which is held until the returned file is dropped.
     pub fn take_lock(&self, command: &str) -> Result<File> {
         self.create()?;
         let path = self.path().join("worker.lock");
@@ -64,14 +64,14 @@ impl StateDir {
             std::process::id(),
             jiff::Timestamp::now()
         );
-        // The lock holds without the name, so a full disk is no reason to fail here.
+        // The holder's name is only informative, so a full disk is no reason to fail here.
         file.set_len(0)
             .and_then(|()| file.write_all(name.as_bytes()))
             .ok();
         Ok(file)
     }
 
-    /// Held for as long as the returned file is.
+    /// Waits for the lock of `turn`, which is held until the returned file is dropped.
     pub async fn wait_for_turn(&self, turn: Turn) -> Result<File> {
         loop {
             if let Some(lock) = self.try_turn(turn)? {
@@ -81,7 +81,7 @@ impl StateDir {
         }
     }
 
-    /// `None` while another process has it.
+    /// Takes the lock of `turn`, or returns `None` if another process holds it.
     pub fn try_turn(&self, turn: Turn) -> Result<Option<File>> {
         self.create()?;
         let path = self.path().join(format!("{turn}.lock"));
@@ -93,7 +93,7 @@ impl StateDir {
         }
     }
 
-    /// The worker that is running on this folder, in words.
+    /// A description of the worker that holds this folder's lock, if any.
     pub fn lock_holder(&self) -> Option<String> {
         let path = self.path().join("worker.lock");
         let mut question = WHOLE_FILE;

@@ -1,4 +1,4 @@
-//! Who and where this worker is, in a fleet.
+//! This worker's name and host in a fleet.
 
 use std::path::Path;
 
@@ -16,12 +16,13 @@ pub fn host() -> String {
 }
 
 impl Config {
-    /// It is kept in the state folder, since it stands for the owner of the run folders there.
+    /// The worker's name is kept in the state folder, since it identifies the owner of the run folders there.
     pub fn worker_name(&self) -> Result<Option<String>> {
         read_json(&self.state.worker_name())
     }
 
-    /// The random part sets apart two users of a host, and hosts that are called alike.
+    /// Returns the worker's name, creating it on first use. Its random part distinguishes two users of one host, and
+    /// hosts with the same name.
     pub fn take_worker_name(&self) -> Result<String> {
         if let Some(name) = self.worker_name()? {
             return Ok(name);

@@ -73,12 +73,12 @@ pub struct Config {
 }
 
 impl Config {
-    /// Where relative paths start.
+    /// The config file's folder, against which relative paths are resolved.
     pub fn folder(&self) -> &Path {
         self.path.parent().unwrap_or(&self.path)
     }
 
-    /// The system's zone is asked for each time, since a laptop travels.
+    /// The configured time zone, or else the system's, which is looked up each time because a laptop travels.
     pub fn zone(&self) -> TimeZone {
         self.timezone.clone().unwrap_or_else(TimeZone::system)
     }

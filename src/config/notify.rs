@@ -11,7 +11,7 @@ use super::yaml::{Argv, Spanned, error_at};
 
 #[derive(Debug, Clone)]
 pub enum Channel {
-    /// By the name of the secret that holds its URL.
+    /// Holds the name of the secret that contains the webhook's URL.
     Webhook(String),
     Program(Vec<String>),
 }

@@ -15,13 +15,13 @@ pub struct Org {
     pub tracker_reason: String,
     pub tracker_is_named: bool,
     pub service: Service,
-    /// On GitHub: each as `owner/name`, and at least one.
+    /// The org's GitHub repos, each as `owner/name`. A GitHub org has at least one.
     pub repos: Vec<String>,
     pub layer: PathBuf,
     pub memory: Memory,
-    /// For the workplaces that have none of their own.
+    /// The rules for workplaces that have none of their own.
     pub rules: Rules,
-    /// By their names.
+    /// Each workplace's own rules, by its name.
     pub workplaces: BTreeMap<String, Rules>,
 }
 
@@ -30,7 +30,7 @@ pub enum Memory {
     BuiltIn,
     /// The org's `recall_argv`.
     Command(Vec<String>),
-    /// `agent_ctx_bin`, which mirrors as well.
+    /// The `agent_ctx_bin` program, which does both recall and mirroring.
     AgentCtx(String),
 }
 
@@ -59,7 +59,7 @@ impl Org {
         self.tracker == TrackerKind::Local
     }
 
-    /// Its own, and then each workplace's.
+    /// The org's own rules, and then each workplace's.
     pub fn all_rules(&self) -> impl Iterator<Item = &Rules> {
         [&self.rules].into_iter().chain(self.workplaces.values())
     }

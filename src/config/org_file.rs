@@ -1,4 +1,4 @@
-//! An org as the config file writes it, and its way to an [`Org`].
+//! An org's entry in the config file, and its conversion to an [`Org`].
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
@@ -242,7 +242,7 @@ impl OrgFile {
                 .api_timeout_seconds
                 .take()
                 .map_or(Duration::from_secs(20), |time| time.value.seconds()),
-            // Notion gives a request a minute. Whoever sets the lag says how long to wait in all.
+            // Notion may work on a request for a minute. An explicit `api_lag_seconds` is the whole wait.
             longest_write: match (tracker, &self.api_lag_seconds) {
                 (TrackerKind::Notion, None) => Duration::from_mins(1),
                 _ => Duration::ZERO,
@@ -260,7 +260,8 @@ impl OrgFile {
         }
     }
 
-    /// An org that names no tracker may have Notion's keys, since `init --notion` will bind it.
+    /// The first key that does not apply to `tracker`, if any. An org that names no tracker may have Notion's keys,
+    /// since `init --notion` will bind it.
     fn foreign_key(&self, tracker: TrackerKind) -> Option<(&'static str, Location)> {
         let (is_github, is_local) = (
             tracker == TrackerKind::Github,

@@ -1,4 +1,4 @@
-//! The keys that an org has for all of its workplaces, and that each workplace may have for itself.
+//! The keys that an org sets for all of its workplaces, and that each workplace may override.
 
 use std::path::{Component, Path, PathBuf};
 
@@ -14,7 +14,7 @@ use super::yaml::{Argv, Count, Placed, Spanned, Word, bare, error_at, place, sca
 use crate::model::settings::Settings;
 use crate::model::terms::{Evidence, Isolation, Terms};
 
-/// What holds for the tasks of one workplace.
+/// The settings and terms for the tasks of one workplace.
 #[derive(Debug, Clone, Default)]
 pub struct Rules {
     pub task: Settings,
@@ -51,7 +51,7 @@ pub(super) struct RulesFile {
 }
 
 impl RulesFile {
-    /// `path` is the config file's.
+    /// Overrides `below` with each key that is set. `path` is the config file's path.
     pub fn over(self, below: &Rules, path: &Path) -> Result<Rules> {
         let mut terms = below.terms.clone();
         if let Some(Word(isolation)) = self.isolation {

@@ -32,7 +32,7 @@ pub(super) struct SandboxFile {
 }
 
 impl SandboxFile {
-    /// These keys laid over `below`, one by one. `path` is the config file's.
+    /// Overrides `below` with each key that is set. `path` is the config file's path.
     pub fn over(self, below: Sandbox, path: &Path) -> Result<Sandbox> {
         let paths = |written: Option<Vec<Spanned<Filled>>>, below: Vec<PathBuf>| match written {
             Some(entries) => entries.iter().map(|entry| place(entry, path)).collect(),
@@ -75,7 +75,7 @@ impl<'de> Deserialize<'de> for HostEntry {
 }
 
 impl Config {
-    /// Whether any org or workplace has it turned on.
+    /// Whether any org or workplace has the sandbox enabled.
     pub fn uses_the_sandbox(&self) -> bool {
         let mut all_rules = self.orgs.iter().flat_map(|org| org.all_rules());
         all_rules.any(|rules| rules.terms.sandbox.enabled)

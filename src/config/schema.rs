@@ -48,13 +48,13 @@ impl FileKind {
         }
     }
 
-    /// The name by which a config, and a job file one folder below it, point an editor to it.
+    /// The schema's file name, by which the config and the job files one folder below it point an editor to it.
     pub fn schema_file(self) -> String {
         format!("{self}.schema.json")
     }
 }
 
-/// In draft 7, the newest that editors' YAML support knows in full.
+/// The schema of `T` in draft 7, the newest draft that editors' YAML plugins fully support.
 fn root<T: JsonSchema>() -> Value {
     SchemaSettings::draft07()
         .into_generator()
@@ -62,7 +62,7 @@ fn root<T: JsonSchema>() -> Value {
         .to_value()
 }
 
-/// Gives each type the schema of what a person writes for it.
+/// Implements `JsonSchema` for each type, describing what a person writes for it.
 macro_rules! written_as {
     ($([$($generics:tt)*] $kind:ty: |$generator:pat_param| $schema:expr;)+) => {$(
         impl<$($generics)*> JsonSchema for $kind {
@@ -125,7 +125,7 @@ mod tests {
     use crate::config::location::Location;
     use crate::config::{job, load};
 
-    /// `keys`, and with `fill` every default that the schema of that block states.
+    /// Returns `keys`, with every default that the block's `schema` states added if `fill` is set.
     fn block(schema: &Value, fill: bool, mut keys: Value) -> Value {
         for (key, described) in schema["properties"].as_object().unwrap() {
             if let Some(default) = described.get("default").filter(|_| fill) {

@@ -21,7 +21,7 @@ pub(super) struct SecondOpinionFile {
 }
 
 impl SecondOpinionFile {
-    /// These keys laid over `below`, one by one.
+    /// Overrides `below` with each key that is set. Returns `None` for `enabled: false`.
     pub fn over(self, below: Option<SecondOpinion>) -> Option<SecondOpinion> {
         let below = below.unwrap_or_default();
         let is_enabled = self.enabled.is_none_or(|enabled| enabled.0);

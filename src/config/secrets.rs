@@ -13,7 +13,7 @@ use super::variables::LOGIN_TOKEN;
 use super::yaml::scalar;
 
 pub const NOTION_TOKEN: &str = "NOTION_TOKEN";
-/// The default, and the others that `gh` reads.
+/// The default variable for the GitHub token, and then the others that `gh` reads.
 pub const GITHUB_TOKENS: [&str; 4] = [
     "GITHUB_TOKEN",
     "GH_TOKEN",
@@ -32,7 +32,7 @@ pub fn read(name: &str) -> Option<String> {
         .or_else(|| credential().and_then(filled))
 }
 
-/// `key` is the config key that names it.
+/// Like [`read`], but a missing secret is an error that mentions `key`, the config key that names the secret.
 pub fn require(name: &str, key: &str) -> anyhow::Result<String> {
     read(name).ok_or_else(|| {
         anyhow::anyhow!(
@@ -67,10 +67,10 @@ impl Config {
         .collect()
     }
 
-    /// What no child inherits: the secrets, and the names under which a token may lie about.
+    /// The variables that no child inherits: the secrets, and other names that commonly hold a token.
     pub fn withheld_names(&self) -> Vec<&str> {
         let configured = self.orgs.iter().map(|org| org.service.token_env.as_str());
-        // With one of these, a session could open its own gate.
+        // With a GitHub token, a session could release tasks itself.
         let github = GITHUB_TOKENS
             .into_iter()
             .filter(|_| self.orgs.iter().any(|org| !org.repos.is_empty()));
@@ -83,7 +83,7 @@ impl Config {
     }
 }
 
-/// The value of a `*_env` key. A message never repeats it, in case it is the secret itself.
+/// The value of a `*_env` key. Errors never quote it, in case it is the secret itself.
 pub(super) struct SecretName(pub String);
 
 impl<'de> Deserialize<'de> for SecretName {

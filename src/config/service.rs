@@ -12,7 +12,7 @@ pub struct Service {
     pub token_env: String,
     /// Whether the org's sessions get the token too.
     pub share_token: bool,
-    /// With no `/` at its end.
+    /// The API's base URL, with no trailing `/`.
     pub url: String,
     pub timeout: Duration,
     /// How long a write may take to show in a query.
@@ -52,7 +52,7 @@ pub fn is_repo(text: &str) -> bool {
         .is_some_and(|(owner, name)| fits(owner) && fits(name))
 }
 
-/// A token is sent there, so it must not travel in the clear.
+/// An https or loopback URL, since the token that is sent to it must not travel in the clear.
 pub(super) struct ApiUrl(pub String);
 
 impl<'de> Deserialize<'de> for ApiUrl {

@@ -43,7 +43,7 @@ pub(super) struct SettingsFile {
 }
 
 impl SettingsFile {
-    /// These keys laid over `below`, one by one. A list replaces the list below it.
+    /// Overrides `below` with each key that is set. Lists are replaced, not merged.
     pub fn over(self, below: Settings, base: &Path) -> Result<Settings> {
         let add_dirs = match self.add_dirs {
             Some(dirs) => dirs

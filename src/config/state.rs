@@ -21,13 +21,13 @@ impl StateDir {
         &self.0
     }
 
-    /// The same folder with its links followed. `None` if it does not exist.
+    /// The same folder with symlinks resolved. `None` if it does not exist.
     pub fn resolved(&self) -> Option<Self> {
         self.0.canonicalize().ok().map(Self)
     }
 
-    /// A `path` within the folder is named from there, so that the name outlasts a move. Any other
-    /// stays as it is, so joining the name to [`Self::path`] leads back to either.
+    /// Makes a `path` inside the state folder relative to it, so that the result survives moving the folder. Any other
+    /// path is unchanged. Either way, joining the result to [`Self::path`] leads back to `path`.
     pub fn name_of<'a>(&self, path: &'a Path) -> &'a Path {
         let within = path.strip_prefix(&self.0).ok();
         let within = within.or_else(|| path.strip_prefix(self.resolved()?.0).ok());
@@ -38,7 +38,7 @@ impl StateDir {
         self.0.join("store.db")
     }
 
-    /// It holds the format to which the rest of the folder has been brought.
+    /// The file that holds the format version to which the rest of the folder has been upgraded.
     pub fn format(&self) -> PathBuf {
         self.0.join("format")
     }
@@ -67,12 +67,12 @@ impl StateDir {
         self.0.join("patches").join(org)
     }
 
-    /// It has a folder for each workplace, with its check worktree and what has passed there.
+    /// Holds a folder for each workplace, with its check worktree and a record of what has passed there.
     pub fn checks(&self, org: &str) -> PathBuf {
         self.0.join("checks").join(org)
     }
 
-    /// What was written in an editor, and could not be saved as a task.
+    /// Holds text that was written in an editor and could not be saved as a task.
     pub fn drafts(&self) -> PathBuf {
         self.0.join("drafts")
     }
@@ -82,17 +82,17 @@ impl StateDir {
         self.0.join("caches").join(org)
     }
 
-    /// What an org's sandboxed sessions have for a home folder.
+    /// The home folder of an org's sandboxed sessions.
     pub fn private_home(&self, org: &str) -> PathBuf {
         self.0.join("sandbox/homes").join(org)
     }
 
-    /// The same for its checks and git hooks, which no session can write.
+    /// The home folder of an org's checks and git hooks. No session can write to it.
     pub fn home_of_checks(&self, org: &str) -> PathBuf {
         self.0.join("sandbox/check-homes").join(org)
     }
 
-    /// The notes on the folders that sandboxed children could write.
+    /// Holds the records of which folders sandboxed children could write to.
     pub fn written(&self) -> PathBuf {
         self.0.join("sandbox/written")
     }
@@ -116,7 +116,7 @@ impl StateDir {
         self.0.join(STOP_FILE)
     }
 
-    /// Has a sleeping daemon look for work now. If this fails, its next poll does the same.
+    /// Makes a sleeping daemon look for work now. Failure is harmless, since its next poll does the same.
     pub fn wake_daemon(&self) {
         fs::write(self.0.join(WAKE_FILE), "").ok();
     }
@@ -128,7 +128,7 @@ impl StateDir {
     pub fn create(&self) -> Result<()> {
         let make = || {
             fs::create_dir_all(&self.0)?;
-            // A sticky folder such as /tmp is everybody's, and must stay so.
+            // A sticky folder such as /tmp is shared, so its permissions must stay as they are.
             let mode = fs::metadata(&self.0)?.permissions().mode();
             if mode & 0o077 != 0 && mode & 0o1000 == 0 {
                 fs::set_permissions(&self.0, Permissions::from_mode(0o700))?;

@@ -10,7 +10,7 @@ use super::{Config, secrets};
 use crate::model::error::bad_input;
 
 const TEMPLATE: &str = include_str!("../../packaging/systemd/user/agent-worker.service");
-/// A proxy's URL may hold a password, so these go with the secrets.
+/// A proxy's URL may hold a password, so these variables are stored with the secrets.
 const PROXIES: [&str; 6] = [
     "HTTPS_PROXY",
     "HTTP_PROXY",
@@ -29,7 +29,7 @@ pub struct Unit<'a> {
 
 impl<'a> Unit<'a> {
     pub fn of(config: &'a Config) -> Result<Self> {
-        // In a unit's name, systemd spells any other byte in hex.
+        // systemd hex-escapes the non-ASCII bytes of a unit's name.
         let escaped = |name: &String| -> String {
             name.bytes()
                 .map(|byte| {
@@ -62,7 +62,7 @@ impl<'a> Unit<'a> {
         })
     }
 
-    /// The shipped unit, made out for `program`, this config and these of the caller's variables.
+    /// The shipped unit file, filled in with `program`, this config and `variables`.
     pub fn text(&self, program: &Path, variables: &[(String, String)]) -> Result<String> {
         let mut words = vec![
             program.to_string_lossy(),
@@ -111,8 +111,8 @@ impl<'a> Unit<'a> {
             .collect())
     }
 
-    /// The caller's secrets, laid over the file as it is, so that installing again loses none.
-    /// `further` are the names of more.
+    /// The existing env file updated with the caller's secrets, so that reinstalling loses none. `further` names
+    /// additional secrets.
     pub fn env_file_text(&self, further: &[String]) -> String {
         let mut names = self.config.secret_names();
         names.extend(
@@ -191,7 +191,7 @@ impl<'a> Unit<'a> {
 #[derive(Default)]
 pub struct Installed {
     pub program: Option<PathBuf>,
-    /// `NAME=value`, later ones winning. A credential's value is its source file.
+    /// `NAME=value` pairs, where later ones override earlier ones. A credential's value is its source file.
     assignments: Vec<String>,
 }
 

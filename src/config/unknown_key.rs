@@ -31,8 +31,8 @@ const SYNONYMS: [(&str, &str); 23] = [
     ("org", "orgs"),
 ];
 
-/// The blocks in which a misplaced key is looked for, by their names in the schema, each with the
-/// words for its place. Of several that have the key, the first is named.
+/// The blocks that are searched for a misplaced key: each one's name in the schema, and how a message describes it. If
+/// several have the key, the first wins.
 const PLACES: [(&str, &str); 8] = [
     ("config", "at the top level of the config"),
     ("limits", "under `limits`, at the top level of the config"),
@@ -44,7 +44,7 @@ const PLACES: [(&str, &str); 8] = [
     ("channel", "in an entry of `notify`"),
 ];
 
-/// `known` are the keys of the block in which `key` stands.
+/// A hint for the unknown `key`. `known` lists the valid keys of the block that it is in.
 pub fn advice(key: &str, known: &[&str]) -> Option<String> {
     let key = key.to_lowercase().replace('-', "_");
     if !known.contains(&key.as_str()) {
@@ -70,7 +70,7 @@ fn place_of(key: &str, known: &[&str]) -> Option<&'static str> {
     blocks.insert("job".to_owned(), FileKind::Job.schema());
     let has = |block: &Value, key: &str| block["properties"].get(key).is_some();
 
-    // The keys of Notion's `_schema.md` come through here too, and have nothing to do with these.
+    // Give up if `known` matches no block, as for the keys of Notion's `_schema.md`, which also get here.
     blocks
         .values()
         .find(|block| known.iter().all(|key| has(block, key)))?;

@@ -11,8 +11,8 @@ use super::yaml::{Spanned, error_at};
 pub const LOGIN_TOKEN: &str = "CLAUDE_CODE_OAUTH_TOKEN";
 pub const BASE_URL: &str = "ANTHROPIC_BASE_URL";
 
-/// By prefix, since each CLI release adds keys and providers. `CLAUDE_CODE_SIMPLE` makes the CLI
-/// ignore the login.
+/// Matched by prefix, since each CLI release adds keys and providers. `CLAUDE_CODE_SIMPLE` makes the CLI ignore the
+/// login.
 const BILLING_PREFIXES: [&str; 8] = [
     "ANTHROPIC_",
     "AWS_BEARER_TOKEN_BEDROCK",
@@ -34,7 +34,7 @@ pub fn steers_billing(name: &str) -> bool {
 #[serde(transparent)]
 pub(super) struct EnvFile(BTreeMap<String, Spanned<String>>);
 
-/// An `env:` block, unless it holds a key, a login or a provider switch.
+/// Validates an `env:` block. It may not hold an API key, a login or a provider switch.
 pub(super) fn checked(
     config: &Config,
     path: &Path,

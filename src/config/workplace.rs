@@ -1,4 +1,4 @@
-//! From the name that a task gives to a checkout inside its org's folders.
+//! Resolves a task's workplace name to a checkout inside its org's folders.
 
 use std::path::{Component, Path, PathBuf};
 
@@ -16,7 +16,7 @@ impl Config {
         }
     }
 
-    /// The top of the repository that `folder` is in. One that holds the whole root is no checkout.
+    /// The top of the repository that `folder` is in. A repository that contains the whole root does not count.
     pub fn repository_of(&self, folder: &Path) -> Option<PathBuf> {
         let root = self.root.canonicalize().ok()?;
         // In a worktree or a submodule, `.git` is a file.
@@ -28,8 +28,7 @@ impl Config {
             .map(Path::to_owned)
     }
 
-    /// What holds in `folder`: the rules of the nearest named workplace that it is in, or else the
-    /// org's.
+    /// The rules for `folder`: those of the innermost configured workplace that contains it, or else the org's.
     pub fn rules<'a>(&self, org: &'a Org, folder: &Path) -> &'a Rules {
         let folder = folder.canonicalize().unwrap_or_else(|_| folder.to_owned());
         let named = org
@@ -79,7 +78,7 @@ impl Config {
             .strip_prefix(&org.name)
             .ok()
             .filter(|rest| !rest.as_os_str().is_empty());
-        // A repo's owner on its git host need not be called as the org is.
+        // A repo's owner on its git host may differ from the org's name.
         let repo = name
             .trim()
             .split_once('/')

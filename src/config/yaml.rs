@@ -34,7 +34,7 @@ pub fn parse<T: DeserializeOwned>(path: &Path, text: &str) -> Result<T> {
     })
 }
 
-/// The keys of a file that have no value, each with the keys above it, as in `limits.daily_usd`.
+/// The dotted paths, such as `limits.daily_usd`, of the file's keys that have no value.
 pub fn empty_keys(path: &Path) -> Vec<String> {
     fn collect(value: &Value, above: &str, found: &mut Vec<String>) {
         match value {
@@ -87,7 +87,7 @@ pub fn bare<T>(value: Placed<T>) -> Option<T> {
     value.map(|value| value.value)
 }
 
-/// For slips that are invisible, or that the parser explains in its own terms.
+/// A hint for mistakes that are invisible, or that the parser explains only in its own jargon.
 fn hint(line: &str) -> &'static str {
     if line.contains('\u{a0}') {
         "; this line has a no-break space in it, so retype its spaces"
@@ -144,7 +144,7 @@ pub fn scalar<'de, D: Deserializer<'de>, T>(
     parse(String::deserialize(deserializer)?.trim()).map_err(de::Error::custom)
 }
 
-/// One of an enum's words, in any letter case.
+/// The name of one of an enum's variants, in any letter case.
 #[derive(Debug, Clone, Copy)]
 pub struct Word<T>(pub T);
 
@@ -182,7 +182,7 @@ impl TryFrom<String> for Name {
     }
 }
 
-/// It keeps every later sum with a time in range.
+/// This limit keeps later time arithmetic from overflowing.
 pub const MAX_AMOUNT: f64 = 1e6;
 
 /// A number above zero.
@@ -230,7 +230,7 @@ impl<'de> Deserialize<'de> for AmountOrZero {
     }
 }
 
-/// A boolean, in any of the ways in which YAML has spelt one.
+/// A boolean, in any of YAML's spellings: true or false, yes or no, on or off.
 #[derive(Debug, Clone, Copy)]
 pub struct Switch(pub bool);
 
@@ -257,7 +257,7 @@ impl<'de, const MIN: u32> Deserialize<'de> for Count<MIN> {
     }
 }
 
-/// Text that can be a path or an argument.
+/// Text that is not blank and has no NUL, so that it can be a path or an argument.
 #[derive(Debug, Clone, Deserialize)]
 #[serde(try_from = "String")]
 pub struct Filled(pub String);
@@ -279,7 +279,7 @@ impl TryFrom<String> for Filled {
 pub struct Argv(Vec<String>);
 
 impl Argv {
-    /// The words, with a program that is given as a path made absolute from `base`.
+    /// Returns the argv. A program that is given as a path is resolved against `base`.
     pub fn resolve(mut self, base: &Path) -> Result<Vec<String>> {
         self.0[0] = super::location::expand_program(&self.0[0], base)?
             .to_string_lossy()
@@ -287,7 +287,7 @@ impl Argv {
         Ok(self.0)
     }
 
-    /// The words, for a program whose relative path starts wherever it is run.
+    /// Returns the argv, leaving a relative program path to be resolved in the folder where it runs.
     pub fn in_workplace(self) -> Result<Vec<String>> {
         if self.0[0].starts_with(['~', '$']) {
             self.resolve(Path::new("/"))
