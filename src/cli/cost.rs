@@ -133,7 +133,7 @@ fn csv(report: &CostReport) -> Result<Vec<u8>> {
         cache_hit_share,
     } in &report.rows
     {
-        // A spreadsheet would run such a cell as a formula.
+        // A spreadsheet would run a cell that starts with one of these characters as a formula.
         let guard = if key.trim_start().starts_with(['=', '+', '-', '@']) {
             "'"
         } else {

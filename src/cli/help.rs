@@ -44,7 +44,7 @@ Examples:
 Exit codes: 0 fine; 1 a run failed, or the worker could not do its job; 2 bad usage or config; \
 3 finished, but a run is flagged.";
 
-/// clap has headings for flags, and none for commands.
+/// Groups the commands in the help text. clap has headings for flags, but not for commands.
 pub fn grouped(program: clap::Command) -> clap::Command {
     let heading = program.get_styles().get_header();
     let literal = program.get_styles().get_literal();

@@ -78,7 +78,7 @@ pub async fn run(globals: &Globals, args: Args) -> Result<()> {
     say("  agent-worker doctor")
 }
 
-/// On a terminal, if the new config has something to run.
+/// Offers a rehearsal, but only on a terminal and if the new config has a command to run.
 async fn offer_a_rehearsal(globals: &Globals) -> Result<()> {
     let config = globals.config()?;
     let mut all_rules = config.orgs.iter().flat_map(|org| org.all_rules());
@@ -186,7 +186,7 @@ async fn write_config(globals: &Globals, org: Option<&str>) -> Result<Vec<String
     ])
 }
 
-/// On, unless there is an `obstacle`.
+/// The `sandbox` block of a new config. It is enabled unless there is an `obstacle`.
 fn sandbox_keys(obstacle: Option<&anyhow::Error>) -> String {
     let Some(obstacle) = obstacle else {
         return "    sandbox: { enabled: true }".to_owned();

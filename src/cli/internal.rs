@@ -1,4 +1,4 @@
-//! The hidden commands, which the worker, the CLI and our scripts start and people do not.
+//! The hidden commands, which only the worker, the `claude` CLI and our scripts run.
 
 use std::io;
 use std::path::PathBuf;

@@ -107,7 +107,7 @@ async fn add(globals: &Globals, text: &str, session: &str) -> Result<()> {
     }
     let body = Redactor::of_this_child().text(text.trim());
     if let Some(folder) = RunFolder::of_this_sandbox() {
-        // No tracker is in reach, so the worker delivers it, as it does for the `journal` tool.
+        // The sandbox cannot reach the tracker, so the worker delivers the entry, as for the `journal` tool.
         return folder.keep_account(&Account {
             summary: body,
             ..Account::default()

@@ -88,7 +88,7 @@ async fn print(part: &LogPart, options: &Options) -> Result<()> {
     let mut stdout = Tail::new(part.child.stdout());
     let mut stderr = Tail::new(part.child.stderr());
     loop {
-        // Asked before reading, so that the last read sees everything.
+        // Check this before reading, so that the last read sees all of the output.
         let ended = !part.child.is_alive();
         if is_json && part.is_command {
             for (stream, tail) in [("stdout", &mut stdout), ("stderr", &mut stderr)] {

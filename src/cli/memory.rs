@@ -143,7 +143,7 @@ pub async fn run(globals: &Globals, command: Command) -> Result<Conclusion> {
     }
 }
 
-/// For work that quotes transcripts on the tracker.
+/// Skips `work` if the tracker is public, since `work` quotes private transcripts there.
 async fn unless_public(
     memory: &OrgMemory<'_>,
     work: impl Future<Output = Result<()>>,
@@ -158,7 +158,7 @@ async fn unless_public(
     work.await
 }
 
-/// One org's failure is reported, and the others are served.
+/// Runs `work` for each chosen org. A failure is reported, and does not stop the other orgs.
 async fn for_each_org(
     globals: &Globals,
     choice: &OrgChoice,

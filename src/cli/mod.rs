@@ -184,7 +184,7 @@ enum Conclusion {
 }
 
 pub fn main() -> ExitCode {
-    // It becomes another program, which must inherit neither this one's umask nor its runtime.
+    // This command execs another program, which must inherit neither our umask nor our runtime.
     if let [_, verb, arguments @ ..] = &std::env::args_os().collect::<Vec<_>>()[..]
         && verb == enter::VERB
         && let Err(error) = enter::run(arguments)
@@ -206,7 +206,7 @@ pub fn main() -> ExitCode {
     ExitCode::from(outcome.unwrap_or_else(|error| report(&error)) as u8)
 }
 
-/// The command's name in words, and then the flags that it was given, which may change whose it is.
+/// The subcommand names, and then the flags given, since a flag can decide whether only a person may run the command.
 fn words(matches: &ArgMatches) -> Vec<String> {
     let mut words = Vec::new();
     let mut innermost = matches;

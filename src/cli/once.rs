@@ -86,7 +86,7 @@ async fn dry_run(globals: &Globals, args: &Args) -> Result<Conclusion> {
 
 fn print(preview: &Preview, config: &Config) -> Result<()> {
     let mut intents: Vec<&Intent> = preview.intents.iter().collect();
-    // What is settled and the jobs come first, as in a pass, and last the tasks that would not run.
+    // Unfinished runs and jobs come first, as in a pass. Tasks that would not run come last.
     let is_queued = |intent: &Intent| intent.kind == Kind::Task && intent.action != Action::Settle;
     intents.sort_by_key(|intent| {
         (

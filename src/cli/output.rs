@@ -1,4 +1,4 @@
-//! Printing. Everything goes through here, so that nobody's text can act on the terminal.
+//! Printing. All output goes through here, so that untrusted text cannot send control codes to the terminal.
 
 use std::io::{self, ErrorKind, IsTerminal, Write};
 
@@ -10,10 +10,10 @@ use crate::config::Config;
 use crate::model::error::bad_input;
 use crate::model::text::{one_line, printable};
 
-/// The characters that a table's cell usually shows.
+/// The default width limit of a table cell, in characters.
 pub const MAX_CELL: usize = 72;
 
-/// The reader closed the pipe, as `head` does. That is no failure.
+/// The reader closed the pipe, as `head` does. This does not count as a failure.
 #[derive(Debug, thiserror::Error)]
 #[error("stdout was closed")]
 pub struct ReaderLeft;
@@ -38,7 +38,7 @@ impl OrgChoice {
     }
 }
 
-/// The value of a flag that takes a time.
+/// Parses the value of a flag that takes a time.
 pub fn time(flag: &str, text: &str, config: &Config) -> Result<Timestamp> {
     let time = config.parse_time(text, Timestamp::now());
     time.ok_or_else(|| {
@@ -46,7 +46,7 @@ pub fn time(flag: &str, text: &str, config: &Config) -> Result<Timestamp> {
     })
 }
 
-/// A result, on stdout.
+/// Prints a result to stdout.
 pub fn say(text: impl AsRef<str>) -> Result<()> {
     write_line(&printable(text.as_ref()))
 }
@@ -55,7 +55,7 @@ pub fn has_colour() -> bool {
     io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none()
 }
 
-/// It is bold on a terminal.
+/// Prints a heading, in bold on a terminal.
 pub fn heading(text: &str) -> Result<()> {
     let text = &printable(text);
     if has_colour() {
@@ -65,17 +65,17 @@ pub fn heading(text: &str) -> Result<()> {
     }
 }
 
-/// A diagnostic, on stderr.
+/// Prints a diagnostic to stderr.
 pub fn note(text: impl AsRef<str>) {
     writeln!(io::stderr(), "{}", printable(text.as_ref())).ok();
 }
 
-/// For work that tells of its steps, on stderr.
+/// A callback that prints progress lines to stderr.
 pub fn progress(line: &str) {
     note(line);
 }
 
-/// For work that must go on to its end, even if nobody reads its results.
+/// Like [`say`], but ignores write errors, for work that must finish even if stdout is closed.
 pub fn result(line: &str) {
     say(line).ok();
 }
@@ -88,7 +88,7 @@ pub fn json_line(value: &impl Serialize) -> Result<()> {
     write_line(&serde_json::to_string(value)?)
 }
 
-/// `otherwise` is said in place of a table with no rows.
+/// Prints a table, or `otherwise` if there are no rows.
 pub fn table<const N: usize>(
     header: [&str; N],
     rows: impl IntoIterator<Item = [String; N]>,
@@ -97,7 +97,7 @@ pub fn table<const N: usize>(
     table_within([MAX_CELL; N], header, rows, otherwise)
 }
 
-/// As [`table`], with the most characters that each column may show.
+/// Like [`table`], with a width limit for each column.
 pub fn table_within<const N: usize>(
     widths: [usize; N],
     header: [&str; N],
@@ -122,7 +122,7 @@ pub fn table_within<const N: usize>(
     }
 }
 
-/// Labelled lines about one thing. Those with nothing to say are left out.
+/// Prints a labelled line for each field, skipping empty values.
 pub fn fields<'a>(fields: impl IntoIterator<Item = (&'a str, String)>) -> Result<()> {
     fields
         .into_iter()
@@ -130,7 +130,7 @@ pub fn fields<'a>(fields: impl IntoIterator<Item = (&'a str, String)>) -> Result
         .try_for_each(|(label, value)| say(format!("{label:<11} {}", one_line(&value, 2000))))
 }
 
-/// Byte for byte into a pipe or a file. A terminal gets it as text.
+/// Copies `source` byte for byte into a pipe or a file. A terminal gets it as escaped text.
 pub fn bytes(mut source: impl io::Read) -> Result<()> {
     if io::stdout().is_terminal() {
         let mut bytes = Vec::new();

@@ -20,7 +20,7 @@ use crate::review::ticket::{Ticket, about_edits};
 /// A shell's exit code for a program that it cannot find.
 const NOT_FOUND: i32 = 127;
 
-/// Its newest revision.
+/// Prints the change's newest revision.
 pub async fn print(ticket: &Ticket<'_>, change: &Change, is_stat: bool) -> Result<()> {
     for warning in change.warnings() {
         note(format!("warning: {warning}"));
@@ -34,7 +34,7 @@ pub async fn print(ticket: &Ticket<'_>, change: &Change, is_stat: bool) -> Resul
     .await
 }
 
-/// What `show` writes.
+/// Prints the patch that `show` writes.
 pub async fn print_with(
     is_stat: bool,
     show: impl AsyncFn(DiffOptions, &mut dyn Write) -> Result<()>,
@@ -61,7 +61,7 @@ pub async fn print_with(
     page(text).await
 }
 
-/// No line of the patch can act on the terminal.
+/// Colours the patch, and escapes control characters so that it cannot act on the terminal.
 fn write_in_colour(patch: File, text: &mut File) -> Result<()> {
     let mut text = BufWriter::new(text);
     let mut is_in_a_hunk = false;
@@ -85,12 +85,12 @@ fn write_in_colour(patch: File, text: &mut File) -> Result<()> {
     Ok(text.flush()?)
 }
 
-/// Through the pager that git would use.
+/// Shows `text` in the pager that git would use.
 async fn page(mut text: File) -> Result<()> {
     let mut environment = Environment::inherited();
     let git = Git::new(Path::new("/"), &environment, &Parent::default());
     let command = git.pager().await?;
-    // As git sets it: keep the colours, and do not wait on a text that fits the screen.
+    // Use git's default: keep the colours, and exit at once if the text fits the screen.
     if environment.get("LESS").is_none() {
         environment.set("LESS", "FRX");
     }

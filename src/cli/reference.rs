@@ -39,8 +39,8 @@ pub fn run(command: Command) -> Result<()> {
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut public(), OWN_NAME, &mut script);
-            // For bash, clap_complete spells a `-` in the program's name in two ways, and so
-            // matches no command.
+            // For bash, clap_complete escapes the `-` in the program's name in two different ways, so its script would
+            // match no subcommand.
             output::bytes(
                 String::from_utf8(script)?
                     .replace("agent__subcmd__worker", "agent__worker")
@@ -53,7 +53,7 @@ pub fn run(command: Command) -> Result<()> {
     }
 }
 
-/// A completion script would offer the hidden commands too.
+/// The command line without its hidden commands, which a completion script would otherwise offer.
 fn public() -> clap::Command {
     let all = Cli::command();
     let shown = all

@@ -108,7 +108,7 @@ async fn events(
         if !follow {
             return Ok(());
         }
-        // An event is stamped before it is committed, so each look overlaps the last.
+        // An event gets its timestamp before it is committed, so each poll overlaps the previous one.
         (since, printed) = (
             since.max(asked_at - OVERLAP),
             events

@@ -87,7 +87,7 @@ pub async fn run(globals: &Globals, command: Command) -> Result<Conclusion> {
     }
 }
 
-/// Runs the person's shell at their terminal, with this process as its proxy.
+/// Runs the user's shell in the sandbox, on their terminal. This process serves as its network proxy.
 async fn attend(child_setup: &ChildSetup, folder: &std::path::Path) -> Result<ExitStatus> {
     let ChildSetup {
         environment,
@@ -96,7 +96,7 @@ async fn attend(child_setup: &ChildSetup, folder: &std::path::Path) -> Result<Ex
     let sandbox_spec = sandbox_spec.as_ref().context("there is no sandbox")?;
     let shell = environment.get("SHELL").unwrap_or("/bin/sh").to_owned();
     let (launch, mut command) = Launch::prepare(sandbox_spec, &[shell], folder, environment)?;
-    // While this lives, Ctrl-C is the shell's alone.
+    // While this handler exists, Ctrl-C interrupts only the shell.
     let _interrupts = signal(SignalKind::interrupt())?;
     command.env("PWD", folder);
     let mut child = foreground::spawn(command.into())?;

@@ -13,9 +13,9 @@ use crate::report::situation::Situation;
 use crate::report::status::Status;
 use crate::store::Access;
 
-/// `--json` has them all.
+/// How many inbox items are printed. `--json` lists them all.
 const MAX_ITEMS: usize = 50;
-/// `review` has them all.
+/// How many tasks in Review are printed. `review` lists them all.
 const MAX_NAMED_IN_REVIEW: usize = 10;
 
 #[derive(clap::Args)]

@@ -1,4 +1,4 @@
-//! The keys that `init` suggests for a checkout, by the files at its top.
+//! The config keys that `init` suggests for a checkout, based on its top-level files.
 
 use std::path::Path;
 
@@ -26,17 +26,17 @@ const NODE_REPORTERS: &str = "NODE_OPTIONS=--test-reporter=spec --test-reporter-
 
 #[derive(Default)]
 pub struct Suggestion {
-    /// The file that tells the kind of project.
+    /// The file that identifies the kind of project.
     marker: &'static str,
     caches: &'static [&'static str],
     setup: &'static [&'static str],
     check: Vec<&'static str>,
     report: Option<&'static str>,
-    /// Only for a check that names no tests.
+    /// Globs for test files. Only needed if the check does not report its tests by name.
     tests: &'static [&'static str],
 }
 
-/// `None` for a kind of project that is not known.
+/// Returns `None` if the kind of project is unknown, or there is nothing to suggest.
 pub fn for_checkout(checkout: &Path) -> Option<Suggestion> {
     let marker = MARKERS
         .into_iter()
@@ -53,7 +53,7 @@ impl Suggestion {
         !self.check.is_empty()
     }
 
-    /// The lines of an org's `workplaces`.
+    /// The YAML of an org's `workplaces` block, with one entry for `name`.
     pub fn workplace_keys(&self, name: &str) -> String {
         let Self {
             marker,
@@ -63,7 +63,7 @@ impl Suggestion {
             report,
             tests,
         } = self;
-        // JSON is YAML too, whatever a name holds.
+        // A JSON string is valid YAML, whatever characters it holds.
         let list = |words: &[&str]| {
             let quoted: Vec<String> = words.iter().map(|word| json!(word).to_string()).collect();
             format!("[{}]", quoted.join(", "))
@@ -110,7 +110,7 @@ fn suggestion(checkout: &Path, marker: &str) -> Suggestion {
         report: REPORT,
         ..Suggestion::default()
     };
-    // A Python environment is no cache, since it holds the path of the worktree that made it.
+    // A Python venv cannot be cached, since it holds the path of the worktree that made it.
     let in_venv = [".venv/bin/python", "-m", "pytest"];
     let wrapper_or = |wrapper, program| {
         if checkout.join(wrapper).exists() {
@@ -190,7 +190,7 @@ fn for_make(checkout: &Path) -> Suggestion {
     }
 }
 
-/// `node_modules` is no cache, since no package manager notices an edit in there.
+/// `node_modules` is not cached, since no package manager would notice an edit inside it.
 fn for_node(checkout: &Path) -> Suggestion {
     let has = |name: &str| checkout.join(name).exists();
     let setup: &[&str] = if has("pnpm-lock.yaml") {

@@ -41,7 +41,7 @@ pub async fn run(globals: &Globals, args: Args) -> Result<Conclusion> {
     for org in config.orgs(args.org.name())? {
         match waiting::waiting(&config, &store, org, None, &progress).await {
             Ok(tasks) => waiting.extend(tasks),
-            // One tracker that is down does not keep a person from the others' tasks.
+            // One failing tracker must not hide the other orgs' tasks.
             Err(error) => {
                 note(format!(
                     "error: cannot list the tasks of {}: {error:#}",
@@ -57,7 +57,7 @@ pub async fn run(globals: &Globals, args: Args) -> Result<Conclusion> {
         return Ok(conclusion);
     }
 
-    // The verdict is shown whole, since what matters may stand at its end.
+    // The verdict is shown in full, since the important part may be at its end.
     let widths = [MAX_CELL, MAX_CELL, MAX_CELL, MAX_CELL, MAX_CELL, 2000];
     output::table_within(
         widths,
@@ -99,7 +99,7 @@ fn row(task: &Waiting) -> [String; 6] {
     ]
 }
 
-/// All that is out of the ordinary, but for a conflict.
+/// Everything unusual about the task, except a conflict.
 fn remarks(task: &Waiting) -> Vec<String> {
     let mut remarks = Vec::new();
     if task.status == Stage::Done {

@@ -145,7 +145,7 @@ fn action_of(key: Key) -> Option<Action> {
 
 /// Waits for a key that has a `meaning`.
 fn ask<T>(question: &str, meaning: impl Fn(Key) -> Option<T>) -> Result<T> {
-    // A key that was pressed during a long accept must not decide on a task that nobody has seen.
+    // Discard pending input: a key pressed during a long accept must not decide a task that nobody has seen.
     tcflush(io::stdin(), FlushArg::TCIFLUSH)?;
     prompt(question)?;
     loop {
@@ -162,7 +162,7 @@ fn prompt(text: &str) -> Result<()> {
     Ok(io::stdout().flush()?)
 }
 
-/// `None` if the person has thought better of it.
+/// Reads a line. Returns `None` if the user cancels with Ctrl-D.
 fn ask_for_a_line(question: &str) -> Result<Option<String>> {
     prompt(&format!("{question} (Ctrl-D goes back): "))?;
     let mut line = String::new();

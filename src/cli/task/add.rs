@@ -180,7 +180,7 @@ fn read_list(path: &Path) -> Result<Vec<ListItem>> {
     Ok(list.items)
 }
 
-/// Shows the tasks, if the tracker would take them.
+/// Prints the tasks that would be added, after checking that the tracker would accept them.
 async fn rehearse(adding: &Adding<'_>, items: &[BatchItem], extras: &Extras) -> Result<()> {
     adding.tracker.check_new(items).await?;
     for (

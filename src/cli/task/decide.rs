@@ -1,4 +1,4 @@
-//! The commands that move a task on.
+//! The commands that act on tasks: `accept`, `reject`, `release`, `hold`, `done`, `amend` and `check`.
 
 use anyhow::Result;
 
@@ -146,7 +146,8 @@ pub async fn release(globals: &Globals, args: ReleaseArgs) -> Result<()> {
         .then_some(Rework::Rebase)
         .or(args.fresh.then_some(Rework::Fresh));
     let mut tickets = args.tasks.find(&config, &store).await?;
-    // A worker wakes at the first, and must not take a task while one below it is still in Review.
+    // Release stacks from the bottom up. A worker wakes at the first release, and must not claim a task while one below
+    // it is still in Review.
     Ticket::sort_for_landing(&mut tickets).await?;
     for ticket in tickets {
         say(ticket.release(args.comment.as_deref(), rework).await?)?;

@@ -15,7 +15,7 @@ use crate::process::foreground::Foreground;
 const HINT: &str =
     "<!-- The first line is the title, and the rest is the text. Leave it empty to give up. -->";
 
-/// What was written. Its file stays until the task has been saved.
+/// A task as written in the editor. Its file is kept until the task has been saved.
 pub struct Draft {
     pub title: String,
     pub body: String,
@@ -52,7 +52,7 @@ impl Draft {
         let written = written.replace(HINT, "");
         let written = written.trim();
         let (title, body) = written.split_once('\n').unwrap_or((written, ""));
-        // In a file that ends in `.md`, people write a heading.
+        // In a `.md` file, people tend to write the title as a heading.
         draft.title = title.strip_prefix("# ").unwrap_or(title).trim().to_owned();
         draft.body = body.trim_start_matches('\n').to_owned();
         Ok(draft)
@@ -71,7 +71,7 @@ impl Draft {
                     "there is no terminal for an editor; give the edit with flags, such as --title"
                 )
             })?;
-        // As git starts it: the variable may hold arguments, as in `code --wait`.
+        // Start the editor through a shell, as git does, since the variable may hold arguments: `code --wait`.
         let shell = Foreground {
             program: "/bin/sh".into(),
             arguments: vec![
@@ -91,7 +91,7 @@ impl Draft {
         Ok(())
     }
 
-    /// Removes the file if what it holds was `saved`, and else says where it is.
+    /// Removes the file if `saved` is `Ok`. Otherwise adds the file's path to the error.
     pub fn settle<T>(self, saved: Result<T>) -> Result<T> {
         if saved.is_ok() {
             fs::remove_file(&self.path).ok();

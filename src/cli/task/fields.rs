@@ -58,7 +58,7 @@ impl Fields {
             .map_or(Ok(self.body.clone()), |path| read_text(path).map(Some))
     }
 
-    /// With the ids as they were typed.
+    /// The task's links, with the ids as they were typed.
     pub fn links(&self) -> Links {
         Links {
             after: self.after.clone(),
@@ -99,7 +99,7 @@ impl Fields {
     }
 }
 
-/// `-` is stdin.
+/// Reads a text file, or stdin if `path` is `-`.
 pub fn read_text(path: &Path) -> Result<String> {
     if path == Path::new("-") {
         return text_file::read_from(std::io::stdin(), "stdin");

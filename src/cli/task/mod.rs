@@ -123,7 +123,7 @@ struct Listed<'a> {
     org: &'a str,
     /// `Accepted` or `Rejected`.
     resolution: Option<State>,
-    /// The last of those that it landed as.
+    /// The last commit that the task's change landed as.
     commit: Option<ObjectId>,
 }
 
@@ -168,7 +168,7 @@ struct ShownChange {
     id: String,
     state: State,
     revision: String,
-    /// `None` unless it was accepted with a commit, and git can tell.
+    /// `None` unless the change was accepted with a commit and git can tell whether that is still on its branch.
     is_on_its_branch: Option<bool>,
 }
 
@@ -257,7 +257,7 @@ async fn list(globals: &Globals, args: &ListArgs) -> Result<()> {
     )
 }
 
-/// Each with its name for the workplace, if one is asked for.
+/// The chosen orgs, each with its own name for `--workplace` if that was given.
 fn chosen_orgs<'a>(config: &'a Config, args: &ListArgs) -> Result<Vec<(&'a Org, Option<String>)>> {
     let orgs = config.orgs(args.org.name())?;
     let Some(written) = args.workplace.as_deref() else {
@@ -265,7 +265,7 @@ fn chosen_orgs<'a>(config: &'a Config, args: &ListArgs) -> Result<Vec<(&'a Org, 
     };
     let cwd = std::env::current_dir().unwrap_or_default();
     let place = |org: Option<&str>| placement::place(config, org, Some(written), &cwd);
-    // A name may be in several orgs, and a path is in one.
+    // A workplace name may exist in several orgs, but a path belongs to only one.
     let mut found: Vec<_> = orgs
         .into_iter()
         .filter_map(|org| place(Some(&org.name)).ok())
