@@ -1,4 +1,4 @@
-//! Where a new worktree starts.
+//! Resolving the base commit from which a new worktree starts.
 
 use anyhow::{Context, Result};
 
@@ -9,14 +9,14 @@ use crate::model::text::one_line;
 
 pub struct Base {
     pub commit: Commit,
-    /// The local branch on which its work is to land.
+    /// The local branch on which the worktree's work is to land.
     pub branch: Option<String>,
-    /// That it could not be fetched, in words.
+    /// A message for the user, if the base could not be fetched.
     pub remark: Option<String>,
 }
 
 impl Git {
-    /// The remote and the branch, if `name` starts with a remote's.
+    /// Splits `name` into remote and branch, if it starts with the name of a remote.
     async fn remote_branch(&self, name: &str) -> Result<Option<(String, String)>> {
         let remotes = self.call("remote").text().await?;
         Ok(remotes.lines().find_map(|remote| {
@@ -47,7 +47,7 @@ impl Repository {
         }))
     }
 
-    /// A remote's branch is fetched first, which moves only this repository's copy of it.
+    /// Resolves `name` to a base. A remote branch is fetched first, which moves only its remote-tracking ref.
     pub async fn base_named(&self, name: &str) -> Result<Base> {
         if name != "HEAD" {
             if let Some(base) = self.base_at_branch(name).await? {
@@ -73,7 +73,7 @@ impl Repository {
             .call("symbolic-ref --quiet")
             .arg(format!("refs/remotes/{remote}/{branch}"));
         let default = default.found().await?;
-        // As for `origin/HEAD`.
+        // Resolve a symbolic ref such as `origin/HEAD`.
         if let Some(named) = default
             .as_ref()
             .and_then(|name| name.strip_prefix(&format!("refs/remotes/{remote}/")))
@@ -110,8 +110,8 @@ impl Repository {
         })
     }
 
-    /// The local branch that follows a remote's. One of the same `name` comes first, and is also
-    /// the answer if there is none.
+    /// The local branch for the remote-tracking ref `copy`: the one called `name`, or else one that
+    /// tracks `copy`. If neither exists, returns `name`.
     async fn local_branch_of(&self, copy: &str, name: &str) -> Result<String> {
         let words = "for-each-ref --format=%(refname:strip=2)%09%(upstream) refs/heads";
         let listing = self.git.call(words).text().await?;

@@ -37,7 +37,7 @@ impl Repository {
         Ok(path)
     }
 
-    /// A commit on its branch would become part of that merge.
+    /// Fails during a merge, because a commit on the current branch would become part of that merge.
     pub async fn ensure_no_merge_is_under_way(&self) -> Result<()> {
         ensure!(
             self.commit("MERGE_HEAD").await?.is_none(),
@@ -47,7 +47,8 @@ impl Repository {
         Ok(())
     }
 
-    /// It fails unless the branch is at `old`, or with `None` does not exist. No file is touched.
+    /// Moves the branch from `old` to `new`, or creates it if `old` is `None`. Fails if the branch is
+    /// in any other state. No file is touched.
     pub async fn set_branch(
         &self,
         branch: &str,
@@ -63,8 +64,8 @@ impl Repository {
         call.arg(new.to_string()).arg(old).run().await.map(drop)
     }
 
-    /// For a branch that is not checked out. Unlike `set_branch`, it fails for one that is in the
-    /// middle of a rebase or a bisection.
+    /// Fast-forwards a branch that is not checked out. Unlike `set_branch`, this fails if the branch is
+    /// being rebased or bisected.
     pub async fn fast_forward(&self, branch: &str, new: &ObjectId) -> Result<()> {
         let git = self
             .git
@@ -79,7 +80,7 @@ impl Repository {
             .map(drop)
     }
 
-    /// It fails unless the branch is at `old`.
+    /// Fails unless the branch is at `old`.
     pub async fn delete_branch(&self, branch: &str, old: &ObjectId) -> Result<()> {
         let git = self.git.as_owner();
         let call = git

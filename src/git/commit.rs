@@ -1,4 +1,4 @@
-//! Making the commits that land, under the person's name and with their signature. No hook runs here.
+//! Making the commits that land, under the user's name and with their signature. No hook runs here.
 
 use std::path::PathBuf;
 
@@ -24,7 +24,7 @@ const COMMIT_HOOKS: [&str; 4] = [
 pub struct CommitDraft {
     pub tree: ObjectId,
     pub message: String,
-    /// `None` for the person.
+    /// `None` means that the user is the author.
     pub author: Option<Author>,
 }
 
@@ -38,7 +38,7 @@ impl CommitDraft {
     }
 }
 
-/// The environment for a person's own git and `gh`.
+/// The environment for running git and `gh` as the user.
 pub fn personal_environment() -> Environment {
     let mut environment = Environment::inherited();
     for name in LOCATING_VARIABLES {
@@ -48,7 +48,7 @@ pub fn personal_environment() -> Environment {
 }
 
 impl Repository {
-    /// The folder of its hooks, if a commit would run any.
+    /// The repository's hooks folder, if a commit would run any hook.
     pub fn commit_hooks(&self, config: &GitConfig) -> Option<PathBuf> {
         let folder = config.path("core.hookspath", self.top());
         let folder = folder.unwrap_or_else(|| self.common_folder.join("hooks"));
@@ -58,7 +58,7 @@ impl Repository {
         (has_a_file || has_a_key).then_some(folder)
     }
 
-    /// Writes the commit to the checkout's repository. No ref names it yet.
+    /// Writes the commit to the checkout's repository. No ref points to it yet.
     pub async fn commit_as_the_person(
         &self,
         parent: &Commit,
@@ -89,7 +89,7 @@ impl Repository {
         })
     }
 
-    /// The signing program runs outside any sandbox.
+    /// Refuses `gpg.*` settings that a session may have written, because the signing program runs outside any sandbox.
     fn ensure_signer_is_the_persons(&self, config: &GitConfig) -> Result<()> {
         let mut settings = config.settings().iter();
         let names_its_own = settings.any(|setting| {
@@ -104,7 +104,7 @@ impl Repository {
     }
 }
 
-/// As `git commit --cleanup=whitespace` leaves a message.
+/// Cleans up a message as `git commit --cleanup=whitespace` does.
 fn tidy(message: &str) -> String {
     let mut lines: Vec<&str> = message.trim().lines().map(str::trim_end).collect();
     lines.dedup_by(|line, previous| line.is_empty() && previous.is_empty());

@@ -16,7 +16,7 @@ pub struct Setting {
 }
 
 impl Git {
-    /// With all that it includes, in the order in which git reads it. It may hold passwords.
+    /// The whole config, with included files, in the order in which git reads it. It may hold passwords.
     pub async fn config(&self) -> Result<GitConfig> {
         let listing = self.call("config --list -z --show-scope").run().await?;
         let fields: Vec<String> = listing.split(|byte| *byte == 0).map(lossy).collect();
@@ -39,7 +39,7 @@ impl GitConfig {
         &self.0
     }
 
-    /// `key` is in lower case.
+    /// `key` must be in lower case.
     pub fn get(&self, key: &str) -> Option<&str> {
         let last = self.0.iter().rfind(|setting| setting.key == key)?;
         Some(&last.value)
@@ -50,13 +50,13 @@ impl GitConfig {
         !matches!(&*value, "" | "false" | "no" | "off" | "0")
     }
 
-    /// A relative path starts at `top`.
+    /// The value of `key` as a path. A relative path is resolved against `top`.
     pub fn path(&self, key: &str, top: &Path) -> Option<PathBuf> {
         crate::config::location::expand(Path::new(self.get(key)?), top).ok()
     }
 }
 
-/// One entry of a config file, with its section.
+/// Formats one config entry, with its section header.
 pub fn line(key: &str, value: &str) -> String {
     let quoted = |text: &str| {
         format!(

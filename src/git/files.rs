@@ -17,20 +17,19 @@ use crate::kill_point;
 use crate::model::object_id::ObjectId;
 use crate::model::text::some_of;
 
-/// New files are written to this folder first. It lies in the checkout, so that they can be renamed
-/// into their places.
+/// New files are written to this folder first. It is inside the checkout, so that they can be renamed into place.
 const STAGING: &str = ".agent-worker-staging";
 
 impl Repository {
-    /// `tree`, with the files at these paths as they are on the disk, ignored or not. `in_tree` has
-    /// what the tree has at each.
+    /// Returns `tree` with the paths in `in_tree` replaced by the files on disk, ignored or not.
+    /// `in_tree` maps each path to its entry in `tree`.
     pub async fn as_on_disk(&self, tree: &ObjectId, in_tree: &TreeEdits) -> Result<ObjectId> {
         let mut edits = read_files(self, in_tree).await?;
         edits.retain(|path, entry| in_tree.get(path) != Some(entry));
         self.edited_tree(tree, &edits).await
     }
 
-    /// Whether a file may be missing from the disk with no one having deleted it.
+    /// Whether this is a sparse checkout, where a file may be missing from the disk without having been deleted.
     pub async fn is_sparse(&self) -> Result<bool> {
         let value = self
             .git
@@ -40,12 +39,11 @@ impl Repository {
         Ok(value.is_some_and(|value| value == "true"))
     }
 
-    /// It changes nothing if a file that it would replace is not as `from` has it, so it never
-    /// destroys what no tree holds. If it is cut short, each file is whole, as one of the two trees
-    /// has it.
+    /// Changes the checkout's files from `from` to `to`. If a file to be replaced differs from `from`, nothing changes,
+    /// so unsaved content is never lost. After an interruption, each file is complete and matches one of the two trees.
     pub async fn switch_files(&self, from: &ObjectId, to: &ObjectId) -> Result<()> {
         let staging = self.top().join(STAGING);
-        // A kill may have left one.
+        // A killed process may have left a staging folder behind.
         remove_folder(&staging).await?;
         if from == to {
             return Ok(());
@@ -104,13 +102,12 @@ impl Repository {
         git.call(&write).run().await.map(drop)
     }
 
-    /// Fails if something that `from` does not hold is where `to` needs a file. git would overwrite
-    /// it, if it is ignored.
+    /// Fails if a file that is not in `from` is in the way of a file in `to`. git would overwrite an ignored one.
     pub async fn ensure_room(&self, from: &ObjectId, to: &ObjectId) -> Result<()> {
         self.ensure_room_beside(&self.edits_between(to, from).await?)
     }
 
-    /// `old` has what is to be replaced at each path, if anything is.
+    /// `old` maps each path that will change to its current entry, or to `None` if the path is new.
     fn ensure_room_beside(&self, old: &TreeEdits) -> Result<()> {
         for (path, _) in old.iter().filter(|(_, entry)| entry.is_none()) {
             let obstacle = obstacle_to(self.top(), Path::new(&os(path)), old);
@@ -125,7 +122,7 @@ impl Repository {
     }
 }
 
-/// `path` starts at `top`.
+/// Removes a file and any parent folders that become empty. `path` is relative to `top`.
 fn remove_with_empty_folders(top: &Path, path: &Path) -> io::Result<()> {
     fs::remove_file(top.join(path))?;
     kill_point::pass();
@@ -137,7 +134,7 @@ fn remove_with_empty_folders(top: &Path, path: &Path) -> io::Result<()> {
     Ok(())
 }
 
-/// Renames all that is in `source` into `target`. It follows no link.
+/// Moves the contents of `source` into `target` by renaming, without following symlinks.
 fn move_into(source: &Path, target: &Path) -> io::Result<()> {
     for entry in fs::read_dir(source)? {
         let entry = entry?;
@@ -148,7 +145,7 @@ fn move_into(source: &Path, target: &Path) -> io::Result<()> {
             continue;
         }
         if is_a_folder {
-            // Only empty folders can be left of it.
+            // A file replaces this folder, which by now can contain only empty folders.
             for folder in WalkDir::new(&place).contents_first(true) {
                 fs::remove_dir(folder?.path())?;
             }
@@ -159,7 +156,7 @@ fn move_into(source: &Path, target: &Path) -> io::Result<()> {
     Ok(())
 }
 
-/// A file at `path`, below it, or in the place of one of its folders, that `old` does not hold.
+/// Finds a file that blocks `path` and is not in `old`: at `path`, below it, or in place of one of its parent folders.
 fn obstacle_to(top: &Path, path: &Path, old: &TreeEdits) -> Option<String> {
     let is_file = |path: &&Path| {
         top.join(path)
@@ -172,7 +169,7 @@ fn obstacle_to(top: &Path, path: &Path, old: &TreeEdits) -> Option<String> {
     };
     let name = |path: &Path| lossy(path.as_os_str().as_bytes());
 
-    // The highest one counts, since all below a link lies elsewhere.
+    // Use the topmost file, since a path below a symlink is really somewhere else.
     let above = path
         .ancestors()
         .filter(|folder| !folder.as_os_str().is_empty());

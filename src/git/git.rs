@@ -19,9 +19,9 @@ use crate::process::parent::Parent;
 
 const TIME_LIMIT: Duration = Duration::from_mins(4);
 pub(super) const FETCH_LIMIT: Duration = Duration::from_mins(1);
-/// Of a listing, which is held in memory.
+/// The limit on output that is held in memory.
 const MAX_LISTING_BYTES: u64 = 256 << 20;
-/// These outrank any config. With another value, most of them would hide an edit.
+/// Passed with `-c`, so they override any config. With another value, most of them could hide an edit.
 const SETTINGS: [&str; 8] = [
     "core.checkStat=default",
     "core.fsmonitor=false",
@@ -33,7 +33,7 @@ const SETTINGS: [&str; 8] = [
     "core.useReplaceRefs=false",
 ];
 
-/// A hook that runs this program has these set, and they would lead git to that hook's repository.
+/// These are set when a git hook runs this program, and would point our git at that hook's repository.
 pub const LOCATING_VARIABLES: [&str; 5] = [
     "GIT_COMMON_DIR",
     "GIT_DIR",
@@ -46,15 +46,15 @@ pub const LOCATING_VARIABLES: [&str; 5] = [
 pub struct Git {
     pub(super) top: PathBuf,
     pub(super) environment: Environment,
-    /// Those that it writes besides its repository, should it run in a sandbox.
+    /// The folders besides its repository that git may write when it runs in a sandbox.
     pub(super) further_folders: Vec<PathBuf>,
-    /// Likewise, those that it only reads.
+    /// The folders that git may only read when it runs in a sandbox.
     pub(super) read_folders: Vec<PathBuf>,
     parent: Parent,
     umask: u32,
 }
 
-/// One call of git, which is yet to be made.
+/// A git command that has not been run yet.
 pub struct Call<'a> {
     git: &'a Git,
     arguments: Vec<String>,
@@ -85,7 +85,7 @@ impl Git {
             further_folders: Vec::new(),
             read_folders: Vec::new(),
             parent: parent.clone(),
-            // What it writes lies in the state folder.
+            // By default git writes only to the state folder, which is private.
             umask: PRIVATE_UMASK,
         }
     }
@@ -102,7 +102,7 @@ impl Git {
         git
     }
 
-    /// The archive's config stays out of its reach, since git obeys that outside any sandbox.
+    /// Makes only the archive's objects writable. Its config stays read-only, since unsandboxed git obeys it.
     pub(super) fn reaching_objects_of(&self, archive: &Archive) -> Self {
         let mut git = self.reaching(&archive.objects());
         git.read_folders.push(archive.path().to_owned());
@@ -120,13 +120,13 @@ impl Git {
         self.with_config("core.hooksPath", "/dev/null")
     }
 
-    /// For a call to a remote, where nobody is there to give a password.
+    /// For calls to a remote. Disables password prompts, since nobody is there to answer them.
     pub(super) fn unattended(&self) -> Self {
         self.as_owner().with("GIT_TERMINAL_PROMPT", "0")
     }
 
-    /// For writing to a checkout or its repository, whose files are not private. It runs no hook,
-    /// since that may be a file which a session has written.
+    /// For writing to a checkout or its repository: uses the user's umask, since those files are not
+    /// private. Hooks are disabled, since a session may have written them.
     pub(super) fn as_owner(&self) -> Self {
         Self {
             umask: keep_files_private(),
@@ -140,7 +140,7 @@ impl Git {
         git
     }
 
-    /// Its first two numbers.
+    /// git's major and minor version.
     pub async fn version(&self) -> Result<(u32, u32)> {
         let said = self.call("--version").text().await?;
         let mut numbers = said.split([' ', '.']).filter_map(|word| word.parse().ok());
@@ -148,7 +148,7 @@ impl Git {
         version.with_context(|| format!("git gives its version as `{}`", one_line(&said, 80)))
     }
 
-    /// `words` are split at spaces, so whatever may hold one is added with [`Call::arg`].
+    /// `words` is split at spaces, so add any argument that may contain a space with [`Call::arg`].
     pub fn call(&self, words: &str) -> Call<'_> {
         Call {
             git: self,
@@ -182,7 +182,7 @@ impl<'a> Call<'a> {
         Self { time_limit, ..self }
     }
 
-    /// Its stdout. Any exit code but 0 is an error.
+    /// Runs the command and returns its stdout. Any exit code but 0 is an error.
     pub async fn run(self) -> Result<Vec<u8>> {
         self.reply().await?.into_stdout()
     }
@@ -195,7 +195,7 @@ impl<'a> Call<'a> {
         self.text().await?.parse()
     }
 
-    /// For a question that git answers with a silent exit 1 when it finds nothing.
+    /// Runs a query. Returns `None` if git exits with 1 and no error message, which means that it found nothing.
     pub async fn found(self) -> Result<Option<String>> {
         let reply = self.reply().await?;
         if reply.has_code(1) && reply.answer.stderr.is_empty() {
@@ -204,7 +204,7 @@ impl<'a> Call<'a> {
         Ok(Some(lossy(reply.into_stdout()?.trim_ascii_end())))
     }
 
-    /// Whatever its exit code.
+    /// Runs the command and returns its output, whatever the exit code.
     pub async fn reply(self) -> Result<GitOutput> {
         let mut stdout = Vec::new();
         let reply = self.reply_into(&mut stdout, MAX_LISTING_BYTES).await?;

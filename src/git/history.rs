@@ -77,7 +77,7 @@ impl Repository {
         Ok(name.and_then(|name| Some(name.strip_prefix("refs/heads/")?.to_owned())))
     }
 
-    /// Whether `commit` is `tip` or lies below it. One that the repository lacks does not.
+    /// Whether `commit` is `tip` or one of its ancestors. `false` if the repository lacks the commit.
     pub async fn has_in_history(&self, tip: &ObjectId, commit: &ObjectId) -> Result<bool> {
         if tip == commit {
             return Ok(true);
@@ -86,8 +86,8 @@ impl Repository {
         Ok(self.git.call(&words).reply().await?.has_code(0))
     }
 
-    /// Whether a commit since `time` below `tip` has this `line` in its message. That finds one
-    /// that was rebased or squashed.
+    /// Whether a commit in the history of `tip`, made since `time`, has `line` in its message. This
+    /// finds a commit even after a rebase or squash.
     pub async fn has_message_line(
         &self,
         tip: &ObjectId,
@@ -109,7 +109,7 @@ impl Repository {
             .any(|other| other.trim() == line))
     }
 
-    /// The newest commit below `head` that one of these refs has too.
+    /// The merge base: the newest commit in the history of `head` that one of `refs` also has.
     pub async fn fork_point(&self, head: &ObjectId, refs: &[&str]) -> Result<Option<Commit>> {
         if refs.is_empty() {
             return Ok(None);
@@ -121,8 +121,7 @@ impl Repository {
         }
     }
 
-    /// The commits that `head` has and `parent` lacks, oldest first and less the merges. `None` if
-    /// they are more than `most`.
+    /// The commits in `parent..head`, oldest first and without merges. `None` if there are more than `most`.
     pub async fn commits_since(
         &self,
         parent: &ObjectId,

@@ -1,7 +1,7 @@
 //! The files that git ignored when a snapshot was taken.
 //!
-//! A task that stops ignoring its owner's `.env` seems to have added that file. If that were
-//! believed, the file would be committed with the task's work, or deleted with it.
+//! If a task stops ignoring the user's `.env`, it seems to have added that file. Without this list, the
+//! file would be committed or deleted along with the task's work.
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -19,7 +19,7 @@ pub struct Ignored {
 }
 
 impl Ignored {
-    /// Whether the file that is now at `path` was one of them.
+    /// Whether the file that is now at `path` existed and was ignored when the snapshot was taken.
     pub fn had(&self, top: &Path, path: &[u8]) -> bool {
         if self.paths.contains(path) {
             return true;
@@ -28,7 +28,7 @@ impl Ignored {
         if !folders.any(|folder| self.paths.contains(folder)) {
             return false;
         }
-        // What such a folder held was not listed, so only a file's age can tell.
+        // The contents of an ignored folder were not listed, so go by the file's age.
         let Ok(file) = top.join(os(path)).symlink_metadata() else {
             return false;
         };

@@ -1,4 +1,4 @@
-//! What a person has staged in a checkout.
+//! Reading and updating what the user has staged in a checkout.
 
 use anyhow::Result;
 
@@ -7,7 +7,7 @@ use super::trees::{TreeEntry, parse_edits};
 use crate::model::object_id::ObjectId;
 
 impl Repository {
-    /// The index as a tree. It fails while that has a conflict.
+    /// The index as a tree. Fails if the index has a conflict.
     pub async fn staged_tree(&self, head_tree: &ObjectId) -> Result<ObjectId> {
         let words =
             format!("diff-index --cached -z --no-renames --ita-invisible-in-index {head_tree}");
@@ -15,8 +15,8 @@ impl Repository {
         self.edited_tree(head_tree, &edits).await
     }
 
-    /// Makes to the index the edits from one tree to the other, and no others. The repository must
-    /// have `head_tree`.
+    /// Applies the diff between `from` and `to` to the index, leaving other entries alone. The
+    /// repository must have `head_tree`.
     pub async fn restage(
         &self,
         from: &ObjectId,

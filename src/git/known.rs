@@ -1,4 +1,4 @@
-//! What git has said about commits and trees. They never change, so no question is asked twice.
+//! A cache of git's answers about commits and trees. Those are immutable, so no entry goes stale.
 
 use std::cell::RefCell;
 use std::collections::HashMap;
@@ -14,12 +14,12 @@ pub struct GitCache {
     /// The edits from the first tree to the second.
     pub edits: RefCell<HashMap<(ObjectId, ObjectId), TreeEdits>>,
     pub last_listing: RefCell<Option<(ObjectId, Rc<TreeListing>)>>,
-    /// A tree, some edits, and the tree that they make of it.
+    /// Each entry is a tree, some edits, and the tree that results from applying them.
     edited: RefCell<Vec<(ObjectId, TreeEdits, ObjectId)>>,
 }
 
 impl GitCache {
-    /// The tree that `edits` make of `tree`.
+    /// The cached result of applying `edits` to `tree`.
     pub fn edited_tree(&self, tree: &ObjectId, edits: &TreeEdits) -> Option<ObjectId> {
         for ((from, to), difference) in self.edits.borrow().iter() {
             if from == tree && difference == edits {

@@ -1,5 +1,5 @@
-//! The contents of Git LFS files. A tree holds only pointers to them, and `git lfs prune` deletes
-//! those that no commit points to. So they are kept in a tree of their own, named by their hashes.
+//! The contents (payloads) of Git LFS files. A tree holds only pointers, and `git lfs prune` deletes any payload that
+//! no commit points to. So the payloads are kept in a separate tree, named by their hashes.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -23,7 +23,7 @@ impl Repository {
         self.common_folder.join("lfs/objects")
     }
 
-    /// `payloads`, with those of the files that `difference` changes.
+    /// Returns the `payloads` tree, extended with the payloads of the files that `difference` changes.
     pub async fn add_payloads(
         &self,
         payloads: Option<ObjectId>,
@@ -62,7 +62,7 @@ impl Repository {
         self.edited_tree(&known, &edits).await.map(Some)
     }
 
-    /// Gives the repository those of the `payloads` that it lacks.
+    /// Writes any missing `payloads` to the repository's LFS store.
     pub async fn restore_payloads(&self, payloads: Option<&ObjectId>) -> Result<()> {
         self.write_payloads(payloads, &self.lfs_objects()).await
     }
@@ -73,7 +73,7 @@ impl Repository {
             .await
     }
 
-    /// They are laid out in `objects` as Git LFS has them.
+    /// Writes the payloads to `objects`, in the folder layout of Git LFS.
     async fn write_payloads(&self, payloads: Option<&ObjectId>, objects: &Path) -> Result<()> {
         let Some(payloads) = payloads else {
             return Ok(());

@@ -8,11 +8,11 @@ use super::{RawPath, Repository, fields, lossy};
 use crate::model::object_id::ObjectId;
 use crate::model::text::some_of;
 
-/// The first that merges with no working tree.
+/// The first git version that can merge without a working tree.
 pub const OLDEST_GIT: (u32, u32) = (2, 38);
 const MERGES_AT_ONCE: usize = 4;
 
-/// The difference between two trees, which a merge carries over to a third.
+/// The difference between two trees, which a merge applies to a third.
 #[derive(Clone, Copy, PartialEq)]
 pub struct Difference<'a> {
     pub from: &'a ObjectId,
@@ -35,7 +35,7 @@ pub struct Merged {
 }
 
 impl Merged {
-    /// For a person.
+    /// The conflicting paths, formatted for a message.
     pub fn named_conflicts(&self) -> String {
         some_of(self.conflicts.iter().map(|path| lossy(path)))
     }
@@ -52,7 +52,7 @@ impl Merged {
     }
 }
 
-/// A difference, and the tree to which it is to be made.
+/// A difference, and the tree to apply it to.
 pub type Merge<'a> = (Difference<'a>, &'a ObjectId);
 
 /// The outcome of a merge for which git is not needed.
@@ -67,13 +67,13 @@ fn trivial((Difference { from, to }, onto): Merge<'_>) -> Option<Merged> {
 }
 
 impl Repository {
-    /// Makes the same `difference` to the tree `onto`.
+    /// Applies `difference` to the tree `onto` with a three-way merge.
     pub async fn merge(&self, difference: Difference<'_>, onto: &ObjectId) -> Result<Merged> {
         let mut merged = self.merge_each(&[(difference, onto)]).await?;
         merged.pop().context("git made no merge")
     }
 
-    /// It takes far less time than one merge after another.
+    /// Runs several merges as a batch, which is much faster than one after another.
     pub async fn merge_each(&self, merges: &[Merge<'_>]) -> Result<Vec<Merged>> {
         // Before version 2.45, git merges only commits.
         let mut script = String::new();
@@ -113,7 +113,7 @@ impl Repository {
             .await
     }
 
-    /// The edits that make the `work` to those of the `files` that have none of it.
+    /// The edits that apply `work` to the tree `files`, limited to the files that contain no part of `work` yet.
     pub async fn missing_from(&self, work: Difference<'_>, files: &ObjectId) -> Result<TreeEdits> {
         let with_it = self.merge(work, files).await?;
         let mut missing = self.edits_between(files, &with_it.tree).await?;
@@ -121,20 +121,20 @@ impl Repository {
         if missing.is_empty() {
             return Ok(missing);
         }
-        // Where some of it can be undone, it is there. Merging it again might double a line.
+        // If reverting `work` changes a file, part of it is already there. Applying it again might duplicate a line.
         let without = self.merge(work.reversed(), files).await?;
         let present = self.edits_between(files, &without.tree).await?;
         missing.retain(|path, _| !present.contains_key(path));
         Ok(missing)
     }
 
-    /// Those of the files that `difference` changes which have the markers of a merge made here.
+    /// The files changed by the difference that contain conflict markers from one of the worker's merges.
     pub async fn files_with_markers(
         &self,
         Difference { from, to }: Difference<'_>,
     ) -> Result<Vec<RawPath>> {
         let files = self.changed_files(from, to).await?.to_string();
-        // The commit's id tells them from the markers in, say, a manual about merging.
+        // The commit id distinguishes our markers from those in, say, a manual about merging.
         let search = self.private.call("grep --no-color -l -z -a -E");
         let listing = search
             .arg("^(<{7,}|>{7,}) [0-9a-f]{40}")
@@ -164,7 +164,7 @@ impl Repository {
         let mut fields = fields(&reply.stdout);
         let tree = fields.next().context("git did not name the merged tree")?;
         let mut conflicts: Vec<RawPath> = fields.map(<[u8]>::to_vec).collect();
-        // git names no file for some conflicts, as over a folder that was split in two.
+        // git names no file for some conflicts, such as a folder that was split in two.
         if reply.has_code(1) && conflicts.is_empty() {
             conflicts.push(b".".to_vec());
         }

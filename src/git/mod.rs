@@ -1,5 +1,5 @@
-//! A workplace's git repository: what a run changed in it, and worktrees of it. A function that
-//! writes to a checkout or its repository says so, and all others write only to the archive.
+//! Git operations on a workplace's repository: snapshots, merges, commits, worktrees and their sandboxes. A function
+//! that writes to a checkout or its repository says so. All others write only to the archive.
 
 pub mod archive;
 pub mod base;
@@ -38,7 +38,7 @@ pub use self::repositories::Repositories;
 pub use self::repository::Repository;
 pub use self::trees::{TreeEdits, TreeEntry};
 
-/// A path from a repository's top, as git gives it. It need not be UTF-8.
+/// A path relative to a repository's top, as git prints it. It need not be UTF-8.
 pub type RawPath = Vec<u8>;
 
 fn os(bytes: &[u8]) -> OsString {
@@ -56,7 +56,7 @@ fn fields(listing: &[u8]) -> impl Iterator<Item = &[u8]> {
         .filter(|field| !field.is_empty())
 }
 
-/// In the C-style quotes that git reads wherever a path may hold any byte.
+/// Quotes a path in git's C style, which can represent any byte.
 fn quoted(path: &[u8]) -> String {
     let mut text = String::from('"');
     for byte in path {

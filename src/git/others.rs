@@ -15,7 +15,7 @@ use crate::model::terms::OthersWork;
 
 /// Deleting one of these is an everyday step of a build, and is no loss.
 const USUAL_OUTPUT: [&str; 5] = ["build", "coverage", "dist", "out", "target"];
-/// Of the ignored files that are copied for safekeeping.
+/// Limits on the ignored files that are backed up.
 const MAX_FILE_BYTES: u64 = 1 << 20;
 const MAX_TOTAL_BYTES: u64 = 16 << 20;
 const MAX_FILES: usize = 500;
@@ -23,13 +23,13 @@ const MAX_FILES: usize = 500;
 /// Uncommitted edits that were there at a run's start, and are gone at its end.
 pub struct Discarded {
     pub paths: Vec<String>,
-    /// The files at its end, with those edits.
+    /// The tree at the end of the run, with those edits restored.
     pub restored: ObjectId,
 }
 
 impl Repository {
-    /// `files` less the task's `own` earlier work. A file in which the two cannot be told apart
-    /// counts as the task's.
+    /// The tree of `files` with the task's `own` earlier work reverted. A file in which that revert
+    /// conflicts counts as the task's.
     pub async fn others_tree(
         &self,
         files: &Snapshot,
@@ -43,7 +43,7 @@ impl Repository {
             .await
     }
 
-    /// `others` is from [`Self::others_tree`].
+    /// Lists the uncommitted work that others had in the checkout at `start`. `others` is from [`Self::others_tree`].
     pub async fn others_work(&self, start: &Snapshot, others: &ObjectId) -> Result<OthersWork> {
         let mut work = OthersWork {
             top: self.top().to_owned(),
@@ -80,7 +80,7 @@ impl Repository {
         Ok(work)
     }
 
-    /// An edit that the run has built on or changed is not discarded.
+    /// Finds others' edits that the run discarded. An edit that the run has built on or changed does not count.
     pub async fn discarded(
         &self,
         start: &Snapshot,
@@ -104,7 +104,7 @@ impl Repository {
         };
         let merged = self.merge(work, &end.tree).await?;
         let mut lost = self.edits_between(&end.tree, &merged.tree).await?;
-        // A conflict over a file that is gone is a loss all the same.
+        // A conflict still counts as a loss if the run deleted the file.
         lost.retain(|path, _| {
             touched
                 .get(path)
@@ -124,7 +124,7 @@ fn is_output(path: &Path) -> bool {
     path.is_dir() && (is_build_output(path) || USUAL_OUTPUT.iter().any(|name| path.ends_with(name)))
 }
 
-/// No tree holds an ignored file, so the small ones are copied to `folder`.
+/// Backs up small ignored files to `folder`, since no snapshot contains them.
 pub fn copy_ignored(work: &OthersWork, folder: &Path) -> Result<()> {
     // Single files, such as `.env`, come before the contents of folders.
     let (folders, single): (Vec<_>, Vec<_>) =
@@ -151,18 +151,18 @@ pub fn copy_ignored(work: &OthersWork, folder: &Path) -> Result<()> {
         let copy = folder.join(path.strip_prefix(&work.top)?);
         fs::create_dir_all(copy.parent().unwrap_or(&copy))
             .with_context(|| format!("cannot write {}", copy.display()))?;
-        // One that cannot be read is only named, if it is lost.
+        // An unreadable file gets no backup. If it is lost, it is only reported by name.
         fs::copy(&path, &copy).ok();
     }
     Ok(())
 }
 
-/// Removes each copy in `folder` whose original is still as it was.
+/// Removes each backup in `folder` whose original is unchanged.
 pub fn drop_needless_copies(work: &OthersWork, folder: &Path) {
     for copy in files_below(folder, |_| false).flatten() {
         let name = copy.path().strip_prefix(folder).unwrap_or(copy.path());
         if has_same_content(&work.top.join(name), copy.path()).unwrap_or(false) {
-            // One that stays is pruned with the run's folder.
+            // A copy that cannot be removed is pruned with the run's folder.
             fs::remove_file(copy.path()).ok();
         }
     }
@@ -177,18 +177,18 @@ fn has_same_content(original: &Path, copy: &Path) -> io::Result<bool> {
     Ok(fs::read(original)? == fs::read(copy)?)
 }
 
-/// What is gone of the files and folders that git ignored.
+/// The ignored files and folders that have disappeared.
 pub struct GoneIgnored {
-    /// Those that [`OthersWork`] lists.
+    /// Missing paths that [`OthersWork`] lists directly.
     pub whole: Vec<String>,
-    /// Files of a folder that is still there, as far as they were copied.
+    /// Missing files in a folder that still exists. Only files that were backed up are detected.
     pub from_folders: Vec<String>,
 }
 
-/// `folder` has the copies.
+/// `folder` holds the backups from [`copy_ignored`].
 pub fn ignored_that_are_gone(work: &OthersWork, start: &Snapshot, folder: &Path) -> GoneIgnored {
     let is_gone = |path: &Path| work.top.join(path).symlink_metadata().is_err();
-    // Those that went while the run waited are no longer in its start.
+    // Paths that disappeared while the run was paused have been dropped from `start`.
     let still_ignored = work
         .ignored
         .iter()

@@ -1,4 +1,4 @@
-//! Reading a patch that a snapshot wrote, a piece at a time, so that its size costs no memory.
+//! Reading a snapshot's patch in pieces, so that memory use does not grow with its size.
 
 use std::fs::File;
 use std::io::{BufRead, BufReader, Read};
@@ -12,20 +12,20 @@ use crate::model::terms::FileEdit;
 /// A file with more changed text than this comes in several pieces.
 const PIECE_BYTES: usize = 2 << 20;
 
-/// What a patch does to one file, or some of that.
+/// All or part of what a patch does to one file.
 #[derive(Default)]
 pub struct PatchPiece {
-    /// Its path starts at the repository's top.
+    /// The edit, with its path relative to the repository's top.
     pub change: FileEdit,
     pub is_new: bool,
-    /// The next piece is of the same file.
+    /// Whether the next piece belongs to the same file.
     pub has_more: bool,
     is_in_a_hunk: bool,
 }
 
 pub struct PatchReader {
     patch: BufReader<File>,
-    /// Of the file whose header has been read.
+    /// The piece being collected for the file whose header was read last.
     current: Option<PatchPiece>,
     /// The first byte of a line that was too long to be read at once.
     unfinished: Option<u8>,
@@ -98,7 +98,7 @@ impl PatchPiece {
         side.push_str(&String::from_utf8_lossy(&line[1..]));
     }
 
-    /// A piece of what has been read so far. This one goes on empty.
+    /// Moves the text read so far into a new piece, leaving this one empty.
     fn take_text(&mut self) -> Self {
         let empty = FileEdit {
             path: self.change.path.clone(),
@@ -112,8 +112,7 @@ impl PatchPiece {
     }
 }
 
-/// The path in a `diff --git` line. With no rename, the two names are alike, so the first is the
-/// first half.
+/// The path in a `diff --git` line. Without renames both names are equal, so the first name is half of the text.
 pub fn name(names: &[u8]) -> Vec<u8> {
     let first = &names[..names.len() / 2];
     match first
@@ -125,7 +124,7 @@ pub fn name(names: &[u8]) -> Vec<u8> {
     }
 }
 
-/// A path that git may have put in quotes.
+/// Unquotes a path, if git has quoted it.
 pub fn unquoted(path: &[u8]) -> Vec<u8> {
     let quoted = path
         .strip_prefix(b"\"")

@@ -1,6 +1,6 @@
-//! Keeping what others do to a checkout, while a run has left it, out of that run's diff.
+//! Keeping the edits that others make to a checkout while a run is paused out of that run's diff.
 //!
-//! Their edits are made to the snapshot of the run's start too, as if they had come before it.
+//! Their edits are also applied to the run's start snapshot, as if they had been made before the run.
 
 use std::collections::BTreeMap;
 
@@ -22,7 +22,7 @@ impl Snapshot {
         Ok(())
     }
 
-    /// Takes in what has happened since the pause, if there was one.
+    /// Applies to this snapshot whatever has changed since the pause, if there was one.
     pub async fn resume(&mut self, repository: &Repository) -> Result<()> {
         let Some(pause) = self.pause.take() else {
             return Ok(());
@@ -31,7 +31,7 @@ impl Snapshot {
         self.take_in(repository, &pause, &now).await
     }
 
-    /// Takes in what others did between `before` and `after`.
+    /// Applies to this snapshot what others did between `before` and `after`.
     async fn take_in(
         &mut self,
         repository: &Repository,
@@ -75,8 +75,8 @@ impl Snapshot {
     }
 }
 
-/// Makes to `start` the changes from `before` to `after`, but for the keys that had already changed
-/// between `start` and `before`. Those must still show as changed.
+/// Applies the changes between `before` and `after` to `start`. Skips keys that already differed
+/// between `start` and `before`, since those must still show as changed.
 fn follow<V: PartialEq + Clone>(
     start: &mut BTreeMap<String, V>,
     before: &BTreeMap<String, V>,

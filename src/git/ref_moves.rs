@@ -1,8 +1,7 @@
-//! Telling the refs that a run has moved from those that the repository's owner has moved
-//! meanwhile.
+//! Distinguishing the refs that a run has moved from those that the repository's owner has moved meanwhile.
 //!
-//! A run's git gets some config of its own, for the run's repositories alone. With that it keeps a
-//! reflog of tags too, and signs each entry with the run's name.
+//! A run's git gets extra config, for the run's repositories only. That config turns on reflogs for
+//! tags too, and puts the run's name in each reflog entry.
 
 use std::path::{Path, PathBuf};
 
@@ -16,7 +15,7 @@ use crate::model::text::shell_word;
 
 const MAX_LOG_BYTES: u64 = 256 << 20;
 
-/// The config for a run's git. A `signature` is also the committer of any commit.
+/// The config for a run's git. `signature` is the name in reflog entries, and also the committer of any commit.
 pub fn marking_config(signature: Option<&str>) -> String {
     let committer = signature.map(|name| format!("[committer]\nname = {name}\n"));
     format!(
@@ -25,15 +24,15 @@ pub fn marking_config(signature: Option<&str>) -> String {
     )
 }
 
-/// How the moves of a run can be told.
+/// How to tell whether the run moved a ref.
 pub enum Attribution<'a> {
-    /// Each counts as the run's.
+    /// There is no way to tell, so every move counts as the run's.
     None,
-    /// By the config of [`marking_config`], with this signature.
+    /// By the reflog entries that [`marking_config`] causes, with this signature.
     Marked(Option<&'a str>),
 }
 
-/// A branch, a tag or an entry of the stash that is gone, and whose commits nothing else holds.
+/// A deleted tag or stash entry, or a deleted branch whose commits no other ref contains.
 pub struct LostRef {
     pub name: String,
     /// The command that brings it back.
@@ -41,7 +40,7 @@ pub struct LostRef {
 }
 
 impl Git {
-    /// The keys that include a config file in this repository and its worktrees, and no other.
+    /// The `includeIf` keys that match this repository and its worktrees, and no other.
     pub async fn include_keys(&self) -> Result<[String; 2]> {
         let mut folder = self.top.join(".git");
         if !folder.is_dir() {
@@ -96,13 +95,13 @@ impl Repository {
             let verb = match name.split('/').nth(1) {
                 Some("tags") => GitVerb::Tag,
                 Some("remotes") if self.git.was_pushed_to(name).await? => GitVerb::Push,
-                // A fetch moves these too, and crosses nothing.
+                // A fetch moves these too, and fetching is always allowed.
                 Some("remotes" | "prefetch") => continue,
-                // It has only lost its newest entry.
+                // The stash has only lost its newest entry.
                 Some("stash") if start.stashes.contains(object) => continue,
                 _ => GitVerb::Commit,
             };
-            // Whoever commits on the branch that the run works on, that is in its diff.
+            // A commit on the run's own branch shows up in its diff, no matter who made it.
             let is_checked_out = name == "HEAD"
                 || end
                     .branch
@@ -138,7 +137,7 @@ impl Repository {
         }
     }
 
-    /// A reflog goes with its ref, so nothing says who has deleted these.
+    /// The refs deleted between `start` and `end`. A reflog is deleted with its ref, so who did it is unknown.
     pub async fn lost_refs(&self, start: &Snapshot, end: &Snapshot) -> Result<Vec<LostRef>> {
         let mut lost = Vec::new();
         for id in start.stashes.iter().filter(|id| !end.stashes.contains(id)) {

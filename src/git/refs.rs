@@ -1,4 +1,4 @@
-//! A repository's refs and remotes: noticing a commit, and keeping a push from arriving.
+//! A repository's refs and remotes: detecting commits and blocking pushes.
 
 use std::collections::BTreeMap;
 
@@ -7,13 +7,13 @@ use anyhow::Result;
 use super::Git;
 use crate::model::change::Landing;
 
-/// git has no helper for this scheme, and names it in its complaint.
+/// A URL scheme that git has no helper for, so a push to it fails with this name in the error.
 pub(super) const DEAD_END: &str = "agent-worker-guard-forbids-push://";
 
-/// From name to object, with `HEAD` among them.
+/// Maps each ref name, including `HEAD`, to its object id.
 pub type Refs = BTreeMap<String, String>;
 
-/// The names of the remotes' branches that are called as this local one is.
+/// The remote-tracking refs with the same name as the local `branch`.
 pub fn remote_copies<'a>(refs: &'a Refs, branch: &'a str) -> impl Iterator<Item = &'a str> {
     refs.keys().map(String::as_str).filter(move |name| {
         let remote_and_branch = name
@@ -23,7 +23,7 @@ pub fn remote_copies<'a>(refs: &'a Refs, branch: &'a str) -> impl Iterator<Item 
     })
 }
 
-/// Brings `before` up to date with each ref that has moved by `landings` alone.
+/// Updates in `before` each ref that only `landings` have moved, so that the run is not blamed for the move.
 pub fn excuse_landings(before: &mut Refs, after: &Refs, landings: &[&Landing]) {
     let parent_of = |commit: &String| {
         let landing = landings.iter().find(|landing| {
@@ -53,15 +53,14 @@ impl Git {
             .collect())
     }
 
-    /// Whether a remote's branch last moved because of a push from here, and not of a fetch.
+    /// Whether a remote-tracking ref was last moved by a push rather than a fetch.
     pub async fn was_pushed_to(&self, name: &str) -> Result<bool> {
         let words = format!("reflog show -1 --format=%gs {name} --");
         Ok(self.call(&words).text().await?.contains("by push"))
     }
 
-    /// Config that leads a push to any of this repository's remotes nowhere, from any folder and
-    /// any script, and leaves other repositories alone. A URL may hold a password, so it is never
-    /// stored.
+    /// Config that blocks pushes to this repository's remotes, from any folder or script, and leaves
+    /// other repositories alone. It is never stored, because a URL may hold a password.
     pub async fn push_barriers(&self) -> Result<Vec<(String, String)>> {
         let listed = self
             .call(r"config -z --get-regexp ^remote\..*\.(url|pushurl)$")

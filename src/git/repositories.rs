@@ -1,4 +1,4 @@
-//! The repositories that have been opened, so that git is asked only once where each one lies.
+//! A cache of opened repositories, so that git is asked only once for each one's location.
 
 use std::cell::RefCell;
 use std::collections::HashMap;
@@ -20,7 +20,7 @@ pub struct Repositories {
     environment: Environment,
     parent: Parent,
     by_top: RefCell<HashMap<PathBuf, Repository>>,
-    /// By git folder, since the worktrees of a repository share their objects.
+    /// Keyed by git folder, since the worktrees of a repository share their objects.
     known: RefCell<HashMap<PathBuf, Rc<GitCache>>>,
 }
 
@@ -55,12 +55,12 @@ impl Repositories {
         Repository::of_archive(&self.state, tree, &self.environment, &self.parent).await
     }
 
-    /// For when the one at `top` is replaced.
+    /// Drops the cached repository at `top`. Call it when that repository is replaced.
     pub fn forget_at(&self, top: &Path) {
         self.by_top.borrow_mut().remove(top);
     }
 
-    /// For when a session or a person may have moved or replaced one.
+    /// Drops all cached repositories. Call it when a session or the user may have moved or replaced one.
     pub fn forget(&self) {
         self.by_top.borrow_mut().clear();
     }

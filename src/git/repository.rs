@@ -18,21 +18,21 @@ use crate::process::parent::Parent;
 
 #[derive(Clone)]
 pub struct Repository {
-    /// git as the checkout's owner has it.
+    /// Runs git as the checkout's owner would, without the archive.
     pub(super) git: Git,
-    /// The same, but it also sees the archive's objects, and writes new ones there.
+    /// Like `git`, but also sees the archive's objects, and writes new objects there.
     pub private: Git,
     /// `.git`, which all of its worktrees share.
     pub(super) common_folder: PathBuf,
     pub archive: Archive,
-    /// Once it has been asked for.
+    /// Computed on first use.
     pub(super) empty_tree: OnceCell<ObjectId>,
     pub(super) known: Rc<GitCache>,
-    /// If it is one of the worker's worktrees, the folder with the notes on that.
+    /// The notes folder, if this is one of the worker's worktrees.
     pub(super) notes: Option<PathBuf>,
 }
 
-/// An index of the worker's own, which is gone when this is dropped.
+/// A temporary git index, which is deleted on drop.
 pub struct ScratchIndex {
     pub git: Git,
     _folder: TempDir,
@@ -53,7 +53,7 @@ impl Repository {
             .reaching_objects_of(&archive)
             .with("GIT_OBJECT_DIRECTORY", archive.objects())
             .with(ALTERNATES, alternates(&[&common_folder.join("objects")]))
-            // Otherwise undoing the move of a folder would take along others' files in it.
+            // Otherwise reverting a folder rename would also move the files that others added to it.
             .with_config(FOLDER_RENAMES, "false");
         let is_the_workers = state
             .resolved()
@@ -108,8 +108,8 @@ impl Repository {
         })
     }
 
-    /// The same repository, for merging onto a branch. There a file that is added to a folder which
-    /// the other side has moved is a conflict, as it is to git.
+    /// The same repository, set up for merging onto a branch. As in plain git, adding a file to a
+    /// folder that the other side has renamed is a conflict.
     pub fn minding_moved_folders(&self) -> Self {
         Self {
             private: self.private.with_config(FOLDER_RENAMES, "conflict"),
@@ -126,7 +126,7 @@ impl Repository {
             .with(ALTERNATES, alternates(&[&self.archive.objects(), &own]))
     }
 
-    /// For commands that write refs, which must not be the checkout's.
+    /// For commands that write refs, which must go to the archive and not to the checkout.
     pub(super) fn in_archive(&self) -> Git {
         self.private.with("GIT_DIR", self.archive.path())
     }
@@ -142,8 +142,8 @@ impl Repository {
         trees.iter().all(|tree| kept.contains(tree))
     }
 
-    /// Copies into the archive what it lacks of these trees, and keeps them until `holder` is
-    /// released. Only the first trees of a repository take long.
+    /// Copies the missing objects of these trees into the archive, and keeps them until `holder` is
+    /// released. Only the first call for a repository is slow.
     pub async fn keep(&self, holder: &Holder, trees: &[&ObjectId]) -> Result<()> {
         let latest = Holder::new("latest", self.common_folder.as_os_str().as_encoded_bytes());
         let mut known = self.archive.kept_by(&latest);
@@ -152,14 +152,14 @@ impl Repository {
             let wanted = trees.iter().map(|tree| format!("{tree}\n"));
             let spared = known.iter().map(|tree| format!("^{tree}\n"));
             let revisions: String = wanted.chain(spared).collect();
-            // A partial clone lacks contents that it has never needed.
+            // A partial clone lacks the blobs that it has never needed.
             self.private
                 .call("pack-objects --revs --quiet --non-empty --window=0 --missing=allow-promisor")
                 .arg(self.archive.objects().join("pack/pack"))
                 .input(revisions.as_bytes())
                 .run()
                 .await?;
-            // Its new files are in the pack now, and need not lie beside it too.
+            // Remove the loose objects that are now in the pack.
             self.archive_alone()
                 .call("prune-packed --quiet")
                 .run()

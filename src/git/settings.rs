@@ -7,10 +7,10 @@ use std::path::Path;
 
 use siphasher::sip::SipHasher13;
 
-/// From a name in the git folder to a mark of its content.
+/// Maps a file name in the git folder to a hash of its content.
 pub type GitSettings = BTreeMap<String, u64>;
 
-/// The name for the mark of the config without its `[branch]` sections.
+/// The key for the hash of the config without its `[branch]` sections.
 pub const CONFIG_LESS_BRANCHES: &str = "config, less branches";
 
 pub fn read(git_folder: &Path) -> GitSettings {
@@ -59,7 +59,7 @@ fn less_branches(config: &[u8]) -> Vec<u8> {
     rest
 }
 
-/// Marks are stored and compared after an upgrade, so these bytes and this hash must stay.
+/// These hashes are stored and compared across upgrades, so the algorithm and its input must not change.
 fn mark(content: Option<&[u8]>) -> u64 {
     let mut hasher = SipHasher13::new();
     hasher.write(&u64::from(content.is_some()).to_le_bytes());

@@ -22,7 +22,7 @@ pub enum DiffOptions {
 }
 
 impl Git {
-    /// A line of shell: `GIT_PAGER`, `core.pager`, `PAGER` or git's own choice.
+    /// The pager as a shell command: `GIT_PAGER`, `core.pager`, `PAGER` or git's default.
     pub async fn pager(&self) -> Result<String> {
         self.call("var GIT_PAGER").text().await
     }
@@ -49,7 +49,7 @@ impl Repository {
         Ok(stat)
     }
 
-    /// `folder` is put before each path. It is empty, or ends with a slash.
+    /// Writes the diff to `output`. `folder` is a prefix for each path, and is empty or ends with a slash.
     pub async fn show(
         &self,
         Difference { from, to }: Difference<'_>,

@@ -1,7 +1,7 @@
 //! A checkout as it was at one time.
 //!
-//! Its files are one tree: that of HEAD, with the few files that differ from it put in. So it costs
-//! one `git status`, however large the repository is.
+//! The files are stored as one tree: HEAD's tree, updated with the few files that differ. So a snapshot
+//! costs one `git status`, however large the repository is.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
@@ -22,7 +22,7 @@ use crate::model::change::Commit;
 use crate::model::object_id::ObjectId;
 
 const FILE_NAME: &str = "checkout.json";
-/// Of the uncommitted files that one snapshot adds.
+/// The limit on the total size of the uncommitted files that one snapshot adds.
 const MAX_NEW_BYTES: u64 = 256 << 20;
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -32,8 +32,8 @@ pub struct Snapshot {
     pub head_tree: ObjectId,
     /// `None` if HEAD was detached.
     pub branch: Option<String>,
-    /// Every file that git does not ignore, but for those that are left out and those that the
-    /// worker has copied into a worktree.
+    /// Every file that git does not ignore, except those in `left_out` and those that the worker copied
+    /// into a worktree.
     pub tree: ObjectId,
     pub refs: Refs,
     /// The entries of the stash, oldest first.
@@ -43,14 +43,14 @@ pub struct Snapshot {
     pub(super) dirty: BTreeSet<RawPath>,
     pub(super) left_out: LeftOut,
     pub(super) ignored: Ignored,
-    /// The files in which others' later edits could not be told from those made since this.
+    /// The files in which others' edits during a pause conflicted with the run's, so the two cannot be separated.
     pub mixed: BTreeSet<String>,
-    /// The checkout as it was when it was left to others, for as long as it is.
+    /// While the run is paused, the checkout as it was when the pause began.
     pub(super) pause: Option<Box<Self>>,
 }
 
 impl Snapshot {
-    /// `earlier` is the snapshot that it will be compared with, if there is one.
+    /// `earlier` is the snapshot that the new one will be compared with, if any.
     pub async fn take(repository: &Repository, earlier: Option<&Self>) -> Result<Self> {
         let listed_at = Some(SystemTime::now());
         let mut status = repository.status().await?;
@@ -86,13 +86,13 @@ impl Snapshot {
                 .insert(path.clone(), status.unchecked[&path].clone());
         }
         let mut to_read = status.dirty;
-        // A file that git has since been told to ignore is not gone.
+        // Reread the files that were dirty earlier: one that git now ignores has not been deleted.
         let mut again: TreeEdits = earlier
             .iter()
             .flat_map(|earlier| &earlier.dirty)
             .map(|path| (path.clone(), None))
             .collect();
-        // A sandboxed session's own git does not have its owner's filters.
+        // Reread what a sandboxed session committed, since its git lacks the owner's filters.
         if let Some(earlier) = earlier.filter(|_| repository.is_confined()) {
             again.extend(
                 repository
@@ -111,7 +111,7 @@ impl Snapshot {
         let edits = read_files(repository, &to_read).await?;
         let mut tree = repository.edited_tree(&head_tree, &edits).await?;
         if let Some(earlier) = earlier {
-            // What was not read on one side must not look changed.
+            // A file that either snapshot skipped must not look changed.
             let unread = earlier.left_out.union(&status.left_out);
             let unread: Vec<RawPath> = unread.map(|(path, _)| path.clone()).chain(copied).collect();
             tree = repository
@@ -153,8 +153,8 @@ impl Snapshot {
         Ok(paths)
     }
 
-    /// For the start of a worktree: its files as they are now. `last` is their tree as it was last
-    /// recorded, whose files are read even if git ignores them by now.
+    /// Takes a new snapshot of the worktree whose start snapshot is `self`. `last` is the most recently
+    /// recorded tree, whose files are read even if git ignores them by now.
     pub async fn take_again(&self, repository: &Repository, last: &ObjectId) -> Result<Self> {
         let mut earlier = self.clone();
         earlier.dirty.extend(
@@ -169,7 +169,7 @@ impl Snapshot {
         Ok(now)
     }
 
-    /// For a task's own worktree, where what is ignored is that task's work too.
+    /// Clears the list of ignored files. In a task's own worktree, those are the task's work too.
     pub fn forget_ignored(&mut self) {
         self.ignored = Ignored::default();
     }
@@ -192,7 +192,7 @@ impl Snapshot {
         read_json(&folder.join(FILE_NAME))
     }
 
-    /// What was uncommitted when it was taken.
+    /// The paths that were uncommitted when the snapshot was taken.
     pub fn inherited(&self) -> Vec<String> {
         let left_out = self.left_out.iter().map(|(path, _)| path);
         self.dirty
@@ -202,10 +202,10 @@ impl Snapshot {
             .collect()
     }
 
-    /// Those of the repository's config and hooks that differ in `later`.
+    /// The repository's config and hook files that differ in `later`.
     pub fn changed_settings(&self, later: &Self) -> Vec<String> {
         let mut names = differing(&self.settings, &later.settings);
-        // Its owner's work on a branch writes to the config too.
+        // The owner's normal work on a branch also writes to the config, so ignore `[branch]` sections.
         let has_only_branches_changed = !names.contains(&settings::CONFIG_LESS_BRANCHES.to_owned());
         names.retain(|name| match name.as_str() {
             "config" => !has_only_branches_changed,
@@ -217,7 +217,7 @@ impl Snapshot {
             .collect()
     }
 
-    /// The paths that have changed in `later`, and that no tree holds.
+    /// The paths that have changed in `later` but were left out of the trees.
     pub fn changed_and_left_out(&self, later: &Self) -> Vec<String> {
         let changed = self.left_out.symmetric_difference(&later.left_out);
         let paths: BTreeSet<String> = changed.map(|(path, _)| lossy(path)).collect();
@@ -225,7 +225,7 @@ impl Snapshot {
     }
 }
 
-/// A snapshot must not be what fills the disk.
+/// How many bytes a snapshot may add. It takes at most a quarter of the free space, so that it never fills the disk.
 fn room_for_a_snapshot(repository: &Repository) -> u64 {
     let disk = statvfs(repository.archive.path())
         .ok()
@@ -246,15 +246,15 @@ pub(super) fn differing<'a, V: PartialEq>(
         .collect()
 }
 
-/// git will not be given a folder, or a path through a link. Where a file was, they mean that it is
-/// gone.
+/// Whether git can add `path` as a file. It rejects a folder or a path through a symlink, so either
+/// means that the file is gone.
 fn is_file(top: &Path, path: &[u8]) -> bool {
     let path = top.join(os(path));
     let is_real = |folder: &Path| folder.canonicalize().is_ok_and(|real| real == folder);
     path.symlink_metadata().is_ok_and(|file| !file.is_dir()) && path.parent().is_some_and(is_real)
 }
 
-/// Stores the files at these paths, as `git add` would. `in_head` has what HEAD has at each.
+/// Stores the files at these paths, as `git add` would. `in_head` maps each path to its entry in HEAD.
 pub(super) async fn read_files(repository: &Repository, in_head: &TreeEdits) -> Result<TreeEdits> {
     let mut known = Vec::new();
     let mut paths = Vec::new();
@@ -272,7 +272,7 @@ pub(super) async fn read_files(repository: &Repository, in_head: &TreeEdits) -> 
     }
     let index = repository.scratch_index()?;
     let git = &index.git;
-    // HEAD's entries go in first for their modes, which a file system may not keep.
+    // Add HEAD's entries first to preserve their modes, which the file system may not support.
     if !known.is_empty() {
         git.call("update-index -z --index-info")
             .input(&known)

@@ -10,11 +10,10 @@ use super::worktree::{changed_at, files_below, is_build_output};
 use super::{Git, RawPath, Repository, fields, lossy, os};
 use crate::model::object_id::ObjectId;
 
-/// A larger file is named, and not read.
+/// A larger file is listed by name, but not read.
 const MAX_FILE_BYTES: u64 = 50 << 20;
 
-/// Very large files and nested repositories, each with its size and time, to tell whether it has
-/// changed.
+/// Very large files and nested repositories, each with a size and timestamp for detecting changes.
 pub type LeftOut = BTreeSet<(RawPath, String)>;
 
 #[derive(Default)]
@@ -25,7 +24,7 @@ pub struct GitStatus {
     pub branch: Option<String>,
     /// Each path that differs, with what HEAD has there.
     pub dirty: TreeEdits,
-    /// The files that may differ, and that git has been told not to look at.
+    /// Files marked `assume-unchanged` or `skip-worktree`. They may differ, but git does not check them.
     pub unchecked: TreeEdits,
     pub left_out: LeftOut,
     /// A folder that is ignored as a whole ends with a slash.
@@ -45,8 +44,8 @@ impl Repository {
         if status.is_ok() || self.notes.is_none() {
             return status;
         }
-        // A session may have damaged its worktree's index, which must not cost it its work. In a
-        // sparse one, only the index tells which files are not meant to be there.
+        // Rebuild a worktree's index if a session has damaged it, so that the work is not lost. A
+        // sparse index cannot be rebuilt: only it records which files are meant to be absent.
         let is_damaged = self
             .git
             .call("ls-files --stage")
@@ -104,8 +103,8 @@ impl Git {
         Ok(status)
     }
 
-    /// `git status` does not look at a file that is marked as unchanged, nor into the folder of a
-    /// submodule that was never filled.
+    /// Adds what `git status` skips: files marked as unchanged, and the contents of an uninitialised
+    /// submodule's folder.
     fn add_what_status_passes_over(&self, status: &mut GitStatus, index: &[u8]) {
         for record in fields(index) {
             // `TAG MODE OBJECT STAGE<tab>PATH`
@@ -151,8 +150,7 @@ fn parse(record: &[u8]) -> Option<StatusLine<'_>> {
             is_repository: path.ends_with(b"/"),
         });
     }
-    // Which fields hold HEAD's mode, HEAD's object and the path: of a changed file, and of one that
-    // is in conflict.
+    // The positions of HEAD's mode, HEAD's object and the path, for a changed file (`1`) or a conflict (`u`).
     let (mode, object, path) = match record.first()? {
         b'1' => (3, 6, 8),
         b'u' => (4, 8, 10),
@@ -166,7 +164,7 @@ fn parse(record: &[u8]) -> Option<StatusLine<'_>> {
     })
 }
 
-/// It changes whenever the file does, or any file in the folder.
+/// A fingerprint that changes whenever the file does, or any file in the folder.
 fn stamp(path: &Path) -> String {
     let Ok(file) = path.symlink_metadata() else {
         return String::new();
@@ -185,7 +183,7 @@ fn stamp(path: &Path) -> String {
 }
 
 impl GitStatus {
-    /// Leaves out the largest files, until those that `is_stored` does not hold for fit in `room`.
+    /// Leaves out the largest files until those that are not yet stored fit in `room` bytes.
     pub(super) fn fit_into(
         &mut self,
         mut room: u64,

@@ -8,7 +8,7 @@ use crate::model::change::Commit;
 use crate::model::object_id::ObjectId;
 
 impl Repository {
-    /// A pack of all that `trees` have and `except` lacks.
+    /// A pack of the objects that are in `trees` but not in `except`.
     pub async fn pack(
         &self,
         trees: &[&ObjectId],
@@ -28,7 +28,7 @@ impl Repository {
         Ok(pack)
     }
 
-    /// Adds the objects of a pack to the archive. They stay only once they are kept.
+    /// Adds a pack's objects to the archive. They are garbage-collected unless their trees are then kept.
     pub async fn unpack(&self, pack: &[u8]) -> Result<()> {
         self.private
             .call("index-pack --stdin")
@@ -38,7 +38,7 @@ impl Repository {
             .map(drop)
     }
 
-    /// Gives the checkout's own repository all of `tree`. It must have `known` already.
+    /// Copies the objects of `tree` to the checkout's repository, which must already have the tree `known`.
     pub async fn export(&self, tree: &ObjectId, known: &ObjectId) -> Result<()> {
         if tree == known {
             return Ok(());
@@ -52,7 +52,7 @@ impl Repository {
             .map(drop)
     }
 
-    /// A commit of `tree` in the checkout's own repository, which no ref names.
+    /// Commits `tree` in the checkout's repository, without pointing any ref at the commit.
     pub async fn detached_commit(
         &self,
         tree: &ObjectId,
@@ -69,7 +69,7 @@ impl Repository {
 }
 
 impl Git {
-    /// Under the worker's name, and unsigned.
+    /// Creates an unsigned commit under the worker's name.
     pub(super) async fn commit_tree(
         &self,
         tree: &ObjectId,

@@ -1,5 +1,5 @@
-//! Making and comparing trees, with no working tree and no index. Each costs what differs, however
-//! large the repository is.
+//! Building and comparing trees, with no working tree and no index. The cost depends on the size of the
+//! difference, not on that of the repository.
 
 use std::collections::BTreeMap;
 use std::collections::BTreeSet;
@@ -22,7 +22,7 @@ pub struct TreeEntry {
     pub object: String,
 }
 
-/// For each path, what is to be there. `None` removes it.
+/// Maps each path to its new entry. `None` removes the path.
 pub type TreeEdits = BTreeMap<RawPath, Option<TreeEntry>>;
 
 /// All that a tree has, by path.
@@ -37,7 +37,7 @@ impl TreeEntry {
         self.mode == "160000"
     }
 
-    /// `None` for git's way of writing that nothing is there.
+    /// `None` for the mode `000000`, which is how git writes a missing entry.
     pub fn parse(mode: &[u8], object: &[u8]) -> Option<Self> {
         (mode != b"000000").then(|| Self {
             mode: lossy(mode),
@@ -47,7 +47,7 @@ impl TreeEntry {
 }
 
 impl Repository {
-    /// The empty tree, for a repository that has no commit yet.
+    /// The commit's tree, or the empty tree for `None`, as in a repository with no commit yet.
     pub async fn tree_of(&self, commit: Option<&ObjectId>) -> Result<ObjectId> {
         let Some(commit) = commit else {
             let make = || self.private.call("mktree").object_id();
@@ -82,7 +82,7 @@ impl Repository {
         Ok(listing)
     }
 
-    /// The contents of those of the `entries` that are text and have at most `max_bytes`, by object.
+    /// The contents of the `entries` that are UTF-8 text of at most `max_bytes`, keyed by object id.
     pub async fn texts(
         &self,
         entries: &[&TreeEntry],
@@ -108,7 +108,7 @@ impl Repository {
             .iter()
             .map(|(object, _)| format!("{object}\n"))
             .collect();
-        // Each comes as an empty line, its content and a line end.
+        // git prints each object as an empty line, the content and a newline.
         let call = self.private.call("cat-file --batch=");
         let contents = call.input(objects.as_bytes()).run().await?;
         let mut start = 1;
@@ -167,7 +167,7 @@ impl Repository {
             .await
     }
 
-    /// The edits that make `to` of `from`.
+    /// The edits that turn `from` into `to`.
     pub async fn edits_between(&self, from: &ObjectId, to: &ObjectId) -> Result<TreeEdits> {
         if from == to {
             return Ok(TreeEdits::new());
@@ -204,13 +204,13 @@ impl Repository {
         self.edited_tree(&self.tree_of(None).await?, files).await
     }
 
-    /// A tree of only those files of `to` that differ in `from`.
+    /// A tree of only the files in `to` that differ from `from`.
     pub(super) async fn changed_files(&self, from: &ObjectId, to: &ObjectId) -> Result<ObjectId> {
         self.tree_of_files(&self.edits_between(from, to).await?)
             .await
     }
 
-    /// Writes the patch from one tree to the other, whole or not at all.
+    /// Atomically writes the patch from one tree to the other.
     pub async fn write_patch(&self, from: &ObjectId, to: &ObjectId, path: &Path) -> Result<()> {
         let failure = || format!("cannot write {}", path.display());
         let mut draft =
@@ -230,7 +230,7 @@ impl Repository {
     }
 }
 
-/// From git's raw form of a difference: its edits, and those that undo it.
+/// Parses git's raw diff format into the edits and their inverse.
 pub(super) fn parse_edits(listing: &[u8]) -> Result<(TreeEdits, TreeEdits)> {
     let mut fields = fields(listing);
     let mut forward = TreeEdits::new();
@@ -255,7 +255,7 @@ pub(super) fn parse_edits(listing: &[u8]) -> Result<(TreeEdits, TreeEdits)> {
     Ok((forward, backward))
 }
 
-/// For `fast-import`: a commit of `tree`, which later commands call by its `mark`.
+/// A `fast-import` script that commits `tree`. Later commands refer to the commit by `mark`.
 pub(super) fn scratch_commit(mark: usize, parent_mark: Option<usize>, tree: &ObjectId) -> String {
     let mut script = format!("reset {SCRATCH_REF}\n\ncommit {SCRATCH_REF}\nmark :{mark}\n");
     script += "committer agent-worker <> 0 +0000\ndata 0\n";

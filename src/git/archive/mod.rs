@@ -1,11 +1,10 @@
 //! The worker's own git objects, in a bare repository in the state folder.
 //!
-//! Snapshots write there, and read through to the workplace's repository for all else. A tree that
-//! is *kept* is copied whole, so it outlives that repository's history. Each content is stored
-//! once, however many trees have it.
+//! Snapshots write their objects here, and read all others from the workplace's repository. A *kept* tree is copied in
+//! full, so it outlives that repository's history. Each object is stored once, however many trees share it.
 //!
-//! What keeps a tree is a ref, `refs/kept/HOLDER/TREE`. The refs are never packed, so they are
-//! written and removed as plain files.
+//! A tree is kept by a ref, `refs/kept/HOLDER/TREE`. The refs are never packed, so they are written and
+//! removed as plain files.
 
 mod upkeep;
 
@@ -19,13 +18,13 @@ use crate::files::{create_folder, entries, hashed_name, write_whole};
 use crate::model::object_id::ObjectId;
 
 const KEPT: &str = "refs/kept";
-/// After a pack was lost, the refs of trees that may not be whole. What is left of those stays.
+/// Refs move here when a pack is lost, since their trees may be incomplete. Their remaining objects are not collected.
 const DOUBTFUL: &str = "doubtful";
 
 #[derive(Clone)]
 pub struct Archive(PathBuf);
 
-/// The name in whose behalf trees are kept.
+/// The name under which trees are kept, and later released.
 pub struct Holder(String);
 
 impl Holder {
@@ -36,7 +35,7 @@ impl Holder {
 }
 
 impl Archive {
-    /// Repositories with different hashes cannot share objects, so each `object_format` has one.
+    /// Repositories with different hash algorithms cannot share objects, so each `object_format` has its own archive.
     pub(super) fn create(state: &StateDir, object_format: &str) -> Result<Self> {
         let path = state.archives().join(format!("{object_format}.git"));
         if !path.join("HEAD").exists() {
@@ -80,7 +79,7 @@ impl Archive {
             .collect()
     }
 
-    /// All of the tree must be here already.
+    /// Adds the ref that keeps `tree`. All of the tree's objects must be in the archive already.
     pub(super) fn hold(&self, holder: &Holder, tree: &ObjectId) -> Result<()> {
         let folder = self.folder_of(holder);
         let path = folder.join(tree.to_string());
@@ -91,10 +90,10 @@ impl Archive {
         write_whole(&path, format!("{tree}\n").as_bytes())
     }
 
-    /// Lets go of all the holder's trees but `except`.
+    /// Releases all of the holder's trees, apart from those in `except`.
     pub fn release(&self, holder: &Holder, except: &[&ObjectId]) {
         let folder = self.folder_of(holder);
-        // A ref that stays costs only disk space.
+        // A ref that cannot be removed costs only disk space.
         for tree in self.kept_by(holder) {
             if !except.contains(&&tree) {
                 fs::remove_file(folder.join(tree.to_string())).ok();

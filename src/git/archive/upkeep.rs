@@ -1,6 +1,6 @@
-//! Finding an archive's damaged packs, and removing what nothing keeps.
+//! Archive maintenance: finding damaged packs and collecting garbage.
 //!
-//! `git gc` gives up at the first object that is missing, as many are of a partial clone.
+//! `git gc` is not used: it stops at the first missing object, and a partial clone lacks many.
 
 use std::fs::{self, File};
 use std::os::unix::fs::FileExt;
@@ -17,11 +17,11 @@ use crate::process::environment::Environment;
 use crate::process::parent::Parent;
 
 const COLLECTION_INTERVAL: Duration = Duration::from_hours(24);
-/// A person's command may be using what was written since.
+/// Files younger than this are not collected, since a user's command may still be using them.
 const GRACE: Duration = Duration::from_hours(12);
 const DAMAGED: &str = "damaged";
 
-/// A pack ends with its checksum, after which it is named.
+/// Detects a truncated pack. An intact one ends with the checksum that is in its file name.
 fn is_cut_short(pack: &Path) -> bool {
     let name = pack.file_stem().unwrap_or_default().to_string_lossy();
     let (Some(checksum), Ok(file)) = (name.strip_prefix("pack-"), File::open(pack)) else {
@@ -41,7 +41,7 @@ fn packs_in(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     entries(folder).filter(|path| path.extension().is_some_and(|kind| kind == "pack"))
 }
 
-/// One that is dated in the future has no age.
+/// The time since the file was modified. `None` if that is unknown or in the future.
 fn age(path: &Path) -> Option<Duration> {
     path.symlink_metadata()
         .ok()?
@@ -56,13 +56,13 @@ impl Archive {
         self.objects().join("pack")
     }
 
-    /// Those that have been set aside too.
+    /// All damaged packs, including those already set aside.
     pub fn damaged_packs(&self) -> Vec<PathBuf> {
         let in_use = packs_in(&self.pack_folder()).filter(|pack| is_cut_short(pack));
         in_use.chain(packs_in(&self.0.join(DAMAGED))).collect()
     }
 
-    /// No tree counts as kept afterwards, so each is copied again when it is next needed.
+    /// If a pack is damaged, no tree counts as kept afterwards, so each is copied again when it is next needed.
     pub(super) fn set_damaged_packs_aside(&self) -> Result<()> {
         for pack in packs_in(&self.pack_folder()).filter(|pack| is_cut_short(pack)) {
             for tree in files_below(&self.0.join(KEPT), |_| false).flatten() {
@@ -82,7 +82,7 @@ impl Archive {
         Ok(())
     }
 
-    /// Removes what nothing keeps, once a day. No run may be open, since its snapshots are not kept.
+    /// Removes unreferenced objects, at most once a day. No run may be open, since no ref keeps a run's snapshots.
     pub async fn collect_garbage(&self, environment: &Environment, parent: &Parent) -> Result<()> {
         let mark = self.0.join("collected");
         if !mark.exists() {
@@ -110,7 +110,7 @@ impl Archive {
             .text()
             .await?;
 
-        // git gives a pack or a file a new time whenever it is asked to write an object of that.
+        // git refreshes the mtime of a pack or loose object whenever it is asked to write an object that is in it.
         let new_pack = self.pack_folder().join(format!("pack-{name}.pack"));
         for file in files_below(&self.objects(), |_| false).flatten() {
             let dated_by = match file.path().extension() {
@@ -119,7 +119,7 @@ impl Archive {
             };
             let is_old = !dated_by.exists() || age(&dated_by).is_some_and(|age| age > GRACE);
             if is_old && dated_by != new_pack {
-                // One that stays costs only disk space.
+                // A file that cannot be removed costs only disk space.
                 fs::remove_file(file.path()).ok();
             }
         }
@@ -127,7 +127,7 @@ impl Archive {
     }
 }
 
-/// Another process may just have done the same.
+/// A missing source is not an error, since another process may just have moved it.
 fn move_file(from: &Path, to: &Path) -> Result<()> {
     create_folder(to.parent().unwrap_or(to))?;
     let moved =

@@ -1,6 +1,6 @@
 //! Removing what checks have left in the check worktree.
 //!
-//! `git clean` would pass over a `.git` in a tracked folder, and fail at a read-only folder.
+//! `git clean` would skip a `.git` inside a tracked folder, and fail on a read-only folder.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -13,13 +13,13 @@ use crate::files::{make_writable, remove_folder_now};
 use crate::git::os;
 use crate::git::trees::TreeListing;
 
-/// Each path starts at the worktree's top.
+/// The paths that survive cleaning, relative to the worktree's top.
 #[derive(Default)]
 pub struct KeptPaths {
     files: BTreeSet<PathBuf>,
-    /// They lead to something else that is kept.
+    /// The ancestor folders of the other kept paths.
     parents: BTreeSet<PathBuf>,
-    /// With all that is in them.
+    /// Folders that are kept with all their contents.
     whole_folders: BTreeSet<PathBuf>,
 }
 
@@ -45,7 +45,7 @@ impl KeptPaths {
     pub fn remove_the_rest(&self, top: &Path) -> Result<()> {
         for parent in &self.parents {
             let folder = top.join(parent);
-            // A cache may lie below a path at which the tree has a link.
+            // The tree may have a symlink where a cache's parent folder would be. Do not follow it.
             if folder.is_dir() && is_free_of_links(top, parent) {
                 let cleaned = self.clean(parent, &folder);
                 cleaned.with_context(|| format!("cannot clean {}", folder.display()))?;

@@ -1,5 +1,5 @@
-//! The check worktree's `.git`, which is made anew for each tree, so that nothing a check or a hook
-//! has done to it lasts. It has the checkout's history, refs and settings, and none of its credentials.
+//! The check worktree's `.git`. It is recreated for each tree, so no change that a check or hook makes
+//! to it lasts. It has the checkout's history, refs and settings, but none of its credentials.
 
 use std::os::unix::fs::symlink;
 use std::path::PathBuf;
@@ -16,7 +16,7 @@ use crate::model::change::Commit;
 use crate::model::object_id::ObjectId;
 use crate::process::sandbox::tools::secrets::without_logins;
 
-/// Of the checkout's git folder, these are linked to. The last two hold the keys of filters.
+/// Paths in the checkout's git folder that are symlinked into this one. The last two hold the keys of filters.
 const BORROWED: [&str; 6] = [
     "shallow",
     "info/attributes",
@@ -25,7 +25,7 @@ const BORROWED: [&str; 6] = [
     "crypt",
     "git-crypt",
 ];
-/// Of the repository's own config, these may hold credentials or describe the checkout's folders.
+/// Config key prefixes that are not copied, because they may hold credentials or describe the checkout's folders.
 const NOT_COPIED: [&str; 14] = [
     "core.bare",
     "core.fsmonitor",
@@ -77,7 +77,7 @@ impl GitFolder {
         })
     }
 
-    /// Each with its name in a git folder.
+    /// The symlinks to create: each one's name in the git folder, and its target.
     fn links(&self) -> Vec<(&'static str, PathBuf)> {
         let common = &self.checkout.common_folder;
         let mut links = Vec::from(BORROWED.map(|name| (name, common.join(name))));
@@ -88,7 +88,7 @@ impl GitFolder {
         links
     }
 
-    /// The folders of objects that it reads.
+    /// The object folders that this repository reads: the checkout's, and the checkout's alternates.
     fn lenders(&self) -> Vec<PathBuf> {
         let objects = self.checkout.common_folder.join("objects");
         let mut lenders = git_folders::lenders_of(&objects);
@@ -139,7 +139,8 @@ impl GitFolder {
         write_plain(&self.path.join("HEAD"), format!("{head}\n"))
     }
 
-    /// The clones of submodules stay, since they take long to make. No sandboxed child can write them.
+    /// Empties the git folder, except for submodule clones: they are slow to make, and no sandboxed
+    /// child can write them.
     async fn empty(&self) -> Result<()> {
         let top = self.path.parent().unwrap_or(&self.path);
         make_writable(top)?;
@@ -175,11 +176,11 @@ impl GitFolder {
     }
 }
 
-/// The lines that stand for one of the checkout's settings, if any do.
+/// The config lines that reproduce one of the checkout's settings. `None` if the setting is not copied.
 fn copy_of(Setting { scope, key, value }: &Setting) -> Option<String> {
     let is_copied = match scope.as_str() {
         "local" | "worktree" => true,
-        // An `includeIf` there may hold only for the checkout's path or branch.
+        // An `includeIf` in the global config may match only the checkout's path or branch.
         "global" => git_config::is_kept(key) && !key.ends_with("file"),
         _ => false,
     };

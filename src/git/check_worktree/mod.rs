@@ -1,14 +1,14 @@
 //! The worktree in which a workplace's checks and git hooks run. No session writes to it.
 //!
-//! It is a repository of its own, which borrows the checkout's objects. It holds nothing that the
-//! archive does not, so it can be removed at any time.
+//! It is a separate repository that borrows the checkout's objects. It holds no work that the
+//! archive lacks, so it can be removed at any time.
 //!
 //! | In the workplace's folder | What it is |
 //! |---|---|
 //! | `1/REPO` | The worktree. Its path never changes |
-//! | `1/.notes` | The worker's own index of it, which no check can reach |
-//! | `1.lock` | Held by whoever uses it, and by the keeper of each child there |
-//! | `2`, `3`, … | Spare ones for while the first is busy, which are removed after use |
+//! | `1/.notes` | The worker's own index of the worktree, which no check can reach |
+//! | `1.lock` | Held by whoever uses the worktree, and by the keeper of each child there |
+//! | `2`, `3`, … | Spare worktrees for when the first is busy, removed after use |
 
 mod clean;
 mod git_folder;
@@ -51,22 +51,22 @@ struct Slot {
 /// Which of a workplace's check worktrees is wanted.
 #[derive(Clone, Copy)]
 pub enum WorktreeChoice {
-    /// The one with its caches or, if that is still busy after this long, a spare.
+    /// The main worktree, which has the caches. Falls back to a spare if it is still busy after this long.
     Warm(Duration),
     /// A spare, in which nothing has run.
     Fresh,
 }
 
-/// What HEAD is to be.
+/// Where the check worktree's HEAD points.
 pub enum Head<'a> {
     /// A new commit of the files.
     Committed,
-    /// Their parent, with the files staged for a commit that runs these hooks.
+    /// The parent commit, with the files staged for a commit that runs these hooks.
     Staged { hooks: &'a Path },
 }
 
 impl Slot {
-    /// `None` while another has it.
+    /// `None` if the slot is already locked.
     fn try_take(place: &Path, number: u32) -> Result<Option<Self>> {
         create_folder(place)?;
         let path = place.join(format!("{number}.lock"));
@@ -117,7 +117,7 @@ impl Slot {
 }
 
 impl CheckWorktree {
-    /// `place` is a workplace's.
+    /// Locks one of the check worktrees in `place`, which is the workplace's folder for them.
     pub async fn take(
         place: &Path,
         checkout: &Repository,
@@ -128,8 +128,8 @@ impl CheckWorktree {
         let slot = Slot::take(place, which, parent).await?;
         let last_used = slot.last_used();
         slot.note_use()?;
-        // If the clock was set back, a build tool would take old artefacts for newer than any source.
-        // A spare is there already only if a kill has left it.
+        // Start afresh if the clock was set back, since build tools would see old artefacts as newer
+        // than any source. A spare exists already only if a killed process left it behind.
         if last_used > slot.last_used() || (slot.is_spare && last_used.is_some()) {
             remove_folder(&slot.folder).await?;
             slot.note_use()?;
@@ -145,7 +145,7 @@ impl CheckWorktree {
         })
     }
 
-    /// A spare that stays is pruned later.
+    /// Releases the worktree. A spare is removed, or pruned later if that fails.
     pub async fn give_back(self) {
         if self.slot.is_spare {
             remove_folder(&self.slot.folder).await.ok();
@@ -154,7 +154,7 @@ impl CheckWorktree {
         }
     }
 
-    /// Removes from `place` the spares that a kill has left, and all if it was not used for `age`.
+    /// Removes the spares that a killed process left in `place`, and the main worktree if it was unused for `age`.
     pub async fn prune(place: &Path, age: Duration) -> Result<()> {
         let number_of = |path: PathBuf| path.file_name()?.to_str()?.parse().ok();
         for number in entries(place).filter_map(number_of) {
@@ -177,7 +177,7 @@ impl CheckWorktree {
         self.slot.lock.clone()
     }
 
-    /// What its git folder links to in the checkout's.
+    /// The paths in the checkout's git folder that this worktree's git folder links to or reads objects from.
     pub fn borrowed(&self) -> Vec<PathBuf> {
         self.git_folder.borrowed()
     }
@@ -188,7 +188,7 @@ impl CheckWorktree {
         git
     }
 
-    /// Gives it a new git folder, which has `tree` on top of `parent`. No file is written yet.
+    /// Recreates the git folder, with `tree` on top of `parent`. No working file is written yet.
     pub async fn renew(&self, tree: &ObjectId, parent: &Commit, head: Head<'_>) -> Result<()> {
         self.git_folder.renew(tree, parent, head).await?;
         match self.checkout.git.written() {
@@ -197,8 +197,8 @@ impl CheckWorktree {
         }
     }
 
-    /// Makes the files those of `tree`, and removes all others but the `caches`. Only a file that
-    /// differs is written, so that a build after this is incremental.
+    /// Checks out `tree` and removes all other files except the `caches`. Only files that differ are
+    /// written, so the next build is incremental.
     pub async fn switch_to(&self, tree: &ObjectId, caches: &[PathBuf]) -> Result<()> {
         let listing = self.checkout.listing(tree).await?;
         let kept = clean::KeptPaths::new(&listing, caches);
@@ -226,7 +226,7 @@ impl CheckWorktree {
         let git = self.git().reaching(&notes).with("GIT_INDEX_FILE", &index);
         let words = format!("read-tree --no-recurse-submodules --reset -u {tree}");
         if git.call(&words).run().await.is_err() {
-            // A kill may have left it locked or damaged. Without it, every file is written.
+            // A killed process may have left the index locked or damaged. Without an index, every file is rewritten.
             fs::remove_file(notes.join("index.lock")).ok();
             fs::remove_file(&index).ok();
             git.call(&words).run().await?;
@@ -236,7 +236,7 @@ impl CheckWorktree {
         Ok(())
     }
 
-    /// The message of the commit that was made there. It fails unless that is a commit of `tree`.
+    /// The message of the worktree's HEAD commit. Fails unless that commit's tree is `tree`.
     pub async fn message_of_head(&self, tree: &ObjectId) -> Result<String> {
         let git = self.git();
         let words = format!("diff-tree -r -z --name-only --no-renames {tree} HEAD");

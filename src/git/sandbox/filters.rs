@@ -1,7 +1,7 @@
 //! The owner's clean filters, for the worker's own git in a sandbox.
 //!
-//! When a filter fails, git stores the file unfiltered and says nothing. So the sandbox shows what a
-//! filter's command names, and a filter that fails all the same is an error.
+//! When a filter fails, git silently stores the file unfiltered. So the files that a filter's command
+//! names are mounted in the sandbox, and a filter that still fails is an error.
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -39,8 +39,8 @@ impl Filters {
         filters
     }
 
-    /// `is_recording` says whether this git stores files. A filter that is required needs a command
-    /// for writing them too, which many lack.
+    /// `is_recording` says whether this git command stores files. Only then are filters marked as required, because a
+    /// required filter also needs a smudge command to check files out, which many lack.
     pub fn enable(&self, is_recording: bool, view: &mut MountPlan, environment: &mut Environment) {
         if !self.names.is_empty() {
             view.show_the_tools();

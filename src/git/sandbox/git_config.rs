@@ -1,5 +1,5 @@
-//! A copy of the operator's git config for the sandbox. It has what decides how files are read and
-//! who commits, and none of the keys that may hold a credential.
+//! A copy of the operator's git config for the sandbox. It keeps the keys that decide how files are
+//! read and who commits, and none that may hold a credential.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -35,7 +35,7 @@ const KEPT: [&str; 13] = [
     "user.email",
     "user.name",
 ];
-/// These name programs that are not there.
+/// These keys name programs that are not available in the sandbox.
 const DROPPED: [&str; 7] = [
     "core.askpass",
     "core.editor",
@@ -45,17 +45,17 @@ const DROPPED: [&str; 7] = [
     "core.pager",
     "core.sshcommand",
 ];
-/// The files that are copied too: each one's key, and its name where that is not set.
+/// The files that are copied too: each one's config key, and its default name.
 const FILES: [(&str, &str); 2] = [
     ("core.excludesfile", "ignore"),
     ("core.attributesfile", "attributes"),
 ];
 
-/// The name and the content of each of its files.
+/// The copied config, as the name and content of each file.
 pub struct Copy(Vec<(&'static str, Vec<u8>)>);
 
 impl Copy {
-    /// As it is for the repository at `top`, since an `includeIf` may depend on that.
+    /// Reads the config as the repository at `top` sees it, since an `includeIf` may depend on the repository.
     pub async fn read(
         top: &Path,
         readable: &[PathBuf],
@@ -81,12 +81,12 @@ impl Copy {
             entries.extend((setting.scope == "global").then_some(entry));
         }
 
-        // It takes the place of the system's, so that the private home can have one of its own.
+        // The copy replaces the system config, so that the private home can have its own global config.
         let mut text = line("include.path", "/etc/gitconfig");
         for (key, value) in entries.iter().filter(|(key, _)| is_kept(key)) {
             text += &line(key, value);
         }
-        // Collecting garbage would drop what only the worktrees that it cannot see still need.
+        // Garbage collection would drop objects that are needed only by worktrees hidden from the sandbox.
         text += &line("gc.auto", "0");
         text += &line("maintenance.auto", "false");
         let mut files = Vec::new();
@@ -107,7 +107,7 @@ impl Copy {
         Ok(Self(files))
     }
 
-    /// With the note on `folder`, where the worker's own git finds it later.
+    /// Saves the copy beside the note on `folder`, where the worker's own git finds it later.
     pub fn keep_for(&self, folder: &Path, written: &Written) -> Result<()> {
         let place = place_for(folder, written);
         create_folder(&place)?;
@@ -124,7 +124,7 @@ fn place_for(folder: &Path, written: &Written) -> PathBuf {
     written.place_of(folder).join("git")
 }
 
-/// The nearest that was kept for `folder`.
+/// The copy that was saved for `folder` or its nearest ancestor.
 fn kept_for(folder: &Path, written: &Written) -> Option<PathBuf> {
     let mut places = folder.ancestors().map(|folder| place_for(folder, written));
     places.find(|place| place.is_dir())

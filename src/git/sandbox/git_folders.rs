@@ -16,10 +16,10 @@ use crate::process::sandbox::view::MountPlan;
 use crate::process::sandbox::written::{Holding, Written};
 
 pub const NO_CONFIG: &str = "# Reserved by agent-worker while a sandbox is open.\n";
-/// The folder itself, in a spelling that only a placeholder has.
+/// A `commondir` that points to the git folder itself. The odd spelling marks it as our placeholder.
 const NO_COMMON_FOLDER: &str = "./././.\n";
 const MAX_POINTER_BYTES: u64 = 1 << 20;
-/// Each of these names programs, or leads git to other config or objects.
+/// Paths that no session may write, because they name programs or point git to other config or objects.
 const NEVER_OPEN: [&str; 7] = [
     "config",
     "gitdir",
@@ -43,17 +43,17 @@ pub enum Writes {
 pub struct GitFolders {
     /// `.git`: a folder, or a file that names one.
     entry: PathBuf,
-    /// With its HEAD and its index.
+    /// The git folder that holds this worktree's HEAD and index.
     own: PathBuf,
-    /// With the objects, the refs and the config. It is another only for a linked worktree.
+    /// The git folder that holds the objects, refs and config. It differs from `own` only for a linked worktree.
     pub common: PathBuf,
-    /// The folders from which it borrows objects.
+    /// The repository's alternates: the folders from which it borrows objects.
     lenders: Vec<PathBuf>,
 }
 
 impl GitFolders {
-    /// They are read from the files, since git itself would obey a doubtful repository. `None` if
-    /// they cannot be found, or a child may have had them lead elsewhere.
+    /// Locates the folders by reading files, since git itself would obey an untrusted repository's
+    /// config. `None` if they cannot be found, or if a child may have redirected them.
     pub fn of(top: &Path, holding: Holding, written: &Written) -> Result<Option<Self>> {
         let entry = top.join(".git");
         let is_owners = holding == Holding::OwnersRepository;
@@ -92,7 +92,8 @@ impl GitFolders {
         }
     }
 
-    /// Once all else is decided. A remote's address, or a header that is sent there, may hold a token.
+    /// Masks credentials in the config files, since a remote's URL or an extra HTTP header may hold a
+    /// token. Call it after all other mounts are planned.
     pub fn hide_passwords(&self, view: &mut MountPlan) {
         let modules = WalkDir::new(self.common.join("modules")).into_iter();
         let modules = modules
@@ -115,14 +116,14 @@ impl GitFolders {
         }
     }
 
-    /// For a session, and for `setup` and checks with no verb.
+    /// Makes writable what the allowed `verbs` need. A session may have some, while `setup` and checks have none.
     pub fn open_for(&self, verbs: &[GitVerb], view: &mut MountPlan) -> Result<()> {
         let lfs = self.common.join("lfs");
         if verbs.contains(&GitVerb::Commit) {
             self.open_head_and_index(view)?;
             view.open(&lfs).ok();
         } else if lfs.is_dir() && !lfs.is_symlink() {
-            // Even `git status` stores what it has read there.
+            // Even `git status` makes Git LFS write to this folder.
             view.put(lfs, Content::Temporary);
         }
         for verb in verbs {
@@ -143,8 +144,8 @@ impl GitFolders {
         Ok(())
     }
 
-    /// git replaces both by way of a lock file beside them, so their whole folder must be open. A
-    /// commit also locks `packed-refs`, in the common one.
+    /// git replaces HEAD and the index through lock files beside them, so their whole folder must be
+    /// writable. A commit also locks `packed-refs` in the common folder.
     fn open_head_and_index(&self, view: &mut MountPlan) -> Result<()> {
         self.ensure_folder("hooks")?;
         for name in ["config", "hooks"] {
@@ -157,7 +158,7 @@ impl GitFolders {
             );
         }
         if self.own != self.common {
-            // The checkout's own HEAD and index, among others.
+            // Keep the main checkout's HEAD, index and other entries read-only.
             let entries = fs::read_dir(&self.common)?
                 .flatten()
                 .map(|entry| entry.path());
@@ -168,7 +169,8 @@ impl GitFolders {
         self.open_all_but(&NEVER_OPEN, view)
     }
 
-    /// It also reserves the files by which git would be led to another config.
+    /// Makes the git folders writable, except for `closed`. Also reserves the files that could point
+    /// git to another config.
     fn open_all_but(&self, closed: &[&str], view: &mut MountPlan) -> Result<()> {
         for folder in [&self.common, &self.own] {
             view.open(folder)?;
@@ -187,8 +189,8 @@ impl GitFolders {
         Ok(())
     }
 
-    /// The real paths of the files that its config includes. For one that is missing, that of the
-    /// first step which is.
+    /// The real paths of the files that the repository's config includes. For a missing file, the path
+    /// up to its first missing component.
     pub async fn included_files(&self, git: &Git) -> Result<Vec<PathBuf>> {
         let config = pointer(&self.common.join("config")).unwrap_or_default();
         if !config.to_lowercase().contains("[include") {
@@ -216,7 +218,7 @@ impl GitFolders {
         Ok(fields.chunks_exact(2).filter_map(resolve).collect())
     }
 
-    /// A mount needs something to be there.
+    /// Creates the folder if it is missing, since only an existing path can be mounted.
     fn ensure_folder(&self, name: &str) -> Result<()> {
         let folder = self.common.join(name);
         // With reftable, `refs/heads` is a file.
@@ -226,8 +228,8 @@ impl GitFolders {
         create_folder(&folder)
     }
 
-    /// For the worker's own git. That may start a filter or a hook which is a session's script, so
-    /// it is kept from what a session is kept from.
+    /// Grants write access to the worker's own git. It may run a filter or hook that a session wrote,
+    /// so what is protected from a session is protected from it too.
     pub fn open_for_the_worker(&self, writes: Writes, view: &mut MountPlan) -> Result<()> {
         view.open(&self.common.join("lfs")).ok();
         let mut closed = NEVER_OPEN.to_vec();
@@ -240,13 +242,13 @@ impl GitFolders {
     }
 }
 
-/// The folders from which a folder of objects borrows.
+/// The alternates of an objects folder: the folders from which it borrows objects.
 pub fn lenders_of(objects: &Path) -> Vec<PathBuf> {
     let listed = pointer(&objects.join("info/alternates")).unwrap_or_default();
     listed.lines().map(|line| objects.join(line)).collect()
 }
 
-/// The real paths of its own folder and of the common one.
+/// The real paths of the worktree's own git folder and of the common one. `entry` is its `.git`.
 pub fn locate(entry: &Path) -> Option<(PathBuf, PathBuf)> {
     let own = match pointer(entry) {
         Some(text) => entry.with_file_name(text.strip_prefix("gitdir: ")?),

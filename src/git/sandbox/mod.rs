@@ -1,5 +1,5 @@
-//! The sandbox around what works in a checkout: a session, `setup`, a check, and the worker's own
-//! git once one of those has been there.
+//! The sandbox for processes that run in a checkout: a session, `setup`, a check, and the worker's own
+//! git once one of those has run there.
 
 mod filters;
 pub(super) mod git_config;
@@ -26,25 +26,25 @@ use crate::process::sandbox::view::{MountPlan, WorkerPaths, is_of_the_system};
 use crate::process::sandbox::written::{Holding, Written};
 use crate::process::sandbox::{ChildSetup, HOME, SandboxSpec};
 
-/// The place in which a child is to work.
+/// Describes where a child will work and what it may access.
 pub struct SandboxRequest<'a> {
     pub config: &'a Config,
     pub org: &'a Org,
     pub sandbox: &'a Sandbox,
-    /// It gets the whole of this folder's repository.
+    /// The child gets access to the whole repository that contains this folder.
     pub folder: &'a Path,
     pub given: Vec<PathBuf>,
     /// Read-only, besides what `sandbox` names.
     pub shown: Vec<PathBuf>,
-    /// Likewise, and found through the child's home folder too.
+    /// Read-only like `shown`, and also reachable through the child's home folder.
     pub granted: Vec<PathBuf>,
     pub allow_git: &'a [GitVerb],
-    /// What the child has for its home folder.
+    /// The folder that is mounted as the child's home.
     pub home: PathBuf,
 }
 
 impl<'a> SandboxRequest<'a> {
-    /// With the home of the org's sessions, no further folder, and git's folder closed.
+    /// A request with the home of the org's sessions, no extra folders, and a read-only git folder.
     pub fn new(config: &'a Config, org: &'a Org, sandbox: &'a Sandbox, folder: &'a Path) -> Self {
         Self {
             config,
@@ -61,7 +61,7 @@ impl<'a> SandboxRequest<'a> {
 }
 
 impl SandboxRequest<'_> {
-    /// With the sandbox on, this notes each folder that it opens as written.
+    /// Builds the child's setup. With the sandbox on, each writable folder is also recorded in [`Written`].
     pub async fn confine(&self, environment: &Environment, parent: &Parent) -> Result<ChildSetup> {
         if !self.sandbox.enabled {
             return Ok(ChildSetup::none(environment.clone()));
@@ -75,7 +75,7 @@ impl SandboxRequest<'_> {
         })
     }
 
-    /// For a `project` whose files were written after its `confinement` was laid out.
+    /// Allows the package registries of a `project` whose files were written after `child_setup` was built.
     pub fn add_registries_of(
         &self,
         project: &Path,
@@ -102,8 +102,7 @@ impl SandboxRequest<'_> {
         ));
     }
 
-    /// For a folder in which a child has worked. The worker's own git there gets its owner's config
-    /// as that is now.
+    /// Refreshes the copy of the owner's config that the worker's own git uses in a folder where a child has worked.
     pub async fn renew_git_config(&self, environment: &Environment, parent: &Parent) -> Result<()> {
         let written = Written::of(&self.config.state);
         let Some(note) = written.note_on(self.folder) else {
@@ -120,7 +119,7 @@ impl SandboxRequest<'_> {
         copy.keep_for(&note.folder, &written)
     }
 
-    /// Once no child of the room is left. From then on, a repository that appears is its owner's.
+    /// Call once all children in this sandbox have exited. A repository that appears later is trusted as the owner's.
     pub fn survey(&self) -> Result<()> {
         if !self.sandbox.enabled {
             return Ok(());
@@ -132,7 +131,7 @@ impl SandboxRequest<'_> {
         Ok(())
     }
 
-    /// All that any child of the org sees, before it is given a folder to work in.
+    /// The mounts that every child of the org gets, before its working folder is added.
     pub fn view<'a>(
         org: &Org,
         sandbox: &Sandbox,
@@ -165,7 +164,7 @@ impl SandboxRequest<'_> {
         Ok(view)
     }
 
-    /// Their real paths, the room's own first. One that is given and missing is left out.
+    /// The real paths of the writable folders, the child's own first. Extra folders that do not exist are skipped.
     fn writable(&self, view: &MountPlan) -> Result<Vec<PathBuf>> {
         let own = view.real_path(self.folder)?;
         let mut folders = vec![self.config.repository_of(&own).unwrap_or(own)];
@@ -202,7 +201,7 @@ impl SandboxRequest<'_> {
             );
         }
 
-        // Only what exists can be hidden, and a job that a child filed there would run outside.
+        // Create the jobs folder so that it can be hidden. A job that a child wrote there would run unsandboxed.
         let is_open = |path: &&PathBuf| {
             let real = path.ancestors().find_map(|above| above.canonicalize().ok());
             real.is_some_and(|real| folders.iter().any(|folder| real.starts_with(folder)))
@@ -232,7 +231,7 @@ impl SandboxRequest<'_> {
                 .chain(&self.sandbox.write)
                 .map(PathBuf::as_path),
         ) {
-            // Under the name by which it is given too, should that be a link.
+            // Also mount it under the path as given, in case that is a symlink.
             view.open(path).ok();
         }
         view.open(own)?;
@@ -248,12 +247,12 @@ impl SandboxRequest<'_> {
         for top in &checkouts {
             let holding = trust::holding_of(written, top);
             let found = GitFolders::of(top, holding, written)?;
-            // A child may have had its `.git` name another org's.
+            // A child may have pointed this `.git` at another org's repository.
             if let Some(git) = found
                 .filter(|git| holding == Holding::OwnersRepository || !view.is_barred(&git.common))
             {
                 git.show(&mut view);
-                // That of the root, or of a submodule, is none of the session's to commit in.
+                // The session may not commit in the root's repository or in a submodule.
                 let is_its_own = self
                     .config
                     .repository_of(top)
@@ -274,7 +273,7 @@ impl SandboxRequest<'_> {
                 }
             }
         }
-        // If they were hidden in a checkout, git would take them for deleted.
+        // If the config or the jobs were hidden inside a checkout, git would report them as deleted.
         for path in [&self.config.path].into_iter().chain(&self.config.jobs_dir) {
             let top = path
                 .canonicalize()

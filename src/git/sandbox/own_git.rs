@@ -1,7 +1,7 @@
 //! The worker's own git, in a folder that a sandboxed child could write.
 //!
-//! git obeys what it finds among the files: `git status` runs whatever the config of a nested
-//! repository names. So there it gets a sandbox too, with no network and no secret.
+//! git trusts what it finds in the working tree: `git status` runs whatever a nested repository's
+//! config names. So in such a folder git is sandboxed too, with no network and no secrets.
 
 use std::path::Path;
 
@@ -15,9 +15,9 @@ use crate::process::sandbox::view::MountPlan;
 use crate::process::sandbox::written::{Holding, Written};
 use crate::process::sandbox::{ChildSetup, SandboxSpec};
 
-/// These open none of the files, so in a repository that is its owner's they meet nothing of a
-/// child's. They stay outside, where they start sooner, have the owner's whole config and can
-/// fetch. Each is given by its first words.
+/// Commands that open no working file, so in the owner's repository they read nothing that a child
+/// wrote. They run unsandboxed, where they start faster, have the owner's full config and can fetch.
+/// Each entry matches a command's first words.
 const BLIND_TO_FILES: [&str; 19] = [
     "cat-file",
     "check-ref-format",
@@ -39,7 +39,7 @@ const BLIND_TO_FILES: [&str; 19] = [
     "var",
     "worktree",
 ];
-/// These run no hook, and must give the owner's own setting.
+/// These commands run no hook, and must report the owner's real `core.hooksPath`.
 const ASK_WHERE_HOOKS_ARE: [&str; 2] = ["config", "rev-parse"];
 
 fn is_blind_to_files(arguments: &[String]) -> bool {
@@ -51,14 +51,14 @@ fn is_blind_to_files(arguments: &[String]) -> bool {
 }
 
 impl Repository {
-    /// Whether a sandboxed child could write its files.
+    /// Whether a sandboxed child could write this repository's files.
     pub fn is_confined(&self) -> bool {
         self.git
             .written()
             .is_some_and(|written| written.note_around(self.top()).is_some())
     }
 
-    /// Whether a sandboxed child could have made it, and so have written its config.
+    /// Whether a sandboxed child could have created this repository, and so have written its config.
     pub fn may_be_a_sessions(&self) -> bool {
         let holding = |written| trust::holding_of(written, self.top());
         self.git.written().map(holding) == Some(Holding::DoubtfulRepository)
@@ -78,7 +78,7 @@ impl Git {
             "read-tree" | "update-index" | "commit-tree" | "unpack-objects" | "update-ref" => {
                 Writes::Contents
             }
-            // Where the repository is its owner's, these are confined only to fill a submodule.
+            // In the owner's repository, these commands are sandboxed only when they populate a submodule.
             "checkout" | "clone" | "config" | "fetch" | "worktree" => Writes::Layout,
             _ => Writes::Nothing,
         }
@@ -96,7 +96,7 @@ impl Git {
         };
         let top = MountPlan::further(worker_paths).real_path(&self.top)?;
         let is_blind = is_blind_to_files(arguments);
-        // It may be the relative path of a folder that a child has written.
+        // `core.hooksPath` may be a relative path to a folder that a child has written.
         if is_blind && !ASK_WHERE_HOOKS_ARE.contains(&command) {
             environment.add_git_config("core.hooksPath", "/dev/null");
         }
@@ -112,8 +112,8 @@ impl Git {
         git_config::show_the_copy(&mut view, folder, written);
         view.open(folder)?;
         view.open(&self.top)?;
-        // git would take a tracked file that is hidden for deleted. It may be a job's, which runs
-        // outside, and so is not writable.
+        // git would report a hidden tracked file as deleted. Mount it read-only, since it may define a
+        // job, which runs outside the sandbox.
         for path in worker_paths.settings_in(folder) {
             view.put(path, Content::Readable);
         }

@@ -1,7 +1,7 @@
-//! Telling a repository that is its owner's from one that a sandboxed child may have made.
+//! Distinguishing the owner's repositories from those that a sandboxed child may have created.
 //!
-//! No child can write the config of a repository that was there before it. But it can make one in
-//! a plain folder, and git would obey that one's config.
+//! A child cannot write the config of a repository that existed before it started. But it can create a
+//! repository in a plain folder, and git would obey that config.
 
 use std::path::{Path, PathBuf};
 
@@ -11,15 +11,15 @@ use walkdir::WalkDir;
 use crate::config::Config;
 use crate::process::sandbox::written::{Holding, Written};
 
-/// How far below a plain folder its checkouts are looked for: as in `<org>/<repo>`.
+/// How deep to search a plain folder for checkouts: enough for `<org>/<repo>`.
 const DEPTH: usize = 2;
 
 fn has_a_repository(folder: &Path) -> bool {
     folder.join(".git").symlink_metadata().is_ok()
 }
 
-/// The folder itself if it is a checkout, and those near its top. A job may run in a folder of
-/// checkouts, and `add_dirs` may name one.
+/// The checkouts in `folder`, down to [`DEPTH`] and including the folder itself. A job may run in a
+/// folder of checkouts, and `add_dirs` may name one.
 pub fn checkouts_in(folder: &Path) -> Vec<PathBuf> {
     let below = WalkDir::new(folder).max_depth(DEPTH).into_iter();
     let folders =
@@ -31,9 +31,9 @@ pub fn checkouts_in(folder: &Path) -> Vec<PathBuf> {
 /// A folder that a child may write, by its real path.
 pub struct Opened {
     pub path: PathBuf,
-    /// Itself too, if it has a repository.
+    /// The checkouts in the folder, including the folder itself if it has a repository.
     pub checkouts: Vec<PathBuf>,
-    /// The root is none, even if it has a repository.
+    /// `false` for the root, even if it has a repository.
     is_a_checkout: bool,
 }
 
@@ -48,7 +48,7 @@ impl Opened {
             .canonicalize()
             .is_ok_and(|root| root.starts_with(&path));
         Self {
-            // What is nested in a worktree is not the owner's.
+            // A repository nested in a worktree is not the owner's.
             checkouts: if is_a_worktree {
                 vec![path.clone()]
             } else {
@@ -59,7 +59,7 @@ impl Opened {
         }
     }
 
-    /// Before the child starts. Returns all that now have a note.
+    /// Records the folder and its checkouts before the child starts. Returns the paths that now have a note.
     pub fn note_as_written(&self, written: &Written) -> Result<Vec<PathBuf>> {
         let mut noted = self.note_checkouts(written)?;
         if !self.is_a_checkout {
@@ -69,7 +69,7 @@ impl Opened {
         Ok(noted)
     }
 
-    /// After the children that could write it have ended.
+    /// Records the repositories in a plain folder, after the children that could write to it have exited.
     pub fn survey(&self, written: &Written) -> Result<()> {
         let note = written.note_on(&self.path);
         if note.is_none_or(|note| note.holding != Holding::PlainFolder) {
@@ -82,7 +82,7 @@ impl Opened {
         Ok(())
     }
 
-    /// The innermost first, since a note casts doubt on whatever is below it and has none.
+    /// Notes the innermost checkouts first, since a note makes any repository below it without a note untrusted.
     fn note_checkouts(&self, written: &Written) -> Result<Vec<PathBuf>> {
         let mut tops = self.checkouts.clone();
         tops.retain(|top| self.is_a_checkout || *top != self.path);
@@ -93,7 +93,7 @@ impl Opened {
     }
 }
 
-/// Of the repository at `top`, which is a real path.
+/// How far the repository at `top` is trusted. `top` must be a real path.
 pub fn holding_of(written: &Written, top: &Path) -> Holding {
     let Some(note) = written.note_around(top) else {
         return Holding::OwnersRepository;
@@ -108,7 +108,7 @@ pub fn holding_of(written: &Written, top: &Path) -> Holding {
     }
 }
 
-/// A new worktree is as doubtful as its repository, whatever was at its path before.
+/// Gives a new worktree the same trust as its repository, whatever was at its path before.
 pub fn note_new_worktree(written: &Written, worktree: &Path, repository: &Path) -> Result<()> {
     let worktree = worktree.canonicalize()?;
     written.forget(&worktree);

@@ -1,7 +1,7 @@
 //! The ignored folders that pass from one worktree to the next, such as `target`.
 //!
-//! They stay in the worktree that had them last, until another needs them. Between two worktrees
-//! they lie in a pool in the state folder. The checkout's own are never touched.
+//! A cache stays in the worktree that used it last until another needs it. In between, it is in a pool
+//! in the state folder. The checkout's own caches are never touched.
 
 use std::fs::{self, File};
 use std::path::{Component, Path, PathBuf};
@@ -17,12 +17,12 @@ use crate::files::{read_json, remove_folder, write_json, write_plain};
 use crate::git::{Git, Repository, fields, os};
 use crate::process::helper::Cancelled;
 
-/// One workplace's.
+/// The caches of one workplace.
 #[derive(PartialEq, Serialize, Deserialize)]
 pub struct Caches {
-    /// As a worktree notes it, it starts at the folder in which that lies.
+    /// In a worktree's notes, this path is relative to the worktree's parent folder.
     pub pool: PathBuf,
-    /// From the repository's top.
+    /// Relative to the repository's top.
     pub folders: Vec<PathBuf>,
 }
 
@@ -56,7 +56,7 @@ impl Git {
 }
 
 impl Worktree {
-    /// Those that it has, or has built while another had them.
+    /// The caches that this worktree holds, or has built itself while another worktree held the shared ones.
     pub fn caches(&self) -> Option<Caches> {
         let noted: Caches = read_json(&self.notes().join("caches.json")).ok()??;
         let mut pool = self.path.parent()?.to_owned();
@@ -98,7 +98,7 @@ impl Worktree {
             .collect()
     }
 
-    /// Whether it has got caches that its own `setup` has yet to see.
+    /// Whether the worktree has received caches since `setup` last ran in it.
     pub fn is_setup_due(&self) -> bool {
         self.notes().join("setup-due").exists()
     }
@@ -108,12 +108,12 @@ impl Worktree {
         if is_due {
             return write_plain(&note, "");
         }
-        // Most often there is none.
+        // Usually the file does not exist.
         fs::remove_file(note).ok();
         Ok(())
     }
 
-    /// Where the pool has a copy already, its own is deleted. `git` may be that of any folder.
+    /// Moves the caches back to the pool, or deletes those that the pool already has. `git` may be for any folder.
     pub async fn give_back_caches(&self, git: &Git) -> Result<()> {
         let Some(Caches { pool, mut folders }) = self.caches() else {
             return Ok(());
@@ -129,7 +129,7 @@ impl Worktree {
         }
         for folder in folders {
             let own = self.path.join(&folder);
-            // A session may have put a link in its place, which leads to somebody else's files.
+            // A session may have replaced the folder with a symlink to somebody else's files.
             if own.is_dir() && is_free_of_links(&self.path, &folder) {
                 move_unless_there(&own, &pool.join(&folder))?;
                 remove_folder(&own).await?;
@@ -138,13 +138,13 @@ impl Worktree {
         Ok(fs::remove_file(self.notes().join("caches.json"))?)
     }
 
-    /// Takes what the pool has of them.
+    /// Moves into this worktree the caches that are in the pool.
     pub async fn take_caches(&self, caches: &Caches, repository: &Repository) -> Result<()> {
         self.give_back_caches(&repository.git).await?;
         self.note_setup_is_due(true)?;
         let pooled = caches.folders.iter().map(|folder| caches.pool.join(folder));
         let pooled: Vec<PathBuf> = pooled.filter(|folder| folder.is_dir()).collect();
-        // Before they are moved in, so that no crash leaves them there with older sources.
+        // Touch the sources first, so that a crash cannot leave the caches beside older sources.
         let top = self.path.clone();
         let outdate = move || make_sources_newer(&top, &pooled);
         if tokio::task::spawn_blocking(outdate).await?? {
@@ -175,9 +175,8 @@ fn move_unless_there(from: &Path, to: &Path) -> Result<()> {
         .with_context(|| format!("cannot move {} to {}", from.display(), to.display()))
 }
 
-/// Build tools take an artefact for current if it is newer than its source, though another task's
-/// source made it. So each file in `top` is made newer than all in the `caches`. Returns whether
-/// any had to be.
+/// Makes each file in `top` newer than everything in `caches`, and returns whether any file was touched. Build tools
+/// treat an artefact that is newer than its source as current, even if it was built from another task's source.
 fn make_sources_newer(top: &Path, caches: &[PathBuf]) -> Result<bool> {
     let now = SystemTime::now();
     let mut newest = None;

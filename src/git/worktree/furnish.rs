@@ -1,4 +1,4 @@
-//! What a new worktree lacks of its checkout: submodules, and files that no commit holds.
+//! Giving a new worktree what its checkout has beyond the commit: submodules and uncommitted files.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -16,7 +16,7 @@ use crate::git::{Git, RawPath, Repository, fields, os};
 use crate::process::sandbox::tools::secrets::without_logins;
 
 const INCLUDE_FILE: &str = ".worktreeinclude";
-/// The CLI reads these in any folder, and all that is in a `.claude`.
+/// The Claude CLI reads these in any folder, along with everything inside a `.claude`.
 const INSTRUCTION_FILES: [&str; 5] = [
     ".claude",
     ".mcp.json",
@@ -24,15 +24,15 @@ const INSTRUCTION_FILES: [&str; 5] = [
     "CLAUDE.local.md",
     "CLAUDE.md",
 ];
-/// The CLI keeps worktrees of its own in there.
+/// The Claude CLI keeps its own worktrees here.
 const CLI_WORKTREES: &str = ".claude/worktrees";
 
 /// The note that lists the files which were copied in.
 const COPIED: &str = "copied.json";
 
 impl Repository {
-    /// The files that the worker has copied into this worktree. They are their owner's, and may hold
-    /// secrets, so no snapshot reads them.
+    /// The files that the worker has copied into this worktree. They belong to the checkout's owner and
+    /// may hold secrets, so no snapshot reads them.
     pub fn copied_files(&self) -> Result<BTreeSet<RawPath>> {
         let Some(notes) = &self.notes else {
             return Ok(BTreeSet::new());
@@ -46,7 +46,8 @@ impl Worktree {
         write_json(&self.notes().join(COPIED), paths)
     }
 
-    /// It copies none of the files that are the task's `own`. Returns what it had to do without, in words.
+    /// Populates submodules and copies in the checkout's files, except the task's `own`. Returns a
+    /// message for each submodule that could not be populated.
     pub(super) async fn furnish(
         &self,
         checkout: &Repository,
@@ -62,8 +63,7 @@ impl Worktree {
         Ok(remarks)
     }
 
-    /// The checkout's uncommitted instructions, and what `.worktreeinclude` names. Each path starts at
-    /// its top.
+    /// The checkout's uncommitted instruction files, and those that `.worktreeinclude` names, relative to its top.
     pub async fn files_to_copy(&self, checkout: &Repository) -> Result<Vec<PathBuf>> {
         let status = checkout.git.quick_status().await?;
         let uncommitted = status
@@ -103,10 +103,10 @@ pub fn copy_missing(
     Ok(copied)
 }
 
-/// Those of some files and folders of the checkout, with their links followed.
+/// Expands `paths` in the checkout to the files at or below them, following symlinks.
 pub fn files_at(checkout: &Repository, mut paths: Vec<PathBuf>) -> Result<Vec<PathBuf>> {
     let (top, written) = (checkout.top(), checkout.git.written());
-    // A link that a sandboxed child has made must not fetch it what it could not read itself.
+    // A symlink made by a sandboxed child must not get it a copy of a file that it could not read itself.
     let leads_out = |path: &Path| {
         let stays_within = path.canonicalize().is_ok_and(|real| real.starts_with(top));
         !stays_within && written.is_some_and(|written| written.has_a_link_on(path))
@@ -153,7 +153,7 @@ impl Git {
     }
 }
 
-/// Those that `.worktreeinclude` names and git ignores.
+/// The files that `.worktreeinclude` names and git ignores.
 pub async fn included_files(checkout: &Git) -> Result<Vec<PathBuf>> {
     if !checkout.top.join(INCLUDE_FILE).is_file() {
         return Ok(Vec::new());
@@ -171,7 +171,7 @@ pub async fn included_files(checkout: &Git) -> Result<Vec<PathBuf>> {
         .collect())
 }
 
-/// Clones each submodule that the folder `original` has filled, from there. So it needs no network,
+/// Clones each submodule that is populated in `original` from that local copy. This needs no network,
 /// and writes nothing to the repository's config.
 pub async fn fill_submodules(git: &Git, original: &Path, remarks: &mut Vec<String>) -> Result<()> {
     if !git.top.join(".gitmodules").exists() {
@@ -189,7 +189,7 @@ pub async fn fill_submodules(git: &Git, original: &Path, remarks: &mut Vec<Strin
         }
         let inner = git.at(&git.top.join(&path));
         let module = git_folder.join("modules").join(&path);
-        // The check worktree is filled for each of its trees, and a check may have changed its `.git`.
+        // The check worktree is repopulated for each tree, and a check may have changed the submodule's `.git`.
         remove_folder(&inner.top.join(".git")).await?;
         if module.join("index").exists() {
             write_plain(
@@ -232,7 +232,7 @@ async fn clone(source: &Path, submodule: &Git, git_folder: &Path) -> Result<()> 
         .arg(git_folder);
     call.arg("--").arg(source).arg(&submodule.top).run().await?;
 
-    // What is pushed from it must never go into the owner's own copy.
+    // Replace the clone's `origin`, so that a push can never reach the owner's local copy.
     let call = match original
         .call("config --get remote.origin.url")
         .found()

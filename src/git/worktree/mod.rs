@@ -1,4 +1,4 @@
-//! A task's own detached worktree. Beside it lies a folder of notes: whose it is, and how it began.
+//! A task's own detached worktree. A notes folder beside it records its task and its starting state.
 
 mod caches;
 pub(super) mod furnish;
@@ -29,7 +29,7 @@ const NOTES: &str = ".notes";
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Worktree {
-    /// It is known from where the notes lie.
+    /// Not stored: it is derived from the location of the notes.
     #[serde(skip)]
     pub path: PathBuf,
     pub repository: PathBuf,
@@ -37,7 +37,7 @@ pub struct Worktree {
 }
 
 impl Worktree {
-    /// The one for `task` among an org's `worktrees`, whether or not it exists.
+    /// The worktree for `task` in an org's `worktrees` folder, whether or not it exists.
     pub fn of(worktrees: &Path, repository: &Path, task: &str) -> Self {
         Self {
             path: worktrees.join(folder_name(task, repository)),
@@ -46,7 +46,7 @@ impl Worktree {
         }
     }
 
-    /// Only those that the worker made.
+    /// All worktrees in the folder that the worker created.
     pub fn all(worktrees: &Path) -> Vec<Self> {
         let worktrees = worktrees
             .canonicalize()
@@ -65,7 +65,7 @@ impl Worktree {
         notes_on(&self.path)
     }
 
-    /// Until it is, no session has been in it.
+    /// Whether the worktree is fully set up. No session runs in it before that.
     pub fn is_ready(&self) -> bool {
         self.was_used() && self.path.join(".git").exists()
     }
@@ -74,8 +74,8 @@ impl Worktree {
         self.notes().join("ready").exists() && self.path.exists()
     }
 
-    /// Makes it at `commit`, with what the `checkout` has besides its commits, less the files that
-    /// are the task's `own`. Returns what it had to do without, in words.
+    /// Creates the worktree at `commit`, and adds the submodules and uncommitted files of `checkout`,
+    /// except the task's `own`. Returns a message for each submodule that could not be populated.
     pub async fn create(
         &self,
         commit: &ObjectId,
@@ -123,13 +123,13 @@ impl Worktree {
     }
 
     fn holder(&self) -> Holder {
-        // Its own name and its org's, which outlast a move of the state folder.
+        // Use only the worktree's and the org's folder names, which survive a move of the state folder.
         let name: PathBuf = self.path.iter().rev().take(2).collect();
         Holder::new("worktree", name.as_os_str().as_encoded_bytes())
     }
 
-    /// Tells its repository where it is, if the state folder has moved. git would otherwise take it
-    /// for deleted, and forget it.
+    /// Tells the repository the worktree's new path if the state folder has moved. Otherwise git would
+    /// consider the worktree deleted, and prune it.
     pub async fn repair_after_a_move(
         &self,
         environment: &Environment,
@@ -151,7 +151,7 @@ impl Worktree {
             .map(drop)
     }
 
-    /// Notes the files as they are as its start, and returns that.
+    /// Records the current files as the worktree's start snapshot, and returns it.
     pub async fn note_start(&self, repository: &Repository) -> Result<Snapshot> {
         let mut start = Snapshot::take(repository, None).await?;
         start.forget_ignored();
@@ -165,12 +165,12 @@ impl Worktree {
         start.save(&self.notes().join("start"))
     }
 
-    /// Once its files are those of a stored revision. From then on, whatever differs is an edit.
+    /// Call once the files match a stored revision. From then on, any difference is an edit.
     pub fn mark_ready(&self) -> Result<()> {
         write_json(&self.notes().join("ready"), &true)
     }
 
-    /// Before any work was laid into it.
+    /// The snapshot from before any work was applied to the worktree.
     pub fn start(&self) -> Result<Snapshot> {
         Snapshot::saved_in(&self.notes().join("start"))?.context("its first snapshot is gone")
     }
@@ -182,7 +182,7 @@ pub(super) fn notes_on(worktree: &Path) -> PathBuf {
         .join(worktree.file_name().unwrap_or_default())
 }
 
-/// For a task's worktree of a repository, and for its patches.
+/// The name used for a task's worktree of a repository, and for its patches.
 pub fn folder_name(task: &str, repository: &Path) -> String {
     let safe = task.replace(|c: char| !c.is_ascii_alphanumeric(), "-");
     format!(

@@ -21,23 +21,23 @@ use crate::process::helper::Cancelled;
 use crate::process::parent::Parent;
 use crate::process::sandbox::written::Written;
 
-/// Of the files that no tree holds. More is most likely build output that nobody has named.
+/// The limit on files that are saved outside the patch. More than this is most likely undeclared build output.
 const MAX_SAVED_BYTES: u64 = 50 << 20;
 
 /// Where a worktree's work is saved.
 pub struct Saving<'a> {
     pub state: &'a StateDir,
     pub patches: &'a Path,
-    /// If its files are this tree, they need no patch.
+    /// A tree that is already saved. If the worktree's files match it, no patch is needed.
     pub saved_tree: Option<&'a ObjectId>,
     pub environment: &'a Environment,
     pub parent: &'a Parent,
 }
 
 pub enum Retired {
-    /// With the patch and the folder to which its work was saved, as far as that was needed.
+    /// Holds the paths of the patch and the folder to which its work was saved, if either was needed.
     Removed(Vec<PathBuf>),
-    /// For this reason.
+    /// Holds the reason why the worktree was not removed.
     Kept(String),
 }
 
@@ -45,9 +45,10 @@ pub enum Retired {
 #[derive(Default, Serialize, Deserialize)]
 struct Kept {
     reason: String,
-    /// It is looked at again once one of these is gone.
+    /// Removal is retried once one of these paths is gone.
     paths: Vec<PathBuf>,
-    /// It could not be read, as with a full disk, and so is looked at again in any case.
+    /// The worktree could not be read, for instance on a full disk. That may be temporary, so removal
+    /// is always retried.
     #[serde(default)]
     may_pass: bool,
 }
@@ -57,17 +58,17 @@ struct Contents {
     repository: Repository,
     start: Snapshot,
     now: Snapshot,
-    /// Written, and not whole in any tree.
+    /// Files that were written, and that no tree holds in full.
     loose_files: Vec<PathBuf>,
 }
 
 impl Worktree {
-    /// Why it is kept, if it is.
+    /// Why the worktree was not removed, if it is being kept.
     pub fn reason_to_keep(&self) -> Option<String> {
         Some(self.kept()?.reason)
     }
 
-    /// Whether only a person can make it fit to remove.
+    /// Whether the worktree stays until the user deals with it.
     pub fn is_kept_for_good(&self) -> bool {
         self.kept().is_some_and(|kept| !kept.may_pass)
     }
@@ -78,13 +79,13 @@ impl Worktree {
         (self.path.exists() && kept.paths.iter().all(is_there)).then_some(kept)
     }
 
-    /// For one that a task takes up again.
+    /// Call when a task uses the worktree again.
     pub fn forget_reason_to_keep(&self) {
-        // Most have none.
+        // Usually the file does not exist.
         fs::remove_file(self.notes().join("kept.json")).ok();
     }
 
-    /// An error leaves it for a later try.
+    /// Saves the worktree's work and removes it. After an error, it is left for a later retry.
     pub async fn retire(&self, saving: &Saving<'_>) -> Result<Retired> {
         if let Some(kept) = self.kept().filter(|kept| !kept.may_pass) {
             return Ok(Retired::Kept(kept.reason));
@@ -108,7 +109,7 @@ impl Worktree {
             };
             self.forget_reason_to_keep();
             saved = self.save(&contents, saving).await?;
-            // From here on, what is left may be half removed.
+            // From here on the worktree may be half removed, so it must no longer count as ready.
             fs::remove_file(self.notes().join("ready"))?;
         }
 
@@ -132,7 +133,7 @@ impl Worktree {
         Ok(Retired::Kept(kept.reason))
     }
 
-    /// Gives one that is kept another name, so that its task can have a new one.
+    /// Renames a kept worktree, so that its task can have a new one.
     pub async fn set_aside(&self, reason: String, checkout: &Repository) -> Result<PathBuf> {
         let name = self.path.file_name().unwrap_or_default().display();
         let mut aside = self.clone();
@@ -142,7 +143,7 @@ impl Worktree {
                 break;
             }
         }
-        // Its notes come first, so that no crash leaves a folder that nothing mentions.
+        // Write the notes first, so that a crash cannot leave a folder without any.
         create_folder(&aside.notes())?;
         write_json(&aside.notes().join("worktree.json"), &aside)?;
         aside.keep(Kept {
@@ -151,7 +152,7 @@ impl Worktree {
         })?;
         fs::rename(&self.path, &aside.path)
             .with_context(|| format!("cannot move {}", self.path.display()))?;
-        // This fails for one that its repository no longer knows.
+        // This fails if the repository no longer knows the worktree.
         checkout
             .git
             .call("worktree repair")
@@ -225,7 +226,7 @@ impl Worktree {
         }))
     }
 
-    /// Their repositories go with the worktree. Any move of a HEAD or a ref counts.
+    /// Whether any submodule's HEAD or refs have moved. Such commits would be deleted along with the worktree.
     async fn has_commits_in_submodules(&self, repository: &Repository) -> Result<bool> {
         let git_folder = repository
             .git
@@ -249,7 +250,7 @@ impl Worktree {
         }))
     }
 
-    /// Returns the patch and the folder that it has made.
+    /// Saves the work, and returns the paths of the patch and the folder that were created.
     async fn save(&self, contents: &Contents, saving: &Saving<'_>) -> Result<Vec<PathBuf>> {
         let Contents {
             repository,

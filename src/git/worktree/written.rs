@@ -1,9 +1,8 @@
-//! Which of a worktree's files a session or a person has written, whatever git makes of them.
+//! Finding the files in a worktree that a session or the user has written, whether or not git sees them.
 //!
-//! Ignore rules and many settings hide a file from `git status`, so this goes by the time at which
-//! the file system last changed it, which nothing can set back. What changes between
-//! `begin_building` and `end_building` is the work of `setup`. Moving a folder
-//! changes the time of no file in it, so `end_building` also notes which folders there are.
+//! Ignore rules and many settings hide a file from `git status`, so this uses each file's ctime, which cannot be set
+//! back. Changes between `begin_building` and `end_building` are attributed to `setup`. Moving a folder leaves the
+//! ctime of its files alone, so `end_building` also records the existing folders.
 
 use std::collections::BTreeSet;
 use std::fs::Metadata;
@@ -18,7 +17,7 @@ use crate::files::{read_json, write_json, write_plain};
 use crate::git::{RawPath, Repository, fields, os};
 use crate::model::object_id::ObjectId;
 
-/// Whether a folder shows by itself that tools make all that is in it.
+/// Whether a folder's name or a marker file in it shows that tools generate all of its contents.
 pub fn is_build_output(folder: &Path) -> bool {
     let is_named_so = ["node_modules", "__pycache__"]
         .iter()
@@ -29,16 +28,16 @@ pub fn is_build_output(folder: &Path) -> bool {
             .any(|tag| folder.join(tag).is_file())
 }
 
-/// When the file system last changed a file, in seconds and nanoseconds.
+/// A file's ctime, in seconds and nanoseconds.
 pub fn changed_at(file: &Metadata) -> (i64, i64) {
     (file.ctime(), file.ctime_nsec())
 }
 
-/// The path and the inode of each folder, which together tell one that has been moved.
+/// The path and inode of each folder, which together reveal a move.
 type Folders = BTreeSet<(RawPath, u64)>;
 
 impl Worktree {
-    /// Before `setup` runs in it again.
+    /// Records the files written so far. Call it before `setup` runs in the worktree again.
     pub async fn begin_building(&self) -> Result<()> {
         write_json(&self.notes().join("written.json"), &self.written().await?)
     }
@@ -93,7 +92,7 @@ impl Worktree {
         Ok(not_held)
     }
 
-    /// Less those in build output.
+    /// The files that a session or the user has written, excluding build output.
     async fn written(&self) -> Result<BTreeSet<RawPath>> {
         let earlier: BTreeSet<RawPath> =
             read_json(&self.notes().join("written.json"))?.unwrap_or_default();
@@ -127,7 +126,7 @@ impl Worktree {
         tokio::task::spawn_blocking(walk).await?
     }
 
-    /// Those that were made or moved since `end_building`, from its top.
+    /// The folders created or moved since `end_building`, relative to the worktree's top.
     async fn new_folders(&self) -> Result<BTreeSet<PathBuf>> {
         let known: Folders = read_json(&self.notes().join("folders.json"))?.unwrap_or_default();
         let now = self.folders().await?;
@@ -135,7 +134,7 @@ impl Worktree {
         Ok(new.collect())
     }
 
-    /// Less build output.
+    /// The worktree's folders, excluding build output.
     async fn folders(&self) -> Result<Folders> {
         let top = self.path.clone();
         let is_skipped = self.output_test();
@@ -155,7 +154,7 @@ impl Worktree {
         tokio::task::spawn_blocking(walk).await?
     }
 
-    /// A test of whether one of its folders is a cache or other build output.
+    /// A predicate for whether a folder in the worktree is a cache or other build output.
     fn output_test(&self) -> impl Fn(&Path) -> bool + use<> {
         let caches = self.cache_folders();
         move |folder| caches.iter().any(|cache| cache == folder) || is_build_output(folder)
@@ -175,8 +174,8 @@ impl Repository {
         Ok(paths.into_iter().collect())
     }
 
-    /// Those that git stores through a filter, such as one that strips a notebook's output. What
-    /// Git LFS takes out is saved by other means.
+    /// The `paths` that git stores through a filter, such as one that strips a notebook's output. Git
+    /// LFS is excluded, since its contents are saved separately.
     pub async fn filtered_among(&self, paths: &BTreeSet<RawPath>) -> Result<BTreeSet<RawPath>> {
         let mut questions = Vec::new();
         for path in paths {
@@ -197,7 +196,7 @@ impl Repository {
     }
 }
 
-/// Links count as files. It does not look into the folders for which `skips` holds.
+/// Walks the files below `top`, skipping the folders for which `skips` returns true. Symlinks count as files.
 pub fn files_below<Skips: Fn(&Path) -> bool>(
     top: &Path,
     skips: Skips,
