@@ -1,4 +1,4 @@
-//! The worktrees and the runs' folders that an earlier release has left in a state folder.
+//! Converting the worktrees and run folders that an earlier release has left in a state folder.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -71,7 +71,7 @@ pub async fn convert(config: &Config, store: &Store) -> Result<()> {
     Ok(())
 }
 
-/// Neither format noted which files it had copied into a worktree, so a change may hold them.
+/// Formats 1 and 2 did not record which files were copied into a worktree, so an old change may include them.
 async fn leave_out_copied_files(changes: &Changes<'_>, mut change: Change) -> Result<()> {
     let is_ours = change.worker().is_none() || change.worker() == changes.store.worker();
     let is_of_this_org =
@@ -123,7 +123,7 @@ async fn leave_out_copied_files(changes: &Changes<'_>, mut change: Change) -> Re
         .await
 }
 
-/// The note on a folder within the state folder lay where its absolute path led.
+/// Moves sandbox notes to their current place. Those on folders inside the state folder were keyed by absolute path.
 fn rename_sandbox_notes(config: &Config) -> Result<()> {
     for place in entries(&config.state.written()) {
         let note: Option<Value> = read_json(&place.join("note.json")).unwrap_or_default();
@@ -139,7 +139,8 @@ fn rename_sandbox_notes(config: &Config) -> Result<()> {
     Ok(())
 }
 
-/// What git cannot read keeps its files, and must not keep the worker from starting.
+/// Turns any error but a store error into a warning. What git cannot read keeps its files, and must not
+/// stop the worker from starting.
 fn go_on_after(converted: Result<()>, what: &str) -> Result<()> {
     match converted {
         Err(error) if !store::is_at_fault(&error) => {
@@ -157,7 +158,7 @@ async fn convert_worktree(changes: &Changes<'_>, worktree: &Worktree) -> Result<
     if !worktree.is_ready() {
         return Ok(());
     }
-    // One that could not be read once was kept for good.
+    // Earlier releases kept a worktree forever after a single failure to read it.
     worktree.forget_reason_to_keep();
     if let Some(mut caches) = worktree.caches() {
         let state = &changes.config.state;
@@ -204,7 +205,7 @@ async fn repository_of(changes: &Changes<'_>, folder: &Path) -> Result<Repositor
         .await
 }
 
-/// An open run that format 1 began, which stored neither its settings nor a job's prompt or command.
+/// Converts an open run from format 1, which stored neither the run's settings nor a job's prompt or command.
 async fn convert_run(changes: &Changes<'_>, run: &Run) -> Result<()> {
     let Changes {
         config, store, org, ..
@@ -252,7 +253,7 @@ async fn convert_run(changes: &Changes<'_>, run: &Run) -> Result<()> {
     Ok(())
 }
 
-/// Format 1 recorded no change. Each of a task's runs left a snapshot and a patch, which are added up.
+/// Builds a task's change, which format 1 did not record, from the snapshot and patch that each of its runs left.
 async fn make_change(changes: &Changes<'_>, task: &str) -> Result<()> {
     let Changes {
         config, store, org, ..

@@ -1,4 +1,4 @@
-//! The runs of format 1 and the changes of format 2, as rows of today.
+//! Converting the runs of format 1 and the changes of format 2 to current rows.
 
 use std::collections::HashMap;
 use std::path::PathBuf;
@@ -58,7 +58,7 @@ fn convert(tables: Vec<Rows>) -> Result<Vec<Statement>> {
     Ok(statements)
 }
 
-/// One that holds JSON.
+/// Parses a column that holds JSON.
 fn column<T: DeserializeOwned>(row: &Map<String, Value>, name: &str) -> Result<T> {
     Ok(serde_json::from_str(
         row[name].as_str().unwrap_or_default(),
@@ -102,7 +102,7 @@ fn run(row: &Map<String, Value>) -> Result<Vec<Statement>> {
         ..ledger.attempts
     };
 
-    // A reason was only text. These are the two whose flag the receipt needs to know.
+    // Format 1 stored reasons as text only. The receipt needs the flags of these two.
     let mut reasons: Vec<String> = column(row, "reasons")?;
     let flag_of = |reason: &String| {
         let known = [
@@ -123,7 +123,7 @@ fn run(row: &Map<String, Value>) -> Result<Vec<Statement>> {
         ledger.outbox,
         flags,
     )];
-    // The precheck came before the run, which was then opened only to be failed.
+    // Format 1 ran the precheck first, and after a failure opened the run only to fail it.
     if let Some(reason) = ledger.failed_precheck.filter(|_| row["phase"] == "claimed") {
         reasons.push(reason);
         statements.push(sql!(
@@ -135,7 +135,7 @@ fn run(row: &Map<String, Value>) -> Result<Vec<Statement>> {
     Ok(statements)
 }
 
-/// A task had one, which each run and each look overwrote.
+/// A change in format 2. Each task had one, which was overwritten by every run and whenever its worktree was read.
 #[derive(Deserialize)]
 struct OldChange {
     id: String,
@@ -147,7 +147,7 @@ struct OldChange {
     foundations: Vec<Foundation>,
     resolution: Option<State>,
     accepted_before: Vec<String>,
-    /// The fields that today's change has too.
+    /// The fields that the current `Change` has too.
     #[serde(flatten)]
     rest: Map<String, Value>,
 }
@@ -159,7 +159,7 @@ struct OldPart {
     passes: Vec<Value>,
     sharing: Value,
     landing: Value,
-    /// Null while its worktree was being made anew.
+    /// Null while the part's worktree was being recreated.
     worktree: Value,
 }
 
@@ -173,7 +173,7 @@ struct Foundation {
 }
 
 impl Foundation {
-    /// `None` if it was an earlier change of the `lower` task, which was accepted and not kept.
+    /// `None` if this refers to an earlier change of the `lower` task, which was accepted and is no longer stored.
     fn link(&self, lower: &OldChange) -> Option<Link> {
         if lower.accepted_before.contains(&self.change) {
             return None;
@@ -197,7 +197,7 @@ impl Foundation {
 }
 
 impl OldChange {
-    /// Whether it has taken in edits by hand since its checks ran.
+    /// Whether the change includes manual edits made after its checks ran.
     fn was_amended(&self) -> bool {
         self.parts.iter().any(|OldPart { part, passes, .. }| {
             let is_checked = passes.iter().any(|pass| pass["tree"] == json!(part.result));
@@ -220,7 +220,7 @@ impl OldChange {
             links,
             run: self.run.clone(),
             summary: Some(self.summary.clone()),
-            // No worker has this name, so none takes what lies at the worktree's path for edits.
+            // No worker has this name, so none mistakes the files at the worktree's path for edits.
             worker: lacks_its_worktree
                 .then(|| "that made it".to_owned())
                 .or(self.worker.clone()),

@@ -1,5 +1,5 @@
-//! A snapshot as format 1 saved it: a list of the files that differed from HEAD, with an index and
-//! an object store of their own. A run's work was a patch on that.
+//! Reading format 1 snapshots: a list of the files that differed from HEAD, with their own index and
+//! object store. A run's work was a patch on top of the snapshot.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -18,7 +18,7 @@ pub fn is_in(folder: &Path) -> bool {
     folder.join("snapshot.json").exists()
 }
 
-/// Its files are copied into the archive. It did not note the branch, and so has none.
+/// Reads a format 1 snapshot and copies its objects into the archive. Its `branch` is `None`: format 1 had none.
 pub async fn read(repository: &Repository, folder: &Path) -> Result<Snapshot> {
     let mut saved: Value =
         read_json(&folder.join("snapshot.json"))?.context("its snapshot is gone")?;
@@ -56,8 +56,8 @@ pub async fn read(repository: &Repository, folder: &Path) -> Result<Snapshot> {
     Ok(serde_json::from_value(saved)?)
 }
 
-/// It did not read the files that git is told not to look at. They are taken as they are now, so
-/// that their owner's edits do not pass for a run's.
+/// Format 1 skipped files marked `assume-unchanged` or `skip-worktree`. This adds them as they are now,
+/// so that the owner's edits are not mistaken for a run's.
 pub async fn add_unread_files(start: &mut Snapshot, checkout: &Repository) -> Result<()> {
     let listing = checkout.git().call("ls-files -v -z").run().await?;
     let mut unread = Vec::new();
@@ -73,7 +73,7 @@ pub async fn add_unread_files(start: &mut Snapshot, checkout: &Repository) -> Re
     Ok(())
 }
 
-/// The branch that was at its HEAD: the only one, or else the one that is checked out now.
+/// Guesses the snapshot's branch: the only one that pointed at its HEAD, or else the one checked out now.
 pub async fn branch_of(start: &Snapshot, checkout: &Repository) -> Result<Option<String>> {
     let head = start.refs.get("HEAD");
     let at_head = start.refs.iter().filter(|(_, id)| Some(*id) == head);
@@ -86,7 +86,7 @@ pub async fn branch_of(start: &Snapshot, checkout: &Repository) -> Result<Option
     }
 }
 
-/// `tree`, with a run's patch.
+/// Applies a run's patch to `tree`, and returns the resulting tree.
 pub async fn patched(repository: &Repository, tree: &ObjectId, patch: &Path) -> Result<ObjectId> {
     let index = repository.scratch_index()?;
     index.git.call(&format!("read-tree {tree}")).run().await?;
