@@ -1,4 +1,4 @@
-//! Reading and writing files: privately, and whole where that matters.
+//! File helpers: private permissions, atomic writes, JSON and folder removal.
 
 pub mod text_file;
 pub mod untrusted;
@@ -16,7 +16,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use siphasher::sip::SipHasher13;
 
-/// Takes every right from the group and from others.
+/// Removes all permissions for the group and for others.
 pub const PRIVATE_UMASK: u32 = 0o077;
 
 /// Makes every file that this process creates private, whichever library creates it. Returns the
@@ -26,18 +26,18 @@ pub fn keep_files_private() -> u32 {
     *INHERITED.get_or_init(|| umask(Mode::from_bits_truncate(PRIVATE_UMASK)).bits())
 }
 
-/// With those above it, unless it is there.
+/// Creates the folder and any missing parents.
 pub fn create_folder(path: &Path) -> Result<()> {
     fs::create_dir_all(path).with_context(|| format!("cannot create {}", path.display()))
 }
 
-/// What is directly in a folder. Nothing, if that is missing or cannot be read.
+/// The paths directly in a folder. Empty if the folder is missing or unreadable.
 pub fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     let entries = fs::read_dir(folder).into_iter().flatten().flatten();
     entries.map(|entry| entry.path())
 }
 
-/// Replaces a file so that a reader, or a restart after a power cut, sees all of it or the old one.
+/// Replaces a file atomically: a reader, or a restart after a power cut, sees either the old content or the new.
 pub fn write_whole(path: &Path, content: &[u8]) -> Result<()> {
     let write = || {
         let mut file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
@@ -49,7 +49,7 @@ pub fn write_whole(path: &Path, content: &[u8]) -> Result<()> {
     write().with_context(|| format!("cannot write {}", path.display()))
 }
 
-/// For a file that is worthless after a power cut, and so need not wait for the disk.
+/// Writes without syncing to disk. Use it for a file that is worthless after a power cut anyway.
 pub fn write_plain(path: &Path, content: impl AsRef<[u8]>) -> Result<()> {
     fs::write(path, content).with_context(|| format!("cannot write {}", path.display()))
 }
@@ -58,7 +58,7 @@ pub fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {
     write_whole(path, &serde_json::to_vec(value)?)
 }
 
-/// Of processes that race to create the file, one wins. `false` if it was there.
+/// Creates the file atomically, so only one of several racing processes wins. `false` if it already existed.
 pub fn write_json_once(path: &Path, value: &impl Serialize) -> Result<bool> {
     let write = || {
         let folder = path.parent().unwrap_or(path);
@@ -88,8 +88,8 @@ pub fn read_json<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
     }
 }
 
-/// Removes a folder with all that is in it, or whatever else is at its path. That may take seconds,
-/// so it is done on another thread.
+/// Removes a folder recursively, or whatever else is at `path`. A folder may take seconds, so it is
+/// removed on another thread.
 pub async fn remove_folder(path: &Path) -> Result<()> {
     let removed = match path.symlink_metadata() {
         Err(_) => Ok(()),
@@ -102,7 +102,7 @@ pub async fn remove_folder(path: &Path) -> Result<()> {
     removed.with_context(|| format!("cannot remove {}", path.display()))
 }
 
-/// Tests and some package managers leave folders that are read-only.
+/// Removes a folder on this thread, including the read-only subfolders that tests and some package managers leave.
 pub fn remove_folder_now(path: &Path) -> io::Result<()> {
     if fs::remove_dir_all(path).is_ok() {
         return Ok(());
@@ -124,7 +124,7 @@ pub fn make_writable(folder: &Path) -> io::Result<()> {
     fs::set_permissions(folder, fs::Permissions::from_mode(mode | 0o700))
 }
 
-/// A file name that stands for any bytes.
+/// A hash of `bytes` that is safe to use as a file name.
 pub fn hashed_name(bytes: &[u8]) -> String {
     let mut hasher = SipHasher13::new();
     hasher.write(bytes);
