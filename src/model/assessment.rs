@@ -1,21 +1,21 @@
-//! A finished run in one plain line, and how closely a person should look at it.
+//! A one-line verdict on a finished run, and how closely a person should review it.
 
 use super::check::{CheckResult, Judgement, Proof};
 use super::record::{OpinionState, Record};
 use super::run::{Flag, Outcome, Run};
 use super::text::counted;
 
-/// What needs the most comes first.
+/// How much attention a run needs from its reviewer. The most urgent level sorts first.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Care {
-    /// It failed or is flagged.
+    /// The run did not succeed, or is flagged.
     Close,
     /// Its tests prove nothing or are flaky, or the second opinion has remarks.
     Some,
     Usual,
 }
 
-/// The line has words of its own for these.
+/// The flags that the verdict describes with phrases of their own, instead of listing them by name.
 const WORDED: [Flag; 4] = [
     Flag::CheckFailed,
     Flag::TestsDropped,
@@ -39,7 +39,7 @@ pub fn care(run: &Run) -> Care {
     }
 }
 
-/// Empty while the run has no outcome, and if it never started.
+/// The run's verdict. Empty if the run has no outcome yet, or never started.
 pub fn line(run: &Run) -> String {
     let record = &run.record;
     let mut parts = Vec::new();

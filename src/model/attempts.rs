@@ -11,51 +11,51 @@ use super::run::Flag;
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Attempts {
-    /// How many were launched. It is also the name of the latest one's folder.
+    /// How many attempts were launched. This number is also the name of the latest attempt's folder.
     pub count: u32,
-    /// Whether any of them called a tool.
+    /// Whether any attempt called a tool.
     pub worked: bool,
-    /// The running time of all of them.
+    /// The total running time of all attempts.
     pub ran: Duration,
     /// How many of `max_resumes` are used.
     pub resumes: u32,
     pub resume_at: Option<Timestamp>,
-    /// Why the next attempt resumes the session. With none, it starts one.
+    /// Why the next attempt resumes the session. If `None`, it starts a new session.
     pub interruption: Option<String>,
-    /// What the next attempt is to mend, in place of going on.
+    /// What the next attempt must fix, instead of continuing the task.
     pub repair: Option<String>,
-    /// Whether the finished work has been held against the terms.
+    /// Whether the finished work has been checked against the run's terms.
     pub inspected: bool,
     /// When the cost last grew.
     pub spent_at: Option<Timestamp>,
-    /// For each earlier time at which it spent: that time, and the dollars that it had come to.
+    /// The earlier times at which the cost grew, each with the running total in dollars at that time.
     pub earlier_totals: Vec<(Timestamp, f64)>,
     /// A person has taken the run from its worker, which must leave it alone.
     pub abandoned: bool,
-    /// Whether `repair` holds a second opinion's findings, and not a check's output.
+    /// Whether `repair` holds a second opinion's findings rather than a check's output.
     pub is_repair_for_findings: bool,
-    /// While it is set, each new attempt is the reader's and not the author's.
+    /// While this is set, each new attempt runs the reader's session instead of the author's.
     pub consultation: Option<Consultation>,
-    /// The attempts that were a reader's, each with how many repairs had come before it.
+    /// The reader's attempts: maps an attempt's number to the number of repairs that came before it.
     pub of_readers: BTreeMap<u32, u32>,
 }
 
-/// A second opinion that is being asked for.
+/// A second opinion that is in progress.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Consultation {
-    /// What the inspection had found by then. It counts only if no repair follows.
+    /// The flags that the inspection had raised when the opinion was requested. They apply only if no repair follows.
     pub flags: Vec<(Flag, String)>,
     pub remarks: Vec<String>,
-    /// The running time of its attempts.
+    /// The total running time of the reader's attempts.
     pub ran: Duration,
-    /// Why its session did not read to the end, once it has ended so.
+    /// Why the reader's session ended before it finished the review, if it did.
     pub failure: Option<String>,
 }
 
 impl Attempts {
-    /// When it spent each part of its `total` in dollars. A run may wait for days between attempts,
-    /// and what has left a budget's window must not come back into it.
+    /// Splits `total` (in dollars) by when each part was spent. A run may wait for days between
+    /// attempts, and spending that has left a budget's window must not count in it again.
     pub fn spending(&self, last_spent_at: Timestamp, total: f64) -> Vec<(Timestamp, f64)> {
         let mut parts = Vec::new();
         let mut counted = 0.0;
@@ -69,7 +69,7 @@ impl Attempts {
         parts
     }
 
-    /// The numbers of those that did the work, oldest first.
+    /// The numbers of the author's attempts (as opposed to the reader's), oldest first.
     pub fn of_author(&self) -> impl DoubleEndedIterator<Item = u32> {
         (1..=self.count).filter(|number| !self.of_readers.contains_key(number))
     }

@@ -1,5 +1,5 @@
-//! A workplace in which no worktree could be set up. That is no task's fault, so its tasks stay
-//! Ready, and it is tried again after longer and longer pauses.
+//! A workplace in which no worktree could be set up. No task is at fault, so the workplace's tasks stay
+//! Ready and the setup is retried with backoff.
 
 use std::path::PathBuf;
 
@@ -16,7 +16,7 @@ pub struct BrokenWorkplace {
     pub detail: String,
     /// The run that made that try.
     pub run: String,
-    /// The `setup` that it had.
+    /// The `setup` command that was configured at that try.
     pub setup: Option<Vec<String>>,
     /// How many tries in a row have failed.
     pub strikes: u32,
@@ -25,7 +25,7 @@ pub struct BrokenWorkplace {
 }
 
 impl BrokenWorkplace {
-    /// Whether it is too soon for another try. With other terms it is tried at once.
+    /// Whether it is too soon to retry. If `isolation` or `setup` has changed, the retry is due at once.
     pub fn is_resting(&self, terms: &Terms, now: Timestamp) -> bool {
         let has_same_terms = terms.isolation == Isolation::Worktree && terms.setup == self.setup;
         has_same_terms && now < self.retry_at && !is_in_the_future(self.failed_at, now)

@@ -1,11 +1,11 @@
-//! What a check has shown of a revision, with the flags and the words that follow from that.
+//! The result of a check on a revision, and the flags and verdict phrases derived from it.
 
 use serde::{Deserialize, Serialize};
 
 use super::run::Flag;
 use super::text::{and_more, counted, one_line, some_of};
 
-/// Of the tests in a verdict.
+/// The most test names that a verdict shows in one list.
 const MAX_NAMED: usize = 3;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -13,28 +13,28 @@ pub struct CheckResult {
     pub name: String,
     pub result: Judgement,
     pub detail: String,
-    /// `None` if it has named no tests.
+    /// `None` if the check reported no individual tests.
     #[serde(default)]
     pub tests: Option<TestCounts>,
-    /// The first of the tests that failed on the revision, if only once.
+    /// The first few tests that failed on the revision, including those that failed only once.
     #[serde(default)]
     pub failing: Vec<String>,
-    /// It failed, and then passed on the same files.
+    /// The check failed, and then passed on the same files.
     #[serde(default)]
     pub flaky: bool,
-    /// Whether it fails on the task's start, if it was tried there.
+    /// Whether the check fails on the files from before the task. `None` if it was not run there.
     #[serde(default)]
     pub failed_before: Option<bool>,
-    /// Of one that passed: whether a test depends on the change.
+    /// For a check that passed: whether any test depends on the change.
     #[serde(default)]
     pub proof: Option<Proof>,
-    /// How each of its trials has ended, in words.
+    /// A description of how each trial of the check ended.
     #[serde(default)]
     pub trials: Vec<String>,
-    /// The files whose tests the change touches, if it fails with those as they were.
+    /// The files in which the change touches tests, if the check fails with the old versions of those tests.
     #[serde(default)]
     pub rewritten: Vec<String>,
-    /// Why it could not be tried with the tests as they were.
+    /// Why the check could not be run with the old versions of the tests.
     #[serde(default)]
     pub doubt: Option<String>,
     /// The id of the revision that was checked. `None` if the run recorded none.
@@ -42,21 +42,21 @@ pub struct CheckResult {
     pub revision: Option<String>,
 }
 
-/// Each list has only the first names.
+/// A check's test totals. The lists of names are truncated.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct TestCounts {
     pub passed: usize,
     pub failed: usize,
     pub skipped: usize,
-    /// They fail without the change, and pass with it.
+    /// Tests that fail without the change and pass with it.
     pub fixed: Vec<String>,
     pub fixed_count: usize,
-    /// They fail with the change's code, and did not fail before.
+    /// Tests that fail with the change's code and did not fail before.
     pub broken: Vec<String>,
-    /// They ran before, and no longer do.
+    /// Tests that ran before the change and no longer run.
     pub dropped: Vec<String>,
     pub dropped_count: usize,
-    /// They pass only as the change has rewritten them.
+    /// Tests that pass only in the version that the change rewrote.
     pub rewritten: Vec<String>,
 }
 
@@ -96,7 +96,7 @@ impl CheckResult {
         }
     }
 
-    /// Whether it fails only as it did before the change, as far as that can be told.
+    /// Whether the check already failed before the change, and the change is not known to break any further test.
     pub fn fails_as_before(&self) -> bool {
         let has_broken_none = self
             .tests
@@ -105,7 +105,7 @@ impl CheckResult {
         self.result == Judgement::Failed && self.failed_before == Some(true) && has_broken_none
     }
 
-    /// Each with its reason.
+    /// The flags that this result raises, each with its reason.
     pub fn flags(&self) -> Vec<(Flag, String)> {
         let check = format!("the check `{}`", self.name);
         let tests = self.tests.clone().unwrap_or_default();
@@ -144,7 +144,7 @@ impl CheckResult {
         flags
     }
 
-    /// Its parts of a verdict.
+    /// The phrases that this result adds to a verdict.
     pub fn phrases(&self) -> Vec<String> {
         let tests = self.tests.clone().unwrap_or_default();
         let mut phrases = vec![self.headline(&tests)];
@@ -235,7 +235,7 @@ impl CheckResult {
     }
 }
 
-/// `count` is that of all, of which `names` are the first.
+/// Lists the first few `names`. `count` is the total, since `names` may already be truncated.
 fn first_of(names: &[String], count: usize) -> String {
     let shown: Vec<String> = names
         .iter()

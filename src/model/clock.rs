@@ -1,4 +1,4 @@
-//! Comparing times, on a clock that may have been wrong.
+//! Time comparisons that allow for a clock that may have been wrong.
 
 use std::time::Duration;
 
@@ -6,12 +6,12 @@ use jiff::{SignedDuration, Timestamp};
 
 pub const SMALL_CLOCK_STEP: SignedDuration = SignedDuration::from_mins(5);
 
-/// For the time of something that has happened. A clock that is kept in step moves by less.
+/// Whether the timestamp of a past event is further ahead of `now` than routine clock adjustments can explain.
 pub fn is_in_the_future(time: Timestamp, now: Timestamp) -> bool {
     time.duration_since(now) > SMALL_CLOCK_STEP
 }
 
-/// Nothing, for a time that has passed.
+/// Zero if `time` has passed.
 pub fn time_until(time: Timestamp, now: Timestamp) -> Duration {
     now.duration_until(time).try_into().unwrap_or_default()
 }

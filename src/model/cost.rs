@@ -5,7 +5,7 @@ use std::ops::Add;
 
 use serde::{Deserialize, Serialize};
 
-/// The CLI's price for an input token of its default Opus. It stands in for an unknown one.
+/// The CLI's price for an input token of its default Opus model. Used when the real price is unknown.
 const ASSUMED_USD_PER_TOKEN: f64 = 4e-6;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
@@ -23,14 +23,14 @@ pub struct Cost {
 /// What a session's transcript says that it used.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Transcribed {
-    /// The sum of its replies. They carry no price.
+    /// The token totals of the session's replies. Replies carry no price.
     pub replies: Cost,
     /// The running total that the CLI last saved.
     pub saved: Option<Cost>,
 }
 
 impl Cost {
-    /// In input tokens, by the ratios of the list prices.
+    /// All tokens expressed as input tokens, using the ratios of the list prices.
     fn weight(&self) -> f64 {
         let Self {
             input_tokens,
@@ -45,22 +45,22 @@ impl Cost {
             + 2.0 * cache_write_tokens as f64
     }
 
-    /// What it counts for in a budget. Unpriced is not free.
+    /// The dollars to charge against a budget. An unpriced cost is estimated from its tokens, not taken as free.
     pub fn budgeted(&self) -> f64 {
         self.usd.unwrap_or(self.weight() * ASSUMED_USD_PER_TOKEN)
     }
 
     /// A session's cost, from what each of its attempts reported.
     ///
-    /// A report is a running total, so only the last counts. A killed attempt is in no total, and
-    /// its tokens are priced as the run's others were.
+    /// Each report is a running total, so only the last one counts. A killed attempt is missing from
+    /// every total, so its tokens are priced at the rate of the run's other tokens.
     pub fn of_session(
         reports: &[Option<Self>],
         transcript: impl FnOnce() -> Transcribed,
     ) -> Option<Self> {
         let (mut earlier, mut running) = (Self::default(), None::<Self>);
         for report in reports.iter().flatten() {
-            // A total that falls has started again from nothing.
+            // A total that is lower than the previous one has restarted from zero.
             earlier = earlier
                 + running
                     .filter(|running| report.usd < running.usd)
@@ -97,7 +97,7 @@ impl Cost {
         .filter(|cost| *cost != Self::default())
     }
 
-    /// The sum of the two. Beside a priced session, an unpriced one counts as it does in a budget.
+    /// The sum of two sessions' costs. If only one has a price, the other is estimated as it is for a budget.
     pub fn with_another_session(self, other: Self) -> Self {
         let sum = self + other;
         Self {
@@ -126,7 +126,7 @@ impl Add for Cost {
     }
 }
 
-/// The cost line, less its `cost: `. People's scripts parse it, so its form is a contract.
+/// The cost line without its `cost: ` prefix. Users' scripts parse it, so the format must not change.
 impl fmt::Display for Cost {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let usd = self

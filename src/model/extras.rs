@@ -1,6 +1,6 @@
-//! What a person gives one task besides its text.
+//! The settings and attachments that a person gives one task, besides its text.
 //!
-//! It lies in the store and never on the tracker, where a stranger or a session could write it.
+//! They are kept in the store and never on the tracker, where a stranger or a session could edit them.
 
 use std::time::Duration;
 
@@ -31,7 +31,7 @@ pub struct Attachment {
     pub content: Vec<u8>,
 }
 
-/// The settings that one task may have for itself. None of them grants a tool or touches `limits`.
+/// The settings that one task may override. None of them grants a tool or affects `limits`.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct TaskSettings {
@@ -51,7 +51,7 @@ impl TaskSettings {
         }
     }
 
-    /// These, and where they say nothing, `older`.
+    /// Merges two sets of settings. Each field that `self` leaves unset is taken from `older`.
     pub fn over(self, older: Self) -> Self {
         Self {
             model: self.model.or(older.model),
@@ -61,7 +61,7 @@ impl TaskSettings {
         }
     }
 
-    /// Empty if none is set.
+    /// The settings as a comma-separated list. Empty if none is set.
     pub fn worded(&self) -> String {
         let parts = [
             self.model.as_ref().map(|model| format!("model {model}")),
@@ -73,7 +73,7 @@ impl TaskSettings {
     }
 }
 
-/// It becomes an argument of the CLI, and so must not read as a flag.
+/// Validates a model name. The name becomes an argument of the CLI, so it must not look like a flag.
 pub fn model_name(text: &str) -> Result<String, &'static str> {
     let is_a_word = text.len() <= 200 && text.chars().all(|c| c.is_ascii_graphic());
     if is_a_word && text.starts_with(|c: char| c.is_ascii_alphanumeric()) {

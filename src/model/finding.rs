@@ -1,4 +1,4 @@
-//! What a second opinion has found, and where the words that it quotes stand.
+//! The findings of a second opinion, and how to locate the text that they quote.
 
 use serde::{Deserialize, Serialize};
 
@@ -8,14 +8,14 @@ pub const MAX_FINDINGS: usize = 20;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Finding {
-    /// As the change's patch names it.
+    /// The file's path, as it appears in the change's patch.
     pub path: String,
-    /// In the file as it is, or for words that the change removes, as it was.
+    /// The line number in the current file, or in the old file if the change removes the quoted text.
     pub line: usize,
     pub quote: String,
     pub text: String,
     pub blocking: bool,
-    /// The id of the revision that was read. The worker sets it, once the reading has ended.
+    /// The id of the revision that was reviewed. The worker sets it when the review ends.
     #[serde(default)]
     pub revision: Option<String>,
 }
@@ -35,7 +35,7 @@ impl Finding {
     }
 }
 
-/// The reason to flag a run with these, if any of them blocks.
+/// The reason for flagging the run, if any of the findings is blocking.
 pub fn objection(findings: &[Finding]) -> Option<String> {
     let places: Vec<String> = findings
         .iter()
@@ -45,7 +45,7 @@ pub fn objection(findings: &[Finding]) -> Option<String> {
     (!places.is_empty()).then(|| format!("the second opinion objects at {}", some_of(places)))
 }
 
-/// What the author's session is told of those that block, if any does.
+/// The blocking findings, formatted for the author's session to fix. `None` if there are none.
 pub fn for_repair(findings: &[Finding]) -> Option<String> {
     let whole = |finding: &Finding| {
         let quote = finding.quote.trim().replace('\n', "\n> ");
@@ -61,7 +61,7 @@ pub fn for_repair(findings: &[Finding]) -> Option<String> {
 
 /// One line of a hunk.
 struct PatchLine<'a> {
-    /// With its `+`, `-` or space.
+    /// The line, including its leading `+`, `-` or space.
     whole: &'a str,
     old_number: usize,
     new_number: usize,
@@ -85,8 +85,8 @@ impl PatchLine<'_> {
     }
 }
 
-/// The line at which `quote` begins: in `file`, or else in what `patch` has of that `path`, with or
-/// without its marks. Of several places in the file, one that the change touches is taken.
+/// The line at which `quote` begins. Searches `file` first, preferring a match that the change touches,
+/// and then the hunks that `patch` has for `path`, with or without their `+` and `-` prefixes.
 pub fn locate(quote: &str, path: &str, file: Option<&str>, patch: &str) -> Option<usize> {
     let quote = quote.replace("\r\n", "\n");
     let quote = quote.trim();
@@ -149,7 +149,7 @@ fn hunks_of<'a>(path: &str, patch: &'a str) -> Vec<Vec<PatchLine<'a>>> {
             is_in_a_hunk = true;
             hunks.extend(is_wanted.then(Vec::new));
         } else if !is_in_a_hunk {
-            // git ends a name that holds a space with a tab.
+            // git appends a tab to a file name that contains a space.
             let name = whole
                 .strip_prefix("--- a/")
                 .or(whole.strip_prefix("+++ b/"));
@@ -171,7 +171,7 @@ fn hunks_of<'a>(path: &str, patch: &'a str) -> Vec<Vec<PatchLine<'a>>> {
     hunks
 }
 
-/// The two first line numbers of `@@ -3,2 +4,5 @@`.
+/// The old and new start lines in a hunk header such as `@@ -3,2 +4,5 @@`.
 fn hunk_start(line: &str) -> Option<(usize, usize)> {
     let (old, new) = line.strip_prefix("@@ -")?.split_once(" +")?;
     let first = |range: &str| range.split([',', ' ']).next()?.parse().ok();

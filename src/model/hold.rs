@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::clock::is_in_the_future;
 
-/// No pause between tries grows beyond this.
+/// The longest delay between retries.
 const MAX_BACKOFF: Duration = Duration::from_mins(30);
 
 #[derive(
@@ -41,7 +41,7 @@ pub enum HoldReason {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Hold {
     pub reason: HoldReason,
-    /// When it lifts by itself or, for one that is probed, when the next probe is due.
+    /// When the hold lifts by itself or, for a probed hold, when the next probe is due.
     pub until: Option<Timestamp>,
     /// What happened, and what to do about it.
     pub detail: String,
@@ -56,7 +56,7 @@ impl Hold {
         }
     }
 
-    /// Only a probe that passes lifts it.
+    /// Whether only a successful probe lifts this hold.
     pub fn is_probed(&self) -> bool {
         matches!(
             self.reason,
@@ -64,29 +64,29 @@ impl Hold {
         )
     }
 
-    /// Waiting alone will not lift it.
+    /// Whether waiting alone will not lift this hold.
     pub fn needs_a_person(&self) -> bool {
         self.until.is_none() || self.is_probed()
     }
 
-    /// The operator asked for the others, by a limit or a pause.
+    /// Whether this hold means that something is broken. Other holds come from a limit or from the operator's pause.
     pub fn is_a_fault(&self) -> bool {
         self.needs_a_person() && self.reason != HoldReason::Stop
     }
 }
 
-/// A hold that a session's own report set. The others follow from facts, on each look.
+/// A stored hold, set by what a session reported. Other holds are recomputed from the current facts each time.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct KeptHold {
     pub hold: Hold,
-    /// How often in a row it was set. It outlives the hold, until a session goes well.
+    /// How many times in a row the hold was set. The count survives the hold being lifted, until a session goes well.
     pub strikes: u32,
     pub lifted: bool,
-    /// Stands for the login and the CLI as they were, so that a change is probed at once.
+    /// A fingerprint of the login and the CLI, so that a change to either triggers a probe at once.
     pub setup: u32,
     #[serde(default)]
     pub set_at: Timestamp,
-    /// The one that a probe has to reach.
+    /// The model that a probe must reach.
     #[serde(default)]
     pub model: ModelChoice,
 }
@@ -97,7 +97,7 @@ pub struct KeptHold {
 pub enum ModelChoice {
     #[default]
     Smallest,
-    /// As `task.model` has it. `None` leaves the choice to the CLI.
+    /// The value of `task.model`. `None` leaves the choice to the CLI.
     Configured(Option<String>),
 }
 
@@ -106,7 +106,7 @@ impl KeptHold {
         !self.lifted && (self.hold.is_probed() || !self.has_run_out(now))
     }
 
-    /// Whether its `until` has come, or was worked out by a clock that has since been set back.
+    /// Whether the hold's `until` has passed, or was computed before the clock was set back.
     pub fn has_run_out(&self, now: Timestamp) -> bool {
         // Trying too early costs one request, but with paid overage that request is billed.
         let is_misdated =
@@ -117,7 +117,7 @@ impl KeptHold {
     }
 }
 
-/// The pause before try number `strikes + 1`.
+/// The delay before retry number `strikes + 1`. It starts at `first` and grows exponentially.
 pub fn backoff(first: Duration, strikes: u32) -> Duration {
     let pauses = ExponentialBuilder::new()
         .with_min_delay(first)
@@ -158,6 +158,6 @@ impl Window {
 pub struct QuotaUsage {
     pub window: Window,
     pub percent: f64,
-    /// From then on it says nothing.
+    /// When the window resets. After that, `percent` is out of date.
     pub resets_at: Timestamp,
 }

@@ -5,14 +5,15 @@ use serde::{Deserialize, Serialize};
 
 use super::terms::Evidence;
 
-/// A receipt goes on with its run's id. It holds no token, which would make it an entry.
+/// The start of a receipt, which the run's id follows. A receipt contains no session token, because that
+/// would make it a journal entry.
 pub const RECEIPT_OPENING: &str = "Receipt of run ";
 
 pub fn token(session: &str) -> String {
     format!("session:{session}")
 }
 
-/// The session of each whole token in `text`.
+/// The session id of each `session:` token in `text`.
 pub fn sessions_in(text: &str) -> impl Iterator<Item = String> + use<> {
     let id = |rest: &str| {
         rest.split(|c: char| !c.is_ascii_alphanumeric() && c != '-')
@@ -29,7 +30,7 @@ pub fn sessions_in(text: &str) -> impl Iterator<Item = String> + use<> {
 
 #[derive(Debug, Clone, Serialize)]
 pub struct Entry {
-    /// The tracker's own.
+    /// The id that the tracker gave the entry.
     pub id: String,
     /// The run's id, without the `session:` prefix.
     pub session: String,
@@ -62,7 +63,7 @@ impl Entry {
 /// Which of a journal's entries to list.
 #[derive(Debug, Clone, Copy)]
 pub enum JournalFilter<'a> {
-    /// Newest first. The others come oldest first.
+    /// Lists the newest entries first. The other filters list the oldest first.
     Newest(u32),
     EditedSince(Timestamp),
     OfSession(&'a str),
@@ -89,7 +90,7 @@ pub struct Account {
 }
 
 impl Account {
-    /// An empty list is an answer, except that verifying nothing is no evidence.
+    /// Whether the required field is missing. An empty list counts as an answer, except for `verified`.
     pub fn lacks(&self, evidence: Evidence) -> bool {
         match evidence {
             Evidence::Summary => false,

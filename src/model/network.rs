@@ -1,4 +1,4 @@
-//! Where a sandboxed child may connect to. It is all decided here, with no connection made.
+//! The rules for where a sandboxed child may connect. This module only decides, and makes no connections.
 
 use std::collections::BTreeSet;
 use std::fmt;
@@ -8,7 +8,7 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 use url::Host;
 
-/// A forwarded port is listened on inside the sandbox, where nobody may take a lower one.
+/// A forwarded port needs a listener inside the sandbox, where no process may bind a lower port.
 const LOWEST_FORWARDED_PORT: u16 = 1024;
 const MAX_WATCHED_PORTS: usize = 50;
 const MAX_NAME_BYTES: usize = 253;
@@ -20,7 +20,7 @@ pub struct Destination {
 }
 
 impl Destination {
-    /// A host is read as a browser reads it, so `0x7f.1` is an address and no name.
+    /// Parses `host` as a browser does, so `0x7f.1` is an IP address and not a name.
     pub fn new(host: &str, port: u16) -> Option<Self> {
         let host = parse_host(host)?;
         Some(Self { host, port })
@@ -39,12 +39,12 @@ impl Destination {
         is_local(&self.host)
     }
 
-    /// If it is given as an address.
+    /// The IP address, if the host is given as one rather than as a name.
     pub fn address(&self) -> Option<IpAddr> {
         address_of(&self.host)
     }
 
-    /// As `sandbox.hosts` would name it.
+    /// The destination written as an entry of `sandbox.hosts`.
     pub fn as_entry(&self) -> String {
         match self.port {
             port if self.is_local() => format!("localhost:{port}"),
@@ -90,9 +90,9 @@ fn is_local(host: &Host) -> bool {
 pub enum HostRule {
     /// `*`
     AnyPublic,
-    /// `*.example.org`, which leaves out `example.org` itself.
+    /// `*.example.org`, which does not match `example.org` itself.
     Below(String),
-    /// A name or an address, at one port or at any.
+    /// A name or an address, on one port or on any port.
     Named(Host, Option<u16>),
     /// `localhost:5432`
     Forwarded(u16),
@@ -189,13 +189,13 @@ impl From<HostRule> for String {
     }
 }
 
-/// What an address takes to be let through.
+/// Classifies an IP address by what is required to allow it.
 #[derive(Debug, Clone, Copy, PartialEq)]
 enum AddressClass {
     Public,
-    /// It must itself be listed.
+    /// Allowed only if the address itself is listed.
     Private,
-    /// Loopback, link-local with the clouds' metadata services, multicast, and what is reserved.
+    /// Loopback, link-local (which includes cloud metadata services), multicast and reserved addresses.
     Never,
 }
 
@@ -210,7 +210,7 @@ impl AddressClass {
     fn of_v4(address: Ipv4Addr) -> Self {
         match address.octets() {
             [0 | 127 | 224.., ..] | [169, 254, ..] => Self::Never,
-            // Azure's own service for each of its machines.
+            // Azure's platform service, which each of its virtual machines can reach.
             [168, 63, 129, 16] => Self::Never,
             [10, ..] | [172, 16..=31, ..] | [192, 168, ..] => Self::Private,
             // Carriers and overlay networks; protocol assignments; benchmarking.
@@ -224,9 +224,9 @@ impl AddressClass {
             Self::of_v4(Ipv4Addr::from(u32::from(high) << 16 | u32::from(low)))
         };
         match address.segments() {
-            // NAT64 and 6to4 lead to the IPv4 address that they hold.
+            // NAT64 and 6to4 addresses route to the IPv4 address embedded in them.
             [0x64, 0xff9b, 0, 0, 0, 0, high, low] | [0x2002, high, low, ..] => within(high, low),
-            // Teredo does too, but hides it.
+            // Teredo embeds an IPv4 address too, but obfuscates it.
             [0x2001, 0, ..] => Self::Never,
             [0x2000..=0x3fff, ..] => Self::Public,
             [0xfc00..=0xfdff, ..] => Self::Private,
@@ -240,17 +240,17 @@ impl AddressClass {
 #[serde(rename_all = "snake_case")]
 pub enum HostDenial {
     NotListed,
-    /// The address that it has, which is private or this machine's own.
+    /// The destination has this address, which is private or belongs to this machine.
     Private(IpAddr),
     Never(IpAddr),
-    /// It is a registry that is [`Registries::locked`].
+    /// The destination is a registry listed in [`Registries::locked`].
     Locked,
-    /// A registry was refused just before, and this might stand in for it.
+    /// A registry was refused just before, and a tool might be using this host as a fallback for it.
     AfterARegistry,
 }
 
 impl HostDenial {
-    /// With the cure, if there is one. `entry` is what was refused.
+    /// Describes the refusal of `entry`, and how to allow it if that is possible.
     pub fn explain(&self, entry: &str) -> String {
         match self {
             Self::NotListed => format!("{entry} (to allow it, add it to `sandbox.hosts`)"),
@@ -268,11 +268,11 @@ impl HostDenial {
     }
 }
 
-/// The hosts that the owner's tools are set to use, each as `sandbox.hosts` would name it.
+/// The package registries that the owner's tools are configured to use, each written as a `sandbox.hosts` entry.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Registries {
     pub all: BTreeSet<String>,
-    /// The further indexes whose passwords are withheld. pip passes over one that turns it away.
+    /// The extra indexes whose passwords are withheld from the sandbox. pip skips an index that rejects it.
     pub locked: BTreeSet<String>,
     pub local_ports: BTreeSet<u16>,
 }
@@ -290,12 +290,12 @@ impl Registries {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Network {
-    /// `None` is any public host.
+    /// `None` allows any public host.
     pub hosts: Option<Vec<HostRule>>,
-    /// The CLI's own service. The operator has chosen it, so it may have a private address.
+    /// The API endpoint that the CLI talks to. The operator chose it, so it may have a private address.
     pub service: Vec<HostRule>,
     pub registries: Registries,
-    /// Ports of this machine that are not forwarded, but at which a try is noted as refused.
+    /// Local ports that are not forwarded, but where a connection attempt is recorded as refused.
     pub watched_ports: BTreeSet<u16>,
 }
 
@@ -343,7 +343,7 @@ impl Network {
         self.rules().filter_map(port).collect()
     }
 
-    /// Before any look-up, since a name that is looked up has left the machine.
+    /// Checks a destination by name. This comes before any DNS lookup, since a lookup sends the name off the machine.
     pub fn judge_name(&self, destination: &Destination) -> Result<(), HostDenial> {
         if self.registries.locked.contains(&destination.as_entry()) {
             Err(HostDenial::Locked)
@@ -354,7 +354,7 @@ impl Network {
         }
     }
 
-    /// For an address of a destination whose name has passed. `is_own` says that this machine has it.
+    /// Checks an address of a destination that passed `judge_name`. `is_own` means that the address is this machine's.
     pub fn judge_address(
         &self,
         destination: &Destination,

@@ -1,4 +1,4 @@
-//! The name of a commit, a tree or a file's content in git.
+//! The id of a git object: a commit, a tree or a blob.
 
 use std::str::FromStr;
 
@@ -7,18 +7,18 @@ use serde::{Deserialize, Serialize};
 
 use super::text::clip;
 
-/// It is all hexadecimal digits, so it is safe as an argument and as a file's name.
+/// An id has only hexadecimal digits, so it is safe as a command argument and as a file name.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(try_from = "String")]
 pub struct ObjectId(String);
 
 impl ObjectId {
-    /// As git shows it to a person.
+    /// The abbreviated id, as git displays it.
     pub fn short(&self) -> &str {
         &self.0[..7]
     }
 
-    /// git's name for the hash that made it.
+    /// git's name for the hash algorithm of this id.
     pub fn object_format(&self) -> &'static str {
         if self.0.len() == 40 { "sha1" } else { "sha256" }
     }

@@ -1,4 +1,4 @@
-//! What a run still owes its tracker.
+//! The writes that a run still has to make to its tracker.
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -6,15 +6,15 @@ use serde::{Deserialize, Serialize};
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Outbox {
-    /// In the order in which they are written.
+    /// The pending writes, in the order in which they are sent.
     pub owed: Vec<Owed>,
-    /// How often the first of them was sent.
+    /// How many times the first pending write has been sent.
     pub sends: u32,
-    /// When this phase last sent a tracker write whose fate may be unknown.
+    /// When this phase last sent a tracker write that may or may not have arrived.
     pub sent_at: Option<Timestamp>,
-    /// How often, in this phase, the tracker has refused to show the task or to move it.
+    /// How many times in this phase the tracker has refused to show or to move the task.
     pub refusals: u32,
-    /// The tracker does not get the run's entry, and the store keeps it.
+    /// The run's journal entry is kept in the store instead of going to the tracker.
     pub is_entry_kept: bool,
 }
 
@@ -22,7 +22,7 @@ pub struct Outbox {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Owed {
-    /// The session's own words, left through the `journal` tool.
+    /// The journal entry that the session wrote through the `journal` tool.
     Account,
     Draft,
     /// The task that the session proposed at this index.
@@ -33,12 +33,12 @@ pub enum Owed {
 }
 
 impl Owed {
-    /// Whether it is the run's entry, which the store keeps if the tracker refuses it.
+    /// Whether this is the run's journal entry, which the store keeps if the tracker refuses it.
     pub fn is_required(self) -> bool {
         matches!(self, Self::Account | Self::Draft)
     }
 
-    /// Whether it is sent again however often the tracker fails, unless the tracker refuses it.
+    /// Whether this write is retried without limit while the tracker fails. A refusal still ends the retries.
     pub fn outlasts_an_outage(self) -> bool {
         self.is_required() || self == Self::Filing
     }

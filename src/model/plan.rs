@@ -9,7 +9,7 @@ use super::extras::TaskSettings;
 use super::settings::Settings;
 use super::terms::Terms;
 
-/// What is asking to start.
+/// The kind of work that is asking to start.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Want {
     Command,
@@ -21,35 +21,35 @@ pub enum Want {
 #[serde(default)]
 pub struct Plan {
     pub work: Work,
-    /// A command uses only the time limit.
+    /// A command job uses only the timeout from these settings.
     pub settings: Settings,
     pub terms: Terms,
     /// The checkouts that a task names besides its workplace.
     pub further_workplaces: Vec<PathBuf>,
-    /// The task that it builds on.
+    /// The task that this one builds on.
     pub on: Option<String>,
     /// The tasks that had to be Done first.
     pub after: Vec<String>,
     pub precheck: Option<Vec<String>>,
-    /// A command that runs beside whatever else does.
+    /// Whether this is a command that runs concurrently with any other work.
     pub alongside: bool,
     pub job_file: Option<PathBuf>,
-    /// Whether the job file has an `env`. Its values may be secrets, so they are not stored, and
-    /// are read from that file at each start.
+    /// Whether the job file has an `env`. The values may be secrets, so they are not stored, but read
+    /// from the job file at each start.
     pub has_variables: bool,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Work {
-    /// A session on a task, whose text is the tracker's.
+    /// A session on a task, whose text comes from the tracker.
     #[default]
     Task,
     /// A session on a job's prompt.
     Claude { prompt: String },
     /// A plain command, with no session and no journal entry.
     Command { argv: Vec<String> },
-    /// Adding a task to the org's tracker. It has no process but its precheck.
+    /// Adds a task to the org's tracker. The precheck is its only process.
     Filing(Box<Filing>),
 }
 

@@ -12,12 +12,12 @@ use super::finding::Finding;
 use super::object_id::ObjectId;
 use super::traffic::Traffic;
 
-/// It is stored as one JSON column, since no query looks inside.
+/// Stored as one JSON column, since no query looks inside it.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Record {
     pub worktree: Option<PathBuf>,
-    /// The start of the session's own account.
+    /// The beginning of the session's own summary.
     pub summary: Option<String>,
     pub not_covered: Vec<String>,
     pub question: Option<String>,
@@ -25,7 +25,7 @@ pub struct Record {
     pub checks: Vec<CheckResult>,
     pub repairs: u32,
     pub second_opinion: Option<Opinion>,
-    /// That opinion's, the blocking ones first.
+    /// The findings of the second opinion, the blocking ones first.
     pub findings: Vec<Finding>,
     /// `None` where no diff was recorded.
     pub diff: Option<DiffStat>,
@@ -35,12 +35,11 @@ pub struct Record {
     /// What the guard refused or warned of.
     pub refusals: Vec<String>,
     pub guard: BTreeMap<String, Tally>,
-    /// Each rule that was broken and each check that failed at any time, as `rule NAME` or `check
-    /// NAME`.
+    /// Each rule that was broken and each check that failed at any point, as `rule NAME` or `check NAME`.
     pub tripped: BTreeSet<String>,
     /// The steers and signals that reached the session while it ran.
     pub steered: Vec<String>,
-    /// If it ran in a sandbox.
+    /// The hosts that the run reached or was refused. `None` if it ran without a sandbox.
     pub hosts: Option<Traffic>,
 }
 
@@ -48,7 +47,7 @@ pub struct Record {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Claim {
     pub command: String,
-    /// Why the session's own tool calls do not bear it out. `None` if they do.
+    /// Why the session's tool calls do not support the claim. `None` if they do.
     pub doubt: Option<String>,
 }
 
@@ -56,7 +55,7 @@ pub struct Claim {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Opinion {
     pub state: OpinionState,
-    /// Of all of the run's readings. It is a part of the run's.
+    /// The cost of all the run's second opinions. It is included in the run's cost.
     pub cost: Option<Cost>,
 }
 
@@ -64,9 +63,9 @@ pub struct Opinion {
 #[serde(rename_all = "snake_case")]
 pub enum OpinionState {
     Given,
-    /// Its session did not read to the end.
+    /// The reader's session did not finish the review.
     Failed,
-    /// The author has worked on since, and that was not read.
+    /// The author has done more work since, which was not reviewed.
     Outdated,
 }
 
@@ -76,14 +75,14 @@ pub struct DiffStat {
     pub files: usize,
     pub added: usize,
     pub removed: usize,
-    /// The first of the files, for memory.
+    /// The first few changed files, for the org's memory.
     pub paths: Vec<String>,
-    /// The first of the files that were uncommitted before the run, and how many there were.
+    /// The first few files that were uncommitted before the run. `inherited_count` is the total.
     pub inherited: Vec<String>,
     pub inherited_count: usize,
-    /// Changed, and not in the patch: very large files, and nested repositories.
+    /// Paths that changed but are not in the patch: very large files and nested repositories.
     pub left_out: Vec<String>,
-    /// The first of the ignored files that were written in a worktree, and how many there are.
+    /// The first few ignored files that were written in a worktree. `ignored_count` is the total.
     pub ignored: Vec<String>,
     pub ignored_count: usize,
 }
@@ -105,7 +104,7 @@ pub struct ChangeReport {
     /// The id of the revision.
     #[serde(default)]
     pub revision: Option<String>,
-    /// In the task's workplace.
+    /// The branch that the change started from in the task's workplace.
     pub branch: Option<String>,
     pub base: Option<ObjectId>,
     /// The tasks whose changes lie between the base and this one.
@@ -113,7 +112,7 @@ pub struct ChangeReport {
     pub outlook: Outlook,
 }
 
-/// One rule's verdicts.
+/// How many times the guard reached each ruling for one rule.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Tally {

@@ -1,18 +1,18 @@
-//! What a person made of a task's work.
+//! A person's decision on a task's work.
 
 use serde::{Deserialize, Serialize};
 
 use super::change::{Change, Rework, State};
 
-/// It holds for the run on which it was taken, and for the earlier ones that have none.
+/// A decision applies to the run on which it was made, and to earlier runs that have no decision of their own.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Decision {
     Accepted,
     Rejected,
-    /// The task is to start again from nothing.
+    /// The task is to start again from scratch.
     Discarded,
-    /// The task is Done, and nobody has said whether its work was taken.
+    /// The task is Done, but nobody has accepted or rejected its work.
     Closed,
 }
 
@@ -33,7 +33,7 @@ pub struct Review {
     pub run_id: String,
     /// `None` if the task was only sent back.
     pub decision: Option<Decision>,
-    /// As in "1a2b3c4 on main".
+    /// Where the change landed, such as "1a2b3c4 on main".
     pub landing: Option<String>,
     pub words: Option<String>,
     /// In milliseconds.

@@ -20,13 +20,12 @@ use super::terms::GitVerb;
 use super::text::clip;
 use crate::model::plan::Want;
 
-/// Where a run stands. Each is stored before the effect that it announces.
+/// Where a run stands. Each phase is stored before the action that it announces is carried out.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum Phase {
-    /// The row exists and locks its subject. The tracker is untouched, and a job's precheck is
-    /// asked.
+    /// The run's row exists and locks its task or job. The tracker is untouched. A job's precheck runs in this phase.
     Reserved,
     /// The task is being moved to In progress. No process has started.
     Claimed,
@@ -36,11 +35,11 @@ pub enum Phase {
     Waiting,
     /// The process is gone; outcome and cost are stored.
     Exited,
-    /// The journal was searched, and it is settled what the worker owes it.
+    /// The journal has been searched, and the worker has decided what it must write there.
     Verified,
-    /// The journal is in order. The task is being handed back.
+    /// The journal entry is dealt with. The task is being handed back.
     Journaled,
-    /// Nothing is owed, and the lock is free.
+    /// No tracker write is pending, and the lock is released.
     Closed,
 }
 
@@ -53,7 +52,7 @@ pub enum Outcome {
     MaxTurns,
     MaxBudget,
     TimedOut,
-    /// It went silent, and did so again on each resume.
+    /// The session went silent, and did so again on each resume.
     Stalled,
     Cancelled,
     /// The process vanished and left no result.
@@ -93,7 +92,7 @@ pub enum Kind {
     Job,
 }
 
-/// Why a run's outcome or one of its flags is what it is. In JSON it is just its text.
+/// The explanation of a run's outcome or of one of its flags. It serializes to JSON as its text alone.
 #[derive(Debug, Clone, PartialEq, Serialize)]
 #[serde(transparent)]
 pub struct Reason {
@@ -107,10 +106,10 @@ pub struct Reason {
 pub struct Run {
     /// Also the CLI's session id.
     pub id: String,
-    /// Names its task or job the same way for every worker. Only one open run has it.
+    /// Identifies the task or job in the same way on every worker. At most one open run has a given key.
     #[serde(skip)]
     pub claim_key: String,
-    /// The host and folder that it keeps to itself while it is under way.
+    /// The host and folder that the run uses exclusively while it is under way.
     #[serde(skip)]
     pub checkout: Option<String>,
     /// `None` outside a fleet.
@@ -124,7 +123,7 @@ pub struct Run {
     pub outcome: Option<Outcome>,
     pub flags: BTreeSet<Flag>,
     pub reasons: Vec<Reason>,
-    /// `None` is unpriced, which is not the same as free.
+    /// `None` means that the cost is unknown, not that the run was free.
     pub cost: Option<Cost>,
     pub model: Option<String>,
     pub started_at: Timestamp,
@@ -181,18 +180,18 @@ impl Run {
         clip(&self.id, 8)
     }
 
-    /// Where its processes run.
+    /// The folder in which the run's processes work.
     pub fn folder(&self) -> &Path {
         self.record.worktree.as_deref().unwrap_or(&self.workplace)
     }
 
-    /// Its own folder, and then every other that its session is given.
+    /// The run's own folder, followed by every other folder that its session is given.
     pub fn folders(&self) -> impl Iterator<Item = &Path> {
         let given = self.given_folders().map(PathBuf::as_path);
         [self.folder()].into_iter().chain(given)
     }
 
-    /// Those that its session is given besides its own.
+    /// The folders that the session is given besides the run's own.
     pub fn given_folders(&self) -> impl Iterator<Item = &PathBuf> {
         self.plan
             .further_workplaces
@@ -200,13 +199,13 @@ impl Run {
             .chain(&self.plan.settings.add_dirs)
     }
 
-    /// Whether a process of it may yet run: its session, or its checks.
+    /// Whether the run may still have a process running: its session or its checks.
     pub fn is_under_way(&self) -> bool {
         self.phase < Phase::Exited || (self.phase == Phase::Exited && !self.attempts.inspected)
     }
 
-    /// The name with which its git signs reflogs. It has none if it may commit, since that name
-    /// would be the committer's too.
+    /// The name that the run's git commands record in reflogs. `None` if the run may commit, since git
+    /// would use the name for the committer too.
     pub fn git_signature(&self) -> Option<String> {
         let may_commit = self.plan.terms.guard.allow_git.contains(&GitVerb::Commit);
         (!may_commit).then(|| format!("agent-worker run {}", self.short_id()))
@@ -220,7 +219,7 @@ impl Run {
         }
     }
 
-    /// Likewise, for the attempt that is to come.
+    /// The CLI's id for the session of the next attempt.
     pub fn next_session(&self) -> String {
         match self.attempts.consultation {
             Some(_) => readers_session(&self.id, self.record.repairs),
@@ -228,7 +227,7 @@ impl Run {
         }
     }
 
-    /// Whether the author's session would be resumed, if there were something to mend.
+    /// Whether the author's session would be resumed if there were something to fix.
     pub fn may_be_repaired(&self) -> bool {
         self.outcome == Some(Outcome::Succeeded)
             && self.record.repairs < self.plan.terms.repair_rounds
@@ -258,8 +257,8 @@ impl Run {
         });
     }
 
-    /// The run, less what it found out about a revision that is no longer the change's newest, and
-    /// with what `task check` has found since.
+    /// Brings the run up to date with `change`. Drops the results that concern an older revision than
+    /// the newest, and applies the results of any later `task check`.
     pub fn as_of(mut self, change: &Change) -> Self {
         let has_no_revision = self.record.change.is_none() && !change.was_made_by(&Cause::Amend);
         if !has_no_revision && !change.was_made_by(&Cause::Run(self.id.clone())) {
@@ -278,7 +277,7 @@ impl Run {
     fn replace_checks(&mut self, results: &[CheckResult]) {
         let old = std::mem::replace(&mut self.record.checks, results.to_vec());
         self.unflag(&[Flag::CheckFailed, Flag::TestsDropped, Flag::TestsRewritten]);
-        // Other things than checks can leave a run unjudged.
+        // A run can be `Unjudged` for reasons other than checks, so remove only the reasons that the old checks gave.
         for (flag, text) in old.iter().flat_map(CheckResult::flags) {
             self.reasons.retain(|reason| reason.text != text);
             if self.reasons.iter().all(|reason| reason.flag != Some(flag)) {
@@ -301,7 +300,7 @@ impl Run {
         self.add_reason(Reason { flag: None, text });
     }
 
-    /// Each is kept once, so that a limit which is hit every hour for days cannot grow the row.
+    /// Skips duplicates, so that a limit which is hit every hour for days cannot grow the row.
     fn add_reason(&mut self, reason: Reason) {
         if !self.reasons.contains(&reason) {
             self.reasons.push(reason);
@@ -317,7 +316,7 @@ impl Run {
         texts.join(separator)
     }
 
-    /// A task that a person took away is nobody's failure.
+    /// Whether the run failed. It did not if it was cancelled or never started because a person moved the task.
     pub fn failed(&self) -> bool {
         match self.outcome {
             None | Some(Outcome::Succeeded) => false,
@@ -326,7 +325,7 @@ impl Run {
         }
     }
 
-    /// As in `$0.42`. `None` if it had no session, or only its tokens are known.
+    /// The cost, such as `$0.42`. `None` if the run had no session, or only its tokens are known.
     pub fn dollars(&self) -> Option<String> {
         Some(format!("${:.2}", self.cost?.usd?))
     }
@@ -344,7 +343,7 @@ impl Run {
         }
     }
 
-    /// Its standing, with the reasons.
+    /// The text of `standing`, followed by the reasons.
     pub fn explained(&self) -> String {
         if self.reasons.is_empty() {
             self.standing()
@@ -354,7 +353,7 @@ impl Run {
     }
 }
 
-/// A new one for each `round`. Its UUID version is 8, which no other session's is.
+/// The id of the reader's session, which differs for each `round`. Only readers' sessions have UUID version 8.
 fn readers_session(run_id: &str, round: u32) -> String {
     let own = Uuid::try_parse(run_id).unwrap_or_default().as_u128() ^ u128::from(round);
     uuid::Builder::from_u128(own)
@@ -368,7 +367,7 @@ pub fn is_a_readers_session(id: Uuid) -> bool {
     id.get_version() == Some(Version::Custom)
 }
 
-/// The judgement on a process that has ended.
+/// How an attempt ended.
 #[derive(Debug, Clone, PartialEq)]
 pub struct AttemptResult {
     pub outcome: Outcome,
@@ -378,7 +377,7 @@ pub struct AttemptResult {
     pub worked: bool,
 
     pub ran: Duration,
-    /// Of the whole run so far.
+    /// The cost of the whole run so far.
     pub cost: Option<Cost>,
     pub model: Option<String>,
     pub ended_at: Timestamp,

@@ -10,12 +10,12 @@ use croner::parser::{CronParser, FixedTimeRule, Seconds, Year};
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
 
-/// A slot late in the day stays due for this long, though its day has ended.
+/// A slot late in the day stays due for this long, even after midnight.
 const MIN_CATCH_UP: SignedDuration = SignedDuration::from_hours(6);
 /// Even with no catch-up, the worker needs a moment to get to a slot.
 const REACTION: Duration = Duration::from_secs(5);
-/// An attempt further ahead than this was stamped by a wrong clock. Waiting for it could silence
-/// a job for years.
+/// An attempt dated further in the future than this was stamped by a wrong clock. Waiting for that time
+/// could keep a job from running for years.
 const MAX_CLOCK_STEP: SignedDuration = SignedDuration::from_hours(48);
 
 #[derive(Debug, Clone)]
@@ -49,12 +49,12 @@ pub struct JobHistory {
     pub attempted_at: Timestamp,
     /// The slot that the attempt used up. An interval is counted from here, so it does not drift.
     pub slot: Timestamp,
-    /// The latest slot that expired since.
+    /// The latest slot that has expired since the attempt.
     pub missed: Option<Timestamp>,
     /// The attempt did no work, through no fault of the job's, so its slot is still open.
     pub undone: bool,
-    /// The latest slot that was used up before the clock was set back. It counts again once the
-    /// clock has come up to it, so that a visit to 1970 does not repeat it.
+    /// The latest slot that was used before the clock was set back. It counts as used again once the
+    /// clock reaches it, so that a brief jump to 1970 does not run that slot twice.
     pub slot_ahead: Option<Timestamp>,
 }
 
@@ -70,7 +70,7 @@ impl JobHistory {
         }
     }
 
-    /// The history that begins anew at `now`, which lies before the last attempt.
+    /// The history after the clock was set back: it restarts at `now`, which is earlier than the last attempt.
     fn set_back_to(self, now: Timestamp) -> Self {
         let used_slot = (!self.undone).then_some(self.slot);
         Self {
@@ -79,7 +79,7 @@ impl JobHistory {
         }
     }
 
-    /// What counts at `now`, when the clock may have returned from the past.
+    /// The history that applies at `now`. It restores `slot_ahead` once a clock that was set back has caught up.
     fn as_of(self, now: Timestamp) -> Self {
         match self.slot_ahead {
             Some(slot) if self.attempted_at < slot && slot <= now => Self::at(slot),
@@ -135,7 +135,7 @@ impl Schedule {
         } else if self.expiry(slot).is_none_or(|expiry| now < expiry) {
             Due::Run(JobHistory::after_attempt(history, slot, now))
         } else {
-            // A job that never ran has no attempt to remember, so the start of time stands in.
+            // A job that never ran has no attempt to remember, so the Unix epoch is the placeholder.
             Due::Note(JobHistory {
                 missed: Some(slot),
                 ..history.unwrap_or(JobHistory::at(Timestamp::UNIX_EPOCH))
@@ -143,8 +143,7 @@ impl Schedule {
         }
     }
 
-    /// A slot that has expired unused since the last attempt, whether or not a worker was there to
-    /// note that.
+    /// A slot that has expired unused since the last attempt, even if no worker was running to record that.
     pub fn missed(&self, history: JobHistory, now: Timestamp) -> Option<Timestamp> {
         let history = history.as_of(now);
         if history.missed.is_some() {
@@ -158,7 +157,7 @@ impl Schedule {
         (self.expiry(first_unused)? <= now).then_some(first_unused)
     }
 
-    /// The slots after `time`. Those of a new interval job begin with `time` itself.
+    /// The slots after `time`. For an interval job that never ran, the first slot is `time` itself.
     pub fn coming(
         &self,
         history: Option<JobHistory>,

@@ -1,6 +1,6 @@
-//! What each failure does that is not the task's fault: one table, matched exhaustively.
+//! Setbacks are failures that are not the task's fault. This is the one exhaustive table of responses to them.
 //!
-//! A session that fails at its task is no setback. It is journaled and handed to Review, once.
+//! A session that fails at its task is not a setback. Its run is journaled and handed to Review, with no retry.
 
 use std::time::Duration;
 
@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use super::hold::{Hold, HoldReason, backoff};
 use super::run::Outcome;
 
-/// No window of a subscription is longer, so a later reset is a wrong one.
+/// No subscription window is longer than this, so a later reset time must be wrong.
 const MAX_RESET: Duration = Duration::from_hours(8 * 24);
 const FIRST_LIMIT_PAUSE: Duration = Duration::from_mins(1);
 
@@ -21,7 +21,7 @@ pub enum Setback {
     Overage {
         resets_at: Option<Timestamp>,
     },
-    /// The session was billed by use.
+    /// The session was billed per use.
     Billing,
     Login,
     ClaudeUnavailable,
@@ -29,7 +29,7 @@ pub enum Setback {
     NoSandbox,
     Stall,
     ApiFailure,
-    /// Its keeper was killed, or its output could not be saved.
+    /// The session's keeper was killed, or its output could not be saved.
     Vanished,
     /// The CLI has nothing to resume, since the last attempt ended before it had saved anything.
     NoConversation,
@@ -41,7 +41,7 @@ pub enum Setback {
 pub enum Recovery {
     /// Nothing was done, so the task goes back to Ready and a job keeps its slot.
     Undo,
-    /// Resume once the hold has lifted, which uses up no resume.
+    /// Resume once the hold has lifted. This does not count against `max_resumes`.
     AwaitHold,
     Resume {
         pause: bool,
@@ -109,7 +109,7 @@ impl Setback {
         }
     }
 
-    /// `strikes` is how often in a row this hold was set before.
+    /// Builds the hold for this setback. `strikes` is how many times in a row it was set before.
     pub fn hold(
         self,
         reason: HoldReason,

@@ -42,13 +42,13 @@ pub struct Signal {
     pub id: i64,
     pub kind: SignalKind,
     pub text: String,
-    /// When it was new.
+    /// The initial strength, before any fading.
     pub strength: f64,
     pub created_at: Timestamp,
 }
 
 impl Signal {
-    /// The share of its life that is left, and that life in days.
+    /// The fraction of the signal's lifetime that is left, and that lifetime in days. `None` if it never fades.
     fn fading(&self, now: Timestamp) -> Option<(f64, f64)> {
         let life = match self.kind {
             SignalKind::Decree | SignalKind::Philosophy => return None,
@@ -63,7 +63,7 @@ impl Signal {
         ))
     }
 
-    /// It falls in a straight line.
+    /// The strength at `now`. It decays linearly.
     pub fn strength_at(&self, now: Timestamp) -> f64 {
         self.strength * self.fading(now).map_or(1.0, |(share, _)| share)
     }
@@ -82,7 +82,7 @@ impl Signal {
     }
 }
 
-/// The live ones as one line, by kind and then by strength. Those that do not fit are counted.
+/// The live signals as one line, sorted by kind and then by strength. Those that do not fit are only counted.
 pub fn condense(signals: &[Signal], now: Timestamp) -> Option<String> {
     let mut live: Vec<&Signal> = signals
         .iter()

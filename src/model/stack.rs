@@ -1,4 +1,4 @@
-//! The rules between a task and those that it follows.
+//! The rules for stacks: how a task relates to the tasks that it follows.
 
 use std::collections::HashMap;
 
@@ -6,8 +6,8 @@ use super::assessment::Care;
 use super::change::{Change, Rework, State};
 use super::run::{Flag, Outcome, Run};
 
-/// Why no task may build on the one with this `last` run and this change, if there is a reason. A
-/// person who amends a change takes over from its checks.
+/// Why no task may build on the task with this `last` run and this change, or `None` if one may. Once a
+/// person amends the change, the run's check results no longer count.
 pub fn unfit_to_build_on(last: Run, change: &Change) -> Option<String> {
     let last = last.as_of(change);
     if !change.conflicts().is_empty() {
@@ -25,7 +25,7 @@ pub fn unfit_to_build_on(last: Run, change: &Change) -> Option<String> {
     found.map(|(_, reason)| (*reason).to_owned())
 }
 
-/// What has changes below it.
+/// The top of a stack, whose lower changes are to be listed.
 #[derive(Clone, Copy)]
 pub enum Upper<'a> {
     /// A change, as it was built.
@@ -37,17 +37,17 @@ pub enum Upper<'a> {
     },
 }
 
-/// The changes of each task that has been read, oldest first, by its claim key.
+/// The changes of each task loaded so far, oldest first, keyed by the task's claim key.
 #[derive(Default)]
 pub struct StackHistory(pub HashMap<String, Vec<Change>>);
 
-/// The changes of the task with this claim key have yet to be read.
+/// The changes of the task with this claim key must be loaded first.
 #[derive(Debug)]
 pub struct Unread(pub String);
 
 impl StackHistory {
-    /// The changes that lie below `upper`, the lowest first. The queue, the start of a run, `review`
-    /// and `accept` all go by this.
+    /// The changes below `upper` in its stack, the lowest first. The queue, the start of a run, `review`
+    /// and `accept` all use this function.
     pub fn below(&self, upper: Upper<'_>) -> Result<Vec<&Change>, Unread> {
         let (task, follows) = match upper {
             Upper::Change(change) => return self.laid_below(change),
@@ -64,7 +64,7 @@ impl StackHistory {
         let mut all: Vec<&Change> = Vec::new();
         for followed in follows {
             let changes = self.of(followed)?;
-            // Work that was built on an accepted change stays there, whatever its task does next.
+            // Work that was built on an accepted change stays on it, even if that change's task starts another.
             let is_its_footing =
                 |change: &&Change| change.is_accepted() && own_stack.contains(&change.id());
             let Some(direct) = changes.iter().rfind(is_its_footing).or(changes.last()) else {
@@ -95,7 +95,7 @@ impl StackHistory {
     }
 }
 
-/// Whether one of the changes `below` it has been reworked or put away since `upper` was built.
+/// Whether any of the changes `below` has been reworked or discarded since `upper` was built on it.
 pub fn is_stale(upper: &Change, below: &[Change]) -> bool {
     upper.stacked_on().any(|link| {
         below
@@ -104,7 +104,7 @@ pub fn is_stale(upper: &Change, below: &[Change]) -> bool {
     })
 }
 
-/// Among the changes `below` a run, one that is open and rests on work that was put away.
+/// Among the changes `below` a run, finds an open one that is built on a discarded change.
 pub fn left_hanging(below: &[Change]) -> Option<&Change> {
     let is_put_away = |id: &str| {
         below
@@ -116,7 +116,7 @@ pub fn left_hanging(below: &[Change]) -> Option<&Change> {
     })
 }
 
-/// Whether a run that has this change below it has to have its work among the files.
+/// Whether the work of `lower` must be present in the files of a run that builds on it.
 pub fn is_to_be_laid(lower: &Change) -> bool {
     !lower.is_empty() && !lower.is_pruned() && lower.state() != State::Discarded
 }
@@ -130,14 +130,14 @@ pub enum Opening {
 }
 
 impl Opening {
-    /// `lower` has the changes of the tasks that it follows.
+    /// `lower` holds the changes of the tasks that this task follows.
     pub fn of(earlier: &Change, lower: &[Change]) -> Self {
         match earlier.rework() {
             _ if earlier.require_work_in_progress().is_err() => Self::StartAnew,
             Some(Rework::Fresh) => Self::StartAnew,
             Some(Rework::Rebase) => Self::Rebase,
             None if earlier.is_rejected() => Self::StartAnew,
-            // Its claim was undone, and the changes below it may have grown since.
+            // The task's claim was undone before it did any work, and the changes below may have grown since.
             None if earlier.is_empty() && earlier.run().is_none() && !lower.is_empty() => {
                 Self::Rebase
             }
@@ -147,8 +147,7 @@ impl Opening {
     }
 }
 
-/// The positions of `changes`, in an order in which they can land. That is the given one, as far
-/// as it can be.
+/// The indices of `changes` in an order in which they can land, keeping the given order where possible.
 pub fn landing_order(changes: &[&Change]) -> Vec<usize> {
     let mut waiting: Vec<usize> = (0..changes.len()).collect();
     let mut order = Vec::new();
@@ -168,8 +167,8 @@ pub fn landing_order(changes: &[&Change]) -> Vec<usize> {
     order
 }
 
-/// Gives each of `changes`, which are in landing order, the most `care` of any that has to land after
-/// it. A stable sort by that is then a landing order too.
+/// Raises the `care` of each change to that of the most urgent change that must land after it. `changes`
+/// must be in landing order; a stable sort by `care` then gives a landing order too.
 pub fn pass_care_down(changes: &[&Change], care: &mut [Care]) {
     for upper in (0..changes.len()).rev() {
         for lower in 0..upper {
@@ -186,14 +185,15 @@ fn is_linked(lower: &Change, upper: &Change) -> bool {
     upper.links().iter().any(|link| link.change == lower.id())
 }
 
-/// By their tasks, so that one which starts again from nothing also comes first.
+/// Compares tasks rather than changes, so that a lower task which restarted from scratch still comes first.
 fn is_below(lower: &Change, upper: &Change) -> bool {
     upper
         .stacked_on()
         .any(|link| link.claim_key == lower.claim_key())
 }
 
-/// In place, a task finds the work of those before it among the files, and may build on that.
+/// Whether both changes were made in place in one checkout, `earlier` first. The later task saw the
+/// earlier one's work in the files, and may depend on it.
 fn ran_there_before(earlier: &Change, later: &Change) -> bool {
     let mut in_place = earlier.work().filter(|part| part.is_in_place);
     earlier.began_at() < later.began_at()

@@ -5,9 +5,9 @@ use serde::{Deserialize, Serialize};
 
 pub const MAX_TEXT_BYTES: usize = 1 << 20;
 pub const MAX_TITLE_CHARS: usize = 500;
-/// Within what every tracker takes in one request.
+/// Small enough for every tracker to accept in one request.
 pub const MAX_COMMENT_BYTES: usize = 60 << 10;
-/// For one run, so that a session in a loop cannot flood the tracker.
+/// The limit per run, so that a session in a loop cannot flood the tracker.
 pub const MAX_PROPOSALS: usize = 20;
 
 #[derive(
@@ -27,7 +27,7 @@ pub const MAX_PROPOSALS: usize = 20;
 #[strum(serialize_all = "snake_case")]
 pub enum Stage {
     Unreleased,
-    /// The gate. Only a person opens it, except when the worker undoes its own claim.
+    /// The worker may run the task. Only a person sets this stage, except when the worker undoes its own claim.
     Ready,
     InProgress,
     Review,
@@ -68,7 +68,7 @@ pub struct Task {
     pub priority: Option<u32>,
     /// The tasks that must be Done first.
     pub after: Vec<String>,
-    /// The task on whose change it starts, with no wait for that to be Done.
+    /// The task whose change this one builds on. That task need not be Done first.
     pub on: Option<String>,
     /// The workplace as the task names it, if the task names it directly.
     pub workplace: Option<String>,
@@ -79,18 +79,18 @@ pub struct Task {
 pub struct NewTask {
     pub title: String,
     pub body: String,
-    /// Empty leaves it to whoever releases the task.
+    /// If empty, whoever releases the task chooses the workplace.
     pub workplace: String,
-    /// A task of the same workplace, for a tracker on which that is more than a name.
+    /// An existing task to copy the workplace from, for trackers on which a workplace is more than a name.
     pub beside: Option<String>,
     pub ready: bool,
-    /// Its words are not a person's, so a tracker may cut them, and must ping nobody with them.
+    /// A session wrote the text, so a tracker may truncate it and must not let it mention anybody.
     pub is_proposal: bool,
     pub priority: Option<u32>,
     pub links: Links,
 }
 
-/// The tasks that one follows, each by its whole id.
+/// The tasks that a task follows, each by its full id.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Links {
@@ -113,7 +113,7 @@ impl Task {
     }
 }
 
-/// What a person changes of a task. What is `None` stays as it is.
+/// A person's edit of a task. A field that is `None` is left unchanged.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct TaskEdit {
     pub title: Option<String>,
@@ -160,7 +160,7 @@ pub struct Proposal {
 /// The last line of a proposal's text begins with this, and ends with its session's token.
 pub const PROPOSAL_CREDIT: &str = "Proposed by ";
 
-/// The id of the run that `text` credits, if it is a proposal's.
+/// The id of the run that proposed the task, if `text` is the text of a proposal.
 pub fn proposing_run(text: &str) -> Option<String> {
     let credit = text
         .lines()
@@ -168,7 +168,7 @@ pub fn proposing_run(text: &str) -> Option<String> {
     super::journal::sessions_in(credit).last()
 }
 
-/// A title on one line, or what is wrong with the task.
+/// Validates a task's title and body. Returns the title folded onto one line, or what is wrong.
 pub fn checked_title(title: &str, body: &str) -> Result<String, String> {
     let title = title.split_whitespace().collect::<Vec<_>>().join(" ");
     if title.is_empty() || title.chars().count() > MAX_TITLE_CHARS {

@@ -1,4 +1,4 @@
-//! The terms that a run is held to. They are a part of its plan.
+//! A run's terms: its isolation, checks, guard rules and sandbox. They are a part of its plan.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -16,10 +16,10 @@ pub const SETUP_LIMIT: Duration = Duration::from_mins(30);
 #[serde(default)]
 pub struct Terms {
     pub isolation: Isolation,
-    /// Where a worktree starts. `None` is the checkout's HEAD.
+    /// Where a worktree starts. `None` means the checkout's HEAD.
     pub base: Option<String>,
     pub setup: Option<Vec<String>>,
-    /// Within the workplace.
+    /// The cache folders, relative to the workplace.
     pub caches: Vec<PathBuf>,
     pub evidence: Vec<Evidence>,
     pub checks: Vec<Check>,
@@ -30,8 +30,8 @@ pub struct Terms {
 }
 
 impl Terms {
-    /// Those that its checks, its `setup` and its covenants start, and that the machine must have.
-    /// A relative path is left out, since that is a file of the workplace.
+    /// The programs that the checks, `setup` and covenants start, and that must be installed on the
+    /// machine. A relative path is left out, since it names a file in the workplace.
     pub fn installed_programs(&self) -> impl Iterator<Item = &str> {
         let covenants = self
             .guard
@@ -47,12 +47,12 @@ impl Terms {
         programs.filter(|program| program.starts_with('/') || !program.contains('/'))
     }
 
-    /// Whether it has something to rehearse.
+    /// Whether there is a `setup` or a check for a rehearsal to run.
     pub fn runs_something(&self) -> bool {
         self.setup.is_some() || !self.checks.is_empty()
     }
 
-    /// Each with its check's position.
+    /// Every trial of every check, each with the index of its check.
     pub fn possible_trials(&self) -> impl Iterator<Item = (usize, Trial)> + use<> {
         (0..self.checks.len())
             .flat_map(|index| Trial::VARIANTS.iter().map(move |trial| (index, *trial)))
@@ -63,11 +63,11 @@ impl Terms {
 #[serde(default)]
 pub struct Sandbox {
     pub enabled: bool,
-    /// `None` is any public host.
+    /// `None` allows any public host.
     pub hosts: Option<Vec<HostRule>>,
     pub read: Vec<PathBuf>,
     pub write: Vec<PathBuf>,
-    /// For a rehearsal: the ports of this machine at which a try is noted.
+    /// For a rehearsal: the local ports on which connection attempts are recorded.
     #[serde(skip)]
     pub watched_ports: Vec<u16>,
 }
@@ -129,9 +129,9 @@ pub struct Check {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct SecondOpinion {
-    /// `None` is the task's.
+    /// `None` means the task's own model.
     pub model: Option<String>,
-    /// For each reading.
+    /// The budget for each review.
     pub max_budget_usd: Option<f64>,
 }
 
@@ -172,7 +172,7 @@ pub enum GitVerb {
 pub struct Rule {
     pub name: String,
     pub predicate: Predicate,
-    /// A breach is recorded, and not blocked.
+    /// If set, a violation is recorded but not blocked.
     pub warns: bool,
     /// The operator's own words, for the session.
     pub reason: Option<String>,
@@ -204,7 +204,7 @@ pub fn glob(pattern: &str) -> Result<globset::GlobMatcher, globset::Error> {
     Ok(globset::Glob::new(&whole)?.compile_matcher())
 }
 
-/// `^` and `$` mean a line's ends.
+/// Compiles a pattern in which `^` and `$` match at the start and end of each line.
 pub fn regex(pattern: &str) -> Result<regex::Regex, regex::Error> {
     regex::RegexBuilder::new(pattern)
         .multi_line(true)
@@ -212,8 +212,8 @@ pub fn regex(pattern: &str) -> Result<regex::Regex, regex::Error> {
         .build()
 }
 
-/// This program's commands that would let a session open its own gate, lift its own hold or
-/// limits, steer itself or stop the worker.
+/// The agent-worker commands that only a person may run. They would let a session release its own tasks,
+/// lift its own hold or limits, steer itself or stop the worker.
 const PERSONS_VERBS: [&str; 24] = [
     "task accept",
     "task amend",
@@ -241,7 +241,7 @@ const PERSONS_VERBS: [&str; 24] = [
     "board",
 ];
 
-/// Which of them `words` is. They start with the command's name.
+/// The person-only command that `words` invokes, if any. `words` starts with the subcommand's name.
 pub fn persons_verb(words: &[&str]) -> Option<&'static str> {
     PERSONS_VERBS.into_iter().find(|verb| {
         let (flags, name): (Vec<_>, Vec<_>) =
@@ -265,14 +265,14 @@ pub struct FileEdit {
     pub path: PathBuf,
     pub removed: String,
     pub added: String,
-    /// For the last piece of an edit that is too large to hold: how many more matches the whole edit
-    /// adds than it removes, by the pattern of each `forbid` rule.
+    /// Set on the last piece of an edit that is too large to hold in memory. Maps the pattern of each
+    /// `forbid` rule to how many more matches the whole edit adds than it removes.
     #[serde(skip)]
     pub surplus: Option<BTreeMap<String, i64>>,
 }
 
-/// What is uncommitted in a checkout when a run begins there, and is not that run's to discard.
-/// Each path starts at `top`.
+/// The uncommitted work in a checkout when a run begins there, which that run must not discard. Paths
+/// are relative to `top`.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct OthersWork {
@@ -280,13 +280,13 @@ pub struct OthersWork {
     /// Tracked files with edits.
     pub edited: Vec<String>,
     pub untracked: Vec<String>,
-    /// Less build output. A folder stands for all that is in it.
+    /// Ignored paths, except build output. A folder stands for everything in it.
     pub ignored: Vec<String>,
-    /// A file in such a folder is the session's own if it was made after this.
+    /// A file in an ignored folder belongs to the session if it was created after this time.
     pub listed_at: Option<std::time::SystemTime>,
-    /// The files of the tasks that it builds on, which it may have reason to delete.
+    /// The files of the tasks that this task builds on. The session may have reason to delete them.
     pub below: Vec<String>,
-    /// The file that has a line for each entry of the stash, and how many it had.
+    /// The stash's reflog, which has one line per entry. `stashes` is how many entries it had.
     pub stash_log: PathBuf,
     pub stashes: usize,
 }

@@ -1,16 +1,16 @@
-//! Bounding other people's text, and keeping it from acting on a terminal.
+//! Helpers that truncate untrusted text and keep it from controlling a terminal.
 
-/// For a regular expression that is written in this program, and so fails its tests if it is wrong.
+/// Compiles a regular expression that is a constant of this program. It panics on a bad one, which the tests catch.
 pub fn pattern(text: &str) -> regex::Regex {
     regex::Regex::new(text).expect("a constant pattern")
 }
 
-/// The longest start of `text` that fits in `max_bytes`.
+/// The longest prefix of `text` that fits in `max_bytes`.
 pub fn clip(text: &str, max_bytes: usize) -> &str {
     &text[..text.floor_char_boundary(max_bytes)]
 }
 
-/// `text` within `max_bytes`, followed by a mark if anything was cut.
+/// `text` truncated to `max_bytes`, followed by a notice if anything was cut.
 pub fn clip_marked(text: &str, max_bytes: usize) -> String {
     if text.len() <= max_bytes {
         return text.to_owned();
@@ -22,7 +22,7 @@ pub fn clip_marked(text: &str, max_bytes: usize) -> String {
     )
 }
 
-/// Spells out control and text-direction characters. Line feeds and tabs stay.
+/// Escapes control and text-direction characters, but keeps line feeds and tabs.
 pub fn printable(text: &str) -> String {
     let mut shown = String::with_capacity(text.len());
     for c in text.replace("\r\n", "\n").chars() {
@@ -65,7 +65,7 @@ pub fn without_mentions(text: &str) -> String {
     text.replace('@', "@\u{200b}")
 }
 
-/// One line that Markdown shows as it is.
+/// `text` as one line, escaped so that Markdown shows it literally.
 pub fn markdown_line(text: &str, max_chars: usize) -> String {
     let line = without_mentions(&printable(&one_line(text, max_chars)));
     line.chars()
@@ -101,7 +101,7 @@ pub fn and_more(shown: &[String], more: usize) -> String {
     }
 }
 
-/// `text` as one word of a command that is shown for a person to copy.
+/// `text` quoted as one shell word, for a command that a person may copy.
 pub fn shell_word(text: &str) -> String {
     shlex::try_quote(text).map_or_else(|_| text.to_owned(), |quoted| quoted.into_owned())
 }

@@ -1,4 +1,4 @@
-//! The hosts that a sandbox's children reached, and those that they were refused.
+//! The hosts that a sandbox's child processes reached, and those that the sandbox refused.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -6,18 +6,18 @@ use serde::{Deserialize, Serialize};
 
 use super::network::HostDenial;
 
-/// Of each list in [`Traffic`], since a child can make up any number of names.
+/// The limit on each list in [`Traffic`], since a child can make up any number of names.
 const MAX_LISTED_HOSTS: usize = 30;
 
-/// The hosts that children asked for, each as `sandbox.hosts` would name it.
+/// The hosts that child processes asked for, each written as a `sandbox.hosts` entry.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Traffic {
     pub reached: BTreeSet<String>,
     pub refused: BTreeSet<String>,
-    /// Why, for each that was refused.
+    /// The reason for each refusal.
     denials: BTreeMap<String, HostDenial>,
-    /// Whether there were more than are listed.
+    /// Whether a list was truncated.
     pub is_cut: bool,
 }
 
@@ -39,7 +39,7 @@ impl Traffic {
         }
     }
 
-    /// Each with its cure.
+    /// Lists the refused hosts, each with how to allow it.
     pub fn refusals(&self) -> String {
         let each: Vec<String> = self
             .denials
@@ -49,7 +49,7 @@ impl Traffic {
         each.join(", ")
     }
 
-    /// After the words for a failure, which they may explain. Empty if there were none.
+    /// The refusals as a suffix for a failure message, since they may explain the failure. Empty if there were none.
     pub fn refusals_as_an_aside(&self) -> String {
         if self.refused.is_empty() {
             return String::new();

@@ -1,4 +1,4 @@
-//! Trials: further runs of a check, which tell what its result on a revision is worth.
+//! Trials: extra runs of a check, which show how far its result on a revision can be trusted.
 
 #[derive(
     Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, strum::Display, strum::VariantArray,
@@ -7,18 +7,18 @@
 pub enum Trial {
     /// On the revision, after a failure there.
     Again,
-    /// On the task's start.
+    /// On the files from before the task.
     Before,
-    /// On the start, with the change's tests.
+    /// On the files from before the task, plus the change's tests.
     Proof,
-    /// On the revision, with the tests that the start had.
+    /// On the revision, with the tests from before the task.
     OldTests,
-    /// The same, after a failure there.
+    /// `OldTests` again, after it failed.
     OldTestsAgain,
 }
 
 impl Trial {
-    /// To follow a check's name.
+    /// Describes the trial, in words that follow a check's name.
     pub fn worded(self) -> &'static str {
         match self {
             Self::Again => "run again",

@@ -1,4 +1,4 @@
-//! All that can happen to a change, as one pure function.
+//! The state machine of a change, as one pure function.
 //!
 //! ```text
 //! open -> accepted
@@ -16,15 +16,15 @@ use crate::model::check::CheckResult;
 use crate::model::object_id::ObjectId;
 use crate::model::terms::Check;
 
-/// Of the newest revision's passes, this many are remembered.
+/// How many passing check runs are remembered for the newest revision.
 const MAX_PASSES: usize = 4;
 
-/// A repository is named by the top of a part's origin. A revision is named by its id.
+/// Something that happens to a change. A repository is identified by a part's `origin.top`, a revision by its id.
 #[derive(Debug, Clone)]
 pub enum Event {
-    /// A person has made its task Ready again.
+    /// A person has made the task Ready again.
     Released(Option<Rework>),
-    /// A run has begun to go on from it.
+    /// A run has started that continues this change.
     Resumed,
     Revised(Revision),
     Passed {
@@ -32,14 +32,14 @@ pub enum Event {
         tree: ObjectId,
         checks: Vec<Check>,
     },
-    /// A person has had the checks run. Their passes follow as an event of their own.
+    /// A person has run the checks. The checks that passed are recorded by a separate `Passed` event.
     Checked {
         revision: String,
         results: Vec<CheckResult>,
     },
     /// An accept is about to move a branch.
     Landing(PathBuf, Landing),
-    /// That branch has not moved, or a person has undone it.
+    /// The branch of a recorded landing never moved, or a person has undone the landing.
     NotLanded(PathBuf),
     Accepted {
         revision: String,
@@ -47,9 +47,9 @@ pub enum Event {
     Rejected {
         revision: String,
     },
-    /// Its task is Done.
+    /// The task is Done.
     Closed,
-    /// Its task has begun another change.
+    /// The task has begun another change.
     Superseded,
     Shared(PathBuf, Sharing),
     Pruned,
@@ -165,9 +165,9 @@ impl Change {
         }
     }
 
-    /// What was known of the revision before does not hold for this one.
+    /// Adds a revision, and clears the state that applied only to the previous one.
     fn revise(&mut self, revision: Revision) {
-        // A step that is repeated after a crash comes to the same revision.
+        // A step that is repeated after a crash produces the same revision.
         if self.revisions.last() == Some(&revision) {
             return;
         }
@@ -188,7 +188,7 @@ impl Change {
         }
     }
 
-    /// Whether it can still get a revision, and still land.
+    /// Fails unless the change can still get a new revision and still land.
     pub fn require_work_in_progress(&self) -> Result<(), Impossible> {
         match self.state {
             State::Accepted | State::Discarded => Err(self.in_its_state()),

@@ -28,31 +28,31 @@ pub struct Change {
     id: String,
     claim_key: String,
     task: String,
-    /// Among its task's changes, from 0.
+    /// The index of this change among its task's changes, from 0.
     number: u32,
     began_at: Timestamp,
-    /// The task's earlier work was put away when this began.
+    /// Whether the task's earlier work was discarded when this change began.
     is_a_restart: bool,
     state: State,
-    /// When it entered its state, unless that is `Open`.
+    /// When the change entered its current state. `None` while it is `Open`.
     closed_at: Option<Timestamp>,
     /// Oldest first. Their numbers count from 1.
     revisions: Vec<Revision>,
-    /// What a person has asked its next run to begin with.
+    /// What a person has asked the next run to do with this change first.
     rework: Option<Rework>,
-    /// Of the newest revision, as the next three are.
+    /// The trees on which the checks passed. This field and the next three describe the newest revision only.
     passes: Vec<PassedChecks>,
-    /// What `task check` has last found. It outranks what the revision's run did.
+    /// The results of the last `task check`. They override the results of the revision's run.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     checks_by_hand: Option<Vec<CheckResult>>,
-    /// By repository. Each is stored before its branch moves, so only the branch tells whether it
-    /// has happened.
+    /// The landing in each repository. A landing is stored before its branch moves, so only the branch
+    /// shows whether it really happened.
     landings: BTreeMap<PathBuf, Landing>,
-    /// By repository, for the parts whose trees have been offered to a fleet.
+    /// For each repository whose part has been offered to a fleet, whether it could be shared.
     sharing: BTreeMap<PathBuf, Sharing>,
-    /// Its trees are no longer kept.
+    /// Whether the change's trees have been dropped from the archive.
     is_pruned: bool,
-    /// Counts the events that were stored, so that a write from a stale copy is refused.
+    /// Counts the row's writes, so that a write from a stale copy is refused.
     version: u32,
 }
 
@@ -62,11 +62,11 @@ pub struct Change {
 pub enum State {
     #[default]
     Open,
-    /// Its task is Done, and nobody has said whether the work is wanted.
+    /// The task is Done, but nobody has accepted or rejected the work.
     Closed,
     Accepted,
     Rejected,
-    /// It was never accepted, and its task has begun another change.
+    /// The change was never accepted, and its task has begun another one.
     Discarded,
 }
 
@@ -79,18 +79,18 @@ impl State {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Rework {
-    /// The change is moved onto its base as that is then.
+    /// Rebase the change onto the latest commit of its base.
     Rebase,
-    /// The change is put away.
+    /// Discard the change and start from scratch.
     Fresh,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Sharing {
-    /// Its objects are in the store.
+    /// The part's git objects are in the store.
     Shared,
-    /// Only its own worker has them.
+    /// Only the worker that made the part has its objects.
     TooLarge,
 }
 
@@ -106,16 +106,16 @@ pub struct Landing {
     /// The repository, by host and folder.
     pub checkout: String,
     pub branch: String,
-    /// For a branch that was made for it, the one from which that starts.
+    /// If the branch was created for this landing, the branch that it was created from.
     pub forked_from: Option<String>,
-    /// Below its first commit.
+    /// The parent of the first landed commit.
     pub parent: ObjectId,
-    /// Its last commit. It is `parent` if the branch had the part already.
+    /// The last landed commit. Equal to `parent` if the branch already contained the part.
     pub commit: ObjectId,
 }
 
 impl Change {
-    /// A task's first, which has no revision yet.
+    /// A task's first change, which has no revision yet.
     pub fn new(id: String, task: &str, claim_key: &str, now: Timestamp) -> Self {
         Self {
             id,
@@ -126,7 +126,7 @@ impl Change {
         }
     }
 
-    /// The next one of the same task.
+    /// The next change of the same task.
     pub fn successor(&self, id: String, now: Timestamp) -> Self {
         let is_put_away = self.work().any(|part| !part.is_in_place);
         Self {
@@ -136,7 +136,7 @@ impl Change {
         }
     }
 
-    /// As it is once its row has been written.
+    /// The change as it is after its row has been written, with the next version number.
     pub fn stored(&self) -> Self {
         Self {
             version: self.version + 1,
@@ -200,7 +200,7 @@ impl Change {
         self.revisions.last()
     }
 
-    /// That of the newest revision, as in `1a2b3c4d.3`.
+    /// The id of the newest revision, such as `1a2b3c4d.3`.
     pub fn revision_id(&self) -> String {
         format!("{}.{}", clip(&self.id, 8), self.revisions.len())
     }
@@ -220,7 +220,7 @@ impl Change {
             .is_some_and(|revision| revision.cause == *cause)
     }
 
-    /// The last run of which it holds all the work.
+    /// The id of the last run whose work the change holds in full.
     pub fn run(&self) -> Option<&str> {
         self.newest()?.run.as_deref()
     }
@@ -236,7 +236,7 @@ impl Change {
             .unwrap_or_default()
     }
 
-    /// Those of the newest revision.
+    /// The parts of the newest revision.
     pub fn parts(&self) -> &[Part] {
         self.newest().map_or(&[], |revision| &revision.parts)
     }
@@ -275,12 +275,12 @@ impl Change {
             .collect()
     }
 
-    /// The line that names its task in a commit's message.
+    /// The commit message trailer that names the change's task.
     pub fn trailer(&self) -> String {
         format!("Agent-Worker-Task: {}", self.task)
     }
 
-    /// What a person should know before they take it for all of the task's work, and only that.
+    /// Warnings that the change lacks some of the task's work, or includes other people's edits.
     pub fn warnings(&self) -> Vec<String> {
         let mut warnings = Vec::new();
         for part in self.parts() {
@@ -320,7 +320,7 @@ impl Change {
         self.landings.get(&part.origin.top)
     }
 
-    /// Where it was accepted: in its workplace or, if it changed nothing there, in another.
+    /// Where an accepted change landed: in its workplace or, if it changed nothing there, in another repository.
     pub fn landing(&self) -> Option<&Landing> {
         let first = self.work().find_map(|part| self.landing_of(part));
         first.filter(|_| self.is_accepted())
@@ -342,12 +342,12 @@ impl Change {
         self.newest().map_or(&[], |revision| &revision.links)
     }
 
-    /// The links to the changes that were laid below it, and that have to land before it.
+    /// The links to the changes that were applied below this one, and that must land before it.
     pub fn stacked_on(&self) -> impl Iterator<Item = &Link> {
         self.links().iter().filter(|link| !link.is_in_base)
     }
 
-    /// To its newest revision.
+    /// A link to this change's newest revision.
     pub fn link(&self, is_in_base: bool) -> Link {
         Link {
             claim_key: self.claim_key.clone(),
@@ -358,7 +358,7 @@ impl Change {
         }
     }
 
-    /// Whether its work is no longer what was built on through this link.
+    /// Whether this change was discarded, or its work differs from the revision that `link` points to.
     pub fn has_moved_on_from(&self, link: &Link) -> bool {
         let linked = link
             .revision

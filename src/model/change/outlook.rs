@@ -1,4 +1,4 @@
-//! Whether a change merges onto its branch as that is now.
+//! Whether a change merges onto the current tip of its branch.
 
 use serde::{Deserialize, Serialize};
 
@@ -8,9 +8,9 @@ use crate::model::text::some_of;
 #[serde(rename_all = "snake_case")]
 pub enum Outlook {
     Merges,
-    /// In these files.
+    /// The merge conflicts in these files.
     Conflicts(Vec<String>),
-    /// It cannot be told, for this reason.
+    /// The result could not be determined, for this reason.
     Unknown(String),
 }
 

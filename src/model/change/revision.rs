@@ -1,6 +1,6 @@
 //! One version of a task's work.
 //!
-//! It names git trees, which the archive keeps. So it depends on neither a worktree nor the
+//! A revision refers to git trees that the archive keeps, so it depends on neither a worktree nor the
 //! repository's history.
 
 use std::collections::BTreeSet;
@@ -11,19 +11,19 @@ use serde::{Deserialize, Serialize};
 use crate::model::object_id::ObjectId;
 use crate::model::text::counted;
 
-/// Once a change has it, it can only be read.
+/// A revision is immutable once it is added to a change.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Revision {
     pub cause: Cause,
     /// One for each repository that the task was given.
     pub parts: Vec<Part>,
-    /// To the changes of the tasks that it follows, directly or not. The lowest comes first.
+    /// Links to the changes of the tasks that this task follows, directly or not, the lowest first.
     pub links: Vec<Link>,
-    /// The last run of which it holds all the work.
+    /// The id of the last run whose work this revision holds in full.
     pub run: Option<String>,
-    /// The whole of its run's summary. `None` if an earlier revision's still holds.
+    /// The full summary of the revision's run. `None` if an earlier revision's summary still applies.
     pub summary: Option<String>,
-    /// In a fleet, the worker that made it, and whose worktree holds it.
+    /// In a fleet, the worker that made the revision and has it in a worktree.
     pub worker: Option<String>,
 }
 
@@ -31,10 +31,10 @@ pub struct Revision {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Cause {
-    /// The files were laid out for a run, with any earlier work rebased.
+    /// The files were prepared for a run, with any earlier work rebased.
     #[default]
     Start,
-    /// Files turned out to be none of the task's work, such as those that `setup` has written.
+    /// Some files turned out not to be the task's work, such as those that `setup` wrote.
     Setup,
     /// The run with this id.
     Run(String),
@@ -50,7 +50,7 @@ pub struct Link {
     pub change: String,
     /// The number of that change's revision.
     pub revision: usize,
-    /// It had landed already, so that nothing had to be laid.
+    /// Whether that change had already landed in the base, so that it did not have to be applied.
     pub is_in_base: bool,
 }
 
@@ -62,35 +62,35 @@ pub struct Part {
     pub branch: Option<String>,
     /// `None` before the repository's first commit.
     pub base: Option<Commit>,
-    /// Below a session's first commit: the base, or in a stack one made of the changes below.
+    /// The parent of a session's first commit: the base or, in a stack, a commit of the changes below.
     pub parent: Option<Commit>,
-    /// The files as the task found them, with what others have done to them since.
+    /// The files as the task found them, plus the edits that others have made to them since.
     pub start: ObjectId,
     pub result: ObjectId,
     pub stat: Stat,
-    /// Those that sessions were allowed to make in a worktree, oldest first.
+    /// The commits that sessions were allowed to make in a worktree, oldest first.
     pub commits: Vec<SessionCommit>,
     pub committed: Option<Committed>,
-    /// Changed, and in no tree: very large files, nested repositories, files once ignored, and those
-    /// that the worker copied in.
+    /// Paths that changed but are in no tree: very large files, nested repositories, files that were
+    /// once ignored, and files that the worker copied in.
     pub left_out: BTreeSet<String>,
-    /// The files in which others' edits could not be told from the task's.
+    /// The files in which other people's edits could not be separated from the task's.
     pub mixed: BTreeSet<String>,
     pub unmerged: Option<Unmerged>,
-    /// The contents of its Git LFS files, each named by its hash.
+    /// The contents of the part's Git LFS files, each named by its hash.
     pub payloads: Option<ObjectId>,
-    /// Whether it was made among the files of somebody's checkout, and not in a worktree.
+    /// Whether the part was made directly in somebody's checkout rather than in a worktree.
     pub is_in_place: bool,
 }
 
-/// Which repository a part is of.
+/// The repository that a part belongs to.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Origin {
-    /// On the host where the part was made.
+    /// The repository's top-level folder on the host where the part was made.
     pub top: PathBuf,
-    /// The name by which any worker finds it, if it lies in the org's folders.
+    /// The name by which any worker finds the repository, if it is within the org's folders.
     pub workplace: Option<String>,
-    /// Whether it is the task's workplace, and not one that it was given besides.
+    /// Whether this is the task's own workplace rather than an additional one.
     pub is_own: bool,
 }
 
@@ -109,7 +109,7 @@ pub struct Stat {
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct SessionCommit {
-    /// The part's start, with this commit and those before it.
+    /// The part's start, with this commit and the earlier ones applied.
     pub tree: ObjectId,
     pub author: Author,
     pub message: String,
@@ -122,11 +122,11 @@ pub struct Author {
     pub date: String,
 }
 
-/// How much of a part is in commits. A branch that has `head` lacks only the rest.
+/// How much of a part has been committed. A branch that contains `head` lacks only the uncommitted rest.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Committed {
     pub head: ObjectId,
-    /// The part's start, with all commits up to `head`.
+    /// The part's start, with all commits up to `head` applied.
     pub tree: ObjectId,
 }
 
@@ -135,9 +135,9 @@ pub struct Committed {
 pub struct Unmerged {
     /// The files as the rebase left them.
     pub tree: ObjectId,
-    /// Those whose conflict no marker can show: binary files, and those that one side deleted.
+    /// The paths whose conflict no marker can show: binary files, and files that one side deleted.
     pub unmarked: Vec<Vec<u8>>,
-    /// All that were still in conflict at the last look.
+    /// All paths that were still in conflict when last checked.
     pub paths: Vec<String>,
 }
 
@@ -153,7 +153,7 @@ impl Revision {
 }
 
 impl Part {
-    /// One that has changed nothing yet.
+    /// A part that has changed nothing yet.
     pub fn new(
         origin: Origin,
         branch: Option<String>,
@@ -182,7 +182,7 @@ impl Part {
         self.start == self.result
     }
 
-    /// All that the archive has to keep for it.
+    /// All the trees that the archive must keep for this part.
     pub fn trees(&self) -> Vec<&ObjectId> {
         let mut trees = vec![&self.start, &self.result];
         trees.extend(
@@ -200,7 +200,7 @@ impl Part {
         trees
     }
 
-    /// The repository's name, for a person.
+    /// The repository's name, for display.
     pub fn name(&self) -> String {
         let folder = self.origin.top.file_name().unwrap_or_default();
         folder.to_string_lossy().into_owned()

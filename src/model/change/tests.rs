@@ -1,4 +1,4 @@
-//! Seeded mornings with no git. A tree is a number, and stands for the set of edits that it holds.
+//! Seeded simulations of running and reviewing tasks, without git. A tree is a number that stands for a set of edits.
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -13,7 +13,7 @@ const NOW: Timestamp = Timestamp::UNIX_EPOCH;
 const TASKS: usize = 5;
 
 type Edits = BTreeSet<usize>;
-/// What lies below the next run of a task, which follows these others.
+/// Lists the changes below the next run of a task, given the tasks that it follows.
 type Below = fn(&StackHistory, &str, &[String]) -> Vec<Change>;
 
 fn below(history: &StackHistory, task: &str, follows: &[String]) -> Vec<Change> {
@@ -21,7 +21,7 @@ fn below(history: &StackHistory, task: &str, follows: &[String]) -> Vec<Change> 
     below.into_iter().cloned().collect()
 }
 
-/// The planted fault: a link leads to whatever change its task has now.
+/// A deliberately buggy `below`: it resolves a link to the task's newest change instead of the linked one.
 fn below_by_task(history: &StackHistory, _: &str, follows: &[String]) -> Vec<Change> {
     let newest = |task: &str| history.0[task].last().cloned();
     let mut below = Vec::new();
@@ -39,9 +39,9 @@ fn below_by_task(history: &StackHistory, _: &str, follows: &[String]) -> Vec<Cha
 
 #[derive(Default)]
 struct Task {
-    /// The one that has to be Done first.
+    /// The task that has to be Done first.
     after: Option<usize>,
-    /// The one that it builds on.
+    /// The task that this one builds on.
     on: Option<usize>,
     is_ready: bool,
     is_done: bool,
@@ -56,7 +56,7 @@ struct Morning {
     main: Edits,
     /// The id of the change in which each edit was made.
     authors: Vec<String>,
-    /// For each change, the ids of those that it was rightly built on.
+    /// For each change, the ids of the changes that it was legitimately built on.
     footings: HashMap<String, BTreeSet<String>>,
     /// The trees on which the checks ran, for each revision.
     checked: HashMap<String, ObjectId>,
@@ -125,7 +125,7 @@ impl Morning {
         self.history.0[&task.to_string()].last().cloned()
     }
 
-    /// Whether the event was allowed.
+    /// Applies the event, and returns whether it was allowed.
     fn apply(&mut self, task: usize, event: Event) -> bool {
         let before = self.newest(task).unwrap();
         let Ok(after) = before.apply(event, NOW) else {

@@ -31,7 +31,7 @@ fn tick(
     }
 }
 
-/// The times of the runs when the worker looks every minute for a day, having last run at `start`.
+/// The times of the runs when the worker checks every minute for a day, having last run at `start`.
 fn day_of_runs(schedule: &Schedule, start: &str) -> Vec<String> {
     let mut history = Some(JobHistory::at(time(start)));
     let minutes = time(start)
@@ -144,7 +144,7 @@ fn a_clock_that_was_far_ahead_does_not_silence_a_job() {
 }
 
 /// A year in which the worker wakes at slots and at random, is down for hours or days, and has its
-/// clock stepped either way. Only the stored history survives from one look to the next.
+/// clock stepped either way. Only the stored history survives from one tick to the next.
 #[test]
 fn no_slot_fires_twice_in_a_year_of_restarts_and_clock_changes() {
     let zones = [
