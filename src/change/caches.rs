@@ -1,4 +1,4 @@
-//! Handing a workplace's caches to the worktree that needs them next.
+//! Moving a workplace's cache folders to the worktree that needs them next.
 
 use std::path::{Path, PathBuf};
 
@@ -10,8 +10,8 @@ use crate::git::worktree::{Caches, Worktree};
 use crate::model::text::some_of;
 
 impl Changes<'_> {
-    /// `names` are within the `workplace`. A worktree in which a run is under way keeps its own.
-    /// Returns what could not be done, in words.
+    /// Moves the caches `names`, relative to `workplace`, into `worktree`. A worktree with a run under
+    /// way keeps its own caches. Returns a remark if some could not be moved.
     pub async fn pass_caches_to(
         &self,
         worktree: &Worktree,
@@ -44,8 +44,7 @@ impl Changes<'_> {
         let remark = (!others.is_empty())
             .then(|| format!("`caches`: git does not ignore {others}, so that was not passed on"));
 
-        // A run is in the store before it comes here. So whoever has the turn sees each run that
-        // counts on its caches.
+        // A run is stored before it gets here, so whoever holds this lock sees every run that relies on its caches.
         let _turn = self.config.state.wait_for_turn(Turn::Caches).await?;
         if worktree.caches().as_ref() == Some(&caches) {
             return Ok(remark);

@@ -1,4 +1,4 @@
-//! Moving a part onto a new start, and judging what is left of the conflicts.
+//! Rebasing a part onto a new start, and tracking which of the conflicts remain.
 
 use anyhow::Result;
 
@@ -10,8 +10,8 @@ use crate::git::{Repository, lossy};
 use crate::model::change::{Change, Part, Unmerged};
 
 impl Changes<'_> {
-    /// Adds to `part` the work that the change has in its repository, and writes that to the
-    /// `worktree`, whose files must be the part's `start`. Returns the parts of the next revision.
+    /// Rebases the change's work in this repository onto `part`, and writes the result to `worktree`,
+    /// whose files must match the part's `start`. Returns the parts of the next revision.
     pub async fn carry_into_worktree(
         &self,
         change: &Change,
@@ -38,7 +38,7 @@ impl Changes<'_> {
     }
 }
 
-/// Makes the `work` of the `old` part to the start of the `new` one.
+/// Rebases `work`, which comes from the `old` part, onto the start of the `new` part.
 async fn carry(
     repository: &Repository,
     old: &Part,
@@ -66,8 +66,8 @@ async fn carry(
             .flat_map(|earlier| earlier.unmarked.clone()),
     );
     unmarked.retain(|path| !marked.contains(path));
-    // Each such file is left as the task had it. So it differs from the index until somebody
-    // decides on it, by changing it or by staging it.
+    // A conflicted file with no markers keeps the task's version. So it differs from the index until
+    // somebody resolves it by editing or staging it.
     let mut own = repository.edits_between(work.from, work.to).await?;
     own.retain(|path, _| unmarked.contains(path));
     let own: Vec<_> = own.into_keys().collect();
@@ -82,7 +82,7 @@ async fn carry(
     Ok(())
 }
 
-/// Notes which of a rebase's conflicts are left in the part's result.
+/// Records which of a rebase's conflicts remain in the part's result.
 pub(super) async fn judge_conflicts(repository: &Repository, part: &mut Part) -> Result<()> {
     let Some(mut unmerged) = part.unmerged.take() else {
         return Ok(());

@@ -1,5 +1,5 @@
-//! The comments that `accept` and `reject` leave on a task. They are written and told apart from a
-//! person's words in this one place, so that the two cannot drift.
+//! The comments that `accept` and `reject` leave on a task. The code that writes them and the code that
+//! tells them from a person's own words are both here, so that the two stay in sync.
 
 use crate::model::change::Change;
 use crate::model::object_id::ObjectId;
@@ -7,7 +7,7 @@ use crate::model::object_id::ObjectId;
 const ACCEPTED: &str = "Accepted";
 const REJECTED: &str = "Rejected.";
 const BEFORE_A_REASON: &str = "Rejected: ";
-/// Each text of [`whereabouts`] begins with one of these.
+/// Each string that [`whereabouts`] returns begins with one of these two.
 const AS: &str = " as ";
 const WITH_NO: &str = " with no ";
 
@@ -33,7 +33,7 @@ pub fn persons_words(comment: &str) -> Option<&str> {
     Some(comment.strip_prefix(BEFORE_A_REASON).unwrap_or(comment))
 }
 
-/// As in "Accepted as 1a2b3c4 on main".
+/// Where the change landed, as the words after "Accepted" in "Accepted as 1a2b3c4 on main".
 pub fn whereabouts(change: &Change, name: impl Fn(&ObjectId) -> String) -> String {
     let mut places = Vec::new();
     for part in change.work() {

@@ -1,4 +1,4 @@
-//! Edits: how a task's worktree differs from its newest revision. Looking at them stores nothing.
+//! Edits: how a task's worktree differs from its newest revision. Viewing them does not alter the change.
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -43,14 +43,15 @@ impl Edits {
 /// A change's worktree as it is now.
 pub struct Look {
     repository: Repository,
-    /// The one of the newest revision that was made there.
+    /// The part of the newest revision that was made in this worktree.
     part: Part,
     start: Snapshot,
     pub files: Snapshot,
 }
 
 impl Changes<'_> {
-    /// `None` if this worker has no worktree of the newest revision. No run may be under way there.
+    /// Snapshots the change's worktree, in which no run may be under way. `None` if this worker has no
+    /// worktree for the newest revision.
     pub async fn look(&self, change: &Change) -> Result<Option<Look>> {
         let (Some(worktree), Some(part)) = (self.worktree_of(change), change.own_part()) else {
             return Ok(None);
@@ -69,7 +70,7 @@ impl Changes<'_> {
         }))
     }
 
-    /// Has the worktree read with the owner's filters and `sandbox.read` as they are now.
+    /// Refreshes the git config that the worktree is read with, from the owner's current filters and `sandbox.read`.
     pub async fn renew_filters(&self, change: &Change, parent: &Parent) -> Result<()> {
         let (Some(worktree), Some(part)) = (self.worktree_of(change), change.own_part()) else {
             return Ok(());
@@ -81,7 +82,7 @@ impl Changes<'_> {
             .await
     }
 
-    /// `None` if there are none.
+    /// The edits in the change's worktree. `None` if there are none.
     pub async fn edits(&self, change: &Change) -> Result<Option<Edits>> {
         let look = self.look(change).await?;
         let Some(Look {
@@ -103,7 +104,7 @@ impl Changes<'_> {
         Ok(Some(edits))
     }
 
-    /// Returns the patch, which applies to the newest revision.
+    /// Saves the edits as a patch that applies to the newest revision, and returns its path.
     pub async fn save_edits(&self, change: &Change, edits: &Edits) -> Result<PathBuf> {
         self.save_patch(
             change,
@@ -115,8 +116,8 @@ impl Changes<'_> {
         .await
     }
 
-    /// Makes the worktree as it is the next revision, unless that would be the same as the newest.
-    /// It holds all that the task's `last_run` has done, whether or not that was recorded then.
+    /// Records the worktree's current files as the next revision, unless that would equal the newest
+    /// one. The revision holds all the work of `last_run`, even work that was not recorded at the time.
     pub async fn amend(&self, change: &mut Change, last_run: Option<&str>) -> Result<()> {
         let Some(Look {
             repository,
@@ -146,8 +147,8 @@ impl Changes<'_> {
         self.revise_own_part(change, Cause::Amend, part, run).await
     }
 
-    /// After `setup` has run in a worktree that had no edits. What it has written is none of the
-    /// task's work, so the next revision starts with that too.
+    /// Called after `setup` has run in a worktree that had no edits. What `setup` wrote is not the
+    /// task's work, so the next revision has it in its start as well as in its result.
     pub async fn take_in_setup(&self, change: &mut Change) -> Result<()> {
         let look = self.look(change).await?;
         let Some(Look {
@@ -173,7 +174,7 @@ impl Changes<'_> {
         self.revise_own_part(change, Cause::Setup, part, run).await
     }
 
-    /// Adds a revision that holds this `run`, and has `part` in the place of the task's own.
+    /// Adds a revision that holds the work of `run`, with `part` replacing the part of the task's own workplace.
     pub async fn revise_own_part(
         &self,
         change: &mut Change,

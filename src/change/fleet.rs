@@ -12,11 +12,11 @@ use crate::git::refs::remote_copies;
 use crate::model::change::{Change, Commit, Event, Part, Sharing};
 use crate::model::text::shell_word;
 
-/// Of one part, as git compresses it.
+/// The size limit for one part's pack, after git's compression.
 const MAX_PACK_BYTES: u64 = 16 << 20;
 
 impl Changes<'_> {
-    /// For the changes that were made before the store was a fleet's.
+    /// Shares the undecided changes that are not shared yet, such as those from before the store served a fleet.
     pub async fn share_the_rest(&self) -> Result<()> {
         if !self.store.is_shared() {
             return Ok(());
@@ -31,8 +31,7 @@ impl Changes<'_> {
         Ok(())
     }
 
-    /// Packs the parts that this worker has, and that have not been offered to the others. It notes
-    /// in the change what came of that.
+    /// Packs the parts that this worker has and has not yet offered to the others. Records each outcome in `change`.
     pub(super) async fn packs_to_share(&self, change: &mut Change) -> Result<Vec<Pack>> {
         let mut packs = Vec::new();
         if !self.store.is_shared() || change.is_pruned() {
@@ -47,7 +46,7 @@ impl Changes<'_> {
                         change.apply(Event::Shared(part.origin.top, sharing), Timestamp::now())?
                 }
                 Ok(None) => {}
-                // It is tried again when the worker next prunes.
+                // Sharing is retried when the worker next prunes.
                 Err(error) => tracing::warn!(
                     "the change of task {} is not shared: {error:#}",
                     change.task()
@@ -71,7 +70,7 @@ impl Changes<'_> {
         if !repository.keeps(&holder(change), &part.trees()) {
             return Ok(None);
         }
-        // The others may lack the commits that were never pushed, so those go along if they fit.
+        // Other workers may lack the commits that were never pushed, so include their content if it fits.
         let pushed = newest_pushed_commit(&repository, part).await?;
         let anchor = pushed.as_ref().or(part.base.as_ref());
         for known in [anchor, part.base.as_ref()] {
@@ -126,7 +125,7 @@ impl Changes<'_> {
         })
     }
 
-    /// After damage to the archive. What the part's repository lacks, its worktree may still have.
+    /// Restores a part's trees after damage to the archive. The worktree may still have what the repository lacks.
     async fn keep_again(
         &self,
         repository: &Repository,
@@ -135,7 +134,7 @@ impl Changes<'_> {
     ) -> Result<()> {
         let worktree = self.worktree_of(change).filter(|_| part.origin.is_own);
         if let Some(worktree) = &worktree {
-            // Reading its files stores them.
+            // Taking a snapshot stores the worktree's files again.
             let start = worktree.start()?;
             start
                 .take_again(&self.open(&worktree.path).await?, &start.tree)
@@ -160,7 +159,7 @@ impl Changes<'_> {
     }
 }
 
-/// At or below the part's base, on a remote's copy of its branch.
+/// The newest commit at or below the part's base that is on a remote copy of the part's branch.
 async fn newest_pushed_commit(repository: &Repository, part: &Part) -> Result<Option<Commit>> {
     let (Some(branch), Some(base)) = (&part.branch, &part.base) else {
         return Ok(None);

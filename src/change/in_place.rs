@@ -1,4 +1,4 @@
-//! Work that lies among the files of a person's checkout. The worker never writes to those.
+//! Work that was done directly in a person's checkout. The worker itself never writes to those files.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -34,9 +34,8 @@ impl Changes<'_> {
         ))
     }
 
-    /// Fails if a file of the checkout at `top` lacks the work of one of these changes, of which the
-    /// lowest comes first. Returns the ids of those that its HEAD has. git is called only if they
-    /// have work there, since a run can do without it.
+    /// Fails if the files of the checkout at `top` lack the work of any of `changes` (lowest first). Returns the ids of
+    /// the changes that HEAD contains. Calls git only if a change has work there, since a run does not require git.
     pub async fn require_among_the_files(
         &self,
         changes: &[&Change],
@@ -76,7 +75,8 @@ impl Changes<'_> {
                     apply_command(&checkout, "", &patch)
                 );
             }
-            // With no uncommitted edit left, its owner has committed it along with edits of their own.
+            // If none of its files has uncommitted edits, the owner has committed the change along with
+            // their own edits.
             let own = checkout.edits_between(work.from, work.to).await?;
             let is_undone_above = own.keys().all(|path| edited_above.contains(path));
             let uncommitted = checkout.edits_between(&now.head_tree, &now.tree).await?;
@@ -102,18 +102,17 @@ impl Changes<'_> {
 pub struct Leftovers {
     checkout: Repository,
     now: Snapshot,
-    /// Its files less those edits.
+    /// The checkout's files without those edits.
     without: ObjectId,
-    /// The files in which later edits touch their lines, or the next ones.
+    /// The files in which later edits touch the same or adjacent lines.
     entangled: BTreeSet<String>,
-    /// The folder for their patch, and its name.
+    /// The folder in which to save the patch. `name` is the patch's name.
     patches: PathBuf,
     name: String,
 }
 
 impl Leftovers {
-    /// Adds a part to the one of `all` that is of its checkout. A change that lies on another has to
-    /// be added before that.
+    /// Adds a part to the entry of `all` for its checkout. A change must be added before any change that it builds on.
     pub async fn add(
         all: &mut Vec<Self>,
         changes: &Changes<'_>,
@@ -154,7 +153,7 @@ impl Leftovers {
         let uncommitted = checkout
             .edits_between(&now.head_tree, &self.without)
             .await?;
-        // Of a change from a worktree, only an accept that was cut short can have written any.
+        // If the change was made in a worktree, only an interrupted accept can have written its edits here.
         paths.retain(|path, entry| {
             uncommitted
                 .get(path)
@@ -175,7 +174,7 @@ impl Leftovers {
         Ok(())
     }
 
-    /// Saves them as a patch. Returns the sentences that tell their owner how to take them out.
+    /// Saves the edits as a patch. Returns the sentences that tell the owner how to remove them.
     pub async fn way_out(&self) -> Result<Vec<String>> {
         let mut sentences = Vec::new();
         if self.without != self.now.tree {

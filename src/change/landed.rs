@@ -8,8 +8,8 @@ use crate::model::change::{Change, Event, Landing, Part};
 use crate::model::object_id::ObjectId;
 
 impl Changes<'_> {
-    /// Whether the commit `tip` has a part of this change, however it got there. `tree` is the
-    /// tip's, or one that is about to be committed on it.
+    /// Whether the commit `tip` contains this part of the change, however it got there. `tree` is the
+    /// tip's tree, or one that is about to be committed on top of it.
     pub async fn has_landed(
         &self,
         change: &Change,
@@ -38,8 +38,8 @@ impl Changes<'_> {
         Ok(merged.is_clean() && merged.tree == *tree)
     }
 
-    /// The change less the landings that are not so: those that an accept noted and did not carry
-    /// out, as it was killed or refused, and those that a person has undone. Nothing is stored.
+    /// The change without the landings that its branches lack: those that a killed or refused accept
+    /// recorded but never carried out, and those that a person has undone. Nothing is stored.
     pub async fn as_its_branches_have_it(&self, change: &Change) -> Result<Change> {
         let mut corrected = change.clone();
         for event in self.undone_landings(change).await? {
@@ -84,7 +84,7 @@ impl Changes<'_> {
         Ok(has_happened)
     }
 
-    /// One that was rebased, squashed or merged is. So is one of which that cannot be told here.
+    /// Whether a landing is still on a branch, even if rebased, squashed or merged. True if this worker cannot tell.
     async fn is_still_there(
         &self,
         change: &Change,
@@ -115,7 +115,7 @@ impl Changes<'_> {
         Ok(false)
     }
 
-    /// Whether this worker has the checkout in which it was made.
+    /// Whether this worker has the checkout in which the landing was made.
     fn is_here(&self, part: &Part, landing: &Landing) -> bool {
         let Ok(top) = self.top_of(part) else {
             return false;

@@ -1,4 +1,4 @@
-//! Tasks' changes: recording them, keeping their trees, and laying one on another.
+//! Tasks' changes: recording, archiving, rebasing, stacking and sharing them, and checking whether they have landed.
 //!
 //! `model::change` has the types and the rules. Nothing here moves a branch.
 
@@ -54,7 +54,7 @@ impl<'a> Changes<'a> {
         Self::among(config, store, org, Repositories::new(config, parent).into())
     }
 
-    /// With `repositories` that others open too.
+    /// Like `new`, but shares `repositories` with other callers.
     pub fn among(
         config: &'a Config,
         store: &'a Store,
@@ -74,8 +74,7 @@ impl<'a> Changes<'a> {
         Change::new(new_id(), task, claim_key, Timestamp::now())
     }
 
-    /// Applies the events, and stores what comes of them. Any trees that they name must be kept
-    /// already.
+    /// Applies the events and stores the result. Any trees that the events refer to must already be in the archive.
     pub async fn apply(
         &self,
         change: &mut Change,
@@ -106,7 +105,7 @@ impl<'a> Changes<'a> {
         Ok(new.stored())
     }
 
-    /// A copy of `earlier`, for this worker to make the next revision of.
+    /// A copy of `earlier`, from which this worker builds the next revision.
     pub fn draft(&self, earlier: Option<&Revision>, cause: Cause) -> Revision {
         Revision {
             cause,
@@ -120,7 +119,7 @@ impl<'a> Changes<'a> {
         self.repositories.open(top).await
     }
 
-    /// `folder` is one that a task is given, in the repository at `top`.
+    /// The origin of a part. `folder` is a folder that the task is given, in the repository at `top`.
     pub fn origin(&self, top: &Path, folder: &Path, is_own: bool) -> Origin {
         let name = self.config.workplace_name(self.org, folder);
         Origin {
@@ -130,7 +129,7 @@ impl<'a> Changes<'a> {
         }
     }
 
-    /// The folder that the task was given, as this worker has it.
+    /// This worker's path to the folder that the task was given.
     pub fn folder_of(&self, part: &Part) -> Result<PathBuf> {
         match &part.origin.workplace {
             Some(name) => self
@@ -141,7 +140,7 @@ impl<'a> Changes<'a> {
         }
     }
 
-    /// Those that the part's workplace has now.
+    /// The terms that are now configured for the part's workplace.
     pub fn terms_of(&self, part: &Part) -> &'a Terms {
         let folder = self
             .folder_of(part)
@@ -156,13 +155,13 @@ impl<'a> Changes<'a> {
         top.ok_or_else(|| anyhow!("{} is no git checkout; clone it there", folder.display()))
     }
 
-    /// Which of the parts is of the repository at `top`.
+    /// The index of the part that belongs to the repository at `top`.
     pub fn position_in(&self, parts: &[Part], top: &Path) -> Option<usize> {
         let is_of_it = |part: &Part| self.top_of(part).is_ok_and(|own| own == top);
         parts.iter().position(is_of_it)
     }
 
-    /// The part of the repository at `top`, unless that changes nothing.
+    /// The part that belongs to the repository at `top`, unless it is empty.
     pub fn work_in<'p>(&self, parts: &'p [Part], top: &Path) -> Option<&'p Part> {
         let part = &parts[self.position_in(parts, top)?];
         Some(part).filter(|part| !part.is_empty())
@@ -176,7 +175,7 @@ impl<'a> Changes<'a> {
         Ok(repository)
     }
 
-    /// For reading only, which needs no checkout.
+    /// A repository from which to read the part's trees. Falls back to the archive if there is no checkout.
     pub async fn reader_of(&self, change: &Change, part: &Part) -> Result<Repository> {
         self.ensure_is_kept(change)?;
         if self.top_of(part).is_ok() {
@@ -219,7 +218,7 @@ impl<'a> Changes<'a> {
         Some(Worktree::of(&worktrees, top, task))
     }
 
-    /// The worktree in which the newest revision was made, if this worker has that.
+    /// The worktree in which the newest revision was made, if this worker has it.
     pub fn worktree_of(&self, change: &Change) -> Option<Worktree> {
         let part = change.own_part().filter(|part| !part.is_in_place)?;
         let is_ours = change.worker().is_none() || change.worker() == self.store.worker();
@@ -227,8 +226,7 @@ impl<'a> Changes<'a> {
         (is_ours && worktree.is_ready()).then_some(worktree)
     }
 
-    /// Writes a patch of a part's repository to the org's patches, and returns its path. Its name
-    /// ends with `suffix`.
+    /// Saves `difference` in the org's patches folder, under a name that ends with `suffix`, and returns the path.
     async fn save_patch(
         &self,
         change: &Change,
@@ -251,7 +249,7 @@ impl<'a> Changes<'a> {
         Ok(patch)
     }
 
-    /// For a task that starts again from nothing, with a change that nobody has decided on.
+    /// Saves an undecided change as patches, for a task that restarts from scratch.
     pub async fn save_as_patches(&self, change: &Change) -> Result<()> {
         for part in change.work() {
             let reader = self.reader_of(change, part).await?;
@@ -276,7 +274,7 @@ fn holder(change: &Change) -> Holder {
     Holder::new("change", change.id().as_bytes())
 }
 
-/// Of a change that is not all in the task's workplace, each path starts with its repository's name.
+/// The prefix for the part's paths in a patch: its repository's name, unless all work is in the task's workplace.
 pub fn prefix_in_patch(change: &Change, part: &Part) -> String {
     if part.origin.is_own && change.work().all(|part| part.origin.is_own) {
         return String::new();
@@ -284,7 +282,7 @@ pub fn prefix_in_patch(change: &Change, part: &Part) -> String {
     format!("{}/", part.name())
 }
 
-/// All that a part does.
+/// The part's whole diff, from its start to its result.
 pub fn difference(part: &Part) -> Difference<'_> {
     Difference {
         from: &part.start,
@@ -292,7 +290,7 @@ pub fn difference(part: &Part) -> Difference<'_> {
     }
 }
 
-/// What a branch lacks of a part, and the commits that sessions have made of that.
+/// The piece of a part that a branch lacks, and the commits that sessions made of that piece.
 pub struct Unlanded<'a> {
     pub difference: Difference<'a>,
     pub commits: &'a [SessionCommit],
@@ -321,7 +319,7 @@ pub async fn unlanded<'a>(
     })
 }
 
-/// What the checkout's HEAD lacks of a part.
+/// The piece of a part that the checkout's HEAD lacks.
 async fn still_to_land<'a>(
     repository: &Repository,
     part: &'a Part,

@@ -1,7 +1,7 @@
-//! Whether changes merge onto their branches as those are now.
+//! Whether changes merge onto the current tips of their branches.
 //!
-//! Each part is tried on top of the changes that have to land before it. All trials go forward
-//! together, one merge at a time, so that a long list costs few calls of git.
+//! Each part is merged on top of the changes that must land before it. All trial merges advance
+//! together, one step at a time, so that a long list needs few git calls.
 
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::path::PathBuf;
@@ -16,12 +16,12 @@ use crate::model::change::{Change, Commit, Outlook, Part};
 use crate::model::object_id::ObjectId;
 use crate::model::stack::{StackHistory, Upper};
 
-/// One part on its way onto a branch.
+/// A trial merge of one part onto its branch.
 struct TrialMerge {
     top: PathBuf,
-    /// The branch's tree, with the differences that have been made so far.
+    /// The branch's tree, with the diffs that have been applied so far.
     tree: ObjectId,
-    /// Each from one tree to another. The part's own is the last.
+    /// The diffs still to apply, each as a pair of trees. The part's own diff is the last.
     differences: VecDeque<(ObjectId, ObjectId)>,
     conflicts: Vec<String>,
 }
@@ -36,7 +36,7 @@ impl TrialMerge {
     }
 }
 
-/// What has been read once, for all trials.
+/// Data that is read once and shared by all trial merges.
 #[derive(Default)]
 struct OutlookCache {
     branches: HashMap<PathBuf, BTreeMap<String, Commit>>,
@@ -44,12 +44,12 @@ struct OutlookCache {
 }
 
 impl Changes<'_> {
-    /// One for each of `changes`.
+    /// The outlook of each of `changes`, in the same order.
     pub async fn outlooks(&self, changes: &[&Change]) -> Vec<Outlook> {
         let mut known = OutlookCache::default();
         let mut outlooks = self.try_each(changes, &[], &mut known).await;
 
-        // In place, a task builds on those that ran there before it, with no need to name them.
+        // A task in place implicitly builds on the tasks that ran in that checkout before it.
         let is_in_place = |change: &Change| change.work().any(|part| part.is_in_place);
         let doubtful: Vec<usize> = (0..changes.len())
             .filter(|&at| is_in_place(changes[at]) && matches!(outlooks[at], Outlook::Conflicts(_)))
@@ -76,7 +76,7 @@ impl Changes<'_> {
         outlooks
     }
 
-    /// Those of `neighbours` that began before a change are taken to land before it.
+    /// Trial-merges each change, assuming that the `neighbours` which began before it also land before it.
     async fn try_each(
         &self,
         changes: &[&Change],
@@ -180,7 +180,7 @@ impl Changes<'_> {
     }
 }
 
-/// Takes each trial to its end, or to its first conflict.
+/// Runs each trial merge to its end, or to its first conflict.
 async fn finish(repository: &Repository, trials: &mut [&mut TrialMerge]) -> Result<()> {
     loop {
         // The trials of one stack begin with the same merges.

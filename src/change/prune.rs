@@ -1,4 +1,4 @@
-//! Letting go of the changes that were accepted, rejected or discarded long enough ago. No other is pruned.
+//! Pruning the changes that were accepted, rejected or discarded long enough ago. No other change is pruned.
 
 use anyhow::Result;
 use jiff::Timestamp;
@@ -17,7 +17,7 @@ impl Changes<'_> {
             .changes_decided_before(&self.org.name, oldest_kept)
             .await?
         {
-            // One whose task has been released again, to go on from it, stays.
+            // Keep a change whose task has been released again to rework it.
             if change.rework().is_some() {
                 continue;
             }

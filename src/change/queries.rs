@@ -1,4 +1,4 @@
-//! Each task's changes.
+//! The store's queries for changes and their packs.
 
 use std::path::{Path, PathBuf};
 
@@ -17,14 +17,14 @@ struct Row {
     body: Change,
 }
 
-/// The objects of one part.
+/// The git objects of one part.
 pub struct Pack {
-    /// The top of the part's origin.
+    /// The part's `origin.top`.
     pub repository: PathBuf,
     pub bytes: Vec<u8>,
 }
 
-/// Writes the change's next version. It changes no row if that has been written since it was read.
+/// The statement that writes the change's next version. It does nothing if the row was written since it was read.
 pub fn change_row(org: &str, change: &Change) -> Result<Statement> {
     Ok(sql!(
         "INSERT INTO changes (id, org, body, claim_key, number, state, closed_at, is_pruned, version)
@@ -46,7 +46,7 @@ pub fn change_row(org: &str, change: &Change) -> Result<Statement> {
 }
 
 impl Store {
-    /// The task's newest.
+    /// The task's newest change.
     pub async fn change(&self, claim_key: &str) -> Result<Option<Change>> {
         let select = sql!(
             "SELECT body FROM changes WHERE claim_key = $1 ORDER BY number DESC LIMIT 1",
@@ -55,7 +55,7 @@ impl Store {
         Ok(self.changes(select).await?.pop())
     }
 
-    /// See [`StackHistory::below`]. What is read stays in `history`, for the next question.
+    /// See [`StackHistory::below`]. The changes that are loaded stay cached in `history` for the next call.
     pub async fn below(&self, upper: Upper<'_>, history: &mut StackHistory) -> Result<Vec<Change>> {
         loop {
             let claim_key = match history.below(upper) {
@@ -70,7 +70,7 @@ impl Store {
         }
     }
 
-    /// Those that are open, or were closed after `closed_since`.
+    /// The org's changes that are open, or were closed without a decision after `closed_since`.
     pub async fn undecided_changes(
         &self,
         org: &str,
@@ -84,7 +84,7 @@ impl Store {
         self.changes(select).await
     }
 
-    /// Every org's that is open, or was open after `time`.
+    /// The changes of all orgs that are open, or were still open at `time`.
     pub async fn changes_open_since(&self, time: Timestamp) -> Result<Vec<Change>> {
         let select = sql!(
             "SELECT body FROM changes WHERE closed_at IS NULL OR closed_at >= $1",
@@ -93,8 +93,8 @@ impl Store {
         self.changes(select).await
     }
 
-    /// Those that were decided on before `time`. Of the pruned ones, only the last month's, of which
-    /// another worker may still keep a copy.
+    /// The changes that were decided before `time`. Pruned changes are included only if decided in the
+    /// 30 days before `time`, since another worker may still keep a copy of those.
     pub async fn changes_decided_before(&self, org: &str, time: Timestamp) -> Result<Vec<Change>> {
         let select = sql!(
             "SELECT body FROM changes
@@ -106,8 +106,8 @@ impl Store {
         self.changes(select).await
     }
 
-    /// Stores all of them or none, and fails if a row has been written since it was read. Each of a
-    /// change's packs takes the place of the one that its repository has.
+    /// Stores all the changes or none, and fails if a row has been written since it was read. Each pack
+    /// replaces the stored pack of the same change and repository.
     pub async fn save_changes(&self, org: &str, changes: &[(&Change, &[Pack])]) -> Result<()> {
         let mut statements = Vec::new();
         for (change, packs) in changes {

@@ -18,30 +18,30 @@ use crate::model::text::clip_marked;
 /// A repository before and after a run.
 pub struct Comparison {
     pub repository: Repository,
-    /// Whether it is the one that the run worked in, and not one that it was given besides.
+    /// Whether this is the run's own repository rather than an additional one.
     pub is_own: bool,
     pub start: Snapshot,
     pub end: Snapshot,
-    /// From `start` to `end`.
+    /// The patch from `start` to `end`.
     pub patch: PathBuf,
 }
 
 const MAX_SUMMARY_BYTES: usize = 16 << 10;
-/// So that a change's row stays small.
+/// The most left-out paths that a part lists, so that a change's row stays small.
 const MAX_LEFT_OUT: usize = 100;
 
 /// What a run has done.
 pub struct Round<'a> {
     pub run: &'a Run,
-    /// One for each of its repositories.
+    /// One comparison for each of the run's repositories.
     pub comparisons: &'a [Result<Comparison>],
-    /// The files of its own worktree that were written, and that no tree holds.
+    /// The files that were written in the run's own worktree but are in no tree.
     pub unheld: &'a [RawPath],
 }
 
 impl Changes<'_> {
-    /// It can be repeated, as after a repair or a crash, since it always starts from the revision
-    /// with which the run began.
+    /// Builds the revision that holds a run's work. It is safe to repeat after a repair or a crash,
+    /// since it always starts from the revision with which the run began.
     pub async fn revision_after(&self, change: &Change, round: &Round<'_>) -> Result<Revision> {
         let run = round.run;
         let mut revision = self.draft(change.opening_of(&run.id), Cause::Run(run.id.clone()));
@@ -85,7 +85,7 @@ impl Changes<'_> {
         Some(clip_marked(summary.trim(), MAX_SUMMARY_BYTES))
     }
 
-    /// The one of the `parts` that `comparison` adds to. It is made if there is none.
+    /// The part that `comparison` adds to. It is created if `parts` has none for that repository.
     fn part_for<'p>(
         &self,
         parts: &'p mut Vec<Part>,
@@ -113,7 +113,7 @@ impl Changes<'_> {
         );
         match parts.get_mut(position) {
             None => parts.push(blank),
-            // It has nothing to carry over, and may date from another branch.
+            // An empty part has no work to keep, and may date from another branch.
             Some(part) if is_in_place && part.is_empty() => *part = blank,
             Some(_) => {}
         }
@@ -128,7 +128,7 @@ pub(super) fn note_left_out(part: &mut Part, paths: Vec<String>) {
     part.left_out.extend(paths.into_iter().take(room));
 }
 
-/// Works out what follows from a part's new trees, and has the archive keep them for the change.
+/// Recomputes a part's conflicts, LFS contents and diff stat from its new trees, and keeps the trees in the archive.
 pub async fn settle(repository: &Repository, change: &Change, part: &mut Part) -> Result<()> {
     // A file that was copied in may since have been committed to the base, where it is to stay.
     let copied = Vec::from_iter(repository.copied_files()?);
@@ -150,7 +150,7 @@ pub async fn settle(repository: &Repository, change: &Change, part: &mut Part) -
         payloads = repository.add_payloads(payloads, edits).await?;
     }
     part.payloads = payloads;
-    // A later round makes such a part anew, so that none of its trees is ever read.
+    // A later round recreates an empty in-place part, so its trees are never read and need not be kept.
     if !(part.is_in_place && part.is_empty()) {
         repository.keep(&holder(change), &part.trees()).await?;
     }

@@ -1,4 +1,4 @@
-//! Adding one round of a task's work to a part, and keeping everybody else's out.
+//! Adding one run's work to a part, while keeping other people's edits and commits out of it.
 
 use std::collections::BTreeSet;
 
@@ -12,11 +12,11 @@ use crate::model::change::{Commit, Committed, Part, SessionCommit};
 use crate::model::object_id::ObjectId;
 use crate::model::terms::{GitVerb, Terms};
 
-/// With more, a part lands as one commit.
+/// A part with more commits than this lands as a single commit.
 const MAX_COMMITS: usize = 100;
 
-/// For a part in place. `round` is the task's own work. What has happened to the files between the part's last result
-/// and that is others', and is made to the part's start too, as if it had come before the task.
+/// Adds `round`, the task's own work, to an in-place part. Edits made between the part's last result and the round are
+/// other people's, so they are applied to the part's start too, as if they had come before the task.
 pub async fn add_round(
     repository: &Repository,
     part: &mut Part,
@@ -33,8 +33,8 @@ pub async fn add_round(
         return Ok(());
     }
 
-    // Others have edited the task's own lines, or the next ones. In those files the round is made
-    // to the last result instead, which never had their edits.
+    // Others have edited the task's own lines, or adjacent ones. In those files, apply the round to the
+    // last result instead, which never had their edits.
     let apart = repository.merge(round, &part.result).await?;
     let (mixed, separable): (Vec<_>, Vec<_>) = start
         .conflicts
@@ -85,14 +85,14 @@ pub async fn follow_head(
             tree: committed.tree,
         });
     }
-    // In place, they are on the checkout's branch already.
+    // In place, the commits are already on the checkout's branch.
     if terms.guard.allow_git.contains(&GitVerb::Commit) && !part.is_in_place {
         part.commits = own_commits(repository, &part.start, &parent.id, &head.id).await?;
     }
     Ok(())
 }
 
-/// Where HEAD now leaves the part's branch, if it has been rebased onto that or has merged it.
+/// The commit at which HEAD now forks from the part's branch, if HEAD was rebased onto that branch or merged it.
 async fn newer_base(
     repository: &Repository,
     part: &Part,
@@ -104,7 +104,7 @@ async fn newer_base(
     };
     let local = format!("refs/heads/{branch}");
     let mut upstreams = Vec::new();
-    // A branch that the session commits on, or has pushed to, holds its own work too.
+    // A branch that the session commits on or has pushed to also holds its own work, so it is no upstream.
     if !part.is_in_place && now.refs.contains_key(&local) {
         upstreams.push(local.as_str());
     }
@@ -127,7 +127,7 @@ async fn move_base(repository: &Repository, part: &mut Part, base: Commit) -> Re
         to: &base.tree,
     };
     let start = repository.merge(upstream, &part.start).await?;
-    // In place the start has its owner's uncommitted edits, which must never count as the task's.
+    // In place, the start includes the owner's uncommitted edits, which must never count as the task's.
     let winner = if part.is_in_place {
         &part.start
     } else {
@@ -141,7 +141,8 @@ async fn move_base(repository: &Repository, part: &mut Part, base: Commit) -> Re
     Ok(())
 }
 
-/// None at all, if they cannot be made to `start` one by one, or one of them holds what must not land.
+/// The task's commits, replayed onto `start`. Empty if they do not apply cleanly one by one, or if one
+/// of them contains something that must not land.
 async fn own_commits(
     repository: &Repository,
     start: &ObjectId,
@@ -168,7 +169,7 @@ async fn own_commits(
         if !next.is_clean() {
             return Ok(Vec::new());
         }
-        // One that the start has already is not the task's, such as that of a change below it.
+        // A commit that the start already contains is not the task's. It may belong to a change lower in the stack.
         if next.tree != tree {
             tree = next.tree;
             commits.push(SessionCommit {

@@ -1,4 +1,4 @@
-//! Laying the changes of the tasks that a task follows below its own.
+//! Building a task's starting point, by applying the changes of the tasks that it follows to the base commit.
 
 use std::collections::BTreeSet;
 
@@ -14,8 +14,8 @@ use crate::model::text::{shell_word, some_of};
 /// Where a worktree starts.
 pub struct StartingPoint {
     pub base: Commit,
-    /// The base, or a commit on it of the changes that it lacks. So a session's `git status` and
-    /// `git diff` show only its own work.
+    /// The base, or a commit on top of it with the lower changes that it lacks. That way a session's
+    /// `git status` and `git diff` show only its own work.
     pub parent: Commit,
     /// The ids of the changes that the base has already.
     pub in_base: BTreeSet<String>,
@@ -23,7 +23,7 @@ pub struct StartingPoint {
 }
 
 impl Changes<'_> {
-    /// It fails if one of the `lower` changes does not merge onto `base`.
+    /// Applies the `lower` changes to `base`. Fails if one of them does not merge.
     pub async fn starting_point(
         &self,
         checkout: &Repository,
@@ -50,7 +50,7 @@ impl Changes<'_> {
                 ));
                 continue;
             }
-            // By the rules of an accept, which would refuse what was built on another outcome.
+            // Merge by the same rules as an accept, which would refuse work that was built on a different merge result.
             let merging = checkout.minding_moved_folders();
             tree = lay(&merging, change, part, &base.id, &tree).await?;
             laid.push(change.task());
@@ -73,8 +73,8 @@ impl Changes<'_> {
     }
 }
 
-/// Whether a task that was closed with no accept has been committed by hand and touched up. Its
-/// change then conflicts with `tree`, which is nearer to its result than to its start.
+/// Guesses whether a change that was closed without an accept was committed by hand, with edits. Such a
+/// change conflicts with `tree`, and `tree` is closer to its result than to its start.
 async fn was_landed_with_edits(
     checkout: &Repository,
     change: &Change,
@@ -91,7 +91,7 @@ async fn was_landed_with_edits(
     Ok(lines_from(&part.result).await? < lines_from(&part.start).await?)
 }
 
-/// `tree`, with what the commit `tip` lacks of a part.
+/// Applies to `tree` the piece of `part` that the commit `tip` lacks.
 async fn lay(
     checkout: &Repository,
     change: &Change,
