@@ -44,8 +44,8 @@ impl Repository {
         if status.is_ok() || self.notes.is_none() {
             return status;
         }
-        // Rebuild a worktree's index if a session has damaged it, so that the work is not lost. A
-        // sparse index cannot be rebuilt: only it records which files are meant to be absent.
+        // Rebuild a worktree's index if a session has damaged it, so that the work is not lost. In a sparse
+        // checkout that is unsafe: only the index records which files are meant to be absent.
         let is_damaged = self
             .git
             .call("ls-files --stage")
