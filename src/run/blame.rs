@@ -1,8 +1,8 @@
-//! Telling a task's failure from the account's.
+//! Decides whether a failure is the task's or the Claude account's.
 //!
-//! The words of a refusal change, so they decide nothing. If a session fails before the model's first
-//! answer, or at a request to it, a probe asks the configured model with nothing of the task's. If that
-//! fails too, the task is not to blame.
+//! The wording of API errors changes, so it is not relied on. If a session fails before the model's first
+//! answer, or on a request to the model, a probe calls the configured model without any of the task's
+//! input. If the probe fails too, the task is not to blame.
 
 use anyhow::Result;
 
@@ -20,12 +20,12 @@ use crate::model::setback::{RunProgress, Setback};
 pub struct Attempt<'a> {
     pub recap: &'a Recap,
     pub progress: RunProgress,
-    /// It had a copy of a stored login, which it could not refresh.
+    /// The session had a copy of a stored login, which it could not refresh.
     pub had_a_copy: bool,
 }
 
 impl Attempt<'_> {
-    /// A probe then has the CLI refresh the real one.
+    /// Whether the session's copy of the login may have expired. A probe makes the CLI refresh the original.
     fn may_have_a_stale_login(&self, verdict: &AttemptResult) -> bool {
         verdict.setback == Some(Setback::Login) && self.had_a_copy && self.progress.has_resumes_left
     }
@@ -46,14 +46,14 @@ impl Attempt<'_> {
                 !has_resumes_left && !worked && !symptoms.has_answered
             }
             Some(Setback::UsageLimit { resets_at: None }) => !symptoms.has_answered,
-            // Either is how the CLI's bare mode shows.
+            // Either symptom may mean that the CLI started in bare mode.
             Some(_) if symptoms.is_unguarded || symptoms.not_logged_in => true,
             Some(_) => self.may_have_a_stale_login(verdict),
         }
     }
 }
 
-/// Corrects the `verdict`, if a probe shows it to be wrong. Returns the model, if that probe has failed.
+/// Corrects `verdict` if a probe shows it to be wrong. Returns the probed model if the probe failed.
 pub async fn assign(
     context: &RunContext<'_>,
     run: &Run,
@@ -90,7 +90,7 @@ pub async fn assign(
             verdict.setback = Some(Setback::Vanished);
             verdict.reason = Some("its login had to be refreshed".to_owned());
         }
-        // The service is up, so this holds no other task. It is tried again as long as it may be.
+        // The service is up, so no other task is held. This run is retried while it has resumes left.
         Some(Setback::UsageLimit { .. } | Setback::ApiFailure) => {
             verdict.setback = attempt
                 .progress

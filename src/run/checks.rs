@@ -14,17 +14,17 @@ use crate::model::traffic::Traffic;
 use crate::verify::inspection::Inspection;
 use crate::verify::{self, CheckContext, CheckRunner, Trees, Verified};
 
-/// What a run has left to check.
+/// The finished work that the checks run on.
 pub struct FinishedWork<'a> {
     /// `None` if no revision was recorded.
     pub change: Option<&'a Change>,
-    /// The files of a checkout in which it has worked in place.
+    /// The tree of the checkout, if the run worked in place.
     pub in_place: Option<&'a ObjectId>,
-    /// The files of its worktree that were written, and that no tree holds.
+    /// The files written in the run's worktree that its snapshot does not include.
     pub unheld: &'a [RawPath],
 }
 
-/// Adds their results, and the hosts that they have asked for, to what was `found`.
+/// Runs the checks, and adds their results and the hosts that they requested to `found`.
 pub async fn run(
     context: &RunContext<'_>,
     run: &Run,
@@ -66,13 +66,13 @@ pub async fn run(
     if let Some(worktree) =
         worktree.filter(|_| verified.outcomes.iter().any(|outcome| outcome.has_failed()))
     {
-        // Without them, the session is only told less.
+        // If this fails, the repair prompt only has less detail.
         let packages = worktree.written_among_packages().await.unwrap_or_default();
         outside.extend(packages.iter().map(|path| path.display().to_string()));
     }
     found.repair = verify::repair_instructions(checks, &verified, &outside);
     if let Some(change) = work.change {
-        // In place, they may have passed because of what no tree holds.
+        // Checks that ran in place may have passed thanks to files that the snapshot leaves out.
         let is_whole = change
             .own_part()
             .is_some_and(|part| part.left_out.is_empty());
@@ -80,7 +80,7 @@ pub async fn run(
             .tree
             .or(work.in_place.filter(|_| is_whole).cloned());
         let passed = verified.name_revision(&change.revision_id(), checks);
-        // A person may have closed the task while they ran.
+        // A person may have closed the task while the checks ran.
         let stored = context.store.change(&run.claim_key).await?;
         let mut change = stored.unwrap_or_else(|| change.clone());
         context.changes()?.apply(&mut change, passed).await?;
@@ -100,7 +100,7 @@ async fn in_check_worktree(
         let checkout = changes.open(&changes.top_of(part)?).await?;
         let trees = Trees::of(&checkout, part).await?;
         let config = checkout.git().config().await?;
-        // An accept has it for minutes at most, and a spare one would build from nothing.
+        // Wait for the warm worktree: an accept holds it for minutes at most, and a spare would build from scratch.
         let runner = CheckRunner::in_check_worktree(
             site,
             &checkout,

@@ -35,7 +35,7 @@ pub async fn probe(context: &RunContext<'_>, run: &Run, policy: Policy) -> Resul
     sandbox::bring_transcript_out(context, run);
     let recap = Recap::of(&attempt);
     let mut verdict = outcome::of_session(&exit, &recap, context.folder.account().as_ref());
-    // A first attempt resumes nothing, so starting it afresh would only repeat it.
+    // A first attempt resumes no conversation, so starting afresh would only repeat the failure.
     if verdict.setback == Some(Setback::NoConversation) && run.attempts.interruption.is_none() {
         verdict.setback = None;
     }
@@ -75,11 +75,11 @@ pub async fn wait(context: &RunContext<'_>, run: &Run) -> Result<()> {
     }
 }
 
-/// Looks at each poll for what people have done elsewhere. It never returns.
+/// On each poll, forwards new signals and cancels the run if a person has moved its task away. Never returns.
 pub async fn follow_people(context: &RunContext<'_>, run: &Run) -> Infallible {
     while !run.is_command() && !context.parent.is_cancelled() {
         sleep(context.config.poll).await;
-        // What fails here is tried again at the next poll.
+        // A failure here is retried at the next poll.
         pass_on_signals(context, run).await.ok();
         if run.kind == Kind::Task && is_taken_away(context, run).await.unwrap_or(false) {
             context.folder.cancel().ok();
@@ -89,7 +89,7 @@ pub async fn follow_people(context: &RunContext<'_>, run: &Run) -> Infallible {
     std::future::pending().await
 }
 
-/// For a signal that was added from another worker. `signal add` passes its own on at once.
+/// Forwards signals that were added at another worker. A local `signal add` forwards its signal at once.
 async fn pass_on_signals(context: &RunContext<'_>, run: &Run) -> Result<()> {
     for signal in context.store.signals(&run.org).await? {
         if signal.created_at > context.store.stamp(run.started_at) {
@@ -99,7 +99,7 @@ async fn pass_on_signals(context: &RunContext<'_>, run: &Run) -> Result<()> {
     Ok(())
 }
 
-/// A session may itself move its task to Review.
+/// Whether the task is gone or has left In progress. Review does not count, as the session may move it there.
 async fn is_taken_away(context: &RunContext<'_>, run: &Run) -> Result<bool> {
     let stage = context
         .tracker()?

@@ -1,4 +1,4 @@
-//! What the steps of one run work with. It is looked up once.
+//! The context that all steps of one run share. It is built once.
 
 use std::cell::Cell;
 use std::rc::Rc;
@@ -17,7 +17,7 @@ use crate::process::parent::Parent;
 use crate::store::Store;
 use crate::tracker::Tracker;
 
-/// How long each call of git may still take for a run that is cancelled, whose diff is wanted too.
+/// How long each git call may still take after a run is cancelled, so that its diff can be recorded.
 pub const GIT_GRACE: Duration = Duration::from_secs(10);
 
 pub struct RunContext<'a> {
@@ -26,14 +26,13 @@ pub struct RunContext<'a> {
     pub folder: RunFolder,
     pub parent: &'a Parent,
     pub shutdown: &'a Shutdown,
-    /// Their calls of git go on for a moment after a cancellation, since the work of a cancelled
-    /// run is wanted too.
+    /// Their git calls get `GIT_GRACE` after a cancellation, so that a cancelled run's work is recorded.
     pub repositories: Rc<Repositories>,
     org_name: String,
-    /// `None` if the org has left the config. The run's process is still waited for, and its cost
+    /// `None` if the org was removed from the config. The run's process is still waited for, and its cost
     /// stored.
     org: Option<(&'a Org, &'a dyn Tracker)>,
-    /// Whether a stopping worker still sees the run to its end.
+    /// Whether a stopping worker still finishes this run.
     is_current: Cell<bool>,
 }
 
@@ -95,17 +94,17 @@ impl<'a> RunContext<'a> {
         })
     }
 
-    /// `cancel` leaves its mark in the folder a moment before the worker hears of it.
+    /// Checks the run's folder too, since `cancel` leaves its mark there just before the worker notices.
     pub fn is_cancelled(&self) -> bool {
         self.parent.is_cancelled() || self.folder.is_cancelled()
     }
 
-    /// From now on a stopping worker sees the run to its end.
+    /// Marks the run as one that a stopping worker still finishes.
     pub fn make_current(&self) {
         self.is_current.set(true);
     }
 
-    /// Awaits a step that starts no child, and that a stopping worker may therefore give up.
+    /// Awaits a step that starts no child, and that a stopping worker may therefore abort.
     pub async fn interruptible<T>(&self, step: impl Future<Output = Result<T>>) -> Result<T> {
         if self.is_current.get() {
             self.shutdown.with_grace(step).await

@@ -10,7 +10,7 @@ use crate::model::cost::Cost;
 use crate::model::run::Run;
 use crate::process::environment::Environment;
 
-/// `latest` is the recap of its last attempt, whose output then need not be read again.
+/// The run's total cost. `latest` is the recap of its last attempt, which saves reading that output again.
 pub fn of_run(context: &RunContext<'_>, run: &Run, latest: &Recap) -> Option<Cost> {
     sum(context, run, 1..=run.attempts.count, Some(latest))
 }
@@ -24,7 +24,7 @@ pub fn of_session(context: &RunContext<'_>, run: &Run, session: &str) -> Option<
     sum(context, run, attempts, None)
 }
 
-/// Each session reports a running total of its own.
+/// Sums the attempts by session, since each session reports its own running total.
 fn sum(
     context: &RunContext<'_>,
     run: &Run,

@@ -1,4 +1,4 @@
-//! Describing a session's next attempt for its keeper: its command line, its files and its sandbox.
+//! Writes the spec from which the keeper starts a session's next attempt: command line, files and sandbox.
 
 use std::path::Path;
 
@@ -19,7 +19,7 @@ use crate::process::sandbox::SandboxSpec;
 /// What a session's next attempt is started with.
 pub struct SessionStart<'a> {
     pub claude: &'a Path,
-    /// As it would be with no sandbox.
+    /// The environment before the sandbox is applied.
     pub environment: &'a Environment,
     pub prompt: &'a str,
     pub role: Role,

@@ -1,4 +1,4 @@
-//! The loop around the lifecycle: ask for the next step, have it carried out, note what came of it.
+//! The loop around the lifecycle: ask for the next step, carry it out, and record the result.
 //!
 //! It does no I/O of its own, so the simulation runs this same loop.
 
@@ -18,7 +18,7 @@ use crate::model::task::Stage;
 use crate::tracker::{Fault, FaultKind};
 use crate::verify::inspection::Inspection;
 
-/// Each of the lifecycle's steps, carried out. An error leaves the run in its phase.
+/// Carries out the lifecycle's steps. An error leaves the run in its current phase.
 pub trait Steps {
     fn now(&self) -> Timestamp;
     fn is_stopping(&self) -> bool;
@@ -27,7 +27,7 @@ pub trait Steps {
     async fn admit(&mut self, run: &Run) -> Result<Result<(), Refusal>>;
     async fn precheck(&mut self, run: &Run) -> Result<Precheck>;
     async fn discard(&mut self, run: &Run, slot: UnusedSlot) -> Result<()>;
-    /// Lays out the next attempt, or gives the verdict on a run that cannot start.
+    /// Prepares the next attempt. The inner error is the result of a run that cannot start.
     async fn prepare(&mut self, run: &Run) -> Result<Result<(), AttemptResult>>;
     async fn probe_child(&mut self, run: &Run, policy: Policy) -> Result<Child>;
     async fn await_child(&mut self, run: &Run) -> Result<()>;
@@ -38,7 +38,7 @@ pub trait Steps {
     async fn has_arrived(&mut self, run: &Run, owed: Owed) -> Result<bool>;
     /// Stores `next`, and then replaces `run` with it.
     async fn commit(&mut self, run: &mut Run, next: Run) -> Result<()>;
-    /// `false` if the tracker refused a move because the task had left its stage.
+    /// Performs the effect. Returns `false` if the tracker refused a move because the task had left its stage.
     async fn cause(&mut self, run: &Run, effect: Effect) -> Result<bool>;
     async fn wait_until(&mut self, run: &Run, time: Timestamp) -> Result<()>;
 }
@@ -46,12 +46,12 @@ pub trait Steps {
 pub struct Driver<'a, S> {
     steps: &'a mut S,
     facts: Facts,
-    /// Each write gets one more try in place. After that the run is left for a later pass.
+    /// Each write gets one retry within this pass. After that the run is left for a later pass.
     may_retry: bool,
 }
 
 impl<'a, S: Steps> Driver<'a, S> {
-    /// `failed_at` is when this process last failed to take the run further, if it has.
+    /// `failed_at` is when this process last failed to advance the run, if ever.
     pub fn new(steps: &'a mut S, policy: Policy, failed_at: Option<Timestamp>) -> Self {
         let quiet_since = failed_at.unwrap_or_else(|| steps.now());
         Self {
@@ -65,7 +65,7 @@ impl<'a, S: Steps> Driver<'a, S> {
         }
     }
 
-    /// Takes `run` as far as it can go. `decide` is `lifecycle::next`, unless a test plants a bug.
+    /// Advances `run` as far as possible. `decide` is `lifecycle::next`, unless a test injects a bug.
     pub async fn drive(
         mut self,
         run: &mut Run,
@@ -88,7 +88,7 @@ impl<'a, S: Steps> Driver<'a, S> {
         }
     }
 
-    /// `Ok` if the run has been closed for it.
+    /// Counts a permanent refusal to read or move the task. Returns `Ok` if that closed the run, else the error.
     async fn after_refused_move(&mut self, error: anyhow::Error, run: &mut Run) -> Result<()> {
         let moves_its_task = matches!(
             run.phase,
@@ -138,7 +138,7 @@ impl<'a, S: Steps> Driver<'a, S> {
             Step::LookUp(owed) => facts.lookup = Some(lookup(steps.has_arrived(run, owed).await)?),
             Step::Commit(next, None) => {
                 facts.committed(&next);
-                // The last write is settled, so the next has a retry of its own.
+                // The previous write is settled, so the next one gets its own retry.
                 self.may_retry |= next.outbox.sent_at.is_none();
                 steps.commit(run, *next).await?;
             }
@@ -158,7 +158,8 @@ impl<'a, S: Steps> Driver<'a, S> {
         Ok(())
     }
 
-    /// `Ok` if the run can go on in this pass. The lifecycle looks before it writes again.
+    /// Handles a failed effect. Returns `Ok` if the run can continue in this pass. Before repeating a write,
+    /// the lifecycle checks whether it took effect.
     async fn after_failed(
         &mut self,
         effect: Effect,
@@ -192,7 +193,7 @@ impl<'a, S: Steps> Driver<'a, S> {
     }
 }
 
-/// Asking again would come to the same.
+/// Whether a retry would fail in the same way.
 fn is_final(error: &anyhow::Error) -> bool {
     Fault::is_lasting(error) || error.is::<BadInput>()
 }

@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use crate::model::journal::{Account, Entry};
 use crate::model::run::{Kind, Run};
 
-/// The session's own words.
+/// The entry in the session's own words, as given to the `journal` tool.
 pub fn from_account(run: &Run, account: &Account, now: Timestamp) -> Entry {
     from_text(run, account.body(), now)
 }

@@ -9,11 +9,11 @@ use crate::model::run::Run;
 use crate::model::task::{NewTask, Stage};
 use crate::tracker::Tracker;
 
-/// How many of the newest tasks with its title are read, to find one that a run has added.
+/// How many of the newest tasks with the same title are read to find one that this run already filed.
 const NAMESAKES_READ: usize = 3;
 
-/// Why the task could never run, if so. Filed all the same, it would stay open and have each later
-/// slot skipped. In a fleet, another worker may have its checkout.
+/// Why the task could never run, if so. Such a task would stay open and cause every later slot to be
+/// skipped. This is not checked in a fleet, where another worker may have the checkout.
 pub fn obstacle(context: &RunContext<'_>, run: &Run) -> Result<Option<String>> {
     let Some(filing) = run
         .plan
@@ -54,8 +54,8 @@ pub async fn is_last_open(context: &RunContext<'_>, run: &Run) -> Result<bool> {
     Ok(reason.is_some())
 }
 
-/// Each step can be repeated. The note in the store comes last, and is how the lifecycle tells that
-/// all were taken.
+/// Files the task. Each step is safe to repeat. The store's record is written last, and tells the
+/// lifecycle that all steps are done.
 pub async fn file(context: &RunContext<'_>, run: &Run) -> Result<()> {
     let filing = run
         .plan
@@ -72,7 +72,7 @@ pub async fn file(context: &RunContext<'_>, run: &Run) -> Result<()> {
         title: filing.title.clone(),
         body: format!("{}\n\n{credit}", filing.text.trim()),
         workplace: filing.workplace.clone(),
-        // No worker may find it Ready before its settings are stored.
+        // No worker may see the task as Ready before its settings are stored.
         ready: filing.ready && extras.is_empty(),
         ..NewTask::default()
     };

@@ -1,4 +1,4 @@
-//! A run's dealings with its tracker: the task's stage, and what the run owes.
+//! A run's tracker calls: reading and moving its task, and writing its entry, receipt and proposals.
 
 use anyhow::{Context, Result};
 use jiff::Timestamp;
@@ -37,7 +37,7 @@ pub async fn move_task(
     Ok(is_moved)
 }
 
-/// For `status`, which asks no tracker but the embedded one.
+/// Caches the stage for `status`, which queries only the embedded tracker.
 async fn note_stage(context: &RunContext<'_>, run: &Run, stage: Option<Stage>) -> Result<()> {
     if context.org()?.is_local() {
         return Ok(());
@@ -98,7 +98,7 @@ pub async fn create(context: &RunContext<'_>, run: &Run, owed: Owed) -> Result<(
             let entry = scrubber(context, run)
                 .await?
                 .entry(entry_for(context, run, owed));
-            // Before the write, since one whose reply is lost is not made again.
+            // Add the entry to memory first, since a write whose reply is lost is not repeated.
             remember(context, run, entry.clone()).await;
             tracker
                 .write_entry(&entry)
@@ -126,7 +126,7 @@ async fn scrubber(context: &RunContext<'_>, run: &Run) -> Result<Scrubber> {
     Ok(Scrubber::for_tracker(context.config, context.org()?, context.tracker()?, run).await)
 }
 
-/// For an entry that the tracker does not get. The run's folder has it too, but is pruned in time.
+/// Stores an entry that could not be written to the tracker. The copy in the run's folder is pruned eventually.
 pub async fn keep_entry(config: &Config, store: &Store, run: &Run) -> Result<Entry> {
     let entry = entry_in(&RunFolder::of(&config.state, &run.id), run, Owed::Account);
     let entry = Scrubber::new(config).entry(entry);
@@ -134,7 +134,7 @@ pub async fn keep_entry(config: &Config, store: &Store, run: &Run) -> Result<Ent
     Ok(entry)
 }
 
-/// Memory never stops a run, and the next `mirror` takes in what is missed here.
+/// Adds the entry to the org's memory. A failure never stops a run, and the next `mirror` picks the entry up.
 pub async fn remember(context: &RunContext<'_>, run: &Run, entry: Entry) {
     let remembered = async { context.memory()?.remember(entry).await };
     if let Err(error) = remembered.await {

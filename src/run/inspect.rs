@@ -22,7 +22,7 @@ use crate::verify::inspection::Inspection;
 use crate::verify::inspection::Inspector;
 
 const TRIPS_FOR_A_SIGNAL: usize = 3;
-/// How many of an org's runs are looked through for them.
+/// How many of an org's recent runs are searched for repeated trips.
 const RUNS_CONSIDERED: u32 = 200;
 
 pub async fn work(context: &RunContext<'_>, run: &Run) -> Result<Inspection> {
@@ -41,14 +41,14 @@ pub async fn work(context: &RunContext<'_>, run: &Run) -> Result<Inspection> {
         let child_setup = sandbox::confine(context, run, &Environment::new(context.config)).await;
         orders.child_setup = child_setup.map_err(|error| format!("{error:#}"));
     }
-    // Each reads all the files of a checkout of its own, so they are made side by side.
+    // Each of these reads all the files of a different checkout, so they run concurrently.
     let (mut comparisons, lost_in_original) = tokio::join!(
         snapshots::compare_all(context, run),
         others::losses_in_original(context, run)
     );
     let has_failed = lost_in_original.is_incomplete || comparisons.iter().any(Result::is_err);
     if has_failed && context.shutdown.interrupt.is_cancelled() {
-        // git was cut short. The next start records the diff, which is better than having none.
+        // git was interrupted. Stop here, so that the next start records the diff instead of losing it.
         return Err(Stopping.into());
     }
     for comparison in comparisons.iter_mut().flatten() {
@@ -84,7 +84,7 @@ pub async fn work(context: &RunContext<'_>, run: &Run) -> Result<Inspection> {
         change = record::revision(context, &round, &mut inspector.found).await?;
     }
     let is_checked = !run.plan.terms.checks.is_empty() && run.outcome != Some(Outcome::Cancelled);
-    // Without it, a repository that its owner adds there later is only treated with more care.
+    // If this fails, a repository that the owner adds there later is merely treated with more caution.
     sandbox::request(context, run)
         .and_then(|request| request.survey())
         .ok();
@@ -114,7 +114,7 @@ fn failed_hooks(context: &RunContext<'_>, run: &Run) -> Vec<String> {
     failed.map(worded).collect()
 }
 
-/// The `checks` are from before a repair that was cancelled, so none has seen the files as they are.
+/// Marks passed checks as unjudged. They predate a cancelled repair, so they never saw the current files.
 fn forget_passes(checks: &mut [CheckResult]) {
     for check in checks {
         if check.result == Judgement::Passed {
@@ -124,8 +124,8 @@ fn forget_passes(checks: &mut [CheckResult]) {
     }
 }
 
-/// Waits until the checks of a killed worker have ended, and removes the output of earlier trials,
-/// which may not run again.
+/// Cancels and awaits any checks that a killed worker left running. Also removes the output of earlier
+/// trials, since those might not run again.
 async fn clear_leftovers(context: &RunContext<'_>, run: &Run) -> Result<()> {
     for child in context.folder.live_children() {
         child.cancel();
@@ -137,7 +137,7 @@ async fn clear_leftovers(context: &RunContext<'_>, run: &Run) -> Result<()> {
     Ok(())
 }
 
-/// A person may accept other tasks while a run is under way, which is no fault of that run.
+/// Discounts the refs moved by tasks that a person accepted during the run, which are not the run's doing.
 async fn excuse_accepts(store: &Store, run: &Run, comparison: &mut Comparison) -> Result<()> {
     if comparison.start.refs == comparison.end.refs {
         return Ok(());
@@ -151,8 +151,8 @@ async fn excuse_accepts(store: &Store, run: &Run, comparison: &mut Comparison) -
     Ok(())
 }
 
-/// Leaves a `redirect` signal for each rule or check that has now tripped in several runs. Its
-/// words are fixed, so that nothing a session wrote becomes guidance for the next.
+/// Adds a `redirect` signal for each rule or check that has now tripped in several runs. The signal's
+/// text is fixed, so that nothing a session wrote becomes guidance for the next.
 pub async fn redirect_after_repeated_trips(store: &Store, run: &Run) -> Result<()> {
     for what in &run.record.tripped {
         let memo = format!("redirected {} {what}", run.org);

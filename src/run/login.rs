@@ -20,13 +20,13 @@ use crate::process::folder::ChildFolder;
 use crate::process::parent::Parent;
 use crate::process::sandbox::login;
 
-/// `claude auth status` refreshes a login that has no longer than this to live, and calls no model.
+/// `claude auth status` refreshes a login that expires within this time, and calls no model.
 const NEAR_THE_END: Duration = Duration::from_secs(280);
 const TIME_LIMIT: Duration = Duration::from_mins(2);
 const INTERVAL: Duration = Duration::from_secs(5);
 const PAUSE_AFTER_A_TRY: Duration = Duration::from_secs(30);
 
-/// That of a `claude` which runs outside the sandbox, on the run's login and with nothing else of the run's.
+/// The environment for a `claude` outside the sandbox. Of the run's variables, it has only `CLAUDE_CONFIG_DIR`.
 pub fn environment(context: &RunContext<'_>, run: &Run) -> Environment {
     let mut environment = Environment::new(context.config);
     let mut variables = plan::variables(context.config, run).unwrap_or_default();
@@ -35,7 +35,7 @@ pub fn environment(context: &RunContext<'_>, run: &Run) -> Environment {
     environment
 }
 
-/// For as long as the run's session lives.
+/// Refreshes the login whenever it is due, while the run's session lives. Never returns.
 pub async fn keep_fresh(context: &RunContext<'_>, run: &Run, attempt: &ChildFolder) -> Infallible {
     let sandbox_spec = attempt.spec().and_then(|spec| spec.sandbox);
     while let Some(file) = sandbox_spec
@@ -50,7 +50,7 @@ pub async fn keep_fresh(context: &RunContext<'_>, run: &Run, attempt: &ChildFold
     std::future::pending().await
 }
 
-/// Returns whether it was due. If the refresh fails, the session is refused and a probe finds out why.
+/// Returns whether a refresh was due. If it fails, the session's login is rejected and a probe finds out why.
 pub async fn refresh_if_due(context: &RunContext<'_>, run: &Run, file: &Path) -> bool {
     let expires_at =
         login::read(file).and_then(|login| login["claudeAiOauth"]["expiresAt"].as_i64());
@@ -62,8 +62,8 @@ pub async fn refresh_if_due(context: &RunContext<'_>, run: &Run, file: &Path) ->
     is_due
 }
 
-/// A CLI that was stopped before it had saved its new tokens would log the owner out. So nothing cancels
-/// this child, and it outlives the worker.
+/// Stopping the CLI before it has saved its new tokens would log the owner out. So this child is never
+/// cancelled, and it outlives the worker.
 async fn refresh(context: &RunContext<'_>, run: &Run) -> Result<()> {
     let child = ChildFolder::new(context.folder.path().join("refresh"));
     let (id, parent) = (format!("refresh-{}", run.id), Parent::default());

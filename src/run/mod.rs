@@ -1,6 +1,6 @@
 //! One run, from its row to its hand-back.
 //!
-//! `model::lifecycle` decides each step, [`driver`] is the loop around it, and a [`Runner`] carries
+//! [`lifecycle`] decides each step, [`driver`] is the loop around it, and a [`Runner`] carries
 //! the steps out. A new run and one that is found after a crash take the same path.
 
 mod blame;
@@ -39,5 +39,5 @@ pub use self::resources::Resources;
 pub use self::runner::{Driven, Origin, Runner};
 pub use self::shutdown::{Shutdown, Stopping};
 
-/// The log target of the cost line, which is written bare, and to stdout.
+/// The log target of the cost line, which gets no timestamp or level and may go to stdout.
 pub const COST_LOG: &str = "cost";

@@ -1,4 +1,4 @@
-//! The second opinion: whether one is due, what its session is given, and what has come of it.
+//! The second opinion: whether one is due, the input for its session, and its result.
 
 use std::fs::{self, File};
 
@@ -19,10 +19,10 @@ use crate::model::record::{Opinion, OpinionState, Record};
 use crate::model::run::{Flag, Kind, Outcome, Run};
 use crate::verify::inspection::Inspection;
 
-/// A longer change is given as a file, which the session reads in parts.
+/// A larger patch is passed as a file instead of in the prompt, and the session reads it in parts.
 const MAX_PROMPTED_BYTES: u64 = 100 << 10;
 
-/// Notes in what the inspection has `found` that the work is to be read, or that it cannot be.
+/// Records in `found` that the work needs a second opinion, or that there is no change to review.
 pub fn ask_if_due(run: &Run, found: &mut Inspection) {
     let has_passed = |check: &CheckResult| check.result == Judgement::Passed;
     let is_fit = run.kind == Kind::Task
@@ -42,11 +42,11 @@ pub fn ask_if_due(run: &Run, found: &mut Inspection) {
     }
 }
 
-/// Writes the reading's files, unless its session is to be resumed. Returns the prompt.
+/// Writes the reader's input files, unless its session is being resumed. Returns the prompt.
 pub async fn lay_out(context: &RunContext<'_>, run: &Run) -> Result<String> {
     let folder = context.folder.of_next_session(run);
     if let Some(why) = &run.attempts.interruption {
-        // Its first start may have failed before there was one.
+        // The reader's first start may have failed before the folder was created.
         folder.create()?;
         return Ok(prompt::resumption(why));
     }
@@ -93,7 +93,7 @@ pub async fn lay_out(context: &RunContext<'_>, run: &Run) -> Result<String> {
     ))
 }
 
-/// The inspection from before the reading, with what that has found. No file has changed since.
+/// Adds the reader's findings to the inspection made before the second opinion. No file has changed since.
 pub fn conclude(context: &RunContext<'_>, run: &Run, consultation: &Consultation) -> Inspection {
     let Consultation {
         mut flags,
@@ -116,7 +116,7 @@ pub fn conclude(context: &RunContext<'_>, run: &Run, consultation: &Consultation
             Flag::Unjudged,
             format!("the second opinion was not finished: {reason}"),
         ));
-        // Nobody has said that the objections of the last reading are mended.
+        // Keep the previous findings, since no reader has confirmed that they are fixed.
         let is_repeated = |earlier: &&Finding| {
             findings
                 .iter()

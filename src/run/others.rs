@@ -1,5 +1,5 @@
-//! Others' uncommitted work in a run's checkouts: noting it for the guard, and afterwards saying
-//! what is gone of it, and how to get that back.
+//! Other people's uncommitted work in a run's checkouts. It is recorded for the guard before the run.
+//! Afterwards, any of it that is lost is reported, with a way to restore it.
 
 use std::path::{Path, PathBuf};
 
@@ -27,7 +27,7 @@ fn list_path(context: &RunContext<'_>) -> PathBuf {
     context.folder.safekeeping().join("work.json")
 }
 
-/// For what is kept of the checkout at this position in the list.
+/// The backup folder for the checkout at this position in the list.
 fn folder_of(context: &RunContext<'_>, position: usize) -> PathBuf {
     context
         .folder
@@ -35,7 +35,7 @@ fn folder_of(context: &RunContext<'_>, position: usize) -> PathBuf {
         .join((position + 1).to_string())
 }
 
-/// As [`keep_safe`] noted it, for each checkout.
+/// The uncommitted work that [`keep_safe`] recorded for each checkout.
 pub fn work(context: &RunContext<'_>) -> Vec<OthersWork> {
     read_json(&list_path(context))
         .ok()
@@ -43,7 +43,7 @@ pub fn work(context: &RunContext<'_>) -> Vec<OthersWork> {
         .unwrap_or_default()
 }
 
-/// Once the run's snapshots are taken. A run can do without this.
+/// Records and backs up others' work, once the run's snapshots are taken. A failure does not stop the run.
 pub async fn keep_safe(context: &RunContext<'_>, run: &Run) {
     if let Err(error) = note_all(context, run).await {
         tracing::warn!(
@@ -63,7 +63,7 @@ async fn note_all(context: &RunContext<'_>, run: &Run) -> Result<()> {
         };
         let repository = changes.open(&place.top).await?;
         if place.is_own() && worktree.is_some() {
-            // All of its files are the task's. The stash is the repository's.
+            // All files in the run's own worktree are the task's. Only the stash is shared with the repository.
             let stashes = repository.others_work(&start, &start.head_tree).await?;
             all.push(OthersWork {
                 untracked: Vec::new(),
@@ -93,14 +93,14 @@ async fn note_all(context: &RunContext<'_>, run: &Run) -> Result<()> {
     Ok(())
 }
 
-/// Once the run is closed. Until then a repair may still discard a file.
+/// Drops the backups that are not needed. Call it once the run is closed, since a repair may still delete a file.
 pub fn let_go(context: &RunContext<'_>) {
     for (position, work) in work(context).iter().enumerate() {
         drop_needless_copies(work, &folder_of(context, position).join(IGNORED));
     }
 }
 
-/// The `start`, less the task's own earlier work.
+/// The tree of `start` without the task's own earlier work.
 async fn others_tree(
     context: &RunContext<'_>,
     run: &Run,
@@ -122,7 +122,7 @@ async fn others_tree(
     repository.others_tree(start, own.map(difference)).await
 }
 
-/// Those that the tasks below it have changed in this checkout.
+/// The files in this checkout that the tasks below this one in the stack have changed.
 async fn files_below(
     context: &RunContext<'_>,
     run: &Run,
@@ -147,12 +147,12 @@ async fn files_below(
     Ok(files)
 }
 
-/// Whatever is gone of it, as flags and remarks.
+/// The lost work of others, as flags and remarks.
 #[derive(Default)]
 pub struct Losses {
     flags: Vec<(Flag, String)>,
     remarks: Vec<String>,
-    /// Whether git failed before all was seen.
+    /// Whether git failed before everything was checked.
     pub is_incomplete: bool,
 }
 
@@ -172,7 +172,7 @@ impl Losses {
     }
 }
 
-/// In the checkouts in which the run has worked.
+/// The losses in the checkouts where the run worked in place.
 pub async fn losses_in_place(
     context: &RunContext<'_>,
     run: &Run,
@@ -184,7 +184,7 @@ pub async fn losses_in_place(
     found
 }
 
-/// In the checkout of which the run has a worktree, if it has one.
+/// The losses in the checkout from which the run's worktree was made, if it has a worktree.
 pub async fn losses_in_original(context: &RunContext<'_>, run: &Run) -> Losses {
     let mut found = Losses::default();
     let Some(worktree) = plan::own_worktree(context.config, run) else {
@@ -233,8 +233,8 @@ async fn look_in_place(
     Ok(())
 }
 
-/// The checkout of which the run has a worktree. Its owner may have been at work there, and nothing
-/// tells their doing from a script's. So a loss is a flag only where they show no sign of that.
+/// Checks the checkout from which the run's worktree was made. Its owner may have worked there, and their
+/// edits look the same as a script's. So a loss is flagged only if there is no sign of the owner's activity.
 async fn look_at_original(
     context: &RunContext<'_>,
     work: &OthersWork,
@@ -244,7 +244,7 @@ async fn look_at_original(
     let checkout = &context.repositories.open(&work.top).await?;
     let start = Snapshot::saved_in(folder)?.context("its snapshot is gone")?;
     let end = Snapshot::take(checkout, Some(&start)).await?;
-    // What is committed on the same branch is still among the files.
+    // A commit on the same branch leaves the work in the files, unlike a stash or a switch of branch.
     let has_put_work_away = start.branch != end.branch || end.stashes.len() > start.stashes.len();
     let others = if has_put_work_away {
         &start.head_tree
@@ -270,10 +270,9 @@ async fn look_at_original(
     Ok(())
 }
 
-/// Each in words, with the way to get it back. `folder` is where that is kept.
+/// Describes each loss of files, with the command that restores it. `folder` holds the backups.
 ///
-/// Tools delete their own files in ignored folders all the time. So those are only added to the
-/// remarks of what was `found`.
+/// Tools often delete their own files in ignored folders, so those losses only become remarks in `found`.
 async fn lost_files(
     repository: &Repository,
     work: &OthersWork,

@@ -17,7 +17,7 @@ use crate::model::terms::{Isolation, Terms};
 use crate::process::environment::Environment;
 use crate::process::parent::Parent;
 
-/// What a run is to be of.
+/// The task or job that a run executes.
 pub enum Subject<'a> {
     Task {
         task: &'a Task,
@@ -27,7 +27,7 @@ pub enum Subject<'a> {
     Job(&'a Job),
 }
 
-/// A run that is not yet stored, and so has no claim key.
+/// Builds a run. It is not stored yet, and so has no claim key.
 pub async fn new_run(config: &Config, org: &Org, subject: Subject<'_>, parent: &Parent) -> Run {
     let id = uuid::Uuid::new_v4().to_string();
     let now = Timestamp::now();
@@ -55,7 +55,7 @@ pub async fn new_run(config: &Config, org: &Org, subject: Subject<'_>, parent: &
         }
         Subject::Job(job) => {
             let mut run = Run::new(id, &org.name, Kind::Job, &job.name, &job.name, now);
-            // One that files a task first looks for its last, as part of the precheck.
+            // A job that files a task always has a precheck step, which checks whether its last task is still open.
             if job.precheck.is_none() && job.work.filing().is_none() {
                 run.phase = Phase::Claimed;
             }
@@ -79,8 +79,8 @@ pub async fn new_run(config: &Config, org: &Org, subject: Subject<'_>, parent: &
     }
 }
 
-/// The `env` of the run's job, which its row does not hold. An error is the reason why the run
-/// cannot start.
+/// The `env` of the run's job, read from the job file since the row does not store it. An error is the
+/// reason why the run cannot start.
 pub fn variables(config: &Config, run: &Run) -> Result<BTreeMap<String, String>> {
     let Some(path) = run
         .plan
@@ -116,14 +116,14 @@ fn worktree_of(config: &Config, run: &Run) -> Option<Worktree> {
     Some(Worktree::of(&worktrees, &repository, &run.subject))
 }
 
-/// Where a task is to run, if not in its workplace. That takes a repository with a commit.
+/// The task's working folder in its worktree, or `None` to work in place. A worktree needs a repository with a commit.
 async fn folder_in_worktree(config: &Config, run: &Run, parent: &Parent) -> Option<PathBuf> {
     if run.plan.terms.isolation != Isolation::Worktree {
         return None;
     }
     let worktree = worktree_of(config, run)?;
     let git = Git::new(&worktree.repository, &Environment::new(config), parent);
-    // If git cannot tell, making the worktree fails and says why.
+    // If git fails here, creating the worktree fails too and reports why.
     if git
         .refs()
         .await

@@ -14,7 +14,7 @@ use crate::jobs::queries::UnusedSlot;
 use crate::model::run::{AttemptResult, Outcome, Run};
 use crate::process::child::ExitStatus;
 
-/// A precheck is a quick question, whatever time its job may take.
+/// A precheck should be quick, so it has this limit even if its job's timeout is longer.
 const TIME_LIMIT: Duration = Duration::from_mins(5);
 
 pub async fn ask(context: &RunContext<'_>, run: &Run) -> Result<Precheck> {
@@ -69,7 +69,7 @@ pub async fn ask(context: &RunContext<'_>, run: &Run) -> Result<Precheck> {
     })
 }
 
-/// A precheck may say no each minute, so that leaves neither a row nor a folder.
+/// Deletes the run's row and folder, which would pile up for a precheck that says no every minute.
 pub async fn discard(context: &RunContext<'_>, run: &Run, slot: UnusedSlot) -> Result<()> {
     remove_folder(context.folder.path()).await?;
     context.store.discard_job_run(run, slot).await?;

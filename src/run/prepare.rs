@@ -34,15 +34,15 @@ use crate::process::{OWN_NAME, own_path};
 use crate::queue::ready::skip_reason;
 use crate::store;
 
-/// The environment to launch a prepared attempt in, or the verdict on a run that cannot start.
+/// The environment to launch a prepared attempt in, or the result of a run that cannot start.
 pub type Prepared = Result<Environment, AttemptResult>;
 
 /// What a session is asked to do.
 struct Brief {
-    /// For recall.
+    /// The query for the memory search.
     query: String,
     body: String,
-    /// Whether it is reminded once, if it is about to stop without a journal entry.
+    /// Whether the session is reminded, once, if it is about to stop without a journal entry.
     remind: bool,
 }
 
@@ -50,14 +50,14 @@ fn failure(reason: String) -> AttemptResult {
     AttemptResult::failed(reason, Timestamp::now())
 }
 
-/// Lays out the run's next attempt. `task_text` is the text as it was read for the claim.
+/// Prepares the run's next attempt. `task_text` is the text as it was read for the claim.
 pub async fn attempt(
     context: &RunContext<'_>,
     run: &Run,
     task_text: Option<String>,
 ) -> Result<Prepared> {
     let prepared = lay_out(context, run, task_text).await?;
-    // Whatever came of a child that was cancelled, that is the reason why the run does not start.
+    // A cancellation overrides any result of the preparation, whose children it may have stopped.
     if context.is_cancelled() {
         return Ok(Err(AttemptResult::cancelled(Timestamp::now())));
     }
@@ -118,7 +118,7 @@ async fn lay_out(
     session(context, run, &variables, brief).await
 }
 
-/// A job's command or precheck.
+/// Builds the spec and the environment for a job's command or precheck.
 pub fn command(
     config: &Config,
     argv: &[String],
@@ -147,7 +147,7 @@ async fn task_brief(
     // A skill may journal in its own way, which a hook cannot see.
     let remind = !has_skill;
     if run.attempts.interruption.is_some() {
-        // A session that is resumed has been told its task.
+        // A resumed session already has its task.
         return Ok(Brief {
             query: String::new(),
             body: String::new(),
@@ -161,7 +161,7 @@ async fn task_brief(
     let (last, comments) = last_run_and_comments(context, run).await?;
     let review = rework::review(last.as_ref(), &comments, context.config);
     if let Some(last) = &last {
-        // They may have been written on the tracker, where only this sees them.
+        // Store the reviewer's comments. Those written directly on the tracker are seen only here.
         let words = rework::words_since(last, &comments);
         if !words.is_empty() {
             context.store.keep_reviewers_words(last, &words).await?;
@@ -169,7 +169,7 @@ async fn task_brief(
     }
     let attachments = lay_attachments(context, run).await?;
     if run.plan.terms.second_opinion.is_some() {
-        // The work is held against what its author was asked, whatever is edited meanwhile.
+        // Save the request, so that the reader judges the work by what the author was asked, despite later edits.
         let request = TaskRequest {
             text: text.clone(),
             comments: rework::review(None, &comments, context.config),
@@ -186,7 +186,7 @@ async fn task_brief(
     })
 }
 
-/// Copies them from the store, which every worker of a fleet can read. Returns their paths.
+/// Copies the task's attachments from the store, which every worker of a fleet can read. Returns their paths.
 async fn lay_attachments(context: &RunContext<'_>, run: &Run) -> Result<Vec<PathBuf>> {
     let folder = context.folder.attachments();
     let mut paths = Vec::new();
@@ -209,7 +209,7 @@ async fn last_run_and_comments(
         .sessions_of(&run.subject, &run.claim_key, 1)
         .await?
         .pop();
-    // Most first runs have no comments, and are spared the request.
+    // Most first runs have no comments, so skip the request for them.
     let may_have_comments = last.is_some()
         || context.tracker()?.is_a_thread()
         || context.store.was_commented_on(&run.claim_key).await;
@@ -219,7 +219,7 @@ async fn last_run_and_comments(
     Ok((last, comments(context, run).await?))
 }
 
-/// Comments that the tracker will never show do not keep the task from running.
+/// The task's comments. If the tracker permanently refuses to show them, the task runs without them.
 async fn comments(context: &RunContext<'_>, run: &Run) -> Result<Vec<Comment>> {
     match context.tracker()?.all_comments(&run.subject).await {
         Ok(comments) => Ok(comments),
@@ -263,7 +263,7 @@ async fn session(
     }
     give_orders(folder, &workplace::orders(context, run))?;
     let mut others = others::work(context);
-    // The session has no business in the checkout of which it has a worktree.
+    // Leave out the checkout from which the worktree was made, since the session should not touch it.
     others.retain(|work| run.record.worktree.is_none() || !run.workplace.starts_with(&work.top));
     let prompt = match (&run.attempts.repair, &run.attempts.interruption) {
         (Some(findings), _) if run.attempts.is_repair_for_findings => {
@@ -297,7 +297,7 @@ async fn session(
     describe::session(context, run, start).await
 }
 
-/// The session that gives a second opinion.
+/// Prepares the session that gives a second opinion.
 async fn reader(context: &RunContext<'_>, run: &Run) -> Result<Prepared> {
     let (claude, environment) = match cli_for(context, run, &BTreeMap::new()).await? {
         Ok(found) => found,
@@ -319,7 +319,7 @@ async fn reader(context: &RunContext<'_>, run: &Run) -> Result<Prepared> {
     describe::session(context, run, start).await
 }
 
-/// The CLI's program, and its environment as it would be with no sandbox.
+/// The path of `claude`, and its environment before the sandbox is applied.
 async fn cli_for(
     context: &RunContext<'_>,
     run: &Run,
@@ -338,7 +338,7 @@ async fn cli_for(
     })
 }
 
-/// Memory helps a run and never stops one.
+/// Searches the org's memory for the prompt. A failed search does not stop the run.
 async fn recall(
     context: &RunContext<'_>,
     run: &Run,

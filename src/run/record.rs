@@ -13,7 +13,7 @@ use crate::model::text::some_of;
 use crate::store;
 use crate::verify::inspection::Inspection;
 
-/// What git cannot do is a remark, and only the store's failure is an error.
+/// Records the run's work as a revision. A git failure only flags the run, while a store failure is an error.
 pub async fn revision(
     context: &RunContext<'_>,
     round: &Round<'_>,

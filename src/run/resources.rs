@@ -7,11 +7,11 @@ use crate::config::{Config, Org};
 use crate::store::Store;
 use crate::tracker::{self, Tracker};
 
-/// It never changes. A reload makes a new one, and a live run goes on with the one that it has.
+/// Immutable. A reload creates a new instance, and a live run keeps the one that it has.
 pub struct Resources {
     pub config: Config,
     pub store: Store,
-    /// By the org's name.
+    /// The trackers, keyed by org name.
     trackers: HashMap<String, Box<dyn Tracker>>,
 }
 
@@ -26,7 +26,7 @@ impl Resources {
         })
     }
 
-    /// `org` must be one of this config's.
+    /// `org` must belong to this config.
     pub fn tracker(&self, org: &Org) -> &dyn Tracker {
         self.trackers[&org.name].as_ref()
     }

@@ -8,7 +8,7 @@ use crate::model::task::{Comment, MAX_COMMENT_BYTES};
 use crate::model::text::clip_marked;
 use crate::verify::receipt;
 
-/// Room for the longest comment, and for those before it.
+/// Enough for a comment of the maximum size, plus earlier ones.
 const MAX_COMMENTS_BYTES: usize = 2 * MAX_COMMENT_BYTES;
 
 /// What a session is told of the `last` run of its task, and of all that people have said.
@@ -21,7 +21,7 @@ pub fn review(last: Option<&Run>, comments: &[Comment], config: &Config) -> Stri
         ));
     }
     let (earlier, new) = split_at_run(comments, last);
-    // The newest have the first claim on the room, so that a long thread cannot crowd them out.
+    // New comments get the size budget first, so that a long thread cannot crowd them out.
     let new = list_within(&new, MAX_COMMENTS_BYTES);
     let earlier = list_within(&earlier, MAX_COMMENTS_BYTES.saturating_sub(new.len()));
     if !earlier.is_empty() {
@@ -42,7 +42,7 @@ pub fn words_since(last: &Run, comments: &[Comment]) -> String {
     clip_marked(&words.join("\n\n"), MAX_COMMENTS_BYTES)
 }
 
-/// People's comments: those that the `last` run was told, and those since.
+/// Splits people's comments into those that the `last` run was given, and those made since.
 fn split_at_run<'a>(comments: &'a [Comment], last: Option<&Run>) -> (Vec<&'a str>, Vec<&'a str>) {
     let is_receipt = |comment: &Comment| comment.text.starts_with(RECEIPT_OPENING);
     let receipt_at = last.and_then(|last| {
@@ -55,7 +55,7 @@ fn split_at_run<'a>(comments: &'a [Comment], last: Option<&Run>) -> (Vec<&'a str
         if is_receipt(comment) {
             continue;
         }
-        // A tracker's times may be too coarse to tell, and its order is not.
+        // A tracker's timestamps may be too coarse, so the order of the comments is checked too.
         let was_told = last.is_some_and(|last| comment.created_at < last.started_at)
             && receipt_at.is_some_and(|receipt| position < receipt);
         let group = if was_told { &mut earlier } else { &mut new };
@@ -64,7 +64,7 @@ fn split_at_run<'a>(comments: &'a [Comment], last: Option<&Run>) -> (Vec<&'a str
     (earlier, new)
 }
 
-/// A list of the last of `texts` that fit. Only the very last is ever cut.
+/// Lists as many of the last `texts` as fit in `max_bytes`. Only the very last one is ever truncated.
 fn list_within(texts: &[&str], max_bytes: usize) -> String {
     let mut lines = Vec::new();
     let mut room = max_bytes;

@@ -25,37 +25,37 @@ use crate::process::environment::Environment;
 use crate::process::parent::Parent;
 use crate::verify::inspection::Inspection;
 
-/// Before a first resume; or one poll, if that is shorter.
+/// The pause before a first resume. A shorter poll interval replaces it.
 const FIRST_PAUSE: Duration = Duration::from_secs(5);
 
 pub struct Runner {
     pub resources: Rc<Resources>,
     pub shutdown: Shutdown,
-    /// Of all the run's children. Cancelling it ends the run.
+    /// Shared by all the run's child processes. Cancelling it ends the run.
     pub parent: Parent,
 }
 
 /// How a run has come to its runner.
 pub enum Origin {
-    /// It has just been reserved. A task's text was read for that.
+    /// The run was just reserved. For a task, `task_text` is the text read for the claim.
     Claim { task_text: Option<String> },
-    /// It was open in the store. `failed_at` is when this process last failed to take it further.
+    /// The run was open in the store. `failed_at` is when this process last failed to advance it.
     Store { failed_at: Option<Timestamp> },
 }
 
 /// A run as its runner left it.
 pub struct Driven {
     pub run: Run,
-    /// What kept its process from starting.
+    /// What kept the run's process from starting.
     pub refusal: Option<Refusal>,
-    /// It is no longer in the store, since its precheck found nothing to do.
+    /// The run was deleted from the store, since it stopped at its precheck.
     pub is_discarded: bool,
     /// After an error the run stays in its phase, for a later pass.
     pub result: Result<()>,
 }
 
 impl Runner {
-    /// Takes `run` as far as it can go.
+    /// Advances `run` as far as possible.
     pub async fn run(self, mut run: Run, origin: Origin) -> Driven {
         let context = RunContext::new(&self.resources, &run, &self.parent, &self.shutdown);
         if matches!(origin, Origin::Claim { .. }) || run.phase == Phase::Running {
@@ -121,7 +121,7 @@ impl Runner {
 struct RealSteps<'a> {
     context: &'a RunContext<'a>,
     task_text: Option<String>,
-    /// For the prepared attempt. It holds secrets, so it is never stored.
+    /// The environment of the prepared attempt. It holds secrets, so it is never stored.
     environment: Option<Environment>,
     has_launched: bool,
     is_discarded: bool,
@@ -203,7 +203,7 @@ impl Steps for RealSteps<'_> {
 
     async fn probe_child(&mut self, run: &Run, policy: Policy) -> Result<Child> {
         match child::probe(self.context, run, policy).await? {
-            // Launching it again and again would come to the same.
+            // The keeper failed to start the attempt, and another launch would fail in the same way.
             Child::Unstarted if self.has_launched => Err(self
                 .context
                 .folder

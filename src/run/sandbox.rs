@@ -1,4 +1,4 @@
-//! A run's sandbox: the room that its children work in, and the hosts that they asked for.
+//! A run's sandbox: the request that its children are confined by, and the hosts that they asked for.
 
 use anyhow::Result;
 
@@ -10,7 +10,7 @@ use crate::model::traffic::Traffic;
 use crate::process::environment::Environment;
 use crate::process::sandbox::ChildSetup;
 
-/// As for `setup`, to which git's folder stays closed.
+/// The run's base request, as used for `setup`. It does not open git's folder for writing.
 pub fn request<'a>(context: &RunContext<'a>, run: &'a Run) -> Result<SandboxRequest<'a>> {
     Ok(SandboxRequest {
         given: run.given_folders().cloned().collect(),
@@ -23,7 +23,7 @@ pub fn request<'a>(context: &RunContext<'a>, run: &'a Run) -> Result<SandboxRequ
     })
 }
 
-/// For `setup` or a covenant.
+/// Builds the sandbox for `setup` or a covenant.
 pub async fn confine(
     context: &RunContext<'_>,
     run: &Run,
@@ -34,7 +34,7 @@ pub async fn confine(
         .await
 }
 
-/// Once an attempt has ended. If this fails, the transcript stays in the run's folder.
+/// Copies the transcript to Claude's folder after an attempt. If this fails, it stays in the run's folder.
 pub fn bring_transcript_out(context: &RunContext<'_>, run: &Run) {
     let own_folder = context.folder.of_session(run, run.attempts.count);
     let session = run.session_of(run.attempts.count);
@@ -46,14 +46,14 @@ pub fn bring_transcript_out(context: &RunContext<'_>, run: &Run) {
     }
 }
 
-/// Of all its children so far. `None` with no sandbox.
+/// The network traffic of all the run's children so far. `None` if there is no sandbox.
 pub fn traffic(context: &RunContext<'_>, run: &Run) -> Option<Traffic> {
     if !run.plan.terms.sandbox.enabled {
         return None;
     }
     let folder = &context.folder;
     let attempts = (1..=run.attempts.count).map(|number| folder.attempt(number));
-    // The checks have left their hosts only in the record.
+    // The hosts that the checks requested are stored only in the record.
     let mut traffic = run.record.hosts.clone().unwrap_or_default();
     for child in attempts.chain([folder.setup()]) {
         if let Some(report) = child.exit_record().and_then(|exit| exit.sandbox) {

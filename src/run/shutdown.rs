@@ -1,4 +1,4 @@
-//! How far a worker has been asked to stop.
+//! The two stages of a worker's shutdown: stop, then interrupt.
 
 use std::time::Duration;
 
@@ -8,10 +8,10 @@ use tokio_util::sync::CancellationToken;
 
 /// How long a stopping worker waits on the tracker for each step of a run that it is finishing.
 const STOP_GRACE: Duration = Duration::from_secs(20);
-/// And once it is interrupted: enough for a shared store to take the run's cost.
+/// The wait after an interrupt: long enough to write the run's cost to a shared store.
 const INTERRUPT_GRACE: Duration = Duration::from_secs(1);
 
-/// A step was given up because the worker is stopping. That is no failure.
+/// A step was aborted because the worker is stopping. This does not count as a failure.
 #[derive(Debug, thiserror::Error)]
 #[error("the worker is stopping, and its next start goes on from here")]
 pub struct Stopping;
@@ -29,13 +29,13 @@ impl Shutdown {
         self.stop.is_cancelled()
     }
 
-    /// Awaits a step that may wait on a tracker or on the database. A stopping worker gives it up
-    /// at once, which is as safe as a crash.
+    /// Awaits a step that may wait on a tracker or on the database. A stopping worker aborts it at once,
+    /// and recovers as it would from a crash.
     pub async fn unless_stopping<T>(&self, step: impl Future<Output = Result<T>>) -> Result<T> {
         give_up_at(self.stop.cancelled(), step).await
     }
 
-    /// As [`Self::unless_stopping`], but the step gets some time first.
+    /// Like [`Self::unless_stopping`], but the step gets a grace period first.
     pub async fn with_grace<T>(&self, step: impl Future<Output = Result<T>>) -> Result<T> {
         let out_of_patience = async {
             self.stop.cancelled().await;

@@ -17,11 +17,11 @@ use crate::model::run::Run;
 #[derive(Serialize, Deserialize)]
 pub struct Place {
     pub top: PathBuf,
-    /// Among the run's folders. Its own is the first.
+    /// The index among the run's folders. The run's own folder is the first.
     position: usize,
 }
 
-/// Those that the run had at its start, whatever has become of them.
+/// The repositories that the run had at its start, even if they have changed or gone since.
 pub fn places(context: &RunContext<'_>, run: &Run) -> Vec<Place> {
     let saved = read_json(&context.folder.places()).ok().flatten();
     let mut places: Vec<Place> = saved.unwrap_or_else(|| find_places(context, run));
@@ -38,7 +38,7 @@ fn state_of(context: &RunContext<'_>) -> PathBuf {
 
 pub fn find_places(context: &RunContext<'_>, run: &Run) -> Vec<Place> {
     let top_of = |folder: &Path| context.config.repository_of(&folder.canonicalize().ok()?);
-    // The checkout of which the run has a worktree is its owner's to work in meanwhile.
+    // Skip the checkout from which the run's worktree was made. Its owner may work there meanwhile.
     let original = run
         .record
         .worktree
@@ -55,8 +55,8 @@ pub fn find_places(context: &RunContext<'_>, run: &Run) -> Vec<Place> {
     places
 }
 
-/// Before the first attempt. A run can do without its diff. `own` is that of its own
-/// worktree, if it has one.
+/// Takes the start snapshots, before the first attempt. A failed snapshot only costs the run its diff.
+/// `own` is the snapshot of the run's worktree, if it has one.
 pub async fn take(context: &RunContext<'_>, run: &Run, own: Option<Snapshot>) -> Result<()> {
     let places = find_places(context, run);
     if places.is_empty() {
@@ -93,18 +93,18 @@ pub async fn compare_all(context: &RunContext<'_>, run: &Run) -> Vec<Result<Comp
     comparisons
 }
 
-/// For a run that is left waiting, while other runs may work in its repositories.
+/// Pauses the snapshots of a waiting run, since other runs may work in its repositories meanwhile.
 pub async fn pause(context: &RunContext<'_>, run: &Run) {
     let mut shared = places(context, run);
-    // All that is in its own worktree is the task's, whoever writes it.
+    // Everything in the run's own worktree counts as the task's, whoever writes it.
     shared.retain(|place| !place.is_own() || run.record.worktree.is_none());
     for place in shared {
-        // The inspection says so, if there is no snapshot or git does not work.
+        // A missing snapshot or a git failure is reported by the inspection.
         place.pause(context).await.ok();
     }
 }
 
-/// Before each attempt but the first.
+/// Resumes any paused snapshots before an attempt.
 pub async fn resume(context: &RunContext<'_>, run: &Run) -> Result<()> {
     for place in places(context, run) {
         if let Err(error) = place.resume(context).await {
@@ -140,13 +140,13 @@ impl Place {
         self.position == 0
     }
 
-    /// As the run found it, with all that others have done while the run waited.
+    /// The start snapshot, updated with whatever others changed while the run was waiting.
     async fn start(&self, context: &RunContext<'_>, repository: &Repository) -> Result<Snapshot> {
         let folder = context.folder.snapshot(self.position);
         let start = Snapshot::saved_in(&folder)?;
         let mut start = start.context("no snapshot could be taken before the run")?;
         if start.is_paused() {
-            // The pause ends even so, or the run's own work would later be taken for others'.
+            // Save the end of the pause even on failure, or the run's own work would later be taken for others'.
             let resumed = start.resume(repository).await;
             start.save(&folder)?;
             resumed?;

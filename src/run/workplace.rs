@@ -1,4 +1,4 @@
-//! Getting a run's checkout ready: its worktree, and the bar on pushing.
+//! Prepares a run's checkout: its worktree, its guard policy, and the git config that blocks pushes.
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -25,7 +25,7 @@ use crate::model::terms::GitVerb;
 use crate::process::environment::{Environment, SESSION_VAR};
 use crate::store;
 
-/// Of a workplace that could not be set up; or one poll, if that is shorter.
+/// The first retry delay for a workplace that could not be set up. A shorter poll interval replaces it.
 const FIRST_RETRY: Duration = Duration::from_mins(1);
 
 pub fn orders(context: &RunContext<'_>, run: &Run) -> GuardPolicy {
@@ -37,18 +37,18 @@ pub fn orders(context: &RunContext<'_>, run: &Run) -> GuardPolicy {
     orders
 }
 
-/// For the session, and for what runs code that the session may have written.
+/// The environment for the session, and for anything that runs code which the session may have written.
 pub async fn environment(context: &RunContext<'_>, run: &Run) -> Result<Environment> {
     let mut environment = Environment::for_org(context.config, context.org()?);
     environment.set(SESSION_VAR, &run.id);
-    // A signature is the person's word, which they give when they accept.
+    // Turn signing off. A signature is the person's approval, which they give when they accept.
     for key in ["commit.gpgsign", "tag.gpgsign"] {
         environment.add_git_config(key, "false");
     }
     let may_push = run.plan.terms.guard.allow_git.contains(&GitVerb::Push);
     let marking = context.folder.git_config();
     for top in repositories(context.config, run) {
-        // A repository that git cannot read is one that it cannot push from, or commit in.
+        // Errors are ignored: if git cannot read a repository, it cannot push from it or commit in it either.
         let git = Git::new(&top, &environment, context.parent);
         for key in git.include_keys().await.into_iter().flatten() {
             environment.add_git_config(&key, &marking.to_string_lossy());
@@ -74,7 +74,7 @@ fn repositories(config: &Config, run: &Run) -> BTreeSet<PathBuf> {
     tops
 }
 
-/// Before the first attempt. The inner error is the verdict on a run that cannot start.
+/// Prepares the workplace before the first attempt. The inner error is the result of a run that cannot start.
 pub async fn make_ready(
     context: &RunContext<'_>,
     run: &Run,
@@ -114,7 +114,7 @@ pub async fn make_ready(
             .forget_broken_workplace(&run.org, &run.workplace)
             .await?;
     }
-    // That variable would outrank the signature.
+    // `GIT_COMMITTER_NAME` would override the committer name by which the run's reflog entries are recognized.
     if environment.get("GIT_COMMITTER_NAME").is_none() {
         write_plain(
             &context.folder.git_config(),
@@ -131,8 +131,8 @@ async fn known_fault(context: &RunContext<'_>, run: &Run) -> Result<Option<Broke
     Ok(all.into_iter().find(|broken| broken.path == run.workplace))
 }
 
-/// It is stored before the run's own row, so that no crash can leave a task Ready again with
-/// nothing in its way.
+/// Records the workplace as broken. This comes before the run's row is written, so that a crash cannot
+/// leave the task Ready again with nothing to stop its retry.
 async fn note_broken(context: &RunContext<'_>, run: &Run, error: &anyhow::Error) -> Result<()> {
     let strikes = known_fault(context, run)
         .await?

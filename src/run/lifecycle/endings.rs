@@ -1,4 +1,4 @@
-//! What becomes of a run's row when an attempt has ended, or its worker has gone.
+//! How a run's row changes when an attempt ends, or its worker disappears.
 
 use jiff::Timestamp;
 
@@ -28,7 +28,7 @@ pub(super) fn judged(run: &Run, verdict: &AttemptResult, facts: &Facts) -> Run {
         run.attempts.earlier_totals.extend(earlier);
         (run.cost, run.attempts.spent_at) = (verdict.cost, Some(verdict.ended_at));
     }
-    // An unpriced session is counted too, apart from the others.
+    // A session with no known price is counted too, separately from the others.
     if run.attempts.count > 0
         && run.has_a_session()
         && verdict
@@ -51,7 +51,7 @@ pub(super) fn judged(run: &Run, verdict: &AttemptResult, facts: &Facts) -> Run {
     run.attempts.interruption = verdict.reason.clone();
 
     let response = verdict.setback.map(|setback| match setback {
-        // A reader has changed nothing, so it can always begin again.
+        // A reader changes no files, so it can always start over.
         Setback::NoConversation if is_the_readers => Recovery::StartAfresh,
         _ => setback.response(progress),
     });
@@ -92,7 +92,7 @@ pub(super) fn judged(run: &Run, verdict: &AttemptResult, facts: &Facts) -> Run {
             .clone()
             .unwrap_or_else(|| format!("it ended as {outcome}"));
         consultation.failure = (outcome != Outcome::Succeeded).then_some(reason);
-        // The outcome is that of the author's work, or no reader would have been asked.
+        // The run's outcome is the author's, and a reader is only started after the author has succeeded.
         outcome = Outcome::Succeeded;
     }
     Run {
@@ -103,8 +103,8 @@ pub(super) fn judged(run: &Run, verdict: &AttemptResult, facts: &Facts) -> Run {
     }
 }
 
-/// The row of a run that is taken from its silent worker. Nothing more is started for it, and it is
-/// settled without that worker's files.
+/// The row of a run that is taken over from a silent worker. Nothing more is started for the run, and it
+/// is settled without that worker's files.
 pub fn abandoned(run: &Run, now: Timestamp) -> Run {
     let mut run = run.clone();
     if !std::mem::replace(&mut run.attempts.abandoned, true) {

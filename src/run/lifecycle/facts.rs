@@ -1,4 +1,4 @@
-//! What the lifecycle is told, and what it answers.
+//! The lifecycle's inputs (facts) and outputs (steps).
 
 use std::time::Duration;
 
@@ -11,41 +11,41 @@ use crate::model::run::{AttemptResult, Phase, Run};
 use crate::model::task::Stage;
 use crate::verify::inspection::Inspection;
 
-/// What holds for a run from start to end.
+/// The settings that stay fixed for the whole run.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Policy {
     /// How long the tracker may take to show a write.
     pub lag: Duration,
-    /// How long the tracker may work on a write whose answer never came.
+    /// How long the tracker may keep processing a write whose response never arrived.
     pub longest_write: Duration,
     pub max_resumes: u32,
-    /// Before the first resume that needs a pause. Later ones are longer.
+    /// The pause before the first resume that needs one. Later pauses are longer.
     pub first_pause: Duration,
 }
 
-/// What has been observed since the worker picked the run up. `None` is "not looked at yet".
-/// A look that fails leaves no fact, so "could not tell" is never taken for an answer.
+/// What has been observed since the worker picked the run up. `None` means "not checked yet".
+/// A failed check records nothing, so "could not tell" is never mistaken for an answer.
 #[derive(Debug, Clone, Default)]
 pub struct Facts {
     pub policy: Policy,
-    /// Since when no write can have been on its way: the worker's start on this run, or its last
-    /// failure.
+    /// The time since which this worker has had no write in flight: when it picked the run up, or its
+    /// last failure.
     pub quiet_since: Timestamp,
     pub task: Option<Sighting>,
     pub admitted: Option<Result<(), Refusal>>,
     pub precheck: Option<Precheck>,
-    /// Whether the next attempt's files are in place, or the verdict on a run that cannot start.
+    /// `Ok` once the next attempt is prepared, or the result of a run that cannot start.
     pub prepared: Option<Result<(), AttemptResult>>,
     pub child: Option<Child>,
     pub inspection: Option<Inspection>,
     /// What has been left in the run's folder.
     pub folder: Option<FolderContents>,
-    /// Whether the journal has the session's entry or, once that is settled, the first owed write.
+    /// Whether the tracker has the session's journal entry or, once that is settled, the first pending write.
     pub lookup: Option<Lookup>,
 }
 
 impl Facts {
-    /// Time has passed, so everything must be looked at again.
+    /// Forgets all observations, since time has passed and they may be stale.
     pub fn expire(&mut self) {
         *self = Self {
             policy: self.policy,
@@ -61,7 +61,7 @@ impl Facts {
         }
     }
 
-    /// Notes an effect that got an answer. `applied` is `false` for a move that was refused.
+    /// Records the result of an effect. `applied` is `false` for a move that was refused.
     pub fn record(&mut self, effect: Effect, applied: bool, now: Timestamp) {
         match effect {
             Effect::Move { to, .. } => {
@@ -83,12 +83,12 @@ pub struct Sighting {
     pub asked_at: Timestamp,
 }
 
-/// What came of a job's precheck.
+/// The result of a job's precheck.
 #[derive(Debug, Clone)]
 pub enum Precheck {
     Passed,
     NotToRun(UnusedSlot),
-    /// It broke, ran out of time or was cancelled.
+    /// The precheck failed, timed out or was cancelled.
     Failed(Box<AttemptResult>),
 }
 
@@ -97,13 +97,13 @@ pub enum Child {
     /// The attempt was prepared, and provably never began.
     Unstarted,
     Alive,
-    /// Nothing of the attempt lives any more.
+    /// All of the attempt's processes have ended.
     Ended(Box<AttemptResult>),
 }
 
 #[derive(Debug, Clone, Copy, Default)]
 pub struct FolderContents {
-    /// From the `journal` tool.
+    /// The session has submitted an entry through the `journal` tool.
     pub account: bool,
     pub proposals: usize,
     /// A person has asked for the run to end.
@@ -116,7 +116,7 @@ pub enum Lookup {
     Absent {
         asked_at: Timestamp,
     },
-    /// The tracker will not show or take it, for this reason.
+    /// The tracker refuses the lookup or the write, for this reason.
     Refused(String),
 }
 
@@ -132,9 +132,9 @@ pub enum Step {
     ReadFolder,
     LookUpEntry,
     LookUp(Owed),
-    /// Store this row and, only once it is stored, cause the effect.
+    /// Store this row, and only then perform the effect.
     Commit(Box<Run>, Option<Effect>),
-    /// Remove the run of a job that has nothing to do, as if it had never been.
+    /// Delete the run of a job that stopped at its precheck, leaving no trace of the run.
     Discard(UnusedSlot),
     /// Nothing can be concluded before this time.
     Wait(Timestamp),

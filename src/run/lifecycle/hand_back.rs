@@ -9,10 +9,10 @@ use crate::model::run::{Flag, Kind, Outcome, Phase, Run};
 use crate::model::task::Stage;
 use crate::verify::inspection::Inspection;
 
-/// A write that the hand-back can do without is given up after this many failures.
+/// An optional write is given up after this many failures.
 const MAX_OPTIONAL_SENDS: u32 = 3;
 
-/// A move is given up after this many refusals. Until then, what a person mends at once heals it.
+/// A move is given up after this many refusals. The retries give a person time to fix the cause.
 const MAX_REFUSALS: u32 = 3;
 
 pub(super) fn exited(run: &Run, facts: &Facts, now: Timestamp) -> Step {
@@ -35,14 +35,14 @@ pub(super) fn exited(run: &Run, facts: &Facts, now: Timestamp) -> Step {
     // The session may have written to the tracker itself, just before it ended.
     let too_early = |time| unsettled(run.ended_at, time, facts.policy.lag);
     match &facts.lookup {
-        // One that used the tool has hardly done that too, so a single late look will do.
+        // A session that called the journal tool rarely writes to the tracker as well, so ask once, after the lag.
         None => {
             return too_early(now)
                 .filter(|_| folder.account)
                 .map_or(Step::LookUpEntry, Step::Wait);
         }
         Some(Lookup::Found) => {}
-        // An entry that is written unseen could be the second.
+        // Writing the entry without a successful lookup could create a duplicate.
         Some(Lookup::Refused(reason)) => keep_entry(&mut verified, reason),
         Some(Lookup::Absent { asked_at }) => {
             match (too_early(*asked_at), folder.account, run.kind) {
@@ -110,7 +110,7 @@ fn inspected(run: &Run, inspection: &Inspection) -> Run {
     run
 }
 
-/// For a further attempt.
+/// Returns the run to `Waiting` for another attempt.
 fn reopened(run: Run) -> Run {
     Run {
         phase: Phase::Waiting,
@@ -120,7 +120,7 @@ fn reopened(run: Run) -> Run {
     }
 }
 
-/// The row of a job that files a task, which is all hand-back.
+/// The row of a job that files a task. Such a run has no process, and goes straight to the hand-back.
 pub(super) fn owing_its_task(run: &Run, now: Timestamp) -> Run {
     let mut verified = Run {
         outcome: Some(Outcome::Succeeded),
@@ -197,7 +197,7 @@ pub fn refused(run: &Run, reason: &str, now: Timestamp) -> Run {
     without_tracker(&cut_short(run, now), reason)
 }
 
-/// The closed row of a run that has no process, with all that it owes given up.
+/// Closes a run that has no process, and gives up all of its pending tracker writes.
 pub fn without_tracker(run: &Run, reason: &str) -> Run {
     let mut closed = enter(run, Phase::Closed);
     if run.phase == Phase::Exited && run.has_a_session() && run.outcome != Some(Outcome::NotStarted)
@@ -246,7 +246,7 @@ pub(super) fn journaled(run: &Run, facts: &Facts, now: Timestamp) -> Step {
         );
     }
     let mut closed = enter(run, Phase::Closed);
-    // Once the hand-back was sent, any other stage is just a reviewer who was quick.
+    // If the move was already sent, any other stage only means that a reviewer was quick.
     if task.stage != Some(to) && run.outbox.sent_at.is_none() {
         closed.flag(
             Flag::Moved,

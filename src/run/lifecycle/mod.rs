@@ -6,8 +6,8 @@
 //!
 //! A failed check or a blocking finding leads from `exited` back to `waiting`, for a repair. So does
 //! a second opinion, whose session is a further attempt of the run. A job's run is `reserved`
-//! while its precheck is asked, and without one begins at `claimed`. One that files a task has no
-//! process, and goes from `claimed` to `verified`.
+//! during its precheck, and begins at `claimed` if it has none. A job that files a task begins at
+//! `reserved`, has no process, and goes from `claimed` to `verified`.
 //!
 //! It guarantees that a run has one process at a time, that a finished one is never repeated, that
 //! a run gets one journal entry, and that a status which a person set is left alone. Three
@@ -17,8 +17,8 @@
 //! The row is committed before each effect, and [`Facts`] die with the worker. After a crash the
 //! same function sees the same row with no facts, and asks for them again. That is all of recovery.
 //!
-//! It assumes that a tracker write which is going to take effect is visible within `Facts::lag` of
-//! the end of its request, on our side or, after `Policy::longest_write`, on the service's.
+//! It assumes that a tracker write which is going to take effect is visible within `Policy::lag` of the
+//! end of its request. The service may go on with a request for up to `Policy::longest_write`.
 
 mod endings;
 mod facts;
@@ -131,7 +131,7 @@ fn unless_rested(run: &Run, now: Timestamp) -> Option<Step> {
     }
 }
 
-/// The way to every session and command, a first one or a resumed one.
+/// Leads to the launch of every session and command, whether new or resumed.
 fn launch(run: &Run, facts: &Facts, now: Timestamp) -> Step {
     let instead = unless_cancelled(run, facts, now)
         .or_else(|| unless_rested(run, now))
@@ -182,7 +182,7 @@ fn running(run: &Run, facts: &Facts) -> Step {
 fn waiting(run: &Run, facts: &Facts, now: Timestamp) -> Step {
     match facts.task.map(|task| task.stage) {
         _ if run.kind == Kind::Job => launch(run, facts, now),
-        // A tracker that fails must not keep a person from ending it.
+        // Check for a cancellation first, so that a failing tracker cannot block it.
         None => unless_cancelled(run, facts, now).unwrap_or(Step::ReadTask),
         // A session may move its own task to Review, and still have work to finish.
         Some(Some(Stage::InProgress | Stage::Review)) => launch(run, facts, now),
@@ -194,7 +194,7 @@ fn waiting(run: &Run, facts: &Facts, now: Timestamp) -> Step {
     }
 }
 
-/// Sends a write that a look at `asked_at` found missing, unless an earlier one may yet land.
+/// Sends a write that a lookup at `asked_at` found missing, or waits if an earlier try may still take effect.
 fn send(run: &Run, effect: Effect, asked_at: Timestamp, facts: &Facts, now: Timestamp) -> Step {
     let Policy {
         lag, longest_write, ..
@@ -221,13 +221,13 @@ pub fn unsent(run: &Run) -> Run {
     run
 }
 
-/// The time from which a look proves that a write is absent, if `asked_at` came before it.
+/// The time from which a lookup proves that a write is absent, or `None` if `asked_at` is late enough.
 fn unsettled(
     written_at: Option<Timestamp>,
     asked_at: Timestamp,
     lag: Duration,
 ) -> Option<Timestamp> {
-    // A look from before the write means that the clock was set back, by any amount.
+    // A lookup dated before the write means that the clock was set back, by an unknown amount.
     let settled = written_at
         .filter(|written_at| *written_at <= asked_at)?
         .checked_add(lag)

@@ -1,7 +1,7 @@
-//! Seeded nights of mixed faults, run through the real driver and the real lifecycle.
+//! Seeded simulations with injected faults, run through the real driver and the real lifecycle.
 //!
-//! A night is one run, from its row to its end, in a made-up world with a made-up clock. [`night`]
-//! is that world, [`steps`] is how the driver meets it, and [`morning`] checks what is left.
+//! A night is one run, from start to end, in a simulated world with a fake clock. [`night`] is that
+//! world, [`steps`] implements the driver's steps in it, and [`morning`] checks the final state.
 
 mod morning;
 mod night;
@@ -18,10 +18,10 @@ use super::lifecycle;
 use super::lifecycle::{Child, Facts, Lookup, Precheck, Step};
 use crate::model::run::{Outcome, Run};
 
-/// `lifecycle::next`, or that with a bug planted in it.
+/// `lifecycle::next`, or a version of it with an injected bug.
 type Decide = fn(&Run, &Facts, Timestamp) -> Step;
 
-/// A promise that the worker broke.
+/// An invariant that the worker violated.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Breach {
     TwoSessionsAtOnce,
@@ -51,7 +51,7 @@ enum Breach {
     RunHangs,
 }
 
-/// What the nights must meet between them, or they prove less than they seem to.
+/// The events that must each occur in at least one night, so that the simulation is known to cover them.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, strum::EnumIter)]
 enum Event {
     Kill,

@@ -72,8 +72,8 @@ fn is_each_write_single(night: &Night) -> bool {
         .all(|(owed, _)| tracker.count(|other| other == *owed) == 1)
 }
 
-/// A task that started gets one entry. A job gets one only if its session had something to say.
-/// One that the tracker refuses is kept.
+/// A task that started gets one entry. A job gets one only if its session wrote one.
+/// An entry that the tracker refuses is kept in the store.
 fn has_the_right_entries(night: &Night) -> bool {
     let is_due = is_a_started_task(night) || night.folder.account || night.has_own_entry;
     let written = night.tracker.count(Owed::is_required);
@@ -100,7 +100,7 @@ fn expected_stage(night: &Night) -> Option<Stage> {
     }
 }
 
-/// The tracker has refused to move the task again and again, and the run says so.
+/// Whether the run reports that it gave up moving the task, after repeated refusals by the tracker.
 fn is_given_up(night: &Night) -> bool {
     night
         .stored

@@ -1,4 +1,4 @@
-//! The made-up world of one run, and the passes that a worker makes over it.
+//! The simulated world of one run, and the passes that a worker makes over it.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::pin::pin;
@@ -35,30 +35,30 @@ pub struct Night {
     pub stored: Run,
     pub is_discarded: bool,
     pub tracker: Tracker,
-    /// Where the task is to end, if a person has moved it.
+    /// The stage in which the task must end, if a person has moved it.
     pub persons_move: Option<PersonsMove>,
     /// By attempt: when its process ends, and how.
     pub children: BTreeMap<u32, AttemptResult>,
     pub folder: FolderContents,
     /// A process has done the work, and no check has sent it back.
     pub is_finished: bool,
-    /// The last inspection has found the work fit for a second opinion, and none has been concluded.
+    /// The last inspection found the work ready for a second opinion, and no repair has begun since.
     pub is_to_be_read: bool,
-    /// Of the work at its last inspection: an old test fails with it.
+    /// At the last inspection, the work broke an existing test.
     pub is_work_broken: bool,
-    /// Likewise: its check has failed, but only by chance.
+    /// At the last inspection, the check failed only by chance.
     pub was_check_flaky: bool,
-    /// A reader's session has come to its end, since the author's last did.
+    /// A reader's session has finished since the author's last session did.
     pub is_read: bool,
     /// The session wrote its entry to the tracker itself.
     pub has_own_entry: bool,
     pub has_passed_precheck: bool,
-    /// One for each attempt that did some work. They stand for the cost.
+    /// One turn for each attempt that did some work. The count stands in for the cost.
     pub turns: u64,
     pub held_until: Timestamp,
     pub pass: Pass,
     pub events: BTreeSet<Event>,
-    /// The first one. It is kept here, since the driver could swallow an error.
+    /// The first violation. It is kept here, since the driver could swallow an error.
     breach: Option<Breach>,
 }
 
@@ -77,7 +77,7 @@ impl PersonsMove {
     }
 }
 
-/// What holds only until the driver returns or is killed.
+/// State that lasts only until the driver returns or is killed.
 #[derive(Default)]
 pub struct Pass {
     pub is_stopping: bool,
@@ -148,14 +148,14 @@ impl Night {
         }
     }
 
-    /// A kill is a step that never returns, so none of the driver's handling of errors runs.
+    /// A kill is simulated by a step that never returns, so none of the driver's error handling runs.
     pub async fn maybe_be_killed(&mut self) {
         if self.meets(Event::Kill, 3) || self.breach.is_some() {
             std::future::pending::<()>().await;
         }
     }
 
-    /// What may happen whenever the worker waits, and makes all that it has seen stale.
+    /// Simulates the outside events that may happen whenever the worker waits, and that make its facts stale.
     pub fn let_people_act(&mut self) {
         self.maybe_move_the_task();
         if self.chance(3) {
@@ -166,7 +166,7 @@ impl Night {
     }
 
     pub fn maybe_move_the_task(&mut self) {
-        // No worker can keep a late write from overwriting a person's.
+        // Not while a move is pending: no worker can keep its late write from overwriting a person's.
         if self.tracker.late_moves.is_empty() && self.chance(1) {
             let moved = self.pick([
                 PersonsMove::To(Stage::Done),
@@ -188,7 +188,7 @@ impl Night {
         self.random.u32(..100) < percent
     }
 
-    /// As `chance`, and notes the event if it comes about.
+    /// Like `chance`, but also records the event if it happens.
     pub fn meets(&mut self, event: Event, percent: u32) -> bool {
         let is_met = self.chance(percent);
         if is_met {

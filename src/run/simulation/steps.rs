@@ -1,5 +1,5 @@
-//! The driver's steps in the made-up world. Each may fail as the real one can, and checks what must
-//! be true at that moment.
+//! The driver's steps in the simulated world. Each may fail as the real one can, and checks the
+//! invariants that apply at that moment.
 
 use std::time::Duration;
 
@@ -48,7 +48,7 @@ impl Steps for Night {
 
     async fn read_task(&mut self, run: &Run) -> Result<Option<Stage>> {
         self.require(run.kind == Kind::Task, Breach::JobTouchedATask);
-        // The answer is as old as the start of the request.
+        // The response reflects the state at the start of the request.
         let stage = self.tracker.stage;
         self.finish_a_read().await?;
         Ok(stage)
@@ -376,7 +376,7 @@ impl Night {
         );
     }
 
-    /// It costs, and leaves nothing in the run's own folder or on the tracker.
+    /// Simulates a reader's session. It adds cost, but writes nothing to the run's own folder or the tracker.
     fn play_a_reading(&mut self, run: &Run) {
         let is_resumed = run.attempts.interruption.is_some();
         self.events.insert(if is_resumed {
@@ -400,7 +400,7 @@ impl Night {
         self.children.insert(run.attempts.count, verdict);
     }
 
-    /// Settles at once what the session will have done by the time that it ends.
+    /// Simulates a session, deciding up front what it will have done by the time that it ends.
     fn play_a_session(&mut self, ended_at: Timestamp) -> AttemptResult {
         let setback = self.chance(50).then(|| self.pick(SETBACKS));
         let worked = setback.is_none() || self.chance(60);

@@ -8,7 +8,7 @@ use crate::model::task::Stage;
 pub struct Tracker {
     /// `None` if the task is gone.
     pub stage: Option<Stage>,
-    /// A move that was accepted and is not yet made, with the time at which it will be.
+    /// The moves that were accepted but not yet applied, each with the time at which it will be.
     pub late_moves: Vec<(Stage, Timestamp)>,
     /// What has been created, and from when a query shows it.
     pub created: Vec<(Owed, Timestamp)>,
@@ -23,21 +23,21 @@ impl Tracker {
         }
     }
 
-    /// Makes the late moves that are due.
+    /// Applies the late moves that are due.
     pub fn catch_up(&mut self, now: Timestamp) {
         for (stage, _) in self.late_moves.extract_if(.., |(_, due)| *due <= now) {
             self.stage = Some(stage);
         }
     }
 
-    /// Whether a query would find such a thing.
+    /// Whether a query at `now` would find a matching item.
     pub fn shows(&self, is_it: impl Fn(Owed) -> bool, now: Timestamp) -> bool {
         self.created
             .iter()
             .any(|(owed, visible_at)| is_it(*owed) && *visible_at <= now)
     }
 
-    /// How many such things there are, whether or not they show yet.
+    /// How many matching items exist, whether or not they are visible yet.
     pub fn count(&self, is_it: impl Fn(Owed) -> bool) -> usize {
         self.created.iter().filter(|(owed, _)| is_it(*owed)).count()
     }

@@ -1,7 +1,7 @@
-//! Before a task's first attempt: laying out its files. They are its base, the changes of the tasks
-//! that it follows, and its own earlier work.
+//! Prepares a task's files before its first attempt: the base commit, the changes of the tasks that it
+//! follows, and its own earlier work.
 //!
-//! After a crash all of this is done again, so each step is stored in a way that allows that.
+//! After a crash all of this runs again, so each step is safe to repeat.
 
 mod worktree;
 
@@ -23,9 +23,9 @@ use crate::store;
 
 /// Why a run cannot start.
 pub enum Obstacle {
-    /// It concerns this task alone.
+    /// The error affects only this task.
     OfTask(anyhow::Error),
-    /// No task could have a worktree there.
+    /// No task could get a worktree in this workplace.
     OfWorkplace(anyhow::Error),
 }
 
@@ -41,19 +41,19 @@ struct Start<'a> {
     changes: Changes<'a>,
     change: Change,
     opening: Opening,
-    /// The changes of the tasks that it follows, the lowest first.
+    /// The changes of the tasks that this one follows, from the bottom of the stack up.
     lower: Vec<Change>,
-    /// The ids of those of them that its base has already.
+    /// The ids of the `lower` changes that the base already contains.
     in_base: BTreeSet<String>,
-    /// Whether its worktree is there, with just the newest revision in it.
+    /// Whether the task's worktree exists and holds exactly the newest revision.
     has_its_worktree: bool,
-    /// What that worktree holds, if the archive has it too.
+    /// The tree of that worktree, if the archive has it too.
     saved_tree: Option<ObjectId>,
-    /// What it has to start without, in words.
+    /// Notes on anything that the run has to start without.
     remarks: Vec<String>,
 }
 
-/// `environment` is for `setup`. Returns the snapshot of its own worktree, if it has one.
+/// Prepares the task's files. `environment` is for `setup`. Returns the snapshot of the run's worktree, if any.
 pub async fn lay_out(
     context: &RunContext<'_>,
     run: &Run,
@@ -117,7 +117,7 @@ impl<'a> Start<'a> {
             if self.context.is_cancelled() || store::is_at_fault(&error) {
                 return Err(error);
             }
-            // As after a fresh clone. It is set aside, and another is made from the change.
+            // This happens after a fresh clone, say. The worktree is set aside, and rebuilt from the change.
             self.has_its_worktree = false;
             self.remarks.push(format!("it started without any edits by hand, as its last worktree could not be read: {error:#}"));
         }
@@ -144,7 +144,7 @@ impl<'a> Start<'a> {
         self.changes.amend(earlier, None).await
     }
 
-    /// Where the run works with no worktree, all that it goes on from has to be there already.
+    /// Where the run works in place, checks that the files already contain every change that it builds on.
     async fn in_place(&mut self) -> Result<()> {
         for place in snapshots::find_places(self.context, self.run) {
             if place.is_own() && self.run.record.worktree.is_some() {
@@ -160,7 +160,7 @@ impl<'a> Start<'a> {
         Ok(())
     }
 
-    /// Stores the revision with which the run begins, unless the newest is that already.
+    /// Stores the revision that the run starts from, unless it equals the newest one.
     async fn store_revision(&mut self, parts: Vec<Part>) -> Result<()> {
         let mut revision = self.changes.draft(self.change.newest(), Cause::Start);
         revision.parts = parts;

@@ -1,4 +1,4 @@
-//! Laying out a task's own worktree.
+//! Prepares a task's own worktree.
 
 use std::collections::BTreeSet;
 
@@ -20,7 +20,7 @@ use crate::run::sandbox;
 use crate::verify;
 
 impl Start<'_> {
-    /// Returns its files as the run begins with them.
+    /// Reuses or recreates the worktree. Returns a snapshot of its files at the start of the run.
     pub(super) async fn in_worktree(
         &mut self,
         worktree: &Worktree,
@@ -44,7 +44,8 @@ impl Start<'_> {
         Ok(look.context("its worktree is gone")?.files)
     }
 
-    /// On the base as it is now, with the task's earlier work. Returns its files before that work.
+    /// Creates the worktree on the current base and applies the task's earlier work. Returns the snapshot taken
+    /// before that work was applied.
     async fn make_anew(
         &mut self,
         worktree: &Worktree,
@@ -59,7 +60,7 @@ impl Start<'_> {
         let starting_point = self.starting_point(&checkout, &base).await?;
         self.remarks.extend(base.remark);
 
-        // The old worktree is not given up until it is known that the work can be had.
+        // Make sure that the earlier work is available before removing the old worktree.
         let mut own_files = BTreeSet::new();
         if let Some(own) = self.changes.work_in(self.change.parts(), checkout.top()) {
             self.changes.repository_of(&self.change, own).await?;
@@ -73,7 +74,7 @@ impl Start<'_> {
         self.clear_away(worktree, &checkout)
             .await
             .context("its last worktree is in the way")?;
-        // The new one has its path, and need not have its repository.
+        // Drop the cached repository: the new worktree has the same path, but may belong to another one.
         self.context.repositories.forget_at(&worktree.path);
         let made = async {
             let remarks = worktree
@@ -82,7 +83,7 @@ impl Start<'_> {
             self.remarks.extend(remarks);
             let holds_sessions_work = !self.lower.is_empty() || !self.change.parts().is_empty();
             if holds_sessions_work || !self.run.plan.terms.caches.is_empty() {
-                // That notes it as written, so that the worker's own git is confined from here on.
+                // `confine` marks the worktree as written, so the worker's own git is sandboxed from here on.
                 sandbox::confine(self.context, self.run, environment).await?;
             }
             self.take_caches(worktree).await?;
@@ -116,8 +117,8 @@ impl Start<'_> {
         Ok(start)
     }
 
-    /// For rework, after other tasks may have had the caches. What those installed there must not
-    /// pass for this task's, so `setup` runs again.
+    /// Takes the caches back for rework. Other tasks may have used them meanwhile, and what they installed
+    /// must not count as this task's, so `setup` runs again.
     async fn warm_up_again(
         &mut self,
         worktree: &Worktree,
@@ -146,8 +147,8 @@ impl Start<'_> {
         Ok(())
     }
 
-    /// Whatever is at the worktree's path: the task's own from before a rebase, or one from
-    /// another store.
+    /// Removes or sets aside whatever is at the worktree's path: the task's own worktree from before a
+    /// rebase, or one from another store.
     async fn clear_away(&mut self, worktree: &Worktree, checkout: &Repository) -> Result<()> {
         if !worktree.path.exists() {
             return Ok(());
@@ -179,7 +180,7 @@ impl Start<'_> {
         Some(&parts[self.changes.position_in(parts, checkout.top())?])
     }
 
-    /// The change of the task that it builds on, with its work in this checkout.
+    /// The change of the task that this one builds on, and its part in this checkout.
     fn work_below(&self, checkout: &Repository) -> Option<(&Change, &Part)> {
         let builds_on = |lower: &&Change| Some(lower.task()) == self.run.plan.on.as_deref();
         let lower = self.lower.iter().rfind(builds_on)?;
@@ -187,7 +188,7 @@ impl Start<'_> {
     }
 
     async fn base(&self, checkout: &Repository) -> Result<Base> {
-        // A task stays on its branch, and a stack on that of its first task.
+        // A task stays on its branch, and a stack stays on the branch of its first task.
         let own = self.own_part_in(checkout).map(|part| (&self.change, part));
         let leading = own.or(self.work_below(checkout));
         let local = match leading.and_then(|(change, part)| change.destination(part)) {
@@ -201,7 +202,7 @@ impl Start<'_> {
             };
         };
         let named = checkout.base_named(name).await?;
-        // A rebase is to end a conflict with the local branch, which may be ahead.
+        // A rebase must resolve conflicts with the local branch, which may be ahead of the configured base.
         if let Some(local) = local.filter(|local| own.is_some() && local.branch == named.branch)
             && checkout
                 .has_in_history(&local.commit.id, &named.commit.id)
@@ -220,8 +221,8 @@ impl Start<'_> {
             .changes
             .starting_point(checkout, base.commit.clone(), &self.lower)
             .await;
-        // If the branch has moved against the change below, the stack still grows overnight from
-        // where that change started. Both are rebased later.
+        // If the branch now conflicts with the parent change, start from that change's base commit, so that
+        // the stack can still grow overnight. Both changes are rebased later.
         if on_base.is_err()
             && self.own_part_in(checkout).is_none()
             && let Some((_, below)) = self.work_below(checkout)
