@@ -1,4 +1,4 @@
-//! Pinging the operator's dead-man service, for as long as all is well.
+//! Pings the operator's dead man's switch while the worker is healthy.
 
 use std::cell::Cell;
 use std::rc::Rc;
@@ -13,7 +13,7 @@ use crate::run::Resources;
 use crate::store::Store;
 use crate::store::notices::NoticeKind;
 
-/// Or one poll, if that is shorter.
+/// The time between pings. A shorter poll interval replaces it.
 const INTERVAL: Duration = Duration::from_mins(1);
 
 pub struct Heartbeat {
@@ -31,7 +31,7 @@ impl Heartbeat {
         }
     }
 
-    /// Pings from now on as `config` says, so also through a long session.
+    /// Starts or restarts the pings as a background task, so they continue during a long session.
     pub fn start(&mut self, Resources { config, store, .. }: &Resources) {
         if let Some(earlier) = self.beating.take() {
             earlier.abort();
@@ -67,7 +67,7 @@ impl Heartbeat {
     }
 }
 
-/// Whether it was heard. Only a change in that is logged, and put in the inbox.
+/// Returns whether the ping succeeded. The log and the inbox are updated only when that result changes.
 async fn ping(variable: &str, store: &Store, was_heard: Option<bool>) -> bool {
     let failure = notify::ping(variable, store)
         .await
@@ -78,7 +78,7 @@ async fn ping(variable: &str, store: &Store, was_heard: Option<bool>) -> bool {
         if let Some(failure) = &failure {
             tracing::warn!("{failure}");
         }
-        // A store that fails is the pass's to report.
+        // The pass reports store failures.
         store
             .set_notice(NoticeKind::NotifyFailing, "", notify::HEARTBEAT, failure)
             .await

@@ -22,7 +22,7 @@ struct Log {
     to_journal: bool,
 }
 
-/// A log that cannot be written never stops a run.
+/// Sets up logging. A log file that cannot be written never stops a run.
 pub fn start(state: &StateDir, cost_on_stdout: bool) {
     let file = std::fs::create_dir_all(state.logs())
         .map_err(anyhow::Error::from)
@@ -50,7 +50,7 @@ pub fn start(state: &StateDir, cost_on_stdout: bool) {
     }
 }
 
-/// The variable alone does not say so, since a terminal started by systemd passes it on.
+/// `JOURNAL_STREAM` being set is not enough, since a terminal started by systemd inherits it.
 fn stderr_is_journal() -> bool {
     let stream =
         nix::sys::stat::fstat(io::stderr()).map(|stat| format!("{}:{}", stat.st_dev, stat.st_ino));

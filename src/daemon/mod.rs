@@ -1,6 +1,6 @@
-//! The process around the scheduler: its loop, its signals, and what it tells the outside.
+//! The process around the scheduler: its main loop, signals, log, notifications and health reports.
 //!
-//! The loop never waits for a run. It waits for whatever happens next, of which a run's end is one.
+//! The loop never blocks on a run. It waits for the next event, and the end of a run is one such event.
 
 mod heartbeat;
 mod log;
@@ -42,7 +42,7 @@ pub struct Daemon {
     resources: Rc<Resources>,
     scheduler: Scheduler,
     shutdown: Shutdown,
-    /// The loop's own. Each run has one too.
+    /// The main loop's watchdog deadline. Each run has its own.
     deadline: Deadline,
     wake_up: WakeUp,
     notifier: Rc<Notifier>,
@@ -58,7 +58,7 @@ pub struct Daemon {
 }
 
 impl Daemon {
-    /// Takes the state folder in the name of `command`, and starts the log.
+    /// Locks the state folder for `command`, and starts the log.
     pub async fn start(config: Config, command: &str, cost_on_stdout: bool) -> Result<Self> {
         let lock = config.state.take_lock(command)?;
         log::start(&config.state, cost_on_stdout);
@@ -92,7 +92,7 @@ impl Daemon {
         }
         self.work_while(Scheduler::is_busy).await?;
         let mut pass = self.end_pass().await;
-        // A job that was asked for by name must not be turned away in silence.
+        // If a job that was asked for by name is refused, report the refusal as an error.
         if job.is_some() && pass.runs.is_empty() {
             pass.errors
                 .extend(pass.refusals.first().map(ToString::to_string));
@@ -107,7 +107,7 @@ impl Daemon {
         Ok(pass)
     }
 
-    /// Makes pass after pass, until a signal asks it to stop. No failure of a pass ends it.
+    /// Runs passes until a signal stops the daemon. A failed pass does not end the loop.
     pub async fn serve(mut self) -> Result<()> {
         self.hangup = Some(signal(SignalKind::hangup())?);
         self.announce_ready().await?;
@@ -142,7 +142,7 @@ impl Daemon {
     async fn announce_ready(&mut self) -> Result<()> {
         let jobs = self.scheduler.count_jobs().await?;
         let config = &self.resources.config;
-        // Without it a crash would go unnoticed, which is no reason to refuse to work.
+        // The mark only serves to detect a crash, so the daemon starts even if it cannot be written.
         write_plain(&config.state.daemon_mark(), "").ok();
         tracing::info!(
             "ready, with {} and {} from {}",
@@ -155,7 +155,7 @@ impl Daemon {
         Ok(())
     }
 
-    /// Has the scheduler take its turns, and stays awake beside them.
+    /// Advances the scheduler and handles events while `condition` holds.
     async fn work_while(&mut self, condition: fn(&Scheduler) -> bool) -> Result<()> {
         loop {
             self.scheduler.advance().await;
@@ -173,7 +173,7 @@ impl Daemon {
         }
     }
 
-    /// Returns at the timer, or when there is another reason for a pass.
+    /// Sleeps until the timer fires, or something else calls for a pass.
     async fn rest(&mut self) {
         let stop = self.shutdown.stop.clone();
         while !self.is_pass_wanted && !stop.is_cancelled() {
@@ -183,7 +183,7 @@ impl Daemon {
         }
     }
 
-    /// Waits for one thing to happen. Returns its cause if it calls for a look at the outside.
+    /// Waits for one event. Returns its cause if the caller should check for new work or cancellations.
     async fn next_event(&mut self) -> Option<WakeReason> {
         self.deadline.expect(self.resources.config.poll);
         let is_stopping = self.shutdown.is_stopping();
@@ -216,7 +216,7 @@ impl Daemon {
         pass
     }
 
-    /// A live run goes on with the config that it began with.
+    /// Reloads the config. A live run keeps the config that it started with.
     async fn reload(&mut self) {
         match reloaded(&self.resources.config) {
             Ok(config) => {

@@ -1,4 +1,4 @@
-//! Sending inbox items to the operator. It is a task beside the loop, so it never holds up a run.
+//! Sends inbox items to the operator from a background task, so that sending never delays a run.
 
 use std::cell::RefCell;
 use std::collections::BTreeSet;
@@ -18,20 +18,21 @@ use crate::report::situation::Situation;
 use crate::run::Resources;
 use crate::store::notices::NoticeKind;
 
-/// A tracker that fails for less than this wakes nobody.
+/// A tracker outage shorter than this causes no notification.
 const PASSING_FAULT: Duration = Duration::from_mins(5);
-/// After so many failures in a round, a channel's other items wait for the next.
+/// After this many failures in one round, the channel's remaining items wait for the next round.
 const MAX_FAILURES: usize = 3;
 const FIRST_RETRY: Duration = Duration::from_secs(2);
-/// During a long run the loop asks for no looks, and a hold or an outage may still begin.
+/// How often the inbox is checked unprompted. A hold or an outage may begin during a long run,
+/// when the main loop requests no checks.
 const LOOK_INTERVAL: Duration = Duration::from_mins(5);
-/// How long a worker that is ending waits for its last deliveries.
+/// How long an exiting worker waits for its last deliveries.
 const LAST_CALL: Duration = Duration::from_secs(12);
 
 pub struct Notifier {
     resources: RefCell<Rc<Resources>>,
     asked: Notify,
-    /// Held for a round, so that no two send the same item.
+    /// Held during a round of deliveries, so that two rounds never send the same item.
     round: Mutex<()>,
 }
 
@@ -50,12 +51,12 @@ impl Notifier {
         self.resources.replace(resources.clone());
     }
 
-    /// The inbox may have changed.
+    /// Requests a round of deliveries, since the inbox may have changed.
     pub fn look(&self) {
         self.asked.notify_one();
     }
 
-    /// What fails now is tried again by the next worker to start.
+    /// Makes one last round of deliveries. The next worker to start retries those that fail.
     pub async fn finish(&self) {
         timeout(LAST_CALL, self.make_a_round()).await.ok();
     }
@@ -76,20 +77,20 @@ impl Notifier {
         }
     }
 
-    /// `false` if something is left to try again.
+    /// Returns `false` if a delivery needs a retry.
     async fn make_a_round(&self) -> bool {
         let _round = self.round.lock().await;
         let resources = self.resources.borrow().clone();
-        // A store that fails is the pass's to report, and silences the heartbeat.
+        // A store failure is reported by the pass, and also stops the heartbeat.
         resources.config.notify.is_empty() || deliver(&resources).await.unwrap_or(false)
     }
 }
 
-/// `false` if something is left to try again.
+/// Returns `false` if a delivery needs a retry.
 async fn deliver(resources: &Resources) -> Result<bool> {
     let Resources { config, store, .. } = resources;
     let mut items = Situation::read(config, store).await?.inbox().await?;
-    // Each worker tells of its own runs and holds.
+    // Each worker notifies only about its own runs and holds.
     let is_ours = |item: &Item| {
         item.worker
             .as_deref()
@@ -97,7 +98,7 @@ async fn deliver(resources: &Resources) -> Result<bool> {
     };
     items.retain(|item| item.kind != ItemKind::NotifyFailing && is_ours(item));
 
-    // Once an item has cleared, the same problem is news again.
+    // Forget items that have cleared, so that a problem which comes back is sent again.
     let keys: BTreeSet<String> = items.iter().map(Item::key).collect();
     let notified = store.notified().await?;
     for (channel, key) in notified.iter().filter(|(_, key)| !keys.contains(key)) {

@@ -11,21 +11,21 @@ use crate::limits::admission;
 use crate::run::Resources;
 use crate::store::fleet::Beat;
 
-/// Or one poll, if that is shorter.
+/// The time between beats. A shorter poll interval replaces it.
 const BEAT_INTERVAL: Duration = Duration::from_secs(30);
 const BEATS_MISSED: u32 = 4;
-/// With a very short poll, a busy host must still not look silent.
+/// The minimum timeout, so that a busy host with a very short poll interval does not look silent.
 const MIN_PATIENCE: Duration = Duration::from_secs(3);
 
-/// It beats for as long as it is kept, so also through a long session. A beat that fails is not
-/// reported, since the pass reports the store.
+/// Sends beats in the background until it is dropped, including during a long session. A failed beat is
+/// not reported, since the pass reports store failures.
 pub struct Presence {
     resources: Rc<Resources>,
     beating: JoinHandle<()>,
 }
 
 impl Presence {
-    /// `None` outside a fleet. The first beat comes before any claim.
+    /// Returns `None` outside a fleet. Sends the first beat before returning, so it precedes any claim.
     pub async fn start(resources: &Rc<Resources>) -> Option<Self> {
         if !resources.store.is_shared() {
             return None;

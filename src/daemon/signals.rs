@@ -5,7 +5,7 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use crate::run::Shutdown;
 
-/// From now on the first of these signals stops the worker, and any further one interrupts it.
+/// Installs the handlers. The first signal stops the worker after its current run, and a second interrupts the run.
 pub fn listen() -> Result<Shutdown> {
     let mut terminate = signal(SignalKind::terminate())?;
     let mut interrupt = signal(SignalKind::interrupt())?;

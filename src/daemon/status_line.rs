@@ -1,4 +1,4 @@
-//! What `systemctl status` says that the worker is doing.
+//! The status line that `systemctl status` shows for the worker.
 
 use super::scheduler::SchedulerPass;
 use crate::limits::admission;

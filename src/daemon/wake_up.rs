@@ -15,23 +15,23 @@ use crate::config::Config;
 use crate::config::job::is_job_file;
 use crate::config::state::StateDir;
 
-/// Any time that never comes will do.
+/// An arbitrary time in the far future.
 const YEAR_2200: Duration = Duration::from_secs(7_258_118_400);
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum WakeReason {
     Timer,
-    /// The clock was set, a job file changed, or a command asked for a look.
+    /// The clock was set, a job file changed, or a command woke the daemon.
     Change,
 }
 
 pub struct WakeUp {
-    /// A timerfd, because epoll's own time-out may be late by a thousandth of its length, and
-    /// stands still during a suspend.
+    /// A timerfd, because epoll's own timeout may be late by a thousandth of its length, and does not
+    /// advance during a suspend.
     timer: WakeSource<TimerFd>,
     /// Never expires. The kernel cancels it when the clock is set, and that wakes us.
     clock: WakeSource<TimerFd>,
-    /// `None` where the user has no inotify instances left. Changes then wait for the next poll.
+    /// `None` if the user has no inotify instances left. Changes then wait for the next poll.
     files: Option<WakeSource<Inotify>>,
 }
 
@@ -91,8 +91,8 @@ impl WakeUp {
         Ok(wake_up)
     }
 
-    /// Called before each pass, so that a folder made since is watched, and no change falls between
-    /// the pass's look and the sleep.
+    /// Called before each pass, so that a newly created folder is watched, and no change is missed
+    /// between the pass and the sleep.
     pub fn watch(&self, config: &Config) {
         let changes =
             AddWatchFlags::IN_CLOSE_WRITE | AddWatchFlags::IN_MOVE | AddWatchFlags::IN_DELETE;
@@ -109,7 +109,7 @@ impl WakeUp {
         }
     }
 
-    /// Sets the timer, in place of the last one.
+    /// Sets the timer, replacing its previous setting.
     pub fn set_timer(&self, time: Duration) -> Result<()> {
         // A time of zero would switch the timer off.
         let time = TimeSpec::from_duration(time.max(Duration::from_micros(1)));

@@ -1,8 +1,8 @@
 //! What the worker tells systemd. Without systemd, all of this does nothing.
 //!
-//! The loop and each run say before each step how long that step may take. The watchdog is fed only
-//! while none of them is overdue. So it is fed through an hour-long session, and starves if a step
-//! never returns.
+//! Before each step, the main loop and each run declare how long the step may take. The watchdog is fed
+//! only while no step is overdue. So it is fed throughout an hour-long session, but fires if a step
+//! hangs.
 
 use std::time::Duration;
 
@@ -14,7 +14,7 @@ use crate::model::text::{one_line, printable};
 use crate::process::parent::Deadlines;
 use crate::run::Shutdown;
 
-/// How much longer systemd is asked to wait for a stop, again and again while a run drains.
+/// The extension of systemd's stop timeout, which is requested repeatedly while a run finishes.
 const EXTENSION: Duration = Duration::from_secs(60);
 
 pub fn start(deadlines: &Deadlines, shutdown: &Shutdown) {
@@ -50,7 +50,7 @@ async fn repeat(period: Duration, deadlines: Deadlines, beat: impl Fn()) {
     }
 }
 
-/// A notice that is lost is repeated by the next one, or acted on by systemd.
+/// Errors are ignored: a lost message is either repeated by the next one, or systemd acts on its absence.
 fn tell(state: NotifyState<'_>) {
     sd_notify::notify(&[state]).ok();
 }

@@ -6,7 +6,7 @@ use std::collections::{HashSet, VecDeque};
 use crate::config::job::Job;
 use crate::model::run::{Kind, Phase, Run};
 
-/// One thing that has the worker to itself until it is over.
+/// One turn of a pass. Turns are taken one at a time.
 pub enum AgendaItem {
     /// Wait until the processes of a run that was abandoned have ended.
     AwaitAbandoned(Box<Run>),
@@ -23,15 +23,15 @@ pub enum AgendaItem {
 #[derive(Default)]
 pub struct Agenda {
     turns: VecDeque<AgendaItem>,
-    /// The jobs that have had a turn since the last task ran. They get no second one before the
-    /// next, or a job that is always due would keep every task waiting.
+    /// The jobs that have had a turn since the last task ran. They get no second turn before the next
+    /// task, or a job that is always due would starve the tasks.
     served_jobs: HashSet<String>,
-    /// A run has taken some time since the due jobs were listed.
+    /// A run has ended since the due jobs were listed, so more may be due by now.
     are_jobs_stale: bool,
 }
 
 impl Agenda {
-    /// Whatever may still have a process comes first, so that no session starts beside it.
+    /// Runs that may still have a process come first, so that no session starts while one is alive.
     pub fn new(abandoned: Vec<Run>, mut open_runs: Vec<Run>) -> Self {
         open_runs.sort_by_key(|run| run.phase != Phase::Running);
         let abandoned = abandoned
@@ -46,7 +46,7 @@ impl Agenda {
         }
     }
 
-    /// They go after the open runs, and before all else.
+    /// Queues the due jobs after the open runs, and before everything else.
     pub fn add_jobs(&mut self, due: Vec<Job>) {
         self.are_jobs_stale = false;
         let is_of_an_open_run = |turn: &&AgendaItem| {
@@ -85,7 +85,7 @@ impl Agenda {
         self.turns.is_empty()
     }
 
-    /// Keeps only the runs that have a process already, which are still seen to their end.
+    /// Drops every turn except the runs that already have a process. Those are still finished.
     pub fn start_nothing_more(&mut self) {
         self.turns
             .retain(|turn| matches!(turn, AgendaItem::Settle(run) if run.phase == Phase::Running));

@@ -1,4 +1,4 @@
-//! Claims with no sessions, for the benchmarks. The program never calls this.
+//! Claims tasks without starting sessions. Only the benchmarks call this.
 
 use anyhow::Result;
 

@@ -1,5 +1,5 @@
-//! Keeping a command that runs alongside out of a checkout in which a session is at work, and the
-//! other way round. Otherwise the command's edits would be in the session's diff.
+//! A lock per checkout, so that a session and an `alongside` command never use one at the same time.
+//! Otherwise the command's edits would end up in the session's diff.
 
 use std::collections::{BTreeSet, HashMap};
 use std::path::PathBuf;
@@ -12,16 +12,16 @@ use crate::config::Config;
 use crate::model::run::Run;
 use crate::process::parent::Parent;
 
-/// A command takes one place in its checkout, and a session takes them all.
+/// The semaphore permits of each checkout. A command takes one, and a session takes them all.
 const PLACES: u32 = 1 << 16;
-/// How often a run that waits tells the watchdog that it is not stuck.
+/// How often a waiting run tells the watchdog that it is not stuck.
 const PROGRESS_INTERVAL: Duration = Duration::from_mins(1);
 
-/// By the repository's top.
+/// The semaphore of each checkout in use, keyed by the repository's root.
 #[derive(Default)]
 pub struct Checkouts(HashMap<PathBuf, Arc<Semaphore>>);
 
-/// The checkouts that one run has to enter.
+/// The checkouts that one run has to lock.
 pub struct CheckoutUse {
     run_name: String,
     places: u32,
@@ -48,8 +48,8 @@ impl Checkouts {
 }
 
 impl CheckoutUse {
-    /// The run has its checkouts for as long as the result is kept. One that is cancelled starts
-    /// nothing, and so stops waiting.
+    /// Locks the checkouts until the result is dropped. A cancelled run stops waiting for them, since
+    /// it will start nothing.
     pub async fn enter(self, parent: &Parent) -> Vec<OwnedSemaphorePermit> {
         let mut taken = Vec::new();
         for (top, places) in self.checkouts {

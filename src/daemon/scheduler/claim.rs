@@ -1,4 +1,4 @@
-//! What the scheduler's own errands work with, and what a claim comes to.
+//! The context for the scheduler's own work, and the result of a claim.
 
 use std::rc::Rc;
 
@@ -14,11 +14,11 @@ use crate::model::run::Run;
 use crate::process::parent::Parent;
 use crate::run::{Resources, Shutdown};
 
-/// A claim or some pruning. It may wait on a tracker or a child, so it is a task of its own.
+/// The context for a claim or for pruning. Either may wait on a tracker or a child, so each is a tokio task.
 pub struct PassContext {
     pub resources: Rc<Resources>,
     pub shutdown: Shutdown,
-    /// It is cancelled as soon as the worker is stopping.
+    /// Cancelled as soon as the worker begins to stop.
     pub parent: Parent,
     pub problems: Problems,
 }
@@ -39,7 +39,7 @@ pub enum ClaimResult {
     /// There was nothing to start.
     Nothing,
     Refused(Refusal),
-    /// The run is stored, and holds its lock. A task's text was read for that.
+    /// The run is stored and holds its lock. For a task, `task_text` is the text read for the claim.
     Reserved {
         run: Box<Run>,
         task_text: Option<String>,

@@ -1,4 +1,4 @@
-//! Logging each hold that has turned something away, once for as long as it lasts.
+//! Logs each hold that has kept something from starting, once per hold rather than once per pass.
 
 use std::collections::HashMap;
 
@@ -20,7 +20,7 @@ pub async fn announce_holds(resources: &Resources, problems: &Problems, refusals
     for reason in problems.replace(TOPIC, holds.keys().cloned().collect()) {
         let hold = holds[&reason];
         let text = admission::explain(&resources.config, &Refusal::Held(hold.clone()));
-        // A hold that a session reported had its alert then, and a pause needs none.
+        // A hold that a session reported was logged as an error at the time, and a pause is no error.
         let kept = resources.store.kept_holds().await.unwrap_or_default();
         if hold.reason == HoldReason::Stop || kept.iter().any(|kept| kept.hold == *hold) {
             tracing::info!("{text}");

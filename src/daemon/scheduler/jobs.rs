@@ -12,7 +12,7 @@ use crate::model::schedule::{Due, JobHistory};
 use crate::run::Resources;
 use crate::run::plan::{self, Subject};
 
-/// Reads the job files afresh, which is how an edit takes effect.
+/// Rereads the job files, which is how an edit takes effect.
 pub async fn load(resources: &Resources, problems: &Problems) -> Result<(Jobs, Timetable)> {
     let Resources { config, store, .. } = resources;
     let jobs = Jobs::load(config);
@@ -35,8 +35,8 @@ pub async fn load(resources: &Resources, problems: &Problems) -> Result<(Jobs, T
     Ok((jobs, timetable))
 }
 
-/// For a job that was found due. The turns before it may have taken hours, in which it was edited,
-/// switched off, or run by another worker. So it is looked at again.
+/// Reloads a job that was found due, and claims it if it still is. Earlier turns may have taken hours,
+/// during which the job may have been edited, disabled, or run by another worker.
 pub async fn claim_if_due(pass_context: &PassContext, found: &Job) -> Result<ClaimResult> {
     let Resources { config, store, .. } = &*pass_context.resources;
     let job = match load_file(config, &found.path) {
@@ -69,7 +69,7 @@ pub async fn claim_if_due(pass_context: &PassContext, found: &Job) -> Result<Cla
     }
 }
 
-/// For a job that a person has asked for. That counts as its attempt.
+/// Claims a job that a person has asked for. This is recorded as the job's latest attempt.
 pub async fn claim_now(pass_context: &PassContext, job: &Job) -> Result<ClaimResult> {
     let timetable = Timetable::read(
         &pass_context.resources.config,
@@ -111,7 +111,7 @@ async fn claim(
     })
 }
 
-/// For a record that the store already has. The file is a copy, so its failure stops nothing.
+/// Copies an already stored record to `jobs.json`. The file is only a copy, so a failure is just logged.
 fn publish(pass_context: &PassContext, timetable: &mut Timetable, job: &Job, record: JobRecord) {
     timetable.records.insert(job.name.clone(), record);
     if let Err(error) = timetable.publish(&pass_context.resources.config) {

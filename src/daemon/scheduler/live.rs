@@ -1,4 +1,4 @@
-//! The runs that have a runner, and passing on to them a person's request to end one.
+//! Tracks the runs that have a runner, and forwards cancellation requests to them.
 
 use std::collections::HashMap;
 
@@ -11,12 +11,12 @@ use crate::process::parent::Parent;
 use crate::run::Resources;
 
 struct LiveRun {
-    /// As it was when its runner began.
+    /// The run as it was when its runner started.
     run: Run,
     parent: Parent,
 }
 
-/// By run id.
+/// The live runs, keyed by run id.
 #[derive(Default)]
 pub struct LiveRuns(HashMap<String, LiveRun>);
 
@@ -40,15 +40,14 @@ impl LiveRuns {
         self.0.values().map(|live| &live.run)
     }
 
-    /// Passes on each request to end a run. Returns the runs that were abandoned and still have a
-    /// process.
+    /// Forwards each cancellation request. Returns the abandoned runs that still have a process.
     pub async fn follow_cancellations(&self, resources: &Resources) -> Result<Vec<Run>> {
         for live in self.0.values() {
             if folder_of(resources, &live.run).is_cancelled() {
                 live.parent.cancel();
             }
         }
-        // Those from a person at another worker come through the store.
+        // Requests made at another worker arrive through the store.
         let store = &resources.store;
         let mut abandoned = Vec::new();
         for id in store.cancellations().await? {
@@ -74,7 +73,7 @@ fn folder_of(resources: &Resources, run: &Run) -> RunFolder {
     RunFolder::of(&resources.config.state, &run.id)
 }
 
-/// Nothing but this would keep a second session from starting beside an abandoned run's.
+/// Waits for an abandoned run's processes to end. Nothing else keeps a second session from starting meanwhile.
 pub async fn await_abandoned(pass_context: &PassContext, run: &Run) -> Result<()> {
     let Resources { config, store, .. } = &*pass_context.resources;
     tracing::warn!(

@@ -1,4 +1,4 @@
-//! What starts next. The [`Scheduler`] makes passes, and owns the live runs.
+//! Decides what starts next. The [`Scheduler`] makes passes, and owns the live runs.
 
 mod agenda;
 pub mod benchmark;

@@ -1,4 +1,4 @@
-//! What a pass did, and how long the worker may rest after it.
+//! What a pass did, and how long the worker may sleep after it.
 
 use std::time::Duration;
 
@@ -9,29 +9,29 @@ use crate::limits::decision::Refusal;
 use crate::model::clock::time_until;
 use crate::model::run::{Outcome, Phase, Run};
 
-/// Or one poll, if that is shorter.
+/// The longest sleep while the store is unreachable. A shorter poll interval replaces it.
 const RECONNECT_INTERVAL: Duration = Duration::from_secs(5);
 const AFTER_A_SETBACK: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 pub struct SchedulerPass {
-    /// The runs that it worked on, as it left them.
+    /// The runs that the pass worked on, in the state that it left them in.
     pub runs: Vec<Run>,
-    /// What it could not do. Each has been logged.
+    /// What the pass failed to do. Each error has been logged.
     pub errors: Vec<String>,
     /// What kept something from starting.
     pub refusals: Vec<Refusal>,
     /// Nothing could start, since the store could not be used.
     pub has_store_failed: bool,
-    /// The database was away, which waiting may mend.
+    /// The database was unreachable, so a later retry may succeed.
     pub is_store_unreachable: bool,
-    /// As of its beginning, so that a slot which has come since is not slept through.
+    /// The next job as of the start of the pass, so that the worker does not sleep through a slot due since.
     pub next_job: Option<NextJob>,
 }
 
 impl SchedulerPass {
-    /// A job may run thousands of times beside one session. So of its runs only the last that went
-    /// well and the last that failed are kept.
+    /// An `alongside` job may run thousands of times during one session, so only its last successful run
+    /// and its last failed run are kept.
     pub fn add_run(&mut self, run: Run) {
         if run.plan.alongside {
             let is_alike =
@@ -67,7 +67,7 @@ impl SchedulerPass {
         if let Some(job) = &self.next_job {
             rest = rest.min(time_until(job.at, now));
         }
-        // The hold that undid a run has refused nothing yet. One more pass finds out until when.
+        // The hold that undid a run has not refused anything yet. Another pass finds out when it ends.
         if self.runs.iter().any(|run| is_undone(run) && run.failed()) {
             rest = rest.min(AFTER_A_SETBACK);
         }
@@ -78,7 +78,7 @@ impl SchedulerPass {
     }
 }
 
-/// A run that could not start is no work, or the loop would spin on it.
+/// A run that could not start does not count as work, or the loop would spin on it.
 pub fn has_done_work(run: &Run) -> bool {
     run.phase == Phase::Closed && !is_undone(run)
 }

@@ -1,8 +1,8 @@
-//! The scheduler: it starts each turn of a pass as a task, and takes note when that has ended.
+//! The scheduler: it spawns each turn of a pass as a tokio task, and handles the result.
 //!
-//! It waits for nothing but the store, so its caller stays awake while a run is live. One turn is
-//! taken at a time, and so there is one session at a time. Only the commands that are marked
-//! `alongside` take no turn.
+//! It waits only for the store, so its caller stays responsive while a run is live. Turns are taken
+//! one at a time, so there is one session at a time. Only commands marked `alongside` run without
+//! taking a turn.
 
 use std::collections::HashSet;
 use std::rc::Rc;
@@ -30,7 +30,7 @@ use crate::run::{Driven, Origin, Resources, Runner, Shutdown, Stopping};
 use crate::store::notices::NoticeKind;
 use crate::store::{Superseded, Unreachable};
 
-/// A topic of `Problems`.
+/// The `Problems` topic for the errors of a pass.
 const FAILURES: &str = "failures";
 
 pub struct Scheduler {
@@ -38,15 +38,15 @@ pub struct Scheduler {
     shutdown: Shutdown,
     deadlines: Deadlines,
     agenda: Agenda,
-    /// The task of the turn that is being taken, if any.
+    /// The tokio task of the current turn, if any.
     turn: JoinSet<RunEnd>,
-    /// The claims and runs of the jobs that take no turn.
+    /// The claims and runs of `alongside` jobs, which take no turn.
     alongside: JoinSet<RunEnd>,
-    /// The names of those that are being claimed.
+    /// The names of the `alongside` jobs that are being claimed.
     alongside_claims: HashSet<String>,
-    /// When the next of them is due.
+    /// When the next `alongside` job is due.
     next_alongside: Option<Timestamp>,
-    /// Whether the pass is one that starts what is due, and not one for a single job.
+    /// Whether this pass starts everything that is due, rather than a single job.
     is_full_pass: bool,
     checkouts: Checkouts,
     live: LiveRuns,
@@ -55,7 +55,7 @@ pub struct Scheduler {
     pass: SchedulerPass,
 }
 
-/// How a task of the scheduler's has ended.
+/// The result of a tokio task that the scheduler spawned.
 pub enum RunEnd {
     TaskClaim {
         org: String,
@@ -66,11 +66,11 @@ pub enum RunEnd {
         claim: Result<ClaimResult>,
     },
     Run(Box<Driven>),
-    /// Anything else. If it has failed, nothing more may start.
+    /// Any other work. After an error, the pass starts nothing more.
     Chore(Result<()>),
 }
 
-/// What an [`RunEnd`] means for the scheduler's caller.
+/// What a [`RunEnd`] means for the scheduler's caller.
 #[derive(PartialEq)]
 pub enum Ended {
     NoRun,
@@ -103,8 +103,8 @@ impl Scheduler {
         self.resources = resources.clone();
     }
 
-    /// An error means that the store will never do. One that is only away, as just after a boot, is
-    /// waited for.
+    /// An error means that the store is unusable. A store that is only unreachable, as just after a boot,
+    /// is no error: the daemon starts and waits for it.
     pub async fn count_jobs(&self) -> Result<usize> {
         match jobs::load(&self.resources, &self.problems).await {
             Ok((jobs, _)) => Ok(jobs.jobs.len()),
@@ -132,7 +132,7 @@ impl Scheduler {
         Ok(())
     }
 
-    /// Between passes.
+    /// Call this only between passes.
     pub fn begin_pruning(&mut self) {
         let pass_context = self.pass_context();
         self.spawn(async move {
@@ -149,7 +149,7 @@ impl Scheduler {
                 in_turn.push(run);
                 continue;
             }
-            // A claim stores its row a moment before it is heard of here, and then gets its runner.
+            // A claim stores its run just before the scheduler gets the result and starts the runner.
             let is_being_claimed = self.alongside_claims.contains(&run.subject);
             if !is_being_claimed && !self.live.runs().any(|live| live.id == run.id) {
                 self.settle(run);
@@ -219,7 +219,7 @@ impl Scheduler {
         pass
     }
 
-    /// Starts the next turn, unless one is being taken.
+    /// Starts the next turn, unless one is in progress.
     pub async fn advance(&mut self) {
         if self.shutdown.is_stopping() {
             self.agenda.start_nothing_more();
@@ -276,7 +276,7 @@ impl Scheduler {
         }
     }
 
-    /// Takes up a run that was open in the store, unless it is resting after a failure.
+    /// Continues a run that was open in the store, unless it is in backoff after a failure.
     fn settle(&mut self, run: Run) {
         if run.phase == Phase::Running {
             tracing::info!(
@@ -310,7 +310,7 @@ impl Scheduler {
         });
     }
 
-    /// Waits for a task to end, for ever if there is none. Nothing is lost if this is given up.
+    /// Waits for a spawned task to end, or forever if there is none. This is cancel safe.
     pub async fn next_ending(&mut self) -> RunEnd {
         let joined = tokio::select! {
             biased;
@@ -321,7 +321,7 @@ impl Scheduler {
         joined.unwrap_or_else(|failure| std::panic::resume_unwind(failure.into_panic()))
     }
 
-    /// Trouble with one run, job or org is noted, and the others are served.
+    /// Handles the result of a spawned task. A failure of one run, job or org does not stop the others.
     pub async fn note(&mut self, ending: RunEnd) -> Ended {
         match ending {
             RunEnd::TaskClaim { org, claim } => {
@@ -405,7 +405,7 @@ impl Scheduler {
             return;
         }
         if run.kind == Kind::Job {
-            // A store that fails here fails the next turn too, and is reported there.
+            // If the store fails here, the next turn fails too and reports it.
             prune::oldest_run_of_job(&self.resources, &run.subject)
                 .await
                 .ok();
@@ -413,7 +413,7 @@ impl Scheduler {
         self.pass.add_run(run);
     }
 
-    /// How long the scheduler can do without `look_up_from_work`, if nothing wakes its caller.
+    /// How long the caller may sleep before it must call `look_up_from_work`.
     pub fn time_until_next_look(&self) -> Duration {
         let poll = self.resources.config.poll;
         match self.next_alongside {
@@ -424,9 +424,9 @@ impl Scheduler {
         }
     }
 
-    /// Sees to what cannot wait until the turn is over.
+    /// Does what cannot wait for the turn to end: starts due `alongside` jobs and forwards cancellations.
     pub async fn look_up_from_work(&mut self) {
-        // A store that is away is the next pass's to report. The live runs go on without it.
+        // The next pass reports an unreachable store. The live runs continue without it.
         if self.may_start_alongside() {
             self.look_at_jobs().await.ok();
         }
@@ -437,7 +437,7 @@ impl Scheduler {
         self.is_full_pass && self.is_in_a_pass() && !self.shutdown.is_stopping()
     }
 
-    /// Leaves a failure where `status` finds it, or clears it.
+    /// Stores the error as a notice for `status`, or clears the notice if there is no error.
     async fn keep_notice(
         &self,
         kind: NoticeKind,
@@ -447,7 +447,7 @@ impl Scheduler {
     ) {
         if !error.is_some_and(|error| error.is::<Stopping>()) {
             let detail = error.map(|error| format!("{error:#}"));
-            // A store that fails here fails the pass's next step too, and is reported there.
+            // If the store fails here, the pass's next step fails too and reports it.
             self.resources
                 .store
                 .set_notice(kind, org, subject, detail)
@@ -462,7 +462,7 @@ impl Scheduler {
         self.note_failure("nothing can start", error);
     }
 
-    /// Returns it in words. A failure that the last pass had too is not logged again.
+    /// Records a failure and returns its message. One that the last pass also had is not logged again.
     fn note_failure(&mut self, what: &str, error: &anyhow::Error) -> String {
         let message = format!("{what}: {error:#}");
         if error.is::<Stopping>() {

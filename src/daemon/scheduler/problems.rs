@@ -1,4 +1,4 @@
-//! Logging a problem when it begins, and not again at each pass for as long as it lasts.
+//! Logs a problem once when it begins, rather than on every pass.
 
 use std::cell::RefCell;
 use std::collections::{BTreeSet, HashMap};
@@ -9,7 +9,7 @@ use std::rc::Rc;
 pub struct Problems(Rc<RefCell<HashMap<String, BTreeSet<String>>>>);
 
 impl Problems {
-    /// Makes `present` the topic's problems, and returns those of them that are new.
+    /// Replaces the topic's problems with `present`, and returns the new ones.
     pub fn replace(&self, topic: &str, present: BTreeSet<String>) -> Vec<String> {
         let mut topics = self.0.borrow_mut();
         let known = topics.entry(topic.to_owned()).or_default();
@@ -18,14 +18,14 @@ impl Problems {
         new
     }
 
-    /// As [`Self::replace`], with a warning for each new one.
+    /// Like [`Self::replace`], but logs a warning for each new problem.
     pub fn warn(&self, topic: &str, present: BTreeSet<String>) {
         for message in self.replace(topic, present) {
             tracing::warn!("{message}");
         }
     }
 
-    /// Adds one to the topic's problems. `true` if it is new.
+    /// Adds a problem to the topic. Returns `true` if it is new.
     pub fn add(&self, topic: &str, message: &str) -> bool {
         let mut topics = self.0.borrow_mut();
         topics

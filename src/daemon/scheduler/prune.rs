@@ -1,5 +1,4 @@
-//! Removing old run folders and finished worktrees. The runs' rows, and with them the cost history,
-//! stay.
+//! Removes old run folders and finished worktrees. The runs' rows stay, and with them the cost history.
 
 use std::collections::BTreeSet;
 use std::fs::{self, DirEntry};
@@ -21,7 +20,7 @@ use crate::process::environment::Environment;
 use crate::run::Resources;
 use crate::verify;
 
-/// A job that runs every minute would otherwise leave tens of thousands of folders.
+/// Run folders kept per job. A job that runs every minute would otherwise leave tens of thousands.
 const KEPT_PER_JOB: u32 = 200;
 
 pub async fn everything(pass_context: &PassContext) {
@@ -47,7 +46,7 @@ pub async fn everything(pass_context: &PassContext) {
         .flatten()
         .flatten()
     {
-        // What cannot be told is kept. A store or a tracker that fails is the pass's to report.
+        // Keep the folder if in doubt. The pass reports store and tracker failures.
         if !pass_context.shutdown.is_stopping()
             && has_expired(pass_context, &entry).await.unwrap_or(false)
         {
@@ -59,14 +58,14 @@ pub async fn everything(pass_context: &PassContext) {
     }
 }
 
-/// Those of tasks that are Done. An open task is asked about once in each `keep_runs_days`.
+/// Drops the old attachments of Done tasks. An open task is checked again once every `keep_runs_days`.
 async fn drop_attachments(pass_context: &PassContext, org: &Org) -> Result<()> {
     let Resources { config, store, .. } = &*pass_context.resources;
     let time = store
         .now()
         .checked_sub(config.keep_runs)
         .unwrap_or_default();
-    // A store that fails is the pass's to report.
+    // The pass reports store failures.
     for task in store
         .tasks_with_attachments_from_before(&org.name, time)
         .await
@@ -85,7 +84,7 @@ async fn drop_attachments(pass_context: &PassContext, org: &Org) -> Result<()> {
 async fn collect_garbage(pass_context: &PassContext) -> Result<()> {
     let Resources { config, store, .. } = &*pass_context.resources;
     for archive in Archive::all(&config.state) {
-        // A store that fails is the pass's to report.
+        // The pass reports store failures.
         let is_unused = store
             .open_runs()
             .await
@@ -99,7 +98,7 @@ async fn collect_garbage(pass_context: &PassContext) -> Result<()> {
     Ok(())
 }
 
-/// The embedded tracker costs nothing to ask, so its orgs' worktrees go with the next pass.
+/// Retires the finished worktrees of orgs on the embedded tracker. It is cheap to query, so every pass does this.
 pub async fn local_worktrees(pass_context: &PassContext) {
     for org in pass_context
         .resources
@@ -112,7 +111,7 @@ pub async fn local_worktrees(pass_context: &PassContext) {
     }
 }
 
-/// Removes the folder of the one run that the job's newest has made too many.
+/// Removes the run folder that the job's newest run has pushed past `KEPT_PER_JOB`.
 pub async fn oldest_run_of_job(resources: &Resources, name: &str) -> Result<()> {
     if let Some(id) = resources.store.job_run_before(name, KEPT_PER_JOB).await? {
         remove(RunFolder::of(&resources.config.state, &id).path()).await;
@@ -120,7 +119,7 @@ pub async fn oldest_run_of_job(resources: &Resources, name: &str) -> Result<()> 
     Ok(())
 }
 
-/// Whether a folder is old enough, and is of no run that is open or whose task is not Done.
+/// Whether a run folder is old enough to remove. That of an open run, or of a task that is not Done, is kept.
 async fn has_expired(pass_context: &PassContext, folder: &DirEntry) -> Result<bool> {
     let Resources { config, store, .. } = &*pass_context.resources;
     let id = folder.file_name().to_string_lossy().into_owned();
@@ -145,7 +144,7 @@ async fn has_expired(pass_context: &PassContext, folder: &DirEntry) -> Result<bo
 }
 
 async fn stage(pass_context: &PassContext, org: &Org, task: &str) -> Result<Option<Stage>> {
-    // Each of these is progress, however many folders there are.
+    // Each lookup counts as progress for the watchdog, however many folders there are.
     pass_context.parent.expect(Duration::ZERO);
     let read = pass_context.resources.tracker(org).task(task);
     Ok(pass_context
@@ -159,7 +158,7 @@ async fn retire_worktrees(pass_context: &PassContext, org: &Org) {
     let config = &pass_context.resources.config;
     let mut complaints = BTreeSet::new();
     for worktree in Worktree::all(&config.state.worktrees(&org.name)) {
-        // Whatever keeps git from this is said where the worktree is next used.
+        // A git failure here is reported when the worktree is next used.
         worktree
             .repair_after_a_move(&Environment::new(config), &pass_context.parent)
             .await
@@ -201,7 +200,7 @@ async fn retire_worktrees(pass_context: &PassContext, org: &Org) {
         .warn(&format!("worktrees of {}", org.name), complaints);
 }
 
-/// It needs no patch if its change was accepted or rejected, and it has no edits.
+/// Retires a worktree. No patch is saved if its change was accepted or rejected and it has no edits.
 async fn retire(pass_context: &PassContext, org: &Org, worktree: &Worktree) -> Result<Retired> {
     let config = &pass_context.resources.config;
     let changes = pass_context.changes(org);
@@ -229,7 +228,7 @@ async fn retire(pass_context: &PassContext, org: &Org, worktree: &Worktree) -> R
     worktree.retire(&saving).await
 }
 
-/// Whether its task is Done, with no run open.
+/// Whether the worktree's task is Done and has no open run.
 async fn is_finished(pass_context: &PassContext, org: &Org, worktree: &Worktree) -> Result<bool> {
     let open_runs = pass_context.resources.store.open_runs().await?;
     if open_runs

@@ -17,7 +17,7 @@ use crate::store::notices::NoticeKind;
 /// Reserves the org's first task that can run, and records why those before it cannot.
 pub async fn next_task(pass_context: &PassContext, org_name: &str) -> Result<ClaimResult> {
     let Resources { config, store, .. } = &*pass_context.resources;
-    // A reload may have taken the org away since the pass began.
+    // A reload may have removed the org since the pass began.
     let Some(org) = config.find_org(org_name) else {
         return Ok(ClaimResult::Nothing);
     };
@@ -54,14 +54,14 @@ pub async fn next_task(pass_context: &PassContext, org_name: &str) -> Result<Cla
     Ok(claim)
 }
 
-/// One walk down the queue. Each map is from a task's id to why it was passed over.
+/// One scan of the queue. Each map goes from a task's id to the reason why it was passed over.
 struct Walk<'a> {
     pass_context: &'a PassContext,
     org: &'a Org,
     queue: &'a Queue<'a>,
-    /// It is asked once, when the first task is found that could run.
+    /// Admission is checked once, at the first runnable task.
     is_admitted: bool,
-    /// The ids of the tasks that it has come to.
+    /// The ids of the tasks scanned so far.
     examined: BTreeSet<String>,
     skipped: BTreeMap<String, String>,
     parked: BTreeMap<String, String>,
@@ -115,7 +115,7 @@ impl Walk<'_> {
         }
         self.is_admitted = true;
 
-        // Before the claim, so that a task with no readable text stays Ready.
+        // Read the text before the claim, so that a task whose text is unreadable stays Ready.
         let tracker = resources.tracker(self.org);
         let text = match shutdown
             .unless_stopping(tracker.released_text(&task.id))
@@ -145,8 +145,8 @@ impl Walk<'_> {
         })
     }
 
-    /// For a walk that ended early. What an earlier one found further down still stands, and would
-    /// be news again if it were forgotten.
+    /// After a scan that ended early, keeps the existing notices of the tasks that it did not reach.
+    /// They still apply, and would be reported as new if they were dropped.
     async fn recall_the_rest(&mut self) -> Result<()> {
         for notice in self.pass_context.resources.store.notices().await? {
             if notice.org != self.org.name || self.examined.contains(&notice.subject) {
@@ -164,7 +164,7 @@ impl Walk<'_> {
         Ok(())
     }
 
-    /// Leaves what was passed over in the log, and where `status` finds it.
+    /// Logs the tasks that were passed over, and stores them as notices for `status`.
     async fn record(self) -> Result<()> {
         let org = &self.org.name;
         let worded = |(id, reason)| format!("task {id} of {org} is skipped: {reason}");

@@ -1,4 +1,4 @@
-//! Runs whose last step failed. Each rests for longer each time, and is never waited for in place.
+//! Runs whose last step failed. A later pass retries each after a growing backoff, so none blocks the worker.
 
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
@@ -17,13 +17,13 @@ struct Stuck {
     message: String,
 }
 
-/// By run id.
+/// The stuck runs, keyed by run id.
 #[derive(Default)]
 pub struct StuckRuns(HashMap<String, Stuck>);
 
 impl StuckRuns {
-    /// Before the tracker's `lag` has passed, a look could not tell whether the failed write
-    /// landed.
+    /// The backoff is at least the tracker's `lag`. An earlier lookup could not tell whether the failed
+    /// write took effect.
     pub fn note_failure(&mut self, run_id: &str, message: String, lag: Duration) {
         let strikes = self.0.get(run_id).map_or(0, |stuck| stuck.strikes + 1);
         let rest = backoff(FIRST_RETRY, strikes).min(MAX_RETRY).max(lag);
