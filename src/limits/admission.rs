@@ -1,4 +1,4 @@
-//! Gathers what the admission decision needs. The loop, its preview and `status` all ask here.
+//! Gathers the facts for the admission decision. The scheduler, its preview and `status` all use this.
 
 use std::path::Path;
 
@@ -43,7 +43,7 @@ pub async fn read(config: &Config, store: &Store) -> Result<Admission> {
 }
 
 fn free_space(folder: &Path) -> Option<(String, f64)> {
-    // Some network and virtual file systems report a size of nothing.
+    // Some network and virtual file systems report a size of zero.
     let disk = folder
         .ancestors()
         .find_map(|folder| statvfs(folder).ok())
@@ -54,7 +54,7 @@ fn free_space(folder: &Path) -> Option<(String, f64)> {
     ))
 }
 
-/// A refusal in words, with when it changes.
+/// Describes a refusal, with the time at which it ends or is next probed.
 pub fn explain(config: &Config, refusal: &Refusal) -> String {
     let when = if matches!(refusal, Refusal::Held(hold) if hold.is_probed()) {
         "next probe at"

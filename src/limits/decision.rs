@@ -1,4 +1,4 @@
-//! May this start? The one decision in front of every session and command.
+//! The admission decision: whether a session or a command may start now.
 
 use std::time::Duration;
 
@@ -17,13 +17,13 @@ pub struct Circumstances {
     pub is_paused: bool,
     /// The fullest of the disks that a run writes to, and its free gigabytes.
     pub free_space: Option<(String, f64)>,
-    /// What to do, if there is no `claude`.
+    /// The suggested fix, if `claude` is missing.
     pub claude_missing: Option<String>,
-    /// What to do, if the config uses the sandbox and there is no bubblewrap.
+    /// The suggested fix, if the config uses the sandbox and bubblewrap is missing.
     pub bubblewrap_missing: Option<String>,
     pub kept: Vec<KeptHold>,
     pub readings: Vec<QuotaUsage>,
-    /// When, and how many dollars. Newest first.
+    /// The time and the amount in dollars of each expense. Newest first.
     pub spending: Vec<(Timestamp, f64)>,
 }
 
@@ -50,7 +50,7 @@ impl Refusal {
 
 #[derive(Debug, Clone)]
 pub struct Admission {
-    /// Those that a probe may lift come last.
+    /// The holds in force. Those that a probe may lift come last.
     pub holds: Vec<Hold>,
     task_hours_open: Option<Timestamp>,
 }
@@ -141,7 +141,7 @@ impl Admission {
     }
 }
 
-/// It lifts when the run that brings the sum up to the cap has left the span.
+/// The budget hold, if spending has reached `cap`. It lifts when enough has aged out of `span` to get below the cap.
 fn over_budget(
     key: &str,
     cap: f64,

@@ -22,15 +22,15 @@ use crate::process::parent::Parent;
 use crate::process::sandbox::trial;
 use crate::store::Store;
 
-/// Or one poll, if that is shorter.
+/// The delay before a hold's first probe. A shorter poll interval replaces it.
 const FIRST_PROBE: Duration = Duration::from_mins(1);
 const OF_A_PROBE: RunProgress = RunProgress {
     worked: false,
     has_resumes_left: false,
 };
 
-/// Once is enough to keep a machine that cannot have one from claiming anything. If it breaks
-/// later, the session that meets that sets the hold.
+/// The sandbox is tested once per process, which keeps a machine without a working one from claiming
+/// anything. If it breaks later, the session that runs into the failure sets the hold.
 static WAS_SANDBOX_TRIED: AtomicBool = AtomicBool::new(false);
 
 pub struct Holds<'a> {
@@ -39,7 +39,7 @@ pub struct Holds<'a> {
 }
 
 impl Holds<'_> {
-    /// A hold is probed only when something wants to start, and nothing else is in its way.
+    /// Decides whether `want` may start. A hold is probed only here, and only if nothing else blocks the start.
     pub async fn admit(&self, want: Want, parent: &Parent) -> Result<Result<(), Refusal>> {
         if want != Want::Command
             && self.config.uses_the_sandbox()
@@ -83,7 +83,7 @@ impl Holds<'_> {
         Ok((is_time || has_setup_changed).then_some(kept))
     }
 
-    /// The one that was refused, for as long as the config names it.
+    /// The model to probe with: the one that was refused, as long as the config still names it.
     fn model_for(&self, kept: &KeptHold) -> ModelChoice {
         let all_rules = self.config.orgs.iter().flat_map(|org| org.all_rules());
         let mut models = all_rules.map(|rules| ModelChoice::Configured(rules.task.model.clone()));
@@ -92,10 +92,10 @@ impl Holds<'_> {
             .unwrap_or_default()
     }
 
-    /// Sets the sandbox's hold, or lifts it.
+    /// Tests the sandbox, and sets or lifts its hold.
     async fn try_sandbox(&self, parent: &Parent) -> Result<()> {
         let environment = Environment::new(self.config);
-        // The lack of bubblewrap is a hold that needs no keeping, and ends when it is installed.
+        // A missing bubblewrap is a hold of its own, which is not stored and ends once it is installed.
         let tried =
             if self.config.uses_the_sandbox() && trial::find_bubblewrap(&environment).is_ok() {
                 trial::attempt(&environment, parent).await
@@ -154,8 +154,8 @@ impl Holds<'_> {
         Ok(())
     }
 
-    /// Stores what a session has shown about the login. It comes before the run's own row, so that
-    /// no crash can leave a task Ready again with no hold in its way.
+    /// Stores the quota usage and any hold that a session has reported. This comes before the run's row is
+    /// written, so that a crash cannot leave the task Ready again without the hold.
     pub async fn learn_from(
         &self,
         verdict: &AttemptResult,
@@ -173,7 +173,7 @@ impl Holds<'_> {
         Ok(())
     }
 
-    /// A hold that has lapsed is kept for its count of strikes, until a session goes well.
+    /// Drops the holds that have ended. They are kept for their failure count until a session goes well.
     async fn forget_strikes(&self) -> Result<()> {
         for kept in self.store.kept_holds().await? {
             if !kept.is_in_force(Timestamp::now()) {
@@ -213,7 +213,7 @@ impl Holds<'_> {
         };
         self.store.keep_hold(&kept).await?;
 
-        // One alert, however many probes and restarts it takes.
+        // Log an error only the first time, however many probes and restarts follow.
         let news = admission::explain(self.config, &Refusal::Held(hold));
         if strikes == 0 {
             tracing::error!("{news}");

@@ -1,5 +1,5 @@
-//! What may start, and which jobs are due. The scheduler acts on these facts and the reports show
-//! them, so the two cannot disagree.
+//! Whether work may start: holds, budgets, quota and task hours. The scheduler acts on these facts and
+//! the reports show them, so the two cannot disagree.
 
 pub mod admission;
 pub mod decision;

@@ -54,7 +54,7 @@ impl Store {
         .map(drop)
     }
 
-    /// The latest of each window. One from a clock that was ahead would hide all that follow.
+    /// The latest quota usage for each window. Rows dated in the future are skipped, as they would hide newer ones.
     pub async fn readings(&self) -> Result<Vec<QuotaUsage>> {
         let mut readings = Vec::new();
         for window in [Window::FiveHour, Window::Weekly] {
@@ -76,7 +76,7 @@ impl Store {
         Ok(readings)
     }
 
-    /// Oldest first: when, and what percentage.
+    /// The time and percentage of each quota report since `since`. Oldest first.
     pub async fn reading_history(
         &self,
         window: Window,
@@ -114,7 +114,7 @@ impl Store {
         self.write([insert]).await.map(drop)
     }
 
-    /// For a change of login, after which they are another subscription's.
+    /// Expires the stored quota usage. After a change of login, it belongs to another subscription.
     pub async fn lapse_readings(&self) -> Result<()> {
         let now = Timestamp::now().as_millisecond();
         let update = sql!(

@@ -1,7 +1,7 @@
-//! What has been spent, for the budgets, when the clock may have been wrong.
+//! Recent spending for the budgets, allowing for a clock that may have been wrong.
 //!
 //! Spending that is dated in the future still counts, since it may be today's clock that is wrong.
-//! But it counts from when it was first noticed, so that it holds work for one span at most.
+//! But it counts from when it was first noticed, so that it blocks work for one budget period at most.
 
 use std::time::Duration;
 
@@ -14,14 +14,14 @@ use crate::store::Store;
 
 const MEMO: &str = "spending in the future";
 
-/// The newest spending in the future, and the time at which it counts instead.
+/// The time of the newest future-dated expense, and the time at which it is counted instead.
 #[derive(Serialize, Deserialize)]
 struct Redated {
     from: Timestamp,
     to: Timestamp,
 }
 
-/// When, and how many dollars, in the `span` before `now`. Newest first.
+/// The time and the amount in dollars of each expense in the `span` before `now`. Newest first.
 pub async fn within(
     store: &Store,
     span: Duration,
