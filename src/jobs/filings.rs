@@ -6,7 +6,7 @@ use crate::model::run::Run;
 use crate::store::{Store, sql};
 
 impl Store {
-    /// They are numbered and not dated, so that a wrong clock cannot change which is the last.
+    /// Records a filed task. Filings are numbered, not dated, so that a wrong clock cannot change their order.
     pub async fn note_filed(&self, run: &Run, task: &str) -> Result<()> {
         let insert = sql!(
             "INSERT INTO filings (run_id, org, job, number, task)
@@ -28,7 +28,7 @@ impl Store {
         Ok(self.value::<String>(select).await?.is_some())
     }
 
-    /// The task's id.
+    /// The id of the task that the job filed last.
     pub async fn last_filed(&self, org: &str, job: &str) -> Result<Option<String>> {
         self.value(sql!("SELECT task AS value FROM filings WHERE org = $1 AND job = $2 ORDER BY number DESC LIMIT 1", org, job)).await
     }

@@ -1,4 +1,4 @@
-//! Which jobs are due, and what each has last attempted.
+//! The state of scheduled jobs: which are due, each one's last attempt, and the tasks that they have filed.
 
 mod filings;
 pub mod queries;

@@ -18,7 +18,7 @@ use crate::store::{Statement, Store, Superseded, sql};
 pub enum UnusedSlot {
     /// The precheck said that there is nothing to do.
     Skipped,
-    /// The worker is stopping, and its next start is to ask again.
+    /// The worker is stopping. The slot stays due, so that the next start repeats the precheck.
     Reopened,
 }
 
@@ -43,8 +43,8 @@ pub struct JobRecord {
     pub history: JobHistory,
     /// The last attempt ended at its precheck, and so has no run.
     pub skipped: bool,
-    /// The fleet's last attempt, as it was read. A write for the fleet counts only if that still
-    /// holds.
+    /// The time of the fleet's last attempt when this record was read. A write to the fleet's row
+    /// succeeds only if that time is unchanged.
     pub shared_at: Option<Timestamp>,
 }
 
@@ -81,7 +81,7 @@ impl Store {
         }
     }
 
-    /// The later of this worker's and the fleet's, so that a change of `scope` makes no second run.
+    /// For each job, the later of this worker's record and the fleet's, so that changing `scope` repeats no run.
     pub async fn job_records(&self) -> Result<BTreeMap<String, JobRecord>> {
         let mut rows: Vec<Row> = self
             .rows(sql!(
@@ -125,14 +125,14 @@ impl Store {
         self.write(statements).await.map(drop)
     }
 
-    /// `false` if another worker was quicker.
+    /// Returns `false` if another worker wrote the record first.
     pub async fn put_job_record(&self, job: &Job, record: JobRecord) -> Result<bool> {
         self.write([upsert(self.owner_of(job), &job.name, record)])
             .await
     }
 
-    /// Uses up the slot and opens its run, both or neither. `false` if the job has an open run, or
-    /// another worker was quicker.
+    /// Atomically uses up the slot and opens its run. Returns `false` if the job has an open run, or
+    /// another worker took the slot first.
     pub async fn reserve_job(&self, job: &Job, run: &mut Run, record: JobRecord) -> Result<bool> {
         (run.claim_key, run.worker) = (
             claim_key(self.owner_of(job), &job.name),
@@ -173,7 +173,7 @@ impl Store {
         }
     }
 
-    /// This worker's or, for a job of the fleet, anybody's. Newest first.
+    /// The job's runs on this worker, or on any worker for a fleet job. Newest first.
     pub async fn runs_of_job(&self, job: &Job, limit: u32) -> Result<Vec<Run>> {
         self.runs(sql!(
             "SELECT * FROM runs WHERE kind = 'job' AND subject = $1 AND $2 IN (worker, '*') ORDER BY started_at DESC LIMIT $3",
@@ -184,7 +184,7 @@ impl Store {
         .await
     }
 
-    /// The id of this worker's run of the job that has `newer` runs after it.
+    /// The id of the job's run on this worker that has exactly `newer` later runs.
     pub async fn job_run_before(&self, name: &str, newer: u32) -> Result<Option<String>> {
         self.value(sql!(
             "SELECT id AS value FROM runs WHERE kind = 'job' AND subject = $1 AND worker = $3 ORDER BY started_at DESC LIMIT 1 OFFSET $2",

@@ -1,4 +1,4 @@
-//! Where each job stands. The loop, its preview, `job list` and `status` all read this.
+//! The schedule state of each job. The scheduler, its preview, `job list` and `status` all read this.
 
 use std::collections::BTreeMap;
 
@@ -14,12 +14,12 @@ use crate::model::run::Run;
 use crate::model::schedule::{Due, JobHistory};
 use crate::store::Store;
 
-/// The store's record of each job, with any later time in `jobs.json` laid over it.
+/// The store's record of each job. A later time in `jobs.json` overrides the record.
 pub struct Timetable {
     pub records: BTreeMap<String, JobRecord>,
-    /// The jobs whose time came from the file, and is not yet in the store.
+    /// The jobs whose time came from `jobs.json`, and is not yet in the store.
     pub adopted: Vec<String>,
-    /// Why the file, or a part of it, was of no use.
+    /// Why `jobs.json`, or a part of it, was ignored.
     pub complaints: Vec<String>,
     /// How far the database's clock is ahead of this host's.
     skew: SignedDuration,
@@ -41,11 +41,11 @@ pub struct LastSlot {
 #[derive(Debug)]
 pub enum Fate {
     Ran(Box<Run>),
-    /// It expired before a worker could start it.
+    /// The slot expired before a worker could start the job.
     Missed,
     /// There was nothing to do, for this reason.
     Skipped(String),
-    /// Only `jobs.json` knows of the attempt.
+    /// Only `jobs.json` records the attempt.
     Attempted,
 }
 
@@ -64,7 +64,7 @@ impl LastSlot {
         }
     }
 
-    /// Its fate in a word or, if it ran, the run's standing.
+    /// The slot's result in one word or, if the job ran, the run's status.
     pub fn result(&self) -> String {
         match &self.fate {
             Fate::Ran(run) => run.standing(),
@@ -145,7 +145,7 @@ impl Timetable {
         Ok(timetable)
     }
 
-    /// Rewrites `jobs.json`, for people's scripts.
+    /// Rewrites `jobs.json`, which users' scripts may read.
     pub fn publish(&self, config: &Config) -> Result<()> {
         let attempted = self
             .records
@@ -164,7 +164,7 @@ impl Timetable {
         self.records.get(name).map(|record| record.history)
     }
 
-    /// What is to follow the job's present record.
+    /// Builds the record that is to replace the job's current one.
     pub fn record(&self, job: &Job, history: JobHistory) -> JobRecord {
         JobRecord {
             history,
@@ -176,7 +176,7 @@ impl Timetable {
         }
     }
 
-    /// A job of the fleet goes by the database's clock, so that all workers agree on its slots.
+    /// The clock offset for the job. A fleet job uses the database's clock, so that all workers agree on its slots.
     pub fn skew_of(&self, job: &Job) -> SignedDuration {
         if job.scope == Scope::Fleet {
             self.skew
