@@ -1,5 +1,5 @@
-//! What a child is to be, and how it ended. Both pass between a worker and a keeper as JSON, also
-//! from one release to the next, so their fields are only ever added to.
+//! How to run a child, and how it ended. A worker and a keeper exchange both as JSON, even across releases, so fields
+//! may be added but never changed or removed.
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -10,7 +10,8 @@ use serde::{Deserialize, Serialize};
 use super::sandbox::{SandboxReport, SandboxSpec};
 use crate::files::keep_files_private;
 
-/// The child's environment is not here: it may hold secrets, so the keeper inherits it instead.
+/// The child's environment is not here, since it may hold secrets. The keeper inherits it or, for a helper, receives
+/// it over a socket.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Spec {
     pub argv: Vec<String>,
@@ -21,12 +22,12 @@ pub struct Spec {
     pub max_output_bytes: Option<u64>,
     /// The child is stopped once stdout has been silent for this long.
     pub silence_limit: Option<Duration>,
-    /// If the output is a Claude session's events, what its watcher is to look out for.
+    /// Set if the output is a Claude session's events: what the session's watcher should check for.
     pub session: Option<serde_json::Value>,
     pub umask: u32,
     #[serde(default)]
     pub sandbox: Option<SandboxSpec>,
-    /// A child with a folder otherwise outlives the process that has started it.
+    /// Ends the child when the process that started it exits. By default, a child with a folder outlives that process.
     #[serde(default)]
     pub ends_with_the_worker: bool,
 }
@@ -54,12 +55,12 @@ impl Spec {
 pub enum Stop {
     TimedOut(Duration),
     Stalled(Duration),
-    /// Its watcher saw something that must not go on.
+    /// The watcher saw something in the output that requires an immediate stop.
     Alarmed,
     Cancelled,
     /// The keeper itself was told to end, as at shutdown.
     Terminated,
-    /// It had said its last word, and stayed.
+    /// The child printed its final result but did not exit.
     Lingered,
     OutputLimit,
     OutputUnwritable(String),
@@ -71,7 +72,7 @@ pub enum ExitStatus {
     Code(i32),
     Signal(String),
     NotSpawned(String),
-    /// It outlasted SIGKILL, or its keeper did not live to see it end.
+    /// The child survived SIGKILL, or its keeper died first.
     Unknown,
 }
 
@@ -94,9 +95,9 @@ pub struct Exit {
     pub ran: Duration,
     /// The end of what it printed on stderr.
     pub stderr: String,
-    /// What the keeper's watcher made of stdout.
+    /// The watcher's summary of stdout.
     pub summary: serde_json::Value,
-    /// If it was to run in one.
+    /// Set if the child was meant to run in a sandbox.
     #[serde(default)]
     pub sandbox: Option<Box<SandboxReport>>,
 }
@@ -125,7 +126,8 @@ impl Exit {
         never_ran && self.sandbox.as_ref().is_some_and(|report| !report.came_up)
     }
 
-    /// A tool may then have taken a public package of the same name, so an exit of 0 counts for nothing.
+    /// Whether the sandbox refused a registry. A tool may then have installed a public package of the same name, so
+    /// exit code 0 cannot be trusted.
     pub fn lacked_a_registry(&self) -> bool {
         self.sandbox
             .as_ref()

@@ -9,7 +9,7 @@ use rustix::net::{
     SendAncillaryMessage, SendFlags, recvmsg, sendmsg,
 };
 
-/// As many as Linux passes in one message.
+/// The most descriptors that Linux passes in one message.
 pub const MAX_DESCRIPTORS: usize = 253;
 
 pub fn send(socket: impl AsFd, message: &[u8], descriptors: &[BorrowedFd]) -> io::Result<()> {

@@ -1,5 +1,5 @@
-//! A child whose output is saved and who outlives the worker: its folder, and the worker's side of
-//! the talk with its keeper.
+//! A child whose output is saved and which outlives the worker: its folder, and the worker's side
+//! of the protocol with its keeper.
 //!
 //! | File | Meaning |
 //! |---|---|
@@ -10,8 +10,8 @@
 //! | `stdout.gap`, `stderr.gap` | Where output beyond the cap was left out, if any was |
 //! | `exit.json` | Written last, when no descendant is left |
 //!
-//! The FIFO stands in for a pid. It can be opened for writing exactly while the keeper lives, it
-//! reports an error the moment the keeper dies, and a byte on it asks for a stop.
+//! The FIFO is used instead of a pid. It can be opened for writing only while the keeper lives, it reports an error the
+//! moment the keeper dies, and writing a byte to it requests a stop.
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
@@ -62,7 +62,7 @@ impl ChildFolder {
         self.path.join("stdout")
     }
 
-    /// Whether its middle was left out.
+    /// Whether the middle of the saved stdout was left out.
     pub fn is_stdout_cut(&self) -> bool {
         Gap::of(&self.stdout()).is_none_or(|gap| gap.left_out_bytes > 0)
     }
@@ -87,14 +87,14 @@ impl ChildFolder {
         self.path.join("exit.json")
     }
 
-    /// Describes the child in an empty folder.
+    /// Empties the folder, and writes the child's spec into it.
     pub fn prepare(&self, spec: &Spec) -> Result<()> {
         fs::remove_dir_all(&self.path).ok();
         create_folder(&self.path)?;
         write_plain(&self.pending(), serde_json::to_vec(spec)?)
     }
 
-    /// Starts the keeper of a prepared child. It outlives this process.
+    /// Starts the keeper of a prepared child. The keeper outlives this process.
     pub fn launch(&self, run_id: &str, environment: &Environment) -> Result<()> {
         let start = || {
             nix::unistd::mkfifo(&self.control(), Mode::S_IRUSR | Mode::S_IWUSR)?;
@@ -158,7 +158,7 @@ impl ChildFolder {
         read_json(&self.exit()).ok().flatten()
     }
 
-    /// `Ended` is only ever said once nothing of the attempt lives.
+    /// Returns `Ended` only once no process of the attempt is alive.
     pub async fn state(&self, run_id: &str) -> Result<ChildState> {
         if self.is_alive() {
             return Ok(ChildState::Alive);
@@ -184,7 +184,7 @@ impl ChildFolder {
         printed_at.duration_since(started_at).ok()
     }
 
-    /// Runs a child to its end. One that is left over from before a crash is ended first.
+    /// Runs a child to completion. First stops any child left over from before a crash.
     pub async fn run(
         &self,
         run_id: &str,

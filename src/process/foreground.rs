@@ -1,4 +1,4 @@
-//! A child that is a person's own: their `git commit`, `gh`, pager, editor or shell.
+//! A child that runs on a person's behalf: their `git commit`, `gh`, pager, editor or shell.
 //!
 //! It may ask for a passphrase, so it keeps their terminal and has no time limit. That is why it
 //! has no keeper, and why the daemon never starts one.
@@ -24,7 +24,7 @@ use super::environment::Environment;
 use super::lines::ending;
 use crate::files::keep_files_private;
 
-/// Of what it prints, this much of the end is kept.
+/// How much of the end of the child's output is kept.
 const KEPT_BYTES: u64 = 16 << 10;
 
 pub struct Foreground<'a> {
@@ -36,12 +36,13 @@ pub struct Foreground<'a> {
 
 pub struct Said {
     pub succeeded: bool,
-    /// Both of its streams, as they came.
+    /// The end of stdout and stderr, interleaved.
     pub text: String,
 }
 
 impl Foreground<'_> {
-    /// Its streams are files, so that what it leaves running holds nobody up.
+    /// Runs the child and captures its output. The streams are files, so a process that it leaves
+    /// running cannot block us.
     pub async fn capture(&self, input: &str) -> Result<Said> {
         let mut stdin = tempfile::tempfile()?;
         stdin.write_all(input.as_bytes())?;
@@ -56,7 +57,7 @@ impl Foreground<'_> {
         })
     }
 
-    /// Leaves the terminal to it, Ctrl-C included.
+    /// Runs the child on the terminal, and leaves Ctrl-C to the child.
     pub async fn attach(&self, input: Option<File>) -> Result<ExitStatus> {
         let stdin = input.map_or_else(Stdio::inherit, Stdio::from);
         let mut child = self.spawn(stdin, Stdio::inherit(), Stdio::inherit())?;
@@ -83,21 +84,21 @@ impl Foreground<'_> {
 }
 
 pub fn spawn(mut command: Command) -> Result<Child> {
-    // The files that it makes are the person's, and not this program's private ones.
+    // Restore the person's umask for the child, since the files that it creates are theirs and need not be private.
     let private = umask(Mode::from_bits_truncate(keep_files_private()));
     let child = command.spawn();
     umask(private);
     child.with_context(|| format!("cannot start {}", command.as_std().get_program().display()))
 }
 
-/// Makes this process's group the one that reads the terminal, if stdin is one.
+/// Makes this process's group the terminal's foreground group, if stdin is a terminal.
 pub fn take_the_terminal() {
-    // Otherwise asking from the background would stop this process.
+    // Otherwise, calling `tcsetpgrp` from the background would stop this process with SIGTTOU.
     SigSet::from(Signal::SIGTTOU).thread_block().ok();
     tcsetpgrp(std::io::stdin(), getpgrp()).ok();
 }
 
-/// Returns what was done on SIGINT until now.
+/// Sets the action for SIGINT, and returns the previous one.
 #[expect(unsafe_code, reason = "no safe call ignores a signal for a while")]
 fn on_interrupt(action: &SigAction) -> Result<SigAction> {
     // SAFETY: the action either ignores the signal, or is the one that was in place before that.

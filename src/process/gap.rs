@@ -1,8 +1,8 @@
 //! Where a saved stream has had its middle left out.
 //!
-//! The keeper moves the stream's tail up inside the file, so an offset in the file does not stay
-//! valid. A note beside the file lets a reader find its place again. The note is empty while the
-//! tail is being moved, so what was read between two equal readings of the note is sound.
+//! The keeper moves the stream's tail towards the start of the file, so file offsets do not stay valid. A note beside
+//! the file lets a reader find its place again. The note is empty during a move, so a read is valid if the note is the
+//! same before and after it.
 
 use std::fs;
 use std::io::{self, ErrorKind};
@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-/// A move takes a few milliseconds, so a reader looks again this often before it gives up.
+/// How many times a reader tries before it gives up. A move takes a few milliseconds.
 const LOOKS: u32 = 20;
 const LOOK_INTERVAL: Duration = Duration::from_millis(5);
 
@@ -24,13 +24,13 @@ pub struct Gap {
     pub left_out_bytes: u64,
 }
 
-/// Where in the file a reader goes on.
+/// Where in the file a reader continues.
 pub enum Place {
     Head {
         offset: u64,
         bytes_to_go: u64,
     },
-    /// What it would read next has been left out.
+    /// The reader's next bytes have been left out.
     Marker,
     Tail {
         offset: u64,
@@ -46,7 +46,7 @@ impl Gap {
         }
     }
 
-    /// As [`Self::of`], but waits a moment for a move to end.
+    /// Like [`Self::of`], but waits briefly for a move to finish.
     pub fn once_settled(saved: &Path) -> Option<Self> {
         for _ in 0..LOOKS {
             if let Some(gap) = Self::of(saved) {
@@ -75,7 +75,7 @@ impl Gap {
         self.head_bytes.saturating_add(self.left_out_bytes)
     }
 
-    /// `position` counts the bytes of the whole stream, with those that are left out.
+    /// `position` is an offset in the whole stream, including the bytes that were left out.
     pub fn place_of(&self, position: u64) -> Place {
         if position < self.head_bytes {
             return Place::Head {

@@ -1,4 +1,4 @@
-//! Starting a keeper, and waiting for it. Both kinds of child come through here.
+//! Starting a keeper and waiting for it, both for a child with a folder and for a helper.
 
 #![expect(clippy::disallowed_methods, reason = "it starts a keeper")]
 
@@ -20,7 +20,7 @@ pub const HELPER_VERB: &str = "__helper-keeper";
 
 /// How long a keeper may take to end its child, before it counts as stuck.
 const WIND_UP: Duration = Duration::from_secs(60);
-/// How often the worker looks whether a keeper has been stopped by a signal.
+/// How often the worker checks whether a keeper has been stopped by a signal.
 const STOP_CHECK_INTERVAL: Duration = Duration::from_secs(2);
 
 /// A child with a folder inherits the keeper's environment, so that no secret is written anywhere.
@@ -38,14 +38,14 @@ pub fn keeper_command(
 
 pub struct LiveKeeper<'a> {
     pub mark: &'a ProcessMarker,
-    /// Its child's.
+    /// The time limit of the keeper's child.
     pub time_limit: Duration,
     pub ask_to_stop: &'a dyn Fn(),
 }
 
 impl LiveKeeper<'_> {
-    /// Awaits `ended`, which comes with the keeper's end, and passes a cancellation on meanwhile.
-    /// `None` if the keeper was stuck, and had to be killed with all that it had started.
+    /// Awaits `ended`, which completes when the keeper is done, and forwards any cancellation meanwhile. `None` if the
+    /// keeper was stuck, and had to be killed with all its descendants.
     pub async fn wait<T>(
         &self,
         ended: impl Future<Output = T>,
@@ -72,10 +72,10 @@ impl LiveKeeper<'_> {
         Ok(answer)
     }
 
-    /// A stopped keeper enforces no limit and saves no output, while its child goes on. If it were
-    /// killed as stuck, a result that waits in its pipe would be lost.
+    /// Sends SIGCONT to a stopped keeper, which enforces no limit and saves no output while its child runs on. Killing
+    /// it as stuck would lose any result that waits in its pipe.
     async fn keep_awake(&self) -> Infallible {
-        // Most children end before the one search of all processes.
+        // Wait first: most children end before this scan of all processes is needed.
         sleep(STOP_CHECK_INTERVAL).await;
         let keepers = tree::find(self.mark, &[FOLDER_VERB, HELPER_VERB]);
         loop {

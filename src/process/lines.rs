@@ -42,7 +42,7 @@ impl Splitter {
         self.hold(chunk, &mut take);
     }
 
-    /// Hands over a last line that has no line end.
+    /// Emits the last line, if it has no newline.
     pub fn finish(&mut self, mut take: impl FnMut(LineChunk<'_>)) {
         if !self.pending.is_empty() {
             take(LineChunk {
@@ -67,12 +67,12 @@ impl Splitter {
     }
 }
 
-/// Reads a file that may not exist yet and may still be growing. If a keeper leaves out the middle
-/// of it meanwhile, no line comes twice, and the marker line stands for those that were missed.
+/// Reads a file that may not exist yet and may still be growing. If a keeper cuts out the middle meanwhile, no line is
+/// repeated, and the marker line replaces the missed lines.
 pub struct Tail {
     path: PathBuf,
     splitter: Splitter,
-    /// How much of the stream is behind us, with the bytes that were left out.
+    /// The offset reached in the whole stream, including the bytes that were left out.
     position: u64,
     gap: Gap,
 }
@@ -87,14 +87,14 @@ impl Tail {
         }
     }
 
-    /// Hands over what is new. With `last`, the writer is gone, so an unended line counts too.
+    /// Passes new output to `take`. `last` means that the writer is gone, so an unterminated line is passed too.
     pub fn read(&mut self, last: bool, mut take: impl FnMut(LineChunk<'_>)) -> io::Result<()> {
         let file = match File::open(&self.path) {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(()),
             opened => opened?,
         };
-        // No more than is there now, or a fast writer would keep the caller here for ever. The
-        // spare rounds are for the head's last chunk and for the marker, which are short.
+        // Read no more than the current length, or a fast writer would keep the caller here forever. The two extra
+        // rounds are for the head's last chunk and the marker, which are short.
         let rounds = file.metadata()?.len().div_ceil(CHUNK_BYTES as u64) + 2;
         let mut buffer = vec![0; CHUNK_BYTES];
         for _ in 0..rounds {
@@ -122,7 +122,7 @@ impl Tail {
     /// `false` if the file cannot be read just now, because its tail is being moved.
     fn look_up_gap(&mut self, writer_is_gone: bool) -> bool {
         let gap = if writer_is_gone {
-            // A writer that was killed during a move will never end it.
+            // A writer that was killed during a move will never finish it.
             Gap::of(&self.path).or(Some(self.gap))
         } else {
             Gap::once_settled(&self.path)

@@ -1,10 +1,10 @@
 //! Starting, watching and ending child processes.
 //!
-//! The worker never owns a child. It describes one and starts a keeper, whose `watch::run` is the
-//! one function that spawns anything for it. There are two kinds of child:
+//! The worker never owns a child directly. It writes a spec and starts a keeper, whose `watch::run` is the only
+//! function that spawns the child. There are two kinds of child:
 //!
-//! - One with a [`folder`] outlives a crash of the worker, and whoever comes next learns from the
-//!   folder what happened: a session, a command, `setup`, a check, a precheck or recall.
+//! - A child with a [`folder`] outlives a crash of the worker, and the next worker learns from the folder what
+//!   happened: a session, a command, `setup`, a check, a precheck or recall.
 //! - A [`helper`] answers through pipes and ends with the worker: git, a covenant or a notifier.
 //!
 //! Only what a person runs at their own terminal, in the [`foreground`], has no keeper.

@@ -1,5 +1,5 @@
-//! The part of the worker that waits for a child. It can cancel the child, and it has a deadline
-//! by which it must have made progress.
+//! The context of whichever part of the worker waits for a child: a token that cancels the child, and a deadline by
+//! which that part must make progress.
 
 use std::cell::{Cell, RefCell};
 use std::rc::{Rc, Weak};
@@ -8,10 +8,10 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
-/// What any step may take beyond the time that it announces.
+/// How much longer than its announced time any step may take.
 const SLACK: Duration = Duration::from_mins(5);
 
-/// The default one is never cancelled, and no watchdog looks at its deadline.
+/// A default `Parent` is never cancelled, and no watchdog checks its deadline.
 #[derive(Clone, Default)]
 pub struct Parent {
     cancellation: CancellationToken,
@@ -29,7 +29,7 @@ impl Parent {
         }
     }
 
-    /// The same parent, for children whose work is wanted even of a cancelled run.
+    /// A copy that delays cancellation by `grace`, for children whose work is needed even if the run is cancelled.
     pub fn with_grace(&self, grace: Duration) -> Self {
         Self {
             grace,
@@ -41,12 +41,12 @@ impl Parent {
         self.cancellation.cancel();
     }
 
-    /// Whether there is no point in starting a child.
+    /// Whether the work is cancelled with no grace period, so that no child should be started.
     pub fn is_cancelled(&self) -> bool {
         self.cancellation.is_cancelled() && self.grace.is_zero()
     }
 
-    /// Returns when a child that is live now is to be stopped.
+    /// Returns when a running child must be stopped: after the cancellation and the grace period.
     pub async fn cancelled(&self) {
         self.cancellation.cancelled().await;
         sleep(self.grace).await;
@@ -75,7 +75,7 @@ impl Deadline {
     }
 }
 
-/// The deadlines of all parts of the worker. Each counts for as long as its part keeps it.
+/// The deadlines of all parts of the worker. Each applies until its [`Deadline`] is dropped.
 #[derive(Clone, Default)]
 pub struct Deadlines(Rc<RefCell<Vec<Weak<Cell<Instant>>>>>);
 

@@ -32,8 +32,8 @@ impl Redactor {
         redactor
     }
 
-    /// For the secrets that a child with this `environment` is given. A keeper does not see the
-    /// output of a helper, so whoever shows or stores that has to redact it.
+    /// For the secrets that a child with this `environment` is given. A keeper does not see a helper's output, so the
+    /// code that shows or stores that output must redact it.
     pub fn of(environment: &Environment) -> Self {
         let names = environment.get(SECRETS_VAR).unwrap_or_default();
         Self::new(

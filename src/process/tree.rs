@@ -1,4 +1,4 @@
-//! Finding processes by descent or by mark. A pid from an earlier time is never trusted.
+//! Finding processes by ancestry or by a marker variable. A saved pid is never trusted.
 
 use std::collections::{BTreeSet, HashMap};
 use std::ffi::OsStr;
@@ -19,8 +19,7 @@ pub fn descendants() -> BTreeSet<i32> {
     family(|process| process.pid == getpid().as_raw())
 }
 
-/// A variable that every process below one keeper inherits, by which they can be found once that
-/// keeper is gone.
+/// A variable that all of a keeper's descendants inherit, so that they can be found after the keeper is gone.
 pub struct ProcessMarker {
     pub variable: &'static str,
     pub value: String,
@@ -51,8 +50,8 @@ impl ProcessMarker {
     }
 }
 
-/// Ends the processes that carry `mark`, and their descendants, which may have dropped it. SIGTERM
-/// comes first, since it lets the CLI save its state.
+/// Ends the processes that carry `mark`, and their descendants, which may have unset it. SIGTERM comes first, since it
+/// lets the CLI save its state.
 pub async fn end_marked(mark: &ProcessMarker) -> Result<()> {
     let marked = || family(|process| mark.is_on(process));
     let began = Instant::now();
@@ -85,7 +84,7 @@ pub fn find(mark: &ProcessMarker, verbs: &[&str]) -> Vec<Process> {
         .collect()
 }
 
-/// A `Process` holds its folder in /proc open, so it never stands for a later one with its pid.
+/// A `Process` holds its /proc folder open, so it never refers to a later process that reuses the pid.
 pub fn continue_if_stopped(process: &Process) {
     if process.stat().is_ok_and(|stat| stat.state == 'T') {
         kill(Pid::from_raw(process.pid), Signal::SIGCONT).ok();
@@ -110,7 +109,7 @@ pub fn is_in_a_session(config: &Path) -> bool {
 
 pub fn signal(pids: &BTreeSet<i32>, signal: Signal) {
     for &pid in pids {
-        // One that has ended since the scan is what we wanted.
+        // Ignore errors: the process may have exited since the scan.
         kill(Pid::from_raw(pid), signal).ok();
     }
 }
@@ -119,7 +118,7 @@ fn family(is_root: impl Fn(&Process) -> bool) -> BTreeSet<i32> {
     let mut children: HashMap<i32, Vec<i32>> = HashMap::new();
     let mut unvisited = Vec::new();
     for process in all_processes().into_iter().flatten().flatten() {
-        // A leader whose other threads still run shows as a zombie, yet lives.
+        // A process whose main thread has exited shows as a zombie, but is alive while other threads run.
         if let Ok(stat) = process.stat()
             && (stat.state != 'Z' || stat.num_threads > 1)
         {

@@ -9,13 +9,14 @@ use crate::process::sandbox::tools::{BuildTools, secrets};
 use crate::process::sandbox::{CLAUDE_FOLDER, HOME, PROXY_PORT};
 
 const PROXIES: [&str; 4] = ["ALL_PROXY", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY"];
-/// The CLI prefers these to the usual ones.
+/// The CLI prefers these to the standard proxy variables.
 const CLI_PROXIES: [&str; 2] = ["CLAUDE_CODE_HTTP_PROXY", "CLAUDE_CODE_HTTPS_PROXY"];
 /// Set for every sandboxed child.
 pub const SANDBOX_VAR: &str = "AGENT_WORKER_SANDBOX";
 
 impl Environment {
-    /// All that was set on purpose, and of the worker's own only those of the [`BuildTools`]. It has no login.
+    /// The environment inside a sandbox: every variable that was set explicitly, and those inherited ones that belong
+    /// to the [`BuildTools`]. The login token is removed.
     pub fn confined(&self) -> Self {
         let mut inside = self.clone();
         inside
@@ -41,7 +42,8 @@ impl Environment {
         inside
     }
 
-    /// The operator's proxy may have a password, and is for the keeper alone.
+    /// Points the proxy variables at the sandbox's proxy. The operator's proxy may have a password,
+    /// so only the keeper gets it.
     fn take_proxies(&mut self, outside: &Self) {
         for name in PROXIES {
             let lower = name.to_lowercase();
@@ -55,7 +57,7 @@ impl Environment {
             self.set(name, &own);
             self.set(&lower, &own);
         }
-        // Yarn 2 and later, and Node's own `fetch`, heed none of those by themselves.
+        // Yarn 2 and later, and Node's own `fetch`, ignore the standard proxy variables by default.
         for name in ["YARN_HTTP_PROXY", "YARN_HTTPS_PROXY"] {
             self.set(name, format!("http://127.0.0.1:{PROXY_PORT}"));
         }
@@ -74,8 +76,8 @@ impl Environment {
         self.set("JAVA_TOOL_OPTIONS", format!("{own} {options}").trim_start());
     }
 
-    /// git refuses a gap, which the worker's own entries leave. One that bars a push names a remote, whose
-    /// address has no password inside.
+    /// Renumbers the `GIT_CONFIG_*` entries: dropping the inherited ones leaves gaps, which git rejects. Also strips
+    /// logins from URLs, so that an entry which blocks a push matches the remote's URL as the sandbox has it.
     fn renumber_git_config(&mut self) {
         let count = self.git_config_count();
         self.remove("GIT_CONFIG_COUNT");

@@ -21,10 +21,10 @@ pub const SESSION_VAR: &str = "AGENT_WORKER_SESSION_ID";
 pub const ORG_VAR: &str = "AGENT_WORKER_ORG";
 /// The names of the variables whose values must not reach a file.
 pub const SECRETS_VAR: &str = "AGENT_WORKER_SECRETS";
-/// Before the name of a proxy variable, it is the operator's own, for a sandbox's keeper.
+/// Prefixed to a proxy variable's name, this passes the operator's own proxy to a sandbox's keeper.
 pub const ONWARD_PREFIX: &str = "AGENT_WORKER_ONWARD_";
 
-/// With these a child could speak to systemd as the service, or find its credentials.
+/// With these variables, a child could talk to systemd as the service, or find the service's credentials.
 const SYSTEMD: [&str; 19] = [
     "CACHE_DIRECTORY",
     "CONFIGURATION_DIRECTORY",
@@ -50,9 +50,9 @@ const SYSTEMD: [&str; 19] = [
 #[derive(Clone)]
 pub struct Environment {
     variables: BTreeMap<OsString, OsString>,
-    /// The names of those that are there only because this process has them.
+    /// The names of the variables that were inherited from this process, and not set explicitly.
     inherited: BTreeSet<OsString>,
-    /// If the config uses the sandbox.
+    /// Set if the config uses the sandbox.
     pub worker_paths: Option<Arc<WorkerPaths>>,
 }
 
@@ -93,8 +93,8 @@ impl Environment {
         environment
     }
 
-    /// This process's own: for a person's own program, and for a child of a hook, whose session has
-    /// already been given no more than it may have.
+    /// This process's environment, unfiltered. It is for a program that a person runs, and for a hook's child, where
+    /// the session's environment has already been filtered.
     pub fn inherited() -> Self {
         Self::of(std::env::vars_os().collect())
     }
@@ -137,7 +137,7 @@ impl Environment {
         self.variables.remove(OsStr::new(name));
     }
 
-    /// Hands on the secret called `name`, if there is one, as the variable `as_name`.
+    /// Passes the secret called `name`, if it exists, as the variable `as_name`.
     pub fn grant(&mut self, name: &str, as_name: &str) {
         if let Some(value) = secrets::read(name) {
             self.set(as_name, value);
@@ -148,7 +148,7 @@ impl Environment {
         }
     }
 
-    /// Adds to the config that git takes from its environment, which outranks every file.
+    /// Adds a git setting through `GIT_CONFIG_*` variables, which override every config file.
     pub fn add_git_config(&mut self, key: &str, value: &str) {
         let count = self.git_config_count();
         self.set(&format!("GIT_CONFIG_KEY_{count}"), key);
@@ -173,7 +173,7 @@ impl Environment {
         self.variables.get(OsStr::new(name))?.to_str()
     }
 
-    /// Whether the worker has it from its own environment, and not from a config or a job.
+    /// Whether the variable comes from the worker's own environment, and not from a config or a job.
     pub fn is_inherited(&self, name: &str) -> bool {
         self.inherited.contains(OsStr::new(name))
     }
@@ -182,8 +182,8 @@ impl Environment {
         &self.variables
     }
 
-    /// Looks a program up as the child would. Links are not followed, and the answer is not kept,
-    /// since an update may move the target at any time.
+    /// Finds a program on the child's PATH. It does not resolve links or cache the result, since an
+    /// update may move the target at any time.
     pub fn find(&self, program: &Path, cwd: &Path) -> Option<PathBuf> {
         which::which_in(program, self.variables.get(OsStr::new("PATH")), cwd).ok()
     }

@@ -1,20 +1,21 @@
-//! The variables of a shell that the worker's service is to have too. A service starts with almost none.
+//! Which of a shell's variables to copy to the worker's service, which otherwise starts with almost none.
 
 use super::Environment;
 use crate::process::sandbox::tools::BuildTools;
 
-/// A sandbox has its own of these, or none.
+/// Variables for the worker itself. A sandbox replaces or drops them.
 const OF_THE_WORKER: [&str; 3] = ["CLAUDE_CONFIG_DIR", "HOME", "SSH_AUTH_SOCK"];
 
 #[derive(Default)]
 pub struct ServiceVariables {
     pub plain: Vec<(String, String)>,
-    /// The names of those that must stay out of the unit.
+    /// The names of the variables whose values must stay out of the unit file.
     pub secret: Vec<String>,
 }
 
 impl Environment {
-    /// `self` is the worker's, whose config decides which programs are tools.
+    /// Selects from this process's variables. `self` is the worker's environment, whose config says
+    /// which programs count as tools.
     pub fn for_the_service(&self) -> ServiceVariables {
         let tools = BuildTools::of(self);
         let mut variables = ServiceVariables::default();

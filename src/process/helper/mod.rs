@@ -22,15 +22,16 @@ use super::lines::CHUNK_BYTES;
 use super::parent::Parent;
 use crate::model::text::duration;
 
-/// Once the keeper has ended, the pipe can be open only in a process that the child gave it to.
+/// How long to keep reading after the helper has ended. Only an outside process that was given the
+/// pipe can still hold it open.
 const DRAIN_LIMIT: Duration = Duration::from_secs(1);
 
-/// The child was stopped on request. That says nothing about what it was asked.
+/// The child was stopped on request, so it gave neither a positive nor a negative answer.
 #[derive(Debug, thiserror::Error)]
 #[error("it was cancelled")]
 pub struct Cancelled;
 
-/// What a keeper is asked to run. It may hold secrets, and so is never an argument or a file.
+/// What a keeper is asked to run. It may hold secrets, so it is never passed as an argument or in a file.
 #[derive(Serialize, Deserialize)]
 pub(super) struct HelperRequest {
     pub spec: Spec,
@@ -41,7 +42,7 @@ pub(super) struct HelperRequest {
 pub struct Helper<'a> {
     pub spec: Spec,
     pub environment: &'a Environment,
-    /// It may answer without reading all of this.
+    /// The helper's stdin. The helper may exit without reading all of it.
     pub input: &'a [u8],
     /// Whether what it prints on stderr counts as output too.
     pub merges_streams: bool,
@@ -49,7 +50,7 @@ pub struct Helper<'a> {
     pub kept_output_bytes: u64,
 }
 
-/// Of a helper that ended by itself.
+/// The result of a helper that exited by itself.
 pub struct HelperOutput {
     pub status: ExitStatus,
     /// The end of what it printed on stderr.
@@ -59,8 +60,8 @@ pub struct HelperOutput {
 }
 
 impl Helper<'_> {
-    /// Runs it to its end, with its output going to `output`. It is an error if the helper could
-    /// not be started, ran out of time or was [`Cancelled`]. No descendant is left in any case.
+    /// Runs the helper to completion, and writes its output to `output`. Fails if the helper could not be started,
+    /// timed out or was [`Cancelled`]. No descendant is left in any case.
     pub async fn run(self, parent: &Parent, output: &mut dyn Write) -> Result<HelperOutput> {
         if parent.is_cancelled() {
             return Err(Cancelled.into());

@@ -1,9 +1,9 @@
-//! The keepers of helpers. Each runs one helper at a time, and is then kept for the next, because
-//! starting a keeper takes longer than most calls of git.
+//! A pool of keepers for helpers. Each keeper runs one helper at a time and is then reused, because starting a keeper
+//! takes longer than most git commands.
 //!
-//! The keeper's stdin is a socket. For each helper it gets one byte with the helper's stdin and
-//! stdout attached, and then a [`HelperRequest`] as a line of JSON. It answers with an [`Exit`], likewise.
-//! When the socket closes, as it does if this process dies, the keeper ends its helper and exits.
+//! The keeper's stdin is a socket. For each helper it receives one byte with the helper's stdin and stdout attached,
+//! then a [`HelperRequest`] as a line of JSON. It replies with an [`Exit`], also as a line of JSON. When the socket
+//! closes, as it does if this process dies, the keeper ends its helper and exits.
 
 use std::cell::{Cell, RefCell};
 use std::os::fd::{AsFd, OwnedFd};
@@ -25,21 +25,21 @@ use crate::process::launch::{self, HELPER_VERB, LiveKeeper};
 use crate::process::parent::Parent;
 use crate::process::tree::{self, ProcessMarker};
 
-/// How long a keeper is kept with nothing to do, so that a resting daemon has none.
+/// How long an idle keeper is kept, so that an idle daemon has none.
 const IDLE_LIMIT: Duration = Duration::from_secs(5);
 
 thread_local! {
-    /// Each with the timer that ends it.
+    /// The idle keepers, each with the timer that will end it.
     static IDLE: RefCell<Vec<(Keeper, AbortHandle)>> = RefCell::default();
 }
 
-/// A caller that gives up waiting drops this, which has the keeper end its helper.
+/// Dropping this makes the keeper end its helper, as happens when a caller stops waiting.
 pub struct Keeper {
     process: Child,
     socket: UnixStream,
     mark: ProcessMarker,
-    /// The keeper's own variables. They tell its descendants whose they are, so it serves only
-    /// helpers that have the same.
+    /// The keeper's own variables. They identify the worker, run and session of its descendants, so the keeper serves
+    /// only helpers with the same values.
     identity: Environment,
 }
 
@@ -65,7 +65,7 @@ impl Keeper {
         command.stdin(OwnedFd::from(keepers_end));
         command.stdout(Stdio::null());
         command.stderr(Stdio::piped());
-        // Out of the terminal's reach from the start, so that a Ctrl-C is the worker's to judge.
+        // Use a separate process group from the start, so that only the worker receives a Ctrl-C.
         command.process_group(0);
         Ok(Self {
             process: command.spawn()?,
@@ -75,7 +75,7 @@ impl Keeper {
         })
     }
 
-    /// Has the helper run with these as its stdin and stdout, and waits until nothing of it is left.
+    /// Runs the helper with `streams` as its stdin and stdout, and waits until it and its descendants are gone.
     pub async fn run(
         mut self,
         mut request: HelperRequest,
@@ -137,7 +137,7 @@ fn take_idle(is_wanted: impl Fn(&Keeper) -> bool) -> Option<(Keeper, AbortHandle
 async fn ask(socket: &mut UnixStream, request: &str, streams: [OwnedFd; 2]) -> Result<Exit> {
     let attached = streams.each_ref().map(AsFd::as_fd);
     descriptors::send(&*socket, b"\n", &attached)?;
-    // The helper's pipes close only once this process has let go of these ends too.
+    // The helper's pipes close only once this process has dropped its copies of these ends.
     drop(streams);
     socket.write_all(request.as_bytes()).await?;
     let mut answer = String::new();

@@ -1,8 +1,7 @@
 //! A file that keeps the head and the tail of a stream, however long the stream is.
 //!
-//! It grows to the head and twice the tail. Then the newest tail is moved up behind the head, with
-//! a marker line between them. That is done in place, so that it needs no room on the disk and
-//! never copies the head.
+//! The file grows to the size of the head plus two tails. Then the newest tail is moved to just after the head, with a
+//! marker line between them. The move is in place, so it needs no extra disk space and never copies the head.
 
 use std::fs::File;
 use std::io::{self, BufWriter, Seek, SeekFrom, Write};
@@ -21,7 +20,7 @@ pub const LEFT_OUT_EVENT: &str = "agent_worker_left_out";
 pub struct Cap {
     head_bytes: u64,
     tail_bytes: u64,
-    /// Words the marker line for a number of bytes that are left out.
+    /// Formats the marker line, given the number of bytes left out.
     marker: fn(u64) -> String,
 }
 
@@ -33,7 +32,7 @@ impl Cap {
         marker: text_marker,
     };
 
-    /// For a session's stdout. It is far larger, because the session's claims are held against it.
+    /// For a session's stdout. The cap is far larger, because what the session claims is checked against this output.
     pub const EVENTS: Self = Self {
         head_bytes: 64 * MIB,
         tail_bytes: 4 * MIB,
@@ -91,7 +90,7 @@ impl CappedFile {
         self.writer.flush()
     }
 
-    /// Brings the file down to its head and one tail.
+    /// Shrinks the file to its head and one tail.
     pub fn finish(mut self) -> io::Result<()> {
         if self.length > self.cap.head_bytes + self.cap.tail_bytes {
             self.compact()?;
@@ -117,7 +116,7 @@ impl CappedFile {
             left_out_bytes,
         };
         if tail_start <= gap.tail_offset() {
-            // The marker would take more room than the bytes that it stands for.
+            // The marker would be at least as long as the bytes that it replaces.
             return Ok(());
         }
 
@@ -129,7 +128,7 @@ impl CappedFile {
         gap.publish(&self.path)
     }
 
-    /// After the head's last whole line. A head with no line end is cut at the cap.
+    /// The offset after the head's last whole line. A head with no newline is cut at the cap.
     fn end_of_head(&self) -> io::Result<u64> {
         let mut end = self.cap.head_bytes;
         while end > 0 {
@@ -142,7 +141,7 @@ impl CappedFile {
         Ok(self.cap.head_bytes)
     }
 
-    /// At the first line that begins in the tail. A tail in which none begins is cut at the cap.
+    /// The offset of the first line that begins in the tail. If no line begins there, the tail is cut at the cap.
     fn start_of_tail(&self) -> io::Result<u64> {
         let earliest = self.length - self.cap.tail_bytes;
         // A line begins after a line end, unless that is the file's last byte.

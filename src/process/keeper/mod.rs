@@ -1,7 +1,7 @@
 //! The keeper: a small process that owns one child at a time, from its spawn to its last descendant.
 //!
-//! It is a subreaper, so a process that detaches itself still becomes its child. When it has no
-//! child left, therefore, it has no descendant left either.
+//! The keeper is a subreaper, so even a detached descendant becomes its child. Once the keeper has no children, it
+//! therefore has no descendants either.
 
 mod capped_file;
 mod output;
@@ -37,20 +37,19 @@ const BALLAST_BYTES: usize = 64 << 10;
 
 /// Reads the child's stdout as it comes.
 pub trait Watcher {
-    /// Before any output, with the description's `session`.
+    /// Called before any output, with [`Spec::session`].
     fn brief(&mut self, expectations: &serde_json::Value);
     fn line(&mut self, line: &[u8]);
-    /// The child must be stopped at once.
+    /// Whether the child must be stopped at once.
     fn alarmed(&self) -> bool;
-    /// The child has said its last word, and should now exit.
+    /// Whether the child has printed its final result, and should now exit.
     fn finished(&self) -> bool;
     fn summary(&self) -> serde_json::Value;
 }
 
-/// Runs the child that `folder` describes. `session_watcher` is used if it is a session.
+/// Runs the child that `folder` describes. `session_watcher` is used only if the child is a session.
 pub async fn serve_folder(folder: &ChildFolder, session_watcher: &mut dyn Watcher) -> Result<()> {
-    // Away from the worker's terminal and process group, so that a Ctrl-C there is the worker's to
-    // judge.
+    // Leave the worker's terminal and process group, so that only the worker receives a Ctrl-C.
     setsid().context("cannot start a new session")?;
     let mut control = Receiver::from_owned_fd(io::stdin().as_fd().try_clone_to_owned()?)?;
     let events = Events::listen(&mut control)?;
@@ -71,11 +70,11 @@ pub async fn serve_folder(folder: &ChildFolder, session_watcher: &mut dyn Watche
         stdout.watcher = Some(&mut *session_watcher);
     }
 
-    // Room for the exit record, should the child fill the disk.
+    // Reserve space for the exit record, in case the child fills the disk.
     let mut ballast = tempfile::tempfile_in(folder.path())?;
     ballast.write_all(&[1; BALLAST_BYTES])?;
 
-    // On the disk before the child exists, so that no power cut can make it look unstarted.
+    // Sync the rename before the spawn, so that no power cut can make a started child look unstarted.
     fs::rename(folder.pending(), folder.started())?;
     File::open(folder.path())?.sync_all()?;
 
@@ -92,8 +91,8 @@ pub async fn serve_folder(folder: &ChildFolder, session_watcher: &mut dyn Watche
     Ok(fs::remove_file(folder.control())?)
 }
 
-/// Runs one helper after another, as the socket on stdin asks, until that is closed.
-/// `helper/pool.rs` describes the exchange.
+/// Runs helpers one at a time, as requested over the socket on stdin, until the socket closes.
+/// `helper/pool.rs` describes the protocol.
 pub async fn serve_helpers() -> Result<()> {
     let socket = std::os::unix::net::UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
     socket.set_nonblocking(true)?;
@@ -108,7 +107,7 @@ pub async fn serve_helpers() -> Result<()> {
         BufReader::new(&mut socket).read_line(&mut line).await?;
         let request = serde_json::from_str(&line)?;
 
-        // The tasks of a sandbox's proxy end with this set.
+        // Dropping this set ends the tasks of a sandbox's proxy.
         let tasks = LocalSet::new();
         let helper = run_helper(request, streams, &mut socket);
         let exit = tasks.run_until(helper).await?;

@@ -13,7 +13,7 @@ use crate::process::lines::{CHUNK_BYTES, LineChunk, Splitter};
 use crate::process::redact::Redactor;
 
 const ENDING_BYTES: usize = 1024;
-/// A pipe holds at most 1 MiB. The bound is for a writer outside the tree that was handed the pipe.
+/// A pipe holds at most 1 MiB. This limit is for a process outside the tree that got the pipe and keeps writing.
 const DRAIN_CHUNKS: usize = 32;
 
 pub struct Output<'a> {
@@ -43,7 +43,7 @@ impl<'a> Output<'a> {
         Ok((output, writer))
     }
 
-    /// As [`Self::saved`], for a stream of which only the last words are wanted.
+    /// Like [`Self::saved`], but keeps only the end of the stream, in memory.
     pub fn unsaved(redactor: &'a Redactor) -> Result<(Self, io::PipeWriter)> {
         let (reader, writer) = io::pipe()?;
         let pipe = Some(Receiver::from_owned_fd(reader.into())?);
@@ -87,7 +87,7 @@ impl<'a> Output<'a> {
         self.sink.error.as_ref()
     }
 
-    /// Takes in one chunk. After the end of the stream it never returns.
+    /// Reads and processes one chunk. After the end of the stream, it never returns.
     pub async fn read(&mut self) {
         let Some(pipe) = &mut self.pipe else {
             return std::future::pending().await;
@@ -101,7 +101,7 @@ impl<'a> Output<'a> {
         }
     }
 
-    /// Takes in what the pipe holds, without waiting for more. `false` if it held nothing.
+    /// Processes what the pipe holds, without waiting for more. `false` if the pipe was empty.
     pub fn drain(&mut self) -> bool {
         let bytes_before = self.bytes();
         for _ in 0..DRAIN_CHUNKS {
@@ -114,7 +114,7 @@ impl<'a> Output<'a> {
         self.bytes() > bytes_before
     }
 
-    /// Takes in what is left, and returns the last words.
+    /// Processes the remaining output, and returns the end of the stream.
     pub fn finish(mut self) -> String {
         self.drain();
         self.end_line();
@@ -143,7 +143,7 @@ impl<'a> Output<'a> {
 }
 
 impl Sink<'_> {
-    /// The watcher is served even when the disk is not, so a full disk cannot lose the cost.
+    /// The watcher gets each line even after a write has failed, so a full disk cannot lose the session's cost.
     fn take(&mut self, piece: LineChunk<'_>, watcher: &mut Option<&mut dyn Watcher>) {
         let bytes = self.redactor.bytes(piece.bytes);
         if let Some(watcher) = watcher.as_mut().filter(|_| piece.whole) {

@@ -25,11 +25,11 @@ use crate::process::environment::Environment;
 use crate::process::sandbox::launch::Launch;
 use crate::process::tree;
 
-/// From SIGINT, on which the CLI still reports its cost, to SIGTERM.
+/// The wait between SIGINT, on which the CLI still reports its cost, and SIGTERM.
 const INTERRUPT_GRACE: Duration = Duration::from_secs(5);
-/// How long a child may stay after its last word.
+/// How long a child may keep running after its final result.
 const LINGER_GRACE: Duration = Duration::from_secs(5);
-/// From SIGTERM to SIGKILL.
+/// The wait between SIGTERM and SIGKILL.
 const TERMINATE_GRACE: Duration = Duration::from_secs(2);
 /// SIGKILL is repeated, because a process may fork between the scan and the signal.
 const KILL_INTERVAL: Duration = Duration::from_millis(50);
@@ -38,7 +38,7 @@ const KILL_ROUNDS: u32 = 200;
 /// The child's variables, and its ends of its three streams.
 pub struct Given<'a> {
     pub environment: &'a Environment,
-    /// Unless its description names a file.
+    /// Ignored if the spec names a file for stdin.
     pub stdin: Stdio,
     pub stdout: Stdio,
     pub stderr: Stdio,
@@ -125,7 +125,7 @@ fn spawn(spec: &Spec, given: Given<'_>) -> Result<(Pid, Option<Launch>)> {
         command.pre_exec(move || {
             umask(mask);
             if is_sandboxed {
-                // That is a process group too, and has no terminal into which to type.
+                // A new session is also a new process group, and has no terminal to inject input into.
                 setsid()?;
             }
             // With nobody reading its output, the CLI would go on running tools and spending.
@@ -138,9 +138,9 @@ fn spawn(spec: &Spec, given: Given<'_>) -> Result<(Pid, Option<Launch>)> {
     Ok((Pid::from_raw(child.id().cast_signed()), launch))
 }
 
-/// What can happen to a keeper, other than output. Set up before the spawn, so that none is missed.
+/// The keeper's events other than output. They are set up before the spawn, so that none is missed.
 pub struct Events<'a> {
-    /// A byte on it asks for a stop, and so does its end.
+    /// A byte or end-of-file on this stream requests a stop.
     control: &'a mut (dyn AsyncRead + Unpin),
     child: tokio::signal::unix::Signal,
     terminate: tokio::signal::unix::Signal,
@@ -158,7 +158,7 @@ impl<'a> Events<'a> {
     }
 }
 
-/// Ask, wait, then force.
+/// How far stopping the child has escalated: SIGINT, then SIGTERM, then SIGKILL.
 #[derive(Clone, Copy, PartialEq)]
 enum Force {
     None,
@@ -167,14 +167,14 @@ enum Force {
     Killed { rounds: u32 },
 }
 
-/// A time at which the keeper acts of its own accord.
+/// A timeout on which the keeper acts.
 #[derive(Clone, Copy)]
 enum Limit {
-    /// The child's time is up, or the next degree of force is due.
+    /// The child's time is up, or the next stronger signal is due.
     Deadline,
-    /// Its stdout has been silent for this long.
+    /// The child's stdout has been silent for this long.
     Silence(Duration),
-    /// It has said its last word, and is still there.
+    /// The child has printed its final result, but is still running.
     Linger,
 }
 
@@ -184,7 +184,7 @@ struct Watch<'a> {
     status: Option<ExitStatus>,
     stop: Option<Stop>,
     force: Force,
-    /// When the next degree of force is due.
+    /// When the next stronger signal is due.
     deadline: Instant,
     finished_at: Option<Instant>,
     heard_at: Instant,
@@ -229,7 +229,7 @@ impl<'a> Watch<'a> {
         (self.status.unwrap_or(ExitStatus::Unknown), self.stop)
     }
 
-    /// Whether no process is left, or those that are left have outlasted every SIGKILL.
+    /// Whether no process is left, or the remaining ones have survived every SIGKILL.
     fn is_over(&self) -> bool {
         self.are_all_gone
             || matches!(
@@ -240,7 +240,7 @@ impl<'a> Watch<'a> {
             )
     }
 
-    /// The limit that passes first, and when.
+    /// The limit that expires first, and when.
     fn next_limit(&self) -> (Instant, Limit) {
         let deadline = (self.deadline, Limit::Deadline);
         if self.force != Force::None {
@@ -258,8 +258,8 @@ impl<'a> Watch<'a> {
         }
     }
 
-    /// The keeper may have been stopped or starved while the limit passed. So it first looks at
-    /// what the child did meanwhile: one that has ended, or has spoken, is not to blame.
+    /// Acts on an expired limit. The keeper itself may have been stopped or starved of CPU, so it first checks whether
+    /// the child has exited or printed something meanwhile.
     fn enforce(&mut self, limit: Limit, stdout: &mut Output<'_>) {
         let force_before = self.force;
         self.collect_children();

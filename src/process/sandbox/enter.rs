@@ -1,4 +1,4 @@
-//! The first program inside the sandbox. It hands its listeners out, and becomes the child.
+//! The first program inside the sandbox. It sends its listening sockets to the keeper, then execs the child.
 
 #![expect(
     clippy::disallowed_methods,
@@ -23,11 +23,11 @@ use super::{CLAUDE_FOLDER, links};
 use crate::process::descriptors::{self, MAX_DESCRIPTORS};
 use crate::process::foreground::take_the_terminal;
 
-/// The hidden command. Its arguments are the descriptor of a socket to the keeper, the ports to
-/// listen on, and the child's own.
+/// The hidden subcommand. Its arguments are the descriptor of a socket to the keeper, the ports to
+/// listen on, and the child's command line.
 pub const VERB: &str = "__enter";
-/// The first message to the keeper, which comes with the CLI's folder and the listeners. Any later one
-/// says why the child could not be started.
+/// The first message to the keeper. It carries the descriptors of the CLI's folder and of the listeners. Any later
+/// message says why the child could not be started.
 pub(super) const READY: &[u8] = b"ready";
 
 /// Returns only if it fails.
@@ -40,18 +40,18 @@ pub fn run(arguments: &[OsString]) -> Result<()> {
         unsafe_code,
         reason = "an inherited descriptor is known only by its number"
     )]
-    // SAFETY: the keeper has left it open for this process, in which nothing else uses it.
+    // SAFETY: the keeper left this descriptor open for this process, and nothing else here uses it.
     let channel = unsafe { OwnedFd::from_raw_fd(channel) };
     fcntl_setfd(&channel, FdFlags::CLOEXEC)?;
 
     links::make()?;
     hand_out(&listen(&ports.to_string_lossy())?, &channel)?;
     if stdin().is_terminal() {
-        // A person's shell cannot name the group that it was started in, which is outside.
+        // An interactive shell needs its own process group: the inherited one is outside the PID namespace.
         setpgid(Pid::this(), Pid::this())?;
         take_the_terminal();
     }
-    // They were blocked for bubblewrap's sake.
+    // The keeper blocked SIGINT and SIGTERM so that they would not kill bubblewrap.
     SigSet::empty().thread_set_mask()?;
     let error = Command::new(program).args(arguments).exec();
     let failure = anyhow!(

@@ -1,4 +1,4 @@
-//! The keeper's side of a sandbox: bubblewrap's command line, and the talk with what it starts.
+//! The keeper's side of a sandbox: it builds bubblewrap's command line and talks to the process inside.
 
 #![expect(clippy::disallowed_methods, reason = "the keeper starts bubblewrap")]
 
@@ -35,26 +35,26 @@ use crate::process::redact::Redactor;
 
 const ISOLATION: &str =
     "--unshare-all --unshare-user --cap-drop ALL --die-with-parent --proc /proc --dev /dev";
-/// Each folder that a child can write in memory may take this part of the machine's.
+/// Each writable tmpfs is limited to the machine's RAM divided by this number.
 const PARTS_OF_MEMORY: u64 = 8;
 
-/// One sandbox, from before its start until it has been reported on.
+/// One sandbox, from its setup to its final report.
 pub struct Launch {
     channel: UnixDatagram,
     proxy: Option<Rc<Proxy>>,
-    /// The owner's file, and the copy with which the child starts.
+    /// The path of the owner's login file, and the copy that the child starts with.
     login: Option<(PathBuf, Value)>,
     came_up: Cell<bool>,
     /// Why the child could not be started, in a sandbox that came up.
     failure: RefCell<Option<String>>,
-    /// What bubblewrap inherits.
+    /// The descriptors that bubblewrap inherits.
     inherited: Vec<OwnedFd>,
     placeholders: Vec<Placeholder>,
 }
 
 impl Launch {
-    /// The command that runs `argv` inside. This process must start no other child while the launch
-    /// lasts, since that would inherit what is meant for bubblewrap.
+    /// Builds the command that runs `argv` in the sandbox. This process must start no other child while the `Launch`
+    /// lives, since that child would inherit the descriptors meant for bubblewrap.
     pub fn prepare(
         sandbox_spec: &SandboxSpec,
         argv: &[String],
@@ -102,7 +102,7 @@ impl Launch {
             .arg(ports(sandbox_spec))
             .args(argv);
 
-        // bubblewrap is the first process inside, so its variables can be read there.
+        // bubblewrap is the sandbox's first process, so the child can read its environment.
         let variables = environment.variables().iter();
         let own = variables.filter(|(name, _)| !name.to_string_lossy().starts_with(ONWARD_PREFIX));
         command.env_clear().envs(own);
@@ -143,7 +143,7 @@ impl Launch {
         Ok(())
     }
 
-    /// Leaves it open for bubblewrap, and returns its number.
+    /// Lets bubblewrap inherit `descriptor`, and returns its number.
     fn pass(&mut self, descriptor: OwnedFd) -> Result<String> {
         fcntl_setfd(&descriptor, FdFlags::empty())?;
         let number = descriptor.as_raw_fd().to_string();
@@ -151,7 +151,7 @@ impl Launch {
         Ok(number)
     }
 
-    /// As [`Self::pass`], for a file in memory, since it may hold secrets.
+    /// Like [`Self::pass`], for `text`. The text may hold secrets, so it goes into an in-memory file.
     fn pass_text(&mut self, text: &str) -> Result<String> {
         let descriptor = memfd_create("text", MemfdFlags::CLOEXEC);
         let mut file = File::from(descriptor.context("cannot make a file in memory")?);
@@ -160,8 +160,8 @@ impl Launch {
         self.pass(file.into())
     }
 
-    /// Awaits `child_ended`. Meanwhile it is the child's proxy, and follows its login, whose tokens it
-    /// tells to the `redactor`.
+    /// Awaits `child_ended`. Meanwhile it serves the child's proxy, keeps the child's copy of the login up to date, and
+    /// adds the login's tokens to `redactor`.
     pub async fn serve<T>(&self, child_ended: impl Future<Output = T>, redactor: &Redactor) -> T {
         if let Some((_, copy)) = &self.login {
             redactor.add(login::access_tokens(copy));
@@ -188,7 +188,7 @@ impl Launch {
         }
     }
 
-    /// Takes in one message, and returns the descriptors that came with it.
+    /// Reads one message, and returns the descriptors that came with it.
     fn receive(&self) -> io::Result<Vec<OwnedFd>> {
         let mut text = [0; 1024];
         let (count, descriptors) = descriptors::receive(&self.channel, &mut text)?;
@@ -201,8 +201,8 @@ impl Launch {
         Ok(descriptors)
     }
 
-    /// Once nothing of the child is left. `status` and `stderr` are bubblewrap's, and the status
-    /// that is returned is the child's.
+    /// Call this once the child and all its descendants are gone. Takes bubblewrap's `status` and `stderr`, and returns
+    /// the child's status with the sandbox's report.
     pub fn conclude(self, status: ExitStatus, stderr: &str) -> (ExitStatus, SandboxReport) {
         while self.receive().is_ok() {}
         let status = match (self.failure.take(), status) {
@@ -239,7 +239,7 @@ fn ports(sandbox_spec: &SandboxSpec) -> String {
 }
 
 fn excerpt(from: &Path, keys: &[Vec<String>]) -> Value {
-    // The CLI too starts afresh if its file is damaged.
+    // A damaged file counts as empty, as it does for the CLI.
     let whole: Value = read_json(from).ok().flatten().unwrap_or_default();
     let mut kept = json!({});
     for path in keys {
@@ -250,7 +250,7 @@ fn excerpt(from: &Path, keys: &[Vec<String>]) -> Value {
     kept
 }
 
-/// If bubblewrap died of a request to stop, the CLI would be killed before it reported its cost.
+/// Blocks SIGINT and SIGTERM in bubblewrap. If one killed it, the CLI would die before reporting its cost.
 #[expect(unsafe_code, reason = "the mask must be set between fork and exec")]
 fn block_stops(command: &mut Command) {
     let stops = SigSet::from_iter([Signal::SIGINT, Signal::SIGTERM]);

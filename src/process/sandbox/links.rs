@@ -1,7 +1,7 @@
 //! The links by which a child finds the owner's files through its own home folder.
 //!
-//! Each leads to the file's real path, where it is mounted. They are made inside the sandbox, with the
-//! child's own rights, so nothing that an earlier child has left in the home folder can mislead that.
+//! Each link points to the path at which the file is mounted. The links are created inside the sandbox, with the
+//! child's own rights, so nothing that an earlier child left in the home folder can redirect a write outside.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
@@ -15,16 +15,16 @@ use rustix::io::{FdFlags, fcntl_setfd};
 use super::{CLAUDE_FOLDER, HOME};
 use crate::files::{entries, read_json, remove_folder_now, untrusted, write_json};
 
-/// Where the sandbox has its [`HomeLinks`].
+/// The file in the sandbox that lists the [`HomeLinks`] to create.
 pub const WANTED: &str = "/sandbox/links.json";
-/// The places of those that were made for earlier children.
+/// The file that lists the links created for earlier children.
 const MADE: &str = "/sandbox/home/.links.json";
 const MAX_LIST_BYTES: u64 = 16 << 20;
 
-/// From each place to its target.
+/// Maps each link's path to its target.
 pub type HomeLinks = BTreeMap<PathBuf, PathBuf>;
 
-/// Each thing that is installed in `folder`. With a link for each, a child can install others beside them.
+/// Lists what is installed in `folder`. Each item gets its own link, so that a child can install others beside it.
 pub fn installed_in(folder: &Path) -> Vec<PathBuf> {
     let has_one_for_each_tool = folder.ends_with("installs") || folder.ends_with("candidates");
     let mut installed = Vec::new();
@@ -41,7 +41,7 @@ pub fn installed_in(folder: &Path) -> Vec<PathBuf> {
     installed
 }
 
-/// Inside the sandbox, before its child starts.
+/// Creates the links. Runs inside the sandbox, before the child starts.
 pub fn make() -> Result<()> {
     let Some(wanted) = read_json::<HomeLinks>(Path::new(WANTED))? else {
         return Ok(());
@@ -49,7 +49,7 @@ pub fn make() -> Result<()> {
     let earlier: BTreeSet<PathBuf> =
         untrusted::json(Path::new(MADE), MAX_LIST_BYTES).unwrap_or_default();
     let mut made = earlier.clone();
-    // Each child that uses this home holds a shared lock on it, and may need links that this one does not.
+    // Remove stale links only if no other child, which may still need them, holds a shared lock on this home.
     let home = File::open(HOME)?;
     if home.try_lock().is_ok() {
         for place in earlier
@@ -83,9 +83,10 @@ pub fn make() -> Result<()> {
     Ok(())
 }
 
-/// What is in the way is a child's if there `was_a_link`, and may else be the owner's.
+/// Links `place` to `target`. If `place` `was_a_link`, anything in the way is a child's and is deleted. Otherwise it
+/// may be the owner's, and is renamed.
 fn link(place: &Path, target: &Path, was_a_link: bool) -> io::Result<()> {
-    // In the CLI's folder, a link further up may lead there already.
+    // In the CLI's folder, `place` may already resolve to `target` through a linked parent folder.
     let leads_there = || {
         place
             .canonicalize()

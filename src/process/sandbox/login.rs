@@ -1,7 +1,7 @@
 //! A session's copy of a stored login, which its keeper keeps up to date.
 //!
-//! A refresh token works once, so a session that used it would log its owner out. The copy has none.
-//! It is in the sandbox's memory, and so is gone with the sandbox.
+//! A refresh token works only once, so a session that used it would log the owner out. The copy therefore has none. The
+//! copy is on a tmpfs, and disappears with the sandbox.
 
 use std::convert::Infallible;
 use std::fs::File;
@@ -17,16 +17,16 @@ use super::tools::secrets::remove_keys;
 use crate::files::untrusted;
 use crate::process::redact::Redactor;
 
-/// In the CLI's folder.
+/// The name of the login file in the CLI's folder.
 pub const FILE: &str = ".credentials.json";
 const DRAFT: &str = ".credentials.new";
 const MAX_BYTES: u64 = 1 << 20;
 const INTERVAL: Duration = Duration::from_millis(200);
 
-/// `None` while it is missing or half written.
+/// Reads a login and strips its refresh tokens. `None` if the file is missing or half written.
 pub fn read(file: &Path) -> Option<Value> {
     let mut login = untrusted::json(&file.canonicalize().ok()?, MAX_BYTES)?;
-    // The logins of MCP servers have them too.
+    // Remove them at any depth, since the logins of MCP servers have refresh tokens too.
     remove_keys(&mut login, &|key| key == "refreshToken");
     Some(login)
 }
@@ -41,8 +41,8 @@ pub fn access_tokens(login: &Value) -> Vec<&str> {
     tokens
 }
 
-/// Writes a new copy of the owner's `file` into the sandbox's `folder` whenever that has changed. The
-/// CLI then uses it from its next request on.
+/// Copies the owner's login `file` into the sandbox's `folder` whenever the file changes. The CLI uses the new copy
+/// from its next request on.
 pub async fn follow(
     file: &Path,
     mut copied: Value,
@@ -60,7 +60,7 @@ pub async fn follow(
     }
 }
 
-/// The session can write that folder, so no link in it is followed.
+/// Replaces the copy without following links, since the session can write to `folder`.
 fn replace(folder: &OwnedFd, login: &Value) -> io::Result<()> {
     unlinkat(folder, DRAFT, AtFlags::empty()).ok();
     let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;

@@ -1,9 +1,8 @@
-//! The sandbox: bubblewrap around a child, whose one way out is a proxy in its keeper.
+//! The sandbox: a child runs under bubblewrap, and reaches the network only through a proxy in its keeper.
 //!
-//! The worker describes an [`SandboxSpec`] as part of the child's spec. The keeper starts bubblewrap
-//! ([`launch`]), which starts this program again ([`enter`]). That listens on the sandbox's own
-//! loopback, hands the listeners out to the keeper's [`proxy`], makes the [`links`] in its home, and
-//! becomes the child.
+//! The worker puts a [`SandboxSpec`] in the child's spec. The keeper starts bubblewrap ([`launch`]), which starts this
+//! program again ([`enter`]). That process creates the [`links`] in the sandbox's home, listens on the sandbox's
+//! loopback, sends the listeners to the keeper's [`proxy`], and execs the child.
 
 pub mod enter;
 pub mod launch;
@@ -27,24 +26,24 @@ use super::environment::Environment;
 use crate::model::network::Network;
 use crate::model::traffic::Traffic;
 
-/// Where the private home is seen. The real one's path is kept for what is shown of it, such as
-/// toolchains: had those lain in a writable folder, a child could move them aside.
+/// The child's private home. The real home's path is reserved for what is mounted from it, such as toolchains: if those
+/// mounts were inside a writable folder, a child could move them aside.
 pub const HOME: &str = "/sandbox/home";
 /// The CLI's own folder, which is new for each child.
 pub const CLAUDE_FOLDER: &str = "/sandbox/home/.claude";
-/// On the sandbox's loopback. It is not the usual 3128, which a test's own server may want.
+/// The proxy's port on the sandbox's loopback. It avoids the usual 3128, which a test's own server may want.
 pub const PROXY_PORT: u16 = 31280;
 
 /// All that a child can reach.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct SandboxSpec {
     pub mounts: Vec<Mount>,
-    /// `None` for no way out at all.
+    /// `None` means no network access at all.
     pub network: Option<Network>,
 }
 
 impl SandboxSpec {
-    /// The file of the stored login, if its child has a copy of one.
+    /// The path of the stored login, if the child gets a copy of one.
     pub fn login(&self) -> Option<&Path> {
         self.mounts.iter().find_map(|mount| match &mount.content {
             Content::Login(file) => Some(file.as_path()),
@@ -57,14 +56,14 @@ impl SandboxSpec {
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct SandboxReport {
-    /// If not, the child never ran.
+    /// Whether the sandbox started. If it did not, the child never ran.
     pub came_up: bool,
     pub traffic: Traffic,
-    /// A host that the owner's tools are set to use was refused.
+    /// The proxy refused a registry that the owner's tools are configured to use.
     pub lacked_a_registry: bool,
 }
 
-/// What a child is started with: its variables and, if the sandbox is on, its enclosure.
+/// What a child is started with: its environment and, if the sandbox is on, its [`SandboxSpec`].
 #[derive(Clone)]
 pub struct ChildSetup {
     pub environment: Environment,
@@ -72,7 +71,7 @@ pub struct ChildSetup {
 }
 
 impl ChildSetup {
-    /// Makes the machine's folders that it has opened so far read-only. The private home stays open.
+    /// Makes every host folder that was mounted writable so far read-only. The private home stays writable.
     pub fn forbid_writing(&mut self) {
         let mounts = self
             .sandbox_spec
@@ -83,7 +82,7 @@ impl ChildSetup {
         }
     }
 
-    /// Whether the folder at this real path was itself made writable.
+    /// Whether `folder`, a real path, has a writable mount of its own.
     pub fn opens(&self, folder: &Path) -> bool {
         let mut mounts = self
             .sandbox_spec

@@ -1,4 +1,4 @@
-//! What a sandbox's file system is made of, and the order in which that is safe to mount.
+//! The mounts that make up a sandbox's file system, and a safe order in which to mount them.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -14,27 +14,27 @@ pub struct Mount {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Content {
-    /// What the machine has at the same path.
+    /// The host's file or folder at the same path.
     Readable,
     Writable,
-    /// What the machine has at this other path.
+    /// The host's file or folder at this other path.
     ReadableFrom(PathBuf),
     WritableFrom(PathBuf),
     /// A folder in memory.
     Temporary,
-    /// A read-only folder that holds only the mounts below it. It counts only where it hides
-    /// something, as does the next one.
+    /// A read-only folder that holds only the mounts below it. Like `HiddenFile`, it is skipped
+    /// where there is nothing to hide.
     HiddenFolder,
     HiddenFile,
     Link(PathBuf),
-    /// A read-only file. If the machine has none there, it has one with this text while the child
-    /// runs, so that the child cannot make its own.
+    /// The host's file, read-only. If the host has none, a placeholder with this text exists while the child runs, so
+    /// that the child cannot create the file.
     Reserved(String),
     /// A read-only file with this text, which holds no secret.
     Text(String),
     /// A copy of this stored login, with no refresh token.
     Login(PathBuf),
-    /// A copy of a JSON file, with only the values that these paths of keys lead to.
+    /// A copy of a JSON file that keeps only the values at these key paths.
     Excerpt {
         from: PathBuf,
         keys: Vec<Vec<String>>,
@@ -42,14 +42,14 @@ pub enum Content {
 }
 
 impl Content {
-    /// Whether the machine's own files are seen through it, at their own paths.
+    /// Whether this mount exposes the host's files at their own paths.
     fn shows_the_machine(&self) -> bool {
         matches!(self, Self::Readable | Self::Writable)
     }
 }
 
-/// Each mount after those that it lies in, less those that would change nothing. Of two at one
-/// path, the later counts.
+/// Sorts the mounts so that outer ones come first, and drops those that would change nothing. Of
+/// two mounts at the same path, the later wins.
 pub fn arrange(wanted: &[Mount]) -> Vec<Mount> {
     let by_path: BTreeMap<&Path, &Content> = wanted
         .iter()

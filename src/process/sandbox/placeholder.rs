@@ -1,7 +1,7 @@
-//! A file that exists only so that a read-only mount can keep a child from making its own.
+//! A file that exists only so that a read-only mount on it can stop a child from creating that file.
 //!
-//! Removing it would undo that mount in every sandbox. So each holds a shared lock on it, and the
-//! last one removes it. It is known by its text, which changes nothing should a crash leave it.
+//! Removing the file would undo the mount in every sandbox, so each sandbox holds a shared lock on it and the last one
+//! removes it. A placeholder is recognized by its text, which is harmless if a crash leaves the file behind.
 
 use std::fs::{self, File};
 use std::io::Write;
@@ -28,7 +28,7 @@ impl Placeholder {
                 return Ok(None);
             };
             file.lock_shared()?;
-            // Another sandbox may have removed it before the lock was ours.
+            // Another sandbox may have removed the file before we got the lock.
             if file.metadata()?.nlink() > 0 {
                 let is_one = untrusted::text(path, 1 << 10).is_some_and(|found| found == text);
                 return Ok(is_one.then(|| Self {
@@ -40,7 +40,7 @@ impl Placeholder {
     }
 }
 
-/// Whole, since the owner's git may read it at any moment.
+/// Creates the file atomically, since the owner's git may read it at any moment.
 fn create(path: &Path, text: &str) -> std::io::Result<()> {
     let mut draft = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
     draft.write_all(text.as_bytes())?;

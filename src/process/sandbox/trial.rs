@@ -24,7 +24,7 @@ pub fn find_bubblewrap(environment: &Environment) -> Result<PathBuf, String> {
     })
 }
 
-/// Sets one up, with all its namespaces and nothing to do in it. The error ends with the cure.
+/// Runs a no-op command in a sandbox with all its namespaces. An error message ends with how to fix the problem.
 pub async fn attempt(environment: &Environment, parent: &Parent) -> Result<()> {
     let mut mounts = Vec::new();
     for path in ["/bin", "/lib", "/lib64", "/nix", "/usr"]
@@ -56,7 +56,7 @@ pub async fn attempt(environment: &Environment, parent: &Parent) -> Result<()> {
     helper.run(parent, &mut std::io::sink()).await.map(drop)
 }
 
-/// For a sandbox that did not come up, of which bubblewrap has `said` this.
+/// The error message for a sandbox that failed to start. `said` is bubblewrap's stderr.
 pub(super) fn explain(said: &str) -> String {
     let has_apparmor_rule =
         fs::read_to_string(APPARMOR_SWITCH).is_ok_and(|switch| switch.trim() == "1");

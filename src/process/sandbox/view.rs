@@ -33,7 +33,7 @@ const SYSTEM: [&str; 13] = [
     // On openSUSE, `/etc/ssl` links into this.
     "/var/lib/ca-certificates",
 ];
-/// Only root can read most of these, but a worker may be root.
+/// Most of these are readable only by root, but a worker may run as root.
 const SYSTEM_SECRETS: [&str; 11] = [
     "/etc/agent-worker",
     "/etc/credstore",
@@ -47,22 +47,22 @@ const SYSTEM_SECRETS: [&str; 11] = [
     "/etc/ssh",
     "/etc/ssl/private",
 ];
-/// As many as Linux follows.
+/// The most symlinks that Linux follows in one path.
 const MAX_LINKS: usize = 40;
 
 pub fn is_of_the_system(path: &Path) -> bool {
     SYSTEM.iter().any(|system| path.starts_with(system))
 }
 
-/// The worker's own places, which stay out of sight even inside a folder that is shown.
+/// The worker's own files and folders, which stay hidden even inside a mounted folder.
 #[derive(Debug)]
 pub struct WorkerPaths {
     state: PathBuf,
     hidden: Vec<PathBuf>,
-    /// The real paths of those in which the CLI may have a stored login.
+    /// The real paths of the folders in which the CLI may keep a login.
     claude_folders: Vec<PathBuf>,
     pub written: Written,
-    /// The names of the config's own programs.
+    /// The names of the programs that the config's `setup` and checks run.
     pub tools: Vec<String>,
 }
 
@@ -82,7 +82,7 @@ impl WorkerPaths {
         let claude_folders: Vec<PathBuf> = claude_folders.flat_map(fs::canonicalize).collect();
         hidden.extend(claude_folders.clone());
         hidden.extend(SYSTEM_SECRETS.map(PathBuf::from));
-        // Either may be given on purpose, but must not come along with `/opt` or `/usr`.
+        // The home and the root may be mounted on purpose, but must not be exposed as part of `/opt` or `/usr`.
         let folders = home().into_iter().chain([config.root.clone()]);
         hidden.extend(
             folders
@@ -109,7 +109,8 @@ impl WorkerPaths {
         name.starts_with(login::FILE) || self.logins().any(|login| login == real)
     }
 
-    /// A wider folder has the CLI's folders hidden within it.
+    /// Whether `real` is a CLI folder, or a path in one that contains a login. Folders further up do not count, since
+    /// the CLI's folders are hidden inside them.
     fn holds_a_login(&self, real: &Path) -> bool {
         let mut folders = self.claude_folders.iter();
         folders.any(|folder| {
@@ -118,7 +119,7 @@ impl WorkerPaths {
         })
     }
 
-    /// The real paths of those that lie below `folder`, other than the state folder.
+    /// The real paths of the hidden files and folders below `folder`. The state folder is not included.
     pub fn settings_in(&self, folder: &Path) -> Vec<PathBuf> {
         let real = self
             .hidden
@@ -128,7 +129,7 @@ impl WorkerPaths {
             .collect()
     }
 
-    /// Its own, and those that other identities have beside it.
+    /// This worker's state folder, and those of other identities beside it.
     fn state_folders(&self) -> impl Iterator<Item = PathBuf> {
         let beside = self
             .state
@@ -150,19 +151,18 @@ impl WorkerPaths {
 
 pub struct MountPlan<'a> {
     mounts: Vec<Mount>,
-    /// They are shown last, where nothing else has decided on their folders.
+    /// The build tools' files. They are mounted last, and only where no other mount takes precedence.
     of_tools: Carried,
-    /// What the child finds through its own home folder too.
+    /// Paths that also get a link in the child's home folder.
     granted: Vec<PathBuf>,
     tools: Option<BuildTools<'a>>,
-    /// Hidden, with all that is in them.
+    /// Folders that are hidden together with everything in them.
     barred: Vec<PathBuf>,
     worker_paths: &'a WorkerPaths,
 }
 
 impl<'a> MountPlan<'a> {
-    /// The system, the programs on the `environment`'s PATH, this program, and a home that is empty and
-    /// in memory.
+    /// A plan with the system folders, the programs on the `environment`'s PATH, this program, and an empty tmpfs home.
     pub fn basic(worker_paths: &'a WorkerPaths, environment: &'a Environment) -> Result<Self> {
         let mut view = Self::further(worker_paths);
         view.tools = Some(BuildTools::of(environment));
@@ -180,14 +180,14 @@ impl<'a> MountPlan<'a> {
             view.hide(&path);
         }
         view.show(own_path()?);
-        // The CLI's folder is a mount for every child, so that none can put a link in its place.
+        // The CLI's folder is a mount point for every child, so that no child can replace it with a link.
         for folder in ["/tmp", "/var/tmp", HOME, CLAUDE_FOLDER] {
             view.put(folder, Content::Temporary);
         }
         Ok(view)
     }
 
-    /// With nothing in it, for adding to the mounts of another.
+    /// An empty plan, for mounts that will be added to those of another plan.
     pub fn further(worker_paths: &'a WorkerPaths) -> Self {
         Self {
             mounts: Vec::new(),
@@ -199,7 +199,7 @@ impl<'a> MountPlan<'a> {
         }
     }
 
-    /// Adds their settings, and all that they have installed.
+    /// Adds the build tools' settings, and everything that the tools have installed.
     pub fn show_the_tools(&mut self) {
         if let Some(tools) = &self.tools {
             let Carried { settings, shown } = tools.files();
@@ -208,10 +208,10 @@ impl<'a> MountPlan<'a> {
         }
     }
 
-    /// Has the child find `path`, which is shown or opened too, where its tools look for it.
+    /// Links `path` into the child's home, where its tools look for it. The caller mounts `path` separately.
     pub fn grant(&mut self, path: &Path) {
         if home().is_ok_and(|home| home == path) {
-            // The hidden folders are where its own caches go.
+            // Skip the dot folders, where the child keeps its own caches.
             let is_a_tools = |entry: &PathBuf| {
                 entry.is_dir()
                     && entry
@@ -225,7 +225,7 @@ impl<'a> MountPlan<'a> {
         }
     }
 
-    /// Whether the machine's own file is seen at `path`.
+    /// Whether the child sees the host's own file at `path`.
     fn is_in_sight(&self, path: &Path) -> bool {
         let around = self
             .mounts
@@ -240,7 +240,7 @@ impl<'a> MountPlan<'a> {
         })
     }
 
-    /// Those that the tools are set to use in the `project`, once all grants are made.
+    /// The registries that the tools are configured to use in `project`. Call this after the last grant.
     pub fn registries(&self, project: &Path) -> Registries {
         let Some(tools) = &self.tools else {
             return Registries::default();
@@ -271,7 +271,7 @@ impl<'a> MountPlan<'a> {
             else {
                 continue;
             };
-            // Among what a tool has installed, the copy has to cover the file itself.
+            // If the original is visible as part of a tool's installation, mount the cleaned copy over it.
             if !is_whole {
                 let at = if self.is_in_sight(&path) {
                     &real
@@ -286,8 +286,8 @@ impl<'a> MountPlan<'a> {
         self.mounts
     }
 
-    /// Returns whether it is seen, and no child's to write. PATH may lead into the child's own checkout,
-    /// or into another org's.
+    /// Mounts `path` read-only and returns `true`, unless it is barred, writable or has another kind of mount. PATH may
+    /// point into the child's own checkout, or into another org's.
     fn show_for_a_tool(&mut self, path: &Path) -> bool {
         let Ok(real) = self.real_path(path) else {
             return false;
@@ -334,17 +334,17 @@ impl<'a> MountPlan<'a> {
         self.mounts.push(Mount { at, content });
     }
 
-    /// Read-only. What is missing, or is behind a link that a child may have made, is left out.
+    /// Mounts `path` read-only. Skips it if it is missing, or is behind a link that a child may have made.
     pub fn show(&mut self, path: &Path) {
         self.bind(path, Content::Readable).ok();
     }
 
-    /// Returns its real path.
+    /// Mounts `path` writable, and returns its real path.
     pub fn open(&mut self, path: &Path) -> Result<PathBuf> {
         self.bind(path, Content::Writable)
     }
 
-    /// Hides a folder of which no part is to be shown.
+    /// Hides a folder, and records that nothing in it should be mounted. See [`Self::is_barred`].
     pub fn bar(&mut self, path: &Path) {
         self.hide(path);
         self.barred.extend(path.canonicalize());
@@ -362,7 +362,7 @@ impl<'a> MountPlan<'a> {
         }
     }
 
-    /// With each link on the way to it, and with its packages if npm has installed it.
+    /// Mounts `program` read-only, with each link that leads to it and, if npm installed it, its `node_modules`.
     pub fn show_program(&mut self, program: &Path) {
         let target = |link: &PathBuf| {
             Some(
@@ -399,7 +399,7 @@ impl<'a> MountPlan<'a> {
         if real != path && path.iter().all(|step| step != "..") {
             self.put(path, Content::Link(real.clone()));
         }
-        // A mount that hid the login would be gone as soon as the CLI replaced that file.
+        // Mount the entries one by one: a mount that hid the login would vanish when the CLI replaced that file.
         if self.worker_paths.holds_a_login(&real) {
             for entry in entries(&real).filter(|entry| !entry.is_symlink()) {
                 self.bind(&entry, content.clone()).ok();
@@ -410,7 +410,7 @@ impl<'a> MountPlan<'a> {
         Ok(real)
     }
 
-    /// A child could have made a link lead anywhere, so none is followed where one could write.
+    /// Resolves `path`. Fails on a link in a folder that a child could write, since that link could point anywhere.
     pub fn real_path(&self, path: &Path) -> Result<PathBuf> {
         let real = path
             .canonicalize()

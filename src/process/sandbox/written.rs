@@ -1,8 +1,7 @@
 //! Notes on the folders that a sandboxed child could write.
 //!
-//! What lies in one is that child's to choose, long after it has ended: a link may lead anywhere,
-//! and a repository's config may name any program. A note is made before the child starts, so no
-//! crash can lose it.
+//! The contents of such a folder stay untrusted long after the child has ended: a link may point anywhere, and a
+//! repository's config may name any program. The note is written before the child starts, so no crash can lose it.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -13,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use crate::config::state::StateDir;
 use crate::files::{create_folder, hashed_name, read_json, write_json};
 
-/// As many as Linux follows.
+/// The most symlinks that Linux follows in one path.
 const MAX_LINKS: u32 = 40;
 
 #[derive(Debug, Clone)]
@@ -26,15 +25,15 @@ pub enum Holding {
     OwnersRepository,
     /// A repository that a child may have made.
     DoubtfulRepository,
-    /// It was in no repository. One that is there and has no note may be a child's.
+    /// A folder that was in no repository. A repository found in it that has no note may be a child's.
     PlainFolder,
-    /// The same, but each repository that children have left in it has a note of its own.
+    /// Like `PlainFolder`, but each repository that children have left in it has its own note.
     SurveyedFolder,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct WrittenNote {
-    /// It is known from where the note lies.
+    /// Not stored, since the note's location is derived from it.
     #[serde(skip)]
     pub folder: PathBuf,
     pub holding: Holding,
@@ -45,13 +44,13 @@ impl Written {
         Self(state.clone())
     }
 
-    /// Where the note on `folder` lies, and whatever else is kept with it.
+    /// The directory that holds the note on `folder`, and any files kept with that note.
     pub fn place_of(&self, folder: &Path) -> PathBuf {
         let name = self.0.name_of(folder).as_os_str().as_encoded_bytes();
         self.0.written().join(hashed_name(name))
     }
 
-    /// A note that cannot be read stands for the worst.
+    /// An unreadable note counts as the least trusted kind.
     pub fn note_on(&self, folder: &Path) -> Option<WrittenNote> {
         let holding = match read_json::<WrittenNote>(&self.place_of(folder).join("note.json")) {
             Ok(note) => note?.holding,
@@ -63,7 +62,7 @@ impl Written {
         })
     }
 
-    /// On the nearest folder that `path` is, or is in.
+    /// The note on `path`, or else on its nearest ancestor that has one.
     pub fn note_around(&self, path: &Path) -> Option<WrittenNote> {
         let real = path.canonicalize().unwrap_or_else(|_| path.to_owned());
         real.ancestors().find_map(|folder| self.note_on(folder))
@@ -83,12 +82,12 @@ impl Written {
         write_json(&place.join("note.json"), &note)
     }
 
-    /// For a folder that is gone. A note that stays costs only time.
+    /// Removes the note on a deleted folder. Errors are ignored, since a stale note costs only time.
     pub fn forget(&self, folder: &Path) {
         fs::remove_dir_all(self.place_of(folder)).ok();
     }
 
-    /// Whether following `path` takes a link that a child could have made.
+    /// Whether resolving `path` follows a link that a child could have made.
     pub fn has_a_link_on(&self, path: &Path) -> bool {
         self.has_a_link_within(path, MAX_LINKS)
     }

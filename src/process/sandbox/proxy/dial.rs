@@ -18,7 +18,7 @@ use crate::model::network::{Destination, HostDenial, Network};
 use crate::process::environment::{Environment, ONWARD_PREFIX};
 
 const TIME_LIMIT: Duration = Duration::from_secs(30);
-/// How long each address of a host has before the next is tried beside it.
+/// How long to wait for one address of a host before also trying the next.
 const HEAD_START: Duration = Duration::from_millis(250);
 
 #[derive(Debug, thiserror::Error)]
@@ -55,12 +55,11 @@ impl Onward {
 
 pub struct Connection {
     pub stream: TcpStream,
-    /// If the stream leads to the operator's proxy.
+    /// Set if `stream` goes to the operator's proxy instead of the destination.
     pub onward: Option<Intercept>,
 }
 
-/// The name is looked up once, and only an address that has been judged is connected to. So a name
-/// that changes its address meanwhile gains nothing.
+/// Resolves the name once and connects only to an address that passed the check, so DNS rebinding gains nothing.
 pub async fn dial(
     destination: &Destination,
     scheme: &str,
@@ -82,12 +81,12 @@ pub async fn dial(
             Err(why) => denial = Some(why),
         }
     }
-    // The operator's proxy picks an address itself, so there one that is refused is enough.
+    // The operator's proxy picks the address itself, so with that proxy one denied address refuses the host.
     if let Some(denial) = denial.filter(|_| allowed.is_empty() || onward.is_some()) {
         return Err(refused(denial).into());
     }
     let stream = match &onward {
-        // Behind a proxy, a machine often cannot look names up.
+        // Ignore a failed lookup: a machine behind a proxy often cannot resolve names.
         Some(proxy) => connect_to_proxy(proxy).await?,
         None => {
             found.with_context(|| format!("cannot look up {}", destination.host))?;
@@ -107,8 +106,8 @@ async fn look_up(destination: &Destination) -> Result<Vec<SocketAddr>> {
     Ok(found.collect())
 }
 
-/// A socket that is only aimed at an address sends nothing, and is given that very address as its
-/// source if this machine has it.
+/// Whether `address` belongs to this machine. Connecting a UDP socket sends nothing, and the kernel picks the
+/// destination as the source address if it is local.
 fn is_own(address: &SocketAddr) -> bool {
     let any = if address.is_ipv4() {
         "0.0.0.0:0"
@@ -133,7 +132,7 @@ async fn connect(addresses: &[SocketAddr]) -> Result<TcpStream> {
     Ok(timeout(TIME_LIMIT, select_ok(attempts)).await??.0)
 }
 
-/// Its address may hold a password, so no error names it.
+/// The proxy's URL may contain a password, so no error message includes it.
 async fn connect_to_proxy(proxy: &Intercept) -> Result<TcpStream> {
     let uri = proxy.uri();
     let host = uri.host().filter(|_| uri.scheme_str() == Some("http"));

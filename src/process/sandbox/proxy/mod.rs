@@ -1,4 +1,4 @@
-//! A sandboxed child's one way out: an HTTP proxy, and the ports that are forwarded.
+//! A sandboxed child's only network access: an HTTP proxy and forwarded ports.
 
 mod dial;
 mod tunnel;
@@ -27,11 +27,12 @@ use super::PROXY_PORT;
 use crate::model::network::{Destination, HostDenial, Network};
 use crate::model::traffic::Traffic;
 
-/// Further ones wait. Each takes up to six descriptors, and the keeper needs some of its own.
+/// Further connections wait. Each uses up to six descriptors, and the keeper needs some for itself.
 const MAX_CONNECTIONS: usize = 150;
-/// For this long after a registry was refused, so is every host but the CLI's service.
+/// For this long after a registry is refused, every remote host but the CLI's service is refused too, so that no tool
+/// falls back to another registry.
 const AFTER_A_REGISTRY: Duration = Duration::from_mins(1);
-/// These concern one hop, and are not passed on.
+/// Hop-by-hop headers, which a proxy does not forward.
 const HOP_HEADERS: [&str; 7] = [
     "connection",
     "keep-alive",
@@ -73,20 +74,20 @@ impl Proxy {
         self.registry_refused_at.get().is_some()
     }
 
-    /// `listener` is on the sandbox's loopback, and its port says what it is for.
+    /// Serves a `listener` on the sandbox's loopback: as a proxy on [`PROXY_PORT`], and otherwise as a forwarded port.
     pub async fn serve(self: Rc<Self>, listener: std::net::TcpListener) -> Result<()> {
         listener.set_nonblocking(true)?;
         let port = listener.local_addr()?.port();
         let listener = TcpListener::from_std(listener)?;
         loop {
             let Ok((client, _)) = listener.accept().await else {
-                // Most likely there is no descriptor left, which passes.
+                // Most likely the process is out of descriptors, which is temporary.
                 tokio::time::sleep(Duration::from_millis(50)).await;
                 continue;
             };
             client.set_nodelay(true).ok();
             let place = Rc::new(self.places.clone().acquire_owned().await?);
-            // A connection that breaks is the child's to report.
+            // Errors are dropped here: the child reports a broken connection itself.
             match port {
                 PROXY_PORT => spawn_local(self.clone().answer_requests(client, place)),
                 _ => spawn_local(self.clone().forward(client, port, place)),
@@ -150,14 +151,14 @@ impl Proxy {
         Ok(ProxyResponse::new(Either::Right(Full::default())))
     }
 
-    /// One plain request, on a connection of its own.
+    /// Forwards one plain HTTP request over a new connection.
     async fn relay(
         &self,
         mut request: Request<Incoming>,
         destination: &Destination,
     ) -> Result<ProxyResponse> {
         let Connection { stream, onward } = self.dial(destination, "http").await?;
-        // The server must be asked for the host that was judged, whatever else the child says.
+        // Send the host that was checked, whatever `Host` header the child gave.
         let host = match destination.port {
             80 => destination.host.to_string(),
             _ => destination.to_string(),

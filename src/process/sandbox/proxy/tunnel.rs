@@ -1,4 +1,4 @@
-//! Passing bytes between two connections, inside the kernel.
+//! Copying bytes between two connections with `splice`, so that they stay in the kernel.
 
 use anyhow::{Result, anyhow};
 use hyper::body::Bytes;
@@ -14,7 +14,7 @@ const PIPE_BYTES: usize = 1 << 20;
 
 pub struct End {
     stream: TcpStream,
-    /// What was read from it together with the head of a request or a response.
+    /// Bytes that were already read from `stream` along with the HTTP headers.
     early: Bytes,
 }
 
@@ -38,7 +38,7 @@ impl TryFrom<Upgraded> for End {
     }
 }
 
-/// Until both have finished sending, or one breaks.
+/// Copies in both directions until both ends have finished sending, or one fails.
 pub async fn join(mut one: End, mut other: End) -> Result<()> {
     other.stream.write_all(&one.early).await?;
     one.stream.write_all(&other.early).await?;
@@ -69,7 +69,7 @@ async fn pass(from: &TcpStream, to: &TcpStream) -> Result<()> {
             shutdown(to, Shutdown::Write).ok();
             return Ok(());
         }
-        // A user's pipes share one allowance, so only a download gets a large one, if it can.
+        // A user's pipes share one memory quota, so try to enlarge a pipe only for a bulk transfer.
         if !is_enlarged && waiting >= PIPE_BYTES / 32 {
             fcntl_setpipe_size(&inlet, PIPE_BYTES).ok();
             is_enlarged = true;

@@ -13,7 +13,7 @@ const SETTINGS_ENDINGS: &str = ".cfg .conf config .gradle .ini .json .kts .prope
 /// The folders in which a tool keeps programs, and not caches or secrets.
 const INSTALLED: &str = "aliases bin candidates installs jdks lib libexec node-versions plugins python shims \
     toolchains tools venv venvs versions";
-/// An installation of Node, Maven or conda, or a virtual environment, may have settings of its own.
+/// Settings files that may be inside an installation of Node, Maven or conda, or in a virtual environment.
 const WITHIN_AN_INSTALLATION: [&str; 5] = [
     "etc/npmrc",
     "conf/settings.xml",
@@ -26,7 +26,7 @@ pub(super) const MAX_BYTES: u64 = 1 << 20;
 
 #[derive(Default)]
 pub struct Carried {
-    /// Each without its secrets.
+    /// The text of each settings file, with its secrets removed.
     pub settings: BTreeMap<PathBuf, String>,
     /// Files and folders that hold no secret, and are shown as they are.
     pub shown: BTreeSet<PathBuf>,
@@ -46,7 +46,7 @@ fn is_settings(path: &Path) -> bool {
     has_the_ending && !secrets::is_secret(&name) && !name.contains(".env") && path.is_file()
 }
 
-/// `None` if its tool could not read it either.
+/// Reads a settings file. `None` if it is unreadable, in which case its tool could not read it either.
 pub(super) fn read(path: &Path) -> Option<String> {
     let text = untrusted::text(&fs::canonicalize(path).ok()?, MAX_BYTES)?;
     Some(text.trim_start_matches('\u{feff}').to_owned())
@@ -58,7 +58,7 @@ fn is_a_certificate(path: &Path) -> bool {
 }
 
 impl BuildTools<'_> {
-    /// Some of the paths may not exist.
+    /// Finds the tools' settings and installations. Some of the returned paths may not exist.
     pub fn files(&self) -> Carried {
         let mut carried = Carried::default();
         for path in self.usual_places() {
@@ -84,9 +84,9 @@ impl BuildTools<'_> {
             || name == "SHELL"
             || secrets::is_secret(&name)
         {
-            // Each holds far more than one tool's files.
+            // Skip these variables: each points to far more than one tool's files.
         } else if !path.is_absolute() {
-            // As in `JAVA_OPTS`, where an option's value may have spaces in it.
+            // A list of options, as in `JAVA_OPTS`. An option's value may contain spaces.
             value
                 .split(" -")
                 .for_each(|option| add_named_in(option, carried));
@@ -101,7 +101,7 @@ impl BuildTools<'_> {
         }
     }
 
-    /// The folders that a program may be installed in, among those that are shown.
+    /// The mounted folders in which a program may be installed.
     fn installations(&self, carried: &Carried) -> Vec<PathBuf> {
         let bins = programs::folders(self.environment);
         let mut found: Vec<PathBuf> = bins

@@ -1,10 +1,10 @@
-//! The owner's build tools, as a sandbox has them.
+//! Which parts of the owner's build tools a sandbox gets.
 //!
-//! One rule serves them all. A variable, a file in the home folder, or a folder there or in an XDG
-//! folder belongs to a tool if it has that tool's name. Of those, a sandbox gets the settings without
-//! their secrets, and what is installed. It has its own caches.
+//! One rule covers every tool. A variable, or a file or folder in the home folder or an XDG folder, belongs to a tool
+//! if it is named after that tool. A sandbox gets the tool's settings without their secrets, and whatever the tool has
+//! installed. Caches are not shared.
 //!
-//! The rule needs the names, since no test of a file's content tells every secret from a setting.
+//! The rule goes by name because a file's content cannot reliably tell a secret from a setting.
 
 mod files;
 pub mod programs;
@@ -18,22 +18,22 @@ use super::HOME;
 use crate::config::Config;
 use crate::process::environment::Environment;
 
-/// Besides these, the program of each `setup` and check is a tool.
+/// The known tools. The program of each `setup` and check also counts as a tool.
 const NAMES: &str = "android ant asdf bun bundle cabal cargo ccache cmake composer conan conda corepack dart deno \
     dotnet flutter fnm gem ghcup go goenv gradle hatch hex java jdk jenv julia m2 mamba maven mise mix node nodenv \
     npm nuget nvm opam pdm perl php pip pipenv pipx pixi playwright pnpm poetry pub puppeteer pyenv pypoetry python \
     rbenv ruby rust rustc rustup rye sbt sccache sdkman stack swiftly tool-versions tox uv volta yarn zig";
-/// Their files are the person's, and no build's. git has a copy of its own.
+/// Programs that never count as build tools, since their files are personal. git's config is copied separately.
 const NO_TOOLS: [&str; 9] = [
     "bash", "curl", "env", "fish", "git", "sh", "ssh", "test", "zsh",
 ];
-/// These hold no secret, and are passed as they are.
+/// General variables that hold no secret, and are passed unchanged.
 const GENERAL: &str = "CC CFLAGS CXX CXXFLAGS DO_NOT_TRACK LANG LANGUAGE LDFLAGS LD_LIBRARY_PATH LOGNAME NO_COLOR \
     PATH PKG_CONFIG_PATH SHELL TERM TZ USER";
-/// A variable with one of these in its name is for every tool, or is a switch of the CLI.
+/// A variable whose name contains one of these applies to every tool, or is a switch of the CLI.
 const SHARED: &str = "_CA_BUNDLE _CAINFO SSL_CERT_ TELEMETRY";
 const SHARED_PREFIXES: &str = "LC_ DISABLE_ MCP_ CLAUDE_CODE_DISABLE_ CLAUDE_CODE_MAX_";
-/// Each names a folder in which tools write, as does any with `CACHE` in its name.
+/// Variables that name a folder which tools write to. So does any variable with `CACHE` in its name.
 const WRITTEN_FOLDERS: &str = "CARGO_HOME GOPATH GRADLE_USER_HOME XDG_CACHE_HOME XDG_CONFIG_HOME XDG_DATA_HOME XDG_STATE_HOME";
 /// With one of these, cargo would build every worktree in one folder.
 pub const CARGO_FOLDERS: [&str; 3] = [
@@ -46,14 +46,14 @@ fn is_listed(list: &str, name: &str) -> bool {
     list.split(' ').any(|listed| listed == name)
 }
 
-/// Whether a program is one of the tools that every machine may have.
+/// Whether `program` is one of the known tools, regardless of the config.
 pub fn is_known(program: &str) -> bool {
     is_listed(NAMES, program)
 }
 
 pub struct BuildTools<'a> {
     environment: &'a Environment,
-    /// Each folder of the owner's for which a child has its own, with that one. The innermost is first.
+    /// Pairs of an owner's folder and the child's replacement for it, innermost folder first.
     moves: Vec<(PathBuf, PathBuf)>,
 }
 
@@ -67,7 +67,7 @@ pub fn named_in(config: &Config) -> Vec<String> {
 }
 
 impl<'a> BuildTools<'a> {
-    /// `environment` is that outside the sandbox.
+    /// `environment` is the one outside the sandbox.
     pub fn of(environment: &'a Environment) -> Self {
         let mut tools = Self {
             environment,
@@ -102,7 +102,7 @@ impl<'a> BuildTools<'a> {
         NAMES.split(' ').chain(of_the_config.map(String::as_str))
     }
 
-    /// Whether it is a tool's name, with an ending as in `npmrc`, `bunfig.toml` or `python-version`.
+    /// Whether `name` is a tool's name, perhaps with a suffix as in `npmrc`, `bunfig.toml` or `python-version`.
     pub fn is_named_for_one(&self, name: &str) -> bool {
         let name = name.to_lowercase();
         let mut endings = self.names().filter_map(|tool| name.strip_prefix(tool));
@@ -112,7 +112,7 @@ impl<'a> BuildTools<'a> {
         })
     }
 
-    /// The worker's service gets these too.
+    /// Whether the variable `name` belongs to a build tool. The worker's service gets these variables too.
     pub fn owns_variable(&self, name: &str) -> bool {
         // As in `GOPROXY`.
         let is_one_word = !name.contains('_')
@@ -135,7 +135,8 @@ impl<'a> BuildTools<'a> {
         texts.filter(|(name, _)| self.owns_variable(name) && !CARGO_FOLDERS.contains(name))
     }
 
-    /// Each as it is inside. One that is all secret is left out.
+    /// The tools' variables, with the values that they have in the sandbox. One whose whole value
+    /// is secret is left out.
     pub fn variables_inside(&self) -> impl Iterator<Item = (&'a str, String)> {
         self.variables().filter_map(|(name, value)| {
             let inside = if name == "PATH" && value.contains("..") {
@@ -155,13 +156,13 @@ impl<'a> BuildTools<'a> {
         !is_listed(GENERAL, name) && secrets::clean_setting(name, value).as_deref() != Some(value)
     }
 
-    /// Where a child's tools look for this path of the owner's, if that is another place.
+    /// Where the child's tools look for the owner's `path`. `None` if the sandbox does not relocate it.
     pub fn place_of(&self, path: &Path) -> Option<PathBuf> {
         let mut moves = self.moves.iter();
         moves.find_map(|(outside, inside)| Some(inside.join(path.strip_prefix(outside).ok()?)))
     }
 
-    /// So that a cache which a setting names is the child's own.
+    /// Rewrites the owner's folders in `text` to the child's, so that a cache named in a setting is the child's own.
     fn with_paths_moved(&self, text: &str) -> String {
         let is_in_a_name = |c: char| c.is_alphanumeric() || "-_.".contains(c);
         let mut text = text.to_owned();

@@ -1,5 +1,5 @@
-//! What the programs on a PATH need in order to run. A toolchain's credentials and caches, such as
-//! `~/.cargo/credentials.toml`, lie beside those parts and are not among them.
+//! Finding the files that the programs on PATH need in order to run. This excludes a toolchain's credentials and
+//! caches, such as `~/.cargo/credentials.toml`, which are stored beside those files.
 
 use std::collections::BTreeSet;
 use std::env;
@@ -21,7 +21,7 @@ pub fn is_one_installation(folder: &Path) -> bool {
         && (SIGNS_OF_ONE_INSTALLATION.into_iter().any(has) || has("bin/java") && has("release"))
 }
 
-/// Those of PATH, with no `..` in any, since a sandbox lacks the folder that it would go up from.
+/// The folders on PATH, with each `..` resolved, since the folder before a `..` may not exist in a sandbox.
 pub fn folders(environment: &Environment) -> Vec<PathBuf> {
     let direct = |folder: PathBuf| {
         let goes_up = folder.is_absolute() && folder.iter().any(|step| step == "..");
@@ -35,11 +35,11 @@ pub fn folders(environment: &Environment) -> Vec<PathBuf> {
         .collect()
 }
 
-/// The files and folders outside the system's.
+/// The files and folders that the programs on PATH need, other than system folders.
 pub fn parts(environment: &Environment) -> BTreeSet<PathBuf> {
     let home = Path::new(environment.get("HOME").unwrap_or("/"));
     let real_home = home.canonicalize().unwrap_or_else(|_| home.to_owned());
-    // PATH may name the home folder itself, or a relative one.
+    // PATH may contain the home folder itself, or a relative path.
     let is_wanted = |part: &PathBuf| {
         let real = part.canonicalize();
         part.is_absolute()
@@ -64,7 +64,7 @@ pub fn parts(environment: &Environment) -> BTreeSet<PathBuf> {
     parts
 }
 
-/// Whether a program in `folder` needs what is around it.
+/// Whether `folder` is the `bin` of an installation, whose programs need the folders beside it.
 fn is_installed_in(folder: &Path) -> bool {
     let has_libraries = |prefix: &Path| prefix.join("lib").is_dir();
     folder.ends_with("bin") && folder.parent().is_some_and(has_libraries)
@@ -78,7 +78,7 @@ fn parts_of(folder: &Path, home: &Path) -> Vec<PathBuf> {
     if is_one_installation(prefix) {
         return vec![prefix.to_owned()];
     }
-    // A version manager's shims call on all of its folders.
+    // A version manager's shims use all of the manager's folders.
     if folder.ends_with("shims") {
         let is_needed = |part: &PathBuf| part.is_dir() || part.ends_with("version");
         parts.extend(entries(prefix).filter(is_needed));
@@ -89,14 +89,14 @@ fn parts_of(folder: &Path, home: &Path) -> Vec<PathBuf> {
     parts
 }
 
-/// The files that a line of shell names by their whole paths, or from the home folder.
+/// The files that a shell command names by an absolute path, or relative to the home folder.
 pub fn files_named_in(command: &str) -> impl Iterator<Item = PathBuf> + use<> {
     let words = shlex::split(&command.replace([';', '&', '|', '(', ')'], " ")).unwrap_or_default();
     let paths = words.into_iter().filter_map(|word| path_named(&word));
     paths.filter(|path| path.is_file())
 }
 
-/// `None` for a word that is no whole path.
+/// `None` unless `word` is an absolute path or starts with the home folder.
 pub fn path_named(word: &str) -> Option<PathBuf> {
     let in_home = ["~/", "$HOME/", "${HOME}/"]
         .iter()

@@ -12,13 +12,13 @@ const SYSTEM_SETTINGS: [&str; 2] = ["/etc/pip.conf", "/etc/xdg/pip/pip.conf"];
 #[derive(Default)]
 struct RegistrySearch {
     found: Registries,
-    /// The owner's `.netrc`, if the child lacks it.
+    /// The text of the owner's `.netrc`, if the child cannot see that file.
     withheld_logins: String,
 }
 
 impl BuildTools<'_> {
-    /// Those that the variables, these files of `settings` and the requirements in the `project` name.
-    /// `is_in_sight` tells whether the child sees a file as it is.
+    /// The registries named in the variables, in the `settings` files and in the `project`'s requirements files.
+    /// `is_in_sight` tells whether the child sees the original of a file.
     pub fn registries<'p>(
         &self,
         settings: impl Iterator<Item = &'p Path>,
@@ -63,14 +63,14 @@ fn requirements_in(project: &Path) -> impl Iterator<Item = PathBuf> {
 }
 
 impl RegistrySearch {
-    /// The `settings` are `is_whole` if the child gets their secrets too.
+    /// Adds the registries named in `settings`. `is_whole` means that the child gets this text with its secrets.
     fn add(&mut self, settings: &str, is_whole: bool) {
         let mut is_a_further_index = false;
         for line in settings
             .lines()
             .filter(|line| !line.trim_start().starts_with(['#', ';']))
         {
-            // pip's list of them may go on in indented lines.
+            // pip's list of extra indexes may continue on indented lines.
             let goes_on = is_a_further_index && line.starts_with([' ', '\t']);
             is_a_further_index = goes_on || line.to_lowercase().contains("extra");
             for address in ADDRESS.find_iter(line).map(|found| found.as_str()) {

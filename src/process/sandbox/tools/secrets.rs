@@ -1,5 +1,5 @@
-//! Taking the secrets out of a tool's settings, as pure functions. A registry's address always stays, so
-//! that no tool turns to a public one for want of its own.
+//! Pure functions that remove the secrets from a tool's settings. A registry's address is always kept, so that no tool
+//! falls back to a public registry.
 
 use std::sync::LazyLock;
 
@@ -12,19 +12,19 @@ use super::is_listed;
 use crate::model::text::pattern;
 
 const MARK: &str = "withheld";
-/// It takes the place of a file that cannot be cleaned, so that its tool fails and no other.
+/// Replaces the text of a file that cannot be cleaned, so that only the tool that reads the file fails.
 pub const UNREADABLE: &str =
     "agent-worker could not read this file; mend it, or add it to `sandbox.read`";
-/// A key is that of a secret if it has one of these words.
+/// A key names a secret if it contains one of these words.
 const SECRET_WORDS: &str = "auth auths authorization bearer cookie header headers ident key keys login oauth pass \
     pat pw pwd servers";
-/// Or a word that ends so.
+/// A key also names a secret if one of its words has one of these endings.
 const SECRET_ENDINGS: &str = "apikey apikeys credential credentials passphrase passwd password secret secrets token username";
 const SWITCHES: &str = "true false yes no 0 1";
-/// No word that people write has so many letters and digits.
+/// The minimum length of a token. Ordinary words are shorter.
 const MIN_TOKEN_CHARS: usize = 16;
 
-/// Digits and a slash after a colon are a port and a path, and any other slash there is a password's.
+/// Matches a URL. After a colon, digits and a slash are a port and a path. Any other slash there is part of a password.
 pub(super) static ADDRESS: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
         r#"(?x) (?<scheme> [a-z][a-z0-9+]*:// )
@@ -38,14 +38,14 @@ static PAIR: LazyLock<Regex> = LazyLock::new(|| {
         | (?<call> (?<name>\w+)[\ (] ) (?<argument> "[^"]*" | '[^']*' )"#,
     )
 });
-/// Also the parts of `camelCase2`.
+/// Matches a word, or one part of a name such as `camelCase2`.
 static WORD: LazyLock<Regex> = LazyLock::new(|| pattern("[A-Z]?[a-z]+|[A-Z]+"));
 /// A host, conda's token in a path, or a run of letters and digits.
 static PIECE: LazyLock<Regex> =
     LazyLock::new(|| pattern(r#"(?<host>://[^\s/"'<]*)|(?<conda>/t/[\w-]{12,})|[A-Za-z0-9]+"#));
 static UUID: LazyLock<Regex> =
     LazyLock::new(|| pattern("^[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}$"));
-/// The keys and variables that name the owner's proxy, which is for the keeper alone.
+/// Matches the keys and variables that set the owner's proxy, which only the keeper may use.
 static PROXY: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
         r"^(?:(?i:(?:npm_config_)?(?:no|https?)?[-_]?prox(?:y|ies)|.*\.proxy(?:host|port)):?|[A-Z_]+_PROXY)$",
@@ -82,7 +82,7 @@ fn is_harmless(value: &str) -> bool {
             .is_some_and(|address| address.start() == 0)
 }
 
-/// With no user and no password in any address. ssh's user is no secret, and is needed.
+/// Removes the user and password from every URL. An ssh user with no password stays: it is needed, and is not secret.
 pub fn without_logins(text: &str) -> String {
     let strip = |found: &Captures| {
         let login = found.name("login").map_or("", |login| login.as_str());
@@ -93,7 +93,7 @@ pub fn without_logins(text: &str) -> String {
     ADDRESS.replace_all(text, strip).into_owned()
 }
 
-/// A name may have a year in it, or a capital for each of its words. A token has more of either.
+/// Tells a token from a name. A name may contain a year, or one capital per word. A token has more digits or capitals.
 fn is_a_token(word: &str) -> bool {
     let count = |is_of_the_kind: fn(&u8) -> bool| word.bytes().filter(is_of_the_kind).count();
     let runs_of_digits = word
@@ -114,7 +114,7 @@ fn without_tokens(text: &str) -> String {
     PIECE.replace_all(text, hide).into_owned()
 }
 
-/// For a value that may have pairs and addresses within it.
+/// Removes the secrets from a value, which may itself contain URLs and `key=value` pairs.
 pub(super) fn clean_value(value: &str) -> String {
     let hide = |found: &Captures| {
         let part = |one, other| {
@@ -139,13 +139,13 @@ pub(super) fn clean_value(value: &str) -> String {
     without_tokens(&value)
 }
 
-/// `None` if it is to be left out.
+/// The value without its secrets, or `None` if the whole setting must be dropped.
 pub fn clean_setting(key: &str, value: &str) -> Option<String> {
     let is_a_secret = (is_secret(key) && !is_harmless(value)) || UUID.is_match(unquoted(value));
     (!is_a_secret && !PROXY.is_match(key.trim())).then(|| clean_value(value))
 }
 
-/// It takes XML, JSON, and any format that has one setting a line, such as INI, TOML and YAML.
+/// Removes the secrets from XML, JSON, or any format with one setting per line, such as INI, TOML and YAML.
 pub fn clean_file(text: &str) -> String {
     let start = text.trim_start();
     let is_json = start
@@ -164,13 +164,13 @@ pub fn clean_file(text: &str) -> String {
 fn clean_lines(text: &str) -> String {
     let mut cleaned = String::new();
     let mut is_section_secret = false;
-    // The indentation of a secret's key, while the lines are below that.
+    // The indentation of the secret key that the current line is nested under, if any.
     let mut secret_depth = None;
     let mut lines = text.lines();
     while let Some(line) = lines.next() {
         let content = line.trim_start();
         let depth = line.len() - content.len();
-        // A comment may be an old token.
+        // Drop comments, which may contain an old token.
         if content.is_empty() || content.starts_with(['#', ';']) || content.starts_with("// ") {
             continue;
         }
@@ -212,7 +212,7 @@ fn clean_lines(text: &str) -> String {
     cleaned
 }
 
-/// Passes over the lines in which the value of the `first` goes on.
+/// Skips the continuation lines of the value that starts on line `first`.
 fn skip_continuation<'a>(first: &'a str, lines: &mut impl Iterator<Item = &'a str>) {
     if let Some(quotes) = ["\"\"\"", "'''"]
         .into_iter()
@@ -224,7 +224,7 @@ fn skip_continuation<'a>(first: &'a str, lines: &mut impl Iterator<Item = &'a st
     }
 }
 
-/// Without the keys, at any depth, that are `unwanted`.
+/// Removes the `unwanted` keys at any depth.
 pub fn remove_keys(json: &mut Value, unwanted: &dyn Fn(&str) -> bool) {
     match json {
         Value::Object(object) => {
@@ -246,7 +246,7 @@ fn clean_json(mut json: Value) -> String {
     lines.join("\n")
 }
 
-/// NuGet names a setting in the attribute `key`, and a registry too.
+/// Whether to drop `element`. NuGet puts the name of a setting, or of a registry, in the attribute `key`.
 fn is_withheld(element: &BytesStart<'_>) -> bool {
     let attribute = |name| {
         element
