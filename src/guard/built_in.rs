@@ -1,4 +1,4 @@
-//! The rules that hold for every session.
+//! The built-in rules, which apply to every session.
 
 use std::path::{Path, PathBuf};
 
@@ -101,7 +101,7 @@ pub(super) fn target(
         .map_or(folder.clone(), |git_dir| locate(git_dir, folder.as_deref()))
 }
 
-/// A test's own repository is none, even if it lies inside one. A submodule is.
+/// Whether `folder` is in a guarded checkout. A submodule counts, but a nested repository, such as a test's, does not.
 fn is_a_checkout(
     orders: &GuardPolicy,
     folder: &Path,
@@ -152,7 +152,7 @@ fn deed(
     let forbidden = match verb {
         _ if has("--help -h --dry-run") => return None,
         "commit" => GitVerb::Commit,
-        // To the others, `-n` means something else than `--no-commit`.
+        // For the other subcommands, `-n` does not mean `--no-commit`.
         "cherry-pick" | "revert" if has("-n") => return None,
         "am" | "cherry-pick" | "merge" | "rebase" | "revert"
             if !has("--no-commit --squash --abort --quit") =>
@@ -225,7 +225,8 @@ fn protected(orders: &GuardPolicy, path: &Path, removes: bool) -> Option<String>
     Some(format!("{} is, or holds, {what}.", path.display()))
 }
 
-/// The commands refuse by themselves too, which also covers a script. This says why sooner.
+/// Refuses the `agent-worker` commands that only a person may run. Those commands also refuse by themselves, which
+/// covers scripts, but this gives the reason sooner.
 fn own_command(command: &ShellCommand) -> Option<String> {
     let words: Vec<&str> = command.arguments()
         [count_flags(command.arguments(), &["--config", "--identity"])..]

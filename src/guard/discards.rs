@@ -9,10 +9,10 @@ use super::{GuardPolicy, ResolvedPath, locate};
 use crate::model::terms::OthersWork;
 use crate::model::text::some_of;
 
-/// Of an ignored folder, so that the hook stays quick.
+/// The most files to examine in an ignored folder, so that the hook stays fast.
 const MAX_FILES_LOOKED_AT: usize = 10_000;
 
-/// These write to the files, the index or HEAD of the checkout in which they run.
+/// The git subcommands that write to the files, the index or HEAD of the checkout in which they run.
 const WRITING_VERBS: [&str; 24] = [
     "add",
     "am",
@@ -42,7 +42,7 @@ const WRITING_VERBS: [&str; 24] = [
 
 /// Why one of the commands must not run, if there is a reason.
 pub fn breach(orders: &GuardPolicy, commands: &[ResolvedPath]) -> Option<String> {
-    // A line may drop what it has itself just stashed.
+    // A command line may drop a stash that it has just pushed itself.
     let mut has_stashed = false;
     for ResolvedPath { command, folder } in commands {
         let Some((options, [verb, arguments @ ..])) = command.git() else {
@@ -97,7 +97,7 @@ pub fn breach(orders: &GuardPolicy, commands: &[ResolvedPath]) -> Option<String>
     None
 }
 
-/// `--work-tree` says whose files git writes, wherever it runs.
+/// The folder whose files git writes. `--work-tree` overrides the folder that git runs in.
 fn work_tree(options: &[String], folder: Option<PathBuf>) -> Option<PathBuf> {
     let spaced = options
         .windows(2)
@@ -148,8 +148,8 @@ fn by_rm(orders: &GuardPolicy, arguments: &[String], folder: Option<&Path>) -> O
     })
 }
 
-/// One that the `reaches` cover and that was there before the run. What such a folder holds is not
-/// listed, so only a file's age can tell.
+/// Finds a file in an ignored folder that `reaches` cover and that is older than the run. The contents of ignored
+/// folders are not listed, so only a file's age tells whose it is.
 fn old_file_in_ignored_folder(work: &OthersWork, reaches: &[DiscardScope]) -> Option<String> {
     let listed_at = work.listed_at?;
     for reach in reaches {
@@ -175,7 +175,7 @@ fn old_file_in_ignored_folder(work: &OthersWork, reaches: &[DiscardScope]) -> Op
     None
 }
 
-/// The files that an operand stands for.
+/// The files that an operand refers to.
 enum DiscardScope {
     /// This path, and all below it.
     Path(PathBuf),
@@ -187,7 +187,7 @@ impl DiscardScope {
         Self::of(path, true)
     }
 
-    /// To git, a `*` also matches a slash.
+    /// `star_stops_at_slash` is false for a git pathspec, in which `*` also matches a slash.
     fn of(path: &Path, star_stops_at_slash: bool) -> Self {
         let text = path.to_string_lossy();
         let glob = globset::GlobBuilder::new(&text)
@@ -199,7 +199,7 @@ impl DiscardScope {
         }
     }
 
-    /// The path that holds all that it can cover.
+    /// The longest leading path with no wildcard. Everything in this scope is at or below it.
     fn fixed_part(&self) -> &Path {
         match self {
             Self::Path(path) => path,
@@ -227,7 +227,7 @@ struct GitCall<'a> {
 }
 
 impl GitCall<'_> {
-    /// A short flag may be one letter of several.
+    /// Whether any of `flags` is given. A short flag may be combined with others, as in `-fd`.
     fn has(&self, flags: &[&str]) -> bool {
         let mut given = self.arguments.iter().take_while(|word| *word != "--");
         given.any(|word| {
@@ -256,7 +256,7 @@ impl GitCall<'_> {
         !only_reads
     }
 
-    /// The folder in another task's worktree that it would change.
+    /// The folder in another task's worktree that this command would change, if any.
     fn worktree_at_risk(&self, orders: &GuardPolicy) -> Option<PathBuf> {
         let operands: Vec<&str> = self.operands().map(String::as_str).collect();
         let changed = match (self.verb, &operands[..]) {
@@ -274,7 +274,7 @@ impl GitCall<'_> {
         Some(action).filter(|_| self.verb == "stash")
     }
 
-    /// What its operands name. An operand that only the shell can tell may be anything.
+    /// The files that `operands` name. An operand that only the shell can expand counts as the whole checkout.
     fn reach<'w>(
         &self,
         operands: impl Iterator<Item = &'w String>,

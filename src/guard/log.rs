@@ -38,7 +38,7 @@ pub async fn before_tool(folder: &RunFolder, input: impl Read) -> Result<Option<
             read(folder, SUCCEEDED).collect()
         })
         .await;
-    // Whether it can be recorded has no bearing on a verdict.
+    // A failure to log the rulings must not change the hook's answer.
     append(folder, RULINGS, &rulings).ok();
     let why: Vec<String> = rulings
         .iter()
@@ -56,8 +56,8 @@ pub fn after_success(folder: &RunFolder, input: impl Read) -> Result<()> {
     )
 }
 
-/// A session can add to the log, and a rule's name may come to stand in a signal. So only the
-/// rulings of real rules count.
+/// The logged rulings of rules that exist. A session can append to the log, and a rule's name may end up in a signal,
+/// so unknown names are dropped.
 pub fn rulings(folder: &RunFolder, orders: &GuardPolicy) -> impl Iterator<Item = Ruling> {
     let is_real = |ruling: &Ruling| {
         let is_the_orgs = orders
@@ -70,7 +70,7 @@ pub fn rulings(folder: &RunFolder, orders: &GuardPolicy) -> impl Iterator<Item =
     read(folder, RULINGS).filter(is_real)
 }
 
-/// In one write, since the hooks of parallel calls run side by side.
+/// Appends with a single write, since the hooks of parallel tool calls run concurrently.
 fn append(folder: &RunFolder, name: &str, items: &[impl Serialize]) -> Result<()> {
     let lines = items
         .iter()

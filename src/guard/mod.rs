@@ -1,4 +1,4 @@
-//! The guard: which tool calls a session may make. It stops mistakes, and is no sandbox.
+//! The guard: which tool calls a session may make. It stops mistakes, and is not a sandbox.
 
 mod built_in;
 mod discards;
@@ -21,22 +21,22 @@ use crate::process::environment::Environment;
 use crate::process::parent::Parent;
 use crate::process::sandbox::ChildSetup;
 
-/// All that the hook needs, which is why it is a file in the run's folder.
+/// Everything that the guard's hook needs. It reaches the hook as a file in the run's folder.
 #[derive(Serialize, Deserialize)]
 pub struct GuardPolicy {
     pub guard: Guard,
-    /// Of the repository in which the session runs.
+    /// The top folder of the repository in which the session runs.
     pub top: PathBuf,
-    /// The folders whose repositories are not to be committed in.
+    /// The folders in whose repositories the session must not commit.
     checkouts: Vec<PathBuf>,
     /// The worker's config and jobs.
     own_files: Vec<PathBuf>,
     state: PathBuf,
-    /// The checkout of which the session has a worktree.
+    /// If the session runs in a worktree, the checkout that the worktree belongs to.
     original: Option<PathBuf>,
     #[serde(default)]
     pub others_work: Vec<OthersWork>,
-    /// For a covenant, or why none can run. In the hook, that is the session's.
+    /// How to start a covenant, or why none can run. In the hook, a covenant inherits the session's setup.
     #[serde(skip, default = "as_this_process")]
     pub child_setup: Result<ChildSetup, String>,
     #[serde(skip)]
@@ -51,7 +51,7 @@ fn as_this_process() -> Result<ChildSetup, String> {
 pub struct Ruling {
     pub rule: String,
     pub verdict: Compliance,
-    /// Empty for one that is upheld.
+    /// Empty if the rule is upheld.
     pub why: String,
 }
 
@@ -88,11 +88,11 @@ impl Ruling {
     }
 }
 
-/// A call, worked out once for all rules.
+/// A tool call, parsed once for all rules.
 struct Case<'a> {
     call: &'a ToolCall,
     commands: Vec<ResolvedPath>,
-    /// The real paths that it writes, and whether it takes what is below them away too.
+    /// The real paths that the call writes, each with whether the call also removes everything below that path.
     written: Vec<(PathBuf, bool)>,
 }
 
@@ -137,8 +137,8 @@ impl GuardPolicy {
         }
     }
 
-    /// `path` from the top of its repository, if the session was given that. A rule's glob starts
-    /// there.
+    /// `path` relative to the top of its repository, where a rule's glob starts. `None` if the
+    /// session was not given that repository.
     fn within_its_checkout<'a>(&self, path: &'a Path) -> Option<&'a Path> {
         let others = self
             .checkouts
@@ -148,8 +148,8 @@ impl GuardPolicy {
         tops.find_map(|top| path.strip_prefix(top).ok())
     }
 
-    /// A ruling from each rule that the call concerns. `succeeded` gives the session's earlier
-    /// commands.
+    /// Returns a ruling from each rule that applies to `call`. `succeeded` gives the session's
+    /// earlier successful commands.
     pub async fn judge(&self, call: &ToolCall, succeeded: impl Fn() -> Vec<String>) -> Vec<Ruling> {
         let commands = match call
             .command
@@ -188,7 +188,7 @@ impl GuardPolicy {
         rulings
     }
 
-    /// Adds one piece of a large edit to what becomes its `surplus`.
+    /// Adds to `surplus` the net matches of each `forbid` pattern in one piece of a large edit.
     pub fn count_matches(
         &self,
         piece: &FileEdit,
@@ -202,8 +202,8 @@ impl GuardPolicy {
         Ok(())
     }
 
-    /// For a change in the final diff, which only the org's own rules are about. If the
-    /// edit `has_more` pieces, only covenants judge this one. The other rules wait for the last.
+    /// Judges an edit in the final diff, by the org's own rules only. If the edit `has_more` pieces, only covenants
+    /// judge this piece. The other rules wait for the last piece.
     pub async fn judge_change(&self, call: &ToolCall, has_more: bool) -> Vec<Ruling> {
         let written = call
             .change

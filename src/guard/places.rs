@@ -7,13 +7,13 @@ use nix::libc::PATH_MAX;
 
 use super::shell::ShellCommand;
 
-/// A shell command, and the folder that it would run in. That is `None` after a `cd` to a variable.
+/// A shell command, and the folder that it would run in. The folder is `None` after a `cd` to an unknown variable.
 pub struct ResolvedPath {
     pub command: ShellCommand,
     pub folder: Option<PathBuf>,
 }
 
-/// Follows each `cd`, and each variable that is set to plain text or to a new temporary folder.
+/// Works out the folder of each command. Tracks `cd`, and expands variables set to plain text or by `mktemp`.
 pub fn placed(commands: Vec<ShellCommand>, cwd: &Path) -> Vec<ResolvedPath> {
     let (mut folders, mut variables) = (
         vec![(Vec::new(), Some(real(cwd)))],
@@ -77,7 +77,7 @@ fn expand(word: &str, variables: &HashMap<String, String>, folder: Option<&Path>
         })
     };
     let expanded = shellexpand::full_with_context_no_errors(&word, || value("HOME"), value);
-    // Variables that are set from each other could double with each line.
+    // Limit the growth: variables that are set from each other could double in length with each line.
     if expanded.len() > word.len() + 4096 {
         word.clone()
     } else {
@@ -85,7 +85,8 @@ fn expand(word: &str, variables: &HashMap<String, String>, folder: Option<&Path>
     }
 }
 
-/// `None` if only the shell can tell, or if no path can be that long.
+/// The real path that `word` names in `folder`. `None` if only the shell can expand it, or if it is
+/// too long for a path.
 pub fn locate(word: &str, folder: Option<&Path>) -> Option<PathBuf> {
     let folder = if word.starts_with('/') {
         Path::new("/")
@@ -96,7 +97,7 @@ pub fn locate(word: &str, folder: Option<&Path>) -> Option<PathBuf> {
     (!word.contains(['$', '`'])).then(|| real(&path))
 }
 
-/// With links followed as far as the path exists.
+/// Resolves the links in the part of `path` that exists, and normalizes the rest.
 pub fn real(path: &Path) -> PathBuf {
     let ancestors: Vec<&Path> = path.ancestors().collect();
     let known = ancestors.get(ancestors.partition_point(|ancestor| !ancestor.exists()));

@@ -20,7 +20,7 @@ use crate::process::redact::Redactor;
 const COVENANT_LIMIT: Duration = Duration::from_secs(20);
 const MAX_REASON_BYTES: u64 = 16 << 10;
 
-/// `None` if the rule is not about such a call.
+/// `None` if the rule does not apply to this call.
 pub async fn judge(
     rule: &Rule,
     orders: &GuardPolicy,
@@ -56,7 +56,7 @@ pub async fn judge(
     })
 }
 
-/// Nothing if the predicate does not apply, and else why it is broken, if it is.
+/// `None` if the predicate does not apply, `Some(None)` if it is upheld, and otherwise why it is broken.
 async fn breach(
     predicate: &Predicate,
     orders: &GuardPolicy,
@@ -113,8 +113,8 @@ async fn breach(
             }
             (Predicate::ForbidCommand(pattern), _, Some(script)) => {
                 let regex = regex(pattern)?;
-                // A pattern may span a pipe. Otherwise only commands count, and not the text that
-                // they are given.
+                // A pattern that contains a pipe may match the whole script. Otherwise only commands are matched, and
+                // not text that is passed to them.
                 let is_piped = case
                     .commands
                     .iter()
@@ -167,7 +167,7 @@ pub fn surplus(pattern: &str, edit: &FileEdit) -> Result<i64> {
     Ok(count(&edit.added) - count(&edit.removed))
 }
 
-/// As it is written, and without its program's folder.
+/// Matches the command both as written and with its program's folder removed.
 fn is_match(regex: &regex::Regex, command: &ShellCommand) -> bool {
     [command.line(), command.words.join(" ")]
         .iter()

@@ -14,7 +14,7 @@ const GIT: &str = "built-in:git";
 const FILES: &str = "built-in:files";
 const VERBS: &str = "built-in:verbs";
 
-/// A session in the checkout `api`. Beside that lie `config.yaml`, `jobs` and `state`.
+/// A session in the checkout `api`, which has `config.yaml`, `jobs` and `state` beside it.
 struct Session {
     _folder: tempfile::TempDir,
     home: PathBuf,
@@ -292,7 +292,7 @@ fn a_persons_commands_are_refused_behind_any_flag_or_path() {
 
 const OTHERS: &str = "built-in:others-work";
 
-/// Its owner has an edit, a new file, an ignored one and a stash there.
+/// Gives the owner an edit, an untracked file, an ignored file and a stash in the checkout.
 fn beside_the_owners_work(mut session: Session) -> Session {
     let top = session.home.join("api");
     fs::write(top.join(".git/stash-log"), "one\n").unwrap();

@@ -36,7 +36,7 @@ fn edit(path: &str, removed: &str, added: &str) -> ToolCall {
     }
 }
 
-/// `earlier` are the session's scripts that have succeeded. `None` if the rule has no say.
+/// `earlier` are the session's scripts that have succeeded. `None` if the rule does not apply.
 fn ruling_after(earlier: &[&str], rule: &Value, call: &ToolCall) -> Option<Ruling> {
     let orders = json!({
         "guard": { "rules": [rule] },

@@ -1,4 +1,4 @@
-//! A line of shell, as the commands that it would run.
+//! Parsing a shell command line into the commands that it would run.
 //!
 //! This reads what is written. It cannot see into a script file, or know a variable's value.
 
@@ -15,16 +15,16 @@ pub struct ShellCommand {
     /// The files that its output is redirected to.
     pub outputs: Vec<String>,
     pub reads_a_pipe: bool,
-    /// If the whole line succeeded, then so did this.
+    /// Whether this command must have succeeded if the whole line did.
     pub decides: bool,
-    /// It runs only if the earlier commands of the same chain of `&&` have succeeded.
+    /// Identifies the command's `&&` chain. The command runs only if the earlier ones in that chain succeeded.
     pub chain: Option<usize>,
     /// Which subshells it is in, outermost first. A `cd` ends with its subshell.
     pub scope: Vec<usize>,
 }
 
 impl ShellCommand {
-    /// Without its folder.
+    /// The program's name, without its folder.
     pub fn program(&self) -> &str {
         self.words
             .first()
@@ -78,13 +78,13 @@ impl ShellCommand {
         operands
     }
 
-    /// Whether it takes away what is below `path`, which is among its written files.
+    /// Whether the command removes everything below `path`, which is one of its written files.
     pub fn removes(&self, path: &str) -> bool {
         self.program() == "rm"
             || (self.program() == "mv" && self.words.last().is_some_and(|last| last != path))
     }
 
-    /// Whether it is code given on the spot, which is how a session edits many files at once.
+    /// Whether the command runs inline code, as `python -c` does. Sessions use that to edit many files at once.
     pub fn is_inline_code(&self) -> bool {
         let is_interpreter = ["python", "node", "perl", "ruby"]
             .iter()
@@ -119,7 +119,7 @@ impl ShellCommand {
             })
     }
 
-    /// If it is git: the options before its verb, and the rest.
+    /// For a git command: the options before the subcommand, and the remaining words.
     pub fn git(&self) -> Option<(&[String], &[String])> {
         let valued = [
             "-C",

@@ -1,4 +1,4 @@
-//! From the grammar's tree to a flat list of commands.
+//! Turning tree-sitter's syntax tree into a flat list of commands.
 
 use tree_sitter::{Node, Parser, Tree};
 
@@ -32,7 +32,7 @@ const WRAPPERS: [(&str, &[&str]); 13] = [
 #[error("the command is too long or too deeply nested")]
 pub struct ParseFailure;
 
-/// In the order in which they are written, those in `$(…)`, `sh -c` and `eval` included.
+/// The commands of `script` in source order, including those in `$(…)`, `sh -c` and `eval`.
 pub fn commands(script: &str) -> Result<Vec<ShellCommand>, ParseFailure> {
     let mut reader = ShellParser {
         parser: Parser::new(),
@@ -95,8 +95,8 @@ fn word(node: Node<'_>, source: &str) -> String {
 }
 
 impl ShellParser {
-    /// `None` if the grammar rejects it. On some broken shell its scanner reads to the end again
-    /// for each token, so the text is handed out in small parts, and only so many times over.
+    /// `None` if the grammar rejects `source`. On some invalid input, the scanner rereads to the end for each token. So
+    /// the text is fed in small parts, and the number of reads is limited.
     fn parse(&mut self, source: &str) -> Option<Tree> {
         let mut parts_left = source.len() + 100;
         let mut part = |offset, _| {
@@ -121,9 +121,8 @@ impl ShellParser {
         if let Some(tree) = self.parse(source) {
             return self.node(tree.root_node(), source, place);
         }
-        // The grammar rejects some valid shell, such as a here-document before a pipe. Each piece
-        // then counts as a command, which may find one that is only text, but misses none that is
-        // plainly written.
+        // The grammar rejects some valid shell, such as a here-document before a pipe. So split at separators and treat
+        // each piece as a command. That may mistake text for a command, but misses none that is plainly written.
         let place = ShellPosition {
             decides: false,
             chain: None,
@@ -140,7 +139,7 @@ impl ShellParser {
                 if let Some(tree) = self.parse(&text) {
                     let before = self.found.len();
                     self.node(tree.root_node(), &text, place)?;
-                    // So that a `cd` holds for the pieces after it.
+                    // Keep the pieces in one scope, so that a `cd` applies to those after it.
                     self.found[before..]
                         .iter_mut()
                         .for_each(|command| command.scope.clone_from(&self.scope));
@@ -278,7 +277,7 @@ impl ShellParser {
         }
         if let Some(command) = self.found.last_mut() {
             command.outputs.extend(words.next().filter(|_| writes));
-            // The grammar takes the arguments after a redirection for more of its target.
+            // The grammar parses the arguments after a redirection as part of its target.
             command.words.extend(words);
         }
     }
