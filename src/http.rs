@@ -1,4 +1,4 @@
-//! The one way in which this program makes an HTTP client.
+//! The only place where this program builds an HTTP client, and helpers for its errors and replies.
 
 use std::time::Duration;
 
@@ -9,10 +9,10 @@ use reqwest::header::{HeaderMap, RETRY_AFTER};
 use crate::config::service::is_loopback;
 use crate::model::clock::time_until;
 
-/// A wrong header must not silence a service for good.
+/// Caps `Retry-After`, so that a wrong header cannot block requests to a service forever.
 pub const MAX_RETRY_AFTER: Duration = Duration::from_hours(24);
 
-/// For requests to `url`'s server. It follows no redirect, which could lead a secret elsewhere.
+/// A client for `url`'s server. It does not follow redirects, which could send a secret to another host.
 pub fn client(url: &url::Url, timeout: Duration) -> Result<reqwest::Client> {
     let mut builder = reqwest::Client::builder()
         .user_agent(concat!("agent-worker/", env!("CARGO_PKG_VERSION")))
@@ -41,7 +41,7 @@ pub fn cause(error: reqwest::Error) -> String {
         .to_string()
 }
 
-/// How long a reply asks us to stay away. The header has seconds or a date.
+/// How long the `Retry-After` header asks us to wait. Its value is a number of seconds or a date.
 pub fn retry_after(headers: &HeaderMap) -> Option<Duration> {
     let value = headers.get(RETRY_AFTER)?.to_str().ok()?.trim();
     let wait = match value.parse() {

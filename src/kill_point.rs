@@ -1,6 +1,6 @@
-//! Where the crash tests kill this process. A release build has none of it.
+//! Points at which the crash tests kill this process. They do nothing in a release build.
 
-/// Dies as by `kill -9` on the call whose number is in `AGENT_WORKER_KILL_AT`.
+/// Counts its calls, and raises SIGKILL on the call whose number is in `AGENT_WORKER_KILL_AT`.
 #[cfg(debug_assertions)]
 pub fn pass() {
     use std::sync::atomic::{AtomicU32, Ordering};

@@ -1,5 +1,5 @@
-//! What a session's words go through before they leave the machine: entries, receipts, proposals,
-//! commits, pull requests and notifications. A person's own words do not.
+//! Removing secrets and local paths from a session's text before it leaves the machine: entries, receipts, proposals,
+//! commits, pull requests and notifications. Text that a person wrote is not scrubbed.
 
 use std::sync::LazyLock;
 
@@ -13,8 +13,8 @@ use crate::tracker::Tracker;
 
 const MARK: &str = "[redacted]";
 
-/// The group `lead` stays. So does all of a match whose group `maybe` reads as ordinary words.
-/// A line may have been shortened already, so `…` ends a secret as its own last mark would.
+/// Patterns for secrets. The group `lead` is kept. The whole match is kept if its group `maybe` looks like ordinary
+/// words. A line may already be truncated, so `…` ends a secret just as its closing delimiter would.
 const PATTERNS: [&str; 9] = [
     r"(?s)-----BEGIN [A-Z ]*PRIVATE KEY(?: BLOCK)?-----.*?(?:-----END [A-Z ]*-----|$)",
     r"\b(?:sk-|[sr]k_(?:live|test)_|gh[pousr]_|github_pat_|glpat-|ntn_|secret_|xox[a-z]-|npm_|hf_|AIza)(?<maybe>[A-Za-z0-9_-]{12,})",
@@ -28,7 +28,7 @@ const PATTERNS: [&str; 9] = [
     r#"(?i)(?<lead>(?:password|passwd|passphrase|secret|token|apikey|credential|[_-](?:key|pass|pwd)\b)[a-z_]*["'*]*(?:\s*:\**\s*|\s+is\s+))(?:"[^"\n]+["…]|'[^'\n]+['…]|(?<maybe>[^\s"']{6,}))"#,
 ];
 
-/// A pattern that did not compile would let its secrets through, so it fails every test of this file.
+/// Skipping an invalid pattern would let secrets through, so this panics instead, which fails this file's tests.
 static LOOKALIKES: LazyLock<[Regex; PATTERNS.len()]> =
     LazyLock::new(|| PATTERNS.map(|pattern| Regex::new(pattern).expect("a constant pattern")));
 
@@ -36,7 +36,7 @@ static LOOKALIKES: LazyLock<[Regex; PATTERNS.len()]> =
 pub struct Scrubber {
     /// `None` leaves every text as it is.
     secrets: Option<Redactor>,
-    /// Each local path with what stands in for it, the longest first.
+    /// Each local path with its replacement, longest path first.
     paths: Vec<(String, &'static str)>,
 }
 
@@ -52,7 +52,7 @@ impl Scrubber {
         }
     }
 
-    /// For what anybody may come to read. Paths in the run's own folder become relative.
+    /// A scrubber for public text, which hides local paths too. Paths in the run's own folder become relative.
     pub fn for_the_public(config: &Config, run: Option<&Run>) -> Self {
         let mut folders = vec![(config.state.path(), "[state]"), (&config.root, "[root]")];
         let home = std::env::home_dir();
@@ -65,7 +65,7 @@ impl Scrubber {
             );
         }
         let mut paths = Vec::new();
-        // The top of the file system is in every path, and tells nothing.
+        // Skip `/`, which is part of every path and reveals nothing.
         for (folder, name) in folders
             .into_iter()
             .filter(|(folder, _)| folder.parent().is_some())
@@ -83,8 +83,8 @@ impl Scrubber {
         }
     }
 
-    /// The embedded tracker is the worker's own store, which has the run's record anyway. One that
-    /// does not say whether it is public counts as public.
+    /// The embedded tracker needs no scrubbing: it is in the worker's store, which has the run's record anyway. A
+    /// tracker that cannot say whether it is public counts as public.
     pub async fn for_tracker(config: &Config, org: &Org, tracker: &dyn Tracker, run: &Run) -> Self {
         if org.is_local() {
             Self::default()
@@ -117,7 +117,7 @@ impl Scrubber {
         }
     }
 
-    /// The command that reopens the session is of no use without its paths.
+    /// If paths are hidden, this also drops the command that reopens the session, which is useless without them.
     pub fn receipt(&self, receipt: &str) -> String {
         let is_kept = |line: &&str| self.paths.is_empty() || !line.starts_with("Reopen: ");
         self.clean(
@@ -130,7 +130,7 @@ impl Scrubber {
     }
 }
 
-/// Only where it is a whole path, or the start of one.
+/// Replaces `path` with `name` where it is a whole path or the start of one, but not inside a longer name.
 fn with_path_replaced(text: &str, path: &str, name: &str) -> String {
     let is_in_a_name = |c: char| c.is_alphanumeric() || c == '-' || c == '_';
     let mut replaced = String::new();
@@ -157,7 +157,8 @@ fn replacement(found: &Captures<'_>) -> String {
     format!("{lead}{MARK}")
 }
 
-/// As "refreshed." and `npm_config_registry` do. A key has digits, or capitals within a word.
+/// Whether `text` is ordinary words, like "refreshed." or `npm_config_registry`. A key has digits,
+/// or capitals within a word.
 fn reads_as_words(text: &str) -> bool {
     text.split(|c: char| c.is_ascii_punctuation()).all(|word| {
         let is_all_capitals = word.chars().all(char::is_uppercase);
