@@ -1,5 +1,5 @@
-//! Tasks that are flagged only for a check which fails on their base too. They have one cause, and
-//! so make one item.
+//! Groups tasks that are flagged only for a check that also fails on their base commit. They share
+//! one cause, so they get one inbox item.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -40,7 +40,7 @@ fn cause(run: &Run) -> Option<BaseFailure<'_>> {
     })
 }
 
-/// An item for each base that several of `runs` have failed on, and the runs that are left.
+/// Returns one item for each base failure that several of `runs` share, and the remaining runs.
 pub fn group(runs: &[Run]) -> (Vec<Item>, Vec<&Run>) {
     let mut by_cause: BTreeMap<BaseFailure<'_>, Vec<&Run>> = BTreeMap::new();
     for run in runs {
@@ -60,7 +60,7 @@ pub fn group(runs: &[Run]) -> (Vec<Item>, Vec<&Run>) {
     )
 }
 
-/// It is the first run's, so that a person is not notified again as more tasks join it.
+/// The item refers to the earliest run, so that nobody is notified again when more tasks join the group.
 fn item(cause: &BaseFailure<'_>, mut alike: Vec<&Run>) -> Item {
     alike.sort_by_key(|run| run.started_at);
     let detail = format!(

@@ -32,11 +32,11 @@ pub enum By {
 pub struct Row {
     pub key: String,
     pub runs: u64,
-    /// Of those, the ones whose dollars are unknown, and so not in `usd`.
+    /// How many of `runs` have an unknown cost, and so are not counted in `usd`.
     pub unpriced_runs: u64,
     #[serde(flatten)]
     pub cost: Cost,
-    /// Of all input, the part that was read from the cache.
+    /// The share of input tokens that was read from the cache.
     pub cache_hit_share: Option<f64>,
 }
 
@@ -44,7 +44,7 @@ pub struct Row {
 pub struct CostReport {
     pub by: By,
     pub since: Timestamp,
-    /// Days in their order, and anything else by cost.
+    /// Sorted by date for `By::Day`, and otherwise by cost, highest first.
     pub rows: Vec<Row>,
     pub total: Row,
     pub note: &'static str,
@@ -94,8 +94,7 @@ pub async fn report(
     since: Timestamp,
 ) -> Result<CostReport> {
     let (zone, now) = (config.zone(), Timestamp::now());
-    // The store sums days at one offset from UTC, so each stretch between clock changes is asked
-    // for apart.
+    // The store groups days by a fixed UTC offset, so query each period between clock changes separately.
     let changes = zone
         .following(since)
         .map(|change| change.timestamp())

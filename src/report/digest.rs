@@ -1,4 +1,4 @@
-//! The night, in Markdown.
+//! The digest: a Markdown summary of what the worker has done since a given time.
 
 use std::collections::BTreeMap;
 
@@ -18,7 +18,7 @@ use crate::store::KnownTask;
 const MAX_RUNS: u32 = 200;
 
 impl Situation<'_> {
-    /// What needs a person comes first, since a chat may cut the rest.
+    /// Items that need attention come first, since a chat service may truncate the message.
     pub async fn digest(&self, since: Timestamp) -> Result<String> {
         let (config, status) = (self.config, self.status().await?);
         let (mut tasks, jobs): (Vec<Run>, Vec<Run>) = self
@@ -130,7 +130,7 @@ fn task_line(run: &Run) -> String {
     )
 }
 
-/// A job's edits lie in the checkout, and no review would show them.
+/// Reports what a job changed. Its edits stay in the checkout, and no review would show them.
 fn change_line(run: &Run) -> Option<String> {
     let diff = run.record.diff.as_ref().filter(|diff| diff.files > 0)?;
     Some(format!(

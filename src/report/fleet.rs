@@ -1,4 +1,4 @@
-//! The other workers on a shared store: what each is doing, and what of theirs needs a person.
+//! The other workers on a shared store: what each is doing, and which of their problems need a person.
 
 use std::time::Duration;
 
@@ -40,7 +40,7 @@ pub struct ListedWorker {
 }
 
 impl ListedWorker {
-    /// What there is to say besides its name and state.
+    /// Describes the worker beyond its name and state: when it was last seen, its holds and its current run.
     pub fn detail(&self, config: &Config) -> String {
         let until = |time| format!(" until {}", config.local_time(time));
         let since = matches!(self.state, Activity::Stopped | Activity::Silent)
@@ -71,7 +71,7 @@ impl ListedWorker {
 }
 
 impl Situation<'_> {
-    /// Empty outside a fleet.
+    /// Lists the fleet's workers. Empty if this worker is not in a fleet.
     pub fn workers(&self) -> Vec<ListedWorker> {
         let listed = |member: &Member| {
             let runs = self
@@ -110,7 +110,7 @@ impl Situation<'_> {
             .filter(|member| member.is_alive && self.store.worker() != Some(&member.name))
     }
 
-    /// Why nobody is settling a run that is not this worker's to settle.
+    /// Explains why nobody is settling a run that this worker is not responsible for. `None` if its worker is on it.
     pub fn silence(&self, run: &Run) -> Option<Item> {
         let member = self
             .members
@@ -165,8 +165,7 @@ impl Situation<'_> {
         Ok(items)
     }
 
-    /// Whether a task that this worker skips may yet be taken by another. `skips` are the others'
-    /// notices.
+    /// Whether another worker may still take a task that this one skips. `skips` are the other workers' skip notices.
     pub(super) fn is_for_another(&self, org: &str, task: &str, skips: &[Notice]) -> bool {
         let skips_it = |member: &Member| {
             skips

@@ -1,4 +1,4 @@
-//! Sums and streams over the history of runs.
+//! Store queries over the history of runs: cost sums, outcome counts and events.
 
 use anyhow::Result;
 use jiff::Timestamp;
@@ -36,13 +36,13 @@ pub struct HistoryEvent {
     pub kind: Kind,
     pub subject: String,
     pub phase: Phase,
-    /// In the event that closes the run.
+    /// Set only in the event that closes the run.
     pub outcome: Option<Outcome>,
 }
 
 impl Store {
-    /// The sessions in a span, summed `by` one of the words below. A day's key is its number from
-    /// the epoch, at `offset_ms` from UTC.
+    /// Sums the cost of the sessions in `span`, grouped `by` day, org, worker, model, task or job.
+    /// A day's key is the number of days since the epoch, at `offset_ms` from UTC.
     pub async fn cost_sums(
         &self,
         by: &str,
@@ -71,7 +71,7 @@ impl Store {
         self.rows(sql!("SELECT org, kind, outcome, COUNT(*) AS runs FROM runs WHERE phase = 'closed' GROUP BY org, kind, outcome ORDER BY 1, 2, 3")).await
     }
 
-    /// Those that began or spent since then, newest first.
+    /// The runs that started or incurred cost since `since`, newest first.
     pub async fn runs_since(&self, since: Timestamp, limit: u32) -> Result<Vec<Run>> {
         self.runs(sql!(
             "SELECT * FROM runs WHERE id IN (
@@ -85,7 +85,7 @@ impl Store {
         .await
     }
 
-    /// Oldest first.
+    /// The run events since `since`, oldest first.
     pub async fn events_since(&self, since: Timestamp) -> Result<Vec<HistoryEvent>> {
         self.rows(sql!(
             "SELECT happened_at AS at, run_id AS run, events.revision, org, kind, subject, events.phase,

@@ -1,5 +1,5 @@
-//! What needs a person. It is worked out on each call from the store and the state folder, so an
-//! item clears itself, and no network is needed.
+//! The inbox: everything that needs a person. It is computed from the store and the state folder on
+//! each call, so an item disappears once it is resolved, and no network is needed.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -25,11 +25,11 @@ use crate::model::text::{duration, shell_word};
 use crate::store::notices::{Notice, NoticeKind};
 
 const STARVED_AFTER: Duration = Duration::from_hours(3);
-/// Of each stage, this many tasks are looked at.
+/// The most tasks to examine in each stage.
 const MAX_TASKS: u32 = 500;
 
 impl Situation<'_> {
-    /// The most urgent kinds first.
+    /// Returns all inbox items, the most urgent kinds first.
     pub async fn inbox(&self) -> Result<Vec<Item>> {
         let notices = self.store.notices().await?;
         let mut items: Vec<Item> = self.admission.holds.iter().filter_map(hold).collect();
@@ -195,7 +195,8 @@ impl Situation<'_> {
         items
     }
 
-    /// A task that no run was ever on is a person's own work.
+    /// Finds tasks that are In progress with no open run. On an external tracker, a task that never
+    /// had a run is a person's own work, and is left out.
     async fn stranded(&self, org: &Org) -> Result<Vec<Item>> {
         let mut items = Vec::new();
         for task in self
@@ -218,7 +219,7 @@ impl Situation<'_> {
                     .as_ref()
                     .map_or(org.is_local(), |run| run.phase == Phase::Closed)
             {
-                // To release one whose work is done would have it run twice.
+                // Do not suggest releasing a task whose work is done, as it would run twice.
                 let (detail, verb) = match last.filter(|run| run.flags.contains(&Flag::Undelivered))
                 {
                     Some(run) => (
@@ -241,7 +242,8 @@ impl Situation<'_> {
         Ok(items)
     }
 
-    /// Those that starve for one reason make one item.
+    /// Items for Ready tasks that are skipped, blocked, parked or starved. Tasks starved for the
+    /// same reason share one item.
     async fn passed_over(
         &self,
         org: &Org,
@@ -334,7 +336,7 @@ impl Situation<'_> {
         Ok(items)
     }
 
-    /// Each stays until it has been seen, however often the job runs meanwhile.
+    /// Items for the questions that jobs have asked. Each stays until it is seen, however often the job runs meanwhile.
     async fn questions_of_jobs(&self) -> Result<Vec<Item>> {
         let since = self
             .store
@@ -372,7 +374,7 @@ impl Situation<'_> {
                     &format!("once --job {}", shell_word(&job.name)),
                 ));
             } else if self.timetable.history(&job.name).is_some() {
-                // The last one that ended, so that the item stays while the next is under way.
+                // Use the last closed run, so that the item stays while the next run is under way.
                 let runs = self.store.runs_of_job(job, 2).await?;
                 items.extend(
                     runs.iter()
@@ -428,7 +430,7 @@ pub(super) fn hold(hold: &Hold) -> Option<Item> {
 
 fn troubled(run: &Run) -> Option<Item> {
     let kind = match run.kind {
-        // The hold or the broken workplace that caused it is the item.
+        // The hold or broken workplace that prevented the start has its own item.
         _ if run.outcome == Some(Outcome::NotStarted) => return None,
         Kind::Job if run.failed() => ItemKind::FailedJob,
         Kind::Task if run.failed() => ItemKind::FailedRun,

@@ -1,4 +1,4 @@
-//! One thing that needs a person.
+//! An inbox item: one thing that needs a person.
 
 use jiff::Timestamp;
 use serde::Serialize;
@@ -45,8 +45,8 @@ pub enum ItemKind {
 }
 
 impl ItemKind {
-    /// For a kind whose name says neither "task" nor "job". Without it, "failed run 3" would read as
-    /// if 3 were the run.
+    /// The preposition before "task" or "job" in a heading, for kinds whose name has neither word.
+    /// Without them, "failed run 3" would read as if 3 were the run's id.
     fn link_to_the_subject_of_a_run(self) -> Option<&'static str> {
         match self {
             Self::Question => Some("from"),
@@ -68,12 +68,12 @@ pub struct Item {
     /// The command to run next.
     pub next: String,
     pub run: Option<String>,
-    /// In a fleet, the worker that it is about.
+    /// In a fleet, the worker that the item is about.
     pub worker: Option<String>,
-    /// Of the run that it is about, if it is about one.
+    /// The kind of the run that the item is about, if any.
     #[serde(skip)]
     pub run_kind: Option<Kind>,
-    /// Set for what often passes by itself.
+    /// When the problem began. Set only for problems that often clear up by themselves.
     #[serde(skip)]
     pub failing_since: Option<Timestamp>,
 }
@@ -120,9 +120,9 @@ impl Item {
         }
     }
 
-    /// What stays the same for as long as this is one problem. A job that fails each hour is one.
+    /// Identifies the problem for as long as it lasts. A job that fails every hour keeps one key.
     pub fn key(&self) -> String {
-        // So is a question that a job asks each hour, and its next question is another.
+        // A question that a job repeats keeps one key, but a different question gets a new one.
         if self.kind == ItemKind::Question && self.run_kind == Some(Kind::Job) {
             return format!(
                 "{} {} {} {}",

@@ -1,4 +1,4 @@
-//! What a run's log is made of, for `logs` and the board.
+//! The parts of a run's log, for `logs` and the board.
 
 use anyhow::{Result, ensure};
 
@@ -13,7 +13,7 @@ pub struct LogPart {
     pub role: LogRole,
     pub heading: Option<String>,
     pub child: ChildFolder,
-    /// Whether it is plain text, and not a session's events.
+    /// Whether the output is plain text rather than a session's events.
     pub is_command: bool,
 }
 
@@ -22,12 +22,12 @@ pub enum LogRole {
     Precheck,
     Setup,
     Attempt,
-    /// With its place among the run's checks.
+    /// Holds the check's index among the run's checks.
     Check(usize),
     Trial,
 }
 
-/// It fails for a run whose folder has been pruned.
+/// Fails if the run's folder has been pruned.
 pub fn require_folder(run: &Run, folder: &RunFolder) -> Result<()> {
     ensure!(
         run.attempts.count == 0 || folder.path().exists(),
@@ -38,7 +38,7 @@ pub fn require_folder(run: &Run, folder: &RunFolder) -> Result<()> {
     Ok(())
 }
 
-/// All that comes before the checks, as far as it has begun.
+/// The log parts that precede the checks (precheck, setup and attempts), as far as they have started.
 pub fn of_work(run: &Run, folder: &RunFolder) -> Vec<LogPart> {
     let mut parts = Vec::new();
     // A job that has not started has nothing to show but its precheck.
@@ -72,7 +72,7 @@ pub fn of_work(run: &Run, folder: &RunFolder) -> Vec<LogPart> {
     parts
 }
 
-/// As they last ran, after any repair.
+/// The log parts of the checks and their trials. After a repair, these show the latest execution.
 pub fn of_checks(run: &Run, folder: &RunFolder) -> Vec<LogPart> {
     let checks = &run.plan.terms.checks;
     let mut parts = Vec::new();

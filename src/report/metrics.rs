@@ -1,4 +1,4 @@
-//! The figures, as Prometheus reads them.
+//! The worker's metrics, in the Prometheus text format.
 
 use std::collections::BTreeMap;
 

@@ -1,4 +1,4 @@
-//! What the operator is told about the worker.
+//! Reports for the operator: status, inbox, costs, logs, previews, notifications and `doctor`.
 
 mod broken_base;
 pub mod cost;

@@ -11,7 +11,7 @@ use crate::store::KnownTask;
 use crate::store::notices::NoticeKind;
 use crate::tracker;
 
-/// This many are looked at, from the front of the queue.
+/// The most tasks to examine, from the front of the queue.
 const MAX_TASKS: u32 = 100;
 
 #[derive(Debug, Serialize)]
@@ -41,7 +41,7 @@ impl Situation<'_> {
         }
         let tracker = tracker::open(org, self.store);
         let mut queue = Queue::new(self.config, org, tracker.as_ref(), self.store).await?;
-        // The next task is the one after the present run.
+        // The next task starts after the current run ends, so ignore the checkout locks of open runs.
         queue.overlook_checkout_locks();
         let reason_to_wait = async |known: &KnownTask| {
             let Some(task) = tracker.task(&known.id).await? else {

@@ -1,5 +1,4 @@
-//! Telling a person, through a webhook or a program. A webhook's URL is a secret, and is in no
-//! message.
+//! Sends notifications through a webhook or a program. A webhook's URL is a secret, so no message includes it.
 
 use std::time::Duration;
 
@@ -21,11 +20,11 @@ use crate::process::parent::Parent;
 use crate::scrub::Scrubber;
 use crate::store::Store;
 
-/// The subject of the notice that the heartbeat fails.
+/// The subject of the notice that reports a failing heartbeat.
 pub const HEARTBEAT: &str = "the heartbeat";
 
 const TIME_LIMIT: Duration = Duration::from_secs(10);
-/// The three services' limits, in bytes, which are never fewer than characters.
+/// Message size limits. They count bytes, which is safe because a text never has more characters than bytes.
 const DISCORD_BYTES: usize = 1990;
 const NTFY_BYTES: usize = 4000;
 const SLACK_BYTES: usize = 12_000;
@@ -33,7 +32,7 @@ const SLACK_BYTES: usize = 12_000;
 pub struct Notification {
     plain: String,
     markdown: String,
-    /// What a program gets beside the text.
+    /// The JSON that a notification program receives along with the text.
     data: Value,
 }
 
@@ -67,7 +66,7 @@ impl Notification {
     }
 
     pub fn digest(markdown: &str, config: &Config) -> Self {
-        // Markdown's escapes would hide a key from the scrubber.
+        // Scrub the plain text, because Markdown escapes would hide a secret from the scrubber.
         let unscrubbed = plain_text(markdown);
         let plain = Scrubber::new(config).clean(&unscrubbed);
         let markdown = if plain == unscrubbed {
@@ -104,7 +103,7 @@ impl Notification {
 
     pub async fn send(&self, channel: &Channel, config: &Config, store: &Store) -> Result<()> {
         let sent = match channel {
-            // Without these, ntfy would show the JSON itself.
+            // Without the two headers below, ntfy would show the raw JSON.
             Channel::Webhook(name) => {
                 let post = |client: reqwest::Client, url| {
                     client
@@ -141,7 +140,7 @@ impl Notification {
     }
 }
 
-/// For the services that show Markdown's marks as they are.
+/// Strips the Markdown syntax, for services that do not render it.
 fn plain_text(markdown: &str) -> String {
     let mut plain = String::new();
     for event in Parser::new(markdown) {
@@ -186,7 +185,8 @@ pub fn url(name: &str, key: &str) -> Result<url::Url> {
     url.with_context(|| format!("{name} (`{key}`) does not hold an http or https URL; correct it"))
 }
 
-/// A pause that the service asks for is in the store, so that every command obeys it.
+/// Sends a request to the URL in the secret `name`. A `Retry-After` is saved in the store, so that
+/// every command obeys it.
 async fn request(
     name: &str,
     key: &str,

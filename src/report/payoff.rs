@@ -1,4 +1,4 @@
-//! Whether the work is worth its cost: what became of the tasks that were decided on.
+//! Whether the work is worth its cost: how many tasks were accepted, rejected or closed, and what they cost.
 
 use std::collections::BTreeMap;
 
@@ -27,10 +27,10 @@ pub struct Row {
     pub rejected: u64,
     /// Done with neither an accept nor a reject.
     pub closed: u64,
-    /// Of all runs of all of these tasks.
+    /// The total cost of all runs of these tasks.
     pub usd: f64,
     pub unpriced_runs: u64,
-    /// What was not accepted has been paid for too.
+    /// The total cost divided by the accepted tasks, so it includes the cost of those that were not accepted.
     pub usd_per_accepted: Option<f64>,
 }
 
@@ -55,7 +55,7 @@ impl Row {
         self.usd_per_accepted = (accepted > 0).then(|| self.usd / accepted as f64);
     }
 
-    /// Under [`HEADINGS`].
+    /// The row's cells, in the order of [`HEADINGS`].
     pub fn cells(&self) -> [String; 5] {
         let at_least = if self.unpriced_runs > 0 { "over " } else { "" };
         let price = self
@@ -106,7 +106,7 @@ impl Payoff {
         })
     }
 
-    /// Each with what it is summed by. None, if no task has been decided on.
+    /// The tables, each with the name of its grouping. Empty if no task has been decided on.
     pub fn tables(&self) -> impl Iterator<Item = (&'static str, &[Row])> {
         let tables = [
             ("Model", &self.by_model[..]),

@@ -1,5 +1,5 @@
-//! What the next pass would do, and the night after it. It comes from the same decisions as the
-//! pass, and has no effect.
+//! Predicts what the next pass and the rest of the night would do. It uses the same decision code
+//! as a real pass, but has no side effects.
 
 use std::collections::HashMap;
 
@@ -48,9 +48,9 @@ pub struct Intent {
     pub subject: String,
     pub title: String,
     pub detail: String,
-    /// For a task, its place in the night, counted from 1. `None` if it would not run by itself.
+    /// A task's position in the predicted run order, from 1. `None` if it would not run without a person's help.
     pub position: Option<usize>,
-    /// Whether it is a task with nothing of its own in the way.
+    /// Whether this is a task that could run, apart from holds and the tasks ahead of it.
     #[serde(skip)]
     is_runnable: bool,
 }
@@ -148,7 +148,7 @@ fn full_review(org: &Org, forecast: &Forecast) -> Option<Risk> {
 }
 
 impl Preview {
-    /// Adds what the next pass would do with each of the org's Ready tasks, and returns those.
+    /// Adds an intent for each of the org's Ready tasks, and returns those tasks.
     async fn tasks(
         &mut self,
         config: &Config,
@@ -218,7 +218,7 @@ impl Preview {
         tasks
     }
 
-    /// Each pass takes one task from each org.
+    /// Sets each task's `position`. The orgs take turns, since each pass takes one task from each org.
     fn number_tasks(&mut self, orders: &[(&Org, Vec<String>)]) {
         let mut turns = Vec::new();
         for (org, order) in orders {

@@ -8,12 +8,12 @@ use jiff::Timestamp;
 use crate::model::run::{Kind, Run};
 use crate::store::{Store, sql};
 
-/// Of one job.
+/// The most runs to examine for one job.
 const MAX_RUNS: u32 = 200;
 
 impl Store {
-    /// For each question that the job has asked after `since`, the last run that asked it, unless
-    /// that has been seen.
+    /// For each distinct question that the job asked after `since`, the last run that asked it,
+    /// unless that run was seen.
     pub async fn unseen_questions(&self, job: &str, since: Timestamp) -> Result<Vec<Run>> {
         let select = sql!(
             "SELECT * FROM runs WHERE kind = 'job' AND subject = $1 AND started_at > $2 AND flags LIKE '%needs_human%'
@@ -36,7 +36,7 @@ impl Store {
         Ok(unseen)
     }
 
-    /// Notes that a person has been shown the run. If that fails, its question just stays.
+    /// Records that a person has seen the run. If the write fails, the run's question just stays in the inbox.
     pub async fn note_seen(&self, run: &Run) {
         if run.kind == Kind::Job && run.record.question.is_some() {
             let insert = sql!(

@@ -16,7 +16,7 @@ use crate::model::text::{counted, shell_word};
 use crate::store::Store;
 use crate::verify::has_passed_a_rehearsal;
 
-/// Among this many runs, those of tasks show what a task usually costs.
+/// How many recent runs are sampled to estimate the usual cost of a task.
 const RUNS_SAMPLED: u32 = 50;
 
 #[derive(Debug, Serialize)]
@@ -36,7 +36,7 @@ pub enum RiskKind {
     Unrehearsed,
 }
 
-/// For a workplace in which a task would run.
+/// The risk that a workplace where a task would run has never passed a rehearsal.
 pub fn of_a_workplace(config: &Config, org: &Org, workplace: &Path) -> Option<Risk> {
     let is_untried = config.rules(org, workplace).terms.runs_something()
         && !has_passed_a_rehearsal(config, org, workplace);
@@ -50,7 +50,7 @@ pub fn of_a_workplace(config: &Config, org: &Org, workplace: &Path) -> Option<Ri
     })
 }
 
-/// Those of the identity. A hold that is in force already is none of them.
+/// The risks that apply to the whole identity. Holds that are already in force are not included.
 pub async fn of_the_night(config: &Config, store: &Store) -> Result<Vec<Risk>> {
     let limits = &config.limits;
     let now = Timestamp::now();
@@ -118,7 +118,7 @@ pub async fn of_the_night(config: &Config, store: &Store) -> Result<Vec<Risk>> {
 
 pub const NO_WORKER: &str = "no worker is running; start one with `agent-worker run`, or see `agent-worker service install`";
 
-/// The mean of the last tasks' runs.
+/// The mean cost of recent task runs.
 async fn usual_cost(store: &Store) -> Result<Option<f64>> {
     let runs = store.recent_runs(None, RUNS_SAMPLED).await?;
     let of_tasks = runs.iter().filter(|run| run.kind == Kind::Task);

@@ -1,4 +1,4 @@
-//! Signals as they stand at one time.
+//! Lists signals with their strength and remaining life at a given time.
 
 use anyhow::Result;
 use jiff::Timestamp;

@@ -1,4 +1,4 @@
-//! One look at the store and the state folder, which the reports share.
+//! A snapshot of the store and the state folder, shared by the reports.
 
 use anyhow::Result;
 use jiff::Timestamp;
@@ -17,9 +17,9 @@ pub struct Situation<'a> {
     pub config: &'a Config,
     pub store: &'a Store,
     pub now: Timestamp,
-    /// The `run` or `once` that holds the state folder, in words.
+    /// A description of the `run` or `once` process that has locked the state folder.
     pub worker: Option<String>,
-    /// Those that this worker has to settle.
+    /// The open runs that this worker has to settle.
     pub open_runs: Vec<Run>,
     pub others_runs: Vec<Run>,
     pub members: Vec<Member>,
@@ -28,7 +28,7 @@ pub struct Situation<'a> {
     pub timetable: Timetable,
 }
 
-/// This one, or another of its fleet.
+/// Whether this worker, or another in its fleet, is running.
 pub async fn is_a_worker_running(config: &Config, store: &Store) -> Result<bool> {
     let is_another = |member: &Member| member.is_alive && Some(&*member.name) != store.worker();
     Ok(config.state.lock_holder().is_some() || store.members().await?.iter().any(is_another))

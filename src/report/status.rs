@@ -20,25 +20,24 @@ const MAX_IN_REVIEW: u32 = 100;
 
 #[derive(Debug, Serialize)]
 pub struct Status {
-    /// The tasks that wait for a person's decision, up to a limit for each org. `queues` counts
-    /// all.
+    /// The tasks that wait for a person's decision, up to a limit per org. `queues` has the full counts.
     pub in_review: Vec<KnownTask>,
     pub attention: Vec<Item>,
-    /// The run whose process is alive; of several, the one that has its turn.
+    /// The live run. If there are several, the one that is not an `alongside` job.
     pub current: Option<Run>,
-    /// The other live runs, which are of jobs that run alongside.
+    /// The other live runs, which belong to `alongside` jobs.
     pub alongside: Vec<Run>,
     /// The runs that are to be resumed.
     pub waiting: Vec<Run>,
     pub holds: Vec<Hold>,
-    /// The `run` or `once` that holds the state folder, in words.
+    /// A description of the `run` or `once` process that has locked the state folder.
     pub worker: Option<String>,
     /// Empty outside a fleet.
     pub workers: Vec<fleet::ListedWorker>,
     pub next_job: Option<NextJob>,
     /// Each org's first Ready task that can run.
     pub next_tasks: Vec<KnownTask>,
-    /// The Ready tasks before those, which cannot.
+    /// The Ready tasks that are ahead of `next_tasks` in the queue but cannot run.
     pub waiting_tasks: Vec<WaitingTask>,
     /// For each org, how many tasks are known to be in each open stage.
     pub queues: BTreeMap<String, BTreeMap<Stage, u64>>,
@@ -48,7 +47,7 @@ pub struct Status {
 }
 
 impl Status {
-    /// Of all orgs.
+    /// The number of tasks in `stage`, across all orgs.
     pub fn count_in(&self, stage: Stage) -> u64 {
         self.queues
             .values()
@@ -56,7 +55,7 @@ impl Status {
             .sum()
     }
 
-    /// As many as a glance takes in.
+    /// The first few waiting tasks, for a short summary.
     pub fn first_waiting_tasks(&self) -> impl Iterator<Item = &WaitingTask> {
         self.waiting_tasks.iter().take(5)
     }

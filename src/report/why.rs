@@ -1,5 +1,5 @@
-//! Why a task or job ran, has not run, or will not. It asks the preview, so it cannot disagree with
-//! the loop.
+//! Explains why a task or job ran, has not run, or will not. It uses the preview, so it cannot
+//! disagree with the scheduler.
 
 use anyhow::Result;
 use serde::Serialize;
@@ -43,7 +43,7 @@ pub async fn of_task(situation: &Situation<'_>, org: &Org, task: &Task) -> Resul
     })
 }
 
-/// What happens to the task next. Any further line says what may stand in the way of that.
+/// The first line says what happens to the task next. Any further lines say what may prevent that.
 pub async fn prospect(situation: &Situation<'_>, org: &Org, task: &Task) -> Result<Vec<String>> {
     let last_run = last_run_of(situation, org, task).await?;
     if let Some(run) = last_run.filter(|run| run.phase != Phase::Closed) {

@@ -17,7 +17,7 @@ use crate::process::parent::Parent;
 use crate::process::sandbox::tools::programs::path_named;
 
 const UPDATE: &str = "run `claude update`, or correct `claude_bin`";
-/// The shell's own commands, which are on no PATH.
+/// Shell builtins, which a PATH lookup would not find.
 const BUILT_IN: [&str; 7] = [".", ":", "cd", "command", "exec", "exit", "source"];
 
 pub async fn examine(
@@ -130,7 +130,7 @@ pub async fn examine(
     }
 }
 
-/// The CLI lets a call through if its hook cannot start.
+/// Warns about Claude hooks that cannot start, because the CLI then allows the tool call unchecked.
 fn hooks(environment: &Environment, diagnoses: &mut Diagnoses) {
     for command in OwnersSetup::of(environment)
         .iter()

@@ -120,7 +120,7 @@ fn unpinned_npx_package(argv: &[String]) -> Option<&str> {
         word.strip_prefix("--package=")
             .or((!word.starts_with('-')).then_some(word))
     })?;
-    // A scope's `@` comes first, and a version's later.
+    // A leading `@` starts a scope. Only a later `@` starts a version.
     package
         .rfind('@')
         .is_none_or(|at| at == 0)

@@ -1,4 +1,4 @@
-//! Checks everything that a night needs. It changes nothing.
+//! The `doctor` command: checks everything that unattended work needs, without changing anything.
 
 mod claude;
 mod jobs;
@@ -63,14 +63,14 @@ impl Diagnoses {
             level,
             detail: detail.into(),
         };
-        // Workplaces share most of their keys, and so their faults.
+        // Workplaces share most of their settings, so the same problem can be found several times.
         if !self.0.contains(&diagnosis) {
             self.0.push(diagnosis);
         }
     }
 }
 
-/// With `live`, one tiny session proves the login.
+/// Runs all checks. With `live`, it also runs one tiny session to verify the login.
 pub async fn examine(config: &Config, live: bool) -> Vec<Diagnosis> {
     let mut diagnoses = Diagnoses::default();
     let environment = Environment::new(config);

@@ -126,7 +126,7 @@ fn programs(
     }
 }
 
-/// The org's folders, and all that is directly in them.
+/// The org's folders and their direct children.
 pub(super) fn checkouts(config: &Config, org: &Org) -> Vec<PathBuf> {
     let mut checkouts = Vec::new();
     for folder in config.org_folders(org) {
@@ -205,7 +205,7 @@ async fn workplaces(
     Ok(())
 }
 
-/// A workplace in which a Ready task is about to run.
+/// Checks that the MCP servers are configured for a workplace in which a Ready task is about to run.
 fn ready_workplace(
     settings: &Settings,
     workplace: PathBuf,

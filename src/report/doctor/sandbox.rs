@@ -1,4 +1,4 @@
-//! The real sandbox, tried against decoys, with the programs that must be found inside.
+//! Tests the real sandbox: it must hide a decoy file and a decoy server, and the required programs must be found in it.
 
 use std::collections::BTreeSet;
 use std::net::{Ipv4Addr, TcpListener, TcpStream};
@@ -21,16 +21,16 @@ use crate::process::parent::Parent;
 use crate::process::sandbox::view::WorkerPaths;
 use crate::process::sandbox::{SandboxSpec, trial};
 
-/// The hidden command that runs [`Sights::seen_here`] inside.
+/// The hidden subcommand that runs [`Sights::seen_here`] inside the sandbox.
 pub const VERB: &str = "__look";
 const TIME_LIMIT: Duration = Duration::from_secs(20);
 const MAX_ANSWER_BYTES: u64 = 1 << 20;
 
-/// What is to be looked for, or what was found of that.
+/// The files, ports and programs to look for, or the subset of them that was found.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Sights {
     files: BTreeSet<PathBuf>,
-    /// On loopback.
+    /// TCP ports on the loopback interface.
     ports: BTreeSet<u16>,
     programs: BTreeSet<String>,
 }
@@ -167,7 +167,7 @@ async fn faults(
     Ok(faults)
 }
 
-/// Those that are found outside. Other checks name a program that is missing altogether.
+/// The required programs that exist outside the sandbox. Other checks report those that are not installed at all.
 fn programs(rules: &Rules, environment: &Environment) -> BTreeSet<String> {
     let programs = rules.terms.installed_programs().chain(["git"]);
     programs
@@ -186,7 +186,7 @@ struct Inside {
 }
 
 impl Inside {
-    /// Its stdout.
+    /// Runs `argv` in the sandbox and returns its stdout.
     async fn run(&self, argv: &[&str]) -> Result<Vec<u8>> {
         let argv = argv.iter().map(ToString::to_string).collect();
         let helper = Helper {

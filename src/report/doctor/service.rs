@@ -1,4 +1,4 @@
-//! Does the installed service have what this shell has?
+//! Does the installed service have the same variables and programs as this shell?
 
 use std::path::Path;
 

@@ -1,4 +1,4 @@
-//! Slips in the operator's files that are valid, and so would pass in silence.
+//! Likely mistakes in the config and job files that are still valid, and so would go unnoticed.
 
 use std::path::Path;
 

@@ -1,4 +1,4 @@
-//! What would a worktree lack of its checkout?
+//! What does a checkout have that a new worktree of it would lack?
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -15,7 +15,7 @@ use crate::process::environment::Environment;
 use crate::process::parent::Parent;
 use crate::store::Store;
 
-/// The packages that these lock are installed into the checkout.
+/// Lockfiles of package managers that install packages into the checkout.
 const LOCKFILES: [&str; 8] = [
     "Pipfile.lock",
     "bun.lock",
@@ -26,7 +26,7 @@ const LOCKFILES: [&str; 8] = [
     "uv.lock",
     "yarn.lock",
 ];
-/// With more checkouts than this under the root, only those that are in use are looked at.
+/// If an org has more checkouts than this, only those in use are examined.
 const FEW_CHECKOUTS: usize = 10;
 
 pub async fn examine(
@@ -64,7 +64,7 @@ async fn workplaces(config: &Config, org: &Org, store: &Store) -> BTreeSet<PathB
         let here = std::env::current_dir().unwrap_or_default();
         folders.retain(|folder| here.starts_with(folder));
     }
-    // A store that fails is reported by itself.
+    // Store errors are reported by a separate check.
     folders.extend(store.workplaces(&org.name).await.unwrap_or_default());
     folders.extend(
         org.workplaces
@@ -77,7 +77,7 @@ async fn workplaces(config: &Config, org: &Org, store: &Store) -> BTreeSet<PathB
         .collect()
 }
 
-/// Each ends with its fix.
+/// Describes what a worktree would lack. Each message ends with its fix.
 async fn lacks(
     git: &Git,
     top: &Path,

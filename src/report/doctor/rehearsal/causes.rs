@@ -1,4 +1,4 @@
-//! What may have made a step fail only in the sandbox, each with the key that mends it.
+//! Likely reasons why a step fails only in the sandbox, each with the config key that fixes it.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -18,7 +18,7 @@ use crate::process::sandbox::{ChildSetup, HOME, tools};
 
 pub const UNKNOWN: &str = "its output does not say why; look with `agent-worker sandbox shell`, \
     or set `sandbox: { enabled: false }` for this workplace";
-/// Each with the words by which it shows in a step's output.
+/// Known causes, each paired with the strings that reveal it in a step's output.
 const BY_THEIR_WORDS: [(&[&str], &str); 3] = [
     (
         &["ssh: ", "Could not read from remote repository"],
@@ -39,17 +39,17 @@ const BY_THEIR_WORDS: [(&[&str], &str); 3] = [
     ),
 ];
 const RUNTIMES: [&str; 6] = ["go", "java", "node", "python3", "ruby", "rustc"];
-/// In `/`, no file of a project chooses a version.
+/// Prints each program's version. It runs in `/`, where no project file can select a version.
 const PRINT_VERSIONS: &str = r#"for program; do
     [ "$program" = go ] && word=version || word=--version
     echo "$("$program" $word 2>/dev/null | head -n 1)"
 done"#;
 const PRINT_MISSING: &str = r#"for path; do [ -e "$path" ] || echo "$path"; done"#;
-/// A tool keeps all its files in one folder of each of these.
+/// Folders under the home folder in which each tool has one subfolder for all its files.
 const FOLDERS_OF_TOOLS: [&str; 3] = [".cache", ".config", ".local/share"];
 const MAX_NAMED: usize = 5;
 
-/// The lines that a script prints. There are none if it cannot run.
+/// Runs a shell script and returns its output lines, or none if it cannot run.
 async fn ask(child_setup: &ChildSetup, script: &str, arguments: &[&str]) -> Vec<String> {
     let words = ["/bin/sh", "-c", script, "sh"];
     let argv = words
@@ -72,7 +72,7 @@ async fn ask(child_setup: &ChildSetup, script: &str, arguments: &[&str]) -> Vec<
         .collect()
 }
 
-/// Of the runtimes and of the tools that the `terms` name, those whose version differs `inside`.
+/// Describes each runtime, and each tool named in `terms`, whose version differs inside the sandbox.
 pub async fn other_versions(
     terms: &Terms,
     outside: &Environment,
@@ -96,7 +96,7 @@ pub async fn other_versions(
 
     let mut differences = Vec::new();
     for ((program, outer), inner) in programs.iter().zip(outer).zip(inner) {
-        // pip says where it is installed too.
+        // pip also prints its install path, which is not part of the version.
         let version = |line: &str| one_line(line.split(" from /").next().unwrap_or_default(), 80);
         let (outer, inner) = (version(&outer), version(&inner));
         if outer != inner && !outer.is_empty() {
@@ -109,7 +109,7 @@ pub async fn other_versions(
     differences
 }
 
-/// On this machine.
+/// The TCP ports on which something on this machine is listening.
 pub fn listening_ports() -> Vec<u16> {
     let sockets = [procfs::net::tcp(), procfs::net::tcp6()]
         .into_iter()
@@ -121,7 +121,7 @@ pub fn listening_ports() -> Vec<u16> {
         .collect()
 }
 
-/// `output` is the end of the step's.
+/// Returns the likely causes of a step's failure. `output` is the tail of the step's output.
 pub async fn of(
     output: &str,
     traffic: &Traffic,
@@ -147,7 +147,7 @@ pub async fn of(
         .map(|word| word.trim_end_matches('.'))
         .collect();
     let mut paths = words.clone();
-    // As in `PYTHONPATH`.
+    // Also check the paths in variables such as `PYTHONPATH`.
     for (name, value) in inside.environment.variables() {
         if name.to_string_lossy().ends_with("PATH") && name != "PATH" {
             paths.extend(value.to_str().unwrap_or_default().split(':'));
@@ -170,7 +170,7 @@ pub async fn of(
     causes
 }
 
-/// Each as `sandbox.read` would name it.
+/// Finds the paths among `words` that exist outside the sandbox but not inside, written as entries for `sandbox.read`.
 async fn hidden_among(words: &[&str], inside: &ChildSetup) -> BTreeSet<PathBuf> {
     let home = home().unwrap_or_default();
     let outside = |word: &str| match Path::new(word).strip_prefix(HOME) {

@@ -1,4 +1,4 @@
-//! `doctor --rehearse`: running a workplace's `setup`, checks and git hooks on its base, as the night would.
+//! `doctor --rehearse`: runs a workplace's `setup`, checks and git hooks on its base commit, as a real run would.
 
 mod causes;
 
@@ -52,7 +52,7 @@ impl fmt::Display for RehearsalStep {
     }
 }
 
-/// The repository's base commit, as the last that was made.
+/// The base commit, with the parent and message needed to treat it as newly committed.
 struct RehearsalBase {
     checkout: Repository,
     commit: Commit,
@@ -60,19 +60,20 @@ struct RehearsalBase {
     message: String,
 }
 
-/// What came of running every step once.
+/// The result of running every step once.
 #[derive(Default)]
 struct RehearsalRun {
-    /// Each with the end of its output.
+    /// The steps that failed, each with the tail of its output.
     failures: Vec<(RehearsalStep, String)>,
     has_hooks: bool,
-    /// The checks that pass with broken sources too.
+    /// The checks that still pass when the sources are broken.
     blind_checks: Vec<String>,
     traffic: Traffic,
     child_setup: Option<ChildSetup>,
 }
 
-/// The one that is `named`, or that the person is in. Else all that the config gives something to run.
+/// The workplaces to rehearse: the `named` one, or the one that contains the current folder, or
+/// else all that have `setup` or checks.
 pub fn workplaces<'a>(
     config: &'a Config,
     org: Option<&str>,
@@ -274,7 +275,7 @@ impl<'a> Rehearsal<'a> {
         Ok(findings)
     }
 
-    /// `None` outside git, and before the first commit.
+    /// Finds the base commit. `None` if the workplace is not in a git repository, or that has no commit yet.
     async fn base(&self, environment: &Environment) -> Result<Option<RehearsalBase>> {
         let Some(top) = self.config.repository_of(&self.workplace) else {
             return Ok(None);
@@ -347,7 +348,7 @@ impl<'a> Rehearsal<'a> {
         if self.is_in_place(Some(base)) {
             site.terms.checks.clear();
         }
-        // The warm one's caches have been open to sessions' code, which must not run outside.
+        // Sessions' code could write to the warm worktree's caches, so they must not be used outside the sandbox.
         let which = if is_the_nights || sandbox.enabled {
             WorktreeChoice::Warm(Duration::ZERO)
         } else {
@@ -357,7 +358,7 @@ impl<'a> Rehearsal<'a> {
         let mut runner =
             CheckRunner::in_check_worktree(site, &base.checkout, &config, which).await?;
         let steps = async {
-            // This comes first, so that what is built last is the base.
+            // Try the broken sources first, so that the last build in the worktree is of the base commit.
             if is_the_nights && !runner.site.terms.checks.is_empty() {
                 (self.tell)("First with the sources broken, on which each check should fail.");
                 pass.blind_checks = runner
