@@ -1,5 +1,5 @@
-//! Ending a run that is stuck: that of a silent worker, or one that its tracker does not take back.
-//! The daemon of this identity may be running meanwhile.
+//! Ends a stuck run: one whose worker is silent, or whose hand-back to the tracker keeps failing.
+//! This identity's daemon may be running at the same time.
 
 use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
@@ -15,7 +15,7 @@ use crate::store::notices::NoticeKind;
 use crate::store::{Access, Store};
 use crate::upgrade;
 
-/// Returns the run whose id starts with `prefix`, closed.
+/// Abandons the run whose id starts with `prefix`, hands it back, and returns the closed run.
 pub async fn abandon(config: Config, prefix: &str) -> Result<Run> {
     let store = upgrade::open_store(&config, Access::Write).await?;
     let mut run = store.find_run(prefix).await?;
@@ -45,7 +45,7 @@ pub async fn abandon(config: Config, prefix: &str) -> Result<Run> {
     Ok(driven.run)
 }
 
-/// Closes the run with no word to its tracker. Its entry is kept in the store.
+/// Closes the run without contacting its tracker. Its journal entry is kept in the store.
 pub async fn force(config: &Config, prefix: &str) -> Result<Run> {
     let store = upgrade::open_store(config, Access::Write).await?;
     let mut run = store.find_run(prefix).await?;
@@ -70,7 +70,7 @@ pub async fn force(config: &Config, prefix: &str) -> Result<Run> {
     Ok(run)
 }
 
-/// A run with work that is not yet recorded has to be cancelled first, which records that.
+/// Fails unless the run is stuck on its tracker. A run with unrecorded work must be cancelled first, which records it.
 async fn require_to_be_stuck(config: &Config, store: &Store, run: &Run) -> Result<()> {
     let folder = RunFolder::of(&config.state, &run.id);
     let has_failed = store

@@ -1,4 +1,4 @@
-//! Making a person's edits in a task's worktree the next revision of its change.
+//! Records a person's edits in a task's worktree as the next revision of its change.
 
 use anyhow::{Context, Result, ensure};
 
@@ -7,7 +7,7 @@ use super::decision::Selection;
 use crate::git::show::DiffOptions;
 use crate::process::parent::Parent;
 
-/// Each result is said as it comes.
+/// Amends the selected tasks. Each result goes to `say` as soon as it is known.
 pub async fn amend(selection: &Selection<'_>, say: Tell<'_>, tell: Tell<'_>) -> Result<()> {
     let (_lock, tickets) = selection.lock(tell).await?;
     for ticket in tickets {
@@ -27,7 +27,7 @@ pub async fn amend(selection: &Selection<'_>, say: Tell<'_>, tell: Tell<'_>) -> 
         changes.renew_filters(&change, &Parent::default()).await?;
 
         let mut stat = Vec::new();
-        // If they cannot be shown, the revision may be damaged, which amending mends.
+        // If the edits cannot be read, go on: the revision may be damaged, and amending repairs it.
         if let Ok(Some(edits)) = changes.edits(&change).await {
             edits.show(DiffOptions::Stat, &mut stat).await?;
         }

@@ -17,9 +17,9 @@ use crate::model::check::Judgement;
 use crate::model::text::some_of;
 use crate::verify::{CheckContext, CheckRunner, Trees, Verified};
 
-/// Each verdict is said as it comes. It fails unless all has passed, with no flag.
+/// Checks the selected tasks, and passes each verdict to `say`. Fails if a hook fails or any check raises a flag.
 pub async fn check(selection: &Selection<'_>, say: Tell<'_>, tell: Tell<'_>) -> Result<()> {
-    // Checks take long, and other tasks may be decided on meanwhile.
+    // Release the lock at once: checks are slow, and other tasks may be accepted or rejected meanwhile.
     let (_, tickets) = selection.lock(tell).await?;
     let mut failed = Vec::new();
     for ticket in &tickets {
@@ -34,7 +34,7 @@ pub async fn check(selection: &Selection<'_>, say: Tell<'_>, tell: Tell<'_>) -> 
     Ok(())
 }
 
-/// For the checks and hooks that a person's command runs on a part of this task's change.
+/// Builds the context in which a person's command runs checks and hooks on a part of this task's change.
 pub(super) async fn site<'a>(
     ticket: &Ticket<'a>,
     part: &Part,
@@ -61,7 +61,7 @@ pub(super) async fn site<'a>(
     Ok(site)
 }
 
-/// Whether all is well.
+/// Checks one task. Returns whether the hooks passed and no check raised a flag.
 async fn check_one(
     ticket: &Ticket<'_>,
     logs: RunFolder,
@@ -84,7 +84,7 @@ async fn check_one(
     }
     let checkout = changes.repository_of(&change, part).await?;
     let mut trees = Trees::of(&checkout, part).await?;
-    // git may have dropped a commit that no branch has, such as the one below a stacked task.
+    // git may have pruned a start commit that is on no branch, such as the base commit of a stacked task.
     if checkout
         .commit(&trees.start.id.to_string())
         .await?

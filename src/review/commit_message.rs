@@ -1,13 +1,13 @@
-//! The words with which a change lands.
+//! Commit messages and branch names for landing a change.
 
 use crate::model::change::Change;
 use crate::model::text::{clip, printable};
 
 const MAX_SLUG_BYTES: usize = 40;
 
-/// The title is its subject, and the summary its body.
+/// Builds a commit message with the title as its subject and the summary as its body.
 pub fn of_task(title: &str, summary: &str, change: &Change) -> String {
-    // The trailer is a paragraph of its own, so that no line of a summary passes for one.
+    // The trailer gets its own paragraph, so that git takes no line of the summary for a trailer.
     let paragraphs = [title, summary.trim(), &change.trailer()];
     let paragraphs: Vec<&str> = paragraphs
         .into_iter()
@@ -16,7 +16,7 @@ pub fn of_task(title: &str, summary: &str, change: &Change) -> String {
     printable(&paragraphs.join("\n\n")) + "\n"
 }
 
-/// A person's or a session's own message, with the trailer among any that it has.
+/// Adds the task's trailer to a person's or a session's own message, after any trailers that it already has.
 pub fn of_text(text: &str, change: &Change) -> String {
     let text = printable(text.trim());
     let is_a_trailer = |line: &str| {
@@ -30,9 +30,9 @@ pub fn of_text(text: &str, change: &Change) -> String {
     format!("{text}{gap}{}\n", change.trailer())
 }
 
-/// For a task's pull request.
+/// The branch name for a task's pull request.
 pub fn branch_name(id: &str, title: &str) -> String {
-    // On GitHub the number is enough, and of a Notion page's id the last part.
+    // Shorten the id: keep only a GitHub issue's number, or the last part of a Notion page's id.
     let id = id.rsplit(['#', '-']).next().unwrap_or(id);
     let words = title.split(|c: char| !c.is_ascii_alphanumeric());
     let words: Vec<&str> = words.filter(|word| !word.is_empty()).collect();

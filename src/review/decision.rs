@@ -20,13 +20,13 @@ pub struct Selection<'a> {
     pub store: &'a Store,
     pub ids: &'a [String],
     pub org: Option<&'a str>,
-    /// For one task that was shown to them.
+    /// What the person was shown, when they decide on a single task from a page or a prompt.
     pub seen: Option<&'a Seen>,
 }
 
 impl<'a> Selection<'a> {
-    /// Waits until no other decision is being made, and only then reads the tasks. That holds for
-    /// as long as the file is kept.
+    /// Takes the decision lock, waiting if needed, and only then reads the tasks. The lock is held
+    /// until the returned file is dropped.
     pub(super) async fn lock(&self, tell: Tell<'_>) -> Result<(File, Vec<Ticket<'a>>)> {
         let lock = match self.config.state.try_turn(Turn::Decision)? {
             Some(lock) => lock,
@@ -52,8 +52,8 @@ impl<'a> Selection<'a> {
     }
 }
 
-/// Fails while a run works among the files at `top`, since what is written there would count as
-/// its work. One that waits to be resumed knows that others may write.
+/// Fails while a session is working in the checkout at `top`, since anything written there would
+/// count as its work. A run that is waiting to resume is exempt, as it expects others to write.
 pub(super) async fn ensure_no_run_in(config: &Config, store: &Store, top: &Path) -> Result<()> {
     let checkout = config.checkout_key(top);
     let is_there = |run: &Run| match store.elsewhere(run) {
@@ -90,8 +90,8 @@ impl Ticket<'_> {
     }
 }
 
-/// How to take out of the checkouts what they have of these changes, which are in landing order. Only
-/// the parts for which `counts` holds are looked for.
+/// Tells the person how to remove what these changes left in their checkouts. `changes` must be in
+/// landing order. Only parts for which `counts` returns true are considered.
 pub(super) async fn ways_out(
     changes: &[(&Ticket<'_>, &Change)],
     counts: impl Fn(&Part) -> bool,

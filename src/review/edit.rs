@@ -1,4 +1,4 @@
-//! Changing a task that is in the queue, and taking one back out of it.
+//! Editing a queued task, and taking a task back out of the queue (`task hold`).
 
 use anyhow::{Result, bail};
 
@@ -10,12 +10,12 @@ use crate::queue::links;
 
 #[derive(Default)]
 pub struct EditRequest {
-    /// Its links have whole ids.
+    /// The edit to make on the tracker. Its links must use full task ids.
     pub edit: TaskEdit,
-    /// All that the task is to have.
+    /// The task's complete settings after the edit.
     pub settings: TaskSettings,
     pub attachments: Vec<Attachment>,
-    /// Those that it has go first.
+    /// Whether to remove the existing attachments before adding the new ones.
     pub drops_attachments: bool,
 }
 
@@ -80,7 +80,8 @@ impl Ticket<'_> {
         })
     }
 
-    /// A change belongs to its repository, and would be left behind there.
+    /// Fails if the task has undecided work or a run under way. A new workplace would leave its
+    /// change behind in the old repository.
     async fn require_no_work(&self) -> Result<()> {
         let id = &self.task.id;
         let change = self.changes.store.change(&self.claim_key).await?;
@@ -99,7 +100,7 @@ impl Ticket<'_> {
         let text = match (&edit.body, &edit.links) {
             (None, None) => return Ok(()),
             (Some(text), _) => text.clone(),
-            // A text that cannot be edited names no task.
+            // If the text is not editable, treat it as linking to no task.
             (None, Some(_)) => tracker.editable_text(&self.task).await.unwrap_or_default(),
         };
         let in_text = tracker.links_in(&self.task, &text);
@@ -115,7 +116,7 @@ impl Ticket<'_> {
             ));
         }
         all.after.extend(in_text.ids().cloned());
-        // A typo can still be mended in a task that somebody has put in a cycle on the tracker.
+        // Skip the cycle check if no link is new, so that a task which is already in a cycle can still be edited.
         if all.ids().all(|id| old.ids().any(|old| old == id)) {
             return Ok(());
         }

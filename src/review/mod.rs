@@ -1,4 +1,5 @@
-//! What a person asks for, from the command line or the board.
+//! The actions that a person takes from the command line or the board: accept, reject, amend,
+//! check, edit and release tasks, and control the worker and its runs.
 
 pub mod abandon;
 pub mod accept;
@@ -14,5 +15,5 @@ mod stages;
 pub mod ticket;
 pub mod waiting;
 
-/// Takes a line for the person who waits: progress, or a warning.
+/// A callback that shows a line, such as progress or a warning, to the person who ran the command.
 pub type Tell<'a> = &'a dyn Fn(&str);

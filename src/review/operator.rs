@@ -1,5 +1,5 @@
-//! What a person can ask of the worker, from the command line or the board. Each returns what to
-//! tell them.
+//! Commands with which a person controls the worker, from the command line or the board. Most
+//! return the message to show.
 
 use std::fs;
 use std::io::ErrorKind;
@@ -22,18 +22,18 @@ use crate::process::tree;
 use crate::store::Store;
 use crate::tracker::Tracker;
 
-/// The CLI cuts a longer answer from a hook.
+/// The CLI truncates hook output that is longer than this.
 const MAX_STEER_BYTES: usize = 8000;
 
-/// It needs no store, so that it works when little else does.
+/// Pauses the worker. It does not use the store, so that it works even when little else does.
 pub fn pause(config: &Config) -> Result<String> {
     config.state.create()?;
     write_plain(&config.state.stop_file(), "")?;
     Ok("Paused: a run that is under way finishes, and nothing else starts.".to_owned())
 }
 
-/// A session may run this program, and must not open its own gate or lift its own hold. It stays
-/// its keeper's descendant, whatever it does to its environment.
+/// Fails inside a session, which can run this program but must not release its own tasks or lift its own hold.
+/// Clearing its environment does not help a session, since it is still a descendant of its keeper.
 pub fn require_a_person(config: &Path, verb: &str) -> Result<()> {
     if tree::is_in_a_session(config) {
         return Err(bad_input!(
@@ -43,7 +43,7 @@ pub fn require_a_person(config: &Path, verb: &str) -> Result<()> {
     Ok(())
 }
 
-/// `None` for one with no text.
+/// Trims the comment and checks its length. `None` if it is blank.
 pub(super) fn checked_comment(comment: Option<&str>) -> Result<Option<&str>> {
     let text = comment.map(str::trim).filter(|text| !text.is_empty());
     if text.is_some_and(|text| text.len() > MAX_COMMENT_BYTES) {
@@ -61,7 +61,8 @@ pub struct Operator<'a> {
 }
 
 impl Operator<'_> {
-    /// A usage limit stays unless `force`d, since no wish lifts it.
+    /// Lifts the pause and the holds. A usage limit that is in force stays unless `force` is set,
+    /// since the limit would still apply.
     pub async fn resume(&self, force: bool) -> Result<String> {
         let (Self { config, store }, stop_file) = (self, self.config.state.stop_file());
         match fs::remove_file(&stop_file) {
@@ -97,7 +98,7 @@ impl Operator<'_> {
         }))
     }
 
-    /// With no `prefix`, the run that is live or else the one that is waiting.
+    /// Cancels the run whose id starts with `prefix`. Without `prefix`, cancels the live run, or else the waiting one.
     pub async fn cancel(&self, prefix: Option<&str>) -> Result<String> {
         let run = match prefix {
             Some(prefix) => self.store.find_run(prefix).await?,
@@ -122,7 +123,7 @@ impl Operator<'_> {
         ))
     }
 
-    /// With `shown`, only if the session under way is that run's.
+    /// Sends `text` to the current session. With `shown`, fails unless that session belongs to the run with that id.
     pub async fn steer(&self, text: &str, shown: Option<&str>) -> Result<String> {
         if text.trim().is_empty() || text.len() > MAX_STEER_BYTES {
             return Err(bad_input!(
@@ -176,7 +177,7 @@ impl Operator<'_> {
         Ok(signal)
     }
 
-    /// The one that a person most likely means comes first.
+    /// The runs under way, starting with the one that a person most likely means.
     async fn unfinished_runs(&self) -> Result<Vec<Run>> {
         let mut runs = self.store.open_runs().await?;
         runs.retain(Run::is_under_way);
@@ -226,7 +227,7 @@ impl Operator<'_> {
                 run.short_id()
             ));
         }
-        // Before the move, so that a worker which wakes at once finds it.
+        // Post the comment before the move, so that a worker that wakes immediately sees it.
         if let Some(text) = checked_comment(comment)? {
             self.store.note_comment(&claim_key).await?;
             tracker
@@ -245,7 +246,7 @@ impl Operator<'_> {
             tracker.renew_release(&task.id).await?;
         }
         self.store.note_stage(&org.name, &task.id, Some(to)).await?;
-        // The worker would notice at its next poll.
+        // End the run now, rather than when the worker next polls the tracker.
         if let Some(run) = open_run.filter(|run| run.phase == Phase::Running && to == Stage::Done) {
             self.end(&run).await?;
         }

@@ -14,11 +14,11 @@ use crate::model::text::some_of;
 
 pub struct RejectRequest<'a> {
     pub comment: Option<&'a str>,
-    /// Its edits are to stay in the checkouts, so no patch is made that takes them out.
+    /// Leave the change's edits in the checkouts, and so write no patch to remove them.
     pub keeps_files: bool,
 }
 
-/// If one cannot be rejected, nothing is changed. Each result is said as it comes.
+/// Rejects the selected tasks, or none if any cannot be rejected. Each result goes to `say` as soon as it is known.
 pub async fn reject(
     selection: &Selection<'_>,
     request: &RejectRequest<'_>,
@@ -49,7 +49,7 @@ pub async fn reject(
             say(&sentence);
         }
     }
-    // Each call covers the whole of an org.
+    // `note_blocked_tasks` covers a whole org, so call it once per org.
     tickets.sort_by_key(|ticket| &ticket.org.name);
     tickets.dedup_by_key(|ticket| &ticket.org.name);
     for ticket in &tickets {
@@ -70,7 +70,7 @@ async fn rejectable_change(ticket: &Ticket<'_>, tell: Tell<'_>) -> Result<Change
     let mut change =
         stored.unwrap_or_else(|| ticket.changes.blank(&ticket.task.id, &ticket.claim_key));
     if change.is_accepted() && ticket.task.status == Stage::Ready {
-        // It was released again, and it is that further work which is not wanted.
+        // The task was released again after its accept, so reject the new work and not the accepted change.
         return ticket.changes.supersede(&change).await;
     }
     ticket.verify_landings(&mut change).await?;

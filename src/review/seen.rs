@@ -1,4 +1,4 @@
-//! What a person had before them when they decided. A page or a prompt may be hours old.
+//! Checks that a task is still as the person saw it when they decided. A page or a prompt may be hours old.
 
 use anyhow::Result;
 
@@ -12,7 +12,7 @@ pub struct Seen {
     pub run: Option<String>,
     /// The id of the revision, if one was shown.
     pub revision: Option<String>,
-    /// It becomes the subject of a commit.
+    /// The task's title, which becomes the commit's subject.
     pub title: String,
 }
 
@@ -28,7 +28,7 @@ pub enum Outdated {
 }
 
 impl Ticket<'_> {
-    /// The ticket has to be freshly read. It fails with [`Outdated`].
+    /// Fails with [`Outdated`] if the task differs from `seen`. The ticket must be freshly read.
     pub async fn require_as_seen(&self, seen: &Seen) -> Result<()> {
         let task = self.task.id.clone();
         let last_run = self.last_run().await?.map(|run| run.id);

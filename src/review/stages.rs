@@ -11,7 +11,7 @@ use crate::model::task::Stage;
 use crate::queue::ready::Queue;
 
 impl Ticket<'_> {
-    /// Returns what to tell the person.
+    /// Makes the task Ready. Returns the message to show.
     pub async fn release(&self, comment: Option<&str>, rework: Option<Rework>) -> Result<String> {
         let id = &self.task.id;
         let mut change = self.changes.store.change(&self.claim_key).await?;
@@ -23,9 +23,9 @@ impl Ticket<'_> {
         }
         let mut outlook = "";
         let mut left_behind = Vec::new();
-        // Before the move, so that a worker which wakes at once finds it.
+        // Update the change before the move, so that a worker that wakes immediately sees the update.
         if let Some(change) = change.as_mut().filter(|_| !is_under_way) {
-            // One whose accept was undone goes on. Where git cannot tell, the accept stands.
+            // If the person has undone the accept, the change continues. If git cannot tell, it stays accepted.
             if change.is_accepted() {
                 self.verify_landings(change).await.ok();
             }
@@ -40,7 +40,7 @@ impl Ticket<'_> {
             {
                 bail!(obstacle);
             }
-            // A comment that is added to a Ready task does not take an earlier wish back.
+            // Releasing a Ready task again, to add a comment, keeps the rework that was requested earlier.
             let rework = rework.or(change.rework().filter(|_| self.task.status == Stage::Ready));
             outlook = match rework {
                 _ if change.is_empty() => "",
@@ -54,7 +54,7 @@ impl Ticket<'_> {
                 _ => " Its next run starts from nothing.",
             };
             if !begins_anew {
-                // Its work moves to a worktree, and would be in its own way at the accept.
+                // In-place work is moving to a worktree, and the copy left in the checkout would block the accept.
                 left_behind =
                     ways_out(&[(self, change)], |part| self.changes.is_moving_out(part)).await;
             }
@@ -72,7 +72,8 @@ impl Ticket<'_> {
         Ok(left_behind.join("\n"))
     }
 
-    /// For later tasks' memory, which is never worth failing for.
+    /// Saves the reviewer's comment for later tasks to recall. Errors are ignored, since memory is
+    /// not worth failing for.
     pub(super) async fn remember_words(&self, comment: Option<&str>) {
         let words = comment.map(str::trim).filter(|words| !words.is_empty());
         if let (Some(words), Ok(Some(run))) = (words, self.last_run().await) {
@@ -90,7 +91,7 @@ impl Ticket<'_> {
         }
     }
 
-    /// Marks it Done with no resolution. Returns what to tell the person.
+    /// Marks the task Done without accepting or rejecting it. Returns the message to show.
     pub async fn close(&self, tell: Tell<'_>) -> Result<String> {
         let said = self.move_to(Stage::Done, None).await?;
         let Some(mut change) = self.change().await? else {
@@ -102,7 +103,7 @@ impl Ticket<'_> {
                 self.task.id, edits.stat
             ));
         }
-        // The daemon may just have noted the same.
+        // Ignore an error: the daemon may have just recorded the same event.
         self.changes.apply(&mut change, [Event::Closed]).await.ok();
         if change.is_empty() || !change.state().is_undecided() {
             return Ok(said);
@@ -114,8 +115,8 @@ impl Ticket<'_> {
         ))
     }
 
-    /// Marks it Done with a comment. It does so even if the tracker takes no comment, and then
-    /// fails. With `may_be_posted`, it first looks whether an earlier try has posted that.
+    /// Posts a comment and marks the task Done. If posting fails, the task is still marked Done and the error
+    /// is returned. With `may_be_posted`, first checks whether an earlier attempt posted the comment.
     pub(super) async fn close_with(&self, comment: &str, may_be_posted: bool) -> Result<()> {
         let id = &self.task.id;
         let post = async {
@@ -139,15 +140,14 @@ impl Ticket<'_> {
         posted.context("it is done, but the comment on it could not be posted")
     }
 
-    /// Brings the inbox up to date after a task has become rejected, or has ceased to be. Returns
-    /// the ids of the Ready tasks that are blocked.
+    /// Updates the inbox after a task is rejected or stops being rejected. Returns the ids of the blocked Ready tasks.
     pub async fn note_blocked_tasks(&self) -> Vec<String> {
         let (config, store) = (self.changes.config, self.changes.store);
         let noted = async {
             let queue = Queue::new(config, self.org, self.tracker.as_ref(), store).await?;
             queue.note_blocked().await
         };
-        // The worker's next pass does the same.
+        // Ignore an error: the worker's next pass makes the same update.
         noted.await.unwrap_or_default().into_keys().collect()
     }
 }

@@ -27,8 +27,7 @@ pub struct Ticket<'a> {
 }
 
 impl<'a> Ticket<'a> {
-    /// With no `org`, the task is looked for in every org. A short form of its id must fit in only
-    /// one.
+    /// Finds a task by its id, in every org if `org` is `None`. A shortened id must match in only one org.
     pub async fn find(
         config: &'a Config,
         store: &'a Store,
@@ -72,7 +71,7 @@ impl<'a> Ticket<'a> {
         })
     }
 
-    /// Each task once, in the order given.
+    /// Finds the tasks in the order given, without duplicates.
     pub async fn find_each(
         config: &'a Config,
         store: &'a Store,
@@ -92,7 +91,7 @@ impl<'a> Ticket<'a> {
         Ok(tickets)
     }
 
-    /// Puts each after those whose changes lie below its own.
+    /// Sorts the tickets so that each change comes after its parent changes.
     pub async fn sort_for_landing(tickets: &mut Vec<Self>) -> Result<()> {
         let mut changes = Vec::new();
         for ticket in tickets.iter() {
@@ -109,14 +108,14 @@ impl<'a> Ticket<'a> {
         Ok(())
     }
 
-    /// Its id, for a command that is shown.
+    /// The task's id, shell-quoted for use in a suggested command.
     pub fn word(&self) -> String {
         shell_word(&self.task.id)
     }
 
-    /// The command that sends it back, to go on from its branch as that is now.
+    /// The command that sends the task back to continue from the current tip of its branch.
     pub fn rebase_command(&self, change: &Change) -> String {
-        // In place, the files have the branch already.
+        // A change made in place needs no rebase, since the checkout's files already follow the branch.
         let flag = if self.may_be_rebased(change) {
             " --rebase"
         } else {
@@ -140,13 +139,13 @@ impl<'a> Ticket<'a> {
             .await
     }
 
-    /// Its run that may yet change files, on any worker.
+    /// The task's run that may still change files, on any worker.
     pub async fn run_under_way(&self) -> Result<Option<Run>> {
         let mut runs = self.changes.store.all_open_runs().await?.into_iter();
         Ok(runs.find(|run| run.claim_key == self.claim_key && run.is_under_way()))
     }
 
-    /// The last of its runs that has ended, and was not undone.
+    /// The task's last run that has ended, ignoring those with the outcome `NotStarted`.
     pub async fn last_run(&self) -> Result<Option<Run>> {
         let runs = self
             .changes
@@ -155,7 +154,7 @@ impl<'a> Ticket<'a> {
         Ok(runs.await?.pop())
     }
 
-    /// Whether or not that has ended.
+    /// The task's newest run, whether or not it has ended.
     pub async fn newest_run(&self) -> Result<Run> {
         let id = &self.task.id;
         let runs = self
@@ -171,7 +170,7 @@ impl<'a> Ticket<'a> {
         })
     }
 
-    /// Where that run worked.
+    /// The folder in which the task's newest run worked.
     pub async fn folder(&self) -> Result<PathBuf> {
         let run = self.newest_run().await?;
         self.changes.store.require_files(&run)?;
@@ -184,7 +183,7 @@ impl<'a> Ticket<'a> {
         Ok(run.folder().to_owned())
     }
 
-    /// Its newest change. `None` if no run has added to that.
+    /// The task's newest change. `None` if no run has added to it.
     pub async fn change(&self) -> Result<Option<Change>> {
         let change = self.changes.store.change(&self.claim_key).await?;
         Ok(change.filter(|change| change.run().is_some() || !change.is_empty()))
@@ -199,7 +198,8 @@ impl<'a> Ticket<'a> {
     }
 }
 
-/// Those of a change that can still land. It can do without its worktree, as after a fresh clone.
+/// The worktree edits of a change that can still land. An unreadable worktree, as after a fresh
+/// clone, only causes a warning, since the change can land without it.
 pub(super) async fn edits(changes: &Changes<'_>, change: &Change, tell: Tell<'_>) -> Option<Edits> {
     change.require_work_in_progress().ok()?;
     changes.edits(change).await.unwrap_or_else(|error| {
@@ -211,7 +211,7 @@ pub(super) async fn edits(changes: &Changes<'_>, change: &Change, tell: Tell<'_>
     })
 }
 
-/// What a person is told wherever a change is shown whose worktree has edits.
+/// The warning to show with any change whose worktree has edits.
 pub fn about_edits(change: &Change, edits: &Edits) -> String {
     let word = shell_word(change.task());
     format!(

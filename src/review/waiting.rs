@@ -18,10 +18,10 @@ use crate::process::parent::Parent;
 use crate::store::{KnownTask, Store};
 use crate::tracker::{self, Tracker};
 
-/// For this long, a task that was closed with no resolution is still listed.
+/// How long a task stays listed after it was closed without an accept or a reject.
 const LISTED_AFTER_CLOSING: SignedDuration = SignedDuration::from_hours(7 * 24);
 
-/// For each org. Ordering them takes time that grows with the square of their number.
+/// The most tasks in Review to order per org. Ordering takes quadratic time.
 const MAX_IN_LINE: u32 = 100;
 const WORKTREES_AT_ONCE: usize = 4;
 
@@ -31,47 +31,47 @@ pub struct Waiting {
     pub org: String,
     pub title: String,
     pub status: Stage,
-    /// That of its last run.
+    /// The outcome of the task's last run.
     pub outcome: Option<Outcome>,
     #[serde(flatten)]
     pub stat: Stat,
-    /// The id of the revision that all of this is about. `None` if it has none.
+    /// The id of the revision that these fields describe. `None` if the task has no revision.
     pub revision: Option<String>,
-    /// How its worktree differs from that, if it does.
+    /// How the task's worktree differs from that revision, if it does.
     pub edits: Option<Stat>,
     pub flags: Vec<Mark>,
     pub checks: Vec<CheckResult>,
-    /// Its last run in one line. Empty if it has had none.
+    /// A one-line summary of the task's last run. Empty if it has not run.
     pub verdict: String,
-    /// How close a look it needs, or a task that has to land after it.
+    /// How carefully to review the task: the highest level of this task and of any that must land after it.
     #[serde(skip)]
     pub care: Care,
-    /// `None` if it has no change, or that cannot be told.
+    /// Whether the change merges cleanly. `None` if the task has no change, or the answer is unknown.
     pub mergeable: Option<bool>,
     pub conflicts: Vec<String>,
-    /// The task that it builds on.
+    /// The task that this one builds on.
     pub on: Option<String>,
     #[serde(skip)]
     pub outlook: Option<Outlook>,
-    /// The ids of all that have to land before it.
+    /// The ids of all tasks that must land before this one.
     #[serde(skip)]
     pub below: Vec<String>,
 }
 
-/// A flag of a task's last run, or what has become of its change.
+/// A flag from a task's last run, or a fact about the state of its change.
 #[derive(Clone, Copy, PartialEq, Serialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum Mark {
-    /// A task below it has been reworked.
+    /// A task below this one in its stack has been reworked.
     Stale,
-    /// A task below it has been rejected.
+    /// A task below this one in its stack has been rejected.
     Blocked,
-    /// It holds others' edits too.
+    /// The change also includes other people's edits.
     Mixed,
-    /// Its worktree has edits.
+    /// The task's worktree has edits.
     Edited,
-    /// A person made its newest revision, after the checks had run.
+    /// A person made the newest revision, after the checks had run.
     Amended,
     #[serde(untagged)]
     #[strum(to_string = "{0}")]
@@ -80,13 +80,13 @@ pub enum Mark {
 
 struct Found {
     task: Task,
-    /// A blank one, if it has none.
+    /// The task's change, or a blank one if it has none.
     change: Change,
     last_run: Option<Run>,
 }
 
-/// In an order in which they can be accepted, and within that, those that need a close look first.
-/// With `only`, the worktrees of the other tasks are not looked at.
+/// Lists the org's waiting tasks in an order in which they can be accepted, with those that need careful
+/// review as early as possible. With `only`, just that task's worktree is checked for edits.
 pub async fn waiting(
     config: &Config,
     store: &Store,
@@ -205,8 +205,8 @@ pub struct InLine {
     care: Care,
 }
 
-/// The first tasks in Review of all orgs, ordered as by [`waiting`]. It asks neither a tracker nor
-/// git, and so knows only the conflicts that each task's last run has found.
+/// The first tasks in Review of all orgs, ordered as by [`waiting`]. It queries neither a tracker
+/// nor git, so it knows only the conflicts that each task's last run found.
 pub async fn line(config: &Config, store: &Store) -> Result<Vec<InLine>> {
     let mut line = Vec::new();
     for org in &config.orgs {
@@ -259,7 +259,7 @@ fn care(last_run: Option<&Run>, marks: &[Mark], outlook: Option<&Outlook>) -> Ca
         .map_or(Care::Close, assessment::care)
 }
 
-/// As far as it is about the change's newest revision.
+/// The task's last run, without any results that apply only to an older revision of the change.
 async fn last_run(
     store: &Store,
     task: &str,
@@ -270,7 +270,7 @@ async fn last_run(
     Ok(last.map(|run| run.as_of(change)))
 }
 
-/// A task with these marks, in one line.
+/// Summarises a task's last run and its marks in one line.
 pub fn verdict(last_run: &Run, marks: &[Mark]) -> String {
     let mut line = assessment::line(last_run);
     if marks.contains(&Mark::Amended) {
@@ -282,7 +282,7 @@ pub fn verdict(last_run: &Run, marks: &[Mark]) -> String {
     line
 }
 
-/// Those that the store can tell, which `Edited` is not among.
+/// The marks that can be derived from the store, which is all but `Edited`.
 pub async fn marks(
     store: &Store,
     change: &Change,
@@ -307,7 +307,7 @@ pub async fn marks(
     Ok(marks)
 }
 
-/// Those in Review, and those that were closed lately and whose change could still land.
+/// The tasks in Review, plus recently closed tasks whose change could still land.
 async fn undecided_tasks(changes: &Changes<'_>, tracker: &dyn Tracker) -> Result<Vec<Task>> {
     let mut tasks = tracker.tasks_in(&[Stage::Review]).await?;
     let closed_since = Timestamp::now() - LISTED_AFTER_CLOSING;
@@ -321,7 +321,7 @@ async fn undecided_tasks(changes: &Changes<'_>, tracker: &dyn Tracker) -> Result
         }
         let task = tracker.task(change.task()).await?;
         if task.as_ref().is_none_or(|task| task.status == Stage::Done) {
-            // The daemon may just have noted the same.
+            // Ignore an error: the daemon may have just recorded the same event.
             changes.apply(&mut change, [Event::Closed]).await.ok();
         }
         tasks.extend(task.filter(|task| matches!(task.status, Stage::Review | Stage::Done)));

@@ -1,4 +1,4 @@
-//! Moving a branch to its new commits, along with the files and the index where it is checked out.
+//! Moves a branch to its new commits, and updates the files and the index where it is checked out.
 //!
 //! `git merge --ff-only` would refuse a change that ran in place, whose files are already there.
 //! It would also move whichever branch is checked out by then. So the three are set one by one:
@@ -17,7 +17,7 @@ use crate::model::object_id::ObjectId;
 use crate::model::text::some_of;
 use crate::review::decision::ensure_no_run_in;
 
-/// What is to be done for one line. Nothing is, until it is carried out.
+/// The planned update of one line's branch. Nothing changes until it is carried out.
 pub struct Advance<'a> {
     line: &'a Line,
     checkout: Option<CheckoutUpdate>,
@@ -34,7 +34,7 @@ struct BranchUpdate {
     to: ObjectId,
 }
 
-/// It fails if the person's uncommitted work is in the way.
+/// Plans the update of `line`. Fails if it would overwrite the person's uncommitted work.
 pub async fn prepare<'a>(line: &'a Line, candidates: &[Candidate<'_>]) -> Result<Advance<'a>> {
     let mut advance = Advance {
         line,
@@ -103,7 +103,7 @@ impl CheckoutUpdate {
         };
         let new = repository.edits_between(landing.from, landing.to).await?;
         let mut old = repository.edits_between(landing.to, landing.from).await?;
-        // As git does, it leaves a submodule's folder alone.
+        // Leave a submodule's folder alone, as git does.
         old.retain(|path, entry| {
             !entry
                 .iter()
@@ -146,8 +146,8 @@ impl CheckoutUpdate {
                 repository.top().display()
             );
         }
-        // Only the changed files are restaged. One that is in conflict was staged with the change
-        // and more, and stays so.
+        // Restage only the changed files. A conflict means that the file was staged with the change
+        // plus other edits, so it stays as staged.
         let mut to_stage: Vec<RawPath> = new.into_keys().collect();
         to_stage.retain(|path| !index.conflicts.contains(path));
         let index = repository
@@ -187,7 +187,7 @@ impl CheckoutUpdate {
         };
         let moved = rest.await;
         if moved.is_err() {
-            // Should this fail too, the next accept finds what is left.
+            // Roll back. If that fails too, the next accept picks up from the state that is left.
             repository
                 .restage(&index.to, &index.from, &line.tip.tree)
                 .await
@@ -198,8 +198,8 @@ impl CheckoutUpdate {
     }
 }
 
-/// The paths that only changes made in place touch, and at which the files have those changes.
-/// Such a file is never written, and so keeps whatever else its owner has done to it.
+/// The paths that only in-place changes touch, and whose files on disk already contain those
+/// changes. These files are never written, so they keep any other edits by their owner.
 async fn made_in_place(
     repository: &Repository,
     line: &Line,

@@ -1,4 +1,4 @@
-//! Checking what is to land, and making its commits. No branch has them yet.
+//! Runs the checks on the changes to land, and creates their commits. No branch points to these commits yet.
 
 use std::time::Duration;
 
@@ -16,7 +16,7 @@ use crate::model::check::Judgement;
 use crate::review::{Tell, check};
 use crate::verify::{CheckRunner, Trees};
 
-/// Gives each entry its landing.
+/// Creates the commits of every entry, and sets the entry's `landing`.
 pub async fn make<'a>(
     lines: &mut [Line],
     candidates: &mut [Candidate<'a>],
@@ -34,8 +34,8 @@ pub async fn make<'a>(
 }
 
 struct Maker<'a> {
-    /// It is kept from one entry to the next of its workplace, with the folder of its output. A spare
-    /// worktree would otherwise build from nothing for each.
+    /// The check runner and its log folder, reused for consecutive entries of one workplace.
+    /// Otherwise a spare worktree would build from scratch for each entry.
     runner: Option<(CheckRunner<'a>, tempfile::TempDir)>,
     request: &'a AcceptRequest,
     tell: Tell<'a>,
@@ -80,7 +80,7 @@ impl<'a> Maker<'a> {
         Ok(())
     }
 
-    /// Returns its last commit, or `parent` if it needs none.
+    /// Creates the entry's commits and returns the last one, or `parent` if the entry needs none.
     async fn make_entry(
         &mut self,
         repository: &Repository,
@@ -154,7 +154,7 @@ impl<'a> Maker<'a> {
         }
     }
 
-    /// It tells the person of checks that are due, and will not run.
+    /// Whether to run the entry's checks. If they are due but will be skipped, tells the person why.
     fn wants_checks(&self, entry: &PlanEntry, candidate: &Candidate<'_>) -> bool {
         let part = candidate.part(entry);
         let terms = candidate.ticket.changes.terms_of(part);
@@ -203,7 +203,7 @@ async fn run_checks(
             ),
         }
     }
-    // They need not run again, should another task keep this one from landing now.
+    // Record that the checks passed, so that they need not run again if another task makes this accept fail.
     let passed = verified.name_revision(&change.revision_id(), &runner.site.terms.checks);
     ticket.changes.apply(change, passed).await
 }

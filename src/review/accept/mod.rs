@@ -1,14 +1,14 @@
-//! Landing changes on branches. Only this moves a branch or pushes, and only a person runs it.
+//! Lands changes on branches. Only this module moves a branch or pushes, and only a person runs it.
 //!
 //! 1. [`plan`] merges every change, as trees.
 //! 2. [`commits`] runs the checks and the hooks in the check worktree, and makes the commits.
-//! 3. The commits are noted in the store.
+//! 3. The commits are recorded in the store.
 //! 4. [`advance`] moves each branch once, with the files and the index of its checkout.
 //! 5. [`pull_request`] pushes, if that was asked for.
 //! 6. Each change is accepted, and its task is closed on its tracker.
 //!
-//! Until step 4 nothing of the person's is touched, so a refusal changes nothing. After a kill, a
-//! noted commit that is on its branch has landed, and any other is made anew.
+//! Until step 4 nothing of the person's is touched, so a refusal changes nothing. After a crash, a
+//! commit recorded in step 3 has landed if it is on its branch; any other is created again.
 
 mod advance;
 mod commits;
@@ -31,18 +31,18 @@ use crate::model::text::some_of;
 
 #[derive(Default)]
 pub struct AcceptRequest {
-    /// A branch that exists, in place of the one that each task started from.
+    /// An existing branch to land on, instead of the one that each task started from.
     pub onto: Option<String>,
-    /// A branch to make for all of them.
+    /// A new branch to create for all the tasks.
     pub branch: Option<String>,
-    /// With no `branch`, each task gets one of its own.
+    /// Whether to open pull requests. Without `branch`, each task gets its own branch.
     pub opens_pull_request: bool,
-    /// In place of the title and the summary, and of a session's commits.
+    /// A commit message to use instead of the title and summary. The session's commits are squashed into that commit.
     pub message: Option<String>,
     pub skips_checks: bool,
-    /// A change lands even if it holds others' edits.
+    /// Land a change even if it includes other people's edits.
     pub allows_mixed: bool,
-    /// A change lands even if its worktree has edits, which are saved.
+    /// Land a change even if its worktree has edits. The edits are left out and saved as a patch.
     pub skips_edits: bool,
     /// The id of the only revision that may land.
     pub revision: Option<String>,
@@ -52,19 +52,19 @@ pub struct AcceptRequest {
 struct Candidate<'a> {
     ticket: Ticket<'a>,
     change: Change,
-    /// As far as it is about the newest revision.
+    /// The task's last run, without any results that apply only to an older revision.
     last_run: Option<Run>,
-    /// The addresses of those that were opened for it.
+    /// The URLs of the pull requests opened for the task.
     pull_requests: Vec<String>,
 }
 
-/// Why one of the tasks cannot land, which keeps all from landing.
+/// Why one of the tasks cannot land. It stops all the others from landing too.
 struct AcceptRefusal {
     candidate: usize,
     error: anyhow::Error,
 }
 
-/// Each result is said as it comes.
+/// Lands the selected tasks and closes them. Each result goes to `say` as soon as it is known.
 pub async fn accept(
     selection: &Selection<'_>,
     request: &AcceptRequest,
@@ -115,7 +115,7 @@ async fn land<'a>(
         Ok(lines) => lines,
         Err(refusal) => return Err(refusal.worded(candidates)),
     };
-    // Checks may take long, so what is in the way is said before them, and looked for again after.
+    // Checks can be slow, so report obstacles in the checkout before running them. They are checked again afterwards.
     let has_checks_due = |entry: &PlanEntry| candidates[entry.candidate].has_checks_due(entry);
     let mut entries = lines.iter().flat_map(|line| &line.entries);
     if !request.skips_checks && entries.any(has_checks_due) {
@@ -198,7 +198,7 @@ impl<'a> Candidate<'a> {
         &self.change.parts()[entry.part]
     }
 
-    /// Whether its workplace has checks that are not known to pass on the entry's tree.
+    /// Whether the task's workplace has checks that are not known to pass on the entry's tree.
     fn has_checks_due(&self, entry: &PlanEntry) -> bool {
         let part = self.part(entry);
         let checks = &self.ticket.changes.terms_of(part).checks;
@@ -206,7 +206,7 @@ impl<'a> Candidate<'a> {
         part.origin.is_own && !checks.is_empty() && !has_passed
     }
 
-    /// It also corrects what the store says of that.
+    /// Whether the change landed although the accept failed. Also drops recorded landings that did not happen.
     async fn has_landed_despite_a_failure(&mut self, request: &AcceptRequest) -> Result<bool> {
         self.ticket.verify_landings(&mut self.change).await?;
         Ok(has_landed(&self.change) && !request.opens_pull_request)
@@ -242,7 +242,7 @@ impl<'a> Candidate<'a> {
     }
 }
 
-/// The task's change, if that holds all that its last run did. It does not if git failed then.
+/// Returns the task's change. Fails if it lacks the last run's work, which happens when git failed during that run.
 async fn recorded_change(ticket: &Ticket<'_>) -> Result<Change> {
     let (id, word) = (&ticket.task.id, ticket.word());
     let stored = ticket.changes.store.change(&ticket.claim_key).await?;
@@ -275,7 +275,7 @@ async fn set_edits_aside(
     request: &AcceptRequest,
     tell: Tell<'_>,
 ) -> Result<()> {
-    // All that is left then is to close the task.
+    // If the change has landed, only closing the task remains, so edits do not matter.
     if has_landed(change) {
         return Ok(());
     }

@@ -1,5 +1,4 @@
-//! Which commits each branch is to get. They are worked out as trees, so nothing is written but to
-//! the archive.
+//! Plans the commits that each branch will get. They are computed as trees, so only the archive is written to.
 
 use anyhow::{Context, Result, bail, ensure};
 
@@ -16,18 +15,18 @@ use crate::model::text::shell_word;
 use crate::review::commit_message;
 use crate::scrub::Scrubber;
 
-/// A branch that is to be moved or made.
+/// A branch to move or create, with the entries that will land on it.
 pub struct Line {
     pub repository: Repository,
     pub branch: String,
     pub is_new: bool,
-    /// For a branch that is made for these tasks, the one from which it starts.
+    /// For a new branch, the branch that it starts from.
     pub forked_from: Option<String>,
-    /// The position of that branch's line, if that is being made too.
+    /// The index of the line for `forked_from`, if that branch is being created too.
     pub below: Option<usize>,
-    /// The newest of its commits that exists already.
+    /// The newest commit of the branch that already exists.
     pub tip: Commit,
-    /// With all of its entries.
+    /// The branch's tree once all entries are applied.
     pub tree: ObjectId,
     pub entries: Vec<PlanEntry>,
 }
@@ -36,12 +35,12 @@ pub struct Line {
 pub struct PlanEntry {
     pub candidate: usize,
     pub part: usize,
-    /// The line's tree before it, and with it.
+    /// The line's tree before this entry is applied. `after` is the tree with it applied.
     pub before: ObjectId,
     pub after: ObjectId,
-    /// None, if the branch has the part already.
+    /// The commits to create. Empty if the branch already contains the part.
     pub drafts: Vec<CommitDraft>,
-    /// Once its commits are made.
+    /// Set once the entry's commits are created.
     pub landing: Option<Landing>,
 }
 
@@ -59,7 +58,7 @@ impl Line {
         }
     }
 
-    /// Its last commit so far.
+    /// The last commit created for this line so far, or else its tip.
     pub fn head(&self) -> &ObjectId {
         let mut landings = self
             .entries
@@ -71,7 +70,7 @@ impl Line {
     }
 }
 
-/// A line comes after the one from which it starts.
+/// Plans one line per target branch. Each line comes after the line that it starts from.
 pub async fn lines(
     candidates: &[Candidate<'_>],
     request: &AcceptRequest,
@@ -151,7 +150,7 @@ impl Planner<'_> {
             let message = match &self.request.message {
                 Some(text) => commit_message::of_text(text, &own.change),
                 None => {
-                    // Any commit may be pushed one day.
+                    // Scrub the summary as for the public, since any commit may be pushed one day.
                     let scrubber =
                         Scrubber::for_the_public(own.ticket.changes.config, own.last_run.as_ref());
                     let summary = scrubber.clean(own.change.summary());
@@ -176,7 +175,7 @@ impl Planner<'_> {
         Ok(())
     }
 
-    /// Those that have to land before it, as they are now. The lowest comes first.
+    /// The current state of the changes that must land before this candidate's, from the bottom of the stack up.
     async fn changes_below(&mut self, own: &Candidate<'_>) -> Result<Vec<Change>> {
         let store = own.ticket.changes.store;
         store
@@ -184,7 +183,7 @@ impl Planner<'_> {
             .await
     }
 
-    /// The position of the line that a part goes on. That is begun, if this is its first.
+    /// Returns the index of the line that `part` lands on, and creates the line if it does not exist yet.
     async fn line_for(
         &mut self,
         own: &Candidate<'_>,
@@ -250,7 +249,7 @@ impl Planner<'_> {
             );
         }
         let mut line = line_for_new_work(repository, &base, part).await?;
-        // Above a change that has a branch of its own, a stack of branches grows.
+        // If a parent change has its own branch, start from that branch, so that the branches form a stack.
         let changes = &own.ticket.changes;
         for change in lower.iter().rev() {
             let Some(part) = changes.work_in(change.parts(), repository.top()) else {
@@ -291,7 +290,7 @@ impl Planner<'_> {
         line.repository.is_same_as(repository) && line.entries.iter().any(is_of_it)
     }
 
-    /// Fails unless the line at position `at` has the `lower` change.
+    /// Fails unless the line at index `at` contains the parent change `lower`.
     async fn ensure_has_landed(
         &self,
         own: &Candidate<'_>,
@@ -313,9 +312,9 @@ impl Planner<'_> {
                         .has_landed(lower, part, &line.tip.id, &line.tree)
                         .await?
             }
-            // Its work is gone, and this task has yet to follow.
+            // The parent change is now empty, and this task has not been rebased since.
             None if lower.is_empty() => false,
-            // Its work is in another repository, where a person may have landed it by hand.
+            // The parent change is in another repository, where a person may have landed it by hand.
             None => is_given || matches!(lower.state(), State::Closed | State::Accepted),
         };
         if has_landed {
@@ -363,12 +362,13 @@ async fn existing_line(repository: &Repository, branch: &str) -> Result<Line> {
     Ok(Line::at(repository, branch, tip))
 }
 
-/// A task may have started from a remote's branch, of which the local one is behind or missing.
+/// Picks the start of a new branch. The task may have started from a remote branch whose local copy
+/// is behind or missing.
 async fn line_for_new_work(repository: &Repository, branch: &str, part: &Part) -> Result<Line> {
     let all = repository.git().refs().await?;
     let pushed: Vec<&str> = refs::remote_copies(&all, branch).collect();
     let tip = repository.commit(&format!("refs/heads/{branch}")).await?;
-    // One that was amended away is gone for good, and may be from the repository too.
+    // Ignore errors: a base commit that was replaced by an amend is on no branch, and git may have pruned it.
     let base = match &part.base {
         Some(base) => repository
             .fork_point(&base.id, &pushed)
@@ -385,8 +385,8 @@ async fn line_for_new_work(repository: &Repository, branch: &str, part: &Part) -
     }
 }
 
-/// The sessions' commits, made to the tree `onto`. None at all, if one of them conflicts there
-/// although the whole part does not.
+/// Rebases the sessions' commits onto the tree `onto`. Returns none if any of them conflicts there,
+/// even though the part as a whole does not.
 async fn session_drafts(
     repository: &Repository,
     change: &Change,

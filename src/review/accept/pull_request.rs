@@ -24,11 +24,11 @@ struct PullRequest {
     repository: Repository,
     branch: String,
     base: String,
-    /// The positions of its tasks among the candidates.
+    /// The indices of the pull request's tasks among the candidates.
     tasks: Vec<usize>,
 }
 
-/// It can be repeated. A branch that was just made, and cannot be pushed, is removed again.
+/// Pushes each branch and opens its pull request. Safe to retry. On failure, new branches not yet pushed are deleted.
 pub async fn open_all(
     lines: &[Line],
     candidates: &mut [Candidate<'_>],
@@ -54,7 +54,7 @@ pub async fn open_all(
                     line.repository.is_same_as(repository) && line.branch == *branch
                 };
                 if !pushed.iter().any(is_it) {
-                    // One that stays is found by the next try.
+                    // If the delete fails, the next attempt finds the branch.
                     line.repository
                         .delete_branch(&line.branch, line.head())
                         .await
@@ -72,7 +72,7 @@ pub async fn open_all(
     Ok(())
 }
 
-/// One for each branch that was made for some of them, in their order.
+/// Builds one pull request for each branch that was created for the candidates, in the candidates' order.
 async fn gather(candidates: &[Candidate<'_>]) -> Result<Vec<PullRequest>> {
     let mut requests: Vec<PullRequest> = Vec::new();
     for (position, Candidate { ticket, change, .. }) in candidates.iter().enumerate() {
@@ -106,7 +106,7 @@ async fn gather(candidates: &[Candidate<'_>]) -> Result<Vec<PullRequest>> {
 }
 
 impl PullRequest {
-    /// Returns what git and the remote said.
+    /// Pushes the branch, and returns the output of git and the remote.
     async fn push(&self, tell: Tell<'_>) -> Result<String> {
         let Self {
             repository,
@@ -135,7 +135,7 @@ impl PullRequest {
 
         tell(&format!("Pushing {branch} to {remote}."));
         let name = format!("refs/heads/{branch}");
-        // With nothing after the colon, it never replaces a branch that the remote has.
+        // With an empty expected value after the colon, the push never overwrites an existing remote branch.
         let only_if_new = format!("--force-with-lease={name}:");
         let arguments = [
             "push",
@@ -155,7 +155,7 @@ impl PullRequest {
         Ok(said.text)
     }
 
-    /// Returns its address, if there is a `gh` to open it.
+    /// Opens the pull request and returns its URL. `None` if `gh` is not installed or prints no URL.
     async fn open(
         &self,
         candidates: &[Candidate<'_>],
@@ -199,7 +199,7 @@ impl PullRequest {
         Ok(address.map(str::to_owned))
     }
 
-    /// Each task's receipt.
+    /// Builds the pull request's body from the receipt of each task.
     fn body(&self, candidates: &[Candidate<'_>]) -> String {
         let mut sections = Vec::new();
         for Candidate {
