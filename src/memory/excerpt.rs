@@ -5,13 +5,13 @@ use std::ops::Range;
 use super::ranking::Term;
 use crate::model::text::clip;
 
-/// A longer sentence is taken in parts.
+/// Longer sentences are split into parts of this size.
 const MAX_SENTENCE_BYTES: usize = 300;
 const ENDINGS: [&str; 7] = ["ing", "ion", "ed", "es", "e", "s", "y"];
 
 struct Sentence {
     place: Range<usize>,
-    /// For each term, whether it is there.
+    /// For each term, whether the sentence contains it.
     has: Vec<bool>,
 }
 
@@ -50,13 +50,13 @@ fn sentences(text: &str, terms: &[Term]) -> Vec<Sentence> {
     sentences
 }
 
-/// Of at most `bytes`, with a mark where it is cut. With no term in the text, it is the start.
+/// Returns the best passage of at most `bytes`, with `…` where it is cut. If no term matches, returns the start.
 pub fn best(text: &str, terms: &[Term], bytes: usize) -> String {
     if text.len() <= bytes {
         return text.to_owned();
     }
     let sentences = sentences(text, terms);
-    // A word that is all over the text does not tell its passages apart.
+    // A term that occurs in many sentences says little about which passage is best, so it weighs less.
     let weights: Vec<f64> = (0..terms.len())
         .map(|term| {
             let count = sentences
@@ -74,7 +74,7 @@ pub fn best(text: &str, terms: &[Term], bytes: usize) -> String {
             .map(|(weight, _)| weight)
             .sum()
     };
-    // Squared, so that words count for more together than apart.
+    // Squared, so that terms in one sentence score higher than the same terms in separate sentences.
     let scores: Vec<f64> = sentences
         .iter()
         .map(|sentence| score(sentence).powi(2))
@@ -86,7 +86,7 @@ pub fn best(text: &str, terms: &[Term], bytes: usize) -> String {
             .iter()
             .zip(&scores[first..])
             .take_while(|(other, _)| other.place.end <= start + bytes);
-        // What stands at an edge has lost what came before it, or after it.
+        // Prefer matches near the middle of the passage: one at the edge loses its context on that side.
         let centred = |(other, score): (&Sentence, &f64)| {
             let from_middle = (other.place.start - start).abs_diff(bytes / 2) as f64 / bytes as f64;
             score * (1.0 - from_middle / 2.0)

@@ -1,4 +1,4 @@
-//! Memory through the operator's own commands.
+//! External memory: recall and mirroring through commands that the operator configures.
 
 use std::fs::File;
 use std::io::Read;
@@ -29,7 +29,7 @@ pub struct Recall<'a> {
 }
 
 impl Recall<'_> {
-    /// What the command prints for `query`, cut with a mark. Its files go into `folder`.
+    /// Runs the recall command on `query` and returns its output, marked if truncated. `folder` holds its files.
     pub async fn ask(&self, run_id: &str, folder: &ChildFolder, query: &str) -> Result<String> {
         let query_file = folder.path().with_extension("query");
         write_plain(&query_file, query)?;

@@ -1,5 +1,5 @@
-//! What has become of the work that a doc tells of. It is looked up for each question, since it
-//! changes after the doc is written.
+//! What happened to the work that a doc describes: accepted, rejected or still open. This can
+//! change after the doc is written, so it is looked up at each recall.
 
 use anyhow::Result;
 
@@ -14,7 +14,8 @@ use crate::model::text::one_line;
 const MAX_REASON_CHARS: usize = 300;
 
 impl OrgMemory<'_> {
-    /// A sentence. `None` if the doc is of no task's run that this store knows.
+    /// Describes the fate of the doc's work in one sentence. `None` if the doc is not from a task
+    /// run in this store, or there is nothing to say.
     pub(super) async fn fate(&self, doc: &Doc, question: &Question<'_>) -> Result<Option<String>> {
         let run = self.store.run(&doc.session).await?;
         let Some(run) = run.filter(|run| run.kind == Kind::Task && run.org == self.org.name) else {
@@ -33,7 +34,7 @@ impl OrgMemory<'_> {
             return Ok(Some(format!("A reviewer {what}, and wrote:")));
         }
         let change = self.store.change(&run.claim_key).await?;
-        // What was made among a person's files may have been left there, or committed by hand.
+        // Work done in place may still be in the person's checkout, or may have been committed by hand.
         let may_be_there = run.record.worktree.is_none()
             && change
                 .as_ref()
@@ -46,7 +47,7 @@ impl OrgMemory<'_> {
 }
 
 fn undecided(change: &Change, question: &Question<'_>, may_be_there: bool) -> Option<String> {
-    // The prompt says in what state the task's own files are.
+    // The prompt already describes the state of the asking task's own files.
     if change.is_empty() || question.task == Some(change.task()) {
         return None;
     }

@@ -1,4 +1,4 @@
-//! Memory never stops a run, so it could die unnoticed. This notices.
+//! Detects failing recall and stale mirrors. A memory failure never stops a run, so it could otherwise go unnoticed.
 
 use std::time::Duration;
 
@@ -11,7 +11,7 @@ use crate::store::Store;
 use crate::store::notices::NoticeKind;
 
 const FAILURES_IN_A_ROW: u32 = 3;
-/// One nightly refresh may fail without anybody being called.
+/// Long enough that one missed nightly refresh does not make the mirror stale.
 const STALE_AFTER: Duration = Duration::from_hours(48);
 
 /// The part of an org's memory that has a problem. It is the subject of a notice.
@@ -38,7 +38,7 @@ pub async fn note_recall(org: &Org, store: &Store, failure: Option<&anyhow::Erro
     if count != before {
         store.keep_memo(&memo, &count).await;
     }
-    // A mirror that was never refreshed is as old as its first use.
+    // If the mirror was never refreshed, measure its age from its first use.
     if org.memory == Memory::BuiltIn
         && !org.is_local()
         && store

@@ -1,4 +1,4 @@
-//! One org's mirror on disk: a full-text index. All of it can be rebuilt, so it is not the store's.
+//! One org's mirror: a full-text index on disk. It can be rebuilt completely, so it is kept outside the store.
 
 use std::collections::HashMap;
 use std::fs;
@@ -11,7 +11,7 @@ use rusqlite::{Connection, ErrorCode, OptionalExtension, Params, TransactionBeha
 
 use super::words::indexable;
 
-/// A mirror of any other version is made anew.
+/// The schema version. A mirror with any other version is rebuilt.
 const VERSION: i64 = 2;
 const SCHEMA: &str = "
     CREATE TABLE docs (id INTEGER PRIMARY KEY, origin TEXT NOT NULL, version TEXT NOT NULL, source INTEGER NOT NULL,
@@ -51,7 +51,7 @@ pub struct Doc {
     pub at: Timestamp,
     pub title: String,
     pub body: String,
-    /// The files that it is about, a line each. They are searched, and not shown.
+    /// The files that the doc is about, one per line. They are searched but not shown.
     pub paths: String,
 }
 
@@ -83,7 +83,8 @@ impl Index {
         Ok(index)
     }
 
-    /// Damage that shows only now is mended by the next opening.
+    /// Runs `work` on the database. If that reveals corruption, deletes the database so that the
+    /// next `open` recreates it.
     fn attempt<T>(&self, work: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Result<T> {
         let done = work(&self.connection);
         if done.as_ref().is_err_and(is_damage) {
@@ -132,8 +133,8 @@ impl Index {
         self.attempt(|db| {
             let transaction =
                 rusqlite::Transaction::new_unchecked(db, TransactionBehavior::Immediate)?;
-            // The worker files its own entry under its session until it learns the tracker's id for
-            // it.
+            // An entry that the worker wrote is indexed under its session id until the tracker's id
+            // is known, so delete that copy too.
             let sessions = docs
                 .iter()
                 .map(|doc| &doc.session)
@@ -165,7 +166,7 @@ impl Index {
             .map(drop)
     }
 
-    /// Merges the index into one piece, which is the quickest to search.
+    /// Merges the index's segments into one, which is the fastest to search.
     pub fn tidy(&self) -> Result<()> {
         self.attempt(|db| db.execute_batch("INSERT INTO words (words) VALUES ('optimize')"))
     }
@@ -273,7 +274,8 @@ fn insert(db: &Connection, doc: &Doc) -> rusqlite::Result<()> {
     Ok(())
 }
 
-/// To fetch them from a tracker again could take an hour, in which sessions would know nothing.
+/// Reads the journal entries out of a version 1 mirror. Fetching them from the tracker again could
+/// take an hour, during which sessions would recall none of them.
 fn entries_of_first_version(path: &Path) -> rusqlite::Result<Vec<Doc>> {
     let old = Connection::open(path)?;
     let select =
@@ -285,13 +287,13 @@ fn quoted(term: &str) -> String {
     format!("\"{}\"", term.replace('"', ""))
 }
 
-/// `None` if it is of another version.
+/// Opens the database, creating the schema if it is new. `None` if it has another schema version.
 fn connect(path: &Path) -> rusqlite::Result<Option<Connection>> {
     let mut connection = Connection::open(path)?;
     connection.busy_timeout(Duration::from_secs(10))?;
     let version =
         |db: &Connection| db.query_row("PRAGMA user_version", [], |row| row.get::<_, i64>(0));
-    // A power cut may lose the last change, which the next refresh makes again.
+    // A power cut may lose the last write, but the next refresh repeats it.
     connection.execute_batch("PRAGMA synchronous = NORMAL")?;
     if version(&connection)? == 0 {
         connection.pragma_update(None, "journal_mode", "WAL")?;

@@ -14,7 +14,7 @@ use crate::model::text::clip;
 const SECTION_BYTES: usize = 1400;
 const MAX_HEADING_BYTES: usize = 200;
 
-/// Brings the index up to date. Returns how many files changed, and why any was left out.
+/// Brings the index up to date. Returns how many files changed, and a warning for each file that could not be read.
 pub fn refresh(layer: &Path, index: &Index) -> Result<(usize, Vec<String>)> {
     let (mut known, mut changed, mut complaints) = (index.versions(Source::Layer)?, 0, Vec::new());
     let is_shown = |entry: &walkdir::DirEntry| {
@@ -22,7 +22,7 @@ pub fn refresh(layer: &Path, index: &Index) -> Result<(usize, Vec<String>)> {
         entry.depth() == 0
             || !(name.starts_with('.') || name == "node_modules" || name == SCHEMA_FILE)
     };
-    // Links are not followed, since one could lead into another org.
+    // Symlinks are not followed, since one could lead into another org.
     for entry in WalkDir::new(layer)
         .sort_by_file_name()
         .into_iter()
@@ -76,7 +76,8 @@ pub fn refresh(layer: &Path, index: &Index) -> Result<(usize, Vec<String>)> {
     Ok((changed + gone.len(), complaints))
 }
 
-/// Each has its heading and those above that as its title. A long one is split between lines.
+/// Splits Markdown into (title, body) sections. A title is the heading plus its parent headings. A
+/// long section is split at a line break.
 fn sections(name: &str, text: &str) -> Vec<(String, String)> {
     let mut sections = vec![(name.to_owned(), String::new())];
     let mut headings: Vec<(usize, &str)> = Vec::new();

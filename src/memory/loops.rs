@@ -1,6 +1,5 @@
-//! Finding where one session went in circles: it made a call three times, changed nothing in
-//! between, and got the same answer each time. A false find costs a person's attention, so any
-//! doubt counts against a loop.
+//! Detects loops in one session: it made the same call three times, changed nothing in between, and got the
+//! same result each time. A false positive wastes a person's time, so doubtful cases do not count as loops.
 
 use std::collections::HashMap;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
@@ -15,9 +14,9 @@ use crate::guard::shell::ShellCommand;
 use crate::model::text::clip;
 
 const REPEATS: u32 = 3;
-/// To fetch less than this again wastes too little to make a rule of.
+/// Refetching a smaller result wastes too little to be worth a rule.
 const MIN_REFETCHED_BYTES: usize = 1000;
-/// Past this many different calls, a session's counts start again, so that memory stays flat.
+/// Once this many calls and files are tracked, the counts are reset, which bounds memory use.
 const MAX_TRACKED: usize = 10_000;
 const MAX_SIGNATURE_BYTES: usize = 2000;
 const PAGERS: [&str; 6] = ["head", "tail", "less", "more", "cat", "cut"];
@@ -51,13 +50,13 @@ pub struct Loop {
     pub last_at: Timestamp,
 }
 
-/// What a call that succeeds does.
+/// The effect of a call, if it succeeds.
 #[derive(Clone, PartialEq)]
 enum Impact {
-    /// It reads one file, or else anything on this machine.
+    /// Reads the named file. With `None`, it may read anything on this machine.
     Fetches(Option<String>),
     FetchesRemotely,
-    /// It changes one file, or else any.
+    /// Changes the named file. With `None`, it may change any file.
     Changes(Option<String>),
     Nothing,
 }
@@ -69,12 +68,12 @@ struct RecordedCall {
     turn: u64,
 }
 
-/// The same answer to the same call, again and again.
+/// A series of identical results from the same call.
 #[derive(Default)]
 struct Streak {
     answer: u64,
     repeats: u32,
-    /// By the finder's clock.
+    /// The value of `Finder::clock` at the latest repeat.
     last_at: u64,
     last_turn: u64,
 }
@@ -86,7 +85,7 @@ struct Finder {
     /// Counts the model's replies.
     turn: u64,
     reply: String,
-    /// Counts results. The three below are readings of it.
+    /// A logical clock that counts tool results. The three `changed_` fields hold its value at the latest such change.
     clock: u64,
     changed_any: u64,
     changed_unknown: u64,
@@ -109,7 +108,8 @@ pub fn find(transcript: &Transcript) -> Vec<Loop> {
                         .insert(block.id.to_string(), reduce(&block, finder.turn))
                 }
                 (_, "tool_result") => finder.result(&block, line.timestamp.unwrap_or_default()),
-                // A person may have changed anything, and after a compaction the answers are gone.
+                // After a user message anything may have changed, and after a compaction the model
+                // has lost the results.
                 ("user", "text") => finder.streaks.clear(),
                 _ => {}
             }
@@ -157,7 +157,7 @@ impl Finder {
                 ..Streak::default()
             };
         }
-        // Calls of one turn were made before any of their answers had come.
+        // Calls in one turn count once, since the model made them before it saw any of their results.
         if streak.repeats == 0 || streak.last_turn != turn {
             streak.repeats += 1;
         }
@@ -200,7 +200,7 @@ impl Finder {
     }
 }
 
-/// A failure is the same whatever times and counts it gives.
+/// Hashes a result. Digits in a failure are ignored, so that different times and counts still match.
 fn digest(kind: LoopKind, answer: &str) -> u64 {
     let hasher = BuildHasherDefault::<DefaultHasher>::new();
     match kind {
@@ -263,7 +263,7 @@ fn reduce_shell(script: &str) -> (String, Impact) {
     }) {
         Impact::Changes(None)
     } else if commands.iter().any(|command| command.program() == "sleep") {
-        // Waiting for something to change is no waste.
+        // Polling for a change is not waste.
         Impact::Nothing
     } else {
         Impact::Fetches(None)

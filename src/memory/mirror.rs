@@ -1,4 +1,4 @@
-//! Keeping an org's index in step with its journal and its layer.
+//! Keeps an org's index in sync with its journal and its layer.
 
 use std::time::Duration;
 
@@ -19,9 +19,9 @@ use crate::tracker::kept;
 /// Only this much of an entry is searched.
 const MAX_BODY_BYTES: usize = 64 << 10;
 const BATCH: usize = 500;
-/// For clocks that differ, and for a tracker that cuts its times to the minute.
+/// A margin for clock skew, and for trackers that truncate times to the minute.
 const OVERLAP: Duration = Duration::from_mins(2);
-/// Between this host's clock and GitHub's.
+/// The clock skew allowed between this host and GitHub.
 const SKEW: Duration = Duration::from_hours(1);
 const WHOLE_LIST_AGE: Duration = Duration::from_hours(7 * 24);
 
@@ -40,8 +40,8 @@ impl OrgMemory<'_> {
         Index::open(&self.config.state.mirror(&self.org.name))
     }
 
-    /// What `mirror` does. `None` if the memory is not the built-in one. `progress` is told how
-    /// many entries are done, of how many.
+    /// Implements the `mirror` command. Returns `None` unless the memory is the built-in one.
+    /// `progress` is called with the number of entries done and the total.
     pub async fn refresh(
         &self,
         is_full: bool,
@@ -62,8 +62,8 @@ impl OrgMemory<'_> {
         refreshed
     }
 
-    /// From when on entries have to be listed. On GitHub they lie among all of a repo's comments,
-    /// so a list of them all is made only now and then.
+    /// The edit time from which to list entries, or `None` to list all. On GitHub, entries are
+    /// mixed in with all of a repo's comments, so a full listing is made only occasionally.
     async fn listed_since(&self, index: &Index) -> Result<Option<Timestamp>> {
         let last: Option<(Vec<String>, Timestamp)> = self.store.memo(&self.whole_list_memo()).await;
         let is_recent = |(repos, time): (Vec<String>, Timestamp)| {
@@ -106,7 +106,7 @@ impl OrgMemory<'_> {
                 .keep_memo(&self.whole_list_memo(), &(&self.org.repos, began))
                 .await;
         }
-        // Only a whole list shows what is gone, and even that lacks what was written a moment ago.
+        // Only a full listing reveals deleted entries. It may omit entries that were just written, so keep those.
         let is_new = |version: &str| {
             version
                 .strip_prefix("own ")
@@ -132,8 +132,8 @@ impl OrgMemory<'_> {
         })
     }
 
-    /// Takes in what costs no request: the layer, reviewers' words, and the embedded tracker's
-    /// journal.
+    /// Indexes the sources that need no network request: the layer, reviewers' comments and the
+    /// embedded tracker's journal.
     pub(super) async fn catch_up(&self, index: &Index) -> Result<()> {
         layer::refresh(&self.org.layer, index)?;
         self.take_in_reviews(index).await?;
@@ -182,8 +182,8 @@ impl OrgMemory<'_> {
         index.update(Source::Reviewer, &[], &docs)
     }
 
-    /// Makes an entry recallable by the next run. It is whole if the worker wrote it, and else a
-    /// head.
+    /// Indexes an entry so that the next run can recall it. An entry that the worker wrote has its
+    /// body; any other is only a head, and its body is fetched.
     pub async fn remember(&self, entry: Entry) -> Result<()> {
         if self.org.memory != Memory::BuiltIn || self.org.is_local() {
             return Ok(());
@@ -202,7 +202,8 @@ impl OrgMemory<'_> {
         )
     }
 
-    /// Returns how many had changed. What was fetched before a failure is kept.
+    /// Fetches and indexes the entries that changed, and returns their number. On a failure, those
+    /// already fetched are kept.
     async fn take_in(
         &self,
         index: &Index,
@@ -216,7 +217,8 @@ impl OrgMemory<'_> {
             if index.version(Source::Journal, &head.id)?.as_ref() == Some(&version) {
                 continue;
             }
-            // A further edit within the same minute would not change the version.
+            // Another edit in the same minute would keep the same version, so a recent entry is
+            // stored without one and fetched again.
             let may_change = !self.org.is_local() && Timestamp::now() < head.edited_at + OVERLAP;
             let body = match self.tracker.entry_body(&head).await {
                 Ok(body) => body,

@@ -1,4 +1,4 @@
-//! What earlier sessions learned, brought to the next one. None of its upkeep costs a token.
+//! An org's memory: passes what earlier sessions learned on to the next one. Maintaining it costs no tokens.
 
 mod excerpt;
 mod external;

@@ -1,5 +1,4 @@
-//! Which docs a question gets, and in which order. The numbers are tuned with the `relevance`
-//! benchmark.
+//! Selects and ranks the docs for a question. The constants are tuned with the `relevance` benchmark.
 
 use std::collections::BTreeMap;
 
@@ -12,34 +11,34 @@ use super::words;
 const MAX_ITEMS: usize = 12;
 const CANDIDATES: usize = 120;
 
-/// The latest from the same workplace are worth knowing, whatever their words: so many of its
-/// reviewers' remarks, and entries until there are so many items.
+/// The workplace's newest docs are useful even if no term matches. Up to this many reviewer
+/// comments are always added, and journal entries fill the result up to this many items.
 const NEIGHBOURS: usize = 3;
 
-/// Further words of a long first line count as text.
+/// Words of the first line beyond this many are weighted as body text.
 const MAX_TITLE_TERMS: usize = 16;
 const TITLE_WEIGHT: f64 = 3.0;
 
-/// A doc covers a share of what the title says, or of all that the question says, where rare words
-/// say more. If some doc covers this much, the question is about something that the mirror knows.
+/// A doc's coverage is the share of the title's terms, or of all the question's terms, that it contains,
+/// weighted by rarity. If any doc exceeds this coverage, the mirror knows the question's topic.
 const KNOWN_SHARE: f64 = 0.25;
-/// What a doc has to cover then.
+/// The minimum coverage of a doc when the topic is known.
 const FLOOR_IF_KNOWN: f64 = 0.05;
-/// Otherwise it has to cover this much, and only [`NEIGHBOURS`] are sent.
+/// The minimum coverage when the topic is unknown. At most [`NEIGHBOURS`] docs are sent then.
 const FLOOR_IF_UNKNOWN: f64 = 0.15;
 
-/// A word counts as rare among so many more docs than there are. In a new journal, each word that
-/// it has at all would otherwise count as common.
+/// Added to the number of docs when computing rarity. Otherwise every word in a new, small journal
+/// would count as common.
 const UNWRITTEN_DOCS: f64 = 50.0;
 
-/// What each adds to a doc's score, at most, as a share of it.
+/// The maximum boost from each of these three factors, as a multiple of the doc's score.
 const NEARNESS_LIFT: f64 = 0.75;
 const RECENCY_LIFT: f64 = 2.0;
 const REVIEWER_LIFT: f64 = 2.5;
 const HALF_LIFE_DAYS: f64 = 30.0;
 
-/// Scoring takes time for each doc that matches. So a term that is in more docs than this is scored
-/// only in the newest, and the rarer terms may match only so many in all.
+/// Scoring costs time per matching doc. So a term is scored in at most this many docs, the newest,
+/// and the rarer terms together may match at most `MAX_MATCHES`.
 const COMMON: u32 = 1500;
 const MAX_MATCHES: u32 = 6000;
 const MAX_COMMON_TERMS: usize = 3;
@@ -47,7 +46,7 @@ const MAX_COMMON_TERMS: usize = 3;
 pub struct Term {
     pub word: String,
     is_in_title: bool,
-    /// How many docs have it, up to [`COMMON`].
+    /// How many docs contain the term, capped at [`COMMON`].
     docs: u32,
     /// Its inverse document frequency.
     rarity: f64,
@@ -63,7 +62,7 @@ impl Term {
     }
 }
 
-/// The first line is the title.
+/// Extracts the search terms from `text`, whose first line is its title.
 pub fn terms(index: &Index, text: &str) -> Result<Vec<Term>> {
     let title = text.trim_start().lines().next().unwrap_or_default();
     let mut in_title = words::of_query(title);
@@ -84,12 +83,12 @@ pub fn terms(index: &Index, text: &str) -> Result<Vec<Term>> {
 #[derive(Default)]
 struct Match {
     score: f64,
-    /// The weights of the terms that the doc has.
+    /// The summed weights of the title terms that the doc contains. `of_all` is the same sum over all terms.
     of_title: f64,
     of_all: f64,
 }
 
-/// As many as can be scored in time: the title's first, and then the rarest.
+/// Picks as many terms as can be scored quickly: title terms first, then the rarest.
 fn affordable(terms: &[Term]) -> Vec<&Term> {
     let mut terms: Vec<&Term> = terms.iter().collect();
     terms.sort_by_key(|term| (!term.is_in_title, term.docs));
@@ -106,7 +105,7 @@ fn affordable(terms: &[Term]) -> Vec<&Term> {
     terms
 }
 
-/// The best that reach the floor, each with its BM25 score, and how many of them may be sent.
+/// Returns the best docs that have the minimum coverage, with their BM25 scores, and how many of them may be sent.
 fn relevant(index: &Index, terms: &[Term]) -> Result<(Vec<(i64, f64)>, usize)> {
     let mut matches: BTreeMap<i64, Match> = BTreeMap::new();
     let mut whole = Match::default();
@@ -140,11 +139,11 @@ fn relevant(index: &Index, terms: &[Term]) -> Result<(Vec<(i64, f64)>, usize)> {
     Ok((scores, max_items))
 }
 
-/// Nothing of the question's own task is among them.
+/// Returns the docs to send for the question, excluding those from the question's own task.
 pub fn best(index: &Index, question: &Question<'_>, terms: &[Term]) -> Result<Vec<Doc>> {
     let workplace = question.workplace.to_string_lossy();
     let is_anothers = |doc: &Doc| question.task.is_none() || doc.task.as_deref() != question.task;
-    // Age counts from the newest entry and not from now, so that the answer does not drift.
+    // Measure age from the newest entry rather than from now, so that the ranking does not change as time passes.
     let newest = index.newest(Source::Journal)?;
     let mut lifted = Vec::new();
     let (scores, max_items) = relevant(index, terms)?;

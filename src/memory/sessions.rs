@@ -1,4 +1,4 @@
-//! Which of this machine's finished sessions are an org's.
+//! Finds the finished sessions on this machine that belong to an org.
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -12,14 +12,14 @@ use crate::claude::transcript::{Transcript, live_sessions};
 use crate::model::run::{Kind, Outcome, Phase, Run, is_a_readers_session};
 use crate::process::environment::Environment;
 
-/// A transcript that was neither closed nor written to for this long was killed.
+/// If an unclosed transcript has not been written to for this long, its session is assumed to have been killed.
 const QUIET: Duration = Duration::from_mins(30);
 
 pub struct Session {
     pub id: String,
     pub folder: PathBuf,
     pub transcript: Transcript,
-    /// If the worker started it.
+    /// The session's run, if the worker started the session.
     pub run: Option<Run>,
 }
 
@@ -47,7 +47,7 @@ impl OrgMemory<'_> {
                         == (&self.org.name, Kind::Task, Phase::Closed)
                         && run.outcome != Some(Outcome::NotStarted)
                 }
-                // Its findings are in its run's receipt.
+                // A second opinion's findings are already in the receipt of the run that it reviewed.
                 None if is_a_readers_session(uuid) => false,
                 None => {
                     folders.iter().any(|own| folder.starts_with(own))
@@ -66,8 +66,8 @@ impl OrgMemory<'_> {
         Ok(sessions)
     }
 
-    /// Its own folder, its layer, and each workplace that a task has named. The root is not among
-    /// them, since it may hold anything.
+    /// The org's folder, its layer, and every workplace that a task has named. The root is
+    /// excluded, since it may contain anything.
     async fn folders(&self) -> Result<BTreeSet<PathBuf>> {
         let mut names = BTreeSet::new();
         for task in self.tracker.tasks().await? {

@@ -1,4 +1,4 @@
-//! Each org's signals.
+//! Store queries that add, list and remove an org's signals.
 
 use anyhow::{Context, Result};
 use jiff::Timestamp;
@@ -49,7 +49,7 @@ impl Store {
         })
     }
 
-    /// Oldest first, the expired ones too.
+    /// The org's signals, oldest first, including expired ones.
     pub async fn signals(&self, org: &str) -> Result<Vec<Signal>> {
         let rows = self
             .rows(sql!(

@@ -23,7 +23,7 @@ pub struct Swept {
 }
 
 impl OrgMemory<'_> {
-    /// Tells `report` of each Draft as it is written.
+    /// Writes a Draft for each session in `span` that has no journal entry, and calls `report` for each.
     pub async fn sweep(
         &self,
         span: Duration,
@@ -32,7 +32,7 @@ impl OrgMemory<'_> {
     ) -> Result<()> {
         let scrubber = Scrubber::new(self.config);
         for session in self.sessions(span).await? {
-            // A query would not yet show what a sweep has only just sent.
+            // The tracker may not list an entry that a recent sweep wrote, so a memo prevents a duplicate.
             let memo = format!("swept {} {}", self.org.name, session.id);
             let is_pending = self
                 .store
@@ -70,7 +70,7 @@ impl OrgMemory<'_> {
     }
 }
 
-/// `None` for a session that never got a reply.
+/// Builds a Draft from the transcript. `None` if the session never got a reply.
 fn draft(session: &Session, scrubber: &Scrubber) -> Option<Entry> {
     let (mut asked, mut said, mut calls, mut time, mut has_reply) =
         (String::new(), String::new(), 0, None, false);
@@ -88,7 +88,7 @@ fn draft(session: &Session, scrubber: &Scrubber) -> Option<Entry> {
             }
         }
     });
-    // Cleaned before it is cut, since half of a secret no longer looks like one.
+    // Scrub before truncating, since the scrubber would not recognise half of a secret.
     let quote = |text: &str| clip_marked(scrubber.clean(text).trim(), QUOTED_BYTES);
     let asked = quote(session.run.as_ref().map_or(&asked, |run| &run.title));
     let (folder, said) = (session.folder.display(), quote(&said));

@@ -1,4 +1,4 @@
-//! From the loops in sessions to proposals for the rules that would prevent them.
+//! Turns the loops found in sessions into proposals for rules that would prevent them.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -31,7 +31,7 @@ pub struct Wasted {
     pub sessions: usize,
     /// `filed` or `refreshed`.
     pub action: &'static str,
-    /// `None` for one that a dry run would file.
+    /// The proposal's task id. `None` if a dry run would have filed a new one.
     pub task: Option<String>,
 }
 
@@ -46,7 +46,8 @@ struct WastePattern {
 }
 
 impl OrgMemory<'_> {
-    /// `session` is the token of the journal entry that lists what was found.
+    /// Files or refreshes a proposal for each loop pattern. `session` is the token for the journal
+    /// entry that lists them.
     pub async fn waste(
         &self,
         span: Duration,
@@ -63,7 +64,7 @@ impl OrgMemory<'_> {
             let title = rule(pattern.first.kind, &call);
             let earlier = self.proposed(&call).await?;
             let open = earlier.iter().find(|task| task.status != Stage::Done);
-            // What a person has closed comes back only if it happens again.
+            // A proposal that a person closed is filed again only if the loop has recurred since it was filed.
             let is_settled = open.is_none()
                 && earlier
                     .iter()
@@ -114,7 +115,7 @@ impl OrgMemory<'_> {
             .await
     }
 
-    /// The most repeated first.
+    /// Groups the loops of recent sessions by signature, the most repeated first.
     async fn patterns(&self, span: Duration) -> Result<Vec<WastePattern>> {
         let mut patterns: BTreeMap<String, WastePattern> = BTreeMap::new();
         for session in self.sessions(span).await? {
@@ -160,8 +161,8 @@ impl OrgMemory<'_> {
         format!("waste {} {}", self.org.name, shortened(call))
     }
 
-    /// The tasks for this call, of either kind. The memo finds one that is renamed, or too new for
-    /// a query.
+    /// The tasks already proposed for this call, for either kind of loop. The memo finds a task
+    /// that was renamed, or is too new for the tracker's search.
     async fn proposed(&self, call: &str) -> Result<Vec<Task>> {
         if let Some(id) = self.store.memo::<String>(&self.memo(call)).await
             && let Some(task) = self.tracker.task(&id).await?
@@ -221,7 +222,7 @@ fn rule(kind: LoopKind, call: &str) -> String {
     }
 }
 
-/// Both ends, since that is where long calls differ.
+/// Shortens a long call to its start and its end, since that is where long calls differ.
 fn shortened(call: &str) -> String {
     let chars: Vec<char> = one_line(call, usize::MAX).chars().collect();
     if chars.len() <= 200 {
@@ -235,7 +236,7 @@ fn shortened(call: &str) -> String {
     }
 }
 
-/// One paragraph, so that a refresh leaves alone what a person has added to the task.
+/// Formats the evidence as one paragraph, so that a refresh can replace it and keep what a person added to the task.
 fn evidence(pattern: &WastePattern, call: &str, scrubber: &Scrubber) -> String {
     let what = if pattern.first.kind == LoopKind::Failing {
         "failed"

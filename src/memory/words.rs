@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 const MAX_TERMS: usize = 48;
 const MAX_TERM_BYTES: usize = 80;
-/// In a small journal these would make every entry a match.
+/// Words to ignore in a query. In a small journal they would match every entry.
 const STOP_WORDS: &str = "a about after again all also am an and any are as at be because been before being between both \
     but by can could did do does doing during each for from had has have having he her here him his how i if in into is it \
     its just me might more most my no nor not of on only or other our out over own s same she should so some such t than that \
@@ -18,12 +18,12 @@ fn is_unspaced(c: char) -> bool {
         | '\u{20000}'..='\u{323af}')
 }
 
-/// SQLite splits at spaces, so unspaced text is given to it as each character and each pair.
+/// SQLite splits words at spaces, so unspaced text is indexed as single characters and overlapping pairs.
 pub fn indexable(text: &str) -> String {
     spaced(text, true)
 }
 
-/// A query uses a single character only where it stands alone.
+/// Splits unspaced text into pairs. Without `with_singles`, as in a query, only a lone character is emitted by itself.
 fn spaced(text: &str, with_singles: bool) -> String {
     let (mut spaced, mut chars, mut in_run) = (
         String::with_capacity(text.len()),
