@@ -1,4 +1,4 @@
-//! How a request to a tracker has failed, which decides whether it may be sent again.
+//! How a request to a tracker failed, which decides whether it may be retried.
 
 /// A request that did not succeed.
 #[derive(Debug, Clone, thiserror::Error)]
@@ -9,17 +9,17 @@ pub struct Fault {
     pub(super) message: String,
     /// Where a redirect leads.
     pub(super) location: Option<String>,
-    /// The id of what a write has made, though it failed.
+    /// The id of the object that a write created even though the request failed.
     pub(super) saved_as: Option<String>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum FaultKind {
-    /// The service said no, and would again.
+    /// The service refused the request, and would refuse it again.
     Refused,
-    /// It was not acted on, and may work later.
+    /// The request had no effect, and may succeed later.
     Deferred,
-    /// If it was a write, it may have been saved.
+    /// The result is unknown: a write may have been saved.
     Unknown,
 }
 
@@ -39,8 +39,8 @@ impl Fault {
         Self::new(kind, None, format!("a made-up fault ({kind:?})"))
     }
 
-    /// Whether the service will say no to this very request for good. A bad token is no such case:
-    /// it keeps all requests out alike, and all go through once it is replaced.
+    /// Whether the service will always refuse this particular request. A bad token does not count:
+    /// it blocks all requests alike, and they all succeed once it is replaced.
     pub fn is_lasting(error: &anyhow::Error) -> bool {
         Self::kind_of(error) == Some(FaultKind::Refused) && !Self::has_status(error, &[401])
     }
@@ -53,7 +53,7 @@ impl Fault {
         Self::kind_of(error) == Some(FaultKind::Unknown)
     }
 
-    /// For a write of several requests, of which the first has landed.
+    /// Marks an error as `Unknown`, for a write of several requests of which the first has succeeded.
     pub fn half_done(error: anyhow::Error) -> anyhow::Error {
         Self::new(FaultKind::Unknown, None, format!("{error:#}")).into()
     }

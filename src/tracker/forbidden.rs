@@ -1,5 +1,5 @@
-//! The kinds of write that a token was last forbidden. No read tells what a token may write, so
-//! this is all that `doctor` can know of it.
+//! Remembers the kinds of write that last failed with 403. No read reveals what a token may write,
+//! so this is all that `doctor` knows about its write permissions.
 
 use std::collections::BTreeMap;
 
@@ -10,10 +10,10 @@ use super::http::{HttpRequest, budget};
 use crate::config::service::Service;
 use crate::store::Store;
 
-/// A kind of write that is seldom made must not fail `doctor` for good.
+/// Refusals expire, so that a rarely made kind of write does not fail `doctor` forever.
 const REPORTED_FOR: SignedDuration = SignedDuration::from_hours(7 * 24);
 
-/// By kind: when, and what the service said.
+/// Maps each kind of write to the time of its refusal and the service's message.
 type Refusals = BTreeMap<String, (Timestamp, String)>;
 
 pub struct ForbiddenWrites<'a> {
@@ -21,7 +21,7 @@ pub struct ForbiddenWrites<'a> {
     memo: String,
 }
 
-/// As in "POST comments".
+/// The kind of a write, such as "POST comments".
 fn kind_of(request: &HttpRequest) -> String {
     let is_a_name = |part: &&str| part.bytes().all(|byte| byte.is_ascii_lowercase());
     let name = request.path.rsplit('/').find(is_a_name).unwrap_or_default();
@@ -34,7 +34,7 @@ impl<'a> ForbiddenWrites<'a> {
         Self { store, memo }
     }
 
-    /// With no `error`, the write has gone through.
+    /// Records the result of a write. `error` is `None` if it succeeded.
     pub async fn note(&self, request: &HttpRequest, error: Option<&anyhow::Error>) {
         let mut refusals: Refusals = self.store.memo(&self.memo).await.unwrap_or_default();
         match error {

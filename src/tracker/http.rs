@@ -1,4 +1,4 @@
-//! Requests to a tracker's service: paced, bounded in time and size, and repeated only where safe.
+//! Requests to a tracker's service: rate-limited, bounded in time and size, and retried only where that is safe.
 
 use std::cell::{Cell, OnceCell, RefCell};
 use std::time::Duration;
@@ -21,7 +21,7 @@ use crate::model::clock::time_until;
 use crate::model::text::one_line;
 use crate::store::Store;
 
-/// A longer `Retry-After` is not waited out in place, so that other orgs are served meanwhile.
+/// With a longer `Retry-After` the request fails instead of sleeping, so that other orgs are served meanwhile.
 const MAX_WAIT: Duration = Duration::from_secs(10);
 const MAX_REPLY_BYTES: usize = 32 << 20;
 const RETRIES: ExponentialBuilder = ExponentialBuilder::new()
@@ -37,16 +37,16 @@ pub struct Dialect {
     pub name: &'static str,
     pub token_key: &'static str,
     pub headers: &'static [(&'static str, &'static str)],
-    /// How long a reply asks us to stay away, after so many throttles in a row.
+    /// How long to back off after a reply, given the number of consecutive throttled replies before it.
     pub throttle: fn(&HttpReply, u32) -> Option<Duration>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Safety {
     Reads,
-    /// It is repeated only after a throttle, which proves that it was not acted on.
+    /// Retried only after a throttle or a failure to connect, which prove that the request had no effect.
     Creates,
-    /// It is never repeated here: after any wait, what it would overwrite must be read again.
+    /// Never retried here: after any wait, the data that it would overwrite must be read again.
     Overwrites,
 }
 
@@ -54,10 +54,10 @@ pub enum Safety {
 pub struct HttpRequest {
     pub safety: Safety,
     pub method: Method,
-    /// From the service's URL on.
+    /// Relative to the service's URL.
     pub path: String,
     pub body: Option<Value>,
-    /// Of the reply that a 304 would stand for.
+    /// The ETag of the cached reply, sent as `If-None-Match`.
     pub etag: Option<String>,
 }
 
@@ -86,7 +86,7 @@ impl HttpRequest {
 pub struct HttpReply {
     pub status: u16,
     pub headers: HeaderMap,
-    /// Null if it is not JSON, as a proxy's error page is not.
+    /// Null if the body is not JSON, such as a proxy's error page.
     pub body: Value,
 }
 
@@ -132,7 +132,7 @@ pub struct Http {
     pace: Pace,
     throttled_until: Cell<Option<Timestamp>>,
     strikes: Cell<u32>,
-    /// While reads fail, requests fail at once until this time, and the pauses grow.
+    /// Set after a read has failed: all requests fail immediately until this time. The backoff grows with each failure.
     outage: RefCell<Option<(Instant, Fault, ExponentialBackoff)>>,
 }
 
@@ -153,7 +153,7 @@ impl Http {
     }
 
     pub async fn send(&self, request: &HttpRequest) -> Result<HttpReply> {
-        // On the heap, since many a deep call ends here.
+        // Boxed to keep the callers' futures small, since many deep call chains end here.
         let sent = Box::pin(self.send_and_repeat(request)).await;
         if request.safety != Safety::Reads {
             Box::pin(self.forbidden().note(request, sent.as_ref().err())).await;
@@ -189,7 +189,7 @@ impl Http {
                 {
                     self.outage.take();
                     self.strikes.take();
-                    // It may have been the last of the quota.
+                    // This request may have used up the quota.
                     self.stay_away((self.dialect.throttle)(&reply, 0)).await;
                     return Ok(reply);
                 }
@@ -224,7 +224,8 @@ impl Http {
         }
     }
 
-    /// The time is in the store, so that a restart or another command obeys it too.
+    /// Waits out a throttle, or fails if it is long. Its end is in the store, so that a restart or
+    /// another command obeys it too.
     async fn obey_throttle(&self) -> Result<(), Fault> {
         let stored = self.store.memo::<Timestamp>(&self.throttle_memo()).await;
         let Some(end) = stored.max(self.throttled_until.get()) else {
@@ -354,7 +355,7 @@ impl Http {
     }
 }
 
-/// A rate limit belongs to a token on a service.
+/// The key of a rate limit, which applies per service and token.
 pub fn budget(service: &Service) -> String {
     format!("{} {}", service.url, service.token_env)
 }

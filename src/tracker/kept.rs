@@ -21,7 +21,7 @@ pub async fn has_entry(
     Ok(!kept.is_empty() || tracker.has_entry(session).await?)
 }
 
-/// A kept one has its body, and takes the place of what the tracker has of it.
+/// An entry from the store includes its body, and replaces the tracker's entry for the same session.
 pub async fn entry_heads(
     org: &Org,
     tracker: &dyn Tracker,
@@ -33,7 +33,7 @@ pub async fn entry_heads(
         return Ok(heads);
     }
     for head in store.entry_heads(&org.name, selection).await? {
-        // The session may have written its own after all, unseen.
+        // The session may have written its own entry without the worker seeing it. That entry wins over a Draft.
         if head.draft
             && heads
                 .iter()

@@ -23,7 +23,7 @@ use crate::model::journal::{Entry, JournalFilter};
 use crate::model::task::{BatchItem, Comment, Links, NewTask, Stage, Task, TaskEdit};
 use crate::store::Store;
 
-/// The gate is open, but not by someone who may open it, or not for the text as it now stands.
+/// The task is Ready, but its release is invalid: no one with permission is known to have released its current text.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct NotReleased(String);
@@ -41,10 +41,10 @@ pub trait Tracker {
     fn longest_write(&self) -> Duration {
         Duration::ZERO
     }
-    /// Names for what the worker would claim from, if other stores could be on it too.
+    /// Names for the repos or databases that tasks are claimed from, if workers with other stores could use them too.
     async fn shared_names(&self) -> Result<Vec<String>>;
 
-    /// By priority and then age. It may be stale.
+    /// Sorted by priority and then age. The list may be stale.
     async fn tasks_in(&self, stages: &[Stage]) -> Result<Vec<Task>>;
 
     async fn tasks_titled(&self, title: &str) -> Result<Vec<Task>>;
@@ -55,28 +55,28 @@ pub trait Tracker {
     /// A fresh read. `None` if there is no such task in this org.
     async fn task(&self, id: &str) -> Result<Option<Task>>;
 
-    /// Of what a task waits for, which need not be a task of this org. `None` if it is not there.
+    /// The stage of a task's blocker, which need not be a task of this org. `None` if it does not exist.
     async fn stage_of_blocker(&self, id: &str) -> Result<Option<Stage>> {
         Ok(self.task(id).await?.map(|task| task.status))
     }
     async fn text(&self, id: &str) -> Result<String>;
 
-    /// The text for a session. It fails with [`NotReleased`].
+    /// The task's text, as a session gets it. Fails with [`NotReleased`] if the release is invalid.
     async fn released_text(&self, id: &str) -> Result<String> {
         self.text(id).await
     }
 
-    /// The same verdict, cheaply enough for each poll.
+    /// The same release check as in `released_text`, but cheap enough for every poll.
     async fn check_release(&self, _id: &str) -> Result<()> {
         Ok(())
     }
 
-    /// Has a person vouch for a Ready task's text as it now stands.
+    /// Releases a Ready task again on a person's behalf, which approves its current text.
     async fn renew_release(&self, _id: &str) -> Result<()> {
         Ok(())
     }
 
-    /// Whether anybody at all can read some of it.
+    /// Whether any part of the tracker is publicly readable.
     async fn is_public(&self) -> Result<bool> {
         Ok(false)
     }
@@ -84,15 +84,15 @@ pub trait Tracker {
     /// The names of the task's checkouts, the workplace first, or why it has none.
     async fn repos(&self, task: &Task) -> Result<Result<Vec<String>, String>>;
 
-    /// Returns the new task's id. After a passing [`Fault`] the task may exist all the same.
+    /// Returns the new task's id. After a transient [`Fault`] the task may still have been created.
     async fn add(&self, task: &NewTask) -> Result<String>;
 
-    /// Fails if the tracker could not take one of them. It writes nothing.
+    /// Fails if the tracker could not accept one of the items. Writes nothing.
     async fn check_new(&self, _items: &[BatchItem]) -> Result<()> {
         Ok(())
     }
 
-    /// The task's text as `edit` would take it back. It fails if `edit` cannot replace it.
+    /// The task's text in the form that `edit` accepts. Fails if `edit` cannot replace the text.
     async fn editable_text(&self, task: &Task) -> Result<String> {
         self.text(&task.id).await
     }
@@ -102,20 +102,21 @@ pub trait Tracker {
         Links::default()
     }
 
-    /// `task` was just read. An edit that is refused writes nothing.
+    /// `task` must have just been read. A refused edit writes nothing.
     async fn edit(&self, task: &Task, edit: &TaskEdit) -> Result<()>;
 
-    /// Moves a task that was just read in `from`. `false` if the tracker can tell that it has left.
+    /// Moves a task that was just seen in stage `from`. Returns `false` if the tracker can tell
+    /// that it has left that stage.
     async fn move_task(&self, id: &str, from: Stage, to: Stage) -> Result<bool>;
 
-    /// Whether people work a task out in its comments, so that even its first run needs them.
+    /// Whether people discuss a task in its comments, so that even its first run needs them.
     fn is_a_thread(&self) -> bool {
         false
     }
 
     /// Oldest first.
     async fn comments(&self, id: &str) -> Result<Vec<Comment>>;
-    /// With those on parts of the task's text, which can take many requests.
+    /// Like `comments`, plus the inline comments on the task's text, which can take many requests.
     async fn all_comments(&self, id: &str) -> Result<Vec<Comment>> {
         self.comments(id).await
     }
@@ -125,7 +126,7 @@ pub trait Tracker {
     /// Replaces the paragraph of the task's text that starts with `opening`, or adds it.
     async fn set_paragraph(&self, id: &str, opening: &str, paragraph: &str) -> Result<()>;
 
-    /// Their bodies may be left out, since each can cost a request.
+    /// The selected entries. Their bodies may be left out, since each can cost a request.
     async fn entry_heads(&self, selection: JournalFilter<'_>) -> Result<Vec<Entry>>;
 
     async fn entry_body(&self, head: &Entry) -> Result<String>;
@@ -142,7 +143,7 @@ pub trait Tracker {
         self.has_entry(&entry.session).await
     }
 
-    /// After a lasting [`Fault`], the tracker may have the entry without its text.
+    /// After a permanent [`Fault`], the tracker may have the entry without its text.
     async fn write_entry(&self, entry: &Entry) -> Result<()>;
 
     /// What is wrong with the tracker's set-up, each with its fix. It writes nothing.
@@ -162,9 +163,9 @@ pub fn open(org: &Org, store: &Store) -> Box<dyn Tracker> {
     }
 }
 
-/// Adds a task once, though a reply may be lost. A run's writes have the lifecycle for this.
+/// Adds a task, and avoids a duplicate if a reply is lost. For a run's writes, the run lifecycle does this instead.
 pub async fn add_once(tracker: &dyn Tracker, task: &NewTask) -> Result<String> {
-    // Notion cuts its times to the minute.
+    // Notion truncates timestamps to the minute.
     let since = Timestamp::now() - SignedDuration::from_mins(1);
     let mut tries = 0;
     loop {

@@ -1,7 +1,7 @@
 //! One store per tracker.
 //!
 //! No tracker can settle a race between two claimants, so the store's lock is the only one, and two
-//! stores on one tracker would run a task twice. A note in the user's home says whose it is.
+//! stores on one tracker would run a task twice. A file in the user's home records the owner.
 
 use std::path::PathBuf;
 
@@ -16,13 +16,13 @@ use crate::files::{read_json, write_json, write_json_once};
 struct Owner {
     config: PathBuf,
     state: PathBuf,
-    /// The id of its store, if that is shared.
+    /// The id of the owner's store, if that store is shared.
     fleet: Option<String>,
 }
 
-/// Fails if the tracker called `name` is another store's. With `take`, it otherwise becomes ours.
+/// Fails if another store owns the tracker called `name`. Otherwise, with `take`, records this store as the owner.
 pub fn check(config: &Config, fleet: Option<String>, name: &str, take: bool) -> Result<()> {
-    // Not XDG_STATE_HOME, which may be the very thing that sets two identities apart.
+    // Not under XDG_STATE_HOME, since two identities may differ in exactly that variable.
     let path = home()?
         .join(".local/state/agent-worker.trackers")
         .join(name.replace('/', "+"));
@@ -47,7 +47,7 @@ pub fn check(config: &Config, fleet: Option<String>, name: &str, take: bool) -> 
         _ if !take => Ok(()),
         Some(_) => write_json(&path, &ours),
         None if write_json_once(&path, &ours)? => Ok(()),
-        // Another worker was a moment quicker.
+        // Another worker wrote the file first.
         None => check(config, ours.fleet, name, false),
     }
 }

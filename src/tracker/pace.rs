@@ -20,7 +20,7 @@ thread_local! {
 }
 
 impl Pace {
-    /// All paces of one `name` draw on one budget, as two orgs with one token do.
+    /// All instances with the same `name` share one budget, as two orgs with one token must.
     pub fn new(name: String, interval: Duration, burst: u32) -> Self {
         let due = DUE.with_borrow_mut(|all| {
             all.entry(name)

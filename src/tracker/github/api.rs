@@ -1,4 +1,4 @@
-//! GitHub's HTTP: its two rate limits, its pages and its ETags.
+//! The GitHub HTTP client: its two rate limits, pagination and ETags.
 
 use std::cell::RefCell;
 use std::collections::HashMap;
@@ -18,7 +18,7 @@ use crate::tracker::http::{Dialect, Http, HttpReply, HttpRequest, Safety, budget
 use crate::tracker::pace::Pace;
 use crate::tracker::{Fault, FaultKind};
 
-/// Deleted, transferred and hidden issues, which are all out of reach alike.
+/// The statuses for deleted, transferred and hidden issues, which are all treated as missing.
 pub const GONE: [u16; 4] = [301, 307, 404, 410];
 const MAX_KEPT_BYTES: usize = 2 << 20;
 
@@ -44,7 +44,7 @@ fn throttle(reply: &HttpReply, strikes: u32) -> Option<Duration> {
     let reset = reset
         .filter(|_| is_spent)
         .map(|time| until(time) + Duration::from_secs(1));
-    // GitHub's guard against spam has no status and no header of its own.
+    // GitHub's spam protection has no status or header of its own.
     let is_too_quick = reply.status >= 400 && reply.explanation().contains("submitted too quickly");
     if !is_refusal && !is_too_quick {
         return reset.filter(|_| reply.status < 400);
@@ -57,7 +57,7 @@ fn throttle(reply: &HttpReply, strikes: u32) -> Option<Duration> {
     reply.retry_after().or(reset).or(unstated)
 }
 
-/// A reply that a 304 stands for.
+/// A cached reply, reused when GitHub answers 304.
 #[derive(Clone, Serialize, Deserialize)]
 struct Kept {
     etag: String,
@@ -71,9 +71,9 @@ pub struct Api {
     store: Store,
     /// GitHub asks for a second between writes, which is ten requests at the default rate.
     writes: Pace,
-    /// By path.
+    /// The ETag cache, keyed by path.
     kept: RefCell<HashMap<String, Kept>>,
-    /// From the path of each repo that is known to be renamed, to where it is now.
+    /// Maps the old path of each repo that is known to be renamed to its new path.
     renamed: RefCell<HashMap<String, String>>,
 }
 
@@ -90,8 +90,8 @@ impl Api {
         }
     }
 
-    /// It follows a repo that was renamed or transferred. It does not follow an issue that was
-    /// transferred, which is another repo's, with other readers and another number.
+    /// Follows the redirect for a renamed or transferred repo. Does not follow the one for a
+    /// transferred issue, which now belongs to another repo, with other readers and another number.
     pub async fn send(&self, request: &HttpRequest) -> Result<HttpReply> {
         let path = &request.path;
         let repo_length = path
@@ -104,7 +104,7 @@ impl Api {
             Some(place) => place,
             None => match self.http.send(request).await {
                 Err(error) if self.redirect_in(&error).is_some() => {
-                    // Only the repo's own answer tells which of the two has moved.
+                    // Only a request for the repo itself tells whether the repo or the issue has moved.
                     let of_repo = self.http.send(&HttpRequest::get(repo.to_owned())).await;
                     match of_repo {
                         Ok(_) => return Err(error),
@@ -124,7 +124,7 @@ impl Api {
             .await
     }
 
-    /// Its path, if it is under `api_url`. The token goes with each request.
+    /// The path that the error redirects to, but only under `api_url`, since every request carries the token.
     fn redirect_in(&self, error: &anyhow::Error) -> Option<String> {
         let location = error.downcast_ref::<Fault>()?.location.as_ref()?;
         let path = location.strip_prefix(&self.http.service.url)?;
@@ -132,7 +132,7 @@ impl Api {
             .then(|| path.to_owned())
     }
 
-    /// With the path of the next page, if there is one.
+    /// Fetches one page. Also returns the path of the next page, if there is one.
     pub async fn page<T: Serialize + DeserializeOwned>(
         &self,
         path: &str,
@@ -185,7 +185,7 @@ impl Api {
         else {
             return Ok(None);
         };
-        // The token goes with each request.
+        // Never leave `api_url`, since every request carries the token.
         let next = url
             .strip_prefix(&self.http.service.url)
             .filter(|next| next.starts_with('/') && *next != path);
@@ -216,8 +216,8 @@ impl Api {
         Ok(items)
     }
 
-    /// For a list that is mostly empty. The ETag of that state is stored, so that a new process
-    /// polls for free too.
+    /// Like `list`, for a list that is usually empty. The empty list's ETag is kept in the store,
+    /// so that a new process can also poll without using up quota.
     pub async fn poll<T: Serialize + DeserializeOwned>(&self, path: &str) -> Result<Vec<T>> {
         let memo = format!("etag {}{path}", self.http.service.url);
         let stored = self.store.memo::<Kept>(&memo).await;
@@ -260,9 +260,9 @@ impl Api {
         understood(&reply.body, path)
     }
 
-    /// `None` if this server or this token has no answer to give.
+    /// `None` if this server does not support the query, or this token may not run it.
     pub async fn graphql(&self, query: &str, variables: Value) -> Result<Option<Value>> {
-        // An Enterprise server has it beside `/api/v3`, not below.
+        // On an Enterprise server, the GraphQL endpoint is next to `/api/v3`, not under it.
         let path = if self.http.service.url.ends_with("/v3") {
             "/../graphql"
         } else {
@@ -305,7 +305,8 @@ impl Api {
     }
 }
 
-/// Any error of GraphQL's is, but for a refusal and a query that this server's schema lacks.
+/// Whether a GraphQL error is transient. All are, except a refusal and a query that this server's
+/// schema does not support.
 fn is_passing(error: &Value) -> bool {
     let lasting = ["FORBIDDEN", "NOT_FOUND", "INSUFFICIENT_SCOPES"];
     !lasting.iter().any(|kind| error["type"] == *kind) && error["extensions"]["code"].is_null()
@@ -316,7 +317,7 @@ fn understood<T: DeserializeOwned>(body: &Value, path: &str) -> Result<T> {
         .with_context(|| format!("the answer to {path} is not GitHub's; check `api_url`"))
 }
 
-/// Text as one part of a path or a query.
+/// Percent-encodes text for use as a path segment or a query value.
 pub fn encoded(text: &str) -> String {
     url::form_urlencoded::byte_serialize(text.as_bytes())
         .collect::<String>()

@@ -49,11 +49,11 @@ impl Github {
     fn edited_body(&self, repo: &str, issue: &Issue, edit: &TaskEdit) -> String {
         let old_text = || links::removed_from(&issue.text(), repo, &self.repos);
         let text = edit.body.clone().unwrap_or_else(old_text);
-        // Native blockers are no part of the text.
+        // Read the links from the text alone, so that GitHub's native blockers are not written into it.
         let written = || links::read(&issue.text(), repo, &self.repos);
         let followed = edit.links.clone().unwrap_or_else(written);
         let body = links::added_to(&text, &followed, repo, &self.repos);
-        // A session's proposal must not begin to ping people because a typo in it was mended.
+        // Fixing a typo in a session's proposal must not make its mentions notify people.
         if issue.has_muted_mentions() {
             without_mentions(&body)
         } else {

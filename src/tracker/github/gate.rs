@@ -1,4 +1,4 @@
-//! Whether a Ready label vouches for an issue's text, as a pure function of the issue's history.
+//! Decides whether the Ready label approves an issue's current text, as a pure function of the issue's history.
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -27,21 +27,22 @@ impl Event {
 pub enum Edits {
     /// Who edited the body, and when.
     Known(Vec<(String, Timestamp)>),
-    /// Only that the issue last changed at this time, in some way, and that its author may edit it.
+    /// The edit history is unavailable. All that is known is when the issue last changed, and that
+    /// its author may edit it.
     Unknown {
         author: String,
         updated_at: Timestamp,
     },
 }
 
-/// Something that voids the release, unless `login` has write access.
+/// An action that invalidates the release, unless `login` has write access.
 #[derive(Debug, PartialEq)]
 pub struct Act {
     pub login: String,
     pub did: &'static str,
 }
 
-/// `None` if nothing shows who applied the label.
+/// The actions that the release depends on. `None` if no event shows who applied the Ready label.
 pub fn acts(mut events: Vec<Event>, edits: Edits) -> Option<Vec<Act>> {
     events.sort_by_key(|event| (event.created_at, event.id));
     let (mut is_claimed, mut release, mut last) = (false, None, None);
@@ -49,8 +50,8 @@ pub fn acts(mut events: Vec<Event>, edits: Edits) -> Option<Vec<Act>> {
         is_claimed =
             event.is("labeled", IN_PROGRESS) || (is_claimed && !event.is("unlabeled", IN_PROGRESS));
         if event.is("labeled", READY) {
-            // A worker that undoes its claim has not read the text, so the release before it still
-            // counts.
+            // A worker that undoes its claim applies the label again without reviewing the text, so
+            // the earlier release still counts.
             (release, last) = (release.filter(|_| is_claimed).or(Some(event)), Some(event));
         }
     }
@@ -63,7 +64,7 @@ pub fn acts(mut events: Vec<Event>, edits: Edits) -> Option<Vec<Act>> {
         by(release, "applied its label"),
         by(last, "applied its label"),
     ];
-    // Times are cut to the second, so one that ties with the release may be after it.
+    // Times are truncated to the second, so an event that ties with the release may have come after it.
     let since = release.created_at;
     for event in events.iter().filter(|event| event.created_at >= since) {
         acts.extend(

@@ -12,12 +12,12 @@ use crate::model::task::{Links, Stage, Task};
 pub const READY: &str = "agent:ready";
 pub const IN_PROGRESS: &str = "agent:in-progress";
 pub const REVIEW: &str = "agent:review";
-/// On the issue that takes the entries of runs which have no task.
+/// The label of the issue that holds the journal entries of runs without a task.
 pub const JOURNAL: &str = "agent:journal";
 pub const PRIORITY: &str = "priority:";
 
-/// A move is one label added and the others removed, so an issue may have several. The last here
-/// counts and is removed last: half a claim is a claim, and half a hand-back is still to be made.
+/// A move adds one label and then removes the others, so an issue may have several. The last in this list wins and is
+/// removed last: a half-done claim counts as claimed, and a half-done hand-back as not yet made.
 pub const STAGE_LABELS: [(Stage, &str); 3] = [
     (Stage::Review, REVIEW),
     (Stage::Ready, READY),
@@ -39,7 +39,7 @@ pub struct IssueId {
 }
 
 impl IssueId {
-    /// `owner/repo#7`, `repo#7` or an issue's URL; `#7` and `7` are in `home`.
+    /// Parses `owner/repo#7`, `repo#7` or an issue's URL. `#7` and `7` refer to the repo `home`.
     pub fn parse(text: &str, repos: &[String], home: Option<&str>) -> Option<Self> {
         let url = url::Url::parse(text.trim())
             .ok()
@@ -86,7 +86,7 @@ pub struct User {
     pub login: String,
 }
 
-/// A deleted account has no name, and no access.
+/// The user's login. Empty for a deleted account, which has no access.
 pub fn login(user: &Option<User>) -> &str {
     user.as_ref().map_or("", |user| &user.login)
 }
@@ -148,13 +148,14 @@ impl Issue {
         summary.is_some_and(|summary| summary.total_blocked_by > 0)
     }
 
-    /// As it is named now, which need not be as it was asked for.
+    /// The issue's id under its repo's current name, which may differ from the name in the request.
     pub fn id(&self, repos: &[String]) -> Option<IssueId> {
         let (_, repo) = self.repository_url.rsplit_once("/repos/")?;
         IssueId::parse(&format!("{repo}#{}", self.number), repos, None)
     }
 
-    /// `None` for a pull request that was closed unmerged, whose work is nowhere.
+    /// The stage that a task blocked by this issue sees. `None` for a pull request that was closed
+    /// without being merged.
     pub fn stage_as_blocker(&self) -> Option<Stage> {
         match (&self.pull_request, self.stage()) {
             (None, stage) => Some(stage),
@@ -163,7 +164,7 @@ impl Issue {
         }
     }
 
-    /// The web form saves CRLF.
+    /// The issue's body, with mentions restored and LF line ends. GitHub's web form saves CRLF.
     pub fn text(&self) -> String {
         with_mentions(
             &self
@@ -210,7 +211,7 @@ impl Issue {
     }
 }
 
-/// Undoes what kept a session's text from pinging anybody.
+/// Removes the zero-width spaces that keep mentions in a session's text from notifying anybody.
 pub fn with_mentions(text: &str) -> String {
     text.replace("@\u{200b}", "@")
 }

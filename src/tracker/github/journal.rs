@@ -17,13 +17,14 @@ use crate::model::run::Kind;
 use crate::tracker::Fault;
 use crate::tracker::http::Safety;
 
-/// Between this host's clock and GitHub's.
+/// The allowance for skew between this host's clock and GitHub's.
 const SKEW: SignedDuration = SignedDuration::from_hours(1);
 
-/// GitHub's times are no finer.
+/// The resolution of GitHub's timestamps.
 const SECOND: SignedDuration = SignedDuration::from_secs(1);
 
-/// As an issue is that is locked, or full. A token that may not comment has no use for another.
+/// Whether the issue takes no comments because it is locked or full. Excludes a token that lacks
+/// permission to comment, since another issue would not help then.
 fn is_closed_to_us(error: &anyhow::Error) -> bool {
     Fault::has_status(error, &[403]) && !error.to_string().contains("not accessible by")
 }
@@ -65,7 +66,7 @@ impl Github {
         Ok(entries)
     }
 
-    /// GitHub's search lags by minutes, so this reads the comments among which the entry must be.
+    /// GitHub's search lags by minutes, so this scans the comments that could contain the entry.
     async fn entries_of(&self, session: &str) -> Result<Vec<Entry>> {
         let (mut lists, mut entries) = (Vec::new(), Vec::new());
         match self.store.run(session).await? {
@@ -94,7 +95,7 @@ impl Github {
         Ok(entries)
     }
 
-    /// For the mirror, an entry takes in its run's receipt.
+    /// With `EditedSince`, which the mirror uses, each entry has its run's receipt appended.
     async fn read_entries(
         &self,
         repo: &str,
@@ -106,7 +107,7 @@ impl Github {
         while let Some(path) = next {
             let notes: Vec<Note>;
             (notes, next) = self.api.page(&path).await?;
-            // GitHub refuses deep pages, so a list by time begins anew from the last that it gave.
+            // GitHub limits how deep pagination goes, so restart the listing from the time of the last comment.
             if let (Some(first), Some(last)) = (notes.first(), notes.last())
                 && matches!(selection, JournalFilter::EditedSince(_))
                 && first.updated_at + SECOND < last.updated_at
@@ -168,7 +169,7 @@ impl Github {
                 numbers.push(issue.number);
             }
         }
-        // The list may not show it yet.
+        // The listing may not yet show an issue that was just opened.
         numbers.extend(
             self.store
                 .memo::<u64>(&self.journal_memo(repo))
@@ -188,8 +189,8 @@ impl Github {
         format!("journal issue {} {repo}", self.api.http.service.url)
     }
 
-    /// A task that is gone or locked has its entry kept in its own repo, since another may have other
-    /// readers.
+    /// If the task's issue is gone or locked, the entry goes to a journal issue in the same repo,
+    /// since another repo may have other readers.
     pub(super) async fn create_entry(&self, entry: &Entry) -> Result<()> {
         let (text, task) = (
             note::of_entry(entry),

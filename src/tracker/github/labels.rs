@@ -12,7 +12,8 @@ use crate::tracker::http::Safety;
 use crate::tracker::{Fault, FaultKind};
 
 impl Github {
-    /// Returns all that the issue then has. Setting the whole list would overwrite other people's.
+    /// Adds one label and returns all of the issue's labels. Setting the whole list would overwrite
+    /// other people's labels.
     pub(super) async fn add_label(&self, id: &IssueId, label: &str) -> Result<Vec<Label>> {
         let (path, body) = (
             format!("{}/labels", id.path()),

@@ -1,4 +1,4 @@
-//! The lines of an issue's text that name the issues which it follows.
+//! The "Blocked by" and "Builds on" lines of an issue's text, which name its dependencies.
 
 use super::issue::IssueId;
 use crate::model::task::Links;
@@ -6,13 +6,14 @@ use crate::model::task::Links;
 const BLOCKED_BY: &str = "Blocked by";
 const BUILDS_ON: &str = "Builds on";
 
-/// A bare number is in `repo`. A task builds on one other, so any further one blocks it.
+/// `#7` refers to `repo`. A task can build on only one other, so any further "Builds on" issue counts as a blocker.
 pub fn read(text: &str, repo: &str, repos: &[String]) -> Links {
     let named = |opening, line| {
         let words = words_after(opening, line).into_iter().flatten();
         words.filter_map(|word| id_in(word, repo, repos))
     };
-    // A sentence may well begin with these words, and go on to name a pull request.
+    // An ordinary sentence may start with "Builds on" and name a pull request, so only a line of
+    // nothing but issues counts.
     let stacking = text
         .lines()
         .filter(|line| only_names(BUILDS_ON, line, repo, repos));
@@ -25,7 +26,7 @@ pub fn read(text: &str, repo: &str, repos: &[String]) -> Links {
     }
 }
 
-/// `text`, with a line for those of `links` that it does not name.
+/// `text`, with lines appended for the `links` that it does not already name.
 pub fn added_to(text: &str, links: &Links, repo: &str, repos: &[String]) -> String {
     let named = read(text, repo, repos);
     let mut whole = text.to_owned();
@@ -43,7 +44,7 @@ pub fn added_to(text: &str, links: &Links, repo: &str, repos: &[String]) -> Stri
     whole
 }
 
-/// `text` without the lines that do nothing but name such issues.
+/// `text` without the lines that only name dependencies.
 pub fn removed_from(text: &str, repo: &str, repos: &[String]) -> String {
     let kept = text.lines().filter(|line| {
         !only_names(BLOCKED_BY, line, repo, repos) && !only_names(BUILDS_ON, line, repo, repos)

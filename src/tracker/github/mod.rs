@@ -44,7 +44,7 @@ pub struct Github {
     store: Store,
     /// Never empty.
     repos: Vec<String>,
-    /// By repo and login: when it was asked, and whether they may write.
+    /// A cache by repo and login: when GitHub was asked, and whether that user has write access.
     access: RefCell<HashMap<String, (Instant, bool)>>,
     verdicts: RefCell<HashMap<String, trust::Trust>>,
 }
@@ -134,7 +134,7 @@ impl Github {
 
     fn body_for(&self, task: &NewTask, repo: &str) -> Result<String> {
         if task.is_proposal {
-            // Its last paragraph says whose words it is, and has to stay.
+            // The last paragraph says who proposed the task, so it must survive truncation.
             let body = without_mentions(&task.body);
             return Ok(
                 match body
@@ -163,7 +163,7 @@ impl Github {
 
     async fn as_task(&self, repo: &str, issue: &Issue) -> Result<Task> {
         let mut task = issue.task(repo, &self.repos);
-        // They matter only to one that has yet to start.
+        // Blockers matter only to a task that has not started.
         if !issue.has_native_blockers() || task.status > Stage::Ready {
             return Ok(task);
         }
@@ -178,7 +178,8 @@ impl Github {
         Ok(task)
     }
 
-    /// A run that began before its repo was renamed has the old name.
+    /// Whether `repo` is one of the org's, even under an old name. A run that began before a rename
+    /// still has the old name.
     async fn is_ours(&self, repo: &str) -> Result<bool> {
         if named(&self.repos, repo).is_some() {
             return Ok(true);
@@ -315,7 +316,7 @@ impl Tracker for Github {
             return Ok(None);
         };
         match self.api.find::<Issue>(&id.path()).await {
-            // One task's blocker in a repo that is closed to the token must not halt the others.
+            // A blocker in a repo that the token cannot read must not stop the other tasks.
             Err(error) if Fault::is_lasting(&error) => Ok(None),
             found => Ok(found?.and_then(|issue| issue.stage_as_blocker())),
         }
@@ -329,7 +330,7 @@ impl Tracker for Github {
         let (id, issue) = self.issue(id).await?;
         self.require_release(&id, &issue, false).await?;
         let text = issue.text();
-        // A proposal is posted under the token's name, but its words are a session's.
+        // A proposal is posted by the token's account, but a session wrote it, so it is not trusted.
         let is_trusted =
             proposing_run(&text).is_none() && self.can_write(&id.repo, login(&issue.user)).await?;
         Ok(if is_trusted {
@@ -400,7 +401,7 @@ impl Tracker for Github {
             let repo = self.repo_for(&item.task)?;
             let mut task = item.task.clone();
             if item.is_on_previous {
-                // No id is longer.
+                // The previous task has no id yet, so check the length with the longest possible one.
                 task.links.on = Some(format!("{repo}#{}", u32::MAX));
             }
             self.body_for(&task, &repo)?;

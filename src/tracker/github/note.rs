@@ -1,4 +1,4 @@
-//! The three things that a comment can be: a journal entry, a receipt, or a person's word.
+//! Formats and parses issue comments. Each is a journal entry, a receipt, or a person's comment.
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -38,7 +38,7 @@ pub fn of_comment(text: &str) -> String {
     if !text.starts_with(RECEIPT_OPENING) {
         return text;
     }
-    // No line of it can close the fence.
+    // Break up runs of backticks, so that no line of the receipt can close the fence.
     format!("````\n{}\n````", text.replace("````", "``\u{200b}``"))
 }
 
@@ -64,7 +64,7 @@ impl Note {
             .to_owned()
     }
 
-    /// The run whose receipt it is, and the lines that the run's entry does not have already.
+    /// If this comment is a receipt: its run's id, and the lines that the run's entry does not already have.
     pub fn receipt(&self) -> Option<(String, String)> {
         let text = self.text();
         let (session, lines) = text.strip_prefix(RECEIPT_OPENING)?.split_once('\n')?;
@@ -79,8 +79,8 @@ impl Note {
         ))
     }
 
-    /// One that the worker wrote, or any other comment that holds a whole token and does not just
-    /// quote it.
+    /// The comment as a journal entry, if the worker wrote it as one, or if it has a full session
+    /// token outside a quote.
     pub fn entry(&self) -> Option<Entry> {
         let text = Some(self.text()).filter(|text| !text.starts_with(RECEIPT_OPENING))?;
         let ours = || {

@@ -1,4 +1,4 @@
-//! Whether the repos and the token will do for a night, as far as reads can tell.
+//! Checks that the repos and the token are fit for unattended runs, as far as reads can tell.
 
 use std::collections::HashMap;
 
@@ -15,7 +15,7 @@ pub struct Repo {
     pub private: bool,
     archived: bool,
     has_issues: bool,
-    /// The account's, which may be more than a fine-grained token has.
+    /// The account's permissions. A fine-grained token may have fewer.
     permissions: Option<HashMap<String, bool>>,
 }
 
@@ -69,7 +69,7 @@ impl Github {
                 "the token lacks the scope `repo`, and so cannot write to {name}; add that"
             );
         }
-        // The gate asks this of whoever opens it.
+        // The release check looks up the access of whoever releases a task, so test that the token can do that.
         for issue in Vec::<Issue>::deserialize(&reply.body)?.iter().take(1) {
             self.can_write(name, login(&issue.user)).await?;
         }

@@ -1,4 +1,4 @@
-//! Whose words count: those of people with write access, and nobody else's.
+//! Decides whose text and actions are trusted: only those of people with write access.
 
 use std::time::{Duration, Instant};
 
@@ -13,10 +13,9 @@ use super::gate::{self, Act, Edits};
 use super::issue::{Issue, IssueId, READY, login};
 use crate::tracker::NotReleased;
 
-/// How long an answer on a person's access is taken to hold.
+/// How long a person's access is cached.
 const ACCESS_AGE: Duration = Duration::from_mins(1);
-/// How long a verdict serves a look at the queue, while its issue is unchanged. A claim never uses
-/// one.
+/// How long a queue scan may reuse a release check, if the issue is unchanged. A claim always checks again.
 const VERDICT_AGE: Duration = Duration::from_mins(15);
 
 /// REST does not tell who edited a body.
@@ -28,7 +27,7 @@ const EDITS: &str = "query($owner: String!, $name: String!, $number: Int!) {
 
 #[derive(Serialize, Deserialize)]
 struct Access {
-    /// A custom role shows here as the one that it is built on.
+    /// A custom role appears here as its base role.
     permission: String,
     role_name: Option<String>,
 }
@@ -50,7 +49,7 @@ impl Github {
         }
         let can = match login.strip_suffix("[bot]") {
             _ if login.is_empty() => false,
-            // An app is no collaborator. Only the one whose token this is counts.
+            // An app is not a collaborator. Only the app that owns our token is trusted.
             Some(app) => self
                 .api
                 .graphql("query { viewer { login } }", json!({}))
@@ -78,8 +77,8 @@ impl Github {
         Ok(can)
     }
 
-    /// Fails with [`NotReleased`]. The history is read after `issue`, and so covers all of its
-    /// text.
+    /// Fails with [`NotReleased`] if the release is invalid. The history is read after `issue`, so
+    /// it covers all of its text.
     pub(super) async fn require_release(
         &self,
         id: &IssueId,
@@ -99,7 +98,7 @@ impl Github {
                     .api
                     .list(&format!("{}/events?per_page=100", id.path()))
                     .await?;
-                // Not remembered, since the event may only be late.
+                // A missing event is not cached, since it may only be late.
                 let acts = gate::acts(events, self.edits(id, issue).await?).ok_or_else(|| {
                     not_released(id, &format!("GitHub does not show who applied `{READY}`"))
                 })?;

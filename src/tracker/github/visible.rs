@@ -1,4 +1,4 @@
-//! What GitHub's page shows of a text. A label vouches for no more than that.
+//! Reduces a text to what GitHub's page displays. Whoever applied the Ready label has approved only that.
 
 use std::sync::LazyLock;
 
@@ -7,10 +7,10 @@ use regex::Regex;
 
 const NOTE: &str = "[What GitHub does not display of this text is left out.]";
 
-/// Code in these languages is drawn, and not shown.
+/// GitHub renders code in these languages as graphics, and hides the source.
 const DRAWN: [&str; 5] = ["mermaid", "math", "geojson", "topojson", "stl"];
 
-/// The word after a fence is not shown, so it stays only if it is one of these.
+/// A code fence's language is not displayed, so it is kept only if it is one of these.
 const LANGUAGES: &str = "bash c console cpp css diff go html java javascript js json jsx kotlin log markdown md php \
     py python rb rs ruby rust sh shell sql swift text toml ts tsx txt typescript xml yaml yml";
 
@@ -18,14 +18,14 @@ fn pattern(text: &str) -> Regex {
     Regex::new(text).expect("the pattern is valid")
 }
 
-/// Joiners and variation selectors have a use one at a time, and spell a message in a row.
+/// Invisible characters. Joiners and variation selectors are legitimate singly, but a run of them can hide a message.
 static UNSEEN_CHARACTERS: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
         r"[\u{ad}\u{180e}\u{200b}\u{202a}-\u{202e}\u{2060}-\u{2069}\u{feff}\u{e0000}-\u{e01ef}]|[\u{200c}-\u{200f}\u{fe00}-\u{fe0f}]{3,}",
     )
 });
 
-/// A whole comment or tag.
+/// A complete HTML comment or tag.
 static MARKUP: LazyLock<Regex> = LazyLock::new(|| {
     pattern(r#"(?s)<!--.*?-->|</?[A-Za-z][A-Za-z0-9-]*(?:[\s/](?:"[^"]*"|'[^']*'|[^"'>])*)?>"#)
 });
@@ -37,20 +37,20 @@ static HIDING: LazyLock<Regex> = LazyLock::new(|| {
     )
 });
 
-/// What begins markup, once all that is whole has been taken out.
+/// The start of unclosed markup, once all complete comments and tags have been removed.
 static OPENING: LazyLock<Regex> = LazyLock::new(|| pattern(r"<[A-Za-z!?/]"));
 
 static LIST_NUMBER: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?m)^[ >]*\d{1,3}[.)] "));
 
-/// In HTML, it can spell a character that is not shown.
+/// A numeric character reference, which in HTML can encode an invisible character.
 static ENTITY: LazyLock<Regex> = LazyLock::new(|| pattern(r"&#\w+;?"));
 
 pub fn characters(text: &str) -> String {
     UNSEEN_CHARACTERS.replace_all(text, "").into_owned()
 }
 
-/// `markdown` itself if all of it is shown. Otherwise it is written anew from the parts that are,
-/// so that whatever this does not know of is left out.
+/// Returns `markdown` unchanged if all of it is displayed. Otherwise rebuilds it from the displayed
+/// parts, so that anything unrecognised is left out.
 pub fn text(markdown: &str) -> String {
     let options = Options::ENABLE_TABLES | Options::ENABLE_FOOTNOTES | Options::ENABLE_MATH;
     let events: Vec<Event> = Parser::new_ext(markdown, options).collect();
@@ -77,7 +77,7 @@ pub fn text(markdown: &str) -> String {
 #[derive(Default)]
 struct Page<'a> {
     events: Vec<Event<'a>>,
-    /// Within an element that is left out whole, how many are open.
+    /// The nesting depth inside an element that is left out entirely.
     hidden_depth: usize,
     /// For each link that is open, whether its address is its text.
     links: Vec<bool>,

@@ -35,7 +35,7 @@ pub struct Query<'a> {
     pub filter: Option<Value>,
     /// The columns to return, beside the title.
     pub columns: Vec<&'a Column>,
-    /// With a limit, the newest come first. Otherwise all come, oldest first.
+    /// With a limit, that many of the newest rows, newest first. Otherwise all rows, oldest first.
     pub newest: Option<usize>,
 }
 
@@ -43,13 +43,13 @@ pub struct Query<'a> {
 pub struct Markdown {
     pub text: String,
     pub is_truncated: bool,
-    /// How many blocks it has only a tag for.
+    /// How many blocks appear only as an `<unknown>` tag.
     pub unknown_blocks: usize,
 }
 
 pub struct Api {
     pub http: Http,
-    /// Queries have a limit of their own.
+    /// Queries have a separate rate limit.
     queries: Pace,
 }
 
@@ -90,7 +90,7 @@ impl Api {
             .body)
     }
 
-    /// `None` if it is missing, trashed or not shared, which look alike.
+    /// `None` if the object is missing, trashed or not shared, which look alike.
     pub async fn find(&self, path: &str) -> Result<Option<Value>> {
         match self.get(path).await {
             Err(error) if Fault::has_status(&error, &[404]) => Ok(None),
@@ -129,7 +129,7 @@ impl Api {
     }
 
     pub async fn query(&self, query: Query<'_>) -> Result<Vec<Page>> {
-        // A column's id is percent-encoded as it comes.
+        // Notion's column ids are already percent-encoded.
         let columns: String = query
             .columns
             .iter()
@@ -173,7 +173,7 @@ impl Api {
             pages.extend(whole.filter(|page| !page.in_trash && seen.insert(page.id.clone())));
             cursor = next_cursor(&reply, cursor)?;
             if cursor.is_none() {
-                // A query stops at 10,000 rows, and a new one goes on from the last row's minute.
+                // A query stops at 10,000 rows, so start a new one from the last row's minute.
                 let last = pages.last().map(|page| page.created_time);
                 if reply["request_status"]["type"] != "incomplete" || query.newest.is_some() {
                     break;
@@ -190,7 +190,7 @@ impl Api {
         Ok(pages)
     }
 
-    /// A page holds only the first 25 of a relation's pages.
+    /// The ids in a relation. A page includes only the first 25, so a longer relation is fetched separately.
     pub async fn related(&self, page: &Page, name: &str) -> Result<Vec<String>> {
         let value = page.value(name);
         let Some(column) = value["id"].as_str().filter(|_| value["has_more"] == true) else {
@@ -256,7 +256,7 @@ impl Api {
         Ok(())
     }
 
-    /// Moves it to the trash.
+    /// Moves the block to the trash.
     pub async fn delete_block(&self, id: &str) -> Result<()> {
         let request = HttpRequest {
             safety: Safety::Overwrites,
@@ -271,7 +271,7 @@ impl Api {
     }
 }
 
-/// A reply with no list must never read as an empty one.
+/// A reply without `results` is an error, and must never be taken for an empty list.
 fn results(reply: &mut Value) -> Result<&mut Vec<Value>> {
     reply
         .get_mut("results")

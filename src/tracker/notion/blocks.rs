@@ -1,4 +1,4 @@
-//! Text of any length, as blocks within Notion's limits. It is never read as Markdown there.
+//! Splits text of any length into blocks within Notion's limits. Notion never interprets these as Markdown.
 
 use serde_json::{Value, json};
 
@@ -63,7 +63,7 @@ fn written_text(block: &Value) -> String {
         .collect()
 }
 
-/// Each piece may end a unit early, to keep a character whole.
+/// Whether a block's text is at the size limit. Each piece may end one unit early, to avoid splitting a character.
 fn is_full(text: &str) -> bool {
     text.encode_utf16().count() >= BLOCK_PIECES * (PIECE_UNITS - 1)
 }

@@ -41,7 +41,7 @@ impl Notion {
         Ok(text_of(&self.plain_blocks(id).await?).unwrap_or_default())
     }
 
-    /// That takes several requests, between which the task must not be Ready.
+    /// Replacing the text takes several requests, and the task must not be Ready in between.
     async fn replace_text(&self, task: &Task, text: &str) -> Result<()> {
         let id = &task.id;
         let old_blocks = self.plain_blocks(id).await?;
@@ -68,7 +68,7 @@ impl Notion {
         })
     }
 
-    /// The page's blocks, unless plain text in their place would lose something.
+    /// The page's blocks. Fails if replacing them with plain text would lose something.
     async fn plain_blocks(&self, id: &str) -> Result<Vec<Value>> {
         let blocks = self.api.children(id).await?;
         if text_of(&blocks).is_none() {

@@ -1,4 +1,4 @@
-//! The activity log.
+//! The journal, kept in the org's activity log database.
 
 use anyhow::Result;
 use serde_json::{Value, json};
@@ -74,7 +74,7 @@ impl Notion {
             .collect())
     }
 
-    /// The entry's page, and how many of its blocks it has, for one that takes several requests.
+    /// For an entry that takes several requests: its page's id, and how many blocks have been written so far.
     pub(super) async fn progress(
         &self,
         shape: &Shape,
@@ -127,7 +127,7 @@ impl Notion {
             };
         match create(first).await {
             Ok(id) => self.api.append(&id, rest).await,
-            // Notion's firewall may object to its words, or the workspace be out of blocks. A row
+            // Notion's firewall may reject the text, or the workspace may be out of blocks. A row
             // with no text still tells the team that there was a session.
             Err(error) if Fault::has_status(&error, &[403]) && !first.is_empty() => {
                 create(&[]).await.ok();

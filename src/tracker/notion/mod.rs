@@ -42,10 +42,10 @@ pub struct Notion {
     api: Api,
     store: Store,
     layer: PathBuf,
-    /// The memo in which the two schemas are kept, so that a poll costs one request.
+    /// The name of the memo that caches the two schemas, so that a poll costs one request.
     memo: String,
     shape: RefCell<Option<Rc<Shape>>>,
-    /// The pages seen since the last list of tasks. No status is ever taken from here.
+    /// A cache of the pages seen since tasks were last listed. A task's status is never read from it.
     pages: RefCell<HashMap<String, Option<Page>>>,
 }
 
@@ -61,7 +61,7 @@ impl Notion {
         }
     }
 
-    /// The bindings are read each time, which is how an edit takes effect. The schemas may be old.
+    /// Reloads the bindings on every call, so that edits take effect. The schemas may come from a stale cache.
     async fn any_shape(&self) -> Result<Rc<Shape>> {
         let bindings = Bindings::load(&self.layer)?;
         if let Some(known) = self
@@ -92,7 +92,7 @@ impl Notion {
         }
     }
 
-    /// With schemas that this process has read, no longer ago than `max_age`.
+    /// Like `any_shape`, but with schemas that this process fetched within `max_age`.
     async fn shape(&self, max_age: Duration) -> Result<Rc<Shape>> {
         let shape = self.any_shape().await?;
         if shape.read_at.is_some_and(|time| time.elapsed() <= max_age) {
@@ -132,7 +132,7 @@ impl Notion {
         done
     }
 
-    /// A read can be tried again at once, against the fresh schemas.
+    /// Like `with_shape`, but retries once with fresh schemas, which is safe for a read.
     async fn read<T>(&self, work: impl AsyncFn(&Shape) -> Result<T>) -> Result<T> {
         match self.with_shape(&work).await {
             Err(error) if Fault::has_status(&error, &[400, 404]) => self.with_shape(&work).await,
@@ -149,7 +149,7 @@ impl Notion {
         Ok(page)
     }
 
-    /// An integration has neither capability until it is given them. Only reading can be tried.
+    /// An integration can neither read nor insert comments until it is granted that. Only reading can be tested.
     async fn check_comments(&self, shape: &Shape) -> Result<()> {
         let query = Query {
             source: &shape.tasks,
@@ -279,7 +279,7 @@ impl Tracker for Notion {
             return Ok(None);
         };
         self.with_shape(async |shape| match self.api.page(&id.to_string()).await {
-            // Notion turns away an id that it could not have issued, or that is a database's.
+            // Notion answers 400 for a malformed id, or for a database's id.
             Err(error) if Fault::has_status(&error, &[400]) => Ok(None),
             // An archived task is out of the queue, and still counts as Done if it was.
             Ok(Some(page)) if page.is_in(&shape.tasks.id) => {
@@ -322,7 +322,7 @@ impl Tracker for Notion {
                 }
                 anyhow::Ok(())
             };
-            // As plain text, so that nobody takes it for a create that may be repeated.
+            // Flatten the error to text, so that no caller sees a `Fault` and retries the create.
             let partial = |error| {
                 anyhow::anyhow!(
                     "task {id} was added, unreleased, and its text may be cut: {error:#}"
@@ -339,7 +339,7 @@ impl Tracker for Notion {
         if items.iter().any(|item| item.is_on_previous) {
             properties::builds_on(&shape)?;
         }
-        // They differ only in title and text, of which Notion takes any.
+        // The items differ only in title and text, and Notion accepts any, so checking the first is enough.
         if let Some(first) = items.first() {
             self.properties_of(&shape, &first.task).await?;
         }

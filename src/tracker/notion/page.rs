@@ -50,7 +50,7 @@ impl Page {
             .unwrap_or_default()
     }
 
-    /// Any column that reads as text. A multi-select has a line for each option.
+    /// A column's value as text. A multi-select has a line for each option.
     pub fn text(&self, name: &str) -> String {
         text_of(self.value(name))
     }

@@ -1,4 +1,4 @@
-//! A task's fields, as the values of its row.
+//! Converts a task's fields to the property values of its row.
 
 use anyhow::Result;
 use serde_json::{Value, json};
@@ -68,7 +68,7 @@ fn set_priority(shape: &Shape, priority: u32, properties: &mut Value) -> Result<
     Ok(())
 }
 
-/// A column is needed only if the task has or had something in it.
+/// A link column is required only if the task has or had links of that kind.
 fn set_links(shape: &Shape, old: &Links, new: &Links, properties: &mut Value) -> Result<()> {
     if new.after != old.after || (!new.after.is_empty() && shape.blocked_by()?.is_some()) {
         let column = bound(shape.blocked_by()?, "--after", "blocked_by")?;

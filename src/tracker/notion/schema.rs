@@ -28,14 +28,14 @@ pub struct Column {
     pub name: String,
     pub kind: String,
     pub options: Vec<String>,
-    /// The options that a status column files under its last group, Complete.
+    /// The options in a status column's last group, Complete.
     pub complete: Vec<String>,
     /// The data source that a relation leads to.
     pub target: Option<String>,
 }
 
 impl Source {
-    /// From a database's id or a data source's. `what` says where the id came from.
+    /// Finds the source from a database id or a data source id. `what` tells error messages where the id came from.
     pub async fn locate(api: &Api, id: &str, what: &str) -> Result<Self> {
         let hint = || {
             format!(
@@ -126,7 +126,7 @@ impl Source {
                 column.kind,
                 kinds.join(" or ")
             ),
-            // Notion leaves a relation out of the schema when its far side is not shared.
+            // Notion leaves a relation out of the schema when its target database is not shared.
             None if kinds == RELATION => {
                 bail!(
                     "{}. If there is no such column, add it, or correct {SCHEMA_FILE}",
@@ -201,7 +201,7 @@ impl Column {
         properties[&self.name] = json!({ "relation": pages });
     }
 
-    /// Empties this number or choice, among a page's `properties`.
+    /// Clears this number, select or status column in a page's `properties`.
     pub fn clear(&self, properties: &mut Value) {
         properties[&self.name] = json!({ &self.kind: null });
     }

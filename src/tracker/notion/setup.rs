@@ -15,8 +15,8 @@ use crate::tracker::http::Safety;
 
 const TEMPLATE: &str = include_str!("schema_template.md");
 
-/// Returns the text of a `_schema.md` that binds them. A database that is already under the page
-/// by its title is kept, so this can be repeated after a failure.
+/// Creates the databases and returns the text of a `_schema.md` that binds them. A database with
+/// the same title under the page is reused, so this can be run again after a failure.
 pub async fn create(org: &Org, store: &Store, page: NotionId) -> Result<String> {
     let api = Api::new(&org.service, store);
     let children = api.children(&page.to_string()).await;
@@ -52,7 +52,7 @@ pub async fn create(org: &Org, store: &Store, page: NotionId) -> Result<String> 
         anyhow::Ok(source)
     };
     let relation = |to: &Source| json!({ "relation": { "data_source_id": to.id, "type": "single_property", "single_property": {} } });
-    // Whether the API can set up a status column is unsettled, and a select serves as well.
+    // It is unclear whether the API can set up a status column, and a select works as well.
     let select = |names: &[&str]| json!({ "select": { "options": names.iter().map(|name| json!({ "name": name })).collect::<Vec<_>>() } });
     let (stages, names) = (StatusNames::default(), LogNames::default());
 

@@ -1,4 +1,4 @@
-//! An org's bindings, laid against its two databases.
+//! An org's bindings, resolved against the schemas of its two databases.
 
 use std::time::Instant;
 
@@ -15,7 +15,7 @@ pub struct Shape {
     pub bindings: Bindings,
     pub tasks: Source,
     pub log: Source,
-    /// `None` for schemas that came from the store.
+    /// When the schemas were fetched. `None` if they came from the store's cache.
     pub read_at: Option<Instant>,
 }
 
@@ -49,7 +49,7 @@ impl Shape {
         }
     }
 
-    /// What would keep a run from being claimed, journaled or handed back.
+    /// The schema mismatches that would keep a run from being claimed, journaled or handed back.
     pub fn misfits(&self) -> Vec<anyhow::Error> {
         let mut found = vec![
             self.session().err(),
@@ -98,7 +98,7 @@ impl Shape {
             .transpose()
     }
 
-    /// The task's own column on the way to its repos.
+    /// The first column of the `workplace` path, which leads from a task to its repos.
     pub fn first_hop(&self) -> Result<&Column> {
         let path = &self.bindings.workplace;
         self.tasks
@@ -139,7 +139,8 @@ impl Shape {
         .collect())
     }
 
-    /// An option of the team's own, such as Cancelled or Blocked, counts by its group.
+    /// The page's stage. An unbound option, such as Cancelled, means Done in the Complete group,
+    /// and otherwise unreleased.
     pub fn stage(&self, page: &Page) -> Result<Stage> {
         let column = self.status()?;
         anyhow::ensure!(
@@ -159,7 +160,7 @@ impl Shape {
         }))
     }
 
-    /// A number as it is, or an option's place in its column. Lowest runs first.
+    /// The priority: a number column's value, or an option's position in its column. Lowest runs first.
     pub fn rank(&self, page: &Page) -> Option<f64> {
         let column = self.priority().ok()??;
         let place = || {

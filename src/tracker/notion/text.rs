@@ -16,7 +16,7 @@ use crate::tracker::Fault;
 const CUT: &str =
     "\n\n[This text is cut: Notion left out part of the page, which is too long or not shared.]";
 
-/// Each costs a request: to find a bookmark's address, or the comments on a block.
+/// The most blocks to look up. Each costs a request: for a bookmark's URL, or for the comments on a block.
 const MAX_BLOCKS: usize = 100;
 
 /// In this order: code, which is literal; an escape; a line break; an empty block.
@@ -25,7 +25,7 @@ static SPELLINGS: LazyLock<Regex> = LazyLock::new(|| {
         .expect("the pattern is valid")
 });
 
-/// Its address is that of the block, whose id is the fragment.
+/// The tag for a block that Notion cannot render as Markdown. The fragment of its URL is the block's id.
 static UNKNOWN_BLOCK: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r#"<unknown url="[^"\#]*\#(?<id>[0-9a-f-]{32,36})"[^>]*>"#)
         .expect("the pattern is valid")
@@ -65,7 +65,7 @@ fn comment(listed: &Value, about: &str) -> Comment {
 }
 
 impl Notion {
-    /// Only the blocks have a plain text exactly, with its blank lines.
+    /// Prefers the page's blocks to its Markdown, since only they preserve plain text exactly, with its blank lines.
     pub(super) async fn task_text(&self, id: &str) -> Result<String> {
         match text_of(&self.api.children(id).await?) {
             Some(text) => Ok(clip_marked(&text, MAX_TEXT_BYTES)),
@@ -84,13 +84,13 @@ impl Notion {
                 found += 1;
             }
         }
-        // A bookmark alone makes Notion call a page truncated.
+        // Notion reports a page as truncated even if it only left out a bookmark.
         let is_cut = found < markdown.unknown_blocks
             || (markdown.is_truncated && markdown.unknown_blocks == 0);
         Ok(clip_marked(&text, MAX_TEXT_BYTES) + if is_cut { CUT } else { "" })
     }
 
-    /// The address and the caption of a bookmark, an embed or a link's preview.
+    /// The URL and caption of a bookmark, an embed or a link preview.
     async fn link_in(&self, block: &str) -> Result<Option<String>> {
         let block = match self.api.get(&format!("blocks/{block}")).await {
             Err(error) if Fault::is_lasting(&error) => return Ok(None),
@@ -103,13 +103,13 @@ impl Notion {
             .map(|url| format!("{url} {caption}").trim_end().to_owned()))
     }
 
-    /// `about` is put before each.
+    /// The comments on one block, each prefixed with `about`.
     pub(super) async fn comments_on(&self, block: &str, about: &str) -> Result<Vec<Comment>> {
         let listed = self.api.list(&format!("comments?block_id={block}")).await?;
         Ok(listed.iter().map(|listed| comment(listed, about)).collect())
     }
 
-    /// A comment on some words belongs to their block, and no list has those of a whole page.
+    /// An inline comment belongs to its block, and no endpoint lists those of a whole page, so this visits each block.
     pub(super) async fn comments_within(&self, page: &str) -> Result<Vec<Comment>> {
         let mut comments = self.comments_on(page, "").await?;
         let mut blocks = self.api.children(page).await?;

@@ -1,6 +1,6 @@
-//! From a task to its repos and back, along the relations that `workplace` names.
+//! Maps a task to its repos and back, along the relations that `workplace` names.
 //!
-//! They are walked by page id, since a rollup over several hops may be wrong.
+//! The relations are followed by page id, since a rollup over several hops may be wrong.
 
 use anyhow::Result;
 use serde_json::{Value, json};
@@ -53,7 +53,7 @@ impl Notion {
         Ok(Ok(repos))
     }
 
-    /// Gives a new task the value that leads to its workplace.
+    /// Sets the property that leads from a new task to its workplace.
     pub(super) async fn place(
         &self,
         shape: &Shape,
@@ -80,8 +80,8 @@ impl Notion {
         Ok(())
     }
 
-    /// The one page behind a task's first relation that has this link or title, or leads to this
-    /// repo.
+    /// Finds the one page in the target of a task's first relation that has `wanted` as its link or
+    /// title, or leads to that repo.
     async fn project_of(&self, shape: &Shape, wanted: &str) -> Result<String> {
         if let Some(id) = NotionId::parse_page(wanted) {
             return Ok(id.to_string());
@@ -140,8 +140,8 @@ impl Notion {
         }
     }
 
-    /// Checks the whole way in the schemas, where an unshared database shows. In a page it reads as
-    /// empty.
+    /// Checks the whole `workplace` path against the schemas, which reveal an unshared database. In
+    /// a page, a relation to such a database just looks empty.
     pub(super) async fn check_way(&self, shape: &Shape) -> Result<()> {
         let mut source = shape.tasks.clone();
         let Some((last, relations)) = shape.bindings.workplace.split_last() else {
