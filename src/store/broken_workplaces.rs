@@ -1,4 +1,4 @@
-//! The workplaces in which this worker could set up no worktree.
+//! The workplaces in which this worker failed to set up a worktree.
 
 use std::path::Path;
 

@@ -8,7 +8,7 @@ use super::{Single, Statement, Store, sql};
 use crate::model::extras::{Attachment, Extras, TaskSettings};
 
 impl Store {
-    /// The settings take the place of the task's, and each attachment that of one with its name.
+    /// Replaces the task's settings. Each attachment replaces any existing one of the same name.
     pub async fn keep_extras(
         &self,
         org: &str,
@@ -87,7 +87,7 @@ impl Store {
         self.write([delete]).await.map(drop)
     }
 
-    /// The ids of the org's tasks whose attachments were last known to be wanted before `time`.
+    /// The ids of the org's tasks whose attachments were last marked as needed before `time`.
     pub async fn tasks_with_attachments_from_before(
         &self,
         org: &str,

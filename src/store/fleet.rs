@@ -1,4 +1,4 @@
-//! What the workers on one store know of each other, and how they call each other.
+//! Heartbeats, wake-ups and cancellations between the workers that share a store.
 
 use std::time::Duration;
 
@@ -11,21 +11,21 @@ use super::{Single, Store, json_text, sql};
 use crate::model::hold::Hold;
 use crate::model::run::Run;
 
-/// What a worker says of itself with each heartbeat.
+/// The status that a worker reports with each heartbeat.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Beat {
     pub host: String,
     pub orgs: Vec<String>,
     pub holds: Vec<Hold>,
-    /// It has ended, as it was asked to.
+    /// The worker has shut down on request.
     pub stopped: bool,
 }
 
 #[derive(Debug, Clone)]
 pub struct Member {
     pub name: String,
-    /// By this host's clock.
+    /// The time of the last heartbeat, by this host's clock.
     pub seen_at: Timestamp,
     /// Its heartbeat is current, and it has not stopped.
     pub is_alive: bool,
@@ -33,7 +33,7 @@ pub struct Member {
 }
 
 impl Store {
-    /// `None` outside a fleet.
+    /// This worker's name, or `None` outside a fleet.
     pub fn worker(&self) -> Option<&str> {
         Some(&*self.worker).filter(|name| !name.is_empty())
     }
@@ -55,7 +55,7 @@ impl Store {
         )
     }
 
-    /// The same for every worker on this database, by whichever URL it gets there.
+    /// An id that is the same for every worker on this database, whichever URL it connects with.
     pub async fn fleet_id(&self) -> Result<Option<String>> {
         if !self.is_shared() {
             return Ok(None);
@@ -78,7 +78,7 @@ impl Store {
         read().await
     }
 
-    /// The worker counts as silent if no other beat follows within `patience`.
+    /// Records a heartbeat. The worker counts as silent if no other follows within `patience`.
     pub async fn beat(&self, report: &Beat, patience: Duration) -> Result<()> {
         let now = Timestamp::now() + self.skew().await?;
         let upsert = sql!(
@@ -92,7 +92,7 @@ impl Store {
         self.write([upsert]).await.map(drop)
     }
 
-    /// Every worker that has been on this store, by name.
+    /// Every worker that has used this store, sorted by name.
     pub async fn members(&self) -> Result<Vec<Member>> {
         #[derive(Deserialize)]
         struct Row {

@@ -1,4 +1,4 @@
-//! How a run's row names the slot of its job.
+//! How a run's row identifies the slot of its job.
 
 use super::{Statement, sql};
 use crate::model::run::Run;
@@ -10,7 +10,7 @@ pub fn claim_key(worker: &str, job: &str) -> String {
     format!("job:{worker}:{job}")
 }
 
-/// Whose record of the job holds the run's slot.
+/// The owner of the `jobs` row that holds the run's slot: a worker's name, or `FLEET`.
 pub fn owner_of_slot(run: &Run) -> &str {
     let is_shared = run.claim_key == claim_key(FLEET, &run.subject);
     if is_shared {

@@ -47,7 +47,7 @@ impl Store {
         .await
     }
 
-    /// Without their bodies.
+    /// The selected entries, without their bodies.
     pub async fn entry_heads(&self, org: &str, selection: JournalFilter<'_>) -> Result<Vec<Entry>> {
         let select = match selection {
             JournalFilter::Newest(limit) => sql!(

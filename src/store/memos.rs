@@ -1,5 +1,5 @@
-//! Small notes by name. Most only spare a tracker a request, and can be found out again. For those,
-//! a store that cannot be written, as in a dry run, is no failure.
+//! A small key-value table. Most values are a cache that saves a tracker request. For those, a
+//! failed write, as in a dry run, is ignored.
 
 use anyhow::Result;
 use serde::Serialize;
@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 use super::{Store, sql};
 
 impl Store {
-    /// The name for a memo that holds for this worker alone.
+    /// Makes a memo's name specific to this worker.
     pub fn own(&self, name: &str) -> String {
         format!("{name} {}", self.worker)
     }
@@ -34,8 +34,8 @@ impl Store {
         self.write([upsert]).await.map(drop)
     }
 
-    /// Notes that a person has commented on a task through this program. Without that, its first
-    /// run may not ask for comments.
+    /// Records that a person has commented on a task through this program. Otherwise the task's
+    /// first run might not fetch its comments.
     pub async fn note_comment(&self, claim_key: &str) -> Result<()> {
         self.write_memo(&format!("commented {claim_key}"), &true)
             .await
@@ -47,7 +47,7 @@ impl Store {
             .is_some()
     }
 
-    /// `None` leaves the job's precheck as the only reason.
+    /// Records why a job's slot was skipped. `None` means that its precheck found nothing to do.
     pub async fn note_reason_to_skip(&self, job: &str, reason: Option<&str>) {
         self.keep_memo(&format!("skipped {job}"), &reason).await;
     }

@@ -5,7 +5,7 @@ use serde_json::{Map, Value};
 
 use super::Statement;
 
-/// Format N is what the first N of these make. A released one is never edited.
+/// Applying the first N migrations gives format N. A released migration is never edited.
 const ALL: [&str; 3] = [
     include_str!("migrations/0001.sql"),
     include_str!("migrations/0002.sql"),
@@ -14,7 +14,7 @@ const ALL: [&str; 3] = [
 
 pub const NEWEST: &str = "SELECT COALESCE(MAX(version), 0) FROM schema_versions";
 
-/// What a store in format `version` lacks, each with the format that it leads to.
+/// The migrations that a store in format `version` still needs, each with the format that it leads to.
 pub fn pending(version: usize) -> Result<Vec<(i64, &'static str)>> {
     ensure!(
         version <= ALL.len(),
@@ -31,14 +31,14 @@ pub type Rows = Vec<Map<String, Value>>;
 pub struct Conversion {
     /// The format that the migration leads to.
     pub format: i64,
-    /// They run before the migration.
+    /// Queries that run before the migration.
     pub selects: &'static [&'static str],
-    /// From the rows of each of those to the statements that run after it.
+    /// Turns the rows from each of `selects` into the statements that run after the migration.
     pub convert: fn(Vec<Rows>) -> Result<Vec<Statement>>,
 }
 
 impl Conversion {
-    /// The statements that read for the migration to this `format`.
+    /// The queries to run before the migration to `format`.
     pub(super) fn reads(&self, format: i64) -> impl Iterator<Item = Statement> {
         let selects = if format == self.format {
             self.selects

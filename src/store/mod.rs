@@ -36,29 +36,28 @@ use self::sqlite::Sqlite;
 use crate::config::Config;
 use crate::config::state::StateDir;
 
-/// Clocks that differ by less than this count as one.
+/// Clock skew smaller than this is ignored.
 const CLOCK_TOLERANCE: SignedDuration = SignedDuration::from_secs(2);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Access {
-    /// As `Write`, for the worker itself, which holds the state folder's lock.
+    /// Like `Write`, for the worker itself, which holds the state folder's lock.
     Serve,
-    /// Creates the store if there is none, and brings it up to date.
+    /// Creates the store if there is none, and migrates it.
     Write,
-    /// A store that does not exist reads as empty, and forgets what is written to it. One that does
-    /// exist is brought up to date.
+    /// A missing store reads as empty, and writes to it are discarded. An existing store is migrated.
     Read,
-    /// As `Read`, and leaves no trace on disk, not even SQLite's side files. Of a store in an earlier
-    /// format, a temporary copy is brought up to date.
+    /// Like `Read`, but leaves no trace on disk, not even SQLite's side files. If the store has an
+    /// older format, a temporary copy is migrated.
     Peek,
 }
 
-/// The store could not do what it was asked, and was reached.
+/// The store was reachable, but the operation failed.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct Failure(pub String);
 
-/// Whether an error is the store's. Such a one is never a task's failure, so its step is tried again.
+/// Whether an error came from the store. Such an error never fails a task: the step is retried instead.
 pub fn is_at_fault(error: &anyhow::Error) -> bool {
     error.is::<Failure>() || error.is::<Unreachable>()
 }
@@ -73,7 +72,7 @@ fn as_its_own(error: anyhow::Error) -> anyhow::Error {
 #[derive(Clone)]
 pub struct Store {
     backend: Rc<Backend>,
-    /// Whose runs, holds and job attempts these are. In SQLite the only worker has no name.
+    /// The worker that owns the runs, holds and job attempts. Empty in SQLite, where there is only one worker.
     pub(crate) worker: Rc<str>,
     pub(crate) state: StateDir,
 }
@@ -84,10 +83,10 @@ enum Backend {
 }
 
 pub struct Statement {
-    /// With `$1`-style parameters.
+    /// SQL with `$1`-style parameters.
     text: &'static str,
     parameters: Vec<Value>,
-    /// If it changes no row, its whole transaction is given up.
+    /// If set, the whole transaction is rolled back when this statement changes no row.
     is_required: bool,
 }
 
@@ -145,7 +144,7 @@ fn optional_json_text<'de, D: Deserializer<'de>, T: DeserializeOwned>(
 }
 
 impl Store {
-    /// `upgrade::open_store` is what calls this.
+    /// Called by `upgrade::open_store`.
     pub async fn open(config: &Config, access: Access, conversion: Conversion) -> Result<Self> {
         let writes = matches!(access, Access::Write | Access::Serve);
         if writes {
@@ -184,7 +183,7 @@ impl Store {
         })
     }
 
-    /// For SQLite this reads every page, so it is for `doctor` and not for the loop.
+    /// Checks the store's health. For SQLite this reads every page, so it is for `doctor` and not for the loop.
     pub async fn check(&self) -> Result<()> {
         match &*self.backend {
             Backend::Sqlite(sqlite) => sqlite.check(),
@@ -200,7 +199,7 @@ impl Store {
         }
     }
 
-    /// Whether other workers may be using it too.
+    /// Whether other workers may be using this store too.
     pub fn is_shared(&self) -> bool {
         self.postgres().is_some()
     }
@@ -213,7 +212,7 @@ impl Store {
         postgres.read_clock().await.map(|()| postgres.skew.get())
     }
 
-    /// The last measured skew, if it is more than the noise of measuring it.
+    /// The last measured skew, or zero if it is within `CLOCK_TOLERANCE`.
     pub(crate) fn drift(&self) -> SignedDuration {
         self.postgres()
             .map(|postgres| postgres.skew.get())
@@ -221,12 +220,12 @@ impl Store {
             .unwrap_or_default()
     }
 
-    /// What this host's clock calls `time`, by the database's.
+    /// Converts `time` from this host's clock to the database's.
     pub fn stamp(&self, time: Timestamp) -> Timestamp {
         time.checked_add(self.drift()).unwrap_or(time)
     }
 
-    /// By the database's clock.
+    /// The current time by the database's clock.
     pub fn now(&self) -> Timestamp {
         self.stamp(Timestamp::now())
     }
@@ -250,7 +249,7 @@ impl Store {
         Ok(self.row::<Single<T>>(statement).await?.map(|row| row.value))
     }
 
-    /// With nothing to change, an idle poll stays off the disk.
+    /// Skips an empty transaction, so that an idle poll does not write to disk.
     pub(crate) async fn write_if_any(&self, statements: Vec<Statement>) -> Result<()> {
         if !statements.is_empty() {
             self.write(statements).await?;
@@ -258,8 +257,9 @@ impl Store {
         Ok(())
     }
 
-    /// One transaction. `false` if a required statement, or the only one, changed no row. Nothing
-    /// else can be awaited in between, so none spans a process or a request.
+    /// Runs the statements in one transaction. Returns `false` if a required statement, or the only
+    /// one, changed no row. The caller cannot await anything in between, so no transaction stays
+    /// open across a child process or a request.
     pub(crate) async fn write(&self, statements: impl AsRef<[Statement]>) -> Result<bool> {
         crate::kill_point::pass();
         let changed = match &*self.backend {

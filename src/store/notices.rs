@@ -1,4 +1,4 @@
-//! Standing problems that the worker found on its last look.
+//! Ongoing problems that the worker found when it last checked.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -15,15 +15,15 @@ pub enum NoticeKind {
     SkippedTask,
     ParkedTask,
     BlockedTask,
-    /// Why a Ready task that is in order was passed over.
+    /// A Ready task that has nothing wrong with it but could not start yet.
     WaitingTask,
     /// The subject is the channel.
     NotifyFailing,
     /// The subject is `recall` or `mirror`.
     MemoryFailing,
-    /// An open run that could not be taken further. The subject is its id.
+    /// An open run whose last step failed. The subject is the run's id.
     OwedWrite,
-    /// An org whose Ready gate could not be read.
+    /// An org whose Ready tasks could not be listed.
     TrackerFailing,
 }
 
@@ -38,7 +38,7 @@ pub struct Notice {
     pub since: Timestamp,
 }
 
-/// From subject to detail.
+/// Maps each notice's subject to its detail.
 type Details = BTreeMap<String, String>;
 
 impl Store {
@@ -77,7 +77,7 @@ impl Store {
             .await
     }
 
-    /// Makes what was `found` the org's notices of those kinds.
+    /// Replaces the org's notices of each kind in `found`.
     pub async fn replace_notices(
         &self,
         org: &str,

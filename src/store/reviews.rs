@@ -1,4 +1,4 @@
-//! People's decisions on tasks, and the words that they gave with them.
+//! People's decisions on tasks, and their review comments.
 
 use std::path::PathBuf;
 
@@ -11,13 +11,13 @@ use crate::model::change::{Change, State};
 use crate::model::review::{Decision, Review};
 use crate::model::run::Run;
 
-/// A task that has been decided on, with all that it took.
+/// A task that has been decided on, with the number and cost of its runs.
 #[derive(Deserialize)]
 pub struct Decided {
     pub org: String,
     pub claim_key: String,
     pub decision: Decision,
-    /// Of the run on which it was decided.
+    /// The model of the run that the decision was about.
     pub model: Option<String>,
     pub workplace: PathBuf,
     pub runs: u64,
@@ -26,9 +26,10 @@ pub struct Decided {
 }
 
 impl Store {
-    /// It goes with each write of a change, so that no way of closing or reopening a task is missed.
+    /// The statement that records the decision on a change. It runs with every write of a change,
+    /// so that no way of closing or reopening a task is missed.
     pub(crate) fn decision_on(&self, org: &str, change: &Change) -> Option<Statement> {
-        // What a person made of a discarded one was noted before that.
+        // For a discarded change, the person's decision was recorded before the discard.
         let run = change
             .run()
             .filter(|_| change.state() != State::Discarded)?;
@@ -53,7 +54,7 @@ impl Store {
         ))
     }
 
-    /// What a reviewer has written of the work as `run` left it. It replaces what was known of that.
+    /// Stores a reviewer's comments on the work as `run` left it, replacing any stored earlier for that run.
     pub async fn keep_reviewers_words(&self, run: &Run, words: &str) -> Result<()> {
         let upsert = sql!(
             "INSERT INTO reviews (run_id, org, words, written_at) VALUES ($1, $2, $3, $4)

@@ -1,4 +1,4 @@
-//! Run rows: the lock on a subject, the writes still owed, and the history.
+//! The `runs` table. A row is the lock on a task or job, the list of its pending writes, and its history.
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -18,7 +18,7 @@ use crate::model::plan::Plan;
 use crate::model::record::Record;
 use crate::model::run::{Flag, Kind, Outcome, Phase, Reason, Run};
 
-/// The row has changed since it was read, so the run is no longer this process's to write.
+/// The row has changed since it was read, so this process may no longer write the run.
 #[derive(Debug, thiserror::Error)]
 #[error("it was taken over by another process, and is left to that")]
 pub struct Superseded;
@@ -112,7 +112,8 @@ impl Store {
         )
     }
 
-    /// An embedded task that another worker has taken since it was listed leaves no run behind.
+    /// The statements that insert a run. They insert nothing if another worker has claimed the
+    /// embedded task since it was listed.
     pub(crate) fn reservation(&self, run: &Run) -> Result<Vec<Statement>> {
         let insert = sql!(
             "INSERT INTO runs (id, claim_key, org, kind, subject, title, workplace, phase,
@@ -145,7 +146,7 @@ impl Store {
         self.write(self.reservation(run)?).await
     }
 
-    /// Replaces `run` with `next`, here and in the store, unless the row changed since it was read.
+    /// Replaces `run` with `next`, in memory and in the store, unless the row changed since it was read.
     pub async fn commit(&self, run: &mut Run, next: Run) -> Result<()> {
         let next = Run {
             revision: run.revision + 1,
@@ -203,7 +204,7 @@ impl Store {
         Ok(())
     }
 
-    /// Those that this worker has to settle, oldest first.
+    /// The open runs that this worker has to finish, oldest first.
     pub async fn open_runs(&self) -> Result<Vec<Run>> {
         Ok(self
             .all_open_runs()
@@ -217,7 +218,7 @@ impl Store {
         self.elsewhere(run).is_none() && !run.attempts.abandoned
     }
 
-    /// Every worker's, oldest first.
+    /// The open runs of all workers, oldest first.
     pub async fn all_open_runs(&self) -> Result<Vec<Run>> {
         // Sorted here: an ORDER BY would tempt the planner to walk the whole history by time.
         let mut runs = self
@@ -237,7 +238,7 @@ impl Store {
         .await
     }
 
-    /// Of all runs or of one job's, newest first, those after the first `skipped`.
+    /// One page of all runs, or of one job's runs, newest first. It starts after the first `skipped`.
     pub async fn runs_after(
         &self,
         job: Option<&str>,
@@ -275,7 +276,7 @@ impl Store {
         .await
     }
 
-    /// When this worker's runs have spent, and what that counts for. Newest first.
+    /// When this worker's runs spent money, and how many dollars count against the budget. Newest first.
     pub async fn spending(&self, since: Timestamp) -> Result<Vec<(Timestamp, f64)>> {
         #[derive(Deserialize)]
         struct Spent {
@@ -339,7 +340,7 @@ impl Store {
     pub async fn find_run(&self, prefix: &str) -> Result<Run> {
         let start = prefix.trim().to_lowercase();
         let start = start.trim_start_matches("session:");
-        // Reports print eight characters of a run's id, so that many are meant as one.
+        // Reports print eight characters of a run's id, so a prefix of that length is taken as a run id first.
         let is_short = start.len() < 8;
         if is_short && self.knows_task(start).await? {
             return Err(names_a_task(start));
@@ -386,7 +387,7 @@ impl Store {
 
     pub(crate) async fn runs(&self, statement: Statement) -> Result<Vec<Run>> {
         let (rows, drift) = (self.rows::<Row>(statement).await?, self.drift());
-        // A run's times are stored by the database's clock, and used by this host's.
+        // A run's times are stored by the database's clock, so convert them to this host's.
         let local = |row: Row| Row {
             started_at: row.started_at - drift,
             ended_at: row.ended_at.map(|time| time - drift),
@@ -401,8 +402,7 @@ impl Store {
         Ok(runs)
     }
 
-    /// A row says where its run worked at the time. This is where that is now, if the state folder
-    /// has moved since.
+    /// The current path of the run's worktree, if the state folder has moved since the row recorded it.
     fn moved_worktree(&self, run: &Run) -> Option<PathBuf> {
         let then = run.record.worktree.as_ref()?;
         if then.starts_with(self.state.path()) || self.elsewhere(run).is_some() {

@@ -1,5 +1,5 @@
-//! Every org's open tasks as far as the store knows them: the embedded tracker's own, and the last
-//! sightings of the others'.
+//! Every org's open tasks as far as the store knows them: the embedded tracker's tasks, and the
+//! last seen state (the sightings) of those on other trackers.
 
 use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
@@ -85,7 +85,7 @@ impl Store {
         Ok(lengths)
     }
 
-    /// Of the tasks in Review, each last run that has a flag or did not succeed.
+    /// The last run of each task in Review, if that run has a flag or did not succeed.
     pub async fn troubled_in_review(&self, org: &str) -> Result<Vec<Run>> {
         self.runs(sql!(
             "SELECT * FROM runs WHERE id IN (
@@ -98,7 +98,7 @@ impl Store {
         .await
     }
 
-    /// For a move that was just made or read. It does nothing to a task that was never sighted.
+    /// Records a stage that was just written or read. Does nothing for a task that has no sighting.
     pub async fn note_stage(&self, org: &str, id: &str, stage: Option<Stage>) -> Result<()> {
         let update = sql!(
             "UPDATE sightings SET status = $3, moved_at = $4 WHERE org = $1 AND id = $2 AND status <> $3",
@@ -110,7 +110,8 @@ impl Store {
         self.write([update]).await.map(drop)
     }
 
-    /// `listed` is all that a tracker has in `stages`, as of up to `lag` ago.
+    /// Updates the sightings from `listed`, which holds all of the tracker's tasks in `stages` and
+    /// may be `lag` out of date.
     pub async fn note_listing(
         &self,
         org: &str,

@@ -56,7 +56,8 @@ impl Sqlite {
         self.attempt(|| read(prepare(&self.connection, statement)?))
     }
 
-    /// Each after those that it refers to. All later reads see the store as it is now.
+    /// The table names, each after the tables that it refers to. Begins a transaction, so all later
+    /// reads see one snapshot.
     pub fn tables(&self) -> Result<Vec<String>> {
         self.attempt(|| {
             self.connection.execute_batch("BEGIN")?;
@@ -146,7 +147,7 @@ fn connect(path: &Path, access: Access, conversion: Conversion) -> Result<Connec
     }
     let pending = migrations::pending(version);
     if pending.is_err() {
-        // Closing would otherwise fold a newer release's log into the file.
+        // Otherwise closing would checkpoint a newer release's WAL into the file.
         connection.set_db_config(
             rusqlite::config::DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE,
             has_log(path),
@@ -174,8 +175,8 @@ fn in_memory(conversion: Conversion) -> Result<Connection> {
     Ok(empty)
 }
 
-/// Builds the store beside its place and links it in. So two first commands cannot collide, and a
-/// file without a schema is known to be damaged rather than new.
+/// Builds the store in a temporary file and links it into place. So two commands that create it at
+/// once cannot collide, and a file without a schema is known to be damaged rather than new.
 fn create(path: &Path, conversion: Conversion) -> Result<()> {
     let folder = path.parent().context("it has no folder")?;
     let draft = tempfile::NamedTempFile::new_in(folder)?;
@@ -191,8 +192,8 @@ fn create(path: &Path, conversion: Conversion) -> Result<()> {
     }
 }
 
-/// A reader of a WAL database creates its side files. With no log the file itself is complete, and
-/// can be read as immutable.
+/// Opens the store without creating side files, which even a reader of a WAL database does. If
+/// there is no WAL, the main file is complete and can be opened as immutable.
 fn peek(path: &Path) -> Result<Connection> {
     let escaped = path
         .to_string_lossy()
@@ -254,7 +255,7 @@ fn prepare<'c>(
 ) -> Result<CachedStatement<'c>> {
     let mut prepared = connection.prepare_cached(text)?;
     for (number, value) in (1..).zip(parameters) {
-        // To SQLite `$2` is a name, and its position is that of its first use.
+        // Bind by name: SQLite treats `$2` as a name, and numbers parameters in order of first use.
         prepared.raw_bind_parameter(format!("${number}").as_str(), to_sql(value))?;
     }
     Ok(prepared)

@@ -83,7 +83,7 @@ impl Store {
                     statements.extend(self.extras_statements(org, &id, &claim_key(&id), extras));
                 }
             }
-            // It fails if another process has taken one of the ids meanwhile.
+            // The write returns `false` if another process has taken one of the ids meanwhile.
             if self.write(statements).await? {
                 if items.iter().any(|item| item.task.ready) {
                     self.announce().await;
@@ -172,7 +172,7 @@ impl Store {
         }
         statements.extend(edit.links.iter().map(|links| linking(id, links)));
         self.write(statements).await?;
-        // It may now be able to run.
+        // The edit may have made the task runnable.
         self.announce().await;
         Ok(())
     }

@@ -7,8 +7,8 @@ use crate::model::text::one_line;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Unreadable {
-    /// A release may add a flag, an outcome or any other variant without a new format. The store
-    /// is sound, and must not be replaced.
+    /// A release may add a flag, an outcome or any other enum variant without a new format. The
+    /// store is intact, and must not be replaced.
     #[error("a newer release wrote `{0}` into it; upgrade agent-worker")]
     Newer(String),
     #[error("{0}")]
@@ -25,7 +25,7 @@ pub fn parse_row<T: DeserializeOwned>(row: Map<String, Value>) -> Result<T, Unre
     })
 }
 
-/// serde has no error type for this, but it words it alike for every enum, at any depth.
+/// Extracts the name from the message. serde has no error type for this, but uses the same wording for every enum.
 fn unknown_variant(message: &str) -> Option<&str> {
     let rest = message.strip_prefix("unknown variant `")?;
     let (name, _) = rest.split_once('`')?;

@@ -1,4 +1,4 @@
-//! A PostgreSQL URL. The server is never reached less safely than `psql` would reach it.
+//! Parses a PostgreSQL URL. The connection is never less secure than the one that `psql` would make.
 
 use anyhow::{Context, Result, bail, ensure};
 use tokio_postgres::config::{Host, SslMode};
@@ -10,7 +10,7 @@ use super::tls;
 pub struct Address {
     pub config: tokio_postgres::Config,
     pub tls: MakeRustlsConnect,
-    /// Database and host, with no login.
+    /// The database and host, without credentials.
     pub place: String,
 }
 
@@ -20,7 +20,7 @@ impl Address {
             url.starts_with("postgres://") || url.starts_with("postgresql://"),
             "it must look like postgresql://USER:PASSWORD@HOST/DATABASE"
         );
-        // To libpq and to the driver, a question mark before the login's end is the password's.
+        // libpq and the driver treat a `?` before the `@` as part of the password.
         let login_length = url
             .split('/')
             .nth(2)
@@ -32,7 +32,7 @@ impl Address {
             None => (url, ""),
         };
         let (options, rest) = Options::split(query)?;
-        // Its message may quote a part of a password that was not percent-encoded.
+        // The parser's error is dropped, since it may quote part of a password that was not percent-encoded.
         let Ok(mut config) = format!("{base}?{rest}").parse::<tokio_postgres::Config>() else {
             bail!(
                 "its port or one of its options is not valid; percent-encode any @, /, ? or : in the password"
@@ -51,7 +51,7 @@ impl Address {
             };
         config.ssl_mode(match safety.mode {
             Mode::Disable => SslMode::Disable,
-            // Whoever has put a certificate in the URL does not mean to go without.
+            // A URL that names a root certificate must not fall back to plain text.
             Mode::Prefer if !options.names_roots() => SslMode::Prefer,
             _ => SslMode::Require,
         });

@@ -16,10 +16,10 @@ use crate::store::sqlite::Sqlite;
 use crate::store::{Access, Conversion, job_slots};
 
 const BATCH: i32 = 200;
-/// What a worker or a command leaves there just by looking.
+/// Tables that get rows merely from a worker or command using the target. They are cleared before the copy.
 const TRACES: [&str; 4] = ["workers", "memos", "notices", "sightings"];
 
-/// Of a table's rows, in any order.
+/// A checksum of a table's rows that does not depend on their order.
 #[derive(Default, PartialEq)]
 struct Checksum {
     rows: u64,
@@ -34,7 +34,7 @@ impl Checksum {
     }
 }
 
-/// Returns the target in words, and how many rows each table has.
+/// Returns a description of the target, and each table's row count.
 pub async fn copy(
     config: &Config,
     conversion: Conversion,
@@ -123,7 +123,7 @@ async fn send(
     }
 }
 
-/// In SQLite the only worker has no name.
+/// Puts the worker's name into a row, since in SQLite the only worker has no name.
 fn name_worker(row: &mut Map<String, Value>, worker: &str) {
     if let Some(name) = row.get_mut("worker").filter(|name| *name == "") {
         *name = worker.into();

@@ -15,7 +15,7 @@ use tokio_postgres::{AsyncMessage, Client, GenericClient, Row};
 use super::address::Address;
 use crate::store::{Access, Conversion, Statement, migrations};
 
-/// The first two make the server let go of a client that has frozen or vanished, and of its locks.
+/// The timeout and keepalives make the server drop a frozen or vanished client, which releases its locks.
 const SETTINGS: &str = "SET idle_in_transaction_session_timeout = '10s';
     SET tcp_keepalives_idle = 60; SET tcp_keepalives_interval = 10; SET tcp_keepalives_count = 3;
     SET client_min_messages = error; SET default_transaction_isolation = 'read committed'";
@@ -33,19 +33,19 @@ pub struct Link {
     pub client: Client,
     prepared: HashMap<&'static str, tokio_postgres::Statement>,
     driver: JoinHandle<()>,
-    /// Its process on the server.
+    /// The id of this connection's backend process on the server.
     pid: Rc<Cell<i32>>,
 }
 
 impl Drop for Link {
     fn drop(&mut self) {
-        // Left alone, it would wait for the answers of a server that is gone.
+        // Otherwise the driver task would keep waiting for replies from a server that is gone.
         self.driver.abort();
     }
 }
 
 impl Link {
-    /// `news` is told of each announcement by another process, and of the end of the connection.
+    /// Notifies `news` on each announcement by another process, and when the connection ends.
     pub async fn open(address: &Address, news: Rc<Notify>) -> Result<Self> {
         let (client, mut connection) = address.config.connect(address.tls.clone()).await?;
         let pid = Rc::new(Cell::new(0));
@@ -71,8 +71,8 @@ impl Link {
         Ok(link)
     }
 
-    /// Two processes under one name would each take the other's runs for their own, and start them
-    /// again.
+    /// Locks the worker's name. Two processes with the same name would mistake each other's runs
+    /// for their own, and restart them.
     pub async fn serve_as(&self, worker: &str) -> Result<()> {
         self.client.batch_execute("SET lock_timeout = '5s'").await?;
         let lock =
@@ -93,7 +93,7 @@ impl Link {
         version(&self.client).await
     }
 
-    /// `found` is the store's format. After an error the link is of no further use.
+    /// `found` is the store's current format. After an error the connection must not be used again.
     pub async fn bring_up_to_date(
         &mut self,
         found: usize,

@@ -1,5 +1,4 @@
-//! The store in PostgreSQL, which a fleet shares. It connects when it is first used, and again
-//! after a loss.
+//! The PostgreSQL store, which a fleet shares. It connects on first use, and reconnects if the connection is lost.
 
 mod address;
 pub mod copy;
@@ -26,12 +25,12 @@ use crate::config::secrets;
 use crate::model::error::bad_input;
 
 const TIME_LIMIT: Duration = Duration::from_secs(15);
-/// After a time-out, calls fail at once for this long, so that a pass does not wait once for each.
+/// After a timeout, calls fail immediately for this long, so that a pass does not wait out one timeout per call.
 const RESPITE: Duration = Duration::from_secs(3);
-/// Ids count up from the highest, so of writers that race, all but one have to try again.
+/// A new id is the highest plus one, so when writers race, all but one must retry.
 const MAX_RACES: u32 = 100;
 
-/// The database is away, which waiting may mend.
+/// The database cannot be reached. A later retry may succeed.
 #[derive(Debug, Clone, thiserror::Error)]
 #[error(
     "cannot reach the store {place}: {cause}; check that its server is up, and the URL in {variable}"
@@ -47,7 +46,7 @@ pub struct Postgres {
     variable: String,
     access: Access,
     conversion: Conversion,
-    /// The worker that this process is, as opposed to a command that acts for it.
+    /// The worker's name if this process is the worker itself. `None` for a command that acts on its behalf.
     serves_as: Option<String>,
     link: Mutex<Option<Link>>,
     timed_out: RefCell<Option<(Instant, Unreachable)>>,
@@ -57,7 +56,7 @@ pub struct Postgres {
 }
 
 impl Postgres {
-    /// `variable` holds the URL.
+    /// `variable` names the environment variable that holds the URL.
     pub fn new(
         variable: &str,
         access: Access,
@@ -84,13 +83,13 @@ impl Postgres {
         &self.address.place
     }
 
-    /// Whether it has no tables yet. It creates none.
+    /// Whether the database has no tables yet. Does not create any.
     pub async fn is_blank(&self) -> Result<bool> {
         let (_, version) = self.open_link(Rc::default()).await?;
         Ok(version == 0)
     }
 
-    /// With the store's format.
+    /// Opens a connection, and also returns the store's format.
     async fn open_link(&self, news: Rc<Notify>) -> Result<(Link, usize)> {
         let opened = async {
             let link = Link::open(&self.address, news).await?;
@@ -119,7 +118,7 @@ impl Postgres {
             .await
     }
 
-    /// If this is lost, the others' next poll does the same.
+    /// Wakes the other workers. Errors are ignored, since their next poll has the same effect.
     pub async fn announce(&self) {
         self.attempt(async |link| Ok(link.client.batch_execute("NOTIFY agent_worker").await?))
             .await
@@ -143,7 +142,8 @@ impl Postgres {
             .first()
             .and_then(|row| row["now"].as_i64())
             .unwrap_or_default();
-        // Never behind, so that a time which another worker has just stored is not in our future.
+        // Measured from before the query, so our estimate of the database's clock is never behind.
+        // A time that another worker has just stored then never seems to be in the future.
         self.skew
             .set(Timestamp::from_microsecond(theirs)?.duration_since(asked_at));
         Ok(())
@@ -151,7 +151,7 @@ impl Postgres {
 
     async fn connect(&self) -> Result<Link> {
         let (mut link, version) = self.open_link(self.news.clone()).await?;
-        // A long history takes its time to migrate, so this has no limit.
+        // Migrating a long history is slow, so this step has no timeout.
         let migrated = link
             .bring_up_to_date(version, self.access, self.conversion)
             .await;
@@ -219,7 +219,7 @@ impl Postgres {
             .downcast_ref::<std::io::Error>()
             .is_some_and(|io| io.kind() != std::io::ErrorKind::InvalidData);
         match driver.map(|driver| (driver, driver.as_db_error())) {
-            // The classes: connection, resources, and the operator's doing.
+            // SQLSTATE classes: connection exception, insufficient resources, operator intervention.
             Some((_, Some(said))) if ["08", "53", "57"].contains(&&said.code().code()[..2]) => {
                 self.unreachable(said.message().to_owned()).into()
             }

@@ -1,10 +1,10 @@
-//! The options of a connection that bear on its safety, found where libpq finds them.
+//! The connection options that affect security, read from the same places as in libpq.
 
 use std::path::PathBuf;
 
 use anyhow::{Result, bail, ensure};
 
-/// Those that the driver does not know, or knows otherwise. They are read here.
+/// Options that the driver does not support, or interprets differently. They are handled here.
 const OURS: [&str; 9] = [
     "ssl",
     "requiressl",
@@ -17,7 +17,7 @@ const OURS: [&str; 9] = [
     "sslcrldir",
 ];
 
-/// Each with its variable, where libpq would connect with more care for having that.
+/// Unsupported options. Each has its environment variable if setting that would make libpq connect more strictly.
 const LACKING: [(&str, Option<&str>); 13] = [
     ("require_auth", Some("PGREQUIREAUTH")),
     ("requirepeer", Some("PGREQUIREPEER")),
@@ -47,7 +47,7 @@ pub enum Mode {
 
 #[derive(Debug, PartialEq)]
 pub enum Roots {
-    /// The connection is encrypted without asking who the server is.
+    /// The connection is encrypted, but the server's identity is not verified.
     None,
     System,
     File(PathBuf),
@@ -71,11 +71,11 @@ fn in_home(name: &str) -> Option<PathBuf> {
 }
 
 impl Options {
-    /// With the rest of the query, for the driver.
+    /// Extracts the options that are handled here. Also returns the rest of the query, for the driver.
     pub fn split(query: &str) -> Result<(Self, String)> {
         let (mut ours, mut rest) = (Vec::new(), Vec::new());
         for pair in query.split('&').filter(|pair| !pair.is_empty()) {
-            // To libpq a plus is a plus.
+            // libpq does not decode `+` as a space.
             let escaped = pair.replace('+', "%2B");
             let decoded = url::form_urlencoded::parse(escaped.as_bytes())
                 .into_owned()
@@ -115,7 +115,7 @@ impl Options {
         Ok((options, rest.join("&")))
     }
 
-    /// The last in the URL, or else the variable.
+    /// The last value of `key` in the URL, or else the environment variable `name`.
     fn get(&self, key: &str, name: &str) -> Option<String> {
         let written = self.0.iter().rfind(|(its, _)| its == key);
         written
@@ -127,7 +127,7 @@ impl Options {
         self.0.iter().any(|(key, _)| key == "sslrootcert")
     }
 
-    /// For a connection over the network.
+    /// The TLS settings for a connection over the network.
     pub fn safety(&self) -> Result<Safety> {
         let named_roots = self
             .get("sslrootcert", "PGSSLROOTCERT")
@@ -159,7 +159,7 @@ impl Options {
             _ if mode == Mode::Disable => Roots::None,
             Some(file) if file.exists() => Roots::File(file),
             _ if mode < Mode::VerifyCa => Roots::None,
-            // psql would ask for a file. The system's roots will do, since the name is checked too.
+            // psql would require a root file. The system's roots are enough, since the host name is verified too.
             _ if mode == Mode::VerifyFull && names_no_roots => Roots::System,
             file => bail!(
                 "there is no {} to verify the server's certificate by; name a file with `sslrootcert`, or add `sslrootcert=system`",

@@ -1,4 +1,4 @@
-//! Judging a server's certificate as libpq does, which is not as a browser does.
+//! Verifies a server's certificate by libpq's rules, which differ from a browser's.
 
 use std::net::IpAddr;
 use std::path::Path;
@@ -23,7 +23,7 @@ use super::options::{Mode, Roots, Safety};
 
 /// Whether a handshake failed because no trusted root vouches for the server.
 pub fn is_for_want_of_a_root(cause: &(dyn std::error::Error + 'static)) -> bool {
-    // The stream hands rustls's error on inside an I/O error.
+    // The TLS stream wraps rustls's error in an I/O error.
     let wrapped = cause.downcast_ref().and_then(std::io::Error::get_ref);
     let refusal = wrapped.and_then(|error| error.downcast_ref());
     matches!(
@@ -70,16 +70,16 @@ pub fn client(safety: &Safety) -> Result<ClientConfig> {
 #[derive(Debug)]
 struct Verifier {
     checks_name: bool,
-    /// `None` encrypts without asking who the server is.
+    /// Verifies the certificate chain. With `None`, the connection is encrypted but the server is not verified.
     chain: Option<Arc<dyn ServerCertVerifier>>,
-    /// A server's own certificate may be one of them, and rustls takes no chain of one.
+    /// The trusted roots. The server's own certificate may be one of them, and rustls rejects a chain of one.
     roots: Vec<CertificateDer<'static>>,
     /// The file's other certificates, which are trusted only through a root.
     intermediates: Vec<CertificateDer<'static>>,
     provider: Arc<CryptoProvider>,
 }
 
-/// Unlike rustls, this reads the first version of X.509 too, which OpenSSL makes by default.
+/// Unlike rustls, this also parses X.509 version 1, which OpenSSL creates by default.
 fn parsed(certificate: &CertificateDer<'_>) -> Result<Certificate, Error> {
     Certificate::from_der(certificate).map_err(|_| CertificateError::BadEncoding.into())
 }
@@ -92,7 +92,8 @@ fn public_key(certificate: &CertificateDer<'_>) -> Result<SubjectPublicKeyInfoDe
     Ok(key.map_err(|_| CertificateError::BadEncoding)?.into())
 }
 
-/// The common name counts only if the certificate has no other name of the host's kind.
+/// Whether the certificate is valid for `host`. The common name counts only if there is no
+/// alternative name of the host's kind (DNS name or IP address).
 fn is_for(certificate: &Certificate, host: &str) -> bool {
     let own = &certificate.tbs_certificate;
     let address = host.parse::<IpAddr>().ok();
@@ -174,7 +175,7 @@ impl ServerCertVerifier for Verifier {
             }
         } else {
             let intermediates = [intermediates, &self.intermediates].concat();
-            // The name is the last thing that rustls checks, so the chain has then passed.
+            // rustls checks the name last, so a name error means that the chain is valid.
             match chain.verify_server_cert(own, &intermediates, name, ocsp, now) {
                 Err(Error::InvalidCertificate(
                     CertificateError::NotValidForName
