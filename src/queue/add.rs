@@ -12,16 +12,16 @@ use crate::model::text::shell_word;
 use crate::store::Store;
 use crate::tracker::{Tracker, add_once};
 
-/// What a list comes to.
+/// The tasks to add for a Markdown list.
 #[derive(Default)]
 pub struct Batch {
     pub items: Vec<BatchItem>,
-    /// For each item that is left out, why.
+    /// Messages for the user, mainly on why an item was skipped.
     pub notes: Vec<String>,
 }
 
-/// Each item as a task like `pattern`, unless an open task or an earlier item has its title. So a
-/// list can be given again after it has grown, or after a failure halfway.
+/// Turns each item into a task based on `pattern`, skipping it if an open task or an earlier item has the same title.
+/// So a list can be submitted again after it has grown, or after a partial failure.
 pub async fn batch_of(
     tracker: &dyn Tracker,
     list: Vec<ListItem>,

@@ -1,4 +1,4 @@
-//! The tasks that a person names for one to follow.
+//! Validates the dependencies that a user gives a task with `--after` and `--on`.
 
 use std::collections::HashMap;
 
@@ -8,7 +8,7 @@ use crate::model::error::bad_input;
 use crate::model::task::Links;
 use crate::tracker::Tracker;
 
-/// From ids as they were typed to whole ones, each once.
+/// Resolves ids as the user typed them to full ids, and drops duplicates.
 pub async fn resolve(tracker: &dyn Tracker, typed: &Links) -> Result<Links> {
     let mut links = Links::default();
     for id in &typed.after {
@@ -34,7 +34,7 @@ async fn whole_id(tracker: &dyn Tracker, flag: &str, id: &str) -> Result<String>
 
 /// Fails if the task `id` would, by following `links`, wait for itself.
 pub async fn refuse_a_cycle(tracker: &dyn Tracker, id: &str, links: &Links) -> Result<()> {
-    // From each task that was reached to the one that follows it.
+    // Maps each visited task to the task that depends on it.
     let mut followers: HashMap<String, String> = HashMap::new();
     let mut to_visit = vec![(id.to_owned(), links.clone())];
     while let Some((follower, links)) = to_visit.pop() {

@@ -1,4 +1,4 @@
-//! Adding tasks, and which of the Ready ones can run.
+//! Adding tasks, and deciding which Ready tasks can run.
 
 pub mod add;
 pub mod links;

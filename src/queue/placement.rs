@@ -1,5 +1,4 @@
-//! From what a person gives as `--workplace`, or from the folder that they are in, to the org and
-//! the name that a task stores.
+//! Resolves `--workplace`, or the current directory, to an org and the workplace name that a task stores.
 
 use std::fs;
 use std::path::{Component, Path, PathBuf};
@@ -10,17 +9,18 @@ use crate::config::location::expand;
 use crate::config::{Config, Org};
 use crate::model::error::bad_input;
 
-/// Room for a link to a page in Notion.
+/// Large enough for a link to a Notion page.
 const MAX_NAME_BYTES: usize = 1000;
 
 pub struct Placement<'a> {
     pub org: &'a Org,
     pub workplace: String,
-    /// Why a task there would be skipped for now. The checkout may be made before its turn comes.
+    /// Why a task in this workplace would be skipped for now. Only a warning: the checkout may
+    /// exist by the time it runs.
     pub doubt: Option<String>,
 }
 
-/// `org` and `written` are the flags, and `cwd` is where the person is.
+/// `org` is the value of `--org`, and `written` that of `--workplace`.
 pub fn place<'a>(
     config: &'a Config,
     org: Option<&str>,
@@ -53,7 +53,7 @@ pub fn place<'a>(
         .ok_or_else(|| bad_input!("--workplace: {}", in_no_checkout(config, org, &path)))
 }
 
-/// Whether two names lead to one checkout. It need not be on this host.
+/// Whether two names refer to the same checkout, which need not exist on this host.
 pub fn is_same(config: &Config, org: &Org, one: &str, other: &str) -> bool {
     if let (Ok(one), Ok(other)) = (config.workplace(org, one), config.workplace(org, other)) {
         return one == other;
@@ -67,7 +67,7 @@ fn is_a_path(written: &str) -> bool {
     written.starts_with(['~', '$']) || Path::new(written).components().any(is_a_step)
 }
 
-/// The worker can follow `./api` from the org's folder, and a whole path into that folder.
+/// Whether a path also works as a workplace name: `./api` relative to the org's folder, or an absolute path inside it.
 fn is_a_name_too(config: &Config, org: &Org, written: &str) -> bool {
     let path = Path::new(written);
     let is_yet_to_be_made = !path.exists()
@@ -108,8 +108,8 @@ fn around<'a>(config: &'a Config, org: Option<&str>, path: &Path) -> Result<Opti
     Ok(config.orgs(org)?.into_iter().find_map(in_org))
 }
 
-/// The nearest of the org's `workplaces`, or the repository, or else the folder next below the
-/// org's.
+/// The innermost of the org's `workplaces` and the git repository that contain `path`. Falls back
+/// to the ancestor that is directly under the org's folder.
 fn top_of_checkout(config: &Config, org: &Org, path: &Path) -> Option<PathBuf> {
     // Only the embedded tracker can name a folder within a repository.
     let names = org.workplaces.keys().filter(|_| org.is_local());
@@ -158,7 +158,7 @@ fn by_name<'a>(config: &Config, org: &'a Org, name: &str) -> Placement<'a> {
     placement
 }
 
-/// The names of those that lie directly in the org's folders.
+/// The names of the checkouts directly under the org's folders.
 pub fn checkouts(config: &Config, org: &Org) -> Vec<String> {
     let folders = config.org_folders(org).into_iter();
     let entries = folders.flat_map(fs::read_dir).flatten().flatten();

@@ -1,4 +1,4 @@
-//! Whether the tasks that a Ready task follows let it start.
+//! Decides whether a Ready task's dependencies allow it to start.
 
 use std::cell::RefCell;
 use std::collections::{HashMap, HashSet};
@@ -12,16 +12,16 @@ use crate::model::task::{Stage, Task};
 use crate::store::Store;
 use crate::tracker::Tracker;
 
-/// What it learns is kept for one look at the queue.
+/// Caches what it reads, so use one instance for only one scan of the queue.
 pub struct Predecessors<'a> {
     tracker: &'a dyn Tracker,
     store: &'a Store,
     stages: RefCell<HashMap<String, Option<Stage>>>,
-    /// From each task that was found blocked to the rejected one that blocks it.
+    /// Maps each task that was found blocked to the rejected task that blocks it.
     blocked: RefCell<HashMap<String, String>>,
     /// The Ready tasks that wait for each other in a cycle, or for such a task.
     deadlocked: RefCell<HashSet<String>>,
-    /// For a forecast: the tasks that count as having run well.
+    /// For a forecast: the tasks that are assumed to have succeeded.
     assumed: HashSet<String>,
 }
 
@@ -37,7 +37,7 @@ impl<'a> Predecessors<'a> {
         }
     }
 
-    /// Spares a request for each of them.
+    /// Caches the stage of these Ready tasks, which saves a request for each, and finds the deadlocked ones.
     pub fn note_ready(&self, tasks: &[Task]) {
         let ready = tasks
             .iter()
@@ -64,7 +64,7 @@ impl<'a> Predecessors<'a> {
         Ok(stage)
     }
 
-    /// `None` if they are not in its way.
+    /// Why the task's dependencies keep it from starting, or `None` if they do not.
     pub async fn obstacle(&self, task: &Task) -> Result<Option<Standing>> {
         let below = self.changes_below(task).await?;
         if let Some(rejected) = self.rejected_one(task, &below).await? {
@@ -117,7 +117,7 @@ impl<'a> Predecessors<'a> {
         Ok(reason.map(Standing::Waiting))
     }
 
-    /// Why a change cannot be laid here, if it has not landed and was too large to share.
+    /// Why a change cannot be applied here: it has not landed, and was too large for another worker to share.
     fn kept_elsewhere(&self, change: &Change) -> Option<String> {
         let worker = change
             .worker()
@@ -133,7 +133,7 @@ impl<'a> Predecessors<'a> {
         })
     }
 
-    /// Of the tasks that it follows, and those that these were laid on.
+    /// The changes of the tasks that `task` follows, and the changes that those are stacked on.
     async fn changes_below(&self, task: &Task) -> Result<Vec<Change>> {
         let followed = task.after.iter().chain(&task.on);
         let follows: Vec<String> = followed.map(|id| self.tracker.claim_key(id)).collect();
@@ -149,7 +149,7 @@ impl<'a> Predecessors<'a> {
 
     async fn rejected_one(&self, task: &Task, below: &[Change]) -> Result<Option<String>> {
         for change in below.iter().filter(|change| change.is_rejected()) {
-            // One that has been released again is waited for.
+            // If the rejected task has been released again, wait for it instead.
             if matches!(
                 self.stage_of(change.task()).await?,
                 Some(Stage::Done) | None
@@ -168,7 +168,7 @@ impl<'a> Predecessors<'a> {
     /// Why nothing may be built on a task in Review, if there is a reason.
     async fn flaw_of(&self, id: &str) -> Result<Option<String>> {
         let claim_key = self.tracker.claim_key(id);
-        // A session may move its own task to Review, and still be at work.
+        // A session may move its own task to Review while it is still running.
         let open_runs = self.store.all_open_runs().await?;
         if open_runs
             .iter()
@@ -184,8 +184,8 @@ impl<'a> Predecessors<'a> {
     }
 }
 
-/// What is left of `tasks` once each that follows none of the others has been taken away, again
-/// and again. `task edit` makes no cycle, but a person can on the tracker.
+/// The tasks in a dependency cycle or waiting for one, that is, what a topological sort leaves
+/// over. `task edit` refuses to create a cycle, but a person can create one on the tracker.
 fn deadlocked(tasks: &[Task]) -> HashSet<String> {
     let mut awaited: HashMap<&str, usize> =
         tasks.iter().map(|task| (task.id.as_str(), 0)).collect();

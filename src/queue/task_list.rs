@@ -8,7 +8,7 @@ use crate::model::task::checked_title;
 
 pub const MAX_ITEMS: usize = 2000;
 
-/// What word processors and chats put where Markdown has `-`.
+/// Bullets that word processors and chat apps use instead of Markdown's `-`.
 const FOREIGN_BULLETS: [char; 7] = ['•', '◦', '‣', '–', '—', '☐', '●'];
 
 #[derive(Debug, PartialEq)]
@@ -29,7 +29,7 @@ pub struct BadItem {
 #[derive(Debug, Default, PartialEq)]
 pub struct List {
     pub items: Vec<ListItem>,
-    /// The lines that could be taken for open items, and are in no task.
+    /// The numbers of the lines that look like open items but became part of no task.
     pub passed_over: Vec<usize>,
 }
 
@@ -56,7 +56,7 @@ pub fn read(markdown: &str) -> Result<List, BadItem> {
                     "this has a terminal's colour codes; save the list as plain text",
                 ));
             }
-            // It is in code or in HTML, which the writer may not have meant.
+            // The item is inside a code block or HTML, which the writer may not have intended.
             if is_an_open_item(lines[position]) {
                 passed_over.push(line);
             }
@@ -104,11 +104,11 @@ pub fn read(markdown: &str) -> Result<List, BadItem> {
 const NOT_AN_ITEM: &str = "this looks like an item, but Markdown does not read it as one; \
     start it with `-` and a plain space";
 
-/// What Markdown makes of each line.
+/// How the Markdown parser classifies each line.
 struct Outline {
     /// For the first line of a top-level item, the line after its last.
     item_ends: Vec<Option<usize>>,
-    /// Whether it is in a paragraph of its own, outside any list.
+    /// For each line, whether it is in a top-level paragraph, outside any list.
     is_prose: Vec<bool>,
     front_matter_lines: usize,
 }
@@ -138,7 +138,7 @@ impl Outline {
         };
         let mut depth = 0;
         let options = Options::ENABLE_YAML_STYLE_METADATA_BLOCKS;
-        // Further down, or before an item, `---` is a rule.
+        // Further down, or before an item, `---` is a horizontal rule and not front matter.
         let options = if markdown.starts_with("---\n")
             && !lines.get(1).is_some_and(|line| is_an_open_item(line))
         {
@@ -169,8 +169,8 @@ impl Outline {
         outline
     }
 
-    /// `None` if no item starts there. People indent by two spaces under `10.` too, where Markdown
-    /// would want four, so all that is indented by two counts.
+    /// The line after the item that begins at `start`, or `None` if none begins there. Any line indented by two spaces
+    /// belongs to the item: people do that under `10.` too, where Markdown requires four.
     fn end_of_item(&self, start: usize, lines: &[&str]) -> Option<usize> {
         let end = self.item_ends[start]?;
         let is_under =
@@ -179,13 +179,13 @@ impl Outline {
     }
 }
 
-/// In columns.
+/// The line's indent, in columns.
 fn indent(line: &str) -> usize {
     let blanks = line.chars().take_while(|c| matches!(c, ' ' | '\t'));
     blanks.map(|c| if c == '\t' { 4 } else { 1 }).sum()
 }
 
-/// Such a line would be lost in silence, or become the text of the item above it.
+/// Whether a line looks meant as an item. If Markdown disagrees, it would be silently lost or joined to the item above.
 fn looks_like_an_item(line: &str) -> bool {
     let line = line.trim_start();
     let after_number = line.trim_start_matches(|c: char| c.is_ascii_digit());
@@ -211,7 +211,7 @@ fn is_an_open_item(line: &str) -> bool {
     has_a_marker && open_title(line).is_some()
 }
 
-/// An item's first line without its marker and its box. `None` if it is done or given up.
+/// An item's first line without its marker and checkbox. `None` if the item is ticked or struck out.
 fn open_title(line: &str) -> Option<&str> {
     let after_number = line
         .trim_start()

@@ -1,4 +1,4 @@
-//! The order in which a queue would be worked off, if each task succeeded and nobody stepped in.
+//! Predicts the order in which the Ready tasks would run, if each succeeded and nobody intervened.
 
 use anyhow::Result;
 
@@ -10,19 +10,19 @@ use crate::model::task::Task;
 pub struct Forecast {
     /// The tasks' ids.
     pub order: Vec<String>,
-    /// Whether `max_in_review` would keep a further one from starting.
+    /// Whether `max_in_review` would keep a further task from starting.
     pub fills_review: bool,
 }
 
 impl Queue<'_> {
-    /// From now on, no open run keeps another task out of its checkout.
+    /// Makes this queue ignore the checkout locks that open runs hold.
     pub fn overlook_checkout_locks(&mut self) {
         for run in &mut self.open_runs {
             run.checkout = None;
         }
     }
 
-    /// `tasks` are the Ready ones, in the queue's order. Each is judged as the worker would judge it.
+    /// `tasks` are the Ready tasks in queue order. Each goes through the same checks as in the worker.
     pub async fn forecast(mut self, tasks: &[Task]) -> Result<Forecast> {
         self.overlook_checkout_locks();
         let under_way = self

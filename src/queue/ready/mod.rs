@@ -1,4 +1,4 @@
-//! Which of an org's Ready tasks can run. The loop, its preview and `doctor` all ask here.
+//! Decides which of an org's Ready tasks can run. Shared by the worker's loop, its preview and `doctor`.
 
 mod forecast;
 
@@ -23,16 +23,15 @@ use crate::store::fleet::Member;
 use crate::store::notices::NoticeKind;
 use crate::tracker::{Fault, NotReleased, Tracker, ownership};
 
-/// One may be its own page's fault. With a second, further sessions would only be stuck too.
+/// One stuck run may be caused by its own task's page. Two suggest that further runs would get stuck too.
 const MAX_STUCK_RUNS: usize = 2;
 const PAUSE_AFTER_REFUSAL: std::time::Duration = std::time::Duration::from_hours(1);
-/// A look at the embedded tracker begins with this many tasks, so that a claim costs the same in a
-/// long queue.
+/// A scan of the embedded tracker reads this many tasks first, so that a long queue does not make a claim slower.
 const FRONT: u32 = 64;
 const SURVEY_INTERVAL: Duration = Duration::from_mins(15);
 
-/// Why a task is skipped, if its release is void or the tracker refuses to show some of it.
-/// Anything else stays an error.
+/// Turns an error into a reason to skip the task, if its release is invalid or the tracker refuses
+/// to show part of it. Returns any other error unchanged.
 pub fn skip_reason(error: anyhow::Error) -> Result<String> {
     if error.is::<NotReleased>() {
         return Ok(error.to_string());
@@ -49,9 +48,9 @@ pub enum Standing {
         workplace: PathBuf,
         add_dirs: Vec<PathBuf>,
     },
-    /// In order, and not yet its turn.
+    /// Nothing is wrong with the task, but it cannot start yet.
     Waiting(String),
-    /// It cannot run until a person mends something.
+    /// The task cannot run until a person fixes something.
     Skipped(String),
     /// It follows a task that was rejected.
     Blocked(String),
@@ -59,19 +58,19 @@ pub enum Standing {
     Parked(String),
 }
 
-/// One look at the queue. What it learns is kept for that look only.
+/// One scan of the queue. What it reads is cached for that scan only.
 pub struct Queue<'a> {
     config: &'a Config,
     org: &'a Org,
     tracker: &'a dyn Tracker,
     store: &'a Store,
-    /// Every worker's.
+    /// The open runs of all workers.
     open_runs: Vec<Run>,
     stuck_runs: usize,
     predecessors: Predecessors<'a>,
     in_review: Cell<Option<usize>>,
     broken_workplaces: Vec<BrokenWorkplace>,
-    /// Of the tasks that have been judged.
+    /// The workplaces of the tasks checked so far.
     wanted_workplaces: RefCell<HashSet<PathBuf>>,
 }
 
@@ -106,7 +105,7 @@ impl<'a> Queue<'a> {
         })
     }
 
-    /// The first Ready tasks, where they can be had for less than all of them.
+    /// The first `FRONT` Ready tasks. `None` if that saves nothing: the tracker is remote, or the queue is shorter.
     pub async fn front(&self) -> Result<Option<Vec<Task>>> {
         if !self.org.is_local() {
             return Ok(None);
@@ -119,8 +118,8 @@ impl<'a> Queue<'a> {
         .filter(|front| front.len() == FRONT as usize))
     }
 
-    /// The Ready gate, unless the tracker is another store's. With `to_claim`, it becomes this
-    /// one's.
+    /// Lists the Ready tasks. Fails if another store owns the tracker. With `to_claim`, this store
+    /// takes ownership of it.
     pub async fn ready(&self, to_claim: bool) -> Result<Vec<Task>> {
         for name in self.tracker.shared_names().await? {
             ownership::check(self.config, self.store.fleet_id().await?, &name, to_claim)?;
@@ -135,8 +134,8 @@ impl<'a> Queue<'a> {
         Ok(ready)
     }
 
-    /// The same query also keeps the inbox current: at each poll while a task is in it, and else
-    /// now and then.
+    /// Lists the Ready tasks and records them in the store. To keep the inbox current it also lists In progress and
+    /// Review: on every poll while a failed or flagged task is in Review, and otherwise every `SURVEY_INTERVAL`.
     async fn list_and_note(&self) -> Result<Vec<Task>> {
         let (org, memo, now) = (
             &self.org.name,
@@ -188,7 +187,7 @@ impl<'a> Queue<'a> {
         Ok(blocked)
     }
 
-    /// Once every Ready task has been judged: the broken workplaces that none of them waits for.
+    /// The broken workplaces that no Ready task needs. Call this only after every Ready task has been checked.
     pub fn unwanted_broken_workplaces(&self) -> Vec<&Path> {
         let wanted = self.wanted_workplaces.borrow();
         let paths = self
@@ -198,14 +197,15 @@ impl<'a> Queue<'a> {
         paths.filter(|path| !wanted.contains(*path)).collect()
     }
 
-    /// A refusal that concerns one task must not keep the others from their turn.
+    /// If the tracker refuses a request about this task, only this task is skipped, so that the others can still run.
     pub async fn standing(&self, task: &Task) -> Result<Standing> {
         self.judge(task)
             .await
             .or_else(|error| skip_reason(error).map(Standing::Skipped))
     }
 
-    /// Without a pause, a task that the tracker will not let be claimed would always come first.
+    /// Why the task is backing off, if the tracker recently refused its claim. Without a backoff it
+    /// would always come first.
     async fn refused_claim(&self, task: &Task) -> Result<Option<String>> {
         if self.org.is_local() {
             return Ok(None);
@@ -253,7 +253,7 @@ impl<'a> Queue<'a> {
                 .unsigned_abs()
                 < DAY
         };
-        // A list that lags may still hold the task that has just been run.
+        // A stale listing may still show a task that has just run as Ready.
         if sessions.first().filter(is_recent).is_some()
             && self
                 .tracker
@@ -327,7 +327,8 @@ impl<'a> Queue<'a> {
         })
     }
 
-    /// A task that is sent back goes on from its uncommitted work, for as long as that can be had.
+    /// The live worker that has the task's uncommitted work, unless that work is reachable from
+    /// here. A task that is sent back continues from that work for as long as it is available.
     async fn keeper_of_earlier_work(
         &self,
         sessions: &[Run],
