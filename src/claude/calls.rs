@@ -21,7 +21,7 @@ pub struct Finished {
     pub at: Option<Timestamp>,
 }
 
-/// In the order in which they finished. A subagent's count too.
+/// Passes each shell or edit call to `take`, in the order in which they finished. Includes subagents' calls.
 pub fn read(attempt: &ChildFolder, mut take: impl FnMut(Finished)) {
     let mut pending = HashMap::new();
     let mut event = |event: events::CliEvent| {
@@ -62,7 +62,7 @@ pub fn read(attempt: &ChildFolder, mut take: impl FnMut(Finished)) {
             }
         }
     };
-    // Output that cannot be read bears no claim out.
+    // A read error is ignored: calls that cannot be read confirm no claim.
     Tail::new(attempt.stdout())
         .read(true, |piece| {
             _ = piece.whole && events::parse(piece.bytes, &mut event)

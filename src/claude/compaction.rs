@@ -1,7 +1,7 @@
 //! What a session is told again after the CLI has replaced its conversation with a summary.
 //!
-//! The CLI cuts each hook's answer, so the text is sent in parts, by one hook each. The hooks run
-//! side by side and their answers arrive in any order, so each part says which it is.
+//! The CLI truncates each hook's output, so the text is sent in parts, one per hook. The hooks run
+//! concurrently and finish in any order, so each part carries its number.
 
 use std::fs;
 use std::path::PathBuf;
@@ -14,7 +14,7 @@ use crate::files::write_plain;
 
 /// Much more would fill the context again, and bring on the next compaction.
 const MAX_INSTRUCTION_PARTS: usize = 9;
-/// The end says how to journal. The very last part may be short, so the one before it is kept too.
+/// The end of the instructions says how to journal. The last part may be short, so the last two are kept.
 const KEPT_LAST_PARTS: usize = 2;
 /// The instructions, and one part for the steers.
 pub const MAX_PARTS: usize = MAX_INSTRUCTION_PARTS + 1;
@@ -29,7 +29,7 @@ impl RunFolder {
         write_plain(&self.instructions(), text)
     }
 
-    /// The part with this number, counted from 1 and with its label. `None` if there are fewer.
+    /// Returns part `number` (counted from 1) with its heading, or `None` if there are fewer parts.
     pub(super) fn part_after_compaction(&self, number: usize) -> Option<String> {
         let path = self.instructions();
         let text = fs::read_to_string(&path).ok()?;
@@ -45,7 +45,7 @@ impl RunFolder {
     }
 }
 
-/// Parts that each fit into a hook's answer.
+/// Splits `text` into parts that each fit into one hook's output.
 fn split(text: &str) -> Vec<String> {
     let mut parts = Vec::new();
     let mut rest = text;
@@ -57,7 +57,7 @@ fn split(text: &str) -> Vec<String> {
     parts
 }
 
-/// After a line, or else a word, unless that would leave the part half empty.
+/// Cuts at a line break, or else at a space, unless that would leave the part half empty.
 fn end_of_first_part(text: &str) -> usize {
     let mut length = 0;
     let first_too_many = text.char_indices().find(|(_, character)| {
@@ -77,7 +77,7 @@ fn end_of_first_part(text: &str) -> usize {
     limit
 }
 
-/// If there are too many parts, one that names the whole `file` stands for those in the middle.
+/// If there are too many parts, replaces the middle ones with a note that points to the full text in `file`.
 fn without_the_middle(mut parts: Vec<String>, file: &str) -> Vec<String> {
     if parts.len() > MAX_INSTRUCTION_PARTS {
         let kept_first = MAX_INSTRUCTION_PARTS - KEPT_LAST_PARTS - 1;
@@ -88,7 +88,7 @@ fn without_the_middle(mut parts: Vec<String>, file: &str) -> Vec<String> {
     parts
 }
 
-/// The newest of the steers that the session has had, as many as fit into one part.
+/// The newest steers that were delivered to the session, as many as fit into one part.
 fn steers_part(steers: &[String]) -> Option<String> {
     let mut length = 0;
     let fitting = steers.iter().rev().take_while(|steer| {

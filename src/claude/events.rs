@@ -1,4 +1,5 @@
-//! The CLI's events, read leniently: an unknown event or a field of a new type costs only itself.
+//! The CLI's events, parsed leniently: an unknown event or a field of an unexpected type is
+//! skipped, and the rest is still read.
 
 use std::collections::BTreeMap;
 
@@ -22,9 +23,9 @@ pub struct CliEvent {
     pub tool_use_id: Lenient<String>,
     pub tool_use_result: Lenient<ToolResult>,
     pub timestamp: Lenient<jiff::Timestamp>,
-    /// Of a hook.
+    /// A hook's stderr.
     pub stderr: Lenient<String>,
-    /// Of the keeper's marker for output that it left out.
+    /// On the keeper's truncation marker: how many bytes of output were dropped.
     pub bytes: Lenient<u64>,
     pub attempt: Lenient<u32>,
     pub error: Lenient<String>,
@@ -58,7 +59,7 @@ pub struct EventMessage {
 pub struct EventBlock {
     #[serde(rename = "type")]
     pub kind: Lenient<String>,
-    /// Of a tool call, in the call and in its result.
+    /// The tool call's id, present in both the call and its result.
     #[serde(alias = "tool_use_id")]
     pub id: Lenient<String>,
     pub text: Lenient<String>,
@@ -124,7 +125,7 @@ pub struct ToolDenial {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct ToolResult {
-    /// Set where the CLI takes an exit of 1, as from `grep` or `diff`, for no error.
+    /// Set when the CLI treats exit code 1 as a success, as it does for `grep` or `diff`.
     #[serde(rename = "returnCodeInterpretation")]
     pub excuse: Lenient<String>,
 }
@@ -136,7 +137,7 @@ pub struct McpServer {
     pub status: Lenient<String>,
 }
 
-/// The login's standing as a whole, or in one window.
+/// The login's rate limit status, overall or for one window.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct RateLimit {
@@ -181,8 +182,8 @@ impl CliEvent {
     }
 }
 
-/// Hands over the events in one line: one object, or the array that `--output-format json` prints
-/// when verbose. `false` if the line is neither.
+/// Passes the events in `line` to `take`. A line is one object, or the array that a verbose
+/// `--output-format json` prints. Returns `false` if it is neither.
 pub fn parse(line: &[u8], mut take: impl FnMut(CliEvent)) -> bool {
     match line.trim_ascii_start().first() {
         Some(b'{') => serde_json::from_slice(line).map(take).is_ok(),

@@ -1,4 +1,4 @@
-//! A run's folder: what the session is given, and what it leaves.
+//! A run's folder: the session's input files and the files that it writes.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -14,7 +14,7 @@ use crate::model::task::{MAX_PROPOSALS, MAX_TEXT_BYTES, Proposal, checked_title}
 use crate::model::trial::Trial;
 use crate::process::folder::ChildFolder;
 
-/// Of a file that a session leaves. Escapes can make JSON several times as long as its text.
+/// The size limit for a file that a session writes. Escapes can make JSON several times longer than its text.
 const MAX_LEFT_BYTES: u64 = 64 << 20;
 
 #[derive(Debug, Clone)]
@@ -53,17 +53,17 @@ impl RunFolder {
         ChildFolder::new(self.0.join(format!("check-{}", index + 1)))
     }
 
-    /// That check, on another tree than the run's result.
+    /// The output folder for one trial of the check at `index`.
     pub fn trial(&self, index: usize, trial: Trial) -> ChildFolder {
         ChildFolder::new(self.0.join(format!("check-{}-{trial}", index + 1)))
     }
 
-    /// A commit that is made to run the git hooks.
+    /// The output folder for the commit that is made to run the git hooks.
     pub fn hooks(&self) -> ChildFolder {
         ChildFolder::new(self.0.join("hooks"))
     }
 
-    /// What the run had to start without, in words.
+    /// Remarks on what was missing when the run started.
     pub fn remarks(&self) -> PathBuf {
         self.0.join("remarks.json")
     }
@@ -78,7 +78,7 @@ impl RunFolder {
         self.0.join("git-config")
     }
 
-    /// What is kept of others' work, in case the run discards it.
+    /// Backups of other people's work, in case the run discards it.
     pub fn safekeeping(&self) -> PathBuf {
         self.0.join("others")
     }
@@ -88,7 +88,7 @@ impl RunFolder {
         self.0.join("repositories.json")
     }
 
-    /// A repository as it was before the first attempt. The run's own has the `position` 0.
+    /// A snapshot of a repository from before the first attempt. `position` 0 is the run's own repository.
     pub fn snapshot(&self, position: usize) -> PathBuf {
         match position {
             0 => self.0.join("snapshot"),
@@ -131,7 +131,7 @@ impl RunFolder {
         self.0.join("guard.json")
     }
 
-    /// The one part that a sandboxed session can write. Only a sandboxed run has it.
+    /// The subfolder to which a sandboxed session's hooks and tools write. Only a sandboxed run has it.
     pub(super) fn own_part(&self) -> PathBuf {
         self.0.join("session")
     }
@@ -159,8 +159,7 @@ impl RunFolder {
         self.left_by_session("report-before-reminder.md")
     }
 
-    /// What the session told the `journal` tool. A damaged file counts as none, and leads to a
-    /// Draft.
+    /// What the session passed to the `journal` tool. A damaged file counts as missing, which leads to a Draft.
     pub fn account(&self) -> Option<Account> {
         let account: Account = untrusted::json(&self.account_file(), MAX_LEFT_BYTES)?;
         (account.body().len() <= MAX_TEXT_BYTES).then_some(account)
@@ -180,7 +179,7 @@ impl RunFolder {
         Ok(())
     }
 
-    /// Those of the run's children whose keeper is alive.
+    /// The run's child processes whose keeper is still alive.
     pub fn live_children(&self) -> impl Iterator<Item = ChildFolder> + use<> {
         let entries = fs::read_dir(&self.0).into_iter().flatten().flatten();
         entries
@@ -206,8 +205,8 @@ impl RunFolder {
             .collect()
     }
 
-    /// The session's report to the reviewer. What it says once it has been reminded to journal is
-    /// no report.
+    /// The session's report to the reviewer. The message from before a reminder to journal takes
+    /// precedence, since the reply to the reminder is not a report.
     pub fn last_report(&self, attempts: &Attempts) -> Option<String> {
         let before_reminder = untrusted::text(&self.reminded(), MAX_TEXT_BYTES as u64);
         let newest_first = attempts

@@ -1,4 +1,4 @@
-//! Which hooks a session gets, as the CLI's settings file spells them. `hooks.rs` is what they do.
+//! The `hooks` section of a session's settings file. `hooks.rs` implements the hooks.
 
 use anyhow::Result;
 use serde_json::{Value, json};
@@ -52,7 +52,7 @@ fn guard(folder: &RunFolder, has_covenant: bool) -> Result<Value> {
     Ok(json!({ "matcher": tools, "hooks": [guard] }))
 }
 
-/// One hook for each part that there may be.
+/// One hook for each possible part of the instructions that are resent after a compaction.
 fn after_compaction(folder: &RunFolder) -> Result<Value> {
     let mut hooks = Vec::new();
     for part in 1..=MAX_PARTS {
@@ -64,7 +64,7 @@ fn after_compaction(folder: &RunFolder) -> Result<Value> {
 
 /// Most sessions are never steered, so the shell looks for steers before it starts this program.
 fn steering(folder: &RunFolder) -> Result<Value> {
-    // The folder's being there says nothing, since a sandbox needs it from the start.
+    // Test for files, not for the folder: a sandboxed run has the folder from the start.
     let steers = shell_word(&folder.steering().to_string_lossy());
     let has_none = format!(r#"set -- {steers}/*; test ! -e "$1""#);
     let deliver = own_command("__tools-hook", folder, &[])?;
@@ -75,7 +75,7 @@ fn hook(command: &str) -> Value {
     json!({ "type": "command", "command": command })
 }
 
-/// The line of shell that runs one of this program's hidden commands on the run's folder.
+/// The shell command that runs one of this program's hidden subcommands on the run's folder.
 fn own_command(verb: &str, folder: &RunFolder, arguments: &[&str]) -> Result<String> {
     let program = own_path()?.to_string_lossy();
     let folder = folder.path().to_string_lossy();

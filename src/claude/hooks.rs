@@ -14,8 +14,8 @@ use crate::files::write_whole;
 use crate::model::terms::{FileEdit, ToolCall};
 use crate::process::redact::Redactor;
 
-/// What our SessionStart hook prints, as proof that the CLI has loaded our settings. One wrong
-/// value makes it drop the whole file, and with it the guard, without a word.
+/// What our SessionStart hook prints, as proof that the CLI has loaded our settings. One invalid
+/// value makes the CLI silently ignore the whole file, including the guard.
 pub(super) const CANARY: &str = "agent-worker-settings-loaded";
 /// How each of the guard's refusals starts.
 pub(super) const REFUSAL: &str = "Refused by the agent-worker guard";
@@ -70,8 +70,8 @@ pub fn tool_call(input: impl Read) -> Result<ToolCall> {
     })
 }
 
-/// What a call of an edit tool would do. Each tool has its own names for its arguments, and a call
-/// has only one of each set of names below.
+/// The edit that a tool call would make. The tools name their arguments differently, so a call has
+/// only one key from each list below.
 fn change(tool: &str, input: &Value, cwd: &Path) -> FileEdit {
     let path = cwd.join(joined(input, &["file_path", "notebook_path"]));
     // A call holds either a list of edits, or the arguments of a single one.
@@ -105,7 +105,7 @@ fn joined(arguments: &Value, keys: &[&str]) -> String {
     keys.iter().map(|key| text(arguments, key)).collect()
 }
 
-/// The call with which a session would run `command`, or else write `content` to `file`.
+/// Builds the tool call that a session would make to run `command`, or else to write `content` to `file`.
 pub fn sample_call(
     cwd: &Path,
     command: Option<&str>,
@@ -133,7 +133,7 @@ pub fn refusal(why: &str) -> Value {
     json!({ "hookSpecificOutput": { "hookEventName": "PreToolUse", "permissionDecision": "deny", "permissionDecisionReason": reason } })
 }
 
-/// The answer after a batch of tool calls: whatever the operator has said meanwhile.
+/// The hook's output after a batch of tool calls: any steers that the operator has sent meanwhile.
 pub fn after_tools(folder: &RunFolder, input: impl Read) -> Result<Option<Value>> {
     let is_in_a_subagent = read(input)?.agent_id.is_some();
     if is_in_a_subagent {
@@ -144,7 +144,7 @@ pub fn after_tools(folder: &RunFolder, input: impl Read) -> Result<Option<Value>
         .map(|text| context("PostToolBatch", &text)))
 }
 
-/// The answer after a compaction: one part of the session's instructions, if there are that many.
+/// The hook's output after a compaction: one part of the session's instructions, if that part exists.
 pub fn after_compaction(
     folder: &RunFolder,
     part: usize,
@@ -159,13 +159,12 @@ pub fn after_compaction(
         .map(|text| context("SessionStart", &text)))
 }
 
-/// The answer with which a hook for `event` adds `text` to the conversation.
+/// The output with which a hook for `event` adds `text` to the conversation.
 fn context(event: &str, text: &str) -> Value {
     json!({ "hookSpecificOutput": { "hookEventName": event, "additionalContext": text } })
 }
 
-/// The answer to a Stop hook: a steer that found no tool boundary, a reminder to journal, or
-/// nothing.
+/// The Stop hook's output: steers that arrived after the last tool call, a reminder to journal, or nothing.
 pub fn stop(folder: &RunFolder, remind: bool, input: impl Read) -> Result<Option<Value>> {
     let input = read(input)?;
     if let Some(text) = folder.take_steers() {
@@ -174,7 +173,7 @@ pub fn stop(folder: &RunFolder, remind: bool, input: impl Read) -> Result<Option
     if !remind || folder.account().is_some() || folder.reminded().exists() {
         return Ok(None);
     }
-    // After a reminder the CLI reports the session's later words, so the real report is kept here.
+    // The CLI's result will hold the reply to the reminder, so save the real report now.
     let report = Redactor::of_this_child().text(&input.last_assistant_message.unwrap_or_default());
     write_whole(&folder.reminded(), report.as_bytes())?;
     Ok(Some(json!({ "decision": "block", "reason": REMINDER })))

@@ -8,7 +8,7 @@ use crate::model::text::shell_word;
 use crate::process::child::{Exit, ExitStatus};
 use crate::process::environment::Environment;
 
-/// The CLI as it is found right now, or what to do about its absence.
+/// Looks up the CLI's path afresh. The error tells the operator what to do if it is missing.
 pub fn find_claude(config: &Config, environment: &Environment) -> Result<PathBuf, String> {
     environment.find(&config.claude_bin, Path::new("/")).ok_or_else(|| {
         format!(
@@ -27,18 +27,18 @@ pub fn claude_folder(environment: &Environment) -> Option<PathBuf> {
     }
 }
 
-/// Whether the CLI ended because it is broken, or will not take the worker's command line.
+/// Whether the CLI exited because it is broken or rejected the worker's command line.
 pub fn refused_to_start(exit: &Exit) -> bool {
     const COMPLAINTS: [&str; 2] = ["unknown option", "cannot be used with root"];
     match exit.status {
-        // A shell's way of saying that a program cannot be run.
+        // The shell's exit codes for a program that is not executable or not found.
         ExitStatus::Code(126 | 127) => true,
         ExitStatus::Code(_) => COMPLAINTS.iter().any(|words| exit.stderr.contains(words)),
         _ => false,
     }
 }
 
-/// The line of shell with which a person goes on with the run's conversation.
+/// The shell command with which a person resumes the run's conversation.
 pub fn reopen_command(run: &Run, config: &Config) -> Option<String> {
     let folder = quoted(run.folder())?;
     let login = match &config.claude_config_dir {

@@ -23,14 +23,14 @@ use crate::process::own_path;
 
 pub(super) const MCP_SERVER: &str = "worker";
 
-/// Stands in for a budget that is used up, since the CLI needs a positive one.
+/// Passed when the budget is used up, since the CLI needs a positive number.
 const MIN_BUDGET_USD: f64 = 0.0001;
 
-/// Each of these lets a session promise to go on later, when nobody will be there to wake it.
+/// These tools let a session schedule work for later, when nothing will be there to wake it.
 const WAKE_UP_TOOLS: &str =
     "CronCreate,CronDelete,CronList,Monitor,RemoteTrigger,ScheduleWakeup,Workflow";
 
-/// With these a session would work in a folder of which no diff is made, and which no check sees.
+/// These tools would move a session to a folder that neither the diff nor the checks cover.
 const WORKTREE_TOOLS: &str = "EnterWorktree,ExitWorktree";
 /// The flags below that `claude --help` lists. (`--max-turns` works, but is not listed.)
 pub(super) const LISTED_FLAGS: [&str; 15] = [
@@ -51,15 +51,15 @@ pub(super) const LISTED_FLAGS: [&str; 15] = [
     "--add-dir",
 ];
 
-/// All that the session has which gives a second opinion, besides its `finding` tool.
+/// The only tools of a second-opinion session, besides `finding`.
 const READING_TOOLS: &str = "Read,Glob,Grep";
 
 /// What a session is there for.
 #[derive(Clone, Copy)]
 pub enum Role {
-    /// With `remind`, it is reminded once if it is about to stop without a journal entry.
+    /// Does the work. With `remind`, it is reminded once if it is about to stop without a journal entry.
     Author { remind: bool },
-    /// It gives a second opinion, and has `spent` this much on it so far.
+    /// Gives a second opinion. `spent` is what that opinion has cost so far.
     Reader { spent: Cost },
 }
 
@@ -82,13 +82,13 @@ pub struct Invocation<'a> {
 }
 
 impl Invocation<'_> {
-    /// Writes the session's files, and returns its description for a keeper.
+    /// Writes the session's files, and returns the spec from which a keeper starts it.
     pub fn write(&self) -> Result<Spec> {
         let settings = &self.run.plan.settings;
         let mut pins = pins(self.environment, self.claude_folder, self.run.folder());
         pins.env.extend(switches(settings));
         if self.is_a_readers() {
-            // The author's session may have left its own account there.
+            // The author's session may have written its own view of the work to auto memory.
             pins.env
                 .insert("CLAUDE_CODE_DISABLE_AUTO_MEMORY".to_owned(), "1".to_owned());
         }
@@ -121,9 +121,8 @@ impl Invocation<'_> {
         self.folder.of_next_session(self.run)
     }
 
-    /// The limits are meant for the whole run, but the CLI counts afresh each time it starts. So it
-    /// is given what earlier attempts have left. All of a run's sessions share its budget, and each
-    /// has turns and time of its own.
+    /// The limits cover the whole run, but the CLI counts from zero at each start, so it is given what earlier
+    /// attempts have left. A run's sessions share its budget, but each has its own turns and time.
     fn allowance(&self) -> Allowance {
         let Run {
             plan,
@@ -171,15 +170,15 @@ impl Invocation<'_> {
         }
     }
 
-    /// One wrongly typed value would make the CLI drop this whole file without a word.
+    /// One value of the wrong type would make the CLI silently ignore this whole file.
     fn write_settings(&self, variables: &BTreeMap<String, String>) -> Result<()> {
         let hooks = match self.role {
             Role::Author { remind } => hook_settings(self.run, self.folder, remind)?,
             Role::Reader { .. } => json!({}),
         };
         let settings = json!({
-            // These two override other settings, which could switch the author's guard off, have a
-            // hook of the reader's change a file, or supply an API key.
+            // These two keys override other settings files, which could disable the author's guard,
+            // run a hook that changes files in the reader's session, or supply an API key.
             "disableAllHooks": self.is_a_readers(),
             "apiKeyHelper": "",
             "env": variables,
@@ -205,11 +204,11 @@ impl Invocation<'_> {
         write_plain(&self.own_folder().mcp_config(), config.to_string())
     }
 
-    /// Besides the worker's own.
+    /// The tools to allow in addition to the worker's MCP tools.
     fn allowed_tools(&self) -> &[String] {
         match self.role {
             Role::Author { .. } => &self.run.plan.settings.allowed_tools,
-            // Reading within its folders needs no leave, and this would grant it everywhere.
+            // The reader needs no permission to read its own folders. Allowing `Read` would let it read anywhere.
             Role::Reader { .. } => &[],
         }
     }
@@ -249,7 +248,7 @@ impl Invocation<'_> {
             add("--session-id", self.run.next_session());
         }
         add("--permission-mode", mode.to_string());
-        // The CLI takes zero for neither.
+        // Neither `--max-turns` nor `--max-budget-usd` can be given zero.
         add("--max-turns", allowance.turns.max(1).to_string());
         if let Some(usd) = allowance.usd {
             add("--max-budget-usd", usd.max(MIN_BUDGET_USD).to_string());
@@ -275,7 +274,7 @@ impl Invocation<'_> {
         let mut attachments = vec![self.folder.attachments()];
         if self.is_a_readers() {
             argv.push(format!("--tools={READING_TOOLS}"));
-            // The workplace's settings, instructions and servers are the author's to write.
+            // The author could have edited the workplace's settings, instructions and servers, so skip them.
             argv.extend(["--setting-sources=user", "--strict-mcp-config"].map(str::to_owned));
             attachments.push(folder.attachments());
         }
@@ -287,8 +286,8 @@ impl Invocation<'_> {
     }
 }
 
-/// The CLI's switches for an unattended run. They go into its environment and into its settings:
-/// some are read before any settings file, and a workplace's settings would override the others.
+/// The CLI's environment variables for an unattended run. They also go into its settings file: the
+/// CLI reads some before any settings, and a workplace's settings could override the others.
 pub fn switches(settings: &Settings) -> BTreeMap<String, String> {
     let tool_timeout = settings.tool_timeout.as_millis().max(1).to_string();
     let switches = [

@@ -1,4 +1,4 @@
-//! The session's MCP server. Its tools touch only the run's folder; the worker delivers from there.
+//! The session's MCP server. Its tools write only to the run's folder, where the worker picks up the results.
 
 use std::sync::Arc;
 
@@ -50,14 +50,14 @@ pub async fn serve(folder: RunFolder, required: Vec<Evidence>) -> Result<()> {
 
 struct Tools {
     folder: RunFolder,
-    /// For the session that gives a second opinion, which has tools of its own.
+    /// Set for a second-opinion session, which gets a different set of tools.
     reading: Option<ReviewInput>,
     required: Vec<Evidence>,
     redactor: Redactor,
 }
 
 impl Tools {
-    /// Its schema requires the summary, and whatever else the org requires.
+    /// The `journal` tool. Its schema requires the summary, plus the fields that the org requires.
     fn journal_tool(&self) -> Tool {
         let mut required = vec![Evidence::Summary];
         required.extend(
@@ -82,7 +82,7 @@ impl Tools {
             account.body().len() <= MAX_TEXT_BYTES,
             "the entry is over the limit of 1 MiB; shorten it"
         );
-        // It is kept all the same, since an entry that lacks a field is better than none.
+        // Save before checking the required fields: an incomplete entry is better than none.
         self.folder.keep_account(&account)?;
         let lacking: Vec<_> = self
             .required

@@ -1,4 +1,4 @@
-//! From a keeper's exit record to an outcome. Whatever cannot be judged is not a success.
+//! Turns a keeper's exit record into an outcome. Anything that cannot be judged is not a success.
 
 use super::install::refused_to_start;
 use super::recap::{Ending, Recap};
@@ -9,7 +9,7 @@ use crate::model::setback::Setback;
 use crate::model::text::{duration, one_line};
 use crate::process::child::{Exit, ExitStatus, Stop};
 
-/// Its cost is that of this attempt's report alone.
+/// The result of one attempt of a session. The cost is only what this attempt reported.
 pub fn of_session(exit: &Exit, recap: &Recap, account: Option<&Account>) -> AttemptResult {
     let (outcome, mut reason) = outcome(exit, recap);
     let is_over = matches!(
@@ -61,7 +61,7 @@ fn setback(exit: &Exit, recap: &Recap) -> Option<Setback> {
     }
 }
 
-/// `what` names the program for the reason, as in "the precheck".
+/// The result of a plain command. `what` names the command in the reason, as in "the precheck".
 pub fn of_command(what: &str, exit: &Exit) -> AttemptResult {
     let refusals = exit
         .sandbox
@@ -102,8 +102,7 @@ fn outcome(exit: &Exit, recap: &Recap) -> (Outcome, Option<String>) {
         return (Outcome::Failed, Some(reason.to_owned()));
     }
     let (outcome, reason) = match (&recap.ending, stopped(exit)) {
-        // A session that finished stays finished, whatever had to be done to its process
-        // afterwards.
+        // A completed session is a success, even if its process had to be stopped afterwards.
         (Some(Ending::Completed), _) => return (Outcome::Succeeded, None),
         (Some(Ending::MaxTurns), _) => (
             Outcome::MaxTurns,
@@ -138,7 +137,7 @@ fn outcome(exit: &Exit, recap: &Recap) -> (Outcome, Option<String>) {
     (outcome, Some(reason))
 }
 
-/// The outcome that follows from the keeper having ended the process.
+/// The outcome and reason, if the keeper stopped the process.
 fn stopped(exit: &Exit) -> Option<(Outcome, String)> {
     Some(match exit.stop.as_ref()? {
         Stop::TimedOut(_) => (
@@ -171,13 +170,13 @@ fn stopped(exit: &Exit) -> Option<(Outcome, String)> {
 
 fn last_words(exit: &Exit) -> String {
     match exit.status {
-        // Its cause has all that the sandbox said.
+        // The spawn error already includes the sandbox's output.
         ExitStatus::NotSpawned(_) => String::new(),
         _ => as_last_words(&exit.stderr),
     }
 }
 
-/// `output` as the end of a reason, without the rules that test runners draw around their words.
+/// Formats `output` as the suffix of a reason, without the separators (such as `====`) that test runners print.
 pub fn as_last_words(output: &str) -> String {
     let is_a_rule =
         |word: &str| word.chars().count() > 3 && word.chars().all(|c| "=-_*#~!─━".contains(c));

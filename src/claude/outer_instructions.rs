@@ -1,8 +1,8 @@
 //! The instruction files in the folders above a checkout.
 //!
-//! The CLI reads those of each folder above its own, and a worktree has other folders above it. So
-//! they are put into the one right above the worktree. All of an org's worktrees share that, which
-//! does no harm since there is one session at a time.
+//! The CLI reads instructions from every ancestor of its working folder, but a worktree has different ancestors than
+//! its checkout. So the files are copied into the worktree's parent folder. An org's worktrees all share that parent,
+//! which is safe because only one session runs at a time.
 
 use std::fs;
 use std::path::Path;
@@ -18,13 +18,14 @@ const FILES: [&str; 3] = ["CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md"];
 const RULES: &str = ".claude/rules";
 const SERVERS: &str = ".mcp.json";
 
-/// A link that a sandboxed child may have made, as `written` tells, is not followed.
+/// Copies the instruction files above `checkout` into the parent of `worktree`. Skips any symlink
+/// that, according to `written`, a sandboxed child may have made.
 pub fn lay_above(worktree: &Path, checkout: &Path, written: &Written) -> Result<()> {
     let is_safe = |path: &Path| path.is_file() && !written.has_a_link_on(path);
     let above = worktree
         .parent()
         .context("the worktree has no folder above it")?;
-    // Most often there are none.
+    // Remove earlier copies. Usually there are none, so errors are ignored.
     fs::remove_dir_all(above.join(RULES)).ok();
     fs::remove_file(above.join(FILES[0])).ok();
     fs::remove_file(above.join(SERVERS)).ok();

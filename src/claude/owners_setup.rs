@@ -1,4 +1,4 @@
-//! What the owner has set up for the CLI: the files in its folder, and those that they name.
+//! The owner's configuration of the CLI: the files in its folder, and the files that those refer to.
 
 use std::collections::BTreeSet;
 use std::os::unix::fs::PermissionsExt;
@@ -18,10 +18,10 @@ use crate::process::sandbox::tools::programs::files_named_in;
 use crate::process::sandbox::tools::secrets::is_secret;
 use crate::process::sandbox::view::is_of_the_system;
 
-/// The folders in which the CLI keeps its state, and the traces of other sessions.
+/// The folders in which the CLI keeps its state and the data of other sessions.
 const OF_THE_CLI: &str = "backups chrome daemon debug downloads feedback file-history ide jobs local logs plans \
     projects rm-guard session-env sessions shell-snapshots statsig tasks teams telemetry todos traces uploads usage-data";
-/// These are the owner's, whatever they hold.
+/// These folders always count as the owner's configuration, whatever they contain.
 const SET_UP: [&str; 6] = [
     "agents",
     "commands",
@@ -30,13 +30,13 @@ const SET_UP: [&str; 6] = [
     "rules",
     "skills",
 ];
-/// A name with one of these in it is that of a trace too, or of secrets.
+/// A name that contains one of these also indicates session data, or secrets.
 const TRACES: [&str; 5] = ["cache", ".jsonl", ".log", ".db", ".env"];
 const SCRIPTS: [&str; 9] = ["bash", "cjs", "jq", "js", "mjs", "py", "rb", "sh", "ts"];
-/// Besides the account and the MCP servers, it holds what was typed in each project.
+/// The CLI's state file. It holds the account and the MCP servers, but also what was typed in each project.
 pub const STATE_FILE: &str = ".claude.json";
 pub const IMPORTS_APPROVED: &str = "hasClaudeMdExternalIncludesApproved";
-/// The CLI cuts the name of a project's folder here, and adds a hash.
+/// The CLI truncates the name of a project's folder to this length, and appends a hash.
 const MAX_PROJECT_NAME: usize = 200;
 
 static SESSION_ID: LazyLock<Regex> =
@@ -48,7 +48,7 @@ pub struct OwnersSetup {
     pub state_file: PathBuf,
 }
 
-/// A file that is missing or broken gives the CLI nothing either.
+/// Returns null for a missing or invalid file, which the CLI ignores too.
 pub(super) fn json_in(path: &Path) -> Value {
     read_json(path).ok().flatten().unwrap_or_default()
 }
@@ -60,7 +60,7 @@ fn name_of(path: &Path) -> String {
         .into_owned()
 }
 
-/// Each text that has this `key`, at any depth, or is in a list that has it.
+/// Every string under `key` at any depth, whether it is the value itself or an item of a list.
 fn texts_at<'a>(key: &str, json: &'a Value) -> Vec<&'a str> {
     let mut texts = Vec::from_iter(json[key].as_str());
     texts.extend(
@@ -92,7 +92,7 @@ pub fn is_a_script(path: &Path) -> bool {
         .is_some_and(|kind| SCRIPTS.iter().any(|script| kind == *script))
 }
 
-/// With `path` itself.
+/// Everything below `path`, and `path` itself. Skips `node_modules` and `.git`.
 fn files_below(path: &Path) -> impl Iterator<Item = PathBuf> {
     let all = WalkDir::new(path).into_iter();
     let own = all
@@ -109,7 +109,7 @@ fn is_a_trace_or_a_login(path: &Path) -> bool {
         || (name.contains(".json") && path.is_file() && has_a_refresh_token())
 }
 
-/// The files of variables in one of the [`OwnersSetup::entries`], which hold secrets.
+/// The `.env` files within one of the [`OwnersSetup::entries`]. They hold secrets.
 pub fn dotenv_files_in(entry: &Path) -> impl Iterator<Item = PathBuf> {
     files_below(entry).filter(|file| file.ends_with(".env") && file.is_file())
 }
@@ -146,8 +146,8 @@ impl OwnersSetup {
         Some(Self { folder, state_file })
     }
 
-    /// All in the CLI's folder that holds no login and no trace. A plugin's data is one, and the CLI names
-    /// most others by their session.
+    /// The entries of the CLI's folder that hold neither a login nor session data. `plugins/data`
+    /// counts as session data, and most other such files have a session id in their name.
     pub fn entries(&self) -> Vec<PathBuf> {
         let is_the_owners = |path: &PathBuf| {
             let name = name_of(path);
@@ -171,15 +171,15 @@ impl OwnersSetup {
             .collect()
     }
 
-    /// Of the user's own settings.
+    /// The commands of the hooks in the user's `settings.json`.
     pub fn hook_commands(&self) -> Vec<String> {
         let settings = json_in(&self.folder.join("settings.json"));
         let commands = texts_at("command", &settings["hooks"]);
         commands.into_iter().map(str::to_owned).collect()
     }
 
-    /// The programs of hooks and servers, the local marketplaces, and the imports of instructions. Those
-    /// of the `checkout`'s own count only if `is_trusted`, and once the owner has approved them.
+    /// The files that the configuration refers to: hook and server programs, local marketplaces, and imports in
+    /// instruction files. The `checkout`'s imports count only if `is_trusted` and the owner has approved them.
     pub fn named_files(&self, checkout: &Path, is_trusted: bool) -> BTreeSet<PathBuf> {
         let state = json_in(&self.state_file);
         let project = &state["projects"][&*checkout.to_string_lossy()];

@@ -1,7 +1,7 @@
-//! Holding a session to the operator's login, whatever a workplace's settings say.
+//! Keeps a session on the operator's login, whatever a workplace's settings say.
 //!
 //! Settings files can set variables inside the CLI, after the worker has cleaned its environment.
-//! The worker's own settings file outranks them, so it pins each variable that matters.
+//! The worker's own settings file overrides them, so it pins each variable that matters.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -25,8 +25,7 @@ const ALWAYS_BLANK: [&str; 9] = [
     "CLAUDE_CODE_USE_VERTEX",
 ];
 
-/// These pick the login, or the way that it travels. The operator may set them; a workplace may
-/// not.
+/// These variables choose the login or how requests are routed. The operator may set them; a workplace may not.
 const ROUTES: [&str; 9] = [
     "ALL_PROXY",
     "CLAUDE_CODE_HTTPS_PROXY",
@@ -41,12 +40,12 @@ const ROUTES: [&str; 9] = [
 
 pub struct Pins {
     pub env: BTreeMap<String, String>,
-    /// A variable that the workplace sets and that cannot be pinned, because its true value is a
-    /// secret, which stays off the disk. The workplace's settings must then be left out altogether.
+    /// A variable that the workplace sets but that cannot be pinned, because its real value is a secret that must not
+    /// be written to disk. The workplace's settings must then be skipped entirely.
     pub unpinnable: Option<String>,
 }
 
-/// `claude_folder` is where the worker sees it, which for a sandboxed session is another path.
+/// `claude_folder` is the path as the worker sees it. A sandboxed session sees that folder at another path.
 pub fn pins(environment: &Environment, claude_folder: Option<&Path>, workplace: &Path) -> Pins {
     let is_sandboxed = environment.get(SANDBOX_VAR).is_some();
     let by_user = variables_set_in(claude_folder.map(|folder| folder.join("settings.json")));

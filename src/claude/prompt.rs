@@ -50,12 +50,12 @@ impl Recalled {
     }
 }
 
-/// It always opens with `<`, so the CLI never takes it for a slash command.
+/// The full prompt. It always starts with `<`, so the CLI never mistakes it for a slash command.
 pub fn assemble(recalled: &Recalled, body: &str) -> String {
     format!("{}\n\n{body}\n\n{DISCIPLINE}", recalled.part())
 }
 
-/// What a session must not lose in a compaction: the prompt, less the recalled notes.
+/// The text to resend after a compaction: the prompt without the recalled notes.
 pub fn instructions(recalled: &Recalled, body: &str) -> String {
     match &recalled.guidance {
         Some(guidance) => format!("{}\n\n{body}\n\n{DISCIPLINE}", as_data(guidance)),
@@ -63,7 +63,7 @@ pub fn instructions(recalled: &Recalled, body: &str) -> String {
     }
 }
 
-/// For a session that is resumed, and has its task already.
+/// The prompt for a resumed session, which already has its task.
 pub fn resumption(why: &str) -> String {
     format!(
         "<!-- resumed -->\n\nThis session was cut short: {}.\n\nGo on from where you were, under the same instructions. \
@@ -72,7 +72,7 @@ pub fn resumption(why: &str) -> String {
     )
 }
 
-/// For a session whose work has failed the operator's checks.
+/// The prompt for a session whose work has failed the operator's checks.
 pub fn repair(output: &str, others: &[OthersWork]) -> String {
     format!(
         "<!-- resumed -->\n\nThe operator's checks failed.\n\n<check-output>\n{}\n</check-output>{}\n\n\
@@ -83,7 +83,7 @@ pub fn repair(output: &str, others: &[OthersWork]) -> String {
     )
 }
 
-/// For a session to whose work the second opinion objects.
+/// The prompt for a session whose work drew objections in the second opinion.
 pub fn objections(findings: &str, others: &[OthersWork]) -> String {
     format!(
         "<!-- resumed -->\n\nAnother session has read your change, and objects.\n\n<findings>\n{}\n</findings>{}\n\n\
@@ -102,7 +102,7 @@ pub struct TaskRequest {
     pub attachments: Vec<PathBuf>,
 }
 
-/// For the session that gives a second opinion. `patch` is `None` if it is too long for a prompt.
+/// The prompt for a second-opinion session. `patch` is `None` if it is too long to include.
 pub fn second_opinion(
     run: &Run,
     request: &TaskRequest,
@@ -132,7 +132,7 @@ pub fn second_opinion(
     )
 }
 
-/// Each part is followed by a blank line.
+/// The `<task>` part and, if there is one, the `<review>` part. Each ends with a blank line.
 fn task_and_review(run: &Run, text: &str, review: &str) -> String {
     let task = as_data(format!("# {}\n\n{text}", run.title).trim_end());
     let mut parts = format!("<task>\n{task}\n</task>\n\n");
@@ -142,8 +142,8 @@ fn task_and_review(run: &Run, text: &str, review: &str) -> String {
     parts
 }
 
-/// A paragraph, after a blank line, so that the session spends no turns on the sandbox's walls. With
-/// no sandbox, it is empty.
+/// A paragraph on the sandbox's limits, so that the session wastes no turns on them. It starts with
+/// a blank line, and is empty if the sandbox is off.
 pub fn walls(terms: &Terms) -> String {
     if !terms.sandbox.enabled {
         return String::new();
@@ -160,8 +160,8 @@ pub fn walls(terms: &Terms) -> String {
     )
 }
 
-/// A paragraph, after a blank line, on the uncommitted changes that the session found. With none,
-/// it is empty.
+/// A paragraph that lists the uncommitted changes from before the session. It starts with a blank
+/// line, and is empty if there are none.
 pub fn not_its_own(others: &[OthersWork]) -> String {
     let mut paths = Vec::new();
     for (position, work) in others.iter().enumerate() {
@@ -170,7 +170,7 @@ pub fn not_its_own(others: &[OthersWork]) -> String {
             .iter()
             .chain(&work.untracked)
             .filter(|path| !work.below.contains(path));
-        // The first is the session's own folder.
+        // The first checkout is the session's working folder, so its paths stay relative.
         let folder = if position == 0 {
             Path::new("")
         } else {
@@ -227,7 +227,7 @@ pub fn task_body(run: &Run, text: &str, review: &str, has_skill: bool) -> String
     )
 }
 
-/// A paragraph, after a blank line, on the files that came with the task. With none, it is empty.
+/// A paragraph that lists the task's attachments. It starts with a blank line, and is empty if there are none.
 pub fn attachments(paths: &[PathBuf]) -> String {
     if paths.is_empty() {
         return String::new();
@@ -285,7 +285,7 @@ pub fn state_of_files(change: &Change) -> String {
     text
 }
 
-/// Other people's text cannot open or close a part of the prompt.
+/// Escapes the prompt's tags in `text`, so that other people's text cannot open or close a part of the prompt.
 fn as_data(text: &str) -> String {
     let opens_a_tag = |rest: &str| {
         let rest = rest.trim_start().trim_start_matches('/').trim_start();

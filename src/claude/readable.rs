@@ -1,4 +1,4 @@
-//! A session's events as lines for a person.
+//! Renders a session's events as human-readable lines.
 
 use super::events::{self, CliEvent, EventBlock};
 use crate::model::text::one_line;
@@ -6,7 +6,7 @@ use crate::process::keeper::{LEFT_OUT_EVENT, text_marker};
 
 const WIDTH: usize = 160;
 
-/// What one line of the session's stdout says. Events that tell a reader nothing give nothing.
+/// Describes one line of the session's stdout. Events of no interest to a person produce no lines.
 pub fn describe(line: &[u8]) -> Vec<String> {
     let mut described = Vec::new();
     if !events::parse(line, |event| described.extend(event_lines(&event))) {

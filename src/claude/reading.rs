@@ -1,6 +1,6 @@
-//! What the session that gives a second opinion is given, and the findings that it leaves.
+//! The input of a second-opinion session, and the findings that it reports.
 //!
-//! Each reading has a folder within the run's, which is laid out as a run's own is.
+//! Each second opinion has a subfolder of the run's folder, with the same layout as a run's folder.
 
 use std::path::{Component, Path, PathBuf};
 
@@ -12,9 +12,9 @@ use crate::files::{read_json, untrusted, write_json};
 use crate::model::finding::{Finding, MAX_FINDINGS, locate};
 use crate::model::run::Run;
 
-/// Of a quote, and of what is said about it.
+/// The size limit for a finding's quote, and for its text.
 const MAX_WORDS_BYTES: usize = 2000;
-/// A quote is looked for in this much of a file, and of the patch.
+/// How much of a file, or of the patch, is searched for a quote.
 const MAX_SEARCHED_BYTES: u64 = 64 << 20;
 
 /// Where the files are that a finding may quote.
@@ -28,7 +28,7 @@ pub struct ReviewInput {
 #[derive(Serialize, Deserialize)]
 pub struct Root {
     pub top: PathBuf,
-    /// What the patch puts before each of its paths.
+    /// The prefix of this repository's paths in the patch.
     pub prefix: PathBuf,
 }
 
@@ -48,12 +48,12 @@ pub(super) struct Reported {
 }
 
 impl RunFolder {
-    /// For the reading that follows this many repairs.
+    /// The folder of the second opinion that follows `round` repairs.
     pub fn of_reading(&self, round: u32) -> Self {
         Self::at(self.path().join(format!("opinion-{}", round + 1)))
     }
 
-    /// Where the session of the attempt with this number has its files.
+    /// The folder of the session that ran as attempt number `attempt`.
     pub fn of_session(&self, run: &Run, attempt: u32) -> Self {
         match run.attempts.of_readers.get(&attempt) {
             Some(round) => self.of_reading(*round),
@@ -61,7 +61,7 @@ impl RunFolder {
         }
     }
 
-    /// Likewise, for the attempt that is to come.
+    /// Like [`Self::of_session`], for the next attempt.
     pub fn of_next_session(&self, run: &Run) -> Self {
         match run.attempts.consultation {
             Some(_) => self.of_reading(run.record.repairs),
@@ -69,12 +69,12 @@ impl RunFolder {
         }
     }
 
-    /// What people have asked of the task, as the author's session was told it.
+    /// The task's text, comments and attachments, as they were given to the author's session.
     pub fn request(&self) -> PathBuf {
         self.path().join("request.json")
     }
 
-    /// Of a reading: the task's whole change. It lies where the session may read.
+    /// The task's whole change, for a second opinion. It is among the attachments, which the session may read.
     pub fn patch_to_read(&self) -> PathBuf {
         self.attachments().join("change.patch")
     }
@@ -87,7 +87,7 @@ impl RunFolder {
         write_json(&self.reading_file(), reading)
     }
 
-    /// `None` in any folder but a reading's.
+    /// `None` unless this is the folder of a second opinion.
     pub(super) fn reading(&self) -> Result<Option<ReviewInput>> {
         read_json(&self.reading_file())
     }
@@ -96,7 +96,7 @@ impl RunFolder {
         self.left_by_session("findings.json")
     }
 
-    /// The blocking ones first.
+    /// The reported findings, blocking ones first.
     pub fn findings(&self) -> Vec<Finding> {
         let mut findings: Vec<Finding> =
             untrusted::json(&self.findings_file(), 1 << 20).unwrap_or_default();
@@ -105,7 +105,7 @@ impl RunFolder {
         findings
     }
 
-    /// A second one with the same quote at the same place replaces the first.
+    /// Records a finding. It replaces an earlier one with the same quote at the same place.
     pub(super) fn add_finding(&self, reading: &ReviewInput, reported: Reported) -> Result<Finding> {
         let Reported {
             path,
@@ -150,8 +150,8 @@ impl RunFolder {
 }
 
 impl ReviewInput {
-    /// The file's name in the patch, and the quote's line. `path` is that name already, or leads to
-    /// the file from the session's folder.
+    /// Returns the file's name in the patch and the quote's line number. `path` is either that name
+    /// or a path from the session's working folder.
     fn place(&self, path: &Path, quote: &str, patch: &str) -> Option<(String, usize)> {
         let from_cwd = self.cwd.join(path);
         let mut files = self.roots.iter().flat_map(|root| {
@@ -171,7 +171,7 @@ impl ReviewInput {
             }
             let name: PathBuf = root.prefix.join(within).components().collect();
             let name = name.to_string_lossy().into_owned();
-            // Through a link, a finding could carry any file of the machine into the receipt.
+            // Through a symlink, a finding could leak any file on the machine into the receipt.
             let is_its_own = untrusted::is_free_of_links(&root.top, within);
             let file =
                 is_its_own.then(|| untrusted::text(&root.top.join(within), MAX_SEARCHED_BYTES));

@@ -30,7 +30,7 @@ pub enum Ending {
     Failed(String),
 }
 
-/// It is saved in the exit record, which a later release may read, so its fields keep their names.
+/// The recap is saved in the exit record, which a later release may read, so do not rename its fields.
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Recap {
@@ -39,18 +39,18 @@ pub struct Recap {
     pub model: Option<String>,
     /// The final report or, while there is none, the last thing that the session said.
     pub report: String,
-    /// From the id of a call to its tool.
+    /// Maps the id of each denied call to its tool's name.
     denied: BTreeMap<String, String>,
     /// The ids of the calls that our own guard refused.
     refused: BTreeSet<String>,
-    /// The model's replies so far.
+    /// The number of replies from the model so far.
     pub replies: u64,
     pub current_tool: Option<String>,
     pub called_a_tool: bool,
     pub has_events: bool,
     #[serde(rename = "trouble")]
     pub symptoms: Symptoms,
-    /// The turns of all results, since each counts only its own.
+    /// The sum of turns over all `result` events, since each counts only its own.
     turns: u64,
     last_reply: String,
     finished: bool,
@@ -74,7 +74,7 @@ impl Recap {
             })
     }
 
-    /// Output that cannot be read adds nothing, and a recap with no ending is never a success.
+    /// Reads new output. Read errors can be ignored, since a recap with no ending is never a success.
     pub fn catch_up(&mut self, tail: &mut Tail, last: bool) {
         tail.read(last, |piece| {
             if piece.whole {
@@ -130,7 +130,7 @@ impl Recap {
                 "tool_use" => {
                     (self.current_tool, self.called_a_tool) = (Some(name(block.name.text())), true)
                 }
-                // The CLI words an API failure as a reply, but it is not the session speaking.
+                // The CLI reports an API failure as a reply, but that text is not from the model.
                 "text" if event.error.0.is_none() => {
                     self.report = clip_marked(block.text.text(), MAX_REPORT_BYTES)
                 }
@@ -162,7 +162,7 @@ impl Recap {
         }
     }
 
-    /// Those that the CLI's permissions turned down, and not the guard.
+    /// The tools of the calls that the CLI's permissions denied. Calls that the guard refused are excluded.
     pub fn denied_tools(&self) -> impl Iterator<Item = String> {
         self.denied
             .iter()

@@ -13,9 +13,9 @@ use crate::process::sandbox::view::{MountPlan, WorkerPaths};
 use crate::process::sandbox::written::Written;
 use crate::process::sandbox::{CLAUDE_FOLDER, ChildSetup, login};
 
-/// The second leads to the account's connectors.
+/// The hosts that the CLI needs. The second one serves the account's connectors.
 const SERVICE: [&str; 2] = ["api.anthropic.com", "mcp-proxy.anthropic.com"];
-/// The CLI reads these in each folder above its own.
+/// The CLI reads these in every ancestor of its working folder.
 const INSTRUCTIONS: [&str; 5] = [
     ".claude/CLAUDE.md",
     ".claude/rules",
@@ -36,7 +36,7 @@ const PROJECT_KEYS: [&str; 8] = [
 
 pub struct ClaudeSandbox<'a> {
     pub config: &'a Config,
-    /// As it would be with no sandbox.
+    /// The environment that the session would have without a sandbox.
     pub outside: &'a Environment,
     pub program: Option<&'a Path>,
     pub cwd: &'a Path,
@@ -51,7 +51,7 @@ impl ClaudeSandbox<'_> {
         top.unwrap_or_else(|| self.workplace.to_owned())
     }
 
-    /// The files outside the CLI's folder that its owner's set-up needs.
+    /// The files outside the CLI's folder that the owner's configuration refers to.
     pub fn named_files(&self) -> Vec<PathBuf> {
         let checkout = self.checkout();
         let is_trusted = Written::of(&self.config.state)
@@ -64,7 +64,7 @@ impl ClaudeSandbox<'_> {
             .collect()
     }
 
-    /// Changes nothing if the sandbox is off.
+    /// Adds the mounts, variables and hosts that the CLI needs. Does nothing if the sandbox is off.
     pub fn equip(&self, child_setup: &mut ChildSetup) {
         let ChildSetup {
             environment,
@@ -81,7 +81,7 @@ impl ClaudeSandbox<'_> {
         if let Some(setup) = OwnersSetup::of(self.outside) {
             self.show_own_folder(&setup, &mut view);
         }
-        // What the child may write, it may go on writing.
+        // Skip writable folders, where a read-only mount would take away the child's write access.
         let is_open = |folder: &&Path| {
             let mut open = sandbox_spec
                 .mounts
@@ -104,19 +104,19 @@ impl ClaudeSandbox<'_> {
         if let Some(token) = self.outside.get(LOGIN_TOKEN) {
             environment.set(LOGIN_TOKEN, token);
         }
-        // Its program is read-only.
+        // The CLI's program is mounted read-only, so it could not update itself.
         environment.set("DISABLE_AUTOUPDATER", "1");
         if let Some(network) = &mut sandbox_spec.network {
             network.service = self.service();
         }
     }
 
-    /// The CLI's folder inside is in memory, and links to the owner's files.
+    /// Inside the sandbox, the CLI's folder is in memory and holds symlinks to the owner's files.
     fn show_own_folder(&self, setup: &OwnersSetup, view: &mut MountPlan) {
         let inside = Path::new(CLAUDE_FOLDER);
         view.put(inside.join("plugins"), Content::Temporary);
         for path in setup.entries() {
-            // They are at their own paths too, by which settings and plugins name each other.
+            // Mount each entry at its real path too, since settings and plugins refer to each other by those paths.
             view.show(&path);
             // A skill or an agent is often a link into a folder of dotfiles.
             entries(&path)

@@ -1,4 +1,4 @@
-//! A sandboxed run's folder. Its session can read its orders, and write only to two folders below:
+//! A sandboxed run's folder. The session can read its input files, and write only to two subfolders:
 //!
 //! - `session`, for the journal entry and the guard's log;
 //! - `transcripts`, which is the CLI's `projects` for one attempt. The transcript is then moved to
@@ -21,7 +21,7 @@ use crate::process::sandbox::view::{MountPlan, WorkerPaths};
 use crate::process::sandbox::{CLAUDE_FOLDER, ChildSetup};
 
 const FOLDER_VAR: &str = "AGENT_WORKER_RUN_FOLDER";
-/// Of one session with its subagents.
+/// The size limit for the transcripts of one session and its subagents together.
 const MAX_TRANSCRIPT_BYTES: u64 = 2 << 30;
 const MAX_TRANSCRIPT_FILES: usize = 10_000;
 
@@ -30,8 +30,8 @@ impl RunFolder {
         self.path().join("transcripts")
     }
 
-    /// Before each attempt. Returns the folder that the CLI is to have for its `projects`, with its memory
-    /// of the `checkout` and, if it is resumed, its transcript.
+    /// Prepares the writable subfolders before each attempt. Returns the folder to mount as the CLI's `projects`,
+    /// which holds its auto memory for `checkout` and, on a resume, the transcript.
     pub fn split(
         &self,
         session: &str,
@@ -70,7 +70,8 @@ impl RunFolder {
         Ok(self.transcripts())
     }
 
-    /// Once the attempt has ended. It can be repeated, and does nothing for a run with no sandbox.
+    /// Moves the transcript to the CLI's real folder once the attempt has ended. It is idempotent,
+    /// and does nothing for a run without a sandbox.
     pub fn bring_transcript_to(&self, claude_folder: &Path, session: &str) -> Result<()> {
         if !self.transcripts().exists() {
             return Ok(());
@@ -80,19 +81,20 @@ impl RunFolder {
             &claude_folder.join("projects"),
             session,
         )?;
-        // By a rename first, since a session can leave what cannot be removed.
+        // Rename before deleting, since a session can leave files that cannot be removed.
         let spent = tempfile::Builder::new()
             .prefix("spent-")
             .tempdir_in(self.path())?;
         Ok(fs::rename(self.transcripts(), spent.path())?)
     }
 
-    /// This process's, if it is in a session's sandbox.
+    /// The run's folder, if this process is running inside a session's sandbox.
     pub fn of_this_sandbox() -> Option<Self> {
         std::env::var_os(FOLDER_VAR).map(|path| Self::at(path.into()))
     }
 
-    /// For a session that has another folder than this. It changes nothing if the sandbox is off.
+    /// Mounts this folder's attachments for a session that has its own folder (the reader). Does
+    /// nothing if the sandbox is off.
     pub fn show_attachments(&self, config: &Config, child_setup: &mut ChildSetup) {
         if let Some(sandbox_spec) = &mut child_setup.sandbox_spec {
             let worker_paths = WorkerPaths::of(config);
@@ -102,7 +104,8 @@ impl RunFolder {
         }
     }
 
-    /// Once its files are written. `projects` is from [`Self::split`].
+    /// Mounts this folder's files into the session's sandbox. Call it after they are written.
+    /// `projects` comes from [`Self::split`].
     pub fn show_to_its_session(
         &self,
         config: &Config,

@@ -30,14 +30,14 @@ fn first_part(name: &str) -> &str {
     name.split("__").next().unwrap_or(name)
 }
 
-/// Whether the server that is configured as `configured` is the one that a tool's name calls
-/// `named`.
+/// Whether `configured`, a server's name in the config, and `named`, the server part of a tool's
+/// name, mean the same server.
 pub fn is_same(configured: &str, named: &str) -> bool {
-    // In a tool's name, the CLI writes any other character of a server's name as `_`.
+    // In tool names, the CLI replaces every character but letters, digits and `-` with `_`.
     let spelled = configured.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_");
-    // If that makes a `__`, it cannot be told from the one that ends the server's name.
+    // A `__` that results from this looks like the separator that ends the server's name.
     let is_its_start = first_part(&format!("{spelled}__")) == named;
-    // A run must not fail over how many underscores stand for a run of such characters.
+    // Ignore how many underscores replace consecutive special characters: a run must not fail over that.
     let words = |name: &str| -> Vec<String> {
         let words = name.split('_').filter(|word| !word.is_empty());
         words.map(str::to_owned).collect()
@@ -45,8 +45,8 @@ pub fn is_same(configured: &str, named: &str) -> bool {
     is_its_start || words(&spelled) == words(named)
 }
 
-/// Whether `named` calls for a server that is not among `configured`. A wildcard calls for none in
-/// particular, and the worker brings its own.
+/// Whether `named` requires a server that is not in `configured`. A wildcard requires no particular
+/// server, and the worker supplies its own.
 pub fn is_missing(named: &str, configured: &[String]) -> bool {
     let is_needed = !named.is_empty() && !named.contains('*') && named != MCP_SERVER;
     is_needed && !configured.iter().any(|server| is_same(server, named))
@@ -60,8 +60,7 @@ pub fn not_configured(server: &str) -> String {
     )
 }
 
-/// The servers that these tools need, and that the CLI's files give to a session in none of
-/// `folders`.
+/// The servers that these tools need, but that the CLI's config files define for none of `folders`.
 pub fn missing_from_files(
     allowed_tools: &[String],
     environment: &Environment,

@@ -1,5 +1,5 @@
-//! Words for a session that is under way. Each is a file in the run's folder, which the session
-//! only reads. The mark that it was delivered is made by one hook alone, so it is delivered once.
+//! Steers: messages for a live session. Each is a file in the run's folder, which the session only
+//! reads. Only one hook can create a steer's "delivered" marker, so each is delivered once.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -16,12 +16,12 @@ const WAITING: &str = "waiting";
 const DELIVERED: &str = "delivered";
 
 impl RunFolder {
-    /// It is empty or missing until the first steer.
+    /// The folder of steers. It is empty or missing until the first steer.
     pub(super) fn steering(&self) -> PathBuf {
         self.path().join("steering")
     }
 
-    /// A second one of the same `name` is ignored.
+    /// Queues a steer. A second steer with the same `name` is ignored.
     pub fn steer(&self, name: &str, text: &str) -> Result<()> {
         let path = self.steering().join(name).with_extension(WAITING);
         if path.exists() {
@@ -45,8 +45,8 @@ impl RunFolder {
             .collect()
     }
 
-    /// The oldest waiting steers that fit into one answer of a hook, as one message. They count as
-    /// delivered from here on, and the others wait for the next hook.
+    /// Joins the oldest waiting steers that fit into one hook's output, and marks them as
+    /// delivered. The rest wait for the next hook.
     pub(super) fn take_steers(&self) -> Option<String> {
         let mut taken = Vec::new();
         let mut length = 0;
@@ -55,7 +55,7 @@ impl RunFolder {
                 continue;
             };
             length += context_length(&text) + 1;
-            // The first is taken in any case, so that none can hold up the others for ever.
+            // Always take the first steer, so that an oversized one cannot block the rest forever.
             if length > MAX_CONTEXT_LENGTH && !taken.is_empty() {
                 break;
             }

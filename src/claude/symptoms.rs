@@ -18,10 +18,10 @@ use crate::model::text::one_line;
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Expectations {
-    /// The id of the session that must prove its guard.
+    /// The id of the session that must prove that the guard was loaded.
     pub guarded: Option<String>,
     pub allow_overage: bool,
-    /// The MCP servers that `allowed_tools` names.
+    /// The MCP servers that the session needs: the worker's own, and those that `allowed_tools` names.
     pub servers: Vec<String>,
 }
 
@@ -33,13 +33,13 @@ pub struct Symptoms {
     pub readings: Vec<QuotaUsage>,
     /// An MCP server that the session needs and does not have.
     pub dead_server: Option<String>,
-    /// That server did not fail to start: it is not configured at all.
+    /// Whether `dead_server` is not configured at all, as opposed to having failed to start.
     pub dead_server_is_missing: bool,
     /// Our SessionStart hook answered, so our settings, and with them the guard, were loaded.
     pub is_guarded: bool,
-    /// The CLI began with our server and without our settings.
+    /// The CLI started with our MCP server but without our settings.
     pub is_unguarded: bool,
-    /// The model has replied, and not only the CLI in its place.
+    /// The model itself has replied. An API error that the CLI reports as a reply does not count.
     pub has_answered: bool,
     /// The key source or provider that would bill by use.
     metered_by: Option<String>,
@@ -138,7 +138,7 @@ impl Symptoms {
         }
     }
 
-    /// Keeps the newest reading of each window that the worker can hold a reserve in.
+    /// Keeps the latest quota usage for each window that can have a quota reserve.
     fn note_reading(&mut self, window_name: &str, report: &RateLimit) {
         let window = match window_name {
             "five_hour" => Window::FiveHour,
@@ -167,7 +167,7 @@ impl Symptoms {
         self.billing().is_some() || self.dead_server.is_some() || self.is_unguarded
     }
 
-    /// Holds whether or not the session finished.
+    /// The setback for metered billing or forbidden overage. It applies whether or not the session finished.
     pub fn billing(&self) -> Option<(Setback, String)> {
         if let Some(source) = &self.metered_by {
             let fix = "remove it from Claude's settings, then run `agent-worker resume`";
@@ -187,7 +187,7 @@ impl Symptoms {
         })
     }
 
-    /// Why a session that did not finish is not to blame, if it is not.
+    /// The external cause, if any, that kept the session from finishing.
     pub fn setback(&self) -> Option<Setback> {
         match (self.api_error.as_deref(), self.api_status) {
             _ if self.no_conversation => Some(Setback::NoConversation),

@@ -1,6 +1,6 @@
 //! The tools that `allowed_tools` names.
 
-/// The CLI's own tools that people allow. A name that is not here may be one that it has gained.
+/// The built-in tools that people commonly allow. A name that is not listed may be a newer tool.
 const BUILT_IN: [&str; 13] = [
     "Agent",
     "Bash",
@@ -17,7 +17,7 @@ const BUILT_IN: [&str; 13] = [
     "Write",
 ];
 
-/// An entry may hold several.
+/// All tool names in `allowed_tools`. One entry may hold several names.
 pub fn all_in(allowed_tools: &[String]) -> Vec<String> {
     let mut names = Vec::new();
     for entry in allowed_tools {
@@ -26,7 +26,7 @@ pub fn all_in(allowed_tools: &[String]) -> Vec<String> {
     names
 }
 
-/// Each name that is a tool's but for its letter case, with that tool's.
+/// The names that differ from a built-in tool's only in case, each with the correct spelling.
 pub fn miscased(allowed_tools: &[String]) -> Vec<(String, &'static str)> {
     let with_its_tool = |name: String| {
         let tool = BUILT_IN

@@ -1,4 +1,4 @@
-//! The CLI's transcripts, read as streams. A line that is unknown or damaged costs only itself.
+//! The CLI's transcripts, read as streams. An unknown or damaged line is skipped.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -29,7 +29,7 @@ pub struct TranscriptLine<'a> {
     #[serde(borrow)]
     pub cwd: Cow<'a, str>,
     pub timestamp: Option<Timestamp>,
-    /// The CLI's own words in the user's turn.
+    /// Set on a user turn that the CLI wrote itself.
     #[serde(rename = "isMeta")]
     pub is_meta: bool,
     #[serde(borrow)]
@@ -50,13 +50,13 @@ pub struct Message<'a> {
     content: Option<&'a RawValue>,
 }
 
-/// Its long fields are left unparsed until they are wanted.
+/// A content block of a message. Its long fields stay unparsed until they are needed.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct Block<'a> {
     #[serde(rename = "type", borrow)]
     pub kind: Cow<'a, str>,
-    /// Of a tool call, in the call and in its result.
+    /// The tool call's id, present in both the call and its result.
     #[serde(alias = "tool_use_id", borrow)]
     pub id: Cow<'a, str>,
     #[serde(borrow)]
@@ -69,7 +69,7 @@ pub struct Block<'a> {
 }
 
 impl<'a> TranscriptLine<'a> {
-    /// Each block of a reply has a line of its own, and all have this.
+    /// The id of the model's reply. Each block of a reply is on its own line, and those lines share this id.
     pub fn reply_id(&self) -> Option<&str> {
         let id = self.message.as_ref()?.id.as_ref();
         (self.kind == "assistant").then_some(id)
@@ -91,13 +91,13 @@ impl<'a> TranscriptLine<'a> {
 }
 
 impl Block<'_> {
-    /// As JSON.
+    /// The block's text as raw JSON.
     pub fn raw_text(&self) -> &str {
         self.text.map_or("", RawValue::get)
     }
 
-    /// Of a user's turn, what the person typed: without what an editor or the CLI has put before
-    /// that, each in a tag. Empty if there is no more.
+    /// What the person typed in a user turn, without the tagged sections that an editor or the CLI
+    /// prepends. Empty if nothing else is left.
     pub fn typed_text(&self) -> String {
         let text = self.text();
         let mut rest = text.trim();
@@ -149,14 +149,14 @@ impl From<Usage> for Cost {
 pub struct Transcript(PathBuf);
 
 impl Transcript {
-    /// Its folder's name is a lossy form of the working folder, so each one is tried.
+    /// Searches every project folder, since their names are a lossy encoding of the working folder.
     pub fn find(claude_folder: &Path, session: &str) -> Option<Self> {
         let paths = entries(&claude_folder.join("projects"))
             .map(|project| project.join(format!("{session}.jsonl")));
         paths.into_iter().find(|path| path.is_file()).map(Self)
     }
 
-    /// Those that were written to within `span`, in a fixed order.
+    /// The transcripts that were modified within the last `span`, sorted by path.
     pub fn recent(claude_folder: &Path, span: Duration) -> Vec<Self> {
         let paths = entries(&claude_folder.join("projects")).flat_map(|project| entries(&project));
         let mut found: Vec<Self> = paths
@@ -220,7 +220,7 @@ impl Transcript {
 
     pub fn read(&self, mut take: impl FnMut(TranscriptLine<'_>)) {
         let mut tail = Tail::new(self.0.clone());
-        // What cannot be read is as if it had not been written.
+        // Anything that cannot be read is skipped.
         let _ = tail.read(true, |piece| {
             // These copies of each request are most of the file.
             if piece.whole && !piece.bytes.starts_with(br#"{"type":"api-request"#) {
@@ -231,8 +231,8 @@ impl Transcript {
         });
     }
 
-    /// The commands of the first hooks that could not start or have failed, each with what it said. The CLI
-    /// goes on as if they had agreed.
+    /// The first few hooks that failed or could not start, as a map from command to stderr. The CLI
+    /// carries on as if they had succeeded.
     pub fn failed_hooks(&self) -> BTreeMap<String, String> {
         #[derive(Deserialize)]
         #[serde(tag = "type", rename_all = "snake_case")]
@@ -307,7 +307,7 @@ fn is_transcript(path: &Path) -> bool {
         && path.is_file()
 }
 
-/// The sessions that the CLI lists as running, if their process is there.
+/// The sessions that the CLI lists as running and whose process still exists.
 pub fn live_sessions(claude_folder: &Path) -> Vec<String> {
     let session = |path: PathBuf| {
         let note: serde_json::Value = serde_json::from_slice(&fs::read(path).ok()?).ok()?;

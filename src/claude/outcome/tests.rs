@@ -36,7 +36,7 @@ fn stopped(stop: Stop) -> Exit {
     }
 }
 
-/// `recap` is as a keeper saves it, where the symptoms are called `trouble`.
+/// `recap` is in the format that a keeper saves, where the symptoms are under the key `trouble`.
 fn judge(exit: &Exit, recap: Value) -> AttemptResult {
     let recap: Recap = serde_json::from_value(recap).unwrap();
     of_session(exit, &recap, None)

@@ -1,4 +1,4 @@
-//! What a probe of the account has shown.
+//! Interprets the result of probing the account.
 
 use anyhow::Result;
 
@@ -13,7 +13,7 @@ const BARE: &str = "claude starts in bare mode, in which it ignores the login an
     set `claude_bin` to a version, or a wrapper, whose `-p` is not bare";
 
 impl Probe<'_> {
-    /// Unless the probe has passed or was cancelled, its verdict has a setback that sets a hold.
+    /// Runs the probe. Unless it passes or is cancelled, the result carries a setback that causes a hold.
     pub async fn judge(
         &self,
         model: &ModelChoice,

@@ -31,7 +31,7 @@ const MAX_ANSWER_BYTES: u64 = 1 << 20;
 const TINY_SESSION: &str = "-p --output-format stream-json --verbose --max-turns 1 --tools= \
     --strict-mcp-config --no-session-persistence --settings";
 
-/// What the CLI has stored. It does not check that the login is still valid.
+/// The login that the CLI has stored. The CLI does not check that it is still valid.
 #[derive(Debug, PartialEq)]
 pub enum Login {
     Subscription(String),
@@ -61,7 +61,7 @@ impl Probe<'_> {
     }
 
     pub async fn login(&self) -> Result<Login> {
-        // Without settings files, since a session has any key in them blanked.
+        // Skip the settings files: a real session blanks any API key that they set.
         login(&self.ask(&["--setting-sources=", "auth", "status"]).await?)
     }
 
@@ -179,8 +179,8 @@ pub fn login_fix(config: &Config) -> String {
     }
 }
 
-/// Changes when the login, the CLI or the use of the sandbox does.
-/// It is too short to say anything about the token.
+/// A hash that changes with the login, the CLI's program, the config's `env` or the use of the
+/// sandbox. It is too short to reveal anything about the token.
 pub fn setup_mark(config: &Config) -> u32 {
     let environment = Environment::new(config);
     let program = find_claude(config, &environment).ok();
@@ -190,7 +190,7 @@ pub fn setup_mark(config: &Config) -> u32 {
     mark ^ u32::from(config.uses_the_sandbox())
 }
 
-/// The mark is stored, so it must not depend on the compiler, as `DefaultHasher`'s algorithm may.
+/// The hash is stored, so it must be stable across compiler versions, which `DefaultHasher` does not promise.
 fn mark_of(
     changed_at: [Option<SystemTime>; 2],
     token: Option<&str>,
