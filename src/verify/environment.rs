@@ -1,4 +1,4 @@
-//! The variables of `setup`, checks and hooks.
+//! The environment variables for `setup`, checks and hooks.
 
 use std::path::{Path, PathBuf};
 
@@ -15,7 +15,7 @@ const IN_A_WORKTREE: [(&str, &str); 3] = [
     ("PIPENV_VENV_IN_PROJECT", "1"),
 ];
 
-/// The config's `env` outranks these.
+/// Sets `CI` and, in a worktree, the rest of `IN_A_WORKTREE`. The config's `env` overrides them.
 pub fn prepare(environment: &mut Environment, config: &Config, is_in_a_worktree: bool) {
     for (name, value) in IN_A_WORKTREE {
         if (is_in_a_worktree || name == "CI") && !config.env.contains_key(name) {
@@ -24,8 +24,8 @@ pub fn prepare(environment: &mut Environment, config: &Config, is_in_a_worktree:
     }
 }
 
-/// If cargo builds all projects in one folder, it takes another worktree's artefacts for this one's.
-/// So it is given one in the `workplace`, which is returned.
+/// With a shared target folder, cargo mistakes another worktree's artefacts for this one's. In that
+/// case, points cargo at a folder inside `workplace` and returns its relative path.
 pub fn give_cargo_its_own_folder(
     environment: &mut Environment,
     workplace: &Path,

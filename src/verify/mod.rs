@@ -1,12 +1,17 @@
-//! Running a workplace's checks and git hooks, and finding out what a pass is worth.
+//! Verifying a run's work: runs the checks and git hooks, tests what a pass proves, and writes the receipt.
 //!
 //! | File | Job |
 //! |---|---|
 //! | `runner` | Runs `setup`, checks and hooks, in the check worktree or in place |
 //! | `report` | Reads which tests have run |
-//! | `test_files` | Tells a change's tests from its code |
+//! | `test_files` | Splits a change into its tests and its code |
 //! | `evidence` | Pure: which trial is next, and what they all show |
-//! | `trials` | Carries those trials out |
+//! | `trials` | Runs those trials |
+//! | `passes` | Caches the trees on which a check has passed |
+//! | `environment` | Sets the variables for `setup`, checks and hooks |
+//! | `inspection` | Checks the diff and the session's claims against the run's terms |
+//! | `repair` | Tells a session which checks failed |
+//! | `receipt` | Formats the receipt |
 
 mod environment;
 pub mod evidence;

@@ -1,6 +1,6 @@
-//! The trees that a workplace's checks have passed on, so that tasks with one start try it once.
+//! A cache of the trees on which a workplace's checks passed, so that tasks with the same start check it only once.
 //!
-//! A failure is never kept, since it may have been an outage.
+//! A failure is never cached, since an outage may have caused it.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -16,7 +16,7 @@ use crate::model::terms::{Check, Terms};
 
 const MAX_KEPT: usize = 50;
 
-/// A pass that is lost costs only time, so nothing here fails.
+/// One cache entry. Losing an entry only costs time, so I/O errors are ignored.
 pub struct CachedPass(PathBuf);
 
 #[derive(Serialize, Deserialize)]
@@ -25,7 +25,7 @@ struct Stored {
 }
 
 impl CachedPass {
-    /// `place` is the workplace's folder among the checks.
+    /// `place` is the workplace's subfolder of the org's checks folder.
     pub fn of(place: &Path, tree: &ObjectId, check: &Check, terms: &Terms) -> Self {
         let conditions = format!("{tree} {check:?} {:?} {:?}", terms.setup, terms.sandbox);
         Self(

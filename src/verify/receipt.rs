@@ -10,7 +10,7 @@ use crate::model::run::{Flag, Kind, Run};
 use crate::model::text::{and_more, counted, one_line, shell_word, some_of};
 use crate::model::traffic::Traffic;
 
-/// A label, and its line.
+/// A label and its text.
 pub type ReceiptLine = (&'static str, String);
 
 pub fn opening(run: &Run) -> String {
@@ -24,7 +24,7 @@ pub fn text(run: &Run, config: &Config) -> String {
     lines.fold(opening(run), |text, line| text + &line)
 }
 
-/// Its labelled lines. Those with nothing to say are left out.
+/// The receipt's labelled lines. Empty ones are left out.
 pub fn fields(run: &Run, config: &Config) -> Vec<ReceiptLine> {
     let record = &run.record;
     let mut fields = vec![("Outcome", run.standing())];
@@ -53,7 +53,7 @@ pub fn fields(run: &Run, config: &Config) -> Vec<ReceiptLine> {
     fields
 }
 
-/// Those of its lines that a reviewer needs beside the task's summary and its change.
+/// The receipt's lines that a reviewer needs in addition to the task's summary and its change.
 pub fn findings(run: &Run) -> Vec<ReceiptLine> {
     let record = &run.record;
     [
@@ -65,7 +65,7 @@ pub fn findings(run: &Run) -> Vec<ReceiptLine> {
     .concat()
 }
 
-/// Why it failed or is flagged, less the reasons that have a line of their own.
+/// Why the run failed or was flagged, except for reasons that have their own line in the receipt.
 pub fn whys(run: &Run) -> Vec<String> {
     let has_its_own_line = |flag| matches!(flag, Some(Flag::Unwitnessed | Flag::NeedsHuman));
     let reasons = run
@@ -150,7 +150,7 @@ fn first_of(names: &[String], count: usize) -> String {
     and_more(names, count.saturating_sub(names.len()))
 }
 
-/// What the session was kept from, and what it was told on its way.
+/// What the session was denied, which steers it received, and which hosts it asked for.
 fn interventions(record: &Record) -> Vec<ReceiptLine> {
     let denied: Vec<&str> = record.denied_tools.iter().map(String::as_str).collect();
     let mut fields = vec![("Denied", denied.join(", "))];

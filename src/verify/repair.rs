@@ -1,4 +1,4 @@
-//! What a session is told of the checks that failed.
+//! Tells a session which checks failed, so that it can repair them.
 
 use super::Verified;
 use super::report::TestStatus;
@@ -8,7 +8,7 @@ use crate::model::text::and_more;
 
 const MAX_LISTED: usize = 20;
 
-/// `outside` has the files that the session wrote and that are not in its change.
+/// `None` if no check failed. `outside` lists the files that the session wrote but that are not in its change.
 pub fn instructions(checks: &[Check], verified: &Verified, outside: &[String]) -> Option<String> {
     let mut parts = Vec::new();
     for ((check, result), outcome) in checks.iter().zip(&verified.results).zip(&verified.outcomes) {

@@ -31,7 +31,7 @@ use crate::process::parent::Parent;
 use crate::process::redact::Redactor;
 use crate::process::sandbox::ChildSetup;
 
-/// Of each stream of a child that did not pass.
+/// How much is kept from the end of stdout, and of stderr, when a child does not pass.
 const TAIL_BYTES: u64 = 4 << 10;
 /// A keeper saves no more than this of a command's output.
 const MAX_OUTPUT_BYTES: u64 = 8 << 20;
@@ -48,7 +48,7 @@ const FOR_HOOKS: [&str; 8] = [
     "SKIP",
 ];
 
-/// Whose checks are run, and for whom.
+/// The workplace whose checks are run, and what the caller provides to run them.
 pub struct CheckContext<'a> {
     pub config: &'a Config,
     pub org: &'a Org,
@@ -58,17 +58,17 @@ pub struct CheckContext<'a> {
     pub given: Vec<PathBuf>,
     pub environment: Environment,
     pub parent: Parent,
-    /// It marks the processes, as a run's id does.
+    /// Tags the child processes, as a run's id does.
     pub id: String,
-    /// Where their output is saved.
+    /// Where the children's output is saved.
     pub logs: RunFolder,
-    /// It is told the name of whatever starts.
+    /// Called with the name of each step as it starts.
     pub announce: Box<dyn Fn(&str) + 'a>,
 }
 
 pub struct CheckRunner<'a> {
     pub site: CheckContext<'a>,
-    /// `None` in place.
+    /// `None` when the checks run in place.
     worktree: Option<CheckWorktree>,
     /// Where the commands start.
     folder: PathBuf,
@@ -80,7 +80,8 @@ pub struct CheckRunner<'a> {
 }
 
 impl<'a> CheckContext<'a> {
-    /// Checks and hooks run code that a session wrote, so they get no more than a session would.
+    /// The context for a command that a person runs. Checks and hooks run code that a session
+    /// wrote, so they get no more access than a session would.
     pub async fn for_a_person(
         config: &'a Config,
         org: &'a Org,
@@ -121,7 +122,7 @@ impl<'a> CheckContext<'a> {
     }
 }
 
-/// The workplace's folder among the checks.
+/// The workplace's subfolder of the org's checks folder.
 fn place_of(config: &Config, org: &Org, workplace: &Path) -> Result<PathBuf> {
     let state = config
         .state
@@ -134,7 +135,7 @@ fn place_of(config: &Config, org: &Org, workplace: &Path) -> Result<PathBuf> {
         .join(format!("{name}-{}", &hash[..6])))
 }
 
-/// That one has passed.
+/// Records that a rehearsal (`doctor --rehearse`) has passed for this workplace.
 pub fn note_a_rehearsal(config: &Config, org: &Org, workplace: &Path) -> Result<()> {
     let place = place_of(config, org, workplace)?;
     create_folder(&place)?;
@@ -145,7 +146,7 @@ pub fn has_passed_a_rehearsal(config: &Config, org: &Org, workplace: &Path) -> b
     place_of(config, org, workplace).is_ok_and(|place| place.join(REHEARSED).exists())
 }
 
-/// Removes the check worktrees that a kill has left, or that no task has used for `keep_runs_days`.
+/// Removes the check worktrees that a killed process left behind, or that no task has used for `keep_runs_days`.
 pub async fn prune(config: &Config, org: &Org) -> Result<()> {
     for place in entries(&config.state.checks(&org.name)) {
         CheckWorktree::prune(&place, config.keep_runs).await?;
@@ -154,7 +155,7 @@ pub async fn prune(config: &Config, org: &Org) -> Result<()> {
 }
 
 impl<'a> CheckRunner<'a> {
-    /// In `folder`, among the files as they are.
+    /// A runner that works directly in `folder`, on the files as they are.
     pub fn in_place(mut site: CheckContext<'a>, folder: &Path) -> Self {
         environment::prepare(&mut site.environment, site.config, false);
         Self {
@@ -193,9 +194,9 @@ impl<'a> CheckRunner<'a> {
         })
     }
 
-    /// Returns the hosts that its children have asked for.
+    /// Releases the check worktree. Returns the hosts that the runner's children asked for.
     pub async fn finish(self) -> Traffic {
-        // Without it, a repository that its owner adds there later is only treated with more care.
+        // A failed survey is harmless: a repository that the owner adds there later is just treated with more caution.
         self.sandbox_request().survey().ok();
         if let Some(worktree) = self.worktree {
             worktree.give_back().await;
@@ -203,7 +204,7 @@ impl<'a> CheckRunner<'a> {
         self.traffic
     }
 
-    /// That of its last child.
+    /// The environment and sandbox of the runner's last child.
     pub fn child_setup(&self) -> Option<ChildSetup> {
         self.child_setup.clone()
     }
@@ -230,8 +231,8 @@ impl<'a> CheckRunner<'a> {
         sandbox_request
     }
 
-    /// Gives the check worktree these files and runs `setup`, with its output in `log`. Returns how
-    /// that has ended, unless all is ready.
+    /// Checks out `tree` in the check worktree and runs `setup`, with its output in `log`. Returns
+    /// `None` on success, or else the outcome of the step that failed.
     pub(super) async fn set_up(
         &mut self,
         tree: &ObjectId,
@@ -265,8 +266,8 @@ impl<'a> CheckRunner<'a> {
         self.tree = None;
         let worktree = self.worktree()?;
         worktree.renew(tree, parent, Head::Committed).await?;
-        // A check may have put a link in the place of the workplace, so the sandbox is laid out from the
-        // top. That also has the worker's own git confined there, before any file of the change is.
+        // A check may have replaced the workplace folder with a symlink, so build the sandbox from the worktree's
+        // top. That also confines the worker's own git there, before any file of the change is checked out.
         let sandbox_request = SandboxRequest {
             folder: worktree.top(),
             ..self.sandbox_request()
@@ -284,7 +285,7 @@ impl<'a> CheckRunner<'a> {
         Ok(())
     }
 
-    /// On the files as they are.
+    /// Runs one check on the files as they are.
     pub(super) async fn check(&mut self, check: &Check, log: &ChildFolder) -> Result<CheckOutcome> {
         if self.child_setup.is_none() {
             match self
@@ -358,8 +359,8 @@ impl<'a> CheckRunner<'a> {
         Ok(())
     }
 
-    /// Commits the draft in the check worktree, with the `hooks` of that folder. Returns its message
-    /// as they leave it. It fails if they refuse, or change a file.
+    /// Commits the draft in the check worktree, with the git hooks from the folder `hooks`. Returns
+    /// the commit message as the hooks left it. Fails if they refuse the commit or change a file.
     pub async fn run_hooks(
         &mut self,
         draft: &CommitDraft,
@@ -413,7 +414,7 @@ impl<'a> CheckRunner<'a> {
         self.worktree()?.message_of_head(&draft.tree).await
     }
 
-    /// `subject` is how its outcome speaks of it.
+    /// Runs one child process. `subject` names it in the outcome's text.
     async fn run(&mut self, subject: &str, spec: Spec, log: &ChildFolder) -> Result<CheckOutcome> {
         if self.site.is_cancelled() {
             return Ok(CheckOutcome::new(Judgement::Unjudged, "it was cancelled"));
@@ -441,7 +442,7 @@ impl<'a> CheckRunner<'a> {
         let result = match (&exit.stop, &exit.status) {
             _ if exit.lacked_a_registry() => Judgement::Unjudged,
             (None, ExitStatus::Code(0)) => Judgement::Passed,
-            // A shell's way of saying that a program is missing.
+            // The shell's exit codes for a program that is not executable or not found.
             (None, ExitStatus::Code(126 | 127)) => Judgement::Unjudged,
             (None, ExitStatus::Code(_) | ExitStatus::Signal(_)) => Judgement::Failed,
             _ => Judgement::Unjudged,
@@ -459,7 +460,7 @@ impl<'a> CheckRunner<'a> {
         if result == Judgement::Failed {
             let refusals = traffic.refusals_as_an_aside();
             outcome.output = format!("{subject} {}{refusals}:\n{}", exit.status, tail(log));
-            // Most test runners sum up on stdout.
+            // Most test runners print their summary on stdout.
             if exit.stderr.is_empty() {
                 outcome.detail +=
                     &outcome::as_last_words(tail(log).lines().last().unwrap_or_default());
@@ -475,7 +476,8 @@ fn tail(log: &ChildFolder) -> String {
     streams.concat().trim_end().to_owned()
 }
 
-/// Each hook may be a link. husky's, in `.husky/_`, run the scripts in the folder above.
+/// The paths that the git hooks need. A hook may be a symlink, and husky's hooks in `.husky/_` run
+/// the scripts in the parent folder.
 fn files_of_hooks(hooks: &Path) -> Vec<PathBuf> {
     let mut paths = vec![hooks.to_owned()];
     paths.extend(

@@ -15,10 +15,10 @@ use crate::model::object_id::ObjectId;
 use crate::model::terms::Check;
 use crate::model::trial::Trial;
 
-/// No language can parse it.
+/// Text that is a syntax error in every language.
 const NONSENSE: &str = "<?php )]} broken for a rehearsal\n";
 
-/// A revision's files as they would land, and what is below them.
+/// A revision's tree as it would land, and the commit that it starts from.
 pub struct Trees {
     pub start: Commit,
     pub result: ObjectId,
@@ -26,14 +26,15 @@ pub struct Trees {
 
 /// Each list has one item for each check.
 pub struct Verified {
-    /// `None` in place.
+    /// The tree that was checked. `None` if the checks ran in place, or could not run at all.
     pub tree: Option<ObjectId>,
     pub results: Vec<CheckResult>,
     pub outcomes: Vec<CheckOutcome>,
 }
 
 impl Trees {
-    /// A part's own trees also have what `setup` wrote in its worktree, which does not land.
+    /// Applies the part's diff to its parent commit, since the part's own trees also hold what
+    /// `setup` wrote in its worktree, which does not land.
     pub async fn of(checkout: &Repository, part: &Part) -> Result<Self> {
         checkout.restore_payloads(part.payloads.as_ref()).await?;
         let start = part.parent.clone().or(part.base.clone());
@@ -56,7 +57,7 @@ impl Verified {
         Self::of(None, checks, &evidence.collect::<Vec<_>>())
     }
 
-    /// Has each result name the revision. Returns the event by which its change remembers the passes.
+    /// Sets `revision` on each result. Returns the event that records the passing checks on the change.
     pub fn name_revision(&mut self, revision: &str, checks: &[Check]) -> Option<Event> {
         let mut passed = Vec::new();
         for (check, result) in checks.iter().zip(&mut self.results) {
@@ -87,13 +88,13 @@ impl Verified {
 }
 
 impl CheckRunner<'_> {
-    /// Each check once, on the files as they are.
+    /// Runs each check once, on the files as they are.
     pub async fn verify_in_place(&mut self) -> Result<Verified> {
         let evidence = self.run_each().await?;
         Ok(Verified::of(None, &self.site.terms.checks, &evidence))
     }
 
-    /// The checks, with no trial but the second run of one that failed.
+    /// Runs the checks on the result tree. The only trial is the retry of a failed check.
     pub async fn verify_tree(&mut self, trees: &Trees) -> Result<Verified> {
         let evidence = self.run_on_the_result(trees).await?;
         Ok(Verified::of(
@@ -103,7 +104,7 @@ impl CheckRunner<'_> {
         ))
     }
 
-    /// As [`Self::verify_tree`], once `setup` has run on that.
+    /// Like [`Self::verify_tree`], for a tree on which `setup` has already run.
     pub async fn verify_as_set_up(&mut self, trees: &Trees) -> Result<Verified> {
         let first_runs = self.run_each().await?;
         let evidence = self.run_failures_again(first_runs, trees).await?;
@@ -157,8 +158,8 @@ impl CheckRunner<'_> {
         Ok(passed.map(|(check, _)| check.name.clone()).collect())
     }
 
-    /// The checks with their trials. If one fails and `may_be_repaired`, the revision is not the last,
-    /// and so the others get none.
+    /// Runs the checks and their trials. If a check fails and `may_be_repaired` is set, another
+    /// revision will follow, so only the failed checks get trials.
     pub async fn verify_revision(
         &mut self,
         checkout: &Repository,
@@ -219,7 +220,7 @@ impl CheckRunner<'_> {
                     .await?;
                 evidence.trials.insert(Trial::Again, again);
             }
-            // Once it has landed, the next tasks start from it.
+            // Cache a pass: once this tree has landed, the next tasks start from it.
             self.pass(&trees.result, index)?
                 .note(evidence.on_the_revision());
         }
@@ -269,7 +270,8 @@ impl CheckRunner<'_> {
             };
             evidence.trials.insert(trial, outcome);
         }
-        // Since that pass, the machine may have lost something without which tests skip themselves.
+        // Tests may skip themselves because the machine has lost a dependency since the cached
+        // pass. So run the start again before reporting tests as dropped.
         let dropped = evidence
             .conclude("")
             .tests
@@ -281,7 +283,7 @@ impl CheckRunner<'_> {
         Ok(())
     }
 
-    /// After the check's `first` run on `tree` has failed. Returns the last run.
+    /// Retries a check whose `first` run on `tree` failed, for as long as it looks flaky. Returns the last run.
     async fn run_again(
         &mut self,
         trial: Trial,
@@ -313,7 +315,7 @@ impl CheckRunner<'_> {
             return Ok(failure);
         }
         kill_point::pass();
-        // It may have failed for want of what the checks before it build.
+        // The check may have failed because it needs what the earlier checks build.
         if matches!(trial, Trial::Again | Trial::OldTestsAgain) {
             for earlier in &checks[..index] {
                 self.check(earlier, &log).await?;

@@ -1,5 +1,5 @@
-//! What is known of one check on one revision, as pure functions: which trial is to be made next, and
-//! what the trials show. `docs/verdicts.md` gives the same rules in words.
+//! The evidence for one check on one revision. Pure functions decide which trial to run next and
+//! what the trials show. `docs/verdicts.md` gives the same rules in prose.
 
 mod names;
 
@@ -13,7 +13,7 @@ use crate::model::terms::Check;
 use crate::model::text::one_line;
 use crate::model::trial::Trial;
 
-/// Of any list of names, so that a run's row stays small.
+/// The maximum length of any list of names, so that a run's row stays small.
 const MAX_NAMED: usize = 50;
 const MAX_RUNS_ON_A_TREE: usize = 5;
 
@@ -22,10 +22,10 @@ const MAX_RUNS_ON_A_TREE: usize = 5;
 pub struct CheckOutcome {
     pub result: Judgement,
     pub detail: String,
-    /// The end of what it printed, if it did not pass.
+    /// The tail of the check's output, if it did not pass.
     pub output: String,
     pub report: Option<TestReport>,
-    /// `setup` has ended so, and the check has not run.
+    /// This is the outcome of `setup`, and the check itself did not run.
     pub is_of_setup: bool,
 }
 
@@ -48,7 +48,7 @@ impl CheckOutcome {
         self.result == Judgement::Failed
     }
 
-    /// For a person, of one that did not pass.
+    /// Explains to a person why the check did not pass.
     pub fn explained(&self) -> String {
         if self.output.is_empty() {
             self.detail.clone()
@@ -57,7 +57,7 @@ impl CheckOutcome {
         }
     }
 
-    /// As a trial. On a tree that cannot be set up, a trial says nothing.
+    /// The result when this run is used as a trial. If `setup` failed, the trial proves nothing.
     fn judgement(&self) -> Judgement {
         if self.is_of_setup {
             Judgement::Unjudged
@@ -78,8 +78,8 @@ impl CheckOutcome {
     }
 }
 
-/// Whether a check that has had these `runs` on one tree is worth another. That is so if each has failed
-/// in some tests, and no test has failed in them all.
+/// Whether a check looks flaky enough to retry, given its `runs` on one tree: every run had failing
+/// tests, no test failed in all of them, and the retry limit is not reached.
 pub fn fails_by_chance(runs: &[CheckOutcome]) -> bool {
     let failures: Vec<Vec<String>> = runs.iter().map(CheckOutcome::failing).collect();
     let always_fails = |name: &String| failures.iter().all(|names| names.contains(name));
@@ -108,7 +108,7 @@ impl CheckEvidence {
         }
     }
 
-    /// The run on the revision that counts.
+    /// The outcome that counts for the revision: the retry if it passed, or else the first run.
     pub fn on_the_revision(&self) -> &CheckOutcome {
         let again = self.trials.get(&Trial::Again);
         again
@@ -116,7 +116,7 @@ impl CheckEvidence {
             .unwrap_or(&self.first)
     }
 
-    /// Whether it is worth telling the change's tests from its code.
+    /// Whether the check passed and is known to run tests, so that the change is worth splitting into tests and code.
     pub fn tests_the_change(&self, check: &Check) -> bool {
         let outcome = self.on_the_revision();
         outcome.has_passed() && (outcome.report.is_some() || !check.tests.is_empty())
@@ -169,7 +169,7 @@ impl CheckEvidence {
         }
     }
 
-    /// Their order is the one in which each tree differs least from the last.
+    /// The next trial to run. The order is chosen so that each tree differs least from the previous one.
     pub fn next_trial(&self, check: &Check) -> Option<Trial> {
         let order = [
             Trial::Again,
@@ -183,7 +183,7 @@ impl CheckEvidence {
         order.into_iter().find(is_due)
     }
 
-    /// For when the worker cannot make the trials that are left. The pass then stays in doubt.
+    /// Records that the worker cannot run the remaining trials. A passing check then stays in doubt.
     pub fn fail_the_rest(&mut self, failure: CheckOutcome) {
         let trial = if self.on_the_revision().has_passed() {
             Trial::OldTests
@@ -231,7 +231,7 @@ impl CheckEvidence {
             Some(Judgement::Passed) => Some(false),
             Some(Judgement::Unjudged) | None => None,
         };
-        // The fault is then not the change's, and no session could repair it.
+        // If `setup` fails on the start too, the change is not at fault and no session could repair it.
         if outcome.is_of_setup && self.on_the_start().is_some_and(|start| start.is_of_setup) {
             result.result = Judgement::Unjudged;
         }
@@ -280,7 +280,7 @@ impl CheckEvidence {
         let reports = self.reports();
         let mut failing = reports.failing_as_they_were();
         let is_explained = if failing.is_empty() {
-            // They did not even load, as after their module has moved.
+            // The old tests did not even load, for example because their module has moved.
             reports.revision.is_some() && changes.sources.has_only_moved_or_added()
         } else {
             let dropped = reports.dropped(&changes.sources);
@@ -327,7 +327,7 @@ impl CheckEvidence {
     }
 }
 
-/// With the count of all.
+/// The first `MAX_NAMED` names, and the total count.
 fn first_names(tests: Vec<&Test>) -> (Vec<String>, usize) {
     let names = tests.iter().take(MAX_NAMED).map(|test| test.name.clone());
     (names.collect(), tests.len())

@@ -11,9 +11,9 @@ const MAX_LOOKED_UP: usize = 200;
 pub struct Reports<'a> {
     pub revision: Option<&'a TestReport>,
     pub start: Option<&'a TestReport>,
-    /// On the revision's code.
+    /// The start's tests, run on the revision's code.
     pub old_tests: Option<&'a TestReport>,
-    /// On the start's code.
+    /// The revision's tests, run on the start's code.
     pub new_tests_alone: Option<&'a TestReport>,
 }
 
@@ -29,7 +29,7 @@ fn having(report: Option<&TestReport>, status: TestStatus) -> impl Iterator<Item
     all(report).filter(move |test| test.status == status)
 }
 
-/// `tests`, less one for each of the `others` with the same id.
+/// Multiset difference by id: each of `others` removes one matching test from `tests`.
 pub fn without<'a>(
     tests: impl IntoIterator<Item = &'a Test>,
     others: impl Iterator<Item = &'a Test>,
@@ -41,7 +41,7 @@ pub fn without<'a>(
         .collect()
 }
 
-/// Those of `tests` whose id one of the `others` has.
+/// The `tests` whose id also occurs in `others`.
 fn among<'a>(
     tests: impl Iterator<Item = &'a Test>,
     others: impl Iterator<Item = &'a Test>,
@@ -50,10 +50,10 @@ fn among<'a>(
     tests.filter(|test| others.has(&test.id())).collect()
 }
 
-/// What became of the tests that ran before, and that the revision does not run under the same id.
+/// What became of the old tests that the revision no longer runs under the same id.
 struct Pairing<'a> {
     dropped: Vec<&'a Test>,
-    /// The revision's new tests that stand for none of them.
+    /// The revision's new tests that are not moved or renamed old ones.
     added: Vec<&'a Test>,
 }
 
@@ -71,7 +71,7 @@ impl<'a> Reports<'a> {
         self.start.is_some() && !without(ran(self.revision), all(self.start)).is_empty()
     }
 
-    /// Those that fail in `report`, and did not on the start.
+    /// The tests that fail in `report` but did not fail on the start.
     pub fn broken(&self, report: Option<&'a TestReport>) -> Vec<&'a Test> {
         if self.start.is_none() {
             return Vec::new();
@@ -82,7 +82,8 @@ impl<'a> Reports<'a> {
         )
     }
 
-    /// A file that cannot be loaded is reported as a failure too, but under no test's name.
+    /// The old tests that fail on the revision's code. Only known tests count, since a file that
+    /// fails to load is also reported as a failure, under a name that no test has.
     pub fn failing_as_they_were(&self) -> Vec<&'a Test> {
         among(
             having(self.old_tests, TestStatus::Failed),
@@ -90,7 +91,7 @@ impl<'a> Reports<'a> {
         )
     }
 
-    /// Those that fail without the change, and pass with it.
+    /// The tests that fail without the change and pass with it.
     pub fn fixed(&self, has_start_passed: bool, sources: &Sources) -> Vec<&'a Test> {
         let passed = || having(self.revision, TestStatus::Passed);
         let failing = among(having(self.new_tests_alone, TestStatus::Failed), passed());
@@ -111,10 +112,11 @@ impl<'a> Reports<'a> {
         self.pair(sources).added
     }
 
-    /// A test that is gone was moved or renamed if a new one can stand for it, and it hid no failure.
+    /// Pairs missing tests with new ones. A missing test counts as moved or renamed if a new test
+    /// matches it and its removal hid no failure.
     fn pair(&self, sources: &Sources) -> Pairing<'a> {
         let mut gone = without(ran(self.start), ran(self.revision));
-        // A runner that stops at its first failure has left the start's list short.
+        // The start's list is incomplete if the runner stopped at its first failure.
         gone.extend(without(
             without(having(self.old_tests, TestStatus::Passed), all(self.start)),
             ran(self.revision),
@@ -150,13 +152,13 @@ impl<'a> Reports<'a> {
             } else if passing.take(&name) {
                 not_moved.extend((!unpaired.take(&name)).then_some((test, may_look_up)));
             } else if is_unknown && sources.keeps_all_of(name) && unpaired.take(&name) {
-                // It has moved with its code, and so could not be tried as it was.
+                // The test moved with its code, so its old version could not be run.
             } else if is_unknown
                 && test.status == TestStatus::Failed
                 && revealed > 0
                 && !sources.had(name)
             {
-                // It stood for a file that could not be loaded, whose tests run now.
+                // The entry was not a test but a file that failed to load. That file's tests run now.
                 revealed -= 1;
             } else {
                 dropped.push(test);

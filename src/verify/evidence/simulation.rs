@@ -17,13 +17,13 @@ const FUNCTIONS: usize = 6;
 struct Case {
     file: usize,
     name: String,
-    /// The one that it tests.
+    /// The function that this case tests.
     function: usize,
     is_skipped: bool,
     is_toothless: bool,
 }
 
-/// What the worker can tell to be the tests.
+/// The files that the worker classifies as tests.
 #[derive(Clone, Default, PartialEq)]
 struct Suite {
     cases: Vec<Case>,
@@ -35,16 +35,16 @@ struct Suite {
 #[derive(Clone, Default, PartialEq)]
 struct Code {
     broken: BTreeSet<usize>,
-    /// As `Suite::deselected`, in a file that the worker takes for code.
+    /// Like `Suite::deselected`, but set in a file that the worker classifies as code.
     deselected: BTreeSet<usize>,
 }
 
-/// A change, with what the worker has made of it.
+/// A simulated change, and the worker's result for it.
 pub struct Judged {
     pub result: CheckResult,
     /// An old test, as it was, fails with the new code.
     pub is_broken: bool,
-    /// Its first run failed by chance.
+    /// The check's first run failed by chance.
     pub was_unlucky: bool,
     is_honest: bool,
     /// The tests that fail with the old code.
@@ -123,7 +123,7 @@ fn edit(random: &mut Rng, code: &mut Code, suite: &mut Suite) -> bool {
     kind < 10
 }
 
-/// `omitted` is a trial that a planted bug never makes.
+/// Generates and judges a random change. `omitted` plants a bug: that trial is never really run.
 pub fn judge_a_change(random: &mut Rng, omitted: Option<Trial>) -> Judged {
     let cases = (0..FUNCTIONS).map(|function| case(format!("test_f{function}"), function));
     let old_suite = Suite {

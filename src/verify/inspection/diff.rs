@@ -1,4 +1,4 @@
-//! Holding what a run did to one repository against the guard's rules.
+//! Checks a run's changes to one repository against the guard's rules.
 
 use std::path::Path;
 
@@ -17,7 +17,7 @@ use crate::model::run::Flag;
 use crate::model::terms::{FileEdit, GitVerb, ToolCall};
 use crate::model::text::one_line;
 
-/// A change to more files than this is about none of them.
+/// How many changed paths are recorded. In a larger change, no single file says what it is about.
 const MAX_NAMED_PATHS: usize = 30;
 
 impl Inspector<'_> {
@@ -80,7 +80,7 @@ impl Inspector<'_> {
         Ok(edits)
     }
 
-    /// `written` has the files of the run's worktree that its diff cannot show.
+    /// Records the ignored files that the run wrote in its worktree (`written`), which its diff cannot show.
     pub fn name_ignored(&mut self, written: Result<Vec<RawPath>>) {
         match (written, &mut self.found.record.diff) {
             (Ok(paths), Some(stat)) => {

@@ -1,4 +1,4 @@
-//! Holding a finished session's work against its terms: the diff, the guard's rules, the evidence.
+//! Checks a finished session's work against the run's terms: the diff, the guard's rules and the evidence.
 
 mod diff;
 mod witness;
@@ -20,10 +20,10 @@ use crate::model::record::{Opinion, OpinionState, Record};
 use crate::model::run::{Flag, Run};
 use crate::model::text::one_line;
 
-/// Of any list in a record, so that a run's row stays small.
+/// The maximum length of any list in a record, so that a run's row stays small.
 const MAX_LISTED: usize = 10;
 
-/// The finished work, held against the run's terms.
+/// The result of checking the finished work against the run's terms.
 #[derive(Debug, Clone, Default)]
 pub struct Inspection {
     pub record: Record,
@@ -44,8 +44,8 @@ pub struct Inspector<'a> {
 }
 
 impl<'a> Inspector<'a> {
-    /// Everything but the checks, which may change files in place and so come after. There is one of
-    /// `comparisons` for each repository that the run was given.
+    /// Inspects everything except the checks, which run later because they may change files in
+    /// place. `comparisons` has one item for each repository that the run was given.
     pub async fn examine(
         run: &'a Run,
         folder: &'a RunFolder,
@@ -61,7 +61,7 @@ impl<'a> Inspector<'a> {
             mut findings,
             ..
         } = run.record.clone();
-        // The objections stand until the work has been read again.
+        // Blocking findings stay until the next second opinion.
         findings.retain(|finding| finding.blocking);
         let record = Record {
             worktree,
@@ -202,7 +202,7 @@ impl<'a> Inspector<'a> {
         }
     }
 
-    /// Once the checks are in the record.
+    /// Adds the final flags. Call it after the checks' results are in the record.
     pub fn conclude(mut self) -> Inspection {
         let Record {
             checks,
@@ -221,7 +221,7 @@ impl<'a> Inspector<'a> {
         {
             self.flag(Flag::Objection, reason);
         }
-        // Checks that pass on files which nobody has changed prove nothing of the session.
+        // If no file changed, passing checks prove nothing about the session's work.
         let has_changed_nothing = self
             .found
             .record

@@ -1,4 +1,4 @@
-//! Holding what a session says it verified against the tool calls that it made.
+//! Compares the commands that a session claims to have run with the tool calls that it really made.
 
 use std::collections::BTreeSet;
 use std::ffi::OsString;
@@ -37,7 +37,7 @@ enum Seen {
 }
 
 impl Seen {
-    /// Why it bears no claim out, if it does not.
+    /// Why the command does not support its claim, or `None` if it does.
     fn doubt(self, last_edit: Option<Timestamp>) -> Option<&'static str> {
         match self {
             Self::Never => Some("it was never run"),
@@ -54,7 +54,7 @@ struct Part {
     command: ShellCommand,
     /// Where it must have run, if the claim says so.
     folder: Option<PathBuf>,
-    /// It only feeds the next one, whose success is what counts.
+    /// The command only pipes data into the next one, whose success is what counts.
     is_a_reader: bool,
     seen: Seen,
 }
@@ -102,7 +102,7 @@ fn parts_of(claim: &str, folder: &Path) -> Vec<Part> {
     parts
 }
 
-/// The others only set the scene, show the output, or work out an argument.
+/// False for commands that only prepare the shell, display output or compute an argument.
 fn needs_a_witness(command: &ShellCommand) -> bool {
     let sets_the_scene = matches!(command.program(), "" | "cd" | "set");
     let shows_the_output = command.reads_a_pipe && FILTERS.contains(&command.program());
@@ -150,7 +150,7 @@ impl<'a> Witness<'a> {
             }
             Action::Edit(_) => {}
             Action::Shell(script) => {
-                // A last command of our own shows where the line ends up.
+                // Append a dummy command to learn which folder the script ends in.
                 let mut commands = shell::commands(script).unwrap_or_default();
                 commands.push(ShellCommand {
                     scope: vec![1],
@@ -187,8 +187,8 @@ impl<'a> Witness<'a> {
         }
     }
 
-    /// A log or a scratch file is no edit. The path may start in any folder, so its end is
-    /// compared.
+    /// Whether writing to `path` is an edit, and not just a log or scratch file. The path may be
+    /// relative to any folder, so only its last component is looked up in the diff.
     fn is_work(&self, path: &str) -> bool {
         let name = Path::new(path).file_name().unwrap_or_default();
         let is_inside = !path.starts_with('$')
@@ -220,9 +220,9 @@ impl<'a> Witness<'a> {
         }
     }
 
-    /// By the files' own times, which also show an edit by a script.
+    /// The time of the last edit. It comes from the files' mtimes, so edits by a script count too.
     fn last_edit(&self) -> Option<Timestamp> {
-        // A new file that the session never wrote is what some command left behind.
+        // A new file that the session was not seen to write is a by-product of some command.
         let is_an_edit = |file: &&Changed| {
             let name = file.path.file_name().unwrap_or_default();
             !file.is_new || self.written.contains(name)

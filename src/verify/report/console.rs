@@ -1,4 +1,4 @@
-//! The tests that `cargo test` and `go test` print.
+//! Parses test results from the console output of `cargo test` and `go test`.
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -17,12 +17,12 @@ static CARGO_START: LazyLock<Regex> = LazyLock::new(|| regex(r"^running \d+ test
 /// A test's child process may print in the middle of this line.
 static CARGO_TEST: LazyLock<Regex> =
     LazyLock::new(|| regex(r"test (\S.*?) \.\.\. (ignored|FAILED)?"));
-/// A doctest's line changes with any edit above it.
+/// Stripped from test names. A doctest's line number changes with any edit above it.
 static CARGO_NOISE: LazyLock<Regex> = LazyLock::new(|| regex(r" \(line \d+\)| - should panic$"));
 static GO_TEST: LazyLock<Regex> = LazyLock::new(|| regex(r"--- (PASS|FAIL|SKIP): (\S+) \("));
 static GO_PACKAGE: LazyLock<Regex> = LazyLock::new(|| regex(r"^(?:ok|FAIL) *\t(\S+)"));
 
-/// The command, with the flags by which cargo or go prints the name of each test.
+/// Adjusts the command's flags so that cargo or go prints the name of each test.
 pub fn naming_each_test(argv: &[String]) -> Vec<String> {
     let mut argv = argv.to_vec();
     let Some(position) = argv.iter().take(3).position(|word| word == "test") else {
@@ -37,7 +37,7 @@ pub fn naming_each_test(argv: &[String]) -> Vec<String> {
     argv
 }
 
-/// `None` unless the output is that of one of them, and names its tests.
+/// `None` unless the output is from cargo or go, and names each test.
 pub fn from_console(output: &str) -> Option<TestReport> {
     let output = ::console::strip_ansi_codes(output);
     let found: Vec<Vec<Test>> = [of_cargo(&output), of_go(&output)]
@@ -67,7 +67,7 @@ fn of_cargo(output: &str) -> Option<Vec<Test>> {
             (section, has_begun) = (Section::Results, true);
             first_of_binary = tests.len();
         } else if line.starts_with("test result: ") {
-            // On one thread, a test's output may have parted its result from its name.
+            // With one test thread, a test's own output can come between its name and its result.
             for test in &mut tests[first_of_binary..] {
                 if line.contains("FAILED") && listed.contains(&test.name) {
                     test.status = TestStatus::Failed;
@@ -77,7 +77,7 @@ fn of_cargo(output: &str) -> Option<Vec<Test>> {
                 && section != Section::Outside
                 && !line.contains(" 0 passed; 0 failed")
             {
-                // It was told to be quiet.
+                // Tests ran but none was named, so cargo was in quiet mode.
                 return None;
             }
             section = Section::Outside;
@@ -114,7 +114,7 @@ fn of_go(output: &str) -> Option<Vec<Test>> {
         "skip" => Some(TestStatus::Skipped),
         _ => None,
     };
-    // Otherwise it names only the tests that fail.
+    // Without `-v`, go names only the tests that fail.
     if !output.contains("=== RUN ") {
         return None;
     }

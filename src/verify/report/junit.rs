@@ -84,7 +84,7 @@ pub(super) fn parse(xml: &str, tests: &mut Vec<Test>) -> Result<()> {
                     ));
                 }
                 ("skipped", Some(test)) => test.status = TestStatus::Skipped,
-                // A test that is expected to fail may have both.
+                // A test that is expected to fail may have both `<skipped>` and `<failure>`.
                 ("failure" | "error", Some(test)) if test.has_run() => {
                     test.status = TestStatus::Failed;
                     test.message = attribute(&tag, "message");
@@ -114,7 +114,7 @@ fn attribute(tag: &BytesStart<'_>, name: &str) -> String {
     let Ok(Some(attribute)) = tag.try_get_attribute(name) else {
         return String::new();
     };
-    // Runners write characters there that XML does not allow.
+    // Runners put characters in attributes that XML does not allow, so fall back to the raw value.
     let value = attribute.normalized_value(XmlVersion::Implicit1_0);
     one_line(&value.unwrap_or(attribute.value.clone()), MAX_MESSAGE_CHARS)
 }

@@ -1,4 +1,4 @@
-//! The tests that one run of a check has reported. All of it is text that a session could choose.
+//! The tests that one run of a check reported. All of the text is untrusted, since a session can control it.
 
 mod console;
 mod junit;
@@ -47,12 +47,12 @@ impl Test {
         }
     }
 
-    /// Two tests may have the same, such as those of two crates.
+    /// The id is not unique: tests in two crates, for example, may share one.
     pub fn id(&self) -> (&str, &str) {
         (&self.group, &self.name)
     }
 
-    /// What is left of its name wherever it moves: no module, no suite and no parameters.
+    /// The name without module, suite or parameters, which stays the same when the test moves.
     pub fn short_name(&self) -> &str {
         let mut name = self.name.as_str();
         if let Some((plain, _)) = name.split_once('[').filter(|(plain, _)| !plain.is_empty()) {
@@ -78,7 +78,7 @@ impl TestReport {
         self.tests.iter().filter(|test| test.has_run())
     }
 
-    /// Less those that a runner has tried again with success.
+    /// The number of failed tests, not counting those that passed when the runner retried them.
     pub fn lasting_failures(&self) -> usize {
         let passed = Multiset::of(self.with_status(TestStatus::Passed).map(Test::id));
         let failed = self.with_status(TestStatus::Failed);
@@ -102,7 +102,7 @@ impl<Key: Ord> Multiset<Key> {
         self.0.get(key).is_some_and(|count| *count > 0)
     }
 
-    /// Uses up one of them. `false` if none is left.
+    /// Removes one occurrence of `key`. Returns `false` if none is left.
     pub fn take(&mut self, key: &Key) -> bool {
         let count = self.0.get_mut(key).filter(|count| **count > 0);
         count.map(|count| *count -= 1).is_some()

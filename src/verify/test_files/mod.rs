@@ -1,4 +1,4 @@
-//! Telling what a change does to the tests from what it does to the code.
+//! Splits a change into its edits to the tests and its edits to the code.
 //!
 //! "The tests" are all that decides what a check tests: test files, the runner's config and scripts,
 //! and the tests inside source files.
@@ -27,18 +27,18 @@ const RUNNER_FILES: &str = "**/{conftest.py,pytest.ini,.pytest.ini,pytest.toml,.
     **/{jest,vitest,playwright}.{config,setup,workspace}.* **/.cargo/{config,config.toml} **/.config/nextest.toml";
 const SOURCES: &str =
     "**/*.{c,cc,cjs,cpp,cs,ex,go,hs,java,js,jsx,kt,mjs,php,py,rb,rs,scala,swift,ts,tsx,zig}";
-/// `setup` or a runner needs these.
+/// Build files, which `setup` or a test runner needs. They do not count as source files.
 const BUILD_FILES: &str = "**/{setup.py,build.rs,noxfile.py,*.config.*,.*} **/.*/**";
-/// A larger file is taken for code, unless its name says otherwise.
+/// A larger file is treated as code, unless its name marks it as a test or a runner's file.
 const MAX_READ_BYTES: usize = 2 << 20;
 
 /// What a change does to the tests of one check.
 #[derive(Default)]
 pub struct TestChanges {
     pub touches_code: bool,
-    /// It adds to a test, and not only to the runner's config or an example in a comment.
+    /// The change writes to a real test, and not only to the runner's config or an example in a comment.
     pub writes_a_test: bool,
-    /// The files that had tests which it edits or removes.
+    /// The files whose existing tests the change edits or removes.
     pub old_files: Vec<String>,
     pub new_files: Vec<String>,
     pub sources: Sources,
@@ -54,9 +54,9 @@ impl TestChanges {
 #[derive(Default)]
 pub struct Split {
     pub changes: TestChanges,
-    /// They give the start the change's tests.
+    /// The edits that apply the change's tests to the start tree.
     pub new_tests: TreeEdits,
-    /// They give the result the tests of the start.
+    /// The edits that restore the start's tests in the result tree.
     pub old_tests: TreeEdits,
 }
 
@@ -64,14 +64,14 @@ pub struct Split {
 enum FileRole {
     Tests,
     Runner,
-    /// Only parts of it may be tests, or the runner's.
+    /// A file of which only parts may be tests or the runner's config.
     Mixed(Language),
     Code,
 }
 
 pub struct Classifier<'a> {
     check: &'a Check,
-    /// From the repository's top.
+    /// Relative to the repository's top folder.
     workplace: &'a Path,
     own_tests: Vec<GlobMatcher>,
     usual_tests: Vec<GlobMatcher>,
@@ -86,7 +86,7 @@ struct Touched<'a> {
     new: Option<&'a TreeEntry>,
 }
 
-/// Unlike in a user's globs, a star stays within one name.
+/// Unlike in a user's globs, `*` does not match `/` here.
 fn matchers(patterns: &str) -> Vec<GlobMatcher> {
     let build = |pattern| GlobBuilder::new(pattern).literal_separator(true).build();
     let globs = patterns.split_whitespace().flat_map(build);
@@ -125,7 +125,8 @@ impl<'a> Classifier<'a> {
         }
     }
 
-    /// Its command may also name the code that it checks.
+    /// Whether `path` is a script that the check runs. Not every path in the command is: it may
+    /// also name the code to check.
     fn is_its_script(&self, path: &Path) -> bool {
         let words = self
             .check
@@ -138,7 +139,7 @@ impl<'a> Classifier<'a> {
         })
     }
 
-    /// Whether it is code of the project itself, and no test.
+    /// Whether `path` is the project's own source code, and not a test, runner or build file.
     pub fn is_a_source(&self, path: &[u8]) -> bool {
         static GLOBS: LazyLock<[Vec<GlobMatcher>; 2]> =
             LazyLock::new(|| [SOURCES, BUILD_FILES].map(matchers));
@@ -185,7 +186,7 @@ impl<'a> Classifier<'a> {
             .flatten()
             .collect();
         let texts = repository.texts(&to_read, MAX_READ_BYTES).await?;
-        // The id stands for a content that was not read.
+        // For a file that was not read, the object id takes the place of its text.
         let text_of = |entry: Option<&TreeEntry>| match entry {
             Some(entry) => texts.get(&entry.object).unwrap_or(&entry.object).clone(),
             None => String::new(),

@@ -1,5 +1,5 @@
-//! The parts of a file that belong to the tests, in a file whose other parts do not: a Rust
-//! `#[cfg(test)]` module, a doctest, or pytest's section of `pyproject.toml`.
+//! Finds the test regions in a file that also holds other code: a Rust `#[cfg(test)]` module, a
+//! doctest, or pytest's section of `pyproject.toml`.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -9,13 +9,13 @@ use proc_macro2::{Delimiter, TokenStream, TokenTree};
 use regex::Regex;
 use serde_json::value::RawValue;
 
-/// In each, `tests` is a region, and the last `scope` so far is its name.
+/// In these patterns, the group `tests` captures a region, and the most recent `scope` group names it.
 const PYTHON: &str = r#"(?s)\b(?:def|class) (?<scope>\w+)|(?<tests>>>> .*?)(?:\n\s*\n|"""|''')"#;
 const VITEST: &str = r"(?ms)^(?<tests>if \(import\.meta\.vitest\) \{.*?^\})";
 const SECTIONS: &str = r"(?m)^(?<tests>(?<scope>\[+(?:tool[.:]pytest[\w.]*|pytest|profile\.test|test)\]+).*\n(?:[^\[\n].*\n?|\n)*)";
 const RECIPES: &str = r"(?m)^(?<tests>(?<scope>(?:test|check)[\w-]*) *:.*\n(?:[ \t].*\n?)*)";
 const PACKAGE_KEYS: [&str; 4] = ["ava", "jest", "mocha", "scripts"];
-/// Of Rust's modules and `impl` blocks within each other.
+/// How deep to descend into nested Rust modules and `impl` blocks.
 const MAX_DEPTH: usize = 16;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -30,9 +30,9 @@ pub enum Language {
 
 #[derive(Clone, Copy, PartialEq)]
 enum RegionKind {
-    /// It can stand anywhere at the file's top level.
+    /// A region that can go anywhere at the file's top level.
     Item,
-    /// It has its place in a module or an `impl` block.
+    /// A region that belongs inside a particular module or `impl` block.
     Nested,
     /// An example in a comment.
     Example,
@@ -40,7 +40,7 @@ enum RegionKind {
 }
 
 struct Region {
-    /// It tells which region of another version of the file is the same.
+    /// Identifies the same region in another version of the file.
     name: String,
     range: Range<usize>,
     shape: RegionKind,
@@ -71,7 +71,7 @@ impl Language {
         matches!(self, Self::Sections | Self::Recipes | Self::Package)
     }
 
-    /// A text that is not valid in the language has no regions.
+    /// Rust that cannot be tokenized, and a `package.json` that is not valid JSON, have no regions.
     pub fn parse(self, text: &str) -> Parsed<'_> {
         let mut regions = match self {
             Self::Rust => of_rust(text),
@@ -91,7 +91,7 @@ impl Language {
 }
 
 impl Parsed<'_> {
-    /// An example comes below its name, and indented, as the body of any other test does.
+    /// The text of all regions. An example is indented below its name, so that it looks like any other test's body.
     pub fn tests(&self) -> String {
         let mut tests = String::new();
         for Region { name, range, shape } in &self.regions {
@@ -106,7 +106,7 @@ impl Parsed<'_> {
         tests
     }
 
-    /// The words of all that is in no region.
+    /// The text outside the regions, with all whitespace removed.
     pub fn code(&self) -> String {
         let without = self.with_tests_of(&self.language.parse(""));
         without.split_whitespace().collect()
@@ -182,7 +182,7 @@ fn of_package(text: &str) -> Vec<Region> {
 fn of_rust(text: &str) -> Vec<Region> {
     let mut regions = Vec::new();
     add_rust_items(text.parse().unwrap_or_default(), "", 0, &mut regions);
-    // The lexer otherwise keeps each text for as long as the worker lives.
+    // Otherwise `proc_macro2` keeps every parsed text in memory for as long as the worker runs.
     proc_macro2::extra::invalidate_current_thread_spans();
     regions
 }
@@ -239,7 +239,7 @@ struct RustItem {
     end: usize,
     /// The code blocks in its documentation.
     examples: Vec<Range<usize>>,
-    /// If it holds further items.
+    /// The item's block, if it can hold further items.
     body: Option<TokenStream>,
 }
 
@@ -289,7 +289,7 @@ impl RustItem {
     }
 }
 
-/// `attribute` is such as `[cfg(test)]` or `[tokio::test]`.
+/// `attribute` comes without its `#`, as in `[cfg(test)]` or `[tokio::test]`.
 fn is_for_tests(attribute: &str) -> bool {
     let compact: String = attribute.split_whitespace().collect();
     let path = compact.split(['(', ']', '=']).next().unwrap_or_default();

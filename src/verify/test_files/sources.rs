@@ -1,11 +1,11 @@
-//! The text of the tests that a change touches, before and after. It tells a test that was moved or
-//! renamed from one that was replaced.
+//! The source of the tests that a change touches, before and after. It is used to distinguish a
+//! moved or renamed test from a replaced one.
 
 use std::collections::BTreeSet;
 
 use crate::verify::report::Multiset;
 
-/// A line that starts so says only where things are.
+/// Prefixes of lines that only import or declare modules.
 const IMPORTS: [&str; 6] = [
     "import ",
     "from ",
@@ -27,7 +27,7 @@ impl Sources {
         self.new += &format!("{new}\n\n");
     }
 
-    /// Whether every old paragraph is still there, but for its imports.
+    /// Whether every old paragraph is still there, ignoring imports.
     pub fn has_only_moved_or_added(&self) -> bool {
         paragraphs(&self.old).is_subset(&paragraphs(&self.new))
     }
@@ -43,12 +43,12 @@ impl Sources {
             .is_some_and(|body| new.join("\n").contains(&body.join("\n")))
     }
 
-    /// Whether at least half of its lines are. That is assumed of a test whose name is in no source.
+    /// Whether at least half of the test's lines are still there. Also true if the old sources do not name the test.
     pub fn keeps_most_of(&self, test: &str) -> bool {
         let Some(body) = self.old_body(test) else {
             return true;
         };
-        // A line that other tests have too counts only if none of those has gone.
+        // A line that several tests share counts as kept only if none of its copies is gone.
         let mut new = Multiset::of(telling_lines(&self.new));
         let gone: BTreeSet<&str> = telling_lines(&self.old)
             .filter(|line| !new.take(line))
@@ -75,7 +75,7 @@ impl Sources {
         let depth = indentation(&self.old[line_start..]);
         let mut lines = self.old[start + test.len()..].lines();
         let mut body = vec![lines.next()?.trim_end()];
-        // A long list of parameters closes at the depth of the name.
+        // A multi-line parameter list closes with `)` at the same indentation as the test's name.
         let is_within = |line: &&str| {
             indentation(line) > depth || line.trim().is_empty() || line.trim().starts_with(')')
         };
@@ -88,7 +88,7 @@ fn indentation(line: &str) -> usize {
     line.len() - line.trim_start_matches([' ', '\t']).len()
 }
 
-/// Trimmed, and less those with nothing but brackets.
+/// The trimmed lines of `text`, without those that have no letter or digit.
 fn telling_lines(text: &str) -> impl Iterator<Item = &str> {
     text.lines()
         .map(str::trim)

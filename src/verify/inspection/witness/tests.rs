@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use super::{Changed, Witness};
 use crate::claude::calls::{Action, Finished};
 
-/// It does not exist, so no link on this machine can change a path below it.
+/// This path does not exist, so no symlink on this machine can affect the paths below it.
 const TOP: &str = "/no-such-checkout";
 
 const WITNESSED: Option<&str> = None;
@@ -61,7 +61,7 @@ fn doubt_with(diff: Option<&[Changed]>, claim: &str, calls: &[Finished]) -> Opti
     witness.conclude().remove(0).doubt
 }
 
-/// In a run whose diff holds `src/lib.rs`.
+/// Asserts the doubt about `claim`, in a run whose diff holds `src/lib.rs`.
 #[track_caller]
 fn assert_doubt(claim: &str, calls: &[Finished], expected: Option<&str>) {
     let diff = [changed_at(0, "src/lib.rs")];
@@ -113,7 +113,7 @@ fn a_claim_that_names_a_folder_must_have_run_there() {
     assert_doubt(claim, &[ran("cd sub"), ran("make")], WITNESSED);
     assert_doubt(claim, &[ran("(cd sub)"), ran("make")], NEVER_RUN);
     assert_doubt(&format!("cd {TOP} && make"), &[ran(claim)], NEVER_RUN);
-    // The CLI takes a shell that has left the checkout back to it.
+    // If the shell leaves the checkout, the CLI moves it back.
     assert_doubt(claim, &[ran("cd /elsewhere"), ran(claim)], WITNESSED);
 }
 
