@@ -29,7 +29,7 @@ const PATTERNS: [&str; 9] = [
 ];
 
 /// Skipping an invalid pattern would let secrets through, so this panics instead, which fails this file's tests.
-static LOOKALIKES: LazyLock<[Regex; PATTERNS.len()]> =
+static SECRET_REGEXES: LazyLock<[Regex; PATTERNS.len()]> =
     LazyLock::new(|| PATTERNS.map(|pattern| Regex::new(pattern).expect("a constant pattern")));
 
 #[derive(Default)]
@@ -103,7 +103,7 @@ impl Scrubber {
         for (path, name) in &self.paths {
             text = with_path_replaced(&text, path, name);
         }
-        for pattern in LOOKALIKES.iter() {
+        for pattern in SECRET_REGEXES.iter() {
             text = pattern.replace_all(&text, replacement).into_owned();
         }
         text

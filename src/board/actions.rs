@@ -10,7 +10,7 @@ use serde::Deserialize;
 use super::ledger::{self, Action, Ending, Plan};
 use super::notes::{self, Note};
 use super::parts::task_address;
-use super::task::{drafts_of, stamp_of_text};
+use super::task::{drafts_key, stamp_of_text};
 use super::visit::Visit;
 use crate::model::change::Rework;
 use crate::model::task::Stage;
@@ -118,7 +118,7 @@ pub async fn on_task(
         let ending = Ending::new(said.join("\n"), next);
         Ok(match verb {
             Verb::Release | Verb::Hold => ending,
-            _ => ending.having_sent(drafts_of(&fields.org, &fields.task)),
+            _ => ending.with_sent_drafts(drafts_key(&fields.org, &fields.task)),
         })
     };
     Ok(ledger::carry_out(&visit, plan, work).await?.follow(&visit))
@@ -325,7 +325,7 @@ pub async fn steer(visit: Visit, Form(fields): Form<AboutRun>) -> Result<Redirec
     let work = async move |visit: &Visit, _: &Action| {
         let text = text.replace("\r\n", "\n");
         let said = visit.operator().steer(&text, Some(&run)).await?;
-        Ok(Ending::new(said, way_back).having_sent(run))
+        Ok(Ending::new(said, way_back).with_sent_drafts(run))
     };
     Ok(ledger::carry_out(&visit, plan, work).await?.follow(&visit))
 }

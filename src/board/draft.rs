@@ -92,7 +92,7 @@ pub async fn save(visit: Visit, Form(mut draft): Form<Draft>) -> Result<Response
         } else {
             sent.edit(visit).await?
         };
-        Ok(ending.having_sent(sent.drafts))
+        Ok(ending.with_sent_drafts(sent.drafts))
     };
     let ending = ledger::carry_out(&visit, plan, work).await?;
     if ending.notice.is_failure {

@@ -26,7 +26,7 @@ const POLICY: &str = "default-src 'none'; style-src 'self'; script-src 'self'; c
 const POLICY_OF_BARE_PAGE: &str = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; \
     form-action 'none'; base-uri 'none'; frame-ancestors 'none'";
 
-const UNLESS_SET: [(&str, &str); 5] = [
+const DEFAULT_HEADERS: [(&str, &str); 5] = [
     ("content-security-policy", POLICY),
     ("x-content-type-options", "nosniff"),
     // With `no-referrer`, a browser would submit our own forms with the Origin `null`.
@@ -41,7 +41,7 @@ pub async fn around(State(board): State<Arc<Board>>, request: Request, next: Nex
         Err(refusal) => refusal.into_response(),
     };
     let mut response = with_page_for_error(response).await;
-    for (name, value) in UNLESS_SET {
+    for (name, value) in DEFAULT_HEADERS {
         let header = response.headers_mut().entry(name);
         header.or_insert(HeaderValue::from_static(value));
     }
@@ -100,7 +100,7 @@ pub async fn login(
     let site = headers.get("sec-fetch-site");
     if site.is_some_and(|site| site == "cross-site") {
         let policy = [(CONTENT_SECURITY_POLICY, POLICY_OF_BARE_PAGE)];
-        return Ok((jar, policy, layout::doorstep()).into_response());
+        return Ok((jar, policy, layout::login_redirect_page()).into_response());
     }
     Ok((jar, Redirect::to("/")).into_response())
 }

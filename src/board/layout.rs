@@ -104,7 +104,7 @@ impl Notice {
 
 impl Visit {
     pub async fn show(&self, page: Page) -> Result<Markup> {
-        self.read_trackers_soon();
+        self.refresh_stale_listings();
         let notice = locked(&self.board.notice).take_if(|_| !self.is_from_script);
         let tabs = [
             (Tab::Overview, "/", "Overview", "h"),
@@ -248,7 +248,7 @@ pub fn trouble(status: StatusCode, text: &str) -> Markup {
 }
 
 /// A page that redirects to the home page with a meta refresh.
-pub fn doorstep() -> Markup {
+pub fn login_redirect_page() -> Markup {
     let head = html! { meta http-equiv="refresh" content="0; url=/"; };
     let content = html! { p { a href="/" { "Go to the first page" } } };
     bare("Opening the board", head, content)

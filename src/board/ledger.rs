@@ -20,7 +20,7 @@ use crate::store::Access;
 const MAX_KEPT: usize = 200;
 
 /// An action that takes longer than this gets a progress page.
-const PATIENCE: Duration = Duration::from_secs(1);
+const PROGRESS_PAGE_DELAY: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 pub struct Ledger(Mutex<VecDeque<Arc<Action>>>);
@@ -82,7 +82,7 @@ impl Ending {
         Self { notice, next }
     }
 
-    pub fn having_sent(mut self, drafts: String) -> Self {
+    pub fn with_sent_drafts(mut self, drafts: String) -> Self {
         self.notice.sent_drafts = Some(drafts);
         self
     }
@@ -186,7 +186,7 @@ pub async fn carry_out(
     let mut progress = action.progress.subscribe();
     let end = progress.wait_for(|progress| progress.ending.is_some());
     if action.plan.may_be_watched {
-        tokio::time::timeout(PATIENCE, end).await.ok();
+        tokio::time::timeout(PROGRESS_PAGE_DELAY, end).await.ok();
     } else {
         end.await?;
     }

@@ -61,7 +61,7 @@ impl Listings {
 
 impl Visit {
     /// Refreshes stale listings in the background. A page shows the result at its next poll.
-    pub fn read_trackers_soon(&self) {
+    pub fn refresh_stale_listings(&self) {
         for org in self.config.orgs.iter().filter(|org| !org.is_local()) {
             let is_due = self.board.listings.with(&org.name, |listing| {
                 let is_due = listing

@@ -12,7 +12,7 @@ use crate::model::change::{Change, Part, Unmerged};
 impl Changes<'_> {
     /// Rebases the change's work in this repository onto `part`, and writes the result to `worktree`,
     /// whose files must match the part's `start`. Returns the parts of the next revision.
-    pub async fn carry_into_worktree(
+    pub async fn rebase_into_worktree(
         &self,
         change: &Change,
         mut part: Part,
@@ -50,7 +50,7 @@ async fn carry(
     new.mixed = old.mixed.clone();
     new.left_out = old.left_out.clone();
     let merged = repository
-        .minding_moved_folders()
+        .with_directory_rename_conflicts()
         .merge(work, &new.start)
         .await?;
     new.result = merged.tree.clone();
@@ -83,7 +83,7 @@ async fn carry(
 }
 
 /// Records which of a rebase's conflicts remain in the part's result.
-pub(super) async fn judge_conflicts(repository: &Repository, part: &mut Part) -> Result<()> {
+pub(super) async fn update_conflicts(repository: &Repository, part: &mut Part) -> Result<()> {
     let Some(mut unmerged) = part.unmerged.take() else {
         return Ok(());
     };

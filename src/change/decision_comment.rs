@@ -7,12 +7,15 @@ use crate::model::object_id::ObjectId;
 const ACCEPTED: &str = "Accepted";
 const REJECTED: &str = "Rejected.";
 const BEFORE_A_REASON: &str = "Rejected: ";
-/// Each string that [`whereabouts`] returns begins with one of these two.
+/// Each string that [`landing_description`] returns begins with one of these two.
 const AS: &str = " as ";
 const WITH_NO: &str = " with no ";
 
 pub fn accepted(change: &Change) -> String {
-    format!("{ACCEPTED}{}.", whereabouts(change, ObjectId::to_string))
+    format!(
+        "{ACCEPTED}{}.",
+        landing_description(change, ObjectId::to_string)
+    )
 }
 
 pub fn rejected(reason: Option<&str>) -> String {
@@ -34,7 +37,7 @@ pub fn persons_words(comment: &str) -> Option<&str> {
 }
 
 /// Where the change landed, as the words after "Accepted" in "Accepted as 1a2b3c4 on main".
-pub fn whereabouts(change: &Change, name: impl Fn(&ObjectId) -> String) -> String {
+pub fn landing_description(change: &Change, name: impl Fn(&ObjectId) -> String) -> String {
     let mut places = Vec::new();
     for part in change.work() {
         let Some(landing) = change.landing_of(part) else {

@@ -59,7 +59,10 @@ impl Changes<'_> {
         let repository = self.open(&worktree.path).await?;
         let start = worktree.start()?;
         // After damage to the archive, the worktree may be all that is left.
-        let is_whole = self.bring_here(&repository, change, part).await.is_ok();
+        let is_whole = self
+            .ensure_archived(&repository, change, part)
+            .await
+            .is_ok();
         let last = if is_whole { &part.result } else { &start.tree };
         let files = start.take_again(&repository, last).await?;
         Ok(Some(Look {
@@ -149,7 +152,7 @@ impl Changes<'_> {
 
     /// Called after `setup` has run in a worktree that had no edits. What `setup` wrote is not the
     /// task's work, so the next revision has it in its start as well as in its result.
-    pub async fn take_in_setup(&self, change: &mut Change) -> Result<()> {
+    pub async fn absorb_setup_output(&self, change: &mut Change) -> Result<()> {
         let look = self.look(change).await?;
         let Some(Look {
             repository,

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use super::queries::Pack;
 use super::{Changes, holder};
 use crate::git::Repository;
-use crate::git::refs::remote_copies;
+use crate::git::refs::remote_tracking_refs;
 use crate::model::change::{Change, Commit, Event, Part, Sharing};
 use crate::model::text::shell_word;
 
@@ -17,7 +17,7 @@ const MAX_PACK_BYTES: u64 = 16 << 20;
 
 impl Changes<'_> {
     /// Shares the undecided changes that are not shared yet, such as those from before the store served a fleet.
-    pub async fn share_the_rest(&self) -> Result<()> {
+    pub async fn share_unshared_changes(&self) -> Result<()> {
         if !self.store.is_shared() {
             return Ok(());
         }
@@ -89,7 +89,7 @@ impl Changes<'_> {
     }
 
     /// Makes sure that this worker's archive has the part's trees.
-    pub(super) async fn bring_here(
+    pub(super) async fn ensure_archived(
         &self,
         repository: &Repository,
         change: &Change,
@@ -114,7 +114,7 @@ impl Changes<'_> {
             None => None,
         };
         let Some(pack) = pack else {
-            return self.keep_again(repository, change, part).await;
+            return self.repair_archive(repository, change, part).await;
         };
         repository.unpack(&pack).await?;
         repository.keep(&holder, &trees).await.with_context(|| {
@@ -126,7 +126,7 @@ impl Changes<'_> {
     }
 
     /// Restores a part's trees after damage to the archive. The worktree may still have what the repository lacks.
-    async fn keep_again(
+    async fn repair_archive(
         &self,
         repository: &Repository,
         change: &Change,
@@ -165,7 +165,7 @@ async fn newest_pushed_commit(repository: &Repository, part: &Part) -> Result<Op
         return Ok(None);
     };
     let refs = repository.git().refs().await?;
-    let copies: Vec<&str> = remote_copies(&refs, branch).collect();
+    let copies: Vec<&str> = remote_tracking_refs(&refs, branch).collect();
     // The base itself may be gone, as after an amend.
     Ok(repository
         .fork_point(&base.id, &copies)

@@ -36,7 +36,7 @@ impl Changes<'_> {
 
     /// Fails if the files of the checkout at `top` lack the work of any of `changes` (lowest first). Returns the ids of
     /// the changes that HEAD contains. Calls git only if a change has work there, since a run does not require git.
-    pub async fn require_among_the_files(
+    pub async fn require_present_in_checkout(
         &self,
         changes: &[&Change],
         top: &Path,
@@ -89,7 +89,7 @@ impl Changes<'_> {
     }
 
     /// Whether the part was made in place, and its task's next run would have a worktree.
-    pub fn is_moving_out(&self, part: &Part) -> bool {
+    pub fn will_move_to_worktree(&self, part: &Part) -> bool {
         part.is_in_place && self.gets_a_worktree(part)
     }
 
@@ -175,7 +175,7 @@ impl Leftovers {
     }
 
     /// Saves the edits as a patch. Returns the sentences that tell the owner how to remove them.
-    pub async fn way_out(&self) -> Result<Vec<String>> {
+    pub async fn removal_instructions(&self) -> Result<Vec<String>> {
         let mut sentences = Vec::new();
         if self.without != self.now.tree {
             let patch = unused_patch_path(&self.patches, &self.name)?;

@@ -24,7 +24,7 @@ impl Changes<'_> {
         if let Some(landing) = change.landing_of(part) {
             // An earlier change of the same task has the same trailer. git counts whole seconds.
             let since = change.began_at() - SignedDuration::from_secs(1);
-            if repository.has_in_history(tip, &landing.commit).await?
+            if repository.history_contains(tip, &landing.commit).await?
                 || repository
                     .has_message_line(tip, &change.trailer(), since)
                     .await?
@@ -40,7 +40,7 @@ impl Changes<'_> {
 
     /// The change without the landings that its branches lack: those that a killed or refused accept
     /// recorded but never carried out, and those that a person has undone. Nothing is stored.
-    pub async fn as_its_branches_have_it(&self, change: &Change) -> Result<Change> {
+    pub async fn without_undone_landings(&self, change: &Change) -> Result<Change> {
         let mut corrected = change.clone();
         for event in self.undone_landings(change).await? {
             corrected = corrected.apply(event, Timestamp::now())?;
@@ -55,7 +55,7 @@ impl Changes<'_> {
                 continue;
             };
             let is_there = if change.is_accepted() {
-                self.is_still_there(change, part, landing).await?
+                self.is_still_landed(change, part, landing).await?
             } else {
                 self.has_happened(change, part, landing).await?
             };
@@ -72,7 +72,11 @@ impl Changes<'_> {
             .commit(&format!("refs/heads/{}", landing.branch))
             .await?
         {
-            Some(tip) => repository.has_in_history(&tip.id, &landing.commit).await?,
+            Some(tip) => {
+                repository
+                    .history_contains(&tip.id, &landing.commit)
+                    .await?
+            }
             None => false,
         };
         ensure!(
@@ -85,7 +89,7 @@ impl Changes<'_> {
     }
 
     /// Whether a landing is still on a branch, even if rebased, squashed or merged. True if this worker cannot tell.
-    async fn is_still_there(
+    async fn is_still_landed(
         &self,
         change: &Change,
         part: &Part,

@@ -171,7 +171,7 @@ impl<'a> Changes<'a> {
     pub async fn repository_of(&self, change: &Change, part: &Part) -> Result<Repository> {
         self.ensure_is_kept(change)?;
         let repository = self.open(&self.top_of(part)?).await?;
-        self.bring_here(&repository, change, part).await?;
+        self.ensure_archived(&repository, change, part).await?;
         Ok(repository)
     }
 
@@ -182,7 +182,7 @@ impl<'a> Changes<'a> {
             return self.repository_of(change, part).await;
         }
         let archive = self.repositories.archive_of(&part.result).await?;
-        self.bring_here(&archive, change, part).await?;
+        self.ensure_archived(&archive, change, part).await?;
         Ok(archive)
     }
 
@@ -302,7 +302,7 @@ pub async fn unlanded<'a>(
     tip: &ObjectId,
 ) -> Result<Unlanded<'a>> {
     if let Some(committed) = &part.committed
-        && repository.has_in_history(tip, &committed.head).await?
+        && repository.history_contains(tip, &committed.head).await?
     {
         let difference = Difference {
             from: &committed.tree,

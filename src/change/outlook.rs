@@ -199,7 +199,7 @@ async fn finish(repository: &Repository, trials: &mut [&mut TrialMerge]) -> Resu
         }
 
         let outcomes = repository
-            .minding_moved_folders()
+            .with_directory_rename_conflicts()
             .merge_each(&merges)
             .await?;
         for (at, position) in wanted {

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 
-use super::carry::judge_conflicts;
+use super::carry::update_conflicts;
 use super::rounds::{add_round, follow_head};
 use super::{Changes, difference, holder};
 use crate::claude::folder::RunFolder;
@@ -44,7 +44,10 @@ impl Changes<'_> {
     /// since it always starts from the revision with which the run began.
     pub async fn revision_after(&self, change: &Change, round: &Round<'_>) -> Result<Revision> {
         let run = round.run;
-        let mut revision = self.draft(change.opening_of(&run.id), Cause::Run(run.id.clone()));
+        let mut revision = self.draft(
+            change.revision_before_run(&run.id),
+            Cause::Run(run.id.clone()),
+        );
         for comparison in round.comparisons.iter().flatten() {
             let Comparison {
                 repository,
@@ -53,7 +56,7 @@ impl Changes<'_> {
                 ..
             } = comparison;
             let part = self.part_for(&mut revision.parts, run, comparison)?;
-            self.bring_here(repository, change, part).await?;
+            self.ensure_archived(repository, change, part).await?;
             if part.is_in_place {
                 let work = Difference {
                     from: &start.tree,
@@ -135,7 +138,7 @@ pub async fn settle(repository: &Repository, change: &Change, part: &mut Part) -
     part.result = repository
         .with_paths_from(&part.result, &part.start, &copied)
         .await?;
-    judge_conflicts(repository, part).await?;
+    update_conflicts(repository, part).await?;
     let mut payloads = part.payloads.take();
     for tree in part
         .commits

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 
 use crate::git::merge::Difference;
-use crate::git::refs::remote_copies;
+use crate::git::refs::remote_tracking_refs;
 use crate::git::snapshot::Snapshot;
 use crate::git::{Repository, lossy};
 use crate::model::change::{Commit, Committed, Part, SessionCommit};
@@ -108,7 +108,7 @@ async fn newer_base(
     if !part.is_in_place && now.refs.contains_key(&local) {
         upstreams.push(local.as_str());
     }
-    for name in remote_copies(&now.refs, branch) {
+    for name in remote_tracking_refs(&now.refs, branch) {
         if !repository.git().was_pushed_to(name).await? {
             upstreams.push(name);
         }
@@ -116,7 +116,7 @@ async fn newer_base(
     let Some(fork) = repository.fork_point(head, &upstreams).await? else {
         return Ok(None);
     };
-    let is_known = repository.has_in_history(&parent.id, &fork.id).await?;
+    let is_known = repository.history_contains(&parent.id, &fork.id).await?;
     Ok(Some(fork).filter(|_| !is_known))
 }
 

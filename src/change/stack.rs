@@ -51,7 +51,7 @@ impl Changes<'_> {
                 continue;
             }
             // Merge by the same rules as an accept, which would refuse work that was built on a different merge result.
-            let merging = checkout.minding_moved_folders();
+            let merging = checkout.with_directory_rename_conflicts();
             tree = lay(&merging, change, part, &base.id, &tree).await?;
             laid.push(change.task());
         }

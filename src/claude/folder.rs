@@ -15,7 +15,7 @@ use crate::model::trial::Trial;
 use crate::process::folder::ChildFolder;
 
 /// The size limit for a file that a session writes. Escapes can make JSON several times longer than its text.
-const MAX_LEFT_BYTES: u64 = 64 << 20;
+const MAX_SESSION_FILE_BYTES: u64 = 64 << 20;
 
 #[derive(Debug, Clone)]
 pub struct RunFolder(PathBuf);
@@ -79,7 +79,7 @@ impl RunFolder {
     }
 
     /// Backups of other people's work, in case the run discards it.
-    pub fn safekeeping(&self) -> PathBuf {
+    pub fn backup_folder(&self) -> PathBuf {
         self.0.join("others")
     }
 
@@ -127,7 +127,7 @@ impl RunFolder {
         self.0.join("mcp.json")
     }
 
-    pub fn guard_orders(&self) -> PathBuf {
+    pub fn guard_policy_file(&self) -> PathBuf {
         self.0.join("guard.json")
     }
 
@@ -137,7 +137,7 @@ impl RunFolder {
     }
 
     /// A file that the session's hooks and tools write. It is to be read as [`untrusted`].
-    pub fn left_by_session(&self, name: &str) -> PathBuf {
+    pub fn session_output_file(&self, name: &str) -> PathBuf {
         let own_part = self.own_part();
         if own_part.is_dir() {
             own_part.join(name)
@@ -147,21 +147,21 @@ impl RunFolder {
     }
 
     fn account_file(&self) -> PathBuf {
-        self.left_by_session("journal.json")
+        self.session_output_file("journal.json")
     }
 
     pub(super) fn proposals_file(&self) -> PathBuf {
-        self.left_by_session("proposals.json")
+        self.session_output_file("proposals.json")
     }
 
     /// Exists once the session has been reminded to journal, and holds what it had said by then.
     pub(super) fn reminded(&self) -> PathBuf {
-        self.left_by_session("report-before-reminder.md")
+        self.session_output_file("report-before-reminder.md")
     }
 
     /// What the session passed to the `journal` tool. A damaged file counts as missing, which leads to a Draft.
     pub fn account(&self) -> Option<Account> {
-        let account: Account = untrusted::json(&self.account_file(), MAX_LEFT_BYTES)?;
+        let account: Account = untrusted::json(&self.account_file(), MAX_SESSION_FILE_BYTES)?;
         (account.body().len() <= MAX_TEXT_BYTES).then_some(account)
     }
 
@@ -192,7 +192,8 @@ impl RunFolder {
     }
 
     pub fn proposals(&self) -> Vec<Proposal> {
-        let left: Option<Vec<Proposal>> = untrusted::json(&self.proposals_file(), MAX_LEFT_BYTES);
+        let left: Option<Vec<Proposal>> =
+            untrusted::json(&self.proposals_file(), MAX_SESSION_FILE_BYTES);
         // The session may have written the file itself, and not through its tool.
         let checked = |Proposal { title, body }| {
             let title = checked_title(&title, &body).ok()?;

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::folder::RunFolder;
 use super::transcript::EDIT_TOOLS;
 use crate::files::text_file;
-use crate::files::write_whole;
+use crate::files::write_atomically;
 use crate::model::terms::{FileEdit, ToolCall};
 use crate::process::redact::Redactor;
 
@@ -175,6 +175,6 @@ pub fn stop(folder: &RunFolder, remind: bool, input: impl Read) -> Result<Option
     }
     // The CLI's result will hold the reply to the reminder, so save the real report now.
     let report = Redactor::of_this_child().text(&input.last_assistant_message.unwrap_or_default());
-    write_whole(&folder.reminded(), report.as_bytes())?;
+    write_atomically(&folder.reminded(), report.as_bytes())?;
     Ok(Some(json!({ "decision": "block", "reason": REMINDER })))
 }

@@ -49,7 +49,7 @@ fn setback(exit: &Exit, recap: &Recap) -> Option<Setback> {
         {
             Some(Setback::Vanished)
         }
-        _ if exit.lacked_its_sandbox() => Some(Setback::NoSandbox),
+        _ if exit.sandbox_failed_to_start() => Some(Setback::NoSandbox),
         (_, ExitStatus::NotSpawned(_)) => Some(Setback::ClaudeUnavailable),
         // An update that drops a flag, or a broken install, would otherwise fail every task in
         // turn.
@@ -66,7 +66,7 @@ pub fn of_command(what: &str, exit: &Exit) -> AttemptResult {
     let refusals = exit
         .sandbox
         .as_ref()
-        .map(|report| report.traffic.refusals_as_an_aside())
+        .map(|report| report.traffic.refusals_suffix())
         .unwrap_or_default();
     let failed = |outcome| {
         (
@@ -172,12 +172,12 @@ fn last_words(exit: &Exit) -> String {
     match exit.status {
         // The spawn error already includes the sandbox's output.
         ExitStatus::NotSpawned(_) => String::new(),
-        _ => as_last_words(&exit.stderr),
+        _ => as_reason_suffix(&exit.stderr),
     }
 }
 
 /// Formats `output` as the suffix of a reason, without the separators (such as `====`) that test runners print.
-pub fn as_last_words(output: &str) -> String {
+pub fn as_reason_suffix(output: &str) -> String {
     let is_a_rule =
         |word: &str| word.chars().count() > 3 && word.chars().all(|c| "=-_*#~!─━".contains(c));
     let words: Vec<&str> = output

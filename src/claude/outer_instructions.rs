@@ -20,8 +20,8 @@ const SERVERS: &str = ".mcp.json";
 
 /// Copies the instruction files above `checkout` into the parent of `worktree`. Skips any symlink
 /// that, according to `written`, a sandboxed child may have made.
-pub fn lay_above(worktree: &Path, checkout: &Path, written: &Written) -> Result<()> {
-    let is_safe = |path: &Path| path.is_file() && !written.has_a_link_on(path);
+pub fn copy_instructions_above(worktree: &Path, checkout: &Path, written: &Written) -> Result<()> {
+    let is_safe = |path: &Path| path.is_file() && !written.crosses_untrusted_link(path);
     let above = worktree
         .parent()
         .context("the worktree has no folder above it")?;

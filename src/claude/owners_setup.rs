@@ -16,13 +16,13 @@ use crate::model::text::pattern;
 use crate::process::environment::Environment;
 use crate::process::sandbox::tools::programs::files_named_in;
 use crate::process::sandbox::tools::secrets::is_secret;
-use crate::process::sandbox::view::is_of_the_system;
+use crate::process::sandbox::view::is_system_path;
 
 /// The folders in which the CLI keeps its state and the data of other sessions.
-const OF_THE_CLI: &str = "backups chrome daemon debug downloads feedback file-history ide jobs local logs plans \
+const CLI_STATE_FOLDERS: &str = "backups chrome daemon debug downloads feedback file-history ide jobs local logs plans \
     projects rm-guard session-env sessions shell-snapshots statsig tasks teams telemetry todos traces uploads usage-data";
 /// These folders always count as the owner's configuration, whatever they contain.
-const SET_UP: [&str; 6] = [
+const OWNER_CONFIG_FOLDERS: [&str; 6] = [
     "agents",
     "commands",
     "hooks",
@@ -100,7 +100,7 @@ fn files_below(path: &Path) -> impl Iterator<Item = PathBuf> {
     own.flatten().map(walkdir::DirEntry::into_path)
 }
 
-fn is_a_trace_or_a_login(path: &Path) -> bool {
+fn is_session_data_or_login(path: &Path) -> bool {
     let name = name_of(path);
     let has_a_refresh_token =
         || text_file::read(path).is_ok_and(|text| text.contains("\"refreshToken\""));
@@ -152,15 +152,16 @@ impl OwnersSetup {
         let is_the_owners = |path: &PathBuf| {
             let name = name_of(path);
             let is_text = name.ends_with(".md") || is_a_program(path);
-            let is_named_as_a_trace = OF_THE_CLI.split(' ').any(|own| own == name)
+            let is_named_as_a_trace = CLI_STATE_FOLDERS.split(' ').any(|own| own == name)
                 || TRACES.iter().any(|part| name.contains(part))
                 || is_secret(&name);
             if name.starts_with('.') || name == "plugins" {
                 false
-            } else if SET_UP.contains(&&*name) || (is_text && path.is_file()) {
+            } else if OWNER_CONFIG_FOLDERS.contains(&&*name) || (is_text && path.is_file()) {
                 true
             } else {
-                !is_named_as_a_trace && !files_below(path).any(|file| is_a_trace_or_a_login(&file))
+                !is_named_as_a_trace
+                    && !files_below(path).any(|file| is_session_data_or_login(&file))
             }
         };
         let of_plugins =
@@ -201,7 +202,7 @@ impl OwnersSetup {
         files.retain(|file| is_a_program(file));
         let scripts: Vec<PathBuf> = files
             .iter()
-            .filter(|file| is_a_script(file) && !is_of_the_system(file))
+            .filter(|file| is_a_script(file) && !is_system_path(file))
             .cloned()
             .collect();
         files.extend(scripts.iter().flat_map(|script| companions_of(script)));

@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use crate::config::variables::{BASE_URL, steers_billing};
+use crate::config::variables::{BASE_URL, affects_billing};
 use crate::files::text_file;
 use crate::process::environment::{Environment, SANDBOX_VAR};
 
@@ -63,7 +63,7 @@ pub fn pins(environment: &Environment, claude_folder: Option<&Path>, workplace: 
                 .map(String::as_str)
                 // In a sandbox, no proxy but the keeper's can be reached.
                 .filter(|name| {
-                    steers_billing(name)
+                    affects_billing(name)
                         || (is_sandboxed && name.to_uppercase().ends_with("_PROXY"))
                 }),
         )
@@ -71,7 +71,7 @@ pub fn pins(environment: &Environment, claude_folder: Option<&Path>, workplace: 
             by_workplace
                 .iter()
                 .map(String::as_str)
-                .filter(|name| steers_billing(name) || routes(name)),
+                .filter(|name| affects_billing(name) || routes(name)),
         );
 
     let mut pins = Pins {

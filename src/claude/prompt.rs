@@ -11,7 +11,7 @@ use crate::model::terms::{GitVerb, OthersWork, Terms};
 use crate::model::text::one_line;
 
 /// Part of the contract: the same bytes end every prompt.
-const DISCIPLINE: &str = include_str!("../session/discipline.md");
+const DISCIPLINE: &str = include_str!("discipline.md");
 const NO_MEMORY: &str = "<!-- no memory available -->";
 const JOURNAL_AGAIN: &str = "Before that, call the `mcp__worker__journal` tool again with the whole account, \
     since a second call replaces the first.";
@@ -40,10 +40,10 @@ impl Recalled {
         let notes = if self.notes.is_empty() {
             NO_MEMORY.to_owned()
         } else {
-            as_data(&self.notes)
+            escape_tags(&self.notes)
         };
         match &self.guidance {
-            Some(guidance) => format!("<recall>\n{}\n\n{notes}\n</recall>", as_data(guidance)),
+            Some(guidance) => format!("<recall>\n{}\n\n{notes}\n</recall>", escape_tags(guidance)),
             None if self.notes.is_empty() => notes,
             None => format!("<recall>\n{notes}\n</recall>"),
         }
@@ -58,7 +58,7 @@ pub fn assemble(recalled: &Recalled, body: &str) -> String {
 /// The text to resend after a compaction: the prompt without the recalled notes.
 pub fn instructions(recalled: &Recalled, body: &str) -> String {
     match &recalled.guidance {
-        Some(guidance) => format!("{}\n\n{body}\n\n{DISCIPLINE}", as_data(guidance)),
+        Some(guidance) => format!("{}\n\n{body}\n\n{DISCIPLINE}", escape_tags(guidance)),
         None => format!("{body}\n\n{DISCIPLINE}"),
     }
 }
@@ -68,7 +68,7 @@ pub fn resumption(why: &str) -> String {
     format!(
         "<!-- resumed -->\n\nThis session was cut short: {}.\n\nGo on from where you were, under the same instructions. \
          Your last tool call may or may not have taken effect, so check before you repeat it.\n\n{DISCIPLINE}",
-        as_data(why)
+        escape_tags(why)
     )
 }
 
@@ -78,8 +78,8 @@ pub fn repair(output: &str, others: &[OthersWork]) -> String {
         "<!-- resumed -->\n\nThe operator's checks failed.\n\n<check-output>\n{}\n</check-output>{}\n\n\
          Mend the cause, and not the check. If a test is itself wrong, do not skip it, weaken it or work round it: \
          say so under `needs_human`. The checks run again when you stop. {JOURNAL_AGAIN}\n\n{DISCIPLINE}",
-        as_data(output),
-        not_its_own(others)
+        escape_tags(output),
+        others_changes_paragraph(others)
     )
 }
 
@@ -89,8 +89,8 @@ pub fn objections(findings: &str, others: &[OthersWork]) -> String {
         "<!-- resumed -->\n\nAnother session has read your change, and objects.\n\n<findings>\n{}\n</findings>{}\n\n\
          Mend each that is right. Where one is wrong, leave the code and say why in the journal. The work is \
          checked and read again when you stop. {JOURNAL_AGAIN}\n\n{DISCIPLINE}",
-        as_data(findings),
-        not_its_own(others)
+        escape_tags(findings),
+        others_changes_paragraph(others)
     )
 }
 
@@ -110,7 +110,7 @@ pub fn second_opinion(
     patch_file: &Path,
 ) -> String {
     let change = match patch {
-        Some(patch) => format!("<change>\n{}</change>", as_data(patch)),
+        Some(patch) => format!("<change>\n{}</change>", escape_tags(patch)),
         None => format!(
             "The change is long. Read all of it, in {}",
             patch_file.display()
@@ -134,17 +134,17 @@ pub fn second_opinion(
 
 /// The `<task>` part and, if there is one, the `<review>` part. Each ends with a blank line.
 fn task_and_review(run: &Run, text: &str, review: &str) -> String {
-    let task = as_data(format!("# {}\n\n{text}", run.title).trim_end());
+    let task = escape_tags(format!("# {}\n\n{text}", run.title).trim_end());
     let mut parts = format!("<task>\n{task}\n</task>\n\n");
     if !review.is_empty() {
-        parts += &format!("<review>\n{}\n</review>\n\n", as_data(review));
+        parts += &format!("<review>\n{}\n</review>\n\n", escape_tags(review));
     }
     parts
 }
 
 /// A paragraph on the sandbox's limits, so that the session wastes no turns on them. It starts with
 /// a blank line, and is empty if the sandbox is off.
-pub fn walls(terms: &Terms) -> String {
+pub fn sandbox_paragraph(terms: &Terms) -> String {
     if !terms.sandbox.enabled {
         return String::new();
     }
@@ -162,7 +162,7 @@ pub fn walls(terms: &Terms) -> String {
 
 /// A paragraph that lists the uncommitted changes from before the session. It starts with a blank
 /// line, and is empty if there are none.
-pub fn not_its_own(others: &[OthersWork]) -> String {
+pub fn others_changes_paragraph(others: &[OthersWork]) -> String {
     let mut paths = Vec::new();
     for (position, work) in others.iter().enumerate() {
         let own = work
@@ -187,7 +187,7 @@ pub fn not_its_own(others: &[OthersWork]) -> String {
     format!(
         "\n\nThese files had uncommitted changes before you began, which are not yours: {}. Never revert \
          or discard those. If they are why something fails, leave them and say so in the journal.",
-        as_data(&paths.join(", "))
+        escape_tags(&paths.join(", "))
     )
 }
 
@@ -238,7 +238,7 @@ pub fn attachments(paths: &[PathBuf]) -> String {
         .collect();
     format!(
         "\n\nThese files are attached to the task. Read them first:{}",
-        as_data(&lines)
+        escape_tags(&lines)
     )
 }
 
@@ -273,8 +273,8 @@ pub fn state_of_files(change: &Change) -> String {
             "\n\nThis task's earlier work in {} was moved onto a newer base. First resolve the \
              conflicts in these files:\n- {}\n\
              Between the conflict markers, the base's lines come first and this task's second.",
-            as_data(&part.name()),
-            as_data(&paths.join("\n- "))
+            escape_tags(&part.name()),
+            escape_tags(&paths.join("\n- "))
         );
         if !unmerged.unmarked.is_empty() {
             text += " A file with no markers is binary, or was deleted or moved by one side. It is \
@@ -286,7 +286,7 @@ pub fn state_of_files(change: &Change) -> String {
 }
 
 /// Escapes the prompt's tags in `text`, so that other people's text cannot open or close a part of the prompt.
-fn as_data(text: &str) -> String {
+fn escape_tags(text: &str) -> String {
     let opens_a_tag = |rest: &str| {
         let rest = rest.trim_start().trim_start_matches('/').trim_start();
         let (name, after) = rest.split_at(

@@ -13,7 +13,7 @@ use crate::model::finding::{Finding, MAX_FINDINGS, locate};
 use crate::model::run::Run;
 
 /// The size limit for a finding's quote, and for its text.
-const MAX_WORDS_BYTES: usize = 2000;
+const MAX_FINDING_FIELD_BYTES: usize = 2000;
 /// How much of a file, or of the patch, is searched for a quote.
 const MAX_SEARCHED_BYTES: u64 = 64 << 20;
 
@@ -49,14 +49,14 @@ pub(super) struct Reported {
 
 impl RunFolder {
     /// The folder of the second opinion that follows `round` repairs.
-    pub fn of_reading(&self, round: u32) -> Self {
+    pub fn of_second_opinion(&self, round: u32) -> Self {
         Self::at(self.path().join(format!("opinion-{}", round + 1)))
     }
 
     /// The folder of the session that ran as attempt number `attempt`.
     pub fn of_session(&self, run: &Run, attempt: u32) -> Self {
         match run.attempts.of_readers.get(&attempt) {
-            Some(round) => self.of_reading(*round),
+            Some(round) => self.of_second_opinion(*round),
             None => self.clone(),
         }
     }
@@ -64,7 +64,7 @@ impl RunFolder {
     /// Like [`Self::of_session`], for the next attempt.
     pub fn of_next_session(&self, run: &Run) -> Self {
         match run.attempts.consultation {
-            Some(_) => self.of_reading(run.record.repairs),
+            Some(_) => self.of_second_opinion(run.record.repairs),
             None => self.clone(),
         }
     }
@@ -79,21 +79,21 @@ impl RunFolder {
         self.attachments().join("change.patch")
     }
 
-    pub(super) fn reading_file(&self) -> PathBuf {
+    pub(super) fn review_input_file(&self) -> PathBuf {
         self.path().join("reading.json")
     }
 
-    pub fn keep_reading(&self, reading: &ReviewInput) -> Result<()> {
-        write_json(&self.reading_file(), reading)
+    pub fn save_review_input(&self, reading: &ReviewInput) -> Result<()> {
+        write_json(&self.review_input_file(), reading)
     }
 
     /// `None` unless this is the folder of a second opinion.
     pub(super) fn reading(&self) -> Result<Option<ReviewInput>> {
-        read_json(&self.reading_file())
+        read_json(&self.review_input_file())
     }
 
     fn findings_file(&self) -> PathBuf {
-        self.left_by_session("findings.json")
+        self.session_output_file("findings.json")
     }
 
     /// The reported findings, blocking ones first.
@@ -118,8 +118,8 @@ impl RunFolder {
             "`text` is empty; say what is wrong"
         );
         ensure!(
-            quote.len().max(text.len()) <= MAX_WORDS_BYTES,
-            "`quote` and `text` may each have {MAX_WORDS_BYTES} bytes; shorten them"
+            quote.len().max(text.len()) <= MAX_FINDING_FIELD_BYTES,
+            "`quote` and `text` may each have {MAX_FINDING_FIELD_BYTES} bytes; shorten them"
         );
         let patch = untrusted::text(&self.patch_to_read(), MAX_SEARCHED_BYTES).unwrap_or_default();
         let Some((path, line)) = reading.place(Path::new(&path), &quote, &patch) else {

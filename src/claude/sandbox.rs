@@ -55,7 +55,7 @@ impl ClaudeSandbox<'_> {
     pub fn named_files(&self) -> Vec<PathBuf> {
         let checkout = self.checkout();
         let is_trusted = Written::of(&self.config.state)
-            .note_around(&checkout)
+            .nearest_note(&checkout)
             .is_none();
         let setup = OwnersSetup::of(self.outside);
         setup

@@ -40,7 +40,7 @@ impl RunFolder {
         child_setup: &ChildSetup,
     ) -> Result<PathBuf> {
         if let Some(setup) = setup {
-            self.bring_transcript_to(&setup.folder, session)?;
+            self.move_transcript_to(&setup.folder, session)?;
         }
         for folder in [self.own_part(), self.steering(), self.transcripts()] {
             create_folder(&folder)?;
@@ -72,7 +72,7 @@ impl RunFolder {
 
     /// Moves the transcript to the CLI's real folder once the attempt has ended. It is idempotent,
     /// and does nothing for a run without a sandbox.
-    pub fn bring_transcript_to(&self, claude_folder: &Path, session: &str) -> Result<()> {
+    pub fn move_transcript_to(&self, claude_folder: &Path, session: &str) -> Result<()> {
         if !self.transcripts().exists() {
             return Ok(());
         }
@@ -106,7 +106,7 @@ impl RunFolder {
 
     /// Mounts this folder's files into the session's sandbox. Call it after they are written.
     /// `projects` comes from [`Self::split`].
-    pub fn show_to_its_session(
+    pub fn mount_for_session(
         &self,
         config: &Config,
         projects: PathBuf,
@@ -118,11 +118,11 @@ impl RunFolder {
         let worker_paths = WorkerPaths::of(config);
         let mut view = MountPlan::further(&worker_paths);
         let orders = [
-            self.guard_orders(),
+            self.guard_policy_file(),
             self.settings(),
             self.mcp_config(),
             self.git_config(),
-            self.reading_file(),
+            self.review_input_file(),
         ];
         let words = [self.instructions(), self.attachments(), self.steering()];
         for path in orders.iter().chain(&words) {

@@ -8,7 +8,7 @@ use anyhow::Result;
 
 use super::folder::RunFolder;
 use super::hooks::{MAX_CONTEXT_LENGTH, context_length};
-use crate::files::{create_folder, entries, write_whole};
+use crate::files::{create_folder, entries, write_atomically};
 use crate::model::signal::Signal;
 
 const HEADING: &str = "A message from the operator who queued this work:";
@@ -28,7 +28,7 @@ impl RunFolder {
             return Ok(());
         }
         create_folder(&self.steering())?;
-        write_whole(&path, text.as_bytes())
+        write_atomically(&path, text.as_bytes())
     }
 
     pub fn pass_on(&self, signal: &Signal) -> Result<()> {
@@ -71,7 +71,7 @@ impl RunFolder {
 
     fn mark_of(&self, steer: &Path) -> PathBuf {
         let name = steer.file_stem().unwrap_or_default().display();
-        self.left_by_session(&format!("steer-{name}.{DELIVERED}"))
+        self.session_output_file(&format!("steer-{name}.{DELIVERED}"))
     }
 
     /// `None` for a file that is still being written.

@@ -132,14 +132,14 @@ impl Symptoms {
         self.overage |= is_overage && !self.expectations.allow_overage;
         self.rejected = limit.status.text() == "rejected" && !is_overage;
         self.resets_at = reset_time(limit);
-        self.note_reading(limit.rate_limit_type.text(), limit);
+        self.record_quota_usage(limit.rate_limit_type.text(), limit);
         for (name, report) in limit.unified_windows.0.iter().flatten() {
-            self.note_reading(name, report);
+            self.record_quota_usage(name, report);
         }
     }
 
     /// Keeps the latest quota usage for each window that can have a quota reserve.
-    fn note_reading(&mut self, window_name: &str, report: &RateLimit) {
+    fn record_quota_usage(&mut self, window_name: &str, report: &RateLimit) {
         let window = match window_name {
             "five_hour" => Window::FiveHour,
             "seven_day" => Window::Weekly,
@@ -159,7 +159,7 @@ impl Symptoms {
         });
     }
 
-    pub fn has_ended_at_a_request(&self) -> bool {
+    pub fn ended_in_api_error(&self) -> bool {
         self.api_error.is_some() || self.api_status.is_some()
     }
 

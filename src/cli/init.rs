@@ -13,7 +13,7 @@ use crate::config::bindings::{NotionId, SCHEMA_FILE};
 use crate::config::location::{Location, home};
 use crate::config::schema::FileKind;
 use crate::config::{Name, TrackerKind};
-use crate::files::{create_folder, write_json_once, write_whole};
+use crate::files::{create_folder, write_atomically, write_json_once};
 use crate::model::error::bad_input;
 use crate::model::text::{one_line, shell_word};
 use crate::process::environment::Environment;
@@ -67,7 +67,7 @@ pub async fn run(globals: &Globals, args: Args) -> Result<()> {
     }
     let schema = notion::setup::create(org, &store, page).await?;
     create_folder(&org.layer)?;
-    write_whole(&path, schema.as_bytes())?;
+    write_atomically(&path, schema.as_bytes())?;
     say(format!(
         "Set up Solutions, Projects, Tasks and Activity log under that page, and wrote {}.",
         path.display()

@@ -54,7 +54,7 @@ pub enum Command {
 pub async fn run(globals: &Globals, command: Command) -> Result<()> {
     match command {
         Command::Look { sights } => {
-            output::json(&serde_json::from_str::<Sights>(&sights)?.seen_here())
+            output::json(&serde_json::from_str::<Sights>(&sights)?.retain_accessible())
         }
         Command::StateDir => output::say(globals.config()?.state.path().to_string_lossy()),
         Command::LockHolder => {

@@ -42,7 +42,7 @@ use crate::board;
 use crate::config::location::{CONFIG_VAR, Location};
 use crate::config::{self, Config};
 use crate::model::error::{BadInput, bad_input};
-use crate::model::terms::persons_verb;
+use crate::model::terms::operator_only_command;
 use crate::model::text::printable;
 use crate::process::environment::SANDBOX_VAR;
 use crate::process::sandbox::enter;
@@ -226,7 +226,7 @@ async fn dispatch() -> Result<Conclusion> {
     let Cli { globals, command } = Cli::from_arg_matches(matches)?;
     let words = words(matches);
     let words: Vec<&str> = words.iter().map(String::as_str).collect();
-    if let Some(verb) = persons_verb(&words) {
+    if let Some(verb) = operator_only_command(&words) {
         require_a_person(&globals.location()?.path, verb)?;
     }
     match command {

@@ -15,7 +15,7 @@ use crate::model::text::printable;
 use crate::process::environment::Environment;
 use crate::process::foreground::Foreground;
 use crate::process::parent::Parent;
-use crate::review::ticket::{Ticket, about_edits};
+use crate::review::ticket::{Ticket, edits_warning};
 
 /// A shell's exit code for a program that it cannot find.
 const NOT_FOUND: i32 = 127;
@@ -26,7 +26,7 @@ pub async fn print(ticket: &Ticket<'_>, change: &Change, is_stat: bool) -> Resul
         note(format!("warning: {warning}"));
     }
     if let Some(edits) = ticket.edits(change, &progress).await? {
-        note(format!("warning: {}", about_edits(change, &edits)));
+        note(format!("warning: {}", edits_warning(change, &edits)));
     }
     print_with(is_stat, async |view, patch| {
         ticket.changes.show(change, view, patch).await

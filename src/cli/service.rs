@@ -5,7 +5,7 @@ use anyhow::Result;
 use super::Globals;
 use super::output::say;
 use crate::config::unit::Unit;
-use crate::files::{create_folder, write_whole};
+use crate::files::{create_folder, write_atomically};
 use crate::model::text::shell_word;
 use crate::process::environment::Environment;
 use crate::process::own_path;
@@ -34,7 +34,7 @@ pub fn run(globals: &Globals, Command::Install { print }: Command) -> Result<()>
     ] {
         let folder = path.parent().unwrap_or(path);
         create_folder(folder)?;
-        write_whole(path, content.as_bytes())?;
+        write_atomically(path, content.as_bytes())?;
     }
     say(format!(
         "Wrote {},\nand its secrets to {}. Next:\n",

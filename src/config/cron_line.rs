@@ -82,7 +82,7 @@ fn parse(text: &str) -> Result<Rhythm, String> {
         // Parse the field by itself, so that an error can name it.
         let mut alone = ["*"; 5];
         alone[position] = &plain;
-        Rhythm::cron(&alone.join(" ")).map_err(|_| refuse(field.what_it_takes()))?;
+        Rhythm::cron(&alone.join(" ")).map_err(|_| refuse(field.syntax_hint()))?;
         fields.push(plain);
     }
     Rhythm::cron(&fields.join(" ")).map_err(|error| format!("`{text}` is not a cron line: {error}"))
@@ -180,7 +180,7 @@ impl Field {
         }
     }
 
-    fn what_it_takes(&self) -> String {
+    fn syntax_hint(&self) -> String {
         let (first, last) = (self.values.start(), self.values.end());
         let names = self
             .words

@@ -218,7 +218,7 @@ impl JobFile {
     }
 
     fn work(&mut self, path: &Path, cwd: &Path) -> Result<Work> {
-        self.refuse_foreign_keys(path)?;
+        self.reject_inapplicable_keys(path)?;
         let (kind, line) = (self.kind.value.0, self.kind.referenced);
         let lacks = |key: &str| {
             error_at(
@@ -264,7 +264,7 @@ impl JobFile {
         })))
     }
 
-    fn refuse_foreign_keys(&self, path: &Path) -> Result<()> {
+    fn reject_inapplicable_keys(&self, path: &Path) -> Result<()> {
         use JobKind::{Claude, Command, Task};
         // Each key, with the job kinds that accept it.
         let keys: [(&str, _, &[JobKind]); 14] = [

@@ -23,7 +23,7 @@ impl Config {
 
     /// Returns the worker's name, creating it on first use. Its random part distinguishes two users of one host, and
     /// hosts with the same name.
-    pub fn take_worker_name(&self) -> Result<String> {
+    pub fn ensure_worker_name(&self) -> Result<String> {
         if let Some(name) = self.worker_name()? {
             return Ok(name);
         }

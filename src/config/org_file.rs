@@ -136,7 +136,7 @@ impl OrgFile {
                 format!("there is no {}", schema.display()),
             ),
         };
-        if let Some((key, place)) = self.foreign_key(tracker) {
+        if let Some((key, place)) = self.inapplicable_key(tracker) {
             return Err(error_at(
                 around.path,
                 place,
@@ -262,7 +262,7 @@ impl OrgFile {
 
     /// The first key that does not apply to `tracker`, if any. An org that names no tracker may have Notion's keys,
     /// since `init --notion` will bind it.
-    fn foreign_key(&self, tracker: TrackerKind) -> Option<(&'static str, Location)> {
+    fn inapplicable_key(&self, tracker: TrackerKind) -> Option<(&'static str, Location)> {
         let (is_github, is_local) = (
             tracker == TrackerKind::Github,
             tracker == TrackerKind::Local && self.tracker.is_some(),

@@ -107,7 +107,7 @@ impl StateDir {
     }
 
     /// Exists from a daemon's start until it is asked to stop, and so outlasts a crash.
-    pub fn daemon_mark(&self) -> PathBuf {
+    pub fn daemon_marker_file(&self) -> PathBuf {
         self.0.join("daemon-started")
     }
 

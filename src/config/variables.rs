@@ -24,7 +24,7 @@ const BILLING_PREFIXES: [&str; 8] = [
     "CLAUDE_CODE_USE_",
 ];
 
-pub fn steers_billing(name: &str) -> bool {
+pub fn affects_billing(name: &str) -> bool {
     BILLING_PREFIXES
         .iter()
         .any(|prefix| name.starts_with(prefix))
@@ -49,7 +49,7 @@ pub(super) fn checked(
         } else if name.starts_with(LOGIN_TOKEN) || config.withheld_names().contains(&name.as_str())
         {
             format!("`{name}` is a secret; set it in the worker's environment, not in this file")
-        } else if steers_billing(&name) && !harmless {
+        } else if affects_billing(&name) && !harmless {
             format!("`{name}` could move sessions off the subscription; remove it from `env`")
         } else {
             return Ok((name, value.value));

@@ -132,7 +132,7 @@ impl Daemon {
             self.rest().await;
         }
         self.work_while(Scheduler::is_busy).await?;
-        std::fs::remove_file(self.resources.config.state.daemon_mark()).ok();
+        std::fs::remove_file(self.resources.config.state.daemon_marker_file()).ok();
         self.notifier.finish().await;
         self.sign_off().await;
         tracing::info!("stopped");
@@ -143,7 +143,7 @@ impl Daemon {
         let jobs = self.scheduler.count_jobs().await?;
         let config = &self.resources.config;
         // The mark only serves to detect a crash, so the daemon starts even if it cannot be written.
-        write_plain(&config.state.daemon_mark(), "").ok();
+        write_plain(&config.state.daemon_marker_file(), "").ok();
         tracing::info!(
             "ready, with {} and {} from {}",
             counted(jobs, "job"),
@@ -166,9 +166,9 @@ impl Daemon {
                 watchdog::tell_status(&status_line::running(run, self.scheduler.pass()));
             }
             self.wake_up
-                .set_timer(self.scheduler.time_until_next_look())?;
+                .set_timer(self.scheduler.time_until_next_poll())?;
             if self.next_event().await.is_some() {
-                self.scheduler.look_up_from_work().await;
+                self.scheduler.poll_during_turn().await;
             }
         }
     }

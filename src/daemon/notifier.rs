@@ -19,7 +19,7 @@ use crate::run::Resources;
 use crate::store::notices::NoticeKind;
 
 /// A tracker outage shorter than this causes no notification.
-const PASSING_FAULT: Duration = Duration::from_mins(5);
+const MIN_OUTAGE_TO_NOTIFY: Duration = Duration::from_mins(5);
 /// After this many failures in one round, the channel's remaining items wait for the next round.
 const MAX_FAILURES: usize = 3;
 const FIRST_RETRY: Duration = Duration::from_secs(2);
@@ -27,7 +27,7 @@ const FIRST_RETRY: Duration = Duration::from_secs(2);
 /// when the main loop requests no checks.
 const LOOK_INTERVAL: Duration = Duration::from_mins(5);
 /// How long an exiting worker waits for its last deliveries.
-const LAST_CALL: Duration = Duration::from_secs(12);
+const FINAL_DELIVERY_TIMEOUT: Duration = Duration::from_secs(12);
 
 pub struct Notifier {
     resources: RefCell<Rc<Resources>>,
@@ -43,7 +43,7 @@ impl Notifier {
             asked: Notify::new(),
             round: Mutex::new(()),
         });
-        tokio::task::spawn_local(notifier.clone().deliver_for_good());
+        tokio::task::spawn_local(notifier.clone().deliver_forever());
         notifier
     }
 
@@ -58,14 +58,16 @@ impl Notifier {
 
     /// Makes one last round of deliveries. The next worker to start retries those that fail.
     pub async fn finish(&self) {
-        timeout(LAST_CALL, self.make_a_round()).await.ok();
+        timeout(FINAL_DELIVERY_TIMEOUT, self.deliver_round())
+            .await
+            .ok();
     }
 
-    async fn deliver_for_good(self: Rc<Self>) {
+    async fn deliver_forever(self: Rc<Self>) {
         self.asked.notified().await;
         loop {
             let mut strikes = 0;
-            while !self.make_a_round().await {
+            while !self.deliver_round().await {
                 sleep(backoff(FIRST_RETRY, strikes).min(LOOK_INTERVAL)).await;
                 strikes += 1;
             }
@@ -78,7 +80,7 @@ impl Notifier {
     }
 
     /// Returns `false` if a delivery needs a retry.
-    async fn make_a_round(&self) -> bool {
+    async fn deliver_round(&self) -> bool {
         let _round = self.round.lock().await;
         let resources = self.resources.borrow().clone();
         // A store failure is reported by the pass, and also stops the heartbeat.
@@ -107,7 +109,7 @@ async fn deliver(resources: &Resources) -> Result<bool> {
 
     items.retain(|item| {
         item.failing_since
-            .is_none_or(|since| since + PASSING_FAULT < Timestamp::now())
+            .is_none_or(|since| since + MIN_OUTAGE_TO_NOTIFY < Timestamp::now())
     });
     let mut is_done = true;
     for channel in &config.notify {

@@ -15,7 +15,7 @@ use crate::store::fleet::Beat;
 const BEAT_INTERVAL: Duration = Duration::from_secs(30);
 const BEATS_MISSED: u32 = 4;
 /// The minimum timeout, so that a busy host with a very short poll interval does not look silent.
-const MIN_PATIENCE: Duration = Duration::from_secs(3);
+const MIN_BEAT_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// Sends beats in the background until it is dropped, including during a long session. A failed beat is
 /// not reported, since the pass reports store failures.
@@ -31,7 +31,7 @@ impl Presence {
             return None;
         }
         beat(resources, false).await.ok();
-        let beating = tokio::task::spawn_local(beat_for_good(resources.clone()));
+        let beating = tokio::task::spawn_local(beat_forever(resources.clone()));
         Some(Self {
             resources: resources.clone(),
             beating,
@@ -54,7 +54,7 @@ fn interval(resources: &Resources) -> Duration {
     resources.config.poll.min(BEAT_INTERVAL)
 }
 
-async fn beat_for_good(resources: Rc<Resources>) {
+async fn beat_forever(resources: Rc<Resources>) {
     loop {
         tokio::time::sleep(interval(&resources)).await;
         beat(&resources, false).await.ok();
@@ -69,6 +69,6 @@ async fn beat(resources: &Resources, stopped: bool) -> Result<()> {
         holds: admission::read(config, store).await?.holds,
         stopped,
     };
-    let patience = (interval(resources) * BEATS_MISSED).max(MIN_PATIENCE);
+    let patience = (interval(resources) * BEATS_MISSED).max(MIN_BEAT_TIMEOUT);
     store.beat(&beat, patience).await
 }

@@ -38,7 +38,7 @@ pub fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
 }
 
 /// Replaces a file atomically: a reader, or a restart after a power cut, sees either the old content or the new.
-pub fn write_whole(path: &Path, content: &[u8]) -> Result<()> {
+pub fn write_atomically(path: &Path, content: &[u8]) -> Result<()> {
     let write = || {
         let mut file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
         file.write_all(content)?;
@@ -55,7 +55,7 @@ pub fn write_plain(path: &Path, content: impl AsRef<[u8]>) -> Result<()> {
 }
 
 pub fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {
-    write_whole(path, &serde_json::to_vec(value)?)
+    write_atomically(path, &serde_json::to_vec(value)?)
 }
 
 /// Creates the file atomically, so only one of several racing processes wins. `false` if it already existed.

@@ -96,7 +96,7 @@ impl Repository {
             setting.key.starts_with("gpg.") && ["local", "worktree"].contains(&&*setting.scope)
         });
         ensure!(
-            !(names_its_own && self.may_be_a_sessions()),
+            !(names_its_own && self.may_be_created_by_a_session()),
             "a session may have written the git config of {}, which says how to sign; move its `gpg` keys to your global config",
             self.top().display()
         );

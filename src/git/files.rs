@@ -64,7 +64,7 @@ impl Repository {
         })?;
 
         let old = self.edits_between(to, from).await?;
-        self.ensure_room_beside(&old)?;
+        self.ensure_new_paths_are_free(&old)?;
         let on_disk = read_files(self, &old).await?;
         let mut changed = on_disk.clone();
         changed.retain(|path, entry| entry.is_some() && *entry != old[path]);
@@ -103,12 +103,12 @@ impl Repository {
     }
 
     /// Fails if a file that is not in `from` is in the way of a file in `to`. git would overwrite an ignored one.
-    pub async fn ensure_room(&self, from: &ObjectId, to: &ObjectId) -> Result<()> {
-        self.ensure_room_beside(&self.edits_between(to, from).await?)
+    pub async fn ensure_no_obstacles(&self, from: &ObjectId, to: &ObjectId) -> Result<()> {
+        self.ensure_new_paths_are_free(&self.edits_between(to, from).await?)
     }
 
     /// `old` maps each path that will change to its current entry, or to `None` if the path is new.
-    fn ensure_room_beside(&self, old: &TreeEdits) -> Result<()> {
+    fn ensure_new_paths_are_free(&self, old: &TreeEdits) -> Result<()> {
         for (path, _) in old.iter().filter(|(_, entry)| entry.is_none()) {
             let obstacle = obstacle_to(self.top(), Path::new(&os(path)), old);
             ensure!(

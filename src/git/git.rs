@@ -96,15 +96,15 @@ impl Git {
         git
     }
 
-    pub(super) fn reaching(&self, folder: &Path) -> Self {
+    pub(super) fn with_writable_folder(&self, folder: &Path) -> Self {
         let mut git = self.clone();
         git.further_folders.push(folder.to_owned());
         git
     }
 
     /// Makes only the archive's objects writable. Its config stays read-only, since unsandboxed git obeys it.
-    pub(super) fn reaching_objects_of(&self, archive: &Archive) -> Self {
-        let mut git = self.reaching(&archive.objects());
+    pub(super) fn with_archive_access(&self, archive: &Archive) -> Self {
+        let mut git = self.with_writable_folder(&archive.objects());
         git.read_folders.push(archive.path().to_owned());
         git
     }

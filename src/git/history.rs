@@ -78,7 +78,7 @@ impl Repository {
     }
 
     /// Whether `commit` is `tip` or one of its ancestors. `false` if the repository lacks the commit.
-    pub async fn has_in_history(&self, tip: &ObjectId, commit: &ObjectId) -> Result<bool> {
+    pub async fn history_contains(&self, tip: &ObjectId, commit: &ObjectId) -> Result<bool> {
         if tip == commit {
             return Ok(true);
         }

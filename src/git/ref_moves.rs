@@ -80,7 +80,7 @@ impl Repository {
     }
 
     /// The refs that the run has made or moved in a way that is not `allowed`.
-    pub async fn crossings(
+    pub async fn forbidden_ref_moves(
         &self,
         start: &Snapshot,
         end: &Snapshot,

@@ -8,13 +8,13 @@ use super::Git;
 use crate::model::change::Landing;
 
 /// A URL scheme that git has no helper for, so a push to it fails with this name in the error.
-pub(super) const DEAD_END: &str = "agent-worker-guard-forbids-push://";
+pub(super) const BLOCKED_PUSH_URL: &str = "agent-worker-guard-forbids-push://";
 
 /// Maps each ref name, including `HEAD`, to its object id.
 pub type Refs = BTreeMap<String, String>;
 
 /// The remote-tracking refs with the same name as the local `branch`.
-pub fn remote_copies<'a>(refs: &'a Refs, branch: &'a str) -> impl Iterator<Item = &'a str> {
+pub fn remote_tracking_refs<'a>(refs: &'a Refs, branch: &'a str) -> impl Iterator<Item = &'a str> {
     refs.keys().map(String::as_str).filter(move |name| {
         let remote_and_branch = name
             .strip_prefix("refs/remotes/")
@@ -24,7 +24,7 @@ pub fn remote_copies<'a>(refs: &'a Refs, branch: &'a str) -> impl Iterator<Item 
 }
 
 /// Updates in `before` each ref that only `landings` have moved, so that the run is not blamed for the move.
-pub fn excuse_landings(before: &mut Refs, after: &Refs, landings: &[&Landing]) {
+pub fn ignore_landed_moves(before: &mut Refs, after: &Refs, landings: &[&Landing]) {
     let parent_of = |commit: &String| {
         let landing = landings.iter().find(|landing| {
             landing.commit.to_string() == *commit && landing.parent != landing.commit
@@ -61,7 +61,7 @@ impl Git {
 
     /// Config that blocks pushes to this repository's remotes, from any folder or script, and leaves
     /// other repositories alone. It is never stored, because a URL may hold a password.
-    pub async fn push_barriers(&self) -> Result<Vec<(String, String)>> {
+    pub async fn push_blocking_config(&self) -> Result<Vec<(String, String)>> {
         let listed = self
             .call(r"config -z --get-regexp ^remote\..*\.(url|pushurl)$")
             .found()
@@ -74,7 +74,7 @@ impl Git {
             } else {
                 "pushInsteadOf"
             };
-            (format!("url.{DEAD_END}.{how}"), url.to_owned())
+            (format!("url.{BLOCKED_PUSH_URL}.{how}"), url.to_owned())
         };
         Ok(listed
             .split('\0')

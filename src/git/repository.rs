@@ -50,7 +50,7 @@ impl Repository {
         let common_folder = PathBuf::from(os(common_folder));
         let archive = Archive::create(state, &lossy(object_format))?;
         let private = git
-            .reaching_objects_of(&archive)
+            .with_archive_access(&archive)
             .with("GIT_OBJECT_DIRECTORY", archive.objects())
             .with(ALTERNATES, alternates(&[&common_folder.join("objects")]))
             // Otherwise reverting a folder rename would also move the files that others added to it.
@@ -99,7 +99,7 @@ impl Repository {
             .context("cannot make a folder in the archive")?;
         let git = self
             .private
-            .reaching(folder.path())
+            .with_writable_folder(folder.path())
             .with("GIT_INDEX_FILE", folder.path().join("index"))
             .with_config("core.sparseCheckout", "false");
         Ok(ScratchIndex {
@@ -110,7 +110,7 @@ impl Repository {
 
     /// The same repository, set up for merging onto a branch. As in plain git, adding a file to a
     /// folder that the other side has renamed is a conflict.
-    pub fn minding_moved_folders(&self) -> Self {
+    pub fn with_directory_rename_conflicts(&self) -> Self {
         Self {
             private: self.private.with_config(FOLDER_RENAMES, "conflict"),
             ..self.clone()
@@ -121,7 +121,7 @@ impl Repository {
     pub(super) fn writing_objects_to(&self, folder: &Path) -> Git {
         let own = self.common_folder.join("objects");
         self.private
-            .reaching(folder)
+            .with_writable_folder(folder)
             .with("GIT_OBJECT_DIRECTORY", folder)
             .with(ALTERNATES, alternates(&[&self.archive.objects(), &own]))
     }
@@ -133,7 +133,7 @@ impl Repository {
 
     fn archive_alone(&self) -> Git {
         self.git
-            .reaching_objects_of(&self.archive)
+            .with_archive_access(&self.archive)
             .with("GIT_DIR", self.archive.path())
     }
 

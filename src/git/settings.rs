@@ -34,7 +34,7 @@ pub fn read(git_folder: &Path) -> GitSettings {
             None
         };
         if name == "config" {
-            let rest = content.as_deref().map(less_branches);
+            let rest = content.as_deref().map(without_branch_sections);
             settings.insert(CONFIG_LESS_BRANCHES.to_owned(), mark(rest.as_deref()));
         }
         settings.insert(name, mark(content.as_deref()));
@@ -42,7 +42,7 @@ pub fn read(git_folder: &Path) -> GitSettings {
     settings
 }
 
-fn less_branches(config: &[u8]) -> Vec<u8> {
+fn without_branch_sections(config: &[u8]) -> Vec<u8> {
     let mut rest = Vec::new();
     let mut is_of_a_branch = false;
     for line in config.split_inclusive(|byte| *byte == b'\n') {

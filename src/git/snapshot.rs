@@ -77,7 +77,11 @@ impl Snapshot {
         }
         let is_stored =
             |path: &RawPath| earlier.is_some_and(|earlier| earlier.dirty.contains(path));
-        status.fit_into(room_for_a_snapshot(repository), repository.top(), is_stored);
+        status.fit_into(
+            snapshot_byte_budget(repository),
+            repository.top(),
+            is_stored,
+        );
         let mut unchecked = read_files(repository, &status.unchecked).await?;
         unchecked.retain(|path, entry| status.unchecked[path] != *entry);
         for path in unchecked.into_keys() {
@@ -226,7 +230,7 @@ impl Snapshot {
 }
 
 /// How many bytes a snapshot may add. It takes at most a quarter of the free space, so that it never fills the disk.
-fn room_for_a_snapshot(repository: &Repository) -> u64 {
+fn snapshot_byte_budget(repository: &Repository) -> u64 {
     let disk = statvfs(repository.archive.path())
         .ok()
         .filter(|disk| disk.blocks() > 0);

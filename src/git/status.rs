@@ -66,7 +66,7 @@ impl Git {
             self.quick_status(),
             self.call("ls-files --stage -v -z").run()
         )?;
-        self.add_what_status_passes_over(&mut status, &index);
+        self.add_paths_status_skips(&mut status, &index);
         Ok(status)
     }
 
@@ -105,7 +105,7 @@ impl Git {
 
     /// Adds what `git status` skips: files marked as unchanged, and the contents of an uninitialised
     /// submodule's folder.
-    fn add_what_status_passes_over(&self, status: &mut GitStatus, index: &[u8]) {
+    fn add_paths_status_skips(&self, status: &mut GitStatus, index: &[u8]) {
         for record in fields(index) {
             // `TAG MODE OBJECT STAGE<tab>PATH`
             let is_marked = record[0] == b'S' || record[0].is_ascii_lowercase();

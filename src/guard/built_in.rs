@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use super::discards;
 use super::shell::{ShellCommand, count_flags};
-use super::{Case, GuardPolicy, ResolvedPath, Ruling, locate};
-use crate::model::terms::{GitVerb, persons_verb};
+use super::{Case, GuardPolicy, LocatedCommand, Ruling, locate};
+use crate::model::terms::{GitVerb, operator_only_command};
 use crate::process::OWN_NAME;
 
 pub fn judge(orders: &GuardPolicy, case: &Case<'_>) -> Vec<Ruling> {
@@ -46,9 +46,9 @@ pub fn judge(orders: &GuardPolicy, case: &Case<'_>) -> Vec<Ruling> {
     rulings
 }
 
-fn git(orders: &GuardPolicy, commands: &[ResolvedPath]) -> Option<String> {
+fn git(orders: &GuardPolicy, commands: &[LocatedCommand]) -> Option<String> {
     let mut new_repositories: Vec<Option<PathBuf>> = Vec::new();
-    for ResolvedPath { command, folder } in commands {
+    for LocatedCommand { command, folder } in commands {
         let Some((options, [verb, arguments @ ..])) = command.git() else {
             continue;
         };
@@ -71,7 +71,7 @@ fn git(orders: &GuardPolicy, commands: &[ResolvedPath]) -> Option<String> {
             None => !new_repositories.contains(&None),
         };
         if let Some(breach) =
-            deed(options, verb, arguments, &orders.guard.allow_git).filter(|_| is_guarded)
+            git_violation(options, verb, arguments, &orders.guard.allow_git).filter(|_| is_guarded)
         {
             return Some(breach);
         }
@@ -126,7 +126,7 @@ fn is_a_checkout(
 }
 
 /// What is wrong with this use of git in a checkout, if anything.
-fn deed(
+fn git_violation(
     options: &[String],
     verb: &str,
     arguments: &[String],
@@ -233,7 +233,7 @@ fn own_command(command: &ShellCommand) -> Option<String> {
         .iter()
         .map(String::as_str)
         .collect();
-    let is_a_persons = !words.contains(&"--help") && persons_verb(&words).is_some();
+    let is_a_persons = !words.contains(&"--help") && operator_only_command(&words).is_some();
     is_a_persons.then(|| {
         "that command belongs to a person. To suggest work, use the `propose_task` tool.".to_owned()
     })

@@ -5,12 +5,12 @@ use std::path::{Path, PathBuf};
 use walkdir::WalkDir;
 
 use super::built_in::target;
-use super::{GuardPolicy, ResolvedPath, locate};
+use super::{GuardPolicy, LocatedCommand, locate};
 use crate::model::terms::OthersWork;
 use crate::model::text::some_of;
 
 /// The most files to examine in an ignored folder, so that the hook stays fast.
-const MAX_FILES_LOOKED_AT: usize = 10_000;
+const MAX_FILES_EXAMINED: usize = 10_000;
 
 /// The git subcommands that write to the files, the index or HEAD of the checkout in which they run.
 const WRITING_VERBS: [&str; 24] = [
@@ -41,13 +41,13 @@ const WRITING_VERBS: [&str; 24] = [
 ];
 
 /// Why one of the commands must not run, if there is a reason.
-pub fn breach(orders: &GuardPolicy, commands: &[ResolvedPath]) -> Option<String> {
+pub fn breach(orders: &GuardPolicy, commands: &[LocatedCommand]) -> Option<String> {
     // A command line may drop a stash that it has just pushed itself.
     let mut has_stashed = false;
-    for ResolvedPath { command, folder } in commands {
+    for LocatedCommand { command, folder } in commands {
         let Some((options, [verb, arguments @ ..])) = command.git() else {
             if command.program() == "rm"
-                && let Some(breach) = by_rm(orders, command.arguments(), folder.as_deref())
+                && let Some(breach) = rm_violation(orders, command.arguments(), folder.as_deref())
             {
                 return Some(breach);
             }
@@ -128,7 +128,11 @@ fn refusal(what: &str, paths: &[&String]) -> Option<String> {
     })
 }
 
-fn by_rm(orders: &GuardPolicy, arguments: &[String], folder: Option<&Path>) -> Option<String> {
+fn rm_violation(
+    orders: &GuardPolicy,
+    arguments: &[String],
+    folder: Option<&Path>,
+) -> Option<String> {
     let operands = arguments.iter().filter(|word| !word.starts_with('-'));
     let removed: Vec<DiscardScope> = operands
         .filter_map(|word| Some(DiscardScope::of_shell(&locate(word, folder)?)))
@@ -161,7 +165,7 @@ fn old_file_in_ignored_folder(work: &OthersWork, reaches: &[DiscardScope]) -> Op
             continue;
         }
         let entries = WalkDir::new(reach.fixed_part()).follow_root_links(false);
-        for entry in entries.into_iter().flatten().take(MAX_FILES_LOOKED_AT) {
+        for entry in entries.into_iter().flatten().take(MAX_FILES_EXAMINED) {
             let path = entry.path().strip_prefix(&work.top).ok()?.to_string_lossy();
             if entry.file_type().is_dir() || !reach.covers(work, &path) {
                 continue;

@@ -25,14 +25,14 @@ const BUILT_IN_RULES: [&str; 5] = [
 const RULINGS: &str = "rulings.jsonl";
 const SUCCEEDED: &str = "succeeded.jsonl";
 
-pub fn give_orders(folder: &RunFolder, orders: &GuardPolicy) -> Result<()> {
-    write_plain(&folder.guard_orders(), serde_json::to_vec(orders)?)
+pub fn write_guard_policy(folder: &RunFolder, orders: &GuardPolicy) -> Result<()> {
+    write_plain(&folder.guard_policy_file(), serde_json::to_vec(orders)?)
 }
 
 /// The answer to a PreToolUse hook. An error makes the CLI block the call.
 pub async fn before_tool(folder: &RunFolder, input: impl Read) -> Result<Option<Value>> {
     let orders: GuardPolicy =
-        read_json(&folder.guard_orders())?.context("the guard's orders are gone")?;
+        read_json(&folder.guard_policy_file())?.context("the guard's orders are gone")?;
     let rulings = orders
         .judge(&hooks::tool_call(input)?, || {
             read(folder, SUCCEEDED).collect()
@@ -80,14 +80,14 @@ fn append(folder: &RunFolder, name: &str, items: &[impl Serialize]) -> Result<()
         let mut file = File::options()
             .append(true)
             .create(true)
-            .open(folder.left_by_session(name))?;
+            .open(folder.session_output_file(name))?;
         file.write_all(&Redactor::of_this_child().bytes(lines.as_bytes()))?;
     }
     Ok(())
 }
 
 fn read<T: DeserializeOwned>(folder: &RunFolder, name: &str) -> impl Iterator<Item = T> + use<T> {
-    let lines = untrusted::open(&folder.left_by_session(name), MAX_LOG_BYTES)
+    let lines = untrusted::open(&folder.session_output_file(name), MAX_LOG_BYTES)
         .into_iter()
         .flat_map(|file| BufReader::new(file).lines().map_while(Result::ok));
     lines.filter_map(|line| serde_json::from_str(&line).ok())

@@ -13,7 +13,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use self::places::locate;
-pub use self::places::{ResolvedPath, placed, real};
+pub use self::places::{LocatedCommand, placed, real};
 use crate::config::Config;
 use crate::config::unit::Unit;
 use crate::model::terms::{FileEdit, Guard, OthersWork, Predicate, ToolCall};
@@ -91,7 +91,7 @@ impl Ruling {
 /// A tool call, parsed once for all rules.
 struct Case<'a> {
     call: &'a ToolCall,
-    commands: Vec<ResolvedPath>,
+    commands: Vec<LocatedCommand>,
     /// The real paths that the call writes, each with whether the call also removes everything below that path.
     written: Vec<(PathBuf, bool)>,
 }
@@ -168,7 +168,7 @@ impl GuardPolicy {
         };
         let by_shell = commands
             .iter()
-            .flat_map(|ResolvedPath { command, folder }| {
+            .flat_map(|LocatedCommand { command, folder }| {
                 command.written().into_iter().filter_map(move |path| {
                     Some((locate(path, folder.as_deref())?, command.removes(path)))
                 })

@@ -8,13 +8,13 @@ use nix::libc::PATH_MAX;
 use super::shell::ShellCommand;
 
 /// A shell command, and the folder that it would run in. The folder is `None` after a `cd` to an unknown variable.
-pub struct ResolvedPath {
+pub struct LocatedCommand {
     pub command: ShellCommand,
     pub folder: Option<PathBuf>,
 }
 
 /// Works out the folder of each command. Tracks `cd`, and expands variables set to plain text or by `mktemp`.
-pub fn placed(commands: Vec<ShellCommand>, cwd: &Path) -> Vec<ResolvedPath> {
+pub fn placed(commands: Vec<ShellCommand>, cwd: &Path) -> Vec<LocatedCommand> {
     let (mut folders, mut variables) = (
         vec![(Vec::new(), Some(real(cwd)))],
         HashMap::<String, String>::new(),
@@ -48,7 +48,7 @@ pub fn placed(commands: Vec<ShellCommand>, cwd: &Path) -> Vec<ResolvedPath> {
                 target.and_then(|target| locate(target, folder.as_deref())),
             ));
         }
-        ResolvedPath { command, folder }
+        LocatedCommand { command, folder }
     };
     commands.into_iter().map(place).collect()
 }

@@ -9,7 +9,7 @@ use serde::ser::{Serialize, SerializeStruct, Serializer};
 use super::queries::JobRecord;
 use crate::config::Config;
 use crate::config::job::{Job, Scope};
-use crate::files::{text_file, write_whole};
+use crate::files::{text_file, write_atomically};
 use crate::model::run::Run;
 use crate::model::schedule::{Due, JobHistory};
 use crate::store::Store;
@@ -154,7 +154,7 @@ impl Timetable {
         let times: BTreeMap<_, _> = attempted
             .map(|(name, record)| (name, format!("{:.0}", record.history.attempted_at)))
             .collect();
-        write_whole(
+        write_atomically(
             &config.state.job_times(),
             (serde_json::to_string_pretty(&times)? + "\n").as_bytes(),
         )

@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use super::admission;
 use super::decision::Refusal;
 use crate::claude::install::find_claude;
-use crate::claude::probe::{Probe, login_fix, setup_mark};
+use crate::claude::probe::{Probe, login_fix, setup_fingerprint};
 use crate::claude::recap::Recap;
 use crate::config::Config;
 use crate::model::hold::{HoldReason, KeptHold, ModelChoice};
@@ -24,7 +24,7 @@ use crate::store::Store;
 
 /// The delay before a hold's first probe. A shorter poll interval replaces it.
 const FIRST_PROBE: Duration = Duration::from_mins(1);
-const OF_A_PROBE: RunProgress = RunProgress {
+const PROBE_PROGRESS: RunProgress = RunProgress {
     worked: false,
     has_resumes_left: false,
 };
@@ -79,7 +79,7 @@ impl Holds<'_> {
         }
         let is_time = kept.has_run_out(Timestamp::now());
         let has_setup_changed =
-            kept.setup != setup_mark(self.config) || self.model_for(&kept) != kept.model;
+            kept.setup != setup_fingerprint(self.config) || self.model_for(&kept) != kept.model;
         Ok((is_time || has_setup_changed).then_some(kept))
     }
 
@@ -112,7 +112,7 @@ impl Holds<'_> {
                 self.set_hold(
                     &verdict,
                     &Recap::default(),
-                    OF_A_PROBE,
+                    PROBE_PROGRESS,
                     ModelChoice::Smallest,
                 )
                 .await
@@ -147,7 +147,9 @@ impl Holds<'_> {
         if verdict.outcome == Outcome::Cancelled && verdict.setback.is_none() {
             return Ok(());
         }
-        let found = self.set_hold(&verdict, &recap, OF_A_PROBE, model).await?;
+        let found = self
+            .set_hold(&verdict, &recap, PROBE_PROGRESS, model)
+            .await?;
         if found != Some(kept.hold.reason) {
             self.lift(kept).await?;
         }
@@ -168,13 +170,13 @@ impl Holds<'_> {
         }
         let hold = self.set_hold(verdict, recap, progress, model).await?;
         if hold.is_none() && verdict.setback.is_none() {
-            self.forget_strikes().await?;
+            self.drop_ended_holds().await?;
         }
         Ok(())
     }
 
     /// Drops the holds that have ended. They are kept for their failure count until a session goes well.
-    async fn forget_strikes(&self) -> Result<()> {
+    async fn drop_ended_holds(&self) -> Result<()> {
         for kept in self.store.kept_holds().await? {
             if !kept.is_in_force(Timestamp::now()) {
                 self.store.drop_hold(kept.hold.reason).await?;
@@ -207,7 +209,7 @@ impl Holds<'_> {
             hold: hold.clone(),
             strikes: strikes + 1,
             lifted: false,
-            setup: setup_mark(self.config),
+            setup: setup_fingerprint(self.config),
             set_at: Timestamp::now(),
             model,
         };

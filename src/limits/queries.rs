@@ -115,7 +115,7 @@ impl Store {
     }
 
     /// Expires the stored quota usage. After a change of login, it belongs to another subscription.
-    pub async fn lapse_readings(&self) -> Result<()> {
+    pub async fn expire_quota_usage(&self) -> Result<()> {
         let now = Timestamp::now().as_millisecond();
         let update = sql!(
             "UPDATE quota_readings SET resets_at = $2 WHERE worker = $1 AND resets_at > $2",

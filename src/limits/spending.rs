@@ -39,7 +39,7 @@ pub async fn within(
                 from: newest,
                 to: now,
             };
-            store.keep_memo(&memo, &noticed).await;
+            store.save_memo(&memo, &noticed).await;
             noticed
         }
     };
@@ -52,7 +52,7 @@ pub async fn within(
 }
 
 /// Takes the spending that is dated in the future out of every budget.
-pub async fn forget_the_future(store: &Store) -> Result<()> {
+pub async fn ignore_future_spending(store: &Store) -> Result<()> {
     let now = Timestamp::now();
     let spending = store.spending(now).await?;
     if let Some(newest) = newest_in_the_future(&spending, now) {
@@ -60,7 +60,7 @@ pub async fn forget_the_future(store: &Store) -> Result<()> {
             from: newest,
             to: now - WEEK,
         };
-        store.keep_memo(&store.own(MEMO), &long_ago).await;
+        store.save_memo(&store.own(MEMO), &long_ago).await;
     }
     Ok(())
 }

@@ -36,7 +36,7 @@ pub async fn note_recall(org: &Org, store: &Store, failure: Option<&anyhow::Erro
     let before: u32 = store.memo(&memo).await.unwrap_or(0);
     let count = failure.map_or(0, |_| before + 1);
     if count != before {
-        store.keep_memo(&memo, &count).await;
+        store.save_memo(&memo, &count).await;
     }
     // If the mirror was never refreshed, measure its age from its first use.
     if org.memory == Memory::BuiltIn
@@ -47,7 +47,7 @@ pub async fn note_recall(org: &Org, store: &Store, failure: Option<&anyhow::Erro
             .is_none()
     {
         store
-            .keep_memo(&refresh_memo(org, store), &Timestamp::now())
+            .save_memo(&refresh_memo(org, store), &Timestamp::now())
             .await;
     }
     let detail = failure
@@ -70,7 +70,7 @@ pub(super) async fn note_refresh(
 ) -> Result<()> {
     if failure.is_none() {
         store
-            .keep_memo(&refresh_memo(org, store), &Timestamp::now())
+            .save_memo(&refresh_memo(org, store), &Timestamp::now())
             .await;
     }
     let detail =

@@ -67,7 +67,7 @@ impl Index {
             fs::create_dir_all(path.parent().unwrap_or(path))?;
             match connect(path) {
                 Ok(Some(connection)) => return anyhow::Ok(connection),
-                Ok(None) => salvaged = entries_of_first_version(path).unwrap_or_default(),
+                Ok(None) => salvaged = read_v1_entries(path).unwrap_or_default(),
                 Err(error) if !is_damage(&error) => return Err(error.into()),
                 Err(_) => {}
             }
@@ -276,7 +276,7 @@ fn insert(db: &Connection, doc: &Doc) -> rusqlite::Result<()> {
 
 /// Reads the journal entries out of a version 1 mirror. Fetching them from the tracker again could
 /// take an hour, during which sessions would recall none of them.
-fn entries_of_first_version(path: &Path) -> rusqlite::Result<Vec<Doc>> {
+fn read_v1_entries(path: &Path) -> rusqlite::Result<Vec<Doc>> {
     let old = Connection::open(path)?;
     let select =
         "SELECT *, is_entry AS source, '' AS paths FROM docs WHERE is_entry = 1 ORDER BY id";

@@ -23,7 +23,7 @@ const BATCH: usize = 500;
 const OVERLAP: Duration = Duration::from_mins(2);
 /// The clock skew allowed between this host and GitHub.
 const SKEW: Duration = Duration::from_hours(1);
-const WHOLE_LIST_AGE: Duration = Duration::from_hours(7 * 24);
+const FULL_LISTING_INTERVAL: Duration = Duration::from_hours(7 * 24);
 
 #[derive(Debug, Default, Serialize)]
 pub struct Refreshed {
@@ -65,9 +65,11 @@ impl OrgMemory<'_> {
     /// The edit time from which to list entries, or `None` to list all. On GitHub, entries are
     /// mixed in with all of a repo's comments, so a full listing is made only occasionally.
     async fn listed_since(&self, index: &Index) -> Result<Option<Timestamp>> {
-        let last: Option<(Vec<String>, Timestamp)> = self.store.memo(&self.whole_list_memo()).await;
+        let last: Option<(Vec<String>, Timestamp)> =
+            self.store.memo(&self.full_listing_memo()).await;
         let is_recent = |(repos, time): (Vec<String>, Timestamp)| {
-            repos == self.org.repos && (time..time + WHOLE_LIST_AGE).contains(&Timestamp::now())
+            repos == self.org.repos
+                && (time..time + FULL_LISTING_INTERVAL).contains(&Timestamp::now())
         };
         let cursor = index.cursor()?;
         let is_enough = self.org.tracker == TrackerKind::Github
@@ -76,7 +78,7 @@ impl OrgMemory<'_> {
         Ok(is_enough.then(|| cursor.min(Timestamp::now()) - SKEW))
     }
 
-    fn whole_list_memo(&self) -> String {
+    fn full_listing_memo(&self) -> String {
         self.store
             .own(&format!("whole list of entries {}", self.org.name))
     }
@@ -103,7 +105,7 @@ impl OrgMemory<'_> {
             unlisted.clear();
         } else {
             self.store
-                .keep_memo(&self.whole_list_memo(), &(&self.org.repos, began))
+                .save_memo(&self.full_listing_memo(), &(&self.org.repos, began))
                 .await;
         }
         // Only a full listing reveals deleted entries. It may omit entries that were just written, so keep those.
@@ -136,7 +138,7 @@ impl OrgMemory<'_> {
     /// embedded tracker's journal.
     pub(super) async fn catch_up(&self, index: &Index) -> Result<()> {
         layer::refresh(&self.org.layer, index)?;
-        self.take_in_reviews(index).await?;
+        self.index_reviews(index).await?;
         if self.org.is_local() {
             let heads = self
                 .tracker
@@ -149,7 +151,7 @@ impl OrgMemory<'_> {
         Ok(())
     }
 
-    async fn take_in_reviews(&self, index: &Index) -> Result<()> {
+    async fn index_reviews(&self, index: &Index) -> Result<()> {
         let since = index.newest(Source::Reviewer)?.min(self.store.now()) - OVERLAP;
         let mut docs = Vec::new();
         for review in self

@@ -29,12 +29,12 @@ const FLOOR_IF_UNKNOWN: f64 = 0.15;
 
 /// Added to the number of docs when computing rarity. Otherwise every word in a new, small journal
 /// would count as common.
-const UNWRITTEN_DOCS: f64 = 50.0;
+const IDF_SMOOTHING_DOCS: f64 = 50.0;
 
 /// The maximum boost from each of these three factors, as a multiple of the doc's score.
-const NEARNESS_LIFT: f64 = 0.75;
-const RECENCY_LIFT: f64 = 2.0;
-const REVIEWER_LIFT: f64 = 2.5;
+const SAME_WORKPLACE_BOOST: f64 = 0.75;
+const RECENCY_BOOST: f64 = 2.0;
+const REVIEWER_BOOST: f64 = 2.5;
 const HALF_LIFE_DAYS: f64 = 30.0;
 
 /// Scoring costs time per matching doc. So a term is scored in at most this many docs, the newest,
@@ -72,7 +72,7 @@ pub fn terms(index: &Index, text: &str) -> Result<Vec<Term>> {
         let docs = index.frequency(&word, COMMON)?;
         Ok(Term {
             is_in_title: in_title.contains(&word),
-            rarity: ((all_docs + UNWRITTEN_DOCS) / (f64::from(docs) + 0.5)).ln(),
+            rarity: ((all_docs + IDF_SMOOTHING_DOCS) / (f64::from(docs) + 0.5)).ln(),
             docs,
             word,
         })
@@ -89,7 +89,7 @@ struct Match {
 }
 
 /// Picks as many terms as can be scored quickly: title terms first, then the rarest.
-fn affordable(terms: &[Term]) -> Vec<&Term> {
+fn terms_within_budget(terms: &[Term]) -> Vec<&Term> {
     let mut terms: Vec<&Term> = terms.iter().collect();
     terms.sort_by_key(|term| (!term.is_in_title, term.docs));
     let (mut matches, mut common) = (0, 0);
@@ -109,7 +109,7 @@ fn affordable(terms: &[Term]) -> Vec<&Term> {
 fn relevant(index: &Index, terms: &[Term]) -> Result<(Vec<(i64, f64)>, usize)> {
     let mut matches: BTreeMap<i64, Match> = BTreeMap::new();
     let mut whole = Match::default();
-    for term in affordable(terms) {
+    for term in terms_within_budget(terms) {
         let add_to = |found: &mut Match, score: f64| {
             found.score += score * term.emphasis();
             found.of_title += if term.is_in_title { term.weight() } else { 0.0 };
@@ -157,9 +157,9 @@ pub fn best(index: &Index, question: &Question<'_>, terms: &[Term]) -> Result<Ve
             Source::Journal | Source::Reviewer => 0.5_f64.powf(days / HALF_LIFE_DAYS),
         };
         let is_near = doc.workplace.as_deref() == Some(&workplace);
-        let lift = NEARNESS_LIFT * f64::from(is_near)
-            + RECENCY_LIFT * recency
-            + REVIEWER_LIFT * f64::from(is_near && doc.source == Source::Reviewer);
+        let lift = SAME_WORKPLACE_BOOST * f64::from(is_near)
+            + RECENCY_BOOST * recency
+            + REVIEWER_BOOST * f64::from(is_near && doc.source == Source::Reviewer);
         let trust = if doc.draft { 0.5 } else { 1.0 };
         lifted.push((score * (1.0 + lift) * trust, doc));
     }

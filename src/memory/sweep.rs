@@ -59,7 +59,7 @@ impl OrgMemory<'_> {
             };
             if !dry_run {
                 if !self.org.is_local() {
-                    self.store.keep_memo(&memo, &Timestamp::now()).await;
+                    self.store.save_memo(&memo, &Timestamp::now()).await;
                 }
                 self.tracker.write_entry(&entry).await?;
                 self.remember(entry).await?;

@@ -201,11 +201,11 @@ impl OrgMemory<'_> {
             is_proposal: true,
             ..NewTask::default()
         };
-        let id = tracker::placed_if_possible(task, async |task| {
+        let id = tracker::add_with_workplace_fallback(task, async |task| {
             tracker::add_once(self.tracker, task).await
         })
         .await?;
-        self.store.keep_memo(&self.memo(call), &id).await;
+        self.store.save_memo(&self.memo(call), &id).await;
         Ok(id)
     }
 }

@@ -16,7 +16,7 @@ pub enum Care {
 }
 
 /// The flags that the verdict describes with phrases of their own, instead of listing them by name.
-const WORDED: [Flag; 4] = [
+const FLAGS_WITH_OWN_PHRASE: [Flag; 4] = [
     Flag::CheckFailed,
     Flag::TestsDropped,
     Flag::TestsRewritten,
@@ -57,7 +57,10 @@ pub fn line(run: &Run) -> String {
     }
     parts.extend(of_checks(&record.checks));
     parts.extend(of_opinion(record));
-    let others = run.flags.iter().filter(|flag| !WORDED.contains(flag));
+    let others = run
+        .flags
+        .iter()
+        .filter(|flag| !FLAGS_WITH_OWN_PHRASE.contains(flag));
     let others: Vec<String> = others.map(Flag::to_string).collect();
     if !others.is_empty() {
         parts.push(format!("flagged {}", others.join(", ")));

@@ -26,7 +26,7 @@ pub struct BrokenWorkplace {
 
 impl BrokenWorkplace {
     /// Whether it is too soon to retry. If `isolation` or `setup` has changed, the retry is due at once.
-    pub fn is_resting(&self, terms: &Terms, now: Timestamp) -> bool {
+    pub fn is_backing_off(&self, terms: &Terms, now: Timestamp) -> bool {
         let has_same_terms = terms.isolation == Isolation::Worktree && terms.setup == self.setup;
         has_same_terms && now < self.retry_at && !is_in_the_future(self.failed_at, now)
     }

@@ -39,7 +39,7 @@ impl Owed {
     }
 
     /// Whether this write is retried without limit while the tracker fails. A refusal still ends the retries.
-    pub fn outlasts_an_outage(self) -> bool {
+    pub fn is_retried_indefinitely(self) -> bool {
         self.is_required() || self == Self::Filing
     }
 }

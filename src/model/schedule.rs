@@ -13,7 +13,7 @@ use jiff::{SignedDuration, Timestamp};
 /// A slot late in the day stays due for this long, even after midnight.
 const MIN_CATCH_UP: SignedDuration = SignedDuration::from_hours(6);
 /// Even with no catch-up, the worker needs a moment to get to a slot.
-const REACTION: Duration = Duration::from_secs(5);
+const MIN_START_WINDOW: Duration = Duration::from_secs(5);
 /// An attempt dated further in the future than this was stamped by a wrong clock. Waiting for that time
 /// could keep a job from running for years.
 const MAX_CLOCK_STEP: SignedDuration = SignedDuration::from_hours(48);
@@ -201,7 +201,7 @@ impl Schedule {
 
     fn expiry(&self, slot: Timestamp) -> Option<Timestamp> {
         if let Some(catch_up) = self.catch_up {
-            return slot.checked_add(catch_up.max(REACTION)).ok();
+            return slot.checked_add(catch_up.max(MIN_START_WINDOW)).ok();
         }
         let next_day = slot
             .to_zoned_datetime(self.zone.clone())

@@ -50,7 +50,7 @@ impl StackHistory {
     /// and `accept` all use this function.
     pub fn below(&self, upper: Upper<'_>) -> Result<Vec<&Change>, Unread> {
         let (task, follows) = match upper {
-            Upper::Change(change) => return self.laid_below(change),
+            Upper::Change(change) => return self.stacked_below(change),
             Upper::Run { task, follows } => (task, follows),
         };
         let mut own_stack = Vec::new();
@@ -70,7 +70,7 @@ impl StackHistory {
             let Some(direct) = changes.iter().rfind(is_its_footing).or(changes.last()) else {
                 continue;
             };
-            for change in self.laid_below(direct)?.into_iter().chain([direct]) {
+            for change in self.stacked_below(direct)?.into_iter().chain([direct]) {
                 if change.claim_key() != task && all.iter().all(|known| known.id() != change.id()) {
                     all.push(change);
                 }
@@ -79,7 +79,7 @@ impl StackHistory {
         Ok(all)
     }
 
-    fn laid_below(&self, upper: &Change) -> Result<Vec<&Change>, Unread> {
+    fn stacked_below(&self, upper: &Change) -> Result<Vec<&Change>, Unread> {
         let mut below = Vec::new();
         for link in upper.stacked_on() {
             let mut changes = self.of(&link.claim_key)?.iter();
@@ -100,12 +100,12 @@ pub fn is_stale(upper: &Change, below: &[Change]) -> bool {
     upper.stacked_on().any(|link| {
         below
             .iter()
-            .any(|lower| lower.id() == link.change && lower.has_moved_on_from(link))
+            .any(|lower| lower.id() == link.change && lower.has_changed_since_link(link))
     })
 }
 
 /// Among the changes `below` a run, finds an open one that is built on a discarded change.
-pub fn left_hanging(below: &[Change]) -> Option<&Change> {
+pub fn built_on_discarded(below: &[Change]) -> Option<&Change> {
     let is_put_away = |id: &str| {
         below
             .iter()
@@ -117,7 +117,7 @@ pub fn left_hanging(below: &[Change]) -> Option<&Change> {
 }
 
 /// Whether the work of `lower` must be present in the files of a run that builds on it.
-pub fn is_to_be_laid(lower: &Change) -> bool {
+pub fn must_be_applied(lower: &Change) -> bool {
     !lower.is_empty() && !lower.is_pruned() && lower.state() != State::Discarded
 }
 
@@ -159,9 +159,10 @@ pub fn landing_order(changes: &[&Change]) -> Vec<usize> {
                     .any(|&lower| must_precede(changes[lower], changes[upper]))
             })
         };
-        let next =
-            is_free_of(|lower, upper| is_below(lower, upper) || ran_there_before(lower, upper))
-                .or_else(|| is_free_of(is_below));
+        let next = is_free_of(|lower, upper| {
+            is_below(lower, upper) || ran_earlier_in_same_checkout(lower, upper)
+        })
+        .or_else(|| is_free_of(is_below));
         order.push(waiting.remove(next.unwrap_or(0)));
     }
     order
@@ -169,11 +170,11 @@ pub fn landing_order(changes: &[&Change]) -> Vec<usize> {
 
 /// Raises the `care` of each change to that of the most urgent change that must land after it. `changes`
 /// must be in landing order; a stable sort by `care` then gives a landing order too.
-pub fn pass_care_down(changes: &[&Change], care: &mut [Care]) {
+pub fn propagate_care(changes: &[&Change], care: &mut [Care]) {
     for upper in (0..changes.len()).rev() {
         for lower in 0..upper {
             if is_below(changes[lower], changes[upper])
-                || ran_there_before(changes[lower], changes[upper])
+                || ran_earlier_in_same_checkout(changes[lower], changes[upper])
             {
                 care[lower] = care[lower].min(care[upper]);
             }
@@ -194,7 +195,7 @@ fn is_below(lower: &Change, upper: &Change) -> bool {
 
 /// Whether both changes were made in place in one checkout, `earlier` first. The later task saw the
 /// earlier one's work in the files, and may depend on it.
-fn ran_there_before(earlier: &Change, later: &Change) -> bool {
+fn ran_earlier_in_same_checkout(earlier: &Change, later: &Change) -> bool {
     let mut in_place = earlier.work().filter(|part| part.is_in_place);
     earlier.began_at() < later.began_at()
         && in_place.any(|part| {

@@ -214,7 +214,7 @@ pub fn regex(pattern: &str) -> Result<regex::Regex, regex::Error> {
 
 /// The agent-worker commands that only a person may run. They would let a session release its own tasks,
 /// lift its own hold or limits, steer itself or stop the worker.
-const PERSONS_VERBS: [&str; 24] = [
+const OPERATOR_ONLY_COMMANDS: [&str; 24] = [
     "task accept",
     "task amend",
     "task check",
@@ -242,8 +242,8 @@ const PERSONS_VERBS: [&str; 24] = [
 ];
 
 /// The person-only command that `words` invokes, if any. `words` starts with the subcommand's name.
-pub fn persons_verb(words: &[&str]) -> Option<&'static str> {
-    PERSONS_VERBS.into_iter().find(|verb| {
+pub fn operator_only_command(words: &[&str]) -> Option<&'static str> {
+    OPERATOR_ONLY_COMMANDS.into_iter().find(|verb| {
         let (flags, name): (Vec<_>, Vec<_>) =
             verb.split(' ').partition(|word| word.starts_with('-'));
         words.starts_with(&name) && flags.iter().all(|flag| words.contains(flag))

@@ -50,7 +50,7 @@ impl Traffic {
     }
 
     /// The refusals as a suffix for a failure message, since they may explain the failure. Empty if there were none.
-    pub fn refusals_as_an_aside(&self) -> String {
+    pub fn refusals_suffix(&self) -> String {
         if self.refused.is_empty() {
             return String::new();
         }

@@ -121,7 +121,7 @@ impl Exit {
         Self::unreported(status, Some(Stop::Cancelled))
     }
 
-    pub fn lacked_its_sandbox(&self) -> bool {
+    pub fn sandbox_failed_to_start(&self) -> bool {
         let never_ran = matches!(self.status, ExitStatus::NotSpawned(_));
         never_ran && self.sandbox.as_ref().is_some_and(|report| !report.came_up)
     }

@@ -12,7 +12,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 /// How many times a reader tries before it gives up. A move takes a few milliseconds.
-const LOOKS: u32 = 20;
+const MAX_GAP_READS: u32 = 20;
 const LOOK_INTERVAL: Duration = Duration::from_millis(5);
 
 /// The file holds the head, a marker line and the tail. The default is a file with nothing left
@@ -48,7 +48,7 @@ impl Gap {
 
     /// Like [`Self::of`], but waits briefly for a move to finish.
     pub fn once_settled(saved: &Path) -> Option<Self> {
-        for _ in 0..LOOKS {
+        for _ in 0..MAX_GAP_READS {
             if let Some(gap) = Self::of(saved) {
                 return Some(gap);
             }

@@ -19,7 +19,7 @@ pub const FOLDER_VERB: &str = "__keeper";
 pub const HELPER_VERB: &str = "__helper-keeper";
 
 /// How long a keeper may take to end its child, before it counts as stuck.
-const WIND_UP: Duration = Duration::from_secs(60);
+const KEEPER_STOP_TIMEOUT: Duration = Duration::from_secs(60);
 /// How often the worker checks whether a keeper has been stopped by a signal.
 const STOP_CHECK_INTERVAL: Duration = Duration::from_secs(2);
 
@@ -51,19 +51,19 @@ impl LiveKeeper<'_> {
         ended: impl Future<Output = T>,
         parent: &Parent,
     ) -> Result<Option<T>> {
-        let patience = self.time_limit + WIND_UP;
+        let patience = self.time_limit + KEEPER_STOP_TIMEOUT;
         parent.expect(patience);
         let ignored_a_cancellation = async {
             parent.cancelled().await;
             (self.ask_to_stop)();
-            sleep(WIND_UP).await;
+            sleep(KEEPER_STOP_TIMEOUT).await;
         };
         let answer = tokio::select! {
             biased;
             answer = ended => Some(answer),
             () = ignored_a_cancellation => None,
             () = sleep(patience) => None,
-            never = self.keep_awake() => match never {},
+            never = self.resume_stopped_keepers() => match never {},
         };
         if answer.is_none() {
             tree::end_marked(self.mark).await?;
@@ -74,7 +74,7 @@ impl LiveKeeper<'_> {
 
     /// Sends SIGCONT to a stopped keeper, which enforces no limit and saves no output while its child runs on. Killing
     /// it as stuck would lose any result that waits in its pipe.
-    async fn keep_awake(&self) -> Infallible {
+    async fn resume_stopped_keepers(&self) -> Infallible {
         // Wait first: most children end before this scan of all processes is needed.
         sleep(STOP_CHECK_INTERVAL).await;
         let keepers = tree::find(self.mark, &[FOLDER_VERB, HELPER_VERB]);

@@ -44,7 +44,7 @@ pub async fn refuse_a_cycle(tracker: &dyn Tracker, id: &str, links: &Links) -> R
             }
             followers.insert(next.clone(), follower.clone());
             if next == id {
-                let way = way_round(id, &followers).join(" follows ");
+                let way = cycle_path(id, &followers).join(" follows ");
                 return Err(bad_input!(
                     "that would make a cycle, in which no task could start: {way}"
                 ));
@@ -57,7 +57,7 @@ pub async fn refuse_a_cycle(tracker: &dyn Tracker, id: &str, links: &Links) -> R
     Ok(())
 }
 
-fn way_round<'a>(id: &'a str, followers: &'a HashMap<String, String>) -> Vec<&'a str> {
+fn cycle_path<'a>(id: &'a str, followers: &'a HashMap<String, String>) -> Vec<&'a str> {
     let mut way = vec![id];
     let mut current = &followers[id];
     while current != id {

@@ -43,7 +43,7 @@ pub fn place<'a>(
     if !is_a_path(written)
         || config
             .org(org)
-            .is_ok_and(|org| is_a_name_too(config, org, written))
+            .is_ok_and(|org| is_also_workplace_name(config, org, written))
     {
         return Ok(by_name(config, config.org(org)?, written));
     }
@@ -68,7 +68,7 @@ fn is_a_path(written: &str) -> bool {
 }
 
 /// Whether a path also works as a workplace name: `./api` relative to the org's folder, or an absolute path inside it.
-fn is_a_name_too(config: &Config, org: &Org, written: &str) -> bool {
+fn is_also_workplace_name(config: &Config, org: &Org, written: &str) -> bool {
     let path = Path::new(written);
     let is_yet_to_be_made = !path.exists()
         && !written.contains("..")

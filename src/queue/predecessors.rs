@@ -7,7 +7,7 @@ use anyhow::Result;
 
 use super::ready::Standing;
 use crate::model::change::{Change, Sharing};
-use crate::model::stack::{StackHistory, Upper, left_hanging, unfit_to_build_on};
+use crate::model::stack::{StackHistory, Upper, built_on_discarded, unfit_to_build_on};
 use crate::model::task::{Stage, Task};
 use crate::store::Store;
 use crate::tracker::Tracker;
@@ -67,7 +67,7 @@ impl<'a> Predecessors<'a> {
     /// Why the task's dependencies keep it from starting, or `None` if they do not.
     pub async fn obstacle(&self, task: &Task) -> Result<Option<Standing>> {
         let below = self.changes_below(task).await?;
-        if let Some(rejected) = self.rejected_one(task, &below).await? {
+        if let Some(rejected) = self.rejected_dependency(task, &below).await? {
             let reason = format!("it follows task {rejected}, which was rejected");
             self.blocked.borrow_mut().insert(task.id.clone(), rejected);
             return Ok(Some(Standing::Blocked(reason)));
@@ -96,7 +96,7 @@ impl<'a> Predecessors<'a> {
             let reason = match self.stage_of(id).await? {
                 Some(Stage::Done) => None,
                 Some(Stage::Review) if self.assumed.contains(id) => None,
-                Some(Stage::Review) => self.flaw_of(id).await?,
+                Some(Stage::Review) => self.reason_not_to_build_on(id).await?,
                 Some(stage) => Some(format!("which is {}", stage.worded())),
                 None => {
                     return Ok(Some(Standing::Skipped(format!(
@@ -108,17 +108,19 @@ impl<'a> Predecessors<'a> {
                 return Ok(Some(Standing::Waiting(format!("{what}, {reason}"))));
             }
         }
-        if let Some(lower) = left_hanging(&below).map(Change::task) {
+        if let Some(lower) = built_on_discarded(&below).map(Change::task) {
             return Ok(Some(Standing::Waiting(format!(
                 "it follows task {lower}, which rests on work that was put away; release that one again"
             ))));
         }
-        let reason = below.iter().find_map(|change| self.kept_elsewhere(change));
+        let reason = below
+            .iter()
+            .find_map(|change| self.reason_change_is_unavailable(change));
         Ok(reason.map(Standing::Waiting))
     }
 
     /// Why a change cannot be applied here: it has not landed, and was too large for another worker to share.
-    fn kept_elsewhere(&self, change: &Change) -> Option<String> {
+    fn reason_change_is_unavailable(&self, change: &Change) -> Option<String> {
         let worker = change
             .worker()
             .filter(|worker| Some(*worker) != self.store.worker())?;
@@ -147,7 +149,7 @@ impl<'a> Predecessors<'a> {
         self.store.below(upper, &mut StackHistory::default()).await
     }
 
-    async fn rejected_one(&self, task: &Task, below: &[Change]) -> Result<Option<String>> {
+    async fn rejected_dependency(&self, task: &Task, below: &[Change]) -> Result<Option<String>> {
         for change in below.iter().filter(|change| change.is_rejected()) {
             // If the rejected task has been released again, wait for it instead.
             if matches!(
@@ -166,7 +168,7 @@ impl<'a> Predecessors<'a> {
     }
 
     /// Why nothing may be built on a task in Review, if there is a reason.
-    async fn flaw_of(&self, id: &str) -> Result<Option<String>> {
+    async fn reason_not_to_build_on(&self, id: &str) -> Result<Option<String>> {
         let claim_key = self.tracker.claim_key(id);
         // A session may move its own task to Review while it is still running.
         let open_runs = self.store.all_open_runs().await?;

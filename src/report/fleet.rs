@@ -166,7 +166,12 @@ impl Situation<'_> {
     }
 
     /// Whether another worker may still take a task that this one skips. `skips` are the other workers' skip notices.
-    pub(super) fn is_for_another(&self, org: &str, task: &str, skips: &[Notice]) -> bool {
+    pub(super) fn may_run_on_another_worker(
+        &self,
+        org: &str,
+        task: &str,
+        skips: &[Notice],
+    ) -> bool {
         let skips_it = |member: &Member| {
             skips
                 .iter()

@@ -88,7 +88,7 @@ impl Situation<'_> {
             let in_review = self.store.troubled_in_review(&org.name).await?;
             let (broken_bases, others) = broken_base::group(&in_review);
             items.extend(broken_bases);
-            items.extend(others.into_iter().filter_map(troubled));
+            items.extend(others.into_iter().filter_map(item_for_troubled_run));
             items.extend(self.stranded(org).await?);
             items.extend(self.kept_worktrees(org));
             let broken = self.store.broken_workplaces(&org.name).await?;
@@ -130,7 +130,7 @@ impl Situation<'_> {
             None => self
                 .config
                 .state
-                .daemon_mark()
+                .daemon_marker_file()
                 .exists()
                 .then(|| item("it ended without being asked to stop")),
         }
@@ -273,7 +273,7 @@ impl Situation<'_> {
             };
             let reason = match (notice, self.admission.refusal(Want::TaskSession)) {
                 (Some((NoticeKind::SkippedTask, _)), _)
-                    if self.is_for_another(&org.name, &task.id, &skips) =>
+                    if self.may_run_on_another_worker(&org.name, &task.id, &skips) =>
                 {
                     Ok("it is left to another worker".to_owned())
                 }
@@ -379,7 +379,7 @@ impl Situation<'_> {
                 items.extend(
                     runs.iter()
                         .find(|run| run.phase == Phase::Closed)
-                        .and_then(troubled),
+                        .and_then(item_for_troubled_run),
                 );
             }
         }
@@ -428,7 +428,7 @@ pub(super) fn hold(hold: &Hold) -> Option<Item> {
     })
 }
 
-fn troubled(run: &Run) -> Option<Item> {
+fn item_for_troubled_run(run: &Run) -> Option<Item> {
     let kind = match run.kind {
         // The hold or broken workplace that prevented the start has its own item.
         _ if run.outcome == Some(Outcome::NotStarted) => return None,

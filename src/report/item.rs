@@ -47,7 +47,7 @@ pub enum ItemKind {
 impl ItemKind {
     /// The preposition before "task" or "job" in a heading, for kinds whose name has neither word.
     /// Without them, "failed run 3" would read as if 3 were the run's id.
-    fn link_to_the_subject_of_a_run(self) -> Option<&'static str> {
+    fn subject_preposition(self) -> Option<&'static str> {
         match self {
             Self::Question => Some("from"),
             Self::FailedRun | Self::FlaggedRun | Self::UnsettledRun => Some("of"),
@@ -152,7 +152,7 @@ impl Item {
     /// As in `failed run of task 3 "Upgrade the parser"`.
     pub fn heading(&self) -> String {
         let mut words = vec![self.kind.to_string().replace('_', " ")];
-        if let Some(preposition) = self.kind.link_to_the_subject_of_a_run()
+        if let Some(preposition) = self.kind.subject_preposition()
             && let Some(noun) = self.run_kind
         {
             words.push(format!("{preposition} {noun}"));

@@ -37,12 +37,12 @@ impl Situation<'_> {
             return Ok(Front::default());
         }
         if !org.is_local() {
-            return self.as_last_noticed(org, tasks).await;
+            return self.front_from_notices(org, tasks).await;
         }
         let tracker = tracker::open(org, self.store);
         let mut queue = Queue::new(self.config, org, tracker.as_ref(), self.store).await?;
         // The next task starts after the current run ends, so ignore the checkout locks of open runs.
-        queue.overlook_checkout_locks();
+        queue.ignore_checkout_locks();
         let reason_to_wait = async |known: &KnownTask| {
             let Some(task) = tracker.task(&known.id).await? else {
                 return Ok(None);
@@ -58,7 +58,7 @@ impl Situation<'_> {
         split(tasks, reason_to_wait).await
     }
 
-    async fn as_last_noticed(&self, org: &Org, tasks: Vec<KnownTask>) -> Result<Front> {
+    async fn front_from_notices(&self, org: &Org, tasks: Vec<KnownTask>) -> Result<Front> {
         use NoticeKind::{BlockedTask, ParkedTask, SkippedTask, WaitingTask};
         let mut notices = self.store.notices().await?;
         notices.retain(|notice| {

@@ -116,12 +116,12 @@ impl Notification {
                     .await
                     .map(drop)
             }
-            Channel::Program(argv) => self.hand_to(argv, config).await,
+            Channel::Program(argv) => self.send_to_program(argv, config).await,
         };
         sent.with_context(|| format!("cannot notify through {}", channel.name()))
     }
 
-    async fn hand_to(&self, argv: &[String], config: &Config) -> Result<()> {
+    async fn send_to_program(&self, argv: &[String], config: &Config) -> Result<()> {
         let mut input = self.data.clone();
         if input["text"].is_null() {
             input["text"] = json!(self.plain);
@@ -205,7 +205,7 @@ async fn request(
     let sent = build(http::client(&url, TIME_LIMIT)?, url).send().await;
     let response = sent.map_err(|error| anyhow!(http::cause(error)))?;
     if let Some(wait) = http::retry_after(response.headers()) {
-        store.keep_memo(&memo, &(Timestamp::now() + wait)).await;
+        store.save_memo(&memo, &(Timestamp::now() + wait)).await;
     }
     ensure!(
         response.status().is_success(),

@@ -108,7 +108,7 @@ pub async fn preview(config: &Config, store: &Store, coverage: Coverage<'_>) -> 
     }
     let is_the_night = matches!(coverage, Coverage::All);
     if is_the_night {
-        preview.risks = risks::of_the_night(config, store).await?;
+        preview.risks = risks::overnight_risks(config, store).await?;
     }
     let mut orders = Vec::new();
     for org in orgs {
@@ -168,7 +168,7 @@ impl Preview {
         for (task, standing) in surveyed {
             let is_runnable = matches!(standing, Standing::Runnable { .. });
             if let Standing::Runnable { workplace, .. } = &standing
-                && let Some(risk) = risks::of_a_workplace(config, org, workplace)
+                && let Some(risk) = risks::workplace_risk(config, org, workplace)
                 && self.risks.iter().all(|known| known.detail != risk.detail)
             {
                 self.risks.push(risk);

@@ -37,7 +37,7 @@ pub enum RiskKind {
 }
 
 /// The risk that a workplace where a task would run has never passed a rehearsal.
-pub fn of_a_workplace(config: &Config, org: &Org, workplace: &Path) -> Option<Risk> {
+pub fn workplace_risk(config: &Config, org: &Org, workplace: &Path) -> Option<Risk> {
     let is_untried = config.rules(org, workplace).terms.runs_something()
         && !has_passed_a_rehearsal(config, org, workplace);
     is_untried.then(|| Risk {
@@ -51,7 +51,7 @@ pub fn of_a_workplace(config: &Config, org: &Org, workplace: &Path) -> Option<Ri
 }
 
 /// The risks that apply to the whole identity. Holds that are already in force are not included.
-pub async fn of_the_night(config: &Config, store: &Store) -> Result<Vec<Risk>> {
+pub async fn overnight_risks(config: &Config, store: &Store) -> Result<Vec<Risk>> {
     let limits = &config.limits;
     let now = Timestamp::now();
     let mut risks = Vec::new();

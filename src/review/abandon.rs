@@ -51,7 +51,7 @@ pub async fn force(config: &Config, prefix: &str) -> Result<Run> {
     let mut run = store.find_run(prefix).await?;
     let now = Timestamp::now();
     let ended = if run.phase != Phase::Closed && store.is_to_settle(&run) {
-        require_to_be_stuck(config, &store, &run).await?;
+        require_stuck(config, &store, &run).await?;
         lifecycle::cut_short(run.clone(), now)
     } else {
         require_a_silent_worker(&store, &run).await?;
@@ -71,7 +71,7 @@ pub async fn force(config: &Config, prefix: &str) -> Result<Run> {
 }
 
 /// Fails unless the run is stuck on its tracker. A run with unrecorded work must be cancelled first, which records it.
-async fn require_to_be_stuck(config: &Config, store: &Store, run: &Run) -> Result<()> {
+async fn require_stuck(config: &Config, store: &Store, run: &Run) -> Result<()> {
     let folder = RunFolder::of(&config.state, &run.id);
     let has_failed = store
         .notices_of(NoticeKind::OwedWrite, &run.org)

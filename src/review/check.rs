@@ -79,7 +79,7 @@ async fn check_one(
     if let Some(edits) = ticket.edits(&change, tell).await? {
         tell(&format!(
             "warning: {}",
-            ticket::about_edits(&change, &edits)
+            ticket::edits_warning(&change, &edits)
         ));
     }
     let checkout = changes.repository_of(&change, part).await?;

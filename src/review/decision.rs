@@ -92,7 +92,7 @@ impl Ticket<'_> {
 
 /// Tells the person how to remove what these changes left in their checkouts. `changes` must be in
 /// landing order. Only parts for which `counts` returns true are considered.
-pub(super) async fn ways_out(
+pub(super) async fn cleanup_instructions(
     changes: &[(&Ticket<'_>, &Change)],
     counts: impl Fn(&Part) -> bool,
 ) -> Vec<String> {
@@ -112,7 +112,7 @@ pub(super) async fn ways_out(
         }
         let mut sentences = Vec::new();
         for leftovers in all {
-            sentences.extend(leftovers.way_out().await?);
+            sentences.extend(leftovers.removal_instructions().await?);
         }
         anyhow::Ok(sentences)
     };

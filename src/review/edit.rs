@@ -34,7 +34,7 @@ impl Ticket<'_> {
             self.require_no_work().await?;
         }
         self.check_links(edit).await?;
-        self.require_room(&request).await?;
+        self.require_attachment_limit(&request).await?;
 
         if request.edit != TaskEdit::default() {
             self.tracker.edit(&self.task, &request.edit).await?;
@@ -123,7 +123,7 @@ impl Ticket<'_> {
         links::refuse_a_cycle(tracker, &self.task.id, &all).await
     }
 
-    async fn require_room(&self, request: &EditRequest) -> Result<()> {
+    async fn require_attachment_limit(&self, request: &EditRequest) -> Result<()> {
         let mut kept = self.changes.store.attachment_names(&self.claim_key).await?;
         kept.retain(|name| {
             !request.drops_attachments && request.attachments.iter().all(|new| new.name != *name)

@@ -85,8 +85,8 @@ impl Operator<'_> {
             }
         }
         if force {
-            store.lapse_readings().await?;
-            spending::forget_the_future(store).await?;
+            store.expire_quota_usage().await?;
+            spending::ignore_future_spending(store).await?;
         }
         config.state.wake_daemon();
         let holds = admission::read(config, store).await?.holds.into_iter();

@@ -4,7 +4,7 @@ use anyhow::{Context, Result};
 use jiff::Timestamp;
 
 use super::Tell;
-use super::decision::{Selection, ways_out};
+use super::decision::{Selection, cleanup_instructions};
 use super::operator::checked_comment;
 use super::ticket::Ticket;
 use crate::change::decision_comment;
@@ -45,7 +45,7 @@ pub async fn reject(
     }
     if !request.keeps_files {
         let rejected: Vec<_> = tickets.iter().zip(&changes).collect();
-        for sentence in ways_out(&rejected, |_| true).await {
+        for sentence in cleanup_instructions(&rejected, |_| true).await {
             say(&sentence);
         }
     }
@@ -93,7 +93,7 @@ async fn close(
         revision: change.revision_id(),
     };
     ticket.changes.apply(change, [rejected]).await?;
-    ticket.remember_words(request.comment).await;
+    ticket.save_reviewer_comment(request.comment).await;
     ticket.close_with(comment, was_rejected).await?;
 
     let mut said = format!("Task {} is rejected.", ticket.task.id);

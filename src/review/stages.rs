@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, bail, ensure};
 
 use super::Tell;
-use super::decision::ways_out;
+use super::decision::cleanup_instructions;
 use super::ticket::Ticket;
 use crate::model::change::{Change, Event, Rework};
 use crate::model::error::bad_input;
@@ -55,15 +55,17 @@ impl Ticket<'_> {
             };
             if !begins_anew {
                 // In-place work is moving to a worktree, and the copy left in the checkout would block the accept.
-                left_behind =
-                    ways_out(&[(self, change)], |part| self.changes.is_moving_out(part)).await;
+                left_behind = cleanup_instructions(&[(self, change)], |part| {
+                    self.changes.will_move_to_worktree(part)
+                })
+                .await;
             }
             self.changes
                 .apply(change, [Event::Released(rework)])
                 .await?;
         }
         let said = self.move_to(Stage::Ready, comment).await?;
-        self.remember_words(comment).await;
+        self.save_reviewer_comment(comment).await;
         let may_matter = |change: Change| change.is_rejected() || !change.links().is_empty();
         if change.is_some_and(may_matter) && self.note_blocked_tasks().await.contains(id) {
             outlook = " It cannot start, because it follows a rejected task.";
@@ -74,7 +76,7 @@ impl Ticket<'_> {
 
     /// Saves the reviewer's comment for later tasks to recall. Errors are ignored, since memory is
     /// not worth failing for.
-    pub(super) async fn remember_words(&self, comment: Option<&str>) {
+    pub(super) async fn save_reviewer_comment(&self, comment: Option<&str>) {
         let words = comment.map(str::trim).filter(|words| !words.is_empty());
         if let (Some(words), Ok(Some(run))) = (words, self.last_run().await) {
             let store = self.changes.store;
@@ -87,7 +89,7 @@ impl Ticket<'_> {
                 Ok(Some(earlier)) => earlier,
                 _ => words.to_owned(),
             };
-            store.keep_reviewers_words(&run, &all).await.ok();
+            store.save_review_comments(&run, &all).await.ok();
         }
     }
 

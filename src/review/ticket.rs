@@ -212,7 +212,7 @@ pub(super) async fn edits(changes: &Changes<'_>, change: &Change, tell: Tell<'_>
 }
 
 /// The warning to show with any change whose worktree has edits.
-pub fn about_edits(change: &Change, edits: &Edits) -> String {
+pub fn edits_warning(change: &Change, edits: &Edits) -> String {
     let word = shell_word(change.task());
     format!(
         "the worktree of task {} has edits ({}) that are not in its change; `agent-worker task diff {word} --edits` \

@@ -12,7 +12,7 @@ use crate::model::assessment::{self, Care};
 use crate::model::change::{Cause, Change, Event, Outlook, Stat};
 use crate::model::check::CheckResult;
 use crate::model::run::{Flag, Outcome, Run};
-use crate::model::stack::{StackHistory, Upper, is_stale, landing_order, pass_care_down};
+use crate::model::stack::{StackHistory, Upper, is_stale, landing_order, propagate_care};
 use crate::model::task::{Stage, Task};
 use crate::process::parent::Parent;
 use crate::store::{KnownTask, Store};
@@ -22,7 +22,7 @@ use crate::tracker::{self, Tracker};
 const LISTED_AFTER_CLOSING: SignedDuration = SignedDuration::from_hours(7 * 24);
 
 /// The most tasks in Review to order per org. Ordering takes quadratic time.
-const MAX_IN_LINE: u32 = 100;
+const MAX_REVIEW_QUEUE: u32 = 100;
 const WORKTREES_AT_ONCE: usize = 4;
 
 #[derive(Serialize)]
@@ -188,7 +188,7 @@ pub async fn waiting(
     }
     let in_order: Vec<&Change> = order.iter().map(|position| all[*position]).collect();
     let mut care: Vec<Care> = waiting.iter().map(|task| task.care).collect();
-    pass_care_down(&in_order, &mut care);
+    propagate_care(&in_order, &mut care);
     for (task, care) in waiting.iter_mut().zip(care) {
         task.care = care;
     }
@@ -213,7 +213,7 @@ pub async fn line(config: &Config, store: &Store) -> Result<Vec<InLine>> {
         let tracker = tracker::open(org, store);
         let mut found = Vec::new();
         for task in store
-            .known_tasks(&org.name, Stage::Review, MAX_IN_LINE)
+            .known_tasks(&org.name, Stage::Review, MAX_REVIEW_QUEUE)
             .await?
         {
             let claim_key = tracker.claim_key(&task.id);
@@ -237,7 +237,7 @@ pub async fn line(config: &Config, store: &Store) -> Result<Vec<InLine>> {
             in_order.push(change);
             of_org.push((task.clone(), last_run.clone(), marks, change.stat()));
         }
-        pass_care_down(&in_order, &mut cares);
+        propagate_care(&in_order, &mut cares);
         for ((task, last_run, marks, stat), care) in of_org.into_iter().zip(cares) {
             line.push(InLine {
                 task,

@@ -40,7 +40,7 @@ impl Attempt<'_> {
             None => {
                 let has_failed =
                     verdict.outcome == Outcome::Failed && symptoms.dead_server.is_none();
-                has_failed && (!symptoms.has_answered || symptoms.has_ended_at_a_request())
+                has_failed && (!symptoms.has_answered || symptoms.ended_in_api_error())
             }
             Some(Setback::ApiFailure | Setback::Stall) => {
                 !has_resumes_left && !worked && !symptoms.has_answered

@@ -69,14 +69,14 @@ pub async fn wait(context: &RunContext<'_>, run: &Run) -> Result<()> {
     let is_attended = std::io::stderr().is_terminal();
     tokio::select! {
         ended = attempt.wait(&run.id, context.parent) => ended,
-        never = follow_people(context, run) => match never {},
+        never = watch_for_interventions(context, run) => match never {},
         never = login::keep_fresh(context, run, &attempt) => match never {},
         () = progress::show(run, &attempt), if is_attended => Ok(()),
     }
 }
 
 /// On each poll, forwards new signals and cancels the run if a person has moved its task away. Never returns.
-pub async fn follow_people(context: &RunContext<'_>, run: &Run) -> Infallible {
+pub async fn watch_for_interventions(context: &RunContext<'_>, run: &Run) -> Infallible {
     while !run.is_command() && !context.parent.is_cancelled() {
         sleep(context.config.poll).await;
         // A failure here is retried at the next poll.

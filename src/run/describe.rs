@@ -86,7 +86,7 @@ pub async fn session(
     };
     let spec = invocation.write()?;
     if let Some(projects) = projects {
-        own_folder.show_to_its_session(context.config, projects, &mut child_setup);
+        own_folder.mount_for_session(context.config, projects, &mut child_setup);
     }
     if let Some(file) = child_setup
         .sandbox_spec

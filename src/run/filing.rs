@@ -10,7 +10,7 @@ use crate::model::task::{NewTask, Stage};
 use crate::tracker::Tracker;
 
 /// How many of the newest tasks with the same title are read to find one that this run already filed.
-const NAMESAKES_READ: usize = 3;
+const MAX_SAME_TITLE_TASKS: usize = 3;
 
 /// Why the task could never run, if so. Such a task would stay open and cause every later slot to be
 /// skipped. This is not checked in a fleet, where another worker may have the checkout.
@@ -113,7 +113,7 @@ async fn find(tracker: &dyn Tracker, title: &str, run_id: &str) -> Result<Option
         .await?
         .into_iter()
         .rev()
-        .take(NAMESAKES_READ)
+        .take(MAX_SAME_TITLE_TASKS)
     {
         if tracker.text(&task.id).await?.contains(run_id) {
             return Ok(Some(task.id));

@@ -14,7 +14,7 @@ use crate::model::run::{Kind, Run};
 use crate::model::task::{NewTask, PROPOSAL_CREDIT, Stage};
 use crate::scrub::Scrubber;
 use crate::store::Store;
-use crate::tracker::placed_if_possible;
+use crate::tracker::add_with_workplace_fallback;
 use crate::verify::receipt;
 
 /// `None` if the task is gone.
@@ -115,7 +115,7 @@ pub async fn create(context: &RunContext<'_>, run: &Run, owed: Owed) -> Result<(
             // A nightly job tends to propose the same thing each night.
             let is_open_already = has_arrived(context, run, owed).await?;
             if !is_open_already && let Some(task) = proposal(context, run, index).await? {
-                placed_if_possible(task, async |task| tracker.add(task).await).await?;
+                add_with_workplace_fallback(task, async |task| tracker.add(task).await).await?;
             }
             Ok(())
         }

@@ -10,7 +10,7 @@ use crate::change::Round;
 use crate::claude::install::claude_folder;
 use crate::claude::transcript::Transcript;
 use crate::files::remove_folder;
-use crate::git::refs::excuse_landings;
+use crate::git::refs::ignore_landed_moves;
 use crate::model::change::Landing;
 use crate::model::check::{CheckResult, Judgement};
 use crate::model::run::Kind;
@@ -52,7 +52,7 @@ pub async fn work(context: &RunContext<'_>, run: &Run) -> Result<Inspection> {
         return Err(Stopping.into());
     }
     for comparison in comparisons.iter_mut().flatten() {
-        excuse_accepts(context.store, run, comparison).await?;
+        ignore_accepted_landings(context.store, run, comparison).await?;
     }
     let mut inspector = Inspector::examine(run, &context.folder, &orders, &comparisons).await;
     let lost_in_place = others::losses_in_place(context, run, &comparisons).await;
@@ -69,7 +69,7 @@ pub async fn work(context: &RunContext<'_>, run: &Run) -> Result<Inspection> {
     let mut unheld = Vec::new();
     if let (Some(worktree), Some(own)) = (&worktree, own) {
         let written = worktree
-            .written_beside(&own.repository, &own.end.tree)
+            .written_outside_tree(&own.repository, &own.end.tree)
             .await;
         unheld.extend(written.iter().flatten().cloned());
         inspector.name_ignored(written);
@@ -138,7 +138,11 @@ async fn clear_leftovers(context: &RunContext<'_>, run: &Run) -> Result<()> {
 }
 
 /// Discounts the refs moved by tasks that a person accepted during the run, which are not the run's doing.
-async fn excuse_accepts(store: &Store, run: &Run, comparison: &mut Comparison) -> Result<()> {
+async fn ignore_accepted_landings(
+    store: &Store,
+    run: &Run,
+    comparison: &mut Comparison,
+) -> Result<()> {
     if comparison.start.refs == comparison.end.refs {
         return Ok(());
     }
@@ -147,7 +151,7 @@ async fn excuse_accepts(store: &Store, run: &Run, comparison: &mut Comparison) -
     for change in &changes {
         landings.extend(change.work().filter_map(|part| change.landing_of(part)));
     }
-    excuse_landings(&mut comparison.start.refs, &comparison.end.refs, &landings);
+    ignore_landed_moves(&mut comparison.start.refs, &comparison.end.refs, &landings);
     Ok(())
 }
 
@@ -176,7 +180,7 @@ pub async fn redirect_after_repeated_trips(store: &Store, run: &Run) -> Result<(
             store
                 .add_signal(&run.org, SignalKind::Redirect, &text, 1.0)
                 .await?;
-            store.keep_memo(&memo, &now).await;
+            store.save_memo(&memo, &now).await;
         }
     }
     Ok(())

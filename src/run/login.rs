@@ -21,7 +21,7 @@ use crate::process::parent::Parent;
 use crate::process::sandbox::login;
 
 /// `claude auth status` refreshes a login that expires within this time, and calls no model.
-const NEAR_THE_END: Duration = Duration::from_secs(280);
+const REFRESH_WINDOW: Duration = Duration::from_secs(280);
 const TIME_LIMIT: Duration = Duration::from_mins(2);
 const INTERVAL: Duration = Duration::from_secs(5);
 const PAUSE_AFTER_A_TRY: Duration = Duration::from_secs(30);
@@ -55,7 +55,7 @@ pub async fn refresh_if_due(context: &RunContext<'_>, run: &Run, file: &Path) ->
     let expires_at =
         login::read(file).and_then(|login| login["claudeAiOauth"]["expiresAt"].as_i64());
     let is_due =
-        expires_at.is_some_and(|time| time <= (Timestamp::now() + NEAR_THE_END).as_millisecond());
+        expires_at.is_some_and(|time| time <= (Timestamp::now() + REFRESH_WINDOW).as_millisecond());
     if is_due && let Err(error) = refresh(context, run).await {
         tracing::warn!("the login was not refreshed: {error:#}");
     }

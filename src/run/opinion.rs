@@ -78,7 +78,7 @@ pub async fn lay_out(context: &RunContext<'_>, run: &Run) -> Result<String> {
             prefix: prefix_in_patch(&change, part).into(),
         });
     }
-    folder.keep_reading(&ReviewInput {
+    folder.save_review_input(&ReviewInput {
         cwd: run.folder().to_owned(),
         roots,
     })?;

@@ -24,18 +24,18 @@ use crate::verify::inspection::Inspection;
 const IGNORED: &str = "ignored";
 
 fn list_path(context: &RunContext<'_>) -> PathBuf {
-    context.folder.safekeeping().join("work.json")
+    context.folder.backup_folder().join("work.json")
 }
 
 /// The backup folder for the checkout at this position in the list.
 fn folder_of(context: &RunContext<'_>, position: usize) -> PathBuf {
     context
         .folder
-        .safekeeping()
+        .backup_folder()
         .join((position + 1).to_string())
 }
 
-/// The uncommitted work that [`keep_safe`] recorded for each checkout.
+/// The uncommitted work that [`back_up_others_work`] recorded for each checkout.
 pub fn work(context: &RunContext<'_>) -> Vec<OthersWork> {
     read_json(&list_path(context))
         .ok()
@@ -44,7 +44,7 @@ pub fn work(context: &RunContext<'_>) -> Vec<OthersWork> {
 }
 
 /// Records and backs up others' work, once the run's snapshots are taken. A failure does not stop the run.
-pub async fn keep_safe(context: &RunContext<'_>, run: &Run) {
+pub async fn back_up_others_work(context: &RunContext<'_>, run: &Run) {
     if let Err(error) = note_all(context, run).await {
         tracing::warn!(
             "run {} is not kept from others' uncommitted work: {error:#}",
@@ -87,7 +87,7 @@ async fn note_all(context: &RunContext<'_>, run: &Run) -> Result<()> {
         copy_ignored(work, &folder_of(context, position).join(IGNORED))?;
     }
     if !all.is_empty() {
-        create_folder(&context.folder.safekeeping())?;
+        create_folder(&context.folder.backup_folder())?;
         write_json(&list_path(context), &all)?;
     }
     Ok(())
@@ -113,7 +113,7 @@ async fn others_tree(
         .await?
         .unwrap_or_default();
     let parts = change
-        .opening_of(&run.id)
+        .revision_before_run(&run.id)
         .map_or(&[][..], |opening| &opening.parts);
     let own = context
         .changes()?
@@ -179,7 +179,7 @@ pub async fn losses_in_place(
     comparisons: &[Result<Comparison>],
 ) -> Losses {
     let mut found = Losses::default();
-    let looked = look_in_place(context, run, comparisons, &mut found).await;
+    let looked = find_losses_in_place(context, run, comparisons, &mut found).await;
     found.note_failure(looked);
     found
 }
@@ -193,14 +193,14 @@ pub async fn losses_in_original(context: &RunContext<'_>, run: &Run) -> Losses {
     for (position, work) in work(context).iter().enumerate() {
         if work.top == worktree.repository {
             let folder = folder_of(context, position);
-            let looked = look_at_original(context, work, &folder, &mut found).await;
+            let looked = find_losses_in_original(context, work, &folder, &mut found).await;
             found.note_failure(looked);
         }
     }
     found
 }
 
-async fn look_in_place(
+async fn find_losses_in_place(
     context: &RunContext<'_>,
     run: &Run,
     comparisons: &[Result<Comparison>],
@@ -235,7 +235,7 @@ async fn look_in_place(
 
 /// Checks the checkout from which the run's worktree was made. Its owner may have worked there, and their
 /// edits look the same as a script's. So a loss is flagged only if there is no sign of the owner's activity.
-async fn look_at_original(
+async fn find_losses_in_original(
     context: &RunContext<'_>,
     work: &OthersWork,
     folder: &Path,

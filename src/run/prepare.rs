@@ -19,7 +19,7 @@ use crate::claude::prompt;
 use crate::claude::prompt::{Recalled, TaskRequest};
 use crate::config::Config;
 use crate::files::{create_folder, write_json, write_plain};
-use crate::guard::log::give_orders;
+use crate::guard::log::write_guard_policy;
 use crate::memory::health;
 use crate::memory::recall::Question;
 use crate::model::change::Change;
@@ -164,10 +164,10 @@ async fn task_brief(
         // Store the reviewer's comments. Those written directly on the tracker are seen only here.
         let words = rework::words_since(last, &comments);
         if !words.is_empty() {
-            context.store.keep_reviewers_words(last, &words).await?;
+            context.store.save_review_comments(last, &words).await?;
         }
     }
-    let attachments = lay_attachments(context, run).await?;
+    let attachments = copy_attachments(context, run).await?;
     if run.plan.terms.second_opinion.is_some() {
         // Save the request, so that the reader judges the work by what the author was asked, despite later edits.
         let request = TaskRequest {
@@ -187,7 +187,7 @@ async fn task_brief(
 }
 
 /// Copies the task's attachments from the store, which every worker of a fleet can read. Returns their paths.
-async fn lay_attachments(context: &RunContext<'_>, run: &Run) -> Result<Vec<PathBuf>> {
+async fn copy_attachments(context: &RunContext<'_>, run: &Run) -> Result<Vec<PathBuf>> {
     let folder = context.folder.attachments();
     let mut paths = Vec::new();
     for name in context.store.attachment_names(&run.claim_key).await? {
@@ -253,7 +253,7 @@ async fn session(
     }
     snapshots::resume(context, run).await?;
     if let Some(worktree) = plan::own_worktree(context.config, run)
-        && let Err(error) = outer_instructions::lay_above(
+        && let Err(error) = outer_instructions::copy_instructions_above(
             &worktree.path,
             &worktree.repository,
             &Written::of(&context.config.state),
@@ -261,7 +261,7 @@ async fn session(
     {
         return Ok(Err(failure(format!("{error:#}"))));
     }
-    give_orders(folder, &workplace::orders(context, run))?;
+    write_guard_policy(folder, &workplace::orders(context, run))?;
     let mut others = others::work(context);
     // Leave out the checkout from which the worktree was made, since the session should not touch it.
     others.retain(|work| run.record.worktree.is_none() || !run.workplace.starts_with(&work.top));
@@ -273,13 +273,13 @@ async fn session(
         (None, Some(why)) => prompt::resumption(why),
         (None, None) => {
             if run.kind == Kind::Task {
-                brief.body += &prompt::not_its_own(&others);
+                brief.body += &prompt::others_changes_paragraph(&others);
             }
             let change = context.store.change(&run.claim_key).await?;
             if let Some(change) = &change {
                 brief.body += &prompt::state_of_files(change);
             }
-            brief.body += &prompt::walls(&run.plan.terms);
+            brief.body += &prompt::sandbox_paragraph(&run.plan.terms);
             let recalled =
                 recall(context, run, change.as_ref(), &environment, &brief.query).await?;
             folder.keep_instructions(&prompt::instructions(&recalled, &brief.body))?;
@@ -306,7 +306,7 @@ async fn reader(context: &RunContext<'_>, run: &Run) -> Result<Prepared> {
     let prompt = match opinion::lay_out(context, run).await {
         Ok(prompt) => prompt,
         Err(_) if context.shutdown.interrupt.is_cancelled() => return Err(Stopping.into()),
-        Err(error) if store::is_at_fault(&error) => return Err(error),
+        Err(error) if store::is_store_error(&error) => return Err(error),
         Err(error) => return Ok(Err(failure(format!("{error:#}")))),
     };
     let spent = cost::of_session(context, run, &run.next_session()).unwrap_or_default();

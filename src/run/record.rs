@@ -26,7 +26,7 @@ pub async fn revision(
     let revision = match changes.revision_after(&change, round).await {
         Ok(revision) => revision,
         Err(_) if context.shutdown.interrupt.is_cancelled() => return Err(Stopping.into()),
-        Err(error) if store::is_at_fault(&error) => return Err(error),
+        Err(error) if store::is_store_error(&error) => return Err(error),
         Err(error) => {
             let remark = format!("its work could not be added to the task's change: {error:#}");
             found.flags.push((Flag::Unjudged, remark));

@@ -196,7 +196,7 @@ impl Steps for RealSteps<'_> {
         let preparing = prepare::attempt(self.context, run, self.task_text.take());
         let prepared = tokio::select! {
             prepared = preparing => prepared?,
-            never = child::follow_people(self.context, run) => match never {},
+            never = child::watch_for_interventions(self.context, run) => match never {},
         };
         Ok(prepared.map(|environment| self.environment = Some(environment)))
     }

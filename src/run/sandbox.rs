@@ -40,7 +40,7 @@ pub fn bring_transcript_out(context: &RunContext<'_>, run: &Run) {
     let session = run.session_of(run.attempts.count);
     if run.plan.terms.sandbox.enabled
         && let Some(folder) = claude_folder(&Environment::new(context.config))
-        && let Err(error) = own_folder.bring_transcript_to(&folder, &session)
+        && let Err(error) = own_folder.move_transcript_to(&folder, &session)
     {
         tracing::warn!("run {} cannot be reopened: {error:#}", run.short_id());
     }

@@ -54,7 +54,7 @@ pub async fn environment(context: &RunContext<'_>, run: &Run) -> Result<Environm
             environment.add_git_config(&key, &marking.to_string_lossy());
         }
         if !may_push {
-            for (key, url) in git.push_barriers().await.unwrap_or_default() {
+            for (key, url) in git.push_blocking_config().await.unwrap_or_default() {
                 environment.add_git_config(&key, &url);
             }
         }
@@ -85,7 +85,7 @@ pub async fn make_ready(
         match start::lay_out(context, run, environment).await {
             Ok(snapshot) => own_snapshot = snapshot,
             Err(Obstacle::OfTask(error) | Obstacle::OfWorkplace(error))
-                if store::is_at_fault(&error) =>
+                if store::is_store_error(&error) =>
             {
                 return Err(error);
             }
@@ -122,7 +122,7 @@ pub async fn make_ready(
         )?;
     }
     snapshots::take(context, run, own_snapshot).await?;
-    others::keep_safe(context, run).await;
+    others::back_up_others_work(context, run).await;
     Ok(Ok(()))
 }
 

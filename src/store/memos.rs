@@ -21,7 +21,7 @@ impl Store {
         serde_json::from_str(&text).ok()
     }
 
-    pub async fn keep_memo(&self, name: &str, value: &impl Serialize) {
+    pub async fn save_memo(&self, name: &str, value: &impl Serialize) {
         self.write_memo(name, value).await.ok();
     }
 
@@ -49,7 +49,7 @@ impl Store {
 
     /// Records why a job's slot was skipped. `None` means that its precheck found nothing to do.
     pub async fn note_reason_to_skip(&self, job: &str, reason: Option<&str>) {
-        self.keep_memo(&format!("skipped {job}"), &reason).await;
+        self.save_memo(&format!("skipped {job}"), &reason).await;
     }
 
     /// Why the job's last slot was skipped, if it was.

@@ -58,12 +58,12 @@ pub enum Access {
 pub struct Failure(pub String);
 
 /// Whether an error came from the store. Such an error never fails a task: the step is retried instead.
-pub fn is_at_fault(error: &anyhow::Error) -> bool {
+pub fn is_store_error(error: &anyhow::Error) -> bool {
     error.is::<Failure>() || error.is::<Unreachable>()
 }
 
-fn as_its_own(error: anyhow::Error) -> anyhow::Error {
-    if is_at_fault(&error) {
+fn as_store_error(error: anyhow::Error) -> anyhow::Error {
+    if is_store_error(&error) {
         return error;
     }
     Failure(format!("{error:#}")).into()
@@ -163,7 +163,7 @@ impl Store {
             )?));
         };
         let worker = if writes {
-            config.take_worker_name()?
+            config.ensure_worker_name()?
         } else {
             config.worker_name()?.unwrap_or_default()
         };
@@ -235,7 +235,7 @@ impl Store {
             Backend::Sqlite(sqlite) => sqlite.rows(&statement),
             Backend::Postgres(postgres) => postgres.rows(&statement).await,
         };
-        rows.map_err(as_its_own)
+        rows.map_err(as_store_error)
     }
 
     pub(crate) async fn row<T: DeserializeOwned>(&self, statement: Statement) -> Result<Option<T>> {
@@ -267,6 +267,6 @@ impl Store {
             Backend::Postgres(postgres) => postgres.write(statements.as_ref()).await,
         };
         crate::kill_point::pass();
-        changed.map_err(as_its_own)
+        changed.map_err(as_store_error)
     }
 }

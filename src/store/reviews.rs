@@ -55,7 +55,7 @@ impl Store {
     }
 
     /// Stores a reviewer's comments on the work as `run` left it, replacing any stored earlier for that run.
-    pub async fn keep_reviewers_words(&self, run: &Run, words: &str) -> Result<()> {
+    pub async fn save_review_comments(&self, run: &Run, words: &str) -> Result<()> {
         let upsert = sql!(
             "INSERT INTO reviews (run_id, org, words, written_at) VALUES ($1, $2, $3, $4)
              ON CONFLICT (run_id) DO UPDATE SET words = $3, written_at = $4",

@@ -49,7 +49,7 @@ impl Fault {
         error.downcast_ref::<Self>().map(|fault| fault.kind)
     }
 
-    pub fn may_have_landed(error: &anyhow::Error) -> bool {
+    pub fn may_have_succeeded(error: &anyhow::Error) -> bool {
         Self::kind_of(error) == Some(FaultKind::Unknown)
     }
 

@@ -44,7 +44,7 @@ impl<'a> ForbiddenWrites<'a> {
             None if refusals.remove(&kind_of(request)).is_some() => {}
             _ => return,
         }
-        self.store.keep_memo(&self.memo, &refusals).await;
+        self.store.save_memo(&self.memo, &refusals).await;
     }
 
     pub async fn problems(&self) -> Vec<String> {

@@ -190,7 +190,8 @@ impl Http {
                     self.outage.take();
                     self.strikes.take();
                     // This request may have used up the quota.
-                    self.stay_away((self.dialect.throttle)(&reply, 0)).await;
+                    self.start_throttle((self.dialect.throttle)(&reply, 0))
+                        .await;
                     return Ok(reply);
                 }
                 Ok(reply) => self.judge(&reply).await,
@@ -250,11 +251,11 @@ impl Http {
             .own(&format!("throttle {}", budget(&self.service)))
     }
 
-    async fn stay_away(&self, wait: Option<Duration>) {
+    async fn start_throttle(&self, wait: Option<Duration>) {
         if let Some(wait) = wait {
             let end = Timestamp::now() + wait.min(MAX_RETRY_AFTER);
             self.throttled_until.set(Some(end));
-            self.store.keep_memo(&self.throttle_memo(), &end).await;
+            self.store.save_memo(&self.throttle_memo(), &end).await;
         }
     }
 
@@ -268,7 +269,7 @@ impl Http {
         let throttle = throttle(reply, self.strikes.get()).filter(|_| reply.status >= 400);
         self.strikes
             .update(|strikes| strikes + u32::from(throttle.is_some()));
-        self.stay_away(throttle.or(reply.retry_after())).await;
+        self.start_throttle(throttle.or(reply.retry_after())).await;
         let kind = match reply.status {
             _ if throttle.is_some() => FaultKind::Deferred,
             408 | 409 | 500.. | ..300 => FaultKind::Unknown,

@@ -170,7 +170,7 @@ pub async fn add_once(tracker: &dyn Tracker, task: &NewTask) -> Result<String> {
     let mut tries = 0;
     loop {
         let error = match tracker.add(task).await {
-            Err(error) if Fault::may_have_landed(&error) && tries < 2 => error,
+            Err(error) if Fault::may_have_succeeded(&error) && tries < 2 => error,
             added => return added,
         };
         tries += 1;
@@ -186,7 +186,7 @@ pub async fn add_once(tracker: &dyn Tracker, task: &NewTask) -> Result<String> {
 }
 
 /// A proposal whose workplace the tracker does not know is filed without one.
-pub async fn placed_if_possible(
+pub async fn add_with_workplace_fallback(
     task: NewTask,
     add: impl AsyncFn(&NewTask) -> Result<String>,
 ) -> Result<String> {

@@ -44,20 +44,20 @@ pub async fn convert(config: &Config, store: &Store) -> Result<()> {
         let changes = Changes::new(config, store, org, Parent::default());
         for worktree in Worktree::all(&config.state.worktrees(&org.name)) {
             let converted = convert_worktree(&changes, &worktree).await;
-            go_on_after(
+            warn_and_continue(
                 converted,
                 &format!("the worktree {}", worktree.path.display()),
             )?;
         }
         for run in open_runs.iter().filter(|run| run.org == org.name) {
-            go_on_after(
+            warn_and_continue(
                 convert_run(&changes, run).await,
                 &format!("run {}", run.short_id()),
             )?;
         }
         for stage in OPEN_STAGES {
             for task in store.known_tasks(&org.name, stage, u32::MAX).await? {
-                go_on_after(
+                warn_and_continue(
                     make_change(&changes, &task.id).await,
                     &format!("the work of task {}", task.id),
                 )?;
@@ -65,7 +65,7 @@ pub async fn convert(config: &Config, store: &Store) -> Result<()> {
         }
         for change in store.changes_open_since(Timestamp::UNIX_EPOCH).await? {
             let what = format!("the change of task {}", change.task());
-            go_on_after(leave_out_copied_files(&changes, change).await, &what)?;
+            warn_and_continue(leave_out_copied_files(&changes, change).await, &what)?;
         }
     }
     Ok(())
@@ -141,9 +141,9 @@ fn rename_sandbox_notes(config: &Config) -> Result<()> {
 
 /// Turns any error but a store error into a warning. What git cannot read keeps its files, and must not
 /// stop the worker from starting.
-fn go_on_after(converted: Result<()>, what: &str) -> Result<()> {
+fn warn_and_continue(converted: Result<()>, what: &str) -> Result<()> {
     match converted {
-        Err(error) if !store::is_at_fault(&error) => {
+        Err(error) if !store::is_store_error(&error) => {
             eprintln!(
                 "warning: {}",
                 printable(&format!("{what} is left as it is: {error:#}"))
@@ -185,7 +185,7 @@ async fn convert_worktree(changes: &Changes<'_>, worktree: &Worktree) -> Result<
             }
         }
         write_json(&notes.join("written.json"), &written)?;
-        worktree.end_building().await?;
+        worktree.end_setup().await?;
     }
     let repository = changes.open(&worktree.path).await?;
     let start = match Snapshot::saved_in(&notes.join("start"))? {

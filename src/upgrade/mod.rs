@@ -13,7 +13,7 @@ use anyhow::{Context, Result};
 
 pub use self::rows::ROWS;
 use crate::config::{Config, Turn};
-use crate::files::write_whole;
+use crate::files::write_atomically;
 use crate::store::{Access, Store};
 
 const FORMAT: i64 = 3;
@@ -40,6 +40,6 @@ pub async fn open_store(config: &Config, access: Access) -> Result<Store> {
     } else if access == Access::Read {
         return Ok(store);
     }
-    write_whole(&state.format(), format!("{FORMAT}\n").as_bytes())?;
+    write_atomically(&state.format(), format!("{FORMAT}\n").as_bytes())?;
     Ok(store)
 }

@@ -8,7 +8,7 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
-use crate::files::{create_folder, read_json, write_whole};
+use crate::files::{create_folder, read_json, write_atomically};
 use crate::git::snapshot::{Snapshot, index_entries};
 use crate::git::worktree::files_below;
 use crate::git::{RawPath, Repository};
@@ -30,7 +30,7 @@ pub async fn read(repository: &Repository, folder: &Path) -> Result<Snapshot> {
             .join(file.path().strip_prefix(&objects)?);
         if !copy.exists() {
             create_folder(copy.parent().unwrap_or(&copy))?;
-            write_whole(&copy, &fs::read(file.path())?)?;
+            write_atomically(&copy, &fs::read(file.path())?)?;
         }
     }
 

@@ -27,6 +27,6 @@ mod trials;
 pub use self::environment::prepare as prepare_environment;
 pub use self::repair::instructions as repair_instructions;
 pub use self::runner::{
-    CheckContext, CheckRunner, has_passed_a_rehearsal, note_a_rehearsal, prune,
+    CheckContext, CheckRunner, has_passed_a_rehearsal, prune, record_passed_rehearsal,
 };
 pub use self::trials::{Trees, Verified};

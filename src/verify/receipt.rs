@@ -66,7 +66,7 @@ pub fn findings(run: &Run) -> Vec<ReceiptLine> {
 }
 
 /// Why the run failed or was flagged, except for reasons that have their own line in the receipt.
-pub fn whys(run: &Run) -> Vec<String> {
+pub fn reason_texts(run: &Run) -> Vec<String> {
     let has_its_own_line = |flag| matches!(flag, Some(Flag::Unwitnessed | Flag::NeedsHuman));
     let reasons = run
         .reasons
@@ -76,7 +76,10 @@ pub fn whys(run: &Run) -> Vec<String> {
 }
 
 fn reasons(run: &Run) -> Vec<ReceiptLine> {
-    let mut fields: Vec<ReceiptLine> = whys(run).into_iter().map(|why| ("Why", why)).collect();
+    let mut fields: Vec<ReceiptLine> = reason_texts(run)
+        .into_iter()
+        .map(|why| ("Why", why))
+        .collect();
     fields.push(("Question", run.record.question.clone().unwrap_or_default()));
     fields
 }

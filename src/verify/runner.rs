@@ -95,7 +95,7 @@ impl<'a> CheckContext<'a> {
         let mut environment = Environment::for_org(config, org);
         environment.set(SESSION_VAR, &id);
         if let Some(checkout) = checkout {
-            for (key, url) in checkout.git().push_barriers().await? {
+            for (key, url) in checkout.git().push_blocking_config().await? {
                 environment.add_git_config(&key, &url);
             }
         }
@@ -136,7 +136,7 @@ fn place_of(config: &Config, org: &Org, workplace: &Path) -> Result<PathBuf> {
 }
 
 /// Records that a rehearsal (`doctor --rehearse`) has passed for this workplace.
-pub fn note_a_rehearsal(config: &Config, org: &Org, workplace: &Path) -> Result<()> {
+pub fn record_passed_rehearsal(config: &Config, org: &Org, workplace: &Path) -> Result<()> {
     let place = place_of(config, org, workplace)?;
     create_folder(&place)?;
     write_plain(&place.join(REHEARSED), "")
@@ -300,7 +300,7 @@ impl<'a> CheckRunner<'a> {
             }
         }
         let spec = Spec::new(
-            report::naming_each_test(&check.argv),
+            report::with_test_name_flags(&check.argv),
             &self.folder,
             check.timeout,
         );
@@ -458,12 +458,12 @@ impl<'a> CheckRunner<'a> {
             .map(|report| report.traffic)
             .unwrap_or_default();
         if result == Judgement::Failed {
-            let refusals = traffic.refusals_as_an_aside();
+            let refusals = traffic.refusals_suffix();
             outcome.output = format!("{subject} {}{refusals}:\n{}", exit.status, tail(log));
             // Most test runners print their summary on stdout.
             if exit.stderr.is_empty() {
                 outcome.detail +=
-                    &outcome::as_last_words(tail(log).lines().last().unwrap_or_default());
+                    &outcome::as_reason_suffix(tail(log).lines().last().unwrap_or_default());
             }
         }
         self.traffic.add(traffic);

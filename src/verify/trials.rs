@@ -105,7 +105,7 @@ impl CheckRunner<'_> {
     }
 
     /// Like [`Self::verify_tree`], for a tree on which `setup` has already run.
-    pub async fn verify_as_set_up(&mut self, trees: &Trees) -> Result<Verified> {
+    pub async fn verify_after_setup(&mut self, trees: &Trees) -> Result<Verified> {
         let first_runs = self.run_each().await?;
         let evidence = self.run_failures_again(first_runs, trees).await?;
         Ok(Verified::of(
@@ -172,10 +172,10 @@ impl CheckRunner<'_> {
         let is_the_last = !may_be_repaired || !all.iter().any(has_failed);
         for (index, evidence) in all.iter_mut().enumerate() {
             if is_the_last || has_failed(evidence) {
-                let tried = self.make_trials(checkout, trees, index, evidence).await;
+                let tried = self.run_trials(checkout, trees, index, evidence).await;
                 if let Err(error) = tried {
                     let failure = CheckOutcome::new(Judgement::Unjudged, format!("{error:#}"));
-                    evidence.fail_the_rest(failure);
+                    evidence.abandon_trials(failure);
                 }
             }
         }
@@ -227,7 +227,7 @@ impl CheckRunner<'_> {
         Ok(all)
     }
 
-    async fn make_trials(
+    async fn run_trials(
         &mut self,
         checkout: &Repository,
         trees: &Trees,

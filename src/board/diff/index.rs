@@ -21,7 +21,7 @@ const MAX_FILES: usize = 3000;
 
 /// How many lines at the top of a file are searched for a marker of generated code.
 const HEAD_LINES: usize = 5;
-const GENERATORS_MARKS: [&str; 2] = ["@generated", "DO NOT EDIT"];
+const GENERATED_MARKERS: [&str; 2] = ["@generated", "DO NOT EDIT"];
 
 static GENERATED_PATHS: LazyLock<GlobSet> = LazyLock::new(|| {
     let globs = [
@@ -157,7 +157,7 @@ impl ChangedFile {
         self.removed += usize::from(kind == Kind::Removed);
         if kind.is_in_new() && numbers.new <= HEAD_LINES {
             let has = |mark: &&str| memmem::find(line, mark.as_bytes()).is_some();
-            self.is_generated |= GENERATORS_MARKS.iter().any(has);
+            self.is_generated |= GENERATED_MARKERS.iter().any(has);
         }
     }
 

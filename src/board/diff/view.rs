@@ -78,7 +78,9 @@ impl Diff {
         let mut pieces = Vec::new();
         for (index, piece) in file.pieces.iter().enumerate() {
             let address = self.address_of(number, index);
-            let has_finding = findings.iter().any(|(_, finding)| may_hold(piece, finding));
+            let has_finding = findings
+                .iter()
+                .any(|(_, finding)| may_contain_finding(piece, finding));
             pieces.push(if has_finding || (fits && folded.is_none()) {
                 let rows = file.read(piece)?;
                 html! { .piece data-colours=(address) { (table(&rows, &[], &mut findings)) } }
@@ -141,7 +143,7 @@ fn reason_to_fold(file: &ChangedFile) -> Option<&'static str> {
     (file.row_count() > LARGE_ROWS || file.size() > LARGE_BYTES).then_some("large")
 }
 
-fn may_hold(piece: &Piece, finding: &Finding) -> bool {
+fn may_contain_finding(piece: &Piece, finding: &Finding) -> bool {
     (piece.first.new..piece.next.new).contains(&finding.line)
         || (piece.first.old..piece.next.old).contains(&finding.line)
 }

@@ -10,7 +10,7 @@ use similar::{Algorithm, DiffTag, capture_diff_slices_deadline, diff_ratio};
 use super::rows::{Kind, Row};
 
 /// Lines less similar than this count as unrelated, since marking their differences would only be noise.
-const MIN_LIKENESS: f32 = 0.5;
+const MIN_SIMILARITY: f32 = 0.5;
 
 /// Longer lines get no marks: they are usually data, and slow to compare.
 const MAX_LINE_BYTES: usize = 1000;
@@ -56,7 +56,7 @@ fn compare<'a>(old: &'a str, new: &'a str, deadline: Instant) -> (Marks, Marks) 
     let (old, new) = (tokens(old), tokens(new));
     let steps = capture_diff_slices_deadline(Algorithm::Myers, &old, &new, Some(deadline));
     let mut marks = (Marks::new(), Marks::new());
-    if diff_ratio(&steps, old.len(), new.len()) < MIN_LIKENESS {
+    if diff_ratio(&steps, old.len(), new.len()) < MIN_SIMILARITY {
         return marks;
     }
     let (mut in_old, mut in_new) = (0..0, 0..0);

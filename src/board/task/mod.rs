@@ -26,7 +26,7 @@ use crate::model::text::some_of;
 use crate::report::situation::Situation;
 use crate::report::why;
 use crate::review::Tell;
-use crate::review::ticket::{Ticket, about_edits};
+use crate::review::ticket::{Ticket, edits_warning};
 use crate::review::waiting;
 use crate::review::waiting::Mark;
 use crate::tracker;
@@ -60,7 +60,7 @@ struct Review<'a> {
 }
 
 /// The key under which the browser saves unsent text about a task.
-pub fn drafts_of(org: &str, id: &str) -> String {
+pub fn drafts_key(org: &str, id: &str) -> String {
     format!("task {org} {id}")
 }
 
@@ -98,7 +98,7 @@ pub async fn page(visit: Visit, Query(wanted): Query<Wanted>) -> Result<Markup> 
     };
     let answer = html! { @if task.status == Stage::Review { button type="button" popovertarget="send-back" { "Answer" } } };
     let content = html! {
-        .task data-drafts=(drafts_of(&org.name, &task.id)) {
+        .task data-drafts=(drafts_key(&org.name, &task.id)) {
             (review.heading().await?)
             (shown.news(&visit).await?)
             (review.verdict())
@@ -134,7 +134,7 @@ async fn read_change(ticket: &Ticket<'_>, warn: Tell<'_>) -> Result<(Option<Chan
     let Some(stored) = ticket.change().await? else {
         return Ok((None, false));
     };
-    let corrected = ticket.changes.as_its_branches_have_it(&stored).await;
+    let corrected = ticket.changes.without_undone_landings(&stored).await;
     let change = corrected.unwrap_or_else(|_| stored.clone());
     if let Some(landing) = stored.landing().filter(|_| !change.is_accepted()) {
         warn(&format!(
@@ -145,7 +145,7 @@ async fn read_change(ticket: &Ticket<'_>, warn: Tell<'_>) -> Result<(Option<Chan
     }
     let edits = ticket.edits(&change, warn).await?;
     if let Some(edits) = &edits {
-        warn(&about_edits(&change, edits));
+        warn(&edits_warning(&change, edits));
     }
     Ok((Some(change), edits.is_some()))
 }
@@ -300,7 +300,7 @@ impl<'a> Review<'a> {
                     }
                     @if self.marks.contains(&Mark::Stale) { li { "A task below it has been reworked since it ran." } }
                     @if self.marks.contains(&Mark::Blocked) { li { "A task below it has been rejected." } }
-                    @for reason in receipt::whys(run) { li { (with_code(&reason)) } }
+                    @for reason in receipt::reason_texts(run) { li { (with_code(&reason)) } }
                     @for warning in &self.warnings { li { (with_code(warning)) } }
                 }
             }

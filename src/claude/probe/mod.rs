@@ -181,7 +181,7 @@ pub fn login_fix(config: &Config) -> String {
 
 /// A hash that changes with the login, the CLI's program, the config's `env` or the use of the
 /// sandbox. It is too short to reveal anything about the token.
-pub fn setup_mark(config: &Config) -> u32 {
+pub fn setup_fingerprint(config: &Config) -> u32 {
     let environment = Environment::new(config);
     let program = find_claude(config, &environment).ok();
     let login = claude_folder(&environment).map(|folder| folder.join(".credentials.json"));

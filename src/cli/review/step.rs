@@ -64,7 +64,7 @@ pub async fn through(config: &Config, store: &Store, listed: Vec<Waiting>) -> Re
                 "Task {id} ({number} of {count}): {}",
                 waiting.title
             ))?;
-            turn = take_turn(&ticket, &waiting).await?;
+            turn = review_one_task(&ticket, &waiting).await?;
         }
         if turn == Turn::IsTheLast {
             return Ok(());
@@ -73,7 +73,7 @@ pub async fn through(config: &Config, store: &Store, listed: Vec<Waiting>) -> Re
     say("\nThat was the last one.")
 }
 
-async fn take_turn(ticket: &Ticket<'_>, waiting: &Waiting) -> Result<Turn> {
+async fn review_one_task(ticket: &Ticket<'_>, waiting: &Waiting) -> Result<Turn> {
     let seen = Seen {
         stage: ticket.task.status,
         run: ticket.last_run().await?.map(|run| run.id),

@@ -43,7 +43,7 @@ pub async fn diff(globals: &Globals, args: DiffArgs) -> Result<()> {
         "task {id} has no change, as it had no session in a git checkout"
     );
     if args.edits {
-        let change = ticket.changes.as_its_branches_have_it(&change).await?;
+        let change = ticket.changes.without_undone_landings(&change).await?;
         let Some(edits) = ticket.edits(&change, &progress).await? else {
             progress(&format!("Task {id} has no edits."));
             return Ok(());

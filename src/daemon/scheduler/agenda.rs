@@ -69,7 +69,7 @@ impl Agenda {
     }
 
     /// Whether the due jobs are to be listed again before the next turn.
-    pub fn needs_a_look_at_jobs(&self) -> bool {
+    pub fn needs_job_scan(&self) -> bool {
         self.are_jobs_stale && matches!(self.turns.front(), Some(AgendaItem::Task(_)))
     }
 

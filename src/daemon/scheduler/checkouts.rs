@@ -29,7 +29,7 @@ pub struct CheckoutUse {
 }
 
 impl Checkouts {
-    pub fn entry_of(&mut self, config: &Config, run: &Run) -> CheckoutUse {
+    pub fn locks_for(&mut self, config: &Config, run: &Run) -> CheckoutUse {
         self.0.retain(|_, places| Arc::strong_count(places) > 1);
         let top = |folder: &std::path::Path| config.repository_of(&folder.canonicalize().ok()?);
         let tops: BTreeSet<PathBuf> = run.folders().filter_map(top).collect();

@@ -160,7 +160,7 @@ impl Scheduler {
 
     async fn full_agenda(&mut self) -> Result<Agenda> {
         let mut agenda = self.agenda_of_open_runs().await?;
-        agenda.add_jobs(self.look_at_jobs().await?);
+        agenda.add_jobs(self.scan_due_jobs().await?);
         agenda.add(AgendaItem::RetireWorktrees);
         for org in &self.resources.config.orgs {
             agenda.add(AgendaItem::Task(org.name.clone()));
@@ -169,7 +169,7 @@ impl Scheduler {
     }
 
     /// Starts the due jobs that run alongside, and returns the other due jobs.
-    async fn look_at_jobs(&mut self) -> Result<Vec<Job>> {
+    async fn scan_due_jobs(&mut self) -> Result<Vec<Job>> {
         let now = Timestamp::now();
         self.next_alongside = None;
         let (Jobs { mut jobs, .. }, timetable) =
@@ -224,8 +224,8 @@ impl Scheduler {
         if self.shutdown.is_stopping() {
             self.agenda.start_nothing_more();
         }
-        if self.turn.is_empty() && self.agenda.needs_a_look_at_jobs() {
-            match self.look_at_jobs().await {
+        if self.turn.is_empty() && self.agenda.needs_job_scan() {
+            match self.scan_due_jobs().await {
                 Ok(jobs) => self.agenda.add_jobs(jobs),
                 Err(error) => self.note_store_failure(&error),
             }
@@ -298,7 +298,7 @@ impl Scheduler {
             shutdown: self.shutdown.clone(),
             parent,
         };
-        let entry = self.checkouts.entry_of(&self.resources.config, &run);
+        let entry = self.checkouts.locks_for(&self.resources.config, &run);
         let lane = if run.plan.alongside {
             &mut self.alongside
         } else {
@@ -413,8 +413,8 @@ impl Scheduler {
         self.pass.add_run(run);
     }
 
-    /// How long the caller may sleep before it must call `look_up_from_work`.
-    pub fn time_until_next_look(&self) -> Duration {
+    /// How long the caller may sleep before it must call `poll_during_turn`.
+    pub fn time_until_next_poll(&self) -> Duration {
         let poll = self.resources.config.poll;
         match self.next_alongside {
             Some(slot) if self.may_start_alongside() => {
@@ -425,10 +425,10 @@ impl Scheduler {
     }
 
     /// Does what cannot wait for the turn to end: starts due `alongside` jobs and forwards cancellations.
-    pub async fn look_up_from_work(&mut self) {
+    pub async fn poll_during_turn(&mut self) {
         // The next pass reports an unreachable store. The live runs continue without it.
         if self.may_start_alongside() {
-            self.look_at_jobs().await.ok();
+            self.scan_due_jobs().await.ok();
         }
         self.live.follow_cancellations(&self.resources).await.ok();
     }

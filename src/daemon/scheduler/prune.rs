@@ -28,7 +28,7 @@ pub async fn everything(pass_context: &PassContext) {
     for org in &config.orgs {
         retire_worktrees(pass_context, org).await;
         let changes = pass_context.changes(org);
-        if let Err(error) = changes.share_the_rest().await {
+        if let Err(error) = changes.share_unshared_changes().await {
             tracing::warn!("some changes of {} are not shared: {error:#}", org.name);
         }
         if let Err(error) = changes.prune().await {
@@ -164,7 +164,7 @@ async fn retire_worktrees(pass_context: &PassContext, org: &Org) {
             .await
             .ok();
         if pass_context.shutdown.is_stopping()
-            || worktree.is_kept_for_good()
+            || worktree.needs_manual_cleanup()
             || !is_finished(pass_context, org, &worktree)
                 .await
                 .unwrap_or(false)

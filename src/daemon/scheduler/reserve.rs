@@ -48,7 +48,7 @@ pub async fn next_task(pass_context: &PassContext, org_name: &str) -> Result<Cla
             store.forget_broken_workplace(&org.name, path).await?;
         }
     } else {
-        walk.recall_the_rest().await?;
+        walk.keep_unscanned_notices().await?;
     }
     walk.record().await?;
     Ok(claim)
@@ -147,7 +147,7 @@ impl Walk<'_> {
 
     /// After a scan that ended early, keeps the existing notices of the tasks that it did not reach.
     /// They still apply, and would be reported as new if they were dropped.
-    async fn recall_the_rest(&mut self) -> Result<()> {
+    async fn keep_unscanned_notices(&mut self) -> Result<()> {
         for notice in self.pass_context.resources.store.notices().await? {
             if notice.org != self.org.name || self.examined.contains(&notice.subject) {
                 continue;

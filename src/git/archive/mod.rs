@@ -14,7 +14,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use crate::config::state::StateDir;
-use crate::files::{create_folder, entries, hashed_name, write_whole};
+use crate::files::{create_folder, entries, hashed_name, write_atomically};
 use crate::model::object_id::ObjectId;
 
 const KEPT: &str = "refs/kept";
@@ -46,8 +46,8 @@ impl Archive {
                 "[core]\nrepositoryformatversion = 1\nbare = true\n\
                  [extensions]\nobjectformat = {object_format}\n"
             );
-            write_whole(&path.join("config"), config.as_bytes())?;
-            write_whole(&path.join("HEAD"), b"ref: refs/heads/unused\n")?;
+            write_atomically(&path.join("config"), config.as_bytes())?;
+            write_atomically(&path.join("HEAD"), b"ref: refs/heads/unused\n")?;
         }
         let archive = Self(path);
         archive.set_damaged_packs_aside()?;
@@ -87,7 +87,7 @@ impl Archive {
             return Ok(());
         }
         create_folder(&folder)?;
-        write_whole(&path, format!("{tree}\n").as_bytes())
+        write_atomically(&path, format!("{tree}\n").as_bytes())
     }
 
     /// Releases all of the holder's trees, apart from those in `except`.

@@ -10,7 +10,7 @@ use super::Head;
 use crate::files::{create_folder, entries, make_writable, remove_folder, write_plain};
 use crate::git::Repository;
 use crate::git::config::{GitConfig, Setting, line};
-use crate::git::refs::DEAD_END;
+use crate::git::refs::BLOCKED_PUSH_URL;
 use crate::git::sandbox::{git_config, git_folders};
 use crate::model::change::Commit;
 use crate::model::object_id::ObjectId;
@@ -91,7 +91,7 @@ impl GitFolder {
     /// The object folders that this repository reads: the checkout's, and the checkout's alternates.
     fn lenders(&self) -> Vec<PathBuf> {
         let objects = self.checkout.common_folder.join("objects");
-        let mut lenders = git_folders::lenders_of(&objects);
+        let mut lenders = git_folders::alternates_of(&objects);
         lenders.insert(0, objects);
         lenders
     }
@@ -195,7 +195,7 @@ fn copy_of(Setting { scope, key, value }: &Setting) -> Option<String> {
         .strip_suffix(".url")
         .filter(|_| key.starts_with("remote."))
     {
-        lines += &line(&format!("{remote}.pushurl"), DEAD_END);
+        lines += &line(&format!("{remote}.pushurl"), BLOCKED_PUSH_URL);
     }
     Some(lines)
 }

@@ -223,7 +223,10 @@ impl CheckWorktree {
     async fn write_files(&self, tree: &ObjectId) -> Result<()> {
         let notes = self.slot.notes();
         let index = notes.join("index");
-        let git = self.git().reaching(&notes).with("GIT_INDEX_FILE", &index);
+        let git = self
+            .git()
+            .with_writable_folder(&notes)
+            .with("GIT_INDEX_FILE", &index);
         let words = format!("read-tree --no-recurse-submodules --reset -u {tree}");
         if git.call(&words).run().await.is_err() {
             // A killed process may have left the index locked or damaged. Without an index, every file is rewritten.

@@ -43,7 +43,7 @@ impl Filters {
     /// required filter also needs a smudge command to check files out, which many lack.
     pub fn enable(&self, is_recording: bool, view: &mut MountPlan, environment: &mut Environment) {
         if !self.names.is_empty() {
-            view.show_the_tools();
+            view.mount_build_tools();
         }
         for path in &self.paths {
             view.show_program(path);

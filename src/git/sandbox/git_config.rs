@@ -9,7 +9,7 @@ use anyhow::Result;
 use super::filters::Filters;
 use super::trust;
 use crate::config::location::{config_home, expand};
-use crate::files::{create_folder, read_json, write_whole};
+use crate::files::{create_folder, read_json, write_atomically};
 use crate::git::Git;
 use crate::git::config::{GitConfig, line};
 use crate::process::environment::Environment;
@@ -113,7 +113,7 @@ impl Copy {
         create_folder(&place)?;
         for (name, content) in &self.0 {
             if fs::read(place.join(name)).unwrap_or_default() != *content {
-                write_whole(&place.join(name), content)?;
+                write_atomically(&place.join(name), content)?;
             }
         }
         Ok(())

@@ -20,7 +20,7 @@ pub const NO_CONFIG: &str = "# Reserved by agent-worker while a sandbox is open.
 const NO_COMMON_FOLDER: &str = "./././.\n";
 const MAX_POINTER_BYTES: u64 = 1 << 20;
 /// Paths that no session may write, because they name programs or point git to other config or objects.
-const NEVER_OPEN: [&str; 7] = [
+const CLOSED_TO_SESSIONS: [&str; 7] = [
     "config",
     "gitdir",
     "hooks",
@@ -66,14 +66,14 @@ impl GitFolders {
             return Ok(None);
         };
         let was_open_anyway =
-            |folder: &Path| written.note_around(folder).is_some() && folder.join("HEAD").is_file();
+            |folder: &Path| written.nearest_note(folder).is_some() && folder.join("HEAD").is_file();
         let may_be_shown = is_owners || (was_open_anyway(&own) && was_open_anyway(&common));
         if !may_be_shown {
             return Ok(None);
         }
         let mut lenders = Vec::new();
         if is_owners {
-            lenders = lenders_of(&common.join("objects"));
+            lenders = alternates_of(&common.join("objects"));
         }
         Ok(Some(Self {
             entry,
@@ -166,7 +166,7 @@ impl GitFolders {
                 view.show(&path);
             }
         }
-        self.open_all_but(&NEVER_OPEN, view)
+        self.open_all_but(&CLOSED_TO_SESSIONS, view)
     }
 
     /// Makes the git folders writable, except for `closed`. Also reserves the files that could point
@@ -232,7 +232,7 @@ impl GitFolders {
     /// so what is protected from a session is protected from it too.
     pub fn open_for_the_worker(&self, writes: Writes, view: &mut MountPlan) -> Result<()> {
         view.open(&self.common.join("lfs")).ok();
-        let mut closed = NEVER_OPEN.to_vec();
+        let mut closed = CLOSED_TO_SESSIONS.to_vec();
         match writes {
             Writes::Nothing => return Ok(()),
             Writes::Contents => {}
@@ -243,7 +243,7 @@ impl GitFolders {
 }
 
 /// The alternates of an objects folder: the folders from which it borrows objects.
-pub fn lenders_of(objects: &Path) -> Vec<PathBuf> {
+pub fn alternates_of(objects: &Path) -> Vec<PathBuf> {
     let listed = pointer(&objects.join("info/alternates")).unwrap_or_default();
     listed.lines().map(|line| objects.join(line)).collect()
 }

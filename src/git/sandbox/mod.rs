@@ -22,7 +22,7 @@ use crate::process::environment::Environment;
 use crate::process::parent::Parent;
 use crate::process::sandbox::mounts::Content;
 use crate::process::sandbox::tools::BuildTools;
-use crate::process::sandbox::view::{MountPlan, WorkerPaths, is_of_the_system};
+use crate::process::sandbox::view::{MountPlan, WorkerPaths, is_system_path};
 use crate::process::sandbox::written::{Holding, Written};
 use crate::process::sandbox::{ChildSetup, HOME, SandboxSpec};
 
@@ -88,7 +88,7 @@ impl SandboxRequest<'_> {
             return;
         };
         let is_in_sight = |path: &Path| {
-            is_of_the_system(path)
+            is_system_path(path)
                 || self
                     .sandbox
                     .read
@@ -140,7 +140,7 @@ impl SandboxRequest<'_> {
         environment: &'a Environment,
     ) -> Result<MountPlan<'a>> {
         let mut view = MountPlan::basic(worker_paths, environment)?;
-        view.show_the_tools();
+        view.mount_build_tools();
         for other in config.orgs.iter().filter(|other| other.name != org.name) {
             view.bar(&config.root.join(&other.name));
             view.bar(&other.layer);

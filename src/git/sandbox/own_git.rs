@@ -18,7 +18,7 @@ use crate::process::sandbox::{ChildSetup, SandboxSpec};
 /// Commands that open no working file, so in the owner's repository they read nothing that a child
 /// wrote. They run unsandboxed, where they start faster, have the owner's full config and can fetch.
 /// Each entry matches a command's first words.
-const BLIND_TO_FILES: [&str; 19] = [
+const COMMANDS_WITHOUT_FILE_ACCESS: [&str; 19] = [
     "cat-file",
     "check-ref-format",
     "config",
@@ -42,12 +42,12 @@ const BLIND_TO_FILES: [&str; 19] = [
 /// These commands run no hook, and must report the owner's real `core.hooksPath`.
 const ASK_WHERE_HOOKS_ARE: [&str; 2] = ["config", "rev-parse"];
 
-fn is_blind_to_files(arguments: &[String]) -> bool {
+fn opens_no_working_files(arguments: &[String]) -> bool {
     let begins_with = |words: &&str| {
         let count = words.split(' ').count();
         words.split(' ').eq(arguments.iter().take(count))
     };
-    BLIND_TO_FILES.iter().any(begins_with)
+    COMMANDS_WITHOUT_FILE_ACCESS.iter().any(begins_with)
 }
 
 impl Repository {
@@ -55,11 +55,11 @@ impl Repository {
     pub fn is_confined(&self) -> bool {
         self.git
             .written()
-            .is_some_and(|written| written.note_around(self.top()).is_some())
+            .is_some_and(|written| written.nearest_note(self.top()).is_some())
     }
 
     /// Whether a sandboxed child could have created this repository, and so have written its config.
-    pub fn may_be_a_sessions(&self) -> bool {
+    pub fn may_be_created_by_a_session(&self) -> bool {
         let holding = |written| trust::holding_of(written, self.top());
         self.git.written().map(holding) == Some(Holding::DoubtfulRepository)
     }
@@ -91,11 +91,11 @@ impl Git {
             return Ok(ChildSetup::none(environment));
         };
         let written = &worker_paths.written;
-        let Some(note) = written.note_around(&self.top) else {
+        let Some(note) = written.nearest_note(&self.top) else {
             return Ok(ChildSetup::none(environment));
         };
         let top = MountPlan::further(worker_paths).real_path(&self.top)?;
-        let is_blind = is_blind_to_files(arguments);
+        let is_blind = opens_no_working_files(arguments);
         // `core.hooksPath` may be a relative path to a folder that a child has written.
         if is_blind && !ASK_WHERE_HOOKS_ARE.contains(&command) {
             environment.add_git_config("core.hooksPath", "/dev/null");
@@ -148,8 +148,9 @@ mod tests {
 
     #[test]
     fn listing_the_index_is_blind_to_files_and_listing_the_others_is_not() {
-        let is_blind =
-            |line: &str| is_blind_to_files(&Vec::from_iter(line.split(' ').map(str::to_owned)));
+        let is_blind = |line: &str| {
+            opens_no_working_files(&Vec::from_iter(line.split(' ').map(str::to_owned)))
+        };
         assert!(is_blind("ls-files --stage -z"));
         assert!(is_blind("rev-parse"));
         assert!(!is_blind("ls-files -z --others"));

@@ -95,7 +95,7 @@ impl Opened {
 
 /// How far the repository at `top` is trusted. `top` must be a real path.
 pub fn holding_of(written: &Written, top: &Path) -> Holding {
-    let Some(note) = written.note_around(top) else {
+    let Some(note) = written.nearest_note(top) else {
         return Holding::OwnersRepository;
     };
     let depth = top

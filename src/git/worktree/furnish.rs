@@ -109,7 +109,7 @@ pub fn files_at(checkout: &Repository, mut paths: Vec<PathBuf>) -> Result<Vec<Pa
     // A symlink made by a sandboxed child must not get it a copy of a file that it could not read itself.
     let leads_out = |path: &Path| {
         let stays_within = path.canonicalize().is_ok_and(|real| real.starts_with(top));
-        !stays_within && written.is_some_and(|written| written.has_a_link_on(path))
+        !stays_within && written.is_some_and(|written| written.crosses_untrusted_link(path))
     };
     paths.retain(|path| {
         !path
@@ -134,7 +134,7 @@ pub fn files_at(checkout: &Repository, mut paths: Vec<PathBuf>) -> Result<Vec<Pa
 
 impl Git {
     /// The ignored `.env` files of a checkout that a worktree would not get.
-    pub async fn settings_files_left_behind(&self) -> Result<Vec<String>> {
+    pub async fn uncopied_env_files(&self) -> Result<Vec<String>> {
         let included = included_files(self).await?;
         let ignored = self
             .status()
@@ -223,8 +223,8 @@ async fn clone(source: &Path, submodule: &Git, git_folder: &Path) -> Result<()> 
     let modules = git_folder.parent().unwrap_or(git_folder);
     let original = submodule
         .at(source)
-        .reaching(&submodule.top)
-        .reaching(modules);
+        .with_writable_folder(&submodule.top)
+        .with_writable_folder(modules);
     remove_folder(git_folder).await?;
     create_folder(modules)?;
     let call = original

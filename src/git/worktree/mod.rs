@@ -105,7 +105,7 @@ impl Worktree {
         }
 
         // A `post-checkout` hook may need what `setup` has yet to install.
-        let git = git.without_hooks().reaching(&self.path);
+        let git = git.without_hooks().with_writable_folder(&self.path);
         let keys = checkout.common_folder.join("git-crypt");
         let mut call = git.call("worktree add --quiet --force --force --detach");
         if keys.is_dir() {
@@ -156,7 +156,7 @@ impl Worktree {
         let mut start = Snapshot::take(repository, None).await?;
         start.forget_ignored();
         self.keep_start(repository, &start).await?;
-        self.end_building().await?;
+        self.end_setup().await?;
         Ok(start)
     }
 

@@ -69,7 +69,7 @@ impl Worktree {
     }
 
     /// Whether the worktree stays until the user deals with it.
-    pub fn is_kept_for_good(&self) -> bool {
+    pub fn needs_manual_cleanup(&self) -> bool {
         self.kept().is_some_and(|kept| !kept.may_pass)
     }
 

@@ -1,8 +1,8 @@
 //! Finding the files in a worktree that a session or the user has written, whether or not git sees them.
 //!
 //! Ignore rules and many settings hide a file from `git status`, so this uses each file's ctime, which cannot be set
-//! back. Changes between `begin_building` and `end_building` are attributed to `setup`. Moving a folder leaves the
-//! ctime of its files alone, so `end_building` also records the existing folders.
+//! back. Changes between `begin_setup` and `end_setup` are attributed to `setup`. Moving a folder leaves the
+//! ctime of its files alone, so `end_setup` also records the existing folders.
 
 use std::collections::BTreeSet;
 use std::fs::Metadata;
@@ -38,18 +38,18 @@ type Folders = BTreeSet<(RawPath, u64)>;
 
 impl Worktree {
     /// Records the files written so far. Call it before `setup` runs in the worktree again.
-    pub async fn begin_building(&self) -> Result<()> {
+    pub async fn begin_setup(&self) -> Result<()> {
         write_json(&self.notes().join("written.json"), &self.written().await?)
     }
 
-    pub async fn end_building(&self) -> Result<()> {
+    pub async fn end_setup(&self) -> Result<()> {
         write_json(&self.notes().join("folders.json"), &self.folders().await?)?;
         write_plain(&self.notes().join("built"), "now")?;
         self.note_setup_is_due(false)
     }
 
     /// The files that were written, and that `tree` does not hold.
-    pub async fn written_beside(
+    pub async fn written_outside_tree(
         &self,
         repository: &Repository,
         tree: &ObjectId,
@@ -57,7 +57,7 @@ impl Worktree {
         repository.not_in(tree, self.written().await?).await
     }
 
-    /// The files that were written among installed packages, which [`Self::written_beside`] leaves out.
+    /// The files that were written among installed packages, which [`Self::written_outside_tree`] leaves out.
     pub async fn written_among_packages(&self) -> Result<Vec<PathBuf>> {
         let built_at = changed_at(&self.notes().join("built").metadata()?);
         let top = self.path.clone();
@@ -80,7 +80,7 @@ impl Worktree {
         tokio::task::spawn_blocking(walk).await?
     }
 
-    /// As [`Self::written_beside`], and also the written files that `tree` may hold only in part.
+    /// As [`Self::written_outside_tree`], and also the written files that `tree` may hold only in part.
     pub(super) async fn written_and_not_held(
         &self,
         repository: &Repository,
@@ -126,7 +126,7 @@ impl Worktree {
         tokio::task::spawn_blocking(walk).await?
     }
 
-    /// The folders created or moved since `end_building`, relative to the worktree's top.
+    /// The folders created or moved since `end_setup`, relative to the worktree's top.
     async fn new_folders(&self) -> Result<BTreeSet<PathBuf>> {
         let known: Folders = read_json(&self.notes().join("folders.json"))?.unwrap_or_default();
         let now = self.folders().await?;

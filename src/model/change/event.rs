@@ -152,7 +152,7 @@ impl Change {
             Event::Shared(repository, sharing) => {
                 next.sharing.insert(repository, sharing);
             }
-            Event::Pruned if self.state.is_undecided() => return Err(self.in_its_state()),
+            Event::Pruned if self.state.is_undecided() => return Err(self.state_error()),
             Event::Pruned => next.is_pruned = true,
         }
         Ok(next)
@@ -181,7 +181,7 @@ impl Change {
         self.revisions.push(revision);
     }
 
-    fn in_its_state(&self) -> Impossible {
+    fn state_error(&self) -> Impossible {
         Impossible::InState {
             task: self.task.clone(),
             state: self.state,
@@ -191,7 +191,7 @@ impl Change {
     /// Fails unless the change can still get a new revision and still land.
     pub fn require_work_in_progress(&self) -> Result<(), Impossible> {
         match self.state {
-            State::Accepted | State::Discarded => Err(self.in_its_state()),
+            State::Accepted | State::Discarded => Err(self.state_error()),
             _ if self.is_pruned => Err(Impossible::Pruned {
                 task: self.task.clone(),
             }),
@@ -212,7 +212,7 @@ impl Change {
 
     fn require_landed(&self) -> Result<(), Impossible> {
         if self.state == State::Discarded {
-            return Err(self.in_its_state());
+            return Err(self.state_error());
         }
         if self.work().all(|part| self.landing_of(part).is_some()) {
             return Ok(());
@@ -224,7 +224,7 @@ impl Change {
 
     pub fn require_not_landed(&self) -> Result<(), Impossible> {
         if self.state == State::Discarded {
-            return Err(self.in_its_state());
+            return Err(self.state_error());
         }
         let Some(landing) = self.landings.values().next() else {
             return Ok(());

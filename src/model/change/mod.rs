@@ -206,7 +206,7 @@ impl Change {
     }
 
     /// The revision with which the run of this id began.
-    pub fn opening_of(&self, run: &str) -> Option<&Revision> {
+    pub fn revision_before_run(&self, run: &str) -> Option<&Revision> {
         let by_the_run = Cause::Run(run.to_owned());
         let before = self
             .revisions
@@ -359,7 +359,7 @@ impl Change {
     }
 
     /// Whether this change was discarded, or its work differs from the revision that `link` points to.
-    pub fn has_moved_on_from(&self, link: &Link) -> bool {
+    pub fn has_changed_since_link(&self, link: &Link) -> bool {
         let linked = link
             .revision
             .checked_sub(1)

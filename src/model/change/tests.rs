@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use super::*;
 use crate::model::stack::{
-    Opening, StackHistory, Upper, is_stale, is_to_be_laid, landing_order, left_hanging,
+    Opening, StackHistory, Upper, built_on_discarded, is_stale, landing_order, must_be_applied,
 };
 
 const NOW: Timestamp = Timestamp::UNIX_EPOCH;
@@ -175,12 +175,12 @@ impl Morning {
             || on.is_some_and(|other| self.tasks[other].is_ready);
         if !is_ready
             || waits
-            || left_hanging(&lower).is_some()
+            || built_on_discarded(&lower).is_some()
             || lower.iter().any(Change::is_rejected)
         {
             return Ok(());
         }
-        lower.retain(is_to_be_laid);
+        lower.retain(must_be_applied);
         let earlier = self.newest(task);
         let opening = earlier
             .as_ref()

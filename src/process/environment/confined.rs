@@ -2,7 +2,7 @@
 
 use std::ffi::OsStr;
 
-use super::{Environment, ONWARD_PREFIX};
+use super::{Environment, UPSTREAM_PROXY_PREFIX};
 use crate::config::location::{CONFIG_VAR, IDENTITY_VAR};
 use crate::config::variables::LOGIN_TOKEN;
 use crate::process::sandbox::tools::{BuildTools, secrets};
@@ -36,19 +36,19 @@ impl Environment {
         inside.set("HOME", HOME);
         inside.set("CLAUDE_CONFIG_DIR", CLAUDE_FOLDER);
         inside.set(SANDBOX_VAR, "1");
-        inside.take_proxies(self);
-        inside.tell_java();
+        inside.set_proxy_variables(self);
+        inside.set_java_options();
         inside.renumber_git_config();
         inside
     }
 
     /// Points the proxy variables at the sandbox's proxy. The operator's proxy may have a password,
     /// so only the keeper gets it.
-    fn take_proxies(&mut self, outside: &Self) {
+    fn set_proxy_variables(&mut self, outside: &Self) {
         for name in PROXIES {
             let lower = name.to_lowercase();
             if let Some(value) = outside.get(&lower).or(outside.get(name)) {
-                self.set(&format!("{ONWARD_PREFIX}{name}"), value);
+                self.set(&format!("{UPSTREAM_PROXY_PREFIX}{name}"), value);
             }
             let own = match name {
                 "NO_PROXY" => "localhost,127.0.0.1,::1".to_owned(),
@@ -65,7 +65,7 @@ impl Environment {
     }
 
     /// Java reads neither `HOME` nor the proxy's variables. The last option is for Maven 3.9.
-    fn tell_java(&mut self) {
+    fn set_java_options(&mut self) {
         let mut options = format!("-Duser.home={HOME}");
         for scheme in ["http", "https"] {
             options +=

@@ -12,7 +12,7 @@ pub use self::confined::SANDBOX_VAR;
 use super::redact::MIN_SECRET_BYTES;
 use super::sandbox::view::WorkerPaths;
 use crate::config::location::{CONFIG_VAR, IDENTITY_VAR};
-use crate::config::variables::{LOGIN_TOKEN, steers_billing};
+use crate::config::variables::{LOGIN_TOKEN, affects_billing};
 use crate::config::{Config, Org, secrets};
 
 /// Marks every process of a run, so that they can be found when their keeper is gone.
@@ -22,7 +22,7 @@ pub const ORG_VAR: &str = "AGENT_WORKER_ORG";
 /// The names of the variables whose values must not reach a file.
 pub const SECRETS_VAR: &str = "AGENT_WORKER_SECRETS";
 /// Prefixed to a proxy variable's name, this passes the operator's own proxy to a sandbox's keeper.
-pub const ONWARD_PREFIX: &str = "AGENT_WORKER_ONWARD_";
+pub const UPSTREAM_PROXY_PREFIX: &str = "AGENT_WORKER_ONWARD_";
 
 /// With these variables, a child could talk to systemd as the service, or find the service's credentials.
 const SYSTEMD: [&str; 19] = [
@@ -69,7 +69,7 @@ impl Environment {
             let is_secret = withheld.contains(&name)
                 || (value.len() >= MIN_SECRET_BYTES && tokens.iter().any(|token| token == value));
             !is_secret
-                && !steers_billing(name)
+                && !affects_billing(name)
                 && !SYSTEMD.contains(&name)
                 && !name.starts_with("AGENT_WORKER_")
         };

@@ -4,7 +4,7 @@ use super::Environment;
 use crate::process::sandbox::tools::BuildTools;
 
 /// Variables for the worker itself. A sandbox replaces or drops them.
-const OF_THE_WORKER: [&str; 3] = ["CLAUDE_CONFIG_DIR", "HOME", "SSH_AUTH_SOCK"];
+const WORKER_VARIABLES: [&str; 3] = ["CLAUDE_CONFIG_DIR", "HOME", "SSH_AUTH_SOCK"];
 
 #[derive(Default)]
 pub struct ServiceVariables {
@@ -23,7 +23,7 @@ impl Environment {
             let (Ok(name), Ok(value)) = (name.into_string(), value.into_string()) else {
                 continue;
             };
-            let is_the_workers = OF_THE_WORKER.contains(&&*name);
+            let is_the_workers = WORKER_VARIABLES.contains(&&*name);
             if !is_the_workers && (!tools.owns_variable(&name) || name == "TERM") {
                 continue;
             }

@@ -97,15 +97,15 @@ impl Keeper {
         };
         let answer = live.wait(ask(&mut self.socket, &line, streams), parent);
         let Some(Ok(exit)) = answer.await? else {
-            return self.explain_its_end(parent).await;
+            return self.diagnose_keeper_exit(parent).await;
         };
         if exit.stop.is_none() && !has_hung_up.get() {
-            self.keep_for_the_next();
+            self.return_to_pool();
         }
         Ok(exit)
     }
 
-    async fn explain_its_end(self, parent: &Parent) -> Result<Exit> {
+    async fn diagnose_keeper_exit(self, parent: &Parent) -> Result<Exit> {
         tree::end_marked(&self.mark).await?;
         if parent.is_cancelled() {
             return Ok(Exit::cancelled_before_its_start());
@@ -117,7 +117,7 @@ impl Keeper {
         bail!("its keeper ended with no report: {}", said.trim())
     }
 
-    fn keep_for_the_next(self) {
+    fn return_to_pool(self) {
         let id = self.mark.value.clone();
         let timer = tokio::spawn(async move {
             tokio::time::sleep(IDLE_LIMIT).await;

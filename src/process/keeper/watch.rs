@@ -217,7 +217,7 @@ impl<'a> Watch<'a> {
         while !self.is_over() {
             let (due_at, limit) = self.next_limit();
             tokio::select! {
-                () = stdout.read() => self.hear(stdout),
+                () = stdout.read() => self.on_stdout(stdout),
                 () = stderr.read() => self.judge_output(stderr),
                 _ = events.control.read_u8(), if self.force == Force::None => self.interrupt(Stop::Cancelled),
                 _ = events.terminate.recv() => self.interrupt(Stop::Terminated),
@@ -268,7 +268,7 @@ impl<'a> Watch<'a> {
         }
         match limit {
             Limit::Deadline => self.escalate(),
-            Limit::Silence(_) if stdout.drain() => self.hear(stdout),
+            Limit::Silence(_) if stdout.drain() => self.on_stdout(stdout),
             Limit::Silence(silence) => self.interrupt(Stop::Stalled(silence)),
             Limit::Linger => {
                 self.stop = Some(Stop::Lingered);
@@ -277,7 +277,7 @@ impl<'a> Watch<'a> {
         }
     }
 
-    fn hear(&mut self, stdout: &Output<'_>) {
+    fn on_stdout(&mut self, stdout: &Output<'_>) {
         self.heard_at = Instant::now();
         self.judge_output(stdout);
     }

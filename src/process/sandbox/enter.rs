@@ -45,7 +45,7 @@ pub fn run(arguments: &[OsString]) -> Result<()> {
     fcntl_setfd(&channel, FdFlags::CLOEXEC)?;
 
     links::make()?;
-    hand_out(&listen(&ports.to_string_lossy())?, &channel)?;
+    send_listeners(&listen(&ports.to_string_lossy())?, &channel)?;
     if stdin().is_terminal() {
         // An interactive shell needs its own process group: the inherited one is outside the PID namespace.
         setpgid(Pid::this(), Pid::this())?;
@@ -74,7 +74,7 @@ fn listen(ports: &str) -> Result<Vec<TcpListener>> {
     Ok(listeners)
 }
 
-fn hand_out(listeners: &[TcpListener], channel: &OwnedFd) -> Result<()> {
+fn send_listeners(listeners: &[TcpListener], channel: &OwnedFd) -> Result<()> {
     // A trial sandbox has no folder for the CLI.
     let folder = File::open(CLAUDE_FOLDER).or_else(|_| File::open("/"))?;
     let mut descriptors = vec![folder.as_fd()];

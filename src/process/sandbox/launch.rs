@@ -29,14 +29,14 @@ use super::{PROXY_PORT, SandboxReport, SandboxSpec, login, trial};
 use crate::files::read_json;
 use crate::process::child::ExitStatus;
 use crate::process::descriptors;
-use crate::process::environment::{Environment, ONWARD_PREFIX};
+use crate::process::environment::{Environment, UPSTREAM_PROXY_PREFIX};
 use crate::process::own_path;
 use crate::process::redact::Redactor;
 
 const ISOLATION: &str =
     "--unshare-all --unshare-user --cap-drop ALL --die-with-parent --proc /proc --dev /dev";
 /// Each writable tmpfs is limited to the machine's RAM divided by this number.
-const PARTS_OF_MEMORY: u64 = 8;
+const TMPFS_RAM_DIVISOR: u64 = 8;
 
 /// One sandbox, from its setup to its final report.
 pub struct Launch {
@@ -104,9 +104,10 @@ impl Launch {
 
         // bubblewrap is the sandbox's first process, so the child can read its environment.
         let variables = environment.variables().iter();
-        let own = variables.filter(|(name, _)| !name.to_string_lossy().starts_with(ONWARD_PREFIX));
+        let own = variables
+            .filter(|(name, _)| !name.to_string_lossy().starts_with(UPSTREAM_PROXY_PREFIX));
         command.env_clear().envs(own);
-        block_stops(&mut command);
+        block_stop_signals(&mut command);
         Ok((launch, command))
     }
 
@@ -117,7 +118,7 @@ impl Launch {
             Content::ReadableFrom(from) => command.arg("--ro-bind").arg(from),
             Content::WritableFrom(from) => command.arg("--bind").arg(from),
             Content::Temporary => {
-                let bytes = sysinfo()?.ram_total() / PARTS_OF_MEMORY;
+                let bytes = sysinfo()?.ram_total() / TMPFS_RAM_DIVISOR;
                 command.args(["--size", &bytes.to_string(), "--tmpfs"])
             }
             Content::HiddenFolder => command.arg("--tmpfs"),
@@ -252,7 +253,7 @@ fn excerpt(from: &Path, keys: &[Vec<String>]) -> Value {
 
 /// Blocks SIGINT and SIGTERM in bubblewrap. If one killed it, the CLI would die before reporting its cost.
 #[expect(unsafe_code, reason = "the mask must be set between fork and exec")]
-fn block_stops(command: &mut Command) {
+fn block_stop_signals(command: &mut Command) {
     let stops = SigSet::from_iter([Signal::SIGINT, Signal::SIGTERM]);
     // SAFETY: the closure makes one async-signal-safe system call and allocates nothing.
     unsafe {

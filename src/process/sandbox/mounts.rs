@@ -43,7 +43,7 @@ pub enum Content {
 
 impl Content {
     /// Whether this mount exposes the host's files at their own paths.
-    fn shows_the_machine(&self) -> bool {
+    fn exposes_host_files(&self) -> bool {
         matches!(self, Self::Readable | Self::Writable)
     }
 }
@@ -74,7 +74,7 @@ pub fn arrange(wanted: &[Mount]) -> Vec<Mount> {
 }
 
 fn is_needless(content: &Content, outer: Option<&Content>) -> bool {
-    let is_in_sight = outer.is_some_and(Content::shows_the_machine);
+    let is_in_sight = outer.is_some_and(Content::exposes_host_files);
     match content {
         Content::Readable => outer == Some(&Content::Readable),
         Content::HiddenFolder | Content::HiddenFile => !is_in_sight,

@@ -50,7 +50,7 @@ const SYSTEM_SECRETS: [&str; 11] = [
 /// The most symlinks that Linux follows in one path.
 const MAX_LINKS: usize = 40;
 
-pub fn is_of_the_system(path: &Path) -> bool {
+pub fn is_system_path(path: &Path) -> bool {
     SYSTEM.iter().any(|system| path.starts_with(system))
 }
 
@@ -87,7 +87,7 @@ impl WorkerPaths {
         hidden.extend(
             folders
                 .filter_map(|folder| folder.canonicalize().ok())
-                .filter(|folder| is_of_the_system(folder)),
+                .filter(|folder| is_system_path(folder)),
         );
         Self {
             state: config.state.path().to_owned(),
@@ -200,7 +200,7 @@ impl<'a> MountPlan<'a> {
     }
 
     /// Adds the build tools' settings, and everything that the tools have installed.
-    pub fn show_the_tools(&mut self) {
+    pub fn mount_build_tools(&mut self) {
         if let Some(tools) = &self.tools {
             let Carried { settings, shown } = tools.files();
             self.of_tools.settings = settings;
@@ -254,7 +254,7 @@ impl<'a> MountPlan<'a> {
         let mut found = std::mem::take(&mut self.granted);
         let is_whole: Vec<bool> = settings.keys().map(|path| self.is_in_sight(path)).collect();
         for path in shown {
-            if !self.show_for_a_tool(&path) {
+            if !self.mount_tool_path(&path) {
                 continue;
             }
             if path.is_dir() && !path.is_symlink() && !tools::programs::is_one_installation(&path) {
@@ -288,7 +288,7 @@ impl<'a> MountPlan<'a> {
 
     /// Mounts `path` read-only and returns `true`, unless it is barred, writable or has another kind of mount. PATH may
     /// point into the child's own checkout, or into another org's.
-    fn show_for_a_tool(&mut self, path: &Path) -> bool {
+    fn mount_tool_path(&mut self, path: &Path) -> bool {
         let Ok(real) = self.real_path(path) else {
             return false;
         };
@@ -415,7 +415,7 @@ impl<'a> MountPlan<'a> {
         let real = path
             .canonicalize()
             .with_context(|| format!("cannot find {}", path.display()))?;
-        if real != path && self.worker_paths.written.has_a_link_on(path) {
+        if real != path && self.worker_paths.written.crosses_untrusted_link(path) {
             bail!(
                 "{} leads through a link that a session could have made; name the folder itself",
                 path.display()

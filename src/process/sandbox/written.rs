@@ -63,7 +63,7 @@ impl Written {
     }
 
     /// The note on `path`, or else on its nearest ancestor that has one.
-    pub fn note_around(&self, path: &Path) -> Option<WrittenNote> {
+    pub fn nearest_note(&self, path: &Path) -> Option<WrittenNote> {
         let real = path.canonicalize().unwrap_or_else(|_| path.to_owned());
         real.ancestors().find_map(|folder| self.note_on(folder))
     }
@@ -88,18 +88,18 @@ impl Written {
     }
 
     /// Whether resolving `path` follows a link that a child could have made.
-    pub fn has_a_link_on(&self, path: &Path) -> bool {
-        self.has_a_link_within(path, MAX_LINKS)
+    pub fn crosses_untrusted_link(&self, path: &Path) -> bool {
+        self.crosses_untrusted_link_within(path, MAX_LINKS)
     }
 
-    fn has_a_link_within(&self, path: &Path, links_left: u32) -> bool {
+    fn crosses_untrusted_link_within(&self, path: &Path, links_left: u32) -> bool {
         path.ancestors().any(|step| {
             let Some((target, folder)) = fs::read_link(step).ok().zip(step.parent()) else {
                 return false;
             };
             links_left == 0
-                || self.note_around(folder).is_some()
-                || self.has_a_link_within(&folder.join(target), links_left - 1)
+                || self.nearest_note(folder).is_some()
+                || self.crosses_untrusted_link_within(&folder.join(target), links_left - 1)
         })
     }
 }

@@ -16,7 +16,7 @@ pub struct Forecast {
 
 impl Queue<'_> {
     /// Makes this queue ignore the checkout locks that open runs hold.
-    pub fn overlook_checkout_locks(&mut self) {
+    pub fn ignore_checkout_locks(&mut self) {
         for run in &mut self.open_runs {
             run.checkout = None;
         }
@@ -24,7 +24,7 @@ impl Queue<'_> {
 
     /// `tasks` are the Ready tasks in queue order. Each goes through the same checks as in the worker.
     pub async fn forecast(mut self, tasks: &[Task]) -> Result<Forecast> {
-        self.overlook_checkout_locks();
+        self.ignore_checkout_locks();
         let under_way = self
             .open_runs
             .iter()

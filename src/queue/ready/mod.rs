@@ -27,7 +27,7 @@ use crate::tracker::{Fault, NotReleased, Tracker, ownership};
 const MAX_STUCK_RUNS: usize = 2;
 const PAUSE_AFTER_REFUSAL: std::time::Duration = std::time::Duration::from_hours(1);
 /// A scan of the embedded tracker reads this many tasks first, so that a long queue does not make a claim slower.
-const FRONT: u32 = 64;
+const FIRST_BATCH_SIZE: u32 = 64;
 const SURVEY_INTERVAL: Duration = Duration::from_mins(15);
 
 /// Turns an error into a reason to skip the task, if its release is invalid or the tracker refuses
@@ -105,17 +105,17 @@ impl<'a> Queue<'a> {
         })
     }
 
-    /// The first `FRONT` Ready tasks. `None` if that saves nothing: the tracker is remote, or the queue is shorter.
+    /// The first `FIRST_BATCH_SIZE` Ready tasks. `None` if that saves nothing: the tracker is remote, or the queue is shorter.
     pub async fn front(&self) -> Result<Option<Vec<Task>>> {
         if !self.org.is_local() {
             return Ok(None);
         }
         Ok(Some(
             self.store
-                .tasks_in(&self.org.name, Stage::Ready, FRONT)
+                .tasks_in(&self.org.name, Stage::Ready, FIRST_BATCH_SIZE)
                 .await?,
         )
-        .filter(|front| front.len() == FRONT as usize))
+        .filter(|front| front.len() == FIRST_BATCH_SIZE as usize))
     }
 
     /// Lists the Ready tasks. Fails if another store owns the tracker. With `to_claim`, this store
@@ -158,7 +158,7 @@ impl<'a> Queue<'a> {
             .note_listing(org, stages, &listed, self.tracker.lag())
             .await?;
         if is_due {
-            self.store.keep_memo(&memo, &now).await;
+            self.store.save_memo(&memo, &now).await;
         }
         Ok(listed)
     }
@@ -291,7 +291,7 @@ impl<'a> Queue<'a> {
             .broken_workplaces
             .iter()
             .find(|broken| broken.path == workplace)
-            && broken.is_resting(
+            && broken.is_backing_off(
                 &self.config.rules(self.org, &workplace).terms,
                 Timestamp::now(),
             )
@@ -309,7 +309,7 @@ impl<'a> Queue<'a> {
                 run.short_id()
             )));
         }
-        if let Some(worker) = self.keeper_of_earlier_work(&sessions, &workplace).await? {
+        if let Some(worker) = self.worker_with_earlier_work(&sessions, &workplace).await? {
             return Ok(Standing::Waiting(format!(
                 "its earlier changes are with the worker {worker}, which takes it"
             )));
@@ -329,7 +329,7 @@ impl<'a> Queue<'a> {
 
     /// The live worker that has the task's uncommitted work, unless that work is reachable from
     /// here. A task that is sent back continues from that work for as long as it is available.
-    async fn keeper_of_earlier_work(
+    async fn worker_with_earlier_work(
         &self,
         sessions: &[Run],
         workplace: &Path,

@@ -7,7 +7,7 @@ use crate::claude::install::find_claude;
 use crate::claude::owners_setup::{OwnersSetup, is_a_script};
 use crate::claude::probe::{Login, Probe, login_fix};
 use crate::config::Config;
-use crate::config::variables::steers_billing;
+use crate::config::variables::affects_billing;
 use crate::model::hold::ModelChoice;
 use crate::model::run::{AttemptResult, Outcome};
 use crate::model::setback::Setback;
@@ -116,7 +116,7 @@ pub async fn examine(
 
     hooks(environment, diagnoses);
 
-    let withheld = |name: &String| steers_billing(name) && !config.env.contains_key(name);
+    let withheld = |name: &String| affects_billing(name) && !config.env.contains_key(name);
     let names: Vec<String> = std::env::vars_os()
         .map(|(name, _)| name.to_string_lossy().into_owned())
         .filter(withheld)

@@ -21,7 +21,7 @@ use crate::process::parent::Parent;
 use crate::process::sandbox::view::WorkerPaths;
 use crate::process::sandbox::{SandboxSpec, trial};
 
-/// The hidden subcommand that runs [`Sights::seen_here`] inside the sandbox.
+/// The hidden subcommand that runs [`Sights::retain_accessible`] inside the sandbox.
 pub const VERB: &str = "__look";
 const TIME_LIMIT: Duration = Duration::from_secs(20);
 const MAX_ANSWER_BYTES: u64 = 1 << 20;
@@ -36,7 +36,7 @@ pub struct Sights {
 }
 
 impl Sights {
-    pub fn seen_here(mut self) -> Self {
+    pub fn retain_accessible(mut self) -> Self {
         let environment = Environment::inherited();
         self.files.retain(|path| std::fs::File::open(path).is_ok());
         self.ports

@@ -91,7 +91,7 @@ async fn lacks(
     {
         lacks.push(format!("it has a {lockfile}, and a worktree would lack those packages; install them with `setup`"));
     }
-    let left_behind = git.settings_files_left_behind().await?;
+    let left_behind = git.uncopied_env_files().await?;
     if !left_behind.is_empty() {
         lacks.push(format!(
             "a worktree would lack {}; if sessions need that, name it in .worktreeinclude",

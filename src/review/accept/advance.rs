@@ -154,7 +154,7 @@ impl CheckoutUpdate {
             .with_paths_from(&staged, &index.tree, &to_stage)
             .await?;
 
-        repository.ensure_room(&on_disk, &files).await?;
+        repository.ensure_no_obstacles(&on_disk, &files).await?;
         Ok(Self {
             repository,
             files: BranchUpdate {

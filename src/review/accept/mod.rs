@@ -19,10 +19,10 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 
 use self::plan::{Line, PlanEntry};
 use super::Tell;
-use super::decision::{Selection, ways_out};
+use super::decision::{Selection, cleanup_instructions};
 use super::ticket::{self, Ticket};
 use crate::change::decision_comment;
-use crate::change::decision_comment::whereabouts;
+use crate::change::decision_comment::landing_description;
 use crate::kill_point;
 use crate::model::change::{Change, Event, Part};
 use crate::model::error::bad_input;
@@ -100,7 +100,7 @@ pub async fn accept(
         .iter()
         .map(|closed| (&closed.ticket, &closed.change))
         .collect();
-    for sentence in ways_out(&accepted, |part| part.is_in_place).await {
+    for sentence in cleanup_instructions(&accepted, |part| part.is_in_place).await {
         say(&sentence);
     }
     landed
@@ -181,7 +181,7 @@ impl<'a> Candidate<'a> {
              and land all of that with --mixed",
             some_of(mixed)
         );
-        set_edits_aside(&ticket, &change, request, tell).await?;
+        refuse_or_save_edits(&ticket, &change, request, tell).await?;
         let last_run = ticket.last_run().await?.map(|run| run.as_of(&change));
         for warning in change.warnings() {
             tell(&format!("warning: {warning}"));
@@ -224,7 +224,7 @@ impl<'a> Candidate<'a> {
         let mut comment = decision_comment::accepted(change);
         let mut said = format!(
             "Task {id} is accepted{}.",
-            whereabouts(change, |commit| commit.short().to_owned())
+            landing_description(change, |commit| commit.short().to_owned())
         );
         for address in &self.pull_requests {
             comment += &format!("\n{address}");
@@ -269,7 +269,7 @@ async fn recorded_change(ticket: &Ticket<'_>) -> Result<Change> {
 }
 
 /// Fails if the change's worktree has edits, unless they are to be left out.
-async fn set_edits_aside(
+async fn refuse_or_save_edits(
     ticket: &Ticket<'_>,
     change: &Change,
     request: &AcceptRequest,
@@ -285,7 +285,7 @@ async fn set_edits_aside(
     ensure!(
         request.skips_edits,
         "{}; --without-edits leaves them out",
-        ticket::about_edits(change, &edits)
+        ticket::edits_warning(change, &edits)
     );
     let patch = ticket.changes.save_edits(change, &edits).await?;
     tell(&format!(

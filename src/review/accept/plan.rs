@@ -113,7 +113,7 @@ impl Planner<'_> {
         let line = &mut self.lines[at];
         let work = unlanded(&repository, part, &line.tip.id).await?;
         let merged = repository
-            .minding_moved_folders()
+            .with_directory_rename_conflicts()
             .merge(work.difference, &line.tree)
             .await?;
         if !merged.is_clean() {
@@ -366,7 +366,7 @@ async fn existing_line(repository: &Repository, branch: &str) -> Result<Line> {
 /// is behind or missing.
 async fn line_for_new_work(repository: &Repository, branch: &str, part: &Part) -> Result<Line> {
     let all = repository.git().refs().await?;
-    let pushed: Vec<&str> = refs::remote_copies(&all, branch).collect();
+    let pushed: Vec<&str> = refs::remote_tracking_refs(&all, branch).collect();
     let tip = repository.commit(&format!("refs/heads/{branch}")).await?;
     // Ignore errors: a base commit that was replaced by an amend is on no branch, and git may have pruned it.
     let base = match &part.base {
@@ -377,7 +377,7 @@ async fn line_for_new_work(repository: &Repository, branch: &str, part: &Part) -
         None => None,
     };
     match (base, tip) {
-        (Some(base), Some(tip)) if repository.has_in_history(&base.id, &tip.id).await? => {
+        (Some(base), Some(tip)) if repository.history_contains(&base.id, &tip.id).await? => {
             Ok(Line::at(repository, branch, base))
         }
         (Some(base), None) => Ok(Line::at(repository, branch, base)),

@@ -126,7 +126,7 @@ impl PullRequest {
             .commit(&format!("refs/remotes/{remote}/{base}"))
             .await?;
         if let Some((local, known)) = local.zip(known)
-            && !repository.has_in_history(&known.id, &local.id).await?
+            && !repository.history_contains(&known.id, &local.id).await?
         {
             tell(&format!(
                 "warning: {base} has commits that {remote} lacks, and they go with {branch}"

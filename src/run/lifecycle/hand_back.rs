@@ -121,7 +121,7 @@ fn reopened(run: Run) -> Run {
 }
 
 /// The row of a job that files a task. Such a run has no process, and goes straight to the hand-back.
-pub(super) fn owing_its_task(run: &Run, now: Timestamp) -> Run {
+pub(super) fn with_pending_filing(run: &Run, now: Timestamp) -> Run {
     let mut verified = Run {
         outcome: Some(Outcome::Succeeded),
         ended_at: Some(now),
@@ -143,7 +143,7 @@ pub(super) fn verified(run: &Run, facts: &Facts, now: Timestamp) -> Step {
         }
         Some(Lookup::Found) => None,
         Some(Lookup::Absent { asked_at })
-            if owed.outlasts_an_outage() || run.outbox.sends < MAX_OPTIONAL_SENDS =>
+            if owed.is_retried_indefinitely() || run.outbox.sends < MAX_OPTIONAL_SENDS =>
         {
             return send(&counted, Effect::Create(owed), *asked_at, facts, now);
         }

@@ -44,7 +44,7 @@ pub fn next(run: &Run, facts: &Facts, now: Timestamp) -> Step {
         Phase::Reserved if run.kind == Kind::Job => precheck(run, facts, now),
         Phase::Reserved => reserved(run, facts, now),
         Phase::Claimed if run.plan.work.filing().is_some() => {
-            commit(hand_back::owing_its_task(run, now))
+            commit(hand_back::with_pending_filing(run, now))
         }
         Phase::Claimed => claimed(run, facts, now),
         Phase::Running => running(run, facts),
@@ -118,7 +118,7 @@ fn unless_cancelled(run: &Run, facts: &Facts, now: Timestamp) -> Option<Step> {
 }
 
 /// The step to take instead, unless the pause before a resume is over.
-fn unless_rested(run: &Run, now: Timestamp) -> Option<Step> {
+fn unless_pause_is_over(run: &Run, now: Timestamp) -> Option<Step> {
     let resume_at = run.attempts.resume_at?;
     let pause = now.duration_until(resume_at);
     // No pause is as long as an hour, so the clock was set back.
@@ -134,7 +134,7 @@ fn unless_rested(run: &Run, now: Timestamp) -> Option<Step> {
 /// Leads to the launch of every session and command, whether new or resumed.
 fn launch(run: &Run, facts: &Facts, now: Timestamp) -> Step {
     let instead = unless_cancelled(run, facts, now)
-        .or_else(|| unless_rested(run, now))
+        .or_else(|| unless_pause_is_over(run, now))
         .or_else(|| unless_admitted(facts));
     if let Some(step) = instead {
         return step;

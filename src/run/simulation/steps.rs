@@ -316,7 +316,7 @@ impl Night {
             bail!("cannot start the keeper");
         }
         if run.attempts.consultation.is_some() {
-            self.play_a_reading(run);
+            self.simulate_reader(run);
             return Ok(());
         }
         self.events.insert(match run.plan.work {
@@ -377,7 +377,7 @@ impl Night {
     }
 
     /// Simulates a reader's session. It adds cost, but writes nothing to the run's own folder or the tracker.
-    fn play_a_reading(&mut self, run: &Run) {
+    fn simulate_reader(&mut self, run: &Run) {
         let is_resumed = run.attempts.interruption.is_some();
         self.events.insert(if is_resumed {
             Event::ResumedReading

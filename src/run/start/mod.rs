@@ -17,7 +17,7 @@ use crate::git::snapshot::Snapshot;
 use crate::model::change::{Cause, Change, Event, Part, Rework};
 use crate::model::object_id::ObjectId;
 use crate::model::run::Run;
-use crate::model::stack::{Opening, StackHistory, Upper, is_to_be_laid};
+use crate::model::stack::{Opening, StackHistory, Upper, must_be_applied};
 use crate::process::environment::Environment;
 use crate::store;
 
@@ -87,7 +87,7 @@ impl<'a> Start<'a> {
             .store
             .below(upper, &mut StackHistory::default())
             .await?;
-        lower.retain(is_to_be_laid);
+        lower.retain(must_be_applied);
 
         let changes = context.changes()?;
         let mut start = Self {
@@ -114,7 +114,7 @@ impl<'a> Start<'a> {
         if self.opening != Opening::StartAnew
             && let Err(error) = self.take_in_edits(&mut earlier).await
         {
-            if self.context.is_cancelled() || store::is_at_fault(&error) {
+            if self.context.is_cancelled() || store::is_store_error(&error) {
                 return Err(error);
             }
             // This happens after a fresh clone, say. The worktree is set aside, and rebuilt from the change.
@@ -153,7 +153,7 @@ impl<'a> Start<'a> {
             let all: Vec<&Change> = self.lower.iter().chain([&self.change]).collect();
             let committed = self
                 .changes
-                .require_among_the_files(&all, &place.top)
+                .require_present_in_checkout(&all, &place.top)
                 .await?;
             self.in_base.extend(committed);
         }

@@ -35,7 +35,7 @@ impl Start<'_> {
                 .apply(&mut self.change, [Event::Resumed])
                 .await?;
         } else {
-            let start = self.make_anew(worktree, environment).await?;
+            let start = self.recreate_worktree(worktree, environment).await?;
             if self.change.own_part().is_some_and(Part::is_empty) {
                 return Ok(start);
             }
@@ -46,7 +46,7 @@ impl Start<'_> {
 
     /// Creates the worktree on the current base and applies the task's earlier work. Returns the snapshot taken
     /// before that work was applied.
-    async fn make_anew(
+    async fn recreate_worktree(
         &mut self,
         worktree: &Worktree,
         environment: &Environment,
@@ -71,7 +71,7 @@ impl Start<'_> {
                     .into_keys(),
             );
         }
-        self.clear_away(worktree, &checkout)
+        self.remove_old_worktree(worktree, &checkout)
             .await
             .context("its last worktree is in the way")?;
         // Drop the cached repository: the new worktree has the same path, but may belong to another one.
@@ -110,7 +110,7 @@ impl Start<'_> {
         self.remarks.extend(starting_point.remarks);
         let parts = self
             .changes
-            .carry_into_worktree(&self.change, part, &repository, &start)
+            .rebase_into_worktree(&self.change, part, &repository, &start)
             .await?;
         self.store_revision(parts).await?;
         worktree.mark_ready()?;
@@ -127,14 +127,14 @@ impl Start<'_> {
         if self.run.plan.terms.caches.is_empty() {
             return Ok(());
         }
-        worktree.begin_building().await?;
+        worktree.begin_setup().await?;
         self.take_caches(worktree).await?;
         if worktree.is_setup_due() && self.run.plan.terms.setup.is_some() {
             let set_up = self.run_setup(environment).await;
-            self.changes.take_in_setup(&mut self.change).await?;
+            self.changes.absorb_setup_output(&mut self.change).await?;
             set_up.map_err(Obstacle::OfWorkplace)?;
         }
-        Ok(worktree.end_building().await?)
+        Ok(worktree.end_setup().await?)
     }
 
     async fn take_caches(&mut self, worktree: &Worktree) -> Result<()> {
@@ -149,7 +149,11 @@ impl Start<'_> {
 
     /// Removes or sets aside whatever is at the worktree's path: the task's own worktree from before a
     /// rebase, or one from another store.
-    async fn clear_away(&mut self, worktree: &Worktree, checkout: &Repository) -> Result<()> {
+    async fn remove_old_worktree(
+        &mut self,
+        worktree: &Worktree,
+        checkout: &Repository,
+    ) -> Result<()> {
         if !worktree.path.exists() {
             return Ok(());
         }
@@ -205,7 +209,7 @@ impl Start<'_> {
         // A rebase must resolve conflicts with the local branch, which may be ahead of the configured base.
         if let Some(local) = local.filter(|local| own.is_some() && local.branch == named.branch)
             && checkout
-                .has_in_history(&local.commit.id, &named.commit.id)
+                .history_contains(&local.commit.id, &named.commit.id)
                 .await?
         {
             return Ok(Base {

@@ -55,7 +55,7 @@ pub async fn copy(
     let _lock = config.state.take_lock("store copy")?;
     let (source, worker) = (
         Sqlite::open(&path, Access::Read, conversion)?,
-        config.take_worker_name()?,
+        config.ensure_worker_name()?,
     );
     let target = Postgres::new(variable, Access::Write, None, conversion)?;
     let mut link = target.connect().await?;

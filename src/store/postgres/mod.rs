@@ -26,7 +26,7 @@ use crate::model::error::bad_input;
 
 const TIME_LIMIT: Duration = Duration::from_secs(15);
 /// After a timeout, calls fail immediately for this long, so that a pass does not wait out one timeout per call.
-const RESPITE: Duration = Duration::from_secs(3);
+const FAIL_FAST_PERIOD: Duration = Duration::from_secs(3);
 /// A new id is the highest plus one, so when writers race, all but one must retry.
 const MAX_RACES: u32 = 100;
 
@@ -96,7 +96,7 @@ impl Postgres {
             let version = link.version().await?;
             Ok((link, version))
         };
-        self.in_time(opened).await
+        self.with_time_limit(opened).await
     }
 
     pub async fn rows<T: DeserializeOwned>(&self, statement: &Statement) -> Result<Vec<T>> {
@@ -162,7 +162,7 @@ impl Postgres {
             }
             self.measure_skew(&mut link).await
         };
-        self.in_time(introduced).await?;
+        self.with_time_limit(introduced).await?;
         Ok(link)
     }
 
@@ -181,17 +181,17 @@ impl Postgres {
                 }
             }
         };
-        self.in_time(attempts)
+        self.with_time_limit(attempts)
             .await
             .inspect_err(|error| _ = kept.take_if(|_| error.is::<Unreachable>()))
     }
 
-    async fn in_time<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
+    async fn with_time_limit<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
         if let Some((_, error)) = self
             .timed_out
             .borrow()
             .as_ref()
-            .filter(|(at, _)| at.elapsed() < RESPITE)
+            .filter(|(at, _)| at.elapsed() < FAIL_FAST_PERIOD)
         {
             return Err(error.clone().into());
         }
@@ -238,7 +238,7 @@ impl Postgres {
             Some((driver, None)) if driver.is_closed() || is_io => {
                 self.unreachable(root.to_string()).into()
             }
-            _ if tls::is_for_want_of_a_root(root) => anyhow!(
+            _ if tls::is_unknown_issuer(root) => anyhow!(
                 "cannot use the store {place}: its certificate has no trusted root; name the root's file with `sslrootcert`"
             ),
             _ => anyhow!("cannot use the store {place}: {error:#}"),

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Result, bail, ensure};
 
 /// Options that the driver does not support, or interprets differently. They are handled here.
-const OURS: [&str; 9] = [
+const HANDLED_OPTIONS: [&str; 9] = [
     "ssl",
     "requiressl",
     "sslmode",
@@ -18,7 +18,7 @@ const OURS: [&str; 9] = [
 ];
 
 /// Unsupported options. Each has its environment variable if setting that would make libpq connect more strictly.
-const LACKING: [(&str, Option<&str>); 13] = [
+const UNSUPPORTED_OPTIONS: [(&str, Option<&str>); 13] = [
     ("require_auth", Some("PGREQUIREAUTH")),
     ("requirepeer", Some("PGREQUIREPEER")),
     ("service", Some("PGSERVICE")),
@@ -82,18 +82,20 @@ impl Options {
                 .next();
             let (key, value) = decoded.unwrap_or_default();
             ensure!(
-                LACKING.iter().all(|(lacking, _)| key != *lacking),
+                UNSUPPORTED_OPTIONS
+                    .iter()
+                    .all(|(lacking, _)| key != *lacking),
                 "the worker does not have the option `{key}`; take it out, or connect through a proxy that has it"
             );
             match (key.as_str(), value.as_str()) {
                 ("ssl", "true") | ("requiressl", "1") => {
                     ours.push(("sslmode".into(), "require".into()))
                 }
-                _ if OURS.contains(&key.as_str()) => ours.push((key, value)),
+                _ if HANDLED_OPTIONS.contains(&key.as_str()) => ours.push((key, value)),
                 _ => rest.push(pair.to_owned()),
             }
         }
-        for name in LACKING.iter().filter_map(|(_, name)| *name) {
+        for name in UNSUPPORTED_OPTIONS.iter().filter_map(|(_, name)| *name) {
             ensure!(
                 variable(name).is_none(),
                 "{name} is set, and the worker cannot obey it; unset it"

@@ -22,7 +22,7 @@ use x509_cert::ext::pkix::name::GeneralName;
 use super::options::{Mode, Roots, Safety};
 
 /// Whether a handshake failed because no trusted root vouches for the server.
-pub fn is_for_want_of_a_root(cause: &(dyn std::error::Error + 'static)) -> bool {
+pub fn is_unknown_issuer(cause: &(dyn std::error::Error + 'static)) -> bool {
     // The TLS stream wraps rustls's error in an I/O error.
     let wrapped = cause.downcast_ref().and_then(std::io::Error::get_ref);
     let refusal = wrapped.and_then(|error| error.downcast_ref());

@@ -20,7 +20,7 @@ use crate::tracker::{Fault, FaultKind};
 
 /// The statuses for deleted, transferred and hidden issues, which are all treated as missing.
 pub const GONE: [u16; 4] = [301, 307, 404, 410];
-const MAX_KEPT_BYTES: usize = 2 << 20;
+const MAX_ETAG_CACHE_BYTES: usize = 2 << 20;
 
 static DIALECT: Dialect = Dialect {
     name: "GitHub",
@@ -158,7 +158,7 @@ impl Api {
                 .values()
                 .map(|kept| kept.json.len() + kept.etag.len())
                 .sum::<usize>()
-                > MAX_KEPT_BYTES
+                > MAX_ETAG_CACHE_BYTES
             {
                 all.clear();
             }
@@ -236,7 +236,7 @@ impl Api {
             .cloned();
         if let Some(kept) = kept.filter(|kept| stored.is_none_or(|stored| stored.etag != kept.etag))
         {
-            self.store.keep_memo(&memo, &kept).await;
+            self.store.save_memo(&memo, &kept).await;
         }
         Ok(items)
     }
@@ -286,7 +286,7 @@ impl Api {
             .as_array()
             .into_iter()
             .flatten()
-            .find(|error| is_passing(error))
+            .find(|error| is_transient_error(error))
         {
             let said = error["message"]
                 .as_str()
@@ -307,7 +307,7 @@ impl Api {
 
 /// Whether a GraphQL error is transient. All are, except a refusal and a query that this server's
 /// schema does not support.
-fn is_passing(error: &Value) -> bool {
+fn is_transient_error(error: &Value) -> bool {
     let lasting = ["FORBIDDEN", "NOT_FOUND", "INSUFFICIENT_SCOPES"];
     !lasting.iter().any(|kind| error["type"] == *kind) && error["extensions"]["code"].is_null()
 }

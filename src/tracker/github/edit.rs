@@ -4,7 +4,7 @@ use anyhow::Result;
 use serde_json::{Map, Value};
 
 use super::issue::{Issue, named, priority_of};
-use super::{Github, PRIORITY, links, require_fit};
+use super::{Github, PRIORITY, check_issue_length, links};
 use crate::model::error::bad_input;
 use crate::model::task::{Priority, Task, TaskEdit};
 use crate::model::text::without_mentions;
@@ -21,12 +21,12 @@ impl Github {
         }
         let mut fields = Map::new();
         if let Some(title) = &edit.title {
-            require_fit(title, "")?;
+            check_issue_length(title, "")?;
             fields.insert("title".to_owned(), title.as_str().into());
         }
         if edit.body.is_some() || edit.links.is_some() {
             let body = self.edited_body(&id.repo, &issue, edit);
-            require_fit(&task.title, &body)?;
+            check_issue_length(&task.title, &body)?;
             fields.insert("body".to_owned(), body.into());
         }
         if !fields.is_empty() {

@@ -25,7 +25,7 @@ const SECOND: SignedDuration = SignedDuration::from_secs(1);
 
 /// Whether the issue takes no comments because it is locked or full. Excludes a token that lacks
 /// permission to comment, since another issue would not help then.
-fn is_closed_to_us(error: &anyhow::Error) -> bool {
+fn is_locked_or_full(error: &anyhow::Error) -> bool {
     Fault::has_status(error, &[403]) && !error.to_string().contains("not accessible by")
 }
 
@@ -219,7 +219,7 @@ impl Github {
             .write(Safety::Creates, Method::POST, &path, Some(body))
             .await?;
         self.store
-            .keep_memo(&self.journal_memo(repo), &number)
+            .save_memo(&self.journal_memo(repo), &number)
             .await;
         self.post(
             &IssueId {
@@ -233,7 +233,9 @@ impl Github {
 
     async fn post_unless_refused(&self, id: &IssueId, text: &str) -> Result<bool> {
         match self.post(id, text).await {
-            Err(error) if Fault::has_status(&error, &GONE) || is_closed_to_us(&error) => Ok(false),
+            Err(error) if Fault::has_status(&error, &GONE) || is_locked_or_full(&error) => {
+                Ok(false)
+            }
             posted => posted.map(|()| true),
         }
     }

@@ -157,7 +157,7 @@ impl Github {
             );
         }
         let body = links::added_to(&task.body, &task.links, repo, &self.repos);
-        require_fit(&task.title, &body)?;
+        check_issue_length(&task.title, &body)?;
         Ok(body)
     }
 
@@ -192,7 +192,7 @@ impl Github {
     }
 }
 
-fn require_fit(title: &str, body: &str) -> Result<()> {
+fn check_issue_length(title: &str, body: &str) -> Result<()> {
     if title.chars().count() > MAX_TITLE_CHARS || body.chars().count() > MAX_BODY_CHARS {
         return Err(bad_input!(
             "GitHub takes a title of {MAX_TITLE_CHARS} characters and a text of {MAX_BODY_CHARS}; shorten the task \"{}\"",

@@ -16,7 +16,7 @@ use crate::tracker::NotReleased;
 /// How long a person's access is cached.
 const ACCESS_AGE: Duration = Duration::from_mins(1);
 /// How long a queue scan may reuse a release check, if the issue is unchanged. A claim always checks again.
-const VERDICT_AGE: Duration = Duration::from_mins(15);
+const RELEASE_CHECK_TTL: Duration = Duration::from_mins(15);
 
 /// REST does not tell who edited a body.
 const EDITS: &str = "query($owner: String!, $name: String!, $number: Int!) {
@@ -87,7 +87,7 @@ impl Github {
     ) -> Result<()> {
         self.verdicts
             .borrow_mut()
-            .retain(|_, verdict| verdict.reached_at.elapsed() < VERDICT_AGE);
+            .retain(|_, verdict| verdict.reached_at.elapsed() < RELEASE_CHECK_TTL);
         let known = self.verdicts.borrow_mut().remove(&id.to_string());
         let verdict = match known
             .filter(|verdict| may_reuse && verdict.updated_at == issue.updated_at)

@@ -19,7 +19,7 @@ fn pattern(text: &str) -> Regex {
 }
 
 /// Invisible characters. Joiners and variation selectors are legitimate singly, but a run of them can hide a message.
-static UNSEEN_CHARACTERS: LazyLock<Regex> = LazyLock::new(|| {
+static INVISIBLE_CHARACTERS: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
         r"[\u{ad}\u{180e}\u{200b}\u{202a}-\u{202e}\u{2060}-\u{2069}\u{feff}\u{e0000}-\u{e01ef}]|[\u{200c}-\u{200f}\u{fe00}-\u{fe0f}]{3,}",
     )
@@ -46,7 +46,7 @@ static LIST_NUMBER: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?m)^[ >]*\d{1,
 static ENTITY: LazyLock<Regex> = LazyLock::new(|| pattern(r"&#\w+;?"));
 
 pub fn characters(text: &str) -> String {
-    UNSEEN_CHARACTERS.replace_all(text, "").into_owned()
+    INVISIBLE_CHARACTERS.replace_all(text, "").into_owned()
 }
 
 /// Returns `markdown` unchanged if all of it is displayed. Otherwise rebuilds it from the displayed

@@ -62,7 +62,7 @@ impl Notion {
     }
 
     /// Reloads the bindings on every call, so that edits take effect. The schemas may come from a stale cache.
-    async fn any_shape(&self) -> Result<Rc<Shape>> {
+    async fn cached_shape(&self) -> Result<Rc<Shape>> {
         let bindings = Bindings::load(&self.layer)?;
         if let Some(known) = self
             .shape
@@ -83,7 +83,7 @@ impl Notion {
             log,
             read_at: None,
         });
-        match kept.filter(|shape| shape.misfits().is_empty()) {
+        match kept.filter(|shape| shape.schema_mismatches().is_empty()) {
             Some(shape) => Ok(self.shape.borrow_mut().insert(Rc::new(shape)).clone()),
             None => {
                 self.adopt(Shape::discover(&self.api, bindings).await?)
@@ -92,9 +92,9 @@ impl Notion {
         }
     }
 
-    /// Like `any_shape`, but with schemas that this process fetched within `max_age`.
+    /// Like `cached_shape`, but with schemas that this process fetched within `max_age`.
     async fn shape(&self, max_age: Duration) -> Result<Rc<Shape>> {
-        let shape = self.any_shape().await?;
+        let shape = self.cached_shape().await?;
         if shape.read_at.is_some_and(|time| time.elapsed() <= max_age) {
             return Ok(shape);
         }
@@ -103,12 +103,12 @@ impl Notion {
     }
 
     async fn adopt(&self, shape: Shape) -> Result<Rc<Shape>> {
-        if let Some(misfit) = shape.misfits().into_iter().next() {
+        if let Some(misfit) = shape.schema_mismatches().into_iter().next() {
             self.forget_shape().await;
             return Err(misfit);
         }
         self.store
-            .keep_memo(
+            .save_memo(
                 &self.memo,
                 &(shape.bindings.ids(), &shape.tasks, &shape.log),
             )
@@ -222,7 +222,10 @@ impl Tracker for Notion {
     }
 
     async fn shared_names(&self) -> Result<Vec<String>> {
-        Ok(vec![format!("notion-{}", self.any_shape().await?.tasks.id)])
+        Ok(vec![format!(
+            "notion-{}",
+            self.cached_shape().await?.tasks.id
+        )])
     }
 
     async fn tasks_in(&self, stages: &[Stage]) -> Result<Vec<Task>> {
@@ -241,7 +244,7 @@ impl Tracker for Notion {
             })
         };
         let rows = async |shape: &Shape| self.rows(shape, Some(filter(shape)?)).await;
-        let pages = match rows(&*self.any_shape().await?).await {
+        let pages = match rows(&*self.cached_shape().await?).await {
             Err(error) if Fault::has_status(&error, &[400, 404]) => {
                 self.forget_shape().await;
                 self.with_shape(rows).await?
@@ -249,7 +252,7 @@ impl Tracker for Notion {
             pages => pages?,
         };
         // An idle poll costs one request. Before any work, the schemas are checked for edits.
-        let mut shape = self.any_shape().await?;
+        let mut shape = self.cached_shape().await?;
         if pages
             .iter()
             .any(|page| !shape.stage(page).is_ok_and(|stage| stage > Stage::Ready))
@@ -452,11 +455,11 @@ impl Tracker for Notion {
     async fn problems(&self) -> Vec<String> {
         let examine = async {
             let shape = Shape::discover(&self.api, Bindings::load(&self.layer)?).await?;
-            let mut problems = shape.misfits();
+            let mut problems = shape.schema_mismatches();
             problems.extend(
                 [
                     shape.log_task().err(),
-                    self.check_way(&shape).await.err(),
+                    self.check_workplace_path(&shape).await.err(),
                     self.check_comments(&shape).await.err(),
                 ]
                 .into_iter()

@@ -50,7 +50,7 @@ impl Shape {
     }
 
     /// The schema mismatches that would keep a run from being claimed, journaled or handed back.
-    pub fn misfits(&self) -> Vec<anyhow::Error> {
+    pub fn schema_mismatches(&self) -> Vec<anyhow::Error> {
         let mut found = vec![
             self.session().err(),
             self.priority().err(),

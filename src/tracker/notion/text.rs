@@ -20,7 +20,7 @@ const CUT: &str =
 const MAX_BLOCKS: usize = 100;
 
 /// In this order: code, which is literal; an escape; a line break; an empty block.
-static SPELLINGS: LazyLock<Regex> = LazyLock::new(|| {
+static MARKDOWN_ESCAPES: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"(?m)^\t*```[^`\n]*\n(?s:.*?)^\t*```$|`[^`\n]+`|\\(?<escaped>[[:punct:]])|(?<break><br ?/?>)|(?<empty><empty-block/>)")
         .expect("the pattern is valid")
 });
@@ -39,7 +39,7 @@ fn unescaped(markdown: &str) -> String {
         None if found.name("empty").is_some() => String::new(),
         None => found[0].to_owned(),
     };
-    SPELLINGS.replace_all(markdown, meant).into_owned()
+    MARKDOWN_ESCAPES.replace_all(markdown, meant).into_owned()
 }
 
 fn comment(listed: &Value, about: &str) -> Comment {

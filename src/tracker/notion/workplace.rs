@@ -142,7 +142,7 @@ impl Notion {
 
     /// Checks the whole `workplace` path against the schemas, which reveal an unshared database. In
     /// a page, a relation to such a database just looks empty.
-    pub(super) async fn check_way(&self, shape: &Shape) -> Result<()> {
+    pub(super) async fn check_workplace_path(&self, shape: &Shape) -> Result<()> {
         let mut source = shape.tasks.clone();
         let Some((last, relations)) = shape.bindings.workplace.split_last() else {
             return Ok(());

@@ -184,7 +184,7 @@ impl CheckEvidence {
     }
 
     /// Records that the worker cannot run the remaining trials. A passing check then stays in doubt.
-    pub fn fail_the_rest(&mut self, failure: CheckOutcome) {
+    pub fn abandon_trials(&mut self, failure: CheckOutcome) {
         let trial = if self.on_the_revision().has_passed() {
             Trial::OldTests
         } else {
@@ -278,7 +278,7 @@ impl CheckEvidence {
             return;
         }
         let reports = self.reports();
-        let mut failing = reports.failing_as_they_were();
+        let mut failing = reports.failing_old_tests();
         let is_explained = if failing.is_empty() {
             // The old tests did not even load, for example because their module has moved.
             reports.revision.is_some() && changes.sources.has_only_moved_or_added()

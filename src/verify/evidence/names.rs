@@ -84,7 +84,7 @@ impl<'a> Reports<'a> {
 
     /// The old tests that fail on the revision's code. Only known tests count, since a file that
     /// fails to load is also reported as a failure, under a name that no test has.
-    pub fn failing_as_they_were(&self) -> Vec<&'a Test> {
+    pub fn failing_old_tests(&self) -> Vec<&'a Test> {
         among(
             having(self.old_tests, TestStatus::Failed),
             all(self.start).chain(all(self.revision)),

@@ -118,7 +118,7 @@ impl Inspector<'_> {
             Attribution::None
         };
         let crossed = repository
-            .crossings(start, end, allowed, &attribution)
+            .forbidden_ref_moves(start, end, allowed, &attribution)
             .await?;
         // In a worktree of its own, a run that may commit may also make a branch.
         let is_its_own = comparison.is_own && self.run.record.worktree.is_some();

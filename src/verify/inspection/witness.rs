@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use crate::claude::calls::{Action, Finished};
 use crate::guard::shell;
 use crate::guard::shell::ShellCommand;
-use crate::guard::{ResolvedPath, placed, real};
+use crate::guard::{LocatedCommand, placed, real};
 use crate::model::record::Claim;
 use crate::model::text::one_line;
 
@@ -60,7 +60,7 @@ struct Part {
 }
 
 impl Part {
-    fn is(&self, ResolvedPath { command, folder }: &ResolvedPath) -> bool {
+    fn is(&self, LocatedCommand { command, folder }: &LocatedCommand) -> bool {
         let own = &self.command;
         let is_program = own
             .words
@@ -88,7 +88,7 @@ fn parts_of(claim: &str, folder: &Path) -> Vec<Part> {
 
     let mut parts = Vec::new();
     let mut commands = commands.into_iter().peekable();
-    while let Some(ResolvedPath { command, folder }) = commands.next() {
+    while let Some(LocatedCommand { command, folder }) = commands.next() {
         let feeds_the_next = commands
             .peek()
             .is_some_and(|next| next.command.reads_a_pipe);
@@ -166,7 +166,7 @@ impl<'a> Witness<'a> {
         }
     }
 
-    fn ran(&mut self, placed: &ResolvedPath, call: &Finished) {
+    fn ran(&mut self, placed: &LocatedCommand, call: &Finished) {
         for path in placed.command.written() {
             if self.is_work(path) {
                 self.edited(path);

@@ -23,7 +23,7 @@ static GO_TEST: LazyLock<Regex> = LazyLock::new(|| regex(r"--- (PASS|FAIL|SKIP):
 static GO_PACKAGE: LazyLock<Regex> = LazyLock::new(|| regex(r"^(?:ok|FAIL) *\t(\S+)"));
 
 /// Adjusts the command's flags so that cargo or go prints the name of each test.
-pub fn naming_each_test(argv: &[String]) -> Vec<String> {
+pub fn with_test_name_flags(argv: &[String]) -> Vec<String> {
     let mut argv = argv.to_vec();
     let Some(position) = argv.iter().take(3).position(|word| word == "test") else {
         return argv;

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-pub use self::console::{from_console, naming_each_test};
+pub use self::console::{from_console, with_test_name_flags};
 pub use self::junit::from_files;
 use crate::model::text::{one_line, printable};
 

@@ -178,6 +178,6 @@ fn cargo_and_go_are_asked_for_names() {
         ("npm test -q", "npm test -q"),
     ] {
         let argv: Vec<String> = given.split(' ').map(str::to_owned).collect();
-        assert_eq!(naming_each_test(&argv).join(" "), run);
+        assert_eq!(with_test_name_flags(&argv).join(" "), run);
     }
 }

@@ -113,7 +113,8 @@ impl<'a> Classifier<'a> {
         let matches =
             |globs: &[GlobMatcher], path: &Path| globs.iter().any(|glob| glob.is_match(path));
         let within = path.strip_prefix(self.workplace).ok();
-        if matches(&self.runner_files, path) || within.is_some_and(|path| self.is_its_script(path))
+        if matches(&self.runner_files, path)
+            || within.is_some_and(|path| self.is_check_script(path))
         {
             FileRole::Runner
         } else if within
@@ -127,7 +128,7 @@ impl<'a> Classifier<'a> {
 
     /// Whether `path` is a script that the check runs. Not every path in the command is: it may
     /// also name the code to check.
-    fn is_its_script(&self, path: &Path) -> bool {
+    fn is_check_script(&self, path: &Path) -> bool {
         let words = self
             .check
             .argv

@@ -38,7 +38,7 @@ impl Sources {
 
     /// Whether the test's body is still there as it was, under whatever name.
     pub fn keeps_all_of(&self, test: &str) -> bool {
-        let new: Vec<&str> = telling_lines(&self.new).collect();
+        let new: Vec<&str> = significant_lines(&self.new).collect();
         self.old_body(test)
             .is_some_and(|body| new.join("\n").contains(&body.join("\n")))
     }
@@ -49,8 +49,8 @@ impl Sources {
             return true;
         };
         // A line that several tests share counts as kept only if none of its copies is gone.
-        let mut new = Multiset::of(telling_lines(&self.new));
-        let gone: BTreeSet<&str> = telling_lines(&self.old)
+        let mut new = Multiset::of(significant_lines(&self.new));
+        let gone: BTreeSet<&str> = significant_lines(&self.old)
             .filter(|line| !new.take(line))
             .collect();
         let kept = match &body[..] {
@@ -79,7 +79,7 @@ impl Sources {
         let is_within = |line: &&str| {
             indentation(line) > depth || line.trim().is_empty() || line.trim().starts_with(')')
         };
-        body.extend(lines.take_while(is_within).flat_map(telling_lines));
+        body.extend(lines.take_while(is_within).flat_map(significant_lines));
         Some(body)
     }
 }
@@ -89,7 +89,7 @@ fn indentation(line: &str) -> usize {
 }
 
 /// The trimmed lines of `text`, without those that have no letter or digit.
-fn telling_lines(text: &str) -> impl Iterator<Item = &str> {
+fn significant_lines(text: &str) -> impl Iterator<Item = &str> {
     text.lines()
         .map(str::trim)
         .filter(|line| line.contains(char::is_alphanumeric))
@@ -102,7 +102,7 @@ fn paragraphs(text: &str) -> BTreeSet<Vec<&str>> {
     };
     let mut paragraphs = BTreeSet::new();
     for paragraph in lines.split(|line| line.trim().is_empty()) {
-        let lines = paragraph.iter().flat_map(|line| telling_lines(line));
+        let lines = paragraph.iter().flat_map(|line| significant_lines(line));
         paragraphs.insert(lines.filter(|line| !is_an_import(line)).collect());
     }
     paragraphs.remove(&Vec::new());

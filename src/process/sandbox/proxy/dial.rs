@@ -15,7 +15,7 @@ use tokio::time::{sleep, timeout};
 
 use super::tunnel::End;
 use crate::model::network::{Destination, HostDenial, Network};
-use crate::process::environment::{Environment, ONWARD_PREFIX};
+use crate::process::environment::{Environment, UPSTREAM_PROXY_PREFIX};
 
 const TIME_LIMIT: Duration = Duration::from_secs(30);
 /// How long to wait for one address of a host before also trying the next.
@@ -34,7 +34,7 @@ pub struct Onward(Matcher);
 impl Onward {
     pub fn of(environment: &Environment) -> Self {
         let value = |name: &str| {
-            let value = environment.get(&format!("{ONWARD_PREFIX}{name}"));
+            let value = environment.get(&format!("{UPSTREAM_PROXY_PREFIX}{name}"));
             value.unwrap_or_default().to_owned()
         };
         let matcher = Matcher::builder()

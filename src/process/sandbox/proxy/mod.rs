@@ -31,7 +31,7 @@ use crate::model::traffic::Traffic;
 const MAX_CONNECTIONS: usize = 150;
 /// For this long after a registry is refused, every remote host but the CLI's service is refused too, so that no tool
 /// falls back to another registry.
-const AFTER_A_REGISTRY: Duration = Duration::from_mins(1);
+const REGISTRY_FALLBACK_WINDOW: Duration = Duration::from_mins(1);
 /// Hop-by-hop headers, which a proxy does not forward.
 const HOP_HEADERS: [&str; 7] = [
     "connection",
@@ -192,7 +192,7 @@ impl Proxy {
         let is_a_registry = self.network.registries.all.contains(&entry);
         let mut line = dial::dial(destination, scheme, &self.network, &self.onward).await;
         let refused_at = self.registry_refused_at.get();
-        let may_stand_in = refused_at.is_some_and(|time| time.elapsed() < AFTER_A_REGISTRY)
+        let may_stand_in = refused_at.is_some_and(|time| time.elapsed() < REGISTRY_FALLBACK_WINDOW)
             && !destination.is_local()
             && !self.network.is_the_service(destination);
         match &line {

@@ -132,7 +132,7 @@ impl BuildTools<'_> {
         };
         let is_a_tools = |path: &PathBuf, name: &str| {
             self.names().any(|tool| tool == name) && path.is_dir()
-                || self.is_named_for_one(name) && is_settings(path)
+                || self.is_named_after_a_tool(name) && is_settings(path)
         };
         let mut places: Vec<PathBuf> = entries(home).collect();
         places.retain(|path| {
@@ -194,7 +194,7 @@ impl BuildTools<'_> {
         cleaned.lines().for_each(|line| add_named_in(line, carried));
         carried
             .settings
-            .insert(path.to_owned(), self.with_paths_moved(&cleaned));
+            .insert(path.to_owned(), self.with_sandbox_paths(&cleaned));
     }
 }
 

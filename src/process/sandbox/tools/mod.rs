@@ -24,7 +24,7 @@ const NAMES: &str = "android ant asdf bun bundle cabal cargo ccache cmake compos
     npm nuget nvm opam pdm perl php pip pipenv pipx pixi playwright pnpm poetry pub puppeteer pyenv pypoetry python \
     rbenv ruby rust rustc rustup rye sbt sccache sdkman stack swiftly tool-versions tox uv volta yarn zig";
 /// Programs that never count as build tools, since their files are personal. git's config is copied separately.
-const NO_TOOLS: [&str; 9] = [
+const NOT_BUILD_TOOLS: [&str; 9] = [
     "bash", "curl", "env", "fish", "git", "sh", "ssh", "test", "zsh",
 ];
 /// General variables that hold no secret, and are passed unchanged.
@@ -62,7 +62,7 @@ pub fn named_in(config: &Config) -> Vec<String> {
     let all_rules = config.orgs.iter().flat_map(|org| org.all_rules());
     let programs = all_rules.flat_map(|rules| rules.terms.installed_programs());
     let names = programs.filter_map(|program| program.rsplit('/').next());
-    let tools = names.filter(|name| !name.is_empty() && !NO_TOOLS.contains(name));
+    let tools = names.filter(|name| !name.is_empty() && !NOT_BUILD_TOOLS.contains(name));
     tools.map(str::to_lowercase).collect()
 }
 
@@ -103,7 +103,7 @@ impl<'a> BuildTools<'a> {
     }
 
     /// Whether `name` is a tool's name, perhaps with a suffix as in `npmrc`, `bunfig.toml` or `python-version`.
-    pub fn is_named_for_one(&self, name: &str) -> bool {
+    pub fn is_named_after_a_tool(&self, name: &str) -> bool {
         let name = name.to_lowercase();
         let mut endings = self.names().filter_map(|tool| name.strip_prefix(tool));
         endings.any(|ending| {
@@ -120,7 +120,7 @@ impl<'a> BuildTools<'a> {
                 .names()
                 .any(|tool| name.to_lowercase().starts_with(tool));
         is_one_word
-            || self.is_named_for_one(name)
+            || self.is_named_after_a_tool(name)
             || is_listed(GENERAL, name)
             || is_listed(WRITTEN_FOLDERS, name)
             || SHARED.split(' ').any(|part| name.contains(part))
@@ -145,7 +145,7 @@ impl<'a> BuildTools<'a> {
             } else if is_listed(GENERAL, name) {
                 value.to_owned()
             } else {
-                self.with_paths_moved(&secrets::clean_setting(name, value)?)
+                self.with_sandbox_paths(&secrets::clean_setting(name, value)?)
             };
             Some((name, inside))
         })
@@ -163,7 +163,7 @@ impl<'a> BuildTools<'a> {
     }
 
     /// Rewrites the owner's folders in `text` to the child's, so that a cache named in a setting is the child's own.
-    fn with_paths_moved(&self, text: &str) -> String {
+    fn with_sandbox_paths(&self, text: &str) -> String {
         let is_in_a_name = |c: char| c.is_alphanumeric() || "-_.".contains(c);
         let mut text = text.to_owned();
         for (outside, inside) in &self.moves {

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use crate::config::location::home;
 use crate::files::entries;
 use crate::process::environment::Environment;
-use crate::process::sandbox::view::is_of_the_system;
+use crate::process::sandbox::view::is_system_path;
 
 /// What is installed beside a `bin`.
 const BESIDE_BIN: [&str; 5] = ["include", "lib", "lib64", "libexec", "pyvenv.cfg"];
@@ -43,7 +43,7 @@ pub fn parts(environment: &Environment) -> BTreeSet<PathBuf> {
     let is_wanted = |part: &PathBuf| {
         let real = part.canonicalize();
         part.is_absolute()
-            && !is_of_the_system(part)
+            && !is_system_path(part)
             && real.is_ok_and(|real| !real_home.starts_with(real))
     };
     let mut parts = BTreeSet::new();

@@ -19,7 +19,7 @@ use crate::process::sandbox::{ChildSetup, HOME, tools};
 pub const UNKNOWN: &str = "its output does not say why; look with `agent-worker sandbox shell`, \
     or set `sandbox: { enabled: false }` for this workplace";
 /// Known causes, each paired with the strings that reveal it in a step's output.
-const BY_THEIR_WORDS: [(&[&str], &str); 3] = [
+const CAUSES_BY_OUTPUT: [(&[&str], &str); 3] = [
     (
         &["ssh: ", "Could not read from remote repository"],
         "ssh has no network and no keys in the sandbox; use an https address, or set `sandbox: { enabled: false }` for this workplace",
@@ -73,7 +73,7 @@ async fn ask(child_setup: &ChildSetup, script: &str, arguments: &[&str]) -> Vec<
 }
 
 /// Describes each runtime, and each tool named in `terms`, whose version differs inside the sandbox.
-pub async fn other_versions(
+pub async fn version_mismatches(
     terms: &Terms,
     outside: &Environment,
     inside: Option<&ChildSetup>,
@@ -132,7 +132,7 @@ pub async fn of(
     if !traffic.refused.is_empty() {
         causes.push(format!("it refused {}", traffic.refusals()));
     }
-    let known = BY_THEIR_WORDS
+    let known = CAUSES_BY_OUTPUT
         .iter()
         .find(|(signs, _)| signs.iter().any(|sign| output.contains(sign)));
     causes.extend(known.map(|(_, cause)| cause.to_string()));
@@ -153,7 +153,11 @@ pub async fn of(
             paths.extend(value.to_str().unwrap_or_default().split(':'));
         }
     }
-    for path in hidden_among(&paths, inside).await.iter().take(MAX_NAMED) {
+    for path in paths_hidden_in_sandbox(&paths, inside)
+        .await
+        .iter()
+        .take(MAX_NAMED)
+    {
         causes.push(format!(
             "a file is hidden, so add `{}` to `sandbox.read`",
             path.display()
@@ -171,7 +175,7 @@ pub async fn of(
 }
 
 /// Finds the paths among `words` that exist outside the sandbox but not inside, written as entries for `sandbox.read`.
-async fn hidden_among(words: &[&str], inside: &ChildSetup) -> BTreeSet<PathBuf> {
+async fn paths_hidden_in_sandbox(words: &[&str], inside: &ChildSetup) -> BTreeSet<PathBuf> {
     let home = home().unwrap_or_default();
     let outside = |word: &str| match Path::new(word).strip_prefix(HOME) {
         Ok(rest) => home.join(rest),
@@ -188,11 +192,11 @@ async fn hidden_among(words: &[&str], inside: &ChildSetup) -> BTreeSet<PathBuf> 
     let missing = ask(inside, PRINT_MISSING, &paths).await;
     missing
         .iter()
-        .map(|word| as_a_grant(&outside(word), &home))
+        .map(|word| as_sandbox_read_entry(&outside(word), &home))
         .collect()
 }
 
-fn as_a_grant(path: &Path, home: &Path) -> PathBuf {
+fn as_sandbox_read_entry(path: &Path, home: &Path) -> PathBuf {
     let Ok(within) = path.strip_prefix(home) else {
         return path.to_owned();
     };

@@ -160,9 +160,9 @@ impl<'a> Rehearsal<'a> {
             findings.push((Level::Warn, detail));
         }
         let inside = pass.child_setup.as_ref().filter(|_| terms.sandbox.enabled);
-        let versions = causes::other_versions(terms, &outside, inside).await;
+        let versions = causes::version_mismatches(terms, &outside, inside).await;
         if pass.failures.is_empty() {
-            findings.insert(0, (Level::Ok, self.all_that_passes(&pass)));
+            findings.insert(0, (Level::Ok, self.success_summary(&pass)));
             findings.extend(versions.into_iter().map(|detail| (Level::Warn, detail)));
             if !pass.traffic.refused.is_empty() {
                 findings.push((
@@ -171,7 +171,7 @@ impl<'a> Rehearsal<'a> {
                 ));
             }
             if pass.blind_checks.is_empty() {
-                verify::note_a_rehearsal(self.config, self.org, &self.workplace)?;
+                verify::record_passed_rehearsal(self.config, self.org, &self.workplace)?;
             }
         } else {
             findings.extend(
@@ -182,7 +182,7 @@ impl<'a> Rehearsal<'a> {
         Ok(findings)
     }
 
-    fn all_that_passes(&self, pass: &RehearsalRun) -> String {
+    fn success_summary(&self, pass: &RehearsalRun) -> String {
         let terms = self.terms();
         let mut steps = Vec::from_iter(
             terms
@@ -215,7 +215,7 @@ impl<'a> Rehearsal<'a> {
     ) -> Result<Vec<(Level, String)>> {
         let sandbox = &self.terms().sandbox;
         let mut without = None;
-        if sandbox.enabled && !self.has_a_sessions_files(base).await? {
+        if sandbox.enabled && !self.has_session_written_files(base).await? {
             (self.tell)("Trying the same with no sandbox.");
             without = Some(self.pass(base, Sandbox::default()).await?);
         }
@@ -300,7 +300,7 @@ impl<'a> Rehearsal<'a> {
         base.is_none() || self.terms().isolation == Isolation::None
     }
 
-    async fn has_a_sessions_files(&self, base: Option<&RehearsalBase>) -> Result<bool> {
+    async fn has_session_written_files(&self, base: Option<&RehearsalBase>) -> Result<bool> {
         let worked_in = self.store.workplaces(&self.org.name).await?;
         Ok(self.is_in_place(base) && worked_in.contains(&self.workplace))
     }
@@ -392,7 +392,7 @@ impl RehearsalRun {
             start: commit.clone(),
             result: commit.tree.clone(),
         };
-        self.add(&runner.verify_as_set_up(&trees).await?);
+        self.add(&runner.verify_after_setup(&trees).await?);
         if let Some(hooks) = hooks {
             self.has_hooks = true;
             let draft = CommitDraft {
