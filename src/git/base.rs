@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result};
 
-use super::git::FETCH_LIMIT;
+use super::command::FETCH_LIMIT;
 use super::{Git, Repository};
 use crate::model::change::Commit;
 use crate::model::text::one_line;

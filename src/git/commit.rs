@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, ensure};
 
 use super::Repository;
+use super::command::LOCATING_VARIABLES;
 use super::config::GitConfig;
-use super::git::LOCATING_VARIABLES;
 use crate::model::change::{Author, Commit};
 use crate::model::object_id::ObjectId;
 use crate::process::environment::Environment;

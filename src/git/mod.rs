@@ -5,10 +5,10 @@ pub mod archive;
 pub mod base;
 mod branch;
 pub mod check_worktree;
+mod command;
 pub mod commit;
 pub mod config;
 mod files;
-mod git;
 mod history;
 mod ignored;
 mod index;
@@ -33,7 +33,7 @@ pub mod worktree;
 
 use std::ffi::OsString;
 
-pub use self::git::Git;
+pub use self::command::Git;
 pub use self::repositories::Repositories;
 pub use self::repository::Repository;
 pub use self::trees::{TreeEdits, TreeEntry};

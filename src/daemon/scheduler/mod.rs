@@ -8,11 +8,11 @@ mod holds;
 mod jobs;
 mod live;
 mod pass;
-mod passes;
 mod problems;
 mod prune;
 mod reserve;
+mod runs;
 mod stuck;
 
 pub use self::pass::SchedulerPass;
-pub use self::passes::{Ended, Scheduler};
+pub use self::runs::{Ended, Scheduler};

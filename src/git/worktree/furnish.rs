@@ -10,7 +10,7 @@ use walkdir::WalkDir;
 use super::Worktree;
 use crate::files::untrusted::is_free_of_links;
 use crate::files::{create_folder, read_json, remove_folder, write_json, write_plain};
-use crate::git::git::FETCH_LIMIT;
+use crate::git::command::FETCH_LIMIT;
 use crate::git::snapshot::index_entries;
 use crate::git::{Git, RawPath, Repository, fields, os};
 use crate::process::sandbox::tools::secrets::without_logins;
