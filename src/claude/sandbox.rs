@@ -107,7 +107,7 @@ impl ClaudeSandbox<'_> {
         // The CLI's program is mounted read-only, so it could not update itself.
         environment.set("DISABLE_AUTOUPDATER", "1");
         if let Some(network) = &mut sandbox_spec.network {
-            network.service = self.service();
+            network.service = service(self.outside);
         }
     }
 
@@ -151,13 +151,23 @@ impl ClaudeSandbox<'_> {
         }
         keys
     }
+}
 
-    fn service(&self) -> Vec<HostRule> {
-        let base_url = self.outside.get(BASE_URL).and_then(|url| url.parse().ok());
-        let own = base_url.as_ref().and_then(Destination::of_url);
-        let usual = SERVICE
-            .iter()
-            .filter_map(|host| Destination::new(host, 443));
-        usual.chain(own).map(HostRule::exactly).collect()
-    }
+/// The hosts that a session always reaches.
+fn service(outside: &Environment) -> Vec<HostRule> {
+    let base_url = outside.get(BASE_URL).and_then(|url| url.parse().ok());
+    let own = base_url.as_ref().and_then(Destination::of_url);
+    let usual = SERVICE
+        .iter()
+        .filter_map(|host| Destination::new(host, 443));
+    usual.chain(own).map(HostRule::exactly).collect()
+}
+
+/// Why the CLI could not reach its service from inside a sandbox, if it could not.
+pub fn unreachable_service(outside: &Environment) -> Option<String> {
+    let mut entries = service(outside).into_iter().map(String::from);
+    let cause = entries.find_map(|entry| entry.parse::<HostRule>().err())?;
+    Some(format!(
+        "the sandbox cannot reach {BASE_URL}: {cause}; change that address, or set `sandbox: {{ enabled: false }}`"
+    ))
 }

@@ -9,6 +9,7 @@ use nix::sys::statvfs::statvfs;
 use super::decision::{Admission, Circumstances, DAY, Refusal, WEEK};
 use super::spending;
 use crate::claude::install::find_claude;
+use crate::claude::sandbox::unreachable_service;
 use crate::config::Config;
 use crate::process::environment::Environment;
 use crate::process::sandbox::trial::find_bubblewrap;
@@ -28,9 +29,13 @@ pub async fn read(config: &Config, store: &Store) -> Result<Admission> {
             .filter_map(free_space)
             .min_by(|a, b| a.1.total_cmp(&b.1)),
         claude_missing: find_claude(config, &environment).err(),
-        bubblewrap_missing: config
+        sandbox_obstacle: config
             .uses_the_sandbox()
-            .then(|| find_bubblewrap(&environment).err())
+            .then(|| {
+                find_bubblewrap(&environment)
+                    .err()
+                    .or(unreachable_service(&environment))
+            })
             .flatten(),
         kept: store.kept_holds().await?,
         readings: store.readings().await?,

@@ -19,8 +19,8 @@ pub struct Circumstances {
     pub free_space: Option<(String, f64)>,
     /// The suggested fix, if `claude` is missing.
     pub claude_missing: Option<String>,
-    /// The suggested fix, if the config uses the sandbox and bubblewrap is missing.
-    pub bubblewrap_missing: Option<String>,
+    /// What to do, if the config uses the sandbox and bubblewrap is missing or the base URL cannot be forwarded.
+    pub sandbox_obstacle: Option<String>,
     pub kept: Vec<KeptHold>,
     pub readings: Vec<QuotaUsage>,
     /// The time and the amount in dollars of each expense. Newest first.
@@ -82,7 +82,7 @@ impl Admission {
         }
         for (reason, missing) in [
             (HoldReason::ClaudeUnavailable, &facts.claude_missing),
-            (HoldReason::Sandbox, &facts.bubblewrap_missing),
+            (HoldReason::Sandbox, &facts.sandbox_obstacle),
         ] {
             if let Some(fix) = missing {
                 holds.retain(|hold| hold.reason != reason);

@@ -10,7 +10,7 @@ use super::prepare::Prepared;
 use super::{login, sandbox};
 use crate::claude::invocation::{Invocation, Role};
 use crate::claude::owners_setup::OwnersSetup;
-use crate::claude::sandbox::ClaudeSandbox;
+use crate::claude::sandbox::{ClaudeSandbox, unreachable_service};
 use crate::git::sandbox::SandboxRequest;
 use crate::model::run::{AttemptResult, Run};
 use crate::process::environment::Environment;
@@ -48,6 +48,10 @@ pub async fn session(
         ..sandbox::request(context, run)?
     };
     if sandbox_request.sandbox.enabled {
+        // The config's own base URL sets a hold, so this one is a job's.
+        if let Some(reason) = unreachable_service(start.environment) {
+            return Ok(Err(AttemptResult::failed(reason, Timestamp::now())));
+        }
         sandbox_request.granted = cli.named_files();
     }
     let mut child_setup = match sandbox_request

@@ -279,7 +279,7 @@ task:
   max_budget_usd: 2.5
   tool_timeout_minutes: 0.5
 orgs:
-  - { name: acme, task: { model: sonnet } }",
+  - { name: acme, sandbox: { enabled: false }, task: { model: sonnet } }",
     );
     world.ready("t");
     world.run("once").ok();

@@ -190,6 +190,19 @@ mod needs_bubblewrap {
 
     #[test]
     #[ignore = "needs bubblewrap: run scripts/test.sh"]
+    fn a_base_url_that_cannot_be_forwarded_is_a_hold_that_says_so() {
+        let world = World::with_sandbox(true, "", IN_PLACE);
+        world.configure("env: { ANTHROPIC_BASE_URL: 'http://localhost' }");
+        let id = world.ready("t");
+        assert_has(&world.run("once").exits(1).stderr, "from 1024 up");
+        assert_eq!(
+            (world.stage(&id), world.holds()),
+            ("ready".into(), vec!["sandbox".into()])
+        );
+    }
+
+    #[test]
+    #[ignore = "needs bubblewrap: run scripts/test.sh"]
     fn a_session_signs_nothing() {
         for is_on in [true, false] {
             let keys = "isolation: worktree, guard: { allow_git: [commit, tag] }";

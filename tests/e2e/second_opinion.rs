@@ -198,7 +198,8 @@ fn an_objection_that_remains_flags_the_run_and_holds_up_a_stack() {
 #[test]
 fn an_objection_stands_if_the_repair_is_not_read() {
     let remark = OBJECT.replace("true", "false");
-    let fails_again = format!("[[ -e ~/read ]] && {remark} && exit 3; touch ~/read; {OBJECT}");
+    let fails_again =
+        format!("[[ -e ~/read ]] && answer && {remark} && exit 3; touch ~/read; {OBJECT}");
     for (repair, reader, flags) in [
         (": >value", OBJECT, json!(["check_failed", "objection"])),
         (

@@ -42,6 +42,7 @@ limit() { api_error rate_limit '{"status":"rejected","resetsAt":'"$(($(date +%s)
 
 # tool NAME ARGUMENTS_JSON: calls the worker's real MCP server, and saves its answer.
 tool() {
+    ! is_probe || return 0
     coproc SERVER { agent-worker __mcp "$run_folder"; }
     local requests=${SERVER[1]} answer
     printf '%s\n' \

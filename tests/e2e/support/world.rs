@@ -373,7 +373,8 @@ impl World {
 
 /// Turns it off for each entry of a list of `orgs` in brackets.
 pub fn with_no_sandbox(config: &str) -> String {
-    let Some((before, list)) = config.split_once("orgs: [") else {
+    let split = config.split_once("orgs: [");
+    let Some((before, list)) = split.filter(|(_, list)| !list.starts_with(']')) else {
         return config.to_owned();
     };
     let mut edited = format!("{before}orgs: [");
