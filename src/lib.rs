@@ -40,6 +40,8 @@ mod git;
 
 mod process;
 
+mod resources;
+
 mod tracker;
 
 pub mod store;

@@ -16,7 +16,6 @@ use crate::model::change::Rework;
 use crate::model::task::Stage;
 use crate::review::decision::Selection;
 use crate::review::operator;
-use crate::review::operator::Operator;
 use crate::review::seen::Seen;
 use crate::review::ticket::Ticket;
 use crate::review::{accept, reject, waiting};
@@ -126,7 +125,7 @@ pub async fn on_task(
 
 /// The URL of the next task to review, wrapping round after the last. The home page if there is no other.
 async fn next_to_review(visit: &Visit, fields: &Fields) -> Result<String> {
-    let mut line = waiting::line(&visit.config, &visit.store).await?;
+    let mut line = waiting::line(&visit.resources).await?;
     let is_this =
         |other: &waiting::InLine| other.task.org == fields.org && other.task.id == fields.task;
     if let Some(position) = line.iter().position(is_this) {
@@ -141,13 +140,12 @@ async fn next_to_review(visit: &Visit, fields: &Fields) -> Result<String> {
 
 impl Fields {
     async fn act(&self, visit: &Visit, verb: Verb, action: &Action) -> Result<String> {
-        let Visit { config, store, .. } = visit;
-        let ticket = Ticket::find(config, store, &self.task, Some(&self.org)).await?;
+        let resources = &visit.resources;
+        let ticket = Ticket::find(resources, &self.task, Some(&self.org)).await?;
         let seen = self.seen(&ticket, verb).await?;
         ticket.require_as_seen(&seen).await?;
         let selection = Selection {
-            config,
-            store,
+            resources,
             ids: std::slice::from_ref(&ticket.task.id),
             org: Some(&self.org),
             seen: Some(&seen),
@@ -264,13 +262,6 @@ impl Fields {
 }
 
 impl Visit {
-    fn operator(&self) -> Operator<'_> {
-        Operator {
-            config: &self.config,
-            store: &self.store,
-        }
-    }
-
     fn way_back(&self) -> String {
         // A rejected form is shown at its POST URL, which a redirect cannot lead back to.
         let is_a_page = |address: &String| !["/add", "/edit"].contains(&address.as_str());
@@ -289,11 +280,11 @@ impl Visit {
 }
 
 pub async fn pause(visit: Visit, (): ()) -> Result<Redirect> {
-    Ok(visit.go_back(operator::pause(&visit.config)))
+    Ok(visit.go_back(operator::pause(&visit.resources.config)))
 }
 
 pub async fn resume(visit: Visit, (): ()) -> Result<Redirect> {
-    Ok(visit.go_back(visit.operator().resume(false).await))
+    Ok(visit.go_back(operator::resume(&visit.resources, false).await))
 }
 
 #[derive(Deserialize, Default)]
@@ -307,7 +298,7 @@ pub struct AboutRun {
 pub async fn cancel(visit: Visit, Form(fields): Form<AboutRun>) -> Result<Redirect> {
     let cancelled = async {
         ensure!(!fields.run.is_empty(), "the form has no `run`");
-        visit.operator().cancel(Some(&fields.run)).await
+        operator::cancel(&visit.resources, Some(&fields.run)).await
     };
     Ok(visit.go_back(cancelled.await))
 }
@@ -324,7 +315,7 @@ pub async fn steer(visit: Visit, Form(fields): Form<AboutRun>) -> Result<Redirec
     };
     let work = async move |visit: &Visit, _: &Action| {
         let text = text.replace("\r\n", "\n");
-        let said = visit.operator().steer(&text, Some(&run)).await?;
+        let said = operator::steer(&visit.resources, &text, Some(&run)).await?;
         Ok(Ending::new(said, way_back).with_sent_drafts(run))
     };
     Ok(ledger::carry_out(&visit, plan, work).await?.follow(&visit))

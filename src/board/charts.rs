@@ -33,27 +33,19 @@ fn place(time: Timestamp, start: Timestamp, span: Duration) -> f64 {
 }
 
 pub async fn cost(situation: &Situation<'_>, status: &Status) -> Result<Markup> {
-    let zone = situation.config.zone();
+    let zone = situation.resources.config.zone();
     let first = zone
         .to_datetime(situation.now)
         .date()
         .checked_sub(jiff::Span::new().days(DAYS - 1))?;
     let report = cost::report(
-        situation.config,
-        situation.store,
+        situation.resources,
         By::Day,
         None,
         zone.to_timestamp(first.at(0, 0, 0, 0))?,
     )
     .await?;
-    let week = cost::report(
-        situation.config,
-        situation.store,
-        By::Org,
-        None,
-        situation.now - WEEK,
-    )
-    .await?;
+    let week = cost::report(situation.resources, By::Org, None, situation.now - WEEK).await?;
     let most = report.rows.iter().map(Row::usd).fold(0.01, f64::max);
     let slot = |index: usize, share: f64| percent((index as f64 + share) / DAYS as f64);
     Ok(html! {
@@ -86,7 +78,7 @@ pub async fn cost(situation: &Situation<'_>, status: &Status) -> Result<Markup> 
 
 pub async fn payoff(situation: &Situation<'_>) -> Result<Markup> {
     let since = situation.now - PAYOFF_DAYS * DAY;
-    let payoff = Payoff::read(situation.config, situation.store, None, since).await?;
+    let payoff = Payoff::read(situation.resources, None, since).await?;
     Ok(html! {
         @if payoff.tables().next().is_some() {
             section aria-labelledby="accepted" {
@@ -112,12 +104,20 @@ fn short_amount(usd: f64) -> String {
 }
 
 pub async fn quota(situation: &Situation<'_>, status: &Status) -> Result<Markup> {
-    let (config, start, mut windows) = (situation.config, situation.now - WEEK, Vec::new());
+    let (config, start, mut windows) = (
+        &situation.resources.config,
+        situation.now - WEEK,
+        Vec::new(),
+    );
     for (window, reserve) in [
         (Window::FiveHour, config.limits.five_hour_percent),
         (Window::Weekly, config.limits.weekly_percent),
     ] {
-        let history = situation.store.reading_history(window, start).await?;
+        let history = situation
+            .resources
+            .store
+            .reading_history(window, start)
+            .await?;
         let level = |percent: f64| format!("{:.1}", 48.0 - percent.clamp(0.0, 100.0) * 0.44);
         windows.push(html! {
             p {
@@ -147,10 +147,14 @@ pub async fn quota(situation: &Situation<'_>, status: &Status) -> Result<Markup>
 
 /// A timeline for each job: its runs of the past day, and its slots of the next.
 pub async fn jobs(situation: &Situation<'_>) -> Result<Markup> {
-    let (config, now, mut rows) = (situation.config, situation.now, Vec::new());
+    let (config, now, mut rows) = (&situation.resources.config, situation.now, Vec::new());
     let x = |time| percent(place(time, now - DAY, 2 * DAY) * 0.98 + 0.01);
     for job in situation.jobs.jobs.iter().take(MAX_JOBS) {
-        let runs = situation.store.runs_of_job(job, MAX_MARKS).await?;
+        let runs = situation
+            .resources
+            .store
+            .runs_of_job(job, MAX_MARKS)
+            .await?;
         let slots = situation
             .timetable
             .coming(job, now)

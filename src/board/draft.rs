@@ -27,7 +27,6 @@ use crate::report::risks::NO_WORKER;
 use crate::report::situation::is_a_worker_running;
 use crate::review::edit;
 use crate::review::ticket::Ticket;
-use crate::tracker;
 
 const NEW_TASK: &str = "new task";
 
@@ -66,7 +65,7 @@ pub async fn blank(visit: Visit, (): ()) -> Result<Markup> {
 }
 
 pub async fn of_task(visit: Visit, Query(wanted): Query<Draft>) -> Result<Markup> {
-    let ticket = Ticket::find(&visit.config, &visit.store, &wanted.id, Some(&wanted.org)).await?;
+    let ticket = Ticket::find(&visit.resources, &wanted.id, Some(&wanted.org)).await?;
     let mut draft = Draft::of(&ticket).await?;
     draft.shown = stamp(&draft);
     // The draft's key must survive a board restart, but change with the task's text, or an old draft would overwrite
@@ -133,6 +132,7 @@ impl Draft {
         let task = &ticket.task;
         let settings = ticket
             .changes
+            .resources
             .store
             .task_settings(&ticket.claim_key)
             .await?;
@@ -175,11 +175,16 @@ impl Draft {
     fn placement<'a>(&self, visit: &'a Visit) -> Result<Placement<'a>> {
         ensure!(!self.workplace.trim().is_empty(), "name the workplace");
         let org = Some(self.org.as_str()).filter(|org| !org.is_empty());
-        placement::place(&visit.config, org, Some(&self.workplace), Path::new("/"))
+        placement::place(
+            &visit.resources.config,
+            org,
+            Some(&self.workplace),
+            Path::new("/"),
+        )
     }
 
     async fn add(&self, visit: &Visit) -> Result<Ending> {
-        let config = &visit.config;
+        let resources = &visit.resources;
         let body = self.body.clone().unwrap_or_default();
         let title = checked_title(&self.title, &body).map_err(anyhow::Error::msg)?;
         let Placement {
@@ -191,23 +196,17 @@ impl Draft {
             settings: self.settings()?,
             attachments: Vec::new(),
         };
-        let store = &visit.store;
-        let tracker = tracker::open(org, store);
+        let tracker = resources.tracker(org);
         let task = NewTask {
             title,
             body,
             workplace,
             ready: self.ready.is_some(),
             priority: parsed("Priority", &self.priority, count)?,
-            links: links::resolve(tracker.as_ref(), &self.links()).await?,
+            links: links::resolve(tracker, &self.links()).await?,
             ..NewTask::default()
         };
-        let adding = Adding {
-            config,
-            store,
-            org,
-            tracker: tracker.as_ref(),
-        };
+        let adding = Adding { resources, org };
         let mut ids = Vec::new();
         let added = adding
             .add(
@@ -231,14 +230,14 @@ impl Draft {
         }
         let mut said = vec![format!("Task {id} is added.")];
         said.extend(doubt.map(|doubt| format!("It will be skipped while {doubt}.")));
-        if self.ready.is_some() && !is_a_worker_running(config, store).await? {
+        if self.ready.is_some() && !is_a_worker_running(resources).await? {
             said.push(format!("But {NO_WORKER}."));
         }
         Ok(Ending::new(said.join("\n"), task_address(&org.name, &id)))
     }
 
     async fn edit(&self, visit: &Visit) -> Result<Ending> {
-        let ticket = Ticket::find(&visit.config, &visit.store, &self.id, Some(&self.org)).await?;
+        let ticket = Ticket::find(&visit.resources, &self.id, Some(&self.org)).await?;
         let old = Self::of(&ticket).await?;
         ensure!(
             stamp(&old) == self.shown,
@@ -263,7 +262,7 @@ impl Draft {
             links: None,
         };
         if self.links() != old.links() {
-            edit.links = Some(links::resolve(ticket.tracker.as_ref(), &self.links()).await?);
+            edit.links = Some(links::resolve(ticket.tracker, &self.links()).await?);
         }
         let request = edit::EditRequest {
             edit,
@@ -281,7 +280,7 @@ impl Draft {
     }
 
     async fn page(&self, visit: &Visit, refusal: Option<&str>) -> Result<Markup> {
-        let config = &visit.config;
+        let config = &visit.resources.config;
         let is_new = self.id.is_empty();
         let title = if is_new {
             "Add a task".to_owned()

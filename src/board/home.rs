@@ -28,12 +28,12 @@ const MAX_ITEMS: usize = 50;
 const LIVE_LINES: usize = 12;
 
 pub async fn page(visit: Visit, (): ()) -> Result<Markup> {
-    let Visit { config, store, .. } = &visit;
-    let situation = &Situation::read(config, store).await?;
+    let resources = &visit.resources;
+    let situation = &Situation::read(resources).await?;
     let mut status = situation.status().await?;
     let unread = add_failing_trackers(&visit, &mut status.attention);
     let headline = headline(&status, &unread);
-    let line = waiting::line(config, store).await?;
+    let line = waiting::line(resources).await?;
     let heading = html! {
         .row.heading {
             h1 { (headline) }
@@ -45,7 +45,7 @@ pub async fn page(visit: Visit, (): ()) -> Result<Markup> {
     let recent = html! {
         section aria-labelledby="recent" {
             .row { h2 #recent { "Recent runs" } a href="/runs" { "All runs" } }
-            (run_rows(config, &store.recent_runs(None, MAX_RUNS).await?))
+            (run_rows(&resources.config, &resources.store.recent_runs(None, MAX_RUNS).await?))
         }
     };
     let content = html! {
@@ -90,7 +90,7 @@ pub async fn live(visit: Visit, (): ()) -> Result<Markup> {
 /// orgs whose tracker has not answered yet.
 fn add_failing_trackers(visit: &Visit, items: &mut Vec<Item>) -> Vec<String> {
     let mut unread = Vec::new();
-    for org in &visit.config.orgs {
+    for org in &visit.resources.config.orgs {
         let is_listed = items
             .iter()
             .any(|item| item.kind == ItemKind::TrackerFailing && item.org == org.name);
@@ -134,7 +134,7 @@ fn to_review(visit: &Visit, line: &[InLine], count: u64) -> Markup {
                             div {
                                 (task_link(&task.org, &task.id, &task.title))
                                 p.small.muted {
-                                    (task_name(&visit.config, &task.org, &task.id))
+                                    (task_name(&visit.resources.config, &task.org, &task.id))
                                     @if stat.files > 0 { " · " (stat) }
                                     @if let Some(run) = last_run { " · " (name(&waiting::verdict(run, marks))) }
                                 }
@@ -180,7 +180,7 @@ fn inbox_item(item: &Item) -> Markup {
 }
 
 async fn now(visit: &Visit, situation: &Situation<'_>, status: &Status) -> Markup {
-    let config = situation.config;
+    let config = &situation.resources.config;
     let current = match &status.current {
         Some(run) => live::show(visit, situation, run, LIVE_LINES).await,
         None => keyed_region("live-run", "", html! { p.muted { "Nothing is running." } }),
@@ -210,7 +210,7 @@ fn fleet(situation: &Situation<'_>, status: &Status) -> Markup {
                 ul.list {
                     @for worker in &status.workers {
                         @let tone = match worker.state { Activity::Running | Activity::Idle => "good", Activity::Stopped => "plain", Activity::Held | Activity::Silent => "warn" };
-                        @let detail = worker.detail(situation.config);
+                        @let detail = worker.detail(&situation.resources.config);
                         li.meta {
                             span { (name(&worker.name)) @if worker.is_this { span.muted { " (this one)" } } }
                             (pill(tone, worker.state))
@@ -224,12 +224,17 @@ fn fleet(situation: &Situation<'_>, status: &Status) -> Markup {
 }
 
 async fn queue(visit: &Visit, status: &Status) -> Result<Markup> {
-    let Visit { config, store, .. } = visit;
+    let resources = &visit.resources;
     let mut columns = Vec::new();
     for stage in [Stage::Unreleased, Stage::Ready, Stage::InProgress] {
         let mut tasks = Vec::new();
-        for org in &config.orgs {
-            tasks.extend(store.known_tasks(&org.name, stage, MAX_CARDS).await?);
+        for org in &resources.config.orgs {
+            tasks.extend(
+                resources
+                    .store
+                    .known_tasks(&org.name, stage, MAX_CARDS)
+                    .await?,
+            );
         }
         let count = status.count_in(stage);
         columns.push(html! {
@@ -239,7 +244,7 @@ async fn queue(visit: &Visit, status: &Status) -> Result<Markup> {
                     @for task in &tasks {
                         li {
                             (task_link(&task.org, &task.id, &task.title))
-                            p.small.muted { (task_name(config, &task.org, &task.id)) @if let Some(priority) = task.priority { " · priority " (priority) } }
+                            p.small.muted { (task_name(&resources.config, &task.org, &task.id)) @if let Some(priority) = task.priority { " · priority " (priority) } }
                         }
                     }
                 }

@@ -127,7 +127,7 @@ impl Visit {
                         a.brand href="/" {
                             img src="/icon.svg" alt="" width="22" height="22";
                             "agent-worker"
-                            @if let Some(identity) = &self.config.identity { span.muted { (identity) } }
+                            @if let Some(identity) = &self.resources.config.identity { span.muted { (identity) } }
                         }
                         nav aria-label="Pages" {
                             @for (tab, address, label, key) in tabs {
@@ -152,9 +152,9 @@ impl Visit {
     }
 
     async fn worker(&self) -> Result<Markup> {
-        let holds = admission::read(&self.config, &self.store).await?.holds;
+        let holds = admission::read(&self.resources).await?.holds;
         let has = |reason| holds.iter().any(|hold| hold.reason == reason);
-        let (tone, state) = match self.config.state.lock_holder() {
+        let (tone, state) = match self.resources.config.state.lock_holder() {
             _ if has(HoldReason::Stop) => ("warn", "paused"),
             None => ("plain", "no worker"),
             Some(_) if holds.is_empty() => ("good", "worker running"),

@@ -11,7 +11,6 @@ use super::{Board, locked};
 use crate::config::Org;
 use crate::model::task::{Stage, Task};
 use crate::store::Access;
-use crate::tracker;
 
 const INTERVAL: Duration = Duration::from_mins(1);
 
@@ -62,7 +61,13 @@ impl Listings {
 impl Visit {
     /// Refreshes stale listings in the background. A page shows the result at its next poll.
     pub fn refresh_stale_listings(&self) {
-        for org in self.config.orgs.iter().filter(|org| !org.is_local()) {
+        for org in self
+            .resources
+            .config
+            .orgs
+            .iter()
+            .filter(|org| !org.is_local())
+        {
             let is_due = self.board.listings.with(&org.name, |listing| {
                 let is_due = listing
                     .asked_at
@@ -81,7 +86,7 @@ impl Visit {
     pub async fn open_tasks(&self, org: &Org) -> Result<Arc<Vec<Task>>> {
         let listings = &self.board.listings;
         if org.is_local() || !matches!(listings.health(org), Health::Fine) {
-            let tracker = tracker::open(org, &self.store);
+            let tracker = self.resources.tracker(org);
             return Ok(Arc::new(tracker.tasks_in(&Stage::OPEN).await?));
         }
         Ok(listings.with(&org.name, |listing| listing.open.clone()))
@@ -97,7 +102,7 @@ impl Visit {
         {
             return outcome.map_err(anyhow::Error::msg);
         }
-        let read = tracker::open(org, &self.store).tasks().await.map(Arc::new);
+        let read = self.resources.tracker(org).tasks().await.map(Arc::new);
         if !org.is_local() {
             let outcome = read.as_ref().cloned().map_err(|error| format!("{error:#}"));
             listings.with(&org.name, |listing| {
@@ -111,9 +116,10 @@ impl Visit {
 async fn refresh(board: Arc<Board>, org: String) {
     let read = async {
         let visit = Visit::open(board.clone(), Access::Read).await?;
-        let tracker = tracker::open(visit.org(&org)?, &visit.store);
+        let tracker = visit.resources.tracker(visit.org(&org)?);
         let open = tracker.tasks_in(&Stage::OPEN).await?;
         visit
+            .resources
             .store
             .note_listing(&org, &Stage::OPEN, &open, tracker.lag())
             .await?;

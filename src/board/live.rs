@@ -13,7 +13,7 @@ use crate::report::situation::Situation;
 /// Shows `run` with the last `lines` lines of its log.
 pub async fn show(visit: &Visit, situation: &Situation<'_>, run: &Run, lines: usize) -> Markup {
     let elapsed = duration(situation.now.duration_since(run.started_at).unsigned_abs());
-    let elsewhere = visit.store.elsewhere(run);
+    let elsewhere = visit.resources.store.elsewhere(run);
     let state = html! {
         @if let Some(worker) = elsewhere { "The worker " (name(worker)) " has it." }
         @else if run.phase == Phase::Waiting { "It waits to be resumed." }

@@ -65,8 +65,8 @@ impl Excerpt {
     }
 
     async fn read(visit: &Visit, run: &Run, wish: Wish, max_lines: usize) -> Result<Self> {
-        visit.store.require_files(run)?;
-        let folder = RunFolder::of(&visit.config.state, &run.id);
+        visit.resources.store.require_files(run)?;
+        let folder = RunFolder::of(&visit.resources.config.state, &run.id);
         log::require_folder(run, &folder)?;
         let mut parts = log::of_work(run, &folder);
         parts.extend(log::of_checks(run, &folder));
@@ -130,7 +130,7 @@ pub async fn page(
     visit: Visit,
     (Path(id), Query(wish)): (Path<String>, Query<Wish>),
 ) -> Result<Markup> {
-    let run = visit.store.find_run(&id).await?;
+    let run = visit.resources.store.find_run(&id).await?;
     let check = wish
         .check
         .and_then(|index| run.plan.terms.checks.get(index));

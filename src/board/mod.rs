@@ -78,7 +78,7 @@ fn stamp(content: impl Hash) -> String {
 
 /// Serves until the process ends. `announce` is called with each login link.
 pub async fn serve(location: Location, address: Address, announce: fn(&str)) -> Result<()> {
-    upgrade::open_store(&crate::config::load(&location)?, Access::Read).await?;
+    upgrade::open_store(crate::config::load(&location)?, Access::Read).await?;
     let Address { port, origin } = address;
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port))
         .await

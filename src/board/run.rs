@@ -29,6 +29,7 @@ pub async fn list(visit: Visit, Query(filter): Query<Filter>) -> Result<Markup> 
     let job = Some(filter.job.as_str()).filter(|job| !job.is_empty());
     let skipped = (page - 1).saturating_mul(PAGE_ROWS as u32);
     let mut runs = visit
+        .resources
         .store
         .runs_after(job, skipped, PAGE_ROWS as u32 + 1)
         .await?;
@@ -36,7 +37,7 @@ pub async fn list(visit: Visit, Query(filter): Query<Filter>) -> Result<Markup> 
     runs.truncate(PAGE_ROWS);
     let title = job.map_or_else(|| "Runs".to_owned(), |job| format!("Runs of the job {job}"));
     let here = address("/runs", &[("job", &filter.job)]);
-    let rows = html! { (run_rows(&visit.config, &runs)) (pager(&here, page as usize, has_more)) };
+    let rows = html! { (run_rows(&visit.resources.config, &runs)) (pager(&here, page as usize, has_more)) };
     let content = html! { h1 { (name(&title)) } section { (region("runs", rows)) } };
     // Only the first page refreshes itself. On a later one, each new run would push all rows down.
     visit
@@ -49,10 +50,10 @@ pub async fn list(visit: Visit, Query(filter): Query<Filter>) -> Result<Markup> 
 }
 
 pub async fn page(visit: Visit, Path(id): Path<String>) -> Result<Markup> {
-    let Visit { config, store, .. } = &visit;
-    let run = &store.find_run(&id).await?;
+    let resources = &visit.resources;
+    let run = &resources.store.find_run(&id).await?;
     if !visit.is_from_script {
-        store.note_seen(run).await;
+        resources.store.note_seen(run).await;
     }
     let heading = html! {
         h1 { (name(&run.title)) }
@@ -60,14 +61,14 @@ pub async fn page(visit: Visit, Path(id): Path<String>) -> Result<Markup> {
             (standing(run))
             span.muted { "Run " (run.short_id()) " of " }
             @match run.kind {
-                Kind::Task => a href=(task_address(&run.org, &run.subject)) { (task_name(config, &run.org, &run.subject)) },
+                Kind::Task => a href=(task_address(&run.org, &run.subject)) { (task_name(&resources.config, &run.org, &run.subject)) },
                 Kind::Job => a href=(address("/runs", &[("job", &run.subject)])) { "the job " (name(&run.subject)) },
             }
         }
     };
-    let mut fields = receipt::fields(run, config);
+    let mut fields = receipt::fields(run, &resources.config);
     fields.retain(|(label, _)| !["Summary", "Question"].contains(label));
-    let timeline = store.timeline(run).await?;
+    let timeline = resources.store.timeline(run).await?;
     let facts = html! {
         (evidence::question(&visit, run, html! {}))
         (evidence::summary(&visit, run, None))
@@ -78,12 +79,12 @@ pub async fn page(visit: Visit, Path(id): Path<String>) -> Result<Markup> {
             }
             section {
                 h2 { "Timeline" }
-                dl { @for step in &timeline { dt { (step.phase) } dd { (config.local_time(step.happened_at)) } } }
+                dl { @for step in &timeline { dt { (step.phase) } dd { (resources.config.local_time(step.happened_at)) } } }
             }
         }
     };
     let body = if run.is_under_way() {
-        let situation = Situation::read(config, store).await?;
+        let situation = Situation::read(resources).await?;
         html! {
             section #log { h2 { "Log" } (live::show(&visit, &situation, run, PAGE_LINES).await) }
             (region("facts", facts))
@@ -101,7 +102,7 @@ pub async fn page(visit: Visit, Path(id): Path<String>) -> Result<Markup> {
 
 /// The checks, diff and log of a finished run, from its folder.
 async fn files(visit: &Visit, run: &Run) -> Markup {
-    if let Some(worker) = visit.store.elsewhere(run) {
+    if let Some(worker) = visit.resources.store.elsewhere(run) {
         return html! { section { p.muted { "Its diff and log are with the worker " (name(worker)) "." } } };
     }
     let diff = async || Diff::of_run(visit, run).await?.markup(&run.record.findings);

@@ -46,7 +46,7 @@ impl Search {
 
 /// All of the org's tasks that the store or the tracker knows. Tracker errors are added to `problems`.
 async fn of_org(visit: &Visit, org: &Org, problems: &mut Vec<Markup>) -> Result<Vec<KnownTask>> {
-    let store = &visit.store;
+    let store = &visit.resources.store;
     let mut tasks = Vec::new();
     for stage in Stage::ALL {
         tasks.extend(store.known_tasks(&org.name, stage, u32::MAX).await?);
@@ -90,9 +90,9 @@ async fn of_org(visit: &Visit, org: &Org, problems: &mut Vec<Markup>) -> Result<
 }
 
 pub async fn page(visit: Visit, Query(search): Query<Search>) -> Result<Markup> {
-    let Visit { config, store, .. } = &visit;
+    let resources = &visit.resources;
     let (mut tasks, mut problems) = (Vec::new(), Vec::new());
-    for org in &config.orgs {
+    for org in &resources.config.orgs {
         tasks.extend(of_org(&visit, org, &mut problems).await?);
     }
     let words = search.q.to_lowercase();
@@ -116,7 +116,8 @@ pub async fn page(visit: Visit, Query(search): Query<Search>) -> Result<Markup> 
     let mut rest = with(search.status).skip((page - 1).saturating_mul(PAGE_ROWS));
     let mut rows = Vec::new();
     for task in rest.by_ref().take(PAGE_ROWS) {
-        let last_run = store
+        let last_run = resources
+            .store
             .runs_of(Some(&task.org), Kind::Task, &task.id, 1)
             .await?
             .pop();
@@ -124,7 +125,7 @@ pub async fn page(visit: Visit, Query(search): Query<Search>) -> Result<Markup> 
             li.row {
                 div {
                     (task_link(&task.org, &task.id, &task.title))
-                    p.small.muted { (task_name(config, &task.org, &task.id)) @if let Some(priority) = task.priority { " · priority " (priority) } }
+                    p.small.muted { (task_name(&resources.config, &task.org, &task.id)) @if let Some(priority) = task.priority { " · priority " (priority) } }
                 }
                 .side { @if let Some(run) = last_run.filter(|_| task.status == Stage::Review) { (standing(&run)) } (stage_pill(task.status)) }
             }

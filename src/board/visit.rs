@@ -12,16 +12,16 @@ use futures_util::future::BoxFuture;
 use url::{Position, Url};
 
 use super::Board;
-use crate::config::{self, Config, Org};
+use crate::config::{self, Org};
 use crate::model::error::{BadInput, bad_input};
-use crate::store::{Access, Store};
+use crate::resources::Resources;
+use crate::store::Access;
 use crate::upgrade;
 
 /// The config and the store are read for each request, so that the board needs no reload.
 pub struct Visit {
     pub board: Arc<Board>,
-    pub config: Config,
-    pub store: Store,
+    pub resources: Resources,
     /// The request comes from the page's script, so a person may never see the response.
     pub is_from_script: bool,
     /// The path and query of the page on which a button was pressed.
@@ -32,18 +32,17 @@ impl Visit {
     pub async fn open(board: Arc<Board>, access: Access) -> Result<Self> {
         // Drop the `BadInput` type, since a broken config is not the client's mistake.
         let config = config::load(&board.location).map_err(|error| anyhow!("{error:#}"))?;
-        let store = upgrade::open_store(&config, access).await?;
+        let resources = upgrade::open_store(config, access).await?;
         Ok(Self {
             board,
-            config,
-            store,
+            resources,
             is_from_script: false,
             came_from: None,
         })
     }
 
     pub fn org(&self, name: &str) -> Result<&Org> {
-        let mut orgs = self.config.orgs.iter();
+        let mut orgs = self.resources.config.orgs.iter();
         orgs.find(|org| org.name == name)
             .ok_or_else(|| bad_input!("The config has no org `{name}`."))
     }

@@ -124,6 +124,7 @@ impl Changes<'_> {
         let Ok(top) = self.top_of(part) else {
             return false;
         };
-        !self.store.is_shared() || landing.checkout == self.config.checkout_key(&top)
+        !self.resources.store.is_shared()
+            || landing.checkout == self.resources.config.checkout_key(&top)
     }
 }

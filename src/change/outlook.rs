@@ -58,6 +58,7 @@ impl Changes<'_> {
             return outlooks;
         }
         let waiting = self
+            .resources
             .store
             .undecided_changes(&self.org.name, Timestamp::now())
             .await;
@@ -143,6 +144,7 @@ impl Changes<'_> {
         let tip = tip.with_context(|| format!("there is no branch {branch}"))?;
 
         let below = self
+            .resources
             .store
             .below(Upper::Change(change), &mut known.history)
             .await?;

@@ -6,9 +6,7 @@ use super::Globals;
 use super::output::say;
 use crate::review::abandon;
 use crate::review::operator;
-use crate::review::operator::Operator;
 use crate::store::Access;
-use crate::upgrade;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -42,41 +40,20 @@ pub enum Command {
 }
 
 pub async fn run(globals: &Globals, command: Command) -> Result<()> {
-    let config = &globals.config()?;
-    let open = async || upgrade::open_store(config, Access::Read).await;
+    let open = async || globals.open(Access::Read).await;
     say(match command {
         Command::Abandon { run, force } => {
+            let resources = globals.open(Access::Write).await?;
             let run = if force {
-                abandon::force(config, &run).await?
+                abandon::force(&resources, &run).await?
             } else {
-                abandon::abandon(globals.config()?, &run).await?
+                abandon::abandon(resources, &run).await?
             };
             format!("Run {} is closed, as {}.", run.short_id(), run.explained())
         }
-        Command::Pause => operator::pause(config)?,
-        Command::Resume { force } => {
-            Operator {
-                config,
-                store: &open().await?,
-            }
-            .resume(force)
-            .await?
-        }
-        Command::Steer { text } => {
-            Operator {
-                config,
-                store: &open().await?,
-            }
-            .steer(&text, None)
-            .await?
-        }
-        Command::Cancel { run } => {
-            Operator {
-                config,
-                store: &open().await?,
-            }
-            .cancel(run.as_deref())
-            .await?
-        }
+        Command::Pause => operator::pause(&globals.config()?)?,
+        Command::Resume { force } => operator::resume(&open().await?, force).await?,
+        Command::Steer { text } => operator::steer(&open().await?, &text, None).await?,
+        Command::Cancel { run } => operator::cancel(&open().await?, run.as_deref()).await?,
     })
 }

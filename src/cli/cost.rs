@@ -38,22 +38,15 @@ struct Whole {
 }
 
 pub async fn run(globals: &Globals, args: Args) -> Result<()> {
-    let (config, store) = globals.open(Access::Read).await?;
+    let resources = globals.open(Access::Read).await?;
     let org = args
         .org
         .name()
-        .map(|name| config.org(Some(name)))
+        .map(|name| resources.config.org(Some(name)))
         .transpose()?;
-    let since = output::time("--since", &args.since, &config)?;
-    let report = cost::report(
-        &config,
-        &store,
-        args.by,
-        org.map(|org| org.name.as_str()),
-        since,
-    )
-    .await?;
-    let payoff = Payoff::read(&config, &store, org.map(|org| org.name.as_str()), since).await?;
+    let since = output::time("--since", &args.since, &resources.config)?;
+    let report = cost::report(&resources, args.by, org.map(|org| org.name.as_str()), since).await?;
+    let payoff = Payoff::read(&resources, org.map(|org| org.name.as_str()), since).await?;
     if args.format.json {
         return output::json(&Whole { report, payoff });
     } else if args.csv {
@@ -99,7 +92,7 @@ pub async fn run(globals: &Globals, args: Args) -> Result<()> {
     print_payoff(&payoff)?;
     say(format!(
         "\nSince {}. {LIST_PRICES}",
-        config.local_time(since)
+        resources.config.local_time(since)
     ))
 }
 

@@ -19,8 +19,8 @@ pub struct Args {
 }
 
 pub async fn run(globals: &Globals, args: Args) -> Result<()> {
-    let (config, store) = globals.open(Access::Read).await?;
-    let run = store.find_run(&args.run).await?;
+    let resources = globals.open(Access::Read).await?;
+    let run = resources.store.find_run(&args.run).await?;
     let Some(stat) = &run.record.diff else {
         let why = if run.is_under_way() {
             "it has not ended"
@@ -29,8 +29,8 @@ pub async fn run(globals: &Globals, args: Args) -> Result<()> {
         };
         bail!("run {} has no diff: {why}", run.short_id());
     };
-    store.require_files(&run)?;
-    let path = RunFolder::of(&config.state, &run.id).patch();
+    resources.store.require_files(&run)?;
+    let path = RunFolder::of(&resources.config.state, &run.id).patch();
     let gone = || {
         format!(
             "the patch of run {} is gone from {}",

@@ -26,25 +26,22 @@ pub struct Args {
 }
 
 pub async fn run(globals: &Globals, args: Args) -> Result<Conclusion> {
-    let (config, store) = globals.open(Access::Read).await?;
-    if args.send && config.notify.is_empty() {
+    let resources = globals.open(Access::Read).await?;
+    if args.send && resources.config.notify.is_empty() {
         return Err(bad_input!(
             "--send: {} has no `notify`; add a webhook or a program there",
-            config.path.display()
+            resources.config.path.display()
         ));
     }
-    let since = output::time("--since", &args.since, &config)?;
+    let since = output::time("--since", &args.since, &resources.config)?;
     let (markdown, mut exit) = (
-        Situation::read(&config, &store)
-            .await?
-            .digest(since)
-            .await?,
+        Situation::read(&resources).await?.digest(since).await?,
         Conclusion::Fine,
     );
-    for channel in config.notify.iter().filter(|_| args.send) {
+    for channel in resources.config.notify.iter().filter(|_| args.send) {
         let mut strikes = 0;
-        while let Err(error) = Notification::digest(&markdown, &config)
-            .send(channel, &config, &store)
+        while let Err(error) = Notification::digest(&markdown, &resources.config)
+            .send(channel, &resources)
             .await
         {
             if strikes == RETRIES {

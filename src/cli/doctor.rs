@@ -49,12 +49,11 @@ pub async fn rehearse(
     org: Option<&str>,
     workplace: Option<&str>,
 ) -> Result<Vec<Diagnosis>> {
-    let (config, store) = globals.open(Access::Peek).await?;
+    let resources = globals.open(Access::Peek).await?;
     let mut diagnoses = Vec::new();
-    for (org, workplace) in rehearsal::workplaces(&config, org, workplace)? {
+    for (org, workplace) in rehearsal::workplaces(&resources.config, org, workplace)? {
         let rehearsal = Rehearsal {
-            config: &config,
-            store: &store,
+            resources: &resources,
             org,
             workplace,
             tell: &|line| note(line),

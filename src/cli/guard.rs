@@ -134,14 +134,16 @@ async fn test(globals: &Globals, sample: Sample) -> Result<Conclusion> {
 }
 
 async fn report(globals: &Globals, limit: u32, choice: &OrgChoice, format: &Format) -> Result<()> {
-    let ((config, store), mut counted) = (globals.open(Access::Read).await?, Vec::new());
-    for org in config.orgs(choice.name())? {
+    let resources = globals.open(Access::Read).await?;
+    let mut counted = Vec::new();
+    for org in resources.config.orgs(choice.name())? {
         let mut sums: BTreeMap<String, Tally> = org
             .all_rules()
             .flat_map(|rules| &rules.terms.guard.rules)
             .map(|rule| (rule.name.clone(), Tally::default()))
             .collect();
-        for (rule, tally) in store
+        for (rule, tally) in resources
+            .store
             .recent_runs(Some(&org.name), limit)
             .await?
             .into_iter()

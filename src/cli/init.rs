@@ -49,8 +49,8 @@ pub async fn run(globals: &Globals, args: Args) -> Result<()> {
             .take(1)
             .try_for_each(say)?;
     }
-    let (config, store) = globals.open(Access::Peek).await?;
-    let org = config.org(args.org.name())?;
+    let resources = globals.open(Access::Peek).await?;
+    let org = resources.config.org(args.org.name())?;
     let path = org.layer.join(SCHEMA_FILE);
     if org.tracker == TrackerKind::Github || (org.tracker_is_named && org.is_local()) {
         return Err(bad_input!(
@@ -65,7 +65,7 @@ pub async fn run(globals: &Globals, args: Args) -> Result<()> {
             path.display()
         ));
     }
-    let schema = notion::setup::create(org, &store, page).await?;
+    let schema = notion::setup::create(org, &resources.store, page).await?;
     create_folder(&org.layer)?;
     write_atomically(&path, schema.as_bytes())?;
     say(format!(

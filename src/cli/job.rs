@@ -43,10 +43,15 @@ struct Listed<'a> {
 }
 
 pub async fn run(globals: &Globals, Command::List { from, next, format }: Command) -> Result<()> {
-    let (config, store) = globals.open(Access::Read).await?;
+    let resources = globals.open(Access::Read).await?;
     let now = Timestamp::now();
-    let from = from.map_or(Ok(now), |text| output::time("--from", &text, &config))?;
-    let (jobs, timetable) = (Jobs::load(&config), Timetable::read(&config, &store).await?);
+    let from = from.map_or(Ok(now), |text| {
+        output::time("--from", &text, &resources.config)
+    })?;
+    let (jobs, timetable) = (
+        Jobs::load(&resources.config),
+        Timetable::read(&resources).await?,
+    );
     jobs.broken
         .iter()
         .for_each(|(_, cause)| note(format!("warning: a job is left out: {cause}")));
@@ -63,20 +68,20 @@ pub async fn run(globals: &Globals, Command::List { from, next, format }: Comman
             schedule: &job.when,
             enabled: job.enabled,
             due: matches!(timetable.due(job, now), Due::Run(_)),
-            last: timetable.last(job, &store).await?,
+            last: timetable.last(job, &resources.store).await?,
             next: timetable.coming(job, from).take(next.into()).collect(),
         });
     }
     if format.json {
         return output::json(&listed);
     }
-    let otherwise = match &config.jobs_dir {
+    let otherwise = match &resources.config.jobs_dir {
         Some(folder) => format!("No jobs in {}.", folder.display()),
         None => "No jobs: the config sets no `jobs_dir`.".to_owned(),
     };
     output::table(
         ["JOB", "KIND", "SCHEDULE", "LAST", "NEXT"],
-        listed.iter().flat_map(|job| rows(job, &config)),
+        listed.iter().flat_map(|job| rows(job, &resources.config)),
         &otherwise,
     )
 }

@@ -58,12 +58,12 @@ pub async fn run(globals: &Globals, command: Command) -> Result<()> {
 }
 
 async fn list(globals: &Globals, limit: u32, choice: &OrgChoice, format: &Format) -> Result<()> {
-    let (config, store) = globals.open(Access::Read).await?;
+    let resources = globals.open(Access::Read).await?;
     let mut listed = Vec::new();
-    for org in config.orgs(choice.name())? {
-        let tracker = tracker::open(org, &store);
+    for org in resources.config.orgs(choice.name())? {
+        let tracker = resources.tracker(org);
         for head in
-            tracker::kept::entry_heads(org, tracker.as_ref(), &store, JournalFilter::Newest(limit))
+            tracker::kept::entry_heads(org, tracker, &resources.store, JournalFilter::Newest(limit))
                 .await?
         {
             let entry = Entry {
@@ -90,7 +90,7 @@ async fn list(globals: &Globals, limit: u32, choice: &OrgChoice, format: &Format
         say(format!(
             "{mark}{}\n{}  {org}  {token}\n",
             entry.title,
-            config.local_time(entry.created_at)
+            resources.config.local_time(entry.created_at)
         ))?;
         entry
             .body
@@ -113,17 +113,17 @@ async fn add(globals: &Globals, text: &str, session: &str) -> Result<()> {
             ..Account::default()
         });
     }
-    let (config, store) = globals.open(Access::Read).await?;
-    let run = store.find_run(session).await?;
-    let org = config.org(Some(&run.org))?;
-    let tracker = tracker::open(org, &store);
-    if tracker::kept::has_entry(org, tracker.as_ref(), &store, &run.id).await? {
+    let resources = globals.open(Access::Read).await?;
+    let run = resources.store.find_run(session).await?;
+    let org = resources.config.org(Some(&run.org))?;
+    let tracker = resources.tracker(org);
+    if tracker::kept::has_entry(org, tracker, &resources.store, &run.id).await? {
         return Err(bad_input!(
             "run {} already has its one journal entry",
             run.short_id()
         ));
     }
-    let scrubber = Scrubber::for_tracker(&config, org, tracker.as_ref(), &run).await;
+    let scrubber = Scrubber::for_tracker(&resources.config, org, tracker, &run).await;
     let entry = entry::from_text(&run, body, Timestamp::now());
     tracker.write_entry(&scrubber.entry(entry)).await
 }

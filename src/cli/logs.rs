@@ -9,12 +9,12 @@ use serde_json::json;
 use super::Globals;
 use super::output::{Format, say};
 use crate::claude::folder::RunFolder;
-use crate::config::Config;
 use crate::model::error::bad_input;
 use crate::model::run::Run;
 use crate::process::lines::{LineChunk, Tail};
 use crate::report::log::{self, LogPart, LogRole, text};
-use crate::store::{Access, Store};
+use crate::resources::Resources;
+use crate::store::Access;
 
 const REFRESH: Duration = Duration::from_millis(200);
 
@@ -36,21 +36,22 @@ pub struct Options {
 }
 
 pub async fn run(globals: &Globals, args: Args) -> Result<()> {
-    let (config, store) = globals.open(Access::Read).await?;
+    let resources = globals.open(Access::Read).await?;
     let run = match &args.run {
-        Some(prefix) => store.find_run(prefix).await?,
-        None => store
+        Some(prefix) => resources.store.find_run(prefix).await?,
+        None => resources
+            .store
             .recent_runs(None, 1)
             .await?
             .pop()
             .ok_or_else(|| bad_input!("there are no runs yet"))?,
     };
-    show(&config, &store, run, &args.options).await
+    show(&resources, run, &args.options).await
 }
 
-pub async fn show(config: &Config, store: &Store, mut run: Run, options: &Options) -> Result<()> {
-    store.require_files(&run)?;
-    let folder = RunFolder::of(&config.state, &run.id);
+pub async fn show(resources: &Resources, mut run: Run, options: &Options) -> Result<()> {
+    resources.store.require_files(&run)?;
+    let folder = RunFolder::of(&resources.config.state, &run.id);
     let mut shown = HashSet::new();
     loop {
         log::require_folder(&run, &folder)?;
@@ -59,13 +60,13 @@ pub async fn show(config: &Config, store: &Store, mut run: Run, options: &Option
                 print(&part, options).await?;
             }
         }
-        let may_start = run.is_under_way() && config.state.lock_holder().is_some();
+        let may_start = run.is_under_way() && resources.config.state.lock_holder().is_some();
         if !(options.follow && may_start) {
             break;
         }
         tokio::time::sleep(REFRESH).await;
         // A run whose precheck finds nothing to do is removed.
-        let Some(fresh) = store.run(&run.id).await? else {
+        let Some(fresh) = resources.store.run(&run.id).await? else {
             return Ok(());
         };
         run = fresh;

@@ -17,7 +17,6 @@ use crate::process::environment::{Environment, RUN_VAR};
 use crate::process::folder::ChildFolder;
 use crate::process::parent::Parent;
 use crate::store::Access;
-use crate::tracker;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -148,7 +147,7 @@ async fn unless_public(
     memory: &OrgMemory<'_>,
     work: impl Future<Output = Result<()>>,
 ) -> Result<()> {
-    if memory.tracker.is_public().await? {
+    if memory.tracker().is_public().await? {
         note(format!(
             "{} is left out: it has a public repo, and transcripts are private",
             memory.org.name
@@ -165,14 +164,12 @@ async fn for_each_org(
     access: Access,
     mut work: impl AsyncFnMut(&OrgMemory<'_>) -> Result<()>,
 ) -> Result<Conclusion> {
-    let ((config, store), mut exit) = (globals.open(access).await?, Conclusion::Fine);
-    for org in config.orgs(choice.name())? {
-        let tracker = tracker::open(org, &store);
+    let resources = globals.open(access).await?;
+    let mut exit = Conclusion::Fine;
+    for org in resources.config.orgs(choice.name())? {
         if let Err(error) = work(&OrgMemory {
-            config: &config,
+            resources: &resources,
             org,
-            tracker: tracker.as_ref(),
-            store: &store,
         })
         .await
         {
@@ -239,24 +236,22 @@ async fn mirror(
 }
 
 async fn recall(globals: &Globals, args: RecallArgs) -> Result<()> {
-    let (config, store) = globals.open(Access::Read).await?;
-    let org = config.org(args.org.name())?;
-    let (tracker, scratch) = (tracker::open(org, &store), tempfile::tempdir()?);
+    let resources = globals.open(Access::Read).await?;
+    let org = resources.config.org(args.org.name())?;
+    let (tracker, scratch) = (resources.tracker(org), tempfile::tempdir()?);
     let workplace = args
         .workplace
         .map_or_else(
-            || Ok(config.root.clone()),
-            |name| config.workplace(org, &name),
+            || Ok(resources.config.root.clone()),
+            |name| resources.config.workplace(org, &name),
         )
         .map_err(BadInput)?;
     let memory = OrgMemory {
-        config: &config,
+        resources: &resources,
         org,
-        tracker: tracker.as_ref(),
-        store: &store,
     };
     let change = match &args.task {
-        Some(task) => store.change(&tracker.claim_key(task)).await?,
+        Some(task) => resources.store.change(&tracker.claim_key(task)).await?,
         None => None,
     };
     let question = Question {
@@ -272,7 +267,7 @@ async fn recall(globals: &Globals, args: RecallArgs) -> Result<()> {
     let notes = memory
         .recall(
             &question,
-            &Environment::for_org(&config, org),
+            &Environment::for_org(&resources.config, org),
             &mark,
             &attempt,
             &Parent::default(),

@@ -8,8 +8,8 @@ use crate::report::situation::Situation;
 use crate::store::Access;
 
 pub async fn run(globals: &Globals, format: &Format) -> Result<()> {
-    let (config, store) = globals.open(Access::Read).await?;
-    let metrics = Situation::read(&config, &store).await?.metrics().await?;
+    let resources = globals.open(Access::Read).await?;
+    let metrics = Situation::read(&resources).await?.metrics().await?;
     if format.json {
         output::json(&metrics)
     } else {

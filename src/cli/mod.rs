@@ -46,8 +46,9 @@ use crate::model::terms::operator_only_command;
 use crate::model::text::printable;
 use crate::process::environment::SANDBOX_VAR;
 use crate::process::sandbox::enter;
+use crate::resources::Resources;
 use crate::review::operator::require_a_person;
-use crate::store::{Access, Store};
+use crate::store::Access;
 use crate::upgrade;
 
 /// Runs Claude Code unattended: takes tasks from Ready to Review, with their cost and a journal
@@ -88,10 +89,8 @@ impl Globals {
         config::load(&self.location()?)
     }
 
-    async fn open(&self, access: Access) -> Result<(Config, Store)> {
-        let config = self.config()?;
-        let store = upgrade::open_store(&config, access).await?;
-        Ok((config, store))
+    async fn open(&self, access: Access) -> Result<Resources> {
+        upgrade::open_store(self.config()?, access).await
     }
 }
 

@@ -61,17 +61,16 @@ fn exit(pass: &SchedulerPass) -> Conclusion {
 }
 
 async fn dry_run(globals: &Globals, args: &Args) -> Result<Conclusion> {
-    let (config, store) = globals.open(Access::Peek).await?;
+    let resources = globals.open(Access::Peek).await?;
     let preview = preview(
-        &config,
-        &store,
+        &resources,
         args.job.as_deref().map_or(Coverage::All, Coverage::OneJob),
     )
     .await?;
     if args.format.json {
         output::json(&preview)?;
     } else {
-        print(&preview, &config)?;
+        print(&preview, &resources.config)?;
         preview
             .errors
             .iter()

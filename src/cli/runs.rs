@@ -10,10 +10,11 @@ use serde::Serialize;
 use super::Globals;
 use super::output::{self, Format, OrgChoice};
 use crate::claude::folder::RunFolder;
-use crate::config::{Config, Org};
+use crate::config::Org;
 use crate::model::run::Run;
 use crate::model::text::duration;
 use crate::process::tree;
+use crate::resources::Resources;
 use crate::store::{Access, Store, Transition};
 use crate::verify::receipt;
 
@@ -48,21 +49,27 @@ struct Shown {
 }
 
 pub async fn run(globals: &Globals, args: Args) -> Result<()> {
-    let (config, store) = globals.open(Access::Read).await?;
+    let resources = globals.open(Access::Read).await?;
     if let Some(prefix) = &args.run {
-        return show(&config, &store, store.find_run(prefix).await?, &args.format).await;
+        return show(
+            &resources,
+            resources.store.find_run(prefix).await?,
+            &args.format,
+        )
+        .await;
     }
     let org = args
         .org
         .name()
-        .map(|name| config.org(Some(name)))
+        .map(|name| resources.config.org(Some(name)))
         .transpose()?;
-    let runs = store
+    let runs = resources
+        .store
         .recent_runs(org.map(|org| org.name.as_str()), args.limit)
         .await?;
     if args.events {
         return events(
-            &store,
+            &resources.store,
             org,
             runs.last().map_or(Timestamp::now(), |run| run.started_at),
             args.follow,
@@ -76,7 +83,7 @@ pub async fn run(globals: &Globals, args: Args) -> Result<()> {
         let subject = format!("{} {}", run.kind, run.subject);
         [
             run.short_id().to_owned(),
-            config.local_time(run.started_at),
+            resources.config.local_time(run.started_at),
             took(run),
             subject,
             run.standing(),
@@ -120,14 +127,14 @@ async fn events(
     }
 }
 
-async fn show(config: &Config, store: &Store, run: Run, format: &Format) -> Result<()> {
-    if !tree::is_in_a_session(&config.path) {
-        store.note_seen(&run).await;
+async fn show(resources: &Resources, run: Run, format: &Format) -> Result<()> {
+    if !tree::is_in_a_session(&resources.config.path) {
+        resources.store.note_seen(&run).await;
     }
-    let timeline = store.timeline(&run).await?;
+    let timeline = resources.store.timeline(&run).await?;
     if format.json {
         return output::json(&Shown {
-            receipt: receipt::text(&run, config),
+            receipt: receipt::text(&run, &resources.config),
             run,
             timeline,
         });
@@ -140,17 +147,17 @@ async fn show(config: &Config, store: &Store, run: Run, format: &Format) -> Resu
         ),
         ("Workplace", run.folder().display().to_string()),
     ])?;
-    output::fields(receipt::fields(&run, config))?;
+    output::fields(receipt::fields(&run, &resources.config))?;
     output::fields([
         ("Took", took(&run)),
         ("Model", run.model.clone().unwrap_or_default()),
         ("Worker", run.worker.clone().unwrap_or_default()),
         (
             "Files",
-            if store.elsewhere(&run).is_some() {
+            if resources.store.elsewhere(&run).is_some() {
                 String::new()
             } else {
-                RunFolder::of(&config.state, &run.id)
+                RunFolder::of(&resources.config.state, &run.id)
                     .path()
                     .display()
                     .to_string()
@@ -160,7 +167,11 @@ async fn show(config: &Config, store: &Store, run: Run, format: &Format) -> Resu
     output::fields(timeline.iter().map(|step| {
         (
             "",
-            format!("{}  {}", config.local_time(step.happened_at), step.phase),
+            format!(
+                "{}  {}",
+                resources.config.local_time(step.happened_at),
+                step.phase
+            ),
         )
     }))
 }

@@ -8,7 +8,7 @@ use super::output::{self, Format, OrgChoice, say};
 use crate::model::error::bad_input;
 use crate::model::signal::SignalKind;
 use crate::report::signals;
-use crate::review::operator::Operator;
+use crate::review::operator;
 use crate::store::Access;
 
 #[derive(clap::Subcommand)]
@@ -53,7 +53,7 @@ fn strength(text: &str) -> Result<f64, &'static str> {
 }
 
 pub async fn run(globals: &Globals, command: Command) -> Result<()> {
-    let (config, store) = globals
+    let resources = globals
         .open(if matches!(command, Command::Add { .. }) {
             Access::Write
         } else {
@@ -67,19 +67,13 @@ pub async fn run(globals: &Globals, command: Command) -> Result<()> {
             strength,
             org,
         } => {
-            let operator = Operator {
-                config: &config,
-                store: &store,
-            };
-            say(operator
-                .add_signal(config.org(org.name())?, kind, &text, strength)
-                .await?
-                .id
-                .to_string())
+            let org = resources.config.org(org.name())?;
+            let signal = operator::add_signal(&resources, org, kind, &text, strength).await?;
+            say(signal.id.to_string())
         }
         Command::Rm { id, org } => {
-            for org in config.orgs(org.name())? {
-                if store.remove_signal(&org.name, id).await? {
+            for org in resources.config.orgs(org.name())? {
+                if resources.store.remove_signal(&org.name, id).await? {
                     return say(format!("Signal {id} is removed."));
                 }
             }
@@ -88,8 +82,12 @@ pub async fn run(globals: &Globals, command: Command) -> Result<()> {
             ))
         }
         Command::List { all, org, format } => {
-            let mut listed =
-                signals::list(&config.orgs(org.name())?, &store, Timestamp::now()).await?;
+            let mut listed = signals::list(
+                &resources.config.orgs(org.name())?,
+                &resources.store,
+                Timestamp::now(),
+            )
+            .await?;
             listed.retain(|signal| all || !signal.expired);
             if format.json {
                 return output::json(&listed);

@@ -28,12 +28,12 @@ pub struct Args {
 }
 
 pub async fn run(globals: &Globals, args: Args) -> Result<Conclusion> {
-    let (config, store) = globals.open(Access::Read).await?;
-    let status = Situation::read(&config, &store).await?.status().await?;
+    let resources = globals.open(Access::Read).await?;
+    let status = Situation::read(&resources).await?.status().await?;
     if args.format.json {
         output::json(&status)?
     } else {
-        print(&status, &config)?
+        print(&status, &resources.config)?
     }
     Ok(if args.check && !status.attention.is_empty() {
         Conclusion::Failed

@@ -48,7 +48,7 @@ use crate::config::limits::Limits;
 use crate::model::error::bad_input;
 
 /// The config file with its defaults applied and its paths made absolute.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct Config {
     pub path: PathBuf,
     pub identity: Option<String>,

@@ -7,7 +7,7 @@ use super::rules::Rules;
 use super::secrets::{GITHUB_TOKENS, NOTION_TOKEN};
 use super::service::Service;
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct Org {
     pub name: String,
     pub tracker: TrackerKind,

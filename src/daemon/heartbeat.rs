@@ -9,7 +9,7 @@ use tokio::time::sleep;
 
 use crate::process::parent::Deadlines;
 use crate::report::notify;
-use crate::run::Resources;
+use crate::resources::Resources;
 use crate::store::Store;
 use crate::store::notices::NoticeKind;
 

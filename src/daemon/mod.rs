@@ -32,7 +32,8 @@ use crate::config::{self, Config};
 use crate::files::write_plain;
 use crate::model::text::counted;
 use crate::process::parent::{Deadline, Deadlines};
-use crate::run::{Resources, Shutdown};
+use crate::resources::Resources;
+use crate::run::Shutdown;
 use crate::store::Access;
 use crate::upgrade;
 
@@ -62,8 +63,8 @@ impl Daemon {
     pub async fn start(config: Config, command: &str, cost_on_stdout: bool) -> Result<Self> {
         let lock = config.state.take_lock(command)?;
         log::start(&config.state, cost_on_stdout);
-        let store = upgrade::open_store(&config, Access::Serve).await?;
-        let resources = Resources::new(config, store);
+        let resources = upgrade::open_store(config, Access::Serve).await?;
+        let resources = Rc::new(resources);
         let shutdown = signals::listen()?;
         let deadlines = Deadlines::default();
         watchdog::start(&deadlines, &shutdown);
@@ -220,7 +221,7 @@ impl Daemon {
     async fn reload(&mut self) {
         match reloaded(&self.resources.config) {
             Ok(config) => {
-                self.resources = Resources::new(config, self.resources.store.clone());
+                self.resources = Rc::new(Resources::new(config, self.resources.store.clone()));
                 self.scheduler.reload(&self.resources);
                 self.notifier.reload(&self.resources);
                 self.heartbeat.start(&self.resources);

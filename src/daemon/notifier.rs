@@ -15,7 +15,7 @@ use crate::model::hold::backoff;
 use crate::report::item::{Item, ItemKind};
 use crate::report::notify::Notification;
 use crate::report::situation::Situation;
-use crate::run::Resources;
+use crate::resources::Resources;
 use crate::store::notices::NoticeKind;
 
 /// A tracker outage shorter than this causes no notification.
@@ -91,7 +91,7 @@ impl Notifier {
 /// Returns `false` if a delivery needs a retry.
 async fn deliver(resources: &Resources) -> Result<bool> {
     let Resources { config, store, .. } = resources;
-    let mut items = Situation::read(config, store).await?.inbox().await?;
+    let mut items = Situation::read(resources).await?.inbox().await?;
     // Each worker notifies only about its own runs and holds.
     let is_ours = |item: &Item| {
         item.worker
@@ -131,7 +131,7 @@ async fn deliver_to(
     let mut failures = Vec::new();
     for item in items {
         match Notification::about(item, config)
-            .send(channel, config, store)
+            .send(channel, resources)
             .await
         {
             Ok(()) => store.set_notified(&name, &item.key(), true).await?,

@@ -8,7 +8,7 @@ use tokio::task::JoinHandle;
 
 use crate::config::member;
 use crate::limits::admission;
-use crate::run::Resources;
+use crate::resources::Resources;
 use crate::store::fleet::Beat;
 
 /// The time between beats. A shorter poll interval replaces it.
@@ -66,7 +66,7 @@ async fn beat(resources: &Resources, stopped: bool) -> Result<()> {
     let beat = Beat {
         host: member::host(),
         orgs: config.orgs.iter().map(|org| org.name.clone()).collect(),
-        holds: admission::read(config, store).await?.holds,
+        holds: admission::read(resources).await?.holds,
         stopped,
     };
     let patience = (interval(resources) * BEATS_MISSED).max(MIN_BEAT_TIMEOUT);

@@ -4,7 +4,7 @@ use super::scheduler::SchedulerPass;
 use crate::limits::admission;
 use crate::model::run::Run;
 use crate::model::text::duration;
-use crate::run::Resources;
+use crate::resources::Resources;
 
 pub fn running(run: &Run, pass: &SchedulerPass) -> String {
     let next = match &pass.next_job {
@@ -26,9 +26,9 @@ pub async fn idle(
     pass: &SchedulerPass,
     refused_config: Option<&str>,
 ) -> String {
-    let Resources { config, store, .. } = resources;
+    let config = &resources.config;
     let mut parts = vec!["idle".to_owned()];
-    let admission = admission::read(config, store).await;
+    let admission = admission::read(resources).await;
     for hold in admission
         .map(|admission| admission.holds)
         .unwrap_or_default()

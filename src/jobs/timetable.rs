@@ -12,6 +12,7 @@ use crate::config::job::{Job, Scope};
 use crate::files::{text_file, write_atomically};
 use crate::model::run::Run;
 use crate::model::schedule::{Due, JobHistory};
+use crate::resources::Resources;
 use crate::store::Store;
 
 /// The store's record of each job. A later time in `jobs.json` overrides the record.
@@ -87,14 +88,14 @@ impl Serialize for LastSlot {
 }
 
 impl Timetable {
-    pub async fn read(config: &Config, store: &Store) -> Result<Self> {
+    pub async fn read(resources: &Resources) -> Result<Self> {
         let mut timetable = Self {
-            records: store.job_records().await?,
+            records: resources.store.job_records().await?,
             adopted: Vec::new(),
             complaints: Vec::new(),
-            skew: store.skew().await?,
+            skew: resources.store.skew().await?,
         };
-        let path = config.state.job_times();
+        let path = resources.config.state.job_times();
         let read = || {
             anyhow::Ok(serde_json::from_str::<BTreeMap<String, serde_json::Value>>(
                 &text_file::read(&path)?,

@@ -13,23 +13,24 @@ use crate::claude::sandbox::unreachable_service;
 use crate::config::Config;
 use crate::process::environment::Environment;
 use crate::process::sandbox::trial::find_bubblewrap;
-use crate::store::Store;
+use crate::resources::Resources;
 
-pub async fn read(config: &Config, store: &Store) -> Result<Admission> {
-    let (limits, now) = (&config.limits, Timestamp::now());
+pub async fn read(resources: &Resources) -> Result<Admission> {
+    let (limits, now) = (&resources.config.limits, Timestamp::now());
     let budgeted_span = limits
         .weekly_usd
         .map(|_| WEEK)
         .or(limits.daily_usd.map(|_| DAY));
-    let environment = Environment::new(config);
+    let environment = Environment::new(&resources.config);
     let facts = Circumstances {
-        is_paused: config.state.stop_file().exists(),
-        free_space: [config.state.path(), &config.root]
+        is_paused: resources.config.state.stop_file().exists(),
+        free_space: [resources.config.state.path(), &resources.config.root]
             .into_iter()
             .filter_map(free_space)
             .min_by(|a, b| a.1.total_cmp(&b.1)),
-        claude_missing: find_claude(config, &environment).err(),
-        sandbox_obstacle: config
+        claude_missing: find_claude(&resources.config, &environment).err(),
+        sandbox_obstacle: resources
+            .config
             .uses_the_sandbox()
             .then(|| {
                 find_bubblewrap(&environment)
@@ -37,14 +38,19 @@ pub async fn read(config: &Config, store: &Store) -> Result<Admission> {
                     .or(unreachable_service(&environment))
             })
             .flatten(),
-        kept: store.kept_holds().await?,
-        readings: store.readings().await?,
+        kept: resources.store.kept_holds().await?,
+        readings: resources.store.readings().await?,
         spending: match budgeted_span {
-            Some(span) => spending::within(store, span, now).await?,
+            Some(span) => spending::within(&resources.store, span, now).await?,
             None => Vec::new(),
         },
     };
-    Ok(Admission::decide(limits, &facts, &config.zone(), now))
+    Ok(Admission::decide(
+        limits,
+        &facts,
+        &resources.config.zone(),
+        now,
+    ))
 }
 
 fn free_space(folder: &Path) -> Option<(String, f64)> {

@@ -5,8 +5,9 @@ use std::time::Duration;
 use anyhow::Result;
 use jiff::Timestamp;
 
+use crate::config::Org;
 use crate::config::org::Memory;
-use crate::config::{Config, Org};
+use crate::resources::Resources;
 use crate::store::Store;
 use crate::store::notices::NoticeKind;
 
@@ -85,8 +86,8 @@ pub(super) async fn note_refresh(
         .await
 }
 
-pub async fn problems(config: &Config, org: &Org, store: &Store) -> Result<Vec<Problem>> {
-    let notices = store.notices().await?.into_iter();
+pub async fn problems(resources: &Resources, org: &Org) -> Result<Vec<Problem>> {
+    let notices = resources.store.notices().await?.into_iter();
     let mut problems: Vec<Problem> = notices
         .filter(|notice| notice.kind == NoticeKind::MemoryFailing && notice.org == org.name)
         .filter_map(|notice| {
@@ -102,15 +103,16 @@ pub async fn problems(config: &Config, org: &Org, store: &Store) -> Result<Vec<P
         Memory::AgentCtx(_) => true,
         Memory::Command(_) => false,
     };
-    if let Some(time) = store
-        .memo::<Timestamp>(&refresh_memo(org, store))
+    if let Some(time) = resources
+        .store
+        .memo::<Timestamp>(&refresh_memo(org, &resources.store))
         .await
         .filter(|time| can_be_stale && *time + STALE_AFTER < Timestamp::now())
     {
         let fix = "run `agent-worker mirror`, and schedule it as a job";
         let detail = format!(
             "the mirror is stale: it has not been refreshed since {}; {fix}",
-            config.local_time(time)
+            resources.config.local_time(time)
         );
         problems.push(Problem {
             part: Part::Mirror,

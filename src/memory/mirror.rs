@@ -36,8 +36,8 @@ pub struct Refreshed {
 
 impl OrgMemory<'_> {
     pub(super) fn index(&self) -> Result<Index> {
-        self.config.state.create()?;
-        Index::open(&self.config.state.mirror(&self.org.name))
+        self.resources.config.state.create()?;
+        Index::open(&self.resources.config.state.mirror(&self.org.name))
     }
 
     /// Implements the `mirror` command. Returns `None` unless the memory is the built-in one.
@@ -52,13 +52,13 @@ impl OrgMemory<'_> {
             Memory::AgentCtx(program) => external::mirror(
                 program,
                 &self.org.layer,
-                &Environment::for_org(self.config, self.org),
+                &Environment::for_org(&self.resources.config, self.org),
             )
             .await
             .map(|()| None),
             Memory::BuiltIn => self.refresh_index(is_full, progress).await.map(Some),
         };
-        health::note_refresh(self.org, self.store, refreshed.as_ref().err()).await?;
+        health::note_refresh(self.org, &self.resources.store, refreshed.as_ref().err()).await?;
         refreshed
     }
 
@@ -66,7 +66,7 @@ impl OrgMemory<'_> {
     /// mixed in with all of a repo's comments, so a full listing is made only occasionally.
     async fn listed_since(&self, index: &Index) -> Result<Option<Timestamp>> {
         let last: Option<(Vec<String>, Timestamp)> =
-            self.store.memo(&self.full_listing_memo()).await;
+            self.resources.store.memo(&self.full_listing_memo()).await;
         let is_recent = |(repos, time): (Vec<String>, Timestamp)| {
             repos == self.org.repos
                 && (time..time + FULL_LISTING_INTERVAL).contains(&Timestamp::now())
@@ -79,7 +79,8 @@ impl OrgMemory<'_> {
     }
 
     fn full_listing_memo(&self) -> String {
-        self.store
+        self.resources
+            .store
             .own(&format!("whole list of entries {}", self.org.name))
     }
 
@@ -93,7 +94,8 @@ impl OrgMemory<'_> {
         let mut unlisted = index.versions(Source::Journal)?;
         let since = self.listed_since(&index).await?.filter(|_| !is_full);
         let selection = JournalFilter::EditedSince(since.unwrap_or(Timestamp::UNIX_EPOCH));
-        let heads = kept::entry_heads(self.org, self.tracker, self.store, selection).await?;
+        let heads =
+            kept::entry_heads(self.org, self.tracker(), &self.resources.store, selection).await?;
         heads
             .iter()
             .flat_map(|head| [&head.id, &head.session])
@@ -104,7 +106,8 @@ impl OrgMemory<'_> {
             entries += unlisted.len();
             unlisted.clear();
         } else {
-            self.store
+            self.resources
+                .store
                 .save_memo(&self.full_listing_memo(), &(&self.org.repos, began))
                 .await;
         }
@@ -113,7 +116,7 @@ impl OrgMemory<'_> {
             version
                 .strip_prefix("own ")
                 .and_then(|time| time.parse::<Timestamp>().ok())
-                .is_some_and(|time| began < time + self.tracker.lag())
+                .is_some_and(|time| began < time + self.tracker().lag())
         };
         let gone: Vec<String> = unlisted
             .into_iter()
@@ -121,7 +124,7 @@ impl OrgMemory<'_> {
             .map(|(origin, _)| origin)
             .collect();
         index.update(Source::Journal, &gone, &[])?;
-        index.set_cursor(self.store.stamp(began))?;
+        index.set_cursor(self.resources.store.stamp(began))?;
         if updated > 0 {
             index.tidy()?;
         }
@@ -141,20 +144,24 @@ impl OrgMemory<'_> {
         self.index_reviews(index).await?;
         if self.org.is_local() {
             let heads = self
-                .tracker
+                .tracker()
                 .entry_heads(JournalFilter::EditedSince(index.cursor()? - OVERLAP))
                 .await?;
             if self.take_in(index, heads, &|_, _| ()).await? > 0 {
-                index.set_cursor(self.store.now())?;
+                index.set_cursor(self.resources.store.now())?;
             }
         }
         Ok(())
     }
 
     async fn index_reviews(&self, index: &Index) -> Result<()> {
-        let since = index.newest(Source::Reviewer)?.min(self.store.now()) - OVERLAP;
+        let since = index
+            .newest(Source::Reviewer)?
+            .min(self.resources.store.now())
+            - OVERLAP;
         let mut docs = Vec::new();
         for review in self
+            .resources
             .store
             .reviews_written_since(&self.org.name, since)
             .await?
@@ -164,7 +171,7 @@ impl OrgMemory<'_> {
             if index.version(Source::Reviewer, &review.run_id)?.as_ref() == Some(&version) {
                 continue;
             }
-            let Some(run) = self.store.run(&review.run_id).await? else {
+            let Some(run) = self.resources.store.run(&review.run_id).await? else {
                 continue;
             };
             docs.push(Doc {
@@ -222,7 +229,7 @@ impl OrgMemory<'_> {
             // Another edit in the same minute would keep the same version, so a recent entry is
             // stored without one and fetched again.
             let may_change = !self.org.is_local() && Timestamp::now() < head.edited_at + OVERLAP;
-            let body = match self.tracker.entry_body(&head).await {
+            let body = match self.tracker().entry_body(&head).await {
                 Ok(body) => body,
                 Err(error) => return index.update(Source::Journal, &[], &batch).and(Err(error)),
             };
@@ -243,6 +250,7 @@ impl OrgMemory<'_> {
 
     async fn doc(&self, entry: Entry, version: String) -> Result<Doc> {
         let run = self
+            .resources
             .store
             .run(&entry.session)
             .await?

@@ -16,14 +16,18 @@ mod sweep;
 mod waste;
 mod words;
 
-use crate::config::{Config, Org};
-use crate::store::Store;
+use crate::config::Org;
+use crate::resources::Resources;
 use crate::tracker::Tracker;
 
 /// One org's memory.
 pub struct OrgMemory<'a> {
-    pub config: &'a Config,
+    pub resources: &'a Resources,
     pub org: &'a Org,
-    pub tracker: &'a dyn Tracker,
-    pub store: &'a Store,
+}
+
+impl OrgMemory<'_> {
+    pub fn tracker(&self) -> &dyn Tracker {
+        self.resources.tracker(self.org)
+    }
 }

@@ -30,22 +30,24 @@ impl OrgMemory<'_> {
         dry_run: bool,
         report: &mut dyn FnMut(Swept),
     ) -> Result<()> {
-        let scrubber = Scrubber::new(self.config);
+        let scrubber = Scrubber::new(&self.resources.config);
         for session in self.sessions(span).await? {
             // The tracker may not list an entry that a recent sweep wrote, so a memo prevents a duplicate.
             let memo = format!("swept {} {}", self.org.name, session.id);
             let is_pending = self
+                .resources
                 .store
                 .memo::<Timestamp>(&memo)
                 .await
                 .is_some_and(|sent| {
                     Timestamp::now()
                         < sent
-                            + self.org.service.timeout.max(self.tracker.longest_write())
-                            + self.tracker.lag()
+                            + self.org.service.timeout.max(self.tracker().longest_write())
+                            + self.tracker().lag()
                 });
             if is_pending
-                || kept::has_entry(self.org, self.tracker, self.store, &session.id).await?
+                || kept::has_entry(self.org, self.tracker(), &self.resources.store, &session.id)
+                    .await?
             {
                 continue;
             }
@@ -59,9 +61,12 @@ impl OrgMemory<'_> {
             };
             if !dry_run {
                 if !self.org.is_local() {
-                    self.store.save_memo(&memo, &Timestamp::now()).await;
+                    self.resources
+                        .store
+                        .save_memo(&memo, &Timestamp::now())
+                        .await;
                 }
-                self.tracker.write_entry(&entry).await?;
+                self.tracker().write_entry(&entry).await?;
                 self.remember(entry).await?;
             }
             report(swept);

@@ -55,7 +55,7 @@ impl OrgMemory<'_> {
         session: &str,
         report: &mut dyn FnMut(Wasted),
     ) -> Result<()> {
-        let (scrubber, mut titles) = (Scrubber::new(self.config), Vec::new());
+        let (scrubber, mut titles) = (Scrubber::new(&self.resources.config), Vec::new());
         for pattern in self.patterns(span).await? {
             if titles.len() == MAX_PROPOSALS {
                 break;
@@ -78,7 +78,11 @@ impl OrgMemory<'_> {
             );
             match &task {
                 _ if dry_run => {}
-                Some(id) => self.tracker.set_paragraph(id, EVIDENCE, &evidence).await?,
+                Some(id) => {
+                    self.tracker()
+                        .set_paragraph(id, EVIDENCE, &evidence)
+                        .await?
+                }
                 None => task = Some(self.file(&pattern, &title, &call, &evidence).await?),
             }
             let (
@@ -105,7 +109,7 @@ impl OrgMemory<'_> {
             "Loops in recent sessions, each with a proposed task:\n- {}",
             titles.join("\n- ")
         );
-        self.tracker
+        self.tracker()
             .write_entry(&Entry::new(
                 session,
                 "Where sessions went in circles",
@@ -164,18 +168,18 @@ impl OrgMemory<'_> {
     /// The tasks already proposed for this call, for either kind of loop. The memo finds a task
     /// that was renamed, or is too new for the tracker's search.
     async fn proposed(&self, call: &str) -> Result<Vec<Task>> {
-        if let Some(id) = self.store.memo::<String>(&self.memo(call)).await
-            && let Some(task) = self.tracker.task(&id).await?
+        if let Some(id) = self.resources.store.memo::<String>(&self.memo(call)).await
+            && let Some(task) = self.tracker().task(&id).await?
         {
             return Ok(vec![task]);
         }
         let failing = self
-            .tracker
+            .tracker()
             .tasks_titled(&rule(LoopKind::Failing, call))
             .await?;
         Ok([
             failing,
-            self.tracker
+            self.tracker()
                 .tasks_titled(&rule(LoopKind::Refetching, call))
                 .await?,
         ]
@@ -189,8 +193,9 @@ impl OrgMemory<'_> {
         call: &str,
         evidence: &str,
     ) -> Result<String> {
-        let checkout = self.config.repository_of(&pattern.folder);
+        let checkout = self.resources.config.repository_of(&pattern.folder);
         let workplace = self
+            .resources
             .config
             .workplace_name(self.org, checkout.as_ref().unwrap_or(&pattern.folder))
             .unwrap_or_default();
@@ -202,10 +207,10 @@ impl OrgMemory<'_> {
             ..NewTask::default()
         };
         let id = tracker::add_with_workplace_fallback(task, async |task| {
-            tracker::add_once(self.tracker, task).await
+            tracker::add_once(self.tracker(), task).await
         })
         .await?;
-        self.store.save_memo(&self.memo(call), &id).await;
+        self.resources.store.save_memo(&self.memo(call), &id).await;
         Ok(id)
     }
 }

@@ -5,11 +5,11 @@ use std::collections::HashMap;
 use anyhow::{Context, Result};
 
 use super::task_list::ListItem;
-use crate::config::{Config, Org};
+use crate::config::Org;
 use crate::model::extras::Extras;
 use crate::model::task::{BatchItem, NewTask, Stage, Task};
 use crate::model::text::shell_word;
-use crate::store::Store;
+use crate::resources::Resources;
 use crate::tracker::{Tracker, add_once};
 
 /// The tasks to add for a Markdown list.
@@ -86,13 +86,15 @@ pub async fn batch_of(
 }
 
 pub struct Adding<'a> {
-    pub config: &'a Config,
-    pub store: &'a Store,
+    pub resources: &'a Resources,
     pub org: &'a Org,
-    pub tracker: &'a dyn Tracker,
 }
 
 impl Adding<'_> {
+    pub fn tracker(&self) -> &dyn Tracker {
+        self.resources.tracker(self.org)
+    }
+
     /// Each task gets `extras`. After a failure, `ids` has the tasks that were added.
     pub async fn add(
         &self,
@@ -101,12 +103,16 @@ impl Adding<'_> {
         ids: &mut Vec<String>,
     ) -> Result<()> {
         if self.org.is_local() {
-            let added = self.store.add_tasks(&self.org.name, items, extras).await?;
+            let added = self
+                .resources
+                .store
+                .add_tasks(&self.org.name, items, extras)
+                .await?;
             ids.extend(added.iter().map(i64::to_string));
-            self.config.state.wake_daemon();
+            self.resources.config.state.wake_daemon();
             return Ok(());
         }
-        self.tracker.check_new(items).await?;
+        self.tracker().check_new(items).await?;
         for item in items {
             let mut task = item.task.clone();
             if item.is_on_previous {
@@ -114,7 +120,7 @@ impl Adding<'_> {
             }
             // No worker may find it Ready before its extras are stored.
             task.ready &= extras.is_empty();
-            let id = add_once(self.tracker, &task).await?;
+            let id = add_once(self.tracker(), &task).await?;
             ids.push(id.clone());
             if !extras.is_empty() {
                 self.complete(&id, extras, item.task.ready).await.with_context(|| {
@@ -122,16 +128,17 @@ impl Adding<'_> {
                 })?;
             }
         }
-        self.config.state.wake_daemon();
+        self.resources.config.state.wake_daemon();
         Ok(())
     }
 
     async fn complete(&self, id: &str, extras: &Extras, is_ready: bool) -> Result<()> {
-        self.store
-            .keep_extras(&self.org.name, id, &self.tracker.claim_key(id), extras)
+        self.resources
+            .store
+            .keep_extras(&self.org.name, id, &self.tracker().claim_key(id), extras)
             .await?;
         if is_ready {
-            self.tracker
+            self.tracker()
                 .move_task(id, Stage::Unreleased, Stage::Ready)
                 .await?;
         }

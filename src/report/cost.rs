@@ -8,10 +8,9 @@ use jiff::tz::TimeZone;
 use serde::Serialize;
 
 use super::history::Sum;
-use crate::config::Config;
 use crate::model::cost::Cost;
 use crate::model::text::counted;
-use crate::store::Store;
+use crate::resources::Resources;
 
 pub const LIST_PRICES: &str =
     "Dollars are list prices, as the CLI reports them. A subscription is not billed by them.";
@@ -87,13 +86,12 @@ impl Row {
 }
 
 pub async fn report(
-    config: &Config,
-    store: &Store,
+    resources: &Resources,
     by: By,
     org: Option<&str>,
     since: Timestamp,
 ) -> Result<CostReport> {
-    let (zone, now) = (config.zone(), Timestamp::now());
+    let (zone, now) = (resources.config.zone(), Timestamp::now());
     // The store groups days by a fixed UTC offset, so query each period between clock changes separately.
     let changes = zone
         .following(since)
@@ -113,13 +111,15 @@ pub async fn report(
     );
     for span in bounds.windows(2) {
         let offset_ms = i64::from(zone.to_offset(span[0]).seconds()) * 1000;
-        for sum in store
+        for sum in resources
+            .store
             .cost_sums(&by.to_string(), org, span[0]..span[1], offset_ms)
             .await?
         {
             let key = match by {
                 By::Day => date(&sum.key).unwrap_or_default(),
-                By::Worker if sum.key.is_empty() => config
+                By::Worker if sum.key.is_empty() => resources
+                    .config
                     .identity
                     .clone()
                     .unwrap_or_else(|| "worker".to_owned()),

@@ -20,8 +20,9 @@ const MAX_RUNS: u32 = 200;
 impl Situation<'_> {
     /// Items that need attention come first, since a chat service may truncate the message.
     pub async fn digest(&self, since: Timestamp) -> Result<String> {
-        let (config, status) = (self.config, self.status().await?);
+        let (config, status) = (&self.resources.config, self.status().await?);
         let (mut tasks, jobs): (Vec<Run>, Vec<Run>) = self
+            .resources
             .store
             .runs_since(since, MAX_RUNS)
             .await?
@@ -29,7 +30,7 @@ impl Situation<'_> {
             .rev()
             .partition(|run| run.kind == Kind::Task);
         tasks.sort_by_key(assessment::care);
-        let spent = cost::report(config, self.store, By::Org, None, since)
+        let spent = cost::report(self.resources, By::Org, None, since)
             .await?
             .total;
         let mut text = format!(

@@ -46,16 +46,13 @@ fn metric(name: &str, help: &'static str, samples: impl IntoIterator<Item = Samp
 
 impl Situation<'_> {
     pub async fn metrics(&self) -> Result<Vec<Metric>> {
-        let (status, outcomes) = (self.status().await?, self.store.outcome_counts().await?);
-        let costs = cost::report(
-            self.config,
-            self.store,
-            By::Org,
-            None,
-            Timestamp::UNIX_EPOCH,
-        )
-        .await?
-        .rows;
+        let (status, outcomes) = (
+            self.status().await?,
+            self.resources.store.outcome_counts().await?,
+        );
+        let costs = cost::report(self.resources, By::Org, None, Timestamp::UNIX_EPOCH)
+            .await?
+            .rows;
         let tokens = costs.iter().flat_map(|cost::Row { key, cost, .. }| {
             let counts = [
                 ("input", cost.input_tokens),

@@ -9,7 +9,6 @@ use crate::model::task::Stage;
 use crate::queue::ready::{Queue, Standing};
 use crate::store::KnownTask;
 use crate::store::notices::NoticeKind;
-use crate::tracker;
 
 /// The most tasks to examine, from the front of the queue.
 const MAX_TASKS: u32 = 100;
@@ -30,6 +29,7 @@ pub struct Front {
 impl Situation<'_> {
     pub(super) async fn front_of_queue(&self, org: &Org) -> Result<Front> {
         let tasks = self
+            .resources
             .store
             .known_tasks(&org.name, Stage::Ready, MAX_TASKS)
             .await?;
@@ -39,8 +39,8 @@ impl Situation<'_> {
         if !org.is_local() {
             return self.front_from_notices(org, tasks).await;
         }
-        let tracker = tracker::open(org, self.store);
-        let mut queue = Queue::new(self.config, org, tracker.as_ref(), self.store).await?;
+        let tracker = self.resources.tracker(org);
+        let mut queue = Queue::new(self.resources, org).await?;
         // The next task starts after the current run ends, so ignore the checkout locks of open runs.
         queue.ignore_checkout_locks();
         let reason_to_wait = async |known: &KnownTask| {
@@ -60,7 +60,7 @@ impl Situation<'_> {
 
     async fn front_from_notices(&self, org: &Org, tasks: Vec<KnownTask>) -> Result<Front> {
         use NoticeKind::{BlockedTask, ParkedTask, SkippedTask, WaitingTask};
-        let mut notices = self.store.notices().await?;
+        let mut notices = self.resources.store.notices().await?;
         notices.retain(|notice| {
             notice.org == org.name
                 && matches!(

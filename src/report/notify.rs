@@ -17,6 +17,7 @@ use crate::process::child::{ExitStatus, Spec};
 use crate::process::environment::Environment;
 use crate::process::helper::Helper;
 use crate::process::parent::Parent;
+use crate::resources::Resources;
 use crate::scrub::Scrubber;
 use crate::store::Store;
 
@@ -101,7 +102,7 @@ impl Notification {
         })
     }
 
-    pub async fn send(&self, channel: &Channel, config: &Config, store: &Store) -> Result<()> {
+    pub async fn send(&self, channel: &Channel, resources: &Resources) -> Result<()> {
         let sent = match channel {
             // Without the two headers below, ntfy would show the raw JSON.
             Channel::Webhook(name) => {
@@ -112,11 +113,11 @@ impl Notification {
                         .header("X-Message", "{{.message}}")
                         .json(&self.webhook_body())
                 };
-                request(name, "webhook_url_env", store, post)
+                request(name, "webhook_url_env", &resources.store, post)
                     .await
                     .map(drop)
             }
-            Channel::Program(argv) => self.send_to_program(argv, config).await,
+            Channel::Program(argv) => self.send_to_program(argv, &resources.config).await,
         };
         sent.with_context(|| format!("cannot notify through {}", channel.name()))
     }

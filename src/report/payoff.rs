@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use crate::config::Config;
 use crate::model::review::Decision;
-use crate::store::Store;
+use crate::resources::Resources;
 use crate::store::reviews::Decided;
 
 pub const HEADINGS: [&str; 5] = [
@@ -72,14 +72,9 @@ impl Row {
 }
 
 impl Payoff {
-    pub async fn read(
-        config: &Config,
-        store: &Store,
-        org: Option<&str>,
-        since: Timestamp,
-    ) -> Result<Self> {
+    pub async fn read(resources: &Resources, org: Option<&str>, since: Timestamp) -> Result<Self> {
         // Only a task's last decision counts.
-        let decided = store.decided_since(org, since).await?.into_iter();
+        let decided = resources.store.decided_since(org, since).await?.into_iter();
         let tasks: BTreeMap<String, Decided> =
             decided.map(|task| (task.claim_key.clone(), task)).collect();
         let summed = |key_of: &mut dyn FnMut(&Decided) -> String| {
@@ -95,7 +90,7 @@ impl Payoff {
         let mut workplace = |task: &Decided| {
             let name = names
                 .entry(task.workplace.clone())
-                .or_insert_with(|| workplace_name(config, task));
+                .or_insert_with(|| workplace_name(&resources.config, task));
             name.clone()
         };
         Ok(Self {

@@ -21,9 +21,8 @@ use crate::model::task::Task;
 use crate::model::text::counted;
 use crate::process::parent::Parent;
 use crate::queue::ready::{Forecast, Queue, Standing};
+use crate::resources::Resources;
 use crate::run::plan::{Subject, new_run};
-use crate::store::Store;
-use crate::tracker;
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
@@ -73,9 +72,9 @@ pub enum Coverage<'a> {
     Tasks(&'a Org),
 }
 
-pub async fn preview(config: &Config, store: &Store, coverage: Coverage<'_>) -> Result<Preview> {
+pub async fn preview(resources: &Resources, coverage: Coverage<'_>) -> Result<Preview> {
     let mut preview = Preview::default();
-    let open_runs = store.open_runs().await?;
+    let open_runs = resources.store.open_runs().await?;
     for run in &open_runs {
         let verb = if run.phase == Phase::Running {
             "wait for"
@@ -93,28 +92,29 @@ pub async fn preview(config: &Config, store: &Store, coverage: Coverage<'_>) -> 
             is_runnable: false,
         });
     }
-    let admission = admission::read(config, store).await?;
+    let admission = admission::read(resources).await?;
     preview.holds = admission.holds.clone();
     let obstacle = admission.refusal(Want::TaskSession);
     let orgs = match coverage {
-        Coverage::All => config.orgs.as_slice(),
+        Coverage::All => resources.config.orgs.as_slice(),
         Coverage::Tasks(org) => std::slice::from_ref(org),
         Coverage::OneJob(_) | Coverage::Jobs => &[],
     };
     match coverage {
-        Coverage::All | Coverage::Jobs => preview.jobs(config, store, None, &admission).await?,
-        Coverage::OneJob(name) => preview.jobs(config, store, Some(name), &admission).await?,
+        Coverage::All | Coverage::Jobs => preview.jobs(resources, None, &admission).await?,
+        Coverage::OneJob(name) => preview.jobs(resources, Some(name), &admission).await?,
         Coverage::Tasks(_) => {}
     }
     let is_the_night = matches!(coverage, Coverage::All);
     if is_the_night {
-        preview.risks = risks::overnight_risks(config, store).await?;
+        preview.risks = risks::overnight_risks(resources).await?;
     }
     let mut orders = Vec::new();
     for org in orgs {
-        let tracker = tracker::open(org, store);
-        let queue = Queue::new(config, org, tracker.as_ref(), store).await?;
-        let tasks = preview.tasks(config, org, &queue, obstacle.as_ref()).await;
+        let queue = Queue::new(resources, org).await?;
+        let tasks = preview
+            .tasks(&resources.config, org, &queue, obstacle.as_ref())
+            .await;
         if is_the_night {
             let forecast = queue.forecast(&tasks).await?;
             if let Some(risk) = full_review(org, &forecast) {
@@ -263,14 +263,13 @@ impl Preview {
 
     async fn jobs(
         &mut self,
-        config: &Config,
-        store: &Store,
+        resources: &Resources,
         only: Option<&str>,
         admission: &Admission,
     ) -> Result<()> {
         let (jobs, timetable, now) = (
-            Jobs::load(config),
-            Timetable::read(config, store).await?,
+            Jobs::load(&resources.config),
+            Timetable::read(resources).await?,
             Timestamp::now(),
         );
         let chosen = only.map_or(Ok(jobs.jobs.as_slice()), |name| {
@@ -283,7 +282,7 @@ impl Preview {
                 timetable.due(job, now)
             };
             let (action, detail) = match (due, admission.refusal(job.work.want())) {
-                (Due::Run(_), Some(obstacle)) => self.refused(config, &obstacle),
+                (Due::Run(_), Some(obstacle)) => self.refused(&resources.config, &obstacle),
                 (Due::Run(JobHistory { slot, .. }), None) => {
                     let condition = if job.work.filing().is_some() {
                         ", and files a task unless its last is still open"
@@ -294,7 +293,10 @@ impl Preview {
                     };
                     (
                         Action::Run,
-                        format!("it is due since {}{condition}", config.local_time(slot)),
+                        format!(
+                            "it is due since {}{condition}",
+                            resources.config.local_time(slot)
+                        ),
                     )
                 }
                 (
@@ -306,13 +308,13 @@ impl Preview {
                     Action::Skip,
                     format!(
                         "its slot of {} has expired, and is missed",
-                        config.local_time(slot)
+                        resources.config.local_time(slot)
                     ),
                 ),
                 (Due::Note(_) | Due::No, _) => match timetable.coming(job, now).next() {
                     Some(slot) => (
                         Action::Wait,
-                        format!("its next slot is {}", config.local_time(slot)),
+                        format!("its next slot is {}", resources.config.local_time(slot)),
                     ),
                     None => (
                         Action::Wait,

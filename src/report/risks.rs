@@ -13,6 +13,7 @@ use crate::limits::spending;
 use crate::model::hold::Window;
 use crate::model::run::Kind;
 use crate::model::text::{counted, shell_word};
+use crate::resources::Resources;
 use crate::store::Store;
 use crate::verify::has_passed_a_rehearsal;
 
@@ -51,13 +52,13 @@ pub fn workplace_risk(config: &Config, org: &Org, workplace: &Path) -> Option<Ri
 }
 
 /// The risks that apply to the whole identity. Holds that are already in force are not included.
-pub async fn overnight_risks(config: &Config, store: &Store) -> Result<Vec<Risk>> {
-    let limits = &config.limits;
+pub async fn overnight_risks(resources: &Resources) -> Result<Vec<Risk>> {
+    let limits = &resources.config.limits;
     let now = Timestamp::now();
     let mut risks = Vec::new();
     let mut add = |kind, detail| risks.push(Risk { kind, detail });
 
-    if !is_a_worker_running(config, store).await? {
+    if !is_a_worker_running(resources).await? {
         add(RiskKind::NoWorker, NO_WORKER.to_owned());
     }
     if let Some(hours) = limits.task_hours {
@@ -72,14 +73,14 @@ pub async fn overnight_risks(config: &Config, store: &Store) -> Result<Vec<Risk>
         ("weekly_usd", limits.weekly_usd, WEEK),
     ] {
         let Some(cap) = cap else { continue };
-        let spent = spending::within(store, span, now)
+        let spent = spending::within(&resources.store, span, now)
             .await?
             .iter()
             .fold(0.0, |sum, (_, usd)| sum + usd);
         if spent >= cap {
             continue;
         }
-        let reach = usual_cost(store).await?.map(|usual| {
+        let reach = usual_cost(&resources.store).await?.map(|usual| {
             let tasks = ((cap - spent) / usual).ceil() as usize;
             format!(
                 ", which is about {} at ${usual:.2} each",
@@ -95,7 +96,7 @@ pub async fn overnight_risks(config: &Config, store: &Store) -> Result<Vec<Risk>
             ),
         );
     }
-    let readings = store.readings().await?;
+    let readings = resources.store.readings().await?;
     for (window, reserve) in [
         (Window::FiveHour, limits.five_hour_percent),
         (Window::Weekly, limits.weekly_percent),

@@ -4,18 +4,16 @@ use anyhow::Result;
 use jiff::Timestamp;
 
 use crate::claude::folder::RunFolder;
-use crate::config::Config;
 use crate::config::job::Jobs;
 use crate::jobs::timetable::Timetable;
 use crate::limits::admission;
 use crate::limits::decision::Admission;
 use crate::model::run::{Phase, Run};
-use crate::store::Store;
+use crate::resources::Resources;
 use crate::store::fleet::Member;
 
 pub struct Situation<'a> {
-    pub config: &'a Config,
-    pub store: &'a Store,
+    pub resources: &'a Resources,
     pub now: Timestamp,
     /// A description of the `run` or `once` process that has locked the state folder.
     pub worker: Option<String>,
@@ -29,29 +27,31 @@ pub struct Situation<'a> {
 }
 
 /// Whether this worker, or another in its fleet, is running.
-pub async fn is_a_worker_running(config: &Config, store: &Store) -> Result<bool> {
-    let is_another = |member: &Member| member.is_alive && Some(&*member.name) != store.worker();
-    Ok(config.state.lock_holder().is_some() || store.members().await?.iter().any(is_another))
+pub async fn is_a_worker_running(resources: &Resources) -> Result<bool> {
+    let is_another =
+        |member: &Member| member.is_alive && Some(&*member.name) != resources.store.worker();
+    Ok(resources.config.state.lock_holder().is_some()
+        || resources.store.members().await?.iter().any(is_another))
 }
 
 impl<'a> Situation<'a> {
-    pub async fn read(config: &'a Config, store: &'a Store) -> Result<Self> {
-        let (open_runs, others_runs) = store
+    pub async fn read(resources: &'a Resources) -> Result<Self> {
+        let (open_runs, others_runs) = resources
+            .store
             .all_open_runs()
             .await?
             .into_iter()
-            .partition(|run| store.is_to_settle(run));
+            .partition(|run| resources.store.is_to_settle(run));
         Ok(Self {
-            config,
-            store,
+            resources,
             now: Timestamp::now(),
-            worker: config.state.lock_holder(),
+            worker: resources.config.state.lock_holder(),
             open_runs,
             others_runs,
-            members: store.members().await?,
-            admission: admission::read(config, store).await?,
-            jobs: Jobs::load(config),
-            timetable: Timetable::read(config, store).await?,
+            members: resources.store.members().await?,
+            admission: admission::read(resources).await?,
+            jobs: Jobs::load(&resources.config),
+            timetable: Timetable::read(resources).await?,
         })
     }
 
@@ -60,7 +60,7 @@ impl<'a> Situation<'a> {
         let is_being_inspected =
             self.worker.is_some() && run.phase == Phase::Exited && !run.attempts.inspected;
         is_being_inspected
-            || RunFolder::of(&self.config.state, &run.id)
+            || RunFolder::of(&self.resources.config.state, &run.id)
                 .live_children()
                 .next()
                 .is_some()

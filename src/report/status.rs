@@ -72,18 +72,22 @@ impl Status {
 
 impl Situation<'_> {
     pub async fn status(&self) -> Result<Status> {
-        let (config, store, now) = (self.config, self.store, self.now);
-        let midnight = config.parse_time("today", now).unwrap_or(now);
+        let (resources, now) = (self.resources, self.now);
+        let midnight = resources.config.parse_time("today", now).unwrap_or(now);
         let (mut queues, mut next_tasks) = (BTreeMap::new(), Vec::new());
         let mut in_review = Vec::new();
         let mut waiting_tasks = Vec::new();
-        for org in &config.orgs {
+        for org in &resources.config.orgs {
             in_review.extend(
-                store
+                resources
+                    .store
                     .known_tasks(&org.name, Stage::Review, MAX_IN_REVIEW)
                     .await?,
             );
-            queues.insert(org.name.clone(), store.queue_lengths(&org.name).await?);
+            queues.insert(
+                org.name.clone(),
+                resources.store.queue_lengths(&org.name).await?,
+            );
             let front = self.front_of_queue(org).await?;
             next_tasks.extend(front.next);
             waiting_tasks.extend(front.passed_over);
@@ -113,16 +117,17 @@ impl Situation<'_> {
             next_tasks,
             waiting_tasks,
             queues,
-            today: cost::report(config, store, By::Org, None, midnight)
+            today: cost::report(resources, By::Org, None, midnight)
                 .await?
                 .total,
-            quota: store
+            quota: resources
+                .store
                 .readings()
                 .await?
                 .into_iter()
                 .filter(|reading| now < reading.resets_at)
                 .collect(),
-            signals: signals::list(&config.orgs(None)?, store, now)
+            signals: signals::list(&resources.config.orgs(None)?, &resources.store, now)
                 .await?
                 .into_iter()
                 .filter(|signal| !signal.expired)

@@ -34,7 +34,7 @@ pub async fn of_task(situation: &Situation<'_>, org: &Org, task: &Task) -> Resul
     )];
     lines.extend(prospect(situation, org, task).await?);
     let closed = last_run.as_ref().filter(|run| run.phase == Phase::Closed);
-    lines.extend(closed.map(|run| ran(situation.config, run)));
+    lines.extend(closed.map(|run| ran(&situation.resources.config, run)));
     Ok(Explanation {
         kind: Kind::Task,
         subject: task.id.clone(),
@@ -53,9 +53,7 @@ pub async fn prospect(situation: &Situation<'_>, org: &Org, task: &Task) -> Resu
     let line = match task.status {
         Stage::Ready => {
             let coverage = Coverage::Tasks(org);
-            let intents = preview(situation.config, situation.store, coverage)
-                .await?
-                .intents;
+            let intents = preview(situation.resources, coverage).await?.intents;
             let own = intents.iter().find(|intent| intent.subject == task.id);
             return Ok(outlook(situation, own));
         }
@@ -75,14 +73,15 @@ pub async fn prospect(situation: &Situation<'_>, org: &Org, task: &Task) -> Resu
 
 async fn last_run_of(situation: &Situation<'_>, org: &Org, task: &Task) -> Result<Option<Run>> {
     let runs = situation
+        .resources
         .store
         .runs_of(Some(&org.name), Kind::Task, &task.id, 1);
     Ok(runs.await?.pop())
 }
 
 pub async fn of_job(situation: &Situation<'_>, job: &Job) -> Result<Explanation> {
-    let Situation { config, store, .. } = *situation;
-    let last = situation.timetable.last(job, store).await?;
+    let resources = situation.resources;
+    let last = situation.timetable.last(job, &resources.store).await?;
     let mut lines = vec![format!(
         "Job {} is scheduled {}, in {}.",
         job.name,
@@ -92,12 +91,12 @@ pub async fn of_job(situation: &Situation<'_>, job: &Job) -> Result<Explanation>
     match &last {
         None => lines.push("It has never run.".to_owned()),
         Some(last) => {
-            let at = config.local_time(last.at);
+            let at = resources.config.local_time(last.at);
             match &last.fate {
                 Fate::Ran(run) if run.phase != Phase::Closed => {
                     lines.extend(open_run(situation, run).await?)
                 }
-                Fate::Ran(run) => lines.push(ran(config, run)),
+                Fate::Ran(run) => lines.push(ran(&resources.config, run)),
                 Fate::Missed => lines.push(format!(
                     "Its slot of {at} expired before a worker could start it."
                 )),
@@ -110,10 +109,10 @@ pub async fn of_job(situation: &Situation<'_>, job: &Job) -> Result<Explanation>
             }
         }
     }
-    if let Some(task) = store.last_filed(&job.org, &job.name).await? {
+    if let Some(task) = resources.store.last_filed(&job.org, &job.name).await? {
         lines.push(format!("The last task that it filed is {task}."));
     }
-    let intents = preview(config, store, Coverage::Jobs).await?.intents;
+    let intents = preview(resources, Coverage::Jobs).await?.intents;
     lines.extend(outlook(
         situation,
         intents
@@ -157,8 +156,11 @@ fn no_worker(situation: &Situation<'_>) -> Option<String> {
 }
 
 async fn open_run(situation: &Situation<'_>, run: &Run) -> Result<Vec<String>> {
-    let (config, name) = (situation.config, format!("Run {}", run.short_id()));
-    if !situation.store.is_to_settle(run) {
+    let (config, name) = (
+        &situation.resources.config,
+        format!("Run {}", run.short_id()),
+    );
+    if !situation.resources.store.is_to_settle(run) {
         let silence = situation
             .silence(run)
             .map(|item| format!("Its {}: `{}`.", item.detail, item.next));
@@ -182,6 +184,7 @@ async fn open_run(situation: &Situation<'_>, run: &Run) -> Result<Vec<String>> {
             .unwrap_or_default()
     )];
     let stuck = situation
+        .resources
         .store
         .notices_of(NoticeKind::OwedWrite, &run.org)
         .await?

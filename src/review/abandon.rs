@@ -1,25 +1,26 @@
 //! Ends a stuck run: one whose worker is silent, or whose hand-back to the tracker keeps failing.
 //! This identity's daemon may be running at the same time.
 
+use std::rc::Rc;
+
 use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
 
 use crate::claude::folder::RunFolder;
-use crate::config::Config;
 use crate::model::error::bad_input;
 use crate::model::run::{Phase, Run};
 use crate::process::parent::Parent;
+use crate::resources::Resources;
 use crate::run::lifecycle;
-use crate::run::{Origin, Resources, Runner, Shutdown, keep_entry};
+use crate::run::{Origin, Runner, Shutdown, keep_entry};
+use crate::store::Store;
 use crate::store::notices::NoticeKind;
-use crate::store::{Access, Store};
-use crate::upgrade;
 
 /// Abandons the run whose id starts with `prefix`, hands it back, and returns the closed run.
-pub async fn abandon(config: Config, prefix: &str) -> Result<Run> {
-    let store = upgrade::open_store(&config, Access::Write).await?;
+pub async fn abandon(resources: Resources, prefix: &str) -> Result<Run> {
+    let Resources { config, store, .. } = &resources;
     let mut run = store.find_run(prefix).await?;
-    require_a_silent_worker(&store, &run).await?;
+    require_a_silent_worker(store, &run).await?;
     let name = format!("run {}", run.short_id());
     ensure!(
         config.find_org(&run.org).is_some(),
@@ -34,7 +35,7 @@ pub async fn abandon(config: Config, prefix: &str) -> Result<Run> {
         .await
         .with_context(|| format!("cannot abandon {name}"))?;
     let runner = Runner {
-        resources: Resources::new(config, store),
+        resources: Rc::new(resources),
         shutdown: Shutdown::default(),
         parent: Parent::default(),
     };
@@ -46,20 +47,20 @@ pub async fn abandon(config: Config, prefix: &str) -> Result<Run> {
 }
 
 /// Closes the run without contacting its tracker. Its journal entry is kept in the store.
-pub async fn force(config: &Config, prefix: &str) -> Result<Run> {
-    let store = upgrade::open_store(config, Access::Write).await?;
+pub async fn force(resources: &Resources, prefix: &str) -> Result<Run> {
+    let Resources { config, store, .. } = resources;
     let mut run = store.find_run(prefix).await?;
     let now = Timestamp::now();
     let ended = if run.phase != Phase::Closed && store.is_to_settle(&run) {
-        require_stuck(config, &store, &run).await?;
+        require_stuck(resources, &run).await?;
         lifecycle::cut_short(run.clone(), now)
     } else {
-        require_a_silent_worker(&store, &run).await?;
+        require_a_silent_worker(store, &run).await?;
         lifecycle::abandoned(&run, now)
     };
     let closed = lifecycle::without_tracker(&ended, "a person ended the run without its tracker");
     if closed.outbox.is_entry_kept && !run.outbox.is_entry_kept {
-        keep_entry(config, &store, &closed).await?;
+        keep_entry(resources, &closed).await?;
     }
     let name = format!("run {}", run.short_id());
     store
@@ -71,9 +72,10 @@ pub async fn force(config: &Config, prefix: &str) -> Result<Run> {
 }
 
 /// Fails unless the run is stuck on its tracker. A run with unrecorded work must be cancelled first, which records it.
-async fn require_stuck(config: &Config, store: &Store, run: &Run) -> Result<()> {
-    let folder = RunFolder::of(&config.state, &run.id);
-    let has_failed = store
+async fn require_stuck(resources: &Resources, run: &Run) -> Result<()> {
+    let folder = RunFolder::of(&resources.config.state, &run.id);
+    let has_failed = resources
+        .store
         .notices_of(NoticeKind::OwedWrite, &run.org)
         .await?
         .contains_key(&run.id);

@@ -47,7 +47,7 @@ pub(super) async fn site<'a>(
     let announce = Box::new(move |what: &str| tell(&format!("Running {what} for task {task}.")));
     let workplace = changes.folder_of(part)?;
     let mut site = CheckContext::for_a_person(
-        changes.config,
+        &changes.resources.config,
         ticket.org,
         &workplace,
         Some(&checkout),
@@ -102,7 +102,7 @@ async fn check_one(
     let is_in_place = part.is_in_place && changes.terms_of(part).setup.is_none();
     let mut in_place = None;
     if is_in_place {
-        ensure_no_run_in(changes.config, changes.store, checkout.top()).await?;
+        ensure_no_run_in(changes.resources, checkout.top()).await?;
         tell(&format!(
             "Task {id} ran in place, so its checks see your files as they are, and its verdict stays."
         ));

@@ -9,15 +9,14 @@ use super::Tell;
 use super::seen::Seen;
 use super::ticket::Ticket;
 use crate::change::Leftovers;
-use crate::config::{Config, Turn};
+use crate::config::Turn;
 use crate::model::change::{Change, Part};
 use crate::model::run::{Phase, Run};
-use crate::store::Store;
+use crate::resources::Resources;
 
 /// The tasks that a person has named.
 pub struct Selection<'a> {
-    pub config: &'a Config,
-    pub store: &'a Store,
+    pub resources: &'a Resources,
     pub ids: &'a [String],
     pub org: Option<&'a str>,
     /// What the person was shown, when they decide on a single task from a page or a prompt.
@@ -28,14 +27,18 @@ impl<'a> Selection<'a> {
     /// Takes the decision lock, waiting if needed, and only then reads the tasks. The lock is held
     /// until the returned file is dropped.
     pub(super) async fn lock(&self, tell: Tell<'_>) -> Result<(File, Vec<Ticket<'a>>)> {
-        let lock = match self.config.state.try_turn(Turn::Decision)? {
+        let lock = match self.resources.config.state.try_turn(Turn::Decision)? {
             Some(lock) => lock,
             None => {
                 tell("Waiting for another accept or reject to end.");
-                self.config.state.wait_for_turn(Turn::Decision).await?
+                self.resources
+                    .config
+                    .state
+                    .wait_for_turn(Turn::Decision)
+                    .await?
             }
         };
-        let tickets = Ticket::find_each(self.config, self.store, self.ids, self.org).await?;
+        let tickets = Ticket::find_each(self.resources, self.ids, self.org).await?;
         for ticket in &tickets {
             if let Some(seen) = self.seen {
                 ticket.require_as_seen(seen).await?;
@@ -54,15 +57,15 @@ impl<'a> Selection<'a> {
 
 /// Fails while a session is working in the checkout at `top`, since anything written there would
 /// count as its work. A run that is waiting to resume is exempt, as it expects others to write.
-pub(super) async fn ensure_no_run_in(config: &Config, store: &Store, top: &Path) -> Result<()> {
-    let checkout = config.checkout_key(top);
-    let is_there = |run: &Run| match store.elsewhere(run) {
+pub(super) async fn ensure_no_run_in(resources: &Resources, top: &Path) -> Result<()> {
+    let checkout = resources.config.checkout_key(top);
+    let is_there = |run: &Run| match resources.store.elsewhere(run) {
         Some(_) => run.checkout.as_ref() == Some(&checkout),
         None => run
             .folders()
-            .any(|folder| config.checkout_key(folder) == checkout),
+            .any(|folder| resources.config.checkout_key(folder) == checkout),
     };
-    for run in store.all_open_runs().await? {
+    for run in resources.store.all_open_runs().await? {
         if run.is_under_way()
             && run.phase != Phase::Waiting
             && run.has_a_session()

@@ -14,7 +14,7 @@ impl Ticket<'_> {
     /// Makes the task Ready. Returns the message to show.
     pub async fn release(&self, comment: Option<&str>, rework: Option<Rework>) -> Result<String> {
         let id = &self.task.id;
-        let mut change = self.changes.store.change(&self.claim_key).await?;
+        let mut change = self.changes.resources.store.change(&self.claim_key).await?;
         let is_under_way = self.run_under_way().await?.is_some();
         if rework.is_some() && is_under_way {
             return Err(bad_input!(
@@ -79,7 +79,7 @@ impl Ticket<'_> {
     pub(super) async fn save_reviewer_comment(&self, comment: Option<&str>) {
         let words = comment.map(str::trim).filter(|words| !words.is_empty());
         if let (Some(words), Ok(Some(run))) = (words, self.last_run().await) {
-            let store = self.changes.store;
+            let store = &self.changes.resources.store;
             let all = match store.reviewers_words(&run).await {
                 Ok(Some(earlier)) if !earlier.contains(words) => format!(
                     "{words}
@@ -144,9 +144,9 @@ impl Ticket<'_> {
 
     /// Updates the inbox after a task is rejected or stops being rejected. Returns the ids of the blocked Ready tasks.
     pub async fn note_blocked_tasks(&self) -> Vec<String> {
-        let (config, store) = (self.changes.config, self.changes.store);
+        let resources = self.changes.resources;
         let noted = async {
-            let queue = Queue::new(config, self.org, self.tracker.as_ref(), store).await?;
+            let queue = Queue::new(resources, self.org).await?;
             queue.note_blocked().await
         };
         // Ignore an error: the worker's next pass makes the same update.

@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, ensure};
 
 use super::Tell;
-use super::operator::Operator;
+use super::operator;
 use crate::change::{Changes, Edits};
-use crate::config::{Config, Org};
+use crate::config::Org;
 use crate::model::change::{Change, Rework};
 use crate::model::error::bad_input;
 use crate::model::run::{Kind, Run};
@@ -15,12 +15,12 @@ use crate::model::stack::landing_order;
 use crate::model::task::{Stage, Task};
 use crate::model::text::shell_word;
 use crate::process::parent::Parent;
-use crate::store::Store;
-use crate::tracker::{self, Tracker};
+use crate::resources::Resources;
+use crate::tracker::Tracker;
 
 pub struct Ticket<'a> {
     pub org: &'a Org,
-    pub tracker: Box<dyn Tracker>,
+    pub tracker: &'a dyn Tracker,
     pub task: Task,
     pub claim_key: String,
     pub changes: Changes<'a>,
@@ -28,16 +28,11 @@ pub struct Ticket<'a> {
 
 impl<'a> Ticket<'a> {
     /// Finds a task by its id, in every org if `org` is `None`. A shortened id must match in only one org.
-    pub async fn find(
-        config: &'a Config,
-        store: &'a Store,
-        id: &str,
-        org: Option<&str>,
-    ) -> Result<Self> {
+    pub async fn find(resources: &'a Resources, id: &str, org: Option<&str>) -> Result<Self> {
         let mut found = Vec::new();
         let mut failure = None;
-        for org in config.orgs(org)? {
-            let tracker = tracker::open(org, store);
+        for org in resources.config.orgs(org)? {
+            let tracker = resources.tracker(org);
             let task = match tracker.task(id).await {
                 Ok(Some(task)) => task,
                 Ok(None) => continue,
@@ -51,7 +46,7 @@ impl<'a> Ticket<'a> {
                 claim_key: tracker.claim_key(&task.id),
                 tracker,
                 task,
-                changes: Changes::new(config, store, org, Parent::default()),
+                changes: Changes::new(resources, org, Parent::default()),
             };
             if ticket.task.id == id {
                 return Ok(ticket);
@@ -73,14 +68,13 @@ impl<'a> Ticket<'a> {
 
     /// Finds the tasks in the order given, without duplicates.
     pub async fn find_each(
-        config: &'a Config,
-        store: &'a Store,
+        resources: &'a Resources,
         ids: &[String],
         org: Option<&str>,
     ) -> Result<Vec<Self>> {
         let mut tickets: Vec<Self> = Vec::new();
         for id in ids {
-            let ticket = Self::find(config, store, id, org).await?;
+            let ticket = Self::find(resources, id, org).await?;
             if tickets
                 .iter()
                 .all(|other| other.claim_key != ticket.claim_key)
@@ -95,7 +89,12 @@ impl<'a> Ticket<'a> {
     pub async fn sort_for_landing(tickets: &mut Vec<Self>) -> Result<()> {
         let mut changes = Vec::new();
         for ticket in tickets.iter() {
-            let stored = ticket.changes.store.change(&ticket.claim_key).await?;
+            let stored = ticket
+                .changes
+                .resources
+                .store
+                .change(&ticket.claim_key)
+                .await?;
             changes.push(stored.unwrap_or_default());
         }
         let order = landing_order(&changes.iter().collect::<Vec<_>>());
@@ -130,18 +129,19 @@ impl<'a> Ticket<'a> {
 
     /// Returns what to tell the person.
     pub(super) async fn move_to(&self, stage: Stage, comment: Option<&str>) -> Result<String> {
-        let operator = Operator {
-            config: self.changes.config,
-            store: self.changes.store,
-        };
-        operator
-            .move_task(self.org, self.tracker.as_ref(), &self.task, stage, comment)
-            .await
+        let resources = self.changes.resources;
+        operator::move_task(resources, self.org, &self.task, stage, comment).await
     }
 
     /// The task's run that may still change files, on any worker.
     pub async fn run_under_way(&self) -> Result<Option<Run>> {
-        let mut runs = self.changes.store.all_open_runs().await?.into_iter();
+        let mut runs = self
+            .changes
+            .resources
+            .store
+            .all_open_runs()
+            .await?
+            .into_iter();
         Ok(runs.find(|run| run.claim_key == self.claim_key && run.is_under_way()))
     }
 
@@ -149,6 +149,7 @@ impl<'a> Ticket<'a> {
     pub async fn last_run(&self) -> Result<Option<Run>> {
         let runs = self
             .changes
+            .resources
             .store
             .sessions_of(&self.task.id, &self.claim_key, 1);
         Ok(runs.await?.pop())
@@ -159,6 +160,7 @@ impl<'a> Ticket<'a> {
         let id = &self.task.id;
         let runs = self
             .changes
+            .resources
             .store
             .runs_of(Some(&self.org.name), Kind::Task, id, 1);
         let newest = runs.await?.pop();
@@ -173,7 +175,7 @@ impl<'a> Ticket<'a> {
     /// The folder in which the task's newest run worked.
     pub async fn folder(&self) -> Result<PathBuf> {
         let run = self.newest_run().await?;
-        self.changes.store.require_files(&run)?;
+        self.changes.resources.store.require_files(&run)?;
         ensure!(
             run.folder().is_dir(),
             "{} is gone; `agent-worker task diff {}` prints the task's change",
@@ -185,7 +187,7 @@ impl<'a> Ticket<'a> {
 
     /// The task's newest change. `None` if no run has added to it.
     pub async fn change(&self) -> Result<Option<Change>> {
-        let change = self.changes.store.change(&self.claim_key).await?;
+        let change = self.changes.resources.store.change(&self.claim_key).await?;
         Ok(change.filter(|change| change.run().is_some() || !change.is_empty()))
     }
 

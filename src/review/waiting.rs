@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::{Tell, ticket};
 use crate::change::Changes;
-use crate::config::{Config, Org};
+use crate::config::Org;
 use crate::model::assessment::{self, Care};
 use crate::model::change::{Cause, Change, Event, Outlook, Stat};
 use crate::model::check::CheckResult;
@@ -15,8 +15,9 @@ use crate::model::run::{Flag, Outcome, Run};
 use crate::model::stack::{StackHistory, Upper, is_stale, landing_order, propagate_care};
 use crate::model::task::{Stage, Task};
 use crate::process::parent::Parent;
+use crate::resources::Resources;
 use crate::store::{KnownTask, Store};
-use crate::tracker::{self, Tracker};
+use crate::tracker::Tracker;
 
 /// How long a task stays listed after it was closed without an accept or a reject.
 const LISTED_AFTER_CLOSING: SignedDuration = SignedDuration::from_hours(7 * 24);
@@ -88,18 +89,17 @@ struct Found {
 /// Lists the org's waiting tasks in an order in which they can be accepted, with those that need careful
 /// review as early as possible. With `only`, just that task's worktree is checked for edits.
 pub async fn waiting(
-    config: &Config,
-    store: &Store,
+    resources: &Resources,
     org: &Org,
     only: Option<&str>,
     tell: Tell<'_>,
 ) -> Result<Vec<Waiting>> {
-    let tracker = tracker::open(org, store);
-    let changes = Changes::new(config, store, org, Parent::default());
+    let tracker = resources.tracker(org);
+    let changes = Changes::new(resources, org, Parent::default());
     let mut found = Vec::new();
-    for task in undecided_tasks(&changes, tracker.as_ref()).await? {
+    for task in undecided_tasks(&changes, tracker).await? {
         let claim_key = tracker.claim_key(&task.id);
-        let change = store.change(&claim_key).await?;
+        let change = resources.store.change(&claim_key).await?;
         // A tracker's list may still have a task that has just been closed.
         if change
             .as_ref()
@@ -112,7 +112,7 @@ pub async fn waiting(
             continue;
         }
         let change = change.unwrap_or_else(|| changes.blank(&task.id, &claim_key));
-        let last_run = last_run(store, &task.id, &claim_key, &change).await?;
+        let last_run = last_run(&resources.store, &task.id, &claim_key, &change).await?;
         found.push(Found {
             task,
             change,
@@ -123,7 +123,7 @@ pub async fn waiting(
 
     let all: Vec<&Change> = found.iter().map(|found| &found.change).collect();
     let outlooks = changes.outlooks(&all).await;
-    let under_way = store.all_open_runs().await?;
+    let under_way = resources.store.all_open_runs().await?;
     let edits_of = async |change: &&Change| {
         let is_at_work = under_way
             .iter()
@@ -151,7 +151,7 @@ pub async fn waiting(
                 task.id
             ));
         }
-        let mut flags = marks(store, change, last_run.as_ref(), &mut history).await?;
+        let mut flags = marks(&resources.store, change, last_run.as_ref(), &mut history).await?;
         flags.extend(edits[position].map(|_| Mark::Edited));
         let care = care(last_run.as_ref(), &flags, outlook.as_ref());
         waiting.push(Waiting {
@@ -207,18 +207,23 @@ pub struct InLine {
 
 /// The first tasks in Review of all orgs, ordered as by [`waiting`]. It queries neither a tracker
 /// nor git, so it knows only the conflicts that each task's last run found.
-pub async fn line(config: &Config, store: &Store) -> Result<Vec<InLine>> {
+pub async fn line(resources: &Resources) -> Result<Vec<InLine>> {
     let mut line = Vec::new();
-    for org in &config.orgs {
-        let tracker = tracker::open(org, store);
+    for org in &resources.config.orgs {
+        let tracker = resources.tracker(org);
         let mut found = Vec::new();
-        for task in store
+        for task in resources
+            .store
             .known_tasks(&org.name, Stage::Review, MAX_REVIEW_QUEUE)
             .await?
         {
             let claim_key = tracker.claim_key(&task.id);
-            let change = store.change(&claim_key).await?.unwrap_or_default();
-            let last_run = last_run(store, &task.id, &claim_key, &change).await?;
+            let change = resources
+                .store
+                .change(&claim_key)
+                .await?
+                .unwrap_or_default();
+            let last_run = last_run(&resources.store, &task.id, &claim_key, &change).await?;
             found.push((task, change, last_run));
         }
         found.sort_by_key(|(_, change, _)| change.began_at());
@@ -227,7 +232,7 @@ pub async fn line(config: &Config, store: &Store) -> Result<Vec<InLine>> {
         let (mut in_order, mut cares, mut of_org) = (Vec::new(), Vec::new(), Vec::new());
         for position in landing_order(&changes) {
             let (task, change, last_run) = &found[position];
-            let marks = marks(store, change, last_run.as_ref(), &mut history).await?;
+            let marks = marks(&resources.store, change, last_run.as_ref(), &mut history).await?;
             let report = last_run.as_ref().and_then(|run| run.record.change.as_ref());
             cares.push(care(
                 last_run.as_ref(),
@@ -312,6 +317,7 @@ async fn undecided_tasks(changes: &Changes<'_>, tracker: &dyn Tracker) -> Result
     let mut tasks = tracker.tasks_in(&[Stage::Review]).await?;
     let closed_since = Timestamp::now() - LISTED_AFTER_CLOSING;
     for mut change in changes
+        .resources
         .store
         .undecided_changes(&changes.org.name, closed_since)
         .await?

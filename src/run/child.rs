@@ -13,7 +13,7 @@ use super::lifecycle::{Child, Policy};
 use super::{cost, login, progress, sandbox};
 use crate::claude::outcome;
 use crate::claude::recap::Recap;
-use crate::limits::holds::Holds;
+use crate::limits::holds;
 use crate::model::run::{Kind, Run};
 use crate::model::setback::Setback;
 use crate::model::task::Stage;
@@ -49,18 +49,8 @@ pub async fn probe(context: &RunContext<'_>, run: &Run, policy: Policy) -> Resul
         had_a_copy: sandbox_spec.is_some_and(|sandbox_spec| sandbox_spec.login().is_some()),
     };
     let refused_model = blame::assign(context, run, &ended, &mut verdict).await?;
-    let holds = Holds {
-        config: context.config,
-        store: context.store,
-    };
-    holds
-        .learn_from(
-            &verdict,
-            &recap,
-            progress,
-            refused_model.unwrap_or_default(),
-        )
-        .await?;
+    let model = refused_model.unwrap_or_default();
+    holds::learn_from(context.resources, &verdict, &recap, progress, model).await?;
     Ok(Child::Ended(verdict.into()))
 }
 
@@ -78,7 +68,7 @@ pub async fn wait(context: &RunContext<'_>, run: &Run) -> Result<()> {
 /// On each poll, forwards new signals and cancels the run if a person has moved its task away. Never returns.
 pub async fn watch_for_interventions(context: &RunContext<'_>, run: &Run) -> Infallible {
     while !run.is_command() && !context.parent.is_cancelled() {
-        sleep(context.config.poll).await;
+        sleep(context.resources.config.poll).await;
         // A failure here is retried at the next poll.
         pass_on_signals(context, run).await.ok();
         if run.kind == Kind::Task && is_taken_away(context, run).await.unwrap_or(false) {
@@ -91,8 +81,8 @@ pub async fn watch_for_interventions(context: &RunContext<'_>, run: &Run) -> Inf
 
 /// Forwards signals that were added at another worker. A local `signal add` forwards its signal at once.
 async fn pass_on_signals(context: &RunContext<'_>, run: &Run) -> Result<()> {
-    for signal in context.store.signals(&run.org).await? {
-        if signal.created_at > context.store.stamp(run.started_at) {
+    for signal in context.resources.store.signals(&run.org).await? {
+        if signal.created_at > context.resources.store.stamp(run.started_at) {
             context.folder.pass_on(&signal)?;
         }
     }

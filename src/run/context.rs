@@ -6,23 +6,22 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 
-use super::{Resources, Shutdown};
+use super::Shutdown;
 use crate::change::Changes;
 use crate::claude::folder::RunFolder;
-use crate::config::{Config, Org};
+use crate::config::Org;
 use crate::git::Repositories;
 use crate::memory::OrgMemory;
 use crate::model::run::Run;
 use crate::process::parent::Parent;
-use crate::store::Store;
+use crate::resources::Resources;
 use crate::tracker::Tracker;
 
 /// How long each git call may still take after a run is cancelled, so that its diff can be recorded.
 pub const GIT_GRACE: Duration = Duration::from_secs(10);
 
 pub struct RunContext<'a> {
-    pub config: &'a Config,
-    pub store: &'a Store,
+    pub resources: &'a Resources,
     pub folder: RunFolder,
     pub parent: &'a Parent,
     pub shutdown: &'a Shutdown,
@@ -45,8 +44,7 @@ impl<'a> RunContext<'a> {
     ) -> Self {
         let org = resources.config.find_org(&run.org);
         Self {
-            config: &resources.config,
-            store: &resources.store,
+            resources,
             folder: RunFolder::of(&resources.config.state, &run.id),
             parent,
             shutdown,
@@ -67,27 +65,20 @@ impl<'a> RunContext<'a> {
 
     pub fn changes(&self) -> Result<Changes<'a>> {
         let repositories = self.repositories.clone();
-        Ok(Changes::among(
-            self.config,
-            self.store,
-            self.org()?,
-            repositories,
-        ))
+        Ok(Changes::among(self.resources, self.org()?, repositories))
     }
 
     pub fn memory(&self) -> Result<OrgMemory<'a>> {
-        let (org, tracker) = self.org_and_tracker()?;
+        let org = self.org()?;
         Ok(OrgMemory {
-            config: self.config,
+            resources: self.resources,
             org,
-            tracker,
-            store: self.store,
         })
     }
 
     fn org_and_tracker(&self) -> Result<(&'a Org, &'a dyn Tracker)> {
         self.org.with_context(|| {
-            let (name, path) = (&self.org_name, self.config.path.display());
+            let (name, path) = (&self.org_name, self.resources.config.path.display());
             format!(
                 "its org `{name}` is not in {path}; put it back, so that the run can be settled"
             )

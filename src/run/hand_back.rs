@@ -7,13 +7,12 @@ use super::context::RunContext;
 use super::entry;
 use super::filing;
 use crate::claude::folder::RunFolder;
-use crate::config::Config;
 use crate::model::journal::{Entry, JournalFilter, token};
 use crate::model::outbox::Owed;
 use crate::model::run::{Kind, Run};
 use crate::model::task::{NewTask, PROPOSAL_CREDIT, Stage};
+use crate::resources::Resources;
 use crate::scrub::Scrubber;
-use crate::store::Store;
 use crate::tracker::add_with_workplace_fallback;
 use crate::verify::receipt;
 
@@ -43,6 +42,7 @@ async fn note_stage(context: &RunContext<'_>, run: &Run, stage: Option<Stage>) -
         return Ok(());
     }
     context
+        .resources
         .store
         .note_stage(&run.org, &run.subject, stage)
         .await
@@ -73,7 +73,7 @@ pub async fn has_arrived(context: &RunContext<'_>, run: &Run, owed: Owed) -> Res
                 .entry(entry_for(context, run, owed));
             tracker.has_whole_entry(&entry).await
         }
-        Owed::Filing => context.store.has_filed(&run.id).await,
+        Owed::Filing => context.resources.store.has_filed(&run.id).await,
         Owed::Receipt => {
             let opening = receipt::opening(run);
             let comments = tracker.comments(&run.subject).await?;
@@ -106,7 +106,7 @@ pub async fn create(context: &RunContext<'_>, run: &Run, owed: Owed) -> Result<(
                 .context("cannot write the journal entry")
         }
         Owed::Receipt => {
-            let text = receipt::text(run, context.config);
+            let text = receipt::text(run, &context.resources.config);
             let text = scrubber(context, run).await?.receipt(&text);
             tracker.comment(&run.subject, &text).await
         }
@@ -123,14 +123,24 @@ pub async fn create(context: &RunContext<'_>, run: &Run, owed: Owed) -> Result<(
 }
 
 async fn scrubber(context: &RunContext<'_>, run: &Run) -> Result<Scrubber> {
-    Ok(Scrubber::for_tracker(context.config, context.org()?, context.tracker()?, run).await)
+    Ok(Scrubber::for_tracker(
+        &context.resources.config,
+        context.org()?,
+        context.tracker()?,
+        run,
+    )
+    .await)
 }
 
 /// Stores an entry that could not be written to the tracker. The copy in the run's folder is pruned eventually.
-pub async fn keep_entry(config: &Config, store: &Store, run: &Run) -> Result<Entry> {
-    let entry = entry_in(&RunFolder::of(&config.state, &run.id), run, Owed::Account);
-    let entry = Scrubber::new(config).entry(entry);
-    store.put_entry(&run.org, &entry).await?;
+pub async fn keep_entry(resources: &Resources, run: &Run) -> Result<Entry> {
+    let entry = entry_in(
+        &RunFolder::of(&resources.config.state, &run.id),
+        run,
+        Owed::Account,
+    );
+    let entry = Scrubber::new(&resources.config).entry(entry);
+    resources.store.put_entry(&run.org, &entry).await?;
     Ok(entry)
 }
 
@@ -150,6 +160,7 @@ async fn proposal(context: &RunContext<'_>, run: &Run, index: usize) -> Result<O
         return Ok(None);
     };
     let workplace = context
+        .resources
         .config
         .workplace_name(context.org()?, &run.workplace);
     let credit = format!(

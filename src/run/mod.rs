@@ -23,7 +23,6 @@ mod precheck;
 mod prepare;
 mod progress;
 mod record;
-mod resources;
 mod rework;
 mod runner;
 mod sandbox;
@@ -35,7 +34,6 @@ mod start;
 mod workplace;
 
 pub use self::hand_back::keep_entry;
-pub use self::resources::Resources;
 pub use self::runner::{Driven, Origin, Runner};
 pub use self::shutdown::{Shutdown, Stopping};
 

@@ -53,6 +53,7 @@ pub async fn lay_out(context: &RunContext<'_>, run: &Run) -> Result<String> {
     let request: Option<TaskRequest> = read_json(&context.folder.request())?;
     let request = request.context("the task's text is gone from the run's folder")?;
     let change = context
+        .resources
         .store
         .change(&run.claim_key)
         .await?
@@ -69,7 +70,9 @@ pub async fn lay_out(context: &RunContext<'_>, run: &Run) -> Result<String> {
 
     let mut roots = Vec::new();
     for part in change.parts() {
-        let top = match plan::own_worktree(context.config, run).filter(|_| part.origin.is_own) {
+        let top = match plan::own_worktree(&context.resources.config, run)
+            .filter(|_| part.origin.is_own)
+        {
             Some(worktree) => worktree.path,
             None => changes.top_of(part)?,
         };

@@ -10,19 +10,18 @@ use super::context::RunContext;
 use super::driver::{Driver, Steps};
 use super::lifecycle;
 use super::lifecycle::{Child, Effect, FolderContents, Policy, Precheck};
-use super::{
-    COST_LOG, Resources, Shutdown, child, hand_back, inspect, others, precheck, prepare, snapshots,
-};
+use super::{COST_LOG, Shutdown, child, hand_back, inspect, others, precheck, prepare, snapshots};
 use crate::jobs::queries::UnusedSlot;
 use crate::kill_point;
 use crate::limits::decision::Refusal;
-use crate::limits::holds::Holds;
+use crate::limits::holds;
 use crate::model::clock::time_until;
 use crate::model::outbox::Owed;
 use crate::model::run::{AttemptResult, Outcome, Phase, Run};
 use crate::model::task::Stage;
 use crate::process::environment::Environment;
 use crate::process::parent::Parent;
+use crate::resources::Resources;
 use crate::verify::inspection::Inspection;
 
 /// The pause before a first resume. A shorter poll interval replaces it.
@@ -71,8 +70,8 @@ impl Runner {
             longest_write: tracker
                 .map(|tracker| tracker.longest_write())
                 .unwrap_or_default(),
-            max_resumes: context.config.limits.max_resumes,
-            first_pause: context.config.poll.min(FIRST_PAUSE),
+            max_resumes: context.resources.config.limits.max_resumes,
+            first_pause: context.resources.config.poll.min(FIRST_PAUSE),
         };
         let mut steps = RealSteps::new(&context, task_text);
         let decide = |run: &Run, facts: &_, now| {
@@ -114,7 +113,7 @@ impl Runner {
             outcome: Some(Outcome::Cancelled),
             ..run.clone()
         };
-        context.store.commit(&mut run, closed).await
+        context.resources.store.commit(&mut run, closed).await
     }
 }
 
@@ -172,12 +171,9 @@ impl Steps for RealSteps<'_> {
 
     async fn admit(&mut self, run: &Run) -> Result<Result<(), Refusal>> {
         let RunContext {
-            config,
-            store,
-            parent,
-            ..
+            resources, parent, ..
         } = *self.context;
-        let admitted = Holds { config, store }.admit(run.want(), parent).await?;
+        let admitted = holds::admit(resources, run.want(), parent).await?;
         self.refusal = admitted.clone().err();
         Ok(admitted)
     }
@@ -249,19 +245,19 @@ impl Steps for RealSteps<'_> {
             && next.phase == Phase::Exited
             && next.outcome == Some(Outcome::NotStarted);
         if next.outbox.is_entry_kept && !run.outbox.is_entry_kept {
-            let keep = hand_back::keep_entry(self.context.config, self.context.store, &next);
+            let keep = hand_back::keep_entry(self.context.resources, &next);
             let entry = self.context.interruptible(keep).await?;
             hand_back::remember(self.context, &next, entry).await;
         }
         self.context
-            .interruptible(self.context.store.commit(run, next))
+            .interruptible(self.context.resources.store.commit(run, next))
             .await?;
         // Either way no further attempt follows, so the cost is final.
         if is_newly_inspected || is_newly_undone {
             if let Some(cost) = run.cost.filter(|cost| cost.usd.is_some()) {
                 tracing::info!(target: COST_LOG, "cost: {cost}");
             }
-            inspect::redirect_after_repeated_trips(self.context.store, run).await?;
+            inspect::redirect_after_repeated_trips(&self.context.resources.store, run).await?;
         }
         log_transition(before, run);
         Ok(())

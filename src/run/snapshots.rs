@@ -32,12 +32,17 @@ pub fn places(context: &RunContext<'_>, run: &Run) -> Vec<Place> {
 }
 
 fn state_of(context: &RunContext<'_>) -> PathBuf {
-    let state = &context.config.state;
+    let state = &context.resources.config.state;
     state.resolved().as_ref().unwrap_or(state).path().to_owned()
 }
 
 pub fn find_places(context: &RunContext<'_>, run: &Run) -> Vec<Place> {
-    let top_of = |folder: &Path| context.config.repository_of(&folder.canonicalize().ok()?);
+    let top_of = |folder: &Path| {
+        context
+            .resources
+            .config
+            .repository_of(&folder.canonicalize().ok()?)
+    };
     // Skip the checkout from which the run's worktree was made. Its owner may work there meanwhile.
     let original = run
         .record
@@ -63,7 +68,12 @@ pub async fn take(context: &RunContext<'_>, run: &Run, own: Option<Snapshot>) ->
         return Ok(());
     }
     let named = |place: &Place| Place {
-        top: context.config.state.name_of(&place.top).to_owned(),
+        top: context
+            .resources
+            .config
+            .state
+            .name_of(&place.top)
+            .to_owned(),
         ..*place
     };
     let list: Vec<Place> = places.iter().map(named).collect();

@@ -26,8 +26,8 @@ use crate::model::text::printable;
 use crate::process::environment::Environment;
 use crate::process::parent::Parent;
 use crate::process::sandbox::written::Written;
-use crate::store::{self, Store};
-use crate::tracker;
+use crate::resources::Resources;
+use crate::store::{self};
 
 const OPEN_STAGES: [Stage; 4] = [
     Stage::Unreleased,
@@ -36,13 +36,13 @@ const OPEN_STAGES: [Stage; 4] = [
     Stage::Review,
 ];
 
-pub async fn convert(config: &Config, store: &Store) -> Result<()> {
-    rename_sandbox_notes(config)?;
-    remove_scratch_worktrees(config).await?;
-    let open_runs = store.open_runs().await?;
-    for org in &config.orgs {
-        let changes = Changes::new(config, store, org, Parent::default());
-        for worktree in Worktree::all(&config.state.worktrees(&org.name)) {
+pub async fn convert(resources: &Resources) -> Result<()> {
+    rename_sandbox_notes(&resources.config)?;
+    remove_scratch_worktrees(&resources.config).await?;
+    let open_runs = resources.store.open_runs().await?;
+    for org in &resources.config.orgs {
+        let changes = Changes::new(resources, org, Parent::default());
+        for worktree in Worktree::all(&resources.config.state.worktrees(&org.name)) {
             let converted = convert_worktree(&changes, &worktree).await;
             warn_and_continue(
                 converted,
@@ -56,14 +56,22 @@ pub async fn convert(config: &Config, store: &Store) -> Result<()> {
             )?;
         }
         for stage in OPEN_STAGES {
-            for task in store.known_tasks(&org.name, stage, u32::MAX).await? {
+            for task in resources
+                .store
+                .known_tasks(&org.name, stage, u32::MAX)
+                .await?
+            {
                 warn_and_continue(
                     make_change(&changes, &task.id).await,
                     &format!("the work of task {}", task.id),
                 )?;
             }
         }
-        for change in store.changes_open_since(Timestamp::UNIX_EPOCH).await? {
+        for change in resources
+            .store
+            .changes_open_since(Timestamp::UNIX_EPOCH)
+            .await?
+        {
             let what = format!("the change of task {}", change.task());
             warn_and_continue(leave_out_copied_files(&changes, change).await, &what)?;
         }
@@ -73,9 +81,12 @@ pub async fn convert(config: &Config, store: &Store) -> Result<()> {
 
 /// Formats 1 and 2 did not record which files were copied into a worktree, so an old change may include them.
 async fn leave_out_copied_files(changes: &Changes<'_>, mut change: Change) -> Result<()> {
-    let is_ours = change.worker().is_none() || change.worker() == changes.store.worker();
-    let is_of_this_org =
-        tracker::open(changes.org, changes.store).claim_key(change.task()) == change.claim_key();
+    let is_ours = change.worker().is_none() || change.worker() == changes.resources.store.worker();
+    let is_of_this_org = changes
+        .resources
+        .tracker(changes.org)
+        .claim_key(change.task())
+        == change.claim_key();
     let own = change
         .own_part()
         .filter(|part| !part.is_in_place && is_ours && is_of_this_org);
@@ -161,7 +172,7 @@ async fn convert_worktree(changes: &Changes<'_>, worktree: &Worktree) -> Result<
     // Earlier releases kept a worktree forever after a single failure to read it.
     worktree.forget_reason_to_keep();
     if let Some(mut caches) = worktree.caches() {
-        let state = &changes.config.state;
+        let state = &changes.resources.config.state;
         caches.pool = state
             .path()
             .canonicalize()?
@@ -199,7 +210,7 @@ async fn convert_worktree(changes: &Changes<'_>, worktree: &Worktree) -> Result<
 }
 
 async fn repository_of(changes: &Changes<'_>, folder: &Path) -> Result<Repository> {
-    let top = changes.config.repository_of(folder);
+    let top = changes.resources.config.repository_of(folder);
     changes
         .open(&top.with_context(|| format!("{} is no git checkout", folder.display()))?)
         .await
@@ -207,22 +218,20 @@ async fn repository_of(changes: &Changes<'_>, folder: &Path) -> Result<Repositor
 
 /// Converts an open run from format 1, which stored neither the run's settings nor a job's prompt or command.
 async fn convert_run(changes: &Changes<'_>, run: &Run) -> Result<()> {
-    let Changes {
-        config, store, org, ..
-    } = *changes;
+    let Changes { resources, org, .. } = *changes;
     let memo = format!("plan to complete {}", run.id);
-    if store.memo::<bool>(&memo).await.is_none() {
+    if resources.store.memo::<bool>(&memo).await.is_none() {
         return Ok(());
     }
-    let folder = RunFolder::of(&config.state, &run.id);
+    let folder = RunFolder::of(&resources.config.state, &run.id);
     let mut next = run.clone();
     match run
         .plan
         .job_file
         .as_ref()
-        .map(|path| load_file(config, path))
+        .map(|path| load_file(&resources.config, path))
     {
-        None => next.plan.settings = config.rules(org, &run.workplace).task.clone(),
+        None => next.plan.settings = resources.config.rules(org, &run.workplace).task.clone(),
         Some(Ok(job)) if job.name == run.subject && job.work.is_command() == run.is_command() => {
             next.plan.has_variables = !job.env.is_empty();
             next.plan.settings = job.settings;
@@ -231,7 +240,7 @@ async fn convert_run(changes: &Changes<'_>, run: &Run) -> Result<()> {
         // Its job is gone.
         Some(_) => folder.cancel()?,
     }
-    store.commit(&mut run.clone(), next).await?;
+    resources.store.commit(&mut run.clone(), next).await?;
 
     if let Ok(prompt) = fs::read_to_string(folder.path().join("prompt.md")) {
         folder.keep_instructions(&prompt)?;
@@ -249,31 +258,32 @@ async fn convert_run(changes: &Changes<'_>, run: &Run) -> Result<()> {
         }
         start.save(&place)?;
     }
-    store.drop_memo(&memo).await;
+    resources.store.drop_memo(&memo).await;
     Ok(())
 }
 
 /// Builds a task's change, which format 1 did not record, from the snapshot and patch that each of its runs left.
 async fn make_change(changes: &Changes<'_>, task: &str) -> Result<()> {
-    let Changes {
-        config, store, org, ..
-    } = *changes;
-    let mut runs = store
+    let Changes { resources, org, .. } = *changes;
+    let mut runs = resources
+        .store
         .runs_of(Some(&org.name), Kind::Task, task, u32::MAX)
         .await?;
-    runs.retain(|run| snapshots::is_in(&RunFolder::of(&config.state, &run.id).snapshot(0)));
+    runs.retain(|run| {
+        snapshots::is_in(&RunFolder::of(&resources.config.state, &run.id).snapshot(0))
+    });
     runs.reverse();
     let (Some(first), Some(last)) = (runs.first(), runs.last()) else {
         return Ok(());
     };
-    if store.change(&first.claim_key).await?.is_some() {
+    if resources.store.change(&first.claim_key).await?.is_some() {
         return Ok(());
     }
     let checkout = repository_of(changes, &first.workplace).await?;
     let start_of = async |run: &Run| {
         snapshots::read(
             &checkout,
-            &RunFolder::of(&config.state, &run.id).snapshot(0),
+            &RunFolder::of(&resources.config.state, &run.id).snapshot(0),
         )
         .await
     };
@@ -292,7 +302,7 @@ async fn make_change(changes: &Changes<'_>, task: &str) -> Result<()> {
         let to = snapshots::patched(
             &checkout,
             &from,
-            &RunFolder::of(&config.state, &run.id).patch(),
+            &RunFolder::of(&resources.config.state, &run.id).patch(),
         )
         .await?;
         add_round(

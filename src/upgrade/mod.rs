@@ -14,13 +14,15 @@ use anyhow::{Context, Result};
 pub use self::rows::ROWS;
 use crate::config::{Config, Turn};
 use crate::files::write_atomically;
+use crate::resources::Resources;
 use crate::store::{Access, Store};
 
 const FORMAT: i64 = 3;
 
-pub async fn open_store(config: &Config, access: Access) -> Result<Store> {
-    let store = Store::open(config, access, ROWS).await?;
-    let state = &config.state;
+pub async fn open_store(config: Config, access: Access) -> Result<Resources> {
+    let store = Store::open(&config, access, ROWS).await?;
+    let resources = Resources::new(config, store);
+    let state = &resources.config.state;
     let is_current = || {
         fs::read_to_string(state.format()).is_ok_and(|text| {
             text.trim()
@@ -29,17 +31,17 @@ pub async fn open_store(config: &Config, access: Access) -> Result<Store> {
         })
     };
     if access == Access::Peek || is_current() {
-        return Ok(store);
+        return Ok(resources);
     }
     if state.runs().exists() {
         let _turn = state.wait_for_turn(Turn::Decision).await?;
         if !is_current() {
-            let converted = folders::convert(config, &store).await;
+            let converted = folders::convert(&resources).await;
             converted.with_context(|| format!("cannot upgrade {}", state.path().display()))?;
         }
     } else if access == Access::Read {
-        return Ok(store);
+        return Ok(resources);
     }
     write_atomically(&state.format(), format!("{FORMAT}\n").as_bytes())?;
-    Ok(store)
+    Ok(resources)
 }

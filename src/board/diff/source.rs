@@ -18,7 +18,6 @@ use crate::model::change::Change;
 use crate::model::error::bad_input;
 use crate::model::run::Run;
 use crate::process::parent::Parent;
-use crate::tracker;
 
 const MAX_KEPT: usize = 8;
 
@@ -89,8 +88,8 @@ impl Diff {
 
     /// The diff of one run, which must have ended.
     pub async fn of_run(visit: &Visit, run: &Run) -> Result<Self> {
-        visit.store.require_files(run)?;
-        let run_folder = RunFolder::of(&visit.config.state, &run.id);
+        visit.resources.store.require_files(run)?;
+        let run_folder = RunFolder::of(&visit.resources.config.state, &run.id);
         ensure!(
             run_folder.path().exists(),
             "the patch of run {} is pruned (`keep_runs_days`)",
@@ -120,19 +119,19 @@ impl Diff {
     }
 
     pub async fn find(visit: &Visit, which: &Which) -> Result<Self> {
-        let Visit { config, store, .. } = visit;
+        let resources = &visit.resources;
         if let Some(id) = &which.run {
-            return Self::of_run(visit, &store.find_run(id).await?).await;
+            return Self::of_run(visit, &resources.store.find_run(id).await?).await;
         }
         let org = visit.org(&which.org)?;
-        let claim_key = tracker::open(org, store).claim_key(&which.task);
-        let change = store.change(&claim_key).await?;
+        let claim_key = resources.tracker(org).claim_key(&which.task);
+        let change = resources.store.change(&claim_key).await?;
         let change = change
             .filter(|change| change.revision_id() == which.version)
             .ok_or_else(|| {
                 bad_input!("The change is another by now. Load the task's page again.")
             })?;
-        let changes = Changes::new(config, store, org, Parent::default());
+        let changes = Changes::new(resources, org, Parent::default());
         Self::of_change(visit, &changes, &change).await
     }
 }

@@ -34,7 +34,7 @@ const SHOWN_APART: [&str; 8] = [
 ];
 
 fn folder(visit: &Visit, run: &Run) -> RunFolder {
-    RunFolder::of(&visit.config.state, &run.id)
+    RunFolder::of(&visit.resources.config.state, &run.id)
 }
 
 /// The session's full question. Once the run's folder is gone, this falls back to the truncated copy in the store.
@@ -142,6 +142,7 @@ pub async fn proposals(visit: &Visit, rounds: &[Run]) -> Result<Markup> {
         return Ok(html! {});
     };
     let unreleased = visit
+        .resources
         .store
         .known_tasks(&run.org, Stage::Unreleased, u32::MAX)
         .await?;

@@ -29,7 +29,6 @@ use crate::review::Tell;
 use crate::review::ticket::{Ticket, edits_warning};
 use crate::review::waiting;
 use crate::review::waiting::Mark;
-use crate::tracker;
 use crate::verify::receipt;
 
 const MAX_ROUNDS: u32 = 100;
@@ -69,13 +68,7 @@ pub fn stamp_of_text(task: &Task, text: &str) -> String {
 }
 
 pub async fn page(visit: Visit, Query(wanted): Query<Wanted>) -> Result<Markup> {
-    let ticket = Ticket::find(
-        &visit.config,
-        &visit.store,
-        &wanted.id,
-        wanted.org.as_deref(),
-    )
-    .await?;
+    let ticket = Ticket::find(&visit.resources, &wanted.id, wanted.org.as_deref()).await?;
     let mut review = Review::read(&visit, ticket).await?;
     // Run these concurrently, since each waits for git or the tracker.
     let (outlook, change, thread, stack) = tokio::join!(
@@ -152,7 +145,7 @@ async fn read_change(ticket: &Ticket<'_>, warn: Tell<'_>) -> Result<(Option<Chan
 
 impl<'a> Review<'a> {
     async fn read(visit: &'a Visit, ticket: Ticket<'a>) -> Result<Self> {
-        let (store, task) = (&visit.store, &ticket.task);
+        let (store, task) = (&visit.resources.store, &ticket.task);
         if !ticket.org.is_local() {
             store
                 .note_stage(&ticket.org.name, &task.id, Some(task.status))
@@ -232,10 +225,10 @@ impl<'a> Review<'a> {
     }
 
     async fn heading(&self) -> Result<Markup> {
-        let Visit { config, store, .. } = self.visit;
+        let resources = &self.visit.resources;
         let Ticket { org, task, .. } = &self.ticket;
         let line = match task.status {
-            Stage::Review => waiting::line(config, store).await?,
+            Stage::Review => waiting::line(resources).await?,
             _ => Vec::new(),
         };
         let position = line
@@ -249,7 +242,7 @@ impl<'a> Review<'a> {
             .row.heading {
                 div {
                     h1 { (name(&task.title)) }
-                    p.meta { (stage_pill(task.status)) span.muted { (task_name(config, &org.name, &task.id)) } }
+                    p.meta { (stage_pill(task.status)) span.muted { (task_name(&resources.config, &org.name, &task.id)) } }
                 }
                 @if let Some(position) = position.filter(|_| line.len() > 1) {
                     nav.pager aria-label="Tasks to review" {
@@ -308,7 +301,7 @@ impl<'a> Review<'a> {
     }
 
     async fn asked(&self) -> Result<Markup> {
-        let Visit { config, store, .. } = self.visit;
+        let resources = &self.visit.resources;
         let Ticket {
             org,
             task,
@@ -325,13 +318,20 @@ impl<'a> Review<'a> {
             task.priority
                 .map(|priority| ("Priority", priority.to_string())),
         );
-        facts.push(("Settings", store.task_settings(claim_key).await?.worded()));
+        facts.push((
+            "Settings",
+            resources.store.task_settings(claim_key).await?.worded(),
+        ));
         facts.push((
             "Attached",
-            store.attachment_names(claim_key).await?.join(", "),
+            resources
+                .store
+                .attachment_names(claim_key)
+                .await?
+                .join(", "),
         ));
         if task.status == Stage::Ready {
-            let situation = Situation::read(config, store).await?;
+            let situation = Situation::read(resources).await?;
             let outlook = match why::prospect(&situation, org, task).await {
                 Ok(lines) => lines.into_iter().next().unwrap_or_default(),
                 Err(error) => format!("{error:#}"),
@@ -356,7 +356,7 @@ impl<'a> Review<'a> {
 
     async fn proposer(&self) -> Result<Option<Run>> {
         match proposing_run(&self.text) {
-            Some(id) => self.visit.store.run(&id).await,
+            Some(id) => self.visit.resources.store.run(&id).await,
             None => Ok(None),
         }
     }
@@ -428,15 +428,21 @@ impl Shown {
     /// What has happened since the page was loaded. It queries only the store, and does not replace the content that
     /// the user is reading.
     async fn news(&self, visit: &Visit) -> Result<Markup> {
-        let Visit { config, store, .. } = visit;
-        let claim_key = tracker::open(visit.org(&self.org)?, store).claim_key(&self.id);
-        let last_run = store.sessions_of(&self.id, &claim_key, 1).await?.pop();
-        let stage = store
+        let resources = &visit.resources;
+        let claim_key = resources.tracker(visit.org(&self.org)?).claim_key(&self.id);
+        let last_run = resources
+            .store
+            .sessions_of(&self.id, &claim_key, 1)
+            .await?
+            .pop();
+        let stage = resources
+            .store
             .known_stage(&self.org, &self.id)
             .await?
             .unwrap_or(self.stage);
         let has_run_again = last_run.is_some_and(|run| run.id != self.run);
-        let newest = store
+        let newest = resources
+            .store
             .runs_of(Some(&self.org), Kind::Task, &self.id, 1)
             .await?
             .pop();
@@ -451,7 +457,7 @@ impl Shown {
         };
         let live = html! {
             @if let Some(run) = &under_way {
-                section aria-label="Its live run" { (live::show(visit, &Situation::read(config, store).await?, run, LIVE_LINES).await) }
+                section aria-label="Its live run" { (live::show(visit, &Situation::read(resources).await?, run, LIVE_LINES).await) }
             }
         };
         let key = under_way.map(|run| run.id).unwrap_or_default();

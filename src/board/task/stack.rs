@@ -86,6 +86,7 @@ impl Review<'_> {
         // Prefer the stage in the store, since the cached listing may be a minute old.
         let stage = self
             .visit
+            .resources
             .store
             .known_stage(org, id)
             .await?

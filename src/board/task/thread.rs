@@ -63,7 +63,7 @@ impl Review<'_> {
                             @match entry {
                                 Entry::Round(number, run) => li.round { (self.round_entry(*number, run)) },
                                 Entry::Comment(comment) => li {
-                                    p.meta { strong { "Comment" } span.small.muted { (when(&self.visit.config, comment.created_at)) } }
+                                    p.meta { strong { "Comment" } span.small.muted { (when(&self.visit.resources.config, comment.created_at)) } }
                                     (markdown::render(&comment.text))
                                 },
                             }
@@ -80,7 +80,7 @@ impl Review<'_> {
             p.meta {
                 a href={ "/runs/" (run.id) } { "Round " (number) }
                 (standing(run))
-                span.small.muted { (when(&self.visit.config, run.started_at)) " " (dollars(run)) }
+                span.small.muted { (when(&self.visit.resources.config, run.started_at)) " " (dollars(run)) }
             }
             p.muted { (name(&assessment::line(run))) }
             @if number < self.rounds.len() {

@@ -35,11 +35,11 @@ pub async fn run(globals: &Globals, args: Args) -> Result<Conclusion> {
     } else {
         Access::Write
     };
-    let (config, store) = globals.open(access).await?;
+    let resources = globals.open(access).await?;
     let mut conclusion = Conclusion::Fine;
     let mut waiting = Vec::new();
-    for org in config.orgs(args.org.name())? {
-        match waiting::waiting(&config, &store, org, None, &progress).await {
+    for org in resources.config.orgs(args.org.name())? {
+        match waiting::waiting(&resources, org, None, &progress).await {
             Ok(tasks) => waiting.extend(tasks),
             // One failing tracker must not hide the other orgs' tasks.
             Err(error) => {
@@ -68,8 +68,8 @@ pub async fn run(globals: &Globals, args: Args) -> Result<Conclusion> {
     if args.list || !io::stdin().is_terminal() || !io::stdout().is_terminal() {
         suggest_accept(&waiting)?;
     } else if !waiting.is_empty() {
-        require_a_person(&config.path, "review")?;
-        step::through(&config, &store, waiting).await?;
+        require_a_person(&resources.config.path, "review")?;
+        step::through(&resources, waiting).await?;
     }
     Ok(conclusion)
 }

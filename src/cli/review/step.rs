@@ -9,18 +9,17 @@ use nix::sys::termios::{FlushArg, tcflush};
 use super::remarks;
 use crate::cli::output::{self, note, progress, result, say};
 use crate::cli::patch;
-use crate::config::Config;
 use crate::git::show::DiffOptions;
 use crate::model::change::Rework;
 use crate::process::environment::Environment;
 use crate::process::foreground::Foreground;
+use crate::resources::Resources;
 use crate::review::decision::Selection;
 use crate::review::seen::{Outdated, Seen};
 use crate::review::ticket::Ticket;
 use crate::review::waiting;
 use crate::review::waiting::{Mark, Waiting};
 use crate::review::{accept, amend, reject};
-use crate::store::Store;
 use crate::verify::receipt;
 
 const KEYS: &str = "[d]iff, [a]ccept, [r]eject, send [b]ack, [s]hell, [n]ext or [q]uit? ";
@@ -46,19 +45,23 @@ enum Turn {
     IsTheLast,
 }
 
-pub async fn through(config: &Config, store: &Store, listed: Vec<Waiting>) -> Result<()> {
+pub async fn through(resources: &Resources, listed: Vec<Waiting>) -> Result<()> {
     let count = listed.len();
     for (number, Waiting { id, org, .. }) in (1..).zip(listed) {
         let mut turn = Turn::BeginsAgain;
         while turn == Turn::BeginsAgain {
             // Each decision may change whether the next task merges, or still waits.
-            let fresh =
-                waiting::waiting(config, store, config.org(Some(&org))?, Some(&id), &|_| ())
-                    .await?;
+            let fresh = waiting::waiting(
+                resources,
+                resources.config.org(Some(&org))?,
+                Some(&id),
+                &|_| (),
+            )
+            .await?;
             let Some(waiting) = fresh.into_iter().find(|task| task.id == id) else {
                 break;
             };
-            let ticket = Ticket::find(config, store, &id, Some(&org)).await?;
+            let ticket = Ticket::find(resources, &id, Some(&org)).await?;
             say("")?;
             output::heading(&format!(
                 "Task {id} ({number} of {count}): {}",
@@ -176,8 +179,7 @@ fn ask_for_a_line(question: &str) -> Result<Option<String>> {
 
 async fn act(action: Action, ticket: &Ticket<'_>, waiting: &Waiting, seen: &Seen) -> Result<Turn> {
     let selection = Selection {
-        config: ticket.changes.config,
-        store: ticket.changes.store,
+        resources: ticket.changes.resources,
         ids: std::slice::from_ref(&ticket.task.id),
         org: Some(&ticket.org.name),
         seen: Some(seen),
@@ -219,10 +221,8 @@ async fn act(action: Action, ticket: &Ticket<'_>, waiting: &Waiting, seen: &Seen
                 waiting.mergeable == Some(false) || waiting.flags.contains(&Mark::Stale);
             let change = ticket.change().await?.unwrap_or_default();
             let wants_a_rebase = is_behind && ticket.may_be_rebased(&change);
-            let Selection {
-                config, store, org, ..
-            } = selection;
-            let fresh = Ticket::find(config, store, &ticket.task.id, org).await?;
+            let Selection { resources, org, .. } = selection;
+            let fresh = Ticket::find(resources, &ticket.task.id, org).await?;
             fresh.require_as_seen(seen).await?;
             say(fresh
                 .release(Some(&comment), wants_a_rebase.then_some(Rework::Rebase))

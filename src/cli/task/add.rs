@@ -20,7 +20,6 @@ use crate::queue::{links, placement};
 use crate::report::risks::NO_WORKER;
 use crate::report::situation::is_a_worker_running;
 use crate::store::Access;
-use crate::tracker;
 use crate::upgrade;
 
 const MAX_LIST_ATTACHMENT_BYTES: usize = 256 << 20;
@@ -71,27 +70,22 @@ pub async fn run(globals: &Globals, args: Args) -> Result<()> {
         ));
     }
 
-    let store = upgrade::open_store(
-        &config,
-        if args.dry_run {
-            Access::Peek
-        } else {
-            Access::Write
-        },
-    )
-    .await?;
-    let tracker = tracker::open(placement.org, &store);
+    let access = if args.dry_run {
+        Access::Peek
+    } else {
+        Access::Write
+    };
+    let resources = upgrade::open_store(config.clone(), access).await?;
+    let tracker = resources.tracker(placement.org);
     let adding = Adding {
-        config: &config,
-        store: &store,
+        resources: &resources,
         org: placement.org,
-        tracker: tracker.as_ref(),
     };
     let pattern = NewTask {
         workplace: placement.workplace,
         ready: args.ready,
         priority: args.fields.priority,
-        links: links::resolve(adding.tracker, &args.fields.links()).await?,
+        links: links::resolve(tracker, &args.fields.links()).await?,
         ..NewTask::default()
     };
     let add = async |items: &[BatchItem]| {
@@ -118,7 +112,7 @@ pub async fn run(globals: &Globals, args: Args) -> Result<()> {
     };
 
     let ids = if let Some(list) = list {
-        let batch = batch_of(adding.tracker, list, &pattern, args.stack).await?;
+        let batch = batch_of(tracker, list, &pattern, args.stack).await?;
         batch
             .notes
             .iter()
@@ -148,7 +142,7 @@ pub async fn run(globals: &Globals, args: Args) -> Result<()> {
         };
         note(format!("warning: {which} will be skipped while {doubt}"));
     }
-    if args.ready && !ids.is_empty() && !is_a_worker_running(&config, &store).await? {
+    if args.ready && !ids.is_empty() && !is_a_worker_running(&resources).await? {
         note(format!("note: {NO_WORKER}"));
     }
     if args.ready && !ids.is_empty() && config.state.stop_file().exists() {
@@ -182,7 +176,7 @@ fn read_list(path: &Path) -> Result<Vec<ListItem>> {
 
 /// Prints the tasks that would be added, after checking that the tracker would accept them.
 async fn rehearse(adding: &Adding<'_>, items: &[BatchItem], extras: &Extras) -> Result<()> {
-    adding.tracker.check_new(items).await?;
+    adding.tracker().check_new(items).await?;
     for (
         number,
         BatchItem {

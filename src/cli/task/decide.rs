@@ -4,12 +4,12 @@ use anyhow::Result;
 
 use crate::cli::Globals;
 use crate::cli::output::{OrgChoice, progress, result, say};
-use crate::config::Config;
 use crate::model::change::Rework;
+use crate::resources::Resources;
 use crate::review::decision::Selection;
 use crate::review::ticket::Ticket;
 use crate::review::{accept, amend, check, reject};
-use crate::store::{Access, Store};
+use crate::store::Access;
 
 #[derive(clap::Args)]
 pub struct TasksChoice {
@@ -21,14 +21,13 @@ pub struct TasksChoice {
 }
 
 impl TasksChoice {
-    async fn find<'a>(&self, config: &'a Config, store: &'a Store) -> Result<Vec<Ticket<'a>>> {
-        Ticket::find_each(config, store, &self.ids, self.org.name()).await
+    async fn find<'a>(&self, resources: &'a Resources) -> Result<Vec<Ticket<'a>>> {
+        Ticket::find_each(resources, &self.ids, self.org.name()).await
     }
 
-    fn selection<'a>(&'a self, config: &'a Config, store: &'a Store) -> Selection<'a> {
+    fn selection<'a>(&'a self, resources: &'a Resources) -> Selection<'a> {
         Selection {
-            config,
-            store,
+            resources,
             ids: &self.ids,
             org: self.org.name(),
             seen: None,
@@ -94,7 +93,7 @@ pub struct RejectArgs {
 }
 
 pub async fn accept(globals: &Globals, args: AcceptArgs) -> Result<()> {
-    let (config, store) = globals.open(Access::Write).await?;
+    let resources = globals.open(Access::Write).await?;
     let request = accept::AcceptRequest {
         onto: args.onto,
         branch: args.branch,
@@ -106,7 +105,7 @@ pub async fn accept(globals: &Globals, args: AcceptArgs) -> Result<()> {
         revision: args.revision,
     };
     accept::accept(
-        &args.tasks.selection(&config, &store),
+        &args.tasks.selection(&resources),
         &request,
         &result,
         &progress,
@@ -115,23 +114,23 @@ pub async fn accept(globals: &Globals, args: AcceptArgs) -> Result<()> {
 }
 
 pub async fn amend(globals: &Globals, choice: &TasksChoice) -> Result<()> {
-    let (config, store) = globals.open(Access::Write).await?;
-    amend::amend(&choice.selection(&config, &store), &result, &progress).await
+    let resources = globals.open(Access::Write).await?;
+    amend::amend(&choice.selection(&resources), &result, &progress).await
 }
 
 pub async fn check(globals: &Globals, choice: &TasksChoice) -> Result<()> {
-    let (config, store) = globals.open(Access::Write).await?;
-    check::check(&choice.selection(&config, &store), &result, &progress).await
+    let resources = globals.open(Access::Write).await?;
+    check::check(&choice.selection(&resources), &result, &progress).await
 }
 
 pub async fn reject(globals: &Globals, args: RejectArgs) -> Result<()> {
-    let (config, store) = globals.open(Access::Write).await?;
+    let resources = globals.open(Access::Write).await?;
     let request = reject::RejectRequest {
         comment: args.comment.as_deref(),
         keeps_files: args.keep_files,
     };
     reject::reject(
-        &args.tasks.selection(&config, &store),
+        &args.tasks.selection(&resources),
         &request,
         &result,
         &progress,
@@ -140,12 +139,12 @@ pub async fn reject(globals: &Globals, args: RejectArgs) -> Result<()> {
 }
 
 pub async fn release(globals: &Globals, args: ReleaseArgs) -> Result<()> {
-    let (config, store) = globals.open(Access::Write).await?;
+    let resources = globals.open(Access::Write).await?;
     let rework = args
         .rebase
         .then_some(Rework::Rebase)
         .or(args.fresh.then_some(Rework::Fresh));
-    let mut tickets = args.tasks.find(&config, &store).await?;
+    let mut tickets = args.tasks.find(&resources).await?;
     // Release stacks from the bottom up. A worker wakes at the first release, and must not claim a task while one below
     // it is still in Review.
     Ticket::sort_for_landing(&mut tickets).await?;
@@ -156,16 +155,16 @@ pub async fn release(globals: &Globals, args: ReleaseArgs) -> Result<()> {
 }
 
 pub async fn done(globals: &Globals, choice: &TasksChoice) -> Result<()> {
-    let (config, store) = globals.open(Access::Write).await?;
-    for ticket in choice.find(&config, &store).await? {
+    let resources = globals.open(Access::Write).await?;
+    for ticket in choice.find(&resources).await? {
         result(&ticket.close(&progress).await?);
     }
     Ok(())
 }
 
 pub async fn hold(globals: &Globals, choice: &TasksChoice) -> Result<()> {
-    let (config, store) = globals.open(Access::Write).await?;
-    let tickets = choice.find(&config, &store).await?;
+    let resources = globals.open(Access::Write).await?;
+    let tickets = choice.find(&resources).await?;
     tickets.iter().try_for_each(Ticket::require_holdable)?;
     for ticket in tickets {
         result(&ticket.hold().await?);

@@ -41,14 +41,14 @@ enum Flag {
 }
 
 pub async fn run(globals: &Globals, args: Args) -> Result<()> {
-    let (config, store) = globals.open(Access::Write).await?;
-    let ticket = args.task.find(&config, &store).await?;
+    let resources = globals.open(Access::Write).await?;
+    let ticket = args.task.find(&resources).await?;
     if args.title.is_none() && args.fields == Fields::default() && args.unset.is_empty() {
         return say(in_editor(&ticket).await?);
     }
 
     let mut request = EditRequest {
-        settings: store.task_settings(&ticket.claim_key).await?,
+        settings: resources.store.task_settings(&ticket.claim_key).await?,
         ..EditRequest::default()
     };
     let mut followed = ticket.task.links();
@@ -64,15 +64,21 @@ pub async fn run(globals: &Globals, args: Args) -> Result<()> {
             Flag::TimeoutMinutes => request.settings.timeout_minutes = None,
         }
     }
-    let given = links::resolve(ticket.tracker.as_ref(), &args.fields.links()).await?;
+    let given = links::resolve(ticket.tracker, &args.fields.links()).await?;
     if !given.after.is_empty() {
         followed.after = given.after;
     }
     followed.on = given.on.or(followed.on);
 
     let cwd = std::env::current_dir().unwrap_or_default();
-    let place =
-        |written: &str| placement::place(&config, Some(&ticket.org.name), Some(written), &cwd);
+    let place = |written: &str| {
+        placement::place(
+            &resources.config,
+            Some(&ticket.org.name),
+            Some(written),
+            &cwd,
+        )
+    };
     let placement = args.fields.workplace.as_deref().map(place).transpose()?;
     let extras = args.fields.extras()?;
     request.settings = extras.settings.over(request.settings);
@@ -101,10 +107,10 @@ pub async fn run(globals: &Globals, args: Args) -> Result<()> {
 }
 
 async fn in_editor(ticket: &Ticket<'_>) -> Result<String> {
-    let (config, store) = (ticket.changes.config, ticket.changes.store);
+    let resources = ticket.changes.resources;
     let task = &ticket.task;
     let text = ticket.tracker.editable_text(task).await?;
-    let draft = Draft::write(config, &task.title, &text).await?;
+    let draft = Draft::write(&resources.config, &task.title, &text).await?;
     if draft.title.is_empty() {
         return draft.settle(Ok(())).and(Err(bad_input!(
             "nothing was written, so task {} is as it was",
@@ -121,14 +127,14 @@ async fn in_editor(ticket: &Ticket<'_>) -> Result<String> {
             return Ok(format!("Task {} is as it was.", task.id));
         }
         // The editor may have been open for hours.
-        let fresh = Ticket::find(config, store, &task.id, Some(&ticket.org.name)).await?;
+        let fresh = Ticket::find(resources, &task.id, Some(&ticket.org.name)).await?;
         ensure!(
             fresh.task.title == task.title
                 && fresh.tracker.editable_text(&fresh.task).await? == text,
             "somebody else has edited task {} meanwhile; edit it again",
             task.id
         );
-        let settings = store.task_settings(&ticket.claim_key).await?;
+        let settings = resources.store.task_settings(&ticket.claim_key).await?;
         fresh
             .edit(EditRequest {
                 edit,

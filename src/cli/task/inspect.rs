@@ -32,8 +32,8 @@ pub struct LogsArgs {
 }
 
 pub async fn diff(globals: &Globals, args: DiffArgs) -> Result<()> {
-    let (config, store) = globals.open(Access::Read).await?;
-    let ticket = args.task.find(&config, &store).await?;
+    let resources = globals.open(Access::Read).await?;
+    let ticket = args.task.find(&resources).await?;
     let id = &ticket.task.id;
     let change = ticket.change().await?;
     let change = change
@@ -66,13 +66,13 @@ pub async fn diff(globals: &Globals, args: DiffArgs) -> Result<()> {
 }
 
 pub async fn logs(globals: &Globals, args: LogsArgs) -> Result<()> {
-    let (config, store) = globals.open(Access::Read).await?;
-    let run = args.task.find(&config, &store).await?.newest_run().await?;
-    logs::show(&config, &store, run, &args.options).await
+    let resources = globals.open(Access::Read).await?;
+    let run = args.task.find(&resources).await?.newest_run().await?;
+    logs::show(&resources, run, &args.options).await
 }
 
 pub async fn path(globals: &Globals, choice: &TaskChoice) -> Result<()> {
-    let (config, store) = globals.open(Access::Read).await?;
-    let ticket = choice.find(&config, &store).await?;
+    let resources = globals.open(Access::Read).await?;
+    let ticket = choice.find(&resources).await?;
     say(ticket.folder().await?.to_string_lossy())
 }

@@ -21,9 +21,9 @@ use crate::model::run::{Kind, Run};
 use crate::model::task::{Comment, Stage, Task};
 use crate::model::text::shell_word;
 use crate::queue::placement;
+use crate::resources::Resources;
 use crate::review::ticket::Ticket;
-use crate::store::{Access, Store};
-use crate::tracker;
+use crate::store::Access;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -111,8 +111,8 @@ pub struct TaskChoice {
 }
 
 impl TaskChoice {
-    async fn find<'a>(&self, config: &'a Config, store: &'a Store) -> Result<Ticket<'a>> {
-        Ticket::find(config, store, &self.id, self.org.name()).await
+    async fn find<'a>(&self, resources: &'a Resources) -> Result<Ticket<'a>> {
+        Ticket::find(resources, &self.id, self.org.name()).await
     }
 }
 
@@ -207,10 +207,10 @@ pub async fn run(globals: &Globals, command: Command) -> Result<()> {
 }
 
 async fn list(globals: &Globals, args: &ListArgs) -> Result<()> {
-    let (config, store) = globals.open(Access::Read).await?;
+    let resources = globals.open(Access::Read).await?;
     let mut listed = Vec::new();
-    for (org, workplace) in chosen_orgs(&config, args)? {
-        let tracker = tracker::open(org, &store);
+    for (org, workplace) in chosen_orgs(&resources.config, args)? {
+        let tracker = resources.tracker(org);
         for task in tracker.tasks().await? {
             if !args.status.is_empty() && !args.status.contains(&task.status) {
                 continue;
@@ -219,13 +219,13 @@ async fn list(globals: &Globals, args: &ListArgs) -> Result<()> {
                 let names = tracker.repos(&task).await?.unwrap_or_default();
                 if !names
                     .iter()
-                    .any(|name| placement::is_same(&config, org, name, wanted))
+                    .any(|name| placement::is_same(&resources.config, org, name, wanted))
                 {
                     continue;
                 }
             }
             let change = match task.status {
-                Stage::Done => store.change(&tracker.claim_key(&task.id)).await?,
+                Stage::Done => resources.store.change(&tracker.claim_key(&task.id)).await?,
                 _ => None,
             };
             listed.push(Listed::new(task, &org.name, change.as_ref()));
@@ -280,14 +280,14 @@ fn chosen_orgs<'a>(config: &'a Config, args: &ListArgs) -> Result<Vec<(&'a Org, 
 }
 
 async fn show(globals: &Globals, choice: &TaskChoice, format: &Format) -> Result<()> {
-    let (config, store) = globals.open(Access::Read).await?;
+    let resources = globals.open(Access::Read).await?;
     let Ticket {
         org,
         tracker,
         task,
         claim_key,
         changes,
-    } = choice.find(&config, &store).await?;
+    } = choice.find(&resources).await?;
     let body = tracker.text(&task.id).await?;
     let comments = tracker
         .comments(&task.id)
@@ -299,12 +299,13 @@ async fn show(globals: &Globals, choice: &TaskChoice, format: &Format) -> Result
         workplace: repos.ok().and_then(|repos| repos.into_iter().next()),
         ..task
     };
-    let runs = store
+    let runs = resources
+        .store
         .runs_of(Some(&org.name), Kind::Task, &task.id, 20)
         .await?;
-    let settings = store.task_settings(&claim_key).await?;
-    let attachments = store.attachment_names(&claim_key).await?;
-    let stored = store.change(&claim_key).await?;
+    let settings = resources.store.task_settings(&claim_key).await?;
+    let attachments = resources.store.attachment_names(&claim_key).await?;
+    let stored = resources.store.change(&claim_key).await?;
     let change = match &stored {
         Some(change) => Some(ShownChange::of(&changes, change).await),
         None => None,
@@ -359,7 +360,7 @@ async fn show(globals: &Globals, choice: &TaskChoice, format: &Format) -> Result
         ("Builds on", task.on.unwrap_or_default()),
         ("Settings", settings.worded()),
         ("Attached", attachments.join(", ")),
-        ("Created", config.local_time(task.created_at)),
+        ("Created", resources.config.local_time(task.created_at)),
     ])?;
     output::fields(runs.iter().map(|run| {
         (
@@ -367,7 +368,7 @@ async fn show(globals: &Globals, choice: &TaskChoice, format: &Format) -> Result
             format!(
                 "{}  {}  {}",
                 run.short_id(),
-                config.local_time(run.started_at),
+                resources.config.local_time(run.started_at),
                 run.standing()
             ),
         )
@@ -375,7 +376,7 @@ async fn show(globals: &Globals, choice: &TaskChoice, format: &Format) -> Result
     let comments = comments.iter().map(|comment| {
         format!(
             "--- {}\n{}",
-            config.local_time(comment.created_at),
+            resources.config.local_time(comment.created_at),
             comment.text
         )
     });

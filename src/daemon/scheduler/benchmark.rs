@@ -1,5 +1,7 @@
 //! Claims tasks without starting sessions. Only the benchmarks call this.
 
+use std::rc::Rc;
+
 use anyhow::Result;
 
 use super::claim::{ClaimResult, PassContext};
@@ -7,15 +9,15 @@ use super::problems::Problems;
 use super::reserve;
 use crate::config::Config;
 use crate::process::parent::Parent;
-use crate::run::{Resources, Runner, Shutdown};
+use crate::run::{Runner, Shutdown};
 use crate::store::Access;
 use crate::upgrade;
 
 /// Claims the Ready tasks of the org `benchmark` as a pass does, and closes each run at once.
 pub async fn claim_all(config: Config) -> Result<()> {
-    let store = upgrade::open_store(&config, Access::Serve).await?;
+    let resources = upgrade::open_store(config, Access::Serve).await?;
     let pass_context = PassContext {
-        resources: Resources::new(config, store),
+        resources: Rc::new(resources),
         shutdown: Shutdown::default(),
         parent: Parent::default(),
         problems: Problems::default(),

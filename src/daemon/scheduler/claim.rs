@@ -8,11 +8,12 @@ use super::problems::Problems;
 use crate::change::Changes;
 use crate::config::Org;
 use crate::limits::decision::Refusal;
-use crate::limits::holds::Holds;
+use crate::limits::holds;
 use crate::model::plan::Want;
 use crate::model::run::Run;
 use crate::process::parent::Parent;
-use crate::run::{Resources, Shutdown};
+use crate::resources::Resources;
+use crate::run::Shutdown;
 
 /// The context for a claim or for pruning. Either may wait on a tracker or a child, so each is a tokio task.
 pub struct PassContext {
@@ -25,13 +26,11 @@ pub struct PassContext {
 
 impl PassContext {
     pub fn changes<'a>(&'a self, org: &'a Org) -> Changes<'a> {
-        let Resources { config, store, .. } = &*self.resources;
-        Changes::new(config, store, org, self.parent.clone())
+        Changes::new(&self.resources, org, self.parent.clone())
     }
 
     pub async fn admit(&self, want: Want) -> Result<Result<(), Refusal>> {
-        let Resources { config, store, .. } = &*self.resources;
-        Holds { config, store }.admit(want, &self.parent).await
+        holds::admit(&self.resources, want, &self.parent).await
     }
 }
 

@@ -6,7 +6,7 @@ use super::problems::Problems;
 use crate::limits::admission;
 use crate::limits::decision::Refusal;
 use crate::model::hold::HoldReason;
-use crate::run::Resources;
+use crate::resources::Resources;
 
 const TOPIC: &str = "holds";
 

@@ -9,14 +9,14 @@ use crate::config::job::{Job, Jobs, load_file};
 use crate::jobs::queries::JobRecord;
 use crate::jobs::timetable::Timetable;
 use crate::model::schedule::{Due, JobHistory};
-use crate::run::Resources;
+use crate::resources::Resources;
 use crate::run::plan::{self, Subject};
 
 /// Rereads the job files, which is how an edit takes effect.
 pub async fn load(resources: &Resources, problems: &Problems) -> Result<(Jobs, Timetable)> {
     let Resources { config, store, .. } = resources;
     let jobs = Jobs::load(config);
-    let timetable = Timetable::read(config, store).await?;
+    let timetable = Timetable::read(resources).await?;
     let broken = jobs
         .broken
         .iter()
@@ -43,7 +43,7 @@ pub async fn claim_if_due(pass_context: &PassContext, found: &Job) -> Result<Cla
         Ok(job) if job.name == found.name && job.alongside == found.alongside => job,
         _ => return Ok(ClaimResult::Nothing),
     };
-    let mut timetable = Timetable::read(config, store).await?;
+    let mut timetable = Timetable::read(&pass_context.resources).await?;
     match timetable.due(&job, Timestamp::now()) {
         Due::No => Ok(ClaimResult::Nothing),
         Due::Run(history) => claim(pass_context, &job, history, timetable).await,
@@ -71,11 +71,7 @@ pub async fn claim_if_due(pass_context: &PassContext, found: &Job) -> Result<Cla
 
 /// Claims a job that a person has asked for. This is recorded as the job's latest attempt.
 pub async fn claim_now(pass_context: &PassContext, job: &Job) -> Result<ClaimResult> {
-    let timetable = Timetable::read(
-        &pass_context.resources.config,
-        &pass_context.resources.store,
-    )
-    .await?;
+    let timetable = Timetable::read(&pass_context.resources).await?;
     let now = Timestamp::now() + timetable.skew_of(job);
     let history = JobHistory::after_attempt(timetable.history(&job.name), now, now);
     claim(pass_context, job, history, timetable).await

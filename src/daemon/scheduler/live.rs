@@ -8,7 +8,7 @@ use super::claim::PassContext;
 use crate::claude::folder::RunFolder;
 use crate::model::run::Run;
 use crate::process::parent::Parent;
-use crate::run::Resources;
+use crate::resources::Resources;
 
 struct LiveRun {
     /// The run as it was when its runner started.

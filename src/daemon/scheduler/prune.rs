@@ -17,7 +17,7 @@ use crate::model::change::Event;
 use crate::model::run::{Kind, Phase, Run};
 use crate::model::task::Stage;
 use crate::process::environment::Environment;
-use crate::run::Resources;
+use crate::resources::Resources;
 use crate::verify;
 
 /// Run folders kept per job. A job that runs every minute would otherwise leave tens of thousands.
@@ -209,7 +209,7 @@ async fn retire(pass_context: &PassContext, org: &Org, worktree: &Worktree) -> R
         .tracker(org)
         .claim_key(&worktree.task);
     let mut saved_tree = None;
-    if let Some(mut change) = changes.store.change(&claim_key).await? {
+    if let Some(mut change) = changes.resources.store.change(&claim_key).await? {
         changes.apply(&mut change, [Event::Closed]).await?;
         if !change.state().is_undecided()
             && !change.is_pruned()

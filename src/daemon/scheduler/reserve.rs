@@ -10,7 +10,7 @@ use crate::config::Org;
 use crate::model::plan::Want;
 use crate::model::task::Task;
 use crate::queue::ready::{Queue, Standing, skip_reason};
-use crate::run::Resources;
+use crate::resources::Resources;
 use crate::run::plan::{self, Subject};
 use crate::store::notices::NoticeKind;
 
@@ -21,7 +21,7 @@ pub async fn next_task(pass_context: &PassContext, org_name: &str) -> Result<Cla
     let Some(org) = config.find_org(org_name) else {
         return Ok(ClaimResult::Nothing);
     };
-    let queue = Queue::new(config, org, pass_context.resources.tracker(org), store).await?;
+    let queue = Queue::new(&pass_context.resources, org).await?;
     let mut walk = Walk {
         pass_context,
         org,

@@ -26,7 +26,8 @@ use crate::model::clock::time_until;
 use crate::model::run::{Kind, Phase, Run};
 use crate::model::schedule::Due;
 use crate::process::parent::{Deadlines, Parent};
-use crate::run::{Driven, Origin, Resources, Runner, Shutdown, Stopping};
+use crate::resources::Resources;
+use crate::run::{Driven, Origin, Runner, Shutdown, Stopping};
 use crate::store::notices::NoticeKind;
 use crate::store::{Superseded, Unreachable};
 

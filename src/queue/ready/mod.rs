@@ -12,13 +12,13 @@ use jiff::Timestamp;
 
 pub use self::forecast::Forecast;
 use super::predecessors::Predecessors;
-use crate::config::{Config, Org, member};
+use crate::config::{Org, member};
 use crate::limits::decision::DAY;
 use crate::model::broken_workplace::BrokenWorkplace;
 use crate::model::run::{Flag, Kind, Run};
 use crate::model::task::{Stage, Task};
 use crate::model::text::counted;
-use crate::store::Store;
+use crate::resources::Resources;
 use crate::store::fleet::Member;
 use crate::store::notices::NoticeKind;
 use crate::tracker::{Fault, NotReleased, Tracker, ownership};
@@ -60,10 +60,8 @@ pub enum Standing {
 
 /// One scan of the queue. What it reads is cached for that scan only.
 pub struct Queue<'a> {
-    config: &'a Config,
+    resources: &'a Resources,
     org: &'a Org,
-    tracker: &'a dyn Tracker,
-    store: &'a Store,
     /// The open runs of all workers.
     open_runs: Vec<Run>,
     stuck_runs: usize,
@@ -75,32 +73,32 @@ pub struct Queue<'a> {
 }
 
 impl<'a> Queue<'a> {
-    pub async fn new(
-        config: &'a Config,
-        org: &'a Org,
-        tracker: &'a dyn Tracker,
-        store: &'a Store,
-    ) -> Result<Self> {
-        let open_runs = store.all_open_runs().await?;
+    fn tracker(&self) -> &dyn Tracker {
+        self.resources.tracker(self.org)
+    }
+
+    pub async fn new(resources: &'a Resources, org: &'a Org) -> Result<Self> {
+        let open_runs = resources.store.all_open_runs().await?;
         let owing = if open_runs.is_empty() {
             Default::default()
         } else {
-            store.notices_of(NoticeKind::OwedWrite, &org.name).await?
+            resources
+                .store
+                .notices_of(NoticeKind::OwedWrite, &org.name)
+                .await?
         };
         let stuck_runs = open_runs
             .iter()
             .filter(|run| owing.contains_key(&run.id))
             .count();
         Ok(Self {
-            config,
+            resources,
             org,
-            tracker,
-            store,
             open_runs,
             stuck_runs,
-            predecessors: Predecessors::new(tracker, store),
+            predecessors: Predecessors::new(resources.tracker(org), &resources.store),
             in_review: Cell::default(),
-            broken_workplaces: store.broken_workplaces(&org.name).await?,
+            broken_workplaces: resources.store.broken_workplaces(&org.name).await?,
             wanted_workplaces: RefCell::default(),
         })
     }
@@ -111,7 +109,8 @@ impl<'a> Queue<'a> {
             return Ok(None);
         }
         Ok(Some(
-            self.store
+            self.resources
+                .store
                 .tasks_in(&self.org.name, Stage::Ready, FIRST_BATCH_SIZE)
                 .await?,
         )
@@ -121,13 +120,18 @@ impl<'a> Queue<'a> {
     /// Lists the Ready tasks. Fails if another store owns the tracker. With `to_claim`, this store
     /// takes ownership of it.
     pub async fn ready(&self, to_claim: bool) -> Result<Vec<Task>> {
-        for name in self.tracker.shared_names().await? {
-            ownership::check(self.config, self.store.fleet_id().await?, &name, to_claim)?;
+        for name in self.tracker().shared_names().await? {
+            ownership::check(
+                &self.resources.config,
+                self.resources.store.fleet_id().await?,
+                &name,
+                to_claim,
+            )?;
         }
         let mut ready = if to_claim && !self.org.is_local() {
             self.list_and_note().await?
         } else {
-            self.tracker.tasks_in(&[Stage::Ready]).await?
+            self.tracker().tasks_in(&[Stage::Ready]).await?
         };
         ready.retain(|task| task.status == Stage::Ready);
         self.predecessors.note_ready(&ready);
@@ -143,22 +147,29 @@ impl<'a> Queue<'a> {
             Timestamp::now(),
         );
         let is_due = self
+            .resources
             .store
             .memo::<Timestamp>(&memo)
             .await
             .is_none_or(|last| now.duration_since(last).unsigned_abs() > SURVEY_INTERVAL);
-        let is_watched = !self.store.troubled_in_review(org).await?.is_empty();
+        let is_watched = !self
+            .resources
+            .store
+            .troubled_in_review(org)
+            .await?
+            .is_empty();
         let stages: &[Stage] = if is_due || is_watched {
             &[Stage::Ready, Stage::InProgress, Stage::Review]
         } else {
             &[Stage::Ready]
         };
-        let listed = self.tracker.tasks_in(stages).await?;
-        self.store
-            .note_listing(org, stages, &listed, self.tracker.lag())
+        let listed = self.tracker().tasks_in(stages).await?;
+        self.resources
+            .store
+            .note_listing(org, stages, &listed, self.tracker().lag())
             .await?;
         if is_due {
-            self.store.save_memo(&memo, &now).await;
+            self.resources.store.save_memo(&memo, &now).await;
         }
         Ok(listed)
     }
@@ -183,7 +194,10 @@ impl<'a> Queue<'a> {
             }
         }
         let found = [(NoticeKind::BlockedTask, blocked.clone())];
-        self.store.replace_notices(&self.org.name, found).await?;
+        self.resources
+            .store
+            .replace_notices(&self.org.name, found)
+            .await?;
         Ok(blocked)
     }
 
@@ -211,6 +225,7 @@ impl<'a> Queue<'a> {
             return Ok(None);
         }
         let newest = self
+            .resources
             .store
             .runs_of(Some(&self.org.name), Kind::Task, &task.id, 1)
             .await?
@@ -225,7 +240,7 @@ impl<'a> Queue<'a> {
     }
 
     async fn judge(&self, task: &Task) -> Result<Standing> {
-        let claim_key = self.tracker.claim_key(&task.id);
+        let claim_key = self.tracker().claim_key(&task.id);
         if let Some(run) = self.open_runs.iter().find(|run| run.claim_key == claim_key) {
             return Ok(Standing::Waiting(format!(
                 "its run {} is still open",
@@ -244,8 +259,12 @@ impl<'a> Queue<'a> {
         if let Some(reason) = self.refused_claim(task).await? {
             return Ok(Standing::Skipped(reason));
         }
-        let most = self.config.limits.max_runs_per_task;
-        let sessions = self.store.sessions_of(&task.id, &claim_key, most).await?;
+        let most = self.resources.config.limits.max_runs_per_task;
+        let sessions = self
+            .resources
+            .store
+            .sessions_of(&task.id, &claim_key, most)
+            .await?;
         // A run that a wrong clock has dated far ahead is not recent either.
         let is_recent = |run: &&Run| {
             Timestamp::now()
@@ -256,7 +275,7 @@ impl<'a> Queue<'a> {
         // A stale listing may still show a task that has just run as Ready.
         if sessions.first().filter(is_recent).is_some()
             && self
-                .tracker
+                .tracker()
                 .task(&task.id)
                 .await?
                 .is_none_or(|fresh| fresh.status != Stage::Ready)
@@ -264,7 +283,7 @@ impl<'a> Queue<'a> {
             return Ok(Standing::Waiting("it has just left Ready".to_owned()));
         }
         if let Some(oldest) = sessions.get(most as usize - 1).filter(is_recent) {
-            let until = self.config.local_time(oldest.started_at + DAY);
+            let until = self.resources.config.local_time(oldest.started_at + DAY);
             return Ok(Standing::Parked(format!(
                 "it has run {} in 24 hours (`max_runs_per_task`), and is parked until {until}",
                 counted(most as usize, "time")
@@ -273,17 +292,17 @@ impl<'a> Queue<'a> {
         let resolve = |names: Vec<String>| {
             names
                 .iter()
-                .map(|name| self.config.workplace(self.org, name))
+                .map(|name| self.resources.config.workplace(self.org, name))
                 .collect()
         };
         let folders: Result<Vec<PathBuf>, String> =
-            self.tracker.repos(task).await?.and_then(resolve);
+            self.tracker().repos(task).await?.and_then(resolve);
         let (workplace, add_dirs) = match folders.as_deref() {
             Ok([workplace, add_dirs @ ..]) => (workplace.clone(), add_dirs.to_vec()),
             Ok([]) => return Ok(Standing::Skipped("it names no workplace".to_owned())),
             Err(reason) => return Ok(Standing::Skipped(reason.clone())),
         };
-        self.tracker.check_release(&task.id).await?;
+        self.tracker().check_release(&task.id).await?;
         self.wanted_workplaces
             .borrow_mut()
             .insert(workplace.clone());
@@ -292,13 +311,13 @@ impl<'a> Queue<'a> {
             .iter()
             .find(|broken| broken.path == workplace)
             && broken.is_backing_off(
-                &self.config.rules(self.org, &workplace).terms,
+                &self.resources.config.rules(self.org, &workplace).terms,
                 Timestamp::now(),
             )
         {
             return Ok(Standing::Waiting(broken.reason_to_wait()));
         }
-        let checkout = self.config.checkout_key(&workplace);
+        let checkout = self.resources.config.checkout_key(&workplace);
         if let Some(run) = self
             .open_runs
             .iter()
@@ -314,7 +333,7 @@ impl<'a> Queue<'a> {
                 "its earlier changes are with the worker {worker}, which takes it"
             )));
         }
-        if let Some(most) = self.config.limits.max_in_review
+        if let Some(most) = self.resources.config.limits.max_in_review
             && self.count_in_review().await? >= most as usize
         {
             return Ok(Standing::Waiting(format!(
@@ -337,13 +356,15 @@ impl<'a> Queue<'a> {
         let changed = sessions
             .iter()
             .find(|run| run.record.diff.as_ref().is_some_and(|diff| diff.files > 0));
-        let Some((run, worker)) = changed.and_then(|run| Some((run, self.store.elsewhere(run)?)))
+        let Some((run, worker)) =
+            changed.and_then(|run| Some((run, self.resources.store.elsewhere(run)?)))
         else {
             return Ok(None);
         };
         let is_here =
             |member: &Member| member.report.host == member::host() && run.folder() == workplace;
         let keeper = self
+            .resources
             .store
             .members()
             .await?
@@ -357,14 +378,19 @@ impl<'a> Queue<'a> {
     async fn count_in_review(&self) -> Result<usize> {
         if self.in_review.get().is_none() {
             let mut ids: Vec<String> = self
-                .tracker
+                .tracker()
                 .tasks_in(&[Stage::Review])
                 .await?
                 .into_iter()
                 .map(|task| task.id)
                 .collect();
             // The list lags, and so may lack the task that was handed back a moment ago.
-            for run in self.store.recent_runs(Some(&self.org.name), 3).await? {
+            for run in self
+                .resources
+                .store
+                .recent_runs(Some(&self.org.name), 3)
+                .await?
+            {
                 if run.kind == Kind::Task
                     && !ids.contains(&run.subject)
                     && self.predecessors.stage_of(&run.subject).await? == Some(Stage::Review)

@@ -29,7 +29,8 @@ use crate::model::hold::HoldReason;
 use crate::model::text::duration;
 use crate::process::environment::Environment;
 use crate::process::parent::Parent;
-use crate::store::{Access, Store};
+use crate::resources::Resources;
+use crate::store::Access;
 use crate::upgrade;
 
 const MAX_SKEW: Duration = Duration::from_secs(5);
@@ -82,15 +83,15 @@ pub async fn examine(config: &Config, live: bool) -> Vec<Diagnosis> {
     state(config, &mut diagnoses);
     archives(config, &mut diagnoses);
     let opened = async {
-        let store = upgrade::open_store(config, Access::Peek).await?;
-        store.check().await.map(|()| store)
+        let resources = upgrade::open_store(config.clone(), Access::Peek).await?;
+        resources.store.check().await.map(|()| resources)
     };
-    match opened.await {
-        Ok(store) => {
-            fleet(config, &store, &mut diagnoses).await;
-            holds(config, &store, &mut diagnoses).await;
-            orgs::examine(config, &store, &environment, &mut diagnoses).await;
-            worktrees::examine(config, &store, &environment, &mut diagnoses).await;
+    match &opened.await {
+        Ok(resources) => {
+            fleet(resources, &mut diagnoses).await;
+            holds(resources, &mut diagnoses).await;
+            orgs::examine(resources, &environment, &mut diagnoses).await;
+            worktrees::examine(resources, &environment, &mut diagnoses).await;
         }
         Err(error) => diagnoses.add(Level::Fail, "store", format!("{error:#}")),
     }
@@ -128,11 +129,12 @@ async fn git(environment: &Environment, diagnoses: &mut Diagnoses) {
     }
 }
 
-async fn fleet(config: &Config, store: &Store, diagnoses: &mut Diagnoses) {
-    let Some(variable) = &config.store_url_env else {
+async fn fleet(resources: &Resources, diagnoses: &mut Diagnoses) {
+    let Some(variable) = &resources.config.store_url_env else {
         return;
     };
-    let name = store
+    let name = resources
+        .store
         .worker()
         .map(|name| format!(", as the worker {name}"))
         .unwrap_or_default();
@@ -141,19 +143,21 @@ async fn fleet(config: &Config, store: &Store, diagnoses: &mut Diagnoses) {
         "store",
         format!("PostgreSQL at the URL in {variable}{name}"),
     );
-    if config.state.store().exists()
-        && store
+    if resources.config.state.store().exists()
+        && resources
+            .store
             .recent_runs(None, 1)
             .await
             .is_ok_and(|runs| runs.is_empty())
     {
         let detail = format!(
             "it has no runs, and {} is no longer used; `agent-worker store copy` brings that over",
-            config.state.store().display()
+            resources.config.state.store().display()
         );
         diagnoses.add(Level::Warn, "store", detail);
     }
-    if let Some(skew) = store
+    if let Some(skew) = resources
+        .store
         .skew()
         .await
         .ok()
@@ -171,8 +175,8 @@ async fn fleet(config: &Config, store: &Store, diagnoses: &mut Diagnoses) {
     }
 }
 
-async fn holds(config: &Config, store: &Store, diagnoses: &mut Diagnoses) {
-    for hold in admission::read(config, store)
+async fn holds(resources: &Resources, diagnoses: &mut Diagnoses) {
+    for hold in admission::read(resources)
         .await
         .into_iter()
         .flat_map(|admission| admission.holds)
@@ -185,7 +189,7 @@ async fn holds(config: &Config, store: &Store, diagnoses: &mut Diagnoses) {
         diagnoses.add(
             level,
             "hold",
-            admission::explain(config, &Refusal::Held(hold)),
+            admission::explain(&resources.config, &Refusal::Held(hold)),
         );
     }
 }

@@ -14,24 +14,23 @@ use crate::model::settings::{PermissionMode, Settings};
 use crate::model::terms::Terms;
 use crate::process::environment::Environment;
 use crate::queue::ready::{Queue, Standing};
-use crate::store::Store;
-use crate::tracker::{self, Tracker};
+use crate::resources::Resources;
 
-pub async fn examine(
-    config: &Config,
-    store: &Store,
-    environment: &Environment,
-    diagnoses: &mut Diagnoses,
-) {
-    for org in &config.orgs {
+pub async fn examine(resources: &Resources, environment: &Environment, diagnoses: &mut Diagnoses) {
+    for org in &resources.config.orgs {
         let check = format!("org {}", org.name);
         diagnoses.add(
             Level::Ok,
             &check,
             format!("{} tracker, because {}", org.tracker, org.tracker_reason),
         );
-        if !config.org_folders(org).iter().any(|folder| folder.is_dir()) {
-            let folder = config.root.join(&org.name);
+        if !resources
+            .config
+            .org_folders(org)
+            .iter()
+            .any(|folder| folder.is_dir())
+        {
+            let folder = resources.config.root.join(&org.name);
             diagnoses.add(
                 Level::Warn,
                 &check,
@@ -46,7 +45,7 @@ pub async fn examine(
             .recall_argv()
             .and_then(|argv| argv.into_iter().next())
             && environment
-                .find(Path::new(&program), &config.root)
+                .find(Path::new(&program), &resources.config.root)
                 .is_none()
         {
             let fix = "correct `recall_argv` or `agent_ctx_bin`";
@@ -56,26 +55,29 @@ pub async fn examine(
                 format!("cannot find `{program}`, so sessions get no memory; {fix}"),
             );
         }
-        for problem in health::problems(config, org, store)
-            .await
-            .unwrap_or_default()
-        {
+        for problem in health::problems(resources, org).await.unwrap_or_default() {
             diagnoses.add(Level::Warn, &check, problem.detail);
         }
         for rules in org.all_rules() {
-            programs(config, &rules.terms, environment, &check, diagnoses);
+            programs(
+                &resources.config,
+                &rules.terms,
+                environment,
+                &check,
+                diagnoses,
+            );
             settings(&rules.task, &check, diagnoses);
             // Only a warning, since a task may name a checkout that lies deeper than these.
             for server in servers::missing_from_files(
                 &rules.task.allowed_tools,
                 environment,
-                &checkouts(config, org),
+                &checkouts(&resources.config, org),
             ) {
                 diagnoses.add(Level::Warn, &check, servers::not_configured(&server));
             }
         }
         for name in org.workplaces.keys() {
-            if let Err(reason) = config.workplace(org, name) {
+            if let Err(reason) = resources.config.workplace(org, name) {
                 diagnoses.add(Level::Warn, &check, format!("in `workplaces`, {reason}"));
             }
         }
@@ -95,14 +97,13 @@ pub async fn examine(
                 ),
             );
         }
-        let tracker = tracker::open(org, store);
+        let tracker = resources.tracker(org);
         let problems = tracker.problems().await;
         problems
             .iter()
             .for_each(|problem| diagnoses.add(Level::Fail, &check, problem));
         if problems.is_empty()
-            && let Err(error) =
-                workplaces(config, org, tracker.as_ref(), store, environment, diagnoses).await
+            && let Err(error) = workplaces(resources, org, environment, diagnoses).await
         {
             diagnoses.add(Level::Fail, &check, format!("{error:#}"));
         }
@@ -170,23 +171,17 @@ fn settings(settings: &Settings, check: &str, diagnoses: &mut Diagnoses) {
 }
 
 async fn workplaces(
-    config: &Config,
+    resources: &Resources,
     org: &Org,
-    tracker: &dyn Tracker,
-    store: &Store,
     environment: &Environment,
     diagnoses: &mut Diagnoses,
 ) -> Result<()> {
     let mut seen = BTreeSet::new();
-    for (task, standing) in Queue::new(config, org, tracker, store)
-        .await?
-        .survey()
-        .await?
-    {
+    for (task, standing) in Queue::new(resources, org).await?.survey().await? {
         match standing {
             Standing::Runnable { workplace, .. } if seen.insert(workplace.clone()) => {
                 ready_workplace(
-                    &config.rules(org, &workplace).task,
+                    &resources.config.rules(org, &workplace).task,
                     workplace,
                     environment,
                     diagnoses,

@@ -7,13 +7,13 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use super::{Diagnoses, Level, orgs};
-use crate::config::{Config, Org};
+use crate::config::Org;
 use crate::git::Git;
 use crate::model::terms::{Isolation, Terms};
 use crate::model::text::some_of;
 use crate::process::environment::Environment;
 use crate::process::parent::Parent;
-use crate::store::Store;
+use crate::resources::Resources;
 
 /// Lockfiles of package managers that install packages into the checkout.
 const LOCKFILES: [&str; 8] = [
@@ -29,16 +29,12 @@ const LOCKFILES: [&str; 8] = [
 /// If an org has more checkouts than this, only those in use are examined.
 const FEW_CHECKOUTS: usize = 10;
 
-pub async fn examine(
-    config: &Config,
-    store: &Store,
-    environment: &Environment,
-    diagnoses: &mut Diagnoses,
-) {
-    for org in &config.orgs {
-        for workplace in workplaces(config, org, store).await {
-            let terms = &config.rules(org, &workplace).terms;
-            let Some(top) = config
+pub async fn examine(resources: &Resources, environment: &Environment, diagnoses: &mut Diagnoses) {
+    for org in &resources.config.orgs {
+        for workplace in workplaces(resources, org).await {
+            let terms = &resources.config.rules(org, &workplace).terms;
+            let Some(top) = resources
+                .config
                 .repository_of(&workplace)
                 .filter(|_| terms.isolation == Isolation::Worktree)
             else {
@@ -57,19 +53,25 @@ pub async fn examine(
     }
 }
 
-async fn workplaces(config: &Config, org: &Org, store: &Store) -> BTreeSet<PathBuf> {
-    let mut folders = orgs::checkouts(config, org);
+async fn workplaces(resources: &Resources, org: &Org) -> BTreeSet<PathBuf> {
+    let mut folders = orgs::checkouts(&resources.config, org);
     folders.retain(|folder| folder.join(".git").exists());
     if folders.len() > FEW_CHECKOUTS {
         let here = std::env::current_dir().unwrap_or_default();
         folders.retain(|folder| here.starts_with(folder));
     }
     // Store errors are reported by a separate check.
-    folders.extend(store.workplaces(&org.name).await.unwrap_or_default());
+    folders.extend(
+        resources
+            .store
+            .workplaces(&org.name)
+            .await
+            .unwrap_or_default(),
+    );
     folders.extend(
         org.workplaces
             .keys()
-            .filter_map(|name| config.workplace(org, name).ok()),
+            .filter_map(|name| resources.config.workplace(org, name).ok()),
     );
     folders
         .iter()

@@ -58,7 +58,7 @@ pub async fn prepare<'a>(line: &'a Line, candidates: &[Candidate<'_>]) -> Result
         let changes = &candidates[first.candidate].ticket.changes;
         let update = CheckoutUpdate::plan(changes.open(&top).await?, line, candidates).await?;
         if update.files.from != update.files.to {
-            ensure_no_run_in(changes.config, changes.store, &top).await?;
+            ensure_no_run_in(changes.resources, &top).await?;
         }
         Ok(Some(update))
     };

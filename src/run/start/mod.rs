@@ -61,7 +61,7 @@ pub async fn lay_out(
 ) -> Result<Option<Snapshot>, Obstacle> {
     let mut start = Start::read(context, run).await?;
     start.in_place().await?;
-    let snapshot = match plan::own_worktree(context.config, run) {
+    let snapshot = match plan::own_worktree(&context.resources.config, run) {
         Some(worktree) => Some(start.in_worktree(&worktree, environment).await?),
         None => {
             start.store_revision(start.change.parts().to_vec()).await?;
@@ -84,6 +84,7 @@ impl<'a> Start<'a> {
             follows: &follows,
         };
         let mut lower = context
+            .resources
             .store
             .below(upper, &mut StackHistory::default())
             .await?;
@@ -102,7 +103,7 @@ impl<'a> Start<'a> {
             saved_tree: None,
             remarks: Vec::new(),
         };
-        if let Some(earlier) = context.store.change(&run.claim_key).await? {
+        if let Some(earlier) = context.resources.store.change(&run.claim_key).await? {
             start.take_up(earlier).await?;
         }
         Ok(start)

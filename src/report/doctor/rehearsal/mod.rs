@@ -24,12 +24,11 @@ use crate::process::environment::Environment;
 use crate::process::parent::Parent;
 use crate::process::sandbox::{ChildSetup, trial};
 use crate::queue::placement;
-use crate::store::Store;
+use crate::resources::Resources;
 use crate::verify::{self, CheckContext, CheckRunner, Trees, Verified};
 
 pub struct Rehearsal<'a> {
-    pub config: &'a Config,
-    pub store: &'a Store,
+    pub resources: &'a Resources,
     pub org: &'a Org,
     pub workplace: PathBuf,
     pub tell: &'a dyn Fn(&str),
@@ -119,7 +118,7 @@ pub fn workplaces<'a>(
 
 impl<'a> Rehearsal<'a> {
     fn terms(&self) -> &Terms {
-        &self.config.rules(self.org, &self.workplace).terms
+        &self.resources.config.rules(self.org, &self.workplace).terms
     }
 
     fn name(&self) -> String {
@@ -143,11 +142,11 @@ impl<'a> Rehearsal<'a> {
 
     async fn findings(&self) -> Result<Vec<(Level, String)>> {
         let terms = self.terms();
-        let outside = Environment::for_org(self.config, self.org);
+        let outside = Environment::for_org(&self.resources.config, self.org);
         if terms.sandbox.enabled {
             trial::attempt(&outside, &Parent::default()).await?;
         }
-        self.config.state.create()?;
+        self.resources.config.state.create()?;
         let base = self.base(&outside).await?;
         let pass = self.pass(base.as_ref(), terms.sandbox.clone()).await?;
 
@@ -171,7 +170,7 @@ impl<'a> Rehearsal<'a> {
                 ));
             }
             if pass.blind_checks.is_empty() {
-                verify::record_passed_rehearsal(self.config, self.org, &self.workplace)?;
+                verify::record_passed_rehearsal(&self.resources.config, self.org, &self.workplace)?;
             }
         } else {
             findings.extend(
@@ -277,11 +276,11 @@ impl<'a> Rehearsal<'a> {
 
     /// Finds the base commit. `None` if the workplace is not in a git repository, or that has no commit yet.
     async fn base(&self, environment: &Environment) -> Result<Option<RehearsalBase>> {
-        let Some(top) = self.config.repository_of(&self.workplace) else {
+        let Some(top) = self.resources.config.repository_of(&self.workplace) else {
             return Ok(None);
         };
         let git = Git::new(&top, environment, &Parent::default());
-        let checkout = Repository::open(git, &self.config.state).await?;
+        let checkout = Repository::open(git, &self.resources.config.state).await?;
         if checkout.commit("HEAD").await?.is_none() {
             return Ok(None);
         }
@@ -301,7 +300,7 @@ impl<'a> Rehearsal<'a> {
     }
 
     async fn has_session_written_files(&self, base: Option<&RehearsalBase>) -> Result<bool> {
-        let worked_in = self.store.workplaces(&self.org.name).await?;
+        let worked_in = self.resources.store.workplaces(&self.org.name).await?;
         Ok(self.is_in_place(base) && worked_in.contains(&self.workplace))
     }
 
@@ -316,7 +315,7 @@ impl<'a> Rehearsal<'a> {
         let checkout = base.map(|base| &base.checkout);
         let logs = RunFolder::at(logs.to_owned());
         let mut site = CheckContext::for_a_person(
-            self.config,
+            &self.resources.config,
             self.org,
             &self.workplace,
             checkout,
