@@ -13,6 +13,7 @@ use super::parts::task_address;
 use super::task::{drafts_key, stamp_of_text};
 use super::visit::Visit;
 use crate::model::change::Rework;
+use crate::model::ids::TaskId;
 use crate::model::task::Stage;
 use crate::review::decision::Selection;
 use crate::review::operator;
@@ -41,7 +42,7 @@ pub enum Verb {
 #[serde(default)]
 pub struct Fields {
     org: String,
-    task: String,
+    task: TaskId,
     once: Option<String>,
     /// The task's stage as the page showed it. A script need not send it.
     stage: Option<Stage>,

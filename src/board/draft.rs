@@ -18,6 +18,7 @@ use super::stamp;
 use super::visit::Visit;
 use crate::config::Amount;
 use crate::model::extras::{Extras, TaskSettings, model_name};
+use crate::model::ids::TaskId;
 use crate::model::task::{BatchItem, Links, NewTask, Priority, TaskEdit, checked_title};
 use crate::queue::add::Adding;
 use crate::queue::links;
@@ -36,7 +37,7 @@ const NEW_TASK: &str = "new task";
 pub struct Draft {
     org: String,
     /// Empty for a new task.
-    id: String,
+    id: TaskId,
     title: String,
     /// `None` if the tracker does not allow the task's text to be replaced.
     body: Option<String>,
@@ -167,8 +168,8 @@ impl Draft {
     fn links(&self) -> Links {
         let after = self.after.split([',', ' ']).filter(|id| !id.is_empty());
         Links {
-            after: after.map(str::to_owned).collect(),
-            on: Some(self.on.trim().to_owned()).filter(|id| !id.is_empty()),
+            after: after.map(TaskId::from).collect(),
+            on: Some(TaskId::from(self.on.trim())).filter(|id| !id.is_empty()),
         }
     }
 

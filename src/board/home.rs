@@ -169,7 +169,7 @@ fn inbox_item(item: &Item) -> Markup {
     html! {
         li {
             (pill("warn", item.kind))
-            @if is_about_a_task { (task_link(&item.org, &item.subject, &item.title)) }
+            @if is_about_a_task { (task_link(&item.org, &item.subject.as_str().into(), &item.title)) }
             @else if let Some(run) = &item.run { a.entry href={ "/runs/" (run) } { (name(&item.subject)) } }
             @else { strong { (name(&item.subject)) } }
             p { (with_code(&one_line(&item.detail, 300))) }

@@ -6,6 +6,7 @@ use maud::{Markup, html};
 use super::address;
 use super::layout::name;
 use crate::config::Config;
+use crate::model::ids::TaskId;
 use crate::model::run::{Kind, Run};
 use crate::model::task::Stage;
 use crate::model::text::one_line;
@@ -13,18 +14,18 @@ use crate::model::text::one_line;
 /// Rows on one page of a list.
 pub const PAGE_ROWS: usize = 50;
 
-pub fn task_address(org: &str, id: &str) -> String {
+pub fn task_address(org: &str, id: &TaskId) -> String {
     address("/task", &[("org", org), ("id", id)])
 }
 
-pub fn task_link(org: &str, id: &str, title: &str) -> Markup {
+pub fn task_link(org: &str, id: &TaskId, title: &str) -> Markup {
     html! { a.entry href=(task_address(org, id)) { (name(title)) } }
 }
 
 /// Links to the page of the run's task or, for a job, to the run's own page.
 pub fn subject_link(run: &Run) -> Markup {
     match run.kind {
-        Kind::Task => task_link(&run.org, &run.subject, &run.title),
+        Kind::Task => task_link(&run.org, &run.task(), &run.title),
         Kind::Job => run_link(run),
     }
 }
@@ -34,7 +35,7 @@ pub fn run_link(run: &Run) -> Markup {
 }
 
 /// Names a task by its id, and by its org if there are several orgs.
-pub fn task_name(config: &Config, org: &str, id: &str) -> Markup {
+pub fn task_name(config: &Config, org: &str, id: &TaskId) -> Markup {
     html! { @if config.orgs.len() > 1 { (org) " · " } "task " (name(&one_line(id, 40))) }
 }
 

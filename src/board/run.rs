@@ -61,7 +61,7 @@ pub async fn page(visit: Visit, Path(id): Path<String>) -> Result<Markup> {
             (standing(run))
             span.muted { "Run " (run.short_id()) " of " }
             @match run.kind {
-                Kind::Task => a href=(task_address(&run.org, &run.subject)) { (task_name(&resources.config, &run.org, &run.subject)) },
+                Kind::Task => a href=(task_address(&run.org, &run.task())) { (task_name(&resources.config, &run.org, &run.task())) },
                 Kind::Job => a href=(address("/runs", &[("job", &run.subject)])) { "the job " (name(&run.subject)) },
             }
         }

@@ -15,6 +15,7 @@ use super::parts::{
 };
 use super::visit::Visit;
 use crate::config::Org;
+use crate::model::ids::TaskId;
 use crate::model::run::Kind;
 use crate::model::task::Stage;
 use crate::store::KnownTask;
@@ -52,7 +53,7 @@ async fn of_org(visit: &Visit, org: &Org, problems: &mut Vec<Markup>) -> Result<
         tasks.extend(store.known_tasks(&org.name, stage, u32::MAX).await?);
     }
     if !org.is_local() {
-        let mut others: HashMap<String, KnownTask> = HashMap::new();
+        let mut others: HashMap<TaskId, KnownTask> = HashMap::new();
         others.extend(
             store
                 .tasks_that_ran(&org.name)
@@ -72,7 +73,7 @@ async fn of_org(visit: &Visit, org: &Org, problems: &mut Vec<Markup>) -> Result<
                     .get(&task.id)
                     .map_or(task.created_at, |ran| ran.moved_at),
             };
-            others.insert(task.id.clone(), known);
+            others.insert(task.id.to_string().into(), known);
         }
         for task in &tasks {
             others.remove(&task.id);

@@ -36,6 +36,7 @@ use crate::git::snapshot::Snapshot;
 use crate::git::worktree::{Worktree, folder_name, unused_patch_path};
 use crate::git::{Repositories, Repository};
 use crate::model::change::{Cause, Change, Event, Origin, Part, Revision, SessionCommit};
+use crate::model::ids::{ClaimKey, TaskId};
 use crate::model::object_id::ObjectId;
 use crate::model::terms::Terms;
 use crate::process::parent::Parent;
@@ -67,8 +68,8 @@ impl<'a> Changes<'a> {
     }
 
     /// A task's first change, which is not yet stored.
-    pub fn blank(&self, task: &str, claim_key: &str) -> Change {
-        Change::new(new_id(), task, claim_key, Timestamp::now())
+    pub fn blank(&self, task: &TaskId, claim_key: &ClaimKey) -> Change {
+        Change::new(new_id().into(), task, claim_key, Timestamp::now())
     }
 
     /// Applies the events and stores the result. Any trees that the events refer to must already be in the archive.
@@ -95,7 +96,7 @@ impl<'a> Changes<'a> {
     /// Begins the task's next change.
     pub async fn supersede(&self, old: &Change) -> Result<Change> {
         let now = Timestamp::now();
-        let new = old.successor(new_id(), now);
+        let new = old.successor(new_id().into(), now);
         let old = old.apply(Event::Superseded, now)?;
         self.resources
             .store
@@ -213,7 +214,7 @@ impl<'a> Changes<'a> {
     }
 
     /// The worktree that a task would have of the repository at `top`, whether or not it exists.
-    pub fn worktree(&self, task: &str, top: &Path) -> Option<Worktree> {
+    pub fn worktree(&self, task: &TaskId, top: &Path) -> Option<Worktree> {
         let worktrees = self
             .resources
             .config

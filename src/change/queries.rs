@@ -8,6 +8,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde::Deserialize;
 
 use crate::model::change::Change;
+use crate::model::ids::ClaimKey;
 use crate::model::stack::{StackHistory, Unread, Upper};
 use crate::store::{Statement, Store, json_text, sql};
 
@@ -47,7 +48,7 @@ pub fn change_row(org: &str, change: &Change) -> Result<Statement> {
 
 impl Store {
     /// The task's newest change.
-    pub async fn change(&self, claim_key: &str) -> Result<Option<Change>> {
+    pub async fn change(&self, claim_key: &ClaimKey) -> Result<Option<Change>> {
         let select = sql!(
             "SELECT body FROM changes WHERE claim_key = $1 ORDER BY number DESC LIMIT 1",
             claim_key

@@ -8,6 +8,7 @@ use super::{Changes, difference, unlanded};
 use crate::git::Repository;
 use crate::git::merge::Difference;
 use crate::model::change::{Change, Commit, Part, State};
+use crate::model::ids::ChangeId;
 use crate::model::object_id::ObjectId;
 use crate::model::text::{shell_word, some_of};
 
@@ -18,7 +19,7 @@ pub struct StartingPoint {
     /// `git status` and `git diff` show only its own work.
     pub parent: Commit,
     /// The ids of the changes that the base has already.
-    pub in_base: BTreeSet<String>,
+    pub in_base: BTreeSet<ChangeId>,
     pub remarks: Vec<String>,
 }
 
@@ -32,7 +33,7 @@ impl Changes<'_> {
     ) -> Result<StartingPoint> {
         let mut tree = base.tree.clone();
         let mut in_base = BTreeSet::new();
-        let mut laid = Vec::new();
+        let mut applied = Vec::new();
         let mut remarks = Vec::new();
         for change in lower {
             let Some(part) = self.work_in(change.parts(), checkout.top()) else {
@@ -53,14 +54,14 @@ impl Changes<'_> {
             // Merge by the same rules as an accept, which would refuse work that was built on a different merge result.
             let merging = checkout.with_directory_rename_conflicts();
             tree = lay(&merging, change, part, &base.id, &tree).await?;
-            laid.push(change.task());
+            applied.push(change.task());
         }
-        let parent = if laid.is_empty() {
+        let parent = if applied.is_empty() {
             base.clone()
         } else {
             let message = format!(
                 "The change of task {}, which has yet to land\n",
-                some_of(laid)
+                some_of(applied)
             );
             checkout.detached_commit(&tree, &base, &message).await?
         };

@@ -249,10 +249,7 @@ pub fn state_of_files(change: &Change) -> String {
     if change.is_a_restart() && change.run().is_none() {
         text += "\n\nThe work of this task's earlier runs was put away. Start again from nothing.";
     }
-    let below: Vec<&str> = change
-        .stacked_on()
-        .map(|lower| lower.task.as_str())
-        .collect();
+    let below: Vec<&str> = change.stacked_on().map(|lower| &*lower.task).collect();
     if !below.is_empty() {
         text += &format!(
             "\n\nThe files already have the work of task {}, which this task builds on. \

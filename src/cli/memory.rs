@@ -12,6 +12,7 @@ use crate::claude::prompt::Recalled;
 use crate::memory::OrgMemory;
 use crate::memory::recall::Question;
 use crate::model::error::BadInput;
+use crate::model::ids::TaskId;
 use crate::model::text::counted;
 use crate::process::environment::{Environment, RUN_VAR};
 use crate::process::folder::ChildFolder;
@@ -48,7 +49,7 @@ pub struct RecallArgs {
     workplace: Option<String>,
     /// As for this task, with its earlier runs
     #[arg(long, value_name = "ID")]
-    task: Option<String>,
+    task: Option<TaskId>,
     #[command(flatten)]
     org: OrgChoice,
     #[command(flatten)]

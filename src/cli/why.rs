@@ -34,7 +34,7 @@ pub async fn run(
     let situation = Situation::read(&resources).await?;
     let answer = match situation.jobs.find(&subject) {
         Ok(job) => why::of_job(&situation, job).await?,
-        Err(no_job) => match Ticket::find(&resources, &subject, org.name()).await {
+        Err(no_job) => match Ticket::find(&resources, &subject.as_str().into(), org.name()).await {
             Ok(Ticket { org, task, .. }) => why::of_task(&situation, org, &task).await?,
             Err(no_task) if no_task.is::<BadInput>() => {
                 return Err(bad_input!("{no_task}\n{no_job}"));

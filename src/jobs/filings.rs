@@ -2,12 +2,13 @@
 
 use anyhow::Result;
 
+use crate::model::ids::TaskId;
 use crate::model::run::Run;
 use crate::store::{Store, sql};
 
 impl Store {
     /// Records a filed task. Filings are numbered, not dated, so that a wrong clock cannot change their order.
-    pub async fn note_filed(&self, run: &Run, task: &str) -> Result<()> {
+    pub async fn note_filed(&self, run: &Run, task: &TaskId) -> Result<()> {
         let insert = sql!(
             "INSERT INTO filings (run_id, org, job, number, task)
              VALUES ($1, $2, $3, (SELECT COUNT(*) + 1 FROM filings WHERE org = $2 AND job = $3), $4)
@@ -29,7 +30,7 @@ impl Store {
     }
 
     /// The id of the task that the job filed last.
-    pub async fn last_filed(&self, org: &str, job: &str) -> Result<Option<String>> {
+    pub async fn last_filed(&self, org: &str, job: &str) -> Result<Option<TaskId>> {
         self.value(sql!("SELECT task AS value FROM filings WHERE org = $1 AND job = $2 ORDER BY number DESC LIMIT 1", org, job)).await
     }
 }

@@ -52,7 +52,7 @@ fn undecided(change: &Change, question: &Question<'_>, may_be_there: bool) -> Op
         return None;
     }
     let mut below = question.change.iter().flat_map(|own| own.links());
-    let sentence = if below.any(|lower| lower.change == change.id()) {
+    let sentence = if below.any(|lower| lower.change == *change.id()) {
         "Its work has not landed, but this task builds on it."
     } else if may_be_there {
         "Its work has not been accepted. It was made in the checkout, so it may be in this tree."

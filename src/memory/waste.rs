@@ -11,6 +11,7 @@ use serde::Serialize;
 
 use super::OrgMemory;
 use super::loops::{self, Loop, LoopKind};
+use crate::model::ids::TaskId;
 use crate::model::journal::{Entry, token};
 use crate::model::task::{MAX_PROPOSALS, NewTask, Stage, Task};
 use crate::model::text::{counted, one_line};
@@ -32,7 +33,7 @@ pub struct Wasted {
     /// `filed` or `refreshed`.
     pub action: &'static str,
     /// The proposal's task id. `None` if a dry run would have filed a new one.
-    pub task: Option<String>,
+    pub task: Option<TaskId>,
 }
 
 /// One signature's loops over all sessions.
@@ -83,7 +84,7 @@ impl OrgMemory<'_> {
                         .set_paragraph(id, EVIDENCE, &evidence)
                         .await?
                 }
-                None => task = Some(self.file(&pattern, &title, &call, &evidence).await?),
+                None => task = Some(self.file(&pattern, &title, &call, &evidence).await?.into()),
             }
             let (
                 action,
@@ -168,7 +169,7 @@ impl OrgMemory<'_> {
     /// The tasks already proposed for this call, for either kind of loop. The memo finds a task
     /// that was renamed, or is too new for the tracker's search.
     async fn proposed(&self, call: &str) -> Result<Vec<Task>> {
-        if let Some(id) = self.resources.store.memo::<String>(&self.memo(call)).await
+        if let Some(id) = self.resources.store.memo::<TaskId>(&self.memo(call)).await
             && let Some(task) = self.tracker().task(&id).await?
         {
             return Ok(vec![task]);
@@ -211,7 +212,7 @@ impl OrgMemory<'_> {
         })
         .await?;
         self.resources.store.save_memo(&self.memo(call), &id).await;
-        Ok(id)
+        Ok(id.to_string())
     }
 }
 

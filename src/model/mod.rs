@@ -11,6 +11,7 @@ pub mod error;
 pub mod extras;
 pub mod finding;
 pub mod hold;
+pub mod ids;
 pub mod journal;
 pub mod network;
 pub mod object_id;

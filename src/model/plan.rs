@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::extras::TaskSettings;
 use super::settings::Settings;
 use super::terms::Terms;
+use crate::model::ids::TaskId;
 
 /// The kind of work that is asking to start.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -27,9 +28,9 @@ pub struct Plan {
     /// The checkouts that a task names besides its workplace.
     pub further_workplaces: Vec<PathBuf>,
     /// The task that this one builds on.
-    pub on: Option<String>,
+    pub on: Option<TaskId>,
     /// The tasks that had to be Done first.
-    pub after: Vec<String>,
+    pub after: Vec<TaskId>,
     pub precheck: Option<Vec<String>>,
     /// Whether this is a command that runs concurrently with any other work.
     pub alongside: bool,

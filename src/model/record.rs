@@ -11,6 +11,7 @@ use super::cost::Cost;
 use super::finding::Finding;
 use super::object_id::ObjectId;
 use super::traffic::Traffic;
+use crate::model::ids::TaskId;
 
 /// Stored as one JSON column, since no query looks inside it.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -108,7 +109,7 @@ pub struct ChangeReport {
     pub branch: Option<String>,
     pub base: Option<ObjectId>,
     /// The tasks whose changes lie between the base and this one.
-    pub on: Vec<String>,
+    pub on: Vec<TaskId>,
     pub outlook: Outlook,
 }
 

@@ -18,6 +18,7 @@ use super::record::Record;
 use super::setback::Setback;
 use super::terms::GitVerb;
 use super::text::clip;
+use crate::model::ids::{ClaimKey, TaskId};
 use crate::model::plan::Want;
 
 /// Where a run stands. Each phase is stored before the action that it announces is carried out.
@@ -108,7 +109,7 @@ pub struct Run {
     pub id: String,
     /// Identifies the task or job in the same way on every worker. At most one open run has a given key.
     #[serde(skip)]
-    pub claim_key: String,
+    pub claim_key: ClaimKey,
     /// The host and folder that the run uses exclusively while it is under way.
     #[serde(skip)]
     pub checkout: Option<String>,
@@ -152,7 +153,7 @@ impl Run {
     ) -> Self {
         Self {
             id,
-            claim_key: String::new(),
+            claim_key: ClaimKey::default(),
             checkout: None,
             worker: None,
             org: org.to_owned(),
@@ -245,8 +246,13 @@ impl Run {
         self.plan.work.has_a_session()
     }
 
-    pub fn is_of_task(&self, org: &str, id: &str) -> bool {
-        self.kind == Kind::Task && self.org == org && self.subject == id
+    /// The id of the task, for a task's run.
+    pub fn task(&self) -> TaskId {
+        self.subject.as_str().into()
+    }
+
+    pub fn is_of_task(&self, org: &str, id: &TaskId) -> bool {
+        self.kind == Kind::Task && self.org == org && self.subject == **id
     }
 
     pub fn flag(&mut self, flag: Flag, text: String) {

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use super::assessment::Care;
 use super::change::{Change, Rework, State};
 use super::run::{Flag, Outcome, Run};
+use crate::model::ids::{ChangeId, ClaimKey};
 
 /// Why no task may build on the task with this `last` run and this change, or `None` if one may. Once a
 /// person amends the change, the run's check results no longer count.
@@ -30,20 +31,20 @@ pub fn unfit_to_build_on(last: Run, change: &Change) -> Option<String> {
 pub enum Upper<'a> {
     /// A change, as it was built.
     Change(&'a Change),
-    /// The next run of a task. Both fields hold claim keys.
+    /// The next run of a task.
     Run {
-        task: &'a str,
-        follows: &'a [String],
+        task: &'a ClaimKey,
+        follows: &'a [ClaimKey],
     },
 }
 
 /// The changes of each task loaded so far, oldest first, keyed by the task's claim key.
 #[derive(Default)]
-pub struct StackHistory(pub HashMap<String, Vec<Change>>);
+pub struct StackHistory(pub HashMap<ClaimKey, Vec<Change>>);
 
 /// The changes of the task with this claim key must be loaded first.
 #[derive(Debug)]
-pub struct Unread(pub String);
+pub struct Unread(pub ClaimKey);
 
 impl StackHistory {
     /// The changes below `upper` in its stack, the lowest first. The queue, the start of a run, `review`
@@ -59,15 +60,15 @@ impl StackHistory {
             .last()
             .filter(|own| Opening::of(own, &[]) != Opening::StartAnew)
         {
-            own_stack.extend(own.links().iter().map(|link| link.change.as_str()));
+            own_stack.extend(own.links().iter().map(|link| &link.change));
         }
         let mut all: Vec<&Change> = Vec::new();
         for followed in follows {
             let changes = self.of(followed)?;
             // Work that was built on an accepted change stays on it, even if that change's task starts another.
-            let is_its_footing =
+            let is_its_parent =
                 |change: &&Change| change.is_accepted() && own_stack.contains(&change.id());
-            let Some(direct) = changes.iter().rfind(is_its_footing).or(changes.last()) else {
+            let Some(direct) = changes.iter().rfind(is_its_parent).or(changes.last()) else {
                 continue;
             };
             for change in self.stacked_below(direct)?.into_iter().chain([direct]) {
@@ -83,15 +84,15 @@ impl StackHistory {
         let mut below = Vec::new();
         for link in upper.stacked_on() {
             let mut changes = self.of(&link.claim_key)?.iter();
-            below.extend(changes.find(|change| change.id() == link.change));
+            below.extend(changes.find(|change| change.id() == &link.change));
         }
         Ok(below)
     }
 
-    fn of(&self, claim_key: &str) -> Result<&Vec<Change>, Unread> {
+    fn of(&self, claim_key: &ClaimKey) -> Result<&Vec<Change>, Unread> {
         self.0
             .get(claim_key)
-            .ok_or_else(|| Unread(claim_key.to_owned()))
+            .ok_or_else(|| Unread(claim_key.clone()))
     }
 }
 
@@ -100,19 +101,19 @@ pub fn is_stale(upper: &Change, below: &[Change]) -> bool {
     upper.stacked_on().any(|link| {
         below
             .iter()
-            .any(|lower| lower.id() == link.change && lower.has_changed_since_link(link))
+            .any(|lower| lower.id() == &link.change && lower.has_changed_since_link(link))
     })
 }
 
 /// Among the changes `below` a run, finds an open one that is built on a discarded change.
 pub fn built_on_discarded(below: &[Change]) -> Option<&Change> {
-    let is_put_away = |id: &str| {
+    let is_discarded = |id: &ChangeId| {
         below
             .iter()
             .any(|lower| lower.id() == id && lower.state() == State::Discarded)
     };
     below.iter().find(|change| {
-        change.state() == State::Open && change.stacked_on().any(|link| is_put_away(&link.change))
+        change.state() == State::Open && change.stacked_on().any(|link| is_discarded(&link.change))
     })
 }
 
@@ -183,14 +184,14 @@ pub fn propagate_care(changes: &[&Change], care: &mut [Care]) {
 }
 
 fn is_linked(lower: &Change, upper: &Change) -> bool {
-    upper.links().iter().any(|link| link.change == lower.id())
+    upper.links().iter().any(|link| &link.change == lower.id())
 }
 
 /// Compares tasks rather than changes, so that a lower task which restarted from scratch still comes first.
 fn is_below(lower: &Change, upper: &Change) -> bool {
     upper
         .stacked_on()
-        .any(|link| link.claim_key == lower.claim_key())
+        .any(|link| &link.claim_key == lower.claim_key())
 }
 
 /// Whether both changes were made in place in one checkout, `earlier` first. The later task saw the

@@ -3,6 +3,8 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use crate::model::ids::TaskId;
+
 pub const MAX_TEXT_BYTES: usize = 1 << 20;
 pub const MAX_TITLE_CHARS: usize = 500;
 /// Small enough for every tracker to accept in one request.
@@ -61,15 +63,15 @@ impl Stage {
 
 #[derive(Debug, Clone, Serialize)]
 pub struct Task {
-    pub id: String,
+    pub id: TaskId,
     pub title: String,
     pub status: Stage,
     /// 1 runs first. A task with none comes after all that have one.
     pub priority: Option<u32>,
     /// The tasks that must be Done first.
-    pub after: Vec<String>,
+    pub after: Vec<TaskId>,
     /// The task whose change this one builds on. That task need not be Done first.
-    pub on: Option<String>,
+    pub on: Option<TaskId>,
     /// The workplace as the task names it, if the task names it directly.
     pub workplace: Option<String>,
     pub created_at: Timestamp,
@@ -82,7 +84,7 @@ pub struct NewTask {
     /// If empty, whoever releases the task chooses the workplace.
     pub workplace: String,
     /// An existing task to copy the workplace from, for trackers on which a workplace is more than a name.
-    pub beside: Option<String>,
+    pub beside: Option<TaskId>,
     pub ready: bool,
     /// A session wrote the text, so a tracker may truncate it and must not let it mention anybody.
     pub is_proposal: bool,
@@ -94,12 +96,12 @@ pub struct NewTask {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Links {
-    pub after: Vec<String>,
-    pub on: Option<String>,
+    pub after: Vec<TaskId>,
+    pub on: Option<TaskId>,
 }
 
 impl Links {
-    pub fn ids(&self) -> impl Iterator<Item = &String> {
+    pub fn ids(&self) -> impl Iterator<Item = &TaskId> {
         self.after.iter().chain(&self.on)
     }
 }

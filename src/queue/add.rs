@@ -7,6 +7,7 @@ use anyhow::{Context, Result};
 use super::task_list::ListItem;
 use crate::config::Org;
 use crate::model::extras::Extras;
+use crate::model::ids::TaskId;
 use crate::model::task::{BatchItem, NewTask, Stage, Task};
 use crate::model::text::shell_word;
 use crate::resources::Resources;
@@ -100,7 +101,7 @@ impl Adding<'_> {
         &self,
         items: &[BatchItem],
         extras: &Extras,
-        ids: &mut Vec<String>,
+        ids: &mut Vec<TaskId>,
     ) -> Result<()> {
         if self.org.is_local() {
             let added = self
@@ -108,7 +109,7 @@ impl Adding<'_> {
                 .store
                 .add_tasks(&self.org.name, items, extras)
                 .await?;
-            ids.extend(added.iter().map(i64::to_string));
+            ids.extend(added);
             self.resources.config.state.wake_daemon();
             return Ok(());
         }
@@ -132,7 +133,7 @@ impl Adding<'_> {
         Ok(())
     }
 
-    async fn complete(&self, id: &str, extras: &Extras, is_ready: bool) -> Result<()> {
+    async fn complete(&self, id: &TaskId, extras: &Extras, is_ready: bool) -> Result<()> {
         self.resources
             .store
             .keep_extras(&self.org.name, id, &self.tracker().claim_key(id), extras)

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use anyhow::Result;
 
 use crate::model::error::bad_input;
+use crate::model::ids::TaskId;
 use crate::model::task::Links;
 use crate::tracker::Tracker;
 
@@ -23,7 +24,7 @@ pub async fn resolve(tracker: &dyn Tracker, typed: &Links) -> Result<Links> {
     Ok(links)
 }
 
-async fn whole_id(tracker: &dyn Tracker, flag: &str, id: &str) -> Result<String> {
+async fn whole_id(tracker: &dyn Tracker, flag: &str, id: &TaskId) -> Result<TaskId> {
     match tracker.task(id).await? {
         Some(task) => Ok(task.id),
         None => Err(bad_input!(
@@ -33,9 +34,9 @@ async fn whole_id(tracker: &dyn Tracker, flag: &str, id: &str) -> Result<String>
 }
 
 /// Fails if the task `id` would, by following `links`, wait for itself.
-pub async fn refuse_a_cycle(tracker: &dyn Tracker, id: &str, links: &Links) -> Result<()> {
+pub async fn refuse_a_cycle(tracker: &dyn Tracker, id: &TaskId, links: &Links) -> Result<()> {
     // Maps each visited task to the task that depends on it.
-    let mut followers: HashMap<String, String> = HashMap::new();
+    let mut followers: HashMap<TaskId, TaskId> = HashMap::new();
     let mut to_visit = vec![(id.to_owned(), links.clone())];
     while let Some((follower, links)) = to_visit.pop() {
         for next in links.ids() {
@@ -57,7 +58,7 @@ pub async fn refuse_a_cycle(tracker: &dyn Tracker, id: &str, links: &Links) -> R
     Ok(())
 }
 
-fn cycle_path<'a>(id: &'a str, followers: &'a HashMap<String, String>) -> Vec<&'a str> {
+fn cycle_path<'a>(id: &'a TaskId, followers: &'a HashMap<TaskId, TaskId>) -> Vec<&'a str> {
     let mut way = vec![id];
     let mut current = &followers[id];
     while current != id {
@@ -66,5 +67,5 @@ fn cycle_path<'a>(id: &'a str, followers: &'a HashMap<String, String>) -> Vec<&'
     }
     way.push(id);
     way.reverse();
-    way
+    way.into_iter().map(AsRef::as_ref).collect()
 }

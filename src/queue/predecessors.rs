@@ -7,6 +7,7 @@ use anyhow::Result;
 
 use super::ready::Standing;
 use crate::model::change::{Change, Sharing};
+use crate::model::ids::{ClaimKey, TaskId};
 use crate::model::stack::{StackHistory, Upper, built_on_discarded, unfit_to_build_on};
 use crate::model::task::{Stage, Task};
 use crate::store::Store;
@@ -16,13 +17,13 @@ use crate::tracker::Tracker;
 pub struct Predecessors<'a> {
     tracker: &'a dyn Tracker,
     store: &'a Store,
-    stages: RefCell<HashMap<String, Option<Stage>>>,
+    stages: RefCell<HashMap<TaskId, Option<Stage>>>,
     /// Maps each task that was found blocked to the rejected task that blocks it.
-    blocked: RefCell<HashMap<String, String>>,
+    blocked: RefCell<HashMap<TaskId, TaskId>>,
     /// The Ready tasks that wait for each other in a cycle, or for such a task.
-    deadlocked: RefCell<HashSet<String>>,
+    deadlocked: RefCell<HashSet<TaskId>>,
     /// For a forecast: the tasks that are assumed to have succeeded.
-    assumed: HashSet<String>,
+    assumed: HashSet<TaskId>,
 }
 
 impl<'a> Predecessors<'a> {
@@ -47,20 +48,20 @@ impl<'a> Predecessors<'a> {
     }
 
     /// From now on the task counts as in Review, and fit to build on.
-    pub fn assume_success(&mut self, id: &str) {
+    pub fn assume_success(&mut self, id: &TaskId) {
         self.stages
             .get_mut()
-            .insert(id.to_owned(), Some(Stage::Review));
+            .insert(id.clone(), Some(Stage::Review));
         self.assumed.insert(id.to_owned());
     }
 
     /// `None` if there is no such task.
-    pub async fn stage_of(&self, id: &str) -> Result<Option<Stage>> {
+    pub async fn stage_of(&self, id: &TaskId) -> Result<Option<Stage>> {
         if let Some(stage) = self.stages.borrow().get(id) {
             return Ok(*stage);
         }
         let stage = self.tracker.stage_of_blocker(id).await?;
-        self.stages.borrow_mut().insert(id.to_owned(), stage);
+        self.stages.borrow_mut().insert(id.clone(), stage);
         Ok(stage)
     }
 
@@ -138,7 +139,7 @@ impl<'a> Predecessors<'a> {
     /// The changes of the tasks that `task` follows, and the changes that those are stacked on.
     async fn changes_below(&self, task: &Task) -> Result<Vec<Change>> {
         let followed = task.after.iter().chain(&task.on);
-        let follows: Vec<String> = followed.map(|id| self.tracker.claim_key(id)).collect();
+        let follows: Vec<ClaimKey> = followed.map(|id| self.tracker.claim_key(id)).collect();
         if follows.is_empty() {
             return Ok(Vec::new());
         }
@@ -149,14 +150,14 @@ impl<'a> Predecessors<'a> {
         self.store.below(upper, &mut StackHistory::default()).await
     }
 
-    async fn rejected_dependency(&self, task: &Task, below: &[Change]) -> Result<Option<String>> {
+    async fn rejected_dependency(&self, task: &Task, below: &[Change]) -> Result<Option<TaskId>> {
         for change in below.iter().filter(|change| change.is_rejected()) {
             // If the rejected task has been released again, wait for it instead.
             if matches!(
                 self.stage_of(change.task()).await?,
                 Some(Stage::Done) | None
             ) {
-                return Ok(Some(change.task().to_owned()));
+                return Ok(Some(change.task().clone()));
             }
         }
         let blocked = self.blocked.borrow();
@@ -168,7 +169,7 @@ impl<'a> Predecessors<'a> {
     }
 
     /// Why nothing may be built on a task in Review, if there is a reason.
-    async fn reason_not_to_build_on(&self, id: &str) -> Result<Option<String>> {
+    async fn reason_not_to_build_on(&self, id: &TaskId) -> Result<Option<String>> {
         let claim_key = self.tracker.claim_key(id);
         // A session may move its own task to Review while it is still running.
         let open_runs = self.store.all_open_runs().await?;
@@ -188,19 +189,18 @@ impl<'a> Predecessors<'a> {
 
 /// The tasks in a dependency cycle or waiting for one, that is, what a topological sort leaves
 /// over. `task edit` refuses to create a cycle, but a person can create one on the tracker.
-fn deadlocked(tasks: &[Task]) -> HashSet<String> {
-    let mut awaited: HashMap<&str, usize> =
-        tasks.iter().map(|task| (task.id.as_str(), 0)).collect();
-    let mut followers: HashMap<&str, Vec<&str>> = HashMap::new();
+fn deadlocked(tasks: &[Task]) -> HashSet<TaskId> {
+    let mut awaited: HashMap<&TaskId, usize> = tasks.iter().map(|task| (&task.id, 0)).collect();
+    let mut followers: HashMap<&TaskId, Vec<&TaskId>> = HashMap::new();
     for task in tasks {
         for id in task.after.iter().chain(&task.on) {
-            if awaited.contains_key(id.as_str()) {
+            if awaited.contains_key(id) {
                 followers.entry(id).or_default().push(&task.id);
                 *awaited.entry(&task.id).or_default() += 1;
             }
         }
     }
-    let mut free: Vec<&str> = awaited
+    let mut free: Vec<&TaskId> = awaited
         .keys()
         .copied()
         .filter(|id| awaited[id] == 0)
@@ -215,5 +215,5 @@ fn deadlocked(tasks: &[Task]) -> HashSet<String> {
             }
         }
     }
-    awaited.into_keys().map(str::to_owned).collect()
+    awaited.into_keys().cloned().collect()
 }

@@ -11,6 +11,7 @@ use super::item::{Item, ItemKind};
 use super::situation::Situation;
 use crate::config::Config;
 use crate::model::hold::Hold;
+use crate::model::ids::TaskId;
 use crate::model::run::{Phase, Run};
 use crate::store::fleet::Member;
 use crate::store::notices::{Notice, NoticeKind};
@@ -173,13 +174,13 @@ impl Situation<'_> {
     pub(super) fn may_run_on_another_worker(
         &self,
         org: &str,
-        task: &str,
+        task: &TaskId,
         skips: &[Notice],
     ) -> bool {
         let skips_it = |member: &Member| {
             skips
                 .iter()
-                .any(|skip| skip.worker == member.name && skip.org == org && skip.subject == task)
+                .any(|skip| skip.worker == member.name && skip.org == org && skip.subject == **task)
         };
         self.live_others()
             .any(|member| member.report.orgs.iter().any(|name| name == org) && !skips_it(member))

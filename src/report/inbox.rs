@@ -220,7 +220,7 @@ impl Situation<'_> {
             let is_taken = self
                 .others_runs
                 .iter()
-                .any(|run| run.kind == Kind::Task && run.subject == task.id);
+                .any(|run| run.kind == Kind::Task && run.subject == *task.id);
             if !is_taken
                 && last
                     .as_ref()
@@ -271,7 +271,7 @@ impl Situation<'_> {
         {
             let notice = notices
                 .iter()
-                .find(|notice| notice.subject == task.id)
+                .find(|notice| notice.subject == *task.id)
                 .map(|notice| (notice.kind, notice.detail.clone()));
             let item = |kind, detail| Item {
                 title: task.title.clone(),

@@ -69,7 +69,7 @@ impl Situation<'_> {
                 )
         });
         let reason_to_wait = async |task: &KnownTask| {
-            let notice = notices.iter().find(|notice| notice.subject == task.id);
+            let notice = notices.iter().find(|notice| notice.subject == *task.id);
             Ok(notice.map(|notice| notice.detail.clone()))
         };
         split(tasks, reason_to_wait).await

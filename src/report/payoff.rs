@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use crate::config::Config;
+use crate::model::ids::ClaimKey;
 use crate::model::review::Decision;
 use crate::resources::Resources;
 use crate::store::reviews::Decided;
@@ -75,7 +76,7 @@ impl Payoff {
     pub async fn read(resources: &Resources, org: Option<&str>, since: Timestamp) -> Result<Self> {
         // Only a task's last decision counts.
         let decided = resources.store.decided_since(org, since).await?.into_iter();
-        let tasks: BTreeMap<String, Decided> =
+        let tasks: BTreeMap<ClaimKey, Decided> =
             decided.map(|task| (task.claim_key.clone(), task)).collect();
         let summed = |key_of: &mut dyn FnMut(&Decided) -> String| {
             let mut rows: BTreeMap<String, Row> = BTreeMap::new();

@@ -14,6 +14,7 @@ use crate::jobs::timetable::Timetable;
 use crate::limits::admission;
 use crate::limits::decision::{Admission, Refusal};
 use crate::model::hold::Hold;
+use crate::model::ids::TaskId;
 use crate::model::plan::Want;
 use crate::model::run::{Kind, Phase, Run};
 use crate::model::schedule::{Due, JobHistory};
@@ -121,7 +122,7 @@ pub async fn preview(resources: &Resources, coverage: Coverage<'_>) -> Result<Pr
                 let is_cut_off = |intent: &&mut Intent| {
                     intent.is_runnable
                         && intent.org == org.name
-                        && !forecast.order.contains(&intent.subject)
+                        && !forecast.order.contains(&intent.subject.as_str().into())
                 };
                 for intent in preview.intents.iter_mut().filter(is_cut_off) {
                     intent.detail = "by its turn, Review is full (`max_in_review`)".to_owned();
@@ -193,7 +194,7 @@ impl Preview {
                     None,
                     None,
                 ) => {
-                    claimed = Some(task.id.clone());
+                    claimed = Some(task.id.to_string());
                     let subject = Subject::Task {
                         task: &task,
                         workplace,
@@ -207,7 +208,7 @@ impl Preview {
                 action,
                 org: org.name.clone(),
                 kind: Kind::Task,
-                subject: task.id.clone(),
+                subject: task.id.to_string(),
                 title: task.title.clone(),
                 detail,
                 position: None,
@@ -219,7 +220,7 @@ impl Preview {
     }
 
     /// Sets each task's `position`. The orgs take turns, since each pass takes one task from each org.
-    fn number_tasks(&mut self, orders: &[(&Org, Vec<String>)]) {
+    fn number_tasks(&mut self, orders: &[(&Org, Vec<TaskId>)]) {
         let mut turns = Vec::new();
         for (org, order) in orders {
             turns.extend(
@@ -237,7 +238,8 @@ impl Preview {
             .iter_mut()
             .filter(|intent| intent.kind == Kind::Task)
         {
-            intent.position = positions.get(&(&intent.org, &intent.subject)).copied();
+            let task = TaskId::from(intent.subject.as_str());
+            intent.position = positions.get(&(&intent.org, &task)).copied();
         }
     }
 

@@ -37,7 +37,7 @@ pub async fn of_task(situation: &Situation<'_>, org: &Org, task: &Task) -> Resul
     lines.extend(closed.map(|run| ran(&situation.resources.config, run)));
     Ok(Explanation {
         kind: Kind::Task,
-        subject: task.id.clone(),
+        subject: task.id.to_string(),
         lines,
         last_run,
     })
@@ -54,7 +54,7 @@ pub async fn prospect(situation: &Situation<'_>, org: &Org, task: &Task) -> Resu
         Stage::Ready => {
             let coverage = Coverage::Tasks(org);
             let intents = preview(situation.resources, coverage).await?.intents;
-            let own = intents.iter().find(|intent| intent.subject == task.id);
+            let own = intents.iter().find(|intent| intent.subject == *task.id);
             return Ok(outlook(situation, own));
         }
         Stage::Unreleased => {

@@ -46,7 +46,12 @@ mod tests {
     use super::*;
 
     fn change() -> Change {
-        Change::new(String::new(), "7", "", jiff::Timestamp::UNIX_EPOCH)
+        Change::new(
+            String::new().into(),
+            &"7".into(),
+            &"".into(),
+            jiff::Timestamp::UNIX_EPOCH,
+        )
     }
 
     #[test]

@@ -11,13 +11,14 @@ use super::ticket::Ticket;
 use crate::change::Leftovers;
 use crate::config::Turn;
 use crate::model::change::{Change, Part};
+use crate::model::ids::TaskId;
 use crate::model::run::{Phase, Run};
 use crate::resources::Resources;
 
 /// The tasks that a person has named.
 pub struct Selection<'a> {
     pub resources: &'a Resources,
-    pub ids: &'a [String],
+    pub ids: &'a [TaskId],
     pub org: Option<&'a str>,
     /// What the person was shown, when they decide on a single task from a page or a prompt.
     pub seen: Option<&'a Seen>,

@@ -3,6 +3,7 @@
 use anyhow::Result;
 
 use super::ticket::Ticket;
+use crate::model::ids::TaskId;
 use crate::model::task::Stage;
 
 #[derive(Debug, Clone, PartialEq)]
@@ -20,11 +21,11 @@ pub struct Seen {
 #[derive(Debug, thiserror::Error)]
 pub enum Outdated {
     #[error("task {task} has run again since it was shown, so nothing was done")]
-    RanAgain { task: String, run: String },
+    RanAgain { task: TaskId, run: String },
     #[error("task {task} is {} by now, so nothing was done", stage.worded())]
-    Moved { task: String, stage: Stage },
+    Moved { task: TaskId, stage: Stage },
     #[error("task {task} has been edited since it was shown, so nothing was done")]
-    Edited { task: String },
+    Edited { task: TaskId },
 }
 
 impl Ticket<'_> {

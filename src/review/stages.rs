@@ -7,6 +7,7 @@ use super::decision::cleanup_instructions;
 use super::ticket::Ticket;
 use crate::model::change::{Change, Event, Rework};
 use crate::model::error::bad_input;
+use crate::model::ids::TaskId;
 use crate::model::task::Stage;
 use crate::queue::ready::Queue;
 
@@ -143,13 +144,13 @@ impl Ticket<'_> {
     }
 
     /// Updates the inbox after a task is rejected or stops being rejected. Returns the ids of the blocked Ready tasks.
-    pub async fn note_blocked_tasks(&self) -> Vec<String> {
+    pub async fn note_blocked_tasks(&self) -> Vec<TaskId> {
         let resources = self.changes.resources;
         let noted = async {
             let queue = Queue::new(resources, self.org).await?;
             queue.note_blocked().await
         };
         // Ignore an error: the worker's next pass makes the same update.
-        noted.await.unwrap_or_default().into_keys().collect()
+        noted.await.unwrap_or_default()
     }
 }

@@ -10,6 +10,7 @@ use crate::change::{Changes, Edits};
 use crate::config::Org;
 use crate::model::change::{Change, Rework};
 use crate::model::error::bad_input;
+use crate::model::ids::{ClaimKey, TaskId};
 use crate::model::run::{Kind, Run};
 use crate::model::stack::landing_order;
 use crate::model::task::{Stage, Task};
@@ -22,13 +23,13 @@ pub struct Ticket<'a> {
     pub org: &'a Org,
     pub tracker: &'a dyn Tracker,
     pub task: Task,
-    pub claim_key: String,
+    pub claim_key: ClaimKey,
     pub changes: Changes<'a>,
 }
 
 impl<'a> Ticket<'a> {
     /// Finds a task by its id, in every org if `org` is `None`. A shortened id must match in only one org.
-    pub async fn find(resources: &'a Resources, id: &str, org: Option<&str>) -> Result<Self> {
+    pub async fn find(resources: &'a Resources, id: &TaskId, org: Option<&str>) -> Result<Self> {
         let mut found = Vec::new();
         let mut failure = None;
         for org in resources.config.orgs(org)? {
@@ -48,7 +49,7 @@ impl<'a> Ticket<'a> {
                 task,
                 changes: Changes::new(resources, org, Parent::default()),
             };
-            if ticket.task.id == id {
+            if ticket.task.id == *id {
                 return Ok(ticket);
             }
             found.push(ticket);
@@ -69,7 +70,7 @@ impl<'a> Ticket<'a> {
     /// Finds the tasks in the order given, without duplicates.
     pub async fn find_each(
         resources: &'a Resources,
-        ids: &[String],
+        ids: &[TaskId],
         org: Option<&str>,
     ) -> Result<Vec<Self>> {
         let mut tickets: Vec<Self> = Vec::new();

@@ -11,6 +11,7 @@ use crate::config::Org;
 use crate::model::assessment::{self, Care};
 use crate::model::change::{Cause, Change, Event, Outlook, Stat};
 use crate::model::check::CheckResult;
+use crate::model::ids::{ClaimKey, TaskId};
 use crate::model::run::{Flag, Outcome, Run};
 use crate::model::stack::{StackHistory, Upper, is_stale, landing_order, propagate_care};
 use crate::model::task::{Stage, Task};
@@ -28,7 +29,7 @@ const WORKTREES_AT_ONCE: usize = 4;
 
 #[derive(Serialize)]
 pub struct Waiting {
-    pub id: String,
+    pub id: TaskId,
     pub org: String,
     pub title: String,
     pub status: Stage,
@@ -51,12 +52,12 @@ pub struct Waiting {
     pub mergeable: Option<bool>,
     pub conflicts: Vec<String>,
     /// The task that this one builds on.
-    pub on: Option<String>,
+    pub on: Option<TaskId>,
     #[serde(skip)]
     pub outlook: Option<Outlook>,
     /// The ids of all tasks that must land before this one.
     #[serde(skip)]
-    pub below: Vec<String>,
+    pub below: Vec<TaskId>,
 }
 
 /// A flag from a task's last run, or a fact about the state of its change.
@@ -91,7 +92,7 @@ struct Found {
 pub async fn waiting(
     resources: &Resources,
     org: &Org,
-    only: Option<&str>,
+    only: Option<&TaskId>,
     tell: Tell<'_>,
 ) -> Result<Vec<Waiting>> {
     let tracker = resources.tracker(org);
@@ -127,7 +128,7 @@ pub async fn waiting(
     let edits_of = async |change: &&Change| {
         let is_at_work = under_way
             .iter()
-            .any(|run| run.claim_key == change.claim_key() && run.is_under_way());
+            .any(|run| run.claim_key == *change.claim_key() && run.is_under_way());
         if is_at_work || only.is_some_and(|id| id != change.task()) {
             return None;
         }
@@ -267,8 +268,8 @@ fn care(last_run: Option<&Run>, marks: &[Mark], outlook: Option<&Outlook>) -> Ca
 /// The task's last run, without any results that apply only to an older revision of the change.
 async fn last_run(
     store: &Store,
-    task: &str,
-    claim_key: &str,
+    task: &TaskId,
+    claim_key: &ClaimKey,
     change: &Change,
 ) -> Result<Option<Run>> {
     let last = store.sessions_of(task, claim_key, 1).await?.pop();
@@ -322,7 +323,7 @@ async fn undecided_tasks(changes: &Changes<'_>, tracker: &dyn Tracker) -> Result
         .undecided_changes(&changes.org.name, closed_since)
         .await?
     {
-        if change.is_empty() || tasks.iter().any(|task| task.id == change.task()) {
+        if change.is_empty() || tasks.iter().any(|task| task.id == *change.task()) {
             continue;
         }
         let task = tracker.task(change.task()).await?;

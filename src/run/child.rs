@@ -93,7 +93,7 @@ async fn pass_on_signals(context: &RunContext<'_>, run: &Run) -> Result<()> {
 async fn is_taken_away(context: &RunContext<'_>, run: &Run) -> Result<bool> {
     let stage = context
         .tracker()?
-        .task(&run.subject)
+        .task(&run.task())
         .await?
         .map(|task| task.status);
     Ok(!matches!(stage, Some(Stage::InProgress | Stage::Review)))

@@ -5,6 +5,7 @@ use anyhow::{Context, Result};
 use super::context::RunContext;
 use crate::kill_point;
 use crate::model::extras::Extras;
+use crate::model::ids::TaskId;
 use crate::model::run::Run;
 use crate::model::task::{NewTask, Stage};
 use crate::tracker::Tracker;
@@ -115,7 +116,7 @@ pub async fn file(context: &RunContext<'_>, run: &Run) -> Result<()> {
     Ok(())
 }
 
-async fn find(tracker: &dyn Tracker, title: &str, run_id: &str) -> Result<Option<String>> {
+async fn find(tracker: &dyn Tracker, title: &str, run_id: &str) -> Result<Option<TaskId>> {
     for task in tracker
         .tasks_titled(title)
         .await?

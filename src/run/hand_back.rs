@@ -18,7 +18,7 @@ use crate::verify::receipt;
 
 /// `None` if the task is gone.
 pub async fn read_stage(context: &RunContext<'_>, run: &Run) -> Result<Option<Stage>> {
-    let task = context.tracker()?.task(&run.subject).await?;
+    let task = context.tracker()?.task(&run.task()).await?;
     let stage = task.map(|task| task.status);
     note_stage(context, run, stage).await?;
     Ok(stage)
@@ -31,7 +31,7 @@ pub async fn move_task(
     from: Stage,
     to: Stage,
 ) -> Result<bool> {
-    let is_moved = context.tracker()?.move_task(&run.subject, from, to).await?;
+    let is_moved = context.tracker()?.move_task(&run.task(), from, to).await?;
     note_stage(context, run, Some(to)).await?;
     Ok(is_moved)
 }
@@ -44,7 +44,7 @@ async fn note_stage(context: &RunContext<'_>, run: &Run, stage: Option<Stage>) -
     context
         .resources
         .store
-        .note_stage(&run.org, &run.subject, stage)
+        .note_stage(&run.org, &run.task(), stage)
         .await
 }
 
@@ -76,7 +76,7 @@ pub async fn has_arrived(context: &RunContext<'_>, run: &Run, owed: Owed) -> Res
         Owed::Filing => context.resources.store.has_filed(&run.id).await,
         Owed::Receipt => {
             let opening = receipt::opening(run);
-            let comments = tracker.comments(&run.subject).await?;
+            let comments = tracker.comments(&run.task()).await?;
             Ok(comments
                 .iter()
                 .any(|comment| comment.text.contains(&opening)))
@@ -108,7 +108,7 @@ pub async fn create(context: &RunContext<'_>, run: &Run, owed: Owed) -> Result<(
         Owed::Receipt => {
             let text = receipt::text(run, &context.resources.config);
             let text = scrubber(context, run).await?.receipt(&text);
-            tracker.comment(&run.subject, &text).await
+            tracker.comment(&run.task(), &text).await
         }
         Owed::Filing => filing::file(context, run).await,
         Owed::Proposal(index) => {
@@ -174,7 +174,7 @@ async fn proposal(context: &RunContext<'_>, run: &Run, index: usize) -> Result<O
         title: scrubber.clean(&proposal.title),
         body: format!("{}\n\n{credit}", scrubber.clean(proposal.body.trim())),
         workplace: workplace.unwrap_or_default(),
-        beside: (run.kind == Kind::Task).then(|| run.subject.clone()),
+        beside: (run.kind == Kind::Task).then(|| run.task()),
         is_proposal: true,
         ..NewTask::default()
     }))

@@ -113,7 +113,7 @@ fn worktree_of(config: &Config, run: &Run) -> Option<Worktree> {
         .unwrap_or_else(|| config.state.clone());
     let worktrees = state.worktrees(&run.org);
     let repository = config.repository_of(&run.workplace)?;
-    Some(Worktree::of(&worktrees, &repository, &run.subject))
+    Some(Worktree::of(&worktrees, &repository, &run.task()))
 }
 
 /// The task's working folder in its worktree, or `None` to work in place. A worktree needs a repository with a commit.

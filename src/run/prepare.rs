@@ -156,7 +156,7 @@ async fn task_brief(
     }
     let text = match task_text {
         Some(text) => text,
-        None => context.tracker()?.released_text(&run.subject).await?,
+        None => context.tracker()?.released_text(&run.task()).await?,
     };
     let (last, comments) = last_run_and_comments(context, run).await?;
     let review = rework::review(last.as_ref(), &comments, &context.resources.config);
@@ -221,7 +221,7 @@ async fn last_run_and_comments(
     let last = context
         .resources
         .store
-        .sessions_of(&run.subject, &run.claim_key, 1)
+        .sessions_of(&run.task(), &run.claim_key, 1)
         .await?
         .pop();
     // Most first runs have no comments, so skip the request for them.
@@ -240,7 +240,7 @@ async fn last_run_and_comments(
 
 /// The task's comments. If the tracker permanently refuses to show them, the task runs without them.
 async fn comments(context: &RunContext<'_>, run: &Run) -> Result<Vec<Comment>> {
-    match context.tracker()?.all_comments(&run.subject).await {
+    match context.tracker()?.all_comments(&run.task()).await {
         Ok(comments) => Ok(comments),
         Err(error) => {
             let reason = skip_reason(error)?;

@@ -22,7 +22,7 @@ pub async fn revision(
     let run = round.run;
     let changes = context.changes()?;
     let stored = context.resources.store.change(&run.claim_key).await?;
-    let mut change = stored.unwrap_or_else(|| changes.blank(&run.subject, &run.claim_key));
+    let mut change = stored.unwrap_or_else(|| changes.blank(&run.task(), &run.claim_key));
     let revision = match changes.revision_after(&change, round).await {
         Ok(revision) => revision,
         Err(_) if context.shutdown.interrupt.is_cancelled() => return Err(Stopping.into()),

@@ -4,16 +4,17 @@ use anyhow::{Context, Result};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use jiff::Timestamp;
 
-use super::{Single, Statement, Store, sql};
+use super::{Statement, Store, sql};
 use crate::model::extras::{Attachment, Extras, TaskSettings};
+use crate::model::ids::{ClaimKey, TaskId};
 
 impl Store {
     /// Replaces the task's settings. Each attachment replaces any existing one of the same name.
     pub async fn keep_extras(
         &self,
         org: &str,
-        task: &str,
-        claim_key: &str,
+        task: &TaskId,
+        claim_key: &ClaimKey,
         extras: &Extras,
     ) -> Result<()> {
         self.write(self.extras_statements(org, task, claim_key, extras))
@@ -24,8 +25,8 @@ impl Store {
     pub(super) fn extras_statements(
         &self,
         org: &str,
-        task: &str,
-        claim_key: &str,
+        task: &TaskId,
+        claim_key: &ClaimKey,
         extras: &Extras,
     ) -> Vec<Statement> {
         let mut statements = vec![sql!(
@@ -50,7 +51,7 @@ impl Store {
         statements
     }
 
-    pub async fn task_settings(&self, claim_key: &str) -> Result<TaskSettings> {
+    pub async fn task_settings(&self, claim_key: &ClaimKey) -> Result<TaskSettings> {
         let select = sql!(
             "SELECT settings AS value FROM task_settings WHERE claim_key = $1",
             claim_key
@@ -62,17 +63,17 @@ impl Store {
             .with_context(|| format!("the stored settings of {claim_key} are damaged"))
     }
 
-    pub async fn attachment_names(&self, claim_key: &str) -> Result<Vec<String>> {
+    pub async fn attachment_names(&self, claim_key: &ClaimKey) -> Result<Vec<String>> {
         let select = sql!(
             "SELECT name AS value FROM attachments WHERE claim_key = $1",
             claim_key
         );
-        let mut names = self.texts(select).await?;
+        let mut names: Vec<String> = self.values(select).await?;
         names.sort();
         Ok(names)
     }
 
-    pub async fn attachment(&self, claim_key: &str, name: &str) -> Result<Option<Vec<u8>>> {
+    pub async fn attachment(&self, claim_key: &ClaimKey, name: &str) -> Result<Option<Vec<u8>>> {
         let select = sql!(
             "SELECT content AS value FROM attachments WHERE claim_key = $1 AND name = $2",
             claim_key,
@@ -82,7 +83,7 @@ impl Store {
         Ok(text.map(|text| BASE64_STANDARD.decode(text)).transpose()?)
     }
 
-    pub async fn drop_attachments(&self, claim_key: &str) -> Result<()> {
+    pub async fn drop_attachments(&self, claim_key: &ClaimKey) -> Result<()> {
         let delete = sql!("DELETE FROM attachments WHERE claim_key = $1", claim_key);
         self.write([delete]).await.map(drop)
     }
@@ -92,26 +93,21 @@ impl Store {
         &self,
         org: &str,
         time: Timestamp,
-    ) -> Result<Vec<String>> {
+    ) -> Result<Vec<TaskId>> {
         let select = sql!(
             "SELECT task AS value FROM attachments WHERE org = $1 GROUP BY task HAVING MAX(wanted_at) < $2",
             org,
             time.as_millisecond(),
         );
-        self.texts(select).await
+        self.values(select).await
     }
 
-    pub async fn note_attachments_wanted(&self, claim_key: &str) -> Result<()> {
+    pub async fn note_attachments_wanted(&self, claim_key: &ClaimKey) -> Result<()> {
         let update = sql!(
             "UPDATE attachments SET wanted_at = $2 WHERE claim_key = $1",
             claim_key,
             self.now().as_millisecond()
         );
         self.write([update]).await.map(drop)
-    }
-
-    async fn texts(&self, select: Statement) -> Result<Vec<String>> {
-        let rows: Vec<Single<String>> = self.rows(select).await?;
-        Ok(rows.into_iter().map(|row| row.value).collect())
     }
 }

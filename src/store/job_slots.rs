@@ -1,13 +1,14 @@
 //! How a run's row identifies the slot of its job.
 
 use super::{Statement, sql};
+use crate::model::ids::ClaimKey;
 use crate::model::run::Run;
 
 /// The owner of a slot that the whole fleet shares.
 pub const FLEET: &str = "*";
 
-pub fn claim_key(worker: &str, job: &str) -> String {
-    format!("job:{worker}:{job}")
+pub fn claim_key(worker: &str, job: &str) -> ClaimKey {
+    format!("job:{worker}:{job}").into()
 }
 
 /// The owner of the `jobs` row that holds the run's slot: a worker's name, or `FLEET`.

@@ -6,6 +6,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::{Store, sql};
+use crate::model::ids::ClaimKey;
 
 impl Store {
     /// Makes a memo's name specific to this worker.
@@ -36,12 +37,12 @@ impl Store {
 
     /// Records that a person has commented on a task through this program. Otherwise the task's
     /// first run might not fetch its comments.
-    pub async fn note_comment(&self, claim_key: &str) -> Result<()> {
+    pub async fn note_comment(&self, claim_key: &ClaimKey) -> Result<()> {
         self.write_memo(&format!("commented {claim_key}"), &true)
             .await
     }
 
-    pub async fn was_commented_on(&self, claim_key: &str) -> bool {
+    pub async fn was_commented_on(&self, claim_key: &ClaimKey) -> bool {
         self.memo::<bool>(&format!("commented {claim_key}"))
             .await
             .is_some()

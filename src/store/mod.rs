@@ -249,6 +249,11 @@ impl Store {
         Ok(self.row::<Single<T>>(statement).await?.map(|row| row.value))
     }
 
+    pub(crate) async fn values<T: DeserializeOwned>(&self, statement: Statement) -> Result<Vec<T>> {
+        let rows: Vec<Single<T>> = self.rows(statement).await?;
+        Ok(rows.into_iter().map(|row| row.value).collect())
+    }
+
     /// Skips an empty transaction, so that an idle poll does not write to disk.
     pub(crate) async fn write_if_any(&self, statements: Vec<Statement>) -> Result<()> {
         if !statements.is_empty() {

@@ -8,6 +8,7 @@ use serde::Deserialize;
 
 use super::{Statement, Store, sql};
 use crate::model::change::{Change, State};
+use crate::model::ids::ClaimKey;
 use crate::model::review::{Decision, Review};
 use crate::model::run::Run;
 
@@ -15,7 +16,7 @@ use crate::model::run::Run;
 #[derive(Deserialize)]
 pub struct Decided {
     pub org: String,
-    pub claim_key: String,
+    pub claim_key: ClaimKey,
     pub decision: Decision,
     /// The model of the run that the decision was about.
     pub model: Option<String>,

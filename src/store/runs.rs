@@ -13,6 +13,7 @@ use crate::config::state::StateDir;
 use crate::model::attempts::Attempts;
 use crate::model::cost::Cost;
 use crate::model::error::bad_input;
+use crate::model::ids::{ClaimKey, TaskId};
 use crate::model::outbox::Outbox;
 use crate::model::plan::Plan;
 use crate::model::record::Record;
@@ -26,7 +27,7 @@ pub struct Superseded;
 #[derive(Deserialize)]
 struct Row {
     id: String,
-    claim_key: String,
+    claim_key: ClaimKey,
     checkout: Option<String>,
     worker: String,
     org: String,
@@ -303,7 +304,12 @@ impl Store {
     }
 
     /// A task's runs that had a session, under whichever name a worker knows its org. Newest first.
-    pub async fn sessions_of(&self, task: &str, claim_key: &str, limit: u32) -> Result<Vec<Run>> {
+    pub async fn sessions_of(
+        &self,
+        task: &TaskId,
+        claim_key: &ClaimKey,
+        limit: u32,
+    ) -> Result<Vec<Run>> {
         self.runs(sql!(
             "SELECT * FROM runs WHERE kind = 'task' AND subject = $1 AND claim_key = $2 AND outcome <> 'not_started'
              ORDER BY started_at DESC LIMIT $3",

@@ -10,13 +10,14 @@ use jiff::fmt::serde::timestamp::millisecond;
 use serde::{Deserialize, Serialize};
 
 use super::{Statement, Store, sql};
+use crate::model::ids::TaskId;
 use crate::model::run::Run;
 use crate::model::task::{Stage, Task};
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct KnownTask {
     pub org: String,
-    pub id: String,
+    pub id: TaskId,
     pub title: String,
     pub status: Stage,
     pub priority: Option<u32>,
@@ -51,7 +52,7 @@ impl Store {
         .await
     }
 
-    pub async fn known_stage(&self, org: &str, id: &str) -> Result<Option<Stage>> {
+    pub async fn known_stage(&self, org: &str, id: &TaskId) -> Result<Option<Stage>> {
         self.value(sql!(
             "SELECT status AS value FROM known_tasks WHERE org = $1 AND id = $2",
             org,
@@ -99,7 +100,7 @@ impl Store {
     }
 
     /// Records a stage that was just written or read. Does nothing for a task that has no sighting.
-    pub async fn note_stage(&self, org: &str, id: &str, stage: Option<Stage>) -> Result<()> {
+    pub async fn note_stage(&self, org: &str, id: &TaskId, stage: Option<Stage>) -> Result<()> {
         let update = sql!(
             "UPDATE sightings SET status = $3, moved_at = $4 WHERE org = $1 AND id = $2 AND status <> $3",
             org,

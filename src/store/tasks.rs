@@ -7,6 +7,7 @@ use serde::Deserialize;
 
 use super::{Statement, Store, optional_json_text, sql};
 use crate::model::extras::Extras;
+use crate::model::ids::{ClaimKey, TaskId};
 use crate::model::task::{BatchItem, Comment, Links, NewTask, Stage, Task, TaskEdit};
 
 #[derive(Deserialize)]
@@ -24,11 +25,11 @@ struct Row {
 
 const CLAIM_PREFIX: &str = "local:";
 
-pub fn claim_key(id: &str) -> String {
-    format!("{CLAIM_PREFIX}{id}")
+pub fn claim_key(id: &TaskId) -> ClaimKey {
+    format!("{CLAIM_PREFIX}{id}").into()
 }
 
-pub(super) fn claimed_id(claim_key: &str) -> Option<i64> {
+pub(super) fn claimed_id(claim_key: &ClaimKey) -> Option<i64> {
     claim_key.strip_prefix(CLAIM_PREFIX)?.parse().ok()
 }
 
@@ -44,7 +45,7 @@ impl From<Row> for Task {
     fn from(row: Row) -> Self {
         let links = row.links.unwrap_or_default();
         Self {
-            id: row.id.to_string(),
+            id: row.id.to_string().into(),
             title: row.title,
             status: row.status,
             priority: row.priority,
@@ -63,7 +64,7 @@ impl Store {
         org: &str,
         items: &[BatchItem],
         extras: &Extras,
-    ) -> Result<Vec<i64>> {
+    ) -> Result<Vec<TaskId>> {
         loop {
             let highest = sql!("SELECT COALESCE(MAX(id), 0) AS value FROM tasks");
             let first = self.value::<i64>(highest).await?.unwrap_or(0) + 1;
@@ -72,14 +73,14 @@ impl Store {
             for (id, item) in ids.iter().copied().zip(items) {
                 let mut links = item.task.links.clone();
                 if item.is_on_previous {
-                    links.on = Some((id - 1).to_string());
+                    links.on = Some((id - 1).to_string().into());
                 }
                 statements.push(self.insertion(org, id, &item.task));
                 if links != Links::default() {
                     statements.push(linking(id, &links));
                 }
                 if !extras.is_empty() {
-                    let id = id.to_string();
+                    let id = id.to_string().into();
                     statements.extend(self.extras_statements(org, &id, &claim_key(&id), extras));
                 }
             }
@@ -88,7 +89,7 @@ impl Store {
                 if items.iter().any(|item| item.task.ready) {
                     self.announce().await;
                 }
-                return Ok(ids);
+                return Ok(ids.iter().map(|id| id.to_string().into()).collect());
             }
         }
     }

@@ -7,6 +7,7 @@ use async_trait::async_trait;
 
 use super::Tracker;
 use crate::model::extras::Extras;
+use crate::model::ids::{ClaimKey, TaskId};
 use crate::model::journal::{Entry, JournalFilter};
 use crate::model::task::{BatchItem, Comment, NewTask, Stage, Task, TaskEdit};
 use crate::model::text::with_paragraph;
@@ -18,13 +19,13 @@ pub struct Local {
 }
 
 /// Ids start at 1, so text that is no number finds no task.
-fn number(id: &str) -> i64 {
+fn number(id: &TaskId) -> i64 {
     id.trim().trim_start_matches('#').parse().unwrap_or(0)
 }
 
 #[async_trait(?Send)]
 impl Tracker for Local {
-    fn claim_key(&self, id: &str) -> String {
+    fn claim_key(&self, id: &TaskId) -> ClaimKey {
         crate::store::tasks::claim_key(id)
     }
 
@@ -52,11 +53,11 @@ impl Tracker for Local {
         self.store.tasks(&self.org).await
     }
 
-    async fn task(&self, id: &str) -> Result<Option<Task>> {
+    async fn task(&self, id: &TaskId) -> Result<Option<Task>> {
         self.store.task(&self.org, number(id)).await
     }
 
-    async fn text(&self, id: &str) -> Result<String> {
+    async fn text(&self, id: &TaskId) -> Result<String> {
         Ok(self
             .store
             .task_body(&self.org, number(id))
@@ -68,7 +69,7 @@ impl Tracker for Local {
         Ok(Ok(task.workplace.iter().cloned().collect()))
     }
 
-    async fn add(&self, task: &NewTask) -> Result<String> {
+    async fn add(&self, task: &NewTask) -> Result<TaskId> {
         let item = BatchItem {
             task: task.clone(),
             is_on_previous: false,
@@ -77,7 +78,7 @@ impl Tracker for Local {
             .store
             .add_tasks(&self.org, &[item], &Extras::default())
             .await?;
-        Ok(ids[0].to_string())
+        Ok(ids[0].clone())
     }
 
     async fn edit(&self, task: &Task, edit: &TaskEdit) -> Result<()> {
@@ -86,19 +87,19 @@ impl Tracker for Local {
             .await
     }
 
-    async fn move_task(&self, id: &str, from: Stage, to: Stage) -> Result<bool> {
+    async fn move_task(&self, id: &TaskId, from: Stage, to: Stage) -> Result<bool> {
         self.store.move_task(&self.org, number(id), from, to).await
     }
 
-    async fn comments(&self, id: &str) -> Result<Vec<Comment>> {
+    async fn comments(&self, id: &TaskId) -> Result<Vec<Comment>> {
         self.store.comments(number(id)).await
     }
 
-    async fn comment(&self, id: &str, text: &str) -> Result<()> {
+    async fn comment(&self, id: &TaskId, text: &str) -> Result<()> {
         self.store.add_comment(number(id), text).await
     }
 
-    async fn set_paragraph(&self, id: &str, opening: &str, paragraph: &str) -> Result<()> {
+    async fn set_paragraph(&self, id: &TaskId, opening: &str, paragraph: &str) -> Result<()> {
         self.store
             .set_task_body(
                 &self.org,

@@ -19,6 +19,7 @@ use jiff::{SignedDuration, Timestamp};
 pub use self::fault::{Fault, FaultKind};
 use crate::config::{Org, TrackerKind};
 use crate::model::error::BadInput;
+use crate::model::ids::{ClaimKey, TaskId};
 use crate::model::journal::{Entry, JournalFilter};
 use crate::model::task::{BatchItem, Comment, Links, NewTask, Stage, Task, TaskEdit};
 use crate::store::Store;
@@ -32,7 +33,7 @@ pub struct NotReleased(String);
 #[async_trait(?Send)]
 pub trait Tracker {
     /// Names a task the same way for every worker that can see it.
-    fn claim_key(&self, id: &str) -> String;
+    fn claim_key(&self, id: &TaskId) -> ClaimKey;
 
     /// How long a write may take to show in a later read.
     fn lag(&self) -> Duration;
@@ -53,26 +54,26 @@ pub trait Tracker {
     async fn tasks(&self) -> Result<Vec<Task>>;
 
     /// A fresh read. `None` if there is no such task in this org.
-    async fn task(&self, id: &str) -> Result<Option<Task>>;
+    async fn task(&self, id: &TaskId) -> Result<Option<Task>>;
 
     /// The stage of a task's blocker, which need not be a task of this org. `None` if it does not exist.
-    async fn stage_of_blocker(&self, id: &str) -> Result<Option<Stage>> {
+    async fn stage_of_blocker(&self, id: &TaskId) -> Result<Option<Stage>> {
         Ok(self.task(id).await?.map(|task| task.status))
     }
-    async fn text(&self, id: &str) -> Result<String>;
+    async fn text(&self, id: &TaskId) -> Result<String>;
 
     /// The task's text, as a session gets it. Fails with [`NotReleased`] if the release is invalid.
-    async fn released_text(&self, id: &str) -> Result<String> {
+    async fn released_text(&self, id: &TaskId) -> Result<String> {
         self.text(id).await
     }
 
     /// The same release check as in `released_text`, but cheap enough for every poll.
-    async fn check_release(&self, _id: &str) -> Result<()> {
+    async fn check_release(&self, _id: &TaskId) -> Result<()> {
         Ok(())
     }
 
     /// Releases a Ready task again on a person's behalf, which approves its current text.
-    async fn renew_release(&self, _id: &str) -> Result<()> {
+    async fn renew_release(&self, _id: &TaskId) -> Result<()> {
         Ok(())
     }
 
@@ -85,7 +86,7 @@ pub trait Tracker {
     async fn repos(&self, task: &Task) -> Result<Result<Vec<String>, String>>;
 
     /// Returns the new task's id. After a transient [`Fault`] the task may still have been created.
-    async fn add(&self, task: &NewTask) -> Result<String>;
+    async fn add(&self, task: &NewTask) -> Result<TaskId>;
 
     /// Fails if the tracker could not accept one of the items. Writes nothing.
     async fn check_new(&self, _items: &[BatchItem]) -> Result<()> {
@@ -107,7 +108,7 @@ pub trait Tracker {
 
     /// Moves a task that was just seen in stage `from`. Returns `false` if the tracker can tell
     /// that it has left that stage.
-    async fn move_task(&self, id: &str, from: Stage, to: Stage) -> Result<bool>;
+    async fn move_task(&self, id: &TaskId, from: Stage, to: Stage) -> Result<bool>;
 
     /// Whether people discuss a task in its comments, so that even its first run needs them.
     fn is_a_thread(&self) -> bool {
@@ -115,16 +116,16 @@ pub trait Tracker {
     }
 
     /// Oldest first.
-    async fn comments(&self, id: &str) -> Result<Vec<Comment>>;
+    async fn comments(&self, id: &TaskId) -> Result<Vec<Comment>>;
     /// Like `comments`, plus the inline comments on the task's text, which can take many requests.
-    async fn all_comments(&self, id: &str) -> Result<Vec<Comment>> {
+    async fn all_comments(&self, id: &TaskId) -> Result<Vec<Comment>> {
         self.comments(id).await
     }
 
-    async fn comment(&self, id: &str, text: &str) -> Result<()>;
+    async fn comment(&self, id: &TaskId, text: &str) -> Result<()>;
 
     /// Replaces the paragraph of the task's text that starts with `opening`, or adds it.
-    async fn set_paragraph(&self, id: &str, opening: &str, paragraph: &str) -> Result<()>;
+    async fn set_paragraph(&self, id: &TaskId, opening: &str, paragraph: &str) -> Result<()>;
 
     /// The selected entries. Their bodies may be left out, since each can cost a request.
     async fn entry_heads(&self, selection: JournalFilter<'_>) -> Result<Vec<Entry>>;
@@ -164,7 +165,7 @@ pub fn open(org: &Org, store: &Store) -> Box<dyn Tracker> {
 }
 
 /// Adds a task, and avoids a duplicate if a reply is lost. For a run's writes, the run lifecycle does this instead.
-pub async fn add_once(tracker: &dyn Tracker, task: &NewTask) -> Result<String> {
+pub async fn add_once(tracker: &dyn Tracker, task: &NewTask) -> Result<TaskId> {
     // Notion truncates timestamps to the minute.
     let since = Timestamp::now() - SignedDuration::from_mins(1);
     let mut tries = 0;
@@ -188,8 +189,8 @@ pub async fn add_once(tracker: &dyn Tracker, task: &NewTask) -> Result<String> {
 /// A proposal whose workplace the tracker does not know is filed without one.
 pub async fn add_with_workplace_fallback(
     task: NewTask,
-    add: impl AsyncFn(&NewTask) -> Result<String>,
-) -> Result<String> {
+    add: impl AsyncFn(&NewTask) -> Result<TaskId>,
+) -> Result<TaskId> {
     match add(&task).await {
         Err(error) if error.is::<BadInput>() => {
             add(&NewTask {

@@ -20,6 +20,7 @@ use crate::git::snapshot::Snapshot;
 use crate::git::worktree::{Saving, Worktree, changed_at, files_below, is_build_output};
 use crate::git::{RawPath, Repository, lossy};
 use crate::model::change::{Cause, Change, Event, Part};
+use crate::model::ids::TaskId;
 use crate::model::run::{Kind, Run};
 use crate::model::task::Stage;
 use crate::model::text::printable;
@@ -86,7 +87,7 @@ async fn leave_out_copied_files(changes: &Changes<'_>, mut change: Change) -> Re
         .resources
         .tracker(changes.org)
         .claim_key(change.task())
-        == change.claim_key();
+        == *change.claim_key();
     let own = change
         .own_part()
         .filter(|part| !part.is_in_place && is_ours && is_of_this_org);
@@ -263,7 +264,7 @@ async fn convert_run(changes: &Changes<'_>, run: &Run) -> Result<()> {
 }
 
 /// Builds a task's change, which format 1 did not record, from the snapshot and patch that each of its runs left.
-async fn make_change(changes: &Changes<'_>, task: &str) -> Result<()> {
+async fn make_change(changes: &Changes<'_>, task: &TaskId) -> Result<()> {
     let Changes { resources, org, .. } = *changes;
     let mut runs = resources
         .store
@@ -320,7 +321,7 @@ async fn make_change(changes: &Changes<'_>, task: &str) -> Result<()> {
         revision.summary = changes.summary_of(run).or(revision.summary);
     }
     let mut change = Change::new(
-        uuid::Uuid::new_v4().to_string(),
+        uuid::Uuid::new_v4().to_string().into(),
         task,
         &first.claim_key,
         first.started_at,

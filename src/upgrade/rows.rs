@@ -11,6 +11,7 @@ use serde_json::{Map, Value, json};
 use crate::change::queries::change_row;
 use crate::model::attempts::Attempts;
 use crate::model::change::{Cause, Change, Link, Part, Revision, State};
+use crate::model::ids::{ClaimKey, TaskId};
 use crate::model::object_id::ObjectId;
 use crate::model::outbox::Outbox;
 use crate::model::plan::{Plan, Work};
@@ -139,7 +140,7 @@ fn run(row: &Map<String, Value>) -> Result<Vec<Statement>> {
 #[derive(Deserialize)]
 struct OldChange {
     id: String,
-    claim_key: String,
+    claim_key: ClaimKey,
     run: Option<String>,
     worker: Option<String>,
     summary: String,
@@ -165,8 +166,8 @@ struct OldPart {
 
 #[derive(Deserialize)]
 struct Foundation {
-    claim_key: String,
-    task: String,
+    claim_key: ClaimKey,
+    task: TaskId,
     change: String,
     results: Vec<ObjectId>,
     is_in_base: bool,
@@ -188,7 +189,7 @@ impl Foundation {
         Some(Link {
             claim_key: self.claim_key.clone(),
             task: self.task.clone(),
-            change: lower.id.clone(),
+            change: lower.id.clone().into(),
             // No revision has the number 0, so such a link is stale.
             revision: usize::from(is_unchanged),
             is_in_base: self.is_in_base,

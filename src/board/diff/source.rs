@@ -16,6 +16,7 @@ use crate::claude::folder::RunFolder;
 use crate::git::show::DiffOptions;
 use crate::model::change::Change;
 use crate::model::error::bad_input;
+use crate::model::ids::TaskId;
 use crate::model::run::Run;
 use crate::process::parent::Parent;
 
@@ -37,7 +38,7 @@ pub struct Diff {
 pub struct Which {
     run: Option<String>,
     org: String,
-    task: String,
+    task: TaskId,
     version: String,
 }
 

@@ -19,6 +19,7 @@ use super::visit::Visit;
 use super::{address, live, markdown, stamp};
 use crate::model::assessment::{self, Care};
 use crate::model::change::{Change, Outlook, Rework};
+use crate::model::ids::TaskId;
 use crate::model::run::{Kind, Run};
 use crate::model::stack::StackHistory;
 use crate::model::task::{Stage, Task, proposing_run};
@@ -37,7 +38,7 @@ const LIVE_LINES: usize = 200;
 #[derive(Deserialize)]
 pub struct Wanted {
     org: Option<String>,
-    id: String,
+    id: TaskId,
     /// The round whose diff is shown, from 1. `None` shows the whole change.
     round: Option<usize>,
 }
@@ -59,7 +60,7 @@ struct Review<'a> {
 }
 
 /// The key under which the browser saves unsent text about a task.
-pub fn drafts_key(org: &str, id: &str) -> String {
+pub fn drafts_key(org: &str, id: &TaskId) -> String {
     format!("task {org} {id}")
 }
 
@@ -407,7 +408,7 @@ impl<'a> Review<'a> {
 #[derive(Deserialize)]
 pub struct Shown {
     org: String,
-    id: String,
+    id: TaskId,
     stage: Stage,
     /// The id of the task's last run. Empty if it has had none.
     run: String,

@@ -8,32 +8,29 @@ use maud::{Markup, html};
 use super::Review;
 use crate::board::layout::name;
 use crate::board::parts::{stage_pill, task_link};
+use crate::model::ids::TaskId;
 use crate::model::task::Task;
 
 /// How many tasks of a stack are followed in each direction.
 const MAX_TASKS: usize = 100;
 
 /// The ids of the stack that `task` is in, from the bottom up, including its own. The walk stops at a cycle.
-fn stack_of<'a>(task: &'a Task, open: &'a [Task]) -> Vec<&'a str> {
-    let mut ids = vec![task.id.as_str()];
-    let mut seen: HashSet<&str> = ids.iter().copied().collect();
-    let mut lower = task.on.as_deref();
+fn stack_of<'a>(task: &'a Task, open: &'a [Task]) -> Vec<&'a TaskId> {
+    let mut ids = vec![&task.id];
+    let mut seen: HashSet<&TaskId> = ids.iter().copied().collect();
+    let mut lower = task.on.as_ref();
     while let Some(id) = lower.filter(|id| ids.len() <= MAX_TASKS && seen.insert(id)) {
         ids.insert(0, id);
         lower = open
             .iter()
-            .find(|other| other.id == id)
-            .and_then(|other| other.on.as_deref());
+            .find(|other| other.id == *id)
+            .and_then(|other| other.on.as_ref());
     }
     let own_place = ids.len() - 1;
     let mut next = own_place;
     while let Some(&id) = ids.get(next).filter(|_| ids.len() <= own_place + MAX_TASKS) {
-        let upper = open.iter().filter(|other| other.on.as_deref() == Some(id));
-        ids.extend(
-            upper
-                .map(|other| other.id.as_str())
-                .filter(|id| seen.insert(id)),
-        );
+        let upper = open.iter().filter(|other| other.on.as_ref() == Some(id));
+        ids.extend(upper.map(|other| &other.id).filter(|id| seen.insert(id)));
         next += 1;
     }
     ids
@@ -50,14 +47,8 @@ impl Review<'_> {
                 "Stack, in the order in which it lands",
                 if stack.len() > 1 { stack } else { Vec::new() },
             ),
-            (
-                "It waits for",
-                task.after.iter().map(String::as_str).collect(),
-            ),
-            (
-                "Waiting for it",
-                followers.map(|other| other.id.as_str()).collect(),
-            ),
+            ("It waits for", task.after.iter().collect()),
+            ("Waiting for it", followers.map(|other| &other.id).collect()),
         ];
         let mut lists = Vec::new();
         for (heading, ids) in groups.iter().filter(|(_, ids)| !ids.is_empty()) {
@@ -71,12 +62,12 @@ impl Review<'_> {
         Ok(html! { @if !lists.is_empty() { section #stack { @for list in lists { (list) } } } })
     }
 
-    async fn relative(&self, id: &str, open: &[Task]) -> Result<Markup> {
+    async fn relative(&self, id: &TaskId, open: &[Task]) -> Result<Markup> {
         let (org, own) = (&self.ticket.org.name, &self.ticket.task);
-        if id == own.id {
+        if *id == own.id {
             return Ok(html! { strong { (name(&own.title)) } " " span.muted { "(this one)" } });
         }
-        let task = match open.iter().find(|task| task.id == id) {
+        let task = match open.iter().find(|task| task.id == *id) {
             Some(task) => Some(task.clone()),
             None => self.ticket.tracker.task(id).await?,
         };

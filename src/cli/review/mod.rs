@@ -9,6 +9,7 @@ use anyhow::Result;
 use super::output::{self, Format, MAX_CELL, OrgChoice, note, progress, say};
 use super::{Conclusion, Globals};
 use crate::model::change::Outlook;
+use crate::model::ids::TaskId;
 use crate::model::run::Outcome;
 use crate::model::task::Stage;
 use crate::model::text::{shell_word, some_of};
@@ -90,7 +91,7 @@ fn row(task: &Waiting) -> [String; 6] {
         None => task.title.clone(),
     };
     [
-        task.id.clone(),
+        task.id.to_string(),
         change,
         merges,
         remarks(task).join(", "),
@@ -115,10 +116,10 @@ fn remarks(task: &Waiting) -> Vec<String> {
 }
 
 fn suggest_accept(waiting: &[Waiting]) -> Result<()> {
-    let mut plain: Vec<&str> = Vec::new();
+    let mut plain: Vec<&TaskId> = Vec::new();
     for task in waiting {
-        let is_held_back = |lower: &String| {
-            !plain.contains(&lower.as_str()) && waiting.iter().any(|other| other.id == *lower)
+        let is_held_back = |lower: &TaskId| {
+            !plain.contains(&lower) && waiting.iter().any(|other| other.id == *lower)
         };
         if task.mergeable == Some(true)
             && remarks(task).is_empty()
@@ -130,7 +131,7 @@ fn suggest_accept(waiting: &[Waiting]) -> Result<()> {
     if plain.is_empty() {
         return Ok(());
     }
-    let ids: Vec<String> = plain.into_iter().map(shell_word).collect();
+    let ids: Vec<String> = plain.into_iter().map(|id| shell_word(id)).collect();
     say(format!(
         "\nTo land those with no flag and no conflict: agent-worker task accept {}",
         ids.join(" ")

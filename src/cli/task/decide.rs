@@ -5,6 +5,7 @@ use anyhow::Result;
 use crate::cli::Globals;
 use crate::cli::output::{OrgChoice, progress, result, say};
 use crate::model::change::Rework;
+use crate::model::ids::TaskId;
 use crate::resources::Resources;
 use crate::review::decision::Selection;
 use crate::review::ticket::Ticket;
@@ -15,7 +16,7 @@ use crate::store::Access;
 pub struct TasksChoice {
     /// The tasks' ids
     #[arg(value_name = "ID", required = true)]
-    ids: Vec<String>,
+    ids: Vec<TaskId>,
     #[command(flatten)]
     org: OrgChoice,
 }

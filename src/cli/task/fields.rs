@@ -12,6 +12,7 @@ use crate::model::error::bad_input;
 use crate::model::extras::{
     Attachment, Extras, MAX_ATTACHMENT_BYTES, MAX_ATTACHMENTS, TaskSettings, model_name,
 };
+use crate::model::ids::TaskId;
 use crate::model::task::Links;
 
 #[derive(clap::Args, Default, PartialEq)]
@@ -27,10 +28,10 @@ pub struct Fields {
     body_file: Option<PathBuf>,
     /// Wait until this other task is Done; may be repeated
     #[arg(long, value_name = "ID")]
-    after: Vec<String>,
+    after: Vec<TaskId>,
     /// Start on top of this other task's change, as soon as that task has succeeded
     #[arg(long, value_name = "ID")]
-    on: Option<String>,
+    on: Option<TaskId>,
     /// 1 runs first; a task with no priority runs last
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     pub priority: Option<u32>,

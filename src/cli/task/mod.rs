@@ -16,6 +16,7 @@ use crate::change::Changes;
 use crate::config::{Config, Org};
 use crate::model::change::{Change, State};
 use crate::model::extras::TaskSettings;
+use crate::model::ids::{ChangeId, TaskId};
 use crate::model::object_id::ObjectId;
 use crate::model::run::{Kind, Run};
 use crate::model::task::{Comment, Stage, Task};
@@ -105,7 +106,7 @@ fn stage(text: &str) -> Result<Stage, &'static str> {
 #[derive(clap::Args)]
 pub struct TaskChoice {
     /// The task's id
-    id: String,
+    id: TaskId,
     #[command(flatten)]
     org: OrgChoice,
 }
@@ -165,7 +166,7 @@ struct Shown<'a> {
 
 #[derive(Serialize)]
 struct ShownChange {
-    id: String,
+    id: ChangeId,
     state: State,
     revision: String,
     /// `None` unless the change was accepted with a commit and git can tell whether that is still on its branch.
@@ -242,7 +243,7 @@ async fn list(globals: &Globals, args: &ListArgs) -> Result<()> {
             .map(|priority| priority.to_string())
             .unwrap_or_default();
         [
-            task.id,
+            task.id.to_string(),
             org.to_owned(),
             status,
             priority,
@@ -357,7 +358,7 @@ async fn show(globals: &Globals, choice: &TaskChoice, format: &Format) -> Result
                 .unwrap_or_default(),
         ),
         ("After", task.after.join(", ")),
-        ("Builds on", task.on.unwrap_or_default()),
+        ("Builds on", task.on.unwrap_or_default().to_string()),
         ("Settings", settings.worded()),
         ("Attached", attachments.join(", ")),
         ("Created", resources.config.local_time(task.created_at)),

@@ -14,6 +14,7 @@ use crate::files::remove_folder;
 use crate::git::archive::Archive;
 use crate::git::worktree::{Retired, Saving, Worktree};
 use crate::model::change::Event;
+use crate::model::ids::TaskId;
 use crate::model::run::{Kind, Phase, Run};
 use crate::model::task::Stage;
 use crate::process::environment::Environment;
@@ -136,14 +137,14 @@ async fn has_expired(pass_context: &PassContext, folder: &DirEntry) -> Result<bo
     match (run.kind, config.find_org(&run.org)) {
         (Kind::Job, _) => Ok(true),
         (Kind::Task, Some(org)) => Ok(matches!(
-            stage(pass_context, org, &run.subject).await?,
+            stage(pass_context, org, &run.task()).await?,
             None | Some(Stage::Done)
         )),
         (Kind::Task, None) => Ok(false),
     }
 }
 
-async fn stage(pass_context: &PassContext, org: &Org, task: &str) -> Result<Option<Stage>> {
+async fn stage(pass_context: &PassContext, org: &Org, task: &TaskId) -> Result<Option<Stage>> {
     // Each lookup counts as progress for the watchdog, however many folders there are.
     pass_context.parent.expect(Duration::ZERO);
     let read = pass_context.resources.tracker(org).task(task);

@@ -72,7 +72,7 @@ struct Walk<'a> {
 impl Walk<'_> {
     async fn through(&mut self, tasks: Vec<Task>) -> Result<ClaimResult> {
         for task in tasks {
-            self.examined.insert(task.id.clone());
+            self.examined.insert(task.id.to_string());
             let standing = self
                 .pass_context
                 .shutdown
@@ -91,7 +91,7 @@ impl Walk<'_> {
                     claim => return Ok(claim),
                 },
             };
-            passed_over.insert(task.id, reason);
+            passed_over.insert(task.id.to_string(), reason);
         }
         Ok(ClaimResult::Nothing)
     }
@@ -123,7 +123,8 @@ impl Walk<'_> {
         {
             Ok(text) => text,
             Err(error) => {
-                self.skipped.insert(task.id.clone(), skip_reason(error)?);
+                self.skipped
+                    .insert(task.id.to_string(), skip_reason(error)?);
                 return Ok(ClaimResult::Nothing);
             }
         };

@@ -21,6 +21,7 @@ use super::sandbox::trust;
 use super::snapshot::Snapshot;
 use super::{Git, RawPath, Repository};
 use crate::files::{create_folder, entries, read_json, remove_folder, untrusted, write_json};
+use crate::model::ids::TaskId;
 use crate::model::object_id::ObjectId;
 use crate::process::environment::Environment;
 use crate::process::parent::Parent;
@@ -33,12 +34,12 @@ pub struct Worktree {
     #[serde(skip)]
     pub path: PathBuf,
     pub repository: PathBuf,
-    pub task: String,
+    pub task: TaskId,
 }
 
 impl Worktree {
     /// The worktree for `task` in an org's `worktrees` folder, whether or not it exists.
-    pub fn of(worktrees: &Path, repository: &Path, task: &str) -> Self {
+    pub fn of(worktrees: &Path, repository: &Path, task: &TaskId) -> Self {
         Self {
             path: worktrees.join(folder_name(task, repository)),
             repository: repository.to_owned(),

@@ -13,6 +13,7 @@ use jiff::Timestamp;
 
 use super::{Change, Landing, PassedChecks, Revision, Rework, Sharing, State};
 use crate::model::check::CheckResult;
+use crate::model::ids::TaskId;
 use crate::model::object_id::ObjectId;
 use crate::model::terms::Check;
 
@@ -59,20 +60,20 @@ pub enum Event {
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub enum Impossible {
     #[error("the change of task {task} is {state}")]
-    InState { task: String, state: State },
+    InState { task: TaskId, state: State },
     #[error("the change of task {task} is no longer kept (`keep_runs_days`)")]
-    Pruned { task: String },
+    Pruned { task: TaskId },
     #[error("the newest revision of task {task} is {newest}, and not {named}")]
     NotNewest {
-        task: String,
+        task: TaskId,
         newest: String,
         named: String,
     },
     #[error("the change of task {task} has not landed")]
-    NotLanded { task: String },
+    NotLanded { task: TaskId },
     #[error("task {task} has landed on {branch} as {commit}; to undo that, use `git revert`")]
     HasLanded {
-        task: String,
+        task: TaskId,
         branch: String,
         commit: String,
     },

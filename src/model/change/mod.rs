@@ -22,12 +22,13 @@ use super::check::CheckResult;
 use super::object_id::ObjectId;
 use super::terms::Check;
 use super::text::{clip, some_of};
+use crate::model::ids::{ChangeId, ClaimKey, TaskId};
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Change {
-    id: String,
-    claim_key: String,
-    task: String,
+    id: ChangeId,
+    claim_key: ClaimKey,
+    task: TaskId,
     /// The index of this change among its task's changes, from 0.
     number: u32,
     began_at: Timestamp,
@@ -116,7 +117,7 @@ pub struct Landing {
 
 impl Change {
     /// A task's first change, which has no revision yet.
-    pub fn new(id: String, task: &str, claim_key: &str, now: Timestamp) -> Self {
+    pub fn new(id: ChangeId, task: &TaskId, claim_key: &ClaimKey, now: Timestamp) -> Self {
         Self {
             id,
             claim_key: claim_key.to_owned(),
@@ -127,7 +128,7 @@ impl Change {
     }
 
     /// The next change of the same task.
-    pub fn successor(&self, id: String, now: Timestamp) -> Self {
+    pub fn successor(&self, id: ChangeId, now: Timestamp) -> Self {
         let is_put_away = self.work().any(|part| !part.is_in_place);
         Self {
             number: self.number + 1,
@@ -144,15 +145,15 @@ impl Change {
         }
     }
 
-    pub fn id(&self) -> &str {
+    pub fn id(&self) -> &ChangeId {
         &self.id
     }
 
-    pub fn claim_key(&self) -> &str {
+    pub fn claim_key(&self) -> &ClaimKey {
         &self.claim_key
     }
 
-    pub fn task(&self) -> &str {
+    pub fn task(&self) -> &TaskId {
         &self.task
     }
 

@@ -8,6 +8,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use crate::model::ids::{ChangeId, ClaimKey, TaskId};
 use crate::model::object_id::ObjectId;
 use crate::model::text::counted;
 
@@ -45,9 +46,9 @@ pub enum Cause {
 /// Another task's change, as it was when a revision was built on it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Link {
-    pub claim_key: String,
-    pub task: String,
-    pub change: String,
+    pub claim_key: ClaimKey,
+    pub task: TaskId,
+    pub change: ChangeId,
     /// The number of that change's revision.
     pub revision: usize,
     /// Whether that change had already landed in the base, so that it did not have to be applied.

@@ -5,6 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 use jiff::Timestamp;
 
 use super::*;
+use crate::model::ids::{ChangeId, ClaimKey};
 use crate::model::stack::{
     Opening, StackHistory, Upper, built_on_discarded, is_stale, landing_order, must_be_applied,
 };
@@ -14,18 +15,18 @@ const TASKS: usize = 5;
 
 type Edits = BTreeSet<usize>;
 /// Lists the changes below the next run of a task, given the tasks that it follows.
-type Below = fn(&StackHistory, &str, &[String]) -> Vec<Change>;
+type Below = fn(&StackHistory, &ClaimKey, &[ClaimKey]) -> Vec<Change>;
 
-fn below(history: &StackHistory, task: &str, follows: &[String]) -> Vec<Change> {
+fn below(history: &StackHistory, task: &ClaimKey, follows: &[ClaimKey]) -> Vec<Change> {
     let below = history.below(Upper::Run { task, follows }).unwrap();
     below.into_iter().cloned().collect()
 }
 
 /// A deliberately buggy `below`: it resolves a link to the task's newest change instead of the linked one.
-fn below_by_task(history: &StackHistory, _: &str, follows: &[String]) -> Vec<Change> {
-    let newest = |task: &str| history.0[task].last().cloned();
+fn below_by_task(history: &StackHistory, _: &ClaimKey, follows: &[ClaimKey]) -> Vec<Change> {
+    let newest = |task: &ClaimKey| history.0[task].last().cloned();
     let mut below = Vec::new();
-    for direct in follows.iter().filter_map(|task| newest(task)) {
+    for direct in follows.iter().filter_map(newest) {
         below.extend(
             direct
                 .links()
@@ -55,9 +56,9 @@ struct Morning {
     trees: Vec<Edits>,
     main: Edits,
     /// The id of the change in which each edit was made.
-    authors: Vec<String>,
+    authors: Vec<ChangeId>,
     /// For each change, the ids of the changes that it was legitimately built on.
-    footings: HashMap<String, BTreeSet<String>>,
+    parents: HashMap<ChangeId, BTreeSet<ChangeId>>,
     /// The trees on which the checks ran, for each revision.
     checked: HashMap<String, ObjectId>,
     landed: usize,
@@ -83,7 +84,7 @@ impl Morning {
                 is_ready: true,
                 is_done: false,
             });
-            history.0.insert(number.to_string(), Vec::new());
+            history.0.insert(number.to_string().into(), Vec::new());
         }
         Self {
             random,
@@ -93,7 +94,7 @@ impl Morning {
             trees: Vec::new(),
             main: Edits::new(),
             authors: Vec::new(),
-            footings: HashMap::new(),
+            parents: HashMap::new(),
             checked: HashMap::new(),
             landed: 0,
         }
@@ -118,11 +119,11 @@ impl Morning {
     }
 
     fn changes(&mut self, task: usize) -> &mut Vec<Change> {
-        self.history.0.get_mut(&task.to_string()).unwrap()
+        self.history.0.get_mut(&*task.to_string()).unwrap()
     }
 
     fn newest(&self, task: usize) -> Option<Change> {
-        self.history.0[&task.to_string()].last().cloned()
+        self.history.0[&*task.to_string()].last().cloned()
     }
 
     /// Applies the event, and returns whether it was allowed.
@@ -169,8 +170,11 @@ impl Morning {
             ..
         } = self.tasks[task];
         let followed: Vec<usize> = after.into_iter().chain(on).collect();
-        let follows: Vec<String> = followed.iter().map(usize::to_string).collect();
-        let mut lower = (self.below)(&self.history, &task.to_string(), &follows);
+        let follows: Vec<ClaimKey> = followed
+            .iter()
+            .map(|task| task.to_string().into())
+            .collect();
+        let mut lower = (self.below)(&self.history, &task.to_string().into(), &follows);
         let waits = after.is_some_and(|other| !self.tasks[other].is_done)
             || on.is_some_and(|other| self.tasks[other].is_ready);
         if !is_ready
@@ -190,9 +194,14 @@ impl Morning {
             let new = match earlier {
                 Some(earlier) => {
                     assert!(self.apply(task, Event::Superseded));
-                    earlier.successor(id, NOW)
+                    earlier.successor(id.into(), NOW)
                 }
-                None => Change::new(id, &task.to_string(), &task.to_string(), NOW),
+                None => Change::new(
+                    id.into(),
+                    &task.to_string().into(),
+                    &task.to_string().into(),
+                    NOW,
+                ),
             };
             self.changes(task).push(new);
         }
@@ -222,8 +231,8 @@ impl Morning {
         let change = self.newest(task).unwrap();
         let mut allowed = BTreeSet::new();
         for direct in followed.iter().filter_map(|other| self.newest(*other)) {
-            allowed.extend(self.footings[&direct.id].clone());
-            allowed.insert(direct.id);
+            allowed.extend(self.parents[&direct.id].clone());
+            allowed.insert(direct.id.clone());
         }
         let mut start = self.main.clone();
         let mut links = Vec::new();
@@ -241,7 +250,7 @@ impl Morning {
             links.push(lower.link(is_in_base));
             start.extend(work);
         }
-        self.footings.insert(change.id.clone(), starting_point);
+        self.parents.insert(change.id.clone(), starting_point);
 
         let origin = Origin {
             top: "/api".into(),
@@ -437,9 +446,14 @@ fn a_stack_lands_from_the_bottom_and_changes_in_place_as_they_ran() {
             ..Revision::default()
         };
         let (name, began_at) = (number.to_string(), Timestamp::from_second(number).unwrap());
-        Change::new(name.clone(), &name, &name, began_at)
-            .apply(Event::Revised(revision), NOW)
-            .unwrap()
+        Change::new(
+            name.clone().into(),
+            &name.as_str().into(),
+            &name.as_str().into(),
+            began_at,
+        )
+        .apply(Event::Revised(revision), NOW)
+        .unwrap()
     };
     let one = change(1, false, &[]);
     let two = change(2, false, &[&one]);

@@ -3,13 +3,14 @@
 use anyhow::Result;
 
 use super::{Queue, Standing};
-use crate::model::run::Kind;
+use crate::model::ids::TaskId;
+use crate::model::run::{Kind, Run};
 use crate::model::task::Task;
 
 #[derive(Default)]
 pub struct Forecast {
     /// The tasks' ids.
-    pub order: Vec<String>,
+    pub order: Vec<TaskId>,
     /// Whether `max_in_review` would keep a further task from starting.
     pub fills_review: bool,
 }
@@ -29,7 +30,7 @@ impl Queue<'_> {
             .open_runs
             .iter()
             .filter(|run| run.kind == Kind::Task && run.org == self.org.name && run.is_under_way());
-        let under_way: Vec<String> = under_way.map(|run| run.subject.clone()).collect();
+        let under_way: Vec<TaskId> = under_way.map(Run::task).collect();
         // The limit is applied below, as the count grows.
         let mut in_review = under_way.len();
         let most = self

@@ -15,6 +15,7 @@ use super::predecessors::Predecessors;
 use crate::config::{Org, member};
 use crate::limits::decision::DAY;
 use crate::model::broken_workplace::BrokenWorkplace;
+use crate::model::ids::TaskId;
 use crate::model::run::{Flag, Kind, Run};
 use crate::model::task::{Stage, Task};
 use crate::model::text::counted;
@@ -184,13 +185,12 @@ impl<'a> Queue<'a> {
         Ok(surveyed)
     }
 
-    /// Stores which Ready tasks follow a rejected one, for `status`. Returns them, each with its
-    /// reason.
-    pub async fn note_blocked(&self) -> Result<BTreeMap<String, String>> {
+    /// Stores which Ready tasks follow a rejected one, for `status`. Returns their ids.
+    pub async fn note_blocked(&self) -> Result<Vec<TaskId>> {
         let mut blocked = BTreeMap::new();
         for task in self.ready(false).await? {
             if let Some(Standing::Blocked(reason)) = self.predecessors.obstacle(&task).await? {
-                blocked.insert(task.id, reason);
+                blocked.insert(task.id.to_string(), reason);
             }
         }
         let found = [(NoticeKind::BlockedTask, blocked.clone())];
@@ -198,7 +198,7 @@ impl<'a> Queue<'a> {
             .store
             .replace_notices(&self.org.name, found)
             .await?;
-        Ok(blocked)
+        Ok(blocked.into_keys().map(TaskId::from).collect())
     }
 
     /// The broken workplaces that no Ready task needs. Call this only after every Ready task has been checked.
@@ -377,7 +377,7 @@ impl<'a> Queue<'a> {
 
     async fn count_in_review(&self) -> Result<usize> {
         if self.in_review.get().is_none() {
-            let mut ids: Vec<String> = self
+            let mut ids: Vec<TaskId> = self
                 .tracker()
                 .tasks_in(&[Stage::Review])
                 .await?
@@ -392,10 +392,10 @@ impl<'a> Queue<'a> {
                 .await?
             {
                 if run.kind == Kind::Task
-                    && !ids.contains(&run.subject)
-                    && self.predecessors.stage_of(&run.subject).await? == Some(Stage::Review)
+                    && !ids.contains(&run.task())
+                    && self.predecessors.stage_of(&run.task()).await? == Some(Stage::Review)
                 {
-                    ids.push(run.subject);
+                    ids.push(run.subject.into());
                 }
             }
             self.in_review.set(Some(ids.len()));

@@ -15,6 +15,7 @@ use crate::change::Changes;
 use crate::files::write_json;
 use crate::git::snapshot::Snapshot;
 use crate::model::change::{Cause, Change, Event, Part, Rework};
+use crate::model::ids::{ChangeId, ClaimKey};
 use crate::model::object_id::ObjectId;
 use crate::model::run::Run;
 use crate::model::stack::{Opening, StackHistory, Upper, must_be_applied};
@@ -44,7 +45,7 @@ struct Start<'a> {
     /// The changes of the tasks that this one follows, from the bottom of the stack up.
     lower: Vec<Change>,
     /// The ids of the `lower` changes that the base already contains.
-    in_base: BTreeSet<String>,
+    in_base: BTreeSet<ChangeId>,
     /// Whether the task's worktree exists and holds exactly the newest revision.
     has_its_worktree: bool,
     /// The tree of that worktree, if the archive has it too.
@@ -78,7 +79,7 @@ impl<'a> Start<'a> {
     async fn read(context: &'a RunContext<'a>, run: &'a Run) -> Result<Self> {
         let tracker = context.tracker()?;
         let followed = run.plan.after.iter().chain(&run.plan.on);
-        let follows: Vec<String> = followed.map(|task| tracker.claim_key(task)).collect();
+        let follows: Vec<ClaimKey> = followed.map(|task| tracker.claim_key(task)).collect();
         let upper = Upper::Run {
             task: &run.claim_key,
             follows: &follows,
@@ -94,7 +95,7 @@ impl<'a> Start<'a> {
         let mut start = Self {
             context,
             run,
-            change: changes.blank(&run.subject, &run.claim_key),
+            change: changes.blank(&run.task(), &run.claim_key),
             changes,
             opening: Opening::StartAnew,
             lower,

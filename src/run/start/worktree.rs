@@ -186,7 +186,7 @@ impl Start<'_> {
 
     /// The change of the task that this one builds on, and its part in this checkout.
     fn work_below(&self, checkout: &Repository) -> Option<(&Change, &Part)> {
-        let builds_on = |lower: &&Change| Some(lower.task()) == self.run.plan.on.as_deref();
+        let builds_on = |lower: &&Change| Some(lower.task()) == self.run.plan.on.as_ref();
         let lower = self.lower.iter().rfind(builds_on)?;
         Some((lower, self.changes.work_in(lower.parts(), checkout.top())?))
     }

@@ -129,9 +129,9 @@ fn name_worker(row: &mut Map<String, Value>, worker: &str) {
         *name = worker.into();
     }
     if let Some(Value::String(key)) = row.get_mut("claim_key")
-        && let Some(job) = key.strip_prefix(&job_slots::claim_key("", ""))
+        && let Some(job) = key.strip_prefix(&*job_slots::claim_key("", ""))
     {
-        *key = job_slots::claim_key(worker, job);
+        *key = job_slots::claim_key(worker, job).to_string();
     }
 }
 

@@ -199,7 +199,8 @@ impl Issue {
                 repo: repo.to_owned(),
                 number: self.number,
             }
-            .to_string(),
+            .to_string()
+            .into(),
             title: visible::characters(&with_mentions(&self.title)),
             status: self.stage(),
             priority: self.labels.iter().filter_map(priority_of).min(),

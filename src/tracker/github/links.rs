@@ -1,6 +1,7 @@
 //! The "Blocked by" and "Builds on" lines of an issue's text, which name its dependencies.
 
 use super::issue::IssueId;
+use crate::model::ids::TaskId;
 use crate::model::task::Links;
 
 const BLOCKED_BY: &str = "Blocked by";
@@ -10,7 +11,7 @@ const BUILDS_ON: &str = "Builds on";
 pub fn read(text: &str, repo: &str, repos: &[String]) -> Links {
     let named = |opening, line| {
         let words = words_after(opening, line).into_iter().flatten();
-        words.filter_map(|word| id_in(word, repo, repos))
+        words.filter_map(|word| id_in(word, repo, repos).map(TaskId::from))
     };
     // An ordinary sentence may start with "Builds on" and name a pull request, so only a line of
     // nothing but issues counts.
@@ -102,7 +103,7 @@ mod tests {
     #[test]
     fn a_line_of_issues_alone_stacks_on_the_first_and_waits_for_the_others() {
         let links = links("Text.\n- **Builds on:** #4, #5.\nBlocked by #6 until it is settled");
-        assert_eq!(links.on.unwrap(), "acme/api#4");
-        assert_eq!(links.after, ["acme/api#6", "acme/api#5"]);
+        assert_eq!(links.on, Some("acme/api#4".into()));
+        assert_eq!(links.after, ["acme/api#6".into(), "acme/api#5".into()]);
     }
 }

@@ -28,6 +28,7 @@ use super::http::Safety;
 use super::{Fault, NotReleased, Tracker};
 use crate::config::Org;
 use crate::model::error::bad_input;
+use crate::model::ids::{ClaimKey, TaskId};
 use crate::model::journal::{Entry, JournalFilter};
 use crate::model::task::{
     BatchItem, Comment, Links, MAX_COMMENT_BYTES, NewTask, PROPOSAL_CREDIT, Stage, Task, TaskEdit,
@@ -78,7 +79,7 @@ impl Github {
             .with_context(|| format!("`{text}` names no issue"))
     }
 
-    async fn issue(&self, id: &str) -> Result<(IssueId, Issue)> {
+    async fn issue(&self, id: &TaskId) -> Result<(IssueId, Issue)> {
         let id = self.known_id(id)?;
         self.api.get(&id.path()).await.map(|issue| (id, issue))
     }
@@ -172,7 +173,7 @@ impl Github {
             issue.number
         );
         for blocker in self.api.list::<Issue>(&path).await? {
-            let id = blocker.id(&self.repos).map(|id| id.to_string());
+            let id = blocker.id(&self.repos).map(|id| id.to_string().into());
             task.after.extend(id.filter(|id| !task.after.contains(id)));
         }
         Ok(task)
@@ -213,8 +214,8 @@ fn about_repo(repo: &str, error: anyhow::Error) -> anyhow::Error {
 
 #[async_trait(?Send)]
 impl Tracker for Github {
-    fn claim_key(&self, id: &str) -> String {
-        format!("github:{}", id.to_lowercase())
+    fn claim_key(&self, id: &TaskId) -> ClaimKey {
+        format!("github:{}", id.to_lowercase()).into()
     }
 
     fn lag(&self) -> Duration {
@@ -293,7 +294,7 @@ impl Tracker for Github {
         .await
     }
 
-    async fn task(&self, id: &str) -> Result<Option<Task>> {
+    async fn task(&self, id: &TaskId) -> Result<Option<Task>> {
         let Some(id) = self.id(id) else {
             return Ok(None);
         };
@@ -311,7 +312,7 @@ impl Tracker for Github {
         }
     }
 
-    async fn stage_of_blocker(&self, id: &str) -> Result<Option<Stage>> {
+    async fn stage_of_blocker(&self, id: &TaskId) -> Result<Option<Stage>> {
         let Some(id) = self.id(id) else {
             return Ok(None);
         };
@@ -322,11 +323,11 @@ impl Tracker for Github {
         }
     }
 
-    async fn text(&self, id: &str) -> Result<String> {
+    async fn text(&self, id: &TaskId) -> Result<String> {
         Ok(self.issue(id).await?.1.text())
     }
 
-    async fn released_text(&self, id: &str) -> Result<String> {
+    async fn released_text(&self, id: &TaskId) -> Result<String> {
         let (id, issue) = self.issue(id).await?;
         self.require_release(&id, &issue, false).await?;
         let text = issue.text();
@@ -340,12 +341,12 @@ impl Tracker for Github {
         })
     }
 
-    async fn check_release(&self, id: &str) -> Result<()> {
+    async fn check_release(&self, id: &TaskId) -> Result<()> {
         let (id, issue) = self.issue(id).await?;
         self.require_release(&id, &issue, true).await
     }
 
-    async fn renew_release(&self, id: &str) -> Result<()> {
+    async fn renew_release(&self, id: &TaskId) -> Result<()> {
         match self.released_text(id).await {
             Err(error) if error.is::<NotReleased>() => {
                 let id = self.known_id(id)?;
@@ -369,7 +370,7 @@ impl Tracker for Github {
         Ok(Ok(task.workplace.iter().cloned().collect()))
     }
 
-    async fn add(&self, task: &NewTask) -> Result<String> {
+    async fn add(&self, task: &NewTask) -> Result<TaskId> {
         let repo = self.repo_for(task)?;
         let body = self.body_for(task, &repo)?;
         let priority = task
@@ -393,7 +394,7 @@ impl Tracker for Github {
             labels.iter().all(|label| has(&issue.labels, label)),
             "task {id} was added, but GitHub dropped its labels; give the token write access"
         );
-        Ok(id.to_string())
+        Ok(id.to_string().into())
     }
 
     async fn check_new(&self, items: &[BatchItem]) -> Result<()> {
@@ -402,7 +403,7 @@ impl Tracker for Github {
             let mut task = item.task.clone();
             if item.is_on_previous {
                 // The previous task has no id yet, so check the length with the longest possible one.
-                task.links.on = Some(format!("{repo}#{}", u32::MAX));
+                task.links.on = Some(format!("{repo}#{}", u32::MAX).into());
             }
             self.body_for(&task, &repo)?;
         }
@@ -426,7 +427,7 @@ impl Tracker for Github {
         self.edit_issue(task, edit).await
     }
 
-    async fn move_task(&self, id: &str, from: Stage, to: Stage) -> Result<bool> {
+    async fn move_task(&self, id: &TaskId, from: Stage, to: Stage) -> Result<bool> {
         let moved = self.change_stage(&self.known_id(id)?, from, to).await;
         moved
             .map(|()| true)
@@ -437,7 +438,7 @@ impl Tracker for Github {
         true
     }
 
-    async fn comments(&self, id: &str) -> Result<Vec<Comment>> {
+    async fn comments(&self, id: &TaskId) -> Result<Vec<Comment>> {
         let (id, mut comments) = (self.known_id(id)?, Vec::new());
         for note in self
             .api
@@ -454,12 +455,12 @@ impl Tracker for Github {
         Ok(comments)
     }
 
-    async fn comment(&self, id: &str, text: &str) -> Result<()> {
+    async fn comment(&self, id: &TaskId, text: &str) -> Result<()> {
         self.post(&self.known_id(id)?, &note::of_comment(text))
             .await
     }
 
-    async fn set_paragraph(&self, id: &str, opening: &str, paragraph: &str) -> Result<()> {
+    async fn set_paragraph(&self, id: &TaskId, opening: &str, paragraph: &str) -> Result<()> {
         let (id, issue) = self.issue(id).await?;
         let body = with_paragraph(&issue.text(), opening, paragraph);
         self.patch(&id, json!({ "body": without_mentions(&body) }))

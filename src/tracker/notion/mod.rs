@@ -31,6 +31,7 @@ use super::http::Safety;
 use super::{Fault, Tracker};
 use crate::config::Org;
 use crate::config::bindings::{Bindings, NotionId};
+use crate::model::ids::{ClaimKey, TaskId};
 use crate::model::journal::{Entry, JournalFilter};
 use crate::model::task::{BatchItem, Comment, MAX_COMMENT_BYTES, NewTask, Stage, Task, TaskEdit};
 use crate::model::text::clip_marked;
@@ -209,8 +210,8 @@ impl Notion {
 
 #[async_trait(?Send)]
 impl Tracker for Notion {
-    fn claim_key(&self, id: &str) -> String {
-        format!("notion:{id}")
+    fn claim_key(&self, id: &TaskId) -> ClaimKey {
+        format!("notion:{id}").into()
     }
 
     fn lag(&self) -> Duration {
@@ -277,7 +278,7 @@ impl Tracker for Notion {
             .await
     }
 
-    async fn task(&self, id: &str) -> Result<Option<Task>> {
+    async fn task(&self, id: &TaskId) -> Result<Option<Task>> {
         let Some(id) = NotionId::parse_page(id) else {
             return Ok(None);
         };
@@ -294,7 +295,7 @@ impl Tracker for Notion {
         .await
     }
 
-    async fn text(&self, id: &str) -> Result<String> {
+    async fn text(&self, id: &TaskId) -> Result<String> {
         self.task_text(id).await
     }
 
@@ -303,7 +304,7 @@ impl Tracker for Notion {
             .await
     }
 
-    async fn add(&self, task: &NewTask) -> Result<String> {
+    async fn add(&self, task: &NewTask) -> Result<TaskId> {
         self.with_shape(async |shape| {
             let (mut properties, body) =
                 (self.properties_of(shape, task).await?, blocks(&task.body));
@@ -317,7 +318,7 @@ impl Tracker for Notion {
             shape
                 .status()?
                 .set(&mut properties, shape.stage_option(stage)?);
-            let id = self.api.create(&shape.tasks, &properties, first).await?;
+            let id = TaskId::from(self.api.create(&shape.tasks, &properties, first).await?);
             let complete = async {
                 self.api.append(&id, rest).await?;
                 if task.ready && stage != Stage::Ready {
@@ -358,7 +359,7 @@ impl Tracker for Notion {
             .await
     }
 
-    async fn move_task(&self, id: &str, _: Stage, to: Stage) -> Result<bool> {
+    async fn move_task(&self, id: &TaskId, _: Stage, to: Stage) -> Result<bool> {
         self.with_shape(async |shape| {
             let mut properties = json!({});
             shape
@@ -381,15 +382,15 @@ impl Tracker for Notion {
         .await
     }
 
-    async fn comments(&self, id: &str) -> Result<Vec<Comment>> {
+    async fn comments(&self, id: &TaskId) -> Result<Vec<Comment>> {
         self.comments_on(id, "").await
     }
 
-    async fn all_comments(&self, id: &str) -> Result<Vec<Comment>> {
+    async fn all_comments(&self, id: &TaskId) -> Result<Vec<Comment>> {
         self.comments_within(id).await
     }
 
-    async fn comment(&self, id: &str, text: &str) -> Result<()> {
+    async fn comment(&self, id: &TaskId, text: &str) -> Result<()> {
         let body = json!({ "parent": { "page_id": id }, "rich_text": rich_text(&clip_marked(text, MAX_COMMENT_BYTES)) });
         self.api
             .send(Safety::Creates, Method::POST, "comments", body)
@@ -397,7 +398,7 @@ impl Tracker for Notion {
             .map(drop)
     }
 
-    async fn set_paragraph(&self, id: &str, opening: &str, paragraph: &str) -> Result<()> {
+    async fn set_paragraph(&self, id: &TaskId, opening: &str, paragraph: &str) -> Result<()> {
         let opens =
             |block: &&Value| plain_text(&block["paragraph"]["rich_text"]).starts_with(opening);
         match self

@@ -196,7 +196,7 @@ impl Column {
     }
 
     /// Sets this relation, among a page's `properties`, to these pages and no others.
-    pub fn relate(&self, properties: &mut Value, ids: &[String]) {
+    pub fn relate(&self, properties: &mut Value, ids: &[impl Serialize]) {
         let pages: Vec<Value> = ids.iter().map(|id| json!({ "id": id })).collect();
         properties[&self.name] = json!({ "relation": pages });
     }

@@ -8,6 +8,7 @@ use super::api::Api;
 use super::page::Page;
 use super::schema::{CHOICE, Column, RELATION, REPOS, Source};
 use crate::config::bindings::{Bindings, SCHEMA_FILE, same_name};
+use crate::model::ids::TaskId;
 use crate::model::task::{MAX_TITLE_CHARS, Stage, Task};
 use crate::model::text::one_line;
 
@@ -184,12 +185,12 @@ impl Shape {
         let on = builds_on.next();
         after.extend(builds_on);
         Ok(Task {
-            id: page.id.clone(),
+            id: page.id.clone().into(),
             title: task_title(page),
             status: self.stage(page)?,
             priority: self.rank(page).map(|rank| rank as u32),
-            after,
-            on,
+            after: after.into_iter().map(TaskId::from).collect(),
+            on: on.map(TaskId::from),
             workplace: page.repos(&self.bindings.workplace[0]).into_iter().next(),
             created_at: page.created_time,
         })
