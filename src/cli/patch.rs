@@ -11,6 +11,7 @@ use super::output::{self, note, progress};
 use crate::git::Git;
 use crate::git::show::DiffOptions;
 use crate::model::change::Change;
+use crate::model::patch::{LineKind, PatchLine, PatchScanner};
 use crate::model::text::printable;
 use crate::process::environment::Environment;
 use crate::process::foreground::Foreground;
@@ -64,17 +65,16 @@ pub async fn print_with(
 /// Colours the patch, and escapes control characters so that it cannot act on the terminal.
 fn write_in_colour(patch: File, text: &mut File) -> Result<()> {
     let mut text = BufWriter::new(text);
-    let mut is_in_a_hunk = false;
+    let mut scanner = PatchScanner::default();
     for line in BufReader::new(patch).split(b'\n') {
         let line = line?;
         let line = printable(String::from_utf8_lossy(&line).trim_end_matches('\r'));
-        is_in_a_hunk = line.starts_with("@@") || (is_in_a_hunk && !line.starts_with("diff --git"));
-        let style = match line.chars().next() {
-            _ if !is_in_a_hunk => Style::new().bold(),
-            Some('@') => Style::new().cyan(),
-            Some('+') => Style::new().green(),
-            Some('-') => Style::new().red(),
-            _ => Style::new(),
+        let style = match scanner.classify(line.as_bytes()) {
+            PatchLine::FileStart(_) | PatchLine::Header => Style::new().bold(),
+            PatchLine::InHunk(LineKind::Hunk) => Style::new().cyan(),
+            PatchLine::InHunk(LineKind::Added) => Style::new().green(),
+            PatchLine::InHunk(LineKind::Removed) => Style::new().red(),
+            PatchLine::InHunk(_) => Style::new(),
         };
         writeln!(
             text,

@@ -7,6 +7,7 @@ use std::path::Path;
 use anyhow::{Context, Result};
 
 use super::os;
+use crate::model::patch::{LineKind, PatchLine, PatchScanner};
 use crate::model::terms::FileEdit;
 
 /// A file with more changed text than this comes in several pieces.
@@ -20,11 +21,11 @@ pub struct PatchPiece {
     pub is_new: bool,
     /// Whether the next piece belongs to the same file.
     pub has_more: bool,
-    is_in_a_hunk: bool,
 }
 
 pub struct PatchReader {
     patch: BufReader<File>,
+    scanner: PatchScanner,
     /// The piece being collected for the file whose header was read last.
     current: Option<PatchPiece>,
     /// The first byte of a line that was too long to be read at once.
@@ -36,6 +37,7 @@ impl PatchReader {
         let file = File::open(path).with_context(|| format!("cannot read {}", path.display()))?;
         Ok(Self {
             patch: BufReader::new(file),
+            scanner: PatchScanner::default(),
             current: None,
             unfinished: None,
         })
@@ -46,7 +48,6 @@ impl PatchReader {
         loop {
             line.clear();
             line.extend(self.unfinished.take());
-            let is_a_start = line.is_empty();
             if self
                 .patch
                 .by_ref()
@@ -60,14 +61,15 @@ impl PatchReader {
                 self.unfinished = line.first().copied();
             }
 
-            if let Some(names) = line.strip_prefix(b"diff --git ").filter(|_| is_a_start) {
+            let kind = self.scanner.classify(&line);
+            if let PatchLine::FileStart(names) = kind {
                 let mut next = PatchPiece::default();
-                next.change.path = os(&name(names.strip_suffix(b"\n").unwrap_or(names))).into();
+                next.change.path = os(&name(names)).into();
                 if let Some(finished) = self.current.replace(next) {
                     return Ok(Some(finished));
                 }
             } else if let Some(piece) = &mut self.current {
-                piece.add_line(&line);
+                piece.add_line(kind, &line);
                 if piece.change.added.len() + piece.change.removed.len() >= PIECE_BYTES {
                     return Ok(Some(piece.take_text()));
                 }
@@ -85,12 +87,11 @@ impl Iterator for PatchReader {
 }
 
 impl PatchPiece {
-    fn add_line(&mut self, line: &[u8]) {
-        let side = match line.first() {
-            Some(b'+') if self.is_in_a_hunk => &mut self.change.added,
-            Some(b'-') if self.is_in_a_hunk => &mut self.change.removed,
+    fn add_line(&mut self, kind: PatchLine<'_>, line: &[u8]) {
+        let side = match kind {
+            PatchLine::InHunk(LineKind::Added) => &mut self.change.added,
+            PatchLine::InHunk(LineKind::Removed) => &mut self.change.removed,
             _ => {
-                self.is_in_a_hunk |= line.starts_with(b"@@");
                 self.is_new |= line.starts_with(b"new file");
                 return;
             }

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::patch::{LineKind, LineNumbers, PatchLine, PatchScanner};
 use super::text::{one_line, some_of};
 
 pub const MAX_FINDINGS: usize = 20;
@@ -59,30 +60,12 @@ pub fn for_repair(findings: &[Finding]) -> Option<String> {
     (!blocking.is_empty()).then(|| blocking.join("\n\n"))
 }
 
-/// One line of a hunk.
-struct PatchLine<'a> {
+struct HunkLine<'a> {
     /// The line, including its leading `+`, `-` or space.
     whole: &'a str,
-    old_number: usize,
-    new_number: usize,
-}
-
-impl PatchLine<'_> {
-    fn is_removed(&self) -> bool {
-        self.whole.starts_with('-')
-    }
-
-    fn is_added(&self) -> bool {
-        self.whole.starts_with('+')
-    }
-
-    fn number(&self) -> usize {
-        if self.is_removed() {
-            self.old_number
-        } else {
-            self.new_number
-        }
-    }
+    is_added: bool,
+    /// In the old file for a removed line, and otherwise in the new one.
+    number: usize,
 }
 
 /// The line at which `quote` begins. Searches `file` first, preferring a match that the change touches,
@@ -98,8 +81,8 @@ pub fn locate(quote: &str, path: &str, file: Option<&str>, patch: &str) -> Optio
     let mut added: Vec<usize> = hunks
         .iter()
         .flatten()
-        .filter(|line| line.is_added())
-        .map(PatchLine::number)
+        .filter(|line| line.is_added)
+        .map(|line| line.number)
         .collect();
     added.sort_unstable();
     let height = quote.lines().count();
@@ -113,15 +96,15 @@ pub fn locate(quote: &str, path: &str, file: Option<&str>, patch: &str) -> Optio
         return Some(index + 1);
     }
     hunks.iter().find_map(|hunk| {
-        let old: Vec<&PatchLine> = hunk.iter().filter(|line| !line.is_added()).collect();
+        let old: Vec<&HunkLine> = hunk.iter().filter(|line| !line.is_added).collect();
         let as_it_was = starts(
             quote,
             old.iter()
                 .map(|line| line.whole.get(1..).unwrap_or_default()),
         );
         let with_marks = starts(quote, hunk.iter().map(|line| line.whole));
-        let in_old = as_it_was.first().map(|index| old[*index].number());
-        in_old.or_else(|| with_marks.first().map(|index| hunk[*index].number()))
+        let in_old = as_it_was.first().map(|index| old[*index].number);
+        in_old.or_else(|| with_marks.first().map(|index| hunk[*index].number))
     })
 }
 
@@ -137,45 +120,40 @@ fn starts<'a>(quote: &str, lines: impl Iterator<Item = &'a str>) -> Vec<usize> {
     text.match_indices(quote).map(line_of).collect()
 }
 
-fn hunks_of<'a>(path: &str, patch: &'a str) -> Vec<Vec<PatchLine<'a>>> {
-    let mut hunks: Vec<Vec<PatchLine>> = Vec::new();
-    let (mut is_wanted, mut is_in_a_hunk) = (false, false);
-    let (mut old_number, mut new_number) = (0, 0);
+fn hunks_of<'a>(path: &str, patch: &'a str) -> Vec<Vec<HunkLine<'a>>> {
+    let mut hunks: Vec<Vec<HunkLine>> = Vec::new();
+    let mut is_wanted = false;
+    let (mut scanner, mut numbers) = (PatchScanner::default(), LineNumbers::default());
     for whole in patch.lines() {
-        if whole.starts_with("diff --git ") {
-            (is_wanted, is_in_a_hunk) = (false, false);
-        } else if let Some(numbers) = hunk_start(whole) {
-            (old_number, new_number) = numbers;
-            is_in_a_hunk = true;
-            hunks.extend(is_wanted.then(Vec::new));
-        } else if !is_in_a_hunk {
-            // git appends a tab to a file name that contains a space.
-            let name = whole
-                .strip_prefix("--- a/")
-                .or(whole.strip_prefix("+++ b/"));
-            is_wanted |= name.is_some_and(|name| name.trim_end_matches('\t') == path);
-        } else if let Some(hunk) = hunks
-            .last_mut()
-            .filter(|_| is_wanted && !whole.starts_with('\\'))
-        {
-            let line = PatchLine {
-                whole,
-                old_number,
-                new_number,
-            };
-            old_number += usize::from(!line.is_added());
-            new_number += usize::from(!line.is_removed());
-            hunk.push(line);
+        match scanner.classify(whole.as_bytes()) {
+            PatchLine::FileStart(_) => is_wanted = false,
+            PatchLine::Header => {
+                let name = whole
+                    .strip_prefix("--- a/")
+                    .or(whole.strip_prefix("+++ b/"));
+                // git appends a tab to a file name that contains a space.
+                is_wanted |= name.is_some_and(|name| name.trim_end_matches('\t') == path);
+            }
+            PatchLine::InHunk(kind) if is_wanted && kind != LineKind::Remark => {
+                if kind == LineKind::Hunk {
+                    hunks.push(Vec::new());
+                } else if let Some(hunk) = hunks.last_mut() {
+                    hunk.push(HunkLine {
+                        whole,
+                        is_added: kind == LineKind::Added,
+                        number: if kind.is_in_new() {
+                            numbers.new
+                        } else {
+                            numbers.old
+                        },
+                    });
+                }
+                numbers.advance(whole.as_bytes());
+            }
+            PatchLine::InHunk(_) => {}
         }
     }
     hunks
-}
-
-/// The old and new start lines in a hunk header such as `@@ -3,2 +4,5 @@`.
-fn hunk_start(line: &str) -> Option<(usize, usize)> {
-    let (old, new) = line.strip_prefix("@@ -")?.split_once(" +")?;
-    let first = |range: &str| range.split([',', ' ']).next()?.parse().ok();
-    first(old).zip(first(new))
 }
 
 #[cfg(test)]

@@ -16,6 +16,7 @@ pub mod journal;
 pub mod network;
 pub mod object_id;
 pub mod outbox;
+pub mod patch;
 pub mod plan;
 pub mod record;
 pub mod review;

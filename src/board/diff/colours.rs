@@ -8,7 +8,8 @@ use std::time::{Duration, Instant};
 use syntect::easy::ScopeRangeIterator;
 use syntect::parsing::{ParseState, Scope, ScopeStack, SyntaxReference, SyntaxSet};
 
-use super::rows::{Kind, Row};
+use super::rows::Row;
+use crate::model::patch::LineKind;
 
 /// Longer lines stay plain: a grammar can be very slow on them, and they are seldom written by hand.
 const MAX_LINE_BYTES: usize = 1000;
@@ -59,7 +60,7 @@ pub fn of(path: &str, rows: &[Row]) -> Vec<Colours> {
     let (mut old, mut new) = (Reader::new(syntax), Reader::new(syntax));
     let mut all = Vec::new();
     for row in rows.iter().take_while(|_| Instant::now() < deadline) {
-        if row.kind == Kind::Hunk {
+        if row.kind == LineKind::Hunk {
             (old, new) = (Reader::new(syntax), Reader::new(syntax));
         }
         let in_old = row.kind.is_in_old().then(|| old.read(&row.text));

@@ -8,10 +8,11 @@ use std::sync::{Arc, LazyLock, Mutex};
 use globset::{Glob, GlobSet};
 use memchr::memmem;
 
-use super::rows::{self, Kind, Numbers, Row};
+use super::rows::{self, Row};
 use crate::board::locked;
 use crate::git::patch::{name, unquoted};
 use crate::model::change::Stat;
+use crate::model::patch::{LineKind, LineNumbers, PatchLine, PatchScanner};
 
 const PIECE_ROWS: usize = 1000;
 const PIECE_BYTES: u64 = 256 << 10;
@@ -55,9 +56,9 @@ pub struct ChangedFile {
 pub struct Piece {
     pub rows: usize,
     pub bytes: Range<u64>,
-    pub first: Numbers,
+    pub first: LineNumbers,
     /// The line numbers just after the piece's last row.
-    pub next: Numbers,
+    pub next: LineNumbers,
 }
 
 impl Patch {
@@ -69,21 +70,21 @@ impl Patch {
         let mut current = None;
         let mut line = Vec::new();
         let mut offset = 0;
+        let mut scanner = PatchScanner::default();
         loop {
             let length = rows::read_line(&mut reader, &mut line)? as u64;
             if length == 0 {
                 self.keep(current, folder);
                 return Ok(());
             }
-            if let Some(names) = line.strip_prefix(b"diff --git ") {
-                let next = ChangedFile::new(&name(names), patch.clone());
-                self.keep(current.replace(next), folder);
-            } else if let Some(file) = &mut current {
-                if file.pieces.is_empty() && !line.starts_with(b"@@") {
-                    file.note_header(&line);
-                } else {
-                    file.note_row(&line, offset..offset + length);
+            match (scanner.classify(&line), &mut current) {
+                (PatchLine::FileStart(names), _) => {
+                    let next = ChangedFile::new(&name(names), patch.clone());
+                    self.keep(current.replace(next), folder);
                 }
+                (PatchLine::Header, Some(file)) => file.note_header(&line),
+                (PatchLine::InHunk(_), Some(file)) => file.note_row(&line, offset..offset + length),
+                (_, None) => {}
             }
             offset += length;
         }
@@ -149,12 +150,12 @@ impl ChangedFile {
         });
         piece.rows += 1;
         piece.bytes.end = bytes.end;
-        piece.next.pass(line);
+        piece.next.advance(line);
         self.pieces.push(piece);
 
-        let kind = Kind::of(line);
-        self.added += usize::from(kind == Kind::Added);
-        self.removed += usize::from(kind == Kind::Removed);
+        let kind = LineKind::of(line);
+        self.added += usize::from(kind == LineKind::Added);
+        self.removed += usize::from(kind == LineKind::Removed);
         if kind.is_in_new() && numbers.new <= HEAD_LINES {
             let has = |mark: &&str| memmem::find(line, mark.as_bytes()).is_some();
             self.is_generated |= GENERATED_MARKERS.iter().any(has);

@@ -9,7 +9,7 @@ use serde::Deserialize;
 
 use super::colours::{self, Colours};
 use super::index::{ChangedFile, Piece};
-use super::rows::{Kind, Row};
+use super::rows::Row;
 use super::source::{Diff, Which};
 use super::words;
 use crate::board::layout::{Page, name};
@@ -17,6 +17,7 @@ use crate::board::markdown;
 use crate::board::visit::Visit;
 use crate::model::error::bad_input;
 use crate::model::finding::Finding;
+use crate::model::patch::LineKind;
 use crate::model::text::{counted, printable};
 
 /// A file above either of these limits is shown collapsed.
@@ -168,7 +169,7 @@ fn table(rows: &[Row], colours: &[Colours], findings: &mut Vec<Numbered>) -> Mar
                 tr class=(<&str>::from(row.kind)) {
                     td { @if let Some(old) = row.old { (old) } }
                     td { @if let Some(new) = row.new { (new) } }
-                    td.code.with-return[row.ends_with_return && row.kind != Kind::Kept] {
+                    td.code.with-return[row.ends_with_return && row.kind != LineKind::Kept] {
                         (code(&row.text, &marks[at], colours.get(at).map_or(&[], Vec::as_slice)))
                         @if row.bytes_left_out > 0 { span.fact { (row.bytes_left_out) " more bytes are not shown" } }
                     }

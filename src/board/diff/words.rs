@@ -7,7 +7,8 @@ use std::time::{Duration, Instant};
 use regex::Regex;
 use similar::{Algorithm, DiffTag, capture_diff_slices_deadline, diff_ratio};
 
-use super::rows::{Kind, Row};
+use super::rows::Row;
+use crate::model::patch::LineKind;
 
 /// Lines less similar than this count as unrelated, since marking their differences would only be noise.
 const MIN_SIMILARITY: f32 = 0.5;
@@ -32,15 +33,15 @@ pub fn changed(rows: &[Row]) -> Vec<Marks> {
     let mut removed = 0..0;
     for (at, row) in rows.iter().enumerate() {
         match row.kind {
-            Kind::Removed if removed.end == at => removed.end += 1,
-            Kind::Removed => removed = at..at + 1,
-            Kind::Added if Instant::now() < deadline => {
+            LineKind::Removed if removed.end == at => removed.end += 1,
+            LineKind::Removed => removed = at..at + 1,
+            LineKind::Added if Instant::now() < deadline => {
                 if let Some(old) = removed.next() {
                     (marks[old], marks[at]) = compare(&rows[old].text, &row.text, deadline);
                 }
             }
-            Kind::Added | Kind::Remark => {}
-            Kind::Hunk | Kind::Kept => removed = 0..0,
+            LineKind::Added | LineKind::Remark => {}
+            LineKind::Hunk | LineKind::Kept => removed = 0..0,
         }
     }
     marks
