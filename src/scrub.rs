@@ -117,16 +117,8 @@ impl Scrubber {
         }
     }
 
-    /// If paths are hidden, this also drops the command that reopens the session, which is useless without them.
-    pub fn receipt(&self, receipt: &str) -> String {
-        let is_kept = |line: &&str| self.paths.is_empty() || !line.starts_with("Reopen: ");
-        self.clean(
-            &receipt
-                .lines()
-                .filter(is_kept)
-                .collect::<Vec<_>>()
-                .join("\n"),
-        )
+    pub fn hides_paths(&self) -> bool {
+        !self.paths.is_empty()
     }
 }
 

@@ -30,9 +30,4 @@ impl BrokenWorkplace {
         let has_same_terms = terms.isolation == Isolation::Worktree && terms.setup == self.setup;
         has_same_terms && now < self.retry_at && !is_in_the_future(self.failed_at, now)
     }
-
-    /// Why a task of this workplace waits.
-    pub fn reason_to_wait(&self) -> String {
-        format!("its workplace could not be set up: {}", self.detail)
-    }
 }

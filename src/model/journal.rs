@@ -9,6 +9,16 @@ use super::terms::Evidence;
 /// would make it a journal entry.
 pub const RECEIPT_OPENING: &str = "Receipt of run ";
 
+/// The labels of a receipt's lines that memory leaves out, since the run's entry says the same or they are of no use later.
+#[derive(Clone, Copy, strum::IntoStaticStr, strum::EnumString)]
+pub enum RedundantLabel {
+    Summary,
+    Question,
+    #[strum(serialize = "Not covered")]
+    NotCovered,
+    Reopen,
+}
+
 pub fn token(session: &str) -> String {
     format!("session:{session}")
 }

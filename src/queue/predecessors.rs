@@ -11,6 +11,7 @@ use crate::model::ids::{ClaimKey, TaskId};
 use crate::model::stack::{StackHistory, Upper, built_on_discarded, unfit_to_build_on};
 use crate::model::task::{Stage, Task};
 use crate::store::Store;
+use crate::store::notices::NoticeKind;
 use crate::tracker::Tracker;
 
 /// Caches what it reads, so use one instance for only one scan of the queue.
@@ -71,11 +72,11 @@ impl<'a> Predecessors<'a> {
         if let Some(rejected) = self.rejected_dependency(task, &below).await? {
             let reason = format!("it follows task {rejected}, which was rejected");
             self.blocked.borrow_mut().insert(task.id.clone(), rejected);
-            return Ok(Some(Standing::Blocked(reason)));
+            return Ok(Some(Standing::PassedOver(NoticeKind::BlockedTask, reason)));
         }
         if self.deadlocked.borrow().contains(&task.id) {
             let reason = "the tasks that it follows lead round in a cycle; `agent-worker task edit` can break that with `--unset`";
-            return Ok(Some(Standing::Skipped(reason.to_owned())));
+            return Ok(Some(Standing::skipped(reason.to_owned())));
         }
         for id in &task.after {
             let what = format!("it comes after task {id}");
@@ -83,10 +84,10 @@ impl<'a> Predecessors<'a> {
                 Some(Stage::Done) => {}
                 Some(stage) => {
                     let reason = format!("{what}, which is {}, not done", stage.worded());
-                    return Ok(Some(Standing::Waiting(reason)));
+                    return Ok(Some(Standing::waiting(reason)));
                 }
                 None => {
-                    return Ok(Some(Standing::Skipped(format!(
+                    return Ok(Some(Standing::skipped(format!(
                         "{what}, which cannot be found"
                     ))));
                 }
@@ -100,24 +101,24 @@ impl<'a> Predecessors<'a> {
                 Some(Stage::Review) => self.reason_not_to_build_on(id).await?,
                 Some(stage) => Some(format!("which is {}", stage.worded())),
                 None => {
-                    return Ok(Some(Standing::Skipped(format!(
+                    return Ok(Some(Standing::skipped(format!(
                         "{what}, which cannot be found"
                     ))));
                 }
             };
             if let Some(reason) = reason {
-                return Ok(Some(Standing::Waiting(format!("{what}, {reason}"))));
+                return Ok(Some(Standing::waiting(format!("{what}, {reason}"))));
             }
         }
         if let Some(lower) = built_on_discarded(&below).map(Change::task) {
-            return Ok(Some(Standing::Waiting(format!(
+            return Ok(Some(Standing::waiting(format!(
                 "it follows task {lower}, which rests on work that was put away; release that one again"
             ))));
         }
         let reason = below
             .iter()
             .find_map(|change| self.reason_change_is_unavailable(change));
-        Ok(reason.map(Standing::Waiting))
+        Ok(reason.map(Standing::waiting))
     }
 
     /// Why a change cannot be applied here: it has not landed, and was too large for another worker to share.

@@ -99,7 +99,7 @@ impl Situation<'_> {
                     .iter()
                     .map(|broken| self.broken_workplace(org, broken)),
             );
-            items.extend(self.passed_over(org, &notices, &broken).await?);
+            items.extend(self.passed_over(org, &notices).await?);
             for problem in health::problems(self.resources, org).await? {
                 let next = match problem.part {
                     health::Part::Recall => "recall test",
@@ -251,12 +251,7 @@ impl Situation<'_> {
 
     /// Items for Ready tasks that are skipped, blocked, parked or starved. Tasks starved for the
     /// same reason share one item.
-    async fn passed_over(
-        &self,
-        org: &Org,
-        notices: &[&Notice],
-        broken: &[BrokenWorkplace],
-    ) -> Result<Vec<Item>> {
+    async fn passed_over(&self, org: &Org, notices: &[&Notice]) -> Result<Vec<Item>> {
         let (mut items, mut starved) = (Vec::new(), BTreeMap::<String, Vec<_>>::new());
         let skips = self
             .resources
@@ -301,13 +296,7 @@ impl Situation<'_> {
                 }
                 (_, Some(Refusal::OutsideHours(_))) => continue,
                 // The workplace has an item of its own.
-                (Some((NoticeKind::WaitingTask, detail)), _)
-                    if broken
-                        .iter()
-                        .any(|broken| broken.reason_to_wait() == detail) =>
-                {
-                    continue;
-                }
+                (Some((NoticeKind::BrokenWorkplace, _)), _) => continue,
                 (Some((NoticeKind::WaitingTask, detail)), _) => Ok(detail),
                 (_, Some(refusal)) => Ok(admission::explain(&self.resources.config, &refusal)),
                 _ if self.worker.is_none() && self.live_others().next().is_none() => {

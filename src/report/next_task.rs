@@ -49,25 +49,16 @@ impl Situation<'_> {
             };
             Ok(match queue.standing(&task).await? {
                 Standing::Runnable { .. } => None,
-                Standing::Waiting(reason)
-                | Standing::Skipped(reason)
-                | Standing::Blocked(reason)
-                | Standing::Parked(reason) => Some(reason),
+                Standing::PassedOver(_, reason) => Some(reason),
             })
         };
         split(tasks, reason_to_wait).await
     }
 
     async fn front_from_notices(&self, org: &Org, tasks: Vec<KnownTask>) -> Result<Front> {
-        use NoticeKind::{BlockedTask, ParkedTask, SkippedTask, WaitingTask};
         let mut notices = self.resources.store.notices().await?;
-        notices.retain(|notice| {
-            notice.org == org.name
-                && matches!(
-                    notice.kind,
-                    WaitingTask | SkippedTask | BlockedTask | ParkedTask
-                )
-        });
+        notices
+            .retain(|notice| notice.org == org.name && NoticeKind::OF_TASKS.contains(&notice.kind));
         let reason_to_wait = async |task: &KnownTask| {
             let notice = notices.iter().find(|notice| notice.subject == *task.id);
             Ok(notice.map(|notice| notice.detail.clone()))

@@ -175,13 +175,10 @@ impl Preview {
                 self.risks.push(risk);
             }
             let (action, detail) = match (standing, obstacle, &claimed) {
-                (Standing::Waiting(reason), ..) => (Action::Wait, reason),
-                (
-                    Standing::Skipped(reason)
-                    | Standing::Blocked(reason)
-                    | Standing::Parked(reason),
-                    ..,
-                ) => (Action::Skip, reason),
+                (Standing::PassedOver(kind, reason), ..) if kind.is_a_wait() => {
+                    (Action::Wait, reason)
+                }
+                (Standing::PassedOver(_, reason), ..) => (Action::Skip, reason),
                 (Standing::Runnable { .. }, Some(obstacle), _) => self.refused(config, obstacle),
                 (Standing::Runnable { .. }, None, Some(first)) => {
                     (Action::Wait, format!("it is queued behind task {first}"))

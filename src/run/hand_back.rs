@@ -106,8 +106,8 @@ pub async fn create(context: &RunContext<'_>, run: &Run, owed: Owed) -> Result<(
                 .context("cannot write the journal entry")
         }
         Owed::Receipt => {
-            let text = receipt::text(run, &context.resources.config);
-            let text = scrubber(context, run).await?.receipt(&text);
+            let scrubber = scrubber(context, run).await?;
+            let text = receipt::scrubbed(run, &context.resources.config, &scrubber);
             tracker.comment(&run.task(), &text).await
         }
         Owed::Filing => filing::file(context, run).await,

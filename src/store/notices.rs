@@ -8,15 +8,22 @@ use serde::{Deserialize, Serialize};
 
 use super::{Statement, Store, sql};
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::Display,
+)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum NoticeKind {
+    /// A Ready task that cannot run until a person fixes something.
     SkippedTask,
+    /// A Ready task that has run too often.
     ParkedTask,
+    /// A Ready task that follows a rejected one.
     BlockedTask,
     /// A Ready task that has nothing wrong with it but could not start yet.
     WaitingTask,
+    /// A Ready task whose workplace could not be set up.
+    BrokenWorkplace,
     /// The subject is the channel.
     NotifyFailing,
     /// The subject is `recall` or `mirror`.
@@ -25,6 +32,22 @@ pub enum NoticeKind {
     OwedWrite,
     /// An org whose Ready tasks could not be listed.
     TrackerFailing,
+}
+
+impl NoticeKind {
+    /// The kinds that say why a Ready task did not start.
+    pub const OF_TASKS: [Self; 5] = [
+        Self::SkippedTask,
+        Self::ParkedTask,
+        Self::BlockedTask,
+        Self::WaitingTask,
+        Self::BrokenWorkplace,
+    ];
+
+    /// Whether the task will start in time without anything being done to it.
+    pub fn is_a_wait(self) -> bool {
+        matches!(self, Self::WaitingTask | Self::BrokenWorkplace)
+    }
 }
 
 #[derive(Debug, Deserialize)]
@@ -39,7 +62,7 @@ pub struct Notice {
 }
 
 /// Maps each notice's subject to its detail.
-type Details = BTreeMap<String, String>;
+pub type Details = BTreeMap<String, String>;
 
 impl Store {
     pub async fn notices(&self) -> Result<Vec<Notice>> {

@@ -4,11 +4,12 @@ use crate::claude::install::reopen_command;
 use crate::config::Config;
 use crate::model::assessment;
 use crate::model::cost::Cost;
-use crate::model::journal::RECEIPT_OPENING;
+use crate::model::journal::{RECEIPT_OPENING, RedundantLabel};
 use crate::model::record::{ChangeReport, Claim, DiffStat, Record};
 use crate::model::run::{Flag, Kind, Run};
 use crate::model::text::{and_more, counted, one_line, shell_word, some_of};
 use crate::model::traffic::Traffic;
+use crate::scrub::Scrubber;
 
 /// A label and its text.
 pub type ReceiptLine = (&'static str, String);
@@ -18,21 +19,48 @@ pub fn opening(run: &Run) -> String {
 }
 
 pub fn text(run: &Run, config: &Config) -> String {
-    let lines = fields(run, config)
-        .into_iter()
-        .map(|(label, value)| format!("\n{label}: {value}"));
-    lines.fold(opening(run), |text, line| text + &line)
+    scrubbed(run, config, &Scrubber::default())
+}
+
+/// The receipt as it leaves the machine. The command that reopens the session is useless without its paths.
+pub fn scrubbed(run: &Run, config: &Config, scrubber: &Scrubber) -> String {
+    let mut lines = results(run);
+    if !scrubber.hides_paths() {
+        lines.extend(reopen_line(run, config));
+    }
+    let mut text = opening(run);
+    for (label, value) in lines {
+        text += &format!("\n{label}: {value}");
+    }
+    scrubber.clean(&text)
 }
 
 /// The receipt's labelled lines. Empty ones are left out.
 pub fn fields(run: &Run, config: &Config) -> Vec<ReceiptLine> {
+    let mut fields = results(run);
+    fields.extend(reopen_line(run, config));
+    fields
+}
+
+fn reopen_line(run: &Run, config: &Config) -> Option<ReceiptLine> {
+    if !run.has_a_session() || run.attempts.count == 0 {
+        return None;
+    }
+    let command = reopen_command(run, config)?;
+    Some((RedundantLabel::Reopen.into(), format!("`{command}`")))
+}
+
+fn results(run: &Run) -> Vec<ReceiptLine> {
     let record = &run.record;
     let mut fields = vec![("Outcome", run.standing())];
     if run.kind == Kind::Task {
         fields.push(("Verdict", assessment::line(run)));
     }
     fields.extend(reasons(run));
-    fields.push(("Summary", record.summary.clone().unwrap_or_default()));
+    fields.push((
+        RedundantLabel::Summary.into(),
+        record.summary.clone().unwrap_or_default(),
+    ));
     fields.extend(evidence(record));
     if let Some(diff) = &record.diff {
         fields.extend(diff_fields(run, diff));
@@ -43,11 +71,6 @@ pub fn fields(run: &Run, config: &Config) -> Vec<ReceiptLine> {
     fields.extend(interventions(record));
     if run.has_a_session() {
         fields.extend(cost(run));
-        if run.attempts.count > 0
-            && let Some(command) = reopen_command(run, config)
-        {
-            fields.push(("Reopen", format!("`{command}`")));
-        }
     }
     fields.retain(|(_, value)| !value.is_empty());
     fields
@@ -80,7 +103,10 @@ fn reasons(run: &Run) -> Vec<ReceiptLine> {
         .into_iter()
         .map(|why| ("Why", why))
         .collect();
-    fields.push(("Question", run.record.question.clone().unwrap_or_default()));
+    fields.push((
+        RedundantLabel::Question.into(),
+        run.record.question.clone().unwrap_or_default(),
+    ));
     fields
 }
 
@@ -107,7 +133,10 @@ fn evidence(record: &Record) -> Vec<ReceiptLine> {
     let mut fields = vec![
         ("Witnessed", witnessed.join("; ")),
         ("Unwitnessed", unwitnessed.join("; ")),
-        ("Not covered", record.not_covered.join("; ")),
+        (
+            RedundantLabel::NotCovered.into(),
+            record.not_covered.join("; "),
+        ),
         ("Checks", checks.join(", ")),
     ];
     for check in &record.checks {

@@ -12,7 +12,7 @@ use crate::model::task::Task;
 use crate::queue::ready::{Queue, Standing, skip_reason};
 use crate::resources::Resources;
 use crate::run::plan::{self, Subject};
-use crate::store::notices::NoticeKind;
+use crate::store::notices::{Details, NoticeKind};
 
 /// Reserves the org's first task that can run, and records why those before it cannot.
 pub async fn next_task(pass_context: &PassContext, org_name: &str) -> Result<ClaimResult> {
@@ -28,10 +28,9 @@ pub async fn next_task(pass_context: &PassContext, org_name: &str) -> Result<Cla
         queue: &queue,
         is_admitted: false,
         examined: BTreeSet::new(),
-        skipped: BTreeMap::new(),
-        parked: BTreeMap::new(),
-        blocked: BTreeMap::new(),
-        waiting: BTreeMap::new(),
+        notices: NoticeKind::OF_TASKS
+            .map(|kind| (kind, Details::new()))
+            .into(),
     };
     let mut claim = walk
         .through(queue.front().await?.unwrap_or_default())
@@ -54,7 +53,7 @@ pub async fn next_task(pass_context: &PassContext, org_name: &str) -> Result<Cla
     Ok(claim)
 }
 
-/// One scan of the queue. Each map goes from a task's id to the reason why it was passed over.
+/// One scan of the queue.
 struct Walk<'a> {
     pass_context: &'a PassContext,
     org: &'a Org,
@@ -63,10 +62,8 @@ struct Walk<'a> {
     is_admitted: bool,
     /// The ids of the tasks scanned so far.
     examined: BTreeSet<String>,
-    skipped: BTreeMap<String, String>,
-    parked: BTreeMap<String, String>,
-    blocked: BTreeMap<String, String>,
-    waiting: BTreeMap<String, String>,
+    /// Why each task was passed over.
+    notices: BTreeMap<NoticeKind, Details>,
 }
 
 impl Walk<'_> {
@@ -78,22 +75,23 @@ impl Walk<'_> {
                 .shutdown
                 .unless_stopping(self.queue.standing(&task))
                 .await?;
-            let (passed_over, reason) = match standing {
-                Standing::Waiting(reason) => (&mut self.waiting, reason),
-                Standing::Skipped(reason) => (&mut self.skipped, reason),
-                Standing::Parked(reason) => (&mut self.parked, reason),
-                Standing::Blocked(reason) => (&mut self.blocked, reason),
+            match standing {
+                Standing::PassedOver(kind, reason) => self.pass_over(kind, &task.id, reason),
                 Standing::Runnable {
                     workplace,
                     add_dirs,
                 } => match self.try_to_reserve(&task, workplace, add_dirs).await? {
-                    ClaimResult::Nothing => continue,
+                    ClaimResult::Nothing => {}
                     claim => return Ok(claim),
                 },
-            };
-            passed_over.insert(task.id.to_string(), reason);
+            }
         }
         Ok(ClaimResult::Nothing)
+    }
+
+    fn pass_over(&mut self, kind: NoticeKind, task: &str, reason: String) {
+        let of_kind = self.notices.entry(kind).or_default();
+        of_kind.insert(task.to_owned(), reason);
     }
 
     async fn try_to_reserve(
@@ -123,8 +121,7 @@ impl Walk<'_> {
         {
             Ok(text) => text,
             Err(error) => {
-                self.skipped
-                    .insert(task.id.to_string(), skip_reason(error)?);
+                self.pass_over(NoticeKind::SkippedTask, &task.id, skip_reason(error)?);
                 return Ok(ClaimResult::Nothing);
             }
         };
@@ -150,17 +147,12 @@ impl Walk<'_> {
     /// They still apply, and would be reported as new if they were dropped.
     async fn keep_unscanned_notices(&mut self) -> Result<()> {
         for notice in self.pass_context.resources.store.notices().await? {
-            if notice.org != self.org.name || self.examined.contains(&notice.subject) {
-                continue;
+            if notice.org == self.org.name
+                && NoticeKind::OF_TASKS.contains(&notice.kind)
+                && !self.examined.contains(&notice.subject)
+            {
+                self.pass_over(notice.kind, &notice.subject, notice.detail);
             }
-            let passed_over = match notice.kind {
-                NoticeKind::SkippedTask => &mut self.skipped,
-                NoticeKind::ParkedTask => &mut self.parked,
-                NoticeKind::BlockedTask => &mut self.blocked,
-                NoticeKind::WaitingTask => &mut self.waiting,
-                _ => continue,
-            };
-            passed_over.insert(notice.subject, notice.detail);
         }
         Ok(())
     }
@@ -169,26 +161,15 @@ impl Walk<'_> {
     async fn record(self) -> Result<()> {
         let org = &self.org.name;
         let worded = |(id, reason)| format!("task {id} of {org} is skipped: {reason}");
-        let messages = self
-            .skipped
-            .iter()
-            .chain(&self.parked)
-            .chain(&self.blocked)
-            .map(worded)
-            .collect();
+        let skipped = self.notices.iter().filter(|(kind, _)| !kind.is_a_wait());
+        let messages = skipped.flat_map(|(_, tasks)| tasks).map(worded).collect();
         self.pass_context
             .problems
             .warn(&format!("skipped in {org}"), messages);
-        let found = [
-            (NoticeKind::SkippedTask, self.skipped),
-            (NoticeKind::ParkedTask, self.parked),
-            (NoticeKind::BlockedTask, self.blocked),
-            (NoticeKind::WaitingTask, self.waiting),
-        ];
         self.pass_context
             .resources
             .store
-            .replace_notices(org, found)
+            .replace_notices(org, self.notices)
             .await
     }
 }

@@ -49,14 +49,18 @@ pub enum Standing {
         workplace: PathBuf,
         add_dirs: Vec<PathBuf>,
     },
-    /// Nothing is wrong with the task, but it cannot start yet.
-    Waiting(String),
-    /// The task cannot run until a person fixes something.
-    Skipped(String),
-    /// It follows a task that was rejected.
-    Blocked(String),
-    /// It has run too often.
-    Parked(String),
+    /// The task cannot start now, for this reason.
+    PassedOver(NoticeKind, String),
+}
+
+impl Standing {
+    pub(super) fn waiting(reason: String) -> Self {
+        Self::PassedOver(NoticeKind::WaitingTask, reason)
+    }
+
+    pub(super) fn skipped(reason: String) -> Self {
+        Self::PassedOver(NoticeKind::SkippedTask, reason)
+    }
 }
 
 /// One scan of the queue. What it reads is cached for that scan only.
@@ -189,7 +193,9 @@ impl<'a> Queue<'a> {
     pub async fn note_blocked(&self) -> Result<Vec<TaskId>> {
         let mut blocked = BTreeMap::new();
         for task in self.ready(false).await? {
-            if let Some(Standing::Blocked(reason)) = self.predecessors.obstacle(&task).await? {
+            if let Some(Standing::PassedOver(NoticeKind::BlockedTask, reason)) =
+                self.predecessors.obstacle(&task).await?
+            {
                 blocked.insert(task.id.to_string(), reason);
             }
         }
@@ -215,7 +221,7 @@ impl<'a> Queue<'a> {
     pub async fn standing(&self, task: &Task) -> Result<Standing> {
         self.judge(task)
             .await
-            .or_else(|error| skip_reason(error).map(Standing::Skipped))
+            .or_else(|error| skip_reason(error).map(Standing::skipped))
     }
 
     /// Why the task is backing off, if the tracker recently refused its claim. Without a backoff it
@@ -242,13 +248,13 @@ impl<'a> Queue<'a> {
     async fn judge(&self, task: &Task) -> Result<Standing> {
         let claim_key = self.tracker().claim_key(&task.id);
         if let Some(run) = self.open_runs.iter().find(|run| run.claim_key == claim_key) {
-            return Ok(Standing::Waiting(format!(
+            return Ok(Standing::waiting(format!(
                 "its run {} is still open",
                 run.short_id()
             )));
         }
         if self.stuck_runs >= MAX_STUCK_RUNS {
-            return Ok(Standing::Waiting(format!(
+            return Ok(Standing::waiting(format!(
                 "{} runs of its org are stuck on the tracker",
                 self.stuck_runs
             )));
@@ -257,7 +263,7 @@ impl<'a> Queue<'a> {
             return Ok(standing);
         }
         if let Some(reason) = self.refused_claim(task).await? {
-            return Ok(Standing::Skipped(reason));
+            return Ok(Standing::skipped(reason));
         }
         let most = self.resources.config.limits.max_runs_per_task;
         let sessions = self
@@ -280,14 +286,17 @@ impl<'a> Queue<'a> {
                 .await?
                 .is_none_or(|fresh| fresh.status != Stage::Ready)
         {
-            return Ok(Standing::Waiting("it has just left Ready".to_owned()));
+            return Ok(Standing::waiting("it has just left Ready".to_owned()));
         }
         if let Some(oldest) = sessions.get(most as usize - 1).filter(is_recent) {
             let until = self.resources.config.local_time(oldest.started_at + DAY);
-            return Ok(Standing::Parked(format!(
-                "it has run {} in 24 hours (`max_runs_per_task`), and is parked until {until}",
-                counted(most as usize, "time")
-            )));
+            return Ok(Standing::PassedOver(
+                NoticeKind::ParkedTask,
+                format!(
+                    "it has run {} in 24 hours (`max_runs_per_task`), and is parked until {until}",
+                    counted(most as usize, "time")
+                ),
+            ));
         }
         let resolve = |names: Vec<String>| {
             names
@@ -299,8 +308,8 @@ impl<'a> Queue<'a> {
             self.tracker().repos(task).await?.and_then(resolve);
         let (workplace, add_dirs) = match folders.as_deref() {
             Ok([workplace, add_dirs @ ..]) => (workplace.clone(), add_dirs.to_vec()),
-            Ok([]) => return Ok(Standing::Skipped("it names no workplace".to_owned())),
-            Err(reason) => return Ok(Standing::Skipped(reason.clone())),
+            Ok([]) => return Ok(Standing::skipped("it names no workplace".to_owned())),
+            Err(reason) => return Ok(Standing::skipped(reason.clone())),
         };
         self.tracker().check_release(&task.id).await?;
         self.wanted_workplaces
@@ -315,7 +324,8 @@ impl<'a> Queue<'a> {
                 Timestamp::now(),
             )
         {
-            return Ok(Standing::Waiting(broken.reason_to_wait()));
+            let reason = format!("its workplace could not be set up: {}", broken.detail);
+            return Ok(Standing::PassedOver(NoticeKind::BrokenWorkplace, reason));
         }
         let checkout = self.resources.config.checkout_key(&workplace);
         if let Some(run) = self
@@ -323,20 +333,20 @@ impl<'a> Queue<'a> {
             .iter()
             .find(|run| run.checkout.as_ref() == Some(&checkout))
         {
-            return Ok(Standing::Waiting(format!(
+            return Ok(Standing::waiting(format!(
                 "run {} has unfinished work in its workplace",
                 run.short_id()
             )));
         }
         if let Some(worker) = self.worker_with_earlier_work(&sessions, &workplace).await? {
-            return Ok(Standing::Waiting(format!(
+            return Ok(Standing::waiting(format!(
                 "its earlier changes are with the worker {worker}, which takes it"
             )));
         }
         if let Some(most) = self.resources.config.limits.max_in_review
             && self.count_in_review().await? >= most as usize
         {
-            return Ok(Standing::Waiting(format!(
+            return Ok(Standing::waiting(format!(
                 "{most} or more tasks are in review (`max_in_review`)"
             )));
         }

@@ -187,14 +187,14 @@ async fn workplaces(
                     diagnoses,
                 );
             }
-            Standing::Skipped(reason) | Standing::Blocked(reason) | Standing::Parked(reason) => {
+            Standing::PassedOver(kind, reason) if !kind.is_a_wait() => {
                 diagnoses.add(
                     Level::Warn,
                     "workplace",
                     format!("task {} of {} will be skipped: {reason}", task.id, org.name),
                 );
             }
-            Standing::Runnable { .. } | Standing::Waiting(_) => {}
+            _ => {}
         }
     }
     Ok(())

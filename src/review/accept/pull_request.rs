@@ -212,7 +212,7 @@ impl PullRequest {
             if let Some(run) = last_run {
                 let config = &ticket.changes.resources.config;
                 let scrubber = Scrubber::for_the_public(config, Some(run));
-                sections.push(scrubber.receipt(&receipt::text(run, config)));
+                sections.push(receipt::scrubbed(run, config, &scrubber));
             }
         }
         clip_marked(&without_mentions(&sections.join("\n\n")), MAX_BODY_BYTES)

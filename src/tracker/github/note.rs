@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::issue::{User, with_mentions};
-use crate::model::journal::{Entry, RECEIPT_OPENING, sessions_in, token};
+use crate::model::journal::{Entry, RECEIPT_OPENING, RedundantLabel, sessions_in, token};
 use crate::model::task::MAX_COMMENT_BYTES;
 use crate::model::text::{clip_marked, one_line, without_mentions};
 
@@ -69,9 +69,8 @@ impl Note {
         let text = self.text();
         let (session, lines) = text.strip_prefix(RECEIPT_OPENING)?.split_once('\n')?;
         let is_new = |line: &&str| {
-            !["Summary:", "Question:", "Not covered:", "Reopen:"]
-                .iter()
-                .any(|label| line.starts_with(label))
+            let label = line.split_once(':').map_or("", |(label, _)| label);
+            label.parse::<RedundantLabel>().is_err()
         };
         Some((
             session.trim().to_owned(),
