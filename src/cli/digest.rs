@@ -5,8 +5,8 @@ use serde_json::json;
 
 use super::output::{self, Format, note, say};
 use super::{Conclusion, Globals};
+use crate::model::clock::backoff;
 use crate::model::error::bad_input;
-use crate::model::hold::backoff;
 use crate::report::notify::Notification;
 use crate::report::situation::Situation;
 use crate::store::Access;

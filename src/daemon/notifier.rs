@@ -11,7 +11,7 @@ use tokio::sync::{Mutex, Notify};
 use tokio::time::{sleep, timeout};
 
 use crate::config::notify::Channel;
-use crate::model::hold::backoff;
+use crate::model::clock::backoff;
 use crate::report::item::{Item, ItemKind};
 use crate::report::notify::Notification;
 use crate::report::situation::Situation;

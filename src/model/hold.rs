@@ -2,14 +2,12 @@
 
 use std::time::Duration;
 
-use backon::{BackoffBuilder, ExponentialBuilder};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::model::clock::is_in_the_future;
 
 /// The longest delay between retries.
-const MAX_BACKOFF: Duration = Duration::from_mins(30);
 
 #[derive(
     Debug,
@@ -115,18 +113,6 @@ impl KeptHold {
             .until
             .is_some_and(|until| until <= now || is_misdated)
     }
-}
-
-/// The delay before retry number `strikes + 1`. It starts at `first` and grows exponentially.
-pub fn backoff(first: Duration, strikes: u32) -> Duration {
-    let pauses = ExponentialBuilder::new()
-        .with_min_delay(first)
-        .with_max_delay(MAX_BACKOFF)
-        .without_max_times();
-    pauses
-        .build()
-        .nth(strikes.min(64) as usize)
-        .unwrap_or(MAX_BACKOFF)
 }
 
 #[derive(

@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::hold::{Hold, HoldReason, backoff};
+use super::clock::backoff;
+use super::hold::{Hold, HoldReason};
 use super::run::Outcome;
 
 /// No subscription window is longer than this, so a later reset time must be wrong.

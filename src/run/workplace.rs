@@ -18,7 +18,7 @@ use crate::git::ref_moves::marking_config;
 use crate::git::sandbox::trust::checkouts_in;
 use crate::guard::GuardPolicy;
 use crate::model::broken_workplace::BrokenWorkplace;
-use crate::model::hold::backoff;
+use crate::model::clock::backoff;
 use crate::model::run::{AttemptResult, Kind, Run};
 use crate::model::setback::Setback;
 use crate::model::terms::GitVerb;

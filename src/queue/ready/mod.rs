@@ -15,6 +15,7 @@ use super::predecessors::Predecessors;
 use crate::config::{Org, member};
 use crate::limits::decision::DAY;
 use crate::model::broken_workplace::BrokenWorkplace;
+use crate::model::clock::is_recent;
 use crate::model::ids::TaskId;
 use crate::model::run::{Flag, Kind, Run};
 use crate::model::task::{Stage, Task};
@@ -26,7 +27,7 @@ use crate::tracker::{Fault, NotReleased, Tracker, ownership};
 
 /// One stuck run may be caused by its own task's page. Two suggest that further runs would get stuck too.
 const MAX_STUCK_RUNS: usize = 2;
-const PAUSE_AFTER_REFUSAL: std::time::Duration = std::time::Duration::from_hours(1);
+const PAUSE_AFTER_REFUSAL: Duration = Duration::from_hours(1);
 /// A scan of the embedded tracker reads this many tasks first, so that a long queue does not make a claim slower.
 const FIRST_BATCH_SIZE: u32 = 64;
 const SURVEY_INTERVAL: Duration = Duration::from_mins(15);
@@ -156,7 +157,7 @@ impl<'a> Queue<'a> {
             .store
             .memo::<Timestamp>(&memo)
             .await
-            .is_none_or(|last| now.duration_since(last).unsigned_abs() > SURVEY_INTERVAL);
+            .is_none_or(|last| !is_recent(last, SURVEY_INTERVAL));
         let is_watched = !self
             .resources
             .store
@@ -238,10 +239,10 @@ impl<'a> Queue<'a> {
             .pop();
         let refused =
             newest.filter(|run| run.attempts.count == 0 && run.flags.contains(&Flag::Undelivered));
-        let is_recent = |time: Timestamp| {
-            Timestamp::now().duration_since(time).unsigned_abs() < PAUSE_AFTER_REFUSAL
-        };
-        let recent = refused.filter(|run| run.ended_at.is_some_and(is_recent));
+        let recent = refused.filter(|run| {
+            run.ended_at
+                .is_some_and(|end| is_recent(end, PAUSE_AFTER_REFUSAL))
+        });
         Ok(recent.map(|run| format!("{}; it is tried again each hour", run.joined_reasons("; "))))
     }
 
@@ -271,15 +272,9 @@ impl<'a> Queue<'a> {
             .store
             .sessions_of(&task.id, &claim_key, most)
             .await?;
-        // A run that a wrong clock has dated far ahead is not recent either.
-        let is_recent = |run: &&Run| {
-            Timestamp::now()
-                .duration_since(run.started_at)
-                .unsigned_abs()
-                < DAY
-        };
+        let is_of_today = |run: &&Run| is_recent(run.started_at, DAY);
         // A stale listing may still show a task that has just run as Ready.
-        if sessions.first().filter(is_recent).is_some()
+        if sessions.first().filter(is_of_today).is_some()
             && self
                 .tracker()
                 .task(&task.id)
@@ -288,7 +283,7 @@ impl<'a> Queue<'a> {
         {
             return Ok(Standing::waiting("it has just left Ready".to_owned()));
         }
-        if let Some(oldest) = sessions.get(most as usize - 1).filter(is_recent) {
+        if let Some(oldest) = sessions.get(most as usize - 1).filter(is_of_today) {
             let until = self.resources.config.local_time(oldest.started_at + DAY);
             return Ok(Standing::PassedOver(
                 NoticeKind::ParkedTask,

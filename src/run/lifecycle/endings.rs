@@ -3,8 +3,8 @@
 use jiff::Timestamp;
 
 use super::{Facts, Policy, enter};
+use crate::model::clock::backoff;
 use crate::model::finding;
-use crate::model::hold::backoff;
 use crate::model::run::{AttemptResult, Flag, Outcome, Phase, Run};
 use crate::model::setback::{Recovery, RunProgress, Setback};
 
