@@ -5,11 +5,11 @@ use std::sync::LazyLock;
 
 use regex::{Captures, Regex};
 
-use crate::config::{Config, Org, secrets};
+use crate::config::{Config, secrets};
 use crate::model::journal::Entry;
 use crate::model::run::Run;
 use crate::process::redact::Redactor;
-use crate::tracker::Tracker;
+use crate::tracker::{Audience, Tracker};
 
 const MARK: &str = "[redacted]";
 
@@ -83,15 +83,13 @@ impl Scrubber {
         }
     }
 
-    /// The embedded tracker needs no scrubbing: it is in the worker's store, which has the run's record anyway. A
-    /// tracker that cannot say whether it is public counts as public.
-    pub async fn for_tracker(config: &Config, org: &Org, tracker: &dyn Tracker, run: &Run) -> Self {
-        if org.is_local() {
-            Self::default()
-        } else if tracker.is_public().await.unwrap_or(true) {
-            Self::for_the_public(config, Some(run))
-        } else {
-            Self::new(config)
+    /// The worker's store has the run's record anyway, so what stays there needs no scrubbing. A tracker that cannot say
+    /// who reads it counts as public.
+    pub async fn for_tracker(config: &Config, tracker: &dyn Tracker, run: &Run) -> Self {
+        match tracker.audience().await.unwrap_or(Audience::Public) {
+            Audience::Operator => Self::default(),
+            Audience::Team => Self::new(config),
+            Audience::Public => Self::for_the_public(config, Some(run)),
         }
     }
 

@@ -123,7 +123,7 @@ async fn add(globals: &Globals, text: &str, session: &str) -> Result<()> {
             run.short_id()
         ));
     }
-    let scrubber = Scrubber::for_tracker(&resources.config, org, tracker, &run).await;
+    let scrubber = Scrubber::for_tracker(&resources.config, tracker, &run).await;
     let entry = entry::from_text(&run, body, Timestamp::now());
     tracker.write_entry(&scrubber.entry(entry)).await
 }

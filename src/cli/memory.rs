@@ -18,6 +18,7 @@ use crate::process::environment::{Environment, RUN_VAR};
 use crate::process::folder::ChildFolder;
 use crate::process::parent::Parent;
 use crate::store::Access;
+use crate::tracker::Audience;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -148,7 +149,7 @@ async fn unless_public(
     memory: &OrgMemory<'_>,
     work: impl Future<Output = Result<()>>,
 ) -> Result<()> {
-    if memory.tracker().is_public().await? {
+    if memory.tracker().audience().await? == Audience::Public {
         note(format!(
             "{} is left out: it has a public repo, and transcripts are private",
             memory.org.name

@@ -103,12 +103,7 @@ impl Adding<'_> {
         extras: &Extras,
         ids: &mut Vec<TaskId>,
     ) -> Result<()> {
-        if self.org.is_local() {
-            let added = self
-                .resources
-                .store
-                .add_tasks(&self.org.name, items, extras)
-                .await?;
+        if let Some(added) = self.tracker().add_atomically(items, extras).await? {
             ids.extend(added);
             self.resources.config.state.wake_daemon();
             return Ok(());

@@ -123,13 +123,7 @@ pub async fn create(context: &RunContext<'_>, run: &Run, owed: Owed) -> Result<(
 }
 
 async fn scrubber(context: &RunContext<'_>, run: &Run) -> Result<Scrubber> {
-    Ok(Scrubber::for_tracker(
-        &context.resources.config,
-        context.org()?,
-        context.tracker()?,
-        run,
-    )
-    .await)
+    Ok(Scrubber::for_tracker(&context.resources.config, context.tracker()?, run).await)
 }
 
 /// Stores an entry that could not be written to the tracker. The copy in the run's folder is pruned eventually.

@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::Result;
 use async_trait::async_trait;
 
-use super::Tracker;
+use super::{Audience, Tracker};
 use crate::model::extras::Extras;
 use crate::model::ids::{ClaimKey, TaskId};
 use crate::model::journal::{Entry, JournalFilter};
@@ -45,6 +45,15 @@ impl Tracker for Local {
         Ok(tasks)
     }
 
+    async fn first_ready(&self, count: u32) -> Result<Option<Vec<Task>>> {
+        let first = self.store.tasks_in(&self.org, Stage::Ready, count).await?;
+        Ok(Some(first))
+    }
+
+    async fn audience(&self) -> Result<Audience> {
+        Ok(Audience::Operator)
+    }
+
     async fn tasks_titled(&self, title: &str) -> Result<Vec<Task>> {
         self.store.tasks_titled(&self.org, title).await
     }
@@ -79,6 +88,17 @@ impl Tracker for Local {
             .add_tasks(&self.org, &[item], &Extras::default())
             .await?;
         Ok(ids[0].clone())
+    }
+
+    async fn add_atomically(
+        &self,
+        items: &[BatchItem],
+        extras: &Extras,
+    ) -> Result<Option<Vec<TaskId>>> {
+        self.store
+            .add_tasks(&self.org, items, extras)
+            .await
+            .map(Some)
     }
 
     async fn edit(&self, task: &Task, edit: &TaskEdit) -> Result<()> {

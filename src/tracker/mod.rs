@@ -19,6 +19,7 @@ use jiff::{SignedDuration, Timestamp};
 pub use self::fault::{Fault, FaultKind};
 use crate::config::{Org, TrackerKind};
 use crate::model::error::BadInput;
+use crate::model::extras::Extras;
 use crate::model::ids::{ClaimKey, TaskId};
 use crate::model::journal::{Entry, JournalFilter};
 use crate::model::task::{BatchItem, Comment, Links, NewTask, Stage, Task, TaskEdit};
@@ -28,6 +29,16 @@ use crate::store::Store;
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct NotReleased(String);
+
+/// Who can read what is written to a tracker.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Audience {
+    /// Only those who can read the worker's store.
+    Operator,
+    Team,
+    /// Anybody, in at least a part of the tracker.
+    Public,
+}
 
 /// An error from any method means "could not tell", never "no".
 #[async_trait(?Send)]
@@ -47,6 +58,11 @@ pub trait Tracker {
 
     /// Sorted by priority and then age. The list may be stale.
     async fn tasks_in(&self, stages: &[Stage]) -> Result<Vec<Task>>;
+
+    /// The first `count` Ready tasks. `None` if the tracker cannot list a part more cheaply than all.
+    async fn first_ready(&self, _count: u32) -> Result<Option<Vec<Task>>> {
+        Ok(None)
+    }
 
     async fn tasks_titled(&self, title: &str) -> Result<Vec<Task>>;
 
@@ -77,9 +93,8 @@ pub trait Tracker {
         Ok(())
     }
 
-    /// Whether any part of the tracker is publicly readable.
-    async fn is_public(&self) -> Result<bool> {
-        Ok(false)
+    async fn audience(&self) -> Result<Audience> {
+        Ok(Audience::Team)
     }
 
     /// The names of the task's checkouts, the workplace first, or why it has none.
@@ -87,6 +102,15 @@ pub trait Tracker {
 
     /// Returns the new task's id. After a transient [`Fault`] the task may still have been created.
     async fn add(&self, task: &NewTask) -> Result<TaskId>;
+
+    /// Adds all of the items with their `extras`, or none. `None` if the tracker has no transactions.
+    async fn add_atomically(
+        &self,
+        _items: &[BatchItem],
+        _extras: &Extras,
+    ) -> Result<Option<Vec<TaskId>>> {
+        Ok(None)
+    }
 
     /// Fails if the tracker could not accept one of the items. Writes nothing.
     async fn check_new(&self, _items: &[BatchItem]) -> Result<()> {

@@ -109,18 +109,10 @@ impl<'a> Queue<'a> {
         })
     }
 
-    /// The first `FIRST_BATCH_SIZE` Ready tasks. `None` if that saves nothing: the tracker is remote, or the queue is shorter.
+    /// The first `FIRST_BATCH_SIZE` Ready tasks. `None` if reading only those saves nothing.
     pub async fn front(&self) -> Result<Option<Vec<Task>>> {
-        if !self.org.is_local() {
-            return Ok(None);
-        }
-        Ok(Some(
-            self.resources
-                .store
-                .tasks_in(&self.org.name, Stage::Ready, FIRST_BATCH_SIZE)
-                .await?,
-        )
-        .filter(|front| front.len() == FIRST_BATCH_SIZE as usize))
+        let front = self.tracker().first_ready(FIRST_BATCH_SIZE).await?;
+        Ok(front.filter(|front| front.len() == FIRST_BATCH_SIZE as usize))
     }
 
     /// Lists the Ready tasks. Fails if another store owns the tracker. With `to_claim`, this store

@@ -25,7 +25,7 @@ use self::api::{Api, GONE, encoded};
 use self::issue::{Issue, IssueId, PRIORITY, READY, has, label_of, login, named};
 use self::note::Note;
 use super::http::Safety;
-use super::{Fault, NotReleased, Tracker};
+use super::{Audience, Fault, NotReleased, Tracker};
 use crate::config::Org;
 use crate::model::error::bad_input;
 use crate::model::ids::{ClaimKey, TaskId};
@@ -357,13 +357,13 @@ impl Tracker for Github {
         }
     }
 
-    async fn is_public(&self) -> Result<bool> {
+    async fn audience(&self) -> Result<Audience> {
         for repo in &self.repos {
             if !self.repo(repo).await?.private {
-                return Ok(true);
+                return Ok(Audience::Public);
             }
         }
-        Ok(false)
+        Ok(Audience::Team)
     }
 
     async fn repos(&self, task: &Task) -> Result<Result<Vec<String>, String>> {
