@@ -15,7 +15,7 @@ use super::bindings::SCHEMA_FILE;
 use super::guard::{CheckFile, GuardFile};
 use super::location::expand;
 use super::org::{Memory, Org, TrackerKind};
-use super::rules::{BaseName, CacheFolder, Rules, RulesFile};
+use super::rules::{BaseName, CacheFolder, Rules, RulesFile, with_rule_keys};
 use super::sandbox::SandboxFile;
 use super::second_opinion::SecondOpinionFile;
 use super::secrets::{GITHUB_TOKENS, NOTION_TOKEN, SecretName};
@@ -29,68 +29,43 @@ use crate::model::terms::{Evidence, Isolation, Sandbox, Terms};
 
 const LAYER: &str = "agent-context";
 
-/// One tracker, one journal, one memory, and the workplaces that belong to them.
-#[derive(Default, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-#[schemars(rename = "org", extend("required" = ["name"]))]
-pub(super) struct OrgFile {
-    /// Letters, digits, `.`, `_` and `-`.
-    name: Option<Name>,
-    /// Unset: `github` if there is `repos`; `notion` if the layer has a `_schema.md` or there is
-    /// `notion_token_env`; else `local`.
-    tracker: Option<Word<TrackerKind>>,
-    /// The org's bindings and knowledge, from the root. Unset: `<org>/agent-context`, or with one
-    /// org `agent-context`.
-    layer: Option<Filled>,
-    /// The variable that holds the token. Unset: `NOTION_TOKEN`.
-    notion_token_env: Placed<SecretName>,
-    /// The variable that holds the token. Unset: `GITHUB_TOKEN`.
-    github_token_env: Placed<SecretName>,
-    /// On GitHub: each as `owner/name` or as its URL.
-    repos: Placed<Vec<RepoName>>,
-    /// Whether the org's sessions get the token. Unset: true on Notion, false on GitHub.
-    share_token: Placed<Switch>,
-    /// Plain `http` on loopback only. Unset: the service's own.
-    api_url: Placed<ApiUrl>,
-    /// How long one request to the tracker may take.
-    #[schemars(extend("default" = 20))]
-    api_timeout_seconds: Placed<Amount>,
-    /// How long a write may take to show in a query. Unset: 5 on GitHub; 15 on Notion, and a minute
-    /// more for a write that got no answer.
-    api_lag_seconds: Placed<AmountOrZero>,
-    /// Unset: 180 on Notion, whose Business and Enterprise plans allow 600; 600 on GitHub.
-    api_requests_per_minute: Placed<Count<6>>,
-    /// A recall command, in place of `agent_ctx_bin`.
-    recall_argv: Option<Argv>,
-    /// Laid over the top-level `task`, key by key. A list replaces the list above it.
-    task: Option<SettingsFile>,
-    /// Whether each task gets a git worktree of its own. With `none`, sessions edit your own files.
-    #[schemars(extend("default" = "worktree"))]
-    isolation: Option<Word<Isolation>>,
-    /// Where worktrees start: a branch, a tag or a commit. A remote's branch is fetched first.
-    /// Unset: the checkout's HEAD.
-    base: Placed<BaseName>,
-    /// A command that is run in a new worktree, and whenever one gets the caches back.
-    setup: Placed<Argv>,
-    /// Ignored folders, such as `target`, that pass from one task's worktree to the next.
-    caches: Placed<Vec<CacheFolder>>,
-    /// The fields that the `journal` tool requires.
-    #[schemars(extend("default" = []))]
-    evidence: Option<Vec<Word<Evidence>>>,
-    /// Commands that are run in the workplace after the session.
-    #[schemars(extend("default" = []))]
-    checks: Option<Vec<Spanned<CheckFile>>>,
-    /// How often the session is resumed to mend a failed check.
-    #[schemars(extend("default" = 1))]
-    repair_rounds: Option<Count<0>>,
-    /// What a session may not do.
-    guard: Option<GuardFile>,
-    /// What sessions, `setup` and checks can reach.
-    sandbox: Option<SandboxFile>,
-    /// Unset: there is none.
-    second_opinion: Option<SecondOpinionFile>,
-    /// From a workplace's name to its own [keys](#workplace).
-    workplaces: Option<BTreeMap<String, RulesFile>>,
+with_rule_keys! {
+    /// One tracker, one journal, one memory, and the workplaces that belong to them.
+    #[derive(Default, Deserialize, JsonSchema)]
+    #[serde(deny_unknown_fields)]
+    #[schemars(rename = "org", extend("required" = ["name"]))]
+    struct OrgFile {
+        /// Letters, digits, `.`, `_` and `-`.
+        name: Option<Name>,
+        /// Unset: `github` if there is `repos`; `notion` if the layer has a `_schema.md` or there is
+        /// `notion_token_env`; else `local`.
+        tracker: Option<Word<TrackerKind>>,
+        /// The org's bindings and knowledge, from the root. Unset: `<org>/agent-context`, or with one
+        /// org `agent-context`.
+        layer: Option<Filled>,
+        /// The variable that holds the token. Unset: `NOTION_TOKEN`.
+        notion_token_env: Placed<SecretName>,
+        /// The variable that holds the token. Unset: `GITHUB_TOKEN`.
+        github_token_env: Placed<SecretName>,
+        /// On GitHub: each as `owner/name` or as its URL.
+        repos: Placed<Vec<RepoName>>,
+        /// Whether the org's sessions get the token. Unset: true on Notion, false on GitHub.
+        share_token: Placed<Switch>,
+        /// Plain `http` on loopback only. Unset: the service's own.
+        api_url: Placed<ApiUrl>,
+        /// How long one request to the tracker may take.
+        #[schemars(extend("default" = 20))]
+        api_timeout_seconds: Placed<Amount>,
+        /// How long a write may take to show in a query. Unset: 5 on GitHub; 15 on Notion, and a minute
+        /// more for a write that got no answer.
+        api_lag_seconds: Placed<AmountOrZero>,
+        /// Unset: 180 on Notion, whose Business and Enterprise plans allow 600; 600 on GitHub.
+        api_requests_per_minute: Placed<Count<6>>,
+        /// A recall command, in place of `agent_ctx_bin`.
+        recall_argv: Option<Argv>,
+        /// From a workplace's name to its own [keys](#workplace).
+        workplaces: Option<BTreeMap<String, RulesFile>>,
+    }
 }
 
 /// What an org takes from the rest of the config.

@@ -3,8 +3,9 @@
 use std::path::{Component, Path, PathBuf};
 
 use anyhow::Result;
-use schemars::JsonSchema;
+use schemars::{JsonSchema, Schema};
 use serde::{Deserialize, Deserializer};
+use serde_json::Value;
 
 use super::guard::{self, CheckFile, GuardFile};
 use super::sandbox::SandboxFile;
@@ -21,33 +22,65 @@ pub struct Rules {
     pub terms: Terms,
 }
 
-/// One workplace of an org. Each key takes the place of the org's.
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-#[schemars(rename = "workplace")]
-pub(super) struct RulesFile {
-    /// Laid over the org's `task`, key by key.
-    pub task: Option<SettingsFile>,
-    /// As for the org.
-    pub isolation: Option<Word<Isolation>>,
-    /// As for the org.
-    pub base: Placed<BaseName>,
-    /// As for the org.
-    pub setup: Placed<Argv>,
-    /// As for the org.
-    pub caches: Placed<Vec<CacheFolder>>,
-    /// As for the org.
-    pub evidence: Option<Vec<Word<Evidence>>>,
-    /// As for the org.
-    pub checks: Option<Vec<Spanned<CheckFile>>>,
-    /// As for the org.
-    pub repair_rounds: Option<Count<0>>,
-    /// Laid over the org's `guard`, key by key.
-    pub guard: Option<GuardFile>,
-    /// Laid over the org's `sandbox`, key by key.
-    pub sandbox: Option<SandboxFile>,
-    /// Laid over the org's `second_opinion`, key by key.
-    pub second_opinion: Option<SecondOpinionFile>,
+/// Declares a struct with its own fields and then the keys that both an org and a workplace have. `#[serde(flatten)]`
+/// would lose the line numbers of errors, and accept unknown keys.
+macro_rules! with_rule_keys {
+    ($(#[$attribute:meta])* struct $name:ident { $($own_fields:tt)* }) => {
+        $(#[$attribute])*
+        pub(super) struct $name {
+            $($own_fields)*
+            /// Overrides the top-level `task`, key by key. A list replaces the list above it.
+            pub task: Option<SettingsFile>,
+            /// Whether each task gets a git worktree of its own. With `none`, sessions edit your own files.
+            #[schemars(extend("default" = "worktree"))]
+            pub isolation: Option<Word<Isolation>>,
+            /// Where worktrees start: a branch, a tag or a commit. A remote's branch is fetched first.
+            /// Unset: the checkout's HEAD.
+            pub base: Placed<BaseName>,
+            /// A command that is run in a new worktree, and whenever one gets the caches back.
+            pub setup: Placed<Argv>,
+            /// Ignored folders, such as `target`, that pass from one task's worktree to the next.
+            pub caches: Placed<Vec<CacheFolder>>,
+            /// The fields that the `journal` tool requires.
+            #[schemars(extend("default" = []))]
+            pub evidence: Option<Vec<Word<Evidence>>>,
+            /// Commands that are run in the workplace after the session.
+            #[schemars(extend("default" = []))]
+            pub checks: Option<Vec<Spanned<CheckFile>>>,
+            /// How often the session is resumed to fix a failed check.
+            #[schemars(extend("default" = 1))]
+            pub repair_rounds: Option<Count<0>>,
+            /// What a session may not do.
+            pub guard: Option<GuardFile>,
+            /// What sessions, `setup` and checks can reach.
+            pub sandbox: Option<SandboxFile>,
+            /// Unset: there is none.
+            pub second_opinion: Option<SecondOpinionFile>,
+        }
+    };
+}
+pub(super) use with_rule_keys;
+
+with_rule_keys! {
+    /// One workplace of an org. Each key takes the place of the org's, except that `task`, `guard`, `sandbox` and
+    /// `second_opinion` are overridden key by key.
+    #[derive(Deserialize, JsonSchema)]
+    #[serde(deny_unknown_fields)]
+    #[schemars(rename = "workplace", transform = describe_as_for_the_org)]
+    struct RulesFile {}
+}
+
+/// A workplace's keys are described with the org's, and default to them.
+fn describe_as_for_the_org(schema: &mut Schema) {
+    let keys = schema.get_mut("properties").and_then(Value::as_object_mut);
+    for key in keys
+        .into_iter()
+        .flat_map(|keys| keys.values_mut())
+        .filter_map(Value::as_object_mut)
+    {
+        key.remove("default");
+        key.insert("description".to_owned(), "As for the org.".into());
+    }
 }
 
 impl RulesFile {
