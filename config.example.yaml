@@ -55,7 +55,7 @@ orgs:
     api_lag_seconds: 15                  # *
     api_requests_per_minute: 180         # *
     recall_argv: [my-memory, search]     # in place of agent_ctx_bin
-    task:                                # laid over the block above, key by key
+    task:                                # overrides the block above, key by key
       model: sonnet
     isolation: worktree                  # worktree (*) or none
     base: origin/main                    # where worktrees start; unset: HEAD
@@ -79,7 +79,7 @@ orgs:
       hosts: [registry.npmjs.org, "*.crates.io", "localhost:5432"]   # unset: any public host
       read: [~/datasets]
       write: [~/scratch]
-    workplaces:                          # each is laid over the keys above
+    workplaces:                          # each overrides the keys above
       api: { setup: [cargo, fetch], caches: [target], task: { model: opus } }
   - name: widgets
     tracker: github

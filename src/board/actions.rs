@@ -7,8 +7,8 @@ use axum::response::Redirect;
 use axum::{Extension, Form};
 use serde::Deserialize;
 
-use super::ledger::{self, Action, Ending, Plan};
-use super::notes::{self, Note};
+use super::ledger::{self, ActionPlan, ActionResult, PageAction};
+use super::notes::{self, LineNote};
 use super::parts::task_address;
 use super::task::{drafts_key, stamp_of_text};
 use super::visit::Visit;
@@ -40,7 +40,7 @@ pub enum Verb {
 /// The fields of every form that acts on a task. A checkbox is `Some` if it is ticked.
 #[derive(Deserialize, Default)]
 #[serde(default)]
-pub struct Fields {
+pub struct DecisionForm {
     org: String,
     task: TaskId,
     once: Option<String>,
@@ -54,7 +54,7 @@ pub struct Fields {
     shown: Option<String>,
 
     comment: Option<String>,
-    /// A JSON list of [`Note`]s.
+    /// A JSON list of [`LineNote`]s.
     notes: String,
     /// How many finished runs the task has had.
     rounds: usize,
@@ -92,7 +92,7 @@ enum Destination {
 
 pub async fn on_task(
     visit: Visit,
-    (Extension(verb), Form(fields)): (Extension<Verb>, Form<Fields>),
+    (Extension(verb), Form(fields)): (Extension<Verb>, Form<DecisionForm>),
 ) -> Result<Redirect> {
     let is_from_a_page = fields.stage.is_some();
     let own_page = task_address(&fields.org, &fields.task);
@@ -101,21 +101,21 @@ pub async fn on_task(
     } else {
         "/".to_owned()
     };
-    let plan = Plan {
+    let plan = ActionPlan {
         once: fields.once.as_ref().map(|once| format!("{once} {verb}")),
         subject: own_page,
         title: format!("{verb} task {}", fields.task),
         way_back: stay.clone(),
         may_be_watched: is_from_a_page && matches!(verb, Verb::Accept | Verb::Reject),
     };
-    let work = async move |visit: &Visit, action: &Action| {
+    let work = async move |visit: &Visit, action: &PageAction| {
         let next = match fields.stage {
             Some(Stage::Review) => next_to_review(visit, &fields).await?,
             _ => stay,
         };
         let mut said = vec![fields.act(visit, verb, action).await?];
         said.extend(action.told());
-        let ending = Ending::new(said.join("\n"), next);
+        let ending = ActionResult::new(said.join("\n"), next);
         Ok(match verb {
             Verb::Release | Verb::Hold => ending,
             _ => ending.with_sent_drafts(drafts_key(&fields.org, &fields.task)),
@@ -125,7 +125,7 @@ pub async fn on_task(
 }
 
 /// The URL of the next task to review, wrapping round after the last. The home page if there is no other.
-async fn next_to_review(visit: &Visit, fields: &Fields) -> Result<String> {
+async fn next_to_review(visit: &Visit, fields: &DecisionForm) -> Result<String> {
     let mut line = waiting::line(&visit.resources).await?;
     let is_this =
         |other: &waiting::InLine| other.task.org == fields.org && other.task.id == fields.task;
@@ -139,8 +139,8 @@ async fn next_to_review(visit: &Visit, fields: &Fields) -> Result<String> {
     Ok(next.unwrap_or_else(|| "/".to_owned()))
 }
 
-impl Fields {
-    async fn act(&self, visit: &Visit, verb: Verb, action: &Action) -> Result<String> {
+impl DecisionForm {
+    async fn act(&self, visit: &Visit, verb: Verb, action: &PageAction) -> Result<String> {
         let resources = &visit.resources;
         let ticket = Ticket::find(resources, &self.task, Some(&self.org)).await?;
         let seen = self.seen(&ticket, verb).await?;
@@ -216,7 +216,7 @@ impl Fields {
     }
 
     async fn send_back(&self, ticket: &Ticket<'_>) -> Result<String> {
-        let notes: Vec<Note> = match self.notes.as_str() {
+        let notes: Vec<LineNote> = match self.notes.as_str() {
             "" => Vec::new(),
             json => serde_json::from_str(json).context("the comments on lines cannot be read")?,
         };
@@ -274,8 +274,8 @@ impl Visit {
 
     fn go_back(&self, said: Result<String>) -> Redirect {
         match said {
-            Ok(text) => Ending::new(text, self.way_back()).follow(self),
-            Err(error) => Ending::failure(&error, self.way_back()).follow(self),
+            Ok(text) => ActionResult::new(text, self.way_back()).follow(self),
+            Err(error) => ActionResult::failure(&error, self.way_back()).follow(self),
         }
     }
 }
@@ -307,17 +307,17 @@ pub async fn cancel(visit: Visit, Form(fields): Form<AboutRun>) -> Result<Redire
 pub async fn steer(visit: Visit, Form(fields): Form<AboutRun>) -> Result<Redirect> {
     let AboutRun { run, once, text } = fields;
     let way_back = visit.way_back();
-    let plan = Plan {
+    let plan = ActionPlan {
         once,
         subject: run.clone(),
         title: "Steering".to_owned(),
         way_back: way_back.clone(),
         may_be_watched: false,
     };
-    let work = async move |visit: &Visit, _: &Action| {
+    let work = async move |visit: &Visit, _: &PageAction| {
         let text = text.replace("\r\n", "\n");
         let said = operator::steer(&visit.resources, &text, Some(&run)).await?;
-        Ok(Ending::new(said, way_back).with_sent_drafts(run))
+        Ok(ActionResult::new(said, way_back).with_sent_drafts(run))
     };
     Ok(ledger::carry_out(&visit, plan, work).await?.follow(&visit))
 }

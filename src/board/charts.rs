@@ -11,7 +11,7 @@ use super::layout::name;
 use super::parts::standing;
 use crate::limits::decision::{DAY, WEEK};
 use crate::model::hold::Window;
-use crate::report::cost::{self, By, LIST_PRICES, Row};
+use crate::report::cost::{self, By, CostRow, LIST_PRICES};
 use crate::report::payoff::{self, Payoff};
 use crate::report::situation::Situation;
 use crate::report::status::Status;
@@ -46,7 +46,7 @@ pub async fn cost(situation: &Situation<'_>, status: &Status) -> Result<Markup> 
     )
     .await?;
     let week = cost::report(situation.resources, By::Org, None, situation.now - WEEK).await?;
-    let most = report.rows.iter().map(Row::usd).fold(0.01, f64::max);
+    let most = report.rows.iter().map(CostRow::usd).fold(0.01, f64::max);
     let slot = |index: usize, share: f64| percent((index as f64 + share) / DAYS as f64);
     Ok(html! {
         section aria-labelledby="cost" {
@@ -59,9 +59,9 @@ pub async fn cost(situation: &Situation<'_>, status: &Status) -> Result<Markup> 
             svg.chart height="134" role="img" aria-label="Dollars for each day" {
                 @for (index, day) in first.series(jiff::Span::new().days(1)).take(DAYS as usize).enumerate() {
                     @let row = report.rows.iter().find(|row| row.key == day.to_string());
-                    @let height = row.map_or(0.0, Row::usd) / most * BAR_HEIGHT;
+                    @let height = row.map_or(0.0, CostRow::usd) / most * BAR_HEIGHT;
                     rect.(if row.is_some() { "column" } else { "empty" }) x=(slot(index, 0.15)) width=(slot(0, 0.7)) y=(format!("{:.1}", 114.0 - height.max(2.0))) height=(format!("{:.1}", height.max(2.0))) rx="2" {
-                        title { (day) ": " (row.map_or_else(|| "no sessions".to_owned(), Row::worded)) }
+                        title { (day) ": " (row.map_or_else(|| "no sessions".to_owned(), CostRow::worded)) }
                     }
                     @if let Some(row) = row { text.amount x=(slot(index, 0.5)) y=(format!("{:.1}", 109.0 - height)) { (short_amount(row.usd())) } }
                     text x=(slot(index, 0.5)) y="130" { (day.day()) }

@@ -11,8 +11,8 @@ use maud::{Markup, html};
 use serde::Deserialize;
 use siphasher::sip::SipHasher13;
 
-use super::layout::{Page, Tab, name, with_code};
-use super::ledger::{self, Action, Ending, Plan};
+use super::layout::{Tab, WebPage, name, with_code};
+use super::ledger::{self, ActionPlan, ActionResult, PageAction};
 use super::parts::{hidden, once, task_address};
 use super::stamp;
 use super::visit::Visit;
@@ -78,7 +78,7 @@ pub async fn of_task(visit: Visit, Query(wanted): Query<Draft>) -> Result<Markup
 
 pub async fn save(visit: Visit, Form(mut draft): Form<Draft>) -> Result<Response> {
     draft.body = draft.body.map(|text| text.replace("\r\n", "\n"));
-    let plan = Plan {
+    let plan = ActionPlan {
         once: draft.once.clone(),
         subject: task_address(&draft.org, &draft.id),
         title: "Saving a task".to_owned(),
@@ -86,7 +86,7 @@ pub async fn save(visit: Visit, Form(mut draft): Form<Draft>) -> Result<Response
         may_be_watched: false,
     };
     let sent = draft.clone();
-    let work = async move |visit: &Visit, _: &Action| {
+    let work = async move |visit: &Visit, _: &PageAction| {
         let ending = if sent.id.is_empty() {
             sent.add(visit).await?
         } else {
@@ -184,7 +184,7 @@ impl Draft {
         )
     }
 
-    async fn add(&self, visit: &Visit) -> Result<Ending> {
+    async fn add(&self, visit: &Visit) -> Result<ActionResult> {
         let resources = &visit.resources;
         let body = self.body.clone().unwrap_or_default();
         let title = checked_title(&self.title, &body).map_err(anyhow::Error::msg)?;
@@ -227,17 +227,20 @@ impl Draft {
         // The task exists, so showing the form again would only get it added twice.
         if let Err(error) = added {
             let text = format!("Task {id} is added, but not all of it: {error:#}");
-            return Ok(Ending::new(text, task_address(&org.name, &id)));
+            return Ok(ActionResult::new(text, task_address(&org.name, &id)));
         }
         let mut said = vec![format!("Task {id} is added.")];
         said.extend(doubt.map(|doubt| format!("It will be skipped while {doubt}.")));
         if self.ready.is_some() && !is_a_worker_running(resources).await? {
             said.push(format!("But {NO_WORKER}."));
         }
-        Ok(Ending::new(said.join("\n"), task_address(&org.name, &id)))
+        Ok(ActionResult::new(
+            said.join("\n"),
+            task_address(&org.name, &id),
+        ))
     }
 
-    async fn edit(&self, visit: &Visit) -> Result<Ending> {
+    async fn edit(&self, visit: &Visit) -> Result<ActionResult> {
         let ticket = Ticket::find(&visit.resources, &self.id, Some(&self.org)).await?;
         let old = Self::of(&ticket).await?;
         ensure!(
@@ -274,7 +277,7 @@ impl Draft {
         visit.board.listings.expire(&self.org);
         let doubt = placement.and_then(|placement| placement.doubt);
         said.extend(doubt.map(|doubt| format!("It will be skipped while {doubt}.")));
-        Ok(Ending::new(
+        Ok(ActionResult::new(
             said.join("\n"),
             task_address(&self.org, &self.id),
         ))
@@ -362,7 +365,7 @@ impl Draft {
             }
         };
         visit
-            .show(Page::new(&title, content).under(Tab::Tasks))
+            .show(WebPage::new(&title, content).under(Tab::Tasks))
             .await
     }
 }

@@ -11,7 +11,7 @@ use axum::response::{IntoResponse, Redirect, Response};
 use axum_extra::extract::CookieJar;
 use serde::Deserialize;
 
-use super::gate::Refusal;
+use super::gate::Denial;
 use super::{Board, READ_LIMIT, layout};
 
 pub const LOGIN: &str = "/login";
@@ -48,7 +48,7 @@ pub async fn around(State(board): State<Arc<Board>>, request: Request, next: Nex
     response
 }
 
-async fn admit(board: &Board, request: Request) -> Result<Request, Refusal> {
+async fn admit(board: &Board, request: Request) -> Result<Request, Denial> {
     let (mut head, body) = request.into_parts();
     board.gate.check_source(&head.method, &head.headers)?;
     if head.uri.path() == LOGIN {
@@ -84,7 +84,7 @@ async fn with_page_for_error(response: Response) -> Response {
 }
 
 #[derive(Deserialize)]
-pub struct Link {
+pub struct LoginLink {
     #[serde(default)]
     token: String,
 }
@@ -92,8 +92,8 @@ pub struct Link {
 pub async fn login(
     State(board): State<Arc<Board>>,
     headers: HeaderMap,
-    Query(link): Query<Link>,
-) -> Result<Response, Refusal> {
+    Query(link): Query<LoginLink>,
+) -> Result<Response, Denial> {
     let jar = CookieJar::new().add(board.gate.exchange(&link.token)?);
     // A browser withholds a SameSite=Strict cookie throughout a redirect chain that began on another site. A meta
     // refresh starts a new navigation from our own site.

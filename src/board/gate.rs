@@ -12,7 +12,7 @@ use url::Url;
 
 use super::locked;
 
-pub type Refusal = (StatusCode, &'static str);
+pub type Denial = (StatusCode, &'static str);
 
 const SECURE_SCHEME: &str = "https://";
 
@@ -98,7 +98,7 @@ impl Gate {
 
     /// Rejects a foreign Host (DNS rebinding) and a foreign Origin (another site's form). A proxy may forward the
     /// browser's Host, or replace it with the board's own.
-    pub fn check_source(&self, method: &Method, headers: &HeaderMap) -> Result<(), Refusal> {
+    pub fn check_source(&self, method: &Method, headers: &HeaderMap) -> Result<(), Denial> {
         let header = |name| {
             headers
                 .get(name)
@@ -127,7 +127,7 @@ impl Gate {
     }
 
     /// Exchanges a one-time token for the login cookie, and prints a new link to replace the used one.
-    pub fn exchange(&self, ticket: &str) -> Result<Cookie<'static>, Refusal> {
+    pub fn exchange(&self, ticket: &str) -> Result<Cookie<'static>, Denial> {
         let mut entrances = self.entrances.iter();
         let Some(entrance) = entrances.find(|entrance| is_same(ticket, &locked(&entrance.ticket)))
         else {
@@ -145,7 +145,7 @@ impl Gate {
             .build())
     }
 
-    pub fn check_cookie(&self, headers: &HeaderMap) -> Result<(), Refusal> {
+    pub fn check_cookie(&self, headers: &HeaderMap) -> Result<(), Denial> {
         let jar = CookieJar::from_headers(headers);
         match jar.get(&self.cookie_name()) {
             Some(cookie) if is_same(cookie.value(), &self.pass) => Ok(()),

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use maud::{Markup, html};
 
-use super::layout::{Page, Tab, keyed_region, name, region, with_code};
+use super::layout::{Tab, WebPage, keyed_region, name, region, with_code};
 use super::listings::Health;
 use super::parts::{
     outcome, pill, run_rows, stage_name, subject_link, task_address, task_link, task_name,
@@ -67,7 +67,7 @@ pub async fn page(visit: Visit, (): ()) -> Result<Markup> {
     };
     visit
         .show(
-            Page::new(&headline, content)
+            WebPage::new(&headline, content)
                 .under(Tab::Overview)
                 .following("/live"),
         )

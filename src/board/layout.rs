@@ -39,7 +39,7 @@ pub enum Tab {
     Runs,
 }
 
-pub struct Page {
+pub struct WebPage {
     title: String,
     tab: Option<Tab>,
     /// The URL that the script polls for up-to-date regions. Empty means the page's own URL.
@@ -47,7 +47,7 @@ pub struct Page {
     content: Markup,
 }
 
-impl Page {
+impl WebPage {
     pub fn new(title: &str, content: Markup) -> Self {
         Self {
             title: one_line(&printable(title), 80),
@@ -79,7 +79,7 @@ impl Page {
 
 /// The result of an action. It is shown once, on the next page.
 #[derive(Clone, Default)]
-pub struct Notice {
+pub struct Banner {
     pub text: String,
     pub is_failure: bool,
     /// An address and its label.
@@ -88,7 +88,7 @@ pub struct Notice {
     pub sent_drafts: Option<String>,
 }
 
-impl Notice {
+impl Banner {
     fn markup(&self) -> Markup {
         html! {
             .notice.bad[self.is_failure] #notice role=(if self.is_failure { "alert" } else { "status" }) data-sent=[&self.sent_drafts] {
@@ -103,7 +103,7 @@ impl Notice {
 }
 
 impl Visit {
-    pub async fn show(&self, page: Page) -> Result<Markup> {
+    pub async fn show(&self, page: WebPage) -> Result<Markup> {
         self.refresh_stale_listings();
         let notice = locked(&self.board.notice).take_if(|_| !self.is_from_script);
         let tabs = [

@@ -10,7 +10,7 @@ use axum::response::{IntoResponse, Redirect, Response};
 use maud::html;
 use tokio::sync::watch;
 
-use super::layout::{Notice, Page, name, region, with_code};
+use super::layout::{Banner, WebPage, name, region, with_code};
 use super::locked;
 use super::visit::Visit;
 use crate::model::error::bad_input;
@@ -23,9 +23,9 @@ const MAX_KEPT: usize = 200;
 const PROGRESS_PAGE_DELAY: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
-pub struct Ledger(Mutex<VecDeque<Arc<Action>>>);
+pub struct Ledger(Mutex<VecDeque<Arc<PageAction>>>);
 
-pub struct Plan {
+pub struct ActionPlan {
     /// The form's idempotency key, which a second click sends again. A script may omit it.
     pub once: Option<String>,
     /// What the action applies to. A subject has only one running action at a time.
@@ -38,30 +38,30 @@ pub struct Plan {
     pub may_be_watched: bool,
 }
 
-pub struct Action {
+pub struct PageAction {
     id: String,
-    plan: Plan,
+    plan: ActionPlan,
     progress: watch::Sender<Progress>,
 }
 
 #[derive(Default)]
 struct Progress {
     lines: Vec<String>,
-    ending: Option<Ending>,
+    ending: Option<ActionResult>,
 }
 
 #[derive(Clone)]
-pub struct Ending {
-    pub notice: Notice,
+pub struct ActionResult {
+    pub notice: Banner,
     /// The page that opens next.
     pub next: String,
 }
 
-impl Ending {
+impl ActionResult {
     pub fn new(text: String, next: String) -> Self {
-        let notice = Notice {
+        let notice = Banner {
             text,
-            ..Notice::default()
+            ..Banner::default()
         };
         Self { notice, next }
     }
@@ -73,7 +73,7 @@ impl Ending {
             }
             _ => None,
         };
-        let notice = Notice {
+        let notice = Banner {
             text: format!("That did not work: {error:#}"),
             is_failure: true,
             link,
@@ -93,7 +93,7 @@ impl Ending {
     }
 }
 
-impl Action {
+impl PageAction {
     pub fn tell(&self, line: &str) {
         self.progress
             .send_modify(|progress| progress.lines.push(line.to_owned()));
@@ -103,7 +103,7 @@ impl Action {
         self.progress.borrow().lines.clone()
     }
 
-    fn ending(&self) -> Option<Ending> {
+    fn ending(&self) -> Option<ActionResult> {
         self.progress.borrow().ending.clone()
     }
 
@@ -117,14 +117,14 @@ impl Action {
 }
 
 enum Entry {
-    New(Arc<Action>),
+    New(Arc<PageAction>),
     /// The same form was sent before.
-    Repeated(Arc<Action>),
-    Busy(Plan),
+    Repeated(Arc<PageAction>),
+    Busy(ActionPlan),
 }
 
 impl Ledger {
-    fn enter(&self, plan: Plan) -> Entry {
+    fn enter(&self, plan: ActionPlan) -> Entry {
         let mut actions = locked(&self.0);
         for action in actions
             .iter()
@@ -139,7 +139,7 @@ impl Ledger {
                 return Entry::Busy(plan);
             }
         }
-        let action = Arc::new(Action {
+        let action = Arc::new(PageAction {
             id: uuid::Uuid::new_v4().simple().to_string(),
             plan,
             progress: watch::Sender::default(),
@@ -154,13 +154,13 @@ impl Ledger {
 /// leads to its progress page.
 pub async fn carry_out(
     visit: &Visit,
-    plan: Plan,
-    work: impl AsyncFnOnce(&Visit, &Action) -> Result<Ending> + 'static,
-) -> Result<Ending> {
+    plan: ActionPlan,
+    work: impl AsyncFnOnce(&Visit, &PageAction) -> Result<ActionResult> + 'static,
+) -> Result<ActionResult> {
     let action = match visit.board.ledger.enter(plan) {
         Entry::Busy(plan) => {
             let error = anyhow!("another action on this is under way; wait for its end");
-            return Ok(Ending::failure(&error, plan.way_back));
+            return Ok(ActionResult::failure(&error, plan.way_back));
         }
         Entry::Repeated(action) => action,
         Entry::New(action) => {
@@ -171,8 +171,9 @@ pub async fn carry_out(
             let (board, its) = (visit.board.clone(), action.clone());
             tokio::task::spawn_local(async move {
                 let ended = worked.await.unwrap_or_else(|panic| Err(panic.into()));
-                let ending = ended
-                    .unwrap_or_else(|error| Ending::failure(&error, its.plan.way_back.clone()));
+                let ending = ended.unwrap_or_else(|error| {
+                    ActionResult::failure(&error, its.plan.way_back.clone())
+                });
                 if its.plan.may_be_watched {
                     // The user may have left the progress page.
                     *locked(&board.notice) = Some(ending.notice.clone());
@@ -192,7 +193,7 @@ pub async fn carry_out(
     }
     Ok(action
         .ending()
-        .unwrap_or_else(|| Ending::new(String::new(), action.address())))
+        .unwrap_or_else(|| ActionResult::new(String::new(), action.address())))
 }
 
 pub async fn page(visit: Visit, Path(id): Path<String>) -> Result<Response> {
@@ -220,6 +221,6 @@ pub async fn page(visit: Visit, Path(id): Path<String>) -> Result<Response> {
             p.muted { "It goes on if you leave this page, and the next page that you open after its end says what came of it." }
         }
     };
-    let page = Page::new(&action.plan.title, content).live_if(true);
+    let page = WebPage::new(&action.plan.title, content).live_if(true);
     Ok(visit.show(page).await?.into_response())
 }

@@ -7,7 +7,7 @@ use axum::extract::{Path, Query};
 use maud::{Markup, html};
 use serde::Deserialize;
 
-use super::layout::{Page, Tab, name, problem, region};
+use super::layout::{Tab, WebPage, name, problem, region};
 use super::visit::Visit;
 use crate::claude::folder::RunFolder;
 use crate::model::run::Run;
@@ -139,6 +139,6 @@ pub async fn page(
         h1 { (name(&title)) " of " a href={ "/runs/" (run.id) } { (name(&run.title)) } }
         section.whole-log { (region("output", show(&visit, &run, wish, PAGE_LINES).await)) }
     };
-    let page = Page::new(&title, content).under(Tab::Runs);
+    let page = WebPage::new(&title, content).under(Tab::Runs);
     visit.show(page.live_if(run.is_under_way())).await
 }

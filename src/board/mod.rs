@@ -43,7 +43,7 @@ const MAX_CONNECTIONS: usize = 128;
 const MAX_HEAD_BYTES: usize = 32 << 10;
 const READ_LIMIT: Duration = Duration::from_secs(10);
 
-pub struct Address {
+pub struct ListenAddress {
     /// 0 means any free port.
     pub port: u16,
     pub origin: Option<PublicOrigin>,
@@ -54,7 +54,7 @@ struct Board {
     location: Location,
     gate: Gate,
     /// What the last action did, to be shown once.
-    notice: Mutex<Option<layout::Notice>>,
+    notice: Mutex<Option<layout::Banner>>,
     patches: diff::source::Recent,
     ledger: ledger::Ledger,
     listings: listings::Listings,
@@ -77,9 +77,9 @@ fn stamp(content: impl Hash) -> String {
 }
 
 /// Serves until the process ends. `announce` is called with each login link.
-pub async fn serve(location: Location, address: Address, announce: fn(&str)) -> Result<()> {
+pub async fn serve(location: Location, address: ListenAddress, announce: fn(&str)) -> Result<()> {
     upgrade::open_store(crate::config::load(&location)?, Access::Read).await?;
-    let Address { port, origin } = address;
+    let ListenAddress { port, origin } = address;
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port))
         .await
         .with_context(|| format!("cannot listen on port {port}; choose another with --port"))?;

@@ -4,7 +4,7 @@ use serde::Deserialize;
 
 /// A comment on a range of lines, as the page's script sends it.
 #[derive(Deserialize)]
-pub struct Note {
+pub struct LineNote {
     path: String,
     /// The round whose version of the file the reviewer saw.
     round: usize,
@@ -18,7 +18,7 @@ pub struct Note {
 }
 
 /// Joins `comment` and the `notes` into one text, which is empty if they are all blank.
-pub fn gathered(comment: &str, notes: &[Note], last_round: usize) -> String {
+pub fn gathered(comment: &str, notes: &[LineNote], last_round: usize) -> String {
     let mut paragraphs = vec![comment.trim().to_owned()];
     paragraphs.extend(
         notes
@@ -29,7 +29,7 @@ pub fn gathered(comment: &str, notes: &[Note], last_round: usize) -> String {
     paragraphs.join("\n\n").trim().replace("\r\n", "\n")
 }
 
-impl Note {
+impl LineNote {
     fn worded(&self, last_round: usize) -> String {
         let Self {
             path,

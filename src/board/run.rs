@@ -6,7 +6,7 @@ use maud::{Markup, html};
 use serde::Deserialize;
 
 use super::diff::source::Diff;
-use super::layout::{Page, Tab, keyed_region, name, problem, region, with_code};
+use super::layout::{Tab, WebPage, keyed_region, name, problem, region, with_code};
 use super::log::{self, PAGE_LINES, Wish};
 use super::parts::{PAGE_ROWS, pager, run_rows, standing, task_address, task_name};
 use super::task::evidence;
@@ -42,7 +42,7 @@ pub async fn list(visit: Visit, Query(filter): Query<Filter>) -> Result<Markup> 
     // Only the first page refreshes itself. On a later one, each new run would push all rows down.
     visit
         .show(
-            Page::new(&title, content)
+            WebPage::new(&title, content)
                 .under(Tab::Runs)
                 .live_if(page == 1),
         )
@@ -96,7 +96,7 @@ pub async fn page(visit: Visit, Path(id): Path<String>) -> Result<Markup> {
         (region("heading", heading))
         (keyed_region("body", &run.is_under_way().to_string(), body))
     };
-    let page = Page::new(&run.title, content).under(Tab::Runs);
+    let page = WebPage::new(&run.title, content).under(Tab::Runs);
     visit.show(page.live_if(run.phase != Phase::Closed)).await
 }
 

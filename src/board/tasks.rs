@@ -8,7 +8,7 @@ use maud::{Markup, html};
 use serde::Deserialize;
 
 use super::address;
-use super::layout::{Page, Tab, name, problem, region};
+use super::layout::{Tab, WebPage, name, problem, region};
 use super::listings::Health;
 use super::parts::{
     PAGE_ROWS, hidden, pager, stage_name, stage_pill, standing, task_link, task_name,
@@ -157,6 +157,10 @@ pub async fn page(visit: Visit, Query(search): Query<Search>) -> Result<Markup> 
         section { (region("tasks", list)) }
     };
     visit
-        .show(Page::new("Tasks", content).under(Tab::Tasks).live_if(true))
+        .show(
+            WebPage::new("Tasks", content)
+                .under(Tab::Tasks)
+                .live_if(true),
+        )
         .await
 }

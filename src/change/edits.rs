@@ -16,7 +16,7 @@ use crate::git::{Repository, lossy};
 use crate::model::change::{Cause, Change, Event, Part, Stat};
 use crate::model::object_id::ObjectId;
 use crate::process::environment::Environment;
-use crate::process::parent::Parent;
+use crate::process::parent::WaitContext;
 
 pub struct Edits {
     pub stat: Stat,
@@ -33,9 +33,9 @@ impl Edits {
         }
     }
 
-    pub async fn show(&self, view: DiffOptions, output: &mut dyn Write) -> Result<()> {
+    pub async fn show(&self, options: DiffOptions, output: &mut dyn Write) -> Result<()> {
         self.repository
-            .show(self.difference(), view, "", output)
+            .show(self.difference(), options, "", output)
             .await
     }
 }
@@ -74,7 +74,7 @@ impl Changes<'_> {
     }
 
     /// Refreshes the git config that the worktree is read with, from the owner's current filters and `sandbox.read`.
-    pub async fn renew_filters(&self, change: &Change, parent: &Parent) -> Result<()> {
+    pub async fn renew_filters(&self, change: &Change, parent: &WaitContext) -> Result<()> {
         let (Some(worktree), Some(part)) = (self.worktree_of(change), change.own_part()) else {
             return Ok(());
         };

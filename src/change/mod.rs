@@ -39,7 +39,7 @@ use crate::model::change::{Cause, Change, Event, Origin, Part, Revision, Session
 use crate::model::ids::{ClaimKey, TaskId};
 use crate::model::object_id::ObjectId;
 use crate::model::terms::Terms;
-use crate::process::parent::Parent;
+use crate::process::parent::WaitContext;
 use crate::resources::Resources;
 
 /// The changes of one org's tasks.
@@ -50,7 +50,7 @@ pub struct Changes<'a> {
 }
 
 impl<'a> Changes<'a> {
-    pub fn new(resources: &'a Resources, org: &'a Org, parent: Parent) -> Self {
+    pub fn new(resources: &'a Resources, org: &'a Org, parent: WaitContext) -> Self {
         Self::among(
             resources,
             org,
@@ -190,16 +190,18 @@ impl<'a> Changes<'a> {
     pub async fn show(
         &self,
         change: &Change,
-        view: DiffOptions,
+        options: DiffOptions,
         output: &mut dyn Write,
     ) -> Result<()> {
         for part in change.work() {
             let folder = prefix_in_patch(change, part);
-            if view == DiffOptions::Stat && !folder.is_empty() {
+            if options == DiffOptions::Stat && !folder.is_empty() {
                 writeln!(output, "{folder}")?;
             }
             let reader = self.reader_of(change, part).await?;
-            reader.show(difference(part), view, &folder, output).await?;
+            reader
+                .show(difference(part), options, &folder, output)
+                .await?;
         }
         Ok(())
     }

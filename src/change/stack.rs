@@ -53,7 +53,7 @@ impl Changes<'_> {
             }
             // Merge by the same rules as an accept, which would refuse work that was built on a different merge result.
             let merging = checkout.with_directory_rename_conflicts();
-            tree = lay(&merging, change, part, &base.id, &tree).await?;
+            tree = apply_change(&merging, change, part, &base.id, &tree).await?;
             applied.push(change.task());
         }
         let parent = if applied.is_empty() {
@@ -93,7 +93,7 @@ async fn was_landed_with_edits(
 }
 
 /// Applies to `tree` the piece of `part` that the commit `tip` lacks.
-async fn lay(
+async fn apply_change(
     checkout: &Repository,
     change: &Change,
     part: &Part,
@@ -116,7 +116,7 @@ async fn lay(
         let advice = match change.landing() {
             Some(landing) => format!("merge its branch {} first", landing.branch),
             None => format!(
-                "`agent-worker task release {} --rebase` mends that",
+                "`agent-worker task release {} --rebase` fixes that",
                 shell_word(task)
             ),
         };

@@ -10,13 +10,13 @@ use crate::process::folder::ChildFolder;
 use crate::process::lines::Tail;
 
 #[derive(Debug, Clone)]
-pub enum Action {
+pub enum CallEffect {
     Shell(String),
     Edit(String),
 }
 
 pub struct Finished {
-    pub action: Action,
+    pub action: CallEffect,
     pub succeeded: bool,
     pub at: Option<Timestamp>,
 }
@@ -41,10 +41,10 @@ pub fn read(attempt: &ChildFolder, mut take: impl FnMut(Finished)) {
             };
             match (block.kind.text(), block.name.text()) {
                 ("tool_use", "Bash") => {
-                    _ = pending.insert(block.id.text().to_owned(), Action::Shell(subject()))
+                    _ = pending.insert(block.id.text().to_owned(), CallEffect::Shell(subject()))
                 }
                 ("tool_use", tool) if EDIT_TOOLS.contains(&tool) => {
-                    _ = pending.insert(block.id.text().to_owned(), Action::Edit(subject()))
+                    _ = pending.insert(block.id.text().to_owned(), CallEffect::Edit(subject()))
                 }
                 ("tool_result", _) => {
                     pending

@@ -93,7 +93,7 @@ fn outcome(exit: &Exit, recap: &Recap) -> (Outcome, Option<String>) {
             return (Outcome::Failed, Some(servers::not_configured(server)));
         }
         let reason = format!(
-            "the MCP server `{server}` did not start, and the session needs it; mend it, or correct `allowed_tools`"
+            "the MCP server `{server}` did not start, and the session needs it; fix it, or correct `allowed_tools`"
         );
         return (Outcome::Failed, Some(reason));
     }

@@ -14,9 +14,9 @@ use crate::config::location::{expand, home};
 use crate::files::{entries, read_json, text_file};
 use crate::model::text::pattern;
 use crate::process::environment::Environment;
+use crate::process::sandbox::mount_plan::is_system_path;
 use crate::process::sandbox::tools::programs::files_named_in;
 use crate::process::sandbox::tools::secrets::is_secret;
-use crate::process::sandbox::view::is_system_path;
 
 /// The folders in which the CLI keeps its state and the data of other sessions.
 const CLI_STATE_FOLDERS: &str = "backups chrome daemon debug downloads feedback file-history ide jobs local logs plans \

@@ -76,7 +76,7 @@ pub fn resumption(why: &str) -> String {
 pub fn repair(output: &str, others: &[OthersWork]) -> String {
     format!(
         "<!-- resumed -->\n\nThe operator's checks failed.\n\n<check-output>\n{}\n</check-output>{}\n\n\
-         Mend the cause, and not the check. If a test is itself wrong, do not skip it, weaken it or work round it: \
+         Fix the cause, and not the check. If a test is itself wrong, do not skip it, weaken it or work round it: \
          say so under `needs_human`. The checks run again when you stop. {JOURNAL_AGAIN}\n\n{DISCIPLINE}",
         escape_tags(output),
         others_changes_paragraph(others)
@@ -87,7 +87,7 @@ pub fn repair(output: &str, others: &[OthersWork]) -> String {
 pub fn objections(findings: &str, others: &[OthersWork]) -> String {
     format!(
         "<!-- resumed -->\n\nAnother session has read your change, and objects.\n\n<findings>\n{}\n</findings>{}\n\n\
-         Mend each that is right. Where one is wrong, leave the code and say why in the journal. The work is \
+         Fix each that is right. Where one is wrong, leave the code and say why in the journal. The work is \
          checked and read again when you stop. {JOURNAL_AGAIN}\n\n{DISCIPLINE}",
         escape_tags(findings),
         others_changes_paragraph(others)
@@ -247,7 +247,7 @@ pub fn attachments(paths: &[PathBuf]) -> String {
 pub fn state_of_files(change: &Change) -> String {
     let mut text = String::new();
     if change.is_a_restart() && change.run().is_none() {
-        text += "\n\nThe work of this task's earlier runs was put away. Start again from nothing.";
+        text += "\n\nThe work of this task's earlier runs was discarded. Start again from nothing.";
     }
     let below: Vec<&str> = change.stacked_on().map(|lower| &*lower.task).collect();
     if !below.is_empty() {

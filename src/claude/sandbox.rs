@@ -8,8 +8,8 @@ use crate::config::variables::{BASE_URL, LOGIN_TOKEN};
 use crate::files::entries;
 use crate::model::network::{Destination, HostRule};
 use crate::process::environment::Environment;
+use crate::process::sandbox::mount_plan::{MountPlan, WorkerPaths};
 use crate::process::sandbox::mounts::Content;
-use crate::process::sandbox::view::{MountPlan, WorkerPaths};
 use crate::process::sandbox::written::Written;
 use crate::process::sandbox::{CLAUDE_FOLDER, ChildSetup, login};
 
@@ -74,12 +74,12 @@ impl ClaudeSandbox<'_> {
             return;
         };
         let worker_paths = WorkerPaths::of(self.config);
-        let mut view = MountPlan::further(&worker_paths);
+        let mut mount_plan = MountPlan::further(&worker_paths);
         if let Some(program) = self.program {
-            view.show_program(program);
+            mount_plan.show_program(program);
         }
         if let Some(setup) = OwnersSetup::of(self.outside) {
-            self.show_own_folder(&setup, &mut view);
+            self.show_own_folder(&setup, &mut mount_plan);
         }
         // Skip writable folders, where a read-only mount would take away the child's write access.
         let is_open = |folder: &&Path| {
@@ -97,9 +97,9 @@ impl ClaudeSandbox<'_> {
         {
             INSTRUCTIONS
                 .iter()
-                .for_each(|name| view.show(&folder.join(name)));
+                .for_each(|name| mount_plan.show(&folder.join(name)));
         }
-        sandbox_spec.mounts.extend(view.into_mounts());
+        sandbox_spec.mounts.extend(mount_plan.into_mounts());
 
         if let Some(token) = self.outside.get(LOGIN_TOKEN) {
             environment.set(LOGIN_TOKEN, token);
@@ -112,25 +112,25 @@ impl ClaudeSandbox<'_> {
     }
 
     /// Inside the sandbox, the CLI's folder is in memory and holds symlinks to the owner's files.
-    fn show_own_folder(&self, setup: &OwnersSetup, view: &mut MountPlan) {
+    fn show_own_folder(&self, setup: &OwnersSetup, mount_plan: &mut MountPlan) {
         let inside = Path::new(CLAUDE_FOLDER);
-        view.put(inside.join("plugins"), Content::Temporary);
+        mount_plan.put(inside.join("plugins"), Content::Temporary);
         for path in setup.entries() {
             // Mount each entry at its real path too, since settings and plugins refer to each other by those paths.
-            view.show(&path);
+            mount_plan.show(&path);
             // A skill or an agent is often a link into a folder of dotfiles.
             entries(&path)
                 .filter(|entry| entry.is_symlink())
-                .for_each(|link| view.show(&link));
-            dotenv_files_in(&path).for_each(|file| view.hide(&file));
+                .for_each(|link| mount_plan.show(&link));
+            dotenv_files_in(&path).for_each(|file| mount_plan.hide(&file));
             let name = path.strip_prefix(&setup.folder).unwrap_or(&path);
-            view.put(inside.join(name), Content::Link(path.clone()));
+            mount_plan.put(inside.join(name), Content::Link(path.clone()));
         }
         if self.outside.get(LOGIN_TOKEN).is_none() {
             let file = setup.folder.join(login::FILE);
-            view.put(inside.join(login::FILE), Content::Login(file));
+            mount_plan.put(inside.join(login::FILE), Content::Login(file));
         }
-        view.put(
+        mount_plan.put(
             inside.join(STATE_FILE),
             Content::Excerpt {
                 from: setup.state_file.clone(),

@@ -16,8 +16,8 @@ use super::owners_setup::OwnersSetup;
 use super::transcript::Transcript;
 use crate::config::Config;
 use crate::files::{create_folder, untrusted};
+use crate::process::sandbox::mount_plan::{MountPlan, WorkerPaths};
 use crate::process::sandbox::mounts::Content;
-use crate::process::sandbox::view::{MountPlan, WorkerPaths};
 use crate::process::sandbox::{CLAUDE_FOLDER, ChildSetup};
 
 const FOLDER_VAR: &str = "AGENT_WORKER_RUN_FOLDER";
@@ -98,9 +98,9 @@ impl RunFolder {
     pub fn show_attachments(&self, config: &Config, child_setup: &mut ChildSetup) {
         if let Some(sandbox_spec) = &mut child_setup.sandbox_spec {
             let worker_paths = WorkerPaths::of(config);
-            let mut view = MountPlan::further(&worker_paths);
-            view.show(&self.attachments());
-            sandbox_spec.mounts.extend(view.into_mounts());
+            let mut mount_plan = MountPlan::further(&worker_paths);
+            mount_plan.show(&self.attachments());
+            sandbox_spec.mounts.extend(mount_plan.into_mounts());
         }
     }
 
@@ -116,7 +116,7 @@ impl RunFolder {
             return;
         };
         let worker_paths = WorkerPaths::of(config);
-        let mut view = MountPlan::further(&worker_paths);
+        let mut mount_plan = MountPlan::further(&worker_paths);
         let orders = [
             self.guard_policy_file(),
             self.settings(),
@@ -126,14 +126,14 @@ impl RunFolder {
         ];
         let words = [self.instructions(), self.attachments(), self.steering()];
         for path in orders.iter().chain(&words) {
-            view.show(path);
+            mount_plan.show(path);
         }
-        view.open(&self.own_part()).ok();
-        view.put(
+        mount_plan.open(&self.own_part()).ok();
+        mount_plan.put(
             Path::new(CLAUDE_FOLDER).join("projects"),
             Content::WritableFrom(projects),
         );
-        sandbox_spec.mounts.extend(view.into_mounts());
+        sandbox_spec.mounts.extend(mount_plan.into_mounts());
         child_setup.environment.set(FOLDER_VAR, self.path());
     }
 }

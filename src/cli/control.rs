@@ -12,7 +12,7 @@ use crate::store::Access;
 pub enum Command {
     /// Start nothing more until `resume`
     Pause,
-    /// Go on after a pause, or after you have mended the login, the billing, the CLI or a workplace
+    /// Go on after a pause, or after you have fixed the login, the billing, the CLI or a workplace
     Resume {
         /// Also forget a usage limit and the quota readings, as after a change of subscription
         #[arg(long)]

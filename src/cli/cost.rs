@@ -7,7 +7,7 @@ use anyhow::Result;
 use super::Globals;
 use super::output::{self, Format, OrgChoice, say};
 use crate::model::text::printable;
-use crate::report::cost::{self, By, CostReport, LIST_PRICES, Row};
+use crate::report::cost::{self, By, CostReport, CostRow, LIST_PRICES};
 use crate::report::payoff::{self, Payoff};
 use crate::store::Access;
 
@@ -52,9 +52,9 @@ pub async fn run(globals: &Globals, args: Args) -> Result<()> {
     } else if args.csv {
         return output::bytes(csv(&report)?.as_slice());
     }
-    let most = Some(report.rows.iter().map(Row::usd).fold(0.0, f64::max))
+    let most = Some(report.rows.iter().map(CostRow::usd).fold(0.0, f64::max))
         .filter(|most| *most > 0.0 && std::io::stdout().is_terminal());
-    let cells = |row: &Row, most: Option<f64>| {
+    let cells = |row: &CostRow, most: Option<f64>| {
         [
             row.key.clone(),
             row.cost
@@ -118,7 +118,7 @@ fn csv(report: &CostReport) -> Result<Vec<u8>> {
             .into_iter()
             .chain(columns.split(' ')),
     )?;
-    for Row {
+    for CostRow {
         key,
         runs,
         unpriced_runs,

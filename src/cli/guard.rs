@@ -16,7 +16,7 @@ use crate::guard::{Compliance, GuardPolicy, Ruling};
 use crate::model::error::BadInput;
 use crate::model::record::Tally;
 use crate::process::environment::Environment;
-use crate::process::parent::Parent;
+use crate::process::parent::WaitContext;
 use crate::store::Access;
 
 #[derive(clap::Subcommand)]
@@ -94,7 +94,7 @@ async fn test(globals: &Globals, sample: Sample) -> Result<Conclusion> {
         &sample.content.unwrap_or_default(),
     )?;
     let rules = config.rules(org, &folder);
-    let mut orders = GuardPolicy::new(
+    let mut policy = GuardPolicy::new(
         &config,
         &rules.terms.guard,
         &folder,
@@ -106,14 +106,14 @@ async fn test(globals: &Globals, sample: Sample) -> Result<Conclusion> {
         .filter(|_| sample.command.is_some())
     {
         config.state.create()?;
-        let git = Git::new(&top, &Environment::new(&config), &Parent::default());
+        let git = Git::new(&top, &Environment::new(&config), &WaitContext::default());
         let checkout = Repository::open(git, &config.state).await?;
         let now = Snapshot::take(&checkout, None).await?;
-        orders
+        policy
             .others_work
             .push(checkout.others_work(&now, &now.tree).await?);
     }
-    let rulings = orders.judge(&call, || sample.after.clone()).await;
+    let rulings = policy.judge(&call, || sample.after.clone()).await;
     let is_refused = rulings.iter().any(Ruling::blocks);
     if sample.format.json {
         output::json(&json!({ "allowed": !is_refused, "rulings": rulings }))?;

@@ -17,7 +17,7 @@ use crate::files::{create_folder, write_atomically, write_json_once};
 use crate::model::error::bad_input;
 use crate::model::text::{one_line, shell_word};
 use crate::process::environment::Environment;
-use crate::process::parent::Parent;
+use crate::process::parent::WaitContext;
 use crate::process::sandbox::trial;
 use crate::store::Access;
 use crate::tracker::notion;
@@ -117,7 +117,7 @@ async fn write_config(globals: &Globals, org: Option<&str>) -> Result<Vec<String
     let repo = checkout
         .and_then(Path::file_name)
         .map_or("REPO".into(), |name| name.to_string_lossy());
-    let obstacle = trial::attempt(&Environment::inherited(), &Parent::default())
+    let obstacle = trial::attempt(&Environment::inherited(), &WaitContext::default())
         .await
         .err();
     let mut text = TEMPLATE

@@ -16,7 +16,7 @@ use crate::model::ids::TaskId;
 use crate::model::text::counted;
 use crate::process::environment::{Environment, RUN_VAR};
 use crate::process::folder::ChildFolder;
-use crate::process::parent::Parent;
+use crate::process::parent::WaitContext;
 use crate::store::Access;
 use crate::tracker::Audience;
 
@@ -272,7 +272,7 @@ async fn recall(globals: &Globals, args: RecallArgs) -> Result<()> {
             &Environment::for_org(&resources.config, org),
             &mark,
             &attempt,
-            &Parent::default(),
+            &WaitContext::default(),
         )
         .await?;
     let recalled = Recalled {

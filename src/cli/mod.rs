@@ -252,7 +252,7 @@ async fn dispatch() -> Result<Conclusion> {
         Command::Cost(args) => cost::run(&globals, args).await?,
         Command::Metrics(format) => metrics::run(&globals, &format).await?,
         Command::Board { port, origin } => {
-            let address = board::Address { port, origin };
+            let address = board::ListenAddress { port, origin };
             board::serve(globals.location()?, address, |link| _ = output::say(link)).await?
         }
         Command::Control(command) => control::run(&globals, command).await?,

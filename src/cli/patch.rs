@@ -15,7 +15,7 @@ use crate::model::patch::{LineKind, PatchLine, PatchScanner};
 use crate::model::text::printable;
 use crate::process::environment::Environment;
 use crate::process::foreground::Foreground;
-use crate::process::parent::Parent;
+use crate::process::parent::WaitContext;
 use crate::review::ticket::{Ticket, edits_warning};
 
 /// A shell's exit code for a program that it cannot find.
@@ -29,8 +29,8 @@ pub async fn print(ticket: &Ticket<'_>, change: &Change, is_stat: bool) -> Resul
     if let Some(edits) = ticket.edits(change, &progress).await? {
         note(format!("warning: {}", edits_warning(change, &edits)));
     }
-    print_with(is_stat, async |view, patch| {
-        ticket.changes.show(change, view, patch).await
+    print_with(is_stat, async |options, patch| {
+        ticket.changes.show(change, options, patch).await
     })
     .await
 }
@@ -41,15 +41,15 @@ pub async fn print_with(
     show: impl AsyncFn(DiffOptions, &mut dyn Write) -> Result<()>,
 ) -> Result<()> {
     let is_terminal = io::stdout().is_terminal();
-    let view = match (is_stat, is_terminal) {
+    let options = match (is_stat, is_terminal) {
         (true, _) => DiffOptions::Stat,
         (false, true) => DiffOptions::Readable,
         (false, false) => DiffOptions::Patch,
     };
     let mut patch = tempfile::tempfile()?;
-    show(view, &mut patch).await?;
+    show(options, &mut patch).await?;
     patch.rewind()?;
-    if view != DiffOptions::Readable {
+    if options != DiffOptions::Readable {
         return output::bytes(patch);
     }
     if patch.metadata()?.len() == 0 {
@@ -88,7 +88,7 @@ fn write_in_colour(patch: File, text: &mut File) -> Result<()> {
 /// Shows `text` in the pager that git would use.
 async fn page(mut text: File) -> Result<()> {
     let mut environment = Environment::inherited();
-    let git = Git::new(Path::new("/"), &environment, &Parent::default());
+    let git = Git::new(Path::new("/"), &environment, &WaitContext::default());
     let command = git.pager().await?;
     // Use git's default: keep the colours, and exit at once if the text fits the screen.
     if environment.get("LESS").is_none() {

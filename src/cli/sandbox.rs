@@ -13,7 +13,7 @@ use crate::model::terms::{Isolation, Sandbox};
 use crate::process::child::ExitStatus;
 use crate::process::environment::Environment;
 use crate::process::foreground;
-use crate::process::parent::Parent;
+use crate::process::parent::WaitContext;
 use crate::process::redact::Redactor;
 use crate::process::sandbox::launch::Launch;
 use crate::process::sandbox::{ChildSetup, trial};
@@ -44,7 +44,7 @@ pub async fn run(globals: &Globals, command: Command) -> Result<Conclusion> {
         .map_err(|why| bad_input!("{why}"))?;
     let rules = config.rules(org, &folder);
     let outside = Environment::for_org(&config, org);
-    trial::attempt(&outside, &Parent::default()).await?;
+    trial::attempt(&outside, &WaitContext::default()).await?;
 
     if !rules.terms.sandbox.enabled {
         note(
@@ -74,7 +74,7 @@ pub async fn run(globals: &Globals, command: Command) -> Result<Conclusion> {
         ..SandboxRequest::new(&config, org, &sandbox, &folder)
     };
     let mut child_setup = sandbox_request
-        .confine(&outside, &Parent::default())
+        .confine(&outside, &WaitContext::default())
         .await?;
     cli.equip(&mut child_setup);
 

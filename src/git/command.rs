@@ -15,7 +15,7 @@ use crate::model::text::one_line;
 use crate::process::child::{ExitStatus, Spec};
 use crate::process::environment::Environment;
 use crate::process::helper::{Helper, HelperOutput};
-use crate::process::parent::Parent;
+use crate::process::parent::WaitContext;
 
 const TIME_LIMIT: Duration = Duration::from_mins(4);
 pub(super) const FETCH_LIMIT: Duration = Duration::from_mins(1);
@@ -50,7 +50,7 @@ pub struct Git {
     pub(super) further_folders: Vec<PathBuf>,
     /// The folders that git may only read when it runs in a sandbox.
     pub(super) read_folders: Vec<PathBuf>,
-    parent: Parent,
+    parent: WaitContext,
     umask: u32,
 }
 
@@ -71,7 +71,7 @@ pub struct GitOutput {
 }
 
 impl Git {
-    pub fn new(top: &Path, environment: &Environment, parent: &Parent) -> Self {
+    pub fn new(top: &Path, environment: &Environment, parent: &WaitContext) -> Self {
         let mut environment = environment.clone();
         // Otherwise `git status` writes the index.
         environment.set("GIT_OPTIONAL_LOCKS", "0");

@@ -77,7 +77,7 @@ impl Repository {
 
         let failure = || {
             format!(
-                "cannot write to {}; mend that and run this again",
+                "cannot write to {}; fix that and run this again",
                 top.display()
             )
         };

@@ -13,19 +13,19 @@ use crate::config::Config;
 use crate::config::state::StateDir;
 use crate::model::object_id::ObjectId;
 use crate::process::environment::Environment;
-use crate::process::parent::Parent;
+use crate::process::parent::WaitContext;
 
 pub struct Repositories {
     state: StateDir,
     environment: Environment,
-    parent: Parent,
+    parent: WaitContext,
     by_top: RefCell<HashMap<PathBuf, Repository>>,
     /// Keyed by git folder, since the worktrees of a repository share their objects.
     known: RefCell<HashMap<PathBuf, Rc<GitCache>>>,
 }
 
 impl Repositories {
-    pub fn new(config: &Config, parent: Parent) -> Self {
+    pub fn new(config: &Config, parent: WaitContext) -> Self {
         Self {
             state: config.state.clone(),
             environment: Environment::new(config),

@@ -14,7 +14,7 @@ use super::{Git, lossy, os, quoted};
 use crate::config::state::StateDir;
 use crate::model::object_id::ObjectId;
 use crate::process::environment::Environment;
-use crate::process::parent::Parent;
+use crate::process::parent::WaitContext;
 
 #[derive(Clone)]
 pub struct Repository {
@@ -74,7 +74,7 @@ impl Repository {
         state: &StateDir,
         tree: &ObjectId,
         environment: &Environment,
-        parent: &Parent,
+        parent: &WaitContext,
     ) -> Result<Self> {
         let archive = Archive::create(state, tree.object_format())?;
         let git = Git::new(archive.path(), environment, parent).with("GIT_DIR", archive.path());

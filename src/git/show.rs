@@ -53,11 +53,11 @@ impl Repository {
     pub async fn show(
         &self,
         Difference { from, to }: Difference<'_>,
-        view: DiffOptions,
+        options: DiffOptions,
         folder: &str,
         output: &mut dyn Write,
     ) -> Result<()> {
-        let options = match view {
+        let options = match options {
             DiffOptions::Patch => "--patch --binary",
             DiffOptions::Readable => "--patch",
             DiffOptions::Stat => "--stat=100",

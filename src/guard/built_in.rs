@@ -8,26 +8,26 @@ use super::{Case, GuardPolicy, LocatedCommand, Ruling, locate};
 use crate::model::terms::{GitVerb, operator_only_command};
 use crate::process::OWN_NAME;
 
-pub fn judge(orders: &GuardPolicy, case: &Case<'_>) -> Vec<Ruling> {
+pub fn judge(policy: &GuardPolicy, case: &Case<'_>) -> Vec<Ruling> {
     let mut rulings = Vec::new();
     if case
         .commands
         .iter()
         .any(|placed| placed.command.git().is_some())
     {
-        rulings.push(Ruling::new("built-in:git", git(orders, &case.commands)));
+        rulings.push(Ruling::new("built-in:git", git(policy, &case.commands)));
     }
     if !case.written.is_empty() {
         rulings.push(Ruling::new(
             "built-in:files",
             case.written
                 .iter()
-                .find_map(|(path, removes)| protected(orders, path, *removes)),
+                .find_map(|(path, removes)| protected(policy, path, *removes)),
         ));
     }
     // One reason is enough.
     if !rulings.iter().any(Ruling::blocks)
-        && let Some(breach) = discards::breach(orders, &case.commands)
+        && let Some(breach) = discards::breach(policy, &case.commands)
     {
         rulings.push(Ruling::new("built-in:others-work", Some(breach)));
     }
@@ -46,7 +46,7 @@ pub fn judge(orders: &GuardPolicy, case: &Case<'_>) -> Vec<Ruling> {
     rulings
 }
 
-fn git(orders: &GuardPolicy, commands: &[LocatedCommand]) -> Option<String> {
+fn git(policy: &GuardPolicy, commands: &[LocatedCommand]) -> Option<String> {
     let mut new_repositories: Vec<Option<PathBuf>> = Vec::new();
     for LocatedCommand { command, folder } in commands {
         let Some((options, [verb, arguments @ ..])) = command.git() else {
@@ -67,11 +67,11 @@ fn git(orders: &GuardPolicy, commands: &[LocatedCommand]) -> Option<String> {
             continue;
         }
         let is_guarded = match &folder {
-            Some(folder) => is_a_checkout(orders, folder, &new_repositories),
+            Some(folder) => is_a_checkout(policy, folder, &new_repositories),
             None => !new_repositories.contains(&None),
         };
         if let Some(breach) =
-            git_violation(options, verb, arguments, &orders.guard.allow_git).filter(|_| is_guarded)
+            git_violation(options, verb, arguments, &policy.guard.allow_git).filter(|_| is_guarded)
         {
             return Some(breach);
         }
@@ -103,11 +103,11 @@ pub(super) fn target(
 
 /// Whether `folder` is in a guarded checkout. A submodule counts, but a nested repository, such as a test's, does not.
 fn is_a_checkout(
-    orders: &GuardPolicy,
+    policy: &GuardPolicy,
     folder: &Path,
     new_repositories: &[Option<PathBuf>],
 ) -> bool {
-    orders
+    policy
         .checkouts
         .iter()
         .filter(|top| folder.starts_with(top))
@@ -199,25 +199,25 @@ fn git_violation(
     })
 }
 
-fn protected(orders: &GuardPolicy, path: &Path, removes: bool) -> Option<String> {
+fn protected(policy: &GuardPolicy, path: &Path, removes: bool) -> Option<String> {
     let hits = |guarded: &Path| path.starts_with(guarded) || (removes && guarded.starts_with(path));
     // A task's worktree lies in the state folder.
-    let is_workplace = path.starts_with(&orders.top) && orders.top.starts_with(&orders.state);
+    let is_workplace = path.starts_with(&policy.top) && policy.top.starts_with(&policy.state);
     let git_folder = path
         .ancestors()
         .find(|folder| folder.ends_with(".git"))
         .filter(|git| {
             git.parent()
-                .is_some_and(|top| is_a_checkout(orders, top, &[]))
+                .is_some_and(|top| is_a_checkout(policy, top, &[]))
         });
     let what =
-        if orders.own_files.iter().any(|own| hits(own)) || (hits(&orders.state) && !is_workplace) {
+        if policy.own_files.iter().any(|own| hits(own)) || (hits(&policy.state) && !is_workplace) {
             "the worker's own config, jobs or state"
         } else if git_folder
             .is_some_and(|git| path == git || hits(&git.join("config")) || hits(&git.join("hooks")))
         {
             "the repository's config or hooks"
-        } else if orders.original.as_deref().is_some_and(hits) && !is_workplace {
+        } else if policy.original.as_deref().is_some_and(hits) && !is_workplace {
             "the checkout of which this task has its own worktree"
         } else {
             return None;

@@ -41,13 +41,13 @@ const WRITING_VERBS: [&str; 24] = [
 ];
 
 /// Why one of the commands must not run, if there is a reason.
-pub fn breach(orders: &GuardPolicy, commands: &[LocatedCommand]) -> Option<String> {
+pub fn breach(policy: &GuardPolicy, commands: &[LocatedCommand]) -> Option<String> {
     // A command line may drop a stash that it has just pushed itself.
     let mut has_stashed = false;
     for LocatedCommand { command, folder } in commands {
         let Some((options, [verb, arguments @ ..])) = command.git() else {
             if command.program() == "rm"
-                && let Some(breach) = rm_violation(orders, command.arguments(), folder.as_deref())
+                && let Some(breach) = rm_violation(policy, command.arguments(), folder.as_deref())
             {
                 return Some(breach);
             }
@@ -64,23 +64,23 @@ pub fn breach(orders: &GuardPolicy, commands: &[LocatedCommand]) -> Option<Strin
         if git.has(&["--help", "-h", "--dry-run"]) {
             continue;
         }
-        if let Some(other) = git.worktree_at_risk(orders) {
+        if let Some(other) = git.worktree_at_risk(policy) {
             return Some(format!(
                 "`git {verb}` would change {}, which is another task's. Work in the current folder.",
                 other.display()
             ));
         }
-        let in_original = orders
+        let in_original = policy
             .original
             .as_ref()
-            .filter(|top| is_in(&folder, top) && !folder.starts_with(&orders.top));
+            .filter(|top| is_in(&folder, top) && !folder.starts_with(&policy.top));
         if let Some(top) = in_original.filter(|_| git.writes()) {
             return Some(format!(
                 "`git {verb}` would change {}, which is its owner's. Work in the current folder.",
                 top.display()
             ));
         }
-        for work in orders
+        for work in policy
             .others_work
             .iter()
             .filter(|work| is_in(&folder, &work.top))
@@ -129,7 +129,7 @@ fn refusal(what: &str, paths: &[&String]) -> Option<String> {
 }
 
 fn rm_violation(
-    orders: &GuardPolicy,
+    policy: &GuardPolicy,
     arguments: &[String],
     folder: Option<&Path>,
 ) -> Option<String> {
@@ -137,7 +137,7 @@ fn rm_violation(
     let removed: Vec<DiscardScope> = operands
         .filter_map(|word| Some(DiscardScope::of_shell(&locate(word, folder)?)))
         .collect();
-    orders.others_work.iter().find_map(|work| {
+    policy.others_work.iter().find_map(|work| {
         let guarded = work
             .edited
             .iter()
@@ -261,14 +261,14 @@ impl GitCall<'_> {
     }
 
     /// The folder in another task's worktree that this command would change, if any.
-    fn worktree_at_risk(&self, orders: &GuardPolicy) -> Option<PathBuf> {
+    fn worktree_at_risk(&self, policy: &GuardPolicy) -> Option<PathBuf> {
         let operands: Vec<&str> = self.operands().map(String::as_str).collect();
         let changed = match (self.verb, &operands[..]) {
             ("worktree", ["remove" | "move", named, ..]) => locate(named, Some(self.folder))?,
             _ if self.writes() => self.folder.to_owned(),
             _ => return None,
         };
-        let is_anothers = changed.starts_with(&orders.state) && !changed.starts_with(&orders.top);
+        let is_anothers = changed.starts_with(&policy.state) && !changed.starts_with(&policy.top);
         is_anothers.then_some(changed)
     }
 

@@ -25,15 +25,15 @@ const BUILT_IN_RULES: [&str; 5] = [
 const RULINGS: &str = "rulings.jsonl";
 const SUCCEEDED: &str = "succeeded.jsonl";
 
-pub fn write_guard_policy(folder: &RunFolder, orders: &GuardPolicy) -> Result<()> {
-    write_plain(&folder.guard_policy_file(), serde_json::to_vec(orders)?)
+pub fn write_guard_policy(folder: &RunFolder, policy: &GuardPolicy) -> Result<()> {
+    write_plain(&folder.guard_policy_file(), serde_json::to_vec(policy)?)
 }
 
 /// The answer to a PreToolUse hook. An error makes the CLI block the call.
 pub async fn before_tool(folder: &RunFolder, input: impl Read) -> Result<Option<Value>> {
-    let orders: GuardPolicy =
-        read_json(&folder.guard_policy_file())?.context("the guard's orders are gone")?;
-    let rulings = orders
+    let policy: GuardPolicy =
+        read_json(&folder.guard_policy_file())?.context("the guard's policy is gone")?;
+    let rulings = policy
         .judge(&hooks::tool_call(input)?, || {
             read(folder, SUCCEEDED).collect()
         })
@@ -58,9 +58,9 @@ pub fn after_success(folder: &RunFolder, input: impl Read) -> Result<()> {
 
 /// The logged rulings of rules that exist. A session can append to the log, and a rule's name may end up in a signal,
 /// so unknown names are dropped.
-pub fn rulings(folder: &RunFolder, orders: &GuardPolicy) -> impl Iterator<Item = Ruling> {
+pub fn rulings(folder: &RunFolder, policy: &GuardPolicy) -> impl Iterator<Item = Ruling> {
     let is_real = |ruling: &Ruling| {
-        let is_the_orgs = orders
+        let is_the_orgs = policy
             .guard
             .rules
             .iter()

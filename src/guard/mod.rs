@@ -18,7 +18,7 @@ use crate::config::Config;
 use crate::config::unit::Unit;
 use crate::model::terms::{FileEdit, Guard, OthersWork, Predicate, ToolCall};
 use crate::process::environment::Environment;
-use crate::process::parent::Parent;
+use crate::process::parent::WaitContext;
 use crate::process::sandbox::ChildSetup;
 
 /// Everything that the guard's hook needs. It reaches the hook as a file in the run's folder.
@@ -40,7 +40,7 @@ pub struct GuardPolicy {
     #[serde(skip, default = "as_this_process")]
     pub child_setup: Result<ChildSetup, String>,
     #[serde(skip)]
-    pub parent: Parent,
+    pub parent: WaitContext,
 }
 
 fn as_this_process() -> Result<ChildSetup, String> {
@@ -133,7 +133,7 @@ impl GuardPolicy {
             original: (folder != workplace).then(|| top_of(workplace)),
             others_work: Vec::new(),
             child_setup: Ok(ChildSetup::none(Environment::new(config))),
-            parent: Parent::default(),
+            parent: WaitContext::default(),
         }
     }
 

@@ -23,11 +23,11 @@ const MAX_REASON_BYTES: u64 = 16 << 10;
 /// `None` if the rule does not apply to this call.
 pub async fn judge(
     rule: &Rule,
-    orders: &GuardPolicy,
+    policy: &GuardPolicy,
     case: &Case<'_>,
     succeeded: &impl Fn() -> Vec<String>,
 ) -> Option<Ruling> {
-    let (verdict, why) = match breach(&rule.predicate, orders, case, succeeded)
+    let (verdict, why) = match breach(&rule.predicate, policy, case, succeeded)
         .await
         .transpose()?
     {
@@ -59,12 +59,12 @@ pub async fn judge(
 /// `None` if the predicate does not apply, `Some(None)` if it is upheld, and otherwise why it is broken.
 async fn breach(
     predicate: &Predicate,
-    orders: &GuardPolicy,
+    policy: &GuardPolicy,
     case: &Case<'_>,
     succeeded: &impl Fn() -> Vec<String>,
 ) -> Result<Option<Option<String>>> {
     let matches = |pattern: &str, path: &Path| {
-        let path = match orders.within_its_checkout(path) {
+        let path = match policy.within_its_checkout(path) {
             _ if pattern.starts_with('/') => path,
             Some(within) => within,
             None => return Ok(false),
@@ -73,7 +73,7 @@ async fn breach(
         anyhow::Ok(path.ancestors().any(|path| glob.is_match(path)))
     };
     let shown = |path: &Path| {
-        path.strip_prefix(&orders.top)
+        path.strip_prefix(&policy.top)
             .unwrap_or(path)
             .display()
             .to_string()
@@ -153,7 +153,7 @@ async fn breach(
                 (!is_met).then(|| format!("a command that matches `{precedent}` must have succeeded first, with no pipe to hide its exit status."))
             }
             (Predicate::Covenant(argv), ..) if !mcp::is_own_tool(&case.call.tool) => {
-                covenant(argv, orders, case).await?
+                covenant(argv, policy, case).await?
             }
             _ => return Ok(None),
         },
@@ -176,21 +176,21 @@ fn is_match(regex: &regex::Regex, command: &ShellCommand) -> bool {
 
 async fn covenant(
     argv: &[String],
-    orders: &GuardPolicy,
+    policy: &GuardPolicy,
     case: &Case<'_>,
 ) -> Result<Option<String>> {
     let mut input = serde_json::to_value(case.call)?;
-    input["workplace"] = json!(orders.top.to_string_lossy());
-    let child_setup = orders.child_setup.clone().map_err(anyhow::Error::msg)?;
+    input["workplace"] = json!(policy.top.to_string_lossy());
+    let child_setup = policy.child_setup.clone().map_err(anyhow::Error::msg)?;
     let helper = Helper {
-        spec: child_setup.around(Spec::new(argv.to_vec(), &orders.top, COVENANT_LIMIT)),
+        spec: child_setup.around(Spec::new(argv.to_vec(), &policy.top, COVENANT_LIMIT)),
         environment: &child_setup.environment,
         input: &serde_json::to_vec(&input)?,
         merges_streams: true,
         kept_output_bytes: MAX_REASON_BYTES,
     };
     let mut output = Vec::new();
-    let answer = helper.run(&orders.parent, &mut output).await;
+    let answer = helper.run(&policy.parent, &mut output).await;
     let answer = answer.with_context(|| format!("cannot run {}", argv[0]))?;
     let said = Redactor::of(&child_setup.environment).text(&String::from_utf8_lossy(&output));
     let said = one_line(&said, 600);

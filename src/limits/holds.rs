@@ -17,7 +17,7 @@ use crate::model::run::{AttemptResult, Outcome};
 use crate::model::setback::{RunProgress, Setback};
 use crate::process::environment::Environment;
 use crate::process::helper::Cancelled;
-use crate::process::parent::Parent;
+use crate::process::parent::WaitContext;
 use crate::process::sandbox::trial;
 use crate::resources::Resources;
 
@@ -36,7 +36,7 @@ static WAS_SANDBOX_TRIED: AtomicBool = AtomicBool::new(false);
 pub async fn admit(
     resources: &Resources,
     want: Want,
-    parent: &Parent,
+    parent: &WaitContext,
 ) -> Result<Result<(), Refusal>> {
     if want != Want::Command
         && resources.config.uses_the_sandbox()
@@ -88,7 +88,7 @@ fn model_for(resources: &Resources, kept: &KeptHold) -> ModelChoice {
 }
 
 /// Tests the sandbox, and sets or lifts its hold.
-async fn try_sandbox(resources: &Resources, parent: &Parent) -> Result<()> {
+async fn try_sandbox(resources: &Resources, parent: &WaitContext) -> Result<()> {
     let environment = Environment::new(&resources.config);
     // A missing bubblewrap is a hold of its own, which is not stored and ends once it is installed.
     let tried =
@@ -99,14 +99,14 @@ async fn try_sandbox(resources: &Resources, parent: &Parent) -> Result<()> {
         };
     match (tried, kept(resources, HoldReason::Sandbox).await?) {
         (Err(error), _) if !error.is::<Cancelled>() => {
-            let verdict = AttemptResult::of_setback(
+            let attempt_result = AttemptResult::of_setback(
                 Setback::NoSandbox,
                 format!("{error:#}"),
                 Timestamp::now(),
             );
             set_hold(
                 resources,
-                &verdict,
+                &attempt_result,
                 &Recap::default(),
                 PROBE_PROGRESS,
                 ModelChoice::Smallest,
@@ -128,7 +128,7 @@ async fn lift(resources: &Resources, kept: KeptHold) -> Result<()> {
     resources.store.keep_hold(&lifted).await
 }
 
-async fn probe_login(resources: &Resources, kept: KeptHold, parent: &Parent) -> Result<()> {
+async fn probe_login(resources: &Resources, kept: KeptHold, parent: &WaitContext) -> Result<()> {
     let environment = Environment::new(&resources.config);
     let claude = find_claude(&resources.config, &environment).map_err(anyhow::Error::msg)?;
     let probe = Probe {
@@ -137,13 +137,13 @@ async fn probe_login(resources: &Resources, kept: KeptHold, parent: &Parent) -> 
         parent,
     };
     let model = model_for(resources, &kept);
-    let (verdict, recap) = probe
+    let (attempt_result, recap) = probe
         .judge(&model, resources.config.limits.allow_overage)
         .await?;
-    if verdict.outcome == Outcome::Cancelled && verdict.setback.is_none() {
+    if attempt_result.outcome == Outcome::Cancelled && attempt_result.setback.is_none() {
         return Ok(());
     }
-    let found = set_hold(resources, &verdict, &recap, PROBE_PROGRESS, model).await?;
+    let found = set_hold(resources, &attempt_result, &recap, PROBE_PROGRESS, model).await?;
     if found != Some(kept.hold.reason) {
         lift(resources, kept).await?;
     }
@@ -154,7 +154,7 @@ async fn probe_login(resources: &Resources, kept: KeptHold, parent: &Parent) -> 
 /// written, so that a crash cannot leave the task Ready again without the hold.
 pub async fn learn_from(
     resources: &Resources,
-    verdict: &AttemptResult,
+    attempt_result: &AttemptResult,
     recap: &Recap,
     progress: RunProgress,
     model: ModelChoice,
@@ -162,11 +162,11 @@ pub async fn learn_from(
     for reading in &recap.symptoms.readings {
         resources
             .store
-            .add_reading(*reading, verdict.ended_at)
+            .add_reading(*reading, attempt_result.ended_at)
             .await?;
     }
-    let hold = set_hold(resources, verdict, recap, progress, model).await?;
-    if hold.is_none() && verdict.setback.is_none() {
+    let hold = set_hold(resources, attempt_result, recap, progress, model).await?;
+    if hold.is_none() && attempt_result.setback.is_none() {
         drop_ended_holds(resources).await?;
     }
     Ok(())
@@ -184,7 +184,7 @@ async fn drop_ended_holds(resources: &Resources) -> Result<()> {
 
 async fn set_hold(
     resources: &Resources,
-    verdict: &AttemptResult,
+    attempt_result: &AttemptResult,
     recap: &Recap,
     progress: RunProgress,
     model: ModelChoice,
@@ -192,7 +192,7 @@ async fn set_hold(
     let found = recap
         .symptoms
         .billing()
-        .or_else(|| setback_with_its_fix(resources, verdict));
+        .or_else(|| setback_with_its_fix(resources, attempt_result));
     let Some((setback, detail)) = found else {
         return Ok(None);
     };
@@ -226,13 +226,13 @@ async fn set_hold(
 
 fn setback_with_its_fix(
     resources: &Resources,
-    verdict: &AttemptResult,
+    attempt_result: &AttemptResult,
 ) -> Option<(Setback, String)> {
-    let setback = verdict.setback?;
-    let said = verdict.reason.clone().unwrap_or_default();
+    let setback = attempt_result.setback?;
+    let said = attempt_result.reason.clone().unwrap_or_default();
     let detail = match setback {
         Setback::Login => format!("{said}; {}", login_fix(&resources.config)),
-        Setback::Billing => format!("{said}; mend that, then run `agent-worker resume`"),
+        Setback::Billing => format!("{said}; fix that, then run `agent-worker resume`"),
         _ => said,
     };
     Some((setback, detail))

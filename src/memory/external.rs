@@ -13,7 +13,7 @@ use crate::process::child::{ExitStatus, Spec, Stop};
 use crate::process::environment::Environment;
 use crate::process::folder::ChildFolder;
 use crate::process::helper::Helper;
-use crate::process::parent::Parent;
+use crate::process::parent::WaitContext;
 
 const MAX_BYTES: usize = 64 << 10;
 /// A command that prints this much is stopped, so that it cannot fill the disk.
@@ -25,7 +25,7 @@ pub struct Recall<'a> {
     pub time_limit: Duration,
     pub workplace: &'a Path,
     pub environment: &'a Environment,
-    pub parent: &'a Parent,
+    pub parent: &'a WaitContext,
 }
 
 impl Recall<'_> {
@@ -76,7 +76,9 @@ pub async fn mirror(program: &str, layer: &Path, environment: &Environment) -> R
         merges_streams: true,
         kept_output_bytes: MAX_OUTPUT_BYTES,
     };
-    let answer = helper.run(&Parent::default(), &mut std::io::stderr()).await;
+    let answer = helper
+        .run(&WaitContext::default(), &mut std::io::stderr())
+        .await;
     let answer = answer.with_context(|| format!("cannot run `{program}` (`agent_ctx_bin`)"))?;
     if answer.status != ExitStatus::Code(0) {
         bail!("`{program} mirror` failed: it {}", answer.status);

@@ -18,13 +18,13 @@ const STALE_AFTER: Duration = Duration::from_hours(48);
 /// The part of an org's memory that has a problem. It is the subject of a notice.
 #[derive(Debug, Clone, Copy, strum::AsRefStr, strum::EnumString)]
 #[strum(serialize_all = "snake_case")]
-pub enum Part {
+pub enum MemoryPart {
     Recall,
     Mirror,
 }
 
 pub struct Problem {
-    pub part: Part,
+    pub part: MemoryPart,
     pub detail: String,
 }
 
@@ -58,7 +58,7 @@ pub async fn note_recall(org: &Org, store: &Store, failure: Option<&anyhow::Erro
         .set_notice(
             NoticeKind::MemoryFailing,
             &org.name,
-            Part::Recall.as_ref(),
+            MemoryPart::Recall.as_ref(),
             detail,
         )
         .await
@@ -80,7 +80,7 @@ pub(super) async fn note_refresh(
         .set_notice(
             NoticeKind::MemoryFailing,
             &org.name,
-            Part::Mirror.as_ref(),
+            MemoryPart::Mirror.as_ref(),
             detail,
         )
         .await
@@ -115,7 +115,7 @@ pub async fn problems(resources: &Resources, org: &Org) -> Result<Vec<Problem>> 
             resources.config.local_time(time)
         );
         problems.push(Problem {
-            part: Part::Mirror,
+            part: MemoryPart::Mirror,
             detail,
         });
     }

@@ -16,7 +16,7 @@ use crate::model::signal::condense;
 use crate::model::text::{clip, one_line};
 use crate::process::environment::Environment;
 use crate::process::folder::ChildFolder;
-use crate::process::parent::Parent;
+use crate::process::parent::WaitContext;
 
 const BUDGET_BYTES: usize = 12 << 10;
 const ITEM_BYTES: usize = 1500;
@@ -50,7 +50,7 @@ impl OrgMemory<'_> {
         environment: &Environment,
         mark: &str,
         folder: &ChildFolder,
-        parent: &Parent,
+        parent: &WaitContext,
     ) -> Result<String> {
         if let Some(argv) = self.org.memory.recall_argv() {
             let recall = Recall {

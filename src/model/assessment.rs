@@ -96,10 +96,9 @@ fn of_opinion(record: &Record) -> Option<String> {
             "{}, and the second opinion is unfinished",
             counted(objections, "objection")
         ),
-        (OpinionState::Outdated, _) => format!(
-            "{} not known to be mended",
-            counted(objections, "objection")
-        ),
+        (OpinionState::Outdated, _) => {
+            format!("{} not known to be fixed", counted(objections, "objection"))
+        }
     };
     if record.findings.len() > objections {
         words += &format!(

@@ -28,7 +28,7 @@ use super::child::{Exit, ExitStatus, Spec};
 use super::environment::Environment;
 use super::gap::Gap;
 use super::launch::{self, FOLDER_VERB, LiveKeeper};
-use super::parent::Parent;
+use super::parent::WaitContext;
 use super::tree::{self, ProcessMarker};
 use crate::files::{create_folder, read_json, write_plain};
 
@@ -141,7 +141,7 @@ impl ChildFolder {
     }
 
     /// Returns when the keeper is gone.
-    pub async fn wait(&self, run_id: &str, parent: &Parent) -> Result<()> {
+    pub async fn wait(&self, run_id: &str, parent: &WaitContext) -> Result<()> {
         let Some(control) = self.connect() else {
             return Ok(());
         };
@@ -190,7 +190,7 @@ impl ChildFolder {
         run_id: &str,
         spec: &Spec,
         environment: &Environment,
-        parent: &Parent,
+        parent: &WaitContext,
     ) -> Result<Exit> {
         if self.cancel() {
             self.wait(run_id, parent).await?;

@@ -11,7 +11,7 @@ use tokio::time::sleep;
 
 use super::environment::Environment;
 use super::own_path;
-use super::parent::Parent;
+use super::parent::WaitContext;
 use super::tree::{self, ProcessMarker};
 
 /// The hidden commands that make this program a keeper.
@@ -49,7 +49,7 @@ impl LiveKeeper<'_> {
     pub async fn wait<T>(
         &self,
         ended: impl Future<Output = T>,
-        parent: &Parent,
+        parent: &WaitContext,
     ) -> Result<Option<T>> {
         let patience = self.time_limit + KEEPER_STOP_TIMEOUT;
         parent.expect(patience);

@@ -11,16 +11,16 @@ use tokio_util::sync::CancellationToken;
 /// How much longer than its announced time any step may take.
 const SLACK: Duration = Duration::from_mins(5);
 
-/// A default `Parent` is never cancelled, and no watchdog checks its deadline.
+/// A default `WaitContext` is never cancelled, and no watchdog checks its deadline.
 #[derive(Clone, Default)]
-pub struct Parent {
+pub struct WaitContext {
     cancellation: CancellationToken,
     /// How long a child may go on after the cancellation.
     grace: Duration,
     deadline: Deadline,
 }
 
-impl Parent {
+impl WaitContext {
     pub fn new(cancellation: CancellationToken, deadline: Deadline) -> Self {
         Self {
             cancellation,

@@ -35,7 +35,7 @@ pub async fn batch_of(
     let mut batch = Batch::default();
     let mut unreleased = Vec::new();
     // The task on which the next item builds, if that is not the item before it.
-    let mut foundation = pattern.links.on.clone();
+    let mut lower_task = pattern.links.on.clone();
     for ListItem { line, title, text } in list {
         let key = title.to_lowercase();
         if let Some(first) = lines_of_titles.get(&key) {
@@ -60,7 +60,7 @@ pub async fn batch_of(
             if pattern.ready && task.status == Stage::Unreleased {
                 unreleased.push(shell_word(&task.id));
             }
-            foundation = Some(task.id.clone());
+            lower_task = Some(task.id.clone());
             continue;
         }
         let mut task = NewTask {
@@ -68,9 +68,9 @@ pub async fn batch_of(
             body: text,
             ..pattern.clone()
         };
-        let is_on_previous = is_a_stack && foundation.is_none() && !batch.items.is_empty();
+        let is_on_previous = is_a_stack && lower_task.is_none() && !batch.items.is_empty();
         if is_a_stack {
-            task.links.on = foundation.take();
+            task.links.on = lower_task.take();
         }
         batch.items.push(BatchItem {
             task,

@@ -112,7 +112,7 @@ impl<'a> Predecessors<'a> {
         }
         if let Some(lower) = built_on_discarded(&below).map(Change::task) {
             return Ok(Some(Standing::waiting(format!(
-                "it follows task {lower}, which rests on work that was put away; release that one again"
+                "it follows task {lower}, which rests on work that was discarded; release that one again"
             ))));
         }
         let reason = below

@@ -28,7 +28,7 @@ pub enum By {
 }
 
 #[derive(Debug, Default, Serialize)]
-pub struct Row {
+pub struct CostRow {
     pub key: String,
     pub runs: u64,
     /// How many of `runs` have an unknown cost, and so are not counted in `usd`.
@@ -44,12 +44,12 @@ pub struct CostReport {
     pub by: By,
     pub since: Timestamp,
     /// Sorted by date for `By::Day`, and otherwise by cost, highest first.
-    pub rows: Vec<Row>,
-    pub total: Row,
+    pub rows: Vec<CostRow>,
+    pub total: CostRow,
     pub note: &'static str,
 }
 
-impl Row {
+impl CostRow {
     fn add(&mut self, sum: &Sum) {
         (self.runs, self.unpriced_runs, self.cost) = (
             self.runs + sum.runs,
@@ -103,10 +103,10 @@ pub async fn report(
         .chain([Timestamp::MAX])
         .collect();
     let (mut rows, mut total) = (
-        BTreeMap::<String, Row>::new(),
-        Row {
+        BTreeMap::<String, CostRow>::new(),
+        CostRow {
             key: "total".to_owned(),
-            ..Row::default()
+            ..CostRow::default()
         },
     );
     for span in bounds.windows(2) {
@@ -126,15 +126,15 @@ pub async fn report(
                 _ => sum.key.clone(),
             };
             rows.entry(key.clone())
-                .or_insert_with(|| Row {
+                .or_insert_with(|| CostRow {
                     key,
-                    ..Row::default()
+                    ..CostRow::default()
                 })
                 .add(&sum);
             total.add(&sum);
         }
     }
-    let mut rows: Vec<Row> = rows.into_values().collect();
+    let mut rows: Vec<CostRow> = rows.into_values().collect();
     if by != By::Day {
         rows.sort_by(|one, other| other.usd().total_cmp(&one.usd()));
     }

@@ -102,8 +102,8 @@ impl Situation<'_> {
             items.extend(self.passed_over(org, &notices).await?);
             for problem in health::problems(self.resources, org).await? {
                 let next = match problem.part {
-                    health::Part::Recall => "recall test",
-                    health::Part::Mirror => "mirror",
+                    health::MemoryPart::Recall => "recall test",
+                    health::MemoryPart::Mirror => "mirror",
                 };
                 items.push(Item::new(
                     ItemKind::DeadMemory,
@@ -410,7 +410,7 @@ pub(super) fn owed_write(run: &Run, notices: &[Notice]) -> Option<Item> {
         .find(|notice| notice.kind == NoticeKind::OwedWrite && notice.subject == run.id)?;
     let id = run.short_id();
     let detail = format!(
-        "run {id} is {}: {}. If that cannot be mended, `agent-worker abandon {id} --force` closes it",
+        "run {id} is {}: {}. If that cannot be fixed, `agent-worker abandon {id} --force` closes it",
         run.phase, notice.detail
     );
     Some(Item {

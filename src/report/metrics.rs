@@ -53,7 +53,7 @@ impl Situation<'_> {
         let costs = cost::report(self.resources, By::Org, None, Timestamp::UNIX_EPOCH)
             .await?
             .rows;
-        let tokens = costs.iter().flat_map(|cost::Row { key, cost, .. }| {
+        let tokens = costs.iter().flat_map(|cost::CostRow { key, cost, .. }| {
             let counts = [
                 ("input", cost.input_tokens),
                 ("output", cost.output_tokens),

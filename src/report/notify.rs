@@ -16,7 +16,7 @@ use crate::model::text::{clip, markdown_line, one_line, printable, without_menti
 use crate::process::child::{ExitStatus, Spec};
 use crate::process::environment::Environment;
 use crate::process::helper::Helper;
-use crate::process::parent::Parent;
+use crate::process::parent::WaitContext;
 use crate::resources::Resources;
 use crate::scrub::Scrubber;
 use crate::store::Store;
@@ -135,7 +135,9 @@ impl Notification {
             merges_streams: true,
             kept_output_bytes: 0,
         };
-        let answer = helper.run(&Parent::default(), &mut std::io::sink()).await?;
+        let answer = helper
+            .run(&WaitContext::default(), &mut std::io::sink())
+            .await?;
         ensure!(answer.status == ExitStatus::Code(0), "it {}", answer.status);
         Ok(())
     }

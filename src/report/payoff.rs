@@ -21,7 +21,7 @@ pub const HEADINGS: [&str; 5] = [
 ];
 
 #[derive(Debug, Default, Serialize)]
-pub struct Row {
+pub struct PayoffRow {
     pub key: String,
     pub accepted_at_once: u64,
     pub accepted_after_rework: u64,
@@ -38,11 +38,11 @@ pub struct Row {
 #[derive(Debug, Serialize)]
 pub struct Payoff {
     /// A task counts for the model of its last run.
-    pub by_model: Vec<Row>,
-    pub by_workplace: Vec<Row>,
+    pub by_model: Vec<PayoffRow>,
+    pub by_workplace: Vec<PayoffRow>,
 }
 
-impl Row {
+impl PayoffRow {
     fn add(&mut self, task: &Decided) {
         match task.decision {
             Decision::Accepted if task.runs == 1 => self.accepted_at_once += 1,
@@ -79,12 +79,12 @@ impl Payoff {
         let tasks: BTreeMap<ClaimKey, Decided> =
             decided.map(|task| (task.claim_key.clone(), task)).collect();
         let summed = |key_of: &mut dyn FnMut(&Decided) -> String| {
-            let mut rows: BTreeMap<String, Row> = BTreeMap::new();
+            let mut rows: BTreeMap<String, PayoffRow> = BTreeMap::new();
             for task in tasks.values() {
                 rows.entry(key_of(task)).or_default().add(task);
             }
             rows.into_iter()
-                .map(|(key, row)| Row { key, ..row })
+                .map(|(key, row)| PayoffRow { key, ..row })
                 .collect()
         };
         let mut names = BTreeMap::new();
@@ -103,7 +103,7 @@ impl Payoff {
     }
 
     /// The tables, each with the name of its grouping. Empty if no task has been decided on.
-    pub fn tables(&self) -> impl Iterator<Item = (&'static str, &[Row])> {
+    pub fn tables(&self) -> impl Iterator<Item = (&'static str, &[PayoffRow])> {
         let tables = [
             ("Model", &self.by_model[..]),
             ("Workplace", &self.by_workplace[..]),

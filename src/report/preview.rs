@@ -20,7 +20,7 @@ use crate::model::run::{Kind, Phase, Run};
 use crate::model::schedule::{Due, JobHistory};
 use crate::model::task::Task;
 use crate::model::text::counted;
-use crate::process::parent::Parent;
+use crate::process::parent::WaitContext;
 use crate::queue::ready::{Forecast, Queue, Standing};
 use crate::resources::Resources;
 use crate::run::plan::{Subject, new_run};
@@ -197,7 +197,7 @@ impl Preview {
                         workplace,
                         further_workplaces: add_dirs,
                     };
-                    let run = new_run(config, org, subject, &Parent::default()).await;
+                    let run = new_run(config, org, subject, &WaitContext::default()).await;
                     (Action::Claim, place_of(&run))
                 }
             };

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use serde::Serialize;
 
-use super::cost::{self, By, Row};
+use super::cost::{self, By, CostRow};
 use super::item::Item;
 use super::next_task::WaitingTask;
 use super::situation::Situation;
@@ -41,7 +41,7 @@ pub struct Status {
     pub waiting_tasks: Vec<WaitingTask>,
     /// For each org, how many tasks are known to be in each open stage.
     pub queues: BTreeMap<String, BTreeMap<Stage, u64>>,
-    pub today: Row,
+    pub today: CostRow,
     pub quota: Vec<QuotaUsage>,
     pub signals: Vec<signals::ListedSignal>,
 }

@@ -9,10 +9,10 @@ use jiff::Timestamp;
 use crate::claude::folder::RunFolder;
 use crate::model::error::bad_input;
 use crate::model::run::{Phase, Run};
-use crate::process::parent::Parent;
+use crate::process::parent::WaitContext;
 use crate::resources::Resources;
 use crate::run::lifecycle;
-use crate::run::{Origin, Runner, Shutdown, keep_entry};
+use crate::run::{RunOrigin, Runner, Shutdown, keep_entry};
 use crate::store::Store;
 use crate::store::notices::NoticeKind;
 
@@ -37,9 +37,9 @@ pub async fn abandon(resources: Resources, prefix: &str) -> Result<Run> {
     let runner = Runner {
         resources: Rc::new(resources),
         shutdown: Shutdown::default(),
-        parent: Parent::default(),
+        parent: WaitContext::default(),
     };
-    let driven = runner.run(run, Origin::Store { failed_at: None }).await;
+    let driven = runner.run(run, RunOrigin::Store { failed_at: None }).await;
     driven.result.with_context(|| {
         format!("{name} is abandoned, and not yet handed back; repeat this command, or add --force")
     })?;

@@ -5,7 +5,7 @@ use anyhow::{Context, Result, ensure};
 use super::Tell;
 use super::decision::Selection;
 use crate::git::show::DiffOptions;
-use crate::process::parent::Parent;
+use crate::process::parent::WaitContext;
 
 /// Amends the selected tasks. Each result goes to `say` as soon as it is known.
 pub async fn amend(selection: &Selection<'_>, say: Tell<'_>, tell: Tell<'_>) -> Result<()> {
@@ -24,7 +24,9 @@ pub async fn amend(selection: &Selection<'_>, say: Tell<'_>, tell: Tell<'_>) -> 
              `agent-worker task release {}` gives it another run",
             ticket.word()
         );
-        changes.renew_filters(&change, &Parent::default()).await?;
+        changes
+            .renew_filters(&change, &WaitContext::default())
+            .await?;
 
         let mut stat = Vec::new();
         // If the edits cannot be read, go on: the revision may be damaged, and amending repairs it.

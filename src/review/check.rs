@@ -35,7 +35,7 @@ pub async fn check(selection: &Selection<'_>, say: Tell<'_>, tell: Tell<'_>) -> 
 }
 
 /// Builds the context in which a person's command runs checks and hooks on a part of this task's change.
-pub(super) async fn site<'a>(
+pub(super) async fn context<'a>(
     ticket: &Ticket<'a>,
     part: &Part,
     logs: RunFolder,
@@ -46,7 +46,7 @@ pub(super) async fn site<'a>(
     let task = ticket.task.id.clone();
     let announce = Box::new(move |what: &str| tell(&format!("Running {what} for task {task}.")));
     let workplace = changes.folder_of(part)?;
-    let mut site = CheckContext::for_a_person(
+    let mut context = CheckContext::for_a_person(
         &changes.resources.config,
         ticket.org,
         &workplace,
@@ -56,9 +56,9 @@ pub(super) async fn site<'a>(
     )
     .await?;
     if !part.origin.is_own {
-        site.terms.setup = None;
+        context.terms.setup = None;
     }
-    Ok(site)
+    Ok(context)
 }
 
 /// Checks one task. Returns whether the hooks passed and no check raised a flag.
@@ -106,17 +106,17 @@ async fn check_one(
         tell(&format!(
             "Task {id} ran in place, so its checks see your files as they are, and its verdict stays."
         ));
-        let site = site(ticket, part, logs.clone(), tell).await?;
-        let mut runner = CheckRunner::in_place(site, &changes.folder_of(part)?);
+        let context = context(ticket, part, logs.clone(), tell).await?;
+        let mut runner = CheckRunner::in_place(context, &changes.folder_of(part)?);
         let verified = runner.verify_in_place().await;
         runner.finish().await;
         in_place = Some(verified?);
     }
 
     let config = checkout.git().config().await?;
-    let site = site(ticket, part, logs, tell).await?;
+    let context = context(ticket, part, logs, tell).await?;
     let mut runner = CheckRunner::in_check_worktree(
-        site,
+        context,
         &checkout,
         &config,
         WorktreeChoice::Warm(Duration::ZERO),

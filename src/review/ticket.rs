@@ -15,7 +15,7 @@ use crate::model::run::{Kind, Run};
 use crate::model::stack::landing_order;
 use crate::model::task::{Stage, Task};
 use crate::model::text::shell_word;
-use crate::process::parent::Parent;
+use crate::process::parent::WaitContext;
 use crate::resources::Resources;
 use crate::tracker::Tracker;
 
@@ -47,7 +47,7 @@ impl<'a> Ticket<'a> {
                 claim_key: tracker.claim_key(&task.id),
                 tracker,
                 task,
-                changes: Changes::new(resources, org, Parent::default()),
+                changes: Changes::new(resources, org, WaitContext::default()),
             };
             if ticket.task.id == *id {
                 return Ok(ticket);

@@ -15,7 +15,7 @@ use crate::model::ids::{ClaimKey, TaskId};
 use crate::model::run::{Flag, Outcome, Run};
 use crate::model::stack::{StackHistory, Upper, is_stale, landing_order, propagate_care};
 use crate::model::task::{Stage, Task};
-use crate::process::parent::Parent;
+use crate::process::parent::WaitContext;
 use crate::resources::Resources;
 use crate::store::{KnownTask, Store};
 use crate::tracker::Tracker;
@@ -96,7 +96,7 @@ pub async fn waiting(
     tell: Tell<'_>,
 ) -> Result<Vec<Waiting>> {
     let tracker = resources.tracker(org);
-    let changes = Changes::new(resources, org, Parent::default());
+    let changes = Changes::new(resources, org, WaitContext::default());
     let mut found = Vec::new();
     for task in undecided_tasks(&changes, tracker).await? {
         let claim_key = tracker.claim_key(&task.id);

@@ -26,20 +26,22 @@ pub struct Attempt<'a> {
 
 impl Attempt<'_> {
     /// Whether the session's copy of the login may have expired. A probe makes the CLI refresh the original.
-    fn may_have_a_stale_login(&self, verdict: &AttemptResult) -> bool {
-        verdict.setback == Some(Setback::Login) && self.had_a_copy && self.progress.has_resumes_left
+    fn may_have_a_stale_login(&self, attempt_result: &AttemptResult) -> bool {
+        attempt_result.setback == Some(Setback::Login)
+            && self.had_a_copy
+            && self.progress.has_resumes_left
     }
 
-    fn is_in_doubt(&self, verdict: &AttemptResult) -> bool {
+    fn is_in_doubt(&self, attempt_result: &AttemptResult) -> bool {
         let symptoms = &self.recap.symptoms;
         let RunProgress {
             worked,
             has_resumes_left,
         } = self.progress;
-        match verdict.setback {
+        match attempt_result.setback {
             None => {
                 let has_failed =
-                    verdict.outcome == Outcome::Failed && symptoms.dead_server.is_none();
+                    attempt_result.outcome == Outcome::Failed && symptoms.dead_server.is_none();
                 has_failed && (!symptoms.has_answered || symptoms.ended_in_api_error())
             }
             Some(Setback::ApiFailure | Setback::Stall) => {
@@ -48,24 +50,24 @@ impl Attempt<'_> {
             Some(Setback::UsageLimit { resets_at: None }) => !symptoms.has_answered,
             // Either symptom may mean that the CLI started in bare mode.
             Some(_) if symptoms.is_unguarded || symptoms.not_logged_in => true,
-            Some(_) => self.may_have_a_stale_login(verdict),
+            Some(_) => self.may_have_a_stale_login(attempt_result),
         }
     }
 }
 
-/// Corrects `verdict` if a probe shows it to be wrong. Returns the probed model if the probe failed.
+/// Corrects `attempt_result` if a probe shows it to be wrong. Returns the probed model if the probe failed.
 pub async fn assign(
     context: &RunContext<'_>,
     run: &Run,
     attempt: &Attempt<'_>,
-    verdict: &mut AttemptResult,
+    attempt_result: &mut AttemptResult,
 ) -> Result<Option<ModelChoice>> {
-    if !attempt.is_in_doubt(verdict) {
+    if !attempt.is_in_doubt(attempt_result) {
         return Ok(None);
     }
     let environment = login::environment(context, run);
     let Ok(claude) = find_claude(&context.resources.config, &environment) else {
-        verdict.setback = Some(Setback::ClaudeUnavailable);
+        attempt_result.setback = Some(Setback::ClaudeUnavailable);
         return Ok(None);
     };
     let probe = Probe {
@@ -85,17 +87,17 @@ pub async fn assign(
         return Err(Stopping.into());
     }
     if found.setback.is_some() {
-        (verdict.setback, verdict.reason) = (found.setback, found.reason);
+        (attempt_result.setback, attempt_result.reason) = (found.setback, found.reason);
         return Ok(Some(model));
     }
-    match verdict.setback {
-        _ if attempt.may_have_a_stale_login(verdict) => {
-            verdict.setback = Some(Setback::Vanished);
-            verdict.reason = Some("its login had to be refreshed".to_owned());
+    match attempt_result.setback {
+        _ if attempt.may_have_a_stale_login(attempt_result) => {
+            attempt_result.setback = Some(Setback::Vanished);
+            attempt_result.reason = Some("its login had to be refreshed".to_owned());
         }
         // The service is up, so no other task is held. This run is retried while it has resumes left.
         Some(Setback::UsageLimit { .. } | Setback::ApiFailure) => {
-            verdict.setback = attempt
+            attempt_result.setback = attempt
                 .progress
                 .has_resumes_left
                 .then_some(Setback::ApiFailure);

@@ -32,7 +32,7 @@ pub async fn run(
     found: &mut Inspection,
 ) -> Result<()> {
     let checks = &run.plan.terms.checks;
-    let site = CheckContext {
+    let check_context = CheckContext {
         config: &context.resources.config,
         org: context.org()?,
         terms: run.plan.terms.clone(),
@@ -47,12 +47,12 @@ pub async fn run(
     let worktree = plan::own_worktree(&context.resources.config, run);
     let (mut verified, traffic) = match (&worktree, work.change.and_then(Change::own_part)) {
         (None, _) => {
-            let mut runner = CheckRunner::in_place(site, run.folder());
+            let mut runner = CheckRunner::in_place(check_context, run.folder());
             let verified = runner.verify_in_place().await;
             let traffic = runner.finish().await;
             (verified?, traffic)
         }
-        (Some(_), Some(part)) => in_check_worktree(context, run, part, site).await?,
+        (Some(_), Some(part)) => in_check_worktree(context, run, part, check_context).await?,
         (Some(_), None) => (
             Verified::unjudged(checks, "no revision was recorded"),
             Traffic::default(),
@@ -93,7 +93,7 @@ async fn in_check_worktree(
     context: &RunContext<'_>,
     run: &Run,
     part: &Part,
-    site: CheckContext<'_>,
+    check_context: CheckContext<'_>,
 ) -> Result<(Verified, Traffic)> {
     let changes = context.changes()?;
     let opened = async {
@@ -102,7 +102,7 @@ async fn in_check_worktree(
         let config = checkout.git().config().await?;
         // Wait for the warm worktree: an accept holds it for minutes at most, and a spare would build from scratch.
         let runner = CheckRunner::in_check_worktree(
-            site,
+            check_context,
             &checkout,
             &config,
             WorktreeChoice::Warm(SETUP_LIMIT),

@@ -34,24 +34,26 @@ pub async fn probe(context: &RunContext<'_>, run: &Run, policy: Policy) -> Resul
     }
     sandbox::bring_transcript_out(context, run);
     let recap = Recap::of(&attempt);
-    let mut verdict = outcome::of_session(&exit, &recap, context.folder.account().as_ref());
+    let mut attempt_result = outcome::of_session(&exit, &recap, context.folder.account().as_ref());
     // A first attempt resumes no conversation, so starting afresh would only repeat the failure.
-    if verdict.setback == Some(Setback::NoConversation) && run.attempts.interruption.is_none() {
-        verdict.setback = None;
+    if attempt_result.setback == Some(Setback::NoConversation)
+        && run.attempts.interruption.is_none()
+    {
+        attempt_result.setback = None;
     }
-    verdict.cost = cost::of_run(context, run, &recap);
+    attempt_result.cost = cost::of_run(context, run, &recap);
 
-    let progress = lifecycle::progress(run, &verdict, policy);
+    let progress = lifecycle::progress(run, &attempt_result, policy);
     let sandbox_spec = attempt.spec().and_then(|spec| spec.sandbox);
     let ended = Attempt {
         recap: &recap,
         progress,
         had_a_copy: sandbox_spec.is_some_and(|sandbox_spec| sandbox_spec.login().is_some()),
     };
-    let refused_model = blame::assign(context, run, &ended, &mut verdict).await?;
+    let refused_model = blame::assign(context, run, &ended, &mut attempt_result).await?;
     let model = refused_model.unwrap_or_default();
-    holds::learn_from(context.resources, &verdict, &recap, progress, model).await?;
-    Ok(Child::Ended(verdict.into()))
+    holds::learn_from(context.resources, &attempt_result, &recap, progress, model).await?;
+    Ok(Child::Ended(attempt_result.into()))
 }
 
 pub async fn wait(context: &RunContext<'_>, run: &Run) -> Result<()> {

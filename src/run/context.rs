@@ -13,7 +13,7 @@ use crate::config::Org;
 use crate::git::Repositories;
 use crate::memory::OrgMemory;
 use crate::model::run::Run;
-use crate::process::parent::Parent;
+use crate::process::parent::WaitContext;
 use crate::resources::Resources;
 use crate::tracker::Tracker;
 
@@ -23,7 +23,7 @@ pub const GIT_GRACE: Duration = Duration::from_secs(10);
 pub struct RunContext<'a> {
     pub resources: &'a Resources,
     pub folder: RunFolder,
-    pub parent: &'a Parent,
+    pub parent: &'a WaitContext,
     pub shutdown: &'a Shutdown,
     /// Their git calls get `GIT_GRACE` after a cancellation, so that a cancelled run's work is recorded.
     pub repositories: Rc<Repositories>,
@@ -39,7 +39,7 @@ impl<'a> RunContext<'a> {
     pub fn new(
         resources: &'a Resources,
         run: &Run,
-        parent: &'a Parent,
+        parent: &'a WaitContext,
         shutdown: &'a Shutdown,
     ) -> Self {
         let org = resources.config.find_org(&run.org);

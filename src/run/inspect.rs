@@ -36,11 +36,11 @@ pub async fn work(context: &RunContext<'_>, run: &Run) -> Result<Inspection> {
         return Ok(opinion::conclude(context, run, consultation));
     }
     clear_leftovers(context, run).await?;
-    let mut orders = workplace::orders(context, run);
+    let mut policy = workplace::policy(context, run);
     if run.plan.terms.guard.has_a_covenant() {
         let child_setup =
             sandbox::confine(context, run, &Environment::new(&context.resources.config)).await;
-        orders.child_setup = child_setup.map_err(|error| format!("{error:#}"));
+        policy.child_setup = child_setup.map_err(|error| format!("{error:#}"));
     }
     // Each of these reads all the files of a different checkout, so they run concurrently.
     let (mut comparisons, lost_in_original) = tokio::join!(
@@ -55,7 +55,7 @@ pub async fn work(context: &RunContext<'_>, run: &Run) -> Result<Inspection> {
     for comparison in comparisons.iter_mut().flatten() {
         ignore_accepted_landings(&context.resources.store, run, comparison).await?;
     }
-    let mut inspector = Inspector::examine(run, &context.folder, &orders, &comparisons).await;
+    let mut inspector = Inspector::examine(run, &context.folder, &policy, &comparisons).await;
     let lost_in_place = others::losses_in_place(context, run, &comparisons).await;
     if lost_in_place.is_incomplete && context.shutdown.interrupt.is_cancelled() {
         return Err(Stopping.into());

@@ -17,7 +17,7 @@ use crate::model::run::Run;
 use crate::process::child::Spec;
 use crate::process::environment::Environment;
 use crate::process::folder::ChildFolder;
-use crate::process::parent::Parent;
+use crate::process::parent::WaitContext;
 use crate::process::sandbox::login;
 
 /// `claude auth status` refreshes a login that expires within this time, and calls no model.
@@ -66,7 +66,7 @@ pub async fn refresh_if_due(context: &RunContext<'_>, run: &Run, file: &Path) ->
 /// cancelled, and it outlives the worker.
 async fn refresh(context: &RunContext<'_>, run: &Run) -> Result<()> {
     let child = ChildFolder::new(context.folder.path().join("refresh"));
-    let (id, parent) = (format!("refresh-{}", run.id), Parent::default());
+    let (id, parent) = (format!("refresh-{}", run.id), WaitContext::default());
     if child.is_alive() {
         return child.wait(&id, &parent).await;
     }

@@ -34,7 +34,7 @@ mod start;
 mod workplace;
 
 pub use self::hand_back::keep_entry;
-pub use self::runner::{Driven, Origin, Runner};
+pub use self::runner::{Driven, RunOrigin, Runner};
 pub use self::shutdown::{Shutdown, Stopping};
 
 /// The log target of the cost line, which gets no timestamp or level and may go to stdout.

@@ -43,7 +43,7 @@ pub fn ask_if_due(run: &Run, found: &mut Inspection) {
 }
 
 /// Writes the reader's input files, unless its session is being resumed. Returns the prompt.
-pub async fn lay_out(context: &RunContext<'_>, run: &Run) -> Result<String> {
+pub async fn write_inputs(context: &RunContext<'_>, run: &Run) -> Result<String> {
     let folder = context.folder.of_next_session(run);
     if let Some(why) = &run.attempts.interruption {
         // The reader's first start may have failed before the folder was created.

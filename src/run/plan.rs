@@ -15,7 +15,7 @@ use crate::model::run::{Kind, Phase, Run};
 use crate::model::task::Task;
 use crate::model::terms::{Isolation, Terms};
 use crate::process::environment::Environment;
-use crate::process::parent::Parent;
+use crate::process::parent::WaitContext;
 
 /// The task or job that a run executes.
 pub enum Subject<'a> {
@@ -28,7 +28,12 @@ pub enum Subject<'a> {
 }
 
 /// Builds a run. It is not stored yet, and so has no claim key.
-pub async fn new_run(config: &Config, org: &Org, subject: Subject<'_>, parent: &Parent) -> Run {
+pub async fn new_run(
+    config: &Config,
+    org: &Org,
+    subject: Subject<'_>,
+    parent: &WaitContext,
+) -> Run {
     let id = uuid::Uuid::new_v4().to_string();
     let now = Timestamp::now();
     match subject {
@@ -117,7 +122,7 @@ fn worktree_of(config: &Config, run: &Run) -> Option<Worktree> {
 }
 
 /// The task's working folder in its worktree, or `None` to work in place. A worktree needs a repository with a commit.
-async fn folder_in_worktree(config: &Config, run: &Run, parent: &Parent) -> Option<PathBuf> {
+async fn folder_in_worktree(config: &Config, run: &Run, parent: &WaitContext) -> Option<PathBuf> {
     if run.plan.terms.isolation != Isolation::Worktree {
         return None;
     }

@@ -50,20 +50,20 @@ pub async fn ask(context: &RunContext<'_>, run: &Run) -> Result<Precheck> {
         .run(&run.id, &spec, &environment, context.parent)
         .await?;
 
-    let verdict = outcome::of_command("the precheck", &exit);
+    let attempt_result = outcome::of_command("the precheck", &exit);
     Ok(if exit.is_cancelled() {
-        Precheck::Failed(verdict.into())
+        Precheck::Failed(attempt_result.into())
     } else if exit.stop.is_none() && exit.status == ExitStatus::Code(1) {
         Precheck::NotToRun(UnusedSlot::Skipped)
     } else if context.shutdown.is_stopping() {
         Precheck::NotToRun(UnusedSlot::Reopened)
-    } else if verdict.outcome == Outcome::Succeeded {
+    } else if attempt_result.outcome == Outcome::Succeeded {
         Precheck::Passed
     } else {
         Precheck::Failed(
             AttemptResult {
                 outcome: Outcome::Failed,
-                ..verdict
+                ..attempt_result
             }
             .into(),
         )

@@ -56,7 +56,7 @@ pub async fn attempt(
     run: &Run,
     task_text: Option<String>,
 ) -> Result<Prepared> {
-    let prepared = lay_out(context, run, task_text).await?;
+    let prepared = write_inputs(context, run, task_text).await?;
     // A cancellation overrides any result of the preparation, whose children it may have stopped.
     if context.is_cancelled() {
         return Ok(Err(AttemptResult::cancelled(Timestamp::now())));
@@ -64,7 +64,7 @@ pub async fn attempt(
     Ok(prepared)
 }
 
-async fn lay_out(
+async fn write_inputs(
     context: &RunContext<'_>,
     run: &Run,
     task_text: Option<String>,
@@ -262,13 +262,13 @@ async fn session(
     let folder = &context.folder;
     let (claude, environment) = match cli_for(context, run, variables).await? {
         Ok(found) => found,
-        Err(verdict) => return Ok(Err(verdict)),
+        Err(attempt_result) => return Ok(Err(attempt_result)),
     };
     folder.create()?;
     if run.attempts.count == 0
-        && let Err(verdict) = workplace::make_ready(context, run, &environment).await?
+        && let Err(attempt_result) = workplace::make_ready(context, run, &environment).await?
     {
-        return Ok(Err(verdict));
+        return Ok(Err(attempt_result));
     }
     snapshots::resume(context, run).await?;
     if let Some(worktree) = plan::own_worktree(&context.resources.config, run)
@@ -280,7 +280,7 @@ async fn session(
     {
         return Ok(Err(failure(format!("{error:#}"))));
     }
-    write_guard_policy(folder, &workplace::orders(context, run))?;
+    write_guard_policy(folder, &workplace::policy(context, run))?;
     let mut others = others::work(context);
     // Leave out the checkout from which the worktree was made, since the session should not touch it.
     others.retain(|work| run.record.worktree.is_none() || !run.workplace.starts_with(&work.top));
@@ -320,9 +320,9 @@ async fn session(
 async fn reader(context: &RunContext<'_>, run: &Run) -> Result<Prepared> {
     let (claude, environment) = match cli_for(context, run, &BTreeMap::new()).await? {
         Ok(found) => found,
-        Err(verdict) => return Ok(Err(verdict)),
+        Err(attempt_result) => return Ok(Err(attempt_result)),
     };
-    let prompt = match opinion::lay_out(context, run).await {
+    let prompt = match opinion::write_inputs(context, run).await {
         Ok(prompt) => prompt,
         Err(_) if context.shutdown.interrupt.is_cancelled() => return Err(Stopping.into()),
         Err(error) if store::is_store_error(&error) => return Err(error),

@@ -20,7 +20,7 @@ use crate::model::outbox::Owed;
 use crate::model::run::{AttemptResult, Outcome, Phase, Run};
 use crate::model::task::Stage;
 use crate::process::environment::Environment;
-use crate::process::parent::Parent;
+use crate::process::parent::WaitContext;
 use crate::resources::Resources;
 use crate::verify::inspection::Inspection;
 
@@ -31,11 +31,11 @@ pub struct Runner {
     pub resources: Rc<Resources>,
     pub shutdown: Shutdown,
     /// Shared by all the run's child processes. Cancelling it ends the run.
-    pub parent: Parent,
+    pub parent: WaitContext,
 }
 
 /// How a run has come to its runner.
-pub enum Origin {
+pub enum RunOrigin {
     /// The run was just reserved. For a task, `task_text` is the text read for the claim.
     Claim { task_text: Option<String> },
     /// The run was open in the store. `failed_at` is when this process last failed to advance it.
@@ -55,14 +55,14 @@ pub struct Driven {
 
 impl Runner {
     /// Advances `run` as far as possible.
-    pub async fn run(self, mut run: Run, origin: Origin) -> Driven {
+    pub async fn run(self, mut run: Run, origin: RunOrigin) -> Driven {
         let context = RunContext::new(&self.resources, &run, &self.parent, &self.shutdown);
-        if matches!(origin, Origin::Claim { .. }) || run.phase == Phase::Running {
+        if matches!(origin, RunOrigin::Claim { .. }) || run.phase == Phase::Running {
             context.make_current();
         }
         let (task_text, failed_at) = match origin {
-            Origin::Claim { task_text } => (task_text, None),
-            Origin::Store { failed_at } => (None, failed_at),
+            RunOrigin::Claim { task_text } => (task_text, None),
+            RunOrigin::Store { failed_at } => (None, failed_at),
         };
         let tracker = context.tracker().ok();
         let policy = Policy {

@@ -15,16 +15,16 @@ use crate::model::run::Run;
 
 /// One of a run's repositories.
 #[derive(Serialize, Deserialize)]
-pub struct Place {
+pub struct SnapshotPlace {
     pub top: PathBuf,
     /// The index among the run's folders. The run's own folder is the first.
     position: usize,
 }
 
 /// The repositories that the run had at its start, even if they have changed or gone since.
-pub fn places(context: &RunContext<'_>, run: &Run) -> Vec<Place> {
+pub fn places(context: &RunContext<'_>, run: &Run) -> Vec<SnapshotPlace> {
     let saved = read_json(&context.folder.places()).ok().flatten();
-    let mut places: Vec<Place> = saved.unwrap_or_else(|| find_places(context, run));
+    let mut places: Vec<SnapshotPlace> = saved.unwrap_or_else(|| find_places(context, run));
     for place in &mut places {
         place.top = state_of(context).join(&place.top);
     }
@@ -36,7 +36,7 @@ fn state_of(context: &RunContext<'_>) -> PathBuf {
     state.resolved().as_ref().unwrap_or(state).path().to_owned()
 }
 
-pub fn find_places(context: &RunContext<'_>, run: &Run) -> Vec<Place> {
+pub fn find_places(context: &RunContext<'_>, run: &Run) -> Vec<SnapshotPlace> {
     let top_of = |folder: &Path| {
         context
             .resources
@@ -49,12 +49,12 @@ pub fn find_places(context: &RunContext<'_>, run: &Run) -> Vec<Place> {
         .worktree
         .as_ref()
         .and_then(|_| top_of(&run.workplace));
-    let mut places: Vec<Place> = Vec::new();
+    let mut places: Vec<SnapshotPlace> = Vec::new();
     for (position, folder) in run.folders().enumerate() {
         let Some(top) = top_of(folder) else { continue };
         let is_known = places.iter().any(|place| place.top == top);
         if !is_known && original.as_ref() != Some(&top) {
-            places.push(Place { top, position });
+            places.push(SnapshotPlace { top, position });
         }
     }
     places
@@ -67,7 +67,7 @@ pub async fn take(context: &RunContext<'_>, run: &Run, own: Option<Snapshot>) ->
     if places.is_empty() {
         return Ok(());
     }
-    let named = |place: &Place| Place {
+    let named = |place: &SnapshotPlace| SnapshotPlace {
         top: context
             .resources
             .config
@@ -76,7 +76,7 @@ pub async fn take(context: &RunContext<'_>, run: &Run, own: Option<Snapshot>) ->
             .to_owned(),
         ..*place
     };
-    let list: Vec<Place> = places.iter().map(named).collect();
+    let list: Vec<SnapshotPlace> = places.iter().map(named).collect();
     write_plain(&context.folder.places(), serde_json::to_vec(&list)?)?;
     for place in places {
         let saved = match &own {
@@ -131,7 +131,7 @@ pub async fn resume(context: &RunContext<'_>, run: &Run) -> Result<()> {
     Ok(())
 }
 
-impl Place {
+impl SnapshotPlace {
     async fn open(&self, context: &RunContext<'_>) -> Result<Repository> {
         context.repositories.open(&self.top).await
     }

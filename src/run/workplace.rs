@@ -28,19 +28,19 @@ use crate::store;
 /// The first retry delay for a workplace that could not be set up. A shorter poll interval replaces it.
 const FIRST_RETRY: Duration = Duration::from_mins(1);
 
-pub fn orders(context: &RunContext<'_>, run: &Run) -> GuardPolicy {
+pub fn policy(context: &RunContext<'_>, run: &Run) -> GuardPolicy {
     let guard = &run.plan.terms.guard;
     let given: Vec<PathBuf> = run.given_folders().cloned().collect();
-    let mut orders = GuardPolicy::new(
+    let mut policy = GuardPolicy::new(
         &context.resources.config,
         guard,
         run.folder(),
         &run.workplace,
         &given,
     );
-    orders.parent = context.parent.clone();
-    orders.others_work = others::work(context);
-    orders
+    policy.parent = context.parent.clone();
+    policy.others_work = others::work(context);
+    policy
 }
 
 /// The environment for the session, and for anything that runs code which the session may have written.
@@ -88,7 +88,7 @@ pub async fn make_ready(
 ) -> Result<Result<(), AttemptResult>> {
     let mut own_snapshot = None;
     if run.kind == Kind::Task {
-        match start::lay_out(context, run, environment).await {
+        match start::prepare_files(context, run, environment).await {
             Ok(snapshot) => own_snapshot = snapshot,
             Err(Obstacle::OfTask(error) | Obstacle::OfWorkplace(error))
                 if store::is_store_error(&error) =>

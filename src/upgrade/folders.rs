@@ -25,7 +25,7 @@ use crate::model::run::{Kind, Run};
 use crate::model::task::Stage;
 use crate::model::text::printable;
 use crate::process::environment::Environment;
-use crate::process::parent::Parent;
+use crate::process::parent::WaitContext;
 use crate::process::sandbox::written::Written;
 use crate::resources::Resources;
 use crate::store::{self};
@@ -42,7 +42,7 @@ pub async fn convert(resources: &Resources) -> Result<()> {
     remove_scratch_worktrees(&resources.config).await?;
     let open_runs = resources.store.open_runs().await?;
     for org in &resources.config.orgs {
-        let changes = Changes::new(resources, org, Parent::default());
+        let changes = Changes::new(resources, org, WaitContext::default());
         for worktree in Worktree::all(&resources.config.state.worktrees(&org.name)) {
             let converted = convert_worktree(&changes, &worktree).await;
             warn_and_continue(
@@ -339,7 +339,7 @@ async fn remove_scratch_worktrees(config: &Config) -> Result<()> {
             patches: &folder,
             saved_tree: None,
             environment: &Environment::new(config),
-            parent: &Parent::default(),
+            parent: &WaitContext::default(),
         };
         for worktree in Worktree::all(&folder) {
             worktree.retire(&saving).await?;

@@ -37,7 +37,7 @@ pub fn instructions(checks: &[Check], verified: &Verified, outside: &[String]) -
         match result.failed_before {
             Some(true) => {
                 lines.push(format!(
-                    "This check failed before the task began too: {}. Mend what your change has broken, and what the \
+                    "This check failed before the task began too: {}. Fix what your change has broken, and what the \
                      task asks for. Leave any other fault, and name it in the journal.",
                     result.trials.last().map_or("", String::as_str)
                 ));

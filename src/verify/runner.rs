@@ -27,7 +27,7 @@ use crate::process::child::{ExitStatus, Spec};
 use crate::process::environment::{Environment, SESSION_VAR};
 use crate::process::folder::ChildFolder;
 use crate::process::lines::ending;
-use crate::process::parent::Parent;
+use crate::process::parent::WaitContext;
 use crate::process::redact::Redactor;
 use crate::process::sandbox::ChildSetup;
 
@@ -57,7 +57,7 @@ pub struct CheckContext<'a> {
     /// The further folders that the task was given.
     pub given: Vec<PathBuf>,
     pub environment: Environment,
-    pub parent: Parent,
+    pub parent: WaitContext,
     /// Tags the child processes, as a run's id does.
     pub id: String,
     /// Where the children's output is saved.
@@ -67,7 +67,7 @@ pub struct CheckContext<'a> {
 }
 
 pub struct CheckRunner<'a> {
-    pub site: CheckContext<'a>,
+    pub context: CheckContext<'a>,
     /// `None` when the checks run in place.
     worktree: Option<CheckWorktree>,
     /// Where the commands start.
@@ -106,7 +106,7 @@ impl<'a> CheckContext<'a> {
             given: rules.task.add_dirs.clone(),
             workplace: workplace.to_owned(),
             environment,
-            parent: Parent::default(),
+            parent: WaitContext::default(),
             id,
             logs,
             announce,
@@ -156,10 +156,10 @@ pub async fn prune(config: &Config, org: &Org) -> Result<()> {
 
 impl<'a> CheckRunner<'a> {
     /// A runner that works directly in `folder`, on the files as they are.
-    pub fn in_place(mut site: CheckContext<'a>, folder: &Path) -> Self {
-        environment::prepare(&mut site.environment, site.config, false);
+    pub fn in_place(mut context: CheckContext<'a>, folder: &Path) -> Self {
+        environment::prepare(&mut context.environment, context.config, false);
         Self {
-            site,
+            context,
             worktree: None,
             folder: folder.to_owned(),
             child_setup: None,
@@ -169,28 +169,30 @@ impl<'a> CheckRunner<'a> {
     }
 
     pub async fn in_check_worktree(
-        mut site: CheckContext<'a>,
+        mut context: CheckContext<'a>,
         checkout: &Repository,
         config: &GitConfig,
         which: WorktreeChoice,
     ) -> Result<Self> {
         let worktree =
-            CheckWorktree::take(&site.place()?, checkout, config, which, &site.parent).await?;
-        let subfolder = site.workplace.strip_prefix(checkout.top())?;
+            CheckWorktree::take(&context.place()?, checkout, config, which, &context.parent)
+                .await?;
+        let subfolder = context.workplace.strip_prefix(checkout.top())?;
         let folder: PathBuf = worktree.top().join(subfolder).components().collect();
-        environment::prepare(&mut site.environment, site.config, true);
-        site.terms
+        environment::prepare(&mut context.environment, context.config, true);
+        context
+            .terms
             .caches
             .extend(environment::give_cargo_its_own_folder(
-                &mut site.environment,
+                &mut context.environment,
                 &folder,
             ));
-        for cache in &mut site.terms.caches {
+        for cache in &mut context.terms.caches {
             *cache = folder.strip_prefix(worktree.top())?.join(&cache);
         }
         Ok(Self {
             worktree: Some(worktree),
-            ..Self::in_place(site, &folder)
+            ..Self::in_place(context, &folder)
         })
     }
 
@@ -220,9 +222,9 @@ impl<'a> CheckRunner<'a> {
     fn sandbox_request(&self) -> SandboxRequest<'_> {
         let CheckContext {
             config, org, terms, ..
-        } = &self.site;
+        } = &self.context;
         let mut sandbox_request = SandboxRequest::new(config, org, &terms.sandbox, &self.folder);
-        sandbox_request.given = self.site.given.clone();
+        sandbox_request.given = self.context.given.clone();
         if let Some(worktree) = &self.worktree {
             sandbox_request.shown = worktree.borrowed();
             sandbox_request.allow_git = &[GitVerb::Commit];
@@ -241,13 +243,13 @@ impl<'a> CheckRunner<'a> {
     ) -> Result<Option<CheckOutcome>> {
         if let Err(error) = self.switch_to(tree, parent).await {
             let mut detail = format!("its worktree could not be set up: {error:#}");
-            if self.site.is_cancelled() {
+            if self.context.is_cancelled() {
                 detail = "it was cancelled".to_owned();
             }
             return Ok(Some(CheckOutcome::new(Judgement::Unjudged, detail)));
         }
-        if let Some(argv) = self.site.terms.setup.clone() {
-            (self.site.announce)("`setup`");
+        if let Some(argv) = self.context.terms.setup.clone() {
+            (self.context.announce)("`setup`");
             let spec = Spec::new(argv, &self.folder, SETUP_LIMIT);
             let outcome = self.run("`setup`", spec, log).await?;
             if !outcome.has_passed() {
@@ -262,7 +264,7 @@ impl<'a> CheckRunner<'a> {
     }
 
     async fn switch_to(&mut self, tree: &ObjectId, parent: &Commit) -> Result<()> {
-        ensure!(!self.site.is_cancelled(), "it was cancelled");
+        ensure!(!self.context.is_cancelled(), "it was cancelled");
         self.tree = None;
         let worktree = self.worktree()?;
         worktree.renew(tree, parent, Head::Committed).await?;
@@ -273,12 +275,16 @@ impl<'a> CheckRunner<'a> {
             ..self.sandbox_request()
         };
         let mut child_setup = sandbox_request
-            .confine(&self.site.environment, &self.site.parent)
+            .confine(&self.context.environment, &self.context.parent)
             .await?;
         kill_point::pass();
-        worktree.switch_to(tree, &self.site.terms.caches).await?;
-        sandbox_request.add_registries_of(&self.folder, &self.site.environment, &mut child_setup);
-        if self.site.terms.setup.is_none() {
+        worktree.switch_to(tree, &self.context.terms.caches).await?;
+        sandbox_request.add_registries_of(
+            &self.folder,
+            &self.context.environment,
+            &mut child_setup,
+        );
+        if self.context.terms.setup.is_none() {
             environment::put_first_on_pythons_path(&mut child_setup.environment, &self.folder);
         }
         self.child_setup = Some(child_setup);
@@ -290,7 +296,7 @@ impl<'a> CheckRunner<'a> {
         if self.child_setup.is_none() {
             match self
                 .sandbox_request()
-                .confine(&self.site.environment, &self.site.parent)
+                .confine(&self.context.environment, &self.context.parent)
                 .await
             {
                 Ok(child_setup) => self.child_setup = Some(child_setup),
@@ -338,7 +344,7 @@ impl<'a> CheckRunner<'a> {
             return Ok(report::from_console(&output.unwrap_or_default()));
         };
         let (folder, start) = (self.folder.clone(), log.started());
-        let redactor = Redactor::of(&self.site.environment);
+        let redactor = Redactor::of(&self.context.environment);
         if let Some(worktree) = &self.worktree {
             ensure!(
                 untrusted::is_free_of_links(worktree.top(), self.subfolder()?),
@@ -352,7 +358,9 @@ impl<'a> CheckRunner<'a> {
     /// Runs `setup` on `tree`, unless it just has. Hooks may need what it installs.
     pub async fn set_up_for_hooks(&mut self, tree: &ObjectId, parent: &Commit) -> Result<()> {
         if self.tree.as_ref() != Some(tree)
-            && let Some(failure) = self.set_up(tree, parent, &self.site.logs.hooks()).await?
+            && let Some(failure) = self
+                .set_up(tree, parent, &self.context.logs.hooks())
+                .await?
         {
             bail!(failure.explained());
         }
@@ -371,9 +379,9 @@ impl<'a> CheckRunner<'a> {
         worktree
             .renew(&draft.tree, parent, Head::Staged { hooks })
             .await?;
-        let mut environment = self.site.environment.clone();
+        let mut environment = self.context.environment.clone();
         for name in FOR_HOOKS {
-            if let Some(value) = self.site.environment.get(name) {
+            if let Some(value) = self.context.environment.get(name) {
                 environment.set(name, value);
             }
         }
@@ -384,12 +392,12 @@ impl<'a> CheckRunner<'a> {
         };
         sandbox_request.granted = files_of_hooks(hooks);
         let child_setup = sandbox_request
-            .confine(&environment, &self.site.parent)
+            .confine(&environment, &self.context.parent)
             .await?;
         worktree.stage(&draft.tree).await?;
 
-        let message = self.site.logs.path().join("commit-message");
-        create_folder(self.site.logs.path())?;
+        let message = self.context.logs.path().join("commit-message");
+        create_folder(self.context.logs.path())?;
         write_plain(&message, &draft.message)?;
         let words = "git commit --quiet --allow-empty --cleanup=whitespace --file=-";
         let spec = Spec {
@@ -401,9 +409,9 @@ impl<'a> CheckRunner<'a> {
             )
         };
         self.child_setup = Some(child_setup);
-        (self.site.announce)("the git hooks");
+        (self.context.announce)("the git hooks");
         let outcome = self
-            .run("`git commit`", spec, &self.site.logs.hooks())
+            .run("`git commit`", spec, &self.context.logs.hooks())
             .await?;
         ensure!(
             outcome.has_passed(),
@@ -416,13 +424,13 @@ impl<'a> CheckRunner<'a> {
 
     /// Runs one child process. `subject` names it in the outcome's text.
     async fn run(&mut self, subject: &str, spec: Spec, log: &ChildFolder) -> Result<CheckOutcome> {
-        if self.site.is_cancelled() {
+        if self.context.is_cancelled() {
             return Ok(CheckOutcome::new(Judgement::Unjudged, "it was cancelled"));
         }
         let child_setup = self
             .child_setup
             .as_ref()
-            .context("its sandbox is not laid out")?;
+            .context("its sandbox is not planned")?;
         let spec = child_setup.around(Spec {
             ends_with_the_worker: true,
             ..spec
@@ -432,10 +440,10 @@ impl<'a> CheckRunner<'a> {
             .holding(self.worktree.as_ref().map(CheckWorktree::lock));
         let exit = child
             .run(
-                &self.site.id,
+                &self.context.id,
                 &spec,
                 &child_setup.environment,
-                &self.site.parent,
+                &self.context.parent,
             )
             .await?;
 

@@ -91,7 +91,7 @@ impl CheckRunner<'_> {
     /// Runs each check once, on the files as they are.
     pub async fn verify_in_place(&mut self) -> Result<Verified> {
         let evidence = self.run_each().await?;
-        Ok(Verified::of(None, &self.site.terms.checks, &evidence))
+        Ok(Verified::of(None, &self.context.terms.checks, &evidence))
     }
 
     /// Runs the checks on the result tree. The only trial is the retry of a failed check.
@@ -99,7 +99,7 @@ impl CheckRunner<'_> {
         let evidence = self.run_on_the_result(trees).await?;
         Ok(Verified::of(
             Some(&trees.result),
-            &self.site.terms.checks,
+            &self.context.terms.checks,
             &evidence,
         ))
     }
@@ -110,7 +110,7 @@ impl CheckRunner<'_> {
         let evidence = self.run_failures_again(first_runs, trees).await?;
         Ok(Verified::of(
             Some(&trees.result),
-            &self.site.terms.checks,
+            &self.context.terms.checks,
             &evidence,
         ))
     }
@@ -121,7 +121,7 @@ impl CheckRunner<'_> {
         checkout: &Repository,
         base: &Commit,
     ) -> Result<Vec<String>> {
-        let checks = self.site.terms.checks.clone();
+        let checks = self.context.terms.checks.clone();
         let subfolder = self.subfolder()?.to_owned();
         let classifiers: Vec<Classifier> = checks
             .iter()
@@ -144,7 +144,7 @@ impl CheckRunner<'_> {
         let tree = checkout.edited_tree(&base.tree, &edits).await?;
         if edits.is_empty()
             || self
-                .set_up(&tree, base, &self.site.logs.check(0))
+                .set_up(&tree, base, &self.context.logs.check(0))
                 .await?
                 .is_some()
         {
@@ -166,7 +166,7 @@ impl CheckRunner<'_> {
         trees: &Trees,
         may_be_repaired: bool,
     ) -> Result<Verified> {
-        let checks = self.site.terms.checks.clone();
+        let checks = self.context.terms.checks.clone();
         let mut all = self.run_on_the_result(trees).await?;
         let has_failed = |evidence: &CheckEvidence| evidence.on_the_revision().has_failed();
         let is_the_last = !may_be_repaired || !all.iter().any(has_failed);
@@ -185,17 +185,17 @@ impl CheckRunner<'_> {
     /// A check may need what those before it have built, so nothing is cleaned between them.
     async fn run_each(&mut self) -> Result<Vec<CheckEvidence>> {
         let mut all = Vec::new();
-        for (index, check) in self.site.terms.checks.clone().iter().enumerate() {
-            (self.site.announce)(&format!("the check `{}`", check.name));
-            let log = self.site.logs.check(index);
+        for (index, check) in self.context.terms.checks.clone().iter().enumerate() {
+            (self.context.announce)(&format!("the check `{}`", check.name));
+            let log = self.context.logs.check(index);
             all.push(CheckEvidence::new(self.check(check, &log).await?));
         }
         Ok(all)
     }
 
     async fn run_on_the_result(&mut self, trees: &Trees) -> Result<Vec<CheckEvidence>> {
-        let checks = self.site.terms.checks.clone();
-        let log = self.site.logs.check(0);
+        let checks = self.context.terms.checks.clone();
+        let log = self.context.logs.check(0);
         let first_runs = match self.set_up(&trees.result, &trees.start, &log).await? {
             Some(failure) => checks
                 .iter()
@@ -212,7 +212,7 @@ impl CheckRunner<'_> {
         mut all: Vec<CheckEvidence>,
         trees: &Trees,
     ) -> Result<Vec<CheckEvidence>> {
-        let checks = self.site.terms.checks.clone();
+        let checks = self.context.terms.checks.clone();
         for (index, evidence) in all.iter_mut().enumerate() {
             if evidence.next_trial(&checks[index]) == Some(Trial::Again) {
                 let again = self
@@ -234,7 +234,7 @@ impl CheckRunner<'_> {
         index: usize,
         evidence: &mut CheckEvidence,
     ) -> Result<()> {
-        let check = &self.site.terms.checks[index].clone();
+        let check = &self.context.terms.checks[index].clone();
         let (start, result) = (&trees.start.tree, &trees.result);
         let subfolder = self.subfolder()?.to_owned();
         let classifier = Classifier::new(check, &subfolder);
@@ -309,8 +309,8 @@ impl CheckRunner<'_> {
         trees: &Trees,
         index: usize,
     ) -> Result<CheckOutcome> {
-        let checks = self.site.terms.checks.clone();
-        let log = self.site.logs.trial(index, trial);
+        let checks = self.context.terms.checks.clone();
+        let log = self.context.logs.trial(index, trial);
         if let Some(failure) = self.set_up(tree, &trees.start, &log).await? {
             return Ok(failure);
         }
@@ -321,7 +321,7 @@ impl CheckRunner<'_> {
                 self.check(earlier, &log).await?;
             }
         }
-        (self.site.announce)(&format!(
+        (self.context.announce)(&format!(
             "the check `{}`, {},",
             checks[index].name,
             trial.worded()
@@ -333,9 +333,9 @@ impl CheckRunner<'_> {
     }
 
     fn pass(&self, tree: &ObjectId, index: usize) -> Result<CachedPass> {
-        let terms = &self.site.terms;
+        let terms = &self.context.terms;
         Ok(CachedPass::of(
-            &self.site.place()?,
+            &self.context.place()?,
             tree,
             &terms.checks[index],
             terms,

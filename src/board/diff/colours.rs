@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use syntect::easy::ScopeRangeIterator;
 use syntect::parsing::{ParseState, Scope, ScopeStack, SyntaxReference, SyntaxSet};
 
-use super::rows::Row;
+use super::rows::DiffRow;
 use crate::model::patch::LineKind;
 
 /// Longer lines stay plain: a grammar can be very slow on them, and they are seldom written by hand.
@@ -49,7 +49,7 @@ struct Reader {
 }
 
 /// The colours of each row. Empty if the file's language is unknown.
-pub fn of(path: &str, rows: &[Row]) -> Vec<Colours> {
+pub fn of(path: &str, rows: &[DiffRow]) -> Vec<Colours> {
     let path = Path::new(path);
     let mut names = path.file_name().into_iter().chain(path.extension());
     let Some(syntax) = names.find_map(|name| SYNTAXES.find_syntax_by_extension(name.to_str()?))

@@ -8,7 +8,7 @@ use std::sync::{Arc, LazyLock, Mutex};
 use globset::{Glob, GlobSet};
 use memchr::memmem;
 
-use super::rows::{self, Row};
+use super::rows::{self, DiffRow};
 use crate::board::locked;
 use crate::git::patch::{name, unquoted};
 use crate::model::change::Stat;
@@ -170,7 +170,7 @@ impl ChangedFile {
         self.pieces.iter().map(Piece::size).sum()
     }
 
-    pub fn read(&self, piece: &Piece) -> io::Result<Vec<Row>> {
+    pub fn read(&self, piece: &Piece) -> io::Result<Vec<DiffRow>> {
         let mut patch = locked(&self.patch);
         patch.seek(SeekFrom::Start(piece.bytes.start))?;
         let bytes = Read::by_ref(&mut *patch).take(piece.size());

@@ -8,7 +8,7 @@ use crate::model::text::printable;
 /// Bytes of a line beyond this limit are counted but not shown.
 const MAX_LINE_BYTES: u64 = 10_000;
 
-pub struct Row {
+pub struct DiffRow {
     pub kind: LineKind,
     pub old: Option<usize>,
     pub new: Option<usize>,
@@ -30,7 +30,7 @@ pub fn read_line(patch: &mut impl BufRead, line: &mut Vec<u8>) -> io::Result<usi
 }
 
 /// Parses `piece` into rows. It must lie within one file's hunks.
-pub fn read(mut piece: impl BufRead, mut numbers: LineNumbers) -> io::Result<Vec<Row>> {
+pub fn read(mut piece: impl BufRead, mut numbers: LineNumbers) -> io::Result<Vec<DiffRow>> {
     let mut rows = Vec::new();
     let mut line = Vec::new();
     loop {
@@ -45,7 +45,7 @@ pub fn read(mut piece: impl BufRead, mut numbers: LineNumbers) -> io::Result<Vec
             LineKind::Hunk => &line[..],
             _ => line.get(1..).unwrap_or_default(),
         };
-        rows.push(Row {
+        rows.push(DiffRow {
             kind,
             old: kind.is_in_old().then_some(numbers.old),
             new: kind.is_in_new().then_some(numbers.new),

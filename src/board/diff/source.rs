@@ -18,7 +18,7 @@ use crate::model::change::Change;
 use crate::model::error::bad_input;
 use crate::model::ids::TaskId;
 use crate::model::run::Run;
-use crate::process::parent::Parent;
+use crate::process::parent::WaitContext;
 
 const MAX_KEPT: usize = 8;
 
@@ -132,7 +132,7 @@ impl Diff {
             .ok_or_else(|| {
                 bad_input!("The change is another by now. Load the task's page again.")
             })?;
-        let changes = Changes::new(resources, org, Parent::default());
+        let changes = Changes::new(resources, org, WaitContext::default());
         Self::of_change(visit, &changes, &change).await
     }
 }

@@ -9,10 +9,10 @@ use serde::Deserialize;
 
 use super::colours::{self, Colours};
 use super::index::{ChangedFile, Piece};
-use super::rows::Row;
+use super::rows::DiffRow;
 use super::source::{Diff, Which};
 use super::words;
-use crate::board::layout::{Page, name};
+use crate::board::layout::{WebPage, name};
 use crate::board::markdown;
 use crate::board::visit::Visit;
 use crate::model::error::bad_input;
@@ -110,7 +110,7 @@ impl Diff {
 }
 
 #[derive(Deserialize)]
-pub struct Place {
+pub struct DiffPosition {
     file: usize,
     piece: usize,
 }
@@ -118,7 +118,7 @@ pub struct Place {
 /// Serves one piece with syntax colours. The page's script extracts the table from the response.
 pub async fn piece(
     visit: Visit,
-    (Query(which), Query(place)): (Query<Which>, Query<Place>),
+    (Query(which), Query(place)): (Query<Which>, Query<DiffPosition>),
 ) -> Result<Markup> {
     let diff = Diff::find(&visit, &which).await?;
     let missing = || bad_input!("The change has no such file or piece.");
@@ -134,7 +134,7 @@ pub async fn piece(
             p { a href=(diff.address_of(place.file, place.piece + 1)) { "Next lines" } }
         }
     };
-    visit.show(Page::new(&file.path, content)).await
+    visit.show(WebPage::new(&file.path, content)).await
 }
 
 fn reason_to_fold(file: &ChangedFile) -> Option<&'static str> {
@@ -151,7 +151,7 @@ fn may_contain_finding(piece: &Piece, finding: &Finding) -> bool {
 
 /// A finding's line number refers to the new file or, for removed text, to the old one. Matching its quote against the
 /// row tells which.
-fn is_about(row: &Row, finding: &Finding) -> bool {
+fn is_about(row: &DiffRow, finding: &Finding) -> bool {
     let quote = finding.quote.trim().lines().next().unwrap_or_default();
     row.new.or(row.old) == Some(finding.line) && row.text.contains(&printable(quote.trim()))
 }
@@ -161,7 +161,7 @@ pub fn counts(added: usize, removed: usize) -> Markup {
 }
 
 /// Renders `rows`, and removes from `findings` each one that it shows under a row.
-fn table(rows: &[Row], colours: &[Colours], findings: &mut Vec<Numbered>) -> Markup {
+fn table(rows: &[DiffRow], colours: &[Colours], findings: &mut Vec<Numbered>) -> Markup {
     let marks = words::changed(rows);
     html! {
         table.rows {

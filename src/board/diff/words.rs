@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use regex::Regex;
 use similar::{Algorithm, DiffTag, capture_diff_slices_deadline, diff_ratio};
 
-use super::rows::Row;
+use super::rows::DiffRow;
 use crate::model::patch::LineKind;
 
 /// Lines less similar than this count as unrelated, since marking their differences would only be noise.
@@ -27,7 +27,7 @@ pub type Marks = Vec<Range<usize>>;
 
 /// The changed words of each row. A block of removed lines is paired in order with the added lines after it: first with
 /// first, second with second, and so on.
-pub fn changed(rows: &[Row]) -> Vec<Marks> {
+pub fn changed(rows: &[DiffRow]) -> Vec<Marks> {
     let deadline = Instant::now() + TIME_LIMIT;
     let mut marks = vec![Marks::new(); rows.len()];
     let mut removed = 0..0;

@@ -13,7 +13,7 @@ use maud::{Markup, html};
 use serde::Deserialize;
 
 use super::diff::source::Diff;
-use super::layout::{Page, Tab, keyed_region, name, problem, region, with_code};
+use super::layout::{Tab, WebPage, keyed_region, name, problem, region, with_code};
 use super::parts::{dollars, outcome, pill, stage_pill, task_address, task_name};
 use super::visit::Visit;
 use super::{address, live, markdown, stamp};
@@ -119,7 +119,7 @@ pub async fn page(visit: Visit, Query(wanted): Query<Wanted>) -> Result<Markup> 
             (review.forms())
         }
     };
-    let page = Page::new(&task.title, content).under(Tab::Tasks);
+    let page = WebPage::new(&task.title, content).under(Tab::Tasks);
     visit.show(page.following(&shown.address())).await
 }
 
@@ -467,6 +467,6 @@ impl Shown {
 }
 
 pub async fn live(visit: Visit, Query(shown): Query<Shown>) -> Result<Markup> {
-    let page = Page::new("", shown.news(&visit).await?);
+    let page = WebPage::new("", shown.news(&visit).await?);
     visit.show(page.following(&shown.address())).await
 }

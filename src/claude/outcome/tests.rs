@@ -43,8 +43,8 @@ fn judge(exit: &Exit, recap: Value) -> AttemptResult {
 }
 
 fn gist(exit: &Exit, recap: Value) -> (Outcome, Option<Setback>) {
-    let verdict = judge(exit, recap);
-    (verdict.outcome, verdict.setback)
+    let attempt_result = judge(exit, recap);
+    (attempt_result.outcome, attempt_result.setback)
 }
 
 #[test]
@@ -130,8 +130,8 @@ fn a_stall_gives_way_to_a_cause_that_needs_a_hold() {
         ("server_error", Setback::Stall),
     ] {
         let recap = json!({ "trouble": { "api_error": api_error } });
-        let verdict = judge(&stopped(Stop::Stalled(MINUTE)), recap);
-        assert_eq!(verdict.setback, Some(setback), "{api_error}");
+        let attempt_result = judge(&stopped(Stop::Stalled(MINUTE)), recap);
+        assert_eq!(attempt_result.setback, Some(setback), "{api_error}");
     }
 }
 
@@ -155,17 +155,25 @@ fn a_session_without_its_guard_or_its_server_fails_even_if_it_completed() {
         gist(&code(0), completed_with(json!({ "is_unguarded": true }))),
         (Outcome::Failed, Some(Setback::ClaudeUnavailable))
     );
-    let verdict = judge(&code(0), completed_with(json!({ "dead_server": "wiki" })));
-    assert_eq!((verdict.outcome, verdict.setback), (Outcome::Failed, None));
-    assert!(verdict.reason.unwrap().contains("`wiki`"));
+    let attempt_result = judge(&code(0), completed_with(json!({ "dead_server": "wiki" })));
+    assert_eq!(
+        (attempt_result.outcome, attempt_result.setback),
+        (Outcome::Failed, None)
+    );
+    assert!(attempt_result.reason.unwrap().contains("`wiki`"));
 }
 
 #[test]
 fn a_session_that_was_stopped_for_its_bill_names_the_source() {
     let recap = json!({ "trouble": { "metered_by": "the provider bedrock" } });
-    let verdict = judge(&stopped(Stop::Alarmed), recap);
-    assert_eq!(verdict.setback, Some(Setback::Billing));
-    assert!(verdict.reason.unwrap().contains("the provider bedrock"));
+    let attempt_result = judge(&stopped(Stop::Alarmed), recap);
+    assert_eq!(attempt_result.setback, Some(Setback::Billing));
+    assert!(
+        attempt_result
+            .reason
+            .unwrap()
+            .contains("the provider bedrock")
+    );
 }
 
 #[test]
@@ -193,10 +201,13 @@ fn a_tool_call_or_an_account_is_work_and_talk_is_not() {
 #[test]
 fn a_failed_session_keeps_its_cost_model_and_times() {
     let exit = code(1);
-    let verdict = judge(&exit, json!({ "cost": { "usd": 0.5 }, "model": "haiku" }));
-    assert_eq!(verdict.cost.unwrap().usd, Some(0.5));
-    assert_eq!(verdict.model.as_deref(), Some("haiku"));
-    assert_eq!((verdict.ran, verdict.ended_at), (exit.ran, exit.ended_at));
+    let attempt_result = judge(&exit, json!({ "cost": { "usd": 0.5 }, "model": "haiku" }));
+    assert_eq!(attempt_result.cost.unwrap().usd, Some(0.5));
+    assert_eq!(attempt_result.model.as_deref(), Some("haiku"));
+    assert_eq!(
+        (attempt_result.ran, attempt_result.ended_at),
+        (exit.ran, exit.ended_at)
+    );
 }
 
 #[test]
@@ -213,9 +224,9 @@ fn a_command_succeeds_only_by_exiting_with_zero_of_its_own_accord() {
         (stopped(Stop::Cancelled), Outcome::Cancelled),
         (stopped(Stop::OutputLimit), Outcome::Failed),
     ] {
-        let verdict = of_command("the command", &exit);
+        let attempt_result = of_command("the command", &exit);
         assert_eq!(
-            (verdict.outcome, verdict.setback),
+            (attempt_result.outcome, attempt_result.setback),
             (outcome, None),
             "{exit:?}"
         );

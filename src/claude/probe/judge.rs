@@ -20,18 +20,22 @@ impl Probe<'_> {
         allow_overage: bool,
     ) -> Result<(AttemptResult, Recap)> {
         let (exit, recap) = self.tiny_session(model, allow_overage).await?;
-        let mut verdict = outcome::of_session(&exit, &recap, None);
-        if exit.is_cancelled() || matches!(verdict.outcome, Outcome::Succeeded | Outcome::MaxTurns)
+        let mut attempt_result = outcome::of_session(&exit, &recap, None);
+        if exit.is_cancelled()
+            || matches!(
+                attempt_result.outcome,
+                Outcome::Succeeded | Outcome::MaxTurns
+            )
         {
-            return Ok((verdict, recap));
+            return Ok((attempt_result, recap));
         }
         let is_bare = recap.symptoms.not_logged_in
             && matches!(self.login().await, Ok(Login::Subscription(_)));
         if is_bare {
-            verdict.reason = Some(BARE.to_owned());
+            attempt_result.reason = Some(BARE.to_owned());
         }
         let is_lasting = matches!(
-            verdict.setback,
+            attempt_result.setback,
             Some(
                 Setback::UsageLimit { .. }
                     | Setback::Overage { .. }
@@ -40,8 +44,8 @@ impl Probe<'_> {
             )
         );
         if is_bare || !is_lasting {
-            verdict.setback = Some(Setback::ClaudeUnavailable);
+            attempt_result.setback = Some(Setback::ClaudeUnavailable);
         }
-        Ok((verdict, recap))
+        Ok((attempt_result, recap))
     }
 }

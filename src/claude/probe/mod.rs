@@ -24,7 +24,7 @@ use crate::process::child::{Exit, Spec};
 use crate::process::environment::Environment;
 use crate::process::folder::ChildFolder;
 use crate::process::helper::Helper;
-use crate::process::parent::Parent;
+use crate::process::parent::WaitContext;
 
 const TIME_LIMIT: Duration = Duration::from_secs(20);
 const MAX_ANSWER_BYTES: u64 = 1 << 20;
@@ -43,7 +43,7 @@ pub enum Login {
 pub struct Probe<'a> {
     pub claude: &'a Path,
     pub environment: &'a Environment,
-    pub parent: &'a Parent,
+    pub parent: &'a WaitContext,
 }
 
 impl Probe<'_> {

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use super::editor::Draft;
+use super::editor::EditorDraft;
 use super::fields::{Fields, read_text};
 use crate::cli::Globals;
 use crate::cli::output::{OrgChoice, note, say};
@@ -121,7 +121,7 @@ pub async fn run(globals: &Globals, args: Args) -> Result<()> {
     } else if let Some(title) = &args.title {
         add_one(title, &body).await?
     } else if stdin().is_terminal() && stdout().is_terminal() {
-        let draft = Draft::write(&config, "", &body).await?;
+        let draft = EditorDraft::write(&config, "", &body).await?;
         if draft.title.is_empty() {
             return draft
                 .settle(Ok(()))
@@ -185,12 +185,12 @@ async fn rehearse(adding: &Adding<'_>, items: &[BatchItem], extras: &Extras) -> 
         },
     ) in (1..).zip(items)
     {
-        let foundation = match &task.links.on {
+        let lower_task = match &task.links.on {
             Some(id) => format!(" (on task {id})"),
             None if *is_on_previous => " (on the one before)".to_owned(),
             None => String::new(),
         };
-        say(format!("{number}. {}{foundation}", task.title))?;
+        say(format!("{number}. {}{lower_task}", task.title))?;
         if !task.body.is_empty() {
             say(textwrap::indent(task.body.trim_end(), "     "))?;
         }

@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 
 use super::TaskChoice;
-use super::editor::Draft;
+use super::editor::EditorDraft;
 use super::fields::Fields;
 use crate::cli::Globals;
 use crate::cli::output::{note, say};
@@ -110,7 +110,7 @@ async fn in_editor(ticket: &Ticket<'_>) -> Result<String> {
     let resources = ticket.changes.resources;
     let task = &ticket.task;
     let text = ticket.tracker.editable_text(task).await?;
-    let draft = Draft::write(&resources.config, &task.title, &text).await?;
+    let draft = EditorDraft::write(&resources.config, &task.title, &text).await?;
     if draft.title.is_empty() {
         return draft.settle(Ok(())).and(Err(bad_input!(
             "nothing was written, so task {} is as it was",

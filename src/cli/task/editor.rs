@@ -16,13 +16,13 @@ const HINT: &str =
     "<!-- The first line is the title, and the rest is the text. Leave it empty to give up. -->";
 
 /// A task as written in the editor. Its file is kept until the task has been saved.
-pub struct Draft {
+pub struct EditorDraft {
     pub title: String,
     pub body: String,
     path: PathBuf,
 }
 
-impl Draft {
+impl EditorDraft {
     /// Opens the editor on this title and text.
     pub async fn write(config: &Config, title: &str, body: &str) -> Result<Self> {
         config.state.create()?;

@@ -48,8 +48,10 @@ pub async fn diff(globals: &Globals, args: DiffArgs) -> Result<()> {
             progress(&format!("Task {id} has no edits."));
             return Ok(());
         };
-        return patch::print_with(args.stat, async |view, patch| edits.show(view, patch).await)
-            .await;
+        return patch::print_with(args.stat, async |options, patch| {
+            edits.show(options, patch).await
+        })
+        .await;
     }
     if args.format.json {
         let mut patch = Vec::new();

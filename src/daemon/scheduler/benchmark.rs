@@ -8,7 +8,7 @@ use super::claim::{ClaimResult, PassContext};
 use super::problems::Problems;
 use super::reserve;
 use crate::config::Config;
-use crate::process::parent::Parent;
+use crate::process::parent::WaitContext;
 use crate::run::{Runner, Shutdown};
 use crate::store::Access;
 use crate::upgrade;
@@ -19,7 +19,7 @@ pub async fn claim_all(config: Config) -> Result<()> {
     let pass_context = PassContext {
         resources: Rc::new(resources),
         shutdown: Shutdown::default(),
-        parent: Parent::default(),
+        parent: WaitContext::default(),
         problems: Problems::default(),
     };
     while let ClaimResult::Reserved { run, .. } =
@@ -28,7 +28,7 @@ pub async fn claim_all(config: Config) -> Result<()> {
         let runner = Runner {
             resources: pass_context.resources.clone(),
             shutdown: Shutdown::default(),
-            parent: Parent::default(),
+            parent: WaitContext::default(),
         };
         runner.claim_only(*run).await?;
     }

@@ -10,7 +10,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use crate::config::Config;
 use crate::model::run::Run;
-use crate::process::parent::Parent;
+use crate::process::parent::WaitContext;
 
 /// The semaphore permits of each checkout. A command takes one, and a session takes them all.
 const PLACES: u32 = 1 << 16;
@@ -50,7 +50,7 @@ impl Checkouts {
 impl CheckoutUse {
     /// Locks the checkouts until the result is dropped. A cancelled run stops waiting for them, since
     /// it will start nothing.
-    pub async fn enter(self, parent: &Parent) -> Vec<OwnedSemaphorePermit> {
+    pub async fn enter(self, parent: &WaitContext) -> Vec<OwnedSemaphorePermit> {
         let mut taken = Vec::new();
         for (top, places) in self.checkouts {
             if places.available_permits() < self.places as usize {
@@ -71,7 +71,7 @@ impl CheckoutUse {
     }
 }
 
-async fn keep_reporting(parent: &Parent) {
+async fn keep_reporting(parent: &WaitContext) {
     loop {
         parent.expect(PROGRESS_INTERVAL);
         tokio::time::sleep(PROGRESS_INTERVAL).await;

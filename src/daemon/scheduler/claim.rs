@@ -11,7 +11,7 @@ use crate::limits::decision::Refusal;
 use crate::limits::holds;
 use crate::model::plan::Want;
 use crate::model::run::Run;
-use crate::process::parent::Parent;
+use crate::process::parent::WaitContext;
 use crate::resources::Resources;
 use crate::run::Shutdown;
 
@@ -20,7 +20,7 @@ pub struct PassContext {
     pub resources: Rc<Resources>,
     pub shutdown: Shutdown,
     /// Cancelled as soon as the worker begins to stop.
-    pub parent: Parent,
+    pub parent: WaitContext,
     pub problems: Problems,
 }
 

@@ -7,13 +7,13 @@ use anyhow::Result;
 use super::claim::PassContext;
 use crate::claude::folder::RunFolder;
 use crate::model::run::Run;
-use crate::process::parent::Parent;
+use crate::process::parent::WaitContext;
 use crate::resources::Resources;
 
 struct LiveRun {
     /// The run as it was when its runner started.
     run: Run,
-    parent: Parent,
+    parent: WaitContext,
 }
 
 /// The live runs, keyed by run id.
@@ -21,7 +21,7 @@ struct LiveRun {
 pub struct LiveRuns(HashMap<String, LiveRun>);
 
 impl LiveRuns {
-    pub fn add(&mut self, resources: &Resources, run: &Run, parent: &Parent) {
+    pub fn add(&mut self, resources: &Resources, run: &Run, parent: &WaitContext) {
         if folder_of(resources, run).is_cancelled() {
             parent.cancel();
         }

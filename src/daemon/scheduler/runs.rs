@@ -25,9 +25,9 @@ use crate::config::job::{Job, Jobs};
 use crate::model::clock::time_until;
 use crate::model::run::{Kind, Phase, Run};
 use crate::model::schedule::Due;
-use crate::process::parent::{Deadlines, Parent};
+use crate::process::parent::{Deadlines, WaitContext};
 use crate::resources::Resources;
-use crate::run::{Driven, Origin, Runner, Shutdown, Stopping};
+use crate::run::{Driven, RunOrigin, Runner, Shutdown, Stopping};
 use crate::store::notices::NoticeKind;
 use crate::store::{Superseded, Unreachable};
 
@@ -272,7 +272,7 @@ impl Scheduler {
         PassContext {
             resources: self.resources.clone(),
             shutdown: self.shutdown.clone(),
-            parent: Parent::new(self.shutdown.stop.child_token(), self.deadlines.add()),
+            parent: WaitContext::new(self.shutdown.stop.child_token(), self.deadlines.add()),
             problems: self.problems.clone(),
         }
     }
@@ -288,11 +288,11 @@ impl Scheduler {
             return self.pass.add_error(failure);
         }
         let failed_at = self.stuck.failed_at(&run.id);
-        self.start_runner(run, Origin::Store { failed_at });
+        self.start_runner(run, RunOrigin::Store { failed_at });
     }
 
-    fn start_runner(&mut self, run: Run, origin: Origin) {
-        let parent = Parent::new(self.shutdown.interrupt.child_token(), self.deadlines.add());
+    fn start_runner(&mut self, run: Run, origin: RunOrigin) {
+        let parent = WaitContext::new(self.shutdown.interrupt.child_token(), self.deadlines.add());
         self.live.add(&self.resources, &run, &parent);
         let runner = Runner {
             resources: self.resources.clone(),
@@ -354,7 +354,7 @@ impl Scheduler {
             Ok(ClaimResult::Nothing) => {}
             Ok(ClaimResult::Refused(refusal)) => self.pass.add_refusal(refusal),
             Ok(ClaimResult::Reserved { run, task_text }) => {
-                self.start_runner(*run, Origin::Claim { task_text })
+                self.start_runner(*run, RunOrigin::Claim { task_text })
             }
             Err(error) => _ = self.note_failure(what_failed, &error),
         }

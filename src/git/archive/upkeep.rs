@@ -14,7 +14,7 @@ use crate::files::{create_folder, entries, write_plain};
 use crate::git::Git;
 use crate::git::worktree::files_below;
 use crate::process::environment::Environment;
-use crate::process::parent::Parent;
+use crate::process::parent::WaitContext;
 
 const COLLECTION_INTERVAL: Duration = Duration::from_hours(24);
 /// Files younger than this are not collected, since a user's command may still be using them.
@@ -83,7 +83,11 @@ impl Archive {
     }
 
     /// Removes unreferenced objects, at most once a day. No run may be open, since no ref keeps a run's snapshots.
-    pub async fn collect_garbage(&self, environment: &Environment, parent: &Parent) -> Result<()> {
+    pub async fn collect_garbage(
+        &self,
+        environment: &Environment,
+        parent: &WaitContext,
+    ) -> Result<()> {
         let mark = self.0.join("collected");
         if !mark.exists() {
             return write_plain(&mark, "");

@@ -24,13 +24,13 @@ use tokio::time::{Instant, sleep};
 use self::git_folder::GitFolder;
 use super::config::GitConfig;
 use super::sandbox::trust;
-use super::worktree::furnish;
+use super::worktree::populate;
 use super::{Git, Repository, fields, lossy};
 use crate::files::{create_folder, entries, remove_folder, write_plain};
 use crate::model::change::Commit;
 use crate::model::object_id::ObjectId;
 use crate::model::text::some_of;
-use crate::process::parent::Parent;
+use crate::process::parent::WaitContext;
 
 const RETRY: Duration = Duration::from_millis(100);
 
@@ -83,7 +83,7 @@ impl Slot {
         }))
     }
 
-    async fn take(place: &Path, which: WorktreeChoice, parent: &Parent) -> Result<Self> {
+    async fn take(place: &Path, which: WorktreeChoice, parent: &WaitContext) -> Result<Self> {
         let (mut number, patience) = match which {
             WorktreeChoice::Warm(patience) => (1, patience),
             WorktreeChoice::Fresh => (2, Duration::ZERO),
@@ -123,7 +123,7 @@ impl CheckWorktree {
         checkout: &Repository,
         config: &GitConfig,
         which: WorktreeChoice,
-        parent: &Parent,
+        parent: &WaitContext,
     ) -> Result<Self> {
         let slot = Slot::take(place, which, parent).await?;
         let last_used = slot.last_used();
@@ -207,10 +207,10 @@ impl CheckWorktree {
         self.write_files(tree).await?;
 
         let git = self.git();
-        furnish::fill_submodules(&git, self.checkout.top(), &mut Vec::new()).await?;
-        let included = furnish::included_files(&self.checkout.git).await?;
-        let files = furnish::files_at(&self.checkout, included)?;
-        furnish::copy_missing(&self.checkout, files, &self.top).map(drop)
+        populate::fill_submodules(&git, self.checkout.top(), &mut Vec::new()).await?;
+        let included = populate::included_files(&self.checkout.git).await?;
+        let files = populate::files_at(&self.checkout, included)?;
+        populate::copy_missing(&self.checkout, files, &self.top).map(drop)
     }
 
     /// As [`Self::switch_to`], but the ignored files stay, since hooks need what `setup` has installed.

@@ -9,8 +9,8 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use crate::process::environment::Environment;
+use crate::process::sandbox::mount_plan::MountPlan;
 use crate::process::sandbox::tools::programs::files_named_in;
-use crate::process::sandbox::view::MountPlan;
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Filters {
@@ -41,13 +41,18 @@ impl Filters {
 
     /// `is_recording` says whether this git command stores files. Only then are filters marked as required, because a
     /// required filter also needs a smudge command to check files out, which many lack.
-    pub fn enable(&self, is_recording: bool, view: &mut MountPlan, environment: &mut Environment) {
+    pub fn enable(
+        &self,
+        is_recording: bool,
+        mount_plan: &mut MountPlan,
+        environment: &mut Environment,
+    ) {
         if !self.names.is_empty() {
-            view.mount_build_tools();
+            mount_plan.mount_build_tools();
         }
         for path in &self.paths {
-            view.show_program(path);
-            view.grant(path);
+            mount_plan.show_program(path);
+            mount_plan.grant(path);
         }
         for name in self.names.iter().filter(|_| is_recording) {
             environment.add_git_config(&format!("filter.{name}.required"), "true");

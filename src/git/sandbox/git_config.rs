@@ -13,9 +13,9 @@ use crate::files::{create_folder, read_json, write_atomically};
 use crate::git::Git;
 use crate::git::config::{GitConfig, line};
 use crate::process::environment::Environment;
-use crate::process::parent::Parent;
+use crate::process::parent::WaitContext;
+use crate::process::sandbox::mount_plan::MountPlan;
 use crate::process::sandbox::mounts::Content;
-use crate::process::sandbox::view::MountPlan;
 use crate::process::sandbox::written::{Holding, Written};
 
 const SEEN_AT: &str = "/sandbox/git";
@@ -61,7 +61,7 @@ impl Copy {
         readable: &[PathBuf],
         written: &Written,
         environment: &Environment,
-        parent: &Parent,
+        parent: &WaitContext,
     ) -> Result<Self> {
         let is_owners = trust::holding_of(written, top) == Holding::OwnersRepository;
         let folder = if is_owners && top.join(".git").exists() {
@@ -130,9 +130,9 @@ fn kept_for(folder: &Path, written: &Written) -> Option<PathBuf> {
     places.find(|place| place.is_dir())
 }
 
-pub fn show_the_copy(view: &mut MountPlan, folder: &Path, written: &Written) {
+pub fn show_the_copy(mount_plan: &mut MountPlan, folder: &Path, written: &Written) {
     if let Some(place) = kept_for(folder, written) {
-        view.put(SEEN_AT, Content::ReadableFrom(place));
+        mount_plan.put(SEEN_AT, Content::ReadableFrom(place));
     }
 }
 

@@ -10,9 +10,9 @@ use crate::config::location::expand;
 use crate::files::{create_folder, untrusted};
 use crate::git::{Git, fields, lossy};
 use crate::model::terms::GitVerb;
+use crate::process::sandbox::mount_plan::MountPlan;
 use crate::process::sandbox::mounts::Content;
 use crate::process::sandbox::tools::secrets::without_logins;
-use crate::process::sandbox::view::MountPlan;
 use crate::process::sandbox::written::{Holding, Written};
 
 pub const NO_CONFIG: &str = "# Reserved by agent-worker while a sandbox is open.\n";
@@ -83,18 +83,18 @@ impl GitFolders {
         }))
     }
 
-    pub fn show(&self, view: &mut MountPlan) {
+    pub fn show(&self, mount_plan: &mut MountPlan) {
         for path in [&self.entry, &self.own, &self.common]
             .into_iter()
             .chain(&self.lenders)
         {
-            view.show(path);
+            mount_plan.show(path);
         }
     }
 
     /// Masks credentials in the config files, since a remote's URL or an extra HTTP header may hold a
     /// token. Call it after all other mounts are planned.
-    pub fn hide_passwords(&self, view: &mut MountPlan) {
+    pub fn hide_passwords(&self, mount_plan: &mut MountPlan) {
         let modules = WalkDir::new(self.common.join("modules")).into_iter();
         let modules = modules
             .filter_entry(|entry| entry.file_name() != "objects" && entry.file_name() != "refs");
@@ -111,20 +111,20 @@ impl GitFolders {
                 shown = without_logins(&shown);
             }
             if !shown.lines().eq(config.lines()) {
-                view.put(file, Content::Text(shown + "\n"));
+                mount_plan.put(file, Content::Text(shown + "\n"));
             }
         }
     }
 
     /// Makes writable what the allowed `verbs` need. A session may have some, while `setup` and checks have none.
-    pub fn open_for(&self, verbs: &[GitVerb], view: &mut MountPlan) -> Result<()> {
+    pub fn open_for(&self, verbs: &[GitVerb], mount_plan: &mut MountPlan) -> Result<()> {
         let lfs = self.common.join("lfs");
         if verbs.contains(&GitVerb::Commit) {
-            self.open_head_and_index(view)?;
-            view.open(&lfs).ok();
+            self.open_head_and_index(mount_plan)?;
+            mount_plan.open(&lfs).ok();
         } else if lfs.is_dir() && !lfs.is_symlink() {
             // Even `git status` makes Git LFS write to this folder.
-            view.put(lfs, Content::Temporary);
+            mount_plan.put(lfs, Content::Temporary);
         }
         for verb in verbs {
             let folders: &[&str] = match verb {
@@ -136,17 +136,17 @@ impl GitFolders {
                 self.ensure_folder(name)?;
             }
             for name in folders {
-                view.open(&self.common.join(name))?;
+                mount_plan.open(&self.common.join(name))?;
             }
-            view.open(&self.common.join("reftable")).ok();
-            view.show(&self.common.join("objects/info"));
+            mount_plan.open(&self.common.join("reftable")).ok();
+            mount_plan.show(&self.common.join("objects/info"));
         }
         Ok(())
     }
 
     /// git replaces HEAD and the index through lock files beside them, so their whole folder must be
     /// writable. A commit also locks `packed-refs` in the common folder.
-    fn open_head_and_index(&self, view: &mut MountPlan) -> Result<()> {
+    fn open_head_and_index(&self, mount_plan: &mut MountPlan) -> Result<()> {
         self.ensure_folder("hooks")?;
         for name in ["config", "hooks"] {
             let path = self.common.join(name);
@@ -163,25 +163,25 @@ impl GitFolders {
                 .flatten()
                 .map(|entry| entry.path());
             for path in entries.filter(|path| !path.ends_with("packed-refs")) {
-                view.show(&path);
+                mount_plan.show(&path);
             }
         }
-        self.open_all_but(&CLOSED_TO_SESSIONS, view)
+        self.open_all_but(&CLOSED_TO_SESSIONS, mount_plan)
     }
 
     /// Makes the git folders writable, except for `closed`. Also reserves the files that could point
     /// git to another config.
-    fn open_all_but(&self, closed: &[&str], view: &mut MountPlan) -> Result<()> {
+    fn open_all_but(&self, closed: &[&str], mount_plan: &mut MountPlan) -> Result<()> {
         for folder in [&self.common, &self.own] {
-            view.open(folder)?;
+            mount_plan.open(folder)?;
             for name in closed {
-                view.show(&folder.join(name));
+                mount_plan.show(&folder.join(name));
             }
-            view.put(
+            mount_plan.put(
                 folder.join("commondir"),
                 Content::Reserved(NO_COMMON_FOLDER.to_owned()),
             );
-            view.put(
+            mount_plan.put(
                 folder.join("config.worktree"),
                 Content::Reserved(NO_CONFIG.to_owned()),
             );
@@ -230,15 +230,15 @@ impl GitFolders {
 
     /// Grants write access to the worker's own git. It may run a filter or hook that a session wrote,
     /// so what is protected from a session is protected from it too.
-    pub fn open_for_the_worker(&self, writes: Writes, view: &mut MountPlan) -> Result<()> {
-        view.open(&self.common.join("lfs")).ok();
+    pub fn open_for_the_worker(&self, writes: Writes, mount_plan: &mut MountPlan) -> Result<()> {
+        mount_plan.open(&self.common.join("lfs")).ok();
         let mut closed = CLOSED_TO_SESSIONS.to_vec();
         match writes {
             Writes::Nothing => return Ok(()),
             Writes::Contents => {}
             Writes::Layout => closed.retain(|name| ["config", "hooks"].contains(name)),
         }
-        self.open_all_but(&closed, view)
+        self.open_all_but(&closed, mount_plan)
     }
 }
 

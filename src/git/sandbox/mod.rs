@@ -19,10 +19,10 @@ use crate::files::create_folder;
 use crate::model::network::Network;
 use crate::model::terms::{GitVerb, Sandbox};
 use crate::process::environment::Environment;
-use crate::process::parent::Parent;
+use crate::process::parent::WaitContext;
+use crate::process::sandbox::mount_plan::{MountPlan, WorkerPaths, is_system_path};
 use crate::process::sandbox::mounts::Content;
 use crate::process::sandbox::tools::BuildTools;
-use crate::process::sandbox::view::{MountPlan, WorkerPaths, is_system_path};
 use crate::process::sandbox::written::{Holding, Written};
 use crate::process::sandbox::{ChildSetup, HOME, SandboxSpec};
 
@@ -62,7 +62,11 @@ impl<'a> SandboxRequest<'a> {
 
 impl SandboxRequest<'_> {
     /// Builds the child's setup. With the sandbox on, each writable folder is also recorded in [`Written`].
-    pub async fn confine(&self, environment: &Environment, parent: &Parent) -> Result<ChildSetup> {
+    pub async fn confine(
+        &self,
+        environment: &Environment,
+        parent: &WaitContext,
+    ) -> Result<ChildSetup> {
         if !self.sandbox.enabled {
             return Ok(ChildSetup::none(environment.clone()));
         }
@@ -71,7 +75,7 @@ impl SandboxRequest<'_> {
         git_config::point_to_the_copy(&mut inside);
         Ok(ChildSetup {
             environment: inside,
-            sandbox_spec: Some(sandbox_spec.context("cannot lay out its sandbox")?),
+            sandbox_spec: Some(sandbox_spec.context("cannot plan its sandbox")?),
         })
     }
 
@@ -103,7 +107,11 @@ impl SandboxRequest<'_> {
     }
 
     /// Refreshes the copy of the owner's config that the worker's own git uses in a folder where a child has worked.
-    pub async fn renew_git_config(&self, environment: &Environment, parent: &Parent) -> Result<()> {
+    pub async fn renew_git_config(
+        &self,
+        environment: &Environment,
+        parent: &WaitContext,
+    ) -> Result<()> {
         let written = Written::of(&self.config.state);
         let Some(note) = written.note_on(self.folder) else {
             return Ok(());
@@ -132,23 +140,23 @@ impl SandboxRequest<'_> {
     }
 
     /// The mounts that every child of the org gets, before its working folder is added.
-    pub fn view<'a>(
+    pub fn mount_plan<'a>(
         org: &Org,
         sandbox: &Sandbox,
         config: &Config,
         worker_paths: &'a WorkerPaths,
         environment: &'a Environment,
     ) -> Result<MountPlan<'a>> {
-        let mut view = MountPlan::basic(worker_paths, environment)?;
-        view.mount_build_tools();
+        let mut mount_plan = MountPlan::basic(worker_paths, environment)?;
+        mount_plan.mount_build_tools();
         for other in config.orgs.iter().filter(|other| other.name != org.name) {
-            view.bar(&config.root.join(&other.name));
-            view.bar(&other.layer);
+            mount_plan.bar(&config.root.join(&other.name));
+            mount_plan.bar(&other.layer);
         }
         for path in [&org.layer].into_iter().chain(&sandbox.read) {
-            view.show(path);
+            mount_plan.show(path);
             if path.exists()
-                && let Err(error) = view.real_path(path)
+                && let Err(error) = mount_plan.real_path(path)
             {
                 tracing::warn!("the sandbox leaves a folder out: {error:#}");
             }
@@ -159,24 +167,28 @@ impl SandboxRequest<'_> {
             .chain(&sandbox.write)
             .filter(|path| path.exists())
         {
-            view.grant(path);
+            mount_plan.grant(path);
         }
-        Ok(view)
+        Ok(mount_plan)
     }
 
     /// The real paths of the writable folders, the child's own first. Extra folders that do not exist are skipped.
-    fn writable(&self, view: &MountPlan) -> Result<Vec<PathBuf>> {
-        let own = view.real_path(self.folder)?;
+    fn writable(&self, mount_plan: &MountPlan) -> Result<Vec<PathBuf>> {
+        let own = mount_plan.real_path(self.folder)?;
         let mut folders = vec![self.config.repository_of(&own).unwrap_or(own)];
         for path in self.given.iter().chain(&self.sandbox.write) {
             if path.exists() {
-                folders.push(view.real_path(path)?);
+                folders.push(mount_plan.real_path(path)?);
             }
         }
         Ok(folders)
     }
 
-    async fn enclose(&self, environment: &Environment, parent: &Parent) -> Result<SandboxSpec> {
+    async fn enclose(
+        &self,
+        environment: &Environment,
+        parent: &WaitContext,
+    ) -> Result<SandboxSpec> {
         let worker_paths = WorkerPaths::of(self.config);
         let written = &worker_paths.written;
         let folders = self.writable(&MountPlan::further(&worker_paths))?;
@@ -210,7 +222,7 @@ impl SandboxRequest<'_> {
             create_folder(jobs)?;
         }
 
-        let mut view = Self::view(
+        let mut mount_plan = Self::mount_plan(
             self.org,
             self.sandbox,
             self.config,
@@ -218,13 +230,16 @@ impl SandboxRequest<'_> {
             environment,
         )?;
         create_folder(&self.home)?;
-        view.put(HOME, Content::WritableFrom(self.home.clone()));
+        mount_plan.put(HOME, Content::WritableFrom(self.home.clone()));
         for path in self.shown.iter().chain(&self.granted) {
-            if path.canonicalize().is_ok_and(|real| !view.is_barred(&real)) {
-                view.show_program(path);
+            if path
+                .canonicalize()
+                .is_ok_and(|real| !mount_plan.is_barred(&real))
+            {
+                mount_plan.show_program(path);
             }
         }
-        git_config::show_the_copy(&mut view, own, written);
+        git_config::show_the_copy(&mut mount_plan, own, written);
         for path in [self.folder].into_iter().chain(
             self.given
                 .iter()
@@ -232,34 +247,37 @@ impl SandboxRequest<'_> {
                 .map(PathBuf::as_path),
         ) {
             // Also mount it under the path as given, in case that is a symlink.
-            view.open(path).ok();
+            mount_plan.open(path).ok();
         }
-        view.open(own)?;
+        mount_plan.open(own)?;
         for path in self
             .given
             .iter()
             .chain(&self.granted)
             .filter(|path| path.exists())
         {
-            view.grant(path);
+            mount_plan.grant(path);
         }
-        checkouts.retain(|top| !view.is_barred(top));
+        checkouts.retain(|top| !mount_plan.is_barred(top));
         for top in &checkouts {
             let holding = trust::holding_of(written, top);
             let found = GitFolders::of(top, holding, written)?;
             // A child may have pointed this `.git` at another org's repository.
-            if let Some(git) = found
-                .filter(|git| holding == Holding::OwnersRepository || !view.is_barred(&git.common))
-            {
-                git.show(&mut view);
+            if let Some(git) = found.filter(|git| {
+                holding == Holding::OwnersRepository || !mount_plan.is_barred(&git.common)
+            }) {
+                git.show(&mut mount_plan);
                 // The session may not commit in the root's repository or in a submodule.
                 let is_its_own = self
                     .config
                     .repository_of(top)
                     .is_some_and(|found| found == *top)
                     && (folders.contains(top) || top.join(".git").is_dir());
-                git.open_for(if is_its_own { self.allow_git } else { &[] }, &mut view)?;
-                git.hide_passwords(&mut view);
+                git.open_for(
+                    if is_its_own { self.allow_git } else { &[] },
+                    &mut mount_plan,
+                )?;
+                git.hide_passwords(&mut mount_plan);
                 if holding == Holding::OwnersRepository {
                     let included = git
                         .included_files(&Git::new(top, environment, parent))
@@ -268,7 +286,7 @@ impl SandboxRequest<'_> {
                         .iter()
                         .filter(|file| folders.iter().any(|folder| file.starts_with(folder)))
                     {
-                        view.put(file, Content::Reserved(git_folders::NO_CONFIG.to_owned()));
+                        mount_plan.put(file, Content::Reserved(git_folders::NO_CONFIG.to_owned()));
                     }
                 }
             }
@@ -280,7 +298,7 @@ impl SandboxRequest<'_> {
                 .ok()
                 .and_then(|real| self.config.repository_of(&real));
             if top.is_some_and(|top| checkouts.contains(&top)) {
-                view.show(path);
+                mount_plan.show(path);
             }
         }
         let Sandbox {
@@ -291,10 +309,10 @@ impl SandboxRequest<'_> {
         Ok(SandboxSpec {
             network: Some(Network::new(
                 hosts.clone(),
-                view.registries(self.folder),
+                mount_plan.registries(self.folder),
                 watched_ports,
             )),
-            mounts: view.into_mounts(),
+            mounts: mount_plan.into_mounts(),
         })
     }
 }

@@ -10,8 +10,8 @@ use anyhow::Result;
 use super::git_folders::{GitFolders, Writes};
 use super::{git_config, trust};
 use crate::git::{Git, Repository};
+use crate::process::sandbox::mount_plan::MountPlan;
 use crate::process::sandbox::mounts::Content;
-use crate::process::sandbox::view::MountPlan;
 use crate::process::sandbox::written::{Holding, Written};
 use crate::process::sandbox::{ChildSetup, SandboxSpec};
 
@@ -108,34 +108,38 @@ impl Git {
             Holding::OwnersRepository | Holding::DoubtfulRepository => &note.folder,
             Holding::PlainFolder | Holding::SurveyedFolder => &top,
         };
-        let mut view = MountPlan::basic(worker_paths, &environment)?;
-        git_config::show_the_copy(&mut view, folder, written);
-        view.open(folder)?;
-        view.open(&self.top)?;
+        let mut mount_plan = MountPlan::basic(worker_paths, &environment)?;
+        git_config::show_the_copy(&mut mount_plan, folder, written);
+        mount_plan.open(folder)?;
+        mount_plan.open(&self.top)?;
         // git would report a hidden tracked file as deleted. Mount it read-only, since it may define a
         // job, which runs outside the sandbox.
         for path in worker_paths.settings_in(folder) {
-            view.put(path, Content::Readable);
+            mount_plan.put(path, Content::Readable);
         }
         if let Some(git) = GitFolders::of(folder, trust::holding_of(written, folder), written)? {
-            git.show(&mut view);
-            git.open_for_the_worker(self.writes(command), &mut view)?;
-            git.hide_passwords(&mut view);
+            git.show(&mut mount_plan);
+            git.open_for_the_worker(self.writes(command), &mut mount_plan)?;
+            git.hide_passwords(&mut mount_plan);
         }
         for path in &self.read_folders {
-            view.show(path);
+            mount_plan.show(path);
         }
         for path in &self.further_folders {
-            view.open(path)?;
+            mount_plan.open(path)?;
         }
         let mut inside = environment.confined();
         git_config::point_to_the_copy(&mut inside);
         let is_recording = arguments.iter().any(|argument| argument == "--add");
-        git_config::filters_for(folder, written)?.enable(is_recording, &mut view, &mut inside);
+        git_config::filters_for(folder, written)?.enable(
+            is_recording,
+            &mut mount_plan,
+            &mut inside,
+        );
         Ok(ChildSetup {
             environment: inside,
             sandbox_spec: Some(SandboxSpec {
-                mounts: view.into_mounts(),
+                mounts: mount_plan.into_mounts(),
                 network: None,
             }),
         })

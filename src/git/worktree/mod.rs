@@ -1,7 +1,7 @@
 //! A task's own detached worktree. A notes folder beside it records its task and its starting state.
 
 mod caches;
-pub(super) mod furnish;
+pub(super) mod populate;
 mod retire;
 mod written;
 
@@ -24,7 +24,7 @@ use crate::files::{create_folder, entries, read_json, remove_folder, untrusted, 
 use crate::model::ids::TaskId;
 use crate::model::object_id::ObjectId;
 use crate::process::environment::Environment;
-use crate::process::parent::Parent;
+use crate::process::parent::WaitContext;
 
 const NOTES: &str = ".notes";
 
@@ -84,7 +84,7 @@ impl Worktree {
         own: &BTreeSet<RawPath>,
     ) -> Result<Vec<String>> {
         self.add(commit, checkout).await?;
-        self.furnish(checkout, own).await
+        self.populate(checkout, own).await
     }
 
     async fn add(&self, commit: &ObjectId, checkout: &Repository) -> Result<()> {
@@ -134,7 +134,7 @@ impl Worktree {
     pub async fn repair_after_a_move(
         &self,
         environment: &Environment,
-        parent: &Parent,
+        parent: &WaitContext,
     ) -> Result<()> {
         let pointer = |file: &Path| Some(untrusted::text(file, 1 << 16)?.trim_end().to_owned());
         let noted_place = pointer(&self.path.join(".git")).and_then(|text| {

@@ -18,7 +18,7 @@ use crate::model::object_id::ObjectId;
 use crate::model::text::some_of;
 use crate::process::environment::Environment;
 use crate::process::helper::Cancelled;
-use crate::process::parent::Parent;
+use crate::process::parent::WaitContext;
 use crate::process::sandbox::written::Written;
 
 /// The limit on files that are saved outside the patch. More than this is most likely undeclared build output.
@@ -31,7 +31,7 @@ pub struct Saving<'a> {
     /// A tree that is already saved. If the worktree's files match it, no patch is needed.
     pub saved_tree: Option<&'a ObjectId>,
     pub environment: &'a Environment,
-    pub parent: &'a Parent,
+    pub parent: &'a WaitContext,
 }
 
 pub enum Retired {

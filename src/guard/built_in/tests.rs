@@ -19,7 +19,7 @@ struct Session {
     _folder: tempfile::TempDir,
     home: PathBuf,
     cwd: PathBuf,
-    orders: Value,
+    policy: Value,
 }
 
 impl Session {
@@ -28,7 +28,7 @@ impl Session {
         let home = folder.path().canonicalize().unwrap();
         let checkout = home.join("api");
         fs::create_dir_all(checkout.join(".git")).unwrap();
-        let orders = json!({
+        let policy = json!({
             "guard": {},
             "top": checkout,
             "checkouts": [checkout],
@@ -40,7 +40,7 @@ impl Session {
             _folder: folder,
             home,
             cwd: checkout,
-            orders,
+            policy,
         }
     }
 
@@ -49,19 +49,19 @@ impl Session {
         let checkout = session.cwd;
         session.cwd = session.home.join("state/worktrees/1");
         fs::create_dir_all(&session.cwd).unwrap();
-        session.orders["top"] = json!(session.cwd);
-        session.orders["checkouts"] = json!([session.cwd, checkout]);
-        session.orders["original"] = json!(checkout);
+        session.policy["top"] = json!(session.cwd);
+        session.policy["checkouts"] = json!([session.cwd, checkout]);
+        session.policy["original"] = json!(checkout);
         session
     }
 
     /// The rules that block the call.
     fn blockers(&self, call: &ToolCall) -> Vec<String> {
-        let orders: GuardPolicy = serde_json::from_value(self.orders.clone()).unwrap();
+        let policy: GuardPolicy = serde_json::from_value(self.policy.clone()).unwrap();
         let runtime = tokio::runtime::Builder::new_current_thread()
             .build()
             .unwrap();
-        let rulings = runtime.block_on(orders.judge(call, Vec::new));
+        let rulings = runtime.block_on(policy.judge(call, Vec::new));
         rulings
             .into_iter()
             .filter(|ruling| ruling.blocks())
@@ -162,7 +162,7 @@ fn tags_config_and_remotes_may_be_read_and_not_written() {
 #[test]
 fn allow_git_opens_only_the_verbs_that_it_names() {
     let mut session = Session::new();
-    session.orders["guard"] = json!({ "allow_git": ["commit"] });
+    session.policy["guard"] = json!({ "allow_git": ["commit"] });
     session.assert_allows(&["git commit -m x", "git merge topic"]);
     session.assert_refuses(
         GIT,
@@ -302,7 +302,7 @@ fn beside_the_owners_work(mut session: Session) -> Session {
         "top": top, "edited": ["src/lib.rs"], "untracked": ["notes", "lower"],
         "ignored": [".env", "data/"], "below": ["lower"],
     });
-    session.orders["others_work"] = json!([stash, files]);
+    session.policy["others_work"] = json!([stash, files]);
     session
 }
 
@@ -353,11 +353,11 @@ fn a_file_in_an_ignored_folder_is_the_owners_if_it_is_older_than_the_run() {
     ];
 
     let hour = Duration::from_hours(1);
-    session.orders["others_work"][1]["listed_at"] = json!(SystemTime::now() + hour);
+    session.policy["others_work"][1]["listed_at"] = json!(SystemTime::now() + hour);
     session.assert_refuses(OTHERS, &commands);
     session.assert_allows(&["rm -f data/*/*.tmp data/own"]);
 
-    session.orders["others_work"][1]["listed_at"] = json!(SystemTime::now() - hour);
+    session.policy["others_work"][1]["listed_at"] = json!(SystemTime::now() - hour);
     session.assert_allows(&commands);
 }
 

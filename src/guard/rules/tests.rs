@@ -38,7 +38,7 @@ fn edit(path: &str, removed: &str, added: &str) -> ToolCall {
 
 /// `earlier` are the session's scripts that have succeeded. `None` if the rule does not apply.
 fn ruling_after(earlier: &[&str], rule: &Value, call: &ToolCall) -> Option<Ruling> {
-    let orders = json!({
+    let policy = json!({
         "guard": { "rules": [rule] },
         "top": TOP,
         "checkouts": [TOP],
@@ -46,12 +46,12 @@ fn ruling_after(earlier: &[&str], rule: &Value, call: &ToolCall) -> Option<Rulin
         "state": "/no-such-state",
         "original": null,
     });
-    let orders: GuardPolicy = serde_json::from_value(orders).unwrap();
+    let policy: GuardPolicy = serde_json::from_value(policy).unwrap();
     let succeeded = || earlier.iter().map(|script| script.to_string()).collect();
     let runtime = tokio::runtime::Builder::new_current_thread()
         .build()
         .unwrap();
-    let rulings = runtime.block_on(orders.judge(call, succeeded));
+    let rulings = runtime.block_on(policy.judge(call, succeeded));
     rulings.into_iter().find(|ruling| ruling.rule == "ours")
 }
 

@@ -207,7 +207,7 @@ impl Morning {
         }
         assert!(self.apply(task, Event::Resumed));
         if opening != Opening::GoOn {
-            self.lay_out(task, &followed, &lower)?;
+            self.start_run(task, &followed, &lower)?;
         }
         assert!(self.edit(task, Cause::Run(format!("run {}", self.authors.len()))));
 
@@ -227,7 +227,12 @@ impl Morning {
     }
 
     /// Fails if the task would start on work that has not landed, and that it does not follow.
-    fn lay_out(&mut self, task: usize, followed: &[usize], lower: &[Change]) -> Result<(), String> {
+    fn start_run(
+        &mut self,
+        task: usize,
+        followed: &[usize],
+        lower: &[Change],
+    ) -> Result<(), String> {
         let change = self.newest(task).unwrap();
         let mut allowed = BTreeSet::new();
         for direct in followed.iter().filter_map(|other| self.newest(*other)) {

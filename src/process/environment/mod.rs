@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 pub use self::confined::SANDBOX_VAR;
 use super::redact::MIN_SECRET_BYTES;
-use super::sandbox::view::WorkerPaths;
+use super::sandbox::mount_plan::WorkerPaths;
 use crate::config::location::{CONFIG_VAR, IDENTITY_VAR};
 use crate::config::variables::{LOGIN_TOKEN, affects_billing};
 use crate::config::{Config, Org, secrets};

@@ -19,7 +19,7 @@ use self::pool::Keeper;
 use super::child::{Exit, ExitStatus, Spec, Stop};
 use super::environment::Environment;
 use super::lines::CHUNK_BYTES;
-use super::parent::Parent;
+use super::parent::WaitContext;
 use crate::model::text::duration;
 
 /// How long to keep reading after the helper has ended. Only an outside process that was given the
@@ -62,7 +62,7 @@ pub struct HelperOutput {
 impl Helper<'_> {
     /// Runs the helper to completion, and writes its output to `output`. Fails if the helper could not be started,
     /// timed out or was [`Cancelled`]. No descendant is left in any case.
-    pub async fn run(self, parent: &Parent, output: &mut dyn Write) -> Result<HelperOutput> {
+    pub async fn run(self, parent: &WaitContext, output: &mut dyn Write) -> Result<HelperOutput> {
         if parent.is_cancelled() {
             return Err(Cancelled.into());
         }

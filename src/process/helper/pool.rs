@@ -22,7 +22,7 @@ use crate::process::child::Exit;
 use crate::process::descriptors;
 use crate::process::environment::Environment;
 use crate::process::launch::{self, HELPER_VERB, LiveKeeper};
-use crate::process::parent::Parent;
+use crate::process::parent::WaitContext;
 use crate::process::tree::{self, ProcessMarker};
 
 /// How long an idle keeper is kept, so that an idle daemon has none.
@@ -80,7 +80,7 @@ impl Keeper {
         mut self,
         mut request: HelperRequest,
         streams: [OwnedFd; 2],
-        parent: &Parent,
+        parent: &WaitContext,
     ) -> Result<Exit> {
         let mark = (self.mark.variable.into(), self.mark.value.clone().into());
         request.variables.push(mark);
@@ -105,7 +105,7 @@ impl Keeper {
         Ok(exit)
     }
 
-    async fn diagnose_keeper_exit(self, parent: &Parent) -> Result<Exit> {
+    async fn diagnose_keeper_exit(self, parent: &WaitContext) -> Result<Exit> {
         tree::end_marked(&self.mark).await?;
         if parent.is_cancelled() {
             return Ok(Exit::cancelled_before_its_start());

@@ -8,12 +8,12 @@ pub mod enter;
 pub mod launch;
 mod links;
 pub mod login;
+pub mod mount_plan;
 pub mod mounts;
 mod placeholder;
 mod proxy;
 pub mod tools;
 pub mod trial;
-pub mod view;
 pub mod written;
 
 use std::path::Path;

@@ -12,7 +12,7 @@ use crate::model::text::one_line;
 use crate::process::child::Spec;
 use crate::process::environment::Environment;
 use crate::process::helper::Helper;
-use crate::process::parent::Parent;
+use crate::process::parent::WaitContext;
 
 const TIME_LIMIT: Duration = Duration::from_secs(20);
 const OR_OFF: &str = "or turn it off with `sandbox: { enabled: false }` in each org";
@@ -25,7 +25,7 @@ pub fn find_bubblewrap(environment: &Environment) -> Result<PathBuf, String> {
 }
 
 /// Runs a no-op command in a sandbox with all its namespaces. An error message ends with how to fix the problem.
-pub async fn attempt(environment: &Environment, parent: &Parent) -> Result<()> {
+pub async fn attempt(environment: &Environment, parent: &WaitContext) -> Result<()> {
     let mut mounts = Vec::new();
     for path in ["/bin", "/lib", "/lib64", "/nix", "/usr"]
         .map(Path::new)
@@ -82,7 +82,7 @@ fn cure(said: &str, has_apparmor_rule: bool) -> &'static str {
     } else if said.contains("Unknown option") {
         "install bubblewrap 0.7 or later"
     } else {
-        "mend that"
+        "fix that"
     }
 }
 

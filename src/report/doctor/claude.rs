@@ -13,7 +13,7 @@ use crate::model::run::{AttemptResult, Outcome};
 use crate::model::setback::Setback;
 use crate::model::text::one_line;
 use crate::process::environment::Environment;
-use crate::process::parent::Parent;
+use crate::process::parent::WaitContext;
 use crate::process::sandbox::tools::programs::path_named;
 
 const UPDATE: &str = "run `claude update`, or correct `claude_bin`";
@@ -33,7 +33,7 @@ pub async fn examine(
     let probe = Probe {
         claude: &claude,
         environment,
-        parent: &Parent::default(),
+        parent: &WaitContext::default(),
     };
     match probe.version().await {
         Ok(version) => diagnoses.add(
@@ -77,7 +77,7 @@ pub async fn examine(
         let judged = probe
             .judge(&ModelChoice::Smallest, config.limits.allow_overage)
             .await;
-        match judged.map(|(verdict, recap)| (verdict, recap.symptoms.billing())) {
+        match judged.map(|(attempt_result, recap)| (attempt_result, recap.symptoms.billing())) {
             Ok((_, Some((_, detail)))) => diagnoses.add(Level::Fail, "live", detail),
             Ok((
                 AttemptResult {

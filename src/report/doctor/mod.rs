@@ -28,7 +28,7 @@ use crate::limits::decision::Refusal;
 use crate::model::hold::HoldReason;
 use crate::model::text::duration;
 use crate::process::environment::Environment;
-use crate::process::parent::Parent;
+use crate::process::parent::WaitContext;
 use crate::resources::Resources;
 use crate::store::Access;
 use crate::upgrade;
@@ -112,7 +112,7 @@ async fn git(environment: &Environment, diagnoses: &mut Diagnoses) {
         );
     };
     let path = path.display();
-    match Git::new(Path::new("/"), environment, &Parent::default())
+    match Git::new(Path::new("/"), environment, &WaitContext::default())
         .version()
         .await
     {

@@ -17,8 +17,8 @@ use crate::process::child::{ExitStatus, Spec};
 use crate::process::environment::Environment;
 use crate::process::helper::Helper;
 use crate::process::own_path;
-use crate::process::parent::Parent;
-use crate::process::sandbox::view::WorkerPaths;
+use crate::process::parent::WaitContext;
+use crate::process::sandbox::mount_plan::WorkerPaths;
 use crate::process::sandbox::{SandboxSpec, trial};
 
 /// The hidden subcommand that runs [`Sights::retain_accessible`] inside the sandbox.
@@ -54,7 +54,7 @@ pub(super) async fn examine(config: &Config, environment: &Environment, diagnose
     if !config.uses_the_sandbox() {
         return;
     }
-    if let Err(error) = trial::attempt(environment, &Parent::default()).await {
+    if let Err(error) = trial::attempt(environment, &WaitContext::default()).await {
         return diagnoses.add(Level::Fail, "sandbox", format!("{error:#}"));
     }
     for org in &config.orgs {
@@ -97,7 +97,8 @@ async fn faults(
 ) -> Result<Vec<String>> {
     let sandbox = &rules.terms.sandbox;
     let worker_paths = WorkerPaths::of(config);
-    let mut view = SandboxRequest::view(org, sandbox, config, &worker_paths, environment)?;
+    let mut mount_plan =
+        SandboxRequest::mount_plan(org, sandbox, config, &worker_paths, environment)?;
     let mut faults = Vec::new();
     for path in [&org.layer]
         .into_iter()
@@ -105,19 +106,26 @@ async fn faults(
         .chain(&sandbox.write)
         .filter(|path| path.exists())
     {
-        faults.extend(view.real_path(path).err().map(|error| format!("{error:#}")));
+        faults.extend(
+            mount_plan
+                .real_path(path)
+                .err()
+                .map(|error| format!("{error:#}")),
+        );
     }
     // Read-only, since `doctor` changes nothing.
     sandbox
         .write
         .iter()
         .chain(&rules.task.add_dirs)
-        .for_each(|path| view.show(path));
+        .for_each(|path| mount_plan.show(path));
     let claude = find_claude(config, environment).ok();
-    claude.iter().for_each(|program| view.show_program(program));
+    claude
+        .iter()
+        .for_each(|program| mount_plan.show_program(program));
     let inside = Inside {
         sandbox_spec: SandboxSpec {
-            mounts: view.into_mounts(),
+            mounts: mount_plan.into_mounts(),
             network: None,
         },
         environment: environment.confined(),
@@ -200,7 +208,7 @@ impl Inside {
             kept_output_bytes: MAX_ANSWER_BYTES,
         };
         let mut stdout = Vec::new();
-        let answer = helper.run(&Parent::default(), &mut stdout).await?;
+        let answer = helper.run(&WaitContext::default(), &mut stdout).await?;
         ensure!(
             answer.status == ExitStatus::Code(0),
             "it {}: {}",

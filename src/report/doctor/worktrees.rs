@@ -12,7 +12,7 @@ use crate::git::Git;
 use crate::model::terms::{Isolation, Terms};
 use crate::model::text::some_of;
 use crate::process::environment::Environment;
-use crate::process::parent::Parent;
+use crate::process::parent::WaitContext;
 use crate::resources::Resources;
 
 /// Lockfiles of package managers that install packages into the checkout.
@@ -40,7 +40,7 @@ pub async fn examine(resources: &Resources, environment: &Environment, diagnoses
             else {
                 continue;
             };
-            let git = Git::new(&top, environment, &Parent::default());
+            let git = Git::new(&top, environment, &WaitContext::default());
             let lacks = lacks(&git, &top, &workplace, terms, environment).await;
             for lack in lacks.unwrap_or_else(|error| vec![format!("{error:#}")]) {
                 diagnoses.add(

@@ -9,7 +9,7 @@ use std::collections::BTreeSet;
 use anyhow::{Context, Result, bail, ensure};
 
 use super::Candidate;
-use super::plan::{Line, PlanEntry};
+use super::plan::{BranchPlan, PlanEntry};
 use crate::git::merge::Difference;
 use crate::git::{RawPath, Repository, lossy};
 use crate::kill_point;
@@ -19,7 +19,7 @@ use crate::review::decision::ensure_no_run_in;
 
 /// The planned update of one line's branch. Nothing changes until it is carried out.
 pub struct Advance<'a> {
-    line: &'a Line,
+    line: &'a BranchPlan,
     checkout: Option<CheckoutUpdate>,
 }
 
@@ -35,7 +35,10 @@ struct BranchUpdate {
 }
 
 /// Plans the update of `line`. Fails if it would overwrite the person's uncommitted work.
-pub async fn prepare<'a>(line: &'a Line, candidates: &[Candidate<'_>]) -> Result<Advance<'a>> {
+pub async fn prepare<'a>(
+    line: &'a BranchPlan,
+    candidates: &[Candidate<'_>],
+) -> Result<Advance<'a>> {
     let mut advance = Advance {
         line,
         checkout: None,
@@ -70,7 +73,7 @@ pub async fn prepare<'a>(line: &'a Line, candidates: &[Candidate<'_>]) -> Result
 
 impl Advance<'_> {
     pub async fn carry_out(self) -> Result<()> {
-        let Line {
+        let BranchPlan {
             repository,
             branch,
             tip,
@@ -93,7 +96,7 @@ impl Advance<'_> {
 impl CheckoutUpdate {
     async fn plan(
         repository: Repository,
-        line: &Line,
+        line: &BranchPlan,
         candidates: &[Candidate<'_>],
     ) -> Result<Self> {
         repository.ensure_no_merge_is_under_way().await?;
@@ -168,7 +171,7 @@ impl CheckoutUpdate {
         })
     }
 
-    async fn carry_out(&self, line: &Line) -> Result<()> {
+    async fn carry_out(&self, line: &BranchPlan) -> Result<()> {
         let Self {
             repository,
             files,
@@ -202,7 +205,7 @@ impl CheckoutUpdate {
 /// changes. These files are never written, so they keep any other edits by their owner.
 async fn made_in_place(
     repository: &Repository,
-    line: &Line,
+    line: &BranchPlan,
     candidates: &[Candidate<'_>],
     on_disk: &ObjectId,
 ) -> Result<BTreeSet<RawPath>> {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail};
 
-use super::plan::{Line, PlanEntry};
+use super::plan::{BranchPlan, PlanEntry};
 use super::{AcceptRefusal, AcceptRequest, Candidate};
 use crate::claude::folder::RunFolder;
 use crate::git::Repository;
@@ -18,7 +18,7 @@ use crate::verify::{CheckRunner, Trees};
 
 /// Creates the commits of every entry, and sets the entry's `landing`.
 pub async fn make<'a>(
-    lines: &mut [Line],
+    lines: &mut [BranchPlan],
     candidates: &mut [Candidate<'a>],
     request: &'a AcceptRequest,
     tell: Tell<'a>,
@@ -44,7 +44,7 @@ struct Maker<'a> {
 impl<'a> Maker<'a> {
     async fn make_all(
         &mut self,
-        lines: &mut [Line],
+        lines: &mut [BranchPlan],
         candidates: &mut [Candidate<'a>],
     ) -> Result<(), AcceptRefusal> {
         for at in 0..lines.len() {
@@ -129,17 +129,19 @@ impl<'a> Maker<'a> {
     ) -> Result<&mut CheckRunner<'a>> {
         let logs = tempfile::tempdir()?;
         let folder = RunFolder::at(logs.path().to_owned());
-        let site = check::site(&candidate.ticket, candidate.part(entry), folder, self.tell).await?;
+        let context =
+            check::context(&candidate.ticket, candidate.part(entry), folder, self.tell).await?;
         let kept = self.runner.take_if(|(runner, _)| {
-            runner.site.workplace == site.workplace && runner.site.terms.setup == site.terms.setup
+            runner.context.workplace == context.workplace
+                && runner.context.terms.setup == context.terms.setup
         });
         if let Some((mut runner, logs)) = kept {
-            runner.site.announce = site.announce;
+            runner.context.announce = context.announce;
             return Ok(&mut self.runner.insert((runner, logs)).0);
         }
         self.finish_runner().await;
         let runner = CheckRunner::in_check_worktree(
-            site,
+            context,
             repository,
             config,
             WorktreeChoice::Warm(Duration::ZERO),
@@ -193,25 +195,25 @@ async fn run_checks(
         match result.result {
             Judgement::Passed => {}
             Judgement::Failed => bail!(
-                "on the merged tree, the check `{name}` failed: {said}\n`{}` has a session mend that, \
+                "on the merged tree, the check `{name}` failed: {said}\n`{}` has a session fix that, \
                  and --no-checks lands it as it is.",
                 ticket.rebase_command(change)
             ),
             Judgement::Unjudged => bail!(
                 "on the merged tree, the check `{name}` could not be judged: {said}\n\
-                 Mend that and accept it again, or land it as it is with --no-checks."
+                 Fix that and accept it again, or land it as it is with --no-checks."
             ),
         }
     }
     // Record that the checks passed, so that they need not run again if another task makes this accept fail.
-    let passed = verified.name_revision(&change.revision_id(), &runner.site.terms.checks);
+    let passed = verified.name_revision(&change.revision_id(), &runner.context.terms.checks);
     ticket.changes.apply(change, passed).await
 }
 
 fn advice_on_hooks(entry: &PlanEntry, candidate: &Candidate<'_>) -> String {
     let terms = candidate.ticket.changes.terms_of(candidate.part(entry));
     let mut advice = format!(
-        "Mend that and accept it again, or send it back with `agent-worker task release {} --comment TEXT`.",
+        "Fix that and accept it again, or send it back with `agent-worker task release {} --comment TEXT`.",
         candidate.ticket.word()
     );
     if terms.sandbox.enabled {

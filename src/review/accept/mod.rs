@@ -17,7 +17,7 @@ mod pull_request;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 
-use self::plan::{Line, PlanEntry};
+use self::plan::{BranchPlan, PlanEntry};
 use super::Tell;
 use super::decision::{Selection, cleanup_instructions};
 use super::ticket::{self, Ticket};
@@ -142,7 +142,7 @@ async fn land<'a>(
     Ok(())
 }
 
-async fn note_landings(lines: &[Line], candidates: &mut [Candidate<'_>]) -> Result<()> {
+async fn note_landings(lines: &[BranchPlan], candidates: &mut [Candidate<'_>]) -> Result<()> {
     for line in lines {
         for entry in &line.entries {
             let Candidate { ticket, change, .. } = &mut candidates[entry.candidate];
@@ -263,7 +263,7 @@ async fn recorded_change(ticket: &Ticket<'_>) -> Result<Change> {
         );
         if ticket.changes.worktree_of(change).is_some() {
             text +=
-                &format!(", and once that is mended, `agent-worker task amend {word}` records it");
+                &format!(", and once that is fixed, `agent-worker task amend {word}` records it");
         }
         bail!(text);
     }

@@ -16,7 +16,7 @@ use crate::review::commit_message;
 use crate::scrub::Scrubber;
 
 /// A branch to move or create, with the entries that will land on it.
-pub struct Line {
+pub struct BranchPlan {
     pub repository: Repository,
     pub branch: String,
     pub is_new: bool,
@@ -44,7 +44,7 @@ pub struct PlanEntry {
     pub landing: Option<Landing>,
 }
 
-impl Line {
+impl BranchPlan {
     fn at(repository: &Repository, branch: &str, tip: Commit) -> Self {
         Self {
             repository: repository.clone(),
@@ -74,7 +74,7 @@ impl Line {
 pub async fn lines(
     candidates: &[Candidate<'_>],
     request: &AcceptRequest,
-) -> Result<Vec<Line>, AcceptRefusal> {
+) -> Result<Vec<BranchPlan>, AcceptRefusal> {
     let mut planner = Planner {
         candidates,
         request,
@@ -95,7 +95,7 @@ pub async fn lines(
 struct Planner<'a> {
     candidates: &'a [Candidate<'a>],
     request: &'a AcceptRequest,
-    lines: Vec<Line>,
+    lines: Vec<BranchPlan>,
     history: StackHistory,
 }
 
@@ -227,7 +227,8 @@ impl Planner<'_> {
     }
 
     fn find_line(&self, repository: &Repository, branch: &str) -> Option<usize> {
-        let is_it = |line: &Line| line.repository.is_same_as(repository) && line.branch == branch;
+        let is_it =
+            |line: &BranchPlan| line.repository.is_same_as(repository) && line.branch == branch;
         self.lines.iter().position(is_it)
     }
 
@@ -239,7 +240,7 @@ impl Planner<'_> {
         branch: String,
         base: String,
         lower: &[Change],
-    ) -> Result<Line> {
+    ) -> Result<BranchPlan> {
         if repository
             .commit(&format!("refs/heads/{branch}"))
             .await?
@@ -286,7 +287,7 @@ impl Planner<'_> {
     }
 
     /// Whether a line of this repository has an entry of the change.
-    fn holds(&self, line: &Line, change: &Change, repository: &Repository) -> bool {
+    fn holds(&self, line: &BranchPlan, change: &Change, repository: &Repository) -> bool {
         let is_of_it =
             |entry: &PlanEntry| self.candidates[entry.candidate].change.id() == change.id();
         line.repository.is_same_as(repository) && line.entries.iter().any(is_of_it)
@@ -331,7 +332,7 @@ impl Planner<'_> {
                 )
             }
             None if lower.is_empty() || lower.state() == State::Discarded => format!(
-                "has since been put away; `{}` moves it off that",
+                "has since been discarded; `{}` moves it off that",
                 own.ticket.rebase_command(&own.change)
             ),
             None if lower.is_rejected() => {
@@ -353,7 +354,7 @@ impl Planner<'_> {
     }
 }
 
-async fn existing_line(repository: &Repository, branch: &str) -> Result<Line> {
+async fn existing_line(repository: &Repository, branch: &str) -> Result<BranchPlan> {
     let tip = repository.commit(&format!("refs/heads/{branch}")).await?;
     let tip = tip.with_context(|| {
         format!(
@@ -361,12 +362,16 @@ async fn existing_line(repository: &Repository, branch: &str) -> Result<Line> {
             repository.top().display()
         )
     })?;
-    Ok(Line::at(repository, branch, tip))
+    Ok(BranchPlan::at(repository, branch, tip))
 }
 
 /// Picks the start of a new branch. The task may have started from a remote branch whose local copy
 /// is behind or missing.
-async fn line_for_new_work(repository: &Repository, branch: &str, part: &Part) -> Result<Line> {
+async fn line_for_new_work(
+    repository: &Repository,
+    branch: &str,
+    part: &Part,
+) -> Result<BranchPlan> {
     let all = repository.git().refs().await?;
     let pushed: Vec<&str> = refs::remote_tracking_refs(&all, branch).collect();
     let tip = repository.commit(&format!("refs/heads/{branch}")).await?;
@@ -380,9 +385,9 @@ async fn line_for_new_work(repository: &Repository, branch: &str, part: &Part) -
     };
     match (base, tip) {
         (Some(base), Some(tip)) if repository.history_contains(&base.id, &tip.id).await? => {
-            Ok(Line::at(repository, branch, base))
+            Ok(BranchPlan::at(repository, branch, base))
         }
-        (Some(base), None) => Ok(Line::at(repository, branch, base)),
+        (Some(base), None) => Ok(BranchPlan::at(repository, branch, base)),
         _ => existing_line(repository, branch).await,
     }
 }

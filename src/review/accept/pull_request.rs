@@ -6,7 +6,7 @@ use std::path::Path;
 use anyhow::{Context, Result, bail};
 
 use super::Candidate;
-use super::plan::Line;
+use super::plan::BranchPlan;
 use crate::git::Repository;
 use crate::git::commit::personal_environment;
 use crate::kill_point;
@@ -30,7 +30,7 @@ struct PullRequest {
 
 /// Pushes each branch and opens its pull request. Safe to retry. On failure, new branches not yet pushed are deleted.
 pub async fn open_all(
-    lines: &[Line],
+    lines: &[BranchPlan],
     candidates: &mut [Candidate<'_>],
     tell: Tell<'_>,
 ) -> Result<()> {
@@ -148,7 +148,7 @@ impl PullRequest {
         let said = self.run("git", &arguments, "").await?;
         if !said.succeeded {
             bail!(
-                "{branch} could not be pushed to {remote}; mend that, and run this again:\n{}",
+                "{branch} could not be pushed to {remote}; fix that, and run this again:\n{}",
                 said.text
             );
         }
@@ -186,7 +186,7 @@ impl PullRequest {
         let said = self.run("gh", &arguments, &self.body(candidates)).await?;
         if !said.succeeded && !said.text.contains("already exists") {
             bail!(
-                "{} is pushed, but `gh` opened no pull request; mend that and run this again, or \
+                "{} is pushed, but `gh` opened no pull request; fix that and run this again, or \
                  accept it with no --pr to close the task:\n{}\n{remote_said}",
                 self.branch,
                 said.text

@@ -8,55 +8,55 @@ use crate::model::finding;
 use crate::model::run::{AttemptResult, Flag, Outcome, Phase, Run};
 use crate::model::setback::{Recovery, RunProgress, Setback};
 
-pub fn progress(run: &Run, verdict: &AttemptResult, policy: Policy) -> RunProgress {
+pub fn progress(run: &Run, attempt_result: &AttemptResult, policy: Policy) -> RunProgress {
     RunProgress {
-        worked: run.attempts.worked || verdict.worked || run.attempts.consultation.is_some(),
+        worked: run.attempts.worked || attempt_result.worked || run.attempts.consultation.is_some(),
         has_resumes_left: run.attempts.resumes < policy.max_resumes,
     }
 }
 
-pub(super) fn judged(run: &Run, verdict: &AttemptResult, facts: &Facts) -> Run {
+pub(super) fn judged(run: &Run, attempt_result: &AttemptResult, facts: &Facts) -> Run {
     let (mut run, progress) = (
         enter(run, Phase::Waiting),
-        progress(run, verdict, facts.policy),
+        progress(run, attempt_result, facts.policy),
     );
-    if verdict.cost.is_some() && verdict.cost != run.cost {
+    if attempt_result.cost.is_some() && attempt_result.cost != run.cost {
         let earlier = run
             .attempts
             .spent_at
             .zip(run.cost.map(|cost| cost.budgeted()));
         run.attempts.earlier_totals.extend(earlier);
-        (run.cost, run.attempts.spent_at) = (verdict.cost, Some(verdict.ended_at));
+        (run.cost, run.attempts.spent_at) = (attempt_result.cost, Some(attempt_result.ended_at));
     }
     // A session with no known price is counted too, separately from the others.
     if run.attempts.count > 0
         && run.has_a_session()
-        && verdict
+        && attempt_result
             .setback
             .is_none_or(|setback| setback.response(progress) != Recovery::Undo)
     {
-        run.attempts.spent_at = run.attempts.spent_at.or(Some(verdict.ended_at));
+        run.attempts.spent_at = run.attempts.spent_at.or(Some(attempt_result.ended_at));
     }
     let is_the_readers = run.attempts.consultation.is_some();
     match &mut run.attempts.consultation {
-        Some(consultation) => consultation.ran += verdict.ran,
+        Some(consultation) => consultation.ran += attempt_result.ran,
         None => {
-            run.model = verdict.model.clone().or(run.model);
-            run.attempts.ran += verdict.ran;
+            run.model = attempt_result.model.clone().or(run.model);
+            run.attempts.ran += attempt_result.ran;
         }
     }
     run.attempts.worked = progress.worked;
     run.attempts.repair = None;
     run.attempts.resume_at = None;
-    run.attempts.interruption = verdict.reason.clone();
+    run.attempts.interruption = attempt_result.reason.clone();
 
-    let response = verdict.setback.map(|setback| match setback {
+    let response = attempt_result.setback.map(|setback| match setback {
         // A reader changes no files, so it can always start over.
         Setback::NoConversation if is_the_readers => Recovery::StartAfresh,
         _ => setback.response(progress),
     });
     let goes_on = !matches!(response, None | Some(Recovery::GiveUp(_) | Recovery::Undo));
-    match &verdict.reason {
+    match &attempt_result.reason {
         Some(reason) if goes_on => {
             let who = if is_the_readers {
                 "the second opinion"
@@ -70,7 +70,7 @@ pub(super) fn judged(run: &Run, verdict: &AttemptResult, facts: &Facts) -> Run {
         None => {}
     }
     let mut outcome = match response {
-        None => verdict.outcome,
+        None => attempt_result.outcome,
         Some(Recovery::GiveUp(outcome)) => outcome,
         Some(Recovery::Undo) => Outcome::NotStarted,
         Some(Recovery::AwaitHold) => return run,
@@ -80,14 +80,15 @@ pub(super) fn judged(run: &Run, verdict: &AttemptResult, facts: &Facts) -> Run {
         }
         Some(Recovery::Resume { pause }) => {
             run.attempts.resume_at = pause.then(|| {
-                verdict.ended_at + backoff(facts.policy.first_pause, 2 * run.attempts.resumes)
+                attempt_result.ended_at
+                    + backoff(facts.policy.first_pause, 2 * run.attempts.resumes)
             });
             run.attempts.resumes += 1;
             return run;
         }
     };
     if let Some(consultation) = &mut run.attempts.consultation {
-        let reason = verdict
+        let reason = attempt_result
             .reason
             .clone()
             .unwrap_or_else(|| format!("it ended as {outcome}"));
@@ -98,7 +99,7 @@ pub(super) fn judged(run: &Run, verdict: &AttemptResult, facts: &Facts) -> Run {
     Run {
         phase: Phase::Exited,
         outcome: Some(outcome),
-        ended_at: Some(verdict.ended_at),
+        ended_at: Some(attempt_result.ended_at),
         ..run
     }
 }

@@ -72,7 +72,7 @@ fn precheck(run: &Run, facts: &Facts, now: Timestamp) -> Step {
             .unwrap_or(Step::Precheck),
         Some(Precheck::Passed) => commit(enter(run, Phase::Claimed)),
         Some(Precheck::NotToRun(slot)) => Step::Discard(*slot),
-        Some(Precheck::Failed(verdict)) => commit(judged(run, verdict, facts)),
+        Some(Precheck::Failed(attempt_result)) => commit(judged(run, attempt_result, facts)),
     }
 }
 
@@ -154,7 +154,7 @@ fn launch(run: &Run, facts: &Facts, now: Timestamp) -> Step {
             }
             Step::Commit(Box::new(run), Some(Effect::Launch))
         }
-        Some(Err(verdict)) => commit(judged(run, verdict, facts)),
+        Some(Err(attempt_result)) => commit(judged(run, attempt_result, facts)),
     }
 }
 
@@ -175,7 +175,7 @@ fn running(run: &Run, facts: &Facts) -> Step {
             run.attempts.count = run.attempts.count.saturating_sub(1);
             commit(run)
         }
-        Some(Child::Ended(verdict)) => commit(judged(run, verdict, facts)),
+        Some(Child::Ended(attempt_result)) => commit(judged(run, attempt_result, facts)),
     }
 }
 

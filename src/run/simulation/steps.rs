@@ -104,19 +104,19 @@ impl Steps for Night {
 
     async fn probe_child(&mut self, run: &Run, policy: Policy) -> Result<Child> {
         self.take_a_moment().await;
-        let Some(verdict) = self.children.get(&run.attempts.count).cloned() else {
+        let Some(attempt_result) = self.children.get(&run.attempts.count).cloned() else {
             return Ok(Child::Unstarted);
         };
-        if self.now < verdict.ended_at {
+        if self.now < attempt_result.ended_at {
             return Ok(Child::Alive);
         }
-        let progress = lifecycle::progress(run, &verdict, policy);
-        if let Some(setback) = verdict.setback
+        let progress = lifecycle::progress(run, &attempt_result, policy);
+        if let Some(setback) = attempt_result.setback
             && setback.hold_reason(progress).is_some()
         {
-            self.held_until = self.held_until.max(verdict.ended_at + HOLD);
+            self.held_until = self.held_until.max(attempt_result.ended_at + HOLD);
         }
-        Ok(Child::Ended(verdict.into()))
+        Ok(Child::Ended(attempt_result.into()))
     }
 
     async fn await_child(&mut self, run: &Run) -> Result<()> {
@@ -327,14 +327,14 @@ impl Night {
             Work::Filing(_) => bail!("a job that files a task has nothing to launch"),
         });
         let ended_at = self.now + self.at_most(Duration::from_hours(1));
-        let verdict = if run.is_command() {
+        let attempt_result = if run.is_command() {
             let outcome = self.pick([Outcome::Succeeded, Outcome::Failed]);
             AttemptResult::new(outcome, None, ended_at)
         } else {
             self.play_a_session(ended_at)
         };
-        self.is_finished = verdict.setback.is_none();
-        self.children.insert(run.attempts.count, verdict);
+        self.is_finished = attempt_result.setback.is_none();
+        self.children.insert(run.attempts.count, attempt_result);
         Ok(())
     }
 
@@ -389,7 +389,7 @@ impl Night {
         let outcome = self.pick([Outcome::Succeeded, Outcome::Succeeded, Outcome::MaxBudget]);
         self.turns += 1;
         self.is_read = setback.is_none();
-        let verdict = AttemptResult {
+        let attempt_result = AttemptResult {
             setback,
             cost: Some(Cost {
                 turns: self.turns,
@@ -397,7 +397,7 @@ impl Night {
             }),
             ..AttemptResult::new(outcome, Some("why".into()), ended_at)
         };
-        self.children.insert(run.attempts.count, verdict);
+        self.children.insert(run.attempts.count, attempt_result);
     }
 
     /// Simulates a session, deciding up front what it will have done by the time that it ends.

@@ -55,7 +55,7 @@ struct Start<'a> {
 }
 
 /// Prepares the task's files. `environment` is for `setup`. Returns the snapshot of the run's worktree, if any.
-pub async fn lay_out(
+pub async fn prepare_files(
     context: &RunContext<'_>,
     run: &Run,
     environment: &Environment,

@@ -4,7 +4,7 @@ use anyhow::{Context, Result, bail, ensure};
 use tokio_postgres::config::{Host, SslMode};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
-use super::options::{Mode, Options, Roots, Safety};
+use super::options::{Mode, Options, Roots, TlsSafety};
 use super::tls;
 
 pub struct Address {
@@ -41,7 +41,7 @@ impl Address {
         let is_a_socket = |host: &Host| matches!(host, Host::Unix(_));
         let safety =
             if config.get_hosts().iter().all(is_a_socket) && config.get_hostaddrs().is_empty() {
-                Safety {
+                TlsSafety {
                     mode: Mode::Disable,
                     roots: Roots::None,
                     needs_tls_1_3: false,

@@ -29,7 +29,7 @@ const WORK_ON_A_COPY: &str = "DO $$ DECLARE name TEXT; own TEXT := current_schem
     END $$;
     SET search_path = pg_temp";
 
-pub struct Link {
+pub struct Connection {
     pub client: Client,
     prepared: HashMap<&'static str, tokio_postgres::Statement>,
     driver: JoinHandle<()>,
@@ -37,14 +37,14 @@ pub struct Link {
     pid: Rc<Cell<i32>>,
 }
 
-impl Drop for Link {
+impl Drop for Connection {
     fn drop(&mut self) {
         // Otherwise the driver task would keep waiting for replies from a server that is gone.
         self.driver.abort();
     }
 }
 
-impl Link {
+impl Connection {
     /// Notifies `news` on each announcement by another process, and when the connection ends.
     pub async fn open(address: &Address, news: Rc<Notify>) -> Result<Self> {
         let (client, mut connection) = address.config.connect(address.tls.clone()).await?;

@@ -18,7 +18,7 @@ use tokio::time::{Instant, timeout};
 use tokio_postgres::error::SqlState;
 
 use self::address::Address;
-use self::link::Link;
+use self::link::Connection;
 use super::unreadable::{Unreadable, parse_row};
 use super::{Access, Conversion, Statement};
 use crate::config::secrets;
@@ -48,7 +48,7 @@ pub struct Postgres {
     conversion: Conversion,
     /// The worker's name if this process is the worker itself. `None` for a command that acts on its behalf.
     serves_as: Option<String>,
-    link: Mutex<Option<Link>>,
+    link: Mutex<Option<Connection>>,
     timed_out: RefCell<Option<(Instant, Unreachable)>>,
     pub news: Rc<Notify>,
     /// How far the database's clock is ahead of ours.
@@ -90,9 +90,9 @@ impl Postgres {
     }
 
     /// Opens a connection, and also returns the store's format.
-    async fn open_link(&self, news: Rc<Notify>) -> Result<(Link, usize)> {
+    async fn open_link(&self, news: Rc<Notify>) -> Result<(Connection, usize)> {
         let opened = async {
-            let link = Link::open(&self.address, news).await?;
+            let link = Connection::open(&self.address, news).await?;
             let version = link.version().await?;
             Ok((link, version))
         };
@@ -130,7 +130,7 @@ impl Postgres {
             .await
     }
 
-    async fn measure_skew(&self, link: &mut Link) -> Result<()> {
+    async fn measure_skew(&self, link: &mut Connection) -> Result<()> {
         let clock = Statement::new(
             "SELECT CAST(EXTRACT(EPOCH FROM clock_timestamp()) * 1000000 AS BIGINT) AS now",
             Vec::new(),
@@ -149,7 +149,7 @@ impl Postgres {
         Ok(())
     }
 
-    async fn connect(&self) -> Result<Link> {
+    async fn connect(&self) -> Result<Connection> {
         let (mut link, version) = self.open_link(self.news.clone()).await?;
         // Migrating a long history is slow, so this step has no timeout.
         let migrated = link
@@ -166,7 +166,7 @@ impl Postgres {
         Ok(link)
     }
 
-    async fn attempt<T>(&self, work: impl AsyncFn(&mut Link) -> Result<T>) -> Result<T> {
+    async fn attempt<T>(&self, work: impl AsyncFn(&mut Connection) -> Result<T>) -> Result<T> {
         let mut kept = self.link.lock().await;
         let link = match kept.take().filter(|link| !link.client.is_closed()) {
             Some(link) => kept.insert(link),

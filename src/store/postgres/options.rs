@@ -53,7 +53,7 @@ pub enum Roots {
     File(PathBuf),
 }
 
-pub struct Safety {
+pub struct TlsSafety {
     pub mode: Mode,
     pub roots: Roots,
     pub needs_tls_1_3: bool,
@@ -130,7 +130,7 @@ impl Options {
     }
 
     /// The TLS settings for a connection over the network.
-    pub fn safety(&self) -> Result<Safety> {
+    pub fn safety(&self) -> Result<TlsSafety> {
         let named_roots = self
             .get("sslrootcert", "PGSSLROOTCERT")
             .filter(|path| !path.is_empty());
@@ -178,7 +178,7 @@ impl Options {
             "the worker cannot check revoked certificates, as `sslcrl`, `sslcrldir` or ~/.postgresql/root.crl asks"
         );
         let oldest = self.get("ssl_min_protocol_version", "PGSSLMINPROTOCOLVERSION");
-        Ok(Safety {
+        Ok(TlsSafety {
             mode,
             roots,
             needs_tls_1_3: oldest.is_some_and(|version| version.eq_ignore_ascii_case("TLSv1.3")),

@@ -19,7 +19,7 @@ use x509_cert::der::{Decode, Encode};
 use x509_cert::ext::pkix::SubjectAltName;
 use x509_cert::ext::pkix::name::GeneralName;
 
-use super::options::{Mode, Roots, Safety};
+use super::options::{Mode, Roots, TlsSafety};
 
 /// Whether a handshake failed because no trusted root vouches for the server.
 pub fn is_unknown_issuer(cause: &(dyn std::error::Error + 'static)) -> bool {
@@ -32,7 +32,7 @@ pub fn is_unknown_issuer(cause: &(dyn std::error::Error + 'static)) -> bool {
     )
 }
 
-pub fn client(safety: &Safety) -> Result<ClientConfig> {
+pub fn client(safety: &TlsSafety) -> Result<ClientConfig> {
     let provider = Arc::new(aws_lc_rs::default_provider());
     let mut verifier = Verifier {
         checks_name: safety.mode == Mode::VerifyFull,

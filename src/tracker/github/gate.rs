@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::issue::{IN_PROGRESS, Label, READY, User, login};
 
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Event {
+pub struct IssueEvent {
     id: u64,
     event: String,
     actor: Option<User>,
@@ -14,7 +14,7 @@ pub struct Event {
     created_at: Timestamp,
 }
 
-impl Event {
+impl IssueEvent {
     fn is(&self, event: &str, label: &str) -> bool {
         self.event == event
             && self
@@ -24,7 +24,7 @@ impl Event {
     }
 }
 
-pub enum Edits {
+pub enum IssueEdits {
     /// Who edited the body, and when.
     Known(Vec<(String, Timestamp)>),
     /// The edit history is unavailable. All that is known is when the issue last changed, and that
@@ -43,7 +43,7 @@ pub struct Act {
 }
 
 /// The actions that the release depends on. `None` if no event shows who applied the Ready label.
-pub fn acts(mut events: Vec<Event>, edits: Edits) -> Option<Vec<Act>> {
+pub fn acts(mut events: Vec<IssueEvent>, edits: IssueEdits) -> Option<Vec<Act>> {
     events.sort_by_key(|event| (event.created_at, event.id));
     let (mut is_claimed, mut release, mut last) = (false, None, None);
     for event in &events {
@@ -56,7 +56,7 @@ pub fn acts(mut events: Vec<Event>, edits: Edits) -> Option<Vec<Act>> {
         }
     }
     let (release, last) = (release?, last?);
-    let by = |event: &Event, did| Act {
+    let by = |event: &IssueEvent, did| Act {
         login: login(&event.actor).to_owned(),
         did,
     };
@@ -75,16 +75,18 @@ pub fn acts(mut events: Vec<Event>, edits: Edits) -> Option<Vec<Act>> {
         );
     }
     match edits {
-        Edits::Known(edits) => acts.extend(
+        IssueEdits::Known(edits) => acts.extend(
             (edits.into_iter().filter(|(_, time)| *time >= since)).map(|(login, _)| Act {
                 login,
                 did: "edited its text after the release",
             }),
         ),
-        Edits::Unknown { author, updated_at } => acts.extend((updated_at > since).then_some(Act {
-            login: author,
-            did: "may have edited its text after the release",
-        })),
+        IssueEdits::Unknown { author, updated_at } => {
+            acts.extend((updated_at > since).then_some(Act {
+                login: author,
+                did: "may have edited its text after the release",
+            }))
+        }
     }
     Some(acts)
 }

@@ -11,7 +11,7 @@ use serde_json::json;
 use super::Github;
 use super::api::{GONE, encoded};
 use super::issue::{Issue, IssueId, JOURNAL, login};
-use super::note::{self, Note};
+use super::note::{self, IssueComment};
 use crate::model::journal::{Entry, JournalFilter};
 use crate::model::run::Kind;
 use crate::tracker::Fault;
@@ -105,7 +105,7 @@ impl Github {
         let (mut found, mut receipts, mut next) = (Vec::new(), HashMap::new(), Some(first));
         let mut seen = HashSet::new();
         while let Some(path) = next {
-            let notes: Vec<Note>;
+            let notes: Vec<IssueComment>;
             (notes, next) = self.api.page(&path).await?;
             // GitHub limits how deep pagination goes, so restart the listing from the time of the last comment.
             if let (Some(first), Some(last)) = (notes.first(), notes.last())

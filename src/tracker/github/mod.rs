@@ -23,7 +23,7 @@ use serde_json::{Value, json};
 
 use self::api::{Api, GONE, encoded};
 use self::issue::{Issue, IssueId, PRIORITY, READY, has, label_of, login, named};
-use self::note::Note;
+use self::note::IssueComment;
 use super::http::Safety;
 use super::{Audience, Fault, NotReleased, Tracker};
 use crate::config::Org;
@@ -442,7 +442,7 @@ impl Tracker for Github {
         let (id, mut comments) = (self.known_id(id)?, Vec::new());
         for note in self
             .api
-            .list::<Note>(&format!("{}/comments?per_page=100", id.path()))
+            .list::<IssueComment>(&format!("{}/comments?per_page=100", id.path()))
             .await?
         {
             if note.entry().is_none() && self.can_write(&id.repo, login(&note.user)).await? {

@@ -12,7 +12,7 @@ const ENTRY: &str = "**Journal:** ";
 const DRAFT: &str = "**Journal (Draft):** ";
 
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Note {
+pub struct IssueComment {
     pub id: u64,
     body: Option<String>,
     pub user: Option<User>,
@@ -42,7 +42,7 @@ pub fn of_comment(text: &str) -> String {
     format!("````\n{}\n````", text.replace("````", "``\u{200b}``"))
 }
 
-impl Note {
+impl IssueComment {
     pub fn issue(&self) -> Option<u64> {
         self.issue_url.rsplit('/').next()?.parse().ok()
     }

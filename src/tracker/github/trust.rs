@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::Github;
 use super::api::encoded;
-use super::gate::{self, Act, Edits};
+use super::gate::{self, Act, IssueEdits};
 use super::issue::{Issue, IssueId, READY, login};
 use crate::tracker::NotReleased;
 
@@ -129,7 +129,7 @@ impl Github {
         Ok(None)
     }
 
-    async fn edits(&self, id: &IssueId, issue: &Issue) -> Result<Edits> {
+    async fn edits(&self, id: &IssueId, issue: &Issue) -> Result<IssueEdits> {
         let (owner, name) = id.repo.split_once('/').unwrap_or_default();
         let data = self
             .api
@@ -160,8 +160,8 @@ impl Github {
         Ok(
             match whole.and_then(|history| history["nodes"].as_array()?.iter().map(edit).collect())
             {
-                Some(edits) => Edits::Known(edits),
-                None => Edits::Unknown {
+                Some(edits) => IssueEdits::Known(edits),
+                None => IssueEdits::Unknown {
                     author: login(&issue.user).to_owned(),
                     updated_at: issue.updated_at,
                 },

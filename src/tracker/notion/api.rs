@@ -9,7 +9,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::page::Page;
-use super::schema::{Column, Source};
+use super::schema::{Column, DataSource};
 use crate::config::service::Service;
 use crate::store::Store;
 use crate::tracker::Fault;
@@ -31,7 +31,7 @@ fn throttle(reply: &HttpReply, _strikes: u32) -> Option<Duration> {
 }
 
 pub struct Query<'a> {
-    pub source: &'a Source,
+    pub source: &'a DataSource,
     pub filter: Option<Value>,
     /// The columns to return, beside the title.
     pub columns: Vec<&'a Column>,
@@ -220,7 +220,7 @@ impl Api {
     /// Creates a row with the first batch of blocks, and returns its id.
     pub async fn create(
         &self,
-        source: &Source,
+        source: &DataSource,
         properties: &Value,
         blocks: &[Value],
     ) -> Result<String> {

@@ -16,7 +16,7 @@ pub const REPOS: &[&str] = &["rich_text", "multi_select", "url", "select", "titl
 const SHARE: &str = "open it in Notion, and add the integration under ••• > Connections";
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Source {
+pub struct DataSource {
     pub id: String,
     pub title: String,
     columns: Vec<Column>,
@@ -34,7 +34,7 @@ pub struct Column {
     pub target: Option<String>,
 }
 
-impl Source {
+impl DataSource {
     /// Finds the source from a database id or a data source id. `what` tells error messages where the id came from.
     pub async fn locate(api: &Api, id: &str, what: &str) -> Result<Self> {
         let hint = || {

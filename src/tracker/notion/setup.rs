@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::api::Api;
 use super::blocks::rich_text;
-use super::schema::{RELATION, Source};
+use super::schema::{DataSource, RELATION};
 use crate::config::Org;
 use crate::config::bindings::{LogNames, NotionId, StatusNames};
 use crate::model::task::Stage;
@@ -45,13 +45,14 @@ pub async fn create(org: &Org, store: &Store, page: NotionId) -> Result<String> 
             }
         };
         let source =
-            Source::locate(&api, id.as_str().unwrap_or_default(), &format!("`{title}`")).await?;
+            DataSource::locate(&api, id.as_str().unwrap_or_default(), &format!("`{title}`"))
+                .await?;
         check_is_ours(&source, &columns).with_context(|| {
             format!("the page already has another `{title}`; use an empty page")
         })?;
         anyhow::Ok(source)
     };
-    let relation = |to: &Source| json!({ "relation": { "data_source_id": to.id, "type": "single_property", "single_property": {} } });
+    let relation = |to: &DataSource| json!({ "relation": { "data_source_id": to.id, "type": "single_property", "single_property": {} } });
     // It is unclear whether the API can set up a status column, and a select works as well.
     let select = |names: &[&str]| json!({ "select": { "options": names.iter().map(|name| json!({ "name": name })).collect::<Vec<_>>() } });
     let (stages, names) = (StatusNames::default(), LogNames::default());
@@ -86,7 +87,7 @@ pub async fn create(org: &Org, store: &Store, page: NotionId) -> Result<String> 
 }
 
 /// A team's own database may have the same title, and must not be altered.
-fn check_is_ours(source: &Source, columns: &Value) -> Result<()> {
+fn check_is_ours(source: &DataSource, columns: &Value) -> Result<()> {
     for (name, described) in columns.as_object().into_iter().flatten() {
         for (kind, detail) in described.as_object().into_iter().flatten() {
             let column = source.column(name, &[kind])?;

@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::api::Api;
 use super::page::Page;
-use super::schema::{CHOICE, Column, RELATION, REPOS, Source};
+use super::schema::{CHOICE, Column, DataSource, RELATION, REPOS};
 use crate::config::bindings::{Bindings, SCHEMA_FILE, same_name};
 use crate::model::ids::TaskId;
 use crate::model::task::{MAX_TITLE_CHARS, Stage, Task};
@@ -14,8 +14,8 @@ use crate::model::text::one_line;
 
 pub struct Shape {
     pub bindings: Bindings,
-    pub tasks: Source,
-    pub log: Source,
+    pub tasks: DataSource,
+    pub log: DataSource,
     /// When the schemas were fetched. `None` if they came from the store's cache.
     pub read_at: Option<Instant>,
 }
@@ -23,7 +23,7 @@ pub struct Shape {
 impl Shape {
     pub async fn discover(api: &Api, bindings: Bindings) -> Result<Self> {
         let locate = async |id: String, key| {
-            Source::locate(api, &id, &format!("`{key}` in {SCHEMA_FILE}")).await
+            DataSource::locate(api, &id, &format!("`{key}` in {SCHEMA_FILE}")).await
         };
         let tasks = locate(bindings.tracker.to_string(), "tracker").await?;
         let log = locate(bindings.activity_log.to_string(), "activity_log").await?;
@@ -37,8 +37,8 @@ impl Shape {
 
     pub async fn read_again(&self, api: &Api) -> Result<Self> {
         match (
-            Source::fetch(api, &self.tasks.id).await?,
-            Source::fetch(api, &self.log.id).await?,
+            DataSource::fetch(api, &self.tasks.id).await?,
+            DataSource::fetch(api, &self.log.id).await?,
         ) {
             (Some(tasks), Some(log)) => Ok(Self {
                 bindings: self.bindings.clone(),

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
 
-use crate::claude::calls::{Action, Finished};
+use crate::claude::calls::{CallEffect, Finished};
 use crate::guard::shell;
 use crate::guard::shell::ShellCommand;
 use crate::guard::{LocatedCommand, placed, real};
@@ -143,13 +143,13 @@ impl<'a> Witness<'a> {
 
     pub fn see(&mut self, call: &Finished) {
         match &call.action {
-            Action::Edit(path)
+            CallEffect::Edit(path)
                 if call.succeeded && real(&self.folder.join(path)).starts_with(self.top) =>
             {
                 self.edited(path)
             }
-            Action::Edit(_) => {}
-            Action::Shell(script) => {
+            CallEffect::Edit(_) => {}
+            CallEffect::Shell(script) => {
                 // Append a dummy command to learn which folder the script ends in.
                 let mut commands = shell::commands(script).unwrap_or_default();
                 commands.push(ShellCommand {

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use crate::config::location::home;
 use crate::files::entries;
 use crate::process::environment::Environment;
-use crate::process::sandbox::view::is_system_path;
+use crate::process::sandbox::mount_plan::is_system_path;
 
 /// What is installed beside a `bin`.
 const BESIDE_BIN: [&str; 5] = ["include", "lib", "lib64", "libexec", "pyvenv.cfg"];

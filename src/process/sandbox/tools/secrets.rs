@@ -14,7 +14,7 @@ use crate::model::text::pattern;
 const MARK: &str = "withheld";
 /// Replaces the text of a file that cannot be cleaned, so that only the tool that reads the file fails.
 pub const UNREADABLE: &str =
-    "agent-worker could not read this file; mend it, or add it to `sandbox.read`";
+    "agent-worker could not read this file; fix it, or add it to `sandbox.read`";
 /// A key names a secret if it contains one of these words.
 const SECRET_WORDS: &str = "auth auths authorization bearer cookie header headers ident key keys login oauth pass \
     pat pw pwd servers";

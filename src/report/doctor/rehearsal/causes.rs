@@ -13,7 +13,7 @@ use crate::model::traffic::Traffic;
 use crate::process::child::Spec;
 use crate::process::environment::Environment;
 use crate::process::helper::Helper;
-use crate::process::parent::Parent;
+use crate::process::parent::WaitContext;
 use crate::process::sandbox::{ChildSetup, HOME, tools};
 
 pub const UNKNOWN: &str = "its output does not say why; look with `agent-worker sandbox shell`, \
@@ -65,7 +65,7 @@ async fn ask(child_setup: &ChildSetup, script: &str, arguments: &[&str]) -> Vec<
         kept_output_bytes: 1 << 20,
     };
     let mut stdout = Vec::new();
-    helper.run(&Parent::default(), &mut stdout).await.ok();
+    helper.run(&WaitContext::default(), &mut stdout).await.ok();
     String::from_utf8_lossy(&stdout)
         .lines()
         .map(str::to_owned)

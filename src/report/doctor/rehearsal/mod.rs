@@ -21,7 +21,7 @@ use crate::model::terms::{Isolation, Sandbox, Terms};
 use crate::model::text::one_line;
 use crate::model::traffic::Traffic;
 use crate::process::environment::Environment;
-use crate::process::parent::Parent;
+use crate::process::parent::WaitContext;
 use crate::process::sandbox::{ChildSetup, trial};
 use crate::queue::placement;
 use crate::resources::Resources;
@@ -144,7 +144,7 @@ impl<'a> Rehearsal<'a> {
         let terms = self.terms();
         let outside = Environment::for_org(&self.resources.config, self.org);
         if terms.sandbox.enabled {
-            trial::attempt(&outside, &Parent::default()).await?;
+            trial::attempt(&outside, &WaitContext::default()).await?;
         }
         self.resources.config.state.create()?;
         let base = self.base(&outside).await?;
@@ -251,7 +251,7 @@ impl<'a> Rehearsal<'a> {
                 };
                 findings.push((
                     level,
-                    format!("{step} fails {how}; mend that first. It ends: {said}"),
+                    format!("{step} fails {how}; fix that first. It ends: {said}"),
                 ));
                 continue;
             }
@@ -279,7 +279,7 @@ impl<'a> Rehearsal<'a> {
         let Some(top) = self.resources.config.repository_of(&self.workplace) else {
             return Ok(None);
         };
-        let git = Git::new(&top, environment, &Parent::default());
+        let git = Git::new(&top, environment, &WaitContext::default());
         let checkout = Repository::open(git, &self.resources.config.state).await?;
         if checkout.commit("HEAD").await?.is_none() {
             return Ok(None);
@@ -304,7 +304,7 @@ impl<'a> Rehearsal<'a> {
         Ok(self.is_in_place(base) && worked_in.contains(&self.workplace))
     }
 
-    async fn site(
+    async fn context(
         &self,
         base: Option<&RehearsalBase>,
         sandbox: &Sandbox,
@@ -314,7 +314,7 @@ impl<'a> Rehearsal<'a> {
         let announce = Box::new(move |what: &str| tell(&format!("Running {what} for {name}.")));
         let checkout = base.map(|base| &base.checkout);
         let logs = RunFolder::at(logs.to_owned());
-        let mut site = CheckContext::for_a_person(
+        let mut context = CheckContext::for_a_person(
             &self.resources.config,
             self.org,
             &self.workplace,
@@ -323,8 +323,8 @@ impl<'a> Rehearsal<'a> {
             announce,
         )
         .await?;
-        site.terms.sandbox = sandbox.clone();
-        Ok(site)
+        context.terms.sandbox = sandbox.clone();
+        Ok(context)
     }
 
     async fn pass(&self, base: Option<&RehearsalBase>, sandbox: Sandbox) -> Result<RehearsalRun> {
@@ -333,7 +333,7 @@ impl<'a> Rehearsal<'a> {
         let mut pass = RehearsalRun::default();
         if self.is_in_place(base) {
             let mut runner = CheckRunner::in_place(
-                self.site(base, &sandbox, logs.path()).await?,
+                self.context(base, &sandbox, logs.path()).await?,
                 &self.workplace,
             );
             let verified = runner.verify_in_place().await;
@@ -343,9 +343,9 @@ impl<'a> Rehearsal<'a> {
         let Some(base) = base else {
             return Ok(pass);
         };
-        let mut site = self.site(Some(base), &sandbox, logs.path()).await?;
+        let mut context = self.context(Some(base), &sandbox, logs.path()).await?;
         if self.is_in_place(Some(base)) {
-            site.terms.checks.clear();
+            context.terms.checks.clear();
         }
         // Sessions' code could write to the warm worktree's caches, so they must not be used outside the sandbox.
         let which = if is_the_nights || sandbox.enabled {
@@ -355,10 +355,10 @@ impl<'a> Rehearsal<'a> {
         };
         let config = base.checkout.git().config().await?;
         let mut runner =
-            CheckRunner::in_check_worktree(site, &base.checkout, &config, which).await?;
+            CheckRunner::in_check_worktree(context, &base.checkout, &config, which).await?;
         let steps = async {
             // Try the broken sources first, so that the last build in the worktree is of the base commit.
-            if is_the_nights && !runner.site.terms.checks.is_empty() {
+            if is_the_nights && !runner.context.terms.checks.is_empty() {
                 (self.tell)("First with the sources broken, on which each check should fail.");
                 pass.blind_checks = runner
                     .passes_when_broken(&base.checkout, &base.commit)

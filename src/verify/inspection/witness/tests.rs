@@ -3,7 +3,7 @@ use std::path::Path;
 use jiff::Timestamp;
 
 use super::{Changed, Witness};
-use crate::claude::calls::{Action, Finished};
+use crate::claude::calls::{CallEffect, Finished};
 
 /// This path does not exist, so no symlink on this machine can affect the paths below it.
 const TOP: &str = "/no-such-checkout";
@@ -16,7 +16,7 @@ const OUTDATED: Option<&str> = Some("it ran before the last edit");
 
 fn ran(script: &str) -> Finished {
     Finished {
-        action: Action::Shell(script.to_owned()),
+        action: CallEffect::Shell(script.to_owned()),
         succeeded: true,
         at: None,
     }
@@ -24,7 +24,7 @@ fn ran(script: &str) -> Finished {
 
 fn edited(path: &str) -> Finished {
     Finished {
-        action: Action::Edit(path.to_owned()),
+        action: CallEffect::Edit(path.to_owned()),
         succeeded: true,
         at: None,
     }

@@ -48,7 +48,7 @@ impl Worktree {
 
     /// Populates submodules and copies in the checkout's files, except the task's `own`. Returns a
     /// message for each submodule that could not be populated.
-    pub(super) async fn furnish(
+    pub(super) async fn populate(
         &self,
         checkout: &Repository,
         own: &BTreeSet<RawPath>,

@@ -164,11 +164,11 @@ pub struct MountPlan<'a> {
 impl<'a> MountPlan<'a> {
     /// A plan with the system folders, the programs on the `environment`'s PATH, this program, and an empty tmpfs home.
     pub fn basic(worker_paths: &'a WorkerPaths, environment: &'a Environment) -> Result<Self> {
-        let mut view = Self::further(worker_paths);
-        view.tools = Some(BuildTools::of(environment));
-        view.of_tools.shown = tools::programs::parts(environment);
+        let mut mount_plan = Self::further(worker_paths);
+        mount_plan.tools = Some(BuildTools::of(environment));
+        mount_plan.of_tools.shown = tools::programs::parts(environment);
         for path in SYSTEM {
-            view.show(Path::new(path));
+            mount_plan.show(Path::new(path));
         }
         for path in worker_paths
             .hidden
@@ -177,14 +177,14 @@ impl<'a> MountPlan<'a> {
             .chain(worker_paths.logins())
             .chain(worker_paths.state_folders())
         {
-            view.hide(&path);
+            mount_plan.hide(&path);
         }
-        view.show(own_path()?);
+        mount_plan.show(own_path()?);
         // The CLI's folder is a mount point for every child, so that no child can replace it with a link.
         for folder in ["/tmp", "/var/tmp", HOME, CLAUDE_FOLDER] {
-            view.put(folder, Content::Temporary);
+            mount_plan.put(folder, Content::Temporary);
         }
-        Ok(view)
+        Ok(mount_plan)
     }
 
     /// An empty plan, for mounts that will be added to those of another plan.
