@@ -33,7 +33,7 @@ fn place(time: Timestamp, start: Timestamp, span: Duration) -> f64 {
 }
 
 pub async fn cost(situation: &Situation<'_>, status: &Status) -> Result<Markup> {
-    let zone = situation.resources.config.zone();
+    let zone = situation.config().zone();
     let first = zone
         .to_datetime(situation.now)
         .date()
@@ -104,20 +104,12 @@ fn short_amount(usd: f64) -> String {
 }
 
 pub async fn quota(situation: &Situation<'_>, status: &Status) -> Result<Markup> {
-    let (config, start, mut windows) = (
-        &situation.resources.config,
-        situation.now - WEEK,
-        Vec::new(),
-    );
+    let (config, start, mut windows) = (situation.config(), situation.now - WEEK, Vec::new());
     for (window, reserve) in [
         (Window::FiveHour, config.limits.five_hour_percent),
         (Window::Weekly, config.limits.weekly_percent),
     ] {
-        let history = situation
-            .resources
-            .store
-            .reading_history(window, start)
-            .await?;
+        let history = situation.store().reading_history(window, start).await?;
         let level = |percent: f64| format!("{:.1}", 48.0 - percent.clamp(0.0, 100.0) * 0.44);
         windows.push(html! {
             p {
@@ -147,14 +139,10 @@ pub async fn quota(situation: &Situation<'_>, status: &Status) -> Result<Markup>
 
 /// A timeline for each job: its runs of the past day, and its slots of the next.
 pub async fn jobs(situation: &Situation<'_>) -> Result<Markup> {
-    let (config, now, mut rows) = (&situation.resources.config, situation.now, Vec::new());
+    let (config, now, mut rows) = (situation.config(), situation.now, Vec::new());
     let x = |time| percent(place(time, now - DAY, 2 * DAY) * 0.98 + 0.01);
     for job in situation.jobs.jobs.iter().take(MAX_JOBS) {
-        let runs = situation
-            .resources
-            .store
-            .runs_of_job(job, MAX_MARKS)
-            .await?;
+        let runs = situation.store().runs_of_job(job, MAX_MARKS).await?;
         let slots = situation
             .timetable
             .coming(job, now)

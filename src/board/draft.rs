@@ -133,8 +133,7 @@ impl Draft {
         let task = &ticket.task;
         let settings = ticket
             .changes
-            .resources
-            .store
+            .store()
             .task_settings(&ticket.claim_key)
             .await?;
         Ok(Self {

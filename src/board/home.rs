@@ -180,7 +180,7 @@ fn inbox_item(item: &Item) -> Markup {
 }
 
 async fn now(visit: &Visit, situation: &Situation<'_>, status: &Status) -> Markup {
-    let config = &situation.resources.config;
+    let config = situation.config();
     let current = match &status.current {
         Some(run) => live::show(visit, situation, run, LIVE_LINES).await,
         None => keyed_region("live-run", "", html! { p.muted { "Nothing is running." } }),
@@ -210,7 +210,7 @@ fn fleet(situation: &Situation<'_>, status: &Status) -> Markup {
                 ul.list {
                     @for worker in &status.workers {
                         @let tone = match worker.state { Activity::Running | Activity::Idle => "good", Activity::Stopped => "plain", Activity::Held | Activity::Silent => "warn" };
-                        @let detail = worker.detail(&situation.resources.config);
+                        @let detail = worker.detail(situation.config());
                         li.meta {
                             span { (name(&worker.name)) @if worker.is_this { span.muted { " (this one)" } } }
                             (pill(tone, worker.state))

@@ -25,13 +25,11 @@ impl Changes<'_> {
         let wanted: Vec<PathBuf> = names.iter().map(|name| subfolder.join(name)).collect();
         let repository = self.open(&worktree.path).await?;
         let name = self
-            .resources
-            .config
+            .config()
             .workplace_name(self.org, workplace)
             .unwrap_or_default();
         let state = self
-            .resources
-            .config
+            .config()
             .state
             .resolved()
             .context("the state folder is gone")?;
@@ -47,18 +45,13 @@ impl Changes<'_> {
             .then(|| format!("`caches`: git does not ignore {others}, so that was not passed on"));
 
         // A run is stored before it gets here, so whoever holds this lock sees every run that relies on its caches.
-        let _turn = self
-            .resources
-            .config
-            .state
-            .wait_for_turn(Turn::Caches)
-            .await?;
+        let _turn = self.config().state.wait_for_turn(Turn::Caches).await?;
         if worktree.caches().as_ref() == Some(&caches) {
             return Ok(remark);
         }
-        let mut live = self.resources.store.open_runs().await?;
+        let mut live = self.store().open_runs().await?;
         live.retain(|run| run.is_under_way());
-        for other in Worktree::all(&self.resources.config.state.worktrees(&self.org.name)) {
+        for other in Worktree::all(&self.config().state.worktrees(&self.org.name)) {
             let is_in_use = live.iter().any(|run| run.folder().starts_with(&other.path));
             if !is_in_use && other.caches().is_some_and(|its| its.pool == caches.pool) {
                 other.give_back_caches(repository.git()).await?;

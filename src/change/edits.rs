@@ -79,10 +79,9 @@ impl Changes<'_> {
             return Ok(());
         };
         let sandbox = &self.terms_of(part).sandbox;
-        let sandbox_request =
-            SandboxRequest::new(&self.resources.config, self.org, sandbox, &worktree.path);
+        let sandbox_request = SandboxRequest::new(self.config(), self.org, sandbox, &worktree.path);
         sandbox_request
-            .renew_git_config(&Environment::new(&self.resources.config), parent)
+            .renew_git_config(&Environment::new(self.config()), parent)
             .await
     }
 

@@ -18,12 +18,11 @@ const MAX_PACK_BYTES: u64 = 16 << 20;
 impl Changes<'_> {
     /// Shares the undecided changes that are not shared yet, such as those from before the store served a fleet.
     pub async fn share_unshared_changes(&self) -> Result<()> {
-        if !self.resources.store.is_shared() {
+        if !self.store().is_shared() {
             return Ok(());
         }
         for mut change in self
-            .resources
-            .store
+            .store()
             .undecided_changes(&self.org.name, Timestamp::UNIX_EPOCH)
             .await?
         {
@@ -35,7 +34,7 @@ impl Changes<'_> {
     /// Packs the parts that this worker has and has not yet offered to the others. Records each outcome in `change`.
     pub(super) async fn packs_to_share(&self, change: &mut Change) -> Result<Vec<Pack>> {
         let mut packs = Vec::new();
-        if !self.resources.store.is_shared() || change.is_pruned() {
+        if !self.store().is_shared() || change.is_pruned() {
             return Ok(packs);
         }
         let mut parts: Vec<Part> = change.work().cloned().collect();
@@ -104,12 +103,12 @@ impl Changes<'_> {
         let task = change.task();
         let worker = change.worker().unwrap_or("that made it");
         let pack = match change.sharing_of(part) {
-            Some(Sharing::Shared) => self.resources.store.pack(change, &part.origin.top).await?,
+            Some(Sharing::Shared) => self.store().pack(change, &part.origin.top).await?,
             Some(Sharing::TooLarge) => bail!(
                 "the change of task {task} is over {} MiB, so only the worker {worker} has it; run this there",
                 MAX_PACK_BYTES >> 20
             ),
-            None if self.resources.store.is_shared() => {
+            None if self.store().is_shared() => {
                 bail!("only the worker {worker} has the change of task {task}; run this there")
             }
             None => None,
@@ -154,7 +153,7 @@ impl Changes<'_> {
             format!(
                 "the change of task {} is missing from {}; restore that folder, or {advice}",
                 change.task(),
-                self.resources.config.state.archives().display()
+                self.config().state.archives().display()
             )
         })
     }

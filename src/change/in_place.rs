@@ -128,7 +128,7 @@ impl Leftovers {
         if position == all.len() {
             let now = Snapshot::take(&checkout, None).await?;
             let name = folder_name(change.task(), &part.origin.top);
-            let patches = changes.resources.config.state.patches(&changes.org.name);
+            let patches = changes.config().state.patches(&changes.org.name);
             all.push(Self {
                 checkout,
                 without: now.tree.clone(),

@@ -124,7 +124,6 @@ impl Changes<'_> {
         let Ok(top) = self.top_of(part) else {
             return false;
         };
-        !self.resources.store.is_shared()
-            || landing.checkout == self.resources.config.checkout_key(&top)
+        !self.store().is_shared() || landing.checkout == self.config().checkout_key(&top)
     }
 }

@@ -28,7 +28,7 @@ pub use self::in_place::Leftovers;
 pub use self::record::{Comparison, Round, settle};
 pub use self::rounds::add_round;
 pub use self::stack::StartingPoint;
-use crate::config::Org;
+use crate::config::{Config, Org};
 use crate::git::archive::Holder;
 use crate::git::merge::Difference;
 use crate::git::show::DiffOptions;
@@ -41,6 +41,7 @@ use crate::model::object_id::ObjectId;
 use crate::model::terms::Terms;
 use crate::process::parent::WaitContext;
 use crate::resources::Resources;
+use crate::store::Store;
 
 /// The changes of one org's tasks.
 pub struct Changes<'a> {
@@ -50,6 +51,14 @@ pub struct Changes<'a> {
 }
 
 impl<'a> Changes<'a> {
+    pub fn config(&self) -> &'a Config {
+        &self.resources.config
+    }
+
+    pub fn store(&self) -> &'a Store {
+        &self.resources.store
+    }
+
     pub fn new(resources: &'a Resources, org: &'a Org, parent: WaitContext) -> Self {
         Self::among(
             resources,
@@ -84,8 +93,7 @@ impl<'a> Changes<'a> {
         }
         let packs = self.packs_to_share(&mut next).await?;
         if next != *change || change.version() == 0 {
-            self.resources
-                .store
+            self.store()
                 .save_changes(&self.org.name, &[(&next, &packs)])
                 .await?;
             *change = next.stored();
@@ -98,8 +106,7 @@ impl<'a> Changes<'a> {
         let now = Timestamp::now();
         let new = old.successor(new_id().into(), now);
         let old = old.apply(Event::Superseded, now)?;
-        self.resources
-            .store
+        self.store()
             .save_changes(&self.org.name, &[(&old, &[]), (&new, &[])])
             .await?;
         Ok(new.stored())
@@ -110,7 +117,7 @@ impl<'a> Changes<'a> {
         Revision {
             cause,
             summary: None,
-            worker: self.resources.store.worker().map(str::to_owned),
+            worker: self.store().worker().map(str::to_owned),
             ..earlier.cloned().unwrap_or_default()
         }
     }
@@ -121,7 +128,7 @@ impl<'a> Changes<'a> {
 
     /// The origin of a part. `folder` is a folder that the task is given, in the repository at `top`.
     pub fn origin(&self, top: &Path, folder: &Path, is_own: bool) -> Origin {
-        let name = self.resources.config.workplace_name(self.org, folder);
+        let name = self.config().workplace_name(self.org, folder);
         Origin {
             top: top.to_owned(),
             workplace: name.filter(|name| !name.is_empty()),
@@ -133,8 +140,7 @@ impl<'a> Changes<'a> {
     pub fn folder_of(&self, part: &Part) -> Result<PathBuf> {
         match &part.origin.workplace {
             Some(name) => self
-                .resources
-                .config
+                .config()
                 .workplace(self.org, name)
                 .map_err(|reason| anyhow!(reason)),
             None => Ok(part.origin.top.clone()),
@@ -146,13 +152,13 @@ impl<'a> Changes<'a> {
         let folder = self
             .folder_of(part)
             .unwrap_or_else(|_| part.origin.top.clone());
-        &self.resources.config.rules(self.org, &folder).terms
+        &self.config().rules(self.org, &folder).terms
     }
 
     /// This worker's checkout of the part's repository.
     pub fn top_of(&self, part: &Part) -> Result<PathBuf> {
         let folder = self.folder_of(part)?;
-        let top = self.resources.config.repository_of(&folder);
+        let top = self.config().repository_of(&folder);
         top.ok_or_else(|| anyhow!("{} is no git checkout; clone it there", folder.display()))
     }
 
@@ -217,19 +223,14 @@ impl<'a> Changes<'a> {
 
     /// The worktree that a task would have of the repository at `top`, whether or not it exists.
     pub fn worktree(&self, task: &TaskId, top: &Path) -> Option<Worktree> {
-        let worktrees = self
-            .resources
-            .config
-            .state
-            .resolved()?
-            .worktrees(&self.org.name);
+        let worktrees = self.config().state.resolved()?.worktrees(&self.org.name);
         Some(Worktree::of(&worktrees, top, task))
     }
 
     /// The worktree in which the newest revision was made, if this worker has it.
     pub fn worktree_of(&self, change: &Change) -> Option<Worktree> {
         let part = change.own_part().filter(|part| !part.is_in_place)?;
-        let is_ours = change.worker().is_none() || change.worker() == self.resources.store.worker();
+        let is_ours = change.worker().is_none() || change.worker() == self.store().worker();
         let worktree = self.worktree(change.task(), &self.top_of(part).ok()?)?;
         (is_ours && worktree.is_ready()).then_some(worktree)
     }
@@ -244,7 +245,7 @@ impl<'a> Changes<'a> {
         suffix: &str,
     ) -> Result<PathBuf> {
         let name = folder_name(change.task(), &part.origin.top) + suffix;
-        let patch = unused_patch_path(&self.resources.config.state.patches(&self.org.name), &name)?;
+        let patch = unused_patch_path(&self.config().state.patches(&self.org.name), &name)?;
         repository
             .write_patch(difference.from, difference.to, &patch)
             .await?;

@@ -58,8 +58,7 @@ impl Changes<'_> {
             return outlooks;
         }
         let waiting = self
-            .resources
-            .store
+            .store()
             .undecided_changes(&self.org.name, Timestamp::now())
             .await;
         let mut waiting = waiting.unwrap_or_default();
@@ -144,8 +143,7 @@ impl Changes<'_> {
         let tip = tip.with_context(|| format!("there is no branch {branch}"))?;
 
         let below = self
-            .resources
-            .store
+            .store()
             .below(Upper::Change(change), &mut known.history)
             .await?;
         let mut sequence: Vec<&Change> = neighbours

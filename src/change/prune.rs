@@ -9,12 +9,11 @@ use crate::model::change::Event;
 
 impl Changes<'_> {
     pub async fn prune(&self) -> Result<()> {
-        let Ok(oldest_kept) = Timestamp::now().checked_sub(self.resources.config.keep_runs) else {
+        let Ok(oldest_kept) = Timestamp::now().checked_sub(self.config().keep_runs) else {
             return Ok(());
         };
         for mut change in self
-            .resources
-            .store
+            .store()
             .changes_decided_before(&self.org.name, oldest_kept)
             .await?
         {
@@ -23,7 +22,7 @@ impl Changes<'_> {
                 continue;
             }
             self.apply(&mut change, [Event::Pruned]).await?;
-            for archive in Archive::all(&self.resources.config.state) {
+            for archive in Archive::all(&self.config().state) {
                 archive.release(&holder(&change), &[]);
             }
         }

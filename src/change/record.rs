@@ -82,7 +82,7 @@ impl Changes<'_> {
     }
 
     pub fn summary_of(&self, run: &Run) -> Option<String> {
-        let folder = RunFolder::of(&self.resources.config.state, &run.id);
+        let folder = RunFolder::of(&self.config().state, &run.id);
         let summary = folder.account().map(|account| account.summary);
         let summary = summary.or_else(|| folder.last_report(&run.attempts))?;
         Some(clip_marked(summary.trim(), MAX_SUMMARY_BYTES))
@@ -101,7 +101,7 @@ impl Changes<'_> {
         } else {
             comparison.repository.top()
         };
-        let top = self.resources.config.repository_of(folder);
+        let top = self.config().repository_of(folder);
         let top =
             top.with_context(|| format!("{} is no longer a git checkout", folder.display()))?;
 

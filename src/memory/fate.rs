@@ -17,11 +17,11 @@ impl OrgMemory<'_> {
     /// Describes the fate of the doc's work in one sentence. `None` if the doc is not from a task
     /// run in this store, or there is nothing to say.
     pub(super) async fn fate(&self, doc: &Doc, question: &Question<'_>) -> Result<Option<String>> {
-        let run = self.resources.store.run(&doc.session).await?;
+        let run = self.store().run(&doc.session).await?;
         let Some(run) = run.filter(|run| run.kind == Kind::Task && run.org == self.org.name) else {
             return Ok(None);
         };
-        let review = self.resources.store.decision_since(&run).await?;
+        let review = self.store().decision_since(&run).await?;
         if doc.source == Source::Reviewer {
             let is_a_rejection = review.is_some_and(|review| {
                 review.run_id == run.id && review.decision == Some(Decision::Rejected)
@@ -33,7 +33,7 @@ impl OrgMemory<'_> {
             };
             return Ok(Some(format!("A reviewer {what}, and wrote:")));
         }
-        let change = self.resources.store.change(&run.claim_key).await?;
+        let change = self.store().change(&run.claim_key).await?;
         // Work done in place may still be in the person's checkout, or may have been committed by hand.
         let may_be_there = run.record.worktree.is_none()
             && change

@@ -36,8 +36,8 @@ pub struct Refreshed {
 
 impl OrgMemory<'_> {
     pub(super) fn index(&self) -> Result<Index> {
-        self.resources.config.state.create()?;
-        Index::open(&self.resources.config.state.mirror(&self.org.name))
+        self.config().state.create()?;
+        Index::open(&self.config().state.mirror(&self.org.name))
     }
 
     /// Implements the `mirror` command. Returns `None` unless the memory is the built-in one.
@@ -52,13 +52,13 @@ impl OrgMemory<'_> {
             Memory::AgentCtx(program) => external::mirror(
                 program,
                 &self.org.layer,
-                &Environment::for_org(&self.resources.config, self.org),
+                &Environment::for_org(self.config(), self.org),
             )
             .await
             .map(|()| None),
             Memory::BuiltIn => self.refresh_index(is_full, progress).await.map(Some),
         };
-        health::note_refresh(self.org, &self.resources.store, refreshed.as_ref().err()).await?;
+        health::note_refresh(self.org, self.store(), refreshed.as_ref().err()).await?;
         refreshed
     }
 
@@ -66,7 +66,7 @@ impl OrgMemory<'_> {
     /// mixed in with all of a repo's comments, so a full listing is made only occasionally.
     async fn listed_since(&self, index: &Index) -> Result<Option<Timestamp>> {
         let last: Option<(Vec<String>, Timestamp)> =
-            self.resources.store.memo(&self.full_listing_memo()).await;
+            self.store().memo(&self.full_listing_memo()).await;
         let is_recent = |(repos, time): (Vec<String>, Timestamp)| {
             repos == self.org.repos
                 && (time..time + FULL_LISTING_INTERVAL).contains(&Timestamp::now())
@@ -79,8 +79,7 @@ impl OrgMemory<'_> {
     }
 
     fn full_listing_memo(&self) -> String {
-        self.resources
-            .store
+        self.store()
             .own(&format!("whole list of entries {}", self.org.name))
     }
 
@@ -94,8 +93,7 @@ impl OrgMemory<'_> {
         let mut unlisted = index.versions(Source::Journal)?;
         let since = self.listed_since(&index).await?.filter(|_| !is_full);
         let selection = JournalFilter::EditedSince(since.unwrap_or(Timestamp::UNIX_EPOCH));
-        let heads =
-            kept::entry_heads(self.org, self.tracker(), &self.resources.store, selection).await?;
+        let heads = kept::entry_heads(self.org, self.tracker(), self.store(), selection).await?;
         heads
             .iter()
             .flat_map(|head| [&head.id, &head.session])
@@ -106,8 +104,7 @@ impl OrgMemory<'_> {
             entries += unlisted.len();
             unlisted.clear();
         } else {
-            self.resources
-                .store
+            self.store()
                 .save_memo(&self.full_listing_memo(), &(&self.org.repos, began))
                 .await;
         }
@@ -124,7 +121,7 @@ impl OrgMemory<'_> {
             .map(|(origin, _)| origin)
             .collect();
         index.update(Source::Journal, &gone, &[])?;
-        index.set_cursor(self.resources.store.stamp(began))?;
+        index.set_cursor(self.store().stamp(began))?;
         if updated > 0 {
             index.tidy()?;
         }
@@ -148,21 +145,17 @@ impl OrgMemory<'_> {
                 .entry_heads(JournalFilter::EditedSince(index.cursor()? - OVERLAP))
                 .await?;
             if self.take_in(index, heads, &|_, _| ()).await? > 0 {
-                index.set_cursor(self.resources.store.now())?;
+                index.set_cursor(self.store().now())?;
             }
         }
         Ok(())
     }
 
     async fn index_reviews(&self, index: &Index) -> Result<()> {
-        let since = index
-            .newest(Source::Reviewer)?
-            .min(self.resources.store.now())
-            - OVERLAP;
+        let since = index.newest(Source::Reviewer)?.min(self.store().now()) - OVERLAP;
         let mut docs = Vec::new();
         for review in self
-            .resources
-            .store
+            .store()
             .reviews_written_since(&self.org.name, since)
             .await?
         {
@@ -171,7 +164,7 @@ impl OrgMemory<'_> {
             if index.version(Source::Reviewer, &review.run_id)?.as_ref() == Some(&version) {
                 continue;
             }
-            let Some(run) = self.resources.store.run(&review.run_id).await? else {
+            let Some(run) = self.store().run(&review.run_id).await? else {
                 continue;
             };
             docs.push(Doc {
@@ -250,8 +243,7 @@ impl OrgMemory<'_> {
 
     async fn doc(&self, entry: Entry, version: String) -> Result<Doc> {
         let run = self
-            .resources
-            .store
+            .store()
             .run(&entry.session)
             .await?
             .filter(|run| run.org == self.org.name);

@@ -16,8 +16,9 @@ mod sweep;
 mod waste;
 mod words;
 
-use crate::config::Org;
+use crate::config::{Config, Org};
 use crate::resources::Resources;
+use crate::store::Store;
 use crate::tracker::Tracker;
 
 /// One org's memory.
@@ -27,6 +28,14 @@ pub struct OrgMemory<'a> {
 }
 
 impl OrgMemory<'_> {
+    pub fn config(&self) -> &Config {
+        &self.resources.config
+    }
+
+    pub fn store(&self) -> &Store {
+        &self.resources.store
+    }
+
     pub fn tracker(&self) -> &dyn Tracker {
         self.resources.tracker(self.org)
     }

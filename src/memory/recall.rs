@@ -37,7 +37,7 @@ impl OrgMemory<'_> {
     /// The org's live signals, as one line.
     pub async fn guidance(&self) -> Result<Option<String>> {
         Ok(condense(
-            &self.resources.store.signals(&self.org.name).await?,
+            &self.store().signals(&self.org.name).await?,
             Timestamp::now(),
         ))
     }
@@ -55,7 +55,7 @@ impl OrgMemory<'_> {
         if let Some(argv) = self.org.memory.recall_argv() {
             let recall = Recall {
                 argv: &argv,
-                time_limit: self.resources.config.recall_timeout,
+                time_limit: self.config().recall_timeout,
                 workplace: question.workplace,
                 environment,
                 parent,
@@ -84,7 +84,7 @@ impl OrgMemory<'_> {
                 });
             }
         }
-        Ok(render(items, &terms, &self.resources.config.zone()))
+        Ok(render(items, &terms, &self.config().zone()))
     }
 }
 

@@ -25,7 +25,7 @@ pub struct Session {
 
 impl OrgMemory<'_> {
     pub(super) async fn sessions(&self, span: Duration) -> Result<Vec<Session>> {
-        let Some(claude_folder) = claude_folder(&Environment::new(&self.resources.config)) else {
+        let Some(claude_folder) = claude_folder(&Environment::new(self.config())) else {
             return Ok(Vec::new());
         };
         let (transcripts, live) = (
@@ -40,7 +40,7 @@ impl OrgMemory<'_> {
             else {
                 continue;
             };
-            let run = self.resources.store.run(&id).await?;
+            let run = self.store().run(&id).await?;
             let counts = match &run {
                 Some(run) => {
                     (run.org.as_str(), run.kind, run.phase)
@@ -73,26 +73,21 @@ impl OrgMemory<'_> {
         for task in self.tracker().tasks().await? {
             names.extend(self.tracker().repos(&task).await?.unwrap_or_default());
         }
-        let mut folders = self.resources.store.workplaces(&self.org.name).await?;
+        let mut folders = self.store().workplaces(&self.org.name).await?;
         folders.extend(
             names
                 .iter()
-                .filter_map(|name| self.resources.config.workplace(self.org, name).ok()),
+                .filter_map(|name| self.config().workplace(self.org, name).ok()),
         );
         folders.extend(
             [
-                self.resources.config.root.join(&self.org.name),
+                self.config().root.join(&self.org.name),
                 self.org.layer.clone(),
             ]
             .iter()
             .filter_map(|path| path.canonicalize().ok()),
         );
-        let root = self
-            .resources
-            .config
-            .root
-            .canonicalize()
-            .unwrap_or_default();
+        let root = self.config().root.canonicalize().unwrap_or_default();
         Ok(folders
             .into_iter()
             .filter(|folder| !root.starts_with(folder))

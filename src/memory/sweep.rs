@@ -30,13 +30,12 @@ impl OrgMemory<'_> {
         dry_run: bool,
         report: &mut dyn FnMut(Swept),
     ) -> Result<()> {
-        let scrubber = Scrubber::new(&self.resources.config);
+        let scrubber = Scrubber::new(self.config());
         for session in self.sessions(span).await? {
             // The tracker may not list an entry that a recent sweep wrote, so a memo prevents a duplicate.
             let memo = format!("swept {} {}", self.org.name, session.id);
             let is_pending = self
-                .resources
-                .store
+                .store()
                 .memo::<Timestamp>(&memo)
                 .await
                 .is_some_and(|sent| {
@@ -46,8 +45,7 @@ impl OrgMemory<'_> {
                             + self.tracker().lag()
                 });
             if is_pending
-                || kept::has_entry(self.org, self.tracker(), &self.resources.store, &session.id)
-                    .await?
+                || kept::has_entry(self.org, self.tracker(), self.store(), &session.id).await?
             {
                 continue;
             }
@@ -61,10 +59,7 @@ impl OrgMemory<'_> {
             };
             if !dry_run {
                 if !self.org.is_local() {
-                    self.resources
-                        .store
-                        .save_memo(&memo, &Timestamp::now())
-                        .await;
+                    self.store().save_memo(&memo, &Timestamp::now()).await;
                 }
                 self.tracker().write_entry(&entry).await?;
                 self.remember(entry).await?;

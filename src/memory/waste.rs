@@ -56,7 +56,7 @@ impl OrgMemory<'_> {
         session: &str,
         report: &mut dyn FnMut(Wasted),
     ) -> Result<()> {
-        let (scrubber, mut titles) = (Scrubber::new(&self.resources.config), Vec::new());
+        let (scrubber, mut titles) = (Scrubber::new(self.config()), Vec::new());
         for pattern in self.patterns(span).await? {
             if titles.len() == MAX_PROPOSALS {
                 break;
@@ -169,7 +169,7 @@ impl OrgMemory<'_> {
     /// The tasks already proposed for this call, for either kind of loop. The memo finds a task
     /// that was renamed, or is too new for the tracker's search.
     async fn proposed(&self, call: &str) -> Result<Vec<Task>> {
-        if let Some(id) = self.resources.store.memo::<TaskId>(&self.memo(call)).await
+        if let Some(id) = self.store().memo::<TaskId>(&self.memo(call)).await
             && let Some(task) = self.tracker().task(&id).await?
         {
             return Ok(vec![task]);
@@ -194,10 +194,9 @@ impl OrgMemory<'_> {
         call: &str,
         evidence: &str,
     ) -> Result<String> {
-        let checkout = self.resources.config.repository_of(&pattern.folder);
+        let checkout = self.config().repository_of(&pattern.folder);
         let workplace = self
-            .resources
-            .config
+            .config()
             .workplace_name(self.org, checkout.as_ref().unwrap_or(&pattern.folder))
             .unwrap_or_default();
         let task = NewTask {
@@ -211,7 +210,7 @@ impl OrgMemory<'_> {
             tracker::add_once(self.tracker(), task).await
         })
         .await?;
-        self.resources.store.save_memo(&self.memo(call), &id).await;
+        self.store().save_memo(&self.memo(call), &id).await;
         Ok(id.to_string())
     }
 }

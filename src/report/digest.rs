@@ -20,10 +20,9 @@ const MAX_RUNS: u32 = 200;
 impl Situation<'_> {
     /// Items that need attention come first, since a chat service may truncate the message.
     pub async fn digest(&self, since: Timestamp) -> Result<String> {
-        let (config, status) = (&self.resources.config, self.status().await?);
+        let (config, status) = (self.config(), self.status().await?);
         let (mut tasks, jobs): (Vec<Run>, Vec<Run>) = self
-            .resources
-            .store
+            .store()
             .runs_since(since, MAX_RUNS)
             .await?
             .into_iter()

@@ -94,7 +94,7 @@ impl Situation<'_> {
             (runs.count() > 0 || self.now < member.seen_at + FORGOTTEN_AFTER).then(|| {
                 ListedWorker {
                     name: member.name.clone(),
-                    is_this: self.resources.store.worker() == Some(&member.name),
+                    is_this: self.store().worker() == Some(&member.name),
                     state,
                     seen_at: member.seen_at,
                     current,
@@ -108,7 +108,7 @@ impl Situation<'_> {
     pub fn live_others(&self) -> impl Iterator<Item = &Member> {
         self.members
             .iter()
-            .filter(|member| member.is_alive && self.resources.store.worker() != Some(&member.name))
+            .filter(|member| member.is_alive && self.store().worker() != Some(&member.name))
     }
 
     /// Explains why nobody is settling a run that this worker is not responsible for. `None` if its worker is on it.
@@ -124,7 +124,7 @@ impl Situation<'_> {
                 format!(
                     "its worker {} has been silent since {}",
                     member.name,
-                    self.resources.config.local_time(member.seen_at)
+                    self.config().local_time(member.seen_at)
                 )
             }
             None => "its worker has never been heard from".to_owned(),
@@ -144,11 +144,7 @@ impl Situation<'_> {
     }
 
     pub(super) async fn others_items(&self) -> Result<Vec<Item>> {
-        let owed = self
-            .resources
-            .store
-            .others_notices(NoticeKind::OwedWrite)
-            .await?;
+        let owed = self.store().others_notices(NoticeKind::OwedWrite).await?;
         let mut items: Vec<Item> = self
             .others_runs
             .iter()

@@ -31,7 +31,7 @@ const MAX_TASKS: u32 = 500;
 impl Situation<'_> {
     /// Returns all inbox items, the most urgent kinds first.
     pub async fn inbox(&self) -> Result<Vec<Item>> {
-        let notices = self.resources.store.notices().await?;
+        let notices = self.store().notices().await?;
         let mut items: Vec<Item> = self.admission.holds.iter().filter_map(hold).collect();
         items.extend(self.daemon_down());
         items.extend(self.others_items().await?);
@@ -41,14 +41,12 @@ impl Situation<'_> {
                 .filter_map(|run| owed_write(run, &notices).or_else(|| self.unsettled(run))),
         );
         let channels: Vec<String> = self
-            .resources
-            .config
+            .config()
             .notify
             .iter()
             .map(|channel| channel.name())
             .chain(
-                self.resources
-                    .config
+                self.config()
                     .heartbeat_url_env
                     .iter()
                     .map(|_| HEARTBEAT.to_owned()),
@@ -69,7 +67,7 @@ impl Situation<'_> {
                 },
             ));
         }
-        for org in &self.resources.config.orgs {
+        for org in &self.config().orgs {
             let notices: Vec<&Notice> = notices
                 .iter()
                 .filter(|notice| notice.org == org.name)
@@ -87,13 +85,13 @@ impl Situation<'_> {
                     "doctor",
                 )
             }));
-            let in_review = self.resources.store.troubled_in_review(&org.name).await?;
+            let in_review = self.store().troubled_in_review(&org.name).await?;
             let (broken_bases, others) = broken_base::group(&in_review);
             items.extend(broken_bases);
             items.extend(others.into_iter().filter_map(item_for_troubled_run));
             items.extend(self.stranded(org).await?);
             items.extend(self.kept_worktrees(org));
-            let broken = self.resources.store.broken_workplaces(&org.name).await?;
+            let broken = self.store().broken_workplaces(&org.name).await?;
             items.extend(
                 broken
                     .iter()
@@ -121,9 +119,7 @@ impl Situation<'_> {
     }
 
     fn daemon_down(&self) -> Option<Item> {
-        let unit = Unit::of(&self.resources.config)
-            .ok()
-            .filter(Unit::is_enabled);
+        let unit = Unit::of(self.config()).ok().filter(Unit::is_enabled);
         let item = |detail| Item::new(ItemKind::DaemonDown, "", "", detail, "run");
         match unit {
             _ if self.worker.is_some() => None,
@@ -132,8 +128,7 @@ impl Situation<'_> {
                 ..item("its service is enabled, and it is not running")
             }),
             None => self
-                .resources
-                .config
+                .config()
                 .state
                 .daemon_marker_file()
                 .exists()
@@ -159,12 +154,12 @@ impl Situation<'_> {
     }
 
     fn broken_workplace(&self, org: &Org, broken: &BrokenWorkplace) -> Item {
-        let name = self.resources.config.workplace_name(org, &broken.path);
+        let name = self.config().workplace_name(org, &broken.path);
         let name = name.unwrap_or_else(|| broken.path.display().to_string());
         let detail = format!(
             "no worktree could be set up, so its tasks stay Ready: {}. The next try is at {}",
             broken.detail,
-            self.resources.config.local_time(broken.retry_at)
+            self.config().local_time(broken.retry_at)
         );
         Item {
             run: Some(broken.run.clone()),
@@ -180,7 +175,7 @@ impl Situation<'_> {
 
     fn kept_worktrees(&self, org: &Org) -> Vec<Item> {
         let mut items = Vec::new();
-        for worktree in Worktree::all(&self.resources.config.state.worktrees(&org.name)) {
+        for worktree in Worktree::all(&self.config().state.worktrees(&org.name)) {
             if let Some(reason) = worktree.reason_to_keep() {
                 let path = worktree.path.to_string_lossy();
                 let detail =
@@ -205,14 +200,12 @@ impl Situation<'_> {
     async fn stranded(&self, org: &Org) -> Result<Vec<Item>> {
         let mut items = Vec::new();
         for task in self
-            .resources
-            .store
+            .store()
             .known_tasks(&org.name, Stage::InProgress, MAX_TASKS)
             .await?
         {
             let last = self
-                .resources
-                .store
+                .store()
                 .runs_of(Some(&org.name), Kind::Task, &task.id, 1)
                 .await?
                 .pop();
@@ -253,14 +246,9 @@ impl Situation<'_> {
     /// same reason share one item.
     async fn passed_over(&self, org: &Org, notices: &[&Notice]) -> Result<Vec<Item>> {
         let (mut items, mut starved) = (Vec::new(), BTreeMap::<String, Vec<_>>::new());
-        let skips = self
-            .resources
-            .store
-            .others_notices(NoticeKind::SkippedTask)
-            .await?;
+        let skips = self.store().others_notices(NoticeKind::SkippedTask).await?;
         for task in self
-            .resources
-            .store
+            .store()
             .known_tasks(&org.name, Stage::Ready, MAX_TASKS)
             .await?
         {
@@ -298,15 +286,14 @@ impl Situation<'_> {
                 // The workplace has an item of its own.
                 (Some((NoticeKind::BrokenWorkplace, _)), _) => continue,
                 (Some((NoticeKind::WaitingTask, detail)), _) => Ok(detail),
-                (_, Some(refusal)) => Ok(admission::explain(&self.resources.config, &refusal)),
+                (_, Some(refusal)) => Ok(admission::explain(self.config(), &refusal)),
                 _ if self.worker.is_none() && self.live_others().next().is_none() => {
                     Ok("no worker is running".to_owned())
                 }
                 _ => Ok("other work is ahead of it".to_owned()),
             };
             let waited = self
-                .resources
-                .store
+                .store()
                 .stamp(self.now)
                 .duration_since(task.moved_at)
                 .try_into()
@@ -341,19 +328,13 @@ impl Situation<'_> {
     /// Items for the questions that jobs have asked. Each stays until it is seen, however often the job runs meanwhile.
     async fn questions_of_jobs(&self) -> Result<Vec<Item>> {
         let since = self
-            .resources
-            .store
+            .store()
             .now()
-            .checked_sub(self.resources.config.keep_runs)
+            .checked_sub(self.config().keep_runs)
             .unwrap_or_default();
         let mut items = Vec::new();
         for job in self.jobs.jobs.iter().filter(|job| job.work.has_a_session()) {
-            for run in self
-                .resources
-                .store
-                .unseen_questions(&job.name, since)
-                .await?
-            {
+            for run in self.store().unseen_questions(&job.name, since).await? {
                 let question = run.record.question.clone().unwrap_or_default();
                 items.push(Item::about(
                     &run,
@@ -372,7 +353,7 @@ impl Situation<'_> {
             if let Some(slot) = self.timetable.missed(job, self.now) {
                 let detail = format!(
                     "its slot of {} expired before the worker got to it",
-                    self.resources.config.local_time(slot)
+                    self.config().local_time(slot)
                 );
                 items.push(Item::new(
                     ItemKind::MissedJob,
@@ -383,7 +364,7 @@ impl Situation<'_> {
                 ));
             } else if self.timetable.history(&job.name).is_some() {
                 // Use the last closed run, so that the item stays while the next run is under way.
-                let runs = self.resources.store.runs_of_job(job, 2).await?;
+                let runs = self.store().runs_of_job(job, 2).await?;
                 items.extend(
                     runs.iter()
                         .find(|run| run.phase == Phase::Closed)

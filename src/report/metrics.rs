@@ -46,10 +46,7 @@ fn metric(name: &str, help: &'static str, samples: impl IntoIterator<Item = Samp
 
 impl Situation<'_> {
     pub async fn metrics(&self) -> Result<Vec<Metric>> {
-        let (status, outcomes) = (
-            self.status().await?,
-            self.resources.store.outcome_counts().await?,
-        );
+        let (status, outcomes) = (self.status().await?, self.store().outcome_counts().await?);
         let costs = cost::report(self.resources, By::Org, None, Timestamp::UNIX_EPOCH)
             .await?
             .rows;

@@ -29,8 +29,7 @@ pub struct Front {
 impl Situation<'_> {
     pub(super) async fn front_of_queue(&self, org: &Org) -> Result<Front> {
         let tasks = self
-            .resources
-            .store
+            .store()
             .known_tasks(&org.name, Stage::Ready, MAX_TASKS)
             .await?;
         if tasks.is_empty() {
@@ -56,7 +55,7 @@ impl Situation<'_> {
     }
 
     async fn front_from_notices(&self, org: &Org, tasks: Vec<KnownTask>) -> Result<Front> {
-        let mut notices = self.resources.store.notices().await?;
+        let mut notices = self.store().notices().await?;
         notices
             .retain(|notice| notice.org == org.name && NoticeKind::OF_TASKS.contains(&notice.kind));
         let reason_to_wait = async |task: &KnownTask| {

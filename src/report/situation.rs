@@ -4,12 +4,14 @@ use anyhow::Result;
 use jiff::Timestamp;
 
 use crate::claude::folder::RunFolder;
+use crate::config::Config;
 use crate::config::job::Jobs;
 use crate::jobs::timetable::Timetable;
 use crate::limits::admission;
 use crate::limits::decision::Admission;
 use crate::model::run::{Phase, Run};
 use crate::resources::Resources;
+use crate::store::Store;
 use crate::store::fleet::Member;
 
 pub struct Situation<'a> {
@@ -35,6 +37,14 @@ pub async fn is_a_worker_running(resources: &Resources) -> Result<bool> {
 }
 
 impl<'a> Situation<'a> {
+    pub fn config(&self) -> &'a Config {
+        &self.resources.config
+    }
+
+    pub fn store(&self) -> &'a Store {
+        &self.resources.store
+    }
+
     pub async fn read(resources: &'a Resources) -> Result<Self> {
         let (open_runs, others_runs) = resources
             .store
@@ -60,7 +70,7 @@ impl<'a> Situation<'a> {
         let is_being_inspected =
             self.worker.is_some() && run.phase == Phase::Exited && !run.attempts.inspected;
         is_being_inspected
-            || RunFolder::of(&self.resources.config.state, &run.id)
+            || RunFolder::of(&self.config().state, &run.id)
                 .live_children()
                 .next()
                 .is_some()

@@ -34,7 +34,7 @@ pub async fn of_task(situation: &Situation<'_>, org: &Org, task: &Task) -> Resul
     )];
     lines.extend(prospect(situation, org, task).await?);
     let closed = last_run.as_ref().filter(|run| run.phase == Phase::Closed);
-    lines.extend(closed.map(|run| ran(&situation.resources.config, run)));
+    lines.extend(closed.map(|run| ran(situation.config(), run)));
     Ok(Explanation {
         kind: Kind::Task,
         subject: task.id.to_string(),
@@ -73,8 +73,7 @@ pub async fn prospect(situation: &Situation<'_>, org: &Org, task: &Task) -> Resu
 
 async fn last_run_of(situation: &Situation<'_>, org: &Org, task: &Task) -> Result<Option<Run>> {
     let runs = situation
-        .resources
-        .store
+        .store()
         .runs_of(Some(&org.name), Kind::Task, &task.id, 1);
     Ok(runs.await?.pop())
 }
@@ -156,11 +155,8 @@ fn no_worker(situation: &Situation<'_>) -> Option<String> {
 }
 
 async fn open_run(situation: &Situation<'_>, run: &Run) -> Result<Vec<String>> {
-    let (config, name) = (
-        &situation.resources.config,
-        format!("Run {}", run.short_id()),
-    );
-    if !situation.resources.store.is_to_settle(run) {
+    let (config, name) = (situation.config(), format!("Run {}", run.short_id()));
+    if !situation.store().is_to_settle(run) {
         let silence = situation
             .silence(run)
             .map(|item| format!("Its {}: `{}`.", item.detail, item.next));
@@ -184,8 +180,7 @@ async fn open_run(situation: &Situation<'_>, run: &Run) -> Result<Vec<String>> {
             .unwrap_or_default()
     )];
     let stuck = situation
-        .resources
-        .store
+        .store()
         .notices_of(NoticeKind::OwedWrite, &run.org)
         .await?
         .remove(&run.id);

@@ -12,7 +12,7 @@ pub async fn amend(selection: &Selection<'_>, say: Tell<'_>, tell: Tell<'_>) -> 
     let (_lock, tickets) = selection.lock(tell).await?;
     for ticket in tickets {
         let (changes, id) = (&ticket.changes, &ticket.task.id);
-        let change = changes.resources.store.change(&ticket.claim_key).await?;
+        let change = changes.store().change(&ticket.claim_key).await?;
         let mut change =
             change.with_context(|| format!("task {id} has not run, so it has nothing to amend"))?;
         ticket.verify_landings(&mut change).await?;

@@ -47,7 +47,7 @@ pub(super) async fn context<'a>(
     let announce = Box::new(move |what: &str| tell(&format!("Running {what} for task {task}.")));
     let workplace = changes.folder_of(part)?;
     let mut context = CheckContext::for_a_person(
-        &changes.resources.config,
+        changes.config(),
         ticket.org,
         &workplace,
         Some(&checkout),

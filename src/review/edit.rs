@@ -22,7 +22,7 @@ pub struct EditRequest {
 impl Ticket<'_> {
     /// Returns what to tell the person.
     pub async fn edit(&self, mut request: EditRequest) -> Result<String> {
-        let store = &self.changes.resources.store;
+        let store = self.changes.store();
         let edit = &mut request.edit;
         let title = edit.title.as_deref().unwrap_or("unchanged");
         let title =
@@ -49,7 +49,7 @@ impl Ticket<'_> {
         store
             .keep_extras(&self.org.name, &self.task.id, &self.claim_key, &extras)
             .await?;
-        self.changes.resources.config.state.wake_daemon();
+        self.changes.config().state.wake_daemon();
 
         let mut said = format!("Task {} is edited.", self.task.id);
         if let Some(links) = &request.edit.links
@@ -84,7 +84,7 @@ impl Ticket<'_> {
     /// change behind in the old repository.
     async fn require_no_work(&self) -> Result<()> {
         let id = &self.task.id;
-        let change = self.changes.resources.store.change(&self.claim_key).await?;
+        let change = self.changes.store().change(&self.claim_key).await?;
         let has_work =
             change.is_some_and(|change| !change.is_empty() && change.state().is_undecided());
         if has_work || self.run_under_way().await?.is_some() {
@@ -126,8 +126,7 @@ impl Ticket<'_> {
     async fn require_attachment_limit(&self, request: &EditRequest) -> Result<()> {
         let mut kept = self
             .changes
-            .resources
-            .store
+            .store()
             .attachment_names(&self.claim_key)
             .await?;
         kept.retain(|name| {

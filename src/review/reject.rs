@@ -66,12 +66,7 @@ pub async fn reject(
 }
 
 async fn rejectable_change(ticket: &Ticket<'_>, tell: Tell<'_>) -> Result<Change> {
-    let stored = ticket
-        .changes
-        .resources
-        .store
-        .change(&ticket.claim_key)
-        .await?;
+    let stored = ticket.changes.store().change(&ticket.claim_key).await?;
     let mut change =
         stored.unwrap_or_else(|| ticket.changes.blank(&ticket.task.id, &ticket.claim_key));
     if change.is_accepted() && ticket.task.status == Stage::Ready {
@@ -109,7 +104,7 @@ async fn close(
         said += " What was committed of it stays in the history.";
     }
     if !change.is_empty() && !change.is_pruned() {
-        let config = &ticket.changes.resources.config;
+        let config = ticket.changes.config();
         let closed_at = change.closed_at().unwrap_or_default();
         let until = closed_at
             .checked_add(config.keep_runs)

@@ -15,7 +15,7 @@ impl Ticket<'_> {
     /// Makes the task Ready. Returns the message to show.
     pub async fn release(&self, comment: Option<&str>, rework: Option<Rework>) -> Result<String> {
         let id = &self.task.id;
-        let mut change = self.changes.resources.store.change(&self.claim_key).await?;
+        let mut change = self.changes.store().change(&self.claim_key).await?;
         let is_under_way = self.run_under_way().await?.is_some();
         if rework.is_some() && is_under_way {
             return Err(bad_input!(
@@ -80,7 +80,7 @@ impl Ticket<'_> {
     pub(super) async fn save_reviewer_comment(&self, comment: Option<&str>) {
         let words = comment.map(str::trim).filter(|words| !words.is_empty());
         if let (Some(words), Ok(Some(run))) = (words, self.last_run().await) {
-            let store = &self.changes.resources.store;
+            let store = self.changes.store();
             let all = match store.reviewers_words(&run).await {
                 Ok(Some(earlier)) if !earlier.contains(words) => format!(
                     "{words}

@@ -90,12 +90,7 @@ impl<'a> Ticket<'a> {
     pub async fn sort_for_landing(tickets: &mut Vec<Self>) -> Result<()> {
         let mut changes = Vec::new();
         for ticket in tickets.iter() {
-            let stored = ticket
-                .changes
-                .resources
-                .store
-                .change(&ticket.claim_key)
-                .await?;
+            let stored = ticket.changes.store().change(&ticket.claim_key).await?;
             changes.push(stored.unwrap_or_default());
         }
         let order = landing_order(&changes.iter().collect::<Vec<_>>());
@@ -136,13 +131,7 @@ impl<'a> Ticket<'a> {
 
     /// The task's run that may still change files, on any worker.
     pub async fn run_under_way(&self) -> Result<Option<Run>> {
-        let mut runs = self
-            .changes
-            .resources
-            .store
-            .all_open_runs()
-            .await?
-            .into_iter();
+        let mut runs = self.changes.store().all_open_runs().await?.into_iter();
         Ok(runs.find(|run| run.claim_key == self.claim_key && run.is_under_way()))
     }
 
@@ -150,8 +139,7 @@ impl<'a> Ticket<'a> {
     pub async fn last_run(&self) -> Result<Option<Run>> {
         let runs = self
             .changes
-            .resources
-            .store
+            .store()
             .sessions_of(&self.task.id, &self.claim_key, 1);
         Ok(runs.await?.pop())
     }
@@ -161,8 +149,7 @@ impl<'a> Ticket<'a> {
         let id = &self.task.id;
         let runs = self
             .changes
-            .resources
-            .store
+            .store()
             .runs_of(Some(&self.org.name), Kind::Task, id, 1);
         let newest = runs.await?.pop();
         newest.with_context(|| {
@@ -176,7 +163,7 @@ impl<'a> Ticket<'a> {
     /// The folder in which the task's newest run worked.
     pub async fn folder(&self) -> Result<PathBuf> {
         let run = self.newest_run().await?;
-        self.changes.resources.store.require_files(&run)?;
+        self.changes.store().require_files(&run)?;
         ensure!(
             run.folder().is_dir(),
             "{} is gone; `agent-worker task diff {}` prints the task's change",
@@ -188,7 +175,7 @@ impl<'a> Ticket<'a> {
 
     /// The task's newest change. `None` if no run has added to it.
     pub async fn change(&self) -> Result<Option<Change>> {
-        let change = self.changes.resources.store.change(&self.claim_key).await?;
+        let change = self.changes.store().change(&self.claim_key).await?;
         Ok(change.filter(|change| change.run().is_some() || !change.is_empty()))
     }
 

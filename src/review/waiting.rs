@@ -318,8 +318,7 @@ async fn undecided_tasks(changes: &Changes<'_>, tracker: &dyn Tracker) -> Result
     let mut tasks = tracker.tasks_in(&[Stage::Review]).await?;
     let closed_since = Timestamp::now() - LISTED_AFTER_CLOSING;
     for mut change in changes
-        .resources
-        .store
+        .store()
         .undecided_changes(&changes.org.name, closed_since)
         .await?
     {

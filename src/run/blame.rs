@@ -66,7 +66,7 @@ pub async fn assign(
         return Ok(None);
     }
     let environment = login::environment(context, run);
-    let Ok(claude) = find_claude(&context.resources.config, &environment) else {
+    let Ok(claude) = find_claude(context.config(), &environment) else {
         attempt_result.setback = Some(Setback::ClaudeUnavailable);
         return Ok(None);
     };
@@ -75,13 +75,10 @@ pub async fn assign(
         environment: &environment,
         parent: context.parent,
     };
-    let rules = context
-        .resources
-        .config
-        .rules(context.org()?, &run.workplace);
+    let rules = context.config().rules(context.org()?, &run.workplace);
     let model = ModelChoice::Configured(rules.task.model.clone());
     let (found, _) = probe
-        .judge(&model, context.resources.config.limits.allow_overage)
+        .judge(&model, context.config().limits.allow_overage)
         .await?;
     if context.shutdown.interrupt.is_cancelled() {
         return Err(Stopping.into());

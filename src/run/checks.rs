@@ -33,7 +33,7 @@ pub async fn run(
 ) -> Result<()> {
     let checks = &run.plan.terms.checks;
     let check_context = CheckContext {
-        config: &context.resources.config,
+        config: context.config(),
         org: context.org()?,
         terms: run.plan.terms.clone(),
         workplace: run.workplace.clone(),
@@ -44,7 +44,7 @@ pub async fn run(
         logs: context.folder.clone(),
         announce: Box::new(|_| {}),
     };
-    let worktree = plan::own_worktree(&context.resources.config, run);
+    let worktree = plan::own_worktree(context.config(), run);
     let (mut verified, traffic) = match (&worktree, work.change.and_then(Change::own_part)) {
         (None, _) => {
             let mut runner = CheckRunner::in_place(check_context, run.folder());
@@ -81,7 +81,7 @@ pub async fn run(
             .or(work.in_place.filter(|_| is_whole).cloned());
         let passed = verified.name_revision(&change.revision_id(), checks);
         // A person may have closed the task while the checks ran.
-        let stored = context.resources.store.change(&run.claim_key).await?;
+        let stored = context.store().change(&run.claim_key).await?;
         let mut change = stored.unwrap_or_else(|| change.clone());
         context.changes()?.apply(&mut change, passed).await?;
     }

@@ -70,7 +70,7 @@ pub async fn wait(context: &RunContext<'_>, run: &Run) -> Result<()> {
 /// On each poll, forwards new signals and cancels the run if a person has moved its task away. Never returns.
 pub async fn watch_for_interventions(context: &RunContext<'_>, run: &Run) -> Infallible {
     while !run.is_command() && !context.parent.is_cancelled() {
-        sleep(context.resources.config.poll).await;
+        sleep(context.config().poll).await;
         // A failure here is retried at the next poll.
         pass_on_signals(context, run).await.ok();
         if run.kind == Kind::Task && is_taken_away(context, run).await.unwrap_or(false) {
@@ -83,8 +83,8 @@ pub async fn watch_for_interventions(context: &RunContext<'_>, run: &Run) -> Inf
 
 /// Forwards signals that were added at another worker. A local `signal add` forwards its signal at once.
 async fn pass_on_signals(context: &RunContext<'_>, run: &Run) -> Result<()> {
-    for signal in context.resources.store.signals(&run.org).await? {
-        if signal.created_at > context.resources.store.stamp(run.started_at) {
+    for signal in context.store().signals(&run.org).await? {
+        if signal.created_at > context.store().stamp(run.started_at) {
             context.folder.pass_on(&signal)?;
         }
     }

@@ -9,12 +9,13 @@ use anyhow::{Context, Result};
 use super::Shutdown;
 use crate::change::Changes;
 use crate::claude::folder::RunFolder;
-use crate::config::Org;
+use crate::config::{Config, Org};
 use crate::git::Repositories;
 use crate::memory::OrgMemory;
 use crate::model::run::Run;
 use crate::process::parent::WaitContext;
 use crate::resources::Resources;
+use crate::store::Store;
 use crate::tracker::Tracker;
 
 /// How long each git call may still take after a run is cancelled, so that its diff can be recorded.
@@ -36,6 +37,14 @@ pub struct RunContext<'a> {
 }
 
 impl<'a> RunContext<'a> {
+    pub fn config(&self) -> &'a Config {
+        &self.resources.config
+    }
+
+    pub fn store(&self) -> &'a Store {
+        &self.resources.store
+    }
+
     pub fn new(
         resources: &'a Resources,
         run: &Run,

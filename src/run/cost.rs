@@ -44,7 +44,7 @@ fn sum(
     }
     let costs = reports.iter().filter_map(|(session, reports)| {
         Cost::of_session(reports, || {
-            let folder = claude_folder(&Environment::new(&context.resources.config));
+            let folder = claude_folder(&Environment::new(context.config()));
             let transcript = folder.and_then(|folder| Transcript::find(&folder, session));
             transcript.map(Transcript::usage).unwrap_or_default()
         })

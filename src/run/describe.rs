@@ -33,7 +33,7 @@ pub async fn session(
     let (folder, own_folder) = (&context.folder, context.folder.of_next_session(run));
     let is_a_readers = matches!(start.role, Role::Reader { .. });
     let cli = ClaudeSandbox {
-        config: &context.resources.config,
+        config: context.config(),
         outside: start.environment,
         program: Some(start.claude),
         cwd: run.folder(),
@@ -68,7 +68,7 @@ pub async fn session(
     };
     if is_a_readers {
         child_setup.forbid_writing();
-        folder.show_attachments(&context.resources.config, &mut child_setup);
+        folder.show_attachments(context.config(), &mut child_setup);
     }
     let setup = OwnersSetup::of(start.environment);
     let mut projects = None;
@@ -86,11 +86,11 @@ pub async fn session(
         environment: &child_setup.environment,
         prompt: start.prompt,
         role: start.role,
-        allow_overage: context.resources.config.limits.allow_overage,
+        allow_overage: context.config().limits.allow_overage,
     };
     let spec = invocation.write()?;
     if let Some(projects) = projects {
-        own_folder.mount_for_session(&context.resources.config, projects, &mut child_setup);
+        own_folder.mount_for_session(context.config(), projects, &mut child_setup);
     }
     if let Some(file) = child_setup
         .sandbox_spec

@@ -20,13 +20,12 @@ pub fn obstacle(context: &RunContext<'_>, run: &Run) -> Result<Option<String>> {
         .plan
         .work
         .filing()
-        .filter(|_| context.resources.store.worker().is_none())
+        .filter(|_| context.store().worker().is_none())
     else {
         return Ok(None);
     };
     let missing = context
-        .resources
-        .config
+        .config()
         .workplace(context.org()?, &filing.workplace)
         .err();
     Ok(missing.map(|why| {
@@ -37,12 +36,7 @@ pub fn obstacle(context: &RunContext<'_>, run: &Run) -> Result<Option<String>> {
 /// Whether the task that the job filed last is still open. If so, that is noted as the reason for
 /// skipping the slot.
 pub async fn is_last_open(context: &RunContext<'_>, run: &Run) -> Result<bool> {
-    let last = match context
-        .resources
-        .store
-        .last_filed(&run.org, &run.subject)
-        .await?
-    {
+    let last = match context.store().last_filed(&run.org, &run.subject).await? {
         Some(id) => context.tracker()?.task(&id).await?,
         None => None,
     };
@@ -55,8 +49,7 @@ pub async fn is_last_open(context: &RunContext<'_>, run: &Run) -> Result<bool> {
         )
     });
     context
-        .resources
-        .store
+        .store()
         .note_reason_to_skip(&run.subject, reason.as_deref())
         .await;
     Ok(reason.is_some())
@@ -97,8 +90,7 @@ pub async fn file(context: &RunContext<'_>, run: &Run) -> Result<()> {
     kill_point::pass();
     if !extras.is_empty() {
         context
-            .resources
-            .store
+            .store()
             .keep_extras(&run.org, &id, &tracker.claim_key(&id), &extras)
             .await?;
         let is_unreleased = tracker
@@ -111,7 +103,7 @@ pub async fn file(context: &RunContext<'_>, run: &Run) -> Result<()> {
                 .await?;
         }
     }
-    context.resources.store.note_filed(run, &id).await?;
+    context.store().note_filed(run, &id).await?;
     tracing::info!("job {} has filed task {id}", run.subject);
     Ok(())
 }

@@ -42,8 +42,7 @@ async fn note_stage(context: &RunContext<'_>, run: &Run, stage: Option<Stage>) -
         return Ok(());
     }
     context
-        .resources
-        .store
+        .store()
         .note_stage(&run.org, &run.task(), stage)
         .await
 }
@@ -73,7 +72,7 @@ pub async fn has_arrived(context: &RunContext<'_>, run: &Run, owed: Owed) -> Res
                 .entry(entry_for(context, run, owed));
             tracker.has_whole_entry(&entry).await
         }
-        Owed::Filing => context.resources.store.has_filed(&run.id).await,
+        Owed::Filing => context.store().has_filed(&run.id).await,
         Owed::Receipt => {
             let opening = receipt::opening(run);
             let comments = tracker.comments(&run.task()).await?;
@@ -107,7 +106,7 @@ pub async fn create(context: &RunContext<'_>, run: &Run, owed: Owed) -> Result<(
         }
         Owed::Receipt => {
             let scrubber = scrubber(context, run).await?;
-            let text = receipt::scrubbed(run, &context.resources.config, &scrubber);
+            let text = receipt::scrubbed(run, context.config(), &scrubber);
             tracker.comment(&run.task(), &text).await
         }
         Owed::Filing => filing::file(context, run).await,
@@ -123,7 +122,7 @@ pub async fn create(context: &RunContext<'_>, run: &Run, owed: Owed) -> Result<(
 }
 
 async fn scrubber(context: &RunContext<'_>, run: &Run) -> Result<Scrubber> {
-    Ok(Scrubber::for_tracker(&context.resources.config, context.tracker()?, run).await)
+    Ok(Scrubber::for_tracker(context.config(), context.tracker()?, run).await)
 }
 
 /// Stores an entry that could not be written to the tracker. The copy in the run's folder is pruned eventually.
@@ -154,8 +153,7 @@ async fn proposal(context: &RunContext<'_>, run: &Run, index: usize) -> Result<O
         return Ok(None);
     };
     let workplace = context
-        .resources
-        .config
+        .config()
         .workplace_name(context.org()?, &run.workplace);
     let credit = format!(
         "{PROPOSAL_CREDIT}{} {}, in {}",

@@ -38,8 +38,7 @@ pub async fn work(context: &RunContext<'_>, run: &Run) -> Result<Inspection> {
     clear_leftovers(context, run).await?;
     let mut policy = workplace::policy(context, run);
     if run.plan.terms.guard.has_a_covenant() {
-        let child_setup =
-            sandbox::confine(context, run, &Environment::new(&context.resources.config)).await;
+        let child_setup = sandbox::confine(context, run, &Environment::new(context.config())).await;
         policy.child_setup = child_setup.map_err(|error| format!("{error:#}"));
     }
     // Each of these reads all the files of a different checkout, so they run concurrently.
@@ -53,7 +52,7 @@ pub async fn work(context: &RunContext<'_>, run: &Run) -> Result<Inspection> {
         return Err(Stopping.into());
     }
     for comparison in comparisons.iter_mut().flatten() {
-        ignore_accepted_landings(&context.resources.store, run, comparison).await?;
+        ignore_accepted_landings(context.store(), run, comparison).await?;
     }
     let mut inspector = Inspector::examine(run, &context.folder, &policy, &comparisons).await;
     let lost_in_place = others::losses_in_place(context, run, &comparisons).await;
@@ -62,7 +61,7 @@ pub async fn work(context: &RunContext<'_>, run: &Run) -> Result<Inspection> {
     }
     lost_in_place.add_to(&mut inspector.found);
     lost_in_original.add_to(&mut inspector.found);
-    let worktree = plan::own_worktree(&context.resources.config, run);
+    let worktree = plan::own_worktree(context.config(), run);
     let own = comparisons
         .iter()
         .flatten()
@@ -108,7 +107,7 @@ pub async fn work(context: &RunContext<'_>, run: &Run) -> Result<Inspection> {
 }
 
 fn failed_hooks(context: &RunContext<'_>, run: &Run) -> Vec<String> {
-    let folder = claude_folder(&Environment::new(&context.resources.config));
+    let folder = claude_folder(&Environment::new(context.config()));
     let transcript = folder.and_then(|folder| Transcript::find(&folder, &run.id));
     let failed = transcript.iter().flat_map(Transcript::failed_hooks);
     let worded = |(command, said)| format!("the hook `{command}` did not run to its end: {said}");

@@ -28,8 +28,8 @@ const PAUSE_AFTER_A_TRY: Duration = Duration::from_secs(30);
 
 /// The environment for a `claude` outside the sandbox. Of the run's variables, it has only `CLAUDE_CONFIG_DIR`.
 pub fn environment(context: &RunContext<'_>, run: &Run) -> Environment {
-    let mut environment = Environment::new(&context.resources.config);
-    let mut variables = plan::variables(&context.resources.config, run).unwrap_or_default();
+    let mut environment = Environment::new(context.config());
+    let mut variables = plan::variables(context.config(), run).unwrap_or_default();
     variables.retain(|name, _| name == "CLAUDE_CONFIG_DIR");
     environment.extend(&variables);
     environment
@@ -71,8 +71,7 @@ async fn refresh(context: &RunContext<'_>, run: &Run) -> Result<()> {
         return child.wait(&id, &parent).await;
     }
     let environment = environment(context, run);
-    let claude =
-        find_claude(&context.resources.config, &environment).map_err(anyhow::Error::msg)?;
+    let claude = find_claude(context.config(), &environment).map_err(anyhow::Error::msg)?;
     let argv = [
         &claude.to_string_lossy(),
         "--setting-sources=",

@@ -53,8 +53,7 @@ pub async fn write_inputs(context: &RunContext<'_>, run: &Run) -> Result<String>
     let request: Option<TaskRequest> = read_json(&context.folder.request())?;
     let request = request.context("the task's text is gone from the run's folder")?;
     let change = context
-        .resources
-        .store
+        .store()
         .change(&run.claim_key)
         .await?
         .context("the task has no change")?;
@@ -70,9 +69,7 @@ pub async fn write_inputs(context: &RunContext<'_>, run: &Run) -> Result<String>
 
     let mut roots = Vec::new();
     for part in change.parts() {
-        let top = match plan::own_worktree(&context.resources.config, run)
-            .filter(|_| part.origin.is_own)
-        {
+        let top = match plan::own_worktree(context.config(), run).filter(|_| part.origin.is_own) {
             Some(worktree) => worktree.path,
             None => changes.top_of(part)?,
         };

@@ -55,7 +55,7 @@ pub async fn back_up_others_work(context: &RunContext<'_>, run: &Run) {
 
 async fn note_all(context: &RunContext<'_>, run: &Run) -> Result<()> {
     let changes = context.changes()?;
-    let worktree = plan::own_worktree(&context.resources.config, run);
+    let worktree = plan::own_worktree(context.config(), run);
     let mut all = Vec::new();
     for place in snapshots::places(context, run) {
         let Some(start) = Snapshot::saved_in(&place.snapshot_folder(context))? else {
@@ -108,8 +108,7 @@ async fn others_tree(
     start: &Snapshot,
 ) -> Result<ObjectId> {
     let change = context
-        .resources
-        .store
+        .store()
         .change(&run.claim_key)
         .await?
         .unwrap_or_default();
@@ -130,15 +129,13 @@ async fn files_below(
     repository: &Repository,
 ) -> Result<Vec<String>> {
     let change = context
-        .resources
-        .store
+        .store()
         .change(&run.claim_key)
         .await?
         .unwrap_or_default();
     let mut files = Vec::new();
     for lower in context
-        .resources
-        .store
+        .store()
         .below(Upper::Change(&change), &mut StackHistory::default())
         .await?
     {
@@ -190,7 +187,7 @@ pub async fn losses_in_place(
 /// The losses in the checkout from which the run's worktree was made, if it has a worktree.
 pub async fn losses_in_original(context: &RunContext<'_>, run: &Run) -> Losses {
     let mut found = Losses::default();
-    let Some(worktree) = plan::own_worktree(&context.resources.config, run) else {
+    let Some(worktree) = plan::own_worktree(context.config(), run) else {
         return found;
     };
     for (position, work) in work(context).iter().enumerate() {
@@ -209,7 +206,7 @@ async fn find_losses_in_place(
     comparisons: &[Result<Comparison>],
     found: &mut Losses,
 ) -> Result<()> {
-    let worktree = plan::own_worktree(&context.resources.config, run);
+    let worktree = plan::own_worktree(context.config(), run);
     for (position, work) in work(context).iter().enumerate() {
         let folder = folder_of(context, position);
         let is_in_place = |comparison: &&Comparison| !comparison.is_own || worktree.is_none();

@@ -33,7 +33,7 @@ pub async fn ask(context: &RunContext<'_>, run: &Run) -> Result<Precheck> {
     let Some(argv) = &run.plan.precheck else {
         return Ok(Precheck::Passed);
     };
-    let variables = match plan::variables(&context.resources.config, run) {
+    let variables = match plan::variables(context.config(), run) {
         Ok(variables) => variables,
         Err(error) => {
             return Ok(Precheck::Failed(
@@ -43,7 +43,7 @@ pub async fn ask(context: &RunContext<'_>, run: &Run) -> Result<Precheck> {
     };
     let time_limit = run.plan.settings.timeout.min(TIME_LIMIT);
     let (spec, environment) =
-        prepare::command(&context.resources.config, argv, run, &variables, time_limit)?;
+        prepare::command(context.config(), argv, run, &variables, time_limit)?;
     let exit = context
         .folder
         .precheck()
@@ -73,9 +73,9 @@ pub async fn ask(context: &RunContext<'_>, run: &Run) -> Result<Precheck> {
 /// Deletes the run's row and folder, which would pile up for a precheck that says no every minute.
 pub async fn discard(context: &RunContext<'_>, run: &Run, slot: UnusedSlot) -> Result<()> {
     remove_folder(context.folder.path()).await?;
-    context.resources.store.discard_job_run(run, slot).await?;
+    context.store().discard_job_run(run, slot).await?;
     if slot == UnusedSlot::Skipped {
-        let reason = context.resources.store.reason_to_skip(&run.subject).await;
+        let reason = context.store().reason_to_skip(&run.subject).await;
         tracing::info!("job {} skips this slot, as {reason}", run.subject);
     }
     Ok(())

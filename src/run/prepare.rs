@@ -75,7 +75,7 @@ async fn write_inputs(
             run.workplace.display()
         ))));
     }
-    let variables = match plan::variables(&context.resources.config, run) {
+    let variables = match plan::variables(context.config(), run) {
         Ok(variables) => variables,
         Err(error) => return Ok(Err(failure(format!("{error:#}")))),
     };
@@ -85,7 +85,7 @@ async fn write_inputs(
     let brief = match &run.plan.work {
         Work::Command { argv } => {
             let (spec, environment) = command(
-                &context.resources.config,
+                context.config(),
                 argv,
                 run,
                 &variables,
@@ -159,16 +159,12 @@ async fn task_brief(
         None => context.tracker()?.released_text(&run.task()).await?,
     };
     let (last, comments) = last_run_and_comments(context, run).await?;
-    let review = rework::review(last.as_ref(), &comments, &context.resources.config);
+    let review = rework::review(last.as_ref(), &comments, context.config());
     if let Some(last) = &last {
         // Store the reviewer's comments. Those written directly on the tracker are seen only here.
         let words = rework::words_since(last, &comments);
         if !words.is_empty() {
-            context
-                .resources
-                .store
-                .save_review_comments(last, &words)
-                .await?;
+            context.store().save_review_comments(last, &words).await?;
         }
     }
     let attachments = copy_attachments(context, run).await?;
@@ -176,7 +172,7 @@ async fn task_brief(
         // Save the request, so that the reader judges the work by what the author was asked, despite later edits.
         let request = TaskRequest {
             text: text.clone(),
-            comments: rework::review(None, &comments, &context.resources.config),
+            comments: rework::review(None, &comments, context.config()),
             attachments: attachments.clone(),
         };
         context.folder.create()?;
@@ -194,18 +190,8 @@ async fn task_brief(
 async fn copy_attachments(context: &RunContext<'_>, run: &Run) -> Result<Vec<PathBuf>> {
     let folder = context.folder.attachments();
     let mut paths = Vec::new();
-    for name in context
-        .resources
-        .store
-        .attachment_names(&run.claim_key)
-        .await?
-    {
-        if let Some(content) = context
-            .resources
-            .store
-            .attachment(&run.claim_key, &name)
-            .await?
-        {
+    for name in context.store().attachment_names(&run.claim_key).await? {
+        if let Some(content) = context.store().attachment(&run.claim_key, &name).await? {
             create_folder(&folder)?;
             write_plain(&folder.join(&name), content)?;
             paths.push(folder.join(name));
@@ -219,19 +205,14 @@ async fn last_run_and_comments(
     run: &Run,
 ) -> Result<(Option<Run>, Vec<Comment>)> {
     let last = context
-        .resources
-        .store
+        .store()
         .sessions_of(&run.task(), &run.claim_key, 1)
         .await?
         .pop();
     // Most first runs have no comments, so skip the request for them.
     let may_have_comments = last.is_some()
         || context.tracker()?.is_a_thread()
-        || context
-            .resources
-            .store
-            .was_commented_on(&run.claim_key)
-            .await;
+        || context.store().was_commented_on(&run.claim_key).await;
     if !may_have_comments {
         return Ok((last, Vec::new()));
     }
@@ -271,11 +252,11 @@ async fn session(
         return Ok(Err(attempt_result));
     }
     snapshots::resume(context, run).await?;
-    if let Some(worktree) = plan::own_worktree(&context.resources.config, run)
+    if let Some(worktree) = plan::own_worktree(context.config(), run)
         && let Err(error) = outer_instructions::copy_instructions_above(
             &worktree.path,
             &worktree.repository,
-            &Written::of(&context.resources.config.state),
+            &Written::of(&context.config().state),
         )
     {
         return Ok(Err(failure(format!("{error:#}"))));
@@ -294,7 +275,7 @@ async fn session(
             if run.kind == Kind::Task {
                 brief.body += &prompt::others_changes_paragraph(&others);
             }
-            let change = context.resources.store.change(&run.claim_key).await?;
+            let change = context.store().change(&run.claim_key).await?;
             if let Some(change) = &change {
                 brief.body += &prompt::state_of_files(change);
             }
@@ -347,7 +328,7 @@ async fn cli_for(
     let mut environment = workplace::environment(context, run).await?;
     environment.extend(variables);
     environment.extend(&switches(&run.plan.settings));
-    Ok(match find_claude(&context.resources.config, &environment) {
+    Ok(match find_claude(context.config(), &environment) {
         Ok(claude) => Ok((claude, environment)),
         Err(reason) => Err(AttemptResult::of_setback(
             Setback::ClaudeUnavailable,
@@ -383,7 +364,7 @@ async fn recall(
         )
         .await;
     if !context.is_cancelled() {
-        health::note_recall(memory.org, &context.resources.store, notes.as_ref().err()).await?;
+        health::note_recall(memory.org, context.store(), notes.as_ref().err()).await?;
         if let Err(error) = &notes {
             tracing::warn!(
                 "run {} has no memory, as recall failed: {error:#}",

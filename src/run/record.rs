@@ -21,7 +21,7 @@ pub async fn revision(
 ) -> Result<Option<Change>> {
     let run = round.run;
     let changes = context.changes()?;
-    let stored = context.resources.store.change(&run.claim_key).await?;
+    let stored = context.store().change(&run.claim_key).await?;
     let mut change = stored.unwrap_or_else(|| changes.blank(&run.task(), &run.claim_key));
     let revision = match changes.revision_after(&change, round).await {
         Ok(revision) => revision,

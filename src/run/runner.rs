@@ -70,8 +70,8 @@ impl Runner {
             longest_write: tracker
                 .map(|tracker| tracker.longest_write())
                 .unwrap_or_default(),
-            max_resumes: context.resources.config.limits.max_resumes,
-            first_pause: context.resources.config.poll.min(FIRST_PAUSE),
+            max_resumes: context.config().limits.max_resumes,
+            first_pause: context.config().poll.min(FIRST_PAUSE),
         };
         let mut steps = RealSteps::new(&context, task_text);
         let decide = |run: &Run, facts: &_, now| {
@@ -113,7 +113,7 @@ impl Runner {
             outcome: Some(Outcome::Cancelled),
             ..run.clone()
         };
-        context.resources.store.commit(&mut run, closed).await
+        context.store().commit(&mut run, closed).await
     }
 }
 
@@ -250,14 +250,14 @@ impl Steps for RealSteps<'_> {
             hand_back::remember(self.context, &next, entry).await;
         }
         self.context
-            .interruptible(self.context.resources.store.commit(run, next))
+            .interruptible(self.context.store().commit(run, next))
             .await?;
         // Either way no further attempt follows, so the cost is final.
         if is_newly_inspected || is_newly_undone {
             if let Some(cost) = run.cost.filter(|cost| cost.usd.is_some()) {
                 tracing::info!(target: COST_LOG, "cost: {cost}");
             }
-            inspect::redirect_after_repeated_trips(&self.context.resources.store, run).await?;
+            inspect::redirect_after_repeated_trips(self.context.store(), run).await?;
         }
         log_transition(before, run);
         Ok(())

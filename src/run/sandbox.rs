@@ -15,7 +15,7 @@ pub fn request<'a>(context: &RunContext<'a>, run: &'a Run) -> Result<SandboxRequ
     Ok(SandboxRequest {
         given: run.given_folders().cloned().collect(),
         ..SandboxRequest::new(
-            &context.resources.config,
+            context.config(),
             context.org()?,
             &run.plan.terms.sandbox,
             run.folder(),
@@ -39,7 +39,7 @@ pub fn bring_transcript_out(context: &RunContext<'_>, run: &Run) {
     let own_folder = context.folder.of_session(run, run.attempts.count);
     let session = run.session_of(run.attempts.count);
     if run.plan.terms.sandbox.enabled
-        && let Some(folder) = claude_folder(&Environment::new(&context.resources.config))
+        && let Some(folder) = claude_folder(&Environment::new(context.config()))
         && let Err(error) = own_folder.move_transcript_to(&folder, &session)
     {
         tracing::warn!("run {} cannot be reopened: {error:#}", run.short_id());

@@ -32,17 +32,12 @@ pub fn places(context: &RunContext<'_>, run: &Run) -> Vec<SnapshotPlace> {
 }
 
 fn state_of(context: &RunContext<'_>) -> PathBuf {
-    let state = &context.resources.config.state;
+    let state = &context.config().state;
     state.resolved().as_ref().unwrap_or(state).path().to_owned()
 }
 
 pub fn find_places(context: &RunContext<'_>, run: &Run) -> Vec<SnapshotPlace> {
-    let top_of = |folder: &Path| {
-        context
-            .resources
-            .config
-            .repository_of(&folder.canonicalize().ok()?)
-    };
+    let top_of = |folder: &Path| context.config().repository_of(&folder.canonicalize().ok()?);
     // Skip the checkout from which the run's worktree was made. Its owner may work there meanwhile.
     let original = run
         .record
@@ -68,12 +63,7 @@ pub async fn take(context: &RunContext<'_>, run: &Run, own: Option<Snapshot>) ->
         return Ok(());
     }
     let named = |place: &SnapshotPlace| SnapshotPlace {
-        top: context
-            .resources
-            .config
-            .state
-            .name_of(&place.top)
-            .to_owned(),
+        top: context.config().state.name_of(&place.top).to_owned(),
         ..*place
     };
     let list: Vec<SnapshotPlace> = places.iter().map(named).collect();

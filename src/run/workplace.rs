@@ -32,7 +32,7 @@ pub fn policy(context: &RunContext<'_>, run: &Run) -> GuardPolicy {
     let guard = &run.plan.terms.guard;
     let given: Vec<PathBuf> = run.given_folders().cloned().collect();
     let mut policy = GuardPolicy::new(
-        &context.resources.config,
+        context.config(),
         guard,
         run.folder(),
         &run.workplace,
@@ -45,7 +45,7 @@ pub fn policy(context: &RunContext<'_>, run: &Run) -> GuardPolicy {
 
 /// The environment for the session, and for anything that runs code which the session may have written.
 pub async fn environment(context: &RunContext<'_>, run: &Run) -> Result<Environment> {
-    let mut environment = Environment::for_org(&context.resources.config, context.org()?);
+    let mut environment = Environment::for_org(context.config(), context.org()?);
     environment.set(SESSION_VAR, &run.id);
     // Turn signing off. A signature is the person's approval, which they give when they accept.
     for key in ["commit.gpgsign", "tag.gpgsign"] {
@@ -53,7 +53,7 @@ pub async fn environment(context: &RunContext<'_>, run: &Run) -> Result<Environm
     }
     let may_push = run.plan.terms.guard.allow_git.contains(&GitVerb::Push);
     let marking = context.folder.git_config();
-    for top in repositories(&context.resources.config, run) {
+    for top in repositories(context.config(), run) {
         // Errors are ignored: if git cannot read a repository, it cannot push from it or commit in it either.
         let git = Git::new(&top, &environment, context.parent);
         for key in git.include_keys().await.into_iter().flatten() {
@@ -116,8 +116,7 @@ pub async fn make_ready(
     }
     if known_fault(context, run).await?.is_some() {
         context
-            .resources
-            .store
+            .store()
             .forget_broken_workplace(&run.org, &run.workplace)
             .await?;
     }
@@ -134,7 +133,7 @@ pub async fn make_ready(
 }
 
 async fn known_fault(context: &RunContext<'_>, run: &Run) -> Result<Option<BrokenWorkplace>> {
-    let all = context.resources.store.broken_workplaces(&run.org).await?;
+    let all = context.store().broken_workplaces(&run.org).await?;
     Ok(all.into_iter().find(|broken| broken.path == run.workplace))
 }
 
@@ -152,11 +151,10 @@ async fn note_broken(context: &RunContext<'_>, run: &Run, error: &anyhow::Error)
         setup: run.plan.terms.setup.clone(),
         strikes: strikes + 1,
         failed_at: now,
-        retry_at: now + backoff(context.resources.config.poll.min(FIRST_RETRY), strikes),
+        retry_at: now + backoff(context.config().poll.min(FIRST_RETRY), strikes),
     };
     context
-        .resources
-        .store
+        .store()
         .keep_broken_workplace(&run.org, &broken)
         .await
 }

@@ -82,7 +82,7 @@ pub async fn convert(resources: &Resources) -> Result<()> {
 
 /// Formats 1 and 2 did not record which files were copied into a worktree, so an old change may include them.
 async fn leave_out_copied_files(changes: &Changes<'_>, mut change: Change) -> Result<()> {
-    let is_ours = change.worker().is_none() || change.worker() == changes.resources.store.worker();
+    let is_ours = change.worker().is_none() || change.worker() == changes.store().worker();
     let is_of_this_org = changes
         .resources
         .tracker(changes.org)
@@ -173,7 +173,7 @@ async fn convert_worktree(changes: &Changes<'_>, worktree: &Worktree) -> Result<
     // Earlier releases kept a worktree forever after a single failure to read it.
     worktree.forget_reason_to_keep();
     if let Some(mut caches) = worktree.caches() {
-        let state = &changes.resources.config.state;
+        let state = &changes.config().state;
         caches.pool = state
             .path()
             .canonicalize()?
@@ -211,7 +211,7 @@ async fn convert_worktree(changes: &Changes<'_>, worktree: &Worktree) -> Result<
 }
 
 async fn repository_of(changes: &Changes<'_>, folder: &Path) -> Result<Repository> {
-    let top = changes.resources.config.repository_of(folder);
+    let top = changes.config().repository_of(folder);
     changes
         .open(&top.with_context(|| format!("{} is no git checkout", folder.display()))?)
         .await

@@ -210,7 +210,7 @@ async fn retire(pass_context: &PassContext, org: &Org, worktree: &Worktree) -> R
         .tracker(org)
         .claim_key(&worktree.task);
     let mut saved_tree = None;
-    if let Some(mut change) = changes.resources.store.change(&claim_key).await? {
+    if let Some(mut change) = changes.store().change(&claim_key).await? {
         changes.apply(&mut change, [Event::Closed]).await?;
         if !change.state().is_undecided()
             && !change.is_pruned()

@@ -33,12 +33,7 @@ impl Queue<'_> {
         let under_way: Vec<TaskId> = under_way.map(Run::task).collect();
         // The limit is applied below, as the count grows.
         let mut in_review = under_way.len();
-        let most = self
-            .resources
-            .config
-            .limits
-            .max_in_review
-            .map(|most| most as usize);
+        let most = self.config().limits.max_in_review.map(|most| most as usize);
         if most.is_some() {
             in_review += self.count_in_review().await?;
         }

@@ -12,7 +12,7 @@ use jiff::Timestamp;
 
 pub use self::forecast::Forecast;
 use super::predecessors::Predecessors;
-use crate::config::{Org, member};
+use crate::config::{Config, Org, member};
 use crate::limits::decision::DAY;
 use crate::model::broken_workplace::BrokenWorkplace;
 use crate::model::clock::is_recent;
@@ -21,6 +21,7 @@ use crate::model::run::{Flag, Kind, Run};
 use crate::model::task::{Stage, Task};
 use crate::model::text::counted;
 use crate::resources::Resources;
+use crate::store::Store;
 use crate::store::fleet::Member;
 use crate::store::notices::NoticeKind;
 use crate::tracker::{Fault, NotReleased, Tracker, ownership};
@@ -79,6 +80,14 @@ pub struct Queue<'a> {
 }
 
 impl<'a> Queue<'a> {
+    fn config(&self) -> &'a Config {
+        &self.resources.config
+    }
+
+    fn store(&self) -> &'a Store {
+        &self.resources.store
+    }
+
     fn tracker(&self) -> &dyn Tracker {
         self.resources.tracker(self.org)
     }
@@ -120,8 +129,8 @@ impl<'a> Queue<'a> {
     pub async fn ready(&self, to_claim: bool) -> Result<Vec<Task>> {
         for name in self.tracker().shared_names().await? {
             ownership::check(
-                &self.resources.config,
-                self.resources.store.fleet_id().await?,
+                self.config(),
+                self.store().fleet_id().await?,
                 &name,
                 to_claim,
             )?;
@@ -145,29 +154,22 @@ impl<'a> Queue<'a> {
             Timestamp::now(),
         );
         let is_due = self
-            .resources
-            .store
+            .store()
             .memo::<Timestamp>(&memo)
             .await
             .is_none_or(|last| !is_recent(last, SURVEY_INTERVAL));
-        let is_watched = !self
-            .resources
-            .store
-            .troubled_in_review(org)
-            .await?
-            .is_empty();
+        let is_watched = !self.store().troubled_in_review(org).await?.is_empty();
         let stages: &[Stage] = if is_due || is_watched {
             &[Stage::Ready, Stage::InProgress, Stage::Review]
         } else {
             &[Stage::Ready]
         };
         let listed = self.tracker().tasks_in(stages).await?;
-        self.resources
-            .store
+        self.store()
             .note_listing(org, stages, &listed, self.tracker().lag())
             .await?;
         if is_due {
-            self.resources.store.save_memo(&memo, &now).await;
+            self.store().save_memo(&memo, &now).await;
         }
         Ok(listed)
     }
@@ -193,10 +195,7 @@ impl<'a> Queue<'a> {
             }
         }
         let found = [(NoticeKind::BlockedTask, blocked.clone())];
-        self.resources
-            .store
-            .replace_notices(&self.org.name, found)
-            .await?;
+        self.store().replace_notices(&self.org.name, found).await?;
         Ok(blocked.into_keys().map(TaskId::from).collect())
     }
 
@@ -224,8 +223,7 @@ impl<'a> Queue<'a> {
             return Ok(None);
         }
         let newest = self
-            .resources
-            .store
+            .store()
             .runs_of(Some(&self.org.name), Kind::Task, &task.id, 1)
             .await?
             .pop();
@@ -258,12 +256,8 @@ impl<'a> Queue<'a> {
         if let Some(reason) = self.refused_claim(task).await? {
             return Ok(Standing::skipped(reason));
         }
-        let most = self.resources.config.limits.max_runs_per_task;
-        let sessions = self
-            .resources
-            .store
-            .sessions_of(&task.id, &claim_key, most)
-            .await?;
+        let most = self.config().limits.max_runs_per_task;
+        let sessions = self.store().sessions_of(&task.id, &claim_key, most).await?;
         let is_of_today = |run: &&Run| is_recent(run.started_at, DAY);
         // A stale listing may still show a task that has just run as Ready.
         if sessions.first().filter(is_of_today).is_some()
@@ -276,7 +270,7 @@ impl<'a> Queue<'a> {
             return Ok(Standing::waiting("it has just left Ready".to_owned()));
         }
         if let Some(oldest) = sessions.get(most as usize - 1).filter(is_of_today) {
-            let until = self.resources.config.local_time(oldest.started_at + DAY);
+            let until = self.config().local_time(oldest.started_at + DAY);
             return Ok(Standing::PassedOver(
                 NoticeKind::ParkedTask,
                 format!(
@@ -288,7 +282,7 @@ impl<'a> Queue<'a> {
         let resolve = |names: Vec<String>| {
             names
                 .iter()
-                .map(|name| self.resources.config.workplace(self.org, name))
+                .map(|name| self.config().workplace(self.org, name))
                 .collect()
         };
         let folders: Result<Vec<PathBuf>, String> =
@@ -307,14 +301,14 @@ impl<'a> Queue<'a> {
             .iter()
             .find(|broken| broken.path == workplace)
             && broken.is_backing_off(
-                &self.resources.config.rules(self.org, &workplace).terms,
+                &self.config().rules(self.org, &workplace).terms,
                 Timestamp::now(),
             )
         {
             let reason = format!("its workplace could not be set up: {}", broken.detail);
             return Ok(Standing::PassedOver(NoticeKind::BrokenWorkplace, reason));
         }
-        let checkout = self.resources.config.checkout_key(&workplace);
+        let checkout = self.config().checkout_key(&workplace);
         if let Some(run) = self
             .open_runs
             .iter()
@@ -330,7 +324,7 @@ impl<'a> Queue<'a> {
                 "its earlier changes are with the worker {worker}, which takes it"
             )));
         }
-        if let Some(most) = self.resources.config.limits.max_in_review
+        if let Some(most) = self.config().limits.max_in_review
             && self.count_in_review().await? >= most as usize
         {
             return Ok(Standing::waiting(format!(
@@ -353,16 +347,14 @@ impl<'a> Queue<'a> {
         let changed = sessions
             .iter()
             .find(|run| run.record.diff.as_ref().is_some_and(|diff| diff.files > 0));
-        let Some((run, worker)) =
-            changed.and_then(|run| Some((run, self.resources.store.elsewhere(run)?)))
+        let Some((run, worker)) = changed.and_then(|run| Some((run, self.store().elsewhere(run)?)))
         else {
             return Ok(None);
         };
         let is_here =
             |member: &Member| member.report.host == member::host() && run.folder() == workplace;
         let keeper = self
-            .resources
-            .store
+            .store()
             .members()
             .await?
             .into_iter()
@@ -382,12 +374,7 @@ impl<'a> Queue<'a> {
                 .map(|task| task.id)
                 .collect();
             // The list lags, and so may lack the task that was handed back a moment ago.
-            for run in self
-                .resources
-                .store
-                .recent_runs(Some(&self.org.name), 3)
-                .await?
-            {
+            for run in self.store().recent_runs(Some(&self.org.name), 3).await? {
                 if run.kind == Kind::Task
                     && !ids.contains(&run.task())
                     && self.predecessors.stage_of(&run.task()).await? == Some(Stage::Review)

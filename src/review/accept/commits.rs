@@ -65,7 +65,7 @@ impl<'a> Maker<'a> {
                 let commit = made.map_err(|error| AcceptRefusal { candidate, error })?;
                 kill_point::pass();
 
-                let config = &candidates[candidate].ticket.changes.resources.config;
+                let config = &candidates[candidate].ticket.changes.config();
                 let landing = Landing {
                     checkout: config.checkout_key(line.repository.top()),
                     branch: line.branch.clone(),

@@ -245,12 +245,7 @@ impl<'a> Candidate<'a> {
 /// Returns the task's change. Fails if it lacks the last run's work, which happens when git failed during that run.
 async fn recorded_change(ticket: &Ticket<'_>) -> Result<Change> {
     let (id, word) = (&ticket.task.id, ticket.word());
-    let stored = ticket
-        .changes
-        .resources
-        .store
-        .change(&ticket.claim_key)
-        .await?;
+    let stored = ticket.changes.store().change(&ticket.claim_key).await?;
     if let Some(change) = &stored
         && let Some(last) = ticket.last_run().await?
         && last.attempts.count > 0

@@ -152,7 +152,7 @@ impl Planner<'_> {
                 None => {
                     // Scrub the summary as for the public, since any commit may be pushed one day.
                     let scrubber = Scrubber::for_the_public(
-                        &own.ticket.changes.resources.config,
+                        own.ticket.changes.config(),
                         own.last_run.as_ref(),
                     );
                     let summary = scrubber.clean(own.change.summary());
@@ -179,7 +179,7 @@ impl Planner<'_> {
 
     /// The current state of the changes that must land before this candidate's, from the bottom of the stack up.
     async fn changes_below(&mut self, own: &Candidate<'_>) -> Result<Vec<Change>> {
-        let store = &own.ticket.changes.resources.store;
+        let store = own.ticket.changes.store();
         store
             .below(Upper::Change(&own.change), &mut self.history)
             .await

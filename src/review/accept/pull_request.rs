@@ -210,7 +210,7 @@ impl PullRequest {
                 sections.push(format!("## {}", ticket.task.title));
             }
             if let Some(run) = last_run {
-                let config = &ticket.changes.resources.config;
+                let config = ticket.changes.config();
                 let scrubber = Scrubber::for_the_public(config, Some(run));
                 sections.push(receipt::scrubbed(run, config, &scrubber));
             }

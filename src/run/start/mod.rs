@@ -62,7 +62,7 @@ pub async fn prepare_files(
 ) -> Result<Option<Snapshot>, Obstacle> {
     let mut start = Start::read(context, run).await?;
     start.in_place().await?;
-    let snapshot = match plan::own_worktree(&context.resources.config, run) {
+    let snapshot = match plan::own_worktree(context.config(), run) {
         Some(worktree) => Some(start.in_worktree(&worktree, environment).await?),
         None => {
             start.store_revision(start.change.parts().to_vec()).await?;
@@ -85,8 +85,7 @@ impl<'a> Start<'a> {
             follows: &follows,
         };
         let mut lower = context
-            .resources
-            .store
+            .store()
             .below(upper, &mut StackHistory::default())
             .await?;
         lower.retain(must_be_applied);
@@ -104,7 +103,7 @@ impl<'a> Start<'a> {
             saved_tree: None,
             remarks: Vec::new(),
         };
-        if let Some(earlier) = context.resources.store.change(&run.claim_key).await? {
+        if let Some(earlier) = context.store().change(&run.claim_key).await? {
             start.take_up(earlier).await?;
         }
         Ok(start)

@@ -157,7 +157,7 @@ impl Start<'_> {
         if !worktree.path.exists() {
             return Ok(());
         }
-        let config = &self.context.resources.config;
+        let config = self.context.config();
         let saving = Saving {
             state: &config.state,
             patches: &config.state.patches(&self.run.org),
@@ -248,7 +248,7 @@ impl Start<'_> {
             return Ok(());
         };
         let mut environment = environment.clone();
-        verify::prepare_environment(&mut environment, &context.resources.config, true);
+        verify::prepare_environment(&mut environment, context.config(), true);
         let child_setup = sandbox::confine(context, run, &environment).await?;
         let spec = child_setup.around(Spec::new(argv.clone(), run.folder(), SETUP_LIMIT));
         let child = context.folder.setup();
