@@ -1,12 +1,15 @@
-//! Moving a workplace's cache folders to the worktree that needs them next.
+//! What a change leaves on disk: passing its caches on, and pruning its trees.
 
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use jiff::Timestamp;
 
-use super::Changes;
+use super::{Changes, holder};
 use crate::config::Turn;
+use crate::git::archive::Archive;
 use crate::git::worktree::{Caches, Worktree};
+use crate::model::change::Event;
 use crate::model::text::some_of;
 
 impl Changes<'_> {
@@ -59,5 +62,28 @@ impl Changes<'_> {
         }
         worktree.take_caches(&caches, &repository).await?;
         Ok(remark)
+    }
+}
+
+impl Changes<'_> {
+    pub async fn prune(&self) -> Result<()> {
+        let Ok(oldest_kept) = Timestamp::now().checked_sub(self.config().keep_runs) else {
+            return Ok(());
+        };
+        for mut change in self
+            .store()
+            .changes_decided_before(&self.org.name, oldest_kept)
+            .await?
+        {
+            // Keep a change whose task has been released again to rework it.
+            if change.rework().is_some() {
+                continue;
+            }
+            self.apply(&mut change, [Event::Pruned]).await?;
+            for archive in Archive::all(&self.config().state) {
+                archive.release(&holder(&change), &[]);
+            }
+        }
+        Ok(())
     }
 }

@@ -2,7 +2,7 @@
 //! tells them from a person's own words are both here, so that the two stay in sync.
 
 use crate::model::change::Change;
-use crate::model::object_id::ObjectId;
+use crate::model::ids::ObjectId;
 
 const ACCEPTED: &str = "Accepted";
 const REJECTED: &str = "Rejected.";

@@ -14,7 +14,7 @@ use crate::git::show::DiffOptions;
 use crate::git::snapshot::Snapshot;
 use crate::git::{Repository, lossy};
 use crate::model::change::{Cause, Change, Event, Part, Stat};
-use crate::model::object_id::ObjectId;
+use crate::model::ids::ObjectId;
 use crate::process::environment::Environment;
 use crate::process::parent::WaitContext;
 

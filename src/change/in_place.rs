@@ -11,8 +11,7 @@ use crate::git::snapshot::Snapshot;
 use crate::git::worktree::{folder_name, unused_patch_path};
 use crate::git::{Repository, lossy};
 use crate::model::change::{Change, Part, Rework};
-use crate::model::ids::ChangeId;
-use crate::model::object_id::ObjectId;
+use crate::model::ids::{ChangeId, ObjectId};
 use crate::model::terms::Isolation;
 use crate::model::text::{shell_word, some_of};
 

@@ -5,7 +5,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::{Changes, unlanded};
 use crate::model::change::{Change, Event, Landing, Part};
-use crate::model::object_id::ObjectId;
+use crate::model::ids::ObjectId;
 
 impl Changes<'_> {
     /// Whether the commit `tip` contains this part of the change, however it got there. `tree` is the

@@ -13,7 +13,7 @@ use super::{Changes, unlanded};
 use crate::git::merge::{Difference, Merge};
 use crate::git::{Repository, lossy};
 use crate::model::change::{Change, Commit, Outlook, Part};
-use crate::model::object_id::ObjectId;
+use crate::model::ids::ObjectId;
 use crate::model::stack::{StackHistory, Upper};
 
 /// A trial merge of one part onto its branch.

@@ -9,7 +9,7 @@ use crate::git::refs::remote_tracking_refs;
 use crate::git::snapshot::Snapshot;
 use crate::git::{Repository, lossy};
 use crate::model::change::{Commit, Committed, Part, SessionCommit};
-use crate::model::object_id::ObjectId;
+use crate::model::ids::ObjectId;
 use crate::model::terms::{GitVerb, Terms};
 
 /// A part with more commits than this lands as a single commit.

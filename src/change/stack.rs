@@ -8,8 +8,7 @@ use super::{Changes, difference, unlanded};
 use crate::git::Repository;
 use crate::git::merge::Difference;
 use crate::model::change::{Change, Commit, Part, State};
-use crate::model::ids::ChangeId;
-use crate::model::object_id::ObjectId;
+use crate::model::ids::{ChangeId, ObjectId};
 use crate::model::text::{shell_word, some_of};
 
 /// Where a worktree starts.

@@ -9,9 +9,9 @@ use super::recap::Recap;
 use crate::config::state::StateDir;
 use crate::files::{create_folder, untrusted, write_json, write_plain};
 use crate::model::attempts::Attempts;
+use crate::model::check::Trial;
 use crate::model::journal::Account;
 use crate::model::task::{MAX_PROPOSALS, MAX_TEXT_BYTES, Proposal, checked_title};
-use crate::model::trial::Trial;
 use crate::process::folder::ChildFolder;
 
 /// The size limit for a file that a session writes. Escapes can make JSON several times longer than its text.

@@ -13,11 +13,10 @@ use super::cron_line::CronLine;
 use super::job::{Job, Scope};
 use super::location::{expand, with_line};
 use super::settings::SettingsFile;
-use super::timing::{TimeOfDay, Zone};
 use super::variables::{self, EnvFile};
 use super::yaml::{
-    self, Amount, AmountOrZero, Argv, Count, Filled, Placed, Spanned, Switch, Word, bare, error_at,
-    place,
+    self, Amount, AmountOrZero, Argv, Count, Filled, Placed, Spanned, Switch, TimeOfDay, Word,
+    Zone, bare, error_at, place,
 };
 use crate::files::text_file;
 use crate::model::error::bad_input;

@@ -6,8 +6,7 @@ use jiff::tz::TimeZone;
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer};
 
-use super::timing::TimeOfDay;
-use super::yaml::{Amount, AmountOrZero, Count, Switch, scalar};
+use super::yaml::{Amount, AmountOrZero, Count, Switch, TimeOfDay, scalar};
 
 #[derive(Debug, Clone, Default)]
 pub struct Limits {

@@ -17,10 +17,9 @@ use super::location::expand;
 use super::org::{Memory, Org, TrackerKind};
 use super::rules::{BaseName, CacheFolder, Rules, RulesFile, with_rule_keys};
 use super::sandbox::SandboxFile;
-use super::second_opinion::SecondOpinionFile;
 use super::secrets::{GITHUB_TOKENS, NOTION_TOKEN, SecretName};
 use super::service::{ApiUrl, RepoName, Service};
-use super::settings::SettingsFile;
+use super::settings::{SecondOpinionFile, SettingsFile};
 use super::yaml::{
     Amount, AmountOrZero, Argv, Count, Filled, Name, Placed, Spanned, Switch, Word, error_at, place,
 };

@@ -9,8 +9,7 @@ use serde_json::Value;
 
 use super::guard::{self, CheckFile, GuardFile};
 use super::sandbox::SandboxFile;
-use super::second_opinion::SecondOpinionFile;
-use super::settings::SettingsFile;
+use super::settings::{SecondOpinionFile, SettingsFile};
 use super::yaml::{Argv, Count, Placed, Spanned, Word, bare, error_at, place, scalar};
 use crate::model::settings::Settings;
 use crate::model::terms::{Evidence, Isolation, Terms};

@@ -20,10 +20,10 @@ use super::sandbox::HostEntry;
 use super::secrets::SecretName;
 use super::service::{ApiUrl, RepoName};
 use super::settings::SettingsFile;
-use super::timing::{TimeOfDay, Zone};
 use super::variables::EnvFile;
 use super::yaml::{
-    Amount, AmountOrZero, Argv, Count, Filled, MAX_AMOUNT, Name, Spanned, Switch, Word,
+    Amount, AmountOrZero, Argv, Count, Filled, MAX_AMOUNT, Name, Spanned, Switch, TimeOfDay, Word,
+    Zone,
 };
 
 #[derive(Debug, Clone, Copy, strum::Display, clap::ValueEnum)]

@@ -1,4 +1,4 @@
-//! The `task:` block, and the same keys in a job file.
+//! The `task:` block, the same keys in a job file, and the `second_opinion:` block.
 
 use std::path::Path;
 
@@ -7,8 +7,9 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::location::expand;
-use super::yaml::{Amount, Count, Filled, Word};
+use super::yaml::{Amount, Count, Filled, Switch, Word};
 use crate::model::settings::{PermissionMode, Settings};
+use crate::model::terms::SecondOpinion;
 
 /// The settings of a session.
 #[derive(Debug, Default, Deserialize, JsonSchema)]
@@ -71,6 +72,35 @@ impl SettingsFile {
                 .tool_timeout_minutes
                 .map_or(below.tool_timeout, Amount::minutes),
             stall: self.stall_minutes.map_or(below.stall, Amount::minutes),
+        })
+    }
+}
+
+/// A fresh session that reads a task's work once its checks have passed.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(rename = "second_opinion")]
+pub(super) struct SecondOpinionFile {
+    /// `false` turns the org's second opinion off for a workplace.
+    #[schemars(extend("default" = true))]
+    enabled: Option<Switch>,
+    /// The model that reads the work. Unset: the task's.
+    model: Option<Filled>,
+    /// For each reading. It also counts towards the task's own.
+    max_budget_usd: Option<Amount>,
+}
+
+impl SecondOpinionFile {
+    /// Overrides `below` with each key that is set. Returns `None` for `enabled: false`.
+    pub fn over(self, below: Option<SecondOpinion>) -> Option<SecondOpinion> {
+        let below = below.unwrap_or_default();
+        let is_enabled = self.enabled.is_none_or(|enabled| enabled.0);
+        is_enabled.then(|| SecondOpinion {
+            model: self.model.map(|model| model.0).or(below.model),
+            max_budget_usd: self
+                .max_budget_usd
+                .map(|usd| usd.0)
+                .or(below.max_budget_usd),
         })
     }
 }

@@ -8,6 +8,8 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use anyhow::Result;
+use jiff::civil::Time;
+use jiff::tz::TimeZone;
 use serde::de::{self, DeserializeOwned};
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
@@ -305,5 +307,39 @@ impl TryFrom<Vec<String>> for Argv {
             Some(program) if !program.is_empty() => Ok(Self(words)),
             _ => Err("this list is empty; give a program and its arguments, as in [make, test]"),
         }
+    }
+}
+
+pub struct TimeOfDay(pub Time);
+
+impl TimeOfDay {
+    pub fn parse(text: &str) -> Result<Self, String> {
+        ["%H:%M", "%H:%M:00", "%I:%M %p"]
+            .iter()
+            .find_map(|format| Time::strptime(format, text).ok())
+            .map(Self)
+            .ok_or_else(|| {
+                format!(
+                    "`{text}` is not a time of day; write hours and minutes, from 00:00 to 23:59"
+                )
+            })
+    }
+}
+
+impl<'de> Deserialize<'de> for TimeOfDay {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        scalar(deserializer, Self::parse)
+    }
+}
+
+pub struct Zone(pub TimeZone);
+
+impl<'de> Deserialize<'de> for Zone {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        scalar(deserializer, |name| {
+            TimeZone::get(name).map(Self).map_err(|_| {
+                format!("`{name}` is not a time zone; use a name such as Europe/Berlin")
+            })
+        })
     }
 }

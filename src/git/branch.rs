@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 
 use super::{Repository, os};
-use crate::model::object_id::ObjectId;
+use crate::model::ids::ObjectId;
 
 const REFLOG_MESSAGE: &str = "agent-worker: accept";
 

@@ -10,7 +10,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use super::archive::Archive;
 use super::lossy;
 use crate::files::{PRIVATE_UMASK, keep_files_private};
-use crate::model::object_id::ObjectId;
+use crate::model::ids::ObjectId;
 use crate::model::text::one_line;
 use crate::process::child::{ExitStatus, Spec};
 use crate::process::environment::Environment;

@@ -8,7 +8,7 @@ use super::Repository;
 use super::command::LOCATING_VARIABLES;
 use super::config::GitConfig;
 use crate::model::change::{Author, Commit};
-use crate::model::object_id::ObjectId;
+use crate::model::ids::ObjectId;
 use crate::process::environment::Environment;
 use crate::process::foreground::Foreground;
 

@@ -14,7 +14,7 @@ use super::trees::{TreeEdits, TreeEntry};
 use super::{Repository, lossy, os};
 use crate::files::{create_folder, remove_folder, write_plain};
 use crate::kill_point;
-use crate::model::object_id::ObjectId;
+use crate::model::ids::ObjectId;
 use crate::model::text::some_of;
 
 /// New files are written to this folder first. It is inside the checkout, so that they can be renamed into place.

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 
 use super::{Repository, fields, lossy};
 use crate::model::change::{Author, Commit};
-use crate::model::object_id::ObjectId;
+use crate::model::ids::ObjectId;
 
 /// A commit that has one parent.
 pub struct LoggedCommit {

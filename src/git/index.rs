@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use super::Repository;
 use super::trees::{TreeEntry, parse_edits};
-use crate::model::object_id::ObjectId;
+use crate::model::ids::ObjectId;
 
 impl Repository {
     /// The index as a tree. Fails if the index has a conflict.

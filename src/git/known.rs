@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use std::rc::Rc;
 
 use super::trees::{TreeEdits, TreeListing};
-use crate::model::object_id::ObjectId;
+use crate::model::ids::ObjectId;
 
 #[derive(Default)]
 pub struct GitCache {

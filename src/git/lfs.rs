@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 use super::merge::Difference;
 use super::trees::{TreeEdits, TreeEntry};
 use super::{Repository, lossy};
-use crate::model::object_id::ObjectId;
+use crate::model::ids::ObjectId;
 
 const HASH_LINE: &str = "^oid sha256:[0-9a-f]{64}$";
 

@@ -5,7 +5,7 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 
 use super::trees::{TreeEdits, scratch_commit};
 use super::{RawPath, Repository, fields, lossy};
-use crate::model::object_id::ObjectId;
+use crate::model::ids::ObjectId;
 use crate::model::text::some_of;
 
 /// The first git version that can merge without a working tree.

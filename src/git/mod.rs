@@ -10,7 +10,6 @@ pub mod commit;
 pub mod config;
 mod files;
 mod history;
-mod ignored;
 mod index;
 mod known;
 mod lfs;

@@ -10,7 +10,7 @@ use super::snapshot::Snapshot;
 use super::trees::TreeEdits;
 use super::worktree::{files_below, is_build_output};
 use super::{Repository, lossy, os};
-use crate::model::object_id::ObjectId;
+use crate::model::ids::ObjectId;
 use crate::model::terms::OthersWork;
 
 /// Deleting one of these is an everyday step of a build, and is no loss.

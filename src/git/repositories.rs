@@ -11,7 +11,7 @@ use super::known::GitCache;
 use super::{Git, Repository};
 use crate::config::Config;
 use crate::config::state::StateDir;
-use crate::model::object_id::ObjectId;
+use crate::model::ids::ObjectId;
 use crate::process::environment::Environment;
 use crate::process::parent::WaitContext;
 

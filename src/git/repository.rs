@@ -12,7 +12,7 @@ use super::known::GitCache;
 use super::worktree::notes_on;
 use super::{Git, lossy, os, quoted};
 use crate::config::state::StateDir;
-use crate::model::object_id::ObjectId;
+use crate::model::ids::ObjectId;
 use crate::process::environment::Environment;
 use crate::process::parent::WaitContext;
 

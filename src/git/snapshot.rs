@@ -11,15 +11,14 @@ use anyhow::{Result, ensure};
 use nix::sys::statvfs::statvfs;
 use serde::{Deserialize, Serialize};
 
-use super::ignored::Ignored;
 use super::refs::Refs;
 use super::settings::{self, GitSettings};
-use super::status::LeftOut;
+use super::status::{Ignored, LeftOut};
 use super::trees::{TreeEdits, TreeEntry};
 use super::{Git, RawPath, Repository, fields, lossy, os};
 use crate::files::{create_folder, read_json, write_json};
 use crate::model::change::Commit;
-use crate::model::object_id::ObjectId;
+use crate::model::ids::ObjectId;
 
 const FILE_NAME: &str = "checkout.json";
 /// The limit on the total size of the uncommitted files that one snapshot adds.

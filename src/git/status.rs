@@ -2,13 +2,15 @@
 
 use std::collections::BTreeSet;
 use std::path::Path;
+use std::time::SystemTime;
 
 use anyhow::Result;
+use serde::{Deserialize, Serialize};
 
 use super::trees::{TreeEdits, TreeEntry};
 use super::worktree::{changed_at, files_below, is_build_output};
 use super::{Git, RawPath, Repository, fields, lossy, os};
-use crate::model::object_id::ObjectId;
+use crate::model::ids::ObjectId;
 
 /// A larger file is listed by name, but not read.
 const MAX_FILE_BYTES: u64 = 50 << 20;
@@ -212,5 +214,31 @@ impl GitStatus {
             let stamp = stamp(&top.join(os(&path)));
             self.left_out.insert((path, stamp));
         }
+    }
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Ignored {
+    /// A folder that was ignored as a whole ends with a slash.
+    pub paths: BTreeSet<RawPath>,
+    pub listed_at: Option<SystemTime>,
+}
+
+impl Ignored {
+    /// Whether the file that is now at `path` existed and was ignored when the snapshot was taken.
+    pub fn had(&self, top: &Path, path: &[u8]) -> bool {
+        if self.paths.contains(path) {
+            return true;
+        }
+        let mut folders = memchr::memchr_iter(b'/', path).map(|slash| &path[..=slash]);
+        if !folders.any(|folder| self.paths.contains(folder)) {
+            return false;
+        }
+        // The contents of an ignored folder were not listed, so go by the file's age.
+        let Ok(file) = top.join(os(path)).symlink_metadata() else {
+            return false;
+        };
+        let made_at = file.created().or_else(|_| file.modified());
+        made_at.is_ok_and(|time| Some(time) < self.listed_at)
     }
 }

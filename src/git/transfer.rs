@@ -5,7 +5,7 @@ use tempfile::NamedTempFile;
 
 use super::{Git, Repository};
 use crate::model::change::Commit;
-use crate::model::object_id::ObjectId;
+use crate::model::ids::ObjectId;
 
 impl Repository {
     /// A pack of the objects that are in `trees` but not in `except`.

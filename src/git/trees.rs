@@ -1,15 +1,14 @@
 //! Building and comparing trees, with no working tree and no index. The cost depends on the size of the
 //! difference, not on that of the repository.
 
-use std::collections::BTreeMap;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::rc::Rc;
 
 use anyhow::{Context, Result, ensure};
 
 use super::{RawPath, Repository, fields, lossy, quoted};
-use crate::model::object_id::ObjectId;
+use crate::model::ids::ObjectId;
 
 pub(super) const MAX_PATCH_BYTES: u64 = 4 << 30;
 /// `fast-import` needs a ref to build on. It is reset at the end, and so never written.

@@ -1,5 +1,4 @@
 //! The state of scheduled jobs: which are due, each one's last attempt, and the tasks that they have filed.
 
-mod filings;
 pub mod queries;
 pub mod timetable;

@@ -9,7 +9,7 @@ use super::change::{Outlook, Stat};
 use super::check::CheckResult;
 use super::cost::Cost;
 use super::finding::Finding;
-use super::object_id::ObjectId;
+use super::ids::ObjectId;
 use super::traffic::Traffic;
 use crate::model::ids::TaskId;
 

@@ -7,8 +7,8 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use strum::VariantArray;
 
+use super::check::Trial;
 use super::network::HostRule;
-use super::trial::Trial;
 
 pub const SETUP_LIMIT: Duration = Duration::from_mins(30);
 

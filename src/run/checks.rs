@@ -7,7 +7,7 @@ use super::{plan, workplace};
 use crate::git::check_worktree::WorktreeChoice;
 use crate::git::{RawPath, lossy};
 use crate::model::change::{Change, Part};
-use crate::model::object_id::ObjectId;
+use crate::model::ids::ObjectId;
 use crate::model::run::Run;
 use crate::model::terms::SETUP_LIMIT;
 use crate::model::traffic::Traffic;

@@ -2,22 +2,26 @@
 
 use std::convert::Infallible;
 use std::io::IsTerminal;
+use std::time::Duration;
 
 use anyhow::Result;
+use indicatif::{ProgressBar, ProgressFinish};
+use jiff::Timestamp;
 use tokio::time::sleep;
 
 use super::blame::{self, Attempt};
 use super::context::RunContext;
-use super::lifecycle;
 use super::lifecycle::{Child, Policy};
-use super::{cost, login, progress, sandbox};
+use super::{cost, lifecycle, login, sandbox};
 use crate::claude::outcome;
 use crate::claude::recap::Recap;
 use crate::limits::holds;
 use crate::model::run::{Kind, Run};
 use crate::model::setback::Setback;
 use crate::model::task::Stage;
-use crate::process::folder::ChildState;
+use crate::model::text::{duration, printable};
+use crate::process::folder::{ChildFolder, ChildState};
+use crate::process::lines::Tail;
 
 pub async fn probe(context: &RunContext<'_>, run: &Run, policy: Policy) -> Result<Child> {
     let attempt = context.folder.attempt(run.attempts.count);
@@ -63,7 +67,7 @@ pub async fn wait(context: &RunContext<'_>, run: &Run) -> Result<()> {
         ended = attempt.wait(&run.id, context.parent) => ended,
         never = watch_for_interventions(context, run) => match never {},
         never = login::keep_fresh(context, run, &attempt) => match never {},
-        () = progress::show(run, &attempt), if is_attended => Ok(()),
+        () = show(run, &attempt), if is_attended => Ok(()),
     }
 }
 
@@ -99,4 +103,31 @@ async fn is_taken_away(context: &RunContext<'_>, run: &Run) -> Result<bool> {
         .await?
         .map(|task| task.status);
     Ok(!matches!(stage, Some(Stage::InProgress | Stage::Review)))
+}
+
+const REFRESH: Duration = Duration::from_millis(200);
+
+/// Never returns. Dropping it clears the line.
+pub async fn show(run: &Run, attempt: &ChildFolder) {
+    let spinner = ProgressBar::new_spinner().with_finish(ProgressFinish::AndClear);
+    let (mut tail, mut recap) = (Tail::new(attempt.stdout()), Recap::default());
+    loop {
+        let seconds = Timestamp::now()
+            .duration_since(run.started_at)
+            .as_secs()
+            .max(1)
+            .unsigned_abs();
+        let mut message = duration(Duration::from_secs(seconds));
+        if run.has_a_session() {
+            recap.catch_up(&mut tail, false);
+            message += &format!(
+                " · turn {} · {}",
+                recap.replies,
+                recap.current_tool.as_deref().unwrap_or("thinking")
+            );
+        }
+        spinner.set_message(printable(&message));
+        spinner.tick();
+        tokio::time::sleep(REFRESH).await;
+    }
 }

@@ -21,7 +21,6 @@ mod others;
 pub mod plan;
 mod precheck;
 mod prepare;
-mod progress;
 mod record;
 mod rework;
 mod runner;

@@ -7,13 +7,12 @@ use anyhow::{Context, Result};
 
 use super::context::RunContext;
 use super::{plan, snapshots};
-use crate::change::Comparison;
-use crate::change::difference;
+use crate::change::{Comparison, difference};
 use crate::files::{create_folder, read_json, write_json};
 use crate::git::others::{copy_ignored, drop_needless_copies, ignored_that_are_gone};
 use crate::git::snapshot::Snapshot;
 use crate::git::{Repository, lossy};
-use crate::model::object_id::ObjectId;
+use crate::model::ids::ObjectId;
 use crate::model::run::{Flag, Run};
 use crate::model::stack::{StackHistory, Upper};
 use crate::model::terms::OthersWork;

@@ -5,14 +5,13 @@
 mod broken_workplaces;
 mod extras;
 pub mod fleet;
-pub mod job_slots;
 mod journal;
 mod memos;
 mod migrations;
 pub mod notices;
 mod postgres;
 pub mod reviews;
-mod runs;
+pub mod runs;
 mod sightings;
 mod sqlite;
 pub mod tasks;

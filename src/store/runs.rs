@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use jiff::fmt::serde::timestamp::millisecond;
 use serde::{Deserialize, Serialize};
 
-use super::{Statement, Store, fleet, job_slots, json_text, optional_json_text, sql};
+use super::{Statement, Store, fleet, json_text, optional_json_text, sql};
 use crate::config::state::StateDir;
 use crate::model::attempts::Attempts;
 use crate::model::cost::Cost;
@@ -191,7 +191,7 @@ impl Store {
             statements.push(self.transition(&next));
         }
         let is_undone = (next.phase, next.outcome) == (Phase::Closed, Some(Outcome::NotStarted));
-        statements.extend((is_undone && next.kind == Kind::Job).then(|| job_slots::reopening(run)));
+        statements.extend((is_undone && next.kind == Kind::Job).then(|| reopening(run)));
         statements.extend(
             (next.attempts.abandoned && !run.attempts.abandoned).then(|| fleet::cancellation(run)),
         );
@@ -427,5 +427,31 @@ fn names_a_task(id: &str) -> anyhow::Error {
     bad_input!(
         "`{id}` is a task, and this takes a run; `agent-worker task diff {id}` prints its change, \
          and `agent-worker task show {id}` lists its runs"
+    )
+}
+
+/// The owner of a slot that the whole fleet shares.
+pub const FLEET: &str = "*";
+
+pub fn claim_key(worker: &str, job: &str) -> ClaimKey {
+    format!("job:{worker}:{job}").into()
+}
+
+/// The owner of the `jobs` row that holds the run's slot: a worker's name, or `FLEET`.
+pub fn owner_of_slot(run: &Run) -> &str {
+    let is_shared = run.claim_key == claim_key(FLEET, &run.subject);
+    if is_shared {
+        FLEET
+    } else {
+        run.worker.as_deref().unwrap_or_default()
+    }
+}
+
+/// Gives the run's slot back.
+pub fn reopening(run: &Run) -> Statement {
+    sql!(
+        "UPDATE jobs SET undone = 1 WHERE worker = $1 AND name = $2",
+        owner_of_slot(run),
+        run.subject
     )
 }

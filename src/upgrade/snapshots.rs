@@ -12,7 +12,7 @@ use crate::files::{create_folder, read_json, write_atomically};
 use crate::git::snapshot::{Snapshot, index_entries};
 use crate::git::worktree::files_below;
 use crate::git::{RawPath, Repository};
-use crate::model::object_id::ObjectId;
+use crate::model::ids::ObjectId;
 
 pub fn is_in(folder: &Path) -> bool {
     folder.join("snapshot.json").exists()

@@ -11,7 +11,7 @@ use super::evidence::CheckOutcome;
 use super::report::TestReport;
 use crate::files::{create_folder, entries, hashed_name, read_json, write_plain};
 use crate::model::check::Judgement;
-use crate::model::object_id::ObjectId;
+use crate::model::ids::ObjectId;
 use crate::model::terms::{Check, Terms};
 
 const MAX_KEPT: usize = 50;

@@ -19,7 +19,7 @@ use crate::git::sandbox::SandboxRequest;
 use crate::kill_point;
 use crate::model::change::Commit;
 use crate::model::check::Judgement;
-use crate::model::object_id::ObjectId;
+use crate::model::ids::ObjectId;
 use crate::model::terms::{Check, GitVerb, SETUP_LIMIT, Terms};
 use crate::model::text::counted;
 use crate::model::traffic::Traffic;

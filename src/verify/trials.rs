@@ -10,10 +10,9 @@ use crate::change::difference;
 use crate::git::{Repository, TreeEdits};
 use crate::kill_point;
 use crate::model::change::{Commit, Event, Part};
-use crate::model::check::{CheckResult, Judgement};
-use crate::model::object_id::ObjectId;
+use crate::model::check::{CheckResult, Judgement, Trial};
+use crate::model::ids::ObjectId;
 use crate::model::terms::Check;
-use crate::model::trial::Trial;
 
 /// Text that is a syntax error in every language.
 const NONSENSE: &str = "<?php )]} broken for a rehearsal\n";

@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use anyhow::Result;
 
-use super::claim::{ClaimResult, PassContext};
+use super::pass::{ClaimResult, PassContext};
 use super::problems::Problems;
 use super::reserve;
 use crate::config::Config;

@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 use jiff::Timestamp;
 
-use super::claim::{ClaimResult, PassContext};
+use super::pass::{ClaimResult, PassContext};
 use super::problems::Problems;
 use crate::config::job::{Job, Jobs, load_file};
 use crate::jobs::queries::JobRecord;

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use anyhow::Result;
 
-use super::claim::PassContext;
+use super::pass::PassContext;
 use crate::claude::folder::RunFolder;
 use crate::model::run::Run;
 use crate::process::parent::WaitContext;

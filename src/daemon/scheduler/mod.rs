@@ -3,8 +3,6 @@
 mod agenda;
 pub mod benchmark;
 mod checkouts;
-mod claim;
-mod holds;
 mod jobs;
 mod live;
 mod pass;

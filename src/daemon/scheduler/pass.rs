@@ -1,13 +1,23 @@
-//! What a pass did, and how long the worker may sleep after it.
+//! One pass of the scheduler: its context, and what it has done.
 
+use std::rc::Rc;
 use std::time::Duration;
 
+use anyhow::Result;
 use jiff::Timestamp;
 
+use super::problems::Problems;
+use crate::change::Changes;
+use crate::config::Org;
 use crate::jobs::timetable::NextJob;
 use crate::limits::decision::Refusal;
+use crate::limits::holds;
 use crate::model::clock::time_until;
+use crate::model::plan::Want;
 use crate::model::run::{Outcome, Phase, Run};
+use crate::process::parent::WaitContext;
+use crate::resources::Resources;
+use crate::run::Shutdown;
 
 /// The longest sleep while the store is unreachable. A shorter poll interval replaces it.
 const RECONNECT_INTERVAL: Duration = Duration::from_secs(5);
@@ -85,4 +95,34 @@ pub fn has_done_work(run: &Run) -> bool {
 
 fn is_undone(run: &Run) -> bool {
     run.outcome == Some(Outcome::NotStarted)
+}
+
+/// The context for a claim or for pruning. Either may wait on a tracker or a child, so each is a tokio task.
+pub struct PassContext {
+    pub resources: Rc<Resources>,
+    pub shutdown: Shutdown,
+    /// Cancelled as soon as the worker begins to stop.
+    pub parent: WaitContext,
+    pub problems: Problems,
+}
+
+impl PassContext {
+    pub fn changes<'a>(&'a self, org: &'a Org) -> Changes<'a> {
+        Changes::new(&self.resources, org, self.parent.clone())
+    }
+
+    pub async fn admit(&self, want: Want) -> Result<Result<(), Refusal>> {
+        holds::admit(&self.resources, want, &self.parent).await
+    }
+}
+
+pub enum ClaimResult {
+    /// There was nothing to start.
+    Nothing,
+    Refused(Refusal),
+    /// The run is stored and holds its lock. For a task, `task_text` is the text read for the claim.
+    Reserved {
+        run: Box<Run>,
+        task_text: Option<String>,
+    },
 }

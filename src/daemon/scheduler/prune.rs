@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::claim::PassContext;
+use super::pass::PassContext;
 use crate::claude::folder::RunFolder;
 use crate::config::Org;
 use crate::files::remove_folder;

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use super::claim::{ClaimResult, PassContext};
+use super::pass::{ClaimResult, PassContext};
 use crate::config::Org;
 use crate::model::plan::Want;
 use crate::model::task::Task;

@@ -14,11 +14,9 @@ use tokio::task::JoinSet;
 
 use super::agenda::{Agenda, AgendaItem};
 use super::checkouts::Checkouts;
-use super::claim::{ClaimResult, PassContext};
-use super::holds::announce_holds;
 use super::live::{LiveRuns, await_abandoned};
-use super::pass::{SchedulerPass, has_done_work};
-use super::problems::Problems;
+use super::pass::{ClaimResult, PassContext, SchedulerPass, has_done_work};
+use super::problems::{Problems, announce_holds};
 use super::stuck::StuckRuns;
 use super::{jobs, prune, reserve};
 use crate::config::job::{Job, Jobs};

@@ -15,7 +15,7 @@ use anyhow::Result;
 
 use crate::config::state::StateDir;
 use crate::files::{create_folder, entries, hashed_name, write_atomically};
-use crate::model::object_id::ObjectId;
+use crate::model::ids::ObjectId;
 
 const KEPT: &str = "refs/kept";
 /// Refs move here when a pack is lost, since their trees may be incomplete. Their remaining objects are not collected.

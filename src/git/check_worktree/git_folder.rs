@@ -13,7 +13,7 @@ use crate::git::config::{GitConfig, Setting, line};
 use crate::git::refs::BLOCKED_PUSH_URL;
 use crate::git::sandbox::{git_config, git_folders};
 use crate::model::change::Commit;
-use crate::model::object_id::ObjectId;
+use crate::model::ids::ObjectId;
 use crate::process::sandbox::tools::secrets::without_logins;
 
 /// Paths in the checkout's git folder that are symlinked into this one. The last two hold the keys of filters.

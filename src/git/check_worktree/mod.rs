@@ -28,7 +28,7 @@ use super::worktree::populate;
 use super::{Git, Repository, fields, lossy};
 use crate::files::{create_folder, entries, remove_folder, write_plain};
 use crate::model::change::Commit;
-use crate::model::object_id::ObjectId;
+use crate::model::ids::ObjectId;
 use crate::model::text::some_of;
 use crate::process::parent::WaitContext;
 

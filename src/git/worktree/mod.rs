@@ -21,8 +21,7 @@ use super::sandbox::trust;
 use super::snapshot::Snapshot;
 use super::{Git, RawPath, Repository};
 use crate::files::{create_folder, entries, read_json, remove_folder, untrusted, write_json};
-use crate::model::ids::TaskId;
-use crate::model::object_id::ObjectId;
+use crate::model::ids::{ObjectId, TaskId};
 use crate::process::environment::Environment;
 use crate::process::parent::WaitContext;
 

@@ -14,7 +14,7 @@ use crate::git::archive::Archive;
 use crate::git::merge::Difference;
 use crate::git::snapshot::Snapshot;
 use crate::git::{Git, Repository, os};
-use crate::model::object_id::ObjectId;
+use crate::model::ids::ObjectId;
 use crate::model::text::some_of;
 use crate::process::environment::Environment;
 use crate::process::helper::Cancelled;

@@ -15,7 +15,7 @@ use walkdir::{DirEntry, WalkDir};
 use super::Worktree;
 use crate::files::{read_json, write_json, write_plain};
 use crate::git::{RawPath, Repository, fields, os};
-use crate::model::object_id::ObjectId;
+use crate::model::ids::ObjectId;
 
 /// Whether a folder's name or a marker file in it shows that tools generate all of its contents.
 pub fn is_build_output(folder: &Path) -> bool {

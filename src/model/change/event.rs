@@ -13,8 +13,7 @@ use jiff::Timestamp;
 
 use super::{Change, Landing, PassedChecks, Revision, Rework, Sharing, State};
 use crate::model::check::CheckResult;
-use crate::model::ids::TaskId;
-use crate::model::object_id::ObjectId;
+use crate::model::ids::{ObjectId, TaskId};
 use crate::model::terms::Check;
 
 /// How many passing check runs are remembered for the newest revision.

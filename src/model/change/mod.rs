@@ -19,7 +19,7 @@ pub use self::event::{Event, Impossible};
 pub use self::outlook::Outlook;
 pub use self::revision::*;
 use super::check::CheckResult;
-use super::object_id::ObjectId;
+use super::ids::ObjectId;
 use super::terms::Check;
 use super::text::{clip, some_of};
 use crate::model::ids::{ChangeId, ClaimKey, TaskId};

@@ -8,8 +8,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::ids::{ChangeId, ClaimKey, TaskId};
-use crate::model::object_id::ObjectId;
+use crate::model::ids::{ChangeId, ClaimKey, ObjectId, TaskId};
 use crate::model::text::counted;
 
 /// A revision is immutable once it is added to a change.

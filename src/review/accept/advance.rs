@@ -13,7 +13,7 @@ use super::plan::{BranchPlan, PlanEntry};
 use crate::git::merge::Difference;
 use crate::git::{RawPath, Repository, lossy};
 use crate::kill_point;
-use crate::model::object_id::ObjectId;
+use crate::model::ids::ObjectId;
 use crate::model::text::some_of;
 use crate::review::decision::ensure_no_run_in;
 

@@ -4,12 +4,11 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::{AcceptRefusal, AcceptRequest, Candidate};
 use crate::change::unlanded;
-use crate::git::Repository;
 use crate::git::commit::CommitDraft;
 use crate::git::merge::Difference;
-use crate::git::refs;
+use crate::git::{Repository, refs};
 use crate::model::change::{Change, Commit, Landing, Part, SessionCommit, State};
-use crate::model::object_id::ObjectId;
+use crate::model::ids::ObjectId;
 use crate::model::stack::{StackHistory, Upper};
 use crate::model::text::shell_word;
 use crate::review::commit_message;

@@ -13,7 +13,7 @@ use super::link::fields;
 use crate::config::Config;
 use crate::model::error::bad_input;
 use crate::store::sqlite::Sqlite;
-use crate::store::{Access, Conversion, job_slots};
+use crate::store::{Access, Conversion, runs};
 
 const BATCH: i32 = 200;
 /// Tables that get rows merely from a worker or command using the target. They are cleared before the copy.
@@ -129,9 +129,9 @@ fn name_worker(row: &mut Map<String, Value>, worker: &str) {
         *name = worker.into();
     }
     if let Some(Value::String(key)) = row.get_mut("claim_key")
-        && let Some(job) = key.strip_prefix(&*job_slots::claim_key("", ""))
+        && let Some(job) = key.strip_prefix(&*runs::claim_key("", ""))
     {
-        *key = job_slots::claim_key(worker, job).to_string();
+        *key = runs::claim_key(worker, job).to_string();
     }
 }
 

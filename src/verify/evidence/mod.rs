@@ -8,10 +8,9 @@ use std::collections::BTreeMap;
 use self::names::Reports;
 use super::report::{Test, TestReport, TestStatus};
 use super::test_files::TestChanges;
-use crate::model::check::{CheckResult, Judgement, Proof, TestCounts};
+use crate::model::check::{CheckResult, Judgement, Proof, TestCounts, Trial};
 use crate::model::terms::Check;
 use crate::model::text::one_line;
-use crate::model::trial::Trial;
 
 /// The maximum length of any list of names, so that a run's row stays small.
 const MAX_NAMED: usize = 50;

@@ -5,9 +5,8 @@ use std::collections::BTreeSet;
 use fastrand::Rng;
 
 use super::{CheckEvidence, CheckOutcome};
-use crate::model::check::{CheckResult, Judgement};
+use crate::model::check::{CheckResult, Judgement, Trial};
 use crate::model::terms::Check;
-use crate::model::trial::Trial;
 use crate::verify::report::{Test, TestReport, TestStatus};
 use crate::verify::test_files::TestChanges;
 

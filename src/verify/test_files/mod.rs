@@ -17,7 +17,7 @@ use globset::{GlobBuilder, GlobMatcher};
 use self::regions::{Language, Parsed};
 pub use self::sources::Sources;
 use crate::git::{RawPath, Repository, TreeEdits, TreeEntry, lossy};
-use crate::model::object_id::ObjectId;
+use crate::model::ids::ObjectId;
 use crate::model::terms::{Check, glob};
 
 const USUAL_TEST_FILES: &str = "**/{test,tests,testdata,__tests__,__mocks__,__snapshots__}/** \
