@@ -3,9 +3,9 @@
 use super::install::refused_to_start;
 use super::recap::{Ending, Recap};
 use super::servers;
+use crate::model::external_failure::ExternalFailure;
 use crate::model::journal::Account;
 use crate::model::run::{AttemptResult, Outcome};
-use crate::model::setback::Setback;
 use crate::model::text::{duration, one_line};
 use crate::process::child::{Exit, ExitStatus, Stop};
 
@@ -16,16 +16,16 @@ pub fn of_session(exit: &Exit, recap: &Recap, account: Option<&Account>) -> Atte
         outcome,
         Outcome::Succeeded | Outcome::MaxTurns | Outcome::MaxBudget | Outcome::TimedOut
     );
-    let setback = match recap.symptoms.billing() {
+    let external_failure = match recap.symptoms.billing() {
         _ if is_over || exit.stop == Some(Stop::Cancelled) => None,
-        Some((setback, detail)) => {
+        Some((external_failure, detail)) => {
             reason = Some(detail);
-            Some(setback)
+            Some(external_failure)
         }
-        None => setback(exit, recap),
+        None => external_failure(exit, recap),
     };
     AttemptResult {
-        setback,
+        external_failure,
         worked: recap.called_a_tool || account.is_some(),
         ran: exit.ran,
         cost: recap.cost,
@@ -34,29 +34,31 @@ pub fn of_session(exit: &Exit, recap: &Recap, account: Option<&Account>) -> Atte
     }
 }
 
-fn setback(exit: &Exit, recap: &Recap) -> Option<Setback> {
+fn external_failure(exit: &Exit, recap: &Recap) -> Option<ExternalFailure> {
     match (&exit.stop, &exit.status) {
         _ if recap.symptoms.dead_server.is_some() => None,
-        _ if recap.symptoms.is_unguarded => Some(Setback::ClaudeUnavailable),
+        _ if recap.symptoms.is_unguarded => Some(ExternalFailure::ClaudeUnavailable),
         (Some(Stop::Stalled(_)), _) => recap
             .symptoms
-            .setback()
-            .filter(|setback| *setback != Setback::ApiFailure)
-            .or(Some(Setback::Stall)),
-        (Some(Stop::Terminated | Stop::OutputUnwritable(_)), _) => Some(Setback::Vanished),
+            .external_failure()
+            .filter(|external_failure| *external_failure != ExternalFailure::ApiFailure)
+            .or(Some(ExternalFailure::Stall)),
+        (Some(Stop::Terminated | Stop::OutputUnwritable(_)), _) => Some(ExternalFailure::Vanished),
         (_, ExitStatus::Unknown)
             if recap.ending.is_none() || recap.ending == Some(Ending::Interrupted) =>
         {
-            Some(Setback::Vanished)
+            Some(ExternalFailure::Vanished)
         }
-        _ if exit.sandbox_failed_to_start() => Some(Setback::NoSandbox),
-        (_, ExitStatus::NotSpawned(_)) => Some(Setback::ClaudeUnavailable),
+        _ if exit.sandbox_failed_to_start() => Some(ExternalFailure::NoSandbox),
+        (_, ExitStatus::NotSpawned(_)) => Some(ExternalFailure::ClaudeUnavailable),
         // An update that drops a flag, or a broken install, would otherwise fail every task in
         // turn.
-        _ if !recap.has_events && refused_to_start(exit) => Some(Setback::ClaudeUnavailable),
+        _ if !recap.has_events && refused_to_start(exit) => {
+            Some(ExternalFailure::ClaudeUnavailable)
+        }
         _ => recap
             .symptoms
-            .setback()
+            .external_failure()
             .filter(|_| recap.ending != Some(Ending::Interrupted)),
     }
 }

@@ -10,8 +10,8 @@ use super::events::{CliEvent, McpServer, RateLimit};
 use super::hooks::CANARY;
 use super::invocation::MCP_SERVER;
 use super::servers;
+use crate::model::external_failure::ExternalFailure;
 use crate::model::hold::{QuotaUsage, Window};
-use crate::model::setback::Setback;
 use crate::model::text::one_line;
 
 /// What must be true of a session, or its keeper stops it.
@@ -167,19 +167,19 @@ impl Symptoms {
         self.billing().is_some() || self.dead_server.is_some() || self.is_unguarded
     }
 
-    /// The setback for metered billing or forbidden overage. It applies whether or not the session finished.
-    pub fn billing(&self) -> Option<(Setback, String)> {
+    /// The external failure for metered billing or forbidden overage. It applies whether or not the session finished.
+    pub fn billing(&self) -> Option<(ExternalFailure, String)> {
         if let Some(source) = &self.metered_by {
             let fix = "remove it from Claude's settings, then run `agent-worker resume`";
             return Some((
-                Setback::Billing,
+                ExternalFailure::Billing,
                 format!("the session reported {source}, which is billed by use; {fix}"),
             ));
         }
         let detail = "the session went into paid overage, which `allow_overage` does not allow";
         self.overage.then(|| {
             (
-                Setback::Overage {
+                ExternalFailure::Overage {
                     resets_at: self.resets_at,
                 },
                 detail.to_owned(),
@@ -188,17 +188,17 @@ impl Symptoms {
     }
 
     /// The external cause, if any, that kept the session from finishing.
-    pub fn setback(&self) -> Option<Setback> {
+    pub fn external_failure(&self) -> Option<ExternalFailure> {
         match (self.api_error.as_deref(), self.api_status) {
-            _ if self.no_conversation => Some(Setback::NoConversation),
-            _ if self.not_logged_in => Some(Setback::Login),
-            (Some("rate_limit"), _) | (None, Some(429)) => Some(Setback::UsageLimit {
+            _ if self.no_conversation => Some(ExternalFailure::NoConversation),
+            _ if self.not_logged_in => Some(ExternalFailure::Login),
+            (Some("rate_limit"), _) | (None, Some(429)) => Some(ExternalFailure::UsageLimit {
                 resets_at: self.resets_at.filter(|_| self.rejected),
             }),
-            (Some("authentication_failed"), _) | (None, Some(401)) => Some(Setback::Login),
-            (Some("billing_error"), _) => Some(Setback::Billing),
-            (Some("server_error"), _) | (None, Some(500..)) => Some(Setback::ApiFailure),
-            _ if self.rejected => Some(Setback::UsageLimit {
+            (Some("authentication_failed"), _) | (None, Some(401)) => Some(ExternalFailure::Login),
+            (Some("billing_error"), _) => Some(ExternalFailure::Billing),
+            (Some("server_error"), _) | (None, Some(500..)) => Some(ExternalFailure::ApiFailure),
+            _ if self.rejected => Some(ExternalFailure::UsageLimit {
                 resets_at: self.resets_at,
             }),
             _ => None,

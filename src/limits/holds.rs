@@ -11,10 +11,10 @@ use super::decision::Refusal;
 use crate::claude::install::find_claude;
 use crate::claude::probe::{Probe, login_fix, setup_fingerprint};
 use crate::claude::recap::Recap;
+use crate::model::external_failure::{ExternalFailure, RunProgress};
 use crate::model::hold::{HoldReason, KeptHold, ModelChoice};
 use crate::model::plan::Want;
 use crate::model::run::{AttemptResult, Outcome};
-use crate::model::setback::{RunProgress, Setback};
 use crate::process::environment::Environment;
 use crate::process::helper::Cancelled;
 use crate::process::parent::WaitContext;
@@ -99,8 +99,8 @@ async fn try_sandbox(resources: &Resources, parent: &WaitContext) -> Result<()> 
         };
     match (tried, kept(resources, HoldReason::Sandbox).await?) {
         (Err(error), _) if !error.is::<Cancelled>() => {
-            let attempt_result = AttemptResult::of_setback(
-                Setback::NoSandbox,
+            let attempt_result = AttemptResult::of_external_failure(
+                ExternalFailure::NoSandbox,
                 format!("{error:#}"),
                 Timestamp::now(),
             );
@@ -140,7 +140,7 @@ async fn probe_login(resources: &Resources, kept: KeptHold, parent: &WaitContext
     let (attempt_result, recap) = probe
         .judge(&model, resources.config.limits.allow_overage)
         .await?;
-    if attempt_result.outcome == Outcome::Cancelled && attempt_result.setback.is_none() {
+    if attempt_result.outcome == Outcome::Cancelled && attempt_result.external_failure.is_none() {
         return Ok(());
     }
     let found = set_hold(resources, &attempt_result, &recap, PROBE_PROGRESS, model).await?;
@@ -166,7 +166,7 @@ pub async fn learn_from(
             .await?;
     }
     let hold = set_hold(resources, attempt_result, recap, progress, model).await?;
-    if hold.is_none() && attempt_result.setback.is_none() {
+    if hold.is_none() && attempt_result.external_failure.is_none() {
         drop_ended_holds(resources).await?;
     }
     Ok(())
@@ -192,18 +192,18 @@ async fn set_hold(
     let found = recap
         .symptoms
         .billing()
-        .or_else(|| setback_with_its_fix(resources, attempt_result));
-    let Some((setback, detail)) = found else {
+        .or_else(|| failure_with_its_fix(resources, attempt_result));
+    let Some((external_failure, detail)) = found else {
         return Ok(None);
     };
-    let Some(reason) = setback.hold_reason(progress) else {
+    let Some(reason) = external_failure.hold_reason(progress) else {
         return Ok(None);
     };
     let strikes = kept(resources, reason)
         .await?
         .map_or(0, |kept| kept.strikes);
     let first_probe = resources.config.poll.min(FIRST_PROBE);
-    let hold = setback.hold(reason, detail, strikes, first_probe, Timestamp::now());
+    let hold = external_failure.hold(reason, detail, strikes, first_probe, Timestamp::now());
     let kept = KeptHold {
         hold: hold.clone(),
         strikes: strikes + 1,
@@ -224,18 +224,18 @@ async fn set_hold(
     Ok(Some(reason))
 }
 
-fn setback_with_its_fix(
+fn failure_with_its_fix(
     resources: &Resources,
     attempt_result: &AttemptResult,
-) -> Option<(Setback, String)> {
-    let setback = attempt_result.setback?;
+) -> Option<(ExternalFailure, String)> {
+    let external_failure = attempt_result.external_failure?;
     let said = attempt_result.reason.clone().unwrap_or_default();
-    let detail = match setback {
-        Setback::Login => format!("{said}; {}", login_fix(&resources.config)),
-        Setback::Billing => format!("{said}; fix that, then run `agent-worker resume`"),
+    let detail = match external_failure {
+        ExternalFailure::Login => format!("{said}; {}", login_fix(&resources.config)),
+        ExternalFailure::Billing => format!("{said}; fix that, then run `agent-worker resume`"),
         _ => said,
     };
-    Some((setback, detail))
+    Some((external_failure, detail))
 }
 
 async fn kept(resources: &Resources, reason: HoldReason) -> Result<Option<KeptHold>> {

@@ -12,10 +12,10 @@ use super::attempts::Attempts;
 use super::change::{Cause, Change};
 use super::check::CheckResult;
 use super::cost::Cost;
+use super::external_failure::ExternalFailure;
 use super::outbox::Outbox;
 use super::plan::Plan;
 use super::record::Record;
-use super::setback::Setback;
 use super::terms::GitVerb;
 use super::text::clip;
 use crate::model::ids::{ClaimKey, TaskId};
@@ -379,7 +379,7 @@ pub struct AttemptResult {
     pub outcome: Outcome,
     pub reason: Option<String>,
     /// Set where the task is not to blame. It overrides the outcome.
-    pub setback: Option<Setback>,
+    pub external_failure: Option<ExternalFailure>,
     pub worked: bool,
 
     pub ran: Duration,
@@ -394,7 +394,7 @@ impl AttemptResult {
         Self {
             outcome,
             reason,
-            setback: None,
+            external_failure: None,
             worked: false,
             ran: Duration::ZERO,
             cost: None,
@@ -416,10 +416,14 @@ impl AttemptResult {
         )
     }
 
-    /// For a run that a setback keeps from starting.
-    pub fn of_setback(setback: Setback, reason: String, now: Timestamp) -> Self {
+    /// For a run that an external failure keeps from starting.
+    pub fn of_external_failure(
+        external_failure: ExternalFailure,
+        reason: String,
+        now: Timestamp,
+    ) -> Self {
         Self {
-            setback: Some(setback),
+            external_failure: Some(external_failure),
             ..Self::new(Outcome::NotStarted, Some(reason), now)
         }
     }

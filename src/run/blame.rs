@@ -12,9 +12,9 @@ use super::login;
 use crate::claude::install::find_claude;
 use crate::claude::probe::Probe;
 use crate::claude::recap::Recap;
+use crate::model::external_failure::{ExternalFailure, RunProgress};
 use crate::model::hold::ModelChoice;
 use crate::model::run::{AttemptResult, Outcome, Run};
-use crate::model::setback::{RunProgress, Setback};
 
 /// What is known of an attempt that has ended.
 pub struct Attempt<'a> {
@@ -27,7 +27,7 @@ pub struct Attempt<'a> {
 impl Attempt<'_> {
     /// Whether the session's copy of the login may have expired. A probe makes the CLI refresh the original.
     fn may_have_a_stale_login(&self, attempt_result: &AttemptResult) -> bool {
-        attempt_result.setback == Some(Setback::Login)
+        attempt_result.external_failure == Some(ExternalFailure::Login)
             && self.had_a_copy
             && self.progress.has_resumes_left
     }
@@ -38,16 +38,16 @@ impl Attempt<'_> {
             worked,
             has_resumes_left,
         } = self.progress;
-        match attempt_result.setback {
+        match attempt_result.external_failure {
             None => {
                 let has_failed =
                     attempt_result.outcome == Outcome::Failed && symptoms.dead_server.is_none();
                 has_failed && (!symptoms.has_answered || symptoms.ended_in_api_error())
             }
-            Some(Setback::ApiFailure | Setback::Stall) => {
+            Some(ExternalFailure::ApiFailure | ExternalFailure::Stall) => {
                 !has_resumes_left && !worked && !symptoms.has_answered
             }
-            Some(Setback::UsageLimit { resets_at: None }) => !symptoms.has_answered,
+            Some(ExternalFailure::UsageLimit { resets_at: None }) => !symptoms.has_answered,
             // Either symptom may mean that the CLI started in bare mode.
             Some(_) if symptoms.is_unguarded || symptoms.not_logged_in => true,
             Some(_) => self.may_have_a_stale_login(attempt_result),
@@ -67,7 +67,7 @@ pub async fn assign(
     }
     let environment = login::environment(context, run);
     let Ok(claude) = find_claude(context.config(), &environment) else {
-        attempt_result.setback = Some(Setback::ClaudeUnavailable);
+        attempt_result.external_failure = Some(ExternalFailure::ClaudeUnavailable);
         return Ok(None);
     };
     let probe = Probe {
@@ -83,21 +83,22 @@ pub async fn assign(
     if context.shutdown.interrupt.is_cancelled() {
         return Err(Stopping.into());
     }
-    if found.setback.is_some() {
-        (attempt_result.setback, attempt_result.reason) = (found.setback, found.reason);
+    if found.external_failure.is_some() {
+        (attempt_result.external_failure, attempt_result.reason) =
+            (found.external_failure, found.reason);
         return Ok(Some(model));
     }
-    match attempt_result.setback {
+    match attempt_result.external_failure {
         _ if attempt.may_have_a_stale_login(attempt_result) => {
-            attempt_result.setback = Some(Setback::Vanished);
+            attempt_result.external_failure = Some(ExternalFailure::Vanished);
             attempt_result.reason = Some("its login had to be refreshed".to_owned());
         }
         // The service is up, so no other task is held. This run is retried while it has resumes left.
-        Some(Setback::UsageLimit { .. } | Setback::ApiFailure) => {
-            attempt_result.setback = attempt
+        Some(ExternalFailure::UsageLimit { .. } | ExternalFailure::ApiFailure) => {
+            attempt_result.external_failure = attempt
                 .progress
                 .has_resumes_left
-                .then_some(Setback::ApiFailure);
+                .then_some(ExternalFailure::ApiFailure);
         }
         _ => {}
     }

@@ -16,8 +16,8 @@ use super::{cost, lifecycle, login, sandbox};
 use crate::claude::outcome;
 use crate::claude::recap::Recap;
 use crate::limits::holds;
+use crate::model::external_failure::ExternalFailure;
 use crate::model::run::{Kind, Run};
-use crate::model::setback::Setback;
 use crate::model::task::Stage;
 use crate::model::text::{duration, printable};
 use crate::process::folder::{ChildFolder, ChildState};
@@ -40,10 +40,10 @@ pub async fn probe(context: &RunContext<'_>, run: &Run, policy: Policy) -> Resul
     let recap = Recap::of(&attempt);
     let mut attempt_result = outcome::of_session(&exit, &recap, context.folder.account().as_ref());
     // A first attempt resumes no conversation, so starting afresh would only repeat the failure.
-    if attempt_result.setback == Some(Setback::NoConversation)
+    if attempt_result.external_failure == Some(ExternalFailure::NoConversation)
         && run.attempts.interruption.is_none()
     {
-        attempt_result.setback = None;
+        attempt_result.external_failure = None;
     }
     attempt_result.cost = cost::of_run(context, run, &recap);
 

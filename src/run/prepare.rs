@@ -23,9 +23,9 @@ use crate::guard::log::write_guard_policy;
 use crate::memory::health;
 use crate::memory::recall::Question;
 use crate::model::change::Change;
+use crate::model::external_failure::ExternalFailure;
 use crate::model::plan::Work;
 use crate::model::run::{AttemptResult, Kind, Run};
-use crate::model::setback::Setback;
 use crate::model::task::Comment;
 use crate::process::child::Spec;
 use crate::process::environment::Environment;
@@ -330,8 +330,8 @@ async fn cli_for(
     environment.extend(&switches(&run.plan.settings));
     Ok(match find_claude(context.config(), &environment) {
         Ok(claude) => Ok((claude, environment)),
-        Err(reason) => Err(AttemptResult::of_setback(
-            Setback::ClaudeUnavailable,
+        Err(reason) => Err(AttemptResult::of_external_failure(
+            ExternalFailure::ClaudeUnavailable,
             reason,
             Timestamp::now(),
         )),

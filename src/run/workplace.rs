@@ -19,8 +19,8 @@ use crate::git::sandbox::trust::checkouts_in;
 use crate::guard::GuardPolicy;
 use crate::model::broken_workplace::BrokenWorkplace;
 use crate::model::clock::backoff;
+use crate::model::external_failure::ExternalFailure;
 use crate::model::run::{AttemptResult, Kind, Run};
-use crate::model::setback::Setback;
 use crate::model::terms::GitVerb;
 use crate::process::environment::{Environment, SESSION_VAR};
 use crate::store;
@@ -106,8 +106,8 @@ pub async fn make_ready(
                     note_broken(context, run, &error).await?;
                 }
                 let reason = format!("its worktree could not be set up: {error:#}");
-                return Ok(Err(AttemptResult::of_setback(
-                    Setback::BrokenWorkplace,
+                return Ok(Err(AttemptResult::of_external_failure(
+                    ExternalFailure::BrokenWorkplace,
                     reason,
                     Timestamp::now(),
                 )));

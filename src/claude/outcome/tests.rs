@@ -5,9 +5,9 @@ use serde_json::{Value, json};
 
 use super::{of_command, of_session};
 use crate::claude::recap::Recap;
+use crate::model::external_failure::ExternalFailure;
 use crate::model::journal::Account;
 use crate::model::run::{AttemptResult, Outcome};
-use crate::model::setback::Setback;
 use crate::process::child::{Exit, ExitStatus, Stop};
 
 const MINUTE: Duration = Duration::from_mins(1);
@@ -42,26 +42,34 @@ fn judge(exit: &Exit, recap: Value) -> AttemptResult {
     of_session(exit, &recap, None)
 }
 
-fn gist(exit: &Exit, recap: Value) -> (Outcome, Option<Setback>) {
+fn gist(exit: &Exit, recap: Value) -> (Outcome, Option<ExternalFailure>) {
     let attempt_result = judge(exit, recap);
-    (attempt_result.outcome, attempt_result.setback)
+    (attempt_result.outcome, attempt_result.external_failure)
 }
 
 #[test]
 fn a_session_with_no_result_is_never_a_success() {
     let not_spawned = ExitStatus::NotSpawned("no such file".into());
-    for (status, outcome, setback) in [
+    for (status, outcome, external_failure) in [
         (ExitStatus::Code(0), Outcome::Failed, None),
         (ExitStatus::Signal("SIGKILL".into()), Outcome::Failed, None),
-        (ExitStatus::Unknown, Outcome::Lost, Some(Setback::Vanished)),
+        (
+            ExitStatus::Unknown,
+            Outcome::Lost,
+            Some(ExternalFailure::Vanished),
+        ),
         (
             not_spawned,
             Outcome::NotStarted,
-            Some(Setback::ClaudeUnavailable),
+            Some(ExternalFailure::ClaudeUnavailable),
         ),
     ] {
         let exit = exit(status);
-        assert_eq!(gist(&exit, json!({})), (outcome, setback), "{exit:?}");
+        assert_eq!(
+            gist(&exit, json!({})),
+            (outcome, external_failure),
+            "{exit:?}"
+        );
     }
 }
 
@@ -89,27 +97,31 @@ fn a_session_that_reached_its_end_keeps_it_whatever_became_of_its_process() {
 }
 
 #[test]
-fn a_stop_by_the_keeper_is_a_setback_only_where_the_task_is_not_to_blame() {
+fn a_stop_by_the_keeper_is_a_failure_only_where_the_task_is_not_to_blame() {
     let disk_is_full = Stop::OutputUnwritable("no space".into());
-    for (stop, outcome, setback) in [
+    for (stop, outcome, external_failure) in [
         (Stop::TimedOut(MINUTE), Outcome::TimedOut, None),
         (Stop::Cancelled, Outcome::Cancelled, None),
         (Stop::OutputLimit, Outcome::Failed, None),
         (
             Stop::Stalled(MINUTE),
             Outcome::Stalled,
-            Some(Setback::Stall),
+            Some(ExternalFailure::Stall),
         ),
         (
             Stop::Terminated,
             Outcome::Cancelled,
-            Some(Setback::Vanished),
+            Some(ExternalFailure::Vanished),
         ),
-        (disk_is_full, Outcome::Failed, Some(Setback::Vanished)),
+        (
+            disk_is_full,
+            Outcome::Failed,
+            Some(ExternalFailure::Vanished),
+        ),
     ] {
         let exit = stopped(stop);
         let recap = json!({ "ending": "interrupted" });
-        assert_eq!(gist(&exit, recap), (outcome, setback), "{exit:?}");
+        assert_eq!(gist(&exit, recap), (outcome, external_failure), "{exit:?}");
     }
 }
 
@@ -118,29 +130,36 @@ fn a_cancelled_or_timed_out_session_is_not_resumed_for_a_limit_that_it_met() {
     for stop in [Stop::Cancelled, Stop::TimedOut(MINUTE)] {
         let exit = stopped(stop);
         let recap = json!({ "trouble": { "api_error": "rate_limit", "overage": true } });
-        assert_eq!(judge(&exit, recap).setback, None, "{exit:?}");
+        assert_eq!(judge(&exit, recap).external_failure, None, "{exit:?}");
     }
 }
 
 #[test]
 fn a_stall_gives_way_to_a_cause_that_needs_a_hold() {
-    for (api_error, setback) in [
-        ("rate_limit", Setback::UsageLimit { resets_at: None }),
-        ("authentication_failed", Setback::Login),
-        ("server_error", Setback::Stall),
+    for (api_error, external_failure) in [
+        (
+            "rate_limit",
+            ExternalFailure::UsageLimit { resets_at: None },
+        ),
+        ("authentication_failed", ExternalFailure::Login),
+        ("server_error", ExternalFailure::Stall),
     ] {
         let recap = json!({ "trouble": { "api_error": api_error } });
         let attempt_result = judge(&stopped(Stop::Stalled(MINUTE)), recap);
-        assert_eq!(attempt_result.setback, Some(setback), "{api_error}");
+        assert_eq!(
+            attempt_result.external_failure,
+            Some(external_failure),
+            "{api_error}"
+        );
     }
 }
 
 #[test]
-fn an_api_error_is_a_setback_unless_somebody_interrupted_the_session() {
+fn an_api_error_is_a_failure_unless_somebody_interrupted_the_session() {
     let ending_in = |ending| json!({ "ending": ending, "trouble": { "api_status": 529 } });
     assert_eq!(
         gist(&code(1), ending_in(json!({ "failed": "overloaded" }))),
-        (Outcome::Failed, Some(Setback::ApiFailure))
+        (Outcome::Failed, Some(ExternalFailure::ApiFailure))
     );
     assert_eq!(
         gist(&code(1), ending_in(json!("interrupted"))),
@@ -153,11 +172,11 @@ fn a_session_without_its_guard_or_its_server_fails_even_if_it_completed() {
     let completed_with = |trouble| json!({ "ending": "completed", "trouble": trouble });
     assert_eq!(
         gist(&code(0), completed_with(json!({ "is_unguarded": true }))),
-        (Outcome::Failed, Some(Setback::ClaudeUnavailable))
+        (Outcome::Failed, Some(ExternalFailure::ClaudeUnavailable))
     );
     let attempt_result = judge(&code(0), completed_with(json!({ "dead_server": "wiki" })));
     assert_eq!(
-        (attempt_result.outcome, attempt_result.setback),
+        (attempt_result.outcome, attempt_result.external_failure),
         (Outcome::Failed, None)
     );
     assert!(attempt_result.reason.unwrap().contains("`wiki`"));
@@ -167,7 +186,10 @@ fn a_session_without_its_guard_or_its_server_fails_even_if_it_completed() {
 fn a_session_that_was_stopped_for_its_bill_names_the_source() {
     let recap = json!({ "trouble": { "metered_by": "the provider bedrock" } });
     let attempt_result = judge(&stopped(Stop::Alarmed), recap);
-    assert_eq!(attempt_result.setback, Some(Setback::Billing));
+    assert_eq!(
+        attempt_result.external_failure,
+        Some(ExternalFailure::Billing)
+    );
     assert!(
         attempt_result
             .reason
@@ -184,9 +206,13 @@ fn a_cli_counts_as_broken_only_if_it_never_began() {
     };
     for exit in [refused_a_flag, code(127)] {
         let silent = judge(&exit, json!({}));
-        assert_eq!(silent.setback, Some(Setback::ClaudeUnavailable), "{exit:?}");
+        assert_eq!(
+            silent.external_failure,
+            Some(ExternalFailure::ClaudeUnavailable),
+            "{exit:?}"
+        );
         let begun = judge(&exit, json!({ "has_events": true }));
-        assert_eq!(begun.setback, None, "{exit:?}");
+        assert_eq!(begun.external_failure, None, "{exit:?}");
     }
 }
 
@@ -226,7 +252,7 @@ fn a_command_succeeds_only_by_exiting_with_zero_of_its_own_accord() {
     ] {
         let attempt_result = of_command("the command", &exit);
         assert_eq!(
-            (attempt_result.outcome, attempt_result.setback),
+            (attempt_result.outcome, attempt_result.external_failure),
             (outcome, None),
             "{exit:?}"
         );

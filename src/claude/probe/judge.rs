@@ -5,15 +5,15 @@ use anyhow::Result;
 use super::{Login, Probe};
 use crate::claude::outcome;
 use crate::claude::recap::Recap;
+use crate::model::external_failure::ExternalFailure;
 use crate::model::hold::ModelChoice;
 use crate::model::run::{AttemptResult, Outcome};
-use crate::model::setback::Setback;
 
 const BARE: &str = "claude starts in bare mode, in which it ignores the login and runs no hooks; \
     set `claude_bin` to a version, or a wrapper, whose `-p` is not bare";
 
 impl Probe<'_> {
-    /// Runs the probe. Unless it passes or is cancelled, the result carries a setback that causes a hold.
+    /// Runs the probe. Unless it passes or is cancelled, the result carries an external failure that causes a hold.
     pub async fn judge(
         &self,
         model: &ModelChoice,
@@ -35,16 +35,16 @@ impl Probe<'_> {
             attempt_result.reason = Some(BARE.to_owned());
         }
         let is_lasting = matches!(
-            attempt_result.setback,
+            attempt_result.external_failure,
             Some(
-                Setback::UsageLimit { .. }
-                    | Setback::Overage { .. }
-                    | Setback::Billing
-                    | Setback::Login
+                ExternalFailure::UsageLimit { .. }
+                    | ExternalFailure::Overage { .. }
+                    | ExternalFailure::Billing
+                    | ExternalFailure::Login
             )
         );
         if is_bare || !is_lasting {
-            attempt_result.setback = Some(Setback::ClaudeUnavailable);
+            attempt_result.external_failure = Some(ExternalFailure::ClaudeUnavailable);
         }
         Ok((attempt_result, recap))
     }

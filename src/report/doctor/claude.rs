@@ -8,9 +8,9 @@ use crate::claude::owners_setup::{OwnersSetup, is_a_script};
 use crate::claude::probe::{Login, Probe, login_fix};
 use crate::config::Config;
 use crate::config::variables::affects_billing;
+use crate::model::external_failure::ExternalFailure;
 use crate::model::hold::ModelChoice;
 use crate::model::run::{AttemptResult, Outcome};
-use crate::model::setback::Setback;
 use crate::model::text::one_line;
 use crate::process::environment::Environment;
 use crate::process::parent::WaitContext;
@@ -95,11 +95,13 @@ pub async fn examine(
             }
             Ok((
                 AttemptResult {
-                    reason, setback, ..
+                    reason,
+                    external_failure,
+                    ..
                 },
                 _,
             )) => {
-                let fix = if setback == Some(Setback::Login) {
+                let fix = if external_failure == Some(ExternalFailure::Login) {
                     &log_in
                 } else {
                     "try again later"

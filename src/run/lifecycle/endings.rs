@@ -4,9 +4,9 @@ use jiff::Timestamp;
 
 use super::{Facts, Policy, enter};
 use crate::model::clock::backoff;
+use crate::model::external_failure::{ExternalFailure, Recovery, RunProgress};
 use crate::model::finding;
 use crate::model::run::{AttemptResult, Flag, Outcome, Phase, Run};
-use crate::model::setback::{Recovery, RunProgress, Setback};
 
 pub fn progress(run: &Run, attempt_result: &AttemptResult, policy: Policy) -> RunProgress {
     RunProgress {
@@ -32,8 +32,8 @@ pub(super) fn judged(run: &Run, attempt_result: &AttemptResult, facts: &Facts) -
     if run.attempts.count > 0
         && run.has_a_session()
         && attempt_result
-            .setback
-            .is_none_or(|setback| setback.response(progress) != Recovery::Undo)
+            .external_failure
+            .is_none_or(|external_failure| external_failure.response(progress) != Recovery::Undo)
     {
         run.attempts.spent_at = run.attempts.spent_at.or(Some(attempt_result.ended_at));
     }
@@ -50,11 +50,13 @@ pub(super) fn judged(run: &Run, attempt_result: &AttemptResult, facts: &Facts) -
     run.attempts.resume_at = None;
     run.attempts.interruption = attempt_result.reason.clone();
 
-    let response = attempt_result.setback.map(|setback| match setback {
-        // A reader changes no files, so it can always start over.
-        Setback::NoConversation if is_the_readers => Recovery::StartAfresh,
-        _ => setback.response(progress),
-    });
+    let response = attempt_result
+        .external_failure
+        .map(|external_failure| match external_failure {
+            // A reader changes no files, so it can always start over.
+            ExternalFailure::NoConversation if is_the_readers => Recovery::StartAfresh,
+            _ => external_failure.response(progress),
+        });
     let goes_on = !matches!(response, None | Some(Recovery::GiveUp(_) | Recovery::Undo));
     match &attempt_result.reason {
         Some(reason) if goes_on => {

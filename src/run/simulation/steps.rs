@@ -12,11 +12,11 @@ use crate::jobs::queries::UnusedSlot;
 use crate::limits::decision::Refusal;
 use crate::model::check::Judgement;
 use crate::model::cost::Cost;
+use crate::model::external_failure::ExternalFailure;
 use crate::model::outbox::Owed;
 use crate::model::plan::Work;
 use crate::model::record::{Opinion, OpinionState};
 use crate::model::run::{AttemptResult, Kind, Outcome, Phase, Run};
-use crate::model::setback::Setback;
 use crate::model::task::Stage;
 use crate::run::driver::Steps;
 use crate::run::lifecycle;
@@ -25,13 +25,13 @@ use crate::tracker::{Fault, FaultKind};
 use crate::verify::evidence::simulation::judge_a_change;
 use crate::verify::inspection::Inspection;
 
-const SETBACKS: [Setback; 6] = [
-    Setback::UsageLimit { resets_at: None },
-    Setback::Billing,
-    Setback::Login,
-    Setback::Stall,
-    Setback::ApiFailure,
-    Setback::Vanished,
+const SETBACKS: [ExternalFailure; 6] = [
+    ExternalFailure::UsageLimit { resets_at: None },
+    ExternalFailure::Billing,
+    ExternalFailure::Login,
+    ExternalFailure::Stall,
+    ExternalFailure::ApiFailure,
+    ExternalFailure::Vanished,
 ];
 const FAULT_KINDS: [FaultKind; 3] = [FaultKind::Refused, FaultKind::Deferred, FaultKind::Unknown];
 /// Longer than the lag, so that a write can land long after its row was stored.
@@ -111,8 +111,8 @@ impl Steps for Night {
             return Ok(Child::Alive);
         }
         let progress = lifecycle::progress(run, &attempt_result, policy);
-        if let Some(setback) = attempt_result.setback
-            && setback.hold_reason(progress).is_some()
+        if let Some(external_failure) = attempt_result.external_failure
+            && external_failure.hold_reason(progress).is_some()
         {
             self.held_until = self.held_until.max(attempt_result.ended_at + HOLD);
         }
@@ -333,7 +333,7 @@ impl Night {
         } else {
             self.play_a_session(ended_at)
         };
-        self.is_finished = attempt_result.setback.is_none();
+        self.is_finished = attempt_result.external_failure.is_none();
         self.children.insert(run.attempts.count, attempt_result);
         Ok(())
     }
@@ -385,12 +385,12 @@ impl Night {
             Event::SecondOpinion
         });
         let ended_at = self.now + self.at_most(Duration::from_mins(10));
-        let setback = self.chance(40).then(|| self.pick(SETBACKS));
+        let external_failure = self.chance(40).then(|| self.pick(SETBACKS));
         let outcome = self.pick([Outcome::Succeeded, Outcome::Succeeded, Outcome::MaxBudget]);
         self.turns += 1;
-        self.is_read = setback.is_none();
+        self.is_read = external_failure.is_none();
         let attempt_result = AttemptResult {
-            setback,
+            external_failure,
             cost: Some(Cost {
                 turns: self.turns,
                 ..Cost::default()
@@ -402,14 +402,14 @@ impl Night {
 
     /// Simulates a session, deciding up front what it will have done by the time that it ends.
     fn play_a_session(&mut self, ended_at: Timestamp) -> AttemptResult {
-        let setback = self.chance(50).then(|| self.pick(SETBACKS));
-        let worked = setback.is_none() || self.chance(60);
+        let external_failure = self.chance(50).then(|| self.pick(SETBACKS));
+        let worked = external_failure.is_none() || self.chance(60);
         if worked {
             self.turns += 1;
             self.folder.account |= self.chance(50);
             self.folder.proposals += usize::from(self.chance(20));
         }
-        if setback.is_none() && !self.has_own_entry && self.chance(30) {
+        if external_failure.is_none() && !self.has_own_entry && self.chance(30) {
             self.has_own_entry = true;
             let visible_at = ended_at + self.at_most(LAG);
             self.tracker.created.push((Owed::Account, visible_at));
@@ -419,7 +419,7 @@ impl Night {
             ..Cost::default()
         };
         AttemptResult {
-            setback,
+            external_failure,
             worked,
             cost: Some(cost),
             ..AttemptResult::new(Outcome::Succeeded, Some("why".into()), ended_at)

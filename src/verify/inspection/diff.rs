@@ -40,7 +40,7 @@ impl Inspector<'_> {
             stat.added += file.change.added.matches('\n').count();
             stat.removed += file.change.removed.matches('\n').count();
             if file.has_more || surplus.is_some() {
-                self.orders
+                self.policy
                     .count_matches(&file.change, surplus.get_or_insert_default())?;
             }
             // A patch may be gigabytes long, and other work shares this thread.
@@ -110,7 +110,7 @@ impl Inspector<'_> {
             Some(name) if !comparison.is_own => format!(", in {}", name.display()),
             _ => String::new(),
         };
-        let allowed = &self.orders.guard.allow_git;
+        let allowed = &self.policy.guard.allow_git;
         let signature = self.run.git_signature();
         let attribution = if self.folder.git_config().exists() {
             Attribution::Marked(signature.as_deref())
@@ -159,7 +159,7 @@ impl Inspector<'_> {
             change: Some(change),
             ..ToolCall::default()
         };
-        for ruling in self.orders.judge_change(&call, has_more).await {
+        for ruling in self.policy.judge_change(&call, has_more).await {
             let flag = match ruling.verdict {
                 Compliance::Upheld => continue,
                 Compliance::Unjudged => Flag::Unjudged,

@@ -39,7 +39,7 @@ pub struct Inspection {
 pub struct Inspector<'a> {
     run: &'a Run,
     folder: &'a RunFolder,
-    orders: &'a GuardPolicy,
+    policy: &'a GuardPolicy,
     pub found: Inspection,
 }
 
@@ -49,7 +49,7 @@ impl<'a> Inspector<'a> {
     pub async fn examine(
         run: &'a Run,
         folder: &'a RunFolder,
-        orders: &'a GuardPolicy,
+        policy: &'a GuardPolicy,
         comparisons: &[Result<Comparison>],
     ) -> Self {
         let Record {
@@ -79,13 +79,13 @@ impl<'a> Inspector<'a> {
         let mut inspector = Self {
             run,
             folder,
-            orders,
+            policy,
             found: Inspection {
                 record,
                 ..Inspection::default()
             },
         };
-        log::rulings(folder, orders).for_each(|ruling| inspector.count(&ruling));
+        log::rulings(folder, policy).for_each(|ruling| inspector.count(&ruling));
         let mut edits = None;
         for comparison in comparisons {
             match comparison {
@@ -169,7 +169,7 @@ impl<'a> Inspector<'a> {
         }
         let Some(account) = account else { return };
         let mut witness =
-            Witness::new(account.claims(), &self.orders.top, self.run.folder(), edits);
+            Witness::new(account.claims(), &self.policy.top, self.run.folder(), edits);
         for number in self
             .run
             .attempts

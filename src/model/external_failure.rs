@@ -1,6 +1,6 @@
-//! Setbacks are failures that are not the task's fault. This is the one exhaustive table of responses to them.
+//! ExternalFailures are failures that are not the task's fault. This is the one exhaustive table of responses to them.
 //!
-//! A session that fails at its task is not a setback. Its run is journaled and handed to Review, with no retry.
+//! A session that fails at its task is not an external failure. Its run is journaled and handed to Review, with no retry.
 
 use std::time::Duration;
 
@@ -15,7 +15,7 @@ const MAX_RESET: Duration = Duration::from_hours(8 * 24);
 const FIRST_LIMIT_PAUSE: Duration = Duration::from_mins(1);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Setback {
+pub enum ExternalFailure {
     UsageLimit {
         resets_at: Option<Timestamp>,
     },
@@ -58,7 +58,7 @@ pub struct RunProgress {
     pub has_resumes_left: bool,
 }
 
-impl Setback {
+impl ExternalFailure {
     pub fn response(
         self,
         RunProgress {
@@ -110,7 +110,7 @@ impl Setback {
         }
     }
 
-    /// Builds the hold for this setback. `strikes` is how many times in a row it was set before.
+    /// Builds the hold for this external failure. `strikes` is how many times in a row it was set before.
     pub fn hold(
         self,
         reason: HoldReason,
