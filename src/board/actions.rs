@@ -168,7 +168,12 @@ impl DecisionForm {
             Verb::SendBack => say(&self.send_back(&ticket).await?),
             Verb::Accept => {
                 self.require_text_as_shown(&ticket).await?;
-                accept::accept(&selection, &self.landing()?, &say, &tell).await?;
+                let mut request = self.landing()?;
+                // The form starts with the change's own message. Only another one squashes a session's commits.
+                let change = ticket.change().await?.unwrap_or_default();
+                let own = ticket.commit_message(&change).await?.unwrap_or_default();
+                request.message.take_if(|message| message == own.trim());
+                accept::accept(&selection, &request, &say, &tell).await?;
             }
             Verb::Reject => {
                 let request = reject::RejectRequest {

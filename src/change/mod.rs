@@ -5,6 +5,7 @@
 mod caches;
 mod carry;
 mod changes;
+mod commits;
 pub mod decision_comment;
 mod edits;
 mod fleet;
@@ -18,6 +19,7 @@ mod stack;
 
 pub use self::changes::{Changes, difference, prefix_in_patch, unlanded};
 use self::changes::{holder, still_to_land};
+pub use self::commits::{CommitSeries, CommitWriter};
 pub use self::edits::Edits;
 pub use self::in_place::Leftovers;
 pub use self::record::{Comparison, Round, settle};

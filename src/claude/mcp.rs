@@ -16,6 +16,7 @@ use super::folder::RunFolder;
 use super::invocation::MCP_SERVER;
 use super::reading::{Reported, ReviewInput};
 use crate::files::write_json;
+use crate::model::change::MAX_MESSAGE_BYTES;
 use crate::model::journal::Account;
 use crate::model::task::{MAX_PROPOSALS, MAX_TEXT_BYTES, Proposal, checked_title};
 use crate::model::terms::Evidence;
@@ -81,6 +82,10 @@ impl Tools {
         ensure!(
             account.body().len() <= MAX_TEXT_BYTES,
             "the entry is over the limit of 1 MiB; shorten it"
+        );
+        ensure!(
+            account.commit_message.as_ref().map_or(0, String::len) <= MAX_MESSAGE_BYTES,
+            "`commit_message` is over the limit of 16 KiB; shorten it"
         );
         // Save before checking the required fields: an incomplete entry is better than none.
         self.folder.keep_account(&account)?;

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use crate::git::commit::CommitStyle;
 use crate::model::change::Change;
 use crate::model::journal::token;
 use crate::model::run::Run;
@@ -18,8 +19,9 @@ const JOURNAL_AGAIN: &str = "Before that, call the `mcp__worker__journal` tool a
 const SKILL: &str = "execute-task";
 const MAX_NAMED_FILES: usize = 30;
 /// The tags that mark the prompt's parts.
-const TAGS: [&str; 8] = [
+const TAGS: [&str; 9] = [
     "change",
+    "commits",
     "findings",
     "recall",
     "task",
@@ -280,6 +282,31 @@ pub fn state_of_files(change: &Change) -> String {
         }
     }
     text
+}
+
+/// A paragraph that asks for the commit message, and shows the repository's style. It starts with a blank line.
+pub fn commit_paragraph(style: &CommitStyle, earlier: Option<&str>) -> String {
+    let subjects: Vec<String> = style
+        .subjects
+        .lines()
+        .map(|line| one_line(line, 200))
+        .collect();
+    let mut shown = format!("Recent subjects:\n{}", subjects.join("\n"));
+    if let Some(template) = &style.template {
+        shown += &format!("\n\nThe commit template:\n{}", template.trim());
+    }
+    if let Some(earlier) = earlier {
+        shown += &format!(
+            "\n\nThis task's message so far, which stays unless you give another:\n{}",
+            earlier.trim()
+        );
+    }
+    format!(
+        "\n\nIf the task changes files, give the journal tool a `commit_message` too, in this repository's style. \
+         It describes the task's whole change, earlier runs included, and says nothing of how the session went.\n\n\
+         <commits>\n{}\n</commits>",
+        escape_tags(&shown)
+    )
 }
 
 /// Escapes the prompt's tags in `text`, so that other people's text cannot open or close a part of the prompt.

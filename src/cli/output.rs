@@ -150,3 +150,13 @@ fn written(outcome: io::Result<()>) -> Result<()> {
         written => written.context("cannot write to stdout"),
     }
 }
+
+/// Prints a blank line, a heading and `text`, unless there is no text.
+pub fn section(title: &str, text: Option<&str>) -> Result<()> {
+    let Some(text) = text.filter(|text| !text.trim().is_empty()) else {
+        return Ok(());
+    };
+    say("")?;
+    heading(title)?;
+    say(text.trim_end())
+}

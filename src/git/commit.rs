@@ -7,11 +7,14 @@ use anyhow::{Context, Result, ensure};
 use super::Repository;
 use super::command::LOCATING_VARIABLES;
 use super::config::GitConfig;
+use crate::files::untrusted;
 use crate::model::change::{Author, Commit};
 use crate::model::ids::ObjectId;
 use crate::process::environment::Environment;
 use crate::process::foreground::Foreground;
 
+const SHOWN_SUBJECTS: usize = 10;
+const MAX_TEMPLATE_BYTES: u64 = 4 << 10;
 const COMMIT_HOOKS: [&str; 4] = [
     "pre-commit",
     "prepare-commit-msg",
@@ -47,7 +50,38 @@ pub fn personal_environment() -> Environment {
     environment
 }
 
+/// What shows how a repository's commit messages are written.
+pub struct CommitStyle {
+    /// The newest first.
+    pub subjects: String,
+    pub template: Option<String>,
+}
+
 impl Repository {
+    pub async fn commit_style(&self, tip: &ObjectId) -> Result<CommitStyle> {
+        let words =
+            format!("rev-list --no-merges --no-commit-header --format=%s -{SHOWN_SUBJECTS} {tip}");
+        let (subjects, config) = tokio::join!(self.git.call(&words).text(), self.git.config());
+        Ok(CommitStyle {
+            subjects: subjects?,
+            template: self.commit_template(&config?),
+        })
+    }
+
+    /// A session that could choose the template's path, or link it elsewhere, would be sent any file of the person's.
+    fn commit_template(&self, config: &GitConfig) -> Option<String> {
+        if self.may_be_created_by_a_session() {
+            return None;
+        }
+        let path = config.path("commit.template", self.top())?;
+        let path = match path.strip_prefix(self.top()) {
+            Ok(inside) if untrusted::is_free_of_links(self.top(), inside) => path,
+            Ok(_) => return None,
+            Err(_) => path.canonicalize().ok()?,
+        };
+        untrusted::text(&path, MAX_TEMPLATE_BYTES)
+    }
+
     /// The repository's hooks folder, if a commit would run any hook.
     pub fn commit_hooks(&self, config: &GitConfig) -> Option<PathBuf> {
         let folder = config.path("core.hookspath", self.top());

@@ -97,6 +97,9 @@ pub struct Account {
     /// A question or decision that only a person can settle. Leave it out if there is none.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub needs_human: Option<String>,
+    /// If the task has changed files: the commit message for its whole change, over all of its runs.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub commit_message: Option<String>,
 }
 
 impl Account {

@@ -1,10 +1,12 @@
-//! Records a person's edits in a task's worktree as the next revision of its change.
+//! Amending a change by hand: its files, which makes the next revision, or its commit message.
 
 use anyhow::{Context, Result, ensure};
 
 use super::Tell;
 use super::decision::Selection;
 use crate::git::show::DiffOptions;
+use crate::model::change::{Event, MAX_MESSAGE_BYTES};
+use crate::model::error::bad_input;
 use crate::process::parent::WaitContext;
 
 /// Amends the selected tasks. Each result goes to `say` as soon as it is known.
@@ -50,5 +52,30 @@ pub async fn amend(selection: &Selection<'_>, say: Tell<'_>, tell: Tell<'_>) -> 
             ticket.word()
         ));
     }
+    Ok(())
+}
+
+/// Replaces the commit message of the selected task.
+pub async fn reword(
+    selection: &Selection<'_>,
+    message: &str,
+    say: Tell<'_>,
+    tell: Tell<'_>,
+) -> Result<()> {
+    let (_lock, tickets) = selection.lock(tell).await?;
+    let ([ticket], 1..=MAX_MESSAGE_BYTES) = (&tickets[..], message.trim().len()) else {
+        return Err(bad_input!(
+            "a commit message is for one task, and takes 1 byte to 16 KiB of text"
+        ));
+    };
+    let id = &ticket.task.id;
+    let change = ticket.change().await?.filter(|change| !change.is_empty());
+    let mut change =
+        change.with_context(|| format!("task {id} has changed nothing, so it gets no commit"))?;
+    ticket.verify_landings(&mut change).await?;
+    change.require_not_landed()?;
+    let described = Event::Described(message.trim().to_owned());
+    ticket.changes.apply(&mut change, [described]).await?;
+    say(&format!("Task {id} has its new commit message."));
     Ok(())
 }

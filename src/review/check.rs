@@ -5,7 +5,6 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 
 use super::Tell;
-use super::commit_message;
 use super::decision::{Selection, ensure_no_run_in};
 use super::ticket::{self, Ticket};
 use crate::claude::folder::RunFolder;
@@ -126,7 +125,7 @@ async fn check_one(
     if let Some(hooks) = checkout.commit_hooks(&config).filter(|_| !part.is_empty()) {
         let draft = CommitDraft {
             tree: trees.result.clone(),
-            message: commit_message::of_task(&ticket.task.title, change.summary(), &change),
+            message: ticket.commit_message(&change).await?.unwrap_or_default(),
             author: None,
         };
         let committed = async {

@@ -5,7 +5,6 @@ pub mod abandon;
 pub mod accept;
 pub mod amend;
 pub mod check;
-mod commit_message;
 pub mod decision;
 pub mod edit;
 pub mod operator;

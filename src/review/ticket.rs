@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::Tell;
 use super::operator;
-use crate::change::{Changes, Edits};
+use crate::change::{Changes, CommitWriter, Edits};
 use crate::config::Org;
 use crate::model::change::{Change, Rework};
 use crate::model::error::bad_input;
@@ -17,6 +17,7 @@ use crate::model::task::{Stage, Task};
 use crate::model::text::shell_word;
 use crate::process::parent::WaitContext;
 use crate::resources::Resources;
+use crate::scrub::Scrubber;
 use crate::tracker::Tracker;
 
 pub struct Ticket<'a> {
@@ -101,6 +102,29 @@ impl<'a> Ticket<'a> {
                 .filter_map(|position| unsorted[position].take()),
         );
         Ok(())
+    }
+
+    pub fn commit_writer<'b>(
+        &'b self,
+        change: &'b Change,
+        last_run: Option<&Run>,
+    ) -> CommitWriter<'b> {
+        CommitWriter {
+            change,
+            title: &self.task.title,
+            scrubber: Scrubber::for_the_public(self.changes.config(), last_run),
+        }
+    }
+
+    /// The message with which the change would land. `None` if it is empty or can no longer land.
+    pub async fn commit_message(&self, change: &Change) -> Result<Option<String>> {
+        if change.is_empty() || change.require_work_in_progress().is_err() {
+            return Ok(None);
+        }
+        let last_run = self.last_run().await?;
+        Ok(Some(
+            self.commit_writer(change, last_run.as_ref()).message(),
+        ))
     }
 
     /// The task's id, shell-quoted for use in a suggested command.

@@ -19,6 +19,7 @@ use crate::claude::prompt;
 use crate::claude::prompt::{Recalled, TaskRequest};
 use crate::config::Config;
 use crate::files::{create_folder, write_json, write_plain};
+use crate::git::commit::CommitStyle;
 use crate::guard::log::write_guard_policy;
 use crate::memory::health;
 use crate::memory::recall::Question;
@@ -186,6 +187,17 @@ async fn task_brief(
     })
 }
 
+/// `None` outside git, and if git fails: the session can work without it.
+async fn commit_style(context: &RunContext<'_>, run: &Run, change: &Change) -> Option<CommitStyle> {
+    let top = context.config().repository_of(&run.workplace)?;
+    let checkout = context.changes().ok()?.open(&top).await.ok()?;
+    let base = match change.own_part().and_then(|part| part.base.clone()) {
+        Some(base) => base,
+        None => checkout.commit("HEAD").await.ok()??,
+    };
+    checkout.commit_style(&base.id).await.ok()
+}
+
 /// Copies the task's attachments from the store, which every worker of a fleet can read. Returns their paths.
 async fn copy_attachments(context: &RunContext<'_>, run: &Run) -> Result<Vec<PathBuf>> {
     let folder = context.folder.attachments();
@@ -278,6 +290,9 @@ async fn session(
             let change = context.store().change(&run.claim_key).await?;
             if let Some(change) = &change {
                 brief.body += &prompt::state_of_files(change);
+                if let Some(style) = commit_style(context, run, change).await {
+                    brief.body += &prompt::commit_paragraph(&style, change.message());
+                }
             }
             brief.body += &prompt::sandbox_paragraph(&run.plan.terms);
             let recalled =

@@ -6,12 +6,15 @@ use super::Stopping;
 use super::context::RunContext;
 use crate::change::{Changes, Round};
 use crate::files::read_json;
-use crate::model::change::{Change, Event};
+use crate::model::change::{Change, Event, MAX_MESSAGE_BYTES};
 use crate::model::record::ChangeReport;
-use crate::model::run::Flag;
-use crate::model::text::some_of;
+use crate::model::run::{Flag, Run};
+use crate::model::text::{clip, clip_marked, some_of};
+use crate::scrub::Scrubber;
 use crate::store;
 use crate::verify::inspection::Inspection;
+
+const MAX_REPORT_BYTES: usize = 128 << 10;
 
 /// Records the run's work as a revision. A git failure only flags the run, while a store failure is an error.
 pub async fn revision(
@@ -33,9 +36,9 @@ pub async fn revision(
             return Ok(None);
         }
     };
-    changes
-        .apply(&mut change, [Event::Revised(revision)])
-        .await?;
+    let mut events = vec![Event::Revised(revision)];
+    events.extend(words_of_the_session(context, run));
+    changes.apply(&mut change, events).await?;
 
     let remarks: Option<Vec<String>> = read_json(&context.folder.remarks()).unwrap_or_default();
     found.remarks.extend(remarks.unwrap_or_default());
@@ -51,6 +54,24 @@ pub async fn revision(
         found.record.change = report(&changes, &change).await;
     }
     Ok(Some(change).filter(|change| change.run() == Some(&run.id)))
+}
+
+/// The session's final report and its commit message, for the change to keep after the run's folder is gone.
+fn words_of_the_session(context: &RunContext<'_>, run: &Run) -> Vec<Event> {
+    let report = context.folder.last_report(&run.attempts);
+    let report = report.map(|report| clip_marked(report.trim(), MAX_REPORT_BYTES));
+    let mut events = vec![Event::Reported(report)];
+    let message = context
+        .folder
+        .account()
+        .and_then(|account| account.commit_message);
+    if let Some(message) = message.filter(|message| !message.trim().is_empty()) {
+        let scrubber = Scrubber::for_the_public(context.config(), Some(run));
+        events.push(Event::Described(
+            scrubber.clean(clip(&message, MAX_MESSAGE_BYTES)),
+        ));
+    }
+    events
 }
 
 async fn report(changes: &Changes<'_>, change: &Change) -> Option<ChangeReport> {

@@ -16,6 +16,7 @@ mod caches;
 mod cheats;
 mod check_worktree;
 mod children;
+mod commit_messages;
 mod config;
 mod daemon;
 mod damage;

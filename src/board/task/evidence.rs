@@ -78,6 +78,15 @@ pub fn summary(visit: &Visit, run: &Run, change: Option<&Change>) -> Markup {
     }
 }
 
+/// The session's final report, unless it stands in for the summary.
+pub fn report(change: Option<&Change>) -> Markup {
+    let report =
+        change.and_then(|change| change.report().filter(|report| *report != change.summary()));
+    html! {
+        @if let Some(report) = report { section #report { h2 { "Report" } (markdown::render(report)) } }
+    }
+}
+
 pub async fn checks(visit: &Visit, run: &Run) -> Markup {
     html! {
         @if !run.record.checks.is_empty() {

@@ -106,9 +106,9 @@ impl Review<'_> {
                     (choice("to", "pull_request", false, html! { "As a pull request, which pushes a new branch" }))
                 }
                 label.branch { "Name of the branch" span.muted.if-pull-request { " (optional)" } input name="branch" autocapitalize="off" spellcheck="false" data-draft; }
+                label { "Commit message" textarea name="message" rows="6" { (self.commit_message.as_deref().unwrap_or_default()) } }
                 details {
                     summary { "More" }
-                    label { "Commit message, in place of the title and the summary" textarea name="message" rows="3" data-draft {} }
                     (switch("skips_checks", "Do not run the checks again"))
                 }
                 @if self.marks.contains(&Mark::Mixed) { (switch("allows_mixed", "Land others' edits that it holds too")) }

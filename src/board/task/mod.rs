@@ -51,6 +51,8 @@ struct Review<'a> {
     /// The task's finished runs, oldest first. The last one keeps only the results that apply to the newest revision.
     rounds: Vec<Run>,
     change: Option<Change>,
+    /// `None` unless the change can still land as a commit.
+    commit_message: Option<String>,
     /// Whether the change would merge. `None` unless it can still land.
     outlook: Option<Outlook>,
     marks: Vec<Mark>,
@@ -102,6 +104,10 @@ pub async fn page(visit: Visit, Query(wanted): Query<Wanted>) -> Result<Markup> 
                     @if let Some(run) = review.last_run() {
                         (evidence::question(&visit, run, answer))
                         (evidence::summary(&visit, run, review.change.as_ref()))
+                    }
+                    (evidence::report(review.change.as_ref()))
+                    @if let Some(message) = &review.commit_message {
+                        section #commit-message { h2 { "Commit message" } pre { (message) } }
                     }
                 }
                 div {
@@ -175,6 +181,7 @@ impl<'a> Review<'a> {
         marks.extend(is_edited.then_some(Mark::Edited));
         Ok(Self {
             marks,
+            commit_message: ticket.commit_message(&stored).await?,
             text: text?,
             outlook: None,
             is_stranded: task.status == Stage::InProgress

@@ -9,6 +9,7 @@ use nix::sys::termios::{FlushArg, tcflush};
 use super::remarks;
 use crate::cli::output::{self, note, progress, result, say};
 use crate::cli::patch;
+use crate::cli::task::editor::EditorDraft;
 use crate::git::show::DiffOptions;
 use crate::model::change::Rework;
 use crate::process::environment::Environment;
@@ -22,12 +23,15 @@ use crate::review::waiting::{Mark, Waiting};
 use crate::review::{accept, amend, reject};
 use crate::verify::receipt;
 
-const KEYS: &str = "[d]iff, [a]ccept, [r]eject, send [b]ack, [s]hell, [n]ext or [q]uit? ";
+const KEYS: &str =
+    "[d]iff, [a]ccept, [m]essage, [r]eject, send [b]ack, [s]hell, [n]ext or [q]uit? ";
+const KEYS_WITH_NO_CHANGE: &str = "[c]lose, [r]eject, send [b]ack, [s]hell, [n]ext or [q]uit? ";
 
 #[derive(Clone, Copy, PartialEq)]
 enum Action {
     Diff,
     Accept,
+    Reword,
     Reject,
     SendBack,
     Shell,
@@ -84,8 +88,21 @@ async fn review_one_task(ticket: &Ticket<'_>, waiting: &Waiting) -> Result<Turn>
         title: waiting.title.clone(),
     };
     describe(ticket, waiting).await?;
+    let has_a_change = waiting.stat.files > 0;
+    let keys = if has_a_change {
+        KEYS
+    } else {
+        KEYS_WITH_NO_CHANGE
+    };
     loop {
-        match act(ask(KEYS, action_of)?, ticket, waiting, &seen).await {
+        match act(
+            ask(keys, |key| action_of(key, has_a_change))?,
+            ticket,
+            waiting,
+            &seen,
+        )
+        .await
+        {
             Ok(Turn::GoesOn) => {}
             Ok(turn) => return Ok(turn),
             Err(error) => {
@@ -104,11 +121,23 @@ async fn describe(ticket: &Ticket<'_>, waiting: &Waiting) -> Result<()> {
         say(text.trim_end())?;
     }
     let change = ticket.change().await?.unwrap_or_default();
-    if !change.summary().is_empty() {
-        say("")?;
-        output::heading("Summary")?;
-        say(change.summary())?;
-    }
+    output::section("Summary", Some(change.summary()))?;
+    output::section(
+        "Report",
+        change.report().filter(|report| *report != change.summary()),
+    )?;
+    output::section(
+        "Commit message",
+        ticket.commit_message(&change).await?.as_deref(),
+    )?;
+    let own_commits = change.work().flat_map(|part| &part.commits);
+    let subjects: Vec<&str> = own_commits
+        .filter_map(|commit| commit.message.lines().next())
+        .collect();
+    output::section(
+        "Its own commits, which land first",
+        Some(&subjects.join("\n")),
+    )?;
     say("")?;
 
     let mut fields = vec![
@@ -133,10 +162,12 @@ async fn describe(ticket: &Ticket<'_>, waiting: &Waiting) -> Result<()> {
     output::fields(fields)
 }
 
-fn action_of(key: Key) -> Option<Action> {
+fn action_of(key: Key, has_a_change: bool) -> Option<Action> {
     match key {
         Key::Char('d') => Some(Action::Diff),
         Key::Char('a') => Some(Action::Accept),
+        Key::Char('c') if !has_a_change => Some(Action::Accept),
+        Key::Char('m') if has_a_change => Some(Action::Reword),
         Key::Char('r') => Some(Action::Reject),
         Key::Char('b') => Some(Action::SendBack),
         Key::Char('s') => Some(Action::Shell),
@@ -194,6 +225,14 @@ async fn act(action: Action, ticket: &Ticket<'_>, waiting: &Waiting, seen: &Seen
             open_shell(ticket).await?;
             return offer_to_amend(ticket, &selection).await;
         }
+        Action::Reword => {
+            edit_message(ticket, &selection).await?;
+            return Ok(Turn::BeginsAgain);
+        }
+        Action::Accept if seen.revision.is_none() => {
+            ticket.require_as_seen(seen).await?;
+            say(ticket.close(&progress).await?)?;
+        }
         Action::Accept => {
             accept::accept(
                 &selection,
@@ -232,6 +271,19 @@ async fn act(action: Action, ticket: &Ticket<'_>, waiting: &Waiting, seen: &Seen
         Action::Quit => return Ok(Turn::IsTheLast),
     }
     Ok(Turn::IsOver)
+}
+
+async fn edit_message(ticket: &Ticket<'_>, selection: &Selection<'_>) -> Result<()> {
+    let change = ticket.change().await?.unwrap_or_default();
+    let old = ticket.commit_message(&change).await?.unwrap_or_default();
+    let (subject, body) = old.split_once('\n').unwrap_or_default();
+    let draft = EditorDraft::write(ticket.changes.config(), subject, body.trim()).await?;
+    let new = format!("{}\n\n{}", draft.title, draft.body);
+    if draft.title.is_empty() || new.trim() == old.trim() {
+        return draft.settle(Ok(()));
+    }
+    let saved = amend::reword(selection, &new, &result, &progress).await;
+    draft.settle(saved)
 }
 
 async fn open_shell(ticket: &Ticket<'_>) -> Result<()> {

@@ -64,7 +64,7 @@ pub struct AcceptArgs {
     /// Land on a new branch, push it, and open a pull request with `gh`
     #[arg(long)]
     pr: bool,
-    /// The commit's message, in place of the task's title and summary
+    /// The commit's message, in place of the task's own
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     message: Option<String>,
     /// Do not run the checks on the merged tree
@@ -79,6 +79,15 @@ pub struct AcceptArgs {
     /// Land it only if this is its newest revision
     #[arg(long, value_name = "REV")]
     revision: Option<String>,
+}
+
+#[derive(clap::Args)]
+pub struct AmendArgs {
+    #[command(flatten)]
+    tasks: TasksChoice,
+    /// Replace its commit message, and leave its files as they are
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    message: Option<String>,
 }
 
 #[derive(clap::Args)]
@@ -114,9 +123,13 @@ pub async fn accept(globals: &Globals, args: AcceptArgs) -> Result<()> {
     .await
 }
 
-pub async fn amend(globals: &Globals, choice: &TasksChoice) -> Result<()> {
+pub async fn amend(globals: &Globals, args: &AmendArgs) -> Result<()> {
     let resources = globals.open(Access::Write).await?;
-    amend::amend(&choice.selection(&resources), &result, &progress).await
+    let selection = args.tasks.selection(&resources);
+    match &args.message {
+        Some(message) => amend::reword(&selection, message, &result, &progress).await,
+        None => amend::amend(&selection, &result, &progress).await,
+    }
 }
 
 pub async fn check(globals: &Globals, choice: &TasksChoice) -> Result<()> {

@@ -1,4 +1,4 @@
-//! Writing a task in the person's editor.
+//! Writing a task or a commit message in the person's editor.
 
 use std::fs;
 use std::io::{IsTerminal, stdin};

@@ -3,7 +3,7 @@
 mod add;
 mod decide;
 mod edit;
-mod editor;
+pub(super) mod editor;
 mod fields;
 mod inspect;
 
@@ -14,6 +14,7 @@ use super::Globals;
 use super::output::{self, Format, OrgChoice, note, say};
 use crate::change::Changes;
 use crate::config::{Config, Org};
+use crate::model::assessment;
 use crate::model::change::{Change, State};
 use crate::model::extras::TaskSettings;
 use crate::model::ids::{ChangeId, ObjectId, TaskId};
@@ -56,7 +57,7 @@ pub enum Command {
     Path(TaskChoice),
     /// Make your edits in a task's worktree a new revision of its change
     #[command(after_help = "Example:\n  agent-worker task amend 4")]
-    Amend(decide::TasksChoice),
+    Amend(decide::AmendArgs),
     /// Run the checks and your git hooks on a task's newest revision
     #[command(after_help = "Example:\n  agent-worker task check 4")]
     Check(decide::TasksChoice),
@@ -157,6 +158,9 @@ struct Shown<'a> {
     listed: Listed<'a>,
     change: Option<ShownChange>,
     body: String,
+    /// The final report of the task's last session.
+    report: Option<&'a str>,
+    commit_message: Option<String>,
     settings: TaskSettings,
     attachments: Vec<String>,
     comments: Vec<Comment>,
@@ -197,7 +201,7 @@ pub async fn run(globals: &Globals, command: Command) -> Result<()> {
         Command::Diff(args) => inspect::diff(globals, args).await,
         Command::Logs(args) => inspect::logs(globals, args).await,
         Command::Path(task) => inspect::path(globals, &task).await,
-        Command::Amend(tasks) => decide::amend(globals, &tasks).await,
+        Command::Amend(args) => decide::amend(globals, &args).await,
         Command::Check(tasks) => decide::check(globals, &tasks).await,
         Command::Accept(args) => decide::accept(globals, args).await,
         Command::Reject(args) => decide::reject(globals, args).await,
@@ -281,13 +285,18 @@ fn chosen_orgs<'a>(config: &'a Config, args: &ListArgs) -> Result<Vec<(&'a Org, 
 
 async fn show(globals: &Globals, choice: &TaskChoice, format: &Format) -> Result<()> {
     let resources = globals.open(Access::Read).await?;
+    let ticket = choice.find(&resources).await?;
+    let stored = resources.store.change(&ticket.claim_key).await?;
+    let newest = stored.clone().unwrap_or_default();
+    let commit_message = ticket.commit_message(&newest).await?;
+    let last_run = ticket.last_run().await?.map(|run| run.as_of(&newest));
     let Ticket {
         org,
         tracker,
         task,
         claim_key,
         changes,
-    } = choice.find(&resources).await?;
+    } = ticket;
     let body = tracker.text(&task.id).await?;
     let comments = tracker
         .comments(&task.id)
@@ -305,7 +314,6 @@ async fn show(globals: &Globals, choice: &TaskChoice, format: &Format) -> Result
         .await?;
     let settings = resources.store.task_settings(&claim_key).await?;
     let attachments = resources.store.attachment_names(&claim_key).await?;
-    let stored = resources.store.change(&claim_key).await?;
     let change = match &stored {
         Some(change) => Some(ShownChange::of(&changes, change).await),
         None => None,
@@ -316,6 +324,8 @@ async fn show(globals: &Globals, choice: &TaskChoice, format: &Format) -> Result
             listed,
             change,
             body,
+            report: newest.report(),
+            commit_message,
             settings,
             attachments,
             comments,
@@ -344,6 +354,10 @@ async fn show(globals: &Globals, choice: &TaskChoice, format: &Format) -> Result
         ("Task", format!("{} of {}", task.id, org.name)),
         ("Title", task.title),
         ("Status", status),
+        (
+            "Verdict",
+            last_run.as_ref().map(assessment::line).unwrap_or_default(),
+        ),
         (
             "Revision",
             change.map(|change| change.revision).unwrap_or_default(),
@@ -384,5 +398,7 @@ async fn show(globals: &Globals, choice: &TaskChoice, format: &Format) -> Result
         .into_iter()
         .chain(comments)
         .filter(|text| !text.trim().is_empty())
-        .try_for_each(|text| say(format!("\n{}", text.trim_end())))
+        .try_for_each(|text| say(format!("\n{}", text.trim_end())))?;
+    output::section("Report", newest.report())?;
+    output::section("Commit message", commit_message.as_deref())
 }

@@ -27,6 +27,10 @@ pub enum Event {
     /// A run has started that continues this change.
     Resumed,
     Revised(Revision),
+    /// A session or a person has written the commit message.
+    Described(String),
+    /// A run has ended, with this final report.
+    Reported(Option<String>),
     Passed {
         revision: String,
         tree: ObjectId,
@@ -102,6 +106,11 @@ impl Change {
                 self.require_work_in_progress()?;
                 next.revise(revision);
             }
+            Event::Described(message) => {
+                self.require_work_in_progress()?;
+                next.message = Some(message);
+            }
+            Event::Reported(report) => next.report = report,
             Event::Passed {
                 revision,
                 tree,

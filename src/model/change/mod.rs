@@ -24,6 +24,8 @@ use super::terms::Check;
 use super::text::{clip, some_of};
 use crate::model::ids::{ChangeId, ClaimKey, TaskId};
 
+pub const MAX_MESSAGE_BYTES: usize = 16 << 10;
+
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Change {
     id: ChangeId,
@@ -39,6 +41,12 @@ pub struct Change {
     closed_at: Option<Timestamp>,
     /// Oldest first. Their numbers count from 1.
     revisions: Vec<Revision>,
+    /// The commit message that a session or a person wrote last. It outlives revisions, since it is for the whole change.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    message: Option<String>,
+    /// The final report of the last run's session.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    report: Option<String>,
     /// What a person has asked the next run to do with this change first.
     rework: Option<Rework>,
     /// The trees on which the checks passed. This field and the next three describe the newest revision only.
@@ -235,6 +243,24 @@ impl Change {
         newest_first
             .find_map(|revision| revision.summary.as_deref())
             .unwrap_or_default()
+    }
+
+    /// The last summary of each run, oldest first.
+    pub fn summaries(&self) -> Vec<&str> {
+        let by_cause = self.revisions.chunk_by(|one, next| one.cause == next.cause);
+        let mut summaries: Vec<&str> = by_cause
+            .filter_map(|revisions| revisions.last()?.summary.as_deref())
+            .collect();
+        summaries.dedup();
+        summaries
+    }
+
+    pub fn message(&self) -> Option<&str> {
+        self.message.as_deref()
+    }
+
+    pub fn report(&self) -> Option<&str> {
+        self.report.as_deref()
     }
 
     /// The parts of the newest revision.

@@ -88,7 +88,7 @@ impl<'a> Maker<'a> {
         candidate: &mut Candidate<'a>,
         parent: &Commit,
     ) -> Result<Commit> {
-        if entry.drafts.is_empty() {
+        if entry.before == entry.after {
             return Ok(parent.clone());
         }
         let part = candidate.part(entry).clone();
@@ -101,8 +101,7 @@ impl<'a> Maker<'a> {
 
         let hooks = repository.commit_hooks(&config);
         let mut head = parent.clone();
-        for draft in &entry.drafts {
-            let mut draft = draft.clone();
+        for mut draft in entry.commits.drafts() {
             if let Some(hooks) = &hooks {
                 let runner = self.runner(repository, &config, entry, candidate).await?;
                 let committed = async {

@@ -3,16 +3,14 @@
 use anyhow::{Context, Result, bail, ensure};
 
 use super::{AcceptRefusal, AcceptRequest, Candidate};
-use crate::change::unlanded;
-use crate::git::commit::CommitDraft;
-use crate::git::merge::Difference;
+use crate::change::{CommitSeries, unlanded};
 use crate::git::{Repository, refs};
-use crate::model::change::{Change, Commit, Landing, Part, SessionCommit, State};
+use crate::model::change::{Change, Commit, Landing, Part, State};
 use crate::model::ids::ObjectId;
 use crate::model::stack::{StackHistory, Upper};
-use crate::model::text::shell_word;
-use crate::review::commit_message;
-use crate::scrub::Scrubber;
+use crate::model::text::{clip, shell_word};
+
+const MAX_SLUG_BYTES: usize = 40;
 
 /// A branch to move or create, with the entries that will land on it.
 pub struct BranchPlan {
@@ -37,8 +35,8 @@ pub struct PlanEntry {
     /// The line's tree before this entry is applied. `after` is the tree with it applied.
     pub before: ObjectId,
     pub after: ObjectId,
-    /// The commits to create. Empty if the branch already contains the part.
-    pub drafts: Vec<CommitDraft>,
+    /// The commits to create, unless the branch already contains the part.
+    pub commits: CommitSeries,
     /// Set once the entry's commits are created.
     pub landing: Option<Landing>,
 }
@@ -136,41 +134,22 @@ impl Planner<'_> {
             line.forked_from.as_deref().unwrap_or_default()
         );
 
-        let commits = if self.request.message.is_some() {
-            &[]
-        } else {
-            work.commits
+        let writer = own.ticket.commit_writer(&own.change, own.last_run.as_ref());
+        let commits = match &self.request.message {
+            Some(text) => writer.one_commit(text, &merged.tree),
+            None => {
+                writer
+                    .series(&repository, part, work.commits, &line.tree, &merged.tree)
+                    .await?
+            }
         };
-        let mut drafts =
-            session_drafts(&repository, &own.change, part, commits, &line.tree).await?;
-        if merged.tree == line.tree {
-            drafts.clear();
-        } else if drafts.last().is_none_or(|last| last.tree != merged.tree) {
-            let message = match &self.request.message {
-                Some(text) => commit_message::of_text(text, &own.change),
-                None => {
-                    // Scrub the summary as for the public, since any commit may be pushed one day.
-                    let scrubber = Scrubber::for_the_public(
-                        own.ticket.changes.config(),
-                        own.last_run.as_ref(),
-                    );
-                    let summary = scrubber.clean(own.change.summary());
-                    commit_message::of_task(&own.ticket.task.title, &summary, &own.change)
-                }
-            };
-            drafts.push(CommitDraft {
-                tree: merged.tree.clone(),
-                message,
-                author: None,
-            });
-        }
         let before = std::mem::replace(&mut line.tree, merged.tree.clone());
         line.entries.push(PlanEntry {
             candidate,
             part: position,
             before,
             after: merged.tree,
-            drafts,
+            commits,
             landing: None,
         });
         Ok(())
@@ -196,7 +175,7 @@ impl Planner<'_> {
         let own_branch = self
             .request
             .opens_pull_request
-            .then(|| commit_message::branch_name(&task.id, &task.title));
+            .then(|| branch_name(&task.id, &task.title));
         let new_branch = self.request.branch.clone().or(own_branch);
         let base = match self.request.onto.as_ref().or(part.branch.as_ref()) {
             Some(base) => base.clone(),
@@ -391,37 +370,31 @@ async fn line_for_new_work(
     }
 }
 
-/// Rebases the sessions' commits onto the tree `onto`. Returns none if any of them conflicts there,
-/// even though the part as a whole does not.
-async fn session_drafts(
-    repository: &Repository,
-    change: &Change,
-    part: &Part,
-    commits: &[SessionCommit],
-    onto: &ObjectId,
-) -> Result<Vec<CommitDraft>> {
-    let so_far = |commit| {
-        (
-            Difference {
-                from: &part.start,
-                to: commit,
-            },
-            onto,
-        )
-    };
-    let merges: Vec<_> = commits.iter().map(|commit| so_far(&commit.tree)).collect();
-    let mut drafts: Vec<CommitDraft> = Vec::new();
-    for (commit, merged) in commits.iter().zip(repository.merge_each(&merges).await?) {
-        if !merged.is_clean() {
-            return Ok(Vec::new());
-        }
-        if merged.tree != *drafts.last().map_or(onto, |last| &last.tree) {
-            drafts.push(CommitDraft {
-                tree: merged.tree,
-                message: commit_message::of_text(&commit.message, change),
-                author: Some(commit.author.clone()),
-            });
-        }
+/// The branch name for a task's pull request.
+fn branch_name(id: &str, title: &str) -> String {
+    // Shorten the id: keep only a GitHub issue's number, or the last part of a Notion page's id.
+    let id = id.rsplit(['#', '-']).next().unwrap_or(id);
+    let words = title.split(|c: char| !c.is_ascii_alphanumeric());
+    let words: Vec<&str> = words.filter(|word| !word.is_empty()).collect();
+    let slug = words.join("-").to_lowercase();
+    let name = format!("task/{id}-{}", clip(&slug, MAX_SLUG_BYTES));
+    name.trim_end_matches('-').to_owned()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_branch_name_is_valid_whatever_the_title() {
+        assert_eq!(
+            branch_name("7", "Fix the ..date~ test!"),
+            "task/7-fix-the-date-test"
+        );
+        assert_eq!(branch_name("acme/my-api#12", "日本語"), "task/12");
+        assert_eq!(
+            branch_name("1f2e3d4c-96a5b4c3d2e1", &"word ".repeat(99)).len(),
+            57
+        );
     }
-    Ok(drafts)
 }

@@ -8,7 +8,8 @@ pub const IN_WORKTREES: &str = "isolation: worktree";
 const SESSION: &str = r#"id=$(sed -n 's/^Carry out task \([^,]*\),.*/\1/p' "$call/prompt")
 summary="Summary of $id."
 source "$HOME/scripts/${id//\//-}"
-journal "$summary"; result"#;
+tool journal '{"summary":"'"$summary"'"'"${message:+,\"commit_message\":\"$message\"}"'}'
+result "${report:-}""#;
 
 impl World {
     /// With these keys for the org, and a checkout whose file `lines` has the numbers 1 to 40.
@@ -36,7 +37,7 @@ impl World {
         ));
     }
 
-    /// What the task's sessions do from now on.
+    /// What the task's sessions do from now on. They may set `summary`, `message` and `report`, each as in a JSON string.
     pub fn script(&self, id: &str, lines: &str) {
         self.write(&format!("scripts/{}", id.replace('/', "-")), lines);
     }
