@@ -25,6 +25,10 @@ PIP=/usr/lib/python3/dist-packages/pip
 PYTEST=/usr/lib/python3/dist-packages/pytest
 NPM=/usr/bin/npm
 NTFY_VERSION=2.21.0
+GIT_VERSION=2.56
+HUSKY=(husky@9 lint-staged@16 prettier@3 @commitlint/cli@20 @commitlint/config-conventional@20)
+PRE_COMMIT=/usr/bin/pre-commit
+BLACK=/usr/bin/black
 NEXTEST_VERSION=0.9.143
 export TEST_IN_MEMORY=1
 
@@ -78,9 +82,13 @@ install_parts() {
     want strace strace
     want "$PIP" python3-pip
     want "$PYTEST" python3-pytest
+    want "$PRE_COMMIT" pre-commit
+    want "$BLACK" black
     has /usr/local/bin/npm || want "$NPM" npm
     install_tools
     copy_toolchain
+    export TEST_HUSKY=$tools/husky
+    npm_tool "$TEST_HUSKY" "${HUSKY[@]}"
 
     if [[ ! tests/node/node_modules/.installed -nt tests/node/package.json ]]; then
         npm install --prefix tests/node --ignore-scripts --no-audit --no-fund --no-package-lock
@@ -99,6 +107,9 @@ try_each_part() {
     has strace || leave_out_tests_needing strace "it is not installed"
     has "$PIP" || leave_out_tests_needing pip "python3-pip is not installed"
     has "$PYTEST" || leave_out_tests_needing pytest "python3-pytest is not installed"
+    if ! has "$PRE_COMMIT" || ! has "$BLACK"; then
+        leave_out_tests_needing precommit "pre-commit or black is not installed"
+    fi
     has "$NPM" || has /usr/local/bin/npm || leave_out_tests_needing npm "it is not installed for all users"
     if complaint=$(TEST_AS_NOBODY=1 scripts/isolate.sh bwrap --unshare-all --ro-bind / / --proc /proc curl -V 2>&1); then
         has_a_sandbox=true
@@ -129,6 +140,12 @@ try_each_part() {
     export TEST_NTFY=$ntfy/bin/ntfy
     if [[ ! -e $TEST_NTFY ]] && ! micromamba create -qy -p "$ntfy" -c conda-forge "ntfy=$NTFY_VERSION"; then
         leave_out_tests_needing ntfy "micromamba is not installed, or could not fetch it from conda-forge"
+    fi
+
+    local git=$tools/git-$GIT_VERSION
+    export TEST_NEW_GIT=$git/bin/git
+    if [[ ! -e $TEST_NEW_GIT ]] && ! micromamba create -qy -p "$git" -c conda-forge "git=$GIT_VERSION"; then
+        leave_out_tests_needing newgit "micromamba is not installed, or could not fetch git $GIT_VERSION from conda-forge"
     fi
 
     local format commit binary

@@ -34,10 +34,10 @@ install_packages() {
     "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends "$@"
 }
 
-# npm_tool FOLDER PACKAGE@VERSION
+# npm_tool FOLDER PACKAGE@VERSION...
 npm_tool() {
     [[ ! -e $1/.installed ]] || return 0
-    npm install --prefix "$1" --ignore-scripts --no-audit --no-fund "$2"
+    npm install --prefix "$1" --ignore-scripts --no-audit --no-fund "${@:2}"
     touch "$1/.installed"
 }
 

@@ -67,6 +67,7 @@ pub struct DecisionForm {
     skips_checks: Option<String>,
     allows_mixed: Option<String>,
     skips_edits: Option<String>,
+    allows_formatting: Option<String>,
     keeps_files: Option<String>,
 }
 
@@ -262,7 +263,8 @@ impl DecisionForm {
             skips_checks: self.skips_checks.is_some(),
             allows_mixed: self.allows_mixed.is_some(),
             skips_edits: self.skips_edits.is_some(),
-            revision: None,
+            allows_formatting: self.allows_formatting.is_some(),
+            ..accept::AcceptRequest::default()
         })
     }
 }

@@ -12,6 +12,7 @@ mod init;
 mod internal;
 mod job;
 mod journal;
+mod keys;
 mod logs;
 mod memory;
 mod metrics;

@@ -7,8 +7,11 @@ use anyhow::Result;
 use super::merge::Difference;
 use super::trees::MAX_PATCH_BYTES;
 use super::{Git, Repository, lossy};
+use crate::files::untrusted;
 use crate::model::change::Stat;
+use crate::model::text::clip_marked;
 
+const MAX_TEXT_BYTES: usize = 32 << 10;
 const COMPARE: &str = "diff-tree -r --find-renames --no-ext-diff --no-textconv";
 
 #[derive(Clone, Copy, PartialEq)]
@@ -68,5 +71,14 @@ impl Repository {
             .arg(format!("--dst-prefix=b/{folder}"))
             .run_into(output, MAX_PATCH_BYTES)
             .await
+    }
+
+    /// The patch for a message or a prompt, cut at a length that suits those.
+    pub async fn patch_text(&self, difference: Difference<'_>) -> Result<String> {
+        let mut patch = tempfile::NamedTempFile::new()?;
+        self.show(difference, DiffOptions::Readable, "", &mut patch)
+            .await?;
+        let text = untrusted::text(patch.path(), 2 * MAX_TEXT_BYTES as u64).unwrap_or_default();
+        Ok(clip_marked(text.trim_end(), MAX_TEXT_BYTES))
     }
 }

@@ -83,6 +83,7 @@ pub enum Flag {
     Objection,
     Moved,
     Undelivered,
+    HookFailed,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
@@ -276,6 +277,10 @@ impl Run {
         }
         if let Some(results) = change.checks_by_hand() {
             self.replace_checks(results);
+        }
+        self.unflag(&[Flag::HookFailed]);
+        if let Some(refusal) = change.hook_refusal() {
+            self.flag(Flag::HookFailed, refusal.to_owned());
         }
         self
     }

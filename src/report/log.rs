@@ -72,10 +72,14 @@ pub fn of_work(run: &Run, folder: &RunFolder) -> Vec<LogPart> {
     parts
 }
 
-/// The log parts of the checks and their trials. After a repair, these show the latest execution.
+/// The log parts of the git hooks, the checks and their trials. After a repair, these show the latest execution.
 pub fn of_checks(run: &Run, folder: &RunFolder) -> Vec<LogPart> {
     let checks = &run.plan.terms.checks;
-    let mut parts = Vec::new();
+    let mut parts = Vec::from_iter(LogPart::if_begun(
+        LogRole::Trial,
+        "git hooks".to_owned(),
+        folder.hooks(),
+    ));
     for (index, check) in checks.iter().enumerate() {
         let heading = match run.record.checks.get(index) {
             Some(ended) => format!("check {}, {}", check.name, ended.result),

@@ -2,8 +2,8 @@
 
 use anyhow::{Context, Result, ensure};
 
-use super::Tell;
 use super::decision::Selection;
+use super::{Tell, check};
 use crate::git::show::DiffOptions;
 use crate::model::change::{Event, MAX_MESSAGE_BYTES};
 use crate::model::error::bad_input;
@@ -55,14 +55,14 @@ pub async fn amend(selection: &Selection<'_>, say: Tell<'_>, tell: Tell<'_>) -> 
     Ok(())
 }
 
-/// Replaces the commit message of the selected task.
+/// Replaces the commit message of the selected task, and runs the git hooks on it.
 pub async fn reword(
     selection: &Selection<'_>,
     message: &str,
     say: Tell<'_>,
     tell: Tell<'_>,
 ) -> Result<()> {
-    let (_lock, tickets) = selection.lock(tell).await?;
+    let (lock, tickets) = selection.lock(tell).await?;
     let ([ticket], 1..=MAX_MESSAGE_BYTES) = (&tickets[..], message.trim().len()) else {
         return Err(bad_input!(
             "a commit message is for one task, and takes 1 byte to 16 KiB of text"
@@ -77,5 +77,11 @@ pub async fn reword(
     let described = Event::Described(message.trim().to_owned());
     ticket.changes.apply(&mut change, [described]).await?;
     say(&format!("Task {id} has its new commit message."));
+    drop(lock);
+    let refusal = check::try_hooks(ticket, &change, tell).await?;
+    ensure!(
+        refusal.is_none(),
+        "the git hooks do not take task {id} as it is"
+    );
     Ok(())
 }

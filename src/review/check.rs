@@ -8,13 +8,14 @@ use super::Tell;
 use super::decision::{Selection, ensure_no_run_in};
 use super::ticket::{self, Ticket};
 use crate::claude::folder::RunFolder;
+use crate::git::Repository;
 use crate::git::check_worktree::WorktreeChoice;
-use crate::git::commit::CommitDraft;
+use crate::git::merge::Difference;
 use crate::model::assessment;
 use crate::model::change::{Change, Event, Part};
 use crate::model::check::Judgement;
 use crate::model::text::some_of;
-use crate::verify::{CheckContext, CheckRunner, Trees, Verified};
+use crate::verify::{CheckContext, CheckRunner, HookVerdict, Trees, Verified};
 
 /// Checks the selected tasks, and passes each verdict to `say`. Fails if a hook fails or any check raises a flag.
 pub async fn check(selection: &Selection<'_>, say: Tell<'_>, tell: Tell<'_>) -> Result<()> {
@@ -72,32 +73,13 @@ async fn check_one(
     let change =
         change.with_context(|| format!("task {id} has not run, so it has nothing to check"))?;
     change.require_work_in_progress()?;
-    let part = change
-        .own_part()
-        .with_context(|| format!("task {id} had no session in a git checkout"))?;
+    let (part, checkout, trees) = open(ticket, &change).await?;
     if let Some(edits) = ticket.edits(&change, tell).await? {
         tell(&format!(
             "warning: {}",
             ticket::edits_warning(&change, &edits)
         ));
     }
-    let checkout = changes.repository_of(&change, part).await?;
-    let mut trees = Trees::of(&checkout, part).await?;
-    // git may have pruned a start commit that is on no branch, such as the base commit of a stacked task.
-    if checkout
-        .commit(&trees.start.id.to_string())
-        .await?
-        .is_none()
-    {
-        let head = checkout
-            .commit("HEAD")
-            .await?
-            .context("the checkout has no commit")?;
-        trees.start = checkout
-            .detached_commit(&trees.start.tree, &head, "The task's start")
-            .await?;
-    }
-
     let is_in_place = part.is_in_place && changes.terms_of(part).setup.is_none();
     let mut in_place = None;
     if is_in_place {
@@ -105,35 +87,18 @@ async fn check_one(
         tell(&format!(
             "Task {id} ran in place, so its checks see your files as they are, and its verdict stays."
         ));
-        let context = context(ticket, part, logs.clone(), tell).await?;
+        let context = self::context(ticket, part, logs.clone(), tell).await?;
         let mut runner = CheckRunner::in_place(context, &changes.folder_of(part)?);
         let verified = runner.verify_in_place().await;
         runner.finish().await;
         in_place = Some(verified?);
     }
 
+    let refusal = try_hooks(ticket, &change, tell).await?;
     let config = checkout.git().config().await?;
-    let context = context(ticket, part, logs, tell).await?;
-    let mut runner = CheckRunner::in_check_worktree(
-        context,
-        &checkout,
-        &config,
-        WorktreeChoice::Warm(Duration::ZERO),
-    )
-    .await?;
-    let mut refusal = None;
-    if let Some(hooks) = checkout.commit_hooks(&config).filter(|_| !part.is_empty()) {
-        let draft = CommitDraft {
-            tree: trees.result.clone(),
-            message: ticket.commit_message(&change).await?.unwrap_or_default(),
-            author: None,
-        };
-        let committed = async {
-            runner.set_up_for_hooks(&trees.result, &trees.start).await?;
-            runner.run_hooks(&draft, &trees.start, &hooks).await
-        };
-        refusal = committed.await.err();
-    }
+    let context = self::context(ticket, part, logs, tell).await?;
+    let choice = WorktreeChoice::Warm(Duration::ZERO);
+    let mut runner = CheckRunner::in_check_worktree(context, &checkout, &config, choice).await?;
     let verified = match in_place {
         Some(verified) => Ok(verified),
         None => runner.verify_revision(&checkout, &trees, false).await,
@@ -152,8 +117,7 @@ async fn check_one(
         }
     }
     let mut phrases = assessment::of_checks(&verified.results);
-    if let Some(refusal) = &refusal {
-        tell(&format!("{refusal:#}"));
+    if refusal.is_some() {
         phrases.push("the git hooks failed".to_owned());
     }
     say(&format!(
@@ -166,6 +130,80 @@ async fn check_one(
             .results
             .iter()
             .all(|result| result.flags().is_empty()))
+}
+
+/// The change's part in its own workplace, with that repository and the trees to check.
+async fn open<'c>(
+    ticket: &Ticket<'_>,
+    change: &'c Change,
+) -> Result<(&'c Part, Repository, Trees)> {
+    let (changes, id) = (&ticket.changes, &ticket.task.id);
+    let part = change
+        .own_part()
+        .with_context(|| format!("task {id} had no session in a git checkout"))?;
+    let checkout = changes.repository_of(change, part).await?;
+    let mut trees = Trees::of(&checkout, part).await?;
+    // git may have pruned a start commit that is on no branch, such as the base commit of a stacked task.
+    if checkout
+        .commit(&trees.start.id.to_string())
+        .await?
+        .is_none()
+    {
+        let head = checkout
+            .commit("HEAD")
+            .await?
+            .context("the checkout has no commit")?;
+        trees.start = checkout
+            .detached_commit(&trees.start.tree, &head, "The task's start")
+            .await?;
+    }
+    Ok((part, checkout, trees))
+}
+
+/// Makes a trial commit of the newest revision, and stores the result. Returns why the hooks did not take it as it is.
+pub(super) async fn try_hooks(
+    ticket: &Ticket<'_>,
+    change: &Change,
+    tell: Tell<'_>,
+) -> Result<Option<String>> {
+    if change.own_part().is_none_or(Part::is_empty) {
+        return Ok(None);
+    }
+    let (part, checkout, trees) = open(ticket, change).await?;
+    let config = checkout.git().config().await?;
+    let mut verdict = HookVerdict::Passed;
+    if let Some(hooks) = checkout.commit_hooks(&config) {
+        let logs = tempfile::tempdir()?;
+        let context = context(ticket, part, RunFolder::at(logs.path().to_owned()), tell).await?;
+        let writer = ticket.commit_writer(change, ticket.last_run().await?.as_ref());
+        let choice = WorktreeChoice::Warm(Duration::ZERO);
+        let mut runner =
+            CheckRunner::in_check_worktree(context, &checkout, &config, choice).await?;
+        let tried = runner
+            .try_revision(&checkout, &writer, part, &trees, &hooks)
+            .await;
+        runner.finish().await;
+        verdict = tried?;
+    }
+    match &verdict {
+        HookVerdict::Passed => {}
+        HookVerdict::Formatted(to) => {
+            let from = &trees.result;
+            let patch = checkout.patch_text(Difference { from, to }).await?;
+            tell(&format!("The git hooks change its files:\n{patch}"));
+        }
+        HookVerdict::Refused(outcome) => tell(&format!(
+            "A hook has refused the commit. {}",
+            outcome.explained()
+        )),
+    }
+    let hooked = Event::Hooked {
+        revision: change.revision_id(),
+        refusal: verdict.refusal(),
+    };
+    let mut stored = ticket.change().await?.unwrap_or_else(|| change.clone());
+    ticket.changes.apply(&mut stored, [hooked]).await?;
+    Ok(verdict.refusal())
 }
 
 async fn record(ticket: &Ticket<'_>, checked: &Change, verified: &mut Verified) -> Result<()> {

@@ -15,37 +15,24 @@ use crate::verify::inspection::Inspection;
 use crate::verify::{self, CheckContext, CheckRunner, Trees, Verified};
 
 /// The finished work that the checks run on.
-pub struct FinishedWork<'a> {
+pub struct FinishedWork {
+    pub inspection: Inspection,
     /// `None` if no revision was recorded.
-    pub change: Option<&'a Change>,
+    pub change: Option<Change>,
     /// The tree of the checkout, if the run worked in place.
-    pub in_place: Option<&'a ObjectId>,
+    pub in_place: Option<ObjectId>,
     /// The files written in the run's worktree that its snapshot does not include.
-    pub unheld: &'a [RawPath],
+    pub unheld: Vec<RawPath>,
 }
 
-/// Runs the checks, and adds their results and the hosts that they requested to `found`.
-pub async fn run(
-    context: &RunContext<'_>,
-    run: &Run,
-    work: &FinishedWork<'_>,
-    found: &mut Inspection,
-) -> Result<()> {
+/// Runs the checks, and adds their results and the hosts that they requested to the inspection.
+pub async fn run(context: &RunContext<'_>, run: &Run, work: &mut FinishedWork) -> Result<()> {
+    let found = &mut work.inspection;
     let checks = &run.plan.terms.checks;
-    let check_context = CheckContext {
-        config: context.config(),
-        org: context.org()?,
-        terms: run.plan.terms.clone(),
-        workplace: run.workplace.clone(),
-        given: run.given_folders().cloned().collect(),
-        environment: workplace::environment(context, run).await?,
-        parent: context.parent.clone(),
-        id: run.id.clone(),
-        logs: context.folder.clone(),
-        announce: Box::new(|_| {}),
-    };
+    let check_context = check_context(context, run).await?;
     let worktree = plan::own_worktree(context.config(), run);
-    let (mut verified, traffic) = match (&worktree, work.change.and_then(Change::own_part)) {
+    let (mut verified, traffic) = match (&worktree, work.change.as_ref().and_then(Change::own_part))
+    {
         (None, _) => {
             let mut runner = CheckRunner::in_place(check_context, run.folder());
             let verified = runner.verify_in_place().await;
@@ -70,15 +57,16 @@ pub async fn run(
         let packages = worktree.written_among_packages().await.unwrap_or_default();
         outside.extend(packages.iter().map(|path| path.display().to_string()));
     }
-    found.repair = verify::repair_instructions(checks, &verified, &outside);
-    if let Some(change) = work.change {
+    if let Some(of_checks) = verify::repair_instructions(checks, &verified, &outside) {
+        let of_hooks = found.repair.take().map(|text| text + "\n\n");
+        found.repair = Some(of_hooks.unwrap_or_default() + &of_checks);
+    }
+    if let Some(change) = &work.change {
         // Checks that ran in place may have passed thanks to files that the snapshot leaves out.
         let is_whole = change
             .own_part()
             .is_some_and(|part| part.left_out.is_empty());
-        verified.tree = verified
-            .tree
-            .or(work.in_place.filter(|_| is_whole).cloned());
+        verified.tree = verified.tree.or(work.in_place.clone().filter(|_| is_whole));
         let passed = verified.name_revision(&change.revision_id(), checks);
         // A person may have closed the task while the checks ran.
         let stored = context.store().change(&run.claim_key).await?;
@@ -122,4 +110,19 @@ async fn in_check_worktree(
         .await;
     let traffic = runner.finish().await;
     Ok((verified?, traffic))
+}
+
+pub async fn check_context<'a>(context: &'a RunContext<'_>, run: &Run) -> Result<CheckContext<'a>> {
+    Ok(CheckContext {
+        config: context.config(),
+        org: context.org()?,
+        terms: run.plan.terms.clone(),
+        workplace: run.workplace.clone(),
+        given: run.given_folders().cloned().collect(),
+        environment: workplace::environment(context, run).await?,
+        parent: context.parent.clone(),
+        id: run.id.clone(),
+        logs: context.folder.clone(),
+        announce: Box::new(|_| {}),
+    })
 }

@@ -3,8 +3,12 @@
 use anyhow::Result;
 use jiff::Timestamp;
 
+use super::checks::FinishedWork;
 use super::context::RunContext;
-use super::{Stopping, checks, opinion, others, plan, record, sandbox, snapshots, workplace};
+use super::hooks::HookTrial;
+use super::{
+    Stopping, checks, hooks, opinion, others, plan, record, sandbox, snapshots, workplace,
+};
 use crate::change::Comparison;
 use crate::change::Round;
 use crate::claude::install::claude_folder;
@@ -36,6 +40,30 @@ pub async fn work(context: &RunContext<'_>, run: &Run) -> Result<Inspection> {
         return Ok(opinion::conclude(context, run, consultation));
     }
     clear_leftovers(context, run).await?;
+    let mut work = examine(context, run).await?;
+    let is_cancelled = run.outcome == Some(Outcome::Cancelled);
+    let mut trial = HookTrial::default();
+    if let Some(change) = work.change.as_ref().filter(|_| !is_cancelled) {
+        trial = hooks::run(context, run, change).await;
+    }
+    if trial.has_formatted {
+        // The hooks' edits are judged like the session's, since a session can configure the hooks.
+        work = examine(context, run).await?;
+    }
+    if let Some(change) = &work.change {
+        trial.record(context, change, &mut work.inspection).await?;
+    }
+    if run.plan.terms.checks.is_empty() || is_cancelled {
+        forget_passes(&mut work.inspection.record.checks);
+    } else {
+        checks::run(context, run, &mut work).await?;
+    }
+    opinion::ask_if_due(run, &mut work.inspection);
+    Ok(work.inspection.conclude())
+}
+
+/// Compares the run's files with their start, judges the difference, and records it as a revision.
+async fn examine(context: &RunContext<'_>, run: &Run) -> Result<FinishedWork> {
     let mut policy = workplace::policy(context, run);
     if run.plan.terms.guard.has_a_covenant() {
         let child_setup = sandbox::confine(context, run, &Environment::new(context.config())).await;
@@ -83,7 +111,6 @@ pub async fn work(context: &RunContext<'_>, run: &Run) -> Result<Inspection> {
         };
         change = record::revision(context, &round, &mut inspector.found).await?;
     }
-    let is_checked = !run.plan.terms.checks.is_empty() && run.outcome != Some(Outcome::Cancelled);
     // If this fails, a repository that the owner adds there later is merely treated with more caution.
     sandbox::request(context, run)
         .and_then(|request| request.survey())
@@ -91,19 +118,14 @@ pub async fn work(context: &RunContext<'_>, run: &Run) -> Result<Inspection> {
     let found = &mut inspector.found;
     found.record.hosts = sandbox::traffic(context, run);
     found.remarks.extend(failed_hooks(context, run));
-    if is_checked {
-        let in_place = own.filter(|_| worktree.is_none()).map(|own| &own.end.tree);
-        let work = checks::FinishedWork {
-            change: change.as_ref(),
-            in_place,
-            unheld: &unheld,
-        };
-        checks::run(context, run, &work, found).await?;
-    } else {
-        forget_passes(&mut found.record.checks);
-    }
-    opinion::ask_if_due(run, found);
-    Ok(inspector.conclude())
+    Ok(FinishedWork {
+        inspection: inspector.found,
+        change,
+        in_place: own
+            .filter(|_| worktree.is_none())
+            .map(|own| own.end.tree.clone()),
+        unheld,
+    })
 }
 
 fn failed_hooks(context: &RunContext<'_>, run: &Run) -> Vec<String> {

@@ -13,6 +13,7 @@ mod driver;
 pub mod entry;
 mod filing;
 mod hand_back;
+mod hooks;
 mod inspect;
 pub mod lifecycle;
 mod login;

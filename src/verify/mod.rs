@@ -2,7 +2,8 @@
 //!
 //! | File | Job |
 //! |---|---|
-//! | `runner` | Runs `setup`, checks and hooks, in the check worktree or in place |
+//! | `runner` | Runs `setup` and checks, in the check worktree or in place |
+//! | `hooks` | Makes trial commits, which run the git hooks |
 //! | `report` | Reads which tests have run |
 //! | `test_files` | Splits a change into its tests and its code |
 //! | `evidence` | Pure: which trial is next, and what they all show |
@@ -15,6 +16,7 @@
 
 mod environment;
 pub mod evidence;
+mod hooks;
 pub mod inspection;
 mod passes;
 pub mod receipt;
@@ -25,6 +27,7 @@ mod test_files;
 mod trials;
 
 pub use self::environment::prepare as prepare_environment;
+pub use self::hooks::HookVerdict;
 pub use self::repair::instructions as repair_instructions;
 pub use self::runner::{
     CheckContext, CheckRunner, has_passed_a_rehearsal, prune, record_passed_rehearsal,

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 
 use super::environment;
 use super::evidence::CheckOutcome;
@@ -13,7 +13,6 @@ use crate::config::{Config, Org};
 use crate::files::{create_folder, entries, hashed_name, untrusted, write_plain};
 use crate::git::Repository;
 use crate::git::check_worktree::{CheckWorktree, Head, WorktreeChoice};
-use crate::git::commit::CommitDraft;
 use crate::git::config::GitConfig;
 use crate::git::sandbox::SandboxRequest;
 use crate::kill_point;
@@ -36,17 +35,6 @@ const TAIL_BYTES: u64 = 4 << 10;
 /// A keeper saves no more than this of a command's output.
 const MAX_OUTPUT_BYTES: u64 = 8 << 20;
 const REHEARSED: &str = "rehearsed";
-/// A person's variables that say who commits, or that switch hooks off.
-const FOR_HOOKS: [&str; 8] = [
-    "EMAIL",
-    "GIT_AUTHOR_EMAIL",
-    "GIT_AUTHOR_NAME",
-    "GIT_COMMITTER_EMAIL",
-    "GIT_COMMITTER_NAME",
-    "HUSKY",
-    "LEFTHOOK",
-    "SKIP",
-];
 
 /// The workplace whose checks are run, and what the caller provides to run them.
 pub struct CheckContext<'a> {
@@ -73,9 +61,9 @@ pub struct CheckRunner<'a> {
     /// Where the commands start.
     folder: PathBuf,
     /// `None` until a tree has been set up.
-    child_setup: Option<ChildSetup>,
+    pub(super) child_setup: Option<ChildSetup>,
     /// The tree that `setup` has last run on.
-    tree: Option<ObjectId>,
+    pub(super) tree: Option<ObjectId>,
     traffic: Traffic,
 }
 
@@ -215,11 +203,11 @@ impl<'a> CheckRunner<'a> {
         Ok(self.folder.strip_prefix(self.worktree()?.top())?)
     }
 
-    fn worktree(&self) -> Result<&CheckWorktree> {
+    pub(super) fn worktree(&self) -> Result<&CheckWorktree> {
         self.worktree.as_ref().context("there is no check worktree")
     }
 
-    fn sandbox_request(&self) -> SandboxRequest<'_> {
+    pub(super) fn sandbox_request(&self) -> SandboxRequest<'_> {
         let CheckContext {
             config, org, terms, ..
         } = &self.context;
@@ -355,75 +343,13 @@ impl<'a> CheckRunner<'a> {
         tokio::task::spawn_blocking(read).await?.map(Some)
     }
 
-    /// Runs `setup` on `tree`, unless it just has. Hooks may need what it installs.
-    pub async fn set_up_for_hooks(&mut self, tree: &ObjectId, parent: &Commit) -> Result<()> {
-        if self.tree.as_ref() != Some(tree)
-            && let Some(failure) = self
-                .set_up(tree, parent, &self.context.logs.hooks())
-                .await?
-        {
-            bail!(failure.explained());
-        }
-        Ok(())
-    }
-
-    /// Commits the draft in the check worktree, with the git hooks from the folder `hooks`. Returns
-    /// the commit message as the hooks left it. Fails if they refuse the commit or change a file.
-    pub async fn run_hooks(
-        &mut self,
-        draft: &CommitDraft,
-        parent: &Commit,
-        hooks: &Path,
-    ) -> Result<String> {
-        let worktree = self.worktree()?;
-        worktree
-            .renew(&draft.tree, parent, Head::Staged { hooks })
-            .await?;
-        let mut environment = self.context.environment.clone();
-        for name in FOR_HOOKS {
-            if let Some(value) = self.context.environment.get(name) {
-                environment.set(name, value);
-            }
-        }
-        draft.set_author(&mut environment);
-        let mut sandbox_request = SandboxRequest {
-            folder: worktree.top(),
-            ..self.sandbox_request()
-        };
-        sandbox_request.granted = files_of_hooks(hooks);
-        let child_setup = sandbox_request
-            .confine(&environment, &self.context.parent)
-            .await?;
-        worktree.stage(&draft.tree).await?;
-
-        let message = self.context.logs.path().join("commit-message");
-        create_folder(self.context.logs.path())?;
-        write_plain(&message, &draft.message)?;
-        let words = "git commit --quiet --allow-empty --cleanup=whitespace --file=-";
-        let spec = Spec {
-            stdin: Some(message),
-            ..Spec::new(
-                words.split(' ').map(str::to_owned).collect(),
-                worktree.top(),
-                SETUP_LIMIT,
-            )
-        };
-        self.child_setup = Some(child_setup);
-        (self.context.announce)("the git hooks");
-        let outcome = self
-            .run("`git commit`", spec, &self.context.logs.hooks())
-            .await?;
-        ensure!(
-            outcome.has_passed(),
-            "a hook has refused the commit. {}",
-            outcome.explained()
-        );
-        kill_point::pass();
-        self.worktree()?.message_of_head(&draft.tree).await
-    }
-
     /// Runs one child process. `subject` names it in the outcome's text.
-    async fn run(&mut self, subject: &str, spec: Spec, log: &ChildFolder) -> Result<CheckOutcome> {
+    pub(super) async fn run(
+        &mut self,
+        subject: &str,
+        spec: Spec,
+        log: &ChildFolder,
+    ) -> Result<CheckOutcome> {
         if self.context.is_cancelled() {
             return Ok(CheckOutcome::new(Judgement::Unjudged, "it was cancelled"));
         }
@@ -482,18 +408,4 @@ impl<'a> CheckRunner<'a> {
 fn tail(log: &ChildFolder) -> String {
     let streams = [log.stdout(), log.stderr()].map(|path| ending(&path, TAIL_BYTES));
     streams.concat().trim_end().to_owned()
-}
-
-/// The paths that the git hooks need. A hook may be a symlink, and husky's hooks in `.husky/_` run
-/// the scripts in the parent folder.
-fn files_of_hooks(hooks: &Path) -> Vec<PathBuf> {
-    let mut paths = vec![hooks.to_owned()];
-    paths.extend(
-        hooks
-            .parent()
-            .filter(|_| hooks.ends_with("_"))
-            .map(Path::to_owned),
-    );
-    paths.extend(entries(hooks).filter(|path| path.is_symlink()));
-    paths
 }

@@ -154,7 +154,7 @@ fn the_persons_hooks_run_and_one_that_refuses_or_rewrites_changes_nothing() {
         "root/api/.hooks/pre-commit",
         "echo formatted >new; git add new",
     );
-    assert_refused(&world, "1", "a hook changed new");
+    assert_refused(&world, "1", "-new\n+formatted");
 
     world.program(
         "root/api/.hooks/pre-commit",

@@ -28,6 +28,7 @@ mod filing;
 mod github;
 mod github_quirks;
 mod guard;
+mod hooks;
 mod in_place;
 mod keeper;
 mod memory;
@@ -96,6 +97,7 @@ mod needs_claude {
     mod needs_bubblewrap {
         mod login;
         mod owners_claude;
+        mod real_hooks;
     }
 }
 

@@ -12,7 +12,7 @@ use crate::model::task::Stage;
 use crate::review::waiting::Mark;
 
 fn has_failed(run: &Run) -> bool {
-    run.failed() || run.flags.contains(&Flag::CheckFailed)
+    run.failed() || run.flags.contains(&Flag::CheckFailed) || run.flags.contains(&Flag::HookFailed)
 }
 
 /// A warning about unsent comments, which the page's script shows while there are drafts.
@@ -110,6 +110,7 @@ impl Review<'_> {
                 details {
                     summary { "More" }
                     (switch("skips_checks", "Do not run the checks again"))
+                    (switch("allows_formatting", "Land what the git hooks change in the merged files"))
                 }
                 @if self.marks.contains(&Mark::Mixed) { (switch("allows_mixed", "Land others' edits that it holds too")) }
             } @else {

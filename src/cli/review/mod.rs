@@ -2,12 +2,10 @@
 
 mod step;
 
-use std::io::{self, IsTerminal};
-
 use anyhow::Result;
 
 use super::output::{self, Format, MAX_CELL, OrgChoice, note, progress, say};
-use super::{Conclusion, Globals};
+use super::{Conclusion, Globals, keys};
 use crate::model::change::Outlook;
 use crate::model::ids::TaskId;
 use crate::model::run::Outcome;
@@ -66,7 +64,7 @@ pub async fn run(globals: &Globals, args: Args) -> Result<Conclusion> {
         waiting.iter().map(row),
         "No task waits for a decision.",
     )?;
-    if args.list || !io::stdin().is_terminal() || !io::stdout().is_terminal() {
+    if args.list || !keys::has_a_terminal() {
         suggest_accept(&waiting)?;
     } else if !waiting.is_empty() {
         require_a_person(&resources.config.path, "review")?;

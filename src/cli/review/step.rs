@@ -1,12 +1,10 @@
 //! Stepping through the waiting tasks on a terminal, with one key for each thing to do.
 
-use std::io::{self, BufRead, Write};
-
-use anyhow::{Context, Result};
-use console::{Key, Term};
-use nix::sys::termios::{FlushArg, tcflush};
+use anyhow::Result;
+use console::Key;
 
 use super::remarks;
+use crate::cli::keys::{ask, ask_for_a_line, confirm};
 use crate::cli::output::{self, note, progress, result, say};
 use crate::cli::patch;
 use crate::cli::task::editor::EditorDraft;
@@ -177,37 +175,6 @@ fn action_of(key: Key, has_a_change: bool) -> Option<Action> {
     }
 }
 
-/// Waits for a key that has a `meaning`.
-fn ask<T>(question: &str, meaning: impl Fn(Key) -> Option<T>) -> Result<T> {
-    // Discard pending input: a key pressed during a long accept must not decide a task that nobody has seen.
-    tcflush(io::stdin(), FlushArg::TCIFLUSH)?;
-    prompt(question)?;
-    loop {
-        let key = Term::stdout().read_key_raw().context("cannot read a key")?;
-        if let Some(answer) = meaning(key) {
-            say("")?;
-            return Ok(answer);
-        }
-    }
-}
-
-fn prompt(text: &str) -> Result<()> {
-    write!(io::stdout(), "{text}")?;
-    Ok(io::stdout().flush()?)
-}
-
-/// Reads a line. Returns `None` if the user cancels with Ctrl-D.
-fn ask_for_a_line(question: &str) -> Result<Option<String>> {
-    prompt(&format!("{question} (Ctrl-D goes back): "))?;
-    let mut line = String::new();
-    io::stdin().lock().read_line(&mut line)?;
-    if line.ends_with('\n') {
-        return Ok(Some(line));
-    }
-    say("")?;
-    Ok(None)
-}
-
 async fn act(action: Action, ticket: &Ticket<'_>, waiting: &Waiting, seen: &Seen) -> Result<Turn> {
     let selection = Selection {
         resources: ticket.changes.resources,
@@ -234,13 +201,11 @@ async fn act(action: Action, ticket: &Ticket<'_>, waiting: &Waiting, seen: &Seen
             say(ticket.close(&progress).await?)?;
         }
         Action::Accept => {
-            accept::accept(
-                &selection,
-                &accept::AcceptRequest::default(),
-                &result,
-                &progress,
-            )
-            .await?;
+            let request = accept::AcceptRequest {
+                confirm: Some(confirm),
+                ..accept::AcceptRequest::default()
+            };
+            accept::accept(&selection, &request, &result, &progress).await?;
         }
         Action::Reject => {
             let Some(comment) = ask_for_a_line("Why is it rejected?")? else {
@@ -310,15 +275,7 @@ async fn offer_to_amend(ticket: &Ticket<'_>, selection: &Selection<'_>) -> Resul
     let mut stat = Vec::new();
     edits.show(DiffOptions::Stat, &mut stat).await?;
     say(String::from_utf8_lossy(&stat).trim_end())?;
-    let is_wanted = ask(
-        "Take these edits into the change, [y]es or [n]o? ",
-        |key| match key {
-            Key::Char('y') => Some(true),
-            Key::Char('n' | 'q' | '\x04') | Key::CtrlC => Some(false),
-            _ => None,
-        },
-    )?;
-    if is_wanted {
+    if confirm("Take these edits into the change")? {
         amend::amend(selection, &result, &progress).await?;
     }
     Ok(Turn::BeginsAgain)

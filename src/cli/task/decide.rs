@@ -2,8 +2,8 @@
 
 use anyhow::Result;
 
-use crate::cli::Globals;
 use crate::cli::output::{OrgChoice, progress, result, say};
+use crate::cli::{Globals, keys};
 use crate::model::change::Rework;
 use crate::model::ids::TaskId;
 use crate::resources::Resources;
@@ -76,6 +76,9 @@ pub struct AcceptArgs {
     /// Land a change even though its worktree has edits; they are saved as a patch
     #[arg(long)]
     without_edits: bool,
+    /// Land what your git hooks change in the merged files, without asking
+    #[arg(long)]
+    formatted: bool,
     /// Land it only if this is its newest revision
     #[arg(long, value_name = "REV")]
     revision: Option<String>,
@@ -112,6 +115,8 @@ pub async fn accept(globals: &Globals, args: AcceptArgs) -> Result<()> {
         skips_checks: args.no_checks,
         allows_mixed: args.mixed,
         skips_edits: args.without_edits,
+        allows_formatting: args.formatted,
+        confirm: keys::has_a_terminal().then_some(keys::confirm),
         revision: args.revision,
     };
     accept::accept(

@@ -18,18 +18,18 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use tokio::time::{Instant, sleep};
 
 use self::git_folder::GitFolder;
+use super::commit::CommitDraft;
 use super::config::GitConfig;
 use super::sandbox::trust;
 use super::worktree::populate;
-use super::{Git, Repository, fields, lossy};
+use super::{Git, Repository};
 use crate::files::{create_folder, entries, remove_folder, write_plain};
 use crate::model::change::Commit;
 use crate::model::ids::ObjectId;
-use crate::model::text::some_of;
 use crate::process::parent::WaitContext;
 
 const RETRY: Duration = Duration::from_millis(100);
@@ -239,18 +239,41 @@ impl CheckWorktree {
         Ok(())
     }
 
-    /// The message of the worktree's HEAD commit. Fails unless that commit's tree is `tree`.
-    pub async fn message_of_head(&self, tree: &ObjectId) -> Result<String> {
+    /// The commit that was just made of `draft`, whose files and message the hooks may have changed.
+    pub async fn read_head(&self, draft: CommitDraft) -> Result<CommitDraft> {
         let git = self.git();
-        let words = format!("diff-tree -r -z --name-only --no-renames {tree} HEAD");
-        let changed = git.call(&words).run().await?;
-        ensure!(
-            changed.is_empty(),
-            "a hook changed {}, so the commit would not be what was reviewed",
-            some_of(fields(&changed).map(lossy))
-        );
         let commit = git.call("cat-file commit HEAD").text().await?;
-        let (_, message) = commit.split_once("\n\n").unwrap_or_default();
-        Ok(message.to_owned())
+        let (header, message) = commit.split_once("\n\n").unwrap_or_default();
+        let tree = header
+            .split_whitespace()
+            .nth(1)
+            .unwrap_or_default()
+            .parse()?;
+        self.copy_to_archive(&tree, &draft.tree).await?;
+        Ok(CommitDraft {
+            tree,
+            message: message.to_owned(),
+            ..draft
+        })
+    }
+
+    /// The tree of the tracked files, as a hook has left them after `staged` was checked out.
+    pub async fn read_files(&self, staged: &ObjectId) -> Result<ObjectId> {
+        let git = self.git().with_writable_folder(&self.top.join(".git"));
+        git.call("add --update").run().await?;
+        let tree = git.call("write-tree").object_id().await?;
+        self.copy_to_archive(&tree, staged).await?;
+        Ok(tree)
+    }
+
+    async fn copy_to_archive(&self, tree: &ObjectId, known: &ObjectId) -> Result<()> {
+        if tree == known {
+            return Ok(());
+        }
+        let revisions = format!("{tree}\n^{known}\n");
+        let git = self.git();
+        let pack = git.call("pack-objects --revs --quiet --stdout --missing=allow-promisor");
+        let pack = pack.input(revisions.as_bytes()).run().await?;
+        self.checkout.unpack(&pack).await
     }
 }

@@ -41,6 +41,11 @@ pub enum Event {
         revision: String,
         results: Vec<CheckResult>,
     },
+    /// The git hooks have run on a trial commit.
+    Hooked {
+        revision: String,
+        refusal: Option<String>,
+    },
     /// An accept is about to move a branch.
     Landing(PathBuf, Landing),
     /// The branch of a recorded landing never moved, or a person has undone the landing.
@@ -125,6 +130,10 @@ impl Change {
                 next.passes.clear();
                 next.checks_by_hand = Some(results);
             }
+            Event::Hooked { revision, refusal } => {
+                self.require_newest(&revision)?;
+                next.hook_refusal = refusal;
+            }
             Event::Landing(repository, landing) => {
                 self.require_work_in_progress()?;
                 next.landings.insert(repository, landing);
@@ -186,6 +195,7 @@ impl Change {
             .retain(|top, _| same_parts.iter().any(|part| part.origin.top == *top));
         self.passes.clear();
         self.checks_by_hand = None;
+        self.hook_refusal = None;
         self.landings.clear();
         self.revisions.push(revision);
     }

@@ -49,11 +49,14 @@ pub struct Change {
     report: Option<String>,
     /// What a person has asked the next run to do with this change first.
     rework: Option<Rework>,
-    /// The trees on which the checks passed. This field and the next three describe the newest revision only.
+    /// The trees on which the checks passed. This field and the next four describe the newest revision only.
     passes: Vec<PassedChecks>,
     /// The results of the last `task check`. They override the results of the revision's run.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     checks_by_hand: Option<Vec<CheckResult>>,
+    /// Why the git hooks refused the last trial commit.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    hook_refusal: Option<String>,
     /// The landing in each repository. A landing is stored before its branch moves, so only the branch
     /// shows whether it really happened.
     landings: BTreeMap<PathBuf, Landing>,
@@ -341,6 +344,10 @@ impl Change {
 
     pub fn checks_by_hand(&self) -> Option<&[CheckResult]> {
         self.checks_by_hand.as_deref()
+    }
+
+    pub fn hook_refusal(&self) -> Option<&str> {
+        self.hook_refusal.as_deref()
     }
 
     pub fn landing_of(&self, part: &Part) -> Option<&Landing> {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Result, anyhow, bail, ensure};
 
 use super::plan::{BranchPlan, PlanEntry};
 use super::{AcceptRefusal, AcceptRequest, Candidate};
@@ -10,8 +10,9 @@ use crate::claude::folder::RunFolder;
 use crate::git::Repository;
 use crate::git::check_worktree::WorktreeChoice;
 use crate::git::config::GitConfig;
+use crate::git::merge::Difference;
 use crate::kill_point;
-use crate::model::change::{Commit, Landing};
+use crate::model::change::{Commit, Landing, Part};
 use crate::model::check::Judgement;
 use crate::review::{Tell, check};
 use crate::verify::{CheckRunner, Trees};
@@ -56,8 +57,8 @@ impl<'a> Maker<'a> {
                 None => lines[at].tip.clone(),
             };
             for position in 0..lines[at].entries.len() {
-                let line = &lines[at];
-                let entry = &line.entries[position];
+                let line = &mut lines[at];
+                let entry = &mut line.entries[position];
                 let candidate = entry.candidate;
                 let made = self
                     .make_entry(&line.repository, entry, &mut candidates[candidate], &head)
@@ -73,7 +74,8 @@ impl<'a> Maker<'a> {
                     parent: head.id,
                     commit: commit.id.clone(),
                 };
-                lines[at].entries[position].landing = Some(landing);
+                line.entries[position].landing = Some(landing);
+                line.tree = commit.tree.clone();
                 head = commit;
             }
         }
@@ -84,39 +86,98 @@ impl<'a> Maker<'a> {
     async fn make_entry(
         &mut self,
         repository: &Repository,
-        entry: &PlanEntry,
+        entry: &mut PlanEntry,
         candidate: &mut Candidate<'a>,
         parent: &Commit,
     ) -> Result<Commit> {
+        entry.rebase(repository, &parent.tree).await?;
         if entry.before == entry.after {
             return Ok(parent.clone());
         }
         let part = candidate.part(entry).clone();
         repository.restore_payloads(part.payloads.as_ref()).await?;
         let config = repository.git().config().await?;
-        if self.wants_checks(entry, candidate) {
-            let runner = self.runner(repository, &config, entry, candidate).await?;
-            run_checks(runner, entry, candidate, parent).await?;
-        }
+        // The checks come first, since the hooks can then use what their `setup` has installed.
+        self.check(repository, &config, entry, candidate, parent)
+            .await?;
 
-        let hooks = repository.commit_hooks(&config);
+        let mut drafts = entry.commits.drafts();
+        if let Some(hooks) = repository.commit_hooks(&config) {
+            let runner = self.runner(repository, &config, entry, candidate).await?;
+            let hooked = runner
+                .try_commits(repository, &entry.commits, parent, &hooks)
+                .await?;
+            drafts = hooked.map_err(|outcome| {
+                anyhow!(
+                    "a hook has refused the commit. {}\n{}",
+                    outcome.explained(),
+                    advice_on_hooks(entry, candidate)
+                )
+            })?;
+        }
+        if drafts.len() < entry.commits.separate.len() {
+            let id = &candidate.ticket.task.id;
+            (self.tell)(&format!(
+                "The commits of task {id} are squashed, as the hooks refuse or change one of them."
+            ));
+        }
+        if let Some(formatted) = drafts.last().filter(|last| last.tree != entry.after) {
+            let formatting = Difference {
+                from: &entry.after,
+                to: &formatted.tree,
+            };
+            self.ask_about(&repository.patch_text(formatting).await?, &part, candidate)?;
+            entry.after = formatted.tree.clone();
+            self.check(repository, &config, entry, candidate, parent)
+                .await?;
+        }
         let mut head = parent.clone();
-        for mut draft in entry.commits.drafts() {
-            if let Some(hooks) = &hooks {
-                let runner = self.runner(repository, &config, entry, candidate).await?;
-                let committed = async {
-                    runner.set_up_for_hooks(&entry.after, parent).await?;
-                    runner.run_hooks(&draft, &head, hooks).await
-                };
-                let message = committed.await;
-                draft.message = message
-                    .map_err(|error| anyhow!("{error:#}\n{}", advice_on_hooks(entry, candidate)))?;
-            }
+        for draft in &drafts {
             head = repository
-                .commit_as_the_person(&head, &draft, &config)
+                .commit_as_the_person(&head, draft, &config)
                 .await?;
         }
         Ok(head)
+    }
+
+    async fn check(
+        &mut self,
+        repository: &Repository,
+        config: &GitConfig,
+        entry: &PlanEntry,
+        candidate: &mut Candidate<'a>,
+        parent: &Commit,
+    ) -> Result<()> {
+        if !self.wants_checks(entry, candidate) {
+            return Ok(());
+        }
+        let runner = self.runner(repository, config, entry, candidate).await?;
+        run_checks(runner, entry, candidate, parent).await
+    }
+
+    /// Shows what the hooks have changed in the merged files. Fails unless the person agrees to land that.
+    fn ask_about(&self, patch: &str, part: &Part, candidate: &Candidate<'_>) -> Result<()> {
+        ensure!(
+            !part.is_in_place,
+            "a hook changed its files, and it ran in place, where the worker writes none:\n{patch}\n\
+             Commit the change yourself, and `task accept` then closes the task."
+        );
+        let id = &candidate.ticket.task.id;
+        let shown = format!("The git hooks change the merged files of task {id}:\n{patch}");
+        match self.request.confirm {
+            _ if self.request.allows_formatting => (self.tell)(&shown),
+            Some(confirm) => {
+                (self.tell)(&shown);
+                ensure!(
+                    confirm("Land it with those edits")?,
+                    "the hooks' edits were not wanted."
+                );
+            }
+            None => bail!(
+                "a hook changed the merged files:\n{patch}\nTo land it with those edits, accept it with --formatted."
+            ),
+        }
+        Ok(())
     }
 
     async fn runner(

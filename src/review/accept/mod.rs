@@ -37,13 +37,17 @@ pub struct AcceptRequest {
     pub branch: Option<String>,
     /// Whether to open pull requests. Without `branch`, each task gets its own branch.
     pub opens_pull_request: bool,
-    /// A commit message to use instead of the title and summary. The session's commits are squashed into that commit.
+    /// A commit message to use instead of the change's own. The session's commits are squashed into that commit.
     pub message: Option<String>,
     pub skips_checks: bool,
     /// Land a change even if it includes other people's edits.
     pub allows_mixed: bool,
     /// Land a change even if its worktree has edits. The edits are left out and saved as a patch.
     pub skips_edits: bool,
+    /// Land what the git hooks change in the merged files, without asking.
+    pub allows_formatting: bool,
+    /// Asks the person a question, where there is a terminal.
+    pub confirm: Option<fn(&str) -> Result<bool>>,
     /// The id of the only revision that may land.
     pub revision: Option<String>,
 }

@@ -4,6 +4,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::{AcceptRefusal, AcceptRequest, Candidate};
 use crate::change::{CommitSeries, unlanded};
+use crate::git::merge::Difference;
 use crate::git::{Repository, refs};
 use crate::model::change::{Change, Commit, Landing, Part, State};
 use crate::model::ids::ObjectId;
@@ -39,6 +40,29 @@ pub struct PlanEntry {
     pub commits: CommitSeries,
     /// Set once the entry's commits are created.
     pub landing: Option<Landing>,
+}
+
+impl PlanEntry {
+    /// Moves the entry onto the tree `onto`, which differs from the planned one if hooks changed an earlier entry.
+    pub async fn rebase(&mut self, repository: &Repository, onto: &ObjectId) -> Result<()> {
+        let CommitSeries { separate, squashed } = &mut self.commits;
+        for draft in separate.iter_mut().chain([&mut *squashed]) {
+            let work = Difference {
+                from: &self.before,
+                to: &draft.tree,
+            };
+            let merged = repository.merge(work, onto).await?;
+            ensure!(
+                merged.is_clean(),
+                "it conflicts with what the git hooks made of the tasks before it, in {}.",
+                merged.named_conflicts()
+            );
+            draft.tree = merged.tree;
+        }
+        self.before = onto.clone();
+        self.after = squashed.tree.clone();
+        Ok(())
+    }
 }
 
 impl BranchPlan {

@@ -36,6 +36,48 @@ pub struct Inspection {
     pub wants_an_opinion: bool,
 }
 
+impl Inspection {
+    /// Adds the final flags. Call it after the checks' results are in the record.
+    pub fn conclude(mut self) -> Self {
+        let Record {
+            checks,
+            denied_tools,
+            ..
+        } = self.record.clone();
+        for check in &checks {
+            self.flags.extend(check.flags());
+            if check.result == Judgement::Failed {
+                let tripped = &mut self.record.tripped;
+                tripped.insert(format!("check `{}`", check.name));
+            }
+        }
+        if !self.wants_an_opinion
+            && let Some(reason) = finding::objection(&self.record.findings)
+        {
+            self.flags.push((Flag::Objection, reason));
+        }
+        // If no file changed, passing checks prove nothing about the session's work.
+        let has_changed_nothing = self
+            .record
+            .diff
+            .as_ref()
+            .is_some_and(|diff| diff.files == 0);
+        let is_proven = !has_changed_nothing
+            && !checks.is_empty()
+            && checks.iter().all(|check| check.result == Judgement::Passed);
+        if !denied_tools.is_empty() && !is_proven {
+            let tools = denied_tools.into_iter().collect::<Vec<_>>().join(", ");
+            self.flags.push((
+                Flag::ToolsDenied,
+                format!(
+                    "the session was denied {tools}; to allow a tool, add it to `allowed_tools`"
+                ),
+            ));
+        }
+        self
+    }
+}
+
 pub struct Inspector<'a> {
     run: &'a Run,
     folder: &'a RunFolder,
@@ -200,47 +242,6 @@ impl<'a> Inspector<'a> {
         if let Some(question) = record.question.clone() {
             self.flag(Flag::NeedsHuman, format!("the session asks: {question}"));
         }
-    }
-
-    /// Adds the final flags. Call it after the checks' results are in the record.
-    pub fn conclude(mut self) -> Inspection {
-        let Record {
-            checks,
-            denied_tools,
-            ..
-        } = self.found.record.clone();
-        for check in &checks {
-            self.found.flags.extend(check.flags());
-            if check.result == Judgement::Failed {
-                let tripped = &mut self.found.record.tripped;
-                tripped.insert(format!("check `{}`", check.name));
-            }
-        }
-        if !self.found.wants_an_opinion
-            && let Some(reason) = finding::objection(&self.found.record.findings)
-        {
-            self.flag(Flag::Objection, reason);
-        }
-        // If no file changed, passing checks prove nothing about the session's work.
-        let has_changed_nothing = self
-            .found
-            .record
-            .diff
-            .as_ref()
-            .is_some_and(|diff| diff.files == 0);
-        let is_proven = !has_changed_nothing
-            && !checks.is_empty()
-            && checks.iter().all(|check| check.result == Judgement::Passed);
-        if !denied_tools.is_empty() && !is_proven {
-            let tools = denied_tools.into_iter().collect::<Vec<_>>().join(", ");
-            self.flag(
-                Flag::ToolsDenied,
-                format!(
-                    "the session was denied {tools}; to allow a tool, add it to `allowed_tools`"
-                ),
-            );
-        }
-        self.found
     }
 
     fn flag(&mut self, flag: Flag, reason: String) {

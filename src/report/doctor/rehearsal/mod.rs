@@ -382,9 +382,9 @@ impl RehearsalRun {
         hooks: Option<PathBuf>,
     ) -> Result<()> {
         let RehearsalBase { commit, parent, .. } = base;
-        if let Err(error) = runner.set_up_for_hooks(&commit.tree, commit).await {
+        if let Some(failure) = runner.set_up_for_hooks(&commit.tree, commit).await? {
             self.failures
-                .push((RehearsalStep::Setup, format!("{error:#}")));
+                .push((RehearsalStep::Setup, failure.explained()));
             return Ok(());
         }
         let trees = Trees {
@@ -399,9 +399,10 @@ impl RehearsalRun {
                 message: base.message.clone(),
                 author: None,
             };
-            let refusal = runner.run_hooks(&draft, parent, &hooks).await.err();
-            self.failures
-                .extend(refusal.map(|error| (RehearsalStep::Hooks, format!("{error:#}"))));
+            if let Err(refusal) = runner.try_commit(&draft, parent, &hooks).await? {
+                self.failures
+                    .push((RehearsalStep::Hooks, refusal.explained()));
+            }
         }
         Ok(())
     }
