@@ -68,6 +68,7 @@ pub struct DecisionForm {
     allows_mixed: Option<String>,
     skips_edits: Option<String>,
     allows_formatting: Option<String>,
+    allows_secrets: Option<String>,
     keeps_files: Option<String>,
 }
 
@@ -263,6 +264,7 @@ impl DecisionForm {
             skips_checks: self.skips_checks.is_some(),
             allows_mixed: self.allows_mixed.is_some(),
             skips_edits: self.skips_edits.is_some(),
+            allows_secrets: self.allows_secrets.is_some(),
             allows_formatting: self.allows_formatting.is_some(),
             ..accept::AcceptRequest::default()
         })

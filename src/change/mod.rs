@@ -15,6 +15,7 @@ mod outlook;
 pub mod queries;
 mod record;
 mod rounds;
+mod secrets;
 mod stack;
 
 pub use self::changes::{Changes, difference, prefix_in_patch, unlanded};

@@ -6,6 +6,7 @@ use anyhow::{Context, Result};
 
 use super::carry::update_conflicts;
 use super::rounds::{add_round, follow_head};
+use super::secrets::files_with_new_keys;
 use super::{Changes, difference, holder};
 use crate::claude::folder::RunFolder;
 use crate::git::merge::Difference;
@@ -131,7 +132,7 @@ pub(super) fn note_left_out(part: &mut Part, paths: Vec<String>) {
     part.left_out.extend(paths.into_iter().take(room));
 }
 
-/// Recomputes a part's conflicts, LFS contents and diff stat from its new trees, and keeps the trees in the archive.
+/// Recomputes a part's conflicts, LFS contents, keys and diff stat from its new trees, and keeps the trees in the archive.
 pub async fn settle(repository: &Repository, change: &Change, part: &mut Part) -> Result<()> {
     // A file that was copied in may since have been committed to the base, where it is to stay.
     let copied = Vec::from_iter(repository.copied_files()?);
@@ -157,6 +158,10 @@ pub async fn settle(repository: &Repository, change: &Change, part: &mut Part) -
     if !(part.is_in_place && part.is_empty()) {
         repository.keep(&holder(change), &part.trees()).await?;
     }
-    part.stat = repository.stat(difference(part)).await?;
+    let (stat, secrets) = tokio::join!(
+        repository.stat(difference(part)),
+        files_with_new_keys(repository, part)
+    );
+    (part.stat, part.secrets) = (stat?, secrets?);
     Ok(())
 }

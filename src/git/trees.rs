@@ -209,6 +209,23 @@ impl Repository {
             .await
     }
 
+    /// The patch of the text files, in a file of the archive's folder, where there is room for it.
+    pub async fn temporary_patch(
+        &self,
+        from: &ObjectId,
+        to: &ObjectId,
+    ) -> Result<tempfile::NamedTempFile> {
+        let mut patch = tempfile::NamedTempFile::new_in(self.archive.path())
+            .context("cannot make a file in the archive")?;
+        let words =
+            format!("diff-tree -r -p -U0 --no-renames --no-ext-diff --no-textconv {from} {to}");
+        self.private
+            .call(&words)
+            .run_into(&mut patch, MAX_PATCH_BYTES)
+            .await?;
+        Ok(patch)
+    }
+
     /// Atomically writes the patch from one tree to the other.
     pub async fn write_patch(&self, from: &ObjectId, to: &ObjectId, path: &Path) -> Result<()> {
         let failure = || format!("cannot write {}", path.display());

@@ -84,6 +84,7 @@ pub enum Flag {
     Moved,
     Undelivered,
     HookFailed,
+    Secret,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
@@ -278,7 +279,10 @@ impl Run {
         if let Some(results) = change.checks_by_hand() {
             self.replace_checks(results);
         }
-        self.unflag(&[Flag::HookFailed]);
+        self.unflag(&[Flag::HookFailed, Flag::Secret]);
+        if let Some(warning) = change.secrets_warning() {
+            self.flag(Flag::Secret, warning);
+        }
         if let Some(refusal) = change.hook_refusal() {
             self.flag(Flag::HookFailed, refusal.to_owned());
         }

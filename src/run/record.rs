@@ -50,6 +50,11 @@ pub async fn revision(
         );
         found.flags.push((Flag::ConflictsLeft, reason));
     }
+    found.flags.extend(
+        change
+            .secrets_warning()
+            .map(|reason| (Flag::Secret, reason)),
+    );
     if !change.parts().is_empty() {
         found.record.change = report(&changes, &change).await;
     }

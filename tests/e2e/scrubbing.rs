@@ -79,3 +79,54 @@ fn an_entry_that_is_added_by_the_command_is_scrubbed_too_on_github() {
     world.run("once").ok();
     assert_has(&github.comments()[0], "Found [redacted]");
 }
+
+#[test]
+fn a_key_among_the_added_lines_is_flagged_and_not_pushed_until_the_person_says_so() {
+    let key = format!("ghp_{}", "MADEUP012".repeat(4));
+    let world = World::for_a_night(&format!("{IN_WORKTREES}, guard: {{ allow_git: [commit] }}"));
+    world.sh(&format!(
+        "echo {key}x >fixture; git add .; git commit -qm fixture; git push -q origin main"
+    ));
+    world.did("file", &format!("echo {} >new", key.replace("012", "345")));
+    world.reworked("1", "", "touch other");
+    let in_history =
+        format!("echo {key} >new; git add .; git commit -qm one; echo >new; git commit -qam two");
+    world.did("history", &in_history);
+    world.did(
+        "message",
+        &format!(
+            "git mv fixture moved; git commit -qm 'Use {key}'; touch rest; message='And {key}'"
+        ),
+    );
+
+    let flags = || {
+        let listed = world.json("review");
+        let flags = listed
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|task| task["flags"].to_string());
+        flags.collect::<Vec<_>>().join(" ")
+    };
+    assert_eq!(flags(), r#"["secret"] ["secret"] []"#);
+    for id in ["1", "2"] {
+        assert_has(
+            &world.run(&format!("task accept {id} --pr")).exits(1).stderr,
+            "key to new",
+        );
+    }
+    assert_eq!(world.sh("git -C ~/remote.git branch"), "* main\n");
+    assert_lacks(&world.run("task show 1").stdout, "MADEUP");
+
+    world.sh_in_task("1", "rm new");
+    world.run("task amend 1").ok();
+    assert_eq!(flags(), r#"["amended"] ["secret"] []"#);
+    world.run("task accept 3").ok();
+    assert_eq!(
+        world.sh("git log -2 --format=%s"),
+        "And [redacted]\nUse [redacted]\n"
+    );
+    // There is no forge to open the pull request, which comes after the push.
+    world.run("task accept 2 --pr --with-secrets");
+    assert_has(&world.sh("git -C ~/remote.git branch"), "task/2");
+}

@@ -112,6 +112,7 @@ impl Review<'_> {
                     (switch("skips_checks", "Do not run the checks again"))
                     (switch("allows_formatting", "Land what the git hooks change in the merged files"))
                 }
+                @if change.secrets_warning().is_some() { (switch("allows_secrets", "Push it although it adds what looks like a key")) }
                 @if self.marks.contains(&Mark::Mixed) { (switch("allows_mixed", "Land others' edits that it holds too")) }
             } @else {
                 p { "It has no change to land, so this only closes the task." }

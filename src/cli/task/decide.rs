@@ -76,6 +76,9 @@ pub struct AcceptArgs {
     /// Land a change even though its worktree has edits; they are saved as a patch
     #[arg(long)]
     without_edits: bool,
+    /// Push a change even though it adds what looks like a key
+    #[arg(long)]
+    with_secrets: bool,
     /// Land what your git hooks change in the merged files, without asking
     #[arg(long)]
     formatted: bool,
@@ -115,6 +118,7 @@ pub async fn accept(globals: &Globals, args: AcceptArgs) -> Result<()> {
         skips_checks: args.no_checks,
         allows_mixed: args.mixed,
         skips_edits: args.without_edits,
+        allows_secrets: args.with_secrets,
         allows_formatting: args.formatted,
         confirm: keys::has_a_terminal().then_some(keys::confirm),
         revision: args.revision,

@@ -305,6 +305,12 @@ impl Change {
             .collect()
     }
 
+    /// Names the files to which the change adds a key, if it does.
+    pub fn secrets_warning(&self) -> Option<String> {
+        let files = some_of(self.parts().iter().flat_map(|part| &part.secrets));
+        (!files.is_empty()).then(|| format!("it adds what looks like a secret key to {files}"))
+    }
+
     /// The commit message trailer that names the change's task.
     pub fn trailer(&self) -> String {
         format!("Agent-Worker-Task: {}", self.task)

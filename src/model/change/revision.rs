@@ -76,6 +76,9 @@ pub struct Part {
     pub left_out: BTreeSet<String>,
     /// The files in which other people's edits could not be separated from the task's.
     pub mixed: BTreeSet<String>,
+    /// The files to which the part adds what looks like a key.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub secrets: BTreeSet<String>,
     pub unmerged: Option<Unmerged>,
     /// The contents of the part's Git LFS files, each named by its hash.
     pub payloads: Option<ObjectId>,
@@ -172,6 +175,7 @@ impl Part {
             committed: None,
             left_out: BTreeSet::new(),
             mixed: BTreeSet::new(),
+            secrets: BTreeSet::new(),
             unmerged: None,
             payloads: None,
             is_in_place: false,

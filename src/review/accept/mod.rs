@@ -44,6 +44,8 @@ pub struct AcceptRequest {
     pub allows_mixed: bool,
     /// Land a change even if its worktree has edits. The edits are left out and saved as a patch.
     pub skips_edits: bool,
+    /// Push a change even if it adds what looks like a key.
+    pub allows_secrets: bool,
     /// Land what the git hooks change in the merged files, without asking.
     pub allows_formatting: bool,
     /// Asks the person a question, where there is a terminal.
@@ -185,6 +187,13 @@ impl<'a> Candidate<'a> {
              and land all of that with --mixed",
             some_of(mixed)
         );
+        if let Some(warning) = change.secrets_warning() {
+            ensure!(
+                !request.opens_pull_request || request.allows_secrets,
+                "task {id} is not pushed, as {warning}; read `agent-worker task diff {word}`, and if that is no secret, add --with-secrets"
+            );
+            tell(&format!("warning: task {id}: {warning}"));
+        }
         refuse_or_save_edits(&ticket, &change, request, tell).await?;
         let last_run = ticket.last_run().await?.map(|run| run.as_of(&change));
         for warning in change.warnings() {
