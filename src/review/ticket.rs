@@ -29,13 +29,23 @@ pub struct Ticket<'a> {
 }
 
 impl<'a> Ticket<'a> {
+    pub fn new(resources: &'a Resources, org: &'a Org, task: Task) -> Self {
+        let tracker = resources.tracker(org);
+        Self {
+            org,
+            claim_key: tracker.claim_key(&task.id),
+            tracker,
+            task,
+            changes: Changes::new(resources, org, WaitContext::default()),
+        }
+    }
+
     /// Finds a task by its id, in every org if `org` is `None`. A shortened id must match in only one org.
     pub async fn find(resources: &'a Resources, id: &TaskId, org: Option<&str>) -> Result<Self> {
         let mut found = Vec::new();
         let mut failure = None;
         for org in resources.config.orgs(org)? {
-            let tracker = resources.tracker(org);
-            let task = match tracker.task(id).await {
+            let task = match resources.tracker(org).task(id).await {
                 Ok(Some(task)) => task,
                 Ok(None) => continue,
                 Err(error) => {
@@ -43,13 +53,7 @@ impl<'a> Ticket<'a> {
                     continue;
                 }
             };
-            let ticket = Self {
-                org,
-                claim_key: tracker.claim_key(&task.id),
-                tracker,
-                task,
-                changes: Changes::new(resources, org, WaitContext::default()),
-            };
+            let ticket = Self::new(resources, org, task);
             if ticket.task.id == *id {
                 return Ok(ticket);
             }

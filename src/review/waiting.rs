@@ -51,13 +51,14 @@ pub struct Waiting {
     /// Whether the change merges cleanly. `None` if the task has no change, or the answer is unknown.
     pub mergeable: Option<bool>,
     pub conflicts: Vec<String>,
+    /// The waiting tasks that would land first, and with which it conflicts. Only the list of `review` fills this in.
+    pub conflicts_with: Vec<TaskId>,
     /// The task that this one builds on.
     pub on: Option<TaskId>,
     #[serde(skip)]
-    pub outlook: Option<Outlook>,
-    /// The ids of all tasks that must land before this one.
+    pub task: Task,
     #[serde(skip)]
-    pub below: Vec<TaskId>,
+    pub outlook: Option<Outlook>,
 }
 
 /// A flag from a task's last run, or a fact about the state of its change.
@@ -180,10 +181,8 @@ pub async fn waiting(
                 _ => Vec::new(),
             },
             on: task.on.clone(),
-            below: change
-                .stacked_on()
-                .map(|lower| lower.task.clone())
-                .collect(),
+            conflicts_with: Vec::new(),
+            task: task.clone(),
             outlook,
         });
     }

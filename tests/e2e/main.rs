@@ -59,6 +59,7 @@ mod stacks;
 mod store;
 mod support;
 mod systemd;
+mod together;
 mod trackers;
 mod transcripts;
 mod trials;

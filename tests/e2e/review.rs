@@ -29,6 +29,7 @@ ID  CHANGE         MERGES              FLAGS               TITLE         VERDICT
 5   1 file, +1 -0  yes                                     (on 1) above  tests passed; could not count tests
 
 To land those with no flag and no conflict: agent-worker task accept 1 5
+Then, to have the conflicts resolved: agent-worker task release 3 --rebase
 "
     );
     let revision = &world.json("task show 3")["change"]["revision"];
@@ -43,7 +44,7 @@ To land those with no flag and no conflict: agent-worker task accept 1 5
                 "failed_before": null, "proof": null, "trials": [], "rewritten": [],
                 "tests": null, "failing": [], "flaky": false, "doubt": null,
             }],
-            "mergeable": false, "conflicts": ["lines"],
+            "mergeable": false, "conflicts": ["lines"], "conflicts_with": [],
         })
     );
     assert_eq!(world.json("review")[0]["flags"], json!(["check_failed"]));

@@ -7,11 +7,13 @@ use anyhow::Result;
 use super::output::{self, Format, MAX_CELL, OrgChoice, note, progress, say};
 use super::{Conclusion, Globals, keys};
 use crate::model::change::Outlook;
-use crate::model::ids::TaskId;
 use crate::model::run::Outcome;
 use crate::model::task::Stage;
 use crate::model::text::{shell_word, some_of};
+use crate::resources::Resources;
+use crate::review::accept::{self, AcceptRequest, Forecast};
 use crate::review::operator::require_a_person;
+use crate::review::ticket::Ticket;
 use crate::review::waiting;
 use crate::review::waiting::Waiting;
 use crate::store::Access;
@@ -51,6 +53,7 @@ pub async fn run(globals: &Globals, args: Args) -> Result<Conclusion> {
         }
     }
     waiting.sort_by_key(|task| task.care);
+    let forecast = forecast(&resources, &mut waiting).await?;
     if args.format.json {
         output::json(&waiting)?;
         return Ok(conclusion);
@@ -64,9 +67,8 @@ pub async fn run(globals: &Globals, args: Args) -> Result<Conclusion> {
         waiting.iter().map(row),
         "No task waits for a decision.",
     )?;
-    if args.list || !keys::has_a_terminal() {
-        suggest_accept(&waiting)?;
-    } else if !waiting.is_empty() {
+    advise(&waiting, &forecast)?;
+    if !args.list && keys::has_a_terminal() && !waiting.is_empty() {
         require_a_person(&resources.config.path, "review")?;
         step::through(&resources, waiting).await?;
     }
@@ -80,6 +82,9 @@ fn row(task: &Waiting) -> [String; 6] {
     };
     let merges = match &task.outlook {
         Some(Outlook::Conflicts(paths)) => format!("conflicts in {}", some_of(paths)),
+        _ if !task.conflicts_with.is_empty() => {
+            format!("not with {}", some_of(&task.conflicts_with))
+        }
         Some(Outlook::Unknown(_)) => "unknown".to_owned(),
         Some(Outlook::Merges) if task.stat.files > 0 => "yes".to_owned(),
         _ => "-".to_owned(),
@@ -113,25 +118,49 @@ fn remarks(task: &Waiting) -> Vec<String> {
     remarks
 }
 
-fn suggest_accept(waiting: &[Waiting]) -> Result<()> {
-    let mut plain: Vec<&TaskId> = Vec::new();
+/// Works out which of the tasks with no flag land together, and notes which tasks conflict with each other.
+async fn forecast(resources: &Resources, waiting: &mut [Waiting]) -> Result<Forecast> {
+    // The flagged tasks come last, so that none takes the place of a good one.
+    let with_work = waiting.iter().filter(|task| task.stat.files > 0);
+    let (plain, flagged): (Vec<&Waiting>, Vec<&Waiting>) =
+        with_work.partition(|task| remarks(task).is_empty());
+    let tickets = plain.iter().chain(&flagged).map(|task| {
+        let org = resources.config.org(Some(&task.org))?;
+        Ok(Ticket::new(resources, org, task.task.clone()))
+    });
+    // A task with edits is flagged already.
+    let request = AcceptRequest {
+        skips_edits: true,
+        ..AcceptRequest::default()
+    };
+    let mut forecast = accept::forecast(tickets.collect::<Result<_>>()?, &request).await;
+
+    let plain: Vec<_> = plain.iter().map(|task| task.id.clone()).collect();
     for task in waiting {
-        let is_held_back = |lower: &TaskId| {
-            !plain.contains(&lower) && waiting.iter().any(|other| other.id == *lower)
-        };
-        if task.mergeable == Some(true)
-            && remarks(task).is_empty()
-            && !task.below.iter().any(is_held_back)
-        {
-            plain.push(&task.id);
+        task.conflicts_with = forecast.rivals_of(&task.id);
+    }
+    forecast.landing.retain(|id| plain.contains(id));
+    forecast
+        .refused
+        .retain(|(id, _)| plain.contains(id) && !forecast.to_rebase.contains(id));
+    forecast.to_rebase.retain(|id| plain.contains(id));
+    Ok(forecast)
+}
+
+fn advise(waiting: &[Waiting], forecast: &Forecast) -> Result<()> {
+    let lead = "To land those with no flag and no conflict";
+    let mut lines = forecast.advice(lead, &AcceptRequest::default());
+    for task in waiting {
+        if task.stat.files == 0 && task.outcome == Some(Outcome::Succeeded) {
+            lines.push(format!(
+                "Task {} changed nothing; its report is in `agent-worker task show {word}`, and `agent-worker task done {word}` closes it.",
+                task.id,
+                word = shell_word(&task.id)
+            ));
         }
     }
-    if plain.is_empty() {
+    if lines.is_empty() {
         return Ok(());
     }
-    let ids: Vec<String> = plain.into_iter().map(|id| shell_word(id)).collect();
-    say(format!(
-        "\nTo land those with no flag and no conflict: agent-worker task accept {}",
-        ids.join(" ")
-    ))
+    say(format!("\n{}", lines.join("\n")))
 }

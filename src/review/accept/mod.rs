@@ -12,24 +12,26 @@
 
 mod advance;
 mod commits;
+mod forecast;
 mod plan;
 mod pull_request;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
+pub use self::forecast::{Forecast, forecast};
 use self::plan::{BranchPlan, PlanEntry};
 use super::Tell;
 use super::decision::{Selection, cleanup_instructions};
 use super::ticket::{self, Ticket};
-use crate::change::decision_comment;
 use crate::change::decision_comment::landing_description;
+use crate::change::{Edits, decision_comment};
 use crate::kill_point;
 use crate::model::change::{Change, Event, Part};
 use crate::model::error::bad_input;
 use crate::model::run::Run;
 use crate::model::text::some_of;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct AcceptRequest {
     /// An existing branch to land on, instead of the one that each task started from.
     pub onto: Option<String>,
@@ -89,7 +91,11 @@ pub async fn accept(
     Ticket::sort_for_landing(&mut tickets).await?;
     let mut candidates = Vec::new();
     for ticket in tickets {
-        candidates.push(Candidate::read(ticket, request, tell).await?);
+        let mut change = recorded_change(&ticket).await?;
+        ticket.verify_landings(&mut change).await?;
+        let candidate = Candidate::new(ticket, change, request).await?;
+        candidate.save_edits_and_warn(request, tell).await?;
+        candidates.push(candidate);
     }
 
     let landed = land(&mut candidates, request, tell).await;
@@ -119,7 +125,7 @@ async fn land<'a>(
 ) -> Result<()> {
     let mut lines = match plan::lines(candidates, request).await {
         Ok(lines) => lines,
-        Err(refusal) => return Err(refusal.worded(candidates)),
+        Err(refusal) => return Err(forecast::explain(refusal, candidates, request).await),
     };
     // Checks can be slow, so report obstacles in the checkout before running them. They are checked again afterwards.
     let has_checks_due = |entry: &PlanEntry| candidates[entry.candidate].has_checks_due(entry);
@@ -130,7 +136,7 @@ async fn land<'a>(
         }
     }
     if let Err(refusal) = commits::make(&mut lines, candidates, request, tell).await {
-        return Err(refusal.worded(candidates));
+        return Err(forecast::explain(refusal, candidates, request).await);
     }
     let mut advances = Vec::new();
     for line in &lines {
@@ -164,15 +170,13 @@ async fn note_landings(lines: &[BranchPlan], candidates: &mut [Candidate<'_>]) -
 }
 
 impl<'a> Candidate<'a> {
-    async fn read(ticket: Ticket<'a>, request: &AcceptRequest, tell: Tell<'_>) -> Result<Self> {
+    /// Fails if the change may not land as it is. It writes nothing.
+    async fn new(ticket: Ticket<'a>, change: Change, request: &AcceptRequest) -> Result<Self> {
         let id = &ticket.task.id;
         let word = ticket.word();
-        let mut change = recorded_change(&ticket).await?;
         if let Some(revision) = &request.revision {
             change.require_newest(revision.trim())?;
         }
-        ticket.verify_landings(&mut change).await?;
-
         let conflicts = change.conflicts();
         ensure!(
             conflicts.is_empty(),
@@ -192,19 +196,52 @@ impl<'a> Candidate<'a> {
                 !request.opens_pull_request || request.allows_secrets,
                 "task {id} is not pushed, as {warning}; read `agent-worker task diff {word}`, and if that is no secret, add --with-secrets"
             );
-            tell(&format!("warning: task {id}: {warning}"));
         }
-        refuse_or_save_edits(&ticket, &change, request, tell).await?;
         let last_run = ticket.last_run().await?.map(|run| run.as_of(&change));
-        for warning in change.warnings() {
-            tell(&format!("warning: {warning}"));
-        }
         Ok(Self {
             ticket,
             change,
             last_run,
             pull_requests: Vec::new(),
         })
+    }
+
+    /// The edits in the change's worktree. Fails if there are any, unless they are to be left out.
+    async fn edits_to_leave_out(
+        &self,
+        request: &AcceptRequest,
+        tell: Tell<'_>,
+    ) -> Result<Option<Edits>> {
+        // If the change has landed, only closing the task remains, so edits do not matter.
+        if has_landed(&self.change) {
+            return Ok(None);
+        }
+        match ticket::edits(&self.ticket.changes, &self.change, tell).await {
+            Some(edits) if !request.skips_edits => bail!(
+                "{}; --without-edits leaves them out",
+                ticket::edits_warning(&self.change, &edits)
+            ),
+            edits => Ok(edits),
+        }
+    }
+
+    /// Saves the edits that are left out, and tells the person of those and of whatever else is odd about the change.
+    async fn save_edits_and_warn(&self, request: &AcceptRequest, tell: Tell<'_>) -> Result<()> {
+        let id = &self.ticket.task.id;
+        if let Some(edits) = self.edits_to_leave_out(request, tell).await? {
+            let patch = self.ticket.changes.save_edits(&self.change, &edits).await?;
+            tell(&format!(
+                "The edits in the worktree of task {id} are left out, and saved as {}.",
+                patch.display()
+            ));
+        }
+        for warning in self.change.warnings() {
+            tell(&format!("warning: {warning}"));
+        }
+        if let Some(warning) = self.change.secrets_warning() {
+            tell(&format!("warning: task {id}: {warning}"));
+        }
+        Ok(())
     }
 
     fn part(&self, entry: &PlanEntry) -> &Part {
@@ -281,58 +318,6 @@ async fn recorded_change(ticket: &Ticket<'_>) -> Result<Change> {
     })
 }
 
-/// Fails if the change's worktree has edits, unless they are to be left out.
-async fn refuse_or_save_edits(
-    ticket: &Ticket<'_>,
-    change: &Change,
-    request: &AcceptRequest,
-    tell: Tell<'_>,
-) -> Result<()> {
-    // If the change has landed, only closing the task remains, so edits do not matter.
-    if has_landed(change) {
-        return Ok(());
-    }
-    let Some(edits) = ticket::edits(&ticket.changes, change, tell).await else {
-        return Ok(());
-    };
-    ensure!(
-        request.skips_edits,
-        "{}; --without-edits leaves them out",
-        ticket::edits_warning(change, &edits)
-    );
-    let patch = ticket.changes.save_edits(change, &edits).await?;
-    tell(&format!(
-        "The edits in the worktree of task {} are left out, and saved as {}.",
-        ticket.task.id,
-        patch.display()
-    ));
-    Ok(())
-}
-
 fn has_landed(change: &Change) -> bool {
     !change.is_empty() && change.work().all(|part| change.landing_of(part).is_some())
-}
-
-impl AcceptRefusal {
-    fn worded(self, candidates: &[Candidate<'_>]) -> anyhow::Error {
-        let refused = &candidates[self.candidate].ticket;
-        let is_free = |other: &&Candidate| {
-            let mut below = other.change.links().iter().map(|lower| &lower.claim_key);
-            other.ticket.claim_key != refused.claim_key
-                && below.all(|key| *key != refused.claim_key)
-        };
-        let others: Vec<String> = candidates
-            .iter()
-            .filter(is_free)
-            .map(|other| other.ticket.word())
-            .collect();
-        let mut text = format!(
-            "task {} cannot land: {:#}\nNothing was changed.",
-            refused.task.id, self.error
-        );
-        if !others.is_empty() {
-            text += &format!(" To land the others, accept only {}.", others.join(" "));
-        }
-        anyhow!(text)
-    }
 }

@@ -4,16 +4,17 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::{AcceptRefusal, AcceptRequest, Candidate};
 use crate::change::{CommitSeries, unlanded};
-use crate::git::merge::Difference;
+use crate::git::merge::{Difference, Merged};
 use crate::git::{Repository, refs};
 use crate::model::change::{Change, Commit, Landing, Part, State};
-use crate::model::ids::ObjectId;
+use crate::model::ids::{ObjectId, TaskId};
 use crate::model::stack::{StackHistory, Upper};
-use crate::model::text::{clip, shell_word};
+use crate::model::text::{clip, shell_word, some_of};
 
 const MAX_SLUG_BYTES: usize = 40;
 
 /// A branch to move or create, with the entries that will land on it.
+#[derive(Clone)]
 pub struct BranchPlan {
     pub repository: Repository,
     pub branch: String,
@@ -30,6 +31,7 @@ pub struct BranchPlan {
 }
 
 /// One part of one change, on a line.
+#[derive(Clone)]
 pub struct PlanEntry {
     pub candidate: usize,
     pub part: usize,
@@ -91,37 +93,90 @@ impl BranchPlan {
     }
 }
 
+/// The change does not merge.
+#[derive(Debug, thiserror::Error)]
+#[error("{text}")]
+pub struct Conflict {
+    /// The tasks of the same accept that it conflicts with. Empty if it conflicts with the branch itself.
+    pub with: Vec<TaskId>,
+    text: String,
+}
+
+impl Conflict {
+    fn new(
+        own: &Candidate<'_>,
+        part: &Part,
+        line: &BranchPlan,
+        merged: &Merged,
+        with: Vec<TaskId>,
+    ) -> Self {
+        let paths = merged.named_conflicts();
+        if !with.is_empty() {
+            let text = format!("it conflicts with task {} in {paths}.", some_of(&with));
+            return Self { with, text };
+        }
+        let branch = line.forked_from.as_ref().unwrap_or(&line.branch);
+        let advice = if part.is_in_place {
+            "If it builds on uncommitted edits, commit those or accept their task first. Otherwise "
+        } else if own.ticket.changes.terms_of(part).base.is_some() {
+            "If that is behind the task's base, pull first. Otherwise "
+        } else {
+            ""
+        };
+        let command = own.ticket.rebase_command(&own.change);
+        let text = format!(
+            "it conflicts with {branch} in {paths}. {advice}`{command}` has a session resolve that."
+        );
+        Self { with, text }
+    }
+}
+
+/// The change builds on one that has not landed, and that is not to land before it.
+#[derive(Debug, thiserror::Error)]
+#[error("it builds on task {0}, whose change has not landed.")]
+pub struct LowerNotLanded(TaskId);
+
 /// Plans one line per target branch. Each line comes after the line that it starts from.
 pub async fn lines(
     candidates: &[Candidate<'_>],
     request: &AcceptRequest,
 ) -> Result<Vec<BranchPlan>, AcceptRefusal> {
-    let mut planner = Planner {
-        candidates,
-        request,
-        lines: Vec::new(),
-        history: StackHistory::default(),
-    };
-    for (candidate, Candidate { change, .. }) in candidates.iter().enumerate() {
-        for (position, part) in change.parts().iter().enumerate() {
-            if !part.is_empty() && change.landing_of(part).is_none() {
-                let added = planner.add(candidate, position).await;
-                added.map_err(|error| AcceptRefusal { candidate, error })?;
-            }
-        }
+    let mut planner = Planner::new(candidates, request);
+    for candidate in 0..candidates.len() {
+        let added = planner.add(candidate).await;
+        added.map_err(|error| AcceptRefusal { candidate, error })?;
     }
     Ok(planner.lines)
 }
 
-struct Planner<'a> {
+pub struct Planner<'a> {
     candidates: &'a [Candidate<'a>],
     request: &'a AcceptRequest,
-    lines: Vec<BranchPlan>,
+    pub lines: Vec<BranchPlan>,
     history: StackHistory,
 }
 
-impl Planner<'_> {
-    async fn add(&mut self, candidate: usize, position: usize) -> Result<()> {
+impl<'a> Planner<'a> {
+    pub fn new(candidates: &'a [Candidate<'a>], request: &'a AcceptRequest) -> Self {
+        Self {
+            candidates,
+            request,
+            lines: Vec::new(),
+            history: StackHistory::default(),
+        }
+    }
+
+    pub async fn add(&mut self, candidate: usize) -> Result<()> {
+        let change = &self.candidates[candidate].change;
+        for (position, part) in change.parts().iter().enumerate() {
+            if !part.is_empty() && change.landing_of(part).is_none() {
+                self.add_part(candidate, position).await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn add_part(&mut self, candidate: usize, position: usize) -> Result<()> {
         let own = &self.candidates[candidate];
         let part = &own.change.parts()[position];
         let repository = own.ticket.changes.repository_of(&own.change, part).await?;
@@ -131,27 +186,24 @@ impl Planner<'_> {
             self.ensure_has_landed(own, change, at).await?;
         }
 
-        let line = &mut self.lines[at];
+        let line = &self.lines[at];
         let work = unlanded(&repository, part, &line.tip.id).await?;
-        let merged = repository
-            .with_directory_rename_conflicts()
-            .merge(work.difference, &line.tree)
-            .await?;
+        let merging = repository.with_directory_rename_conflicts();
+        let merged = merging.merge(work.difference, &line.tree).await?;
         if !merged.is_clean() {
-            let branch = line.forked_from.as_ref().unwrap_or(&line.branch);
-            let advice = if part.is_in_place {
-                "If it builds on uncommitted edits, commit those or accept their task first. Otherwise "
-            } else if own.ticket.changes.terms_of(part).base.is_some() {
-                "If that is behind the task's base, pull first. Otherwise "
+            let is_the_branchs = lower.is_empty()
+                && !merging
+                    .merge(work.difference, &line.tip.tree)
+                    .await?
+                    .is_clean();
+            let rivals = if is_the_branchs {
+                Vec::new()
             } else {
-                ""
+                self.rivals(line, &merged, &lower).await?
             };
-            bail!(
-                "it conflicts with {branch} in {}. {advice}`{}` has a session resolve that.",
-                merged.named_conflicts(),
-                own.ticket.rebase_command(&own.change)
-            );
+            bail!(Conflict::new(own, part, line, &merged, rivals));
         }
+        let line = &mut self.lines[at];
         ensure!(
             merged.tree != line.tree || !line.is_new || !line.entries.is_empty(),
             "{} has its change already; accept it with no new branch.",
@@ -177,6 +229,28 @@ impl Planner<'_> {
             landing: None,
         });
         Ok(())
+    }
+
+    /// The tasks on `line` that change a file in conflict, except those that are `lower` in the same stack.
+    async fn rivals(
+        &self,
+        line: &BranchPlan,
+        merged: &Merged,
+        lower: &[Change],
+    ) -> Result<Vec<TaskId>> {
+        let mut rivals = Vec::new();
+        for entry in &line.entries {
+            let change = &self.candidates[entry.candidate].change;
+            let edits = line
+                .repository
+                .edits_between(&entry.before, &entry.after)
+                .await?;
+            let is_lower = lower.iter().any(|lower| lower.id() == change.id());
+            if !is_lower && merged.conflicts.iter().any(|path| edits.contains_key(path)) {
+                rivals.push(change.task().clone());
+            }
+        }
+        Ok(rivals)
     }
 
     /// The current state of the changes that must land before this candidate's, from the bottom of the stack up.
@@ -304,10 +378,10 @@ impl Planner<'_> {
     ) -> Result<()> {
         let line = &self.lines[at];
         let changes = &own.ticket.changes;
-        let is_given = self
-            .candidates
+        let is_planned = self
+            .lines
             .iter()
-            .any(|other| other.change.id() == lower.id());
+            .any(|line| self.holds(line, lower, &line.repository));
         let has_landed = match changes.work_in(lower.parts(), line.repository.top()) {
             Some(part) => {
                 let mut chain =
@@ -320,7 +394,11 @@ impl Planner<'_> {
             // The parent change is now empty, and this task has not been rebased since.
             None if lower.is_empty() => false,
             // The parent change is in another repository, where a person may have landed it by hand.
-            None => is_given || matches!(lower.state(), State::Closed | State::Accepted),
+            None => {
+                is_planned
+                    || super::has_landed(lower)
+                    || matches!(lower.state(), State::Closed | State::Accepted)
+            }
         };
         if has_landed {
             return Ok(());
@@ -340,17 +418,7 @@ impl Planner<'_> {
             None if lower.is_rejected() => {
                 "was rejected; reject this one too, or accept both".to_owned()
             }
-            None => {
-                let given = self.candidates.iter().map(|other| other.ticket.word());
-                let ids: Vec<String> = [shell_word(lower.task())]
-                    .into_iter()
-                    .chain(given)
-                    .collect();
-                format!(
-                    "has not landed; accept that too, with `agent-worker task accept {}`",
-                    ids.join(" ")
-                )
-            }
+            None => bail!(LowerNotLanded(lower.task().clone())),
         };
         bail!("it builds on task {}, whose change {advice}.", lower.task())
     }

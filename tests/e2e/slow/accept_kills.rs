@@ -73,6 +73,7 @@ struct Morning {
     half_accepted: BTreeSet<String>,
     /// How many accepts landed a revision, and how many were refused for edits.
     compared: usize,
+    advice_followed: usize,
     refused_for_edits: usize,
     /// For the message of a failure.
     steps: Vec<String>,
@@ -100,7 +101,7 @@ impl Morning {
             self.tasks.len().saturating_sub(2)
         };
         let chosen = self.random.usize(oldest..self.tasks.len().max(1));
-        let step = match self.random.u32(..15) {
+        let step = match self.random.u32(..17) {
             _ if self.tasks.is_empty() => self.run_a_new_task(None),
             0..=3 => self.run_a_new_task(None),
             4 => self.run_a_new_task(Some(chosen)),
@@ -111,6 +112,7 @@ impl Morning {
                 let meddled = self.meddle_with_a_worktree(newest);
                 format!("{meddled}\n{}", self.decide("accept", newest))
             }
+            15 | 16 => self.follow_advice(chosen),
             _ => self.decide("reject", chosen),
         };
         self.steps.push(step);
@@ -253,6 +255,31 @@ impl Morning {
         step
     }
 
+    /// Runs the commands that `review` suggests, or those of an accept of several tasks that was refused.
+    fn follow_advice(&mut self, chosen: usize) -> String {
+        let said = if self.random.bool() {
+            self.world.run("review").ok().stdout
+        } else {
+            let ids = self.tasks[chosen..].iter().map(|(id, _)| id.as_str());
+            let ids: Vec<&str> = ids.filter(|id| !self.rejected.contains(*id)).collect();
+            self.world
+                .run(&format!("task accept {}", ids.join(" ")))
+                .stderr
+        };
+        let commands = self.world.follow_advice(&said);
+        self.advice_followed += commands.len();
+        // A task that is released again would repeat its edit in a later step.
+        if let Some(ids) = commands
+            .iter()
+            .find_map(|command| command.strip_prefix("task release "))
+        {
+            self.world
+                .run(&format!("task hold {}", ids.trim_end_matches("--rebase")))
+                .ok();
+        }
+        format!("{said}\nfollowed: {commands:?}")
+    }
+
     fn files(&self) -> String {
         self.world.sh("find . -name '.git' -prune -o -name .agent-worker-staging -prune -o -type f -print | sort | xargs cat")
     }
@@ -294,6 +321,7 @@ fn no_random_morning_loses_a_line_of_the_persons_or_lands_what_was_not_shown() {
     let mut rejected = 0;
     let mut compared = 0;
     let mut refused = 0;
+    let mut advised = 0;
     for seed in 0..seeds {
         let is_in_place = seed % 3 == 0;
         let world = World::for_a_night(if is_in_place { IN_PLACE } else { IN_WORKTREES });
@@ -309,6 +337,7 @@ fn no_random_morning_loses_a_line_of_the_persons_or_lands_what_was_not_shown() {
             is_in_place,
             half_accepted: BTreeSet::new(),
             compared: 0,
+            advice_followed: 0,
             refused_for_edits: 0,
             steps: Vec::new(),
         };
@@ -325,12 +354,13 @@ fn no_random_morning_loses_a_line_of_the_persons_or_lands_what_was_not_shown() {
         rejected += morning.rejected.len();
         compared += morning.compared;
         refused += morning.refused_for_edits;
+        advised += morning.advice_followed;
     }
     println!(
-        "{seeds} mornings: {landed} tasks landed, {compared} of them compared with what was shown; {rejected} were rejected, and {refused} refused for edits"
+        "{seeds} mornings: {landed} tasks landed, {compared} of them compared with what was shown; {rejected} were rejected, and {refused} refused for edits; {advised} suggested commands worked"
     );
     assert!(
-        landed > 4 && rejected > 4 && compared > 2 && refused > 0,
+        landed > 4 && rejected > 4 && compared > 2 && refused > 0 && advised > 2,
         "too little was tried"
     );
 }

@@ -98,6 +98,20 @@ impl World {
         self.sh(&commands.join("\n"));
     }
 
+    /// Runs each command that ends a line of `said`. Returns them.
+    #[track_caller]
+    pub fn follow_advice(&self, said: &str) -> Vec<String> {
+        let commands = said
+            .lines()
+            .filter_map(|line| line.split_once(": agent-worker "));
+        let commands: Vec<String> = commands.map(|(_, command)| command.to_owned()).collect();
+        for command in &commands {
+            let ran = self.run(command);
+            assert_eq!(ran.code, Some(0), "{said}\n$ {command}\n{}", ran.stderr);
+        }
+        commands
+    }
+
     /// Rejects tasks, and takes out whatever is left of them among the files.
     #[track_caller]
     pub fn reject_and_take_out(&self, arguments: &str) {

@@ -1,0 +1,49 @@
+//! Landing several tasks: which go together, and the commands that the product suggests for that.
+
+use serde_json::json;
+
+use crate::support::*;
+
+#[test]
+fn the_advice_for_a_stack_has_all_of_it_and_keeps_the_flags() {
+    let world = World::for_a_night(IN_WORKTREES);
+    world.did("one", "touch one");
+    world.did("two --on 1", "touch two");
+    world.did("three --on 2", "touch three");
+    let refusal = world.run("task accept 3 --branch all").exits(1).stderr;
+    assert_eq!(
+        world.follow_advice(&refusal),
+        ["task accept 1 2 3 --branch all"]
+    );
+}
+
+#[test]
+fn the_advice_leaves_out_a_task_that_the_persons_own_edits_are_in_the_way_of() {
+    let world = World::for_a_night(IN_WORKTREES);
+    world.did("one", "echo one >>lines");
+    world.did("two", "touch two");
+    world.did("three --on 1", "touch three");
+    world.sh("sed -i 1d lines");
+    let listed = world.run("review").ok().stdout;
+    assert_has(&listed, "Task 1 cannot land: ");
+    assert_eq!(world.follow_advice(&listed), ["task accept 2"]);
+}
+
+#[test]
+fn a_refused_accept_names_the_rival_and_suggests_only_what_lands() {
+    let world = World::for_a_night(IN_WORKTREES);
+    for name in ["one", "two", "three"] {
+        world.did(name, &format!("echo {name} >>lines"));
+    }
+    world.did("four", "touch four");
+    assert_eq!(world.json("review")[2]["conflicts_with"], json!(["1"]));
+    let refusal = world.run("task accept 1 2 3 4").exits(1).stderr;
+    assert_has(
+        &refusal,
+        "task 2 cannot land: it conflicts with task 1 in lines",
+    );
+    assert_eq!(
+        world.follow_advice(&refusal),
+        ["task accept 1 4", "task release 2 3 --rebase"]
+    );
+}
