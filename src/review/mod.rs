@@ -9,6 +9,7 @@ pub mod decision;
 pub mod edit;
 pub mod operator;
 pub mod reject;
+pub mod restack;
 pub mod seen;
 mod stages;
 pub mod ticket;

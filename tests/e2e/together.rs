@@ -47,3 +47,36 @@ fn a_refused_accept_names_the_rival_and_suggests_only_what_lands() {
         ["task accept 1 4", "task release 2 3 --rebase"]
     );
 }
+
+#[test]
+fn one_more_night_lands_all_the_tasks_that_conflict_with_each_other() {
+    let world = World::for_a_night(IN_WORKTREES);
+    for name in ["one", "two", "three"] {
+        let id = world.did(name, &format!("echo {name} >>lines"));
+        world.script(&id, "sed -i '/^[<=>]/d' lines");
+    }
+    let listed = world.run("review").ok().stdout;
+    assert_eq!(listed.matches("not with 1").count(), 2, "{listed}");
+    assert_eq!(
+        world.follow_advice(&listed),
+        ["task accept 1", "task release 2 3 --rebase"]
+    );
+
+    world.run("once").ok();
+    world.run("once").ok();
+    let listed = world.run("review").ok().stdout;
+    assert_eq!(world.follow_advice(&listed), ["task accept 2 3"]);
+    assert_eq!(world.sh("tail -4 lines"), "40\none\ntwo\nthree\n");
+}
+
+#[test]
+fn a_rebase_stacks_only_the_tasks_that_conflict_and_keeps_a_stack_whole() {
+    let world = World::for_a_night(IN_WORKTREES);
+    world.did("one", "echo one >>lines");
+    world.did("two", "touch two");
+    world.did("three --on 2", "echo three >>lines");
+    world.did("four", "sed -i 1d lines");
+    world.run("task release 1 2 3 4 --rebase").ok();
+    let on = ["1", "2", "3", "4"].map(|id| world.json(&format!("task show {id}"))["on"].clone());
+    assert_eq!(json!(on), json!([null, "1", "2", null]));
+}

@@ -9,7 +9,7 @@ use crate::model::ids::TaskId;
 use crate::resources::Resources;
 use crate::review::decision::Selection;
 use crate::review::ticket::Ticket;
-use crate::review::{accept, amend, check, reject};
+use crate::review::{accept, amend, check, reject, restack};
 use crate::store::Access;
 
 #[derive(clap::Args)]
@@ -43,7 +43,7 @@ pub struct ReleaseArgs {
     /// What the next session should know
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     comment: Option<String>,
-    /// Move the change onto its branch as that is now; the next session resolves the conflicts
+    /// Move the change onto its branch as that is now; the next session resolves the conflicts. Tasks that conflict with each other become a stack
     #[arg(long)]
     rebase: bool,
     /// Set the change aside, and start again from nothing
@@ -171,6 +171,9 @@ pub async fn release(globals: &Globals, args: ReleaseArgs) -> Result<()> {
     // Release stacks from the bottom up. A worker wakes at the first release, and must not claim a task while one below
     // it is still in Review.
     Ticket::sort_for_landing(&mut tickets).await?;
+    if args.rebase && tickets.len() > 1 {
+        restack::stack_conflicting(&tickets, &result).await?;
+    }
     for ticket in tickets {
         say(ticket.release(args.comment.as_deref(), rework).await?)?;
     }
