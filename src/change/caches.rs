@@ -14,7 +14,7 @@ use crate::model::text::some_of;
 
 impl Changes<'_> {
     /// Moves the caches `names`, relative to `workplace`, into `worktree`. A worktree with a run under
-    /// way keeps its own caches. Returns a remark if some could not be moved.
+    /// way or a shell in it keeps its own caches. Returns a remark if some could not be moved.
     pub async fn pass_caches_to(
         &self,
         worktree: &Worktree,
@@ -55,7 +55,8 @@ impl Changes<'_> {
         let mut live = self.store().open_runs().await?;
         live.retain(|run| run.is_under_way());
         for other in Worktree::all(&self.config().state.worktrees(&self.org.name)) {
-            let is_in_use = live.iter().any(|run| run.folder().starts_with(&other.path));
+            let is_in_use =
+                other.is_held() || live.iter().any(|run| run.folder().starts_with(&other.path));
             if !is_in_use && other.caches().is_some_and(|its| its.pool == caches.pool) {
                 other.give_back_caches(repository.git()).await?;
             }

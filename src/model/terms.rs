@@ -214,10 +214,11 @@ pub fn regex(pattern: &str) -> Result<regex::Regex, regex::Error> {
 
 /// The agent-worker commands that only a person may run. They would let a session release its own tasks,
 /// lift its own hold or limits, steer itself or stop the worker.
-const OPERATOR_ONLY_COMMANDS: [&str; 24] = [
+const OPERATOR_ONLY_COMMANDS: [&str; 25] = [
     "task accept",
     "task amend",
     "task check",
+    "task shell",
     "task reject",
     "task release",
     "task done",

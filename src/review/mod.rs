@@ -11,6 +11,7 @@ pub mod operator;
 pub mod reject;
 pub mod restack;
 pub mod seen;
+pub mod shell;
 mod stages;
 pub mod ticket;
 pub mod waiting;

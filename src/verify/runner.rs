@@ -236,19 +236,21 @@ impl<'a> CheckRunner<'a> {
             }
             return Ok(Some(CheckOutcome::new(Judgement::Unjudged, detail)));
         }
-        if let Some(argv) = self.context.terms.setup.clone() {
-            (self.context.announce)("`setup`");
-            let spec = Spec::new(argv, &self.folder, SETUP_LIMIT);
-            let outcome = self.run("`setup`", spec, log).await?;
-            if !outcome.has_passed() {
-                return Ok(Some(CheckOutcome {
-                    is_of_setup: true,
-                    ..outcome
-                }));
-            }
-        }
-        self.tree = Some(tree.clone());
-        Ok(None)
+        let failure = self.run_setup(log).await?;
+        self.tree = failure.is_none().then(|| tree.clone());
+        Ok(failure)
+    }
+
+    /// Runs `setup` on the files as they are. Returns its outcome if it fails.
+    pub async fn run_setup(&mut self, log: &ChildFolder) -> Result<Option<CheckOutcome>> {
+        let Some(argv) = self.context.terms.setup.clone() else {
+            return Ok(None);
+        };
+        (self.context.announce)("`setup`");
+        let spec = Spec::new(argv, &self.folder, SETUP_LIMIT);
+        let mut outcome = self.run("`setup`", spec, log).await?;
+        outcome.is_of_setup = true;
+        Ok(Some(outcome).filter(|outcome| !outcome.has_passed()))
     }
 
     async fn switch_to(&mut self, tree: &ObjectId, parent: &Commit) -> Result<()> {
@@ -281,18 +283,6 @@ impl<'a> CheckRunner<'a> {
 
     /// Runs one check on the files as they are.
     pub(super) async fn check(&mut self, check: &Check, log: &ChildFolder) -> Result<CheckOutcome> {
-        if self.child_setup.is_none() {
-            match self
-                .sandbox_request()
-                .confine(&self.context.environment, &self.context.parent)
-                .await
-            {
-                Ok(child_setup) => self.child_setup = Some(child_setup),
-                Err(error) => {
-                    return Ok(CheckOutcome::new(Judgement::Unjudged, format!("{error:#}")));
-                }
-            }
-        }
         let spec = Spec::new(
             report::with_test_name_flags(&check.argv),
             &self.folder,
@@ -353,10 +343,19 @@ impl<'a> CheckRunner<'a> {
         if self.context.is_cancelled() {
             return Ok(CheckOutcome::new(Judgement::Unjudged, "it was cancelled"));
         }
-        let child_setup = self
-            .child_setup
-            .as_ref()
-            .context("its sandbox is not planned")?;
+        let child_setup = match &self.child_setup {
+            Some(child_setup) => child_setup,
+            None => match self
+                .sandbox_request()
+                .confine(&self.context.environment, &self.context.parent)
+                .await
+            {
+                Ok(child_setup) => self.child_setup.insert(child_setup),
+                Err(error) => {
+                    return Ok(CheckOutcome::new(Judgement::Unjudged, format!("{error:#}")));
+                }
+            },
+        };
         let spec = child_setup.around(Spec {
             ends_with_the_worker: true,
             ..spec

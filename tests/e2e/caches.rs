@@ -116,3 +116,27 @@ fn a_cache_that_a_task_has_made_part_of_its_change_stays_with_that_task() {
         assert_eq!(world.sh("git show HEAD:target/made"), "PRECIOUS\n");
     }
 }
+
+#[test]
+fn a_shell_gives_an_older_task_its_caches_and_setup_and_no_run_takes_them_meanwhile() {
+    let world = world();
+    world.did("old", "echo old >>lines; build");
+    world.did("new", "echo new >>lines; build");
+    let listed = world.json("review");
+
+    let said = world
+        .run("task shell 1 -- sh -c 'build; exit 7'")
+        .exits(7)
+        .stderr;
+    assert_has(&said, "outside the sandbox");
+    assert_eq!(world.lines("builds"), ["1", "2", "3"]);
+    assert_eq!(world.lines("built"), ["old", "new", "old"]);
+    assert_eq!(world.lines("set-up").len(), 3);
+    assert_eq!(world.json("review"), listed);
+
+    let shell = world.start("task shell 1 -- sh -c 'touch ~/in; until [ -e ~/go ]; do sleep 0.02; done; ls target/builds'");
+    world.wait_for_file("in");
+    world.did("newer", "build");
+    world.let_go();
+    shell.finish().ok();
+}

@@ -10,15 +10,13 @@ use crate::cli::patch;
 use crate::cli::task::editor::EditorDraft;
 use crate::git::show::DiffOptions;
 use crate::model::change::Rework;
-use crate::process::environment::Environment;
-use crate::process::foreground::Foreground;
 use crate::resources::Resources;
 use crate::review::decision::Selection;
 use crate::review::seen::{Outdated, Seen};
 use crate::review::ticket::Ticket;
 use crate::review::waiting;
 use crate::review::waiting::{Mark, Waiting};
-use crate::review::{accept, amend, reject};
+use crate::review::{accept, amend, reject, shell};
 use crate::verify::receipt;
 
 const KEYS: &str =
@@ -189,7 +187,7 @@ async fn act(action: Action, ticket: &Ticket<'_>, waiting: &Waiting, seen: &Seen
             return Ok(Turn::GoesOn);
         }
         Action::Shell => {
-            open_shell(ticket).await?;
+            shell::open(ticket, &[], &result).await?;
             return offer_to_amend(ticket, &selection).await;
         }
         Action::Reword => {
@@ -249,22 +247,6 @@ async fn edit_message(ticket: &Ticket<'_>, selection: &Selection<'_>) -> Result<
     }
     let saved = amend::reword(selection, &new, &result, &progress).await;
     draft.settle(saved)
-}
-
-async fn open_shell(ticket: &Ticket<'_>) -> Result<()> {
-    let folder = ticket.folder().await?;
-    let environment = Environment::inherited();
-    let shell = Foreground {
-        program: environment.get("SHELL").unwrap_or("/bin/sh").into(),
-        arguments: Vec::new(),
-        cwd: &folder,
-        environment: &environment,
-    };
-    say(format!(
-        "A shell in {}; `exit` comes back.",
-        folder.display()
-    ))?;
-    shell.attach(None).await.map(drop)
 }
 
 async fn offer_to_amend(ticket: &Ticket<'_>, selection: &Selection<'_>) -> Result<Turn> {

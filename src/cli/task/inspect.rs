@@ -1,4 +1,4 @@
-//! `task diff`, `task logs` and `task path`
+//! `task diff`, `task logs`, `task path` and `task shell`
 
 use anyhow::{Context, Result, ensure};
 use serde_json::json;
@@ -7,6 +7,7 @@ use super::TaskChoice;
 use crate::cli::output::{self, Format, progress, say};
 use crate::cli::{Globals, logs, patch};
 use crate::git::show::DiffOptions;
+use crate::review::shell;
 use crate::store::Access;
 
 #[derive(clap::Args)]
@@ -29,6 +30,15 @@ pub struct LogsArgs {
     task: TaskChoice,
     #[command(flatten)]
     options: logs::Options,
+}
+
+#[derive(clap::Args)]
+pub struct ShellArgs {
+    #[command(flatten)]
+    task: TaskChoice,
+    /// Run this in place of your shell, and exit as it does
+    #[arg(last = true)]
+    command: Vec<String>,
 }
 
 pub async fn diff(globals: &Globals, args: DiffArgs) -> Result<()> {
@@ -77,4 +87,14 @@ pub async fn path(globals: &Globals, choice: &TaskChoice) -> Result<()> {
     let resources = globals.open(Access::Read).await?;
     let ticket = choice.find(&resources).await?;
     say(ticket.folder().await?.to_string_lossy())
+}
+
+pub async fn shell(globals: &Globals, args: &ShellArgs) -> Result<()> {
+    let resources = globals.open(Access::Write).await?;
+    let ticket = args.task.find(&resources).await?;
+    let status = shell::open(&ticket, &args.command, &progress).await?;
+    if !status.success() {
+        std::process::exit(status.code().unwrap_or(1));
+    }
+    Ok(())
 }

@@ -55,6 +55,11 @@ pub enum Command {
     Logs(inspect::LogsArgs),
     /// Print the folder in which a task works
     Path(TaskChoice),
+    /// Open your shell in a task's folder, with its caches and after `setup`
+    #[command(
+        after_help = "Examples:\n  agent-worker task shell 4\n  agent-worker task shell 4 -- npm start"
+    )]
+    Shell(inspect::ShellArgs),
     /// Make your edits in a task's worktree a new revision of its change
     #[command(after_help = "Example:\n  agent-worker task amend 4")]
     Amend(decide::AmendArgs),
@@ -201,6 +206,7 @@ pub async fn run(globals: &Globals, command: Command) -> Result<()> {
         Command::Diff(args) => inspect::diff(globals, args).await,
         Command::Logs(args) => inspect::logs(globals, args).await,
         Command::Path(task) => inspect::path(globals, &task).await,
+        Command::Shell(args) => inspect::shell(globals, &args).await,
         Command::Amend(args) => decide::amend(globals, &args).await,
         Command::Check(tasks) => decide::check(globals, &tasks).await,
         Command::Accept(args) => decide::accept(globals, args).await,

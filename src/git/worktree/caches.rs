@@ -98,6 +98,17 @@ impl Worktree {
             .collect()
     }
 
+    /// Keeps the caches in this worktree until the returned lock is dropped.
+    pub fn hold(&self) -> Result<fs::File> {
+        let lock = fs::File::create(self.notes().join("held"))?;
+        lock.lock_shared()?;
+        Ok(lock)
+    }
+
+    pub fn is_held(&self) -> bool {
+        fs::File::open(self.notes().join("held")).is_ok_and(|lock| lock.try_lock().is_err())
+    }
+
     /// Whether the worktree has received caches since `setup` last ran in it.
     pub fn is_setup_due(&self) -> bool {
         self.notes().join("setup-due").exists()
