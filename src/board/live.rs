@@ -44,7 +44,7 @@ pub fn cancel(run: &Run) -> Markup {
     let form = html! {
         form method="post" action="/cancel" {
             (hidden("run", &run.id))
-            p { "This ends run " (run.short_id()) " of " strong { (name(&run.title)) } ". Its cost and its files are kept." }
+            p { "This ends the run of " strong { (name(&run.title)) } ". Its cost and its files are kept." }
             .actions { button.danger { "End the run" } }
         }
     };

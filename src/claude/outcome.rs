@@ -182,6 +182,7 @@ fn last_words(exit: &Exit) -> String {
 pub fn as_reason_suffix(output: &str) -> String {
     let is_a_rule =
         |word: &str| word.chars().count() > 3 && word.chars().all(|c| "=-_*#~!─━".contains(c));
+    let output = console::strip_ansi_codes(output);
     let words: Vec<&str> = output
         .split_whitespace()
         .filter(|word| !is_a_rule(word))

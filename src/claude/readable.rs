@@ -67,10 +67,8 @@ fn block_line(block: &EventBlock) -> Option<String> {
             } else {
                 ""
             };
-            Some(format!(
-                "  {mark}{}",
-                one_line(block.content.0.as_deref().unwrap_or("done"), WIDTH)
-            ))
+            let output = console::strip_ansi_codes(block.content.0.as_deref().unwrap_or("done"));
+            Some(format!("  {mark}{}", one_line(&output, WIDTH)))
         }
         _ => None,
     }

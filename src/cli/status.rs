@@ -81,11 +81,9 @@ fn print(status: &Status, config: &Config) -> Result<()> {
         (
             "Running",
             format!(
-                "{} {} since {} (run {}): {}",
-                run.kind,
-                run.subject,
+                "{} since {}: {}",
+                run.name(),
                 config.local_time(run.started_at),
-                run.short_id(),
                 run.title
             ),
         )

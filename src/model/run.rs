@@ -183,6 +183,11 @@ impl Run {
         clip(&self.id, 8)
     }
 
+    /// What a person calls the run's task or job, such as `task 4`.
+    pub fn name(&self) -> String {
+        format!("{} {}", self.kind, self.subject)
+    }
+
     /// The folder in which the run's processes work.
     pub fn folder(&self) -> &Path {
         self.record.worktree.as_deref().unwrap_or(&self.workplace)
@@ -331,6 +336,21 @@ impl Run {
         texts.join(separator)
     }
 
+    /// Why the run needs a person, the main cause first. What only happened on the way, such as a usage limit that has
+    /// lifted since, comes last or not at all.
+    pub fn trouble(&self) -> String {
+        let (of_flags, remarks): (Vec<_>, Vec<_>) = self
+            .reasons
+            .iter()
+            .partition(|reason| reason.flag.is_some());
+        let causes = remarks.into_iter().rev().filter(|_| self.failed());
+        let texts: Vec<&str> = causes.chain(of_flags).map(|reason| &*reason.text).collect();
+        if texts.is_empty() {
+            return self.explained();
+        }
+        texts.join("; ")
+    }
+
     /// Whether the run failed. It did not if it was cancelled or never started because a person moved the task.
     pub fn failed(&self) -> bool {
         match self.outcome {
@@ -351,10 +371,11 @@ impl Run {
             .outcome
             .map_or_else(|| self.phase.to_string(), |outcome| outcome.to_string());
         let flags: Vec<_> = self.flags.iter().map(Flag::to_string).collect();
-        if flags.is_empty() {
-            state
-        } else {
-            format!("{state} ({})", flags.join(", "))
+        match self.outcome {
+            _ if flags.is_empty() => state,
+            // That the session ended normally does not make work that fails its checks a success.
+            Some(Outcome::Succeeded) => format!("flagged ({})", flags.join(", ")),
+            _ => format!("{state} ({})", flags.join(", ")),
         }
     }
 

@@ -174,7 +174,12 @@ pub fn ending(path: &Path, max_bytes: u64) -> String {
         file.take(max_bytes).read_to_end(&mut bytes)
     };
     read().ok();
-    String::from_utf8_lossy(&bytes).into_owned()
+    plain(&bytes)
+}
+
+/// A child's output as text, without its colours.
+pub fn plain(output: &[u8]) -> String {
+    console::strip_ansi_codes(&String::from_utf8_lossy(output)).into_owned()
 }
 
 #[cfg(test)]

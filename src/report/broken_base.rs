@@ -7,7 +7,7 @@ use std::path::Path;
 use super::item::{Item, ItemKind};
 use crate::model::check::Judgement;
 use crate::model::run::{Flag, Run};
-use crate::model::text::some_of;
+use crate::model::text::{shell_word, some_of};
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct BaseFailure<'a> {
@@ -78,6 +78,6 @@ fn item(cause: &BaseFailure<'_>, mut alike: Vec<&Run>) -> Item {
         alike[0],
         ItemKind::FlaggedRun,
         detail,
-        &format!("logs {}", alike[0].short_id()),
+        &format!("task logs {}", shell_word(&alike[0].subject)),
     )
 }

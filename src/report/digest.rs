@@ -123,9 +123,8 @@ fn task_line(run: &Run) -> String {
         .map(|line| format!("\n  {}", markdown_line(line, 200)))
         .collect();
     format!(
-        "{} (run {}): {}{below}",
+        "{}: {}{below}",
         task_name(&run.subject, &run.title),
-        run.short_id(),
         markdown_line(&facts.join(", "), 200)
     )
 }

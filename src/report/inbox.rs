@@ -144,8 +144,7 @@ impl Situation<'_> {
                 run,
                 ItemKind::UnsettledRun,
                 format!(
-                    "run {} is {}, and no worker is there to settle it",
-                    run.short_id(),
+                    "its run is {}, and no worker is there to settle it",
                     run.phase
                 ),
                 "once",
@@ -429,19 +428,10 @@ fn item_for_troubled_run(run: &Run) -> Option<Item> {
         _ if run.flags.is_empty() => return None,
         _ => ItemKind::FlaggedRun,
     };
-    let detail = if run.reasons.is_empty() {
-        run.standing()
-    } else {
-        run.joined_reasons("; ")
+    let next = match run.kind {
+        Kind::Task => format!("task show {}", shell_word(&run.subject)),
+        Kind::Job if run.is_command() => format!("logs {}", run.short_id()),
+        Kind::Job => format!("runs {}", run.short_id()),
     };
-    Some(Item::about(
-        run,
-        kind,
-        detail,
-        &format!(
-            "{} {}",
-            if run.is_command() { "logs" } else { "runs" },
-            run.short_id()
-        ),
-    ))
+    Some(Item::about(run, kind, run.trouble(), &next))
 }

@@ -6,7 +6,7 @@ use crate::claude::folder::RunFolder;
 use crate::claude::readable::describe;
 use crate::model::run::{Kind, Run};
 use crate::process::folder::ChildFolder;
-use crate::process::lines::LineChunk;
+use crate::process::lines::{LineChunk, plain};
 
 /// The output of one of a run's processes.
 pub struct LogPart {
@@ -135,5 +135,5 @@ pub fn stderr_line(piece: &LineChunk<'_>) -> String {
 }
 
 pub fn text(piece: &LineChunk<'_>) -> String {
-    String::from_utf8_lossy(piece.bytes).trim_end().to_owned()
+    plain(piece.bytes).trim_end().to_owned()
 }

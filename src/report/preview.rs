@@ -88,7 +88,7 @@ pub async fn preview(resources: &Resources, coverage: Coverage<'_>) -> Result<Pr
             kind: run.kind,
             subject: run.subject.clone(),
             title: run.title.clone(),
-            detail: format!("{verb} run {}, which is {}", run.short_id(), run.phase),
+            detail: format!("{verb} its run, which is {}", run.phase),
             position: None,
             is_runnable: false,
         });

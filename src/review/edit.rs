@@ -66,10 +66,7 @@ impl Ticket<'_> {
             );
         }
         Ok(match self.run_under_way().await? {
-            Some(run) => format!(
-                "{said} Run {} is under way, so the edit counts from its next run.",
-                run.short_id()
-            ),
+            Some(_) => format!("{said} A run is under way, so the edit counts from its next run."),
             None if self.task.status > Stage::Ready => {
                 format!(
                     "{said} It is {}, and runs again only when it is released.",

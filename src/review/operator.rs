@@ -111,8 +111,8 @@ pub async fn cancel(resources: &Resources, prefix: Option<&str>) -> Result<Strin
     }
     end(resources, &run).await?;
     Ok(format!(
-        "Run {} is asked to end. Its cost and its files are kept.",
-        run.short_id()
+        "The run of {} is asked to end. Its cost and its files are kept.",
+        run.name()
     ))
 }
 
@@ -139,8 +139,8 @@ pub async fn steer(resources: &Resources, text: &str, shown: Option<&str>) -> Re
     RunFolder::of(&resources.config.state, &run.id)
         .steer(&uuid::Uuid::new_v4().to_string(), text.trim())?;
     Ok(format!(
-        "Run {} gets it after its next tool call.",
-        run.short_id()
+        "The session of {} gets it after its next tool call.",
+        run.name()
     ))
 }
 

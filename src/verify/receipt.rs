@@ -164,6 +164,7 @@ fn diff_fields(run: &Run, diff: &DiffStat) -> Vec<ReceiptLine> {
     let stat = match diff.files {
         0 if diff.left_out.is_empty() && diff.ignored.is_empty() => "no file changed".to_owned(),
         0 => "empty".to_owned(),
+        _ if is_the_whole_change(run) => format!("{} (`{}`)", diff.stat(), diff_command(run)),
         _ => format!("{} (`agent-worker diff {}`)", diff.stat(), run.short_id()),
     };
     let mut fields = vec![("Diff", stat), ("Not in diff", diff.left_out.join(", "))];
@@ -176,6 +177,16 @@ fn diff_fields(run: &Run, diff: &DiffStat) -> Vec<ReceiptLine> {
         fields.push(("Inherited", format!("uncommitted changes in {files}")));
     }
     fields
+}
+
+/// Whether the run's diff is all that its task has changed.
+fn is_the_whole_change(run: &Run) -> bool {
+    let whole = run.record.change.as_ref().map(|change| change.stat);
+    whole.is_some() && whole == run.record.diff.as_ref().map(DiffStat::stat)
+}
+
+fn diff_command(run: &Run) -> String {
+    format!("agent-worker task diff {}", shell_word(&run.subject))
 }
 
 fn first_of(names: &[String], count: usize) -> String {
@@ -244,9 +255,8 @@ fn change_fields(run: &Run, change: &ChangeReport) -> Vec<ReceiptLine> {
         return vec![("Base", base)];
     }
     let mut fields = Vec::new();
-    let repeats_the_diff = run.record.diff.as_ref().map(DiffStat::stat) == Some(change.stat);
-    if !repeats_the_diff {
-        let command = format!("agent-worker task diff {}", shell_word(&run.subject));
+    if !is_the_whole_change(run) {
+        let command = diff_command(run);
         fields.push(("Change", format!("{} in all (`{command}`)", change.stat)));
     }
     fields.extend([("Base", base), ("Merges", change.outlook.to_string())]);

@@ -147,3 +147,33 @@ mod slow {
         );
     }
 }
+
+#[test]
+fn a_failed_check_is_reported_by_its_error_in_plain_text_and_under_its_tasks_id() {
+    let check = "repair_rounds: 0, checks: [{ name: tests, argv: [failing] }]";
+    let world = World::for_a_night(&format!("{IN_WORKTREES}, {check}"));
+    world.program(
+        "bin/failing",
+        r"[[ ! -e new ]] || { printf '\e[31mTHE ERROR\e[0m\n' >&2; exit 1; }",
+    );
+    world.claude("is_resumed || { work; limit 1; }; touch new; journal; result");
+    world.queue("t", "");
+    let daemon = world.daemon();
+    wait_until("the task is in review", || {
+        world.run("resume --force").ok();
+        world.stage("1") == "review"
+    });
+    daemon.stop();
+    assert_has(&world.receipt(), "cut short");
+
+    let item = &world.json("status")["inbox"][0];
+    assert_eq!(
+        item["detail"],
+        "the check `tests` failed: it exited with code 1: THE ERROR"
+    );
+    assert_eq!(item["next"], "agent-worker task show 1");
+    assert_has(&world.run("task logs 1").ok().stdout, "stderr: THE ERROR\n");
+    let shown = world.run("task show 1").ok().stdout;
+    assert_has(&shown, "tests failed, and passed before the change");
+    assert_lacks(&shown, "succeeded");
+}

@@ -238,11 +238,8 @@ impl<'a> Queue<'a> {
 
     async fn judge(&self, task: &Task) -> Result<Standing> {
         let claim_key = self.tracker().claim_key(&task.id);
-        if let Some(run) = self.open_runs.iter().find(|run| run.claim_key == claim_key) {
-            return Ok(Standing::waiting(format!(
-                "its run {} is still open",
-                run.short_id()
-            )));
+        if self.open_runs.iter().any(|run| run.claim_key == claim_key) {
+            return Ok(Standing::waiting("its last run is still open".to_owned()));
         }
         if self.stuck_runs >= MAX_STUCK_RUNS {
             return Ok(Standing::waiting(format!(
@@ -315,8 +312,8 @@ impl<'a> Queue<'a> {
             .find(|run| run.checkout.as_ref() == Some(&checkout))
         {
             return Ok(Standing::waiting(format!(
-                "run {} has unfinished work in its workplace",
-                run.short_id()
+                "{} has unfinished work in its workplace",
+                run.name()
             )));
         }
         if let Some(worker) = self.worker_with_earlier_work(&sessions, &workplace).await? {
