@@ -12,7 +12,7 @@ use super::notes::{self, LineNote};
 use super::parts::task_address;
 use super::task::{drafts_key, stamp_of_text};
 use super::visit::Visit;
-use crate::model::change::Rework;
+use crate::model::change::{Event, Rework};
 use crate::model::ids::TaskId;
 use crate::model::task::Stage;
 use crate::review::decision::Selection;
@@ -172,9 +172,16 @@ impl DecisionForm {
                 self.require_text_as_shown(&ticket).await?;
                 let mut request = self.landing()?;
                 // The form starts with the change's own message. Only another one squashes a session's commits.
-                let change = ticket.change().await?.unwrap_or_default();
+                let mut change = ticket.change().await?.unwrap_or_default();
                 let own = ticket.commit_message(&change).await?.unwrap_or_default();
                 request.message.take_if(|message| message == own.trim());
+                if let Some(edited) = request.message.clone().filter(|_| !own.is_empty()) {
+                    // Keep the edit, in case the accept is refused.
+                    ticket
+                        .changes
+                        .apply(&mut change, [Event::Described(edited)])
+                        .await?;
+                }
                 accept::accept(&selection, &request, &say, &tell).await?;
             }
             Verb::Reject => {

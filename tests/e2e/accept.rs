@@ -101,7 +101,11 @@ fn a_conflict_lands_none_of_the_tasks_and_says_what_to_do() {
         "1 2",
         "conflicts with main in lines. `agent-worker task release 2 --rebase`",
     );
-    assert_refused(&world, "1 2", "accept only 1.");
+    assert_refused(
+        &world,
+        "1 2",
+        "To land the others: agent-worker task accept 1\n",
+    );
 }
 
 #[test]

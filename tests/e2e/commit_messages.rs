@@ -93,6 +93,27 @@ fn one_key_edits_the_message_and_the_verdict_stays() {
 }
 
 #[test]
+fn a_message_that_is_edited_on_the_board_outlives_a_refused_accept() {
+    let world = World::for_a_night(IN_WORKTREES);
+    world.did("t", "echo new >new");
+    world.sh("echo mine >new");
+    let board = world.board("");
+    let accept = |message: &str| {
+        let page = board.page("/task?id=1");
+        board.notice_after(board.submit(&page, "/accept", &[("message", message)]))
+    };
+    assert_has(&accept("Edited\r\n\r\nBy hand."), "nothing has landed");
+    let page = board.page("/task?id=1");
+    let kept = board::between(&page, r#"name="message" rows="6">"#, "</textarea>");
+    world.sh("rm new");
+    accept(kept);
+    assert_eq!(
+        landed_message(&world),
+        "Edited\n\nBy hand.\n\nAgent-Worker-Task: 1"
+    );
+}
+
+#[test]
 fn an_answer_is_shown_and_closed_with_one_key_and_not_offered_as_a_commit() {
     let world = World::for_a_night(IN_WORKTREES);
     world.did("'Why is it slow?'", "report='The index is **missing**.'");

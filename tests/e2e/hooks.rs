@@ -156,6 +156,10 @@ fn a_sessions_commits_stay_apart_unless_the_hooks_refuse_one() {
             &format!("touch a b; git add a; git commit -qnm '{subject}'; message='feat: rest'"),
         );
         assert_eq!(flags(&world), json!([]));
+        assert_has(
+            &world.run("task show 1").ok().stdout,
+            &format!("keep their messages: {subject}."),
+        );
         world.run("task accept 1").ok();
         assert_eq!(world.sh("git log --format=%s origin/main.."), landed);
     }

@@ -117,11 +117,8 @@ fn the_commands_that_are_suggested_for_a_task_on_two_others_work() {
     world.run("task done 2").ok();
     world.did("three --on 1 --after 2", "echo three >three");
     assert_has(&world.run("review").ok().stdout, "task accept 1\n");
-    assert_has(
-        &world.run("task accept 1 3").exits(1).stderr,
-        "`agent-worker task accept 2 1 3`",
-    );
-    world.run("task accept 2 1 3").ok();
+    let refusal = world.run("task accept 1 3").exits(1).stderr;
+    assert_eq!(world.follow_advice(&refusal), ["task accept 1 2 3"]);
 }
 
 #[test]

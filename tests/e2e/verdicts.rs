@@ -166,7 +166,7 @@ fn a_failed_check_is_reported_by_its_error_in_plain_text_and_under_its_tasks_id(
     daemon.stop();
     assert_has(&world.receipt(), "cut short");
 
-    let item = &world.json("status")["inbox"][0];
+    let item = &world.json("status")["attention"][0];
     assert_eq!(
         item["detail"],
         "the check `tests` failed: it exited with code 1: THE ERROR"

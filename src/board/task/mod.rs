@@ -107,7 +107,11 @@ pub async fn page(visit: Visit, Query(wanted): Query<Wanted>) -> Result<Markup> 
                     }
                     (evidence::report(review.change.as_ref()))
                     @if let Some(message) = &review.commit_message {
-                        section #commit-message { h2 { "Commit message" } pre { (message) } }
+                        section #commit-message {
+                            h2 { "Commit message" }
+                            pre { (message) }
+                            @if let Some(note) = review.change.as_ref().and_then(Change::note_on_own_commits) { p.muted { (name(&note)) } }
+                        }
                     }
                 }
                 div {

@@ -151,7 +151,7 @@ fn advise(waiting: &[Waiting], forecast: &Forecast) -> Result<()> {
     let lead = "To land those with no flag and no conflict";
     let mut lines = forecast.advice(lead, &AcceptRequest::default());
     for task in waiting {
-        if task.stat.files == 0 && task.outcome == Some(Outcome::Succeeded) {
+        if task.stat.files == 0 && remarks(task).is_empty() {
             lines.push(format!(
                 "Task {} changed nothing; its report is in `agent-worker task show {word}`, and `agent-worker task done {word}` closes it.",
                 task.id,

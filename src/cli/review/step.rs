@@ -6,8 +6,8 @@ use console::Key;
 use super::remarks;
 use crate::cli::keys::{ask, ask_for_a_line, confirm};
 use crate::cli::output::{self, note, progress, result, say};
-use crate::cli::patch;
 use crate::cli::task::editor::EditorDraft;
+use crate::cli::{patch, task};
 use crate::git::show::DiffOptions;
 use crate::model::change::Rework;
 use crate::resources::Resources;
@@ -122,18 +122,7 @@ async fn describe(ticket: &Ticket<'_>, waiting: &Waiting) -> Result<()> {
         "Report",
         change.report().filter(|report| *report != change.summary()),
     )?;
-    output::section(
-        "Commit message",
-        ticket.commit_message(&change).await?.as_deref(),
-    )?;
-    let own_commits = change.work().flat_map(|part| &part.commits);
-    let subjects: Vec<&str> = own_commits
-        .filter_map(|commit| commit.message.lines().next())
-        .collect();
-    output::section(
-        "Its own commits, which land first",
-        Some(&subjects.join("\n")),
-    )?;
+    task::show_commit_message(&change, ticket.commit_message(&change).await?)?;
     say("")?;
 
     let mut fields = vec![

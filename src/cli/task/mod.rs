@@ -406,5 +406,13 @@ async fn show(globals: &Globals, choice: &TaskChoice, format: &Format) -> Result
         .filter(|text| !text.trim().is_empty())
         .try_for_each(|text| say(format!("\n{}", text.trim_end())))?;
     output::section("Report", newest.report())?;
-    output::section("Commit message", commit_message.as_deref())
+    show_commit_message(&newest, commit_message)
+}
+
+pub(super) fn show_commit_message(change: &Change, message: Option<String>) -> Result<()> {
+    output::section("Commit message", message.as_deref())?;
+    match message.and(change.note_on_own_commits()) {
+        Some(note) => say(format!("\n{note}")),
+        None => Ok(()),
+    }
 }

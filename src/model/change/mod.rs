@@ -305,6 +305,15 @@ impl Change {
             .collect()
     }
 
+    /// If sessions have made commits of their own: a sentence that names them, to go with the change's message.
+    pub fn note_on_own_commits(&self) -> Option<String> {
+        let commits = self.work().flat_map(|part| &part.commits);
+        let subjects = some_of(commits.filter_map(|commit| commit.message.lines().next()));
+        (!subjects.is_empty()).then(|| {
+            format!("Its own commits keep their messages: {subjects}. This one is for what they leave uncommitted, or if they are squashed.")
+        })
+    }
+
     /// Names the files to which the change adds a key, if it does.
     pub fn secrets_warning(&self) -> Option<String> {
         let files = some_of(self.parts().iter().flat_map(|part| &part.secrets));
