@@ -171,15 +171,14 @@ impl DecisionForm {
             Verb::Accept => {
                 self.require_text_as_shown(&ticket).await?;
                 let mut request = self.landing()?;
-                // The form starts with the change's own message. Only another one squashes a session's commits.
+                // The form starts with the change's own message. An edit is stored, in case the accept is refused.
                 let mut change = ticket.change().await?.unwrap_or_default();
-                let own = ticket.commit_message(&change).await?.unwrap_or_default();
-                request.message.take_if(|message| message == own.trim());
-                if let Some(edited) = request.message.clone().filter(|_| !own.is_empty()) {
-                    // Keep the edit, in case the accept is refused.
+                if let Some(own) = ticket.commit_message(&change).await?
+                    && let Some(edited) = request.message.take().filter(|text| text != own.trim())
+                {
                     ticket
                         .changes
-                        .apply(&mut change, [Event::Described(edited)])
+                        .apply(&mut change, [Event::Reworded(edited)])
                         .await?;
                 }
                 accept::accept(&selection, &request, &say, &tell).await?;

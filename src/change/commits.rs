@@ -62,6 +62,9 @@ impl CommitWriter<'_> {
         result: &ObjectId,
     ) -> Result<CommitSeries> {
         let mut series = self.one_commit(&self.message(), result);
+        if self.change.is_squashed() {
+            return Ok(series);
+        }
         let so_far = |to| Difference {
             from: &part.start,
             to,

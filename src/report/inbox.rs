@@ -85,7 +85,14 @@ impl Situation<'_> {
                     "doctor",
                 )
             }));
-            let in_review = self.store().troubled_in_review(&org.name).await?;
+            let mut in_review = Vec::new();
+            for run in self.store().troubled_in_review(&org.name).await? {
+                let change = self.store().change(&run.claim_key).await?;
+                in_review.push(match &change {
+                    Some(change) => run.as_of(change),
+                    None => run,
+                });
+            }
             let (broken_bases, others) = broken_base::group(&in_review);
             items.extend(broken_bases);
             items.extend(others.into_iter().filter_map(item_for_troubled_run));

@@ -1,6 +1,6 @@
 //! Amending a change by hand: its files, which makes the next revision, or its commit message.
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
 use super::decision::Selection;
 use super::{Tell, check};
@@ -8,6 +8,7 @@ use crate::git::show::DiffOptions;
 use crate::model::change::{Event, MAX_MESSAGE_BYTES};
 use crate::model::error::bad_input;
 use crate::process::parent::WaitContext;
+use crate::verify::HookVerdict;
 
 /// Amends the selected tasks. Each result goes to `say` as soon as it is known.
 pub async fn amend(selection: &Selection<'_>, say: Tell<'_>, tell: Tell<'_>) -> Result<()> {
@@ -45,7 +46,7 @@ pub async fn amend(selection: &Selection<'_>, say: Tell<'_>, tell: Tell<'_>) -> 
             continue;
         }
         say(&format!(
-            "{}Task {id} is now at revision {} ({}), which no check has seen; `agent-worker task check {}` runs them.",
+            "{}Task {id} is now at revision {} ({}), which no check or hook has seen; `agent-worker task check {}` runs them.",
             String::from_utf8_lossy(&stat),
             change.revision_id(),
             change.stat(),
@@ -74,14 +75,12 @@ pub async fn reword(
         change.with_context(|| format!("task {id} has changed nothing, so it gets no commit"))?;
     ticket.verify_landings(&mut change).await?;
     change.require_not_landed()?;
-    let described = Event::Described(message.trim().to_owned());
+    let described = Event::Reworded(message.trim().to_owned());
     ticket.changes.apply(&mut change, [described]).await?;
     say(&format!("Task {id} has its new commit message."));
     drop(lock);
-    let refusal = check::try_hooks(ticket, &change, tell).await?;
-    ensure!(
-        refusal.is_none(),
-        "the git hooks do not take task {id} as it is"
-    );
+    if let HookVerdict::Refused(_) = check::try_hooks(ticket, &change, tell).await? {
+        bail!("the git hooks refuse the commit of task {id}");
+    }
     Ok(())
 }

@@ -94,7 +94,7 @@ async fn check_one(
         in_place = Some(verified?);
     }
 
-    let refusal = try_hooks(ticket, &change, tell).await?;
+    let hooks = try_hooks(ticket, &change, tell).await?;
     let config = checkout.git().config().await?;
     let context = self::context(ticket, part, logs, tell).await?;
     let choice = WorktreeChoice::Warm(Duration::ZERO);
@@ -117,15 +117,17 @@ async fn check_one(
         }
     }
     let mut phrases = assessment::of_checks(&verified.results);
-    if refusal.is_some() {
-        phrases.push("the git hooks failed".to_owned());
+    match hooks {
+        HookVerdict::Passed => {}
+        HookVerdict::Formatted(_) => phrases.push("the git hooks change its files".to_owned()),
+        HookVerdict::Refused(_) => phrases.push("the git hooks failed".to_owned()),
     }
     say(&format!(
         "Task {id}, revision {}: {}",
         change.revision_id(),
         phrases.join("; ")
     ));
-    Ok(refusal.is_none()
+    Ok(matches!(hooks, HookVerdict::Passed)
         && verified
             .results
             .iter()
@@ -160,14 +162,14 @@ async fn open<'c>(
     Ok((part, checkout, trees))
 }
 
-/// Makes a trial commit of the newest revision, and stores the result. Returns why the hooks did not take it as it is.
+/// Makes a trial commit of the newest revision, and stores the result.
 pub(super) async fn try_hooks(
     ticket: &Ticket<'_>,
     change: &Change,
     tell: Tell<'_>,
-) -> Result<Option<String>> {
+) -> Result<HookVerdict> {
     if change.own_part().is_none_or(Part::is_empty) {
-        return Ok(None);
+        return Ok(HookVerdict::Passed);
     }
     let (part, checkout, trees) = open(ticket, change).await?;
     let config = checkout.git().config().await?;
@@ -190,7 +192,9 @@ pub(super) async fn try_hooks(
         HookVerdict::Formatted(to) => {
             let from = &trees.result;
             let patch = checkout.patch_text(Difference { from, to }).await?;
-            tell(&format!("The git hooks change its files:\n{patch}"));
+            tell(&format!(
+                "The git hooks change its files, which `task accept` will ask about:\n{patch}"
+            ));
         }
         HookVerdict::Refused(outcome) => tell(&format!(
             "A hook has refused the commit. {}",
@@ -203,7 +207,7 @@ pub(super) async fn try_hooks(
     };
     let mut stored = ticket.change().await?.unwrap_or_else(|| change.clone());
     ticket.changes.apply(&mut stored, [hooked]).await?;
-    Ok(verdict.refusal())
+    Ok(verdict)
 }
 
 async fn record(ticket: &Ticket<'_>, checked: &Change, verified: &mut Verified) -> Result<()> {

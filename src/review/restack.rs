@@ -9,8 +9,10 @@ use super::edit::EditRequest;
 use super::ticket::Ticket;
 use crate::change::difference;
 use crate::model::change::Change;
+use crate::model::error::BadInput;
 use crate::model::ids::TaskId;
 use crate::model::task::{Links, TaskEdit};
+use crate::queue::links::refuse_a_cycle;
 
 /// Which task each task builds on, where that one has yet to land.
 #[derive(Default)]
@@ -73,7 +75,16 @@ pub async fn stack_conflicting(tickets: &[Ticket<'_>], say: Tell<'_>) -> Result<
                 ));
                 continue;
             };
-            put_on(moved, lower_id).await.with_context(|| {
+            let links = Links {
+                on: Some(lower_id.clone()),
+                ..moved.task.links()
+            };
+            // The lower task waits for this one already, by `--after`, and so will start with its work.
+            match refuse_a_cycle(moved.tracker, &id, &links).await {
+                Err(error) if error.is::<BadInput>() => continue,
+                checked => checked?,
+            }
+            set_links(moved, links).await.with_context(|| {
                 format!("cannot put task {id} on task {lower_id}, so none was released")
             })?;
             say(&format!(
@@ -85,11 +96,7 @@ pub async fn stack_conflicting(tickets: &[Ticket<'_>], say: Tell<'_>) -> Result<
     Ok(())
 }
 
-async fn put_on(ticket: &Ticket<'_>, lower: &TaskId) -> Result<()> {
-    let links = Links {
-        on: Some(lower.clone()),
-        ..ticket.task.links()
-    };
+async fn set_links(ticket: &Ticket<'_>, links: Links) -> Result<()> {
     let edit = TaskEdit {
         links: Some(links),
         ..TaskEdit::default()

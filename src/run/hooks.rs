@@ -32,7 +32,8 @@ pub struct HookTrial {
 
 /// Makes the trial commit, if the run's own repository has hooks and the change has work there.
 pub async fn run(context: &RunContext<'_>, run: &Run, change: &Change) -> HookTrial {
-    let own = change.own_part();
+    // A formatter would rewrite the markers of a conflict, which then would pass for resolved.
+    let own = change.own_part().filter(|_| change.conflicts().is_empty());
     let Some(part) = own.filter(|part| !part.is_empty() && part.base.is_some()) else {
         return HookTrial::default();
     };

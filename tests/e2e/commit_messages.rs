@@ -114,6 +114,15 @@ fn a_message_that_is_edited_on_the_board_outlives_a_refused_accept() {
 }
 
 #[test]
+fn the_persons_message_lands_even_if_the_session_has_committed_everything() {
+    let world = World::for_a_night(&format!("{IN_WORKTREES}, guard: {{ allow_git: [commit] }}"));
+    world.did("t", "touch new; git add new; git commit -qm wip");
+    world.run("task amend 1 --message Mine").ok();
+    world.run("task accept 1").ok();
+    assert_eq!(world.sh("git log --format=%s origin/main.."), "Mine\n");
+}
+
+#[test]
 fn an_answer_is_shown_and_closed_with_one_key_and_not_offered_as_a_commit() {
     let world = World::for_a_night(IN_WORKTREES);
     world.did("'Why is it slow?'", "report='The index is **missing**.'");

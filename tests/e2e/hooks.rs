@@ -59,6 +59,7 @@ fn what_remains_is_flagged_until_a_message_passes() {
     assert_eq!(flags(&world), json!(["hook_failed"]));
     world.run("task amend 1 --message 'feat: new'").ok();
     assert_eq!(flags(&world), json!([]));
+    assert_eq!(world.json("status")["attention"], json!([]));
     world.run("task accept 1").ok();
 }
 
@@ -87,6 +88,19 @@ fn a_formatters_edits_are_in_the_revision_that_is_checked_and_cost_no_session() 
     for formatter in [STAGES, FAILS] {
         assert_formatting_is_reviewed(&with_hook(FORMATTED, "pre-commit", formatter));
     }
+}
+
+#[test]
+fn no_formatter_gets_to_hide_the_markers_of_a_conflict() {
+    let world = with_hook(
+        IN_WORKTREES,
+        "pre-commit",
+        "sed -i 's/^[<=>]/ &/' lines; git add -u",
+    );
+    world.did("t", "echo task >>lines");
+    world.sh("echo mine >>lines; git commit -qam mine");
+    world.reworked("1", "--rebase", "");
+    assert_eq!(flags(&world), json!(["conflicts_left"]));
 }
 
 #[test]

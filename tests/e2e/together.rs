@@ -80,3 +80,13 @@ fn a_rebase_stacks_only_the_tasks_that_conflict_and_keeps_a_stack_whole() {
     let on = ["1", "2", "3", "4"].map(|id| world.json(&format!("task show {id}"))["on"].clone());
     assert_eq!(json!(on), json!([null, "1", "2", null]));
 }
+
+#[test]
+fn a_rebase_puts_no_task_on_one_that_waits_for_it() {
+    let world = World::for_a_night(IN_WORKTREES);
+    world.did("one", "echo one >>lines");
+    world.did("two", "echo two >>lines");
+    world.run("task edit 1 --after 2").ok();
+    world.run("task release 1 2 --rebase").ok();
+    assert_eq!(world.json("task show 2")["on"], json!(null));
+}

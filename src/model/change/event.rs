@@ -27,8 +27,10 @@ pub enum Event {
     /// A run has started that continues this change.
     Resumed,
     Revised(Revision),
-    /// A session or a person has written the commit message.
+    /// A session has written the commit message.
     Described(String),
+    /// A person has. It then stands for all of the work, so the sessions' own commits are squashed.
+    Reworded(String),
     /// A run has ended, with this final report.
     Reported(Option<String>),
     Passed {
@@ -114,6 +116,11 @@ impl Change {
             Event::Described(message) => {
                 self.require_work_in_progress()?;
                 next.message = Some(message);
+            }
+            Event::Reworded(message) => {
+                self.require_work_in_progress()?;
+                next.message = Some(message);
+                next.is_squashed = true;
             }
             Event::Reported(report) => next.report = report,
             Event::Passed {

@@ -44,6 +44,9 @@ pub struct Change {
     /// The commit message that a session or a person wrote last. It outlives revisions, since it is for the whole change.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     message: Option<String>,
+    /// Whether the change lands as one commit, whatever commits its sessions have made.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    is_squashed: bool,
     /// The final report of the last run's session.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     report: Option<String>,
@@ -262,6 +265,10 @@ impl Change {
         self.message.as_deref()
     }
 
+    pub fn is_squashed(&self) -> bool {
+        self.is_squashed
+    }
+
     pub fn report(&self) -> Option<&str> {
         self.report.as_deref()
     }
@@ -309,7 +316,7 @@ impl Change {
     pub fn note_on_own_commits(&self) -> Option<String> {
         let commits = self.work().flat_map(|part| &part.commits);
         let subjects = some_of(commits.filter_map(|commit| commit.message.lines().next()));
-        (!subjects.is_empty()).then(|| {
+        (!subjects.is_empty() && !self.is_squashed).then(|| {
             format!("Its own commits keep their messages: {subjects}. This one is for what they leave uncommitted, or if they are squashed.")
         })
     }

@@ -39,6 +39,12 @@ pub async fn prepare<'a>(
     line: &'a BranchPlan,
     candidates: &[Candidate<'_>],
 ) -> Result<Advance<'a>> {
+    let advance = plan(line, candidates).await;
+    advance.with_context(|| format!("nothing has landed on {}", line.branch))
+}
+
+/// As [`prepare`], with an error that suits a forecast.
+pub async fn plan<'a>(line: &'a BranchPlan, candidates: &[Candidate<'_>]) -> Result<Advance<'a>> {
     let mut advance = Advance {
         line,
         checkout: None,
@@ -65,9 +71,7 @@ pub async fn prepare<'a>(
         }
         Ok(Some(update))
     };
-    advance.checkout = prepared
-        .await
-        .with_context(|| format!("nothing has landed on {}", line.branch))?;
+    advance.checkout = prepared.await?;
     Ok(advance)
 }
 

@@ -69,7 +69,7 @@ async fn read<'a>(ticket: Ticket<'a>, request: &AcceptRequest) -> Result<Candida
 async fn plan_each(candidates: &[Candidate<'_>], request: &AcceptRequest) -> Vec<Result<()>> {
     let fits_the_checkouts = async |planner: &Planner<'_>| {
         for line in &planner.lines {
-            advance::prepare(line, candidates).await?;
+            advance::plan(line, candidates).await?;
         }
         anyhow::Ok(())
     };
