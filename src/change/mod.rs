@@ -25,4 +25,5 @@ pub use self::edits::Edits;
 pub use self::in_place::Leftovers;
 pub use self::record::{Comparison, Round, settle};
 pub use self::rounds::add_round;
+pub use self::secrets::files_with_new_keys;
 pub use self::stack::StartingPoint;

@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 
 use super::carry::update_conflicts;
 use super::rounds::{add_round, follow_head};
-use super::secrets::files_with_new_keys;
+use super::secrets::secrets_of;
 use super::{Changes, difference, holder};
 use crate::claude::folder::RunFolder;
 use crate::git::merge::Difference;
@@ -160,7 +160,7 @@ pub async fn settle(repository: &Repository, change: &Change, part: &mut Part) -
     }
     let (stat, secrets) = tokio::join!(
         repository.stat(difference(part)),
-        files_with_new_keys(repository, part)
+        secrets_of(repository, part)
     );
     (part.stat, part.secrets) = (stat?, secrets?);
     Ok(())

@@ -6,7 +6,9 @@ use std::sync::LazyLock;
 use anyhow::Result;
 use regex::Regex;
 
+use super::difference;
 use crate::git::Repository;
+use crate::git::merge::Difference;
 use crate::git::patch::PatchReader;
 use crate::model::change::Part;
 use crate::model::text::pattern;
@@ -32,34 +34,58 @@ static KEY: LazyLock<Regex> = LazyLock::new(|| {
     pattern(&shapes)
 });
 
-/// The files to which the part adds a key, also if only one of its commits has that. A key that merely moves is not new.
-pub async fn files_with_new_keys(repository: &Repository, part: &Part) -> Result<BTreeSet<String>> {
-    let mut files = BTreeSet::new();
-    let trees = part.commits.iter().map(|commit| &commit.tree);
-    for tree in trees
-        .chain([&part.result])
-        .filter(|tree| **tree != part.start)
+/// The files to which the part adds a key. One that only an earlier commit has is named with that commit.
+pub async fn secrets_of(repository: &Repository, part: &Part) -> Result<BTreeSet<String>> {
+    let mut files = files_with_new_keys(repository, difference(part)).await?;
+    let mut named = files.clone();
+    for commit in part
+        .commits
+        .iter()
+        .filter(|commit| commit.tree != part.result)
     {
-        let patch = repository.temporary_patch(&part.start, tree).await?;
-        let mut added = BTreeSet::new();
-        let mut removed = HashSet::new();
-        for piece in PatchReader::open(patch.path())? {
-            let edit = piece?.change;
-            let path = edit.path.to_string_lossy();
-            added.extend(keys_in(&edit.added).map(|key| (key, path.to_string())));
-            removed.extend(keys_in(&edit.removed));
-            // A patch may be gigabytes long, and other work shares this thread.
-            tokio::task::consume_budget().await;
+        let so_far = Difference {
+            from: &part.start,
+            to: &commit.tree,
+        };
+        for file in files_with_new_keys(repository, so_far).await? {
+            if files.insert(file.clone()) {
+                named.insert(format!(
+                    "{file} (only in an earlier commit of its own, which a squash leaves out)"
+                ));
+            }
         }
-        added.retain(|(key, _)| !removed.contains(key));
-        files.extend(added.into_iter().map(|(_, path)| path));
     }
-    Ok(files.into_iter().take(MAX_NAMED_FILES).collect())
+    Ok(named.into_iter().take(MAX_NAMED_FILES).collect())
+}
+
+/// A key that merely moves is not new.
+pub async fn files_with_new_keys(
+    repository: &Repository,
+    Difference { from, to }: Difference<'_>,
+) -> Result<BTreeSet<String>> {
+    if from == to {
+        return Ok(BTreeSet::new());
+    }
+    let patch = repository.temporary_patch(from, to).await?;
+    let mut added = BTreeSet::new();
+    let mut removed = HashSet::new();
+    for piece in PatchReader::open(patch.path())? {
+        let edit = piece?.change;
+        let path = edit.path.to_string_lossy();
+        added.extend(keys_in(&edit.added).map(|key| (key, path.to_string())));
+        removed.extend(keys_in(&edit.removed));
+        // A patch may be gigabytes long, and other work shares this thread.
+        tokio::task::consume_budget().await;
+    }
+    added.retain(|(key, _)| !removed.contains(key));
+    Ok(added.into_iter().map(|(_, path)| path).collect())
 }
 
 fn keys_in(text: &str) -> impl Iterator<Item = String> {
-    let starts_a_word =
-        |start: usize| !text[..start].ends_with(|c: char| c.is_ascii_alphanumeric());
+    let starts_a_word = |start: usize| {
+        let before = &text[..start];
+        before.ends_with(r"\n") || !before.ends_with(|c: char| c.is_ascii_alphanumeric())
+    };
     let found = KEY
         .find_iter(text)
         .filter(move |key| starts_a_word(key.start()));
@@ -78,6 +104,7 @@ mod tests {
         let made_up = "MADEUP234567".repeat(6);
         for start in [
             "ghp_",
+            r"first line\nghp_",
             "sk-ant-api03-",
             "sk_live_",
             "AKIA",

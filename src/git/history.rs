@@ -109,6 +109,22 @@ impl Repository {
             .any(|other| other.trim() == line))
     }
 
+    /// The commits of `branch` that have a line starting with `key` and that no remote is known to have, each with
+    /// its parent.
+    pub async fn unpushed_commits_with(
+        &self,
+        branch: &str,
+        key: &str,
+    ) -> Result<Vec<(ObjectId, ObjectId)>> {
+        let words = format!("rev-list --parents --min-parents=1 --max-parents=1 --grep=^{key}");
+        let list = self.git.call(&words).arg(format!("refs/heads/{branch}"));
+        let listing = list.arg("--not").arg("--remotes").arg("--").text().await?;
+        let pairs = listing.lines().filter_map(|line| line.split_once(' '));
+        pairs
+            .map(|(commit, parent)| Ok((commit.parse()?, parent.parse()?)))
+            .collect()
+    }
+
     /// The merge base: the newest commit in the history of `head` that one of `refs` also has.
     pub async fn fork_point(&self, head: &ObjectId, refs: &[&str]) -> Result<Option<Commit>> {
         if refs.is_empty() {

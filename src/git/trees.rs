@@ -209,7 +209,7 @@ impl Repository {
             .await
     }
 
-    /// The patch of the text files, in a file of the archive's folder, where there is room for it.
+    /// The changed lines of all files, binary or not, in a file of the archive's folder, where there is room for it.
     pub async fn temporary_patch(
         &self,
         from: &ObjectId,
@@ -217,8 +217,9 @@ impl Repository {
     ) -> Result<tempfile::NamedTempFile> {
         let mut patch = tempfile::NamedTempFile::new_in(self.archive.path())
             .context("cannot make a file in the archive")?;
-        let words =
-            format!("diff-tree -r -p -U0 --no-renames --no-ext-diff --no-textconv {from} {to}");
+        let words = format!(
+            "diff-tree -r -p -U0 --text --no-renames --no-ext-diff --no-textconv {from} {to}"
+        );
         self.private
             .call(&words)
             .run_into(&mut patch, MAX_PATCH_BYTES)

@@ -130,3 +130,23 @@ fn a_key_among_the_added_lines_is_flagged_and_not_pushed_until_the_person_says_s
     world.run("task accept 2 --pr --with-secrets");
     assert_has(&world.sh("git -C ~/remote.git branch"), "task/2");
 }
+
+#[test]
+fn no_push_sends_a_key_of_a_task_that_was_accepted_earlier_whatever_file_it_is_in() {
+    let world = World::for_a_night(IN_WORKTREES);
+    world.did(
+        "one",
+        &format!(r"printf '\0 ghp_{}' >binary", "MADEUP012".repeat(4)),
+    );
+    assert_has(&world.run("task accept 1").ok().stderr, "secret key");
+    world.did("two", "touch two");
+    assert_has(
+        &world.run("task accept 2 --pr").exits(1).stderr,
+        "key to binary",
+    );
+    assert_eq!(
+        world.sh("git branch; git -C ~/remote.git branch"),
+        "* main\n* main\n"
+    );
+    assert_eq!(world.stage("2"), "review");
+}

@@ -24,6 +24,7 @@ use super::terms::Check;
 use super::text::{clip, some_of};
 use crate::model::ids::{ChangeId, ClaimKey, TaskId};
 
+pub const TRAILER_KEY: &str = "Agent-Worker-Task";
 pub const MAX_MESSAGE_BYTES: usize = 16 << 10;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -329,7 +330,7 @@ impl Change {
 
     /// The commit message trailer that names the change's task.
     pub fn trailer(&self) -> String {
-        format!("Agent-Worker-Task: {}", self.task)
+        format!("{TRAILER_KEY}: {}", self.task)
     }
 
     /// Warnings that the change lacks some of the task's work, or includes other people's edits.

@@ -149,7 +149,7 @@ async fn land<'a>(
         kill_point::pass();
     }
     if request.opens_pull_request {
-        pull_request::open_all(&lines, candidates, tell).await?;
+        pull_request::open_all(&lines, candidates, request.allows_secrets, tell).await?;
     }
     Ok(())
 }
@@ -191,10 +191,12 @@ impl<'a> Candidate<'a> {
              and land all of that with --mixed",
             some_of(mixed)
         );
-        if let Some(warning) = change.secrets_warning() {
+        // This spares the wait for the checks. The push looks at the commits themselves, from which a squash may drop a key.
+        let is_squashed = request.message.is_some() || change.is_squashed();
+        if let Some(warning) = change.secrets_warning().filter(|_| !is_squashed) {
             ensure!(
                 !request.opens_pull_request || request.allows_secrets,
-                "task {id} is not pushed, as {warning}; read `agent-worker task diff {word}`, and if that is no secret, add --with-secrets"
+                "task {id} is not pushed, as {warning}; if that is no secret, add --with-secrets"
             );
         }
         let last_run = ticket.last_run().await?.map(|run| run.as_of(&change));

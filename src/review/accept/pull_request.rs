@@ -7,10 +7,13 @@ use anyhow::{Context, Result, bail};
 
 use super::Candidate;
 use super::plan::BranchPlan;
+use crate::change::files_with_new_keys;
 use crate::git::Repository;
 use crate::git::commit::personal_environment;
+use crate::git::merge::Difference;
 use crate::kill_point;
-use crate::model::text::{clip_marked, one_line, without_mentions};
+use crate::model::change::TRAILER_KEY;
+use crate::model::text::{clip_marked, one_line, some_of, without_mentions};
 use crate::process::foreground::{Foreground, Said};
 use crate::review::Tell;
 use crate::scrub::Scrubber;
@@ -32,12 +35,17 @@ struct PullRequest {
 pub async fn open_all(
     lines: &[BranchPlan],
     candidates: &mut [Candidate<'_>],
+    allows_secrets: bool,
     tell: Tell<'_>,
 ) -> Result<()> {
     let mut pushed = Vec::new();
     let opened = async {
         let mut answers = Vec::new();
-        for request in gather(candidates).await? {
+        let requests = gather(candidates).await?;
+        for request in requests.iter().filter(|_| !allows_secrets) {
+            request.refuse_keys().await?;
+        }
+        for request in requests {
             let remote_said = request.push(tell).await?;
             pushed.push((request.repository.clone(), request.branch.clone()));
             kill_point::pass();
@@ -106,6 +114,31 @@ async fn gather(candidates: &[Candidate<'_>]) -> Result<Vec<PullRequest>> {
 }
 
 impl PullRequest {
+    /// Fails if the push would send a key that any task has added, such as one that was accepted earlier and is below.
+    async fn refuse_keys(&self) -> Result<()> {
+        let Self {
+            repository, branch, ..
+        } = self;
+        for (commit, parent) in repository
+            .unpushed_commits_with(branch, TRAILER_KEY)
+            .await?
+        {
+            let work = Difference {
+                from: &repository.tree_of(Some(&parent)).await?,
+                to: &repository.tree_of(Some(&commit)).await?,
+            };
+            let files = some_of(files_with_new_keys(repository, work).await?);
+            if !files.is_empty() {
+                bail!(
+                    "nothing is pushed, as {branch} has a commit that adds what looks like a secret key to {files}; \
+                     read `git show {}`, and if that is no secret, add --with-secrets",
+                    commit.short()
+                );
+            }
+        }
+        Ok(())
+    }
+
     /// Pushes the branch, and returns the output of git and the remote.
     async fn push(&self, tell: Tell<'_>) -> Result<String> {
         let Self {
