@@ -119,6 +119,29 @@ impl Changes<'_> {
         .await
     }
 
+    /// Puts the worktree's files back as they were `before`. Returns the patch that has what was undone, if anything was.
+    pub async fn restore(&self, change: &Change, before: &Look) -> Result<Option<PathBuf>> {
+        let Look {
+            repository,
+            part,
+            files,
+            ..
+        } = before;
+        let now = self.look(change).await?;
+        let Some(now) = now.filter(|now| now.files.tree != files.tree) else {
+            return Ok(None);
+        };
+        let written = Difference {
+            from: &files.tree,
+            to: &now.files.tree,
+        };
+        let patch = self
+            .save_patch(change, part, repository, written, ".setup")
+            .await?;
+        repository.switch_files(written.to, written.from).await?;
+        Ok(Some(patch))
+    }
+
     /// Records the worktree's current files as the next revision, unless that would equal the newest
     /// one. The revision holds all the work of `last_run`, even work that was not recorded at the time.
     pub async fn amend(&self, change: &mut Change, last_run: Option<&str>) -> Result<()> {

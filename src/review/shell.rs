@@ -4,7 +4,7 @@ use std::fs::File;
 use std::path::Path;
 use std::process::ExitStatus;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 
 use super::ticket::Ticket;
 use super::{Tell, check};
@@ -69,7 +69,15 @@ async fn warm_up(ticket: &Ticket<'_>, folder: &Path, tell: Tell<'_>) -> Result<O
     if let Some(remark) = remark {
         tell(&format!("warning: {remark}"));
     }
-    if worktree.is_setup_due() {
+    if worktree.is_setup_due() && terms.setup.is_some() {
+        // `setup` may overwrite the person's edits, and a kill would keep them from being restored.
+        if let Some(edits) = changes.edits(&change).await? {
+            changes.save_edits(&change, &edits).await?;
+        }
+        let before = changes
+            .look(&change)
+            .await?
+            .context("its worktree is gone")?;
         let logs = tempfile::tempdir()?;
         let logs = RunFolder::at(logs.path().to_owned());
         let mut context = check::context(ticket, part, logs.clone(), tell).await?;
@@ -77,6 +85,12 @@ async fn warm_up(ticket: &Ticket<'_>, folder: &Path, tell: Tell<'_>) -> Result<O
         let mut runner = CheckRunner::in_place(context, folder);
         let failure = runner.run_setup(&logs.setup()).await;
         runner.finish().await;
+        if let Some(patch) = changes.restore(&change, &before).await? {
+            tell(&format!(
+                "`setup` changed files that git does not ignore. That is undone, and saved as {}.",
+                patch.display()
+            ));
+        }
         if let Some(failure) = failure? {
             tell(&format!("warning: {}", failure.explained()));
             return Ok(Some(hold));

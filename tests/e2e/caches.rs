@@ -140,3 +140,19 @@ fn a_shell_gives_an_older_task_its_caches_and_setup_and_no_run_takes_them_meanwh
     world.let_go();
     shell.finish().ok();
 }
+
+#[test]
+fn the_setup_before_a_shell_neither_makes_edits_nor_overwrites_any() {
+    let keys = "caches: [target], setup: [cp, lines, src/lib.rs]";
+    let world = World::for_a_night(&format!("{IN_WORKTREES}, {keys}"));
+    world.did("one", "echo one >>lines");
+    world.did("two", "touch two");
+    world.run("task shell 1 -- true").ok();
+    assert_eq!(world.json("review")[0]["edits"], json!(null));
+
+    world.sh_in_task("2", "echo mine >src/lib.rs");
+    assert_eq!(
+        world.run("task shell 2 -- cat src/lib.rs").ok().stdout,
+        "mine\n"
+    );
+}
