@@ -257,14 +257,13 @@ impl Morning {
 
     /// Runs the commands that `review` suggests, or those of an accept of several tasks that was refused.
     fn follow_advice(&mut self, chosen: usize) -> String {
-        let said = if self.random.bool() {
+        let ids = self.tasks[chosen..].iter().map(|(id, _)| id.as_str());
+        let ids: Vec<&str> = ids.filter(|id| !self.rejected.contains(*id)).collect();
+        let said = if self.random.bool() || ids.is_empty() {
             self.world.run("review").ok().stdout
         } else {
-            let ids = self.tasks[chosen..].iter().map(|(id, _)| id.as_str());
-            let ids: Vec<&str> = ids.filter(|id| !self.rejected.contains(*id)).collect();
-            self.world
-                .run(&format!("task accept {}", ids.join(" ")))
-                .stderr
+            let accept = format!("task accept {}", ids.join(" "));
+            self.world.run(&accept).stderr
         };
         let commands = self.world.follow_advice(&said);
         self.advice_followed += commands.len();
