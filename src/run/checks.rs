@@ -5,6 +5,7 @@ use anyhow::Result;
 use super::context::RunContext;
 use super::{plan, workplace};
 use crate::git::check_worktree::WorktreeChoice;
+use crate::git::config::GitConfig;
 use crate::git::{RawPath, lossy};
 use crate::model::change::{Change, Part};
 use crate::model::ids::ObjectId;
@@ -26,7 +27,12 @@ pub struct FinishedWork {
 }
 
 /// Runs the checks, and adds their results and the hosts that they requested to the inspection.
-pub async fn run(context: &RunContext<'_>, run: &Run, work: &mut FinishedWork) -> Result<()> {
+pub async fn run(
+    context: &RunContext<'_>,
+    run: &Run,
+    work: &mut FinishedWork,
+    git_config: Option<GitConfig>,
+) -> Result<()> {
     let found = &mut work.inspection;
     let checks = &run.plan.terms.checks;
     let check_context = check_context(context, run).await?;
@@ -39,7 +45,9 @@ pub async fn run(context: &RunContext<'_>, run: &Run, work: &mut FinishedWork) -
             let traffic = runner.finish().await;
             (verified?, traffic)
         }
-        (Some(_), Some(part)) => in_check_worktree(context, run, part, check_context).await?,
+        (Some(_), Some(part)) => {
+            in_check_worktree(context, run, part, check_context, git_config).await?
+        }
         (Some(_), None) => (
             Verified::unjudged(checks, "no revision was recorded"),
             Traffic::default(),
@@ -82,12 +90,16 @@ async fn in_check_worktree(
     run: &Run,
     part: &Part,
     check_context: CheckContext<'_>,
+    git_config: Option<GitConfig>,
 ) -> Result<(Verified, Traffic)> {
     let changes = context.changes()?;
     let opened = async {
         let checkout = changes.open(&changes.top_of(part)?).await?;
         let trees = Trees::of(&checkout, part).await?;
-        let config = checkout.git().config().await?;
+        let config = match git_config {
+            Some(config) => config,
+            None => checkout.git().config().await?,
+        };
         // Wait for the warm worktree: an accept holds it for minutes at most, and a spare would build from scratch.
         let runner = CheckRunner::in_check_worktree(
             check_context,

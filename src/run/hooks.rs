@@ -7,6 +7,7 @@ use super::{checks, plan};
 use crate::change::CommitWriter;
 use crate::files::{read_json, untrusted, write_json};
 use crate::git::check_worktree::WorktreeChoice;
+use crate::git::config::GitConfig;
 use crate::git::lossy;
 use crate::git::merge::Difference;
 use crate::git::worktree::Worktree;
@@ -23,6 +24,8 @@ use crate::verify::{CheckRunner, HookVerdict, Trees};
 pub struct HookTrial {
     /// Whether the hooks' edits were written to the run's worktree, which must then be inspected again.
     pub has_formatted: bool,
+    /// The checkout's config, if it was read only to find that there are no hooks. The checks need it too.
+    pub git_config: Option<GitConfig>,
     /// The hosts that `setup` and the hooks asked for.
     traffic: Traffic,
     refusal: Option<String>,
@@ -79,10 +82,17 @@ async fn try_part(
     part: &Part,
 ) -> Result<HookTrial> {
     let changes = context.changes()?;
-    let checkout = changes.open(&changes.top_of(part)?).await?;
+    // In a fleet, a task that ran in place may go on in a folder that is no checkout.
+    let Ok(top) = changes.top_of(part) else {
+        return Ok(HookTrial::default());
+    };
+    let checkout = changes.open(&top).await?;
     let config = checkout.git().config().await?;
     let Some(hooks) = checkout.commit_hooks(&config) else {
-        return Ok(HookTrial::default());
+        return Ok(HookTrial {
+            git_config: Some(config),
+            ..HookTrial::default()
+        });
     };
     let mut check_context = checks::check_context(context, run).await?;
     // The account that runs the daemon may have no git identity, and the trial commit is thrown away.

@@ -50,13 +50,14 @@ pub async fn work(context: &RunContext<'_>, run: &Run) -> Result<Inspection> {
         // The hooks' edits are judged like the session's, since a session can configure the hooks.
         work = examine(context, run).await?;
     }
+    let git_config = trial.git_config.take();
     if let Some(change) = &work.change {
         trial.record(context, change, &mut work.inspection).await?;
     }
     if run.plan.terms.checks.is_empty() || is_cancelled {
         forget_passes(&mut work.inspection.record.checks);
     } else {
-        checks::run(context, run, &mut work).await?;
+        checks::run(context, run, &mut work, git_config).await?;
     }
     opinion::ask_if_due(run, &mut work.inspection);
     Ok(work.inspection.conclude())

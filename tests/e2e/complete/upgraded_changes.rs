@@ -96,7 +96,7 @@ mod needs_postgres_and_release {
             );
             assert_has(
                 &world.run("task accept 3").exits(1).stderr,
-                "accept that too",
+                "task accept 2 3\n",
             );
             world.run("task accept 6").exits(1);
             world.run("task amend 6").ok();
