@@ -83,10 +83,15 @@ impl Tools {
             account.body().len() <= MAX_TEXT_BYTES,
             "the entry is over the limit of 1 MiB; shorten it"
         );
-        ensure!(
-            account.commit_message.as_ref().map_or(0, String::len) <= MAX_MESSAGE_BYTES,
-            "`commit_message` is over the limit of 16 KiB; shorten it"
-        );
+        for (field, text) in [
+            ("commit_message", &account.commit_message),
+            ("pull_request", &account.pull_request),
+        ] {
+            ensure!(
+                text.as_ref().map_or(0, String::len) <= MAX_MESSAGE_BYTES,
+                "`{field}` is over the limit of 16 KiB; shorten it"
+            );
+        }
         // Save before checking the required fields: an incomplete entry is better than none.
         self.folder.keep_account(&account)?;
         let lacking: Vec<_> = self

@@ -19,10 +19,11 @@ const JOURNAL_AGAIN: &str = "Before that, call the `mcp__worker__journal` tool a
 const SKILL: &str = "execute-task";
 const MAX_NAMED_FILES: usize = 30;
 /// The tags that mark the prompt's parts.
-const TAGS: [&str; 9] = [
+const TAGS: [&str; 10] = [
     "change",
     "commits",
     "findings",
+    "pull-request",
     "recall",
     "task",
     "review",
@@ -306,6 +307,19 @@ pub fn commit_paragraph(style: &CommitStyle, earlier: Option<&str>) -> String {
          It describes the task's whole change, earlier runs included, and says nothing of how the session went.\n\n\
          <commits>\n{}\n</commits>",
         escape_tags(&shown)
+    )
+}
+
+/// A paragraph that asks for the text of a pull request. It starts with a blank line.
+pub fn pull_request_paragraph(template: &str, earlier: Option<&str>) -> String {
+    let what = match earlier {
+        Some(_) => "this task's text so far, brought up to date",
+        None => "this repository's template, filled in",
+    };
+    format!(
+        "\n\nThe change may become a pull request. Give the journal tool its text as `pull_request`: {what}. \
+         Tick no box that you have not made true.\n\n<pull-request>\n{}\n</pull-request>",
+        escape_tags(earlier.unwrap_or(template).trim())
     )
 }
 

@@ -1,20 +1,21 @@
 //! Making the commits that land, under the user's name and with their signature. No hook runs here.
 
-use std::path::PathBuf;
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
 use super::Repository;
 use super::command::LOCATING_VARIABLES;
 use super::config::GitConfig;
-use crate::files::untrusted;
+use crate::files::{entries, untrusted};
 use crate::model::change::{Author, Commit};
 use crate::model::ids::ObjectId;
 use crate::process::environment::Environment;
 use crate::process::foreground::Foreground;
 
 const SHOWN_SUBJECTS: usize = 10;
-const MAX_TEMPLATE_BYTES: u64 = 4 << 10;
+const MAX_TEMPLATE_BYTES: u64 = 8 << 10;
 const COMMIT_HOOKS: [&str; 4] = [
     "pre-commit",
     "prepare-commit-msg",
@@ -50,11 +51,12 @@ pub fn personal_environment() -> Environment {
     environment
 }
 
-/// What shows how a repository's commit messages are written.
+/// What shows how a repository's commit messages and pull requests are written.
 pub struct CommitStyle {
     /// The newest first.
     pub subjects: String,
     pub template: Option<String>,
+    pub pull_request_template: Option<String>,
 }
 
 impl Repository {
@@ -65,7 +67,18 @@ impl Repository {
         Ok(CommitStyle {
             subjects: subjects?,
             template: self.commit_template(&config?),
+            pull_request_template: self.pull_request_template(),
         })
+    }
+
+    /// The template in one of the places where GitHub or Gitea looks, in any letter case.
+    fn pull_request_template(&self) -> Option<String> {
+        let folders = [".github", ".gitea", "", "docs"].map(Path::new).into_iter();
+        let folders = folders.filter(|folder| untrusted::is_free_of_links(self.top(), folder));
+        let is_it = |name: &OsStr| name.eq_ignore_ascii_case("pull_request_template.md");
+        let mut files = folders.flat_map(|folder| entries(&self.top().join(folder)));
+        let template = files.find(|file| file.file_name().is_some_and(is_it))?;
+        untrusted::text(&template, MAX_TEMPLATE_BYTES)
     }
 
     /// A session that could choose the template's path, or link it elsewhere, would be sent any file of the person's.

@@ -100,6 +100,9 @@ pub struct Account {
     /// If the task has changed files: the commit message for its whole change, over all of its runs.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub commit_message: Option<String>,
+    /// If the repository has a pull request template: that, filled in for the task's whole change.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pull_request: Option<String>,
 }
 
 impl Account {

@@ -292,6 +292,10 @@ async fn session(
                 brief.body += &prompt::state_of_files(change);
                 if let Some(style) = commit_style(context, run, change).await {
                     brief.body += &prompt::commit_paragraph(&style, change.message());
+                    if let Some(template) = &style.pull_request_template {
+                        brief.body +=
+                            &prompt::pull_request_paragraph(template, change.pull_request_text());
+                    }
                 }
             }
             brief.body += &prompt::sandbox_paragraph(&run.plan.terms);

@@ -61,21 +61,20 @@ pub async fn revision(
     Ok(Some(change).filter(|change| change.run() == Some(&run.id)))
 }
 
-/// The session's final report and its commit message, for the change to keep after the run's folder is gone.
+/// What the session wrote about its work, for the change to keep after the run's folder is gone.
 fn words_of_the_session(context: &RunContext<'_>, run: &Run) -> Vec<Event> {
     let report = context.folder.last_report(&run.attempts);
     let report = report.map(|report| clip_marked(report.trim(), MAX_REPORT_BYTES));
     let mut events = vec![Event::Reported(report)];
-    let message = context
-        .folder
-        .account()
-        .and_then(|account| account.commit_message);
-    if let Some(message) = message.filter(|message| !message.trim().is_empty()) {
+
+    let account = context.folder.account().unwrap_or_default();
+    let for_the_public = |text: Option<String>| {
+        let text = text.filter(|text| !text.trim().is_empty())?;
         let scrubber = Scrubber::for_the_public(context.config(), Some(run));
-        events.push(Event::Described(
-            scrubber.clean(clip(&message, MAX_MESSAGE_BYTES)),
-        ));
-    }
+        Some(scrubber.clean(clip(&text, MAX_MESSAGE_BYTES)))
+    };
+    events.extend(for_the_public(account.commit_message).map(Event::Described));
+    events.extend(for_the_public(account.pull_request).map(Event::Introduced));
     events
 }
 

@@ -98,7 +98,7 @@ fn setup_hooks_and_checks_are_told_that_nobody_is_watching() {
     world.program("root/api/.git/hooks/pre-commit", "check");
     world.did("t", "touch new");
     world.run("task accept 1").ok();
-    assert_eq!(world.lines("told"), ["true"; 5]);
+    assert_eq!(world.lines("told"), ["true"; 7]);
 }
 
 #[test]

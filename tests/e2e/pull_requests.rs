@@ -115,11 +115,9 @@ mod needs_gh {
 
     #[test]
     #[ignore = "needs gh: run scripts/test.sh"]
-    fn each_task_gets_a_pull_request_with_its_receipt_and_a_stack_gets_a_stack() {
+    fn each_task_gets_a_pull_request_with_its_verdict_and_a_stack_gets_a_stack() {
         let (world, created) = with_github();
         world.did("'Fix $(the) date'", "echo one >>lines");
-        let receipt = world.receipt();
-        let (receipt, _) = receipt.split_once("\nReopen: ").unwrap();
         world.did("two --on 1", "echo two >>lines");
         world.did("three --on 2", "echo three >>lines");
         assert_has(&world.run("task accept 2 1 --pr").ok().stdout, &address(2));
@@ -136,7 +134,7 @@ mod needs_gh {
         let first = created.lock().unwrap()[0].clone();
         assert_eq!(
             json!([first["title"], first["body"]]),
-            json!(["Fix $(the) date", receipt])
+            json!(["Fix $(the) date", "Summary of 1.\n\nVerdict: no check ran"])
         );
         assert_eq!(
             world.sh(
@@ -147,6 +145,33 @@ mod needs_gh {
         assert_has(
             text(&world.json("task show 1")["comments"][1]["text"]),
             &address(1),
+        );
+    }
+
+    #[test]
+    #[ignore = "needs gh: run scripts/test.sh"]
+    fn it_has_the_commits_subject_and_the_template_as_the_session_filled_it_in() {
+        let (world, created) = with_github();
+        world.write("root/api/.github/PULL_REQUEST_TEMPLATE.md", "## Why\n");
+        world.claude(
+            r###"touch "new$RANDOM"
+            tool journal '{"summary":"s","commit_message":"feat: new","pull_request":"## Why\nFor @team."}'; result"###,
+        );
+        world.did("one", "");
+        world.did("two", "");
+        assert_has(&world.calls()[0].prompt, "<pull-request>\n## Why\n");
+        assert_has(&world.run("task show 1").ok().stdout, "For @team.");
+        world.run("task accept 1 --pr").ok();
+        world.run("task accept 2 --pr --message 'fix: mine'").ok();
+
+        let created = created.lock().unwrap();
+        assert_eq!(
+            created[0]["body"],
+            "## Why\nFor @\u{200b}team.\n\nVerdict: no check ran"
+        );
+        assert_eq!(
+            [&created[0]["title"], &created[1]["title"]],
+            ["feat: new", "fix: mine"]
         );
     }
 

@@ -23,13 +23,12 @@ use crate::model::ids::TaskId;
 use crate::model::run::{Kind, Run};
 use crate::model::stack::StackHistory;
 use crate::model::task::{Stage, Task, proposing_run};
-use crate::model::text::some_of;
+use crate::model::text::{printable, some_of};
 use crate::report::situation::Situation;
 use crate::report::why;
-use crate::review::Tell;
 use crate::review::ticket::{Ticket, edits_warning};
-use crate::review::waiting;
 use crate::review::waiting::Mark;
+use crate::review::{Tell, waiting};
 use crate::verify::receipt;
 
 const MAX_ROUNDS: u32 = 100;
@@ -111,6 +110,9 @@ pub async fn page(visit: Visit, Query(wanted): Query<Wanted>) -> Result<Markup> 
                             h2 { "Commit message" }
                             pre { (message) }
                             @if let Some(note) = review.change.as_ref().and_then(Change::note_on_own_commits) { p.muted { (name(&note)) } }
+                            @if let Some(text) = review.change.as_ref().and_then(Change::pull_request_text) {
+                                details { summary { "Text for a pull request" } pre { (printable(text)) } }
+                            }
                         }
                     }
                 }

@@ -411,8 +411,11 @@ async fn show(globals: &Globals, choice: &TaskChoice, format: &Format) -> Result
 
 pub(super) fn show_commit_message(change: &Change, message: Option<String>) -> Result<()> {
     output::section("Commit message", message.as_deref())?;
-    match message.and(change.note_on_own_commits()) {
-        Some(note) => say(format!("\n{note}")),
-        None => Ok(()),
+    if message.is_none() {
+        return Ok(());
     }
+    if let Some(note) = change.note_on_own_commits() {
+        say(format!("\n{note}"))?;
+    }
+    output::section("Text for a pull request", change.pull_request_text())
 }

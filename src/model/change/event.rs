@@ -31,6 +31,8 @@ pub enum Event {
     Described(String),
     /// A person has. It then stands for all of the work, so the sessions' own commits are squashed.
     Reworded(String),
+    /// A session has written the text for a pull request.
+    Introduced(String),
     /// A run has ended, with this final report.
     Reported(Option<String>),
     Passed {
@@ -122,6 +124,7 @@ impl Change {
                 next.message = Some(message);
                 next.is_squashed = true;
             }
+            Event::Introduced(text) => next.pull_request_text = Some(text),
             Event::Reported(report) => next.report = report,
             Event::Passed {
                 revision,

@@ -45,6 +45,9 @@ pub struct Change {
     /// The commit message that a session or a person wrote last. It outlives revisions, since it is for the whole change.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     message: Option<String>,
+    /// The text for its pull request that a session wrote last.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pull_request_text: Option<String>,
     /// Whether the change lands as one commit, whatever commits its sessions have made.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     is_squashed: bool,
@@ -264,6 +267,10 @@ impl Change {
 
     pub fn message(&self) -> Option<&str> {
         self.message.as_deref()
+    }
+
+    pub fn pull_request_text(&self) -> Option<&str> {
+        self.pull_request_text.as_deref()
     }
 
     pub fn is_squashed(&self) -> bool {

@@ -12,6 +12,7 @@
 
 mod advance;
 mod commits;
+mod description;
 mod forecast;
 mod plan;
 mod pull_request;

@@ -6,6 +6,7 @@ use std::path::Path;
 use anyhow::{Context, Result, bail};
 
 use super::Candidate;
+use super::description::Description;
 use super::plan::BranchPlan;
 use crate::change::files_with_new_keys;
 use crate::git::Repository;
@@ -13,15 +14,9 @@ use crate::git::commit::personal_environment;
 use crate::git::merge::Difference;
 use crate::kill_point;
 use crate::model::change::TRAILER_KEY;
-use crate::model::text::{clip_marked, one_line, some_of, without_mentions};
+use crate::model::text::some_of;
 use crate::process::foreground::{Foreground, Said};
 use crate::review::Tell;
-use crate::scrub::Scrubber;
-use crate::verify::receipt;
-
-/// GitHub's own limits are a little higher.
-const MAX_TITLE_CHARS: usize = 250;
-const MAX_BODY_BYTES: usize = 60 << 10;
 
 struct PullRequest {
     repository: Repository,
@@ -204,19 +199,17 @@ impl PullRequest {
             ));
             return Ok(None);
         }
-        let mut title = candidates[self.tasks[0]].ticket.task.title.clone();
-        if self.tasks.len() > 1 {
-            title += &format!(", and {} more", self.tasks.len() - 1);
-        }
+        let tasks: Vec<&Candidate> = self.tasks.iter().map(|&task| &candidates[task]).collect();
+        let Description { title, body } = Description::of(&tasks, &self.repository).await?;
         let arguments = [
             "pr",
             "create",
             &format!("--head={}", self.branch),
             &format!("--base={}", self.base),
-            &format!("--title={}", one_line(&title, MAX_TITLE_CHARS)),
+            &format!("--title={title}"),
             "--body-file=-",
         ];
-        let said = self.run("gh", &arguments, &self.body(candidates)).await?;
+        let said = self.run("gh", &arguments, &body).await?;
         if !said.succeeded && !said.text.contains("already exists") {
             bail!(
                 "{} is pushed, but `gh` opened no pull request; fix that and run this again, or \
@@ -230,25 +223,6 @@ impl PullRequest {
             .split_whitespace()
             .rfind(|word| word.contains("/pull/"));
         Ok(address.map(str::to_owned))
-    }
-
-    /// Builds the pull request's body from the receipt of each task.
-    fn body(&self, candidates: &[Candidate<'_>]) -> String {
-        let mut sections = Vec::new();
-        for Candidate {
-            ticket, last_run, ..
-        } in self.tasks.iter().map(|&task| &candidates[task])
-        {
-            if self.tasks.len() > 1 {
-                sections.push(format!("## {}", ticket.task.title));
-            }
-            if let Some(run) = last_run {
-                let config = ticket.changes.config();
-                let scrubber = Scrubber::for_the_public(config, Some(run));
-                sections.push(receipt::scrubbed(run, config, &scrubber));
-            }
-        }
-        clip_marked(&without_mentions(&sections.join("\n\n")), MAX_BODY_BYTES)
     }
 
     async fn run(&self, program: &str, arguments: &[&str], input: &str) -> Result<Said> {
