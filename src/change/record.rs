@@ -158,10 +158,7 @@ pub async fn settle(repository: &Repository, change: &Change, part: &mut Part) -
     if !(part.is_in_place && part.is_empty()) {
         repository.keep(&holder(change), &part.trees()).await?;
     }
-    let (stat, secrets) = tokio::join!(
-        repository.stat(difference(part)),
-        secrets_of(repository, part)
-    );
-    (part.stat, part.secrets) = (stat?, secrets?);
+    part.stat = repository.stat(difference(part)).await?;
+    part.secrets = secrets_of(repository, part).await?;
     Ok(())
 }
