@@ -79,6 +79,17 @@ impl<'a> Changes<'a> {
         Ok(())
     }
 
+    /// Applies the events to the stored version of `change`. A person may have closed its task during a slow check.
+    pub async fn apply_to_stored(
+        &self,
+        change: &Change,
+        events: impl IntoIterator<Item = Event>,
+    ) -> Result<()> {
+        let stored = self.store().change(change.claim_key()).await?;
+        let mut newest = stored.unwrap_or_else(|| change.clone());
+        self.apply(&mut newest, events).await
+    }
+
     /// Begins the task's next change.
     pub async fn supersede(&self, old: &Change) -> Result<Change> {
         let now = Timestamp::now();

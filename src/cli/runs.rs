@@ -80,7 +80,7 @@ pub async fn run(globals: &Globals, args: Args) -> Result<()> {
     }
     let rows = runs.iter().map(|run| {
         let cost = run.dollars().unwrap_or_else(|| "-".to_owned());
-        let subject = format!("{} {}", run.kind, run.subject);
+        let subject = run.name();
         [
             run.short_id().to_owned(),
             resources.config.local_time(run.started_at),
@@ -143,7 +143,7 @@ async fn show(resources: &Resources, run: Run, format: &Format) -> Result<()> {
         ("Run", run.id.clone()),
         (
             "For",
-            format!("{} {} of {}: {}", run.kind, run.subject, run.org, run.title),
+            format!("{} of {}: {}", run.name(), run.org, run.title),
         ),
         ("Workplace", run.folder().display().to_string()),
     ])?;

@@ -88,12 +88,12 @@ fn print(status: &Status, config: &Config) -> Result<()> {
             ),
         )
     }));
-    lines.extend(status.waiting.iter().map(|run| {
-        (
-            "Waiting",
-            format!("{} {}: {}", run.kind, run.subject, run.explained()),
-        )
-    }));
+    lines.extend(
+        status
+            .waiting
+            .iter()
+            .map(|run| ("Waiting", format!("{}: {}", run.name(), run.explained()))),
+    );
     lines.extend(status.workers.iter().map(|worker| {
         let this = if worker.is_this { " (this one)" } else { "" };
         (

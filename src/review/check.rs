@@ -205,8 +205,7 @@ pub(super) async fn try_hooks(
         revision: change.revision_id(),
         refusal: verdict.refusal(),
     };
-    let mut stored = ticket.change().await?.unwrap_or_else(|| change.clone());
-    ticket.changes.apply(&mut stored, [hooked]).await?;
+    ticket.changes.apply_to_stored(change, [hooked]).await?;
     Ok(verdict)
 }
 
@@ -220,6 +219,5 @@ async fn record(ticket: &Ticket<'_>, checked: &Change, verified: &mut Verified) 
     let events = [Event::Checked { revision, results }]
         .into_iter()
         .chain(passed);
-    let mut change = ticket.change().await?.unwrap_or_else(|| checked.clone());
-    ticket.changes.apply(&mut change, events).await
+    ticket.changes.apply_to_stored(checked, events).await
 }

@@ -76,10 +76,7 @@ pub async fn run(
             .is_some_and(|part| part.left_out.is_empty());
         verified.tree = verified.tree.or(work.in_place.clone().filter(|_| is_whole));
         let passed = verified.name_revision(&change.revision_id(), checks);
-        // A person may have closed the task while the checks ran.
-        let stored = context.store().change(&run.claim_key).await?;
-        let mut change = stored.unwrap_or_else(|| change.clone());
-        context.changes()?.apply(&mut change, passed).await?;
+        context.changes()?.apply_to_stored(change, passed).await?;
     }
     found.record.checks = verified.results;
     Ok(())

@@ -68,10 +68,7 @@ impl HookTrial {
             revision: change.revision_id(),
             refusal: self.refusal,
         };
-        // A person may have closed the task while the hooks ran.
-        let stored = context.store().change(change.claim_key()).await?;
-        let mut change = stored.unwrap_or_else(|| change.clone());
-        context.changes()?.apply(&mut change, [hooked]).await
+        context.changes()?.apply_to_stored(change, [hooked]).await
     }
 }
 

@@ -298,7 +298,7 @@ impl Steps for RealSteps<'_> {
 }
 
 fn log_transition(before: Phase, run: &Run) {
-    let name = format!("run {} ({} {})", run.short_id(), run.kind, run.subject);
+    let name = format!("run {} ({})", run.short_id(), run.name());
     match run.phase {
         phase if phase == before => {}
         Phase::Running if run.attempts.consultation.is_some() => {

@@ -80,8 +80,7 @@ pub fn summary(visit: &Visit, run: &Run, change: Option<&Change>) -> Markup {
 
 /// The session's final report, unless it stands in for the summary.
 pub fn report(change: Option<&Change>) -> Markup {
-    let report =
-        change.and_then(|change| change.report().filter(|report| *report != change.summary()));
+    let report = change.and_then(Change::report_besides_summary);
     html! {
         @if let Some(report) = report { section #report { h2 { "Report" } (markdown::render(report)) } }
     }

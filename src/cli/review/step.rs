@@ -118,10 +118,7 @@ async fn describe(ticket: &Ticket<'_>, waiting: &Waiting) -> Result<()> {
     }
     let change = ticket.change().await?.unwrap_or_default();
     output::section("Summary", Some(change.summary()))?;
-    output::section(
-        "Report",
-        change.report().filter(|report| *report != change.summary()),
-    )?;
+    output::section("Report", change.report_besides_summary())?;
     task::show_commit_message(&change, ticket.commit_message(&change).await?)?;
     say("")?;
 

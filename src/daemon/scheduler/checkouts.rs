@@ -40,7 +40,7 @@ impl Checkouts {
             checkouts.push((top, places.clone()));
         }
         CheckoutUse {
-            run_name: format!("run {} ({} {})", run.short_id(), run.kind, run.subject),
+            run_name: format!("run {} ({})", run.short_id(), run.name()),
             places: if run.has_a_session() { PLACES } else { 1 },
             checkouts,
         }

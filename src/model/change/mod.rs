@@ -281,6 +281,11 @@ impl Change {
         self.report.as_deref()
     }
 
+    /// The report, unless the summary is the same text, as it is if the session wrote no journal entry.
+    pub fn report_besides_summary(&self) -> Option<&str> {
+        self.report().filter(|report| *report != self.summary())
+    }
+
     /// The parts of the newest revision.
     pub fn parts(&self) -> &[Part] {
         self.newest().map_or(&[], |revision| &revision.parts)
