@@ -64,9 +64,7 @@ impl Changes<'_> {
         worktree.take_caches(&caches, &repository).await?;
         Ok(remark)
     }
-}
 
-impl Changes<'_> {
     pub async fn prune(&self) -> Result<()> {
         let Ok(oldest_kept) = Timestamp::now().checked_sub(self.config().keep_runs) else {
             return Ok(());

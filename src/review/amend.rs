@@ -64,19 +64,21 @@ pub async fn reword(
     tell: Tell<'_>,
 ) -> Result<()> {
     let (lock, tickets) = selection.lock(tell).await?;
-    let ([ticket], 1..=MAX_MESSAGE_BYTES) = (&tickets[..], message.trim().len()) else {
+    let is_of_a_valid_length = (1..=MAX_MESSAGE_BYTES).contains(&message.trim().len());
+    if tickets.len() != 1 || !is_of_a_valid_length {
         return Err(bad_input!(
             "a commit message is for one task, and takes 1 byte to 16 KiB of text"
         ));
-    };
+    }
+    let ticket = &tickets[0];
     let id = &ticket.task.id;
     let change = ticket.change().await?.filter(|change| !change.is_empty());
     let mut change =
         change.with_context(|| format!("task {id} has changed nothing, so it gets no commit"))?;
     ticket.verify_landings(&mut change).await?;
     change.require_not_landed()?;
-    let described = Event::Reworded(message.trim().to_owned());
-    ticket.changes.apply(&mut change, [described]).await?;
+    let reworded = Event::Reworded(message.trim().to_owned());
+    ticket.changes.apply(&mut change, [reworded]).await?;
     say(&format!("Task {id} has its new commit message."));
     drop(lock);
     if let HookVerdict::Refused(_) = check::try_hooks(ticket, &change, tell).await? {

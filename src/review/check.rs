@@ -35,7 +35,7 @@ pub async fn check(selection: &Selection<'_>, say: Tell<'_>, tell: Tell<'_>) -> 
 }
 
 /// Builds the context in which a person's command runs checks and hooks on a part of this task's change.
-pub(super) async fn context<'a>(
+pub(super) async fn check_context<'a>(
     ticket: &Ticket<'a>,
     part: &Part,
     logs: RunFolder,
@@ -87,7 +87,7 @@ async fn check_one(
         tell(&format!(
             "Task {id} ran in place, so its checks see your files as they are, and its verdict stays."
         ));
-        let context = self::context(ticket, part, logs.clone(), tell).await?;
+        let context = check_context(ticket, part, logs.clone(), tell).await?;
         let mut runner = CheckRunner::in_place(context, &changes.folder_of(part)?);
         let verified = runner.verify_in_place().await;
         runner.finish().await;
@@ -96,7 +96,7 @@ async fn check_one(
 
     let hooks = try_hooks(ticket, &change, tell).await?;
     let config = checkout.git().config().await?;
-    let context = self::context(ticket, part, logs, tell).await?;
+    let context = check_context(ticket, part, logs, tell).await?;
     let choice = WorktreeChoice::Warm(Duration::ZERO);
     let mut runner = CheckRunner::in_check_worktree(context, &checkout, &config, choice).await?;
     let verified = match in_place {
@@ -176,7 +176,8 @@ pub(super) async fn try_hooks(
     let mut verdict = HookVerdict::Passed;
     if let Some(hooks) = checkout.commit_hooks(&config) {
         let logs = tempfile::tempdir()?;
-        let context = context(ticket, part, RunFolder::at(logs.path().to_owned()), tell).await?;
+        let context =
+            check_context(ticket, part, RunFolder::at(logs.path().to_owned()), tell).await?;
         let writer = ticket.commit_writer(change, ticket.last_run().await?.as_ref());
         let choice = WorktreeChoice::Warm(Duration::ZERO);
         let mut runner =

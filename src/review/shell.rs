@@ -80,7 +80,7 @@ async fn warm_up(ticket: &Ticket<'_>, folder: &Path, tell: Tell<'_>) -> Result<O
             .context("its worktree is gone")?;
         let logs = tempfile::tempdir()?;
         let logs = RunFolder::at(logs.path().to_owned());
-        let mut context = check::context(ticket, part, logs.clone(), tell).await?;
+        let mut context = check::check_context(ticket, part, logs.clone(), tell).await?;
         verify::prepare_environment(&mut context.environment, changes.config(), true);
         let mut runner = CheckRunner::in_place(context, folder);
         let failure = runner.run_setup(&logs.setup()).await;

@@ -174,20 +174,18 @@ async fn write_formatting(
     write_json(&context.folder.remarks(), &remarks)?;
 
     // A file's time says when the session last edited it, which decides whether its later commands verified it.
-    let paths = names.iter().map(|name| worktree.path.join(name));
-    let times: Vec<_> = paths
-        .map(|path| {
-            (
-                path.symlink_metadata().and_then(|file| file.modified()),
-                path,
-            )
-        })
-        .collect();
+    let mut times = Vec::new();
+    for name in &names {
+        let path = worktree.path.join(name);
+        if let Ok(time) = path.symlink_metadata().and_then(|file| file.modified()) {
+            times.push((path, time));
+        }
+    }
     repository
         .switch_files(&part.result, &formatted.tree)
         .await?;
-    for (time, path) in times {
-        if let (Ok(time), Some(file)) = (time, untrusted::open(&path, 0)) {
+    for (path, time) in times {
+        if let Some(file) = untrusted::open(&path, 0) {
             file.get_ref().set_modified(time)?;
         }
     }

@@ -73,8 +73,8 @@ fn words_of_the_session(context: &RunContext<'_>, run: &Run) -> Vec<Event> {
         let scrubber = Scrubber::for_the_public(context.config(), Some(run));
         Some(scrubber.clean(clip(&text, MAX_MESSAGE_BYTES)))
     };
-    events.extend(for_the_public(account.commit_message).map(Event::Described));
-    events.extend(for_the_public(account.pull_request).map(Event::Introduced));
+    events.extend(for_the_public(account.commit_message).map(Event::MessageWritten));
+    events.extend(for_the_public(account.pull_request).map(Event::PullRequestWritten));
     events
 }
 

@@ -19,7 +19,7 @@ use crate::model::terms::SETUP_LIMIT;
 use crate::model::text::one_line;
 use crate::process::child::Spec;
 
-/// Some formatters refuse the commit whose files they have fixed, and one's fix may give another work.
+/// Some formatters refuse the commit whose files they have fixed, and one formatter's edits may trigger another.
 const MAX_TRIES: usize = 3;
 /// A person's variables that say who commits, or that switch hooks off.
 const FOR_HOOKS: [&str; 8] = [

@@ -28,11 +28,11 @@ pub enum Event {
     Resumed,
     Revised(Revision),
     /// A session has written the commit message.
-    Described(String),
-    /// A person has. It then stands for all of the work, so the sessions' own commits are squashed.
+    MessageWritten(String),
+    /// A person has written the commit message. It stands for all of the work, so the sessions' own commits are squashed.
     Reworded(String),
     /// A session has written the text for a pull request.
-    Introduced(String),
+    PullRequestWritten(String),
     /// A run has ended, with this final report.
     Reported(Option<String>),
     Passed {
@@ -115,7 +115,7 @@ impl Change {
                 self.require_work_in_progress()?;
                 next.revise(revision);
             }
-            Event::Described(message) => {
+            Event::MessageWritten(message) => {
                 self.require_work_in_progress()?;
                 next.message = Some(message);
             }
@@ -124,7 +124,7 @@ impl Change {
                 next.message = Some(message);
                 next.is_squashed = true;
             }
-            Event::Introduced(text) => next.pull_request_text = Some(text),
+            Event::PullRequestWritten(text) => next.pull_request_text = Some(text),
             Event::Reported(report) => next.report = report,
             Event::Passed {
                 revision,

@@ -190,7 +190,8 @@ impl<'a> Maker<'a> {
         let logs = tempfile::tempdir()?;
         let folder = RunFolder::at(logs.path().to_owned());
         let context =
-            check::context(&candidate.ticket, candidate.part(entry), folder, self.tell).await?;
+            check::check_context(&candidate.ticket, candidate.part(entry), folder, self.tell)
+                .await?;
         let kept = self.runner.take_if(|(runner, _)| {
             runner.context.workplace == context.workplace
                 && runner.context.terms.setup == context.terms.setup

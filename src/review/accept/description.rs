@@ -52,10 +52,10 @@ impl Description {
             .and_then(|part| change.landing_of(part))
             .context("the task has no commit")?;
         // A single commit has the message of `--message`, or what a hook has made of the change's.
-        let is_single = repository
+        let at_most_one_commit = repository
             .commits_since(&landing.parent, &landing.commit, 1)
             .await?;
-        let message = match is_single.and_then(|mut commits| commits.pop()) {
+        let message = match at_most_one_commit.and_then(|mut commits| commits.pop()) {
             Some(commit) => commit.message,
             None => ticket.commit_writer(change, last_run.as_ref()).message(),
         };

@@ -192,7 +192,7 @@ impl<'a> Candidate<'a> {
              and land all of that with --mixed",
             some_of(mixed)
         );
-        // This spares the wait for the checks. The push looks at the commits themselves, from which a squash may drop a key.
+        // Refuse a flagged key now, before the slow checks. A squash may drop it, so then only the push can tell.
         let is_squashed = request.message.is_some() || change.is_squashed();
         if let Some(warning) = change.secrets_warning().filter(|_| !is_squashed) {
             ensure!(

@@ -191,12 +191,12 @@ impl<'a> Planner<'a> {
         let merging = repository.with_directory_rename_conflicts();
         let merged = merging.merge(work.difference, &line.tree).await?;
         if !merged.is_clean() {
-            let is_the_branchs = lower.is_empty()
+            let conflicts_with_branch = lower.is_empty()
                 && !merging
                     .merge(work.difference, &line.tip.tree)
                     .await?
                     .is_clean();
-            let rivals = if is_the_branchs {
+            let rivals = if conflicts_with_branch {
                 Vec::new()
             } else {
                 self.rivals(line, &merged, &lower).await?

@@ -37,8 +37,10 @@ pub async fn open_all(
     let opened = async {
         let mut answers = Vec::new();
         let requests = gather(candidates).await?;
-        for request in requests.iter().filter(|_| !allows_secrets) {
-            request.refuse_keys().await?;
+        if !allows_secrets {
+            for request in &requests {
+                request.refuse_keys().await?;
+            }
         }
         for request in requests {
             let remote_said = request.push(tell).await?;
