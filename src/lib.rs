@@ -44,6 +44,8 @@ mod resources;
 
 mod tracker;
 
+mod api;
+
 pub mod store;
 
 mod http;

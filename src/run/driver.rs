@@ -9,13 +9,13 @@ use super::lifecycle;
 use super::lifecycle::{
     Child, Effect, Facts, FolderContents, Lookup, Policy, Precheck, Sighting, Step,
 };
+use crate::api::{Fault, FaultKind};
 use crate::jobs::queries::UnusedSlot;
 use crate::limits::decision::Refusal;
 use crate::model::error::BadInput;
 use crate::model::outbox::Owed;
 use crate::model::run::{AttemptResult, Phase, Run};
 use crate::model::task::Stage;
-use crate::tracker::{Fault, FaultKind};
 use crate::verify::inspection::Inspection;
 
 /// Carries out the lifecycle's steps. An error leaves the run in its current phase.

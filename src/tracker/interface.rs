@@ -6,7 +6,8 @@ use anyhow::Result;
 use async_trait::async_trait;
 use jiff::{SignedDuration, Timestamp};
 
-use super::{Fault, github, local, notion};
+use super::{github, local, notion};
+use crate::api::Fault;
 use crate::config::{Org, TrackerKind};
 use crate::model::error::BadInput;
 use crate::model::extras::Extras;

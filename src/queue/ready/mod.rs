@@ -12,6 +12,7 @@ use jiff::Timestamp;
 
 pub use self::forecast::Forecast;
 use super::predecessors::Predecessors;
+use crate::api::Fault;
 use crate::config::{Config, Org, member};
 use crate::limits::decision::DAY;
 use crate::model::broken_workplace::BrokenWorkplace;
@@ -24,7 +25,7 @@ use crate::resources::Resources;
 use crate::store::Store;
 use crate::store::fleet::Member;
 use crate::store::notices::NoticeKind;
-use crate::tracker::{Fault, NotReleased, Tracker, ownership};
+use crate::tracker::{NotReleased, Tracker, ownership};
 
 /// One stuck run may be caused by its own task's page. Two suggest that further runs would get stuck too.
 const MAX_STUCK_RUNS: usize = 2;

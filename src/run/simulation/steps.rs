@@ -8,6 +8,7 @@ use jiff::Timestamp;
 
 use super::night::{HOLD, LAG, Night};
 use super::{Breach, Event};
+use crate::api::{Fault, FaultKind};
 use crate::jobs::queries::UnusedSlot;
 use crate::limits::decision::Refusal;
 use crate::model::check::Judgement;
@@ -21,7 +22,6 @@ use crate::model::task::Stage;
 use crate::run::driver::Steps;
 use crate::run::lifecycle;
 use crate::run::lifecycle::{Child, Effect, FolderContents, Policy, Precheck};
-use crate::tracker::{Fault, FaultKind};
 use crate::verify::evidence::simulation::judge_a_change;
 use crate::verify::inspection::Inspection;
 

@@ -9,13 +9,13 @@ use reqwest::Method;
 use serde_json::json;
 
 use super::Github;
-use super::api::{GONE, encoded};
 use super::issue::{Issue, IssueId, JOURNAL, login};
 use super::note::{self, IssueComment};
+use crate::api::Fault;
+use crate::api::github::{GONE, encoded};
+use crate::api::http::Safety;
 use crate::model::journal::{Entry, JournalFilter};
 use crate::model::run::Kind;
-use crate::tracker::Fault;
-use crate::tracker::http::Safety;
 
 /// The allowance for skew between this host's clock and GitHub's.
 const SKEW: SignedDuration = SignedDuration::from_hours(1);

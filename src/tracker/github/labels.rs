@@ -5,11 +5,11 @@ use reqwest::Method;
 use serde_json::{Value, json};
 
 use super::Github;
-use super::api::encoded;
 use super::issue::{IssueId, Label, STAGE_LABELS, has, label_of};
+use crate::api::github::encoded;
+use crate::api::http::Safety;
+use crate::api::{Fault, FaultKind};
 use crate::model::task::Stage;
-use crate::tracker::http::Safety;
-use crate::tracker::{Fault, FaultKind};
 
 impl Github {
     /// Adds one label and returns all of the issue's labels. Setting the whole list would overwrite

@@ -1,6 +1,5 @@
 //! GitHub Issues as tracker and journal. Nothing outside this module knows its API.
 
-mod api;
 mod edit;
 mod gate;
 mod issue;
@@ -21,11 +20,12 @@ use async_trait::async_trait;
 use reqwest::Method;
 use serde_json::{Value, json};
 
-use self::api::{Api, GONE, encoded};
 use self::issue::{Issue, IssueId, PRIORITY, READY, has, label_of, login, named};
 use self::note::IssueComment;
-use super::http::Safety;
-use super::{Audience, Fault, NotReleased, Tracker};
+use super::{Audience, NotReleased, Tracker};
+use crate::api::Fault;
+use crate::api::github::{Api, GONE, encoded};
+use crate::api::http::Safety;
 use crate::config::Org;
 use crate::model::error::bad_input;
 use crate::model::ids::{ClaimKey, TaskId};

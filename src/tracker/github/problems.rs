@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::issue::{Issue, login};
 use super::{Github, about_repo};
-use crate::tracker::http::HttpRequest;
+use crate::api::http::HttpRequest;
 
 #[derive(Serialize, Deserialize)]
 pub struct Repo {

@@ -8,9 +8,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::Github;
-use super::api::encoded;
 use super::gate::{self, Act, IssueEdits};
 use super::issue::{Issue, IssueId, READY, login};
+use crate::api::github::encoded;
 use crate::tracker::NotReleased;
 
 /// How long a person's access is cached.

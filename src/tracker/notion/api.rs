@@ -10,11 +10,11 @@ use serde_json::{Value, json};
 
 use super::page::Page;
 use super::schema::{Column, DataSource};
+use crate::api::Fault;
+use crate::api::http::{Dialect, Http, HttpReply, HttpRequest, Safety, budget};
+use crate::api::pace::Pace;
 use crate::config::service::Service;
 use crate::store::Store;
-use crate::tracker::Fault;
-use crate::tracker::http::{Dialect, Http, HttpReply, HttpRequest, Safety, budget};
-use crate::tracker::pace::Pace;
 
 static DIALECT: Dialect = Dialect {
     name: "Notion",

@@ -7,10 +7,10 @@ use serde_json::{Value, json};
 use super::Notion;
 use super::blocks::{blocks, text_of};
 use super::shape::Shape;
+use crate::api::http::Safety;
 use crate::model::error::bad_input;
 use crate::model::task::{Stage, Task, TaskEdit};
 use crate::tracker::Tracker;
-use crate::tracker::http::Safety;
 
 impl Notion {
     pub(super) async fn edit_page(

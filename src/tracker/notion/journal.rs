@@ -9,9 +9,9 @@ use super::blocks::{blocks, first_batch};
 use super::page::Page;
 use super::schema::Column;
 use super::shape::Shape;
+use crate::api::Fault;
 use crate::config::bindings::same_name;
 use crate::model::journal::{Entry, JournalFilter, sessions_in, token};
-use crate::tracker::Fault;
 
 impl Notion {
     pub(super) async fn select_entries(

@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 use super::api::Api;
 use super::blocks::rich_text;
 use super::page::plain_text;
+use crate::api::Fault;
 use crate::config::bindings::{SCHEMA_FILE, same_name};
-use crate::tracker::Fault;
 
 pub const CHOICE: &[&str] = &["status", "select"];
 pub const RELATION: &[&str] = &["relation"];

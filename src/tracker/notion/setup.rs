@@ -7,11 +7,11 @@ use serde_json::{Value, json};
 use super::api::Api;
 use super::blocks::rich_text;
 use super::schema::{DataSource, RELATION};
+use crate::api::http::Safety;
 use crate::config::Org;
 use crate::config::bindings::{LogNames, NotionId, StatusNames};
 use crate::model::task::Stage;
 use crate::store::Store;
-use crate::tracker::http::Safety;
 
 const TEMPLATE: &str = include_str!("schema_template.md");
 

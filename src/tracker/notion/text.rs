@@ -9,9 +9,9 @@ use serde_json::Value;
 use super::Notion;
 use super::blocks::text_of;
 use super::page::plain_text;
+use crate::api::Fault;
 use crate::model::task::{Comment, MAX_TEXT_BYTES};
 use crate::model::text::{clip_marked, one_line};
-use crate::tracker::Fault;
 
 const CUT: &str =
     "\n\n[This text is cut: Notion left out part of the page, which is too long or not shared.]";

@@ -1,4 +1,4 @@
-//! Requests to a tracker's service: rate-limited, bounded in time and size, and retried only where that is safe.
+//! Requests to a service: rate-limited, bounded in time and size, and retried only where that is safe.
 
 use std::cell::{Cell, OnceCell, RefCell};
 use std::time::Duration;

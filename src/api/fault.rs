@@ -1,4 +1,4 @@
-//! How a request to a tracker failed, which decides whether it may be retried.
+//! How a request failed, which decides whether it may be retried.
 
 /// A request that did not succeed.
 #[derive(Debug, Clone, thiserror::Error)]
@@ -6,11 +6,11 @@
 pub struct Fault {
     pub kind: FaultKind,
     pub status: Option<u16>,
-    pub(super) message: String,
+    pub message: String,
     /// Where a redirect leads.
-    pub(super) location: Option<String>,
+    pub location: Option<String>,
     /// The id of the object that a write created even though the request failed.
-    pub(super) saved_as: Option<String>,
+    pub saved_as: Option<String>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -24,7 +24,7 @@ pub enum FaultKind {
 }
 
 impl Fault {
-    pub(super) fn new(kind: FaultKind, status: Option<u16>, message: String) -> Self {
+    pub fn new(kind: FaultKind, status: Option<u16>, message: String) -> Self {
         Self {
             kind,
             status,

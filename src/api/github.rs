@@ -11,12 +11,12 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use crate::api::http::{Dialect, Http, HttpReply, HttpRequest, Safety, budget, until};
+use crate::api::pace::Pace;
+use crate::api::{Fault, FaultKind};
 use crate::config::service::Service;
 use crate::model::text::one_line;
 use crate::store::Store;
-use crate::tracker::http::{Dialect, Http, HttpReply, HttpRequest, Safety, budget, until};
-use crate::tracker::pace::Pace;
-use crate::tracker::{Fault, FaultKind};
 
 /// The statuses for deleted, transferred and hidden issues, which are all treated as missing.
 pub const GONE: [u16; 4] = [301, 307, 404, 410];
