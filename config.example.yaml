@@ -65,6 +65,14 @@ orgs:
     checks:
       - { name: tests, argv: [npm, test], timeout_minutes: 15, report: junit.xml, tests: ["e2e/**"] }
     second_opinion: { enabled: true, model: sonnet, max_budget_usd: 1 }
+    pull_requests:                       # github.com needs none of these
+      forge: gitea
+      api_url: https://git.example.org/api/v1
+      token_env: GITEA_TOKEN
+      rounds: 3                          # *
+      quiet_seconds: 120                 # *
+      bots: [review-bot]
+      draft: false                       # *
     repair_rounds: 1                     # *
     guard:
       allow_git: [commit]                # any of commit, tag, push

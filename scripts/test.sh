@@ -26,6 +26,7 @@ PYTEST=/usr/lib/python3/dist-packages/pytest
 NPM=/usr/bin/npm
 NTFY_VERSION=2.21.0
 GIT_VERSION=2.56
+GITEA_VERSION=1.25.5
 HUSKY=(husky@9 lint-staged@16 prettier@3 @commitlint/cli@20 @commitlint/config-conventional@20)
 PRE_COMMIT=/usr/bin/pre-commit
 BLACK=/usr/bin/black
@@ -146,6 +147,12 @@ try_each_part() {
     export TEST_NEW_GIT=$git/bin/git
     if [[ ! -e $TEST_NEW_GIT ]] && ! micromamba create -qy -p "$git" -c conda-forge "git=$GIT_VERSION"; then
         leave_out_tests_needing newgit "micromamba is not installed, or could not fetch git $GIT_VERSION from conda-forge"
+    fi
+
+    local gitea=$tools/gitea-$GITEA_VERSION
+    export TEST_GITEA=$gitea/bin/gitea
+    if [[ ! -e $TEST_GITEA ]] && ! micromamba create -qy -p "$gitea" -c conda-forge --no-deps "gitea=$GITEA_VERSION"; then
+        leave_out_tests_needing gitea "micromamba is not installed, or could not fetch it from conda-forge"
     fi
 
     local format commit binary

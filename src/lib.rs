@@ -22,6 +22,8 @@ mod verify;
 
 mod queue;
 
+mod follow;
+
 mod change;
 
 mod jobs;
@@ -35,6 +37,8 @@ mod guard;
 mod scrub;
 
 mod claude;
+
+mod forge;
 
 mod git;
 

@@ -1,7 +1,7 @@
-//! The GitHub HTTP client: its two rate limits, pagination and ETags.
+//! The client for GitHub's API, and for Gitea's, which is modelled on it: rate limits, pagination and ETags.
 
 use std::cell::RefCell;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -22,7 +22,7 @@ use crate::store::Store;
 pub const GONE: [u16; 4] = [301, 307, 404, 410];
 const MAX_ETAG_CACHE_BYTES: usize = 2 << 20;
 
-static DIALECT: Dialect = Dialect {
+pub static GITHUB_ISSUES: Dialect = Dialect {
     name: "GitHub",
     token_key: "github_token_env",
     // The newest version that Enterprise servers know too.
@@ -30,6 +30,17 @@ static DIALECT: Dialect = Dialect {
         ("Accept", "application/vnd.github+json"),
         ("X-GitHub-Api-Version", "2022-11-28"),
     ],
+    throttle,
+};
+
+pub static GITHUB_PULLS: Dialect = Dialect {
+    token_key: "token_env",
+    ..GITHUB_ISSUES
+};
+pub static GITEA: Dialect = Dialect {
+    name: "Gitea",
+    token_key: "token_env",
+    headers: &[],
     throttle,
 };
 
@@ -58,7 +69,7 @@ fn throttle(reply: &HttpReply, strikes: u32) -> Option<Duration> {
 }
 
 /// A cached reply, reused when GitHub answers 304.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 struct Kept {
     etag: String,
     /// Only the fields that were read.
@@ -73,19 +84,22 @@ pub struct Api {
     writes: Pace,
     /// The ETag cache, keyed by path.
     kept: RefCell<HashMap<String, Kept>>,
+    /// The paths that have been read in the current call of `remembering`.
+    read_paths: RefCell<Option<HashSet<String>>>,
     /// Maps the old path of each repo that is known to be renamed to its new path.
     renamed: RefCell<HashMap<String, String>>,
 }
 
 impl Api {
-    pub fn new(service: &Service, store: &Store) -> Self {
+    pub fn new(dialect: &'static Dialect, service: &Service, store: &Store) -> Self {
         let gap = Duration::from_mins(10) / service.requests_per_minute;
         let writes = Pace::new(format!("writes {}", budget(service)), gap, 1);
         Self {
-            http: Http::new(&DIALECT, service, store),
+            http: Http::new(dialect, service, store),
             store: store.clone(),
             writes,
             kept: RefCell::default(),
+            read_paths: RefCell::default(),
             renamed: RefCell::default(),
         }
     }
@@ -137,6 +151,9 @@ impl Api {
         &self,
         path: &str,
     ) -> Result<(T, Option<String>)> {
+        if let Some(paths) = &mut *self.read_paths.borrow_mut() {
+            paths.insert(path.to_owned());
+        }
         let kept = self.kept.borrow().get(path).cloned();
         let etag = kept.as_ref().map(|kept| kept.etag.clone());
         let reply = self
@@ -207,13 +224,38 @@ impl Api {
     }
 
     pub async fn list<T: Serialize + DeserializeOwned>(&self, path: &str) -> Result<Vec<T>> {
-        let (mut items, mut next) = (Vec::new(), Some(path.to_owned()));
+        let pages: Vec<Vec<T>> = self.pages(path).await?;
+        Ok(pages.into_iter().flatten().collect())
+    }
+
+    pub async fn pages<T: Serialize + DeserializeOwned>(&self, path: &str) -> Result<Vec<T>> {
+        let (mut pages, mut next) = (Vec::new(), Some(path.to_owned()));
         while let Some(path) = next {
-            let page: Vec<T>;
+            let page;
             (page, next) = self.page(&path).await?;
-            items.extend(page);
+            pages.push(page);
         }
-        Ok(items)
+        Ok(pages)
+    }
+
+    /// Makes `reads` with the ETags that the store has under the name `memo`, and stores the new ones. So a new process
+    /// uses up no quota either. Nothing else may use the client meanwhile.
+    pub async fn remembering<T>(
+        &self,
+        memo: &str,
+        reads: impl Future<Output = Result<T>>,
+    ) -> Result<T> {
+        let stored: HashMap<String, Kept> = self.store.memo(memo).await.unwrap_or_default();
+        self.kept.replace(stored.clone());
+        self.read_paths.replace(Some(HashSet::new()));
+        let result = reads.await;
+        let read_paths = self.read_paths.take().unwrap_or_default();
+        let mut kept = self.kept.take();
+        kept.retain(|path, _| result.is_err() || read_paths.contains(path));
+        if kept != stored {
+            self.store.save_memo(memo, &kept).await;
+        }
+        result
     }
 
     /// Like `list`, for a list that is usually empty. The empty list's ETag is kept in the store,
@@ -314,7 +356,7 @@ fn is_transient_error(error: &Value) -> bool {
 
 fn understood<T: DeserializeOwned>(body: &Value, path: &str) -> Result<T> {
     T::deserialize(body)
-        .with_context(|| format!("the answer to {path} is not GitHub's; check `api_url`"))
+        .with_context(|| format!("the answer to {path} is not what was expected; check `api_url`"))
 }
 
 /// Percent-encodes text for use as a path segment or a query value.

@@ -3,11 +3,11 @@
 use std::cell::{Cell, OnceCell, RefCell};
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, anyhow, ensure};
 use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
 use jiff::Timestamp;
 use reqwest::Method;
-use reqwest::header::HeaderMap;
+use reqwest::header::{HeaderMap, LOCATION};
 use serde_json::Value;
 use tokio::time::{Instant, sleep};
 
@@ -127,6 +127,8 @@ pub fn until(time: Timestamp) -> Duration {
 pub struct Http {
     dialect: &'static Dialect,
     pub service: Service,
+    /// A token that is in no variable. It takes the place of the service's.
+    pub given_token: Option<String>,
     store: Store,
     client: OnceCell<reqwest::Client>,
     pace: Pace,
@@ -143,6 +145,7 @@ impl Http {
         Self {
             dialect,
             service,
+            given_token: None,
             store,
             client: OnceCell::new(),
             pace,
@@ -275,7 +278,7 @@ impl Http {
             408 | 409 | 500.. | ..300 => FaultKind::Unknown,
             _ => FaultKind::Refused,
         };
-        let token = secrets::read(&self.service.token_env).unwrap_or_default();
+        let token = self.token().unwrap_or_default();
         let said = reply.explanation().replace(&token, "[redacted]");
         let fix = match reply.status {
             401 => format!(
@@ -305,9 +308,15 @@ impl Http {
         }
     }
 
-    async fn exchange(&self, request: &HttpRequest) -> Result<Result<HttpReply, Fault>> {
-        let token = secrets::require(&self.service.token_env, self.dialect.token_key)?;
-        let url = url::Url::parse(&format!("{}{}", self.service.url, request.path))?;
+    fn token(&self) -> Result<String> {
+        match &self.given_token {
+            Some(token) => Ok(token.clone()),
+            None => secrets::require(&self.service.token_env, self.dialect.token_key),
+        }
+    }
+
+    fn authorized(&self, method: Method, path: &str) -> Result<reqwest::RequestBuilder> {
+        let url = url::Url::parse(&format!("{}{path}", self.service.url))?;
         let client = match self.client.get() {
             Some(client) => client.clone(),
             None => crate::http::client(&url, self.service.timeout)?,
@@ -315,11 +324,43 @@ impl Http {
         let mut builder = self
             .client
             .get_or_init(|| client)
-            .request(request.method.clone(), url)
-            .bearer_auth(token);
+            .request(method, url)
+            .bearer_auth(self.token()?);
         for (name, value) in self.dialect.headers {
             builder = builder.header(*name, *value);
         }
+        Ok(builder)
+    }
+
+    /// The last `kept_bytes` of a text file. It is tried once. If the file is on another host, that gets no token.
+    pub async fn end_of_file(&self, path: &str, kept_bytes: usize) -> Result<String> {
+        let failure = |error| anyhow!(crate::http::cause(error));
+        let mut response = self
+            .authorized(Method::GET, path)?
+            .send()
+            .await
+            .map_err(failure)?;
+        if let Some(location) = response.headers().get(LOCATION) {
+            let url = url::Url::parse(location.to_str()?)?;
+            let client = crate::http::client(&url, self.service.timeout)?;
+            response = client.get(url).send().await.map_err(failure)?;
+        }
+        ensure!(
+            response.status() == 200,
+            "the answer was {}",
+            response.status()
+        );
+        // The client's time limit bounds the download.
+        let mut end = Vec::new();
+        while let Some(chunk) = response.chunk().await.map_err(failure)? {
+            end.extend_from_slice(&chunk);
+            end.drain(..end.len().saturating_sub(kept_bytes));
+        }
+        Ok(String::from_utf8_lossy(&end).into_owned())
+    }
+
+    async fn exchange(&self, request: &HttpRequest) -> Result<Result<HttpReply, Fault>> {
+        let mut builder = self.authorized(request.method.clone(), &request.path)?;
         if let Some(etag) = &request.etag {
             builder = builder.header("If-None-Match", etag);
         }

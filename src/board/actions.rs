@@ -69,6 +69,7 @@ pub struct DecisionForm {
     skips_edits: Option<String>,
     allows_formatting: Option<String>,
     allows_secrets: Option<String>,
+    posts_answers: Option<String>,
     keeps_files: Option<String>,
 }
 
@@ -266,6 +267,7 @@ impl DecisionForm {
             onto,
             branch: new_branch,
             opens_pull_request: self.to == Destination::PullRequest,
+            posts_answers: self.posts_answers.is_some(),
             message: filled(&self.message),
             skips_checks: self.skips_checks.is_some(),
             allows_mixed: self.allows_mixed.is_some(),

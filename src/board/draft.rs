@@ -157,6 +157,7 @@ impl Draft {
         let amount =
             |label, text| anyhow::Ok(parsed(label, text, Amount::parse)?.map(|amount| amount.0));
         Ok(TaskSettings {
+            base: None,
             model: parsed("Model", &self.model, model_name)?,
             max_turns: parsed("Turns", &self.max_turns, count)?,
             max_budget_usd: amount("Dollars", &self.max_budget_usd)?,
@@ -267,9 +268,19 @@ impl Draft {
         if self.links() != old.links() {
             edit.links = Some(links::resolve(ticket.tracker, &self.links()).await?);
         }
+        // The form has no field for the base.
+        let base = ticket
+            .changes
+            .store()
+            .task_settings(&ticket.claim_key)
+            .await?
+            .base;
         let request = edit::EditRequest {
             edit,
-            settings: self.settings()?,
+            settings: TaskSettings {
+                base,
+                ..self.settings()?
+            },
             ..edit::EditRequest::default()
         };
         let mut said = vec![ticket.edit(request).await?];

@@ -51,6 +51,7 @@ pub async fn page(visit: Visit, (): ()) -> Result<Markup> {
     let content = html! {
         (region("headline", heading))
         (region("review", to_review(&visit, &line, status.count_in(Stage::Review))))
+        (region("proposed", proposed(&status)))
         .pair {
             (region("inbox", inbox(&status.attention, &unread)))
             section #live aria-labelledby="now" { h2 #now { "Now" } (now(&visit, situation, &status).await) }
@@ -144,6 +145,24 @@ fn to_review(visit: &Visit, line: &[InLine], count: u64) -> Markup {
                     }
                 }
                 @if count > MAX_TO_REVIEW as u64 { p { a href="/tasks?status=review" { "All " (count) " in Review" } } }
+            }
+        }
+    }
+}
+
+fn proposed(status: &Status) -> Markup {
+    html! {
+        @if !status.proposed.is_empty() {
+            section aria-labelledby="to-merge" {
+                h2 #to-merge { "Waiting to be merged" }
+                ul.list {
+                    @for task in &status.proposed {
+                        li {
+                            (task_link(&task.org, &task.id, &task.title))
+                            @for pull in &task.pull_requests { p.small.muted { (name(&pull.summary)) } }
+                        }
+                    }
+                }
             }
         }
     }

@@ -11,10 +11,12 @@ use crate::model::change::{Change, Part, Unmerged};
 
 impl Changes<'_> {
     /// Rebases the change's work in this repository onto `part`, and writes the result to `worktree`,
-    /// whose files must match the part's `start`. Returns the parts of the next revision.
+    /// whose files must match the part's `start`. `work` takes the place of the change's own, if it is given. Returns the
+    /// parts of the next revision.
     pub async fn rebase_into_worktree(
         &self,
         change: &Change,
+        work: Option<Part>,
         mut part: Part,
         worktree: &Repository,
         start: &Snapshot,
@@ -22,7 +24,7 @@ impl Changes<'_> {
         let mut parts = change.parts().to_vec();
         let position = self.position_in(&parts, &self.top_of(&part)?);
         let old = position.map(|position| parts.remove(position));
-        if let Some(old) = old.filter(|old| !old.is_empty()) {
+        if let Some(old) = work.or(old).filter(|old| !old.is_empty()) {
             let work = still_to_land(worktree, &old, start).await?;
             carry(worktree, &old, work, &mut part).await?;
             worktree.switch_files(&start.tree, &part.result).await?;

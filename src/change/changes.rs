@@ -7,7 +7,7 @@ use std::rc::Rc;
 use anyhow::{Result, anyhow};
 use jiff::Timestamp;
 
-use crate::config::{Config, Org};
+use crate::config::{Config, Org, Rules};
 use crate::git::archive::Holder;
 use crate::git::merge::Difference;
 use crate::git::show::DiffOptions;
@@ -127,21 +127,29 @@ impl<'a> Changes<'a> {
 
     /// This worker's path to the folder that the task was given.
     pub fn folder_of(&self, part: &Part) -> Result<PathBuf> {
-        match &part.origin.workplace {
+        self.folder_of_origin(&part.origin)
+    }
+
+    fn folder_of_origin(&self, origin: &Origin) -> Result<PathBuf> {
+        match &origin.workplace {
             Some(name) => self
                 .config()
                 .workplace(self.org, name)
                 .map_err(|reason| anyhow!(reason)),
-            None => Ok(part.origin.top.clone()),
+            None => Ok(origin.top.clone()),
         }
     }
 
     /// The terms that are now configured for the part's workplace.
     pub fn terms_of(&self, part: &Part) -> &'a Terms {
+        &self.rules_of(&part.origin).terms
+    }
+
+    pub fn rules_of(&self, origin: &Origin) -> &'a Rules {
         let folder = self
-            .folder_of(part)
-            .unwrap_or_else(|_| part.origin.top.clone());
-        &self.config().rules(self.org, &folder).terms
+            .folder_of_origin(origin)
+            .unwrap_or_else(|_| origin.top.clone());
+        self.config().rules(self.org, &folder)
     }
 
     /// This worker's checkout of the part's repository.
@@ -182,9 +190,11 @@ impl<'a> Changes<'a> {
         Ok(archive)
     }
 
+    /// Prints what a person has to review or, with `is_whole`, also what the change's pull requests have already.
     pub async fn show(
         &self,
         change: &Change,
+        is_whole: bool,
         options: DiffOptions,
         output: &mut dyn Write,
     ) -> Result<()> {
@@ -194,9 +204,12 @@ impl<'a> Changes<'a> {
                 writeln!(output, "{folder}")?;
             }
             let reader = self.reader_of(change, part).await?;
-            reader
-                .show(difference(part), options, &folder, output)
-                .await?;
+            let shown = if is_whole {
+                difference(part)
+            } else {
+                difference_to_review(change, part)
+            };
+            reader.show(shown, options, &folder, output).await?;
         }
         Ok(())
     }
@@ -284,6 +297,14 @@ pub fn prefix_in_patch(change: &Change, part: &Part) -> String {
 pub fn difference(part: &Part) -> Difference<'_> {
     Difference {
         from: &part.start,
+        to: &part.result,
+    }
+}
+
+/// See [`Change::to_review`].
+pub fn difference_to_review<'a>(change: &Change, part: &'a Part) -> Difference<'a> {
+    Difference {
+        from: change.to_review(part).0,
         to: &part.result,
     }
 }

@@ -29,10 +29,19 @@ pub struct CommitWriter<'a> {
 }
 
 impl CommitWriter<'_> {
-    /// The message for the whole change.
+    /// The message for the whole change or, once it has a pull request, for what is new.
     pub fn message(&self) -> String {
         if let Some(written) = self.change.message() {
             return of_text(written, self.change);
+        }
+        if self.change.has_an_open_pull_request() {
+            // The first commit's subject has passed the hooks, which the task's title may not.
+            let subject = self.change.first_subject().unwrap_or(self.title);
+            return of_task(
+                subject,
+                &self.scrubber.clean(self.change.summary()),
+                self.change,
+            );
         }
         let summaries = self.change.summaries().join("\n\n");
         of_task(self.title, &self.scrubber.clean(&summaries), self.change)
@@ -44,6 +53,7 @@ impl CommitWriter<'_> {
             tree: tree.clone(),
             message: of_text(text, self.change),
             author: None,
+            merges: None,
         };
         CommitSeries {
             separate: Vec::new(),
@@ -84,6 +94,7 @@ impl CommitWriter<'_> {
                     tree: merged.tree,
                     message: of_text(&self.scrubber.clean(&commit.message), self.change),
                     author: Some(commit.author.clone()),
+                    merges: None,
                 });
             }
         }

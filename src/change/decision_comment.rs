@@ -3,10 +3,13 @@
 
 use crate::model::change::Change;
 use crate::model::ids::ObjectId;
+use crate::model::pull_request::PullRequest;
 
 const ACCEPTED: &str = "Accepted";
 const REJECTED: &str = "Rejected.";
 const BEFORE_A_REASON: &str = "Rejected: ";
+const PROPOSED: &str = "Proposed in ";
+pub const CLOSED: &str = "Rejected, as its pull request was closed.";
 /// Each string that [`landing_description`] returns begins with one of these two.
 const AS: &str = " as ";
 const WITH_NO: &str = " with no ";
@@ -16,6 +19,10 @@ pub fn accepted(change: &Change) -> String {
         "{ACCEPTED}{}.",
         landing_description(change, ObjectId::to_string)
     )
+}
+
+pub fn proposed(pull: &PullRequest) -> String {
+    format!("{PROPOSED}{}", pull.name())
 }
 
 pub fn rejected(reason: Option<&str>) -> String {
@@ -30,10 +37,16 @@ pub fn persons_words(comment: &str) -> Option<&str> {
     let is_an_acceptance = comment
         .strip_prefix(ACCEPTED)
         .is_some_and(|rest| rest == "." || rest.starts_with(AS) || rest.starts_with(WITH_NO));
-    if is_an_acceptance || comment == REJECTED {
+    if is_an_acceptance || is_about_a_pull_request(comment) || comment == REJECTED {
         return None;
     }
     Some(comment.strip_prefix(BEFORE_A_REASON).unwrap_or(comment))
+}
+
+pub fn is_about_a_pull_request(comment: &str) -> bool {
+    let name = comment.strip_prefix(PROPOSED);
+    comment == CLOSED
+        || name.is_some_and(|name| name.contains('/') && !name.contains(char::is_whitespace))
 }
 
 /// Where the change landed, as the words after "Accepted" in "Accepted as 1a2b3c4 on main".
@@ -49,11 +62,13 @@ pub fn landing_description(change: &Change, name: impl Fn(&ObjectId) -> String) 
         } else {
             format!(" of {}", part.name())
         };
-        places.push(if landing.commit == landing.parent {
-            format!("{WITH_NO}new commit, as {branch}{repository} has it at {commit}")
-        } else {
-            format!("{AS}{commit} on {branch}{repository}")
-        });
+        places.push(
+            if landing.commit == landing.parent && !landing.is_remote() {
+                format!("{WITH_NO}new commit, as {branch}{repository} has it at {commit}")
+            } else {
+                format!("{AS}{commit} on {branch}{repository}")
+            },
+        );
     }
     if places.is_empty() {
         return format!("{WITH_NO}commit, as it changed no file");

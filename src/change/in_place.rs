@@ -18,6 +18,9 @@ use crate::model::text::{shell_word, some_of};
 impl Changes<'_> {
     /// Why the change cannot be reworked in this way, if it cannot.
     pub fn obstacle_to(&self, change: &Change, rework: Rework) -> Option<String> {
+        if change.own_pull_request().is_some() {
+            return None;
+        }
         let gets_a_worktree = |part| self.gets_a_worktree(part);
         let stays = change
             .work()

@@ -4,6 +4,8 @@ use anyhow::{Result, ensure};
 use jiff::{SignedDuration, Timestamp};
 
 use super::{Changes, unlanded};
+use crate::git::Repository;
+use crate::git::merge::Difference;
 use crate::model::change::{Change, Event, Landing, Part};
 use crate::model::ids::ObjectId;
 
@@ -21,21 +23,26 @@ impl Changes<'_> {
             return Ok(change.is_accepted());
         }
         let repository = self.open(&self.top_of(part)?).await?;
-        if let Some(landing) = change.landing_of(part) {
-            // An earlier change of the same task has the same trailer. git counts whole seconds.
-            let since = change.began_at() - SignedDuration::from_secs(1);
-            if repository.history_contains(tip, &landing.commit).await?
-                || repository
-                    .has_message_line(tip, &change.trailer(), since)
+        let landed = change.landing_of(part).map(|landing| &landing.commit);
+        let pull = change.pull_request_in(&part.origin);
+        if let Some(commit) = landed.or(pull.map(|pull| &pull.sent.head.id))
+            && (repository.history_contains(tip, commit).await?
+                || commit_with_trailer(&repository, change, tip)
                     .await?
-            {
-                return Ok(true);
-            }
+                    .is_some())
+        {
+            return Ok(true);
         }
         self.repository_of(change, part).await?;
         let work = unlanded(&repository, part, tip).await?.difference;
         let merged = repository.merge(work, tree).await?;
-        Ok(merged.is_clean() && merged.tree == *tree)
+        if merged.is_clean() {
+            return Ok(merged.tree == *tree);
+        }
+        // A person has said that its branch was merged, perhaps by a squash with edits.
+        let is_said_to_be_merged =
+            change.is_accepted() && pull.is_some_and(|pull| pull.merged_as.is_none());
+        Ok(is_said_to_be_merged && is_nearer_to_result(&repository, part, tree).await?)
     }
 
     /// The change without the landings that its branches lack: those that a killed or refused accept
@@ -95,7 +102,7 @@ impl Changes<'_> {
         part: &Part,
         landing: &Landing,
     ) -> Result<bool> {
-        if change.is_pruned() || !self.is_here(part, landing) {
+        if change.is_pruned() || landing.is_remote() || !self.is_here(part, landing) {
             return Ok(true);
         }
         let repository = self.open(&self.top_of(part)?).await?;
@@ -126,4 +133,30 @@ impl Changes<'_> {
         };
         !self.store().is_shared() || landing.checkout == self.config().checkout_key(&top)
     }
+}
+
+/// The newest commit in the history of `tip` that has the change's trailer.
+pub async fn commit_with_trailer(
+    repository: &Repository,
+    change: &Change,
+    tip: &ObjectId,
+) -> Result<Option<ObjectId>> {
+    // An earlier change of the same task has the same trailer. git counts whole seconds.
+    let since = change.began_at() - SignedDuration::from_secs(1);
+    repository
+        .commit_with_line(tip, &change.trailer(), since)
+        .await
+}
+
+/// Whether `tree` differs from the part's result by fewer lines than from its start.
+pub(super) async fn is_nearer_to_result(
+    repository: &Repository,
+    part: &Part,
+    tree: &ObjectId,
+) -> Result<bool> {
+    let lines_from = async |from| {
+        let stat = repository.stat(Difference { from, to: tree }).await?;
+        anyhow::Ok(stat.added + stat.removed)
+    };
+    Ok(lines_from(&part.result).await? < lines_from(&part.start).await?)
 }

@@ -10,7 +10,7 @@ use anyhow::{Context, Result};
 use jiff::Timestamp;
 
 use super::{Changes, unlanded};
-use crate::git::merge::{Difference, Merge};
+use crate::git::merge::{Difference, Merge, Merged};
 use crate::git::{Repository, lossy};
 use crate::model::change::{Change, Commit, Outlook, Part};
 use crate::model::ids::ObjectId;
@@ -138,14 +138,35 @@ impl Changes<'_> {
                 .branches
                 .insert(top.clone(), repository.branches().await?);
         }
+        if let Some(pull) = change.open_pull_request_in(&part.origin) {
+            let branches = self.branches_of(&repository, pull).await?;
+            let Merged { tree, conflicts } = branches
+                .update(&repository, part, &pull.sent, false)
+                .await?
+                .result;
+            return Ok(TrialMerge {
+                top,
+                tree,
+                differences: VecDeque::new(),
+                conflicts: conflicts.iter().map(|path| lossy(path)).collect(),
+            });
+        }
         let branch = part.branch.as_ref().context("it started from no branch")?;
-        let tip = known.branches[&top].get(branch);
-        let tip = tip.with_context(|| format!("there is no branch {branch}"))?;
-
+        let local = known.branches[&top].get(branch);
         let below = self
             .store()
             .below(Upper::Change(change), &mut known.history)
             .await?;
+        let remote = self
+            .remote_start(&repository, &below, local.map(|tip| &tip.id))
+            .await?;
+        let tip = remote.as_ref().map(|(_, tip)| tip).or(local);
+        let tip = tip.with_context(|| format!("there is no branch {branch}"))?;
+        let in_tip: Vec<&Change> = self
+            .pull_requests_among(&repository, &below)
+            .map(|(lower, _)| lower)
+            .collect();
+
         let mut sequence: Vec<&Change> = neighbours
             .iter()
             .filter(|other| other.began_at() < change.began_at())
@@ -164,7 +185,10 @@ impl Changes<'_> {
             let is_on_the_branch = member
                 .landing_of(part)
                 .is_some_and(|landing| landing.branch == *branch);
-            if member.is_pruned() || (member.is_accepted() && is_on_the_branch) {
+            if member.is_pruned()
+                || in_tip.contains(&member)
+                || (member.is_accepted() && is_on_the_branch)
+            {
                 continue;
             }
             self.repository_of(member, part).await?;

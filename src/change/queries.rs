@@ -8,7 +8,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde::Deserialize;
 
 use crate::model::change::Change;
-use crate::model::ids::ClaimKey;
+use crate::model::ids::{ChangeId, ClaimKey};
 use crate::model::stack::{StackHistory, Unread, Upper};
 use crate::store::{Statement, Store, json_text, sql};
 
@@ -28,10 +28,10 @@ pub struct Pack {
 /// The statement that writes the change's next version. It does nothing if the row was written since it was read.
 pub fn change_row(org: &str, change: &Change) -> Result<Statement> {
     Ok(sql!(
-        "INSERT INTO changes (id, org, body, claim_key, number, state, closed_at, is_pruned, version)
-         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)
+        "INSERT INTO changes (id, org, body, claim_key, number, state, closed_at, is_pruned, version, is_followed)
+         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $11)
          ON CONFLICT (claim_key, number) DO UPDATE
-         SET org = $2, body = $3, state = $6, closed_at = $7, is_pruned = $8, version = $9
+         SET org = $2, body = $3, state = $6, closed_at = $7, is_pruned = $8, version = $9, is_followed = $11
          WHERE changes.version = $10",
         change.id(),
         org,
@@ -43,6 +43,7 @@ pub fn change_row(org: &str, change: &Change) -> Result<Statement> {
         u8::from(change.is_pruned()),
         change.version() + 1,
         change.version(),
+        u8::from(change.is_followed()),
     ))
 }
 
@@ -54,6 +55,29 @@ impl Store {
             claim_key
         );
         Ok(self.changes(select).await?.pop())
+    }
+
+    pub async fn change_by_id(&self, id: &ChangeId) -> Result<Option<Change>> {
+        let select = sql!("SELECT body FROM changes WHERE id = $1", id);
+        Ok(self.changes(select).await?.pop())
+    }
+
+    /// See [`Change::is_followed`]. The oldest come first, and so the lowest of a stack.
+    pub async fn followed_changes(&self, org: &str) -> Result<Vec<Change>> {
+        let select = sql!(
+            "SELECT body FROM changes WHERE org = $1 AND is_followed = 1",
+            org
+        );
+        let mut changes = self.changes(select).await?;
+        changes.sort_by_key(Change::began_at);
+        Ok(changes)
+    }
+
+    /// The changes whose tasks are in Review only because their pull requests are open.
+    pub async fn proposed_changes(&self, org: &str) -> Result<Vec<Change>> {
+        let mut changes = self.followed_changes(org).await?;
+        changes.retain(Change::is_proposed);
+        Ok(changes)
     }
 
     /// See [`StackHistory::below`]. The changes that are loaded stay cached in `history` for the next call.

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 
 use super::carry::update_conflicts;
+use super::pull_request::update_unsent;
 use super::rounds::{add_round, follow_head};
 use super::secrets::secrets_of;
 use super::{Changes, difference, holder};
@@ -154,6 +155,7 @@ pub async fn settle(repository: &Repository, change: &Change, part: &mut Part) -
         payloads = repository.add_payloads(payloads, edits).await?;
     }
     part.payloads = payloads;
+    update_unsent(repository, change, part).await?;
     // A later round recreates an empty in-place part, so its trees are never read and need not be kept.
     if !(part.is_in_place && part.is_empty()) {
         repository.keep(&holder(change), &part.trees()).await?;

@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 
 use anyhow::{Context, Result, bail, ensure};
 
+use super::landed::is_nearer_to_result;
 use super::{Changes, difference, unlanded};
 use crate::git::Repository;
-use crate::git::merge::Difference;
 use crate::model::change::{Change, Commit, Part, State};
 use crate::model::ids::{ChangeId, ObjectId};
 use crate::model::text::{shell_word, some_of};
@@ -39,7 +39,10 @@ impl Changes<'_> {
                 continue;
             };
             if self.has_landed(change, part, &base.id, &base.tree).await? {
-                in_base.insert(change.id().to_owned());
+                // The base may be the head of its pull request, which has yet to be merged.
+                if !change.has_an_open_pull_request() {
+                    in_base.insert(change.id().to_owned());
+                }
                 continue;
             }
             if was_landed_with_edits(checkout, change, part, &base.tree).await? {
@@ -84,11 +87,7 @@ async fn was_landed_with_edits(
     if change.state() != State::Closed || checkout.merge(difference(part), tree).await?.is_clean() {
         return Ok(false);
     }
-    let lines_from = async |from| {
-        let stat = checkout.stat(Difference { from, to: tree }).await?;
-        anyhow::Ok(stat.added + stat.removed)
-    };
-    Ok(lines_from(&part.result).await? < lines_from(&part.start).await?)
+    is_nearer_to_result(checkout, part, tree).await
 }
 
 /// Applies to `tree` the piece of `part` that the commit `tip` lacks.

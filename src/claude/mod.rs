@@ -3,6 +3,7 @@
 pub mod calls;
 mod compaction;
 mod events;
+pub mod feedback;
 pub mod folder;
 mod hook_settings;
 pub mod hooks;

@@ -19,9 +19,10 @@ const JOURNAL_AGAIN: &str = "Before that, call the `mcp__worker__journal` tool a
 const SKILL: &str = "execute-task";
 const MAX_NAMED_FILES: usize = 30;
 /// The tags that mark the prompt's parts.
-const TAGS: [&str; 10] = [
+const TAGS: [&str; 11] = [
     "change",
     "commits",
+    "feedback",
     "findings",
     "pull-request",
     "recall",
@@ -286,7 +287,7 @@ pub fn state_of_files(change: &Change) -> String {
 }
 
 /// A paragraph that asks for the commit message, and shows the repository's style. It starts with a blank line.
-pub fn commit_paragraph(style: &CommitStyle, earlier: Option<&str>) -> String {
+pub fn commit_paragraph(style: &CommitStyle, change: &Change) -> String {
     let subjects: Vec<String> = style
         .subjects
         .lines()
@@ -296,15 +297,19 @@ pub fn commit_paragraph(style: &CommitStyle, earlier: Option<&str>) -> String {
     if let Some(template) = &style.template {
         shown += &format!("\n\nThe commit template:\n{}", template.trim());
     }
-    if let Some(earlier) = earlier {
+    if let Some(earlier) = change.message() {
         shown += &format!(
             "\n\nThis task's message so far, which stays unless you give another:\n{}",
             earlier.trim()
         );
     }
+    let scope = match change.own_pull_request() {
+        Some(_) => "only what the pull request does not have yet",
+        None => "the task's whole change, earlier runs included",
+    };
     format!(
         "\n\nIf the task changes files, give the journal tool a `commit_message` too, in this repository's style. \
-         It describes the task's whole change, earlier runs included, and says nothing of how the session went.\n\n\
+         It describes {scope}, and says nothing of how the session went.\n\n\
          <commits>\n{}\n</commits>",
         escape_tags(&shown)
     )
@@ -324,7 +329,7 @@ pub fn pull_request_paragraph(template: &str, earlier: Option<&str>) -> String {
 }
 
 /// Escapes the prompt's tags in `text`, so that other people's text cannot open or close a part of the prompt.
-fn escape_tags(text: &str) -> String {
+pub(super) fn escape_tags(text: &str) -> String {
     let opens_a_tag = |rest: &str| {
         let rest = rest.trim_start().trim_start_matches('/').trim_start();
         let (name, after) = rest.split_at(

@@ -22,7 +22,12 @@ use crate::review::ticket::{Ticket, edits_warning};
 const NOT_FOUND: i32 = 127;
 
 /// Prints the change's newest revision.
-pub async fn print(ticket: &Ticket<'_>, change: &Change, is_stat: bool) -> Result<()> {
+pub async fn print(
+    ticket: &Ticket<'_>,
+    change: &Change,
+    is_whole: bool,
+    is_stat: bool,
+) -> Result<()> {
     for warning in change.warnings() {
         note(format!("warning: {warning}"));
     }
@@ -30,7 +35,7 @@ pub async fn print(ticket: &Ticket<'_>, change: &Change, is_stat: bool) -> Resul
         note(format!("warning: {}", edits_warning(change, &edits)));
     }
     print_with(is_stat, async |options, patch| {
-        ticket.changes.show(change, options, patch).await
+        ticket.changes.show(change, is_whole, options, patch).await
     })
     .await
 }

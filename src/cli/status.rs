@@ -9,6 +9,7 @@ use crate::limits::admission::explain;
 use crate::limits::decision::Refusal;
 use crate::model::task::Stage;
 use crate::model::text::one_line;
+use crate::report::proposed::ShownPullRequest;
 use crate::report::situation::Situation;
 use crate::report::status::Status;
 use crate::store::Access;
@@ -127,6 +128,19 @@ fn print(status: &Status, config: &Config) -> Result<()> {
             ),
         )
     }));
+    for task in &status.proposed {
+        let worded = |pull: &ShownPullRequest| {
+            format!(
+                "task {} of {}, in {}: {}",
+                task.id, task.org, pull.name, pull.summary
+            )
+        };
+        lines.extend(
+            task.pull_requests
+                .iter()
+                .map(|pull| ("Proposed", worded(pull))),
+        );
+    }
     lines.extend(status.next_tasks.iter().map(|task| {
         (
             "Next task",

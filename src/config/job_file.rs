@@ -255,6 +255,7 @@ impl JobFile {
             workplace: workplace.0.trim().to_owned(),
             ready: bare(self.ready.take()).is_none_or(|ready| ready.0),
             settings: TaskSettings {
+                base: None,
                 model: bare(self.model.take()).map(|model| model.0),
                 max_turns: bare(self.max_turns.take()).map(|turns| turns.0),
                 max_budget_usd: bare(self.max_budget_usd.take()).map(|usd| usd.0),

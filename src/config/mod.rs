@@ -13,6 +13,7 @@ pub mod member;
 pub mod notify;
 pub mod org;
 mod org_file;
+pub mod pull_requests;
 mod rules;
 mod sandbox;
 pub mod schema;

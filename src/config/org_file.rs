@@ -15,6 +15,7 @@ use super::bindings::SCHEMA_FILE;
 use super::guard::{CheckFile, GuardFile};
 use super::location::expand;
 use super::org::{Memory, Org, TrackerKind};
+use super::pull_requests::PullRequestsFile;
 use super::rules::{BaseName, CacheFolder, Rules, RulesFile, with_rule_keys};
 use super::sandbox::SandboxFile;
 use super::secrets::{GITHUB_TOKENS, NOTION_TOKEN, SecretName};
@@ -132,6 +133,7 @@ impl OrgFile {
                 },
                 ..Terms::default()
             },
+            ..Rules::default()
         };
         let own_keys = RulesFile {
             task: self.task,
@@ -145,6 +147,7 @@ impl OrgFile {
             guard: self.guard,
             sandbox: self.sandbox,
             second_opinion: self.second_opinion,
+            pull_requests: self.pull_requests,
         };
         let rules = own_keys.over(&defaults, around.path)?;
         let mut workplaces = BTreeMap::new();

@@ -8,6 +8,7 @@ use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
 use super::guard::{self, CheckFile, GuardFile};
+use super::pull_requests::{PullRequests, PullRequestsFile};
 use super::sandbox::SandboxFile;
 use super::settings::{SecondOpinionFile, SettingsFile};
 use super::yaml::{Argv, Count, Placed, Spanned, Word, bare, error_at, place, scalar};
@@ -19,6 +20,7 @@ use crate::model::terms::{Evidence, Isolation, Terms};
 pub struct Rules {
     pub task: Settings,
     pub terms: Terms,
+    pub pull_requests: PullRequests,
 }
 
 /// Declares a struct with its own fields and then the keys that both an org and a workplace have. `#[serde(flatten)]`
@@ -55,14 +57,16 @@ macro_rules! with_rule_keys {
             pub sandbox: Option<SandboxFile>,
             /// Unset: there is none.
             pub second_opinion: Option<SecondOpinionFile>,
+            /// How pull requests are opened and followed.
+            pub pull_requests: Option<PullRequestsFile>,
         }
     };
 }
 pub(super) use with_rule_keys;
 
 with_rule_keys! {
-    /// One workplace of an org. Each key takes the place of the org's, except that `task`, `guard`, `sandbox` and
-    /// `second_opinion` are overridden key by key.
+    /// One workplace of an org. Each key takes the place of the org's, except that `task`, `guard`, `sandbox`,
+    /// `second_opinion` and `pull_requests` are overridden key by key.
     #[derive(Deserialize, JsonSchema)]
     #[serde(deny_unknown_fields)]
     #[schemars(rename = "workplace", transform = describe_as_for_the_org)]
@@ -140,7 +144,12 @@ impl RulesFile {
             .task
             .unwrap_or_default()
             .over(below.task.clone(), folder)?;
-        Ok(Rules { task, terms })
+        let pull_requests = self.pull_requests.unwrap_or_default();
+        Ok(Rules {
+            task,
+            terms,
+            pull_requests: pull_requests.over(below.pull_requests.clone(), path)?,
+        })
     }
 }
 

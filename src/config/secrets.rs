@@ -49,6 +49,8 @@ impl Config {
             .iter()
             .filter(|org| !org.is_local())
             .map(|org| org.service.token_env.as_str());
+        let all_rules = self.orgs.iter().flat_map(|org| org.all_rules());
+        let forges = all_rules.filter_map(|rules| rules.pull_requests.token_name());
         let webhooks = self.notify.iter().filter_map(|channel| {
             if let Channel::Webhook(name) = channel {
                 Some(name.as_str())
@@ -58,6 +60,7 @@ impl Config {
         });
         BTreeSet::from_iter(
             tokens
+                .chain(forges)
                 .chain(webhooks)
                 .chain(self.heartbeat_url_env.as_deref())
                 .chain(self.store_url_env.as_deref())

@@ -33,12 +33,13 @@ const SYNONYMS: [(&str, &str); 23] = [
 
 /// The blocks that are searched for a misplaced key: each one's name in the schema, and how a message describes it. If
 /// several have the key, the first wins.
-const PLACES: [(&str, &str); 8] = [
+const PLACES: [(&str, &str); 9] = [
     ("config", "at the top level of the config"),
     ("limits", "under `limits`, at the top level of the config"),
     ("task", "under `task`"),
     ("org", "in an entry of `orgs`"),
     ("guard", "under an org's `guard`"),
+    ("pull_requests", "under an org's `pull_requests`"),
     ("job", "in a job file"),
     ("rule", "in an entry of a guard's `rules`"),
     ("channel", "in an entry of `notify`"),

@@ -2,7 +2,6 @@
 
 use anyhow::{Context, Result};
 
-use super::command::FETCH_LIMIT;
 use super::{Git, Repository};
 use crate::model::change::Commit;
 use crate::model::text::one_line;
@@ -81,15 +80,15 @@ impl Repository {
             branch = named;
         }
         let copy = format!("refs/remotes/{remote}/{branch}");
-        let git = self.git.unattended();
-        let words = "fetch --quiet --no-tags --no-prune --no-write-fetch-head --no-recurse-submodules \
-                     --no-auto-maintenance --refmap= --";
-        let fetch = git
-            .call(words)
-            .arg(remote)
-            .arg(format!("+refs/heads/{branch}:{copy}"));
-        let failure = fetch.within(FETCH_LIMIT).run().await.err();
-        let failure = failure.map(|error| one_line(&format!("{error:#}"), 300));
+        let failure = match self
+            .git
+            .fetch(remote, &format!("+refs/heads/{branch}:{copy}"))
+            .await
+        {
+            Ok(true) => None,
+            Ok(false) => Some(format!("{remote} has no such branch")),
+            Err(error) => Some(one_line(&format!("{error:#}"), 300)),
+        };
 
         let commit = self.commit(&copy).await?.with_context(|| {
             format!(

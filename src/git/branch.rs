@@ -88,24 +88,4 @@ impl Repository {
             .arg(format!("refs/heads/{branch}"));
         call.arg(old.to_string()).run().await.map(drop)
     }
-
-    /// Where a branch that starts from `base` is pushed, by git's own order of preference.
-    pub async fn push_remote(&self, base: &str) -> Result<Option<String>> {
-        let listing = self.git.call("remote").text().await?;
-        let remotes: Vec<&str> = listing.lines().collect();
-        for key in [
-            format!("branch.{base}.pushRemote"),
-            "remote.pushDefault".to_owned(),
-            format!("branch.{base}.remote"),
-        ] {
-            let name = self.git.call("config --get").arg(key).found().await?;
-            if name.as_deref().is_some_and(|name| remotes.contains(&name)) {
-                return Ok(name);
-            }
-        }
-        Ok(match remotes[..] {
-            [only] => Some(only.to_owned()),
-            _ => remotes.contains(&"origin").then(|| "origin".to_owned()),
-        })
-    }
 }

@@ -30,6 +30,8 @@ pub struct CommitDraft {
     pub message: String,
     /// `None` means that the user is the author.
     pub author: Option<Author>,
+    /// The second parent, for a merge.
+    pub merges: Option<ObjectId>,
 }
 
 impl CommitDraft {
@@ -42,7 +44,7 @@ impl CommitDraft {
     }
 }
 
-/// The environment for running git and `gh` as the user.
+/// The environment for running git as the user.
 pub fn personal_environment() -> Environment {
     let mut environment = Environment::inherited();
     for name in LOCATING_VARIABLES {
@@ -115,6 +117,9 @@ impl Repository {
         self.export(&draft.tree, &parent.tree).await?;
         let words = format!("commit-tree -p {} {}", parent.id, draft.tree);
         let mut arguments: Vec<String> = words.split(' ').map(str::to_owned).collect();
+        if let Some(merged) = &draft.merges {
+            arguments.extend(["-p".to_owned(), merged.to_string()]);
+        }
         if config.is_on("commit.gpgsign") {
             self.ensure_signer_is_the_persons(config)?;
             arguments.push("--gpg-sign".to_owned());

@@ -39,7 +39,7 @@ impl GitConfig {
         &self.0
     }
 
-    /// `key` must be in lower case.
+    /// `key` must be in lower case, but for the name of a remote or a branch in it.
     pub fn get(&self, key: &str) -> Option<&str> {
         let last = self.0.iter().rfind(|setting| setting.key == key)?;
         Some(&last.value)

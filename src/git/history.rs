@@ -86,16 +86,16 @@ impl Repository {
         Ok(self.git.call(&words).reply().await?.has_code(0))
     }
 
-    /// Whether a commit in the history of `tip`, made since `time`, has `line` in its message. This
+    /// The newest commit in the history of `tip`, made since `time`, that has `line` in its message. This
     /// finds a commit even after a rebase or squash.
-    pub async fn has_message_line(
+    pub async fn commit_with_line(
         &self,
         tip: &ObjectId,
         line: &str,
         time: Timestamp,
-    ) -> Result<bool> {
+    ) -> Result<Option<ObjectId>> {
         let words = format!(
-            "log -z --format=%B --no-show-signature --fixed-strings --since=@{} {tip}",
+            "log -z --format=%H%n%B --no-show-signature --fixed-strings --since=@{} {tip}",
             time.as_second()
         );
         let search = self
@@ -104,20 +104,22 @@ impl Repository {
             .arg(format!("--grep={line}"))
             .arg("--");
         let messages = search.text().await?;
-        Ok(messages
-            .split(['\n', '\0'])
-            .any(|other| other.trim() == line))
+        let mut commits = messages
+            .split('\0')
+            .filter_map(|commit| commit.split_once('\n'));
+        let found = commits.find(|(_, message)| message.lines().any(|other| other.trim() == line));
+        found.map(|(id, _)| id.parse()).transpose()
     }
 
-    /// The commits of `branch` that have a line starting with `key` and that no remote is known to have, each with
+    /// The commits up to `head` that have a line starting with `key` and that no remote is known to have, each with
     /// its parent.
     pub async fn unpushed_commits_with(
         &self,
-        branch: &str,
+        head: &ObjectId,
         key: &str,
     ) -> Result<Vec<(ObjectId, ObjectId)>> {
         let words = format!("rev-list --parents --min-parents=1 --max-parents=1 --grep=^{key}");
-        let list = self.git.call(&words).arg(format!("refs/heads/{branch}"));
+        let list = self.git.call(&words).arg(head.to_string());
         let listing = list.arg("--not").arg("--remotes").arg("--").text().await?;
         let pairs = listing.lines().filter_map(|line| line.split_once(' '));
         pairs

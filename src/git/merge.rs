@@ -5,6 +5,7 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 
 use super::trees::{TreeEdits, scratch_commit};
 use super::{RawPath, Repository, fields, lossy};
+use crate::model::change::Commit;
 use crate::model::ids::ObjectId;
 use crate::model::text::some_of;
 
@@ -44,7 +45,7 @@ impl Merged {
         self.conflicts.is_empty()
     }
 
-    fn clean(tree: &ObjectId) -> Self {
+    pub fn clean(tree: &ObjectId) -> Self {
         Self {
             tree: tree.clone(),
             conflicts: Vec::new(),
@@ -110,6 +111,48 @@ impl Repository {
         stream::iter(calls)
             .buffered(MERGES_AT_ONCE)
             .try_collect()
+            .await
+    }
+
+    /// A commit of `tree` that is only in the archive. It tells a merge which history the tree includes.
+    pub async fn commit_for_merging(
+        &self,
+        tree: &ObjectId,
+        parents: &[&ObjectId],
+    ) -> Result<Commit> {
+        let mut parents = parents.to_vec();
+        parents.sort();
+        parents.dedup();
+        Ok(Commit {
+            id: self.private.commit_tree(tree, &parents, "merge\n").await?,
+            tree: tree.clone(),
+        })
+    }
+
+    /// The newest commit that both have in their history. Either may be only in the archive.
+    pub async fn merge_base(&self, one: &ObjectId, other: &ObjectId) -> Result<Commit> {
+        let id = self
+            .private
+            .call(&format!("merge-base {one} {other}"))
+            .found()
+            .await?;
+        let id = id.context("the two branches have no commit in common")?;
+        self.commit(&id).await?.context("git named no commit")
+    }
+
+    /// Merges `base` into `head`, as `git merge` would. `squashed` are commits whose work `base` has without having
+    /// them in its history. They count as common history, so that only the rest of `head` is applied to `base`.
+    pub async fn merge_base_into(
+        &self,
+        head: &Commit,
+        base: &Commit,
+        squashed: &[ObjectId],
+    ) -> Result<Merged> {
+        let parents = Vec::from_iter([&base.id].into_iter().chain(squashed));
+        let base = self.commit_for_merging(&base.tree, &parents).await?;
+        let merging = self.with_directory_rename_conflicts();
+        merging
+            .merge_commits(&[&base.id.to_string(), &head.id.to_string()])
             .await
     }
 

@@ -19,6 +19,7 @@ pub mod patch;
 mod pause;
 pub mod ref_moves;
 pub mod refs;
+pub mod remote;
 mod repositories;
 mod repository;
 pub mod sandbox;

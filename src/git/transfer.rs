@@ -62,7 +62,7 @@ impl Repository {
         self.export(tree, &parent.tree).await?;
         let git = self.git.as_owner();
         Ok(Commit {
-            id: git.commit_tree(tree, parent, message).await?,
+            id: git.commit_tree(tree, &[&parent.id], message).await?,
             tree: tree.clone(),
         })
     }
@@ -73,7 +73,7 @@ impl Git {
     pub(super) async fn commit_tree(
         &self,
         tree: &ObjectId,
-        parent: &Commit,
+        parents: &[&ObjectId],
         message: &str,
     ) -> Result<ObjectId> {
         let mut git = self.clone();
@@ -81,7 +81,8 @@ impl Git {
             git = git.with(&format!("GIT_{role}_NAME"), "agent-worker");
             git = git.with(&format!("GIT_{role}_EMAIL"), "");
         }
-        let words = format!("commit-tree --no-gpg-sign -p {} {tree}", parent.id);
+        let parents: String = parents.iter().map(|id| format!("-p {id} ")).collect();
+        let words = format!("commit-tree --no-gpg-sign {parents}{tree}");
         git.call(&words).input(message.as_bytes()).object_id().await
     }
 }

@@ -54,6 +54,8 @@ fn undecided(change: &Change, question: &Question<'_>, may_be_there: bool) -> Op
     let mut below = question.change.iter().flat_map(|own| own.links());
     let sentence = if below.any(|lower| lower.change == *change.id()) {
         "Its work has not landed, but this task builds on it."
+    } else if change.has_an_open_pull_request() && !may_be_there {
+        "Its work is in a pull request that is not merged, so it is not in this tree."
     } else if may_be_there {
         "Its work has not been accepted. It was made in the checkout, so it may be in this tree."
     } else {

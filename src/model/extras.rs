@@ -39,6 +39,9 @@ pub struct TaskSettings {
     pub max_turns: Option<u32>,
     pub max_budget_usd: Option<f64>,
     pub timeout_minutes: Option<f64>,
+    /// The branch that it starts from, in place of the workplace's `base`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub base: Option<String>,
 }
 
 impl TaskSettings {
@@ -58,6 +61,7 @@ impl TaskSettings {
             max_turns: self.max_turns.or(older.max_turns),
             max_budget_usd: self.max_budget_usd.or(older.max_budget_usd),
             timeout_minutes: self.timeout_minutes.or(older.timeout_minutes),
+            base: self.base.or(older.base),
         }
     }
 
@@ -68,6 +72,7 @@ impl TaskSettings {
             self.max_turns.map(|turns| counted(turns as usize, "turn")),
             self.max_budget_usd.map(|usd| format!("${usd}")),
             self.timeout_minutes.map(|minutes| format!("{minutes} min")),
+            self.base.as_ref().map(|base| format!("from {base}")),
         ];
         parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
     }

@@ -97,12 +97,25 @@ pub struct Account {
     /// A question or decision that only a person can settle. Leave it out if there is none.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub needs_human: Option<String>,
-    /// If the task has changed files: the commit message for its whole change, over all of its runs.
+    /// If the task has changed files: the commit message, as the prompt asks for it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub commit_message: Option<String>,
     /// If the repository has a pull request template: that, filled in for the task's whole change.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pull_request: Option<String>,
+    /// If you were given numbered comments on a pull request: your answer to each.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub answers: Vec<Answer>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, schemars::JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(inline)]
+pub struct Answer {
+    /// The comment's number.
+    pub comment: usize,
+    /// What you did about it, or why you did nothing, for its author to read.
+    pub text: String,
 }
 
 impl Account {

@@ -18,6 +18,7 @@ pub mod network;
 pub mod outbox;
 pub mod patch;
 pub mod plan;
+pub mod pull_request;
 pub mod record;
 pub mod review;
 pub mod run;

@@ -23,7 +23,10 @@ impl Decision {
             State::Rejected => Some(Self::Rejected),
             State::Closed => Some(Self::Closed),
             State::Discarded => Some(Self::Discarded),
-            State::Open => (change.rework() == Some(Rework::Fresh)).then_some(Self::Discarded),
+            State::Proposed => None,
+            State::Open => (change.rework() == Some(Rework::Fresh)
+                && !change.has_an_open_pull_request())
+            .then_some(Self::Discarded),
         }
     }
 }

@@ -127,6 +127,8 @@ pub fn must_be_applied(lower: &Change) -> bool {
 pub enum Opening {
     GoOn,
     Rebase,
+    /// Start from the head of the change's pull request, with whatever has not been sent to it.
+    FromPullRequest,
     StartAnew,
 }
 
@@ -135,9 +137,10 @@ impl Opening {
     pub fn of(earlier: &Change, lower: &[Change]) -> Self {
         match earlier.rework() {
             _ if earlier.require_work_in_progress().is_err() => Self::StartAnew,
+            None if earlier.is_rejected() => Self::StartAnew,
+            _ if earlier.own_pull_request().is_some() => Self::FromPullRequest,
             Some(Rework::Fresh) => Self::StartAnew,
             Some(Rework::Rebase) => Self::Rebase,
-            None if earlier.is_rejected() => Self::StartAnew,
             // The task's claim was undone before it did any work, and the changes below may have grown since.
             None if earlier.is_empty() && earlier.run().is_none() && !lower.is_empty() => {
                 Self::Rebase

@@ -1,4 +1,4 @@
-//! A child that runs on a person's behalf: their `git commit`, `gh`, pager, editor or shell.
+//! A child that runs on a person's behalf: their `git commit`, `git push`, pager, editor or shell.
 //!
 //! It may ask for a passphrase, so it keeps their terminal and has no time limit. That is why it
 //! has no keeper, and why the daemon never starts one.

@@ -1,6 +1,7 @@
 //! Adding tasks, and deciding which Ready tasks can run.
 
 pub mod add;
+pub mod base;
 pub mod links;
 pub mod placement;
 mod predecessors;

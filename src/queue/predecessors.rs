@@ -180,10 +180,14 @@ impl<'a> Predecessors<'a> {
         {
             return Ok(Some("whose run has not ended".to_owned()));
         }
+        let change = self.store.change(&claim_key).await?.unwrap_or_default();
+        // A task builds on the head of a pull request, which a person has accepted.
+        if change.own_pull_request().is_some() {
+            return Ok(None);
+        }
         let Some(last) = self.store.sessions_of(id, &claim_key, 1).await?.pop() else {
             return Ok(Some("which has not run, and is not done".to_owned()));
         };
-        let change = self.store.change(&claim_key).await?.unwrap_or_default();
         Ok(unfit_to_build_on(last, &change))
     }
 }

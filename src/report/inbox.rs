@@ -9,6 +9,7 @@ use anyhow::Result;
 use super::broken_base;
 use super::item::{Item, ItemKind};
 use super::notify::HEARTBEAT;
+use super::proposed::{self, Proposed};
 use super::situation::Situation;
 use crate::config::Org;
 use crate::config::unit::Unit;
@@ -72,26 +73,27 @@ impl Situation<'_> {
                 .iter()
                 .filter(|notice| notice.org == org.name)
                 .collect();
-            let failing = notices
-                .iter()
-                .filter(|notice| notice.kind == NoticeKind::TrackerFailing);
-            items.extend(failing.map(|notice| Item {
-                failing_since: Some(notice.since),
-                ..Item::new(
-                    ItemKind::TrackerFailing,
-                    &org.name,
-                    &org.name,
-                    &notice.detail,
-                    "doctor",
-                )
-            }));
+            for notice in &notices {
+                let kind = match notice.kind {
+                    NoticeKind::TrackerFailing => ItemKind::TrackerFailing,
+                    NoticeKind::ForgeFailing => ItemKind::PullRequest,
+                    _ => continue,
+                };
+                items.push(Item {
+                    failing_since: Some(notice.since),
+                    ..Item::new(kind, &org.name, &org.name, &notice.detail, "doctor")
+                });
+            }
+            let proposed = proposed::list(self.store(), org).await?;
+            items.extend(proposed.iter().filter_map(Proposed::item));
             let mut in_review = Vec::new();
             for run in self.store().troubled_in_review(&org.name).await? {
                 let change = self.store().change(&run.claim_key).await?;
-                in_review.push(match &change {
-                    Some(change) => run.as_of(change),
-                    None => run,
-                });
+                match &change {
+                    Some(change) if change.is_proposed() => {}
+                    Some(change) => in_review.push(run.as_of(change)),
+                    None => in_review.push(run),
+                }
             }
             let (broken_bases, others) = broken_base::group(&in_review);
             items.extend(broken_bases);

@@ -31,6 +31,7 @@ pub enum ItemKind {
     Question,
     FailedRun,
     FlaggedRun,
+    PullRequest,
     StrandedTask,
     BlockedTask,
     ParkedTask,
@@ -50,7 +51,9 @@ impl ItemKind {
     fn subject_preposition(self) -> Option<&'static str> {
         match self {
             Self::Question => Some("from"),
-            Self::FailedRun | Self::FlaggedRun | Self::UnsettledRun => Some("of"),
+            Self::FailedRun | Self::FlaggedRun | Self::PullRequest | Self::UnsettledRun => {
+                Some("of")
+            }
             Self::OwedWrite => Some("for"),
             Self::SilentWorker => Some("on"),
             _ => None,

@@ -14,6 +14,7 @@ mod next_task;
 pub mod notify;
 pub mod payoff;
 pub mod preview;
+pub mod proposed;
 mod questions;
 pub mod risks;
 pub mod signals;

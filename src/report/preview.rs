@@ -23,7 +23,7 @@ use crate::model::text::counted;
 use crate::process::parent::WaitContext;
 use crate::queue::ready::{Forecast, Queue, Standing};
 use crate::resources::Resources;
-use crate::run::plan::{Subject, new_run};
+use crate::run::plan::{OwnTerms, Subject, new_run};
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
@@ -114,7 +114,7 @@ pub async fn preview(resources: &Resources, coverage: Coverage<'_>) -> Result<Pr
     for org in orgs {
         let queue = Queue::new(resources, org).await?;
         let tasks = preview
-            .tasks(&resources.config, org, &queue, obstacle.as_ref())
+            .tasks(resources, org, &queue, obstacle.as_ref())
             .await;
         if is_the_night {
             let forecast = queue.forecast(&tasks).await?;
@@ -152,11 +152,12 @@ impl Preview {
     /// Adds an intent for each of the org's Ready tasks, and returns those tasks.
     async fn tasks(
         &mut self,
-        config: &Config,
+        resources: &Resources,
         org: &Org,
         queue: &Queue<'_>,
         obstacle: Option<&Refusal>,
     ) -> Vec<Task> {
+        let config = &resources.config;
         let surveyed = queue.survey().await.unwrap_or_else(|error| {
             self.errors.push(format!(
                 "no task of {} would be claimed: {error:#}",
@@ -196,6 +197,9 @@ impl Preview {
                         task: &task,
                         workplace,
                         further_workplaces: add_dirs,
+                        own: OwnTerms::read(resources, org, &task)
+                            .await
+                            .unwrap_or_default(),
                     };
                     let run = new_run(config, org, subject, &WaitContext::default()).await;
                     (Action::Claim, place_of(&run))

@@ -8,6 +8,7 @@ use serde::Serialize;
 use super::cost::{self, By, CostRow};
 use super::item::Item;
 use super::next_task::WaitingTask;
+use super::proposed::{self, Proposed};
 use super::situation::Situation;
 use super::{fleet, signals};
 use crate::jobs::timetable::NextJob;
@@ -22,6 +23,8 @@ const MAX_IN_REVIEW: u32 = 100;
 pub struct Status {
     /// The tasks that wait for a person's decision, up to a limit per org. `queues` has the full counts.
     pub in_review: Vec<KnownTask>,
+    /// The tasks in Review whose pull requests are open. Neither `in_review` nor `queues` counts them.
+    pub proposed: Vec<Proposed>,
     pub attention: Vec<Item>,
     /// The live run. If there are several, the one that is not an `alongside` job.
     pub current: Option<Run>,
@@ -75,19 +78,26 @@ impl Situation<'_> {
         let (resources, now) = (self.resources, self.now);
         let midnight = resources.config.parse_time("today", now).unwrap_or(now);
         let (mut queues, mut next_tasks) = (BTreeMap::new(), Vec::new());
-        let mut in_review = Vec::new();
+        let (mut in_review, mut proposed) = (Vec::new(), Vec::new());
         let mut waiting_tasks = Vec::new();
         for org in &resources.config.orgs {
+            let own = proposed::list(&resources.store, org).await?;
+            let most = MAX_IN_REVIEW + own.len() as u32;
+            let known = resources
+                .store
+                .known_tasks(&org.name, Stage::Review, most)
+                .await?;
             in_review.extend(
-                resources
-                    .store
-                    .known_tasks(&org.name, Stage::Review, MAX_IN_REVIEW)
-                    .await?,
+                known
+                    .into_iter()
+                    .filter(|task| own.iter().all(|other| other.id != task.id)),
             );
-            queues.insert(
-                org.name.clone(),
-                resources.store.queue_lengths(&org.name).await?,
-            );
+            let mut lengths = resources.store.queue_lengths(&org.name).await?;
+            lengths
+                .entry(Stage::Review)
+                .and_modify(|count| *count = count.saturating_sub(own.len() as u64));
+            queues.insert(org.name.clone(), lengths);
+            proposed.extend(own);
             let front = self.front_of_queue(org).await?;
             next_tasks.extend(front.next);
             waiting_tasks.extend(front.passed_over);
@@ -101,6 +111,7 @@ impl Situation<'_> {
         let mut live = live.into_iter().cloned();
         Ok(Status {
             in_review,
+            proposed,
             attention: self.inbox().await?,
             current: live.next(),
             alongside: live.collect(),

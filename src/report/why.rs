@@ -10,6 +10,7 @@ use crate::config::job::Job;
 use crate::config::{Config, Org};
 use crate::jobs::timetable::Fate;
 use crate::limits::admission;
+use crate::model::pull_request::PullRequest;
 use crate::model::run::{Kind, Phase, Run};
 use crate::model::task::{Stage, Task};
 use crate::model::text::shell_word;
@@ -50,6 +51,30 @@ pub async fn prospect(situation: &Situation<'_>, org: &Org, task: &Task) -> Resu
         return open_run(situation, &run).await;
     }
     let id = shell_word(&task.id);
+    let claim_key = situation.resources.tracker(org).claim_key(&task.id);
+    let change = situation
+        .store()
+        .change(&claim_key)
+        .await?
+        .unwrap_or_default();
+    if task.status == Stage::Review && change.is_proposed() {
+        let worded = |pull: &PullRequest| {
+            let line = format!(
+                "It waits for the merge of {} ({}).",
+                pull.name(),
+                pull.summary()
+            );
+            [line]
+                .into_iter()
+                .chain(
+                    pull.call_for_a_person
+                        .iter()
+                        .map(|reason| format!("It needs a person: {reason}.")),
+                )
+                .collect::<Vec<_>>()
+        };
+        return Ok(change.pull_requests().iter().flat_map(worded).collect());
+    }
     let line = match task.status {
         Stage::Ready => {
             let coverage = Coverage::Tasks(org);

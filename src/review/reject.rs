@@ -103,6 +103,9 @@ async fn close(
     {
         said += " What was committed of it stays in the history.";
     }
+    for pull in change.open_pull_requests() {
+        said += &format!(" {} stays as it is, so close it yourself.", pull.name());
+    }
     if !change.is_empty() && !change.is_pruned() {
         let config = ticket.changes.config();
         let closed_at = change.closed_at().unwrap_or_default();

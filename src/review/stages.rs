@@ -10,6 +10,7 @@ use crate::model::error::bad_input;
 use crate::model::ids::TaskId;
 use crate::model::task::Stage;
 use crate::queue::ready::Queue;
+use crate::tracker::comment_once;
 
 impl Ticket<'_> {
     /// Makes the task Ready. Returns the message to show.
@@ -45,6 +46,9 @@ impl Ticket<'_> {
             let rework = rework.or(change.rework().filter(|_| self.task.status == Stage::Ready));
             outlook = match rework {
                 _ if change.is_empty() => "",
+                _ if !begins_anew && change.own_pull_request().is_some() => {
+                    " Its next run starts from its pull request as that is then."
+                }
                 Some(Rework::Rebase) => {
                     " Its next run first moves its change onto its branch as that is then."
                 }
@@ -80,17 +84,11 @@ impl Ticket<'_> {
     pub(super) async fn save_reviewer_comment(&self, comment: Option<&str>) {
         let words = comment.map(str::trim).filter(|words| !words.is_empty());
         if let (Some(words), Ok(Some(run))) = (words, self.last_run().await) {
-            let store = self.changes.store();
-            let all = match store.reviewers_words(&run).await {
-                Ok(Some(earlier)) if !earlier.contains(words) => format!(
-                    "{words}
-
-{earlier}"
-                ),
-                Ok(Some(earlier)) => earlier,
-                _ => words.to_owned(),
-            };
-            store.save_review_comments(&run, &all).await.ok();
+            self.changes
+                .store()
+                .add_review_comments(&run, words)
+                .await
+                .ok();
         }
     }
 
@@ -111,6 +109,12 @@ impl Ticket<'_> {
         if change.is_empty() || !change.state().is_undecided() {
             return Ok(said);
         }
+        if let Some(pull) = change.open_pull_requests().next() {
+            return Ok(format!(
+                "{said} No session answers {} any more, and its merge would still count as an accept.",
+                pull.name()
+            ));
+        }
         let command = format!("agent-worker task accept {}", self.word());
         Ok(format!(
             "{said} Its change ({}) is kept, and `{command}` can still land it.",
@@ -122,22 +126,11 @@ impl Ticket<'_> {
     /// is returned. With `may_be_posted`, first checks whether an earlier attempt posted the comment.
     pub(super) async fn close_with(&self, comment: &str, may_be_posted: bool) -> Result<()> {
         let id = &self.task.id;
-        let post = async {
-            let first_line = comment.lines().next().unwrap_or_default();
-            let comments = if may_be_posted {
-                self.tracker.comments(id).await?
-            } else {
-                Vec::new()
-            };
-            if comments
-                .iter()
-                .any(|posted| posted.text.starts_with(first_line))
-            {
-                return Ok(());
-            }
+        let posted = if may_be_posted {
+            comment_once(self.tracker, id, comment).await
+        } else {
             self.tracker.comment(id, comment).await
         };
-        let posted = post.await;
         crate::kill_point::pass();
         self.move_to(Stage::Done, None).await?;
         posted.context("it is done, but the comment on it could not be posted")

@@ -120,9 +120,13 @@ impl<'a> Ticket<'a> {
         }
     }
 
-    /// The message with which the change would land. `None` if it is empty or can no longer land.
+    /// The message with which the change would land. `None` if it has nothing to commit, or can no longer land.
     pub async fn commit_message(&self, change: &Change) -> Result<Option<String>> {
-        if change.is_empty() || change.require_work_in_progress().is_err() {
+        if change
+            .work()
+            .all(|part| change.has_an_open_pull_request() && change.has_sent(part))
+            || change.require_work_in_progress().is_err()
+        {
             return Ok(None);
         }
         let last_run = self.last_run().await?;

@@ -12,6 +12,7 @@ use crate::model::assessment::{self, Care};
 use crate::model::change::{Cause, Change, Event, Outlook, Stat};
 use crate::model::check::CheckResult;
 use crate::model::ids::{ClaimKey, TaskId};
+use crate::model::pull_request::PullRequest;
 use crate::model::run::{Flag, Outcome, Run};
 use crate::model::stack::{StackHistory, Upper, is_stale, landing_order, propagate_care};
 use crate::model::task::{Stage, Task};
@@ -55,6 +56,8 @@ pub struct Waiting {
     pub conflicts_with: Vec<TaskId>,
     /// The task that this one builds on.
     pub on: Option<TaskId>,
+    /// The pull request to which an accept pushes its work.
+    pub pull_request: Option<String>,
     #[serde(skip)]
     pub task: Task,
     #[serde(skip)]
@@ -114,6 +117,10 @@ pub async fn waiting(
             continue;
         }
         let change = change.unwrap_or_else(|| changes.blank(&task.id, &claim_key));
+        if change.is_proposed() || (task.status == Stage::Done && change.has_an_open_pull_request())
+        {
+            continue;
+        }
         let last_run = last_run(&resources.store, &task.id, &claim_key, &change).await?;
         found.push(Found {
             task,
@@ -181,6 +188,7 @@ pub async fn waiting(
                 _ => Vec::new(),
             },
             on: task.on.clone(),
+            pull_request: change.open_pull_requests().next().map(PullRequest::name),
             conflicts_with: Vec::new(),
             task: task.clone(),
             outlook,
@@ -223,6 +231,9 @@ pub async fn line(resources: &Resources) -> Result<Vec<InLine>> {
                 .change(&claim_key)
                 .await?
                 .unwrap_or_default();
+            if change.is_proposed() {
+                continue;
+            }
             let last_run = last_run(&resources.store, &task.id, &claim_key, &change).await?;
             found.push((task, change, last_run));
         }

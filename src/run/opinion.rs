@@ -64,7 +64,7 @@ pub async fn write_inputs(context: &RunContext<'_>, run: &Run) -> Result<String>
     let patch = fs::create_dir_all(folder.attachments()).and_then(|()| File::create(&path));
     let mut patch = patch.with_context(|| format!("cannot write {}", path.display()))?;
     changes
-        .show(&change, DiffOptions::Readable, &mut patch)
+        .show(&change, true, DiffOptions::Readable, &mut patch)
         .await?;
 
     let mut roots = Vec::new();

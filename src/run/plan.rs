@@ -10,12 +10,15 @@ use crate::config::job::{Job, load_file};
 use crate::config::{Config, Org};
 use crate::git::Git;
 use crate::git::worktree::Worktree;
+use crate::model::extras::TaskSettings;
 use crate::model::plan::{Plan, Work};
 use crate::model::run::{Kind, Phase, Run};
+use crate::model::stack::Opening;
 use crate::model::task::Task;
 use crate::model::terms::{Isolation, Terms};
 use crate::process::environment::Environment;
 use crate::process::parent::WaitContext;
+use crate::resources::Resources;
 
 /// The task or job that a run executes.
 pub enum Subject<'a> {
@@ -23,8 +26,37 @@ pub enum Subject<'a> {
         task: &'a Task,
         workplace: PathBuf,
         further_workplaces: Vec<PathBuf>,
+        own: OwnTerms,
     },
     Job(&'a Job),
+}
+
+/// What the store has for one task that overrides its workplace's keys.
+#[derive(Default)]
+pub struct OwnTerms {
+    settings: TaskSettings,
+    has_a_pull_request: bool,
+}
+
+impl OwnTerms {
+    pub async fn read(resources: &Resources, org: &Org, task: &Task) -> Result<Self> {
+        let claim_key = resources.tracker(org).claim_key(&task.id);
+        let change = resources.store.change(&claim_key).await?;
+        Ok(Self {
+            settings: resources.store.task_settings(&claim_key).await?,
+            has_a_pull_request: change
+                .is_some_and(|change| Opening::of(&change, &[]) == Opening::FromPullRequest),
+        })
+    }
+
+    fn apply_to(self, plan: &mut Plan) {
+        self.settings.apply_to(&mut plan.settings);
+        // Another branch's files are never written to a person's checkout.
+        if self.has_a_pull_request || self.settings.base.is_some() {
+            plan.terms.isolation = Isolation::Worktree;
+        }
+        plan.terms.base = self.settings.base.or(plan.terms.base.take());
+    }
 }
 
 /// Builds a run. It is not stored yet, and so has no claim key.
@@ -41,6 +73,7 @@ pub async fn new_run(
             task,
             workplace,
             further_workplaces,
+            own,
         } => {
             let mut run = Run::new(id, &org.name, Kind::Task, &task.id, &task.title, now);
             let rules = config.rules(org, &workplace);
@@ -54,6 +87,7 @@ pub async fn new_run(
                 after: task.after.clone(),
                 ..Plan::default()
             };
+            own.apply_to(&mut run.plan);
             run.record.worktree = folder_in_worktree(config, &run, parent).await;
             run.checkout = Some(config.checkout_key(run.folder()));
             run

@@ -12,6 +12,7 @@ use super::describe::{self, SessionStart};
 use super::plan;
 use super::rework;
 use super::{Stopping, cost, opinion, others, snapshots, workplace};
+use crate::claude::feedback;
 use crate::claude::install::find_claude;
 use crate::claude::invocation::{Role, switches};
 use crate::claude::outer_instructions;
@@ -19,6 +20,8 @@ use crate::claude::prompt;
 use crate::claude::prompt::{Recalled, TaskRequest};
 use crate::config::Config;
 use crate::files::{create_folder, write_json, write_plain};
+use crate::follow::Follower;
+use crate::forge::JobLog;
 use crate::git::commit::CommitStyle;
 use crate::guard::log::write_guard_policy;
 use crate::memory::health;
@@ -26,6 +29,7 @@ use crate::memory::recall::Question;
 use crate::model::change::Change;
 use crate::model::external_failure::ExternalFailure;
 use crate::model::plan::Work;
+use crate::model::pull_request::PullRequest;
 use crate::model::run::{AttemptResult, Kind, Run};
 use crate::model::task::Comment;
 use crate::process::child::Spec;
@@ -165,7 +169,7 @@ async fn task_brief(
         // Store the reviewer's comments. Those written directly on the tracker are seen only here.
         let words = rework::words_since(last, &comments);
         if !words.is_empty() {
-            context.store().save_review_comments(last, &words).await?;
+            context.store().add_review_comments(last, &words).await?;
         }
     }
     let attachments = copy_attachments(context, run).await?;
@@ -185,6 +189,18 @@ async fn task_brief(
             + &prompt::attachments(&attachments),
         remind,
     })
+}
+
+/// The session can work without the logs, and Gitea shows them only to a repository's owner.
+async fn failed_logs(context: &RunContext<'_>, pull: &PullRequest) -> Result<Vec<JobLog>> {
+    let changes = context.changes()?;
+    let follower = Follower::new(&changes, context.parent);
+    let logs = async {
+        Ok(Box::pin(follower.failed_logs(pull))
+            .await
+            .unwrap_or_default())
+    };
+    context.interruptible(logs).await
 }
 
 /// `None` outside git, and if git fails: the session can work without it.
@@ -290,9 +306,17 @@ async fn session(
             let change = context.store().change(&run.claim_key).await?;
             if let Some(change) = &change {
                 brief.body += &prompt::state_of_files(change);
+                let pull = change.own_pull_request();
+                if let Some(pull) = pull {
+                    brief.body += &feedback::paragraph(pull, &failed_logs(context, pull).await?);
+                }
                 if let Some(style) = commit_style(context, run, change).await {
-                    brief.body += &prompt::commit_paragraph(&style, change.message());
-                    if let Some(template) = &style.pull_request_template {
+                    brief.body += &prompt::commit_paragraph(&style, change);
+                    if let Some(template) = style
+                        .pull_request_template
+                        .as_ref()
+                        .filter(|_| pull.is_none())
+                    {
                         brief.body +=
                             &prompt::pull_request_paragraph(template, change.pull_request_text());
                     }

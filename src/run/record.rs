@@ -7,6 +7,7 @@ use super::context::RunContext;
 use crate::change::{Changes, Round};
 use crate::files::read_json;
 use crate::model::change::{Change, Event, MAX_MESSAGE_BYTES};
+use crate::model::journal::Answer;
 use crate::model::record::ChangeReport;
 use crate::model::run::{Flag, Run};
 use crate::model::text::{clip, clip_marked, some_of};
@@ -37,7 +38,7 @@ pub async fn revision(
         }
     };
     let mut events = vec![Event::Revised(revision)];
-    events.extend(words_of_the_session(context, run));
+    events.extend(words_of_the_session(context, run, &change));
     changes.apply(&mut change, events).await?;
 
     let remarks: Option<Vec<String>> = read_json(&context.folder.remarks()).unwrap_or_default();
@@ -62,7 +63,7 @@ pub async fn revision(
 }
 
 /// What the session wrote about its work, for the change to keep after the run's folder is gone.
-fn words_of_the_session(context: &RunContext<'_>, run: &Run) -> Vec<Event> {
+fn words_of_the_session(context: &RunContext<'_>, run: &Run, change: &Change) -> Vec<Event> {
     let report = context.folder.last_report(&run.attempts);
     let report = report.map(|report| clip_marked(report.trim(), MAX_REPORT_BYTES));
     let mut events = vec![Event::Reported(report)];
@@ -73,6 +74,17 @@ fn words_of_the_session(context: &RunContext<'_>, run: &Run) -> Vec<Event> {
         let scrubber = Scrubber::for_the_public(context.config(), Some(run));
         Some(scrubber.clean(clip(&text, MAX_MESSAGE_BYTES)))
     };
+    if let Some(mut pull) = change.own_pull_request().cloned() {
+        for Answer { comment, text } in account.answers {
+            if let Some(exchange) = comment
+                .checked_sub(1)
+                .and_then(|index| pull.exchanges.get_mut(index))
+            {
+                exchange.answer = for_the_public(Some(text));
+            }
+        }
+        events.push(Event::Followed(pull.into()));
+    }
     events.extend(for_the_public(account.commit_message).map(Event::MessageWritten));
     events.extend(for_the_public(account.pull_request).map(Event::PullRequestWritten));
     events

@@ -1,6 +1,6 @@
 //! What a session is told of its task's last run, and of people's comments.
 
-use crate::change::decision_comment::persons_words;
+use crate::change::decision_comment::{is_about_a_pull_request, persons_words};
 use crate::config::Config;
 use crate::model::journal::RECEIPT_OPENING;
 use crate::model::run::Run;
@@ -52,7 +52,7 @@ fn split_at_run<'a>(comments: &'a [Comment], last: Option<&Run>) -> (Vec<&'a str
     let mut earlier = Vec::new();
     let mut new = Vec::new();
     for (position, comment) in comments.iter().enumerate() {
-        if is_receipt(comment) {
+        if is_receipt(comment) || is_about_a_pull_request(&comment.text) {
             continue;
         }
         // A tracker's timestamps may be too coarse, so the order of the comments is checked too.

@@ -32,6 +32,8 @@ pub enum NoticeKind {
     OwedWrite,
     /// An org whose Ready tasks could not be listed.
     TrackerFailing,
+    /// An org of whose pull requests some could not be followed.
+    ForgeFailing,
 }
 
 impl NoticeKind {

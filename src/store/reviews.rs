@@ -55,8 +55,13 @@ impl Store {
         ))
     }
 
-    /// Stores a reviewer's comments on the work as `run` left it, replacing any stored earlier for that run.
-    pub async fn save_review_comments(&self, run: &Run, words: &str) -> Result<()> {
+    /// Adds a reviewer's comments on the work as `run` left it. No paragraph is stored twice.
+    pub async fn add_review_comments(&self, run: &Run, new: &str) -> Result<()> {
+        let earlier = self.reviewers_words(run).await?.unwrap_or_default();
+        let earlier = earlier
+            .split("\n\n")
+            .filter(|paragraph| !new.contains(paragraph));
+        let words = Vec::from_iter([new].into_iter().chain(earlier)).join("\n\n");
         let upsert = sql!(
             "INSERT INTO reviews (run_id, org, words, written_at) VALUES ($1, $2, $3, $4)
              ON CONFLICT (run_id) DO UPDATE SET words = $3, written_at = $4",

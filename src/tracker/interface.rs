@@ -201,6 +201,18 @@ pub async fn add_once(tracker: &dyn Tracker, task: &NewTask) -> Result<TaskId> {
     }
 }
 
+/// Posts a comment, unless the task has one that starts with the same line.
+pub async fn comment_once(tracker: &dyn Tracker, id: &TaskId, text: &str) -> Result<()> {
+    let comments = tracker.comments(id).await?;
+    if comments
+        .iter()
+        .any(|posted| posted.text.lines().next() == text.lines().next())
+    {
+        return Ok(());
+    }
+    tracker.comment(id, text).await
+}
+
 /// A proposal whose workplace the tracker does not know is filed without one.
 pub async fn add_with_workplace_fallback(
     task: NewTask,

@@ -21,11 +21,11 @@ fn every_enforced_or_detected_contract_names_a_test_that_exists() {
         .skip(1)
         .filter_map(|test| test.split_once("fn ")?.1.split('(').next())
         .collect();
-    let suite = include_str!("trackers.rs")
-        .split_once("on_every_tracker![")
-        .unwrap()
-        .1;
-    tests.extend(suite.split_once(']').unwrap().0.split(',').map(str::trim));
+    for opening in ["on_every_tracker![\n", "on_every_forge![\n"] {
+        for suite in code.split(opening).skip(1) {
+            tests.extend(suite.split_once(']').unwrap().0.split(',').map(str::trim));
+        }
+    }
     let contracts = include_str!("../../CONTRACTS.md");
     let rows: Vec<Vec<_>> = contracts
         .lines()
@@ -85,7 +85,9 @@ fn only_accept_moves_a_branch_or_pushes() {
         (".fast_forward(", &["review/accept/advance.rs"]),
         (".delete_branch(", &["review/accept/pull_request.rs"]),
         (".commit_as_the_person(", &["review/accept/commits.rs"]),
-        (" \"push\",", &["review/accept/pull_request.rs"]),
+        ("[\"push\"", &["review/accept/pull_request.rs"]),
+        (".retarget(status", &["review/accept/pull_request.rs"]),
+        (".answer(status", &["review/accept/pull_request.rs"]),
     ] {
         assert_eq!(files_with(call), caller, "{call}");
     }

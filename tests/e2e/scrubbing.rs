@@ -126,8 +126,7 @@ fn a_key_among_the_added_lines_is_flagged_and_not_pushed_until_the_person_says_s
         world.sh("git log -2 --format=%s"),
         "And [redacted]\nUse [redacted]\n"
     );
-    // There is no forge to open the pull request, which comes after the push.
-    world.run("task accept 2 --pr --with-secrets");
+    world.run("task accept 2 --pr --with-secrets").ok();
     assert_has(&world.sh("git -C ~/remote.git branch"), "task/2");
 }
 

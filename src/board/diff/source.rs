@@ -11,7 +11,7 @@ use serde::Deserialize;
 use super::index::Patch;
 use crate::board::visit::Visit;
 use crate::board::{address, locked};
-use crate::change::{Changes, difference, prefix_in_patch};
+use crate::change::{Changes, difference_to_review, prefix_in_patch};
 use crate::claude::folder::RunFolder;
 use crate::git::show::DiffOptions;
 use crate::model::change::Change;
@@ -72,7 +72,12 @@ impl Diff {
                 let mut output = BufWriter::new(file);
                 let reader = changes.reader_of(change, part).await?;
                 reader
-                    .show(difference(part), DiffOptions::Readable, "", &mut output)
+                    .show(
+                        difference_to_review(change, part),
+                        DiffOptions::Readable,
+                        "",
+                        &mut output,
+                    )
                     .await?;
                 patch.add(output.into_inner()?, &prefix_in_patch(change, part))?;
             }
@@ -83,6 +88,9 @@ impl Diff {
             ("task", change.task()),
             ("version", &change.revision_id()),
         ];
+        // Less of a revision is shown until it is sent to its pull request.
+        let size = change.stat().to_string();
+        let query = [&query[..], &[("size", &size)]].concat();
         let recent = &visit.board.patches;
         recent.get_or_read(address("/diff", &query), read).await
     }

@@ -94,19 +94,25 @@ impl Review<'_> {
         let change = self.undecided_change();
         let own_branch =
             change.and_then(|change| change.work().find_map(|part| change.destination(part)));
+        let pull = change.and_then(|change| change.open_pull_requests().next());
         let fields = html! {
             (unsent("accepting"))
             (hidden("shown", &stamp_of_text(&self.ticket.task, &self.text)))
             @if let Some(change) = change {
-                fieldset {
-                    legend { "Commit its change (" (change.stat()) ")" }
-                    (choice("to", "own_branch", true, html! { "Onto " @if let Some(branch) = own_branch { code { (name(branch)) } } @else { "the branch that it started from" } }))
-                    (choice("to", "other_branch", false, html! { "Onto another branch" }))
-                    (choice("to", "new_branch", false, html! { "Onto a new branch" }))
-                    (choice("to", "pull_request", false, html! { "As a pull request, which pushes a new branch" }))
+                @if let Some(pull) = pull {
+                    p { "This pushes what is new (" (change.stat()) ") to " code { (name(&pull.route.head.to_string())) } ", and merges its base if that is needed." }
+                    @if pull.answers().next().is_some() { (switch("posts_answers", "Post the session's answers in my name")) }
+                } @else {
+                    fieldset {
+                        legend { "Commit its change (" (change.stat()) ")" }
+                        (choice("to", "own_branch", true, html! { "Onto " @if let Some(branch) = own_branch { code { (name(branch)) } } @else { "the branch that it started from" } }))
+                        (choice("to", "other_branch", false, html! { "Onto another branch" }))
+                        (choice("to", "new_branch", false, html! { "Onto a new branch" }))
+                        (choice("to", "pull_request", false, html! { "As a pull request, which pushes a new branch" }))
+                    }
+                    label.branch { "Name of the branch" span.muted.if-pull-request { " (optional)" } input name="branch" autocapitalize="off" spellcheck="false" data-draft; }
                 }
-                label.branch { "Name of the branch" span.muted.if-pull-request { " (optional)" } input name="branch" autocapitalize="off" spellcheck="false" data-draft; }
-                label { "Commit message" textarea name="message" rows="6" { (self.commit_message.as_deref().unwrap_or_default()) } }
+                @if let Some(message) = &self.commit_message { label { "Commit message" textarea name="message" rows="6" { (message) } } }
                 details {
                     summary { "More" }
                     (switch("skips_checks", "Do not run the checks again"))
@@ -119,7 +125,7 @@ impl Review<'_> {
             }
             @if self.marks.contains(&Mark::Edited) { (switch("skips_edits", "Leave out the edits in its worktree, and save them as a patch")) }
             .actions {
-                button.primary { @if change.is_some() { "Accept and land" } @else { "Accept and close" } }
+                button.primary { @if pull.is_some() { "Accept and push" } @else if change.is_some() { "Accept and land" } @else { "Accept and close" } }
                 @if change.is_some() && self.ticket.task.status == Stage::Review { button formaction="/approve" { "Close without landing" } }
             }
         };

@@ -2,6 +2,7 @@
 
 pub mod evidence;
 mod forms;
+mod pull_request;
 mod stack;
 mod thread;
 
@@ -117,6 +118,7 @@ pub async fn page(visit: Visit, Query(wanted): Query<Wanted>) -> Result<Markup> 
                     }
                 }
                 div {
+                    (pull_request::sections(review.change.as_ref()))
                     @if let Some(run) = review.last_run() {
                         (evidence::checks(&visit, run).await)
                         (evidence::findings(run, diff.as_ref().filter(|_| review.round(wanted.round).id == run.id)))

@@ -10,6 +10,7 @@ use crate::model::change::Outlook;
 use crate::model::run::Outcome;
 use crate::model::task::Stage;
 use crate::model::text::{shell_word, some_of};
+use crate::report::proposed;
 use crate::resources::Resources;
 use crate::review::accept::{self, AcceptRequest, Forecast};
 use crate::review::operator::require_a_person;
@@ -68,11 +69,34 @@ pub async fn run(globals: &Globals, args: Args) -> Result<Conclusion> {
         "No task waits for a decision.",
     )?;
     advise(&waiting, &forecast)?;
+    list_proposed(&resources, args.org.name()).await?;
     if !args.list && keys::has_a_terminal() && !waiting.is_empty() {
         require_a_person(&resources.config.path, "review")?;
         step::through(&resources, waiting).await?;
     }
     Ok(conclusion)
+}
+
+async fn list_proposed(resources: &Resources, org: Option<&str>) -> Result<()> {
+    let mut rows = Vec::new();
+    for org in resources.config.orgs(org)? {
+        for task in proposed::list(&resources.store, org).await? {
+            for pull in task.pull_requests {
+                let state = pull.needs_a_person.unwrap_or(pull.summary);
+                rows.push([task.id.to_string(), task.title.clone(), pull.name, state]);
+            }
+        }
+    }
+    if rows.is_empty() {
+        return Ok(());
+    }
+    say("\nProposed, and waiting to be merged:")?;
+    output::table_within(
+        [MAX_CELL, MAX_CELL, 2000, 2000],
+        ["ID", "TITLE", "PULL REQUEST", "STATE"],
+        rows,
+        "",
+    )
 }
 
 fn row(task: &Waiting) -> [String; 6] {
@@ -121,7 +145,9 @@ fn remarks(task: &Waiting) -> Vec<String> {
 /// Works out which of the tasks with no flag land together, and notes which tasks conflict with each other.
 async fn forecast(resources: &Resources, waiting: &mut [Waiting]) -> Result<Forecast> {
     // The flagged tasks come last, so that none takes the place of a good one.
-    let with_work = waiting.iter().filter(|task| task.stat.files > 0);
+    let with_work = waiting
+        .iter()
+        .filter(|task| task.stat.files > 0 && task.pull_request.is_none());
     let (plain, flagged): (Vec<&Waiting>, Vec<&Waiting>) =
         with_work.partition(|task| remarks(task).is_empty());
     let tickets = plain.iter().chain(&flagged).map(|task| {
@@ -151,7 +177,16 @@ fn advise(waiting: &[Waiting], forecast: &Forecast) -> Result<()> {
     let lead = "To land those with no flag and no conflict";
     let mut lines = forecast.advice(lead, &AcceptRequest::default());
     for task in waiting {
-        if task.stat.files == 0 && remarks(task).is_empty() {
+        if !remarks(task).is_empty() || task.mergeable == Some(false) {
+            continue;
+        }
+        if let Some(pull_request) = &task.pull_request {
+            lines.push(format!(
+                "To send task {} to {pull_request}: agent-worker task accept {}",
+                task.id,
+                shell_word(&task.id)
+            ));
+        } else if task.stat.files == 0 {
             lines.push(format!(
                 "Task {} changed nothing; its report is in `agent-worker task show {word}`, and `agent-worker task done {word}` closes it.",
                 task.id,

@@ -84,7 +84,7 @@ async fn review_one_task(ticket: &Ticket<'_>, waiting: &Waiting) -> Result<Turn>
         title: waiting.title.clone(),
     };
     describe(ticket, waiting).await?;
-    let has_a_change = waiting.stat.files > 0;
+    let has_a_change = waiting.stat.files > 0 || waiting.pull_request.is_some();
     let keys = if has_a_change {
         KEYS
     } else {
@@ -129,6 +129,12 @@ async fn describe(ticket: &Ticket<'_>, waiting: &Waiting) -> Result<()> {
     if let Some(run) = ticket.last_run().await? {
         fields.extend(receipt::findings(&run.as_of(&change)));
     }
+    fields.extend(
+        waiting
+            .pull_request
+            .iter()
+            .map(|name| ("Pushes to", name.clone())),
+    );
     fields.push(("Change", change.stat().to_string()));
     fields.extend(
         waiting
@@ -169,7 +175,7 @@ async fn act(action: Action, ticket: &Ticket<'_>, waiting: &Waiting, seen: &Seen
     match action {
         Action::Diff => {
             let change = ticket.change().await?.unwrap_or_default();
-            patch::print(ticket, &change, false).await?;
+            patch::print(ticket, &change, false, false).await?;
             return Ok(Turn::GoesOn);
         }
         Action::Shell => {

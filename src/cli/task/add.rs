@@ -3,20 +3,23 @@
 use std::io::{IsTerminal, stdin, stdout};
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
 use super::editor::EditorDraft;
 use super::fields::{Fields, read_text};
+use crate::change::Changes;
 use crate::cli::Globals;
 use crate::cli::output::{OrgChoice, note, say};
+use crate::follow::Follower;
 use crate::model::error::{BadInput, bad_input};
 use crate::model::extras::Extras;
-use crate::model::task::{BatchItem, NewTask, checked_title};
+use crate::model::task::{BatchItem, NewTask, Stage, checked_title};
 use crate::model::text::{counted, some_of};
+use crate::process::parent::WaitContext;
 use crate::queue::add::{Adding, batch_of};
 use crate::queue::task_list;
 use crate::queue::task_list::ListItem;
-use crate::queue::{links, placement};
+use crate::queue::{base, links, placement};
 use crate::report::risks::NO_WORKER;
 use crate::report::situation::is_a_worker_running;
 use crate::store::Access;
@@ -37,6 +40,9 @@ pub struct Args {
     /// Have each item of the list build on the one before it
     #[arg(long, requires = "from", conflicts_with = "title")]
     stack: bool,
+    /// Take up this open pull request. With no title and no text, the task only follows it
+    #[arg(long, value_name = "N", conflicts_with_all = ["from", "base", "on"])]
+    pull_request: Option<u64>,
     /// Show what would be added, and add nothing
     #[arg(long)]
     dry_run: bool,
@@ -55,7 +61,7 @@ pub async fn run(globals: &Globals, args: Args) -> Result<()> {
         args.fields.workplace.as_deref(),
         &cwd,
     )?;
-    let extras = args.fields.extras()?;
+    let mut extras = args.fields.extras()?;
     let body = args.fields.body()?.unwrap_or_default();
     let list = args.from.as_deref().map(read_list).transpose()?;
     let attached_bytes: usize = extras
@@ -81,13 +87,17 @@ pub async fn run(globals: &Globals, args: Args) -> Result<()> {
         resources: &resources,
         org: placement.org,
     };
+    let changes = Changes::new(&resources, placement.org, WaitContext::default());
     let pattern = NewTask {
         workplace: placement.workplace,
-        ready: args.ready,
+        // No worker may find it Ready before it has its pull request.
+        ready: args.ready && args.pull_request.is_none(),
         priority: args.fields.priority,
         links: links::resolve(tracker, &args.fields.links()).await?,
         ..NewTask::default()
     };
+    extras.settings.base =
+        base::of_new_task(&changes, &pattern, args.fields.base.as_deref()).await?;
     let add = async |items: &[BatchItem]| {
         if args.dry_run {
             return rehearse(&adding, items, &extras).await.map(|()| Vec::new());
@@ -118,6 +128,23 @@ pub async fn run(globals: &Globals, args: Args) -> Result<()> {
             .iter()
             .for_each(|line| note(format!("note: {line}")));
         add(&batch.items).await?
+    } else if let Some(number) = args.pull_request {
+        let follower = Follower::new(&changes, &WaitContext::default());
+        let folder = config
+            .workplace(placement.org, &pattern.workplace)
+            .map_err(BadInput)?;
+        let found = follower.find_to_take_up(&folder, number).await?;
+        let ids = add_one(args.title.as_ref().unwrap_or(&found.title), &body).await?;
+        let stage = match args.ready {
+            _ if args.title.is_none() && body.trim().is_empty() => Stage::Review,
+            true => Stage::Ready,
+            false => Stage::Unreleased,
+        };
+        for id in &ids {
+            let taken_up = follower.take_up(&found, id, stage).await;
+            taken_up.with_context(|| format!("task {id} was added, and may lack its pull request; see `agent-worker task show {id}`"))?;
+        }
+        ids
     } else if let Some(title) = &args.title {
         add_one(title, &body).await?
     } else if stdin().is_terminal() && stdout().is_terminal() {

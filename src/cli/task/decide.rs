@@ -61,9 +61,12 @@ pub struct AcceptArgs {
     /// Land on a new branch of this name
     #[arg(long, value_name = "NAME")]
     branch: Option<String>,
-    /// Land on a new branch, push it, and open a pull request with `gh`
+    /// Land on a new branch, push it, and open a pull request. The task is accepted once that is merged
     #[arg(long)]
     pr: bool,
+    /// Post the session's answers to the comments on its pull request, without asking
+    #[arg(long)]
+    reply: bool,
     /// The commit's message, in place of the task's own
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     message: Option<String>,
@@ -114,6 +117,7 @@ pub async fn accept(globals: &Globals, args: AcceptArgs) -> Result<()> {
         onto: args.onto,
         branch: args.branch,
         opens_pull_request: args.pr,
+        posts_answers: args.reply,
         message: args.message,
         skips_checks: args.no_checks,
         allows_mixed: args.mixed,

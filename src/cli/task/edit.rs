@@ -9,7 +9,7 @@ use crate::cli::Globals;
 use crate::cli::output::{note, say};
 use crate::model::error::bad_input;
 use crate::model::task::{Priority, TaskEdit};
-use crate::queue::{links, placement};
+use crate::queue::{base, links, placement};
 use crate::review::edit::EditRequest;
 use crate::review::ticket::Ticket;
 use crate::store::Access;
@@ -34,6 +34,7 @@ enum Flag {
     On,
     Priority,
     Attach,
+    Base,
     Model,
     MaxTurns,
     MaxBudgetUsd,
@@ -58,6 +59,7 @@ pub async fn run(globals: &Globals, args: Args) -> Result<()> {
             Flag::On => followed.on = None,
             Flag::Priority => request.edit.priority = Some(Priority::Unset),
             Flag::Attach => request.drops_attachments = true,
+            Flag::Base => request.settings.base = None,
             Flag::Model => request.settings.model = None,
             Flag::MaxTurns => request.settings.max_turns = None,
             Flag::MaxBudgetUsd => request.settings.max_budget_usd = None,
@@ -80,7 +82,21 @@ pub async fn run(globals: &Globals, args: Args) -> Result<()> {
         )
     };
     let placement = args.fields.workplace.as_deref().map(place).transpose()?;
-    let extras = args.fields.extras()?;
+    let mut extras = args.fields.extras()?;
+    if let Some(name) = &args.fields.base {
+        let workplace = match &placement {
+            Some(placement) => placement.workplace.clone(),
+            None => ticket
+                .tracker
+                .repos(&ticket.task)
+                .await?
+                .unwrap_or_default()
+                .into_iter()
+                .next()
+                .unwrap_or_default(),
+        };
+        extras.settings.base = Some(base::resolve(&ticket.changes, &workplace, name).await?);
+    }
     request.settings = extras.settings.over(request.settings);
     request.attachments = extras.attachments;
     request.edit = TaskEdit {

@@ -32,6 +32,9 @@ pub struct Fields {
     /// Start on top of this other task's change, as soon as that task has succeeded
     #[arg(long, value_name = "ID")]
     on: Option<TaskId>,
+    /// Start from this branch, in a worktree, and land on it
+    #[arg(long, value_name = "BRANCH")]
+    pub base: Option<String>,
     /// 1 runs first; a task with no priority runs last
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     pub priority: Option<u32>,
@@ -92,6 +95,8 @@ impl Fields {
             max_turns: self.max_turns,
             max_budget_usd: self.max_budget_usd.map(|usd| usd.0),
             timeout_minutes: self.timeout_minutes.map(|minutes| minutes.0),
+            // It has to be looked up in the workplace.
+            base: None,
         };
         Ok(Extras {
             settings,

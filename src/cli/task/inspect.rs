@@ -20,6 +20,9 @@ pub struct DiffArgs {
     /// Print the edits in its worktree that its change does not hold
     #[arg(long, conflicts_with = "json")]
     edits: bool,
+    /// Print all of its work, and not only what its pull request lacks
+    #[arg(long, conflicts_with = "edits")]
+    whole: bool,
     #[command(flatten)]
     format: Format,
 }
@@ -67,14 +70,14 @@ pub async fn diff(globals: &Globals, args: DiffArgs) -> Result<()> {
         let mut patch = Vec::new();
         ticket
             .changes
-            .show(&change, DiffOptions::Patch, &mut patch)
+            .show(&change, args.whole, DiffOptions::Patch, &mut patch)
             .await?;
         let patch = String::from_utf8_lossy(&patch);
         return output::json(
             &json!({ "revision": change.revision_id(), "stat": change.stat(), "patch": patch }),
         );
     }
-    patch::print(&ticket, &change, args.stat).await
+    patch::print(&ticket, &change, args.whole, args.stat).await
 }
 
 pub async fn logs(globals: &Globals, args: LogsArgs) -> Result<()> {

@@ -22,6 +22,7 @@ use crate::model::run::{Kind, Run};
 use crate::model::task::{Comment, Stage, Task};
 use crate::model::text::shell_word;
 use crate::queue::placement;
+use crate::report::proposed::ShownPullRequest;
 use crate::resources::Resources;
 use crate::review::ticket::Ticket;
 use crate::store::Access;
@@ -131,10 +132,13 @@ struct Listed<'a> {
     resolution: Option<State>,
     /// The last commit that the task's change landed as.
     commit: Option<ObjectId>,
+    #[serde(skip)]
+    is_proposed: bool,
 }
 
 impl<'a> Listed<'a> {
     fn new(task: Task, org: &'a str, change: Option<&Change>) -> Self {
+        let is_proposed = task.status == Stage::Review && change.is_some_and(Change::is_proposed);
         // A task that has been released again is open, whatever became of its last change.
         let change = change.filter(|_| task.status == Stage::Done);
         let decided = change.filter(|change| change.is_accepted() || change.is_rejected());
@@ -146,12 +150,14 @@ impl<'a> Listed<'a> {
             org,
             resolution: decided.map(Change::state),
             commit,
+            is_proposed,
         }
     }
 
     fn status(&self) -> String {
         match self.resolution {
             Some(resolution) => format!("{} ({resolution})", self.task.status),
+            None if self.is_proposed => format!("{} (proposed)", self.task.status),
             None => self.task.status.to_string(),
         }
     }
@@ -179,6 +185,8 @@ struct ShownChange {
     revision: String,
     /// `None` unless the change was accepted with a commit and git can tell whether that is still on its branch.
     is_on_its_branch: Option<bool>,
+    /// That of the task's own workplace, if it has one there.
+    pull_request: Option<ShownPullRequest>,
 }
 
 impl ShownChange {
@@ -192,6 +200,7 @@ impl ShownChange {
             state: change.state(),
             revision: change.revision_id(),
             is_on_its_branch: undone.map(|undone| undone.is_empty()),
+            pull_request: change.pull_requests().first().map(ShownPullRequest::of),
         }
     }
 }
@@ -235,7 +244,9 @@ async fn list(globals: &Globals, args: &ListArgs) -> Result<()> {
                 }
             }
             let change = match task.status {
-                Stage::Done => resources.store.change(&tracker.claim_key(&task.id)).await?,
+                Stage::Review | Stage::Done => {
+                    resources.store.change(&tracker.claim_key(&task.id)).await?
+                }
                 _ => None,
             };
             listed.push(Listed::new(task, &org.name, change.as_ref()));
@@ -382,6 +393,18 @@ async fn show(globals: &Globals, choice: &TaskChoice, format: &Format) -> Result
         ("Attached", attachments.join(", ")),
         ("Created", resources.config.local_time(task.created_at)),
     ])?;
+    for pull in newest.pull_requests() {
+        output::fields([
+            (
+                "Pull request",
+                format!("{} ({})", pull.name(), pull.summary()),
+            ),
+            (
+                "Needs you",
+                pull.call_for_a_person.clone().unwrap_or_default(),
+            ),
+        ])?;
+    }
     output::fields(runs.iter().map(|run| {
         (
             "Run",
@@ -410,8 +433,14 @@ async fn show(globals: &Globals, choice: &TaskChoice, format: &Format) -> Result
 }
 
 pub(super) fn show_commit_message(change: &Change, message: Option<String>) -> Result<()> {
+    for pull in change.open_pull_requests() {
+        output::section(
+            "Comments, and their answers",
+            Some(&pull.worded_exchanges()),
+        )?;
+    }
     output::section("Commit message", message.as_deref())?;
-    if message.is_none() {
+    if message.is_none() || change.has_an_open_pull_request() {
         return Ok(());
     }
     if let Some(note) = change.note_on_own_commits() {

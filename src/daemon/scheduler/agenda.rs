@@ -1,4 +1,4 @@
-//! The order of a pass: the open runs, the due jobs, then one task for each org. A job that falls
+//! The order of a pass: the open runs, the due jobs, the pull requests, then one task for each org. A job that falls
 //! due during a run goes before the next task.
 
 use std::collections::{HashSet, VecDeque};
@@ -14,6 +14,7 @@ pub enum AgendaItem {
     Job(Box<Job>),
     /// A job that a person has asked for, whatever its schedule says.
     AskedJob(Box<Job>),
+    FollowPullRequests,
     RetireWorktrees,
     /// The next task of the org that has this name.
     Task(String),

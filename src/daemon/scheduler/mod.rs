@@ -8,6 +8,7 @@ mod live;
 mod pass;
 mod problems;
 mod prune;
+mod pull_requests;
 mod reserve;
 mod runs;
 mod stuck;

@@ -11,7 +11,7 @@ use crate::model::plan::Want;
 use crate::model::task::Task;
 use crate::queue::ready::{Queue, Standing, skip_reason};
 use crate::resources::Resources;
-use crate::run::plan::{self, Subject};
+use crate::run::plan::{self, OwnTerms, Subject};
 use crate::store::notices::{Details, NoticeKind};
 
 /// Reserves the org's first task that can run, and records why those before it cannot.
@@ -129,11 +129,10 @@ impl Walk<'_> {
             task,
             workplace,
             further_workplaces,
+            own: OwnTerms::read(resources, self.org, task).await?,
         };
         let mut run = plan::new_run(&resources.config, self.org, subject, parent).await;
         run.claim_key = tracker.claim_key(&task.id);
-        let own_settings = resources.store.task_settings(&run.claim_key).await?;
-        own_settings.apply_to(&mut run.plan.settings);
         if shutdown.is_stopping() || !resources.store.reserve(&mut run).await? {
             return Ok(ClaimResult::Nothing);
         }

@@ -6,7 +6,7 @@
 
 use std::collections::HashSet;
 use std::rc::Rc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use jiff::Timestamp;
@@ -18,7 +18,7 @@ use super::live::{LiveRuns, await_abandoned};
 use super::pass::{ClaimResult, PassContext, SchedulerPass, has_done_work};
 use super::problems::{Problems, announce_holds};
 use super::stuck::StuckRuns;
-use super::{jobs, prune, reserve};
+use super::{jobs, prune, pull_requests, reserve};
 use crate::config::job::{Job, Jobs};
 use crate::model::clock::time_until;
 use crate::model::run::{Kind, Phase, Run};
@@ -47,6 +47,8 @@ pub struct Scheduler {
     next_alongside: Option<Timestamp>,
     /// Whether this pass starts everything that is due, rather than a single job.
     is_full_pass: bool,
+    /// When the pull requests were last given a turn.
+    followed_at: Option<Instant>,
     checkouts: Checkouts,
     live: LiveRuns,
     stuck: StuckRuns,
@@ -90,6 +92,7 @@ impl Scheduler {
             alongside_claims: HashSet::new(),
             next_alongside: None,
             is_full_pass: false,
+            followed_at: None,
             checkouts: Checkouts::default(),
             live: LiveRuns::default(),
             stuck: StuckRuns::default(),
@@ -160,6 +163,14 @@ impl Scheduler {
     async fn full_agenda(&mut self) -> Result<Agenda> {
         let mut agenda = self.agenda_of_open_runs().await?;
         agenda.add_jobs(self.scan_due_jobs().await?);
+        // Passes follow each other quickly while there is work, and a forge is not to be asked at each.
+        if self
+            .followed_at
+            .is_none_or(|time| time.elapsed() >= self.resources.config.poll.mul_f32(0.9))
+        {
+            self.followed_at = Some(Instant::now());
+            agenda.add(AgendaItem::FollowPullRequests);
+        }
         agenda.add(AgendaItem::RetireWorktrees);
         for org in &self.resources.config.orgs {
             agenda.add(AgendaItem::Task(org.name.clone()));
@@ -251,6 +262,11 @@ impl Scheduler {
                     claim,
                 }
             }),
+            AgendaItem::FollowPullRequests => {
+                self.spawn(
+                    async move { RunEnd::Chore(pull_requests::follow_all(&pass_context).await) },
+                )
+            }
             AgendaItem::RetireWorktrees => self.spawn(async move {
                 prune::local_worktrees(&pass_context).await;
                 RunEnd::Chore(Ok(()))

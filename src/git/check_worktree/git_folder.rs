@@ -165,7 +165,9 @@ impl GitFolder {
         }
         let objects = self.path.join("objects");
         let git = self.checkout.writing_objects_to(&objects);
-        let commit = git.commit_tree(tree, parent, "The files to check").await?;
+        let commit = git
+            .commit_tree(tree, &[&parent.id], "The files to check")
+            .await?;
         let revisions = format!("{tree}\n^{}\n", parent.tree);
         git.call("pack-objects --revs --quiet --window=0 --missing=allow-promisor")
             .arg(objects.join("pack/pack"))

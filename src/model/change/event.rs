@@ -2,6 +2,7 @@
 //!
 //! ```text
 //! open -> accepted
+//!      -> proposed   which a merge accepts, a close rejects, and a new revision makes open again
 //!      -> rejected   which can still be accepted, or rebased and so be open again
 //!      -> closed     by `task done`; it can still be accepted, rejected or released
 //!      -> discarded  when its task begins another change, as also a rejected or closed one is
@@ -14,6 +15,7 @@ use jiff::Timestamp;
 use super::{Change, Landing, PassedChecks, Revision, Rework, Sharing, State};
 use crate::model::check::CheckResult;
 use crate::model::ids::{ObjectId, TaskId};
+use crate::model::pull_request::PullRequest;
 use crate::model::terms::Check;
 
 /// How many passing check runs are remembered for the newest revision.
@@ -54,6 +56,14 @@ pub enum Event {
     Landing(PathBuf, Landing),
     /// The branch of a recorded landing never moved, or a person has undone the landing.
     NotLanded(PathBuf),
+    /// Something has been learned about a pull request, or done to it.
+    Followed(Box<PullRequest>),
+    /// A person has accepted the work for its pull requests. It is proposed if those have all of it.
+    Sent,
+    /// Its pull requests have been merged or closed. An `Accepted` or a `Rejected` goes with this.
+    Ended,
+    /// The tracker shows how its pull requests ended.
+    TrackerTold,
     Accepted {
         revision: String,
     },
@@ -101,7 +111,8 @@ impl Change {
                     self.require_work_in_progress()?;
                 }
                 next.rework = rework;
-                if self.state == State::Closed {
+                next.is_tracker_behind = false;
+                if matches!(self.state, State::Closed | State::Proposed) {
                     next.enter(State::Open, now);
                 }
             }
@@ -117,11 +128,11 @@ impl Change {
             }
             Event::MessageWritten(message) => {
                 self.require_work_in_progress()?;
-                next.message = Some(message);
+                next.set_message(message);
             }
             Event::Reworded(message) => {
                 self.require_work_in_progress()?;
-                next.message = Some(message);
+                next.set_message(message);
                 next.is_squashed = true;
             }
             Event::PullRequestWritten(text) => next.pull_request_text = Some(text),
@@ -154,6 +165,22 @@ impl Change {
                     next.state = State::Closed;
                 }
             }
+            Event::Followed(pull) => next.set_pull_request(*pull),
+            Event::Sent => {
+                self.require_work_in_progress()?;
+                let is_unsent = |top: &PathBuf| {
+                    !self
+                        .work()
+                        .any(|part| part.origin.top == *top && self.has_sent(part))
+                };
+                next.landings.retain(|top, _| is_unsent(top));
+                if self.has_an_open_pull_request() && self.work().all(|part| self.has_sent(part)) {
+                    next.enter(State::Proposed, now);
+                    next.rework = None;
+                }
+            }
+            Event::Ended => next.is_tracker_behind = true,
+            Event::TrackerTold => next.is_tracker_behind = false,
             Event::Accepted { revision } => {
                 self.require_newest(&revision)?;
                 self.require_landed()?;
@@ -166,7 +193,18 @@ impl Change {
                 next.enter(State::Rejected, now);
                 next.rework = None;
             }
-            Event::Closed if self.state == State::Open => {
+            // With no forge to ask, the person's word says that the branch has been merged.
+            Event::Closed
+                if self.is_proposed()
+                    && self.pull_requests.iter().all(|pull| pull.status.is_none()) =>
+            {
+                for pull in &self.pull_requests {
+                    next.landings
+                        .insert(pull.origin.top.clone(), Landing::of_branch(pull));
+                }
+                next.enter(State::Accepted, now);
+            }
+            Event::Closed if matches!(self.state, State::Open | State::Proposed) => {
                 next.enter(State::Closed, now);
                 next.rework = None;
             }
@@ -175,6 +213,7 @@ impl Change {
                 if self.state != State::Accepted {
                     next.enter(State::Discarded, now);
                 }
+                next.is_tracker_behind = false;
                 next.rework = None;
             }
             Event::Shared(repository, sharing) => {
@@ -189,7 +228,7 @@ impl Change {
     fn enter(&mut self, state: State, now: Timestamp) {
         if self.state != state {
             self.state = state;
-            self.closed_at = (state != State::Open).then_some(now);
+            self.closed_at = (!matches!(state, State::Open | State::Proposed)).then_some(now);
         }
     }
 
@@ -208,6 +247,11 @@ impl Change {
         self.hook_refusal = None;
         self.landings.clear();
         self.revisions.push(revision);
+        // Work that goes on after its pull request was closed is not for that one any more.
+        self.pull_requests.retain(|pull| !pull.has_ended);
+        if self.state == State::Proposed {
+            self.state = State::Open;
+        }
     }
 
     fn state_error(&self) -> Impossible {
@@ -224,7 +268,7 @@ impl Change {
             _ if self.is_pruned => Err(Impossible::Pruned {
                 task: self.task.clone(),
             }),
-            State::Open | State::Closed | State::Rejected => Ok(()),
+            State::Open | State::Proposed | State::Closed | State::Rejected => Ok(()),
         }
     }
 

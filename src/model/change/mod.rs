@@ -5,6 +5,7 @@
 
 mod event;
 mod outlook;
+mod proposal;
 mod revision;
 #[cfg(test)]
 mod tests;
@@ -20,6 +21,7 @@ pub use self::outlook::Outlook;
 pub use self::revision::*;
 use super::check::CheckResult;
 use super::ids::ObjectId;
+use super::pull_request::PullRequest;
 use super::terms::Check;
 use super::text::{clip, some_of};
 use crate::model::ids::{ChangeId, ClaimKey, TaskId};
@@ -38,7 +40,7 @@ pub struct Change {
     /// Whether the task's earlier work was discarded when this change began.
     is_a_restart: bool,
     state: State,
-    /// When the change entered its current state. `None` while it is `Open`.
+    /// When the change entered its current state. `None` while it is `Open` or `Proposed`.
     closed_at: Option<Timestamp>,
     /// Oldest first. Their numbers count from 1.
     revisions: Vec<Revision>,
@@ -54,6 +56,12 @@ pub struct Change {
     /// The final report of the last run's session.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     report: Option<String>,
+    /// One for each repository in which the change has been proposed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pull_requests: Vec<PullRequest>,
+    /// Whether its pull requests have ended, and the task's tracker does not show that yet.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    is_tracker_behind: bool,
     /// What a person has asked the next run to do with this change first.
     rework: Option<Rework>,
     /// The trees on which the checks passed. This field and the next four describe the newest revision only.
@@ -81,6 +89,8 @@ pub struct Change {
 pub enum State {
     #[default]
     Open,
+    /// Pull requests have all of the work, and are neither merged nor closed.
+    Proposed,
     /// The task is Done, but nobody has accepted or rejected the work.
     Closed,
     Accepted,
@@ -91,7 +101,7 @@ pub enum State {
 
 impl State {
     pub fn is_undecided(self) -> bool {
-        matches!(self, Self::Open | Self::Closed)
+        matches!(self, Self::Open | Self::Proposed | Self::Closed)
     }
 }
 
@@ -122,7 +132,7 @@ struct PassedChecks {
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Landing {
-    /// The repository, by host and folder.
+    /// The repository, by host and folder. Empty if the landing was made on a remote.
     pub checkout: String,
     pub branch: String,
     /// If the branch was created for this landing, the branch that it was created from.
@@ -265,8 +275,12 @@ impl Change {
         summaries
     }
 
+    /// The message that was written for the next commit.
     pub fn message(&self) -> Option<&str> {
-        self.message.as_deref()
+        match self.open_pull_requests().next() {
+            Some(pull) => pull.message.as_deref(),
+            None => self.message.as_deref(),
+        }
     }
 
     pub fn pull_request_text(&self) -> Option<&str> {
@@ -304,12 +318,14 @@ impl Change {
         self.newest()?.own_part()
     }
 
+    /// The size of what a person has to review.
     pub fn stat(&self) -> Stat {
         let mut sum = Stat::default();
         for part in self.parts() {
-            sum.files += part.stat.files;
-            sum.added += part.stat.added;
-            sum.removed += part.stat.removed;
+            let (_, stat) = self.to_review(part);
+            sum.files += stat.files;
+            sum.added += stat.added;
+            sum.removed += stat.removed;
         }
         sum
     }
@@ -329,7 +345,7 @@ impl Change {
     pub fn note_on_own_commits(&self) -> Option<String> {
         let commits = self.work().flat_map(|part| &part.commits);
         let subjects = some_of(commits.filter_map(|commit| commit.message.lines().next()));
-        (!subjects.is_empty() && !self.is_squashed).then(|| {
+        (!subjects.is_empty() && !self.is_squashed && !self.has_an_open_pull_request()).then(|| {
             format!("Its own commits keep their messages: {subjects}. This one is for what they leave uncommitted, or if they are squashed.")
         })
     }
@@ -428,6 +444,7 @@ impl Change {
     }
 
     /// Whether this change was discarded, or its work differs from the revision that `link` points to.
+    /// Work on a pull request does not count, since that only adds commits to a branch.
     pub fn has_changed_since_link(&self, link: &Link) -> bool {
         let linked = link
             .revision
@@ -438,6 +455,6 @@ impl Change {
             .flat_map(Revision::work)
             .map(|part| &part.result);
         let now = self.work().map(|part| &part.result);
-        self.state == State::Discarded || !then.eq(now)
+        self.state == State::Discarded || (self.pull_requests.is_empty() && !then.eq(now))
     }
 }

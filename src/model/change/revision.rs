@@ -68,6 +68,9 @@ pub struct Part {
     pub start: ObjectId,
     pub result: ObjectId,
     pub stat: Stat,
+    /// Set for a part that was made or changed after its pull request was opened.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unsent: Option<Unsent>,
     /// The commits that sessions were allowed to make in a worktree, oldest first.
     pub commits: Vec<SessionCommit>,
     pub committed: Option<Committed>,
@@ -133,6 +136,13 @@ pub struct Committed {
     pub tree: ObjectId,
 }
 
+/// The piece of a part that its pull request lacks: the difference from `start` to the part's result.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Unsent {
+    pub start: ObjectId,
+    pub stat: Stat,
+}
+
 /// The conflicts that a rebase has left in the files.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Unmerged {
@@ -142,6 +152,13 @@ pub struct Unmerged {
     pub unmarked: Vec<Vec<u8>>,
     /// All paths that were still in conflict when last checked.
     pub paths: Vec<String>,
+}
+
+impl Origin {
+    /// The workers of a fleet have a repository in different folders, but under one name.
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        self.top == other.top || (self.workplace.is_some() && self.workplace == other.workplace)
+    }
 }
 
 impl Revision {
@@ -171,6 +188,7 @@ impl Part {
             result: start.clone(),
             start,
             stat: Stat::default(),
+            unsent: None,
             commits: Vec::new(),
             committed: None,
             left_out: BTreeSet::new(),
@@ -198,6 +216,7 @@ impl Part {
         trees.extend(self.commits.iter().map(|commit| &commit.tree));
         trees.extend(self.committed.iter().map(|committed| &committed.tree));
         trees.extend(self.unmerged.iter().map(|unmerged| &unmerged.tree));
+        trees.extend(self.unsent.iter().map(|unsent| &unsent.start));
         trees.extend(&self.payloads);
         trees.sort();
         trees.dedup();

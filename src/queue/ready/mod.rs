@@ -380,6 +380,8 @@ impl<'a> Queue<'a> {
                     ids.push(run.subject.into());
                 }
             }
+            let proposed = self.store().proposed_changes(&self.org.name).await?;
+            ids.retain(|id| proposed.iter().all(|change| change.task() != id));
             self.in_review.set(Some(ids.len()));
         }
         Ok(self.in_review.get().unwrap_or_default())

@@ -1,6 +1,7 @@
 //! The `doctor` command: checks everything that unattended work needs, without changing anything.
 
 mod claude;
+mod forges;
 mod jobs;
 mod orgs;
 pub mod rehearsal;

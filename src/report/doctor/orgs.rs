@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use super::{Diagnoses, Level};
+use super::{Diagnoses, Level, forges};
 use crate::claude::servers;
 use crate::config::bindings::SCHEMA_FILE;
 use crate::config::{Config, Org, secrets};
@@ -97,6 +97,7 @@ pub async fn examine(resources: &Resources, environment: &Environment, diagnoses
                 ),
             );
         }
+        forges::examine(resources, org, diagnoses).await;
         let tracker = resources.tracker(org);
         let problems = tracker.problems().await;
         problems

@@ -49,7 +49,11 @@ pub async fn plan<'a>(line: &'a BranchPlan, candidates: &[Candidate<'_>]) -> Res
         line,
         checkout: None,
     };
-    let Some(first) = line.entries.first().filter(|_| !line.is_new) else {
+    let Some(first) = line
+        .entries
+        .first()
+        .filter(|_| !line.is_new && !line.is_remote)
+    else {
         return Ok(advance);
     };
     let prepared = async {
@@ -86,7 +90,7 @@ impl Advance<'_> {
         let head = self.line.head();
         let moved = match &self.checkout {
             _ if self.line.is_new => repository.set_branch(branch, None, head).await,
-            _ if *head == tip.id => Ok(()),
+            _ if *head == tip.id || self.line.is_remote => Ok(()),
             Some(update) => update.carry_out(self.line).await,
             None => {
                 let moved = repository.fast_forward(branch, head).await;

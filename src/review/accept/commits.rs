@@ -91,7 +91,7 @@ impl<'a> Maker<'a> {
         parent: &Commit,
     ) -> Result<Commit> {
         entry.rebase(repository, &parent.tree).await?;
-        if entry.before == entry.after {
+        if entry.before == entry.after && entry.commits.squashed.merges.is_none() {
             return Ok(parent.clone());
         }
         let part = candidate.part(entry).clone();
@@ -102,7 +102,11 @@ impl<'a> Maker<'a> {
             .await?;
 
         let mut drafts = entry.commits.drafts();
-        if let Some(hooks) = repository.commit_hooks(&config) {
+        // As with git, a merge that needed nobody runs no commit hook.
+        if let Some(hooks) = repository
+            .commit_hooks(&config)
+            .filter(|_| !entry.is_only_a_merge)
+        {
             let runner = self.runner(repository, &config, entry, candidate).await?;
             let hooked = runner
                 .try_commits(repository, &entry.commits, parent, &hooks)

@@ -204,6 +204,7 @@ fn flags(request: &AcceptRequest) -> String {
     }
     let switches = [
         (" --pr", request.opens_pull_request),
+        (" --reply", request.posts_answers),
         (" --no-checks", request.skips_checks),
         (" --mixed", request.allows_mixed),
         (" --without-edits", request.skips_edits),

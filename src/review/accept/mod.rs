@@ -4,8 +4,8 @@
 //! 2. [`commits`] runs the checks and the hooks in the check worktree, and makes the commits.
 //! 3. The commits are recorded in the store.
 //! 4. [`advance`] moves each branch once, with the files and the index of its checkout.
-//! 5. [`pull_request`] pushes, if that was asked for.
-//! 6. Each change is accepted, and its task is closed on its tracker.
+//! 5. [`pull_request`] pushes, if that was asked for or the change has a pull request. Such a change is then proposed.
+//! 6. Each other change is accepted, and its task is closed on its tracker.
 //!
 //! Until step 4 nothing of the person's is touched, so a refusal changes nothing. After a crash, a
 //! commit recorded in step 3 has landed if it is on its branch; any other is created again.
@@ -16,6 +16,7 @@ mod description;
 mod forecast;
 mod plan;
 mod pull_request;
+mod update;
 
 use anyhow::{Context, Result, bail, ensure};
 
@@ -29,6 +30,7 @@ use crate::change::{Edits, decision_comment};
 use crate::kill_point;
 use crate::model::change::{Change, Event, Part};
 use crate::model::error::bad_input;
+use crate::model::pull_request::PullRequest;
 use crate::model::run::Run;
 use crate::model::text::some_of;
 
@@ -40,6 +42,8 @@ pub struct AcceptRequest {
     pub branch: Option<String>,
     /// Whether to open pull requests. Without `branch`, each task gets its own branch.
     pub opens_pull_request: bool,
+    /// Post the sessions' answers to the comments on a pull request, without asking.
+    pub posts_answers: bool,
     /// A commit message to use instead of the change's own. The session's commits are squashed into that commit.
     pub message: Option<String>,
     pub skips_checks: bool,
@@ -57,14 +61,29 @@ pub struct AcceptRequest {
     pub revision: Option<String>,
 }
 
+impl AcceptRequest {
+    /// The pull request that the part is to be added to. With another branch named, the part lands there instead.
+    fn pull_request_for<'c>(&self, change: &'c Change, part: &Part) -> Option<&'c PullRequest> {
+        let pull = change.open_pull_request_in(&part.origin)?;
+        let names_no_other = self
+            .branch
+            .as_ref()
+            .is_none_or(|branch| *branch == pull.route.head.name);
+        (self.onto.is_none() && names_no_other).then_some(pull)
+    }
+
+    fn pushes(&self, change: &Change) -> bool {
+        let mut parts = change.parts().iter();
+        self.opens_pull_request || parts.any(|part| self.pull_request_for(change, part).is_some())
+    }
+}
+
 /// One of the tasks that are to land.
 struct Candidate<'a> {
     ticket: Ticket<'a>,
     change: Change,
     /// The task's last run, without any results that apply only to an older revision.
     last_run: Option<Run>,
-    /// The URLs of the pull requests opened for the task.
-    pull_requests: Vec<String>,
 }
 
 /// Why one of the tasks cannot land. It stops all the others from landing too.
@@ -94,15 +113,34 @@ pub async fn accept(
     for ticket in tickets {
         let mut change = recorded_change(&ticket).await?;
         ticket.verify_landings(&mut change).await?;
+        let was_accepted = change.is_accepted();
+        Box::pin(update::catch_up(
+            &ticket,
+            &mut change,
+            &candidates,
+            request,
+            tell,
+        ))
+        .await?;
+        if change.is_accepted() && !was_accepted {
+            say(&format!(
+                "{} Its pull request had been merged.",
+                acceptance(&change)
+            ));
+            continue;
+        }
         let candidate = Candidate::new(ticket, change, request).await?;
         candidate.save_edits_and_warn(request, tell).await?;
         candidates.push(candidate);
     }
 
-    let landed = land(&mut candidates, request, tell).await;
+    let landed = land(&mut candidates, request, say, tell).await;
     let mut to_close = Vec::new();
     for mut candidate in candidates {
-        if landed.is_ok() || candidate.has_landed_despite_a_failure(request).await? {
+        let is_proposed = candidate.change.is_proposed() && !has_landed(&candidate.change);
+        if !is_proposed
+            && (landed.is_ok() || candidate.has_landed_despite_a_failure(request).await?)
+        {
             to_close.push(candidate);
         }
     }
@@ -122,6 +160,7 @@ pub async fn accept(
 async fn land<'a>(
     candidates: &mut [Candidate<'a>],
     request: &'a AcceptRequest,
+    say: Tell<'_>,
     tell: Tell<'a>,
 ) -> Result<()> {
     let mut lines = match plan::lines(candidates, request).await {
@@ -149,14 +188,14 @@ async fn land<'a>(
         advance.carry_out().await?;
         kill_point::pass();
     }
-    if request.opens_pull_request {
-        pull_request::open_all(&lines, candidates, request.allows_secrets, tell).await?;
-    }
-    Ok(())
+    Box::pin(pull_request::send_all(
+        &lines, candidates, request, say, tell,
+    ))
+    .await
 }
 
 async fn note_landings(lines: &[BranchPlan], candidates: &mut [Candidate<'_>]) -> Result<()> {
-    for line in lines {
+    for line in lines.iter().filter(|line| !line.is_remote) {
         for entry in &line.entries {
             let Candidate { ticket, change, .. } = &mut candidates[entry.candidate];
             let repository = &change.parts()[entry.part].origin.top;
@@ -194,9 +233,14 @@ impl<'a> Candidate<'a> {
         );
         // Refuse a flagged key now, before the slow checks. A squash may drop it, so then only the push can tell.
         let is_squashed = request.message.is_some() || change.is_squashed();
-        if let Some(warning) = change.secrets_warning().filter(|_| !is_squashed) {
+        let has_more_to_send = change.work().any(|part| !change.has_sent(part));
+        let may_be_dropped = is_squashed && !change.has_an_open_pull_request();
+        if let Some(warning) = change
+            .secrets_warning()
+            .filter(|_| has_more_to_send && !may_be_dropped)
+        {
             ensure!(
-                !request.opens_pull_request || request.allows_secrets,
+                !request.pushes(&change) || request.allows_secrets,
                 "task {id} is not pushed, as {warning}; if that is no secret, add --with-secrets"
             );
         }
@@ -205,7 +249,6 @@ impl<'a> Candidate<'a> {
             ticket,
             change,
             last_run,
-            pull_requests: Vec::new(),
         })
     }
 
@@ -262,7 +305,7 @@ impl<'a> Candidate<'a> {
     /// Whether the change landed although the accept failed. Also drops recorded landings that did not happen.
     async fn has_landed_despite_a_failure(&mut self, request: &AcceptRequest) -> Result<bool> {
         self.ticket.verify_landings(&mut self.change).await?;
-        Ok(has_landed(&self.change) && !request.opens_pull_request)
+        Ok(has_landed(&self.change) && !request.pushes(&self.change))
     }
 
     async fn close(&mut self, say: Tell<'_>) -> Result<()> {
@@ -274,16 +317,8 @@ impl<'a> Candidate<'a> {
         ticket.changes.apply(change, [accepted]).await?;
 
         let id = &ticket.task.id;
-        let mut comment = decision_comment::accepted(change);
-        let mut said = format!(
-            "Task {id} is accepted{}.",
-            landing_description(change, |commit| commit.short().to_owned())
-        );
-        for address in &self.pull_requests {
-            comment += &format!("\n{address}");
-            said += &format!("\n{address}");
-        }
-        say(&said);
+        let comment = decision_comment::accepted(change);
+        say(&acceptance(change));
         let closed = ticket.close_with(&comment, was_accepted).await;
         closed.with_context(|| {
             format!("task {id} has landed, but its tracker may not show that; run this again")
@@ -319,6 +354,11 @@ async fn recorded_change(ticket: &Ticket<'_>) -> Result<Change> {
     change.with_context(|| {
         format!("task {id} has no work to accept; `agent-worker task done {word}` closes it")
     })
+}
+
+fn acceptance(change: &Change) -> String {
+    let place = landing_description(change, |commit| commit.short().to_owned());
+    format!("Task {} is accepted{place}.", change.task())
 }
 
 fn has_landed(change: &Change) -> bool {

@@ -19,6 +19,8 @@ pub struct BranchPlan {
     pub repository: Repository,
     pub branch: String,
     pub is_new: bool,
+    /// Whether it is the branch of a pull request, which is pushed to and not moved here.
+    pub is_remote: bool,
     /// For a new branch, the branch that it starts from.
     pub forked_from: Option<String>,
     /// The index of the line for `forked_from`, if that branch is being created too.
@@ -40,6 +42,8 @@ pub struct PlanEntry {
     pub after: ObjectId,
     /// The commits to create, unless the branch already contains the part.
     pub commits: CommitSeries,
+    /// Whether its one commit is a merge of a pull request's base that had no conflict.
+    pub is_only_a_merge: bool,
     /// Set once the entry's commits are created.
     pub landing: Option<Landing>,
 }
@@ -68,11 +72,12 @@ impl PlanEntry {
 }
 
 impl BranchPlan {
-    fn at(repository: &Repository, branch: &str, tip: Commit) -> Self {
+    pub fn at(repository: &Repository, branch: &str, tip: Commit) -> Self {
         Self {
             repository: repository.clone(),
             branch: branch.to_owned(),
             is_new: false,
+            is_remote: false,
             forked_from: None,
             below: None,
             tree: tip.tree.clone(),
@@ -150,8 +155,8 @@ pub async fn lines(
 }
 
 pub struct Planner<'a> {
-    candidates: &'a [Candidate<'a>],
-    request: &'a AcceptRequest,
+    pub(super) candidates: &'a [Candidate<'a>],
+    pub(super) request: &'a AcceptRequest,
     pub lines: Vec<BranchPlan>,
     history: StackHistory,
 }
@@ -169,7 +174,9 @@ impl<'a> Planner<'a> {
     pub async fn add(&mut self, candidate: usize) -> Result<()> {
         let change = &self.candidates[candidate].change;
         for (position, part) in change.parts().iter().enumerate() {
-            if !part.is_empty() && change.landing_of(part).is_none() {
+            if let Some(pull) = self.request.pull_request_for(change, part) {
+                self.add_update(candidate, position, pull).await?;
+            } else if !part.is_empty() && change.landing_of(part).is_none() {
                 self.add_part(candidate, position).await?;
             }
         }
@@ -226,6 +233,7 @@ impl<'a> Planner<'a> {
             before,
             after: merged.tree,
             commits,
+            is_only_a_merge: false,
             landing: None,
         });
         Ok(())
@@ -272,7 +280,7 @@ impl<'a> Planner<'a> {
         let task = &own.ticket.task;
         let own_branch = self
             .request
-            .opens_pull_request
+            .pushes(&own.change)
             .then(|| branch_name(&task.id, &task.title));
         let new_branch = self.request.branch.clone().or(own_branch);
         let base = match self.request.onto.as_ref().or(part.branch.as_ref()) {
@@ -302,7 +310,7 @@ impl<'a> Planner<'a> {
         Ok(self.lines.len() - 1)
     }
 
-    fn find_line(&self, repository: &Repository, branch: &str) -> Option<usize> {
+    pub(super) fn find_line(&self, repository: &Repository, branch: &str) -> Option<usize> {
         let is_it =
             |line: &BranchPlan| line.repository.is_same_as(repository) && line.branch == branch;
         self.lines.iter().position(is_it)
@@ -346,9 +354,17 @@ impl<'a> Planner<'a> {
                 line.below = Some(at);
                 break;
             }
+            let only_it = std::slice::from_ref(change);
+            if let Some((branch, tip)) = changes
+                .remote_start(repository, only_it, Some(&line.tip.id))
+                .await?
+            {
+                line = BranchPlan::at(repository, &branch, tip);
+                break;
+            }
             if let Some(landing) = change
                 .landing_of(part)
-                .filter(|landing| landing.forked_from.is_some())
+                .filter(|landing| landing.forked_from.is_some() && !landing.is_remote())
                 && !changes
                     .has_landed(change, part, &line.tip.id, &line.tip.tree)
                     .await?
@@ -405,6 +421,14 @@ impl<'a> Planner<'a> {
         }
 
         let advice = match lower.landing() {
+            Some(landing) if landing.is_remote() => format!(
+                "was merged on the remote, and {} lacks that; pull first",
+                line.forked_from.as_ref().unwrap_or(&line.branch)
+            ),
+            None if lower.has_an_open_pull_request() && !lower.is_rejected() => format!(
+                "is in a pull request; `agent-worker task accept {} --pr` opens one on top of that",
+                own.ticket.word()
+            ),
             Some(Landing { branch, .. }) => {
                 format!(
                     "is on {branch} only; merge that first, or use --onto {}",

@@ -1,123 +1,158 @@
-//! Pushing the branches that were made for tasks, and opening a pull request for each with the
-//! person's own `gh`.
+//! Pushing tasks' branches, opening their pull requests, and posting answers to comments. No push is forced.
 
-use std::path::Path;
+use anyhow::{Context, Result, bail, ensure};
 
-use anyhow::{Context, Result, bail};
-
-use super::Candidate;
-use super::description::Description;
+use super::description::describe;
 use super::plan::BranchPlan;
-use crate::change::files_with_new_keys;
+use super::{AcceptRequest, Candidate};
+use crate::change::{decision_comment, files_with_new_keys};
+use crate::follow::Follower;
+use crate::forge::Forge;
 use crate::git::Repository;
 use crate::git::commit::personal_environment;
 use crate::git::merge::Difference;
 use crate::kill_point;
-use crate::model::change::TRAILER_KEY;
-use crate::model::text::some_of;
-use crate::process::foreground::{Foreground, Said};
+use crate::model::change::{Commit, Event, Landing, TRAILER_KEY};
+use crate::model::pull_request::{Below, PullRequest, Sent};
+use crate::model::stack::{StackHistory, Upper};
+use crate::model::task::Stage;
+use crate::model::text::{counted, some_of};
+use crate::process::foreground::Foreground;
+use crate::process::parent::WaitContext;
 use crate::review::Tell;
+use crate::review::decision::cleanup_instructions;
+use crate::tracker::comment_once;
 
-struct PullRequest {
+/// One branch to push.
+struct Push {
     repository: Repository,
     branch: String,
-    base: String,
-    /// The indices of the pull request's tasks among the candidates.
-    tasks: Vec<usize>,
+    head: Commit,
+    /// For a branch that has no pull request yet: how its first task landed on it.
+    first_landing: Option<Landing>,
+    /// The indices of its tasks among the candidates, each with that of its part.
+    parts: Vec<(usize, usize)>,
 }
 
-/// Pushes each branch and opens its pull request. Safe to retry. On failure, new branches not yet pushed are deleted.
-pub async fn open_all(
+/// Sends each branch that is for a pull request. Safe to retry. On failure, new branches not yet pushed are deleted.
+pub async fn send_all(
     lines: &[BranchPlan],
     candidates: &mut [Candidate<'_>],
-    allows_secrets: bool,
+    request: &AcceptRequest,
+    say: Tell<'_>,
     tell: Tell<'_>,
 ) -> Result<()> {
+    let pushes = gather(lines, candidates, request).await?;
     let mut pushed = Vec::new();
-    let opened = async {
-        let mut answers = Vec::new();
-        let requests = gather(candidates).await?;
-        if !allows_secrets {
-            for request in &requests {
-                request.refuse_keys().await?;
-            }
+    let sent = async {
+        for push in pushes.iter().filter(|_| !request.allows_secrets) {
+            push.refuse_keys().await?;
         }
-        for request in requests {
-            let remote_said = request.push(tell).await?;
-            pushed.push((request.repository.clone(), request.branch.clone()));
-            kill_point::pass();
-            let address = request.open(candidates, &remote_said, tell).await?;
-            answers.push((request.tasks, address));
+        for push in &pushes {
+            let mut sender = Sender {
+                push,
+                candidates,
+                request,
+                say,
+                tell,
+            };
+            let remote_said = sender.push().await?;
+            pushed.push(push);
+            sender.follow_up(&remote_said).await?;
         }
-        anyhow::Ok(answers)
+        anyhow::Ok(())
     };
-    let answers = match opened.await {
-        Ok(answers) => answers,
-        Err(error) => {
-            for line in lines.iter().filter(|line| line.is_new) {
-                let is_it = |(repository, branch): &(Repository, String)| {
-                    line.repository.is_same_as(repository) && line.branch == *branch
-                };
-                if !pushed.iter().any(is_it) {
-                    // If the delete fails, the next attempt finds the branch.
-                    line.repository
-                        .delete_branch(&line.branch, line.head())
-                        .await
-                        .ok();
-                }
-            }
-            return Err(error);
-        }
-    };
-    for (tasks, address) in answers {
-        for task in tasks {
-            candidates[task].pull_requests.extend(address.clone());
+    let sent = sent.await;
+    for line in lines.iter().filter(|line| line.is_new && sent.is_err()) {
+        if !pushed
+            .iter()
+            .any(|push| push.is_of(&line.repository, &line.branch))
+        {
+            // If the delete fails, the next attempt finds the branch.
+            line.repository
+                .delete_branch(&line.branch, line.head())
+                .await
+                .ok();
         }
     }
-    Ok(())
+    sent
 }
 
-/// Builds one pull request for each branch that was created for the candidates, in the candidates' order.
-async fn gather(candidates: &[Candidate<'_>]) -> Result<Vec<PullRequest>> {
-    let mut requests: Vec<PullRequest> = Vec::new();
-    for (position, Candidate { ticket, change, .. }) in candidates.iter().enumerate() {
-        for part in change.work() {
-            let Some(landing) = change.landing_of(part) else {
-                continue;
+/// The branches to push, in the candidates' order.
+async fn gather(
+    lines: &[BranchPlan],
+    candidates: &[Candidate<'_>],
+    request: &AcceptRequest,
+) -> Result<Vec<Push>> {
+    let mut pushes: Vec<Push> = Vec::new();
+    for (candidate, Candidate { ticket, change, .. }) in candidates.iter().enumerate() {
+        for (position, part) in change
+            .parts()
+            .iter()
+            .enumerate()
+            .filter(|_| request.pushes(change))
+        {
+            let landing = change
+                .landing_of(part)
+                .filter(|landing| !landing.is_remote());
+            let is_for_it = |line: &&BranchPlan| {
+                line.is_remote
+                    && line
+                        .entries
+                        .iter()
+                        .any(|entry| (entry.candidate, entry.part) == (candidate, position))
             };
-            let base = landing.forked_from.clone().with_context(|| {
-                format!(
-                    "task {} has landed on {}, so it has no branch of its own",
-                    change.task(),
-                    landing.branch
-                )
-            })?;
+            let (branch, head, first_landing) = match (lines.iter().find(is_for_it), landing) {
+                (Some(line), _) => (&line.branch, line.head(), None),
+                (None, Some(landing)) => {
+                    ensure!(
+                        landing.forked_from.is_some(),
+                        "task {} has landed on {}, so it has no branch of its own",
+                        change.task(),
+                        landing.branch
+                    );
+                    (&landing.branch, &landing.commit, Some(landing.clone()))
+                }
+                (None, None) => continue,
+            };
             let repository = ticket.changes.open(&ticket.changes.top_of(part)?).await?;
-            let is_it = |known: &&mut PullRequest| {
-                known.repository.is_same_as(&repository) && known.branch == landing.branch
+            let head = Commit {
+                id: head.clone(),
+                tree: repository.tree_of(Some(head)).await?,
             };
-            match requests.iter_mut().find(is_it) {
-                Some(known) => known.tasks.push(position),
-                None => requests.push(PullRequest {
+            match pushes
+                .iter_mut()
+                .find(|push| push.is_of(&repository, branch))
+            {
+                Some(push) => {
+                    push.head = head;
+                    push.parts.push((candidate, position));
+                }
+                None => pushes.push(Push {
                     repository,
-                    branch: landing.branch.clone(),
-                    base,
-                    tasks: vec![position],
+                    branch: branch.clone(),
+                    head,
+                    first_landing,
+                    parts: vec![(candidate, position)],
                 }),
             }
         }
     }
-    Ok(requests)
+    Ok(pushes)
 }
 
-impl PullRequest {
+impl Push {
+    fn is_of(&self, repository: &Repository, branch: &str) -> bool {
+        self.repository.is_same_as(repository) && self.branch == branch
+    }
+
     /// Fails if the push would send a key that any task has added, such as one that was accepted earlier and is below.
     async fn refuse_keys(&self) -> Result<()> {
         let Self {
             repository, branch, ..
         } = self;
         for (commit, parent) in repository
-            .unpushed_commits_with(branch, TRAILER_KEY)
+            .unpushed_commits_with(&self.head.id, TRAILER_KEY)
             .await?
         {
             let work = Difference {
@@ -136,107 +171,300 @@ impl PullRequest {
         Ok(())
     }
 
-    /// Pushes the branch, and returns the output of git and the remote.
-    async fn push(&self, tell: Tell<'_>) -> Result<String> {
-        let Self {
-            repository,
-            branch,
-            base,
-            ..
-        } = self;
-        let remote = repository.push_remote(base).await?;
-        let remote = remote.with_context(|| {
-            format!(
-                "{} has no remote to push {branch} to; add one, or use --branch",
-                repository.top().display()
-            )
-        })?;
-        let local = repository.commit(&format!("refs/heads/{base}")).await?;
-        let known = repository
-            .commit(&format!("refs/remotes/{remote}/{base}"))
-            .await?;
-        if let Some((local, known)) = local.zip(known)
-            && !repository.history_contains(&known.id, &local.id).await?
-        {
-            tell(&format!(
-                "warning: {base} has commits that {remote} lacks, and they go with {branch}"
-            ));
-        }
-
+    /// Returns what git and the remote said.
+    async fn carry_out(&self, remote: &str, tell: Tell<'_>) -> Result<String> {
+        let branch = &self.branch;
         tell(&format!("Pushing {branch} to {remote}."));
         let name = format!("refs/heads/{branch}");
-        // With an empty expected value after the colon, the push never overwrites an existing remote branch.
-        let only_if_new = format!("--force-with-lease={name}:");
-        let arguments = [
-            "push",
-            "--no-follow-tags",
-            &only_if_new,
-            "--",
-            &remote,
-            &format!("{name}:{name}"),
-        ];
-        let said = self.run("git", &arguments, "").await?;
-        if !said.succeeded {
-            bail!(
-                "{branch} could not be pushed to {remote}; fix that, and run this again:\n{}",
-                said.text
-            );
+        let mut arguments = vec!["push".to_owned(), "--no-follow-tags".to_owned()];
+        if self.first_landing.is_some() {
+            // With nothing after the colon, this forces nothing: the push is refused if the remote has such a branch.
+            arguments.push(format!("--force-with-lease={name}:"));
         }
-        Ok(said.text)
-    }
-
-    /// Opens the pull request and returns its URL. `None` if `gh` is not installed or prints no URL.
-    async fn open(
-        &self,
-        candidates: &[Candidate<'_>],
-        remote_said: &str,
-        tell: Tell<'_>,
-    ) -> Result<Option<String>> {
-        if personal_environment()
-            .find(Path::new("gh"), Path::new("/"))
-            .is_none()
-        {
-            tell(&format!(
-                "There is no `gh` to open a pull request with. The remote said:\n{remote_said}"
-            ));
-            return Ok(None);
-        }
-        let tasks: Vec<&Candidate> = self.tasks.iter().map(|&task| &candidates[task]).collect();
-        let Description { title, body } = Description::of(&tasks, &self.repository).await?;
-        let arguments = [
-            "pr",
-            "create",
-            &format!("--head={}", self.branch),
-            &format!("--base={}", self.base),
-            &format!("--title={title}"),
-            "--body-file=-",
-        ];
-        let said = self.run("gh", &arguments, &body).await?;
-        if !said.succeeded && !said.text.contains("already exists") {
-            bail!(
-                "{} is pushed, but `gh` opened no pull request; fix that and run this again, or \
-                 accept it with no --pr to close the task:\n{}\n{remote_said}",
-                self.branch,
-                said.text
-            );
-        }
-        let address = said
-            .text
-            .split_whitespace()
-            .rfind(|word| word.contains("/pull/"));
-        Ok(address.map(str::to_owned))
-    }
-
-    async fn run(&self, program: &str, arguments: &[&str], input: &str) -> Result<Said> {
-        let child = Foreground {
-            program: program.into(),
-            arguments: arguments
-                .iter()
-                .map(|&argument| argument.to_owned())
-                .collect(),
+        arguments.extend([
+            "--".to_owned(),
+            remote.to_owned(),
+            format!("{}:{name}", self.head.id),
+        ]);
+        let git = Foreground {
+            program: "git".into(),
+            arguments,
             cwd: self.repository.top(),
             environment: &personal_environment(),
         };
-        child.capture(input).await
+        let said = git.capture("").await?;
+        ensure!(
+            said.succeeded,
+            "{branch} could not be pushed to {remote}; fix that, and run this again:\n{}",
+            said.text
+        );
+        kill_point::pass();
+        Ok(said.text)
+    }
+}
+
+/// Sends one branch.
+struct Sender<'s, 'a> {
+    push: &'s Push,
+    candidates: &'s mut [Candidate<'a>],
+    request: &'s AcceptRequest,
+    say: Tell<'s>,
+    tell: Tell<'s>,
+}
+
+impl<'a> Sender<'_, 'a> {
+    /// The branch's last task.
+    fn last(&self) -> &Candidate<'a> {
+        let (candidate, _) = self.push.parts[self.push.parts.len() - 1];
+        &self.candidates[candidate]
+    }
+
+    fn pull_request(&self) -> Result<PullRequest> {
+        let (candidate, position) = self.push.parts[self.push.parts.len() - 1];
+        let change = &self.candidates[candidate].change;
+        let pull = change.pull_request_in(&change.parts()[position].origin);
+        pull.cloned().context("the task has no pull request")
+    }
+
+    async fn forge(&self, pull: &PullRequest) -> Result<Box<dyn Forge>, String> {
+        let follower = Follower::new(&self.last().ticket.changes, &WaitContext::default());
+        follower.forge(&pull.origin, &pull.route).await
+    }
+
+    /// Pushes the branch, and records that with each of its changes. Returns what the remote said.
+    async fn push(&mut self) -> Result<String> {
+        let Push {
+            repository, head, ..
+        } = self.push;
+        let new = match &self.push.first_landing {
+            Some(landing) => Some(
+                self.new_pull_request(landing)
+                    .await
+                    .context("nothing is pushed")?,
+            ),
+            None => None,
+        };
+        let route = match &new {
+            Some(pull) => pull.route.clone(),
+            None => self.retarget().await?.route,
+        };
+        let mut remote_said = String::new();
+        if new.is_some() || repository.known_tip(&route.head).await?.as_ref() != Some(head) {
+            remote_said = self.push.carry_out(&route.head.remote, self.tell).await?;
+        }
+
+        for (number, &(candidate, position)) in (1..).zip(&self.push.parts) {
+            let Candidate { ticket, change, .. } = &mut self.candidates[candidate];
+            let part = &change.parts()[position];
+            let mut pull = match &new {
+                Some(new) => PullRequest {
+                    origin: part.origin.clone(),
+                    is_answered_here: number == self.push.parts.len(),
+                    ..new.clone()
+                },
+                None => change
+                    .pull_request_in(&part.origin)
+                    .context("the task has no pull request")?
+                    .clone(),
+            };
+            pull.route = route.clone();
+            pull.note_push(Sent::all_of(part, head.clone()));
+            // A change that was accepted onto a branch of its own stays accepted.
+            let sent = (!change.is_accepted()).then_some(Event::Sent);
+            ticket
+                .changes
+                .apply(
+                    change,
+                    [Event::Followed(pull.into())].into_iter().chain(sent),
+                )
+                .await?;
+        }
+        Ok(remote_said)
+    }
+
+    async fn new_pull_request(&self, landing: &Landing) -> Result<PullRequest> {
+        let Push {
+            repository,
+            branch,
+            head,
+            parts,
+            ..
+        } = self.push;
+        let (first, position) = parts[0];
+        let Candidate { ticket, change, .. } = &self.candidates[first];
+        let (changes, part) = (&ticket.changes, &change.parts()[position]);
+        let base = landing.forked_from.as_deref().unwrap_or_default();
+
+        let below = changes
+            .store()
+            .below(Upper::Change(change), &mut StackHistory::default())
+            .await?;
+        let lower = changes
+            .pull_requests_among(repository, &below)
+            .find(|(_, pull)| pull.route.head.name == base);
+        let route = match lower {
+            Some((_, lower)) => lower.route.above(branch),
+            None => {
+                Follower::new(changes, &WaitContext::default())
+                    .route(repository, &part.origin, branch, base)
+                    .await?
+            }
+        };
+        if lower.is_none()
+            && let Some(known) = repository.known_tip(&route.base).await?
+            && !repository
+                .history_contains(&known.id, &landing.parent)
+                .await?
+        {
+            (self.tell)(&format!(
+                "warning: {base} has commits that {} lacks, and they go with {branch}",
+                route.base
+            ));
+        }
+        let tasks: Vec<&Candidate> = parts
+            .iter()
+            .map(|&(task, _)| &self.candidates[task])
+            .collect();
+        Ok(PullRequest {
+            description: describe(&tasks, repository).await?,
+            below: lower.map(|(lower, _)| Below {
+                change: lower.id().clone(),
+                commit: landing.parent.clone(),
+            }),
+            ..PullRequest::new(part.origin.clone(), route, Sent::all_of(part, head.clone()))
+        })
+    }
+
+    /// Points the pull request at the trunk, if the one below it has been merged into that.
+    async fn retarget(&self) -> Result<PullRequest> {
+        let mut pull = self.pull_request()?;
+        let changes = &self.last().ticket.changes;
+        pull.route.base = changes
+            .branches_of(&self.push.repository, &pull)
+            .await?
+            .target;
+        let base = &pull.route.base.name;
+        if let Some(status) = pull.open_status().filter(|status| status.base != *base) {
+            let forge = self.forge(&pull).await.map_err(anyhow::Error::msg)?;
+            let retargeted = forge.repo().retarget(status.number, base).await;
+            retargeted.with_context(|| {
+                format!(
+                    "nothing is pushed, as {} cannot be pointed at {base}; run this again",
+                    status.url
+                )
+            })?;
+            kill_point::pass();
+        }
+        Ok(pull)
+    }
+
+    /// Opens the pull request unless it is open, posts the answers, and tells the tracker and the person.
+    async fn follow_up(&mut self, remote_said: &str) -> Result<()> {
+        let mut pull = self.pull_request()?;
+        let forge = self.forge(&pull).await;
+        match &forge {
+            Ok(forge) if pull.open_status().is_none() => {
+                let is_draft = self
+                    .last()
+                    .ticket
+                    .changes
+                    .rules_of(&pull.origin)
+                    .pull_requests
+                    .is_draft;
+                let opened = forge.open(&pull.route, &pull.description, is_draft).await.with_context(|| {
+                    format!("{} is pushed, but no pull request was opened; fix that, and run this again", pull.route.head)
+                })?;
+                kill_point::pass();
+                for &(candidate, _) in &self.push.parts {
+                    let Candidate { ticket, change, .. } = &mut self.candidates[candidate];
+                    let mut own = change
+                        .pull_request_in(&pull.origin)
+                        .unwrap_or(&pull)
+                        .clone();
+                    own.note(&opened)?;
+                    ticket
+                        .changes
+                        .apply(change, [Event::Followed(own.into())])
+                        .await?;
+                }
+                pull = self.pull_request()?;
+            }
+            Err(reason) if self.push.first_landing.is_some() => {
+                (self.tell)(&format!(
+                    "No pull request is opened, as {reason}. The remote said:\n{remote_said}"
+                ));
+            }
+            _ => {}
+        }
+
+        for &(candidate, _) in &self.push.parts {
+            let Candidate { ticket, change, .. } = &self.candidates[candidate];
+            let id = &ticket.task.id;
+            (self.say)(&format!("Task {id} is proposed in {}", pull.name()));
+            if self.push.first_landing.is_some() {
+                for sentence in
+                    cleanup_instructions(&[(ticket, change)], |part| part.is_in_place).await
+                {
+                    (self.say)(&sentence);
+                }
+            }
+            let told = async {
+                if ticket.task.status != Stage::Review && change.is_proposed() {
+                    ticket.move_to(Stage::Review, None).await?;
+                }
+                comment_once(ticket.tracker, id, &decision_comment::proposed(&pull)).await
+            };
+            told.await.with_context(|| {
+                format!("task {id} is sent, but its tracker may not show that; run this again")
+            })?;
+        }
+        match forge {
+            Ok(forge) => self.post_answers(&*forge, &pull).await,
+            Err(_) => Ok(()),
+        }
+    }
+
+    async fn post_answers(&self, forge: &(dyn Forge + 'static), pull: &PullRequest) -> Result<()> {
+        let Some(status) = pull
+            .open_status()
+            .filter(|_| pull.answers().next().is_some())
+        else {
+            return Ok(());
+        };
+        let answers = forge
+            .unposted(status.number, pull.answers().collect())
+            .await?;
+        if answers.is_empty() {
+            return Ok(());
+        }
+        let ticket = &self.last().ticket;
+        let count = counted(answers.len(), "answer");
+        let is_wanted = match self.request.confirm {
+            _ if self.request.posts_answers => true,
+            Some(confirm) => {
+                (self.tell)(&pull.worded_exchanges());
+                confirm(&format!("Post {count} in your name"))?
+            }
+            None => false,
+        };
+        if !is_wanted {
+            let word = ticket.word();
+            (self.say)(&format!(
+                "No answer is posted. `agent-worker task show {word}` has them, and `agent-worker task accept {word} --reply` posts them."
+            ));
+            return Ok(());
+        }
+        for (comment, text) in answers {
+            let posted = forge.answer(status.number, comment, text).await;
+            posted.with_context(|| {
+                format!(
+                    "task {} is sent, but not all of its answers are posted; run this again",
+                    ticket.task.id
+                )
+            })?;
+            kill_point::pass();
+        }
+        (self.say)(&format!("Posted {count}."));
+        Ok(())
     }
 }

@@ -3,6 +3,7 @@
 //!
 //! After a crash all of this runs again, so each step is safe to repeat.
 
+mod pull_request;
 mod worktree;
 
 use std::collections::BTreeSet;
@@ -64,7 +65,9 @@ pub async fn prepare_files(
     let snapshot = match plan::own_worktree(context.config(), run) {
         Some(worktree) => Some(start.in_worktree(&worktree, environment).await?),
         None => {
-            start.store_revision(start.change.parts().to_vec()).await?;
+            start
+                .store_revision(start.change.parts().to_vec(), None)
+                .await?;
             None
         }
     };
@@ -160,8 +163,8 @@ impl<'a> Start<'a> {
         Ok(())
     }
 
-    /// Stores the revision that the run starts from, unless it equals the newest one.
-    async fn store_revision(&mut self, parts: Vec<Part>) -> Result<()> {
+    /// Stores the revision that the run starts from, unless it equals the newest one, and the start of a `round`.
+    async fn store_revision(&mut self, parts: Vec<Part>, round: Option<Event>) -> Result<()> {
         let mut revision = self.changes.draft(self.change.newest(), Cause::Start);
         revision.parts = parts;
         let link = |lower: &Change| lower.link(self.in_base.contains(lower.id()));
@@ -171,6 +174,7 @@ impl<'a> Start<'a> {
                 != (&revision.parts, &revision.links, &revision.worker)
         });
         let mut events = vec![Event::Resumed];
+        events.extend(round);
         events.extend(is_new.then_some(Event::Revised(revision)));
         self.changes.apply(&mut self.change, events).await
     }

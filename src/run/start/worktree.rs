@@ -3,9 +3,10 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Context, Result, bail};
+use jiff::Timestamp;
 
 use super::{Obstacle, Start};
-use crate::change::StartingPoint;
+use crate::change::{Resumption, StartingPoint};
 use crate::claude::outcome;
 use crate::git::Repository;
 use crate::git::base::Base;
@@ -56,14 +57,27 @@ impl Start<'_> {
             .open(&worktree.repository)
             .await
             .map_err(Obstacle::OfWorkplace)?;
-        let base = self.base(&checkout).await.map_err(Obstacle::OfWorkplace)?;
-        let starting_point = self.starting_point(&checkout, &base).await?;
-        self.remarks.extend(base.remark);
+        let resumption = self.resumption(&checkout).await?;
+        let (branch, starting_point) = match &resumption {
+            Some(Resumption { part, .. }) => {
+                (part.branch.clone(), self.start_of_pull_request(part)?)
+            }
+            None => {
+                let base = self.base(&checkout).await.map_err(Obstacle::OfWorkplace)?;
+                let base = self.above_pull_requests(&checkout, base).await?;
+                let starting_point = self.starting_point(&checkout, &base).await?;
+                self.remarks.extend(base.remark);
+                (base.branch, starting_point)
+            }
+        };
 
         // Make sure that the earlier work is available before removing the old worktree.
         let mut own_files = BTreeSet::new();
         if let Some(own) = self.changes.work_in(self.change.parts(), checkout.top()) {
             self.changes.repository_of(&self.change, own).await?;
+            let own = resumption
+                .as_ref()
+                .map_or(own, |resumption| &resumption.part);
             own_files.extend(
                 checkout
                     .edits_between(&own.start, &own.result)
@@ -101,18 +115,26 @@ impl Start<'_> {
             parent: Some(starting_point.parent),
             ..Part::new(
                 origin,
-                base.branch,
+                branch,
                 Some(starting_point.base),
                 start.tree.clone(),
             )
         };
         self.in_base.extend(starting_point.in_base);
         self.remarks.extend(starting_point.remarks);
+        let (mut change, mut work, mut round) = (self.change.clone(), None, None);
+        if let Some(Resumption { part, sent }) = resumption {
+            let event = self.round_begins(&repository, sent, &start.tree).await?;
+            change = change
+                .apply(event.clone(), Timestamp::now())
+                .map_err(anyhow::Error::from)?;
+            (work, round) = (Some(part), Some(event));
+        }
         let parts = self
             .changes
-            .rebase_into_worktree(&self.change, part, &repository, &start)
+            .rebase_into_worktree(&change, work, part, &repository, &start)
             .await?;
-        self.store_revision(parts).await?;
+        self.store_revision(parts, round).await?;
         worktree.mark_ready()?;
         Ok(start)
     }

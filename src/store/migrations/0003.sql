@@ -12,10 +12,12 @@ CREATE TABLE changes (
     state TEXT NOT NULL,
     closed_at BIGINT,
     is_pruned BIGINT NOT NULL,
+    is_followed BIGINT NOT NULL,
     version BIGINT NOT NULL,
     UNIQUE (claim_key, number)
 );
 CREATE INDEX changes_by_closing ON changes (org, closed_at);
+CREATE INDEX changes_by_following ON changes (org, is_followed);
 
 ALTER TABLE change_packs RENAME COLUMN claim_key TO change_id;
 

@@ -24,7 +24,7 @@ use self::issue::{Issue, IssueId, PRIORITY, READY, has, label_of, login, named};
 use self::note::IssueComment;
 use super::{Audience, NotReleased, Tracker};
 use crate::api::Fault;
-use crate::api::github::{Api, GONE, encoded};
+use crate::api::github::{Api, GITHUB_ISSUES, GONE, encoded};
 use crate::api::http::Safety;
 use crate::config::Org;
 use crate::model::error::bad_input;
@@ -53,7 +53,7 @@ pub struct Github {
 impl Github {
     pub fn new(org: &Org, store: &Store) -> Self {
         let (api, store, repos) = (
-            Api::new(&org.service, store),
+            Api::new(&GITHUB_ISSUES, &org.service, store),
             store.clone(),
             org.repos.clone(),
         );

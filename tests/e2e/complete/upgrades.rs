@@ -92,7 +92,7 @@ fn write_fixture(fixture: &Path) {
     );
     world.run("once").exits(3);
     world.run("task release 1 --comment 'Once more.'").ok();
-    world.claude("exit 9");
+    world.claude("answer; exit 9");
     world.run("once").exits(1);
     world.run("task done 1").ok();
     world.run("task add Waiting --workplace notes --ready").ok();

@@ -398,6 +398,7 @@ impl RehearsalRun {
                 tree: commit.tree.clone(),
                 message: base.message.clone(),
                 author: None,
+                merges: None,
             };
             if let Err(refusal) = runner.try_commit(&draft, parent, &hooks).await? {
                 self.failures

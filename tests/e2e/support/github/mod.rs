@@ -1,6 +1,9 @@
 //! A stand-in for GitHub's API on loopback, as awkward as the service: lists lag and hold pull
 //! requests, pages are short, times are cut to the second, and events come in no helpful order.
 
+mod forge;
+mod pull_shapes;
+pub mod pulls;
 pub mod repos;
 mod routes;
 mod shapes;

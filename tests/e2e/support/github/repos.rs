@@ -6,6 +6,8 @@ use std::time::Instant;
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
+use super::pulls::Pulls;
+
 #[derive(Clone)]
 pub struct Issue {
     pub repo: String,
@@ -71,6 +73,7 @@ pub struct Repos {
     pub history: Vec<(Instant, Vec<Issue>)>,
     pub issues: Vec<Issue>,
     pub comments: Vec<Comment>,
+    pub pulls: Pulls,
     /// Each request that was answered, with its answer.
     pub exchanges: Vec<Value>,
 }

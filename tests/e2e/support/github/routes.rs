@@ -25,6 +25,9 @@ impl Service for Repos {
                 ..self.error(403, message)
             };
         }
+        if let Some(response) = self.download(request) {
+            return response;
+        }
         if request.headers.get("authorization") != Some(&format!("Bearer {TOKEN}")) {
             return self.error(401, "Bad credentials");
         }
@@ -97,7 +100,7 @@ impl Service for Repos {
     }
 }
 
-fn problem(status: u16, message: &str) -> (u16, Value) {
+pub fn problem(status: u16, message: &str) -> (u16, Value) {
     (
         status,
         json!({ "message": message, "documentation_url": "https://docs.github.com/rest" }),
@@ -121,6 +124,19 @@ impl Repos {
                 "location",
                 format!("{}/repositories/0{rest}", self.base),
             );
+        }
+        if let Some(job) = path
+            .strip_suffix("/logs")
+            .and_then(|path| path.rsplit('/').next())
+        {
+            return with(
+                self.error(302, ""),
+                "location",
+                format!("{}/download/{job}", self.base),
+            );
+        }
+        if self.pulls.refused.iter().any(|part| path.contains(part)) {
+            return Some(self.error(403, "Resource not accessible by personal access token"));
         }
         if is_a_write && self.is_read_only {
             let refused = self.error(403, "Resource not accessible by personal access token");
@@ -175,6 +191,9 @@ impl Repos {
         };
         let parts: Vec<String> = path.split('/').skip(1).map(decoded).collect();
         let parts: Vec<&str> = parts.iter().map(String::as_str).collect();
+        if let Some(answer) = self.on_pulls(&request.method, &parts, query, &request.body) {
+            return answer;
+        }
         let ["repos", owner, name, ref rest @ ..] = parts[..] else {
             return problem(404, "Not Found");
         };
@@ -337,6 +356,9 @@ impl Repos {
         let variables = &body["variables"];
         let data = if variables["number"].is_null() {
             json!({ "viewer": { "login": self.viewer } })
+        } else if text(&body["query"]).contains("pullRequest") {
+            self.spent += 1;
+            self.pulls.graphql(body, &self.roles)
         } else {
             let repo = format!("{}/{}", text(&variables["owner"]), text(&variables["name"]));
             // GraphQL follows a rename by itself.

@@ -2,12 +2,14 @@
 
 use serde_json::{Value, json};
 
+use super::REPOS;
+use super::pulls::FORK;
 use super::repos::{Comment, Issue, Repos};
 
-const LINK: &str = "https://github.example/link";
+pub const LINK: &str = "https://github.example/link";
 
 /// Gives `object` an id, a link for each of `links`, and `filler` under each of `others`.
-fn filled(mut object: Value, links: &str, others: &[(&str, Value)]) -> Value {
+pub fn filled(mut object: Value, links: &str, others: &[(&str, Value)]) -> Value {
     let links = links
         .split_whitespace()
         .map(|name| (format!("{name}_url"), json!(LINK)));
@@ -113,11 +115,14 @@ pub fn comment(
 
 pub fn repo(repos: &Repos, name: &str) -> Value {
     let may_write = repos.roles.get(&repos.viewer) == Some(&"write");
-    let object = json!({
+    let mut object = json!({
         "full_name": name, "name": name.split('/').nth(1), "owner": user("acme"), "private": !repos.is_public,
         "default_branch": "main", "has_issues": true,
         "permissions": { "admin": false, "push": may_write, "pull": !repos.viewer.ends_with("[bot]") },
     });
+    if name == FORK {
+        object["parent"] = repo(repos, REPOS[0]);
+    }
     let links = "archive assignees blobs branches clone collaborators comments commits compare contents contributors \
         deployments downloads events forks git git_commits git_refs git_tags hooks html issue_comment issue_events issues keys \
         labels languages merges milestones mirror notifications pulls releases ssh stargazers statuses subscribers \
@@ -125,7 +130,7 @@ pub fn repo(repos: &Repos, name: &str) -> Value {
     let others = [
         ("description homepage language license", Value::Null),
         (
-            "fork has_projects has_wiki has_pages has_discussions archived disabled",
+            "fork has_downloads has_projects has_wiki has_pages has_discussions archived disabled",
             json!(false),
         ),
         (
