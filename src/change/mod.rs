@@ -25,7 +25,7 @@ pub use self::commits::{CommitSeries, CommitWriter};
 pub use self::edits::Edits;
 pub use self::in_place::Leftovers;
 pub use self::landed::commit_with_trailer;
-pub use self::pull_request::{Lower, Resumption, Update, sent_on};
+pub use self::pull_request::{Lower, OutdatedResolution, Resumption, Update, sent_on};
 pub use self::record::{Comparison, Round, settle};
 pub use self::rounds::add_round;
 pub use self::secrets::files_with_new_keys;

@@ -1,7 +1,7 @@
 //! Merging a change with its pull request's branch, and that branch with its base. No branch moves, and no history is
 //! rewritten: whatever happens to a pull request is a further commit on its head.
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 
 use super::{Changes, difference};
 use crate::git::Repository;
@@ -37,6 +37,12 @@ pub struct Update {
     pub merge_tree: Option<ObjectId>,
     pub result: Merged,
 }
+
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "its branch was merged with its base or rewritten, after a session had resolved its conflicts"
+)]
+pub struct OutdatedResolution;
 
 /// What a run on a pull request begins with.
 pub struct Resumption {
@@ -104,7 +110,10 @@ impl Changes<'_> {
             .await?;
         for Lower { pull: lower, .. } in &merged_below {
             if let Some(status) = &lower.status
-                && repository.commit(&status.head.to_string()).await?.is_none()
+                && repository
+                    .known_pull_request(status.number)
+                    .await?
+                    .is_none()
             {
                 repository
                     .fetch_pull_request(&lower.route.base, status.number)
@@ -220,14 +229,18 @@ impl Branches {
                 continue;
             }
             // The upper branch may have merged later commits of the lower one, which may in turn have been rewritten.
-            let last_head = pull
-                .status
-                .as_ref()
-                .map_or(&pull.sent.head.id, |status| &status.head);
-            for id in [forked_at, last_head] {
+            for id in [forked_at, &pull.sent.head.id] {
                 squashed.extend(
                     repository
                         .commit(&id.to_string())
+                        .await?
+                        .map(|commit| commit.id),
+                );
+            }
+            if let Some(status) = &pull.status {
+                squashed.extend(
+                    repository
+                        .known_pull_request(status.number)
                         .await?
                         .map(|commit| commit.id),
                 );
@@ -296,11 +309,15 @@ impl Branches {
         };
 
         if sent.merge.as_ref().is_some_and(|merge| merge.had_conflicts) {
-            // The difference below holds only what the old head lacked of the base.
-            ensure!(
-                base.is_none() || repository.history_contains(&head.id, &sent.head.id).await?,
-                "its branch was rewritten after its conflicts were resolved; release it with --fresh"
-            );
+            // The difference below holds all that the old head lacked of the base. On a head that has taken in another
+            // commit of the base, it would bring back what the base has since undone.
+            let fork_of =
+                async |head: &Commit| repository.merge_base(&head.id, &self.target_tip.id).await;
+            let is_alike = repository.history_contains(&head.id, &sent.head.id).await?
+                && fork_of(head).await? == fork_of(&sent.head).await?;
+            if !is_alike {
+                return Err(OutdatedResolution.into());
+            }
             let own_base = part.base.as_ref().context("it has no base commit")?;
             let without_setup = repository.merge(difference(part), &own_base.tree).await?;
             let resolution = Difference {

@@ -133,6 +133,26 @@ pub(super) fn note_left_out(part: &mut Part, paths: Vec<String>) {
     part.left_out.extend(paths.into_iter().take(room));
 }
 
+/// A task may edit the very lines that `setup` has written to a tracked file, such as a lock file. The two cannot be told
+/// apart then, so all of that file's difference is the task's.
+async fn take_over_from_setup(repository: &Repository, part: &mut Part) -> Result<()> {
+    let Some(parent) = part.parent.as_ref().filter(|_| !part.is_in_place) else {
+        return Ok(());
+    };
+    let mut paths = repository
+        .merge(difference(part), &parent.tree)
+        .await?
+        .conflicts;
+    if !paths.is_empty() {
+        let tracked = repository.edits_between(&part.start, &parent.tree).await?;
+        paths.retain(|path| tracked.get(path).is_some_and(Option::is_some));
+        part.start = repository
+            .with_paths_from(&part.start, &parent.tree, &paths)
+            .await?;
+    }
+    Ok(())
+}
+
 /// Recomputes a part's conflicts, LFS contents, keys and diff stat from its new trees, and keeps the trees in the archive.
 pub async fn settle(repository: &Repository, change: &Change, part: &mut Part) -> Result<()> {
     // A file that was copied in may since have been committed to the base, where it is to stay.
@@ -140,6 +160,7 @@ pub async fn settle(repository: &Repository, change: &Change, part: &mut Part) -
     part.result = repository
         .with_paths_from(&part.result, &part.start, &copied)
         .await?;
+    take_over_from_setup(repository, part).await?;
     update_conflicts(repository, part).await?;
     let mut payloads = part.payloads.take();
     for tree in part

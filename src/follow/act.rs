@@ -224,16 +224,11 @@ impl Follower<'_> {
             return Ok(());
         }
         let id = change.task();
-        let mut comment = decision_comment::CLOSED.to_owned();
-        if change.is_accepted() {
-            comment = decision_comment::accepted(change);
-            if !change.work().all(|part| change.has_sent(part)) {
-                let command = format!("agent-worker task diff {}", shell_word(id));
-                comment += &format!(
-                    "\nThe merge lacks the work that had not been sent, which `{command}` prints."
-                );
-            }
-        }
+        let comment = if change.is_accepted() {
+            decision_comment::accepted(change) + &decision_comment::unsent_work(change)
+        } else {
+            decision_comment::CLOSED.to_owned()
+        };
         tracing::info!("task {id}: {comment}");
         match comment_once(self.tracker(), id, &comment).await {
             // The task may be locked or deleted.

@@ -270,9 +270,11 @@ impl Observation<'_> {
         }
         let lower = below.first().map(|lower| &lower.pull);
         let is_lower_merged = lower.is_some_and(|lower| lower.merged_as.is_some());
-        if lower.is_some_and(|lower| lower.has_ended) && !is_lower_merged {
+        if lower.is_some_and(|lower| lower.has_ended && lower.route.head.name == status.base)
+            && !is_lower_merged
+        {
             return Ok(Need::Person(
-                "the pull request below it was closed".to_owned(),
+                "the pull request below it was closed; reopen that, or give this one another base, or close it too".to_owned(),
             ));
         }
         if is_thorough || is_lower_merged || status.is_behind || pull.mergeable == Some(false) {

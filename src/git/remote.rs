@@ -154,6 +154,11 @@ impl Repository {
         self.known_tip(branch).await
     }
 
+    /// What [`Self::fetch_pull_request`] last returned.
+    pub async fn known_pull_request(&self, number: u64) -> Result<Option<Commit>> {
+        self.commit(&format!("{OWN_REFS}/pulls/{number}")).await
+    }
+
     /// Fetches the last head of a pull request into `base`, which the forge keeps when its branch moves on or is deleted.
     pub async fn fetch_pull_request(&self, base: &RemoteBranch, number: u64) -> Result<Commit> {
         let copy = format!("{OWN_REFS}/pulls/{number}");

@@ -240,7 +240,8 @@ fn what_setup_wrote_stays_out_though_the_session_changed_the_same_file() {
     world.did("on-top", "sed -i s/SETUP/MORE/ lines");
     world.run("task accept 1").ok();
     assert_eq!(world.sh("sed -n '1p;$p' lines"), "ONE\n40\n");
-    assert_refused(&world, "2", "conflicts with main in lines");
+    world.run("task accept 2").ok();
+    assert_eq!(world.sh("sed -n '1p;$p' lines"), "ONE\nMORE\n");
 }
 
 #[test]

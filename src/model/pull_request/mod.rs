@@ -195,8 +195,13 @@ impl PullRequest {
         self.sent = sent;
     }
 
-    /// A person has accepted the work, and the branch has it.
-    pub fn note_push(&mut self, sent: Sent) {
+    /// A person has accepted the work, and the branch has it. If the last session was cut short, what it has not
+    /// answered stays open.
+    pub fn note_push(&mut self, sent: Sent, has_finished: bool) {
+        if !has_finished {
+            self.exchanges.retain(|exchange| exchange.answer.is_some());
+            self.told_of_head = None;
+        }
         let ids = self.exchanges.iter().map(|exchange| &exchange.comment.id);
         self.settled.extend(ids.cloned());
         self.message = None;

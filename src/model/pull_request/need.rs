@@ -236,7 +236,7 @@ mod tests {
         let mut pull = with_checks(&[("unit", CiResult::Failed)]);
         comment_on(&mut pull, 0);
         pull.begin_run(pull.sent.clone());
-        pull.note_push(pull.sent.clone());
+        pull.note_push(pull.sent.clone(), true);
         let reason = "unit failed, and a session changed nothing".to_owned();
         assert_eq!(need_at(999, &pull, &[]), Need::Person(reason));
     }

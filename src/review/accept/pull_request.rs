@@ -14,6 +14,7 @@ use crate::git::merge::Difference;
 use crate::kill_point;
 use crate::model::change::{Commit, Event, Landing, TRAILER_KEY};
 use crate::model::pull_request::{Below, PullRequest, Sent};
+use crate::model::run::Outcome;
 use crate::model::stack::{StackHistory, Upper};
 use crate::model::task::Stage;
 use crate::model::text::{counted, some_of};
@@ -254,7 +255,11 @@ impl<'a> Sender<'_, 'a> {
         }
 
         for (number, &(candidate, position)) in (1..).zip(&self.push.parts) {
-            let Candidate { ticket, change, .. } = &mut self.candidates[candidate];
+            let Candidate {
+                ticket,
+                change,
+                last_run,
+            } = &mut self.candidates[candidate];
             let part = &change.parts()[position];
             let mut pull = match &new {
                 Some(new) => PullRequest {
@@ -268,7 +273,22 @@ impl<'a> Sender<'_, 'a> {
                     .clone(),
             };
             pull.route = route.clone();
-            pull.note_push(Sent::all_of(part, head.clone()));
+            let has_finished = last_run
+                .as_ref()
+                .is_some_and(|run| run.outcome == Some(Outcome::Succeeded));
+            for exchange in pull
+                .exchanges
+                .iter()
+                .filter(|exchange| exchange.answer.is_none())
+            {
+                if has_finished && !pull.settled.contains(&exchange.comment.id) {
+                    let whose = exchange.comment.heading();
+                    (self.tell)(&format!(
+                        "warning: the session gave no answer to the comment of {whose}, which starts no other"
+                    ));
+                }
+            }
+            pull.note_push(Sent::all_of(part, head.clone()), has_finished);
             // A change that was accepted onto a branch of its own stays accepted.
             let sent = (!change.is_accepted()).then_some(Event::Sent);
             ticket

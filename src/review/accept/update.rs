@@ -4,7 +4,7 @@ use anyhow::{Result, bail, ensure};
 
 use super::plan::{BranchPlan, PlanEntry, Planner};
 use super::{AcceptRequest, Candidate};
-use crate::change::{CommitSeries, Update};
+use crate::change::{CommitSeries, OutdatedResolution, Update};
 use crate::follow::Follower;
 use crate::git::commit::CommitDraft;
 use crate::model::change::{Change, State};
@@ -137,9 +137,15 @@ impl Planner<'_> {
                 merged.named_conflicts()
             );
         }
-        let update = branches
+        let update = match branches
             .update(&repository, part, &pull.sent, catches_up)
-            .await?;
+            .await
+        {
+            Err(error) if error.is::<OutdatedResolution>() => {
+                bail!("{error}. `{rebase}` has a session go on from the branch as it is.")
+            }
+            update => update?,
+        };
         ensure!(
             update.result.is_clean(),
             "it conflicts with what has been pushed to {} meanwhile, in {}. `{rebase}` has a session resolve that.",

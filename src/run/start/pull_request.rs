@@ -3,7 +3,7 @@
 use anyhow::{Context, Result};
 
 use super::Start;
-use crate::change::{Resumption, StartingPoint, sent_on};
+use crate::change::{OutdatedResolution, Resumption, StartingPoint, sent_on};
 use crate::git::Repository;
 use crate::git::base::Base;
 use crate::model::change::{Event, Part, Rework};
@@ -30,8 +30,16 @@ impl Start<'_> {
         let rework = self.change.rework();
         let mut update = None;
         if rework != Some(Rework::Fresh) {
-            update = Some(branches.update(checkout, part, &pull.sent, false).await?);
-        } else if !self.change.has_sent(part) {
+            match branches.update(checkout, part, &pull.sent, false).await {
+                Err(error) if error.is::<OutdatedResolution>() => {
+                    self.remarks.push(format!(
+                        "it started without the work that had not been sent, as {error}"
+                    ));
+                }
+                found => update = Some(found?),
+            }
+        }
+        if update.is_none() && !self.change.has_sent(part) {
             self.changes.save_as_patches(&self.change).await?;
         }
         let rebases = rework == Some(Rework::Rebase);

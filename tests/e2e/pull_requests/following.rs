@@ -202,7 +202,10 @@ fn an_accept_merges_what_was_pushed_meanwhile_or_is_refused(team: &Team) {
         ("review open".into(), "+by-hand".into())
     );
     forge.merge(1, "merge", false);
-    assert_has(&world.run("task accept 1").ok().stdout, "had been merged");
+    assert_has(
+        &world.run("task accept 1").ok().stdout,
+        "had been merged.\nThe merge lacks the work",
+    );
     assert_has(
         &world.run("task show 1").ok().stdout,
         "lacks the work that had not been sent",

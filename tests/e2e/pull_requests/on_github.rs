@@ -209,6 +209,73 @@ fn it_closes_its_issue_and_starts_no_session_on_text_that_a_stranger_has_edited(
     assert_eq!(team.state("'acme/api#1'"), "done accepted");
 }
 
+#[test]
+fn a_resolution_is_not_sent_once_a_colleague_has_merged_a_newer_base() {
+    let (_, team) = with_a_pull_request();
+    team.colleague_pushes("main", "echo theirs >>lines; echo bad >bad");
+    team.world.script("1", "sed -i '/^[<=>]/d' lines");
+    assert_eq!(team.night(), 1);
+    team.colleague_pushes("main", "rm bad");
+    team.colleague_pushes(BRANCH, "git merge origin/main || sed -i '/^[<=>]/d' lines");
+    assert_has(
+        &team.world.run("task accept 1").exits(1).stderr,
+        "task release 1 --rebase",
+    );
+    team.world.reworked("1", "--rebase", "");
+    team.world.run("task accept 1").ok();
+    assert_eq!(team.shown_by(1), "+one");
+}
+
+#[test]
+fn what_the_pull_request_below_gained_and_lost_between_two_polls_does_not_come_back() {
+    let (github, team) = with_a_pull_request();
+    team.propose("b --on 1", "echo two >two");
+    team.colleague_pushes(BRANCH, "echo more >more");
+    team.colleague_pushes(
+        "task/2-b",
+        &format!("git merge -q --no-commit --no-ff origin/{BRANCH}"),
+    );
+    team.colleague_pushes(BRANCH, "rm more");
+    github.merge(1, "squash", true);
+    team.world.run("task accept 2").ok();
+    assert_eq!(team.shown_by(2), "+two");
+}
+
+#[test]
+fn a_comment_stays_open_if_its_session_fails_and_counts_once_the_base_is_no_closed_pull_request() {
+    let (github, team) = with_a_pull_request();
+    team.propose("b --on 1", "echo two >two");
+    github.set_open(1, false);
+    github.comment(2, COLLEAGUE, "This drops the table.");
+    assert_eq!(team.night(), 0);
+    assert_has(&only(team.inbox()), "give this one another base");
+
+    github.server().service.pulls.all[1].base = "main".to_owned();
+    team.world.script("2", "work; exit 1");
+    team.world.run("once").exits(1);
+    team.world.run("task accept 2").ok();
+    team.world.script("2", "");
+    assert_eq!(team.night(), 1);
+    assert_has(&team.last_prompt(), "This drops the table.");
+    assert_has(
+        &team.world.run("task accept 2").ok().stderr,
+        "no answer to the comment of maintainer",
+    );
+    assert_eq!(team.night(), 0);
+}
+
+#[test]
+fn a_file_that_setup_writes_and_a_session_edits_is_sent_as_the_session_left_it() {
+    let team = Github::new().team();
+    team.configure("", "setup: [sed, -i, '1s/.*/generated/', lines]");
+    team.propose("t", "echo one >>lines");
+    assert_eq!(team.shown_by(1), "+one");
+    team.world
+        .reworked("1", "", "sed -i s/generated/edited/ lines");
+    team.world.run("task accept 1").ok();
+    assert_eq!(team.shown_by(1), "-1 +edited +one");
+}
+
 mod needs_gh {
     use super::*;
 
